@@ -1,0 +1,19 @@
+ACLOCAL_AMFLAGS = -I config
+
+# Operation tables dictate many signatures, so an unused parameter is no fault.
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wundef \
+	-Wmissing-prototypes -Wstrict-prototypes -Wvla $(WEFT_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/prov/weft/src -I$(srcdir)/fabtests \
+	$(FABRIC_CFLAGS) $(CMOCKA_CFLAGS)
+
+EXTRA_DIST = LICENSE README.md autogen.sh scripts
+CLEANFILES =
+noinst_LTLIBRARIES =
+noinst_PROGRAMS =
+check_PROGRAMS =
+
+rdmadir = $(includedir)/rdma
+rdma_HEADERS = include/rdma/fi_ext_weft.h
+
+include prov/weft/Makefile.include
+include fabtests/Makefile.include

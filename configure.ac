@@ -1,0 +1,56 @@
+m4_define([weft_major], [0])
+m4_define([weft_minor], [1])
+
+AC_PREREQ([2.69])
+AC_INIT([weft], [weft_major.weft_minor])
+AC_CONFIG_SRCDIR([prov/weft/src/api/provider.c])
+AC_CONFIG_AUX_DIR([config])
+AC_CONFIG_MACRO_DIRS([config])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects serial-tests -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AC_DEFINE([WEFT_VERSION_MAJOR], [weft_major])
+AC_DEFINE([WEFT_VERSION_MINOR], [weft_minor])
+
+PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [],
+	[AC_MSG_ERROR([libfabric 1.17 or later is needed, with its headers (Debian: libfabric-dev)])])
+
+AC_ARG_ENABLE([debug], [AS_HELP_STRING([--enable-debug], [keep assertions])], [], [enable_debug=no])
+AS_IF([test "$enable_debug" = no], [WEFT_CFLAGS="-DNDEBUG"])
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WEFT_CFLAGS="$WEFT_CFLAGS -Werror"])
+AC_ARG_ENABLE([sanitizers],
+	[AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST])],
+	[WEFT_CFLAGS="$WEFT_CFLAGS -fsanitize=$enableval -fno-sanitize-recover=all"
+	 WEFT_CFLAGS="$WEFT_CFLAGS -fno-omit-frame-pointer"])
+AC_SUBST([WEFT_CFLAGS])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [tests=yes], [tests="no (needs cmocka)"])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$tests" = yes])
+
+AC_CHECK_PROG([MD2MAN], [go-md2man], [go-md2man])
+AS_IF([test -n "$MD2MAN"], [manual=yes], [manual="no (needs go-md2man)"])
+AM_CONDITIONAL([HAVE_MD2MAN], [test -n "$MD2MAN"])
+
+AC_ARG_WITH([ucx],
+	[AS_HELP_STRING([--with-ucx=DIR], [also build the benchmark for the UCX installed in DIR])],
+	[], [with_ucx=no])
+AS_IF([test "$with_ucx" = yes], [with_ucx=/usr])
+AS_IF([test "$with_ucx" != no && test ! -f "$with_ucx/include/ucp/api/ucp.h"],
+	[AC_MSG_ERROR([$with_ucx has no include/ucp/api/ucp.h])])
+AC_SUBST([UCX_PREFIX], [$with_ucx])
+AM_CONDITIONAL([HAVE_UCX], [test "$with_ucx" != no])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([weft $VERSION
+  provider:       $(eval eval echo "$libdir")/libfabric/libweft-fi.so
+  manual pages:   $manual
+  tests:          $tests
+  UCX benchmark:  $with_ucx])

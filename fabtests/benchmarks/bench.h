@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the benchmark's measurements share: its options and its team of processes. */
+#ifndef WEFT_BENCHMARKS_BENCH_H
+#define WEFT_BENCHMARKS_BENCH_H
+
+#include <stdbool.h>
+
+#include "benchmarks/link.h"
+
+#define TEAM_MAX 256
+
+struct options {
+	const char *provider;
+	size_t size;
+	size_t window; /* messages in flight, or receives posted */
+	size_t span; /* bytes of buffer to cycle through; 0 reuses one message's worth */
+	size_t processes;
+	size_t milliseconds;
+	size_t rounds; /* 0 means as many as fill the time */
+};
+
+/* Forks the team, and returns this process's rank in it. A pair is pinned to two processors. */
+int team_start(size_t processes);
+/* Opens the link, and connects it to every process. */
+void team_connect(void);
+/* The link makes progress meanwhile, if it is open. */
+void team_barrier(void);
+/* Gives everyone the sum of all @value. */
+double team_sum(double value);
+/* One-way time of a cache line between ranks 0 and 1, in microseconds. */
+double team_line_time(void);
+/* Returns only in rank 0, when all have succeeded. */
+void team_finish(void);
+
+double seconds(void);
+
+/* Each returns its figure in rank 0. */
+double measure_latency(const struct options *options, int rank);
+double measure_rate(const struct options *options, int rank);
+double measure_bandwidth(const struct options *options, int rank);
+double measure_match(const struct options *options, int rank);
+double measure_memory(const struct options *options, int rank);
+
+#endif

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The benchmark's link on UCX, over its shared-memory transports. */
+#include <stdlib.h>
+#include <string.h>
+#include <ucp/api/ucp.h>
+
+#include "benchmarks/link.h"
+
+#define TRY(call) check((call), #call)
+
+static struct {
+	ucp_context_h context;
+	ucp_worker_h worker;
+	ucp_ep_h *eps;
+	size_t pending;
+} ucx;
+
+static void check(ucs_status_t status, const char *call)
+{
+	if (status != UCS_OK)
+		die("%s: %s", call, ucs_status_string(status));
+}
+
+void link_load(const char *provider)
+{
+	const ucp_params_t params = { .field_mask = UCP_PARAM_FIELD_FEATURES,
+				      .features = UCP_FEATURE_TAG };
+	ucp_config_t *config;
+
+	TRY(ucp_config_read(NULL, NULL, &config));
+	TRY(ucp_config_modify(config, "TLS", "sm,self"));
+	TRY(ucp_init(&params, config, &ucx.context));
+	ucp_config_release(config);
+}
+
+void link_open(struct link_name *name)
+{
+	const ucp_worker_params_t params = { .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+					     .thread_mode = UCS_THREAD_MODE_SINGLE };
+	ucp_worker_attr_t attr = { .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS };
+
+	TRY(ucp_worker_create(ucx.context, &params, &ucx.worker));
+	TRY(ucp_worker_query(ucx.worker, &attr));
+	if (attr.address_length > sizeof(name->bytes))
+		die("an address of %zu bytes is too long", attr.address_length);
+	memcpy(name->bytes, attr.address, attr.address_length);
+	ucp_worker_release_address(ucx.worker, attr.address);
+}
+
+void link_connect(const struct link_name *names, int count)
+{
+	ucx.eps = calloc((size_t)count, sizeof(ucp_ep_h));
+	if (!ucx.eps)
+		die("out of memory");
+	for (int i = 0; i < count; i++) {
+		const ucp_ep_params_t params = { .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+						 .address = (const void *)names[i].bytes };
+
+		TRY(ucp_ep_create(ucx.worker, &params, &ucx.eps[i]));
+	}
+}
+
+void link_close(void)
+{
+	ucp_worker_destroy(ucx.worker);
+	ucp_cleanup(ucx.context);
+	free(ucx.eps);
+}
+
+void link_progress(void)
+{
+	ucp_worker_progress(ucx.worker);
+}
+
+static void sent(void *request, ucs_status_t status, void *unused)
+{
+	check(status, "an operation");
+	ucp_request_free(request);
+	ucx.pending--;
+}
+
+static void received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+		     void *unused)
+{
+	sent(request, status, NULL);
+}
+
+static void started(ucs_status_ptr_t request, const char *call)
+{
+	if (UCS_PTR_IS_ERR(request))
+		check(UCS_PTR_STATUS(request), call);
+	ucx.pending += request != NULL;
+}
+
+void link_send(int peer, const void *buf, size_t len, uint64_t tag)
+{
+	static const ucp_request_param_t param = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+						   .cb.send = sent };
+
+	started(ucp_tag_send_nbx(ucx.eps[peer], buf, len, tag, &param), "ucp_tag_send_nbx");
+}
+
+void link_recv(void *buf, size_t len, uint64_t tag)
+{
+	static const ucp_request_param_t param = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+						   .cb.recv = received };
+
+	started(ucp_tag_recv_nbx(ucx.worker, buf, len, tag, UINT64_MAX, &param),
+		"ucp_tag_recv_nbx");
+}
+
+void link_wait(void)
+{
+	while (ucx.pending)
+		link_progress();
+}

@@ -1,0 +1,302 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Address vectors. Inserting only records an address: peers are contacted when first used. */
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <limits.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "api/nosys.h"
+#include "api/objects.h"
+
+#define INSERT_FLAGS (FI_MORE | FI_SYNC_ERR)
+
+/* The results of one call that inserts. */
+struct batch {
+	struct weft_api_av *av;
+	fi_addr_t *indices;
+	int *errors;
+	size_t done;
+	int inserted;
+};
+
+static struct weft_api_av *av_of(struct fid_av *fid)
+{
+	return weft_container(fid, struct weft_api_av, fid);
+}
+
+static int begin(struct batch *batch, struct fid_av *fid, size_t count, fi_addr_t *indices,
+		 uint64_t flags, void *context)
+{
+	*batch = (struct batch){
+		.av = av_of(fid),
+		.indices = indices,
+		.errors = flags & FI_SYNC_ERR ? context : NULL,
+	};
+	if (flags & ~INSERT_FLAGS)
+		return weft_refuse(AV, FI_EBADFLAGS, "inserting takes FI_MORE and FI_SYNC_ERR\n");
+	if (count > INT_MAX)
+		return weft_refuse(AV, FI_EINVAL, "one call can insert %d addresses\n", INT_MAX);
+	return weft_control_begin(batch->av->domain);
+}
+
+/* @addr is read only if @ret is not an error. */
+static void add(struct batch *batch, const struct weft_addr *addr, int ret)
+{
+	fi_addr_t index = FI_ADDR_NOTAVAIL;
+
+	if (ret >= 0)
+		ret = addr->port ? weft_av_insert(&batch->av->av, addr, &index) : -FI_EINVAL;
+	if (ret)
+		weft_warn(AV, "cannot insert address %zu of this call: %s\n", batch->done,
+			  fi_strerror(-ret));
+	if (batch->indices)
+		batch->indices[batch->done] = index;
+	if (batch->errors)
+		batch->errors[batch->done] = -ret;
+	batch->done++;
+	batch->inserted += !ret;
+}
+
+static int end(const struct batch *batch)
+{
+	return weft_control_end(batch->av->domain, batch->inserted);
+}
+
+/* Decodes the address at *@cursor, and steps over it even if it is bad. */
+static int decode_next(struct weft_addr *addr, uint32_t format, const char **cursor, bool pointers)
+{
+	const char *bytes = *cursor;
+	int len;
+
+	if (pointers) {
+		memcpy(&bytes, *cursor, sizeof(bytes));
+		*cursor += sizeof(bytes);
+		return bytes ? weft_addr_decode(addr, format, bytes, SIZE_MAX) : -FI_EINVAL;
+	}
+	len = weft_addr_decode(addr, format, bytes, SIZE_MAX);
+	if (len > 0)
+		*cursor += len;
+	else if (format == FI_ADDR_STR)
+		*cursor += strlen(bytes) + 1;
+	else if (format == FI_ADDR_WEFT)
+		*cursor += FI_WEFT_ADDR_LEN;
+	else
+		*cursor += format == FI_SOCKADDR_IN6 ? sizeof(struct sockaddr_in6) :
+						       sizeof(struct sockaddr_in);
+	return len;
+}
+
+/*
+ * fi_av(3) gives strings as an array of pointers, but many programs pass the text itself, as
+ * fi_getname() wrote it. A pointer has a zero among its high bytes, and no address is that short.
+ */
+static bool holds_pointers(const char *bytes)
+{
+	return strnlen(bytes, sizeof(void *)) < sizeof(void *);
+}
+
+static int av_insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t *indices,
+		     uint64_t flags, void *context)
+{
+	const uint32_t format = av_of(fid)->av.format;
+	const char *cursor = addrs;
+	struct batch batch;
+	bool pointers;
+	int ret;
+
+	if (count && !addrs)
+		return -FI_EINVAL;
+	ret = begin(&batch, fid, count, indices, flags, context);
+	if (ret)
+		return ret;
+	pointers = count && format == FI_ADDR_STR && holds_pointers(addrs);
+	for (size_t i = 0; i < count; i++) {
+		struct weft_addr addr;
+
+		add(&batch, &addr, decode_next(&addr, format, &cursor, pointers));
+	}
+	return end(&batch);
+}
+
+static bool add_to_ip(struct weft_addr *addr, size_t step)
+{
+	for (size_t i = addr->family == 4 ? sizeof(struct in_addr) : sizeof(addr->ip);
+	     i-- && step;) {
+		step += addr->ip[i];
+		addr->ip[i] = (uint8_t)step;
+		step >>= CHAR_BIT;
+	}
+	return !step;
+}
+
+/* "node08" and 3 give "node11". */
+static bool add_to_name(char out[NI_MAXHOST], const char *name, size_t step)
+{
+	const size_t len = strlen(name);
+	size_t stem = len;
+
+	while (stem && isdigit((unsigned char)name[stem - 1]))
+		stem--;
+	return stem < len && len < NI_MAXHOST &&
+	       snprintf(out, NI_MAXHOST, "%.*s%0*llu", (int)stem, name, (int)(len - stem),
+			strtoull(name + stem, NULL, 10) + step) < NI_MAXHOST;
+}
+
+static int resolve_nth(struct weft_addr *addr, const char *node, size_t n, const char *service,
+		       uint8_t family)
+{
+	char name[NI_MAXHOST];
+
+	if (!n)
+		return weft_addr_resolve(addr, node, service, family, false);
+	if (!weft_addr_resolve(addr, node, service, family, true))
+		return add_to_ip(addr, n) ? 0 : -FI_EINVAL;
+	return add_to_name(name, node, n) ? weft_addr_resolve(addr, name, service, family, false) :
+					    -FI_EINVAL;
+}
+
+static int av_insertsym(struct fid_av *fid, const char *node, size_t nodes, const char *service,
+			size_t services, fi_addr_t *indices, uint64_t flags, void *context)
+{
+	const uint8_t family = weft_addr_format_family(av_of(fid)->av.format);
+	struct batch batch;
+	size_t count;
+	int ret;
+
+	if (!node || __builtin_mul_overflow(nodes, services, &count))
+		return -FI_EINVAL;
+	ret = begin(&batch, fid, count, indices, flags, context);
+	if (ret)
+		return ret;
+	for (size_t n = 0; count && n < nodes; n++) {
+		struct weft_addr addr = { 0 };
+		const int found = resolve_nth(&addr, node, n, service, family);
+		const size_t first = ntohs(addr.port);
+
+		for (size_t port = first; port < first + services; port++) {
+			addr.port = htons((uint16_t)port);
+			add(&batch, &addr, port <= UINT16_MAX ? found : -FI_EINVAL);
+		}
+	}
+	return end(&batch);
+}
+
+static int av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index,
+			uint64_t flags, void *context)
+{
+	return av_insertsym(fid, node, 1, service, 1, index, flags, context);
+}
+
+static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
+{
+	struct weft_api_av *av = av_of(fid);
+	int ret;
+
+	if (flags)
+		return weft_refuse(AV, FI_EBADFLAGS, "removing takes no flags\n");
+	ret = count && !indices ? -FI_EINVAL : weft_control_begin(av->domain);
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < count; i++) {
+		if (!weft_av_remove(&av->av, indices[i]))
+			ret = weft_refuse(AV, FI_EINVAL,
+					  "address %#llx is not in the address vector\n",
+					  (unsigned long long)indices[i]);
+	}
+	weft_list_each(node, &av->eps)
+		weft_ep_forget(&weft_container(node, struct weft_api_ep, av_link)->ep, indices,
+			       count);
+	return weft_control_end(av->domain, ret);
+}
+
+static int av_lookup(struct fid_av *fid, fi_addr_t index, void *bytes, size_t *len)
+{
+	struct weft_api_av *av = av_of(fid);
+	struct weft_addr addr;
+
+	if (weft_inherited(av->domain->fabric))
+		return -FI_EOPBADSTATE;
+	if (!len || (*len && !bytes) || !weft_av_get(&av->av, index, &addr))
+		return -FI_EINVAL;
+	*len = weft_addr_encode(&addr, av->av.format, bytes, *len);
+	return 0;
+}
+
+static const char *av_straddr(struct fid_av *fid, const void *bytes, char *buf, size_t *len)
+{
+	struct weft_addr addr;
+
+	if (!bytes || !len || weft_addr_decode(&addr, av_of(fid)->av.format, bytes, SIZE_MAX) < 0)
+		return NULL;
+	*len = weft_addr_encode(&addr, FI_ADDR_STR, buf, buf ? *len : 0);
+	return buf;
+}
+
+static int av_close(struct fid *fid)
+{
+	struct weft_api_av *av = weft_container(fid, struct weft_api_av, fid.fid);
+	struct weft_domain *domain = av->domain;
+
+	if (weft_control_begin(domain))
+		return 0;
+	if (!weft_list_empty(&av->eps))
+		return weft_control_end(domain, -FI_EBUSY);
+	weft_av_fini(&av->av);
+	free(av);
+	domain->users--;
+	return weft_control_end(domain, 0);
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(av_close),
+	WEFT_NOSYS(fi_ops, bind),
+	WEFT_NOSYS(fi_ops, control),
+};
+
+static struct fi_ops_av av_ops = {
+	.size = sizeof(struct fi_ops_av),
+	.insert = av_insert,
+	.insertsvc = av_insertsvc,
+	.insertsym = av_insertsym,
+	.remove = av_remove,
+	.lookup = av_lookup,
+	.straddr = av_straddr,
+};
+
+struct weft_api_av *weft_av_from(struct fid *fid, const struct weft_domain *domain)
+{
+	struct weft_api_av *av = weft_container(fid, struct weft_api_av, fid.fid);
+
+	return fid->ops == &fid_ops && av->domain == domain ? av : NULL;
+}
+
+int weft_av_open(struct fid_domain *domain_fid, struct fi_av_attr *attr, struct fid_av **fid,
+		 void *context)
+{
+	struct weft_domain *domain = weft_container(domain_fid, struct weft_domain, fid);
+	struct weft_api_av *av;
+
+	if (weft_inherited(domain->fabric))
+		return -FI_EOPBADSTATE;
+	if (!attr || attr->type > FI_AV_TABLE)
+		return weft_refuse(AV, FI_EINVAL,
+				   "the type must be FI_AV_UNSPEC, _MAP or _TABLE\n");
+	if (attr->name || attr->rx_ctx_bits || (attr->flags & ~FI_SYMMETRIC))
+		return weft_refuse(
+			AV, FI_ENOSYS,
+			"names, rx_ctx_bits and flags but FI_SYMMETRIC are not supported\n");
+	av = malloc(sizeof(*av));
+	if (!av)
+		return -FI_ENOMEM;
+	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops };
+	av->domain = domain;
+	weft_list_init(&av->eps);
+	weft_av_init(&av->av, &domain->fabric->host, domain->addr_format);
+	if (attr->type == FI_AV_UNSPEC)
+		attr->type = FI_AV_TABLE;
+	domain->users++;
+	*fid = &av->fid;
+	return 0;
+}

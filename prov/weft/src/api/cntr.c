@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <stdlib.h>
+
+#include "api/nosys.h"
+#include "api/waitobj.h"
+#include "base/clock.h"
+#include "proto/progress.h"
+
+struct goal {
+	struct weft_cntr *cntr;
+	uint64_t threshold;
+	uint64_t errors;
+	bool started;
+};
+
+static struct weft_api_cntr *cntr_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_api_cntr, fid.fid);
+}
+
+static bool has_news(struct weft_wait *wait)
+{
+	struct weft_api_cntr *api = weft_container(wait, struct weft_api_cntr, cntr.wait);
+	const uint64_t before = api->seen;
+
+	api->seen = api->cntr.value + api->cntr.errors;
+	return api->seen != before;
+}
+
+static uint64_t read_field(struct weft_cntr *cntr, const uint64_t *field)
+{
+	struct weft_engine *engine = weft_enter(&cntr->wait.member);
+	uint64_t value;
+
+	if (!engine)
+		return *field;
+	weft_wait_poll(&cntr->wait);
+	value = *field;
+	if (field == &cntr->value && has_news(&cntr->wait))
+		cntr->wait.idle = 0;
+	weft_wait_leave(&cntr->wait, engine);
+	return value;
+}
+
+static uint64_t cntr_read(struct fid_cntr *fid)
+{
+	struct weft_cntr *cntr = &cntr_of(&fid->fid)->cntr;
+
+	return read_field(cntr, &cntr->value);
+}
+
+static uint64_t cntr_readerr(struct fid_cntr *fid)
+{
+	struct weft_cntr *cntr = &cntr_of(&fid->fid)->cntr;
+
+	return read_field(cntr, &cntr->errors);
+}
+
+enum field { VALUE, ERRORS };
+enum change { ADD, SET };
+
+static int change(struct fid_cntr *fid, enum field field, enum change how, uint64_t amount)
+{
+	struct weft_cntr *cntr = &cntr_of(&fid->fid)->cntr;
+	struct weft_engine *engine = weft_enter(&cntr->wait.member);
+	uint64_t *number = field == VALUE ? &cntr->value : &cntr->errors;
+
+	if (!engine)
+		return -FI_EOPBADSTATE;
+	*number = how == ADD ? *number + amount : amount;
+	weft_wait_changed(&cntr->wait);
+	weft_leave(engine);
+	return 0;
+}
+
+static int cntr_add(struct fid_cntr *fid, uint64_t value)
+{
+	return change(fid, VALUE, ADD, value);
+}
+
+static int cntr_set(struct fid_cntr *fid, uint64_t value)
+{
+	return change(fid, VALUE, SET, value);
+}
+
+static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
+{
+	return change(fid, ERRORS, ADD, value);
+}
+
+static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
+{
+	return change(fid, ERRORS, SET, value);
+}
+
+static ssize_t attempt_goal(void *arg)
+{
+	struct goal *goal = arg;
+	struct weft_cntr *cntr = goal->cntr;
+
+	if (!goal->started)
+		goal->errors = cntr->errors;
+	goal->started = true;
+	weft_wait_poll(&cntr->wait);
+	if (cntr->value >= goal->threshold)
+		return 0;
+	return cntr->errors != goal->errors ? -FI_EAVAIL : -FI_EAGAIN;
+}
+
+static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
+{
+	struct goal goal = { .cntr = &cntr_of(&fid->fid)->cntr, .threshold = threshold };
+	const uint64_t deadline = weft_deadline(timeout);
+	ssize_t ret;
+
+	do
+		ret = weft_wait_for(&goal.cntr->wait, attempt_goal, &goal, deadline);
+	while (ret == -FI_EINTR);
+	return (int)ret;
+}
+
+static int cntr_control(struct fid *fid, int command, void *arg)
+{
+	return weft_waitobj_control(&cntr_of(fid)->cntr.wait, cntr_of(fid)->wait_obj, command, arg);
+}
+
+static int cntr_close(struct fid *fid)
+{
+	struct weft_api_cntr *cntr = cntr_of(fid);
+	struct weft_domain *domain = cntr->domain;
+
+	if (weft_control_begin(domain))
+		return 0;
+	if (cntr->users)
+		return weft_control_end(domain, -FI_EBUSY);
+	weft_wait_fini(&cntr->cntr.wait, &domain->engines);
+	free(cntr);
+	domain->users--;
+	return weft_control_end(domain, 0);
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(cntr_close),
+	WEFT_NOSYS(fi_ops, bind),
+	.control = cntr_control,
+};
+
+static struct fi_ops_cntr cntr_ops = {
+	.size = sizeof(struct fi_ops_cntr),
+	.read = cntr_read,
+	.readerr = cntr_readerr,
+	.add = cntr_add,
+	.set = cntr_set,
+	.wait = cntr_wait,
+	.adderr = cntr_adderr,
+	.seterr = cntr_seterr,
+};
+
+int weft_cntr_trywait(struct fid *fid)
+{
+	if (fid->ops != &fid_ops)
+		return -FI_EINVAL;
+	return weft_waitobj_try(&cntr_of(fid)->cntr.wait, cntr_of(fid)->wait_obj, has_news);
+}
+
+struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain)
+{
+	return fid->ops == &fid_ops && cntr_of(fid)->domain == domain ? cntr_of(fid) : NULL;
+}
+
+static int check_attr(const struct fi_cntr_attr *attr)
+{
+	if (!attr || attr->events != FI_CNTR_EVENTS_COMP)
+		return weft_refuse(CNTR, FI_EINVAL, "a counter counts FI_CNTR_EVENTS_COMP alone\n");
+	if (attr->flags)
+		return weft_refuse(CNTR, FI_EBADFLAGS, "a counter takes no flags\n");
+	return weft_waitobj_check(attr->wait_obj);
+}
+
+int weft_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr, struct fid_cntr **fid,
+		   void *context)
+{
+	struct weft_domain *domain = weft_container(domain_fid, struct weft_domain, fid);
+	struct weft_api_cntr *cntr;
+	int ret = check_attr(attr);
+
+	if (!ret)
+		ret = weft_control_begin(domain);
+	if (ret)
+		return ret;
+	cntr = weft_alloc_apart(sizeof(*cntr));
+	if (!cntr)
+		return weft_control_end(domain, -FI_ENOMEM);
+	ret = weft_wait_init(&cntr->cntr.wait, &domain->engines, attr->wait_obj != FI_WAIT_YIELD);
+	if (ret)
+		goto free_cntr;
+	ret = weft_waitobj_prepare(&cntr->cntr.wait, attr->wait_obj);
+	if (ret)
+		goto fini_wait;
+
+	cntr->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &fid_ops }, &cntr_ops };
+	cntr->domain = domain;
+	cntr->wait_obj = attr->wait_obj;
+	domain->users++;
+	*fid = &cntr->fid;
+	return weft_control_end(domain, 0);
+
+fini_wait:
+	weft_wait_fini(&cntr->cntr.wait, &domain->engines);
+free_cntr:
+	free(cntr);
+	return weft_control_end(domain, ret);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What differs between versions of libfabric. One binary serves 1.17 to 2.x, whichever headers
+ * built it, so whatever came or went in that span is given here by its value.
+ */
+#ifndef WEFT_API_COMPAT_H
+#define WEFT_API_COMPAT_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_eq.h>
+
+#include "base/compiler.h"
+
+#define WEFT_HEADERS FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
+
+/* Set in the flags of fi_getinfo() when a utility provider looks for a core to layer over. */
+#define WEFT_LAYERING_PROBE (1ULL << 59)
+
+/* Deprecated in 2.0. */
+enum { WEFT_MR_BASIC = 1, WEFT_MR_SCALABLE = 2 };
+
+/* Added in 1.21 to 2.0. */
+enum {
+	WEFT_PROGRESS_CONTROL_UNIFIED = 3,
+	WEFT_OPT_MAX_MSG_SIZE = 12,
+	WEFT_OPT_MAX_TAGGED_SIZE = 13,
+	WEFT_OPT_INJECT_MSG_SIZE = 16,
+	WEFT_OPT_INJECT_TAGGED_SIZE = 17,
+};
+
+/* The length of struct fi_cq_err_entry before 1.5, and from then until src_addr came in 1.20. */
+#define WEFT_ERR_ENTRY_1_0 offsetof(struct fi_cq_err_entry, err_data_size)
+#define WEFT_ERR_ENTRY_1_5 (WEFT_ERR_ENTRY_1_0 + sizeof(size_t))
+
+#if WEFT_HEADERS >= FI_VERSION(1, 20)
+static_assert(offsetof(struct fi_cq_err_entry, src_addr) == WEFT_ERR_ENTRY_1_5, "src_addr");
+#endif
+#if WEFT_HEADERS >= FI_VERSION(2, 0)
+static_assert((int)FI_PROGRESS_CONTROL_UNIFIED == WEFT_PROGRESS_CONTROL_UNIFIED &&
+		      (int)FI_OPT_MAX_MSG_SIZE == WEFT_OPT_MAX_MSG_SIZE &&
+		      (int)FI_OPT_MAX_TAGGED_SIZE == WEFT_OPT_MAX_TAGGED_SIZE &&
+		      (int)FI_OPT_INJECT_MSG_SIZE == WEFT_OPT_INJECT_MSG_SIZE &&
+		      (int)FI_OPT_INJECT_TAGGED_SIZE == WEFT_OPT_INJECT_TAGGED_SIZE,
+	      "the values above are libfabric's");
+#endif
+
+#endif

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <stdlib.h>
+
+#include "api/info.h"
+#include "api/nosys.h"
+#include "api/objects.h"
+
+static struct weft_domain *domain_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_domain, fid.fid);
+}
+
+static int domain_close(struct fid *fid)
+{
+	struct weft_domain *domain = domain_of(fid);
+
+	if (weft_inherited(domain->fabric))
+		return 0;
+	if (domain->users)
+		return -FI_EBUSY;
+	weft_eq_release(domain->eq);
+	weft_engines_fini(&domain->engines);
+	domain->fabric->users--;
+	free(domain);
+	return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *eq, uint64_t flags)
+{
+	struct weft_domain *domain = domain_of(fid);
+	int ret;
+
+	if (flags)
+		return weft_refuse(DOMAIN, FI_EBADFLAGS,
+				   "registration cannot be made asynchronous\n");
+	ret = weft_control_begin(domain);
+	return ret ? ret : weft_control_end(domain, weft_eq_hold(domain->fabric, &domain->eq, eq));
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(domain_close),
+	.bind = domain_bind,
+	WEFT_NOSYS(fi_ops, control),
+};
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = weft_av_open,
+	.cq_open = weft_cq_open,
+	.endpoint = weft_ep_open,
+	.cntr_open = weft_cntr_open,
+	WEFT_NOSYS(fi_ops_domain, scalable_ep),
+	WEFT_NOSYS(fi_ops_domain, poll_open),
+	WEFT_NOSYS(fi_ops_domain, stx_ctx),
+	WEFT_NOSYS(fi_ops_domain, srx_ctx),
+	WEFT_NOSYS(fi_ops_domain, query_atomic),
+	WEFT_NOSYS(fi_ops_domain, query_collective),
+};
+
+int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fid_domain **fid,
+		     void *context)
+{
+	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
+	const char *field = info && info->domain_attr ? weft_info_objection(info) : "domain_attr";
+	struct weft_domain *domain;
+
+	if (weft_inherited(fabric))
+		return -FI_EOPBADSTATE;
+	if (field)
+		return weft_refuse(DOMAIN, FI_EINVAL, "cannot open a domain with this %s\n", field);
+	domain = malloc(sizeof(*domain));
+	if (!domain)
+		return -FI_ENOMEM;
+	*domain = (struct weft_domain){
+		.fid = { { FI_CLASS_DOMAIN, context, &fid_ops }, &domain_ops, &weft_mr_ops },
+		.fabric = fabric,
+		.addr_format = info->addr_format ? info->addr_format : FI_ADDR_WEFT,
+		.automatic = info->domain_attr->data_progress == FI_PROGRESS_AUTO,
+	};
+	weft_engines_init(&domain->engines, info->domain_attr->threading == FI_THREAD_DOMAIN);
+	fabric->users++;
+	*fid = &domain->fid;
+	return 0;
+}

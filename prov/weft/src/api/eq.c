@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Event queues. RDM endpoints have no events to report, so all are the application's own. */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "api/nosys.h"
+#include "api/waitobj.h"
+#include "base/clock.h"
+#include "base/fd.h"
+
+#define SIZE_MIN 1024
+
+struct event {
+	struct weft_list link;
+	uint32_t type;
+	size_t len;
+	uint8_t bytes[];
+};
+
+struct eq {
+	struct fid_eq fid;
+	struct weft_fabric *fabric;
+	enum fi_wait_obj wait_obj;
+	bool writable;
+	atomic_size_t users;
+	pthread_mutex_t mutex;
+	struct weft_list events;
+	size_t count;
+	size_t size;
+	int fd; /* readable while there are events */
+};
+
+static struct eq *eq_of(struct fid *fid)
+{
+	return weft_container(fid, struct eq, fid.fid);
+}
+
+static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64_t flags)
+{
+	struct event *event = weft_list_first(&eq->events, struct event, link);
+
+	if (!eq->count)
+		return -FI_EAGAIN;
+	if (len < event->len)
+		return -FI_ETOOSMALL;
+	len = event->len;
+	if (type)
+		*type = event->type;
+	if (len)
+		memcpy(buf, event->bytes, len);
+	if (flags & FI_PEEK)
+		return (ssize_t)len;
+	weft_list_remove(&event->link);
+	free(event);
+	if (!--eq->count)
+		weft_event_clear(eq->fd);
+	return (ssize_t)len;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, uint64_t flags)
+{
+	struct eq *eq = eq_of(&fid->fid);
+	ssize_t ret;
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	pthread_mutex_lock(&eq->mutex);
+	ret = take(eq, type, buf, len, flags);
+	pthread_mutex_unlock(&eq->mutex);
+	return ret;
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
+{
+	return -FI_EAGAIN;
+}
+
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf, size_t len,
+			uint64_t flags)
+{
+	struct eq *eq = eq_of(&fid->fid);
+	struct event *event;
+	bool fits;
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	if (!eq->writable)
+		return weft_refuse(EQ, FI_EINVAL, "the event queue was opened without FI_WRITE\n");
+	event = len < INT32_MAX ? malloc(sizeof(*event) + len) : NULL;
+	if (!event)
+		return -FI_ENOMEM;
+	event->type = type;
+	event->len = len;
+	if (len)
+		memcpy(event->bytes, buf, len);
+
+	pthread_mutex_lock(&eq->mutex);
+	fits = eq->count < eq->size;
+	if (fits) {
+		weft_list_append(&eq->events, &event->link);
+		if (!eq->count++)
+			weft_event_set(eq->fd);
+	}
+	pthread_mutex_unlock(&eq->mutex);
+	if (fits)
+		return (ssize_t)len;
+	free(event);
+	return -FI_EAGAIN;
+}
+
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, int timeout,
+			uint64_t flags)
+{
+	struct pollfd fd = { .fd = eq_of(&fid->fid)->fd, .events = POLLIN };
+	const uint64_t deadline = weft_deadline(timeout);
+	ssize_t ret;
+
+	do
+		ret = eq_read(fid, type, buf, len, flags);
+	while (ret == -FI_EAGAIN && poll(&fd, 1, weft_timeout_ms(deadline)) > 0);
+	return ret;
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *err_data, char *buf,
+			       size_t len)
+{
+	return weft_error_text(prov_errno, buf, len);
+}
+
+static int eq_control(struct fid *fid, int command, void *arg)
+{
+	const struct eq *eq = eq_of(fid);
+
+	if (command != FI_GETWAIT || !arg || !weft_waitobj_has_fd(eq->wait_obj))
+		return weft_waitobj_control(NULL, eq->wait_obj, command, arg);
+	*(int *)arg = eq->fd;
+	return 0;
+}
+
+static int eq_close(struct fid *fid)
+{
+	struct eq *eq = eq_of(fid);
+
+	if (weft_inherited(eq->fabric))
+		return 0;
+	if (eq->users)
+		return -FI_EBUSY;
+	weft_list_each(node, &eq->events)
+		free(weft_container(node, struct event, link));
+	weft_fd_close(&eq->fd);
+	pthread_mutex_destroy(&eq->mutex);
+	eq->fabric->users--;
+	free(eq);
+	return 0;
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(eq_close),
+	WEFT_NOSYS(fi_ops, bind),
+	.control = eq_control,
+};
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = eq_read,
+	.readerr = eq_readerr,
+	.write = eq_write,
+	.sread = eq_sread,
+	.strerror = eq_strerror,
+};
+
+int weft_eq_trywait(struct fid *fid)
+{
+	if (fid->ops != &fid_ops || !weft_waitobj_has_fd(eq_of(fid)->wait_obj))
+		return -FI_EINVAL;
+	return eq_read(&eq_of(fid)->fid, NULL, NULL, 0, FI_PEEK) == -FI_EAGAIN ? 0 : -FI_EAGAIN;
+}
+
+int weft_eq_hold(const struct weft_fabric *fabric, struct fid **slot, struct fid *eq)
+{
+	if (!eq || eq->ops != &fid_ops || eq_of(eq)->fabric != fabric || *slot)
+		return weft_refuse(EQ, FI_EINVAL,
+				   "only one event queue, of the same fabric, can be bound\n");
+	eq_of(eq)->users++;
+	*slot = eq;
+	return 0;
+}
+
+void weft_eq_release(struct fid *eq)
+{
+	if (eq)
+		eq_of(eq)->users--;
+}
+
+int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct fid_eq **fid,
+		 void *context)
+{
+	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
+	int ret = attr ? weft_waitobj_check(attr->wait_obj) : -FI_EINVAL;
+	struct eq *eq;
+
+	if (ret)
+		return ret;
+	if (weft_inherited(fabric))
+		return -FI_EOPBADSTATE;
+	if (attr->flags & ~(FI_WRITE | FI_AFFINITY))
+		return weft_refuse(EQ, FI_EBADFLAGS,
+				   "an event queue takes FI_WRITE and FI_AFFINITY\n");
+	eq = malloc(sizeof(*eq));
+	if (!eq)
+		return -FI_ENOMEM;
+	*eq = (struct eq){
+		.fid = { { FI_CLASS_EQ, context, &fid_ops }, &eq_ops },
+		.fabric = fabric,
+		.wait_obj = attr->wait_obj,
+		.writable = attr->flags & FI_WRITE,
+		.size = weft_max(attr->size, SIZE_MIN),
+		.fd = weft_event_open(),
+	};
+	if (eq->fd < 0) {
+		ret = eq->fd;
+		free(eq);
+		return ret;
+	}
+	pthread_mutex_init(&eq->mutex, NULL);
+	weft_list_init(&eq->events);
+	fabric->users++;
+	*fid = &eq->fid;
+	return 0;
+}

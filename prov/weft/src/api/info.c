@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/info.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "api/compat.h"
+#include "api/objects.h"
+#include "proto/wire.h"
+
+#define KINDS (FI_MSG | FI_TAGGED)
+#define DIRECTIONS (FI_SEND | FI_RECV)
+#define RX_EXTRAS (FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR)
+/*
+ * No device reaches another host, so FI_REMOTE_COMM is never volunteered. It is granted on request
+ * because Open MPI demands it even for a job on one host.
+ */
+#define COMM (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define ALL_CAPS (KINDS | DIRECTIONS | RX_EXTRAS | COMM)
+
+#define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
+#define PROTOCOL_VERSION 1
+#define RX_DEPTH 65536
+/* Objects are limited by memory and descriptors alone. An endpoint also takes a UDP port. */
+#define OBJECTS_MAX (1 << 20)
+#define ENDPOINTS_MAX 16384
+
+#define REQUIRE(condition, field) \
+	do { \
+		if (!(condition)) \
+			return (field); \
+	} while (0)
+#define AT_MOST(attr, field, limit) REQUIRE((attr)->field <= (limit), #attr "->" #field)
+#define WITHIN(attr, field, bits) REQUIRE(!((attr)->field & ~(uint64_t)(bits)), #attr "->" #field)
+
+static bool is_ours(const char *name)
+{
+	return !name || !strcasecmp(name, WEFT_NAME);
+}
+
+static const char *object_to_tx(const struct fi_tx_attr *tx_attr)
+{
+	WITHIN(tx_attr, caps, ALL_CAPS);
+	WITHIN(tx_attr, op_flags, WEFT_TX_OP_FLAGS);
+	WITHIN(tx_attr, msg_order, FI_ORDER_SAS);
+	WITHIN(tx_attr, comp_order, 0);
+	AT_MOST(tx_attr, inject_size, WEFT_INJECT_MAX);
+	AT_MOST(tx_attr, size, WEFT_OPS_MAX);
+	AT_MOST(tx_attr, iov_limit, WEFT_IOV_MAX);
+	AT_MOST(tx_attr, rma_iov_limit, 0);
+	return NULL;
+}
+
+static const char *object_to_rx(const struct fi_rx_attr *rx_attr)
+{
+	WITHIN(rx_attr, caps, ALL_CAPS);
+	WITHIN(rx_attr, op_flags, WEFT_RX_OP_FLAGS);
+	WITHIN(rx_attr, msg_order, FI_ORDER_SAS);
+	WITHIN(rx_attr, comp_order, 0);
+	AT_MOST(rx_attr, size, WEFT_OPS_MAX);
+	AT_MOST(rx_attr, iov_limit, WEFT_IOV_MAX);
+	return NULL;
+}
+
+static const char *object_to_ep(const struct fi_ep_attr *ep_attr)
+{
+	REQUIRE(ep_attr->type == FI_EP_UNSPEC || ep_attr->type == FI_EP_RDM, "ep_attr->type");
+	REQUIRE(!ep_attr->protocol || ep_attr->protocol == FI_PROTO_WEFT, "ep_attr->protocol");
+	AT_MOST(ep_attr, protocol_version, PROTOCOL_VERSION);
+	AT_MOST(ep_attr, max_msg_size, WEFT_MSG_MAX);
+	AT_MOST(ep_attr, max_order_raw_size, 0);
+	AT_MOST(ep_attr, max_order_war_size, 0);
+	AT_MOST(ep_attr, max_order_waw_size, 0);
+	AT_MOST(ep_attr, tx_ctx_cnt, 1);
+	AT_MOST(ep_attr, rx_ctx_cnt, 1);
+	AT_MOST(ep_attr, auth_key_size, 0);
+	return NULL;
+}
+
+static const char *object_to_counts(const struct fi_domain_attr *domain_attr)
+{
+	AT_MOST(domain_attr, cq_cnt, OBJECTS_MAX);
+	AT_MOST(domain_attr, cntr_cnt, OBJECTS_MAX);
+	AT_MOST(domain_attr, mr_cnt, OBJECTS_MAX);
+	AT_MOST(domain_attr, ep_cnt, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, tx_ctx_cnt, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, rx_ctx_cnt, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, max_ep_tx_ctx, 1);
+	AT_MOST(domain_attr, max_ep_rx_ctx, 1);
+	AT_MOST(domain_attr, max_ep_stx_ctx, 0);
+	AT_MOST(domain_attr, max_ep_srx_ctx, 0);
+	return NULL;
+}
+
+static const char *object_to_domain(const struct fi_domain_attr *domain_attr)
+{
+	REQUIRE(is_ours(domain_attr->name), "domain_attr->name");
+	AT_MOST(domain_attr, threading, FI_THREAD_ENDPOINT);
+	AT_MOST(domain_attr, control_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
+	AT_MOST(domain_attr, data_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
+	AT_MOST(domain_attr, resource_mgmt, FI_RM_ENABLED);
+	AT_MOST(domain_attr, av_type, FI_AV_TABLE);
+	AT_MOST(domain_attr, mr_key_size, sizeof(uint64_t));
+	AT_MOST(domain_attr, cq_data_size, sizeof(uint64_t));
+	AT_MOST(domain_attr, mr_iov_limit, WEFT_IOV_MAX);
+	WITHIN(domain_attr, caps, COMM);
+	AT_MOST(domain_attr, auth_key_size, 0);
+	AT_MOST(domain_attr, max_err_data, WEFT_ADDR_MAX);
+	return object_to_counts(domain_attr);
+}
+
+const char *weft_info_objection(const struct fi_info *hints)
+{
+	const char *field = NULL;
+
+	REQUIRE(!(hints->caps & ~ALL_CAPS), "caps");
+	REQUIRE(!(hints->caps & FI_SOURCE_ERR) || (hints->caps & FI_SOURCE), "caps");
+	REQUIRE(!hints->addr_format || weft_addr_format_known(hints->addr_format), "addr_format");
+	REQUIRE(!hints->fabric_attr || is_ours(hints->fabric_attr->name), "fabric_attr->name");
+	if (hints->tx_attr)
+		field = object_to_tx(hints->tx_attr);
+	if (!field && hints->rx_attr)
+		field = object_to_rx(hints->rx_attr);
+	if (!field && hints->ep_attr)
+		field = object_to_ep(hints->ep_attr);
+	if (!field && hints->domain_attr)
+		field = object_to_domain(hints->domain_attr);
+	return field;
+}
+
+/* FI_SOURCE_ERR changes what receives do, so it is never given unasked. */
+uint64_t weft_info_caps(uint64_t wanted)
+{
+	uint64_t caps = wanted | FI_LOCAL_COMM;
+
+	if (!wanted)
+		caps |= FI_DIRECTED_RECV | FI_SOURCE;
+	if (!(caps & KINDS))
+		caps |= KINDS;
+	if (!(caps & DIRECTIONS))
+		caps |= DIRECTIONS;
+	if ((caps & FI_MSG) && (caps & FI_RECV))
+		caps |= FI_MULTI_RECV;
+	return caps;
+}
+
+static void describe_sides(struct fi_info *info, const struct fi_info *hints)
+{
+	const struct fi_tx_attr tx = hints->tx_attr ? *hints->tx_attr : (struct fi_tx_attr){ 0 };
+	const struct fi_rx_attr rx = hints->rx_attr ? *hints->rx_attr : (struct fi_rx_attr){ 0 };
+	const uint64_t tx_caps = tx.caps ? (tx.caps & KINDS) | FI_SEND : KINDS | FI_SEND;
+	const uint64_t rx_caps = (rx.caps ? rx.caps & (KINDS | RX_EXTRAS) : KINDS | RX_EXTRAS) |
+				 FI_RECV;
+
+	info->caps = weft_info_caps(hints->caps) | (rx.caps & RX_EXTRAS);
+	if (hints->domain_attr)
+		info->caps |= hints->domain_attr->caps;
+	*info->tx_attr = (struct fi_tx_attr){
+		.caps = info->caps & FI_SEND ? info->caps & tx_caps : 0,
+		.op_flags = tx.op_flags,
+		.msg_order = FI_ORDER_SAS,
+		.inject_size = WEFT_INJECT_MAX,
+		.size = weft_max(tx.size, WEFT_TX_DEPTH),
+		.iov_limit = WEFT_IOV_MAX,
+		.tclass = tx.tclass,
+	};
+	*info->rx_attr = (struct fi_rx_attr){
+		.caps = info->caps & FI_RECV ? info->caps & rx_caps : 0,
+		.op_flags = rx.op_flags,
+		.msg_order = FI_ORDER_SAS,
+		.size = weft_max(rx.size, RX_DEPTH),
+		.iov_limit = WEFT_IOV_MAX,
+	};
+}
+
+/* The structures may be longer than our headers know, so fields are set one by one. */
+static void describe_ep(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted)
+{
+	attr->type = FI_EP_RDM;
+	attr->protocol = FI_PROTO_WEFT;
+	attr->protocol_version = PROTOCOL_VERSION;
+	attr->max_msg_size = WEFT_MSG_MAX;
+	attr->mem_tag_format = wanted && wanted->mem_tag_format ? wanted->mem_tag_format :
+								  TAG_FORMAT;
+	attr->tx_ctx_cnt = 1;
+	attr->rx_ctx_cnt = 1;
+}
+
+static int mr_mode(uint32_t version, int wanted)
+{
+	if (wanted == WEFT_MR_BASIC || wanted == WEFT_MR_SCALABLE)
+		return wanted;
+	return FI_VERSION_LT(version, FI_VERSION(1, 5)) ? WEFT_MR_SCALABLE : 0;
+}
+
+static void describe_domain(struct fi_info *info, const struct fi_domain_attr *wanted,
+			    uint32_t version)
+{
+	static const struct fi_domain_attr anything;
+	struct fi_domain_attr *attr = info->domain_attr;
+
+	if (!wanted)
+		wanted = &anything;
+	attr->domain = wanted->domain;
+	attr->name = strdup(WEFT_NAME);
+	attr->threading = wanted->threading ? wanted->threading : FI_THREAD_SAFE;
+	attr->control_progress = wanted->control_progress ? wanted->control_progress :
+							    FI_PROGRESS_AUTO;
+	attr->data_progress = wanted->data_progress ? wanted->data_progress : FI_PROGRESS_MANUAL;
+	attr->resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : FI_RM_ENABLED;
+	attr->av_type = wanted->av_type ? wanted->av_type : FI_AV_TABLE;
+	attr->mr_mode = mr_mode(version, wanted->mr_mode);
+	attr->mr_key_size = sizeof(uint64_t);
+	attr->cq_data_size = sizeof(uint64_t);
+	attr->cq_cnt = OBJECTS_MAX;
+	attr->cntr_cnt = OBJECTS_MAX;
+	attr->mr_cnt = OBJECTS_MAX;
+	attr->ep_cnt = ENDPOINTS_MAX;
+	attr->tx_ctx_cnt = ENDPOINTS_MAX;
+	attr->rx_ctx_cnt = ENDPOINTS_MAX;
+	attr->max_ep_tx_ctx = 1;
+	attr->max_ep_rx_ctx = 1;
+	attr->mr_iov_limit = WEFT_IOV_MAX;
+	attr->caps = info->caps & COMM;
+	attr->max_err_data = WEFT_ADDR_MAX;
+	attr->tclass = wanted->tclass;
+}
+
+struct places {
+	uint32_t format;
+	struct weft_addr src; /* version 0 if there is none */
+	struct weft_addr dest;
+};
+
+static uint32_t choose_format(const struct fi_info *hints)
+{
+	const size_t len = hints->src_addr ? hints->src_addrlen : hints->dest_addrlen;
+
+	if (hints->addr_format)
+		return hints->addr_format;
+	return (hints->src_addr || hints->dest_addr) && len != FI_WEFT_ADDR_LEN ? FI_SOCKADDR :
+										  FI_ADDR_WEFT;
+}
+
+static const char *find_places(struct places *places, const char *node, const char *service,
+			       uint64_t flags, const struct fi_info *hints)
+{
+	const uint32_t format = choose_format(hints);
+	const uint8_t family = weft_addr_format_family(format);
+	struct weft_addr *named = flags & FI_SOURCE ? &places->src : &places->dest;
+
+	*places = (struct places){ .format = format };
+	if (node || service)
+		REQUIRE(!weft_addr_resolve(named, node, service, family, flags & FI_NUMERICHOST),
+			"node or service");
+	if (hints->src_addr && !places->src.version)
+		REQUIRE(weft_addr_decode(&places->src, format, hints->src_addr,
+					 hints->src_addrlen) > 0,
+			"src_addr");
+	if (hints->dest_addr && !places->dest.version)
+		REQUIRE(weft_addr_decode(&places->dest, format, hints->dest_addr,
+					 hints->dest_addrlen) > 0,
+			"dest_addr");
+	if (!places->src.version)
+		places->src = weft_addr_any(family ? family : places->dest.family);
+	return NULL;
+}
+
+static bool copy_place(const struct weft_addr *addr, uint32_t format, void **bytes, size_t *len)
+{
+	if (!addr->version)
+		return true;
+	*len = weft_addr_encode(addr, format, NULL, 0);
+	*bytes = malloc(*len);
+	return *bytes && weft_addr_encode(addr, format, *bytes, *len);
+}
+
+int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		 const struct fi_info *hints, struct fi_info **result)
+{
+	static const struct fi_info anything;
+	struct places places;
+	struct fi_info *info;
+	const char *field;
+
+	/* A layer adds nothing to an RDM endpoint, and would be listed ahead of it. */
+	if (flags & WEFT_LAYERING_PROBE)
+		return -FI_ENODATA;
+	if (!hints)
+		hints = &anything;
+	field = weft_info_objection(hints);
+	if (!field)
+		field = find_places(&places, node, service, flags, hints);
+	if (field) {
+		weft_info(CORE, "cannot meet the hints: %s\n", field);
+		return -FI_ENODATA;
+	}
+
+	info = fi_allocinfo();
+	if (!info)
+		return -FI_ENOMEM;
+	describe_sides(info, hints);
+	describe_ep(info->ep_attr, hints->ep_attr);
+	describe_domain(info, hints->domain_attr, version);
+	info->addr_format = places.format;
+	info->fabric_attr->fabric = hints->fabric_attr ? hints->fabric_attr->fabric : NULL;
+	info->fabric_attr->name = strdup(WEFT_NAME);
+	if (!info->fabric_attr->name || !info->domain_attr->name ||
+	    !copy_place(&places.src, places.format, &info->src_addr, &info->src_addrlen) ||
+	    !copy_place(&places.dest, places.format, &info->dest_addr, &info->dest_addrlen)) {
+		fi_freeinfo(info);
+		return -FI_ENOMEM;
+	}
+	*result = info;
+	return 0;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What weft offers, and whether that meets a caller's hints. */
+#ifndef WEFT_API_INFO_H
+#define WEFT_API_INFO_H
+
+#include <rdma/fabric.h>
+
+#include "base/compiler.h"
+
+#define WEFT_NAME "weft"
+
+#define WEFT_TX_DEPTH 1024
+
+int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		 const struct fi_info *hints, struct fi_info **info);
+
+/* NULL if weft can do all that @hints ask for; otherwise the name of a field that it cannot. */
+const char *weft_info_objection(const struct fi_info *hints);
+/* The capabilities that go with a request for @wanted. */
+uint64_t weft_info_caps(uint64_t wanted);
+
+#endif

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * libfabric's objects, each wrapped round the protocol's.
+ *
+ * Lifetime: an object that others use refuses to close, with -FI_EBUSY.
+ * Fork:     in a child, closing an inherited object does nothing, and using one gives
+ *           -FI_EOPBADSTATE.
+ */
+#ifndef WEFT_API_OBJECTS_H
+#define WEFT_API_OBJECTS_H
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_tagged.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "proto/ep.h"
+
+struct weft_fabric {
+	struct fid_fabric fid;
+	struct weft_host host;
+	unsigned int generation;
+	atomic_size_t users;
+};
+
+struct weft_domain {
+	struct fid_domain fid;
+	struct weft_fabric *fabric;
+	struct weft_engines engines;
+	uint32_t addr_format;
+	bool automatic;
+	struct fid *eq;
+	atomic_size_t users;
+};
+
+struct weft_api_av {
+	struct fid_av fid;
+	struct weft_domain *domain;
+	struct weft_list eps;
+	struct weft_av av;
+};
+
+struct weft_api_cq {
+	struct fid_cq fid;
+	struct weft_cq cq;
+	struct weft_domain *domain;
+	enum fi_wait_obj wait_obj;
+	size_t users;
+	uint8_t err_data[WEFT_ADDR_MAX]; /* of the last error, for a caller with no buffer */
+};
+
+struct weft_api_cntr {
+	struct fid_cntr fid;
+	struct weft_cntr cntr;
+	struct weft_domain *domain;
+	enum fi_wait_obj wait_obj;
+	size_t users;
+	uint64_t seen; /* value plus errors, when the application last had reason to look */
+};
+
+struct weft_api_ep {
+	struct fid_ep fid;
+	struct weft_ep ep;
+	struct weft_domain *domain;
+	struct weft_list av_link;
+	struct fid *eq;
+};
+
+static inline bool weft_inherited(const struct weft_fabric *fabric)
+{
+	return fabric->generation != weft_process_generation();
+}
+
+/* Takes the domain's control mutex, unless it returns an error. */
+static inline int weft_control_begin(struct weft_domain *domain)
+{
+	if (weft_inherited(domain->fabric))
+		return -FI_EOPBADSTATE;
+	pthread_mutex_lock(&domain->engines.control);
+	return 0;
+}
+
+/* Returns @ret. */
+static inline int weft_control_end(struct weft_domain *domain, int ret)
+{
+	pthread_mutex_unlock(&domain->engines.control);
+	return ret;
+}
+
+/* Logs why a call is refused, and is @error. */
+#define weft_refuse(subsystem, error, ...) \
+	({ \
+		weft_warn(subsystem, __VA_ARGS__); \
+		-(error); \
+	})
+
+int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context);
+int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
+		     void *context);
+int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid,
+		 void *context);
+int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid,
+		 void *context);
+int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
+		 void *context);
+int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,
+		   void *context);
+int weft_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **fid,
+		 void *context);
+
+/* Each gives -FI_EINVAL for an object that is not one of weft's of that class. */
+int weft_eq_trywait(struct fid *fid);
+int weft_cq_trywait(struct fid *fid);
+int weft_cntr_trywait(struct fid *fid);
+
+/* Binds the event queue @eq into *@slot, and lets go of one that may be NULL. */
+int weft_eq_hold(const struct weft_fabric *fabric, struct fid **slot, struct fid *eq);
+void weft_eq_release(struct fid *eq);
+
+/* NULL unless @fid is such an object of @domain. */
+struct weft_api_av *weft_av_from(struct fid *fid, const struct weft_domain *domain);
+struct weft_api_cq *weft_cq_from(struct fid *fid, const struct weft_domain *domain);
+struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain);
+
+extern struct fi_ops_mr weft_mr_ops;
+extern struct fi_ops_msg weft_msg_ops;
+extern struct fi_ops_tagged weft_tagged_ops;
+
+#endif

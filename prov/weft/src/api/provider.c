@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The library's one exported symbol. */
+#include "api/info.h"
+#include "api/objects.h"
+#include "base/param.h"
+#include "dev/table.h"
+
+/* A provider that fails to load is never mentioned again, so weft loads and then declines. */
+static int load_error;
+
+static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		   const struct fi_info *hints, struct fi_info **info)
+{
+	return load_error ? -FI_ENODATA : weft_getinfo(version, node, service, flags, hints, info);
+}
+
+static int fabric(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
+{
+	return load_error ? load_error : weft_fabric_open(attr, fid, context);
+}
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+	const int errors[] = { weft_process_init(), weft_params_load(), weft_devices_load() };
+
+	for (size_t i = 0; i < WEFT_COUNT(errors); i++) {
+		if (errors[i])
+			load_error = errors[i];
+	}
+	weft_provider.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR);
+	/* The core skips a provider that is older than the version asked for. See compat.h. */
+	weft_provider.fi_version = fi_version();
+	weft_provider.getinfo = getinfo;
+	weft_provider.fabric = fabric;
+	weft_provider.cleanup = weft_process_fini;
+	return &weft_provider;
+}

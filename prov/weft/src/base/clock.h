@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Monotonic time in nanoseconds, and a cheaper clock for comparing short spans. */
+#ifndef WEFT_BASE_CLOCK_H
+#define WEFT_BASE_CLOCK_H
+
+#include <time.h>
+
+#include "base/compiler.h"
+
+#define WEFT_US UINT64_C(1000)
+#define WEFT_MS UINT64_C(1000000)
+#define WEFT_SECOND UINT64_C(1000000000)
+#define WEFT_NEVER UINT64_MAX
+
+static inline uint64_t weft_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * WEFT_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* In no particular unit. Earlier loads have finished when it is read. */
+static inline uint64_t weft_ticks(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_lfence();
+	return __builtin_ia32_rdtsc();
+#else
+	return weft_now();
+#endif
+}
+
+/* A negative @timeout_ms never runs out. */
+static inline uint64_t weft_deadline(int timeout_ms)
+{
+	return timeout_ms < 0 ? WEFT_NEVER : weft_now() + (uint64_t)timeout_ms * WEFT_MS;
+}
+
+/* The timeout for poll() that ends no earlier than @deadline. */
+static inline int weft_timeout_ms(uint64_t deadline)
+{
+	const uint64_t now = weft_now();
+
+	if (deadline == WEFT_NEVER)
+		return -1;
+	return deadline > now ? (int)weft_min((deadline - now - 1) / WEFT_MS + 1, INT32_MAX) : 0;
+}
+
+static inline struct timespec weft_timespec(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = (time_t)(ns / WEFT_SECOND),
+				  .tv_nsec = (long)(ns % WEFT_SECOND) };
+}
+
+/* A signal may cut it short. */
+static inline void weft_nap(uint64_t ns)
+{
+	const struct timespec span = weft_timespec(ns);
+
+	nanosleep(&span, NULL);
+}
+
+#endif

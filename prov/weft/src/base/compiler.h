@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Hints to the compiler and the processor, and the arithmetic that every layer needs. */
+#ifndef WEFT_BASE_COMPILER_H
+#define WEFT_BASE_COMPILER_H
+
+#include <assert.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WEFT_CACHE_LINE 64
+/* Processors prefetch lines in pairs, so words with different writers stay this far apart. */
+#define WEFT_LINE_PAIR 128
+
+#define WEFT_KIB ((size_t)1 << 10)
+#define WEFT_MIB ((size_t)1 << 20)
+
+#define WEFT_COLD __attribute__((cold, noinline))
+#define WEFT_NOINLINE __attribute__((noinline))
+#define WEFT_INLINE static inline __attribute__((always_inline))
+
+#define weft_likely(x) __builtin_expect(!!(x), 1)
+#define weft_unlikely(x) __builtin_expect(!!(x), 0)
+
+#define WEFT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define weft_container(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+
+static inline size_t weft_min(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t weft_max(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+/* @unit is a power of two. */
+static inline size_t weft_round_up(size_t n, size_t unit)
+{
+	return (n + unit - 1) & ~(unit - 1);
+}
+
+/* Every bit of the result depends on every bit of @x. */
+static inline uint64_t weft_mix(uint64_t x)
+{
+	x = (x ^ (x >> 32)) * 0x9e3779b97f4a7c15ULL;
+	x = (x ^ (x >> 29)) * 0xbf58476d1ce4e5b9ULL;
+	return x ^ (x >> 32);
+}
+
+/* One turn of a spin loop. */
+static inline void weft_relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+#endif

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/copy.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+/* The C library turns to "rep movsb" about here, which is slow on lines of another cache. */
+#define VECTOR_MIN 1024
+
+static bool have_avx2;
+
+void weft_copy_init(void)
+{
+	have_avx2 = __builtin_cpu_supports("avx2");
+}
+
+__attribute__((target("avx2"))) static void copy_avx2(char *to, const char *from, size_t len)
+{
+	const size_t last = len - WEFT_CACHE_LINE;
+
+	/* After the first line, stores are aligned. The last line overlaps the one before. */
+	for (size_t i = 0, step = WEFT_CACHE_LINE - (uintptr_t)to % WEFT_CACHE_LINE; i < last;
+	     i += step, step = WEFT_CACHE_LINE) {
+		const __m256i low = _mm256_loadu_si256((const void *)(from + i));
+		const __m256i high = _mm256_loadu_si256((const void *)(from + i + 32));
+
+		_mm256_storeu_si256((void *)(to + i), low);
+		_mm256_storeu_si256((void *)(to + i + 32), high);
+	}
+	memcpy(to + last, from + last, WEFT_CACHE_LINE);
+}
+
+__attribute__((target("avx2"))) static void stream_avx2(char *to, const char *from, size_t len)
+{
+	for (size_t i = 0; i < len; i += WEFT_CACHE_LINE) {
+		const __m256i low = _mm256_loadu_si256((const void *)(from + i));
+		const __m256i high = _mm256_loadu_si256((const void *)(from + i + 32));
+
+		_mm256_stream_si256((void *)(to + i), low);
+		_mm256_stream_si256((void *)(to + i + 32), high);
+	}
+}
+
+void weft_copy_long(void *to, const void *from, size_t len)
+{
+	if (len >= VECTOR_MIN && have_avx2)
+		copy_avx2(to, from, len);
+	else
+		memcpy(to, from, len);
+}
+
+void weft_copy_streaming(void *to, const void *from, size_t len)
+{
+	const size_t lines = have_avx2 ? len - len % WEFT_CACHE_LINE : 0;
+
+	if (lines)
+		stream_avx2(to, from, lines);
+	weft_copy((char *)to + lines, (const char *)from + lines, len - lines);
+	/* A release store orders ordinary stores, but not streaming ones. */
+	_mm_sfence();
+}
+
+#else
+
+void weft_copy_init(void)
+{
+}
+
+void weft_copy_long(void *to, const void *from, size_t len)
+{
+	memcpy(to, from, len);
+}
+
+void weft_copy_streaming(void *to, const void *from, size_t len)
+{
+	memcpy(to, from, len);
+}
+
+#endif
+
+void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
+		      size_t len)
+{
+	for (size_t done = 0; done < len;) {
+		const struct iovec piece = weft_iov_at(iov, count, offset + done);
+		const size_t n = weft_min(piece.iov_len, len - done);
+
+		if (!n)
+			return;
+		weft_copy(piece.iov_base, (const char *)from + done, n);
+		done += n;
+	}
+}
+
+void weft_iov_gather(void *to, const struct iovec *iov, size_t count)
+{
+	for (size_t i = 0, done = 0; i < count; done += iov[i++].iov_len)
+		weft_copy((char *)to + done, iov[i].iov_base, iov[i].iov_len);
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Copies tuned for memory that another processor wrote or will read. Nothing may overlap. */
+#ifndef WEFT_BASE_COPY_H
+#define WEFT_BASE_COPY_H
+
+#include <string.h>
+#include <sys/uio.h>
+
+#include "base/compiler.h"
+
+#define WEFT_COPY_SHORT 64
+
+/* Chooses vector code for this processor. */
+void weft_copy_init(void);
+void weft_copy_long(void *to, const void *from, size_t len);
+
+/*
+ * Writes around the cache, which is the quickest way to a reader that shares no cache with us.
+ * @to starts a cache line. The bytes are ordered before any later release store.
+ */
+void weft_copy_streaming(void *to, const void *from, size_t len);
+
+/* Moves the first and the last @n bytes, which is all of them if n <= len <= 2n. */
+WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t n)
+{
+	memcpy(to, from, n);
+	memcpy(to + len - n, from + len - n, n);
+}
+
+/* At most WEFT_COPY_SHORT bytes, with no call. */
+WEFT_INLINE void weft_copy_short(void *to, const void *from, size_t len)
+{
+	if (weft_likely(len - 8 <= 8))
+		weft_copy_ends(to, from, len, 8);
+	else if (len > 32)
+		weft_copy_ends(to, from, len, 32);
+	else if (len > 16)
+		weft_copy_ends(to, from, len, 16);
+	else if (len >= 4)
+		weft_copy_ends(to, from, len, 4);
+	else if (len >= 2)
+		weft_copy_ends(to, from, len, 2);
+	else if (len)
+		weft_copy_ends(to, from, len, 1);
+}
+
+WEFT_INLINE void weft_copy(void *to, const void *from, size_t len)
+{
+	if (weft_likely(len <= WEFT_COPY_SHORT))
+		weft_copy_short(to, from, len);
+	else
+		weft_copy_long(to, from, len);
+}
+
+/* For bytes that a peer can change: the compiler may not go back to @from for them. */
+WEFT_INLINE void weft_copy_once(void *to, const void *from, size_t len)
+{
+	memcpy(to, from, len);
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* The contiguous bytes that start @offset into a vector; none if that is past its end. */
+static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, size_t offset)
+{
+	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
+		if (offset < iov[i].iov_len)
+			return (struct iovec){ (char *)iov[i].iov_base + offset,
+					       iov[i].iov_len - offset };
+	}
+	return (struct iovec){ 0 };
+}
+
+/* Drops what does not fit. */
+void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
+		      size_t len);
+void weft_iov_gather(void *to, const struct iovec *iov, size_t count);
+
+#endif

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/fd.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool *ours;
+static size_t size;
+
+void weft_fds_lock(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+void weft_fds_unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+int weft_fd_track(int fd)
+{
+	if (fd < 0)
+		return -errno;
+	if ((size_t)fd >= size) {
+		const size_t larger = 2 * (size_t)fd + 64;
+		bool *grown = realloc(ours, larger);
+
+		if (!grown) {
+			close(fd);
+			return -ENOMEM;
+		}
+		memset(grown + size, 0, larger - size);
+		ours = grown;
+		size = larger;
+	}
+	ours[fd] = true;
+	return fd;
+}
+
+int weft_fd_track_and_unlock(int fd)
+{
+	fd = weft_fd_track(fd);
+	weft_fds_unlock();
+	return fd;
+}
+
+void weft_fd_close(int *fd)
+{
+	if (*fd < 0)
+		return;
+	weft_fds_lock();
+	if ((size_t)*fd < size)
+		ours[*fd] = false;
+	close(*fd);
+	weft_fds_unlock();
+	*fd = -1;
+}
+
+void weft_fds_after_fork(bool child)
+{
+	for (size_t fd = 0; child && fd < size; fd++) {
+		if (ours[fd])
+			close((int)fd);
+		ours[fd] = false;
+	}
+	weft_fds_unlock();
+}
+
+void weft_fds_fini(void)
+{
+	weft_fds_lock();
+	free(ours);
+	ours = NULL;
+	size = 0;
+	weft_fds_unlock();
+}
+
+int weft_event_open(void)
+{
+	return WEFT_FD(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+}
+
+void weft_event_set(int fd)
+{
+	eventfd_write(fd, 1);
+}
+
+void weft_event_clear(int fd)
+{
+	eventfd_t count;
+
+	eventfd_read(fd, &count);
+}
+
+int weft_epoll_open(void)
+{
+	return WEFT_FD(epoll_create1(EPOLL_CLOEXEC));
+}
+
+int weft_epoll_set(int epoll, int op, int fd, uint32_t events, void *data)
+{
+	struct epoll_event event = { .events = events, .data.ptr = data };
+
+	return epoll_ctl(epoll, op, fd, &event) ? -errno : 0;
+}

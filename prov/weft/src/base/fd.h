@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Descriptors that no child inherits.
+ *
+ * A peer learns of a death when its socket hangs up, so a copy in a forked child would keep a dead
+ * process looking alive. Every descriptor is made close-on-exec, through WEFT_FD() or between
+ * weft_fds_lock() and weft_fds_unlock(), and a child closes them all as it starts.
+ */
+#ifndef WEFT_BASE_FD_H
+#define WEFT_BASE_FD_H
+
+#include "base/compiler.h"
+
+/* Evaluates a call that makes a descriptor. Gives the descriptor or a negative errno. */
+#define WEFT_FD(call) (weft_fds_lock(), weft_fd_track_and_unlock(call))
+
+void weft_fds_lock(void);
+void weft_fds_unlock(void);
+/* Returns @fd; or -errno if it is negative; or closes it and returns -ENOMEM. */
+int weft_fd_track(int fd);
+int weft_fd_track_and_unlock(int fd);
+/* Closes *@fd unless it is negative, and makes it so. */
+void weft_fd_close(int *fd);
+
+void weft_fds_after_fork(bool child);
+void weft_fds_fini(void);
+
+/* An event is an eventfd used as a flag. */
+int weft_event_open(void);
+void weft_event_set(int fd);
+void weft_event_clear(int fd);
+
+int weft_epoll_open(void);
+/* epoll_ctl() with a pointer for data. Returns 0 or a negative errno. */
+int weft_epoll_set(int epoll, int op, int fd, uint32_t events, void *data);
+
+#endif

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A lock that costs its usual holder two plain stores.
+ *
+ * Callers:  the application's threads in data calls. If the application serializes them, the lock
+ *           is biased and they use no atomic read-modify-write. Otherwise they use one.
+ * Visitors: the service thread and control calls, which may come at any time. They close the gate,
+ *           pay for a heavy fence, and go ahead of waiting callers.
+ * Fork:     in a child, every inherited lock refuses both.
+ */
+#ifndef WEFT_BASE_LOCK_H
+#define WEFT_BASE_LOCK_H
+
+#include <pthread.h>
+
+#include "base/fence.h"
+#include "base/list.h"
+
+struct weft_lock {
+	atomic_uint held; /* a caller is inside */
+	atomic_uint gate; /* nonzero sends callers the slow way */
+	pthread_mutex_t visitors;
+	struct weft_list link; /* among all locks of the process */
+};
+
+void weft_lock_init(struct weft_lock *lock, bool serialized);
+void weft_lock_fini(struct weft_lock *lock);
+
+/* Both return false, with nothing held, only for a lock inherited through fork(). */
+bool weft_lock_enter_slowly(struct weft_lock *lock);
+bool weft_lock_visit(struct weft_lock *lock);
+void weft_lock_end_visit(struct weft_lock *lock);
+
+void weft_locks_before_fork(void);
+void weft_locks_after_fork(bool child);
+
+WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
+{
+	/* Pairs with the acquire of whoever next finds the lock free. */
+	atomic_store_explicit(&lock->held, 0, memory_order_release);
+}
+
+/* Succeeds only if the lock is biased and no visitor is near. */
+WEFT_INLINE bool weft_lock_enter_quickly(struct weft_lock *lock)
+{
+	if (weft_unlikely(atomic_load_explicit(&lock->gate, memory_order_relaxed)))
+		return false;
+	atomic_store_explicit(&lock->held, 1, memory_order_relaxed);
+	/* Pairs with the heavy fence in weft_lock_visit(): it sees held, or we see the gate. */
+	weft_fence_light();
+	/* Pairs with the release in weft_lock_end_visit(): we see what the visitor did. */
+	if (weft_likely(!atomic_load_explicit(&lock->gate, memory_order_acquire)))
+		return true;
+	weft_lock_leave(lock);
+	return false;
+}
+
+#endif

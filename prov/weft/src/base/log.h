@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* All that weft prints goes through libfabric's log. */
+#ifndef WEFT_BASE_LOG_H
+#define WEFT_BASE_LOG_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+
+/* Names weft to the log and to the parameter registry. fi_prov_ini() adds the entry points. */
+extern struct fi_provider weft_provider;
+
+#define weft_warn(subsystem, ...) FI_WARN(&weft_provider, FI_LOG_##subsystem, __VA_ARGS__)
+#define weft_info(subsystem, ...) FI_INFO(&weft_provider, FI_LOG_##subsystem, __VA_ARGS__)
+
+/* Printed at any FI_LOG_LEVEL: for a user's mistake that would otherwise just hide weft. */
+#define weft_complain(...) \
+	fi_log(&weft_provider, FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, __VA_ARGS__)
+
+#define WEFT_QUOTE_MAX 64
+
+/* The start of a user's @text, fit for one line of a log. Returns @out. */
+const char *weft_quote(char out[WEFT_QUOTE_MAX], const char *text);
+
+#endif

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The FI_WEFT_* environment variables. They are read once, when weft is loaded. */
+#ifndef WEFT_BASE_PARAM_H
+#define WEFT_BASE_PARAM_H
+
+#include "base/compiler.h"
+
+/* clang-format off */
+#define WEFT_PARAMS(X) /* name, default, min, max, help */ \
+	X(eager_max, 65536, 64, 131072, \
+	  "Longest message, in bytes, that is sent before its receive is known") \
+	X(unexpected_max, 16 << 20, 0, (size_t)1 << 40, \
+	  "Bytes of unexpected messages that an endpoint keeps before payloads wait at their senders") \
+	X(linger_ms, 2000, 0, 3600000, \
+	  "Longest time, in milliseconds, that closing an endpoint waits for its sends") \
+	X(spin_us, 50, 0, 1000000, \
+	  "Time, in microseconds, that a blocking call polls before it sleeps") \
+	X(yield_polls, 2048, 0, 1 << 30, \
+	  "Empty polls in a row after which the processor is offered to other tasks; 0 means never") \
+	X(shm_cma, 1, 0, 1, \
+	  "Whether long messages may be copied straight between processes by cross-memory attach") \
+	X(shm_bulk_areas, 8, 0, 4096, \
+	  "Most same-host peers for which an endpoint fills a 256 KiB bulk area")
+/* clang-format on */
+
+#define WEFT_PARAM_FIELD(name, ...) size_t name;
+
+struct weft_params {
+	WEFT_PARAMS(WEFT_PARAM_FIELD)
+};
+
+extern struct weft_params weft_params;
+
+/* Registers and reads the table. Logs each bad value, and then returns -FI_EINVAL. */
+int weft_params_load(void);
+
+/*
+ * Registers and reads a list of the @count @choices, separated by commas. Fills @picked with
+ * their indices, all of them by default, and returns how many; or logs and returns -FI_EINVAL.
+ */
+int weft_param_load_list(const char *name, const char *help, const char *const *choices,
+			 size_t count, uint8_t *picked);
+
+/* Parses digits with an optional K, M or G, each a power of 1024. */
+bool weft_parse_size(const char *text, size_t *value);
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Objects of one size, each with a stable address and a small number.
+ *
+ * Threads: the caller serializes.
+ * Memory:  untouched until first handed out, and kept until weft_pool_fini(). A free object keeps
+ *          all but its first word, so a state field can tell a stale number from a live one.
+ */
+#ifndef WEFT_BASE_POOL_H
+#define WEFT_BASE_POOL_H
+
+#include "base/compiler.h"
+
+#define WEFT_POOL_CHUNKS 24
+
+struct weft_pool {
+	void **free;
+	size_t size;
+	uint32_t made; /* objects ever handed out */
+	char *chunks[WEFT_POOL_CHUNKS]; /* each twice the size of the one before */
+};
+
+void weft_pool_init(struct weft_pool *pool, size_t size);
+void weft_pool_fini(struct weft_pool *pool);
+void *weft_pool_make(struct weft_pool *pool);
+uint32_t weft_pool_number(const struct weft_pool *pool, const void *object);
+/* NULL if no object ever had @number. */
+void *weft_pool_find(const struct weft_pool *pool, uint64_t number);
+
+/* NULL if no object is free. Never allocates. */
+static inline void *weft_pool_reuse(struct weft_pool *pool)
+{
+	void **object = pool->free;
+
+	if (weft_likely(object))
+		pool->free = *object;
+	return object;
+}
+
+/* NULL if memory is short. */
+static inline void *weft_pool_get(struct weft_pool *pool)
+{
+	return weft_likely(pool->free) ? weft_pool_reuse(pool) : weft_pool_make(pool);
+}
+
+static inline void weft_pool_put(struct weft_pool *pool, void *object)
+{
+	*(void **)object = pool->free;
+	pool->free = object;
+}
+
+#endif

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/process.h"
+
+#include <pthread.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/copy.h"
+#include "base/fd.h"
+#include "base/lock.h"
+#include "base/service.h"
+
+static unsigned int generation;
+
+static void before_fork(void)
+{
+	weft_service_before_fork();
+	weft_locks_before_fork();
+	weft_fds_lock();
+}
+
+static void after_fork(bool child)
+{
+	weft_fds_after_fork(child);
+	weft_locks_after_fork(child);
+	weft_service_after_fork(child);
+}
+
+static void in_parent(void)
+{
+	after_fork(false);
+}
+
+static void in_child(void)
+{
+	generation++;
+	weft_fence_after_fork();
+	after_fork(true);
+}
+
+int weft_process_init(void)
+{
+	static bool hooked;
+	int ret = 0;
+
+	weft_copy_init();
+	/* The C library forgets these handlers when weft is unloaded. */
+	if (!hooked)
+		ret = -pthread_atfork(before_fork, in_parent, in_child);
+	hooked = !ret;
+	return ret;
+}
+
+void weft_process_fini(void)
+{
+	weft_service_fini();
+	weft_fds_fini();
+}
+
+unsigned int weft_process_generation(void)
+{
+	return generation;
+}
+
+uint64_t weft_random(void)
+{
+	uint64_t value;
+
+	/* Without the kernel's help the value is still unique, which is what callers need most. */
+	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) != sizeof(value))
+		value = weft_mix(weft_now() ^ ((uint64_t)getpid() << 40));
+	return value ? value : 1;
+}

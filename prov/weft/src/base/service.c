@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/service.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+#define BATCH 32
+
+static struct {
+	pthread_mutex_t life; /* starting and ending the thread; taken first */
+	pthread_mutex_t mutex; /* the clients */
+	struct weft_list clients;
+	pthread_t thread;
+	bool running;
+	int epoll;
+	int changed; /* an event: the clients or running have changed */
+} service = {
+	.life = PTHREAD_MUTEX_INITIALIZER,
+	.mutex = PTHREAD_MUTEX_INITIALIZER,
+	.clients = { &service.clients, &service.clients },
+	.epoll = -1,
+	.changed = -1,
+};
+
+/* An event may outlive its client, so its pointer is compared and never followed. */
+static unsigned int events_of(const struct weft_service_client *client,
+			      const struct epoll_event *events, int count)
+{
+	unsigned int found = 0;
+
+	for (int i = 0; i < count; i++) {
+		if (events[i].data.ptr == &client->control_fd)
+			found |= WEFT_SERVICE_CONTROL;
+		else if (events[i].data.ptr == &client->data_fd)
+			found |= WEFT_SERVICE_DATA;
+	}
+	return found;
+}
+
+/* Returns when the next client is due. */
+static uint64_t run_clients(const struct epoll_event *events, int count)
+{
+	const uint64_t now = weft_now();
+	uint64_t next = WEFT_NEVER;
+
+	weft_list_each(node, &service.clients) {
+		struct weft_service_client *client =
+			weft_container(node, struct weft_service_client, link);
+		const unsigned int found = events_of(client, events, count) |
+					   (client->due <= now ? WEFT_SERVICE_TIME : 0);
+
+		if (found)
+			client->run(client, found);
+		next = weft_min(next, client->due);
+	}
+	return next;
+}
+
+static void *serve(void *unused)
+{
+	struct epoll_event events[BATCH];
+	int count = 0;
+
+	pthread_setname_np(pthread_self(), "weft");
+	pthread_mutex_lock(&service.mutex);
+	while (service.running) {
+		uint64_t next;
+
+		for (int i = 0; i < count; i++) {
+			if (!events[i].data.ptr)
+				weft_event_clear(service.changed);
+		}
+		next = run_clients(events, count);
+		pthread_mutex_unlock(&service.mutex);
+		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
+		pthread_mutex_lock(&service.mutex);
+	}
+	pthread_mutex_unlock(&service.mutex);
+	return NULL;
+}
+
+static int spawn(void)
+{
+	sigset_t all, before;
+	int ret;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	service.running = true;
+	ret = -pthread_create(&service.thread, NULL, serve, NULL);
+	if (ret)
+		service.running = false;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return ret;
+}
+
+static int start(void)
+{
+	int ret;
+
+	service.epoll = weft_epoll_open();
+	if (service.epoll < 0)
+		return service.epoll;
+	service.changed = weft_event_open();
+	ret = service.changed < 0 ?
+		      service.changed :
+		      weft_epoll_set(service.epoll, EPOLL_CTL_ADD, service.changed, EPOLLIN, NULL);
+	if (!ret)
+		ret = spawn();
+	if (ret) {
+		weft_fd_close(&service.changed);
+		weft_fd_close(&service.epoll);
+	}
+	return ret;
+}
+
+static void stop(void)
+{
+	if (!service.running)
+		return;
+	pthread_mutex_lock(&service.mutex);
+	service.running = false;
+	weft_event_set(service.changed);
+	pthread_mutex_unlock(&service.mutex);
+	pthread_join(service.thread, NULL);
+	weft_fd_close(&service.changed);
+	weft_fd_close(&service.epoll);
+}
+
+static void drop(struct weft_service_client *client)
+{
+	pthread_mutex_lock(&service.mutex);
+	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->control_fd, 0, NULL);
+	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->data_fd, 0, NULL);
+	weft_list_detach(&client->link);
+	pthread_mutex_unlock(&service.mutex);
+	if (weft_list_empty(&service.clients))
+		stop();
+}
+
+static int add(struct weft_service_client *client)
+{
+	int ret;
+
+	pthread_mutex_lock(&service.mutex);
+	weft_list_append(&service.clients, &client->link);
+	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
+	if (!ret)
+		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->control_fd, EPOLLIN,
+				     &client->control_fd);
+	weft_event_set(service.changed);
+	pthread_mutex_unlock(&service.mutex);
+	if (ret)
+		drop(client);
+	return ret;
+}
+
+int weft_service_join(struct weft_service_client *client)
+{
+	int ret;
+
+	pthread_mutex_lock(&service.life);
+	ret = service.running ? 0 : start();
+	if (!ret)
+		ret = add(client);
+	pthread_mutex_unlock(&service.life);
+	return ret;
+}
+
+void weft_service_leave(struct weft_service_client *client)
+{
+	pthread_mutex_lock(&service.life);
+	drop(client);
+	pthread_mutex_unlock(&service.life);
+}
+
+void weft_service_watch_data(struct weft_service_client *client, bool watch)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->data_fd,
+		       watch ? EPOLLIN | EPOLLONESHOT : 0, &client->data_fd);
+}
+
+void weft_service_fini(void)
+{
+	pthread_mutex_lock(&service.life);
+	stop();
+	pthread_mutex_unlock(&service.life);
+}
+
+void weft_service_before_fork(void)
+{
+	pthread_mutex_lock(&service.life);
+	pthread_mutex_lock(&service.mutex);
+}
+
+void weft_service_after_fork(bool child)
+{
+	if (child) {
+		weft_list_init(&service.clients);
+		service.running = false;
+		service.epoll = -1;
+		service.changed = -1;
+	}
+	pthread_mutex_unlock(&service.mutex);
+	pthread_mutex_unlock(&service.life);
+}

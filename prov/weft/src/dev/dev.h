@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a device gives the protocol: a channel of reliable, ordered, flow-controlled packets.
+ *
+ * Packet:   a kind, a head of a few words and a body. The device understands none of them.
+ * PIO:      reserve space, write the packet in place, commit. It then belongs to the device.
+ * Doorbell: weft_chan_notify() tells the peer of all that was committed.
+ * Poll:     peek at a packet, use it in place, consume it; release once after a batch.
+ * Bulk:     weft_chan_put() takes as much of a long body as suits the device.
+ * DMA:      optional. Moves bytes straight between the two users' buffers.
+ * Threads:  the caller serializes all calls on a port and its channels. None of them waits.
+ * Errors:   a channel that finds its peer misbehaving sets error and reports no room or no packet.
+ */
+#ifndef WEFT_DEV_DEV_H
+#define WEFT_DEV_DEV_H
+
+#include <sys/types.h>
+
+#include "base/fence.h"
+#include "base/list.h"
+#include "dev/ring.h"
+
+#define WEFT_HEAD_MAX 48
+/* weft_chan_reserve() takes packets up to this long. */
+#define WEFT_PIO_MAX WEFT_RING_RECORD_MAX
+
+struct weft_conn;
+struct weft_device;
+struct weft_port;
+
+/* The bytes are the peer's to change at any time, so each is read once. */
+struct weft_pkt {
+	uint16_t kind;
+	const uint8_t *bytes; /* the head, and the body if it is not apart */
+	size_t len;
+	const uint8_t *apart;
+	size_t apart_len;
+	size_t record_len;
+};
+
+struct weft_chan {
+	struct weft_ring_tx tx;
+	/* Nonzero if a commit must be followed by weft_device.ring(). */
+	const _Atomic uint32_t *must_ring;
+	struct weft_ring_rx rx;
+	struct weft_conn *conn;
+	int error;
+
+	/* What the protocol chooses by. */
+	bool dma; /* the protocol clears it when DMA fails */
+	bool commit_delivers; /* a committed packet no longer depends on this host or process */
+
+	const struct weft_device *device;
+	struct weft_port *port;
+
+	/* The port's, for choosing which channels to poll. */
+	uint32_t bit;
+	uint32_t swept_tail;
+	uint32_t heat_naps; /* the port's, when heat started to count */
+	uint8_t watch;
+	uint8_t heat;
+	struct weft_list ready;
+};
+
+/* One side's half of setting up a channel, carried by the handshake. */
+struct weft_terms {
+	uint64_t words[4];
+	int fds[2]; /* negative if unused */
+};
+
+/* The other end of a handshake. */
+struct weft_caller {
+	int socket; /* stays open as long as the channel */
+	pid_t pid;
+};
+
+/* A transfer that both sides work on, each claiming pieces from its own end. */
+typedef uint64_t weft_share_t;
+
+struct weft_dma_ops {
+	/* Whether DMA is expected to beat weft_chan_put() for the next @len bytes from the peer. */
+	bool (*pays)(struct weft_chan *chan, size_t len);
+	/* @remote is where the peer said its buffer is. The move has finished on return. */
+	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
+	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);
+
+	/* The receiver opens a share, which lets the peer write. Returns 0 if none is free. */
+	weft_share_t (*share)(struct weft_chan *chan, uint32_t pieces);
+	/* Takes one piece. False once none is left, or the share has been closed. */
+	bool (*claim)(struct weft_chan *chan, weft_share_t share, bool ours);
+	void (*unshare)(struct weft_chan *chan, weft_share_t share);
+};
+
+struct weft_device {
+	const char *name;
+
+	/*
+	 * The called side makes an offer, the caller answers it and the called side confirms.
+	 * Descriptors in terms that are sent stay the device's, and those received the port's.
+	 */
+	int (*offer)(struct weft_port *port, const struct weft_caller *caller, uint32_t bit,
+		     struct weft_terms *offer, struct weft_chan **chan);
+	int (*answer)(struct weft_port *port, const struct weft_caller *caller, uint32_t bit,
+		      const struct weft_terms *offer, struct weft_terms *answer,
+		      struct weft_chan **chan);
+	int (*confirm)(struct weft_chan *chan, const struct weft_terms *answer);
+	/* Optional: a channel from the port to itself. */
+	int (*loop)(struct weft_port *port, uint32_t bit, struct weft_chan **chan);
+	/* When it returns, the peer can no longer write to our buffers. */
+	void (*close)(struct weft_chan *chan, bool orderly);
+	/* After a hang-up: whether the peer closed in order. */
+	bool (*left_in_order)(const struct weft_chan *chan);
+
+	void (*ring)(struct weft_chan *chan);
+	/* Returns how much of @body went, or -FI_EAGAIN. */
+	ssize_t (*put)(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
+		       const void *body, size_t len);
+	/* A record with a note describes a body that lies apart. Finds it, and lets it go. */
+	bool (*find_body)(struct weft_chan *chan, struct weft_pkt *pkt);
+	void (*drop_body)(struct weft_chan *chan, const struct weft_pkt *pkt);
+	/* Called now and then, to repair what the peer may have overwritten. */
+	void (*audit)(struct weft_chan *chan);
+
+	const struct weft_dma_ops *dma;
+};
+
+bool weft_chan_find_room(struct weft_chan *chan, uint32_t lines);
+
+/* NULL if there is no room now. */
+WEFT_INLINE uint8_t *weft_chan_reserve(struct weft_chan *chan, size_t len)
+{
+	const uint32_t lines = weft_ring_lines(len);
+
+	if (weft_unlikely(!weft_ring_has_room(&chan->tx, lines)) &&
+	    !weft_chan_find_room(chan, lines))
+		return NULL;
+	return weft_ring_space(&chan->tx);
+}
+
+WEFT_INLINE void weft_chan_commit(struct weft_chan *chan, uint16_t kind, size_t len)
+{
+	weft_ring_commit(&chan->tx, kind, len, 0);
+}
+
+/* The same two steps with no call, for up to WEFT_PIO_SHORT bytes. NULL means only "not so". */
+#define WEFT_PIO_SHORT WEFT_RING_LINE_MAX
+
+WEFT_INLINE uint8_t *weft_chan_reserve_short(const struct weft_chan *chan)
+{
+	return weft_likely(weft_ring_line_ready(&chan->tx)) ? weft_ring_space(&chan->tx) : NULL;
+}
+
+WEFT_INLINE void weft_chan_commit_short(struct weft_chan *chan, uint16_t kind, size_t len)
+{
+	weft_ring_commit_line(&chan->tx, kind, len);
+}
+
+WEFT_INLINE bool weft_chan_must_ring(const struct weft_chan *chan)
+{
+	/* Pairs with the heavy fence in weft_port_arm(): it sees our packet, or we see its flag. */
+	weft_fence_light();
+	return weft_unlikely(atomic_load_explicit(chan->must_ring, memory_order_relaxed));
+}
+
+WEFT_INLINE void weft_chan_notify(struct weft_chan *chan)
+{
+	if (weft_chan_must_ring(chan))
+		chan->device->ring(chan);
+}
+
+/* Commits and notifies. @len is not 0. */
+static inline ssize_t weft_chan_put(struct weft_chan *chan, uint16_t kind, const void *head,
+				    size_t head_len, const void *body, size_t len)
+{
+	return chan->device->put(chan, kind, head, head_len, body, len);
+}
+
+WEFT_INLINE bool weft_chan_pending(const struct weft_chan *chan)
+{
+	return weft_ring_pending(&chan->rx);
+}
+
+/* Sees only a packet that is whole in one line. False means only "not so". */
+WEFT_INLINE bool weft_chan_peek_short(const struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	struct weft_record record;
+	const bool found = weft_ring_peek(&chan->rx, &record);
+
+	pkt->kind = record.kind;
+	pkt->bytes = record.bytes;
+	pkt->len = record.len;
+	return found && !record.note && record.len <= WEFT_PIO_SHORT;
+}
+
+WEFT_INLINE void weft_chan_consume_short(struct weft_chan *chan)
+{
+	weft_ring_consume(&chan->rx, 0);
+}
+
+bool weft_chan_peek(struct weft_chan *chan, struct weft_pkt *pkt);
+void weft_chan_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
+
+/* The peer may be waiting for the room, so it hears of it as it would of a packet. */
+WEFT_INLINE void weft_chan_release(struct weft_chan *chan)
+{
+	if (weft_ring_give_back(&chan->rx))
+		weft_chan_notify(chan);
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/hello.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+
+#define MAGIC "weft"
+#define WIRE_VERSION 1
+#define FDS_MAX WEFT_COUNT(((struct weft_terms *)NULL)->fds)
+
+/* Little-endian. A later release may add to the end; the longer message is then cut to this. */
+struct wire {
+	char magic[4];
+	uint16_t version; /* changes only when releases cannot work together */
+	uint16_t step;
+	uint32_t features; /* optional behaviour, used only where both sides set a bit; none yet */
+	uint32_t value;
+	struct weft_addr from;
+	uint64_t to;
+	uint64_t words[4];
+};
+static_assert(sizeof(struct wire) == 96, "the handshake's layout is fixed");
+
+union rights {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(FDS_MAX * sizeof(int))];
+};
+
+struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from, uint32_t value)
+{
+	return (struct weft_hello){
+		.step = step, .value = value, .from = *from, .terms.fds = { -1, -1 }
+	};
+}
+
+int weft_hello_send(int socket, const struct weft_hello *hello)
+{
+	struct wire wire = {
+		.magic = MAGIC,
+		.version = htole16(WIRE_VERSION),
+		.step = htole16((uint16_t)hello->step),
+		.value = htole32(hello->value),
+		.from = hello->from,
+		.to = hello->to,
+	};
+	struct iovec iov = { &wire, sizeof(wire) };
+	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
+	union rights rights = { .space = "" };
+	size_t count = 0;
+
+	for (size_t i = 0; i < WEFT_COUNT(wire.words); i++)
+		wire.words[i] = htole64(hello->terms.words[i]);
+	while (count < FDS_MAX && hello->terms.fds[count] >= 0)
+		count++;
+	if (count) {
+		rights.header.cmsg_level = SOL_SOCKET;
+		rights.header.cmsg_type = SCM_RIGHTS;
+		rights.header.cmsg_len = CMSG_LEN(count * sizeof(int));
+		memcpy(CMSG_DATA(&rights.header), hello->terms.fds, count * sizeof(int));
+		msg.msg_control = &rights;
+		msg.msg_controllen = CMSG_SPACE(count * sizeof(int));
+	}
+	if (sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
+		return 0;
+	return errno == EPIPE ? -ECONNRESET : -errno;
+}
+
+static int take_rights(const struct msghdr *msg, struct weft_terms *terms)
+{
+	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);
+	int ret = msg->msg_flags & MSG_CTRUNC ? -EMFILE : 0;
+
+	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
+		return ret;
+	for (size_t i = 0; i < FDS_MAX && CMSG_LEN((i + 1) * sizeof(int)) <= header->cmsg_len;
+	     i++) {
+		int fd;
+
+		memcpy(&fd, CMSG_DATA(header) + i * sizeof(int), sizeof(fd));
+		terms->fds[i] = weft_fd_track(fd);
+		if (terms->fds[i] < 0)
+			ret = terms->fds[i];
+	}
+	return ret;
+}
+
+static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
+{
+	struct iovec iov = { wire, sizeof(*wire) };
+	union rights rights;
+	struct msghdr msg = {
+		.msg_iov = &iov,
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = sizeof(rights),
+	};
+	ssize_t len;
+	int ret;
+
+	weft_fds_lock();
+	len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	/* A peer that closes with our message unread is reported once, ahead of what it sent. */
+	if (len < 0 && errno == ECONNRESET)
+		len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	ret = len < 0 ? -errno : take_rights(&msg, terms);
+	weft_fds_unlock();
+	if (ret)
+		return ret;
+	if (!len)
+		return -ECONNRESET;
+	return len == sizeof(*wire) ? 0 : -EPROTO;
+}
+
+static int parse(const struct wire *wire, struct weft_hello *hello)
+{
+	const uint16_t step = le16toh(wire->step);
+
+	if (memcmp(wire->magic, MAGIC, sizeof(wire->magic)) != 0)
+		return -EPROTO;
+	if (le16toh(wire->version) != WIRE_VERSION) {
+		weft_warn(EP_CTRL, "a peer speaks version %u of the protocol, and we speak %u\n",
+			  le16toh(wire->version), WIRE_VERSION);
+		return -EPROTO;
+	}
+	if (step < WEFT_HELLO || step > WEFT_REFUSE || !weft_addr_valid(&wire->from) ||
+	    !wire->from.incarnation)
+		return -EPROTO;
+	hello->step = step;
+	hello->value = le32toh(wire->value);
+	hello->from = wire->from;
+	hello->to = wire->to;
+	for (size_t i = 0; i < WEFT_COUNT(wire->words); i++)
+		hello->terms.words[i] = le64toh(wire->words[i]);
+	return 0;
+}
+
+int weft_hello_receive(int socket, struct weft_hello *hello)
+{
+	struct wire wire = { 0 };
+	int ret;
+
+	*hello = (struct weft_hello){ .terms.fds = { -1, -1 } };
+	ret = read_wire(socket, &wire, &hello->terms);
+	if (!ret)
+		ret = parse(&wire, hello);
+	if (ret)
+		weft_hello_done(hello);
+	return ret;
+}
+
+void weft_hello_done(struct weft_hello *hello)
+{
+	for (size_t i = 0; i < FDS_MAX; i++)
+		weft_fd_close(&hello->terms.fds[i]);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The messages of the handshake, on a Unix socket.
+ *
+ * The caller says HELLO; the called side makes an OFFER on the best device that both allow; the
+ * caller gives its ANSWER. Either may send REFUSE instead. From then on the socket carries only
+ * one-byte wake-ups, and its hang-up.
+ */
+#ifndef WEFT_DEV_HELLO_H
+#define WEFT_DEV_HELLO_H
+
+#include "base/addr.h"
+#include "dev/dev.h"
+
+enum weft_step { WEFT_HELLO = 1, WEFT_OFFER, WEFT_ANSWER, WEFT_REFUSE };
+
+struct weft_hello {
+	enum weft_step step;
+	uint32_t value; /* HELLO: the devices allowed. OFFER: the one chosen. REFUSE: an errno */
+	struct weft_addr from;
+	uint64_t to; /* the incarnation wanted, or 0 for any */
+	struct weft_terms terms;
+};
+
+struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from,
+				  uint32_t value);
+int weft_hello_send(int socket, const struct weft_hello *hello);
+
+/*
+ * Returns 0, and then weft_hello_done() is owed; -EAGAIN; -ECONNRESET for a hang-up; -EMFILE if
+ * descriptors were dropped; or -EPROTO.
+ */
+int weft_hello_receive(int socket, struct weft_hello *hello);
+void weft_hello_done(struct weft_hello *hello);
+
+#endif

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An endpoint's place on the fabric: its address, its connections and their channels.
+ *
+ * Management is the same for every device. The port holds a UDP port and an abstract Unix socket
+ * named after it, shakes hands with peers, and learns of their deaths. It also tells the protocol
+ * which channels to look at: a few busy ones always, the others when their peers ring the bell.
+ *
+ * Threads: the caller serializes all calls. The user's callbacks run inside weft_port_control(),
+ *          weft_port_settle() and weft_conn_dial().
+ */
+#ifndef WEFT_DEV_PORT_H
+#define WEFT_DEV_PORT_H
+
+#include "base/host.h"
+#include "dev/bell.h"
+#include "dev/dev.h"
+
+#define WEFT_PORT_WATCHED 8
+#define WEFT_PORT_CHANS WEFT_BELL_BITS
+
+enum weft_conn_state {
+	WEFT_CONN_IDLE,
+	WEFT_CONN_PAUSED, /* will dial again shortly */
+	WEFT_CONN_CALLING, /* has said hello */
+	WEFT_CONN_CALLED, /* accepted, and has not heard who it is */
+	WEFT_CONN_OFFERED,
+	WEFT_CONN_UP,
+};
+
+/* The way to one peer. The user owns the memory, and may set addr while it is idle. */
+struct weft_conn {
+	struct weft_addr addr;
+	enum weft_conn_state state;
+	uint32_t tries;
+	struct weft_caller caller;
+	struct weft_chan *chan;
+	struct weft_list link; /* on the port's paused, called or broken list */
+};
+
+struct weft_port_user {
+	/* The connection for a peer that calls, made if need be. NULL tells it to call again. */
+	struct weft_conn *(*claim)(struct weft_port *port, const struct weft_addr *from);
+	void (*up)(struct weft_port *port, struct weft_conn *conn);
+	/*
+	 * The peer is gone or cannot be reached; -FI_ESHUTDOWN if it closed in order. Its last
+	 * packets can still be read. The user must call weft_conn_close() before it returns.
+	 */
+	void (*down)(struct weft_port *port, struct weft_conn *conn, int error);
+};
+
+struct weft_port {
+	/* Read by every poll. */
+	struct weft_bell *bell;
+	uint32_t watched_count;
+	uint32_t
+		until_sweep; /* polls; the user counts it down, and at 0 calls weft_port_settle() */
+	struct weft_chan *watched[WEFT_PORT_WATCHED];
+
+	struct weft_list ready; /* other channels that may have packets */
+	struct weft_chan **chans; /* by doorbell bit */
+	uint32_t chans_size;
+	uint32_t next_audit;
+	uint32_t naps; /* times armed */
+	bool crowded; /* a busy channel found no place among the watched */
+	bool armed;
+
+	const struct weft_port_user *user;
+	const struct weft_host *host;
+	struct weft_addr addr;
+	struct weft_list paused;
+	struct weft_list called;
+	struct weft_list broken;
+	struct weft_list bulk_holders; /* channels that use a device's rationed memory */
+	bool listening;
+
+	int control_fd; /* readable when weft_port_control() has work */
+	int data_fd; /* readable after weft_port_arm() when polling may have work */
+	int nudge_fd;
+	int timer_fd;
+	int bell_fd;
+	int udp_fd;
+	int listen_fd;
+	int spare_fd; /* given up to tell a caller that no descriptor is left */
+};
+
+/* port.c */
+
+/* @addr may have a wildcard IP address and port 0. Callers wait until weft_port_listen(). */
+int weft_port_open(struct weft_port *port, const struct weft_host *host,
+		   const struct weft_addr *addr, const struct weft_port_user *user);
+/* Moves a port that does not listen yet. On failure it keeps its address. */
+int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr);
+int weft_port_listen(struct weft_port *port);
+/* The user's connections have been closed. */
+void weft_port_close(struct weft_port *port);
+/* Returns a socket connected to the port at @addr, or a negative errno. */
+int weft_port_connect(const struct weft_addr *addr);
+
+/* conn.c */
+
+void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr);
+/* Starts to connect an idle connection. It ends in the user's up() or down(), perhaps at once. */
+void weft_conn_dial(struct weft_port *port, struct weft_conn *conn);
+/* Makes a connection in any state idle. */
+void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderly);
+void weft_port_control(struct weft_port *port);
+/* Has the channel reported down by the next weft_port_settle(). */
+void weft_chan_break(struct weft_chan *chan, int error);
+void weft_port_report_broken(struct weft_port *port);
+void weft_port_drop_callers(struct weft_port *port);
+
+/* watch.c */
+
+/* Returns a free doorbell bit, or a negative errno. */
+int weft_port_find_bit(struct weft_port *port);
+void weft_port_add_chan(struct weft_port *port, struct weft_chan *chan);
+void weft_port_remove_chan(struct weft_port *port, struct weft_chan *chan);
+void weft_port_mark_ready(struct weft_port *port, struct weft_chan *chan);
+
+/* Answers the bell and does what housekeeping is due. Channels may come onto the ready list. */
+void weft_port_settle(struct weft_port *port);
+/* The user has polled a channel of the ready list. */
+void weft_port_polled(struct weft_port *port, struct weft_chan *chan);
+/* Looks at every channel for lost rings and destroyed packets. */
+void weft_port_audit(struct weft_port *port);
+
+/*
+ * Asks for data_fd to become readable when a packet arrives or a peer makes room. Returns false,
+ * and leaves it readable, if a packet is there already.
+ */
+bool weft_port_arm(struct weft_port *port);
+/* Makes data_fd readable if the port is armed: there is work that no peer will announce. */
+void weft_port_nudge(struct weft_port *port);
+
+/* Counts one poll. */
+WEFT_INLINE bool weft_port_unsettled(struct weft_port *port)
+{
+	return !--port->until_sweep || weft_bell_rung(port->bell);
+}
+
+/* Has the next poll call weft_port_settle(). */
+static inline void weft_port_unsettle(struct weft_port *port)
+{
+	port->until_sweep = 1;
+}
+
+#endif

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/ring.h"
+
+/* Positions start one lap in, so that a fresh ring's zeros are no marks. */
+#define START WEFT_RING_LINES
+
+/* One line stays free, for wipe_next() to write in. */
+#define USABLE (WEFT_RING_LINES - 1)
+
+void weft_ring_tx_init(struct weft_ring_tx *tx, struct weft_ring *ring)
+{
+	*tx = (struct weft_ring_tx){ .ring = ring, .head = START, .limit = START + USABLE };
+	atomic_store_explicit(&ring->written, START, memory_order_relaxed);
+}
+
+void weft_ring_rx_init(struct weft_ring_rx *rx, struct weft_ring *ring)
+{
+	*rx = (struct weft_ring_rx){ .ring = ring, .tail = START, .given = START };
+	atomic_store_explicit(&ring->consumed, START, memory_order_relaxed);
+	atomic_store_explicit(&ring->unwatched, 1, memory_order_relaxed);
+}
+
+bool weft_ring_refresh(struct weft_ring_tx *tx)
+{
+	/* Pairs with the release in weft_ring_give_back(): the reader has left these lines. */
+	const uint32_t tail = atomic_load_explicit(&tx->ring->consumed, memory_order_acquire);
+
+	if (tx->head - tail > USABLE)
+		return false;
+	tx->limit = tail + USABLE;
+	return true;
+}
+
+/* Whether the first word of a line would pass for the header of a record at @position. */
+static bool poses(struct weft_ring *ring, uint32_t position)
+{
+	const struct weft_line *line = weft_ring_line(ring, position);
+
+	return (uint16_t)atomic_load_explicit(&line->header, memory_order_relaxed) ==
+	       (uint16_t)position;
+}
+
+static void wipe_next(struct weft_ring_tx *tx, uint32_t next)
+{
+	if (poses(tx->ring, next))
+		atomic_store_explicit(&weft_ring_line(tx->ring, next)->header, (uint16_t)~next,
+				      memory_order_relaxed);
+	tx->wary -= (uint32_t)weft_min(tx->wary, next - tx->head);
+}
+
+void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16_t note)
+{
+	const uint32_t next = weft_ring_after(tx->head, weft_ring_lines(len));
+	bool impostor = false;
+
+	assert(len <= WEFT_RING_RECORD_MAX && weft_ring_has_room(tx, weft_ring_lines(len)));
+	if (weft_unlikely(tx->wary))
+		wipe_next(tx, next);
+	/* The payload was stored as bytes, and is now loaded as words. */
+	atomic_signal_fence(memory_order_seq_cst);
+	for (uint32_t position = tx->head + 1; position != next; position++)
+		impostor |= poses(tx->ring, position + WEFT_RING_LINES);
+	if (weft_unlikely(impostor))
+		tx->wary = WEFT_RING_LINES;
+	weft_ring_publish(tx, kind, len, note, next);
+}
+
+bool weft_ring_intact(const struct weft_ring_rx *rx)
+{
+	/* Pairs with the second release in weft_ring_publish(). */
+	const uint32_t written = atomic_load_explicit(&rx->ring->written, memory_order_acquire);
+	/* It is stored after the mark, so it may be behind us, but by one record at most. */
+	const int32_t unread = (int32_t)(written - rx->tail);
+
+	if (atomic_load_explicit(&rx->ring->consumed, memory_order_relaxed) != rx->given)
+		atomic_store_explicit(&rx->ring->consumed, rx->given, memory_order_release);
+	if (unread <= 0)
+		return unread >= -(int32_t)weft_ring_lines(WEFT_RING_RECORD_MAX);
+	return unread <= (int32_t)USABLE && weft_ring_pending(rx);
+}

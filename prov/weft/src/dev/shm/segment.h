@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The memory that two endpoints on one host share, and each one's view of it.
+ *
+ * The segment is one sealed memfd with a lane for each direction. A bulk area costs nothing until
+ * it is first written.
+ *
+ * Trust: the peer can write every byte.
+ */
+#ifndef WEFT_DEV_SHM_SEGMENT_H
+#define WEFT_DEV_SHM_SEGMENT_H
+
+#include "dev/bell.h"
+#include "dev/dev.h"
+
+#define WEFT_SHM_BULK (256 * WEFT_KIB)
+/* Bulk areas are whole pages at any page size. */
+#define WEFT_SHM_ALIGN (64 * WEFT_KIB)
+#define WEFT_SHM_SHARES 8
+
+struct weft_shm_lane {
+	/* The reader's, and seldom changed. */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t streaming; /* it asks for streaming stores */
+	_Atomic uint32_t closed; /* it has left in order */
+	_Atomic uint64_t gate; /* the page that admits the writer's cross-memory writes */
+
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bulk_consumed;
+
+	/* Cross-memory attach. */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t
+		writing; /* the writer may be inside such a write */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint64_t shares[WEFT_SHM_SHARES];
+
+	struct weft_ring ring;
+};
+
+struct weft_shm_segment {
+	struct weft_shm_lane lanes[2];
+	_Alignas(WEFT_SHM_ALIGN) uint8_t bulk[2][WEFT_SHM_BULK];
+};
+
+enum weft_shm_way { WEFT_SHM_CACHED, WEFT_SHM_STREAMED, WEFT_SHM_WAYS };
+
+struct weft_shm_bulk_tx {
+	uint8_t *area;
+	uint32_t head;
+	uint32_t limit;
+	uint32_t seen_head; /* when another channel last wanted our area's place */
+	size_t squeezed; /* bytes that went through the ring for want of an area */
+	struct weft_list holder;
+};
+
+struct weft_shm_bulk_rx {
+	const uint8_t *area;
+	uint32_t tail;
+	uint32_t bodies;
+	uint64_t started; /* ticks, if the present body is being timed */
+	enum weft_shm_way way; /* of the present body */
+	uint32_t cost[WEFT_SHM_WAYS]; /* ticks to read a KiB */
+};
+
+struct weft_shm_cma {
+	pid_t pid;
+	uint64_t token; /* the peer reads it after our bytes, to know that they were still on offer
+			 */
+	uint64_t peer_token;
+	uint64_t peer_token_at;
+	void *gate;
+	uint32_t shares_open; /* a bit for each */
+	uint32_t shares_made;
+	uint32_t cost; /* ticks to read a KiB */
+	uint32_t choices;
+};
+
+struct weft_shm_chan {
+	struct weft_chan chan;
+	struct weft_bell *bell; /* the peer's */
+	uint32_t bell_bit;
+	bool fenced; /* the peer's heavy fence does not reach us */
+	int socket; /* or -1 on a channel to ourselves */
+	int memfd; /* until the peer has it */
+	struct weft_shm_segment *segment;
+	struct weft_shm_lane *out;
+	struct weft_shm_lane *in;
+	struct weft_shm_bulk_tx bulk_tx;
+	struct weft_shm_bulk_rx bulk_rx;
+	struct weft_shm_cma cma;
+};
+
+static inline struct weft_shm_chan *weft_shm_chan(const struct weft_chan *chan)
+{
+	return weft_container(chan, struct weft_shm_chan, chan);
+}
+
+/* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
+static inline void weft_shm_note_cost(uint32_t *cost, uint64_t ticks, size_t len)
+{
+	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
+
+	*cost = *cost ? (*cost + (uint32_t)weft_min(sample, 2 * (size_t)*cost) + 1) / 2 : sample;
+}
+
+/* bulk.c */
+ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
+		     const void *body, size_t len);
+bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt);
+void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt);
+void weft_shm_audit(struct weft_chan *chan);
+
+/* cma.c */
+extern const struct weft_dma_ops weft_shm_dma;
+/* When it returns, the peer can neither write our memory nor believe what it reads there. */
+void weft_shm_cma_revoke(struct weft_shm_chan *shm);
+
+#endif

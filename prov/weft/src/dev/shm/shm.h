@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The shared-memory device. */
+#ifndef WEFT_DEV_SHM_SHM_H
+#define WEFT_DEV_SHM_SHM_H
+
+#include "dev/dev.h"
+
+extern const struct weft_device weft_shm_device;
+
+#endif

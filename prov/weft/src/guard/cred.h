@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Who may be a peer on this host. The answer rests on the kernel's word, never on the peer's. */
+#ifndef WEFT_GUARD_CRED_H
+#define WEFT_GUARD_CRED_H
+
+#include <sys/types.h>
+
+/*
+ * Admits the other end of the Unix socket @fd if it is the same user. Returns 0 and its process
+ * id, which is 0 if it is hidden in another PID namespace; or -FI_EACCES.
+ */
+int weft_cred_admit(int fd, pid_t *pid);
+
+#endif

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/arrive.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "proto/fetch.h"
+#include "proto/unexpected.h"
+
+static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg, struct weft_offer *offer)
+{
+	const bool offered = (pkt->kind & WEFT_PKT_TYPE) == WEFT_PKT_OFFER;
+	uint64_t len;
+
+	if (!weft_pkt_take(pkt, &msg->tag) ||
+	    ((pkt->kind & WEFT_PKT_DATA) && !weft_pkt_take(pkt, &msg->data)))
+		return false;
+	if (!offered && !(pkt->kind & WEFT_PKT_LONG))
+		len = weft_pkt_body(pkt).len;
+	else if (!weft_pkt_take(pkt, &len))
+		return false;
+	msg->len = len;
+	if (!offered)
+		return len <= WEFT_EAGER_LIMIT && len >= weft_pkt_body(pkt).len;
+	return weft_pkt_take(pkt, &offer->id) && weft_pkt_take(pkt, &offer->where) &&
+	       len <= WEFT_MSG_MAX && offer->id <= UINT32_MAX;
+}
+
+static void fill(struct weft_ep *ep, struct weft_peer *peer, struct weft_recv *recv,
+		 struct weft_body body)
+{
+	weft_recv_place(recv, body);
+	peer->filling = recv->done < recv->msg.len ? recv : NULL;
+	if (!peer->filling)
+		weft_recv_complete(ep, recv, 0);
+}
+
+static void expect(struct weft_peer *peer, size_t missing)
+{
+	peer->missing = (uint32_t)missing;
+	peer->acks += !missing && peer->ack_when_filled;
+}
+
+int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_keep)
+{
+	const bool offered = (pkt->kind & WEFT_PKT_TYPE) == WEFT_PKT_OFFER;
+	struct weft_envelope msg = { .peer = peer, .kind = pkt->kind };
+	struct weft_offer offer = { 0 };
+	struct weft_posted *posted;
+	struct weft_body body;
+
+	if (peer->missing || !take_envelope(pkt, &msg, &offer))
+		return -EPROTO;
+	body = weft_pkt_body(pkt);
+	posted = weft_match_find_posted(weft_ep_match(ep, pkt->kind & WEFT_PKT_TAGGED), peer,
+					msg.tag);
+
+	if (posted) {
+		struct weft_recv *recv =
+			weft_recv_take(ep, weft_container(posted, struct weft_recv, posted), &msg);
+
+		if (!recv)
+			return -FI_ENOMEM;
+		if (offered) {
+			weft_fetch_start(ep, recv, &offer);
+			return 0;
+		}
+		fill(ep, peer, recv, body);
+		peer->owed += weft_msg_cost(msg.len);
+	} else if (!may_keep) {
+		return -FI_EAGAIN;
+	} else {
+		const int ret = offered ? weft_unexpected_keep_offer(ep, &msg, &offer) :
+					  weft_unexpected_keep(ep, &msg, body);
+
+		if (ret || offered)
+			return ret;
+	}
+	peer->ack_when_filled = pkt->kind & WEFT_PKT_ACK;
+	expect(peer, msg.len - body.len);
+	return 0;
+}
+
+int weft_arrive_more(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	const struct weft_body body = weft_pkt_body(pkt);
+
+	if (!body.len || body.len > peer->missing)
+		return -EPROTO;
+	if (peer->filling)
+		fill(ep, peer, peer->filling, body);
+	else
+		weft_unexpected_add(peer, body);
+	expect(peer, peer->missing - body.len);
+	return 0;
+}

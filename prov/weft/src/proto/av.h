@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An address vector's table. An fi_addr_t is an index into it, for maps as well as tables.
+ *
+ * Threads: any. Data calls come here only when they first use a peer.
+ */
+#ifndef WEFT_PROTO_AV_H
+#define WEFT_PROTO_AV_H
+
+#include <pthread.h>
+
+#include "base/host.h"
+
+#define WEFT_AV_MAX (UINT32_MAX - 1)
+
+struct weft_av_entry {
+	struct weft_addr addr; /* version 0 if the entry is free */
+	uint32_t next; /* in its bucket: an index plus one, or 0 */
+};
+
+struct weft_av {
+	pthread_mutex_t mutex;
+	const struct weft_host *host;
+	uint32_t format;
+	struct weft_av_entry *entries;
+	uint32_t *buckets;
+	uint32_t *holes; /* free entries below top, as a heap with the lowest first */
+	uint32_t hole_count;
+	uint32_t top;
+	size_t size; /* of all three arrays; a power of two */
+	_Atomic uint32_t inserts; /* tells a reader whether a failed search is worth repeating */
+};
+
+void weft_av_init(struct weft_av *av, const struct weft_host *host, uint32_t format);
+void weft_av_fini(struct weft_av *av);
+
+/* Uses the lowest free index. */
+int weft_av_insert(struct weft_av *av, const struct weft_addr *addr, fi_addr_t *index);
+/* These two give false for an index that is not in use. */
+bool weft_av_remove(struct weft_av *av, fi_addr_t index);
+bool weft_av_get(struct weft_av *av, fi_addr_t index, struct weft_addr *addr);
+/* The lowest index whose entry reaches the endpoint at @addr, or FI_ADDR_NOTAVAIL. */
+fi_addr_t weft_av_find(struct weft_av *av, const struct weft_addr *addr);
+
+#endif

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/cover.h"
+
+#include "base/clock.h"
+#include "proto/progress.h"
+
+/* Each look takes the processor from a polling owner, so they grow rarer while it stays. */
+#define PATIENCE_MIN WEFT_MS
+#define PATIENCE_AUTO (8 * WEFT_MS)
+#define PATIENCE_MANUAL (32 * WEFT_MS)
+#define AUDIT_PERIOD (250 * WEFT_MS)
+
+static uint32_t polls(const struct weft_ep *ep)
+{
+	return atomic_load_explicit(&ep->polls, memory_order_relaxed);
+}
+
+static void stand_back(struct weft_ep *ep)
+{
+	if (ep->attr.automatic)
+		ep->patience = weft_min(weft_max(2 * ep->patience, PATIENCE_MIN), PATIENCE_AUTO);
+	else
+		ep->patience = PATIENCE_MANUAL;
+	ep->polls_seen = polls(ep);
+	ep->service.due = weft_now() + ep->patience;
+}
+
+static void stand_in(struct weft_ep *ep, bool audit)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	if (audit) {
+		weft_port_audit(&ep->port);
+		ep->service.due = weft_now() + AUDIT_PERIOD;
+	}
+	weft_ep_catch_up(ep);
+	ep->polls_seen = polls(ep);
+	weft_end_visit(engine);
+	ep->patience = 0;
+	weft_service_watch_data(&ep->service, true);
+}
+
+static void run(struct weft_service_client *client, unsigned int events)
+{
+	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
+	const bool standing_in = !ep->patience;
+
+	if (events & WEFT_SERVICE_CONTROL) {
+		struct weft_engine *engine = weft_visit(&ep->member);
+
+		weft_port_control(&ep->port);
+		weft_end_visit(engine);
+	}
+	if (!(events & WEFT_SERVICE_TIME) && !(standing_in && (events & WEFT_SERVICE_DATA)))
+		return;
+	if (polls(ep) == ep->polls_seen) {
+		stand_in(ep, events & WEFT_SERVICE_TIME);
+		return;
+	}
+	if (standing_in)
+		weft_service_watch_data(client, false);
+	stand_back(ep);
+}
+
+int weft_cover_start(struct weft_ep *ep)
+{
+	ep->service = (struct weft_service_client){
+		.run = run,
+		.control_fd = ep->port.control_fd,
+		.data_fd = ep->port.data_fd,
+	};
+	stand_back(ep);
+	return weft_service_join(&ep->service);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The service thread's care of an endpoint.
+ *
+ * It always handles connections and deaths. Data it leaves to the owner, and only looks now and
+ * then whether the owner still polls. If not, it stands in: it moves what there is, and sleeps
+ * until a peer rings, until it finds that the owner is back.
+ */
+#ifndef WEFT_PROTO_COVER_H
+#define WEFT_PROTO_COVER_H
+
+#include "proto/ep.h"
+
+/* Ended by weft_service_leave(). */
+int weft_cover_start(struct weft_ep *ep);
+
+#endif

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/engine.h"
+
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+
+void weft_engines_init(struct weft_engines *engines, bool serialized)
+{
+	pthread_mutex_init(&engines->control, NULL);
+	weft_list_init(&engines->spares);
+	engines->serialized = serialized;
+}
+
+void weft_engines_fini(struct weft_engines *engines)
+{
+	weft_list_each(node, &engines->spares) {
+		struct weft_engine *engine = weft_container(node, struct weft_engine, spare);
+
+		weft_lock_fini(&engine->lock);
+		free(engine);
+	}
+	pthread_mutex_destroy(&engines->control);
+}
+
+int weft_member_init(struct weft_engines *engines, struct weft_member *member)
+{
+	struct weft_engine *engine;
+
+	if (weft_list_empty(&engines->spares)) {
+		engine = aligned_alloc(_Alignof(struct weft_engine), sizeof(*engine));
+		if (!engine)
+			return -FI_ENOMEM;
+		weft_lock_init(&engine->lock, engines->serialized);
+		weft_list_init(&engine->members);
+	} else {
+		engine = weft_list_first(&engines->spares, struct weft_engine, spare);
+		weft_list_remove(&engine->spare);
+	}
+	weft_list_append(&engine->members, &member->link);
+	atomic_init(&member->engine, engine);
+	return 0;
+}
+
+void weft_member_fini(struct weft_engines *engines, struct weft_member *member)
+{
+	struct weft_engine *engine = weft_engine_of(member);
+
+	weft_list_remove(&member->link);
+	if (weft_list_empty(&engine->members))
+		weft_list_append(&engines->spares, &engine->spare);
+}
+
+void weft_members_join(struct weft_engines *engines, struct weft_member *a, struct weft_member *b)
+{
+	struct weft_engine *keep = weft_engine_of(a);
+	struct weft_engine *drop = weft_engine_of(b);
+
+	if (keep == drop)
+		return;
+	/* Nobody is inside @drop while its members leave, and nobody inside @keep knows them yet.
+	 */
+	weft_lock_visit(&drop->lock);
+	weft_list_each(node, &drop->members) {
+		/* Pairs with the acquire in weft_engine_of(). */
+		atomic_store_explicit(&weft_container(node, struct weft_member, link)->engine, keep,
+				      memory_order_release);
+	}
+	weft_lock_end_visit(&drop->lock);
+	weft_list_splice(&keep->members, &drop->members);
+	weft_list_append(&engines->spares, &drop->spare);
+}
+
+struct weft_engine *weft_enter_slowly(struct weft_member *member)
+{
+	for (;;) {
+		struct weft_engine *engine = weft_engine_of(member);
+
+		if (!weft_lock_enter_slowly(&engine->lock))
+			return NULL;
+		if (weft_likely(engine == weft_engine_of(member)))
+			return engine;
+		weft_leave(engine);
+	}
+}
+
+struct weft_engine *weft_visit(struct weft_member *member)
+{
+	for (;;) {
+		struct weft_engine *engine = weft_engine_of(member);
+
+		if (!weft_lock_visit(&engine->lock))
+			return NULL;
+		if (engine == weft_engine_of(member))
+			return engine;
+		weft_end_visit(engine);
+	}
+}

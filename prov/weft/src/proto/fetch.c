@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/fetch.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "proto/note.h"
+
+/* Transfers under way at once. More than one keeps the sender busy while we finish another. */
+#define ACTIVE_MAX 4
+
+#define RECV(node) weft_container(node, struct weft_recv, posted.order)
+
+static size_t wanted(const struct weft_recv *recv)
+{
+	return weft_min(recv->msg.len, recv->size);
+}
+
+static void finish(struct weft_ep *ep, struct weft_recv *recv)
+{
+	const uint64_t id = recv->offer.id;
+
+	weft_note_send(ep, recv->msg.peer, WEFT_PKT_DONE, &id, 1);
+	weft_recv_complete(ep, recv, 0);
+}
+
+static void pull(struct weft_ep *ep, struct weft_recv *recv)
+{
+	const uint64_t words[] = { recv->offer.id, wanted(recv) };
+
+	recv->done = 0;
+	weft_list_append(&recv->msg.peer->pulled, &recv->posted.order);
+	weft_note_send(ep, recv->msg.peer, WEFT_PKT_PULL, words, WEFT_COUNT(words));
+}
+
+void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
+{
+	struct weft_peer *peer = recv->msg.peer;
+	struct weft_chan *chan = peer->conn.chan;
+
+	recv->offer = *offer;
+	if (!wanted(recv)) {
+		finish(ep, recv);
+	} else if (chan->dma && offer->where && recv->iov_count == 1 &&
+		   chan->device->dma->pays(chan, wanted(recv))) {
+		recv->dma = (struct weft_fetch){ .pieces = weft_piece_count(wanted(recv)) };
+		weft_list_append(&peer->fetching, &recv->posted.order);
+		weft_peer_keep_busy(ep, peer);
+	} else {
+		pull(ep, recv);
+	}
+}
+
+int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	const struct weft_body body = weft_pkt_body(pkt);
+	struct weft_recv *recv;
+
+	if (weft_list_empty(&peer->pulled))
+		return -EPROTO;
+	recv = RECV(peer->pulled.next);
+	if (body.len > wanted(recv) - recv->done)
+		return -EPROTO;
+	weft_recv_place(recv, body);
+	if (recv->done == wanted(recv)) {
+		weft_list_remove(&recv->posted.order);
+		finish(ep, recv);
+	}
+	return 0;
+}
+
+static uint32_t pieces_left(const struct weft_fetch *dma)
+{
+	return dma->pieces - dma->ours - dma->theirs;
+}
+
+int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	uint64_t id, failed;
+	int active = 0;
+
+	if (!weft_pkt_take(pkt, &id) || !weft_pkt_take(pkt, &failed))
+		return -EPROTO;
+	weft_list_each(node, &peer->fetching) {
+		struct weft_recv *recv = RECV(node);
+
+		if (recv->offer.id == id && recv->dma.share && pieces_left(&recv->dma)) {
+			recv->dma.theirs++;
+			recv->dma.failed |= failed != 0;
+			peer->conn.chan->dma &= !failed;
+			return 0;
+		}
+		if (++active == ACTIVE_MAX)
+			break;
+	}
+	return -EPROTO;
+}
+
+/* HELP is never queued, so it cannot be overtaken by the DONE that frees its id. */
+static void ask_for_help(struct weft_peer *peer, struct weft_recv *recv)
+{
+	struct weft_chan *chan = peer->conn.chan;
+	uint64_t words[] = { recv->offer.id, wanted(recv), (uintptr_t)recv->iov[0].iov_base, 0 };
+
+	if (recv->dma.share || pieces_left(&recv->dma) < 2 || !chan->dma)
+		return;
+	words[3] = chan->device->dma->share(chan, pieces_left(&recv->dma));
+	if (!words[3])
+		return;
+	if (weft_note_try(peer, WEFT_PKT_HELP, words, WEFT_COUNT(words)))
+		recv->dma.share = words[3];
+	else
+		chan->device->dma->unshare(chan, words[3]);
+}
+
+static bool claim(struct weft_chan *chan, const struct weft_fetch *dma)
+{
+	return pieces_left(dma) &&
+	       (!dma->share || chan->device->dma->claim(chan, dma->share, true));
+}
+
+static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
+{
+	const size_t piece = weft_piece_len(wanted(recv));
+	const size_t offset = recv->dma.ours * piece;
+	int ret = 0;
+
+	if (!claim(chan, &recv->dma))
+		return false;
+	recv->dma.ours++;
+	if (chan->dma)
+		ret = chan->device->dma->read(chan, (char *)recv->iov[0].iov_base + offset,
+					      recv->offer.where + offset,
+					      weft_min(piece, wanted(recv) - offset));
+	if (ret) {
+		weft_info(EP_DATA, "DMA from a peer failed (%s); streaming instead\n",
+			  fi_strerror(-ret));
+		chan->dma = false;
+	}
+	/* After a failure the other pieces are only claimed, so that the sender cannot. */
+	recv->dma.failed |= !chan->dma;
+	return true;
+}
+
+/* Transfers end in the order they started. */
+static bool retire(struct weft_ep *ep, struct weft_peer *peer)
+{
+	struct weft_chan *chan = peer->conn.chan;
+	bool retired = false;
+
+	weft_list_each(node, &peer->fetching) {
+		struct weft_recv *recv = RECV(node);
+
+		if (pieces_left(&recv->dma))
+			break;
+		if (recv->dma.share)
+			chan->device->dma->unshare(chan, recv->dma.share);
+		weft_list_remove(node);
+		if (recv->dma.failed)
+			pull(ep, recv);
+		else
+			finish(ep, recv);
+		retired = true;
+	}
+	return retired;
+}
+
+bool weft_fetch_work(struct weft_ep *ep, struct weft_peer *peer)
+{
+	struct weft_recv *active[ACTIVE_MAX];
+	size_t count = 0;
+
+	if (retire(ep, peer))
+		return true;
+	weft_list_each(node, &peer->fetching) {
+		active[count++] = RECV(node);
+		ask_for_help(peer, RECV(node));
+		if (count == ACTIVE_MAX)
+			break;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (read_piece(peer->conn.chan, active[i])) {
+			retire(ep, peer);
+			return true;
+		}
+	}
+	return false;
+}
+
+void weft_fetch_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
+{
+	/* The sender may have written its last piece and gone before we came to retire it. */
+	weft_list_each(node, &peer->fetching) {
+		struct weft_recv *recv = RECV(node);
+
+		weft_recv_complete(ep, recv,
+				   pieces_left(&recv->dma) || recv->dma.failed ? error : 0);
+	}
+	weft_list_init(&peer->fetching);
+	weft_list_each(node, &peer->pulled)
+		weft_recv_complete(ep, RECV(node), error);
+	weft_list_init(&peer->pulled);
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The receiver's side of an offer: getting the payload into the receive that took it.
+ *
+ * By DMA both sides copy, each claiming pieces, so an absent sender costs only its half of the
+ * speed. Otherwise, and whenever DMA fails, the sender is asked to stream.
+ */
+#ifndef WEFT_PROTO_FETCH_H
+#define WEFT_PROTO_FETCH_H
+
+#include "proto/recv.h"
+
+/* @recv has been matched, and @offer is what it was matched with. */
+void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
+
+/* These return -EPROTO for a packet that makes no sense. */
+int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt);
+
+/* Moves a bounded amount. Returns whether it did anything. */
+bool weft_fetch_work(struct weft_ep *ep, struct weft_peer *peer);
+/* The channel has been closed. */
+void weft_fetch_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
+
+#endif

@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/match.h"
+
+/* So many entries are quicker to walk than to index. */
+#define SHALLOW 4
+
+#define POSTED(node, member) weft_container(node, struct weft_posted, member)
+#define ARRIVED(node) weft_container(node, struct weft_arrived, order)
+
+static struct weft_arrived *indexed_arrival(const struct weft_list *node,
+					    enum weft_arrived_index by)
+{
+	return weft_container(node - by, struct weft_arrived, index);
+}
+
+/* Tags that count up in their low bits get neighbouring buckets, which spares cache misses. */
+static uint64_t key(const struct weft_match *match, const void *source, uint64_t tag)
+{
+	tag &= ~match->loose;
+	return weft_mix((tag >> 3) + (uintptr_t)source * 0x9e3779b97f4a7c15ULL) + (tag & 7);
+}
+
+static uint64_t arrived_key(const struct weft_match *match, const struct weft_arrived *arrived,
+			    enum weft_arrived_index by)
+{
+	return key(match, by == WEFT_BY_SOURCE ? arrived->source : NULL, arrived->tag);
+}
+
+static uint64_t hash_posted(const struct weft_hash *table, const struct weft_list *node)
+{
+	const struct weft_posted *posted = POSTED(node, index);
+
+	return key(weft_container(table, struct weft_match, keyed), posted->source, posted->tag);
+}
+
+static uint64_t hash_arrived(const struct weft_hash *table, const struct weft_list *node,
+			     enum weft_arrived_index by)
+{
+	return arrived_key(weft_container(table - by, struct weft_match, arrived_by),
+			   indexed_arrival(node, by), by);
+}
+
+static uint64_t hash_by_tag(const struct weft_hash *table, const struct weft_list *node)
+{
+	return hash_arrived(table, node, WEFT_BY_TAG);
+}
+
+static uint64_t hash_by_source(const struct weft_hash *table, const struct weft_list *node)
+{
+	return hash_arrived(table, node, WEFT_BY_SOURCE);
+}
+
+void weft_match_init(struct weft_match *match)
+{
+	*match = (struct weft_match){ 0 };
+	weft_list_init(&match->posted);
+	weft_list_init(&match->arrived);
+	weft_list_init(&match->masked);
+	weft_hash_init(&match->keyed, hash_posted);
+	weft_hash_init(&match->arrived_by[WEFT_BY_TAG], hash_by_tag);
+	weft_hash_init(&match->arrived_by[WEFT_BY_SOURCE], hash_by_source);
+}
+
+void weft_match_fini(struct weft_match *match)
+{
+	weft_hash_clear(&match->keyed);
+	weft_hash_clear(&match->arrived_by[WEFT_BY_TAG]);
+	weft_hash_clear(&match->arrived_by[WEFT_BY_SOURCE]);
+}
+
+static bool has_key(const struct weft_match *match, uint64_t ignore)
+{
+	return !(ignore & ~match->loose);
+}
+
+static bool nothing_indexed(const struct weft_match *match)
+{
+	return !match->keyed.count && weft_list_empty(&match->masked) &&
+	       !match->arrived_by[WEFT_BY_TAG].count && !match->arrived_by[WEFT_BY_SOURCE].count;
+}
+
+static WEFT_COLD void drop_indexes(struct weft_match *match)
+{
+	weft_list_each(node, &match->posted)
+		POSTED(node, order)->serial = 0;
+	weft_list_each(node, &match->arrived) {
+		ARRIVED(node)->index[WEFT_BY_TAG].next = NULL;
+		ARRIVED(node)->index[WEFT_BY_SOURCE].next = NULL;
+	}
+	weft_list_init(&match->masked);
+	weft_match_fini(match);
+}
+
+static bool could_have_key(const struct weft_match *match, uint64_t ignore)
+{
+	return !has_key(match, ignore) &&
+	       __builtin_popcountll(match->loose | ignore) <= WEFT_MATCH_LOOSE_BITS;
+}
+
+/* Bits are only added while anything is indexed, so the indexes are dropped a few times at most. */
+static void loosen(struct weft_match *match, uint64_t ignore)
+{
+	if (!nothing_indexed(match))
+		drop_indexes(match);
+	match->loose |= ignore;
+}
+
+/* Entries are indexed in order, so those that are not yet are the end of the list. */
+static void index_posted(struct weft_match *match)
+{
+	struct weft_list *head = &match->posted;
+	struct weft_list *node = head;
+	uint64_t ignore = 0;
+
+	for (; node->prev != head && !POSTED(node->prev, order)->serial; node = node->prev) {
+		const uint64_t more = ignore | POSTED(node->prev, order)->ignore;
+
+		if (weft_unlikely(more != ignore) && could_have_key(match, more))
+			ignore = more;
+	}
+	if (ignore) {
+		loosen(match, ignore);
+		node = head->next;
+	}
+	for (; node != head; node = node->next) {
+		struct weft_posted *posted = POSTED(node, order);
+
+		posted->serial = ++match->serial;
+		if (has_key(match, posted->ignore))
+			weft_hash_add(&match->keyed, &posted->index,
+				      key(match, posted->source, posted->tag));
+		else
+			weft_list_append(&match->masked, &posted->index);
+	}
+}
+
+/* The oldest receive under one key that fits, if it is older than @best; otherwise @best. */
+static struct weft_posted *older_keyed(const struct weft_match *match, const void *key_source,
+				       const void *source, uint64_t tag, struct weft_posted *best)
+{
+	weft_hash_each(node, &match->keyed, key(match, key_source, tag)) {
+		struct weft_posted *posted = POSTED(node, index);
+
+		if (best && posted->serial >= best->serial)
+			break;
+		if (weft_posted_fits(posted, source, tag))
+			return posted;
+	}
+	return best;
+}
+
+static struct weft_posted *look_up_posted(struct weft_match *match, const void *source,
+					  uint64_t tag)
+{
+	struct weft_posted *best;
+
+	if (nothing_indexed(match))
+		match->loose = 0;
+	index_posted(match);
+	best = older_keyed(match, source, source, tag, NULL);
+	best = older_keyed(match, NULL, source, tag, best);
+	weft_list_each(node, &match->masked) {
+		struct weft_posted *posted = POSTED(node, index);
+
+		if (best && posted->serial > best->serial)
+			break;
+		if (weft_posted_fits(posted, source, tag))
+			return posted;
+	}
+	return best;
+}
+
+struct weft_posted *weft_match_find_posted(struct weft_match *match, const void *source,
+					   uint64_t tag)
+{
+	unsigned int depth = 0;
+
+	weft_list_each(node, &match->posted) {
+		if (weft_posted_fits(POSTED(node, order), source, tag))
+			return POSTED(node, order);
+		if (++depth == SHALLOW)
+			return look_up_posted(match, source, tag);
+	}
+	return NULL;
+}
+
+void weft_match_unindex_posted(struct weft_match *match, const struct weft_posted *posted)
+{
+	if (has_key(match, posted->ignore))
+		weft_hash_remove(&match->keyed, &posted->index,
+				 key(match, posted->source, posted->tag));
+	else
+		weft_list_remove(&posted->index);
+}
+
+static bool arrived_fits(const struct weft_arrived *arrived, const struct weft_posted *wanted)
+{
+	return weft_posted_fits(wanted, arrived->source, arrived->tag);
+}
+
+static struct weft_arrived *look_up_arrived(struct weft_match *match,
+					    const struct weft_posted *wanted)
+{
+	const enum weft_arrived_index by = wanted->source ? WEFT_BY_SOURCE : WEFT_BY_TAG;
+	struct weft_hash *table = &match->arrived_by[by];
+	struct weft_list *head = &match->arrived;
+	struct weft_list *first = head;
+
+	while (first->prev != head && !ARRIVED(first->prev)->index[by].next)
+		first = first->prev;
+	for (; first != head; first = first->next)
+		weft_hash_add(table, &ARRIVED(first)->index[by],
+			      arrived_key(match, ARRIVED(first), by));
+
+	weft_hash_each(node, table, key(match, wanted->source, wanted->tag)) {
+		if (arrived_fits(indexed_arrival(node, by), wanted))
+			return indexed_arrival(node, by);
+	}
+	return NULL;
+}
+
+struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const void *source,
+					     uint64_t tag, uint64_t ignore)
+{
+	const struct weft_posted wanted = { .tag = tag, .ignore = ignore, .source = source };
+	size_t depth = 0;
+
+	weft_list_each(node, &match->arrived) {
+		if (arrived_fits(ARRIVED(node), &wanted))
+			return ARRIVED(node);
+		if (++depth != SHALLOW)
+			continue;
+		if (nothing_indexed(match))
+			match->loose = 0;
+		if (could_have_key(match, ignore))
+			loosen(match, ignore);
+		if (has_key(match, ignore))
+			return look_up_arrived(match, &wanted);
+	}
+	return NULL;
+}
+
+void weft_match_remove_arrived(struct weft_match *match, const struct weft_arrived *arrived)
+{
+	for (enum weft_arrived_index by = 0; by < WEFT_ARRIVED_INDEXES; by++) {
+		if (arrived->index[by].next)
+			weft_hash_remove(&match->arrived_by[by], &arrived->index[by],
+					 arrived_key(match, arrived, by));
+	}
+	weft_list_remove(&arrived->order);
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Pairs receives with messages.
+ *
+ * Order:   a message takes the oldest receive that fits it, and a receive the oldest message.
+ * Speed:   each side is a list, which is all that shallow queues ever touch. A search that gets
+ *          past the first few entries brings hash tables up to date and uses those.
+ * Masks:   MPI ignores a few protocol bits in every receive, so the tables leave up to
+ *          WEFT_MATCH_LOOSE_BITS such bits out of the key. Wider masks are searched in order.
+ * Threads: the caller serializes. Nothing here can fail.
+ */
+#ifndef WEFT_PROTO_MATCH_H
+#define WEFT_PROTO_MATCH_H
+
+#include "base/hash.h"
+
+#define WEFT_MATCH_LOOSE_BITS 6
+
+struct weft_posted {
+	struct weft_list order;
+	uint64_t tag;
+	uint64_t ignore;
+	const void *source; /* NULL for any */
+	uint64_t serial; /* 0 until it is indexed */
+	struct weft_list index;
+};
+
+enum weft_arrived_index { WEFT_BY_TAG, WEFT_BY_SOURCE, WEFT_ARRIVED_INDEXES };
+
+struct weft_arrived {
+	struct weft_list order;
+	uint64_t tag;
+	const void *source;
+	struct weft_list index[WEFT_ARRIVED_INDEXES]; /* next is NULL until it is indexed */
+};
+
+struct weft_match {
+	struct weft_list posted;
+	struct weft_list arrived;
+
+	uint64_t loose; /* tag bits that the keys leave out */
+	uint64_t serial;
+	struct weft_hash keyed; /* receives, by source and tag */
+	struct weft_list masked; /* the other indexed receives */
+	struct weft_hash arrived_by[WEFT_ARRIVED_INDEXES];
+};
+
+void weft_match_init(struct weft_match *match);
+/* Entries are the caller's to free. */
+void weft_match_fini(struct weft_match *match);
+
+/* Neither removes what it finds. */
+struct weft_posted *weft_match_find_posted(struct weft_match *match, const void *source,
+					   uint64_t tag);
+struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const void *source,
+					     uint64_t tag, uint64_t ignore);
+
+void weft_match_unindex_posted(struct weft_match *match, const struct weft_posted *posted);
+void weft_match_remove_arrived(struct weft_match *match, const struct weft_arrived *arrived);
+
+WEFT_INLINE bool weft_posted_fits(const struct weft_posted *posted, const void *source,
+				  uint64_t tag)
+{
+	return !((posted->tag ^ tag) & ~posted->ignore) &&
+	       (!posted->source || posted->source == source);
+}
+
+/* The caller has set tag, ignore and source. */
+WEFT_INLINE void weft_match_add_posted(struct weft_match *match, struct weft_posted *posted)
+{
+	posted->serial = 0;
+	weft_list_append(&match->posted, &posted->order);
+}
+
+WEFT_INLINE void weft_match_remove_posted(struct weft_match *match,
+					  const struct weft_posted *posted)
+{
+	if (weft_unlikely(posted->serial))
+		weft_match_unindex_posted(match, posted);
+	weft_list_remove(&posted->order);
+}
+
+/* The caller has set tag and source. */
+static inline void weft_match_add_arrived(struct weft_match *match, struct weft_arrived *arrived)
+{
+	arrived->index[WEFT_BY_TAG].next = NULL;
+	arrived->index[WEFT_BY_SOURCE].next = NULL;
+	weft_list_append(&match->arrived, &arrived->order);
+}
+
+#endif

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/offer.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "proto/note.h"
+#include "proto/send.h"
+
+#define STREAM_BURST (512 * WEFT_KIB)
+
+/* Takes an id off the packet, and finds the send if the peer has any business with it. */
+static struct weft_send *take_send(const struct weft_ep *ep, const struct weft_peer *peer,
+				   struct weft_pkt *pkt)
+{
+	struct weft_send *send;
+	uint64_t id;
+
+	if (!weft_pkt_take(pkt, &id))
+		return NULL;
+	send = weft_pool_find(&ep->sends, id);
+	if (!send || (send->state != WEFT_SEND_OFFERED && send->state != WEFT_SEND_HELPING))
+		return NULL;
+	return send->peer == peer ? send : NULL;
+}
+
+static bool take_wanted(struct weft_send *send, struct weft_pkt *pkt)
+{
+	uint64_t wanted;
+
+	if (!weft_pkt_take(pkt, &wanted) || !wanted || wanted > send->len)
+		return false;
+	send->wanted = wanted;
+	send->done = 0;
+	return true;
+}
+
+static void become(struct weft_send *send, enum weft_send_state state, struct weft_list *list)
+{
+	send->state = state;
+	weft_list_move(list, &send->link);
+}
+
+int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	struct weft_send *send = take_send(ep, peer, pkt);
+
+	if (!send || !take_wanted(send, pkt))
+		return -EPROTO;
+	become(send, WEFT_SEND_STREAMING, &peer->streaming);
+	weft_peer_keep_busy(ep, peer);
+	return 0;
+}
+
+int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	struct weft_send *send = take_send(ep, peer, pkt);
+
+	if (!send || send->iov_count != 1 || !take_wanted(send, pkt) ||
+	    !weft_pkt_take(pkt, &send->where) || !weft_pkt_take(pkt, &send->share))
+		return -EPROTO;
+	become(send, WEFT_SEND_HELPING, &peer->helping);
+	weft_peer_keep_busy(ep, peer);
+	return 0;
+}
+
+int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	struct weft_send *send = take_send(ep, peer, pkt);
+
+	if (!send)
+		return -EPROTO;
+	weft_send_complete(ep, send, 0);
+	return 0;
+}
+
+static bool stream(struct weft_peer *peer)
+{
+	size_t moved = 0;
+
+	while (moved < STREAM_BURST && !weft_list_empty(&peer->streaming)) {
+		struct weft_send *send = weft_list_first(&peer->streaming, struct weft_send, link);
+		const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
+		const ssize_t taken =
+			weft_chan_put(peer->conn.chan, WEFT_PKT_CHUNK, NULL, 0, rest.iov_base,
+				      weft_min(rest.iov_len, send->wanted - send->done));
+
+		if (taken < 0)
+			break;
+		moved += (size_t)taken;
+		send->done += (size_t)taken;
+		if (send->done == send->wanted)
+			become(send, WEFT_SEND_OFFERED, &peer->offered);
+	}
+	return moved;
+}
+
+/* The receiver works from the front and we from the back, so we meet without naming pieces. */
+static void write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send)
+{
+	struct weft_chan *chan = peer->conn.chan;
+	const size_t piece = weft_piece_len(send->wanted);
+	const size_t offset = (weft_piece_count(send->wanted) - ++send->done) * piece;
+	const int ret = chan->device->dma->write(chan, (const char *)send->iov[0].iov_base + offset,
+						 send->where + offset,
+						 weft_min(piece, send->wanted - offset));
+	const uint64_t words[] = { weft_pool_number(&ep->sends, send), ret != 0 };
+
+	if (ret) {
+		weft_info(EP_DATA, "DMA to a peer failed (%s); streaming instead\n",
+			  fi_strerror(-ret));
+		chan->dma = false;
+	}
+	weft_note_send(ep, peer, WEFT_PKT_HELPED, words, WEFT_COUNT(words));
+}
+
+static bool help(struct weft_ep *ep, struct weft_peer *peer)
+{
+	struct weft_chan *chan = peer->conn.chan;
+
+	weft_list_each(node, &peer->helping) {
+		struct weft_send *send = weft_container(node, struct weft_send, link);
+
+		if (chan->dma && send->done < weft_piece_count(send->wanted) &&
+		    chan->device->dma->claim(chan, send->share, false)) {
+			write_piece(ep, peer, send);
+			return true;
+		}
+		become(send, WEFT_SEND_OFFERED, &peer->offered);
+	}
+	return false;
+}
+
+bool weft_offer_work(struct weft_ep *ep, struct weft_peer *peer)
+{
+	const bool streamed = stream(peer);
+
+	return help(ep, peer) || streamed;
+}

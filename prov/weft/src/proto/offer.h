@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The sender's side of an offer that a receive has taken: streaming the payload, or helping to
+ * move it by DMA. The handlers return -EPROTO for a packet that makes no sense.
+ */
+#ifndef WEFT_PROTO_OFFER_H
+#define WEFT_PROTO_OFFER_H
+
+#include "proto/peer.h"
+
+int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+
+/* Moves a bounded amount. Returns whether it did anything. */
+bool weft_offer_work(struct weft_ep *ep, struct weft_peer *peer);
+
+#endif

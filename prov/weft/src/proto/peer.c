@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/peer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "proto/fetch.h"
+#include "proto/note.h"
+#include "proto/progress.h"
+#include "proto/recv.h"
+#include "proto/send.h"
+#include "proto/unexpected.h"
+
+static struct weft_ep *ep_of(const struct weft_port *port)
+{
+	return weft_container(port, struct weft_ep, port);
+}
+
+static uint64_t hash_place(const struct weft_ep *ep, const struct weft_addr *addr)
+{
+	return weft_addr_hash_place(addr, ep->port.host->id);
+}
+
+static uint64_t hash_peer(const struct weft_hash *table, const struct weft_list *node)
+{
+	return hash_place(weft_container(table, struct weft_ep, places),
+			  &weft_container(node, struct weft_peer, place)->conn.addr);
+}
+
+void weft_peers_init(struct weft_ep *ep)
+{
+	weft_list_init(&ep->all_peers);
+	weft_hash_init(&ep->places, hash_peer);
+}
+
+static struct weft_peer *create(struct weft_ep *ep, const struct weft_addr *addr)
+{
+	struct weft_peer *peer = weft_alloc_apart(sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	*peer = (struct weft_peer){ .addr = FI_ADDR_NOTAVAIL };
+	weft_conn_init(&peer->conn, addr);
+	weft_list_init(&peer->busy);
+	weft_list_init(&peer->notes);
+	weft_list_init(&peer->queued);
+	weft_list_init(&peer->unacked);
+	weft_list_init(&peer->offered);
+	weft_list_init(&peer->streaming);
+	weft_list_init(&peer->helping);
+	weft_list_init(&peer->pulled);
+	weft_list_init(&peer->fetching);
+	weft_list_append(&ep->all_peers, &peer->link);
+	weft_hash_add(&ep->places, &peer->place, hash_place(ep, addr));
+	return peer;
+}
+
+void weft_peer_reap(struct weft_ep *ep, struct weft_peer *peer)
+{
+	if (peer->uses || peer->unexpected || peer->conn.state != WEFT_CONN_IDLE)
+		return;
+	weft_hash_remove(&ep->places, &peer->place, hash_place(ep, &peer->conn.addr));
+	weft_list_remove(&peer->link);
+	free(peer);
+}
+
+void weft_peers_fini(struct weft_ep *ep)
+{
+	weft_list_each(node, &ep->all_peers)
+		free(weft_container(node, struct weft_peer, link));
+	weft_hash_clear(&ep->places);
+	free(ep->peers);
+}
+
+/* How well a peer at the right place fits an address; 0 if it is somebody else. */
+static int fitness(const struct weft_peer *peer, uint64_t incarnation)
+{
+	const uint64_t known = peer->conn.addr.incarnation;
+
+	if (incarnation)
+		return known == incarnation ? 2 : !known;
+	/* Whoever is there now; or else the last one to be, if its messages may be wanted yet. */
+	if (peer->conn.state != WEFT_CONN_IDLE && (peer->conn.chan || !peer->exact))
+		return 3;
+	return peer->exact ? 0 : 1 + peer->loose;
+}
+
+static struct weft_peer *find(const struct weft_ep *ep, const struct weft_addr *addr)
+{
+	struct weft_peer *best = NULL;
+	int best_fit = 0;
+
+	weft_hash_each(node, &ep->places, hash_place(ep, addr)) {
+		struct weft_peer *peer = weft_container(node, struct weft_peer, place);
+		const int fit = fitness(peer, addr->incarnation);
+
+		if (fit > best_fit &&
+		    weft_addr_same_place(&peer->conn.addr, addr, ep->port.host->id)) {
+			best = peer;
+			best_fit = fit;
+		}
+	}
+	return best;
+}
+
+static bool make_room(struct weft_ep *ep, fi_addr_t addr)
+{
+	const size_t size = weft_max(addr + 1, 2 * ep->peers_size);
+	struct weft_peer **peers;
+
+	if (addr < ep->peers_size)
+		return true;
+	peers = realloc(ep->peers, size * sizeof(struct weft_peer *));
+	if (!peers)
+		return false;
+	memset(peers + ep->peers_size, 0, (size - ep->peers_size) * sizeof(struct weft_peer *));
+	ep->peers = peers;
+	ep->peers_size = size;
+	return true;
+}
+
+static void loosen(struct weft_peer *peer)
+{
+	if (peer->loose && !peer->exact && peer->conn.state == WEFT_CONN_IDLE)
+		peer->conn.addr.incarnation = 0;
+}
+
+static void use(struct weft_ep *ep, struct weft_peer *peer, fi_addr_t addr,
+		const struct weft_addr *entry)
+{
+	ep->peers[addr] = peer;
+	peer->uses++;
+	peer->addr = weft_min(peer->addr, addr);
+	if (entry->incarnation) {
+		peer->exact = true;
+		peer->conn.addr.incarnation = entry->incarnation;
+	} else {
+		peer->loose = true;
+		loosen(peer);
+	}
+}
+
+int weft_peer_open(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer)
+{
+	struct weft_addr entry;
+
+	if (!weft_av_get(ep->av, addr, &entry)) {
+		weft_warn(EP_DATA, "address %#llx is not in the address vector\n",
+			  (unsigned long long)addr);
+		return -FI_EINVAL;
+	}
+	if (!make_room(ep, addr))
+		return -FI_ENOMEM;
+	*peer = find(ep, &entry);
+	if (!*peer)
+		*peer = create(ep, &entry);
+	if (!*peer)
+		return -FI_ENOMEM;
+	use(ep, *peer, addr, &entry);
+	return 0;
+}
+
+fi_addr_t weft_peer_addr(struct weft_ep *ep, struct weft_peer *peer)
+{
+	const uint32_t inserts = ep->av->inserts;
+	struct weft_addr entry;
+	fi_addr_t addr;
+
+	if (peer->addr != FI_ADDR_NOTAVAIL || !ep->wants_source || peer->inserts_seen == inserts)
+		return peer->addr;
+	addr = weft_av_find(ep->av, &peer->conn.addr);
+	if (addr == FI_ADDR_NOTAVAIL)
+		peer->inserts_seen = inserts;
+	else if (weft_ep_peer(ep, addr) == peer)
+		peer->addr = addr;
+	else if (!weft_ep_peer(ep, addr) && make_room(ep, addr) &&
+		 weft_av_get(ep->av, addr, &entry))
+		use(ep, peer, addr, &entry);
+	return addr;
+}
+
+void weft_peer_forget(struct weft_ep *ep, fi_addr_t addr)
+{
+	struct weft_peer *peer = weft_ep_peer(ep, addr);
+
+	if (!peer)
+		return;
+	ep->peers[addr] = NULL;
+	if (peer->addr == addr) {
+		peer->addr = FI_ADDR_NOTAVAIL;
+		peer->inserts_seen = 0;
+	}
+	if (--peer->uses)
+		return;
+	peer->exact = false;
+	peer->loose = false;
+	weft_recv_fail_directed(ep, peer, -FI_ECANCELED);
+	weft_peer_reap(ep, peer);
+}
+
+void weft_peer_dial(struct weft_ep *ep, struct weft_peer *peer)
+{
+	if (peer->conn.state != WEFT_CONN_IDLE)
+		return;
+	peer->dialled = true;
+	weft_conn_dial(&ep->port, &peer->conn);
+}
+
+void weft_peer_keep_busy(struct weft_ep *ep, struct weft_peer *peer)
+{
+	if (weft_list_empty(&peer->busy))
+		weft_list_append(&ep->busy, &peer->busy);
+	weft_port_nudge(&ep->port);
+}
+
+static struct weft_conn *on_claim(struct weft_port *port, const struct weft_addr *from)
+{
+	struct weft_ep *ep = ep_of(port);
+	struct weft_peer *peer = find(ep, from);
+	struct weft_addr place = *from;
+
+	if (peer)
+		return &peer->conn;
+	/* A successor takes the place of a loosely known peer, once that one's hang-up is heard. */
+	place.incarnation = 0;
+	peer = find(ep, &place);
+	if (peer && peer->loose && !peer->exact)
+		return NULL;
+	peer = create(ep, from);
+	return peer ? &peer->conn : NULL;
+}
+
+static void on_up(struct weft_port *port, struct weft_conn *conn)
+{
+	struct weft_peer *peer = weft_peer_of(conn);
+	struct weft_ep *ep = ep_of(port);
+	char text[WEFT_ADDR_MAX];
+
+	weft_info(EP_CTRL, "connected to %s by %s\n", weft_addr_text(&conn->addr, text),
+		  conn->chan->device->name);
+	peer->credit = WEFT_WINDOW;
+	peer->left = false;
+	weft_send_flush(ep, peer);
+	weft_peer_keep_busy(ep, peer);
+}
+
+/* Completes everything that needed the connection, which is closed first to stop its DMA. */
+static void disconnect(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly)
+{
+	weft_conn_close(&ep->port, &peer->conn, orderly);
+	peer->direct = NULL;
+	weft_send_fail_all(ep, peer, error);
+	weft_fetch_fail_all(ep, peer, error);
+	weft_unexpected_orphan(ep, peer);
+	if (peer->filling)
+		weft_recv_complete(ep, peer->filling, error);
+	peer->filling = NULL;
+	peer->missing = 0;
+	weft_notes_drop(ep, peer);
+	weft_list_detach(&peer->busy);
+}
+
+/* Whether the error shows that no message can come, rather than that we could not send one. */
+static bool is_final(const struct weft_peer *peer, int error, bool was_up)
+{
+	if (peer->left)
+		return false;
+	return was_up || error == -FI_EHOSTUNREACH ||
+	       (peer->exact && (error == -FI_ECONNREFUSED || error == -FI_ECONNRESET));
+}
+
+static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
+{
+	struct weft_peer *peer = weft_peer_of(conn);
+	struct weft_ep *ep = ep_of(port);
+	const bool was_up = weft_peer_up(peer);
+	char text[WEFT_ADDR_MAX];
+
+	if (was_up)
+		weft_progress_drain(ep, peer);
+	if (error == -FI_ESHUTDOWN) {
+		weft_info(EP_CTRL, "%s has closed\n", weft_addr_text(&conn->addr, text));
+		peer->left = true;
+	} else {
+		weft_warn(EP_CTRL, "%s %s: %s\n", was_up ? "lost" : "cannot reach",
+			  weft_addr_text(&conn->addr, text), fi_strerror(-error));
+	}
+	disconnect(ep, peer, error, false);
+	if (is_final(peer, error, was_up))
+		weft_recv_fail_directed(ep, peer, error);
+	loosen(peer);
+	weft_peer_reap(ep, peer);
+}
+
+void weft_peers_disconnect(struct weft_ep *ep)
+{
+	weft_list_each(node, &ep->all_peers)
+		disconnect(ep, weft_container(node, struct weft_peer, link), -FI_ECANCELED, true);
+}
+
+const struct weft_port_user weft_peers_user = {
+	.claim = on_claim,
+	.up = on_up,
+	.down = on_down,
+};

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What an endpoint knows of one other endpoint.
+ *
+ * A peer is made when an address is first used, or when it calls us, whether or not it is in the
+ * address vector. It lasts while it is connected, in use under an fi_addr_t, or the source of an
+ * unexpected message. So its pointer can stand for its identity in matching.
+ *
+ * Threads: every call needs the engine held.
+ */
+#ifndef WEFT_PROTO_PEER_H
+#define WEFT_PROTO_PEER_H
+
+#include "proto/ep.h"
+#include "proto/wire.h"
+
+struct weft_recv;
+struct weft_unexpected;
+
+/* A packet with no body that is waiting for room. */
+struct weft_note {
+	struct weft_list link;
+	uint64_t words[2];
+	uint16_t kind;
+	uint16_t count;
+};
+
+struct weft_peer {
+	/* The channel, while a new message may go straight into it. */
+	struct weft_chan *direct;
+	uint32_t credit;
+	uint32_t owed; /* credit that we have yet to return */
+	uint32_t acks; /* likewise */
+	uint32_t missing; /* bytes of the MSG that is arriving in parts */
+	fi_addr_t addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
+
+	struct weft_conn conn;
+	struct weft_list busy;
+	struct weft_list notes;
+
+	/* Sends, by state. */
+	struct weft_list queued;
+	struct weft_list unacked;
+	struct weft_list offered;
+	struct weft_list streaming;
+	struct weft_list helping;
+	uint32_t queued_count;
+
+	/* Where the MSG that is arriving in parts goes: one of the two. */
+	struct weft_recv *filling;
+	struct weft_unexpected *keeping;
+	bool ack_when_filled;
+	/* Receives that have taken an offer. */
+	struct weft_list pulled;
+	struct weft_list fetching;
+
+	uint32_t withheld; /* credit held back for unexpected messages past the budget */
+	uint32_t offers; /* that no receive has taken */
+	size_t unexpected; /* offers included */
+
+	uint32_t uses; /* entries of ep->peers */
+	uint32_t inserts_seen;
+	bool exact; /* known by an address with an incarnation */
+	bool loose; /* known by one without, so a successor at the same place is the same peer */
+	bool dialled;
+	bool left; /* it closed in order */
+	struct weft_list link;
+	struct weft_list place;
+};
+
+extern const struct weft_port_user weft_peers_user;
+
+void weft_peers_init(struct weft_ep *ep);
+/* Closes every connection in order, and fails what was under way. */
+void weft_peers_disconnect(struct weft_ep *ep);
+void weft_peers_fini(struct weft_ep *ep);
+
+/* Finds or makes the peer for an address that weft_ep_peer() does not know. */
+int weft_peer_open(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer);
+void weft_peer_forget(struct weft_ep *ep, fi_addr_t addr);
+/* Frees the peer if nothing keeps it. */
+void weft_peer_reap(struct weft_ep *ep, struct weft_peer *peer);
+/* Connects, unless that is done or under way. A failure completes the peer's operations. */
+void weft_peer_dial(struct weft_ep *ep, struct weft_peer *peer);
+/* Its index in the address vector, which may have been inserted since it was last looked for. */
+fi_addr_t weft_peer_addr(struct weft_ep *ep, struct weft_peer *peer);
+
+/* Has progress come back to the peer until it has nothing left to do. */
+void weft_peer_keep_busy(struct weft_ep *ep, struct weft_peer *peer);
+
+static inline int weft_peer_get(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer)
+{
+	*peer = weft_ep_peer(ep, addr);
+	return weft_likely(*peer) ? 0 : weft_peer_open(ep, addr, peer);
+}
+
+WEFT_INLINE struct weft_peer *weft_peer_of(const struct weft_conn *conn)
+{
+	return weft_container(conn, struct weft_peer, conn);
+}
+
+WEFT_INLINE bool weft_peer_up(const struct weft_peer *peer)
+{
+	return peer->conn.state == WEFT_CONN_UP;
+}
+
+/* Whether a send of the peer's is waiting for a word from us. */
+static inline bool weft_peer_owes(const struct weft_peer *peer)
+{
+	return peer->acks || !weft_list_empty(&peer->notes);
+}
+
+#endif

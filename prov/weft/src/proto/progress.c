@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/progress.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "proto/arrive.h"
+#include "proto/fetch.h"
+#include "proto/note.h"
+#include "proto/offer.h"
+#include "proto/send.h"
+
+#define BATCH 64
+/* The owner may come back at any moment, and has to wait this long at worst, plus one poll. */
+#define CATCH_UP (100 * WEFT_US)
+
+static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_keep)
+{
+	switch (pkt->kind & WEFT_PKT_TYPE) {
+	case WEFT_PKT_MSG:
+	case WEFT_PKT_OFFER:
+		return weft_arrive(ep, peer, pkt, may_keep);
+	case WEFT_PKT_MORE:
+		return weft_arrive_more(ep, peer, pkt);
+	case WEFT_PKT_CHUNK:
+		return weft_fetch_on_chunk(ep, peer, pkt);
+	case WEFT_PKT_HELPED:
+		return weft_fetch_on_helped(peer, pkt);
+	case WEFT_PKT_PULL:
+		return weft_offer_on_pull(ep, peer, pkt);
+	case WEFT_PKT_HELP:
+		return weft_offer_on_help(ep, peer, pkt);
+	case WEFT_PKT_DONE:
+		return weft_offer_on_done(ep, peer, pkt);
+	case WEFT_PKT_STATUS:
+		return weft_send_on_status(ep, peer, pkt);
+	default:
+		return -EPROTO;
+	}
+}
+
+/* Returns whether a packet was consumed. */
+static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan, bool may_keep)
+{
+	struct weft_pkt pkt;
+	int ret;
+
+	if (weft_unlikely(chan->error) || !weft_chan_peek(chan, &pkt))
+		return false;
+	ret = handle(ep, weft_peer_of(chan->conn), &pkt, may_keep);
+	if (weft_likely(!ret))
+		weft_chan_consume(chan, &pkt);
+	else if (ret == -EPROTO)
+		weft_chan_break(chan, ret);
+	return !ret;
+}
+
+/*
+ * Once the batch has given a reader something, it stops at a full array or a message that nobody
+ * wants yet. The reader is likely to post that receive next, which saves keeping a copy.
+ */
+void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
+{
+	static const struct weft_cq unread;
+	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
+	struct weft_peer *peer = weft_peer_of(chan->conn);
+	const size_t filled = cq->filled;
+
+	for (int i = 0; i < BATCH; i++) {
+		struct weft_pkt pkt;
+
+		if (weft_chan_peek_short(chan, &pkt) && weft_arrive_short(ep, peer, &pkt))
+			weft_chan_consume_short(chan);
+		else if (!weft_chan_pending(chan) || !take_packet(ep, chan, cq->filled == filled))
+			break;
+		if (!cq->room && cq->filled != filled)
+			break;
+	}
+	weft_chan_release(chan);
+	if (weft_unlikely(weft_status_due(peer)))
+		weft_status_send(ep, peer);
+}
+
+void weft_progress_drain(struct weft_ep *ep, struct weft_peer *peer)
+{
+	for (uint32_t i = 0; i < WEFT_RING_LINES && take_packet(ep, peer->conn.chan, true); i++)
+		continue;
+}
+
+static bool has_work(const struct weft_peer *peer)
+{
+	return peer->queued_count || weft_status_due(peer) || !weft_list_empty(&peer->notes) ||
+	       !weft_list_empty(&peer->streaming) || !weft_list_empty(&peer->helping) ||
+	       !weft_list_empty(&peer->fetching);
+}
+
+static bool work_busy(struct weft_ep *ep)
+{
+	bool worked = false;
+
+	weft_list_each(node, &ep->busy) {
+		struct weft_peer *peer = weft_container(node, struct weft_peer, busy);
+
+		worked |= weft_notes_flush(ep, peer);
+		worked |= weft_send_flush(ep, peer);
+		worked |= weft_fetch_work(ep, peer);
+		worked |= weft_offer_work(ep, peer);
+		if (!has_work(peer))
+			weft_list_detach(node);
+	}
+	return worked;
+}
+
+bool weft_progress_chores(struct weft_ep *ep)
+{
+	struct weft_port *port = &ep->port;
+	bool worked = false;
+
+	weft_port_settle(port);
+	weft_list_each(node, &port->ready) {
+		struct weft_chan *chan = weft_container(node, struct weft_chan, ready);
+
+		worked |= weft_chan_pending(chan);
+		weft_progress_chan(ep, chan);
+		weft_port_polled(port, chan);
+	}
+	return work_busy(ep) || worked;
+}
+
+bool weft_ep_arm(struct weft_ep *ep)
+{
+	if (!weft_port_arm(&ep->port))
+		return false;
+	/* Room that a peer made before it saw us arm came with no ring, so we look once more. */
+	if (work_busy(ep))
+		weft_port_nudge(&ep->port);
+	return ep->port.armed;
+}
+
+void weft_ep_catch_up(struct weft_ep *ep)
+{
+	const uint64_t deadline = weft_now() + CATCH_UP;
+
+	while (weft_ep_poll(ep) && weft_now() < deadline)
+		continue;
+	weft_ep_arm(ep);
+}

@@ -1,0 +1,333 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/recv.h"
+
+#include "base/log.h"
+#include "proto/progress.h"
+#include "proto/unexpected.h"
+
+#define RECV(node) weft_container(node, struct weft_recv, posted.order)
+
+static struct weft_match *match_of(struct weft_ep *ep, const struct weft_recv *recv)
+{
+	return weft_ep_match(ep, recv->flags & FI_TAGGED);
+}
+
+static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+			 fi_addr_t source, int error)
+{
+	weft_cq_write_error(ep->rx.cq, entry, source, &(struct weft_cq_error){ .err = -error });
+}
+
+/* Ends a receive that no message has: a failed one, or a FI_MULTI_RECV buffer with no part left. */
+static void end_unmatched(struct weft_ep *ep, struct weft_recv *recv, int error)
+{
+	const struct fi_cq_tagged_entry entry = {
+		.op_context = recv->context,
+		.flags = error ? FI_RECV | (recv->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)) :
+				 FI_MULTI_RECV,
+		.tag = recv->posted.tag,
+	};
+
+	weft_pool_put(&ep->recvs, recv);
+	if (ep->closing)
+		return;
+	if (!error) {
+		weft_cq_write(ep->rx.cq, &entry, FI_ADDR_NOTAVAIL);
+		return;
+	}
+	report_error(ep, &entry, FI_ADDR_NOTAVAIL, error);
+	weft_cntr_count(ep->rx.cntr, true);
+}
+
+static void withdraw(struct weft_ep *ep, struct weft_recv *recv, int error)
+{
+	weft_match_remove_posted(match_of(ep, recv), &recv->posted);
+	if ((recv->flags & FI_MULTI_RECV) && recv->multi.parts) {
+		recv->multi.retired = true;
+		recv->multi.error = error;
+	} else {
+		end_unmatched(ep, recv, error);
+	}
+}
+
+static struct fi_cq_tagged_entry entry_for(const struct weft_envelope *msg, void *context)
+{
+	return (struct fi_cq_tagged_entry){
+		.op_context = context,
+		.flags = weft_recv_flags(msg->kind),
+		.len = msg->len,
+		.data = msg->data,
+		.tag = msg->tag,
+	};
+}
+
+/* Returns whether it wrote an entry without error, which then carries @more_flags. */
+static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, uint64_t more_flags)
+{
+	struct fi_cq_tagged_entry entry = entry_for(&recv->msg, recv->context);
+	const fi_addr_t source = weft_peer_addr(ep, recv->msg.peer);
+	struct weft_cq_error details;
+
+	if (recv->flags & FI_DISCARD) {
+		weft_cq_write(ep->rx.cq, &entry, source);
+		return true;
+	}
+	entry.buf = recv->iov_count ? recv->iov[0].iov_base : NULL;
+	if (weft_likely(!error && entry.len <= recv->size &&
+			(source != FI_ADDR_NOTAVAIL || !(ep->attr.caps & FI_SOURCE_ERR)))) {
+		entry.flags |= more_flags;
+		if (recv->flags & FI_COMPLETION)
+			weft_cq_write(ep->rx.cq, &entry, source);
+		weft_cntr_count(ep->rx.cntr, false);
+		return recv->flags & FI_COMPLETION;
+	}
+
+	details = (struct weft_cq_error){ .err = -error };
+	if (error) {
+		entry.len = 0;
+	} else if (entry.len > recv->size) {
+		details.err = FI_ETRUNC;
+		details.olen = entry.len - recv->size;
+		entry.len = recv->size;
+	} else {
+		details.err = FI_EADDRNOTAVAIL;
+		details.data_len = weft_addr_encode(&recv->msg.peer->conn.addr, ep->av->format,
+						    details.data, sizeof(details.data));
+	}
+	weft_cq_write_error(ep->rx.cq, &entry, source, &details);
+	weft_cntr_count(ep->rx.cntr, true);
+	return false;
+}
+
+void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error)
+{
+	struct weft_recv *whole = recv->whole;
+	const bool last = whole && !--whole->multi.parts && whole->multi.retired;
+	const bool releases = last && !whole->multi.error;
+	const bool told = !ep->closing && report(ep, recv, error, releases ? FI_MULTI_RECV : 0);
+
+	weft_pool_put(&ep->recvs, recv);
+	if (releases && told)
+		weft_pool_put(&ep->recvs, whole);
+	else if (last)
+		end_unmatched(ep, whole, whole->multi.error);
+}
+
+static void assign(struct weft_recv *recv, const struct weft_envelope *msg, struct weft_recv *whole)
+{
+	recv->msg = *msg;
+	recv->done = 0;
+	recv->whole = whole;
+}
+
+static struct weft_recv *cut_part(struct weft_ep *ep, struct weft_recv *whole,
+				  const struct weft_envelope *msg)
+{
+	struct weft_recv *part = weft_pool_get(&ep->recvs);
+	struct weft_multi *multi = &whole->multi;
+
+	if (!part)
+		return NULL;
+	part->context = whole->context;
+	part->flags = whole->flags & ~FI_MULTI_RECV;
+	part->size = weft_min(msg->len, whole->size - multi->used);
+	part->iov_count = 1;
+	part->iov[0] = (struct iovec){ (char *)whole->iov[0].iov_base + multi->used, part->size };
+	assign(part, msg, whole);
+
+	multi->parts++;
+	multi->used += part->size;
+	multi->retired = whole->size - multi->used < weft_max(multi->min_left, 1);
+	if (multi->retired)
+		weft_match_remove_posted(match_of(ep, whole), &whole->posted);
+	return part;
+}
+
+struct weft_recv *weft_recv_take(struct weft_ep *ep, struct weft_recv *posted,
+				 const struct weft_envelope *msg)
+{
+	if (posted->flags & FI_MULTI_RECV)
+		return cut_part(ep, posted, msg);
+	weft_match_remove_posted(match_of(ep, posted), &posted->posted);
+	assign(posted, msg, NULL);
+	return posted;
+}
+
+static int create(struct weft_ep *ep, const struct weft_op *op, const struct weft_peer *source,
+		  struct weft_recv **created)
+{
+	struct weft_recv *recv;
+
+	if (!ep->recvs.free && ep->recvs.made >= WEFT_OPS_MAX)
+		return -FI_EAGAIN;
+	recv = weft_pool_get(&ep->recvs);
+	if (!recv)
+		return -FI_ENOMEM;
+	weft_recv_describe(recv, op, source);
+	recv->iov_count = op->iov_count;
+	for (size_t i = 0; i < op->iov_count; i++)
+		recv->iov[i] = op->iov[i];
+	*created = recv;
+	return 0;
+}
+
+/* Gives a new receive the waiting message, or discards that. */
+static int consume(struct weft_ep *ep, const struct weft_op *op, struct weft_unexpected *waiting)
+{
+	const struct weft_envelope msg = weft_unexpected_envelope(waiting);
+	struct weft_recv *recv;
+	const int ret = create(ep, op, NULL, &recv);
+
+	if (ret)
+		return ret;
+	assign(recv, &msg, NULL);
+	weft_unexpected_deliver(ep, waiting, recv);
+	return 0;
+}
+
+static struct weft_unexpected *find_waiting(struct weft_ep *ep, const struct weft_op *op,
+					    const struct weft_peer *source)
+{
+	return weft_unexpected_of(weft_match_find_arrived(weft_ep_match(ep, op->flags & FI_TAGGED),
+							  source, op->tag, op->ignore));
+}
+
+static int peek(struct weft_ep *ep, const struct weft_op *op, const struct weft_peer *source)
+{
+	struct weft_unexpected *waiting = find_waiting(ep, op, source);
+	struct fi_cq_tagged_entry entry = {
+		.op_context = op->context,
+		.flags = FI_RECV | FI_TAGGED,
+		.tag = op->tag,
+	};
+	struct weft_envelope msg;
+
+	if (!waiting) {
+		weft_wait_poll(&ep->rx.cq->wait);
+		waiting = find_waiting(ep, op, source);
+	}
+	if (!waiting) {
+		report_error(ep, &entry, FI_ADDR_NOTAVAIL, -FI_ENOMSG);
+		return 0;
+	}
+	if (op->flags & FI_DISCARD)
+		return consume(ep, op, waiting);
+	if (op->flags & FI_CLAIM)
+		weft_unexpected_claim(ep, waiting, op->context);
+	msg = weft_unexpected_envelope(waiting);
+	entry = entry_for(&msg, op->context);
+	weft_cq_write(ep->rx.cq, &entry, weft_peer_addr(ep, msg.peer));
+	return 0;
+}
+
+static int take_claimed(struct weft_ep *ep, const struct weft_op *op)
+{
+	struct weft_unexpected *waiting = weft_unexpected_claimed(ep, op->context);
+
+	if (waiting)
+		return consume(ep, op, waiting);
+	weft_warn(EP_DATA, "FI_CLAIM with a context that has claimed no message\n");
+	return -FI_EINVAL;
+}
+
+/* Returns whether the buffer is still posted. */
+static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft_recv *whole)
+{
+	struct weft_unexpected *waiting;
+	bool posted = true;
+
+	whole->multi = (struct weft_multi){ .min_left = ep->min_multi_recv };
+	while (posted && (waiting = find_waiting(ep, op, whole->posted.source))) {
+		const struct weft_envelope msg = weft_unexpected_envelope(waiting);
+		struct weft_recv *part = cut_part(ep, whole, &msg);
+
+		if (!part) {
+			/* Staying posted would let a later message overtake this one. */
+			withdraw(ep, whole, -FI_ENOMEM);
+			return false;
+		}
+		posted = !whole->multi.retired;
+		weft_unexpected_deliver(ep, waiting, part);
+	}
+	return posted;
+}
+
+static int post(struct weft_ep *ep, const struct weft_op *op, struct weft_peer *source)
+{
+	struct weft_unexpected *waiting = op->flags & FI_MULTI_RECV ? NULL :
+								      find_waiting(ep, op, source);
+	struct weft_recv *recv;
+	int ret;
+
+	if (waiting)
+		return consume(ep, op, waiting);
+	ret = create(ep, op, source, &recv);
+	if (ret)
+		return ret;
+	weft_match_add_posted(match_of(ep, recv), &recv->posted);
+	if ((op->flags & FI_MULTI_RECV) && !fill_multi(ep, op, recv))
+		return 0;
+	/* Only a connection can tell us that the source has died. */
+	if (source && !source->left && (source->exact || !source->dialled))
+		weft_peer_dial(ep, source);
+	return 0;
+}
+
+ssize_t weft_recv_post(struct weft_ep *ep, const struct weft_op *op)
+{
+	const fi_addr_t addr = op->addr | ep->any_source;
+	struct weft_peer *source = NULL;
+	int ret = weft_ep_refusal(ep, &ep->rx);
+
+	if (ret)
+		return ret;
+	if ((op->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
+		return take_claimed(ep, op);
+	if (addr != FI_ADDR_UNSPEC)
+		ret = weft_peer_get(ep, addr, &source);
+	if (ret)
+		return ret;
+	return op->flags & FI_PEEK ? peek(ep, op, source) : post(ep, op, source);
+}
+
+/* Programs cancel from either end of what they posted, so the search starts at both. */
+static struct weft_recv *find_context(const struct weft_list *head, const void *context)
+{
+	for (const struct weft_list *old = head->next, *young = head->prev; old != head;
+	     old = old->next, young = young->prev) {
+		if (RECV(old)->context == context)
+			return RECV(old);
+		if (RECV(young)->context == context)
+			return RECV(young);
+		if (old == young || old->next == young)
+			break;
+	}
+	return NULL;
+}
+
+bool weft_recv_cancel(struct weft_ep *ep, const void *context)
+{
+	struct weft_recv *recv = find_context(&weft_ep_match(ep, true)->posted, context);
+
+	if (!recv)
+		recv = find_context(&weft_ep_match(ep, false)->posted, context);
+	if (recv)
+		withdraw(ep, recv, -FI_ECANCELED);
+	return recv != NULL;
+}
+
+/* NULL stands for every receive. */
+void weft_recv_fail_directed(struct weft_ep *ep, const struct weft_peer *peer, int error)
+{
+	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++) {
+		weft_list_each(node, &ep->match[i].posted) {
+			if (!peer || RECV(node)->posted.source == peer)
+				withdraw(ep, RECV(node), error);
+		}
+	}
+}
+
+void weft_recv_cancel_all(struct weft_ep *ep)
+{
+	weft_recv_fail_directed(ep, NULL, -FI_ECANCELED);
+}

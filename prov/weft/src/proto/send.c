@@ -1,0 +1,325 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/send.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "proto/progress.h"
+
+/* A longer message is left to the device to cut up and place. */
+#define PIO_BODY_MAX 1024
+static_assert(PIO_BODY_MAX + WEFT_HEAD_MAX <= WEFT_PIO_MAX, "it fits one packet");
+
+/* So that a peer that keeps up does not keep one call here for ever. */
+#define FLUSH_MAX 256
+
+static bool needs_ack(const struct weft_chan *chan, uint64_t flags)
+{
+	return flags & (FI_DELIVERY_COMPLETE | (chan->commit_delivers ? 0 : FI_TRANSMIT_COMPLETE));
+}
+
+static bool goes_eagerly(const struct weft_peer *peer, size_t len, uint64_t flags)
+{
+	return len <= weft_params.eager_max && peer->credit >= weft_msg_cost(len) &&
+	       !(flags & FI_MATCH_COMPLETE);
+}
+
+static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
+{
+	return weft_kind_of(flags, WEFT_PKT_MSG) | (needs_ack(chan, flags) ? WEFT_PKT_ACK : 0);
+}
+
+static void report(struct weft_ep *ep, void *context, uint64_t flags, int error)
+{
+	const struct fi_cq_tagged_entry entry = weft_send_entry(context, flags);
+
+	if (weft_unlikely(ep->closing))
+		return;
+	if (weft_unlikely(error))
+		weft_cq_write_error(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL,
+				    &(struct weft_cq_error){ .err = -error });
+	else if (flags & FI_COMPLETION)
+		weft_cq_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL);
+	weft_cntr_count(ep->tx.cntr, error);
+}
+
+static void release(struct weft_ep *ep, struct weft_send *send)
+{
+	free(send->copy);
+	send->state = WEFT_SEND_FREE;
+	weft_pool_put(&ep->sends, send);
+	ep->send_count--;
+}
+
+void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error)
+{
+	send->peer->queued_count -= send->state == WEFT_SEND_QUEUED;
+	weft_list_remove(&send->link);
+	report(ep, send->context, send->flags, error);
+	release(ep, send);
+}
+
+static bool put_whole(struct weft_peer *peer, const struct weft_op *op)
+{
+	struct weft_chan *chan = peer->conn.chan;
+	const size_t head_len = weft_envelope_len(op->flags);
+	uint8_t *head = weft_chan_reserve(chan, head_len + op->len);
+
+	if (!head)
+		return false;
+	weft_put_envelope(head, op->flags, op->tag, op->data);
+	weft_iov_gather(head + head_len, op->iov, op->iov_count);
+	weft_chan_commit(chan, msg_kind(chan, op->flags), head_len + op->len);
+	weft_chan_notify(chan);
+	peer->credit -= weft_msg_cost(op->len);
+	return true;
+}
+
+static bool put_parts(struct weft_peer *peer, struct weft_send *send)
+{
+	struct weft_chan *chan = peer->conn.chan;
+
+	while (send->done < send->len) {
+		const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
+		uint64_t head[WEFT_HEAD_WORDS];
+		uint16_t kind = WEFT_PKT_MORE;
+		size_t words = 0;
+		ssize_t taken;
+
+		if (!send->done) {
+			kind = msg_kind(chan, send->flags) | WEFT_PKT_LONG;
+			words = weft_put_envelope(head, send->flags, send->tag, send->data);
+			weft_put_word(head, words++, send->len);
+		}
+		taken = weft_chan_put(chan, kind, head, words * WEFT_WORD, rest.iov_base,
+				      rest.iov_len);
+		if (taken < 0)
+			return false;
+		if (!send->done)
+			peer->credit -= weft_msg_cost(send->len);
+		send->done += (size_t)taken;
+	}
+	return true;
+}
+
+static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, const struct weft_send *send)
+{
+	struct weft_chan *chan = peer->conn.chan;
+	const bool reachable = chan->dma && send->iov_count == 1 && !(send->flags & FI_INJECT);
+	uint8_t *head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
+	size_t words;
+
+	if (!head)
+		return false;
+	words = weft_put_envelope(head, send->flags, send->tag, send->data);
+	weft_put_word(head, words++, send->len);
+	weft_put_word(head, words++, weft_pool_number(&ep->sends, send));
+	weft_put_word(head, words++, reachable ? (uintptr_t)send->iov[0].iov_base : 0);
+	weft_chan_commit(chan, weft_kind_of(send->flags, WEFT_PKT_OFFER), words * WEFT_WORD);
+	weft_chan_notify(chan);
+	return true;
+}
+
+/* Sends as much of the oldest queued send as fits. Returns its new state. */
+static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
+				    struct weft_send *send)
+{
+	const struct weft_op whole = {
+		.iov = send->iov,
+		.iov_count = send->iov_count,
+		.len = send->len,
+		.tag = send->tag,
+		.data = send->data,
+		.flags = send->flags,
+	};
+
+	if (!send->done && !goes_eagerly(peer, send->len, send->flags)) {
+		if (!put_offer(ep, peer, send))
+			return WEFT_SEND_QUEUED;
+		send->state = WEFT_SEND_OFFERED;
+	} else if (!(send->len <= PIO_BODY_MAX ? put_whole(peer, &whole) : put_parts(peer, send))) {
+		return WEFT_SEND_QUEUED;
+	} else if (needs_ack(peer->conn.chan, send->flags)) {
+		send->state = WEFT_SEND_UNACKED;
+	} else {
+		weft_send_complete(ep, send, 0);
+		return WEFT_SEND_FREE;
+	}
+	peer->queued_count--;
+	weft_list_move(send->state == WEFT_SEND_OFFERED ? &peer->offered : &peer->unacked,
+		       &send->link);
+	return send->state;
+}
+
+static void update_direct(const struct weft_ep *ep, struct weft_peer *peer)
+{
+	const bool open = weft_peer_up(peer) && !peer->queued_count && ep->tx.allowed;
+
+	peer->direct = open ? peer->conn.chan : NULL;
+}
+
+bool weft_send_flush(struct weft_ep *ep, struct weft_peer *peer)
+{
+	bool sent = false;
+
+	for (int i = 0; i < FLUSH_MAX && peer->queued_count; i++) {
+		struct weft_send *send = weft_list_first(&peer->queued, struct weft_send, link);
+		const size_t before = send->done;
+
+		if (advance(ep, peer, send) == WEFT_SEND_QUEUED) {
+			sent |= send->done != before;
+			break;
+		}
+		sent = true;
+	}
+	update_direct(ep, peer);
+	return sent;
+}
+
+static struct weft_send *enqueue(struct weft_ep *ep, struct weft_peer *peer,
+				 const struct weft_op *op)
+{
+	struct weft_send *send = weft_pool_get(&ep->sends);
+
+	if (!send)
+		return NULL;
+	ep->send_count++;
+	/* Made now, though it may not be needed: once a part has gone there is no way back. */
+	send->copy = NULL;
+	if ((op->flags & FI_INJECT) && op->len && !(send->copy = malloc(op->len))) {
+		release(ep, send);
+		return NULL;
+	}
+	send->peer = peer;
+	send->state = WEFT_SEND_QUEUED;
+	send->context = op->context;
+	send->flags = op->flags;
+	send->tag = op->tag;
+	send->data = op->data;
+	send->len = op->len;
+	send->done = 0;
+	send->iov_count = (uint32_t)op->iov_count;
+	for (size_t i = 0; i < op->iov_count; i++)
+		send->iov[i] = op->iov[i];
+	weft_list_append(&peer->queued, &send->link);
+	peer->queued_count++;
+	return send;
+}
+
+static void copy_payload(struct weft_send *send)
+{
+	weft_iov_gather(send->copy, send->iov, send->iov_count);
+	send->iov[0] = (struct iovec){ send->copy, send->len };
+	send->iov_count = 1;
+}
+
+static ssize_t send_through_queue(struct weft_ep *ep, struct weft_peer *peer,
+				  const struct weft_op *op)
+{
+	const bool first = peer->direct;
+	enum weft_send_state state = WEFT_SEND_QUEUED;
+	struct weft_send *send;
+
+	if (peer->queued_count >= ep->attr.tx_depth || ep->send_count == WEFT_OPS_MAX)
+		return -FI_EAGAIN;
+	send = enqueue(ep, peer, op);
+	if (!send)
+		return -FI_ENOMEM;
+	if (first)
+		state = advance(ep, peer, send);
+
+	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait for
+	 * room. */
+	if (state == WEFT_SEND_QUEUED && (op->flags & FI_INJECT) && !send->done &&
+	    weft_peer_up(peer)) {
+		weft_list_remove(&send->link);
+		peer->queued_count--;
+		release(ep, send);
+		return -FI_EAGAIN;
+	}
+	if (state != WEFT_SEND_FREE && state != WEFT_SEND_UNACKED && send->copy)
+		copy_payload(send);
+	if (state != WEFT_SEND_QUEUED)
+		return 0;
+
+	peer->direct = NULL;
+	if (weft_peer_up(peer))
+		weft_peer_keep_busy(ep, peer);
+	else
+		weft_peer_dial(ep, peer);
+	return 0;
+}
+
+ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
+{
+	struct weft_peer *peer;
+	int ret = weft_ep_refusal(ep, &ep->tx);
+
+	if (!ret)
+		ret = weft_peer_get(ep, op->addr, &peer);
+	if (ret)
+		return ret;
+	if (weft_cq_spilled(ep->tx.cq) >= WEFT_CQ_MAX)
+		return -FI_EAGAIN;
+
+	if (weft_peer_up(peer) && peer->queued_count)
+		weft_send_flush(ep, peer);
+	/* A caller that only sends has not read the credit that came back. */
+	if (weft_peer_up(peer) && op->len <= weft_params.eager_max &&
+	    peer->credit < weft_msg_cost(op->len))
+		weft_ep_poll(ep);
+
+	if (!peer->direct || op->len > PIO_BODY_MAX || !goes_eagerly(peer, op->len, op->flags) ||
+	    needs_ack(peer->direct, op->flags))
+		return send_through_queue(ep, peer, op);
+	if (!put_whole(peer, op))
+		return op->flags & FI_INJECT ? -FI_EAGAIN : send_through_queue(ep, peer, op);
+	report(ep, op->context, op->flags, 0);
+	return 0;
+}
+
+int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	uint64_t credit, acks;
+
+	if (!weft_pkt_take(pkt, &credit) || !weft_pkt_take(pkt, &acks) ||
+	    credit > WEFT_WINDOW - peer->credit)
+		return -EPROTO;
+	peer->credit += (uint32_t)credit;
+	for (; acks; acks--) {
+		if (weft_list_empty(&peer->unacked))
+			return -EPROTO;
+		weft_send_complete(ep, weft_list_first(&peer->unacked, struct weft_send, link), 0);
+	}
+	return 0;
+}
+
+void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
+{
+	struct weft_list *const lists[] = { &peer->streaming, &peer->helping, &peer->offered,
+					    &peer->unacked, &peer->queued };
+
+	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
+		weft_list_each(node, lists[i])
+			weft_send_complete(ep, weft_container(node, struct weft_send, link), error);
+	}
+}
+
+bool weft_send_cancel(struct weft_ep *ep, const void *context)
+{
+	weft_list_each(peer_node, &ep->all_peers) {
+		struct weft_peer *peer = weft_container(peer_node, struct weft_peer, link);
+
+		weft_list_each(node, &peer->queued) {
+			struct weft_send *send = weft_container(node, struct weft_send, link);
+
+			if (send->context == context && !send->done) {
+				weft_send_complete(ep, send, -FI_ECANCELED);
+				update_direct(ep, peer);
+				return true;
+			}
+		}
+	}
+	return false;
+}

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/unexpected.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/param.h"
+#include "proto/fetch.h"
+#include "proto/note.h"
+
+#define WAITING(node) weft_container(node, struct weft_unexpected, arrived.order)
+
+static bool is_offer(const struct weft_unexpected *waiting)
+{
+	return (waiting->kind & WEFT_PKT_TYPE) == WEFT_PKT_OFFER;
+}
+
+static bool is_tiny(const struct weft_unexpected *waiting)
+{
+	return waiting->len <= sizeof(waiting->tiny);
+}
+
+static uint8_t *payload_of(struct weft_unexpected *waiting)
+{
+	return is_tiny(waiting) ? waiting->tiny : waiting->payload;
+}
+
+static void free_payload(const struct weft_unexpected *waiting)
+{
+	if (!is_offer(waiting) && !is_tiny(waiting))
+		free(waiting->payload);
+}
+
+static struct weft_match *match_of(struct weft_ep *ep, const struct weft_unexpected *waiting)
+{
+	return weft_ep_match(ep, waiting->kind & WEFT_PKT_TAGGED);
+}
+
+static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_envelope *msg)
+{
+	struct weft_unexpected *waiting = weft_pool_get(&ep->unexpected);
+
+	if (!waiting)
+		return NULL;
+	waiting->arrived.tag = msg->tag;
+	waiting->arrived.source = msg->peer;
+	waiting->data = msg->data;
+	waiting->len = msg->len;
+	waiting->kind = msg->kind;
+	waiting->state = WEFT_UNEXPECTED_WAITING;
+	waiting->withheld = false;
+	waiting->lost = false;
+	weft_match_add_arrived(match_of(ep, waiting), &waiting->arrived);
+	msg->peer->unexpected++;
+	return waiting;
+}
+
+int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
+			 struct weft_body start)
+{
+	const uint32_t cost = weft_msg_cost(msg->len);
+	struct weft_peer *peer = msg->peer;
+	struct weft_unexpected *waiting;
+	uint8_t *payload = NULL;
+
+	if (peer->withheld + cost > WEFT_WINDOW)
+		return -EPROTO;
+	if (msg->len > sizeof(waiting->tiny) && !(payload = malloc(msg->len)))
+		return -FI_ENOMEM;
+	waiting = create(ep, msg);
+	if (!waiting) {
+		free(payload);
+		return -FI_ENOMEM;
+	}
+	waiting->payload = payload;
+	weft_copy(payload ? payload : waiting->tiny, start.bytes, start.len);
+	if (start.len < msg->len)
+		peer->keeping = waiting;
+
+	ep->kept += cost;
+	waiting->withheld = ep->kept > weft_params.unexpected_max;
+	if (waiting->withheld)
+		peer->withheld += cost;
+	else
+		peer->owed += cost;
+	return 0;
+}
+
+int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
+			       const struct weft_offer *offer)
+{
+	struct weft_unexpected *waiting;
+
+	if (msg->peer->offers == WEFT_OPS_MAX)
+		return -EPROTO;
+	waiting = create(ep, msg);
+	if (!waiting)
+		return -FI_ENOMEM;
+	waiting->id = (uint32_t)offer->id;
+	waiting->where = offer->where;
+	msg->peer->offers++;
+	return 0;
+}
+
+void weft_unexpected_add(struct weft_peer *peer, struct weft_body body)
+{
+	struct weft_unexpected *waiting = peer->keeping;
+
+	weft_copy(payload_of(waiting) + waiting->len - peer->missing, body.bytes, body.len);
+	if (body.len == peer->missing)
+		peer->keeping = NULL;
+}
+
+static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *waiting,
+			    struct weft_recv *recv)
+{
+	struct weft_peer *peer = recv->msg.peer;
+	const size_t missing = peer->keeping == waiting ? peer->missing : 0;
+
+	weft_recv_place(recv, (struct weft_body){ payload_of(waiting), waiting->len - missing });
+	if (missing) {
+		peer->keeping = NULL;
+		peer->filling = recv;
+	} else {
+		weft_recv_complete(ep, recv, 0);
+	}
+	if (!waiting->withheld)
+		return;
+	peer->withheld -= weft_msg_cost(waiting->len);
+	peer->owed += weft_msg_cost(waiting->len);
+	if (weft_status_due(peer))
+		weft_status_send(ep, peer);
+}
+
+void weft_unexpected_deliver(struct weft_ep *ep, struct weft_unexpected *waiting,
+			     struct weft_recv *recv)
+{
+	struct weft_peer *peer = recv->msg.peer;
+
+	if (waiting->state == WEFT_UNEXPECTED_CLAIMED)
+		weft_list_remove(&waiting->arrived.order);
+	else
+		weft_match_remove_arrived(match_of(ep, waiting), &waiting->arrived);
+
+	if (waiting->lost) {
+		weft_recv_complete(ep, recv, -FI_ECONNRESET);
+	} else if (is_offer(waiting)) {
+		peer->offers--;
+		weft_fetch_start(ep, recv, &(struct weft_offer){ waiting->id, waiting->where });
+	} else {
+		deliver_payload(ep, waiting, recv);
+	}
+
+	if (!is_offer(waiting))
+		ep->kept -= weft_msg_cost(waiting->len);
+	free_payload(waiting);
+	waiting->state = WEFT_UNEXPECTED_FREE;
+	weft_pool_put(&ep->unexpected, waiting);
+	peer->unexpected--;
+	weft_peer_reap(ep, peer);
+}
+
+void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *waiting, void *context)
+{
+	const uint64_t number = weft_pool_number(&ep->unexpected, waiting);
+
+	weft_match_remove_arrived(match_of(ep, waiting), &waiting->arrived);
+	weft_list_append(&ep->claimed, &waiting->arrived.order);
+	waiting->state = WEFT_UNEXPECTED_CLAIMED;
+	/* It is in no index now, so a link is free to say whose it is. */
+	waiting->arrived.index[0].next = context;
+	memcpy(context, &number, sizeof(number));
+}
+
+struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const void *context)
+{
+	struct weft_unexpected *waiting;
+	uint64_t number;
+
+	memcpy(&number, context, sizeof(number));
+	waiting = weft_pool_find(&ep->unexpected, number);
+	if (!waiting || waiting->state != WEFT_UNEXPECTED_CLAIMED)
+		return NULL;
+	return waiting->arrived.index[0].next == context ? waiting : NULL;
+}
+
+#define ALL_LISTS(ep) \
+	{ \
+		&(ep)->match[0].arrived, &(ep)->match[1].arrived, &(ep)->claimed \
+	}
+
+void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
+{
+	const struct weft_list *const lists[] = ALL_LISTS(ep);
+
+	if (peer->keeping)
+		peer->keeping->lost = true;
+	peer->keeping = NULL;
+	if ((!peer->offers && !peer->withheld) || ep->closing)
+		return;
+	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
+		weft_list_each(node, lists[i]) {
+			struct weft_unexpected *waiting = WAITING(node);
+
+			if (waiting->arrived.source == peer) {
+				waiting->lost |= is_offer(waiting);
+				waiting->withheld = false;
+			}
+		}
+	}
+	peer->offers = 0;
+	peer->withheld = 0;
+}
+
+void weft_unexpected_drop_all(struct weft_ep *ep)
+{
+	const struct weft_list *const lists[] = ALL_LISTS(ep);
+
+	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
+		weft_list_each(node, lists[i])
+			free_payload(WAITING(node));
+	}
+}

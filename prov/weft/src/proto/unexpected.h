@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Messages that came before their receives.
+ *
+ * Budget: while the endpoint keeps less than FI_WEFT_UNEXPECTED_MAX, a sender gets its credit back
+ *         at once. Past that it gets it back only when the message is received, so it soon runs
+ *         out and sends offers, which cost one small record each and never block what follows.
+ */
+#ifndef WEFT_PROTO_UNEXPECTED_H
+#define WEFT_PROTO_UNEXPECTED_H
+
+#include "proto/recv.h"
+
+enum weft_unexpected_state {
+	WEFT_UNEXPECTED_FREE,
+	WEFT_UNEXPECTED_WAITING,
+	WEFT_UNEXPECTED_CLAIMED,
+};
+
+struct weft_unexpected {
+	struct weft_arrived arrived;
+	uint64_t data;
+	size_t len;
+	union {
+		uint8_t *payload;
+		uint8_t tiny[8];
+		uint64_t where;
+	};
+	uint32_t id;
+	uint16_t kind;
+	uint8_t state;
+	bool withheld : 1;
+	bool lost : 1; /* its sender died before the payload had come */
+};
+static_assert(sizeof(struct weft_unexpected) == 96, "a million offers must stay affordable");
+
+/* Both return -FI_ENOMEM, having changed nothing, or -EPROTO if the peer is past its limits. */
+int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
+			 struct weft_body start);
+int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
+			       const struct weft_offer *offer);
+/* The next part of peer->keeping. Called before peer->missing is reduced. */
+void weft_unexpected_add(struct weft_peer *peer, struct weft_body body);
+
+/* Hands the message to a receive that has been assigned its envelope. */
+void weft_unexpected_deliver(struct weft_ep *ep, struct weft_unexpected *waiting,
+			     struct weft_recv *recv);
+
+/* Takes the message out of matching. @context is a struct fi_context, and remembers which. */
+void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *waiting, void *context);
+struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const void *context);
+
+/* The peer's connection has ended. Its whole messages can still be received. */
+void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer);
+void weft_unexpected_drop_all(struct weft_ep *ep);
+
+static inline struct weft_unexpected *weft_unexpected_of(const struct weft_arrived *arrived)
+{
+	return arrived ? weft_container(arrived, struct weft_unexpected, arrived) : NULL;
+}
+
+static inline struct weft_envelope weft_unexpected_envelope(const struct weft_unexpected *waiting)
+{
+	return (struct weft_envelope){
+		.peer = (struct weft_peer *)waiting->arrived.source,
+		.tag = waiting->arrived.tag,
+		.data = waiting->data,
+		.len = waiting->len,
+		.kind = waiting->kind,
+	};
+}
+
+#endif

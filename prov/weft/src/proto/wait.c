@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/wait.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "proto/progress.h"
+
+int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool may_sleep)
+{
+	*wait = (struct weft_wait){ .may_sleep = may_sleep, .fd = -1, .event = -1 };
+	return weft_member_init(engines, &wait->member);
+}
+
+void weft_wait_fini(struct weft_wait *wait, struct weft_engines *engines)
+{
+	weft_member_fini(engines, &wait->member);
+	weft_fd_close(&wait->fd);
+	weft_fd_close(&wait->event);
+	free(wait->eps);
+}
+
+static int watch(const struct weft_wait *wait, int fd)
+{
+	return weft_epoll_set(wait->fd, EPOLL_CTL_ADD, fd, EPOLLIN, NULL);
+}
+
+static uint32_t index_of(const struct weft_wait *wait, const struct weft_ep *ep)
+{
+	uint32_t i = 0;
+
+	while (i < wait->ep_count && wait->eps[i] != ep)
+		i++;
+	return i;
+}
+
+int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep)
+{
+	struct weft_ep **eps;
+	int ret;
+
+	if (index_of(wait, ep) < wait->ep_count)
+		return 0;
+	eps = realloc(wait->eps, (wait->ep_count + 1) * sizeof(struct weft_ep *));
+	if (!eps)
+		return -FI_ENOMEM;
+	wait->eps = eps;
+	ret = wait->fd < 0 ? 0 : watch(wait, ep->port.data_fd);
+	if (ret)
+		return ret;
+	eps[wait->ep_count++] = ep;
+	/* A sleeper has not armed this endpoint. */
+	weft_wait_changed(wait);
+	return 0;
+}
+
+void weft_wait_detach(struct weft_wait *wait, struct weft_ep *ep)
+{
+	const uint32_t i = index_of(wait, ep);
+
+	if (i == wait->ep_count)
+		return;
+	wait->eps[i] = wait->eps[--wait->ep_count];
+	if (wait->fd >= 0)
+		weft_epoll_set(wait->fd, EPOLL_CTL_DEL, ep->port.data_fd, 0, NULL);
+}
+
+int weft_wait_fd(struct weft_wait *wait)
+{
+	int ret;
+
+	if (wait->fd >= 0)
+		return wait->fd;
+	wait->fd = weft_epoll_open();
+	if (wait->fd < 0)
+		return wait->fd;
+	wait->event = weft_event_open();
+	ret = wait->event < 0 ? wait->event : watch(wait, wait->event);
+	for (uint32_t i = 0; i < wait->ep_count && !ret; i++)
+		ret = watch(wait, wait->eps[i]->port.data_fd);
+	if (!ret)
+		return wait->fd;
+	weft_fd_close(&wait->event);
+	weft_fd_close(&wait->fd);
+	return ret;
+}
+
+void weft_wait_wake(struct weft_wait *wait)
+{
+	wait->armed = false;
+	wait->unwoken = wait->sleepers;
+	weft_event_set(wait->event);
+}
+
+bool weft_wait_arm(struct weft_wait *wait)
+{
+	bool idle = true;
+
+	/* Clearing the event now would take it from a sleeper that has yet to see it. */
+	if (wait->unwoken)
+		return false;
+	if (!wait->armed)
+		weft_event_clear(wait->event);
+	wait->armed = true;
+	for (uint32_t i = 0; i < wait->ep_count; i++)
+		idle &= weft_ep_arm(wait->eps[i]);
+	return idle && wait->armed;
+}
+
+void weft_wait_interrupt(struct weft_wait *wait)
+{
+	wait->interrupts = (uint32_t)weft_max(wait->blocked, 1);
+	weft_wait_changed(wait);
+}
+
+enum rest { SPIN, YIELD, NAP, SLEEP };
+
+static enum rest choose_rest(struct weft_wait *wait, uint64_t now, uint64_t *spin_end)
+{
+	if (!wait->idle || !*spin_end)
+		*spin_end = now + weft_params.spin_us * WEFT_US;
+	if (now < *spin_end)
+		return SPIN;
+	if (!wait->may_sleep)
+		return YIELD;
+	if (weft_wait_fd(wait) < 0)
+		return NAP;
+	*spin_end = 0;
+	return weft_wait_arm(wait) ? SLEEP : YIELD;
+}
+
+/* Gives the engine up for a while. Returns false if a signal came. */
+static bool rest(struct weft_wait *wait, struct weft_engine **engine, enum rest how,
+		 uint64_t deadline)
+{
+	struct pollfd fd = { .fd = wait->fd, .events = POLLIN };
+	bool quiet = true;
+
+	wait->sleepers += how == SLEEP;
+	weft_leave(*engine);
+	if (how == SLEEP)
+		quiet = poll(&fd, 1, weft_timeout_ms(deadline)) >= 0 || errno != EINTR;
+	else if (how == NAP)
+		weft_nap(WEFT_MS);
+	else if (how == YIELD)
+		sched_yield();
+	else
+		weft_relax();
+	*engine = weft_enter(&wait->member);
+	if (*engine && how == SLEEP) {
+		wait->sleepers--;
+		wait->unwoken -= wait->unwoken > 0;
+	}
+	return quiet;
+}
+
+ssize_t weft_wait_for(struct weft_wait *wait, ssize_t (*attempt)(void *), void *arg,
+		      uint64_t deadline)
+{
+	struct weft_engine *engine = weft_enter(&wait->member);
+	uint64_t spin_end = 0;
+	bool quiet = true;
+	ssize_t ret;
+
+	if (!engine)
+		return -FI_EOPBADSTATE;
+	wait->blocked++;
+	while ((ret = attempt(arg)) == -FI_EAGAIN) {
+		const uint64_t now = weft_now();
+
+		if (wait->interrupts || !quiet) {
+			wait->interrupts -= wait->interrupts > 0;
+			ret = -FI_EINTR;
+			break;
+		}
+		if (now >= deadline) {
+			ret = -FI_ETIMEDOUT;
+			break;
+		}
+		quiet = rest(wait, &engine, choose_rest(wait, now, &spin_end), deadline);
+		if (!engine)
+			return -FI_EOPBADSTATE;
+	}
+	wait->blocked--;
+	weft_leave(engine);
+	return ret;
+}
