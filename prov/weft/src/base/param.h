@@ -19,7 +19,7 @@
 	  "Empty polls in a row after which the processor is offered to other tasks; 0 means never") \
 	X(shm_cma, 1, 0, 1, \
 	  "Whether long messages may be copied straight between processes by cross-memory attach") \
-	X(shm_bulk_areas, 8, 0, 4096, \
+	X(shm_bulk_areas, 6, 0, 4096, \
 	  "Most same-host peers for which an endpoint fills a 256 KiB bulk area")
 /* clang-format on */
 

@@ -78,8 +78,7 @@ struct weft_caller {
 typedef uint64_t weft_share_t;
 
 struct weft_dma_ops {
-	/* Whether DMA is expected to beat weft_chan_put() for the next @len bytes from the peer. */
-	bool (*pays)(struct weft_chan *chan, size_t len);
+	size_t min_len; /* below which packets are quicker */
 	/* @remote is where the peer said its buffer is. The move has finished on return. */
 	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);
@@ -180,21 +179,24 @@ WEFT_INLINE bool weft_chan_pending(const struct weft_chan *chan)
 	return weft_ring_pending(&chan->rx);
 }
 
-/* Sees only a packet that is whole in one line. False means only "not so". */
-WEFT_INLINE bool weft_chan_peek_short(const struct weft_chan *chan, struct weft_pkt *pkt)
+/*
+ * Sees only a packet of @kind; false means only "not so". Its first
+ * WEFT_PIO_SHORT bytes can be read, and it is whole only if its length is within WEFT_PIO_MAX.
+ */
+WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind, struct weft_pkt *pkt)
 {
-	struct weft_record record;
-	const bool found = weft_ring_peek(&chan->rx, &record);
-
-	pkt->kind = record.kind;
-	pkt->bytes = record.bytes;
-	pkt->len = record.len;
-	return found && !record.note && record.len <= WEFT_PIO_SHORT;
+	return weft_ring_peek_for(&chan->rx, kind, &pkt->bytes, &pkt->len);
 }
 
-WEFT_INLINE void weft_chan_consume_short(struct weft_chan *chan)
+/* For a reader that finds packets waiting, and so expects more behind them. */
+WEFT_INLINE void weft_chan_look_ahead(const struct weft_chan *chan)
 {
-	weft_ring_consume(&chan->rx, 0);
+	__builtin_prefetch(weft_ring_line(chan->rx.ring, chan->rx.tail + WEFT_RING_AHEAD));
+}
+
+WEFT_INLINE void weft_chan_consume_whole(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	weft_ring_consume(&chan->rx, pkt->len);
 }
 
 bool weft_chan_peek(struct weft_chan *chan, struct weft_pkt *pkt);

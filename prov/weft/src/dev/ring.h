@@ -23,6 +23,8 @@
 #define WEFT_RING_RECORD_MAX (WEFT_RING_LINE_MAX + (size_t)WEFT_RING_SLACK * WEFT_CACHE_LINE)
 /* The reader gives lines back this many at a time, so that its counter seldom changes cores. */
 #define WEFT_RING_BATCH (WEFT_RING_LINES / 4)
+/* How many lines ahead a reader that is behind the writer prefetches. */
+#define WEFT_RING_AHEAD 4
 
 struct weft_line {
 	_Atomic uint64_t header; /* from the low end, 16 bits each: mark, kind, length, note */
@@ -136,6 +138,18 @@ WEFT_INLINE bool weft_ring_peek(const struct weft_ring_rx *rx, struct weft_recor
 	record->len = (uint16_t)(header >> 32);
 	record->note = (uint16_t)(header >> 48);
 	return (uint16_t)header == (uint16_t)rx->tail;
+}
+
+/* Sees only a record of @kind. A note makes its length come out too long for any record. */
+WEFT_INLINE bool weft_ring_peek_for(const struct weft_ring_rx *rx, uint16_t kind, const uint8_t **bytes, size_t *len)
+{
+	const struct weft_line *line = weft_ring_line(rx->ring, rx->tail);
+	/* Pairs with the release in weft_ring_publish(). */
+	const uint64_t header = atomic_load_explicit(&line->header, memory_order_acquire);
+
+	*bytes = line->bytes;
+	*len = header >> 32;
+	return (uint32_t)header == ((uint16_t)rx->tail | (uint32_t)kind << 16);
 }
 
 WEFT_INLINE bool weft_ring_pending(const struct weft_ring_rx *rx)

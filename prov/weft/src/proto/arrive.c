@@ -52,7 +52,7 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 	if (peer->missing || !take_envelope(pkt, &msg, &offer))
 		return -EPROTO;
 	body = weft_pkt_body(pkt);
-	posted = weft_match_find_posted(weft_ep_match(ep, pkt->kind & WEFT_PKT_TAGGED), peer,
+	posted = weft_match_first_posted(weft_ep_match(ep, pkt->kind & WEFT_PKT_TAGGED), peer,
 					msg.tag);
 
 	if (posted) {

@@ -15,41 +15,47 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 int weft_arrive_more(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
 /*
- * The common case: a whole MSG of one line, for the oldest receive, whose completion goes straight
- * to a reader. Returns false, having done nothing, for any other packet.
+ * The common case: a MSG that is whole in one packet, for a plain receive, whose completion goes straight to
+ * a reader. Returns false, having done nothing, for any other. @kind is a constant, so that the
+ * processor can look at the receive while it still waits for the packet.
  */
-WEFT_INLINE bool weft_arrive_short(struct weft_ep *ep, struct weft_peer *peer,
-				   const struct weft_pkt *pkt)
+WEFT_INLINE bool weft_arrive_plain(struct weft_ep *ep, struct weft_peer *peer, struct weft_cq *cq,
+				   const struct weft_pkt *pkt, const uint16_t kind)
 {
-	const uint16_t kind = pkt->kind;
 	const size_t head_len = kind & WEFT_PKT_DATA ? 2 * WEFT_WORD : WEFT_WORD;
 	const size_t len = pkt->len - head_len;
+	const uint64_t tag = weft_get_word(pkt->bytes, 0);
 	struct weft_match *match = weft_ep_match(ep, kind & WEFT_PKT_TAGGED);
-	struct weft_recv *recv = weft_list_first(&match->posted, struct weft_recv, posted.order);
+	struct weft_posted *posted = weft_match_first_posted(match, peer, tag);
 	struct fi_cq_tagged_entry entry;
+	struct weft_recv *recv;
 
-	if (weft_unlikely((kind & ~(WEFT_PKT_TAGGED | WEFT_PKT_DATA)) != WEFT_PKT_MSG ||
-			  pkt->len < head_len || peer->missing || weft_list_empty(&match->posted)))
+	if (weft_unlikely(!posted || len > WEFT_PIO_MAX - head_len))
 		return false;
-	entry.tag = weft_get_word(pkt->bytes, 0);
-	if (weft_unlikely(!weft_posted_fits(&recv->posted, peer, entry.tag) ||
-			  recv->posted.serial ||
-			  (recv->flags & (FI_COMPLETION | FI_MULTI_RECV)) != FI_COMPLETION ||
-			  recv->iov_count != 1 || len > recv->size || !ep->rx.cq->room ||
-			  ep->rx.cntr || (peer->addr == FI_ADDR_NOTAVAIL && ep->wants_source)))
+	recv = weft_container(posted, struct weft_recv, posted);
+	if (weft_unlikely(!(recv->flags & WEFT_RECV_PLAIN) || len > recv->size))
 		return false;
 
-	entry.op_context = recv->context;
-	entry.flags = weft_recv_flags(kind);
-	entry.len = len;
-	entry.buf = recv->iov[0].iov_base;
-	entry.data = kind & WEFT_PKT_DATA ? weft_get_word(pkt->bytes, 1) : 0;
-	weft_copy_short(entry.buf, pkt->bytes + head_len, len);
-	weft_cq_hand_over(ep->rx.cq, &entry, peer->addr);
-	weft_list_remove(&recv->posted.order);
+	entry = (struct fi_cq_tagged_entry){
+		.op_context = recv->context,
+		.flags = weft_recv_flags(kind),
+		.len = len,
+		.buf = recv->iov[0].iov_base,
+		.data = kind & WEFT_PKT_DATA ? weft_get_word(pkt->bytes, 1) : 0,
+		.tag = tag,
+	};
+	weft_match_remove_posted(match, posted);
 	weft_pool_put(&ep->recvs, recv);
+	weft_cq_hand_over(cq, &entry, peer->addr);
 	peer->owed += weft_msg_cost(len);
+	weft_copy(entry.buf, pkt->bytes + head_len, len);
 	return true;
+}
+
+/* Whether weft_arrive_plain() may be used for the peer's packets while the queue has room. */
+WEFT_INLINE bool weft_arrive_is_plain(const struct weft_ep *ep, const struct weft_peer *peer)
+{
+	return !peer->missing && !ep->rx.cntr && (peer->addr != FI_ADDR_NOTAVAIL || !ep->wants_source);
 }
 
 #endif

@@ -42,7 +42,7 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 	if (!wanted(recv)) {
 		finish(ep, recv);
 	} else if (chan->dma && offer->where && recv->iov_count == 1 &&
-		   chan->device->dma->pays(chan, wanted(recv))) {
+		   wanted(recv) >= chan->device->dma->min_len) {
 		recv->dma = (struct weft_fetch){ .pieces = weft_piece_count(wanted(recv)) };
 		weft_list_append(&peer->fetching, &recv->posted.order);
 		weft_peer_keep_busy(ep, peer);

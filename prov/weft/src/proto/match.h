@@ -65,6 +65,18 @@ WEFT_INLINE bool weft_posted_fits(const struct weft_posted *posted, const void *
 	       (!posted->source || posted->source == source);
 }
 
+/* weft_match_find_posted(), with no call if the oldest receive fits. */
+WEFT_INLINE struct weft_posted *weft_match_first_posted(struct weft_match *match, const void *source, uint64_t tag)
+{
+	struct weft_posted *oldest = weft_list_first(&match->posted, struct weft_posted, order);
+
+	if (weft_unlikely(weft_list_empty(&match->posted)))
+		return NULL;
+	if (weft_likely(weft_posted_fits(oldest, source, tag)))
+		return oldest;
+	return weft_match_find_posted(match, source, tag);
+}
+
 /* The caller has set tag, ignore and source. */
 WEFT_INLINE void weft_match_add_posted(struct weft_match *match, struct weft_posted *posted)
 {

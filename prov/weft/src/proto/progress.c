@@ -56,27 +56,65 @@ static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan
 	return !ret;
 }
 
+WEFT_INLINE bool take_plain(struct weft_ep *ep, struct weft_chan *chan, struct weft_peer *peer, struct weft_cq *cq)
+{
+	enum {
+		MSG = WEFT_PKT_MSG,
+		MSG_DATA = MSG | WEFT_PKT_DATA,
+		TAGGED = MSG | WEFT_PKT_TAGGED,
+		TAGGED_DATA = TAGGED | WEFT_PKT_DATA,
+	};
+	struct weft_pkt pkt;
+	bool taken;
+
+	if (weft_chan_peek_for(chan, TAGGED, &pkt))
+		taken = weft_arrive_plain(ep, peer, cq, &pkt, TAGGED);
+	else if (weft_chan_peek_for(chan, TAGGED_DATA, &pkt))
+		taken = weft_arrive_plain(ep, peer, cq, &pkt, TAGGED_DATA);
+	else if (weft_chan_peek_for(chan, MSG, &pkt))
+		taken = weft_arrive_plain(ep, peer, cq, &pkt, MSG);
+	else if (weft_chan_peek_for(chan, MSG_DATA, &pkt))
+		taken = weft_arrive_plain(ep, peer, cq, &pkt, MSG_DATA);
+	else
+		taken = false;
+	if (weft_likely(taken))
+		weft_chan_consume_whole(chan, &pkt);
+	return taken;
+}
+
 /*
  * Once the batch has given a reader something, it stops at a full array or a message that nobody
  * wants yet. The reader is likely to post that receive next, which saves keeping a copy.
  */
-void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
+static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, bool given)
 {
 	static const struct weft_cq unread;
 	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
-	struct weft_peer *peer = weft_peer_of(chan->conn);
-	const size_t filled = cq->filled;
 
-	for (int i = 0; i < BATCH; i++) {
-		struct weft_pkt pkt;
+	for (int i = 0; i < BATCH && (cq->room || !given); i++) {
+		const size_t room = cq->room;
 
-		if (weft_chan_peek_short(chan, &pkt) && weft_arrive_short(ep, peer, &pkt))
-			weft_chan_consume_short(chan);
-		else if (!weft_chan_pending(chan) || !take_packet(ep, chan, cq->filled == filled))
+		if (!take_packet(ep, chan, !given))
 			break;
-		if (!cq->room && cq->filled != filled)
-			break;
+		given |= cq->room != room;
 	}
+}
+
+void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
+{
+	struct weft_peer *peer = weft_peer_of(chan->conn);
+	struct weft_cq *cq = ep->rx.cq;
+	uint32_t taken = 0;
+
+	if (weft_likely(cq && cq->room && weft_arrive_is_plain(ep, peer))) {
+		while (take_plain(ep, chan, peer, cq)) {
+			if (++taken == BATCH || !cq->room || !weft_chan_pending(chan))
+				goto release;
+			weft_chan_look_ahead(chan);
+		}
+	}
+	take_any(ep, chan, taken);
+release:
 	weft_chan_release(chan);
 	if (weft_unlikely(weft_status_due(peer)))
 		weft_status_send(ep, peer);

@@ -164,6 +164,8 @@ static int create(struct weft_ep *ep, const struct weft_op *op, const struct wef
 	if (!recv)
 		return -FI_ENOMEM;
 	weft_recv_describe(recv, op, source);
+	if (op->iov_count == 1 && (op->flags & (FI_COMPLETION | FI_MULTI_RECV)) == FI_COMPLETION)
+		recv->flags |= WEFT_RECV_PLAIN;
 	recv->iov_count = op->iov_count;
 	for (size_t i = 0; i < op->iov_count; i++)
 		recv->iov[i] = op->iov[i];

@@ -9,6 +9,9 @@
 
 #include "proto/peer.h"
 
+/* In a receive's flags, from the provider's own range: one buffer, one message, one completion. */
+#define WEFT_RECV_PLAIN (1ULL << 60)
+
 /* What is known of a message before its payload. */
 struct weft_envelope {
 	struct weft_peer *peer;
@@ -125,6 +128,7 @@ WEFT_INLINE bool weft_recv_post_simple(struct weft_ep *ep, void *buf, const stru
 	if (weft_unlikely(!recv))
 		return false;
 	weft_recv_describe(recv, op, source);
+	recv->flags |= op->flags & FI_COMPLETION ? WEFT_RECV_PLAIN : 0;
 	recv->iov_count = 1;
 	recv->iov[0] = (struct iovec){ buf, op->len };
 	weft_match_add_posted(match, &recv->posted);

@@ -8,7 +8,7 @@
 #include "proto/progress.h"
 
 /* A longer message is left to the device to cut up and place. */
-#define PIO_BODY_MAX 1024
+#define PIO_BODY_MAX 2048
 static_assert(PIO_BODY_MAX + WEFT_HEAD_MAX <= WEFT_PIO_MAX, "it fits one packet");
 
 /* So that a peer that keeps up does not keep one call here for ever. */

@@ -177,6 +177,14 @@ ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, si
 	return ret;
 }
 
+/* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
+static void note_cost(uint32_t *cost, uint64_t ticks, size_t len)
+{
+	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
+
+	*cost = *cost ? (*cost + (uint32_t)weft_min(sample, 2 * (size_t)*cost) + 1) / 2 : sample;
+}
+
 static bool on_trial(const struct weft_shm_bulk_rx *rx)
 {
 	return rx->bodies % ROUND < TRIAL;
@@ -238,7 +246,7 @@ void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt)
 	const uint32_t before = rx->tail;
 
 	if (rx->started)
-		weft_shm_note_cost(&rx->cost[rx->way], weft_ticks() - rx->started, pkt->apart_len);
+		note_cost(&rx->cost[rx->way], weft_ticks() - rx->started, pkt->apart_len);
 	rx->tail += span(pkt->apart_len);
 	give_back(shm);
 	if (before / ROOM_STEP != rx->tail / ROOM_STEP)

@@ -22,7 +22,6 @@
 #include "base/process.h"
 #include "dev/shm/segment.h"
 
-#define DMA_MIN (32 * WEFT_KIB)
 #define WRITE_WAIT_MS 1000
 #define CLAIM_TRIES 64
 /* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
@@ -43,12 +42,6 @@ static int outcome(ssize_t moved, size_t wanted)
 	if (moved < 0)
 		return -errno;
 	return (size_t)moved == wanted ? 0 : -EFAULT;
-}
-
-static bool cma_pays(struct weft_chan *chan, size_t len)
-{
-	(void)chan;
-	return len >= DMA_MIN;
 }
 
 static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
@@ -160,7 +153,7 @@ void weft_shm_cma_revoke(struct weft_shm_chan *shm)
 }
 
 const struct weft_dma_ops weft_shm_dma = {
-	.pays = cma_pays,
+	.min_len = 32 * WEFT_KIB,
 	.read = cma_read,
 	.write = cma_write,
 	.share = cma_share,

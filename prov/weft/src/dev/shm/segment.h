@@ -68,8 +68,6 @@ struct weft_shm_cma {
 	void *gate;
 	uint32_t shares_open; /* a bit for each */
 	uint32_t shares_made;
-	uint32_t cost; /* ticks to read a KiB */
-	uint32_t choices;
 };
 
 struct weft_shm_chan {
@@ -90,14 +88,6 @@ struct weft_shm_chan {
 static inline struct weft_shm_chan *weft_shm_chan(const struct weft_chan *chan)
 {
 	return weft_container(chan, struct weft_shm_chan, chan);
-}
-
-/* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
-static inline void weft_shm_note_cost(uint32_t *cost, uint64_t ticks, size_t len)
-{
-	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
-
-	*cost = *cost ? (*cost + (uint32_t)weft_min(sample, 2 * (size_t)*cost) + 1) / 2 : sample;
 }
 
 /* bulk.c */

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the scripts share. Source it; it sets $root.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev)
+# shellcheck disable=SC2034
+MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
+
+say() {
+	printf '\n== %s\n' "$*"
+}
+
+die() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+	exit 1
+}
+
+# Installs those of the given Debian packages that are missing, and those that building needs.
+install_packages() {
+	local missing=() sudo=() package
+
+	if ! command -v dpkg-query >/dev/null; then
+		echo "This is not Debian, so the equivalents of these must be there: ${BUILD_PACKAGES[*]} $*"
+		return
+	fi
+	for package in "${BUILD_PACKAGES[@]}" "$@"; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+
+	if ((EUID)); then
+		command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+		sudo=(sudo)
+	fi
+	say "Installing${sudo[*]:+, with sudo}: ${missing[*]}"
+	"${sudo[@]}" apt-get update -qq
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build NAME [CONFIGURE OPTION]...
+# Builds in build/NAME and installs under build/NAME/prefix. Sets $build and FI_PROVIDER_PATH.
+build() {
+	build=$root/build/$1
+	shift
+	say "Building in ${build#"$root"/}"
+	[[ -x $root/configure ]] || quietly "$root/autogen.sh"
+	mkdir -p "$build"
+	if [[ ! -f $build/options || $(<"$build/options") != "$*" ]]; then
+		rm -rf "${build:?}"/* "$build/.libs"
+		(cd "$build" && quietly ../../configure --prefix="$build/prefix" "$@")
+		echo "$*" >"$build/options"
+	fi
+	quietly make -C "$build" -j"$(nproc)" install
+	export FI_PROVIDER_PATH=$build/prefix/lib/libfabric
+	unset FI_PROVIDER
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+	local output
+
+	output=$("$@" 2>&1) && return
+	printf '%s\n' "$output" >&2
+	die "failed: $*"
+}
