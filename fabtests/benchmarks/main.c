@@ -19,7 +19,7 @@ static const struct measurement {
 	{ "bandwidth", "GB/s", measure_bandwidth,
 	  "bytes a second, from one buffer or from a span" },
 	{ "match", "ns", measure_match,
-	  "time per message, in shuffled order, for a window of tags" },
+	  "time to post and match each of a window of tags, sent shuffled" },
 	{ "memory", "MiB", measure_memory,
 	  "growth per process over a window of all-to-all rounds" },
 };

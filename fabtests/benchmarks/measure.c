@@ -222,9 +222,9 @@ static void match(struct run *run)
 	} else {
 		link_recv(run->in, 0, TAG_GO);
 		link_wait();
+		run->excluded += seconds() - start;
 		for (size_t tag = 0; tag < depth; tag++)
 			link_recv(run->in + tag * size, size, tag);
-		run->excluded += seconds() - start;
 		link_send(1, run->out, 0, TAG_GO);
 		link_wait();
 		start = seconds();

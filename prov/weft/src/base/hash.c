@@ -61,13 +61,13 @@ void weft_hash_add(struct weft_hash *table, struct weft_list *node, uint64_t has
 
 	if (weft_unlikely(table->count >= (size < SPARSE_BUCKETS ? size / 2 : size * 2)))
 		grow(table);
-	append(&table->buckets[hash & table->mask], node);
+	append(weft_hash_bucket(table, hash), node);
 	table->count++;
 }
 
 void weft_hash_remove(struct weft_hash *table, const struct weft_list *node, uint64_t hash)
 {
-	struct weft_list **bucket = &table->buckets[hash & table->mask];
+	struct weft_list **bucket = weft_hash_bucket(table, hash);
 
 	if (*bucket == node)
 		*bucket = node->next == node ? NULL : node->next;

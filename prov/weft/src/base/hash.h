@@ -18,8 +18,13 @@ struct weft_hash {
 	struct weft_list *only; /* the bucket of a table that has not grown yet */
 };
 
+static inline struct weft_list **weft_hash_bucket(const struct weft_hash *table, uint64_t hash)
+{
+	return &table->buckets[hash & table->mask];
+}
+
 #define weft_hash_each(node, table, hash) \
-	for (struct weft_list *node##_first = (table)->buckets[(hash) & (table)->mask], \
+	for (struct weft_list *node##_first = *weft_hash_bucket(table, hash), \
 			      *node = node##_first; \
 	     (node); (node) = (node)->next == node##_first ? NULL : (node)->next)
 

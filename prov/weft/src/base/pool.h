@@ -32,8 +32,10 @@ static inline void *weft_pool_reuse(struct weft_pool *pool)
 {
 	void **object = pool->free;
 
-	if (weft_likely(object))
+	if (weft_likely(object)) {
 		pool->free = *object;
+		__builtin_prefetch(pool->free);
+	}
 	return object;
 }
 

@@ -78,7 +78,9 @@ struct weft_caller {
 typedef uint64_t weft_share_t;
 
 struct weft_dma_ops {
-	size_t min_len; /* below which packets are quicker */
+	size_t min_len; /* below which packets are always quicker */
+	/* Whether packets would be a poor way to send @len bytes now, even if credit allows. */
+	bool (*preferred)(struct weft_chan *chan, size_t len);
 	/* @remote is where the peer said its buffer is. The move has finished on return. */
 	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);
@@ -183,7 +185,8 @@ WEFT_INLINE bool weft_chan_pending(const struct weft_chan *chan)
  * Sees only a packet of @kind; false means only "not so". Its first
  * WEFT_PIO_SHORT bytes can be read, and it is whole only if its length is within WEFT_PIO_MAX.
  */
-WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind, struct weft_pkt *pkt)
+WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind,
+				    struct weft_pkt *pkt)
 {
 	return weft_ring_peek_for(&chan->rx, kind, &pkt->bytes, &pkt->len);
 }
@@ -192,6 +195,12 @@ WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind,
 WEFT_INLINE void weft_chan_look_ahead(const struct weft_chan *chan)
 {
 	__builtin_prefetch(weft_ring_line(chan->rx.ring, chan->rx.tail + WEFT_RING_AHEAD));
+}
+
+/* Where the packet @n after the next would be, if it has come and all are short. Only for hints. */
+WEFT_INLINE const uint8_t *weft_chan_guess(const struct weft_chan *chan, uint32_t n)
+{
+	return weft_ring_line(chan->rx.ring, chan->rx.tail + n)->bytes;
 }
 
 WEFT_INLINE void weft_chan_consume_whole(struct weft_chan *chan, const struct weft_pkt *pkt)

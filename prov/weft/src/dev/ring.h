@@ -141,7 +141,8 @@ WEFT_INLINE bool weft_ring_peek(const struct weft_ring_rx *rx, struct weft_recor
 }
 
 /* Sees only a record of @kind. A note makes its length come out too long for any record. */
-WEFT_INLINE bool weft_ring_peek_for(const struct weft_ring_rx *rx, uint16_t kind, const uint8_t **bytes, size_t *len)
+WEFT_INLINE bool weft_ring_peek_for(const struct weft_ring_rx *rx, uint16_t kind,
+				    const uint8_t **bytes, size_t *len)
 {
 	const struct weft_line *line = weft_ring_line(rx->ring, rx->tail);
 	/* Pairs with the release in weft_ring_publish(). */

@@ -53,7 +53,7 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 		return -EPROTO;
 	body = weft_pkt_body(pkt);
 	posted = weft_match_first_posted(weft_ep_match(ep, pkt->kind & WEFT_PKT_TAGGED), peer,
-					msg.tag);
+					 msg.tag);
 
 	if (posted) {
 		struct weft_recv *recv =

@@ -15,9 +15,9 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 int weft_arrive_more(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
 /*
- * The common case: a MSG that is whole in one packet, for a plain receive, whose completion goes straight to
- * a reader. Returns false, having done nothing, for any other. @kind is a constant, so that the
- * processor can look at the receive while it still waits for the packet.
+ * The common case: a MSG that is whole in one packet, for a plain receive, whose completion goes
+ * straight to a reader. Returns false, having done nothing, for any other. @kind is a constant, so
+ * that the processor can look at the receive while it still waits for the packet.
  */
 WEFT_INLINE bool weft_arrive_plain(struct weft_ep *ep, struct weft_peer *peer, struct weft_cq *cq,
 				   const struct weft_pkt *pkt, const uint16_t kind)
@@ -55,7 +55,8 @@ WEFT_INLINE bool weft_arrive_plain(struct weft_ep *ep, struct weft_peer *peer, s
 /* Whether weft_arrive_plain() may be used for the peer's packets while the queue has room. */
 WEFT_INLINE bool weft_arrive_is_plain(const struct weft_ep *ep, const struct weft_peer *peer)
 {
-	return !peer->missing && !ep->rx.cntr && (peer->addr != FI_ADDR_NOTAVAIL || !ep->wants_source);
+	return !peer->missing && !ep->rx.cntr &&
+	       (peer->addr != FI_ADDR_NOTAVAIL || !ep->wants_source);
 }
 
 #endif

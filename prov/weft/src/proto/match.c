@@ -88,6 +88,8 @@ static WEFT_COLD void drop_indexes(struct weft_match *match)
 		ARRIVED(node)->index[WEFT_BY_SOURCE].next = NULL;
 	}
 	weft_list_init(&match->masked);
+	match->keyed_any = 0;
+	match->eager = 0;
 	weft_match_fini(match);
 }
 
@@ -105,13 +107,27 @@ static void loosen(struct weft_match *match, uint64_t ignore)
 	match->loose |= ignore;
 }
 
+static void index_one(struct weft_match *match, struct weft_posted *posted)
+{
+	posted->serial = ++match->serial;
+	if (has_key(match, posted->ignore)) {
+		weft_hash_add(&match->keyed, &posted->index,
+			      key(match, posted->source, posted->tag));
+		match->keyed_any += !posted->source;
+	} else {
+		weft_list_append(&match->masked, &posted->index);
+	}
+}
+
 /* Entries are indexed in order, so those that are not yet are the end of the list. */
-static void index_posted(struct weft_match *match)
+static WEFT_NOINLINE void index_posted(struct weft_match *match)
 {
 	struct weft_list *head = &match->posted;
 	struct weft_list *node = head;
 	uint64_t ignore = 0;
 
+	if (nothing_indexed(match))
+		match->loose = 0;
 	for (; node->prev != head && !POSTED(node->prev, order)->serial; node = node->prev) {
 		const uint64_t more = ignore | POSTED(node->prev, order)->ignore;
 
@@ -122,16 +138,20 @@ static void index_posted(struct weft_match *match)
 		loosen(match, ignore);
 		node = head->next;
 	}
-	for (; node != head; node = node->next) {
-		struct weft_posted *posted = POSTED(node, order);
+	for (; node != head; node = node->next)
+		index_one(match, POSTED(node, order));
+}
 
-		posted->serial = ++match->serial;
-		if (has_key(match, posted->ignore))
-			weft_hash_add(&match->keyed, &posted->index,
-				      key(match, posted->source, posted->tag));
-		else
-			weft_list_append(&match->masked, &posted->index);
-	}
+/* While eager is set, every older receive is indexed. */
+void weft_match_index_newest(struct weft_match *match)
+{
+	struct weft_posted *posted = POSTED(match->posted.prev, order);
+
+	match->eager--;
+	if (weft_likely(!could_have_key(match, posted->ignore)))
+		index_one(match, posted);
+	else
+		index_posted(match);
 }
 
 /* The oldest receive under one key that fits, if it is older than @best; otherwise @best. */
@@ -141,6 +161,8 @@ static struct weft_posted *older_keyed(const struct weft_match *match, const voi
 	weft_hash_each(node, &match->keyed, key(match, key_source, tag)) {
 		struct weft_posted *posted = POSTED(node, index);
 
+		/* What the owner keeps after the entry is wanted next, if this is the one. */
+		__builtin_prefetch(posted + 1);
 		if (best && posted->serial >= best->serial)
 			break;
 		if (weft_posted_fits(posted, source, tag))
@@ -152,13 +174,16 @@ static struct weft_posted *older_keyed(const struct weft_match *match, const voi
 static struct weft_posted *look_up_posted(struct weft_match *match, const void *source,
 					  uint64_t tag)
 {
-	struct weft_posted *best;
+	struct weft_posted *best = NULL;
 
-	if (nothing_indexed(match))
-		match->loose = 0;
-	index_posted(match);
-	best = older_keyed(match, source, source, tag, NULL);
-	best = older_keyed(match, NULL, source, tag, best);
+	if (!match->eager)
+		index_posted(match);
+	/* Deep searches come in runs. If these many posts pass without one, the run is over. */
+	match->eager = match->keyed.mask + 1;
+	if (match->keyed.count != match->keyed_any)
+		best = older_keyed(match, source, source, tag, best);
+	if (match->keyed_any)
+		best = older_keyed(match, NULL, source, tag, best);
 	weft_list_each(node, &match->masked) {
 		struct weft_posted *posted = POSTED(node, index);
 
@@ -175,6 +200,8 @@ struct weft_posted *weft_match_find_posted(struct weft_match *match, const void 
 {
 	unsigned int depth = 0;
 
+	if (match->eager && match->keyed.count > SHALLOW)
+		return look_up_posted(match, source, tag);
 	weft_list_each(node, &match->posted) {
 		if (weft_posted_fits(POSTED(node, order), source, tag))
 			return POSTED(node, order);
@@ -184,13 +211,29 @@ struct weft_posted *weft_match_find_posted(struct weft_match *match, const void 
 	return NULL;
 }
 
+void weft_match_foresee(const struct weft_match *match, const void *source, uint64_t sooner,
+			uint64_t later)
+{
+	const void *key_source = 2 * match->keyed_any > match->keyed.count ? NULL : source;
+	const struct weft_list *node = *weft_hash_bucket(&match->keyed,
+							 key(match, key_source, sooner));
+
+	__builtin_prefetch(weft_hash_bucket(&match->keyed, key(match, key_source, later)));
+	if (node) {
+		__builtin_prefetch(node);
+		__builtin_prefetch(POSTED(node, index) + 1);
+	}
+}
+
 void weft_match_unindex_posted(struct weft_match *match, const struct weft_posted *posted)
 {
-	if (has_key(match, posted->ignore))
+	if (has_key(match, posted->ignore)) {
 		weft_hash_remove(&match->keyed, &posted->index,
 				 key(match, posted->source, posted->tag));
-	else
+		match->keyed_any -= !posted->source;
+	} else {
 		weft_list_remove(&posted->index);
+	}
 }
 
 static bool arrived_fits(const struct weft_arrived *arrived, const struct weft_posted *wanted)

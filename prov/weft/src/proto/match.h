@@ -38,9 +38,11 @@ struct weft_match {
 	struct weft_list posted;
 	struct weft_list arrived;
 
+	size_t eager; /* receives to index as they are posted, while they are still in the cache */
 	uint64_t loose; /* tag bits that the keys leave out */
 	uint64_t serial;
 	struct weft_hash keyed; /* receives, by source and tag */
+	size_t keyed_any; /* how many of those take any source */
 	struct weft_list masked; /* the other indexed receives */
 	struct weft_hash arrived_by[WEFT_ARRIVED_INDEXES];
 };
@@ -55,6 +57,14 @@ struct weft_posted *weft_match_find_posted(struct weft_match *match, const void 
 struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const void *source,
 					     uint64_t tag, uint64_t ignore);
 
+/*
+ * Prefetches for two messages that are expected: the receive for the @sooner, and the bucket for
+ * the @later. A wrong guess does no harm.
+ */
+void weft_match_foresee(const struct weft_match *match, const void *source, uint64_t sooner,
+			uint64_t later);
+
+void weft_match_index_newest(struct weft_match *match);
 void weft_match_unindex_posted(struct weft_match *match, const struct weft_posted *posted);
 void weft_match_remove_arrived(struct weft_match *match, const struct weft_arrived *arrived);
 
@@ -65,8 +75,15 @@ WEFT_INLINE bool weft_posted_fits(const struct weft_posted *posted, const void *
 	       (!posted->source || posted->source == source);
 }
 
+/* Whether searches have so many receives to choose from that they miss the cache. */
+WEFT_INLINE bool weft_match_is_vast(const struct weft_match *match)
+{
+	return match->keyed.count > 1024;
+}
+
 /* weft_match_find_posted(), with no call if the oldest receive fits. */
-WEFT_INLINE struct weft_posted *weft_match_first_posted(struct weft_match *match, const void *source, uint64_t tag)
+WEFT_INLINE struct weft_posted *weft_match_first_posted(struct weft_match *match,
+							const void *source, uint64_t tag)
 {
 	struct weft_posted *oldest = weft_list_first(&match->posted, struct weft_posted, order);
 
@@ -82,6 +99,8 @@ WEFT_INLINE void weft_match_add_posted(struct weft_match *match, struct weft_pos
 {
 	posted->serial = 0;
 	weft_list_append(&match->posted, &posted->order);
+	if (weft_unlikely(match->eager))
+		weft_match_index_newest(match);
 }
 
 WEFT_INLINE void weft_match_remove_posted(struct weft_match *match,

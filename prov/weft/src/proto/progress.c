@@ -56,7 +56,8 @@ static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan
 	return !ret;
 }
 
-WEFT_INLINE bool take_plain(struct weft_ep *ep, struct weft_chan *chan, struct weft_peer *peer, struct weft_cq *cq)
+WEFT_INLINE bool take_plain(struct weft_ep *ep, struct weft_chan *chan, struct weft_peer *peer,
+			    struct weft_cq *cq)
 {
 	enum {
 		MSG = WEFT_PKT_MSG,
@@ -100,6 +101,13 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 	}
 }
 
+static WEFT_NOINLINE void foresee(struct weft_ep *ep, const struct weft_chan *chan)
+{
+	weft_match_foresee(weft_ep_match(ep, true), weft_peer_of(chan->conn),
+			   weft_get_word(weft_chan_guess(chan, 1), 0),
+			   weft_get_word(weft_chan_guess(chan, 3), 0));
+}
+
 void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
 {
 	struct weft_peer *peer = weft_peer_of(chan->conn);
@@ -111,6 +119,8 @@ void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
 			if (++taken == BATCH || !cq->room || !weft_chan_pending(chan))
 				goto release;
 			weft_chan_look_ahead(chan);
+			if (weft_unlikely(weft_match_is_vast(weft_ep_match(ep, true))))
+				foresee(ep, chan);
 		}
 	}
 	take_any(ep, chan, taken);

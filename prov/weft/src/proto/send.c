@@ -25,6 +25,21 @@ static bool goes_eagerly(const struct weft_peer *peer, size_t len, uint64_t flag
 	       !(flags & FI_MATCH_COMPLETE);
 }
 
+static bool dma_reaches(const struct weft_chan *chan, const struct weft_send *send)
+{
+	return chan->dma && send->iov_count == 1 && !(send->flags & FI_INJECT);
+}
+
+static bool is_offered(const struct weft_peer *peer, const struct weft_send *send)
+{
+	struct weft_chan *chan = peer->conn.chan;
+
+	if (!goes_eagerly(peer, send->len, send->flags))
+		return true;
+	return dma_reaches(chan, send) && send->len >= chan->device->dma->min_len &&
+	       chan->device->dma->preferred(chan, send->len);
+}
+
 static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
 {
 	return weft_kind_of(flags, WEFT_PKT_MSG) | (needs_ack(chan, flags) ? WEFT_PKT_ACK : 0);
@@ -106,7 +121,6 @@ static bool put_parts(struct weft_peer *peer, struct weft_send *send)
 static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, const struct weft_send *send)
 {
 	struct weft_chan *chan = peer->conn.chan;
-	const bool reachable = chan->dma && send->iov_count == 1 && !(send->flags & FI_INJECT);
 	uint8_t *head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
 	size_t words;
 
@@ -115,7 +129,8 @@ static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, const struct w
 	words = weft_put_envelope(head, send->flags, send->tag, send->data);
 	weft_put_word(head, words++, send->len);
 	weft_put_word(head, words++, weft_pool_number(&ep->sends, send));
-	weft_put_word(head, words++, reachable ? (uintptr_t)send->iov[0].iov_base : 0);
+	weft_put_word(head, words++,
+		      dma_reaches(chan, send) ? (uintptr_t)send->iov[0].iov_base : 0);
 	weft_chan_commit(chan, weft_kind_of(send->flags, WEFT_PKT_OFFER), words * WEFT_WORD);
 	weft_chan_notify(chan);
 	return true;
@@ -134,7 +149,7 @@ static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 		.flags = send->flags,
 	};
 
-	if (!send->done && !goes_eagerly(peer, send->len, send->flags)) {
+	if (!send->done && is_offered(peer, send)) {
 		if (!put_offer(ep, peer, send))
 			return WEFT_SEND_QUEUED;
 		send->state = WEFT_SEND_OFFERED;

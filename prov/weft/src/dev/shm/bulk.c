@@ -28,7 +28,7 @@
 /* Lines that pieces leave free in the ring, so that short packets get past a long transfer. */
 #define RING_KEPT (WEFT_RING_LINES / 4)
 /* A channel with no area looks for an idle one each time it has sent this much. */
-#define SQUEEZED_MAX (256 * WEFT_KIB)
+#define SQUEEZED_MAX (4 * WEFT_MIB)
 
 /* The reader times one body in SAMPLE, and tries the other way for TRIAL bodies in ROUND. */
 #define SAMPLE 8
@@ -79,15 +79,18 @@ static bool evict_idle(struct weft_port *port)
 	return false;
 }
 
-static bool acquire_area(struct weft_shm_chan *shm)
+bool weft_shm_has_area(struct weft_shm_chan *shm, size_t len)
 {
 	struct weft_port *port = shm->chan.port;
 	struct weft_shm_bulk_tx *tx = &shm->bulk_tx;
 	size_t held = 0;
 
+	if (!weft_list_empty(&tx->holder))
+		return true;
 	weft_list_each(node, &port->bulk_holders)
 		held++;
 	if (held >= weft_params.shm_bulk_areas) {
+		tx->squeezed += len;
 		if (tx->squeezed < SQUEEZED_MAX)
 			return false;
 		tx->squeezed = 0;
@@ -167,8 +170,7 @@ ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, si
 		     const void *body, size_t len)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
-	const bool apart = len >= BULK_MIN &&
-			   (!weft_list_empty(&shm->bulk_tx.holder) || acquire_area(shm));
+	const bool apart = len >= BULK_MIN && weft_shm_has_area(shm, 0);
 	const ssize_t ret = (apart ? put_in_area : put_in_ring)(shm, kind, head, head_len, body,
 								len);
 

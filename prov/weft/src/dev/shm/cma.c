@@ -44,6 +44,12 @@ static int outcome(ssize_t moved, size_t wanted)
 	return (size_t)moved == wanted ? 0 : -EFAULT;
 }
 
+/* A ring alone takes several turns of both sides to pass that much. */
+static bool cma_preferred(struct weft_chan *chan, size_t len)
+{
+	return !weft_shm_has_area(weft_shm_chan(chan), len);
+}
+
 static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
 {
 	const struct weft_shm_cma *cma = &weft_shm_chan(chan)->cma;
@@ -153,7 +159,8 @@ void weft_shm_cma_revoke(struct weft_shm_chan *shm)
 }
 
 const struct weft_dma_ops weft_shm_dma = {
-	.min_len = 32 * WEFT_KIB,
+	.min_len = 16 * WEFT_KIB,
+	.preferred = cma_preferred,
 	.read = cma_read,
 	.write = cma_write,
 	.share = cma_share,

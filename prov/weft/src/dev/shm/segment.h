@@ -46,7 +46,7 @@ struct weft_shm_bulk_tx {
 	uint32_t head;
 	uint32_t limit;
 	uint32_t seen_head; /* when another channel last wanted our area's place */
-	size_t squeezed; /* bytes that went through the ring for want of an area */
+	size_t squeezed; /* bytes that found no area */
 	struct weft_list holder;
 };
 
@@ -91,6 +91,8 @@ static inline struct weft_shm_chan *weft_shm_chan(const struct weft_chan *chan)
 }
 
 /* bulk.c */
+/* Whether the channel has a bulk area, or can get one now that it has @len more bytes to send. */
+bool weft_shm_has_area(struct weft_shm_chan *shm, size_t len);
 ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		     const void *body, size_t len);
 bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt);
