@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/harness.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define TIME_LIMIT 180
+#define EXIT_SKIPPED 77
+
+enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES };
+
+struct board *board;
+const char *provider = "weft";
+int rank;
+int team_size = 1;
+
+static struct test *tests;
+static struct test **last_test = &tests;
+
+void test_register(struct test *test)
+{
+	*last_test = test;
+	last_test = &test->next;
+}
+
+void test_fail(const char *file, int line, const char *format, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	dprintf(STDOUT_FILENO, "%s:%d: rank %d: %s\n", file, line, rank, text);
+	if (rank)
+		kill(board->pids[0], SIGKILL);
+	_exit(EXIT_FAILURE);
+}
+
+void test_skip(const char *reason)
+{
+	dprintf(STDOUT_FILENO, "cannot run here: %s\n", reason);
+	_exit(getenv("CI") ? EXIT_FAILURE : EXIT_SKIPPED);
+}
+
+double seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void nap(double duration)
+{
+	usleep((useconds_t)(duration * 1e6));
+}
+
+uint64_t next_random(uint64_t *state)
+{
+	*state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+	return (*state ^ *state >> 29) >> 11;
+}
+
+void team(int size)
+{
+	CHECK(team_size == 1 && size <= TEAM_MAX);
+	team_size = size;
+	for (int i = 1; i < size; i++) {
+		const pid_t pid = fork();
+
+		CHECK(pid >= 0);
+		if (!pid) {
+			rank = i;
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			return;
+		}
+		board->pids[i] = pid;
+	}
+}
+
+void meet(int other)
+{
+	const unsigned int count = ++board->meetings[rank][other];
+
+	for (int tries = 0; board->meetings[other][rank] < count; tries++)
+		nap(tries < 100 ? 50e-6 : 2e-3);
+}
+
+void barrier(void)
+{
+	for (int round = 0; round < 2; round++) {
+		if (rank)
+			meet(0);
+		for (int other = 1; !rank && other < team_size; other++)
+			meet(other);
+	}
+}
+
+void perish(void)
+{
+	board->doomed[rank] = true;
+	kill(getpid(), SIGKILL);
+	abort();
+}
+
+void team_reap(int other)
+{
+	int status;
+
+	EQUAL(waitpid(board->pids[other], &status, 0), board->pids[other]);
+	EQUAL(status, board->doomed[other] ? SIGKILL : 0);
+	board->pids[other] = 0;
+}
+
+void team_kill(int other)
+{
+	board->doomed[other] = true;
+	OK(kill(board->pids[other], SIGKILL));
+	team_reap(other);
+}
+
+void team_stop(int other)
+{
+	int status;
+
+	OK(kill(board->pids[other], SIGSTOP));
+	EQUAL(waitpid(board->pids[other], &status, WUNTRACED), board->pids[other]);
+	CHECK(WIFSTOPPED(status));
+}
+
+void team_resume(int other)
+{
+	OK(kill(board->pids[other], SIGCONT));
+}
+
+static _Noreturn void run_in_child(const struct test *test)
+{
+	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		     0);
+	CHECK(board != MAP_FAILED);
+	board->pids[0] = getpid();
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	alarm(TIME_LIMIT);
+	test->run();
+	for (int other = 1; !rank && other < team_size; other++) {
+		if (board->pids[other])
+			team_reap(other);
+	}
+	exit(EXIT_SUCCESS);
+}
+
+static enum outcome run(const struct test *test)
+{
+	const double start = seconds();
+	int status = -1;
+	pid_t pid;
+
+	fflush(stdout);
+	pid = fork();
+	if (!pid)
+		run_in_child(test);
+	if (pid > 0)
+		waitpid(pid, &status, 0);
+	if (!status) {
+		printf("ok    %s (%.1f s)\n", test->name, seconds() - start);
+		return PASSED;
+	}
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED) {
+		printf("skip  %s\n", test->name);
+		return SKIPPED;
+	}
+	printf("FAIL  %s (%s)\n", test->name,
+	       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "see above");
+	return FAILED;
+}
+
+static bool chosen(const struct test *test, char *const *words, int count)
+{
+	for (int i = 0; i < count; i++) {
+		if (strstr(test->name, words[i]))
+			return true;
+	}
+	return !count;
+}
+
+int main(int argc, char **argv)
+{
+	int counts[OUTCOMES] = { 0 };
+	int option;
+
+	while ((option = getopt(argc, argv, "p:h")) != -1) {
+		if (option != 'p') {
+			printf("usage: %s [-p PROVIDER] [WORD]...\n"
+			       "Runs the tests whose names contain a WORD, or all of them.\n",
+			       program_invocation_short_name);
+			return option == 'h' ? EXIT_SUCCESS : 2;
+		}
+		provider = optarg;
+	}
+	/* libfabric then leaves its other providers, and their hardware, alone. */
+	setenv("FI_PROVIDER", provider, 1);
+	for (const struct test *test = tests; test; test = test->next) {
+		if (chosen(test, argv + optind, argc - optind))
+			counts[run(test)]++;
+	}
+	printf("%d passed, %d failed, %d skipped\n", counts[PASSED], counts[FAILED],
+	       counts[SKIPPED]);
+	return counts[FAILED] || !counts[PASSED] ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Runs tests that need real processes.
+ *
+ * Each test has a fresh process, which has not called libfabric yet, so it may set variables,
+ * limits and filters freely. It may fork into a team, all of whose members run the rest of it.
+ */
+#ifndef WEFT_COMMON_HARNESS_H
+#define WEFT_COMMON_HARNESS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define TEAM_MAX 80
+#define NAME_BYTES 256
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+struct test {
+	const char *name;
+	void (*run)(void);
+	struct test *next;
+};
+
+void test_register(struct test *test);
+
+#define TEST(name) \
+	static void name(void); \
+	__attribute__((constructor)) static void register_##name(void) \
+	{ \
+		static struct test test = { #name, name, NULL }; \
+		test_register(&test); \
+	} \
+	static void name(void)
+
+_Noreturn void test_fail(const char *file, int line, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* For a test that this machine cannot run. With CI set in the environment, it is a failure. */
+_Noreturn void test_skip(const char *reason);
+
+static inline void test_check(bool good, const char *text, const char *file, int line)
+{
+	if (!good)
+		test_fail(file, line, "%s", text);
+}
+
+static inline void test_equal(int64_t got, int64_t wanted, const char *text, const char *file,
+			      int line)
+{
+	if (got != wanted)
+		test_fail(file, line, "%s is %lld, not %lld", text, (long long)got,
+			  (long long)wanted);
+}
+
+#define CHECK(condition) test_check((condition), #condition, __FILE__, __LINE__)
+#define EQUAL(got, wanted) test_equal((int64_t)(got), (int64_t)(wanted), #got, __FILE__, __LINE__)
+#define OK(call) EQUAL(call, 0)
+
+/* Memory that the whole team shares. */
+struct board {
+	char names[TEAM_MAX][NAME_BYTES];
+	pid_t pids[TEAM_MAX];
+	atomic_bool doomed[TEAM_MAX];
+	atomic_uint meetings[TEAM_MAX][TEAM_MAX];
+	atomic_ullong words[8]; /* for the test's own use */
+};
+
+extern struct board *board;
+extern const char *provider;
+extern int rank;
+extern int team_size;
+
+/* Forks. The caller stays rank 0. */
+void team(int size);
+/* Waits, without calling libfabric, until @other has called meet() for us as often. */
+void meet(int other);
+void barrier(void);
+/* Dies of SIGKILL, as the test intends. */
+_Noreturn void perish(void);
+/* For rank 0: kills a member, or waits for it to end as intended. Both return once it is gone. */
+void team_kill(int other);
+void team_reap(int other);
+/* For rank 0: stops a member, all its threads with it, and lets it go on. */
+void team_stop(int other);
+void team_resume(int other);
+
+double seconds(void);
+void nap(double duration);
+uint64_t next_random(uint64_t *state);
+
+#endif

@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/node.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TAG_EXCHANGE 0x7e57000000000000ULL
+
+struct fi_info *hints_for(const struct setup *setup)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	CHECK(hints);
+	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | setup->caps;
+	hints->addr_format = setup->addr_format;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->tx_attr->op_flags = setup->tx_flags;
+	hints->domain_attr->threading = setup->threading ? setup->threading : FI_THREAD_DOMAIN;
+	hints->domain_attr->data_progress = setup->progress;
+	hints->fabric_attr->prov_name = strdup(provider);
+	return hints;
+}
+
+static struct fid_ep *open_ep(const struct node *node, uint64_t bind_flags)
+{
+	struct fid_ep *ep;
+
+	OK(fi_endpoint(node->domain, node->info, &ep, NULL));
+	OK(fi_ep_bind(ep, &node->av->fid, 0));
+	OK(fi_ep_bind(ep, &node->cq->fid, FI_TRANSMIT | FI_RECV | bind_flags));
+	return ep;
+}
+
+struct node node_open(const struct setup *given)
+{
+	const struct setup setup = given ? *given : (struct setup){ 0 };
+	struct fi_av_attr av_attr = { .type = setup.av_type };
+	struct fi_cq_attr cq_attr = setup.cq;
+	struct fi_info *hints = hints_for(&setup);
+	size_t len = NAME_BYTES;
+	struct node node;
+
+	if (!cq_attr.format)
+		cq_attr.format = FI_CQ_FORMAT_TAGGED;
+	OK(fi_getinfo(setup.version ? setup.version : fi_version(), setup.node, setup.service,
+		      setup.node || setup.service ? FI_SOURCE : 0, hints, &node.info));
+	fi_freeinfo(hints);
+	OK(fi_fabric(node.info->fabric_attr, &node.fabric, NULL));
+	OK(fi_domain(node.fabric, node.info, &node.domain, NULL));
+	OK(fi_av_open(node.domain, &av_attr, &node.av, NULL));
+	OK(fi_cq_open(node.domain, &cq_attr, &node.cq, NULL));
+	node.ep = open_ep(&node, setup.bind_flags);
+	if (!setup.disabled)
+		OK(fi_enable(node.ep));
+	OK(fi_getname(&node.ep->fid, board->names[rank], &len));
+	return node;
+}
+
+struct fid_ep *node_add_ep(const struct node *node)
+{
+	struct fid_ep *ep = open_ep(node, 0);
+
+	OK(fi_enable(ep));
+	return ep;
+}
+
+void node_close(struct node *node)
+{
+	if (node->ep)
+		OK(fi_close(&node->ep->fid));
+	OK(fi_close(&node->cq->fid));
+	OK(fi_close(&node->av->fid));
+	OK(fi_close(&node->domain->fid));
+	OK(fi_close(&node->fabric->fid));
+	fi_freeinfo(node->info);
+}
+
+static fi_addr_t insert_name(const struct node *node, const char *name)
+{
+	fi_addr_t addr;
+
+	EQUAL(fi_av_insert(node->av, name, 1, &addr, 0, NULL), 1);
+	return addr;
+}
+
+fi_addr_t insert(const struct node *node, int other)
+{
+	return insert_name(node, board->names[other]);
+}
+
+fi_addr_t insert_ep(const struct node *node, struct fid_ep *ep)
+{
+	char name[NAME_BYTES];
+	size_t len = sizeof(name);
+
+	OK(fi_getname(&ep->fid, name, &len));
+	return insert_name(node, name);
+}
+
+struct node team_open(int size, const struct setup *setup)
+{
+	struct node node;
+
+	team(size);
+	node = node_open(setup);
+	barrier();
+	for (int other = 0; other < size; other++)
+		EQUAL(insert(&node, other), other);
+	barrier();
+	return node;
+}
+
+void team_close(struct node *node)
+{
+	barrier();
+	node_close(node);
+}
+
+void progress(const struct node *node)
+{
+	const ssize_t ret = fi_cq_read(node->cq, NULL, 0);
+
+	CHECK(ret == 0 || ret == -FI_EAGAIN || ret == -FI_EAVAIL);
+}
+
+bool try_next(const struct node *node, struct done *done)
+{
+	ssize_t ret;
+
+	*done = (struct done){ .source = FI_ADDR_NOTAVAIL };
+	ret = fi_cq_readfrom(node->cq, &done->entry, 1, &done->source);
+	if (ret == -FI_EAGAIN)
+		return false;
+	if (ret == -FI_EAVAIL) {
+		ret = fi_cq_readerr(node->cq, &done->entry, 0);
+		CHECK(done->entry.err > 0);
+	}
+	EQUAL(ret, 1);
+	return true;
+}
+
+static struct done next_at(const struct node *node, const char *file, int line)
+{
+	const double deadline = seconds() + PATIENCE;
+	struct done done;
+
+	while (!try_next(node, &done))
+		test_check(seconds() < deadline, "a completion comes", file, line);
+	return done;
+}
+
+struct done next(const struct node *node)
+{
+	return next_at(node, __FILE__, __LINE__);
+}
+
+struct done expect_at(const struct node *node, const void *context, int error, const char *file,
+		      int line)
+{
+	const struct done done = next_at(node, file, line);
+
+	test_equal(done.entry.err, error, "the completion's error", file, line);
+	test_check(done.entry.op_context == context, "the completion's context", file, line);
+	return done;
+}
+
+void expect_quiet_at(const struct node *node, const char *file, int line)
+{
+	struct done done;
+
+	for (int i = 0; i < 30; i++) {
+		test_check(!try_next(node, &done), "no completion comes", file, line);
+		nap(1e-3);
+	}
+}
+
+static uint64_t word_at(size_t offset, uint64_t seed)
+{
+	return (offset + 1) * 0x9e3779b97f4a7c15ULL + seed * 0xd1b54a32d192ed03ULL;
+}
+
+void fill(uint8_t *buf, size_t len, uint64_t seed)
+{
+	for (size_t at = 0; at < len; at += sizeof(uint64_t)) {
+		const uint64_t word = word_at(at, seed);
+
+		if (len - at >= sizeof(word))
+			memcpy(buf + at, &word, sizeof(word));
+		else
+			memcpy(buf + at, &word, len - at);
+	}
+}
+
+uint8_t *pattern(size_t len, uint64_t seed)
+{
+	uint8_t *buf = malloc(len ? len : 1);
+
+	CHECK(buf);
+	fill(buf, len, seed);
+	return buf;
+}
+
+bool filled(const uint8_t *buf, size_t len, uint64_t seed)
+{
+	uint8_t *wanted = pattern(len, seed);
+	const bool same = !memcmp(buf, wanted, len);
+
+	free(wanted);
+	return same;
+}
+
+void send_pattern(const struct node *node, fi_addr_t to, size_t len, uint64_t tag)
+{
+	uint8_t *buf = pattern(len, tag);
+
+	POST(node, tsend_flags(node, buf, len, to, tag, buf, FI_COMPLETION));
+	EXPECT(node, buf, 0);
+	free(buf);
+}
+
+void recv_pattern(const struct node *node, fi_addr_t from, size_t len, uint64_t tag)
+{
+	uint8_t *buf = pattern(len, ~tag);
+
+	POST(node, trecv_flags(node, buf, len, from, tag, buf, FI_COMPLETION));
+	EQUAL(EXPECT(node, buf, 0).entry.len, len);
+	CHECK(filled(buf, len, tag));
+	free(buf);
+}
+
+void exchange(const struct node *node, fi_addr_t with)
+{
+	POST(node, fi_tinject(node->ep, NULL, 0, with, TAG_EXCHANGE));
+	recv_pattern(node, with, 0, TAG_EXCHANGE);
+}
+
+ssize_t tsend_flags(const struct node *node, const void *buf, size_t len, fi_addr_t to,
+		    uint64_t tag, void *context, uint64_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct fi_msg_tagged msg = { &iov, NULL, 1, to, tag, 0, context, ~tag };
+
+	return fi_tsendmsg(node->ep, &msg, flags);
+}
+
+ssize_t trecv_flags(const struct node *node, void *buf, size_t len, fi_addr_t from, uint64_t tag,
+		    void *context, uint64_t flags)
+{
+	const struct iovec iov = { buf, len };
+	const struct fi_msg_tagged msg = { &iov, NULL, 1, from, tag, 0, context, 0 };
+
+	return fi_trecvmsg(node->ep, &msg, flags);
+}
+
+struct done await_arrival(const struct node *node, fi_addr_t from, uint64_t tag)
+{
+	const double deadline = seconds() + PATIENCE;
+	struct fi_context context;
+
+	for (;;) {
+		struct done done;
+
+		OK(trecv_flags(node, NULL, 0, from, tag, &context, FI_PEEK | FI_COMPLETION));
+		done = next(node);
+		CHECK(done.entry.op_context == &context);
+		if (!done.entry.err)
+			return done;
+		EQUAL(done.entry.err, FI_ENOMSG);
+		CHECK(seconds() < deadline);
+		sched_yield();
+	}
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One endpoint with all that it needs, and checked ways to use it. Any failure ends the test. */
+#ifndef WEFT_COMMON_NODE_H
+#define WEFT_COMMON_NODE_H
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+
+#include "common/harness.h"
+
+#define ANY FI_ADDR_UNSPEC
+/* How long a test waits for what must come. It is no measure of speed. */
+#define PATIENCE 60.0
+
+/* Zeros give an endpoint as MPI would open it. */
+struct setup {
+	uint32_t version;
+	uint64_t caps; /* beyond messages, tags, directed receives and sources */
+	uint32_t addr_format;
+	const char *node;
+	const char *service;
+	enum fi_threading threading;
+	enum fi_progress progress;
+	enum fi_av_type av_type;
+	struct fi_cq_attr cq;
+	uint64_t bind_flags;
+	uint64_t tx_flags;
+	bool disabled;
+};
+
+struct node {
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+};
+
+/* A completion, good or bad. */
+struct done {
+	struct fi_cq_err_entry entry;
+	uint64_t newer[8]; /* what later versions of libfabric add to the entry */
+	fi_addr_t source;
+};
+
+struct fi_info *hints_for(const struct setup *setup);
+/* @setup may be NULL. The node's name is put on the board. */
+struct node node_open(const struct setup *setup);
+void node_close(struct node *node);
+/* Adds an enabled endpoint that shares the node's address vector and queue. */
+struct fid_ep *node_add_ep(const struct node *node);
+
+fi_addr_t insert(const struct node *node, int other);
+fi_addr_t insert_ep(const struct node *node, struct fid_ep *ep);
+/* Forks a team, and gives each member a node in which an fi_addr_t is a rank. */
+struct node team_open(int size, const struct setup *setup);
+/* Closes once all members are here. */
+void team_close(struct node *node);
+
+/* Repeats a call while it gives -FI_EAGAIN, making progress. */
+#define POST(node, call) \
+	do { \
+		ssize_t posted; \
+		while ((posted = (call)) == -FI_EAGAIN) \
+			progress(node); \
+		test_equal(posted, 0, #call, __FILE__, __LINE__); \
+	} while (0)
+
+/* Takes no completion. */
+void progress(const struct node *node);
+bool try_next(const struct node *node, struct done *done);
+struct done next(const struct node *node);
+
+/* The next completion must be for @context, with @error, which is 0 or positive. */
+struct done expect_at(const struct node *node, const void *context, int error, const char *file,
+		      int line);
+#define EXPECT(node, context, error) expect_at(node, context, error, __FILE__, __LINE__)
+/* None comes for a little while. */
+void expect_quiet_at(const struct node *node, const char *file, int line);
+#define EXPECT_QUIET(node) expect_quiet_at(node, __FILE__, __LINE__)
+
+/* Bytes that depend on @seed and on their place. They are freed with free(). */
+uint8_t *pattern(size_t len, uint64_t seed);
+void fill(uint8_t *buf, size_t len, uint64_t seed);
+bool filled(const uint8_t *buf, size_t len, uint64_t seed);
+
+/* These wait, and the payload is the pattern of @tag. */
+void send_pattern(const struct node *node, fi_addr_t to, size_t len, uint64_t tag);
+void recv_pattern(const struct node *node, fi_addr_t from, size_t len, uint64_t tag);
+/* Both sides call it. They are connected afterwards, and each has all that the other sent before.
+ */
+void exchange(const struct node *node, fi_addr_t with);
+
+/* The msg calls, for one buffer. */
+ssize_t tsend_flags(const struct node *node, const void *buf, size_t len, fi_addr_t to,
+		    uint64_t tag, void *context, uint64_t flags);
+ssize_t trecv_flags(const struct node *node, void *buf, size_t len, fi_addr_t from, uint64_t tag,
+		    void *context, uint64_t flags);
+/* Peeks until the message is there. */
+struct done await_arrival(const struct node *node, fi_addr_t from, uint64_t tag);
+
+#endif

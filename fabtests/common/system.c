@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/system.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/harness.h"
+
+static int real_stderr;
+
+size_t count_entries(const char *directory)
+{
+	DIR *dir = opendir(directory);
+	size_t count = 0;
+
+	CHECK(dir);
+	while (readdir(dir))
+		count++;
+	closedir(dir);
+	return count - 2;
+}
+
+size_t resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	char line[256];
+	char *second;
+
+	CHECK(file && fgets(line, sizeof(line), file));
+	fclose(file);
+	second = strchr(line, ' ');
+	CHECK(second);
+	return strtoul(second, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+double processor_seconds(void)
+{
+	struct timespec used;
+
+	OK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used));
+	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+void *find_mapping(const char *name, size_t index)
+{
+	FILE *file = fopen("/proc/self/maps", "re");
+	void *start = NULL;
+	char line[1024];
+
+	CHECK(file);
+	while (!start && fgets(line, sizeof(line), file)) {
+		if (strstr(line, name) && !index--)
+			EQUAL(sscanf(line, "%p", &start), 1);
+	}
+	fclose(file);
+	return start;
+}
+
+void refuse_syscall(int number)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned int)number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog program = { COUNT(steps), steps };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
+		test_skip("seccomp filters are not allowed");
+	CHECK(syscall(number, 0, 0, 0, 0, 0, 0) == -1 && errno == EPERM);
+}
+
+static bool write_map(const char *path, unsigned int outside)
+{
+	const int fd = open(path, O_WRONLY | O_CLOEXEC);
+	const bool written = (strstr(path, "_map") ? dprintf(fd, "0 %u 1", outside) :
+						     dprintf(fd, "deny")) > 0;
+
+	close(fd);
+	return written;
+}
+
+void enter_namespaces(int flags)
+{
+	const uid_t uid = geteuid();
+	const gid_t gid = getegid();
+
+	if (unshare(flags) &&
+	    (unshare(flags | CLONE_NEWUSER) || !write_map("/proc/self/uid_map", uid) ||
+	     !write_map("/proc/self/setgroups", 0) || !write_map("/proc/self/gid_map", gid)))
+		test_skip("namespaces are not allowed");
+	if ((flags & CLONE_NEWNS) && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL))
+		test_skip("mounts cannot be made private");
+}
+
+void start_capture(void)
+{
+	const int fd = memfd_create("stderr", MFD_CLOEXEC);
+
+	real_stderr = dup(STDERR_FILENO);
+	EQUAL(dup2(fd, STDERR_FILENO), STDERR_FILENO);
+	close(fd);
+}
+
+const char *stop_capture(void)
+{
+	static char text[16384];
+	const ssize_t len = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
+
+	CHECK(len >= 0);
+	text[len] = '\0';
+	dup2(real_stderr, STDERR_FILENO);
+	close(real_stderr);
+	return text;
+}

@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Surroundings that refuse things, and peers that misbehave. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/node.h"
+#include "common/system.h"
+
+#define FD_LIMIT 128
+/* The rings and their counters, at the start of the memory that a pair shares. */
+#define RINGS_LEN (38 * KIB)
+
+static void large_both_ways(const struct node *node)
+{
+	for (uint64_t i = 0; i < 8; i++)
+		(i % 2 == (uint64_t)rank ? send_pattern : recv_pattern)(node, !rank, 5 * MIB, i);
+}
+
+static void refuse_on_one_side(int number)
+{
+	struct node node;
+
+	team(2);
+	if (rank)
+		refuse_syscall(number);
+	node = node_open(NULL);
+	barrier();
+	insert(&node, 0);
+	insert(&node, 1);
+	large_both_ways(&node);
+	team_close(&node);
+}
+
+TEST(long_messages_arrive_when_process_vm_readv_is_refused)
+{
+	refuse_on_one_side(SYS_process_vm_readv);
+}
+
+TEST(long_messages_arrive_when_process_vm_writev_is_refused)
+{
+	refuse_on_one_side(SYS_process_vm_writev);
+}
+
+TEST(messages_arrive_when_one_side_is_refused_membarrier)
+{
+	refuse_on_one_side(SYS_membarrier);
+}
+
+TEST(system_calls_may_be_taken_away_in_the_middle_of_a_job)
+{
+	struct node node = team_open(2, NULL);
+
+	large_both_ways(&node);
+	refuse_syscall(SYS_membarrier);
+	refuse_syscall(SYS_process_vm_readv);
+	refuse_syscall(SYS_process_vm_writev);
+	barrier();
+	large_both_ways(&node);
+	team_close(&node);
+}
+
+struct hoard {
+	int fds[FD_LIMIT];
+	int count;
+};
+
+/* Takes all descriptors but @spare. */
+static void hoard(struct hoard *hoard, int spare)
+{
+	const struct rlimit limit = { FD_LIMIT, FD_LIMIT };
+
+	OK(setrlimit(RLIMIT_NOFILE, &limit));
+	hoard->count = 0;
+	while ((hoard->fds[hoard->count] = dup(STDOUT_FILENO)) >= 0)
+		hoard->count++;
+	EQUAL(errno, EMFILE);
+	while (spare--)
+		close(hoard->fds[--hoard->count]);
+}
+
+static void unhoard(const struct hoard *hoard)
+{
+	for (int i = 0; i < hoard->count; i++)
+		close(hoard->fds[i]);
+}
+
+TEST(opening_an_endpoint_without_descriptors_fails_cleanly)
+{
+	struct node node = node_open(&(struct setup){ .disabled = true });
+	const size_t fds = count_entries("/proc/self/fd");
+	int ret = -FI_EMFILE, spare;
+
+	for (spare = 0; ret; spare++) {
+		struct fid_ep *ep = NULL;
+		struct hoard taken;
+
+		EQUAL(ret, -FI_EMFILE);
+		hoard(&taken, spare);
+		ret = fi_endpoint(node.domain, node.info, &ep, NULL);
+		if (!ret) {
+			OK(fi_ep_bind(ep, &node.av->fid, 0));
+			OK(fi_ep_bind(ep, &node.cq->fid, FI_SEND | FI_RECV));
+			ret = fi_enable(ep);
+			OK(fi_close(&ep->fid));
+		}
+		unhoard(&taken);
+		EQUAL(count_entries("/proc/self/fd"), fds);
+	}
+	CHECK(spare > 1);
+	node_close(&node);
+}
+
+/* Rank 1 sends. One side has fewer descriptors than the handshake needs, and then enough. */
+static void connect_short_of_descriptors(int poor, int spare)
+{
+	struct node node = node_open(NULL);
+	struct hoard taken = { 0 };
+	fi_addr_t peer;
+
+	barrier();
+	peer = insert(&node, !rank);
+	if (rank == poor)
+		hoard(&taken, spare);
+	barrier();
+	if (rank) {
+		OK(tsend_flags(&node, NULL, 0, peer, 1, &node, FI_DELIVERY_COMPLETE));
+		CHECK(next(&node).entry.err == FI_EMFILE);
+	}
+	barrier();
+	unhoard(&taken);
+	barrier();
+	(rank ? send_pattern : recv_pattern)(&node, rank ? peer : ANY, 100, 2);
+	team_close(&node);
+}
+
+TEST(a_connection_without_descriptors_fails_and_later_works)
+{
+	team(2);
+	for (int spare = 0; spare < 3; spare++)
+		connect_short_of_descriptors(1, spare);
+	for (int spare = 0; spare < 2; spare++)
+		connect_short_of_descriptors(0, spare);
+}
+
+TEST(a_reader_can_block_without_descriptors)
+{
+	struct node node = node_open(&(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	struct fi_cq_tagged_entry entry;
+	struct hoard taken;
+
+	hoard(&taken, 0);
+	EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, 20), -FI_EAGAIN);
+	unhoard(&taken);
+	node_close(&node);
+}
+
+TEST(another_user_is_refused)
+{
+	struct fi_info *info;
+	struct node node;
+
+	if (geteuid())
+		test_skip("only root can become another user");
+	OK(fi_getinfo(fi_version(), NULL, NULL, 0, NULL, &info));
+	fi_freeinfo(info);
+	team(2);
+	if (rank)
+		OK(setuid(65534));
+	node = node_open(NULL);
+	barrier();
+	OK(fi_send(node.ep, NULL, 0, NULL, insert(&node, !rank), &node));
+	EXPECT(&node, &node, FI_EACCES);
+	team_close(&node);
+	/* The leak checker cannot inspect a process that has changed its user. */
+	if (rank)
+		_exit(EXIT_SUCCESS);
+}
+
+static int call_own_socket(void)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct sockaddr_in own;
+	int len;
+
+	memcpy(&own, board->names[0], sizeof(own));
+	len = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "weft:%u",
+		       ntohs(own.sin_port));
+	OK(connect(fd, (struct sockaddr *)&name,
+		   (socklen_t)(sizeof(name.sun_family) + 1 + (size_t)len)));
+	return fd;
+}
+
+TEST(nonsense_or_silence_on_the_socket_harms_no_one)
+{
+	struct node node = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
+	struct fid_ep *ep = node_add_ep(&node);
+	const int silent = call_own_socket();
+	const size_t fds = count_entries("/proc/self/fd");
+	uint8_t bytes[200];
+
+	for (size_t len = 1; len <= sizeof(bytes); len++) {
+		const int fd = call_own_socket();
+
+		fill(bytes, sizeof(bytes), len);
+		if (len % 2)
+			memcpy(bytes, "weft\1\0\1\0", 8);
+		EQUAL(send(fd, bytes, len, MSG_NOSIGNAL), len);
+		CHECK(recv(fd, bytes, sizeof(bytes), 0) > 0);
+		EQUAL(recv(fd, bytes, sizeof(bytes), 0), 0);
+		close(fd);
+	}
+	CHECK(count_entries("/proc/self/fd") <= fds + 2);
+	OK(fi_tinject(ep, NULL, 0, insert(&node, 0), 1));
+	recv_pattern(&node, ANY, 0, 1);
+	close(silent);
+	OK(fi_close(&ep->fid));
+	node_close(&node);
+}
+
+__attribute__((no_sanitize("thread"))) static void scribble(uint8_t *memory, size_t len,
+							    size_t bytes, uint64_t seed)
+{
+	for (size_t i = 0; i < bytes; i++)
+		memory[bytes == len ? i : next_random(&seed) % len] = (uint8_t)next_random(&seed);
+}
+
+TEST(garbage_over_a_ring_fails_that_peer_alone)
+{
+	struct node node = team_open(3, NULL);
+	int send, receive;
+
+	if (rank != 1)
+		exchange(&node, 2 - (fi_addr_t)rank);
+	for (uint64_t seed = 0; seed < 4 && rank < 2; seed++) {
+		exchange(&node, !rank);
+		if (rank) {
+			OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &receive));
+			meet(0);
+			scribble(find_mapping("memfd:weft-ring", 0), RINGS_LEN, RINGS_LEN, seed);
+			CHECK(next(&node).entry.err);
+		} else {
+			OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &receive));
+			OK(tsend_flags(&node, NULL, 0, 1, 2, &send, FI_MATCH_COMPLETE));
+			meet(1);
+			CHECK(next(&node).entry.err && next(&node).entry.err);
+		}
+		meet(!rank);
+	}
+	if (rank != 1)
+		(rank ? send_pattern : recv_pattern)(&node, 2 - (fi_addr_t)rank, MIB, 3);
+	team_close(&node);
+}
+
+TEST(garbage_over_the_doorbell_loses_no_message)
+{
+	struct node node = team_open(2, &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	struct fi_cq_tagged_entry entry;
+
+	exchange(&node, !rank);
+	for (uint64_t seed = 0; seed < 3; seed++) {
+		if (!rank)
+			OK(fi_recv(node.ep, NULL, 0, NULL, ANY, &node));
+		barrier();
+		if (!rank) {
+			EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, (int)PATIENCE * 1000), 1);
+			continue;
+		}
+		nap(0.1);
+		/* The first round wipes the request to be woken, which only the audit makes good.
+		 */
+		for (size_t i = 0; i < 2 && !seed; i++)
+			memset(find_mapping("memfd:weft-bell", i), 0, 512);
+		for (size_t i = 0; i < 2 && seed; i++)
+			scribble(find_mapping("memfd:weft-bell", i), 512, 512, seed);
+		OK(fi_inject(node.ep, NULL, 0, 0));
+	}
+	team_close(&node);
+}
+
+/* A few bytes may change a payload or a tag unseen. They must never reach past a buffer. */
+TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
+{
+	enum { ROOM = 3000, GUARD = 4096, RECEIVES = 16 };
+	uint8_t *out = pattern(70000, 0), *in = pattern(ROOM + GUARD, 0);
+	uint64_t random = 1;
+	int errors = 0;
+
+	setenv("FI_WEFT_SHM_CMA", "0", 1);
+	setenv("FI_WEFT_LINGER_MS", "0", 1);
+	fill(in + ROOM, GUARD, 1);
+	for (int round = 0; round < 300; round++) {
+		struct node node = node_open(NULL);
+		const fi_addr_t self = insert(&node, 0);
+		struct done done;
+
+		exchange(&node, self);
+		for (int i = 0; i < RECEIVES; i++) {
+			OK(fi_trecv(node.ep, in, ROOM, NULL, ANY, 0, UINT64_MAX, NULL));
+			OK(fi_tsend(node.ep, out,
+				    i % 4 ? next_random(&random) % 40 :
+					    next_random(&random) % 70000,
+				    NULL, self, 0, NULL));
+		}
+		scribble(find_mapping("memfd:weft-ring", 0), 3 * KIB, 30, next_random(&random));
+		for (int turn = 0; turn < 100; turn++)
+			errors += try_next(&node, &done) && done.entry.err == EPROTO;
+		node_close(&node);
+		CHECK(filled(in + ROOM, GUARD, 1));
+	}
+	CHECK(errors > 0);
+	free(in);
+	free(out);
+}

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* fi_getinfo() and the parameters. */
+#include <arpa/inet.h>
+#include <rdma/fi_ext_weft.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/node.h"
+#include "common/system.h"
+
+static struct fi_info *ask(uint32_t version, struct fi_info *hints)
+{
+	struct fi_info *info = NULL;
+	const int ret = fi_getinfo(version, NULL, NULL, 0, hints, &info);
+
+	CHECK(!ret || ret == -FI_ENODATA);
+	fi_freeinfo(hints);
+	return ret ? NULL : info;
+}
+
+static struct fi_info *plain_hints(void)
+{
+	return hints_for(&(struct setup){ 0 });
+}
+
+TEST(plain_weft_is_the_only_answer_and_costs_nothing)
+{
+	struct fi_info *info;
+	size_t fds, threads;
+
+	fi_freeinfo(ask(fi_version(), plain_hints()));
+	fds = count_entries("/proc/self/fd");
+	threads = count_entries("/proc/self/task");
+	info = ask(fi_version(), NULL);
+	CHECK(info && !info->next);
+	CHECK(!strcmp(info->fabric_attr->prov_name, "weft"));
+	EQUAL(info->ep_attr->type, FI_EP_RDM);
+	EQUAL(info->addr_format, FI_ADDR_WEFT);
+	EQUAL(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
+				  FI_MULTI_RECV | FI_SOURCE | FI_LOCAL_COMM);
+	EQUAL(info->mode, 0);
+	EQUAL(info->domain_attr->mr_mode, 0);
+	EQUAL(info->domain_attr->cq_data_size, 8);
+	CHECK(info->ep_attr->mem_tag_format >> 63);
+	CHECK(info->ep_attr->max_msg_size > UINT32_MAX);
+	EQUAL(count_entries("/proc/self/fd"), fds);
+	EQUAL(count_entries("/proc/self/task"), threads);
+	fi_freeinfo(info);
+}
+
+#define REFUSED(field, value) \
+	do { \
+		struct fi_info *hints = plain_hints(); \
+		hints->field = (value); \
+		test_check(!ask(fi_version(), hints), #field " = " #value " is refused", __FILE__, \
+			   __LINE__); \
+	} while (0)
+
+TEST(hints_that_cannot_be_met_are_refused)
+{
+	REFUSED(caps, FI_RMA);
+	REFUSED(caps, FI_TAGGED | FI_ATOMIC);
+	REFUSED(caps, FI_MSG | FI_HMEM);
+	REFUSED(caps, FI_MSG | FI_SOURCE_ERR);
+	REFUSED(caps, FI_MSG | 1ULL << 48);
+	REFUSED(addr_format, FI_SOCKADDR_IB);
+	REFUSED(ep_attr->type, FI_EP_MSG);
+	REFUSED(ep_attr->type, FI_EP_DGRAM);
+	REFUSED(ep_attr->protocol, FI_PROTO_UDP);
+	REFUSED(ep_attr->max_msg_size, SIZE_MAX);
+	REFUSED(ep_attr->tx_ctx_cnt, 2);
+	REFUSED(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
+	REFUSED(tx_attr->inject_size, 4097);
+	REFUSED(tx_attr->iov_limit, 9);
+	REFUSED(tx_attr->msg_order, FI_ORDER_WAW);
+	REFUSED(tx_attr->op_flags, FI_COMMIT_COMPLETE);
+	REFUSED(rx_attr->comp_order, FI_ORDER_SAS);
+	REFUSED(domain_attr->cq_data_size, 9);
+	REFUSED(domain_attr->name, strdup("eth0"));
+	REFUSED(fabric_attr->name, strdup("other"));
+}
+
+TEST(hints_are_honoured_and_no_mode_is_taken_up)
+{
+	struct fi_info *hints = plain_hints();
+	struct fi_info *info;
+
+	hints->caps = FI_TAGGED | FI_SEND | FI_REMOTE_COMM;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE | FI_COMPLETION;
+	hints->tx_attr->inject_size = 16;
+	hints->tx_attr->size = 5000;
+	hints->ep_attr->mem_tag_format = 0x00ff00ffffffffff;
+	hints->domain_attr->threading = FI_THREAD_COMPLETION;
+	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
+	hints->domain_attr->av_type = FI_AV_MAP;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY;
+	info = ask(FI_VERSION(1, 9), hints);
+	CHECK(info);
+	EQUAL(info->caps, FI_TAGGED | FI_SEND | FI_REMOTE_COMM | FI_LOCAL_COMM);
+	EQUAL(info->rx_attr->caps, 0);
+	EQUAL(info->mode, 0);
+	EQUAL(info->tx_attr->op_flags, FI_DELIVERY_COMPLETE | FI_COMPLETION);
+	EQUAL(info->tx_attr->inject_size, 4096);
+	EQUAL(info->tx_attr->size, 5000);
+	EQUAL(info->ep_attr->mem_tag_format, 0x00ff00ffffffffff);
+	EQUAL(info->domain_attr->threading, FI_THREAD_COMPLETION);
+	EQUAL(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+	EQUAL(info->domain_attr->av_type, FI_AV_MAP);
+	EQUAL(info->domain_attr->mr_mode, 0);
+
+	/* MPICH asks again with the whole of the first answer. */
+	info = ask(FI_VERSION(1, 9), info);
+	CHECK(info);
+	fi_freeinfo(info);
+}
+
+TEST(programs_older_than_1_5_get_a_registration_mode)
+{
+	struct fi_info *info = ask(FI_VERSION(1, 4), plain_hints());
+
+	CHECK(info);
+	EQUAL(info->domain_attr->mr_mode, 2);
+	fi_freeinfo(info);
+}
+
+TEST(node_and_service_name_the_source_or_the_destination)
+{
+	struct fi_info *hints = hints_for(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
+	const struct sockaddr_in *addr;
+	struct fi_info *info;
+
+	OK(fi_getinfo(fi_version(), "127.0.0.7", "4711", FI_SOURCE, hints, &info));
+	addr = info->src_addr;
+	EQUAL(info->src_addrlen, sizeof(*addr));
+	EQUAL(ntohl(addr->sin_addr.s_addr), 0x7f000007);
+	EQUAL(ntohs(addr->sin_port), 4711);
+	CHECK(!info->dest_addr);
+	fi_freeinfo(info);
+
+	EQUAL(fi_getinfo(fi_version(), "::1", "1", FI_NUMERICHOST, hints, &info), -FI_ENODATA);
+	EQUAL(fi_getinfo(fi_version(), "127.0.0.1", "65536", 0, hints, &info), -FI_ENODATA);
+	EQUAL(fi_getinfo(fi_version(), "localhost", "1", FI_NUMERICHOST, hints, &info),
+	      -FI_ENODATA);
+
+	hints->addr_format = FI_ADDR_STR;
+	OK(fi_getinfo(fi_version(), "::1", "80", 0, hints, &info));
+	CHECK(!strcmp(info->dest_addr, "fi_sockaddr_in6://[::1]:80"));
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+}
+
+TEST(every_parameter_is_listed_with_its_default)
+{
+	struct fi_param *params;
+	int count, ours = 0, devices = 0;
+
+	OK(fi_getparams(&params, &count));
+	for (int i = 0; i < count; i++) {
+		if (strncmp(params[i].name, "FI_WEFT_", strlen("FI_WEFT_")) != 0)
+			continue;
+		CHECK(strstr(params[i].help_string, "default: "));
+		devices += !strcmp(params[i].name, "FI_WEFT_DEVICES");
+		ours++;
+	}
+	fi_freeparams(params);
+	EQUAL(devices, 1);
+	EQUAL(ours, 8);
+}
+
+TEST(a_bad_parameter_is_named_with_what_it_accepts)
+{
+	const char *log;
+
+	setenv("FI_WEFT_DEVICES", "shm,pigeon", 1);
+	setenv("FI_WEFT_EAGER_MAX", "12x", 1);
+	setenv("FI_WEFT_SHM_CMA", "2", 1);
+	setenv("FI_WEFT_SPIN_US", "%n\n\033[2J", 1);
+	start_capture();
+	CHECK(!ask(fi_version(), NULL));
+	log = stop_capture();
+	CHECK(strstr(
+		log,
+		"FI_WEFT_DEVICES=\"shm,pigeon\" is not valid: it accepts a comma-separated list from: shm"));
+	CHECK(strstr(
+		log,
+		"FI_WEFT_EAGER_MAX=\"12x\" is not valid: it accepts a whole number from 64 to"));
+	CHECK(strstr(
+		log,
+		"FI_WEFT_SHM_CMA=\"2\" is not valid: it accepts a whole number from 0 to 1\n"));
+	CHECK(strstr(log, "FI_WEFT_SPIN_US=\"%n??[2J\""));
+}
+
+TEST(parameters_are_read_as_people_type_them)
+{
+	struct fi_info *info;
+
+	setenv("FI_WEFT_DEVICES", " SHM, shm,\r\n", 1);
+	setenv("FI_WEFT_EAGER_MAX", " 16k ", 1);
+	setenv("FI_WEFT_LINGER_MS", "", 1);
+	info = ask(fi_version(), NULL);
+	CHECK(info);
+	fi_freeinfo(info);
+}
