@@ -6,7 +6,7 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wu
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/prov/weft/src -I$(srcdir)/fabtests \
 	$(FABRIC_CFLAGS) $(CMOCKA_CFLAGS)
 
-EXTRA_DIST = LICENSE README.md autogen.sh scripts
+EXTRA_DIST = LICENSE README.md autogen.sh scripts fabtests/mpi
 CLEANFILES =
 noinst_LTLIBRARIES =
 noinst_PROGRAMS =
@@ -17,3 +17,10 @@ rdma_HEADERS = include/rdma/fi_ext_weft.h
 
 include prov/weft/Makefile.include
 include fabtests/Makefile.include
+include man/Makefile.include
+
+TESTS = $(check_PROGRAMS)
+TESTS_ENVIRONMENT = FI_PROVIDER_PATH='$(abs_builddir)/.libs'
+
+.PHONY: check-programs
+check-programs: all $(check_PROGRAMS)

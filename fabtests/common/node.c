@@ -22,6 +22,14 @@ struct fi_info *hints_for(const struct setup *setup)
 	return hints;
 }
 
+void load_provider(void)
+{
+	struct fi_info *info;
+
+	OK(fi_getinfo(fi_version(), NULL, NULL, 0, NULL, &info));
+	fi_freeinfo(info);
+}
+
 static struct fid_ep *open_ep(const struct node *node, uint64_t bind_flags)
 {
 	struct fid_ep *ep;

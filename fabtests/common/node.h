@@ -48,6 +48,8 @@ struct done {
 };
 
 struct fi_info *hints_for(const struct setup *setup);
+/* Has libfabric load the provider now, and opens nothing. */
+void load_provider(void);
 /* @setup may be NULL. The node's name is put on the board. */
 struct node node_open(const struct setup *setup);
 void node_close(struct node *node);

@@ -54,6 +54,39 @@ double processor_seconds(void)
 	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
 }
 
+static bool is_in_poll(const char *thread)
+{
+	char text[320];
+	FILE *file;
+	long call = -1;
+
+	snprintf(text, sizeof(text), "/proc/self/task/%s/syscall", thread);
+	file = fopen(text, "re");
+	if (!file)
+		return false;
+	if (fgets(text, sizeof(text), file))
+		call = strtol(text, NULL, 10);
+	fclose(file);
+#ifdef SYS_poll
+	return call == SYS_poll;
+#else
+	return call == SYS_ppoll;
+#endif
+}
+
+void await_asleep(size_t threads)
+{
+	for (size_t asleep = 0; asleep < threads; nap(1e-3)) {
+		DIR *dir = opendir("/proc/self/task");
+		const struct dirent *entry;
+
+		CHECK(dir);
+		for (asleep = 0; (entry = readdir(dir));)
+			asleep += entry->d_name[0] != '.' && is_in_poll(entry->d_name);
+		closedir(dir);
+	}
+}
+
 void *find_mapping(const char *name, size_t index)
 {
 	FILE *file = fopen("/proc/self/maps", "re");

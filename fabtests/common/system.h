@@ -25,6 +25,9 @@ size_t count_entries(const char *directory);
 size_t resident_bytes(void);
 double processor_seconds(void);
 
+/* Waits until so many of our threads are asleep in poll(). */
+void await_asleep(size_t threads);
+
 /* Finds the @index-th mapping whose name contains @name. NULL if there is none. */
 void *find_mapping(const char *name, size_t index);
 

@@ -254,3 +254,33 @@ TEST(a_removed_index_forgets_its_peer)
 	}
 	team_close(&node);
 }
+
+TEST(two_addresses_of_one_endpoint_share_its_connection)
+{
+	struct node node;
+	fi_addr_t addrs[2];
+
+	enter_namespaces(CLONE_NEWNET);
+	team(2);
+	for (int first = 0; first < 2; first++) {
+		node = node_open(
+			&(struct setup){ .service = rank ? "7000" : NULL, .disabled = rank });
+		barrier();
+		if (!rank) {
+			addrs[0] = insert(&node, 1);
+			EQUAL(fi_av_insertsvc(node.av, "127.0.0.1", "7000", &addrs[1], 0, NULL), 1);
+			OK(fi_tsend(node.ep, NULL, 0, NULL, addrs[first], 1, &addrs[0]));
+			OK(fi_tsend(node.ep, NULL, 0, NULL, addrs[!first], 2, &addrs[1]));
+		}
+		barrier();
+		OK(fi_enable(node.ep));
+		for (size_t i = 0; i < 2; i++) {
+			if (rank)
+				recv_pattern(&node, ANY, 0, i + 1);
+			else
+				EXPECT(&node, &addrs[i], 0);
+		}
+		team_close(&node);
+		barrier();
+	}
+}

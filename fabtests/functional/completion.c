@@ -207,3 +207,24 @@ TEST(counters_count_each_operation_once)
 	node_close(&node);
 	free(buf);
 }
+
+TEST(a_counter_error_is_not_slept_through)
+{
+	struct node node = node_open(NULL);
+	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_FD };
+	struct fid_cntr *cntr;
+	struct fid *fid;
+
+	OK(fi_cntr_open(node.domain, &attr, &cntr, NULL));
+	fid = &cntr->fid;
+	OK(fi_cntr_adderr(cntr, 1));
+	EQUAL(fi_cntr_read(cntr), 0);
+	EQUAL(fi_trywait(node.fabric, &fid, 1), -FI_EAGAIN);
+	OK(fi_trywait(node.fabric, &fid, 1));
+
+	OK(fi_cntr_adderr(cntr, 1));
+	EQUAL(fi_cntr_wait(cntr, 1, -1), -FI_EAVAIL);
+	EQUAL(fi_cntr_wait(cntr, 1, 0), -FI_ETIMEDOUT);
+	OK(fi_close(fid));
+	node_close(&node);
+}

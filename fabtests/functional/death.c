@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Peers that die, close or are replaced. */
+/* Peers that die or are replaced. */
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/node.h"
@@ -234,13 +233,11 @@ TEST(a_socket_address_reaches_the_successor_with_new_messages_only)
 TEST(a_tiny_dev_shm_is_enough_and_sigkill_leaves_nothing_behind)
 {
 	static const char *const places[] = { "/dev/shm", "/tmp", "/run" };
-	struct fi_info *info;
 	struct node node;
 
 	enter_namespaces(CLONE_NEWNS | CLONE_NEWIPC);
 	/* The provider is loaded first, in case it lies in one of these places. */
-	OK(fi_getinfo(fi_version(), NULL, NULL, 0, NULL, &info));
-	fi_freeinfo(info);
+	load_provider();
 	for (size_t i = 0; i < COUNT(places); i++)
 		OK(mount("none", places[i], "tmpfs", 0, "size=1m"));
 
@@ -260,158 +257,55 @@ TEST(a_tiny_dev_shm_is_enough_and_sigkill_leaves_nothing_behind)
 	node_close(&node);
 }
 
-TEST(close_delivers_what_was_sent_just_before)
+/* In one process: a second endpoint that listens on port 7000. */
+static struct node open_server(uint32_t format)
 {
-	struct node node = team_open(2, NULL);
-	uint8_t *small = pattern(100, 1), *large = pattern(MIB, 2);
-
-	if (rank) {
-		OK(fi_tinject(node.ep, small, 100, 0, 1));
-		OK(fi_tsend(node.ep, large, MIB, NULL, 0, 2, NULL));
-	} else {
-		recv_pattern(&node, ANY, MIB, 2);
-		team_reap(1);
-		recv_pattern(&node, 1, 100, 1);
-	}
-	node_close(&node);
-	free(large);
-	free(small);
+	return node_open(&(struct setup){ .addr_format = format, .service = "7000" });
 }
 
-TEST(close_gives_up_on_a_send_that_nobody_wants)
+TEST(a_node_and_service_outlast_the_native_address_they_shared_a_peer_with)
 {
-	uint8_t *buf = pattern(MIB, 0);
-	struct node node;
+	struct node client, server;
+	fi_addr_t native, place;
 
-	setenv("FI_WEFT_LINGER_MS", "50", 1);
-	node = team_open(2, NULL);
-	exchange(&node, !rank);
-	if (rank) {
-		OK(fi_tsend(node.ep, buf, MIB, NULL, 0, 1, NULL));
-		OK(fi_close(&node.ep->fid));
-		node.ep = NULL;
-		EXPECT_QUIET(&node);
-		meet(0);
-	} else {
-		meet(1);
-		OK(fi_trecv(node.ep, buf, MIB, NULL, ANY, 1, 0, buf));
-		CHECK(next(&node).entry.err);
-	}
-	team_close(&node);
-	free(buf);
+	enter_namespaces(CLONE_NEWNET);
+	client = node_open(NULL);
+	server = open_server(FI_FORMAT_UNSPEC);
+	native = insert_ep(&client, server.ep);
+	EQUAL(fi_av_insertsvc(client.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
+	send_pattern(&client, native, 8, 1);
+	send_pattern(&client, place, 8, 1);
+	OK(tsend_flags(&client, NULL, 0, native, 9, NULL, FI_MATCH_COMPLETE));
+	node_close(&server);
+	EXPECT(&client, NULL, FI_ESHUTDOWN);
+
+	server = open_server(FI_FORMAT_UNSPEC);
+	send_pattern(&client, place, 8, 2);
+	recv_pattern(&server, ANY, 8, 2);
+	OK(fi_send(client.ep, NULL, 0, NULL, native, NULL));
+	EXPECT(&client, NULL, FI_ECONNREFUSED);
+	node_close(&server);
+	node_close(&client);
 }
 
-TEST(an_orderly_close_fails_sends_but_leaves_receives_to_cancel)
+TEST(an_old_message_does_not_tie_an_address_to_its_departed_sender)
 {
-	struct node node = team_open(2, NULL);
-	int send, receive;
+	struct node hub, visitor;
+	fi_addr_t place;
 
-	exchange(&node, !rank);
-	if (!rank) {
-		OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &receive));
-		OK(tsend_flags(&node, NULL, 0, 1, 1, &send, FI_MATCH_COMPLETE));
-	}
-	barrier();
-	if (!rank) {
-		EXPECT(&node, &send, FI_ESHUTDOWN);
-		EXPECT_QUIET(&node);
-		OK(fi_cancel(&node.ep->fid, &receive));
-		EXPECT(&node, &receive, FI_ECANCELED);
-	}
-	node_close(&node);
-}
+	enter_namespaces(CLONE_NEWNET);
+	hub = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
+	EQUAL(fi_av_insertsvc(hub.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
+	visitor = open_server(FI_SOCKADDR_IN);
+	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 8, 1);
+	node_close(&visitor);
+	visitor = open_server(FI_SOCKADDR_IN);
+	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 8, 2);
 
-/* The sender is in the middle of writing pieces into the buffer, or stopped there. */
-TEST(after_close_nobody_touches_a_receive_buffer)
-{
-	const size_t len = 32 * MIB;
-	uint8_t *buf = pattern(len, 1), *zeros = calloc(1, len);
-
-	CHECK(zeros);
-	team(2);
-	for (int round = 0; round < 8; round++) {
-		struct node node = node_open(NULL);
-
-		barrier();
-		exchange(&node, insert(&node, !rank));
-		if (rank) {
-			OK(fi_tsend(node.ep, buf, len, NULL, 0, 1, buf));
-			CHECK(next(&node).entry.op_context == buf);
-			team_close(&node);
-			continue;
-		}
-		await_arrival(&node, ANY, 1);
-		OK(fi_trecv(node.ep, buf, len, NULL, ANY, 1, 0, buf));
-		for (int turn = 0; turn <= round; turn++)
-			progress(&node);
-		if (round % 4 == 3)
-			team_stop(1);
-		node_close(&node);
-		memset(buf, 0, len);
-		team_resume(1);
-		barrier();
-		CHECK(!memcmp(buf, zeros, len));
-	}
-	free(zeros);
-	free(buf);
-}
-
-static void use_inherited(struct node *node)
-{
-	struct fi_cq_tagged_entry entry;
-	struct node own;
-
-	EQUAL(fi_tinject(node->ep, NULL, 0, 0, 1), -FI_EOPBADSTATE);
-	EQUAL(fi_trecv(node->ep, NULL, 0, NULL, ANY, 0, 0, NULL), -FI_EOPBADSTATE);
-	EQUAL(fi_cq_read(node->cq, &entry, 1), -FI_EOPBADSTATE);
-	EQUAL(fi_av_insert(node->av, board->names[0], 1, NULL, 0, NULL), -FI_EOPBADSTATE);
-	node_close(node);
-	if (!THREADS_AFTER_FORK)
-		return;
-	own = node_open(NULL);
-	send_pattern(&own, insert(&own, 0), MIB, 7);
-	node_close(&own);
-}
-
-TEST(a_forked_child_does_not_disturb_its_parent)
-{
-	struct node node = team_open(2, NULL);
-	int status = -1;
-	pid_t child;
-
-	exchange(&node, !rank);
-	if (rank) {
-		child = fork();
-		if (!child) {
-			use_inherited(&node);
-			_exit(EXIT_SUCCESS);
-		}
-		EQUAL(waitpid(child, &status, 0), child);
-		EQUAL(status, 0);
-		send_pattern(&node, 0, MIB, 8);
-	} else {
-		if (THREADS_AFTER_FORK)
-			recv_pattern(&node, ANY, MIB, 7);
-		recv_pattern(&node, 1, MIB, 8);
-	}
-	team_close(&node);
-}
-
-TEST(a_forked_child_does_not_keep_its_dead_parent_looking_alive)
-{
-	struct node node = team_open(2, NULL);
-
-	exchange(&node, !rank);
-	if (rank && fork())
-		perish();
-	if (rank) {
-		for (const double end = seconds() + 2 * PATIENCE;
-		     !board->words[0] && seconds() < end;)
-			nap(10e-3);
-		_exit(EXIT_SUCCESS);
-	}
-	OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &node));
-	CHECK(next(&node).entry.err);
-	board->words[0] = true;
-	node_close(&node);
+	recv_pattern(&hub, ANY, 8, 1);
+	recv_pattern(&hub, place, 8, 2);
+	send_pattern(&hub, place, 8, 3);
+	recv_pattern(&visitor, ANY, 8, 3);
+	node_close(&visitor);
+	node_close(&hub);
 }

@@ -2,9 +2,13 @@
 /* Surroundings that refuse things, and peers that misbehave. */
 #include <errno.h>
 #include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -131,8 +135,8 @@ static void connect_short_of_descriptors(int poor, int spare)
 		hoard(&taken, spare);
 	barrier();
 	if (rank) {
-		OK(tsend_flags(&node, NULL, 0, peer, 1, &node, FI_DELIVERY_COMPLETE));
-		CHECK(next(&node).entry.err == FI_EMFILE);
+		OK(fi_tsend(node.ep, NULL, 0, NULL, peer, 1, &node));
+		EXPECT(&node, &node, FI_EMFILE);
 	}
 	barrier();
 	unhoard(&taken);
@@ -144,10 +148,10 @@ static void connect_short_of_descriptors(int poor, int spare)
 TEST(a_connection_without_descriptors_fails_and_later_works)
 {
 	team(2);
-	for (int spare = 0; spare < 3; spare++)
-		connect_short_of_descriptors(1, spare);
-	for (int spare = 0; spare < 2; spare++)
+	for (int spare = 0; spare < 3; spare++) {
 		connect_short_of_descriptors(0, spare);
+		connect_short_of_descriptors(1, spare);
+	}
 }
 
 TEST(a_reader_can_block_without_descriptors)
@@ -162,26 +166,62 @@ TEST(a_reader_can_block_without_descriptors)
 	node_close(&node);
 }
 
-TEST(another_user_is_refused)
+/* The provider is loaded first, since the other user may not be able to read it. */
+static void become_nobody(void)
 {
-	struct fi_info *info;
-	struct node node;
+	load_provider();
+	OK(setuid(65534));
+	/* Changing users makes a process private, even from its own leak checker. */
+	OK(prctl(PR_SET_DUMPABLE, 1));
+	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+}
 
-	if (geteuid())
-		test_skip("only root can become another user");
-	OK(fi_getinfo(fi_version(), NULL, NULL, 0, NULL, &info));
-	fi_freeinfo(info);
-	team(2);
-	if (rank)
-		OK(setuid(65534));
-	node = node_open(NULL);
+static void expect_refusal(void)
+{
+	struct node node = node_open(NULL);
+
 	barrier();
 	OK(fi_send(node.ep, NULL, 0, NULL, insert(&node, !rank), &node));
 	EXPECT(&node, &node, FI_EACCES);
 	team_close(&node);
-	/* The leak checker cannot inspect a process that has changed its user. */
+}
+
+TEST(another_user_is_refused)
+{
+	if (geteuid())
+		test_skip("only root can become another user");
+	team(2);
 	if (rank)
-		_exit(EXIT_SUCCESS);
+		become_nobody();
+	expect_refusal();
+}
+
+TEST(a_user_that_a_namespace_cannot_name_is_refused)
+{
+	if (unshare(CLONE_NEWUSER))
+		test_skip("user namespaces are not allowed");
+	team(2);
+	expect_refusal();
+}
+
+/* The kernel holds a user's descriptors in flight to the same limit as those open. Root is exempt.
+ */
+TEST(all_connect_at_once_within_a_small_descriptor_limit)
+{
+	enum { RANKS = 32 };
+	const struct rlimit limit = { 3 * RANKS, 3 * RANKS };
+	struct node node;
+
+	if (!geteuid())
+		become_nobody();
+	load_provider();
+	OK(setrlimit(RLIMIT_NOFILE, &limit));
+	node = team_open(RANKS, NULL);
+	for (fi_addr_t to = 0; to < RANKS; to++)
+		OK(fi_tinject(node.ep, NULL, 0, to, 0));
+	for (fi_addr_t from = 0; from < RANKS; from++)
+		recv_pattern(&node, from, 0, 0);
+	team_close(&node);
 }
 
 static int call_own_socket(void)
@@ -226,11 +266,15 @@ TEST(nonsense_or_silence_on_the_socket_harms_no_one)
 	node_close(&node);
 }
 
-__attribute__((no_sanitize("thread"))) static void scribble(uint8_t *memory, size_t len,
-							    size_t bytes, uint64_t seed)
+/* Overwrites @bytes of the first @len of a mapping, which the provider may unmap meanwhile. */
+static void scribble(void *mapping, size_t len, size_t bytes, uint64_t seed)
 {
+	uint8_t *memory = mremap(mapping, 0, len, MREMAP_MAYMOVE);
+
+	CHECK(memory != MAP_FAILED);
 	for (size_t i = 0; i < bytes; i++)
 		memory[bytes == len ? i : next_random(&seed) % len] = (uint8_t)next_random(&seed);
+	OK(munmap(memory, len));
 }
 
 TEST(garbage_over_a_ring_fails_that_peer_alone)

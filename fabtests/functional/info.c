@@ -40,6 +40,7 @@ TEST(plain_weft_is_the_only_answer_and_costs_nothing)
 				  FI_MULTI_RECV | FI_SOURCE | FI_LOCAL_COMM);
 	EQUAL(info->mode, 0);
 	EQUAL(info->domain_attr->mr_mode, 0);
+	EQUAL(info->domain_attr->av_type, FI_AV_UNSPEC);
 	EQUAL(info->domain_attr->cq_data_size, 8);
 	CHECK(info->ep_attr->mem_tag_format >> 63);
 	CHECK(info->ep_attr->max_msg_size > UINT32_MAX);
@@ -63,6 +64,7 @@ TEST(hints_that_cannot_be_met_are_refused)
 	REFUSED(caps, FI_MSG | FI_HMEM);
 	REFUSED(caps, FI_MSG | FI_SOURCE_ERR);
 	REFUSED(caps, FI_MSG | 1ULL << 48);
+	REFUSED(tx_attr->caps, FI_RMA);
 	REFUSED(addr_format, FI_SOCKADDR_IB);
 	REFUSED(ep_attr->type, FI_EP_MSG);
 	REFUSED(ep_attr->type, FI_EP_DGRAM);
@@ -144,6 +146,9 @@ TEST(node_and_service_name_the_source_or_the_destination)
 	      -FI_ENODATA);
 
 	hints->addr_format = FI_ADDR_STR;
+	OK(fi_getinfo(fi_version(), "fi_sockaddr_in://127.0.0.1:9?qos=3", NULL, 0, hints, &info));
+	CHECK(!strcmp(info->dest_addr, "fi_sockaddr_in://127.0.0.1:9"));
+	fi_freeinfo(info);
 	OK(fi_getinfo(fi_version(), "::1", "80", 0, hints, &info));
 	CHECK(!strcmp(info->dest_addr, "fi_sockaddr_in6://[::1]:80"));
 	fi_freeinfo(info);
@@ -201,4 +206,34 @@ TEST(parameters_are_read_as_people_type_them)
 	info = ask(fi_version(), NULL);
 	CHECK(info);
 	fi_freeinfo(info);
+}
+
+TEST(hints_that_contradict_each_other_are_refused)
+{
+	struct fi_info *hints = plain_hints();
+
+	hints->caps = FI_MSG;
+	hints->rx_attr->caps = FI_MSG | FI_SOURCE_ERR;
+	CHECK(!ask(fi_version(), hints));
+	hints = plain_hints();
+	hints->caps = FI_MSG;
+	hints->tx_attr->caps = FI_TAGGED;
+	CHECK(!ask(fi_version(), hints));
+}
+
+TEST(an_open_domain_in_the_hints_must_be_our_own)
+{
+	struct node node = node_open(NULL);
+	struct fid_domain foreign_domain = { .fid.fclass = FI_CLASS_DOMAIN };
+	struct fid_fabric foreign_fabric = { .fid.fclass = FI_CLASS_FABRIC };
+	struct fi_info *info = plain_hints();
+
+	REFUSED(domain_attr->domain, &foreign_domain);
+	REFUSED(fabric_attr->fabric, &foreign_fabric);
+	info->domain_attr->domain = node.domain;
+	info->fabric_attr->fabric = node.fabric;
+	info = ask(fi_version(), info);
+	CHECK(info && info->domain_attr->domain == node.domain);
+	fi_freeinfo(info);
+	node_close(&node);
 }

@@ -301,8 +301,8 @@ static uint8_t *map_huge(size_t len, size_t end)
 	CHECK(buf != MAP_FAILED);
 	OK(ftruncate(fd, (off_t)step));
 	for (size_t at = end; at + step + end <= len; at += step)
-		CHECK(mmap(buf + at, step, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) !=
-		      MAP_FAILED);
+		CHECK(mmap(buf + at, step, PROT_READ | PROT_WRITE,
+			   MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) != MAP_FAILED);
 	close(fd);
 	return buf;
 }

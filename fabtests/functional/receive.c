@@ -323,3 +323,47 @@ TEST(injects_past_the_budget_wait_in_a_copy_and_credit_comes_back)
 		send_pattern(&node, 0, 60 * KIB, 1);
 	team_close(&node);
 }
+
+TEST(cancel_takes_back_a_long_send_unless_a_receive_has_it)
+{
+	struct node node = team_open(2, NULL);
+	struct fi_context claim;
+	uint8_t *buf = pattern(MIB, rank ? 2 : 0);
+	int cancelled, kept;
+
+	if (rank) {
+		OK(fi_tsend(node.ep, buf, MIB, NULL, 0, 1, &cancelled));
+		OK(fi_tsend(node.ep, buf, MIB, NULL, 0, 2, &kept));
+		meet(0);
+		OK(fi_cancel(&node.ep->fid, &kept));
+		OK(fi_cancel(&node.ep->fid, &cancelled));
+		EXPECT(&node, &cancelled, FI_ECANCELED);
+		meet(0);
+		EXPECT(&node, &kept, 0);
+	} else {
+		await_arrival(&node, 1, 2);
+		probe(&node, 2, &claim, FI_PEEK | FI_CLAIM, 0);
+		meet(1);
+		meet(1);
+		probe(&node, 1, &(struct fi_context){ 0 }, FI_PEEK, FI_ENOMSG);
+		OK(trecv_flags(&node, buf, MIB, ANY, 2, &claim, FI_CLAIM));
+		EXPECT(&node, &claim, 0);
+		CHECK(filled(buf, MIB, 2));
+	}
+	team_close(&node);
+	free(buf);
+}
+
+TEST(empty_messages_use_a_multi_recv_buffer_up)
+{
+	struct node node = node_open(&(struct setup){ .caps = FI_MULTI_RECV });
+	const fi_addr_t self = insert(&node, 0);
+	uint8_t buf[100];
+
+	post_multi(&node, buf, sizeof(buf), 0, 0);
+	for (size_t left = sizeof(buf); left--;) {
+		OK(fi_inject(node.ep, NULL, 0, self));
+		EQUAL(EXPECT(&node, buf, 0).entry.flags & FI_MULTI_RECV, left ? 0 : FI_MULTI_RECV);
+	}
+	node_close(&node);
+}

@@ -202,6 +202,45 @@ TEST(signal_releases_a_blocked_reader_even_in_a_serialized_domain)
 	node_close(&node);
 }
 
+static void *read_until_signalled_twice(void *arg)
+{
+	read_until_signalled(arg);
+	return read_until_signalled(arg);
+}
+
+TEST(a_signal_releases_each_blocked_reader_once)
+{
+	struct node node = node_open(&threaded);
+	pthread_t readers[2];
+
+	for (size_t i = 0; i < COUNT(readers); i++)
+		readers[i] = start_thread(read_until_signalled_twice, &node);
+	for (uint64_t round = 1; round <= 2; round++) {
+		await_asleep(COUNT(readers));
+		OK(fi_cq_signal(node.cq));
+		while (board->words[0] < 2 * round)
+			nap(1e-3);
+	}
+	for (size_t i = 0; i < COUNT(readers); i++)
+		OK(pthread_join(readers[i], NULL));
+	node_close(&node);
+}
+
+TEST(a_cancelled_reader_leaves_the_queue_fit_to_sleep_on)
+{
+	struct node node = node_open(&threaded);
+	const pthread_t reader = start_thread(read_until_signalled, &node);
+	struct fid *fid = &node.cq->fid;
+
+	await_asleep(1);
+	OK(pthread_cancel(reader));
+	OK(pthread_join(reader, NULL));
+	OK(fi_cq_signal(node.cq));
+	EQUAL(fi_trywait(node.fabric, &fid, 1), -FI_EAGAIN);
+	OK(fi_trywait(node.fabric, &fid, 1));
+	node_close(&node);
+}
+
 struct goal {
 	struct fid_cntr *cntr;
 	uint64_t threshold;

@@ -6,8 +6,11 @@
 #include "base/clock.h"
 #include "proto/progress.h"
 
+enum field { VALUE, ERRORS };
+enum change { ADD, SET };
+
 struct goal {
-	struct weft_cntr *cntr;
+	struct weft_api_cntr *api;
 	uint64_t threshold;
 	uint64_t errors;
 	bool started;
@@ -18,57 +21,67 @@ static struct weft_api_cntr *cntr_of(struct fid *fid)
 	return weft_container(fid, struct weft_api_cntr, fid.fid);
 }
 
+static uint64_t *number_of(struct weft_api_cntr *api, enum field field)
+{
+	return field == VALUE ? &api->cntr.value : &api->cntr.errors;
+}
+
+/* Returns whether the number had changed unseen. */
+static bool see(struct weft_api_cntr *api, enum field field)
+{
+	uint64_t *seen = field == VALUE ? &api->value_seen : &api->errors_seen;
+	const bool changed = *seen != *number_of(api, field);
+
+	*seen = *number_of(api, field);
+	return changed;
+}
+
 static bool has_news(struct weft_wait *wait)
 {
 	struct weft_api_cntr *api = weft_container(wait, struct weft_api_cntr, cntr.wait);
-	const uint64_t before = api->seen;
+	const bool more = see(api, VALUE);
 
-	api->seen = api->cntr.value + api->cntr.errors;
-	return api->seen != before;
+	return see(api, ERRORS) || more;
 }
 
-static uint64_t read_field(struct weft_cntr *cntr, const uint64_t *field)
+static uint64_t read_field(struct weft_api_cntr *api, enum field field)
 {
-	struct weft_engine *engine = weft_enter(&cntr->wait.member);
-	uint64_t value;
+	struct weft_wait *wait = &api->cntr.wait;
+	struct weft_engine *engine = weft_enter(&wait->member);
+	uint64_t number;
 
 	if (!engine)
-		return *field;
-	weft_wait_poll(&cntr->wait);
-	value = *field;
-	if (field == &cntr->value && has_news(&cntr->wait))
-		cntr->wait.idle = 0;
-	weft_wait_leave(&cntr->wait, engine);
-	return value;
+		return *number_of(api, field);
+	weft_wait_poll(wait);
+	number = *number_of(api, field);
+	if (see(api, field))
+		wait->idle = 0;
+	weft_wait_leave(wait, engine);
+	return number;
 }
 
 static uint64_t cntr_read(struct fid_cntr *fid)
 {
-	struct weft_cntr *cntr = &cntr_of(&fid->fid)->cntr;
-
-	return read_field(cntr, &cntr->value);
+	return read_field(cntr_of(&fid->fid), VALUE);
 }
 
 static uint64_t cntr_readerr(struct fid_cntr *fid)
 {
-	struct weft_cntr *cntr = &cntr_of(&fid->fid)->cntr;
-
-	return read_field(cntr, &cntr->errors);
+	return read_field(cntr_of(&fid->fid), ERRORS);
 }
-
-enum field { VALUE, ERRORS };
-enum change { ADD, SET };
 
 static int change(struct fid_cntr *fid, enum field field, enum change how, uint64_t amount)
 {
-	struct weft_cntr *cntr = &cntr_of(&fid->fid)->cntr;
-	struct weft_engine *engine = weft_enter(&cntr->wait.member);
-	uint64_t *number = field == VALUE ? &cntr->value : &cntr->errors;
+	struct weft_api_cntr *api = cntr_of(&fid->fid);
+	struct weft_engine *engine = weft_enter(&api->cntr.wait.member);
+	uint64_t *number = number_of(api, field);
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	*number = how == ADD ? *number + amount : amount;
-	weft_wait_changed(&cntr->wait);
+	if (field == ERRORS && how == SET)
+		see(api, ERRORS);
+	weft_wait_changed(&api->cntr.wait);
 	weft_leave(engine);
 	return 0;
 }
@@ -93,28 +106,33 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	return change(fid, ERRORS, SET, value);
 }
 
+/* The service thread can count an error at any moment, so one that came before the call ends it
+ * too. */
 static ssize_t attempt_goal(void *arg)
 {
 	struct goal *goal = arg;
-	struct weft_cntr *cntr = goal->cntr;
+	struct weft_cntr *cntr = &goal->api->cntr;
 
 	if (!goal->started)
-		goal->errors = cntr->errors;
+		goal->errors = goal->api->errors_seen;
 	goal->started = true;
 	weft_wait_poll(&cntr->wait);
 	if (cntr->value >= goal->threshold)
 		return 0;
-	return cntr->errors != goal->errors ? -FI_EAVAIL : -FI_EAGAIN;
+	if (cntr->errors == goal->errors)
+		return -FI_EAGAIN;
+	see(goal->api, ERRORS);
+	return -FI_EAVAIL;
 }
 
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
-	struct goal goal = { .cntr = &cntr_of(&fid->fid)->cntr, .threshold = threshold };
+	struct goal goal = { .api = cntr_of(&fid->fid), .threshold = threshold };
 	const uint64_t deadline = weft_deadline(timeout);
 	ssize_t ret;
 
 	do
-		ret = weft_wait_for(&goal.cntr->wait, attempt_goal, &goal, deadline);
+		ret = weft_wait_for(&goal.api->cntr.wait, attempt_goal, &goal, deadline);
 	while (ret == -FI_EINTR);
 	return (int)ret;
 }

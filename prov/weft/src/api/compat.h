@@ -9,6 +9,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_eq.h>
+#include <string.h>
 
 #include "base/compiler.h"
 
@@ -33,6 +34,47 @@ enum {
 #define WEFT_ERR_ENTRY_1_0 offsetof(struct fi_cq_err_entry, err_data_size)
 #define WEFT_ERR_ENTRY_1_5 (WEFT_ERR_ENTRY_1_0 + sizeof(size_t))
 
+/* The end of struct fi_domain_attr, which grew in 1.20, 2.0 and 2.5. */
+struct weft_domain_attr_tail {
+	size_t max_ep_auth_key;
+	uint32_t max_group_id;
+	uint64_t max_cntr_value;
+	uint64_t max_err_cntr_value;
+};
+
+#define WEFT_DOMAIN_ATTR_1_17 (offsetof(struct fi_domain_attr, tclass) + sizeof(size_t))
+
+/* How much of it the running library allocates, and so passes to providers. */
+static inline size_t weft_domain_attr_tail_len(void)
+{
+	if (FI_VERSION_GE(fi_version(), FI_VERSION(2, 5)))
+		return sizeof(struct weft_domain_attr_tail);
+	if (FI_VERSION_GE(fi_version(), FI_VERSION(2, 0)))
+		return offsetof(struct weft_domain_attr_tail, max_cntr_value);
+	return FI_VERSION_GE(fi_version(), FI_VERSION(1, 20)) ? sizeof(size_t) : 0;
+}
+
+static inline struct weft_domain_attr_tail weft_domain_attr_tail_get(
+	const struct fi_domain_attr *attr)
+{
+	struct weft_domain_attr_tail tail = { 0 };
+
+	memcpy(&tail, (const char *)attr + WEFT_DOMAIN_ATTR_1_17, weft_domain_attr_tail_len());
+	return tail;
+}
+
+static inline void weft_domain_attr_tail_set(struct fi_domain_attr *attr,
+					     const struct weft_domain_attr_tail *tail)
+{
+	memcpy((char *)attr + WEFT_DOMAIN_ATTR_1_17, tail, weft_domain_attr_tail_len());
+}
+
+#if WEFT_HEADERS >= FI_VERSION(2, 5)
+static_assert(offsetof(struct fi_domain_attr, max_cntr_value) ==
+		      WEFT_DOMAIN_ATTR_1_17 +
+			      offsetof(struct weft_domain_attr_tail, max_cntr_value),
+	      "the tail");
+#endif
 #if WEFT_HEADERS >= FI_VERSION(1, 20)
 static_assert(offsetof(struct fi_cq_err_entry, src_addr) == WEFT_ERR_ENTRY_1_5, "src_addr");
 #endif

@@ -57,6 +57,11 @@ static struct fi_ops_domain domain_ops = {
 	WEFT_NOSYS(fi_ops_domain, query_collective),
 };
 
+bool weft_is_domain(const struct fid_domain *fid)
+{
+	return fid->fid.ops == &fid_ops;
+}
+
 int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fid_domain **fid,
 		     void *context)
 {

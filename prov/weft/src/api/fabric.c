@@ -57,6 +57,11 @@ static struct fi_ops_fabric fabric_ops = {
 	WEFT_NOSYS(fi_ops_fabric, wait_open),
 };
 
+bool weft_is_fabric(const struct fid_fabric *fid)
+{
+	return fid->fid.ops == &fid_ops;
+}
+
 int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {
 	struct weft_fabric *fabric;

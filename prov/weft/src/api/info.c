@@ -6,6 +6,7 @@
 
 #include "api/compat.h"
 #include "api/objects.h"
+#include "base/param.h"
 #include "proto/wire.h"
 
 #define KINDS (FI_MSG | FI_TAGGED)
@@ -95,6 +96,7 @@ static const char *object_to_counts(const struct fi_domain_attr *domain_attr)
 static const char *object_to_domain(const struct fi_domain_attr *domain_attr)
 {
 	REQUIRE(is_ours(domain_attr->name), "domain_attr->name");
+	REQUIRE(!domain_attr->domain || weft_is_domain(domain_attr->domain), "domain_attr->domain");
 	AT_MOST(domain_attr, threading, FI_THREAD_ENDPOINT);
 	AT_MOST(domain_attr, control_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
 	AT_MOST(domain_attr, data_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
@@ -111,10 +113,14 @@ static const char *object_to_domain(const struct fi_domain_attr *domain_attr)
 
 const char *weft_info_objection(const struct fi_info *hints)
 {
+	const uint64_t caps = hints->caps | (hints->rx_attr ? hints->rx_attr->caps : 0);
 	const char *field = NULL;
 
 	REQUIRE(!(hints->caps & ~ALL_CAPS), "caps");
-	REQUIRE(!(hints->caps & FI_SOURCE_ERR) || (hints->caps & FI_SOURCE), "caps");
+	REQUIRE(!(caps & FI_SOURCE_ERR) || (caps & FI_SOURCE), "caps");
+	REQUIRE(!hints->fabric_attr || !hints->fabric_attr->fabric ||
+			weft_is_fabric(hints->fabric_attr->fabric),
+		"fabric_attr->fabric");
 	REQUIRE(!hints->addr_format || weft_addr_format_known(hints->addr_format), "addr_format");
 	REQUIRE(!hints->fabric_attr || is_ours(hints->fabric_attr->name), "fabric_attr->name");
 	if (hints->tx_attr)
@@ -144,6 +150,24 @@ uint64_t weft_info_caps(uint64_t wanted)
 	return caps;
 }
 
+/*
+ * Only hints are held to this. The fi_info that opens an object may have had its caps narrowed by
+ * the program, and may be as short as the program's headers make it.
+ */
+static const char *object_to_hints(const struct fi_info *hints)
+{
+	const uint64_t absent = KINDS & ~weft_info_caps(hints->caps);
+	struct weft_domain_attr_tail tail = { 0 };
+
+	if (hints->domain_attr)
+		tail = weft_domain_attr_tail_get(hints->domain_attr);
+	REQUIRE(!tail.max_ep_auth_key, "domain_attr->max_ep_auth_key");
+	REQUIRE(!tail.max_group_id, "domain_attr->max_group_id");
+	REQUIRE(!hints->tx_attr || !(hints->tx_attr->caps & absent), "tx_attr->caps");
+	REQUIRE(!hints->rx_attr || !(hints->rx_attr->caps & absent), "rx_attr->caps");
+	return NULL;
+}
+
 static void describe_sides(struct fi_info *info, const struct fi_info *hints)
 {
 	const struct fi_tx_attr tx = hints->tx_attr ? *hints->tx_attr : (struct fi_tx_attr){ 0 };
@@ -168,6 +192,7 @@ static void describe_sides(struct fi_info *info, const struct fi_info *hints)
 		.caps = info->caps & FI_RECV ? info->caps & rx_caps : 0,
 		.op_flags = rx.op_flags,
 		.msg_order = FI_ORDER_SAS,
+		.total_buffered_recv = weft_params.unexpected_max,
 		.size = weft_max(rx.size, RX_DEPTH),
 		.iov_limit = WEFT_IOV_MAX,
 	};
@@ -208,7 +233,7 @@ static void describe_domain(struct fi_info *info, const struct fi_domain_attr *w
 							    FI_PROGRESS_AUTO;
 	attr->data_progress = wanted->data_progress ? wanted->data_progress : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : FI_RM_ENABLED;
-	attr->av_type = wanted->av_type ? wanted->av_type : FI_AV_TABLE;
+	attr->av_type = wanted->av_type;
 	attr->mr_mode = mr_mode(version, wanted->mr_mode);
 	attr->mr_key_size = sizeof(uint64_t);
 	attr->cq_data_size = sizeof(uint64_t);
@@ -224,6 +249,9 @@ static void describe_domain(struct fi_info *info, const struct fi_domain_attr *w
 	attr->caps = info->caps & COMM;
 	attr->max_err_data = WEFT_ADDR_MAX;
 	attr->tclass = wanted->tclass;
+	weft_domain_attr_tail_set(
+		attr, &(struct weft_domain_attr_tail){ .max_cntr_value = UINT64_MAX,
+						       .max_err_cntr_value = UINT64_MAX });
 }
 
 struct places {
@@ -289,6 +317,8 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	if (!hints)
 		hints = &anything;
 	field = weft_info_objection(hints);
+	if (!field)
+		field = object_to_hints(hints);
 	if (!field)
 		field = find_places(&places, node, service, flags, hints);
 	if (field) {

@@ -1,10 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "api/nosys.h"
 
-#include <rdma/fi_errno.h>
+#include <stdatomic.h>
+
+#include "base/log.h"
 
 long weft_nosys(void)
 {
+	static atomic_flag told = ATOMIC_FLAG_INIT;
+
+	if (!atomic_flag_test_and_set(&told))
+		weft_warn(CORE,
+			  "the program made a call that weft does not offer; see fi_weft(7)\n");
 	return -FI_ENOSYS;
 }
 

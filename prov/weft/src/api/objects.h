@@ -58,7 +58,9 @@ struct weft_api_cntr {
 	struct weft_domain *domain;
 	enum fi_wait_obj wait_obj;
 	size_t users;
-	uint64_t seen; /* value plus errors, when the application last had reason to look */
+	/* What the application has been told of. */
+	uint64_t value_seen;
+	uint64_t errors_seen;
 };
 
 struct weft_api_ep {
@@ -119,6 +121,9 @@ int weft_cntr_trywait(struct fid *fid);
 /* Binds the event queue @eq into *@slot, and lets go of one that may be NULL. */
 int weft_eq_hold(const struct weft_fabric *fabric, struct fid **slot, struct fid *eq);
 void weft_eq_release(struct fid *eq);
+
+bool weft_is_fabric(const struct fid_fabric *fid);
+bool weft_is_domain(const struct fid_domain *fid);
 
 /* NULL unless @fid is such an object of @domain. */
 struct weft_api_av *weft_av_from(struct fid *fid, const struct weft_domain *domain);

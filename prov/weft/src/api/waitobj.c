@@ -54,8 +54,8 @@ static int try_wait(struct weft_wait *wait, bool (*has_news)(struct weft_wait *w
 	if (fd < 0)
 		return fd;
 	/* A signal that came before this call must not be slept through. */
-	if (wait->interrupts && !wait->blocked) {
-		wait->interrupts = 0;
+	if (wait->interrupt_pending) {
+		wait->interrupt_pending = false;
 		return -FI_EAGAIN;
 	}
 	weft_wait_poll(wait);

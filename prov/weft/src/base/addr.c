@@ -90,6 +90,8 @@ static int decode_text(struct weft_addr *addr, const char *text, size_t size)
 	if (!ip)
 		return -FI_EINVAL;
 	ip += strlen("://");
+	/* fi_getinfo(3) lets further fields and options follow. None means anything to weft. */
+	ip[strcspn(ip, "/?")] = '\0';
 	addr->family = *ip == '[' ? 6 : 4;
 	if (strncmp(copy, PREFIX_ANY, (size_t)(ip - copy)) != 0 &&
 	    strncmp(copy, addr->family == 4 ? PREFIX_IN : PREFIX_IN6, (size_t)(ip - copy)) != 0)

@@ -2,6 +2,7 @@
 #include "base/fd.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool *ours;
-static size_t size;
+static size_t tracked;
 
 void weft_fds_lock(void)
 {
@@ -27,7 +28,7 @@ int weft_fd_track(int fd)
 {
 	if (fd < 0)
 		return -errno;
-	if ((size_t)fd >= size) {
+	if ((size_t)fd >= tracked) {
 		const size_t larger = 2 * (size_t)fd + 64;
 		bool *grown = realloc(ours, larger);
 
@@ -35,9 +36,9 @@ int weft_fd_track(int fd)
 			close(fd);
 			return -ENOMEM;
 		}
-		memset(grown + size, 0, larger - size);
+		memset(grown + tracked, 0, larger - tracked);
 		ours = grown;
-		size = larger;
+		tracked = larger;
 	}
 	ours[fd] = true;
 	return fd;
@@ -55,7 +56,7 @@ void weft_fd_close(int *fd)
 	if (*fd < 0)
 		return;
 	weft_fds_lock();
-	if ((size_t)*fd < size)
+	if ((size_t)*fd < tracked)
 		ours[*fd] = false;
 	close(*fd);
 	weft_fds_unlock();
@@ -64,7 +65,7 @@ void weft_fd_close(int *fd)
 
 void weft_fds_after_fork(bool child)
 {
-	for (size_t fd = 0; child && fd < size; fd++) {
+	for (size_t fd = 0; child && fd < tracked; fd++) {
 		if (ours[fd])
 			close((int)fd);
 		ours[fd] = false;
@@ -72,13 +73,19 @@ void weft_fds_after_fork(bool child)
 	weft_fds_unlock();
 }
 
-void weft_fds_fini(void)
+int weft_read_text(const char *path, char *text, size_t size)
 {
-	weft_fds_lock();
-	free(ours);
-	ours = NULL;
-	size = 0;
-	weft_fds_unlock();
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t len;
+	int ret;
+
+	if (fd < 0)
+		return -errno;
+	len = read(fd, text, size - 1);
+	ret = len < 0 ? -errno : 0;
+	close(fd);
+	text[len < 0 ? 0 : len] = '\0';
+	return ret;
 }
 
 int weft_event_open(void)

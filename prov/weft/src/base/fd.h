@@ -23,7 +23,9 @@ int weft_fd_track_and_unlock(int fd);
 void weft_fd_close(int *fd);
 
 void weft_fds_after_fork(bool child);
-void weft_fds_fini(void);
+
+/* Reads the start of a small file, and terminates it. Returns 0 or a negative errno. */
+int weft_read_text(const char *path, char *text, size_t size);
 
 /* An event is an eventfd used as a flag. */
 int weft_event_open(void);

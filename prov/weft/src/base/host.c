@@ -2,7 +2,6 @@
 #include "base/host.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdlib.h>
@@ -10,21 +9,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 
 static int read_id(uint64_t *id)
 {
-	const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 	char text[64] = "";
+	const int ret = weft_read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text));
 	struct stat net;
 
-	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-		return -errno;
+	if (ret == -EMFILE || ret == -ENFILE || ret == -ENOMEM)
+		return ret;
 	/* Without /proc, the host's name has to do. */
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+	if (ret)
 		gethostname(text, sizeof(text) - 1);
-	if (fd >= 0)
-		close(fd);
 
 	*id = stat("/proc/thread-self/ns/net", &net) ? 0 : net.st_ino;
 	for (const char *c = text; *c; c++)

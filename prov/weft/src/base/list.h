@@ -62,6 +62,24 @@ static inline void weft_list_move(struct weft_list *head, struct weft_list *node
 	weft_list_append(head, node);
 }
 
+/* Finds a node that is @wanted, from both ends at once: what is taken back is mostly near one. */
+static inline struct weft_list *weft_list_search(const struct weft_list *head,
+						 bool (*wanted)(const struct weft_list *,
+								const void *),
+						 const void *arg)
+{
+	for (struct weft_list *old = head->next, *young = head->prev; old != head;
+	     old = old->next, young = young->prev) {
+		if (wanted(old, arg))
+			return old;
+		if (wanted(young, arg))
+			return young;
+		if (old == young || old->next == young)
+			break;
+	}
+	return NULL;
+}
+
 /* Moves every node of @from to the end of @head. */
 static inline void weft_list_splice(struct weft_list *head, struct weft_list *from)
 {

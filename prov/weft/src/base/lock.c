@@ -23,6 +23,7 @@ void weft_lock_init(struct weft_lock *lock, bool serialized)
 	const bool biased = serialized && weft_fence_reaches(WEFT_FENCE_THREADS);
 
 	atomic_init(&lock->held, 0);
+	atomic_init(&lock->waiters, 0);
 	atomic_init(&lock->gate, biased ? 0 : GATE_PLAIN);
 	pthread_mutex_init(&lock->visitors, NULL);
 	pthread_mutex_lock(&all_mutex);
@@ -56,17 +57,33 @@ static bool seize(struct weft_lock *lock)
 	       !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire);
 }
 
-bool weft_lock_enter_slowly(struct weft_lock *lock)
+static WEFT_NOINLINE bool wait_to_enter(struct weft_lock *lock)
 {
+	bool counted = false;
+
 	for (unsigned int turn = 0;; turn++) {
 		const unsigned int gate = atomic_load_explicit(&lock->gate, memory_order_relaxed);
 
 		if (gate == GATE_PLAIN ? seize(lock) : weft_lock_enter_quickly(lock))
-			return true;
+			break;
 		if (gate & GATE_INHERITED)
 			return false;
+		if ((gate & GATE_VISITOR) && !counted) {
+			lock->waiters++;
+			counted = true;
+		}
 		back_off(turn);
 	}
+	if (counted)
+		lock->waiters--;
+	return true;
+}
+
+bool weft_lock_enter_slowly(struct weft_lock *lock)
+{
+	if (atomic_load_explicit(&lock->gate, memory_order_relaxed) == GATE_PLAIN && seize(lock))
+		return true;
+	return wait_to_enter(lock);
 }
 
 bool weft_lock_visit(struct weft_lock *lock)
@@ -75,6 +92,8 @@ bool weft_lock_visit(struct weft_lock *lock)
 		return false;
 
 	pthread_mutex_lock(&lock->visitors);
+	for (unsigned int turn = 0; weft_lock_wanted(lock); turn++)
+		back_off(turn);
 	if (atomic_fetch_or(&lock->gate, GATE_VISITOR) & GATE_PLAIN) {
 		for (unsigned int turn = 0; !seize(lock); turn++)
 			back_off(turn);

@@ -5,7 +5,8 @@
  * Callers:  the application's threads in data calls. If the application serializes them, the lock
  *           is biased and they use no atomic read-modify-write. Otherwise they use one.
  * Visitors: the service thread and control calls, which may come at any time. They close the gate,
- *           pay for a heavy fence, and go ahead of waiting callers.
+ *           pay for a heavy fence, and go ahead of callers, but those that one visitor
+ *           has kept out get in before the next.
  * Fork:     in a child, every inherited lock refuses both.
  */
 #ifndef WEFT_BASE_LOCK_H
@@ -19,6 +20,7 @@
 struct weft_lock {
 	atomic_uint held; /* a caller is inside */
 	atomic_uint gate; /* nonzero sends callers the slow way */
+	atomic_uint waiters; /* callers that a visitor has kept out */
 	pthread_mutex_t visitors;
 	struct weft_list link; /* among all locks of the process */
 };
@@ -33,6 +35,11 @@ void weft_lock_end_visit(struct weft_lock *lock);
 
 void weft_locks_before_fork(void);
 void weft_locks_after_fork(bool child);
+
+static inline bool weft_lock_wanted(const struct weft_lock *lock)
+{
+	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);
+}
 
 WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 {

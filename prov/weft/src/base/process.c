@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/process.h"
 
+#include <dirent.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -55,12 +57,40 @@ int weft_process_init(void)
 void weft_process_fini(void)
 {
 	weft_service_fini();
-	weft_fds_fini();
 }
 
 unsigned int weft_process_generation(void)
 {
 	return generation;
+}
+
+static bool thread_stopped(pid_t pid, const char *thread)
+{
+	char text[512];
+	const char *name_end;
+
+	snprintf(text, sizeof(text), "/proc/%d/task/%s/stat", pid, thread);
+	if (weft_read_text(text, text, sizeof(text)))
+		return false;
+	name_end = strrchr(text, ')');
+	return name_end && (!strncmp(name_end, ") T", 3) || !strncmp(name_end, ") t", 3));
+}
+
+bool weft_process_stopped(pid_t pid)
+{
+	const struct dirent *thread;
+	bool stopped = true;
+	char path[32];
+	DIR *threads;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	threads = opendir(path);
+	if (!threads)
+		return false;
+	while (stopped && (thread = readdir(threads)))
+		stopped = thread->d_name[0] == '.' || thread_stopped(pid, thread->d_name);
+	closedir(threads);
+	return stopped;
 }
 
 uint64_t weft_random(void)

@@ -3,6 +3,8 @@
 #ifndef WEFT_BASE_PROCESS_H
 #define WEFT_BASE_PROCESS_H
 
+#include <sys/types.h>
+
 #include "base/compiler.h"
 
 int weft_process_init(void);
@@ -10,6 +12,9 @@ void weft_process_fini(void);
 
 /* Differs between a process and its children, so an object can tell that it was inherited. */
 unsigned int weft_process_generation(void);
+
+/* Whether every thread of another process is stopped, by a signal or a debugger. */
+bool weft_process_stopped(pid_t pid);
 
 /* Unpredictable, and never zero. */
 uint64_t weft_random(void);

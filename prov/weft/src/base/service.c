@@ -15,7 +15,7 @@ static struct {
 	pthread_mutex_t mutex; /* the clients */
 	struct weft_list clients;
 	pthread_t thread;
-	bool running;
+	atomic_bool running;
 	int epoll;
 	int changed; /* an event: the clients or running have changed */
 } service = {
@@ -67,13 +67,16 @@ static void *serve(void *unused)
 
 	pthread_setname_np(pthread_self(), "weft");
 	pthread_mutex_lock(&service.mutex);
-	while (service.running) {
+	for (;;) {
 		uint64_t next;
 
 		for (int i = 0; i < count; i++) {
 			if (!events[i].data.ptr)
 				weft_event_clear(service.changed);
 		}
+		/* Looked at after the event is cleared, so that a request to stop is not lost. */
+		if (!service.running)
+			break;
 		next = run_clients(events, count);
 		pthread_mutex_unlock(&service.mutex);
 		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
@@ -120,12 +123,9 @@ static int start(void)
 
 static void stop(void)
 {
-	if (!service.running)
+	if (!atomic_exchange(&service.running, false))
 		return;
-	pthread_mutex_lock(&service.mutex);
-	service.running = false;
 	weft_event_set(service.changed);
-	pthread_mutex_unlock(&service.mutex);
 	pthread_join(service.thread, NULL);
 	weft_fd_close(&service.changed);
 	weft_fd_close(&service.epoll);
@@ -184,10 +184,22 @@ void weft_service_watch_data(struct weft_service_client *client, bool watch)
 		       watch ? EPOLLIN | EPOLLONESHOT : 0, &client->data_fd);
 }
 
+/*
+ * exit() may come from a signal handler that interrupted the holder of any lock, so nothing here
+ * waits for long. A thread that is left behind is safe, because the library is never unmapped.
+ */
 void weft_service_fini(void)
 {
-	pthread_mutex_lock(&service.life);
-	stop();
+	struct timespec deadline;
+
+	if (pthread_mutex_trylock(&service.life))
+		return;
+	if (atomic_exchange(&service.running, false)) {
+		weft_event_set(service.changed);
+		clock_gettime(CLOCK_REALTIME, &deadline);
+		deadline.tv_sec++;
+		pthread_timedjoin_np(service.thread, NULL, &deadline);
+	}
 	pthread_mutex_unlock(&service.life);
 }
 

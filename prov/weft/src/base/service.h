@@ -32,7 +32,7 @@ void weft_service_leave(struct weft_service_client *client);
 /* For run() alone. */
 void weft_service_watch_data(struct weft_service_client *client, bool watch);
 
-/* Ends the thread although clients remain, because the library is being unloaded. */
+/* Ends the thread although clients remain, because the process is ending. */
 void weft_service_fini(void);
 void weft_service_before_fork(void);
 void weft_service_after_fork(bool child);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "dev/hello.h"
 #include "dev/port.h"
 #include "dev/table.h"
@@ -17,7 +18,7 @@
 /* A refusal that means "call again": both sides called at once, or an old channel lingers. */
 #define BUSY EAGAIN
 #define PAUSE (10 * WEFT_MS)
-#define TRIES_MAX 3000
+#define PATIENCE (30 * WEFT_SECOND)
 #define EVENTS_MAX 256
 #define ERRNO_MAX 4095
 
@@ -36,6 +37,8 @@ void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderl
 		weft_port_remove_chan(port, conn->chan);
 		conn->chan->device->close(conn->chan, orderly);
 		conn->chan = NULL;
+		/* The peer may have taken our request to be woken, and its kick goes with it. */
+		weft_port_nudge(port);
 	}
 	if (socket >= 0) {
 		weft_epoll_set(port->control_fd, EPOLL_CTL_DEL, socket, 0, NULL);
@@ -68,14 +71,22 @@ static void refuse(const struct weft_port *port, int socket, int error)
 
 static void start_timer(const struct weft_port *port)
 {
-	const struct itimerspec once = { .it_value = weft_timespec(PAUSE) };
+	const struct itimerspec once = { .it_value =
+						 weft_timespec(PAUSE / 2 + weft_random() % PAUSE) };
 
 	timerfd_settime(port->timer_fd, 0, &once, NULL);
 }
 
+/* The handshake has failed. */
 static void fail(struct weft_port *port, struct weft_conn *conn, int error)
 {
-	if (error == -BUSY && ++conn->tries < TRIES_MAX) {
+	/* A peer also hangs up on a call that it has given up for another. If it died, we soon
+	 * hear. */
+	if (error == -FI_ECONNRESET)
+		error = -BUSY;
+	if (!conn->deadline)
+		conn->deadline = weft_now() + PATIENCE;
+	if (error == -BUSY && weft_now() < conn->deadline) {
 		weft_conn_close(port, conn, false);
 		if (weft_list_empty(&port->paused))
 			start_timer(port);
@@ -83,7 +94,7 @@ static void fail(struct weft_port *port, struct weft_conn *conn, int error)
 		conn->state = WEFT_CONN_PAUSED;
 		return;
 	}
-	conn->tries = 0;
+	conn->deadline = 0;
 	port->user->down(port, conn, error == -BUSY ? -FI_ETIMEDOUT : error);
 }
 
@@ -118,19 +129,24 @@ static void adopt(struct weft_port *port, struct weft_conn *conn, const struct w
 	weft_port_add_chan(port, chan);
 }
 
-/* From now on the socket's bytes are wake-ups, and only its hang-up is a matter of control. */
-static int watch_established(const struct weft_port *port, struct weft_conn *conn)
+/* The part of coming up that can fail. */
+static int prepare_kicks(const struct weft_port *port, struct weft_conn *conn)
 {
-	const int socket = conn->caller.socket;
-	const int ret = weft_epoll_set(port->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
-
-	return ret ? ret : weft_epoll_set(port->data_fd, EPOLL_CTL_ADD, socket, EPOLLIN, conn);
+	return weft_epoll_set(port->data_fd, EPOLL_CTL_ADD, conn->caller.socket, 0, conn);
 }
 
 static void come_up(struct weft_port *port, struct weft_conn *conn)
 {
+	const int socket = conn->caller.socket;
+
+	/* From now on the socket's bytes are wake-ups, and only its hang-up is a matter of control.
+	 */
+	if (socket >= 0) {
+		weft_epoll_set(port->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
+		weft_epoll_set(port->data_fd, EPOLL_CTL_MOD, socket, EPOLLIN, conn);
+	}
 	conn->state = WEFT_CONN_UP;
-	conn->tries = 0;
+	conn->deadline = 0;
 	/* The peer may have rung while we were not ready to hear it. */
 	weft_port_mark_ready(port, conn->chan);
 	port->user->up(port, conn);
@@ -207,16 +223,20 @@ static int answer_offer(struct weft_port *port, struct weft_conn *conn,
 		return ret;
 	adopt(port, conn, device, bit);
 	conn->addr = offer->from;
-	ret = watch_established(port, conn);
+	conn->state = WEFT_CONN_ANSWERED;
+	ret = prepare_kicks(port, conn);
 	return ret ? ret : weft_hello_send(conn->caller.socket, &answer);
 }
 
 static int confirm_answer(struct weft_port *port, struct weft_conn *conn,
 			  const struct weft_hello *answer)
 {
-	const int ret = conn->chan->device->confirm(conn->chan, &answer->terms);
+	const struct weft_hello ready = weft_hello_make(WEFT_READY, &port->addr, 0);
+	int ret = conn->chan->device->confirm(conn->chan, &answer->terms);
 
-	return ret ? ret : watch_established(port, conn);
+	if (!ret)
+		ret = prepare_kicks(port, conn);
+	return ret ? ret : weft_hello_send(conn->caller.socket, &ready);
 }
 
 static int take_reply(struct weft_port *port, struct weft_conn *conn,
@@ -228,7 +248,7 @@ static int take_reply(struct weft_port *port, struct weft_conn *conn,
 		return answer_offer(port, conn, reply);
 	if (conn->state == WEFT_CONN_OFFERED && reply->step == WEFT_ANSWER)
 		return confirm_answer(port, conn, reply);
-	return -EPROTO;
+	return conn->state == WEFT_CONN_ANSWERED && reply->step == WEFT_READY ? 0 : -EPROTO;
 }
 
 static void hear_reply(struct weft_port *port, struct weft_conn *conn)
@@ -242,13 +262,12 @@ static void hear_reply(struct weft_port *port, struct weft_conn *conn)
 		ret = take_reply(port, conn, &reply);
 		weft_hello_done(&reply);
 	}
-	if (!ret) {
-		come_up(port, conn);
-		return;
-	}
-	if (conn->state == WEFT_CONN_CALLING)
+	if (ret) {
 		refuse(port, conn->caller.socket, ret);
-	fail(port, conn, ret);
+		fail(port, conn, ret);
+	} else if (reply.step != WEFT_OFFER) {
+		come_up(port, conn);
+	}
 }
 
 /* If both sides call at once, the call from the lower address stands. */
@@ -349,12 +368,26 @@ static void turn_away(struct weft_port *port, int error)
 	port->spare_fd = weft_event_open();
 }
 
+/* One that has merely been slow calls again. */
+static void drop_silent_callers(struct weft_port *port)
+{
+	weft_list_each(node, &port->called) {
+		struct weft_conn *call = weft_container(node, struct weft_conn, link);
+
+		if (weft_now() < call->deadline)
+			return;
+		refuse(port, call->caller.socket, -BUSY);
+		drop_caller(port, call);
+	}
+}
+
 static void accept_call(struct weft_port *port)
 {
-	int socket = accept_socket(port);
 	struct weft_conn *call;
-	int ret;
+	int socket, ret;
 
+	drop_silent_callers(port);
+	socket = accept_socket(port);
 	if (socket < 0) {
 		if (socket != -EAGAIN && socket != -ECONNABORTED)
 			turn_away(port, socket);
@@ -368,6 +401,7 @@ static void accept_call(struct weft_port *port)
 	}
 	weft_conn_init(call, &port->addr);
 	call->state = WEFT_CONN_CALLED;
+	call->deadline = weft_now() + PATIENCE;
 	call->caller.socket = socket;
 	weft_list_append(&port->called, &call->link);
 	ret = weft_cred_admit(socket, &call->caller.pid);

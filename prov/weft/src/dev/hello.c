@@ -67,6 +67,9 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 	}
 	if (sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
 		return 0;
+	/* The kernel limits the descriptors that all of a user's processes have in flight. */
+	if (errno == ETOOMANYREFS)
+		return -EAGAIN;
 	return errno == EPIPE ? -ECONNRESET : -errno;
 }
 

@@ -3,7 +3,8 @@
  * The messages of the handshake, on a Unix socket.
  *
  * The caller says HELLO; the called side makes an OFFER on the best device that both allow; the
- * caller gives its ANSWER. Either may send REFUSE instead. From then on the socket carries only
+ * caller gives its ANSWER; the called side says READY. Either may send REFUSE instead. Neither uses
+ * the channel while the other can still fail to set it up. From then on the socket carries only
  * one-byte wake-ups, and its hang-up.
  */
 #ifndef WEFT_DEV_HELLO_H
@@ -12,7 +13,7 @@
 #include "base/addr.h"
 #include "dev/dev.h"
 
-enum weft_step { WEFT_HELLO = 1, WEFT_OFFER, WEFT_ANSWER, WEFT_REFUSE };
+enum weft_step { WEFT_HELLO = 1, WEFT_OFFER, WEFT_ANSWER, WEFT_READY, WEFT_REFUSE };
 
 struct weft_hello {
 	enum weft_step step;
@@ -24,6 +25,7 @@ struct weft_hello {
 
 struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from,
 				  uint32_t value);
+/* -EAGAIN means that the whole handshake is worth trying again soon. */
 int weft_hello_send(int socket, const struct weft_hello *hello);
 
 /*

@@ -178,6 +178,9 @@ int weft_port_open(struct weft_port *port, const struct weft_host *host,
 	weft_list_init(&port->broken);
 	weft_list_init(&port->bulk_holders);
 
+	/* Enrolling takes milliseconds once the service thread exists, so it is not left till then.
+	 */
+	weft_fence_reaches(WEFT_FENCE_PROCESSES);
 	ret = open_descriptors(port);
 	if (ret)
 		weft_warn(EP_CTRL, "cannot open an endpoint: %s\n", strerror(-ret));

@@ -25,6 +25,7 @@ enum weft_conn_state {
 	WEFT_CONN_CALLING, /* has said hello */
 	WEFT_CONN_CALLED, /* accepted, and has not heard who it is */
 	WEFT_CONN_OFFERED,
+	WEFT_CONN_ANSWERED,
 	WEFT_CONN_UP,
 };
 
@@ -32,7 +33,7 @@ enum weft_conn_state {
 struct weft_conn {
 	struct weft_addr addr;
 	enum weft_conn_state state;
-	uint32_t tries;
+	uint64_t deadline; /* for calling again, or for saying hello; 0 if none is running */
 	struct weft_caller caller;
 	struct weft_chan *chan;
 	struct weft_list link; /* on the port's paused, called or broken list */

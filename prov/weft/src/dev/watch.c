@@ -213,10 +213,10 @@ static void clear_kicks(const struct weft_port *port)
 		const struct weft_conn *conn = events[i].data.ptr;
 		char kick;
 
-		if (conn)
-			recv(conn->caller.socket, &kick, sizeof(kick), MSG_DONTWAIT);
-		else
+		if (!conn)
 			weft_event_clear(port->nudge_fd);
+		else if (conn->state == WEFT_CONN_UP)
+			recv(conn->caller.socket, &kick, sizeof(kick), MSG_DONTWAIT);
 	}
 }
 

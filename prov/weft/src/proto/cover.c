@@ -35,9 +35,12 @@ static void stand_in(struct weft_ep *ep, bool audit)
 	}
 	weft_ep_catch_up(ep);
 	ep->polls_seen = polls(ep);
+	/* An owner that wants the lock is back, though it has not polled yet. */
+	ep->patience = weft_lock_wanted(&engine->lock) ? PATIENCE_MIN : 0;
 	weft_end_visit(engine);
-	ep->patience = 0;
-	weft_service_watch_data(&ep->service, true);
+	if (ep->patience)
+		ep->service.due = weft_now() + ep->patience;
+	weft_service_watch_data(&ep->service, !ep->patience);
 }
 
 static void run(struct weft_service_client *client, unsigned int events)

@@ -79,6 +79,9 @@ void weft_ep_linger(struct weft_ep *ep)
 	detach(ep, &ep->tx);
 	detach(ep, &ep->rx);
 	weft_recv_cancel_all(ep);
+	/* Two endpoints that close with offers to each other need not wait the time out. */
+	if (ep->send_count)
+		weft_unexpected_decline_offers(ep);
 	while (!owes_nothing(ep)) {
 		weft_port_control(&ep->port);
 		weft_ep_catch_up(ep);
@@ -92,6 +95,7 @@ void weft_ep_linger(struct weft_ep *ep)
 		weft_warn(EP_CTRL,
 			  "closing with %u sends undelivered after FI_WEFT_LINGER_MS=%zu\n",
 			  ep->send_count, weft_params.linger_ms);
+	ep->enabled = false;
 	weft_peers_disconnect(ep);
 	weft_end_visit(engine);
 }

@@ -18,9 +18,7 @@ static size_t wanted(const struct weft_recv *recv)
 
 static void finish(struct weft_ep *ep, struct weft_recv *recv)
 {
-	const uint64_t id = recv->offer.id;
-
-	weft_note_send(ep, recv->msg.peer, WEFT_PKT_DONE, &id, 1);
+	weft_note_done(ep, recv->msg.peer, recv->offer.id, WEFT_TAKEN);
 	weft_recv_complete(ep, recv, 0);
 }
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/match.h"
 
+#include <string.h>
+
 /* So many entries are quicker to walk than to index. */
 #define SHALLOW 4
 
@@ -23,7 +25,8 @@ static uint64_t key(const struct weft_match *match, const void *source, uint64_t
 static uint64_t arrived_key(const struct weft_match *match, const struct weft_arrived *arrived,
 			    enum weft_arrived_index by)
 {
-	return key(match, by == WEFT_BY_SOURCE ? arrived->source : NULL, arrived->tag);
+	return by == WEFT_BY_SOURCE ? key(match, arrived->source, 0) :
+				      key(match, NULL, arrived->tag);
 }
 
 static uint64_t hash_posted(const struct weft_hash *table, const struct weft_list *node)
@@ -241,25 +244,49 @@ static bool arrived_fits(const struct weft_arrived *arrived, const struct weft_p
 	return weft_posted_fits(wanted, arrived->source, arrived->tag);
 }
 
+/* Brings an index up to date, and gives the oldest entry in the bucket for @hash. */
+static const struct weft_list *first_arrival(struct weft_match *match, enum weft_arrived_index by,
+					     uint64_t hash)
+{
+	struct weft_hash *table = &match->arrived_by[by];
+	struct weft_list *head = &match->arrived;
+	struct weft_list *node = head;
+
+	while (node->prev != head && !ARRIVED(node->prev)->index[by].next)
+		node = node->prev;
+	for (; node != head; node = node->next)
+		weft_hash_add(table, &ARRIVED(node)->index[by],
+			      arrived_key(match, ARRIVED(node), by));
+	return *weft_hash_bucket(table, hash);
+}
+
+/*
+ * The bucket of the tag and that of the source each hold every message that could fit, in order.
+ * Walking those that apply side by side costs no more than twice the shorter walk.
+ */
 static struct weft_arrived *look_up_arrived(struct weft_match *match,
 					    const struct weft_posted *wanted)
 {
-	const enum weft_arrived_index by = wanted->source ? WEFT_BY_SOURCE : WEFT_BY_TAG;
-	struct weft_hash *table = &match->arrived_by[by];
-	struct weft_list *head = &match->arrived;
-	struct weft_list *first = head;
+	const struct weft_list *firsts[WEFT_ARRIVED_INDEXES] = { NULL };
+	const struct weft_list *nodes[WEFT_ARRIVED_INDEXES];
 
-	while (first->prev != head && !ARRIVED(first->prev)->index[by].next)
-		first = first->prev;
-	for (; first != head; first = first->next)
-		weft_hash_add(table, &ARRIVED(first)->index[by],
-			      arrived_key(match, ARRIVED(first), by));
-
-	weft_hash_each(node, table, key(match, wanted->source, wanted->tag)) {
-		if (arrived_fits(indexed_arrival(node, by), wanted))
-			return indexed_arrival(node, by);
+	if (has_key(match, wanted->ignore) &&
+	    !(firsts[WEFT_BY_TAG] = first_arrival(match, WEFT_BY_TAG,
+						  key(match, NULL, wanted->tag))))
+		return NULL;
+	if (wanted->source && !(firsts[WEFT_BY_SOURCE] = first_arrival(
+					match, WEFT_BY_SOURCE, key(match, wanted->source, 0))))
+		return NULL;
+	memcpy(nodes, firsts, sizeof(nodes));
+	for (enum weft_arrived_index by = 0;; by = (by + 1) % WEFT_ARRIVED_INDEXES) {
+		if (!nodes[by])
+			continue;
+		if (arrived_fits(indexed_arrival(nodes[by], by), wanted))
+			return indexed_arrival(nodes[by], by);
+		nodes[by] = nodes[by]->next;
+		if (nodes[by] == firsts[by])
+			return NULL;
 	}
-	return NULL;
 }
 
 struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const void *source,
@@ -277,7 +304,7 @@ struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const voi
 			match->loose = 0;
 		if (could_have_key(match, ignore))
 			loosen(match, ignore);
-		if (has_key(match, ignore))
+		if (source || has_key(match, ignore))
 			return look_up_arrived(match, &wanted);
 	}
 	return NULL;

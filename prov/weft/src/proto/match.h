@@ -6,7 +6,8 @@
  * Speed:   each side is a list, which is all that shallow queues ever touch. A search that gets
  *          past the first few entries brings hash tables up to date and uses those.
  * Masks:   MPI ignores a few protocol bits in every receive, so the tables leave up to
- *          WEFT_MATCH_LOOSE_BITS such bits out of the key. Wider masks are searched in order.
+ *          WEFT_MATCH_LOOSE_BITS such bits out of the key. Receives with wider masks are
+ *          tried in order, and try in order the messages of their source, or of all.
  * Threads: the caller serializes. Nothing here can fail.
  */
 #ifndef WEFT_PROTO_MATCH_H

@@ -24,7 +24,8 @@ void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 
 	if (weft_list_empty(&peer->notes) && weft_note_try(peer, kind, words, count))
 		return;
-	note = weft_pool_get(&ep->notes);
+	/* Only a peer that asks for more than it may, and never reads, gets this far behind. */
+	note = peer->note_count < 2 * WEFT_OPS_MAX ? weft_pool_get(&ep->notes) : NULL;
 	if (!note) {
 		weft_chan_break(peer->conn.chan, -FI_ENOMEM);
 		return;
@@ -34,17 +35,27 @@ void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 	note->count = (uint16_t)count;
 	memcpy(note->words, words, count * WEFT_WORD);
 	weft_list_append(&peer->notes, &note->link);
+	peer->note_count++;
 	weft_peer_keep_busy(ep, peer);
+}
+
+void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
+		    enum weft_outcome outcome)
+{
+	const uint64_t words[] = { id, outcome };
+
+	weft_note_send(ep, peer, WEFT_PKT_DONE, words, WEFT_COUNT(words));
 }
 
 static bool try_status(struct weft_peer *peer)
 {
-	const uint64_t words[] = { peer->owed, peer->acks };
+	const uint64_t words[] = { peer->owed, peer->acks, peer->withheld >= WEFT_CREDIT_SCARCE };
 
 	if (!weft_note_try(peer, WEFT_PKT_STATUS, words, WEFT_COUNT(words)))
 		return false;
 	peer->owed = 0;
 	peer->acks = 0;
+	peer->news = false;
 	return true;
 }
 
@@ -65,6 +76,7 @@ bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer)
 			break;
 		weft_list_remove(node);
 		weft_pool_put(&ep->notes, note);
+		peer->note_count--;
 		sent = true;
 	}
 	return sent;
@@ -75,6 +87,8 @@ void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer)
 	weft_list_each(node, &peer->notes)
 		weft_pool_put(&ep->notes, weft_container(node, struct weft_note, link));
 	weft_list_init(&peer->notes);
+	peer->note_count = 0;
 	peer->owed = 0;
 	peer->acks = 0;
+	peer->news = false;
 }

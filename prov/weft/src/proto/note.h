@@ -8,14 +8,14 @@
 
 #include "proto/peer.h"
 
-/* Credit goes back in batches, since a sender rarely needs it. */
-#define WEFT_CREDIT_BATCH (WEFT_WINDOW / 4)
-
 /* False if there is no room now. */
 bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
 /* Takes up to two words. If it cannot even be queued, the connection breaks. */
 void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 		    const uint64_t *words, size_t count);
+/* Ends one of the peer's offers. */
+void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
+		    enum weft_outcome outcome);
 /* Sends what is queued, and a STATUS if one is due. Returns whether anything went. */
 bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer);
 void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer);
@@ -23,7 +23,7 @@ void weft_status_send(struct weft_ep *ep, struct weft_peer *peer);
 
 WEFT_INLINE bool weft_status_due(const struct weft_peer *peer)
 {
-	return peer->acks || peer->owed >= WEFT_CREDIT_BATCH;
+	return peer->acks || peer->news || peer->owed >= WEFT_CREDIT_BATCH;
 }
 
 #endif

@@ -19,7 +19,8 @@ static struct weft_send *take_send(const struct weft_ep *ep, const struct weft_p
 	if (!weft_pkt_take(pkt, &id))
 		return NULL;
 	send = weft_pool_find(&ep->sends, id);
-	if (!send || (send->state != WEFT_SEND_OFFERED && send->state != WEFT_SEND_HELPING))
+	if (!send || (send->state != WEFT_SEND_OFFERED && send->state != WEFT_SEND_RECALLING &&
+		      send->state != WEFT_SEND_HELPING))
 		return NULL;
 	return send->peer == peer ? send : NULL;
 }
@@ -56,8 +57,8 @@ int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_p
 {
 	struct weft_send *send = take_send(ep, peer, pkt);
 
-	if (!send || send->iov_count != 1 || !take_wanted(send, pkt) ||
-	    !weft_pkt_take(pkt, &send->where) || !weft_pkt_take(pkt, &send->share))
+	if (!send || send->share || send->iov_count != 1 || !take_wanted(send, pkt) ||
+	    !weft_pkt_take(pkt, &send->where) || !weft_pkt_take(pkt, &send->share) || !send->share)
 		return -EPROTO;
 	become(send, WEFT_SEND_HELPING, &peer->helping);
 	weft_peer_keep_busy(ep, peer);
@@ -66,12 +67,34 @@ int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_p
 
 int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
+	static const int errors[WEFT_OUTCOMES] = {
+		[WEFT_RECALLED] = -FI_ECANCELED, [WEFT_DECLINED] = -FI_ESHUTDOWN
+	};
 	struct weft_send *send = take_send(ep, peer, pkt);
+	uint64_t outcome;
 
-	if (!send)
+	if (!send || !weft_pkt_take(pkt, &outcome) || outcome >= WEFT_OUTCOMES)
 		return -EPROTO;
-	weft_send_complete(ep, send, 0);
+	weft_send_complete(ep, send, errors[outcome]);
 	return 0;
+}
+
+/* RECALL is never queued, so it cannot fall behind a new offer with the same id. */
+static bool recall(const struct weft_ep *ep, struct weft_peer *peer)
+{
+	bool sent = false;
+
+	weft_list_each(node, &peer->recalling) {
+		struct weft_send *send = weft_container(node, struct weft_send, link);
+		const uint64_t id = weft_pool_number(&ep->sends, send);
+
+		if (!weft_note_try(peer, weft_kind_of(send->flags & FI_TAGGED, WEFT_PKT_RECALL),
+				   &id, 1))
+			break;
+		become(send, WEFT_SEND_OFFERED, &peer->offered);
+		sent = true;
+	}
+	return sent;
 }
 
 static bool stream(struct weft_peer *peer)
@@ -133,7 +156,9 @@ static bool help(struct weft_ep *ep, struct weft_peer *peer)
 
 bool weft_offer_work(struct weft_ep *ep, struct weft_peer *peer)
 {
-	const bool streamed = stream(peer);
+	bool worked = recall(ep, peer);
 
-	return help(ep, peer) || streamed;
+	worked |= stream(peer);
+	worked |= help(ep, peer);
+	return worked;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The sender's side of an offer that a receive has taken: streaming the payload, or helping to
- * move it by DMA. The handlers return -EPROTO for a packet that makes no sense.
+ * The sender's side of an offer that has gone out: streaming the payload, helping to move it by
+ * DMA, or asking for it back. The handlers return -EPROTO for a packet that makes no sense.
  */
 #ifndef WEFT_PROTO_OFFER_H
 #define WEFT_PROTO_OFFER_H

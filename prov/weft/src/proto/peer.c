@@ -50,6 +50,7 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_addr *addr
 	weft_list_init(&peer->offered);
 	weft_list_init(&peer->streaming);
 	weft_list_init(&peer->helping);
+	weft_list_init(&peer->recalling);
 	weft_list_init(&peer->pulled);
 	weft_list_init(&peer->fetching);
 	weft_list_append(&ep->all_peers, &peer->link);
@@ -81,10 +82,13 @@ static int fitness(const struct weft_peer *peer, uint64_t incarnation)
 
 	if (incarnation)
 		return known == incarnation ? 2 : !known;
-	/* Whoever is there now; or else the last one to be, if its messages may be wanted yet. */
-	if (peer->conn.state != WEFT_CONN_IDLE && (peer->conn.chan || !peer->exact))
-		return 3;
-	return peer->exact ? 0 : 1 + peer->loose;
+	/* Whoever is there now, or may be; or else the last to be, if its messages may be wanted.
+	 */
+	if (peer->conn.state != WEFT_CONN_IDLE)
+		return 4 + (peer->conn.chan != NULL);
+	if (peer->exact)
+		return !peer->gone;
+	return 2 + peer->loose;
 }
 
 static struct weft_peer *find(const struct weft_ep *ep, const struct weft_addr *addr)
@@ -176,9 +180,43 @@ fi_addr_t weft_peer_addr(struct weft_ep *ep, struct weft_peer *peer)
 	else if (weft_ep_peer(ep, addr) == peer)
 		peer->addr = addr;
 	else if (!weft_ep_peer(ep, addr) && make_room(ep, addr) &&
-		 weft_av_get(ep->av, addr, &entry))
+		 weft_av_get(ep->av, addr, &entry) && find(ep, &entry) == peer)
 		use(ep, peer, addr, &entry);
 	return addr;
+}
+
+static void unuse(struct weft_ep *ep, struct weft_peer *peer, fi_addr_t addr)
+{
+	ep->peers[addr] = NULL;
+	peer->uses--;
+	if (peer->addr == addr) {
+		peer->addr = FI_ADDR_NOTAVAIL;
+		peer->inserts_seen = 0;
+	}
+}
+
+/*
+ * For a peer that is known both exactly and loosely, finds out whether it still is. Once it is
+ * gone the two part, so that the loose addresses can reach a successor.
+ */
+static void reclassify(struct weft_ep *ep, struct weft_peer *peer, bool part)
+{
+	if (!peer->exact || !peer->loose)
+		return;
+	peer->exact = false;
+	peer->loose = false;
+	for (fi_addr_t addr = 0; addr < ep->peers_size; addr++) {
+		struct weft_addr entry;
+
+		if (ep->peers[addr] != peer || !weft_av_get(ep->av, addr, &entry))
+			continue;
+		if (entry.incarnation)
+			peer->exact = true;
+		else if (part)
+			unuse(ep, peer, addr);
+		else
+			peer->loose = true;
+	}
 }
 
 void weft_peer_forget(struct weft_ep *ep, fi_addr_t addr)
@@ -187,13 +225,12 @@ void weft_peer_forget(struct weft_ep *ep, fi_addr_t addr)
 
 	if (!peer)
 		return;
-	ep->peers[addr] = NULL;
-	if (peer->addr == addr) {
-		peer->addr = FI_ADDR_NOTAVAIL;
-		peer->inserts_seen = 0;
-	}
-	if (--peer->uses)
+	unuse(ep, peer, addr);
+	if (peer->uses) {
+		reclassify(ep, peer, false);
+		loosen(peer);
 		return;
+	}
 	peer->exact = false;
 	peer->loose = false;
 	weft_recv_fail_directed(ep, peer, -FI_ECANCELED);
@@ -241,6 +278,8 @@ static void on_up(struct weft_port *port, struct weft_conn *conn)
 	weft_info(EP_CTRL, "connected to %s by %s\n", weft_addr_text(&conn->addr, text),
 		  conn->chan->device->name);
 	peer->credit = WEFT_WINDOW;
+	peer->scarce = false;
+	peer->gone = false;
 	peer->left = false;
 	weft_send_flush(ep, peer);
 	weft_peer_keep_busy(ep, peer);
@@ -267,8 +306,7 @@ static bool is_final(const struct weft_peer *peer, int error, bool was_up)
 {
 	if (peer->left)
 		return false;
-	return was_up || error == -FI_EHOSTUNREACH ||
-	       (peer->exact && (error == -FI_ECONNREFUSED || error == -FI_ECONNRESET));
+	return was_up || error == -FI_EHOSTUNREACH || (peer->exact && error == -FI_ECONNREFUSED);
 }
 
 static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
@@ -288,8 +326,13 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 			  weft_addr_text(&conn->addr, text), fi_strerror(-error));
 	}
 	disconnect(ep, peer, error, false);
-	if (is_final(peer, error, was_up))
+	if (is_final(peer, error, was_up)) {
 		weft_recv_fail_directed(ep, peer, error);
+		peer->gone = true;
+	}
+	peer->gone |= peer->left;
+	if (peer->gone)
+		reclassify(ep, peer, true);
 	loosen(peer);
 	weft_peer_reap(ep, peer);
 }

@@ -32,11 +32,13 @@ struct weft_peer {
 	uint32_t owed; /* credit that we have yet to return */
 	uint32_t acks; /* likewise */
 	uint32_t missing; /* bytes of the MSG that is arriving in parts */
+	bool news; /* whether it should think credit scarce has changed */
 	fi_addr_t addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
 
 	struct weft_conn conn;
 	struct weft_list busy;
 	struct weft_list notes;
+	uint32_t note_count;
 
 	/* Sends, by state. */
 	struct weft_list queued;
@@ -44,7 +46,9 @@ struct weft_peer {
 	struct weft_list offered;
 	struct weft_list streaming;
 	struct weft_list helping;
+	struct weft_list recalling;
 	uint32_t queued_count;
+	bool scarce; /* it withholds so much credit that waiting for more is no use */
 
 	/* Where the MSG that is arriving in parts goes: one of the two. */
 	struct weft_recv *filling;
@@ -63,6 +67,7 @@ struct weft_peer {
 	bool exact; /* known by an address with an incarnation */
 	bool loose; /* known by one without, so a successor at the same place is the same peer */
 	bool dialled;
+	bool gone; /* as far as we know, nobody answers to its address */
 	bool left; /* it closed in order */
 	struct weft_list link;
 	struct weft_list place;

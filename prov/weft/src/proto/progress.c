@@ -10,9 +10,10 @@
 #include "proto/note.h"
 #include "proto/offer.h"
 #include "proto/send.h"
+#include "proto/unexpected.h"
 
 #define BATCH 64
-/* The owner may come back at any moment, and has to wait this long at worst, plus one poll. */
+/* The service thread's other endpoints wait this long, plus one poll. */
 #define CATCH_UP (100 * WEFT_US)
 
 static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_keep)
@@ -31,6 +32,8 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 		return weft_offer_on_pull(ep, peer, pkt);
 	case WEFT_PKT_HELP:
 		return weft_offer_on_help(ep, peer, pkt);
+	case WEFT_PKT_RECALL:
+		return weft_unexpected_on_recall(ep, peer, pkt);
 	case WEFT_PKT_DONE:
 		return weft_offer_on_done(ep, peer, pkt);
 	case WEFT_PKT_STATUS:
@@ -140,7 +143,7 @@ static bool has_work(const struct weft_peer *peer)
 {
 	return peer->queued_count || weft_status_due(peer) || !weft_list_empty(&peer->notes) ||
 	       !weft_list_empty(&peer->streaming) || !weft_list_empty(&peer->helping) ||
-	       !weft_list_empty(&peer->fetching);
+	       !weft_list_empty(&peer->recalling) || !weft_list_empty(&peer->fetching);
 }
 
 static bool work_busy(struct weft_ep *ep)
@@ -190,7 +193,8 @@ void weft_ep_catch_up(struct weft_ep *ep)
 {
 	const uint64_t deadline = weft_now() + CATCH_UP;
 
-	while (weft_ep_poll(ep) && weft_now() < deadline)
+	while (weft_ep_poll(ep) && weft_now() < deadline &&
+	       !weft_lock_wanted(&weft_engine_of(&ep->member)->lock))
 		continue;
 	weft_ep_arm(ep);
 }

@@ -137,7 +137,9 @@ static struct weft_recv *cut_part(struct weft_ep *ep, struct weft_recv *whole,
 
 	multi->parts++;
 	multi->used += part->size;
-	multi->retired = whole->size - multi->used < weft_max(multi->min_left, 1);
+	/* Empty messages take no room, and must not buy completions without end. */
+	multi->retired = whole->size - multi->used < weft_max(multi->min_left, 1) ||
+			 ++multi->messages >= whole->size;
 	if (multi->retired)
 		weft_match_remove_posted(match_of(ep, whole), &whole->posted);
 	return part;
@@ -292,30 +294,21 @@ ssize_t weft_recv_post(struct weft_ep *ep, const struct weft_op *op)
 	return op->flags & FI_PEEK ? peek(ep, op, source) : post(ep, op, source);
 }
 
-/* Programs cancel from either end of what they posted, so the search starts at both. */
-static struct weft_recv *find_context(const struct weft_list *head, const void *context)
+static bool has_context(const struct weft_list *node, const void *context)
 {
-	for (const struct weft_list *old = head->next, *young = head->prev; old != head;
-	     old = old->next, young = young->prev) {
-		if (RECV(old)->context == context)
-			return RECV(old);
-		if (RECV(young)->context == context)
-			return RECV(young);
-		if (old == young || old->next == young)
-			break;
-	}
-	return NULL;
+	return RECV(node)->context == context;
 }
 
 bool weft_recv_cancel(struct weft_ep *ep, const void *context)
 {
-	struct weft_recv *recv = find_context(&weft_ep_match(ep, true)->posted, context);
+	struct weft_list *node = weft_list_search(&weft_ep_match(ep, true)->posted, has_context,
+						  context);
 
-	if (!recv)
-		recv = find_context(&weft_ep_match(ep, false)->posted, context);
-	if (recv)
-		withdraw(ep, recv, -FI_ECANCELED);
-	return recv != NULL;
+	if (!node)
+		node = weft_list_search(&weft_ep_match(ep, false)->posted, has_context, context);
+	if (node)
+		withdraw(ep, RECV(node), -FI_ECANCELED);
+	return node != NULL;
 }
 
 /* NULL stands for every receive. */

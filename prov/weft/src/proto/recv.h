@@ -39,6 +39,7 @@ struct weft_fetch {
 struct weft_multi {
 	size_t used;
 	size_t min_left;
+	size_t messages;
 	size_t parts; /* that have not completed */
 	bool retired; /* it takes no more messages */
 	int error;

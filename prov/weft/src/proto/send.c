@@ -19,10 +19,14 @@ static bool needs_ack(const struct weft_chan *chan, uint64_t flags)
 	return flags & (FI_DELIVERY_COMPLETE | (chan->commit_delivers ? 0 : FI_TRANSMIT_COMPLETE));
 }
 
-static bool goes_eagerly(const struct weft_peer *peer, size_t len, uint64_t flags)
+static bool is_eager(size_t len, uint64_t flags)
 {
-	return len <= weft_params.eager_max && peer->credit >= weft_msg_cost(len) &&
-	       !(flags & FI_MATCH_COMPLETE);
+	return len <= weft_params.eager_max && !(flags & FI_MATCH_COMPLETE);
+}
+
+static bool has_credit(const struct weft_peer *peer, size_t len)
+{
+	return peer->credit >= weft_msg_cost(len);
 }
 
 static bool dma_reaches(const struct weft_chan *chan, const struct weft_send *send)
@@ -34,7 +38,7 @@ static bool is_offered(const struct weft_peer *peer, const struct weft_send *sen
 {
 	struct weft_chan *chan = peer->conn.chan;
 
-	if (!goes_eagerly(peer, send->len, send->flags))
+	if (!is_eager(send->len, send->flags) || (peer->scarce && !has_credit(peer, send->len)))
 		return true;
 	return dma_reaches(chan, send) && send->len >= chan->device->dma->min_len &&
 	       chan->device->dma->preferred(chan, send->len);
@@ -136,9 +140,8 @@ static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, const struct w
 	return true;
 }
 
-/* Sends as much of the oldest queued send as fits. Returns its new state. */
-static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
-				    struct weft_send *send)
+/* Returns whether all of it has gone. */
+static bool put_msg(struct weft_peer *peer, struct weft_send *send)
 {
 	const struct weft_op whole = {
 		.iov = send->iov,
@@ -149,11 +152,20 @@ static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 		.flags = send->flags,
 	};
 
+	if (!send->done && !has_credit(peer, send->len))
+		return false;
+	return send->len <= PIO_BODY_MAX ? put_whole(peer, &whole) : put_parts(peer, send);
+}
+
+/* Sends as much of the oldest queued send as fits. Returns its new state. */
+static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
+				    struct weft_send *send)
+{
 	if (!send->done && is_offered(peer, send)) {
 		if (!put_offer(ep, peer, send))
 			return WEFT_SEND_QUEUED;
 		send->state = WEFT_SEND_OFFERED;
-	} else if (!(send->len <= PIO_BODY_MAX ? put_whole(peer, &whole) : put_parts(peer, send))) {
+	} else if (!put_msg(peer, send)) {
 		return WEFT_SEND_QUEUED;
 	} else if (needs_ack(peer->conn.chan, send->flags)) {
 		send->state = WEFT_SEND_UNACKED;
@@ -214,6 +226,7 @@ static struct weft_send *enqueue(struct weft_ep *ep, struct weft_peer *peer,
 	send->data = op->data;
 	send->len = op->len;
 	send->done = 0;
+	send->share = 0;
 	send->iov_count = (uint32_t)op->iov_count;
 	for (size_t i = 0; i < op->iov_count; i++)
 		send->iov[i] = op->iov[i];
@@ -278,15 +291,14 @@ ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
 	if (weft_cq_spilled(ep->tx.cq) >= WEFT_CQ_MAX)
 		return -FI_EAGAIN;
 
+	/* A caller that only sends has not read the credit that came back. */
+	if (weft_peer_up(peer) && is_eager(op->len, op->flags) && !has_credit(peer, op->len))
+		weft_ep_poll(ep);
 	if (weft_peer_up(peer) && peer->queued_count)
 		weft_send_flush(ep, peer);
-	/* A caller that only sends has not read the credit that came back. */
-	if (weft_peer_up(peer) && op->len <= weft_params.eager_max &&
-	    peer->credit < weft_msg_cost(op->len))
-		weft_ep_poll(ep);
 
-	if (!peer->direct || op->len > PIO_BODY_MAX || !goes_eagerly(peer, op->len, op->flags) ||
-	    needs_ack(peer->direct, op->flags))
+	if (!peer->direct || op->len > PIO_BODY_MAX || !is_eager(op->len, op->flags) ||
+	    !has_credit(peer, op->len) || needs_ack(peer->direct, op->flags))
 		return send_through_queue(ep, peer, op);
 	if (!put_whole(peer, op))
 		return op->flags & FI_INJECT ? -FI_EAGAIN : send_through_queue(ep, peer, op);
@@ -296,12 +308,13 @@ ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
 
 int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	uint64_t credit, acks;
+	uint64_t credit, acks, scarce;
 
 	if (!weft_pkt_take(pkt, &credit) || !weft_pkt_take(pkt, &acks) ||
-	    credit > WEFT_WINDOW - peer->credit)
+	    !weft_pkt_take(pkt, &scarce) || credit > WEFT_WINDOW - peer->credit)
 		return -EPROTO;
 	peer->credit += (uint32_t)credit;
+	peer->scarce = scarce;
 	for (; acks; acks--) {
 		if (weft_list_empty(&peer->unacked))
 			return -EPROTO;
@@ -312,8 +325,8 @@ int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	struct weft_list *const lists[] = { &peer->streaming, &peer->helping, &peer->offered,
-					    &peer->unacked, &peer->queued };
+	struct weft_list *const lists[] = { &peer->streaming, &peer->helping, &peer->recalling,
+					    &peer->offered,   &peer->unacked, &peer->queued };
 
 	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
 		weft_list_each(node, lists[i])
@@ -321,20 +334,31 @@ void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 	}
 }
 
-bool weft_send_cancel(struct weft_ep *ep, const void *context)
+static bool cancellable(const struct weft_list *node, const void *context)
 {
-	weft_list_each(peer_node, &ep->all_peers) {
-		struct weft_peer *peer = weft_container(peer_node, struct weft_peer, link);
+	const struct weft_send *send = weft_container(node, struct weft_send, link);
 
-		weft_list_each(node, &peer->queued) {
-			struct weft_send *send = weft_container(node, struct weft_send, link);
+	return send->context == context && !send->done;
+}
 
-			if (send->context == context && !send->done) {
-				weft_send_complete(ep, send, -FI_ECANCELED);
-				update_direct(ep, peer);
-				return true;
-			}
+void weft_send_cancel(struct weft_ep *ep, const void *context)
+{
+	weft_list_each(link, &ep->all_peers) {
+		struct weft_peer *peer = weft_container(link, struct weft_peer, link);
+		struct weft_list *node = weft_list_search(&peer->queued, cancellable, context);
+
+		if (node) {
+			weft_send_complete(ep, weft_container(node, struct weft_send, link),
+					   -FI_ECANCELED);
+			update_direct(ep, peer);
+			return;
+		}
+		node = weft_list_search(&peer->offered, cancellable, context);
+		if (node) {
+			weft_container(node, struct weft_send, link)->state = WEFT_SEND_RECALLING;
+			weft_list_move(&peer->recalling, node);
+			weft_peer_keep_busy(ep, peer);
+			return;
 		}
 	}
-	return false;
 }

@@ -2,8 +2,9 @@
 /*
  * Sending.
  *
- * A message goes at once, as a MSG, if it is short and the peer has given credit for it. Otherwise
- * only an OFFER goes, and the payload waits here until a receive takes it.
+ * A message goes at once, as a MSG, if it is short and the peer has given credit for it. If it is
+ * long, or the peer has said that credit is scarce, only an OFFER goes, and the payload waits here
+ * until a receive takes it.
  *
  * Order:   MSGs and OFFERs reach a peer in the order of the calls.
  * Threads: every call needs the engine held.
@@ -19,6 +20,7 @@ enum weft_send_state {
 	WEFT_SEND_QUEUED,
 	WEFT_SEND_UNACKED,
 	WEFT_SEND_OFFERED,
+	WEFT_SEND_RECALLING, /* offered, and RECALL has yet to go */
 	WEFT_SEND_STREAMING,
 	WEFT_SEND_HELPING,
 };
@@ -47,8 +49,8 @@ bool weft_send_flush(struct weft_ep *ep, struct weft_peer *peer);
 /* Takes @send off its list. */
 void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error);
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-/* Cancels a send of which nothing has gone yet. Returns whether there was one. */
-bool weft_send_cancel(struct weft_ep *ep, const void *context);
+/* Cancels a send that has not left, or asks for its offer back. */
+void weft_send_cancel(struct weft_ep *ep, const void *context);
 /* Handles a STATUS packet. */
 int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 

@@ -37,6 +37,12 @@ static struct weft_match *match_of(struct weft_ep *ep, const struct weft_unexpec
 	return weft_ep_match(ep, waiting->kind & WEFT_PKT_TAGGED);
 }
 
+static void set_withheld(struct weft_peer *peer, uint32_t withheld)
+{
+	peer->news |= (withheld >= WEFT_CREDIT_SCARCE) != (peer->withheld >= WEFT_CREDIT_SCARCE);
+	peer->withheld = withheld;
+}
+
 static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_envelope *msg)
 {
 	struct weft_unexpected *waiting = weft_pool_get(&ep->unexpected);
@@ -81,7 +87,7 @@ int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 	ep->kept += cost;
 	waiting->withheld = ep->kept > weft_params.unexpected_max;
 	if (waiting->withheld)
-		peer->withheld += cost;
+		set_withheld(peer, peer->withheld + cost);
 	else
 		peer->owed += cost;
 	return 0;
@@ -92,6 +98,10 @@ int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *m
 {
 	struct weft_unexpected *waiting;
 
+	if (ep->closing) {
+		weft_note_done(ep, msg->peer, offer->id, WEFT_DECLINED);
+		return 0;
+	}
 	if (msg->peer->offers == WEFT_OPS_MAX)
 		return -EPROTO;
 	waiting = create(ep, msg);
@@ -127,10 +137,23 @@ static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *waiting,
 	}
 	if (!waiting->withheld)
 		return;
-	peer->withheld -= weft_msg_cost(waiting->len);
+	set_withheld(peer, peer->withheld - weft_msg_cost(waiting->len));
 	peer->owed += weft_msg_cost(waiting->len);
 	if (weft_status_due(peer))
 		weft_status_send(ep, peer);
+}
+
+static void release(struct weft_ep *ep, struct weft_unexpected *waiting)
+{
+	struct weft_peer *peer = weft_unexpected_envelope(waiting).peer;
+
+	if (!is_offer(waiting))
+		ep->kept -= weft_msg_cost(waiting->len);
+	free_payload(waiting);
+	waiting->state = WEFT_UNEXPECTED_FREE;
+	weft_pool_put(&ep->unexpected, waiting);
+	peer->unexpected--;
+	weft_peer_reap(ep, peer);
 }
 
 void weft_unexpected_deliver(struct weft_ep *ep, struct weft_unexpected *waiting,
@@ -151,14 +174,60 @@ void weft_unexpected_deliver(struct weft_ep *ep, struct weft_unexpected *waiting
 	} else {
 		deliver_payload(ep, waiting, recv);
 	}
+	release(ep, waiting);
+}
 
-	if (!is_offer(waiting))
-		ep->kept -= weft_msg_cost(waiting->len);
-	free_payload(waiting);
-	waiting->state = WEFT_UNEXPECTED_FREE;
-	weft_pool_put(&ep->unexpected, waiting);
-	peer->unexpected--;
-	weft_peer_reap(ep, peer);
+static bool is_live_offer(const struct weft_unexpected *waiting)
+{
+	return is_offer(waiting) && !waiting->lost;
+}
+
+static void drop_offer(struct weft_ep *ep, struct weft_unexpected *waiting, enum weft_outcome why)
+{
+	struct weft_peer *peer = weft_unexpected_envelope(waiting).peer;
+
+	weft_match_remove_arrived(match_of(ep, waiting), &waiting->arrived);
+	weft_note_done(ep, peer, waiting->id, why);
+	peer->offers--;
+	release(ep, waiting);
+}
+
+struct offer_name {
+	const struct weft_peer *peer;
+	uint64_t id;
+};
+
+static bool is_named(const struct weft_list *node, const void *arg)
+{
+	const struct weft_unexpected *waiting = WAITING(node);
+	const struct offer_name *name = arg;
+
+	return waiting->arrived.source == name->peer && is_live_offer(waiting) &&
+	       waiting->id == name->id;
+}
+
+int weft_unexpected_on_recall(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	const struct weft_match *match = weft_ep_match(ep, pkt->kind & WEFT_PKT_TAGGED);
+	struct offer_name name = { .peer = peer };
+	struct weft_list *node;
+
+	if (!weft_pkt_take(pkt, &name.id))
+		return -EPROTO;
+	node = peer->offers ? weft_list_search(&match->arrived, is_named, &name) : NULL;
+	if (node)
+		drop_offer(ep, WAITING(node), WEFT_RECALLED);
+	return 0;
+}
+
+void weft_unexpected_decline_offers(struct weft_ep *ep)
+{
+	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++) {
+		weft_list_each(node, &ep->match[i].arrived) {
+			if (is_live_offer(WAITING(node)))
+				drop_offer(ep, WAITING(node), WEFT_DECLINED);
+		}
+	}
 }
 
 void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *waiting, void *context)
@@ -197,7 +266,8 @@ void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 	if (peer->keeping)
 		peer->keeping->lost = true;
 	peer->keeping = NULL;
-	if ((!peer->offers && !peer->withheld) || ep->closing)
+	/* A walk for each peer would be wasted once the endpoint is past lingering. */
+	if ((!peer->offers && !peer->withheld) || !ep->enabled)
 		return;
 	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
 		weft_list_each(node, lists[i]) {

@@ -50,6 +50,11 @@ void weft_unexpected_deliver(struct weft_ep *ep, struct weft_unexpected *waiting
 void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *waiting, void *context);
 struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const void *context);
 
+/* Handles a RECALL packet. */
+int weft_unexpected_on_recall(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+/* Tells the senders that no receive will come. */
+void weft_unexpected_decline_offers(struct weft_ep *ep);
+
 /* The peer's connection has ended. Its whole messages can still be received. */
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer);
 void weft_unexpected_drop_all(struct weft_ep *ep);

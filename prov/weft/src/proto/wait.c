@@ -114,7 +114,8 @@ bool weft_wait_arm(struct weft_wait *wait)
 
 void weft_wait_interrupt(struct weft_wait *wait)
 {
-	wait->interrupts = (uint32_t)weft_max(wait->blocked, 1);
+	wait->interrupts++;
+	wait->interrupt_pending = !wait->blocked;
 	weft_wait_changed(wait);
 }
 
@@ -134,59 +135,114 @@ static enum rest choose_rest(struct weft_wait *wait, uint64_t now, uint64_t *spi
 	return weft_wait_arm(wait) ? SLEEP : YIELD;
 }
 
-/* Gives the engine up for a while. Returns false if a signal came. */
-static bool rest(struct weft_wait *wait, struct weft_engine **engine, enum rest how,
-		 uint64_t deadline)
-{
-	struct pollfd fd = { .fd = wait->fd, .events = POLLIN };
-	bool quiet = true;
+struct waiter {
+	struct weft_wait *wait;
+	struct weft_engine *engine;
+	enum rest rest;
+	int cancel_state; /* the caller's */
+};
 
-	wait->sleepers += how == SLEEP;
-	weft_leave(*engine);
-	if (how == SLEEP)
-		quiet = poll(&fd, 1, weft_timeout_ms(deadline)) >= 0 || errno != EINTR;
-	else if (how == NAP)
-		weft_nap(WEFT_MS);
-	else if (how == YIELD)
-		sched_yield();
-	else
-		weft_relax();
-	*engine = weft_enter(&wait->member);
-	if (*engine && how == SLEEP) {
+static void come_back(struct waiter *waiter)
+{
+	struct weft_wait *wait = waiter->wait;
+
+	waiter->engine = weft_enter(&wait->member);
+	if (waiter->engine && waiter->rest == SLEEP) {
 		wait->sleepers--;
 		wait->unwoken -= wait->unwoken > 0;
 	}
+}
+
+static void depart(const struct waiter *waiter)
+{
+	if (!waiter->engine)
+		return;
+	waiter->wait->blocked--;
+	weft_leave(waiter->engine);
+}
+
+static void on_cancel(void *waiter)
+{
+	come_back(waiter);
+	depart(waiter);
+}
+
+/* The one place where the thread can be cancelled. Returns false if a signal came. */
+static bool sleep_cancellably(struct waiter *waiter, int fd, int timeout_ms)
+{
+	struct pollfd event = { .fd = fd, .events = POLLIN };
+	bool quiet;
+
+	pthread_cleanup_push(on_cancel, waiter);
+	pthread_setcancelstate(waiter->cancel_state, NULL);
+	quiet = poll(&event, 1, timeout_ms) >= 0 || errno != EINTR;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	pthread_cleanup_pop(0);
 	return quiet;
+}
+
+/* Gives the engine up for a while. Returns false if a signal came. */
+static bool rest(struct waiter *waiter, uint64_t deadline)
+{
+	const int fd = waiter->wait->fd;
+	bool quiet = true;
+
+	waiter->wait->sleepers += waiter->rest == SLEEP;
+	weft_leave(waiter->engine);
+	if (waiter->rest == SLEEP)
+		quiet = sleep_cancellably(waiter, fd, weft_timeout_ms(deadline));
+	else if (waiter->rest == NAP)
+		quiet = sleep_cancellably(waiter, -1, 1);
+	else if (waiter->rest == YIELD)
+		sched_yield();
+	else
+		weft_relax();
+	come_back(waiter);
+	return quiet;
+}
+
+static ssize_t keep_trying(struct waiter *waiter, ssize_t (*attempt)(void *), void *arg,
+			   uint64_t deadline)
+{
+	struct weft_wait *wait = waiter->wait;
+	const uint32_t interrupts = wait->interrupts;
+	uint64_t spin_end = 0;
+	bool quiet = true;
+	ssize_t ret;
+
+	while ((ret = attempt(arg)) == -FI_EAGAIN) {
+		const uint64_t now = weft_now();
+
+		if (wait->interrupt_pending || wait->interrupts != interrupts || !quiet) {
+			wait->interrupt_pending = false;
+			return -FI_EINTR;
+		}
+		if (now >= deadline)
+			return -FI_ETIMEDOUT;
+		waiter->rest = choose_rest(wait, now, &spin_end);
+		quiet = rest(waiter, deadline);
+		if (!waiter->engine)
+			return -FI_EOPBADSTATE;
+	}
+	/* A completion has ended this call, so an interrupt meant for it falls to the next. */
+	if (wait->interrupts != interrupts && wait->blocked == 1)
+		wait->interrupt_pending = true;
+	return ret;
 }
 
 ssize_t weft_wait_for(struct weft_wait *wait, ssize_t (*attempt)(void *), void *arg,
 		      uint64_t deadline)
 {
-	struct weft_engine *engine = weft_enter(&wait->member);
-	uint64_t spin_end = 0;
-	bool quiet = true;
-	ssize_t ret;
+	struct waiter waiter = { .wait = wait };
+	ssize_t ret = -FI_EOPBADSTATE;
 
-	if (!engine)
-		return -FI_EOPBADSTATE;
-	wait->blocked++;
-	while ((ret = attempt(arg)) == -FI_EAGAIN) {
-		const uint64_t now = weft_now();
-
-		if (wait->interrupts || !quiet) {
-			wait->interrupts -= wait->interrupts > 0;
-			ret = -FI_EINTR;
-			break;
-		}
-		if (now >= deadline) {
-			ret = -FI_ETIMEDOUT;
-			break;
-		}
-		quiet = rest(wait, &engine, choose_rest(wait, now, &spin_end), deadline);
-		if (!engine)
-			return -FI_EOPBADSTATE;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &waiter.cancel_state);
+	waiter.engine = weft_enter(&wait->member);
+	if (waiter.engine) {
+		wait->blocked++;
+		ret = keep_trying(&waiter, attempt, arg, deadline);
+		depart(&waiter);
 	}
-	wait->blocked--;
-	weft_leave(engine);
+	pthread_setcancelstate(waiter.cancel_state, NULL);
 	return ret;
 }

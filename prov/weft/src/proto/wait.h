@@ -27,7 +27,8 @@ struct weft_wait {
 	uint32_t sleepers;
 	uint32_t unwoken; /* sleepers that the event is meant for */
 	uint32_t blocked; /* threads inside weft_wait_for() */
-	uint32_t interrupts; /* how many of them, or of the next, are to return */
+	uint32_t interrupts; /* so far */
+	bool interrupt_pending; /* the last one found no call to end */
 	int fd; /* made when first needed */
 	int event;
 };

@@ -2,15 +2,18 @@
 /*
  * The packets of the protocol. A head is a run of 64-bit little-endian words.
  *
- *   kind     head                         body
- *   MSG      tag [data] [length if LONG]  the message, or its start if LONG
- *   MORE                                  the rest of the latest MSG
- *   OFFER    tag [data] length id where   -      the payload waits; where is 0 if DMA cannot reach
- * it PULL     id length                    -      send that much of an offer CHUNK the next bytes
- * of the oldest unfinished PULL HELP     id length where share        -      claim pieces from the
- * far end, and write them HELPED   id failed                    -      one piece DONE     id - the
- * offer's buffer is free STATUS   credit acks                  -      bytes of window, and MSGs
- * with ACK now delivered
+ *   kind     head                        meaning
+ *   MSG      tag [data] [length if LONG] the body is the message, or its start if LONG
+ *   MORE                                 the body continues the latest MSG
+ *   OFFER    tag [data] length id where  the payload waits; where is 0 if DMA cannot reach it
+ *   PULL     id length                   send that much of an offer
+ *   CHUNK                                the body continues the oldest unfinished PULL
+ *   HELP     id length where share       claim pieces from the far end, and write them
+ *   HELPED   id failed                   one piece
+ *   RECALL   id                          drop the offer, unless a receive has taken it
+ *   DONE     id outcome                  the offer's buffer is free
+ *   STATUS   credit acks scarce          bytes of window; MSGs with ACK now delivered; whether
+ *                                        a sender without credit should offer rather than wait
  */
 #ifndef WEFT_PROTO_WIRE_H
 #define WEFT_PROTO_WIRE_H
@@ -28,6 +31,7 @@ enum weft_kind {
 	WEFT_PKT_CHUNK,
 	WEFT_PKT_HELP,
 	WEFT_PKT_HELPED,
+	WEFT_PKT_RECALL,
 	WEFT_PKT_DONE,
 	WEFT_PKT_STATUS,
 	WEFT_PKT_TYPE = 0xff,
@@ -38,6 +42,8 @@ enum weft_kind {
 	WEFT_PKT_LONG = 1 << 11,
 };
 
+enum weft_outcome { WEFT_TAKEN, WEFT_RECALLED, WEFT_DECLINED, WEFT_OUTCOMES };
+
 #define WEFT_WORD sizeof(uint64_t)
 #define WEFT_HEAD_WORDS (WEFT_HEAD_MAX / WEFT_WORD)
 
@@ -46,6 +52,13 @@ enum weft_kind {
 /* It covers what the receiver spends to keep an unexpected message. */
 #define WEFT_MSG_OVERHEAD 128U
 #define WEFT_EAGER_LIMIT (WEFT_WINDOW / 8)
+/* Credit goes back in batches, since a sender rarely needs it. */
+#define WEFT_CREDIT_BATCH (WEFT_WINDOW / 4)
+/* With less than this withheld, a sender that waits is sure to get credit for any MSG. */
+#define WEFT_CREDIT_SCARCE (WEFT_WINDOW / 2)
+static_assert(WEFT_CREDIT_SCARCE + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_MSG_OVERHEAD <=
+		      WEFT_WINDOW,
+	      "waiting for credit ends");
 /* The most sends, or receives, that an endpoint holds; so also the most offers from one peer. */
 #define WEFT_OPS_MAX (1U << 21)
 #define WEFT_MSG_MAX ((size_t)1 << 46)

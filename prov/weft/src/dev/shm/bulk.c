@@ -260,10 +260,8 @@ void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt)
 	}
 }
 
-void weft_shm_audit(struct weft_chan *chan)
+void weft_shm_bulk_audit(struct weft_shm_chan *shm)
 {
-	struct weft_shm_chan *shm = weft_shm_chan(chan);
-
 	if (atomic_load_explicit(&shm->in->bulk_consumed, memory_order_relaxed) !=
 	    shm->bulk_rx.tail)
 		give_back(shm);

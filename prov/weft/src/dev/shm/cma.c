@@ -15,14 +15,17 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/process.h"
+#include "dev/port.h"
 #include "dev/shm/segment.h"
 
-#define WRITE_WAIT_MS 1000
+#define WRITE_WAIT (60 * WEFT_SECOND)
 #define CLAIM_TRIES 64
 /* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
 #define GATE_HINTS UINT64_C(0x00003fffffff0000)
@@ -71,7 +74,8 @@ static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote,
 	const struct iovec to[] = { { remote_pointer(gate), 1 }, { remote_pointer(remote), len } };
 	int ret;
 
-	/* Pairs with close_gate(): it sees this flag, or the kernel sees its protection. */
+	/* Pairs with weft_shm_cma_revoke(): it sees this flag, or the kernel sees its protection.
+	 */
 	atomic_store(&shm->out->writing, 1);
 	ret = outcome(process_vm_writev(shm->cma.pid, from, 2, to, 2, 0), len + 1);
 	atomic_store(&shm->out->writing, 0);
@@ -95,14 +99,16 @@ static weft_share_t cma_share(struct weft_chan *chan, uint32_t pieces)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
 	struct weft_shm_cma *cma = &shm->cma;
-	const uint32_t slot = (uint32_t)__builtin_ctz(~cma->shares_open);
+	uint32_t slot = 0;
 	uint64_t serial;
 
+	while (slot < WEFT_SHM_SHARES && cma->opened[slot])
+		slot++;
 	if (slot == WEFT_SHM_SHARES || (!cma->gate && !open_gate(shm)))
 		return 0;
-	cma->shares_open |= 1U << slot;
 	cma->shares_made = cma->shares_made % UINT32_MAX + 1;
 	serial = (uint64_t)cma->shares_made << 32;
+	cma->opened[slot] = serial | pieces;
 	/* The packet that tells the peer of the share publishes this word and the gate. */
 	atomic_store_explicit(&shm->in->shares[slot], serial | pieces, memory_order_relaxed);
 	return serial | slot;
@@ -124,37 +130,69 @@ static bool cma_claim(struct weft_chan *chan, weft_share_t share, bool ours)
 
 static void cma_unshare(struct weft_chan *chan, weft_share_t share)
 {
-	weft_shm_chan(chan)->cma.shares_open &= ~(1U << LOW(share));
+	weft_shm_chan(chan)->cma.opened[LOW(share)] = 0;
 }
 
-static bool peer_is_writing(const struct weft_shm_chan *shm)
+void weft_shm_cma_audit(struct weft_shm_chan *shm)
 {
-	/* Pairs with the stores in cma_write(). */
-	return atomic_load(&shm->in->writing);
+	for (size_t slot = 0; slot < WEFT_SHM_SHARES; slot++) {
+		const uint64_t opened = shm->cma.opened[slot];
+		const uint64_t left = opened ? atomic_load(&shm->in->shares[slot]) : 0;
+
+		if (SERIAL(left) != SERIAL(opened) || left > opened)
+			weft_chan_break(&shm->chan, -EPROTO);
+	}
 }
 
-/* Returns false if the peer is stopped, or lying, and may yet knock. */
-static bool close_gate(const struct weft_shm_chan *shm)
+static bool any_share_open(const struct weft_shm_cma *cma)
 {
-	const uint64_t deadline = weft_deadline(WRITE_WAIT_MS);
+	for (size_t slot = 0; slot < WEFT_SHM_SHARES; slot++) {
+		if (cma->opened[slot])
+			return true;
+	}
+	return false;
+}
+
+static bool hung_up(const struct weft_shm_chan *shm, int timeout_ms)
+{
 	struct pollfd peer = { .fd = shm->socket, .events = POLLRDHUP };
 
-	mprotect(shm->cma.gate, 1, PROT_NONE);
-	weft_fence_full();
-	while (peer_is_writing(shm) && poll(&peer, 1, 1) <= 0) {
-		if (weft_now() > deadline)
-			return false;
+	return shm->socket < 0 || poll(&peer, 1, timeout_ms) > 0;
+}
+
+/*
+ * A write can stay long in the kernel, waiting for a page of its source. A stopped process is not
+ * in one, because a stop takes effect between system calls.
+ */
+static void outwait_writer(const struct weft_shm_chan *shm)
+{
+	const uint64_t deadline = weft_now() + WRITE_WAIT;
+
+	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
+	shutdown(shm->socket, SHUT_WR);
+	/* Pairs with the stores in cma_write(). */
+	while (atomic_load(&shm->in->writing) && !hung_up(shm, 1) &&
+	       !weft_process_stopped(shm->cma.pid)) {
+		if (weft_now() > deadline) {
+			weft_warn(EP_CTRL, "process %d may still be writing to a receive buffer\n",
+				  shm->cma.pid);
+			return;
+		}
 	}
-	return true;
 }
 
 void weft_shm_cma_revoke(struct weft_shm_chan *shm)
 {
 	explicit_bzero(&shm->cma.token, sizeof(shm->cma.token));
-	weft_fence_full();
-	/* A gate that may yet be knocked on stays mapped, so that nothing writable takes its place.
-	 */
-	if (shm->cma.gate && (!shm->cma.shares_open || close_gate(shm)))
+	if (any_share_open(&shm->cma)) {
+		mprotect(shm->cma.gate, 1, PROT_NONE);
+		weft_fence_full();
+		outwait_writer(shm);
+		/* While the peer can still knock, nothing writable may take the gate's place. */
+		if (!hung_up(shm, 0))
+			return;
+	}
+	if (shm->cma.gate)
 		munmap(shm->cma.gate, 1);
 }
 

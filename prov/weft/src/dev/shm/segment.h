@@ -36,7 +36,8 @@ struct weft_shm_lane {
 
 struct weft_shm_segment {
 	struct weft_shm_lane lanes[2];
-	_Alignas(WEFT_SHM_ALIGN) uint8_t bulk[2][WEFT_SHM_BULK];
+	uint8_t unused[WEFT_SHM_ALIGN - 2 * sizeof(struct weft_shm_lane)];
+	uint8_t bulk[2][WEFT_SHM_BULK];
 };
 
 enum weft_shm_way { WEFT_SHM_CACHED, WEFT_SHM_STREAMED, WEFT_SHM_WAYS };
@@ -66,7 +67,8 @@ struct weft_shm_cma {
 	uint64_t peer_token;
 	uint64_t peer_token_at;
 	void *gate;
-	uint32_t shares_open; /* a bit for each */
+	uint64_t
+		opened[WEFT_SHM_SHARES]; /* what each share's word started as, or 0 if it is free */
 	uint32_t shares_made;
 };
 
@@ -97,10 +99,11 @@ ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, si
 		     const void *body, size_t len);
 bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt);
 void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt);
-void weft_shm_audit(struct weft_chan *chan);
+void weft_shm_bulk_audit(struct weft_shm_chan *shm);
 
 /* cma.c */
 extern const struct weft_dma_ops weft_shm_dma;
+void weft_shm_cma_audit(struct weft_shm_chan *shm);
 /* When it returns, the peer can neither write our memory nor believe what it reads there. */
 void weft_shm_cma_revoke(struct weft_shm_chan *shm);
 

@@ -37,9 +37,9 @@ static void shm_close(struct weft_chan *chan, bool orderly)
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
 
 	if (shm->segment) {
-		weft_shm_cma_revoke(shm);
 		/* Pairs with the acquire in shm_left_in_order(). */
 		atomic_store_explicit(&shm->in->closed, orderly, memory_order_release);
+		weft_shm_cma_revoke(shm);
 		munmap(shm->segment, sizeof(*shm->segment));
 	}
 	if (shm->bell)
@@ -203,6 +203,12 @@ static void shm_ring(struct weft_chan *chan)
 		weft_port_nudge(chan->port);
 }
 
+static void shm_audit(struct weft_chan *chan)
+{
+	weft_shm_bulk_audit(weft_shm_chan(chan));
+	weft_shm_cma_audit(weft_shm_chan(chan));
+}
+
 const struct weft_device weft_shm_device = {
 	.name = "shm",
 	.offer = shm_offer,
@@ -215,6 +221,6 @@ const struct weft_device weft_shm_device = {
 	.put = weft_shm_put,
 	.find_body = weft_shm_find_body,
 	.drop_body = weft_shm_drop_body,
-	.audit = weft_shm_audit,
+	.audit = shm_audit,
 	.dma = &weft_shm_dma,
 };

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <string.h>
+
+#include "base/addr.h"
+#include "base/copy.h"
+#include "base/param.h"
+#include "base/pool.h"
+#include "unit.h"
+
+static void sizes_parse_exactly_or_not_at_all(void **state)
+{
+	static const char *const bad[] = { "",
+					   "k",
+					   "-1",
+					   "+1",
+					   "1.5",
+					   "0x10",
+					   "1kb",
+					   "1 2",
+					   "18446744073709551616",
+					   "17179869184G" };
+	size_t value;
+
+	assert_true(weft_parse_size("010", &value));
+	assert_int_equal(value, 10);
+	assert_true(weft_parse_size(" 3m\r\n", &value));
+	assert_int_equal(value, 3 * WEFT_MIB);
+	assert_true(weft_parse_size("18446744073709551615", &value));
+	assert_int_equal(value, SIZE_MAX);
+	for (size_t i = 0; i < WEFT_COUNT(bad); i++)
+		assert_false(weft_parse_size(bad[i], &value));
+}
+
+static void an_address_survives_every_format(void **state)
+{
+	static const uint32_t formats[] = { FI_ADDR_WEFT, FI_SOCKADDR, FI_ADDR_STR };
+	uint64_t seed = 0;
+
+	for (size_t i = 0; i < 3000; i++) {
+		struct weft_addr addr = weft_addr_any(roll(&seed, 2) ? 4 : 6), back;
+		char bytes[WEFT_ADDR_MAX];
+		size_t len;
+
+		addr.port = (uint16_t)roll(&seed, 1 << 16);
+		for (size_t b = 0; b < (addr.family == 4 ? 4 : sizeof(addr.ip)); b++)
+			addr.ip[b] = (uint8_t)(roll(&seed, 2) * roll(&seed, 256));
+		len = weft_addr_encode(&addr, formats[i % 3], bytes, sizeof(bytes));
+		assert_int_equal(weft_addr_decode(&back, formats[i % 3], bytes, len), len);
+		assert_memory_equal(&addr, &back, sizeof(addr));
+	}
+}
+
+static void malformed_text_is_no_address(void **state)
+{
+	static const char *const bad[] = {
+		"",
+		"10.0.0.1:5",
+		"://10.0.0.1:5",
+		"fi_sockaddr_in://10.0.0.1:",
+		"fi_sockaddr_in://10.0.0.1:5k",
+		"fi_sockaddr_in://10.0.0.256:5",
+		"fi_sockaddr_in://[::1]:5",
+		"fi_sockaddr_in6://10.0.0.1:5",
+		"fi_sockaddr_in6://[::1:5",
+		"fi_sockaddr_in6://[::1]5",
+	};
+	struct weft_addr addr;
+
+	for (size_t i = 0; i < WEFT_COUNT(bad); i++)
+		assert_true(weft_addr_decode(&addr, FI_ADDR_STR, bad[i], SIZE_MAX) < 0);
+}
+
+static void copies_move_their_bytes_and_no_others(void **state)
+{
+	_Alignas(WEFT_CACHE_LINE) static uint8_t from[3000], to[3000], wanted[3000];
+	uint64_t seed = 0;
+
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = (uint8_t)(1 + roll(&seed, 255));
+	for (size_t i = 0; i < 5600; i++) {
+		const size_t len = i / 2, source = roll(&seed, 64);
+		const size_t target = i % 2 ? WEFT_CACHE_LINE : roll(&seed, 128);
+
+		memset(to, 0, sizeof(to));
+		memset(wanted, 0, sizeof(wanted));
+		memcpy(wanted + target, from + source, len);
+		if (i % 2)
+			weft_copy_streaming(to + target, from + source, len);
+		else
+			weft_copy(to + target, from + source, len);
+		assert_memory_equal(to, wanted, sizeof(to));
+	}
+}
+
+static void a_pool_finds_each_object_by_its_number(void **state)
+{
+	enum { OBJECTS = 5000 };
+	struct weft_pool pool;
+
+	weft_pool_init(&pool, 96);
+	for (uint32_t i = 0; i < OBJECTS; i++) {
+		const void *object = weft_pool_get(&pool);
+
+		assert_int_equal(weft_pool_number(&pool, object), i);
+		assert_ptr_equal(weft_pool_find(&pool, i), object);
+	}
+	assert_null(weft_pool_find(&pool, OBJECTS));
+	assert_null(weft_pool_find(&pool, UINT64_C(1) << 32));
+	weft_pool_put(&pool, weft_pool_find(&pool, 77));
+	assert_ptr_equal(weft_pool_get(&pool), weft_pool_find(&pool, 77));
+	weft_pool_fini(&pool);
+}
+
+int test_base(void)
+{
+	const struct CMUnitTest base[] = {
+		cmocka_unit_test(sizes_parse_exactly_or_not_at_all),
+		cmocka_unit_test(an_address_survives_every_format),
+		cmocka_unit_test(malformed_text_is_no_address),
+		cmocka_unit_test(copies_move_their_bytes_and_no_others),
+		cmocka_unit_test(a_pool_finds_each_object_by_its_number),
+	};
+
+	return cmocka_run_group_tests(base, NULL, NULL);
+}

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/lock.h"
+
+#include <sched.h>
+
+#include "unit.h"
+
+#define VISITS 2000
+
+struct arena {
+	struct weft_lock lock;
+	atomic_bool over;
+	volatile uint64_t total; /* under the lock; every step is a separate load and store */
+};
+
+struct caller {
+	struct arena *arena;
+	pthread_t thread;
+	uint64_t turns;
+};
+
+static void *call(void *arg)
+{
+	struct caller *caller = arg;
+	struct arena *arena = caller->arena;
+
+	do {
+		if (!weft_lock_enter_quickly(&arena->lock))
+			weft_lock_enter_slowly(&arena->lock);
+		arena->total++;
+		weft_lock_leave(&arena->lock);
+		caller->turns++;
+	} while (!arena->over);
+	return NULL;
+}
+
+static void contend(bool serialized)
+{
+	struct arena arena = { 0 };
+	struct caller callers[2] = { { .arena = &arena }, { .arena = &arena } };
+	const size_t count = serialized ? 1 : 2;
+
+	weft_lock_init(&arena.lock, serialized);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(pthread_create(&callers[i].thread, NULL, call, &callers[i]), 0);
+	for (int i = 0; i < VISITS; i++) {
+		uint64_t before;
+
+		assert_true(weft_lock_visit(&arena.lock));
+		before = arena.total;
+		for (int spin = 0; spin < 100; spin++)
+			weft_relax();
+		arena.total = before + 1;
+		weft_lock_end_visit(&arena.lock);
+	}
+	arena.over = true;
+	for (size_t i = 0; i < count; i++)
+		pthread_join(callers[i].thread, NULL);
+	assert_int_equal(arena.total, callers[0].turns + callers[1].turns + VISITS);
+	weft_lock_fini(&arena.lock);
+}
+
+static void a_visitor_excludes_the_biased_caller(void **state)
+{
+	contend(true);
+}
+
+static void callers_and_visitors_exclude_each_other_without_bias(void **state)
+{
+	contend(false);
+}
+
+static void a_caller_kept_out_gets_in_before_the_next_visit(void **state)
+{
+	struct arena arena = { .over = true };
+	struct caller caller = { .arena = &arena };
+
+	weft_lock_init(&arena.lock, true);
+	assert_true(weft_lock_visit(&arena.lock));
+	assert_int_equal(pthread_create(&caller.thread, NULL, call, &caller), 0);
+	while (!weft_lock_wanted(&arena.lock))
+		sched_yield();
+	weft_lock_end_visit(&arena.lock);
+	assert_true(weft_lock_visit(&arena.lock));
+	assert_int_equal(arena.total, 1);
+	weft_lock_end_visit(&arena.lock);
+	pthread_join(caller.thread, NULL);
+	weft_lock_fini(&arena.lock);
+}
+
+int test_lock(void)
+{
+	const struct CMUnitTest lock[] = {
+		cmocka_unit_test(a_visitor_excludes_the_biased_caller),
+		cmocka_unit_test(callers_and_visitors_exclude_each_other_without_bias),
+		cmocka_unit_test(a_caller_kept_out_gets_in_before_the_next_visit),
+	};
+
+	return cmocka_run_group_tests(lock, NULL, NULL);
+}

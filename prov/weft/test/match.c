@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The matcher against two plain lists that are searched from the front. */
+#include "proto/match.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "unit.h"
+
+#define DEPTH_MAX 600
+#define SOURCES 4
+
+struct entry {
+	struct weft_posted posted;
+	struct weft_arrived arrived;
+	const void *source;
+	uint64_t tag;
+	uint64_t ignore;
+};
+
+struct list {
+	struct entry *entries[DEPTH_MAX];
+	size_t count;
+};
+
+struct world {
+	struct weft_match match;
+	struct list receives;
+	struct list messages;
+	uint64_t seed;
+	uint64_t tags;
+	uint64_t masks; /* how many of the kinds below are in use */
+	size_t deep_hits;
+};
+
+static const uint64_t masks[] = { 0, 0, UINT64_C(3) << 60, 1, 6, 0x30, 0xff0, UINT64_MAX };
+static const char sources[SOURCES];
+
+static bool pair(const struct entry *receive, const struct entry *message)
+{
+	return (receive->tag | receive->ignore) == (message->tag | receive->ignore) &&
+	       (!receive->source || receive->source == message->source);
+}
+
+static struct entry *take_at(struct list *list, size_t i)
+{
+	struct entry *entry = list->entries[i];
+
+	memmove(&list->entries[i], &list->entries[i + 1],
+		(--list->count - i) * sizeof(struct entry *));
+	return entry;
+}
+
+static struct entry *draw(struct world *world, bool receive)
+{
+	struct entry *entry = calloc(1, sizeof(*entry));
+
+	if (!entry)
+		abort();
+	entry->tag = roll(&world->seed, world->tags) | roll(&world->seed, 2) << 60;
+	if (!receive || roll(&world->seed, 2))
+		entry->source = &sources[roll(&world->seed, SOURCES)];
+	if (receive && !roll(&world->seed, 4))
+		entry->ignore = masks[roll(&world->seed, world->masks)];
+	return entry;
+}
+
+static void post(struct world *world, bool only_peek)
+{
+	struct entry *receive = draw(world, true);
+	struct list *messages = &world->messages;
+	struct weft_arrived *found = weft_match_find_arrived(&world->match, receive->source,
+							     receive->tag, receive->ignore);
+	size_t i = 0;
+
+	while (i < messages->count && !pair(receive, messages->entries[i]))
+		i++;
+	assert_ptr_equal(found, i < messages->count ? &messages->entries[i]->arrived : NULL);
+	world->deep_hits += found && i > 10;
+	if (found && !only_peek) {
+		weft_match_remove_arrived(&world->match, found);
+		free(take_at(messages, i));
+	}
+	if (found || only_peek || world->receives.count == DEPTH_MAX) {
+		free(receive);
+		return;
+	}
+	receive->posted = (struct weft_posted){ .tag = receive->tag,
+						.ignore = receive->ignore,
+						.source = receive->source };
+	weft_match_add_posted(&world->match, &receive->posted);
+	world->receives.entries[world->receives.count++] = receive;
+}
+
+static void cancel(struct world *world, size_t i)
+{
+	struct entry *receive = take_at(&world->receives, i);
+
+	weft_match_remove_posted(&world->match, &receive->posted);
+	free(receive);
+}
+
+static void arrive(struct world *world)
+{
+	struct entry *message = draw(world, false);
+	const struct list *receives = &world->receives;
+	const struct weft_posted *found = weft_match_first_posted(&world->match, message->source,
+								  message->tag);
+	size_t i = 0;
+
+	while (i < receives->count && !pair(receives->entries[i], message))
+		i++;
+	assert_ptr_equal(found, i < receives->count ? &receives->entries[i]->posted : NULL);
+	world->deep_hits += found && i > 10;
+	if (found)
+		cancel(world, i);
+	if (found || world->messages.count == DEPTH_MAX) {
+		free(message);
+		return;
+	}
+	message->arrived = (struct weft_arrived){ .tag = message->tag, .source = message->source };
+	weft_match_add_arrived(&world->match, &message->arrived);
+	world->messages.entries[world->messages.count++] = message;
+}
+
+static void empty(struct world *world)
+{
+	while (world->receives.count)
+		cancel(world, roll(&world->seed, world->receives.count));
+	while (world->messages.count) {
+		struct entry *message = take_at(&world->messages,
+						roll(&world->seed, world->messages.count));
+
+		weft_match_remove_arrived(&world->match, &message->arrived);
+		free(message);
+	}
+}
+
+/* Phases lean towards receives or messages, so that both queues grow deep and drain again. */
+static void matching_agrees_with_a_plain_list(void **state)
+{
+	static struct world world;
+
+	weft_match_init(&world.match);
+	for (int phase = 0; phase < 400; phase++) {
+		const uint64_t lean = 1 + roll(&world.seed, 9);
+
+		world.tags = UINT64_C(1) << roll(&world.seed, 11);
+		world.masks = 1 + roll(&world.seed, WEFT_COUNT(masks));
+		for (uint64_t steps = roll(&world.seed, 1500); steps; steps--) {
+			if (!roll(&world.seed, 30) && world.receives.count)
+				cancel(&world, roll(&world.seed, world.receives.count));
+			else if (roll(&world.seed, 10) < lean)
+				post(&world, !roll(&world.seed, 10));
+			else
+				arrive(&world);
+		}
+		if (!roll(&world.seed, 3))
+			empty(&world);
+	}
+	empty(&world);
+	assert_true(world.deep_hits > 10000);
+	assert_int_equal(world.match.keyed.count + world.match.keyed_any, 0);
+	weft_match_fini(&world.match);
+}
+
+static void receives_with_mpis_protocol_mask_are_hashed(void **state)
+{
+	static struct weft_posted posted[1000];
+	struct weft_match match;
+
+	weft_match_init(&match);
+	for (size_t i = 0; i < WEFT_COUNT(posted); i++) {
+		posted[i] = (struct weft_posted){ .tag = i, .ignore = UINT64_C(0xf) << 52 };
+		weft_match_add_posted(&match, &posted[i]);
+	}
+	assert_ptr_equal(weft_match_find_posted(&match, sources, 900 | UINT64_C(1) << 53),
+			 &posted[900]);
+	assert_int_equal(match.keyed.count, WEFT_COUNT(posted));
+	weft_match_fini(&match);
+}
+
+int test_match(void)
+{
+	const struct CMUnitTest match[] = {
+		cmocka_unit_test(matching_agrees_with_a_plain_list),
+		cmocka_unit_test(receives_with_mpis_protocol_mask_are_hashed),
+	};
+
+	return cmocka_run_group_tests(match, NULL, NULL);
+}

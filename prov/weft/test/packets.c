@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint whose channel to itself carries forged packets among the real ones. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "proto/progress.h"
+#include "proto/recv.h"
+#include "proto/send.h"
+#include "unit.h"
+
+#define OPS 40
+#define ROOM_MAX 80000
+
+struct rig {
+	struct weft_engines engines;
+	struct weft_host host;
+	struct weft_av av;
+	struct weft_cq cq;
+	struct weft_ep ep;
+	struct weft_engine *engine;
+	/* Each is as long as its operation says, so that the address sanitizer guards its end. */
+	struct iovec buffers[OPS];
+	unsigned int completions[OPS];
+	size_t posted;
+	size_t refusals;
+};
+
+static void open_rig(struct rig *rig)
+{
+	const struct weft_ep_attr attr = { .addr = weft_addr_any(4),
+					   .caps = FI_SEND | FI_RECV,
+					   .tx_depth = OPS };
+	fi_addr_t self;
+
+	*rig = (struct rig){ .host.id = 1 };
+	weft_engines_init(&rig->engines, true);
+	weft_av_init(&rig->av, &rig->host, FI_ADDR_WEFT);
+	assert_int_equal(weft_cq_init(&rig->cq, &rig->engines, sizeof(struct fi_cq_entry), false),
+			 0);
+	assert_int_equal(weft_ep_init(&rig->ep, &rig->engines, &rig->host, &attr), 0);
+	assert_int_equal(
+		weft_ep_bind_cq(&rig->ep, &rig->engines, &rig->cq, FI_SEND | FI_RECV, false), 0);
+	rig->ep.av = &rig->av;
+	assert_int_equal(weft_ep_enable(&rig->ep), 0);
+	assert_int_equal(weft_av_insert(&rig->av, &rig->ep.port.addr, &self), 0);
+	rig->engine = weft_enter(&rig->ep.member);
+}
+
+static void close_rig(struct rig *rig)
+{
+	weft_leave(rig->engine);
+	weft_ep_linger(&rig->ep);
+	weft_ep_fini(&rig->ep, &rig->engines);
+	weft_cq_fini(&rig->cq, &rig->engines);
+	weft_av_fini(&rig->av);
+	weft_engines_fini(&rig->engines);
+	for (size_t i = 0; i < rig->posted; i++)
+		free(rig->buffers[i].iov_base);
+}
+
+static void take_completions(struct rig *rig)
+{
+	struct fi_cq_entry entries[4];
+	struct weft_cq_error error;
+	struct weft_cqe cqe;
+
+	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
+	weft_ep_poll(&rig->ep);
+	for (size_t count = weft_cq_end_read(&rig->cq); count--;)
+		++*(unsigned int *)entries[count].op_context;
+	while (weft_cq_take_error(&rig->cq, &cqe, &error)) {
+		++*(unsigned int *)cqe.entry.op_context;
+		rig->refusals += error.err == EPROTO;
+	}
+}
+
+static uint64_t any_length(uint64_t *seed)
+{
+	return roll(seed, roll(seed, 3) ? 64 : ROOM_MAX);
+}
+
+static void post(struct rig *rig, uint64_t *seed)
+{
+	static const uint64_t levels[] = { 0, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE };
+	struct iovec *iov = &rig->buffers[rig->posted];
+	struct weft_op op = {
+		.iov = iov,
+		.iov_count = 1,
+		.len = 1 + any_length(seed),
+		.tag = roll(seed, 3),
+		.context = &rig->completions[rig->posted++],
+		.flags = FI_TAGGED | FI_COMPLETION,
+	};
+
+	*iov = (struct iovec){ calloc(1, op.len), op.len };
+	if (roll(seed, 2)) {
+		assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
+	} else {
+		op.flags |= levels[roll(seed, WEFT_COUNT(levels))];
+		assert_int_equal(weft_send(&rig->ep, &op), 0);
+	}
+}
+
+/* Its words are mostly small, so that many pass for ids, tags and lengths. */
+static void forge(struct rig *rig, uint64_t *seed)
+{
+	const struct weft_peer *peer = weft_ep_peer(&rig->ep, 0);
+	const uint16_t kind = (uint16_t)(roll(seed, WEFT_PKT_STATUS + 2) | roll(seed, 16) << 8);
+	const size_t len = roll(seed, 4) ? WEFT_WORD * roll(seed, 7) : roll(seed, 300);
+	uint8_t *bytes = peer && weft_peer_up(peer) ? weft_chan_reserve(peer->conn.chan, len) :
+						      NULL;
+
+	if (!bytes)
+		return;
+	for (size_t i = 0; i < len / WEFT_WORD; i++)
+		weft_put_word(bytes, i,
+			      roll(seed, 4) ? roll(seed, 4) :
+					      (roll(seed, 8) ? any_length(seed) : ~roll(seed, 4)));
+	weft_chan_commit(peer->conn.chan, kind, len);
+	weft_chan_notify(peer->conn.chan);
+}
+
+static void every_operation_completes_once_whatever_a_peer_sends(void **state)
+{
+	static struct rig rig;
+	size_t refusals = 0;
+	uint64_t seed = 0;
+
+	for (int round = 0; round < 1500; round++) {
+		const struct weft_peer *peer;
+
+		open_rig(&rig);
+		while (rig.posted < OPS) {
+			post(&rig, &seed);
+			if (!roll(&seed, 5))
+				forge(&rig, &seed);
+			if (!roll(&seed, 10))
+				weft_send_cancel(&rig.ep,
+						 &rig.completions[roll(&seed, rig.posted)]);
+			for (uint64_t polls = roll(&seed, 3); polls; polls--)
+				take_completions(&rig);
+		}
+		peer = weft_ep_peer(&rig.ep, 0);
+		if (weft_peer_up(peer))
+			weft_chan_break(peer->conn.chan, -ECONNRESET);
+		weft_recv_cancel_all(&rig.ep);
+		do
+			take_completions(&rig);
+		while (weft_cq_spilled(&rig.cq));
+		for (size_t i = 0; i < OPS; i++)
+			assert_int_equal(rig.completions[i], 1);
+		refusals += rig.refusals;
+		close_rig(&rig);
+	}
+	assert_true(refusals > 1000);
+}
+
+int test_packets(void)
+{
+	const struct CMUnitTest packets[] = { cmocka_unit_test(
+		every_operation_completes_once_whatever_a_peer_sends) };
+
+	return cmocka_run_group_tests(packets, NULL, NULL);
+}
