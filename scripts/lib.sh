@@ -1,10 +1,9 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the scripts share. Source it; it sets $root.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev)
-# shellcheck disable=SC2034
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
 say() {
@@ -16,15 +15,15 @@ die() {
 	exit 1
 }
 
-# Installs those of the given Debian packages that are missing, and those that building needs.
+# Installs those of the given Debian packages that are missing.
 install_packages() {
 	local missing=() sudo=() package
 
 	if ! command -v dpkg-query >/dev/null; then
-		echo "This is not Debian, so the equivalents of these must be there: ${BUILD_PACKAGES[*]} $*"
+		echo "This is not Debian, so the equivalents of these must be there: $*"
 		return
 	fi
-	for package in "${BUILD_PACKAGES[@]}" "$@"; do
+	for package in "$@"; do
 		[[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
 			missing+=("$package")
 	done

@@ -50,8 +50,8 @@ struct done {
 struct fi_info *hints_for(const struct setup *setup);
 /* Has libfabric load the provider now, and opens nothing. */
 void load_provider(void);
-/* @setup may be NULL. The node's name is put on the board. */
-struct node node_open(const struct setup *setup);
+/* @given may be NULL. The node's name is put on the board. */
+struct node node_open(const struct setup *given);
 void node_close(struct node *node);
 /* Adds an enabled endpoint that shares the node's address vector and queue. */
 struct fid_ep *node_add_ep(const struct node *node);

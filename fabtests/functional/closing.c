@@ -277,7 +277,7 @@ static void exit_slowly(int signal)
 {
 	/* Meanwhile the service thread finds the owner away, and comes for its lock. */
 	nap(0.1);
-	exit(EXIT_SUCCESS); /* NOLINT(bugprone-signal-handler): programs do this */
+	exit(EXIT_SUCCESS);
 }
 
 TEST(exit_from_a_signal_handler_inside_a_call_ends_the_process)
@@ -289,7 +289,7 @@ TEST(exit_from_a_signal_handler_inside_a_call_ends_the_process)
 	if (!rank)
 		return;
 	node = node_open(NULL);
-	signal(SIGALRM, exit_slowly);
+	OK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = exit_slowly }, NULL));
 	ualarm(10000, 0);
 	for (;;)
 		progress(&node);

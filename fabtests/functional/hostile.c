@@ -208,8 +208,8 @@ TEST(a_user_that_a_namespace_cannot_name_is_refused)
  */
 TEST(all_connect_at_once_within_a_small_descriptor_limit)
 {
-	enum { RANKS = 32 };
-	const struct rlimit limit = { 3 * RANKS, 3 * RANKS };
+	enum { RANKS = 32, LIMIT = 3 * RANKS };
+	const struct rlimit limit = { LIMIT, LIMIT };
 	struct node node;
 
 	if (!geteuid())

@@ -72,7 +72,9 @@ static void old_payload_never_poses_as_a_record(void **state)
 	uint64_t seed = 0, written = 0, read = 0;
 
 	/* The positions pass the end of 32 bits on the way. */
-	tx.head = rx.tail = rx.given = ring.consumed = ring.written = 0U - 100 * WEFT_RING_LINES;
+	tx.head = rx.tail = rx.given = 0U - 100 * WEFT_RING_LINES;
+	ring.consumed = tx.head;
+	ring.written = tx.head;
 	for (size_t line = 0; line < WEFT_RING_LINES; line++)
 		ring.lines[line].header = ~(tx.head + line);
 	while (read < 100000) {

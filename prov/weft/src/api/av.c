@@ -31,9 +31,9 @@ static int begin(struct batch *batch, struct fid_av *fid, size_t count, fi_addr_
 {
 	*batch = (struct batch){
 		.av = av_of(fid),
-		.indices = indices,
 		.errors = flags & FI_SYNC_ERR ? context : NULL,
 	};
+	batch->indices = indices;
 	if (flags & ~INSERT_FLAGS)
 		return weft_refuse(AV, FI_EBADFLAGS, "inserting takes FI_MORE and FI_SYNC_ERR\n");
 	if (count > INT_MAX)

@@ -64,9 +64,11 @@ static ssize_t attempt_read(void *arg)
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
 			    const void *cond, int timeout)
 {
-	struct read read = { &cq_of(&fid->fid)->cq, buf, count, sources };
-	const ssize_t ret = weft_wait_for(&read.cq->wait, attempt_read, &read,
-					  weft_deadline(timeout));
+	struct read read = { &cq_of(&fid->fid)->cq, buf, count, NULL };
+	ssize_t ret;
+
+	read.sources = sources;
+	ret = weft_wait_for(&read.cq->wait, attempt_read, &read, weft_deadline(timeout));
 
 	return ret == -FI_ETIMEDOUT || ret == -FI_EINTR ? -FI_EAGAIN : ret;
 }

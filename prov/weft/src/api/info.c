@@ -26,20 +26,23 @@
 #define OBJECTS_MAX (1 << 20)
 #define ENDPOINTS_MAX 16384
 
-#define REQUIRE(condition, field) \
-	do { \
-		if (!(condition)) \
-			return (field); \
-	} while (0)
+/* Each check names its field in *objection, unless an earlier one has failed. */
+#define REQUIRE(condition, field) require(objection, condition, field)
 #define AT_MOST(attr, field, limit) REQUIRE((attr)->field <= (limit), #attr "->" #field)
 #define WITHIN(attr, field, bits) REQUIRE(!((attr)->field & ~(uint64_t)(bits)), #attr "->" #field)
+
+static void require(const char **objection, bool met, const char *field)
+{
+	if (!met && !*objection)
+		*objection = field;
+}
 
 static bool is_ours(const char *name)
 {
 	return !name || !strcasecmp(name, WEFT_NAME);
 }
 
-static const char *object_to_tx(const struct fi_tx_attr *tx_attr)
+static void check_tx(const char **objection, const struct fi_tx_attr *tx_attr)
 {
 	WITHIN(tx_attr, caps, ALL_CAPS);
 	WITHIN(tx_attr, op_flags, WEFT_TX_OP_FLAGS);
@@ -49,10 +52,9 @@ static const char *object_to_tx(const struct fi_tx_attr *tx_attr)
 	AT_MOST(tx_attr, size, WEFT_OPS_MAX);
 	AT_MOST(tx_attr, iov_limit, WEFT_IOV_MAX);
 	AT_MOST(tx_attr, rma_iov_limit, 0);
-	return NULL;
 }
 
-static const char *object_to_rx(const struct fi_rx_attr *rx_attr)
+static void check_rx(const char **objection, const struct fi_rx_attr *rx_attr)
 {
 	WITHIN(rx_attr, caps, ALL_CAPS);
 	WITHIN(rx_attr, op_flags, WEFT_RX_OP_FLAGS);
@@ -60,10 +62,9 @@ static const char *object_to_rx(const struct fi_rx_attr *rx_attr)
 	WITHIN(rx_attr, comp_order, 0);
 	AT_MOST(rx_attr, size, WEFT_OPS_MAX);
 	AT_MOST(rx_attr, iov_limit, WEFT_IOV_MAX);
-	return NULL;
 }
 
-static const char *object_to_ep(const struct fi_ep_attr *ep_attr)
+static void check_ep(const char **objection, const struct fi_ep_attr *ep_attr)
 {
 	REQUIRE(ep_attr->type == FI_EP_UNSPEC || ep_attr->type == FI_EP_RDM, "ep_attr->type");
 	REQUIRE(!ep_attr->protocol || ep_attr->protocol == FI_PROTO_WEFT, "ep_attr->protocol");
@@ -75,10 +76,9 @@ static const char *object_to_ep(const struct fi_ep_attr *ep_attr)
 	AT_MOST(ep_attr, tx_ctx_cnt, 1);
 	AT_MOST(ep_attr, rx_ctx_cnt, 1);
 	AT_MOST(ep_attr, auth_key_size, 0);
-	return NULL;
 }
 
-static const char *object_to_counts(const struct fi_domain_attr *domain_attr)
+static void check_counts(const char **objection, const struct fi_domain_attr *domain_attr)
 {
 	AT_MOST(domain_attr, cq_cnt, OBJECTS_MAX);
 	AT_MOST(domain_attr, cntr_cnt, OBJECTS_MAX);
@@ -90,10 +90,9 @@ static const char *object_to_counts(const struct fi_domain_attr *domain_attr)
 	AT_MOST(domain_attr, max_ep_rx_ctx, 1);
 	AT_MOST(domain_attr, max_ep_stx_ctx, 0);
 	AT_MOST(domain_attr, max_ep_srx_ctx, 0);
-	return NULL;
 }
 
-static const char *object_to_domain(const struct fi_domain_attr *domain_attr)
+static void check_domain(const char **objection, const struct fi_domain_attr *domain_attr)
 {
 	REQUIRE(is_ours(domain_attr->name), "domain_attr->name");
 	REQUIRE(!domain_attr->domain || weft_is_domain(domain_attr->domain), "domain_attr->domain");
@@ -108,13 +107,14 @@ static const char *object_to_domain(const struct fi_domain_attr *domain_attr)
 	WITHIN(domain_attr, caps, COMM);
 	AT_MOST(domain_attr, auth_key_size, 0);
 	AT_MOST(domain_attr, max_err_data, WEFT_ADDR_MAX);
-	return object_to_counts(domain_attr);
+	check_counts(objection, domain_attr);
 }
 
 const char *weft_info_objection(const struct fi_info *hints)
 {
 	const uint64_t caps = hints->caps | (hints->rx_attr ? hints->rx_attr->caps : 0);
 	const char *field = NULL;
+	const char **objection = &field;
 
 	REQUIRE(!(hints->caps & ~ALL_CAPS), "caps");
 	REQUIRE(!(caps & FI_SOURCE_ERR) || (caps & FI_SOURCE), "caps");
@@ -124,13 +124,13 @@ const char *weft_info_objection(const struct fi_info *hints)
 	REQUIRE(!hints->addr_format || weft_addr_format_known(hints->addr_format), "addr_format");
 	REQUIRE(!hints->fabric_attr || is_ours(hints->fabric_attr->name), "fabric_attr->name");
 	if (hints->tx_attr)
-		field = object_to_tx(hints->tx_attr);
-	if (!field && hints->rx_attr)
-		field = object_to_rx(hints->rx_attr);
-	if (!field && hints->ep_attr)
-		field = object_to_ep(hints->ep_attr);
-	if (!field && hints->domain_attr)
-		field = object_to_domain(hints->domain_attr);
+		check_tx(objection, hints->tx_attr);
+	if (hints->rx_attr)
+		check_rx(objection, hints->rx_attr);
+	if (hints->ep_attr)
+		check_ep(objection, hints->ep_attr);
+	if (hints->domain_attr)
+		check_domain(objection, hints->domain_attr);
 	return field;
 }
 
@@ -154,7 +154,7 @@ uint64_t weft_info_caps(uint64_t wanted)
  * Only hints are held to this. The fi_info that opens an object may have had its caps narrowed by
  * the program, and may be as short as the program's headers make it.
  */
-static const char *object_to_hints(const struct fi_info *hints)
+static void check_hints(const char **objection, const struct fi_info *hints)
 {
 	const uint64_t absent = KINDS & ~weft_info_caps(hints->caps);
 	struct weft_domain_attr_tail tail = { 0 };
@@ -165,7 +165,6 @@ static const char *object_to_hints(const struct fi_info *hints)
 	REQUIRE(!tail.max_group_id, "domain_attr->max_group_id");
 	REQUIRE(!hints->tx_attr || !(hints->tx_attr->caps & absent), "tx_attr->caps");
 	REQUIRE(!hints->rx_attr || !(hints->rx_attr->caps & absent), "rx_attr->caps");
-	return NULL;
 }
 
 static void describe_sides(struct fi_info *info, const struct fi_info *hints)
@@ -270,8 +269,8 @@ static uint32_t choose_format(const struct fi_info *hints)
 										  FI_ADDR_WEFT;
 }
 
-static const char *find_places(struct places *places, const char *node, const char *service,
-			       uint64_t flags, const struct fi_info *hints)
+static void find_places(const char **objection, struct places *places, const char *node,
+			const char *service, uint64_t flags, const struct fi_info *hints)
 {
 	const uint32_t format = choose_format(hints);
 	const uint8_t family = weft_addr_format_family(format);
@@ -291,7 +290,6 @@ static const char *find_places(struct places *places, const char *node, const ch
 			"dest_addr");
 	if (!places->src.version)
 		places->src = weft_addr_any(family ? family : places->dest.family);
-	return NULL;
 }
 
 static bool copy_place(const struct weft_addr *addr, uint32_t format, void **bytes, size_t *len)
@@ -317,10 +315,9 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	if (!hints)
 		hints = &anything;
 	field = weft_info_objection(hints);
+	check_hints(&field, hints);
 	if (!field)
-		field = object_to_hints(hints);
-	if (!field)
-		field = find_places(&places, node, service, flags, hints);
+		find_places(&field, &places, node, service, flags, hints);
 	if (field) {
 		weft_info(CORE, "cannot meet the hints: %s\n", field);
 		return -FI_ENODATA;

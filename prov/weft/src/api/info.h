@@ -12,7 +12,7 @@
 #define WEFT_TX_DEPTH 1024
 
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-		 const struct fi_info *hints, struct fi_info **info);
+		 const struct fi_info *hints, struct fi_info **result);
 
 /* NULL if weft can do all that @hints ask for; otherwise the name of a field that it cannot. */
 const char *weft_info_objection(const struct fi_info *hints);

@@ -45,18 +45,18 @@ bool weft_addr_is_loopback(const struct weft_addr *addr)
 
 static int decode_sockaddr(struct weft_addr *addr, const void *bytes, size_t size)
 {
-	union weft_sockaddr sa;
+	union weft_sockaddr sa = { 0 };
 
 	if (size < sizeof(sa.in))
 		return -FI_EINVAL;
 	memcpy(&sa.in, bytes, sizeof(sa.in));
-	if (sa.any.sa_family == AF_INET) {
+	if (sa.in.sin_family == AF_INET) {
 		addr->family = 4;
 		addr->port = sa.in.sin_port;
 		memcpy(addr->ip, &sa.in.sin_addr, sizeof(sa.in.sin_addr));
 		return sizeof(sa.in);
 	}
-	if (sa.any.sa_family != AF_INET6 || size < sizeof(sa.in6))
+	if (sa.in.sin_family != AF_INET6 || size < sizeof(sa.in6))
 		return -FI_EINVAL;
 	memcpy(&sa.in6, bytes, sizeof(sa.in6));
 	addr->family = 6;
@@ -213,10 +213,11 @@ static int look_up(struct weft_addr *addr, const char *node, const char *service
 		return -FI_EINVAL;
 	if (getaddrinfo(node, service ? service : "0", &hints, &list))
 		return -FI_EADDRNOTAVAIL;
-	for (best = list; best && best->ai_family != AF_INET;)
-		best = best->ai_next;
-	if (!best)
-		best = list;
+	best = list;
+	for (const struct addrinfo *other = list->ai_next; other; other = other->ai_next) {
+		if (best->ai_family != AF_INET && other->ai_family == AF_INET)
+			best = other;
+	}
 	ret = weft_addr_decode(addr, FI_SOCKADDR, best->ai_addr, best->ai_addrlen);
 	freeaddrinfo(list);
 	return ret;

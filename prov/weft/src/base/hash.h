@@ -25,7 +25,7 @@ static inline struct weft_list **weft_hash_bucket(const struct weft_hash *table,
 
 #define weft_hash_each(node, table, hash) \
 	for (struct weft_list *node##_first = *weft_hash_bucket(table, hash), \
-			      *node = node##_first; \
+			      *(node) = node##_first; \
 	     (node); (node) = (node)->next == node##_first ? NULL : (node)->next)
 
 void weft_hash_init(struct weft_hash *table,

@@ -12,8 +12,8 @@ struct weft_list {
 
 /* The body may remove @node, and no other. */
 #define weft_list_each(node, head) \
-	for (struct weft_list *node = (head)->next, *node##_next = (node)->next; (node) != (head); \
-	     (node) = node##_next, node##_next = (node)->next)
+	for (struct weft_list * (node) = (head)->next, *node##_next = (node)->next; \
+	     (node) != (head); (node) = node##_next, node##_next = (node)->next)
 
 #define weft_list_first(head, type, member) weft_container((head)->next, type, member)
 

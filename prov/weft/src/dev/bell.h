@@ -14,7 +14,7 @@
 #include "base/compiler.h"
 
 #define WEFT_BELL_WORDS 64U
-#define WEFT_BELL_BITS (WEFT_BELL_WORDS * 64)
+#define WEFT_BELL_BITS ((size_t)WEFT_BELL_WORDS * 64)
 
 struct weft_bell {
 	_Atomic uint64_t summary;

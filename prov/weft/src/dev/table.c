@@ -53,9 +53,5 @@ const struct weft_device *weft_device_get(uint32_t number)
 
 const struct weft_device *weft_device_for_loop(void)
 {
-	size_t i = 0;
-
-	while (!devices[i]->loop)
-		i++;
-	return devices[i];
+	return &weft_shm_device;
 }

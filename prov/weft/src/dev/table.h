@@ -14,7 +14,8 @@ uint32_t weft_devices_allowed(void);
 int weft_devices_choose(uint32_t theirs);
 /* NULL unless @number is that of an allowed device. */
 const struct weft_device *weft_device_get(uint32_t number);
-/* The device that carries a port's packets to itself. They never leave it, so any may. */
+/* The device that carries a port's packets to itself. They never leave it, so it need not be
+ * allowed. */
 const struct weft_device *weft_device_for_loop(void);
 
 #endif

@@ -66,6 +66,7 @@ static void report(struct weft_ep *ep, void *context, uint64_t flags, int error)
 static void release(struct weft_ep *ep, struct weft_send *send)
 {
 	free(send->copy);
+	send->copy = NULL;
 	send->state = WEFT_SEND_FREE;
 	weft_pool_put(&ep->sends, send);
 	ep->send_count--;

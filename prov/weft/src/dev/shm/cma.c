@@ -36,8 +36,8 @@
 
 static void *remote_pointer(uint64_t address)
 {
-	return (void *)(uintptr_t)
-		address; /* NOLINT(performance-no-int-to-ptr): never followed here */
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): only the kernel follows it */
+	return (void *)(uintptr_t)address;
 }
 
 static int outcome(ssize_t moved, size_t wanted)
