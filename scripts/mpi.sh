@@ -11,7 +11,7 @@ use_mpi() {
 	mpi_run=$1/bin/mpiexec$suffix
 	mpi_program=$build/bin/mpi-check
 	OMPI_CC=gcc MPICH_CC=gcc quietly "$1/bin/mpicc$suffix" -O2 -Wall -Wextra -pthread \
-		-o "$mpi_program" "$root/fabtests/mpi/check.c"
+		-Wl,-rpath,"$1/lib" -o "$mpi_program" "$root/fabtests/mpi/check.c"
 }
 
 # Both MPIs would use shared memory of their own on one host, unless told not to.

@@ -41,7 +41,7 @@ void test_fail(const char *file, int line, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	dprintf(STDOUT_FILENO, "%s:%d: rank %d: %s\n", file, line, rank, text);
+	dprintf(STDERR_FILENO, "%s:%d: rank %d: %s\n", file, line, rank, text);
 	if (rank)
 		kill(board->pids[0], SIGKILL);
 	_exit(EXIT_FAILURE);

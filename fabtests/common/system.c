@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +15,13 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/harness.h"
+
+#define NAMELESS "FABTESTS_NAMELESS"
 
 static int real_stderr;
 
@@ -139,6 +143,28 @@ void enter_namespaces(int flags)
 		test_skip("namespaces are not allowed");
 	if ((flags & CLONE_NEWNS) && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL))
 		test_skip("mounts cannot be made private");
+}
+
+/* unshare() would refuse a process with threads, which the thread sanitizer makes of any. */
+void become_nameless(const char *test)
+{
+	int status;
+	pid_t pid;
+
+	if (getenv(NAMELESS))
+		return;
+	setenv(NAMELESS, "1", 1);
+	pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
+	if (pid < 0)
+		test_skip("user namespaces are not allowed");
+	if (!pid) {
+		dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+		execl("/proc/self/exe", "functional", "-p", provider, test, NULL);
+		_exit(EXIT_FAILURE);
+	}
+	EQUAL(waitpid(pid, &status, 0), pid);
+	EQUAL(status, 0);
+	_exit(EXIT_SUCCESS);
 }
 
 void start_capture(void)

@@ -37,6 +37,9 @@ void refuse_syscall(int number);
 /* Enters new namespaces, given as CLONE_NEW* flags, as their root; or skips the test. */
 void enter_namespaces(int flags);
 
+/* Starts the test again in a user namespace that maps no user, and returns only there. */
+void become_nameless(const char *test);
+
 /* Until stop_capture(), which returns the text, standard error goes into memory. */
 void start_capture(void);
 const char *stop_capture(void);

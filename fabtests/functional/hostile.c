@@ -2,7 +2,6 @@
 /* Surroundings that refuse things, and peers that misbehave. */
 #include <errno.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -198,8 +197,7 @@ TEST(another_user_is_refused)
 
 TEST(a_user_that_a_namespace_cannot_name_is_refused)
 {
-	if (unshare(CLONE_NEWUSER))
-		test_skip("user namespaces are not allowed");
+	become_nameless(__func__);
 	team(2);
 	expect_refusal();
 }
