@@ -50,6 +50,16 @@ static inline uint64_t weft_mix(uint64_t x)
 	return x ^ (x >> 32);
 }
 
+static inline void weft_prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+	/* The builtin would need -mprfchw. Processors without the instruction ignore it. */
+	__asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 /* One turn of a spin loop. */
 static inline void weft_relax(void)
 {

@@ -44,6 +44,7 @@ struct weft_chan {
 	const _Atomic uint32_t *must_ring;
 	struct weft_ring_rx rx;
 	struct weft_conn *conn;
+	uint32_t answered_head; /* tx.head when packets last came */
 	int error;
 
 	/* What the protocol chooses by. */
@@ -189,6 +190,17 @@ WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind,
 				    struct weft_pkt *pkt)
 {
 	return weft_ring_peek_for(&chan->rx, kind, &pkt->bytes, &pkt->len);
+}
+
+/*
+ * Packets have come. If the ones before were answered, these probably will be, and taking the
+ * answer's line from the peer can go on while they are handled.
+ */
+WEFT_INLINE void weft_chan_expect_answer(struct weft_chan *chan)
+{
+	if (chan->tx.head != chan->answered_head)
+		weft_prefetch_to_write(weft_ring_line(chan->tx.ring, chan->tx.head));
+	chan->answered_head = chan->tx.head;
 }
 
 /* For a reader that finds packets waiting, and so expects more behind them. */

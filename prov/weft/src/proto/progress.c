@@ -117,6 +117,7 @@ void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
 	struct weft_cq *cq = ep->rx.cq;
 	uint32_t taken = 0;
 
+	weft_chan_expect_answer(chan);
 	if (weft_likely(cq && cq->room && weft_arrive_is_plain(ep, peer))) {
 		while (take_plain(ep, chan, peer, cq)) {
 			if (++taken == BATCH || !cq->room || !weft_chan_pending(chan))
