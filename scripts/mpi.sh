@@ -17,7 +17,7 @@ use_mpi() {
 # Both MPIs would use shared memory of their own on one host, unless told not to.
 launch() {
 	export FI_PROVIDER=weft FI_LOG_LEVEL=info FI_LOG_PROV=weft FI_LOG_SUBSYS=ep_ctrl
-	if "$mpi_run" --version 2>&1 | grep -q HYDRA; then
+	if [[ $("$mpi_run" --version 2>&1) == *HYDRA* ]]; then
 		MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_DEBUG_SUMMARY=1 \
 			timeout 300 "$mpi_run" -host 127.0.0.1 -launcher fork "$@"
 	else
