@@ -50,7 +50,7 @@ TEST(close_gives_up_on_a_send_that_nobody_wants)
 	} else {
 		meet(1);
 		OK(fi_trecv(node.ep, buf, MIB, NULL, ANY, 1, 0, buf));
-		CHECK(next(&node).entry.err);
+		EXPECT(&node, buf, FI_ESHUTDOWN);
 	}
 	team_close(&node);
 	free(buf);

@@ -222,6 +222,7 @@ TEST(a_counter_error_is_not_slept_through)
 	EQUAL(fi_trywait(node.fabric, &fid, 1), -FI_EAGAIN);
 	OK(fi_trywait(node.fabric, &fid, 1));
 
+	EQUAL(fi_cntr_wait(cntr, 1, 0), -FI_EAVAIL);
 	OK(fi_cntr_adderr(cntr, 1));
 	EQUAL(fi_cntr_wait(cntr, 1, -1), -FI_EAVAIL);
 	EQUAL(fi_cntr_wait(cntr, 1, 0), -FI_ETIMEDOUT);

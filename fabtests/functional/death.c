@@ -275,7 +275,7 @@ TEST(a_node_and_service_outlast_the_native_address_they_shared_a_peer_with)
 	EQUAL(fi_av_insertsvc(client.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
 	send_pattern(&client, native, 8, 1);
 	send_pattern(&client, place, 8, 1);
-	OK(tsend_flags(&client, NULL, 0, native, 9, NULL, FI_MATCH_COMPLETE));
+	OK(fi_trecv(client.ep, NULL, 0, NULL, place, 9, 0, NULL));
 	node_close(&server);
 	EXPECT(&client, NULL, FI_ESHUTDOWN);
 
@@ -306,6 +306,29 @@ TEST(an_old_message_does_not_tie_an_address_to_its_departed_sender)
 	recv_pattern(&hub, place, 8, 2);
 	send_pattern(&hub, place, 8, 3);
 	recv_pattern(&visitor, ANY, 8, 3);
+	node_close(&visitor);
+	node_close(&hub);
+}
+
+TEST(a_native_address_never_matches_what_its_predecessor_sent)
+{
+	struct node hub, visitor;
+	fi_addr_t place, native;
+
+	enter_namespaces(CLONE_NEWNET);
+	hub = node_open(NULL);
+	EQUAL(fi_av_insertsvc(hub.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
+	visitor = open_server(FI_FORMAT_UNSPEC);
+	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 8, 1);
+	OK(tsend_flags(&hub, NULL, 0, place, 9, NULL, FI_MATCH_COMPLETE));
+	node_close(&visitor);
+	EXPECT(&hub, NULL, FI_ESHUTDOWN);
+
+	visitor = open_server(FI_FORMAT_UNSPEC);
+	native = insert_ep(&hub, visitor.ep);
+	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 4, 1);
+	recv_pattern(&hub, native, 4, 1);
+	recv_pattern(&hub, ANY, 8, 1);
 	node_close(&visitor);
 	node_close(&hub);
 }

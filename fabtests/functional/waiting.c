@@ -241,6 +241,17 @@ TEST(a_cancelled_reader_leaves_the_queue_fit_to_sleep_on)
 	node_close(&node);
 }
 
+TEST(a_reader_that_only_yields_can_be_cancelled)
+{
+	struct node node = node_open(&(struct setup){ .cq.wait_obj = FI_WAIT_YIELD });
+	const pthread_t reader = start_thread(read_until_signalled, &node);
+
+	OK(pthread_cancel(reader));
+	OK(pthread_join(reader, NULL));
+	EQUAL(board->words[0], 0);
+	node_close(&node);
+}
+
 struct goal {
 	struct fid_cntr *cntr;
 	uint64_t threshold;

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include "base/clock.h"
 #include "unit.h"
 
 #define VISITS 2000
@@ -80,6 +81,9 @@ static void a_caller_kept_out_gets_in_before_the_next_visit(void **state)
 	assert_int_equal(pthread_create(&caller.thread, NULL, call, &caller), 0);
 	while (!weft_lock_wanted(&arena.lock))
 		sched_yield();
+	/* It has to be counted out again, so it may not be cancelled while it waits. */
+	assert_int_equal(pthread_cancel(caller.thread), 0);
+	weft_nap(20 * WEFT_MS);
 	weft_lock_end_visit(&arena.lock);
 	assert_true(weft_lock_visit(&arena.lock));
 	assert_int_equal(arena.total, 1);

@@ -155,10 +155,29 @@ static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 	assert_true(refusals > 1000);
 }
 
+static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **state)
+{
+	static struct rig rig;
+	const struct weft_op inject = { .flags = FI_TAGGED | FI_INJECT };
+	struct weft_peer *peer;
+
+	open_rig(&rig);
+	assert_int_equal(weft_send(&rig.ep, &inject), 0);
+	peer = weft_ep_peer(&rig.ep, 0);
+	peer->credit = 0;
+	assert_int_equal(weft_send(&rig.ep, &inject), -FI_EAGAIN);
+	peer->scarce = true;
+	assert_int_equal(weft_send(&rig.ep, &inject), 0);
+	assert_false(weft_list_empty(&peer->offered));
+	close_rig(&rig);
+}
+
 int test_packets(void)
 {
-	const struct CMUnitTest packets[] = { cmocka_unit_test(
-		every_operation_completes_once_whatever_a_peer_sends) };
+	const struct CMUnitTest packets[] = {
+		cmocka_unit_test(every_operation_completes_once_whatever_a_peer_sends),
+		cmocka_unit_test(a_sender_without_credit_waits_unless_told_that_it_is_scarce),
+	};
 
 	return cmocka_run_group_tests(packets, NULL, NULL);
 }

@@ -39,9 +39,11 @@ static bool see(struct weft_api_cntr *api, enum field field)
 static bool has_news(struct weft_wait *wait)
 {
 	struct weft_api_cntr *api = weft_container(wait, struct weft_api_cntr, cntr.wait);
-	const bool more = see(api, VALUE);
+	const uint64_t errors = api->cntr.errors;
+	const bool failures = errors != api->errors_seen && errors != api->errors_tried;
 
-	return see(api, ERRORS) || more;
+	api->errors_tried = errors;
+	return see(api, VALUE) || failures;
 }
 
 static uint64_t read_field(struct weft_api_cntr *api, enum field field)
@@ -80,7 +82,7 @@ static int change(struct fid_cntr *fid, enum field field, enum change how, uint6
 		return -FI_EOPBADSTATE;
 	*number = how == ADD ? *number + amount : amount;
 	if (field == ERRORS && how == SET)
-		see(api, ERRORS);
+		api->errors_seen = api->errors_tried = amount;
 	weft_wait_changed(&api->cntr.wait);
 	weft_leave(engine);
 	return 0;

@@ -61,6 +61,7 @@ struct weft_api_cntr {
 	/* What the application has been told of. */
 	uint64_t value_seen;
 	uint64_t errors_seen;
+	uint64_t errors_tried; /* errors that fi_trywait() has announced, and that may be unread */
 };
 
 struct weft_api_ep {

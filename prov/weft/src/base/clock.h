@@ -3,7 +3,9 @@
 #ifndef WEFT_BASE_CLOCK_H
 #define WEFT_BASE_CLOCK_H
 
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
 
@@ -53,12 +55,12 @@ static inline struct timespec weft_timespec(uint64_t ns)
 				  .tv_nsec = (long)(ns % WEFT_SECOND) };
 }
 
-/* A signal may cut it short. */
+/* A signal may cut it short. Unlike nanosleep(), it is no point at which a thread is cancelled. */
 static inline void weft_nap(uint64_t ns)
 {
 	const struct timespec span = weft_timespec(ns);
 
-	nanosleep(&span, NULL);
+	syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &span, NULL);
 }
 
 #endif

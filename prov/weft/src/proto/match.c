@@ -82,7 +82,7 @@ static bool nothing_indexed(const struct weft_match *match)
 	       !match->arrived_by[WEFT_BY_TAG].count && !match->arrived_by[WEFT_BY_SOURCE].count;
 }
 
-static WEFT_COLD void drop_indexes(struct weft_match *match)
+void weft_match_drop_indexes(struct weft_match *match)
 {
 	weft_list_each(node, &match->posted)
 		POSTED(node, order)->serial = 0;
@@ -106,7 +106,7 @@ static bool could_have_key(const struct weft_match *match, uint64_t ignore)
 static void loosen(struct weft_match *match, uint64_t ignore)
 {
 	if (!nothing_indexed(match))
-		drop_indexes(match);
+		weft_match_drop_indexes(match);
 	match->loose |= ignore;
 }
 

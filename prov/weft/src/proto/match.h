@@ -52,6 +52,9 @@ void weft_match_init(struct weft_match *match);
 /* Entries are the caller's to free. */
 void weft_match_fini(struct weft_match *match);
 
+/* Until the next search, the entries' keys may be changed. */
+void weft_match_drop_indexes(struct weft_match *match);
+
 /* Neither removes what it finds. */
 struct weft_posted *weft_match_find_posted(struct weft_match *match, const void *source,
 					   uint64_t tag);

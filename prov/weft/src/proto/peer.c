@@ -125,10 +125,36 @@ static bool make_room(struct weft_ep *ep, fi_addr_t addr)
 	return true;
 }
 
-static void loosen(struct weft_peer *peer)
+/* Lets a peer that is known only loosely stand for whoever comes next. */
+static void loosen(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (peer->loose && !peer->exact && peer->conn.state == WEFT_CONN_IDLE)
-		peer->conn.addr.incarnation = 0;
+	if (!peer->loose || peer->exact || peer->conn.state != WEFT_CONN_IDLE)
+		return;
+	if (peer->unexpected && peer->conn.addr.incarnation) {
+		peer->former = peer->conn.addr.incarnation;
+		weft_unexpected_mark_former(ep, peer);
+	}
+	peer->conn.addr.incarnation = 0;
+}
+
+/* An exact address must not match what a predecessor sent, so that gets a peer of its own. */
+static bool part_from_former(struct weft_ep *ep, struct weft_peer *peer, uint64_t incarnation)
+{
+	struct weft_addr addr = peer->conn.addr;
+	struct weft_peer *former;
+
+	if (!incarnation || !peer->former || peer->former == incarnation)
+		return true;
+	addr.incarnation = peer->former;
+	former = create(ep, &addr);
+	if (!former)
+		return false;
+	former->exact = true;
+	former->gone = true;
+	peer->former = 0;
+	weft_unexpected_move_former(ep, peer, former);
+	weft_peer_reap(ep, former);
+	return true;
 }
 
 static void use(struct weft_ep *ep, struct weft_peer *peer, fi_addr_t addr,
@@ -142,7 +168,7 @@ static void use(struct weft_ep *ep, struct weft_peer *peer, fi_addr_t addr,
 		peer->conn.addr.incarnation = entry->incarnation;
 	} else {
 		peer->loose = true;
-		loosen(peer);
+		loosen(ep, peer);
 	}
 }
 
@@ -160,7 +186,7 @@ int weft_peer_open(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 	*peer = find(ep, &entry);
 	if (!*peer)
 		*peer = create(ep, &entry);
-	if (!*peer)
+	if (!*peer || !part_from_former(ep, *peer, entry.incarnation))
 		return -FI_ENOMEM;
 	use(ep, *peer, addr, &entry);
 	return 0;
@@ -180,7 +206,8 @@ fi_addr_t weft_peer_addr(struct weft_ep *ep, struct weft_peer *peer)
 	else if (weft_ep_peer(ep, addr) == peer)
 		peer->addr = addr;
 	else if (!weft_ep_peer(ep, addr) && make_room(ep, addr) &&
-		 weft_av_get(ep->av, addr, &entry) && find(ep, &entry) == peer)
+		 weft_av_get(ep->av, addr, &entry) && find(ep, &entry) == peer &&
+		 (!entry.incarnation || !peer->former))
 		use(ep, peer, addr, &entry);
 	return addr;
 }
@@ -228,7 +255,7 @@ void weft_peer_forget(struct weft_ep *ep, fi_addr_t addr)
 	unuse(ep, peer, addr);
 	if (peer->uses) {
 		reclassify(ep, peer, false);
-		loosen(peer);
+		loosen(ep, peer);
 		return;
 	}
 	peer->exact = false;
@@ -326,14 +353,13 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 			  weft_addr_text(&conn->addr, text), fi_strerror(-error));
 	}
 	disconnect(ep, peer, error, false);
-	if (is_final(peer, error, was_up)) {
+	/* A peer known both ways is about to be parted, which would strand receives that stayed. */
+	if (is_final(peer, error, was_up) || (peer->left && peer->exact && peer->loose))
 		weft_recv_fail_directed(ep, peer, error);
-		peer->gone = true;
-	}
-	peer->gone |= peer->left;
+	peer->gone |= peer->left || is_final(peer, error, was_up);
 	if (peer->gone)
 		reclassify(ep, peer, true);
-	loosen(peer);
+	loosen(ep, peer);
 	weft_peer_reap(ep, peer);
 }
 

@@ -62,6 +62,7 @@ struct weft_peer {
 	uint32_t offers; /* that no receive has taken */
 	size_t unexpected; /* offers included */
 
+	uint64_t former; /* the incarnation before this one, if it left messages; or 0 */
 	uint32_t uses; /* entries of ep->peers */
 	uint32_t inserts_seen;
 	bool exact; /* known by an address with an incarnation */

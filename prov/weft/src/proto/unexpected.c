@@ -57,6 +57,7 @@ static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_enve
 	waiting->state = WEFT_UNEXPECTED_WAITING;
 	waiting->withheld = false;
 	waiting->lost = false;
+	waiting->former = false;
 	weft_match_add_arrived(match_of(ep, waiting), &waiting->arrived);
 	msg->peer->unexpected++;
 	return waiting;
@@ -167,7 +168,7 @@ void weft_unexpected_deliver(struct weft_ep *ep, struct weft_unexpected *waiting
 		weft_match_remove_arrived(match_of(ep, waiting), &waiting->arrived);
 
 	if (waiting->lost) {
-		weft_recv_complete(ep, recv, -FI_ECONNRESET);
+		weft_recv_complete(ep, recv, waiting->left ? -FI_ESHUTDOWN : -FI_ECONNRESET);
 	} else if (is_offer(waiting)) {
 		peer->offers--;
 		weft_fetch_start(ep, recv, &(struct weft_offer){ waiting->id, waiting->where });
@@ -254,41 +255,73 @@ struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const 
 	return waiting->arrived.index[0].next == context ? waiting : NULL;
 }
 
-#define ALL_LISTS(ep) \
-	{ \
-		&(ep)->match[0].arrived, &(ep)->match[1].arrived, &(ep)->claimed \
+/* Calls @visit for every message from @peer, or from anyone if that is NULL. */
+static void each_message(struct weft_ep *ep, const struct weft_peer *peer,
+			 void (*visit)(struct weft_unexpected *, struct weft_peer *),
+			 struct weft_peer *arg)
+{
+	const struct weft_list *const lists[] = { &ep->match[0].arrived, &ep->match[1].arrived,
+						  &ep->claimed };
+
+	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
+		weft_list_each(node, lists[i]) {
+			if (!peer || WAITING(node)->arrived.source == peer)
+				visit(WAITING(node), arg);
+		}
 	}
+}
+
+static void orphan(struct weft_unexpected *waiting, struct weft_peer *peer)
+{
+	if (is_live_offer(waiting) || waiting == peer->keeping) {
+		waiting->lost = true;
+		waiting->left = peer->left;
+	}
+	waiting->withheld = false;
+}
 
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 {
-	const struct weft_list *const lists[] = ALL_LISTS(ep);
-
-	if (peer->keeping)
-		peer->keeping->lost = true;
-	peer->keeping = NULL;
 	/* A walk for each peer would be wasted once the endpoint is past lingering. */
-	if ((!peer->offers && !peer->withheld) || !ep->enabled)
-		return;
-	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
-		weft_list_each(node, lists[i]) {
-			struct weft_unexpected *waiting = WAITING(node);
-
-			if (waiting->arrived.source == peer) {
-				waiting->lost |= is_offer(waiting);
-				waiting->withheld = false;
-			}
-		}
-	}
+	if ((peer->keeping || peer->offers || peer->withheld) && ep->enabled)
+		each_message(ep, peer, orphan, peer);
+	peer->keeping = NULL;
 	peer->offers = 0;
 	peer->withheld = 0;
 }
 
+static void mark_former(struct weft_unexpected *waiting, struct weft_peer *unused)
+{
+	waiting->former = true;
+}
+
+void weft_unexpected_mark_former(struct weft_ep *ep, const struct weft_peer *peer)
+{
+	each_message(ep, peer, mark_former, NULL);
+}
+
+static void move_former(struct weft_unexpected *waiting, struct weft_peer *to)
+{
+	if (!waiting->former)
+		return;
+	weft_unexpected_envelope(waiting).peer->unexpected--;
+	waiting->arrived.source = to;
+	to->unexpected++;
+}
+
+void weft_unexpected_move_former(struct weft_ep *ep, struct weft_peer *from, struct weft_peer *to)
+{
+	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++)
+		weft_match_drop_indexes(&ep->match[i]);
+	each_message(ep, from, move_former, to);
+}
+
+static void drop(struct weft_unexpected *waiting, struct weft_peer *unused)
+{
+	free_payload(waiting);
+}
+
 void weft_unexpected_drop_all(struct weft_ep *ep)
 {
-	const struct weft_list *const lists[] = ALL_LISTS(ep);
-
-	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
-		weft_list_each(node, lists[i])
-			free_payload(WAITING(node));
-	}
+	each_message(ep, NULL, drop, NULL);
 }

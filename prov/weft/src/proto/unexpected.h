@@ -30,7 +30,9 @@ struct weft_unexpected {
 	uint16_t kind;
 	uint8_t state;
 	bool withheld : 1;
-	bool lost : 1; /* its sender died before the payload had come */
+	bool lost : 1; /* its connection ended before the payload had come */
+	bool left : 1; /* and that in order */
+	bool former : 1; /* from an earlier endpoint than the one its peer now stands for */
 };
 static_assert(sizeof(struct weft_unexpected) == 96, "a million offers must stay affordable");
 
@@ -57,6 +59,10 @@ void weft_unexpected_decline_offers(struct weft_ep *ep);
 
 /* The peer's connection has ended. Its whole messages can still be received. */
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer);
+/* The peer is about to stand for a successor. */
+void weft_unexpected_mark_former(struct weft_ep *ep, const struct weft_peer *peer);
+/* Gives the messages so marked another source. */
+void weft_unexpected_move_former(struct weft_ep *ep, struct weft_peer *from, struct weft_peer *to);
 void weft_unexpected_drop_all(struct weft_ep *ep);
 
 static inline struct weft_unexpected *weft_unexpected_of(const struct weft_arrived *arrived)

@@ -189,14 +189,14 @@ static bool rest(struct waiter *waiter, uint64_t deadline)
 
 	waiter->wait->sleepers += waiter->rest == SLEEP;
 	weft_leave(waiter->engine);
-	if (waiter->rest == SLEEP)
-		quiet = sleep_cancellably(waiter, fd, weft_timeout_ms(deadline));
-	else if (waiter->rest == NAP)
-		quiet = sleep_cancellably(waiter, -1, 1);
-	else if (waiter->rest == YIELD)
-		sched_yield();
-	else
+	if (waiter->rest == SPIN)
 		weft_relax();
+	else if (waiter->rest == SLEEP)
+		quiet = sleep_cancellably(waiter, fd, weft_timeout_ms(deadline));
+	else
+		quiet = sleep_cancellably(waiter, -1, waiter->rest == NAP);
+	if (waiter->rest == YIELD)
+		sched_yield();
 	come_back(waiter);
 	return quiet;
 }
