@@ -39,18 +39,34 @@ install_packages() {
 		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# configure refuses to work apart from a tree that has been configured in place, so that is copied.
+source_tree() {
+	if [[ ! -f $root/config.status ]]; then
+		echo "$root"
+		return
+	fi
+	mkdir -p "$root/build/source"
+	(cd "$root" && find aclocal.m4 config configure configure.ac Makefile.am Makefile.in \
+		include prov fabtests man -type f ! -path '*/.*' ! -name '*.o' ! -name '*.lo' \
+		! -name '*.7' -exec cp -pu --parents -t build/source {} +)
+	echo "$root/build/source"
+}
+
 # build NAME [CONFIGURE OPTION]...
 # Builds in build/NAME and installs under build/NAME/prefix. Sets $build and FI_PROVIDER_PATH.
 build() {
+	local tree
+
 	build=$root/build/$1
 	shift
 	say "Building in ${build#"$root"/}"
 	[[ -x $root/configure ]] || quietly "$root/autogen.sh"
+	tree=$(source_tree)
 	mkdir -p "$build"
-	if [[ ! -f $build/options || $(<"$build/options") != "$*" ]]; then
+	if [[ ! -f $build/options || $(<"$build/options") != "$tree $*" ]]; then
 		rm -rf "${build:?}"/* "$build/.libs"
-		(cd "$build" && quietly ../../configure --prefix="$build/prefix" "$@")
-		echo "$*" >"$build/options"
+		(cd "$build" && quietly "$tree/configure" --prefix="$build/prefix" "$@")
+		echo "$tree $*" >"$build/options"
 	fi
 	quietly make -C "$build" -j"$(nproc)" install
 	export FI_PROVIDER_PATH=$build/prefix/lib/libfabric
