@@ -37,7 +37,9 @@ TEST(plain_weft_is_the_only_answer_and_costs_nothing)
 	EQUAL(info->ep_attr->type, FI_EP_RDM);
 	EQUAL(info->addr_format, FI_ADDR_WEFT);
 	EQUAL(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
-				  FI_MULTI_RECV | FI_SOURCE | FI_LOCAL_COMM);
+				  FI_MULTI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_RMA | FI_ATOMIC |
+				  FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE |
+				  FI_RMA_EVENT | FI_FENCE | FI_TRIGGER);
 	EQUAL(info->mode, 0);
 	EQUAL(info->domain_attr->mr_mode, 0);
 	EQUAL(info->domain_attr->av_type, FI_AV_UNSPEC);
@@ -59,8 +61,8 @@ TEST(plain_weft_is_the_only_answer_and_costs_nothing)
 
 TEST(hints_that_cannot_be_met_are_refused)
 {
-	REFUSED(caps, FI_RMA);
-	REFUSED(caps, FI_TAGGED | FI_ATOMIC);
+	REFUSED(caps, FI_RMA | FI_RMA_PMEM);
+	REFUSED(caps, FI_TAGGED | FI_COLLECTIVE);
 	REFUSED(caps, FI_MSG | FI_HMEM);
 	REFUSED(caps, FI_MSG | FI_SOURCE_ERR);
 	REFUSED(caps, FI_MSG | 1ULL << 48);
@@ -74,7 +76,9 @@ TEST(hints_that_cannot_be_met_are_refused)
 	REFUSED(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
 	REFUSED(tx_attr->inject_size, 4097);
 	REFUSED(tx_attr->iov_limit, 9);
-	REFUSED(tx_attr->msg_order, FI_ORDER_WAW);
+	REFUSED(tx_attr->rma_iov_limit, 5);
+	REFUSED(domain_attr->mr_iov_limit, 65);
+	REFUSED(domain_attr->mr_key_size, 9);
 	REFUSED(tx_attr->op_flags, FI_COMMIT_COMPLETE);
 	REFUSED(rx_attr->comp_order, FI_ORDER_SAS);
 	REFUSED(domain_attr->cq_data_size, 9);
@@ -170,7 +174,7 @@ TEST(every_parameter_is_listed_with_its_default)
 	}
 	fi_freeparams(params);
 	EQUAL(devices, 1);
-	EQUAL(ours, 8);
+	EQUAL(ours, 9);
 }
 
 TEST(a_bad_parameter_is_named_with_what_it_accepts)

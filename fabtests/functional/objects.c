@@ -73,13 +73,13 @@ TEST(bad_arguments_are_refused_and_leave_no_completion)
 	EQUAL(fi_recvv(node.ep, iov, NULL, COUNT(iov), ANY, NULL), -FI_EINVAL);
 	iov[0] = iov[1] = (struct iovec){ buf, SIZE_MAX / 2 + 1 };
 	EQUAL(fi_sendv(node.ep, iov, NULL, 2, self, NULL), -FI_EMSGSIZE);
-	EQUAL(tsend_flags(&node, buf, 1, self, 0, NULL, FI_TRIGGER), -FI_EBADFLAGS);
+	EQUAL(tsend_flags(&node, buf, 1, self, 0, NULL, FI_COMMIT_COMPLETE), -FI_EBADFLAGS);
 	EQUAL(trecv_flags(&node, buf, 1, ANY, 0, &context, FI_DISCARD), -FI_EBADFLAGS);
 	EQUAL(trecv_flags(&node, buf, 1, ANY, 0, &context, FI_MULTI_RECV), -FI_EBADFLAGS);
 	EQUAL(trecv_flags(&node, buf, 1, ANY, 0, &context, FI_CLAIM), -FI_EINVAL);
 	EQUAL(trecv_flags(&node, buf, 1, ANY, 0, NULL, FI_PEEK | FI_CLAIM), -FI_EINVAL);
-	EQUAL(fi_write(node.ep, buf, 1, NULL, self, 0, 0, NULL), -FI_ENOSYS);
-	EQUAL(fi_atomicvalid(node.ep, FI_INT32, FI_SUM, &count), -FI_ENOSYS);
+	EQUAL(fi_write(node.ep, buf, 1, NULL, self, 0, 0, NULL), -FI_EOPNOTSUPP);
+	EQUAL(fi_atomicvalid(node.ep, FI_INT32, FI_SUM, &count), -FI_EOPNOTSUPP);
 	EXPECT_QUIET(&node);
 	node_close(&node);
 }

@@ -12,7 +12,7 @@
 #define ROOM_MAX 80000
 
 struct rig {
-	struct weft_engines engines;
+	struct weft_pd pd;
 	struct weft_host host;
 	struct weft_av av;
 	struct weft_cq cq;
@@ -28,18 +28,17 @@ struct rig {
 static void open_rig(struct rig *rig)
 {
 	const struct weft_ep_attr attr = { .addr = weft_addr_any(4),
-					   .caps = FI_SEND | FI_RECV,
+					   .caps = FI_TAGGED | FI_SEND | FI_RECV,
 					   .tx_depth = OPS };
 	fi_addr_t self;
 
 	*rig = (struct rig){ .host.id = 1 };
-	weft_engines_init(&rig->engines, true);
+	weft_pd_init(&rig->pd, true);
 	weft_av_init(&rig->av, &rig->host, FI_ADDR_WEFT);
-	assert_int_equal(weft_cq_init(&rig->cq, &rig->engines, sizeof(struct fi_cq_entry), false),
-			 0);
-	assert_int_equal(weft_ep_init(&rig->ep, &rig->engines, &rig->host, &attr), 0);
 	assert_int_equal(
-		weft_ep_bind_cq(&rig->ep, &rig->engines, &rig->cq, FI_SEND | FI_RECV, false), 0);
+		weft_cq_init(&rig->cq, &rig->pd.engines, sizeof(struct fi_cq_entry), false), 0);
+	assert_int_equal(weft_ep_init(&rig->ep, &rig->pd, &rig->host, &attr), 0);
+	assert_int_equal(weft_ep_bind_cq(&rig->ep, &rig->cq, FI_SEND | FI_RECV, false), 0);
 	rig->ep.av = &rig->av;
 	assert_int_equal(weft_ep_enable(&rig->ep), 0);
 	assert_int_equal(weft_av_insert(&rig->av, &rig->ep.port.addr, &self), 0);
@@ -50,10 +49,10 @@ static void close_rig(struct rig *rig)
 {
 	weft_leave(rig->engine);
 	weft_ep_linger(&rig->ep);
-	weft_ep_fini(&rig->ep, &rig->engines);
-	weft_cq_fini(&rig->cq, &rig->engines);
+	weft_ep_fini(&rig->ep);
+	weft_cq_fini(&rig->cq, &rig->pd.engines);
 	weft_av_fini(&rig->av);
-	weft_engines_fini(&rig->engines);
+	weft_pd_fini(&rig->pd);
 	for (size_t i = 0; i < rig->posted; i++)
 		free(rig->buffers[i].iov_base);
 }

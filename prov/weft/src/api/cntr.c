@@ -5,6 +5,7 @@
 #include "api/waitobj.h"
 #include "base/clock.h"
 #include "proto/progress.h"
+#include "proto/trigger.h"
 
 enum field { VALUE, ERRORS };
 enum change { ADD, SET };
@@ -55,6 +56,7 @@ static uint64_t read_field(struct weft_api_cntr *api, enum field field)
 	if (!engine)
 		return *number_of(api, field);
 	weft_wait_poll(wait);
+	weft_engine_settle(engine);
 	number = *number_of(api, field);
 	if (see(api, field))
 		wait->idle = 0;
@@ -83,7 +85,7 @@ static int change(struct fid_cntr *fid, enum field field, enum change how, uint6
 	*number = how == ADD ? *number + amount : amount;
 	if (field == ERRORS && how == SET)
 		api->errors_seen = api->errors_tried = amount;
-	weft_wait_changed(&api->cntr.wait);
+	weft_cntr_changed(&api->cntr);
 	weft_leave(engine);
 	return 0;
 }
@@ -144,6 +146,15 @@ static int cntr_control(struct fid *fid, int command, void *arg)
 	return weft_waitobj_control(&cntr_of(fid)->cntr.wait, cntr_of(fid)->wait_obj, command, arg);
 }
 
+static bool has_triggered_work(struct weft_cntr *cntr)
+{
+	struct weft_engine *engine = weft_visit(&cntr->wait.member);
+	const bool found = cntr->waiting || cntr->holds;
+
+	weft_end_visit(engine);
+	return found;
+}
+
 static int cntr_close(struct fid *fid)
 {
 	struct weft_api_cntr *cntr = cntr_of(fid);
@@ -151,9 +162,11 @@ static int cntr_close(struct fid *fid)
 
 	if (weft_control_begin(domain))
 		return 0;
-	if (cntr->users)
+	if (cntr->users || has_triggered_work(&cntr->cntr))
 		return weft_control_end(domain, -FI_EBUSY);
-	weft_wait_fini(&cntr->cntr.wait, &domain->engines);
+	weft_list_remove(&cntr->cntr.link);
+	weft_triggers_fini(&cntr->cntr);
+	weft_wait_fini(&cntr->cntr.wait, &domain->pd.engines);
 	free(cntr);
 	domain->users--;
 	return weft_control_end(domain, 0);
@@ -211,7 +224,8 @@ int weft_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr, str
 	cntr = weft_alloc_apart(sizeof(*cntr));
 	if (!cntr)
 		return weft_control_end(domain, -FI_ENOMEM);
-	ret = weft_wait_init(&cntr->cntr.wait, &domain->engines, attr->wait_obj != FI_WAIT_YIELD);
+	ret = weft_wait_init(&cntr->cntr.wait, &domain->pd.engines,
+			     attr->wait_obj != FI_WAIT_YIELD);
 	if (ret)
 		goto free_cntr;
 	ret = weft_waitobj_prepare(&cntr->cntr.wait, attr->wait_obj);
@@ -221,12 +235,13 @@ int weft_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr, str
 	cntr->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &fid_ops }, &cntr_ops };
 	cntr->domain = domain;
 	cntr->wait_obj = attr->wait_obj;
+	weft_list_append(&domain->pd.cntrs, &cntr->cntr.link);
 	domain->users++;
 	*fid = &cntr->fid;
 	return weft_control_end(domain, 0);
 
 fini_wait:
-	weft_wait_fini(&cntr->cntr.wait, &domain->engines);
+	weft_wait_fini(&cntr->cntr.wait, &domain->pd.engines);
 free_cntr:
 	free(cntr);
 	return weft_control_end(domain, ret);

@@ -11,7 +11,7 @@
 #include <rdma/fi_eq.h>
 #include <string.h>
 
-#include "base/compiler.h"
+#include "mem/atomic.h"
 
 #define WEFT_HEADERS FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 
@@ -20,14 +20,19 @@
 
 /* Deprecated in 2.0. */
 enum { WEFT_MR_BASIC = 1, WEFT_MR_SCALABLE = 2 };
+#define WEFT_LOCAL_MR (1ULL << 55)
 
 /* Added in 1.21 to 2.0. */
 enum {
 	WEFT_PROGRESS_CONTROL_UNIFIED = 3,
 	WEFT_OPT_MAX_MSG_SIZE = 12,
 	WEFT_OPT_MAX_TAGGED_SIZE = 13,
+	WEFT_OPT_MAX_RMA_SIZE = 14,
+	WEFT_OPT_MAX_ATOMIC_SIZE = 15,
 	WEFT_OPT_INJECT_MSG_SIZE = 16,
 	WEFT_OPT_INJECT_TAGGED_SIZE = 17,
+	WEFT_OPT_INJECT_RMA_SIZE = 18,
+	WEFT_OPT_INJECT_ATOMIC_SIZE = 19,
 };
 
 /* The length of struct fi_cq_err_entry before 1.5, and from then until src_addr came in 1.20. */
@@ -75,6 +80,13 @@ static_assert(offsetof(struct fi_domain_attr, max_cntr_value) ==
 			      offsetof(struct weft_domain_attr_tail, max_cntr_value),
 	      "the tail");
 #endif
+#if WEFT_HEADERS >= FI_VERSION(2, 6)
+static_assert((int)FI_DIFF == WEFT_DIFF && (int)FI_FLOAT16 == WEFT_FLOAT16 &&
+		      (int)FI_BFLOAT16 == WEFT_BFLOAT16 &&
+		      (int)FI_FLOAT8_E4M3 == WEFT_FLOAT8_E4M3 &&
+		      (int)FI_FLOAT8_E5M2 == WEFT_FLOAT8_E5M2,
+	      "so are those of mem/atomic.h");
+#endif
 #if WEFT_HEADERS >= FI_VERSION(1, 20)
 static_assert(offsetof(struct fi_cq_err_entry, src_addr) == WEFT_ERR_ENTRY_1_5, "src_addr");
 #endif
@@ -83,7 +95,11 @@ static_assert((int)FI_PROGRESS_CONTROL_UNIFIED == WEFT_PROGRESS_CONTROL_UNIFIED 
 		      (int)FI_OPT_MAX_MSG_SIZE == WEFT_OPT_MAX_MSG_SIZE &&
 		      (int)FI_OPT_MAX_TAGGED_SIZE == WEFT_OPT_MAX_TAGGED_SIZE &&
 		      (int)FI_OPT_INJECT_MSG_SIZE == WEFT_OPT_INJECT_MSG_SIZE &&
-		      (int)FI_OPT_INJECT_TAGGED_SIZE == WEFT_OPT_INJECT_TAGGED_SIZE,
+		      (int)FI_OPT_INJECT_TAGGED_SIZE == WEFT_OPT_INJECT_TAGGED_SIZE &&
+		      (int)FI_OPT_MAX_RMA_SIZE == WEFT_OPT_MAX_RMA_SIZE &&
+		      (int)FI_OPT_MAX_ATOMIC_SIZE == WEFT_OPT_MAX_ATOMIC_SIZE &&
+		      (int)FI_OPT_INJECT_RMA_SIZE == WEFT_OPT_INJECT_RMA_SIZE &&
+		      (int)FI_OPT_INJECT_ATOMIC_SIZE == WEFT_OPT_INJECT_ATOMIC_SIZE,
 	      "the values above are libfabric's");
 #endif
 

@@ -89,7 +89,7 @@ static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 
 	memcpy(out, &cqe->entry, sizeof(cqe->entry));
 	out->olen = error->olen;
-	out->err = error->err;
+	out->err = weft_errno_of(error->err);
 	out->prov_errno = error->err;
 	if (has_size && out->err_data_size && out->err_data) {
 		len = weft_min(len, out->err_data_size);
@@ -154,7 +154,7 @@ static int cq_close(struct fid *fid)
 		return 0;
 	if (cq->users)
 		return weft_control_end(domain, -FI_EBUSY);
-	weft_cq_fini(&cq->cq, &domain->engines);
+	weft_cq_fini(&cq->cq, &domain->pd.engines);
 	free(cq);
 	domain->users--;
 	return weft_control_end(domain, 0);
@@ -229,7 +229,7 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 	cq = weft_alloc_apart(sizeof(*cq));
 	if (!cq)
 		return weft_control_end(domain, -FI_ENOMEM);
-	ret = weft_cq_init(&cq->cq, &domain->engines, entry_sizes[attr->format],
+	ret = weft_cq_init(&cq->cq, &domain->pd.engines, entry_sizes[attr->format],
 			   attr->wait_obj != FI_WAIT_YIELD);
 	if (ret)
 		goto free_cq;
@@ -247,7 +247,7 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 	return weft_control_end(domain, 0);
 
 fini_cq:
-	weft_cq_fini(&cq->cq, &domain->engines);
+	weft_cq_fini(&cq->cq, &domain->pd.engines);
 free_cq:
 	free(cq);
 	return weft_control_end(domain, ret);

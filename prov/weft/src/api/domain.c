@@ -2,8 +2,11 @@
 #include <stdlib.h>
 
 #include "api/info.h"
+#include "api/mr.h"
+#include "api/mrmode.h"
 #include "api/nosys.h"
-#include "api/objects.h"
+#include "api/onesided.h"
+#include "api/work.h"
 
 static struct weft_domain *domain_of(struct fid *fid)
 {
@@ -18,8 +21,14 @@ static int domain_close(struct fid *fid)
 		return 0;
 	if (domain->users)
 		return -FI_EBUSY;
+	if (domain->mapped.count && (domain->mr_mode & FI_MR_RAW))
+		return weft_refuse(DOMAIN, FI_EBUSY, "FI_MR_RAW: %zu keys have not been unmapped\n",
+				   domain->mapped.count);
 	weft_eq_release(domain->eq);
-	weft_engines_fini(&domain->engines);
+	weft_raw_keys_fini(domain);
+	weft_descs_fini(domain);
+	pthread_mutex_destroy(&domain->names);
+	weft_pd_fini(&domain->pd);
 	domain->fabric->users--;
 	free(domain);
 	return 0;
@@ -37,10 +46,30 @@ static int domain_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 	return ret ? ret : weft_control_end(domain, weft_eq_hold(domain->fabric, &domain->eq, eq));
 }
 
+static int domain_control(struct fid *fid, int command, void *arg)
+{
+	struct weft_domain *domain = domain_of(fid);
+	int ret = weft_control_begin(domain);
+
+	if (ret)
+		return ret;
+	if (command == FI_QUEUE_WORK || command == FI_CANCEL_WORK || command == FI_FLUSH_WORK)
+		ret = weft_work_control(domain, command, arg);
+	else if (command == FI_MAP_RAW_MR)
+		ret = arg ? weft_raw_key_map(domain, arg) : -FI_EINVAL;
+	else if (command == FI_UNMAP_KEY)
+		ret = arg ? weft_raw_key_unmap(domain, *(const uint64_t *)arg) : -FI_EINVAL;
+	else
+		ret = -FI_ENOSYS;
+	return weft_control_end(domain, ret);
+}
+
 static struct fi_ops fid_ops = {
-	WEFT_FID_OPS(domain_close),
+	.size = sizeof(struct fi_ops),
+	.close = domain_close,
 	.bind = domain_bind,
-	WEFT_NOSYS(fi_ops, control),
+	.control = domain_control,
+	.ops_open = weft_mr_ops_open,
 };
 
 static struct fi_ops_domain domain_ops = {
@@ -53,7 +82,7 @@ static struct fi_ops_domain domain_ops = {
 	WEFT_NOSYS(fi_ops_domain, poll_open),
 	WEFT_NOSYS(fi_ops_domain, stx_ctx),
 	WEFT_NOSYS(fi_ops_domain, srx_ctx),
-	WEFT_NOSYS(fi_ops_domain, query_atomic),
+	.query_atomic = weft_query_atomic,
 	WEFT_NOSYS(fi_ops_domain, query_collective),
 };
 
@@ -79,10 +108,14 @@ int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct
 	*domain = (struct weft_domain){
 		.fid = { { FI_CLASS_DOMAIN, context, &fid_ops }, &domain_ops, &weft_mr_ops },
 		.fabric = fabric,
+		.mr_mode = weft_mr_mode_of(info->domain_attr),
 		.addr_format = info->addr_format ? info->addr_format : FI_ADDR_WEFT,
 		.automatic = info->domain_attr->data_progress == FI_PROGRESS_AUTO,
 	};
-	weft_engines_init(&domain->engines, info->domain_attr->threading == FI_THREAD_DOMAIN);
+	weft_pd_init(&domain->pd, info->domain_attr->threading == FI_THREAD_DOMAIN);
+	pthread_mutex_init(&domain->names, NULL);
+	weft_descs_init(domain);
+	weft_raw_keys_init(domain);
 	fabric->users++;
 	*fid = &domain->fid;
 	return 0;

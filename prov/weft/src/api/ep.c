@@ -8,22 +8,28 @@
 #include "api/objects.h"
 #include "proto/recv.h"
 #include "proto/send.h"
+#include "proto/trigger.h"
 
 #define SIDES (FI_SEND | FI_RECV)
-/* These count RMA, of which there is none. MPICH binds such a counter all the same. */
-#define RMA_SIDES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define COUNTED (SIDES | FI_READ | FI_WRITE | WEFT_REMOTE)
 
 static struct weft_api_ep *ep_of(struct fid *fid)
 {
 	return weft_container(fid, struct weft_api_ep, fid.fid);
 }
 
-static void release_side(const struct weft_side *side)
+static void release_bindings(const struct weft_ep *ep)
 {
-	if (side->cq)
-		weft_container(side->cq, struct weft_api_cq, cq)->users--;
-	if (side->cntr)
-		weft_container(side->cntr, struct weft_api_cntr, cntr)->users--;
+	struct weft_cq *const cqs[] = { ep->tx.cq, ep->rx.cq };
+
+	for (size_t i = 0; i < WEFT_COUNT(cqs); i++) {
+		if (cqs[i])
+			weft_container(cqs[i], struct weft_api_cq, cq)->users--;
+	}
+	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
+		if (ep->cntrs[role])
+			weft_container(ep->cntrs[role], struct weft_api_cntr, cntr)->users--;
+	}
 }
 
 static int ep_close(struct fid *fid)
@@ -31,16 +37,23 @@ static int ep_close(struct fid *fid)
 	struct weft_api_ep *ep = ep_of(fid);
 	struct weft_domain *domain = ep->domain;
 
-	if (weft_inherited(domain->fabric))
+	if (weft_control_begin(domain))
 		return 0;
+	if (ep->regions)
+		return weft_control_end(
+			domain,
+			weft_refuse(
+				EP_CTRL, FI_EBUSY,
+				"FI_MR_ENDPOINT: the endpoint's regions must be closed first\n"));
+	weft_pd_withdraw(&domain->pd, &ep->ep);
+	weft_control_end(domain, 0);
 	weft_ep_linger(&ep->ep);
 
 	weft_control_begin(domain);
 	weft_list_detach(&ep->av_link);
-	release_side(&ep->ep.tx);
-	release_side(&ep->ep.rx);
+	release_bindings(&ep->ep);
 	weft_eq_release(ep->eq);
-	weft_ep_fini(&ep->ep, &domain->engines);
+	weft_ep_fini(&ep->ep);
 	free(ep);
 	domain->users--;
 	return weft_control_end(domain, 0);
@@ -69,8 +82,7 @@ static int bind_cq(struct weft_api_ep *ep, struct weft_api_cq *cq, uint64_t flag
 		return weft_refuse(
 			EP_CTRL, FI_EBADFLAGS,
 			"a completion queue is bound for FI_TRANSMIT, FI_RECV or both\n");
-	ret = weft_ep_bind_cq(&ep->ep, &ep->domain->engines, &cq->cq, flags & SIDES,
-			      flags & FI_SELECTIVE_COMPLETION);
+	ret = weft_ep_bind_cq(&ep->ep, &cq->cq, flags & SIDES, flags & FI_SELECTIVE_COMPLETION);
 	if (!ret)
 		cq->users += count_sides(flags);
 	return ret;
@@ -80,14 +92,12 @@ static int bind_cntr(struct weft_api_ep *ep, struct weft_api_cntr *cntr, uint64_
 {
 	int ret;
 
-	if (!flags || (flags & ~(SIDES | RMA_SIDES)))
+	if (!flags || (flags & ~COUNTED))
 		return weft_refuse(EP_CTRL, FI_EBADFLAGS,
 				   "a counter is bound for kinds of operation\n");
-	if (!(flags & SIDES))
-		return 0;
-	ret = weft_ep_bind_cntr(&ep->ep, &ep->domain->engines, &cntr->cntr, flags & SIDES);
+	ret = weft_ep_bind_cntr(&ep->ep, &cntr->cntr, flags);
 	if (!ret)
-		cntr->users += count_sides(flags);
+		cntr->users += (size_t)__builtin_popcountll(flags);
 	return ret;
 }
 
@@ -157,7 +167,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
-	if (context && !weft_recv_cancel(ep, context))
+	if (context && !weft_recv_cancel(ep, context) && !weft_trigger_cancel(ep, context))
 		weft_send_cancel(ep, context);
 	weft_leave(engine);
 	return 0;
@@ -171,9 +181,12 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value, size_t *
 		return -FI_ENOPROTOOPT;
 	if (name == FI_OPT_MIN_MULTI_RECV)
 		number = ep_of(fid)->ep.min_multi_recv;
-	else if (name == WEFT_OPT_MAX_MSG_SIZE || name == WEFT_OPT_MAX_TAGGED_SIZE)
+	else if (name == WEFT_OPT_MAX_MSG_SIZE || name == WEFT_OPT_MAX_TAGGED_SIZE ||
+		 name == WEFT_OPT_MAX_RMA_SIZE)
 		number = WEFT_MSG_MAX;
-	else if (name == WEFT_OPT_INJECT_MSG_SIZE || name == WEFT_OPT_INJECT_TAGGED_SIZE)
+	else if (name == WEFT_OPT_MAX_ATOMIC_SIZE)
+		number = WEFT_ATOMIC_MAX;
+	else if (name >= WEFT_OPT_INJECT_MSG_SIZE && name <= WEFT_OPT_INJECT_ATOMIC_SIZE)
 		number = WEFT_INJECT_MAX;
 	else
 		return -FI_ENOPROTOOPT;
@@ -258,6 +271,11 @@ static struct fi_ops_cm cm_ops = {
 	WEFT_NOSYS(fi_ops_cm, join),
 };
 
+struct weft_api_ep *weft_ep_from(struct fid *fid, const struct weft_domain *domain)
+{
+	return fid->ops == &fid_ops && ep_of(fid)->domain == domain ? ep_of(fid) : NULL;
+}
+
 static int read_attr(struct weft_ep_attr *attr, const struct weft_domain *domain,
 		     const struct fi_info *info)
 {
@@ -268,12 +286,13 @@ static int read_attr(struct weft_ep_attr *attr, const struct weft_domain *domain
 				   field);
 	*attr = (struct weft_ep_attr){
 		.addr = weft_addr_any(weft_addr_format_family(domain->addr_format)),
-		.caps = weft_info_caps(info->caps),
+		.caps = weft_info_ep_caps(info),
 		.tx_depth = info->tx_attr && info->tx_attr->size ? info->tx_attr->size :
 								   WEFT_TX_DEPTH,
 		.tx_flags = info->tx_attr ? info->tx_attr->op_flags : 0,
 		.rx_flags = info->rx_attr ? info->rx_attr->op_flags : 0,
 		.automatic = domain->automatic,
+		.sends_follow = info->tx_attr && (info->tx_attr->msg_order & WEFT_SENDS_FOLLOW),
 	};
 	if (info->src_addr &&
 	    weft_addr_decode(&attr->addr,
@@ -297,8 +316,7 @@ int weft_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 	if (ret)
 		return ret;
 	ep = weft_alloc_apart(sizeof(*ep));
-	ret = ep ? weft_ep_init(&ep->ep, &domain->engines, &domain->fabric->host, &attr) :
-		   -FI_ENOMEM;
+	ret = ep ? weft_ep_init(&ep->ep, &domain->pd, &domain->fabric->host, &attr) : -FI_ENOMEM;
 	if (ret) {
 		free(ep);
 		return weft_control_end(domain, ret);
@@ -310,11 +328,12 @@ int weft_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 		.cm = &cm_ops,
 		.msg = &weft_msg_ops,
 		.tagged = &weft_tagged_ops,
-		.rma = &weft_no_rma,
-		.atomic = &weft_no_atomic,
+		.rma = &weft_rma_ops,
+		.atomic = &weft_atomic_ops,
 		.collective = &weft_no_collective,
 	};
 	ep->domain = domain;
+	ep->needs_descs = domain->mr_mode & FI_MR_LOCAL;
 	weft_list_init(&ep->av_link);
 	domain->users++;
 	*fid = &ep->fid;

@@ -5,19 +5,31 @@
 #include <strings.h>
 
 #include "api/compat.h"
-#include "api/objects.h"
+#include "api/mrmode.h"
+#include "api/rawkey.h"
 #include "base/param.h"
 #include "proto/wire.h"
 
-#define KINDS (FI_MSG | FI_TAGGED)
-#define DIRECTIONS (FI_SEND | FI_RECV)
-#define RX_EXTRAS (FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR)
+#define MESSAGES (FI_MSG | FI_TAGGED)
+#define KINDS (MESSAGES | WEFT_ONE_SIDED)
+#define INITIATES (FI_READ | FI_WRITE)
+#define TX_DIRECTIONS (FI_SEND | INITIATES)
+#define RX_DIRECTIONS (FI_RECV | WEFT_REMOTE)
+#define TX_EXTRAS (FI_FENCE | FI_TRIGGER)
+#define RX_EXTRAS \
+	(FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER)
 /*
  * No device reaches another host, so FI_REMOTE_COMM is never volunteered. It is granted on request
  * because Open MPI demands it even for a job on one host.
  */
 #define COMM (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define ALL_CAPS (KINDS | DIRECTIONS | RX_EXTRAS | COMM)
+#define ALL_CAPS (KINDS | TX_DIRECTIONS | RX_DIRECTIONS | TX_EXTRAS | RX_EXTRAS | COMM)
+
+#define ONE_SIDED_ORDERS \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RAS | FI_ORDER_WAS | \
+	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
+	 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+#define ALL_ORDERS (FI_ORDER_SAS | ONE_SIDED_ORDERS | WEFT_SENDS_FOLLOW)
 
 #define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
 #define PROTOCOL_VERSION 1
@@ -46,19 +58,19 @@ static void check_tx(const char **objection, const struct fi_tx_attr *tx_attr)
 {
 	WITHIN(tx_attr, caps, ALL_CAPS);
 	WITHIN(tx_attr, op_flags, WEFT_TX_OP_FLAGS);
-	WITHIN(tx_attr, msg_order, FI_ORDER_SAS);
+	WITHIN(tx_attr, msg_order, ALL_ORDERS);
 	WITHIN(tx_attr, comp_order, 0);
 	AT_MOST(tx_attr, inject_size, WEFT_INJECT_MAX);
 	AT_MOST(tx_attr, size, WEFT_OPS_MAX);
 	AT_MOST(tx_attr, iov_limit, WEFT_IOV_MAX);
-	AT_MOST(tx_attr, rma_iov_limit, 0);
+	AT_MOST(tx_attr, rma_iov_limit, WEFT_TARGETS_MAX);
 }
 
 static void check_rx(const char **objection, const struct fi_rx_attr *rx_attr)
 {
 	WITHIN(rx_attr, caps, ALL_CAPS);
 	WITHIN(rx_attr, op_flags, WEFT_RX_OP_FLAGS);
-	WITHIN(rx_attr, msg_order, FI_ORDER_SAS);
+	WITHIN(rx_attr, msg_order, ALL_ORDERS);
 	WITHIN(rx_attr, comp_order, 0);
 	AT_MOST(rx_attr, size, WEFT_OPS_MAX);
 	AT_MOST(rx_attr, iov_limit, WEFT_IOV_MAX);
@@ -70,9 +82,6 @@ static void check_ep(const char **objection, const struct fi_ep_attr *ep_attr)
 	REQUIRE(!ep_attr->protocol || ep_attr->protocol == FI_PROTO_WEFT, "ep_attr->protocol");
 	AT_MOST(ep_attr, protocol_version, PROTOCOL_VERSION);
 	AT_MOST(ep_attr, max_msg_size, WEFT_MSG_MAX);
-	AT_MOST(ep_attr, max_order_raw_size, 0);
-	AT_MOST(ep_attr, max_order_war_size, 0);
-	AT_MOST(ep_attr, max_order_waw_size, 0);
 	AT_MOST(ep_attr, tx_ctx_cnt, 1);
 	AT_MOST(ep_attr, rx_ctx_cnt, 1);
 	AT_MOST(ep_attr, auth_key_size, 0);
@@ -92,6 +101,11 @@ static void check_counts(const char **objection, const struct fi_domain_attr *do
 	AT_MOST(domain_attr, max_ep_srx_ctx, 0);
 }
 
+static size_t key_size(void)
+{
+	return weft_mr_mode_forced() & FI_MR_RAW ? WEFT_RAW_KEY_LEN : sizeof(uint64_t);
+}
+
 static void check_domain(const char **objection, const struct fi_domain_attr *domain_attr)
 {
 	REQUIRE(is_ours(domain_attr->name), "domain_attr->name");
@@ -101,9 +115,9 @@ static void check_domain(const char **objection, const struct fi_domain_attr *do
 	AT_MOST(domain_attr, data_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
 	AT_MOST(domain_attr, resource_mgmt, FI_RM_ENABLED);
 	AT_MOST(domain_attr, av_type, FI_AV_TABLE);
-	AT_MOST(domain_attr, mr_key_size, sizeof(uint64_t));
+	AT_MOST(domain_attr, mr_key_size, key_size());
 	AT_MOST(domain_attr, cq_data_size, sizeof(uint64_t));
-	AT_MOST(domain_attr, mr_iov_limit, WEFT_IOV_MAX);
+	AT_MOST(domain_attr, mr_iov_limit, WEFT_REGION_PIECES);
 	WITHIN(domain_attr, caps, COMM);
 	AT_MOST(domain_attr, auth_key_size, 0);
 	AT_MOST(domain_attr, max_err_data, WEFT_ADDR_MAX);
@@ -134,20 +148,41 @@ const char *weft_info_objection(const struct fi_info *hints)
 	return field;
 }
 
+/* A kind of transfer that has none of its directions named has them all. */
+static uint64_t with_directions(uint64_t caps)
+{
+	if ((caps & MESSAGES) && !(caps & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	if ((caps & WEFT_ONE_SIDED) && !(caps & (INITIATES | WEFT_REMOTE)))
+		caps |= INITIATES | WEFT_REMOTE;
+	return caps;
+}
+
 /* FI_SOURCE_ERR changes what receives do, so it is never given unasked. */
-uint64_t weft_info_caps(uint64_t wanted)
+static uint64_t caps_for(uint64_t wanted)
 {
 	uint64_t caps = wanted | FI_LOCAL_COMM;
 
 	if (!wanted)
-		caps |= FI_DIRECTED_RECV | FI_SOURCE;
+		caps |= FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT | TX_EXTRAS;
+	if (!(caps & KINDS) && (caps & (FI_SEND | FI_RECV)))
+		caps |= MESSAGES | (caps & (INITIATES | WEFT_REMOTE) ? WEFT_ONE_SIDED : 0);
 	if (!(caps & KINDS))
-		caps |= KINDS;
-	if (!(caps & DIRECTIONS))
-		caps |= DIRECTIONS;
+		caps |= caps & (INITIATES | WEFT_REMOTE) ? WEFT_ONE_SIDED : KINDS;
+	caps = with_directions(caps);
 	if ((caps & FI_MSG) && (caps & FI_RECV))
 		caps |= FI_MULTI_RECV;
 	return caps;
+}
+
+/* Sandia OpenSHMEM names only the remote directions, and leaves the others to tx_attr. */
+uint64_t weft_info_ep_caps(const struct fi_info *info)
+{
+	const uint64_t caps = caps_for(info->caps);
+	const uint64_t tx = info->tx_attr ? with_directions(info->tx_attr->caps) : 0;
+
+	return caps & WEFT_ONE_SIDED ? caps | (caps & INITIATES ? 0 : tx & INITIATES) :
+				       caps & ~(INITIATES | WEFT_REMOTE);
 }
 
 /*
@@ -156,7 +191,7 @@ uint64_t weft_info_caps(uint64_t wanted)
  */
 static void check_hints(const char **objection, const struct fi_info *hints)
 {
-	const uint64_t absent = KINDS & ~weft_info_caps(hints->caps);
+	const uint64_t absent = KINDS & ~caps_for(hints->caps);
 	struct weft_domain_attr_tail tail = { 0 };
 
 	if (hints->domain_attr)
@@ -167,30 +202,45 @@ static void check_hints(const char **objection, const struct fi_info *hints)
 	REQUIRE(!hints->rx_attr || !(hints->rx_attr->caps & absent), "rx_attr->caps");
 }
 
+/* The part of @caps that belongs to one side, narrowed to what its hints name. */
+static uint64_t side_caps(uint64_t caps, uint64_t wanted, uint64_t directions, uint64_t extras)
+{
+	if (wanted)
+		caps &= wanted | directions | (wanted & KINDS ? 0 : KINDS);
+	if (!(caps & directions & (FI_SEND | FI_RECV)))
+		caps &= ~MESSAGES;
+	if (!(caps & directions & (INITIATES | WEFT_REMOTE)))
+		caps &= ~WEFT_ONE_SIDED;
+	if (!(caps & WEFT_ONE_SIDED))
+		caps &= ~(INITIATES | WEFT_REMOTE);
+	return caps & directions ? caps & (KINDS | directions | extras) : 0;
+}
+
 static void describe_sides(struct fi_info *info, const struct fi_info *hints)
 {
 	const struct fi_tx_attr tx = hints->tx_attr ? *hints->tx_attr : (struct fi_tx_attr){ 0 };
 	const struct fi_rx_attr rx = hints->rx_attr ? *hints->rx_attr : (struct fi_rx_attr){ 0 };
-	const uint64_t tx_caps = tx.caps ? (tx.caps & KINDS) | FI_SEND : KINDS | FI_SEND;
-	const uint64_t rx_caps = (rx.caps ? rx.caps & (KINDS | RX_EXTRAS) : KINDS | RX_EXTRAS) |
-				 FI_RECV;
+	uint64_t order = FI_ORDER_SAS | tx.msg_order | rx.msg_order;
 
-	info->caps = weft_info_caps(hints->caps) | (rx.caps & RX_EXTRAS);
+	info->caps = caps_for(hints->caps) | (rx.caps & RX_EXTRAS) | (tx.caps & TX_EXTRAS);
+	if (info->caps & WEFT_ONE_SIDED)
+		order |= ONE_SIDED_ORDERS;
 	if (hints->domain_attr)
 		info->caps |= hints->domain_attr->caps;
 	*info->tx_attr = (struct fi_tx_attr){
-		.caps = info->caps & FI_SEND ? info->caps & tx_caps : 0,
+		.caps = side_caps(info->caps, tx.caps, TX_DIRECTIONS, TX_EXTRAS),
 		.op_flags = tx.op_flags,
-		.msg_order = FI_ORDER_SAS,
+		.msg_order = order,
 		.inject_size = WEFT_INJECT_MAX,
 		.size = weft_max(tx.size, WEFT_TX_DEPTH),
 		.iov_limit = WEFT_IOV_MAX,
+		.rma_iov_limit = WEFT_TARGETS_MAX,
 		.tclass = tx.tclass,
 	};
 	*info->rx_attr = (struct fi_rx_attr){
-		.caps = info->caps & FI_RECV ? info->caps & rx_caps : 0,
+		.caps = side_caps(info->caps, rx.caps, RX_DIRECTIONS, RX_EXTRAS),
 		.op_flags = rx.op_flags,
-		.msg_order = FI_ORDER_SAS,
+		.msg_order = order,
 		.total_buffered_recv = weft_params.unexpected_max,
 		.size = weft_max(rx.size, RX_DEPTH),
 		.iov_limit = WEFT_IOV_MAX,
@@ -204,21 +254,16 @@ static void describe_ep(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted
 	attr->protocol = FI_PROTO_WEFT;
 	attr->protocol_version = PROTOCOL_VERSION;
 	attr->max_msg_size = WEFT_MSG_MAX;
+	attr->max_order_raw_size = SIZE_MAX;
+	attr->max_order_war_size = SIZE_MAX;
+	attr->max_order_waw_size = SIZE_MAX;
 	attr->mem_tag_format = wanted && wanted->mem_tag_format ? wanted->mem_tag_format :
 								  TAG_FORMAT;
 	attr->tx_ctx_cnt = 1;
 	attr->rx_ctx_cnt = 1;
 }
 
-static int mr_mode(uint32_t version, int wanted)
-{
-	if (wanted == WEFT_MR_BASIC || wanted == WEFT_MR_SCALABLE)
-		return wanted;
-	return FI_VERSION_LT(version, FI_VERSION(1, 5)) ? WEFT_MR_SCALABLE : 0;
-}
-
-static void describe_domain(struct fi_info *info, const struct fi_domain_attr *wanted,
-			    uint32_t version)
+static void describe_domain(struct fi_info *info, const struct fi_domain_attr *wanted)
 {
 	static const struct fi_domain_attr anything;
 	struct fi_domain_attr *attr = info->domain_attr;
@@ -233,8 +278,7 @@ static void describe_domain(struct fi_info *info, const struct fi_domain_attr *w
 	attr->data_progress = wanted->data_progress ? wanted->data_progress : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : FI_RM_ENABLED;
 	attr->av_type = wanted->av_type;
-	attr->mr_mode = mr_mode(version, wanted->mr_mode);
-	attr->mr_key_size = sizeof(uint64_t);
+	attr->mr_key_size = key_size();
 	attr->cq_data_size = sizeof(uint64_t);
 	attr->cq_cnt = OBJECTS_MAX;
 	attr->cntr_cnt = OBJECTS_MAX;
@@ -244,7 +288,7 @@ static void describe_domain(struct fi_info *info, const struct fi_domain_attr *w
 	attr->rx_ctx_cnt = ENDPOINTS_MAX;
 	attr->max_ep_tx_ctx = 1;
 	attr->max_ep_rx_ctx = 1;
-	attr->mr_iov_limit = WEFT_IOV_MAX;
+	attr->mr_iov_limit = WEFT_REGION_PIECES;
 	attr->caps = info->caps & COMM;
 	attr->max_err_data = WEFT_ADDR_MAX;
 	attr->tclass = wanted->tclass;
@@ -328,7 +372,11 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 		return -FI_ENOMEM;
 	describe_sides(info, hints);
 	describe_ep(info->ep_attr, hints->ep_attr);
-	describe_domain(info, hints->domain_attr, version);
+	describe_domain(info, hints->domain_attr);
+	if (weft_mr_mode_negotiate(info, hints == &anything ? NULL : hints, version)) {
+		fi_freeinfo(info);
+		return -FI_ENODATA;
+	}
 	info->addr_format = places.format;
 	info->fabric_attr->fabric = hints->fabric_attr ? hints->fabric_attr->fabric : NULL;
 	info->fabric_attr->name = strdup(WEFT_NAME);

@@ -1,51 +1,362 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Memory regions. Messages need none, but programs written for any provider register their buffers
- * anyway. A region pins nothing and opens nothing to peers.
- */
+/* The life of a region: registering, binding, enabling, refreshing and closing it. */
+#include "api/mr.h"
+
 #include <stdlib.h>
 
+#include "api/desc.h"
+#include "api/mrmode.h"
 #include "api/nosys.h"
-#include "api/objects.h"
+#include "api/rawkey.h"
+#include "base/copy.h"
 
-struct region {
-	struct fid_mr fid;
-	struct weft_domain *domain;
-};
+static struct weft_api_mr *mr_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_api_mr, fid.fid);
+}
+
+static bool is_keyed(const struct weft_api_mr *mr)
+{
+	return mr->region.access & WEFT_REMOTE;
+}
+
+/* Keeps out all who read the region: peers' accesses, and checks of descriptors. */
+static void begin_change(const struct weft_api_mr *mr)
+{
+	if (is_keyed(mr))
+		weft_pd_stop(&mr->domain->pd);
+	pthread_mutex_lock(&mr->domain->names);
+}
+
+static void end_change(struct weft_api_mr *mr)
+{
+	weft_region_update(&mr->region);
+	pthread_mutex_unlock(&mr->domain->names);
+	if (is_keyed(mr))
+		weft_pd_resume(&mr->domain->pd);
+}
+
+static void destroy(struct weft_api_mr *mr)
+{
+	if (mr->region.watched)
+		weft_remap_unwatch(&mr->region.remap);
+	free(mr);
+}
 
 static int mr_close(struct fid *fid)
 {
-	struct region *region = weft_container(fid, struct region, fid.fid);
+	struct weft_api_mr *mr = mr_of(fid);
+	struct weft_domain *domain = mr->domain;
 
-	region->domain->users--;
-	free(region);
+	if (weft_control_begin(domain))
+		return 0;
+	if (mr->windows)
+		return weft_control_end(domain, weft_refuse(MR, FI_EBUSY,
+							    "the region still has windows open\n"));
+	begin_change(mr);
+	weft_desc_remove(mr);
+	if (is_keyed(mr)) {
+		weft_keys_remove(&domain->pd.keys, &mr->region);
+		weft_pd_evict(&domain->pd, &mr->region);
+	}
+	end_change(mr);
+
+	if (mr->parent)
+		mr->parent->windows--;
+	if (mr->ep)
+		mr->ep->regions--;
+	if (mr->region.cntr)
+		weft_container(mr->region.cntr, struct weft_api_cntr, cntr)->users--;
+	destroy(mr);
+	domain->users--;
+	return weft_control_end(domain, 0);
+}
+
+static int bind_cntr(struct weft_api_mr *mr, struct weft_api_cntr *cntr, uint64_t flags)
+{
+	int ret;
+
+	if (flags != FI_REMOTE_WRITE)
+		return weft_refuse(MR, FI_EBADFLAGS, "a region counts FI_REMOTE_WRITE alone\n");
+	if ((mr->domain->mr_mode & FI_MR_RMA_EVENT) && !mr->for_events)
+		return weft_refuse(
+			MR, FI_EINVAL,
+			"FI_MR_RMA_EVENT: the region was registered without FI_RMA_EVENT\n");
+	if (mr->region.cntr)
+		return weft_refuse(MR, FI_EINVAL, "the region already has a counter\n");
+	ret = weft_pd_share_cntr(&mr->domain->pd, &cntr->cntr);
+	if (ret)
+		return ret;
+	cntr->users++;
+	begin_change(mr);
+	mr->region.cntr = &cntr->cntr;
+	end_change(mr);
 	return 0;
+}
+
+static int bind_ep(struct weft_api_mr *mr, struct weft_api_ep *ep, uint64_t flags)
+{
+	if (flags)
+		return weft_refuse(MR, FI_EBADFLAGS, "an endpoint is bound with no flags\n");
+	if (!(mr->domain->mr_mode & FI_MR_ENDPOINT))
+		return 0;
+	if (mr->ep)
+		return weft_refuse(MR, FI_EINVAL, "the region already has an endpoint\n");
+	mr->ep = ep;
+	ep->regions++;
+	return 0;
+}
+
+static int bind_any(struct weft_api_mr *mr, struct fid *other, uint64_t flags)
+{
+	struct weft_api_cntr *cntr = weft_cntr_from(other, mr->domain);
+	struct weft_api_ep *ep = weft_ep_from(other, mr->domain);
+
+	if (mr->parent)
+		return weft_refuse(MR, FI_EINVAL, "a window has the bindings of its region\n");
+	if (!cntr && !ep)
+		return weft_refuse(MR, FI_EINVAL,
+				   "a region binds a counter or an endpoint of its own domain\n");
+	if (mr->needs_enable && mr->region.enabled)
+		return weft_refuse(MR, FI_EOPBADSTATE,
+				   "fi_mr_bind must come before fi_mr_enable\n");
+	return cntr ? bind_cntr(mr, cntr, flags) : bind_ep(mr, ep, flags);
+}
+
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct weft_api_mr *mr = mr_of(fid);
+	const int ret = other ? weft_control_begin(mr->domain) : -FI_EINVAL;
+
+	return ret ? ret : weft_control_end(mr->domain, bind_any(mr, other, flags));
+}
+
+static int enable(struct weft_api_mr *mr)
+{
+	if (mr->region.enabled)
+		return 0;
+	if ((mr->domain->mr_mode & FI_MR_ENDPOINT) && !mr->ep)
+		return weft_refuse(
+			MR, FI_EOPBADSTATE,
+			"FI_MR_ENDPOINT: the region has not been bound to an endpoint\n");
+	begin_change(mr);
+	mr->region.ep = mr->ep ? &mr->ep->ep : NULL;
+	mr->region.enabled = true;
+	end_change(mr);
+	return 0;
+}
+
+static bool needs_checks(const struct weft_api_mr *mr)
+{
+	return is_keyed(mr) &&
+	       !weft_region_mapped(&mr->region, mr->region.access & FI_REMOTE_WRITE);
+}
+
+static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
+{
+	struct weft_region *region = &mr->region;
+	const bool whole = !modify->attr.mr_iov || !modify->attr.iov_count;
+	const struct iovec *ranges = whole ? region->pieces : modify->attr.mr_iov;
+	const size_t count = whole ? region->count : modify->attr.iov_count;
+	bool checked;
+
+	if (modify->flags)
+		return weft_refuse(MR, FI_EBADFLAGS, "fi_mr_refresh takes no flags\n");
+	if (mr->parent)
+		return weft_refuse(MR, FI_EINVAL, "a window is refreshed through its region\n");
+	for (size_t i = 0; i < count; i++) {
+		if (!weft_region_holds(region, ranges[i]))
+			return weft_refuse(MR, FI_EINVAL,
+					   "range %zu to refresh is outside the region\n", i);
+	}
+	for (size_t i = 0; region->watched && i < count; i++)
+		weft_remap_refresh(&region->remap, ranges[i]);
+	checked = needs_checks(mr);
+	begin_change(mr);
+	region->checked = checked;
+	end_change(mr);
+	return 0;
+}
+
+static int mr_control(struct fid *fid, int command, void *arg)
+{
+	struct weft_api_mr *mr = mr_of(fid);
+	int ret = weft_control_begin(mr->domain);
+
+	if (ret)
+		return ret;
+	if (command == FI_ENABLE)
+		ret = enable(mr);
+	else if (command == FI_REFRESH)
+		ret = arg ? refresh(mr, arg) : -FI_EINVAL;
+	else if (command == FI_GET_RAW_MR)
+		ret = arg ? weft_raw_key_get(&mr->region, arg) : -FI_EINVAL;
+	else
+		ret = -FI_ENOSYS;
+	return weft_control_end(mr->domain, ret);
 }
 
 static struct fi_ops fid_ops = {
 	WEFT_FID_OPS(mr_close),
-	WEFT_NOSYS(fi_ops, bind),
-	WEFT_NOSYS(fi_ops, control),
+	.bind = mr_bind,
+	.control = mr_control,
 };
+
+struct weft_api_mr *weft_mr_from(struct fid *fid)
+{
+	return fid->ops == &fid_ops ? mr_of(fid) : NULL;
+}
+
+struct weft_api_mr *weft_mr_create(struct weft_domain *domain, size_t count, uint64_t access,
+				   void *context)
+{
+	struct weft_api_mr *mr = weft_alloc_apart(sizeof(*mr) + count * sizeof(*mr->pieces));
+
+	if (!mr)
+		return NULL;
+	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &fid_ops };
+	mr->domain = domain;
+	mr->region.root = &mr->region;
+	mr->region.pieces = mr->pieces;
+	mr->region.count = count;
+	mr->region.access = access;
+	mr->region.raw_only = domain->mr_mode & FI_MR_RAW;
+	mr->region.enabled = true;
+	return mr;
+}
+
+/* Chance alone keeps a closed region's key from coming again: one in 2^64 for each new region. */
+static int choose_key(struct weft_api_mr *mr, const uint64_t *wanted)
+{
+	const struct weft_keys *keys = &mr->domain->pd.keys;
+	uint64_t random[2];
+
+	if (wanted && is_keyed(mr) && *wanted == FI_KEY_NOTAVAIL)
+		return weft_refuse(MR, FI_EKEYREJECTED, "FI_KEY_NOTAVAIL cannot be a key\n");
+	if (wanted && is_keyed(mr) && weft_keys_find(keys, *wanted))
+		return weft_refuse(MR, FI_ENOKEY, "the key %#llx is in use\n",
+				   (unsigned long long)*wanted);
+	do {
+		const int ret = weft_random_fill(random, sizeof(random));
+
+		if (ret)
+			return weft_refuse(MR, -ret, "getrandom failed, so there can be no key\n");
+	} while (!random[1] || random[0] == FI_KEY_NOTAVAIL || weft_keys_find(keys, random[0]));
+	mr->region.key = wanted ? *wanted : random[0];
+	mr->region.secret = random[1];
+	return 0;
+}
+
+int weft_mr_publish(struct weft_api_mr *mr, const uint64_t *key)
+{
+	const int ret = choose_key(mr, key);
+
+	if (ret)
+		return ret;
+	mr->fid.key = mr->region.raw_only ? FI_KEY_NOTAVAIL : mr->region.key;
+	begin_change(mr);
+	weft_desc_add(mr);
+	if (is_keyed(mr))
+		weft_keys_add(&mr->domain->pd.keys, &mr->region);
+	end_change(mr);
+	mr->domain->users++;
+	return 0;
+}
+
+static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
+{
+	size_t len = 0;
+
+	if (flags & ~FI_RMA_EVENT)
+		return weft_refuse(MR, FI_EBADFLAGS,
+				   "FI_RMA_EVENT is the only registration flag\n");
+	if (attr->iov_count > WEFT_REGION_PIECES || (attr->iov_count && !attr->mr_iov) ||
+	    attr->offset)
+		return weft_refuse(MR, FI_EINVAL, "a region has up to %d pieces, and offset 0\n",
+				   WEFT_REGION_PIECES);
+	for (size_t i = 0; i < attr->iov_count; i++) {
+		const struct iovec piece = attr->mr_iov[i];
+
+		if (piece.iov_len > UINTPTR_MAX - (uintptr_t)piece.iov_base ||
+		    __builtin_add_overflow(len, piece.iov_len, &len))
+			return weft_refuse(MR, FI_EINVAL, "piece %zu runs past the last address\n",
+					   i);
+	}
+	return 0;
+}
+
+static int describe(struct weft_api_mr *mr, const struct iovec *pieces, uint64_t flags)
+{
+	struct weft_region *region = &mr->region;
+	const int mode = mr->domain->mr_mode;
+
+	for (size_t i = 0; i < region->count; i++) {
+		mr->pieces[i] = pieces[i];
+		region->len += pieces[i].iov_len;
+	}
+	if ((mode & FI_MR_VIRT_ADDR) && region->count)
+		region->first = (uintptr_t)pieces[0].iov_base;
+	if ((mode & FI_MR_ALLOCATED) && !weft_region_mapped(region, false))
+		return weft_refuse(MR, FI_EFAULT,
+				   "FI_MR_ALLOCATED: not all of the region is mapped\n");
+	region->checked = needs_checks(mr);
+	mr->for_events = flags & FI_RMA_EVENT;
+	mr->needs_enable = (mode & FI_MR_ENDPOINT) || ((mode & FI_MR_RMA_EVENT) && mr->for_events);
+	region->enabled = !mr->needs_enable;
+	/* It costs system calls on every access, so only a test for strict NICs gets it. */
+	region->watched = (weft_mr_mode_forced() & (FI_MR_MMU_NOTIFY | FI_MR_ALLOCATED)) &&
+			  (is_keyed(mr) || (mode & FI_MR_LOCAL));
+	if (region->watched)
+		weft_remap_watch(&region->remap, region->pieces, region->count);
+	return 0;
+}
+
+static int register_region(struct weft_domain *domain, const struct fi_mr_attr *attr,
+			   uint64_t flags, struct fid_mr **fid)
+{
+	const bool own_key = domain->mr_mode & (FI_MR_PROV_KEY | FI_MR_RAW);
+	struct weft_api_mr *mr = weft_mr_create(domain, attr->iov_count, attr->access,
+						attr->context);
+	int ret;
+
+	if (!mr)
+		return -FI_ENOMEM;
+	ret = describe(mr, attr->mr_iov, flags);
+	if (!ret)
+		ret = weft_mr_publish(mr, own_key ? NULL : &attr->requested_key);
+	if (ret)
+		destroy(mr);
+	else
+		*fid = &mr->fid;
+	return ret;
+}
+
+/* Without FI_HMEM, the fields after the authorization key are not the caller's to set. */
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **mr)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid.fid);
+	int ret = attr && mr ? check_attr(attr, flags) : -FI_EINVAL;
+
+	if (!ret && FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 5)) &&
+	    attr->auth_key_size)
+		return weft_refuse(MR, FI_EINVAL, "weft has no authorization keys\n");
+	if (!ret)
+		ret = weft_control_begin(domain);
+	return ret ? ret : weft_control_end(domain, register_region(domain, attr, flags, mr));
+}
 
 static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
 		   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
 {
-	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid.fid);
-	struct region *region;
+	const struct fi_mr_attr attr = { .mr_iov = iov,
+					 .iov_count = count,
+					 .access = access,
+					 .offset = offset,
+					 .requested_key = key,
+					 .context = context };
 
-	if (flags)
-		return weft_refuse(MR, FI_EBADFLAGS, "no registration flag is supported\n");
-	if (count > WEFT_IOV_MAX || (count && !iov) || offset)
-		return weft_refuse(MR, FI_EINVAL, "a region has up to %d pieces, and offset 0\n",
-				   WEFT_IOV_MAX);
-	region = malloc(sizeof(*region));
-	if (!region)
-		return -FI_ENOMEM;
-	*region = (struct region){ { { FI_CLASS_MR, context, &fid_ops }, region, key }, domain };
-	domain->users++;
-	*mr = &region->fid;
-	return 0;
+	return mr_regattr(fid, &attr, flags, mr);
 }
 
 static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access, uint64_t offset,
@@ -54,16 +365,6 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 	const struct iovec iov = { (void *)buf, len };
 
 	return mr_regv(fid, &iov, 1, access, offset, key, flags, mr, context);
-}
-
-/* Without FI_HMEM, the fields after context are not the caller's to set, and may not exist. */
-static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
-		      struct fid_mr **mr)
-{
-	if (!attr)
-		return -FI_EINVAL;
-	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
-		       attr->requested_key, flags, mr, attr->context);
 }
 
 struct fi_ops_mr weft_mr_ops = {

@@ -5,7 +5,7 @@
 static ssize_t msg_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 			void *context)
 {
-	return weft_api_recv(ep, buf,
+	return weft_api_recv(ep, buf, desc,
 			     (struct weft_op){ .len = len,
 					       .addr = addr,
 					       .context = context,
@@ -18,26 +18,20 @@ static ssize_t msg_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc
 	struct weft_op op = { iov, count, .addr = addr, .context = context,
 			      .flags = weft_rx_flags(ep, FI_MSG) };
 
-	return weft_api_recvv(ep, &op);
-}
-
-static struct weft_op op_of(const struct fi_msg *msg)
-{
-	return (struct weft_op){ msg->msg_iov,	    msg->iov_count,	     .addr = msg->addr,
-				 .data = msg->data, .context = msg->context, .flags = FI_MSG };
+	return weft_api_recvv(ep, &op, desc);
 }
 
 static ssize_t msg_recvmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
 {
-	struct weft_op op = op_of(msg);
+	struct weft_op op = weft_op_of_msg(msg);
 
-	return weft_api_recvmsg(ep, &op, flags);
+	return weft_api_recvmsg(ep, &op, msg->desc, flags);
 }
 
 static ssize_t msg_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t addr,
 			void *context)
 {
-	return weft_api_send(ep, buf,
+	return weft_api_send(ep, buf, desc,
 			     (struct weft_op){ .len = len,
 					       .addr = addr,
 					       .context = context,
@@ -50,20 +44,21 @@ static ssize_t msg_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc
 	struct weft_op op = { iov, count, .addr = addr, .context = context,
 			      .flags = weft_tx_flags(ep, FI_MSG) };
 
-	return weft_api_sendv(ep, &op);
+	return weft_api_sendv(ep, &op, desc);
 }
 
 static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
 {
-	struct weft_op op = op_of(msg);
+	struct weft_op op = weft_op_of_msg(msg);
 
-	return weft_api_sendmsg(ep, &op, flags);
+	return weft_api_sendmsg(ep, &op, msg->desc, flags);
 }
 
 static ssize_t msg_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr)
 {
 	return weft_api_send(
-		ep, buf, (struct weft_op){ .len = len, .addr = addr, .flags = FI_MSG | FI_INJECT });
+		ep, buf, NULL,
+		(struct weft_op){ .len = len, .addr = addr, .flags = FI_MSG | FI_INJECT });
 }
 
 static ssize_t msg_senddata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
@@ -71,7 +66,7 @@ static ssize_t msg_senddata(struct fid_ep *ep, const void *buf, size_t len, void
 {
 	const uint64_t flags = weft_tx_flags(ep, FI_MSG | FI_REMOTE_CQ_DATA);
 
-	return weft_api_send(ep, buf,
+	return weft_api_send(ep, buf, desc,
 			     (struct weft_op){ .len = len,
 					       .addr = addr,
 					       .data = data,
@@ -85,7 +80,7 @@ static ssize_t msg_injectdata(struct fid_ep *ep, const void *buf, size_t len, ui
 	const uint64_t flags = FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA;
 
 	return weft_api_send(
-		ep, buf,
+		ep, buf, NULL,
 		(struct weft_op){ .len = len, .addr = addr, .data = data, .flags = flags });
 }
 

@@ -3,9 +3,7 @@
 #ifndef WEFT_API_NOSYS_H
 #define WEFT_API_NOSYS_H
 
-#include <rdma/fi_atomic.h>
 #include <rdma/fi_collective.h>
-#include <rdma/fi_rma.h>
 
 /*
  * It reads no argument and its result suits any integer type, so on every Linux ABI it can stand
@@ -21,8 +19,6 @@ long weft_nosys(void);
 #define WEFT_FID_OPS(close_fn) \
 	.size = sizeof(struct fi_ops), .close = (close_fn), WEFT_NOSYS(fi_ops, ops_open)
 
-extern struct fi_ops_rma weft_no_rma;
-extern struct fi_ops_atomic weft_no_atomic;
 extern struct fi_ops_collective weft_no_collective;
 
 #endif

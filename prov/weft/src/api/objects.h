@@ -29,11 +29,20 @@ struct weft_fabric {
 struct weft_domain {
 	struct fid_domain fid;
 	struct weft_fabric *fabric;
-	struct weft_engines engines;
+	struct weft_pd pd;
+	int mr_mode;
 	uint32_t addr_format;
 	bool automatic;
 	struct fid *eq;
 	atomic_size_t users;
+
+	uint64_t desc_tag; /* the top of each of its descriptors */
+	atomic_bool resolves_keys; /* it has mapped keys, or demands them */
+	/* Covers what follows, and what a check of a descriptor reads of a region. */
+	pthread_mutex_t names;
+	struct weft_hash descs; /* regions, with FI_MR_LOCAL */
+	uint64_t descs_made;
+	struct weft_hash mapped;
 };
 
 struct weft_api_av {
@@ -66,11 +75,18 @@ struct weft_api_cntr {
 
 struct weft_api_ep {
 	struct fid_ep fid;
-	struct weft_ep ep;
 	struct weft_domain *domain;
+	bool needs_descs; /* FI_MR_LOCAL */
+	struct weft_ep ep;
+	size_t regions; /* bound with FI_MR_ENDPOINT */
 	struct weft_list av_link;
 	struct fid *eq;
 };
+
+WEFT_INLINE struct weft_api_ep *weft_api_ep_of(struct fid_ep *fid)
+{
+	return weft_container(fid, struct weft_api_ep, fid);
+}
 
 static inline bool weft_inherited(const struct weft_fabric *fabric)
 {
@@ -82,14 +98,14 @@ static inline int weft_control_begin(struct weft_domain *domain)
 {
 	if (weft_inherited(domain->fabric))
 		return -FI_EOPBADSTATE;
-	pthread_mutex_lock(&domain->engines.control);
+	pthread_mutex_lock(&domain->pd.engines.control);
 	return 0;
 }
 
 /* Returns @ret. */
 static inline int weft_control_end(struct weft_domain *domain, int ret)
 {
-	pthread_mutex_unlock(&domain->engines.control);
+	pthread_mutex_unlock(&domain->pd.engines.control);
 	return ret;
 }
 
@@ -130,9 +146,12 @@ bool weft_is_domain(const struct fid_domain *fid);
 struct weft_api_av *weft_av_from(struct fid *fid, const struct weft_domain *domain);
 struct weft_api_cq *weft_cq_from(struct fid *fid, const struct weft_domain *domain);
 struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain);
+struct weft_api_ep *weft_ep_from(struct fid *fid, const struct weft_domain *domain);
 
 extern struct fi_ops_mr weft_mr_ops;
 extern struct fi_ops_msg weft_msg_ops;
 extern struct fi_ops_tagged weft_tagged_ops;
+extern struct fi_ops_rma weft_rma_ops;
+extern struct fi_ops_atomic weft_atomic_ops;
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The library's one exported symbol. */
 #include "api/info.h"
+#include "api/mrmode.h"
 #include "api/objects.h"
 #include "base/param.h"
 #include "dev/table.h"
@@ -23,7 +24,8 @@ __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
 struct fi_provider *fi_prov_ini(void)
 {
-	const int errors[] = { weft_process_init(), weft_params_load(), weft_devices_load() };
+	const int errors[] = { weft_process_init(), weft_params_load(), weft_devices_load(),
+			       weft_mr_mode_load() };
 
 	for (size_t i = 0; i < WEFT_COUNT(errors); i++) {
 		if (errors[i])

@@ -5,7 +5,7 @@
 static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 			   uint64_t tag, uint64_t ignore, void *context)
 {
-	return weft_api_recv(ep, buf,
+	return weft_api_recv(ep, buf, desc,
 			     (struct weft_op){ .len = len,
 					       .addr = addr,
 					       .tag = tag,
@@ -25,32 +25,20 @@ static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov, void **d
 			      .context = context,
 			      .flags = weft_rx_flags(ep, FI_TAGGED) };
 
-	return weft_api_recvv(ep, &op);
-}
-
-static struct weft_op op_of(const struct fi_msg_tagged *msg)
-{
-	return (struct weft_op){ msg->msg_iov,
-				 msg->iov_count,
-				 .addr = msg->addr,
-				 .tag = msg->tag,
-				 .ignore = msg->ignore,
-				 .data = msg->data,
-				 .context = msg->context,
-				 .flags = FI_TAGGED };
+	return weft_api_recvv(ep, &op, desc);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct weft_op op = op_of(msg);
+	struct weft_op op = weft_op_of_tagged(msg);
 
-	return weft_api_recvmsg(ep, &op, flags);
+	return weft_api_recvmsg(ep, &op, msg->desc, flags);
 }
 
 static ssize_t tagged_send(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			   fi_addr_t addr, uint64_t tag, void *context)
 {
-	return weft_api_send(ep, buf,
+	return weft_api_send(ep, buf, desc,
 			     (struct weft_op){ .len = len,
 					       .addr = addr,
 					       .tag = tag,
@@ -68,21 +56,21 @@ static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov, void **d
 			      .context = context,
 			      .flags = weft_tx_flags(ep, FI_TAGGED) };
 
-	return weft_api_sendv(ep, &op);
+	return weft_api_sendv(ep, &op, desc);
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct weft_op op = op_of(msg);
+	struct weft_op op = weft_op_of_tagged(msg);
 
-	return weft_api_sendmsg(ep, &op, flags);
+	return weft_api_sendmsg(ep, &op, msg->desc, flags);
 }
 
 static ssize_t tagged_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
 			     uint64_t tag)
 {
 	return weft_api_send(
-		ep, buf,
+		ep, buf, NULL,
 		(struct weft_op){
 			.len = len, .addr = addr, .tag = tag, .flags = FI_TAGGED | FI_INJECT });
 }
@@ -92,7 +80,7 @@ static ssize_t tagged_senddata(struct fid_ep *ep, const void *buf, size_t len, v
 {
 	const uint64_t flags = weft_tx_flags(ep, FI_TAGGED | FI_REMOTE_CQ_DATA);
 
-	return weft_api_send(ep, buf,
+	return weft_api_send(ep, buf, desc,
 			     (struct weft_op){ .len = len,
 					       .addr = addr,
 					       .tag = tag,
@@ -107,7 +95,7 @@ static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buf, size_t len,
 	const uint64_t flags = FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA;
 
 	return weft_api_send(
-		ep, buf,
+		ep, buf, NULL,
 		(struct weft_op){
 			.len = len, .addr = addr, .tag = tag, .data = data, .flags = flags });
 }

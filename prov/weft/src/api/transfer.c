@@ -1,33 +1,28 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "api/transfer.h"
 
+#include "api/work.h"
+
 /* Programs pass these to say what they are doing, and they change nothing. */
 #define IDLE_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_MORE)
-#define SEND_FLAGS (WEFT_TX_OP_FLAGS | FI_REMOTE_CQ_DATA)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
-static WEFT_COLD int refuse_iov(const struct weft_op *op)
+void weft_api_explain_iov(size_t count)
 {
-	return weft_refuse(EP_DATA, FI_EINVAL,
-			   "%zu pieces: iov_limit is %d, and none may be NULL\n", op->iov_count,
-			   WEFT_IOV_MAX);
+	weft_warn(EP_DATA, "%zu pieces: iov_limit is %d, and none may be NULL\n", count,
+		  WEFT_IOV_MAX);
 }
 
-/* A total that overflows comes out as SIZE_MAX. */
-WEFT_INLINE int measure(struct weft_op *op)
+int weft_api_refuse_len(size_t len, size_t limit)
 {
-	size_t len = 0;
+	return weft_refuse(EP_DATA, FI_EMSGSIZE, "%zu bytes: the limit of this call is %zu\n", len,
+			   limit);
+}
 
-	if (weft_unlikely(op->iov_count > WEFT_IOV_MAX || (op->iov_count && !op->iov)))
-		return refuse_iov(op);
-	for (size_t i = 0; i < op->iov_count; i++) {
-		if (weft_unlikely(!op->iov[i].iov_base && op->iov[i].iov_len))
-			return refuse_iov(op);
-		if (__builtin_add_overflow(len, op->iov[i].iov_len, &len))
-			len = SIZE_MAX;
-	}
-	op->len = len;
-	return 0;
+int weft_api_refuse_flags(uint64_t flags)
+{
+	return weft_refuse(EP_DATA, FI_EBADFLAGS, "this call cannot take the flags %#llx\n",
+			   (unsigned long long)flags);
 }
 
 ssize_t weft_api_ring_and_leave(struct weft_chan *chan, struct weft_engine *engine)
@@ -37,19 +32,69 @@ ssize_t weft_api_ring_and_leave(struct weft_chan *chan, struct weft_engine *engi
 	return 0;
 }
 
-ssize_t weft_api_sendv(struct fid_ep *fid, struct weft_op *op)
+WEFT_INLINE int check_descs(struct fid_ep *fid, const struct weft_op *op, void *const *desc,
+			    uint64_t access)
+{
+	const struct weft_api_ep *ep = weft_api_ep_of(fid);
+
+	if (weft_likely(op->iov_count == 1 && weft_desc_idle(ep, desc ? *desc : NULL)))
+		return 0;
+	return weft_descs_check(ep, op->iov, desc, op->iov_count, access);
+}
+
+WEFT_INLINE int check_send(struct fid_ep *fid, struct weft_op *op, void *const *desc)
 {
 	const size_t limit = op->flags & FI_INJECT ? WEFT_INJECT_MAX : WEFT_MSG_MAX;
-	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_engine *engine;
-	struct weft_chan *chan;
-	ssize_t ret = measure(op);
+	const int ret = weft_api_measure(op->iov, op->iov_count, &op->len);
 
 	if (weft_unlikely(ret))
 		return ret;
 	if (weft_unlikely(op->len > limit))
-		return weft_refuse(EP_DATA, FI_EMSGSIZE,
-				   "%zu bytes: the limit of this call is %zu\n", op->len, limit);
+		return weft_api_refuse_len(op->len, limit);
+	return check_descs(fid, op, desc, FI_SEND | (op->flags & FI_INJECT));
+}
+
+WEFT_INLINE int check_recv(struct fid_ep *fid, struct weft_op *op, void *const *desc)
+{
+	const int ret = weft_api_measure(op->iov, op->iov_count, &op->len);
+
+	if (weft_unlikely(ret))
+		return ret;
+	if (weft_unlikely((op->flags & FI_MULTI_RECV) && op->iov_count != 1))
+		return weft_refuse(EP_DATA, FI_EINVAL, "FI_MULTI_RECV takes one buffer\n");
+	return check_descs(fid, op, desc, FI_RECV);
+}
+
+int weft_api_check_send(struct fid_ep *fid, struct weft_op *op, void *const *desc)
+{
+	return check_send(fid, op, desc);
+}
+
+int weft_api_check_recv(struct fid_ep *fid, struct weft_op *op, void *const *desc)
+{
+	return check_recv(fid, op, desc);
+}
+
+static WEFT_NOINLINE int trigger(struct fid_ep *fid, const struct weft_op *op,
+				 enum weft_task_kind kind)
+{
+	const struct weft_ticket ticket = weft_op_ticket(op);
+
+	return weft_work_trigger(fid, &ticket,
+				 &(struct weft_task){ kind, weft_ep_of(fid), .op = op });
+}
+
+ssize_t weft_api_sendv(struct fid_ep *fid, struct weft_op *op, void *const *desc)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_engine *engine;
+	struct weft_chan *chan;
+	ssize_t ret = check_send(fid, op, desc);
+
+	if (weft_unlikely(ret))
+		return ret;
+	if (weft_unlikely(op->flags & FI_TRIGGER))
+		return trigger(fid, op, WEFT_TASK_SEND);
 	engine = weft_enter(&ep->member);
 	if (weft_unlikely(!engine))
 		return -FI_EOPBADSTATE;
@@ -62,16 +107,16 @@ ssize_t weft_api_sendv(struct fid_ep *fid, struct weft_op *op)
 	return ret;
 }
 
-ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op)
+ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op, void *const *desc)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_engine *engine;
-	ssize_t ret = measure(op);
+	ssize_t ret = check_recv(fid, op, desc);
 
 	if (weft_unlikely(ret))
 		return ret;
-	if (weft_unlikely((op->flags & FI_MULTI_RECV) && op->iov_count != 1))
-		return weft_refuse(EP_DATA, FI_EINVAL, "FI_MULTI_RECV takes one buffer\n");
+	if (weft_unlikely(op->flags & FI_TRIGGER))
+		return trigger(fid, op, WEFT_TASK_RECV);
 	engine = weft_enter(&ep->member);
 	if (weft_unlikely(!engine))
 		return -FI_EOPBADSTATE;
@@ -81,18 +126,12 @@ ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op)
 	return ret;
 }
 
-static WEFT_COLD ssize_t refuse_flags(uint64_t flags)
+int weft_api_send_flags(struct weft_op *op, uint64_t flags)
 {
-	return weft_refuse(EP_DATA, FI_EBADFLAGS, "this call cannot take the flags %#llx\n",
-			   (unsigned long long)flags);
-}
-
-ssize_t weft_api_sendmsg(struct fid_ep *fid, struct weft_op *op, uint64_t flags)
-{
-	if (weft_unlikely(flags & ~(SEND_FLAGS | IDLE_FLAGS)))
-		return refuse_flags(flags & ~(SEND_FLAGS | IDLE_FLAGS));
-	op->flags |= (flags & SEND_FLAGS) | weft_ep_of(fid)->tx.forced;
-	return weft_api_sendv(fid, op);
+	if (weft_unlikely(flags & ~(WEFT_SEND_FLAGS | IDLE_FLAGS)))
+		return weft_api_refuse_flags(flags & ~(WEFT_SEND_FLAGS | IDLE_FLAGS));
+	op->flags |= flags & WEFT_SEND_FLAGS;
+	return 0;
 }
 
 static int check_probe(struct weft_op *op)
@@ -110,16 +149,28 @@ static int check_probe(struct weft_op *op)
 	return 0;
 }
 
-ssize_t weft_api_recvmsg(struct fid_ep *fid, struct weft_op *op, uint64_t flags)
+int weft_api_recv_flags(struct weft_op *op, uint64_t flags)
 {
-	const uint64_t meant = FI_COMPLETION |
+	const uint64_t meant = FI_COMPLETION | FI_TRIGGER |
 			       (op->flags & FI_TAGGED ? PROBE_FLAGS : FI_MULTI_RECV);
 	const uint64_t unknown = flags & ~(meant | IDLE_FLAGS | FI_REMOTE_CQ_DATA | WEFT_LEVELS);
-	int ret;
 
 	if (weft_unlikely(unknown))
-		return refuse_flags(unknown);
-	op->flags |= (flags & meant) | weft_ep_of(fid)->rx.forced;
-	ret = flags & PROBE_FLAGS ? check_probe(op) : 0;
-	return ret ? ret : weft_api_recvv(fid, op);
+		return weft_api_refuse_flags(unknown);
+	op->flags |= flags & meant;
+	return flags & PROBE_FLAGS ? check_probe(op) : 0;
+}
+
+ssize_t weft_api_sendmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags)
+{
+	const int ret = weft_api_send_flags(op, flags | weft_ep_of(fid)->tx.forced);
+
+	return ret ? ret : weft_api_sendv(fid, op, desc);
+}
+
+ssize_t weft_api_recvmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags)
+{
+	const int ret = weft_api_recv_flags(op, flags | weft_ep_of(fid)->rx.forced);
+
+	return ret ? ret : weft_api_recvv(fid, op, desc);
 }

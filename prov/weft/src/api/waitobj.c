@@ -81,7 +81,7 @@ int weft_waitobj_try(struct weft_wait *wait, enum fi_wait_obj wait_obj,
 
 const char *weft_error_text(int prov_errno, char *buf, size_t len)
 {
-	const char *text = fi_strerror(prov_errno < 0 ? -prov_errno : prov_errno);
+	const char *text = weft_text_of(prov_errno < 0 ? -prov_errno : prov_errno);
 
 	if (!buf || !len)
 		return text;

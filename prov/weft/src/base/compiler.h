@@ -36,6 +36,11 @@ static inline size_t weft_max(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
+static inline size_t weft_add_or_max(size_t a, size_t b)
+{
+	return a + weft_min(b, SIZE_MAX - a);
+}
+
 /* @unit is a power of two. */
 static inline size_t weft_round_up(size_t n, size_t unit)
 {

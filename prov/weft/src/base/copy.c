@@ -1,6 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/copy.h"
 
+typedef char block_t __attribute__((vector_size(16), may_alias));
+
+/* @to starts a line, and @len is whole lines. Being volatile keeps it from becoming a memcpy(). */
+static void store_lines(char *to, const char *from, size_t len)
+{
+	for (size_t i = 0; i < len; i += sizeof(block_t)) {
+		block_t block;
+
+		memcpy(&block, from + i, sizeof(block));
+		*(volatile block_t *)(void *)(to + i) = block;
+	}
+}
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -49,6 +62,12 @@ void weft_copy_long(void *to, const void *from, size_t len)
 		memcpy(to, from, len);
 }
 
+/* Given whole lines, copy_avx2() overlaps none. */
+static void copy_lines(char *to, const char *from, size_t len)
+{
+	(have_avx2 ? copy_avx2 : store_lines)(to, from, len);
+}
+
 void weft_copy_streaming(void *to, const void *from, size_t len)
 {
 	const size_t lines = have_avx2 ? len - len % WEFT_CACHE_LINE : 0;
@@ -76,7 +95,45 @@ void weft_copy_streaming(void *to, const void *from, size_t len)
 	memcpy(to, from, len);
 }
 
+static void copy_lines(char *to, const char *from, size_t len)
+{
+	store_lines(to, from, len);
+}
+
 #endif
+
+#define STORE_WORD(type, to, from) \
+	({ \
+		type word; \
+		memcpy(&word, from, sizeof(word)); \
+		atomic_store_explicit((_Atomic(type) *)(void *)(to), word, memory_order_relaxed); \
+		sizeof(word); \
+	})
+
+/* Copies the longest aligned run that it can in one way, and returns its length. */
+WEFT_INLINE size_t copy_aligned(char *to, const char *from, size_t len)
+{
+	const uintptr_t address = (uintptr_t)to;
+
+	if (len >= WEFT_CACHE_LINE && address % WEFT_CACHE_LINE == 0) {
+		copy_lines(to, from, len - len % WEFT_CACHE_LINE);
+		return len - len % WEFT_CACHE_LINE;
+	}
+	if (len >= 8 && address % 8 == 0)
+		return STORE_WORD(uint64_t, to, from);
+	if (len >= 4 && address % 4 == 0)
+		return STORE_WORD(uint32_t, to, from);
+	if (len >= 2 && address % 2 == 0)
+		return STORE_WORD(uint16_t, to, from);
+	return STORE_WORD(uint8_t, to, from);
+}
+
+void weft_copy_exact_any(void *to, const void *from, size_t len)
+{
+	weft_fence_stores();
+	for (size_t done = 0; done < len;)
+		done += copy_aligned((char *)to + done, (const char *)from + done, len - done);
+}
 
 void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
 		      size_t len)

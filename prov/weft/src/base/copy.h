@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "base/compiler.h"
+#include "base/fence.h"
 
 #define WEFT_COPY_SHORT 64
 
@@ -50,6 +50,25 @@ WEFT_INLINE void weft_copy(void *to, const void *from, size_t len)
 		weft_copy_short(to, from, len);
 	else
 		weft_copy_long(to, from, len);
+}
+
+void weft_copy_exact_any(void *to, const void *from, size_t len);
+
+/*
+ * For memory that a thread may be watching. The other copies can store a byte twice, and so undo
+ * that thread's answer to the first store. This stores each once, after all earlier stores, and
+ * tears no aligned word of up to 8 bytes.
+ */
+WEFT_INLINE void weft_copy_exact(void *to, const void *from, size_t len)
+{
+	uint64_t word;
+
+	if (weft_likely(len == sizeof(word) && (uintptr_t)to % sizeof(word) == 0)) {
+		memcpy(&word, from, sizeof(word));
+		atomic_store_explicit((_Atomic uint64_t *)to, word, memory_order_release);
+	} else {
+		weft_copy_exact_any(to, from, len);
+	}
 }
 
 /* For bytes that a peer can change: the compiler may not go back to @from for them. */

@@ -26,6 +26,14 @@ static inline void weft_fence_light(void)
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
+/* Earlier stores are seen before later ones. */
+static inline void weft_fence_stores(void)
+{
+#if !defined(__SANITIZE_THREAD__)
+	atomic_thread_fence(memory_order_release);
+#endif
+}
+
 static inline void weft_fence_full(void)
 {
 #if defined(__SANITIZE_THREAD__)

@@ -119,24 +119,23 @@ static int parse_list(const char *text, const char *const *choices, size_t count
 	return (int)found;
 }
 
-int weft_param_load_list(const char *name, const char *help, const char *const *choices,
-			 size_t count, uint8_t *picked)
+int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked)
 {
 	char accepted[TEXT_MAX] = "a comma-separated list from:";
 	const char *text;
 	int found;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < param->count; i++) {
 		const size_t used = strlen(accepted);
 
-		snprintf(accepted + used, sizeof(accepted) - used, " %s", choices[i]);
+		snprintf(accepted + used, sizeof(accepted) - used, " %s", param->choices[i]);
 		picked[i] = (uint8_t)i;
 	}
-	fi_param_define(&weft_provider, name, FI_PARAM_STRING, "%s (%s; default: all)", help,
-			accepted);
-	text = lookup(name);
+	fi_param_define(&weft_provider, param->name, FI_PARAM_STRING, "%s (%s; default: %s)",
+			param->help, accepted, param->all_by_default ? "all" : "none");
+	text = lookup(param->name);
 	if (!text)
-		return (int)count;
-	found = parse_list(text, choices, count, picked);
-	return found ? found : refuse(name, text, accepted);
+		return param->all_by_default ? (int)param->count : 0;
+	found = parse_list(text, param->choices, param->count, picked);
+	return found ? found : refuse(param->name, text, accepted);
 }

@@ -34,12 +34,19 @@ extern struct weft_params weft_params;
 /* Registers and reads the table. Logs each bad value, and then returns -FI_EINVAL. */
 int weft_params_load(void);
 
+struct weft_list_param {
+	const char *name;
+	const char *help;
+	const char *const *choices;
+	size_t count;
+	bool all_by_default; /* or else none */
+};
+
 /*
- * Registers and reads a list of the @count @choices, separated by commas. Fills @picked with
- * their indices, all of them by default, and returns how many; or logs and returns -FI_EINVAL.
+ * Registers and reads a list of choices, separated by commas. Fills @picked with their indices,
+ * and returns how many; or logs and returns -FI_EINVAL.
  */
-int weft_param_load_list(const char *name, const char *help, const char *const *choices,
-			 size_t count, uint8_t *picked);
+int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked);
 
 /* Parses digits with an optional K, M or G, each a power of 1024. */
 bool weft_parse_size(const char *text, size_t *value);

@@ -2,6 +2,7 @@
 #include "base/process.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -91,6 +92,12 @@ bool weft_process_stopped(pid_t pid)
 		stopped = thread->d_name[0] == '.' || thread_stopped(pid, thread->d_name);
 	closedir(threads);
 	return stopped;
+}
+
+/* Up to 256 bytes come whole, and a signal can end only the wait for entropy at boot. */
+int weft_random_fill(void *bytes, size_t len)
+{
+	return TEMP_FAILURE_RETRY(syscall(SYS_getrandom, bytes, len, 0)) < 0 ? -errno : 0;
 }
 
 uint64_t weft_random(void)

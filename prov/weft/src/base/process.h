@@ -16,7 +16,9 @@ unsigned int weft_process_generation(void);
 /* Whether every thread of another process is stopped, by a signal or a debugger. */
 bool weft_process_stopped(pid_t pid);
 
-/* Unpredictable, and never zero. */
+/* For secrets. Returns 0 or a negative errno. */
+int weft_random_fill(void *bytes, size_t len);
+/* Unpredictable if the kernel helps, and never zero. */
 uint64_t weft_random(void);
 
 #endif

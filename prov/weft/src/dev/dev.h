@@ -91,6 +91,9 @@ struct weft_dma_ops {
 	/* Takes one piece. False once none is left, or the share has been closed. */
 	bool (*claim)(struct weft_chan *chan, weft_share_t share, bool ours);
 	void (*unshare)(struct weft_chan *chan, weft_share_t share);
+
+	/* When it returns, the peer's moves fail, and will for as long as the channel lasts. */
+	void (*revoke)(struct weft_chan *chan);
 };
 
 struct weft_device {
@@ -141,7 +144,10 @@ WEFT_INLINE uint8_t *weft_chan_reserve(struct weft_chan *chan, size_t len)
 
 WEFT_INLINE void weft_chan_commit(struct weft_chan *chan, uint16_t kind, size_t len)
 {
-	weft_ring_commit(&chan->tx, kind, len, 0);
+	if (weft_likely(len <= WEFT_RING_LINE_MAX && !chan->tx.wary))
+		weft_ring_commit_line(&chan->tx, kind, len);
+	else
+		weft_ring_commit(&chan->tx, kind, len, 0);
 }
 
 /* The same two steps with no call, for up to WEFT_PIO_SHORT bytes. NULL means only "not so". */

@@ -14,12 +14,14 @@ static size_t allowed;
 int weft_devices_load(void)
 {
 	const char *names[WEFT_COUNT(devices)];
+	const struct weft_list_param param = { "devices",
+					       "Devices that may carry traffic, best first", names,
+					       WEFT_COUNT(devices), true };
 	int ret;
 
 	for (size_t i = 0; i < WEFT_COUNT(devices); i++)
 		names[i] = devices[i]->name;
-	ret = weft_param_load_list("devices", "Devices that may carry traffic, best first", names,
-				   WEFT_COUNT(devices), order);
+	ret = weft_param_load_list(&param, order);
 	if (ret < 0)
 		return ret;
 	allowed = (size_t)ret;

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "proto/fetch.h"
+#include "proto/job.h"
 #include "proto/unexpected.h"
 
 static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg, struct weft_offer *offer)
@@ -21,9 +22,20 @@ static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg, struc
 		return false;
 	msg->len = len;
 	if (!offered)
-		return len <= WEFT_EAGER_LIMIT && len >= weft_pkt_body(pkt).len;
+		return !(pkt->kind & WEFT_PKT_ATOMIC) && len <= WEFT_EAGER_LIMIT &&
+		       len >= weft_pkt_body(pkt).len;
 	return weft_pkt_take(pkt, &offer->id) && weft_pkt_take(pkt, &offer->where) &&
-	       len <= WEFT_MSG_MAX && offer->id <= UINT32_MAX;
+	       len <= WEFT_MSG_MAX && offer->id <= UINT32_MAX &&
+	       (!(pkt->kind & WEFT_PKT_ATOMIC) ||
+		((pkt->kind & WEFT_PKT_TAGGED) &&
+		 weft_atomic_sane(pkt->kind, weft_how_atomic(offer->where), len)));
+}
+
+/* A tagged atomic can read a receive's buffer, so the endpoint must have asked to be a target. */
+static bool is_unwelcome(const struct weft_ep *ep, uint16_t kind, const struct weft_offer *offer)
+{
+	return (kind & WEFT_PKT_ATOMIC) &&
+	       !weft_ep_serves(ep, kind, weft_rights_for(kind, weft_how_atomic(offer->where)));
 }
 
 static void fill(struct weft_ep *ep, struct weft_peer *peer, struct weft_recv *recv,
@@ -51,6 +63,10 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 
 	if (peer->missing || !take_envelope(pkt, &msg, &offer))
 		return -EPROTO;
+	if (is_unwelcome(ep, pkt->kind, &offer)) {
+		weft_note_done(ep, peer, offer.id, WEFT_REFUSED_NO_CAPS);
+		return 0;
+	}
 	body = weft_pkt_body(pkt);
 	posted = weft_match_first_posted(weft_ep_match(ep, pkt->kind & WEFT_PKT_TAGGED), peer,
 					 msg.tag);

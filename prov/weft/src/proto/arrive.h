@@ -33,11 +33,11 @@ WEFT_INLINE bool weft_arrive_plain(struct weft_ep *ep, struct weft_peer *peer, s
 	if (weft_unlikely(!posted || len > WEFT_PIO_MAX - head_len))
 		return false;
 	recv = weft_container(posted, struct weft_recv, posted);
-	if (weft_unlikely(!(recv->flags & WEFT_RECV_PLAIN) || len > recv->size))
+	if (weft_unlikely(!(recv->ticket.flags & WEFT_OP_PLAIN) || len > recv->size))
 		return false;
 
 	entry = (struct fi_cq_tagged_entry){
-		.op_context = recv->context,
+		.op_context = recv->ticket.context,
 		.flags = weft_recv_flags(kind),
 		.len = len,
 		.buf = recv->iov[0].iov_base,
@@ -55,7 +55,7 @@ WEFT_INLINE bool weft_arrive_plain(struct weft_ep *ep, struct weft_peer *peer, s
 /* Whether weft_arrive_plain() may be used for the peer's packets while the queue has room. */
 WEFT_INLINE bool weft_arrive_is_plain(const struct weft_ep *ep, const struct weft_peer *peer)
 {
-	return !peer->missing && !ep->rx.cntr &&
+	return !peer->missing && !ep->cntrs[WEFT_CNTR_RECV] &&
 	       (peer->addr != FI_ADDR_NOTAVAIL || !ep->wants_source);
 }
 

@@ -21,7 +21,7 @@
 #define WEFT_CQ_MAX (1U << 21)
 
 struct weft_cq_error {
-	int err; /* positive */
+	int err; /* a positive errno, or a refusal */
 	size_t olen;
 	size_t data_len;
 	uint8_t data[WEFT_ADDR_MAX];

@@ -31,7 +31,9 @@ int weft_member_init(struct weft_engines *engines, struct weft_member *member)
 		if (!engine)
 			return -FI_ENOMEM;
 		weft_lock_init(&engine->lock, engines->serialized);
+		weft_list_init(&engine->errands);
 		weft_list_init(&engine->members);
+		engine->stopped = false;
 	} else {
 		engine = weft_list_first(&engines->spares, struct weft_engine, spare);
 		weft_list_remove(&engine->spare);
@@ -68,6 +70,17 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 	weft_lock_end_visit(&drop->lock);
 	weft_list_splice(&keep->members, &drop->members);
 	weft_list_append(&engines->spares, &drop->spare);
+}
+
+void weft_engine_run_errands(struct weft_engine *engine)
+{
+	while (!weft_list_empty(&engine->errands)) {
+		struct weft_errand *errand = weft_list_first(&engine->errands, struct weft_errand,
+							     link);
+
+		weft_list_remove(&errand->link);
+		errand->run(errand);
+	}
 }
 
 struct weft_engine *weft_enter_slowly(struct weft_member *member)

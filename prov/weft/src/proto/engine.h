@@ -16,8 +16,17 @@
 
 #include "base/lock.h"
 
+/* Work that comes up in the middle of other work, and is run just before the engine is left. */
+struct weft_errand {
+	struct weft_list link;
+	void (*run)(struct weft_errand *errand);
+};
+
 struct weft_engine {
-	_Alignas(WEFT_LINE_PAIR) struct weft_lock lock;
+	_Alignas(WEFT_LINE_PAIR) struct weft_list errands;
+	struct weft_lock lock;
+	/* The control mutex covers these. */
+	bool stopped;
 	struct weft_list members;
 	struct weft_list spare;
 };
@@ -47,8 +56,22 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 struct weft_engine *weft_enter_slowly(struct weft_member *member);
 struct weft_engine *weft_visit(struct weft_member *member);
 
+void weft_engine_run_errands(struct weft_engine *engine);
+
+static inline void weft_engine_add_errand(struct weft_engine *engine, struct weft_errand *errand)
+{
+	weft_list_append(&engine->errands, &errand->link);
+}
+
+WEFT_INLINE void weft_engine_settle(struct weft_engine *engine)
+{
+	if (weft_unlikely(!weft_list_empty(&engine->errands)))
+		weft_engine_run_errands(engine);
+}
+
 static inline void weft_end_visit(struct weft_engine *engine)
 {
+	weft_engine_settle(engine);
 	weft_lock_end_visit(&engine->lock);
 }
 
@@ -58,9 +81,16 @@ WEFT_INLINE struct weft_engine *weft_engine_of(struct weft_member *member)
 	return atomic_load_explicit(&member->engine, memory_order_acquire);
 }
 
-WEFT_INLINE void weft_leave(struct weft_engine *engine)
+/* For a caller that has set no trigger off. Makes no call. */
+WEFT_INLINE void weft_leave_quickly(struct weft_engine *engine)
 {
 	weft_lock_leave(&engine->lock);
+}
+
+WEFT_INLINE void weft_leave(struct weft_engine *engine)
+{
+	weft_engine_settle(engine);
+	weft_leave_quickly(engine);
 }
 
 /* Makes no call and never waits. NULL means only "not so". */
@@ -72,7 +102,7 @@ WEFT_INLINE struct weft_engine *weft_enter_quickly(struct weft_member *member)
 		return NULL;
 	if (weft_likely(engine == weft_engine_of(member)))
 		return engine;
-	weft_leave(engine);
+	weft_leave_quickly(engine);
 	return NULL;
 }
 

@@ -7,44 +7,52 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "proto/cover.h"
+#include "proto/job.h"
 #include "proto/progress.h"
-#include "proto/recv.h"
+#include "proto/request.h"
 #include "proto/send.h"
 #include "proto/unexpected.h"
 
 #define MIN_MULTI_RECV 64
 
-int weft_ep_init(struct weft_ep *ep, struct weft_engines *engines, const struct weft_host *host,
+int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
 		 const struct weft_ep_attr *attr)
 {
+	const bool messages = attr->caps & (FI_MSG | FI_TAGGED);
 	int ret;
 
 	*ep = (struct weft_ep){
-		.tx.allowed = attr->caps & FI_SEND,
-		.rx.allowed = attr->caps & FI_RECV,
+		.tx.allowed = messages && (attr->caps & FI_SEND),
+		.rx.allowed = messages && (attr->caps & FI_RECV),
 		.any_source = attr->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC,
 		.wants_source = attr->caps & FI_SOURCE,
 		.attr = *attr,
+		.pd = pd,
 		.min_multi_recv = MIN_MULTI_RECV,
 	};
 	weft_side_set_flags(&ep->tx, attr->tx_flags);
 	weft_side_set_flags(&ep->rx, attr->rx_flags);
 	weft_list_init(&ep->busy);
 	weft_list_init(&ep->claimed);
+	weft_list_init(&ep->active_jobs);
+	weft_list_init(&ep->triggers);
+	weft_list_init(&ep->target_link);
 	weft_match_init(weft_ep_match(ep, false));
 	weft_match_init(weft_ep_match(ep, true));
 	weft_pool_init(&ep->recvs, sizeof(struct weft_recv));
 	weft_pool_init(&ep->sends, sizeof(struct weft_send));
 	weft_pool_init(&ep->unexpected, sizeof(struct weft_unexpected));
 	weft_pool_init(&ep->notes, sizeof(struct weft_note));
+	weft_pool_init(&ep->requests, sizeof(struct weft_request));
+	weft_pool_init(&ep->jobs, sizeof(struct weft_job));
 	weft_peers_init(ep);
 
-	ret = weft_member_init(engines, &ep->member);
+	ret = weft_member_init(&ep->pd->engines, &ep->member);
 	if (ret)
 		return ret;
 	ret = weft_port_open(&ep->port, host, &attr->addr, &weft_peers_user);
 	if (ret)
-		weft_member_fini(engines, &ep->member);
+		weft_member_fini(&ep->pd->engines, &ep->member);
 	return ret;
 }
 
@@ -52,8 +60,6 @@ static void detach(struct weft_ep *ep, struct weft_side *side)
 {
 	if (side->cq)
 		weft_wait_detach(&side->cq->wait, ep);
-	if (side->cntr)
-		weft_wait_detach(&side->cntr->wait, ep);
 }
 
 static bool owes_nothing(const struct weft_ep *ep)
@@ -62,7 +68,7 @@ static bool owes_nothing(const struct weft_ep *ep)
 		if (weft_peer_owes(weft_container(node, struct weft_peer, busy)))
 			return false;
 	}
-	return !ep->send_count;
+	return !ep->tx_count;
 }
 
 void weft_ep_linger(struct weft_ep *ep)
@@ -80,7 +86,7 @@ void weft_ep_linger(struct weft_ep *ep)
 	detach(ep, &ep->rx);
 	weft_recv_cancel_all(ep);
 	/* Two endpoints that close with offers to each other need not wait the time out. */
-	if (ep->send_count)
+	if (ep->tx_count)
 		weft_unexpected_decline_offers(ep);
 	while (!owes_nothing(ep)) {
 		weft_port_control(&ep->port);
@@ -91,21 +97,24 @@ void weft_ep_linger(struct weft_ep *ep)
 		poll(fds, WEFT_COUNT(fds), weft_timeout_ms(deadline));
 		engine = weft_visit(&ep->member);
 	}
-	if (ep->send_count)
+	if (ep->tx_count)
 		weft_warn(EP_CTRL,
-			  "closing with %u sends undelivered after FI_WEFT_LINGER_MS=%zu\n",
-			  ep->send_count, weft_params.linger_ms);
+			  "closing with %u operations unfinished after FI_WEFT_LINGER_MS=%zu\n",
+			  ep->tx_count, weft_params.linger_ms);
 	ep->enabled = false;
 	weft_peers_disconnect(ep);
 	weft_end_visit(engine);
 }
 
-void weft_ep_fini(struct weft_ep *ep, struct weft_engines *engines)
+void weft_ep_fini(struct weft_ep *ep)
 {
+	weft_list_remove(&ep->target_link);
 	weft_unexpected_drop_all(ep);
 	weft_peers_fini(ep);
 	weft_port_close(&ep->port);
-	weft_member_fini(engines, &ep->member);
+	weft_member_fini(&ep->pd->engines, &ep->member);
+	weft_pool_fini(&ep->jobs);
+	weft_pool_fini(&ep->requests);
 	weft_pool_fini(&ep->notes);
 	weft_pool_fini(&ep->unexpected);
 	weft_pool_fini(&ep->sends);
@@ -115,12 +124,12 @@ void weft_ep_fini(struct weft_ep *ep, struct weft_engines *engines)
 }
 
 /* On success the engine is left visited. */
-static int attach(struct weft_ep *ep, struct weft_engines *engines, struct weft_wait *wait)
+static int attach(struct weft_ep *ep, struct weft_wait *wait)
 {
 	struct weft_engine *engine;
 	int ret;
 
-	weft_members_join(engines, &wait->member, &ep->member);
+	weft_members_join(&ep->pd->engines, &wait->member, &ep->member);
 	engine = weft_visit(&ep->member);
 	ret = weft_wait_attach(wait, ep);
 	if (ret)
@@ -135,8 +144,7 @@ static void set_cq(struct weft_side *side, struct weft_cq *cq, bool selective)
 	weft_side_set_flags(side, side->given_flags);
 }
 
-int weft_ep_bind_cq(struct weft_ep *ep, struct weft_engines *engines, struct weft_cq *cq,
-		    uint64_t sides, bool selective)
+int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool selective)
 {
 	int ret;
 
@@ -147,7 +155,7 @@ int weft_ep_bind_cq(struct weft_ep *ep, struct weft_engines *engines, struct wef
 			  "the endpoint already has a completion queue for that direction\n");
 		return -FI_EINVAL;
 	}
-	ret = attach(ep, engines, &cq->wait);
+	ret = attach(ep, &cq->wait);
 	if (ret)
 		return ret;
 	if (sides & FI_SEND)
@@ -158,24 +166,35 @@ int weft_ep_bind_cq(struct weft_ep *ep, struct weft_engines *engines, struct wef
 	return 0;
 }
 
-int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_engines *engines, struct weft_cntr *cntr,
-		      uint64_t sides)
+int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
 {
 	int ret;
 
-	if (((sides & FI_SEND) && ep->tx.cntr) || ((sides & FI_RECV) && ep->rx.cntr)) {
-		weft_warn(EP_CTRL, "the endpoint already has a counter for that direction\n");
-		return -FI_EINVAL;
+	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
+		if ((flags & WEFT_CNTR_FLAG(role)) && ep->cntrs[role]) {
+			weft_warn(EP_CTRL, "the endpoint already has a counter for that\n");
+			return -FI_EINVAL;
+		}
 	}
-	ret = attach(ep, engines, &cntr->wait);
+	ret = attach(ep, &cntr->wait);
 	if (ret)
 		return ret;
-	if (sides & FI_SEND)
-		ep->tx.cntr = cntr;
-	if (sides & FI_RECV)
-		ep->rx.cntr = cntr;
+	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
+		if (flags & WEFT_CNTR_FLAG(role))
+			ep->cntrs[role] = cntr;
+	}
 	weft_end_visit(weft_engine_of(&ep->member));
 	return 0;
+}
+
+/* A one-sided operation that had neither queue nor counter could fail unseen. */
+static bool can_report(const struct weft_ep *ep)
+{
+	const bool reads = (ep->attr.caps & FI_READ) && !ep->cntrs[WEFT_CNTR_READ];
+	const bool writes = (ep->attr.caps & FI_WRITE) && !ep->cntrs[WEFT_CNTR_WRITE];
+
+	return (ep->tx.cq || !(ep->tx.allowed || reads || writes)) &&
+	       (ep->rx.cq || !ep->rx.allowed);
 }
 
 int weft_ep_enable(struct weft_ep *ep)
@@ -187,9 +206,11 @@ int weft_ep_enable(struct weft_ep *ep)
 		return 0;
 	if (!ep->av)
 		return -FI_ENOAV;
-	if ((ep->tx.allowed && !ep->tx.cq) || (ep->rx.allowed && !ep->rx.cq))
+	if (!can_report(ep))
 		return -FI_ENOCQ;
-	ret = weft_cover_start(ep);
+	ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
+	if (!ret)
+		ret = weft_cover_start(ep);
 	if (ret)
 		return ret;
 

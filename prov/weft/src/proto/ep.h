@@ -14,9 +14,9 @@
 #include "base/service.h"
 #include "dev/port.h"
 #include "proto/av.h"
-#include "proto/cntr.h"
 #include "proto/cq.h"
 #include "proto/match.h"
+#include "proto/pd.h"
 
 #define WEFT_IOV_MAX 8
 #define WEFT_INJECT_MAX 4096
@@ -24,19 +24,44 @@
 #define WEFT_LEVELS \
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 /* The flags that an endpoint can have as defaults. */
-#define WEFT_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | WEFT_LEVELS)
-#define WEFT_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+#define WEFT_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_TRIGGER | WEFT_LEVELS)
+#define WEFT_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)
+
+#define WEFT_ONE_SIDED (FI_RMA | FI_ATOMIC)
+#define WEFT_REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+/* An operation's flags, from the provider's own range. */
+#define WEFT_OP_PLAIN (1ULL << 60) /* a receive of one buffer, one message and one completion */
+#define WEFT_OP_FIRED (1ULL << 61) /* a trigger has set it off */
+#define WEFT_OP_DEFERRED (1ULL << 62) /* deferred work, which has its own counter */
+
+/* What an endpoint's counters count, in the order of libfabric's bits from FI_READ up. */
+enum weft_cntr_role {
+	WEFT_CNTR_READ,
+	WEFT_CNTR_WRITE,
+	WEFT_CNTR_RECV,
+	WEFT_CNTR_SEND,
+	WEFT_CNTR_REMOTE_READ,
+	WEFT_CNTR_REMOTE_WRITE,
+	WEFT_CNTR_ROLES,
+};
+#define WEFT_CNTR_FLAG(role) (FI_READ << (role))
+static_assert(WEFT_CNTR_FLAG(WEFT_CNTR_WRITE) == FI_WRITE &&
+		      WEFT_CNTR_FLAG(WEFT_CNTR_RECV) == FI_RECV &&
+		      WEFT_CNTR_FLAG(WEFT_CNTR_SEND) == FI_SEND &&
+		      WEFT_CNTR_FLAG(WEFT_CNTR_REMOTE_READ) == FI_REMOTE_READ &&
+		      WEFT_CNTR_FLAG(WEFT_CNTR_REMOTE_WRITE) == FI_REMOTE_WRITE,
+	      "the roles follow the bits");
 
 struct weft_peer;
 
 /* One direction of an endpoint. */
 struct weft_side {
 	struct weft_cq *cq;
-	struct weft_cntr *cntr;
 	uint64_t forced; /* FI_COMPLETION, unless completions are selective */
 	_Atomic uint64_t op_flags; /* the defaults in force: given_flags and forced */
 	uint64_t given_flags;
-	bool allowed; /* by the capabilities */
+	bool allowed; /* whether the capabilities allow messages */
 };
 
 /* A data call's arguments. */
@@ -50,15 +75,17 @@ struct weft_op {
 	uint64_t data;
 	void *context;
 	uint64_t flags; /* libfabric's, with one of FI_MSG and FI_TAGGED */
+	struct weft_cntr *cntr; /* of deferred work */
 };
 
 struct weft_ep_attr {
 	struct weft_addr addr;
 	uint64_t caps;
-	size_t tx_depth; /* sends that may queue for one peer that has no room */
+	size_t tx_depth; /* operations that may queue for one peer that has no room */
 	uint64_t tx_flags;
 	uint64_t rx_flags;
 	bool automatic; /* FI_PROGRESS_AUTO */
+	bool sends_follow; /* FI_ORDER_SAW or FI_ORDER_SAR */
 };
 
 struct weft_ep {
@@ -67,6 +94,7 @@ struct weft_ep {
 	size_t peers_size;
 	struct weft_side tx;
 	struct weft_side rx;
+	struct weft_cntr *cntrs[WEFT_CNTR_ROLES];
 	fi_addr_t any_source; /* all ones makes every receive undirected */
 	bool wants_source;
 	_Atomic uint32_t polls; /* tells the service thread that the owner is here */
@@ -76,16 +104,24 @@ struct weft_ep {
 	struct weft_port port;
 
 	struct weft_ep_attr attr;
-	struct weft_av *av;
+	struct weft_pd *pd;
 	bool enabled;
+	bool withdrawn;
 	bool closing;
+	uint32_t tx_count; /* sends and requests */
+	uint32_t requests_seen; /* from peers, so far */
+	struct weft_pool requests;
+	struct weft_av *av;
 	atomic_size_t min_multi_recv;
 	size_t kept; /* cost of the unexpected messages held */
-	uint32_t send_count;
 	struct weft_pool sends;
 	struct weft_pool unexpected;
 	struct weft_pool notes;
+	struct weft_pool jobs;
 	struct weft_list claimed;
+	struct weft_list active_jobs;
+	struct weft_list triggers;
+	struct weft_list target_link; /* in its domain, if it serves peers' accesses */
 	struct weft_list all_peers;
 	struct weft_hash places; /* peers by address */
 
@@ -95,18 +131,18 @@ struct weft_ep {
 	uint64_t patience;
 };
 
-int weft_ep_init(struct weft_ep *ep, struct weft_engines *engines, const struct weft_host *host,
+int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
 		 const struct weft_ep_attr *attr);
-/* Waits, up to FI_WEFT_LINGER_MS, for accepted sends to be delivered. Needs no mutex. */
+/* Waits, up to FI_WEFT_LINGER_MS, for accepted operations. Follows weft_pd_withdraw(), and needs no
+ * mutex. */
 void weft_ep_linger(struct weft_ep *ep);
 /* Follows weft_ep_linger(). When it returns, nobody touches the application's buffers. */
-void weft_ep_fini(struct weft_ep *ep, struct weft_engines *engines);
+void weft_ep_fini(struct weft_ep *ep);
 
 /* @sides has FI_SEND, FI_RECV or both. */
-int weft_ep_bind_cq(struct weft_ep *ep, struct weft_engines *engines, struct weft_cq *cq,
-		    uint64_t sides, bool selective);
-int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_engines *engines, struct weft_cntr *cntr,
-		      uint64_t sides);
+int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool selective);
+/* @flags has WEFT_CNTR_FLAG() of each role. */
+int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags);
 int weft_ep_enable(struct weft_ep *ep);
 /* The entries have been removed from the address vector. */
 void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
@@ -123,6 +159,24 @@ static inline int weft_ep_refusal(const struct weft_ep *ep, const struct weft_si
 	if (weft_unlikely(!ep->enabled))
 		return -FI_EOPBADSTATE;
 	return weft_likely(side->allowed) ? 0 : -FI_EOPNOTSUPP;
+}
+
+WEFT_INLINE bool weft_ep_can(const struct weft_ep *ep, uint64_t caps)
+{
+	return (ep->attr.caps & caps) == caps;
+}
+
+/* The same for a one-sided operation with those flags. */
+static inline int weft_ep_refusal_for(const struct weft_ep *ep, uint64_t flags)
+{
+	if (weft_unlikely(!ep->enabled))
+		return -FI_EOPBADSTATE;
+	return weft_ep_can(ep, flags & (WEFT_ONE_SIDED | FI_READ | FI_WRITE)) ? 0 : -FI_EOPNOTSUPP;
+}
+
+WEFT_INLINE bool weft_ep_cq_has_room(const struct weft_ep *ep)
+{
+	return !ep->tx.cq || weft_cq_spilled(ep->tx.cq) < WEFT_CQ_MAX;
 }
 
 WEFT_INLINE struct weft_match *weft_ep_match(struct weft_ep *ep, bool tagged)

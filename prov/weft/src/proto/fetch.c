@@ -4,6 +4,8 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "proto/amend.h"
+#include "proto/loan.h"
 #include "proto/note.h"
 
 /* Transfers under way at once. More than one keeps the sender busy while we finish another. */
@@ -16,10 +18,25 @@ static size_t wanted(const struct weft_recv *recv)
 	return weft_min(recv->msg.len, recv->size);
 }
 
+static void end(struct weft_ep *ep, struct weft_recv *recv, int error)
+{
+	struct weft_peer *peer = recv->msg.peer;
+	struct weft_loan *loan = recv->loan;
+
+	if (!loan) {
+		weft_recv_complete(ep, recv, error);
+		return;
+	}
+	weft_pool_put(&ep->recvs, recv);
+	loan->borrowed = NULL;
+	loan->ended(ep, peer, loan, error);
+}
+
 static void finish(struct weft_ep *ep, struct weft_recv *recv)
 {
-	weft_note_done(ep, recv->msg.peer, recv->offer.id, WEFT_TAKEN);
-	weft_recv_complete(ep, recv, 0);
+	if (!recv->loan)
+		weft_note_done(ep, recv->msg.peer, recv->offer.id, WEFT_TAKEN);
+	end(ep, recv, 0);
 }
 
 static void pull(struct weft_ep *ep, struct weft_recv *recv)
@@ -37,11 +54,14 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 	struct weft_chan *chan = peer->conn.chan;
 
 	recv->offer = *offer;
-	if (!wanted(recv)) {
+	recv->dma = (struct weft_fetch){ 0 };
+	if (recv->msg.kind & WEFT_PKT_ATOMIC) {
+		weft_amend_start(ep, recv);
+	} else if (!wanted(recv)) {
 		finish(ep, recv);
 	} else if (chan->dma && offer->where && recv->iov_count == 1 &&
 		   wanted(recv) >= chan->device->dma->min_len) {
-		recv->dma = (struct weft_fetch){ .pieces = weft_piece_count(wanted(recv)) };
+		recv->dma.pieces = weft_piece_count(wanted(recv));
 		weft_list_append(&peer->fetching, &recv->posted.order);
 		weft_peer_keep_busy(ep, peer);
 	} else {
@@ -57,9 +77,19 @@ int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	if (weft_list_empty(&peer->pulled))
 		return -EPROTO;
 	recv = RECV(peer->pulled.next);
-	if (body.len > wanted(recv) - recv->done)
+	if (body.len > wanted(recv) - recv->done || ((pkt->kind & WEFT_PKT_VOID) && !recv->loan))
 		return -EPROTO;
-	weft_recv_place(recv, body);
+	if (pkt->kind & WEFT_PKT_VOID) {
+		weft_list_remove(&recv->posted.order);
+		end(ep, recv, -FI_ECANCELED);
+		return 0;
+	}
+	if (recv->loan) {
+		recv->loan->place(recv->loan, recv->done, body);
+		recv->done += body.len;
+	} else {
+		weft_recv_place(recv, body);
+	}
 	if (recv->done == wanted(recv)) {
 		weft_list_remove(&recv->posted.order);
 		finish(ep, recv);
@@ -100,7 +130,7 @@ static void ask_for_help(struct weft_peer *peer, struct weft_recv *recv)
 	struct weft_chan *chan = peer->conn.chan;
 	uint64_t words[] = { recv->offer.id, wanted(recv), (uintptr_t)recv->iov[0].iov_base, 0 };
 
-	if (recv->dma.share || pieces_left(&recv->dma) < 2 || !chan->dma)
+	if (recv->dma.share || pieces_left(&recv->dma) < 2 || !chan->dma || recv->dma.failed)
 		return;
 	words[3] = chan->device->dma->share(chan, pieces_left(&recv->dma));
 	if (!words[3])
@@ -126,7 +156,7 @@ static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 	if (!claim(chan, &recv->dma))
 		return false;
 	recv->dma.ours++;
-	if (chan->dma)
+	if (chan->dma && !recv->dma.failed)
 		ret = chan->device->dma->read(chan, (char *)recv->iov[0].iov_base + offset,
 					      recv->offer.where + offset,
 					      weft_min(piece, wanted(recv) - offset));
@@ -153,6 +183,7 @@ static bool retire(struct weft_ep *ep, struct weft_peer *peer)
 			break;
 		if (recv->dma.share)
 			chan->device->dma->unshare(chan, recv->dma.share);
+		recv->dma.share = 0;
 		weft_list_remove(node);
 		if (recv->dma.failed)
 			pull(ep, recv);
@@ -185,17 +216,22 @@ bool weft_fetch_work(struct weft_ep *ep, struct weft_peer *peer)
 	return false;
 }
 
+bool weft_fetch_leave_buffer(struct weft_recv *recv)
+{
+	recv->dma.failed = true;
+	return recv->dma.share;
+}
+
 void weft_fetch_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	/* The sender may have written its last piece and gone before we came to retire it. */
 	weft_list_each(node, &peer->fetching) {
 		struct weft_recv *recv = RECV(node);
 
-		weft_recv_complete(ep, recv,
-				   pieces_left(&recv->dma) || recv->dma.failed ? error : 0);
+		end(ep, recv, pieces_left(&recv->dma) || recv->dma.failed ? error : 0);
 	}
 	weft_list_init(&peer->fetching);
 	weft_list_each(node, &peer->pulled)
-		weft_recv_complete(ep, RECV(node), error);
+		end(ep, RECV(node), error);
 	weft_list_init(&peer->pulled);
 }

@@ -19,6 +19,8 @@ int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt);
 
 /* Moves a bounded amount. Returns whether it did anything. */
 bool weft_fetch_work(struct weft_ep *ep, struct weft_peer *peer);
+/* Has all that is left of a loan come through place(). Returns whether the peer can still write. */
+bool weft_fetch_leave_buffer(struct weft_recv *recv);
 /* The channel has been closed. */
 void weft_fetch_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 

@@ -39,8 +39,7 @@ void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 	weft_peer_keep_busy(ep, peer);
 }
 
-void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
-		    enum weft_outcome outcome)
+void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id, unsigned int outcome)
 {
 	const uint64_t words[] = { id, outcome };
 

@@ -10,12 +10,11 @@
 
 /* False if there is no room now. */
 bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
-/* Takes up to two words. If it cannot even be queued, the connection breaks. */
+/* Takes up to three words. If it cannot even be queued, the connection breaks. */
 void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 		    const uint64_t *words, size_t count);
-/* Ends one of the peer's offers. */
-void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
-		    enum weft_outcome outcome);
+/* Ends one of the peer's offers. @outcome may be a refusal. */
+void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id, unsigned int outcome);
 /* Sends what is queued, and a STATUS if one is due. Returns whether anything went. */
 bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer);
 void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer);

@@ -7,11 +7,8 @@
 #include "proto/note.h"
 #include "proto/send.h"
 
-#define STREAM_BURST (512 * WEFT_KIB)
-
-/* Takes an id off the packet, and finds the send if the peer has any business with it. */
-static struct weft_send *take_send(const struct weft_ep *ep, const struct weft_peer *peer,
-				   struct weft_pkt *pkt)
+struct weft_send *weft_offer_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
+				       struct weft_pkt *pkt)
 {
 	struct weft_send *send;
 	uint64_t id;
@@ -39,12 +36,12 @@ static bool take_wanted(struct weft_send *send, struct weft_pkt *pkt)
 static void become(struct weft_send *send, enum weft_send_state state, struct weft_list *list)
 {
 	send->state = state;
-	weft_list_move(list, &send->link);
+	weft_list_move(list, &send->turn.link);
 }
 
 int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	struct weft_send *send = take_send(ep, peer, pkt);
+	struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
 
 	if (!send || !take_wanted(send, pkt))
 		return -EPROTO;
@@ -55,7 +52,7 @@ int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_p
 
 int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	struct weft_send *send = take_send(ep, peer, pkt);
+	struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
 
 	if (!send || send->share || send->iov_count != 1 || !take_wanted(send, pkt) ||
 	    !weft_pkt_take(pkt, &send->where) || !weft_pkt_take(pkt, &send->share) || !send->share)
@@ -70,12 +67,13 @@ int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_p
 	static const int errors[WEFT_OUTCOMES] = {
 		[WEFT_RECALLED] = -FI_ECANCELED, [WEFT_DECLINED] = -FI_ESHUTDOWN
 	};
-	struct weft_send *send = take_send(ep, peer, pkt);
+	struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
 	uint64_t outcome;
 
-	if (!send || !weft_pkt_take(pkt, &outcome) || outcome >= WEFT_OUTCOMES)
+	if (!send || !weft_pkt_take(pkt, &outcome) ||
+	    (outcome >= WEFT_OUTCOMES && !weft_is_refusal(outcome)))
 		return -EPROTO;
-	weft_send_complete(ep, send, errors[outcome]);
+	weft_send_complete(ep, send, outcome < WEFT_OUTCOMES ? errors[outcome] : -(int)outcome);
 	return 0;
 }
 
@@ -85,10 +83,11 @@ static bool recall(const struct weft_ep *ep, struct weft_peer *peer)
 	bool sent = false;
 
 	weft_list_each(node, &peer->recalling) {
-		struct weft_send *send = weft_container(node, struct weft_send, link);
+		struct weft_send *send = weft_send_of(node);
 		const uint64_t id = weft_pool_number(&ep->sends, send);
 
-		if (!weft_note_try(peer, weft_kind_of(send->flags & FI_TAGGED, WEFT_PKT_RECALL),
+		if (!weft_note_try(peer,
+				   weft_kind_of(send->ticket.flags & FI_TAGGED, WEFT_PKT_RECALL),
 				   &id, 1))
 			break;
 		become(send, WEFT_SEND_OFFERED, &peer->offered);
@@ -97,16 +96,26 @@ static bool recall(const struct weft_ep *ep, struct weft_peer *peer)
 	return sent;
 }
 
+/* Returns how many of the bytes wanted are dealt with, or -FI_EAGAIN. */
+static ssize_t put_chunk(struct weft_peer *peer, const struct weft_send *send)
+{
+	const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
+	const size_t left = send->wanted - send->done;
+
+	if (!send->called_in)
+		return weft_chan_put(peer->conn.chan, WEFT_PKT_CHUNK, NULL, 0, rest.iov_base,
+				     weft_min(rest.iov_len, left));
+	return weft_note_try(peer, WEFT_PKT_CHUNK | WEFT_PKT_VOID, NULL, 0) ? (ssize_t)left :
+									      -FI_EAGAIN;
+}
+
 static bool stream(struct weft_peer *peer)
 {
 	size_t moved = 0;
 
-	while (moved < STREAM_BURST && !weft_list_empty(&peer->streaming)) {
-		struct weft_send *send = weft_list_first(&peer->streaming, struct weft_send, link);
-		const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
-		const ssize_t taken =
-			weft_chan_put(peer->conn.chan, WEFT_PKT_CHUNK, NULL, 0, rest.iov_base,
-				      weft_min(rest.iov_len, send->wanted - send->done));
+	while (moved < WEFT_STREAM_BURST && !weft_list_empty(&peer->streaming)) {
+		struct weft_send *send = weft_send_of(peer->streaming.next);
+		const ssize_t taken = put_chunk(peer, send);
 
 		if (taken < 0)
 			break;
@@ -142,7 +151,7 @@ static bool help(struct weft_ep *ep, struct weft_peer *peer)
 	struct weft_chan *chan = peer->conn.chan;
 
 	weft_list_each(node, &peer->helping) {
-		struct weft_send *send = weft_container(node, struct weft_send, link);
+		struct weft_send *send = weft_send_of(node);
 
 		if (chan->dma && send->done < weft_piece_count(send->wanted) &&
 		    chan->device->dma->claim(chan, send->share, false)) {

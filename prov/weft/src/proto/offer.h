@@ -8,6 +8,12 @@
 
 #include "proto/peer.h"
 
+struct weft_send;
+
+/* Takes an id off the packet, and finds the send if the peer has any business with it. */
+struct weft_send *weft_offer_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
+				       struct weft_pkt *pkt);
+
 int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);

@@ -6,8 +6,10 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "proto/amend.h"
+#include "proto/answer.h"
 #include "proto/fetch.h"
-#include "proto/note.h"
+#include "proto/job.h"
 #include "proto/progress.h"
 #include "proto/recv.h"
 #include "proto/send.h"
@@ -43,6 +45,8 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_addr *addr
 		return NULL;
 	*peer = (struct weft_peer){ .addr = FI_ADDR_NOTAVAIL };
 	weft_conn_init(&peer->conn, addr);
+	weft_list_init(&peer->asked);
+	weft_list_init(&peer->jobs);
 	weft_list_init(&peer->busy);
 	weft_list_init(&peer->notes);
 	weft_list_init(&peer->queued);
@@ -53,6 +57,7 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_addr *addr
 	weft_list_init(&peer->recalling);
 	weft_list_init(&peer->pulled);
 	weft_list_init(&peer->fetching);
+	weft_list_init(&peer->amends);
 	weft_list_append(&ep->all_peers, &peer->link);
 	weft_hash_add(&ep->places, &peer->place, hash_place(ep, addr));
 	return peer;
@@ -305,10 +310,11 @@ static void on_up(struct weft_port *port, struct weft_conn *conn)
 	weft_info(EP_CTRL, "connected to %s by %s\n", weft_addr_text(&conn->addr, text),
 		  conn->chan->device->name);
 	peer->credit = WEFT_WINDOW;
+	peer->request_credit = WEFT_WINDOW;
 	peer->scarce = false;
 	peer->gone = false;
 	peer->left = false;
-	weft_send_flush(ep, peer);
+	weft_queue_flush(ep, peer);
 	weft_peer_keep_busy(ep, peer);
 }
 
@@ -316,9 +322,13 @@ static void on_up(struct weft_port *port, struct weft_conn *conn)
 static void disconnect(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly)
 {
 	weft_conn_close(&ep->port, &peer->conn, orderly);
-	peer->direct = NULL;
+	weft_queue_review(ep, peer);
 	weft_send_fail_all(ep, peer, error);
 	weft_fetch_fail_all(ep, peer, error);
+	weft_answer_fail_all(ep, peer, error);
+	weft_queue_fail_all(ep, peer, error);
+	weft_amends_fail_all(ep, peer, error);
+	weft_jobs_drop(ep, peer);
 	weft_unexpected_orphan(ep, peer);
 	if (peer->filling)
 		weft_recv_complete(ep, peer->filling, error);

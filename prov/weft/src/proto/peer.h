@@ -20,7 +20,7 @@ struct weft_unexpected;
 /* A packet with no body that is waiting for room. */
 struct weft_note {
 	struct weft_list link;
-	uint64_t words[2];
+	uint64_t words[3];
 	uint16_t kind;
 	uint16_t count;
 };
@@ -35,19 +35,30 @@ struct weft_peer {
 	bool news; /* whether it should think credit scarce has changed */
 	fi_addr_t addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
 
+	/* Our requests. */
+	struct weft_chan *clear; /* the channel, while nothing is queued for it */
+	struct weft_list asked; /* that wait for their answers */
+	uint32_t request_credit;
+	uint32_t lasting; /* how many of those last */
+	/* Its requests. */
+	struct weft_list jobs;
+	uint32_t jobs_cost;
+	uint32_t served; /* done, and not answered yet */
+
+	uint32_t note_count;
 	struct weft_conn conn;
 	struct weft_list busy;
 	struct weft_list notes;
-	uint32_t note_count;
 
-	/* Sends, by state. */
-	struct weft_list queued;
+	struct weft_list queued; /* sends and requests */
+	/* Sends that have left, by state. */
 	struct weft_list unacked;
 	struct weft_list offered;
 	struct weft_list streaming;
 	struct weft_list helping;
 	struct weft_list recalling;
 	uint32_t queued_count;
+	uint32_t open_messages; /* sends and tagged atomics that have left, and not completed */
 	bool scarce; /* it withholds so much credit that waiting for more is no use */
 
 	/* Where the MSG that is arriving in parts goes: one of the two. */
@@ -57,6 +68,7 @@ struct weft_peer {
 	/* Receives that have taken an offer. */
 	struct weft_list pulled;
 	struct weft_list fetching;
+	struct weft_list amends;
 
 	uint32_t withheld; /* credit held back for unexpected messages past the budget */
 	uint32_t offers; /* that no receive has taken */
@@ -110,10 +122,10 @@ WEFT_INLINE bool weft_peer_up(const struct weft_peer *peer)
 	return peer->conn.state == WEFT_CONN_UP;
 }
 
-/* Whether a send of the peer's is waiting for a word from us. */
+/* Whether an operation of the peer's is waiting for a word from us. */
 static inline bool weft_peer_owes(const struct weft_peer *peer)
 {
-	return peer->acks || !weft_list_empty(&peer->notes);
+	return peer->acks || peer->served || !weft_list_empty(&peer->notes);
 }
 
 #endif

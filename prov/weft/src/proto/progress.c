@@ -5,11 +5,14 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proto/amend.h"
+#include "proto/answer.h"
 #include "proto/arrive.h"
 #include "proto/fetch.h"
 #include "proto/note.h"
 #include "proto/offer.h"
 #include "proto/send.h"
+#include "proto/serve.h"
 #include "proto/unexpected.h"
 
 #define BATCH 64
@@ -38,6 +41,16 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 		return weft_offer_on_done(ep, peer, pkt);
 	case WEFT_PKT_STATUS:
 		return weft_send_on_status(ep, peer, pkt);
+	case WEFT_PKT_REQUEST:
+		return weft_serve_request(ep, peer, pkt);
+	case WEFT_PKT_BODY:
+		return weft_serve_body(ep, peer, pkt);
+	case WEFT_PKT_ANSWER:
+	case WEFT_PKT_REFUSAL:
+	case WEFT_PKT_LEND:
+		return weft_answer_on_packet(ep, peer, pkt);
+	case WEFT_PKT_RESULT:
+		return weft_answer_on_result(ep, peer, pkt);
 	default:
 		return -EPROTO;
 	}
@@ -86,6 +99,33 @@ WEFT_INLINE bool take_plain(struct weft_ep *ep, struct weft_chan *chan, struct w
 	return taken;
 }
 
+WEFT_INLINE bool take_plain_request(struct weft_ep *ep, struct weft_chan *chan,
+				    struct weft_peer *peer)
+{
+	enum {
+		WRITE = WEFT_PKT_REQUEST,
+		READ = WRITE | WEFT_PKT_FETCH,
+		ATOMIC = WRITE | WEFT_PKT_ATOMIC,
+		FETCH = ATOMIC | WEFT_PKT_FETCH,
+	};
+	struct weft_pkt pkt;
+	bool taken;
+
+	if (weft_chan_peek_for(chan, WRITE, &pkt))
+		taken = weft_serve_plain(ep, peer, &pkt, WRITE);
+	else if (weft_chan_peek_for(chan, READ, &pkt))
+		taken = weft_serve_plain(ep, peer, &pkt, READ);
+	else if (weft_chan_peek_for(chan, ATOMIC, &pkt))
+		taken = weft_serve_plain(ep, peer, &pkt, ATOMIC);
+	else if (weft_chan_peek_for(chan, FETCH, &pkt))
+		taken = weft_serve_plain(ep, peer, &pkt, FETCH);
+	else
+		taken = false;
+	if (weft_likely(taken))
+		weft_chan_consume_whole(chan, &pkt);
+	return taken;
+}
+
 /*
  * Once the batch has given a reader something, it stops at a full array or a message that nobody
  * wants yet. The reader is likely to post that receive next, which saves keeping a copy.
@@ -94,14 +134,20 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 {
 	static const struct weft_cq unread;
 	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
+	struct weft_peer *peer = weft_peer_of(chan->conn);
 
 	for (int i = 0; i < BATCH && (cq->room || !given); i++) {
 		const size_t room = cq->room;
 
-		if (!take_packet(ep, chan, !given))
+		if (!take_plain_request(ep, chan, peer) && !take_packet(ep, chan, !given))
 			break;
+		if (!weft_chan_pending(chan))
+			break;
+		weft_chan_look_ahead(chan);
 		given |= cq->room != room;
 	}
+	if (peer->served && !weft_answer_served(peer))
+		weft_peer_keep_busy(ep, peer);
 }
 
 static WEFT_NOINLINE void foresee(struct weft_ep *ep, const struct weft_chan *chan)
@@ -144,7 +190,8 @@ static bool has_work(const struct weft_peer *peer)
 {
 	return peer->queued_count || weft_status_due(peer) || !weft_list_empty(&peer->notes) ||
 	       !weft_list_empty(&peer->streaming) || !weft_list_empty(&peer->helping) ||
-	       !weft_list_empty(&peer->recalling) || !weft_list_empty(&peer->fetching);
+	       !weft_list_empty(&peer->recalling) || !weft_list_empty(&peer->fetching) ||
+	       peer->served || !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->amends);
 }
 
 static bool work_busy(struct weft_ep *ep)
@@ -155,8 +202,11 @@ static bool work_busy(struct weft_ep *ep)
 		struct weft_peer *peer = weft_container(node, struct weft_peer, busy);
 
 		worked |= weft_notes_flush(ep, peer);
-		worked |= weft_send_flush(ep, peer);
 		worked |= weft_fetch_work(ep, peer);
+		worked |= weft_jobs_work(ep, peer);
+		worked |= peer->served && weft_answer_served(peer);
+		worked |= weft_amends_work(ep, peer);
+		worked |= weft_queue_flush(ep, peer);
 		worked |= weft_offer_work(ep, peer);
 		if (!has_work(peer))
 			weft_list_detach(node);
@@ -193,9 +243,9 @@ bool weft_ep_arm(struct weft_ep *ep)
 void weft_ep_catch_up(struct weft_ep *ep)
 {
 	const uint64_t deadline = weft_now() + CATCH_UP;
+	struct weft_engine *engine = weft_engine_of(&ep->member);
 
-	while (weft_ep_poll(ep) && weft_now() < deadline &&
-	       !weft_lock_wanted(&weft_engine_of(&ep->member)->lock))
-		continue;
+	while (weft_ep_poll(ep) && weft_now() < deadline && !weft_lock_wanted(&engine->lock))
+		weft_engine_settle(engine);
 	weft_ep_arm(ep);
 }

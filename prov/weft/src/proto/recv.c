@@ -9,7 +9,7 @@
 
 static struct weft_match *match_of(struct weft_ep *ep, const struct weft_recv *recv)
 {
-	return weft_ep_match(ep, recv->flags & FI_TAGGED);
+	return weft_ep_match(ep, recv->ticket.flags & FI_TAGGED);
 }
 
 static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
@@ -18,31 +18,45 @@ static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *en
 	weft_cq_write_error(ep->rx.cq, entry, source, &(struct weft_cq_error){ .err = -error });
 }
 
+static void count(const struct weft_ep *ep, const struct weft_ticket *ticket, bool failed)
+{
+	weft_count(ep, ep->cntrs[WEFT_CNTR_RECV], ticket, failed);
+}
+
+void weft_recv_report_unposted(struct weft_ep *ep, const struct weft_ticket *ticket, uint64_t tag,
+			       int error)
+{
+	const struct fi_cq_tagged_entry entry = {
+		.op_context = ticket->context,
+		.flags = FI_RECV | (ticket->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)),
+		.tag = tag,
+	};
+
+	if (!ep->closing)
+		report_error(ep, &entry, FI_ADDR_NOTAVAIL, error);
+	count(ep, ticket, true);
+}
+
 /* Ends a receive that no message has: a failed one, or a FI_MULTI_RECV buffer with no part left. */
 static void end_unmatched(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
-	const struct fi_cq_tagged_entry entry = {
-		.op_context = recv->context,
-		.flags = error ? FI_RECV | (recv->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)) :
-				 FI_MULTI_RECV,
+	const struct fi_cq_tagged_entry release = {
+		.op_context = recv->ticket.context,
+		.flags = FI_MULTI_RECV,
 		.tag = recv->posted.tag,
 	};
 
+	if (error)
+		weft_recv_report_unposted(ep, &recv->ticket, recv->posted.tag, error);
+	else if (!ep->closing)
+		weft_cq_write(ep->rx.cq, &release, FI_ADDR_NOTAVAIL);
 	weft_pool_put(&ep->recvs, recv);
-	if (ep->closing)
-		return;
-	if (!error) {
-		weft_cq_write(ep->rx.cq, &entry, FI_ADDR_NOTAVAIL);
-		return;
-	}
-	report_error(ep, &entry, FI_ADDR_NOTAVAIL, error);
-	weft_cntr_count(ep->rx.cntr, true);
 }
 
 static void withdraw(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
 	weft_match_remove_posted(match_of(ep, recv), &recv->posted);
-	if ((recv->flags & FI_MULTI_RECV) && recv->multi.parts) {
+	if ((recv->ticket.flags & FI_MULTI_RECV) && recv->multi.parts) {
 		recv->multi.retired = true;
 		recv->multi.error = error;
 	} else {
@@ -64,11 +78,11 @@ static struct fi_cq_tagged_entry entry_for(const struct weft_envelope *msg, void
 /* Returns whether it wrote an entry without error, which then carries @more_flags. */
 static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, uint64_t more_flags)
 {
-	struct fi_cq_tagged_entry entry = entry_for(&recv->msg, recv->context);
+	struct fi_cq_tagged_entry entry = entry_for(&recv->msg, recv->ticket.context);
 	const fi_addr_t source = weft_peer_addr(ep, recv->msg.peer);
 	struct weft_cq_error details;
 
-	if (recv->flags & FI_DISCARD) {
+	if (recv->ticket.flags & FI_DISCARD) {
 		weft_cq_write(ep->rx.cq, &entry, source);
 		return true;
 	}
@@ -76,10 +90,10 @@ static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, 
 	if (weft_likely(!error && entry.len <= recv->size &&
 			(source != FI_ADDR_NOTAVAIL || !(ep->attr.caps & FI_SOURCE_ERR)))) {
 		entry.flags |= more_flags;
-		if (recv->flags & FI_COMPLETION)
+		if (recv->ticket.flags & FI_COMPLETION)
 			weft_cq_write(ep->rx.cq, &entry, source);
-		weft_cntr_count(ep->rx.cntr, false);
-		return recv->flags & FI_COMPLETION;
+		count(ep, &recv->ticket, false);
+		return recv->ticket.flags & FI_COMPLETION;
 	}
 
 	details = (struct weft_cq_error){ .err = -error };
@@ -95,7 +109,7 @@ static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, 
 						    details.data, sizeof(details.data));
 	}
 	weft_cq_write_error(ep->rx.cq, &entry, source, &details);
-	weft_cntr_count(ep->rx.cntr, true);
+	count(ep, &recv->ticket, true);
 	return false;
 }
 
@@ -106,6 +120,8 @@ void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error)
 	const bool releases = last && !whole->multi.error;
 	const bool told = !ep->closing && report(ep, recv, error, releases ? FI_MULTI_RECV : 0);
 
+	if (ep->closing)
+		count(ep, &recv->ticket, true);
 	weft_pool_put(&ep->recvs, recv);
 	if (releases && told)
 		weft_pool_put(&ep->recvs, whole);
@@ -118,6 +134,7 @@ static void assign(struct weft_recv *recv, const struct weft_envelope *msg, stru
 	recv->msg = *msg;
 	recv->done = 0;
 	recv->whole = whole;
+	recv->loan = NULL;
 }
 
 static struct weft_recv *cut_part(struct weft_ep *ep, struct weft_recv *whole,
@@ -128,8 +145,8 @@ static struct weft_recv *cut_part(struct weft_ep *ep, struct weft_recv *whole,
 
 	if (!part)
 		return NULL;
-	part->context = whole->context;
-	part->flags = whole->flags & ~FI_MULTI_RECV;
+	part->ticket.context = whole->ticket.context;
+	part->ticket.flags = whole->ticket.flags & ~FI_MULTI_RECV;
 	part->size = weft_min(msg->len, whole->size - multi->used);
 	part->iov_count = 1;
 	part->iov[0] = (struct iovec){ (char *)whole->iov[0].iov_base + multi->used, part->size };
@@ -148,7 +165,7 @@ static struct weft_recv *cut_part(struct weft_ep *ep, struct weft_recv *whole,
 struct weft_recv *weft_recv_take(struct weft_ep *ep, struct weft_recv *posted,
 				 const struct weft_envelope *msg)
 {
-	if (posted->flags & FI_MULTI_RECV)
+	if (posted->ticket.flags & FI_MULTI_RECV)
 		return cut_part(ep, posted, msg);
 	weft_match_remove_posted(match_of(ep, posted), &posted->posted);
 	assign(posted, msg, NULL);
@@ -166,8 +183,10 @@ static int create(struct weft_ep *ep, const struct weft_op *op, const struct wef
 	if (!recv)
 		return -FI_ENOMEM;
 	weft_recv_describe(recv, op, source);
-	if (op->iov_count == 1 && (op->flags & (FI_COMPLETION | FI_MULTI_RECV)) == FI_COMPLETION)
-		recv->flags |= WEFT_RECV_PLAIN;
+	if (op->iov_count == 1 &&
+	    (op->flags & (FI_COMPLETION | FI_MULTI_RECV | WEFT_OP_DEFERRED)) == FI_COMPLETION)
+		recv->ticket.flags |= WEFT_OP_PLAIN;
+	recv->ticket.cntr = op->cntr;
 	recv->iov_count = op->iov_count;
 	for (size_t i = 0; i < op->iov_count; i++)
 		recv->iov[i] = op->iov[i];
@@ -296,7 +315,7 @@ ssize_t weft_recv_post(struct weft_ep *ep, const struct weft_op *op)
 
 static bool has_context(const struct weft_list *node, const void *context)
 {
-	return RECV(node)->context == context;
+	return RECV(node)->ticket.context == context;
 }
 
 bool weft_recv_cancel(struct weft_ep *ep, const void *context)

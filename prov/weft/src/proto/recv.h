@@ -8,9 +8,9 @@
 #define WEFT_PROTO_RECV_H
 
 #include "proto/peer.h"
+#include "proto/report.h"
 
-/* In a receive's flags, from the provider's own range: one buffer, one message, one completion. */
-#define WEFT_RECV_PLAIN (1ULL << 60)
+struct weft_loan;
 
 /* What is known of a message before its payload. */
 struct weft_envelope {
@@ -48,8 +48,7 @@ struct weft_multi {
 struct weft_recv {
 	/* Once it is matched, order links it into the peer's transfers. */
 	_Alignas(WEFT_CACHE_LINE) struct weft_posted posted;
-	void *context;
-	uint64_t flags;
+	struct weft_ticket ticket;
 	size_t size;
 	size_t iov_count;
 	struct iovec iov[WEFT_IOV_MAX];
@@ -58,6 +57,7 @@ struct weft_recv {
 	struct weft_envelope msg;
 	size_t done;
 	struct weft_recv *whole; /* the FI_MULTI_RECV buffer that this is a part of */
+	struct weft_loan *loan; /* which it serves, if the application did not post it */
 	struct weft_offer offer;
 	union {
 		struct weft_fetch dma;
@@ -81,6 +81,9 @@ struct weft_recv *weft_recv_take(struct weft_ep *ep, struct weft_recv *posted,
 				 const struct weft_envelope *msg);
 /* Reports a matched receive, and frees it. */
 void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error);
+/* Reports the failure of a receive that no message has taken. */
+void weft_recv_report_unposted(struct weft_ep *ep, const struct weft_ticket *ticket, uint64_t tag,
+			       int error);
 
 /* The next bytes of its message. Those past its size are dropped. */
 static inline void weft_recv_place(struct weft_recv *recv, struct weft_body body)
@@ -92,7 +95,8 @@ static inline void weft_recv_place(struct weft_recv *recv, struct weft_body body
 WEFT_INLINE uint64_t weft_recv_flags(uint16_t kind)
 {
 	return FI_RECV | (kind & WEFT_PKT_TAGGED ? FI_TAGGED : FI_MSG) |
-	       (kind & WEFT_PKT_DATA ? FI_REMOTE_CQ_DATA : 0);
+	       (kind & WEFT_PKT_DATA ? FI_REMOTE_CQ_DATA : 0) |
+	       (kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : 0);
 }
 
 WEFT_INLINE void weft_recv_describe(struct weft_recv *recv, const struct weft_op *op,
@@ -101,8 +105,8 @@ WEFT_INLINE void weft_recv_describe(struct weft_recv *recv, const struct weft_op
 	recv->posted.tag = op->tag;
 	recv->posted.ignore = op->ignore;
 	recv->posted.source = source;
-	recv->context = op->context;
-	recv->flags = op->flags;
+	recv->ticket.context = op->context;
+	recv->ticket.flags = op->flags;
 	recv->size = op->len;
 }
 
@@ -117,8 +121,9 @@ WEFT_INLINE bool weft_recv_post_simple(struct weft_ep *ep, void *buf, const stru
 	const struct weft_peer *source = NULL;
 	struct weft_recv *recv;
 
-	if (weft_unlikely(!weft_list_empty(&match->arrived) || (!buf && op->len) ||
-			  (op->flags & (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD))))
+	if (weft_unlikely(
+		    !weft_list_empty(&match->arrived) || (!buf && op->len) ||
+		    (op->flags & (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD | FI_TRIGGER))))
 		return false;
 	if (addr != FI_ADDR_UNSPEC) {
 		source = weft_ep_peer(ep, addr);
@@ -129,7 +134,7 @@ WEFT_INLINE bool weft_recv_post_simple(struct weft_ep *ep, void *buf, const stru
 	if (weft_unlikely(!recv))
 		return false;
 	weft_recv_describe(recv, op, source);
-	recv->flags |= op->flags & FI_COMPLETION ? WEFT_RECV_PLAIN : 0;
+	recv->ticket.flags |= op->flags & FI_COMPLETION ? WEFT_OP_PLAIN : 0;
 	recv->iov_count = 1;
 	recv->iov[0] = (struct iovec){ buf, op->len };
 	weft_match_add_posted(match, &recv->posted);

@@ -5,14 +5,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "proto/loan.h"
 #include "proto/progress.h"
-
-/* A longer message is left to the device to cut up and place. */
-#define PIO_BODY_MAX 2048
-static_assert(PIO_BODY_MAX + WEFT_HEAD_MAX <= WEFT_PIO_MAX, "it fits one packet");
-
-/* So that a peer that keeps up does not keep one call here for ever. */
-#define FLUSH_MAX 256
 
 static bool needs_ack(const struct weft_chan *chan, uint64_t flags)
 {
@@ -31,36 +25,20 @@ static bool has_credit(const struct weft_peer *peer, size_t len)
 
 static bool dma_reaches(const struct weft_chan *chan, const struct weft_send *send)
 {
-	return chan->dma && send->iov_count == 1 && !(send->flags & FI_INJECT);
+	return chan->dma && send->iov_count == 1 && !(send->ticket.flags & FI_INJECT);
 }
 
 static bool is_offered(const struct weft_peer *peer, const struct weft_send *send)
 {
-	struct weft_chan *chan = peer->conn.chan;
-
-	if (!is_eager(send->len, send->flags) || (peer->scarce && !has_credit(peer, send->len)))
+	if (!is_eager(send->len, send->ticket.flags) ||
+	    (peer->scarce && !has_credit(peer, send->len)))
 		return true;
-	return dma_reaches(chan, send) && send->len >= chan->device->dma->min_len &&
-	       chan->device->dma->preferred(chan, send->len);
+	return dma_reaches(peer->conn.chan, send) && weft_loan_pays(peer->conn.chan, send->len);
 }
 
 static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
 {
 	return weft_kind_of(flags, WEFT_PKT_MSG) | (needs_ack(chan, flags) ? WEFT_PKT_ACK : 0);
-}
-
-static void report(struct weft_ep *ep, void *context, uint64_t flags, int error)
-{
-	const struct fi_cq_tagged_entry entry = weft_send_entry(context, flags);
-
-	if (weft_unlikely(ep->closing))
-		return;
-	if (weft_unlikely(error))
-		weft_cq_write_error(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL,
-				    &(struct weft_cq_error){ .err = -error });
-	else if (flags & FI_COMPLETION)
-		weft_cq_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL);
-	weft_cntr_count(ep->tx.cntr, error);
 }
 
 static void release(struct weft_ep *ep, struct weft_send *send)
@@ -69,14 +47,26 @@ static void release(struct weft_ep *ep, struct weft_send *send)
 	send->copy = NULL;
 	send->state = WEFT_SEND_FREE;
 	weft_pool_put(&ep->sends, send);
-	ep->send_count--;
+	ep->tx_count--;
 }
 
 void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error)
 {
-	send->peer->queued_count -= send->state == WEFT_SEND_QUEUED;
-	weft_list_remove(&send->link);
-	report(ep, send->context, send->flags, error);
+	struct weft_peer *peer = send->peer;
+	struct weft_loan *loan = send->loan;
+
+	weft_list_remove(&send->turn.link);
+	if (loan) {
+		release(ep, send);
+		loan->lent = NULL;
+		loan->ended(ep, peer, loan, error);
+		return;
+	}
+	if (send->state == WEFT_SEND_QUEUED)
+		peer->queued_count--;
+	else
+		peer->open_messages--;
+	weft_report_tx(ep, &send->ticket, error);
 	release(ep, send);
 }
 
@@ -108,8 +98,8 @@ static bool put_parts(struct weft_peer *peer, struct weft_send *send)
 		ssize_t taken;
 
 		if (!send->done) {
-			kind = msg_kind(chan, send->flags) | WEFT_PKT_LONG;
-			words = weft_put_envelope(head, send->flags, send->tag, send->data);
+			kind = msg_kind(chan, send->ticket.flags) | WEFT_PKT_LONG;
+			words = weft_put_envelope(head, send->ticket.flags, send->tag, send->data);
 			weft_put_word(head, words++, send->len);
 		}
 		taken = weft_chan_put(chan, kind, head, words * WEFT_WORD, rest.iov_base,
@@ -131,12 +121,12 @@ static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, const struct w
 
 	if (!head)
 		return false;
-	words = weft_put_envelope(head, send->flags, send->tag, send->data);
+	words = weft_put_envelope(head, send->ticket.flags, send->tag, send->data);
 	weft_put_word(head, words++, send->len);
 	weft_put_word(head, words++, weft_pool_number(&ep->sends, send));
 	weft_put_word(head, words++,
 		      dma_reaches(chan, send) ? (uintptr_t)send->iov[0].iov_base : 0);
-	weft_chan_commit(chan, weft_kind_of(send->flags, WEFT_PKT_OFFER), words * WEFT_WORD);
+	weft_chan_commit(chan, weft_kind_of(send->ticket.flags, WEFT_PKT_OFFER), words * WEFT_WORD);
 	weft_chan_notify(chan);
 	return true;
 }
@@ -150,69 +140,57 @@ static bool put_msg(struct weft_peer *peer, struct weft_send *send)
 		.len = send->len,
 		.tag = send->tag,
 		.data = send->data,
-		.flags = send->flags,
+		.flags = send->ticket.flags,
 	};
 
 	if (!send->done && !has_credit(peer, send->len))
 		return false;
-	return send->len <= PIO_BODY_MAX ? put_whole(peer, &whole) : put_parts(peer, send);
+	return send->len <= WEFT_PIO_BODY_MAX ? put_whole(peer, &whole) : put_parts(peer, send);
 }
 
 /* Sends as much of the oldest queued send as fits. Returns its new state. */
 static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 				    struct weft_send *send)
 {
+	if (!send->done && !weft_queue_lets_message_go(ep, peer, send->ticket.flags))
+		return WEFT_SEND_QUEUED;
 	if (!send->done && is_offered(peer, send)) {
 		if (!put_offer(ep, peer, send))
 			return WEFT_SEND_QUEUED;
 		send->state = WEFT_SEND_OFFERED;
 	} else if (!put_msg(peer, send)) {
 		return WEFT_SEND_QUEUED;
-	} else if (needs_ack(peer->conn.chan, send->flags)) {
+	} else if (needs_ack(peer->conn.chan, send->ticket.flags)) {
 		send->state = WEFT_SEND_UNACKED;
 	} else {
 		weft_send_complete(ep, send, 0);
 		return WEFT_SEND_FREE;
 	}
 	peer->queued_count--;
+	peer->open_messages++;
 	weft_list_move(send->state == WEFT_SEND_OFFERED ? &peer->offered : &peer->unacked,
-		       &send->link);
+		       &send->turn.link);
 	return send->state;
 }
 
-static void update_direct(const struct weft_ep *ep, struct weft_peer *peer)
+enum weft_advance weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
+				    struct weft_send *send)
 {
-	const bool open = weft_peer_up(peer) && !peer->queued_count && ep->tx.allowed;
+	const size_t before = send->done;
 
-	peer->direct = open ? peer->conn.chan : NULL;
+	if (advance(ep, peer, send) != WEFT_SEND_QUEUED)
+		return WEFT_GONE;
+	return send->done == before ? WEFT_STUCK : WEFT_PARTLY_GONE;
 }
 
-bool weft_send_flush(struct weft_ep *ep, struct weft_peer *peer)
-{
-	bool sent = false;
-
-	for (int i = 0; i < FLUSH_MAX && peer->queued_count; i++) {
-		struct weft_send *send = weft_list_first(&peer->queued, struct weft_send, link);
-		const size_t before = send->done;
-
-		if (advance(ep, peer, send) == WEFT_SEND_QUEUED) {
-			sent |= send->done != before;
-			break;
-		}
-		sent = true;
-	}
-	update_direct(ep, peer);
-	return sent;
-}
-
-static struct weft_send *enqueue(struct weft_ep *ep, struct weft_peer *peer,
-				 const struct weft_op *op)
+struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
+				   const struct weft_op *op)
 {
 	struct weft_send *send = weft_pool_get(&ep->sends);
 
 	if (!send)
 		return NULL;
-	ep->send_count++;
+	ep->tx_count++;
 	/* Made now, though it may not be needed: once a part has gone there is no way back. */
 	send->copy = NULL;
 	if ((op->flags & FI_INJECT) && op->len && !(send->copy = malloc(op->len))) {
@@ -221,8 +199,9 @@ static struct weft_send *enqueue(struct weft_ep *ep, struct weft_peer *peer,
 	}
 	send->peer = peer;
 	send->state = WEFT_SEND_QUEUED;
-	send->context = op->context;
-	send->flags = op->flags;
+	send->ticket = weft_op_ticket(op);
+	send->loan = NULL;
+	send->called_in = false;
 	send->tag = op->tag;
 	send->data = op->data;
 	send->len = op->len;
@@ -231,8 +210,6 @@ static struct weft_send *enqueue(struct weft_ep *ep, struct weft_peer *peer,
 	send->iov_count = (uint32_t)op->iov_count;
 	for (size_t i = 0; i < op->iov_count; i++)
 		send->iov[i] = op->iov[i];
-	weft_list_append(&peer->queued, &send->link);
-	peer->queued_count++;
 	return send;
 }
 
@@ -250,11 +227,12 @@ static ssize_t send_through_queue(struct weft_ep *ep, struct weft_peer *peer,
 	enum weft_send_state state = WEFT_SEND_QUEUED;
 	struct weft_send *send;
 
-	if (peer->queued_count >= ep->attr.tx_depth || ep->send_count == WEFT_OPS_MAX)
+	if (!weft_queue_has_room(ep, peer, op->flags))
 		return -FI_EAGAIN;
-	send = enqueue(ep, peer, op);
+	send = weft_send_create(ep, peer, op);
 	if (!send)
 		return -FI_ENOMEM;
+	weft_queue_add(peer, &send->turn, false);
 	if (first)
 		state = advance(ep, peer, send);
 
@@ -262,26 +240,20 @@ static ssize_t send_through_queue(struct weft_ep *ep, struct weft_peer *peer,
 	 * room. */
 	if (state == WEFT_SEND_QUEUED && (op->flags & FI_INJECT) && !send->done &&
 	    weft_peer_up(peer)) {
-		weft_list_remove(&send->link);
-		peer->queued_count--;
+		weft_queue_remove(peer, &send->turn);
 		release(ep, send);
 		return -FI_EAGAIN;
 	}
 	if (state != WEFT_SEND_FREE && state != WEFT_SEND_UNACKED && send->copy)
 		copy_payload(send);
-	if (state != WEFT_SEND_QUEUED)
-		return 0;
-
-	peer->direct = NULL;
-	if (weft_peer_up(peer))
-		weft_peer_keep_busy(ep, peer);
-	else
-		weft_peer_dial(ep, peer);
+	if (state == WEFT_SEND_QUEUED)
+		weft_queue_wait(ep, peer);
 	return 0;
 }
 
 ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
 {
+	const struct weft_ticket ticket = weft_op_ticket(op);
 	struct weft_peer *peer;
 	int ret = weft_ep_refusal(ep, &ep->tx);
 
@@ -289,21 +261,22 @@ ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
 		ret = weft_peer_get(ep, op->addr, &peer);
 	if (ret)
 		return ret;
-	if (weft_cq_spilled(ep->tx.cq) >= WEFT_CQ_MAX)
+	if (!weft_ep_cq_has_room(ep) && !(op->flags & WEFT_OP_FIRED))
 		return -FI_EAGAIN;
 
 	/* A caller that only sends has not read the credit that came back. */
 	if (weft_peer_up(peer) && is_eager(op->len, op->flags) && !has_credit(peer, op->len))
 		weft_ep_poll(ep);
-	if (weft_peer_up(peer) && peer->queued_count)
-		weft_send_flush(ep, peer);
+	if (weft_peer_up(peer) && !peer->direct)
+		weft_queue_flush(ep, peer);
 
-	if (!peer->direct || op->len > PIO_BODY_MAX || !is_eager(op->len, op->flags) ||
-	    !has_credit(peer, op->len) || needs_ack(peer->direct, op->flags))
+	if (!peer->direct || op->len > WEFT_PIO_BODY_MAX || !is_eager(op->len, op->flags) ||
+	    !has_credit(peer, op->len) || needs_ack(peer->direct, op->flags) ||
+	    (op->flags & FI_FENCE))
 		return send_through_queue(ep, peer, op);
 	if (!put_whole(peer, op))
 		return op->flags & FI_INJECT ? -FI_EAGAIN : send_through_queue(ep, peer, op);
-	report(ep, op->context, op->flags, 0);
+	weft_report_tx(ep, &ticket, 0);
 	return 0;
 }
 
@@ -319,7 +292,7 @@ int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	for (; acks; acks--) {
 		if (weft_list_empty(&peer->unacked))
 			return -EPROTO;
-		weft_send_complete(ep, weft_list_first(&peer->unacked, struct weft_send, link), 0);
+		weft_send_complete(ep, weft_send_of(peer->unacked.next), 0);
 	}
 	return 0;
 }
@@ -327,36 +300,32 @@ int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	struct weft_list *const lists[] = { &peer->streaming, &peer->helping, &peer->recalling,
-					    &peer->offered,   &peer->unacked, &peer->queued };
+					    &peer->offered, &peer->unacked };
 
 	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
 		weft_list_each(node, lists[i])
-			weft_send_complete(ep, weft_container(node, struct weft_send, link), error);
+			weft_send_complete(ep, weft_send_of(node), error);
 	}
 }
 
-static bool cancellable(const struct weft_list *node, const void *context)
+static bool recallable(const struct weft_list *node, const void *context)
 {
-	const struct weft_send *send = weft_container(node, struct weft_send, link);
+	const struct weft_send *send = weft_send_of(node);
 
-	return send->context == context && !send->done;
+	return send->ticket.context == context && !send->done;
 }
 
 void weft_send_cancel(struct weft_ep *ep, const void *context)
 {
 	weft_list_each(link, &ep->all_peers) {
 		struct weft_peer *peer = weft_container(link, struct weft_peer, link);
-		struct weft_list *node = weft_list_search(&peer->queued, cancellable, context);
+		struct weft_list *node;
 
-		if (node) {
-			weft_send_complete(ep, weft_container(node, struct weft_send, link),
-					   -FI_ECANCELED);
-			update_direct(ep, peer);
+		if (weft_queue_cancel(ep, peer, context))
 			return;
-		}
-		node = weft_list_search(&peer->offered, cancellable, context);
+		node = weft_list_search(&peer->offered, recallable, context);
 		if (node) {
-			weft_container(node, struct weft_send, link)->state = WEFT_SEND_RECALLING;
+			weft_send_of(node)->state = WEFT_SEND_RECALLING;
 			weft_list_move(&peer->recalling, node);
 			weft_peer_keep_busy(ep, peer);
 			return;

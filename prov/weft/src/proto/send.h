@@ -13,7 +13,10 @@
 #ifndef WEFT_PROTO_SEND_H
 #define WEFT_PROTO_SEND_H
 
-#include "proto/peer.h"
+#include "proto/queue.h"
+#include "proto/report.h"
+
+struct weft_loan;
 
 enum weft_send_state {
 	WEFT_SEND_FREE,
@@ -26,12 +29,13 @@ enum weft_send_state {
 };
 
 struct weft_send {
-	_Alignas(WEFT_CACHE_LINE) struct weft_list link; /* on the peer's list for its state */
+	_Alignas(WEFT_CACHE_LINE) struct weft_turn turn; /* on the peer's list for its state */
 	struct weft_peer *peer;
 	enum weft_send_state state;
 	uint32_t iov_count;
-	void *context;
-	uint64_t flags;
+	struct weft_ticket ticket;
+	struct weft_loan *loan; /* which it serves, if it is no message */
+	bool called_in;
 	uint64_t tag;
 	uint64_t data;
 	size_t len;
@@ -44,12 +48,16 @@ struct weft_send {
 };
 
 ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op);
-/* Sends what is queued, as far as there is room. Returns whether anything went. */
-bool weft_send_flush(struct weft_ep *ep, struct weft_peer *peer);
+/* It is on no list yet. NULL if memory is short. */
+struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
+				   const struct weft_op *op);
+enum weft_advance weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
+				    struct weft_send *send);
 /* Takes @send off its list. */
 void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error);
+/* Those that have left. */
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-/* Cancels a send that has not left, or asks for its offer back. */
+/* Cancels a send or a request that has not left, or asks for its offer back. */
 void weft_send_cancel(struct weft_ep *ep, const void *context);
 /* Handles a STATUS packet. */
 int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
@@ -75,10 +83,9 @@ WEFT_INLINE size_t weft_envelope_len(uint64_t flags)
 	return flags & FI_REMOTE_CQ_DATA ? 2 * WEFT_WORD : WEFT_WORD;
 }
 
-WEFT_INLINE struct fi_cq_tagged_entry weft_send_entry(void *context, uint64_t flags)
+WEFT_INLINE struct weft_send *weft_send_of(const struct weft_list *link)
 {
-	return (struct fi_cq_tagged_entry){ .op_context = context,
-					    .flags = FI_SEND | (flags & (FI_MSG | FI_TAGGED)) };
+	return weft_container(link, struct weft_send, turn.link);
 }
 
 /*
@@ -91,16 +98,17 @@ WEFT_INLINE struct weft_chan *weft_send_short(struct weft_ep *ep, const void *bu
 	const size_t len = op->len;
 	const size_t head_len = weft_envelope_len(op->flags);
 	struct weft_peer *peer = weft_ep_peer(ep, op->addr);
-	struct weft_cntr *cntr = ep->tx.cntr;
+	struct weft_cntr *cntr = ep->cntrs[WEFT_CNTR_SEND];
 	struct weft_chan *chan;
 	uint8_t *head;
 
 	if (weft_unlikely(!peer || (!buf && len) || len > WEFT_PIO_SHORT - head_len ||
-			  (op->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))))
+			  (op->flags &
+			   (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE | FI_TRIGGER))))
 		return NULL;
 	chan = peer->direct;
 	if (weft_unlikely(!chan || peer->credit < weft_msg_cost(len) ||
-			  (cntr && cntr->wait.armed) ||
+			  (cntr && !weft_cntr_unheeded(cntr)) ||
 			  ((op->flags & FI_COMPLETION) && !weft_cq_can_push(ep->tx.cq))))
 		return NULL;
 	head = weft_chan_reserve_short(chan);
@@ -113,7 +121,7 @@ WEFT_INLINE struct weft_chan *weft_send_short(struct weft_ep *ep, const void *bu
 	peer->credit -= weft_msg_cost(len);
 
 	if (op->flags & FI_COMPLETION) {
-		const struct fi_cq_tagged_entry entry = weft_send_entry(op->context, op->flags);
+		const struct fi_cq_tagged_entry entry = weft_tx_entry(op->context, op->flags);
 
 		weft_cq_push(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL);
 	}

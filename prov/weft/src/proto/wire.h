@@ -14,6 +14,20 @@
  *   DONE     id outcome                  the offer's buffer is free
  *   STATUS   credit acks scarce          bytes of window; MSGs with ACK now delivered; whether
  *                                        a sender without credit should offer rather than wait
+ *
+ *   REQUEST  how key addr [data]         write the body; or with FETCH, read. how has the length
+ *     LONG   how data id where targets   how counts the targets, each: key secret addr length
+ *     ATOMIC                             the body is operands, and then values to compare
+ *     LENT                               a write's body is the offer id; a read would like one
+ *   BODY                                 the body continues the latest REQUEST
+ *   ANSWER   served                      that many requests are done; the body, if any, is results
+ *                                        for the next, which is done when it has them all
+ *   REFUSAL  served refusal              the next has failed
+ *   LEND     served id where             the next is a read, and its results are this offer
+ *   RESULT   id                          the body continues the results of a tagged atomic
+ *
+ * A how is a number of 48 bits, over an atomic's operation and datatype. A tagged atomic is an
+ * OFFER with ATOMIC, whose where is a how with the offset. A CHUNK with VOID ends a PULL unmet.
  */
 #ifndef WEFT_PROTO_WIRE_H
 #define WEFT_PROTO_WIRE_H
@@ -22,6 +36,7 @@
 
 #include "base/copy.h"
 #include "dev/dev.h"
+#include "mem/atomic.h"
 
 enum weft_kind {
 	WEFT_PKT_MSG = 1,
@@ -34,20 +49,40 @@ enum weft_kind {
 	WEFT_PKT_RECALL,
 	WEFT_PKT_DONE,
 	WEFT_PKT_STATUS,
+	WEFT_PKT_REQUEST,
+	WEFT_PKT_BODY,
+	WEFT_PKT_ANSWER,
+	WEFT_PKT_REFUSAL,
+	WEFT_PKT_LEND,
+	WEFT_PKT_RESULT,
 	WEFT_PKT_TYPE = 0xff,
 
 	WEFT_PKT_TAGGED = 1 << 8,
 	WEFT_PKT_DATA = 1 << 9,
 	WEFT_PKT_ACK = 1 << 10,
 	WEFT_PKT_LONG = 1 << 11,
+	WEFT_PKT_ATOMIC = 1 << 12,
+	WEFT_PKT_FETCH = 1 << 13,
+	WEFT_PKT_LENT = 1 << 14,
+	WEFT_PKT_VOID = 1 << 15,
 };
 
+/* A DONE may have a refusal in place of one of these. */
 enum weft_outcome { WEFT_TAKEN, WEFT_RECALLED, WEFT_DECLINED, WEFT_OUTCOMES };
 
 #define WEFT_WORD sizeof(uint64_t)
 #define WEFT_HEAD_WORDS (WEFT_HEAD_MAX / WEFT_WORD)
 
-/* A sender may have MSGs of this much cost for which no credit has come back. */
+/* A longer body is left to the device to cut up and place. */
+#define WEFT_PIO_BODY_MAX 2048
+static_assert(WEFT_PIO_BODY_MAX + WEFT_HEAD_MAX <= WEFT_PIO_MAX, "it fits one packet");
+/* The most that one poll streams to one peer. */
+#define WEFT_STREAM_BURST (512 * WEFT_KIB)
+
+/*
+ * A sender may have MSGs of this much cost for which no credit has come back, and REQUESTs of this
+ * much cost that have not been answered.
+ */
 #define WEFT_WINDOW (1U << 20)
 /* It covers what the receiver spends to keep an unexpected message. */
 #define WEFT_MSG_OVERHEAD 128U
@@ -62,6 +97,52 @@ static_assert(WEFT_CREDIT_SCARCE + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_M
 /* The most sends, or receives, that an endpoint holds; so also the most offers from one peer. */
 #define WEFT_OPS_MAX (1U << 21)
 #define WEFT_MSG_MAX ((size_t)1 << 46)
+
+#define WEFT_BRIEF_HEAD (3 * WEFT_WORD)
+#define WEFT_LONG_WORDS 4
+#define WEFT_TARGET_WORDS 4
+#define WEFT_TARGETS_MAX 4
+/* The most bytes that one atomic changes. */
+#define WEFT_ATOMIC_MAX (64 * WEFT_KIB)
+/* It covers what the target spends to keep a request. */
+#define WEFT_JOB_OVERHEAD 512U
+#define WEFT_HOW_NUMBER_MAX ((UINT64_C(1) << 48) - 1)
+
+WEFT_INLINE uint64_t weft_pack_how(struct weft_atomic atomic, uint64_t number)
+{
+	return number << 16 | (uint64_t)atomic.op << 8 | atomic.type;
+}
+
+WEFT_INLINE struct weft_atomic weft_how_atomic(uint64_t how)
+{
+	return (struct weft_atomic){ .type = (uint8_t)how, .op = (uint8_t)(how >> 8) };
+}
+
+WEFT_INLINE uint64_t weft_how_number(uint64_t how)
+{
+	return how >> 16;
+}
+
+static inline bool weft_atomic_sane(uint16_t kind, struct weft_atomic atomic, size_t len)
+{
+	return weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH) && len &&
+	       len <= WEFT_ATOMIC_MAX && len % weft_datatypes[atomic.type].size == 0;
+}
+
+/* Of a request for @len bytes at the target. */
+WEFT_INLINE size_t weft_body_len(uint16_t kind, struct weft_atomic atomic, size_t len)
+{
+	if (kind & WEFT_PKT_ATOMIC)
+		return weft_atomic_arity(atomic.op) * len;
+	return kind & WEFT_PKT_FETCH ? 0 : len;
+}
+
+/* @kept is how much of its body the target may have to keep. It keeps an atomic's results too. */
+WEFT_INLINE size_t weft_request_cost(uint16_t kind, size_t len, size_t kept)
+{
+	return WEFT_JOB_OVERHEAD + kept +
+	       ((kind & WEFT_PKT_ATOMIC) && (kind & WEFT_PKT_FETCH) ? len : 0);
+}
 
 WEFT_INLINE uint32_t weft_msg_cost(size_t len)
 {

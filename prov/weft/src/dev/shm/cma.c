@@ -25,6 +25,7 @@
 #include "dev/port.h"
 #include "dev/shm/segment.h"
 
+#define WRITE_GRACE (5 * WEFT_SECOND)
 #define WRITE_WAIT (60 * WEFT_SECOND)
 #define CLAIM_TRIES 64
 /* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
@@ -74,7 +75,7 @@ static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote,
 	const struct iovec to[] = { { remote_pointer(gate), 1 }, { remote_pointer(remote), len } };
 	int ret;
 
-	/* Pairs with weft_shm_cma_revoke(): it sees this flag, or the kernel sees its protection.
+	/* Pairs with shut_out(): it sees this flag, or the kernel sees its protection.
 	 */
 	atomic_store(&shm->out->writing, 1);
 	ret = outcome(process_vm_writev(shm->cma.pid, from, 2, to, 2, 0), len + 1);
@@ -162,37 +163,50 @@ static bool hung_up(const struct weft_shm_chan *shm, int timeout_ms)
 
 /*
  * A write can stay long in the kernel, waiting for a page of its source. A stopped process is not
- * in one, because a stop takes effect between system calls.
+ * in one, because a stop takes effect between system calls. Returns false if the time ran out.
  */
-static void outwait_writer(const struct weft_shm_chan *shm)
+static bool outwait_writer(const struct weft_shm_chan *shm, uint64_t patience)
 {
-	const uint64_t deadline = weft_now() + WRITE_WAIT;
+	const uint64_t deadline = weft_now() + patience;
 
-	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
-	shutdown(shm->socket, SHUT_WR);
 	/* Pairs with the stores in cma_write(). */
 	while (atomic_load(&shm->in->writing) && !hung_up(shm, 1) &&
 	       !weft_process_stopped(shm->cma.pid)) {
-		if (weft_now() > deadline) {
-			weft_warn(EP_CTRL, "process %d may still be writing to a receive buffer\n",
-				  shm->cma.pid);
-			return;
-		}
+		if (weft_now() > deadline)
+			return false;
 	}
+	return true;
 }
 
-void weft_shm_cma_revoke(struct weft_shm_chan *shm)
+/* It keeps the connection if the peer is out of the kernel within @grace. */
+static void shut_out(struct weft_shm_chan *shm, uint64_t grace)
 {
 	explicit_bzero(&shm->cma.token, sizeof(shm->cma.token));
-	if (any_share_open(&shm->cma)) {
-		mprotect(shm->cma.gate, 1, PROT_NONE);
-		weft_fence_full();
-		outwait_writer(shm);
-		/* While the peer can still knock, nothing writable may take the gate's place. */
-		if (!hung_up(shm, 0))
-			return;
-	}
-	if (shm->cma.gate)
+	/* Pairs with the kernel's read of the token: a peer that sees a later store sees the wipe.
+	 */
+	weft_fence_full();
+	if (!any_share_open(&shm->cma))
+		return;
+	mprotect(shm->cma.gate, 1, PROT_NONE);
+	weft_fence_full();
+	if (grace && outwait_writer(shm, grace))
+		return;
+	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
+	shutdown(shm->socket, SHUT_WR);
+	if (!outwait_writer(shm, WRITE_WAIT))
+		weft_warn(EP_CTRL, "process %d may still be writing to our memory\n", shm->cma.pid);
+}
+
+static void cma_revoke(struct weft_chan *chan)
+{
+	shut_out(weft_shm_chan(chan), WRITE_GRACE);
+}
+
+void weft_shm_cma_close(struct weft_shm_chan *shm)
+{
+	shut_out(shm, 0);
+	/* While the peer can still knock, nothing writable may take the gate's place. */
+	if (shm->cma.gate && (!any_share_open(&shm->cma) || hung_up(shm, 0)))
 		munmap(shm->cma.gate, 1);
 }
 
@@ -204,4 +218,5 @@ const struct weft_dma_ops weft_shm_dma = {
 	.share = cma_share,
 	.claim = cma_claim,
 	.unshare = cma_unshare,
+	.revoke = cma_revoke,
 };

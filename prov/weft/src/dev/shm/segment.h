@@ -105,6 +105,6 @@ void weft_shm_bulk_audit(struct weft_shm_chan *shm);
 extern const struct weft_dma_ops weft_shm_dma;
 void weft_shm_cma_audit(struct weft_shm_chan *shm);
 /* When it returns, the peer can neither write our memory nor believe what it reads there. */
-void weft_shm_cma_revoke(struct weft_shm_chan *shm);
+void weft_shm_cma_close(struct weft_shm_chan *shm);
 
 #endif

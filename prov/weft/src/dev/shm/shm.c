@@ -39,7 +39,7 @@ static void shm_close(struct weft_chan *chan, bool orderly)
 	if (shm->segment) {
 		/* Pairs with the acquire in shm_left_in_order(). */
 		atomic_store_explicit(&shm->in->closed, orderly, memory_order_release);
-		weft_shm_cma_revoke(shm);
+		weft_shm_cma_close(shm);
 		munmap(shm->segment, sizeof(*shm->segment));
 	}
 	if (shm->bell)

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Regions and windows, as libfabric's objects. */
+#ifndef WEFT_API_MR_H
+#define WEFT_API_MR_H
+
+#include "api/objects.h"
+
+struct weft_api_mr {
+	struct weft_region region;
+	struct fid_mr fid;
+	struct weft_domain *domain;
+	struct weft_list by_desc;
+	struct weft_api_mr *parent; /* of a window */
+	struct weft_api_ep *ep; /* with FI_MR_ENDPOINT */
+	size_t windows;
+	bool needs_enable; /* it started disabled, and takes bindings only until it is enabled */
+	bool for_events; /* it was registered with FI_RMA_EVENT */
+	struct iovec pieces[];
+};
+
+/* Has room for @count pieces, and is its own root. NULL if memory is short. */
+struct weft_api_mr *weft_mr_create(struct weft_domain *domain, size_t count, uint64_t access,
+				   void *context);
+/* Opens it to peers under *@key, or a random one if that is NULL. Needs the control mutex. */
+int weft_mr_publish(struct weft_api_mr *mr, const uint64_t *key);
+/* NULL unless @fid is one of weft's. */
+struct weft_api_mr *weft_mr_from(struct fid *fid);
+
+int weft_mr_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
+
+#endif

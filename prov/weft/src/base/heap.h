@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A heap of embedded nodes, from which the least can be taken, and any other too. */
+#ifndef WEFT_BASE_HEAP_H
+#define WEFT_BASE_HEAP_H
+
+#include "base/compiler.h"
+
+struct weft_heap_node {
+	uint64_t key;
+	uint64_t serial; /* decides between equal keys */
+	size_t index;
+};
+
+/* Zeros make an empty one. */
+struct weft_heap {
+	struct weft_heap_node **nodes;
+	size_t count;
+	size_t size;
+};
+
+void weft_heap_fini(const struct weft_heap *heap);
+/* The caller has set key and serial. False if memory is short. */
+bool weft_heap_add(struct weft_heap *heap, struct weft_heap_node *node);
+void weft_heap_remove(struct weft_heap *heap, const struct weft_heap_node *node);
+
+static inline bool weft_heap_before(const struct weft_heap_node *a, const struct weft_heap_node *b)
+{
+	return a->key != b->key ? a->key < b->key : a->serial < b->serial;
+}
+
+/* The least node, if its key is at most @limit; or NULL. */
+static inline struct weft_heap_node *weft_heap_least(const struct weft_heap *heap, uint64_t limit)
+{
+	return heap->count && heap->nodes[0]->key <= limit ? heap->nodes[0] : NULL;
+}
+
+#endif

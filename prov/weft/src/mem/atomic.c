@@ -1,0 +1,295 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/atomic.h"
+
+#include <sched.h>
+
+#include "base/copy.h"
+#include "base/process.h"
+#include "mem/minifloat.h"
+
+/* clang-format off */
+#define DATATYPES(X) /* datatype, name, how it is stored, family, the family's arguments */ \
+	X(FI_INT8,		  i8,   int8_t,		      INTEGER, 0) \
+	X(FI_UINT8,		  u8,   uint8_t,	      INTEGER, 0) \
+	X(FI_INT16,		  i16,  int16_t,	      INTEGER, 0) \
+	X(FI_UINT16,		  u16,  uint16_t,	      INTEGER, 0) \
+	X(FI_INT32,		  i32,  int32_t,	      INTEGER, 0) \
+	X(FI_UINT32,		  u32,  uint32_t,	      INTEGER, 0) \
+	X(FI_INT64,		  i64,  int64_t,	      INTEGER, 0) \
+	X(FI_UINT64,		  u64,  uint64_t,	      INTEGER, 0) \
+	X(FI_INT128,		  i128, __int128_t,	      INTEGER, 0) \
+	X(FI_UINT128,		  u128, __uint128_t,	      INTEGER, 0) \
+	X(FI_FLOAT,		  f,    float,		      REAL,    0) \
+	X(FI_DOUBLE,		  d,    double,		      REAL,    0) \
+	X(FI_LONG_DOUBLE,	  l,    long double,	      REAL,    0) \
+	X(FI_FLOAT_COMPLEX,	  fc,   _Complex float,	      COMPLEX, 0) \
+	X(FI_DOUBLE_COMPLEX,	  dc,   _Complex double,      COMPLEX, 0) \
+	X(FI_LONG_DOUBLE_COMPLEX, lc,   _Complex long double, COMPLEX, 0) \
+	X(WEFT_FLOAT16,		  h,    uint16_t,	      MINI,    5, 10, false) \
+	X(WEFT_BFLOAT16,	  b,    uint16_t,	      MINI,    8, 7,  false) \
+	X(WEFT_FLOAT8_E4M3,	  e4,   uint8_t,	      MINI,    4, 3,  true) \
+	X(WEFT_FLOAT8_E5M2,	  e5,   uint8_t,	      MINI,    5, 2,  false)
+
+#define OP(op) (1U << (op))
+#define COMPLEX_OPS \
+	(OP(FI_SUM) | OP(WEFT_DIFF) | OP(FI_PROD) | OP(FI_LOR) | OP(FI_LAND) | OP(FI_LXOR) | \
+	 OP(FI_ATOMIC_READ) | OP(FI_ATOMIC_WRITE) | OP(FI_CSWAP) | OP(FI_CSWAP_NE))
+#define REAL_OPS \
+	(COMPLEX_OPS | OP(FI_MIN) | OP(FI_MAX) | \
+	 OP(FI_CSWAP_LE) | OP(FI_CSWAP_LT) | OP(FI_CSWAP_GE) | OP(FI_CSWAP_GT))
+#define MINI_OPS REAL_OPS
+#define INTEGER_OPS (REAL_OPS | OP(FI_BOR) | OP(FI_BAND) | OP(FI_BXOR) | OP(FI_MSWAP))
+
+/* Each family says how to get at a value, and how to compare and combine two. */
+#define AS_IS(x, ...) (x)
+#define INTEGER_GET AS_IS
+#define INTEGER_PUT AS_IS
+#define REAL_GET AS_IS
+#define REAL_PUT AS_IS
+#define COMPLEX_GET AS_IS
+#define COMPLEX_PUT AS_IS
+#define MINI_GET(x, ...) weft_minifloat_value((struct weft_minifloat){ __VA_ARGS__ }, x)
+#define MINI_PUT(x, ...) weft_minifloat_bits((struct weft_minifloat){ __VA_ARGS__ }, x)
+
+#define REAL_ORDER(x, y) order_of((x) < (y), (x) == (y), (x) > (y))
+#define INTEGER_ORDER REAL_ORDER
+#define MINI_ORDER REAL_ORDER
+#define COMPLEX_ORDER(x, y) order_of(false, (x) == (y), false)
+
+#define REAL_COMPUTE(op, x, y) \
+	((x) = (op) == FI_SUM ? (x) + (y) : (op) == FI_PROD ? (x) * (y) : (x) - (y))
+#define COMPLEX_COMPUTE REAL_COMPUTE
+#define MINI_COMPUTE REAL_COMPUTE
+/* These wrap round, also for signed types. */
+#define INTEGER_COMPUTE(op, x, y) \
+	(void)((op) == FI_SUM ? __builtin_add_overflow(x, y, &(x)) : \
+	       (op) == FI_PROD ? __builtin_mul_overflow(x, y, &(x)) : \
+				 __builtin_sub_overflow(x, y, &(x)))
+
+#define MEMBER(datatype, name, type, ...) type name;
+
+#define FUNCTIONS(datatype, name, type, family, ...) \
+	static enum weft_order order_##name(const union weft_cell *a, const union weft_cell *b) \
+	{ \
+		return family##_ORDER(family##_GET(a->name, __VA_ARGS__), \
+				      family##_GET(b->name, __VA_ARGS__)); \
+	} \
+	static void compute_##name(unsigned int op, union weft_cell *value, \
+				   const union weft_cell *operand) \
+	{ \
+		__auto_type x = family##_GET(value->name, __VA_ARGS__); \
+		const __auto_type y = family##_GET(operand->name, __VA_ARGS__); \
+		\
+		family##_COMPUTE(op, x, y); \
+		value->name = (type)family##_PUT(x, __VA_ARGS__); \
+	} \
+	static void set_##name(union weft_cell *value, bool truth) \
+	{ \
+		value->name = (type)family##_PUT(truth, __VA_ARGS__); \
+	}
+
+#define ROW(datatype, name, type, family, ...) \
+	[datatype] = { sizeof(type), _Alignof(type), !!(family##_OPS & OP(FI_BOR)), family##_OPS, \
+		       order_##name, compute_##name, set_##name },
+/* clang-format on */
+
+union weft_cell {
+	uint8_t bytes[sizeof(_Complex long double)];
+	DATATYPES(MEMBER)
+};
+
+static enum weft_order order_of(bool less, bool equal, bool greater)
+{
+	if (equal)
+		return WEFT_EQUAL;
+	if (less)
+		return WEFT_LESS;
+	return greater ? WEFT_GREATER : WEFT_UNORDERED;
+}
+
+DATATYPES(FUNCTIONS)
+
+const struct weft_datatype weft_datatypes[WEFT_DATATYPES] = { DATATYPES(ROW) };
+
+/* One operation on one element. */
+struct change {
+	const struct weft_datatype *type;
+	unsigned int op;
+	union weft_cell operand;
+	union weft_cell compare;
+};
+
+static bool is_true(const struct weft_datatype *type, const union weft_cell *value)
+{
+	static const union weft_cell zero;
+
+	return type->order(value, &zero) != WEFT_EQUAL;
+}
+
+static void combine_truths(const struct change *change, union weft_cell *value)
+{
+	const int truths = is_true(change->type, value) + is_true(change->type, &change->operand);
+
+	if (change->op == FI_LOR)
+		change->type->set(value, truths != 0);
+	else
+		change->type->set(value, truths == (change->op == FI_LAND ? 2 : 1));
+}
+
+static void combine_bits(const struct change *change, union weft_cell *value)
+{
+	const __uint128_t operand = change->operand.u128;
+
+	if (change->op == FI_BOR)
+		value->u128 |= operand;
+	else if (change->op == FI_BAND)
+		value->u128 &= operand;
+	else if (change->op == FI_BXOR)
+		value->u128 ^= operand;
+	else
+		value->u128 ^= (value->u128 ^ operand) & change->compare.u128;
+}
+
+/* Whether the operand is to take the value's place. */
+static bool swaps(const struct change *change, const union weft_cell *value)
+{
+	static const uint8_t orders[WEFT_ATOMIC_OPS] = {
+		[FI_MIN] = WEFT_LESS,
+		[FI_MAX] = WEFT_GREATER,
+		[FI_CSWAP] = WEFT_EQUAL,
+		[FI_CSWAP_NE] = WEFT_LESS | WEFT_GREATER | WEFT_UNORDERED,
+		[FI_CSWAP_LE] = WEFT_LESS | WEFT_EQUAL,
+		[FI_CSWAP_LT] = WEFT_LESS,
+		[FI_CSWAP_GE] = WEFT_GREATER | WEFT_EQUAL,
+		[FI_CSWAP_GT] = WEFT_GREATER,
+	};
+	const union weft_cell *other = weft_atomic_compares(change->op) ? &change->compare :
+									  &change->operand;
+
+	return change->op == FI_ATOMIC_WRITE ||
+	       (change->type->order(other, value) & orders[change->op]);
+}
+
+/* Returns false if the value is to stay as it is. */
+static bool combine(const struct change *change, union weft_cell *value)
+{
+	switch (change->op) {
+	case FI_ATOMIC_READ:
+		return false;
+	case FI_SUM:
+	case FI_PROD:
+	case WEFT_DIFF:
+		change->type->compute(change->op, value, &change->operand);
+		return true;
+	case FI_LOR:
+	case FI_LAND:
+	case FI_LXOR:
+		combine_truths(change, value);
+		return true;
+	case FI_BOR:
+	case FI_BAND:
+	case FI_BXOR:
+	case FI_MSWAP:
+		combine_bits(change, value);
+		return true;
+	default:
+		if (!swaps(change, value))
+			return false;
+		*value = change->operand;
+		return true;
+	}
+}
+
+/* Leaves in @old what the target held. Sums, the usual case, need no loop. */
+#define CHANGE_WORD(bits) \
+	static void change_##bits(const struct change *change, void *target, union weft_cell *old) \
+	{ \
+		_Atomic uint##bits##_t *word = target; \
+		union weft_cell value = { { 0 } }; \
+\
+		if (change->op == FI_SUM && change->type->integer) { \
+			old->u##bits = atomic_fetch_add(word, change->operand.u##bits); \
+			return; \
+		} \
+		old->u##bits = atomic_load(word); \
+		do \
+			value.u##bits = old->u##bits; \
+		while (combine(change, &value) && \
+		       !atomic_compare_exchange_weak(word, &old->u##bits, value.u##bits)); \
+	}
+
+CHANGE_WORD(8)
+CHANGE_WORD(16)
+CHANGE_WORD(32)
+CHANGE_WORD(64)
+
+/* A lock holds its holder's generation, so one that a child inherits held counts as free. */
+static atomic_uint *lock_for(const void *target)
+{
+	static struct {
+		_Alignas(WEFT_CACHE_LINE) atomic_uint holder;
+	} locks[64];
+	const unsigned int us = weft_process_generation() + 1;
+	atomic_uint *lock = &locks[(uintptr_t)target / WEFT_CACHE_LINE % WEFT_COUNT(locks)].holder;
+
+	/* Pairs with the release in change_locked(). */
+	while (atomic_exchange_explicit(lock, us, memory_order_acquire) == us)
+		sched_yield();
+	return lock;
+}
+
+static void change_locked(const struct change *change, void *target, union weft_cell *old)
+{
+	atomic_uint *lock = lock_for(target);
+	union weft_cell value;
+
+	memcpy(old, target, change->type->size);
+	value = *old;
+	if (combine(change, &value))
+		weft_copy_exact(target, &value, change->type->size);
+	atomic_store_explicit(lock, 0, memory_order_release);
+}
+
+WEFT_INLINE void take(union weft_cell *cell, const uint8_t **from, size_t size)
+{
+	weft_copy_once(cell, *from, size);
+	*from += size;
+}
+
+/* @size and @change_one are constants, so each use is a loop of its own. */
+WEFT_INLINE void change_all(struct weft_atomic atomic, uint8_t *target, size_t len,
+			    struct weft_operands *with, size_t size,
+			    void (*change_one)(const struct change *, void *, union weft_cell *))
+{
+	struct change change = { &weft_datatypes[atomic.type], atomic.op, { { 0 } }, { { 0 } } };
+	union weft_cell old = { { 0 } };
+
+	for (size_t done = 0; done < len; done += size) {
+		if (atomic.op != FI_ATOMIC_READ)
+			take(&change.operand, &with->operand, size);
+		if (weft_atomic_compares(atomic.op))
+			take(&change.compare, &with->compare, size);
+		change_one(&change, target + done, &old);
+		if (with->result) {
+			memcpy(with->result, &old, size);
+			with->result += size;
+		}
+	}
+}
+
+void weft_atomic_apply(struct weft_atomic atomic, void *target, size_t len,
+		       struct weft_operands *with)
+{
+	const size_t size = weft_datatypes[atomic.type].size;
+
+	if (size == 8 && (uintptr_t)target % 8 == 0)
+		change_all(atomic, target, len, with, 8, change_64);
+	else if (size == 4)
+		change_all(atomic, target, len, with, 4, change_32);
+	else if (size == 2)
+		change_all(atomic, target, len, with, 2, change_16);
+	else if (size == 1)
+		change_all(atomic, target, len, with, 1, change_8);
+	else
+		change_all(atomic, target, len, with, size, change_locked);
+}

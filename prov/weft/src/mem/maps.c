@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/maps.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define USER_END (UINT64_C(1) << 63)
+
+/* PROCMAP_QUERY of <linux/fs.h>, which older headers lack. */
+struct query {
+	uint64_t size;
+	uint64_t flags;
+	uint64_t address;
+	uint64_t start;
+	uint64_t end;
+	uint64_t rights;
+	uint64_t page_size;
+	uint64_t offset;
+	uint64_t inode;
+	uint64_t unused[4];
+};
+
+#define QUERY _IOWR('f', 17, struct query)
+enum { QUERY_READABLE = 0x1, QUERY_WRITABLE = 0x2, QUERY_OR_NEXT = 0x10 };
+
+size_t weft_page_size(void)
+{
+	return (size_t)getpagesize();
+}
+
+struct weft_extent weft_extent_of(struct iovec range)
+{
+	const uintptr_t start = weft_min((uintptr_t)range.iov_base, USER_END);
+	const uintptr_t end = start + weft_min(range.iov_len, USER_END - start);
+
+	if (start == end)
+		return (struct weft_extent){ 0 };
+	return (struct weft_extent){ start & ~(weft_page_size() - 1),
+				     weft_round_up(end, weft_page_size()) };
+}
+
+void weft_maps_open(struct weft_maps *maps, struct weft_extent within)
+{
+	*maps = (struct weft_maps){ .file = fopen("/proc/thread-self/maps", "rec"),
+				    .left = within };
+	maps->failed = !maps->file;
+}
+
+void weft_maps_close(const struct weft_maps *maps)
+{
+	if (maps->file)
+		fclose(maps->file);
+}
+
+static bool ask(struct weft_maps *maps, struct weft_mapping *mapping)
+{
+	struct query query = { sizeof(query), QUERY_OR_NEXT, .address = maps->left.start };
+
+	if (ioctl(fileno(maps->file), QUERY, &query)) {
+		maps->as_text = errno != ENOENT;
+		return false;
+	}
+	*mapping = (struct weft_mapping){ .pages = { query.start, query.end },
+					  .readable = query.rights & QUERY_READABLE,
+					  .writable = query.rights & QUERY_WRITABLE,
+					  .of_file = query.inode };
+	return true;
+}
+
+/* A line is "START-END RIGHTS OFFSET DEVICE INODE PATH". */
+static bool parse(const char *line, struct weft_mapping *mapping)
+{
+	const char *field;
+	char *rest;
+
+	mapping->pages.start = strtoull(line, &rest, 16);
+	if (*rest != '-')
+		return false;
+	mapping->pages.end = strtoull(rest + 1, &rest, 16);
+	field = *rest == ' ' ? rest : NULL;
+	for (int i = 0; field && i < 3; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return false;
+	mapping->readable = rest[1] == 'r';
+	mapping->writable = rest[2] == 'w';
+	mapping->of_file = strtoull(field, NULL, 10);
+	return true;
+}
+
+static bool read_on(struct weft_maps *maps, struct weft_mapping *mapping)
+{
+	char *line = NULL;
+	size_t size = 0;
+	bool found = false;
+
+	while (!found && getline(&line, &size, maps->file) > 0 && parse(line, mapping))
+		found = mapping->pages.end > maps->left.start;
+	maps->failed = !found && !feof(maps->file);
+	free(line);
+	return found;
+}
+
+bool weft_maps_next(struct weft_maps *maps, struct weft_mapping *mapping)
+{
+	bool found;
+
+	if (maps->failed || maps->left.start >= maps->left.end)
+		return false;
+	found = !maps->as_text && ask(maps, mapping);
+	if (maps->as_text)
+		found = read_on(maps, mapping);
+	if (!found || mapping->pages.start >= maps->left.end)
+		return false;
+	mapping->pages.start = weft_max(mapping->pages.start, maps->left.start);
+	mapping->pages.end = weft_min(mapping->pages.end, maps->left.end);
+	maps->left.start = mapping->pages.end;
+	return true;
+}

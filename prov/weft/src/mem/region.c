@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/region.h"
+
+#include <rdma/fabric.h>
+
+#include "base/copy.h"
+#include "mem/pages.h"
+
+bool weft_region_mapped(const struct weft_region *region, bool to_write)
+{
+	for (size_t i = 0; i < region->count; i++) {
+		if (!weft_pages_usable(region->pieces[i], to_write))
+			return false;
+	}
+	return true;
+}
+
+void weft_region_update(struct weft_region *region)
+{
+	const bool plain = region->root == region && region->count == 1 && region->len &&
+			   region->enabled && !region->ep && !region->raw_only &&
+			   !region->checked && !region->watched;
+
+	region->base = plain ? region->pieces[0].iov_base : NULL;
+	region->direct = plain ? region->access : 0;
+}
+
+static bool within(uint64_t offset, uint64_t len, uint64_t size)
+{
+	return offset <= size && len <= size - offset;
+}
+
+bool weft_region_holds(const struct weft_region *region, struct iovec range)
+{
+	for (size_t i = 0; i < region->count; i++) {
+		const uintptr_t start = (uintptr_t)region->pieces[i].iov_base;
+
+		if ((uintptr_t)range.iov_base >= start &&
+		    within((uintptr_t)range.iov_base - start, range.iov_len,
+			   region->pieces[i].iov_len))
+			return true;
+	}
+	return false;
+}
+
+enum weft_refusal weft_region_check_state(const struct weft_region *region, const void *ep)
+{
+	if (!region->root->enabled)
+		return WEFT_REFUSED_DISABLED;
+	return region->root->ep && region->root->ep != ep ? WEFT_REFUSED_OTHER_EP : WEFT_ADMITTED;
+}
+
+enum weft_refusal weft_region_check_pages(const struct weft_region *region, struct iovec range,
+					  bool to_write)
+{
+	const struct weft_region *root = region->root;
+
+	if ((root->checked || root->watched) && !weft_pages_usable(range, to_write))
+		return WEFT_REFUSED_HOLE;
+	if (root->watched && weft_remap_changed(&root->remap, range))
+		return WEFT_REFUSED_REMAPPED;
+	return WEFT_ADMITTED;
+}
+
+struct iovec weft_spans_at(const struct weft_span *spans, size_t count, size_t offset)
+{
+	for (size_t i = 0; i < count; offset -= spans[i++].len) {
+		const struct weft_region *region = spans[i].region;
+		struct iovec rest;
+
+		if (offset >= spans[i].len)
+			continue;
+		rest = weft_iov_at(region->pieces, region->count, spans[i].offset + offset);
+		rest.iov_len = weft_min(rest.iov_len, spans[i].len - offset);
+		return rest;
+	}
+	return (struct iovec){ 0 };
+}
+
+enum weft_refusal weft_region_admit(const struct weft_region *region, const void *ep,
+				    const struct weft_target *target, uint64_t rights,
+				    struct weft_span *span)
+{
+	enum weft_refusal refusal;
+
+	if (!region || ((target->secret || region->raw_only) && target->secret != region->secret))
+		return WEFT_REFUSED_NO_KEY;
+	refusal = weft_region_check_state(region, ep);
+	if (refusal)
+		return refusal;
+	if ((region->access & rights) != rights)
+		return WEFT_REFUSED_RIGHT;
+	if (target->addr < region->first ||
+	    !within(target->addr - region->first, target->len, region->len))
+		return WEFT_REFUSED_RANGE;
+
+	*span = (struct weft_span){ region, target->addr - region->first, target->len };
+	for (size_t done = 0; !refusal && done < span->len;) {
+		const struct iovec piece = weft_spans_at(span, 1, done);
+
+		refusal = weft_region_check_pages(region, piece, rights & FI_REMOTE_WRITE);
+		done += piece.iov_len;
+	}
+	return refusal;
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Registered memory, and what may be done with it.
+ *
+ * A region is a list of pieces that peers see end to end. A window is a region whose pieces are
+ * cut from another's: it has a key and rights of its own, and shares the rest with its root.
+ *
+ * Threads: a region is read by every engine of its domain, so whoever changes one stops them all.
+ */
+#ifndef WEFT_MEM_REGION_H
+#define WEFT_MEM_REGION_H
+
+#include "mem/refusal.h"
+#include "mem/remap.h"
+
+#define WEFT_REGION_PIECES 64
+
+struct weft_cntr;
+
+struct weft_region {
+	/* All that the common access reads. */
+	_Alignas(WEFT_CACHE_LINE) struct weft_list by_key;
+	uint64_t key;
+	uint64_t first; /* the address that peers give for its first byte */
+	size_t len;
+	uint8_t *base;
+	uint64_t direct; /* the rights for which bounds are the only other check */
+	struct weft_cntr *cntr;
+
+	const struct weft_region *root; /* itself, unless it is a window */
+	const struct iovec *pieces;
+	size_t count;
+	uint64_t access;
+	uint64_t secret; /* the second half of its raw key; never 0 */
+	const void *ep; /* the only endpoint that may use it, or NULL */
+	bool raw_only;
+	bool enabled;
+	bool checked; /* not all of it was mapped, so each access asks the kernel */
+	bool watched;
+	struct weft_remap remap;
+};
+
+/* Where a peer wants to go. */
+struct weft_target {
+	uint64_t key;
+	uint64_t secret; /* 0 unless the key is raw */
+	uint64_t addr;
+	uint64_t len;
+};
+
+/* Where it may. */
+struct weft_span {
+	const struct weft_region *region;
+	size_t offset;
+	size_t len;
+};
+
+/* Whether all of it is mapped now. */
+bool weft_region_mapped(const struct weft_region *region, bool to_write);
+/* Follows any change of the fields after the first line. */
+void weft_region_update(struct weft_region *region);
+/* Whether one of its pieces holds all of @range. */
+bool weft_region_holds(const struct weft_region *region, struct iovec range);
+
+/* Whether the endpoint may use it at all. */
+enum weft_refusal weft_region_check_state(const struct weft_region *region, const void *ep);
+enum weft_refusal weft_region_check_pages(const struct weft_region *region, struct iovec range,
+					  bool to_write);
+/* Makes every check of a peer's access. @region is the one with the target's key, or NULL. */
+enum weft_refusal weft_region_admit(const struct weft_region *region, const void *ep,
+				    const struct weft_target *target, uint64_t rights,
+				    struct weft_span *span);
+
+/* The contiguous bytes that start @offset into a list of spans; none if that is past its end. */
+struct iovec weft_spans_at(const struct weft_span *spans, size_t count, size_t offset);
+
+/* The common case, with no call. NULL means only "not so". */
+WEFT_INLINE uint8_t *weft_region_direct(const struct weft_region *region, uint64_t addr, size_t len,
+					uint64_t rights)
+{
+	const uint64_t offset = addr - region->first;
+
+	if (weft_unlikely((region->direct & rights) != rights || offset > region->len ||
+			  len > region->len - offset))
+		return NULL;
+	return region->base + offset;
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/answer.h"
+
+#include <errno.h>
+
+#include "proto/note.h"
+#include "proto/offer.h"
+#include "proto/send.h"
+
+WEFT_INLINE struct weft_request *oldest(const struct weft_peer *peer)
+{
+	return weft_list_empty(&peer->asked) ? NULL : weft_request_of(peer->asked.next);
+}
+
+WEFT_INLINE size_t results_missing(const struct weft_request *request)
+{
+	return request->rma.ticket.flags & FI_READ ? request->rma.len - request->done : 0;
+}
+
+WEFT_INLINE void settle(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
+			int error)
+{
+	if (weft_unlikely(request->lends) && request->loan.lent)
+		weft_send_complete(ep, request->loan.lent, 0);
+	weft_list_remove(&request->turn.link);
+	peer->request_credit += request->cost;
+	peer->lasting -= request->lasting;
+	weft_request_complete(ep, request, error);
+}
+
+static bool is_borrowing(const struct weft_request *request)
+{
+	return request->lends && request->loan.borrowed;
+}
+
+WEFT_INLINE bool take_results(struct weft_request *request, struct weft_body body)
+{
+	const struct weft_rma *rma = &request->rma;
+
+	if (weft_unlikely(body.len > results_missing(request) || is_borrowing(request)))
+		return false;
+	if (weft_likely(rma->result_count == 1))
+		weft_copy((char *)rma->results[0].iov_base + request->done, body.bytes, body.len);
+	else
+		weft_iov_scatter(rma->results, rma->result_count, request->done, body.bytes,
+				 body.len);
+	request->done += body.len;
+	return true;
+}
+
+static void place_borrowed(struct weft_loan *loan, size_t offset, struct weft_body body)
+{
+	const struct weft_rma *rma = &weft_container(loan, struct weft_request, loan)->rma;
+
+	weft_iov_scatter(rma->results, rma->result_count, offset, body.bytes, body.len);
+}
+
+/* Only the target knows whether its region stayed open, so the request still needs its answer. */
+static void borrowed(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan, int error)
+{
+	struct weft_request *request = weft_container(loan, struct weft_request, loan);
+
+	if (!error)
+		request->done = request->rma.len;
+	if (weft_peer_up(peer))
+		weft_note_done(ep, peer, request->rma.data, WEFT_TAKEN);
+}
+
+static int on_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
+		   struct weft_pkt *pkt)
+{
+	struct weft_offer offer;
+
+	if (!weft_pkt_take(pkt, &offer.id) || !weft_pkt_take(pkt, &offer.where) ||
+	    !request->lends || request->done || !results_missing(request) || is_borrowing(request))
+		return -EPROTO;
+	/* A read has no CQ data, so the field is free to keep the id. */
+	request->rma.data = offer.id;
+	request->loan = (struct weft_loan){ .place = place_borrowed, .ended = borrowed };
+	if (!weft_loan_borrow(ep, peer, &request->loan, &offer, request->rma.len,
+			      request->rma.results[0].iov_base))
+		weft_chan_break(peer->conn.chan, -FI_ENOMEM);
+	return 0;
+}
+
+static int on_refusal(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
+		      struct weft_pkt *pkt)
+{
+	uint64_t refusal;
+
+	if (!weft_pkt_take(pkt, &refusal) || is_borrowing(request))
+		return -EPROTO;
+	settle(ep, peer, request, weft_is_refusal(refusal) ? -(int)refusal : -FI_EOTHER);
+	return 0;
+}
+
+int weft_answer_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	const uint16_t type = pkt->kind & WEFT_PKT_TYPE;
+	struct weft_request *request;
+	uint64_t served;
+
+	if (weft_unlikely(!weft_pkt_take(pkt, &served)))
+		return -EPROTO;
+	for (; served; served--) {
+		request = oldest(peer);
+		if (weft_unlikely(!request || results_missing(request)))
+			return -EPROTO;
+		settle(ep, peer, request, 0);
+	}
+	if (type == WEFT_PKT_ANSWER && !weft_pkt_body(pkt).len)
+		return 0;
+
+	request = oldest(peer);
+	if (weft_unlikely(!request))
+		return -EPROTO;
+	if (weft_unlikely(type != WEFT_PKT_ANSWER))
+		return (type == WEFT_PKT_LEND ? on_lend : on_refusal)(ep, peer, request, pkt);
+	if (weft_unlikely(!take_results(request, weft_pkt_body(pkt))))
+		return -EPROTO;
+	if (weft_likely(!results_missing(request)))
+		settle(ep, peer, request, 0);
+	return 0;
+}
+
+int weft_answer_on_result(struct weft_ep *ep, const struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	const struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
+
+	if (!send || !(send->ticket.flags & FI_ATOMIC) || !weft_pkt_body(pkt).len ||
+	    !take_results(weft_container(send->loan, struct weft_request, loan),
+			  weft_pkt_body(pkt)))
+		return -EPROTO;
+	return 0;
+}
+
+void weft_answer_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
+{
+	while (oldest(peer))
+		settle(ep, peer, oldest(peer), error);
+}

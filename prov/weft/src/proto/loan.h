@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A payload that travels as that of an offer does, by DMA or in chunks, but for the protocol's own
+ * ends: no receive is matched, and no completion is written.
+ *
+ * One side lends a buffer and tells the other of it in a packet of its own. The other borrows it,
+ * and afterwards owes the packet that ends the loan.
+ *
+ * Threads: every call needs the engine held.
+ */
+#ifndef WEFT_PROTO_LOAN_H
+#define WEFT_PROTO_LOAN_H
+
+#include "proto/recv.h"
+
+struct weft_send;
+
+struct weft_loan {
+	/* The borrower's: takes bytes that came in a packet. */
+	void (*place)(struct weft_loan *loan, size_t offset, struct weft_body body);
+	/* May come when the connection has ended. @error may be a refusal. */
+	void (*ended)(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
+		      int error);
+	/* One of these is set until then. */
+	struct weft_send *lent;
+	struct weft_recv *borrowed;
+};
+
+/* Fills in @offer. Returns false if memory is short. */
+bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
+		    struct iovec bytes, struct weft_offer *offer);
+/* @len is not 0. @whole is where all of it goes, or NULL if only place() can tell. */
+bool weft_loan_borrow(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
+		      const struct weft_offer *offer, size_t len, void *whole);
+/* Takes our buffer back at once, without the peer's help. The loan still has to end. */
+void weft_loan_call_in(struct weft_peer *peer, const struct weft_loan *loan);
+
+/* Whether lending beats sending in packets. */
+bool weft_loan_pays(struct weft_chan *chan, size_t len);
+
+static inline bool weft_loan_open(const struct weft_loan *loan)
+{
+	return loan->lent || loan->borrowed;
+}
+
+#endif

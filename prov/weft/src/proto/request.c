@@ -1,0 +1,301 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/request.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "proto/progress.h"
+#include "proto/send.h"
+
+#define LONG_HEAD(targets) ((WEFT_LONG_WORDS + WEFT_TARGET_WORDS * (size_t)(targets)) * WEFT_WORD)
+/* A longer body follows its request in pieces. */
+#define INLINE_MAX (WEFT_PIO_MAX - LONG_HEAD(WEFT_TARGETS_MAX))
+
+void weft_rma_copy(struct weft_rma *to, const struct weft_rma *from)
+{
+	memcpy(to, from, offsetof(struct weft_rma, results));
+	memcpy(to->results, from->results, from->result_count * sizeof(*to->results));
+	memcpy(to->sources, from->sources, from->source_count * sizeof(*to->sources));
+	memcpy(to->targets, from->targets, from->target_count * sizeof(*to->targets));
+	to->addr = from->addr;
+	to->data = from->data;
+}
+
+static size_t body_len(const struct weft_rma *rma)
+{
+	return weft_body_len(weft_request_kind(rma->ticket.flags), rma->atomic, rma->len);
+}
+
+static void release(struct weft_ep *ep, struct weft_request *request)
+{
+	weft_pool_put(&ep->requests, request);
+	ep->tx_count--;
+}
+
+void weft_request_complete(struct weft_ep *ep, struct weft_request *request, int error)
+{
+	weft_report_tx(ep, &request->rma.ticket, error);
+	release(ep, request);
+}
+
+static void drop_copy(struct weft_request *request)
+{
+	free(request->copy);
+	request->copy = NULL;
+}
+
+void weft_request_abandon(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
+			  int error)
+{
+	weft_queue_remove(peer, &request->turn);
+	drop_copy(request);
+	weft_request_complete(ep, request, error);
+}
+
+/* The sources may already be the copy. */
+static void copy_sources(struct weft_request *request)
+{
+	struct weft_rma *rma = &request->rma;
+
+	if (!request->copy || rma->sources[0].iov_base == request->copy)
+		return;
+	weft_iov_gather(request->copy, rma->sources, rma->source_count);
+	rma->sources[0] = (struct iovec){ request->copy, body_len(rma) };
+	rma->source_count = 1;
+}
+
+static void tagged_ended(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
+			 int error)
+{
+	struct weft_request *request = weft_container(loan, struct weft_request, loan);
+
+	if (!error && (request->rma.ticket.flags & FI_READ) && request->done != request->rma.len)
+		error = -EPROTO;
+	peer->open_messages--;
+	drop_copy(request);
+	weft_request_complete(ep, request, error);
+}
+
+/* It may wait any time for its receive, so it travels as an offer, and holds no request up. */
+static enum weft_advance offer_tagged(struct weft_ep *ep, struct weft_peer *peer,
+				      struct weft_request *request)
+{
+	const struct weft_rma *rma = &request->rma;
+	const uint64_t flags = rma->ticket.flags;
+	const uint16_t kind = (weft_request_kind(flags) & ~WEFT_PKT_TYPE) | WEFT_PKT_OFFER |
+			      WEFT_PKT_TAGGED;
+	struct weft_chan *chan = peer->conn.chan;
+	struct weft_offer offer;
+	uint8_t *head;
+	size_t words;
+
+	if (!weft_queue_lets_message_go(ep, peer, flags))
+		return WEFT_STUCK;
+	head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
+	if (!head)
+		return WEFT_STUCK;
+	request->loan.ended = tagged_ended;
+	if (!weft_loan_lend(ep, peer, &request->loan,
+			    (struct iovec){ request->copy, body_len(rma) }, &offer)) {
+		weft_request_abandon(ep, peer, request, -FI_ENOMEM);
+		return WEFT_GONE;
+	}
+	/* That lets fi_cancel() and a RESULT find it. */
+	request->loan.lent->ticket = (struct weft_ticket){ rma->ticket.context, flags, NULL };
+	copy_sources(request);
+
+	words = weft_put_envelope(head, flags, rma->targets[0].key, rma->data);
+	weft_put_word(head, words++, rma->len);
+	weft_put_word(head, words++, offer.id);
+	weft_put_word(head, words++, weft_pack_how(rma->atomic, rma->targets[0].addr));
+	weft_chan_commit(chan, kind, words * WEFT_WORD);
+	weft_chan_notify(chan);
+	weft_queue_remove(peer, &request->turn);
+	peer->open_messages++;
+	return WEFT_GONE;
+}
+
+static bool may_lend(const struct weft_rma *rma, struct weft_chan *chan)
+{
+	return !(rma->ticket.flags & (FI_ATOMIC | FI_INJECT)) && rma->target_count == 1 &&
+	       rma->source_count + rma->result_count == 1 && weft_loan_pays(chan, rma->len);
+}
+
+static size_t put_long_head(uint8_t *head, const struct weft_rma *rma,
+			    const struct weft_offer *offer)
+{
+	size_t words = 0;
+
+	weft_put_word(head, words++, weft_pack_how(rma->atomic, rma->target_count));
+	weft_put_word(head, words++, rma->data);
+	weft_put_word(head, words++, offer->id);
+	weft_put_word(head, words++, offer->where);
+	for (size_t i = 0; i < rma->target_count; i++) {
+		weft_put_word(head, words++, rma->targets[i].key);
+		weft_put_word(head, words++, rma->targets[i].secret);
+		weft_put_word(head, words++, rma->targets[i].addr);
+		weft_put_word(head, words++, rma->targets[i].len);
+	}
+	return words * WEFT_WORD;
+}
+
+/* The answer completes the request, whatever becomes of its loan. */
+static void payload_returned(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
+			     int error)
+{
+}
+
+static size_t inline_len(const struct weft_request *request)
+{
+	return request->lends || body_len(&request->rma) > INLINE_MAX ? 0 : body_len(&request->rma);
+}
+
+static void put_request(struct weft_chan *chan, uint8_t *head, struct weft_request *request,
+			const struct weft_offer *offer)
+{
+	const struct weft_rma *rma = &request->rma;
+	uint16_t kind = weft_request_kind(rma->ticket.flags);
+	size_t head_len;
+
+	if (rma->target_count == 1 && !rma->targets[0].secret && !request->lends) {
+		head_len = weft_put_brief(head, &(struct weft_brief){ .flags = rma->ticket.flags,
+								      .key = rma->targets[0].key,
+								      .at = rma->targets[0].addr,
+								      .len = rma->len,
+								      .data = rma->data,
+								      .atomic = rma->atomic });
+	} else {
+		kind |= WEFT_PKT_LONG | (request->lends ? WEFT_PKT_LENT : 0);
+		head_len = put_long_head(head, rma, offer);
+	}
+	if (inline_len(request))
+		weft_iov_gather(head + head_len, rma->sources, rma->source_count);
+	weft_chan_commit(chan, kind, head_len + inline_len(request));
+	weft_chan_notify(chan);
+	request->done = request->lends ? body_len(rma) : inline_len(request);
+}
+
+static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request)
+{
+	const struct weft_rma *rma = &request->rma;
+	const uint64_t flags = rma->ticket.flags;
+	struct weft_chan *chan = peer->conn.chan;
+	struct weft_offer offer = { 0 };
+	size_t cost, kept;
+	uint8_t *head;
+
+	if (!weft_queue_lets_request_go(peer, flags) || peer->request_credit < WEFT_JOB_OVERHEAD)
+		return false;
+	request->lends = may_lend(rma, chan);
+	head = weft_chan_reserve(chan, LONG_HEAD(rma->target_count) + inline_len(request));
+	if (!head)
+		return false;
+	if (request->lends && (flags & FI_WRITE)) {
+		request->loan.ended = payload_returned;
+		request->lends = weft_loan_lend(ep, peer, &request->loan, rma->sources[0], &offer);
+	}
+	kept = !request->lends && (peer->lasting || (flags & FI_ATOMIC)) ? body_len(rma) : 0;
+	cost = weft_request_cost(weft_request_kind(flags), rma->len, kept);
+	if (cost > peer->request_credit)
+		return false;
+
+	peer->request_credit -= (uint32_t)cost;
+	request->cost = (uint32_t)cost;
+	request->lasting = request->lends || (flags & FI_READ);
+	request->started = true;
+	put_request(chan, head, request, &offer);
+	return true;
+}
+
+enum weft_advance weft_request_advance(struct weft_ep *ep, struct weft_peer *peer,
+				       struct weft_request *request)
+{
+	const struct weft_rma *rma = &request->rma;
+	const size_t len = body_len(rma);
+	const bool starting = !request->started;
+	size_t moved = 0;
+
+	if (rma->ticket.flags & FI_TAGGED)
+		return offer_tagged(ep, peer, request);
+	if (starting && !start(ep, peer, request))
+		return WEFT_STUCK;
+	while (request->done < len && moved < WEFT_STREAM_BURST) {
+		const struct iovec rest = weft_iov_at(rma->sources, rma->source_count,
+						      request->done);
+		const ssize_t taken = weft_chan_put(peer->conn.chan, WEFT_PKT_BODY, NULL, 0,
+						    rest.iov_base, rest.iov_len);
+
+		if (taken < 0)
+			break;
+		request->done += (size_t)taken;
+		moved += (size_t)taken;
+	}
+	if (request->done < len)
+		return starting || moved ? WEFT_PARTLY_GONE : WEFT_STUCK;
+	drop_copy(request);
+	weft_queue_remove(peer, &request->turn);
+	weft_request_await(ep, peer, request);
+	return WEFT_GONE;
+}
+
+static struct weft_request *enqueue(struct weft_ep *ep, struct weft_peer *peer,
+				    const struct weft_rma *rma)
+{
+	const bool may_wait = body_len(rma) > INLINE_MAX || !weft_peer_up(peer);
+	struct weft_request *request = weft_pool_get(&ep->requests);
+
+	if (!request)
+		return NULL;
+	ep->tx_count++;
+	/* Made now, though it may not be needed: once a part has gone there is no way back. */
+	request->copy = NULL;
+	if (body_len(rma) && (rma->ticket.flags & (FI_TAGGED | (may_wait ? FI_INJECT : 0))) &&
+	    !(request->copy = malloc(body_len(rma)))) {
+		release(ep, request);
+		return NULL;
+	}
+	request->done = 0;
+	request->lends = false;
+	request->started = false;
+	request->loan = (struct weft_loan){ 0 };
+	weft_rma_copy(&request->rma, rma);
+	weft_queue_add(peer, &request->turn, true);
+	return request;
+}
+
+ssize_t weft_request_post(struct weft_ep *ep, const struct weft_rma *rma)
+{
+	const uint64_t flags = rma->ticket.flags;
+	struct weft_request *request;
+	struct weft_peer *peer;
+	int ret = weft_ep_refusal_for(ep, flags);
+
+	if (!ret)
+		ret = weft_peer_get(ep, rma->addr, &peer);
+	if (ret)
+		return ret;
+	/* A caller that only posts has not read the answers that give its credit back. */
+	if (weft_peer_up(peer) && (peer->request_credit < WEFT_WINDOW / 2 || (flags & FI_FENCE)))
+		weft_ep_poll(ep);
+	if (weft_peer_up(peer) && !peer->clear)
+		weft_queue_flush(ep, peer);
+	if (!weft_queue_has_room(ep, peer, flags))
+		return -FI_EAGAIN;
+	request = enqueue(ep, peer, rma);
+	if (!request)
+		return -FI_ENOMEM;
+	if (peer->clear && weft_request_advance(ep, peer, request) == WEFT_GONE)
+		return 0;
+
+	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait. */
+	if ((flags & FI_INJECT) && !request->started && weft_peer_up(peer)) {
+		weft_queue_remove(peer, &request->turn);
+		drop_copy(request);
+		release(ep, request);
+		return -FI_EAGAIN;
+	}
+	if (flags & FI_INJECT)
+		copy_sources(request);
+	weft_queue_wait(ep, peer);
+	return 0;
+}

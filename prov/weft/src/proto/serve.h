@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Requests as they arrive: carrying the simple ones out on the spot, and making jobs of the rest.
+ * The handlers return as those of arrive.h do.
+ */
+#ifndef WEFT_PROTO_SERVE_H
+#define WEFT_PROTO_SERVE_H
+
+#include "proto/job.h"
+
+int weft_serve_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_serve_body(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+
+/*
+ * The common case: a REQUEST that is whole in one packet, with no job ahead of it, for a region
+ * that needs no check but its bounds. Returns false, having done nothing, for any other. @kind is a
+ * constant.
+ */
+WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
+				  const struct weft_pkt *pkt, const uint16_t kind)
+{
+	const uint64_t how = weft_get_word(pkt->bytes, 0);
+	const struct weft_atomic atomic = weft_how_atomic(how);
+	const size_t len = weft_how_number(how);
+	const uint64_t rights = weft_rights_for(kind, atomic);
+	const uint8_t *body = pkt->bytes + WEFT_BRIEF_HEAD;
+	const struct weft_region *region;
+	uint8_t *place, *results = NULL;
+
+	if (weft_unlikely(len - 1 >= WEFT_PIO_BODY_MAX || pkt->len > WEFT_PIO_MAX ||
+			  pkt->len != WEFT_BRIEF_HEAD + weft_body_len(kind, atomic, len) ||
+			  !weft_list_empty(&peer->jobs) || !weft_ep_serves(ep, kind, rights)))
+		return false;
+	region = weft_keys_find(&ep->pd->keys, weft_get_word(pkt->bytes, 1));
+	place = weft_likely(region) ?
+			weft_region_direct(region, weft_get_word(pkt->bytes, 2), len, rights) :
+			NULL;
+	if (weft_unlikely(!place))
+		return false;
+	if ((kind & WEFT_PKT_ATOMIC) &&
+	    weft_unlikely(!weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH) ||
+			  !weft_atomic_fits(atomic, place, len)))
+		return false;
+	if ((kind & WEFT_PKT_FETCH) && weft_unlikely(!(results = weft_answer_reserve(peer, len))))
+		return false;
+
+	if (kind & WEFT_PKT_ATOMIC)
+		weft_atomic_apply(atomic, place, len,
+				  &(struct weft_operands){ body, body + len, results });
+	else if (kind & WEFT_PKT_FETCH)
+		weft_copy(results, place, len);
+	else
+		weft_copy_exact(place, body, len);
+	if (kind & WEFT_PKT_FETCH)
+		weft_answer_commit(peer, results, len);
+	else
+		peer->served++;
+
+	if (rights & FI_REMOTE_WRITE)
+		weft_cntr_count(region->cntr, false);
+	weft_count_served(ep, kind);
+	ep->requests_seen++;
+	return true;
+}
+
+#endif
