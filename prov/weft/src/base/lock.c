@@ -50,6 +50,18 @@ static void back_off(unsigned int turn)
 		weft_nap(NAP);
 }
 
+/*
+ * A visitor never yields. A caller that it has preempted may go on to compute, and would keep the
+ * processor for a whole tick; a thread that wakes from a nap takes it back at once.
+ */
+static void stand_off(unsigned int turn)
+{
+	if (turn < SPINS)
+		weft_relax();
+	else
+		weft_nap(NAP);
+}
+
 static bool seize(struct weft_lock *lock)
 {
 	/* Pairs with the release in weft_lock_leave(). */
@@ -93,10 +105,10 @@ bool weft_lock_visit(struct weft_lock *lock)
 
 	pthread_mutex_lock(&lock->visitors);
 	for (unsigned int turn = 0; weft_lock_wanted(lock); turn++)
-		back_off(turn);
+		stand_off(turn);
 	if (atomic_fetch_or(&lock->gate, GATE_VISITOR) & GATE_PLAIN) {
 		for (unsigned int turn = 0; !seize(lock); turn++)
-			back_off(turn);
+			stand_off(turn);
 		return true;
 	}
 
@@ -104,7 +116,7 @@ bool weft_lock_visit(struct weft_lock *lock)
 	weft_fence_heavy(WEFT_FENCE_THREADS);
 	/* Pairs with the release in weft_lock_leave(). */
 	for (unsigned int turn = 0; atomic_load_explicit(&lock->held, memory_order_acquire); turn++)
-		back_off(turn);
+		stand_off(turn);
 	return true;
 }
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -66,6 +67,8 @@ static void *serve(void *unused)
 	int count = 0;
 
 	pthread_setname_np(pthread_self(), "weft");
+	/* It may nap with a caller shut out, and the usual slack is longer than that nap. */
+	prctl(PR_SET_TIMERSLACK, WEFT_US);
 	pthread_mutex_lock(&service.mutex);
 	for (;;) {
 		uint64_t next;

@@ -10,6 +10,10 @@
 #define PATIENCE_MANUAL (32 * WEFT_MS)
 #define AUDIT_PERIOD (250 * WEFT_MS)
 
+/* A request that the owner left to us buys this many more turns, up to the maximum. */
+#define TURNS_PER_REQUEST 8
+#define TURNS_MAX 32
+
 static uint32_t polls(const struct weft_ep *ep)
 {
 	return atomic_load_explicit(&ep->polls, memory_order_relaxed);
@@ -21,8 +25,24 @@ static void stand_back(struct weft_ep *ep)
 		ep->patience = weft_min(weft_max(2 * ep->patience, PATIENCE_MIN), PATIENCE_AUTO);
 	else
 		ep->patience = PATIENCE_MANUAL;
+	ep->turns = 0;
 	ep->polls_seen = polls(ep);
 	ep->service.due = weft_now() + ep->patience;
+}
+
+/* Each turn uses one up, and so does each request that the owner served since the last. */
+static void catch_up(struct weft_ep *ep)
+{
+	const uint32_t before = ep->requests_seen;
+	const size_t used = (size_t)(before - ep->requests_then) + 1;
+
+	weft_ep_catch_up(ep);
+	ep->requests_then = ep->requests_seen;
+	if (ep->attr.automatic)
+		ep->turns = (uint32_t)weft_min(ep->turns + (size_t)(ep->requests_seen - before) *
+								   TURNS_PER_REQUEST,
+					       TURNS_MAX);
+	ep->turns -= (uint32_t)weft_min(ep->turns, ep->patience ? 1 : used);
 }
 
 static void stand_in(struct weft_ep *ep, bool audit)
@@ -33,10 +53,10 @@ static void stand_in(struct weft_ep *ep, bool audit)
 		weft_port_audit(&ep->port);
 		ep->service.due = weft_now() + AUDIT_PERIOD;
 	}
-	weft_ep_catch_up(ep);
+	catch_up(ep);
 	ep->polls_seen = polls(ep);
 	/* An owner that wants the lock is back, though it has not polled yet. */
-	ep->patience = weft_lock_wanted(&engine->lock) ? PATIENCE_MIN : 0;
+	ep->patience = weft_lock_wanted(&engine->lock) && !ep->turns ? PATIENCE_MIN : 0;
 	weft_end_visit(engine);
 	if (ep->patience)
 		ep->service.due = weft_now() + ep->patience;
@@ -56,7 +76,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 	}
 	if (!(events & WEFT_SERVICE_TIME) && !(standing_in && (events & WEFT_SERVICE_DATA)))
 		return;
-	if (polls(ep) == ep->polls_seen) {
+	if (polls(ep) == ep->polls_seen || ep->turns) {
 		stand_in(ep, events & WEFT_SERVICE_TIME);
 		return;
 	}

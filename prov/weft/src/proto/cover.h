@@ -5,6 +5,9 @@
  * It always handles connections and deaths. Data it leaves to the owner, and only looks now and
  * then whether the owner still polls. If not, it stands in: it moves what there is, and sleeps
  * until a peer rings, until it finds that the owner is back.
+ *
+ * A SHMEM program polls for its own operations, and then watches memory with no call at all. So
+ * with automatic progress, an owner that leaves peers' requests waiting does not count as back.
  */
 #ifndef WEFT_PROTO_COVER_H
 #define WEFT_PROTO_COVER_H

@@ -128,6 +128,8 @@ struct weft_ep {
 	/* The service thread's. */
 	struct weft_service_client service;
 	uint32_t polls_seen;
+	uint32_t requests_then; /* when it last stood in */
+	uint32_t turns; /* for which it goes on standing in, though the owner polls */
 	uint64_t patience;
 };
 
