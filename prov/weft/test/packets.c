@@ -33,7 +33,7 @@ static void open_rig(struct rig *rig)
 	fi_addr_t self;
 
 	*rig = (struct rig){ .host.id = 1 };
-	weft_pd_init(&rig->pd, true);
+	weft_pd_init(&rig->pd, true, false);
 	weft_av_init(&rig->av, &rig->host, FI_ADDR_WEFT);
 	assert_int_equal(
 		weft_cq_init(&rig->cq, &rig->pd.engines, sizeof(struct fi_cq_entry), false), 0);

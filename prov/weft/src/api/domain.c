@@ -112,7 +112,8 @@ int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct
 		.addr_format = info->addr_format ? info->addr_format : FI_ADDR_WEFT,
 		.automatic = info->domain_attr->data_progress == FI_PROGRESS_AUTO,
 	};
-	weft_pd_init(&domain->pd, info->domain_attr->threading == FI_THREAD_DOMAIN);
+	weft_pd_init(&domain->pd, info->domain_attr->threading == FI_THREAD_DOMAIN,
+		     domain->mr_mode & FI_MR_VIRT_ADDR);
 	pthread_mutex_init(&domain->names, NULL);
 	weft_descs_init(domain);
 	weft_raw_keys_init(domain);

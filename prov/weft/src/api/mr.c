@@ -28,12 +28,18 @@ static void begin_change(const struct weft_api_mr *mr)
 	pthread_mutex_lock(&mr->domain->names);
 }
 
-static void end_change(struct weft_api_mr *mr)
+static void resume(const struct weft_api_mr *mr)
 {
-	weft_region_update(&mr->region);
 	pthread_mutex_unlock(&mr->domain->names);
 	if (is_keyed(mr))
 		weft_pd_resume(&mr->domain->pd);
+}
+
+static void end_change(const struct weft_api_mr *mr)
+{
+	if (is_keyed(mr))
+		weft_keys_update(&mr->domain->pd.keys, &mr->region);
+	resume(mr);
 }
 
 static void destroy(struct weft_api_mr *mr)
@@ -59,7 +65,7 @@ static int mr_close(struct fid *fid)
 		weft_keys_remove(&domain->pd.keys, &mr->region);
 		weft_pd_evict(&domain->pd, &mr->region);
 	}
-	end_change(mr);
+	resume(mr);
 
 	if (mr->parent)
 		mr->parent->windows--;
@@ -210,7 +216,7 @@ struct weft_api_mr *weft_mr_from(struct fid *fid)
 struct weft_api_mr *weft_mr_create(struct weft_domain *domain, size_t count, uint64_t access,
 				   void *context)
 {
-	struct weft_api_mr *mr = weft_alloc_apart(sizeof(*mr) + count * sizeof(*mr->pieces));
+	struct weft_api_mr *mr = calloc(1, sizeof(*mr) + count * sizeof(*mr->pieces));
 
 	if (!mr)
 		return NULL;
@@ -250,17 +256,18 @@ static int choose_key(struct weft_api_mr *mr, const uint64_t *wanted)
 int weft_mr_publish(struct weft_api_mr *mr, const uint64_t *key)
 {
 	const int ret = choose_key(mr, key);
+	bool added;
 
 	if (ret)
 		return ret;
 	mr->fid.key = mr->region.raw_only ? FI_KEY_NOTAVAIL : mr->region.key;
 	begin_change(mr);
-	weft_desc_add(mr);
-	if (is_keyed(mr))
-		weft_keys_add(&mr->domain->pd.keys, &mr->region);
-	end_change(mr);
-	mr->domain->users++;
-	return 0;
+	added = !is_keyed(mr) || weft_keys_add(&mr->domain->pd.keys, &mr->region);
+	if (added)
+		weft_desc_add(mr);
+	resume(mr);
+	mr->domain->users += added;
+	return added ? 0 : -FI_ENOMEM;
 }
 
 static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)

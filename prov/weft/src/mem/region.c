@@ -15,16 +15,6 @@ bool weft_region_mapped(const struct weft_region *region, bool to_write)
 	return true;
 }
 
-void weft_region_update(struct weft_region *region)
-{
-	const bool plain = region->root == region && region->count == 1 && region->len &&
-			   region->enabled && !region->ep && !region->raw_only &&
-			   !region->checked && !region->watched;
-
-	region->base = plain ? region->pieces[0].iov_base : NULL;
-	region->direct = plain ? region->access : 0;
-}
-
 static bool within(uint64_t offset, uint64_t len, uint64_t size)
 {
 	return offset <= size && len <= size - offset;

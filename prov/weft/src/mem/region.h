@@ -18,15 +18,10 @@
 struct weft_cntr;
 
 struct weft_region {
-	/* All that the common access reads. */
-	_Alignas(WEFT_CACHE_LINE) struct weft_list by_key;
 	uint64_t key;
 	uint64_t first; /* the address that peers give for its first byte */
 	size_t len;
-	uint8_t *base;
-	uint64_t direct; /* the rights for which bounds are the only other check */
 	struct weft_cntr *cntr;
-
 	const struct weft_region *root; /* itself, unless it is a window */
 	const struct iovec *pieces;
 	size_t count;
@@ -57,8 +52,6 @@ struct weft_span {
 
 /* Whether all of it is mapped now. */
 bool weft_region_mapped(const struct weft_region *region, bool to_write);
-/* Follows any change of the fields after the first line. */
-void weft_region_update(struct weft_region *region);
 /* Whether one of its pieces holds all of @range. */
 bool weft_region_holds(const struct weft_region *region, struct iovec range);
 
@@ -73,17 +66,5 @@ enum weft_refusal weft_region_admit(const struct weft_region *region, const void
 
 /* The contiguous bytes that start @offset into a list of spans; none if that is past its end. */
 struct iovec weft_spans_at(const struct weft_span *spans, size_t count, size_t offset);
-
-/* The common case, with no call. NULL means only "not so". */
-WEFT_INLINE uint8_t *weft_region_direct(const struct weft_region *region, uint64_t addr, size_t len,
-					uint64_t rights)
-{
-	const uint64_t offset = addr - region->first;
-
-	if (weft_unlikely((region->direct & rights) != rights || offset > region->len ||
-			  len > region->len - offset))
-		return NULL;
-	return region->base + offset;
-}
 
 #endif

@@ -7,9 +7,9 @@
 #define TARGET(node) weft_container(node, struct weft_ep, target_link)
 #define CNTR(node) weft_container(node, struct weft_cntr, link)
 
-void weft_pd_init(struct weft_pd *pd, bool serialized)
+void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address)
 {
-	weft_keys_init(&pd->keys);
+	weft_keys_init(&pd->keys, by_address);
 	weft_engines_init(&pd->engines, serialized);
 	weft_list_init(&pd->targets);
 	weft_list_init(&pd->cntrs);

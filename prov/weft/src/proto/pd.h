@@ -21,7 +21,7 @@ struct weft_pd {
 };
 
 /* These two need no mutex. */
-void weft_pd_init(struct weft_pd *pd, bool serialized);
+void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address);
 void weft_pd_fini(struct weft_pd *pd);
 
 /* Between the two, no endpoint looks at a region. */

@@ -134,6 +134,7 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 {
 	static const struct weft_cq unread;
 	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
+	const struct weft_keys *keys = &ep->pd->keys;
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 
 	for (int i = 0; i < BATCH && (cq->room || !given); i++) {
@@ -144,6 +145,8 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 		if (!weft_chan_pending(chan))
 			break;
 		weft_chan_look_ahead(chan);
+		if (weft_unlikely((ep->attr.caps & WEFT_REMOTE) && weft_keys_are_vast(keys)))
+			weft_keys_foresee(keys, weft_get_word(weft_chan_guess(chan, 3), 1));
 		given |= cq->room != room;
 	}
 	if (peer->served && !weft_answer_served(peer))

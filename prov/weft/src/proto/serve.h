@@ -24,17 +24,15 @@ WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
 	const size_t len = weft_how_number(how);
 	const uint64_t rights = weft_rights_for(kind, atomic);
 	const uint8_t *body = pkt->bytes + WEFT_BRIEF_HEAD;
-	const struct weft_region *region;
+	const struct weft_key_slot *slot;
 	uint8_t *place, *results = NULL;
 
 	if (weft_unlikely(len - 1 >= WEFT_PIO_BODY_MAX || pkt->len > WEFT_PIO_MAX ||
 			  pkt->len != WEFT_BRIEF_HEAD + weft_body_len(kind, atomic, len) ||
 			  !weft_list_empty(&peer->jobs) || !weft_ep_serves(ep, kind, rights)))
 		return false;
-	region = weft_keys_find(&ep->pd->keys, weft_get_word(pkt->bytes, 1));
-	place = weft_likely(region) ?
-			weft_region_direct(region, weft_get_word(pkt->bytes, 2), len, rights) :
-			NULL;
+	slot = weft_keys_slot(&ep->pd->keys, weft_get_word(pkt->bytes, 1));
+	place = weft_keys_direct(&ep->pd->keys, slot, weft_get_word(pkt->bytes, 2), len, rights);
 	if (weft_unlikely(!place))
 		return false;
 	if ((kind & WEFT_PKT_ATOMIC) &&
@@ -57,7 +55,7 @@ WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
 		peer->served++;
 
 	if (rights & FI_REMOTE_WRITE)
-		weft_cntr_count(region->cntr, false);
+		weft_cntr_count(slot->cntr, false);
 	weft_count_served(ep, kind);
 	ep->requests_seen++;
 	return true;
