@@ -9,11 +9,17 @@
 
 #define TEAM_MAX 256
 
+/* What a process does while it waits for the others. */
+enum manner { POLLING, COMPUTING, SLEEPING };
+
 struct options {
 	const char *provider;
 	size_t size;
 	size_t window; /* messages in flight, or receives posted */
 	size_t span; /* bytes of buffer to cycle through; 0 reuses one message's worth */
+	size_t regions;
+	enum manner target;
+	bool delivered;
 	size_t processes;
 	size_t milliseconds;
 	size_t rounds; /* 0 means as many as fill the time */
@@ -23,8 +29,9 @@ struct options {
 int team_start(size_t processes);
 /* Opens the link, and connects it to every process. */
 void team_connect(void);
-/* The link makes progress meanwhile, if it is open. */
+/* An open link makes progress meanwhile, unless another manner has been set. */
 void team_barrier(void);
+void team_set_manner(enum manner new_manner);
 /* Gives everyone the sum of all @value. */
 double team_sum(double value);
 /* One-way time of a cache line between ranks 0 and 1, in microseconds. */
@@ -40,5 +47,11 @@ double measure_rate(const struct options *options, int rank);
 double measure_bandwidth(const struct options *options, int rank);
 double measure_match(const struct options *options, int rank);
 double measure_memory(const struct options *options, int rank);
+double measure_write(const struct options *options, int rank);
+double measure_read(const struct options *options, int rank);
+double measure_fetch_add(const struct options *options, int rank);
+double measure_write_rate(const struct options *options, int rank);
+double measure_write_bandwidth(const struct options *options, int rank);
+double measure_read_bandwidth(const struct options *options, int rank);
 
 #endif

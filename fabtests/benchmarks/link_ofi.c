@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The benchmark's link, on any libfabric provider with tagged RDM endpoints. */
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +17,11 @@
 #define CONTROL_UNIFIED ((enum fi_progress)3)
 
 #define TRY(call) check((call), #call)
+
+struct region {
+	uint64_t addr;
+	uint64_t key;
+};
 
 static struct {
 	struct fi_info *info;
@@ -28,6 +35,10 @@ static struct {
 	size_t pending;
 	size_t contexts_used;
 	struct fi_context2 *contexts;
+	struct fid_mr **mrs;
+	size_t mr_count;
+	fi_addr_t target;
+	struct region *regions;
 } ofi;
 
 static void check(ssize_t ret, const char *call)
@@ -36,25 +47,27 @@ static void check(ssize_t ret, const char *call)
 		die("%s: %s", call, fi_strerror((int)-ret));
 }
 
-void link_load(const char *provider)
+void link_load(const struct link_needs *needs)
 {
 	struct fi_info *hints = fi_allocinfo();
 
 	ofi.contexts = calloc(LINK_PENDING_MAX, sizeof(*ofi.contexts));
 	if (!hints || !ofi.contexts)
 		die("out of memory");
-	hints->caps = FI_TAGGED;
+	hints->caps = FI_TAGGED | (needs->one_sided ? FI_RMA | FI_ATOMIC : 0);
+	hints->tx_attr->op_flags = needs->delivered ? FI_DELIVERY_COMPLETE : 0;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
-	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-	if (FI_MAJOR(fi_version()) >= 2)
+	hints->domain_attr->data_progress = needs->automatic ? FI_PROGRESS_AUTO :
+							       FI_PROGRESS_MANUAL;
+	if (FI_MAJOR(fi_version()) >= 2 && strcmp(needs->provider, "sockets") != 0)
 		hints->domain_attr->control_progress = CONTROL_UNIFIED;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-	hints->fabric_attr->prov_name = strdup(provider);
+	hints->fabric_attr->prov_name = strdup(needs->provider);
 	/* Providers that use sockets are kept on loopback. shm would take the node for its name. */
-	if (strcmp(provider, "shm") != 0)
+	if (strcmp(needs->provider, "shm") != 0)
 		TRY(fi_getinfo(fi_version(), "127.0.0.1", NULL, FI_SOURCE, hints, &ofi.info));
 	else
 		TRY(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &ofi.info));
@@ -92,11 +105,15 @@ void link_connect(const struct link_name *names, int count)
 void link_close(void)
 {
 	TRY(fi_close(&ofi.ep->fid));
+	for (size_t i = 0; i < ofi.mr_count; i++)
+		TRY(fi_close(&ofi.mrs[i]->fid));
 	TRY(fi_close(&ofi.cq->fid));
 	TRY(fi_close(&ofi.av->fid));
 	TRY(fi_close(&ofi.domain->fid));
 	TRY(fi_close(&ofi.fabric->fid));
 	fi_freeinfo(ofi.info);
+	free(ofi.regions);
+	free(ofi.mrs);
 	free(ofi.addrs);
 	free(ofi.contexts);
 }
@@ -127,26 +144,83 @@ static void *next_context(void)
 	return &ofi.contexts[ofi.contexts_used++];
 }
 
+/* Repeats a call while it gives -FI_EAGAIN. */
+#define POST(call) \
+	do { \
+		ssize_t ret; \
+		while ((ret = (call)) == -FI_EAGAIN) \
+			link_progress(); \
+		check(ret, #call); \
+	} while (0)
+
 void link_send(int peer, const void *buf, size_t len, uint64_t tag)
 {
-	ssize_t ret;
-
 	if (len <= ofi.inject_size) {
-		while ((ret = fi_tinject(ofi.ep, buf, len, ofi.addrs[peer], tag)) == -FI_EAGAIN)
-			link_progress();
+		POST(fi_tinject(ofi.ep, buf, len, ofi.addrs[peer], tag));
 	} else {
 		void *context = next_context();
 
-		while ((ret = fi_tsend(ofi.ep, buf, len, NULL, ofi.addrs[peer], tag, context)) ==
-		       -FI_EAGAIN)
-			link_progress();
+		POST(fi_tsend(ofi.ep, buf, len, NULL, ofi.addrs[peer], tag, context));
 	}
-	check(ret, "send");
 }
 
 void link_recv(void *buf, size_t len, uint64_t tag)
 {
 	check(fi_trecv(ofi.ep, buf, len, NULL, FI_ADDR_UNSPEC, tag, 0, next_context()), "fi_trecv");
+}
+
+void link_expose(void *buf, size_t len, struct link_key *keys, size_t count)
+{
+	ofi.mrs = calloc(count, sizeof(struct fid_mr *));
+	if (!ofi.mrs)
+		die("out of memory");
+	for (size_t i = 0; i < count; i++, ofi.mr_count++) {
+		uint64_t key;
+
+		TRY(fi_mr_reg(ofi.domain, buf, len, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, i, 0,
+			      &ofi.mrs[i], NULL));
+		key = fi_mr_key(ofi.mrs[i]);
+		memcpy(keys[i].bytes, &key, sizeof(key));
+		keys[i].addr = ofi.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)buf :
+										  0;
+	}
+}
+
+void link_reach(int peer, const struct link_key *keys, size_t count)
+{
+	ofi.target = ofi.addrs[peer];
+	ofi.regions = calloc(count, sizeof(*ofi.regions));
+	if (!ofi.regions)
+		die("out of memory");
+	for (size_t i = 0; i < count; i++) {
+		ofi.regions[i].addr = keys[i].addr;
+		memcpy(&ofi.regions[i].key, keys[i].bytes, sizeof(uint64_t));
+	}
+}
+
+void link_write(size_t region, size_t offset, const void *buf, size_t len)
+{
+	const struct region *to = &ofi.regions[region];
+	void *context = next_context();
+
+	POST(fi_write(ofi.ep, buf, len, NULL, ofi.target, to->addr + offset, to->key, context));
+}
+
+void link_read(size_t region, size_t offset, void *buf, size_t len)
+{
+	const struct region *from = &ofi.regions[region];
+	void *context = next_context();
+
+	POST(fi_read(ofi.ep, buf, len, NULL, ofi.target, from->addr + offset, from->key, context));
+}
+
+void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
+{
+	const struct region *at = &ofi.regions[region];
+	void *context = next_context();
+
+	POST(fi_fetch_atomic(ofi.ep, operand, 1, NULL, result, NULL, ofi.target, at->addr, at->key,
+			     FI_UINT64, FI_SUM, context));
 }
 
 void link_wait(void)

@@ -13,6 +13,11 @@ static struct {
 	ucp_worker_h worker;
 	ucp_ep_h *eps;
 	size_t pending;
+	ucp_mem_h memory;
+	ucp_ep_h target;
+	ucp_rkey_h key;
+	uint64_t addr;
+	bool unflushed;
 } ucx;
 
 static void check(ucs_status_t status, const char *call)
@@ -21,12 +26,17 @@ static void check(ucs_status_t status, const char *call)
 		die("%s: %s", call, ucs_status_string(status));
 }
 
-void link_load(const char *provider)
+void link_load(const struct link_needs *needs)
 {
-	const ucp_params_t params = { .field_mask = UCP_PARAM_FIELD_FEATURES,
-				      .features = UCP_FEATURE_TAG };
+	const ucp_params_t params = {
+		.field_mask = UCP_PARAM_FIELD_FEATURES,
+		.features = UCP_FEATURE_TAG |
+			    (needs->one_sided ? UCP_FEATURE_RMA | UCP_FEATURE_AMO64 : 0)
+	};
 	ucp_config_t *config;
 
+	if (needs->automatic)
+		die("UCX has no automatic progress");
 	TRY(ucp_config_read(NULL, NULL, &config));
 	TRY(ucp_config_modify(config, "TLS", "sm,self"));
 	TRY(ucp_init(&params, config, &ucx.context));
@@ -62,7 +72,11 @@ void link_connect(const struct link_name *names, int count)
 
 void link_close(void)
 {
+	if (ucx.key)
+		ucp_rkey_destroy(ucx.key);
 	ucp_worker_destroy(ucx.worker);
+	if (ucx.memory)
+		TRY(ucp_mem_unmap(ucx.context, ucx.memory));
 	ucp_cleanup(ucx.context);
 	free(ucx.eps);
 }
@@ -92,12 +106,12 @@ static void started(ucs_status_ptr_t request, const char *call)
 	ucx.pending += request != NULL;
 }
 
+static const ucp_request_param_t when_sent = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+					       .cb.send = sent };
+
 void link_send(int peer, const void *buf, size_t len, uint64_t tag)
 {
-	static const ucp_request_param_t param = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
-						   .cb.send = sent };
-
-	started(ucp_tag_send_nbx(ucx.eps[peer], buf, len, tag, &param), "ucp_tag_send_nbx");
+	started(ucp_tag_send_nbx(ucx.eps[peer], buf, len, tag, &when_sent), "ucp_tag_send_nbx");
 }
 
 void link_recv(void *buf, size_t len, uint64_t tag)
@@ -109,8 +123,62 @@ void link_recv(void *buf, size_t len, uint64_t tag)
 		"ucp_tag_recv_nbx");
 }
 
+/* The program's own memory, as for the others. Memory that UCX allocates can be mapped by peers. */
+void link_expose(void *buf, size_t len, struct link_key *keys, size_t count)
+{
+	const ucp_mem_map_params_t params = { .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+							    UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+					      .address = buf,
+					      .length = len };
+	size_t packed_len;
+	void *packed;
+
+	TRY(ucp_mem_map(ucx.context, &params, &ucx.memory));
+	TRY(ucp_rkey_pack(ucx.context, ucx.memory, &packed, &packed_len));
+	if (count != 1 || packed_len > sizeof(keys->bytes))
+		die("UCX is measured with one region, whose key is short");
+	keys->addr = (uintptr_t)buf;
+	memcpy(keys->bytes, packed, packed_len);
+	ucp_rkey_buffer_release(packed);
+}
+
+void link_reach(int peer, const struct link_key *keys, size_t count)
+{
+	ucx.target = ucx.eps[peer];
+	ucx.addr = keys->addr;
+	TRY(ucp_ep_rkey_unpack(ucx.target, keys->bytes, &ucx.key));
+}
+
+void link_write(size_t region, size_t offset, const void *buf, size_t len)
+{
+	started(ucp_put_nbx(ucx.target, buf, len, ucx.addr + offset, ucx.key, &when_sent),
+		"ucp_put_nbx");
+	ucx.unflushed = true;
+}
+
+void link_read(size_t region, size_t offset, void *buf, size_t len)
+{
+	started(ucp_get_nbx(ucx.target, buf, len, ucx.addr + offset, ucx.key, &when_sent),
+		"ucp_get_nbx");
+}
+
+void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
+{
+	ucp_request_param_t param = when_sent;
+
+	param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+	param.datatype = ucp_dt_make_contig(sizeof(*operand));
+	param.reply_buffer = result;
+	started(ucp_atomic_op_nbx(ucx.target, UCP_ATOMIC_OP_ADD, operand, 1, ucx.addr, ucx.key,
+				  &param),
+		"ucp_atomic_op_nbx");
+}
+
 void link_wait(void)
 {
+	if (ucx.unflushed)
+		started(ucp_ep_flush_nbx(ucx.target, &when_sent), "ucp_ep_flush_nbx");
+	ucx.unflushed = false;
 	while (ucx.pending)
 		link_progress();
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One measurement of tagged messages between processes on this host. */
+/* One measurement between processes on this host. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -13,15 +13,22 @@ static const struct measurement {
 	const char *unit;
 	double (*run)(const struct options *options, int rank);
 	const char *help;
+	bool one_sided;
 } measurements[] = {
-	{ "latency", "us", measure_latency, "half a round trip" },
-	{ "rate", "M/s", measure_rate, "messages a second, each from its own buffer" },
-	{ "bandwidth", "GB/s", measure_bandwidth,
-	  "bytes a second, from one buffer or from a span" },
+	{ "latency", "us", measure_latency, "half a round trip", false },
+	{ "rate", "M/s", measure_rate, "messages a second, each from its own buffer", false },
+	{ "bandwidth", "GB/s", measure_bandwidth, "bytes a second, from one buffer or from a span",
+	  false },
 	{ "match", "ns", measure_match,
-	  "time to post and match each of a window of tags, sent shuffled" },
-	{ "memory", "MiB", measure_memory,
-	  "growth per process over a window of all-to-all rounds" },
+	  "time to post and match each of a window of tags, sent shuffled", false },
+	{ "memory", "MiB", measure_memory, "growth per process over a window of all-to-all rounds",
+	  false },
+	{ "write", "us", measure_write, "time until a write is delivered", true },
+	{ "read", "us", measure_read, "time of a read", true },
+	{ "fetch-add", "us", measure_fetch_add, "time of an 8-byte fetch-and-add", true },
+	{ "write-rate", "M/s", measure_write_rate, "writes a second", true },
+	{ "write-bandwidth", "GB/s", measure_write_bandwidth, "bytes written a second", true },
+	{ "read-bandwidth", "GB/s", measure_read_bandwidth, "bytes read a second", true },
 };
 
 #define MEASUREMENTS (sizeof(measurements) / sizeof(measurements[0]))
@@ -30,13 +37,16 @@ static _Noreturn void usage(FILE *out, int status)
 {
 	fprintf(out, "usage: %s [options] MEASUREMENT\n\n", program_invocation_short_name);
 	for (size_t i = 0; i < MEASUREMENTS; i++)
-		fprintf(out, "  %-10s %s (%s)\n", measurements[i].name, measurements[i].help,
+		fprintf(out, "  %-16s %s (%s)\n", measurements[i].name, measurements[i].help,
 			measurements[i].unit);
 	fputs("\n  -p NAME    libfabric provider (weft)\n"
 	      "  -s BYTES   message size (8)\n"
 	      "  -w COUNT   window (64)\n"
 	      "  -S BYTES   span of buffers to cycle through, to defeat the cache (none)\n"
 	      "  -n COUNT   processes, for memory (64)\n"
+	      "  -R COUNT   regions, used in a shuffled order (1)\n"
+	      "  -T MANNER  of a one-sided target: polling, computing or sleeping (polling)\n"
+	      "  -d         ask for FI_DELIVERY_COMPLETE, as write always does\n"
 	      "  -t MS      time to measure for (200)\n"
 	      "  -r COUNT   rounds to measure, in place of a time\n\n"
 	      "Prints the figure, its unit, and the one-way time in us of a cache line between the\n"
@@ -55,13 +65,26 @@ static size_t number(int option, size_t min, size_t max)
 	return value;
 }
 
+static enum manner manner(void)
+{
+	static const char *const names[] = {
+		[POLLING] = "polling", [COMPUTING] = "computing", [SLEEPING] = "sleeping"
+	};
+
+	for (enum manner i = POLLING; i <= SLEEPING; i++) {
+		if (!strcmp(optarg, names[i]))
+			return i;
+	}
+	die("-T takes polling, computing or sleeping");
+}
+
 static void parse(struct options *options, int argc, char **argv)
 {
 	static const struct option help[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
 	const size_t gib = (size_t)1 << 30;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "p:s:w:S:n:t:r:h", help, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "p:s:w:S:n:R:T:dt:r:h", help, NULL)) != -1) {
 		switch (option) {
 		case 'p':
 			options->provider = optarg;
@@ -77,6 +100,15 @@ static void parse(struct options *options, int argc, char **argv)
 			break;
 		case 'n':
 			options->processes = number(option, 2, TEAM_MAX);
+			break;
+		case 'R':
+			options->regions = number(option, 1, 1 << 20);
+			break;
+		case 'T':
+			options->target = manner();
+			break;
+		case 'd':
+			options->delivered = true;
 			break;
 		case 't':
 			options->milliseconds = number(option, 1, 3600000);
@@ -98,6 +130,7 @@ int main(int argc, char **argv)
 		.provider = "weft",
 		.size = 8,
 		.window = 64,
+		.regions = 1,
 		.processes = 64,
 		.milliseconds = 200,
 	};
@@ -114,7 +147,9 @@ int main(int argc, char **argv)
 		usage(stderr, 2);
 
 	rank = team_start(chosen->run == measure_memory ? options.processes : 2);
-	link_load(options.provider);
+	link_load(&(struct link_needs){ options.provider, chosen->one_sided,
+					options.delivered || chosen->run == measure_write,
+					rank && options.target != POLLING });
 	before = team_line_time();
 	figure = chosen->run(&options, rank);
 	after = team_line_time();

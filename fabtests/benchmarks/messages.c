@@ -1,134 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The measurements.
- *
- * Every buffer is stamped in each page and at its end before it is sent, and the stamps are checked
- * inside the timed loop. The bytes between the stamps are checked when the loop has ended.
- */
+/* The measurements of messages. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "benchmarks/bench.h"
+#include "benchmarks/run.h"
 
-#define PAGE 4096
-#define TAG_DATA 0
-#define TAG_GO (UINT64_C(1) << 32)
-#define TRIAL_SECONDS 0.02
-
-struct run {
-	const struct options *options;
-	int rank;
-	uint8_t *out;
-	uint8_t *in;
-	size_t slots; /* messages that fit each buffer */
-	size_t used; /* of those in the receiving one */
-	uint64_t serial;
-	size_t *order;
-	double excluded; /* seconds */
-};
-
-static void *allocate(size_t len)
-{
-	void *buf = aligned_alloc(PAGE, (len / PAGE + 1) * PAGE);
-
-	if (!buf)
-		die("cannot allocate %zu bytes", len);
-	return memset(buf, 0, len);
-}
-
-static uint8_t filler(size_t offset)
-{
-	return (uint8_t)(offset % 251 + 1);
-}
-
-static inline void stamp(uint8_t *buf, size_t len, uint64_t serial)
-{
-	if (len < sizeof(serial)) {
-		memcpy(buf, &serial, len);
-		return;
-	}
-	for (size_t at = 0; at + 2 * sizeof(serial) <= len; at += PAGE)
-		memcpy(buf + at, &serial, sizeof(serial));
-	memcpy(buf + len - sizeof(serial), &serial, sizeof(serial));
-}
-
-static inline void check_stamps(const uint8_t *buf, size_t len, uint64_t serial)
-{
-	bool good = len < sizeof(serial) ?
-			    !memcmp(buf, &serial, len) :
-			    !memcmp(buf + len - sizeof(serial), &serial, sizeof(serial));
-
-	for (size_t at = 0; at + 2 * sizeof(serial) <= len; at += PAGE)
-		good &= !memcmp(buf + at, &serial, sizeof(serial));
-	if (!good)
-		die("message %llu is corrupt", (unsigned long long)serial);
-}
-
-static struct run prepare(const struct options *options, int rank, size_t slots)
-{
-	const size_t size = options->size;
-	const struct run run = {
-		.options = options,
-		.rank = rank,
-		.out = allocate(slots * size),
-		.in = allocate(slots * size),
-		.slots = slots,
-	};
-
-	for (size_t i = 0; i < size; i++)
-		run.out[i] = filler(i);
-	for (size_t slot = 1; slot < slots; slot++)
-		memcpy(run.out + slot * size, run.out, size);
-	return run;
-}
-
-static void check_and_free(struct run *run)
-{
-	const size_t size = run->options->size;
-
-	team_barrier();
-	stamp(run->out, size, 0);
-	for (size_t slot = 0; slot < run->used; slot++) {
-		stamp(run->in + slot * size, size, 0);
-		if (memcmp(run->in + slot * size, run->out, size) != 0)
-			die("a payload is corrupt between its stamps");
-	}
-	free(run->order);
-	free(run->in);
-	free(run->out);
-}
-
-static double time_rounds(struct run *run, void (*round)(struct run *), size_t rounds)
-{
-	double start;
-
-	team_barrier();
-	run->excluded = 0;
-	start = seconds();
-	for (size_t i = 0; i < rounds; i++)
-		round(run);
-	return team_sum(run->rank ? 0 : seconds() - start - run->excluded);
-}
-
-/* Warms up, and returns the seconds that one round takes. */
 static double time_round(struct run *run, void (*round)(struct run *))
 {
-	size_t rounds = run->options->rounds;
 	double took;
 
 	team_connect();
-	time_rounds(run, round, 1);
-	if (!rounds) {
-		for (rounds = 1; (took = time_rounds(run, round, rounds)) < TRIAL_SECONDS;)
-			rounds *= 2;
-		rounds =
-			(size_t)((double)rounds * (double)run->options->milliseconds / 1e3 / took) +
-			1;
-	}
-	took = time_rounds(run, round, rounds);
+	took = time_warm(run, round);
 	check_and_free(run);
-	return took / (double)rounds;
+	return took;
 }
 
 static void ping_pong(struct run *run)
@@ -239,17 +123,8 @@ static void match(struct run *run)
 double measure_match(const struct options *options, int rank)
 {
 	struct run run = prepare(options, rank, options->window);
-	uint64_t random = 1;
 
-	run.order = allocate(options->window * sizeof(*run.order));
-	for (size_t i = 0; i < options->window; i++) {
-		size_t j;
-
-		random = random * 6364136223846793005ULL + 1442695040888963407ULL;
-		j = (size_t)(random >> 33) % (i + 1);
-		run.order[i] = run.order[j];
-		run.order[j] = i;
-	}
+	run.order = shuffled(options->window);
 	return time_round(&run, match) / (double)options->window * 1e9;
 }
 

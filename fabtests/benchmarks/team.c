@@ -35,6 +35,7 @@ static unsigned int barriers;
 static int rank;
 static bool linked;
 static bool pinned;
+static enum manner manner;
 
 void die(const char *format, ...)
 {
@@ -116,11 +117,18 @@ void team_barrier(void)
 	barriers += size;
 	board->arrivals.value++;
 	while (board->arrivals.value < barriers) {
-		if (linked)
+		if (manner == SLEEPING)
+			usleep(10000);
+		if (linked && manner == POLLING)
 			link_progress();
 		if (!pinned)
 			sched_yield();
 	}
+}
+
+void team_set_manner(enum manner new_manner)
+{
+	manner = new_manner;
 }
 
 void team_connect(void)

@@ -21,6 +21,7 @@ enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES };
 
 struct board *board;
 const char *provider = "weft";
+const char *variant = "";
 int rank;
 int team_size = 1;
 
@@ -97,6 +98,17 @@ void meet(int other)
 		nap(tries < 100 ? 50e-6 : 2e-3);
 }
 
+void meet_busily(int other, void (*meanwhile)(const void *), const void *arg)
+{
+	unsigned int count;
+
+	meanwhile(arg);
+	count = ++board->meetings[rank][other];
+	while (board->meetings[other][rank] < count)
+		meanwhile(arg);
+	meanwhile(arg);
+}
+
 void barrier(void)
 {
 	for (int round = 0; round < 2; round++) {
@@ -160,9 +172,9 @@ static _Noreturn void run_in_child(const struct test *test)
 	exit(EXIT_SUCCESS);
 }
 
-static enum outcome run(const struct test *test)
+/* Returns the wait status. */
+static int run_once(const struct test *test)
 {
-	const double start = seconds();
 	int status = -1;
 	pid_t pid;
 
@@ -172,15 +184,30 @@ static enum outcome run(const struct test *test)
 		run_in_child(test);
 	if (pid > 0)
 		waitpid(pid, &status, 0);
+	return status;
+}
+
+static enum outcome run(const struct test *test)
+{
+	static const char *const once[] = { "", NULL };
+	const char *const *variants = test->variants ? test->variants : once;
+	const double start = seconds();
+	size_t runs = 0;
+	int status = 0;
+
+	while (!status && variants[runs]) {
+		variant = variants[runs++];
+		status = run_once(test);
+	}
 	if (!status) {
-		printf("ok    %s (%.1f s)\n", test->name, seconds() - start);
+		printf("ok    %s (%zu in %.1f s)\n", test->name, runs, seconds() - start);
 		return PASSED;
 	}
 	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED) {
 		printf("skip  %s\n", test->name);
 		return SKIPPED;
 	}
-	printf("FAIL  %s (%s)\n", test->name,
+	printf("FAIL  %s %s (%s)\n", test->name, variant,
 	       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "see above");
 	return FAILED;
 }

@@ -23,16 +23,19 @@
 struct test {
 	const char *name;
 	void (*run)(void);
+	const char *const *variants; /* ends with NULL; or is NULL for a test that runs once */
 	struct test *next;
 };
 
 void test_register(struct test *test);
 
-#define TEST(name) \
+#define TEST(name) TEST_EACH(name, NULL)
+/* Runs once for each of @variants. */
+#define TEST_EACH(name, variants) \
 	static void name(void); \
 	__attribute__((constructor)) static void register_##name(void) \
 	{ \
-		static struct test test = { #name, name, NULL }; \
+		static struct test test = { #name, name, variants, NULL }; \
 		test_register(&test); \
 	} \
 	static void name(void)
@@ -66,11 +69,13 @@ struct board {
 	pid_t pids[TEAM_MAX];
 	atomic_bool doomed[TEAM_MAX];
 	atomic_uint meetings[TEAM_MAX][TEAM_MAX];
+	uint8_t keys[TEAM_MAX][NAME_BYTES];
 	atomic_ullong words[8]; /* for the test's own use */
 };
 
 extern struct board *board;
 extern const char *provider;
+extern const char *variant; /* "" in a test that has none */
 extern int rank;
 extern int team_size;
 
@@ -78,6 +83,8 @@ extern int team_size;
 void team(int size);
 /* Waits, without calling libfabric, until @other has called meet() for us as often. */
 void meet(int other);
+/* The same, calling @meanwhile before, during and after. */
+void meet_busily(int other, void (*meanwhile)(const void *), const void *arg);
 void barrier(void);
 /* Dies of SIGKILL, as the test intends. */
 _Noreturn void perish(void);

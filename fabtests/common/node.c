@@ -16,6 +16,8 @@ struct fi_info *hints_for(const struct setup *setup)
 	hints->addr_format = setup->addr_format;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->tx_attr->op_flags = setup->tx_flags;
+	hints->tx_attr->msg_order = setup->order;
+	hints->domain_attr->mr_mode = setup->mr_mode;
 	hints->domain_attr->threading = setup->threading ? setup->threading : FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = setup->progress;
 	hints->fabric_attr->prov_name = strdup(provider);
@@ -130,6 +132,16 @@ void progress(const struct node *node)
 	const ssize_t ret = fi_cq_read(node->cq, NULL, 0);
 
 	CHECK(ret == 0 || ret == -FI_EAGAIN || ret == -FI_EAVAIL);
+}
+
+static void progress_of(const void *node)
+{
+	progress(node);
+}
+
+void serve(const struct node *node, int other)
+{
+	meet_busily(other, progress_of, node);
 }
 
 bool try_next(const struct node *node, struct done *done)

@@ -28,6 +28,8 @@ struct setup {
 	struct fi_cq_attr cq;
 	uint64_t bind_flags;
 	uint64_t tx_flags;
+	uint64_t order;
+	int mr_mode;
 	bool disabled;
 };
 
@@ -74,6 +76,8 @@ void team_close(struct node *node);
 
 /* Takes no completion. */
 void progress(const struct node *node);
+/* Meets @other, making progress. So what a peer did to our memory can be looked at afterwards. */
+void serve(const struct node *node, int other);
 bool try_next(const struct node *node, struct done *done);
 struct done next(const struct node *node);
 

@@ -1,0 +1,333 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* FI_WEFT_MR_MODE: what it demands, and the mistakes that it names. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "common/region.h"
+#include "common/system.h"
+
+#define PAGES (64 * KIB)
+/* FI_LOCAL_MR, FI_MR_BASIC and FI_MR_SCALABLE, of whose names libfabric 2 warns. */
+#define OLD_LOCAL (1ULL << 55)
+enum { BASIC = 1, SCALABLE = 2 };
+
+static const char *const names[] = { "LOCAL",	 "RAW",	       "VIRT_ADDR", "ALLOCATED",
+				     "PROV_KEY", "MMU_NOTIFY", "RMA_EVENT", "ENDPOINT" };
+
+/* The call must give @error, and log @words. */
+#define MISTAKE(call, error, words) \
+	do { \
+		ssize_t ret; \
+		start_capture(); \
+		ret = (call); \
+		test_check(strstr(stop_capture(), words), "the log has " words, __FILE__, \
+			   __LINE__); \
+		test_equal(ret, -(error), #call, __FILE__, __LINE__); \
+	} while (0)
+
+/* A process that is its own peer. */
+static struct side open_alone(const char *mode)
+{
+	const struct setup setup = in_mode(mode, (struct setup){ 0 });
+	struct side side = { 0 };
+
+	setenv("FI_LOG_LEVEL", "warn", 1);
+	setenv("FI_LOG_PROV", "weft", 1);
+	side.node = node_open(&setup);
+	EQUAL(insert(&side.node, 0), 0);
+	side.shared = region_open(&side.node, 3 * PAGES, REMOTE);
+	side.own = region_open(&side.node, PAGES, LOCAL);
+	publish(side.shared.mr);
+	side.peer = reach(&side.node, 0);
+	return side;
+}
+
+static int outcome(const struct side *side, struct remote at)
+{
+	POST(&side->node, write_flags(side, 0, 8, at, NULL, 0));
+	return next(&side->node).entry.err;
+}
+
+/* The words of the extended Hamming code: among them, any three modes come in all eight ways. */
+static const char *mixes[16 + 1];
+
+__attribute__((constructor)) static void list_mixes(void)
+{
+	static char texts[COUNT(mixes) - 1][96];
+
+	for (size_t mix = 0; mix < COUNT(texts); mix++) {
+		size_t used = 0;
+
+		for (size_t i = 0; i < COUNT(names); i++) {
+			if (__builtin_parityl(mix & (i | 8)))
+				used += (size_t)snprintf(texts[mix] + used, sizeof(*texts) - used,
+							 "%s,", names[i]);
+		}
+		mixes[mix] = texts[mix];
+	}
+}
+
+TEST_EACH(mixes_of_modes_are_put_in_force_and_work, mixes)
+{
+	struct side side = open_alone(variant);
+	const struct node *node = &side.node;
+
+	for (size_t i = 0; i < COUNT(names); i++)
+		EQUAL(!(mode_of(node) & FI_MR_LOCAL << i), !strstr(variant, names[i]));
+	fill(side.own.bytes, 8, 1);
+	OK(outcome(&side, beyond(side.peer, 8)));
+	CHECK(filled(side.shared.bytes + 8, 8, 1));
+	POST(node, fi_recv(node->ep, side.own.bytes + 8, 8, side.own.desc, ANY, NULL));
+	POST(node, fi_send(node->ep, side.own.bytes, 8, side.own.desc, 0, NULL));
+	EXPECT(node, NULL, 0);
+	EXPECT(node, NULL, 0);
+	CHECK(filled(side.own.bytes + 8, 8, 1));
+	side_close(&side);
+}
+
+/* The registration mode that comes of the hints, or -FI_ENODATA. */
+static int negotiate(uint32_t version, int mr_mode, uint64_t mode)
+{
+	struct fi_info *hints = hints_for(&(struct setup){ .caps = FI_RMA, .mr_mode = mr_mode });
+	struct fi_info *info;
+	int ret;
+
+	hints->mode = mode;
+	ret = fi_getinfo(version, NULL, NULL, 0, hints, &info);
+	fi_freeinfo(hints);
+	if (ret)
+		return ret;
+	ret = info->domain_attr->mr_mode;
+	EQUAL(info->mode, getenv("FI_WEFT_MR_MODE") && ret <= SCALABLE ? mode : 0);
+	fi_freeinfo(info);
+	return ret;
+}
+
+TEST(no_mode_is_needed_and_the_old_ones_are_kept)
+{
+	EQUAL(negotiate(fi_version(), ALL_MODE_BITS, OLD_LOCAL), 0);
+	EQUAL(negotiate(fi_version(), BASIC, OLD_LOCAL), BASIC);
+	EQUAL(negotiate(fi_version(), SCALABLE, 0), SCALABLE);
+	EQUAL(negotiate(FI_VERSION(1, 4), BASIC, 0), BASIC);
+}
+
+TEST(hints_that_lack_a_mode_in_force_are_refused_by_name)
+{
+	setenv("FI_WEFT_MR_MODE", "local, Prov_Key", 1);
+	setenv("FI_LOG_LEVEL", "warn", 1);
+	EQUAL(negotiate(fi_version(), ALL_MODE_BITS, 0), FI_MR_LOCAL | FI_MR_PROV_KEY);
+	MISTAKE(negotiate(fi_version(), FI_MR_LOCAL, 0), FI_ENODATA, "demands FI_MR_PROV_KEY");
+	MISTAKE(negotiate(fi_version(), BASIC, 0), FI_ENODATA, "demands FI_MR_LOCAL");
+	EQUAL(negotiate(fi_version(), SCALABLE, OLD_LOCAL), -FI_ENODATA);
+	EQUAL(negotiate(fi_version(), BASIC, OLD_LOCAL), BASIC);
+	EQUAL(negotiate(FI_VERSION(1, 4), 0, OLD_LOCAL), BASIC);
+}
+
+TEST(an_unknown_mode_is_named_with_those_that_there_are)
+{
+	setenv("FI_WEFT_MR_MODE", "LOCAL,HMEM", 1);
+	MISTAKE(negotiate(fi_version(), ALL_MODE_BITS, 0), FI_ENODATA,
+		"MMU_NOTIFY RMA_EVENT ENDPOINT");
+}
+
+TEST(without_the_local_mode_a_descriptor_may_be_anything)
+{
+	struct side side = open_alone("");
+
+	side.own.desc = &side;
+	OK(outcome(&side, side.peer));
+	side_close(&side);
+}
+
+TEST(the_local_mode_names_each_mistake_with_a_descriptor)
+{
+	struct side side = open_alone("LOCAL");
+	const struct region send_only = region_open(&side.node, PAGES, FI_SEND);
+	const struct region closed = region_open(&side.node, PAGES, LOCAL);
+	const uint64_t key = side.peer.key;
+	struct fid_ep *ep = side.node.ep;
+	uint8_t *own = side.own.bytes;
+	void *desc = side.own.desc;
+
+	OK(fi_close(&closed.mr->fid));
+	OK(outcome(&side, side.peer));
+	MISTAKE(fi_send(ep, own, 8, NULL, 0, NULL), FI_EINVAL, "has no descriptor");
+	MISTAKE(fi_trecv(ep, own, 8, NULL, ANY, 0, 0, NULL), FI_EINVAL, "has no descriptor");
+	MISTAKE(fi_write(ep, own, 8, NULL, 0, 0, key, NULL), FI_EINVAL, "has no descriptor");
+	MISTAKE(fi_readv(ep, &(struct iovec){ own, 8 }, NULL, 1, 0, 0, key, NULL), FI_EINVAL,
+		"has no descriptor");
+	MISTAKE(fi_fetch_atomic(ep, own, 1, desc, own, NULL, 0, 0, key, FI_INT8, FI_SUM, NULL),
+		FI_EINVAL, "has no descriptor");
+	MISTAKE(fi_compare_atomic(ep, own, 1, desc, own, NULL, own, desc, 0, 0, key, FI_INT8,
+				  FI_CSWAP, NULL),
+		FI_EINVAL, "has no descriptor");
+	MISTAKE(fi_send(ep, closed.bytes, 8, closed.desc, 0, NULL), FI_EINVAL, "an open region");
+	MISTAKE(fi_send(ep, own, 8, own, 0, NULL), FI_EINVAL, "an open region");
+	MISTAKE(fi_send(ep, own + PAGES - 7, 8, desc, 0, NULL), FI_EACCES, "outside");
+	MISTAKE(fi_recv(ep, send_only.bytes, 8, send_only.desc, ANY, NULL), FI_EACCES,
+		"lacks FI_RECV");
+	MISTAKE(fi_write(ep, send_only.bytes, 8, send_only.desc, 0, 0, key, NULL), FI_EACCES,
+		"lacks FI_WRITE");
+	OK(fi_tinject(ep, &key, sizeof(key), 0, 1));
+	EXPECT_QUIET(&side.node);
+	region_close(&send_only);
+	side_close(&side);
+}
+
+TEST(the_raw_mode_names_a_key_that_is_not_mapped)
+{
+	struct side side = open_alone("RAW");
+	const struct remote mapped = reach(&side.node, 0);
+
+	CHECK(fi_mr_key(side.shared.mr) == FI_KEY_NOTAVAIL);
+	MISTAKE(write_flags(&side, 0, 8, (struct remote){ 0 }, NULL, 0), FI_ENOKEY,
+		"fi_mr_map_raw");
+	OK(outcome(&side, mapped));
+	unreach(&side.node, mapped);
+	MISTAKE(write_flags(&side, 0, 8, mapped, NULL, 0), FI_ENOKEY, "fi_mr_map_raw");
+
+	region_close(&side.own);
+	region_close(&side.shared);
+	OK(fi_close(&side.node.ep->fid));
+	OK(fi_close(&side.node.cq->fid));
+	OK(fi_close(&side.node.av->fid));
+	MISTAKE(fi_close(&side.node.domain->fid), FI_EBUSY, "not been unmapped");
+	unreach(&side.node, side.peer);
+	OK(fi_close(&side.node.domain->fid));
+	OK(fi_close(&side.node.fabric->fid));
+	fi_freeinfo(side.node.info);
+}
+
+TEST(addresses_and_keys_of_the_wrong_mode_are_refused)
+{
+	struct side side = open_alone("VIRT_ADDR,PROV_KEY");
+
+	EQUAL(side.peer.addr, (uintptr_t)side.shared.bytes);
+	EQUAL(outcome(&side, (struct remote){ 0, side.peer.key }), FI_EACCES);
+	EQUAL(outcome(&side, (struct remote){ side.peer.addr, 0 }), FI_ENOKEY);
+	side_close(&side);
+}
+
+static void remap(uint8_t *pages)
+{
+	CHECK(mmap(pages, PAGES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		   -1, 0) == pages);
+}
+
+static void expect_remapped(const struct side *side, struct remote at)
+{
+	POST(&side->node, write_flags(side, 0, 8, at, NULL, 0));
+	EXPECT_REFUSAL(&side->node, NULL, FI_EFAULT, "fi_mr_refresh");
+}
+
+TEST(the_allocated_mode_names_memory_that_is_missing_or_replaced)
+{
+	struct side side = open_alone("ALLOCATED");
+	struct fid_mr *mr;
+
+	MISTAKE(fi_mr_reg(side.node.domain, NULL, PAGES, FI_SEND, 0, 99, 0, &mr, NULL), FI_EFAULT,
+		"FI_MR_ALLOCATED");
+	remap(side.shared.bytes);
+	expect_remapped(&side, side.peer);
+	side_close(&side);
+}
+
+TEST(the_notify_mode_names_pages_that_were_remapped_with_no_refresh)
+{
+	struct side side = open_alone("MMU_NOTIFY,LOCAL");
+	const struct iovec middle = { side.shared.bytes + PAGES, PAGES };
+	const struct iovec last = { side.shared.bytes + 2 * PAGES, PAGES };
+	const struct remote at = beyond(side.peer, PAGES);
+	struct fid_mr *newer;
+
+	OK(outcome(&side, at));
+	remap(middle.iov_base);
+	expect_remapped(&side, at);
+	expect_remapped(&side, beyond(side.peer, PAGES - 4));
+	OK(outcome(&side, side.peer));
+	OK(fi_mr_refresh(side.shared.mr, &last, 1, 0));
+	expect_remapped(&side, at);
+	MISTAKE(fi_mr_refresh(side.own.mr, &middle, 1, 0), FI_EINVAL, "outside");
+	OK(fi_mr_refresh(side.shared.mr, &middle, 1, 0));
+	OK(outcome(&side, at));
+
+	/* Registering the new pages afresh does not mend the old region. */
+	remap(middle.iov_base);
+	newer = mr_open(&side.node, &middle, 1, REMOTE, NULL);
+	OK(outcome(&side, (struct remote){ 0, fi_mr_key(newer) }));
+	expect_remapped(&side, at);
+	OK(fi_mr_refresh(side.shared.mr, NULL, 0, 0));
+	OK(outcome(&side, at));
+	OK(fi_close(&newer->fid));
+
+	remap(side.own.bytes);
+	MISTAKE(write_flags(&side, 0, 8, at, NULL, 0), FI_EFAULT, "fi_mr_refresh");
+	OK(munmap(last.iov_base, PAGES));
+	OK(fi_mr_refresh(side.own.mr, NULL, 0, 0));
+	EQUAL(outcome(&side, beyond(at, PAGES)), FI_EFAULT);
+	side_close(&side);
+}
+
+TEST(the_notify_mode_says_when_it_cannot_watch)
+{
+	struct side side;
+
+	refuse_syscall(SYS_userfaultfd);
+	start_capture();
+	side = open_alone("MMU_NOTIFY");
+	CHECK(strstr(stop_capture(), "remapping will go unseen"));
+	remap(side.shared.bytes);
+	OK(outcome(&side, side.peer));
+	side_close(&side);
+}
+
+TEST(the_event_mode_names_a_region_that_is_not_ready_for_counters)
+{
+	struct side side = open_alone("RMA_EVENT");
+	struct fid_cntr *cntr = cntr_open(&side.node);
+	const struct remote at = { 0, 99 };
+	struct fid_mr *mr;
+
+	MISTAKE(fi_mr_bind(side.shared.mr, &cntr->fid, FI_REMOTE_WRITE), FI_EINVAL,
+		"without FI_RMA_EVENT");
+	OK(fi_mr_reg(side.node.domain, side.shared.bytes, 8, REMOTE, 0, 99, FI_RMA_EVENT, &mr,
+		     NULL));
+	POST(&side.node, write_flags(&side, 0, 8, at, NULL, 0));
+	EXPECT_REFUSAL(&side.node, NULL, FI_EOPBADSTATE, "fi_mr_enable");
+	OK(fi_mr_enable(mr));
+	MISTAKE(fi_mr_bind(mr, &cntr->fid, FI_REMOTE_WRITE), FI_EOPBADSTATE, "before fi_mr_enable");
+	OK(outcome(&side, at));
+	OK(fi_close(&mr->fid));
+	OK(fi_close(&cntr->fid));
+	side_close(&side);
+}
+
+TEST(the_endpoint_mode_names_a_region_that_is_not_on_the_endpoint)
+{
+	struct side side = open_alone("ENDPOINT,LOCAL");
+	struct fid_ep *second = node_add_ep(&side.node);
+	uint8_t *bytes = side.shared.bytes;
+	const struct remote at = { 0, 99 };
+	struct fid_mr *mr;
+
+	OK(fi_mr_reg(side.node.domain, bytes, 8, REMOTE | LOCAL, 0, 99, 0, &mr, NULL));
+	MISTAKE(fi_mr_enable(mr), FI_EOPBADSTATE, "not been bound");
+	OK(fi_mr_bind(mr, &second->fid, 0));
+	MISTAKE(fi_mr_bind(mr, &side.node.ep->fid, 0), FI_EINVAL, "already has");
+	EQUAL(outcome(&side, at), FI_EOPBADSTATE);
+	MISTAKE(fi_send(second, bytes, 8, fi_mr_desc(mr), 0, NULL), FI_EOPBADSTATE, "fi_mr_enable");
+	OK(fi_mr_enable(mr));
+	POST(&side.node, write_flags(&side, 0, 8, at, NULL, 0));
+	EXPECT_REFUSAL(&side.node, NULL, FI_EACCES, "another endpoint");
+	MISTAKE(fi_send(side.node.ep, bytes, 8, fi_mr_desc(mr), 0, NULL), FI_EACCES,
+		"another endpoint");
+	side.other = insert_ep(&side.node, second);
+	OK(outcome(&side, at));
+	MISTAKE(fi_close(&second->fid), FI_EBUSY, "must be closed first");
+	OK(fi_close(&mr->fid));
+	OK(fi_close(&second->fid));
+	side_close(&side);
+}
