@@ -37,6 +37,18 @@ size_t count_entries(const char *directory)
 	return count - 2;
 }
 
+size_t count_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	size_t count = 0;
+
+	CHECK(maps);
+	for (int c; (c = getc(maps)) != EOF;)
+		count += c == '\n';
+	fclose(maps);
+	return count;
+}
+
 size_t resident_bytes(void)
 {
 	FILE *file = fopen("/proc/self/statm", "re");

@@ -22,6 +22,7 @@
 
 /* Without . and .. */
 size_t count_entries(const char *directory);
+size_t count_mappings(void);
 size_t resident_bytes(void);
 double processor_seconds(void);
 

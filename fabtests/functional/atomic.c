@@ -18,15 +18,15 @@ enum family { BASE, FETCH, COMPARE, FAMILIES };
 /* Every value below is exact in it, as in the datatype under test. */
 typedef long double complex number;
 
+/* clang-format off */
 #define EACH_C_TYPE(X) \
-	X(FI_INT8, int8_t) \
-	X(FI_UINT8, uint8_t) X(FI_INT16, int16_t) X(FI_UINT16, uint16_t) X(FI_INT32, int32_t) \
-		X(FI_UINT32, uint32_t) X(FI_INT64, int64_t) X(FI_UINT64, uint64_t) \
-			X(FI_INT128, __int128_t) X(FI_UINT128, __uint128_t) X(FI_FLOAT, float) \
-				X(FI_DOUBLE, double) X(FI_LONG_DOUBLE, long double) \
-					X(FI_FLOAT_COMPLEX, float complex) X(FI_DOUBLE_COMPLEX, \
-									     double complex) \
-						X(FI_LONG_DOUBLE_COMPLEX, long double complex)
+	X(FI_INT8, int8_t) X(FI_UINT8, uint8_t) X(FI_INT16, int16_t) X(FI_UINT16, uint16_t) \
+	X(FI_INT32, int32_t) X(FI_UINT32, uint32_t) X(FI_INT64, int64_t) X(FI_UINT64, uint64_t) \
+	X(FI_INT128, __int128_t) X(FI_UINT128, __uint128_t) \
+	X(FI_FLOAT, float) X(FI_DOUBLE, double) X(FI_LONG_DOUBLE, long double) \
+	X(FI_FLOAT_COMPLEX, float complex) X(FI_DOUBLE_COMPLEX, double complex) \
+	X(FI_LONG_DOUBLE_COMPLEX, long double complex)
+/* clang-format on */
 
 #define SIZE(datatype, type) [datatype] = sizeof(type),
 static const size_t sizes[DATATYPES] = { EACH_C_TYPE(SIZE)[FLOAT16] = 2, 2, 1, 1 };
@@ -75,7 +75,7 @@ static void put_small(void *to, int type, int value)
 
 #define PUT(datatype, type) \
 	case datatype: \
-		*(type *)to = is_integer(datatype) ? (type)(int)creall(value) : (type)value; \
+		*(type *)to = (type)((type)(int)creall(value) + (type)(cimagl(value) * I)); \
 		return;
 
 static void put(void *to, int type, number value)

@@ -35,7 +35,7 @@ static struct side open_alone(const char *mode)
 	struct side side = { 0 };
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
-	setenv("FI_LOG_PROV", "weft", 1);
+	setenv("FI_LOG_SUBSYS", "mr", 1);
 	side.node = node_open(&setup);
 	EQUAL(insert(&side.node, 0), 0);
 	side.shared = region_open(&side.node, 3 * PAGES, REMOTE);
@@ -151,6 +151,7 @@ TEST(the_local_mode_names_each_mistake_with_a_descriptor)
 	struct fid_ep *ep = side.node.ep;
 	uint8_t *own = side.own.bytes;
 	void *desc = side.own.desc;
+	struct fid_mr *both;
 
 	OK(fi_close(&closed.mr->fid));
 	OK(outcome(&side, side.peer));
@@ -171,6 +172,10 @@ TEST(the_local_mode_names_each_mistake_with_a_descriptor)
 		"lacks FI_RECV");
 	MISTAKE(fi_write(ep, send_only.bytes, 8, send_only.desc, 0, 0, key, NULL), FI_EACCES,
 		"lacks FI_WRITE");
+	both = mr_open(&side.node, (struct iovec[]){ { own, 4 }, { own + 4, 4 } }, 2, FI_RECV,
+		       NULL);
+	OK(fi_recv(ep, own, 8, fi_mr_desc(both), ANY, NULL));
+	OK(fi_close(&both->fid));
 	OK(fi_tinject(ep, &key, sizeof(key), 0, 1));
 	EXPECT_QUIET(&side.node);
 	region_close(&send_only);
@@ -230,6 +235,8 @@ TEST(the_allocated_mode_names_memory_that_is_missing_or_replaced)
 
 	MISTAKE(fi_mr_reg(side.node.domain, NULL, PAGES, FI_SEND, 0, 99, 0, &mr, NULL), FI_EFAULT,
 		"FI_MR_ALLOCATED");
+	MISTAKE(fi_mr_reg(side.node.domain, "constant", 8, FI_RECV, 0, 99, 0, &mr, NULL), FI_EFAULT,
+		"FI_MR_ALLOCATED");
 	remap(side.shared.bytes);
 	expect_remapped(&side, side.peer);
 	side_close(&side);
@@ -268,6 +275,37 @@ TEST(the_notify_mode_names_pages_that_were_remapped_with_no_refresh)
 	OK(munmap(last.iov_base, PAGES));
 	OK(fi_mr_refresh(side.own.mr, NULL, 0, 0));
 	EQUAL(outcome(&side, beyond(at, PAGES)), FI_EFAULT);
+	side_close(&side);
+}
+
+TEST(the_notify_mode_knows_each_page_of_regions_that_overlap)
+{
+	struct side side = open_alone("MMU_NOTIFY");
+	const struct iovec all = { side.shared.bytes, 3 * PAGES }, first = { all.iov_base, PAGES };
+	struct fid_mr *twin = mr_open(&side.node, &all, 1, REMOTE, NULL);
+
+	remap(side.shared.bytes);
+	remap(side.shared.bytes + 2 * PAGES);
+	OK(fi_mr_refresh(twin, NULL, 0, 0));
+	OK(outcome(&side, beyond(side.peer, PAGES)));
+	OK(fi_mr_refresh(side.shared.mr, &first, 1, 0));
+	OK(fi_close(&twin->fid));
+	OK(outcome(&side, side.peer));
+	expect_remapped(&side, beyond(side.peer, 2 * PAGES));
+	side_close(&side);
+}
+
+TEST(a_closed_region_leaves_its_mapping_whole)
+{
+	struct side side = open_alone("MMU_NOTIFY");
+	uint8_t *pages = map_pages(2000 * PAGES);
+	const size_t before = count_mappings();
+
+	for (size_t i = 0; i < 2000; i++)
+		OK(fi_close(&mr_open(&side.node, &(struct iovec){ pages + i * PAGES, 8 }, 1, REMOTE,
+				     NULL)
+				     ->fid));
+	CHECK(count_mappings() < before + 200);
 	side_close(&side);
 }
 

@@ -104,24 +104,29 @@ TEST_IN_EVERY_MODE(a_fenced_write_sends_what_an_earlier_read_brought)
 	side_close(&side);
 }
 
+static void write_and_send(const struct side *side, size_t len, uint64_t flags)
+{
+	const struct node *node = &side->node;
+
+	fill(side->own.bytes, len, len);
+	POST(node, write_flags(side, 0, len, side->peer, NULL, 0));
+	POST(node, tsend_flags(node, NULL, 0, 1, 1, NULL, flags));
+	CHECK((next(node).entry.flags & FI_RMA) || !flags);
+	EXPECT(node, NULL, 0);
+}
+
 static void message_after_write(uint64_t order, uint64_t flags)
 {
 	struct side side = side_open(8 * MIB, &(struct setup){ .order = order });
-	const struct node *node = &side.node;
 
 	for (size_t len = 8; len <= 8 * MIB; len *= 16) {
 		if (rank) {
-			POST(node, trecv_flags(node, NULL, 0, 0, 1, &side, 0));
-			EXPECT(node, &side, 0);
+			recv_pattern(&side.node, 0, 0, 1);
 			CHECK(filled(side.shared.bytes, len, len));
 		} else {
-			fill(side.own.bytes, len, len);
-			POST(node, write_flags(&side, 0, len, side.peer, NULL, 0));
-			POST(node, tsend_flags(node, NULL, 0, 1, 1, NULL, flags));
-			CHECK((next(node).entry.flags & FI_RMA) || !flags);
-			EXPECT(node, NULL, 0);
+			write_and_send(&side, len, flags);
 		}
-		serve(node, !rank);
+		serve(&side.node, !rank);
 	}
 	side_close(&side);
 }

@@ -234,6 +234,11 @@ static void holes(enum hole last)
 
 		make_hole((uint8_t *)pages.iov_base + MIB, hole);
 		mr = mr_open(&side.node, &pages, 1, REMOTE, NULL);
+		/* A time without the hole must not make it forget. */
+		CHECK(mmap(pages.iov_base, ROOM, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == pages.iov_base);
+		OK(fi_mr_refresh(mr, NULL, 0, 0));
+		make_hole((uint8_t *)pages.iov_base + MIB, hole);
 		remote = swap_keys(&side.node, mr);
 		if (!rank)
 			probe_hole(&side, remote, hole);
@@ -273,8 +278,15 @@ TEST(the_whole_address_space_can_be_a_region)
 	const struct remote all = swap_keys(&side.node, mr);
 
 	board->words[rank] = (uintptr_t)side.shared.bytes;
+	board->words[2 + rank] = (uintptr_t)find_mapping("[vvar]", 0);
 	serve(&side.node, !rank);
 	if (!rank) {
+		/* It is listed as readable, but parts of it give SIGBUS. */
+		for (size_t at = 0; at < 32 * KIB; at += 4 * KIB) {
+			POST(&side.node,
+			     read_flags(&side, 0, 8, beyond(all, board->words[3] + at), NULL, 0));
+			next(&side.node);
+		}
 		both_refused(&side, all, FI_EFAULT, "not mapped");
 		both_refused(&side, beyond(all, UINT64_MAX - ROOM - 7), FI_EFAULT, "not mapped");
 		POST(&side.node, write_flags(&side, 0, MIB, beyond(all, board->words[1]), NULL, 0));
@@ -421,4 +433,55 @@ TEST(a_target_outlives_an_initiator_that_dies_in_the_middle)
 	team_kill(1);
 	EXPECT(node, &side, FI_ECONNRESET);
 	side_close(&side);
+}
+
+TEST(a_reader_gets_nothing_that_was_stored_after_the_close)
+{
+	struct side side = side_open(ROOM, NULL);
+	const struct node *node = &side.node;
+
+	exchange(node, side.other);
+	if (rank) {
+		meet(0);
+		POST(node, read_flags(&side, 0, MIB, side.peer, NULL, 0));
+		POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
+		meet(0);
+		meet(0);
+		CHECK(next(node).entry.err == FI_ENOKEY || board->words[0]);
+		CHECK(all_zero(side.own.bytes, MIB));
+	} else {
+		const double start = seconds();
+
+		meet(1);
+		meet(1);
+		team_stop(1);
+		/* After that long, weft's own thread may have served the read. */
+		board->words[0] = seconds() - start > 0.02;
+		recv_pattern(node, 1, 0, 1);
+		OK(fi_close(&side.shared.mr->fid));
+		side.shared.mr = NULL;
+		fill(side.shared.bytes, MIB, 1);
+		team_resume(1);
+		meet(1);
+	}
+	side_close(&side);
+}
+
+TEST(a_target_gets_nothing_that_was_stored_after_its_initiator_closed)
+{
+	struct side side;
+
+	setenv("FI_WEFT_LINGER_MS", "1", 1);
+	side = side_open(ROOM, NULL);
+	exchange(&side.node, side.other);
+	if (!rank) {
+		team_stop(1);
+		POST(&side.node, write_flags(&side, 0, MIB, side.peer, NULL, 0));
+		OK(fi_close(&side.node.ep->fid));
+		side.node.ep = NULL;
+		fill(side.own.bytes, MIB, 1);
+		team_resume(1);
+	}
+	serve(&side.node, !rank);
+	close_unchanged(&side);
 }

@@ -4,6 +4,7 @@
 #include <rdma/fi_ext_weft.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "common/region.h"
 #include "common/system.h"
@@ -275,5 +276,26 @@ TEST(regions_come_and_go_while_another_thread_serves_accesses)
 	while (!board->words[0]);
 	OK(pthread_join(thread, NULL));
 	region_close(&region);
+	node_close(&node);
+}
+
+TEST(registering_leaves_sparse_memory_sparse_even_with_no_way_to_look_at_it)
+{
+	struct node node = open_in("", 0);
+	const struct iovec pages = { map_pages(256 * MIB), 256 * MIB };
+	const size_t before = resident_bytes();
+	struct rlimit limit;
+	struct fid_mr *mrs[2];
+
+	OK(getrlimit(RLIMIT_NOFILE, &limit));
+	mrs[0] = mr_open(&node, &pages, 1, REMOTE, NULL);
+	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max }));
+	mrs[1] = mr_open(&node, &pages, 1, REMOTE, NULL);
+	OK(setrlimit(RLIMIT_NOFILE, &limit));
+	CHECK(resident_bytes() < before + 64 * MIB);
+	for (size_t i = 0; i < COUNT(mrs); i++) {
+		OK(write_byte(&node, 100 * MIB, fi_mr_key(mrs[i])));
+		OK(fi_close(&mrs[i]->fid));
+	}
 	node_close(&node);
 }

@@ -90,7 +90,7 @@ static void transfer_vectors(const struct side *side, struct remote remote, uint
 	struct fi_rma_iov targets[4];
 	struct iovec iov[8];
 	void *descs[8];
-	size_t lens[8];
+	size_t lens[8] = { 0 };
 	uint8_t *flat = pattern(len, *seed);
 	const struct fi_msg_rma msg = { iov,  descs,   1 + next_random(seed) % COUNT(iov),
 					1,    targets, 1 + next_random(seed) % COUNT(targets),
@@ -329,7 +329,8 @@ TEST(an_endpoint_with_counters_alone_and_a_target_with_nothing_work)
 {
 	const struct setup setup = in_mode("", (struct setup){ .progress = FI_PROGRESS_AUTO });
 	struct node node = node_open(&setup);
-	const struct region region = region_open(&node, KIB, REMOTE);
+	const struct region region = region_open(&node, MIB, REMOTE);
+	uint8_t *payload = pattern(MIB, 1);
 	const uint64_t key = fi_mr_key(region.mr);
 	struct fid_cntr *cntr = cntr_open(&node);
 	struct fid_ep *eps[2];
@@ -347,8 +348,9 @@ TEST(an_endpoint_with_counters_alone_and_a_target_with_nothing_work)
 	OK(fi_enable(eps[1]));
 	target = insert_ep(&node, eps[1]);
 	EQUAL(fi_read(eps[0], region.bytes, 1, NULL, target, 0, key, NULL), -FI_EOPNOTSUPP);
-	OK(fi_write(eps[0], "x", 1, NULL, target, 0, key, NULL));
+	OK(fi_write(eps[0], payload, MIB, NULL, target, 0, key, NULL));
 	OK(fi_cntr_wait(cntr, 1, WAIT_MS));
+	EQUAL(fi_recv(eps[1], payload, 1, NULL, ANY, NULL), -FI_EOPNOTSUPP);
 	OK(fi_writedata(eps[0], "y", 1, NULL, 1, target, 0, key, NULL));
 	EQUAL(fi_cntr_wait(cntr, 2, WAIT_MS), -FI_EAVAIL);
 	EQUAL(fi_cntr_readerr(cntr), 1);
@@ -357,7 +359,8 @@ TEST(an_endpoint_with_counters_alone_and_a_target_with_nothing_work)
 	EXPECT_REFUSAL(&node, eps, FI_EOPNOTSUPP, "capabilities");
 	OK(fi_close(&eps[0]->fid));
 	OK(fi_close(&eps[1]->fid));
-	EQUAL(region.bytes[0], 'x');
+	CHECK(filled(region.bytes, MIB, 1));
+	free(payload);
 	OK(fi_close(&cntr->fid));
 	region_close(&region);
 	node_close(&node);
@@ -378,4 +381,29 @@ TEST(injected_writes_arrive_though_their_endpoint_closes_at_once)
 	for (uint64_t i = 1; rank && i <= 1000; i++)
 		CHECK(!memcmp(side.shared.bytes + 8 * i, &i, 8));
 	side_close(&side);
+}
+
+TEST(a_closing_target_still_sends_the_results_of_what_it_has_counted)
+{
+	enum { FETCHES = 5, LEN = 64 * KIB };
+	struct side side = side_open(MIB, NULL);
+	struct fid_cntr *cntr = cntr_open(&side.node);
+	struct fid_ep *ep = side.node.ep;
+
+	OK(fi_ep_bind(ep, &cntr->fid, FI_REMOTE_READ));
+	exchange(&side.node, side.other);
+	for (size_t i = 0; !rank && i < FETCHES; i++)
+		OK(fi_fetch_atomic(ep, NULL, LEN, NULL, side.own.bytes, NULL, 1, 0, side.peer.key,
+				   FI_UINT8, FI_ATOMIC_READ, NULL));
+	if (rank) {
+		OK(fi_cntr_wait(cntr, FETCHES, WAIT_MS));
+		board->words[0] = 1;
+		OK(fi_close(&ep->fid));
+		side.node.ep = NULL;
+	}
+	while (!board->words[0])
+		nap(5e-3);
+	for (size_t i = 0; !rank && i < FETCHES; i++)
+		EXPECT(&side.node, NULL, 0);
+	side_close_with(&side, (struct fid_cntr *[]){ cntr, NULL });
 }

@@ -188,3 +188,23 @@ TEST(an_endpoint_without_atomics_keeps_its_receives_from_tagged_ones)
 	node_close(&plain);
 	side_close(&side);
 }
+
+TEST(a_tagged_atomic_stays_behind_a_long_write)
+{
+	struct side side = side_open(16 * MIB, NULL);
+	uint64_t *own = (void *)side.own.bytes;
+
+	if (rank) {
+		POST(&side.node,
+		     fi_trecv(side.node.ep, side.shared.bytes + 8 * MIB, 8, NULL, 0, TAG, 0, NULL));
+	} else {
+		own[MIB] = 5;
+		POST(&side.node,
+		     write_flags(&side, MIB, 15 * MIB, beyond(side.peer, MIB), NULL, 0));
+		POST(&side.node, amend(&side, FI_ATOMIC_READ, true, 1, 0, NULL, 0));
+		EXPECT(&side.node, NULL, 0);
+	}
+	EXPECT(&side.node, NULL, 0);
+	CHECK(rank || own[2 * LONGEST] == 5);
+	side_close(&side);
+}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Triggered operations and deferred work. */
+#include <pthread.h>
 #include <rdma/fi_trigger.h>
 #include <stdlib.h>
 #include <string.h>
@@ -319,5 +320,31 @@ TEST(a_long_chain_of_deferred_work_needs_no_deep_stack)
 	EQUAL(fi_cntr_read(cntr), count);
 	OK(fi_close(&cntr->fid));
 	free(additions);
+	node_close(&node);
+}
+
+static void *count_up(void *cntr)
+{
+	while (!board->words[0])
+		OK(fi_cntr_add(cntr, 1));
+	return NULL;
+}
+
+TEST(work_can_be_queued_beside_the_data_calls_of_another_thread)
+{
+	static struct addition additions[3000];
+	struct node node = open_alone();
+	struct fid_cntr *cue = cntr_open(&node), *sum = cntr_open(&node);
+	pthread_t thread;
+
+	OK(pthread_create(&thread, NULL, count_up, cue));
+	for (size_t i = 0; i < COUNT(additions); i++)
+		OK(queue_add(&node, &additions[i], cue, 200 * i, sum));
+	board->words[0] = 1;
+	OK(pthread_join(thread, NULL));
+	OK(fi_cntr_add(cue, 200 * COUNT(additions)));
+	EQUAL(fi_cntr_read(sum), COUNT(additions));
+	OK(fi_close(&cue->fid));
+	OK(fi_close(&sum->fid));
 	node_close(&node);
 }

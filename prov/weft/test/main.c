@@ -16,7 +16,8 @@ int main(void)
 	if (fi_getparams(&params, &count) || weft_process_init() || weft_devices_load())
 		return EXIT_FAILURE;
 	fi_freeparams(params);
-	return test_base() + test_lock() + test_ring() + test_match() + test_av() + test_packets() ?
+	return test_base() + test_lock() + test_ring() + test_match() + test_av() + test_mem() +
+			       test_packets() ?
 		       EXIT_FAILURE :
 		       EXIT_SUCCESS;
 }

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #include "proto/progress.h"
-#include "proto/recv.h"
+#include "proto/request.h"
 #include "proto/send.h"
+#include "proto/serve.h"
 #include "unit.h"
 
 #define OPS 40
@@ -22,13 +23,17 @@ struct rig {
 	struct iovec buffers[OPS];
 	unsigned int completions[OPS];
 	size_t posted;
+	struct iovec memory;
+	struct weft_region regions[2]; /* on that memory: one with every right, and one with none */
+	bool exposed;
 	size_t refusals;
 };
 
 static void open_rig(struct rig *rig)
 {
 	const struct weft_ep_attr attr = { .addr = weft_addr_any(4),
-					   .caps = FI_TAGGED | FI_SEND | FI_RECV,
+					   .caps = FI_TAGGED | FI_SEND | FI_RECV | WEFT_ONE_SIDED |
+						   FI_READ | FI_WRITE | WEFT_REMOTE,
 					   .tx_depth = OPS };
 	fi_addr_t self;
 
@@ -45,8 +50,37 @@ static void open_rig(struct rig *rig)
 	rig->engine = weft_enter(&rig->ep.member);
 }
 
+static void expose(struct rig *rig)
+{
+	rig->memory = (struct iovec){ calloc(1, ROOM_MAX), ROOM_MAX };
+	for (size_t i = 0; i < WEFT_COUNT(rig->regions); i++) {
+		rig->regions[i] = (struct weft_region){ .key = i,
+							.len = ROOM_MAX,
+							.root = &rig->regions[i],
+							.pieces = &rig->memory,
+							.count = 1,
+							.access = i ? 0 : WEFT_REMOTE,
+							.secret = 1,
+							.enabled = true };
+		assert_true(weft_keys_add(&rig->pd.keys, &rig->regions[i]));
+	}
+	rig->exposed = true;
+}
+
+/* The address sanitizer sees any later touch. */
+static void withdraw(struct rig *rig)
+{
+	if (!rig->exposed)
+		return;
+	weft_keys_remove(&rig->pd.keys, &rig->regions[0]);
+	weft_pd_evict(&rig->pd, &rig->regions[0]);
+	free(rig->memory.iov_base);
+	rig->exposed = false;
+}
+
 static void close_rig(struct rig *rig)
 {
+	withdraw(rig);
 	weft_leave(rig->engine);
 	weft_ep_linger(&rig->ep);
 	weft_ep_fini(&rig->ep);
@@ -65,8 +99,11 @@ static void take_completions(struct rig *rig)
 
 	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
 	weft_ep_poll(&rig->ep);
-	for (size_t count = weft_cq_end_read(&rig->cq); count--;)
-		++*(unsigned int *)entries[count].op_context;
+	for (size_t count = weft_cq_end_read(&rig->cq); count--;) {
+		/* Forged CQ data has no context. */
+		if (entries[count].op_context)
+			++*(unsigned int *)entries[count].op_context;
+	}
 	while (weft_cq_take_error(&rig->cq, &cqe, &error)) {
 		++*(unsigned int *)cqe.entry.op_context;
 		rig->refusals += error.err == EPROTO;
@@ -76,6 +113,32 @@ static void take_completions(struct rig *rig)
 static uint64_t any_length(uint64_t *seed)
 {
 	return roll(seed, roll(seed, 3) ? 64 : ROOM_MAX);
+}
+
+static void post_request(struct rig *rig, const struct weft_op *op, uint64_t *seed)
+{
+	static const uint64_t kinds[] = { FI_RMA, FI_RMA, FI_ATOMIC, FI_ATOMIC | FI_TAGGED };
+	const uint64_t kind = kinds[roll(seed, WEFT_COUNT(kinds))];
+	const bool fetches = roll(seed, 2);
+	const struct iovec bytes = { op->iov->iov_base,
+				     kind == FI_RMA ? op->len :
+						      weft_min(op->len, WEFT_ATOMIC_MAX) };
+	const struct weft_rma rma = {
+		.ticket = { op->context,
+			    kind | (fetches ? FI_READ : FI_WRITE) | FI_COMPLETION |
+				    (roll(seed, 20) ? 0 : FI_FENCE),
+			    NULL },
+		.len = bytes.iov_len,
+		.atomic = { FI_UINT8, FI_SUM },
+		.result_count = fetches,
+		.source_count = !fetches || kind != FI_RMA,
+		.target_count = 1,
+		.results = { bytes },
+		.sources = { bytes },
+		.targets = { { !roll(seed, 8), roll(seed, 2), roll(seed, 4), bytes.iov_len } },
+	};
+
+	assert_int_equal(weft_request_post(&rig->ep, &rma), 0);
 }
 
 static void post(struct rig *rig, uint64_t *seed)
@@ -92,7 +155,9 @@ static void post(struct rig *rig, uint64_t *seed)
 	};
 
 	*iov = (struct iovec){ calloc(1, op.len), op.len };
-	if (roll(seed, 2)) {
+	if (rig->memory.iov_len && roll(seed, 2)) {
+		post_request(rig, &op, seed);
+	} else if (roll(seed, 2)) {
 		assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
 	} else {
 		op.flags |= levels[roll(seed, WEFT_COUNT(levels))];
@@ -104,8 +169,9 @@ static void post(struct rig *rig, uint64_t *seed)
 static void forge(struct rig *rig, uint64_t *seed)
 {
 	const struct weft_peer *peer = weft_ep_peer(&rig->ep, 0);
-	const uint16_t kind = (uint16_t)(roll(seed, WEFT_PKT_STATUS + 2) | roll(seed, 16) << 8);
-	const size_t len = roll(seed, 4) ? WEFT_WORD * roll(seed, 7) : roll(seed, 300);
+	const uint16_t kind = (uint16_t)(roll(seed, WEFT_PKT_RESULT + 2) |
+					 roll(seed, roll(seed, 2) ? 16 : 256) << 8);
+	const size_t len = roll(seed, 4) ? WEFT_WORD * roll(seed, 10) : roll(seed, 300);
 	uint8_t *bytes = peer && weft_peer_up(peer) ? weft_chan_reserve(peer->conn.chan, len) :
 						      NULL;
 
@@ -115,8 +181,29 @@ static void forge(struct rig *rig, uint64_t *seed)
 		weft_put_word(bytes, i,
 			      roll(seed, 4) ? roll(seed, 4) :
 					      (roll(seed, 8) ? any_length(seed) : ~roll(seed, 4)));
+	if ((kind & WEFT_PKT_TYPE) == WEFT_PKT_REQUEST && len >= WEFT_WORD) {
+		const struct weft_atomic atomic = { (uint8_t)roll(seed, 22),
+						    (uint8_t)roll(seed, 22) };
+
+		weft_put_word(bytes, 0,
+			      weft_pack_how(atomic,
+					    roll(seed, 2) ? roll(seed, 9) : any_length(seed)));
+	}
 	weft_chan_commit(peer->conn.chan, kind, len);
 	weft_chan_notify(peer->conn.chan);
+}
+
+static void step(struct rig *rig, uint64_t steps_per_forgery, uint64_t *seed)
+{
+	post(rig, seed);
+	if (!roll(seed, 100))
+		withdraw(rig);
+	if (!roll(seed, steps_per_forgery))
+		forge(rig, seed);
+	if (!roll(seed, 10))
+		weft_send_cancel(&rig->ep, &rig->completions[roll(seed, rig->posted)]);
+	for (uint64_t polls = roll(seed, 3); polls; polls--)
+		take_completions(rig);
 }
 
 static void every_operation_completes_once_whatever_a_peer_sends(void **state)
@@ -125,20 +212,14 @@ static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 	size_t refusals = 0;
 	uint64_t seed = 0;
 
-	for (int round = 0; round < 1500; round++) {
+	for (int round = 0; round < 3000; round++) {
 		const struct weft_peer *peer;
 
 		open_rig(&rig);
-		while (rig.posted < OPS) {
-			post(&rig, &seed);
-			if (!roll(&seed, 5))
-				forge(&rig, &seed);
-			if (!roll(&seed, 10))
-				weft_send_cancel(&rig.ep,
-						 &rig.completions[roll(&seed, rig.posted)]);
-			for (uint64_t polls = roll(&seed, 3); polls; polls--)
-				take_completions(&rig);
-		}
+		if (round % 3)
+			expose(&rig);
+		while (rig.posted < OPS)
+			step(&rig, round % 2 ? 5 : 40, &seed);
 		peer = weft_ep_peer(&rig.ep, 0);
 		if (weft_peer_up(peer))
 			weft_chan_break(peer->conn.chan, -ECONNRESET);
@@ -171,11 +252,33 @@ static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **s
 	close_rig(&rig);
 }
 
+static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state)
+{
+	static struct rig rig;
+	const uint64_t words[] = { weft_pack_how((struct weft_atomic){ 0 }, 1), 5, 0 };
+	size_t taken = 0;
+	uint8_t head[sizeof(words)];
+
+	open_rig(&rig);
+	assert_int_equal(weft_send(&rig.ep, &(struct weft_op){ .flags = FI_TAGGED }), 0);
+	for (size_t i = 0; i < WEFT_COUNT(words); i++)
+		weft_put_word(head, i, words[i]);
+	while (taken < 10000 &&
+	       !weft_serve_request(&rig.ep, weft_ep_peer(&rig.ep, 0),
+				   &(struct weft_pkt){ WEFT_PKT_REQUEST | WEFT_PKT_FETCH, head,
+						       .len = sizeof(head) }))
+		taken++;
+	assert_in_range(taken, WEFT_WINDOW / WEFT_JOB_OVERHEAD,
+			WEFT_WINDOW / WEFT_JOB_OVERHEAD + WEFT_RING_LINES);
+	close_rig(&rig);
+}
+
 int test_packets(void)
 {
 	const struct CMUnitTest packets[] = {
 		cmocka_unit_test(every_operation_completes_once_whatever_a_peer_sends),
 		cmocka_unit_test(a_sender_without_credit_waits_unless_told_that_it_is_scarce),
+		cmocka_unit_test(a_peer_that_never_reads_its_refusals_runs_out_of_window),
 	};
 
 	return cmocka_run_group_tests(packets, NULL, NULL);

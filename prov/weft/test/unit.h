@@ -17,6 +17,7 @@ int test_lock(void);
 int test_ring(void);
 int test_match(void);
 int test_av(void);
+int test_mem(void);
 int test_packets(void);
 
 /* The same numbers below @bound for the same seed. */

@@ -22,7 +22,7 @@ static int domain_close(struct fid *fid)
 	if (domain->users)
 		return -FI_EBUSY;
 	if (domain->mapped.count && (domain->mr_mode & FI_MR_RAW))
-		return weft_refuse(DOMAIN, FI_EBUSY, "FI_MR_RAW: %zu keys have not been unmapped\n",
+		return weft_refuse(MR, FI_EBUSY, "FI_MR_RAW: %zu keys have not been unmapped\n",
 				   domain->mapped.count);
 	weft_eq_release(domain->eq);
 	weft_raw_keys_fini(domain);

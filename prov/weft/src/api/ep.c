@@ -43,7 +43,7 @@ static int ep_close(struct fid *fid)
 		return weft_control_end(
 			domain,
 			weft_refuse(
-				EP_CTRL, FI_EBUSY,
+				MR, FI_EBUSY,
 				"FI_MR_ENDPOINT: the endpoint's regions must be closed first\n"));
 	weft_pd_withdraw(&domain->pd, &ep->ep);
 	weft_control_end(domain, 0);

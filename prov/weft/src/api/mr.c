@@ -154,8 +154,10 @@ static int enable(struct weft_api_mr *mr)
 
 static bool needs_checks(const struct weft_api_mr *mr)
 {
-	return is_keyed(mr) &&
-	       !weft_region_mapped(&mr->region, mr->region.access & FI_REMOTE_WRITE);
+	return mr->region.checked ||
+	       (is_keyed(mr) &&
+		weft_region_survey(&mr->region, mr->region.access & FI_REMOTE_WRITE) !=
+			WEFT_PAGES_USABLE);
 }
 
 static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
@@ -171,7 +173,7 @@ static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
 	if (mr->parent)
 		return weft_refuse(MR, FI_EINVAL, "a window is refreshed through its region\n");
 	for (size_t i = 0; i < count; i++) {
-		if (!weft_region_holds(region, ranges[i]))
+		if (ranges[i].iov_len && !weft_region_holds(region, ranges[i]))
 			return weft_refuse(MR, FI_EINVAL,
 					   "range %zu to refresh is outside the region\n", i);
 	}
@@ -292,20 +294,37 @@ static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
 	return 0;
 }
 
+/* Pieces that touch become one, so that a buffer or an element may lie across them. */
+static void join_pieces(struct weft_api_mr *mr, const struct iovec *pieces)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < mr->region.count; i++) {
+		struct iovec *last = count ? &mr->pieces[count - 1] : NULL;
+
+		if (last &&
+		    (uintptr_t)last->iov_base + last->iov_len == (uintptr_t)pieces[i].iov_base)
+			last->iov_len += pieces[i].iov_len;
+		else if (pieces[i].iov_len)
+			mr->pieces[count++] = pieces[i];
+		mr->region.len += pieces[i].iov_len;
+	}
+	mr->region.count = count;
+}
+
 static int describe(struct weft_api_mr *mr, const struct iovec *pieces, uint64_t flags)
 {
 	struct weft_region *region = &mr->region;
+	const bool written = region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
 	const int mode = mr->domain->mr_mode;
 
-	for (size_t i = 0; i < region->count; i++) {
-		mr->pieces[i] = pieces[i];
-		region->len += pieces[i].iov_len;
-	}
 	if ((mode & FI_MR_VIRT_ADDR) && region->count)
 		region->first = (uintptr_t)pieces[0].iov_base;
-	if ((mode & FI_MR_ALLOCATED) && !weft_region_mapped(region, false))
-		return weft_refuse(MR, FI_EFAULT,
-				   "FI_MR_ALLOCATED: not all of the region is mapped\n");
+	join_pieces(mr, pieces);
+	if ((mode & FI_MR_ALLOCATED) && weft_region_survey(region, written) == WEFT_PAGES_UNUSABLE)
+		return weft_refuse(
+			MR, FI_EFAULT,
+			"FI_MR_ALLOCATED: not all of the region is mapped for its access\n");
 	region->checked = needs_checks(mr);
 	mr->for_events = flags & FI_RMA_EVENT;
 	mr->needs_enable = (mode & FI_MR_ENDPOINT) || ((mode & FI_MR_RMA_EVENT) && mr->for_events);

@@ -110,11 +110,7 @@ static inline int weft_control_end(struct weft_domain *domain, int ret)
 }
 
 /* Logs why a call is refused, and is @error. */
-#define weft_refuse(subsystem, error, ...) \
-	({ \
-		weft_warn(subsystem, __VA_ARGS__); \
-		-(error); \
-	})
+#define weft_refuse(subsystem, error, ...) (weft_warn(subsystem, __VA_ARGS__), -(error))
 
 int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context);
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,

@@ -54,7 +54,8 @@ static int take_ep(const struct weft_domain *domain, struct fid_ep *fid, uint64_
 	if (!fid || !weft_ep_from(&fid->fid, domain))
 		return weft_refuse(DOMAIN, FI_EINVAL, "work takes an endpoint of its own domain\n");
 	if (flags & (UNTIMELY | FI_MULTI_RECV))
-		return weft_api_refuse_flags(flags & (UNTIMELY | FI_MULTI_RECV));
+		return weft_refuse(DOMAIN, FI_ENOSYS,
+				   "work cannot inject, probe or take many messages\n");
 	task->ep = weft_ep_of(fid);
 	return 0;
 }

@@ -11,7 +11,12 @@
 /* Names weft to the log and to the parameter registry. fi_prov_ini() adds the entry points. */
 extern struct fi_provider weft_provider;
 
-#define weft_warn(subsystem, ...) FI_WARN(&weft_provider, FI_LOG_##subsystem, __VA_ARGS__)
+/* Warnings are rare, so they stay out of line. It leaves errno as it was. */
+__attribute__((cold, format(printf, 4, 5))) void weft_warn_at(enum fi_log_subsys subsystem,
+							      const char *function, int line,
+							      const char *format, ...);
+
+#define weft_warn(subsystem, ...) weft_warn_at(FI_LOG_##subsystem, __func__, __LINE__, __VA_ARGS__)
 #define weft_info(subsystem, ...) FI_INFO(&weft_provider, FI_LOG_##subsystem, __VA_ARGS__)
 
 /* Printed at any FI_LOG_LEVEL: for a user's mistake that would otherwise just hide weft. */

@@ -92,6 +92,11 @@ struct weft_dma_ops {
 	bool (*claim)(struct weft_chan *chan, weft_share_t share, bool ours);
 	void (*unshare)(struct weft_chan *chan, weft_share_t share);
 
+	/*
+	 * A read that comes after its buffer was taken back fails, but may have copied by then.
+	 * Once this has returned true, it copies nothing.
+	 */
+	bool (*guard_reads)(struct weft_chan *chan);
 	/* When it returns, the peer's moves fail, and will for as long as the channel lasts. */
 	void (*revoke)(struct weft_chan *chan);
 };

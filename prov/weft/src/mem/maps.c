@@ -44,8 +44,10 @@ struct weft_extent weft_extent_of(struct iovec range)
 
 void weft_maps_open(struct weft_maps *maps, struct weft_extent within)
 {
-	*maps = (struct weft_maps){ .file = fopen("/proc/thread-self/maps", "rec"),
-				    .left = within };
+	*maps = (struct weft_maps){ .left = within };
+	if (within.start == within.end)
+		return;
+	maps->file = fopen("/proc/thread-self/maps", "rec");
 	maps->failed = !maps->file;
 }
 

@@ -11,18 +11,17 @@
 /* From Linux 5.14. */
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 
-/* Faulting pages in is exact and takes one call, but a long range may be meant to stay sparse. */
-#define POPULATE_MAX (64 * WEFT_KIB)
+/* Up to here, faulting pages in is quicker than looking at their mappings. */
+#define SHORT (64 * WEFT_KIB)
 
-enum verdict { UNKNOWN, USABLE, UNUSABLE };
-
-static enum verdict populate(struct weft_extent pages, bool to_write)
+static enum weft_pages populate(struct weft_extent pages, bool to_write)
 {
 	if (!syscall(SYS_madvise, pages.start, pages.end - pages.start,
 		     to_write ? POPULATE_WRITE : POPULATE_READ))
-		return USABLE;
+		return WEFT_PAGES_USABLE;
 	/* EINVAL may mean a lack of rights, but also an old kernel or a device's memory. */
-	return errno == ENOMEM || errno == EFAULT || errno == EHWPOISON ? UNUSABLE : UNKNOWN;
+	return errno == ENOMEM || errno == EFAULT || errno == EHWPOISON ? WEFT_PAGES_UNUSABLE :
+									  WEFT_PAGES_UNKNOWN;
 }
 
 static bool allows(const struct weft_mapping *mapping, bool to_write)
@@ -33,10 +32,10 @@ static bool allows(const struct weft_mapping *mapping, bool to_write)
 	if (!mapping->readable || (to_write && !mapping->writable))
 		return false;
 	/* A mapping may go on past the end of its file. */
-	return !mapping->of_file || populate(last, false) != UNUSABLE;
+	return !mapping->of_file || populate(last, false) != WEFT_PAGES_UNUSABLE;
 }
 
-static enum verdict survey(struct weft_extent pages, bool to_write)
+static enum weft_pages ask_mappings(struct weft_extent pages, bool to_write)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
@@ -46,30 +45,45 @@ static enum verdict survey(struct weft_extent pages, bool to_write)
 	       allows(&mapping, to_write))
 		pages.start = mapping.pages.end;
 	weft_maps_close(&maps);
-	if (maps.failed)
-		return UNKNOWN;
-	return pages.start == pages.end ? USABLE : UNUSABLE;
+	if (!maps.failed)
+		return pages.start == pages.end ? WEFT_PAGES_USABLE : WEFT_PAGES_UNUSABLE;
+	/* This finds only what is not mapped at all, but needs no /proc and no descriptor. */
+	if (syscall(SYS_msync, pages.start, pages.end - pages.start, MS_ASYNC) && errno == ENOMEM)
+		return WEFT_PAGES_UNUSABLE;
+	return WEFT_PAGES_UNKNOWN;
 }
 
-bool weft_pages_usable(struct iovec range, bool to_write)
+static bool out_of_reach(struct iovec range, struct weft_extent pages)
+{
+	return pages.end - pages.start < range.iov_len;
+}
+
+enum weft_pages weft_pages_survey(struct iovec range, bool to_write)
 {
 	const struct weft_extent pages = weft_extent_of(range);
-	const bool is_short = range.iov_len <= POPULATE_MAX;
-	enum verdict verdict;
+	enum weft_pages found = WEFT_PAGES_UNKNOWN;
 
-	if (!range.iov_len)
-		return true;
-	if (pages.end - pages.start < range.iov_len)
+	if (out_of_reach(range, pages))
+		return WEFT_PAGES_UNUSABLE;
+	if (range.iov_len <= SHORT)
+		found = populate(pages, to_write);
+	return found == WEFT_PAGES_UNKNOWN && range.iov_len ? ask_mappings(pages, to_write) : found;
+}
+
+bool weft_pages_ready(struct iovec range, bool to_write)
+{
+	const struct weft_extent pages = weft_extent_of(range);
+	enum weft_pages found;
+
+	/* An access that is going to fail must not fill a long range first. */
+	if (out_of_reach(range, pages) ||
+	    (range.iov_len > SHORT && ask_mappings(pages, to_write) == WEFT_PAGES_UNUSABLE))
 		return false;
-	verdict = (is_short ? populate : survey)(pages, to_write);
-	if (verdict != UNKNOWN)
-		return verdict == USABLE;
-	/* This finds holes alone, but does so on any kernel, and before a long range is filled. */
-	if (syscall(SYS_msync, pages.start, pages.end - pages.start, MS_ASYNC) && errno == ENOMEM)
-		return false;
-	verdict = (is_short ? survey : populate)(pages, to_write);
-	/* A kernel that takes the advice for an empty range meant EINVAL as a lack of rights. */
-	if (verdict == UNKNOWN)
-		return populate((struct weft_extent){ 0 }, to_write) == UNKNOWN;
-	return verdict == USABLE;
+	found = populate(pages, to_write);
+	if (found != WEFT_PAGES_UNKNOWN)
+		return found == WEFT_PAGES_USABLE;
+	/* A kernel that takes the advice for an empty range had a reason to refuse it for this one.
+	 */
+	return populate((struct weft_extent){ 0 }, to_write) == WEFT_PAGES_UNKNOWN &&
+	       ask_mappings(pages, to_write) != WEFT_PAGES_UNUSABLE;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finding out, with no signal handler, whether memory can be touched. */
+/* Finding out, with no signal handler, whether memory can be touched. No byte is changed. */
 #ifndef WEFT_MEM_PAGES_H
 #define WEFT_MEM_PAGES_H
 
@@ -7,7 +7,11 @@
 
 #include "base/compiler.h"
 
-/* It changes no byte, but may bring the pages of a short range in. */
-bool weft_pages_usable(struct iovec range, bool to_write);
+enum weft_pages { WEFT_PAGES_USABLE, WEFT_PAGES_UNKNOWN, WEFT_PAGES_UNUSABLE };
+
+/* For registration. It leaves a long range sparse, and so does not see guard markers in one. */
+enum weft_pages weft_pages_survey(struct iovec range, bool to_write);
+/* For an access that is about to be made. It brings the pages in. */
+bool weft_pages_ready(struct iovec range, bool to_write);
 
 #endif

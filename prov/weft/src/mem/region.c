@@ -4,15 +4,15 @@
 #include <rdma/fabric.h>
 
 #include "base/copy.h"
-#include "mem/pages.h"
 
-bool weft_region_mapped(const struct weft_region *region, bool to_write)
+enum weft_pages weft_region_survey(const struct weft_region *region, bool to_write)
 {
-	for (size_t i = 0; i < region->count; i++) {
-		if (!weft_pages_usable(region->pieces[i], to_write))
-			return false;
-	}
-	return true;
+	enum weft_pages worst = WEFT_PAGES_USABLE;
+
+	for (size_t i = 0; i < region->count; i++)
+		worst = (enum weft_pages)weft_max(worst,
+						  weft_pages_survey(region->pieces[i], to_write));
+	return worst;
 }
 
 static bool within(uint64_t offset, uint64_t len, uint64_t size)
@@ -45,7 +45,7 @@ enum weft_refusal weft_region_check_pages(const struct weft_region *region, stru
 {
 	const struct weft_region *root = region->root;
 
-	if ((root->checked || root->watched) && !weft_pages_usable(range, to_write))
+	if ((root->checked || root->watched) && !weft_pages_ready(range, to_write))
 		return WEFT_REFUSED_HOLE;
 	if (root->watched && weft_remap_changed(&root->remap, range))
 		return WEFT_REFUSED_REMAPPED;

@@ -10,6 +10,7 @@
 #ifndef WEFT_MEM_REGION_H
 #define WEFT_MEM_REGION_H
 
+#include "mem/pages.h"
 #include "mem/refusal.h"
 #include "mem/remap.h"
 
@@ -50,8 +51,8 @@ struct weft_span {
 	size_t len;
 };
 
-/* Whether all of it is mapped now. */
-bool weft_region_mapped(const struct weft_region *region, bool to_write);
+/* The worst that is found of any piece. */
+enum weft_pages weft_region_survey(const struct weft_region *region, bool to_write);
 /* Whether one of its pieces holds all of @range. */
 bool weft_region_holds(const struct weft_region *region, struct iovec range);
 

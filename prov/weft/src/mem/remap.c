@@ -1,33 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/remap.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "base/log.h"
+#include "mem/marks.h"
 
-/* UFFD_USER_MODE_ONLY, from Linux 5.11, needs no privilege. */
-#define USER_MODE_ONLY 1
-/* UFFD_FEATURE_WP_ASYNC, from Linux 6.7, allows mappings of any kind. */
-#define ANY_MAPPING (UINT64_C(1) << 15)
+#define GROUP_PAGES 64
+#define GROUP(node) weft_container(node, struct group, link)
+
+struct page {
+	uint32_t watchers;
+	uint32_t generation;
+};
+
+/* Adjacent pages, of which at least one is watched. */
+struct group {
+	struct weft_list link;
+	uintptr_t number;
+	size_t watchers;
+	struct page pages[GROUP_PAGES];
+};
 
 static struct {
 	pthread_mutex_t mutex;
-	struct weft_list watches;
-	int fd;
-} marks;
+	struct weft_hash groups;
+	int marks;
+} watch;
+
+static const struct weft_extent everywhere = { 0, UINTPTR_MAX };
+
+static uint64_t hash_group(const struct weft_hash *table, const struct weft_list *node)
+{
+	return weft_mix(GROUP(node)->number);
+}
 
 static void start_afresh(void)
 {
-	pthread_mutex_init(&marks.mutex, NULL);
-	weft_list_init(&marks.watches);
-	marks.fd = -1;
+	pthread_mutex_init(&watch.mutex, NULL);
+	weft_hash_init(&watch.groups, hash_group);
+	watch.marks = -1;
 }
 
 static void init(void)
@@ -36,149 +51,217 @@ static void init(void)
 	pthread_atfork(NULL, NULL, start_afresh);
 }
 
-static int open_with(int flags, uint64_t features)
+static uintptr_t group_number(uintptr_t address)
 {
-	struct uffdio_api api = { .api = UFFD_API, .features = features };
-	int fd = WEFT_FD((int)syscall(SYS_userfaultfd, O_CLOEXEC | flags));
-
-	if (fd >= 0 && ioctl(fd, UFFDIO_API, &api))
-		weft_fd_close(&fd);
-	return fd;
+	return address / weft_page_size() / GROUP_PAGES;
 }
 
-static void open_marks(void)
+static struct group *find_group(uintptr_t address)
 {
-	if (marks.fd < 0)
-		marks.fd = open_with(USER_MODE_ONLY, ANY_MAPPING);
-	if (marks.fd < 0)
-		marks.fd = open_with(USER_MODE_ONLY, 0);
+	weft_hash_each(node, &watch.groups, weft_mix(group_number(address))) {
+		if (GROUP(node)->number == group_number(address))
+			return GROUP(node);
+	}
+	return NULL;
 }
 
-/* Lifts a protection that was never set. Before Linux 6.4 that fails across mappings. */
-static bool is_marked(struct weft_extent pages)
+static struct page *page_in(struct group *group, uintptr_t address)
 {
-	struct uffdio_writeprotect lift = { { pages.start, pages.end - pages.start },
-					    UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
-
-	return !ioctl(marks.fd, UFFDIO_WRITEPROTECT, &lift) || errno != ENOENT;
+	return &group->pages[address / weft_page_size() % GROUP_PAGES];
 }
 
-static bool set_mark(struct weft_extent pages)
+static struct page *page_at(uintptr_t address)
 {
-	struct uffdio_register mark = { { pages.start, pages.end - pages.start },
-					.mode = UFFDIO_REGISTER_MODE_WP };
-
-	return !ioctl(marks.fd, UFFDIO_REGISTER, &mark);
+	return page_in(find_group(address), address);
 }
 
-static struct weft_extent overlap(struct weft_extent a, struct weft_extent b)
-{
-	const struct weft_extent both = { weft_max(a.start, b.start), weft_min(a.end, b.end) };
+/* Goes through the pages that a region has within an extent. */
+struct cursor {
+	const struct weft_remap *remap;
+	struct weft_extent within;
+	size_t piece;
+	struct weft_extent left; /* of the piece before that */
+	size_t next_index;
+	uintptr_t address;
+	size_t index; /* among all of the region's pages */
+};
 
-	return both.start < both.end ? both : (struct weft_extent){ 0 };
+static bool next_page(struct cursor *at)
+{
+	const size_t page_size = weft_page_size();
+
+	at->index++;
+	while (at->left.start >= at->left.end) {
+		struct weft_extent piece;
+
+		if (at->piece == at->remap->count)
+			return false;
+		piece = weft_extent_of(at->remap->pieces[at->piece++]);
+		at->left = (struct weft_extent){ weft_max(piece.start, at->within.start),
+						 weft_min(piece.end, at->within.end) };
+		at->index = at->next_index + (at->left.start - piece.start) / page_size;
+		at->next_index += (piece.end - piece.start) / page_size;
+	}
+	at->address = at->left.start;
+	at->left.start += page_size;
+	return true;
 }
 
-static void add_stale(struct weft_remap *remap, struct weft_extent pages)
-{
-	for (size_t i = 0; i < remap->count; i++) {
-		const struct weft_extent lost = overlap(weft_extent_of(remap->pieces[i]), pages);
+#define each_page(at, region, extent) \
+	for (struct cursor at = { region, .within = (extent) }; next_page(&(at));)
 
-		if (lost.end && remap->stale.end)
-			remap->stale =
-				(struct weft_extent){ weft_min(remap->stale.start, lost.start),
-						      weft_max(remap->stale.end, lost.end) };
-		else if (lost.end)
-			remap->stale = lost;
+static bool hold(uintptr_t address)
+{
+	struct group *group = find_group(address);
+
+	if (!group) {
+		group = calloc(1, sizeof(*group));
+		if (!group)
+			return false;
+		group->number = group_number(address);
+		weft_hash_add(&watch.groups, &group->link, weft_mix(group->number));
+	}
+	group->watchers++;
+	page_in(group, address)->watchers++;
+	return true;
+}
+
+/* Returns whether nobody watches the page any more. */
+static bool let_go(uintptr_t address)
+{
+	struct group *group = find_group(address);
+	const bool last = !--page_in(group, address)->watchers;
+
+	if (!--group->watchers) {
+		weft_hash_remove(&watch.groups, &group->link, weft_mix(group->number));
+		free(group);
+	}
+	return last;
+}
+
+/* Lets go of the region's first @held pages. Each mark splits a mapping, so none is left behind. */
+static void stop(struct weft_remap *remap, size_t held)
+{
+	struct weft_extent run = { 0 };
+
+	each_page(at, remap, everywhere) {
+		if (at.index >= held)
+			break;
+		if (!let_go(at.address))
+			continue;
+		if (at.address != run.end) {
+			weft_unmark(watch.marks, run);
+			run.start = at.address;
+		}
+		run.end = at.address + weft_page_size();
+	}
+	weft_unmark(watch.marks, run);
+	free(remap->generations);
+	remap->generations = NULL;
+	if (!watch.groups.count) {
+		weft_hash_clear(&watch.groups);
+		weft_fd_close(&watch.marks);
 	}
 }
 
-/* Marking a new mapping would hide it from the other watches, so they are told. */
-static bool mark_mapping(const struct weft_remap *remap, struct weft_extent pages)
+static void give_up(struct weft_remap *remap, size_t held)
 {
-	if (is_marked(pages))
+	weft_warn(MR, "cannot watch the region at %p: remapping will go unseen\n",
+		  remap->pieces[0].iov_base);
+	stop(remap, held);
+}
+
+static bool mark_mapping(struct weft_extent pages)
+{
+	if (weft_is_marked(watch.marks, pages))
 		return true;
-	weft_list_each(node, &marks.watches) {
-		if (node != &remap->link)
-			add_stale(weft_container(node, struct weft_remap, link), pages);
-	}
-	return set_mark(pages);
+	for (uintptr_t address = pages.start; address < pages.end; address += weft_page_size())
+		page_at(address)->generation++;
+	return weft_mark(watch.marks, pages);
 }
 
-static void mark(struct weft_remap *remap, struct iovec range)
-{
-	bool marked = marks.fd >= 0;
-	struct weft_mapping mapping;
-	struct weft_maps maps;
-
-	if (remap->blind)
-		return;
-	weft_maps_open(&maps, weft_extent_of(range));
-	while (marked && weft_maps_next(&maps, &mapping))
-		marked = mark_mapping(remap, mapping.pages);
-	weft_maps_close(&maps);
-	remap->blind = !marked || maps.failed;
-	if (remap->blind)
-		weft_warn(MR,
-			  "userfaultfd cannot watch the region at %p: remapping will go unseen\n",
-			  range.iov_base);
-}
-
-void weft_remap_watch(struct weft_remap *remap, const struct iovec *pieces, size_t count)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	*remap = (struct weft_remap){ .pieces = pieces, .count = count };
-	pthread_once(&once, init);
-	pthread_mutex_lock(&marks.mutex);
-	open_marks();
-	weft_list_append(&marks.watches, &remap->link);
-	for (size_t i = 0; i < count; i++)
-		mark(remap, pieces[i]);
-	pthread_mutex_unlock(&marks.mutex);
-}
-
-void weft_remap_unwatch(struct weft_remap *remap)
-{
-	pthread_mutex_lock(&marks.mutex);
-	weft_list_remove(&remap->link);
-	/* That takes all marks off. */
-	if (weft_list_empty(&marks.watches))
-		weft_fd_close(&marks.fd);
-	pthread_mutex_unlock(&marks.mutex);
-}
-
-void weft_remap_refresh(struct weft_remap *remap, struct iovec range)
-{
-	pthread_mutex_lock(&marks.mutex);
-	if (overlap(remap->stale, weft_extent_of(range)).end)
-		remap->stale = (struct weft_extent){ 0 };
-	mark(remap, range);
-	pthread_mutex_unlock(&marks.mutex);
-}
-
-static bool all_marked(struct weft_extent pages)
+static void accept_range(struct weft_remap *remap, struct iovec range)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
 	bool marked = true;
 
-	if (is_marked(pages))
-		return true;
-	weft_maps_open(&maps, pages);
+	if (!remap->generations)
+		return;
+	weft_maps_open(&maps, weft_extent_of(range));
 	while (marked && weft_maps_next(&maps, &mapping))
-		marked = is_marked(mapping.pages);
+		marked = mark_mapping(mapping.pages);
 	weft_maps_close(&maps);
-	return marked;
+	each_page(at, remap, weft_extent_of(range))
+		remap->generations[at.index] = page_at(at.address)->generation;
+	if (!marked || maps.failed)
+		give_up(remap, SIZE_MAX);
+}
+
+static void start(struct weft_remap *remap, size_t pages)
+{
+	if (watch.marks < 0)
+		watch.marks = weft_marks_open();
+	if (watch.marks >= 0 && pages <= WEFT_REMAP_MAX / weft_page_size())
+		remap->generations = calloc(pages, sizeof(*remap->generations));
+	each_page(at, remap, everywhere) {
+		if (!remap->generations || !hold(at.address)) {
+			give_up(remap, at.index);
+			return;
+		}
+	}
+	for (size_t i = 0; i < remap->count; i++)
+		accept_range(remap, remap->pieces[i]);
+}
+
+void weft_remap_watch(struct weft_remap *remap, const struct iovec *pieces, size_t count)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	size_t pages = 0;
+
+	*remap = (struct weft_remap){ pieces, count, NULL };
+	for (size_t i = 0; i < count; i++) {
+		const struct weft_extent piece = weft_extent_of(pieces[i]);
+
+		pages += (piece.end - piece.start) / weft_page_size();
+	}
+	pthread_once(&once, init);
+	pthread_mutex_lock(&watch.mutex);
+	if (pages)
+		start(remap, pages);
+	pthread_mutex_unlock(&watch.mutex);
+}
+
+void weft_remap_unwatch(struct weft_remap *remap)
+{
+	pthread_mutex_lock(&watch.mutex);
+	if (remap->generations)
+		stop(remap, SIZE_MAX);
+	pthread_mutex_unlock(&watch.mutex);
+}
+
+void weft_remap_refresh(struct weft_remap *remap, struct iovec range)
+{
+	pthread_mutex_lock(&watch.mutex);
+	accept_range(remap, range);
+	pthread_mutex_unlock(&watch.mutex);
+}
+
+static bool changed(const struct weft_remap *remap, struct weft_extent pages)
+{
+	each_page(at, remap, pages) {
+		if (remap->generations[at.index] != page_at(at.address)->generation)
+			return true;
+	}
+	return !weft_all_marked(watch.marks, pages);
 }
 
 bool weft_remap_changed(const struct weft_remap *remap, struct iovec range)
 {
-	const struct weft_extent pages = weft_extent_of(range);
-	bool changed;
+	bool found;
 
-	pthread_mutex_lock(&marks.mutex);
-	changed = !remap->blind && pages.end &&
-		  (overlap(remap->stale, pages).end || !all_marked(pages));
-	pthread_mutex_unlock(&marks.mutex);
-	return changed;
+	pthread_mutex_lock(&watch.mutex);
+	found = remap->generations && range.iov_len && changed(remap, weft_extent_of(range));
+	pthread_mutex_unlock(&watch.mutex);
+	return found;
 }

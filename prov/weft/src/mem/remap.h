@@ -3,24 +3,24 @@
  * Noticing that a region's pages are no longer the ones that were registered, which a NIC that
  * pins memory would miss.
  *
- * Mappings are marked by registering them with a userfaultfd for write protection. No page is ever
- * protected, so no fault comes; but a new mapping lacks the mark, and one call tells. Where the
- * kernel will not mark a region's memory, no change is reported.
+ * A new mapping lacks the mark of the old one, until some region is registered on it or refreshed.
+ * So each watched page also has a generation, which marking advances, and a region remembers the
+ * generation of each of its pages. Where memory cannot be marked, no change is reported.
  *
  * Threads: any. Marks belong to the process, so all watches share one mutex.
  */
 #ifndef WEFT_MEM_REMAP_H
 #define WEFT_MEM_REMAP_H
 
-#include "base/list.h"
 #include "mem/maps.h"
 
+/* A longer region is not watched. */
+#define WEFT_REMAP_MAX (16384 * WEFT_MIB)
+
 struct weft_remap {
-	struct weft_list link;
 	const struct iovec *pieces;
 	size_t count;
-	struct weft_extent stale; /* spans new mappings that another watch has marked since */
-	bool blind;
+	uint32_t *generations; /* NULL if it is not being watched */
 };
 
 /* @pieces last until weft_remap_unwatch(). */

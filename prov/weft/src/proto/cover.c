@@ -33,15 +33,14 @@ static void stand_back(struct weft_ep *ep)
 /* Each turn uses one up, and so does each request that the owner served since the last. */
 static void catch_up(struct weft_ep *ep)
 {
-	const uint32_t before = ep->requests_seen;
-	const size_t used = (size_t)(before - ep->requests_then) + 1;
+	const uint64_t before = ep->requests_seen;
+	const size_t used = before - ep->requests_then + 1;
 
 	weft_ep_catch_up(ep);
 	ep->requests_then = ep->requests_seen;
 	if (ep->attr.automatic)
-		ep->turns = (uint32_t)weft_min(ep->turns + (size_t)(ep->requests_seen - before) *
-								   TURNS_PER_REQUEST,
-					       TURNS_MAX);
+		ep->turns = (uint32_t)weft_min(
+			ep->turns + (ep->requests_seen - before) * TURNS_PER_REQUEST, TURNS_MAX);
 	ep->turns -= (uint32_t)weft_min(ep->turns, ep->patience ? 1 : used);
 }
 

@@ -52,6 +52,16 @@ void weft_member_fini(struct weft_engines *engines, struct weft_member *member)
 		weft_list_append(&engines->spares, &engine->spare);
 }
 
+/* Takes as many steps as the smaller has members. */
+static bool is_smaller(const struct weft_engine *a, const struct weft_engine *b)
+{
+	const struct weft_list *in_a = a->members.next, *in_b = b->members.next;
+
+	for (; in_a != &a->members && in_b != &b->members; in_b = in_b->next)
+		in_a = in_a->next;
+	return in_b != &b->members;
+}
+
 void weft_members_join(struct weft_engines *engines, struct weft_member *a, struct weft_member *b)
 {
 	struct weft_engine *keep = weft_engine_of(a);
@@ -59,6 +69,10 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 
 	if (keep == drop)
 		return;
+	if (is_smaller(keep, drop)) {
+		keep = drop;
+		drop = weft_engine_of(a);
+	}
 	/* Nobody is inside @drop while its members leave, and nobody inside @keep knows them yet.
 	 */
 	weft_lock_visit(&drop->lock);

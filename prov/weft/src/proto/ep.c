@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/ep.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -45,6 +46,7 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 	weft_pool_init(&ep->notes, sizeof(struct weft_note));
 	weft_pool_init(&ep->requests, sizeof(struct weft_request));
 	weft_pool_init(&ep->jobs, sizeof(struct weft_job));
+	weft_pool_init(&ep->borrowings, sizeof(struct weft_recv));
 	weft_peers_init(ep);
 
 	ret = weft_member_init(&ep->pd->engines, &ep->member);
@@ -101,6 +103,10 @@ void weft_ep_linger(struct weft_ep *ep)
 		weft_warn(EP_CTRL,
 			  "closing with %u operations unfinished after FI_WEFT_LINGER_MS=%zu\n",
 			  ep->tx_count, weft_params.linger_ms);
+	if (ep->requests_seen)
+		weft_info(EP_CTRL,
+			  "peers asked for %" PRIu64 " reads and writes, and %" PRIu64 " atomics\n",
+			  ep->requests_seen - ep->atomics_seen, ep->atomics_seen);
 	ep->enabled = false;
 	weft_peers_disconnect(ep);
 	weft_end_visit(engine);
@@ -113,6 +119,7 @@ void weft_ep_fini(struct weft_ep *ep)
 	weft_peers_fini(ep);
 	weft_port_close(&ep->port);
 	weft_member_fini(&ep->pd->engines, &ep->member);
+	weft_pool_fini(&ep->borrowings);
 	weft_pool_fini(&ep->jobs);
 	weft_pool_fini(&ep->requests);
 	weft_pool_fini(&ep->notes);

@@ -109,7 +109,8 @@ struct weft_ep {
 	bool withdrawn;
 	bool closing;
 	uint32_t tx_count; /* sends and requests */
-	uint32_t requests_seen; /* from peers, so far */
+	uint64_t requests_seen; /* from peers, so far */
+	uint64_t atomics_seen; /* among those */
 	struct weft_pool requests;
 	struct weft_av *av;
 	atomic_size_t min_multi_recv;
@@ -118,6 +119,7 @@ struct weft_ep {
 	struct weft_pool unexpected;
 	struct weft_pool notes;
 	struct weft_pool jobs;
+	struct weft_pool borrowings; /* receives that serve loans */
 	struct weft_list claimed;
 	struct weft_list active_jobs;
 	struct weft_list triggers;
@@ -128,7 +130,7 @@ struct weft_ep {
 	/* The service thread's. */
 	struct weft_service_client service;
 	uint32_t polls_seen;
-	uint32_t requests_then; /* when it last stood in */
+	uint64_t requests_then; /* when it last stood in */
 	uint32_t turns; /* for which it goes on standing in, though the owner polls */
 	uint64_t patience;
 };

@@ -27,7 +27,7 @@ static void end(struct weft_ep *ep, struct weft_recv *recv, int error)
 		weft_recv_complete(ep, recv, error);
 		return;
 	}
-	weft_pool_put(&ep->recvs, recv);
+	weft_pool_put(&ep->borrowings, recv);
 	loan->borrowed = NULL;
 	loan->ended(ep, peer, loan, error);
 }

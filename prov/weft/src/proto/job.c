@@ -129,7 +129,8 @@ static void start_loan(struct weft_ep *ep, struct weft_job *job)
 		if (!weft_loan_borrow(ep, peer, &job->loan, &job->offer, job->len,
 				      whole ? place.iov_base : NULL))
 			job->refusal = WEFT_REFUSED_NO_MEMORY;
-	} else if (whole && peer->conn.chan->dma &&
+	} else if (whole && weft_loan_pays(peer->conn.chan, job->len) &&
+		   weft_loan_can_guard(peer->conn.chan) &&
 		   weft_loan_lend(ep, peer, &job->loan, place, &offer)) {
 		const uint64_t words[] = { peer->served, offer.id, offer.where };
 
@@ -260,8 +261,10 @@ bool weft_jobs_work(struct weft_ep *ep, struct weft_peer *peer)
 {
 	size_t moved = 0;
 
-	while (!weft_list_empty(&peer->jobs) && work(ep, JOB(peer->jobs.next), &moved))
-		continue;
+	weft_list_each(node, &peer->jobs) {
+		if (!work(ep, JOB(node), &moved))
+			break;
+	}
 	return moved;
 }
 

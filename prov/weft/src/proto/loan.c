@@ -12,6 +12,11 @@ bool weft_loan_pays(struct weft_chan *chan, size_t len)
 	       (len > weft_params.eager_max || chan->device->dma->preferred(chan, len));
 }
 
+bool weft_loan_can_guard(struct weft_chan *chan)
+{
+	return chan->dma && chan->device->dma->guard_reads(chan);
+}
+
 bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
 		    struct iovec bytes, struct weft_offer *offer)
 {
@@ -33,7 +38,7 @@ bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan
 bool weft_loan_borrow(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
 		      const struct weft_offer *offer, size_t len, void *whole)
 {
-	struct weft_recv *recv = weft_pool_get(&ep->recvs);
+	struct weft_recv *recv = weft_pool_get(&ep->borrowings);
 
 	if (!recv)
 		return false;

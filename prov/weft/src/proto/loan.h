@@ -37,6 +37,8 @@ void weft_loan_call_in(struct weft_peer *peer, const struct weft_loan *loan);
 
 /* Whether lending beats sending in packets. */
 bool weft_loan_pays(struct weft_chan *chan, size_t len);
+/* Whether the application's memory may be lent for DMA, since it can be taken back. */
+bool weft_loan_can_guard(struct weft_chan *chan);
 
 static inline bool weft_loan_open(const struct weft_loan *loan)
 {

@@ -36,6 +36,7 @@ void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 	memcpy(note->words, words, count * WEFT_WORD);
 	weft_list_append(&peer->notes, &note->link);
 	peer->note_count++;
+	peer->refusals += kind == WEFT_PKT_REFUSAL;
 	weft_peer_keep_busy(ep, peer);
 }
 
@@ -73,6 +74,7 @@ bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer)
 
 		if (!weft_note_try(peer, note->kind, note->words, note->count))
 			break;
+		peer->refusals -= note->kind == WEFT_PKT_REFUSAL;
 		weft_list_remove(node);
 		weft_pool_put(&ep->notes, note);
 		peer->note_count--;
@@ -87,6 +89,7 @@ void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer)
 		weft_pool_put(&ep->notes, weft_container(node, struct weft_note, link));
 	weft_list_init(&peer->notes);
 	peer->note_count = 0;
+	peer->refusals = 0;
 	peer->owed = 0;
 	peer->acks = 0;
 	peer->news = false;

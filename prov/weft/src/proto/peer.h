@@ -46,6 +46,7 @@ struct weft_peer {
 	uint32_t served; /* done, and not answered yet */
 
 	uint32_t note_count;
+	uint32_t refusals; /* among the notes */
 	struct weft_conn conn;
 	struct weft_list busy;
 	struct weft_list notes;
@@ -125,7 +126,8 @@ WEFT_INLINE bool weft_peer_up(const struct weft_peer *peer)
 /* Whether an operation of the peer's is waiting for a word from us. */
 static inline bool weft_peer_owes(const struct weft_peer *peer)
 {
-	return peer->acks || peer->served || !weft_list_empty(&peer->notes);
+	return peer->acks || peer->served || !weft_list_empty(&peer->notes) ||
+	       !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->amends);
 }
 
 #endif

@@ -89,7 +89,7 @@ static enum weft_advance offer_tagged(struct weft_ep *ep, struct weft_peer *peer
 	uint8_t *head;
 	size_t words;
 
-	if (!weft_queue_lets_message_go(ep, peer, flags))
+	if (peer->lasting || !weft_queue_lets_message_go(ep, peer, flags))
 		return WEFT_STUCK;
 	head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
 	if (!head)
@@ -115,10 +115,15 @@ static enum weft_advance offer_tagged(struct weft_ep *ep, struct weft_peer *peer
 	return WEFT_GONE;
 }
 
+/* For a read it is the target that knows whether a loan pays. */
 static bool may_lend(const struct weft_rma *rma, struct weft_chan *chan)
 {
-	return !(rma->ticket.flags & (FI_ATOMIC | FI_INJECT)) && rma->target_count == 1 &&
-	       rma->source_count + rma->result_count == 1 && weft_loan_pays(chan, rma->len);
+	if ((rma->ticket.flags & (FI_ATOMIC | FI_INJECT)) || rma->target_count != 1 ||
+	    rma->source_count + rma->result_count != 1)
+		return false;
+	if (rma->ticket.flags & FI_READ)
+		return chan->dma && rma->len >= chan->device->dma->min_len;
+	return weft_loan_pays(chan, rma->len) && weft_loan_can_guard(chan);
 }
 
 static size_t put_long_head(uint8_t *head, const struct weft_rma *rma,

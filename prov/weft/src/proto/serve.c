@@ -69,7 +69,8 @@ static int provide(struct weft_peer *peer, struct weft_job *job)
 	const bool keeps = (job->kind & WEFT_PKT_ATOMIC) || !weft_list_empty(&peer->jobs);
 	const size_t cost = weft_request_cost(job->kind, job->len, keeps ? job->body_len : 0);
 
-	if (cost > WEFT_WINDOW - peer->jobs_cost)
+	/* A request whose refusal has not left is still unanswered. */
+	if (cost + peer->jobs_cost + (size_t)peer->refusals * WEFT_JOB_OVERHEAD > WEFT_WINDOW)
 		return -EPROTO;
 	job->cost = (uint32_t)cost;
 	job->kept = cost > WEFT_JOB_OVERHEAD ? malloc(cost - WEFT_JOB_OVERHEAD) : NULL;
@@ -115,7 +116,7 @@ int weft_serve_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_p
 	weft_list_init(&job->active);
 	weft_list_append(&peer->jobs, &job->link);
 	peer->jobs_cost += job->cost;
-	ep->requests_seen++;
+	weft_count_seen(ep, job->kind);
 	if (job->body_len && !job->kept)
 		weft_job_start(ep, job);
 	take_body(ep, job, weft_pkt_body(pkt));

@@ -11,6 +11,13 @@
 int weft_serve_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 int weft_serve_body(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
+WEFT_INLINE void weft_count_seen(struct weft_ep *ep, uint16_t kind)
+{
+	ep->requests_seen++;
+	if (kind & WEFT_PKT_ATOMIC)
+		ep->atomics_seen++;
+}
+
 /*
  * The common case: a REQUEST that is whole in one packet, with no job ahead of it, for a region
  * that needs no check but its bounds. Returns false, having done nothing, for any other. @kind is a
@@ -31,13 +38,15 @@ WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
 			  pkt->len != WEFT_BRIEF_HEAD + weft_body_len(kind, atomic, len) ||
 			  !weft_list_empty(&peer->jobs) || !weft_ep_serves(ep, kind, rights)))
 		return false;
+	/* A valid operation needs a right, so only an endpoint that serves gets to the keys. */
+	if ((kind & WEFT_PKT_ATOMIC) &&
+	    weft_unlikely(!weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH)))
+		return false;
 	slot = weft_keys_slot(&ep->pd->keys, weft_get_word(pkt->bytes, 1));
 	place = weft_keys_direct(&ep->pd->keys, slot, weft_get_word(pkt->bytes, 2), len, rights);
 	if (weft_unlikely(!place))
 		return false;
-	if ((kind & WEFT_PKT_ATOMIC) &&
-	    weft_unlikely(!weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH) ||
-			  !weft_atomic_fits(atomic, place, len)))
+	if ((kind & WEFT_PKT_ATOMIC) && weft_unlikely(!weft_atomic_fits(atomic, place, len)))
 		return false;
 	if ((kind & WEFT_PKT_FETCH) && weft_unlikely(!(results = weft_answer_reserve(peer, len))))
 		return false;
@@ -57,7 +66,7 @@ WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
 	if (rights & FI_REMOTE_WRITE)
 		weft_cntr_count(slot->cntr, false);
 	weft_count_served(ep, kind);
-	ep->requests_seen++;
+	weft_count_seen(ep, kind);
 	return true;
 }
 

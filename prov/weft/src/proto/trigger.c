@@ -204,11 +204,16 @@ int weft_trigger_add(struct weft_pd *pd, const struct weft_cue *cue, const struc
 		weft_members_join(&pd->engines, &task->ep->member, member);
 	if (task->cntr)
 		weft_members_join(&pd->engines, member, &task->cntr->wait.member);
-	engine = weft_enter(member);
+	/* Queueing work is a control call, which the application need not keep apart from data
+	 * calls. */
+	engine = cue->work ? weft_visit(member) : weft_enter(member);
 	ret = task->ep ? prepare(task) : 0;
 	if (!ret)
 		ret = cue->cntr->waiting < WEFT_OPS_MAX ? enqueue(cue, task) : -FI_ENOSPC;
-	weft_leave(engine);
+	if (cue->work)
+		weft_end_visit(engine);
+	else
+		weft_leave(engine);
 	return ret;
 }
 

@@ -6,10 +6,10 @@
  * process take back its buffers without the help of a peer that may be stopped:
  *
  * - A read ends with the peer's token. The peer wipes its token before it lets go of any buffer, so
- *   a good token proves the bytes before it. It also proves that the process id is still the
- * peer's.
- * - A write starts with a byte to the peer's gate page. Once the peer has protected that page no
- *   new write gets through, and it need only outwait one that is already in the kernel.
+ *   a good token proves the bytes before it, and that the process id is still the peer's.
+ * - A write starts with a byte of the peer's gate page, and so does a read if there is one. Once
+ *   the peer has protected that page no new move gets through, and it need only outwait one that
+ *   is already in the kernel.
  */
 #include <errno.h>
 #include <poll.h>
@@ -25,8 +25,8 @@
 #include "dev/port.h"
 #include "dev/shm/segment.h"
 
-#define WRITE_GRACE (5 * WEFT_SECOND)
-#define WRITE_WAIT (60 * WEFT_SECOND)
+#define GRACE (5 * WEFT_SECOND)
+#define PATIENCE (60 * WEFT_SECOND)
 #define CLAIM_TRIES 64
 /* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
 #define GATE_HINTS UINT64_C(0x00003fffffff0000)
@@ -54,16 +54,32 @@ static bool cma_preferred(struct weft_chan *chan, size_t len)
 	return !weft_shm_has_area(weft_shm_chan(chan), len);
 }
 
+static void set_inside(const struct weft_shm_chan *shm, bool inside)
+{
+	/* Pairs with shut_out(): it sees this flag, or the kernel sees its protection. */
+	atomic_store(&shm->out->inside, inside);
+}
+
 static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
 {
-	const struct weft_shm_cma *cma = &weft_shm_chan(chan)->cma;
+	const struct weft_shm_chan *shm = weft_shm_chan(chan);
+	const uint64_t gate = atomic_load_explicit(&shm->out->gate, memory_order_relaxed);
+	const size_t knock_len = gate != 0;
 	uint64_t token = 0;
-	const struct iovec to[] = { { local, len }, { &token, sizeof(token) } };
-	const struct iovec from[] = { { remote_pointer(remote), len },
-				      { remote_pointer(cma->peer_token_at), sizeof(token) } };
-	const int ret = outcome(process_vm_readv(cma->pid, to, 2, from, 2, 0), len + sizeof(token));
+	char knock;
+	const struct iovec to[] = { { &knock, knock_len },
+				    { local, len },
+				    { &token, sizeof(token) } };
+	const struct iovec from[] = { { remote_pointer(gate), knock_len },
+				      { remote_pointer(remote), len },
+				      { remote_pointer(shm->cma.peer_token_at), sizeof(token) } };
+	int ret;
 
-	return ret || token == cma->peer_token ? ret : -ECONNRESET;
+	set_inside(shm, true);
+	ret = outcome(process_vm_readv(shm->cma.pid, to, 3, from, 3, 0),
+		      knock_len + len + sizeof(token));
+	set_inside(shm, false);
+	return ret || token == shm->cma.peer_token ? ret : -ECONNRESET;
 }
 
 static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote, size_t len)
@@ -75,11 +91,9 @@ static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote,
 	const struct iovec to[] = { { remote_pointer(gate), 1 }, { remote_pointer(remote), len } };
 	int ret;
 
-	/* Pairs with shut_out(): it sees this flag, or the kernel sees its protection.
-	 */
-	atomic_store(&shm->out->writing, 1);
+	set_inside(shm, true);
 	ret = outcome(process_vm_writev(shm->cma.pid, from, 2, to, 2, 0), len + 1);
-	atomic_store(&shm->out->writing, 0);
+	set_inside(shm, false);
 	return ret;
 }
 
@@ -94,6 +108,15 @@ static bool open_gate(struct weft_shm_chan *shm)
 	shm->cma.gate = gate;
 	atomic_store_explicit(&shm->in->gate, (uintptr_t)gate, memory_order_relaxed);
 	return true;
+}
+
+/* The packet that tells the peer of a buffer publishes the gate. */
+static bool cma_guard_reads(struct weft_chan *chan)
+{
+	struct weft_shm_chan *shm = weft_shm_chan(chan);
+
+	shm->cma.guards_reads = shm->cma.gate || open_gate(shm);
+	return shm->cma.guards_reads;
 }
 
 static weft_share_t cma_share(struct weft_chan *chan, uint32_t pieces)
@@ -162,15 +185,15 @@ static bool hung_up(const struct weft_shm_chan *shm, int timeout_ms)
 }
 
 /*
- * A write can stay long in the kernel, waiting for a page of its source. A stopped process is not
+ * A move can stay long in the kernel, waiting for a page of its own. A stopped process is not
  * in one, because a stop takes effect between system calls. Returns false if the time ran out.
  */
-static bool outwait_writer(const struct weft_shm_chan *shm, uint64_t patience)
+static bool outwait_peer(const struct weft_shm_chan *shm, uint64_t patience)
 {
 	const uint64_t deadline = weft_now() + patience;
 
-	/* Pairs with the stores in cma_write(). */
-	while (atomic_load(&shm->in->writing) && !hung_up(shm, 1) &&
+	/* Pairs with set_inside(). */
+	while (atomic_load(&shm->in->inside) && !hung_up(shm, 1) &&
 	       !weft_process_stopped(shm->cma.pid)) {
 		if (weft_now() > deadline)
 			return false;
@@ -185,21 +208,22 @@ static void shut_out(struct weft_shm_chan *shm, uint64_t grace)
 	/* Pairs with the kernel's read of the token: a peer that sees a later store sees the wipe.
 	 */
 	weft_fence_full();
-	if (!any_share_open(&shm->cma))
+	if (!shm->cma.guards_reads && !any_share_open(&shm->cma))
 		return;
 	mprotect(shm->cma.gate, 1, PROT_NONE);
 	weft_fence_full();
-	if (grace && outwait_writer(shm, grace))
+	if (grace && outwait_peer(shm, grace))
 		return;
 	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
-	shutdown(shm->socket, SHUT_WR);
-	if (!outwait_writer(shm, WRITE_WAIT))
-		weft_warn(EP_CTRL, "process %d may still be writing to our memory\n", shm->cma.pid);
+	if (atomic_load(&shm->in->inside))
+		shutdown(shm->socket, SHUT_WR);
+	if (!outwait_peer(shm, PATIENCE))
+		weft_warn(EP_CTRL, "process %d may still be using our memory\n", shm->cma.pid);
 }
 
 static void cma_revoke(struct weft_chan *chan)
 {
-	shut_out(weft_shm_chan(chan), WRITE_GRACE);
+	shut_out(weft_shm_chan(chan), GRACE);
 }
 
 void weft_shm_cma_close(struct weft_shm_chan *shm)
@@ -218,5 +242,6 @@ const struct weft_dma_ops weft_shm_dma = {
 	.share = cma_share,
 	.claim = cma_claim,
 	.unshare = cma_unshare,
+	.guard_reads = cma_guard_reads,
 	.revoke = cma_revoke,
 };

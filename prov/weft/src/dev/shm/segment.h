@@ -22,13 +22,13 @@ struct weft_shm_lane {
 	/* The reader's, and seldom changed. */
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t streaming; /* it asks for streaming stores */
 	_Atomic uint32_t closed; /* it has left in order */
-	_Atomic uint64_t gate; /* the page that admits the writer's cross-memory writes */
+	_Atomic uint64_t gate; /* the page that admits the writer to the reader's memory */
 
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bulk_consumed;
 
 	/* Cross-memory attach. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t
-		writing; /* the writer may be inside such a write */
+	/* The writer may be past the gate. */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t inside;
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint64_t shares[WEFT_SHM_SHARES];
 
 	struct weft_ring ring;
@@ -67,6 +67,7 @@ struct weft_shm_cma {
 	uint64_t peer_token;
 	uint64_t peer_token_at;
 	void *gate;
+	bool guards_reads;
 	uint64_t
 		opened[WEFT_SHM_SHARES]; /* what each share's word started as, or 0 if it is free */
 	uint32_t shares_made;

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The parts of the memory layer that can be held against a simpler model. */
+#include <math.h>
+#include <string.h>
+
+#include "base/copy.h"
+#include "base/heap.h"
+#include "mem/keys.h"
+#include "mem/minifloat.h"
+#include "unit.h"
+
+static const struct {
+	struct weft_minifloat format;
+	uint16_t largest;
+	double largest_value;
+	double least_value;
+} formats[] = {
+	{ { 5, 10, false }, 0x7bff, 65504, 0x1p-24 },
+	{ { 8, 7, false }, 0x7f7f, 0x1.fep127, 0x1p-133 },
+	{ { 4, 3, true }, 0x7e, 448, 0x1p-9 },
+	{ { 5, 2, false }, 0x7b, 57344, 0x1p-16 },
+};
+
+static void check_rounding(struct weft_minifloat format, uint16_t bits, double above)
+{
+	const uint16_t sign = (uint16_t)(1U << (format.exponent_bits + format.fraction_bits));
+	const double value = weft_minifloat_value(format, bits);
+	const double tie = (value + above) / 2;
+
+	assert_true(value < above && weft_minifloat_value(format, bits | sign) == -value);
+	assert_int_equal(weft_minifloat_bits(format, value), bits);
+	assert_int_equal(weft_minifloat_bits(format, -value), bits | sign);
+	assert_int_equal(weft_minifloat_bits(format, tie * (1 - 0x1p-50)), bits);
+	assert_int_equal(weft_minifloat_bits(format, tie), bits + bits % 2);
+	assert_int_equal(weft_minifloat_bits(format, tie * (1 + 0x1p-50)), bits + 1);
+}
+
+static void every_small_float_rounds_to_nearest_and_ties_to_even(void **state)
+{
+	for (size_t i = 0; i < WEFT_COUNT(formats); i++) {
+		const struct weft_minifloat format = formats[i].format;
+		const uint16_t largest = formats[i].largest;
+		const double beyond = weft_minifloat_value(format, largest + 1);
+
+		assert_true(weft_minifloat_value(format, 1) == formats[i].least_value);
+		assert_true(weft_minifloat_value(format, largest) == formats[i].largest_value);
+		assert_true(format.finite ? isnan(beyond) : isinf(beyond));
+		for (uint16_t bits = 0; bits < largest; bits++)
+			check_rounding(format, bits, weft_minifloat_value(format, bits + 1));
+		check_rounding(format, largest,
+			       2 * formats[i].largest_value -
+				       weft_minifloat_value(format, largest - 1));
+		assert_int_equal(weft_minifloat_bits(format, INFINITY), largest + 1);
+		assert_int_equal(weft_minifloat_bits(format, 1e-300), 0);
+		assert_true(isnan(weft_minifloat_value(format, weft_minifloat_bits(format, NAN))));
+	}
+}
+
+static void keys_are_found_whatever_comes_and_goes(void **state)
+{
+	enum { KEYS = 300 };
+	static struct weft_region regions[KEYS];
+	bool present[KEYS] = { false };
+	struct weft_keys keys;
+	uint64_t seed = 0;
+
+	weft_keys_init(&keys, false);
+	for (int step = 0; step < 5000; step++) {
+		const size_t i = roll(&seed, step < 1000 ? 8 : KEYS);
+
+		assert_null(weft_keys_find(&keys, UINT64_MAX));
+		regions[i].key = i;
+		if (present[i])
+			weft_keys_remove(&keys, &regions[i]);
+		else
+			assert_true(weft_keys_add(&keys, &regions[i]));
+		present[i] = !present[i];
+		for (size_t key = 0; key < KEYS; key++)
+			assert_ptr_equal(weft_keys_find(&keys, key),
+					 present[key] ? &regions[key] : NULL);
+	}
+	weft_keys_fini(&keys);
+}
+
+static void a_heap_gives_its_least_whatever_is_taken_out(void **state)
+{
+	enum { NODES = 100 };
+	struct weft_heap_node nodes[NODES] = { 0 };
+	struct weft_heap heap = { 0 };
+	uint64_t seed = 0;
+
+	for (uint64_t step = 1; step < 20000; step++) {
+		struct weft_heap_node *node = &nodes[roll(&seed, NODES)];
+		const struct weft_heap_node *least = NULL;
+
+		if (node->serial) {
+			weft_heap_remove(&heap, node);
+			node->serial = 0;
+		} else {
+			*node = (struct weft_heap_node){ roll(&seed, 30), step, 0 };
+			assert_true(weft_heap_add(&heap, node));
+		}
+		for (size_t i = 0; i < NODES; i++) {
+			if (nodes[i].serial && nodes[i].key <= 1 &&
+			    (!least || weft_heap_before(&nodes[i], least)))
+				least = &nodes[i];
+		}
+		assert_ptr_equal(weft_heap_least(&heap, 1), least);
+	}
+	weft_heap_fini(&heap);
+}
+
+static void an_exact_copy_is_right_at_every_length_and_alignment(void **state)
+{
+	_Alignas(WEFT_CACHE_LINE) uint8_t from[400], got[400], wanted[400];
+
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = (uint8_t)(i % 255 + 1);
+	for (size_t at = 0; at <= WEFT_CACHE_LINE; at++) {
+		for (size_t len = 0; len < 300; len++) {
+			memset(got, 0, sizeof(got));
+			memset(wanted, 0, sizeof(wanted));
+			memcpy(wanted + at, from + 3, len);
+			weft_copy_exact(got + at, from + 3, len);
+			assert_memory_equal(got, wanted, sizeof(got));
+		}
+	}
+}
+
+int test_mem(void)
+{
+	const struct CMUnitTest mem[] = {
+		cmocka_unit_test(every_small_float_rounds_to_nearest_and_ties_to_even),
+		cmocka_unit_test(keys_are_found_whatever_comes_and_goes),
+		cmocka_unit_test(a_heap_gives_its_least_whatever_is_taken_out),
+		cmocka_unit_test(an_exact_copy_is_right_at_every_length_and_alignment),
+	};
+
+	return cmocka_run_group_tests(mem, NULL, NULL);
+}
