@@ -2,7 +2,7 @@
 # Runs MPI programs on weft. Source it after lib.sh, and call build first.
 # shellcheck disable=SC2154
 
-# use_mpi PREFIX: builds fabtests/mpi/check.c with the MPI under PREFIX, for check_mpi.
+# use_mpi PREFIX: builds fabtests/mpi with the MPI under PREFIX, for check_mpi.
 use_mpi() {
 	local suffix=''
 
@@ -11,7 +11,7 @@ use_mpi() {
 	mpi_run=$1/bin/mpiexec$suffix
 	mpi_program=$build/bin/mpi-check
 	OMPI_CC=gcc MPICH_CC=gcc quietly "$1/bin/mpicc$suffix" -O2 -Wall -Wextra -pthread \
-		-Wl,-rpath,"$1/lib" -o "$mpi_program" "$root/fabtests/mpi/check.c"
+		-Wl,-rpath,"$1/lib" -o "$mpi_program" "$root"/fabtests/mpi/*.c
 }
 
 # Both MPIs would use shared memory of their own on one host, unless told not to.
@@ -24,7 +24,7 @@ launch() {
 		OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
 			OMPI_MCA_mtl_ofi_provider_include=weft OMPI_MCA_opal_common_ofi_verbose=1 \
 			timeout 300 "$mpi_run" --oversubscribe --bind-to none \
-			--mca pml cm --mca mtl ofi --mca btl self "$@"
+			--mca pml cm --mca mtl ofi --mca btl "${mpi_btls:-self}" --mca osc rdma "$@"
 	fi
 }
 
@@ -38,6 +38,7 @@ check_mpi() {
 		printf '%s\n' "$output"
 		return 1
 	fi
+	mpi_output=$output
 	grep '^checked on' <<<"$output"
 	channels=$(grep -c 'weft.*connected to .* by shm' <<<"$output") || true
 	if ! grep -m1 -Eo '(libfabric provider|mtl:ofi:prov[a-z]*): weft' <<<"$output" ||
@@ -46,4 +47,21 @@ check_mpi() {
 		return 1
 	fi
 	echo "weft's log shows $channels channel ends connected by shm"
+}
+
+# check_one_sided RANKS: the same, and MPI must have used weft's own RMA and atomics.
+check_one_sided() {
+	local mpi_btls=self,ofi flag
+
+	check_mpi "$1" one-sided || return
+	if [[ $mpi_output == *MPIDI_OFI_ENABLE* ]]; then
+		for flag in RMA ATOMICS; do
+			grep -m1 "MPIDI_OFI_ENABLE_$flag: 1" <<<"$mpi_output" || return
+		done
+	fi
+	awk '/weft.*peers asked for/ { rma += $(NF - 6); atomics += $(NF - 1) }
+	END {
+		printf "weft served %d reads and writes, and %d atomics\n", rma, atomics
+		exit rma < 100 || atomics < 100
+	}' <<<"$mpi_output"
 }

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An MPI program that checks every result: point-to-point at all sizes, probes, collectives and
- * threads. It runs on any number of ranks from two up.
+ * An MPI program that checks every result: point-to-point at all sizes, probes, collectives,
+ * threads and one-sided operations. It runs on any number of ranks from two up.
  */
-#include <mpi.h>
+#include "check.h"
+
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,20 +13,16 @@
 #define LARGEST (8 << 20)
 #define THREADS 4
 
-#define CHECK(condition) check((condition), #condition, __LINE__)
+int rank, size, left, right;
 
-static int rank, size, left, right;
-
-static void check(bool good, const char *text, int line)
+void fail(const char *text, const char *file, int line)
 {
-	if (good)
-		return;
-	fprintf(stderr, "%s:%d: rank %d: %s\n", __FILE__, line, rank, text);
+	fprintf(stderr, "%s:%d: rank %d: %s\n", file, line, rank, text);
 	MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 	abort();
 }
 
-static void *allocate(size_t len)
+void *allocate(size_t len)
 {
 	void *buf = calloc(1, len + 1);
 
@@ -40,7 +35,7 @@ static uint8_t byte_at(int offset, int seed)
 	return (uint8_t)((uint32_t)(offset + seed) * 2654435761U >> 24);
 }
 
-static uint8_t *pattern(int len, int seed)
+uint8_t *pattern(int len, int seed)
 {
 	uint8_t *buf = allocate((size_t)len);
 
@@ -215,6 +210,9 @@ int main(int argc, char **argv)
 	if (threaded) {
 		CHECK(provided == MPI_THREAD_MULTIPLE);
 		run("threads", threads);
+	} else if (argc > 1 && !strcmp(argv[1], "one-sided")) {
+		run("puts and gets, 1 B to 4 MiB", puts_and_gets);
+		run("accumulates, fetches and swaps", accumulates);
 	} else {
 		run("point-to-point and probes, 0 B to 8 MiB", point_to_point);
 		run("matching order and cancel", matching_order);
