@@ -139,6 +139,9 @@ TEST(without_the_local_mode_a_descriptor_may_be_anything)
 
 	side.own.desc = &side;
 	OK(outcome(&side, side.peer));
+	OK(fi_writev(side.node.ep, &(struct iovec){ &side, 8 }, fi_mr_desc(side.own.mr), 1, 0, 0,
+		     side.peer.key, NULL));
+	EXPECT(&side.node, NULL, 0);
 	side_close(&side);
 }
 
@@ -166,6 +169,7 @@ TEST(the_local_mode_names_each_mistake_with_a_descriptor)
 				  FI_CSWAP, NULL),
 		FI_EINVAL, "has no descriptor");
 	MISTAKE(fi_send(ep, closed.bytes, 8, closed.desc, 0, NULL), FI_EINVAL, "an open region");
+	MISTAKE(fi_sendv(ep, &(struct iovec){ own, 8 }, desc, 1, 0, NULL), FI_EINVAL, "an array");
 	MISTAKE(fi_send(ep, own, 8, own, 0, NULL), FI_EINVAL, "an open region");
 	MISTAKE(fi_send(ep, own + PAGES - 7, 8, desc, 0, NULL), FI_EACCES, "outside");
 	MISTAKE(fi_recv(ep, send_only.bytes, 8, send_only.desc, ANY, NULL), FI_EACCES,

@@ -30,6 +30,13 @@ TEST(an_endpoint_says_what_it_lacks)
 	OK(fi_ep_bind(ep, &node.cq->fid, FI_TRANSMIT));
 	OK(fi_enable(ep));
 	OK(fi_close(&ep->fid));
+
+	OK(fi_endpoint(node.domain, node.info, &ep, NULL));
+	OK(fi_ep_bind(ep, &node.av->fid, 0));
+	OK(fi_ep_bind(ep, &node.cq->fid, FI_TRANSMIT));
+	OK(fi_enable(ep));
+	EQUAL(fi_recv(ep, &byte, 1, NULL, ANY, NULL), -FI_ENOCQ);
+	OK(fi_close(&ep->fid));
 	node_close(&other);
 	node_close(&node);
 }

@@ -184,7 +184,7 @@ WEFT_INLINE bool take_single(struct buffer *buffer, struct weft_buffers buffers,
 {
 	if (buffers.count != 1 || !buffers.iov || buffers.iov->count != count)
 		return false;
-	*buffer = (struct buffer){ buffers.iov->addr, buffers.desc ? *buffers.desc : NULL };
+	*buffer = (struct buffer){ buffers.iov->addr, weft_desc_at(buffers.desc, 0) };
 	return true;
 }
 
@@ -200,7 +200,7 @@ WEFT_INLINE ssize_t post_msg(struct fid_ep *fid, struct weft_atomic_call call, u
 
 	if (weft_unlikely(ret))
 		return ret;
-	if (msg->rma_iov_count != 1 || !msg->rma_iov)
+	if (weft_api_ep_of(fid)->needs_descs || msg->rma_iov_count != 1 || !msg->rma_iov)
 		return post(fid, &call, simple.flags);
 	simple.target = *msg->rma_iov;
 	if ((msg->op != FI_ATOMIC_READ &&

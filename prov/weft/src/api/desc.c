@@ -3,8 +3,6 @@
 
 #include "api/mr.h"
 
-/* From the top: a byte that no address has, the domain's number, and the region's. */
-#define MARK UINT64_C(0xd5)
 #define DOMAIN_BITS (64 - 8 - WEFT_DESC_SERIAL_BITS)
 
 #define MR(node) weft_container(node, struct weft_api_mr, by_desc)
@@ -23,7 +21,7 @@ void weft_descs_init(struct weft_domain *domain)
 {
 	static atomic_uint domains;
 
-	domain->desc_tag = MARK << DOMAIN_BITS | domains++ % (1U << DOMAIN_BITS);
+	domain->desc_tag = WEFT_DESC_MARK << DOMAIN_BITS | domains++ % (1U << DOMAIN_BITS);
 	weft_hash_init(&domain->descs, hash_mr);
 }
 
@@ -96,7 +94,7 @@ static int check(const struct weft_api_ep *ep, struct iovec buffer, const void *
 	struct weft_domain *domain = ep->domain;
 	int ret;
 
-	if (tag >> DOMAIN_BITS == MARK && tag != domain->desc_tag)
+	if (weft_is_desc(desc) && tag != domain->desc_tag)
 		return weft_refuse(MR, FI_EACCES, "the descriptor belongs to another domain\n");
 	if (!ep->needs_descs || (!desc && (access & FI_INJECT)))
 		return 0;
@@ -115,9 +113,12 @@ int weft_descs_check(const struct weft_api_ep *ep, const struct iovec *iov, void
 {
 	int ret = 0;
 
+	if (ep->needs_descs && count && weft_is_desc(descs))
+		return weft_refuse(MR, FI_EINVAL,
+				   "FI_MR_LOCAL: this call takes an array of descriptors\n");
 	for (size_t i = 0; !ret && i < count; i++) {
 		if (iov[i].iov_len)
-			ret = check(ep, iov[i], descs ? descs[i] : NULL, access);
+			ret = check(ep, iov[i], weft_desc_at(descs, i), access);
 	}
 	return ret;
 }

@@ -11,6 +11,8 @@
 
 #include "api/objects.h"
 
+/* From the top: a byte that no address has, the domain's number, and the region's. */
+#define WEFT_DESC_MARK UINT64_C(0xd5)
 #define WEFT_DESC_SERIAL_BITS 36
 
 struct weft_api_mr;
@@ -25,6 +27,17 @@ void weft_desc_remove(const struct weft_api_mr *mr);
 /* @access is what the call will do with the buffers, with FI_INJECT if it only copies them. */
 int weft_descs_check(const struct weft_api_ep *ep, const struct iovec *iov, void *const *descs,
 		     size_t count, uint64_t access);
+
+WEFT_INLINE bool weft_is_desc(const void *value)
+{
+	return (uintptr_t)value >> 56 == WEFT_DESC_MARK;
+}
+
+/* Some programs pass a descriptor where an array of them belongs, and most providers never look. */
+WEFT_INLINE void *weft_desc_at(void *const *descs, size_t index)
+{
+	return !descs || weft_unlikely(weft_is_desc(descs)) ? (void *)descs : descs[index];
+}
 
 /* Whether weft_descs_check() is sure to pass it. */
 WEFT_INLINE bool weft_desc_idle(const struct weft_api_ep *ep, const void *desc)

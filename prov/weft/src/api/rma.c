@@ -72,10 +72,10 @@ WEFT_INLINE ssize_t post_msg(struct fid_ep *fid, const struct fi_msg_rma *msg, u
 	if (weft_unlikely(ret))
 		return ret;
 	flags |= weft_ep_of(fid)->tx.forced;
-	if (msg->iov_count != 1 || msg->rma_iov_count != 1 || !msg->msg_iov || !msg->rma_iov ||
-	    msg->msg_iov->iov_len != msg->rma_iov->len)
+	if (weft_api_ep_of(fid)->needs_descs || msg->iov_count != 1 || msg->rma_iov_count != 1 ||
+	    !msg->msg_iov || !msg->rma_iov || msg->msg_iov->iov_len != msg->rma_iov->len)
 		return post(fid, msg, flags);
-	return post_one(fid, msg->msg_iov->iov_base, msg->desc ? *msg->desc : NULL,
+	return post_one(fid, msg->msg_iov->iov_base, weft_desc_at(msg->desc, 0),
 			(struct weft_brief){ msg->addr, msg->context, flags, msg->rma_iov->key,
 					     msg->rma_iov->addr, msg->rma_iov->len,
 					     .data = msg->data });

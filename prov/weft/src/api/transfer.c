@@ -37,7 +37,7 @@ WEFT_INLINE int check_descs(struct fid_ep *fid, const struct weft_op *op, void *
 {
 	const struct weft_api_ep *ep = weft_api_ep_of(fid);
 
-	if (weft_likely(op->iov_count == 1 && weft_desc_idle(ep, desc ? *desc : NULL)))
+	if (weft_likely(op->iov_count == 1 && weft_desc_idle(ep, weft_desc_at(desc, 0))))
 		return 0;
 	return weft_descs_check(ep, op->iov, desc, op->iov_count, access);
 }

@@ -82,9 +82,11 @@ WEFT_INLINE void weft_copy_once(void *to, const void *from, size_t len)
 static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, size_t offset)
 {
 	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a region may start at NULL */
+		void *start = (void *)((uintptr_t)iov[i].iov_base + offset);
+
 		if (offset < iov[i].iov_len)
-			return (struct iovec){ (char *)iov[i].iov_base + offset,
-					       iov[i].iov_len - offset };
+			return (struct iovec){ start, iov[i].iov_len - offset };
 	}
 	return (struct iovec){ 0 };
 }

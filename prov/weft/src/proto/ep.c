@@ -194,14 +194,20 @@ int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags
 	return 0;
 }
 
-/* A one-sided operation that had neither queue nor counter could fail unseen. */
-static bool can_report(const struct weft_ep *ep)
+/*
+ * A one-sided operation that had neither queue nor counter could fail unseen. Programs that only
+ * transmit often keep FI_RECV, so with a transmit queue the lack of the other is left to receives.
+ */
+static const char *missing_queue(const struct weft_ep *ep)
 {
 	const bool reads = (ep->attr.caps & FI_READ) && !ep->cntrs[WEFT_CNTR_READ];
 	const bool writes = (ep->attr.caps & FI_WRITE) && !ep->cntrs[WEFT_CNTR_WRITE];
 
-	return (ep->tx.cq || !(ep->tx.allowed || reads || writes)) &&
-	       (ep->rx.cq || !ep->rx.allowed);
+	if (ep->tx.cq)
+		return NULL;
+	if (ep->tx.allowed || reads || writes)
+		return "FI_TRANSMIT";
+	return ep->rx.allowed && !ep->rx.cq ? "FI_RECV" : NULL;
 }
 
 int weft_ep_enable(struct weft_ep *ep)
@@ -211,10 +217,15 @@ int weft_ep_enable(struct weft_ep *ep)
 
 	if (ep->enabled)
 		return 0;
-	if (!ep->av)
+	if (!ep->av) {
+		weft_warn(EP_CTRL, "the endpoint has no address vector\n");
 		return -FI_ENOAV;
-	if (!can_report(ep))
+	}
+	if (missing_queue(ep)) {
+		weft_warn(EP_CTRL, "the endpoint has no completion queue for %s\n",
+			  missing_queue(ep));
 		return -FI_ENOCQ;
+	}
 	ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
 	if (!ret)
 		ret = weft_cover_start(ep);

@@ -162,7 +162,9 @@ static inline int weft_ep_refusal(const struct weft_ep *ep, const struct weft_si
 {
 	if (weft_unlikely(!ep->enabled))
 		return -FI_EOPBADSTATE;
-	return weft_likely(side->allowed) ? 0 : -FI_EOPNOTSUPP;
+	if (weft_unlikely(!side->allowed))
+		return -FI_EOPNOTSUPP;
+	return weft_likely(side->cq) ? 0 : -FI_ENOCQ;
 }
 
 WEFT_INLINE bool weft_ep_can(const struct weft_ep *ep, uint64_t caps)
