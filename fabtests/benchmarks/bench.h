@@ -18,6 +18,7 @@ struct options {
 	size_t window; /* messages in flight, or receives posted */
 	size_t span; /* bytes of buffer to cycle through; 0 reuses one message's worth */
 	size_t regions;
+	size_t regions_used; /* 0 means all */
 	enum manner target;
 	bool delivered;
 	size_t processes;

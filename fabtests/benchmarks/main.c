@@ -45,6 +45,7 @@ static _Noreturn void usage(FILE *out, int status)
 	      "  -S BYTES   span of buffers to cycle through, to defeat the cache (none)\n"
 	      "  -n COUNT   processes, for memory (64)\n"
 	      "  -R COUNT   regions, used in a shuffled order (1)\n"
+	      "  -U COUNT   how many of them to use (all)\n"
 	      "  -T MANNER  of a one-sided target: polling, computing or sleeping (polling)\n"
 	      "  -d         ask for FI_DELIVERY_COMPLETE, as write always does\n"
 	      "  -t MS      time to measure for (200)\n"
@@ -84,7 +85,7 @@ static void parse(struct options *options, int argc, char **argv)
 	const size_t gib = (size_t)1 << 30;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "p:s:w:S:n:R:T:dt:r:h", help, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "p:s:w:S:n:R:U:T:dt:r:h", help, NULL)) != -1) {
 		switch (option) {
 		case 'p':
 			options->provider = optarg;
@@ -103,6 +104,9 @@ static void parse(struct options *options, int argc, char **argv)
 			break;
 		case 'R':
 			options->regions = number(option, 1, 1 << 20);
+			break;
+		case 'U':
+			options->regions_used = number(option, 1, 1 << 20);
 			break;
 		case 'T':
 			options->target = manner();

@@ -51,7 +51,7 @@ static double time_on(struct run *run, uint8_t *bytes, void (*round)(struct run 
 
 static size_t next_region(const struct run *run)
 {
-	if (++region == run->options->regions)
+	if (++region == run->options->regions || region == run->options->regions_used)
 		region = 0;
 	return region;
 }
