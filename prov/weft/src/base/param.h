@@ -20,7 +20,15 @@
 	X(shm_cma, 1, 0, 1, \
 	  "Whether long messages may be copied straight between processes by cross-memory attach") \
 	X(shm_bulk_areas, 6, 0, 4096, \
-	  "Most same-host peers for which an endpoint fills a 256 KiB bulk area")
+	  "Most same-host peers for which an endpoint fills a 256 KiB bulk area") \
+	X(timeout_ms, 30000, 0, 1 << 30, \
+	  "Time, in milliseconds, after which a peer that does not answer is given up; 0 means never") \
+	X(udp_buffer, 4 << 20, 16 << 10, 1 << 29, \
+	  "Bytes of socket buffer to ask for in each direction") \
+	X(udp_hold_us, 200, 0, 100000, \
+	  "Longest time, in microseconds, that a short message waits to be packed with others") \
+	X(udp_offload, 1, 0, 1, \
+	  "Whether the kernel is asked to cut and join datagrams (GSO and GRO)")
 /* clang-format on */
 
 #define WEFT_PARAM_FIELD(name, ...) size_t name;

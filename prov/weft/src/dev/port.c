@@ -1,125 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A port's address and descriptors. */
+/* A port's descriptors. */
 #include "dev/port.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/timerfd.h>
-#include <sys/un.h>
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "dev/memfd.h"
-
-/* A port that the kernel picks may be taken on another IP address, and with it the Unix name. */
-#define BIND_TRIES 16
-
-static socklen_t unix_name(struct sockaddr_un *name, const struct weft_addr *addr)
-{
-	int len;
-
-	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	len = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "weft:%u",
-		       ntohs(addr->port));
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
-}
-
-static int unix_socket(void)
-{
-	return WEFT_FD(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-}
-
-static int close_with_errno(int fd)
-{
-	const int ret = -errno;
-
-	weft_fd_close(&fd);
-	return ret;
-}
-
-int weft_port_connect(const struct weft_addr *addr)
-{
-	struct sockaddr_un name;
-	const socklen_t len = unix_name(&name, addr);
-	const int fd = unix_socket();
-
-	if (fd >= 0 && connect(fd, (struct sockaddr *)&name, len))
-		return close_with_errno(fd);
-	return fd;
-}
-
-static int bind_unix(const struct weft_addr *addr)
-{
-	struct sockaddr_un name;
-	const socklen_t len = unix_name(&name, addr);
-	const int fd = unix_socket();
-
-	if (fd >= 0 && (bind(fd, (struct sockaddr *)&name, len) || listen(fd, WEFT_PORT_CHANS)))
-		return close_with_errno(fd);
-	return fd;
-}
-
-/* Fills in the port that was bound. */
-static int bind_udp(struct weft_addr *addr)
-{
-	/* Nothing reads the socket, so it is given as little room as the kernel allows. */
-	static const int room = 1;
-	union weft_sockaddr name;
-	socklen_t len = (socklen_t)weft_addr_encode(addr, FI_SOCKADDR, &name, sizeof(name));
-	const int fd = WEFT_FD(socket(name.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-
-	if (fd < 0)
-		return fd;
-	if (setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof(room)) ||
-	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
-		return close_with_errno(fd);
-	addr->port = addr->family == 4 ? name.in.sin_port : name.in6.sin6_port;
-	return fd;
-}
-
-static int bind_both(struct weft_port *port, struct weft_addr addr)
-{
-	int udp = bind_udp(&addr);
-	const int listener = udp < 0 ? udp : bind_unix(&addr);
-
-	if (listener < 0) {
-		weft_fd_close(&udp);
-		return listener;
-	}
-	weft_fd_close(&port->listen_fd);
-	weft_fd_close(&port->udp_fd);
-	port->udp_fd = udp;
-	port->listen_fd = listener;
-	port->addr = addr;
-	return 0;
-}
-
-int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr)
-{
-	char text[WEFT_ADDR_MAX];
-	int ret = -EADDRINUSE;
-
-	if (port->udp_fd >= 0 && addr->port == port->addr.port &&
-	    addr->family == port->addr.family &&
-	    (weft_addr_is_wildcard(addr) || !memcmp(addr->ip, port->addr.ip, sizeof(addr->ip))))
-		return 0;
-	for (int tries = addr->port ? 1 : BIND_TRIES; tries && ret == -EADDRINUSE; tries--)
-		ret = bind_both(port, *addr);
-	if (ret) {
-		weft_warn(EP_CTRL, "cannot bind %s: %s\n", weft_addr_text(addr, text),
-			  strerror(-ret));
-		return ret;
-	}
-	weft_host_choose_ip(port->host, &port->addr);
-	port->addr.host = port->host->id;
-	port->addr.incarnation = weft_random();
-	return 0;
-}
 
 static int keep(int *slot, int fd)
 {
