@@ -7,8 +7,9 @@
  * An endpoint fills only a few areas; its other channels send their pieces through the ring.
  *
  * Between cores that share a cache, ordinary stores are fastest. Between cores that do not, stores
- * that go around the cache can be three times as fast, and a process may move at any time. So the
- * reader times both ways, and asks for the better.
+ * that go around the cache can be several times as fast, and a process may move at any time. Some
+ * processors charge the difference to the reader and some to the writer. So both time their copies,
+ * and the reader asks for the way that costs the two least.
  */
 #include <errno.h>
 #include <sys/mman.h>
@@ -30,7 +31,7 @@
 /* A channel with no area looks for an idle one each time it has sent this much. */
 #define SQUEEZED_MAX (4 * WEFT_MIB)
 
-/* The reader times one body in SAMPLE, and tries the other way for TRIAL bodies in ROUND. */
+/* One body in SAMPLE is timed, and the other way is tried for TRIAL bodies in ROUND. */
 #define SAMPLE 8
 #define TRIAL 8
 #define ROUND 1024
@@ -134,6 +135,45 @@ static size_t piece_len(const struct weft_shm_bulk_tx *tx, size_t len)
 	return weft_min(weft_min(len, wanted), WEFT_SHM_BULK - tx->head % WEFT_SHM_BULK);
 }
 
+/* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
+static void note_cost(uint32_t *cost, uint64_t ticks, size_t len)
+{
+	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
+
+	*cost = *cost ? (*cost + (uint32_t)weft_min(sample, 2 * (size_t)*cost) + 1) / 2 : sample;
+}
+
+static void copy_in(uint8_t *to, const void *body, struct piece piece)
+{
+	if (piece.way == WEFT_SHM_STREAMED)
+		weft_copy_streaming(to, body, piece.len);
+	else
+		weft_copy(to, body, piece.len);
+}
+
+/* The first lap is left out, because it is spent on page faults. */
+static bool wants_timing(struct weft_shm_bulk_tx *tx, struct piece piece)
+{
+	if (piece.len < PIECE_MIN || (!tx->bodies && tx->head <= WEFT_SHM_BULK))
+		return false;
+	tx->bodies = piece.way == tx->way ? tx->bodies + 1 : 1;
+	tx->way = piece.way;
+	return tx->bodies <= TRIAL || tx->bodies % SAMPLE == 0;
+}
+
+static void copy_in_timed(struct weft_shm_chan *shm, uint8_t *to, const void *body,
+			  struct piece piece)
+{
+	uint32_t *cost = &shm->bulk_tx.cost[piece.way];
+	const uint64_t started = weft_ticks();
+
+	copy_in(to, body, piece);
+	/* Orders nothing: the stores are to have finished when the clock is read. */
+	weft_fence_full();
+	note_cost(cost, weft_ticks() - started, piece.len);
+	atomic_store_explicit(&shm->out->write_cost[piece.way], *cost, memory_order_relaxed);
+}
+
 static ssize_t put_in_area(struct weft_shm_chan *shm, uint16_t kind, const void *head,
 			   size_t head_len, const void *body, size_t len)
 {
@@ -155,10 +195,10 @@ static ssize_t put_in_area(struct weft_shm_chan *shm, uint16_t kind, const void 
 	if (!space)
 		return -FI_EAGAIN;
 
-	if (piece.way == WEFT_SHM_STREAMED)
-		weft_copy_streaming(to, body, piece.len);
+	if (wants_timing(tx, piece))
+		copy_in_timed(shm, to, body, piece);
 	else
-		weft_copy(to, body, piece.len);
+		copy_in(to, body, piece);
 	tx->head += span(piece.len);
 	weft_copy_short(space, head, head_len);
 	memcpy(space + head_len, &piece, sizeof(piece));
@@ -179,29 +219,27 @@ ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, si
 	return ret;
 }
 
-/* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
-static void note_cost(uint32_t *cost, uint64_t ticks, size_t len)
-{
-	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
-
-	*cost = *cost ? (*cost + (uint32_t)weft_min(sample, 2 * (size_t)*cost) + 1) / 2 : sample;
-}
-
 static bool on_trial(const struct weft_shm_bulk_rx *rx)
 {
 	return rx->bodies % ROUND < TRIAL;
 }
 
-static enum weft_shm_way best_way(const struct weft_shm_bulk_rx *rx)
+/* The writer's figures are untrusted, but they can only choose between two sound ways. */
+static uint64_t total_cost(const struct weft_shm_chan *shm, enum weft_shm_way way)
 {
-	const uint32_t *cost = rx->cost;
+	return (uint64_t)shm->bulk_rx.cost[way] +
+	       atomic_load_explicit(&shm->in->write_cost[way], memory_order_relaxed);
+}
+
+static enum weft_shm_way best_way(const struct weft_shm_chan *shm)
+{
+	const uint64_t cached = total_cost(shm, WEFT_SHM_CACHED);
 
 	/* Streaming takes memory bandwidth from everyone else, so it has to win clearly. */
-	return cost[WEFT_SHM_STREAMED] &&
-			       cost[WEFT_SHM_STREAMED] <
-				       cost[WEFT_SHM_CACHED] - cost[WEFT_SHM_CACHED] / 8 ?
-		       WEFT_SHM_STREAMED :
-		       WEFT_SHM_CACHED;
+	if (shm->bulk_rx.cost[WEFT_SHM_STREAMED] &&
+	    total_cost(shm, WEFT_SHM_STREAMED) < cached - cached / 8)
+		return WEFT_SHM_STREAMED;
+	return WEFT_SHM_CACHED;
 }
 
 bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt)
@@ -221,7 +259,7 @@ bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt)
 
 	rx->way = piece.way;
 	rx->started = 0;
-	if (piece.len >= PIECE_MIN && (rx->way != best_way(rx) || rx->bodies % SAMPLE == 0))
+	if (piece.len >= PIECE_MIN && (rx->way != rx->best || rx->bodies % SAMPLE == 0))
 		rx->started = weft_ticks();
 	return true;
 }
@@ -229,7 +267,7 @@ bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt)
 static void advise(struct weft_shm_chan *shm)
 {
 	const struct weft_shm_bulk_rx *rx = &shm->bulk_rx;
-	const uint32_t streaming = (best_way(rx) == WEFT_SHM_STREAMED) != on_trial(rx);
+	const uint32_t streaming = (rx->best == WEFT_SHM_STREAMED) != on_trial(rx);
 
 	if (atomic_load_explicit(&shm->in->streaming, memory_order_relaxed) != streaming)
 		atomic_store_explicit(&shm->in->streaming, streaming, memory_order_relaxed);
@@ -247,8 +285,10 @@ void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt)
 	struct weft_shm_bulk_rx *rx = &shm->bulk_rx;
 	const uint32_t before = rx->tail;
 
-	if (rx->started)
+	if (rx->started) {
 		note_cost(&rx->cost[rx->way], weft_ticks() - rx->started, pkt->apart_len);
+		rx->best = best_way(shm);
+	}
 	rx->tail += span(pkt->apart_len);
 	give_back(shm);
 	if (before / ROOM_STEP != rx->tail / ROOM_STEP)

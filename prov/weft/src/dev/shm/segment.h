@@ -18,6 +18,8 @@
 #define WEFT_SHM_ALIGN (64 * WEFT_KIB)
 #define WEFT_SHM_SHARES 8
 
+enum weft_shm_way { WEFT_SHM_CACHED, WEFT_SHM_STREAMED, WEFT_SHM_WAYS };
+
 struct weft_shm_lane {
 	/* The reader's, and seldom changed. */
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t streaming; /* it asks for streaming stores */
@@ -26,9 +28,10 @@ struct weft_shm_lane {
 
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bulk_consumed;
 
-	/* Cross-memory attach. */
-	/* The writer may be past the gate. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t inside;
+	/* The writer's. */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t inside; /* it may be past the gate */
+	_Atomic uint32_t write_cost[WEFT_SHM_WAYS];
+
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint64_t shares[WEFT_SHM_SHARES];
 
 	struct weft_ring ring;
@@ -40,14 +43,15 @@ struct weft_shm_segment {
 	uint8_t bulk[2][WEFT_SHM_BULK];
 };
 
-enum weft_shm_way { WEFT_SHM_CACHED, WEFT_SHM_STREAMED, WEFT_SHM_WAYS };
-
 struct weft_shm_bulk_tx {
 	uint8_t *area;
 	uint32_t head;
 	uint32_t limit;
 	uint32_t seen_head; /* when another channel last wanted our area's place */
 	size_t squeezed; /* bytes that found no area */
+	uint32_t bodies; /* since the way changed */
+	enum weft_shm_way way;
+	uint32_t cost[WEFT_SHM_WAYS]; /* ticks to write a KiB */
 	struct weft_list holder;
 };
 
@@ -57,6 +61,7 @@ struct weft_shm_bulk_rx {
 	uint32_t bodies;
 	uint64_t started; /* ticks, if the present body is being timed */
 	enum weft_shm_way way; /* of the present body */
+	enum weft_shm_way best;
 	uint32_t cost[WEFT_SHM_WAYS]; /* ticks to read a KiB */
 };
 
