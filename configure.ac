@@ -30,6 +30,20 @@ AC_ARG_ENABLE([sanitizers],
 	 WEFT_CFLAGS="$WEFT_CFLAGS -fno-omit-frame-pointer"])
 AC_SUBST([WEFT_CFLAGS])
 
+dnl WEFT_OPTIONAL(name, VARIABLE, modules, Debian package, purpose)
+dnl Uses the library if it is there. Asking for one that is not is an error.
+AC_DEFUN([WEFT_OPTIONAL], [
+	AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [do not use $1 $5])], [], [with_$1=check])
+	AS_IF([test "$with_$1" = no], [$1=no $2_CFLAGS= $2_LIBS=],
+		[PKG_CHECK_MODULES([$2], [$3], [$1=yes], [$1="no (needs $4)"])])
+	AS_IF([test "$$1" = yes], [AC_DEFINE([HAVE_$2], [1])],
+		[test "$with_$1" != no && test "$with_$1" != check],
+		[AC_MSG_ERROR([--with-$1 needs $3 (Debian: $4)])])
+	AM_CONDITIONAL([HAVE_$2], [test "$$1" = yes])
+])
+WEFT_OPTIONAL([libnl], [LIBNL], [libnl-route-3.0 >= 3.4], [libnl-route-3-dev], [to rank interfaces])
+WEFT_OPTIONAL([hwloc], [HWLOC], [hwloc >= 2.1], [libhwloc-dev], [to find near NICs and memory])
+
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [tests=yes], [tests="no (needs cmocka)"])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$tests" = yes])
 
@@ -51,6 +65,8 @@ AC_OUTPUT
 
 AC_MSG_NOTICE([weft $VERSION
   provider:       $(eval eval echo "$libdir")/libfabric/libweft-fi.so
+  libnl:          $libnl
+  hwloc:          $hwloc
   manual pages:   $manual
   tests:          $tests
   UCX benchmark:  $with_ucx])

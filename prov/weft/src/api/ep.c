@@ -300,6 +300,8 @@ static int read_attr(struct weft_ep_attr *attr, const struct weft_domain *domain
 			     info->src_addr, info->src_addrlen) < 0)
 		return weft_refuse(EP_CTRL, FI_EINVAL,
 				   "src_addr is not in the format of addr_format\n");
+	if (weft_info_leaves_family(&attr->addr, domain->addr_format, info->dest_addr))
+		attr->addr.family = 0;
 	return 0;
 }
 

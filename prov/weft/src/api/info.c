@@ -6,8 +6,10 @@
 
 #include "api/compat.h"
 #include "api/mrmode.h"
+#include "api/nic.h"
 #include "api/rawkey.h"
 #include "base/param.h"
+#include "base/rank.h"
 #include "proto/wire.h"
 
 #define MESSAGES (FI_MSG | FI_TAGGED)
@@ -18,10 +20,6 @@
 #define TX_EXTRAS (FI_FENCE | FI_TRIGGER)
 #define RX_EXTRAS \
 	(FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER)
-/*
- * No device reaches another host, so FI_REMOTE_COMM is never volunteered. It is granted on request
- * because Open MPI demands it even for a job on one host.
- */
 #define COMM (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define ALL_CAPS (KINDS | TX_DIRECTIONS | RX_DIRECTIONS | TX_EXTRAS | RX_EXTRAS | COMM)
 
@@ -220,13 +218,15 @@ static void describe_sides(struct fi_info *info, const struct fi_info *hints)
 {
 	const struct fi_tx_attr tx = hints->tx_attr ? *hints->tx_attr : (struct fi_tx_attr){ 0 };
 	const struct fi_rx_attr rx = hints->rx_attr ? *hints->rx_attr : (struct fi_rx_attr){ 0 };
+	const uint64_t comm = (hints->caps | (hints->domain_attr ? hints->domain_attr->caps : 0)) &
+			      COMM;
 	uint64_t order = FI_ORDER_SAS | tx.msg_order | rx.msg_order;
 
 	info->caps = caps_for(hints->caps) | (rx.caps & RX_EXTRAS) | (tx.caps & TX_EXTRAS);
 	if (info->caps & WEFT_ONE_SIDED)
 		order |= ONE_SIDED_ORDERS;
-	if (hints->domain_attr)
-		info->caps |= hints->domain_attr->caps;
+	if (comm != FI_LOCAL_COMM)
+		info->caps |= FI_REMOTE_COMM;
 	*info->tx_attr = (struct fi_tx_attr){
 		.caps = side_caps(info->caps, tx.caps, TX_DIRECTIONS, TX_EXTRAS),
 		.op_flags = tx.op_flags,
@@ -303,6 +303,13 @@ struct places {
 	struct weft_addr dest;
 };
 
+/* The IPv4 wildcard is also what no wish at all looks like. */
+bool weft_info_leaves_family(const struct weft_addr *src, uint32_t format, bool has_dest)
+{
+	return src->family == 4 && weft_addr_is_wildcard(src) && !has_dest &&
+	       !weft_addr_format_family(format);
+}
+
 static uint32_t choose_format(const struct fi_info *hints)
 {
 	const size_t len = hints->src_addr ? hints->src_addrlen : hints->dest_addrlen;
@@ -336,6 +343,28 @@ static void find_places(const char **objection, struct places *places, const cha
 		places->src = weft_addr_any(family ? family : places->dest.family);
 }
 
+/* Finds the interface that an endpoint would publish, and so the family if that is still open. */
+static int describe_nic(struct fi_info *info, struct places *places)
+{
+	struct weft_addr published = places->src;
+	const struct weft_iface *iface;
+	struct weft_ifaces list;
+	int ret = weft_ifaces_read_or_none(&list, true);
+
+	if (weft_info_leaves_family(&published, places->format, places->dest.version))
+		published.family = 0;
+	if (!ret && weft_ifaces_choose(&list, &published))
+		ret = -FI_ENODATA;
+	iface = ret ? NULL : weft_ifaces_find(&list, &published);
+	if (iface) {
+		places->src.family = published.family;
+		info->nic = weft_nic_describe(iface);
+		ret = info->nic ? 0 : -FI_ENOMEM;
+	}
+	weft_ifaces_free(&list);
+	return ret;
+}
+
 static bool copy_place(const struct weft_addr *addr, uint32_t format, void **bytes, size_t *len)
 {
 	if (!addr->version)
@@ -352,6 +381,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	struct places places;
 	struct fi_info *info;
 	const char *field;
+	int ret;
 
 	/* A layer adds nothing to an RDM endpoint, and would be listed ahead of it. */
 	if (flags & WEFT_LAYERING_PROBE)
@@ -373,9 +403,12 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	describe_sides(info, hints);
 	describe_ep(info->ep_attr, hints->ep_attr);
 	describe_domain(info, hints->domain_attr);
-	if (weft_mr_mode_negotiate(info, hints == &anything ? NULL : hints, version)) {
+	ret = weft_mr_mode_negotiate(info, hints == &anything ? NULL : hints, version) ?
+		      -FI_ENODATA :
+		      describe_nic(info, &places);
+	if (ret) {
 		fi_freeinfo(info);
-		return -FI_ENODATA;
+		return ret;
 	}
 	info->addr_format = places.format;
 	info->fabric_attr->fabric = hints->fabric_attr ? hints->fabric_attr->fabric : NULL;

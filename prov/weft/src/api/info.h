@@ -5,7 +5,7 @@
 
 #include <rdma/fabric.h>
 
-#include "base/compiler.h"
+#include "base/addr.h"
 
 #define WEFT_NAME "weft"
 
@@ -20,5 +20,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 const char *weft_info_objection(const struct fi_info *hints);
 /* The capabilities of an endpoint that is opened with @info. */
 uint64_t weft_info_ep_caps(const struct fi_info *info);
+/* Whether an endpoint at @src takes its family, too, from the best interface. */
+bool weft_info_leaves_family(const struct weft_addr *src, uint32_t format, bool has_dest);
 
 #endif

@@ -4,6 +4,7 @@
 #include "api/mrmode.h"
 #include "api/objects.h"
 #include "base/param.h"
+#include "base/wanted.h"
 #include "dev/table.h"
 
 /* A provider that fails to load is never mentioned again, so weft loads and then declines. */
@@ -25,7 +26,7 @@ __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 struct fi_provider *fi_prov_ini(void)
 {
 	const int errors[] = { weft_process_init(), weft_params_load(), weft_devices_load(),
-			       weft_mr_mode_load() };
+			       weft_mr_mode_load(), weft_wanted_load() };
 
 	for (size_t i = 0; i < WEFT_COUNT(errors); i++) {
 		if (errors[i])

@@ -13,6 +13,18 @@
 #define PREFIX_IN6 "fi_sockaddr_in6://"
 #define PREFIX_ANY "fi_sockaddr://"
 
+struct weft_addr weft_addr_loopback(uint8_t family)
+{
+	static const uint8_t loopback4[] = { IN_LOOPBACKNET, 0, 0, 1 };
+	struct weft_addr addr = weft_addr_any(family);
+
+	if (addr.family == 4)
+		memcpy(addr.ip, loopback4, sizeof(loopback4));
+	else
+		memcpy(addr.ip, &in6addr_loopback, sizeof(addr.ip));
+	return addr;
+}
+
 bool weft_addr_format_known(uint32_t format)
 {
 	return format == FI_ADDR_WEFT || format == FI_ADDR_STR || format == FI_SOCKADDR ||
@@ -41,6 +53,19 @@ bool weft_addr_is_loopback(const struct weft_addr *addr)
 	if (addr->family == 4)
 		return addr->ip[0] == IN_LOOPBACKNET;
 	return !memcmp(addr->ip, &in6addr_loopback, sizeof(addr->ip));
+}
+
+/* 169.254.0.0/16 and fe80::/10 */
+bool weft_addr_is_link_local(const struct weft_addr *addr)
+{
+	if (addr->family == 4)
+		return addr->ip[0] == 169 && addr->ip[1] == 254;
+	return addr->ip[0] == 0xfe && (addr->ip[1] & 0xc0) == 0x80;
+}
+
+bool weft_addr_same_ip(const struct weft_addr *a, const struct weft_addr *b)
+{
+	return a->family == b->family && !memcmp(a->ip, b->ip, sizeof(a->ip));
 }
 
 static int decode_sockaddr(struct weft_addr *addr, const void *bytes, size_t size)
@@ -159,15 +184,12 @@ static size_t encode_text(const struct weft_addr *addr, char *text, size_t size)
 /* A peer on this host is known by its port, so loopback of the other family names it as well. */
 static struct weft_addr in_family(const struct weft_addr *addr, uint8_t family)
 {
-	static const uint8_t loopback4[] = { IN_LOOPBACKNET, 0, 0, 1 };
-	struct weft_addr other = { .family = family, .port = addr->port };
+	struct weft_addr other;
 
 	if (!family || family == addr->family)
 		return *addr;
-	if (family == 4)
-		memcpy(other.ip, loopback4, sizeof(loopback4));
-	else
-		memcpy(other.ip, &in6addr_loopback, sizeof(other.ip));
+	other = weft_addr_loopback(family);
+	other.port = addr->port;
 	return other;
 }
 
@@ -247,7 +269,7 @@ bool weft_addr_same_place(const struct weft_addr *a, const struct weft_addr *b, 
 		return false;
 	if (a->host == host || b->host == host)
 		return a->host == b->host;
-	return a->family == b->family && !memcmp(a->ip, b->ip, sizeof(a->ip));
+	return weft_addr_same_ip(a, b);
 }
 
 uint64_t weft_addr_hash_place(const struct weft_addr *addr, uint64_t host)

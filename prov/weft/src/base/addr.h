@@ -41,12 +41,17 @@ static inline struct weft_addr weft_addr_any(uint8_t family)
 	return (struct weft_addr){ .version = WEFT_ADDR_VERSION, .family = family ? family : 4 };
 }
 
+/* Likewise. */
+struct weft_addr weft_addr_loopback(uint8_t family);
+
 bool weft_addr_format_known(uint32_t format);
 /* 4 or 6 if @format holds no other; otherwise 0. */
 uint8_t weft_addr_format_family(uint32_t format);
 bool weft_addr_valid(const struct weft_addr *addr);
 bool weft_addr_is_wildcard(const struct weft_addr *addr);
 bool weft_addr_is_loopback(const struct weft_addr *addr);
+bool weft_addr_is_link_local(const struct weft_addr *addr);
+bool weft_addr_same_ip(const struct weft_addr *a, const struct weft_addr *b);
 
 /* Reads at most @size bytes. Returns the address's length in @format, or -FI_EINVAL. */
 int weft_addr_decode(struct weft_addr *addr, uint32_t format, const void *bytes, size_t size);

@@ -2,8 +2,7 @@
 #include "base/host.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +10,12 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+
+struct weft_host_ips {
+	pthread_mutex_t mutex;
+	struct weft_addr *addrs;
+	size_t count;
+};
 
 static int read_id(uint64_t *id)
 {
@@ -31,74 +36,73 @@ static int read_id(uint64_t *id)
 	return 0;
 }
 
-static bool usable(const struct ifaddrs *entry, struct weft_addr *addr)
-{
-	return entry->ifa_addr && (entry->ifa_flags & IFF_UP) &&
-	       (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6) &&
-	       weft_addr_decode(addr, FI_SOCKADDR, entry->ifa_addr, WEFT_ADDR_MAX) > 0 &&
-	       !weft_addr_is_loopback(addr);
-}
-
 int weft_host_init(struct weft_host *host)
 {
-	struct ifaddrs *list;
-	struct weft_addr addr;
-	size_t count = 0;
+	struct weft_ifaces list;
 	int ret;
 
 	*host = (struct weft_host){ 0 };
 	ret = read_id(&host->id);
 	if (ret)
 		return ret;
-	if (getifaddrs(&list)) {
-		weft_warn(FABRIC, "cannot list interfaces (%s); using loopback\n", strerror(errno));
-		return 0;
-	}
+	host->ips = calloc(1, sizeof(*host->ips));
+	if (!host->ips)
+		return -FI_ENOMEM;
+	pthread_mutex_init(&host->ips->mutex, NULL);
 
-	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
-		count++;
-	host->addrs = calloc(count + 1, sizeof(*host->addrs));
-	for (const struct ifaddrs *entry = list; entry && host->addrs; entry = entry->ifa_next) {
-		if (usable(entry, &addr))
-			host->addrs[host->count++] = addr;
-	}
-	freeifaddrs(list);
-	return host->addrs ? 0 : -FI_ENOMEM;
+	ret = weft_ifaces_read_or_none(&list, false);
+	if (!ret)
+		ret = weft_host_learn(host, &list);
+	weft_ifaces_free(&list);
+	if (ret)
+		weft_host_fini(host);
+	return ret;
 }
 
 void weft_host_fini(struct weft_host *host)
 {
-	free(host->addrs);
+	pthread_mutex_destroy(&host->ips->mutex);
+	free(host->ips->addrs);
+	free(host->ips);
+}
+
+int weft_host_learn(const struct weft_host *host, const struct weft_ifaces *list)
+{
+	struct weft_host_ips *ips = host->ips;
+	struct weft_addr *addrs;
+	size_t count = 0;
+
+	if (!ips)
+		return 0;
+	addrs = calloc(list->count + 1, sizeof(*addrs));
+	if (!addrs)
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->entries[i].addr.version && !list->entries[i].tentative)
+			addrs[count++] = list->entries[i].addr;
+	}
+	pthread_mutex_lock(&ips->mutex);
+	free(ips->addrs);
+	ips->addrs = addrs;
+	ips->count = count;
+	pthread_mutex_unlock(&ips->mutex);
+	return 0;
+}
+
+static bool has_ip(struct weft_host_ips *ips, const struct weft_addr *addr)
+{
+	bool found = false;
+
+	pthread_mutex_lock(&ips->mutex);
+	for (size_t i = 0; i < ips->count && !found; i++)
+		found = weft_addr_same_ip(&ips->addrs[i], addr);
+	pthread_mutex_unlock(&ips->mutex);
+	return found;
 }
 
 void weft_host_claim(const struct weft_host *host, struct weft_addr *addr)
 {
-	bool ours;
-
-	if (addr->host)
-		return;
-	ours = weft_addr_is_loopback(addr) || weft_addr_is_wildcard(addr);
-	for (size_t i = 0; i < host->count && !ours; i++)
-		ours = host->addrs[i].family == addr->family &&
-		       !memcmp(host->addrs[i].ip, addr->ip, sizeof(addr->ip));
-	if (ours)
+	if (!addr->host && (weft_addr_is_loopback(addr) || weft_addr_is_wildcard(addr) ||
+			    (host->ips && has_ip(host->ips, addr))))
 		addr->host = host->id;
-}
-
-void weft_host_choose_ip(const struct weft_host *host, struct weft_addr *addr)
-{
-	if (!weft_addr_is_wildcard(addr))
-		return;
-	for (size_t i = 0; i < host->count; i++) {
-		if (host->addrs[i].family == addr->family && !host->addrs[i].scope) {
-			memcpy(addr->ip, host->addrs[i].ip, sizeof(addr->ip));
-			return;
-		}
-	}
-	if (addr->family == 4) {
-		addr->ip[0] = IN_LOOPBACKNET;
-		addr->ip[3] = 1;
-	} else {
-		memcpy(addr->ip, &in6addr_loopback, sizeof(addr->ip));
-	}
 }

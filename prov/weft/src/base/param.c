@@ -139,3 +139,13 @@ int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked)
 	found = parse_list(text, param->choices, param->count, picked);
 	return found ? found : refuse(param->name, text, accepted);
 }
+
+int weft_param_load_text(const struct weft_text_param *param)
+{
+	const char *text;
+
+	fi_param_define(&weft_provider, param->name, FI_PARAM_STRING, "%s (%s; default: any)",
+			param->help, param->accepted);
+	text = lookup(param->name);
+	return !text || param->parse(text) ? 0 : refuse(param->name, text, param->accepted);
+}

@@ -56,6 +56,17 @@ struct weft_list_param {
  */
 int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked);
 
+struct weft_text_param {
+	const char *name;
+	const char *help;
+	const char *accepted;
+	bool (*parse)(const char *text);
+};
+
+/* Registers a variable that has no default, and parses it if set; or logs and returns -FI_EINVAL.
+ */
+int weft_param_load_text(const struct weft_text_param *param);
+
 /* Parses digits with an optional K, M or G, each a power of 1024. */
 bool weft_parse_size(const char *text, size_t *value);
 

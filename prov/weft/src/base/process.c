@@ -15,17 +15,35 @@
 #include "base/service.h"
 
 static unsigned int generation;
+static pthread_mutex_t library_mutex = PTHREAD_MUTEX_INITIALIZER;
+static int library_cancel_state;
+
+void weft_library_enter(void)
+{
+	pthread_mutex_lock(&library_mutex);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &library_cancel_state);
+}
+
+void weft_library_leave(void)
+{
+	const int state = library_cancel_state;
+
+	pthread_mutex_unlock(&library_mutex);
+	pthread_setcancelstate(state, NULL);
+}
 
 static void before_fork(void)
 {
 	weft_service_before_fork();
 	weft_locks_before_fork();
+	pthread_mutex_lock(&library_mutex);
 	weft_fds_lock();
 }
 
 static void after_fork(bool child)
 {
 	weft_fds_after_fork(child);
+	pthread_mutex_unlock(&library_mutex);
 	weft_locks_after_fork(child);
 	weft_service_after_fork(child);
 }

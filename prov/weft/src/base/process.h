@@ -13,6 +13,14 @@ void weft_process_fini(void);
 /* Differs between a process and its children, so an object can tell that it was inherited. */
 unsigned int weft_process_generation(void);
 
+/*
+ * These go round calls into a library that has locks of its own. They hold off fork() and
+ * cancellation, either of which would leave such a lock taken. No other lock of weft's is taken
+ * between them.
+ */
+void weft_library_enter(void);
+void weft_library_leave(void);
+
 /* Whether every thread of another process is stopped, by a signal or a debugger. */
 bool weft_process_stopped(pid_t pid);
 

@@ -8,6 +8,8 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/rank.h"
+#include "base/wanted.h"
 #include "dev/port.h"
 
 /* A port that the kernel picks may be taken on another IP address, and with it the Unix name. */
@@ -90,23 +92,79 @@ static int bind_both(struct weft_port *port, struct weft_addr addr)
 	return 0;
 }
 
+/* It starts anywhere in the range, so that ranks that start together do not race for each port. */
+static int bind_in_range(struct weft_port *port, struct weft_addr addr,
+			 struct weft_port_range range)
+{
+	const uint32_t count = range.high - range.low + 1U;
+	const uint32_t start = (uint32_t)(weft_random() % count);
+	int ret = -EADDRINUSE;
+
+	for (uint32_t i = 0; i < count && ret == -EADDRINUSE; i++) {
+		addr.port = htons((uint16_t)(range.low + (start + i) % count));
+		ret = bind_both(port, addr);
+	}
+	if (ret == -EADDRINUSE)
+		weft_complain("every port of FI_WEFT_PORT_RANGE=%u-%u is taken: each endpoint on "
+			      "this host needs one\n",
+			      range.low, range.high);
+	else if (ret == -EACCES)
+		weft_complain("FI_WEFT_PORT_RANGE=%u-%u has ports that this user may not bind\n",
+			      range.low, range.high);
+	return ret;
+}
+
+static int bind_somewhere(struct weft_port *port, struct weft_addr addr)
+{
+	const struct weft_port_range range = weft_wanted_ports();
+	int ret = -EADDRINUSE;
+
+	if (!addr.port && range.low)
+		return bind_in_range(port, addr, range);
+	for (int tries = addr.port ? 1 : BIND_TRIES; tries && ret == -EADDRINUSE; tries--)
+		ret = bind_both(port, addr);
+	return ret;
+}
+
+/* The interfaces may have changed since the fabric was opened. */
+static int choose_ip(const struct weft_host *host, struct weft_addr *addr)
+{
+	struct weft_ifaces list;
+	int ret = weft_ifaces_read_or_none(&list, weft_addr_is_wildcard(addr));
+
+	if (!ret)
+		ret = weft_host_learn(host, &list);
+	if (!ret)
+		ret = weft_ifaces_choose(&list, addr);
+	weft_ifaces_free(&list);
+	return ret;
+}
+
 int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr)
 {
+	struct weft_addr published = *addr, bound = *addr;
 	char text[WEFT_ADDR_MAX];
-	int ret = -EADDRINUSE;
+	int ret;
 
 	if (port->udp_fd >= 0 && addr->port == port->addr.port &&
 	    addr->family == port->addr.family &&
-	    (weft_addr_is_wildcard(addr) || !memcmp(addr->ip, port->addr.ip, sizeof(addr->ip))))
+	    (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &port->addr)))
 		return 0;
-	for (int tries = addr->port ? 1 : BIND_TRIES; tries && ret == -EADDRINUSE; tries--)
-		ret = bind_both(port, *addr);
+	ret = choose_ip(port->host, &published);
 	if (ret) {
-		weft_warn(EP_CTRL, "cannot bind %s: %s\n", weft_addr_text(addr, text),
+		weft_warn(EP_CTRL, "cannot choose an address: %s\n", strerror(-ret));
+		return ret;
+	}
+	bound.family = published.family;
+	if (weft_wanted_ifaces())
+		bound = published;
+	ret = bind_somewhere(port, bound);
+	if (ret) {
+		weft_warn(EP_CTRL, "cannot bind %s: %s\n", weft_addr_text(&bound, text),
 			  strerror(-ret));
 		return ret;
 	}
-	weft_host_choose_ip(port->host, &port->addr);
+	memcpy(port->addr.ip, published.ip, sizeof(published.ip));
 	port->addr.host = port->host->id;
 	port->addr.incarnation = weft_random();
 	return 0;

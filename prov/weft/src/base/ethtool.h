@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What an interface's driver says of it. Unlike /sys/class/net, it answers for the caller's own
+ * network namespace, whoever mounted what. What a driver does not say is left 0 or empty.
+ */
+#ifndef WEFT_BASE_ETHTOOL_H
+#define WEFT_BASE_ETHTOOL_H
+
+#include "base/iface.h"
+
+#define WEFT_DRIVER_TEXT_MAX 32
+
+struct weft_driver {
+	char name[WEFT_DRIVER_TEXT_MAX];
+	char firmware[WEFT_DRIVER_TEXT_MAX];
+	char bus[WEFT_DRIVER_TEXT_MAX]; /* such as 0000:3b:00.0 */
+};
+
+/* In Mbit/s. */
+uint32_t weft_ethtool_speed(const struct weft_netdev *dev);
+struct weft_driver weft_ethtool_driver(const struct weft_netdev *dev);
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* FI_WEFT_IFACE and FI_WEFT_PORT_RANGE: where the user wants endpoints to be. */
+#ifndef WEFT_BASE_WANTED_H
+#define WEFT_BASE_WANTED_H
+
+#include "base/iface.h"
+
+#define WEFT_UNWANTED UINT32_MAX
+
+struct weft_port_range {
+	uint16_t low; /* 0 if the kernel may choose */
+	uint16_t high;
+};
+
+/* Reads both. Logs each bad value, and then returns -FI_EINVAL. */
+int weft_wanted_load(void);
+
+/* Whether FI_WEFT_IFACE is set. */
+bool weft_wanted_ifaces(void);
+/* The first item of FI_WEFT_IFACE that matches, or WEFT_UNWANTED. 0 if it is not set. */
+uint32_t weft_wanted_place(const struct weft_iface *iface);
+/* Says that FI_WEFT_IFACE allows no address of @family, which may be 0, and what there is. */
+void weft_wanted_none(const struct weft_ifaces *list, uint8_t family);
+
+struct weft_port_range weft_wanted_ports(void);
+
+#endif
