@@ -3,7 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev)
+BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev
+	libnl-route-3-dev libhwloc-dev)
+TESTBED_PACKAGES=(iproute2 nftables ethtool util-linux mount hostname)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
 say() {
@@ -71,6 +73,15 @@ build() {
 	quietly make -C "$build" -j"$(nproc)" install
 	export FI_PROVIDER_PATH=$build/prefix/lib/libfabric
 	unset FI_PROVIDER
+}
+
+# Whether scripts/testbed works for this user on this kernel. If not, it says why.
+have_testbed() {
+	local output
+
+	output=$("$root/scripts/testbed" --loss 1 on-host host1 true 2>&1) && return
+	printf '%s\n' "$output" >&2
+	return 1
 }
 
 # Runs a command, and shows its output only if it fails.
