@@ -24,10 +24,18 @@ struct options {
 	size_t processes;
 	size_t milliseconds;
 	size_t rounds; /* 0 means as many as fill the time */
+	size_t start; /* seconds since 1970; 0 means after a warm-up */
+	const char *hosts[2]; /* network namespaces of even and odd ranks; NULL means this one */
+	const char *bystander_host; /* NULL means that there is no bystander */
 };
 
-/* Forks the team, and returns this process's rank in it. A pair is pinned to two processors. */
-int team_start(size_t processes);
+/*
+ * Forks the team, and returns this process's rank in it. A pair is pinned to two processors.
+ * A bystander is a further process, which exchanges one message with each member and then sleeps.
+ */
+int team_start(const struct options *options, size_t processes);
+/* Moves to this process's host, and loads the link there. It does not return in a bystander. */
+void team_load(const struct options *options, struct link_needs needs);
 /* Opens the link, and connects it to every process. */
 void team_connect(void);
 /* An open link makes progress meanwhile, unless another manner has been set. */
@@ -46,6 +54,7 @@ double seconds(void);
 double measure_latency(const struct options *options, int rank);
 double measure_rate(const struct options *options, int rank);
 double measure_bandwidth(const struct options *options, int rank);
+double measure_goodput(const struct options *options, int rank);
 double measure_match(const struct options *options, int rank);
 double measure_memory(const struct options *options, int rank);
 double measure_write(const struct options *options, int rank);

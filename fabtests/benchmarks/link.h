@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #define LINK_NAME_MAX 1024
-/* The most operations between two calls of link_wait(). */
+/* The most operations under way. */
 #define LINK_PENDING_MAX 65536
 
 struct link_name {
@@ -25,6 +25,8 @@ struct link_key {
 
 struct link_needs {
 	const char *provider;
+	const char *interface; /* NULL keeps to this host */
+	const char *address; /* of that interface, or loopback's */
 	bool one_sided;
 	bool delivered; /* one-sided operations ask for FI_DELIVERY_COMPLETE */
 	bool automatic; /* it must serve peers with no call from us */
@@ -53,6 +55,8 @@ void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result);
 /* Returns when every operation has completed. */
 void link_wait(void);
 void link_progress(void);
+/* The operations that have not completed. */
+size_t link_pending(void);
 
 /* Implemented by the benchmark. */
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));

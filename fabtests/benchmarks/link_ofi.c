@@ -66,9 +66,9 @@ void link_load(const struct link_needs *needs)
 		hints->domain_attr->control_progress = CONTROL_UNIFIED;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(needs->provider);
-	/* Providers that use sockets are kept on loopback. shm would take the node for its name. */
+	/* shm would take the node for its name. */
 	if (strcmp(needs->provider, "shm") != 0)
-		TRY(fi_getinfo(fi_version(), "127.0.0.1", NULL, FI_SOURCE, hints, &ofi.info));
+		TRY(fi_getinfo(fi_version(), needs->address, NULL, FI_SOURCE, hints, &ofi.info));
 	else
 		TRY(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &ofi.info));
 	fi_freeinfo(hints);
@@ -141,7 +141,7 @@ void link_progress(void)
 static void *next_context(void)
 {
 	ofi.pending++;
-	return &ofi.contexts[ofi.contexts_used++];
+	return &ofi.contexts[ofi.contexts_used++ % LINK_PENDING_MAX];
 }
 
 /* Repeats a call while it gives -FI_EAGAIN. */
@@ -221,6 +221,11 @@ void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
 
 	POST(fi_fetch_atomic(ofi.ep, operand, 1, NULL, result, NULL, ofi.target, at->addr, at->key,
 			     FI_UINT64, FI_SUM, context));
+}
+
+size_t link_pending(void)
+{
+	return ofi.pending;
 }
 
 void link_wait(void)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The benchmark's link on UCX, over its shared-memory transports. */
+/* The benchmark's link on UCX, over shared memory or, between hosts, over TCP. */
 #include <stdlib.h>
 #include <string.h>
 #include <ucp/api/ucp.h>
@@ -38,7 +38,9 @@ void link_load(const struct link_needs *needs)
 	if (needs->automatic)
 		die("UCX has no automatic progress");
 	TRY(ucp_config_read(NULL, NULL, &config));
-	TRY(ucp_config_modify(config, "TLS", "sm,self"));
+	TRY(ucp_config_modify(config, "TLS", needs->interface ? "tcp,self" : "sm,self"));
+	if (needs->interface)
+		TRY(ucp_config_modify(config, "NET_DEVICES", needs->interface));
 	TRY(ucp_init(&params, config, &ucx.context));
 	ucp_config_release(config);
 }
@@ -172,6 +174,11 @@ void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
 	started(ucp_atomic_op_nbx(ucx.target, UCP_ATOMIC_OP_ADD, operand, 1, ucx.addr, ucx.key,
 				  &param),
 		"ucp_atomic_op_nbx");
+}
+
+size_t link_pending(void)
+{
+	return ucx.pending;
 }
 
 void link_wait(void)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One measurement between processes on this host. */
+/* One measurement between processes on this machine. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -19,6 +19,8 @@ static const struct measurement {
 	{ "rate", "M/s", measure_rate, "messages a second, each from its own buffer", false },
 	{ "bandwidth", "GB/s", measure_bandwidth, "bytes a second, from one buffer or from a span",
 	  false },
+	{ "goodput", "GB/s", measure_goodput,
+	  "bytes received a second in a set time, with the window kept full", false },
 	{ "match", "ns", measure_match,
 	  "time to post and match each of a window of tags, sent shuffled", false },
 	{ "memory", "MiB", measure_memory, "growth per process over a window of all-to-all rounds",
@@ -49,7 +51,10 @@ static _Noreturn void usage(FILE *out, int status)
 	      "  -T MANNER  of a one-sided target: polling, computing or sleeping (polling)\n"
 	      "  -d         ask for FI_DELIVERY_COMPLETE, as write always does\n"
 	      "  -t MS      time to measure for (200)\n"
-	      "  -r COUNT   rounds to measure, in place of a time\n\n"
+	      "  -r COUNT   rounds to measure, in place of a time\n"
+	      "  -A TIME    when goodput starts to count, in seconds since 1970 (after a warm-up)\n"
+	      "  -N ONE,TWO network namespaces of the two processes, as in scripts/testbed (none)\n"
+	      "  -I NAME    network namespace of a further peer, which connects and sleeps (none)\n\n"
 	      "Prints the figure, its unit, and the one-way time in us of a cache line between the\n"
 	      "two processors before and after. Use taskset to choose them.\n",
 	      out);
@@ -79,13 +84,22 @@ static enum manner manner(void)
 	die("-T takes polling, computing or sleeping");
 }
 
+static void parse_hosts(struct options *options, char *list)
+{
+	options->hosts[0] = strsep(&list, ",");
+	options->hosts[1] = strsep(&list, ",");
+	if (!options->hosts[1] || list)
+		die("-N takes two names with a comma between them");
+}
+
 static void parse(struct options *options, int argc, char **argv)
 {
 	static const struct option help[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
 	const size_t gib = (size_t)1 << 30;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "p:s:w:S:n:R:U:T:dt:r:h", help, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "p:s:w:S:n:R:U:T:dt:r:A:N:I:h", help, NULL)) !=
+	       -1) {
 		switch (option) {
 		case 'p':
 			options->provider = optarg;
@@ -120,6 +134,15 @@ static void parse(struct options *options, int argc, char **argv)
 		case 'r':
 			options->rounds = number(option, 1, gib);
 			break;
+		case 'A':
+			options->start = number(option, 1, SIZE_MAX);
+			break;
+		case 'N':
+			parse_hosts(options, optarg);
+			break;
+		case 'I':
+			options->bystander_host = optarg;
+			break;
 		case 'h':
 			usage(stdout, EXIT_SUCCESS);
 		default:
@@ -139,6 +162,7 @@ int main(int argc, char **argv)
 		.milliseconds = 200,
 	};
 	const struct measurement *chosen = NULL;
+	struct link_needs needs = { .address = "127.0.0.1" };
 	double before, figure, after;
 	int rank;
 
@@ -149,11 +173,15 @@ int main(int argc, char **argv)
 	}
 	if (!chosen)
 		usage(stderr, 2);
+	if (options.bystander_host && !options.hosts[0])
+		die("-I needs -N");
 
-	rank = team_start(chosen->run == measure_memory ? options.processes : 2);
-	link_load(&(struct link_needs){ options.provider, chosen->one_sided,
-					options.delivered || chosen->run == measure_write,
-					rank && options.target != POLLING });
+	rank = team_start(&options, chosen->run == measure_memory ? options.processes : 2);
+	needs.provider = options.provider;
+	needs.one_sided = chosen->one_sided;
+	needs.delivered = options.delivered || chosen->run == measure_write;
+	needs.automatic = rank && options.target != POLLING;
+	team_load(&options, needs);
 	before = team_line_time();
 	figure = chosen->run(&options, rank);
 	after = team_line_time();

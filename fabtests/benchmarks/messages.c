@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The measurements of messages. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "benchmarks/run.h"
+
+#define WARM_UP_SECONDS 0.3
 
 static double time_round(struct run *run, void (*round)(struct run *))
 {
@@ -85,6 +89,68 @@ double measure_bandwidth(const struct options *options, int rank)
 	struct run run = prepare(options, rank, windows ? windows * options->window : 1);
 
 	return (double)window_bytes / time_round(&run, stream) / 1e9;
+}
+
+/* Another pair may share our processors, so a full window gives way. */
+static void flow(struct run *run)
+{
+	if (link_pending() >= run->options->window) {
+		link_progress();
+		sched_yield();
+		return;
+	}
+	if (run->rank)
+		link_recv(run->in, run->options->size, TAG_DATA);
+	else
+		link_send(1, run->out, run->options->size, TAG_DATA);
+	run->serial++;
+}
+
+/* Returns how many messages have completed by then. */
+static size_t flow_until(struct run *run, double end)
+{
+	while (seconds() < end)
+		flow(run);
+	return run->serial - link_pending();
+}
+
+static double seconds_to_start(const struct options *options)
+{
+	struct timespec now;
+	double left;
+
+	if (!options->start)
+		return WARM_UP_SECONDS;
+	clock_gettime(CLOCK_REALTIME, &now);
+	left = (double)options->start - (double)now.tv_sec - (double)now.tv_nsec * 1e-9;
+	if (left < WARM_UP_SECONDS)
+		die("the time of -A leaves none to warm up");
+	return left;
+}
+
+/* The stream never pauses, and a stall counts for as long as it lasts within the time. */
+double measure_goodput(const struct options *options, int rank)
+{
+	const double duration = (double)options->milliseconds / 1e3;
+	struct run run = prepare(options, rank, 1);
+	size_t before, received, theirs;
+	double start;
+
+	stamp(run.out, options->size, 1);
+	team_connect();
+	start = team_sum(rank ? seconds() + seconds_to_start(options) : 0);
+	before = flow_until(&run, start);
+	received = flow_until(&run, start + duration) - before;
+
+	theirs = (size_t)team_sum((double)run.serial) - run.serial;
+	while (run.serial < theirs)
+		flow(&run);
+	link_wait();
+	run.used = (size_t)rank;
+	if (rank)
+		check_stamps(run.in, options->size, 1);
+	check_and_free(&run);
+	return team_sum(rank ? (double)(received * options->size) : 0) / duration / 1e9;
 }
 
 /* Rank 0 posts a receive for each of many tags, and rank 1 then sends them in a shuffled order. */

@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The benchmark's processes, which meet on a page of their own and not through the link. */
+#include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <limits.h>
+#include <net/if.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -9,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -18,6 +25,7 @@
 
 #define LINE_TRIPS 4000
 #define LINES 64
+#define TAG_GREETING (UINT64_C(1) << 33)
 
 struct line {
 	_Alignas(128) atomic_uint value;
@@ -27,10 +35,12 @@ static struct board {
 	struct line arrivals;
 	struct line lines[2][LINES];
 	double values[TEAM_MAX];
-	struct link_name names[TEAM_MAX];
+	struct link_name names[TEAM_MAX + 1];
+	pthread_barrier_t with_bystander;
 } * board;
 
 static unsigned int size;
+static unsigned int bystanders; /* 0 or 1; its rank follows the team's */
 static unsigned int barriers;
 static int rank;
 static bool linked;
@@ -86,18 +96,23 @@ static void on_child(int signal, siginfo_t *info, void *context)
 		_exit(write(STDERR_FILENO, message, sizeof(message) - 1) < 0 ? 2 : EXIT_FAILURE);
 }
 
-int team_start(size_t processes)
+int team_start(const struct options *options, size_t processes)
 {
 	const struct sigaction action = { .sa_sigaction = on_child,
 					  .sa_flags = SA_SIGINFO | SA_RESTART };
+	pthread_barrierattr_t shared;
 
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	if (board == MAP_FAILED)
 		die("mmap: %s", strerror(errno));
 	size = (unsigned int)processes;
+	bystanders = options->bystander_host != NULL;
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&board->with_bystander, &shared, size + 1);
 	sigaction(SIGCHLD, &action, NULL);
-	for (unsigned int i = 1; i < size && !rank; i++) {
+	for (unsigned int i = 1; i < size + bystanders && !rank; i++) {
 		const pid_t pid = fork();
 
 		if (pid < 0)
@@ -107,9 +122,96 @@ int team_start(size_t processes)
 			prctl(PR_SET_PDEATHSIG, SIGKILL);
 		}
 	}
-	if (size == 2)
+	if (size == 2 && rank < 2)
 		pin();
 	return rank;
+}
+
+/* As "ip netns exec" does. Libraries look for interfaces in /sys, which has to be mounted anew. */
+static void enter(const char *host)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), "/run/netns/%s", host);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || setns(fd, CLONE_NEWNET) || unshare(CLONE_NEWNS) ||
+	    mount("", "/", "", MS_REC | MS_SLAVE, NULL) ||
+	    mount(host, "/sys", "sysfs", MS_RDONLY, NULL))
+		die("cannot enter %s: %s", path, strerror(errno));
+	close(fd);
+}
+
+static void find_interface(const char *host, struct link_needs *needs)
+{
+	static char interface[IF_NAMESIZE], address[INET_ADDRSTRLEN];
+	struct ifaddrs *list;
+
+	if (getifaddrs(&list))
+		die("getifaddrs: %s", strerror(errno));
+	for (const struct ifaddrs *entry = list; entry && !*address; entry = entry->ifa_next) {
+		const struct sockaddr_in *in = (const void *)entry->ifa_addr;
+
+		if (in && in->sin_family == AF_INET && !(entry->ifa_flags & IFF_LOOPBACK)) {
+			snprintf(interface, sizeof(interface), "%s", entry->ifa_name);
+			inet_ntop(AF_INET, &in->sin_addr, address, sizeof(address));
+		}
+	}
+	freeifaddrs(list);
+	if (!*address)
+		die("%s has no IPv4 address", host);
+	needs->interface = interface;
+	needs->address = address;
+}
+
+static void meet_bystander(void)
+{
+	if (bystanders)
+		pthread_barrier_wait(&board->with_bystander);
+}
+
+/* The members have the last word, since they go on polling. */
+static _Noreturn void stand_by(void)
+{
+	char nothing = 0;
+
+	link_open(&board->names[rank]);
+	meet_bystander(); /* in team_load() */
+	meet_bystander(); /* in team_connect(), once all names are there */
+	link_connect(board->names, rank + 1);
+	for (int member = 0; member < rank; member++) {
+		link_send(member, &nothing, 0, TAG_GREETING);
+		link_recv(&nothing, 0, TAG_GREETING);
+	}
+	link_wait();
+	meet_bystander(); /* in team_finish() */
+	link_close();
+	exit(EXIT_SUCCESS);
+}
+
+static void answer_bystander(void)
+{
+	char nothing = 0;
+
+	link_recv(&nothing, 0, TAG_GREETING);
+	link_wait();
+	link_send((int)size, &nothing, 0, TAG_GREETING);
+	link_wait();
+}
+
+void team_load(const struct options *options, struct link_needs needs)
+{
+	const bool member = rank < (int)size;
+	const char *host = member ? options->hosts[rank % 2] : options->bystander_host;
+
+	if (host) {
+		enter(host);
+		find_interface(host, &needs);
+	}
+	link_load(&needs);
+	if (!member)
+		stand_by();
+	meet_bystander();
 }
 
 void team_barrier(void)
@@ -135,7 +237,10 @@ void team_connect(void)
 {
 	link_open(&board->names[rank]);
 	team_barrier();
-	link_connect(board->names, (int)size);
+	meet_bystander();
+	link_connect(board->names, (int)(size + bystanders));
+	if (bystanders)
+		answer_bystander();
 	linked = true;
 	team_barrier();
 }
@@ -185,6 +290,7 @@ void team_finish(void)
 	team_barrier();
 	linked = false;
 	team_barrier();
+	meet_bystander();
 	link_close();
 	if (rank)
 		exit(EXIT_SUCCESS);
