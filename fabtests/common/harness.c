@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,7 +15,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/system.h"
+
 #define TIME_LIMIT 180
+#define EXIT_USAGE 2
 #define EXIT_SKIPPED 77
 
 enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES };
@@ -22,9 +26,12 @@ enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES };
 struct board *board;
 const char *provider = "weft";
 const char *variant = "";
+bool over_udp;
+int loss_percent;
 int rank;
 int team_size = 1;
 
+static const char *device;
 static struct test *tests;
 static struct test **last_test = &tests;
 
@@ -71,6 +78,11 @@ uint64_t next_random(uint64_t *state)
 {
 	*state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
 	return (*state ^ *state >> 29) >> 11;
+}
+
+bool variant_has(const char *word)
+{
+	return strstr(variant, word);
 }
 
 void team(int size)
@@ -164,6 +176,8 @@ static _Noreturn void run_in_child(const struct test *test)
 	board->pids[0] = getpid();
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	alarm(TIME_LIMIT);
+	if (over_udp)
+		enter_namespaces(CLONE_NEWNET);
 	test->run();
 	for (int other = 1; !rank && other < team_size; other++) {
 		if (board->pids[other])
@@ -214,6 +228,8 @@ static enum outcome run(const struct test *test)
 
 static bool chosen(const struct test *test, char *const *words, int count)
 {
+	if ((test->scope == SHM_ONLY && over_udp) || (test->scope == OWN_NETWORK && device))
+		return false;
 	for (int i = 0; i < count; i++) {
 		if (strstr(test->name, words[i]))
 			return true;
@@ -221,20 +237,51 @@ static bool chosen(const struct test *test, char *const *words, int count)
 	return !count;
 }
 
+static _Noreturn void usage(int status)
+{
+	fprintf(status ? stderr : stdout,
+		"usage: %s [-p PROVIDER] [-d DEVICE [-l PERCENT]] [WORD]...\n"
+		"Runs the tests whose names contain a WORD, or all of them.\n\n"
+		"  -d DEVICE   use shm or udp alone, and leave out the tests that are not about it\n"
+		"  -l PERCENT  with -d udp, lose so many datagrams at random, up to 50\n",
+		program_invocation_short_name);
+	exit(status);
+}
+
+static int read_percent(const char *text)
+{
+	char *end;
+	const long percent = strtol(text, &end, 10);
+
+	if (end == text || *end || percent < 0 || percent > 50)
+		usage(EXIT_USAGE);
+	return (int)percent;
+}
+
+static void read_options(int argc, char **argv)
+{
+	for (int option; (option = getopt(argc, argv, "p:d:l:h")) != -1;) {
+		if (option == 'p')
+			provider = optarg;
+		else if (option == 'd' && (!strcmp(optarg, "shm") || !strcmp(optarg, "udp")))
+			device = optarg;
+		else if (option == 'l')
+			loss_percent = read_percent(optarg);
+		else
+			usage(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
+	}
+	over_udp = device && !strcmp(device, "udp");
+	if (loss_percent && !over_udp)
+		usage(EXIT_USAGE);
+}
+
 int main(int argc, char **argv)
 {
 	int counts[OUTCOMES] = { 0 };
-	int option;
 
-	while ((option = getopt(argc, argv, "p:h")) != -1) {
-		if (option != 'p') {
-			printf("usage: %s [-p PROVIDER] [WORD]...\n"
-			       "Runs the tests whose names contain a WORD, or all of them.\n",
-			       program_invocation_short_name);
-			return option == 'h' ? EXIT_SUCCESS : 2;
-		}
-		provider = optarg;
-	}
+	read_options(argc, argv);
+	if (device)
+		setenv("FI_WEFT_DEVICES", device, 1);
 	/* libfabric then leaves its other providers, and their hardware, alone. */
 	setenv("FI_PROVIDER", provider, 1);
 	for (const struct test *test = tests; test; test = test->next) {

@@ -4,6 +4,9 @@
  *
  * Each test has a fresh process, which has not called libfabric yet, so it may set variables,
  * limits and filters freely. It may fork into a team, all of whose members run the rest of it.
+ *
+ * Most tests hold for any device. With -d udp they run over that one, each in a network namespace
+ * of its own.
  */
 #ifndef WEFT_COMMON_HARNESS_H
 #define WEFT_COMMON_HARNESS_H
@@ -20,7 +23,14 @@
 #define MIB ((size_t)1 << 20)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+enum scope {
+	ANY_DEVICE,
+	SHM_ONLY, /* about rings, bulk areas, cross-memory attach or the Unix socket */
+	OWN_NETWORK, /* it builds its network, and that settles the devices */
+};
+
 struct test {
+	enum scope scope;
 	const char *name;
 	void (*run)(void);
 	const char *const *variants; /* ends with NULL; or is NULL for a test that runs once */
@@ -31,11 +41,16 @@ void test_register(struct test *test);
 
 #define TEST(name) TEST_EACH(name, NULL)
 /* Runs once for each of @variants. */
-#define TEST_EACH(name, variants) \
+#define TEST_EACH(name, variants) TEST_IN(ANY_DEVICE, name, variants)
+/* These are left out when a device is chosen that they are not about. */
+#define SHM_TEST(name) TEST_IN(SHM_ONLY, name, NULL)
+#define NET_TEST(name) TEST_IN(OWN_NETWORK, name, NULL)
+#define NET_TEST_EACH(name, variants) TEST_IN(OWN_NETWORK, name, variants)
+#define TEST_IN(scope, name, variants) \
 	static void name(void); \
 	__attribute__((constructor)) static void register_##name(void) \
 	{ \
-		static struct test test = { #name, name, variants, NULL }; \
+		static struct test test = { scope, #name, name, variants, NULL }; \
 		test_register(&test); \
 	} \
 	static void name(void)
@@ -76,8 +91,13 @@ struct board {
 extern struct board *board;
 extern const char *provider;
 extern const char *variant; /* "" in a test that has none */
+extern bool over_udp; /* even between the processes of one host */
+extern int loss_percent; /* of the datagrams on loopback, when over_udp */
 extern int rank;
 extern int team_size;
+
+/* Whether the variant's name contains @word. */
+bool variant_has(const char *word);
 
 /* Forks. The caller stays rank 0. */
 void team(int size);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "common/node.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,17 +109,21 @@ fi_addr_t insert_ep(const struct node *node, struct fid_ep *ep)
 	return insert_name(node, name);
 }
 
-struct node team_open(int size, const struct setup *setup)
+struct node team_join(const struct setup *setup)
 {
-	struct node node;
+	const struct node node = node_open(setup);
 
-	team(size);
-	node = node_open(setup);
 	barrier();
-	for (int other = 0; other < size; other++)
+	for (int other = 0; other < team_size; other++)
 		EQUAL(insert(&node, other), other);
 	barrier();
 	return node;
+}
+
+struct node team_open(int size, const struct setup *setup)
+{
+	team(size);
+	return team_join(setup);
 }
 
 void team_close(struct node *node)
@@ -185,6 +190,22 @@ struct done expect_at(const struct node *node, const void *context, int error, c
 	return done;
 }
 
+void check_blames(const struct node *node, const struct done *done, fi_addr_t peer)
+{
+	const struct fi_cq_err_entry *entry = &done->entry;
+	char name[NAME_BYTES], wanted[NAME_BYTES], text[2 * NAME_BYTES];
+	size_t len = sizeof(name);
+
+	OK(fi_av_lookup(node->av, peer, name, &len));
+	len = sizeof(wanted);
+	fi_av_straddr(node->av, name, wanted, &len);
+	EQUAL(entry->err_data_size, len);
+	CHECK(!strcmp(entry->err_data, wanted));
+	CHECK(strstr(fi_cq_strerror(node->cq, entry->prov_errno, entry->err_data, text,
+				    sizeof(text)),
+		     wanted));
+}
+
 void expect_quiet_at(const struct node *node, const char *file, int line)
 {
 	struct done done;
@@ -193,6 +214,32 @@ void expect_quiet_at(const struct node *node, const char *file, int line)
 		test_check(!try_next(node, &done), "no completion comes", file, line);
 		nap(1e-3);
 	}
+}
+
+void sleep_in_sread(const struct node *node, const void *context)
+{
+	struct fi_cq_tagged_entry entry;
+
+	EQUAL(fi_cq_sread(node->cq, &entry, 1, NULL, PATIENCE_MS), 1);
+	CHECK(entry.op_context == context);
+}
+
+void sleep_in_poll(const struct node *node, const void *context)
+{
+	struct pollfd fd = { .events = POLLIN };
+	struct fid *fid = &node->cq->fid;
+	struct done done;
+
+	OK(fi_control(fid, FI_GETWAIT, &fd.fd));
+	while (!try_next(node, &done)) {
+		const int ret = fi_trywait(node->fabric, &fid, 1);
+
+		if (ret)
+			EQUAL(ret, -FI_EAGAIN);
+		else
+			EQUAL(poll(&fd, 1, PATIENCE_MS), 1);
+	}
+	CHECK(!done.entry.err && done.entry.op_context == context);
 }
 
 static uint64_t word_at(size_t offset, uint64_t seed)

@@ -14,6 +14,7 @@
 #define ANY FI_ADDR_UNSPEC
 /* How long a test waits for what must come. It is no measure of speed. */
 #define PATIENCE 60.0
+#define PATIENCE_MS ((int)PATIENCE * 1000)
 
 /* Zeros give an endpoint as MPI would open it. */
 struct setup {
@@ -60,7 +61,9 @@ struct fid_ep *node_add_ep(const struct node *node);
 
 fi_addr_t insert(const struct node *node, int other);
 fi_addr_t insert_ep(const struct node *node, struct fid_ep *ep);
-/* Forks a team, and gives each member a node in which an fi_addr_t is a rank. */
+/* Gives each member of the team a node in which an fi_addr_t is a rank. */
+struct node team_join(const struct setup *setup);
+/* Forks a team, which then joins. */
 struct node team_open(int size, const struct setup *setup);
 /* Closes once all members are here. */
 void team_close(struct node *node);
@@ -85,9 +88,15 @@ struct done next(const struct node *node);
 struct done expect_at(const struct node *node, const void *context, int error, const char *file,
 		      int line);
 #define EXPECT(node, context, error) expect_at(node, context, error, __FILE__, __LINE__)
+/* The error that was read last must name @peer, in its data and in its text. */
+void check_blames(const struct node *node, const struct done *done, fi_addr_t peer);
 /* None comes for a little while. */
 void expect_quiet_at(const struct node *node, const char *file, int line);
 #define EXPECT_QUIET(node) expect_quiet_at(node, __FILE__, __LINE__)
+
+/* Two ways to sleep until the next completion, which must be a good one for @context. */
+void sleep_in_sread(const struct node *node, const void *context);
+void sleep_in_poll(const struct node *node, const void *context);
 
 /* Bytes that depend on @seed and on their place. They are freed with free(). */
 uint8_t *pattern(size_t len, uint64_t seed);

@@ -128,7 +128,13 @@ struct remote swap_keys(const struct node *node, struct fid_mr *mr)
 struct side side_open(size_t len, const struct setup *setup)
 {
 	const struct setup wanted = in_mode(variant, setup ? *setup : (struct setup){ 0 });
-	struct side side = { .node = team_open(2, &wanted) };
+
+	return side_on(team_open(2, &wanted), len);
+}
+
+struct side side_on(struct node node, size_t len)
+{
+	struct side side = { .node = node };
 
 	side.other = !rank;
 	side.shared = region_open(&side.node, len, REMOTE | LOCAL);

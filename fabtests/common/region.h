@@ -62,6 +62,8 @@ struct remote swap_keys(const struct node *node, struct fid_mr *mr);
 
 /* Forks, in the mode that the test's variant names. @setup may be NULL. */
 struct side side_open(size_t len, const struct setup *setup);
+/* The same for two that have joined already, with the setup that in_mode() gave. */
+struct side side_on(struct node node, size_t len);
 /* Serves the other until it is here too. */
 void side_close(struct side *side);
 /* The same, closing counters that are bound to the endpoint too. @cntrs ends with NULL. */

@@ -19,8 +19,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/harness.h"
+#include "common/command.h"
+#include "common/node.h"
 
+#define NOBODY 65534
 #define NAMELESS "FABTESTS_NAMELESS"
 
 static int real_stderr;
@@ -144,6 +146,19 @@ static bool write_map(const char *path, unsigned int outside)
 	return written;
 }
 
+static void start_loopback(void)
+{
+	require("ip link set lo mtu 1500 up");
+	if (!loss_percent)
+		return;
+	/* Otherwise a batch of segments would only ever be lost whole. */
+	require("ethtool -K lo tx-udp-segmentation off");
+	require("nft add table inet loss; "
+		"add chain inet loss input { type filter hook input priority 0; }; "
+		"add rule inet loss input meta l4proto udp numgen random mod 100 < %d drop",
+		loss_percent);
+}
+
 void enter_namespaces(int flags)
 {
 	const uid_t uid = geteuid();
@@ -155,6 +170,28 @@ void enter_namespaces(int flags)
 		test_skip("namespaces are not allowed");
 	if ((flags & CLONE_NEWNS) && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL))
 		test_skip("mounts cannot be made private");
+	if ((flags & CLONE_NEWNET) && over_udp)
+		start_loopback();
+}
+
+bool can_become_nobody(void)
+{
+	FILE *file = fopen("/proc/self/uid_map", "re");
+	char line[64];
+
+	CHECK(file && fgets(line, sizeof(line), file));
+	fclose(file);
+	return !geteuid() && strtoul(strrchr(line, ' '), NULL, 10) > NOBODY;
+}
+
+/* The provider is loaded first, since the other user may not be able to read it. */
+void become_nobody(void)
+{
+	load_provider();
+	OK(setuid(NOBODY));
+	/* Changing users makes a process private, even from its own leak checker. */
+	OK(prctl(PR_SET_DUMPABLE, 1));
+	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
 }
 
 /* unshare() would refuse a process with threads, which the thread sanitizer makes of any. */

@@ -35,8 +35,15 @@ void *find_mapping(const char *name, size_t index);
 /* From now on the system call fails with EPERM, in every thread and child. */
 void refuse_syscall(int number);
 
-/* Enters new namespaces, given as CLONE_NEW* flags, as their root; or skips the test. */
+/*
+ * Enters new namespaces, given as CLONE_NEW* flags, as their root; or skips the test. A new network
+ * has nothing up, except that a run over udp gets loopback, with Ethernet's MTU and the run's loss.
+ */
 void enter_namespaces(int flags);
+
+/* The root of a namespace with one user cannot. */
+bool can_become_nobody(void);
+void become_nobody(void);
 
 /* Starts the test again in a user namespace that maps no user, and returns only there. */
 void become_nameless(const char *test);

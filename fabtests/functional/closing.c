@@ -243,7 +243,7 @@ static void send_from_slow_memory(const struct node *node, uint8_t *buf, size_t 
 	OK(pthread_join(thread, NULL));
 }
 
-TEST(close_outwaits_a_write_that_is_stuck_in_the_kernel)
+SHM_TEST(close_outwaits_a_write_that_is_stuck_in_the_kernel)
 {
 	const size_t len = 64 * MIB;
 	const int probe = (int)syscall(SYS_userfaultfd, O_CLOEXEC);

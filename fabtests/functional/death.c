@@ -122,7 +122,7 @@ TEST(a_peer_killed_at_any_step_fails_its_operations_and_no_others)
 	kill_at_every_step();
 }
 
-TEST(a_peer_killed_at_any_step_of_streaming_fails_its_operations)
+SHM_TEST(a_peer_killed_at_any_step_of_streaming_fails_its_operations)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
@@ -230,7 +230,7 @@ TEST(a_socket_address_reaches_the_successor_with_new_messages_only)
 	node_close(&node);
 }
 
-TEST(a_tiny_dev_shm_is_enough_and_sigkill_leaves_nothing_behind)
+SHM_TEST(a_tiny_dev_shm_is_enough_and_sigkill_leaves_nothing_behind)
 {
 	static const char *const places[] = { "/dev/shm", "/tmp", "/run" };
 	struct node node;

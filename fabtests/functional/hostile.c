@@ -2,12 +2,10 @@
 /* Surroundings that refuse things, and peers that misbehave. */
 #include <errno.h>
 #include <netinet/in.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -42,12 +40,12 @@ static void refuse_on_one_side(int number)
 	team_close(&node);
 }
 
-TEST(long_messages_arrive_when_process_vm_readv_is_refused)
+SHM_TEST(long_messages_arrive_when_process_vm_readv_is_refused)
 {
 	refuse_on_one_side(SYS_process_vm_readv);
 }
 
-TEST(long_messages_arrive_when_process_vm_writev_is_refused)
+SHM_TEST(long_messages_arrive_when_process_vm_writev_is_refused)
 {
 	refuse_on_one_side(SYS_process_vm_writev);
 }
@@ -144,7 +142,7 @@ static void connect_short_of_descriptors(int poor, int spare)
 	team_close(&node);
 }
 
-TEST(a_connection_without_descriptors_fails_and_later_works)
+SHM_TEST(a_connection_without_descriptors_fails_and_later_works)
 {
 	team(2);
 	for (int spare = 0; spare < 3; spare++) {
@@ -165,16 +163,6 @@ TEST(a_reader_can_block_without_descriptors)
 	node_close(&node);
 }
 
-/* The provider is loaded first, since the other user may not be able to read it. */
-static void become_nobody(void)
-{
-	load_provider();
-	OK(setuid(65534));
-	/* Changing users makes a process private, even from its own leak checker. */
-	OK(prctl(PR_SET_DUMPABLE, 1));
-	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
-}
-
 static void expect_refusal(void)
 {
 	struct node node = node_open(NULL);
@@ -187,7 +175,7 @@ static void expect_refusal(void)
 
 TEST(another_user_is_refused)
 {
-	if (geteuid())
+	if (!can_become_nobody())
 		test_skip("only root can become another user");
 	team(2);
 	if (rank)
@@ -210,7 +198,7 @@ TEST(all_connect_at_once_within_a_small_descriptor_limit)
 	const struct rlimit limit = { LIMIT, LIMIT };
 	struct node node;
 
-	if (!geteuid())
+	if (can_become_nobody())
 		become_nobody();
 	load_provider();
 	OK(setrlimit(RLIMIT_NOFILE, &limit));
@@ -275,7 +263,7 @@ static void scribble(void *mapping, size_t len, size_t bytes, uint64_t seed)
 	OK(munmap(memory, len));
 }
 
-TEST(garbage_over_a_ring_fails_that_peer_alone)
+SHM_TEST(garbage_over_a_ring_fails_that_peer_alone)
 {
 	struct node node = team_open(3, NULL);
 	int send, receive;
@@ -302,7 +290,7 @@ TEST(garbage_over_a_ring_fails_that_peer_alone)
 	team_close(&node);
 }
 
-TEST(garbage_over_the_doorbell_loses_no_message)
+SHM_TEST(garbage_over_the_doorbell_loses_no_message)
 {
 	struct node node = team_open(2, &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
 	struct fi_cq_tagged_entry entry;
@@ -329,7 +317,7 @@ TEST(garbage_over_the_doorbell_loses_no_message)
 }
 
 /* A few bytes may change a payload or a tag unseen. They must never reach past a buffer. */
-TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
+SHM_TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
 {
 	enum { ROOM = 3000, GUARD = 4096, RECEIVES = 16 };
 	uint8_t *out = pattern(70000, 0), *in = pattern(ROOM + GUARD, 0);

@@ -74,19 +74,19 @@ TEST(every_size_arrives_or_reports_truncation)
 	every_size();
 }
 
-TEST(every_size_without_cross_memory_attach)
+SHM_TEST(every_size_without_cross_memory_attach)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	every_size();
 }
 
-TEST(every_size_without_a_bulk_area)
+SHM_TEST(every_size_without_a_bulk_area)
 {
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
 	every_size();
 }
 
-TEST(every_size_through_the_ring_alone)
+SHM_TEST(every_size_through_the_ring_alone)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
@@ -336,7 +336,7 @@ TEST(a_message_beyond_4_gib_arrives)
 	beyond_4_gib();
 }
 
-TEST(a_message_beyond_4_gib_arrives_without_cross_memory_attach)
+SHM_TEST(a_message_beyond_4_gib_arrives_without_cross_memory_attach)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	beyond_4_gib();

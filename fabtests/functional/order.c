@@ -76,7 +76,7 @@ TEST_IN_EVERY_MODE(a_small_operation_stays_behind_a_large_one)
 	pairs_of_operations();
 }
 
-TEST(a_small_operation_stays_behind_a_large_one_that_is_streamed)
+SHM_TEST(a_small_operation_stays_behind_a_large_one_that_is_streamed)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	pairs_of_operations();

@@ -388,7 +388,7 @@ TEST(closing_a_region_at_any_moment_is_safe)
 	race_with_close();
 }
 
-TEST(closing_a_region_under_a_streamed_transfer_is_safe)
+SHM_TEST(closing_a_region_under_a_streamed_transfer_is_safe)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	race_with_close();

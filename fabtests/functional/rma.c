@@ -54,20 +54,20 @@ TEST_IN_EVERY_MODE(writes_and_reads_of_every_size_are_exact)
 	every_size();
 }
 
-TEST(writes_and_reads_are_exact_without_cross_memory_attach_or_bulk_areas)
+SHM_TEST(writes_and_reads_are_exact_without_cross_memory_attach_or_bulk_areas)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
 	every_size();
 }
 
-TEST(writes_and_reads_are_exact_when_cross_memory_reads_are_refused)
+SHM_TEST(writes_and_reads_are_exact_when_cross_memory_reads_are_refused)
 {
 	refuse_syscall(SYS_process_vm_readv);
 	every_size();
 }
 
-TEST(writes_and_reads_are_exact_when_cross_memory_writes_are_refused)
+SHM_TEST(writes_and_reads_are_exact_when_cross_memory_writes_are_refused)
 {
 	refuse_syscall(SYS_process_vm_writev);
 	every_size();

@@ -10,36 +10,9 @@
 #include "common/system.h"
 
 #define FOREVER (-1)
-#define PATIENCE_MS ((int)PATIENCE * 1000)
 
 static const struct setup sleepy = { .cq.wait_obj = FI_WAIT_FD };
 static const struct setup threaded = { .cq.wait_obj = FI_WAIT_UNSPEC, .threading = FI_THREAD_SAFE };
-
-static void sleep_in_sread(const struct node *node, const void *context)
-{
-	struct fi_cq_tagged_entry entry;
-
-	EQUAL(fi_cq_sread(node->cq, &entry, 1, NULL, PATIENCE_MS), 1);
-	CHECK(entry.op_context == context);
-}
-
-static void sleep_in_poll(const struct node *node, const void *context)
-{
-	struct pollfd fd = { .events = POLLIN };
-	struct fid *fid = &node->cq->fid;
-	struct done done;
-
-	OK(fi_control(fid, FI_GETWAIT, &fd.fd));
-	while (!try_next(node, &done)) {
-		const int ret = fi_trywait(node->fabric, &fid, 1);
-
-		if (ret)
-			EQUAL(ret, -FI_EAGAIN);
-		else
-			EQUAL(poll(&fd, 1, PATIENCE_MS), 1);
-	}
-	CHECK(!done.entry.err && done.entry.op_context == context);
-}
 
 /*
  * Both sides sleep at every step. A lost wake-up is made good by the next audit, so it shows only
@@ -83,7 +56,7 @@ TEST(no_wake_up_is_lost_after_trywait)
 	sleepy_ping_pong(sleep_in_poll);
 }
 
-TEST(no_wake_up_is_lost_while_waiting_for_room)
+SHM_TEST(no_wake_up_is_lost_while_waiting_for_room)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	sleepy_ping_pong(sleep_in_sread);
