@@ -37,9 +37,9 @@ TEST(plain_weft_is_the_only_answer_and_costs_nothing)
 	EQUAL(info->ep_attr->type, FI_EP_RDM);
 	EQUAL(info->addr_format, FI_ADDR_WEFT);
 	EQUAL(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
-				  FI_MULTI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_RMA | FI_ATOMIC |
-				  FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE |
-				  FI_RMA_EVENT | FI_FENCE | FI_TRIGGER);
+				  FI_MULTI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_REMOTE_COMM |
+				  FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ |
+				  FI_REMOTE_WRITE | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER);
 	EQUAL(info->mode, 0);
 	EQUAL(info->domain_attr->mr_mode, 0);
 	EQUAL(info->domain_attr->av_type, FI_AV_UNSPEC);
@@ -174,7 +174,7 @@ TEST(every_parameter_is_listed_with_its_default)
 	}
 	fi_freeparams(params);
 	EQUAL(devices, 1);
-	EQUAL(ours, 13);
+	EQUAL(ours, 15);
 }
 
 TEST(a_bad_parameter_is_named_with_what_it_accepts)
