@@ -14,23 +14,76 @@ use_mpi() {
 		-Wl,-rpath,"$1/lib" -o "$mpi_program" "$root"/fabtests/mpi/*.c
 }
 
-# Both MPIs would use shared memory of their own on one host, unless told not to.
+# How launch runs a job. With options for scripts/testbed, it has two ranks on each of four hosts.
+mpi_bed=()
+# Both MPIs would use shared memory of their own on one host, unless told to leave it to weft.
+mpi_told=true
+
 launch() {
-	export FI_PROVIDER=weft FI_LOG_LEVEL=info FI_LOG_PROV=weft FI_LOG_SUBSYS=ep_ctrl
+	local settings=(FI_PROVIDER_PATH="$FI_PROVIDER_PATH" FI_PROVIDER=weft
+		FI_LOG_LEVEL=info FI_LOG_PROV=weft FI_LOG_SUBSYS=ep_ctrl)
+	local hosts=host1:2,host2:2,host3:2,host4:2 options=() setting
+
+	# Outside a test bed, weft must not see the machine's real network.
+	((${#mpi_bed[@]})) || settings+=(FI_WEFT_IFACE=lo)
 	if [[ $("$mpi_run" --version 2>&1) == *HYDRA* ]]; then
-		MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_DEBUG_SUMMARY=1 \
-			timeout 300 "$mpi_run" -host 127.0.0.1 -launcher fork "$@"
+		settings+=(MPIR_CVAR_DEBUG_SUMMARY=1)
+		! $mpi_told || settings+=(MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1)
+		options=(-host 127.0.0.1 -launcher fork)
+		((${#mpi_bed[@]} == 0)) || options=(-hosts "$hosts" -launcher rsh -launcher-exec "$root/scripts/on-host")
 	else
-		OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-			OMPI_MCA_mtl_ofi_provider_include=weft OMPI_MCA_opal_common_ofi_verbose=1 \
-			timeout 300 "$mpi_run" --oversubscribe --bind-to none \
-			--mca pml cm --mca mtl ofi --mca btl "${mpi_btls:-self}" --mca osc rdma "$@"
+		options=(--allow-run-as-root --oversubscribe --bind-to none --mca opal_common_ofi_verbose 1)
+		for setting in "${settings[@]}"; do options+=(-x "${setting%%=*}"); done
+		! $mpi_told || options+=(--mca mtl_ofi_provider_include weft
+			--mca pml cm --mca mtl ofi --mca btl "${mpi_btls:-self}" --mca osc rdma)
+		if ((${#mpi_bed[@]})); then
+			# Open MPI takes each host for a machine with processors of its own, and would spin.
+			options+=(--host "$hosts" --mca mpi_yield_when_idle 1)
+			settings+=(OMPI_MCA_plm_rsh_agent=on-host PRTE_MCA_plm_ssh_agent=on-host)
+		fi
 	fi
+
+	if ((${#mpi_bed[@]})); then
+		"$root/scripts/testbed" "${mpi_bed[@]}" timeout --foreground -k 5 300 \
+			on-host host1 "$(printf '%q ' env "${settings[@]}" "$mpi_run" "${options[@]}" "$@")" </dev/null
+	else
+		env "${settings[@]}" timeout 300 "$mpi_run" "${options[@]}" "$@"
+	fi
+}
+
+# Reads a job's output. Each rank must have used udp to other hosts and nothing else, and shm
+# within its own host if the MPI was told to leave that to weft.
+check_channels() {
+	awk -v ranks="$1" -v apart=$((${#mpi_bed[@]} > 0)) -v told="$mpi_told" '
+	function complain(why) { print why; bad = 1 }
+	{ sub(/.*libfabric:/, "libfabric:") } # after an unfinished line of another stream
+	/rank [0-9]+ is process [0-9]+ on / { host[$(NF - 2)] = $NF; introduced++ }
+	/^libfabric:[0-9]+:.*weft.* connected to .* by [a-z]+$/ {
+		split($1, fields, ":")
+		process[++ends] = fields[2]; address[ends] = $(NF - 2); device[ends] = $NF
+		used[fields[2], $NF]++; total[$NF]++
+	}
+	END {
+		if (introduced != ranks) complain("only " introduced + 0 " ranks said where they are")
+		for (i = 1; i <= ends; i++) {
+			near = !apart || index(address[i], "10.0.0." substr(host[process[i]], 5) ":")
+			if (device[i] != (near ? "shm" : "udp"))
+				complain(host[process[i]] " reached " address[i] " by " device[i])
+		}
+		for (p in host) {
+			if (apart && !used[p, "udp"]) complain("process " p " did not use udp")
+			if (told == "true" && !used[p, "shm"]) complain("process " p " did not use shm")
+			hosts += !seen[host[p]]++
+		}
+		if (hosts != (apart ? 4 : 1)) complain("the ranks were on " hosts + 0 " hosts")
+		printf "channel ends in the log of weft: %d by shm, %d by udp\n", total["shm"], total["udp"]
+		exit bad
+	}'
 }
 
 # check_mpi RANKS [threads]: fails unless the results are right and weft carried them.
 check_mpi() {
-	local ranks=$1 output channels
+	local ranks=$1 output
 
 	shift
 	if ! output=$(launch -n "$ranks" "$mpi_program" "$@" 2>&1) ||
@@ -40,13 +93,11 @@ check_mpi() {
 	fi
 	mpi_output=$output
 	grep '^checked on' <<<"$output"
-	channels=$(grep -c 'weft.*connected to .* by shm' <<<"$output") || true
 	if ! grep -m1 -Eo '(libfabric provider|mtl:ofi:prov[a-z]*): weft' <<<"$output" ||
-		((channels < ranks)); then
+		! check_channels "$ranks" <<<"$output"; then
 		printf '%s\nweft did not carry the traffic\n' "$output"
 		return 1
 	fi
-	echo "weft's log shows $channels channel ends connected by shm"
 }
 
 # check_one_sided RANKS: the same, and MPI must have used weft's own RMA and atomics.
@@ -64,4 +115,21 @@ check_one_sided() {
 		printf "weft served %d reads and writes, and %d atomics\n", rma, atomics
 		exit rma < 100 || atomics < 100
 	}' <<<"$mpi_output"
+}
+
+# across_hosts PERCENT CHECK...: runs a check of 8 ranks on four hosts, which lose so much of their UDP.
+across_hosts() {
+	local mpi_bed=(--hosts 4)
+
+	(($1 == 0)) || mpi_bed+=(--udp-loss "$1")
+	"$2" 8 "${@:3}" || return
+	(($1 == 0)) || grep -E '^testbed: dropped [1-9][0-9]{2,} ' <<<"$mpi_output" ||
+		{ echo "hardly any packets were dropped" && return 1; }
+}
+
+# untold CHECK...: the MPI chooses its components by itself.
+untold() {
+	local mpi_told=false
+
+	"$@"
 }

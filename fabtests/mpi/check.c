@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LARGEST (8 << 20)
 #define THREADS 4
@@ -196,6 +197,16 @@ static void run(const char *name, void (*part)(void))
 		printf("checked on %d ranks: %s\n", size, name);
 }
 
+/* libfabric's log names only the process. */
+static void introduce(void)
+{
+	char host[MPI_MAX_PROCESSOR_NAME];
+	int len;
+
+	MPI_Get_processor_name(host, &len);
+	fprintf(stderr, "rank %d is process %d on %s\n", rank, (int)getpid(), host);
+}
+
 int main(int argc, char **argv)
 {
 	const bool threaded = argc > 1 && !strcmp(argv[1], "threads");
@@ -207,6 +218,7 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
 	left = (rank + size - 1) % size;
 	right = (rank + 1) % size;
+	introduce();
 	if (threaded) {
 		CHECK(provided == MPI_THREAD_MULTIPLE);
 		run("threads", threads);
