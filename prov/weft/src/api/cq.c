@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/compat.h"
+#include "api/error.h"
 #include "api/nosys.h"
 #include "api/waitobj.h"
 #include "base/clock.h"
@@ -78,6 +79,12 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void 
 	return cq_sreadfrom(fid, buf, count, NULL, cond, timeout);
 }
 
+/* With FI_SOURCE_ERR, err_data is an address in the domain's format, and has no terminator. */
+static bool names_peer(int prov_errno)
+{
+	return prov_errno != FI_EADDRNOTAVAIL && prov_errno != -FI_EADDRNOTAVAIL;
+}
+
 /* The caller's structure is as long as its API version says, whatever our headers do. */
 static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 		       struct fi_cq_err_entry *out)
@@ -85,20 +92,13 @@ static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 	const uint32_t version = cq->domain->fabric->fid.api_version;
 	const bool has_size = FI_VERSION_GE(version, FI_VERSION(1, 5));
 	const struct weft_cq_error *error = cqe->error;
-	size_t len = error->data_len;
 
 	memcpy(out, &cqe->entry, sizeof(cqe->entry));
 	out->olen = error->olen;
 	out->err = weft_errno_of(error->err);
 	out->prov_errno = error->err;
-	if (has_size && out->err_data_size && out->err_data) {
-		len = weft_min(len, out->err_data_size);
-		memcpy(out->err_data, error->data, len);
-	} else {
-		out->err_data = len ? memcpy(cq->err_data, error->data, len) : NULL;
-	}
-	if (has_size)
-		out->err_data_size = len;
+	weft_error_data_give(error->data, error->data_len, names_peer(error->err), cq->err_data,
+			     &out->err_data, has_size ? &out->err_data_size : NULL);
 	if (FI_VERSION_GE(version, FI_VERSION(1, 20)))
 		memcpy((char *)out + WEFT_ERR_ENTRY_1_5, &cqe->source, sizeof(cqe->source));
 }
@@ -137,7 +137,7 @@ static int cq_signal(struct fid_cq *fid)
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	return weft_error_text(prov_errno, buf, len);
+	return weft_error_text(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
 }
 
 static int cq_control(struct fid *fid, int command, void *arg)

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Event queues. RDM endpoints have no events to report, so all are the application's own. */
+/*
+ * Event queues. The events are all the application's own, and the errors all weft's. An error goes
+ * ahead of any event.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 
+#include "api/error.h"
 #include "api/nosys.h"
 #include "api/waitobj.h"
 #include "base/clock.h"
@@ -18,6 +22,13 @@ struct event {
 	uint8_t bytes[];
 };
 
+struct error {
+	struct weft_list link;
+	struct fid *fid;
+	int err;
+	char address[WEFT_ADDR_MAX];
+};
+
 struct eq {
 	struct fid_eq fid;
 	struct weft_fabric *fabric;
@@ -26,14 +37,31 @@ struct eq {
 	atomic_size_t users;
 	pthread_mutex_t mutex;
 	struct weft_list events;
-	size_t count;
+	struct weft_list errors;
+	size_t count; /* of both */
 	size_t size;
-	int fd; /* readable while there are events */
+	int fd; /* readable while there are any */
+	uint8_t err_data[WEFT_ADDR_MAX]; /* of the last error, for a caller with no buffer */
 };
 
 static struct eq *eq_of(struct fid *fid)
 {
 	return weft_container(fid, struct eq, fid.fid);
+}
+
+static void add(struct eq *eq, struct weft_list *list, struct weft_list *node)
+{
+	weft_list_append(list, node);
+	if (!eq->count++)
+		weft_event_set(eq->fd);
+}
+
+static void drop(struct eq *eq, const struct weft_list *node, void *entry)
+{
+	weft_list_remove(node);
+	free(entry);
+	if (!--eq->count)
+		weft_event_clear(eq->fd);
 }
 
 static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64_t flags)
@@ -42,6 +70,8 @@ static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64
 
 	if (!eq->count)
 		return -FI_EAGAIN;
+	if (!weft_list_empty(&eq->errors))
+		return -FI_EAVAIL;
 	if (len < event->len)
 		return -FI_ETOOSMALL;
 	len = event->len;
@@ -49,12 +79,8 @@ static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64
 		*type = event->type;
 	if (len)
 		memcpy(buf, event->bytes, len);
-	if (flags & FI_PEEK)
-		return (ssize_t)len;
-	weft_list_remove(&event->link);
-	free(event);
-	if (!--eq->count)
-		weft_event_clear(eq->fd);
+	if (!(flags & FI_PEEK))
+		drop(eq, &event->link, event);
 	return (ssize_t)len;
 }
 
@@ -71,9 +97,37 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len
 	return ret;
 }
 
+/* Before API version 1.5 the caller's structure has no err_data_size. */
+static ssize_t take_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t flags)
+{
+	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
+	struct error *error = weft_list_first(&eq->errors, struct error, link);
+
+	if (weft_list_empty(&eq->errors))
+		return -FI_EAGAIN;
+	out->fid = error->fid;
+	out->context = error->fid->context;
+	out->data = 0;
+	out->err = error->err;
+	out->prov_errno = error->err;
+	weft_error_data_give(error->address, strlen(error->address) + 1, true, eq->err_data,
+			     &out->err_data, has_size ? &out->err_data_size : NULL);
+	if (!(flags & FI_PEEK))
+		drop(eq, &error->link, error);
+	return has_size ? sizeof(*out) : offsetof(struct fi_eq_err_entry, err_data_size);
+}
+
 static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
 {
-	return -FI_EAGAIN;
+	struct eq *eq = eq_of(&fid->fid);
+	ssize_t ret;
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	pthread_mutex_lock(&eq->mutex);
+	ret = take_error(eq, entry, flags);
+	pthread_mutex_unlock(&eq->mutex);
+	return ret;
 }
 
 static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf, size_t len,
@@ -97,11 +151,8 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf, size
 
 	pthread_mutex_lock(&eq->mutex);
 	fits = eq->count < eq->size;
-	if (fits) {
-		weft_list_append(&eq->events, &event->link);
-		if (!eq->count++)
-			weft_event_set(eq->fd);
-	}
+	if (fits)
+		add(eq, &eq->events, &event->link);
 	pthread_mutex_unlock(&eq->mutex);
 	if (fits)
 		return (ssize_t)len;
@@ -125,7 +176,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t le
 static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	return weft_error_text(prov_errno, buf, len);
+	return weft_error_text(prov_errno, err_data, buf, len);
 }
 
 static int eq_control(struct fid *fid, int command, void *arg)
@@ -177,7 +228,7 @@ int weft_eq_trywait(struct fid *fid)
 	return eq_read(&eq_of(fid)->fid, NULL, NULL, 0, FI_PEEK) == -FI_EAGAIN ? 0 : -FI_EAGAIN;
 }
 
-int weft_eq_hold(const struct weft_fabric *fabric, struct fid **slot, struct fid *eq)
+int weft_eq_hold(const struct weft_fabric *fabric, _Atomic(struct fid *) *slot, struct fid *eq)
 {
 	if (!eq || eq->ops != &fid_ops || eq_of(eq)->fabric != fabric || *slot)
 		return weft_refuse(EQ, FI_EINVAL,
@@ -191,6 +242,44 @@ void weft_eq_release(struct fid *eq)
 {
 	if (eq)
 		eq_of(eq)->users--;
+}
+
+void weft_eq_report(struct fid *fid, struct fid *about, int err, const struct weft_addr *addr)
+{
+	struct error *error = malloc(sizeof(*error));
+	struct eq *eq = eq_of(fid);
+	bool fits;
+
+	pthread_mutex_lock(&eq->mutex);
+	/* The application's own events cannot take up the room. */
+	fits = error && eq->count < 2 * eq->size;
+	if (fits) {
+		*error = (struct error){ .fid = about, .err = err };
+		weft_addr_text(addr, error->address);
+		add(eq, &eq->errors, &error->link);
+	}
+	pthread_mutex_unlock(&eq->mutex);
+	if (fits)
+		return;
+	weft_warn(EQ, "the event queue has no room: an error is lost\n");
+	free(error);
+}
+
+void weft_eq_forget(struct fid *fid, const struct fid *about)
+{
+	struct eq *eq;
+
+	if (!fid)
+		return;
+	eq = eq_of(fid);
+	pthread_mutex_lock(&eq->mutex);
+	weft_list_each(node, &eq->errors) {
+		struct error *error = weft_container(node, struct error, link);
+
+		if (error->fid == about)
+			drop(eq, node, error);
+	}
+	pthread_mutex_unlock(&eq->mutex);
 }
 
 int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct fid_eq **fid,
@@ -225,6 +314,7 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 	}
 	pthread_mutex_init(&eq->mutex, NULL);
 	weft_list_init(&eq->events);
+	weft_list_init(&eq->errors);
 	fabric->users++;
 	*fid = &eq->fid;
 	return 0;

@@ -33,7 +33,7 @@ struct weft_domain {
 	int mr_mode;
 	uint32_t addr_format;
 	bool automatic;
-	struct fid *eq;
+	_Atomic(struct fid *) eq;
 	atomic_size_t users;
 
 	uint64_t desc_tag; /* the top of each of its descriptors */
@@ -80,7 +80,7 @@ struct weft_api_ep {
 	struct weft_ep ep;
 	size_t regions; /* bound with FI_MR_ENDPOINT */
 	struct weft_list av_link;
-	struct fid *eq;
+	_Atomic(struct fid *) eq;
 };
 
 WEFT_INLINE struct weft_api_ep *weft_api_ep_of(struct fid_ep *fid)
@@ -132,8 +132,12 @@ int weft_cq_trywait(struct fid *fid);
 int weft_cntr_trywait(struct fid *fid);
 
 /* Binds the event queue @eq into *@slot, and lets go of one that may be NULL. */
-int weft_eq_hold(const struct weft_fabric *fabric, struct fid **slot, struct fid *eq);
+int weft_eq_hold(const struct weft_fabric *fabric, _Atomic(struct fid *) *slot, struct fid *eq);
 void weft_eq_release(struct fid *eq);
+/* Queues an error, a positive errno, that befell the object @about at @addr. From any thread. */
+void weft_eq_report(struct fid *fid, struct fid *about, int err, const struct weft_addr *addr);
+/* Takes back the unread errors of an object that is closing. The queue may be NULL. */
+void weft_eq_forget(struct fid *fid, const struct fid *about);
 
 bool weft_is_fabric(const struct fid_fabric *fid);
 bool weft_is_domain(const struct fid_domain *fid);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "api/waitobj.h"
 
-#include <stdio.h>
-
 #include "proto/progress.h"
 
 int weft_waitobj_check(enum fi_wait_obj wait_obj)
@@ -77,14 +75,4 @@ int weft_waitobj_try(struct weft_wait *wait, enum fi_wait_obj wait_obj,
 	ret = try_wait(wait, has_news);
 	weft_leave(engine);
 	return ret;
-}
-
-const char *weft_error_text(int prov_errno, char *buf, size_t len)
-{
-	const char *text = weft_text_of(prov_errno < 0 ? -prov_errno : prov_errno);
-
-	if (!buf || !len)
-		return text;
-	snprintf(buf, len, "%s", text);
-	return buf;
 }

@@ -15,9 +15,6 @@ int weft_waitobj_control(struct weft_wait *wait, enum fi_wait_obj wait_obj, int 
 int weft_waitobj_try(struct weft_wait *wait, enum fi_wait_obj wait_obj,
 		     bool (*has_news)(struct weft_wait *wait));
 
-/* fi_cq_strerror() and fi_eq_strerror(). */
-const char *weft_error_text(int prov_errno, char *buf, size_t len);
-
 static inline bool weft_waitobj_has_fd(enum fi_wait_obj wait_obj)
 {
 	return wait_obj == FI_WAIT_FD || wait_obj == FI_WAIT_UNSPEC;

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "mem/refusal.h"
+
+#define ADDRESS_START "fi_sockaddr"
+#define DOTS "..."
+#define TEXT_MAX 192
+
+void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t spare[WEFT_ADDR_MAX],
+			  void **err_data, size_t *size)
+{
+	char *own = size && *size ? *err_data : NULL;
+	const size_t given = own ? weft_min(len, *size) : len;
+	const size_t marked = weft_min(given, sizeof(DOTS));
+
+	if (size)
+		*size = given;
+	if (!own) {
+		*err_data = len ? memcpy(spare, data, len) : NULL;
+		return;
+	}
+	*own = '\0';
+	memcpy(own, data, given);
+	if (is_text && given < len)
+		memcpy(own + given - marked, &DOTS[sizeof(DOTS) - marked], marked);
+}
+
+const char *weft_error_text(int prov_errno, const char *address, char *buf, size_t len)
+{
+	static _Thread_local char spare[TEXT_MAX];
+	const char *text = weft_text_of(prov_errno < 0 ? -prov_errno : prov_errno);
+	const bool named = address && !strncmp(address, ADDRESS_START, strlen(ADDRESS_START));
+
+	if (!buf || !len) {
+		if (!named)
+			return text;
+		buf = spare;
+		len = sizeof(spare);
+	}
+	snprintf(buf, len, "%s%s%.*s", text, named ? ": " : "", WEFT_ADDR_MAX - 1,
+		 named ? address : "");
+	return buf;
+}
