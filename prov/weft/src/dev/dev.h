@@ -7,6 +7,8 @@
  * Doorbell: weft_chan_notify() tells the peer of all that was committed.
  * Poll:     peek at a packet, use it in place, consume it; release once after a batch.
  * Bulk:     weft_chan_put() takes as much of a long body as suits the device.
+ * Rings:    where the two ends share rings, the calls for short packets are inlined. A channel
+ *           that has none is given rings that send every call on to its device.
  * DMA:      optional. Moves bytes straight between the two users' buffers.
  * Threads:  the caller serializes all calls on a port and its channels. None of them waits.
  * Errors:   a channel that finds its peer misbehaving sets error and reports no room or no packet.
@@ -19,6 +21,7 @@
 #include "base/fence.h"
 #include "base/list.h"
 #include "dev/ring.h"
+#include "dev/stat.h"
 
 #define WEFT_HEAD_MAX 48
 /* weft_chan_reserve() takes packets up to this long. */
@@ -26,6 +29,7 @@
 
 struct weft_conn;
 struct weft_device;
+struct weft_net;
 struct weft_port;
 
 /* The bytes are the peer's to change at any time, so each is read once. */
@@ -51,6 +55,7 @@ struct weft_chan {
 	bool dma; /* the protocol clears it when DMA fails */
 	bool commit_delivers; /* a committed packet no longer depends on this host or process */
 
+	bool ringless; /* it has no doorbell bit either: its device marks it ready */
 	const struct weft_device *device;
 	struct weft_port *port;
 
@@ -101,10 +106,33 @@ struct weft_dma_ops {
 	void (*revoke)(struct weft_chan *chan);
 };
 
+/* A device that reaches other hosts keeps a struct weft_net for each port, and shakes hands itself.
+ */
+struct weft_net_ops {
+	int (*open)(struct weft_port *port, struct weft_net **net);
+	void (*shut)(struct weft_net *net);
+	/* Unless it fails, it ends in weft_conn_come_up() or weft_conn_fail(). */
+	int (*dial)(struct weft_net *net, struct weft_conn *conn);
+	/* Marks channels ready. Returns in how many of the owner's polls it is to be called again.
+	 */
+	uint32_t (*poll)(struct weft_net *net);
+	/* Follows poll(), once the packets have been handled, and sends the answers to them. */
+	void (*flush)(struct weft_net *net);
+	/* As weft_port_arm(). */
+	bool (*arm)(struct weft_net *net);
+	/* For an event on control_fd whose pointer is the address of port->net. */
+	void (*control)(struct weft_net *net);
+	/* Whether the peers have all that was committed. */
+	bool (*drained)(struct weft_net *net);
+	void (*stat)(const struct weft_net *net, struct weft_port_stat *stat);
+};
+
 struct weft_device {
 	const char *name;
+	const struct weft_net_ops *net;
 
 	/*
+	 * Any other is set up over the Unix socket.
 	 * The called side makes an offer, the caller answers it and the called side confirms.
 	 * Descriptors in terms that are sent stay the device's, and those received the port's.
 	 */
@@ -122,28 +150,36 @@ struct weft_device {
 	bool (*left_in_order)(const struct weft_chan *chan);
 
 	void (*ring)(struct weft_chan *chan);
+	/* These two are called only where the inlined calls give up. */
+	uint8_t *(*reserve)(struct weft_chan *chan, size_t len);
+	void (*commit)(struct weft_chan *chan, uint16_t kind, size_t len);
 	/* Returns how much of @body went, or -FI_EAGAIN. */
 	ssize_t (*put)(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		       const void *body, size_t len);
-	/* A record with a note describes a body that lies apart. Finds it, and lets it go. */
-	bool (*find_body)(struct weft_chan *chan, struct weft_pkt *pkt);
-	void (*drop_body)(struct weft_chan *chan, const struct weft_pkt *pkt);
-	/* Called now and then, to repair what the peer may have overwritten. */
+	bool (*peek)(struct weft_chan *chan, struct weft_pkt *pkt);
+	void (*consume)(struct weft_chan *chan, const struct weft_pkt *pkt);
+	/* With rings: called now and then, to repair what the peer may have overwritten. */
 	void (*audit)(struct weft_chan *chan);
+	/* Optional. */
+	void (*stat)(const struct weft_chan *chan, struct weft_chan_stat *stat);
 
 	const struct weft_dma_ops *dma;
 };
 
-bool weft_chan_find_room(struct weft_chan *chan, uint32_t lines);
+/* Fills in the first part of a zeroed channel that has no rings. */
+void weft_chan_init_ringless(struct weft_chan *chan);
+
+/* For such a channel. Its ring is all zeros, which read as a mark at position 0 and at no other. */
+WEFT_INLINE void weft_chan_set_pending(struct weft_chan *chan, bool pending)
+{
+	chan->rx.tail = !pending;
+}
 
 /* NULL if there is no room now. */
 WEFT_INLINE uint8_t *weft_chan_reserve(struct weft_chan *chan, size_t len)
 {
-	const uint32_t lines = weft_ring_lines(len);
-
-	if (weft_unlikely(!weft_ring_has_room(&chan->tx, lines)) &&
-	    !weft_chan_find_room(chan, lines))
-		return NULL;
+	if (weft_unlikely(!weft_ring_has_room(&chan->tx, weft_ring_lines(len))))
+		return chan->device->reserve(chan, len);
 	return weft_ring_space(&chan->tx);
 }
 
@@ -152,7 +188,7 @@ WEFT_INLINE void weft_chan_commit(struct weft_chan *chan, uint16_t kind, size_t 
 	if (weft_likely(len <= WEFT_RING_LINE_MAX && !chan->tx.wary))
 		weft_ring_commit_line(&chan->tx, kind, len);
 	else
-		weft_ring_commit(&chan->tx, kind, len, 0);
+		chan->device->commit(chan, kind, len);
 }
 
 /* The same two steps with no call, for up to WEFT_PIO_SHORT bytes. NULL means only "not so". */
@@ -231,8 +267,15 @@ WEFT_INLINE void weft_chan_consume_whole(struct weft_chan *chan, const struct we
 	weft_ring_consume(&chan->rx, pkt->len);
 }
 
-bool weft_chan_peek(struct weft_chan *chan, struct weft_pkt *pkt);
-void weft_chan_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
+static inline bool weft_chan_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	return chan->device->peek(chan, pkt);
+}
+
+static inline void weft_chan_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	chan->device->consume(chan, pkt);
+}
 
 /* The peer may be waiting for the room, so it hears of it as it would of a packet. */
 WEFT_INLINE void weft_chan_release(struct weft_chan *chan)

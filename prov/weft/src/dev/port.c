@@ -11,7 +11,9 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "dev/local.h"
 #include "dev/memfd.h"
+#include "dev/table.h"
 
 static int keep(int *slot, int fd)
 {
@@ -52,7 +54,8 @@ int weft_port_open(struct weft_port *port, const struct weft_host *host,
 	int ret;
 
 	*port = (struct weft_port){
-		.until_sweep = 1,
+		.until_due = 1,
+		.stride = 1,
 		.user = user,
 		.host = host,
 		.control_fd = -1,
@@ -85,18 +88,37 @@ int weft_port_open(struct weft_port *port, const struct weft_host *host,
 
 int weft_port_listen(struct weft_port *port)
 {
+	const struct weft_device *device = weft_device_for_net();
 	int ret = 0;
 
-	if (!port->listening)
+	if (device && !port->net) {
+		port->net_ops = device->net;
+		ret = device->net->open(port, &port->net);
+	}
+	if (!ret && !port->listening)
 		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, port->listen_fd, EPOLLIN,
 				     &port->listen_fd);
 	port->listening = !ret;
 	return ret;
 }
 
+bool weft_port_drained(struct weft_port *port)
+{
+	return !port->net || port->net_ops->drained(port->net);
+}
+
+void weft_port_stat(const struct weft_port *port, struct weft_port_stat *stat)
+{
+	*stat = (struct weft_port_stat){ 0 };
+	if (port->net)
+		port->net_ops->stat(port->net, stat);
+}
+
 void weft_port_close(struct weft_port *port)
 {
-	weft_port_drop_callers(port);
+	weft_local_drop_callers(port);
+	if (port->net)
+		port->net_ops->shut(port->net);
 	weft_fd_close(&port->listen_fd);
 	weft_fd_close(&port->udp_fd);
 	if (port->bell)

@@ -12,12 +12,15 @@
 #ifndef WEFT_DEV_PORT_H
 #define WEFT_DEV_PORT_H
 
+#include "base/clock.h"
 #include "base/host.h"
 #include "dev/bell.h"
 #include "dev/dev.h"
 
 #define WEFT_PORT_WATCHED 8
 #define WEFT_PORT_CHANS WEFT_BELL_BITS
+/* For a peer that is too busy to connect, or a caller that says nothing. */
+#define WEFT_CONN_PATIENCE (30 * WEFT_SECOND)
 
 enum weft_conn_state {
 	WEFT_CONN_IDLE,
@@ -33,7 +36,9 @@ enum weft_conn_state {
 struct weft_conn {
 	struct weft_addr addr;
 	enum weft_conn_state state;
-	uint64_t deadline; /* for calling again, or for saying hello; 0 if none is running */
+	bool wanted; /* it has been dialled, and so is worth trying again */
+	bool by_net; /* although the peer is on this host */
+	uint64_t since; /* the first failure, or the accepting of a call; or 0 */
 	struct weft_caller caller;
 	struct weft_chan *chan;
 	struct weft_list link; /* on the port's paused, called or broken list */
@@ -54,17 +59,21 @@ struct weft_port {
 	/* Read by every poll. */
 	struct weft_bell *bell;
 	uint32_t watched_count;
-	uint32_t
-		until_sweep; /* polls; the user counts it down, and at 0 calls weft_port_settle() */
+	uint32_t until_due; /* polls; the user counts it down, and at 0 calls weft_port_settle() */
 	struct weft_chan *watched[WEFT_PORT_WATCHED];
 
 	struct weft_list ready; /* other channels that may have packets */
 	struct weft_chan **chans; /* by doorbell bit */
 	uint32_t chans_size;
+	uint32_t stride; /* what until_due counts down from */
+	uint32_t unswept; /* polls */
 	uint32_t next_audit;
 	uint32_t naps; /* times armed */
 	bool crowded; /* a busy channel found no place among the watched */
 	bool armed;
+
+	struct weft_net *net; /* NULL until it listens, or if no device reaches other hosts */
+	const struct weft_net_ops *net_ops;
 
 	const struct weft_port_user *user;
 	const struct weft_host *host;
@@ -74,6 +83,7 @@ struct weft_port {
 	struct weft_list broken;
 	struct weft_list bulk_holders; /* channels that use a device's rationed memory */
 	bool listening;
+	bool link_down; /* the interface of its address is; for the user to set */
 
 	int control_fd; /* readable when weft_port_control() has work */
 	int data_fd; /* readable after weft_port_arm() when polling may have work */
@@ -90,18 +100,29 @@ struct weft_port {
 /* @addr may have a wildcard IP address and port 0. Callers wait until weft_port_listen(). */
 int weft_port_open(struct weft_port *port, const struct weft_host *host,
 		   const struct weft_addr *addr, const struct weft_port_user *user);
-/* Moves a port that does not listen yet. On failure it keeps its address. */
-int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr);
 int weft_port_listen(struct weft_port *port);
+/* Whether the peers have all that was committed. If not, arm the port and wait. */
+bool weft_port_drained(struct weft_port *port);
 /* The user's connections have been closed. */
 void weft_port_close(struct weft_port *port);
+void weft_port_stat(const struct weft_port *port, struct weft_port_stat *stat);
+
+/* chan.c */
+
+void weft_chan_stat(const struct weft_chan *chan, struct weft_chan_stat *stat);
+
+/* bind.c */
+
+/* Moves a port that does not listen yet. On failure it keeps its address. */
+int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr);
 /* Returns a socket connected to the port at @addr, or a negative errno. */
 int weft_port_connect(const struct weft_addr *addr);
 
 /* conn.c */
 
 void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr);
-/* Starts to connect an idle connection. It ends in the user's up() or down(), perhaps at once. */
+/* Connects, unless that is done or under way. It ends in the user's up() or down(), perhaps at
+ * once. */
 void weft_conn_dial(struct weft_port *port, struct weft_conn *conn);
 /* Makes a connection in any state idle. */
 void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderly);
@@ -109,7 +130,19 @@ void weft_port_control(struct weft_port *port);
 /* Has the channel reported down by the next weft_port_settle(). */
 void weft_chan_break(struct weft_chan *chan, int error);
 void weft_port_report_broken(struct weft_port *port);
-void weft_port_drop_callers(struct weft_port *port);
+
+/* For those who shake hands. */
+
+/* Has the port listen and dial again shortly. */
+void weft_port_retry_soon(const struct weft_port *port);
+/* Takes a call, and leaves *@conn OFFERED. If false, *@conn is what is in the way, or NULL. */
+bool weft_conn_claim(struct weft_port *port, const struct weft_addr *from, struct weft_conn **conn);
+/* conn->chan has been made. */
+void weft_conn_adopt(struct weft_port *port, struct weft_conn *conn,
+		     const struct weft_device *device);
+void weft_conn_come_up(struct weft_port *port, struct weft_conn *conn);
+/* Closes the channel, if there is one. A call that meets -FI_EAGAIN is made again. */
+void weft_conn_fail(struct weft_port *port, struct weft_conn *conn, int error);
 
 /* watch.c */
 
@@ -137,13 +170,21 @@ void weft_port_nudge(struct weft_port *port);
 /* Counts one poll. */
 WEFT_INLINE bool weft_port_unsettled(struct weft_port *port)
 {
-	return !--port->until_sweep || weft_bell_rung(port->bell);
+	return !--port->until_due || weft_bell_rung(port->bell);
 }
 
 /* Has the next poll call weft_port_settle(). */
 static inline void weft_port_unsettle(struct weft_port *port)
 {
-	port->until_sweep = 1;
+	port->stride -= port->until_due - 1;
+	port->until_due = 1;
+}
+
+/* Follows weft_port_settle(), once the user has done its work: answers go in one batch. */
+static inline void weft_port_flush(const struct weft_port *port)
+{
+	if (port->net)
+		port->net_ops->flush(port->net);
 }
 
 #endif

@@ -4,9 +4,10 @@
 #include "base/log.h"
 #include "base/param.h"
 #include "dev/shm/shm.h"
+#include "dev/udp/udp.h"
 
 /* Best first. Rows are only ever added at the end. */
-static const struct weft_device *const devices[] = { &weft_shm_device };
+static const struct weft_device *const devices[] = { &weft_shm_device, &weft_udp_device };
 
 static uint8_t order[WEFT_COUNT(devices)];
 static size_t allowed;
@@ -40,7 +41,7 @@ uint32_t weft_devices_allowed(void)
 int weft_devices_choose(uint32_t theirs)
 {
 	for (size_t i = 0; i < allowed; i++) {
-		if (theirs & 1U << order[i])
+		if ((theirs & 1U << order[i]) && !devices[order[i]]->net)
 			return order[i];
 	}
 	return -FI_ENODEV;
@@ -48,9 +49,33 @@ int weft_devices_choose(uint32_t theirs)
 
 const struct weft_device *weft_device_get(uint32_t number)
 {
-	if (number >= WEFT_COUNT(devices) || !(weft_devices_allowed() & 1U << number))
+	if (number >= WEFT_COUNT(devices) || !(weft_devices_allowed() & 1U << number) ||
+	    devices[number]->net)
 		return NULL;
 	return devices[number];
+}
+
+uint32_t weft_device_number(const struct weft_device *device)
+{
+	uint32_t number = 0;
+
+	while (number < WEFT_COUNT(devices) - 1 && devices[number] != device)
+		number++;
+	return number;
+}
+
+const struct weft_device *weft_device_for_net(void)
+{
+	for (size_t i = 0; i < allowed; i++) {
+		if (devices[order[i]]->net)
+			return devices[order[i]];
+	}
+	return NULL;
+}
+
+bool weft_devices_prefer_net(void)
+{
+	return devices[order[0]]->net;
 }
 
 const struct weft_device *weft_device_for_loop(void)

@@ -10,10 +10,18 @@ int weft_devices_load(void);
 
 /* A bit for each allowed device. A device's number is part of the handshake. */
 uint32_t weft_devices_allowed(void);
-/* The number of the best allowed device among @theirs, or -FI_ENODEV. */
+uint32_t weft_device_number(const struct weft_device *device);
+
+/* These two know only allowed devices that are set up over the Unix socket. */
+/* The number of the best among @theirs, or -FI_ENODEV. */
 int weft_devices_choose(uint32_t theirs);
-/* NULL unless @number is that of an allowed device. */
+/* NULL unless @number is that of one. */
 const struct weft_device *weft_device_get(uint32_t number);
+
+/* The best allowed device that reaches other hosts, or NULL. */
+const struct weft_device *weft_device_for_net(void);
+/* Whether that is to carry same-host traffic as well. */
+bool weft_devices_prefer_net(void);
 /* The device that carries a port's packets to itself. They never leave it, so it need not be
  * allowed. */
 const struct weft_device *weft_device_for_loop(void);

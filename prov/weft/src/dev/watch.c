@@ -54,7 +54,8 @@ int weft_port_find_bit(struct weft_port *port)
 
 void weft_port_add_chan(struct weft_port *port, struct weft_chan *chan)
 {
-	port->chans[chan->bit] = chan;
+	if (!chan->ringless)
+		port->chans[chan->bit] = chan;
 	weft_list_init(&chan->ready);
 }
 
@@ -87,7 +88,8 @@ void weft_port_remove_chan(struct weft_port *port, struct weft_chan *chan)
 			unwatch(port, i);
 	}
 	weft_list_detach(&chan->ready);
-	port->chans[chan->bit] = NULL;
+	if (!chan->ringless)
+		port->chans[chan->bit] = NULL;
 }
 
 void weft_port_mark_ready(struct weft_port *port, struct weft_chan *chan)
@@ -128,7 +130,7 @@ void weft_port_polled(struct weft_port *port, struct weft_chan *chan)
 		chan->heat_naps = port->naps;
 		chan->heat = 0;
 	}
-	if (chan->watch == UNWATCHED && ++chan->heat >= BUSY_RINGS) {
+	if (!chan->ringless && chan->watch == UNWATCHED && ++chan->heat >= BUSY_RINGS) {
 		chan->heat = 0;
 		if (port->watched_count < WEFT_PORT_WATCHED) {
 			port->watched[port->watched_count++] = chan;
@@ -192,12 +194,26 @@ static void sweep(struct weft_port *port)
 	audit_next(port);
 }
 
-void weft_port_settle(struct weft_port *port)
+static void do_what_is_due(struct weft_port *port)
 {
-	if (!port->until_sweep) {
-		port->until_sweep = SWEEP_POLLS;
+	uint32_t stride = SWEEP_POLLS;
+
+	port->unswept += port->stride;
+	if (port->unswept >= SWEEP_POLLS) {
+		port->unswept = 0;
 		sweep(port);
 	}
+	port->stride = port->until_due = SWEEP_POLLS;
+	if (port->net)
+		stride = port->net_ops->poll(port->net);
+	/* Something may have unsettled the port meanwhile. */
+	port->stride = port->until_due = (uint32_t)weft_min(stride, port->until_due);
+}
+
+void weft_port_settle(struct weft_port *port)
+{
+	if (!port->until_due)
+		do_what_is_due(port);
 	if (weft_bell_rung(port->bell))
 		answer_bell(port);
 	if (weft_unlikely(!weft_list_empty(&port->broken)))
@@ -215,7 +231,7 @@ static void clear_kicks(const struct weft_port *port)
 
 		if (!conn)
 			weft_event_clear(port->nudge_fd);
-		else if (conn->state == WEFT_CONN_UP)
+		else if (events[i].data.ptr != &port->net && conn->state == WEFT_CONN_UP)
 			recv(conn->caller.socket, &kick, sizeof(kick), MSG_DONTWAIT);
 	}
 }
@@ -241,12 +257,14 @@ static void unwatch_all(struct weft_port *port)
 /* Kicks are cleared only here, so data_fd is unreadable only while the port is armed and idle. */
 bool weft_port_arm(struct weft_port *port)
 {
+	const bool quiet = !port->net || port->net_ops->arm(port->net);
+
 	clear_kicks(port);
 	if (port->watched_count)
 		unwatch_all(port);
 	port->armed = true;
 	port->naps++;
-	if (weft_bell_sleep(port->bell) && weft_list_empty(&port->ready) &&
+	if (weft_bell_sleep(port->bell) && quiet && weft_list_empty(&port->ready) &&
 	    weft_list_empty(&port->broken))
 		return true;
 	weft_port_nudge(port);

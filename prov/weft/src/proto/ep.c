@@ -64,13 +64,13 @@ static void detach(struct weft_ep *ep, struct weft_side *side)
 		weft_wait_detach(&side->cq->wait, ep);
 }
 
-static bool owes_nothing(const struct weft_ep *ep)
+static bool owes_nothing(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->busy) {
 		if (weft_peer_owes(weft_container(node, struct weft_peer, busy)))
 			return false;
 	}
-	return !ep->tx_count;
+	return !ep->tx_count && weft_port_drained(&ep->port);
 }
 
 void weft_ep_linger(struct weft_ep *ep)

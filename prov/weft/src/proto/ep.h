@@ -111,6 +111,9 @@ struct weft_ep {
 	uint32_t tx_count; /* sends and requests */
 	uint64_t requests_seen; /* from peers, so far */
 	uint64_t atomics_seen; /* among those */
+	uint64_t refusals_sent;
+	uint64_t refusals_received;
+	const struct weft_addr *failing; /* the peer whose operations are being failed, or NULL */
 	struct weft_pool requests;
 	struct weft_av *av;
 	atomic_size_t min_multi_recv;

@@ -134,6 +134,7 @@ static void start_loan(struct weft_ep *ep, struct weft_job *job)
 		   weft_loan_lend(ep, peer, &job->loan, place, &offer)) {
 		const uint64_t words[] = { peer->served, offer.id, offer.where };
 
+		ep->refusals_sent++;
 		peer->served = 0;
 		weft_note_send(ep, peer, WEFT_PKT_LEND, words, WEFT_COUNT(words));
 	}

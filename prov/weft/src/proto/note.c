@@ -44,6 +44,7 @@ void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id, uns
 {
 	const uint64_t words[] = { id, outcome };
 
+	ep->refusals_sent += weft_is_refusal(outcome);
 	weft_note_send(ep, peer, WEFT_PKT_DONE, words, WEFT_COUNT(words));
 }
 

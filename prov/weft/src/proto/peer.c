@@ -90,7 +90,7 @@ static int fitness(const struct weft_peer *peer, uint64_t incarnation)
 	/* Whoever is there now, or may be; or else the last to be, if its messages may be wanted.
 	 */
 	if (peer->conn.state != WEFT_CONN_IDLE)
-		return 4 + (peer->conn.chan != NULL);
+		return 4 + (peer->conn.state >= WEFT_CONN_OFFERED);
 	if (peer->exact)
 		return !peer->gone;
 	return 2 + peer->loose;
@@ -271,9 +271,7 @@ void weft_peer_forget(struct weft_ep *ep, fi_addr_t addr)
 
 void weft_peer_dial(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (peer->conn.state != WEFT_CONN_IDLE)
-		return;
-	peer->dialled = true;
+	peer->dialled |= peer->conn.state == WEFT_CONN_IDLE;
 	weft_conn_dial(&ep->port, &peer->conn);
 }
 
@@ -343,7 +341,9 @@ static bool is_final(const struct weft_peer *peer, int error, bool was_up)
 {
 	if (peer->left)
 		return false;
-	return was_up || error == -FI_EHOSTUNREACH || (peer->exact && error == -FI_ECONNREFUSED);
+	if (error == -FI_EHOSTUNREACH || error == -FI_ETIMEDOUT || error == -EAFNOSUPPORT)
+		return true;
+	return was_up || (peer->exact && error == -FI_ECONNREFUSED);
 }
 
 static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
@@ -358,14 +358,16 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	if (error == -FI_ESHUTDOWN) {
 		weft_info(EP_CTRL, "%s has closed\n", weft_addr_text(&conn->addr, text));
 		peer->left = true;
-	} else {
+	} else if (was_up || conn->wanted) {
 		weft_warn(EP_CTRL, "%s %s: %s\n", was_up ? "lost" : "cannot reach",
 			  weft_addr_text(&conn->addr, text), fi_strerror(-error));
 	}
+	ep->failing = &conn->addr;
 	disconnect(ep, peer, error, false);
 	/* A peer known both ways is about to be parted, which would strand receives that stayed. */
 	if (is_final(peer, error, was_up) || (peer->left && peer->exact && peer->loose))
 		weft_recv_fail_directed(ep, peer, error);
+	ep->failing = NULL;
 	peer->gone |= peer->left || is_final(peer, error, was_up);
 	if (peer->gone)
 		reclassify(ep, peer, true);

@@ -230,7 +230,9 @@ bool weft_progress_chores(struct weft_ep *ep)
 		weft_progress_chan(ep, chan);
 		weft_port_polled(port, chan);
 	}
-	return work_busy(ep) || worked;
+	worked |= work_busy(ep);
+	weft_port_flush(port);
+	return worked;
 }
 
 bool weft_ep_arm(struct weft_ep *ep)

@@ -15,7 +15,9 @@ static struct weft_match *match_of(struct weft_ep *ep, const struct weft_recv *r
 static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
 			 fi_addr_t source, int error)
 {
-	weft_cq_write_error(ep->rx.cq, entry, source, &(struct weft_cq_error){ .err = -error });
+	const struct weft_cq_error details = weft_error_details(ep, error);
+
+	weft_cq_write_error(ep->rx.cq, entry, source, &details);
 }
 
 static void count(const struct weft_ep *ep, const struct weft_ticket *ticket, bool failed)
@@ -96,7 +98,7 @@ static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, 
 		return recv->ticket.flags & FI_COMPLETION;
 	}
 
-	details = (struct weft_cq_error){ .err = -error };
+	details = weft_error_details(ep, error);
 	if (error) {
 		entry.len = 0;
 	} else if (entry.len > recv->size) {

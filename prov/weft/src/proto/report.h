@@ -23,6 +23,8 @@ WEFT_INLINE struct weft_ticket weft_op_ticket(const struct weft_op *op)
 
 void weft_count_deferred(const struct weft_ep *ep, struct weft_cntr *bound,
 			 const struct weft_ticket *ticket, bool failed);
+/* For a negative errno or a refusal. If a connection has failed, they name the peer. */
+struct weft_cq_error weft_error_details(const struct weft_ep *ep, int error);
 void weft_report_unusual(struct weft_ep *ep, const struct weft_ticket *ticket, int error);
 
 /* Counts on @bound, the endpoint's counter for the operation, or as deferred work says. */

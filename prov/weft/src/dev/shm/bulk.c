@@ -107,7 +107,7 @@ static uint8_t *reserve(struct weft_chan *chan, size_t len)
 {
 	const uint32_t lines = weft_ring_lines(len) + RING_KEPT;
 
-	if (!weft_ring_has_room(&chan->tx, lines) && !weft_chan_find_room(chan, lines))
+	if (!weft_ring_has_room(&chan->tx, lines) && !weft_shm_find_room(chan, lines))
 		return NULL;
 	return weft_ring_space(&chan->tx);
 }

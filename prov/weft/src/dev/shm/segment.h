@@ -98,6 +98,9 @@ static inline struct weft_shm_chan *weft_shm_chan(const struct weft_chan *chan)
 	return weft_container(chan, struct weft_shm_chan, chan);
 }
 
+/* shm.c */
+bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines);
+
 /* bulk.c */
 /* Whether the channel has a bulk area, or can get one now that it has @len more bytes to send. */
 bool weft_shm_has_area(struct weft_shm_chan *shm, size_t len);

@@ -203,6 +203,49 @@ static void shm_ring(struct weft_chan *chan)
 		weft_port_nudge(chan->port);
 }
 
+bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines)
+{
+	if (weft_unlikely(!weft_ring_refresh(&chan->tx)))
+		weft_chan_break(chan, -EPROTO);
+	return weft_ring_has_room(&chan->tx, lines);
+}
+
+static uint8_t *shm_reserve(struct weft_chan *chan, size_t len)
+{
+	return weft_shm_find_room(chan, weft_ring_lines(len)) ? weft_ring_space(&chan->tx) : NULL;
+}
+
+static void shm_commit(struct weft_chan *chan, uint16_t kind, size_t len)
+{
+	weft_ring_commit(&chan->tx, kind, len, 0);
+}
+
+/* A record with a note describes a body that lies apart. */
+static bool shm_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	struct weft_record record;
+
+	if (!weft_ring_peek(&chan->rx, &record))
+		return false;
+	*pkt = (struct weft_pkt){
+		.kind = record.kind,
+		.bytes = record.bytes,
+		.len = record.len,
+		.record_len = record.len,
+	};
+	if (record.len <= WEFT_RING_RECORD_MAX && (!record.note || weft_shm_find_body(chan, pkt)))
+		return true;
+	weft_chan_break(chan, -EPROTO);
+	return false;
+}
+
+static void shm_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	if (pkt->apart)
+		weft_shm_drop_body(chan, pkt);
+	weft_ring_consume(&chan->rx, pkt->record_len);
+}
+
 static void shm_audit(struct weft_chan *chan)
 {
 	weft_shm_bulk_audit(weft_shm_chan(chan));
@@ -218,9 +261,11 @@ const struct weft_device weft_shm_device = {
 	.close = shm_close,
 	.left_in_order = shm_left_in_order,
 	.ring = shm_ring,
+	.reserve = shm_reserve,
+	.commit = shm_commit,
 	.put = weft_shm_put,
-	.find_body = weft_shm_find_body,
-	.drop_body = weft_shm_drop_body,
+	.peek = shm_peek,
+	.consume = shm_consume,
 	.audit = shm_audit,
 	.dma = &weft_shm_dma,
 };

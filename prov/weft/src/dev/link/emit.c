@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Putting a link's datagrams on the carrier. */
+#include <errno.h>
+
+#include "dev/link/parts.h"
+
+#define RETRY (50 * WEFT_US)
+#define IDLE (200 * WEFT_MS)
+/* From this window up, a burst waits until it can go whole. */
+#define WIDE_WINDOW (128 * WEFT_KIB)
+
+static struct weft_header header_for(const struct weft_link *link, uint8_t type)
+{
+	const struct weft_hub *hub = link->hub;
+	const struct weft_range *ranges;
+
+	if (weft_unlikely(link->in.gaps) && weft_inbox_ranges(&link->in, &ranges))
+		type |= WEFT_GRAM_GAPS;
+	return (struct weft_header){
+		.prefix = { WEFT_WIRE_MAGIC, type, WEFT_HEADER, link->number, link->id },
+		.offset = link->out.written,
+		.ack = link->in.received,
+		.echo = link->newest,
+		.credit = (uint16_t)(hub->credit / WEFT_CREDIT_UNIT),
+		.delay = (uint16_t)weft_min((hub->now - link->newest_at) / WEFT_US, UINT16_MAX),
+	};
+}
+
+static int carry(struct weft_link *link, const uint8_t *bytes, size_t len, size_t stride)
+{
+	const int ret = link->hub->attr.carrier->send(link->hub, &link->to, bytes, len, stride);
+
+	if (weft_unlikely(ret == -EHOSTUNREACH))
+		link->trouble = ret;
+	return ret;
+}
+
+static void send_one(struct weft_link *link, uint8_t *bytes, struct weft_header header)
+{
+	weft_header_put(bytes, header);
+	link->number++;
+	carry(link, bytes, header.prefix.len, header.prefix.len);
+}
+
+void weft_link_signal(struct weft_link *link, uint8_t type)
+{
+	uint8_t bytes[WEFT_HEADER + WEFT_RANGES_MAX * sizeof(struct weft_range)];
+	struct weft_header header = header_for(link, type);
+	const struct weft_range *ranges;
+	const size_t count = weft_inbox_ranges(&link->in, &ranges);
+
+	for (size_t i = 0; (type & WEFT_GRAM_TYPE) == WEFT_GRAM_ACK && i < count; i++) {
+		const struct weft_range range = weft_range_swap(ranges[i]);
+
+		memcpy(bytes + header.prefix.len, &range, sizeof(range));
+		header.prefix.len += sizeof(range);
+	}
+	send_one(link, bytes, header);
+}
+
+static void answer_probe(struct weft_link *link)
+{
+	uint8_t bytes[WEFT_HEADER + sizeof(uint32_t)];
+	struct weft_header header = header_for(link, WEFT_GRAM_PROBED);
+	const uint32_t len = htole32(link->probe_len);
+
+	header.prefix.len = sizeof(bytes);
+	header.offset = link->probe_number;
+	memcpy(bytes + WEFT_HEADER, &len, sizeof(len));
+	send_one(link, bytes, header);
+	link->probe_len = 0;
+}
+
+void weft_link_probe_path(struct weft_link *link)
+{
+	uint8_t bytes[WEFT_GRAM_MAX] = { 0 };
+	uint32_t sizes[WEFT_PATH_PROBES_MAX];
+	const size_t count = weft_path_round(&link->path, sizes, link->hub->now);
+
+	for (size_t i = 0; i < count; i++) {
+		struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
+
+		header.prefix.len = (uint16_t)sizes[i];
+		send_one(link, bytes, header);
+	}
+}
+
+static void note_gone(struct weft_link *link, struct weft_segment *segment, uint32_t number)
+{
+	if (weft_unlikely(segment->state == WEFT_SEGMENT_LOST)) {
+		link->lost--;
+		link->resent++;
+	}
+	if (weft_likely(segment->state != WEFT_SEGMENT_FLYING))
+		link->flight += segment->len;
+	segment->state = WEFT_SEGMENT_FLYING;
+	segment->number = number;
+	segment->sent = link->hub->now;
+}
+
+/* For a segment that was made before the path shrank. What the carrier refuses counts as lost. */
+static WEFT_COLD void send_in_pieces(struct weft_link *link, const struct weft_block *block,
+				     struct weft_segment *segment)
+{
+	uint8_t bytes[WEFT_GRAM_MAX];
+
+	for (uint32_t done = 0; done < segment->len; done += link->out.unit) {
+		const size_t len = weft_min(segment->len - done, link->out.unit);
+		struct weft_header header = header_for(link, WEFT_GRAM_DATA | WEFT_GRAM_ASK);
+
+		header.prefix.len += (uint16_t)len;
+		header.offset = segment->offset + done;
+		memcpy(bytes + WEFT_HEADER, block->bytes + segment->at + WEFT_HEADER + done, len);
+		send_one(link, bytes, header);
+	}
+	note_gone(link, segment, link->number - 1);
+}
+
+/* Returns how many of the segments went. With @ask, the last wants its ack at once. */
+static uint32_t send_run(struct weft_link *link, struct weft_block *block, uint32_t first,
+			 uint32_t count, bool ask)
+{
+	struct weft_segment *run = &block->segments[first];
+	struct weft_header header = header_for(link, WEFT_GRAM_DATA);
+	const size_t stride = WEFT_HEADER + run->len;
+	int ret;
+
+	link->sent_at = link->hub->active = link->hub->now;
+	if (weft_unlikely(run->len > link->out.unit)) {
+		send_in_pieces(link, block, run);
+		return 1;
+	}
+	for (uint32_t i = 0; i < count; i++, header.prefix.number++) {
+		header.prefix.type |= ask && i == count - 1 ? WEFT_GRAM_ASK : 0;
+		header.prefix.len = (uint16_t)(WEFT_HEADER + run[i].len);
+		header.offset = run[i].offset;
+		weft_header_put(block->bytes + run[i].at, header);
+	}
+	ret = carry(link, block->bytes + run->at, (count - 1) * stride + header.prefix.len, stride);
+	if (weft_unlikely(ret == -EMSGSIZE) && link->path.size > WEFT_GRAM_MIN) {
+		weft_link_shrink(link, weft_link_ceiling(link));
+		ret = -EAGAIN;
+	}
+	if (weft_unlikely(ret == -EAGAIN)) {
+		link->retry_due = link->hub->now + weft_max(RETRY, link->rtt / 8);
+		return 0;
+	}
+	count = ret < 0 ? count : (uint32_t)ret;
+	for (uint32_t i = 0; i < count; i++)
+		note_gone(link, &run[i], link->number++);
+	if (weft_likely(!(header.prefix.type & WEFT_GRAM_GAPS)))
+		link->ack_due = WEFT_NEVER;
+	return count;
+}
+
+/* How many segments from @first could be one buffer for GSO. */
+static uint32_t run_length(const struct weft_block *block, uint32_t first)
+{
+	const struct weft_segment *run = &block->segments[first];
+	uint32_t count = 1;
+
+	while (first + count < block->count && run[count].state == run->state &&
+	       run[count - 1].len == run->len && run[count].len <= run->len)
+		count++;
+	return count;
+}
+
+static uint32_t bytes_of(const struct weft_segment *run, uint32_t count)
+{
+	return run[count - 1].offset + run[count - 1].len - run->offset;
+}
+
+/* How many of @count segments are within @room. One always is if nothing else would bring an ack.
+ */
+static uint32_t within(const struct weft_segment *run, uint32_t count, int64_t room, bool idle)
+{
+	if (weft_likely(bytes_of(run, count) <= room))
+		return count;
+	return room < run->len ? idle : (uint32_t)(room / run->len);
+}
+
+/* Returns whether none is left. */
+static bool resend(struct weft_link *link)
+{
+	weft_list_each(node, &link->out.blocks) {
+		struct weft_block *block = weft_block_of(node);
+
+		for (uint32_t i = block->first; i < block->fresh && link->lost; i++) {
+			const struct weft_segment *run = &block->segments[i];
+			uint32_t count;
+
+			if (run->state != WEFT_SEGMENT_LOST)
+				continue;
+			/* The oldest holds all the others up, so it goes even into a full window.
+			 */
+			count = within(run, run_length(block, i),
+				       (int64_t)link->cubic.window - link->flight,
+				       !link->flight || (run->offset == link->out.acked &&
+							 run->losses == 1));
+			if (!count || !send_run(link, block, i, count, true))
+				return false;
+		}
+	}
+	return !link->lost;
+}
+
+static void start_afresh(struct weft_link *link)
+{
+	const uint64_t now = link->hub->now;
+
+	if (weft_unlikely(now - link->advanced > IDLE))
+		weft_cubic_idled(&link->cubic, link->out.unit);
+	link->advanced = now;
+	link->asked = link->out.sent;
+	link->backoff = 0;
+}
+
+/* Returns whether any went. */
+static bool send_fresh(struct weft_link *link)
+{
+	struct weft_outbox *box = &link->out;
+	struct weft_block *block = box->sending;
+	const struct weft_segment *run = &block->segments[block->fresh];
+	const uint32_t length = run_length(block, block->fresh);
+	const uint32_t window = (uint32_t)weft_min(link->cubic.window, link->credit);
+	const int64_t room = (int64_t)link->cubic.window - link->flight;
+	const int64_t credit = (int64_t)link->credit - (box->sent - box->acked);
+	const bool ack_coming = weft_before(box->acked, link->asked);
+	uint32_t count = within(run, length, room < credit ? room : credit,
+				box->sent == box->acked);
+	uint32_t end;
+	bool ask;
+
+	if (weft_unlikely(count < length)) {
+		if (room < credit)
+			link->limited = box->written;
+		if (ack_coming && window >= WIDE_WINDOW)
+			return false;
+	}
+	if (weft_unlikely(!count)) {
+		link->must_ask |= !ack_coming && weft_before(link->asked, box->sent);
+		return false;
+	}
+	end = run->offset + bytes_of(run, count);
+	ask = end - link->asked >= window / 4 || (count < length && !ack_coming);
+	count = send_run(link, block, block->fresh, count, ask);
+	if (weft_unlikely(!count))
+		return false;
+	link->bytes_sent += bytes_of(run, count);
+	weft_outbox_advance(box, count);
+	if (ask && box->sent == end)
+		link->asked = end;
+	if (run->len == box->unit &&
+	    weft_unlikely(weft_path_may_grow(&link->path, link->hub->now)) &&
+	    (link->features & WEFT_FEATURE_PROBES)) {
+		weft_path_search(&link->path, weft_link_ceiling(link), link->hub->now);
+		link->probed = link->number;
+	}
+	return true;
+}
+
+void weft_link_emit(struct weft_link *link, bool all)
+{
+	struct weft_outbox *box = &link->out;
+
+	if (box->sending && box->acked == box->sent)
+		start_afresh(link);
+	if (weft_likely(link->retry_due == WEFT_NEVER) &&
+	    (weft_likely(!link->lost) || resend(link))) {
+		while ((all ? box->sending != NULL : weft_outbox_has_burst(box)) &&
+		       send_fresh(link))
+			continue;
+	}
+	if (weft_unlikely(link->probe_len))
+		answer_probe(link);
+	if (link->ack_due <= link->hub->now || link->must_ask) {
+		weft_link_signal(link, WEFT_GRAM_ACK | (link->must_ask ? WEFT_GRAM_ASK : 0));
+		if (link->must_ask)
+			link->asked = box->sent;
+		link->must_ask = false;
+		link->ack_due = WEFT_NEVER;
+	}
+}
+
+void weft_link_probe_tail(struct weft_link *link)
+{
+	struct weft_block *block = weft_block_of(link->out.blocks.next);
+
+	send_run(link, block, block->first, 1, true);
+}

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Reliable, ordered streams of records over datagrams that may be lost, repeated or reordered.
+ *
+ * A hub is one endpoint's end of all its links. It has a carrier, which moves datagrams and tells
+ * the time, and nothing here makes a system call of its own. So a simulated carrier can run it.
+ *
+ * Reading: the hub offers the records of one link at a time, where they lie in the carrier's
+ *          buffer, and takes no more datagrams until they have been consumed.
+ * Threads: the caller serializes all calls on a hub and its links. The user's callbacks run only
+ *          inside weft_hub_poll().
+ * Trust:   a datagram belongs to a link if it has the link's random id. Nothing else in it is
+ *          believed.
+ */
+#ifndef WEFT_DEV_LINK_LINK_H
+#define WEFT_DEV_LINK_LINK_H
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/heap.h"
+#include "dev/link/cubic.h"
+#include "dev/link/inbox.h"
+#include "dev/link/outbox.h"
+#include "dev/link/path.h"
+#include "dev/stat.h"
+
+#define WEFT_HUB_LINKS (1U << 18)
+#define WEFT_ACK_DELAY (100 * WEFT_US)
+
+struct weft_hub;
+struct weft_link;
+
+/* What a carrier has received: datagrams end to end, or the start of one that came back. */
+struct weft_delivery {
+	const uint8_t *bytes; /* stay until the next receive() */
+	size_t len;
+	union weft_sockaddr from;
+	int error; /* why it came back, or 0 */
+	uint32_t mtu; /* with -EMSGSIZE */
+};
+
+struct weft_carrier {
+	uint64_t (*now)(struct weft_hub *hub);
+	uint64_t (*random)(struct weft_hub *hub);
+	/*
+	 * Sends @len bytes as datagrams of @stride, the last perhaps shorter. Returns how many it
+	 * took; -EAGAIN; -EMSGSIZE; or another error, which loses them.
+	 */
+	int (*send)(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
+		    size_t len, size_t stride);
+	/* False if nothing is waiting. */
+	bool (*receive)(struct weft_hub *hub, struct weft_delivery *delivery);
+	/* Of the first hop. */
+	uint32_t (*mtu)(struct weft_hub *hub, const union weft_sockaddr *to);
+};
+
+struct weft_hub_user {
+	/*
+	 * A peer calls from an address that it has shown to be its own. Returns 0 and the memory
+	 * for a link; or an error, with the link that is in the way if there is one.
+	 */
+	int (*called)(struct weft_hub *hub, const struct weft_call *hello,
+		      const union weft_sockaddr *source, struct weft_link **link);
+	void (*up)(struct weft_hub *hub, struct weft_link *link);
+	/* The user must call weft_link_close() before it returns. */
+	void (*down)(struct weft_hub *hub, struct weft_link *link, int error);
+};
+
+struct weft_hub_attr {
+	const struct weft_carrier *carrier;
+	const struct weft_hub_user *user;
+	struct weft_addr addr;
+	uint32_t job; /* only peers with the same are let in */
+	uint32_t devices; /* a bit for each that is allowed */
+	uint32_t device; /* the number of the carrier's */
+	uint32_t buffer; /* bytes of payload that the carrier can keep waiting */
+	uint64_t timeout; /* 0 is never */
+	uint64_t hold;
+};
+
+struct weft_hub {
+	struct weft_link *reading; /* whose inbox has a record, or NULL */
+	struct weft_delivery delivery; /* the part that has not been looked at */
+	uint64_t now; /* as last read */
+	uint64_t active; /* when records last came or went */
+	uint64_t hold_due;
+	uint32_t polls;
+	bool batching; /* a flush is sure to follow */
+	bool replied; /* to this delivery, though it belongs to no link */
+	struct weft_link *recent;
+	struct weft_list dirty; /* links that may have something to send */
+	struct weft_list doomed; /* links that end once the carrier has been read dry */
+	uint32_t doom_in; /* or after this many more deliveries */
+	struct weft_hash links;
+	struct weft_heap timers;
+	struct weft_hub_attr attr;
+	uint64_t salt;
+	uint64_t secret[2]; /* of cookies */
+
+	/* The buffer is shared out among the links that have sent lately. */
+	uint64_t era_end;
+	uint32_t era;
+	uint32_t senders;
+	uint32_t senders_before;
+	uint32_t credit;
+
+	size_t kept;
+	struct weft_port_stat stat;
+	struct weft_stock stock;
+};
+
+enum weft_link_state { WEFT_LINK_CALLING, WEFT_LINK_CALLED, WEFT_LINK_UP };
+
+struct weft_link {
+	struct weft_outbox out;
+	struct weft_inbox in;
+	struct weft_hub *hub;
+	struct weft_list dirty;
+	uint64_t id;
+	enum weft_link_state state;
+	int verdict; /* why it is doomed */
+	bool broken; /* its stream makes no sense */
+	int trouble; /* what the network last said, since the peer was last heard */
+
+	/* Packing. */
+	uint32_t polls; /* the hub's, at the last push */
+	uint16_t lone; /* pushes since then that went at once */
+	uint16_t lone_max;
+	uint32_t held; /* pushes that are waiting */
+	bool stuck; /* the windows have refused a burst, since the last flush */
+
+	/* Sending. */
+	uint32_t number; /* of the next datagram */
+	uint32_t flight; /* bytes */
+	uint32_t lost; /* segments that wait to go again */
+	uint32_t credit;
+	uint32_t asked; /* the offset up to which an ack has been asked for */
+	uint32_t limited; /* the offset up to which the window has been the limit */
+	uint32_t echo; /* the newest of our numbers that the peer has told all about */
+	uint32_t recovery; /* the number from which a loss is a new one */
+	uint32_t probed; /* the number from which a probe's answer counts */
+	uint16_t reorder; /* numbers by which a datagram may be overtaken and not be lost */
+	uint8_t backoff; /* probes since the last progress */
+	bool must_ask; /* a datagram is to go, with or without data */
+	uint64_t rtt;
+	uint64_t rtt_spread;
+	uint64_t sent_at; /* the last data, or probe */
+	uint64_t advanced; /* when the oldest byte in flight became so */
+	uint64_t loss_due;
+	uint64_t retry_due; /* the carrier had no room */
+	struct weft_cubic cubic;
+	struct weft_path path;
+
+	/* Receiving. */
+	uint32_t newest; /* of the peer's numbers */
+	uint32_t era;
+	uint64_t newest_at;
+	uint64_t heard;
+	uint64_t ack_due;
+	uint32_t probe_len; /* of a probe that is to be answered, or 0 */
+	uint32_t probe_number;
+
+	struct weft_heap_node timer; /* never later than the link is due */
+	struct weft_list by_id;
+	struct weft_list doomed;
+	union weft_sockaddr to;
+	union weft_sockaddr source; /* of the newest datagram */
+
+	/* The handshake. */
+	struct weft_addr peer;
+	uint64_t token;
+	uint32_t features;
+	uint32_t gram_max;
+
+	uint64_t bytes_sent;
+	uint64_t bytes_received;
+	uint64_t resent;
+	uint64_t probes;
+	uint64_t duplicates;
+};
+
+/* hub.c */
+
+void weft_hub_init(struct weft_hub *hub, const struct weft_hub_attr *attr);
+/* Its links have been closed. */
+void weft_hub_fini(struct weft_hub *hub);
+/*
+ * Takes datagrams until one has a record, and runs the timers. Sending waits for the
+ * weft_hub_flush() that must follow. Returns whether anything came. @unattended means that the
+ * caller of weft_link_push() has not come back.
+ */
+bool weft_hub_poll(struct weft_hub *hub, bool unattended);
+void weft_hub_flush(struct weft_hub *hub);
+/* Ends the record of hub->reading. Returns whether that link has another. */
+bool weft_hub_consume(struct weft_hub *hub);
+/* Whether every byte has been acknowledged. Hurries the peers if not. */
+bool weft_hub_drained(struct weft_hub *hub);
+
+/* When a poll is next needed, held records aside. */
+static inline uint64_t weft_hub_due(const struct weft_hub *hub)
+{
+	return hub->timers.count ? hub->timers.nodes[0]->key : WEFT_NEVER;
+}
+
+/* Whether a poll has work although the carrier may have nothing. */
+static inline bool weft_hub_unfinished(const struct weft_hub *hub)
+{
+	return hub->reading || hub->delivery.len || !weft_list_empty(&hub->doomed);
+}
+
+/* Has what was written go: at once if it is alone, and otherwise within the hub's hold. */
+void weft_link_push(struct weft_link *link);
+/* More is about to be written, so only full blocks go. */
+void weft_link_push_part(struct weft_link *link);
+/* Tells the peer, and leaves the memory to the user. */
+void weft_link_close(struct weft_link *link, bool orderly);
+void weft_link_stat(const struct weft_link *link, struct weft_chan_stat *stat);
+
+/* call.c */
+
+/*
+ * Calls the endpoint at @peer by way of @to. On failure there is nothing to close. Afterwards
+ * link->trouble tells what the carrier made of the first datagram.
+ */
+int weft_link_dial(struct weft_hub *hub, struct weft_link *link, const struct weft_addr *peer,
+		   const union weft_sockaddr *to);
+
+#endif

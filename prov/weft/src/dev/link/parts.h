@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of the link ask of each other. */
+#ifndef WEFT_DEV_LINK_PARTS_H
+#define WEFT_DEV_LINK_PARTS_H
+
+#include "dev/link/link.h"
+
+/* hub.c */
+
+/* Gives the link its place in the hub. False if memory is short. */
+bool weft_link_init(struct weft_hub *hub, struct weft_link *link, uint64_t id,
+		    const union weft_sockaddr *to);
+struct weft_link *weft_hub_find(struct weft_hub *hub, uint64_t id);
+void weft_link_rename(struct weft_link *link, uint64_t id);
+/* Brings the timer forward to what the link's state needs. */
+void weft_link_schedule(struct weft_link *link);
+/* Answers a datagram that belongs to no link, with one that is no longer. */
+void weft_hub_reply(struct weft_hub *hub, const void *bytes, size_t len);
+void weft_hub_reset(struct weft_hub *hub, uint64_t id);
+/* How long a link may be quiet before its peer is asked for a sign of life. */
+uint64_t weft_hub_quiet_max(const struct weft_hub *hub);
+
+WEFT_INLINE void weft_link_soil(struct weft_link *link)
+{
+	if (weft_list_empty(&link->dirty))
+		weft_list_append(&link->hub->dirty, &link->dirty);
+}
+
+/* call.c */
+
+/* Handles a datagram of the handshake. False if it is malformed. */
+bool weft_call_receive(struct weft_hub *hub, const uint8_t *bytes, size_t len);
+/* Sends the HELLO or the WELCOME, once more. */
+void weft_call_send(struct weft_link *link);
+uint64_t weft_call_due(const struct weft_link *link);
+
+/* link.c */
+
+/* The id, the peer's features and its longest datagram are known. */
+void weft_link_start(struct weft_link *link);
+/* Handles a datagram with a header. False if it is malformed, and then nothing has changed. */
+bool weft_link_receive(struct weft_link *link, const uint8_t *bytes);
+uint64_t weft_link_due(const struct weft_link *link);
+/* Does what is due. Returns 0, or the error that ends the link. */
+int weft_link_tick(struct weft_link *link);
+/* The longest datagram that both ends could take. */
+uint32_t weft_link_ceiling(struct weft_link *link);
+/* Datagrams of the present size do not get through. @bound is the most that might. */
+void weft_link_shrink(struct weft_link *link, uint32_t bound);
+
+/* emit.c */
+
+/* Sends what the windows allow, and an ack if one is due. Unless @all, the last block stays. */
+void weft_link_emit(struct weft_link *link, bool all);
+/* Sends a datagram with no data. */
+void weft_link_signal(struct weft_link *link, uint8_t type);
+void weft_link_probe_path(struct weft_link *link);
+/* Sends the oldest segment again, whatever the windows say. */
+void weft_link_probe_tail(struct weft_link *link);
+
+/* loss.c */
+
+/* Takes in what a header, and perhaps @count ranges, say of our bytes. They have been checked. */
+void weft_link_acked(struct weft_link *link, const struct weft_header *header,
+		     const uint8_t *ranges, size_t count);
+void weft_link_find_losses(struct weft_link *link);
+void weft_link_measure(struct weft_link *link, uint64_t rtt);
+
+#endif

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Who looks at the socket, and when.
+ *
+ * A look is a system call, which costs more than a whole same-host message. And a socket in an
+ * epoll set makes every arrival dearer. So it is in one of three hands:
+ *
+ *   nobody's    The owner looks on every poll, or on every few if it has busy neighbours too.
+ *   control_fd  No remote peer is busy, or the owner is away. An arrival wakes the service thread.
+ *   data_fd     Somebody sleeps on the port.
+ *
+ * The alarm has the service thread run the hub's timers. While the owner is here it keeps putting
+ * the alarm off, so that this goes off only once the owner has left with work undone.
+ */
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "base/fd.h"
+#include "dev/udp/net.h"
+
+/* How late a timer may run because the owner has left. */
+#define GRACE WEFT_MS
+#define MARGIN (50 * WEFT_US)
+/* Beside busy neighbours: remote peers are busy for this long after a record, and get one poll in
+ * STRIDE if polls are quick. */
+#define WARMTH WEFT_MS
+#define STRIDE 16
+#define QUICK_STRIDE (4 * WEFT_US)
+/* Looks with no sleep, after which the sleepers are taken to have gone. */
+#define WAKEFUL 1024
+
+static int watch(struct weft_net *net, int watcher)
+{
+	const int fd = net->socket.fd;
+	int ret = 0;
+
+	if (watcher == net->watcher)
+		return 0;
+	if (watcher >= 0)
+		ret = weft_epoll_set(watcher, EPOLL_CTL_ADD, fd, EPOLLIN, &net->port->net);
+	if (ret)
+		return ret;
+	/* A sleeper that counted on the socket has to arm again. */
+	if (net->watcher == net->port->data_fd)
+		weft_port_nudge(net->port);
+	if (net->watcher >= 0)
+		weft_epoll_set(net->watcher, EPOLL_CTL_DEL, fd, 0, NULL);
+	net->watcher = watcher;
+	return 0;
+}
+
+static void set_alarm(struct weft_net *net, uint64_t when)
+{
+	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
+
+	net->alarm = when;
+	timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME, &once, NULL);
+}
+
+static uint64_t next_due(const struct weft_net *net, uint64_t grace)
+{
+	return weft_min(net->hub.hold_due, weft_add_or_max(weft_hub_due(&net->hub), grace));
+}
+
+WEFT_INLINE void keep_alarm(struct weft_net *net)
+{
+	const uint64_t due = next_due(net, GRACE);
+
+	if (weft_unlikely(due < net->alarm ||
+			  (net->alarm < net->hub.now + MARGIN && due > net->alarm)))
+		set_alarm(net, due);
+}
+
+int weft_udp_attend_start(struct weft_net *net)
+{
+	const int ret = weft_epoll_set(net->port->control_fd, EPOLL_CTL_ADD, net->alarm_fd, EPOLLIN,
+				       &net->port->net);
+
+	return ret ? ret : watch(net, net->port->control_fd);
+}
+
+void weft_udp_attend_sent(struct weft_net *net)
+{
+	if (net->hub.batching)
+		return;
+	weft_port_unsettle(net->port);
+	keep_alarm(net);
+}
+
+static void look(struct weft_net *net, bool unattended)
+{
+	struct weft_hub *hub = &net->hub;
+
+	/* What we take from the socket no longer wakes a sleeper, who may be the one that wants it.
+	 */
+	if (weft_hub_poll(hub, unattended) && net->watcher == net->port->data_fd)
+		weft_port_nudge(net->port);
+	if (hub->reading) {
+		weft_chan_set_pending(weft_chan_of_link(hub->reading), true);
+		weft_port_mark_ready(net->port, weft_chan_of_link(hub->reading));
+	}
+}
+
+uint32_t weft_udp_poll(struct weft_net *net)
+{
+	struct weft_port *port = net->port;
+	struct weft_hub *hub = &net->hub;
+	const uint64_t before = net->polled;
+
+	if (!hub->links.count && !weft_hub_unfinished(hub) && !watch(net, port->control_fd))
+		return UINT32_MAX;
+	look(net, false);
+	net->polled = hub->now;
+	if (port->watched_count && hub->now - hub->active > WARMTH && !weft_hub_unfinished(hub) &&
+	    !watch(net, port->control_fd))
+		return UINT32_MAX;
+	if (weft_unlikely(net->watcher >= 0) &&
+	    (net->watcher != port->data_fd || ++net->wakeful >= WAKEFUL))
+		watch(net, -1);
+	return port->watched_count && !weft_hub_unfinished(hub) &&
+			       hub->now - before < QUICK_STRIDE ?
+		       STRIDE :
+		       1;
+}
+
+void weft_udp_flush(struct weft_net *net)
+{
+	if (!net->hub.batching)
+		return;
+	weft_hub_flush(&net->hub);
+	keep_alarm(net);
+}
+
+bool weft_udp_arm(struct weft_net *net)
+{
+	struct weft_port *port = net->port;
+
+	net->wakeful = 0;
+	weft_port_unsettle(port);
+	weft_hub_flush(&net->hub);
+	if (next_due(net, 0) < net->alarm)
+		set_alarm(net, next_due(net, 0));
+	return !weft_hub_unfinished(&net->hub) &&
+	       !watch(net, net->hub.links.count ? port->data_fd : port->control_fd);
+}
+
+/* Records are left to whoever polls. Until that has read them, the socket is of no interest. */
+void weft_udp_control(struct weft_net *net)
+{
+	struct weft_port *port = net->port;
+	struct weft_hub *hub = &net->hub;
+
+	look(net, true);
+	weft_hub_flush(hub);
+	set_alarm(net, weft_hub_unfinished(hub) && !hub->reading ? hub->now : next_due(net, 0));
+	if (hub->reading)
+		watch(net, -1);
+	else if (net->watcher < 0)
+		watch(net, port->control_fd);
+	weft_port_unsettle(port);
+	/* An ack may have made room, which no peer will announce again. */
+	weft_port_nudge(port);
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A port's part of the udp device. */
+#ifndef WEFT_DEV_UDP_NET_H
+#define WEFT_DEV_UDP_NET_H
+
+#include "dev/port.h"
+#include "dev/udp/socket.h"
+
+struct weft_udp_chan {
+	struct weft_chan chan;
+	uint8_t *reserved;
+	struct weft_link link;
+};
+
+struct weft_net {
+	struct weft_port *port;
+	struct weft_udp_socket socket;
+	int watcher; /* the epoll descriptor that has the socket, or -1 */
+	int alarm_fd;
+	uint64_t alarm; /* when it goes off */
+	uint64_t polled; /* when the owner last looked at the socket */
+	uint32_t wakeful; /* looks since anybody went to sleep */
+	struct weft_hub hub;
+};
+
+static inline struct weft_udp_chan *weft_udp_chan(const struct weft_chan *chan)
+{
+	return weft_container(chan, struct weft_udp_chan, chan);
+}
+
+static inline struct weft_chan *weft_chan_of_link(const struct weft_link *link)
+{
+	return &weft_container(link, struct weft_udp_chan, link)->chan;
+}
+
+/* attend.c. The last four are those of struct weft_net_ops. */
+
+/* Gives the socket to the service thread. */
+int weft_udp_attend_start(struct weft_net *net);
+/* The owner has given the hub work, and may not come back. */
+void weft_udp_attend_sent(struct weft_net *net);
+uint32_t weft_udp_poll(struct weft_net *net);
+void weft_udp_flush(struct weft_net *net);
+bool weft_udp_arm(struct weft_net *net);
+void weft_udp_control(struct weft_net *net);
+
+#endif

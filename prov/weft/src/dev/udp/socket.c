@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/udp/socket.h"
+
+#include <errno.h>
+#include <linux/errqueue.h>
+#include <netinet/udp.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "base/param.h"
+#include "base/topology.h"
+
+#define SPACE (64 * WEFT_KIB)
+/* The error of an earlier datagram, to any peer, fails one call. So each is made again. */
+#define TRIES 3
+
+/* The C library's wrappers are points at which a thread, with its engine held, can be cancelled. */
+#define CALL(name, ...) syscall(SYS_##name, __VA_ARGS__)
+
+static bool set(int fd, int level, int name, int value)
+{
+	return !setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static bool set_ip(int fd, uint8_t family)
+{
+	if (family == 4)
+		return set(fd, IPPROTO_IP, IP_RECVERR, 1) &&
+		       set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+	return set(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
+	       set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
+	       set(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
+}
+
+int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family)
+{
+	const int wanted = (int)weft_params.udp_buffer;
+	socklen_t len = sizeof(int);
+	int buffer;
+
+	if (!set_ip(fd, family) || !set(fd, SOL_SOCKET, SO_RCVBUF, wanted) ||
+	    !set(fd, SOL_SOCKET, SO_SNDBUF, wanted) ||
+	    getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, &len))
+		return -errno;
+	*udp = (struct weft_udp_socket){
+		.fd = fd,
+		.gso = weft_params.udp_offload && set(fd, SOL_UDP, UDP_SEGMENT, 0),
+		.gro = weft_params.udp_offload && set(fd, SOL_UDP, UDP_GRO, 1),
+		.buffer = (size_t)buffer,
+		.space = mmap(NULL, SPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			      0),
+	};
+	if (udp->space == MAP_FAILED)
+		return -errno;
+	weft_place_near_caller(udp->space, SPACE);
+	return 0;
+}
+
+void weft_udp_socket_fini(const struct weft_udp_socket *udp)
+{
+	munmap(udp->space, SPACE);
+}
+
+static socklen_t name_len(const union weft_sockaddr *name)
+{
+	return name->any.sa_family == AF_INET ? sizeof(name->in) : sizeof(name->in6);
+}
+
+static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec bytes,
+			  uint16_t stride)
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof(stride))];
+	} control = { .space = "" };
+	const struct msghdr msg = { .msg_name = (void *)to,
+				    .msg_namelen = name_len(to),
+				    .msg_iov = &bytes,
+				    .msg_iovlen = 1,
+				    .msg_control = &control,
+				    .msg_controllen = sizeof(control) };
+
+	control.header.cmsg_level = SOL_UDP;
+	control.header.cmsg_type = UDP_SEGMENT;
+	control.header.cmsg_len = CMSG_LEN(sizeof(stride));
+	memcpy(CMSG_DATA(&control.header), &stride, sizeof(stride));
+	return CALL(sendmsg, fd, &msg, MSG_DONTWAIT) < 0 ?
+		       -errno :
+		       (int)((bytes.iov_len + stride - 1) / stride);
+}
+
+static WEFT_NOINLINE int send_each(int fd, const union weft_sockaddr *to, struct iovec bytes,
+				   size_t stride)
+{
+	struct mmsghdr msgs[WEFT_BURST_GRAMS];
+	struct iovec iovs[WEFT_BURST_GRAMS];
+	unsigned int count = 0;
+	long sent;
+
+	for (size_t at = 0; at < bytes.iov_len; at += stride, count++) {
+		iovs[count] = (struct iovec){ (uint8_t *)bytes.iov_base + at,
+					      weft_min(stride, bytes.iov_len - at) };
+		msgs[count].msg_hdr = (struct msghdr){ .msg_name = (void *)to,
+						       .msg_namelen = name_len(to),
+						       .msg_iov = &iovs[count],
+						       .msg_iovlen = 1 };
+	}
+	sent = CALL(sendmmsg, fd, msgs, count, MSG_DONTWAIT);
+	/* The error that stopped it is not told. */
+	return sent < 0 ? -errno : (int)sent;
+}
+
+static int send_burst(struct weft_udp_socket *udp, const union weft_sockaddr *to,
+		      struct iovec bytes, size_t stride)
+{
+	const int first = udp->gso ? send_segmented(udp->fd, to, bytes, (uint16_t)stride) : -EIO;
+	int ret;
+
+	/* These mean a route that cannot segment; or, on some kernels, segments that are too long.
+	 */
+	if (first != -EIO && first != -EINVAL)
+		return first;
+	ret = send_each(udp->fd, to, bytes, stride);
+	udp->errors |= ret > 0 && (size_t)ret * stride < bytes.iov_len;
+	if (udp->gso && ret > 0) {
+		weft_info(EP_DATA, "the kernel refuses GSO (%s); sending datagrams one by one\n",
+			  strerror(-first));
+		udp->gso = false;
+	}
+	return ret;
+}
+
+static bool is_unreachable(int error)
+{
+	return error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||
+	       error == ENETDOWN || error == ENONET || error == EACCES || error == EINVAL ||
+	       error == EADDRNOTAVAIL;
+}
+
+int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, const uint8_t *bytes,
+		  size_t len, size_t stride)
+{
+	int ret;
+
+	for (int tries = TRIES;;) {
+		if (len <= stride)
+			ret = CALL(sendto, udp->fd, bytes, len, MSG_DONTWAIT, to, name_len(to)) <
+					      0 ?
+				      -errno :
+				      1;
+		else
+			ret = send_burst(udp, to, (struct iovec){ (void *)bytes, len }, stride);
+		/* These two are a full queue and a firewall, which drop datagrams as a switch
+		 * might. */
+		if (weft_likely(ret > 0) || ret == -EAGAIN || ret == -ENOBUFS || ret == -EPERM)
+			return ret;
+		udp->errors = true;
+		if (!--tries)
+			return is_unreachable(-ret) ? -EHOSTUNREACH : ret;
+	}
+}
+
+/* An error of our own has been told by the call that had it, and is given no bytes. */
+static void describe_bounce(struct weft_delivery *delivery, const struct msghdr *msg)
+{
+	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);
+	struct sock_extended_err error = { 0 };
+
+	if (header && header->cmsg_len >= CMSG_LEN(sizeof(error)))
+		memcpy(&error, CMSG_DATA(header), sizeof(error));
+	if (error.ee_origin != SO_EE_ORIGIN_ICMP && error.ee_origin != SO_EE_ORIGIN_ICMP6)
+		delivery->len = 0;
+	delivery->error = error.ee_errno == ECONNREFUSED || error.ee_errno == EMSGSIZE ?
+				  -(int)error.ee_errno :
+				  -EHOSTUNREACH;
+	delivery->mtu = error.ee_info;
+}
+
+static WEFT_COLD bool receive_bounce(struct weft_udp_socket *udp, struct weft_delivery *delivery)
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof(struct sock_extended_err) +
+				      sizeof(union weft_sockaddr))];
+	} control;
+	struct iovec iov = { udp->space, sizeof(struct weft_prefix) };
+	struct msghdr msg = { .msg_iov = &iov,
+			      .msg_iovlen = 1,
+			      .msg_control = &control,
+			      .msg_controllen = sizeof(control) };
+	const long len = CALL(recvmsg, udp->fd, &msg, MSG_ERRQUEUE | MSG_DONTWAIT);
+
+	udp->errors = len >= 0;
+	if (len < 0)
+		return false;
+	*delivery = (struct weft_delivery){ .bytes = udp->space, .len = (size_t)len };
+	describe_bounce(delivery, &msg);
+	return true;
+}
+
+bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *delivery)
+{
+	for (int tries = TRIES; tries--;) {
+		socklen_t from_len = sizeof(delivery->from);
+		long len;
+
+		if (weft_unlikely(udp->errors) && receive_bounce(udp, delivery))
+			return true;
+		len = CALL(recvfrom, udp->fd, udp->space, SPACE, MSG_DONTWAIT, &delivery->from,
+			   &from_len);
+		if (len >= 0) {
+			delivery->bytes = udp->space;
+			delivery->len = (size_t)len;
+			delivery->error = 0;
+			return true;
+		}
+		if (weft_likely(errno == EAGAIN))
+			break;
+		udp->errors = true;
+	}
+	return false;
+}

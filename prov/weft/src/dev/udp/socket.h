@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One UDP socket for all of an endpoint's peers.
+ *
+ * Bursts go by GSO and come by GRO where the kernel has them. Datagrams are never fragmented, and
+ * the kernel's idea of a path's MTU is ignored, since the link finds that out for itself.
+ */
+#ifndef WEFT_DEV_UDP_SOCKET_H
+#define WEFT_DEV_UDP_SOCKET_H
+
+#include "dev/link/link.h"
+
+struct weft_udp_socket {
+	int fd;
+	bool gso;
+	bool gro;
+	bool errors; /* the error queue may have something */
+	size_t buffer; /* what the kernel gave for receiving, in its own accounting */
+	uint8_t *space;
+};
+
+/* @fd is bound, and stays the caller's. */
+int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family);
+void weft_udp_socket_fini(const struct weft_udp_socket *udp);
+
+/* As in struct weft_carrier. Any lack of a way to the peer is -EHOSTUNREACH. */
+int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, const uint8_t *bytes,
+		  size_t len, size_t stride);
+bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *delivery);
+
+#endif

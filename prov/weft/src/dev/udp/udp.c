@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Links as channels, and their handshake as that of a connection. */
+#include "dev/udp/udp.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/param.h"
+#include "base/process.h"
+#include "base/route.h"
+#include "dev/local.h"
+#include "dev/table.h"
+#include "dev/udp/net.h"
+
+#define USUAL_MTU 1500
+
+static_assert(WEFT_PIO_MAX <= WEFT_OUTBOX_RESERVE_MAX && WEFT_HEAD_MAX <= WEFT_OUTBOX_HEAD_MAX,
+	      "a packet is a record");
+
+static struct weft_net *net_of(const struct weft_hub *hub)
+{
+	return weft_container(hub, struct weft_net, hub);
+}
+
+static uint64_t carrier_now(struct weft_hub *hub)
+{
+	return weft_now();
+}
+
+static uint64_t carrier_random(struct weft_hub *hub)
+{
+	return weft_random();
+}
+
+static int carrier_send(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
+			size_t len, size_t stride)
+{
+	return weft_udp_send(&net_of(hub)->socket, to, bytes, len, stride);
+}
+
+static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery)
+{
+	return weft_udp_receive(&net_of(hub)->socket, delivery);
+}
+
+static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
+{
+	struct weft_addr addr;
+	uint32_t mtu;
+
+	weft_addr_decode(&addr, FI_SOCKADDR, to, sizeof(*to));
+	mtu = weft_route_mtu(&addr);
+	return mtu ? mtu : USUAL_MTU;
+}
+
+static const struct weft_carrier carrier = { carrier_now, carrier_random, carrier_send,
+					     carrier_receive, carrier_mtu };
+
+/* The link in it stays unused until the hub fills it in. */
+static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn)
+{
+	struct weft_udp_chan *udp = weft_alloc_apart(sizeof(*udp));
+
+	if (!udp)
+		return NULL;
+	weft_chan_init_ringless(&udp->chan);
+	conn->chan = &udp->chan;
+	weft_conn_adopt(port, conn, &weft_udp_device);
+	return &udp->link;
+}
+
+/* Of a caller on another host we have only its word. One on this host cannot get round the
+ * kernel's. */
+static int vet(const struct weft_port *port, const struct weft_addr *from,
+	       const union weft_sockaddr *source)
+{
+	struct weft_addr seen;
+
+	weft_addr_decode(&seen, FI_SOCKADDR, source, sizeof(*source));
+	weft_host_claim(port->host, &seen);
+	if (seen.host != port->host->id)
+		return from->host == port->host->id ? -EPROTO : 0;
+	return seen.port == port->addr.port || seen.port != from->port ? -EPROTO :
+									 weft_local_vet(&seen);
+}
+
+/* A caller that knows us under two IP addresses takes us for two peers, and cannot have both. */
+static int obstacle(const struct weft_port *port, const struct weft_conn *conn,
+		    const struct weft_call *hello)
+{
+	const bool aliased = conn && conn->state == WEFT_CONN_UP &&
+			     conn->addr.incarnation == hello->from.incarnation &&
+			     hello->from.host != port->host->id &&
+			     memcmp(hello->to.ip, port->addr.ip, sizeof(hello->to.ip)) != 0;
+
+	return aliased ? -FI_EISCONN : -FI_EAGAIN;
+}
+
+static int on_called(struct weft_hub *hub, const struct weft_call *hello,
+		     const union weft_sockaddr *source, struct weft_link **link)
+{
+	struct weft_port *port = net_of(hub)->port;
+	struct weft_conn *conn;
+
+	if (hello->from.host == port->host->id &&
+	    (hello->from.port == port->addr.port || !is_from_here(port, source)))
+		return -EPROTO;
+	if (!weft_conn_claim(port, &hello->from, &conn)) {
+		if (conn && conn->chan && conn->chan->device == &weft_udp_device)
+			*link = &weft_udp_chan(conn->chan)->link;
+		return obstacle(port, conn, hello);
+	}
+	*link = attach(port, conn);
+	if (*link)
+		return 0;
+	weft_conn_fail(port, conn, -FI_ENOMEM);
+	return -FI_ENOMEM;
+}
+
+static void on_up(struct weft_hub *hub, struct weft_link *link)
+{
+	struct weft_conn *conn = weft_chan_of_link(link)->conn;
+
+	conn->addr.incarnation = link->peer.incarnation;
+	weft_conn_come_up(net_of(hub)->port, conn);
+}
+
+static void on_down(struct weft_hub *hub, struct weft_link *link, int error)
+{
+	weft_conn_fail(net_of(hub)->port, weft_chan_of_link(link)->conn, error);
+}
+
+static const struct weft_hub_user user = { on_called, on_up, on_down };
+
+static void udp_shut(struct weft_net *net)
+{
+	if (net->watcher >= 0)
+		weft_epoll_set(net->watcher, EPOLL_CTL_DEL, net->socket.fd, 0, NULL);
+	weft_epoll_set(net->port->control_fd, EPOLL_CTL_DEL, net->alarm_fd, 0, NULL);
+	weft_fd_close(&net->alarm_fd);
+	weft_hub_fini(&net->hub);
+	weft_udp_socket_fini(&net->socket);
+	free(net);
+}
+
+static int udp_open(struct weft_port *port, struct weft_net **opened)
+{
+	struct weft_net *net = weft_alloc_apart(sizeof(*net));
+	int ret = net ? weft_udp_socket_init(&net->socket, port->udp_fd, port->addr.family) :
+			-FI_ENOMEM;
+
+	if (ret) {
+		free(net);
+		return ret;
+	}
+	/* The kernel counts its own overhead against the buffer, and reckons that to be half. */
+	weft_hub_init(&net->hub,
+		      &(struct weft_hub_attr){ .carrier = &carrier,
+					       .user = &user,
+					       .addr = port->addr,
+					       .job = geteuid(),
+					       .devices = weft_devices_allowed(),
+					       .device = weft_device_number(&weft_udp_device),
+					       .buffer = (uint32_t)(net->socket.buffer / 2),
+					       .timeout = weft_params.timeout_ms * WEFT_MS,
+					       .hold = weft_params.udp_hold_us * WEFT_US });
+	net->port = port;
+	net->watcher = -1;
+	net->alarm = WEFT_NEVER;
+	net->alarm_fd = WEFT_FD(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+	ret = net->alarm_fd < 0 ? net->alarm_fd : weft_udp_attend_start(net);
+	if (ret)
+		udp_shut(net);
+	else
+		*opened = net;
+	return ret;
+}
+
+static int find_way(const struct weft_port *port, const struct weft_addr *peer,
+		    union weft_sockaddr *to)
+{
+	const bool here = peer->host == port->host->id;
+	struct weft_addr addr = *peer;
+
+	if (!here && (weft_addr_is_loopback(peer) || weft_addr_is_wildcard(peer)))
+		return -FI_EHOSTUNREACH;
+	if (peer->family != port->addr.family)
+		return -EAFNOSUPPORT;
+	if (weft_addr_is_wildcard(peer))
+		memcpy(addr.ip, port->addr.ip, sizeof(addr.ip));
+	weft_addr_encode(&addr, FI_SOCKADDR, to, sizeof(*to));
+	return 0;
+}
+
+static int udp_dial(struct weft_net *net, struct weft_conn *conn)
+{
+	union weft_sockaddr to = { 0 };
+	struct weft_link *link;
+	int ret = find_way(net->port, &conn->addr, &to);
+
+	if (!ret && conn->addr.host == net->port->host->id)
+		ret = weft_local_vet(&conn->addr);
+	if (ret)
+		return ret;
+	link = attach(net->port, conn);
+	ret = link ? weft_link_dial(&net->hub, link, &conn->addr, &to) : -FI_ENOMEM;
+	if (ret)
+		return ret;
+	conn->state = WEFT_CONN_CALLING;
+	weft_udp_attend_sent(net);
+	/* No route is an answer, unless it is only that our interface is down for now. */
+	return net->port->link_down ? 0 : link->trouble;
+}
+
+static bool udp_drained(struct weft_net *net)
+{
+	const bool drained = weft_hub_drained(&net->hub);
+
+	weft_udp_attend_sent(net);
+	return drained;
+}
+
+static void udp_net_stat(const struct weft_net *net, struct weft_port_stat *stat)
+{
+	*stat = net->hub.stat;
+	stat->buffer = net->socket.buffer;
+	stat->gso = net->socket.gso;
+	stat->gro = net->socket.gro;
+}
+
+static const struct weft_net_ops net_ops = {
+	.open = udp_open,
+	.shut = udp_shut,
+	.dial = udp_dial,
+	.poll = weft_udp_poll,
+	.flush = weft_udp_flush,
+	.arm = weft_udp_arm,
+	.control = weft_udp_control,
+	.drained = udp_drained,
+	.stat = udp_net_stat,
+};
+
+static void udp_close(struct weft_chan *chan, bool orderly)
+{
+	weft_link_close(&weft_udp_chan(chan)->link, orderly);
+	free(weft_udp_chan(chan));
+}
+
+static void udp_ring(struct weft_chan *chan)
+{
+	weft_link_push(&weft_udp_chan(chan)->link);
+	weft_udp_attend_sent(chan->port->net);
+}
+
+static uint8_t *udp_reserve(struct weft_chan *chan, size_t len)
+{
+	struct weft_udp_chan *udp = weft_udp_chan(chan);
+
+	udp->reserved = weft_outbox_reserve(&udp->link.out, len);
+	return udp->reserved;
+}
+
+static void udp_commit(struct weft_chan *chan, uint16_t kind, size_t len)
+{
+	struct weft_udp_chan *udp = weft_udp_chan(chan);
+
+	weft_outbox_commit(&udp->link.out, udp->reserved, kind, len);
+}
+
+static ssize_t udp_put(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
+		       const void *body, size_t len)
+{
+	struct weft_link *link = &weft_udp_chan(chan)->link;
+	const size_t taken = weft_outbox_put(&link->out, kind,
+					     (struct iovec){ (void *)head, head_len },
+					     (struct iovec){ (void *)body, len });
+
+	if (taken == len) {
+		udp_ring(chan);
+		return (ssize_t)taken;
+	}
+	weft_link_push_part(link);
+	weft_udp_attend_sent(chan->port->net);
+	return taken ? (ssize_t)taken : -FI_EAGAIN;
+}
+
+static bool udp_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	const struct weft_link *link = &weft_udp_chan(chan)->link;
+
+	*pkt = (struct weft_pkt){ .kind = link->in.kind,
+				  .bytes = link->in.record,
+				  .len = link->in.record_len };
+	return weft_chan_pending(chan);
+}
+
+static void udp_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	weft_chan_set_pending(chan, weft_hub_consume(&chan->port->net->hub));
+}
+
+static void udp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
+{
+	weft_link_stat(&weft_udp_chan(chan)->link, stat);
+}
+
+const struct weft_device weft_udp_device = {
+	.name = "udp",
+	.net = &net_ops,
+	.close = udp_close,
+	.ring = udp_ring,
+	.reserve = udp_reserve,
+	.commit = udp_commit,
+	.put = udp_put,
+	.peek = udp_peek,
+	.consume = udp_consume,
+	.stat = udp_stat,
+};
