@@ -105,10 +105,10 @@ static int on_called(struct weft_hub *hub, const struct weft_call *hello,
 {
 	struct weft_port *port = net_of(hub)->port;
 	struct weft_conn *conn;
+	const int ret = vet(port, &hello->from, source);
 
-	if (hello->from.host == port->host->id &&
-	    (hello->from.port == port->addr.port || !is_from_here(port, source)))
-		return -EPROTO;
+	if (ret)
+		return ret;
 	if (!weft_conn_claim(port, &hello->from, &conn)) {
 		if (conn && conn->chan && conn->chan->device == &weft_udp_device)
 			*link = &weft_udp_chan(conn->chan)->link;
