@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <stdlib.h>
 
-#include "base/log.h"
-#include "base/process.h"
-#include "dev/table.h"
 #include "unit.h"
 
-int main(void)
+uint64_t roll(uint64_t *seed, uint64_t bound)
 {
-	struct fi_param *params;
-	int count;
+	return shuffle(seed, bound);
+}
 
-	/* Starts libfabric, whose log and parameters the code under test uses, with no provider. */
-	setenv("FI_PROVIDER", "none", 1);
-	if (fi_getparams(&params, &count) || weft_process_init() || weft_devices_load())
+/* An argument is a pattern, with * and ?, for the names of the tests to run. */
+int main(int argc, char **argv)
+{
+	int failed;
+
+	if (!start_testing())
 		return EXIT_FAILURE;
-	fi_freeparams(params);
-	return test_base() + test_lock() + test_ring() + test_match() + test_av() + test_mem() +
-			       test_packets() ?
-		       EXIT_FAILURE :
-		       EXIT_SUCCESS;
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	failed = test_base() + test_lock() + test_ring() + test_match() + test_av() + test_mem() +
+		 test_packets() + test_link() + test_call();
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,236 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint whose channel to itself carries forged packets among the real ones. */
-#include <errno.h>
-#include <stdlib.h>
-
-#include "proto/progress.h"
+/* What an endpoint makes of a peer's packets. */
 #include "proto/request.h"
 #include "proto/send.h"
 #include "proto/serve.h"
+#include "rig.h"
 #include "unit.h"
-
-#define OPS 40
-#define ROOM_MAX 80000
-
-struct rig {
-	struct weft_pd pd;
-	struct weft_host host;
-	struct weft_av av;
-	struct weft_cq cq;
-	struct weft_ep ep;
-	struct weft_engine *engine;
-	/* Each is as long as its operation says, so that the address sanitizer guards its end. */
-	struct iovec buffers[OPS];
-	unsigned int completions[OPS];
-	size_t posted;
-	struct iovec memory;
-	struct weft_region regions[2]; /* on that memory: one with every right, and one with none */
-	bool exposed;
-	size_t refusals;
-};
-
-static void open_rig(struct rig *rig)
-{
-	const struct weft_ep_attr attr = { .addr = weft_addr_any(4),
-					   .caps = FI_TAGGED | FI_SEND | FI_RECV | WEFT_ONE_SIDED |
-						   FI_READ | FI_WRITE | WEFT_REMOTE,
-					   .tx_depth = OPS };
-	fi_addr_t self;
-
-	*rig = (struct rig){ .host.id = 1 };
-	weft_pd_init(&rig->pd, true, false);
-	weft_av_init(&rig->av, &rig->host, FI_ADDR_WEFT);
-	assert_int_equal(
-		weft_cq_init(&rig->cq, &rig->pd.engines, sizeof(struct fi_cq_entry), false), 0);
-	assert_int_equal(weft_ep_init(&rig->ep, &rig->pd, &rig->host, &attr), 0);
-	assert_int_equal(weft_ep_bind_cq(&rig->ep, &rig->cq, FI_SEND | FI_RECV, false), 0);
-	rig->ep.av = &rig->av;
-	assert_int_equal(weft_ep_enable(&rig->ep), 0);
-	assert_int_equal(weft_av_insert(&rig->av, &rig->ep.port.addr, &self), 0);
-	rig->engine = weft_enter(&rig->ep.member);
-}
-
-static void expose(struct rig *rig)
-{
-	rig->memory = (struct iovec){ calloc(1, ROOM_MAX), ROOM_MAX };
-	for (size_t i = 0; i < WEFT_COUNT(rig->regions); i++) {
-		rig->regions[i] = (struct weft_region){ .key = i,
-							.len = ROOM_MAX,
-							.root = &rig->regions[i],
-							.pieces = &rig->memory,
-							.count = 1,
-							.access = i ? 0 : WEFT_REMOTE,
-							.secret = 1,
-							.enabled = true };
-		assert_true(weft_keys_add(&rig->pd.keys, &rig->regions[i]));
-	}
-	rig->exposed = true;
-}
-
-/* The address sanitizer sees any later touch. */
-static void withdraw(struct rig *rig)
-{
-	if (!rig->exposed)
-		return;
-	weft_keys_remove(&rig->pd.keys, &rig->regions[0]);
-	weft_pd_evict(&rig->pd, &rig->regions[0]);
-	free(rig->memory.iov_base);
-	rig->exposed = false;
-}
-
-static void close_rig(struct rig *rig)
-{
-	withdraw(rig);
-	weft_leave(rig->engine);
-	weft_ep_linger(&rig->ep);
-	weft_ep_fini(&rig->ep);
-	weft_cq_fini(&rig->cq, &rig->pd.engines);
-	weft_av_fini(&rig->av);
-	weft_pd_fini(&rig->pd);
-	for (size_t i = 0; i < rig->posted; i++)
-		free(rig->buffers[i].iov_base);
-}
-
-static void take_completions(struct rig *rig)
-{
-	struct fi_cq_entry entries[4];
-	struct weft_cq_error error;
-	struct weft_cqe cqe;
-
-	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
-	weft_ep_poll(&rig->ep);
-	for (size_t count = weft_cq_end_read(&rig->cq); count--;) {
-		/* Forged CQ data has no context. */
-		if (entries[count].op_context)
-			++*(unsigned int *)entries[count].op_context;
-	}
-	while (weft_cq_take_error(&rig->cq, &cqe, &error)) {
-		++*(unsigned int *)cqe.entry.op_context;
-		rig->refusals += error.err == EPROTO;
-	}
-}
-
-static uint64_t any_length(uint64_t *seed)
-{
-	return roll(seed, roll(seed, 3) ? 64 : ROOM_MAX);
-}
-
-static void post_request(struct rig *rig, const struct weft_op *op, uint64_t *seed)
-{
-	static const uint64_t kinds[] = { FI_RMA, FI_RMA, FI_ATOMIC, FI_ATOMIC | FI_TAGGED };
-	const uint64_t kind = kinds[roll(seed, WEFT_COUNT(kinds))];
-	const bool fetches = roll(seed, 2);
-	const struct iovec bytes = { op->iov->iov_base,
-				     kind == FI_RMA ? op->len :
-						      weft_min(op->len, WEFT_ATOMIC_MAX) };
-	const struct weft_rma rma = {
-		.ticket = { op->context,
-			    kind | (fetches ? FI_READ : FI_WRITE) | FI_COMPLETION |
-				    (roll(seed, 20) ? 0 : FI_FENCE),
-			    NULL },
-		.len = bytes.iov_len,
-		.atomic = { FI_UINT8, FI_SUM },
-		.result_count = fetches,
-		.source_count = !fetches || kind != FI_RMA,
-		.target_count = 1,
-		.results = { bytes },
-		.sources = { bytes },
-		.targets = { { !roll(seed, 8), roll(seed, 2), roll(seed, 4), bytes.iov_len } },
-	};
-
-	assert_int_equal(weft_request_post(&rig->ep, &rma), 0);
-}
-
-static void post(struct rig *rig, uint64_t *seed)
-{
-	static const uint64_t levels[] = { 0, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE };
-	struct iovec *iov = &rig->buffers[rig->posted];
-	struct weft_op op = {
-		.iov = iov,
-		.iov_count = 1,
-		.len = 1 + any_length(seed),
-		.tag = roll(seed, 3),
-		.context = &rig->completions[rig->posted++],
-		.flags = FI_TAGGED | FI_COMPLETION,
-	};
-
-	*iov = (struct iovec){ calloc(1, op.len), op.len };
-	if (rig->memory.iov_len && roll(seed, 2)) {
-		post_request(rig, &op, seed);
-	} else if (roll(seed, 2)) {
-		assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
-	} else {
-		op.flags |= levels[roll(seed, WEFT_COUNT(levels))];
-		assert_int_equal(weft_send(&rig->ep, &op), 0);
-	}
-}
-
-/* Its words are mostly small, so that many pass for ids, tags and lengths. */
-static void forge(struct rig *rig, uint64_t *seed)
-{
-	const struct weft_peer *peer = weft_ep_peer(&rig->ep, 0);
-	const uint16_t kind = (uint16_t)(roll(seed, WEFT_PKT_RESULT + 2) |
-					 roll(seed, roll(seed, 2) ? 16 : 256) << 8);
-	const size_t len = roll(seed, 4) ? WEFT_WORD * roll(seed, 10) : roll(seed, 300);
-	uint8_t *bytes = peer && weft_peer_up(peer) ? weft_chan_reserve(peer->conn.chan, len) :
-						      NULL;
-
-	if (!bytes)
-		return;
-	for (size_t i = 0; i < len / WEFT_WORD; i++)
-		weft_put_word(bytes, i,
-			      roll(seed, 4) ? roll(seed, 4) :
-					      (roll(seed, 8) ? any_length(seed) : ~roll(seed, 4)));
-	if ((kind & WEFT_PKT_TYPE) == WEFT_PKT_REQUEST && len >= WEFT_WORD) {
-		const struct weft_atomic atomic = { (uint8_t)roll(seed, 22),
-						    (uint8_t)roll(seed, 22) };
-
-		weft_put_word(bytes, 0,
-			      weft_pack_how(atomic,
-					    roll(seed, 2) ? roll(seed, 9) : any_length(seed)));
-	}
-	weft_chan_commit(peer->conn.chan, kind, len);
-	weft_chan_notify(peer->conn.chan);
-}
-
-static void step(struct rig *rig, uint64_t steps_per_forgery, uint64_t *seed)
-{
-	post(rig, seed);
-	if (!roll(seed, 100))
-		withdraw(rig);
-	if (!roll(seed, steps_per_forgery))
-		forge(rig, seed);
-	if (!roll(seed, 10))
-		weft_send_cancel(&rig->ep, &rig->completions[roll(seed, rig->posted)]);
-	for (uint64_t polls = roll(seed, 3); polls; polls--)
-		take_completions(rig);
-}
 
 static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 {
-	static struct rig rig;
 	size_t refusals = 0;
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 3000; round++) {
-		const struct weft_peer *peer;
-
-		open_rig(&rig);
-		if (round % 3)
-			expose(&rig);
-		while (rig.posted < OPS)
-			step(&rig, round % 2 ? 5 : 40, &seed);
-		peer = weft_ep_peer(&rig.ep, 0);
-		if (weft_peer_up(peer))
-			weft_chan_break(peer->conn.chan, -ECONNRESET);
-		weft_recv_cancel_all(&rig.ep);
-		do
-			take_completions(&rig);
-		while (weft_cq_spilled(&rig.cq));
-		for (size_t i = 0; i < OPS; i++)
-			assert_int_equal(rig.completions[i], 1);
-		refusals += rig.refusals;
-		close_rig(&rig);
+		refusals += rig_play(round % 3, round % 2 ? 5 : 40, &seed);
 	}
 	assert_true(refusals > 1000);
 }
@@ -241,7 +23,7 @@ static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **s
 	const struct weft_op inject = { .flags = FI_TAGGED | FI_INJECT };
 	struct weft_peer *peer;
 
-	open_rig(&rig);
+	rig_open(&rig);
 	assert_int_equal(weft_send(&rig.ep, &inject), 0);
 	peer = weft_ep_peer(&rig.ep, 0);
 	peer->credit = 0;
@@ -249,7 +31,7 @@ static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **s
 	peer->scarce = true;
 	assert_int_equal(weft_send(&rig.ep, &inject), 0);
 	assert_false(weft_list_empty(&peer->offered));
-	close_rig(&rig);
+	rig_close(&rig);
 }
 
 static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state)
@@ -259,7 +41,7 @@ static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state
 	size_t taken = 0;
 	uint8_t head[sizeof(words)];
 
-	open_rig(&rig);
+	rig_open(&rig);
 	assert_int_equal(weft_send(&rig.ep, &(struct weft_op){ .flags = FI_TAGGED }), 0);
 	for (size_t i = 0; i < WEFT_COUNT(words); i++)
 		weft_put_word(head, i, words[i]);
@@ -270,7 +52,7 @@ static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state
 		taken++;
 	assert_in_range(taken, WEFT_WINDOW / WEFT_JOB_OVERHEAD,
 			WEFT_WINDOW / WEFT_JOB_OVERHEAD + WEFT_RING_LINES);
-	close_rig(&rig);
+	rig_close(&rig);
 }
 
 int test_packets(void)

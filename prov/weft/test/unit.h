@@ -19,11 +19,19 @@ int test_match(void);
 int test_av(void);
 int test_mem(void);
 int test_packets(void);
+int test_link(void);
+int test_call(void);
+
+/* Starts libfabric, whose log and parameters the code under test uses, with no provider. */
+bool start_testing(void);
 
 /* The same numbers below @bound for the same seed. */
-static inline uint64_t roll(uint64_t *seed, uint64_t bound)
+static inline uint64_t shuffle(uint64_t *seed, uint64_t bound)
 {
 	return weft_mix(++*seed * 0x9e3779b97f4a7c15ULL) % bound;
 }
+
+/* A test's choice: in the unit tests a shuffle(), and in a fuzzer its input. */
+uint64_t roll(uint64_t *seed, uint64_t bound);
 
 #endif

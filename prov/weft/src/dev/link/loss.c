@@ -171,7 +171,6 @@ void weft_link_acked(struct weft_link *link, const struct weft_header *header,
 	link->loss_due = WEFT_NEVER;
 	if (box->acked == box->sent)
 		return;
-	link->backoff = 0;
 	if (count || !weft_before(link->echo, weft_outbox_oldest(box)->number))
 		find_losses(link, severe);
 }

@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Streams over the simulated device. */
+#include <errno.h>
+
+#include "sim.h"
+#include "unit.h"
+
+#define LAN (20 * WEFT_US)
+#define GIGABIT 8192
+
+static struct sim_weather any_weather(uint64_t *seed)
+{
+	static const uint32_t mtus[] = { 576, 1280, 1500, 1500, 9000, 65536 };
+
+	return (struct sim_weather){
+		.loss = (uint32_t)(roll(seed, 3) ? roll(seed, 201) : 200 * roll(seed, 2)),
+		.repeats = (uint32_t)(roll(seed, 2) * roll(seed, 300)),
+		.delay = WEFT_US << roll(seed, 16),
+		.jitter = roll(seed, 2) * WEFT_US << roll(seed, 14),
+		.mtu = mtus[roll(seed, WEFT_COUNT(mtus))],
+		.ns_per_kib = roll(seed, 2) * GIGABIT,
+		.queue = 16 * WEFT_KIB << roll(seed, 5),
+	};
+}
+
+static void every_byte_arrives_once_and_in_order_in_any_weather(void **state)
+{
+	uint64_t resent = 0, duplicates = 0;
+
+	for (uint64_t round = 0, seed = 0; round < 200; round++) {
+		struct sim_end *ends[2];
+		struct sim sim;
+
+		sim_open(&sim, 2, round, any_weather(&seed));
+		/* Offsets and numbers both wrap early on. */
+		sim.id = ~(roll(&seed, 100) << 32 | roll(&seed, 100000));
+		ends[0] = sim_connect(&sim, 0, 1);
+		ends[1] = sim_end(&sim, 1, 0);
+		for (int step = 0; step < 20; step++) {
+			sim_write(ends[roll(&seed, 2)], 1 + roll(&seed, 8 << roll(&seed, 16)),
+				  4 << roll(&seed, 15));
+			sim_run(&sim, WEFT_US << roll(&seed, 20));
+			if (!roll(&seed, 10))
+				sim.weather = any_weather(&seed);
+		}
+		for (size_t i = 0; i < 2; i++) {
+			sim_deliver(&sim, ends[i]);
+			resent += ends[i]->link.resent;
+			duplicates += ends[i]->link.duplicates;
+		}
+		sim_run(&sim, 5 * WEFT_SECOND);
+		for (size_t i = 0; i < 2; i++) {
+			assert_int_equal(ends[i]->link.out.acked, ends[i]->link.out.written);
+			assert_int_equal(ends[i]->link.flight + ends[i]->link.lost +
+						 sim.hosts[i].hub.kept,
+					 0);
+		}
+		sim_close(&sim);
+	}
+	assert_true(resent > 1000 && duplicates > 1000);
+}
+
+static void a_thousand_peers_send_to_one(void **state)
+{
+	enum { PEERS = 1000, EACH = 40000 };
+
+	for (uint32_t loss = 0; loss <= 200; loss += 200) {
+		struct sim sim;
+
+		sim_open(&sim, PEERS + 1, loss,
+			 (struct sim_weather){ .loss = loss,
+					       .repeats = loss / 4,
+					       .delay = LAN,
+					       .jitter = loss * WEFT_US / 4,
+					       .ns_per_kib = GIGABIT / 10,
+					       .queue = 256 * WEFT_KIB });
+		for (uint32_t peer = 1; peer <= PEERS; peer++)
+			sim_write(sim_dial(&sim, peer, 0), EACH, 20000);
+		for (uint32_t peer = 1; peer <= PEERS; peer++)
+			sim_deliver(&sim, sim_end(&sim, peer, 0));
+		assert_true(sim.dropped > 0);
+		/* There is no collapse into sending the same bytes over and over. */
+		assert_in_range(sim.bytes, (uint64_t)PEERS * EACH, (uint64_t)PEERS * EACH * 3);
+		sim_close(&sim);
+	}
+}
+
+static void a_clean_path_is_filled_with_nothing_sent_twice(void **state)
+{
+	const size_t len = 32 * WEFT_MIB;
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0,
+		 (struct sim_weather){
+			 .delay = LAN, .ns_per_kib = GIGABIT / 10, .queue = WEFT_MIB });
+	end = sim_connect(&sim, 0, 1);
+	sim_write(end, len, SIZE_MAX);
+	assert_true(sim_deliver(&sim, end) < len / WEFT_KIB * GIGABIT / 10 * 112 / 100);
+	assert_int_equal(end->link.resent + sim.dropped, 0);
+	assert_in_range(end->link.probes, 0, 2);
+	sim_close(&sim);
+}
+
+static void credit_keeps_a_reader_that_is_away_from_overflowing(void **state)
+{
+	struct sim sim;
+
+	sim_open(&sim, 5, 0,
+		 (struct sim_weather){
+			 .delay = LAN, .ns_per_kib = GIGABIT / 10, .queue = 8 * WEFT_MIB });
+	for (uint32_t peer = 1; peer < sim.count; peer++)
+		sim_write(sim_dial(&sim, peer, 0), 8 * WEFT_MIB, SIZE_MAX);
+	for (int nap = 0; nap < 5; nap++) {
+		sim_run(&sim, 2 * WEFT_MS);
+		sim_set_away(sim.hosts, true);
+		sim_run(&sim, 50 * WEFT_MS);
+		assert_true(sim.hosts->waiting_bytes > SIM_BUFFER / 2);
+		sim_set_away(sim.hosts, false);
+	}
+	for (uint32_t peer = 1; peer < sim.count; peer++)
+		sim_deliver(&sim, sim_end(&sim, peer, 0));
+	assert_int_equal(sim.dropped, 0);
+	sim_close(&sim);
+}
+
+static void a_latecomer_gets_its_share_of_a_bottleneck(void **state)
+{
+	for (uint64_t seed = 0; seed < 3; seed++) {
+		uint64_t read[2];
+		struct sim sim;
+
+		sim_open(&sim, 3, seed,
+			 (struct sim_weather){ .delay = 50 * WEFT_US << seed,
+					       .jitter = 30 * WEFT_US,
+					       .ns_per_kib = (uint64_t)5 * GIGABIT,
+					       .queue = 64 * WEFT_KIB });
+		for (uint32_t i = 0; i < 2; i++) {
+			sim_write(sim_connect(&sim, i + 1, 0), SIZE_MAX, SIZE_MAX);
+			sim_run(&sim, 500 * WEFT_MS);
+		}
+		for (uint32_t i = 0; i < 2; i++)
+			read[i] = sim_end(&sim, 0, i + 1)->read;
+		sim_run(&sim, 2 * WEFT_SECOND);
+		for (uint32_t i = 0; i < 2; i++)
+			read[i] = sim_end(&sim, 0, i + 1)->read - read[i];
+		assert_in_range(100 * read[1] / (read[0] + read[1]), 38, 62);
+		assert_true(read[0] + read[1] > 45000000);
+		assert_in_range(sim.dropped, 1, sim.grams / 25);
+		sim_close(&sim);
+	}
+}
+
+static bool drop_next_data(struct sim *sim, const struct sim_gram *gram)
+{
+	if ((gram->bytes[1] & WEFT_GRAM_TYPE) == WEFT_GRAM_DATA)
+		sim->tap = NULL;
+	return sim->tap;
+}
+
+static void a_lost_last_datagram_costs_a_few_round_trips(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	end = sim_connect(&sim, 0, 1);
+	sim.tap = drop_next_data;
+	sim_write(end, 1, 1);
+	assert_in_range(sim_deliver(&sim, end), 3 * LAN, 8 * LAN + WEFT_ACK_DELAY + 20 * WEFT_US);
+	assert_int_equal(end->link.probes, 1);
+	sim_close(&sim);
+}
+
+static void a_lone_record_leaves_at_once_and_a_backlog_packed(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+	uint64_t grams;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = WEFT_MS });
+	end = sim_connect(&sim, 0, 1);
+	sim_run(&sim, 10 * WEFT_MS);
+	grams = sim.grams;
+	sim_write(end, 1, 1);
+	assert_int_equal(sim.grams, grams + 1);
+	sim_write(end, 200, 1);
+	assert_int_equal(sim.grams, grams + 1);
+	sim_run(&sim, SIM_HOLD);
+	assert_int_equal(sim.grams, grams + 2);
+	assert_int_equal(end->link.out.sent, end->link.out.written);
+	sim_close(&sim);
+}
+
+static void stream_for_a_while(struct sim *sim, struct sim_end *end, uint32_t size)
+{
+	for (int i = 0; i < 30; i++) {
+		sim_write(end, 200 * WEFT_KIB, SIZE_MAX);
+		assert_true(sim_deliver(sim, end) < 3 * WEFT_SECOND);
+		sim_run(sim, 400 * WEFT_MS);
+	}
+	assert_int_equal(end->link.path.size, size);
+}
+
+static void datagrams_follow_the_path_down_a_black_hole_and_up_again(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN, .mtu = 9000 });
+	end = sim_connect(&sim, 0, 1);
+	stream_for_a_while(&sim, end, 8972);
+	sim.weather.hole = 1500;
+	stream_for_a_while(&sim, end, 1472);
+	sim.weather.hole = 1000;
+	stream_for_a_while(&sim, end, 972);
+	sim.weather.hole = 0;
+	stream_for_a_while(&sim, end, 8972);
+	sim.weather.mtu = 4000;
+	stream_for_a_while(&sim, end, 3972);
+	sim_close(&sim);
+}
+
+static void only_silence_for_the_whole_timeout_ends_a_link(void **state)
+{
+	for (size_t len = 0; len <= 1; len++) {
+		struct sim_end *end;
+		struct sim sim;
+
+		sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN, .loss = 200 });
+		end = sim_connect(&sim, 0, 1);
+		sim_run(&sim, 10 * SIM_TIMEOUT);
+		sim.weather.loss = 1000;
+		sim_write(end, len, 1);
+		sim_run(&sim, SIM_TIMEOUT - 2 * WEFT_SECOND);
+		sim.weather.loss = 0;
+		assert_true(sim_deliver(&sim, end) < WEFT_SECOND / 2);
+		sim_run(&sim, WEFT_SECOND);
+
+		sim.weather.loss = 1000;
+		sim_write(end, len, 1);
+		sim_run(&sim, SIM_TIMEOUT - WEFT_SECOND);
+		assert_int_equal(end->error, 0);
+		sim_run(&sim, WEFT_SECOND);
+		assert_int_equal(end->error, -ETIMEDOUT);
+		sim_close(&sim);
+	}
+}
+
+static void a_job_that_is_suspended_as_a_whole_goes_on(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	end = sim_connect(&sim, 0, 1);
+	sim_write(end, WEFT_MIB, SIZE_MAX);
+	for (int step = 0; step < 4; step++) {
+		sim_set_away(&sim.hosts[step % 2], step < 2);
+		sim_run(&sim, step == 1 ? 10 * SIM_TIMEOUT : WEFT_SECOND);
+	}
+	sim_deliver(&sim, end);
+	sim_close(&sim);
+}
+
+static bool drop_all_data(struct sim *sim, const struct sim_gram *gram)
+{
+	return (gram->bytes[1] & WEFT_GRAM_TYPE) != WEFT_GRAM_DATA;
+}
+
+static void a_path_that_carries_all_but_data_ends_the_link(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	end = sim_connect(&sim, 0, 1);
+	sim.tap = drop_all_data;
+	sim_write(end, 1, 1);
+	sim_run(&sim, SIM_TIMEOUT + WEFT_SECOND);
+	assert_int_equal(end->error, -ETIMEDOUT);
+	assert_int_equal(sim_end(&sim, 1, 0)->error, -ECONNRESET);
+	/* And not by sending as fast as it can. */
+	assert_in_range(sim.grams, 100, 10000);
+	sim_close(&sim);
+}
+
+int test_link(void)
+{
+	const struct CMUnitTest link[] = {
+		cmocka_unit_test(every_byte_arrives_once_and_in_order_in_any_weather),
+		cmocka_unit_test(a_thousand_peers_send_to_one),
+		cmocka_unit_test(a_clean_path_is_filled_with_nothing_sent_twice),
+		cmocka_unit_test(credit_keeps_a_reader_that_is_away_from_overflowing),
+		cmocka_unit_test(a_latecomer_gets_its_share_of_a_bottleneck),
+		cmocka_unit_test(a_lost_last_datagram_costs_a_few_round_trips),
+		cmocka_unit_test(a_lone_record_leaves_at_once_and_a_backlog_packed),
+		cmocka_unit_test(datagrams_follow_the_path_down_a_black_hole_and_up_again),
+		cmocka_unit_test(only_silence_for_the_whole_timeout_ends_a_link),
+		cmocka_unit_test(a_job_that_is_suspended_as_a_whole_goes_on),
+		cmocka_unit_test(a_path_that_carries_all_but_data_ends_the_link),
+	};
+
+	return cmocka_run_group_tests(link, NULL, NULL);
+}

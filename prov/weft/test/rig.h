@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint whose channel to itself carries forged packets among the real ones. */
+#ifndef WEFT_TEST_RIG_H
+#define WEFT_TEST_RIG_H
+
+#include "proto/ep.h"
+
+#define OPS 40
+#define ROOM_MAX 80000
+
+struct rig {
+	struct weft_pd pd;
+	struct weft_host host;
+	struct weft_av av;
+	struct weft_cq cq;
+	struct weft_ep ep;
+	struct weft_engine *engine;
+	/* Each is as long as its operation says, so that the address sanitizer guards its end. */
+	struct iovec buffers[OPS];
+	unsigned int completions[OPS];
+	size_t posted;
+	struct iovec memory;
+	struct weft_region regions[2]; /* on that memory: one with every right, and one with none */
+	bool exposed;
+	size_t refusals;
+};
+
+/* It is left with its engine held. */
+void rig_open(struct rig *rig);
+void rig_close(struct rig *rig);
+
+/* Checks that OPS operations each complete once. Returns how many ended in a broken protocol. */
+size_t rig_play(bool exposed, uint64_t steps_per_forgery, uint64_t *seed);
+
+#endif

@@ -1,0 +1,433 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "sim.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "unit.h"
+
+#define IP_OVERHEAD 28
+#define FIRST_IP 0x0a000001U
+#define STEP (10 * WEFT_US)
+
+#define END(node) weft_container(node, struct sim_end, peers)
+
+static struct sim_host *host_of(const struct weft_hub *hub)
+{
+	return weft_container(hub, struct sim_host, hub);
+}
+
+static union weft_sockaddr sockaddr_of(uint32_t index)
+{
+	return (union weft_sockaddr){ .in = { .sin_family = AF_INET,
+					      .sin_port = htons(7000),
+					      .sin_addr = { htonl(FIRST_IP + index) } } };
+}
+
+static uint32_t index_of(const union weft_sockaddr *addr)
+{
+	return ntohl(addr->in.sin_addr.s_addr) - FIRST_IP;
+}
+
+static void wake_at(struct sim_host *host, uint64_t when)
+{
+	weft_heap_remove(&host->sim->wakes, &host->wake);
+	host->wake.key = host->away ? WEFT_NEVER : when;
+	assert_true(weft_heap_add(&host->sim->wakes, &host->wake));
+}
+
+void sim_set_away(struct sim_host *host, bool away)
+{
+	host->away = away;
+	wake_at(host, host->sim->now);
+}
+
+static struct sim_gram *make_gram(const struct sim_gram *head, const void *bytes)
+{
+	struct sim_gram *gram = malloc(sizeof(*gram) + head->len);
+
+	assert_non_null(gram);
+	*gram = *head;
+	memcpy(gram->bytes, bytes, head->len);
+	return gram;
+}
+
+static void land(struct sim *sim, struct sim_gram *gram)
+{
+	struct sim_host *host = &sim->hosts[gram->to];
+
+	if (host->waiting_bytes > SIM_BUFFER + SIM_BUFFER / 4) {
+		sim->dropped++;
+		free(gram);
+		return;
+	}
+	host->waiting_bytes += gram->len;
+	weft_list_append(&host->waiting, &gram->link);
+	wake_at(host, sim->now);
+}
+
+void sim_inject(struct sim *sim, const struct sim_gram *head, const void *bytes)
+{
+	land(sim, make_gram(head, bytes));
+}
+
+/* Returns when the datagram has passed the way in, or 0 if the queue there is full. */
+static uint64_t pass_bottleneck(struct sim *sim, const struct sim_gram *gram)
+{
+	const uint64_t rate = sim->weather.ns_per_kib;
+	struct sim_host *host = &sim->hosts[gram->to];
+	const uint64_t start = weft_max(host->busy_until, sim->now);
+
+	if (rate && (start - sim->now) * WEFT_KIB / rate > sim->weather.queue)
+		return 0;
+	host->busy_until = start + (gram->len + IP_OVERHEAD) * rate / WEFT_KIB;
+	return host->busy_until;
+}
+
+static void launch(struct sim *sim, struct sim_gram *gram)
+{
+	const struct sim_weather *weather = &sim->weather;
+	uint64_t passed = 0;
+
+	gram->flight.serial = sim->grams++;
+	sim->bytes += gram->len;
+	if ((!sim->tap || sim->tap(sim, gram)) && gram->to < sim->count &&
+	    shuffle(&sim->seed, 1000) >= weather->loss &&
+	    (!weather->hole || gram->len + IP_OVERHEAD <= weather->hole))
+		passed = pass_bottleneck(sim, gram);
+	if (!passed) {
+		sim->dropped++;
+		free(gram);
+		return;
+	}
+	gram->flight.key = passed + weather->delay + shuffle(&sim->seed, weather->jitter + 1);
+	assert_true(weft_heap_add(&sim->flights, &gram->flight));
+}
+
+static int carrier_send(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
+			size_t len, size_t stride)
+{
+	struct sim *sim = host_of(hub)->sim;
+	int count = 0;
+
+	assert_in_range(len, stride, weft_min(WEFT_BURST_BYTES, stride * WEFT_BURST_GRAMS));
+	if (stride + IP_OVERHEAD > sim->weather.mtu)
+		return -EMSGSIZE;
+	for (size_t at = 0; at < len; at += stride, count++) {
+		const struct sim_gram head = { .from = host_of(hub)->index,
+					       .to = index_of(to),
+					       .len = weft_min(stride, len - at) };
+
+		launch(sim, make_gram(&head, bytes + at));
+		if (shuffle(&sim->seed, 1000) < sim->weather.repeats)
+			launch(sim, make_gram(&head, bytes + at));
+	}
+	return count;
+}
+
+/* Each datagram is freed by the next call, so the address sanitizer sees any later use. */
+static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery)
+{
+	struct sim_host *host = host_of(hub);
+	struct sim_gram *gram;
+
+	free(host->taken);
+	host->taken = NULL;
+	if (weft_list_empty(&host->waiting))
+		return false;
+	gram = host->taken = weft_list_first(&host->waiting, struct sim_gram, link);
+	weft_list_remove(&gram->link);
+	host->waiting_bytes -= gram->len;
+	*delivery = (struct weft_delivery){ gram->bytes, gram->len, sockaddr_of(gram->from),
+					    gram->error, host->sim->weather.hole };
+	return true;
+}
+
+static uint64_t carrier_now(struct weft_hub *hub)
+{
+	return host_of(hub)->sim->now;
+}
+
+static uint64_t carrier_random(struct weft_hub *hub)
+{
+	struct sim *sim = host_of(hub)->sim;
+
+	return sim->id ? sim->id-- : 1 + shuffle(&sim->seed, UINT64_MAX);
+}
+
+static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
+{
+	return host_of(hub)->sim->weather.mtu;
+}
+
+static struct sim_end *add_end(struct sim_host *host, uint32_t peer)
+{
+	struct sim_end *end = calloc(1, sizeof(*end));
+
+	assert_non_null(end);
+	end->host = host;
+	end->peer = peer;
+	weft_list_append(&host->ends, &end->peers);
+	return end;
+}
+
+struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to)
+{
+	const struct weft_list *ends = &sim->hosts[from].ends;
+
+	for (const struct weft_list *node = ends->prev; node != ends; node = node->prev) {
+		if (END(node)->peer == to)
+			return END(node);
+	}
+	return NULL;
+}
+
+static int on_called(struct weft_hub *hub, const struct weft_call *hello,
+		     const union weft_sockaddr *source, struct weft_link **link)
+{
+	struct sim_host *host = host_of(hub);
+	struct sim_end *old = sim_end(host->sim, host->index, index_of(source));
+	const bool busy = old && !old->error;
+
+	*link = &(busy ? old : add_end(host, index_of(source)))->link;
+	return busy ? -EAGAIN : 0;
+}
+
+static void on_up(struct weft_hub *hub, struct weft_link *link)
+{
+	struct sim_end *end = weft_container(link, struct sim_end, link);
+
+	assert_false(end->up);
+	end->up = true;
+}
+
+static void on_down(struct weft_hub *hub, struct weft_link *link, int error)
+{
+	struct sim_end *end = weft_container(link, struct sim_end, link);
+
+	assert_true(error < 0 && !end->error);
+	end->error = error;
+	weft_link_close(link, false);
+}
+
+static struct weft_addr addr_of(uint32_t index)
+{
+	const union weft_sockaddr name = sockaddr_of(index);
+	struct weft_addr addr;
+
+	weft_addr_decode(&addr, FI_SOCKADDR, &name, sizeof(name));
+	addr.host = addr.incarnation = index + 1;
+	return addr;
+}
+
+void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather)
+{
+	static const struct weft_carrier carrier = { carrier_now, carrier_random, carrier_send,
+						     carrier_receive, carrier_mtu };
+	static const struct weft_hub_user user = { on_called, on_up, on_down };
+
+	*sim = (struct sim){ .seed = seed << 32,
+			     .now = 100 * WEFT_SECOND,
+			     .weather = weather,
+			     .hosts = calloc(hosts, sizeof(struct sim_host)),
+			     .count = hosts };
+	assert_non_null(sim->hosts);
+	if (!weather.mtu)
+		sim->weather.mtu = 1500;
+	for (uint32_t i = 0; i < hosts; i++) {
+		struct sim_host *host = &sim->hosts[i];
+
+		host->sim = sim;
+		host->index = i;
+		host->wake = (struct weft_heap_node){ .key = WEFT_NEVER, .serial = i };
+		weft_list_init(&host->ends);
+		weft_list_init(&host->waiting);
+		assert_true(weft_heap_add(&sim->wakes, &host->wake));
+		weft_hub_init(&host->hub, &(struct weft_hub_attr){ .carrier = &carrier,
+								   .user = &user,
+								   .addr = addr_of(i),
+								   .devices = 1,
+								   .buffer = SIM_BUFFER,
+								   .timeout = SIM_TIMEOUT,
+								   .hold = SIM_HOLD });
+	}
+}
+
+static void close_host(struct sim_host *host)
+{
+	weft_list_each(node, &host->ends) {
+		if (!END(node)->error)
+			weft_link_close(&END(node)->link, true);
+		free(END(node));
+	}
+	assert_int_equal(host->hub.kept + host->hub.stock.lent, 0);
+	weft_list_each(node, &host->waiting)
+		free(weft_container(node, struct sim_gram, link));
+	free(host->taken);
+	weft_hub_fini(&host->hub);
+}
+
+void sim_close(struct sim *sim)
+{
+	sim->tap = NULL;
+	for (uint32_t i = 0; i < sim->count; i++)
+		close_host(&sim->hosts[i]);
+	for (size_t i = 0; i < sim->flights.count; i++)
+		free(weft_container(sim->flights.nodes[i], struct sim_gram, flight));
+	weft_heap_fini(&sim->flights);
+	weft_heap_fini(&sim->wakes);
+	free(sim->hosts);
+}
+
+struct sim_end *sim_dial(struct sim *sim, uint32_t from, uint32_t to)
+{
+	struct sim_end *end = add_end(&sim->hosts[from], to);
+	const struct weft_addr peer = addr_of(to);
+	const union weft_sockaddr name = sockaddr_of(to);
+
+	assert_int_equal(weft_link_dial(&end->host->hub, &end->link, &peer, &name), 0);
+	wake_at(end->host, sim->now);
+	return end;
+}
+
+/* Byte n of a stream is pattern[n % PERIOD]. */
+#define PERIOD 65521
+
+static const uint8_t *pattern_at(uint64_t offset)
+{
+	static uint8_t pattern[2 * PERIOD];
+	static bool made;
+
+	for (size_t i = 0; !made && i < sizeof(pattern); i++)
+		pattern[i] = (uint8_t)weft_mix(i % PERIOD);
+	made = true;
+	return pattern + offset % PERIOD;
+}
+
+/* Returns whether the record, or a part of it, found room. */
+static bool write_record(struct sim_end *end)
+{
+	uint64_t *seed = &end->host->sim->seed;
+	struct weft_outbox *box = &end->link.out;
+	const uint8_t *bytes = pattern_at(end->written);
+	const size_t whole = weft_min(end->wanted,
+				      1 + shuffle(seed, weft_min(end->record_max, PERIOD)));
+	size_t len = whole;
+
+	if (len <= WEFT_OUTBOX_RESERVE_MAX) {
+		uint8_t *space = weft_outbox_reserve(box, weft_min(len + shuffle(seed, 9),
+								   WEFT_OUTBOX_RESERVE_MAX));
+
+		if (!space)
+			return false;
+		memcpy(space, bytes, len);
+		weft_outbox_commit(box, space, end->records_written, len);
+	} else {
+		const size_t head = shuffle(seed, 2) * shuffle(seed, WEFT_OUTBOX_HEAD_MAX + 1);
+
+		len = weft_outbox_put(box, end->records_written,
+				      (struct iovec){ (void *)bytes, head },
+				      (struct iovec){ (void *)(bytes + head), len - head });
+		if (!len)
+			return false;
+		len += head;
+	}
+	end->records_written++;
+	end->written += len;
+	end->wanted -= len;
+	(len == whole ? weft_link_push : weft_link_push_part)(&end->link);
+	return true;
+}
+
+static void write_all(struct sim_end *end)
+{
+	while (end->wanted && end->up && !end->error && write_record(end))
+		continue;
+}
+
+static void schedule(struct sim_host *host)
+{
+	const struct weft_hub *hub = &host->hub;
+	const bool more = weft_hub_unfinished(hub) || !weft_list_empty(&host->waiting);
+
+	wake_at(host, more ? host->sim->now : weft_min(weft_hub_due(hub), hub->hold_due));
+}
+
+void sim_write(struct sim_end *end, size_t len, size_t record_max)
+{
+	end->wanted += len;
+	end->record_max = record_max;
+	write_all(end);
+	schedule(end->host);
+}
+
+static void read_record(const struct sim *sim, struct sim_end *end)
+{
+	const struct weft_inbox *box = &end->link.in;
+	const bool right = !memcmp(box->record, pattern_at(end->read), box->record_len);
+
+	assert_true(end->up && box->record_len <= WEFT_RECORD_MAX);
+	assert_true(sim->forged || (right && box->kind == end->records_read));
+	end->records_read++;
+	end->read += box->record_len;
+}
+
+static void run_host(struct sim_host *host)
+{
+	struct weft_hub *hub = &host->hub;
+
+	weft_hub_poll(hub, hub->hold_due <= host->sim->now);
+	for (; hub->reading; weft_hub_consume(hub))
+		read_record(host->sim, weft_container(hub->reading, struct sim_end, link));
+	weft_hub_flush(hub);
+	/* A host with very many ends only reads. */
+	for (struct weft_list *node = host->ends.next;
+	     hub->links.count < 100 && node != &host->ends; node = node->next)
+		write_all(END(node));
+	schedule(host);
+}
+
+void sim_run(struct sim *sim, uint64_t duration)
+{
+	const uint64_t end = sim->now + duration;
+
+	for (;;) {
+		struct weft_heap_node *wake = sim->wakes.nodes[0];
+		struct weft_heap_node *flight = weft_heap_least(&sim->flights,
+								weft_min(wake->key, end));
+
+		if (!flight && wake->key > end)
+			break;
+		sim->now = weft_max(sim->now, flight ? flight->key : wake->key);
+		if (flight) {
+			weft_heap_remove(&sim->flights, flight);
+			land(sim, weft_container(flight, struct sim_gram, flight));
+		} else {
+			run_host(weft_container(wake, struct sim_host, wake));
+		}
+	}
+	sim->now = end;
+}
+
+uint64_t sim_deliver(struct sim *sim, const struct sim_end *end)
+{
+	const uint64_t start = sim->now;
+	const struct sim_end *peer = NULL;
+
+	while (!peer || !peer->up || end->wanted || peer->read < end->written) {
+		assert_int_equal(end->error, 0);
+		assert_true(sim->now - start < 100 * SIM_TIMEOUT);
+		sim_run(sim, STEP + (sim->now - start) / 64);
+		peer = sim_end(sim, end->peer, end->host->index);
+	}
+	assert_int_equal(peer->read, end->written);
+	return sim->now - start;
+}
+
+struct sim_end *sim_connect(struct sim *sim, uint32_t from, uint32_t to)
+{
+	struct sim_end *end = sim_dial(sim, from, to);
+
+	sim_deliver(sim, end);
+	return end;
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The simulated device: hubs on a network that loses, repeats, delays and reorders datagrams, all
+ * as a seed decides and on a clock of its own.
+ *
+ * Each end of a link writes a stream of numbered records, and checks every byte of its peer's.
+ */
+#ifndef WEFT_TEST_SIM_H
+#define WEFT_TEST_SIM_H
+
+#include "dev/link/link.h"
+
+struct sim_weather {
+	uint32_t loss; /* in a thousand */
+	uint32_t repeats; /* likewise */
+	uint64_t delay;
+	uint64_t jitter;
+	uint32_t mtu; /* of the first hop */
+	uint32_t hole; /* longer IP packets vanish further on; 0 if none do */
+	/* Of the way into each host; 0 is no limit. */
+	uint64_t ns_per_kib;
+	uint64_t queue; /* bytes */
+};
+
+struct sim_end {
+	struct weft_link link;
+	struct sim_host *host;
+	struct weft_list peers;
+	uint32_t peer;
+	bool up;
+	int error;
+	size_t wanted; /* bytes still to write */
+	size_t record_max;
+	uint64_t written;
+	uint64_t read;
+	uint16_t records_written;
+	uint16_t records_read;
+};
+
+struct sim_host {
+	struct weft_hub hub;
+	struct sim *sim;
+	uint32_t index;
+	bool away; /* it does not run */
+	struct weft_heap_node wake;
+	struct weft_list ends;
+	struct weft_list waiting; /* datagrams */
+	size_t waiting_bytes;
+	struct sim_gram *taken;
+	uint64_t busy_until; /* its way in */
+};
+
+struct sim_gram {
+	struct weft_heap_node flight;
+	struct weft_list link;
+	uint32_t from;
+	uint32_t to;
+	int error;
+	size_t len;
+	uint8_t bytes[];
+};
+
+struct sim {
+	uint64_t seed;
+	uint64_t now;
+	struct sim_weather weather;
+	uint64_t id; /* what every random number is, if not 0 */
+	bool forged; /* so streams are not checked */
+	/* Sees each datagram that is sent, and returns whether it goes on. */
+	bool (*tap)(struct sim *sim, const struct sim_gram *gram);
+	void *context;
+
+	struct sim_host *hosts;
+	uint32_t count;
+	struct weft_heap flights;
+	struct weft_heap wakes;
+	uint64_t grams;
+	uint64_t bytes;
+	uint64_t dropped;
+};
+
+#define SIM_TIMEOUT (30 * WEFT_SECOND)
+#define SIM_HOLD (200 * WEFT_US)
+/* What a stock kernel allows. */
+#define SIM_BUFFER 212992
+
+void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather);
+void sim_close(struct sim *sim);
+
+struct sim_end *sim_dial(struct sim *sim, uint32_t from, uint32_t to);
+/* The newest end that @from has for @to, or NULL. */
+struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to);
+/* Dials, and runs until both ends are up. */
+struct sim_end *sim_connect(struct sim *sim, uint32_t from, uint32_t to);
+/* Has the end write @len more bytes as soon as it can. */
+void sim_write(struct sim_end *end, size_t len, size_t record_max);
+/* Puts a datagram straight into a host's buffer. */
+void sim_inject(struct sim *sim, const struct sim_gram *head, const void *bytes);
+void sim_set_away(struct sim_host *host, bool away);
+
+void sim_run(struct sim *sim, uint64_t duration);
+/* Runs until the peer has read all that @end was to write, and returns how long that took. */
+uint64_t sim_deliver(struct sim *sim, const struct sim_end *end);
+
+#endif
