@@ -4,6 +4,7 @@
 #define FI_EXT_WEFT_H
 
 #include <rdma/fi_domain.h>
+#include <sys/types.h>
 
 /* The native address format, in fi_info.addr_format. The top bit marks a provider's own value. */
 #define FI_ADDR_WEFT 0x80005746U
@@ -31,6 +32,129 @@ struct fi_weft_ops_mr {
 	 */
 	int (*window_open)(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access,
 			   uint64_t flags, struct fid_mr **window, void *context);
+};
+
+/*
+ * What weft would use on this host, and what a process is doing. weftctl(1) shows the same.
+ *
+ *	struct fi_weft_ops_fabric *ops;
+ *	fi_open_ops(&fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&ops, NULL);
+ *
+ * Each structure starts with its size, and may grow at the end. One that is passed to a callback
+ * lasts until that returns. Callbacks run with no lock held, and one that returns anything but 0
+ * ends the call with that result.
+ */
+#define FI_WEFT_FABRIC_OPS "weft_fabric_ops"
+
+#define FI_WEFT_NAME_LEN 16
+#define FI_WEFT_ADDR_TEXT_LEN 80
+
+#define FI_WEFT_IFACE_USABLE (1U << 0) /* an endpoint may publish it */
+#define FI_WEFT_IFACE_UP (1U << 1) /* and has a carrier */
+#define FI_WEFT_IFACE_DEFAULT_ROUTE (1U << 2)
+
+/* One address of an interface. */
+struct fi_weft_iface {
+	size_t size;
+	const char *name;
+	const char *address; /* such as "10.0.0.1/24", or "" if the interface has none */
+	const char *kind; /* "network", "link-local", "tunnel", "host-only" or "loopback" */
+	const char *reason; /* for its place, in words */
+	uint64_t flags;
+	uint64_t mtu;
+	uint64_t speed; /* Mbit/s, or 0 if unknown */
+};
+
+#define FI_WEFT_EP_LINK_DOWN (1U << 0)
+#define FI_WEFT_EP_ADDR_LOST (1U << 1) /* the host no longer has its address */
+#define FI_WEFT_EP_GSO (1U << 2)
+#define FI_WEFT_EP_GRO (1U << 3)
+
+struct fi_weft_ep_stat {
+	uint64_t size;
+	char address[FI_WEFT_ADDR_TEXT_LEN]; /* as FI_ADDR_STR */
+	char iface[FI_WEFT_NAME_LEN]; /* that has the address, or "" */
+	uint64_t flags;
+	uint64_t mtu;
+	uint64_t buffer; /* bytes of socket receive buffer */
+
+	/* Now. */
+	uint64_t transmits; /* that have not completed */
+	uint64_t
+		receives; /* unmatched; up to 65536 tagged ones are counted, and as many untagged */
+	uint64_t unexpected_bytes;
+	uint64_t completions; /* unread, in its queues */
+
+	/* So far. */
+	uint64_t requests; /* reads, writes and atomics from peers */
+	uint64_t refusals_sent; /* of those */
+	uint64_t refusals_received;
+	uint64_t calls_refused; /* connections */
+	uint64_t strays; /* datagrams for no connection */
+	uint64_t malformed;
+};
+
+struct fi_weft_peer_stat {
+	uint64_t size;
+	char address[FI_WEFT_ADDR_TEXT_LEN];
+	char state[FI_WEFT_NAME_LEN]; /* "idle", "connecting", "up", "closed" or "gone" */
+	char device[FI_WEFT_NAME_LEN]; /* "" unless it is up */
+	uint64_t fi_addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
+
+	/* Operations and messages, now. */
+	uint64_t queued; /* that have not left */
+	uint64_t unfinished; /* that have left */
+	uint64_t serving; /* its own, that we have yet to finish */
+	uint64_t unexpected;
+
+	/* Of the connection. A device leaves at 0 what it does not have. */
+	uint64_t bytes_sent;
+	uint64_t bytes_received;
+	uint64_t retransmissions; /* datagrams sent again because they were lost */
+	uint64_t probes; /* and because no word of them came */
+	uint64_t duplicates;
+	uint64_t rtt_ns;
+	uint64_t window; /* bytes, as are the rest */
+	uint64_t in_flight;
+	uint64_t unsent;
+	uint64_t datagram_max; /* of UDP payload */
+};
+
+/* Either may be NULL. An endpoint comes just before its peers. */
+struct fi_weft_stat_calls {
+	size_t size;
+	int (*ep)(const struct fi_weft_ep_stat *ep, void *context);
+	int (*peer)(const struct fi_weft_peer_stat *peer, void *context);
+};
+
+#define FI_WEFT_HAS_LIBNL (1U << 0)
+#define FI_WEFT_HAS_HWLOC (1U << 1)
+
+struct fi_weft_ops_fabric {
+	size_t size;
+	uint64_t features; /* of this build: FI_WEFT_HAS_* */
+
+	/* The name of an allowed device, the best being 0; or NULL past the last. */
+	const char *(*device)(struct fid_fabric *fabric, size_t index);
+
+	/* Best first. An endpoint that the caller opened now would publish the first, if usable. */
+	int (*interfaces)(struct fid_fabric *fabric,
+			  int (*each)(const struct fi_weft_iface *iface, void *context),
+			  void *context);
+
+	/*
+	 * The enabled endpoints of a process; of the caller's own if @pid is 0. It waits 5 s at
+	 *most.
+	 *
+	 *	-ESRCH		there is no such process
+	 *	-FI_EACCES	it is another user's, even if the caller is root
+	 *	-FI_ENOENT	it has no such endpoint
+	 *	-FI_ENETUNREACH	it is in another network namespace
+	 *	-FI_EOPBADSTATE	it is stopped
+	 *	-FI_ETIMEDOUT	it gave no answer
+	 */
+	int (*stat)(struct fid_fabric *fabric, pid_t pid, const struct fi_weft_stat_calls *calls,
+		    void *context);
 };
 
 #endif

@@ -6,6 +6,7 @@
 #include "api/info.h"
 #include "api/nosys.h"
 #include "api/objects.h"
+#include "api/roster.h"
 #include "proto/recv.h"
 #include "proto/send.h"
 #include "proto/trigger.h"
@@ -47,11 +48,14 @@ static int ep_close(struct fid *fid)
 				"FI_MR_ENDPOINT: the endpoint's regions must be closed first\n"));
 	weft_pd_withdraw(&domain->pd, &ep->ep);
 	weft_control_end(domain, 0);
+	weft_roster_remove(ep);
 	weft_ep_linger(&ep->ep);
 
 	weft_control_begin(domain);
 	weft_list_detach(&ep->av_link);
 	release_bindings(&ep->ep);
+	weft_eq_forget(ep->eq, fid);
+	weft_eq_forget(domain->eq, fid);
 	weft_eq_release(ep->eq);
 	weft_ep_fini(&ep->ep);
 	free(ep);
@@ -144,6 +148,15 @@ static int change_op_flags(struct weft_ep *ep, int command, uint64_t *flags)
 	return 0;
 }
 
+static int enable(struct weft_api_ep *ep)
+{
+	const int ret = weft_ep_enable(&ep->ep);
+
+	if (!ret)
+		weft_roster_add(ep);
+	return ret;
+}
+
 static int ep_control(struct fid *fid, int command, void *arg)
 {
 	struct weft_api_ep *ep = ep_of(fid);
@@ -152,7 +165,7 @@ static int ep_control(struct fid *fid, int command, void *arg)
 	if (ret)
 		return ret;
 	if (command == FI_ENABLE)
-		ret = weft_ep_enable(&ep->ep);
+		ret = enable(ep);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		ret = arg ? change_op_flags(&ep->ep, command, arg) : -FI_EINVAL;
 	else
@@ -337,6 +350,7 @@ int weft_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 	ep->domain = domain;
 	ep->needs_descs = domain->mr_mode & FI_MR_LOCAL;
 	weft_list_init(&ep->av_link);
+	weft_list_init(&ep->roster_link);
 	domain->users++;
 	*fid = &ep->fid;
 	return weft_control_end(domain, 0);

@@ -23,8 +23,10 @@ void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t sp
 		*err_data = len ? memcpy(spare, data, len) : NULL;
 		return;
 	}
-	*own = '\0';
 	memcpy(own, data, given);
+	/* Not before the copy: GCC 12 drops a store that even an empty one follows. */
+	if (!given)
+		*own = '\0';
 	if (is_text && given < len)
 		memcpy(own + given - marked, &DOTS[sizeof(DOTS) - marked], marked);
 }

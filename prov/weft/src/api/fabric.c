@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "api/info.h"
+#include "api/inspect.h"
 #include "api/nosys.h"
 #include "api/objects.h"
 
@@ -43,7 +44,9 @@ static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int coun
 }
 
 static struct fi_ops fid_ops = {
-	WEFT_FID_OPS(fabric_close),
+	.size = sizeof(struct fi_ops),
+	.close = fabric_close,
+	.ops_open = weft_fabric_ops_open,
 	WEFT_NOSYS(fi_ops, bind),
 	WEFT_NOSYS(fi_ops, control),
 };

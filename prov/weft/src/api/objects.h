@@ -14,6 +14,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
+#include "api/uplink.h"
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -81,6 +82,8 @@ struct weft_api_ep {
 	size_t regions; /* bound with FI_MR_ENDPOINT */
 	struct weft_list av_link;
 	_Atomic(struct fid *) eq;
+	struct weft_list roster_link;
+	struct weft_uplink uplink;
 };
 
 WEFT_INLINE struct weft_api_ep *weft_api_ep_of(struct fid_ep *fid)

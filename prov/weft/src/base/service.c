@@ -152,7 +152,7 @@ static int add(struct weft_service_client *client)
 	pthread_mutex_lock(&service.mutex);
 	weft_list_append(&service.clients, &client->link);
 	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
-	if (!ret)
+	if (!ret && client->control_fd >= 0)
 		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->control_fd, EPOLLIN,
 				     &client->control_fd);
 	weft_event_set(service.changed);
@@ -185,6 +185,16 @@ void weft_service_watch_data(struct weft_service_client *client, bool watch)
 {
 	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->data_fd,
 		       watch ? EPOLLIN | EPOLLONESHOT : 0, &client->data_fd);
+}
+
+void weft_service_pause(void)
+{
+	pthread_mutex_lock(&service.mutex);
+}
+
+void weft_service_resume(void)
+{
+	pthread_mutex_unlock(&service.mutex);
 }
 
 /*

@@ -19,7 +19,7 @@ enum weft_service_event {
 
 struct weft_service_client {
 	void (*run)(struct weft_service_client *client, unsigned int events);
-	int control_fd; /* always watched */
+	int control_fd; /* always watched, unless it is negative */
 	int data_fd; /* watched for one event after each weft_service_watch_data() */
 	uint64_t due; /* run() sets the next */
 
@@ -31,6 +31,10 @@ int weft_service_join(struct weft_service_client *client);
 void weft_service_leave(struct weft_service_client *client);
 /* For run() alone. */
 void weft_service_watch_data(struct weft_service_client *client, bool watch);
+
+/* Between these no client's run() is running. They take and give the service's lock. */
+void weft_service_pause(void);
+void weft_service_resume(void);
 
 /* Ends the thread although clients remain, because the process is ending. */
 void weft_service_fini(void);

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/inspect.h"
+
+#include <unistd.h>
+
+#include "api/inquiry.h"
+#include "api/objects.h"
+#include "base/rank.h"
+#include "dev/table.h"
+
+static const char *const kinds[] = {
+	[WEFT_IFACE_NETWORK] = "network",   [WEFT_IFACE_LINK_LOCAL] = "link-local",
+	[WEFT_IFACE_TUNNEL] = "tunnel",	    [WEFT_IFACE_HOST_ONLY] = "host-only",
+	[WEFT_IFACE_LOOPBACK] = "loopback",
+};
+
+/* The device for other hosts comes before all those for this one, or after them. */
+static const char *device(struct fid_fabric *fabric, size_t index)
+{
+	const struct weft_device *net = weft_device_for_net();
+	uint32_t left = weft_devices_allowed();
+	int number = weft_devices_choose(left);
+
+	if (weft_devices_prefer_net()) {
+		if (!index--)
+			return net->name;
+		net = NULL;
+	}
+	for (; index && number >= 0; index--) {
+		left &= ~(1U << number);
+		number = weft_devices_choose(left);
+	}
+	if (number >= 0)
+		return weft_device_get((uint32_t)number)->name;
+	return net && !index ? net->name : NULL;
+}
+
+static int interfaces(struct fid_fabric *fabric,
+		      int (*each)(const struct fi_weft_iface *iface, void *context), void *context)
+{
+	char cidr[WEFT_ADDR_MAX];
+	struct weft_ifaces list;
+	int ret = each ? weft_ifaces_read(&list, true) : -FI_EINVAL;
+
+	if (ret)
+		return ret;
+	weft_ifaces_rank(&list, 0);
+	for (size_t i = 0; i < list.count && !ret; i++) {
+		const struct weft_iface *iface = &list.entries[i];
+		const struct fi_weft_iface told = {
+			.size = sizeof(told),
+			.name = iface->dev.name,
+			.address = weft_iface_cidr(iface, cidr),
+			.kind = kinds[iface->dev.kind],
+			.reason = iface->reason,
+			.flags = (iface->flaw ? 0 : FI_WEFT_IFACE_USABLE) |
+				 (iface->dev.up ? FI_WEFT_IFACE_UP : 0) |
+				 (iface->dev.default_route ? FI_WEFT_IFACE_DEFAULT_ROUTE : 0),
+			.mtu = iface->dev.mtu,
+			.speed = iface->speed,
+		};
+
+		ret = each(&told, context);
+	}
+	weft_ifaces_free(&list);
+	return ret;
+}
+
+static int stat_process(struct fid_fabric *fabric, pid_t pid,
+			const struct fi_weft_stat_calls *calls, void *context)
+{
+	struct weft_census census;
+	int ret;
+
+	if (pid < 0 || !calls ||
+	    calls->size < offsetof(struct fi_weft_stat_calls, peer) + sizeof(calls->peer))
+		return -FI_EINVAL;
+	if (pid && pid != getpid()) {
+		ret = weft_inquire(pid, &census);
+	} else {
+		weft_service_pause();
+		ret = weft_census_take(&census);
+		weft_service_resume();
+	}
+	if (!ret)
+		ret = census.len ? weft_census_tell(&census, calls, context) : -FI_ENOENT;
+	free(census.bytes);
+	return ret;
+}
+
+static struct fi_weft_ops_fabric fabric_ops = {
+	.size = sizeof(fabric_ops),
+	.features = 0
+#ifdef HAVE_LIBNL
+		    | FI_WEFT_HAS_LIBNL
+#endif
+#ifdef HAVE_HWLOC
+		    | FI_WEFT_HAS_HWLOC
+#endif
+	,
+	.device = device,
+	.interfaces = interfaces,
+	.stat = stat_process,
+};
+
+int weft_fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			 void *context)
+{
+	if (!name || strcmp(name, FI_WEFT_FABRIC_OPS) != 0)
+		return -FI_ENOSYS;
+	if (flags || !ops)
+		return flags ? -FI_EBADFLAGS : -FI_EINVAL;
+	*ops = &fabric_ops;
+	return 0;
+}
