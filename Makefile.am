@@ -16,6 +16,7 @@ rdmadir = $(includedir)/rdma
 rdma_HEADERS = include/rdma/fi_ext_weft.h
 
 include prov/weft/Makefile.include
+include util/Makefile.include
 include fabtests/Makefile.include
 include man/Makefile.include
 

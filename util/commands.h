@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* weftctl's commands. Each returns the exit status. */
+#ifndef WEFTCTL_COMMANDS_H
+#define WEFTCTL_COMMANDS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* A number that was not given is 0. */
+struct request {
+	const char *operand; /* or NULL */
+	bool listen;
+	unsigned long count;
+	unsigned long size;
+	unsigned long timeout;
+};
+
+int run_devices(const struct request *request);
+int run_stat(const struct request *request);
+int run_ping(const struct request *request);
+int run_doctor(const struct request *request);
+
+/* The doctor's own. libfabric reads its variables once, so each trial needs a fresh process. */
+int run_trial_load(const struct request *request);
+int run_trial_transfer(const struct request *request);
+
+/* Decimal digits, and nothing else. */
+bool parse_number(const char *text, unsigned long min, unsigned long max, unsigned long *value);
+
+#endif

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* weftctl devices */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "commands.h"
+#include "provider.h"
+
+#define ROW "%c %-15s %-*s %-10s %-4s %5s %6s  %s"
+
+struct table {
+	int width; /* of the addresses */
+	size_t rows;
+	bool chosen; /* some row is */
+};
+
+static const char *purpose_of(const char *device)
+{
+	if (!strcmp(device, "shm"))
+		return "peers on this host, through shared memory";
+	if (!strcmp(device, "udp"))
+		return "any peer that no better device reaches, over IP";
+	return "";
+}
+
+static void list_devices(const struct provider *provider)
+{
+	const char *name;
+
+	say("Devices, best first:");
+	json_open("devices", '[');
+	for (size_t i = 0; (name = provider->ops->device(provider->fabric, i)); i++) {
+		say("  %-5s%s", name, purpose_of(name));
+		json_text(NULL, name);
+	}
+	json_close(']');
+}
+
+static int measure(const struct fi_weft_iface *iface, void *context)
+{
+	struct table *table = context;
+
+	if ((int)strlen(iface->address) > table->width)
+		table->width = (int)strlen(iface->address);
+	return 0;
+}
+
+static int list_iface(const struct fi_weft_iface *iface, void *context)
+{
+	struct table *table = context;
+	const bool chosen = !table->rows++ && (iface->flags & FI_WEFT_IFACE_USABLE);
+	char mtu[24], speed[24] = "-";
+
+	table->chosen |= chosen;
+	snprintf(mtu, sizeof(mtu), "%" PRIu64, iface->mtu);
+	if (iface->speed)
+		snprintf(speed, sizeof(speed), "%" PRIu64, iface->speed);
+	say(ROW, chosen ? '*' : ' ', iface->name, table->width,
+	    *iface->address ? iface->address : "-", iface->kind,
+	    iface->flags & FI_WEFT_IFACE_UP ? "up" : "down", mtu, speed, iface->reason);
+
+	json_open(NULL, '{');
+	json_text("name", iface->name);
+	json_text("address", iface->address);
+	json_text("kind", iface->kind);
+	json_bool("chosen", chosen);
+	json_bool("usable", iface->flags & FI_WEFT_IFACE_USABLE);
+	json_bool("up", iface->flags & FI_WEFT_IFACE_UP);
+	json_bool("default_route", iface->flags & FI_WEFT_IFACE_DEFAULT_ROUTE);
+	json_number("mtu", iface->mtu);
+	json_number("speed_mbit", iface->speed);
+	json_text("reason", iface->reason);
+	json_close('}');
+	return 0;
+}
+
+static int list(const struct provider *provider)
+{
+	struct table table = { .width = sizeof("ADDRESS") };
+	int ret = provider->ops->interfaces(provider->fabric, measure, &table);
+	char why[TEXT_MAX];
+
+	if (ret)
+		return fail("cannot list the interfaces: %s", fi_strerror(-ret));
+	json_open(NULL, '{');
+	json_bool("libnl", provider->ops->features & FI_WEFT_HAS_LIBNL);
+	json_bool("hwloc", provider->ops->features & FI_WEFT_HAS_HWLOC);
+	list_devices(provider);
+	say("%s", "");
+	say(ROW, ' ', "INTERFACE", table.width, "ADDRESS", "KIND", "LINK", "MTU", "MBIT/S", "WHY");
+	json_open("interfaces", '[');
+	provider->ops->interfaces(provider->fabric, list_iface, &table);
+	json_close(']');
+
+	ret = !table.chosen && provider_ask(why) && *why;
+	if (ret)
+		json_text("error", why);
+	else if (!table.chosen)
+		say("No address is usable, so endpoints publish 127.0.0.1 and reach only this host.");
+	json_close('}');
+	return ret && !json_wanted ? fail("%s", why) : ret;
+}
+
+int run_devices(const struct request *request)
+{
+	struct provider provider;
+	char why[TEXT_MAX];
+	int status;
+
+	if (!provider_open(&provider, why))
+		return fail("%s", why);
+	status = list(&provider);
+	provider_close(&provider);
+	return status;
+}

@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* weftctl doctor: its findings, and its checks of weft itself. */
+#include "doctor.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "echo.h"
+
+#define PREFIX "FI_WEFT_"
+#define FIX_VARIABLES "correct or unset it; fi_weft(7) describes each variable"
+
+struct survey {
+	size_t seen;
+	bool usable;
+	bool loopback_down;
+};
+
+static size_t findings[FAILURE + 1];
+
+void finding(enum verdict verdict, const char *check, const char *fix, const char *format, ...)
+{
+	static const char *const words[] = { "ok", "warning", "failure" };
+	char text[TEXT_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	findings[verdict]++;
+	if (verdict == GOOD)
+		fix = NULL;
+
+	say("%-8s%-12s%s", words[verdict], check, text);
+	if (fix)
+		say("%20sfix: %s", "", fix);
+	json_open(NULL, '{');
+	json_text("check", check);
+	json_text("status", words[verdict]);
+	json_text("detail", text);
+	json_text("fix", fix);
+	json_close('}');
+}
+
+/* What to do when programs do not find weft. It reads the variables as the user set them. */
+static void advise_on_loading(char fix[TEXT_MAX])
+{
+	const char *beside = provider_beside(), *filter = getenv("FI_PROVIDER");
+
+	snprintf(fix, TEXT_MAX, "%s%s%s",
+		 beside ?
+			 "export FI_PROVIDER_PATH=" :
+			 "install weft, and set FI_PROVIDER_PATH to the directory of libweft-fi.so",
+		 beside ? beside : "",
+		 filter && *filter && strcmp(filter, "weft") != 0 ? " FI_PROVIDER=weft" : "");
+}
+
+/* Returns whether @provider is open. */
+static bool check_loading(struct provider *provider)
+{
+	char fix[TEXT_MAX], why[TEXT_MAX];
+	const bool found = try_load();
+
+	advise_on_loading(fix);
+	if (!provider_open(provider, why)) {
+		if (strstr(why, PREFIX))
+			finding(FAILURE, "variables", FIX_VARIABLES, "%s", why);
+		else
+			finding(FAILURE, "provider", fix, "%s", why);
+		return false;
+	}
+	if (!found)
+		finding(WARNING, "provider", fix,
+			"weftctl has found weft, but a program with this environment would not");
+	else
+		finding(GOOD, "provider", NULL, "libfabric %u.%u loads weft",
+			FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
+	if (provider_ask(why) && *why)
+		finding(FAILURE, "variables", FIX_VARIABLES, "%s", why);
+	return true;
+}
+
+static bool is_known(const char *setting, const struct fi_param *params, int count)
+{
+	const size_t len = strcspn(setting, "=");
+
+	for (int i = 0; i < count; i++) {
+		if (!strncmp(params[i].name, setting, len) && !params[i].name[len])
+			return true;
+	}
+	return false;
+}
+
+static void check_spelling(void)
+{
+	struct fi_param *params;
+	int count;
+
+	if (fi_getparams(&params, &count))
+		return;
+	for (char **setting = environ; *setting; setting++) {
+		if (!strncmp(*setting, PREFIX, strlen(PREFIX)) &&
+		    !is_known(*setting, params, count))
+			finding(WARNING, "variables",
+				"fi_info -e lists the variables that there are",
+				"weft has no variable %.*s, so it does nothing",
+				(int)strcspn(*setting, "="), *setting);
+	}
+	fi_freeparams(params);
+}
+
+static void check_build(uint64_t features)
+{
+	if (!(features & FI_WEFT_HAS_LIBNL))
+		finding(WARNING, "build", "install libnl-route-3-dev, and build weft again",
+			"without libnl, weft may publish the address of a tunnel or a container "
+			"bridge, and has no FI_WEFT_IFACE");
+	if (!(features & FI_WEFT_HAS_HWLOC))
+		finding(WARNING, "build", "install libhwloc-dev, and build weft again",
+			"without hwloc, weft does not prefer the NIC and memory near the caller");
+	if ((features & FI_WEFT_HAS_LIBNL) && (features & FI_WEFT_HAS_HWLOC))
+		finding(GOOD, "build", NULL, "weft has libnl and hwloc");
+}
+
+static void check_chosen(const struct fi_weft_iface *iface)
+{
+	if (!(iface->flags & FI_WEFT_IFACE_UP))
+		finding(WARNING, "interface", "bring it up with ip link, or check its cable",
+			"endpoints publish %s, but %s is down", iface->address, iface->name);
+	else if (!strcmp(iface->kind, "network"))
+		finding(GOOD, "interface", NULL, "endpoints publish %s on %s", iface->address,
+			iface->name);
+	else
+		finding(WARNING, "interface",
+			"bring up a network interface with an address, or name one in FI_WEFT_IFACE",
+			"endpoints publish %s on %s, a %s address, so other hosts %s",
+			iface->address, iface->name, iface->kind,
+			strcmp(iface->kind, "loopback") ? "may reach them slowly or not at all" :
+							  "cannot reach them");
+}
+
+static int check_iface(const struct fi_weft_iface *iface, void *context)
+{
+	const bool usable = iface->flags & FI_WEFT_IFACE_USABLE;
+	const bool down = !(iface->flags & FI_WEFT_IFACE_UP);
+	struct survey *survey = context;
+
+	survey->usable |= usable;
+	survey->loopback_down |= down && !strcmp(iface->kind, "loopback");
+	if (!survey->seen++ && usable)
+		check_chosen(iface);
+	else if (usable && down && !strcmp(iface->kind, "network"))
+		finding(WARNING, "link", "bring it up with ip link, or check its cable",
+			"%s has %s, but is down or has no carrier", iface->name, iface->address);
+	return 0;
+}
+
+static struct survey check_interfaces(const struct provider *provider)
+{
+	struct survey survey = { 0 };
+	const int ret = provider->ops->interfaces(provider->fabric, check_iface, &survey);
+
+	if (ret)
+		finding(WARNING, "interface", "allow AF_NETLINK in this sandbox or service",
+			"cannot list the interfaces (%s), so other hosts cannot reach endpoints",
+			fi_strerror(-ret));
+	else if (!survey.usable)
+		finding(WARNING, "interface", "weftctl devices says what each lacks",
+			"no address is usable, so other hosts cannot reach endpoints");
+	return survey;
+}
+
+/* It is where a program's would be, and nothing is sent from it. */
+static void check_endpoint(const struct provider *provider)
+{
+	struct echo echo;
+
+	if (echo_open(&echo, provider, NULL, NULL, true, 0))
+		finding(FAILURE, "endpoint",
+			strstr(echo.why, "FI_WEFT_PORT_RANGE") ?
+				"widen FI_WEFT_PORT_RANGE, and keep it above 1023" :
+				"run again with FI_LOG_LEVEL=warn for more",
+			"%s", echo.why);
+	else
+		finding(GOOD, "endpoint", NULL, "one opens at %s", echo.name);
+	echo_close(&echo);
+}
+
+/* One device that works is enough for some peers. */
+static void check_transfers(const struct provider *provider, bool loopback_down)
+{
+	const char *device;
+	char why[TEXT_MAX];
+	bool works = false;
+
+	for (size_t i = 0; (device = provider->ops->device(provider->fabric, i)); i++) {
+		const bool good = try_transfer(device, why);
+
+		works |= good;
+		if (good)
+			finding(GOOD, device, NULL, "messages of up to 1 MiB arrive intact");
+		else
+			finding(WARNING, device,
+				loopback_down ?
+					"as root: ip link set lo up" :
+					"look for a firewall rule or a sandbox that stops it",
+				"a transfer over loopback failed: %s", why);
+	}
+	if (!works)
+		finding(FAILURE, "devices", "mend one, or allow another in FI_WEFT_DEVICES",
+			"no allowed device carried a message");
+}
+
+int run_doctor(const struct request *request)
+{
+	struct provider provider;
+
+	json_open(NULL, '{');
+	json_open("checks", '[');
+	if (check_loading(&provider)) {
+		struct survey survey;
+
+		check_spelling();
+		check_build(provider.ops->features);
+		survey = check_interfaces(&provider);
+		if (!findings[FAILURE])
+			check_endpoint(&provider);
+		check_transfers(&provider, survey.loopback_down);
+		provider_close(&provider);
+	}
+	check_kernel();
+	json_close(']');
+	json_bool("works", !findings[FAILURE]);
+	json_close('}');
+	say("%s", "");
+	say("weft %s work here. Failures: %zu. Warnings: %zu.",
+	    findings[FAILURE] ? "cannot" : "can", findings[FAILURE], findings[WARNING]);
+	return findings[FAILURE] != 0;
+}

@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* weftctl stat */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "commands.h"
+#include "provider.h"
+
+#define FIELD(record, name) json_number(#name, (record)->name)
+#define PEER_TEXTS "  %-28s %-10s %-6s"
+
+struct listing {
+	pid_t pid;
+	size_t eps;
+	size_t peers; /* of the current endpoint */
+};
+
+static const char *place_of(const char *address)
+{
+	const char *separator = strstr(address, "://");
+
+	return separator ? separator + strlen("://") : address;
+}
+
+static void end_ep(void)
+{
+	json_close(']');
+	json_close('}');
+}
+
+static void say_ep(const struct fi_weft_ep_stat *ep)
+{
+	say("endpoint %s%s%s%s%s", ep->address, *ep->iface ? " on " : "", ep->iface,
+	    ep->flags & FI_WEFT_EP_LINK_DOWN ? ", LINK DOWN" : "",
+	    ep->flags & FI_WEFT_EP_ADDR_LOST ? ", ADDRESS REMOVED" : "");
+	say("  queues:    %" PRIu64 " transmits, %" PRIu64 " receives, %" PRIu64
+	    " unread completions, %" PRIu64 " unexpected bytes",
+	    ep->transmits, ep->receives, ep->completions, ep->unexpected_bytes);
+	say("  accesses:  %" PRIu64 " by peers, %" PRIu64 " of them refused; %" PRIu64
+	    " of its own refused",
+	    ep->requests, ep->refusals_sent, ep->refusals_received);
+	say("  dropped:   %" PRIu64 " calls, %" PRIu64 " stray datagrams, %" PRIu64 " malformed",
+	    ep->calls_refused, ep->strays, ep->malformed);
+	say("  socket:    MTU %" PRIu64 ", buffer %" PRIu64 ", GSO %s, GRO %s", ep->mtu, ep->buffer,
+	    ep->flags & FI_WEFT_EP_GSO ? "on" : "off", ep->flags & FI_WEFT_EP_GRO ? "on" : "off");
+}
+
+static int show_ep(const struct fi_weft_ep_stat *ep, void *context)
+{
+	struct listing *listing = context;
+
+	if (listing->eps++) {
+		end_ep();
+		say("%s", "");
+	} else {
+		json_open(NULL, '{');
+		json_number("pid", (uint64_t)listing->pid);
+		json_open("endpoints", '[');
+	}
+	listing->peers = 0;
+	say_ep(ep);
+
+	json_open(NULL, '{');
+	json_text("address", ep->address);
+	json_text("interface", ep->iface);
+	json_bool("link_down", ep->flags & FI_WEFT_EP_LINK_DOWN);
+	json_bool("address_lost", ep->flags & FI_WEFT_EP_ADDR_LOST);
+	json_bool("gso", ep->flags & FI_WEFT_EP_GSO);
+	json_bool("gro", ep->flags & FI_WEFT_EP_GRO);
+	FIELD(ep, mtu);
+	FIELD(ep, buffer);
+	FIELD(ep, transmits);
+	FIELD(ep, receives);
+	FIELD(ep, unexpected_bytes);
+	FIELD(ep, completions);
+	FIELD(ep, requests);
+	FIELD(ep, refusals_sent);
+	FIELD(ep, refusals_received);
+	FIELD(ep, calls_refused);
+	FIELD(ep, strays);
+	FIELD(ep, malformed);
+	json_open("peers", '[');
+	return 0;
+}
+
+static int show_peer(const struct fi_weft_peer_stat *peer, void *context)
+{
+	struct listing *listing = context;
+
+	if (!listing->peers++)
+		say(PEER_TEXTS " %6s %10s %10s %12s %12s %7s %8s", "PEER", "STATE", "DEVICE",
+		    "QUEUED", "UNFINISHED", "UNEXPECTED", "SENT", "RECEIVED", "RESENT", "RTT(us)");
+	say(PEER_TEXTS " %6" PRIu64 " %10" PRIu64 " %10" PRIu64 " %12" PRIu64 " %12" PRIu64
+		       " %7" PRIu64 " %8.1f",
+	    place_of(peer->address), peer->state, *peer->device ? peer->device : "-", peer->queued,
+	    peer->unfinished, peer->unexpected, peer->bytes_sent, peer->bytes_received,
+	    peer->retransmissions + peer->probes, (double)peer->rtt_ns / 1e3);
+
+	json_open(NULL, '{');
+	json_text("address", peer->address);
+	json_text("state", peer->state);
+	json_text("device", peer->device);
+	if (peer->fi_addr == FI_ADDR_NOTAVAIL)
+		json_text("fi_addr", NULL);
+	else
+		FIELD(peer, fi_addr);
+	FIELD(peer, queued);
+	FIELD(peer, unfinished);
+	FIELD(peer, serving);
+	FIELD(peer, unexpected);
+	FIELD(peer, bytes_sent);
+	FIELD(peer, bytes_received);
+	FIELD(peer, retransmissions);
+	FIELD(peer, probes);
+	FIELD(peer, duplicates);
+	FIELD(peer, rtt_ns);
+	FIELD(peer, window);
+	FIELD(peer, in_flight);
+	FIELD(peer, unsent);
+	FIELD(peer, datagram_max);
+	json_close('}');
+	return 0;
+}
+
+static int explain(int error, pid_t pid)
+{
+	switch (-error) {
+	case ESRCH:
+		return fail("there is no process %d", pid);
+	case FI_EACCES:
+		return fail("process %d belongs to another user, and only its owner may ask", pid);
+	case FI_ENOENT:
+		return fail("process %d has no enabled weft endpoint", pid);
+	case FI_ENETUNREACH:
+		return fail("process %d is in another network namespace: "
+			    "try nsenter -t %d -n weftctl stat %d",
+			    pid, pid, pid);
+	case FI_EOPBADSTATE:
+		return fail("process %d is stopped, and cannot answer until it is continued", pid);
+	case FI_ETIMEDOUT:
+		return fail("process %d gave no answer: it may be frozen, or out of descriptors",
+			    pid);
+	default:
+		return fail("cannot ask process %d: %s", pid, fi_strerror(-error));
+	}
+}
+
+int run_stat(const struct request *request)
+{
+	static const struct fi_weft_stat_calls calls = { sizeof(calls), show_ep, show_peer };
+	struct listing listing = { 0 };
+	struct provider provider;
+	char why[TEXT_MAX];
+	unsigned long pid;
+	int ret;
+
+	if (!request->operand || !parse_number(request->operand, 1, INT32_MAX, &pid))
+		return misuse("stat needs a process id");
+	if (!provider_open(&provider, why))
+		return fail("%s", why);
+	listing.pid = (pid_t)pid;
+	ret = provider.ops->stat(provider.fabric, listing.pid, &calls, &listing);
+	provider_close(&provider);
+	if (!listing.eps)
+		return explain(ret, listing.pid);
+	end_ep();
+	json_close(']');
+	if (ret)
+		json_text("error", fi_strerror(-ret));
+	json_close('}');
+	return ret && !json_wanted ? explain(ret, listing.pid) : ret != 0;
+}
