@@ -49,8 +49,8 @@ source_tree() {
 	fi
 	mkdir -p "$root/build/source"
 	(cd "$root" && find aclocal.m4 config configure configure.ac Makefile.am Makefile.in \
-		include prov fabtests man -type f ! -path '*/.*' ! -name '*.o' ! -name '*.lo' \
-		! -name '*.7' -exec cp -pu --parents -t build/source {} +)
+		include prov fabtests util man -type f ! -path '*/.*' ! -name '*.o' ! -name '*.lo' \
+		! -name '*.[17]' -exec cp -pu --parents -t build/source {} +)
 	echo "$root/build/source"
 }
 
