@@ -27,15 +27,21 @@ launch() {
 	# Outside a test bed, weft must not see the machine's real network.
 	((${#mpi_bed[@]})) || settings+=(FI_WEFT_IFACE=lo)
 	if [[ $("$mpi_run" --version 2>&1) == *HYDRA* ]]; then
-		settings+=(MPIR_CVAR_DEBUG_SUMMARY=1)
-		! $mpi_told || settings+=(MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1)
+		# An MPICH that was built with UCX as well would not load libfabric at all.
+		settings+=(MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_DEBUG_SUMMARY=1)
+		! $mpi_told || settings+=(MPIR_CVAR_NOLOCAL=1)
 		options=(-host 127.0.0.1 -launcher fork)
 		((${#mpi_bed[@]} == 0)) || options=(-hosts "$hosts" -launcher rsh -launcher-exec "$root/scripts/on-host")
 	else
 		options=(--allow-run-as-root --oversubscribe --bind-to none --mca opal_common_ofi_verbose 1)
 		for setting in "${settings[@]}"; do options+=(-x "${setting%%=*}"); done
-		! $mpi_told || options+=(--mca mtl_ofi_provider_include weft
-			--mca pml cm --mca mtl ofi --mca btl "${mpi_btls:-self}" --mca osc rdma)
+		if $mpi_told; then
+			options+=(--mca mtl_ofi_provider_include weft
+				--mca pml cm --mca mtl ofi --mca btl "${mpi_btls:-self}" --mca osc rdma)
+		elif [[ $mpi_run == *.openmpi ]]; then
+			# Debian's configuration file turns libfabric off.
+			options+=(--mca mtl ofi)
+		fi
 		if ((${#mpi_bed[@]})); then
 			# Open MPI takes each host for a machine with processors of its own, and would spin.
 			options+=(--host "$hosts" --mca mpi_yield_when_idle 1)
@@ -127,7 +133,7 @@ across_hosts() {
 		{ echo "hardly any packets were dropped" && return 1; }
 }
 
-# untold CHECK...: the MPI chooses its components by itself.
+# untold CHECK...: the MPI gets FI_PROVIDER, and no more than it needs to load libfabric.
 untold() {
 	local mpi_told=false
 
