@@ -44,6 +44,7 @@ void test_register(struct test *test);
 #define TEST_EACH(name, variants) TEST_IN(ANY_DEVICE, name, variants)
 /* These are left out when a device is chosen that they are not about. */
 #define SHM_TEST(name) TEST_IN(SHM_ONLY, name, NULL)
+#define SHM_TEST_EACH(name, variants) TEST_IN(SHM_ONLY, name, variants)
 #define NET_TEST(name) TEST_IN(OWN_NETWORK, name, NULL)
 #define NET_TEST_EACH(name, variants) TEST_IN(OWN_NETWORK, name, variants)
 #define TEST_IN(scope, name, variants) \

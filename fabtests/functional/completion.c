@@ -138,9 +138,14 @@ TEST(each_completion_level_waits_for_what_it_promises)
 		OK(tsend_flags(&node, buf, lens[i], 1, 1, &delivered, FI_DELIVERY_COMPLETE));
 		OK(tsend_flags(&node, buf, lens[i], 1, 1, &matched, FI_MATCH_COMPLETE));
 		EXPECT(&node, &injected, 0);
-		EXPECT(&node, &transmitted, 0);
+		/* Shared memory takes a message for a stopped process, which cannot acknowledge
+		 * one. */
+		if (!over_udp)
+			EXPECT(&node, &transmitted, 0);
 		EXPECT_QUIET(&node);
 		team_resume(1);
+		if (over_udp)
+			EXPECT(&node, &transmitted, 0);
 		EXPECT(&node, &delivered, 0);
 		EXPECT_QUIET(&node);
 		meet(1);

@@ -146,13 +146,15 @@ TEST(a_death_wakes_a_sleeping_reader)
 TEST(what_a_dead_peer_sent_whole_is_received_and_the_rest_fails)
 {
 	struct node node = team_open(2, NULL);
-	uint8_t *buf = pattern(MIB, 0);
+	uint8_t *buf = pattern(MIB, 0), last[8];
 
 	exchange(&node, !rank);
 	if (rank) {
 		send_pattern(&node, 0, 20000, 1);
 		OK(fi_tsend(node.ep, buf, MIB, NULL, 0, 2, NULL));
-		send_pattern(&node, 0, 8, 3);
+		fill(last, sizeof(last), 3);
+		OK(tsend_flags(&node, last, sizeof(last), 0, 3, last, FI_TRANSMIT_COMPLETE));
+		EXPECT(&node, last, 0);
 		perish();
 	}
 	team_reap(1);

@@ -333,7 +333,7 @@ static bool close_during(const struct side *side, bool write, bool stop)
 static const char *const ways_to_close[] = { "write", "read", "write, stopped", "read, stopped",
 					     NULL };
 
-TEST_EACH(closing_a_region_under_dma_is_safe, ways_to_close)
+SHM_TEST_EACH(closing_a_region_under_dma_is_safe, ways_to_close)
 {
 	const char *way = variant;
 	struct side side;
@@ -454,10 +454,10 @@ TEST(a_reader_gets_nothing_that_was_stored_after_the_close)
 
 		meet(1);
 		meet(1);
+		recv_pattern(node, 1, 0, 1);
 		team_stop(1);
 		/* After that long, weft's own thread may have served the read. */
 		board->words[0] = seconds() - start > 0.02;
-		recv_pattern(node, 1, 0, 1);
 		OK(fi_close(&side.shared.mr->fid));
 		side.shared.mr = NULL;
 		fill(side.shared.bytes, MIB, 1);
