@@ -6,6 +6,7 @@
 #include "common/bed.h"
 #include "common/flow.h"
 #include "common/region.h"
+#include "common/stats.h"
 #include "functional/sizes.h"
 
 /* Each starts with the percentage that is lost. */
@@ -36,7 +37,7 @@ static struct side open_lossy(size_t len)
 static void close_lossy(struct side *side)
 {
 	serve(&side->node, !rank);
-	CHECK(bed_dropped() > 0);
+	CHECK(bed_dropped() > 0 && stats_of(&side->node, side->other).peer.retransmissions > 0);
 	EXPECT_QUIET(&side->node);
 	side_close(side);
 }

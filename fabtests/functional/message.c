@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/node.h"
+#include "common/stats.h"
 #include "common/system.h"
 #include "functional/sizes.h"
 
@@ -66,6 +67,19 @@ static void every_size(void)
 			transfer(&node, len, 0, timing);
 		}
 	}
+	team_close(&node);
+}
+
+TEST(the_device_that_was_chosen_carries_the_messages)
+{
+	struct node node = team_open(2, NULL);
+
+	exchange(&node, !rank);
+	CHECK(carried_by(&node, !rank, over_udp ? "udp" : "shm"));
+	/* It is all but certain that one of so many datagrams is lost. */
+	for (uint64_t i = 0; i < 4; i++)
+		(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, i);
+	CHECK(rank || !loss_percent || stats_of(&node, 1).peer.retransmissions > 0);
 	team_close(&node);
 }
 

@@ -255,6 +255,26 @@ NET_TEST(a_remote_close_is_told_from_a_death)
 	node_close(&node);
 }
 
+NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_call)
+{
+	struct node node = bed_open("01", NULL);
+
+	if (!rank) {
+		/* Only the datagrams of the handshake have this length. */
+		bed_drop("iifname port0 udp length != 128");
+		OK(tsend_flags(&node, NULL, 0, 1, 1, &node, FI_MATCH_COMPLETE));
+		send_pattern(&node, 1, 0, 2);
+		meet(1);
+		team_reap(1);
+		CHECK(bed_dropped() > 0);
+		bed_heal();
+		EXPECT(&node, &node, FI_ESHUTDOWN);
+	} else {
+		meet(0);
+	}
+	node_close(&node);
+}
+
 /* Both sides call it. Rank 2 must get this message, and none that was meant for rank 1. */
 static void greet_successor(const struct node *node, fi_addr_t successor)
 {

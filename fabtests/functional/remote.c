@@ -9,6 +9,7 @@
 #include "common/bed.h"
 #include "common/flow.h"
 #include "common/region.h"
+#include "common/stats.h"
 #include "common/system.h"
 
 /* Where rank 0 has one peer of each kind. */
@@ -66,6 +67,7 @@ NET_TEST_EACH(local_and_remote_messages_meet_in_one_matcher_in_order, timings)
 		EQUAL(EXPECT(&node, &turns[turn], 0).source, sender_of(turn));
 		EQUAL(turns[turn], turn);
 	}
+	CHECK(carried_by(&node, NEAR, "shm") && carried_by(&node, FAR, "udp"));
 	team_close(&node);
 }
 
@@ -111,6 +113,7 @@ NET_TEST(atomics_are_atomic_between_local_and_remote_peers_and_the_processor)
 	barrier();
 	if (rank) {
 		board->words[1] += draw_tickets(&node, count);
+		CHECK(carried_by(&node, 0, rank == NEAR ? "shm" : "udp"));
 		board->words[0]++;
 	} else {
 		OK(pthread_create(&thread, NULL, poll_until_both_are_done, &node));
@@ -185,7 +188,7 @@ NET_TEST(neighbours_use_the_network_if_one_of_them_allows_nothing_else)
 		node = team_join(NULL);
 		(rank == first ? send_pattern : recv_pattern)(&node, rank == first ? !rank : ANY,
 							      MIB, 1);
-		CHECK(!find_mapping("memfd:weft-ring", 0));
+		CHECK(carried_by(&node, !rank, "udp"));
 		team_close(&node);
 	}
 }

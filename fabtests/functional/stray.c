@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/bed.h"
+#include "common/stats.h"
 #include "common/system.h"
 
 #define DATAGRAM_MAX 1472
@@ -151,14 +152,30 @@ static void talk_amid_strays(const struct node *node, uint64_t random)
 	exchange(node, !rank);
 }
 
+static void check_counts(const struct fi_weft_ep_stat *before, const struct fi_weft_ep_stat *after,
+			 size_t replies)
+{
+	const uint64_t strays = after->strays - before->strays;
+	const uint64_t malformed = after->malformed - before->malformed;
+
+	/* A call that is well formed is neither, and gets a cookie. */
+	CHECK(strays + malformed + replies >= (size_t)2 * BATCHES * BATCH);
+	CHECK(variant_has("replayed") ? strays > malformed : malformed > 0);
+}
+
 static const char *const kinds[] = { "random", "truncated", "mutated", "replayed", NULL };
 
 NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 {
 	struct node node = bed_open("01", &(struct setup){ .addr_format = FI_SOCKADDR_IN });
-	size_t resident;
+	struct stats before, after;
+	size_t resident, replies = 0;
 
+	/* Datagrams that the kernel joins would be rejected, and counted, as one. */
+	bed_run(rank, "ethtool -K eth0 gro off");
 	record_a_visit(&node);
+	exchange(&node, !rank);
+	before = stats_of(&node, !rank);
 	/* The first round touches the buffers that any traffic would. */
 	talk_amid_strays(&node, 1);
 	resident = resident_bytes();
@@ -171,7 +188,12 @@ NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 	EXPECT_QUIET(&node);
 	for (size_t i = 0; i < mouth_count; i++) {
 		hear_replies(&mouths[i]);
+		replies += mouths[i].replies;
 		close(mouths[i].fd);
 	}
+	after = stats_of(&node, !rank);
+	CHECK(after.peers <= before.peers);
+	if (!rank)
+		check_counts(&before.ep, &after.ep, replies);
 	team_close(&node);
 }

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/stats.h"
+
+#include <string.h>
+
+static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
+{
+	struct stats *stats = context;
+
+	CHECK(!stats->ep.size);
+	stats->ep = *ep;
+	return 0;
+}
+
+static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
+{
+	struct stats *stats = context;
+
+	if (peer->fi_addr == stats->peer.fi_addr)
+		stats->peer = *peer;
+	stats->peers++;
+	return 0;
+}
+
+struct stats stats_of(const struct node *node, fi_addr_t peer)
+{
+	static const struct fi_weft_stat_calls calls = { sizeof(calls), note_ep, note_peer };
+	struct stats stats = { .peer.fi_addr = peer };
+	struct fi_weft_ops_fabric *ops;
+
+	OK(fi_open_ops(&node->fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&ops, NULL));
+	OK(ops->stat(node->fabric, 0, &calls, &stats));
+	CHECK(stats.ep.size && stats.peer.size);
+	return stats;
+}
+
+bool carried_by(const struct node *node, fi_addr_t peer, const char *device)
+{
+	return !strcmp(stats_of(node, peer).peer.device, device);
+}

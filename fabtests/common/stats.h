@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What weft tells about a node, whose endpoint must be the only one in its process. */
+#ifndef WEFT_COMMON_STATS_H
+#define WEFT_COMMON_STATS_H
+
+#include <rdma/fi_ext_weft.h>
+
+#include "common/node.h"
+
+struct stats {
+	struct fi_weft_ep_stat ep;
+	struct fi_weft_peer_stat peer;
+	size_t peers;
+};
+
+/* @peer has been used. */
+struct stats stats_of(const struct node *node, fi_addr_t peer);
+bool carried_by(const struct node *node, fi_addr_t peer, const char *device);
+
+#endif
