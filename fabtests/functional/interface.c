@@ -208,9 +208,15 @@ NET_TEST(only_a_named_interface_is_bound_in_place_of_the_wildcard)
 
 	make_host(OURS "/24");
 	team(2);
-	if (rank)
+	if (rank) {
+		meet(0);
 		setenv("FI_WEFT_IFACE", "eth0", 1);
+	}
 	node = node_open(NULL);
+	if (!(ops_of(&node)->features & FI_WEFT_HAS_LIBNL))
+		test_skip("weft was built without libnl");
+	if (!rank)
+		meet(1);
 	EQUAL(leaves_loopback_free(&node), rank);
 	barrier();
 	if (rank) {
@@ -361,6 +367,8 @@ NET_TEST(a_forked_child_watches_and_answers_for_its_own_endpoints)
 	parents = node_open(NULL);
 	team(2);
 	node = rank ? node_open(NULL) : parents;
+	if (rank)
+		node_close(&parents);
 	barrier();
 	EQUAL(census_of(&node, 0).eps, 1);
 	CHECK(strcmp(census_of(&node, board->pids[!rank]).ep.address, name_of(&node, node.ep)) !=

@@ -187,9 +187,9 @@ static int combine(struct weft_ifaces *list, struct nl_sock *sock, struct nl_cac
 	const size_t count = (size_t)nl_cache_nitems(links) + 1;
 	struct netdevs devs = { calloc(count, sizeof(*devs.entries)), 0 };
 
-	if (devs.entries)
-		list->entries = calloc(count + (size_t)nl_cache_nitems(addrs),
-				       sizeof(*list->entries));
+	if (!devs.entries)
+		return -NLE_NOMEM;
+	list->entries = calloc(count + (size_t)nl_cache_nitems(addrs), sizeof(*list->entries));
 	if (!list->entries) {
 		free(devs.entries);
 		return -NLE_NOMEM;
