@@ -178,6 +178,25 @@ static void a_cookie_is_good_for_one_address_and_a_short_time(void **state)
 	sim_close(&sim);
 }
 
+static void a_forged_source_turns_no_stream_on_a_third_host(void **state)
+{
+	struct weft_header header;
+	struct sim_end *end;
+	struct tape tape;
+	struct sim sim;
+
+	end = record_a_link(&sim, &tape);
+	sim_set_away(&sim.hosts[2], true);
+	header = weft_header_get(tape.grams[2]);
+	header.prefix.number = end->link.number++;
+	weft_header_put(tape.grams[2], header);
+	play(&sim, 2, tape.grams[2], tape.lens[2]);
+	sim_write(sim_end(&sim, 1, 0), WEFT_MIB, SIZE_MAX);
+	sim_deliver(&sim, sim_end(&sim, 1, 0));
+	assert_int_equal(sim.hosts[2].waiting_bytes, tape.lens[2]);
+	sim_close(&sim);
+}
+
 struct change {
 	size_t at;
 	uint8_t value;
@@ -271,6 +290,7 @@ int test_call(void)
 		cmocka_unit_test(a_datagram_from_before_the_offsets_wrapped_is_dropped),
 		cmocka_unit_test(a_stranger_gets_no_state_and_no_more_than_it_sent),
 		cmocka_unit_test(a_cookie_is_good_for_one_address_and_a_short_time),
+		cmocka_unit_test(a_forged_source_turns_no_stream_on_a_third_host),
 		cmocka_unit_test(what_a_caller_says_is_negotiated_or_refused),
 		cmocka_unit_test(a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data),
 	};

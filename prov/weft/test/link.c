@@ -192,6 +192,60 @@ static void a_lone_record_leaves_at_once_and_a_backlog_packed(void **state)
 	sim_close(&sim);
 }
 
+static void short_datagrams_cannot_overflow_a_reader_that_is_away(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+	uint64_t grams;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	end = sim_connect(&sim, 0, 1);
+	sim_write(end, WEFT_MIB, SIZE_MAX);
+	sim_deliver(&sim, end);
+	sim_set_away(&sim.hosts[1], true);
+	grams = sim.grams;
+	for (int i = 0; i < 2000; i++) {
+		sim_write(end, 1, 1);
+		sim_run(&sim, 30 * WEFT_US);
+	}
+	assert_in_range(sim.grams - grams, 100, SIM_BUFFER / 512 + 20);
+	sim_set_away(&sim.hosts[1], false);
+	sim_deliver(&sim, end);
+	sim_close(&sim);
+}
+
+static void a_window_that_was_not_used_does_not_leap(void **state)
+{
+	struct weft_cubic cubic;
+	uint64_t now = WEFT_SECOND;
+	uint32_t before;
+
+	weft_cubic_init(&cubic, 1000);
+	weft_cubic_acked(&cubic, 990000, 1000, WEFT_MS, now);
+	weft_cubic_lost(&cubic, 1000, false);
+	assert_in_range(cubic.window, 699999, 700000);
+	weft_cubic_acked(&cubic, 1000, 1000, WEFT_MS, now);
+	before = cubic.window;
+	now += 20 * WEFT_SECOND;
+	weft_cubic_acked(&cubic, before, 1000, WEFT_MS, now);
+	assert_in_range(cubic.window, before, before + before / 100);
+}
+
+static void silent_peers_give_way_in_a_congested_carrier(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN, .loss = 1000 });
+	sim.hosts->congested = true;
+	end = sim_dial(&sim, 0, 1);
+	sim_run(&sim, 10 * WEFT_SECOND);
+	assert_in_range(sim.grams, 5, 10);
+	sim.weather.loss = 0;
+	assert_true(sim_deliver(&sim, end) < 2 * WEFT_SECOND);
+	sim_close(&sim);
+}
+
 static void stream_for_a_while(struct sim *sim, struct sim_end *end, uint32_t size)
 {
 	for (int i = 0; i < 30; i++) {
@@ -295,6 +349,9 @@ int test_link(void)
 		cmocka_unit_test(a_latecomer_gets_its_share_of_a_bottleneck),
 		cmocka_unit_test(a_lost_last_datagram_costs_a_few_round_trips),
 		cmocka_unit_test(a_lone_record_leaves_at_once_and_a_backlog_packed),
+		cmocka_unit_test(short_datagrams_cannot_overflow_a_reader_that_is_away),
+		cmocka_unit_test(a_window_that_was_not_used_does_not_leap),
+		cmocka_unit_test(silent_peers_give_way_in_a_congested_carrier),
 		cmocka_unit_test(datagrams_follow_the_path_down_a_black_hole_and_up_again),
 		cmocka_unit_test(only_silence_for_the_whole_timeout_ends_a_link),
 		cmocka_unit_test(a_job_that_is_suspended_as_a_whole_goes_on),

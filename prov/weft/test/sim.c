@@ -155,6 +155,11 @@ static uint64_t carrier_random(struct weft_hub *hub)
 	return sim->id ? sim->id-- : 1 + shuffle(&sim->seed, UINT64_MAX);
 }
 
+static bool carrier_congested(struct weft_hub *hub)
+{
+	return host_of(hub)->congested;
+}
+
 static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
 {
 	return host_of(hub)->sim->weather.mtu;
@@ -222,8 +227,9 @@ static struct weft_addr addr_of(uint32_t index)
 
 void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather)
 {
-	static const struct weft_carrier carrier = { carrier_now, carrier_random, carrier_send,
-						     carrier_receive, carrier_mtu };
+	static const struct weft_carrier carrier = { carrier_now,	carrier_random,
+						     carrier_send,	carrier_receive,
+						     carrier_congested, carrier_mtu };
 	static const struct weft_hub_user user = { on_called, on_up, on_down };
 
 	*sim = (struct sim){ .seed = seed << 32,

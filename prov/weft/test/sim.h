@@ -41,6 +41,7 @@ struct sim_host {
 	struct weft_hub hub;
 	struct sim *sim;
 	uint32_t index;
+	bool congested;
 	bool away; /* it does not run */
 	struct weft_heap_node wake;
 	struct weft_list ends;

@@ -69,7 +69,10 @@ static int bind_udp(struct weft_addr *addr)
 
 	if (fd < 0)
 		return fd;
-	if (bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
+	/* IPv4 peers would come under addresses that are not known for what they are. */
+	if ((addr->family == 6 &&
+	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 1 }, sizeof(int))) ||
+	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
 		return close_with_errno(fd);
 	addr->port = addr->family == 4 ? name.in.sin_port : name.in6.sin6_port;
 	return fd;

@@ -116,8 +116,8 @@ struct weft_net_ops {
 	/* Marks channels ready. Returns in how many of the owner's polls it is to be called again.
 	 */
 	uint32_t (*poll)(struct weft_net *net);
-	/* Follows poll(), once the packets have been handled, and sends the answers to them. */
-	void (*flush)(struct weft_net *net);
+	/* Follows poll() and the handling of packets, and sends the answers. True asks for more. */
+	bool (*flush)(struct weft_net *net);
 	/* As weft_port_arm(). */
 	bool (*arm)(struct weft_net *net);
 	/* For an event on control_fd whose pointer is the address of port->net. */
@@ -158,6 +158,12 @@ struct weft_device {
 		       const void *body, size_t len);
 	bool (*peek)(struct weft_chan *chan, struct weft_pkt *pkt);
 	void (*consume)(struct weft_chan *chan, const struct weft_pkt *pkt);
+	/*
+	 * Unless commit_delivers. The protocol has told its user that all so far has been sent; and
+	 * whether the peer may lack some of what was so promised.
+	 */
+	void (*promise)(struct weft_chan *chan);
+	bool (*in_doubt)(const struct weft_chan *chan);
 	/* With rings: called now and then, to repair what the peer may have overwritten. */
 	void (*audit)(struct weft_chan *chan);
 	/* Optional. */
@@ -215,6 +221,17 @@ WEFT_INLINE void weft_chan_notify(struct weft_chan *chan)
 {
 	if (weft_chan_must_ring(chan))
 		chan->device->ring(chan);
+}
+
+static inline void weft_chan_promise(struct weft_chan *chan)
+{
+	if (!chan->commit_delivers)
+		chan->device->promise(chan);
+}
+
+static inline bool weft_chan_in_doubt(const struct weft_chan *chan)
+{
+	return !chan->commit_delivers && chan->device->in_doubt(chan);
 }
 
 /* Commits and notifies. @len is not 0. */

@@ -95,6 +95,13 @@ int weft_port_listen(struct weft_port *port)
 		port->net_ops = device->net;
 		ret = device->net->open(port, &port->net);
 	}
+	/* A sandbox may lack the socket options, and a job on one host need not mind. */
+	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
+	    !weft_devices_prefer_net()) {
+		weft_warn(EP_CTRL, "cannot open the %s device (%s): other hosts are out of reach\n",
+			  device->name, strerror(-ret));
+		ret = 0;
+	}
 	if (!ret && !port->listening)
 		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, port->listen_fd, EPOLLIN,
 				     &port->listen_fd);

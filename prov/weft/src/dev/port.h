@@ -180,11 +180,17 @@ static inline void weft_port_unsettle(struct weft_port *port)
 	port->until_due = 1;
 }
 
-/* Follows weft_port_settle(), once the user has done its work: answers go in one batch. */
-static inline void weft_port_flush(const struct weft_port *port)
+/*
+ * Follows weft_port_settle(), once the user has done its work: answers go in one batch. If it
+ * returns true, more has been waiting for long, and the user is to settle and work again.
+ */
+static inline bool weft_port_flush(struct weft_port *port)
 {
-	if (port->net)
-		port->net_ops->flush(port->net);
+	if (!port->net || !port->net_ops->flush(port->net))
+		return false;
+	weft_port_unsettle(port);
+	port->until_due = 0;
+	return true;
 }
 
 #endif

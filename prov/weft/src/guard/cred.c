@@ -1,14 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "guard/cred.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
 
+/* Each repeat of a call is checked, and none of those connections is accepted. */
+#define PROOF_CHECKS 512
 #define OVERFLOW_UID 65534
 #define ALL_UIDS " 4294967295\n"
 
@@ -44,4 +50,39 @@ int weft_cred_admit(int fd, pid_t *pid)
 	}
 	*pid = cred.pid;
 	return 0;
+}
+
+static int proof_socket(uint64_t call, struct sockaddr_un *name, socklen_t *len)
+{
+	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	*len = offsetof(struct sockaddr_un, sun_path) + 1 +
+	       (socklen_t)snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
+				   "weft-call:%016" PRIx64, call);
+	return WEFT_FD(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+int weft_cred_offer_proof(uint64_t call, int *fd)
+{
+	struct sockaddr_un name;
+	socklen_t len;
+
+	*fd = proof_socket(call, &name, &len);
+	if (*fd < 0)
+		return *fd;
+	return bind(*fd, (struct sockaddr *)&name, len) || listen(*fd, PROOF_CHECKS) ? -errno : 0;
+}
+
+int weft_cred_check_proof(uint64_t call)
+{
+	struct sockaddr_un name;
+	socklen_t len;
+	int fd = proof_socket(call, &name, &len);
+	int ret = fd;
+	pid_t pid;
+
+	if (fd >= 0)
+		ret = connect(fd, (struct sockaddr *)&name, len) ? -FI_EACCES :
+								   weft_cred_admit(fd, &pid);
+	weft_fd_close(&fd);
+	return ret;
 }

@@ -3,6 +3,7 @@
 #ifndef WEFT_GUARD_CRED_H
 #define WEFT_GUARD_CRED_H
 
+#include <stdint.h>
 #include <sys/types.h>
 
 /*
@@ -10,5 +11,12 @@
  * id, which is 0 if it is hidden in another PID namespace; or -FI_EACCES.
  */
 int weft_cred_admit(int fd, pid_t *pid);
+
+/*
+ * For a call by datagram, which has no credentials. The caller holds a Unix socket that is named
+ * after its call, until it closes *@fd. The check admits the owner of that, or gives an error.
+ */
+int weft_cred_offer_proof(uint64_t call, int *fd);
+int weft_cred_check_proof(uint64_t call);
 
 #endif

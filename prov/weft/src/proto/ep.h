@@ -118,6 +118,7 @@ struct weft_ep {
 	struct weft_av *av;
 	atomic_size_t min_multi_recv;
 	size_t kept; /* cost of the unexpected messages held */
+	size_t orphaned; /* and of those past the budget whose connections have ended */
 	struct weft_pool sends;
 	struct weft_pool unexpected;
 	struct weft_pool notes;

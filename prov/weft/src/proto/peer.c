@@ -15,6 +15,10 @@
 #include "proto/send.h"
 #include "proto/unexpected.h"
 
+/* One endpoint lives at a place. The others that are connected there are dead, and not found out.
+ */
+#define PLACE_MAX 16
+
 static struct weft_ep *ep_of(const struct weft_port *port)
 {
 	return weft_container(port, struct weft_ep, port);
@@ -282,14 +286,31 @@ void weft_peer_keep_busy(struct weft_ep *ep, struct weft_peer *peer)
 	weft_port_nudge(&ep->port);
 }
 
+static size_t count_connected(const struct weft_ep *ep, const struct weft_addr *addr)
+{
+	size_t count = 0;
+
+	weft_hash_each(node, &ep->places, hash_place(ep, addr)) {
+		const struct weft_conn *conn = &weft_container(node, struct weft_peer, place)->conn;
+
+		count += conn->state >= WEFT_CONN_OFFERED &&
+			 weft_addr_same_place(&conn->addr, addr, ep->port.host->id);
+	}
+	return count;
+}
+
 static struct weft_conn *on_claim(struct weft_port *port, const struct weft_addr *from)
 {
 	struct weft_ep *ep = ep_of(port);
 	struct weft_peer *peer = find(ep, from);
 	struct weft_addr place = *from;
 
+	if (ep->orphaned > WEFT_ORPHANED_MAX)
+		return NULL;
 	if (peer)
 		return &peer->conn;
+	if (count_connected(ep, from) >= PLACE_MAX)
+		return NULL;
 	/* A successor takes the place of a loosely known peer, once that one's hang-up is heard. */
 	place.incarnation = 0;
 	peer = find(ep, &place);
@@ -297,6 +318,20 @@ static struct weft_conn *on_claim(struct weft_port *port, const struct weft_addr
 		return NULL;
 	peer = create(ep, from);
 	return peer ? &peer->conn : NULL;
+}
+
+/* Sends that have completed cannot fail any more, so one entry with no context stands for them. */
+static void report_hole(struct weft_ep *ep, struct weft_peer *peer, int error)
+{
+	const struct weft_ticket nobodys = { .flags = FI_MSG };
+	char text[WEFT_ADDR_MAX];
+
+	weft_warn(EP_DATA, "messages to %s that had completed may be lost\n",
+		  weft_addr_text(&peer->conn.addr, text));
+	ep->failing = &peer->conn.addr;
+	weft_report_tx(ep, &nobodys, error);
+	ep->failing = NULL;
+	peer->doubted = 0;
 }
 
 static void on_up(struct weft_port *port, struct weft_conn *conn)
@@ -307,6 +342,9 @@ static void on_up(struct weft_port *port, struct weft_conn *conn)
 
 	weft_info(EP_CTRL, "connected to %s by %s\n", weft_addr_text(&conn->addr, text),
 		  conn->chan->device->name);
+	if (peer->doubted == conn->addr.incarnation)
+		report_hole(ep, peer, -FI_ECONNRESET);
+	peer->doubted = 0;
 	peer->credit = WEFT_WINDOW;
 	peer->request_credit = WEFT_WINDOW;
 	peer->scarce = false;
@@ -355,6 +393,8 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 
 	if (was_up)
 		weft_progress_drain(ep, peer);
+	if (was_up && weft_chan_in_doubt(conn->chan))
+		peer->doubted = conn->addr.incarnation;
 	if (error == -FI_ESHUTDOWN) {
 		weft_info(EP_CTRL, "%s has closed\n", weft_addr_text(&conn->addr, text));
 		peer->left = true;
@@ -368,6 +408,9 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	if (is_final(peer, error, was_up) || (peer->left && peer->exact && peer->loose))
 		weft_recv_fail_directed(ep, peer, error);
 	ep->failing = NULL;
+	/* What a dead peer has missed does not matter, unless it turns out to be alive. */
+	if (was_up && peer->doubted && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
+		report_hole(ep, peer, error);
 	peer->gone |= peer->left || is_final(peer, error, was_up);
 	if (peer->gone)
 		reclassify(ep, peer, true);

@@ -76,6 +76,8 @@ struct weft_peer {
 	size_t unexpected; /* offers included */
 
 	uint64_t former; /* the incarnation before this one, if it left messages; or 0 */
+	uint64_t doubted; /* the incarnation that may lack messages whose sends have completed; or 0
+			   */
 	uint32_t uses; /* entries of ep->peers */
 	uint32_t inserts_seen;
 	bool exact; /* known by an address with an incarnation */

@@ -222,16 +222,17 @@ bool weft_progress_chores(struct weft_ep *ep)
 	struct weft_port *port = &ep->port;
 	bool worked = false;
 
-	weft_port_settle(port);
-	weft_list_each(node, &port->ready) {
-		struct weft_chan *chan = weft_container(node, struct weft_chan, ready);
+	do {
+		weft_port_settle(port);
+		weft_list_each(node, &port->ready) {
+			struct weft_chan *chan = weft_container(node, struct weft_chan, ready);
 
-		worked |= weft_chan_pending(chan);
-		weft_progress_chan(ep, chan);
-		weft_port_polled(port, chan);
-	}
-	worked |= work_busy(ep);
-	weft_port_flush(port);
+			worked |= weft_chan_pending(chan);
+			weft_progress_chan(ep, chan);
+			weft_port_polled(port, chan);
+		}
+		worked |= work_busy(ep);
+	} while (weft_port_flush(port));
 	return worked;
 }
 

@@ -163,6 +163,7 @@ static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 	} else if (needs_ack(peer->conn.chan, send->ticket.flags)) {
 		send->state = WEFT_SEND_UNACKED;
 	} else {
+		weft_chan_promise(peer->conn.chan);
 		weft_send_complete(ep, send, 0);
 		return WEFT_SEND_FREE;
 	}
@@ -276,6 +277,7 @@ ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
 		return send_through_queue(ep, peer, op);
 	if (!put_whole(peer, op))
 		return op->flags & FI_INJECT ? -FI_EAGAIN : send_through_queue(ep, peer, op);
+	weft_chan_promise(peer->direct);
 	weft_report_tx(ep, &ticket, 0);
 	return 0;
 }

@@ -57,6 +57,7 @@ static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_enve
 	waiting->state = WEFT_UNEXPECTED_WAITING;
 	waiting->withheld = false;
 	waiting->lost = false;
+	waiting->orphaned = false;
 	waiting->former = false;
 	weft_match_add_arrived(match_of(ep, waiting), &waiting->arrived);
 	msg->peer->unexpected++;
@@ -144,12 +145,19 @@ static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *waiting,
 		weft_status_send(ep, peer);
 }
 
+static size_t cost_of(const struct weft_unexpected *waiting)
+{
+	return weft_msg_cost(is_offer(waiting) ? 0 : waiting->len);
+}
+
 static void release(struct weft_ep *ep, struct weft_unexpected *waiting)
 {
 	struct weft_peer *peer = weft_unexpected_envelope(waiting).peer;
 
 	if (!is_offer(waiting))
 		ep->kept -= weft_msg_cost(waiting->len);
+	if (waiting->orphaned)
+		ep->orphaned -= cost_of(waiting);
 	free_payload(waiting);
 	waiting->state = WEFT_UNEXPECTED_FREE;
 	weft_pool_put(&ep->unexpected, waiting);
@@ -273,6 +281,7 @@ static void each_message(struct weft_ep *ep, const struct weft_peer *peer,
 
 static void orphan(struct weft_unexpected *waiting, struct weft_peer *peer)
 {
+	waiting->orphaned |= is_live_offer(waiting) || waiting->withheld;
 	if (is_live_offer(waiting) || waiting == peer->keeping) {
 		waiting->lost = true;
 		waiting->left = peer->left;
@@ -283,8 +292,10 @@ static void orphan(struct weft_unexpected *waiting, struct weft_peer *peer)
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 {
 	/* A walk for each peer would be wasted once the endpoint is past lingering. */
-	if ((peer->keeping || peer->offers || peer->withheld) && ep->enabled)
+	if ((peer->keeping || peer->offers || peer->withheld) && ep->enabled) {
 		each_message(ep, peer, orphan, peer);
+		ep->orphaned += peer->withheld + (size_t)peer->offers * weft_msg_cost(0);
+	}
 	peer->keeping = NULL;
 	peer->offers = 0;
 	peer->withheld = 0;

@@ -11,6 +11,9 @@
 
 #include "proto/recv.h"
 
+/* A new connection has a new window, so none is accepted while ended ones have left this much. */
+#define WEFT_ORPHANED_MAX (256 * WEFT_MIB)
+
 enum weft_unexpected_state {
 	WEFT_UNEXPECTED_FREE,
 	WEFT_UNEXPECTED_WAITING,
@@ -32,6 +35,7 @@ struct weft_unexpected {
 	bool withheld : 1;
 	bool lost : 1; /* its connection ended before the payload had come */
 	bool left : 1; /* and that in order */
+	bool orphaned : 1; /* it counts in ep->orphaned */
 	bool former : 1; /* from an earlier endpoint than the one its peer now stands for */
 };
 static_assert(sizeof(struct weft_unexpected) == 96, "a million offers must stay affordable");

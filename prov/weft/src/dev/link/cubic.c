@@ -7,6 +7,7 @@
 #define C 0.4
 #define BETA 0.7
 #define ALPHA (3 * (1 - BETA) / (1 + BETA))
+#define STILL (10 * WEFT_MS)
 #define FIRST_UNITS 10
 #define MIN_UNITS 2
 
@@ -58,9 +59,13 @@ void weft_cubic_acked(struct weft_cubic *cubic, uint32_t bytes, uint32_t unit, u
 	}
 	if (!cubic->epoch)
 		start_curve(cubic, unit, now);
+	/* The curve stands still while the window is not the limit. */
+	else if (now - cubic->grown > 2 * rtt + STILL)
+		cubic->epoch += now - cubic->grown;
+	cubic->grown = now;
 	t = (double)(now - cubic->epoch + rtt) / (double)WEFT_SECOND - cubic->climb;
 	target = cubic->summit + C * t * t * t * unit;
-	cubic->reno += ALPHA * unit * share;
+	cubic->reno += (cubic->reno < cubic->prior ? ALPHA : 1) * unit * share;
 	if (target < cubic->reno)
 		target = cubic->reno;
 	else
@@ -73,6 +78,7 @@ void weft_cubic_acked(struct weft_cubic *cubic, uint32_t bytes, uint32_t unit, u
 
 void weft_cubic_lost(struct weft_cubic *cubic, uint32_t unit, bool severe)
 {
+	cubic->prior = cubic->window;
 	/* A summit below the last means that a newcomer needs room, so we aim lower still. */
 	cubic->summit = cubic->exact < cubic->summit ? cubic->exact * (1 + BETA) / 2 : cubic->exact;
 	cubic->threshold = (uint32_t)weft_max((size_t)(cubic->exact * BETA),

@@ -12,8 +12,10 @@ struct weft_cubic {
 	uint32_t window;
 	uint32_t threshold; /* where slow start ends */
 	uint64_t epoch; /* when the curve started, or 0 */
+	uint64_t grown; /* when it was last followed */
+	uint32_t prior; /* the window at the last loss */
 	double exact; /* the window with its fraction */
-	double summit; /* the window at the last loss */
+	double summit; /* where the curve is flat */
 	double reno; /* what Reno would have by now */
 	double climb; /* seconds from the epoch to the summit */
 };

@@ -5,6 +5,8 @@
 #include "dev/link/parts.h"
 
 #define RETRY (50 * WEFT_US)
+/* The least that a datagram takes of the peer's credit, since it takes that of its buffer. */
+#define GRAM_COST 512
 #define IDLE (200 * WEFT_MS)
 /* From this window up, a burst waits until it can go whole. */
 #define WIDE_WINDOW (128 * WEFT_KIB)
@@ -65,7 +67,7 @@ static void answer_probe(struct weft_link *link)
 	const uint32_t len = htole32(link->probe_len);
 
 	header.prefix.len = sizeof(bytes);
-	header.offset = link->probe_number;
+	header.offset = link->probe_token;
 	memcpy(bytes + WEFT_HEADER, &len, sizeof(len));
 	send_one(link, bytes, header);
 	link->probe_len = 0;
@@ -81,8 +83,20 @@ void weft_link_probe_path(struct weft_link *link)
 		struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
 
 		header.prefix.len = (uint16_t)sizes[i];
+		header.offset = link->number;
 		send_one(link, bytes, header);
 	}
+}
+
+void weft_link_challenge(struct weft_link *link)
+{
+	struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
+	uint8_t bytes[WEFT_HEADER];
+
+	header.offset = link->challenge;
+	weft_header_put(bytes, header);
+	link->number++;
+	link->hub->attr.carrier->send(link->hub, &link->moved, bytes, sizeof(bytes), sizeof(bytes));
 }
 
 static void note_gone(struct weft_link *link, struct weft_segment *segment, uint32_t number)
@@ -224,7 +238,9 @@ static bool send_fresh(struct weft_link *link)
 	const uint32_t length = run_length(block, block->fresh);
 	const uint32_t window = (uint32_t)weft_min(link->cubic.window, link->credit);
 	const int64_t room = (int64_t)link->cubic.window - link->flight;
-	const int64_t credit = (int64_t)link->credit - (box->sent - box->acked);
+	const int64_t credit = (int64_t)link->credit -
+			       (int64_t)weft_max(box->sent - box->acked,
+						 (size_t)box->gone * GRAM_COST);
 	const bool ack_coming = weft_before(box->acked, link->asked);
 	uint32_t count = within(run, length, room < credit ? room : credit,
 				box->sent == box->acked);

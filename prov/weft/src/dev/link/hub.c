@@ -117,7 +117,7 @@ void weft_link_close(struct weft_link *link, bool orderly)
 
 	if (!hub)
 		return;
-	for (int i = 0; orderly && link->state == WEFT_LINK_UP && i < CLOSE_COPIES; i++)
+	for (int i = 0; orderly && link->state != WEFT_LINK_CALLING && i < CLOSE_COPIES; i++)
 		weft_link_signal(link, WEFT_GRAM_CLOSE);
 	if (!orderly && link->state == WEFT_LINK_UP && !link->verdict)
 		hub->attr.carrier->send(hub, &link->to, (const uint8_t *)&reset, sizeof(reset),
@@ -298,7 +298,7 @@ static void take_bounce(struct weft_hub *hub)
 		bound = weft_path_payload(link->to.any.sa_family == AF_INET ? 4 : 6, bounce->mtu);
 		if (bound < link->path.size)
 			weft_link_shrink(link, bound);
-		else if (bound < link->path.ceiling)
+		else if (bound < link->path.ceiling && link->path.due != WEFT_NEVER)
 			weft_path_search(&link->path, bound, hub->now);
 		weft_link_soil(link);
 	}
@@ -310,6 +310,7 @@ static bool refill(struct weft_hub *hub)
 
 	if (!hub->attr.carrier->receive(hub, delivery)) {
 		delivery->len = 0;
+		hub->dry = hub->now;
 		bury(hub);
 		return false;
 	}

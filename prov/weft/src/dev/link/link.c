@@ -7,6 +7,8 @@
 #define FIRST_REORDER 3
 #define PROBE_SLACK (40 * WEFT_US)
 #define BACKOFF_MAX 20
+#define UNANSWERED 2
+#define CHALLENGE_GAP (10 * WEFT_MS)
 #define ERA (5 * WEFT_MS)
 
 static void set_unit(struct weft_link *link)
@@ -95,6 +97,13 @@ static void take_probed(struct weft_link *link, const struct weft_header *header
 	uint32_t size;
 
 	memcpy(&size, bytes + WEFT_HEADER, sizeof(size));
+	if (link->challenged && header->offset == link->challenge) {
+		link->to = link->source = link->moved;
+		link->challenged = 0;
+		link->backoff = 0;
+		weft_cubic_init(&link->cubic, link->out.unit);
+		return;
+	}
 	if (header->offset - link->probed >= link->number - link->probed)
 		return;
 	weft_path_confirm(&link->path, le32toh(size), link->hub->now);
@@ -132,14 +141,21 @@ static bool same_source(const union weft_sockaddr *a, const union weft_sockaddr 
 
 /*
  * A host with several addresses may answer from another than we send to, which is no reason to
- * change. But one whose datagrams start to come from elsewhere has moved.
+ * change. But one whose datagrams start to come from elsewhere has moved, once it has
+ * shown that it can be reached there.
  */
 static void follow(struct weft_link *link, const union weft_sockaddr *from)
 {
-	if (weft_likely(same_source(from, &link->source)))
+	struct weft_hub *hub = link->hub;
+
+	if (weft_likely(same_source(from, &link->source)) ||
+	    hub->now - link->challenged < CHALLENGE_GAP || !(link->features & WEFT_FEATURE_PROBES))
 		return;
-	link->to = link->source = *from;
-	weft_cubic_init(&link->cubic, link->out.unit);
+	if (!link->challenged || !same_source(from, &link->moved))
+		link->challenge = (uint32_t)hub->attr.carrier->random(hub);
+	link->moved = *from;
+	link->challenged = hub->now;
+	weft_link_challenge(link);
 }
 
 static void take_news(struct weft_link *link, const struct weft_header *header,
@@ -153,6 +169,8 @@ static void take_news(struct weft_link *link, const struct weft_header *header,
 	link->newest = header->prefix.number;
 	link->newest_at = link->heard = link->hub->now;
 	link->trouble = 0;
+	if (link->out.acked == link->out.sent)
+		link->backoff = 0;
 	link->credit = (uint32_t)weft_min((size_t)header->credit * WEFT_CREDIT_UNIT,
 					  WEFT_CREDIT_MAX);
 	follow(link, &link->hub->delivery.from);
@@ -180,7 +198,7 @@ bool weft_link_receive(struct weft_link *link, const uint8_t *bytes)
 		take_data(link, &header, bytes);
 	} else if (type == WEFT_GRAM_PROBE && header.prefix.len > link->probe_len) {
 		link->probe_len = header.prefix.len;
-		link->probe_number = header.prefix.number;
+		link->probe_token = header.offset;
 	} else if (type == WEFT_GRAM_PROBED) {
 		take_probed(link, &header, bytes);
 	} else if (type == WEFT_GRAM_CLOSE) {
@@ -223,11 +241,31 @@ static uint64_t end_due(const struct weft_link *link)
 
 uint64_t weft_link_due(const struct weft_link *link)
 {
+	const uint64_t end = weft_max(end_due(link), link->hub->now + WEFT_MS);
+
 	if (weft_unlikely(link->state != WEFT_LINK_UP))
-		return weft_min(weft_call_due(link), end_due(link));
+		return weft_min(weft_call_due(link), end);
 	return weft_min(weft_min(weft_min(link->ack_due, link->loss_due),
 				 weft_min(link->retry_due, link->path.due)),
-			weft_min(probe_due(link), end_due(link)));
+			weft_min(probe_due(link), end));
+}
+
+/*
+ * What is sent to a host that has vanished waits in the kernel for its neighbour, and takes room
+ * that all links share. So when that is short, a peer that has been silent is asked less often.
+ */
+static bool gives_way(struct weft_link *link)
+{
+	struct weft_hub *hub = link->hub;
+
+	if (link->backoff >= UNANSWERED && hub->now - link->tried < 4 * weft_hub_quiet_max(hub) &&
+	    hub->attr.carrier->congested(hub)) {
+		link->sent_at = hub->now;
+		link->backoff += link->backoff < BACKOFF_MAX;
+		return true;
+	}
+	link->tried = hub->now;
+	return false;
 }
 
 /*
@@ -263,10 +301,12 @@ int weft_link_tick(struct weft_link *link)
 						    link->advanced;
 		link->must_ask = true;
 	}
-	if (now >= end_due(link))
+	/* Its answer may be waiting behind other peers' data. */
+	if (link->hub->dry >= end_due(link) ||
+	    now >= weft_add_or_max(end_due(link), link->hub->attr.timeout))
 		return link->trouble ? link->trouble : -ETIMEDOUT;
 	if (link->state != WEFT_LINK_UP) {
-		if (now >= weft_call_due(link))
+		if (now >= weft_call_due(link) && !gives_way(link))
 			weft_call_send(link);
 		return 0;
 	}
@@ -276,7 +316,7 @@ int weft_link_tick(struct weft_link *link)
 		weft_link_find_losses(link);
 	if (now >= link->path.due)
 		weft_link_probe_path(link);
-	if (now >= probe_due(link))
+	if (now >= probe_due(link) && !gives_way(link))
 		probe(link);
 	weft_link_emit(link, true);
 	return 0;

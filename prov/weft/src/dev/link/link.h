@@ -50,6 +50,8 @@ struct weft_carrier {
 		    size_t len, size_t stride);
 	/* False if nothing is waiting. */
 	bool (*receive)(struct weft_hub *hub, struct weft_delivery *delivery);
+	/* Whether much that it has taken has not left yet. */
+	bool (*congested)(struct weft_hub *hub);
 	/* Of the first hop. */
 	uint32_t (*mtu)(struct weft_hub *hub, const union weft_sockaddr *to);
 };
@@ -83,6 +85,7 @@ struct weft_hub {
 	struct weft_delivery delivery; /* the part that has not been looked at */
 	uint64_t now; /* as last read */
 	uint64_t active; /* when records last came or went */
+	uint64_t dry; /* when the carrier last had nothing waiting */
 	uint64_t hold_due;
 	uint32_t polls;
 	bool batching; /* a flush is sure to follow */
@@ -145,6 +148,7 @@ struct weft_link {
 	uint64_t rtt;
 	uint64_t rtt_spread;
 	uint64_t sent_at; /* the last data, or probe */
+	uint64_t tried; /* the last probe that did not give way */
 	uint64_t advanced; /* when the oldest byte in flight became so */
 	uint64_t loss_due;
 	uint64_t retry_due; /* the carrier had no room */
@@ -158,13 +162,16 @@ struct weft_link {
 	uint64_t heard;
 	uint64_t ack_due;
 	uint32_t probe_len; /* of a probe that is to be answered, or 0 */
-	uint32_t probe_number;
+	uint32_t probe_token;
 
 	struct weft_heap_node timer; /* never later than the link is due */
 	struct weft_list by_id;
 	struct weft_list doomed;
 	union weft_sockaddr to;
-	union weft_sockaddr source; /* of the newest datagram */
+	union weft_sockaddr source; /* of the peer's datagrams */
+	union weft_sockaddr moved; /* of later ones, while that is being challenged */
+	uint32_t challenge;
+	uint64_t challenged; /* when, or 0 */
 
 	/* The handshake. */
 	struct weft_addr peer;

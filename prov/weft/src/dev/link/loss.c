@@ -97,6 +97,7 @@ static void lose(struct weft_link *link, struct weft_segment *segment, bool seve
 	link->lost++;
 	if (!weft_before(segment->number, link->recovery)) {
 		link->recovery = link->number;
+		link->reorder -= link->reorder / 8;
 		weft_cubic_lost(&link->cubic, link->out.unit, severe);
 	}
 	segment->losses = segment->losses % (4 * BLACK_HOLE) + 1;

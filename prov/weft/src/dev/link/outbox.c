@@ -236,6 +236,7 @@ void weft_outbox_advance(struct weft_outbox *box, uint32_t count)
 	const struct weft_segment *last = &block->segments[block->fresh + count - 1];
 
 	block->fresh += (uint8_t)count;
+	box->gone += count;
 	box->sent = last->offset + last->len;
 	if (block->fresh < block->count)
 		return;
@@ -253,6 +254,7 @@ void weft_outbox_drop_oldest(struct weft_outbox *box)
 	const struct weft_segment *oldest = &block->segments[block->first++];
 
 	box->acked = oldest->offset + oldest->len;
+	box->gone--;
 	if (block->first == block->count)
 		give_back(box->stock, block);
 }

@@ -63,6 +63,7 @@ struct weft_outbox {
 	uint32_t acked;
 	uint32_t sent;
 	uint32_t written;
+	uint32_t gone; /* segments between acked and sent */
 	uint32_t unit; /* the payload of a full datagram */
 	struct weft_segment *open;
 	struct weft_list blocks;

@@ -55,6 +55,8 @@ void weft_link_emit(struct weft_link *link, bool all);
 /* Sends a datagram with no data. */
 void weft_link_signal(struct weft_link *link, uint8_t type);
 void weft_link_probe_path(struct weft_link *link);
+/* Sends a PROBE, no longer than any datagram, to where the peer seems to have moved. */
+void weft_link_challenge(struct weft_link *link);
 /* Sends the oldest segment again, whatever the windows say. */
 void weft_link_probe_tail(struct weft_link *link);
 

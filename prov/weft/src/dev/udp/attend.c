@@ -26,6 +26,9 @@
 #define WARMTH WEFT_MS
 #define STRIDE 16
 #define QUICK_STRIDE (4 * WEFT_US)
+/* An owner that was away this long may catch up for as long again, up to the maximum. */
+#define ABSENCE (50 * WEFT_US)
+#define CATCH_UP_MAX (2 * WEFT_MS)
 /* Looks with no sleep, after which the sleepers are taken to have gone. */
 #define WAKEFUL 1024
 
@@ -111,6 +114,8 @@ uint32_t weft_udp_poll(struct weft_net *net)
 		return UINT32_MAX;
 	look(net, false);
 	net->polled = hub->now;
+	if (hub->now - before > ABSENCE && hub->now >= net->catch_up_end && !net->catching_up)
+		net->catch_up_end = hub->now + weft_min(hub->now - before, CATCH_UP_MAX);
 	if (port->watched_count && hub->now - hub->active > WARMTH && !weft_hub_unfinished(hub) &&
 	    !watch(net, port->control_fd))
 		return UINT32_MAX;
@@ -123,12 +128,16 @@ uint32_t weft_udp_poll(struct weft_net *net)
 		       1;
 }
 
-void weft_udp_flush(struct weft_net *net)
+bool weft_udp_flush(struct weft_net *net)
 {
-	if (!net->hub.batching)
-		return;
-	weft_hub_flush(&net->hub);
+	struct weft_hub *hub = &net->hub;
+
+	if (!hub->batching)
+		return false;
+	weft_hub_flush(hub);
 	keep_alarm(net);
+	net->catching_up = net->polled < net->catch_up_end && hub->dry != net->polled;
+	return net->catching_up;
 }
 
 bool weft_udp_arm(struct weft_net *net)

@@ -9,6 +9,9 @@
 struct weft_udp_chan {
 	struct weft_chan chan;
 	uint8_t *reserved;
+	uint64_t promised; /* bytes of the stream */
+	int proof; /* while it calls this host; or -1 */
+	uint8_t known_as[16]; /* the IP address by which the peer knows us */
 	struct weft_link link;
 };
 
@@ -19,6 +22,8 @@ struct weft_net {
 	int alarm_fd;
 	uint64_t alarm; /* when it goes off */
 	uint64_t polled; /* when the owner last looked at the socket */
+	uint64_t catch_up_end; /* until which one poll may look again and again */
+	bool catching_up;
 	uint32_t wakeful; /* looks since anybody went to sleep */
 	struct weft_hub hub;
 };
@@ -40,7 +45,7 @@ int weft_udp_attend_start(struct weft_net *net);
 /* The owner has given the hub work, and may not come back. */
 void weft_udp_attend_sent(struct weft_net *net);
 uint32_t weft_udp_poll(struct weft_net *net);
-void weft_udp_flush(struct weft_net *net);
+bool weft_udp_flush(struct weft_net *net);
 bool weft_udp_arm(struct weft_net *net);
 void weft_udp_control(struct weft_net *net);
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/errqueue.h>
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -159,6 +160,15 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 		if (!--tries)
 			return is_unreachable(-ret) ? -EHOSTUNREACH : ret;
 	}
+}
+
+bool weft_udp_congested(const struct weft_udp_socket *udp)
+{
+	uint32_t memory[SK_MEMINFO_VARS];
+	socklen_t len = sizeof(memory);
+
+	return !getsockopt(udp->fd, SOL_SOCKET, SO_MEMINFO, memory, &len) &&
+	       memory[SK_MEMINFO_WMEM_ALLOC] > memory[SK_MEMINFO_SNDBUF] / 8;
 }
 
 /* An error of our own has been told by the call that had it, and is given no bytes. */

@@ -26,6 +26,7 @@ void weft_udp_socket_fini(const struct weft_udp_socket *udp);
 /* As in struct weft_carrier. Any lack of a way to the peer is -EHOSTUNREACH. */
 int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, const uint8_t *bytes,
 		  size_t len, size_t stride);
+bool weft_udp_congested(const struct weft_udp_socket *udp);
 bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *delivery);
 
 #endif

@@ -15,6 +15,7 @@
 #include "dev/local.h"
 #include "dev/table.h"
 #include "dev/udp/net.h"
+#include "guard/cred.h"
 
 #define USUAL_MTU 1500
 
@@ -47,6 +48,11 @@ static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery
 	return weft_udp_receive(&net_of(hub)->socket, delivery);
 }
 
+static bool carrier_congested(struct weft_hub *hub)
+{
+	return weft_udp_congested(&net_of(hub)->socket);
+}
+
 static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
 {
 	struct weft_addr addr;
@@ -57,47 +63,46 @@ static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
 	return mtu ? mtu : USUAL_MTU;
 }
 
-static const struct weft_carrier carrier = { carrier_now, carrier_random, carrier_send,
-					     carrier_receive, carrier_mtu };
+static const struct weft_carrier carrier = { carrier_now,     carrier_random,	 carrier_send,
+					     carrier_receive, carrier_congested, carrier_mtu };
 
 /* The link in it stays unused until the hub fills it in. */
-static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn)
+static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn,
+				const struct weft_addr *us)
 {
 	struct weft_udp_chan *udp = weft_alloc_apart(sizeof(*udp));
 
 	if (!udp)
 		return NULL;
 	weft_chan_init_ringless(&udp->chan);
+	udp->proof = -1;
+	memcpy(udp->known_as, us->ip, sizeof(us->ip));
 	conn->chan = &udp->chan;
 	weft_conn_adopt(port, conn, &weft_udp_device);
 	return &udp->link;
 }
 
-/* Of a caller on another host we have only its word. One on this host cannot get round the
- * kernel's. */
-static int vet(const struct weft_port *port, const struct weft_addr *from,
+/* Of a caller on another host we have only its word. The kernel vouches for one on this host. */
+static int vet(const struct weft_port *port, const struct weft_call *hello,
 	       const union weft_sockaddr *source)
 {
 	struct weft_addr seen;
 
 	weft_addr_decode(&seen, FI_SOCKADDR, source, sizeof(*source));
 	weft_host_claim(port->host, &seen);
+	if (seen.port != hello->from.port)
+		return -EPROTO;
 	if (seen.host != port->host->id)
-		return from->host == port->host->id ? -EPROTO : 0;
-	return seen.port == port->addr.port || seen.port != from->port ? -EPROTO :
-									 weft_local_vet(&seen);
+		return hello->from.host == port->host->id ? -EPROTO : 0;
+	return seen.port == port->addr.port ? -EPROTO : weft_cred_check_proof(hello->prefix.id);
 }
 
 /* A caller that knows us under two IP addresses takes us for two peers, and cannot have both. */
-static int obstacle(const struct weft_port *port, const struct weft_conn *conn,
-		    const struct weft_call *hello)
+static bool is_alias(const struct weft_conn *conn, const struct weft_call *hello)
 {
-	const bool aliased = conn && conn->state == WEFT_CONN_UP &&
-			     conn->addr.incarnation == hello->from.incarnation &&
-			     hello->from.host != port->host->id &&
-			     memcmp(hello->to.ip, port->addr.ip, sizeof(hello->to.ip)) != 0;
-
-	return aliased ? -FI_EISCONN : -FI_EAGAIN;
+	return conn->state == WEFT_CONN_UP && conn->addr.incarnation == hello->from.incarnation &&
+	       hello->from.host != conn->chan->port->host->id &&
+	       memcmp(hello->to.ip, weft_udp_chan(conn->chan)->known_as, sizeof(hello->to.ip)) != 0;
 }
 
 static int on_called(struct weft_hub *hub, const struct weft_call *hello,
@@ -105,16 +110,17 @@ static int on_called(struct weft_hub *hub, const struct weft_call *hello,
 {
 	struct weft_port *port = net_of(hub)->port;
 	struct weft_conn *conn;
-	const int ret = vet(port, &hello->from, source);
+	const int ret = vet(port, hello, source);
 
 	if (ret)
 		return ret;
 	if (!weft_conn_claim(port, &hello->from, &conn)) {
-		if (conn && conn->chan && conn->chan->device == &weft_udp_device)
-			*link = &weft_udp_chan(conn->chan)->link;
-		return obstacle(port, conn, hello);
+		if (!conn || !conn->chan || conn->chan->device != &weft_udp_device)
+			return -FI_EAGAIN;
+		*link = &weft_udp_chan(conn->chan)->link;
+		return is_alias(conn, hello) ? -FI_EISCONN : -FI_EAGAIN;
 	}
-	*link = attach(port, conn);
+	*link = attach(port, conn, &hello->to);
 	if (*link)
 		return 0;
 	weft_conn_fail(port, conn, -FI_ENOMEM);
@@ -125,6 +131,7 @@ static void on_up(struct weft_hub *hub, struct weft_link *link)
 {
 	struct weft_conn *conn = weft_chan_of_link(link)->conn;
 
+	weft_fd_close(&weft_udp_chan(conn->chan)->proof);
 	conn->addr.incarnation = link->peer.incarnation;
 	weft_conn_come_up(net_of(hub)->port, conn);
 }
@@ -192,6 +199,9 @@ static int find_way(const struct weft_port *port, const struct weft_addr *peer,
 		return -EAFNOSUPPORT;
 	if (weft_addr_is_wildcard(peer))
 		memcpy(addr.ip, port->addr.ip, sizeof(addr.ip));
+	/* A native address has the scope by which its own host knows the link. */
+	if (peer->scope && peer->incarnation && port->addr.scope)
+		addr.scope = port->addr.scope;
 	weft_addr_encode(&addr, FI_SOCKADDR, to, sizeof(*to));
 	return 0;
 }
@@ -206,8 +216,10 @@ static int udp_dial(struct weft_net *net, struct weft_conn *conn)
 		ret = weft_local_vet(&conn->addr);
 	if (ret)
 		return ret;
-	link = attach(net->port, conn);
+	link = attach(net->port, conn, &net->port->addr);
 	ret = link ? weft_link_dial(&net->hub, link, &conn->addr, &to) : -FI_ENOMEM;
+	if (!ret && conn->addr.host == net->port->host->id)
+		ret = weft_cred_offer_proof(link->id, &weft_udp_chan(conn->chan)->proof);
 	if (ret)
 		return ret;
 	conn->state = WEFT_CONN_CALLING;
@@ -247,6 +259,7 @@ static const struct weft_net_ops net_ops = {
 static void udp_close(struct weft_chan *chan, bool orderly)
 {
 	weft_link_close(&weft_udp_chan(chan)->link, orderly);
+	weft_fd_close(&weft_udp_chan(chan)->proof);
 	free(weft_udp_chan(chan));
 }
 
@@ -303,6 +316,20 @@ static void udp_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 	weft_chan_set_pending(chan, weft_hub_consume(&chan->port->net->hub));
 }
 
+static void udp_promise(struct weft_chan *chan)
+{
+	struct weft_udp_chan *udp = weft_udp_chan(chan);
+
+	udp->promised = udp->link.bytes_sent + (udp->link.out.written - udp->link.out.sent);
+}
+
+static bool udp_in_doubt(const struct weft_chan *chan)
+{
+	const struct weft_udp_chan *udp = weft_udp_chan(chan);
+
+	return udp->promised > udp->link.bytes_sent - (udp->link.out.sent - udp->link.out.acked);
+}
+
 static void udp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 {
 	weft_link_stat(&weft_udp_chan(chan)->link, stat);
@@ -318,5 +345,7 @@ const struct weft_device weft_udp_device = {
 	.put = udp_put,
 	.peek = udp_peek,
 	.consume = udp_consume,
+	.promise = udp_promise,
+	.in_doubt = udp_in_doubt,
 	.stat = udp_stat,
 };
