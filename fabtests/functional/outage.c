@@ -384,3 +384,68 @@ NET_TEST(a_restarted_caller_replaces_its_old_connection)
 	meet(2 - rank);
 	node_close(&node);
 }
+
+static const char *const endings[] = { "we give up", "it gives up", NULL };
+
+/* In the second case the link ends in a reset, as if the peer had died, but it has not. */
+NET_TEST_EACH(a_completed_send_that_is_lost_with_its_link_is_reported, endings)
+{
+	const bool ours = variant_has("we give");
+	struct node node;
+	struct done done;
+
+	bed_team("01");
+	if (ours == !rank)
+		shorten_timeout();
+	node = node_open(NULL);
+	barrier();
+	exchange(&node, insert(&node, !rank));
+	barrier();
+	if (rank) {
+		recv_pattern(&node, ANY, 8, 2);
+		team_close(&node);
+		return;
+	}
+	bed_isolate(1);
+	send_pattern(&node, 0, 8, 1);
+	if (!ours) {
+		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
+		nap(2 * TIMEOUT);
+		bed_heal();
+		EXPECT(&node, &node, FI_ECONNRESET);
+		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
+	}
+	done = EXPECT(&node, NULL, ours ? FI_ETIMEDOUT : FI_ECONNRESET);
+	CHECK(strstr(done.entry.err_data, NET4 "2:"));
+	if (ours)
+		bed_heal();
+	send_pattern(&node, 0, 8, 2);
+	team_close(&node);
+}
+
+/* Each message is a datagram, and the owner polls too often for weft's thread to stand in. */
+NET_TEST(an_owner_that_polls_rarely_takes_many_datagrams_each_time)
+{
+	enum { MESSAGES = 200 };
+	struct node node;
+	int polls = 0;
+
+	setenv("FI_WEFT_UDP_HOLD_US", "0", 1);
+	node = bed_open("01", NULL);
+	(rank ? send_pattern : recv_pattern)(&node, !rank, MIB, 1);
+	for (int i = 0; !rank && i < MESSAGES; i++)
+		OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 2, 0, NULL));
+	serve(&node, !rank);
+	for (int i = 0; rank && i < MESSAGES; i++)
+		POST(&node, fi_tinject(node.ep, NULL, 0, 0, 2));
+	for (int left = MESSAGES; !rank && left; nap(4e-3)) {
+		struct fi_cq_tagged_entry entries[MESSAGES];
+		const ssize_t count = fi_cq_read(node.cq, entries, MESSAGES);
+
+		CHECK(count > 0 || count == -FI_EAGAIN);
+		left -= count > 0 ? (int)count : 0;
+		polls += count > 0;
+	}
+	CHECK(polls < MESSAGES / 2);
+	team_close(&node);
+}

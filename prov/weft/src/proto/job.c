@@ -134,7 +134,6 @@ static void start_loan(struct weft_ep *ep, struct weft_job *job)
 		   weft_loan_lend(ep, peer, &job->loan, place, &offer)) {
 		const uint64_t words[] = { peer->served, offer.id, offer.where };
 
-		ep->refusals_sent++;
 		peer->served = 0;
 		weft_note_send(ep, peer, WEFT_PKT_LEND, words, WEFT_COUNT(words));
 	}
@@ -219,6 +218,7 @@ static void finish(struct weft_ep *ep, struct weft_job *job, bool answered)
 
 		weft_info(EP_DATA, "refused a peer's access: %s\n", weft_text_of(job->refusal));
 		peer->served = 0;
+		ep->refusals_sent++;
 		weft_note_send(ep, peer, WEFT_PKT_REFUSAL, words, WEFT_COUNT(words));
 	} else {
 		if (!weft_list_empty(&job->active))
