@@ -189,7 +189,8 @@ TEST(injects_below_the_budget_outlive_their_sender_whatever_it_has_not_read)
 	}
 	if (rank) {
 		/* An inject that has started may finish in a later call. */
-		send_pattern(&node, 0, 0, INJECTS);
+		POST(&node, tsend_flags(&node, NULL, 0, 0, INJECTS, NULL, FI_TRANSMIT_COMPLETE));
+		EXPECT(&node, NULL, 0);
 	} else {
 		await_arrival(&node, ANY, INJECTS);
 		team_reap(1);

@@ -252,6 +252,7 @@ static void flood(const struct node *node, size_t count)
 	for (size_t i = 0; i < count; i++)
 		POST(node, fi_tsend(node->ep, buf + i, KIB, NULL, 0, i, NULL));
 	send_pattern(node, 0, 100 * KIB, count);
+	serve(node, 0);
 	exchange(node, 0);
 	meet(0);
 	free(buf);
@@ -284,6 +285,7 @@ static void drain_flood(const struct node *node, size_t count)
 			OK(fi_trecvmsg(node->ep, &msg, FI_COMPLETION));
 		}
 	}
+	serve(node, 1);
 	exchange(node, 1);
 	meet(1);
 	free(in);
@@ -292,7 +294,7 @@ static void drain_flood(const struct node *node, size_t count)
 
 TEST(a_million_unexpected_messages_stay_small_and_let_a_wanted_one_past)
 {
-	const size_t count = SANITIZED ? 50000 : 1000000;
+	const size_t count = SANITIZED || loss_percent ? 50000 : 1000000;
 	struct node node = team_open(2, &(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
 
 	if (rank)

@@ -421,11 +421,13 @@ TEST(a_target_outlives_an_initiator_that_dies_in_the_middle)
 	const struct node *node = &side.node;
 
 	exchange(node, side.other);
-	for (int i = 0; rank && i < 50; i++)
+	for (int i = 0; rank && i < 50; i++) {
 		POST(node,
 		     (i % 2 ? write_flags : read_flags)(&side, 0, 64 * MIB, side.peer, NULL, 0));
-	if (rank)
-		POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
+		/* With no DMA, a message would come only after all the writes in front of it. */
+		if (i == (over_udp ? 0 : 49))
+			POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
+	}
 	while (rank)
 		progress(node);
 	recv_pattern(node, 1, 0, 1);
