@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/bed.h"
 #include "common/command.h"
 #include "common/region.h"
 #include "common/system.h"
@@ -381,20 +382,19 @@ NET_TEST(a_forked_child_watches_and_answers_for_its_own_endpoints)
 
 NET_TEST(a_first_connection_waits_for_a_link_that_is_down)
 {
-	struct node node;
-	fi_addr_t nobody;
+	struct node node = bed_open("01", NULL);
 
-	make_host(OURS "/24");
-	node = node_open(NULL);
-	command("ip link set eth0 down");
-	await_uplink(&node, FI_WEFT_EP_LINK_DOWN, 4000);
-	EQUAL(fi_av_insertsvc(node.av, "192.0.2.2", "7000", &nobody, 0, NULL), 1);
-	OK(fi_send(node.ep, NULL, 0, NULL, nobody, &nobody));
-	EXPECT_QUIET(&node);
-	/* With the interface gone there is nothing to wait for. */
-	command("ip link del eth0");
-	CHECK(next(&node).entry.err);
-	node_close(&node);
+	if (rank) {
+		recv_pattern(&node, ANY, 0, 1);
+	} else {
+		command("ip link set eth0 down");
+		await_uplink(&node, FI_WEFT_EP_LINK_DOWN, 1500);
+		OK(fi_tsend(node.ep, NULL, 0, NULL, 1, 1, &node));
+		EXPECT_QUIET(&node);
+		command("ip link set eth0 up");
+		EXPECT(&node, &node, 0);
+	}
+	team_close(&node);
 }
 
 NET_TEST(an_errors_text_names_the_peer_whatever_room_the_caller_gives)

@@ -16,6 +16,14 @@ static void shorten_timeout(void)
 	setenv("FI_WEFT_TIMEOUT_MS", "1000", 1);
 }
 
+/* An exchange after which the peer is known to have all that we have sent. */
+static void settle(const struct node *node, fi_addr_t peer)
+{
+	exchange(node, peer);
+	OK(tsend_flags(node, NULL, 0, peer, 9, NULL, FI_TRANSMIT_COMPLETE));
+	EXPECT(node, NULL, 0);
+}
+
 static const char *const partitions[] = { "both ways", "one way", "before the first call", NULL };
 
 NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
@@ -101,7 +109,7 @@ NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others
 	side = side_on(node, 2 * MIB);
 	start = seconds();
 	serve(&node, !rank);
-	exchange(&node, side.other);
+	settle(&node, side.other);
 	if (rank)
 		pause();
 	(variant_has("stopped") ? team_stop : bed_isolate)(1);
@@ -121,7 +129,7 @@ NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
 
 	shorten_timeout();
 	node = bed_open("01", NULL);
-	exchange(&node, !rank);
+	settle(&node, !rank);
 	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
 	serve(&node, !rank);
 	if (!rank)
@@ -132,6 +140,26 @@ NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
 		bed_heal();
 	barrier();
 	flow_both(&node, !rank, 100);
+	team_close(&node);
+}
+
+NET_TEST(completed_sends_that_never_arrived_give_one_error)
+{
+	struct node node;
+	struct done done;
+
+	shorten_timeout();
+	node = bed_open("01", NULL);
+	settle(&node, !rank);
+	barrier();
+	if (!rank) {
+		bed_drop("");
+		send_pattern(&node, 1, 8, 1);
+		send_pattern(&node, 1, 8, 2);
+		done = EXPECT(&node, NULL, FI_ETIMEDOUT);
+		check_blames(&node, &done, 1);
+		EXPECT_QUIET(&node);
+	}
 	team_close(&node);
 }
 
