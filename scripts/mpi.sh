@@ -98,7 +98,7 @@ check_mpi() {
 		return 1
 	fi
 	mpi_output=$output
-	grep '^checked on' <<<"$output"
+	grep -E '^(checked on|left out)' <<<"$output"
 	if ! grep -m1 -Eo '(libfabric provider|mtl:ofi:prov[a-z]*): weft' <<<"$output" ||
 		! check_channels "$ranks" <<<"$output"; then
 		printf '%s\nweft did not carry the traffic\n' "$output"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Windows of each kind, under each kind of synchronization. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -96,10 +97,41 @@ static void use_window(MPI_Win win, const uint8_t *memory, MPI_Aint base)
 	put_strided(win, memory, base);
 }
 
+/* Before 4.1.5, Open MPI's osc/rdma waits for its own lock when it looks up a remote region. */
+static bool dynamic_windows_deadlock(void)
+{
+#if defined(OPEN_MPI) && \
+	OMPI_MAJOR_VERSION * 10000 + OMPI_MINOR_VERSION * 100 + OMPI_RELEASE_VERSION < 40105
+	MPI_Comm host;
+	int neighbours;
+
+	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+	MPI_Comm_size(host, &neighbours);
+	MPI_Comm_free(&host);
+	return neighbours < size;
+#else
+	return false;
+#endif
+}
+
+static void use_dynamic_window(uint8_t *memory)
+{
+	MPI_Aint own, base;
+	MPI_Win win;
+
+	MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+	MPI_Win_attach(win, memory, LARGEST);
+	MPI_Get_address(memory, &own);
+	MPI_Sendrecv(&own, 1, MPI_AINT, left, 0, &base, 1, MPI_AINT, right, 0, MPI_COMM_WORLD,
+		     MPI_STATUS_IGNORE);
+	use_window(win, memory, base);
+	MPI_Win_detach(win, memory);
+	MPI_Win_free(&win);
+}
+
 void puts_and_gets(void)
 {
 	uint8_t *memory = allocate(LARGEST), *allocated;
-	MPI_Aint own, base;
 	MPI_Win win;
 
 	MPI_Win_create(memory, LARGEST, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
@@ -110,14 +142,10 @@ void puts_and_gets(void)
 	use_window(win, allocated, 0);
 	MPI_Win_free(&win);
 
-	MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-	MPI_Win_attach(win, memory, LARGEST);
-	MPI_Get_address(memory, &own);
-	MPI_Sendrecv(&own, 1, MPI_AINT, left, 0, &base, 1, MPI_AINT, right, 0, MPI_COMM_WORLD,
-		     MPI_STATUS_IGNORE);
-	use_window(win, memory, base);
-	MPI_Win_detach(win, memory);
-	MPI_Win_free(&win);
+	if (!dynamic_windows_deadlock())
+		use_dynamic_window(memory);
+	else if (!rank)
+		puts("left out: dynamic windows, which this MPI cannot use between hosts");
 	free(memory);
 }
 
