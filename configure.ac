@@ -30,6 +30,17 @@ AC_ARG_ENABLE([sanitizers],
 	 WEFT_CFLAGS="$WEFT_CFLAGS -fno-omit-frame-pointer"])
 AC_SUBST([WEFT_CFLAGS])
 
+# A message between hosts passes through many small files, and the kernel leaves their code cold.
+AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do not optimize at link time])])
+AS_IF([test "$enable_lto" != no && test "$enable_debug" = no], [
+	saved_CFLAGS=$CFLAGS
+	CFLAGS="$CFLAGS -Werror -flto=auto -ffat-lto-objects"
+	AC_MSG_CHECKING([whether $CC optimizes at link time])
+	AC_LINK_IFELSE([AC_LANG_PROGRAM()],
+		[LTO_CFLAGS="-flto=auto -ffat-lto-objects"; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+	CFLAGS=$saved_CFLAGS])
+AC_SUBST([LTO_CFLAGS])
+
 dnl WEFT_OPTIONAL(name, VARIABLE, modules, Debian package, purpose)
 dnl Uses the library if it is there. Asking for one that is not is an error.
 AC_DEFUN([WEFT_OPTIONAL], [

@@ -10,6 +10,7 @@
 
 #include <netinet/in.h>
 #include <rdma/fi_ext_weft.h>
+#include <string.h>
 
 #include "base/compiler.h"
 
@@ -34,6 +35,16 @@ union weft_sockaddr {
 	struct sockaddr_in in;
 	struct sockaddr_in6 in6;
 };
+
+/* Compares IP addresses and ports. Both are of one family, or else zeros. */
+static inline bool weft_sockaddr_same(const union weft_sockaddr *a, const union weft_sockaddr *b)
+{
+	if (a->any.sa_family == AF_INET)
+		return a->in.sin_port == b->in.sin_port &&
+		       a->in.sin_addr.s_addr == b->in.sin_addr.s_addr;
+	return a->in6.sin6_port == b->in6.sin6_port &&
+	       !memcmp(&a->in6.sin6_addr, &b->in6.sin6_addr, sizeof(a->in6.sin6_addr));
+}
 
 /* The wildcard with no port. @family may be 0, which means IPv4. */
 static inline struct weft_addr weft_addr_any(uint8_t family)

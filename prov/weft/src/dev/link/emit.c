@@ -7,6 +7,8 @@
 #define RETRY (50 * WEFT_US)
 /* The least that a datagram takes of the peer's credit, since it takes that of its buffer. */
 #define GRAM_COST 512
+/* Blocks that are freed soon are still in the cache when they are used again. */
+#define ASK_MAX (180 * WEFT_KIB)
 #define IDLE (200 * WEFT_MS)
 /* From this window up, a burst waits until it can go whole. */
 #define WIDE_WINDOW (128 * WEFT_KIB)
@@ -258,7 +260,7 @@ static bool send_fresh(struct weft_link *link)
 		return false;
 	}
 	end = run->offset + bytes_of(run, count);
-	ask = end - link->asked >= window / 4 || (count < length && !ack_coming);
+	ask = end - link->asked >= weft_min(window / 4, ASK_MAX) || (count < length && !ack_coming);
 	count = send_run(link, block, block->fresh, count, ask);
 	if (weft_unlikely(!count))
 		return false;

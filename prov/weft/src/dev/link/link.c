@@ -130,15 +130,6 @@ static bool is_sound(const struct weft_link *link, const struct weft_header *hea
 	}
 }
 
-static bool same_source(const union weft_sockaddr *a, const union weft_sockaddr *b)
-{
-	if (a->any.sa_family == AF_INET)
-		return a->in.sin_port == b->in.sin_port &&
-		       a->in.sin_addr.s_addr == b->in.sin_addr.s_addr;
-	return a->in6.sin6_port == b->in6.sin6_port &&
-	       !memcmp(&a->in6.sin6_addr, &b->in6.sin6_addr, sizeof(a->in6.sin6_addr));
-}
-
 /*
  * A host with several addresses may answer from another than we send to, which is no reason to
  * change. But one whose datagrams start to come from elsewhere has moved, once it has
@@ -148,10 +139,10 @@ static void follow(struct weft_link *link, const union weft_sockaddr *from)
 {
 	struct weft_hub *hub = link->hub;
 
-	if (weft_likely(same_source(from, &link->source)) ||
+	if (weft_likely(weft_sockaddr_same(from, &link->source)) ||
 	    hub->now - link->challenged < CHALLENGE_GAP || !(link->features & WEFT_FEATURE_PROBES))
 		return;
-	if (!link->challenged || !same_source(from, &link->moved))
+	if (!link->challenged || !weft_sockaddr_same(from, &link->moved))
 		link->challenge = (uint32_t)hub->attr.carrier->random(hub);
 	link->moved = *from;
 	link->challenged = hub->now;

@@ -20,7 +20,10 @@
 
 /* How late a timer may run because the owner has left. */
 #define GRACE WEFT_MS
-#define MARGIN (50 * WEFT_US)
+/* The alarm is put off once it is this near: by the next poll it could be too late. */
+#define MARGIN (GRACE * 3 / 4)
+/* Unless it is for held records, since it would then be brought forward again at once. */
+#define HOLD_MARGIN (50 * WEFT_US)
 /* Beside busy neighbours: remote peers are busy for this long after a record, and get one poll in
  * STRIDE if polls are quick. */
 #define WARMTH WEFT_MS
@@ -32,22 +35,32 @@
 /* Looks with no sleep, after which the sleepers are taken to have gone. */
 #define WAKEFUL 1024
 
+static int enrol(const struct weft_net *net, int watcher, int op)
+{
+	const int express = net->lanes.express.fd;
+	const int ret = weft_epoll_set(watcher, op, net->lanes.common.fd, EPOLLIN, &net->port->net);
+
+	return ret || express < 0 ? ret :
+				    weft_epoll_set(watcher, op, express, EPOLLIN, &net->port->net);
+}
+
 static int watch(struct weft_net *net, int watcher)
 {
-	const int fd = net->socket.fd;
 	int ret = 0;
 
 	if (watcher == net->watcher)
 		return 0;
 	if (watcher >= 0)
-		ret = weft_epoll_set(watcher, EPOLL_CTL_ADD, fd, EPOLLIN, &net->port->net);
-	if (ret)
+		ret = enrol(net, watcher, EPOLL_CTL_ADD);
+	if (ret) {
+		enrol(net, watcher, EPOLL_CTL_DEL);
 		return ret;
+	}
 	/* A sleeper that counted on the socket has to arm again. */
 	if (net->watcher == net->port->data_fd)
 		weft_port_nudge(net->port);
 	if (net->watcher >= 0)
-		weft_epoll_set(net->watcher, EPOLL_CTL_DEL, fd, 0, NULL);
+		enrol(net, net->watcher, EPOLL_CTL_DEL);
 	net->watcher = watcher;
 	return 0;
 }
@@ -57,6 +70,7 @@ static void set_alarm(struct weft_net *net, uint64_t when)
 	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
 
 	net->alarm = when;
+	net->margin = when == net->hub.hold_due ? HOLD_MARGIN : MARGIN;
 	timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME, &once, NULL);
 }
 
@@ -70,7 +84,7 @@ WEFT_INLINE void keep_alarm(struct weft_net *net)
 	const uint64_t due = next_due(net, GRACE);
 
 	if (weft_unlikely(due < net->alarm ||
-			  (net->alarm < net->hub.now + MARGIN && due > net->alarm)))
+			  (net->alarm < net->hub.now + net->margin && due > net->alarm)))
 		set_alarm(net, due);
 }
 
@@ -80,6 +94,12 @@ int weft_udp_attend_start(struct weft_net *net)
 				       &net->port->net);
 
 	return ret ? ret : watch(net, net->port->control_fd);
+}
+
+void weft_udp_attend_stop(struct weft_net *net)
+{
+	watch(net, -1);
+	weft_epoll_set(net->port->control_fd, EPOLL_CTL_DEL, net->alarm_fd, 0, NULL);
 }
 
 void weft_udp_attend_sent(struct weft_net *net)
@@ -122,6 +142,8 @@ uint32_t weft_udp_poll(struct weft_net *net)
 	if (weft_unlikely(net->watcher >= 0) &&
 	    (net->watcher != port->data_fd || ++net->wakeful >= WAKEFUL))
 		watch(net, -1);
+	if (net->watcher < 0 && hub->dry == hub->now)
+		weft_lanes_review(&net->lanes, hub->now);
 	return port->watched_count && !weft_hub_unfinished(hub) &&
 			       hub->now - before < QUICK_STRIDE ?
 		       STRIDE :

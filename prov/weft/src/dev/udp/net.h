@@ -4,7 +4,7 @@
 #define WEFT_DEV_UDP_NET_H
 
 #include "dev/port.h"
-#include "dev/udp/socket.h"
+#include "dev/udp/lanes.h"
 
 struct weft_udp_chan {
 	struct weft_chan chan;
@@ -17,10 +17,11 @@ struct weft_udp_chan {
 
 struct weft_net {
 	struct weft_port *port;
-	struct weft_udp_socket socket;
-	int watcher; /* the epoll descriptor that has the socket, or -1 */
+	struct weft_lanes lanes;
+	int watcher; /* the epoll descriptor that has the sockets, or -1 */
 	int alarm_fd;
 	uint64_t alarm; /* when it goes off */
+	uint64_t margin;
 	uint64_t polled; /* when the owner last looked at the socket */
 	uint64_t catch_up_end; /* until which one poll may look again and again */
 	bool catching_up;
@@ -42,6 +43,7 @@ static inline struct weft_chan *weft_chan_of_link(const struct weft_link *link)
 
 /* Gives the socket to the service thread. */
 int weft_udp_attend_start(struct weft_net *net);
+void weft_udp_attend_stop(struct weft_net *net);
 /* The owner has given the hub work, and may not come back. */
 void weft_udp_attend_sent(struct weft_net *net);
 uint32_t weft_udp_poll(struct weft_net *net);

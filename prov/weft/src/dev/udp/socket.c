@@ -8,16 +8,15 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 #include "base/param.h"
+#include "base/syscall.h"
 #include "base/topology.h"
 
 #define SPACE (64 * WEFT_KIB)
 /* The error of an earlier datagram, to any peer, fails one call. So each is made again. */
 #define TRIES 3
-
-/* The C library's wrappers are points at which a thread, with its engine held, can be cancelled. */
-#define CALL(name, ...) syscall(SYS_##name, __VA_ARGS__)
 
 static bool set(int fd, int level, int name, int value)
 {
@@ -34,7 +33,7 @@ static bool set_ip(int fd, uint8_t family)
 	       set(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
 }
 
-int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family)
+static bool configure(struct weft_udp_socket *udp, int fd, uint8_t family)
 {
 	const int wanted = (int)weft_params.udp_buffer;
 	socklen_t len = sizeof(int);
@@ -43,15 +42,21 @@ int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family)
 	if (!set_ip(fd, family) || !set(fd, SOL_SOCKET, SO_RCVBUF, wanted) ||
 	    !set(fd, SOL_SOCKET, SO_SNDBUF, wanted) ||
 	    getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, &len))
-		return -errno;
+		return false;
 	*udp = (struct weft_udp_socket){
 		.fd = fd,
 		.gso = weft_params.udp_offload && set(fd, SOL_UDP, UDP_SEGMENT, 0),
 		.gro = weft_params.udp_offload && set(fd, SOL_UDP, UDP_GRO, 1),
 		.buffer = (size_t)buffer,
-		.space = mmap(NULL, SPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-			      0),
 	};
+	return true;
+}
+
+int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family)
+{
+	if (!configure(udp, fd, family))
+		return -errno;
+	udp->space = mmap(NULL, SPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (udp->space == MAP_FAILED)
 		return -errno;
 	weft_place_near_caller(udp->space, SPACE);
@@ -65,7 +70,45 @@ void weft_udp_socket_fini(const struct weft_udp_socket *udp)
 
 static socklen_t name_len(const union weft_sockaddr *name)
 {
+	if (!name)
+		return 0;
 	return name->any.sa_family == AF_INET ? sizeof(name->in) : sizeof(name->in6);
+}
+
+/* The port can be shared only for this moment, and even then only by our own user. */
+static bool bind_beside(int fd, int other)
+{
+	union weft_sockaddr name;
+	socklen_t len = sizeof(name);
+	const bool bound = !getsockname(other, &name.any, &len) &&
+			   set(other, SOL_SOCKET, SO_REUSEPORT, 1) &&
+			   set(fd, SOL_SOCKET, SO_REUSEPORT, 1) && !bind(fd, &name.any, len);
+
+	set(other, SOL_SOCKET, SO_REUSEPORT, 0);
+	return bound && set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
+}
+
+void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_socket *udp,
+			  const union weft_sockaddr *peer)
+{
+	const bool six = peer->any.sa_family == AF_INET6;
+	int fd = WEFT_FD(socket(peer->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+
+	if (fd < 0 || (six && !set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+	    !configure(twin, fd, six ? 6 : 4) || !bind_beside(fd, udp->fd) ||
+	    weft_syscall(SYS_connect, fd, peer, name_len(peer), 0, 0, 0))
+		weft_fd_close(&fd);
+	twin->fd = fd;
+	twin->connected = peer;
+	twin->gso &= udp->gso;
+	twin->space = udp->space;
+}
+
+WEFT_INLINE int send_one(int fd, const union weft_sockaddr *to, const uint8_t *bytes, size_t len)
+{
+	const long ret = weft_syscall(SYS_sendto, fd, bytes, len, MSG_DONTWAIT, to, name_len(to));
+
+	return ret < 0 ? (int)ret : 1;
 }
 
 static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec bytes,
@@ -81,14 +124,14 @@ static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec by
 				    .msg_iovlen = 1,
 				    .msg_control = &control,
 				    .msg_controllen = sizeof(control) };
+	long ret;
 
 	control.header.cmsg_level = SOL_UDP;
 	control.header.cmsg_type = UDP_SEGMENT;
 	control.header.cmsg_len = CMSG_LEN(sizeof(stride));
 	memcpy(CMSG_DATA(&control.header), &stride, sizeof(stride));
-	return CALL(sendmsg, fd, &msg, MSG_DONTWAIT) < 0 ?
-		       -errno :
-		       (int)((bytes.iov_len + stride - 1) / stride);
+	ret = weft_syscall(SYS_sendmsg, fd, &msg, MSG_DONTWAIT, 0, 0, 0);
+	return ret < 0 ? (int)ret : (int)((bytes.iov_len + stride - 1) / stride);
 }
 
 static WEFT_NOINLINE int send_each(int fd, const union weft_sockaddr *to, struct iovec bytes,
@@ -97,7 +140,6 @@ static WEFT_NOINLINE int send_each(int fd, const union weft_sockaddr *to, struct
 	struct mmsghdr msgs[WEFT_BURST_GRAMS];
 	struct iovec iovs[WEFT_BURST_GRAMS];
 	unsigned int count = 0;
-	long sent;
 
 	for (size_t at = 0; at < bytes.iov_len; at += stride, count++) {
 		iovs[count] = (struct iovec){ (uint8_t *)bytes.iov_base + at,
@@ -107,13 +149,11 @@ static WEFT_NOINLINE int send_each(int fd, const union weft_sockaddr *to, struct
 						       .msg_iov = &iovs[count],
 						       .msg_iovlen = 1 };
 	}
-	sent = CALL(sendmmsg, fd, msgs, count, MSG_DONTWAIT);
-	/* The error that stopped it is not told. */
-	return sent < 0 ? -errno : (int)sent;
+	return (int)weft_syscall(SYS_sendmmsg, fd, msgs, count, MSG_DONTWAIT, 0, 0);
 }
 
-static int send_burst(struct weft_udp_socket *udp, const union weft_sockaddr *to,
-		      struct iovec bytes, size_t stride)
+static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union weft_sockaddr *to,
+				    struct iovec bytes, size_t stride)
 {
 	const int first = udp->gso ? send_segmented(udp->fd, to, bytes, (uint16_t)stride) : -EIO;
 	int ret;
@@ -146,10 +186,7 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 
 	for (int tries = TRIES;;) {
 		if (len <= stride)
-			ret = CALL(sendto, udp->fd, bytes, len, MSG_DONTWAIT, to, name_len(to)) <
-					      0 ?
-				      -errno :
-				      1;
+			ret = send_one(udp->fd, to, bytes, len);
 		else
 			ret = send_burst(udp, to, (struct iovec){ (void *)bytes, len }, stride);
 		/* These two are a full queue and a firewall, which drop datagrams as a switch
@@ -199,7 +236,8 @@ static WEFT_COLD bool receive_bounce(struct weft_udp_socket *udp, struct weft_de
 			      .msg_iovlen = 1,
 			      .msg_control = &control,
 			      .msg_controllen = sizeof(control) };
-	const long len = CALL(recvmsg, udp->fd, &msg, MSG_ERRQUEUE | MSG_DONTWAIT);
+	const long len = weft_syscall(SYS_recvmsg, udp->fd, &msg, MSG_ERRQUEUE | MSG_DONTWAIT, 0, 0,
+				      0);
 
 	udp->errors = len >= 0;
 	if (len < 0)
@@ -217,16 +255,20 @@ bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *deliver
 
 		if (weft_unlikely(udp->errors) && receive_bounce(udp, delivery))
 			return true;
-		len = CALL(recvfrom, udp->fd, udp->space, SPACE, MSG_DONTWAIT, &delivery->from,
-			   &from_len);
+		len = weft_syscall(SYS_recvfrom, udp->fd, udp->space, SPACE, MSG_DONTWAIT,
+				   udp->peer ? NULL : &delivery->from, &from_len);
 		if (len >= 0) {
 			delivery->bytes = udp->space;
 			delivery->len = (size_t)len;
 			delivery->error = 0;
+			if (udp->peer)
+				delivery->from = *udp->peer;
 			return true;
 		}
-		if (weft_likely(errno == EAGAIN))
+		if (weft_likely(len == -EAGAIN)) {
+			udp->peer = udp->connected;
 			break;
+		}
 		udp->errors = true;
 	}
 	return false;

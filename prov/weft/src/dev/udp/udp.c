@@ -40,17 +40,22 @@ static uint64_t carrier_random(struct weft_hub *hub)
 static int carrier_send(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
 			size_t len, size_t stride)
 {
-	return weft_udp_send(&net_of(hub)->socket, to, bytes, len, stride);
+	return weft_lanes_send(&net_of(hub)->lanes, to, bytes, len, stride);
 }
 
 static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery)
 {
-	return weft_udp_receive(&net_of(hub)->socket, delivery);
+	struct weft_net *net = net_of(hub);
+
+	return weft_lanes_receive(&net->lanes, delivery,
+				  net->watcher >= 0 || hub->now < net->catch_up_end ||
+					  hub->now - net->polled > WEFT_MS ||
+					  !weft_list_empty(&hub->doomed));
 }
 
 static bool carrier_congested(struct weft_hub *hub)
 {
-	return weft_udp_congested(&net_of(hub)->socket);
+	return weft_udp_congested(&net_of(hub)->lanes.common);
 }
 
 static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
@@ -145,20 +150,17 @@ static const struct weft_hub_user user = { on_called, on_up, on_down };
 
 static void udp_shut(struct weft_net *net)
 {
-	if (net->watcher >= 0)
-		weft_epoll_set(net->watcher, EPOLL_CTL_DEL, net->socket.fd, 0, NULL);
-	weft_epoll_set(net->port->control_fd, EPOLL_CTL_DEL, net->alarm_fd, 0, NULL);
+	weft_udp_attend_stop(net);
 	weft_fd_close(&net->alarm_fd);
 	weft_hub_fini(&net->hub);
-	weft_udp_socket_fini(&net->socket);
+	weft_lanes_fini(&net->lanes);
 	free(net);
 }
 
 static int udp_open(struct weft_port *port, struct weft_net **opened)
 {
 	struct weft_net *net = weft_alloc_apart(sizeof(*net));
-	int ret = net ? weft_udp_socket_init(&net->socket, port->udp_fd, port->addr.family) :
-			-FI_ENOMEM;
+	int ret = net ? weft_lanes_init(&net->lanes, port->udp_fd, port->addr.family) : -FI_ENOMEM;
 
 	if (ret) {
 		free(net);
@@ -172,7 +174,7 @@ static int udp_open(struct weft_port *port, struct weft_net **opened)
 					       .job = geteuid(),
 					       .devices = weft_devices_allowed(),
 					       .device = weft_device_number(&weft_udp_device),
-					       .buffer = (uint32_t)(net->socket.buffer / 2),
+					       .buffer = (uint32_t)(net->lanes.common.buffer / 2),
 					       .timeout = weft_params.timeout_ms * WEFT_MS,
 					       .hold = weft_params.udp_hold_us * WEFT_US });
 	net->port = port;
@@ -239,9 +241,9 @@ static bool udp_drained(struct weft_net *net)
 static void udp_net_stat(const struct weft_net *net, struct weft_port_stat *stat)
 {
 	*stat = net->hub.stat;
-	stat->buffer = net->socket.buffer;
-	stat->gso = net->socket.gso;
-	stat->gro = net->socket.gro;
+	stat->buffer = net->lanes.common.buffer;
+	stat->gso = net->lanes.common.gso;
+	stat->gro = net->lanes.common.gro;
 }
 
 static const struct weft_net_ops net_ops = {

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An endpoint's sockets: the common one, and at most one more that is connected to its busiest
+ * peer.
+ *
+ * A connected socket spares the kernel a route lookup at each end, which is a seventh of a short
+ * message's latency. It has the same port, so the peer cannot tell.
+ */
+#ifndef WEFT_DEV_UDP_LANES_H
+#define WEFT_DEV_UDP_LANES_H
+
+#include "dev/udp/socket.h"
+
+struct weft_lanes {
+	struct weft_udp_socket common;
+	struct weft_udp_socket express; /* its fd is -1 while there is none */
+	union weft_sockaddr peer; /* of the express lane */
+	union weft_sockaddr last; /* to which the last datagrams went */
+	uint32_t streak; /* how many in a row */
+	uint32_t looks;
+	uint64_t settled; /* until when the express lane stays as it is */
+	bool failed; /* the express lane has */
+};
+
+/* As those of socket.h. */
+int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family);
+void weft_lanes_fini(struct weft_lanes *lanes);
+int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
+		    size_t len, size_t stride);
+/* Unless @thorough, a lane that has long been empty is passed over most times. */
+bool weft_lanes_receive(struct weft_lanes *lanes, struct weft_delivery *delivery, bool thorough);
+
+/*
+ * Gives the express lane to whoever has earned it. Neither socket is in an epoll set. What still
+ * waits in the old one is lost, so this is for when they have just been found empty.
+ */
+void weft_lanes_review(struct weft_lanes *lanes, uint64_t now);
+
+#endif
