@@ -102,6 +102,37 @@ static void a_clean_path_is_filled_with_nothing_sent_twice(void **state)
 	sim_close(&sim);
 }
 
+/* Host 0 streams to both of the others, and only what goes to host 1 is lent. */
+static void a_late_duplicate_of_lent_pages_shows_nothing_false_or_foreign(void **state)
+{
+	struct sim_end *ends[2];
+	uint64_t seed = 0;
+	struct sim sim;
+
+	sim_open(&sim, 3, 0, (struct sim_weather){ .delay = LAN });
+	ends[0] = sim_connect(&sim, 0, 1);
+	ends[1] = sim_connect(&sim, 0, 2);
+	sim_write(ends[0], 32 * WEFT_MIB, SIZE_MAX);
+	sim_deliver(&sim, ends[0]);
+	assert_true(sim.lent_count >= SIM_LENT);
+	for (int step = 0; step < 3000; step++) {
+		const struct iovec old = sim.lent[roll(&seed, SIM_LENT)];
+		struct weft_prefix prefix;
+
+		sim_write(ends[roll(&seed, 2)], roll(&seed, 40000), SIZE_MAX);
+		assert_false(weft_prefix_get(&prefix, old.iov_base, old.iov_len) &&
+			     prefix.id == ends[1]->link.id);
+		sim_inject(&sim, &(struct sim_gram){ .to = 1, .len = old.iov_len }, old.iov_base);
+		sim_run(&sim, roll(&seed, 2 * LAN));
+	}
+	sim_deliver(&sim, ends[0]);
+	sim_deliver(&sim, ends[1]);
+	assert_true(sim_end(&sim, 1, 0)->link.duplicates > 100);
+	sim_run(&sim, 2 * WEFT_SECOND);
+	assert_null(sim.hosts->hub.stock.lender);
+	sim_close(&sim);
+}
+
 static void credit_keeps_a_reader_that_is_away_from_overflowing(void **state)
 {
 	struct sim sim;
@@ -345,6 +376,7 @@ int test_link(void)
 		cmocka_unit_test(every_byte_arrives_once_and_in_order_in_any_weather),
 		cmocka_unit_test(a_thousand_peers_send_to_one),
 		cmocka_unit_test(a_clean_path_is_filled_with_nothing_sent_twice),
+		cmocka_unit_test(a_late_duplicate_of_lent_pages_shows_nothing_false_or_foreign),
 		cmocka_unit_test(credit_keeps_a_reader_that_is_away_from_overflowing),
 		cmocka_unit_test(a_latecomer_gets_its_share_of_a_bottleneck),
 		cmocka_unit_test(a_lost_last_datagram_costs_a_few_round_trips),

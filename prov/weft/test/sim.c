@@ -155,6 +155,21 @@ static uint64_t carrier_random(struct weft_hub *hub)
 	return sim->id ? sim->id-- : 1 + shuffle(&sim->seed, UINT64_MAX);
 }
 
+static int carrier_lend(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
+			size_t len, size_t stride)
+{
+	struct sim *sim = host_of(hub)->sim;
+	const size_t at = stride * shuffle(&sim->seed, len / stride);
+
+	sim->lent[sim->lent_count++ % SIM_LENT] = (struct iovec){ (void *)(bytes + at), stride };
+	return carrier_send(hub, to, bytes, len, stride);
+}
+
+static bool carrier_can_lend(struct weft_hub *hub, const union weft_sockaddr *to)
+{
+	return true;
+}
+
 static bool carrier_congested(struct weft_hub *hub)
 {
 	return host_of(hub)->congested;
@@ -228,7 +243,8 @@ static struct weft_addr addr_of(uint32_t index)
 void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather)
 {
 	static const struct weft_carrier carrier = { carrier_now,	carrier_random,
-						     carrier_send,	carrier_receive,
+						     carrier_send,	carrier_lend,
+						     carrier_can_lend,	carrier_receive,
 						     carrier_congested, carrier_mtu };
 	static const struct weft_hub_user user = { on_called, on_up, on_down };
 

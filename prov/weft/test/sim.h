@@ -61,6 +61,8 @@ struct sim_gram {
 	uint8_t bytes[];
 };
 
+#define SIM_LENT 256
+
 struct sim {
 	uint64_t seed;
 	uint64_t now;
@@ -70,6 +72,10 @@ struct sim {
 	/* Sees each datagram that is sent, and returns whether it goes on. */
 	bool (*tap)(struct sim *sim, const struct sim_gram *gram);
 	void *context;
+
+	/* Where some datagrams lay whose pages were lent. */
+	struct iovec lent[SIM_LENT];
+	size_t lent_count;
 
 	struct sim_host *hosts;
 	uint32_t count;

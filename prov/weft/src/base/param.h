@@ -28,7 +28,9 @@
 	X(udp_hold_us, 200, 0, 100000, \
 	  "Longest time, in microseconds, that a short message waits to be packed with others") \
 	X(udp_offload, 1, 0, 1, \
-	  "Whether the kernel is asked to cut and join datagrams (GSO and GRO)")
+	  "Whether the kernel is asked to cut and join datagrams (GSO and GRO)") \
+	X(udp_splice, 1, 0, 1, \
+	  "Whether a stream's datagrams may be spliced into the socket rather than copied")
 /* clang-format on */
 
 #define WEFT_PARAM_FIELD(name, ...) size_t name;

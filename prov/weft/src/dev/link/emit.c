@@ -9,6 +9,9 @@
 #define GRAM_COST 512
 /* Blocks that are freed soon are still in the cache when they are used again. */
 #define ASK_MAX (180 * WEFT_KIB)
+/* A shorter burst is cheaper to copy than to lend. Lending starts after so many. */
+#define LEND_MIN (16 * WEFT_KIB)
+#define STREAM_BURSTS 128
 #define IDLE (200 * WEFT_MS)
 /* From this window up, a burst waits until it can go whole. */
 #define WIDE_WINDOW (128 * WEFT_KIB)
@@ -37,6 +40,22 @@ static int carry(struct weft_link *link, const uint8_t *bytes, size_t len, size_
 	if (weft_unlikely(ret == -EHOSTUNREACH))
 		link->trouble = ret;
 	return ret;
+}
+
+static int carry_burst(struct weft_link *link, const struct weft_block *block, const uint8_t *bytes,
+		       size_t len, size_t stride)
+{
+	const struct weft_carrier *carrier = link->hub->attr.carrier;
+
+	if (len < LEND_MIN)
+		return carry(link, bytes, len, stride);
+	link->bursts++;
+	if (block->lendable)
+		return carrier->lend(link->hub, &link->to, bytes, len, stride);
+	if (link->bursts % STREAM_BURSTS == 0 && carrier->lend &&
+	    carrier->can_lend(link->hub, &link->to))
+		weft_outbox_start_lending(&link->out);
+	return carry(link, bytes, len, stride);
 }
 
 static void send_one(struct weft_link *link, uint8_t *bytes, struct weft_header header)
@@ -152,7 +171,8 @@ static uint32_t send_run(struct weft_link *link, struct weft_block *block, uint3
 		header.offset = run[i].offset;
 		weft_header_put(block->bytes + run[i].at, header);
 	}
-	ret = carry(link, block->bytes + run->at, (count - 1) * stride + header.prefix.len, stride);
+	ret = carry_burst(link, block, block->bytes + run->at,
+			  (count - 1) * stride + header.prefix.len, stride);
 	if (weft_unlikely(ret == -EMSGSIZE) && link->path.size > WEFT_GRAM_MIN) {
 		weft_link_shrink(link, weft_link_ceiling(link));
 		ret = -EAGAIN;

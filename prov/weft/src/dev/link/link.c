@@ -9,6 +9,7 @@
 #define BACKOFF_MAX 20
 #define UNANSWERED 2
 #define CHALLENGE_GAP (10 * WEFT_MS)
+#define TRIM_PERIOD (200 * WEFT_MS)
 #define ERA (5 * WEFT_MS)
 
 static void set_unit(struct weft_link *link)
@@ -273,11 +274,21 @@ static void probe(struct weft_link *link)
 	}
 	link->sent_at = link->hub->now;
 	link->backoff += link->backoff < BACKOFF_MAX;
-	if (awaits_ack(link) || link->hub->reading == link)
+}
+
+/* The timer runs at least once in each longest quiet, whatever else the link is doing. */
+static void trim(struct weft_link *link)
+{
+	const struct weft_hub *hub = link->hub;
+
+	if (hub->now - link->trimmed < TRIM_PERIOD || link->out.acked != link->out.written ||
+	    hub->reading == link)
 		return;
-	weft_inbox_trim(&link->in);
-	if (!link->out.sending)
+	if (link->bursts == link->bursts_trimmed)
 		weft_outbox_clear(&link->out);
+	weft_inbox_trim(&link->in);
+	link->bursts_trimmed = link->bursts;
+	link->trimmed = hub->now;
 }
 
 int weft_link_tick(struct weft_link *link)
@@ -310,5 +321,6 @@ int weft_link_tick(struct weft_link *link)
 	if (now >= probe_due(link) && !gives_way(link))
 		probe(link);
 	weft_link_emit(link, true);
+	trim(link);
 	return 0;
 }

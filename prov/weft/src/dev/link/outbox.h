@@ -6,7 +6,11 @@
  * lie end to end in a block, all full but the last, so that a run of them is one buffer for GSO. A
  * long body is cut so that each record fills a datagram, and the receiver can use it in place.
  *
- * Memory: an empty outbox holds none. All the outboxes of a hub share a stock.
+ * Memory:  an empty outbox holds none. All the outboxes of a hub share a stock.
+ * Lending: one outbox at a time, which streams, has blocks whose pages a carrier may pass on
+ *          uncopied. A stray duplicate may then show them at any later time. So they hold that
+ *          link's bytes and no other's until they are unmapped, and a header is written only after
+ *          its payload. Whatever such a datagram shows is true, or has been acknowledged.
  */
 #ifndef WEFT_DEV_LINK_OUTBOX_H
 #define WEFT_DEV_LINK_OUTBOX_H
@@ -45,6 +49,7 @@ struct weft_block {
 	uint8_t fresh; /* the oldest that has never gone */
 	uint8_t count;
 	uint8_t count_max;
+	bool lendable;
 	struct weft_segment segments[];
 };
 
@@ -52,6 +57,9 @@ struct weft_stock {
 	struct weft_list spare[2]; /* small and large */
 	uint32_t spare_count[2];
 	size_t lent; /* bytes */
+	const struct weft_outbox *lender;
+	struct weft_list own; /* the spare blocks of that, oldest first */
+	uint32_t own_count;
 	/* Holds a reserved record that will not lie in one datagram. */
 	uint8_t scratch[WEFT_RECORD_HEAD + WEFT_OUTBOX_RESERVE_MAX];
 };
@@ -76,6 +84,8 @@ void weft_stock_fini(struct weft_stock *stock);
 
 void weft_outbox_init(struct weft_outbox *box, struct weft_stock *stock, uint32_t offset,
 		      uint32_t unit);
+/* Makes its next blocks lendable until it is cleared, unless another outbox has such. */
+void weft_outbox_start_lending(const struct weft_outbox *box);
 /* Drops everything. */
 void weft_outbox_clear(struct weft_outbox *box);
 

@@ -92,7 +92,7 @@ void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_so
 			  const union weft_sockaddr *peer)
 {
 	const bool six = peer->any.sa_family == AF_INET6;
-	int fd = WEFT_FD(socket(peer->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+	int fd = WEFT_FD(socket(peer->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	if (fd < 0 || (six && !set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
 	    !configure(twin, fd, six ? 6 : 4) || !bind_beside(fd, udp->fd) ||
@@ -172,6 +172,13 @@ static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union wef
 	return ret;
 }
 
+bool weft_udp_set_segment(struct weft_udp_socket *udp, size_t stride)
+{
+	if (udp->segment != stride && set(udp->fd, SOL_UDP, UDP_SEGMENT, (int)stride))
+		udp->segment = (uint32_t)stride;
+	return udp->segment == stride;
+}
+
 static bool is_unreachable(int error)
 {
 	return error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||
@@ -184,6 +191,9 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 {
 	int ret;
 
+	/* A probe that was cut up, and joined again by GRO, would prove what is not so. */
+	if (weft_unlikely(udp->segment) && stride > udp->segment)
+		weft_udp_set_segment(udp, 0);
 	for (int tries = TRIES;;) {
 		if (len <= stride)
 			ret = send_one(udp->fd, to, bytes, len);

@@ -43,6 +43,17 @@ static int carrier_send(struct weft_hub *hub, const union weft_sockaddr *to, con
 	return weft_lanes_send(&net_of(hub)->lanes, to, bytes, len, stride);
 }
 
+static int carrier_lend(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
+			size_t len, size_t stride)
+{
+	return weft_lanes_lend(&net_of(hub)->lanes, to, bytes, len, stride);
+}
+
+static bool carrier_can_lend(struct weft_hub *hub, const union weft_sockaddr *to)
+{
+	return weft_lanes_can_lend(&net_of(hub)->lanes, to);
+}
+
 static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery)
 {
 	struct weft_net *net = net_of(hub);
@@ -68,8 +79,9 @@ static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
 	return mtu ? mtu : USUAL_MTU;
 }
 
-static const struct weft_carrier carrier = { carrier_now,     carrier_random,	 carrier_send,
-					     carrier_receive, carrier_congested, carrier_mtu };
+static const struct weft_carrier carrier = { carrier_now,	carrier_random,	  carrier_send,
+					     carrier_lend,	carrier_can_lend, carrier_receive,
+					     carrier_congested, carrier_mtu };
 
 /* The link in it stays unused until the hub fills it in. */
 static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn,
