@@ -182,11 +182,12 @@ static inline void weft_port_unsettle(struct weft_port *port)
 
 /*
  * Follows weft_port_settle(), once the user has done its work: answers go in one batch. If it
- * returns true, more has been waiting for long, and the user is to settle and work again.
+ * returns true, which needs @at_leisure, more has been waiting for long, and the user is to settle
+ * and work again.
  */
-static inline bool weft_port_flush(struct weft_port *port)
+static inline bool weft_port_flush(struct weft_port *port, bool at_leisure)
 {
-	if (!port->net || !port->net_ops->flush(port->net))
+	if (!port->net || !port->net_ops->flush(port->net) || !at_leisure)
 		return false;
 	weft_port_unsettle(port);
 	port->until_due = 0;

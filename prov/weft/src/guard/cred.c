@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "guard/cred.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -52,16 +53,17 @@ int weft_cred_admit(int fd, pid_t *pid)
 	return 0;
 }
 
-static int proof_socket(uint64_t call, struct sockaddr_un *name, socklen_t *len)
+static int proof_socket(const struct weft_proof *call, struct sockaddr_un *name, socklen_t *len)
 {
 	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	*len = offsetof(struct sockaddr_un, sun_path) + 1 +
 	       (socklen_t)snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-				   "weft-call:%016" PRIx64, call);
+				   "weft-call:%016" PRIx64 ":%u:%u", call->id, ntohs(call->from),
+				   ntohs(call->to));
 	return WEFT_FD(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-int weft_cred_offer_proof(uint64_t call, int *fd)
+int weft_cred_offer_proof(const struct weft_proof *call, int *fd)
 {
 	struct sockaddr_un name;
 	socklen_t len;
@@ -72,7 +74,7 @@ int weft_cred_offer_proof(uint64_t call, int *fd)
 	return bind(*fd, (struct sockaddr *)&name, len) || listen(*fd, PROOF_CHECKS) ? -errno : 0;
 }
 
-int weft_cred_check_proof(uint64_t call)
+int weft_cred_check_proof(const struct weft_proof *call)
 {
 	struct sockaddr_un name;
 	socklen_t len;
@@ -80,9 +82,10 @@ int weft_cred_check_proof(uint64_t call)
 	int ret = fd;
 	pid_t pid;
 
-	if (fd >= 0)
-		ret = connect(fd, (struct sockaddr *)&name, len) ? -FI_EACCES :
-								   weft_cred_admit(fd, &pid);
+	if (fd >= 0 && connect(fd, (struct sockaddr *)&name, len))
+		ret = errno == EAGAIN ? -FI_EAGAIN : -FI_EACCES;
+	else if (fd >= 0)
+		ret = weft_cred_admit(fd, &pid);
 	weft_fd_close(&fd);
 	return ret;
 }

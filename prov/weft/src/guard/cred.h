@@ -12,11 +12,18 @@
  */
 int weft_cred_admit(int fd, pid_t *pid);
 
+/* Anybody can read the name of a proof, so it is good only between these two ports. */
+struct weft_proof {
+	uint64_t id;
+	uint16_t from; /* big-endian */
+	uint16_t to;
+};
+
 /*
  * For a call by datagram, which has no credentials. The caller holds a Unix socket that is named
  * after its call, until it closes *@fd. The check admits the owner of that, or gives an error.
  */
-int weft_cred_offer_proof(uint64_t call, int *fd);
-int weft_cred_check_proof(uint64_t call);
+int weft_cred_offer_proof(const struct weft_proof *call, int *fd);
+int weft_cred_check_proof(const struct weft_proof *call);
 
 #endif

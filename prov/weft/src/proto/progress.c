@@ -232,7 +232,7 @@ bool weft_progress_chores(struct weft_ep *ep)
 			weft_port_polled(port, chan);
 		}
 		worked |= work_busy(ep);
-	} while (weft_port_flush(port));
+	} while (weft_port_flush(port, !weft_lock_wanted(&weft_engine_of(&ep->member)->lock)));
 	return worked;
 }
 

@@ -42,7 +42,7 @@ static int carry(struct weft_link *link, const uint8_t *bytes, size_t len, size_
 	return ret;
 }
 
-static int carry_burst(struct weft_link *link, const struct weft_block *block, const uint8_t *bytes,
+static int carry_burst(struct weft_link *link, struct weft_block *block, const uint8_t *bytes,
 		       size_t len, size_t stride)
 {
 	const struct weft_carrier *carrier = link->hub->attr.carrier;
@@ -50,8 +50,10 @@ static int carry_burst(struct weft_link *link, const struct weft_block *block, c
 	if (len < LEND_MIN)
 		return carry(link, bytes, len, stride);
 	link->bursts++;
-	if (block->lendable)
+	if (block->lendable) {
+		block->lent = true;
 		return carrier->lend(link->hub, &link->to, bytes, len, stride);
+	}
 	if (link->bursts % STREAM_BURSTS == 0 && carrier->lend &&
 	    carrier->can_lend(link->hub, &link->to))
 		weft_outbox_start_lending(&link->out);
@@ -158,21 +160,29 @@ static uint32_t send_run(struct weft_link *link, struct weft_block *block, uint3
 	struct weft_segment *run = &block->segments[first];
 	struct weft_header header = header_for(link, WEFT_GRAM_DATA);
 	const size_t stride = WEFT_HEADER + run->len;
+	const size_t len = (count - 1) * stride + WEFT_HEADER + run[count - 1].len;
+	const bool fresh = run->state == WEFT_SEGMENT_FRESH;
+	uint8_t *bytes = block->bytes + run->at;
 	int ret;
 
 	link->sent_at = link->hub->active = link->hub->now;
+	block->retired |= block->lent && !fresh;
 	if (weft_unlikely(run->len > link->out.unit)) {
 		send_in_pieces(link, block, run);
 		return 1;
 	}
+	if (weft_unlikely(block->lent && !fresh))
+		bytes = memcpy(link->out.stock->replay, bytes, len);
+	/* Pairs with the kernel's reading of lent pages, from front to back. */
+	weft_fence_stores();
 	for (uint32_t i = 0; i < count; i++, header.prefix.number++) {
 		header.prefix.type |= ask && i == count - 1 ? WEFT_GRAM_ASK : 0;
 		header.prefix.len = (uint16_t)(WEFT_HEADER + run[i].len);
 		header.offset = run[i].offset;
-		weft_header_put(block->bytes + run[i].at, header);
+		weft_header_put(bytes + i * stride, header);
 	}
-	ret = carry_burst(link, block, block->bytes + run->at,
-			  (count - 1) * stride + header.prefix.len, stride);
+	ret = fresh ? carry_burst(link, block, bytes, len, stride) :
+		      carry(link, bytes, len, stride);
 	if (weft_unlikely(ret == -EMSGSIZE) && link->path.size > WEFT_GRAM_MIN) {
 		weft_link_shrink(link, weft_link_ceiling(link));
 		ret = -EAGAIN;

@@ -41,6 +41,7 @@ void weft_stock_init(struct weft_stock *stock)
 	}
 	stock->lent = 0;
 	stock->lender = NULL;
+	stock->replay = NULL;
 	stock->own_count = 0;
 	weft_list_init(&stock->own);
 }
@@ -76,6 +77,8 @@ static struct weft_block *take_lendable(struct weft_stock *stock)
 	if (stock->own_count > OWN_RESTING) {
 		weft_list_remove(&block->link);
 		stock->own_count--;
+		for (uint32_t i = 0; i < block->count; i++)
+			memset(block->bytes + block->segments[i].at, 0, sizeof(struct weft_prefix));
 		return block;
 	}
 	block = malloc(sizeof(*block) + WEFT_BURST_GRAMS * sizeof(struct weft_segment));
@@ -115,8 +118,13 @@ static struct weft_block *borrow(const struct weft_outbox *box, size_t kind)
 	} else {
 		block = make_block(kind);
 	}
-	if (block)
-		stock->lent += block->size;
+	if (!block)
+		return NULL;
+	block->first = 0;
+	block->fresh = 0;
+	block->count = 0;
+	block->lent = false;
+	stock->lent += block->size;
 	return block;
 }
 
@@ -127,13 +135,10 @@ static void give_back(struct weft_stock *stock, struct weft_block *block)
 
 	weft_list_remove(&block->link);
 	stock->lent -= block->size;
-	if (*count == (block->lendable ? OWN_MAX : kinds[kind].spare_max)) {
+	if (block->retired || *count == (block->lendable ? OWN_MAX : kinds[kind].spare_max)) {
 		free_block(block);
 		return;
 	}
-	block->first = 0;
-	block->fresh = 0;
-	block->count = 0;
 	weft_list_append(block->lendable ? &stock->own : &stock->spare[kind], &block->link);
 	++*count;
 }
@@ -149,8 +154,10 @@ void weft_outbox_init(struct weft_outbox *box, struct weft_stock *stock, uint32_
 
 void weft_outbox_start_lending(const struct weft_outbox *box)
 {
-	if (!box->stock->lender)
-		box->stock->lender = box;
+	struct weft_stock *stock = box->stock;
+
+	if (!stock->lender && (stock->replay = malloc(WEFT_BURST_BYTES)))
+		stock->lender = box;
 }
 
 void weft_outbox_clear(struct weft_outbox *box)
@@ -165,6 +172,7 @@ void weft_outbox_clear(struct weft_outbox *box)
 		weft_list_init(&stock->own);
 		stock->own_count = 0;
 		stock->lender = NULL;
+		free(stock->replay);
 	}
 	weft_outbox_init(box, box->stock, box->written, box->unit);
 }

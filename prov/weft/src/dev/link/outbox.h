@@ -8,9 +8,11 @@
  *
  * Memory:  an empty outbox holds none. All the outboxes of a hub share a stock.
  * Lending: one outbox at a time, which streams, has blocks whose pages a carrier may pass on
- *          uncopied. A stray duplicate may then show them at any later time. So they hold that
- *          link's bytes and no other's until they are unmapped, and a header is written only after
- *          its payload. Whatever such a datagram shows is true, or has been acknowledged.
+ *          uncopied. A lent datagram is never changed: it is sent again from a copy, and its block
+ *          is then unmapped rather than used again. Any other has been read once it is
+ * acknowledged. A duplicate that the host itself makes can outlive that. So these blocks hold no
+ * other link's bytes, old headers are wiped, and a new one is written after its payload: what such
+ * a datagram shows is true or acknowledged, unless it is read during that very store.
  */
 #ifndef WEFT_DEV_LINK_OUTBOX_H
 #define WEFT_DEV_LINK_OUTBOX_H
@@ -50,6 +52,8 @@ struct weft_block {
 	uint8_t count;
 	uint8_t count_max;
 	bool lendable;
+	bool lent; /* since it was last empty */
+	bool retired; /* the carrier may still have its pages when it is empty */
 	struct weft_segment segments[];
 };
 
@@ -60,6 +64,7 @@ struct weft_stock {
 	const struct weft_outbox *lender;
 	struct weft_list own; /* the spare blocks of that, oldest first */
 	uint32_t own_count;
+	uint8_t *replay; /* room for a burst, while there is a lender */
 	/* Holds a reserved record that will not lie in one datagram. */
 	uint8_t scratch[WEFT_RECORD_HEAD + WEFT_OUTBOX_RESERVE_MAX];
 };

@@ -142,8 +142,8 @@ uint32_t weft_udp_poll(struct weft_net *net)
 	if (weft_unlikely(net->watcher >= 0) &&
 	    (net->watcher != port->data_fd || ++net->wakeful >= WAKEFUL))
 		watch(net, -1);
-	if (net->watcher < 0 && hub->dry == hub->now)
-		weft_lanes_review(&net->lanes, hub->now);
+	if (net->watcher < 0)
+		weft_lanes_review(&net->lanes);
 	return port->watched_count && !weft_hub_unfinished(hub) &&
 			       hub->now - before < QUICK_STRIDE ?
 		       STRIDE :

@@ -6,14 +6,15 @@
 #include "base/fd.h"
 
 #define STREAK 64
+#define SILENCE (100 * WEFT_MS)
 #define SETTLE (20 * WEFT_MS)
 /* A lane that has been empty this many times is looked at once in SELDOM. */
 #define QUIET_LOOKS 256
 #define SELDOM 16
 
-int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family)
+int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, const uint64_t *now)
 {
-	*lanes = (struct weft_lanes){ .express.fd = -1 };
+	*lanes = (struct weft_lanes){ .express.fd = -1, .now = now };
 	weft_splicer_init(&lanes->splicer);
 	return weft_udp_socket_init(&lanes->common, fd, family);
 }
@@ -30,15 +31,27 @@ WEFT_INLINE bool is_express(const struct weft_lanes *lanes, const union weft_soc
 	return lanes->express.fd >= 0 && !lanes->failed && weft_sockaddr_same(to, &lanes->peer);
 }
 
+/*
+ * It keeps the source address that it had when it was connected. If that is gone, IPv4 refuses to
+ * send, but with IPv6 the only sign is that nothing comes back.
+ */
+WEFT_INLINE bool goes_express(struct weft_lanes *lanes, const union weft_sockaddr *to)
+{
+	if (!is_express(lanes, to))
+		return false;
+	if (!lanes->unanswered)
+		lanes->unanswered = *lanes->now;
+	lanes->failed = *lanes->now - lanes->unanswered > SILENCE;
+	lanes->streak = 0;
+	return !lanes->failed;
+}
+
 int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride)
 {
-	if (is_express(lanes, to)) {
+	if (goes_express(lanes, to)) {
 		const int ret = weft_udp_send(&lanes->express, NULL, bytes, len, stride);
 
-		lanes->streak = 0;
-		/* It keeps the source address that it had when it was connected, which may be gone.
-		 */
 		lanes->failed = ret == -EHOSTUNREACH;
 		if (weft_likely(!lanes->failed))
 			return ret;
@@ -60,10 +73,10 @@ bool weft_lanes_can_lend(const struct weft_lanes *lanes, const union weft_sockad
 int weft_lanes_lend(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride)
 {
-	if (weft_lanes_can_lend(lanes, to) && weft_udp_set_segment(&lanes->express, stride)) {
+	if (weft_lanes_can_lend(lanes, to) && goes_express(lanes, to) &&
+	    weft_udp_set_segment(&lanes->express, stride)) {
 		const int ret = weft_splice(&lanes->splicer, lanes->express.fd, bytes, len);
 
-		lanes->streak = 0;
 		if (weft_likely(!ret))
 			return (int)((len + stride - 1) / stride);
 		lanes->express.errors = true;
@@ -72,41 +85,57 @@ int weft_lanes_lend(struct weft_lanes *lanes, const union weft_sockaddr *to, con
 	return weft_lanes_send(lanes, to, bytes, len, stride);
 }
 
-static bool take(struct weft_udp_socket *udp, struct weft_delivery *delivery)
+static bool take(struct weft_lanes *lanes, struct weft_udp_socket *udp,
+		 struct weft_delivery *delivery)
 {
 	const bool found = weft_udp_receive(udp, delivery);
 
 	udp->empty = found ? 0 : udp->empty + (udp->empty < QUIET_LOOKS);
+	if (found && udp == &lanes->express && !delivery->error)
+		lanes->unanswered = 0;
 	return found;
+}
+
+static bool wants_review(const struct weft_lanes *lanes)
+{
+	return lanes->streak >= STREAK || lanes->failed;
 }
 
 bool weft_lanes_receive(struct weft_lanes *lanes, struct weft_delivery *delivery, bool thorough)
 {
-	struct weft_udp_socket *busier = &lanes->express, *other = &lanes->common;
+	struct weft_udp_socket *first = &lanes->express, *second = &lanes->common;
+	const bool swapped = second->empty < first->empty;
 
-	if (busier->fd < 0)
-		return take(other, delivery);
-	if (other->empty < busier->empty) {
-		other = busier;
-		busier = &lanes->common;
+	lanes->dry = false;
+	if (first->fd < 0) {
+		lanes->dry = !take(lanes, second, delivery);
+		return !lanes->dry;
 	}
-	/* Going first now and then, it cannot be starved by a lane that is never empty. */
-	if (++lanes->looks % SELDOM == 0)
-		return take(other, delivery) || take(busier, delivery);
-	return take(busier, delivery) ||
-	       ((thorough || other->empty < QUIET_LOOKS || other->errors) && take(other, delivery));
+	/* Two that are never empty take turns, and one that has long been is still looked at. */
+	lanes->looks++;
+	if (swapped != (lanes->looks % (first->empty || second->empty ? SELDOM : 2) == 0)) {
+		first = second;
+		second = &lanes->express;
+	}
+	if (take(lanes, first, delivery))
+		return true;
+	if (!thorough && !wants_review(lanes) && !second->errors && second->empty == QUIET_LOOKS &&
+	    lanes->looks % SELDOM)
+		return false;
+	lanes->dry = !take(lanes, second, delivery);
+	return !lanes->dry;
 }
 
-void weft_lanes_review(struct weft_lanes *lanes, uint64_t now)
+void weft_lanes_review(struct weft_lanes *lanes)
 {
-	if (weft_likely(lanes->streak < STREAK && !lanes->failed) || now < lanes->settled ||
-	    (lanes->express.fd >= 0 && !lanes->express.empty))
+	if (weft_likely(!wants_review(lanes)) || *lanes->now < lanes->settled || !lanes->dry)
 		return;
 	weft_fd_close(&lanes->express.fd);
 	lanes->peer = lanes->last;
 	if (!lanes->failed)
 		weft_udp_socket_twin(&lanes->express, &lanes->common, &lanes->peer);
 	lanes->streak = 0;
+	lanes->unanswered = 0;
 	lanes->failed = false;
-	lanes->settled = now + SETTLE;
+	lanes->settled = *lanes->now + SETTLE;
 }

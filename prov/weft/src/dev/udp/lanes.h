@@ -20,12 +20,15 @@ struct weft_lanes {
 	union weft_sockaddr last; /* to which the last datagrams went */
 	uint32_t streak; /* how many in a row */
 	uint32_t looks;
+	const uint64_t *now;
+	uint64_t unanswered; /* since when the express lane has sent and not received; or 0 */
 	uint64_t settled; /* until when the express lane stays as it is */
+	bool dry; /* the last look found both empty */
 	bool failed; /* the express lane has */
 };
 
 /* As those of socket.h. */
-int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family);
+int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, const uint64_t *now);
 void weft_lanes_fini(struct weft_lanes *lanes);
 int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride);
@@ -36,10 +39,7 @@ bool weft_lanes_can_lend(const struct weft_lanes *lanes, const union weft_sockad
 /* Unless @thorough, a lane that has long been empty is passed over most times. */
 bool weft_lanes_receive(struct weft_lanes *lanes, struct weft_delivery *delivery, bool thorough);
 
-/*
- * Gives the express lane to whoever has earned it. Neither socket is in an epoll set. What still
- * waits in the old one is lost, so this is for when they have just been found empty.
- */
-void weft_lanes_review(struct weft_lanes *lanes, uint64_t now);
+/* Follows a look, and gives the express lane to whoever has earned it. None is in an epoll set. */
+void weft_lanes_review(struct weft_lanes *lanes);
 
 #endif

@@ -204,6 +204,9 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 		if (weft_likely(ret > 0) || ret == -EAGAIN || ret == -ENOBUFS || ret == -EPERM)
 			return ret;
 		udp->errors = true;
+		/* A route that cannot segment refuses every datagram of a socket that asks for it.
+		 */
+		weft_udp_set_segment(udp, 0);
 		if (!--tries)
 			return is_unreachable(-ret) ? -EHOSTUNREACH : ret;
 	}

@@ -111,7 +111,10 @@ static int vet(const struct weft_port *port, const struct weft_call *hello,
 		return -EPROTO;
 	if (seen.host != port->host->id)
 		return hello->from.host == port->host->id ? -EPROTO : 0;
-	return seen.port == port->addr.port ? -EPROTO : weft_cred_check_proof(hello->prefix.id);
+	return seen.port == port->addr.port ?
+		       -EPROTO :
+		       weft_cred_check_proof(&(struct weft_proof){ hello->prefix.id, seen.port,
+								   port->addr.port });
 }
 
 /* A caller that knows us under two IP addresses takes us for two peers, and cannot have both. */
@@ -172,7 +175,9 @@ static void udp_shut(struct weft_net *net)
 static int udp_open(struct weft_port *port, struct weft_net **opened)
 {
 	struct weft_net *net = weft_alloc_apart(sizeof(*net));
-	int ret = net ? weft_lanes_init(&net->lanes, port->udp_fd, port->addr.family) : -FI_ENOMEM;
+	int ret = net ? weft_lanes_init(&net->lanes, port->udp_fd, port->addr.family,
+					&net->hub.now) :
+			-FI_ENOMEM;
 
 	if (ret) {
 		free(net);
@@ -233,7 +238,9 @@ static int udp_dial(struct weft_net *net, struct weft_conn *conn)
 	link = attach(net->port, conn, &net->port->addr);
 	ret = link ? weft_link_dial(&net->hub, link, &conn->addr, &to) : -FI_ENOMEM;
 	if (!ret && conn->addr.host == net->port->host->id)
-		ret = weft_cred_offer_proof(link->id, &weft_udp_chan(conn->chan)->proof);
+		ret = weft_cred_offer_proof(&(struct weft_proof){ link->id, net->port->addr.port,
+								  conn->addr.port },
+					    &weft_udp_chan(conn->chan)->proof);
 	if (ret)
 		return ret;
 	conn->state = WEFT_CONN_CALLING;
