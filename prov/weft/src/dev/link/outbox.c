@@ -214,10 +214,10 @@ static bool add_block(struct weft_outbox *box, size_t len)
 	block = borrow(box, idle && len <= sizeof(box->stock->scratch) ? SMALL : LARGE);
 	if (!block)
 		return false;
-	/* A reservation that was not used may have left an empty one. */
-	if (!weft_list_empty(&box->blocks) && !last_block(box)->count)
-		give_back(box->stock, last_block(box));
 	weft_list_append(&box->blocks, &block->link);
+	/* A reservation that was not used may have left an empty one. */
+	if (block->link.prev != &box->blocks && !weft_block_of(block->link.prev)->count)
+		give_back(box->stock, weft_block_of(block->link.prev));
 	box->room = 0;
 	return true;
 }

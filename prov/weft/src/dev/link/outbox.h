@@ -123,7 +123,7 @@ WEFT_INLINE void weft_outbox_grow(struct weft_outbox *box, size_t len)
 }
 
 /* @bytes is what was reserved, and @len may be less than was asked for. */
-WEFT_INLINE void weft_outbox_commit(struct weft_outbox *box, uint8_t *bytes, uint16_t kind,
+WEFT_INLINE void weft_outbox_commit(struct weft_outbox *box, const uint8_t *bytes, uint16_t kind,
 				    size_t len)
 {
 	if (weft_unlikely(bytes == box->stock->scratch + WEFT_RECORD_HEAD)) {
