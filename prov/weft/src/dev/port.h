@@ -60,6 +60,7 @@ struct weft_port {
 	struct weft_bell *bell;
 	uint32_t watched_count;
 	uint32_t until_due; /* polls; the user counts it down, and at 0 calls weft_port_settle() */
+	uint32_t toll; /* the network's share of a poll's cost, in polls without it */
 	struct weft_chan *watched[WEFT_PORT_WATCHED];
 
 	struct weft_list ready; /* other channels that may have packets */

@@ -27,6 +27,8 @@ enum watch {
 #define IDLE_SWEEPS 64
 /* Rings of the bell, with no sleep in between, that earn a channel a place. */
 #define BUSY_RINGS 3
+/* A look at the network is a system call, and takes about as long as this many polls. */
+#define NET_POLL_COST 64
 #define KICK_BATCH 32
 
 int weft_port_find_bit(struct weft_port *port)
@@ -206,6 +208,7 @@ static void do_what_is_due(struct weft_port *port)
 	port->stride = port->until_due = SWEEP_POLLS;
 	if (port->net)
 		stride = port->net_ops->poll(port->net);
+	port->toll = NET_POLL_COST / stride;
 	/* Something may have unsettled the port meanwhile. */
 	port->stride = port->until_due = (uint32_t)weft_min(stride, port->until_due);
 }

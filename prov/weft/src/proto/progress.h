@@ -50,6 +50,8 @@ WEFT_INLINE void weft_wait_poll(struct weft_wait *wait)
 	for (uint32_t i = 0; i < wait->ep_count; i++) {
 		if (weft_ep_poll(wait->eps[i]))
 			wait->idle = 0;
+		else
+			wait->idle += wait->eps[i]->port.toll;
 	}
 }
 
