@@ -110,6 +110,7 @@ NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others
 	start = seconds();
 	serve(&node, !rank);
 	settle(&node, side.other);
+	serve(&node, !rank);
 	if (rank)
 		pause();
 	(variant_has("stopped") ? team_stop : bed_isolate)(1);
