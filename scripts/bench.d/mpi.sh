@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Rows through MPI. A part of scripts/bench.
+
+# on_one_host COMMAND...
+on_one_host() {
+	"$root/scripts/testbed" ip netns exec host1 timeout --foreground -k 1 "$LIMIT_SECONDS" "$@" </dev/null
+}
+
+# run_open_mpi PROVIDER RANKS MEASUREMENT BYTES: the provider "own" is Open MPI's shared memory.
+run_open_mpi() {
+	local options=(--mca pml cm --mca mtl ofi --mca btl self --mca mtl_ofi_provider_include "$1")
+
+	[[ $1 != own ]] || options=(--mca pml ob1 --mca btl 'self,vader')
+	(($2 == 2)) || options+=(--oversubscribe --bind-to none)
+	on_one_host "$mpi_run" --allow-run-as-root -n "$2" "${options[@]}" "$build/bin/bench-mpi" "${@:3}"
+}
+
+# run_mpich PROVIDER RANKS MEASUREMENT BYTES
+run_mpich() {
+	on_one_host env FI_PROVIDER="$1" MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 \
+		"$mpi_run" -host 127.0.0.1 -launcher fork -n "$2" "$build/bin/bench-mpi" "${@:3}"
+}
+
+# crowded_rows PEER MARK
+crowded_rows() {
+	row '8 ranks, all-to-all, 8 B' "$@" 8 all-to-all 8
+	row '  64 KiB' "$@" 8 all-to-all 65536
+	row '8 ranks, stencil' "$@" 8 stencil 0
+}
+
+open_mpi_rows() {
+	local runner=run_open_mpi
+
+	say "Open MPI on one host"
+	heading
+	row '8 B latency' own '<= 1.1' 2 latency 8
+	row '1 MiB bandwidth' own '>= 1.5' 2 bandwidth "$MIB"
+	# Open MPI takes no provider that keeps to one host, and so not shm.
+	crowded_rows tcp '<= 1'
+	crowded_rows own ''
+}
+
+mpich_rows() {
+	local runner=run_mpich
+
+	say "MPICH on one host"
+	heading
+	crowded_rows shm '<= 1'
+	crowded_rows tcp '<= 1'
+}
+
+mpi_rows() {
+	local by_line=false bed='--hosts 2' mpi=${peers:-/usr}
+
+	[[ $peers ]] || install_packages "${MPI_PACKAGES[@]}"
+	[[ -x $mpi/bin/ompi_info || -x $mpi/bin/mpichversion ]] || die "$mpi has neither Open MPI nor MPICH"
+	name_mpi "$mpi"
+	OMPI_CC=gcc MPICH_CC=gcc quietly "$mpi_cc" -O2 -Wall -Wextra -I"$root/fabtests" -Wl,-rpath,"$mpi/lib" \
+		-o "$build/bin/bench-mpi" "$root/fabtests/benchmarks/mpi.c"
+	if [[ -x $mpi/bin/ompi_info ]]; then open_mpi_rows; else mpich_rows; fi
+}

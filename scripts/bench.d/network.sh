@@ -1,0 +1,150 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Rows between hosts, by each device, and through weft-ipd. A part of scripts/bench.
+
+BOTTLENECK_MBITS=500
+
+# share PROVIDER PROVIDER: a flow of each crosses one bottleneck, and both count the same seconds.
+share() {
+	local i
+
+	for ((i = 0; i < pairs; i++)); do
+		# shellcheck disable=SC2016
+		"$root/scripts/testbed" --hosts 3 --bottleneck "$BOTTLENECK_MBITS" \
+			timeout --foreground -k 1 "$LIMIT_SECONDS" env LD_LIBRARY_PATH="$libraries" bash -c '
+			start=$((EPOCHSECONDS + 3))
+			flow() { "$0" -p "$1" -N "$2,host3" -A $start -t 4000 -s 262144 -w 8 goodput; }
+			flow "$2" host2 >"$TMPDIR/second" &
+			first=$(flow "$1" host1) && wait $! && echo "$first $(<"$TMPDIR/second")"
+			' "$build/bin/bench" "$@" || die "a run failed: $1 beside $2"
+	done | awk '{ print 100 * $1 / ($1 + $5), 8000 * ($1 + $5) }' | sort -g |
+		awk -v title="$1 beside $2" '
+		{ share[NR] = $1; total += $2 }
+		END {
+			if (!NR) exit 1
+			median = (share[int((NR + 1) / 2)] + share[int(NR / 2) + 1]) / 2
+			printf "%-26s %6.1f%% %6.1f%% %6.1f%% %6.1f%% %7.0f %5d\n", title, median,
+				100 - median, share[1], share[NR], total / NR, NR
+		}'
+}
+
+# bulk_rows TITLE MARK ARGUMENT...: with this machine's socket buffers, and with a stock kernel's.
+bulk_rows() {
+	row "$1" tcp "${@:2}"
+	FI_WEFT_UDP_BUFFER=208K row '  with 208 KiB buffers' tcp '' "${@:3}"
+}
+
+network_rows() {
+	local bed='--hosts 2' by_line=false pairs=$pairs peer
+	local apart=(-N 'host1,host2' -t 200) together=(-N 'host1,host1')
+
+	say "Two hosts: network namespaces joined by veth, with TCP on cubic"
+	heading
+	row '8 B latency' tcp '<= 0.85' "${apart[@]}" latency
+	row '8 B message rate' tcp '>= 25' "${apart[@]}" rate
+	bulk_rows '1 MiB bandwidth' '>= 1.1' "${apart[@]}" -s "$MIB" bandwidth
+	bed=--segmented bulk_rows '1 MiB, segmented' '>= 0.9' "${apart[@]}" -s "$MIB" bandwidth
+
+	by_line=true
+	pair_up weft "${together[@]}" latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
+		summarize 'same host, udp open' 'weft, shm' '<= 1.05'
+	pair_up weft "${together[@]}" -I host2 latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
+		summarize '  with an idle remote peer' 'weft, shm' '<= 1.05'
+	by_line=false
+
+	for peer in 'udp;ofi_rxd' ucx; do
+		row '8 B latency' "$peer" '' "${apart[@]}" latency
+		row '8 B message rate' "$peer" '' "${apart[@]}" rate
+		row '1 MiB bandwidth' "$peer" '' "${apart[@]}" -s "$MIB" -w 16 bandwidth
+	done
+
+	pairs=$(((pairs + 2) / 3))
+	bed='--loss 1' bulk_rows '1 MiB goodput, 1% loss' '>= 1' "${apart[@]}" -t 4000 -s "$MIB" -w 16 goodput
+
+	say "Two flows through $BOTTLENECK_MBITS Mbit/s: the share of each, and the range of the first"
+	printf '\n%-26s %7s %7s %7s %7s %7s %5s\n' '' first second least most Mbit/s runs
+	share weft weft
+	share weft tcp
+	share tcp tcp
+}
+
+# xdp_row TITLE MARK MARK ARGUMENT...: against the udp device, and against tcp.
+xdp_row() {
+	pair_up FI_WEFT_DEVICES=xdp weft "${@:4}" -- FI_WEFT_DEVICES=udp weft "${@:4}" |
+		summarize "$1" 'weft, udp' "$2"
+	pair_up FI_WEFT_DEVICES=xdp weft "${@:4}" -- tcp "${@:4}" | summarize "$1" tcp "$3"
+}
+
+xdp_rows() {
+	local bed='--hosts 2' by_line=false apart=(-N 'host1,host2' -t 200)
+
+	say "Two hosts, by the xdp device"
+	heading
+	xdp_row '8 B latency' '<= 0.8' '<= 0.6' "${apart[@]}" latency
+	xdp_row '8 B message rate' '' '' "${apart[@]}" rate
+	xdp_row '1 MiB bandwidth' '' '' "${apart[@]}" -s "$MIB" bandwidth
+	bed=--segmented xdp_row '1 MiB, segmented' '' '' "${apart[@]}" -s "$MIB" bandwidth
+}
+
+# verbs_row TITLE ARGUMENT...
+verbs_row() {
+	pair_up FI_WEFT_DEVICES=verbs weft "${@:2}" -- 'verbs;ofi_rxm' "${@:2}" | summarize "$1" rxm ''
+}
+
+verbs_rows() {
+	local by_line=false
+
+	say "Two processes, through the RDMA adapter, against verbs;ofi_rxm"
+	heading
+	verbs_row '8 B latency' latency
+	verbs_row '8 B message rate' rate
+	verbs_row '64 KiB bandwidth' -s 65536 bandwidth
+	verbs_row '1 MiB bandwidth' -s "$MIB" -w 16 bandwidth
+}
+
+# It runs in the guest.
+instruction_rows() {
+	local size window ours theirs
+
+	# By default, rxm's completion queue is longer than Soft-RoCE allows.
+	export FI_UNIVERSE_SIZE=2
+	printf '\n%-26s %8s %8s %7s %16s\n' '' weft rxm ratio 'in libibverbs'
+	for size in 8 4096; do
+		for window in 1 32; do
+			ours=$(FI_WEFT_DEVICES=verbs "$1" -s $size -w $window) || return
+			theirs=$("$1" -p 'verbs;ofi_rxm' -s $size -w $window) || return
+			awk -v title="$size B, $window at a time" '{
+				printf "%-26s %8d %8d %7.2f %9d %6d\n", title, $1, $3, $1 / $3, $2, $4
+			}' <<<"$ours $theirs"
+		done
+	done
+}
+
+count_instructions() {
+	say "Instructions for a message, at its sender and its receiver together"
+	GUEST_RXE=1 GUEST_MEM=3072 GUEST_TIMEOUT=1800 "$root/scripts/guest-run" "$(declare -f instruction_rows)
+		$(printf '%q ' export FI_PROVIDER_PATH="$FI_PROVIDER_PATH" LD_LIBRARY_PATH="$libraries")
+		instruction_rows $(printf %q "$build/bin/bench-instructions")"
+}
+
+# ip_row STREAMS WAY WAY MARK: from the lines of scripts/tunnels in $runs.
+ip_row() {
+	awk -v streams="$1" -v ours="$2" -v theirs="$3" '
+	$2 == streams { speed[$1, $3] = $4; rounds = $1 }
+	END { for (i = 1; i <= rounds; i++) print speed[i, ours], "Gb/s 0 0", speed[i, theirs], "Gb/s 0 0" }' <<<"$runs" |
+		summarize "$2, $1 at once" "$3" "${4-}"
+}
+
+ip_rows() {
+	local by_line=false runs streams
+
+	install_packages iperf3 iputils-ping jq wireguard-go wireguard-tools
+	say "TCP streams between two hosts, by iperf3"
+	runs=$(LD_LIBRARY_PATH=$libraries "$root/scripts/testbed" "$root/scripts/tunnels" "$build/prefix" $(((pairs + 2) / 3)))
+	heading
+	for streams in 1 4; do
+		ip_row $streams accelerated legacy "$( ((streams == 1)) || echo '>= 2.8')"
+		ip_row $streams accelerated veth
+		ip_row $streams sealed sealed-legacy
+		ip_row $streams sealed wireguard-go '>= 1'
+	done
+}
