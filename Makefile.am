@@ -9,11 +9,12 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/prov/weft/src -I$(sr
 
 EXTRA_DIST = LICENSE README.md autogen.sh debian scripts man/bandwidth.svg fabtests/benchmarks/mpi.c \
 	fabtests/mpi fabtests/power fabtests/selinux fabtests/upstream fabtests/verbs/test
-CLEANFILES =
+CLEANFILES = $(EXTRA_PROGRAMS)
 noinst_LTLIBRARIES =
 noinst_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
+guest_programs =
 
 rdmadir = $(includedir)/rdma
 rdma_HEADERS = include/rdma/fi_ext_weft.h
@@ -33,4 +34,4 @@ TESTS = $(check_PROGRAMS)
 TESTS_ENVIRONMENT = FI_PROVIDER_PATH='$(abs_builddir)/.libs'
 
 .PHONY: check-programs
-check-programs: all $(check_PROGRAMS)
+check-programs: all $(check_PROGRAMS) $(guest_programs)

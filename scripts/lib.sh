@@ -95,7 +95,7 @@ build_tests() {
 
 build_fuzzers() {
 	build fuzz CC=clang --enable-debug --enable-sanitizers=fuzzer-no-link,address,undefined
-	quietly make -C "$build" -j"$(nproc)" bin/fuzz-{link,packets,group,ipd}
+	quietly make -C "$build" -j"$(nproc)" bin/fuzz-{link,packets,ring,group,ipd}
 }
 
 # new_debian DIRECTORY OPTION...: makes a Debian 12 there, with the options of mmdebstrap.

@@ -15,9 +15,9 @@ struct request {
 	const char *group;
 	const char *label;
 	bool listen;
-	unsigned long count;
-	unsigned long size;
-	unsigned long timeout;
+	size_t count;
+	size_t size;
+	size_t timeout;
 };
 
 int run_devices(const struct request *request);

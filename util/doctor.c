@@ -181,17 +181,6 @@ static struct survey check_interfaces(const struct provider *provider)
 	return survey;
 }
 
-static bool allows(const struct provider *provider, const char *wanted)
-{
-	const char *device;
-
-	for (size_t i = 0; (device = provider->ops->device(provider->fabric, i)); i++) {
-		if (!strcmp(device, wanted))
-			return true;
-	}
-	return false;
-}
-
 static int fail_without_xdp(const struct fi_weft_adapter *adapter, void *context)
 {
 	if (strcmp(adapter->device, "xdp") != 0 || (adapter->flags & FI_WEFT_ADAPTER_USABLE))
@@ -207,10 +196,10 @@ static int fail_without_xdp(const struct fi_weft_adapter *adapter, void *context
  */
 static void check_endpoint(const struct provider *provider)
 {
-	const bool xdp = allows(provider, "xdp");
+	const bool xdp = provider_allows(provider, "xdp");
 	struct echo echo;
 
-	if (xdp && !allows(provider, "udp") &&
+	if (xdp && !provider_allows(provider, "udp") &&
 	    provider->ops->adapters(provider->fabric, fail_without_xdp, NULL) > 0)
 		return;
 	if (xdp ? echo_reserve(&echo, provider) : echo_open(&echo, provider, NULL, NULL, true, 0))

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "complaints.h"
+
 #define TAG_TRIP 0x7765667470696e00ULL
 #define TAG_GOODBYE (TAG_TRIP + 1)
 

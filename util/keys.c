@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "complaints.h"
 #include "doctor.h"
 
 #define FIX_KEYS "do as it says, or unset the variable; see weft_partitions(7)"

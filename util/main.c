@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "argument.h"
 #include "commands.h"
 #include "echo.h"
-#include "number.h"
 #include "output.h"
 
 #define TIMEOUT_MAX 86400
@@ -103,13 +103,6 @@ static int overview(const char *prefix)
 	return 0;
 }
 
-static int take_number(const char *name, unsigned long max, unsigned long *value)
-{
-	if (parse_number(optarg, 1, max, value))
-		return 0;
-	return misuse("--%s takes a whole number from 1 to %lu, not \"%s\"", name, max, optarg);
-}
-
 static int take_option(int option, const char *word, struct request *request)
 {
 	switch (option) {
@@ -117,11 +110,11 @@ static int take_option(int option, const char *word, struct request *request)
 		request->listen = true;
 		return 0;
 	case 'c':
-		return take_number("count", ECHO_COUNT_MAX, &request->count);
+		return take_number("count", optarg, 1, ECHO_COUNT_MAX, &request->count);
 	case 's':
-		return take_number("size", ECHO_SIZE_MAX, &request->size);
+		return take_number("size", optarg, 1, ECHO_SIZE_MAX, &request->size);
 	case 't':
-		return take_number("timeout", TIMEOUT_MAX, &request->timeout);
+		return take_number("timeout", optarg, 1, TIMEOUT_MAX, &request->timeout);
 	case 'o':
 		request->owner = optarg;
 		return 0;

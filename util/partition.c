@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "argument.h"
 #include "commands.h"
-#include "number.h"
 #include "provider.h"
 
 #define ROW "%-7s %-7s %-4s %-12s %-12s %s"

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "argument.h"
 #include "commands.h"
 #include "echo.h"
-#include "number.h"
 
 #define SMALL 8
 #define LARGE (1 << 20)
@@ -31,28 +31,18 @@ struct times {
 	double most;
 };
 
-/* HOST, HOST:PORT, :PORT, an IPv6 address, or one in brackets with or without :PORT. */
+/* A listener may leave the host out, and take any port. */
 static bool parse_place(const char *operand, bool listener, struct place *place)
 {
-	char *host = place->text, *rest;
+	const char *digits;
 	unsigned long port;
 
-	if ((size_t)snprintf(host, sizeof(place->text), "%s", operand) >= sizeof(place->text))
+	if (strlen(operand) >= sizeof(place->text) ||
+	    !split_host(operand, place->text, sizeof(place->text), &digits) ||
+	    (digits && !parse_number(digits, listener ? 0 : 1, UINT16_MAX, &port)))
 		return false;
-	if (*host == '[') {
-		rest = strchr(++host, ']');
-		if (!rest)
-			return false;
-		*rest++ = '\0';
-	} else {
-		rest = strchr(host, ':') == strrchr(host, ':') ? strchrnul(host, ':') :
-								 strchr(host, '\0');
-	}
-	if (*rest && (*rest != ':' || !parse_number(rest + 1, listener ? 0 : 1, UINT16_MAX, &port)))
-		return false;
-	place->port = *rest ? rest + 1 : ECHO_PORT;
-	*rest = '\0';
-	place->host = *host ? host : NULL;
+	place->port = digits ? digits : ECHO_PORT;
+	place->host = *place->text ? place->text : NULL;
 	return listener || place->host;
 }
 

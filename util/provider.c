@@ -6,17 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
+
+#include "complaints.h"
 
 #ifndef WEFT_PROVIDER_DIR
 #define WEFT_PROVIDER_DIR "/usr/local/lib/libfabric"
 #endif
 
 #define LIBRARY "libweft-fi.so"
-#define MESSAGE_START "<warn> "
-
-static int real_stderr = -1;
 
 static bool has_provider(const char *directory)
 {
@@ -71,65 +69,6 @@ int provider_ask(char why[TEXT_MAX])
 	return ret;
 }
 
-const char *job_in_words(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LEN])
-{
-	const uint64_t bucket = FI_WEFT_JOB_BUCKET(job_key);
-
-	if (bucket == FI_WEFT_JOB_NONE)
-		snprintf(text, FI_WEFT_ADDR_TEXT_LEN, "none");
-	else if (bucket == FI_WEFT_JOB_PARTITION)
-		snprintf(text, FI_WEFT_ADDR_TEXT_LEN, "partition 0x%04x", (uint32_t)job_key);
-	else
-		snprintf(text, FI_WEFT_ADDR_TEXT_LEN, "user %u", (uint32_t)job_key);
-	return text;
-}
-
-void complaints_begin(void)
-{
-	const int log = memfd_create("log", MFD_CLOEXEC);
-
-	if (log < 0)
-		return;
-	real_stderr = dup(STDERR_FILENO);
-	if (real_stderr >= 0)
-		dup2(log, STDERR_FILENO);
-	close(log);
-}
-
-static void sort_line(char *line, char text[TEXT_MAX])
-{
-	const char *message = strstr(line, MESSAGE_START);
-	const size_t used = strlen(text);
-
-	if (!message || !(strstr(message, "FI_WEFT_") || strstr(message, "join partition"))) {
-		fputs(line, stderr);
-		return;
-	}
-	line[strcspn(line, "\n")] = '\0';
-	snprintf(text + used, TEXT_MAX - used, "%s%s", used ? "; " : "",
-		 message + strlen(MESSAGE_START));
-}
-
-void complaints_end(char text[TEXT_MAX])
-{
-	char line[TEXT_MAX];
-	FILE *log;
-
-	*text = '\0';
-	if (real_stderr < 0)
-		return;
-	log = fdopen(dup(STDERR_FILENO), "r");
-	dup2(real_stderr, STDERR_FILENO);
-	close(real_stderr);
-	real_stderr = -1;
-	if (!log)
-		return;
-	rewind(log);
-	while (fgets(line, sizeof(line), log))
-		sort_line(line, text);
-	fclose(log);
-}
-
 static void explain_absence(char why[TEXT_MAX])
 {
 	const char *path = getenv("FI_PROVIDER_PATH");
@@ -182,4 +121,15 @@ bool provider_open(struct provider *provider, char why[TEXT_MAX])
 void provider_close(struct provider *provider)
 {
 	fi_close(&provider->fabric->fid);
+}
+
+bool provider_allows(const struct provider *provider, const char *device)
+{
+	const char *name;
+
+	for (size_t i = 0; (name = provider->ops->device(provider->fabric, i)); i++) {
+		if (!strcmp(name, device))
+			return true;
+	}
+	return false;
 }

@@ -3,7 +3,6 @@
  * Finding and loading weft.
  *
  * Unless FI_PROVIDER_PATH is set, the provider that was installed with the tool is the one used.
- * What weft logs about bad variables is caught, to be reported like any other error.
  */
 #ifndef WEFTCTL_PROVIDER_H
 #define WEFTCTL_PROVIDER_H
@@ -33,14 +32,7 @@ int provider_ask(char why[TEXT_MAX]);
 bool provider_open(struct provider *provider, char why[TEXT_MAX]);
 void provider_close(struct provider *provider);
 
-/* Such as "user 1000" or "partition 0x8001". Returns @text. */
-const char *job_in_words(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LEN]);
-
-/*
- * Between these, what is logged is held back. The second gives the messages about weft's variables
- * and partitions as one line, which may be empty, and lets the others through.
- */
-void complaints_begin(void);
-void complaints_end(char text[TEXT_MAX]);
+/* Whether FI_WEFT_DEVICES allows it. */
+bool provider_allows(const struct provider *provider, const char *device);
 
 #endif

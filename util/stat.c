@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "argument.h"
 #include "commands.h"
-#include "number.h"
 #include "provider.h"
 
 #define FIELD(record, name) json_number(#name, (record)->name)
@@ -40,6 +40,20 @@ static void end_entry(struct listing *listing)
 	end_line(listing);
 	json_close(listing->counting ? '}' : ']');
 	json_close('}');
+}
+
+/* Returns @text. */
+static const char *job_in_words(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LEN])
+{
+	const uint64_t bucket = FI_WEFT_JOB_BUCKET(job_key);
+
+	if (bucket == FI_WEFT_JOB_NONE)
+		snprintf(text, FI_WEFT_ADDR_TEXT_LEN, "none");
+	else if (bucket == FI_WEFT_JOB_PARTITION)
+		snprintf(text, FI_WEFT_ADDR_TEXT_LEN, "partition 0x%04x", (uint32_t)job_key);
+	else
+		snprintf(text, FI_WEFT_ADDR_TEXT_LEN, "user %u", (uint32_t)job_key);
+	return text;
 }
 
 static void say_ep(const struct fi_weft_ep_stat *ep)

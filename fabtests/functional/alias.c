@@ -14,7 +14,7 @@ TEST(an_alias_has_default_flags_of_its_own)
 {
 	struct node node = team_open(1, &(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
 	struct fid_ep *sending, *both;
-	int contexts[4];
+	int contexts[4] = { 0 };
 
 	OK(fi_ep_alias(node.ep, &sending, FI_TRANSMIT | FI_COMPLETION));
 	OK(fi_ep_alias(sending, &both, FI_RECV | FI_COMPLETION));

@@ -157,6 +157,8 @@ TEST(a_forked_child_does_not_keep_its_dead_parent_looking_alive)
 	struct node node = team_open(2, NULL);
 
 	exchange(&node, !rank);
+	/* What it has injected could die with it. */
+	serve(&node, !rank);
 	if (rank && fork())
 		perish();
 	if (rank) {

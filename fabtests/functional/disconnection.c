@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* FI_EP_MSG: how connections, and attempts at them, end. */
+#include <rdma/fi_atomic.h>
 #include <stdlib.h>
 
 #include "common/end.h"
@@ -80,6 +81,31 @@ TEST(a_shutdown_fails_the_sends_that_wait_for_a_receive)
 	barrier();
 	end_close(&end);
 	free(buf);
+}
+
+TEST(a_shutdown_fails_a_tagged_atomic_that_waits_for_a_receive)
+{
+	uint64_t operand = 1;
+	const struct fi_msg_atomic msg = { .msg_iov = &(struct fi_ioc){ &operand, 1 },
+					   .iov_count = 1,
+					   .rma_iov = &(struct fi_rma_ioc){ .count = 1 },
+					   .rma_iov_count = 1,
+					   .datatype = FI_UINT64,
+					   .op = FI_SUM,
+					   .context = &operand };
+	struct end end;
+
+	team(2);
+	end = end_join(&(struct setup){ .caps = FI_TAGGED | FI_ATOMIC });
+	POST(&end.node, fi_atomicmsg(end.node.ep, &msg, FI_TAGGED));
+	await_arrival(&end.node, ANY, 0);
+	barrier();
+	if (rank)
+		OK(fi_shutdown(end.node.ep, 0));
+	EXPECT(&end.node, &operand, rank ? FI_ECANCELED : FI_ESHUTDOWN);
+	EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
+	barrier();
+	end_close(&end);
 }
 
 static const char *const quitters[] = { "death", "close", "shutdown", NULL };

@@ -270,6 +270,8 @@ TEST(an_endpoint_keeps_the_user_that_opened_it)
 	OK(seteuid(rank ? ANN : 0));
 	OK(fi_enable(node.ep));
 	OK(seteuid(0));
+	/* A caller makes it open its adapter, and Soft-RoCE would then serve only that user. */
+	barrier();
 	exchange(&node, !rank);
 	team_close(&node);
 }

@@ -4,6 +4,7 @@
  * The secret is made after the fork, or before an exec, so the test leaves no copy in rank 1.
  */
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -260,6 +261,8 @@ TEST(a_secret_from_the_environment_is_in_no_log_address_or_core_dump)
 		use_and_search();
 		return;
 	}
+	/* After the restart, a skip would look like a failure. */
+	enter_namespaces(CLONE_NEWNS);
 	make_text(&secret, SECRET_SEED);
 	setenv("FI_WEFT_AUTH_KEY", secret.bytes, 1);
 	setenv(RESTARTED, "1", 1);

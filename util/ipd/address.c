@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#include "number.h"
+#include "argument.h"
 
 bool prefix_parse(const char *text, struct prefix *prefix)
 {

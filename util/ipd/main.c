@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "complaints.h"
 #include "manager.h"
 #include "privilege.h"
 #include "tallies.h"

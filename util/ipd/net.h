@@ -12,7 +12,7 @@
 #include <pthread.h>
 
 #include "groups.h"
-#include "interface.h"
+#include "inlet.h"
 #include "paths.h"
 
 /* What the partitions share. */

@@ -51,8 +51,7 @@ void news_close(struct nl_sock *news)
 	nl_socket_free(news);
 }
 
-/* Linux would take IPv6 addresses from an interface that is set down, and nobody gives them back.
- */
+/* Linux takes IPv6 addresses from an interface that is set down, and nobody gives them back. */
 static void keep_addresses(const char *name)
 {
 	char path[sizeof("/proc/sys/net/ipv6/conf//keep_addr_on_down") + IF_NAMESIZE];

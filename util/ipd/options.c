@@ -5,7 +5,7 @@
 #include <netdb.h>
 #include <stdio.h>
 
-#include "number.h"
+#include "argument.h"
 #include "output.h"
 #include "wire.h"
 
@@ -42,17 +42,6 @@ static const struct option words[] = {
 	{ "help", no_argument, NULL, 'h' },	     { 0 },
 };
 
-static int take_number(const char *name, unsigned long min, unsigned long max, size_t *value)
-{
-	unsigned long number;
-
-	if (!parse_number(optarg, min, max, &number))
-		return misuse("--%s takes a whole number from %lu to %lu, not \"%s\"", name, min,
-			      max, optarg);
-	*value = number;
-	return 0;
-}
-
 static int take_name(struct plan *plan)
 {
 	const size_t len = strlen(optarg);
@@ -86,17 +75,11 @@ static int take_address(struct plan *plan)
 /* The port is 0 if there is none. */
 static bool split_peer(const char *text, char host[NI_MAXHOST], unsigned long *port)
 {
-	const bool bracketed = *text == '[';
-	const char *start = text + bracketed, *end = strchrnul(start, bracketed ? ']' : ':');
+	const char *digits;
 
-	if (!bracketed && *end && strchr(end + 1, ':'))
-		end += strlen(end);
-	if (end == start || end - start >= NI_MAXHOST || (bracketed && !*end))
-		return false;
-	snprintf(host, NI_MAXHOST, "%.*s", (int)(end - start), start);
-	end += bracketed;
 	*port = 0;
-	return !*end || (*end == ':' && parse_number(end + 1, 1, UINT16_MAX, port));
+	return split_host(text, host, NI_MAXHOST, &digits) && *host &&
+	       (!digits || parse_number(digits, 1, UINT16_MAX, port));
 }
 
 static int take_peer(struct plan *plan)
@@ -148,14 +131,14 @@ static int take_for_plan(int option, struct plan *plan)
 	case 'a':
 		return take_address(plan);
 	case 'm':
-		return take_number("mtu", MTU_MIN, MTU_MAX, &plan->mtu);
+		return take_number("mtu", optarg, MTU_MIN, MTU_MAX, &plan->mtu);
 	case 's':
 		plan->netns = optarg;
 		return 0;
 	case 'e':
 		return take_peer(plan);
 	default:
-		ret = take_number("port", 1, UINT16_MAX, &port);
+		ret = take_number("port", optarg, 1, UINT16_MAX, &port);
 		plan->port = (uint16_t)port;
 		return ret;
 	}
@@ -167,7 +150,7 @@ static int take_option(int option, const char *word, struct options *options)
 
 	switch (option) {
 	case 'q':
-		return take_number("queues", 1, QUEUES_MAX, &options->queues);
+		return take_number("queues", optarg, 1, QUEUES_MAX, &options->queues);
 	case 'l':
 		options->legacy = true;
 		return 0;

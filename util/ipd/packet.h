@@ -28,8 +28,7 @@ enum { UDP_LEN = 4, UDP_SUM = 6 };
 struct offload {
 	/* If not 0, it stands for several packets of TCP or UDP, with payloads of this length. */
 	uint16_t segment;
-	/* If not 0, the bytes from here on have yet to be added to the sum that is @sum_offset in.
-	 */
+	/* If not 0, the bytes from here on are yet to be added to the sum @sum_offset in. */
 	uint16_t sum_start;
 	uint16_t sum_offset;
 };

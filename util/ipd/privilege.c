@@ -21,13 +21,8 @@ static int is_used_verbs(const struct fi_weft_adapter *adapter, void *context)
 
 static uint64_t needed_by(const struct provider *provider)
 {
-	const char *device;
-
-	for (size_t i = 0; (device = provider->ops->device(provider->fabric, i)); i++) {
-		if (!strcmp(device, "xdp"))
-			return BIT(CAP_NET_RAW) | BIT(CAP_NET_ADMIN) | BIT(CAP_BPF) |
-			       BIT(CAP_IPC_LOCK);
-	}
+	if (provider_allows(provider, "xdp"))
+		return BIT(CAP_NET_RAW) | BIT(CAP_NET_ADMIN) | BIT(CAP_BPF) | BIT(CAP_IPC_LOCK);
 	return provider->ops->adapters(provider->fabric, is_used_verbs, NULL) > 0 ?
 		       BIT(CAP_IPC_LOCK) :
 		       0;

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/addr.h"
 #include "base/copy.h"
+#include "base/fd.h"
 #include "base/param.h"
 #include "base/pool.h"
+#include "base/unix.h"
 #include "unit.h"
 
 static void sizes_parse_exactly_or_not_at_all(void **state)
@@ -111,6 +115,24 @@ static void a_pool_finds_each_object_by_its_number(void **state)
 	weft_pool_fini(&pool);
 }
 
+/* Other releases look for these names, and a zero at the end would make another. */
+static void an_abstract_name_is_a_zero_and_its_text(void **state)
+{
+	const struct weft_unix_name name = weft_unix_name("weft:%u", 7471);
+
+	assert_int_equal(name.addr.sun_family, AF_UNIX);
+	assert_int_equal(name.len, sizeof(sa_family_t) + sizeof("\0weft:7471") - 1);
+	assert_memory_equal(name.addr.sun_path, "\0weft:7471", name.len - sizeof(sa_family_t));
+}
+
+static void a_pair_that_cannot_be_made_leaves_no_descriptor(void **state)
+{
+	int fds[2] = { 0, 1 };
+
+	assert_int_equal(WEFT_FD_PAIR(fds, pipe2(fds, -1)), -EINVAL);
+	assert_true(fds[0] == -1 && fds[1] == -1);
+}
+
 int test_base(void)
 {
 	const struct CMUnitTest base[] = {
@@ -119,6 +141,8 @@ int test_base(void)
 		cmocka_unit_test(malformed_text_is_no_address),
 		cmocka_unit_test(copies_move_their_bytes_and_no_others),
 		cmocka_unit_test(a_pool_finds_each_object_by_its_number),
+		cmocka_unit_test(an_abstract_name_is_a_zero_and_its_text),
+		cmocka_unit_test(a_pair_that_cannot_be_made_leaves_no_descriptor),
 	};
 
 	return cmocka_run_group_tests(base, NULL, NULL);

@@ -2,6 +2,7 @@
 /* Key files, as weft_partitions(7) specifies them. */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,14 +20,15 @@
 #define MIN 16
 #define FILE_MAX 4095
 
-/* While it is set, a new directory is at once replaced by a link to it. */
-static const char *link_target;
+/* While it is set, a new directory is at once replaced: by symlink() or rename() of @other. */
+static int (*replace)(const char *other, const char *path);
+static const char *other;
 
 int mkdir(const char *path, mode_t mode)
 {
 	const int ret = mkdirat(AT_FDCWD, path, mode);
 
-	return ret || !link_target ? ret : rmdir(path) || symlink(link_target, path);
+	return ret || !replace ? ret : rmdir(path) || replace(other, path);
 }
 
 static char path[] = "/tmp/weft-key-XXXXXX";
@@ -155,24 +157,58 @@ static void a_key_file_that_is_open_to_everyone_is_refused_with_the_cure(void **
 	assert_gives(BYTES(KEY), BYTES(KEY));
 }
 
-static void a_link_in_a_new_directorys_place_does_not_get_its_mode(void **state)
+static int mint_while_replacing(const char *name, int (*how)(const char *, const char *),
+				const char *with)
 {
 	const struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, (gid_t)-1, NULL };
-	char name[sizeof(path) + sizeof(".d/0001.key")];
 	struct weft_why why;
+	int ret;
+
+	replace = how;
+	other = with;
+	ret = weft_mint(name, &attr, &why);
+	replace = NULL;
+	return ret;
+}
+
+static mode_t mode_of(const char *name)
+{
 	struct stat status;
+
+	assert_int_equal(stat(name, &status), 0);
+	return status.st_mode & ALLPERMS;
+}
+
+static void a_link_in_a_new_directorys_place_does_not_get_its_mode(void **state)
+{
+	char name[sizeof(path) + sizeof(".d/0001.key")];
 	int ret;
 
 	assert_int_equal(chmod(path, 0600), 0);
 	snprintf(name, sizeof(name), "%s.d/0001.key", path);
-	link_target = path;
-	ret = weft_mint(name, &attr, &why);
-	link_target = NULL;
-	snprintf(name, sizeof(name), "%s.d", path);
-	assert_int_equal(unlink(name), 0);
+	ret = mint_while_replacing(name, symlink, path);
+	assert_int_equal(unlink(dirname(name)), 0);
 	assert_int_equal(ret, -ENOTDIR);
-	assert_int_equal(stat(path, &status), 0);
-	assert_int_equal(status.st_mode & 0777, 0600);
+	assert_int_equal(mode_of(path), 0600);
+}
+
+static void a_directory_in_a_new_ones_place_does_not_get_its_mode(void **state)
+{
+	static const mode_t modes[] = { 0700, 0750, 01770, 01777 };
+
+	for (size_t i = 0; i < WEFT_COUNT(modes); i++) {
+		char name[sizeof(path) + sizeof(".d/0001.key")], old[] = "/tmp/weft-old-XXXXXX";
+		mode_t mode;
+
+		assert_non_null(mkdtemp(old));
+		assert_int_equal(chmod(old, modes[i]), 0);
+		snprintf(name, sizeof(name), "%s.d/0001.key", path);
+		assert_int_equal(mint_while_replacing(name, rename, old), 0);
+		assert_int_equal(unlink(name), 0);
+		mode = mode_of(dirname(name));
+		assert_int_equal(rmdir(name), 0);
+		assert_int_equal(mode, modes[i]);
+	}
 }
 
 static void what_is_no_key_file_is_refused_without_waiting(void **state)
@@ -197,6 +233,7 @@ int test_keyfile(void)
 		cmocka_unit_test(a_key_file_of_the_wrong_size_or_encoding_is_refused),
 		cmocka_unit_test(a_key_file_that_is_open_to_everyone_is_refused_with_the_cure),
 		cmocka_unit_test(a_link_in_a_new_directorys_place_does_not_get_its_mode),
+		cmocka_unit_test(a_directory_in_a_new_ones_place_does_not_get_its_mode),
 		cmocka_unit_test(what_is_no_key_file_is_refused_without_waiting),
 	};
 

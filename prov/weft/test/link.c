@@ -244,6 +244,50 @@ static void a_lone_record_leaves_at_once_and_a_backlog_packed(void **state)
 	sim_close(&sim);
 }
 
+/* Writes @count records back to back, and returns how many went at once. The owner then polls. */
+static uint64_t went_alone(struct sim *sim, struct sim_end *end, size_t count)
+{
+	const uint64_t before = sim->grams;
+	uint64_t alone;
+
+	for (size_t i = 0; i < count; i++)
+		sim_write(end, 1, 1);
+	alone = sim->grams - before;
+	weft_hub_poll(end->link.hub, false);
+	weft_hub_flush(end->link.hub);
+	assert_int_equal(end->link.out.sent, end->link.out.written);
+	return alone;
+}
+
+static void a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait(void **state)
+{
+	struct sim_end *end;
+	struct sim sim;
+
+	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	end = sim_connect(&sim, 0, 1);
+	sim_run(&sim, 10 * WEFT_MS);
+	assert_int_equal(went_alone(&sim, end, 20), 1);
+	assert_int_equal(went_alone(&sim, end, 20), 1);
+	assert_int_equal(went_alone(&sim, end, 20), 0);
+	sim_run(&sim, WEFT_MS);
+	assert_int_equal(went_alone(&sim, end, 20), 1);
+	assert_int_equal(went_alone(&sim, end, 1), 0);
+	assert_int_equal(went_alone(&sim, end, 1), 1);
+
+	went_alone(&sim, end, 20);
+	went_alone(&sim, end, 20);
+	sim_write(end, 1, 1);
+	assert_int_not_equal(end->link.out.sent, end->link.out.written);
+	weft_hub_poll(end->link.hub, true);
+	weft_hub_flush(end->link.hub);
+	assert_int_equal(end->link.out.sent, end->link.out.written);
+	sim_run(&sim, WEFT_MS);
+	for (int i = 0; i < 5; i++)
+		assert_int_not_equal(went_alone(&sim, end, 20), 0);
+	sim_close(&sim);
+}
+
 static void short_datagrams_cannot_overflow_a_reader_that_is_away(void **state)
 {
 	struct sim_end *end;
@@ -403,6 +447,7 @@ int test_link(void)
 		cmocka_unit_test(a_latecomer_gets_its_share_of_a_bottleneck),
 		cmocka_unit_test(a_lost_last_datagram_costs_a_few_round_trips),
 		cmocka_unit_test(a_lone_record_leaves_at_once_and_a_backlog_packed),
+		cmocka_unit_test(a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait),
 		cmocka_unit_test(short_datagrams_cannot_overflow_a_reader_that_is_away),
 		cmocka_unit_test(a_window_that_was_not_used_does_not_leap),
 		cmocka_unit_test(silent_peers_give_way_in_a_congested_carrier),

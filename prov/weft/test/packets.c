@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What an endpoint makes of a peer's packets. */
+#include <errno.h>
+
+#include "proto/intake.h"
+#include "proto/recv.h"
 #include "proto/request.h"
 #include "proto/send.h"
 #include "proto/serve.h"
 #include "rig.h"
 #include "unit.h"
+
+static const struct weft_op empty_message = { .flags = FI_TAGGED | FI_INJECT };
 
 static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 {
@@ -30,16 +36,15 @@ static void every_operation_completes_once_whatever_is_written_to_the_ring(void 
 static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **state)
 {
 	static struct rig rig;
-	const struct weft_op inject = { .flags = FI_TAGGED | FI_INJECT };
 	struct weft_peer *peer;
 
 	rig_open(&rig);
-	assert_int_equal(weft_send(&rig.ep, &inject), 0);
+	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
 	peer = weft_ep_peer(&rig.ep, 0);
 	peer->credit = 0;
-	assert_int_equal(weft_send(&rig.ep, &inject), -FI_EAGAIN);
+	assert_int_equal(weft_send(&rig.ep, &empty_message), -FI_EAGAIN);
 	peer->scarce = true;
-	assert_int_equal(weft_send(&rig.ep, &inject), 0);
+	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
 	assert_false(weft_list_empty(&peer->offered));
 	rig_close(&rig);
 }
@@ -65,6 +70,84 @@ static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state
 	rig_close(&rig);
 }
 
+static void post_plain_receive(struct rig *rig)
+{
+	static char bytes[WEFT_WORD];
+	const struct weft_op op = { &(struct iovec){ bytes, sizeof(bytes) }, 1, sizeof(bytes),
+				    FI_ADDR_UNSPEC, .flags = FI_TAGGED | FI_COMPLETION };
+
+	assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
+}
+
+/* Returns how many completions one batch of the channel gives. */
+static size_t read_batch(struct rig *rig, struct weft_chan *chan)
+{
+	struct fi_cq_entry entries[4];
+
+	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
+	weft_intake(&rig->ep, chan);
+	return weft_cq_end_read(&rig->cq);
+}
+
+static void no_message_is_taken_from_a_broken_channel_or_before_a_connection(void **state)
+{
+	enum { SOUND, BROKEN, UNCONNECTED, CASES };
+	static struct rig rig;
+
+	for (int i = 0; i < CASES; i++) {
+		struct weft_chan *chan;
+
+		rig_open(&rig);
+		post_plain_receive(&rig);
+		assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
+		chan = weft_ep_peer(&rig.ep, 0)->conn.chan;
+		if (i == BROKEN)
+			weft_chan_break(chan, -EPROTO);
+		rig.ep.attr.kind = i == UNCONNECTED ? WEFT_EP_MSG : WEFT_EP_RDM;
+		assert_int_equal(read_batch(&rig, chan), i == SOUND);
+		rig.ep.attr.kind = WEFT_EP_RDM;
+		rig_close(&rig);
+	}
+}
+
+/* What a channel with no ring has yet to give. It ends with a packet of no kind. */
+static const struct weft_pkt *script;
+
+static bool script_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	*pkt = *script;
+	return script->kind;
+}
+
+static void script_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	weft_chan_set_pending(chan, (++script)->kind);
+}
+
+static void a_batch_from_the_network_goes_on_past_its_plain_messages(void **state)
+{
+	static const struct weft_device device = { .peek = script_peek, .consume = script_consume };
+	static const uint8_t zeros[3 * WEFT_WORD];
+	static const struct weft_pkt packets[] = {
+		{ WEFT_PKT_MSG | WEFT_PKT_TAGGED, zeros, .len = WEFT_WORD },
+		{ WEFT_PKT_STATUS, zeros, .len = sizeof(zeros) },
+		{ 0 },
+	};
+	static struct rig rig;
+	struct weft_chan chan = { .device = &device };
+
+	rig_open(&rig);
+	post_plain_receive(&rig);
+	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
+	weft_chan_init_ringless(&chan);
+	weft_chan_set_pending(&chan, true);
+	chan.conn = &weft_ep_peer(&rig.ep, 0)->conn;
+	script = packets;
+	assert_int_equal(read_batch(&rig, &chan), 1);
+	assert_ptr_equal(script, &packets[2]);
+	rig_close(&rig);
+}
+
 int test_packets(void)
 {
 	const struct CMUnitTest packets[] = {
@@ -72,6 +155,8 @@ int test_packets(void)
 		cmocka_unit_test(every_operation_completes_once_whatever_is_written_to_the_ring),
 		cmocka_unit_test(a_sender_without_credit_waits_unless_told_that_it_is_scarce),
 		cmocka_unit_test(a_peer_that_never_reads_its_refusals_runs_out_of_window),
+		cmocka_unit_test(no_message_is_taken_from_a_broken_channel_or_before_a_connection),
+		cmocka_unit_test(a_batch_from_the_network_goes_on_past_its_plain_messages),
 	};
 
 	return cmocka_run_group_tests(packets, NULL, NULL);

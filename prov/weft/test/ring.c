@@ -16,6 +16,7 @@ static int fresh_ring(void **state)
 	memset(&ring, 0, sizeof(ring));
 	weft_ring_tx_init(&tx, &ring);
 	weft_ring_rx_init(&rx, &ring);
+	rx.dirties = true;
 	return 0;
 }
 
@@ -48,6 +49,8 @@ static bool write_record(uint64_t number)
 		weft_ring_commit_line(&tx, (uint16_t)number, len);
 	else
 		weft_ring_commit(&tx, (uint16_t)number, len, 0);
+	if (number % 2)
+		weft_ring_claim_for(&tx, len);
 	return true;
 }
 

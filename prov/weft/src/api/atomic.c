@@ -77,8 +77,7 @@ static int take_targets(struct fid_ep *fid, struct weft_rma *rma, const struct f
 	for (size_t i = 0; i < msg->rma_iov_count; i++) {
 		const struct fi_rma_ioc *target = &msg->rma_iov[i];
 		const size_t len = bytes_of(target->count, weft_datatypes[msg->datatype].size);
-		/* An offset too large for the wire is past the end of any receive, as the largest
-		 * is. */
+		/* An offset too large for the wire becomes the largest, which no receive holds. */
 		const uint64_t at = tagged ? weft_min(target->addr, WEFT_HOW_NUMBER_MAX) :
 					     target->addr;
 

@@ -3,9 +3,9 @@
  * The statistics of a process, as bytes that can be handed to another on the same host.
  *
  * Format: records, each a kind, a length and a structure of fi_ext_weft.h. An endpoint's record is
- *         followed by those of its peers, and counters come last. A reader skips kinds and fields
- * that it does not know, and takes fields that are missing to be 0. Trust:  the reader checks every
- * length, and terminates every string.
+ *         followed by those of its peers, and counters come last. A reader skips kinds and
+ *         fields that it does not know, and takes fields that are missing to be 0.
+ * Trust:  the reader checks every length, and terminates every string.
  */
 #ifndef WEFT_API_CENSUS_H
 #define WEFT_API_CENSUS_H

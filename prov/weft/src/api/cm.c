@@ -6,7 +6,6 @@
 #include "api/pep.h"
 #include "api/socket.h"
 #include "proto/linger.h"
-#include "proto/peer.h"
 
 static void announce(const struct weft_ep *ep, uint32_t type, struct weft_body data)
 {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "api/nosys.h"
-#include "api/waitobj.h"
+#include "api/objects.h"
 #include "base/clock.h"
 #include "proto/progress.h"
 #include "proto/trigger.h"
@@ -112,8 +112,7 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	return change(fid, ERRORS, SET, value);
 }
 
-/* The service thread can count an error at any moment, so one that came before the call ends it
- * too. */
+/* The service thread can count an error at any time, so one from before the call ends it too. */
 static ssize_t attempt_goal(void *arg)
 {
 	struct goal *goal = arg;
@@ -145,9 +144,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 
 static int cntr_control(struct fid *fid, int command, void *arg)
 {
-	if (cntr_of(fid)->in_set.set)
-		return weft_waitset_control(cntr_of(fid)->in_set.set, command, arg);
-	return weft_waitobj_control(&cntr_of(fid)->cntr.wait, cntr_of(fid)->wait_obj, command, arg);
+	return weft_waitobj_control(&cntr_of(fid)->waitobj, command, arg);
 }
 
 static bool has_triggered_work(struct weft_cntr *cntr)
@@ -172,7 +169,7 @@ static int cntr_close(struct fid *fid)
 			weft_refuse(
 				CNTR, FI_EBUSY,
 				"an endpoint, region, trigger or poll set still has the counter\n"));
-	weft_waitset_leave(&cntr->in_set);
+	weft_waitobj_stop(&cntr->waitobj);
 	weft_list_remove(&cntr->cntr.link);
 	weft_triggers_fini(&cntr->cntr);
 	weft_wait_fini(&cntr->cntr.wait, &domain->pd.engines);
@@ -198,20 +195,9 @@ static struct fi_ops_cntr cntr_ops = {
 	.seterr = cntr_seterr,
 };
 
-static enum weft_outlook look(struct weft_set_member *member, bool arm)
-{
-	struct weft_api_cntr *api = weft_container(member, struct weft_api_cntr, in_set);
-
-	return weft_waitobj_look(&api->cntr.wait, arm, has_news);
-}
-
 int weft_cntr_trywait(struct fid *fid)
 {
-	if (fid->ops != &fid_ops)
-		return -FI_EINVAL;
-	if (cntr_of(fid)->in_set.set)
-		return weft_waitset_try(cntr_of(fid)->in_set.set);
-	return weft_waitobj_try(&cntr_of(fid)->cntr.wait, cntr_of(fid)->wait_obj, has_news);
+	return fid->ops == &fid_ops ? weft_waitobj_try(&cntr_of(fid)->waitobj) : -FI_EINVAL;
 }
 
 struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain)
@@ -246,18 +232,15 @@ int weft_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr, str
 			     attr->wait_obj != FI_WAIT_YIELD);
 	if (ret)
 		goto free_cntr;
-	ret = weft_waitobj_prepare(&cntr->cntr.wait, attr->wait_obj);
-	cntr->in_set = (struct weft_set_member){ .fd = cntr->cntr.wait.fd,
-						 .echo = &cntr->cntr.wait.echo,
-						 .look = look };
-	if (!ret && attr->wait_obj == FI_WAIT_SET)
-		ret = weft_waitset_join(&cntr->in_set, attr->wait_set, domain->fabric);
+	cntr->waitobj = (struct weft_waitobj){ .wait = &cntr->cntr.wait,
+					       .kind = attr->wait_obj,
+					       .has_news = has_news };
+	ret = weft_waitobj_start(&cntr->waitobj, attr->wait_set, domain->fabric);
 	if (ret)
 		goto fini_wait;
 
 	cntr->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &fid_ops }, &cntr_ops };
 	cntr->domain = domain;
-	cntr->wait_obj = attr->wait_obj;
 	weft_list_append(&domain->pd.cntrs, &cntr->cntr.link);
 	domain->users++;
 	*fid = &cntr->fid;

@@ -4,7 +4,7 @@
 #include "api/compat.h"
 #include "api/error.h"
 #include "api/nosys.h"
-#include "api/waitobj.h"
+#include "api/objects.h"
 #include "base/clock.h"
 #include "proto/progress.h"
 
@@ -148,9 +148,7 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *e
 
 static int cq_control(struct fid *fid, int command, void *arg)
 {
-	if (cq_of(fid)->in_set.set)
-		return weft_waitset_control(cq_of(fid)->in_set.set, command, arg);
-	return weft_waitobj_control(&cq_of(fid)->cq.wait, cq_of(fid)->wait_obj, command, arg);
+	return weft_waitobj_control(&cq_of(fid)->waitobj, command, arg);
 }
 
 static int cq_close(struct fid *fid)
@@ -164,7 +162,7 @@ static int cq_close(struct fid *fid)
 		return weft_control_end(
 			domain, weft_refuse(CQ, FI_EBUSY,
 					    "an endpoint or a poll set still has the queue\n"));
-	weft_waitset_leave(&cq->in_set);
+	weft_waitobj_stop(&cq->waitobj);
 	weft_cq_fini(&cq->cq, &domain->pd.engines);
 	free(cq);
 	domain->users--;
@@ -193,20 +191,9 @@ static bool has_news(struct weft_wait *wait)
 	return weft_cq_has_news(weft_container(wait, struct weft_cq, wait));
 }
 
-static enum weft_outlook look(struct weft_set_member *member, bool arm)
-{
-	struct weft_api_cq *api = weft_container(member, struct weft_api_cq, in_set);
-
-	return weft_waitobj_look(&api->cq.wait, arm, has_news);
-}
-
 int weft_cq_trywait(struct fid *fid)
 {
-	if (fid->ops != &fid_ops)
-		return -FI_EINVAL;
-	if (cq_of(fid)->in_set.set)
-		return weft_waitset_try(cq_of(fid)->in_set.set);
-	return weft_waitobj_try(&cq_of(fid)->cq.wait, cq_of(fid)->wait_obj, has_news);
+	return fid->ops == &fid_ops ? weft_waitobj_try(&cq_of(fid)->waitobj) : -FI_EINVAL;
 }
 
 struct weft_api_cq *weft_cq_from(struct fid *fid, const struct weft_domain *domain)
@@ -251,18 +238,15 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 			   attr->wait_obj != FI_WAIT_YIELD);
 	if (ret)
 		goto free_cq;
-	ret = weft_waitobj_prepare(&cq->cq.wait, attr->wait_obj);
-	cq->in_set = (struct weft_set_member){ .fd = cq->cq.wait.fd,
-					       .echo = &cq->cq.wait.echo,
-					       .look = look };
-	if (!ret && attr->wait_obj == FI_WAIT_SET)
-		ret = weft_waitset_join(&cq->in_set, attr->wait_set, domain->fabric);
+	cq->waitobj = (struct weft_waitobj){ .wait = &cq->cq.wait,
+					     .kind = attr->wait_obj,
+					     .has_news = has_news };
+	ret = weft_waitobj_start(&cq->waitobj, attr->wait_set, domain->fabric);
 	if (ret)
 		goto fini_cq;
 
 	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &fid_ops }, &cq_ops };
 	cq->domain = domain;
-	cq->wait_obj = attr->wait_obj;
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
 	domain->users++;

@@ -222,8 +222,8 @@ struct fid_ep *weft_api_ep_present(struct weft_api_ep *ep, const struct fi_info 
 	return &ep->own.fid;
 }
 
-int weft_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid_ep **fid,
-		 void *context)
+int weft_api_ep_open(struct fid_domain *domain_fid, const struct fi_info *info, size_t fclass,
+		     weft_api_ep_make_fn *make, struct fid_ep **fid, void *context)
 {
 	struct weft_domain *domain = weft_container(domain_fid, struct weft_domain, fid);
 	struct weft_ep_attr attr;
@@ -234,11 +234,26 @@ int weft_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 		ret = weft_control_begin(domain);
 	if (ret)
 		return ret;
-	ret = attr.kind >= WEFT_EP_MSG ? weft_cm_create(domain, info, attr, &ep) :
-					 weft_api_ep_create(domain, info, &attr, &ep);
-	if (!ret && weft_is_socket_info(info))
-		weft_socket_init(&ep->socket, &ep->ep);
+	ret = make(domain, info, attr, &ep);
 	if (!ret)
-		*fid = weft_api_ep_present(ep, info, FI_CLASS_EP, context);
+		*fid = weft_api_ep_present(ep, info, fclass, context);
 	return weft_control_end(domain, ret);
+}
+
+static int make_one(struct weft_domain *domain, const struct fi_info *info,
+		    struct weft_ep_attr attr, struct weft_api_ep **made)
+{
+	const int ret = weft_is_connected_kind(attr.kind) ?
+				weft_cm_create(domain, info, attr, made) :
+				weft_api_ep_create(domain, info, &attr, made);
+
+	if (!ret && weft_is_socket_info(info))
+		weft_socket_init(&(*made)->socket, &(*made)->ep);
+	return ret;
+}
+
+int weft_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **fid,
+		 void *context)
+{
+	return weft_api_ep_open(domain, info, FI_CLASS_EP, make_one, fid, context);
 }

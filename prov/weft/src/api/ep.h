@@ -12,13 +12,15 @@
 #define weft_each_of_chain(link, ep) \
 	for (struct weft_api_ep * (link) = weft_api_ep_first(ep); (link); (link) = (link)->next)
 
-static inline struct weft_api_ep *weft_api_ep_first(const struct weft_api_ep *ep)
-{
-	return weft_api_ep_around(ep->ep.owner);
-}
-
 /* ep.c */
 
+/* Creates an endpoint or a chain. A failure leaves nothing behind. */
+typedef int weft_api_ep_make_fn(struct weft_domain *domain, const struct fi_info *info,
+				struct weft_ep_attr attr, struct weft_api_ep **made);
+
+/* Reads @info, has @make create it, and presents it. Takes the mutex itself. */
+int weft_api_ep_open(struct fid_domain *domain, const struct fi_info *info, size_t fclass,
+		     weft_api_ep_make_fn *make, struct fid_ep **fid, void *context);
 /* Checks the fi_info of an endpoint, and reads it. Needs no lock. */
 int weft_api_ep_read(struct weft_ep_attr *attr, const struct weft_domain *domain,
 		     const struct fi_info *info);

@@ -11,7 +11,6 @@
 
 #include "api/error.h"
 #include "api/nosys.h"
-#include "api/waitobj.h"
 #include "base/clock.h"
 #include "base/fd.h"
 
@@ -284,14 +283,8 @@ void weft_eq_release(struct fid *eq)
 		eq_of(eq)->users--;
 }
 
-bool weft_eq_announce(struct fid *fid, uint32_t type, struct fid *about, struct fi_info *info,
-		      struct weft_body data)
+static bool post(struct eq *eq, struct event *event, const struct fid *about, struct fi_info *info)
 {
-	const struct fi_eq_cm_entry entry = { about, info };
-	struct event *event =
-		make_event(type, (struct weft_body){ (const void *)&entry, sizeof(entry) }, data);
-	struct eq *eq = eq_of(fid);
-
 	if (!event) {
 		weft_warn(EQ, "out of memory: an event is lost\n");
 		return false;
@@ -304,21 +297,21 @@ bool weft_eq_announce(struct fid *fid, uint32_t type, struct fid *about, struct 
 	return true;
 }
 
+bool weft_eq_announce(struct fid *fid, uint32_t type, struct fid *about, struct fi_info *info,
+		      struct weft_body data)
+{
+	const struct fi_eq_cm_entry entry = { about, info };
+	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
+
+	return post(eq_of(fid), make_event(type, head, data), about, info);
+}
+
 bool weft_eq_complete(struct fid *fid, uint32_t type, struct fid *about)
 {
 	const struct fi_eq_entry entry = { .fid = about, .context = about->context };
-	struct event *event = make_event(type,
-					 (struct weft_body){ (const void *)&entry, sizeof(entry) },
-					 (struct weft_body){ 0 });
-	struct eq *eq = eq_of(fid);
+	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
 
-	if (!event)
-		return false;
-	event->about = about;
-	pthread_mutex_lock(&eq->mutex);
-	add(eq, &eq->events, &event->link);
-	pthread_mutex_unlock(&eq->mutex);
-	return true;
+	return post(eq_of(fid), make_event(type, head, (struct weft_body){ 0 }), about, NULL);
 }
 
 static void report(struct eq *eq, struct fid *about, int err, struct weft_body data)

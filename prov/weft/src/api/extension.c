@@ -2,6 +2,8 @@
 #include "api/extension.h"
 
 #include "api/blocks.h"
+#include "api/inspect.h"
+#include "api/partitions.h"
 #include "api/persist.h"
 
 static int reg_blocks(struct fid_domain *domain, const struct fi_mr_attr *attr,
@@ -24,22 +26,35 @@ static struct fi_weft_ops_mr mr_ops = {
 	.write = weft_blocks_write,
 };
 
-static void *table_named(const char *name)
+static bool is(const char *name, const char *wanted)
 {
-	if (!strcmp(name, FI_WEFT_MR_OPS))
-		return &mr_ops;
-	return strcmp(name, FI_WEFT_RMA_OPS) != 0 ? NULL : &weft_persist_ops;
+	return name && !strcmp(name, wanted);
+}
+
+static int give(void *table, uint64_t flags, void **ops)
+{
+	if (flags || !ops)
+		return flags ? -FI_EBADFLAGS : -FI_EINVAL;
+	*ops = table;
+	return 0;
+}
+
+int weft_fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			 void *context)
+{
+	if (is(name, FI_WEFT_FABRIC_OPS))
+		return give(&weft_inspect_ops, flags, ops);
+	if (is(name, FI_WEFT_PARTITION_OPS))
+		return give(&weft_partition_ops, flags, ops);
+	return -FI_ENOSYS;
 }
 
 int weft_domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			 void *context)
 {
-	void *table = name ? table_named(name) : NULL;
-
-	if (!table)
-		return -FI_ENOSYS;
-	if (flags || !ops)
-		return flags ? -FI_EBADFLAGS : -FI_EINVAL;
-	*ops = table;
-	return 0;
+	if (is(name, FI_WEFT_MR_OPS))
+		return give(&mr_ops, flags, ops);
+	if (is(name, FI_WEFT_RMA_OPS))
+		return give(&weft_persist_ops, flags, ops);
+	return -FI_ENOSYS;
 }

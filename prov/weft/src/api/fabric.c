@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "api/extension.h"
 #include "api/info.h"
-#include "api/inspect.h"
 #include "api/nosys.h"
 #include "api/objects.h"
 

@@ -344,8 +344,7 @@ static void describe_ep(struct fi_ep_attr *attr, const struct type *type,
 	attr->rx_ctx_cnt = wanted && wanted->rx_ctx_cnt ? wanted->rx_ctx_cnt : 1;
 }
 
-/* As many as the process has descriptors and ports for, although a program may yet raise its limit.
- */
+/* As many as the process has descriptors and ports for, though it may yet raise its limit. */
 static size_t endpoints_possible(void)
 {
 	const struct weft_port_range ports = weft_wanted_ports();

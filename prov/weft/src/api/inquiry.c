@@ -11,11 +11,11 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "base/unix.h"
 #include "guard/cred.h"
 
 /* After each answer, so that callers, whoever they are, get little of the thread's time. */
@@ -24,11 +24,6 @@
 #define PATIENCE (5 * WEFT_SECOND)
 #define CENSUS_MAX ((off_t)1 << 30)
 #define ERRNO_MAX 4095
-
-union rights {
-	struct cmsghdr header;
-	char space[CMSG_SPACE(sizeof(int))];
-};
 
 /* 0 if it is not ours to see. A @pid of 0 is this process. */
 static ino_t namespace_of(pid_t pid, const char *kind)
@@ -59,17 +54,14 @@ static long inner_pid(pid_t pid)
 }
 
 /* Containers that share the host's network repeat each other's process ids. */
-static socklen_t name_of(struct sockaddr_un *name, pid_t pid)
+static struct weft_unix_name name_of(pid_t pid)
 {
 	const ino_t ours = namespace_of(0, "pid"), theirs = namespace_of(pid, "pid");
 	const bool apart = theirs && theirs != ours;
 	const long id = pid ? pid : getpid();
-	int len;
 
-	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	len = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "weft-stat:%ju:%ld",
-		       (uintmax_t)(apart ? theirs : ours), apart ? inner_pid(pid) : id);
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
+	return weft_unix_name("weft-stat:%ju:%ld", (uintmax_t)(apart ? theirs : ours),
+			      apart ? inner_pid(pid) : id);
 }
 
 /* Returns a memfd, or a negative errno. */
@@ -95,16 +87,9 @@ static void answer(int socket)
 	int32_t error = fd < 0 ? -fd : 0;
 	struct iovec iov = { &error, sizeof(error) };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
-	union rights rights = { .space = "" };
+	WEFT_RIGHTS(1) rights;
 
-	if (!error) {
-		rights.header.cmsg_level = SOL_SOCKET;
-		rights.header.cmsg_type = SCM_RIGHTS;
-		rights.header.cmsg_len = CMSG_LEN(sizeof(fd));
-		memcpy(CMSG_DATA(&rights.header), &fd, sizeof(fd));
-		msg.msg_control = &rights;
-		msg.msg_controllen = sizeof(rights);
-	}
+	weft_rights_put(&msg, &rights.header, &fd, !error);
 	sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL);
 	weft_fd_close(&fd);
 }
@@ -128,17 +113,13 @@ static void run(struct weft_service_client *client, unsigned int events)
 
 int weft_inquiries_start(struct weft_service_client *client)
 {
-	struct sockaddr_un name;
-	const socklen_t len = name_of(&name, 0);
-	int fd = weft_unix_socket();
+	int fd = weft_unix_listen(name_of(0), BACKLOG);
 	int ret;
 
 	if (fd < 0)
 		return fd;
 	*client = (struct weft_service_client){ .run = run, .control_fd = -1, .data_fd = fd };
-	ret = bind(fd, (struct sockaddr *)&name, len) || listen(fd, BACKLOG) ?
-		      -errno :
-		      weft_service_join(client);
+	ret = weft_service_join(client);
 	if (ret)
 		weft_fd_close(&fd);
 	return ret;
@@ -162,17 +143,16 @@ static int absence(pid_t pid)
 
 static int call(int socket, pid_t pid)
 {
-	struct sockaddr_un name;
-	const socklen_t len = name_of(&name, pid);
 	pid_t listener;
+	int ret;
 
 	/* The answer may come before we could look at who gives it. */
 	weft_unix_trust(socket);
-	if (connect(socket, (struct sockaddr *)&name, len)) {
-		if (errno == ECONNREFUSED)
-			return absence(pid);
-		return errno == EAGAIN ? -FI_EBUSY : -errno;
-	}
+	ret = weft_unix_connect(socket, name_of(pid));
+	if (ret == -ECONNREFUSED)
+		return absence(pid);
+	if (ret)
+		return ret == -EAGAIN ? -FI_EBUSY : ret;
 	if (weft_cred_admit(socket, &listener))
 		return -FI_EACCES;
 	return listener == pid ? 0 : absence(pid);
@@ -196,7 +176,7 @@ static int await(int socket, pid_t pid)
 static int take_answer(int socket)
 {
 	int32_t error = 0;
-	union rights rights = { .space = "" };
+	WEFT_RIGHTS(1) rights;
 	struct iovec iov = { &error, sizeof(error) };
 	struct msghdr msg = {
 		.msg_iov = &iov,
@@ -209,10 +189,8 @@ static int take_answer(int socket)
 
 	weft_fds_lock();
 	len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	if (len >= 0 && rights.header.cmsg_type == SCM_RIGHTS) {
-		memcpy(&fd, CMSG_DATA(&rights.header), sizeof(fd));
-		fd = weft_fd_track(fd);
-	}
+	if (len >= 0)
+		weft_rights_take(&msg, &fd, 1);
 	weft_fds_unlock();
 	if (fd >= 0)
 		return fd;

@@ -5,7 +5,6 @@
 
 #include "api/inquiry.h"
 #include "api/objects.h"
-#include "api/partitions.h"
 #include "api/tally.h"
 #include "base/rank.h"
 #include "dev/adapter.h"
@@ -114,8 +113,8 @@ static int stat_process(struct fid_fabric *fabric, pid_t pid,
 	return ret;
 }
 
-static struct fi_weft_ops_fabric fabric_ops = {
-	.size = sizeof(fabric_ops),
+struct fi_weft_ops_fabric weft_inspect_ops = {
+	.size = sizeof(weft_inspect_ops),
 	.features = 0
 #ifdef HAVE_LIBNL
 		    | FI_WEFT_HAS_LIBNL
@@ -142,20 +141,3 @@ static struct fi_weft_ops_fabric fabric_ops = {
 	.adapters = adapters,
 	.publish = weft_tally_publish,
 };
-
-int weft_fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
-			 void *context)
-{
-	void *table;
-
-	if (name && !strcmp(name, FI_WEFT_FABRIC_OPS))
-		table = &fabric_ops;
-	else if (name && !strcmp(name, FI_WEFT_PARTITION_OPS))
-		table = &weft_partition_ops;
-	else
-		return -FI_ENOSYS;
-	if (flags || !ops)
-		return flags ? -FI_EBADFLAGS : -FI_EINVAL;
-	*ops = table;
-	return 0;
-}

@@ -3,9 +3,8 @@
 #ifndef WEFT_API_INSPECT_H
 #define WEFT_API_INSPECT_H
 
-#include <rdma/fabric.h>
+#include <rdma/fi_ext_weft.h>
 
-int weft_fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
-			 void *context);
+extern struct fi_weft_ops_fabric weft_inspect_ops;
 
 #endif

@@ -80,7 +80,7 @@ static int join(struct mc *mc, const void *bytes, uint64_t sides)
 	if (!bytes || weft_addr_decode(&addr, ep->domain->addr_format, bytes, SIZE_MAX) < 0)
 		return weft_refuse(EP_CTRL, FI_EINVAL,
 				   "fi_join needs an address in the domain's format\n");
-	mc->eq = weft_api_ep_eq(weft_api_ep_around(ep->ep.owner));
+	mc->eq = weft_api_ep_eq(weft_api_ep_first(ep));
 	if (!mc->eq)
 		return weft_refuse(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
 	engine = weft_visit(&ep->ep.member);

@@ -3,7 +3,7 @@
 #ifndef WEFT_API_MC_H
 #define WEFT_API_MC_H
 
-#include "api/objects.h"
+#include <rdma/fi_cm.h>
 
 int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct fid_mc **joined,
 		 void *context);

@@ -10,7 +10,6 @@
 #include "api/mrmode.h"
 #include "api/nosys.h"
 #include "api/rawkey.h"
-#include "base/copy.h"
 
 static struct weft_api_mr *mr_of(struct fid *fid)
 {
@@ -138,7 +137,7 @@ static int bind_any(struct weft_api_mr *mr, struct fid *other, uint64_t flags)
 		return weft_refuse(MR, FI_EOPBADSTATE,
 				   "fi_mr_bind must come before fi_mr_enable\n");
 	return cntr ? bind_cntr(mr, cntr, flags) :
-		      bind_ep(mr, weft_api_ep_around(handle->ep->ep.owner), flags);
+		      bind_ep(mr, weft_api_ep_first(handle->ep), flags);
 }
 
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)

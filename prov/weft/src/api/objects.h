@@ -17,7 +17,7 @@
 #include "api/avkeys.h"
 #include "api/clearance.h"
 #include "api/uplink.h"
-#include "api/waitset.h"
+#include "api/waitobj.h"
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -70,8 +70,7 @@ struct weft_api_cq {
 	struct fid_cq fid;
 	struct weft_cq cq;
 	struct weft_domain *domain;
-	enum fi_wait_obj wait_obj;
-	struct weft_set_member in_set;
+	struct weft_waitobj waitobj;
 	size_t users;
 	uint8_t err_data[WEFT_ADDR_MAX]; /* of the last error, for a caller with no buffer */
 };
@@ -87,8 +86,7 @@ struct weft_api_cntr {
 	struct fid_cntr fid;
 	struct weft_cntr cntr;
 	struct weft_domain *domain;
-	enum fi_wait_obj wait_obj;
-	struct weft_set_member in_set;
+	struct weft_waitobj waitobj;
 	size_t users;
 	struct weft_cntr_mark edited; /* after the last such change */
 	/* What the application has been told of. */
@@ -110,8 +108,7 @@ struct weft_handle {
 	struct fi_ops_tagged tagged;
 };
 
-/* What an endpoint of a connected kind knows of its connection. An unknown address has version 0.
- */
+/* What an endpoint knows of its connection. An unknown address has version 0. */
 struct weft_dialogue {
 	struct weft_addr name; /* of the listener that it was accepted from */
 	struct weft_addr peer;
@@ -157,6 +154,12 @@ WEFT_INLINE struct weft_api_ep *weft_api_ep_of(struct fid_ep *fid)
 static inline struct weft_api_ep *weft_api_ep_around(const struct weft_ep *ep)
 {
 	return weft_container(ep, struct weft_api_ep, ep);
+}
+
+/* Of its chain. */
+static inline struct weft_api_ep *weft_api_ep_first(const struct weft_api_ep *ep)
+{
+	return weft_api_ep_around(ep->ep.owner);
 }
 
 /* Where an endpoint's events go, or NULL. */

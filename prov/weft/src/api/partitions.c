@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "guard/mint.h"
 #include "guard/partition.h"
 #include "guard/selinux.h"

@@ -212,8 +212,7 @@ int weft_pep_place(struct weft_fabric *fabric, const struct fid *handle, struct 
 	if (!ret) {
 		const struct weft_ep *listener = &entry->pep->ep->ep;
 
-		/* The caller goes on to the IP address that it called, whichever of ours that was.
-		 */
+		/* The caller goes on to whichever of our IP addresses it called. */
 		attr->addr = listener->attr.addr;
 		attr->addr.family = listener->port.addr.family;
 		attr->addr.port = 0;
@@ -393,7 +392,7 @@ static int open_listener(struct pep *pep, struct weft_domain *domain, const stru
 
 	if (ret)
 		return ret;
-	if (attr.kind < WEFT_EP_MSG || domain->clearance.by_av)
+	if (!weft_is_connected_kind(attr.kind) || domain->clearance.by_av)
 		return weft_refuse(
 			EP_CTRL, FI_EINVAL,
 			"a passive endpoint needs a connected type, and no FI_AV_AUTH_KEY\n");

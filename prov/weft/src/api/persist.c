@@ -13,8 +13,7 @@ static ssize_t post(struct fid_ep *fid, struct weft_rma *rma)
 {
 	int ret;
 
-	if (!fid || !weft_is_handle(&fid->fid) || fid->fid.fclass == FI_CLASS_SEP ||
-	    fid->fid.fclass == FI_CLASS_RX_CTX || fid->fid.fclass == FI_CLASS_SRX_CTX)
+	if (!fid || !weft_is_handle(&fid->fid) || !(weft_handle_of(fid)->sides & FI_SEND))
 		return weft_refuse(EP_DATA, FI_EINVAL,
 				   "this call takes an endpoint of weft's that can transmit\n");
 	rma->ticket.flags |= FI_RMA | FI_WRITE | weft_ep_of(fid)->tx.forced;

@@ -3,7 +3,7 @@
 #ifndef WEFT_API_PERSIST_H
 #define WEFT_API_PERSIST_H
 
-#include "api/objects.h"
+#include <rdma/fi_ext_weft.h>
 
 extern struct fi_weft_ops_rma weft_persist_ops;
 

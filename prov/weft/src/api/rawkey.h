@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Raw keys: a region's key, and a secret that the target checks with it, each 8 bytes
- * little-endian.
+ * Raw keys: a region's key and a secret that the target checks, each 8 bytes, little-endian.
  *
  * Mapping one gives a random number that stands for it in this domain's calls.
  */

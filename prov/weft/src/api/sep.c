@@ -102,7 +102,7 @@ static int make_chain(struct weft_domain *domain, const struct fi_info *info,
 	int ret = 0;
 
 	if (tx_count == FI_SHARED_CONTEXT || rx_count == FI_SHARED_CONTEXT ||
-	    attr.kind >= WEFT_EP_MSG)
+	    weft_is_connected_kind(attr.kind))
 		return weft_refuse(EP_CTRL, FI_EINVAL,
 				   "a scalable endpoint has no connection and no shared context\n");
 	if (weft_is_socket_info(info))
@@ -124,20 +124,8 @@ static int make_chain(struct weft_domain *domain, const struct fi_info *info,
 	return ret;
 }
 
-int weft_sep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid_ep **fid,
+int weft_sep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **fid,
 		  void *context)
 {
-	struct weft_domain *domain = weft_container(domain_fid, struct weft_domain, fid);
-	struct weft_ep_attr attr;
-	struct weft_api_ep *ep;
-	int ret = weft_api_ep_read(&attr, domain, info);
-
-	if (!ret)
-		ret = weft_control_begin(domain);
-	if (ret)
-		return ret;
-	ret = make_chain(domain, info, attr, &ep);
-	if (!ret)
-		*fid = weft_api_ep_present(ep, info, FI_CLASS_SEP, context);
-	return weft_control_end(domain, ret);
+	return weft_api_ep_open(domain, info, FI_CLASS_SEP, make_chain, fid, context);
 }

@@ -1,23 +1,36 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What event queues, completion queues and counters share on the API's side. */
+/*
+ * The wait object of a completion queue or a counter. Event queues and wait sets have descriptors
+ * of their own, and share the checks and the answers.
+ */
 #ifndef WEFT_API_WAITOBJ_H
 #define WEFT_API_WAITOBJ_H
 
-#include "api/objects.h"
+#include "api/waitset.h"
+#include "proto/wait.h"
+
+struct weft_waitobj {
+	struct weft_wait *wait;
+	enum fi_wait_obj kind;
+	bool (*has_news)(struct weft_wait *wait); /* asked with the engine held */
+	struct weft_set_member in_set;
+};
+
+/*
+ * These two need the control mutex. The first takes an object whose in_set is zeros, and whose
+ * other members are set. With FI_WAIT_SET it joins @set.
+ */
+int weft_waitobj_start(struct weft_waitobj *obj, struct fid_wait *set,
+		       const struct weft_fabric *fabric);
+void weft_waitobj_stop(struct weft_waitobj *obj);
+/* fi_control() and fi_trywait(). A wait set answers for its members. */
+int weft_waitobj_control(const struct weft_waitobj *obj, int command, void *arg);
+int weft_waitobj_try(const struct weft_waitobj *obj);
 
 /* 0, or -FI_ENOSYS for a kind of wait object that weft lacks. */
 int weft_waitobj_check(enum fi_wait_obj wait_obj);
-/* Opens the descriptor now if the application has asked for one. Needs the control mutex. */
-int weft_waitobj_prepare(struct weft_wait *wait, enum fi_wait_obj wait_obj);
-/* FI_GETWAIT and FI_GETWAITOBJ, for an object whose descriptor is @fd or is made on demand. */
+/* FI_GETWAIT and FI_GETWAITOBJ, for an object whose descriptor is @fd. */
 int weft_waitobj_answer(enum fi_wait_obj wait_obj, int fd, int command, void *arg);
-int weft_waitobj_control(struct weft_wait *wait, enum fi_wait_obj wait_obj, int command, void *arg);
-/* fi_trywait(). @has_news is asked with the engine held. */
-int weft_waitobj_try(struct weft_wait *wait, enum fi_wait_obj wait_obj,
-		     bool (*has_news)(struct weft_wait *wait));
-/* The look of a wait set's member. */
-enum weft_outlook weft_waitobj_look(struct weft_wait *wait, bool arm,
-				    bool (*has_news)(struct weft_wait *wait));
 
 static inline bool weft_waitobj_has_fd(enum fi_wait_obj wait_obj)
 {

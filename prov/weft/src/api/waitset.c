@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 
 #include "api/nosys.h"
-#include "api/waitobj.h"
+#include "api/objects.h"
 #include "base/clock.h"
 #include "base/fd.h"
 

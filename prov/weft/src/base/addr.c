@@ -139,7 +139,7 @@ static int decode_text(struct weft_addr *addr, const char *text, size_t size)
 	if (*rest && (*rest != ':' || !parse_port(rest + 1, &addr->port)))
 		return -FI_EINVAL;
 	*rest = '\0';
-	if (*ip && inet_pton(addr->family == 4 ? AF_INET : AF_INET6, ip, addr->ip) != 1)
+	if (*ip && inet_pton(weft_addr_af(addr), ip, addr->ip) != 1)
 		return -FI_EINVAL;
 	return (int)len + 1;
 }
@@ -181,7 +181,7 @@ static size_t encode_text(const struct weft_addr *addr, char *text, size_t size)
 {
 	char ip[INET6_ADDRSTRLEN];
 
-	inet_ntop(addr->family == 4 ? AF_INET : AF_INET6, addr->ip, ip, sizeof(ip));
+	inet_ntop(weft_addr_af(addr), addr->ip, ip, sizeof(ip));
 	return 1 + (size_t)snprintf(text, size,
 				    addr->family == 4 ? PREFIX_IN "%s:%u" : PREFIX_IN6 "[%s]:%u",
 				    ip, ntohs(addr->port));

@@ -55,6 +55,12 @@ static inline struct weft_addr weft_addr_any(uint8_t family)
 /* Likewise. */
 struct weft_addr weft_addr_loopback(uint8_t family);
 
+/* AF_INET or AF_INET6. */
+static inline sa_family_t weft_addr_af(const struct weft_addr *addr)
+{
+	return addr->family == 4 ? AF_INET : AF_INET6;
+}
+
 bool weft_addr_format_known(uint32_t format);
 /* 4 or 6 if @format holds no other; otherwise 0. */
 uint8_t weft_addr_format_family(uint32_t format);

@@ -27,6 +27,11 @@ void weft_copy_init(void)
 	have_avx2 = __builtin_cpu_supports("avx2");
 }
 
+bool weft_copy_should_dirty(void)
+{
+	return __builtin_cpu_is("amd");
+}
+
 __attribute__((target("avx2"))) static void copy_avx2(char *to, const char *from, size_t len)
 {
 	const size_t last = len - WEFT_CACHE_LINE;
@@ -85,6 +90,11 @@ void weft_copy_init(void)
 {
 }
 
+bool weft_copy_should_dirty(void)
+{
+	return false;
+}
+
 void weft_copy_long(void *to, const void *from, size_t len)
 {
 	memcpy(to, from, len);
@@ -133,24 +143,4 @@ void weft_copy_exact_any(void *to, const void *from, size_t len)
 	weft_fence_stores();
 	for (size_t done = 0; done < len;)
 		done += copy_aligned((char *)to + done, (const char *)from + done, len - done);
-}
-
-void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
-		      size_t len)
-{
-	for (size_t done = 0; done < len;) {
-		const struct iovec piece = weft_iov_at(iov, count, offset + done);
-		const size_t n = weft_min(piece.iov_len, len - done);
-
-		if (!n)
-			return;
-		weft_copy(piece.iov_base, (const char *)from + done, n);
-		done += n;
-	}
-}
-
-void weft_iov_gather(void *to, const struct iovec *iov, size_t count)
-{
-	for (size_t i = 0, done = 0; i < count; done += iov[i++].iov_len)
-		weft_copy((char *)to + done, iov[i].iov_base, iov[i].iov_len);
 }

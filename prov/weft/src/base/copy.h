@@ -20,6 +20,12 @@ void weft_copy_long(void *to, const void *from, size_t len);
  */
 void weft_copy_streaming(void *to, const void *from, size_t len);
 
+/*
+ * Whether a reader should store to each line that it has taken from another core, once it is done
+ * with it. On AMD's Zen 4 the other core then gets the line back up to five times as fast.
+ */
+bool weft_copy_should_dirty(void);
+
 /* Moves the first and the last @n bytes, which is all of them if n <= len <= 2n. */
 WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t n)
 {
@@ -77,23 +83,5 @@ WEFT_INLINE void weft_copy_once(void *to, const void *from, size_t len)
 	memcpy(to, from, len);
 	atomic_signal_fence(memory_order_seq_cst);
 }
-
-/* The contiguous bytes that start @offset into a vector; none if that is past its end. */
-static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, size_t offset)
-{
-	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a region may start at NULL */
-		void *start = (void *)((uintptr_t)iov[i].iov_base + offset);
-
-		if (offset < iov[i].iov_len)
-			return (struct iovec){ start, iov[i].iov_len - offset };
-	}
-	return (struct iovec){ 0 };
-}
-
-/* Drops what does not fit. */
-void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
-		      size_t len);
-void weft_iov_gather(void *to, const struct iovec *iov, size_t count);
 
 #endif

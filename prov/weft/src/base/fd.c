@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -52,6 +52,20 @@ int weft_fd_track_and_unlock(int fd)
 	return fd;
 }
 
+int weft_fd_track_pair_and_unlock(int result, int fds[2])
+{
+	const int error = result ? -errno : 0;
+
+	for (size_t i = 0; i < 2; i++)
+		fds[i] = result ? -1 : weft_fd_track(fds[i]);
+	weft_fds_unlock();
+	if (fds[0] >= 0 && fds[1] >= 0)
+		return 0;
+	weft_fds_close(fds, 2);
+	fds[0] = fds[1] = -1;
+	return error ? error : -ENOMEM;
+}
+
 void weft_fd_close(int *fd)
 {
 	if (*fd < 0)
@@ -73,6 +87,19 @@ void weft_fd_close_slowly(int *fd)
 	weft_fds_unlock();
 	close(*fd);
 	*fd = -1;
+}
+
+void weft_fds_close(int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		weft_fd_close(&fds[i]);
+}
+
+int weft_fd_unless(int fd, int error)
+{
+	if (error)
+		weft_fd_close(&fd);
+	return error ? error : fd;
 }
 
 void weft_fds_after_fork(bool child)
@@ -100,29 +127,6 @@ int weft_read_text(const char *path, char *text, size_t size)
 	return ret;
 }
 
-/* From Linux 6.16. */
-static void pass_rights(int socket, int allowed)
-{
-#ifndef SO_PASSRIGHTS
-	enum { SO_PASSRIGHTS = 83 };
-#endif
-	setsockopt(socket, SOL_SOCKET, SO_PASSRIGHTS, &allowed, sizeof(allowed));
-}
-
-int weft_unix_socket(void)
-{
-	const int fd = WEFT_FD(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-
-	if (fd >= 0)
-		pass_rights(fd, false);
-	return fd;
-}
-
-void weft_unix_trust(int socket)
-{
-	pass_rights(socket, true);
-}
-
 int weft_event_open(void)
 {
 	return WEFT_FD(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -138,6 +142,11 @@ void weft_event_clear(int fd)
 	eventfd_t count;
 
 	eventfd_read(fd, &count);
+}
+
+int weft_timer_open(void)
+{
+	return WEFT_FD(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
 }
 
 int weft_epoll_open(void)

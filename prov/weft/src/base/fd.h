@@ -13,34 +13,35 @@
 
 /* Evaluates a call that makes a descriptor. Gives the descriptor or a negative errno. */
 #define WEFT_FD(call) (weft_fds_lock(), weft_fd_track_and_unlock(call))
+/* The same for one that puts two in @fds. Gives 0; or a negative errno, and then both are -1. */
+#define WEFT_FD_PAIR(fds, call) (weft_fds_lock(), weft_fd_track_pair_and_unlock(call, fds))
 
 void weft_fds_lock(void);
 void weft_fds_unlock(void);
 /* Returns @fd; or -errno if it is negative; or closes it and returns -ENOMEM. */
 int weft_fd_track(int fd);
 int weft_fd_track_and_unlock(int fd);
+int weft_fd_track_pair_and_unlock(int result, int fds[2]);
 /* Closes *@fd unless it is negative, and makes it so. */
 void weft_fd_close(int *fd);
 /* The same, outside the lock. The caller sees to it that nobody forks. */
 void weft_fd_close_slowly(int *fd);
+void weft_fds_close(int *fds, size_t count);
+/* Returns @fd; or if @error is not 0, closes it and returns that. */
+int weft_fd_unless(int fd, int error);
 
 void weft_fds_after_fork(bool child);
 
 /* Reads the start of a small file, and terminates it. Returns 0 or a negative errno. */
 int weft_read_text(const char *path, char *text, size_t size);
 
-/*
- * A non-blocking SOCK_SEQPACKET socket. Closing a stranger's descriptor can block for as long as
- * the stranger likes. So where the kernel can see to it, the socket and those that it accepts take
- * none until their peer is trusted.
- */
-int weft_unix_socket(void);
-void weft_unix_trust(int socket);
-
 /* An event is an eventfd used as a flag. */
 int weft_event_open(void);
 void weft_event_set(int fd);
 void weft_event_clear(int fd);
+
+/* A timerfd on the clock of weft_now(). */
+int weft_timer_open(void);
 
 int weft_epoll_open(void);
 /* epoll_ctl() with a pointer for data. Returns 0 or a negative errno. */

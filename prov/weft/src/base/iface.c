@@ -55,8 +55,7 @@ const char *weft_iface_cidr(const struct weft_iface *iface, char out[WEFT_ADDR_M
 
 	*out = '\0';
 	if (iface->addr.version) {
-		inet_ntop(iface->addr.family == 4 ? AF_INET : AF_INET6, iface->addr.ip, ip,
-			  sizeof(ip));
+		inet_ntop(weft_addr_af(&iface->addr), iface->addr.ip, ip, sizeof(ip));
 		snprintf(out, WEFT_ADDR_MAX, "%s/%u", ip, iface->prefix);
 	}
 	return out;

@@ -5,8 +5,7 @@
  * netlink.c reads them with libnl. A build without it has ifaddrs.c, which learns less: it knows
  * no routes, and no kinds but loopback and link-local.
  *
- * Threads: any. A read waits only for the kernel, and takes no lock that an engine's holder may
- * not.
+ * Threads: any, and an engine may be held. A read waits only for the kernel.
  */
 #ifndef WEFT_BASE_IFACE_H
 #define WEFT_BASE_IFACE_H

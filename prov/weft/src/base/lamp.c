@@ -5,26 +5,19 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "base/socket.h"
 
 /* Two or three of these fill the smallest buffer that the kernel allows. */
 #define BALLAST 2048
 
 int weft_lamp_open(struct weft_lamp *lamp)
 {
-	const int least = 1;
-	int fds[2], ret;
+	int fds[2];
+	int ret = WEFT_FD_PAIR(fds, socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+					       0, fds));
 
-	weft_fds_lock();
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, fds)) {
-		ret = -errno;
-	} else {
-		*lamp = (struct weft_lamp){ .writable = true };
-		lamp->fd = weft_fd_track(fds[0]);
-		lamp->back = weft_fd_track(fds[1]);
-		ret = lamp->fd < 0 || lamp->back < 0 ? -ENOMEM : 0;
-	}
-	weft_fds_unlock();
-	if (!ret && setsockopt(lamp->fd, SOL_SOCKET, SO_SNDBUF, &least, sizeof(least)))
+	*lamp = (struct weft_lamp){ .fd = fds[0], .back = fds[1], .writable = true };
+	if (!ret && !weft_socket_set(lamp->fd, SOL_SOCKET, SO_SNDBUF, 1))
 		ret = -errno;
 	if (ret)
 		weft_lamp_close(lamp);

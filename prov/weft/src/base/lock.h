@@ -5,8 +5,8 @@
  * Callers:  the application's threads in data calls. If the application serializes them, the lock
  *           is biased and they use no atomic read-modify-write. Otherwise they use one.
  * Visitors: the service thread and control calls, which may come at any time. They close the gate,
- *           pay for a heavy fence, and go ahead of callers, but those that one visitor
- *           has kept out get in before the next.
+ *           pay for a heavy fence, and go ahead of callers, but those that one visitor has kept out
+ *           get in before the next.
  * Fork:     in a child, every inherited lock refuses both.
  */
 #ifndef WEFT_BASE_LOCK_H

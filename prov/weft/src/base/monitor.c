@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/socket.h"
 
 /* Between looks, so that a host full of containers that come and go cannot keep the thread busy. */
 #define REST (50 * WEFT_MS)
@@ -38,12 +39,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 int weft_monitor_start(struct weft_monitor *monitor,
 		       void (*changed)(const struct weft_ifaces *list))
 {
-	const struct sockaddr_nl groups = {
-		.nl_family = AF_NETLINK,
-		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
-	};
-	int fd =
-		WEFT_FD(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+	int fd = weft_netlink_socket(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
 	int ret;
 
 	if (fd < 0)
@@ -52,9 +48,7 @@ int weft_monitor_start(struct weft_monitor *monitor,
 		.service = { .run = run, .control_fd = -1, .data_fd = fd },
 		.changed = changed,
 	};
-	ret = bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) ?
-		      -errno :
-		      weft_service_join(&monitor->service);
+	ret = weft_service_join(&monitor->service);
 	if (ret)
 		weft_fd_close(&fd);
 	return ret;

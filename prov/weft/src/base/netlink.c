@@ -248,7 +248,7 @@ static int take_route(struct nl_msg *msg, void *arg)
 static bool look_up(struct nl_sock *sock, const struct weft_addr *to, struct route *found)
 {
 	const int len = to->family == 4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
-	struct rtmsg head = { .rtm_family = to->family == 4 ? AF_INET : AF_INET6,
+	struct rtmsg head = { .rtm_family = weft_addr_af(to),
 			      .rtm_dst_len = (unsigned char)(8 * len) };
 	struct nl_msg *msg = nlmsg_alloc_simple(RTM_GETROUTE, 0);
 	const bool sent = msg && !nlmsg_append(msg, &head, sizeof(head), NLMSG_ALIGNTO) &&

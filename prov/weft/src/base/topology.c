@@ -36,8 +36,7 @@ static bool is_flat(void)
 
 static hwloc_topology_t load(void)
 {
-	/* These would start accelerators, call X displays, or move the caller between processors.
-	 */
+	/* These would start accelerators, call X displays, or move the caller about. */
 	static const char *const unwanted[] = { "cuda",	  "gl",	 "levelzero", "nvml",
 						"opencl", "pci", "rsmi",      "x86" };
 	hwloc_topology_t topology;

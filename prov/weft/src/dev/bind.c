@@ -2,14 +2,14 @@
 /* A port's address: its UDP socket, and the Unix socket that is named after it. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/un.h>
 
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/rank.h"
+#include "base/socket.h"
+#include "base/unix.h"
 #include "base/wanted.h"
 #include "dev/port.h"
 
@@ -18,59 +18,21 @@
 /* A row may run into a port that is taken. */
 #define ROW_TRIES 256
 
-static socklen_t name_len(int text_len)
+static struct weft_unix_name name_of(const struct weft_addr *addr)
 {
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)text_len);
-}
-
-static socklen_t unix_name(struct sockaddr_un *name, const struct weft_addr *addr)
-{
-	int len;
-
-	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	len = snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "weft:%u",
-		       ntohs(addr->port));
-	return name_len(len);
-}
-
-static int close_with_errno(int fd)
-{
-	const int ret = -errno;
-
-	weft_fd_close(&fd);
-	return ret;
-}
-
-static bool take_random_name(int fd)
-{
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	const int len = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
-				 "weft-dial:%016" PRIx64, weft_random());
-
-	return !bind(fd, (struct sockaddr *)&name, name_len(len));
+	return weft_unix_name("weft:%u", ntohs(addr->port));
 }
 
 int weft_port_connect(const struct weft_addr *addr, bool named)
 {
-	struct sockaddr_un name;
-	const socklen_t len = unix_name(&name, addr);
 	const int fd = weft_unix_socket();
+	int ret = 0;
 
-	if (fd >= 0 &&
-	    ((named && !take_random_name(fd)) || connect(fd, (struct sockaddr *)&name, len)))
-		return close_with_errno(fd);
-	return fd;
-}
-
-static int bind_unix(const struct weft_addr *addr)
-{
-	struct sockaddr_un name;
-	const socklen_t len = unix_name(&name, addr);
-	const int fd = weft_unix_socket();
-
-	if (fd >= 0 && (bind(fd, (struct sockaddr *)&name, len) || listen(fd, WEFT_PORT_CHANS)))
-		return close_with_errno(fd);
-	return fd;
+	if (fd < 0)
+		return fd;
+	if (named)
+		ret = weft_unix_bind(fd, weft_unix_name("weft-dial:%016" PRIx64, weft_random()));
+	return weft_fd_unless(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
 }
 
 /* Fills in the port that was bound. */
@@ -83,10 +45,9 @@ static int bind_udp(struct weft_addr *addr)
 	if (fd < 0)
 		return fd;
 	/* IPv4 peers would come under addresses that are not known for what they are. */
-	if ((addr->family == 6 &&
-	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 1 }, sizeof(int))) ||
+	if ((addr->family == 6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
 	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
-		return close_with_errno(fd);
+		return weft_fd_unless(fd, -errno);
 	addr->port = addr->family == 4 ? name.in.sin_port : name.in6.sin6_port;
 	return fd;
 }
@@ -94,7 +55,7 @@ static int bind_udp(struct weft_addr *addr)
 static int bind_both(struct weft_port *port, struct weft_addr addr)
 {
 	int udp = bind_udp(&addr);
-	const int listener = udp < 0 ? udp : bind_unix(&addr);
+	const int listener = udp < 0 ? udp : weft_unix_listen(name_of(&addr), WEFT_PORT_CHANS);
 
 	if (listener < 0) {
 		weft_fd_close(&udp);

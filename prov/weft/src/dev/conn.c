@@ -74,8 +74,7 @@ static bool is_passing(const struct weft_conn *conn, int error)
 {
 	if (error == -FI_EISCONN)
 		return weft_now() < conn->since + ALIAS_PATIENCE;
-	/* A peer also hangs up on a call that it has given up for another. If it died, we soon
-	 * hear. */
+	/* A peer also hangs up on a call given up for another. If it died, we soon hear. */
 	return error == -FI_EAGAIN || error == -FI_ECONNRESET;
 }
 

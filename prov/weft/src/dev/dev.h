@@ -53,6 +53,7 @@ struct weft_chan {
 	struct weft_ring_rx rx;
 	struct weft_conn *conn;
 	uint32_t answered_head; /* tx.head when packets last came */
+	uint32_t heard_poll; /* and the number of that poll */
 	int error;
 
 	/* What the protocol chooses by. */
@@ -112,15 +113,13 @@ struct weft_dma_ops {
 	void (*revoke)(struct weft_chan *chan);
 };
 
-/* A device that reaches other hosts keeps a struct weft_net for each port, and shakes hands itself.
- */
+/* A device that reaches other hosts has a struct weft_net for each port, and its own handshake. */
 struct weft_net_ops {
 	int (*open)(struct weft_port *port, struct weft_net **net);
 	void (*shut)(struct weft_net *net);
 	/* Unless it fails, it ends in weft_conn_come_up() or weft_conn_fail(). */
 	int (*dial)(struct weft_net *net, struct weft_conn *conn);
-	/* Marks channels ready. Returns in how many of the owner's polls it is to be called again.
-	 */
+	/* Marks channels ready. Returns in how many of the owner's polls to call it again. */
 	uint32_t (*poll)(struct weft_net *net);
 	/* Follows poll() and the handling of packets, and sends the answers. True asks for more. */
 	bool (*flush)(struct weft_net *net);
@@ -276,8 +275,8 @@ WEFT_INLINE bool weft_chan_pending(const struct weft_chan *chan)
 }
 
 /*
- * Sees only a packet of @kind; false means only "not so". Its first
- * WEFT_PIO_SHORT bytes can be read, and it is whole only if its length is within WEFT_PIO_MAX.
+ * Sees only a packet of @kind; false means only "not so". Its first WEFT_PIO_SHORT bytes can be
+ * read, and it is whole only if its length is within WEFT_PIO_MAX.
  */
 WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind,
 				    struct weft_pkt *pkt)
@@ -286,14 +285,31 @@ WEFT_INLINE bool weft_chan_peek_for(const struct weft_chan *chan, uint16_t kind,
 }
 
 /*
- * Packets have come. If the ones before were answered, these probably will be, and taking the
- * answer's line from the peer can go on while they are handled.
+ * Packets have come, in the owner's poll of that number. Returns how many lines we sent after the
+ * ones before, if we then had to wait; or else 0. A few lines mean that the two ends take turns.
  */
-WEFT_INLINE void weft_chan_expect_answer(struct weft_chan *chan)
+WEFT_INLINE uint32_t weft_chan_hear(struct weft_chan *chan, uint32_t poll)
 {
-	if (chan->tx.head != chan->answered_head)
-		weft_prefetch_to_write(weft_ring_line(chan->tx.ring, chan->tx.head));
+	const uint32_t answered = chan->tx.head - chan->answered_head;
+	const bool waited = poll - chan->heard_poll > 1;
+
 	chan->answered_head = chan->tx.head;
+	chan->heard_poll = poll;
+	return waited ? answered : 0;
+}
+
+/*
+ * Starts to take the line of the next short packet from the peer. A store gets it soonest, but an
+ * atomic operation would wait for that store, so that is only for a caller that expects none.
+ */
+WEFT_INLINE void weft_chan_expect_answer(const struct weft_chan *chan, bool by_store)
+{
+	struct weft_line *line = weft_ring_line(chan->tx.ring, chan->tx.head);
+
+	if (by_store && weft_ring_line_ready(&chan->tx))
+		weft_lines_dirty(line, 1);
+	else
+		weft_prefetch_to_write(line);
 }
 
 /* For a reader that finds packets waiting, and so expects more behind them. */

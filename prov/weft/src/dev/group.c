@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "base/copy.h"
+#include "base/iov.h"
 #include "base/log.h"
 #include "dev/groupgram.h"
 

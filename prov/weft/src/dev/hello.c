@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/unix.h"
 
 #define MAGIC "weft"
 #define WIRE_VERSION 1
@@ -34,11 +35,6 @@ struct wire {
 #define PLAIN_LEN offsetof(struct wire, job)
 static_assert(PLAIN_LEN == 96 && sizeof(struct wire) == 504, "the handshake's layout is fixed");
 
-union rights {
-	struct cmsghdr header;
-	char space[CMSG_SPACE(FDS_MAX * sizeof(int))];
-};
-
 struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from, uint32_t value)
 {
 	return (struct weft_hello){
@@ -62,7 +58,7 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 	};
 	struct iovec iov = { &wire, hello->flight.len ? sizeof(wire) : PLAIN_LEN };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
-	union rights rights = { .space = "" };
+	WEFT_RIGHTS(FDS_MAX) rights;
 	size_t count = 0;
 
 	for (size_t i = 0; i < WEFT_COUNT(wire.words); i++)
@@ -70,14 +66,7 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 	memcpy(wire.flight, hello->flight.bytes, hello->flight.len);
 	while (count < FDS_MAX && hello->terms.fds[count] >= 0)
 		count++;
-	if (count) {
-		rights.header.cmsg_level = SOL_SOCKET;
-		rights.header.cmsg_type = SCM_RIGHTS;
-		rights.header.cmsg_len = CMSG_LEN(count * sizeof(int));
-		memcpy(CMSG_DATA(&rights.header), hello->terms.fds, count * sizeof(int));
-		msg.msg_control = &rights;
-		msg.msg_controllen = CMSG_SPACE(count * sizeof(int));
-	}
+	weft_rights_put(&msg, &rights.header, hello->terms.fds, count);
 	if (sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
 		return 0;
 	/* The kernel limits the descriptors that all of a user's processes have in flight. */
@@ -88,29 +77,19 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 
 static int take_rights(const struct msghdr *msg, struct weft_terms *terms)
 {
-	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);
-	int ret = msg->msg_flags & MSG_CTRUNC ? -EMFILE : 0;
+	const size_t count = weft_rights_take(msg, terms->fds, FDS_MAX);
 
-	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
-		return ret;
-	for (size_t i = 0; i < FDS_MAX && CMSG_LEN((i + 1) * sizeof(int)) <= header->cmsg_len;
-	     i++) {
-		int fd;
-
-		memcpy(&fd, CMSG_DATA(header) + i * sizeof(int), sizeof(fd));
-		/* See weft_unix_socket(). */
-		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
-		terms->fds[i] = weft_fd_track(fd);
+	for (size_t i = 0; i < count; i++) {
 		if (terms->fds[i] < 0)
-			ret = terms->fds[i];
+			return terms->fds[i];
 	}
-	return ret;
+	return msg->msg_flags & MSG_CTRUNC ? -EMFILE : 0;
 }
 
 static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
 {
 	struct iovec iov = { wire, sizeof(*wire) };
-	union rights rights;
+	WEFT_RIGHTS(FDS_MAX) rights;
 	struct msghdr msg = {
 		.msg_iov = &iov,
 		.msg_iovlen = 1,

@@ -11,13 +11,16 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/param.h"
+#include "base/unix.h"
 #include "dev/prove.h"
 #include "dev/table.h"
 #include "guard/cred.h"
 
 #define ERRNO_MAX 4095
-/* Other users, who have not proved a secret yet, get so many descriptors, each for so long at
- * least. */
+/*
+ * Other users, who have not proved a secret yet, get so many descriptors, each for so long at
+ * least.
+ */
 #define STRANGERS_MAX 128
 #define STRANGER_PATIENCE WEFT_SECOND
 
@@ -58,8 +61,7 @@ static void come_up(struct weft_port *port, struct weft_conn *conn)
 {
 	const int socket = conn->caller.socket;
 
-	/* From now on the socket's bytes are wake-ups, and only its hang-up is a matter of control.
-	 */
+	/* From now on its bytes are wake-ups, and only its hang-up is a matter of control. */
 	if (socket >= 0) {
 		weft_epoll_set(port->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
 		weft_epoll_set(port->data_fd, EPOLL_CTL_MOD, socket, EPOLLIN, conn);
@@ -255,8 +257,10 @@ static int make_offer(struct weft_port *port, struct weft_conn *conn, uint32_t n
 	return weft_hello_send(conn->caller.socket, &offer);
 }
 
-/* Hands the call to the user's connection for that peer, unless its proof has to go on or it is
- * refused. */
+/*
+ * Hands the call to the user's connection for that peer, unless its proof has to go on or it is
+ * refused.
+ */
 static int take_call(struct weft_port *port, struct weft_conn *call, const struct weft_hello *hello)
 {
 	const int device = weft_devices_choose(hello->value);

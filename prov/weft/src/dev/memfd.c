@@ -15,14 +15,10 @@
 
 int weft_memfd_create(const char *name, size_t size)
 {
-	int fd = WEFT_FD(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	const int fd = WEFT_FD(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
 
-	if (fd >= 0 && (ftruncate(fd, (off_t)size) || fcntl(fd, F_ADD_SEALS, SEALS))) {
-		const int ret = -errno;
-
-		weft_fd_close(&fd);
-		return ret;
-	}
+	if (fd >= 0 && (ftruncate(fd, (off_t)size) || fcntl(fd, F_ADD_SEALS, SEALS)))
+		return weft_fd_unless(fd, -errno);
 	return fd;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A port's descriptors. */
+/* A port's life: opening, guarding, listening and closing. */
 #include "dev/port.h"
 
 #include <errno.h>
@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/timerfd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -33,8 +32,7 @@ static int open_descriptors(struct weft_port *port)
 	if (!ret)
 		ret = keep(&port->spare_fd, weft_event_open());
 	if (!ret)
-		ret = keep(&port->timer_fd,
-			   WEFT_FD(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)));
+		ret = keep(&port->timer_fd, weft_timer_open());
 	if (!ret)
 		ret = keep(&port->bell_fd, weft_memfd_create("weft-bell", sizeof(*port->bell)));
 	if (!ret)

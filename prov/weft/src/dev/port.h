@@ -173,8 +173,7 @@ int weft_port_connect(const struct weft_addr *addr, bool named);
 /* conn.c */
 
 void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr);
-/* Connects, unless that is done or under way. It ends in the user's up() or down(), perhaps at
- * once. */
+/* Connects, unless that is done or under way. Ends in up() or down(), perhaps at once. */
 void weft_conn_dial(struct weft_port *port, struct weft_conn *conn);
 /* Dials an idle connection within @wait, unless the peer has called by then. */
 void weft_conn_dial_later(struct weft_port *port, struct weft_conn *conn, uint64_t wait);

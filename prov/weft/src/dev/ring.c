@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "dev/ring.h"
 
+#include "base/copy.h"
+
 /* Positions start one lap in, so that a fresh ring's zeros are no marks. */
 #define START WEFT_RING_LINES
 
@@ -15,7 +17,12 @@ void weft_ring_tx_init(struct weft_ring_tx *tx, struct weft_ring *ring)
 
 void weft_ring_rx_init(struct weft_ring_rx *rx, struct weft_ring *ring)
 {
-	*rx = (struct weft_ring_rx){ .ring = ring, .tail = START, .given = START };
+	*rx = (struct weft_ring_rx){
+		.ring = ring,
+		.tail = START,
+		.given = START,
+		.dirties = weft_copy_should_dirty(),
+	};
 	atomic_store_explicit(&ring->consumed, START, memory_order_relaxed);
 	atomic_store_explicit(&ring->unwatched, 1, memory_order_relaxed);
 }
@@ -65,6 +72,15 @@ void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16
 	weft_ring_publish(tx, kind, len, note, next);
 	if (weft_ring_lines(len) < WEFT_RING_CLAIM)
 		weft_ring_claim(tx, weft_ring_lines(len));
+}
+
+void weft_ring_claim_for(const struct weft_ring_tx *tx, size_t len)
+{
+	const uint32_t lines = weft_ring_lines(len);
+
+	/* The reader may be polling the first, and weft_ring_commit() claims for short records. */
+	if (lines >= WEFT_RING_CLAIM && weft_ring_has_room(tx, lines))
+		weft_lines_dirty(weft_ring_line(tx->ring, tx->head) + 1, lines - 1);
 }
 
 bool weft_ring_intact(const struct weft_ring_rx *rx)

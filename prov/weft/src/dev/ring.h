@@ -35,8 +35,7 @@ struct weft_line {
 static_assert(sizeof(struct weft_line) == WEFT_CACHE_LINE, "a short record moves one line");
 
 struct weft_ring {
-	/* The writer's position. Only weft_ring_intact() looks, so the line stays with the writer.
-	 */
+	/* The writer's position. Only weft_ring_intact() looks, so it stays with the writer. */
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t written;
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t consumed;
 	/* Set by the reader while it does not poll this ring. Seldom changes. */
@@ -55,6 +54,7 @@ struct weft_ring_rx {
 	struct weft_ring *ring;
 	uint32_t tail;
 	uint32_t given; /* the tail that the writer knows of */
+	bool dirties; /* see weft_copy_should_dirty() */
 };
 
 struct weft_record {
@@ -72,8 +72,18 @@ void weft_ring_rx_init(struct weft_ring_rx *rx, struct weft_ring *ring);
 bool weft_ring_refresh(struct weft_ring_tx *tx);
 /* Publishes a record of any length, for which weft_ring_has_room() has said yes. */
 void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16_t note);
+/* Takes from the reader's cache the lines that a next record of @len would need. */
+void weft_ring_claim_for(const struct weft_ring_tx *tx, size_t len);
 /* False if a record has been destroyed. Repairs the reader's counter. */
 bool weft_ring_intact(const struct weft_ring_rx *rx);
+
+/* Draws lines that hold nothing of value into this core's cache. It spares their headers. */
+WEFT_INLINE void weft_lines_dirty(volatile struct weft_line *lines, size_t count)
+{
+#pragma GCC unroll 8
+	for (size_t i = 0; i < count; i++)
+		lines[i].bytes[0] = 0;
+}
 
 WEFT_INLINE uint32_t weft_ring_lines(size_t len)
 {
@@ -133,14 +143,10 @@ WEFT_INLINE void weft_ring_claim(const struct weft_ring_tx *tx, uint32_t committ
 {
 	/* The reader may be polling the line at the head. */
 	const uint32_t first = tx->head + 1;
-	volatile struct weft_line *lines = weft_ring_line(tx->ring, first);
 
-	if (weft_likely(first % WEFT_RING_CLAIM >= committed) ||
-	    !weft_ring_has_room(tx, 1 + WEFT_RING_CLAIM))
-		return;
-#pragma GCC unroll 16
-	for (uint32_t i = 0; i < WEFT_RING_CLAIM; i++)
-		lines[i].bytes[0] = 0;
+	if (weft_unlikely(first % WEFT_RING_CLAIM < committed) &&
+	    weft_ring_has_room(tx, 1 + WEFT_RING_CLAIM))
+		weft_lines_dirty(weft_ring_line(tx->ring, first), WEFT_RING_CLAIM);
 }
 
 WEFT_INLINE void weft_ring_commit_line(struct weft_ring_tx *tx, uint16_t kind, size_t len)
@@ -182,12 +188,18 @@ WEFT_INLINE bool weft_ring_pending(const struct weft_ring_rx *rx)
 	return weft_ring_peek(rx, &record);
 }
 
+/* @len has been checked. The record's bytes are lost. */
 WEFT_INLINE void weft_ring_consume(struct weft_ring_rx *rx, size_t len)
 {
-	if (weft_likely(len <= WEFT_RING_LINE_MAX))
+	struct weft_line *line = weft_ring_line(rx->ring, rx->tail);
+
+	if (weft_likely(len <= WEFT_RING_LINE_MAX)) {
 		rx->tail++;
-	else
+		weft_lines_dirty(line, rx->dirties);
+	} else {
 		rx->tail = weft_ring_after(rx->tail, weft_ring_lines(len));
+		weft_lines_dirty(line, rx->dirties ? weft_ring_lines(len) : 0);
+	}
 }
 
 /* Returns whether the writer has been given lines. */

@@ -22,15 +22,13 @@ int weft_devices_choose(uint32_t theirs);
 /* NULL unless @number is that of one. */
 const struct weft_device *weft_device_get(uint32_t number);
 
-/* The device that makes the channels to other hosts, or NULL if none that reaches them is allowed.
- */
+/* The device that makes channels to other hosts, or NULL if none that reaches them is allowed. */
 const struct weft_device *weft_device_for_net(void);
 /* Whether that is allowed itself, and does not only shake hands for a bypass. */
 bool weft_devices_allow_kernel(void);
 /* Whether it is to carry same-host traffic as well. */
 bool weft_devices_prefer_net(void);
-/* The device that carries a port's packets to itself. They never leave it, so it need not be
- * allowed. */
+/* The device for a port's packets to itself. They never leave it, so it need not be allowed. */
 const struct weft_device *weft_device_for_loop(void);
 
 #endif

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -62,41 +61,31 @@ const char *weft_cred_text(int fd, char out[WEFT_CRED_TEXT_MAX])
 	return out;
 }
 
-static int proof_socket(const struct weft_proof *call, struct sockaddr_un *name, socklen_t *len)
+static struct weft_unix_name name_of(const struct weft_proof *call)
 {
-	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	*len = offsetof(struct sockaddr_un, sun_path) + 1 +
-	       (socklen_t)snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-				   "weft-call:%016" PRIx64 ":%u:%u", call->id, ntohs(call->from),
-				   ntohs(call->to));
-	return weft_unix_socket();
+	return weft_unix_name("weft-call:%016" PRIx64 ":%u:%u", call->id, ntohs(call->from),
+			      ntohs(call->to));
 }
 
 int weft_cred_offer_proof(const struct weft_proof *call, int *fd)
 {
-	struct sockaddr_un name;
-	socklen_t len;
-
-	*fd = proof_socket(call, &name, &len);
-	if (*fd < 0)
-		return *fd;
-	return bind(*fd, (struct sockaddr *)&name, len) || listen(*fd, PROOF_CHECKS) ? -errno : 0;
+	*fd = weft_unix_listen(name_of(call), PROOF_CHECKS);
+	return *fd < 0 ? *fd : 0;
 }
 
 int weft_cred_check_proof(struct weft_pass *pass, const struct weft_proof *call)
 {
-	struct sockaddr_un name;
-	socklen_t len;
-	int fd = proof_socket(call, &name, &len);
-	int ret = fd;
+	int ret, fd = weft_unix_socket();
 	pid_t pid;
 
-	if (fd >= 0 && connect(fd, (struct sockaddr *)&name, len))
-		ret = errno == EAGAIN ? -FI_EAGAIN :
-					weft_pass_refuse(pass, "a caller on this host",
-							 "it does not show the kernel who it is");
-	else if (fd >= 0)
+	if (fd < 0)
+		return fd;
+	ret = weft_unix_connect(fd, name_of(call));
+	if (!ret)
 		ret = weft_cred_vet(pass, fd, &pid);
+	else if (ret != -FI_EAGAIN)
+		ret = weft_pass_refuse(pass, "a caller on this host",
+				       "it does not show the kernel who it is");
 	weft_fd_close(&fd);
 	return ret;
 }

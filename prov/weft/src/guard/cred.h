@@ -3,6 +3,7 @@
 #ifndef WEFT_GUARD_CRED_H
 #define WEFT_GUARD_CRED_H
 
+#include "base/unix.h"
 #include "guard/pass.h"
 
 #define WEFT_CRED_TEXT_MAX 48

@@ -2,7 +2,7 @@
 /*
  * What weft takes from libraries of cryptography: key derivation, a handshake and ciphers.
  *
- * In a build without OpenSSL there can be no secret, so none of this is reached.
+ * In a build without OpenSSL there can be no secret, and nocrypto.c has all of this fail.
  */
 #ifndef WEFT_GUARD_CRYPTO_H
 #define WEFT_GUARD_CRYPTO_H

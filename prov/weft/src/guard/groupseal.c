@@ -73,9 +73,8 @@ struct weft_group_seal *weft_group_seal_create(const struct weft_root *root, str
 		return NULL;
 	weft_hash_init(&seal->windows, hash_window);
 	weft_list_init(&seal->ages);
-	made = weft_derive((struct iovec){ &seal->group, sizeof(seal->group) },
-			   (struct iovec){ (void *)root->keys.psk, sizeof(root->keys.psk) },
-			   "weft group", name);
+	made = weft_root_derive(root, (struct iovec){ &seal->group, sizeof(seal->group) },
+				"weft group", name);
 	for (size_t word = 0; word < WEFT_COUNT(seal->group.hint); word++)
 		seal->group.hint[word] = le64toh(seal->group.hint[word]);
 	weft_vault_sweep();

@@ -10,20 +10,7 @@
 #include <sys/uio.h>
 
 #include "guard/secret.h"
-
-#define WEFT_SHOWN_MAX 256
-
-/* One line, with no newline. */
-struct weft_why {
-	char text[3 * WEFT_SHOWN_MAX];
-};
-
-/* Fills @why and returns @error. */
-__attribute__((cold, format(printf, 3, 4))) int weft_because(struct weft_why *why, int error,
-							     const char *format, ...);
-
-/* @path as one word for a shell, and fit for a log. Returns @out. */
-const char *weft_path_shown(char out[WEFT_SHOWN_MAX], const char *path);
+#include "guard/why.h"
 
 /* The key that a file's or a variable's @content gives, gathered in place. It may be empty. */
 struct iovec weft_key_within(struct iovec content);

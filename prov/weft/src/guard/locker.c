@@ -14,14 +14,13 @@ struct weft_locker {
 static bool derive(struct weft_locker *locker, const struct weft_root *root, struct iovec name,
 		   uint8_t label[WEFT_DIGEST])
 {
-	const struct iovec psk = { (void *)root->keys.psk, sizeof(root->keys.psk) };
 	uint8_t short_name[WEFT_DIGEST], key[WEFT_GCM_KEY];
 	const struct iovec context = { short_name, sizeof(short_name) };
 	const bool made = weft_derive(context, name, "weft locker name", (struct iovec){ 0 }) &&
-			  weft_derive((struct iovec){ label, WEFT_DIGEST }, psk,
-				      "weft locker label", context) &&
-			  weft_derive((struct iovec){ key, sizeof(key) }, psk, "weft locker key",
-				      context) &&
+			  weft_root_derive(root, (struct iovec){ label, WEFT_DIGEST },
+					   "weft locker label", context) &&
+			  weft_root_derive(root, (struct iovec){ key, sizeof(key) },
+					   "weft locker key", context) &&
 			  weft_gcm_set_key(&locker->gcm, key);
 
 	explicit_bzero(key, sizeof(key));

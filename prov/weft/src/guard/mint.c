@@ -32,20 +32,29 @@ static int failed(struct weft_why *why, int error, const char *action, const cha
 			    strerror(-error));
 }
 
+/* Sticky, though only its owner may write to it. That has no use but to mark it. */
+static bool is_marked(mode_t mode)
+{
+	return (mode & (S_ISVTX | S_IWGRP | S_IWOTH)) == S_ISVTX;
+}
+
 /*
- * Members must be able to look into it, whatever the umask. Not chmod(): whoever can write to its
- * parent may have put a link or a file in its place.
+ * Members must be able to look into it, whatever the umask. But whoever can write to its parent may
+ * have put a link, a file or somebody's private directory in its place. So it is made with a mark,
+ * which no umask clears, and a directory without that is taken as if it had been there before.
  */
 static int make_directory(const char *path)
 {
-	int fd, ret;
+	struct stat status;
+	int fd, ret = 0;
 
-	if (mkdir(path, DIRECTORY_MODE))
+	if (mkdir(path, DIRECTORY_MODE | S_ISVTX))
 		return errno == EEXIST ? 0 : -errno;
 	fd = WEFT_FD(open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 	if (fd < 0)
 		return fd;
-	ret = fchmod(fd, DIRECTORY_MODE) ? -errno : 0;
+	if (fstat(fd, &status) || (is_marked(status.st_mode) && fchmod(fd, DIRECTORY_MODE)))
+		ret = -errno;
 	weft_fd_close(&fd);
 	return ret;
 }

@@ -4,7 +4,7 @@
 #define WEFT_GUARD_MINT_H
 #include <rdma/fi_ext_weft.h>
 
-#include "guard/keyfile.h"
+#include "guard/why.h"
 
 /*
  * Makes a file with a new random key, and the directories that lead to it. The file appears whole

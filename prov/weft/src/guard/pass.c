@@ -101,14 +101,19 @@ uint64_t weft_root_hint(const struct weft_root *root, uint64_t nonce)
 	return weft_siphash(root->keys.hint, &nonce, sizeof(nonce)) | 1;
 }
 
+bool weft_root_derive(const struct weft_root *root, struct iovec out, const char *label,
+		      struct iovec context)
+{
+	return weft_derive(out, (struct iovec){ (void *)root->keys.psk, sizeof(root->keys.psk) },
+			   label, context);
+}
+
 struct weft_tls *weft_root_prove(const struct weft_root *root, struct iovec binding, bool caller)
 {
 	uint8_t psk[WEFT_DIGEST];
 	struct weft_tls *tls = NULL;
 
-	if (weft_derive((struct iovec){ psk, sizeof(psk) },
-			(struct iovec){ (void *)root->keys.psk, sizeof(root->keys.psk) },
-			"weft psk", binding))
+	if (weft_root_derive(root, (struct iovec){ psk, sizeof(psk) }, "weft psk", binding))
 		tls = weft_tls_open(psk, caller);
 	explicit_bzero(psk, sizeof(psk));
 	return tls;

@@ -51,6 +51,9 @@ const struct weft_root *weft_pass_find(const struct weft_pass *pass, uint64_t no
 
 /* Tells a holder of the root which one a call means, and others nothing. It is never 0. */
 uint64_t weft_root_hint(const struct weft_root *root, uint64_t nonce);
+/* As weft_derive(), from the root's key. */
+bool weft_root_derive(const struct weft_root *root, struct iovec out, const char *label,
+		      struct iovec context);
 /* Starts a handshake that fails unless the peer has the same root and the same @binding. */
 struct weft_tls *weft_root_prove(const struct weft_root *root, struct iovec binding, bool caller);
 

@@ -9,8 +9,8 @@
 
 #define WORDS (WEFT_SEAL_WINDOW / 64)
 
-/* One direction's chain of keys. */
-struct way {
+/* One direction's keys, each made from the secret that the last has left. */
+struct chain {
 	uint8_t secret[WEFT_DIGEST]; /* of the key after the newest that has been made */
 	uint8_t ivs[2][WEFT_GCM_NONCE]; /* by phase */
 	uint64_t made;
@@ -19,8 +19,8 @@ struct way {
 struct weft_seal {
 	struct weft_gcm tx_key;
 	struct weft_gcm rx_keys[2]; /* by phase */
-	struct way tx;
-	struct way rx;
+	struct chain tx;
+	struct chain rx;
 	uint32_t tx_first; /* the first number under the present key */
 	uint32_t newest;
 	uint64_t rx_index; /* of the present key */
@@ -33,7 +33,7 @@ static bool is_after(uint32_t a, uint32_t b)
 	return (int32_t)(a - b) > 0;
 }
 
-static WEFT_COLD bool make_key(struct way *way, struct weft_gcm *gcm)
+static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
 {
 	struct {
 		uint8_t key[WEFT_GCM_KEY];
@@ -41,13 +41,13 @@ static WEFT_COLD bool make_key(struct way *way, struct weft_gcm *gcm)
 		uint8_t next[WEFT_DIGEST];
 	} made;
 	const bool done = weft_derive((struct iovec){ &made, sizeof(made) },
-				      (struct iovec){ way->secret, sizeof(way->secret) },
+				      (struct iovec){ chain->secret, sizeof(chain->secret) },
 				      "weft key", (struct iovec){ 0 }) &&
 			  weft_gcm_set_key(gcm, made.key);
 
 	if (done) {
-		memcpy(way->ivs[way->made++ % 2], made.iv, sizeof(made.iv));
-		memcpy(way->secret, made.next, sizeof(made.next));
+		memcpy(chain->ivs[chain->made++ % 2], made.iv, sizeof(made.iv));
+		memcpy(chain->secret, made.next, sizeof(made.next));
 	}
 	explicit_bzero(&made, sizeof(made));
 	weft_vault_sweep();

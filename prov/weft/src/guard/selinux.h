@@ -10,7 +10,8 @@
  */
 #ifndef WEFT_GUARD_SELINUX_H
 #define WEFT_GUARD_SELINUX_H
-#include "guard/keyfile.h"
+#include "base/compiler.h"
+#include "guard/why.h"
 
 #define WEFT_LABEL_MAX 1024
 

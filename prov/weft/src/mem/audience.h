@@ -5,8 +5,7 @@
  * A badge is a small number that stands for a key within one domain, so that a region's slot can
  * hold it. Badges only save time: a key that gets none is searched for.
  *
- * Threads: the caller serializes. An audience does not change, so any thread may ask whom it
- * admits.
+ * Threads: the caller serializes. An audience does not change, so any thread may consult it.
  */
 #ifndef WEFT_MEM_AUDIENCE_H
 #define WEFT_MEM_AUDIENCE_H

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/copy.h"
+#include "base/iov.h"
 #include "base/log.h"
 #include "mem/checked.h"
 #include "mem/maps.h"
@@ -107,21 +107,28 @@ static enum weft_refusal check(const struct weft_medium *medium, size_t at, size
 		       WEFT_ADMITTED;
 }
 
+/* The contiguous stored bytes at @at, up to @len. */
+static struct iovec piece_at(const struct weft_medium *medium, size_t at, size_t len)
+{
+	const struct iovec piece = weft_iov_at(medium->pieces, medium->count, at);
+
+	assert(piece.iov_base);
+	return (struct iovec){ piece.iov_base, weft_min(piece.iov_len, len) };
+}
+
 /* load() and save() move stored bytes. */
 static enum weft_refusal load(const struct weft_medium *medium, size_t at, uint8_t *to, size_t len)
 {
 	enum weft_refusal refusal = check(medium, at, len);
 
 	for (size_t done = 0; !refusal && done < len;) {
-		const struct iovec piece = weft_iov_at(medium->pieces, medium->count, at + done);
-		const size_t part = weft_min(piece.iov_len, len - done);
+		const struct iovec piece = piece_at(medium, at + done, len - done);
 
-		assert(piece.iov_base);
 		if (!medium->checked)
-			memcpy(to + done, piece.iov_base, part);
-		else if (!weft_checked_load(to + done, piece.iov_base, part))
+			memcpy(to + done, piece.iov_base, piece.iov_len);
+		else if (!weft_checked_load(to + done, piece.iov_base, piece.iov_len))
 			refusal = WEFT_REFUSED_FAULT;
-		done += part;
+		done += piece.iov_len;
 	}
 	return refusal;
 }
@@ -132,15 +139,13 @@ static enum weft_refusal save(const struct weft_medium *medium, size_t at, const
 	enum weft_refusal refusal = check(medium, at, len);
 
 	for (size_t done = 0; !refusal && done < len;) {
-		const struct iovec piece = weft_iov_at(medium->pieces, medium->count, at + done);
-		const size_t part = weft_min(piece.iov_len, len - done);
+		const struct iovec piece = piece_at(medium, at + done, len - done);
 
-		assert(piece.iov_base);
 		if (!medium->checked)
-			memcpy(piece.iov_base, from + done, part);
-		else if (!weft_checked_store(piece.iov_base, from + done, part))
+			memcpy(piece.iov_base, from + done, piece.iov_len);
+		else if (!weft_checked_store(piece.iov_base, from + done, piece.iov_len))
 			refusal = WEFT_REFUSED_FAULT;
-		done += part;
+		done += piece.iov_len;
 	}
 	if (!refusal && medium->store)
 		weft_store_wrote(medium->store, (struct weft_range){ at, at + len });
@@ -180,8 +185,7 @@ static enum weft_refusal write_blocks(struct weft_medium *medium, size_t first, 
 {
 	struct weft_codec *codec = medium->codec;
 	const size_t at = first * codec->stored_len, len = count * codec->stored_len;
-	/* To steal ciphertext, OpenSSL first puts the end of the plain text where its output goes.
-	 */
+	/* To steal ciphertext, OpenSSL first puts the end of the plain text in its output. */
 	const bool steals = codec->xts && codec->stored_len > codec->data_len;
 	uint8_t *place = steals ? NULL : in_place(medium, at, len);
 	uint8_t *stored = place ? place : medium->spare + BATCH_AT;

@@ -43,8 +43,7 @@ double weft_minifloat_value(struct weft_minifloat format, uint16_t bits)
 {
 	const uint64_t magnitude = bits & ones(width(format));
 	const uint64_t exponent = weft_max(magnitude >> format.fraction_bits, 1);
-	/* Less one step of the exponent, the fraction has its leading one, unless it is subnormal.
-	 */
+	/* Less one step of the exponent, the fraction has its leading one, unless subnormal. */
 	const uint64_t digits = magnitude - ((exponent - 1) << format.fraction_bits);
 	double value = (double)digits *
 		       power_of_two((int)exponent - bias(format) - format.fraction_bits);

@@ -82,8 +82,7 @@ bool weft_pages_ready(struct iovec range, bool to_write)
 	found = populate(pages, to_write);
 	if (found != WEFT_PAGES_UNKNOWN)
 		return found == WEFT_PAGES_USABLE;
-	/* A kernel that takes the advice for an empty range had a reason to refuse it for this one.
-	 */
+	/* A kernel that takes the advice for an empty range had a reason to refuse it here. */
 	return populate((struct weft_extent){ 0 }, to_write) == WEFT_PAGES_UNKNOWN &&
 	       ask_mappings(pages, to_write) != WEFT_PAGES_UNUSABLE;
 }

@@ -3,7 +3,7 @@
 
 #include <rdma/fabric.h>
 
-#include "base/copy.h"
+#include "base/iov.h"
 
 enum weft_pages weft_region_survey(const struct weft_region *region, bool to_write)
 {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/iov.h"
 #include "proto/loan.h"
 #include "proto/note.h"
 

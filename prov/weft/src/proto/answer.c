@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/iov.h"
 #include "proto/note.h"
 #include "proto/offer.h"
 #include "proto/send.h"

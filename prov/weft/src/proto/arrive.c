@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#include "base/log.h"
 #include "proto/fetch.h"
 #include "proto/job.h"
 #include "proto/unexpected.h"
@@ -42,7 +41,7 @@ static bool is_out_of_place(const struct weft_ep *ep, const struct weft_envelope
 {
 	if (ep->attr.kind == WEFT_EP_DGRAM)
 		return offered || msg->len > WEFT_DGRAM_MAX;
-	return weft_ep_is_connected_kind(ep) && ep->cm.state != WEFT_CM_CONNECTED;
+	return weft_ep_is_unconnected(ep);
 }
 
 /* A shared receive is not for an endpoint that could not report it. */

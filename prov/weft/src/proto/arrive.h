@@ -58,7 +58,7 @@ WEFT_INLINE bool weft_arrive_plain(struct weft_ep *ep, struct weft_peer *peer, s
 /* Whether weft_arrive_plain() may be used for the peer's packets while the queue has room. */
 WEFT_INLINE bool weft_arrive_is_plain(const struct weft_ep *ep, const struct weft_peer *peer)
 {
-	return !peer->missing && !ep->cntrs[WEFT_CNTR_RECV] &&
+	return !peer->missing && !ep->cntrs[WEFT_CNTR_RECV] && !weft_ep_is_unconnected(ep) &&
 	       (peer->source->id != FI_ADDR_NOTAVAIL || !ep->wants_source);
 }
 

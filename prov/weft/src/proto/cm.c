@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "proto/contact.h"
-#include "proto/progress.h"
+#include "proto/intake.h"
 #include "proto/recv.h"
 
 /* How long an accepting endpoint leaves it to the caller. */
@@ -42,7 +42,7 @@ static void put(struct weft_chan *chan, uint16_t kind, const uint64_t *words, si
 
 static int begin(struct weft_ep *ep, const struct weft_addr *addr, enum weft_cm_state state)
 {
-	ep->cm.peer = weft_peer_create(ep, addr, 0, &ep->keyring.sole);
+	ep->cm.peer = weft_peer_create(ep, &(struct weft_place){ *addr, 0, &ep->keyring.sole });
 	if (!ep->cm.peer)
 		return -FI_ENOMEM;
 	ep->cm.peer->uses++;
@@ -209,7 +209,7 @@ static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int erro
 	struct weft_body data;
 
 	if (weft_peer_up(peer))
-		weft_progress_drain(ep, peer);
+		weft_intake_drain(ep, peer);
 	weft_contact_end(ep, peer, error, true);
 	data = kept_data(cm);
 	if (cm->state != WEFT_CM_ANSWERED) {

@@ -2,20 +2,12 @@
 #include "proto/commit.h"
 
 #include "proto/request.h"
-#include "proto/send.h"
-
-static bool is_request(const struct weft_list *node)
-{
-	return weft_container(node, struct weft_turn, link)->request;
-}
 
 /* Whether one is queued after @node. It was posted by a program that knew of no failure. */
 static bool fenced_commit_follows(const struct weft_peer *peer, const struct weft_list *node)
 {
 	while ((node = node->next) != &peer->queued) {
-		if (weft_is_fenced_commit(is_request(node) ?
-						  weft_request_of(node)->rma.ticket.flags :
-						  weft_send_of(node)->ticket.flags))
+		if (weft_is_fenced_commit(weft_turn_ticket(node)->flags))
 			return true;
 	}
 	return false;
@@ -44,7 +36,7 @@ void weft_commit_note_request(struct weft_peer *peer, uint64_t flags, uint8_t te
 void weft_commit_void_resumptions(const struct weft_peer *peer, const struct weft_list *place)
 {
 	for (const struct weft_list *node = peer->queued.next; node != place; node = node->next) {
-		if (is_request(node))
+		if (weft_turn_is_request(node))
 			weft_request_of(node)->forgives = false;
 	}
 }

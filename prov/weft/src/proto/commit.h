@@ -26,8 +26,7 @@ void weft_commit_void_resumptions(const struct weft_peer *peer, const struct wef
 
 int weft_commit_take_error(struct weft_peer *peer);
 
-/* For the oldest in the queue, once the fence lets it go: the error that it must fail with, or 0.
- */
+/* For the oldest in the queue, once past its fence: the error that it must fail with, or 0. */
 WEFT_INLINE int weft_commit_verdict(struct weft_peer *peer, uint64_t flags)
 {
 	return weft_unlikely(weft_is_fenced_commit(flags)) ? weft_commit_take_error(peer) : 0;

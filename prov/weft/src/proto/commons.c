@@ -7,7 +7,6 @@
 #include <sys/shm.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/process.h"
 #include "guard/job.h"
 #include "guard/siphash.h"

@@ -6,11 +6,12 @@
 #include "base/log.h"
 #include "proto/amend.h"
 #include "proto/answer.h"
+#include "proto/book.h"
 #include "proto/commit.h"
 #include "proto/fetch.h"
+#include "proto/intake.h"
 #include "proto/job.h"
 #include "proto/lease.h"
-#include "proto/progress.h"
 #include "proto/send.h"
 #include "proto/unexpected.h"
 
@@ -130,7 +131,7 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	const bool reliable = ep->attr.kind != WEFT_EP_DGRAM;
 
 	if (was_up)
-		weft_progress_drain(ep, peer);
+		weft_intake_drain(ep, peer);
 	if (was_up && reliable && weft_chan_in_doubt(conn->chan))
 		peer->doubted = conn->addr.incarnation;
 	peer->left |= error == -FI_ESHUTDOWN;
@@ -153,7 +154,7 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	if (was_up && peer->doubted && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
 		report_hole(ep, peer, error);
 	peer->gone |= peer->left || is_final(peer, error, was_up);
-	weft_peer_settle(peer);
+	weft_book_settle(peer);
 }
 
 void weft_contacts_end(struct weft_ep *ep)

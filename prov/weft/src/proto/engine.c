@@ -73,8 +73,7 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 		keep = drop;
 		drop = weft_engine_of(a);
 	}
-	/* Nobody is inside @drop while its members leave, and nobody inside @keep knows them yet.
-	 */
+	/* Nobody is in @drop while its members leave, and nobody in @keep knows them yet. */
 	weft_lock_visit(&drop->lock);
 	weft_list_each(node, &drop->members) {
 		/* Pairs with the acquire in weft_engine_of(). */

@@ -2,6 +2,7 @@
 #include "proto/ep.h"
 
 #include "base/log.h"
+#include "proto/book.h"
 #include "proto/contact.h"
 #include "proto/cover.h"
 #include "proto/group.h"
@@ -36,14 +37,14 @@ static int open_port(struct weft_ep *ep)
 int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
 		 const struct weft_ep_attr *attr)
 {
+	const bool connected = weft_is_connected_kind(attr->kind);
 	const bool messages = attr->caps & (FI_MSG | FI_TAGGED);
 	int ret;
 
 	*ep = (struct weft_ep){
 		.tx.allowed = messages && (attr->caps & FI_SEND),
 		.rx.allowed = messages && (attr->caps & FI_RECV),
-		.any_source = attr->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC,
-		.wants_source = attr->caps & FI_SOURCE,
+		.wants_source = !connected && (attr->caps & FI_SOURCE),
 		.attr = *attr,
 		.pd = pd,
 		.home = ep,
@@ -51,10 +52,7 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 		.msg_max = attr->kind == WEFT_EP_DGRAM ? WEFT_DGRAM_MAX : WEFT_MSG_MAX,
 		.min_multi_recv = MIN_MULTI_RECV,
 	};
-	if (weft_ep_is_connected_kind(ep)) {
-		ep->any_source = FI_ADDR_UNSPEC;
-		ep->wants_source = false;
-	}
+	weft_ep_direct_receives(ep, !connected && (attr->caps & FI_DIRECTED_RECV));
 	ep->rx.enabled = ep->posts_simply = attr->portless;
 	weft_list_init(&ep->sharers);
 	weft_list_init(&ep->sharer_link);
@@ -91,6 +89,7 @@ void weft_ep_fini(struct weft_ep *ep)
 {
 	weft_list_remove(&ep->target_link);
 	weft_unexpected_drop_all(ep);
+	weft_book_fini(ep);
 	weft_peers_fini(ep);
 	if (!ep->attr.portless)
 		weft_port_close(&ep->port);
@@ -259,11 +258,16 @@ void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count)
 {
 	struct weft_engine *engine = weft_visit(&ep->member);
 
-	for (size_t i = 0; i < count; i++) {
-		weft_peer_forget(ep, weft_av_index(ep->av, addrs[i]));
-		if (ep->home != ep && ep->home->av == ep->av)
-			weft_peer_forget(ep->home, weft_av_index(ep->av, addrs[i]));
-	}
+	for (size_t i = 0; i < count; i++)
+		weft_book_forget(ep, weft_av_index(ep->av, addrs[i]));
+	weft_end_visit(engine);
+}
+
+void weft_ep_renew_id(struct weft_ep *ep, fi_addr_t index)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	weft_book_renew_id(ep, index);
 	weft_end_visit(engine);
 }
 
@@ -271,7 +275,7 @@ void weft_ep_forget_av(struct weft_ep *ep)
 {
 	struct weft_engine *engine = weft_visit(&ep->member);
 
-	weft_peers_forget_all(ep);
+	weft_book_forget_all(ep);
 	ep->av = NULL;
 	weft_end_visit(engine);
 }

@@ -168,7 +168,7 @@ struct weft_ep {
 	struct weft_hash places; /* peers by address and key */
 	struct weft_hash joinings; /* of multicast groups, by fi_addr_t */
 	struct weft_keyring keyring;
-	struct weft_list sharers; /* whose home it is, and whose receive side is enabled */
+	struct weft_list sharers; /* whose home it is, and that run */
 	struct weft_list sharer_link;
 	struct weft_cm cm;
 	struct weft_socket *socket; /* NULL unless it is a socket endpoint */
@@ -196,12 +196,25 @@ void weft_ep_bind_home(struct weft_ep *ep, struct weft_ep *home);
 int weft_ep_enable(struct weft_ep *ep, uint64_t sides);
 /* The entries have been removed from the address vector. */
 void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
+/* The entry has a new user id. */
+void weft_ep_renew_id(struct weft_ep *ep, fi_addr_t index);
 /* A home gives up the address vector of the endpoints that it has had. */
 void weft_ep_forget_av(struct weft_ep *ep);
 
+WEFT_INLINE bool weft_is_connected_kind(enum weft_ep_kind kind)
+{
+	return kind >= WEFT_EP_MSG;
+}
+
 WEFT_INLINE bool weft_ep_is_connected_kind(const struct weft_ep *ep)
 {
-	return ep->attr.kind >= WEFT_EP_MSG;
+	return weft_is_connected_kind(ep->attr.kind);
+}
+
+/* Whether it takes no messages for want of a connection. */
+static inline bool weft_ep_is_unconnected(const struct weft_ep *ep)
+{
+	return weft_ep_is_connected_kind(ep) && ep->cm.state != WEFT_CM_CONNECTED;
 }
 
 /* The engine is held. */

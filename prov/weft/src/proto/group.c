@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "proto/arrive.h"
+#include "proto/book.h"
 #include "proto/send.h"
 
 #define BATCH 32
@@ -144,7 +145,7 @@ static bool may_keep(const struct weft_ep *ep, const struct weft_peer *peer)
 {
 	return peer->uses || peer->unexpected || weft_peer_up(peer) ||
 	       ep->places.count <= WEFT_GROUP_STRANGERS ||
-	       ep->places.count <= weft_peer_slots(ep) + WEFT_GROUP_STRANGERS;
+	       ep->places.count <= weft_book_slots(ep) + WEFT_GROUP_STRANGERS;
 }
 
 void weft_group_deliver(struct weft_ep *ep, const struct weft_group_packet *packet)

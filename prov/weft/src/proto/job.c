@@ -6,6 +6,7 @@
 #include "base/fence.h"
 #include "base/log.h"
 #include "proto/admit.h"
+#include "proto/book.h"
 #include "proto/debt.h"
 #include "proto/lease.h"
 
@@ -49,7 +50,7 @@ static void announce(struct weft_ep *ep, struct weft_job *job)
 			weft_cntr_count(job->spans[i].region->root->cntr, false);
 	}
 	if ((job->kind & WEFT_PKT_DATA) && weft_ep_hears(ep))
-		weft_cq_write(ep->rx.cq, &entry, weft_peer_id(job->peer));
+		weft_cq_write(ep->rx.cq, &entry, weft_book_id(job->peer));
 	weft_count_served(ep, job->kind);
 }
 
@@ -87,8 +88,8 @@ static void book(struct weft_ep *ep, struct weft_job *job)
 	weft_debts_ask(&job->debts, ep->port.nudge_fd);
 }
 
-static enum weft_refusal amend(const struct weft_span *span, struct weft_atomic atomic,
-			       struct weft_operands *with)
+static enum weft_refusal apply_to(const struct weft_span *span, struct weft_atomic atomic,
+				  struct weft_operands *with)
 {
 	if (weft_span_medium(span))
 		return weft_medium_amend(weft_span_medium(span), weft_span_start(span), span->len,
@@ -108,7 +109,7 @@ static void apply(struct weft_ep *ep, struct weft_job *job)
 				      job->unsent ? job->kept + job->body_len : NULL };
 
 	for (size_t i = 0; !job->refusal && i < job->count; i++)
-		job->refusal = amend(&job->spans[i], job->atomic, &with);
+		job->refusal = apply_to(&job->spans[i], job->atomic, &with);
 	book(ep, job);
 	if (!job->refusal && !job->terms)
 		announce(ep, job);
@@ -197,7 +198,7 @@ static struct iovec results_at(struct weft_job *job, size_t offset)
 
 static size_t put_short_results(struct weft_job *job)
 {
-	uint8_t *results = weft_answer_reserve(job->peer, job->len);
+	uint8_t *results = weft_reply_reserve(job->peer, job->len);
 
 	if (!results)
 		return 0;
@@ -209,7 +210,7 @@ static size_t put_short_results(struct weft_job *job)
 		weft_copy(results + done, piece.iov_base, piece.iov_len);
 		done += piece.iov_len;
 	}
-	weft_answer_commit(job->peer, results, job->len);
+	weft_reply_commit(job->peer, results, job->len);
 	return job->len;
 }
 

@@ -37,8 +37,8 @@ struct weft_job {
 	size_t body_len; /* that comes in packets */
 	size_t arrived;
 	size_t unsent; /* of its results */
-	uint8_t *
-		kept; /* the body, unless it goes straight to its place; then an atomic's results */
+	/* The body, unless it goes straight to its place; then an atomic's results. */
+	uint8_t *kept;
 	struct weft_span spans[WEFT_TARGETS_MAX];
 	struct weft_loan loan;
 	struct weft_stage stage;
@@ -73,7 +73,7 @@ WEFT_INLINE void weft_count_served(struct weft_ep *ep, uint16_t kind)
 }
 
 /* Where the results of the peer's oldest request go, or NULL if they cannot go now. */
-WEFT_INLINE uint8_t *weft_answer_reserve(struct weft_peer *peer, size_t len)
+WEFT_INLINE uint8_t *weft_reply_reserve(struct weft_peer *peer, size_t len)
 {
 	uint8_t *head = weft_likely(!peer->note_count) ?
 				weft_chan_reserve(peer->conn.chan, WEFT_WORD + len) :
@@ -83,7 +83,7 @@ WEFT_INLINE uint8_t *weft_answer_reserve(struct weft_peer *peer, size_t len)
 }
 
 /* Sends them, with word of the requests before that needed only that. */
-WEFT_INLINE void weft_answer_commit(struct weft_peer *peer, uint8_t *results, size_t len)
+WEFT_INLINE void weft_reply_commit(struct weft_peer *peer, uint8_t *results, size_t len)
 {
 	weft_put_word(results - WEFT_WORD, 0, peer->served);
 	weft_chan_commit(peer->conn.chan, WEFT_PKT_ANSWER, WEFT_WORD + len);
@@ -92,12 +92,12 @@ WEFT_INLINE void weft_answer_commit(struct weft_peer *peer, uint8_t *results, si
 }
 
 /* Sends that word alone. False if it cannot go now. */
-WEFT_INLINE bool weft_answer_served(struct weft_peer *peer)
+WEFT_INLINE bool weft_reply_served(struct weft_peer *peer)
 {
-	uint8_t *results = weft_answer_reserve(peer, 0);
+	uint8_t *results = weft_reply_reserve(peer, 0);
 
 	if (weft_likely(results))
-		weft_answer_commit(peer, results, 0);
+		weft_reply_commit(peer, results, 0);
 	return results;
 }
 

@@ -162,7 +162,7 @@ static int place(const struct weft_peer *peer, struct weft_request *request)
 	if (!lease || !bytes.iov_len || bytes.iov_len > WEFT_PLACE_MAX)
 		return -FI_EOPNOTSUPP;
 	return rdma->ops->place(rdma, what, bytes, lease->where,
-				rma->targets[0].addr - lease->first, &request->ticket);
+				rma->targets[0].addr - lease->first, &request->placing);
 }
 
 enum weft_lease_use weft_lease_use(struct weft_ep *ep, struct weft_peer *peer,
@@ -211,7 +211,7 @@ bool weft_leases_work(struct weft_ep *ep, struct weft_peer *peer)
 
 	while (weft_leases_busy(peer)) {
 		struct weft_request *request = weft_request_of(peer->leases->placing.next);
-		const int ret = rdma->ops->placed(rdma, request->ticket);
+		const int ret = rdma->ops->placed(rdma, request->placing);
 
 		if (ret == -FI_EINPROGRESS)
 			break;

@@ -8,9 +8,10 @@
  * such a region does, so the target has nothing to keep track of.
  *
  * Order:   a peer never has both placings and ordinary requests under way. Nor does a placing
- * follow a message, until an ordinary request has shown that the target has read that. Errors: when
- * a placing fails, all that are under way go again as ordinary requests, and get the target's own
- * answer. So those may be carried out twice, in order. Threads: every call needs the engine held.
+ *          follow a message, until an ordinary request has shown that the target has read that.
+ * Errors:  when a placing fails, all that are under way go again as ordinary requests, and get
+ *          the target's own answer. So those may be carried out twice, in order.
+ * Threads: every call needs the engine held.
  */
 #ifndef WEFT_PROTO_LEASE_H
 #define WEFT_PROTO_LEASE_H

@@ -24,8 +24,7 @@ struct weft_loan {
 	/* One of these is set until then. */
 	struct weft_send *lent;
 	struct weft_recv *borrowed;
-	/* In their place, for a read that an adapter writes: the grant at one end, the move at the
-	 * other. */
+	/* Or, for a read that an adapter writes: the grant at one end, the move at the other. */
 	struct weft_hold *hold;
 };
 

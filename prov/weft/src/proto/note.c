@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/note.h"
 
-#include "base/log.h"
-
 bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count)
 {
 	struct weft_chan *chan = peer->conn.chan;

@@ -8,6 +8,14 @@
 
 #include "proto/peer.h"
 
+/* One that is waiting for room. */
+struct weft_note {
+	struct weft_list link;
+	uint64_t words[3];
+	uint16_t kind;
+	uint16_t count;
+};
+
 /* False if there is no room now. */
 bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
 /* Takes up to three words. If it cannot even be queued, the connection breaks. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/iov.h"
 #include "base/log.h"
 #include "proto/note.h"
 #include "proto/send.h"

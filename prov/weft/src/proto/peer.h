@@ -24,12 +24,11 @@ struct weft_ledger;
 struct weft_recv;
 struct weft_unexpected;
 
-/* A packet with no body that is waiting for room. */
-struct weft_note {
-	struct weft_list link;
-	uint64_t words[3];
-	uint16_t kind;
-	uint16_t count;
+/* What tells peers apart, but for the incarnation in the address. */
+struct weft_place {
+	struct weft_addr addr;
+	uint8_t context;
+	const struct weft_ep_key *key;
 };
 
 struct weft_peer {
@@ -41,7 +40,7 @@ struct weft_peer {
 	uint32_t missing; /* bytes of the MSG that is arriving in parts */
 	bool news; /* whether it should think credit scarce has changed */
 	bool clear; /* it is up, and nothing is queued for it */
-	fi_addr_t id; /* what weft_peer_id() gives, or FI_ADDR_NOTAVAIL if that must be asked */
+	fi_addr_t id; /* what weft_book_id() gives, or FI_ADDR_NOTAVAIL if that must be asked */
 	struct weft_peer *source;
 
 	/* Our requests. */
@@ -103,8 +102,7 @@ struct weft_peer {
 	const struct weft_ep_key *key;
 	fi_addr_t addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
 	uint64_t former; /* the incarnation before this one, if it left messages; or 0 */
-	uint64_t doubted; /* the incarnation that may lack messages whose sends have completed; or 0
-			   */
+	uint64_t doubted; /* the incarnation that may lack sends that have completed; or 0 */
 	uint64_t stalled; /* since when datagrams have found no room; or 0 */
 	uint32_t stalled_head; /* of its ring, since then */
 	uint32_t uses; /* entries of a table, or the like */
@@ -127,45 +125,24 @@ void weft_peers_init(struct weft_ep *ep);
 void weft_peers_leave_home(struct weft_ep *ep);
 void weft_peers_fini(struct weft_ep *ep);
 
-/* NULL if memory is short. */
-struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_addr *addr,
-				   uint8_t context, const struct weft_ep_key *key);
+/* The peer that best fits the place, or NULL. */
+struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_place *place);
+/* These two give NULL if memory is short. The second finds or makes the peer for an entry. */
+struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_place *place);
+struct weft_peer *weft_peer_reach(struct weft_ep *ep, const struct weft_place *place);
 /* Finds or makes the peer for an endpoint that we have heard from. -FI_EAGAIN means "not yet". */
 int weft_peer_meet(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
 		   const struct weft_ep_key *key, struct weft_peer **peer);
 /* Its incarnation has become known. False if memory is short. */
 bool weft_peer_find_source(struct weft_peer *peer);
-/* Its connection has ended. It may be freed. */
-void weft_peer_settle(struct weft_peer *peer);
-/* Finds or makes the peer for an address that weft_ep_peer() does not know. */
-int weft_peer_open(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer);
-/* NULL unless the address has been used, and not removed since. It knows named vectors too. */
-struct weft_peer *weft_peer_in_use(struct weft_ep *ep, fi_addr_t addr);
-/* The size of all its tables, and so a bound on the peers that are in use under an fi_addr_t. */
-size_t weft_peer_slots(const struct weft_ep *ep);
-/* The entry has been removed from the address vector. */
-void weft_peer_forget(struct weft_ep *ep, fi_addr_t index);
-/* The endpoint is giving its address vector up. */
-void weft_peers_forget_all(struct weft_ep *ep);
-/* The entry has a new user id. */
-void weft_peer_renew_id(struct weft_ep *ep, fi_addr_t index);
+/* Lets an idle peer that is known only loosely stand for whoever comes next. */
+void weft_peer_loosen(struct weft_peer *peer);
 /* Frees the peer if nothing keeps it. */
 void weft_peer_reap(struct weft_peer *peer);
 /* Connects, unless that is done or under way. A failure completes the peer's operations. */
 void weft_peer_dial(struct weft_ep *ep, struct weft_peer *peer);
-/* Its source's index in the address vector, which may have come since it was last looked for. */
-fi_addr_t weft_peer_addr(struct weft_peer *peer);
-/* The same as a completion gives it: a user id takes the place of the index. */
-fi_addr_t weft_peer_id(struct weft_peer *peer);
-
 /* Has progress come back to the peer until it has nothing left to do. */
 void weft_peer_keep_busy(struct weft_ep *ep, struct weft_peer *peer);
-
-static inline int weft_peer_get(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer)
-{
-	*peer = weft_ep_peer(ep, addr);
-	return weft_likely(*peer) ? 0 : weft_peer_open(ep, addr, peer);
-}
 
 WEFT_INLINE struct weft_peer *weft_peer_of(const struct weft_conn *conn)
 {

@@ -1,205 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/progress.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
-#include "base/log.h"
 #include "proto/amend.h"
-#include "proto/answer.h"
-#include "proto/arrive.h"
 #include "proto/fetch.h"
 #include "proto/group.h"
+#include "proto/job.h"
 #include "proto/lease.h"
 #include "proto/note.h"
 #include "proto/offer.h"
-#include "proto/send.h"
-#include "proto/serve.h"
-#include "proto/unexpected.h"
+#include "proto/queue.h"
 
-#define BATCH 64
 /* The service thread's other endpoints wait this long, plus one poll. */
 #define CATCH_UP (100 * WEFT_US)
-
-static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_keep)
-{
-	switch (pkt->kind & WEFT_PKT_TYPE) {
-	case WEFT_PKT_MSG:
-	case WEFT_PKT_OFFER:
-		return weft_arrive(ep, peer, pkt, may_keep);
-	case WEFT_PKT_MORE:
-		return weft_arrive_more(ep, peer, pkt);
-	case WEFT_PKT_CHUNK:
-		return weft_fetch_on_chunk(ep, peer, pkt);
-	case WEFT_PKT_HELPED:
-		return weft_fetch_on_helped(peer, pkt);
-	case WEFT_PKT_PULL:
-		return weft_offer_on_pull(ep, peer, pkt);
-	case WEFT_PKT_HELP:
-		return weft_offer_on_help(ep, peer, pkt);
-	case WEFT_PKT_RECALL:
-		return weft_unexpected_on_recall(ep, peer, pkt);
-	case WEFT_PKT_DONE:
-		return weft_offer_on_done(ep, peer, pkt);
-	case WEFT_PKT_STATUS:
-		return weft_send_on_status(ep, peer, pkt);
-	case WEFT_PKT_REQUEST:
-	case WEFT_PKT_TERMS:
-		return weft_serve_request(ep, peer, pkt);
-	case WEFT_PKT_BODY:
-		return weft_serve_body(ep, peer, pkt);
-	case WEFT_PKT_ANSWER:
-	case WEFT_PKT_REFUSAL:
-	case WEFT_PKT_LEND:
-	case WEFT_PKT_PARKED:
-		return weft_answer_on_packet(ep, peer, pkt);
-	case WEFT_PKT_SYNCED:
-		return weft_answer_on_synced(ep, peer, pkt);
-	case WEFT_PKT_LEASE:
-		return weft_lease_on_packet(ep, peer, pkt);
-	case WEFT_PKT_RESULT:
-		return weft_answer_on_result(ep, peer, pkt);
-	case WEFT_PKT_CONNECT:
-	case WEFT_PKT_ACCEPT:
-	case WEFT_PKT_REJECT:
-		return weft_cm_on_packet(ep, peer, pkt);
-	default:
-		return -EPROTO;
-	}
-}
-
-/* Returns whether a packet was consumed. */
-static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan, bool may_keep)
-{
-	struct weft_pkt pkt;
-	int ret;
-
-	if (weft_unlikely(chan->error) || !weft_chan_peek(chan, &pkt))
-		return false;
-	ret = handle(ep, weft_peer_of(chan->conn), &pkt, may_keep);
-	if (weft_likely(!ret))
-		weft_chan_consume(chan, &pkt);
-	else if (ret == -EPROTO)
-		weft_chan_break(chan, ret);
-	return !ret;
-}
-
-WEFT_INLINE bool take_plain(struct weft_ep *ep, struct weft_chan *chan, struct weft_peer *peer,
-			    struct weft_cq *cq)
-{
-	enum {
-		MSG = WEFT_PKT_MSG,
-		MSG_DATA = MSG | WEFT_PKT_DATA,
-		TAGGED = MSG | WEFT_PKT_TAGGED,
-		TAGGED_DATA = TAGGED | WEFT_PKT_DATA,
-	};
-	struct weft_pkt pkt;
-	bool taken;
-
-	if (weft_chan_peek_for(chan, TAGGED, &pkt))
-		taken = weft_arrive_plain(ep, peer, cq, &pkt, TAGGED);
-	else if (weft_chan_peek_for(chan, TAGGED_DATA, &pkt))
-		taken = weft_arrive_plain(ep, peer, cq, &pkt, TAGGED_DATA);
-	else if (weft_chan_peek_for(chan, MSG, &pkt))
-		taken = weft_arrive_plain(ep, peer, cq, &pkt, MSG);
-	else if (weft_chan_peek_for(chan, MSG_DATA, &pkt))
-		taken = weft_arrive_plain(ep, peer, cq, &pkt, MSG_DATA);
-	else
-		taken = false;
-	if (weft_likely(taken))
-		weft_chan_consume_whole(chan, &pkt);
-	return taken;
-}
-
-WEFT_INLINE bool take_plain_request(struct weft_ep *ep, struct weft_chan *chan,
-				    struct weft_peer *peer)
-{
-	enum {
-		WRITE = WEFT_PKT_REQUEST,
-		READ = WRITE | WEFT_PKT_FETCH,
-		ATOMIC = WRITE | WEFT_PKT_ATOMIC,
-		FETCH = ATOMIC | WEFT_PKT_FETCH,
-	};
-	struct weft_pkt pkt;
-	bool taken;
-
-	if (weft_chan_peek_for(chan, WRITE, &pkt))
-		taken = weft_serve_plain(ep, peer, &pkt, WRITE);
-	else if (weft_chan_peek_for(chan, READ, &pkt))
-		taken = weft_serve_plain(ep, peer, &pkt, READ);
-	else if (weft_chan_peek_for(chan, ATOMIC, &pkt))
-		taken = weft_serve_plain(ep, peer, &pkt, ATOMIC);
-	else if (weft_chan_peek_for(chan, FETCH, &pkt))
-		taken = weft_serve_plain(ep, peer, &pkt, FETCH);
-	else
-		taken = false;
-	if (weft_likely(taken))
-		weft_chan_consume_whole(chan, &pkt);
-	return taken;
-}
-
-/*
- * Once the batch has given a reader something, it stops at a full array or a message that nobody
- * wants yet. The reader is likely to post that receive next, which saves keeping a copy.
- */
-static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, bool given)
-{
-	static const struct weft_cq unread;
-	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
-	const struct weft_keys *keys = &ep->pd->keys;
-	struct weft_peer *peer = weft_peer_of(chan->conn);
-
-	for (int i = 0; i < BATCH && (cq->room || !given); i++) {
-		const size_t room = cq->room;
-
-		if (!take_plain_request(ep, chan, peer) && !take_packet(ep, chan, !given))
-			break;
-		if (!weft_chan_pending(chan))
-			break;
-		weft_chan_look_ahead(chan);
-		if (weft_unlikely((ep->attr.caps & WEFT_REMOTE) && weft_keys_are_vast(keys)))
-			weft_keys_foresee(keys, weft_get_word(weft_chan_guess(chan, 3), 1));
-		given |= cq->room != room;
-	}
-	if (peer->served && !weft_answer_served(peer))
-		weft_peer_keep_busy(ep, peer);
-}
-
-static WEFT_NOINLINE void foresee(struct weft_ep *ep, const struct weft_chan *chan)
-{
-	weft_match_foresee(weft_ep_match(ep, true), weft_peer_of(chan->conn)->source,
-			   weft_get_word(weft_chan_guess(chan, 1), 0),
-			   weft_get_word(weft_chan_guess(chan, 3), 0));
-}
-
-void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan)
-{
-	struct weft_peer *peer = weft_peer_of(chan->conn);
-	struct weft_cq *cq = ep->rx.cq;
-	uint32_t taken = 0;
-
-	weft_chan_expect_answer(chan);
-	if (weft_likely(cq && cq->room && weft_arrive_is_plain(ep, peer))) {
-		while (take_plain(ep, chan, peer, cq)) {
-			if (++taken == BATCH || !cq->room || !weft_chan_pending(chan))
-				goto release;
-			weft_chan_look_ahead(chan);
-			if (weft_unlikely(weft_match_is_vast(weft_ep_match(ep, true))))
-				foresee(ep, chan);
-		}
-	}
-	take_any(ep, chan, taken);
-release:
-	weft_chan_release(chan);
-	if (weft_unlikely(weft_status_due(peer)))
-		weft_status_send(ep, peer);
-}
-
-void weft_progress_drain(struct weft_ep *ep, struct weft_peer *peer)
-{
-	for (uint32_t i = 0; i < WEFT_RING_LINES && take_packet(ep, peer->conn.chan, true); i++)
-		continue;
-}
 
 static bool has_work(const struct weft_peer *peer)
 {
@@ -220,7 +33,7 @@ static bool work_busy(struct weft_ep *ep)
 		worked |= weft_notes_flush(ep, peer);
 		worked |= weft_fetch_work(ep, peer);
 		worked |= weft_jobs_work(ep, peer);
-		worked |= peer->served && weft_answer_served(peer);
+		worked |= peer->served && weft_reply_served(peer);
 		worked |= weft_amends_work(ep, peer);
 		worked |= peer->leases && weft_leases_work(ep, peer);
 		worked |= weft_queue_flush(ep, peer);
@@ -242,7 +55,7 @@ bool weft_progress_chores(struct weft_ep *ep)
 			struct weft_chan *chan = weft_container(node, struct weft_chan, ready);
 
 			worked |= weft_chan_pending(chan);
-			weft_progress_chan(ep, chan);
+			weft_intake(ep, chan);
 			weft_port_polled(port, chan);
 		}
 		worked |= work_busy(ep);

@@ -10,12 +10,8 @@
 #include <sched.h>
 
 #include "base/param.h"
-#include "proto/peer.h"
+#include "proto/intake.h"
 
-/* Handles a batch of the channel's packets. */
-void weft_progress_chan(struct weft_ep *ep, struct weft_chan *chan);
-/* Handles all that a departed peer left in its channel. */
-void weft_progress_drain(struct weft_ep *ep, struct weft_peer *peer);
 bool weft_progress_chores(struct weft_ep *ep);
 
 /* True if nothing more can be done until the port's data_fd is readable. */
@@ -34,7 +30,7 @@ WEFT_INLINE bool weft_ep_poll(struct weft_ep *ep)
 			      memory_order_relaxed);
 	for (uint32_t i = 0; i < port->watched_count; i++) {
 		if (weft_chan_pending(port->watched[i])) {
-			weft_progress_chan(ep, port->watched[i]);
+			weft_intake(ep, port->watched[i]);
 			worked = true;
 		}
 	}

@@ -7,9 +7,10 @@
 /* So that a peer that keeps up does not keep one call here for ever. */
 #define FLUSH_MAX 256
 
-static bool is_request(const struct weft_list *node)
+const struct weft_ticket *weft_turn_ticket(const struct weft_list *node)
 {
-	return weft_container(node, struct weft_turn, link)->request;
+	return weft_turn_is_request(node) ? &weft_request_of(node)->rma.ticket :
+					    &weft_send_of(node)->ticket;
 }
 
 void weft_queue_review(const struct weft_ep *ep, struct weft_peer *peer)
@@ -37,7 +38,7 @@ bool weft_queue_flush(struct weft_ep *ep, struct weft_peer *peer)
 	for (int i = 0; i < FLUSH_MAX && peer->queued_count && last == WEFT_GONE; i++) {
 		const struct weft_list *oldest = peer->queued.next;
 
-		if (is_request(oldest))
+		if (weft_turn_is_request(oldest))
 			last = weft_request_advance(ep, peer, weft_request_of(oldest));
 		else
 			last = weft_send_advance(ep, peer, weft_send_of(oldest));
@@ -61,7 +62,7 @@ void weft_queue_wait(struct weft_ep *ep, struct weft_peer *peer)
 static void fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
 		 int error)
 {
-	if (is_request(node))
+	if (weft_turn_is_request(node))
 		weft_request_abandon(ep, peer, weft_request_of(node), error);
 	else
 		weft_send_complete(ep, weft_send_of(node), error);
@@ -75,10 +76,10 @@ void weft_queue_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 
 static bool cancellable(const struct weft_list *node, const void *context)
 {
-	if (is_request(node))
-		return weft_request_of(node)->rma.ticket.context == context &&
-		       !weft_request_of(node)->started;
-	return weft_send_of(node)->ticket.context == context && !weft_send_of(node)->done;
+	if (weft_turn_ticket(node)->context != context)
+		return false;
+	return weft_turn_is_request(node) ? !weft_request_of(node)->started :
+					    !weft_send_of(node)->done;
 }
 
 bool weft_queue_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context)

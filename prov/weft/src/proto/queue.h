@@ -10,11 +10,12 @@
 #define WEFT_PROTO_QUEUE_H
 
 #include "proto/peer.h"
+#include "proto/report.h"
 
 /* A place in the queue. */
 struct weft_turn {
 	struct weft_list link;
-	bool request; /* or else a send */
+	bool request; /* or else a send; set as it joins the queue, which a loan never does */
 };
 
 /* What came of trying to send the oldest. */
@@ -30,6 +31,14 @@ void weft_queue_wait(struct weft_ep *ep, struct weft_peer *peer);
 void weft_queue_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 /* Cancels an operation of which nothing has left. Returns whether there was one. */
 bool weft_queue_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context);
+
+/* These two take the link of one that is in the queue. */
+static inline bool weft_turn_is_request(const struct weft_list *node)
+{
+	return weft_container(node, struct weft_turn, link)->request;
+}
+
+const struct weft_ticket *weft_turn_ticket(const struct weft_list *node);
 
 static inline void weft_queue_add(struct weft_peer *peer, struct weft_turn *turn, bool request)
 {

@@ -2,6 +2,7 @@
 #include "proto/recv.h"
 
 #include "base/log.h"
+#include "proto/book.h"
 #include "proto/progress.h"
 #include "proto/unexpected.h"
 
@@ -96,7 +97,7 @@ static struct fi_cq_tagged_entry entry_for(const struct weft_envelope *msg, void
 static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, uint64_t more_flags)
 {
 	struct fi_cq_tagged_entry entry = entry_for(&recv->msg, recv->ticket.context);
-	fi_addr_t source = weft_peer_id(recv->msg.peer);
+	fi_addr_t source = weft_book_id(recv->msg.peer);
 	struct weft_cq_error details;
 
 	if (recv->ticket.flags & FI_DISCARD) {
@@ -107,7 +108,7 @@ static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, 
 	if (weft_likely(!error && entry.len <= recv->size &&
 			(source != FI_ADDR_NOTAVAIL || !ep->wants_source ||
 			 !(ep->attr.caps & FI_SOURCE_ERR) ||
-			 weft_peer_addr(recv->msg.peer) != FI_ADDR_NOTAVAIL))) {
+			 weft_book_addr(recv->msg.peer) != FI_ADDR_NOTAVAIL))) {
 		entry.flags |= more_flags;
 		if (recv->ticket.flags & FI_COMPLETION)
 			weft_cq_write(ep->rx.cq, &entry, source);
@@ -275,7 +276,7 @@ static int peek(struct weft_ep *ep, const struct weft_op *op, const void *source
 		weft_unexpected_claim(ep, waiting, op->context);
 	msg = weft_unexpected_envelope(waiting);
 	entry = entry_for(&msg, op->context);
-	weft_cq_write(spokesman(msg.peer->ep)->rx.cq, &entry, weft_peer_id(msg.peer));
+	weft_cq_write(spokesman(msg.peer->ep)->rx.cq, &entry, weft_book_id(msg.peer));
 	return 0;
 }
 
@@ -373,7 +374,7 @@ int weft_recv_source(struct weft_ep *ep, const struct weft_op *op, void **source
 		return find_key(ep, op, source);
 	ret = addr == FI_ADDR_UNSPEC ?
 		      0 :
-		      weft_peer_get(ep, ep->av ? weft_av_index(ep->av, addr) : addr, &peer);
+		      weft_book_get(ep, ep->av ? weft_av_index(ep->av, addr) : addr, &peer);
 	*source = peer;
 	return ret;
 }

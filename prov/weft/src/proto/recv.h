@@ -7,6 +7,7 @@
 #ifndef WEFT_PROTO_RECV_H
 #define WEFT_PROTO_RECV_H
 
+#include "base/iov.h"
 #include "proto/peer.h"
 #include "proto/report.h"
 

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/iov.h"
+#include "proto/book.h"
 #include "proto/commit.h"
 #include "proto/lease.h"
 #include "proto/progress.h"
@@ -58,7 +60,7 @@ void weft_request_note_unposted(struct weft_ep *ep, const struct weft_rma *rma)
 {
 	struct weft_peer *peer;
 
-	if (weft_peer_get(ep, rma->addr, &peer))
+	if (weft_book_get(ep, rma->addr, &peer))
 		return;
 	weft_commit_void_resumptions(peer, &peer->queued);
 	weft_commit_note_request(peer, rma->ticket.flags, rma->terms);
@@ -398,7 +400,7 @@ ssize_t weft_request_post(struct weft_ep *ep, const struct weft_rma *rma)
 	int ret = weft_ep_refusal_for(ep, flags);
 
 	if (!ret)
-		ret = weft_peer_get(ep, rma->addr, &peer);
+		ret = weft_book_get(ep, rma->addr, &peer);
 	if (ret)
 		return ret;
 	/* A caller that only posts has not read the answers that give its credit back. */

@@ -4,7 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/log.h"
+#include "base/iov.h"
+#include "proto/book.h"
 #include "proto/commit.h"
 #include "proto/datagram.h"
 #include "proto/group.h"
@@ -272,8 +273,7 @@ static ssize_t send_through_queue(struct weft_ep *ep, struct weft_peer *peer,
 	if (first)
 		state = advance(ep, peer, send);
 
-	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait for
-	 * room. */
+	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait. */
 	if (state == WEFT_SEND_QUEUED && (op->flags & FI_INJECT) && !send->done &&
 	    weft_peer_up(peer) && !commits) {
 		weft_queue_remove(peer, &send->turn);
@@ -318,7 +318,7 @@ ssize_t weft_send(struct weft_ep *ep, const struct weft_op *op)
 	if (weft_unlikely(!peer || (op->flags & FI_MULTICAST)) && !ret) {
 		if (weft_is_for_group(ep, op))
 			return weft_group_send(ep, op);
-		ret = weft_peer_open(ep, op->addr, &peer);
+		ret = weft_book_open(ep, op->addr, &peer);
 	}
 	if (ret)
 		return ret;
@@ -357,20 +357,21 @@ void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 	}
 }
 
-static bool is_inject(const struct weft_list *node, const void *unused)
+static bool turn_injects(const struct weft_list *node, const void *unused)
 {
-	const struct weft_turn *turn = weft_container(node, struct weft_turn, link);
+	return weft_turn_ticket(node)->flags & FI_INJECT;
+}
 
-	return (turn->request ? weft_request_of(node)->rma.ticket.flags :
-				weft_send_of(node)->ticket.flags) &
-	       FI_INJECT;
+static bool send_injects(const struct weft_list *node, const void *unused)
+{
+	return weft_send_of(node)->ticket.flags & FI_INJECT;
 }
 
 bool weft_send_has_injects(const struct weft_peer *peer)
 {
-	return weft_list_search(&peer->queued, is_inject, NULL) ||
-	       weft_list_search(&peer->offered, is_inject, NULL) ||
-	       weft_list_search(&peer->streaming, is_inject, NULL);
+	return weft_list_search(&peer->queued, turn_injects, NULL) ||
+	       weft_list_search(&peer->offered, send_injects, NULL) ||
+	       weft_list_search(&peer->streaming, send_injects, NULL);
 }
 
 static bool recallable(const struct weft_list *node, const void *context)

@@ -52,7 +52,7 @@ WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
 		return false;
 	if ((kind & WEFT_PKT_ATOMIC) && weft_unlikely(!weft_atomic_fits(atomic, place, len)))
 		return false;
-	if ((kind & WEFT_PKT_FETCH) && weft_unlikely(!(results = weft_answer_reserve(peer, len))))
+	if ((kind & WEFT_PKT_FETCH) && weft_unlikely(!(results = weft_reply_reserve(peer, len))))
 		return false;
 
 	if (kind & WEFT_PKT_ATOMIC)
@@ -63,7 +63,7 @@ WEFT_INLINE bool weft_serve_plain(struct weft_ep *ep, struct weft_peer *peer,
 	else
 		weft_copy_exact(place, body, len);
 	if (kind & WEFT_PKT_FETCH)
-		weft_answer_commit(peer, results, len);
+		weft_reply_commit(peer, results, len);
 	else
 		peer->served++;
 

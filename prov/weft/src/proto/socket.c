@@ -3,7 +3,9 @@
 
 #include <stdlib.h>
 
+#include "base/iov.h"
 #include "base/log.h"
+#include "proto/book.h"
 #include "proto/datagram.h"
 #include "proto/progress.h"
 #include "proto/send.h"
@@ -90,7 +92,7 @@ static void flush(struct weft_ep *ep)
 
 	/* Its address may have left the address vector, and been given to another. */
 	if (socket->holding) {
-		struct weft_peer *peer = weft_peer_in_use(ep, piece.addr);
+		struct weft_peer *peer = weft_book_in_use(ep, piece.addr);
 
 		socket->holding = peer && is_worth_retrying(inject(ep, peer, piece));
 	}
@@ -156,7 +158,7 @@ static ssize_t send_datagram(struct weft_ep *ep, const struct weft_op *op)
 {
 	struct weft_peer *peer;
 	/* A look-up could put a new peer at the address that the held datagram is for. */
-	int ret = ep->socket->holding ? -FI_EAGAIN : weft_peer_get(ep, op->addr, &peer);
+	int ret = ep->socket->holding ? -FI_EAGAIN : weft_book_get(ep, op->addr, &peer);
 
 	if (ret)
 		return ret;
@@ -181,8 +183,7 @@ ssize_t weft_socket_send(struct weft_ep *ep, const struct weft_op *op)
 		flush(ep);
 	}
 	ret = is_stream(ep) ? send_stream(ep, op) : send_datagram(ep, op);
-	/* Room may come at once, and after a short count an edge-triggered caller waits for an
-	 * edge. */
+	/* Room may come at once, and after a short count the caller may wait for an edge. */
 	if (ret > 0 && (size_t)ret < op->len && ep->socket->watched)
 		weft_lamp_show(&ep->socket->lamp, ep->socket->lamp.readable, false);
 	weft_socket_review(ep);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/heap.h"
+#include "proto/book.h"
 #include "proto/group.h"
 #include "proto/send.h"
 
@@ -187,7 +188,7 @@ static int prepare(const struct weft_task *task)
 
 	if (task->kind == WEFT_TASK_REQUEST) {
 		ret = weft_ep_refusal_for(ep, task->rma->ticket.flags);
-		ret = ret ? ret : weft_peer_get(ep, task->rma->addr, &peer);
+		ret = ret ? ret : weft_book_get(ep, task->rma->addr, &peer);
 	} else if (task->kind == WEFT_TASK_RECV) {
 		ret = weft_recv_refusal(ep);
 		ret = ret ? ret : weft_recv_source(ep, task->op, &source);
@@ -196,7 +197,7 @@ static int prepare(const struct weft_task *task)
 		if (!ret)
 			ret = weft_is_for_group(ep, task->op) ?
 				      weft_group_refusal(ep, task->op) :
-				      weft_peer_get(ep, task->op->addr, &peer);
+				      weft_book_get(ep, task->op->addr, &peer);
 	}
 	return ret || !task->cntr || ep->attr.portless ? ret :
 							 weft_wait_attach(&task->cntr->wait, ep);
@@ -212,8 +213,7 @@ int weft_trigger_add(struct weft_pd *pd, const struct weft_cue *cue, const struc
 		weft_members_join(&pd->engines, &task->ep->member, member);
 	if (task->cntr)
 		weft_members_join(&pd->engines, member, &task->cntr->wait.member);
-	/* Queueing work is a control call, which the application need not keep apart from data
-	 * calls. */
+	/* Queueing work is a control call, which a program need not keep apart from data calls. */
 	engine = cue->work ? weft_visit(member) : weft_enter(member);
 	ret = task->ep ? prepare(task) : 0;
 	if (!ret)

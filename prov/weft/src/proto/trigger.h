@@ -34,8 +34,7 @@ struct weft_task {
 struct weft_cue {
 	struct weft_cntr *cntr;
 	uint64_t threshold;
-	/* Set for deferred work, whose threshold counts errors too. It keeps the trigger's number.
-	 */
+	/* For deferred work, whose threshold counts errors too. It keeps the trigger's number. */
 	struct fi_context2 *work;
 };
 

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "base/param.h"
 #include "proto/fetch.h"
 #include "proto/note.h"

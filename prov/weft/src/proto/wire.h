@@ -88,8 +88,7 @@ enum weft_kind {
 enum weft_term {
 	/* It is done once what it has written, or covers, persists. */
 	WEFT_TERM_COMMIT = 1 << 0,
-	/* It moves nothing, and covers its target; with none, all that the connection has written.
-	 */
+	/* It moves nothing, and covers its target; with none, all the connection's writes. */
 	WEFT_TERM_FLUSH = 1 << 1,
 	/* It stores its data in its target of 8 bytes, once nothing is parked. */
 	WEFT_TERM_WORD = 1 << 2,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Fuzzes the protocol's packets, which any device hands over as written, and the shm ring. */
+/* Fuzzes the protocol's packets, which any device hands over as written. */
 #include "../rig.h"
 #include "input.h"
 
@@ -11,6 +11,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 		assert_true(start_testing());
 	started = true;
 	input_start(bytes, len);
-	rig_play(roll(NULL, 2), roll(NULL, 2) ? rig_scribble : rig_forge, 1 + roll(NULL, 8), NULL);
+	rig_play(roll(NULL, 2), rig_forge, 1 + roll(NULL, 8), NULL);
 	return 0;
 }

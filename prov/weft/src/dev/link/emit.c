@@ -24,7 +24,7 @@ static uint32_t credit_for(const struct weft_link *link)
 static struct weft_header header_for(const struct weft_link *link, uint8_t type)
 {
 	const struct weft_hub *hub = link->hub;
-	const struct weft_range *ranges;
+	const struct weft_ack_range *ranges;
 
 	if (weft_unlikely(link->in.gaps) && weft_inbox_ranges(&link->in, &ranges))
 		type |= WEFT_GRAM_GAPS;
@@ -109,13 +109,14 @@ static void send_ack(struct weft_link *link, uint8_t *bytes, struct weft_header 
 
 void weft_link_signal(struct weft_link *link, uint8_t type)
 {
-	uint8_t bytes[WEFT_HEADER + WEFT_RANGES_MAX * sizeof(struct weft_range) + WEFT_SEAL_TAG];
+	uint8_t bytes[WEFT_HEADER + WEFT_RANGES_MAX * sizeof(struct weft_ack_range) +
+		      WEFT_SEAL_TAG];
 	struct weft_header header = header_for(link, type);
-	const struct weft_range *ranges;
+	const struct weft_ack_range *ranges;
 	const size_t count = weft_inbox_ranges(&link->in, &ranges);
 
 	for (size_t i = 0; (type & WEFT_GRAM_TYPE) == WEFT_GRAM_ACK && i < count; i++) {
-		const struct weft_range range = weft_range_swap(ranges[i]);
+		const struct weft_ack_range range = weft_ack_range_swap(ranges[i]);
 
 		memcpy(bytes + header.prefix.len, &range, sizeof(range));
 		header.prefix.len += sizeof(range);
@@ -342,8 +343,7 @@ static uint32_t bytes_of(const struct weft_segment *run, uint32_t count)
 	return run[count - 1].offset + run[count - 1].len - run->offset;
 }
 
-/* How many of @count segments are within @room. One always is if nothing else would bring an ack.
- */
+/* How many of @count segments fit @room. One always does if nothing else would bring an ack. */
 static uint32_t within(const struct weft_segment *run, uint32_t count, int64_t room, bool idle)
 {
 	if (weft_likely(bytes_of(run, count) <= room))
@@ -363,8 +363,7 @@ static bool resend(struct weft_link *link)
 
 			if (run->state != WEFT_SEGMENT_LOST)
 				continue;
-			/* The oldest holds all the others up, so it goes even into a full window.
-			 */
+			/* The oldest holds up the rest, so it goes even into a full window. */
 			count = within(run, run_length(block, i),
 				       (int64_t)link->cubic.window - link->flight,
 				       !link->flight || (run->offset == link->out.acked &&

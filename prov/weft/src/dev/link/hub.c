@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* All the links of an endpoint: finding a datagram's link, their timers, and when they send. */
+/* All the links of an endpoint: finding a datagram's link, and their timers. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -14,10 +14,6 @@
 /* A dead process is found out only by sending to it. With many peers that has to be rarer. */
 #define QUIET (400 * WEFT_MS)
 #define QUIET_PER_LINK (400 * WEFT_US)
-
-/* A record that comes later than this after the last is alone. */
-#define BACK_TO_BACK (25 * WEFT_US)
-#define LONE_MAX 8
 
 /* A peer chooses ids, so it must not be able to choose their buckets. */
 static uint64_t hash_id(const struct weft_hub *hub, uint64_t id)
@@ -323,7 +319,7 @@ static void take_bounce(struct weft_hub *hub)
 	} else if (bounce->error != -EMSGSIZE) {
 		link->trouble = bounce->error;
 	} else if (link->state == WEFT_LINK_UP && !weft_link_off_path(link)) {
-		bound = weft_path_payload(link->to.any.sa_family == AF_INET ? 4 : 6, bounce->mtu);
+		bound = weft_path_payload(weft_link_family(link), bounce->mtu);
 		if (bound < link->path.size)
 			weft_link_shrink(link, bound);
 		else if (bound < link->path.ceiling && link->path.due != WEFT_NEVER)
@@ -367,20 +363,6 @@ static void run_timers(struct weft_hub *hub)
 	}
 }
 
-/* A caller that sends a few records and then goes away is better served by not waiting for more. */
-static void end_hold(struct weft_hub *hub, bool unattended)
-{
-	weft_list_each(node, &hub->dirty) {
-		struct weft_link *link = weft_container(node, struct weft_link, dirty);
-
-		if (link->held >= LONE_MAX)
-			link->lone_max = 1;
-		else if (unattended)
-			link->lone_max = (uint16_t)weft_min(link->lone_max + link->held, LONE_MAX);
-	}
-	weft_hub_flush(hub);
-}
-
 bool weft_hub_poll(struct weft_hub *hub, bool unattended)
 {
 	int deliveries = 0;
@@ -389,7 +371,7 @@ bool weft_hub_poll(struct weft_hub *hub, bool unattended)
 	hub->polls++;
 	/* What has been held is not kept waiting for a look at the carrier. */
 	if (hub->hold_due != WEFT_NEVER || hub->deferring)
-		end_hold(hub, unattended);
+		weft_hub_end_hold(hub, unattended);
 	hub->batching = true;
 	while (!hub->reading) {
 		if (hub->delivery.len) {
@@ -420,79 +402,6 @@ bool weft_hub_consume(struct weft_hub *hub)
 	       prefix.len >= WEFT_HEADER && prefix.len <= hub->delivery.len)
 		take_for_link(hub, link, cut(&hub->delivery, &prefix));
 	return hub->reading;
-}
-
-static void send_all(struct weft_link *link)
-{
-	weft_list_detach(&link->dirty);
-	link->held = 0;
-	link->stuck = false;
-	if (weft_unlikely(link->verdict || link->state != WEFT_LINK_UP))
-		return;
-	weft_link_emit(link, true);
-	weft_link_schedule(link);
-}
-
-void weft_hub_flush(struct weft_hub *hub)
-{
-	hub->batching = false;
-	hub->deferring = false;
-	hub->hold_due = WEFT_NEVER;
-	while (!weft_list_empty(&hub->dirty)) {
-		struct weft_link *link = weft_list_first(&hub->dirty, struct weft_link, dirty);
-
-		if (link->out.sending)
-			hub->now = hub->attr.carrier->now(hub);
-		send_all(link);
-	}
-}
-
-static void hold(struct weft_link *link)
-{
-	struct weft_hub *hub = link->hub;
-
-	weft_link_soil(link);
-	if (!hub->batching && hub->hold_due == WEFT_NEVER)
-		hub->hold_due = hub->attr.carrier->now(hub) + hub->attr.hold;
-}
-
-void weft_link_push_part(struct weft_link *link)
-{
-	hold(link);
-	if (!weft_outbox_has_burst(&link->out) || link->stuck || link->verdict)
-		return;
-	link->hub->now = link->hub->attr.carrier->now(link->hub);
-	weft_link_emit(link, false);
-	link->stuck = weft_outbox_has_burst(&link->out);
-}
-
-void weft_link_defer(struct weft_link *link)
-{
-	weft_link_soil(link);
-	link->hub->deferring = true;
-}
-
-void weft_link_push(struct weft_link *link)
-{
-	struct weft_hub *hub = link->hub;
-
-	if (!link->held && !hub->batching) {
-		hub->now = hub->attr.carrier->now(hub);
-		if (link->polls != hub->polls || hub->now - link->sent_at > BACK_TO_BACK ||
-		    !hub->attr.hold)
-			link->lone = 0;
-		link->polls = hub->polls;
-		if (link->lone++ < link->lone_max) {
-			send_all(link);
-			if (weft_unlikely(hub->deferring))
-				weft_hub_flush(hub);
-			if (weft_list_empty(&hub->dirty))
-				hub->hold_due = WEFT_NEVER;
-			return;
-		}
-	}
-	link->held += !hub->batching;
-	weft_link_push_part(link);
 }
 
 bool weft_hub_drained(struct weft_hub *hub)

@@ -18,7 +18,7 @@ struct weft_gaps {
 	struct weft_list pieces; /* by offset; they may overlap */
 	size_t cost;
 	size_t count;
-	struct weft_range ranges[WEFT_RANGES_MAX];
+	struct weft_ack_range ranges[WEFT_RANGES_MAX];
 };
 
 #define PIECE(node) weft_container(node, struct piece, link)
@@ -56,7 +56,7 @@ void weft_inbox_trim(struct weft_inbox *box)
 	box->partial = NULL;
 }
 
-size_t weft_inbox_ranges(const struct weft_inbox *box, const struct weft_range **ranges)
+size_t weft_inbox_ranges(const struct weft_inbox *box, const struct weft_ack_range **ranges)
 {
 	*ranges = box->gaps ? box->gaps->ranges : NULL;
 	return box->gaps ? box->gaps->count : 0;
@@ -97,14 +97,14 @@ static enum weft_arrival keep(struct weft_inbox *box, uint32_t offset, const uin
 			      uint32_t len)
 {
 	struct weft_gaps *gaps = box->gaps;
-	struct weft_range joined = { offset, offset + len };
+	struct weft_ack_range joined = { offset, offset + len };
 	size_t first = 0, last;
 
 	while (first < gaps->count && weft_before(gaps->ranges[first].end, offset))
 		first++;
 	for (last = first;
 	     last < gaps->count && !weft_before(offset + len, gaps->ranges[last].start); last++) {
-		const struct weft_range *range = &gaps->ranges[last];
+		const struct weft_ack_range *range = &gaps->ranges[last];
 
 		if (!weft_before(offset, range->start) && !weft_before(range->end, offset + len))
 			return WEFT_DUPLICATE;

@@ -46,7 +46,7 @@ enum weft_arrival weft_inbox_add_slowly(struct weft_inbox *box, uint32_t offset,
 					const uint8_t *bytes, uint32_t len);
 int weft_inbox_next_slowly(struct weft_inbox *box);
 /* What is held beyond received, in order. Returns how many. */
-size_t weft_inbox_ranges(const struct weft_inbox *box, const struct weft_range **ranges);
+size_t weft_inbox_ranges(const struct weft_inbox *box, const struct weft_ack_range **ranges);
 
 /* The last weft_inbox_next() found nothing. @bytes stay until that is so again. @len is not 0. */
 WEFT_INLINE enum weft_arrival weft_inbox_add(struct weft_inbox *box, uint32_t offset,

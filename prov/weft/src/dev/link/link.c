@@ -22,16 +22,11 @@ static void set_unit(struct weft_link *link)
 	link->out.unit = unit;
 }
 
-static uint8_t family_of(const struct weft_link *link)
-{
-	return link->to.any.sa_family == AF_INET ? 4 : 6;
-}
-
 uint32_t weft_link_ceiling(struct weft_link *link)
 {
 	const uint32_t mtu = link->hub->attr.carrier->mtu(link->hub, &link->to);
 
-	return (uint32_t)weft_min(weft_path_payload(family_of(link), mtu), link->gram_max);
+	return (uint32_t)weft_min(weft_path_payload(weft_link_family(link), mtu), link->gram_max);
 }
 
 void weft_link_shrink(struct weft_link *link, uint32_t bound)
@@ -43,7 +38,7 @@ void weft_link_shrink(struct weft_link *link, uint32_t bound)
 
 void weft_link_reset_path(struct weft_link *link, uint32_t size)
 {
-	weft_path_init(&link->path, family_of(link), link->gram_max);
+	weft_path_init(&link->path, weft_link_family(link), link->gram_max);
 	if (size)
 		weft_path_fix(&link->path, size);
 	link->probed = link->number;
@@ -57,7 +52,7 @@ void weft_link_start(struct weft_link *link)
 	const uint32_t offset = (uint32_t)link->id, number = (uint32_t)(link->id >> 32);
 	const uint32_t overhead = WEFT_HEADER + weft_link_trailer(link);
 
-	weft_path_init(&link->path, family_of(link), link->gram_max);
+	weft_path_init(&link->path, weft_link_family(link), link->gram_max);
 	weft_outbox_init(&link->out, &link->hub->stock, offset, link->path.size - overhead,
 			 overhead);
 	weft_inbox_init(&link->in, &link->hub->kept, offset);
@@ -140,8 +135,8 @@ static bool is_sound(const struct weft_link *link, const struct weft_header *hea
 	case WEFT_GRAM_DATA:
 		return body;
 	case WEFT_GRAM_ACK:
-		return body % sizeof(struct weft_range) == 0 &&
-		       body <= WEFT_RANGES_MAX * sizeof(struct weft_range);
+		return body % sizeof(struct weft_ack_range) == 0 &&
+		       body <= WEFT_RANGES_MAX * sizeof(struct weft_ack_range);
 	case WEFT_GRAM_PROBED:
 		return body == sizeof(uint32_t);
 	case WEFT_GRAM_TERMS:
@@ -153,8 +148,8 @@ static bool is_sound(const struct weft_link *link, const struct weft_header *hea
 
 /*
  * A host with several addresses may answer from another than we send to, which is no reason to
- * change. But one whose datagrams start to come from elsewhere has moved, once it has
- * shown that it can be reached there.
+ * change. But one whose datagrams start to come from elsewhere has moved, once it has shown that it
+ * can be reached there.
  */
 static void follow(struct weft_link *link, const union weft_sockaddr *from)
 {
@@ -176,7 +171,7 @@ static void take_news(struct weft_link *link, const struct weft_header *header,
 {
 	const size_t ranges = (header->prefix.type & WEFT_GRAM_TYPE) == WEFT_GRAM_ACK ?
 				      (header->prefix.len - WEFT_HEADER) /
-					      sizeof(struct weft_range) :
+					      sizeof(struct weft_ack_range) :
 				      0;
 
 	link->newest = header->prefix.number;

@@ -159,6 +159,7 @@ struct weft_link {
 	uint16_t lone; /* pushes since then that went at once */
 	uint16_t lone_max;
 	uint32_t held; /* pushes that are waiting */
+	int8_t backlogs; /* holds in a row that packed many; negative after one that was in vain */
 	bool stuck; /* the windows have refused a burst, since the last flush */
 
 	/* Sending. */
@@ -237,7 +238,6 @@ void weft_hub_fini(struct weft_hub *hub);
  * caller of weft_link_push() has not come back.
  */
 bool weft_hub_poll(struct weft_hub *hub, bool unattended);
-void weft_hub_flush(struct weft_hub *hub);
 /* Ends the record of hub->reading. Returns whether that link has another. */
 bool weft_hub_consume(struct weft_hub *hub);
 /* Whether every byte has been acknowledged. Hurries the peers if not. */
@@ -255,17 +255,21 @@ static inline bool weft_hub_unfinished(const struct weft_hub *hub)
 	return hub->reading || hub->delivery.len || !weft_list_empty(&hub->doomed);
 }
 
+/* Ends the link, by the user's down(), once what has come for it has been read. */
+void weft_link_doom(struct weft_link *link, int error);
+/* Tells the peer, and leaves the memory to the user. */
+void weft_link_close(struct weft_link *link, bool orderly);
+void weft_link_stat(const struct weft_link *link, struct weft_chan_stat *stat);
+
+/* pack.c */
+
 /* Has what was written go: at once if it is alone, and otherwise within the hub's hold. */
 void weft_link_push(struct weft_link *link);
 /* More is about to be written, so only full blocks go. */
 void weft_link_push_part(struct weft_link *link);
 /* What is written leaves with the next push or flush, and no timer sees to it. */
 void weft_link_defer(struct weft_link *link);
-/* Ends the link, by the user's down(), once what has come for it has been read. */
-void weft_link_doom(struct weft_link *link, int error);
-/* Tells the peer, and leaves the memory to the user. */
-void weft_link_close(struct weft_link *link, bool orderly);
-void weft_link_stat(const struct weft_link *link, struct weft_chan_stat *stat);
+void weft_hub_flush(struct weft_hub *hub);
 
 /* call.c */
 

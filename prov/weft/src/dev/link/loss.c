@@ -56,19 +56,19 @@ static uint32_t arrive(struct weft_link *link, struct weft_segment *segment,
 		       0;
 }
 
-static struct weft_range range_at(const uint8_t *ranges, size_t index)
+static struct weft_ack_range range_at(const uint8_t *ranges, size_t index)
 {
-	struct weft_range range;
+	struct weft_ack_range range;
 
 	memcpy(&range, ranges + index * sizeof(range), sizeof(range));
-	return weft_range_swap(range);
+	return weft_ack_range_swap(range);
 }
 
 /* The ranges are in order, or else they tell us less. */
 static uint32_t take_ranges(struct weft_link *link, const struct weft_header *header,
 			    const uint8_t *ranges, size_t count)
 {
-	struct weft_range range = range_at(ranges, 0);
+	struct weft_ack_range range = range_at(ranges, 0);
 	uint32_t earned = 0;
 	size_t next = 1;
 
@@ -115,8 +115,7 @@ static void lose(struct weft_link *link, struct weft_segment *segment, bool seve
 	weft_link_soil(link);
 }
 
-/* A later datagram has arrived. On a lossless shortcut that shows only that the carrier is quicker.
- */
+/* A later datagram has come. On a lossless shortcut that only shows the carrier to be quicker. */
 static uint64_t loss_due(const struct weft_link *link, const struct weft_segment *segment,
 			 uint64_t wait)
 {

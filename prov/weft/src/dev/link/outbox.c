@@ -14,8 +14,7 @@
 /* Less room than this is not worth a record of its own. */
 #define PIECE_MIN 64
 
-/* A lendable block rests for this many, so that no reader's cache has it when it is written again.
- */
+/* A lendable block rests for this many, so that no reader's cache has it when it is next used. */
 #define OWN_RESTING 32
 #define OWN_MAX 96
 #define OWN_SIZE (64 * WEFT_KIB)

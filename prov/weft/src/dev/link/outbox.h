@@ -10,9 +10,10 @@
  * Lending: one outbox at a time, which streams, has blocks whose pages a carrier may pass on
  *          uncopied. A lent datagram is never changed: it is sent again from a copy, and its block
  *          is then unmapped rather than used again. Any other has been read once it is
- * acknowledged. A duplicate that the host itself makes can outlive that. So these blocks hold no
- * other link's bytes, old headers are wiped, and a new one is written after its payload: what such
- * a datagram shows is true or acknowledged, unless it is read during that very store.
+ *          acknowledged. A duplicate that the host itself makes can outlive that. So these blocks
+ *          hold no other link's bytes, old headers are wiped, and a new one is written after its
+ *          payload: what such a datagram shows is true or acknowledged, unless it is read during
+ *          that very store.
  * Seals:   a segment is followed by room for its tag. It stays in plain text, and is sealed afresh
  *          each time that it goes. What is lent is then a shadow of its block, which is safe to
  *          use again: a datagram that changes under its reader does not open.

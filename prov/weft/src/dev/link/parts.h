@@ -30,6 +30,11 @@ WEFT_INLINE uint32_t weft_link_trailer(const struct weft_link *link)
 	return link->root ? WEFT_SEAL_TAG : 0;
 }
 
+static inline uint8_t weft_link_family(const struct weft_link *link)
+{
+	return link->to.any.sa_family == AF_INET ? 4 : 6;
+}
+
 /* Whether it has taken a shortcut whose path is not the carrier's. */
 WEFT_INLINE bool weft_link_off_path(const struct weft_link *link)
 {
@@ -48,6 +53,11 @@ WEFT_INLINE void weft_link_soil(struct weft_link *link)
 		weft_list_append(&link->hub->dirty, &link->dirty);
 }
 
+/* pack.c */
+
+/* Sends what has been held. @unattended is as for weft_hub_poll(). */
+void weft_hub_end_hold(struct weft_hub *hub, bool unattended);
+
 /* call.c */
 
 /* Handles a datagram of the handshake. False if it is malformed. */
@@ -58,8 +68,10 @@ uint64_t weft_call_due(const struct weft_link *link);
 
 /* proof.c */
 
-/* The part of the handshake that proves a secret. It lasts until the peer is known to have
- * finished. */
+/*
+ * The part of the handshake that proves a secret. It lasts until the peer is known to have
+ * finished.
+ */
 struct weft_proving {
 	struct weft_tls *tls; /* NULL after our last step */
 	uint64_t since;

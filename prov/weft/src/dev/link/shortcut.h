@@ -6,7 +6,7 @@
  * carrier keeps the handshake, the end, and every question to a peer that has not answered. So a
  * shortcut that fails in silence is never mistaken for a dead peer.
  *
- * What comes by one is given to the hub by its carrier, as a delivery that is marked so.
+ * What comes by one is given to the hub by its carrier, as a delivery that is marked bypassed.
  */
 #ifndef WEFT_DEV_LINK_SHORTCUT_H
 #define WEFT_DEV_LINK_SHORTCUT_H

@@ -85,7 +85,7 @@ struct weft_header {
 #define WEFT_HEADER 32U
 static_assert(sizeof(struct weft_header) == WEFT_HEADER, "the layout is fixed");
 
-struct weft_range {
+struct weft_ack_range {
 	uint32_t start;
 	uint32_t end;
 };
@@ -133,9 +133,9 @@ WEFT_INLINE struct weft_header weft_header_swap(struct weft_header header)
 				     htole16(header.delay) };
 }
 
-static inline struct weft_range weft_range_swap(struct weft_range range)
+static inline struct weft_ack_range weft_ack_range_swap(struct weft_ack_range range)
 {
-	return (struct weft_range){ htole32(range.start), htole32(range.end) };
+	return (struct weft_ack_range){ htole32(range.start), htole32(range.end) };
 }
 
 static inline struct weft_call weft_call_swap(struct weft_call call)

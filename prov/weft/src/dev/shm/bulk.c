@@ -285,6 +285,9 @@ void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt)
 	struct weft_shm_bulk_rx *rx = &shm->bulk_rx;
 	const uint32_t before = rx->tail;
 
+	if (chan->rx.dirties && rx->way == WEFT_SHM_CACHED)
+		weft_lines_dirty((struct weft_line *)(void *)(rx->area + before % WEFT_SHM_BULK),
+				 span(pkt->apart_len) / WEFT_CACHE_LINE);
 	if (rx->started) {
 		note_cost(&rx->cost[rx->way], weft_ticks() - rx->started, pkt->apart_len);
 		rx->best = best_way(shm);

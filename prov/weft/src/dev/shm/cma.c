@@ -205,8 +205,7 @@ static bool outwait_peer(const struct weft_shm_chan *shm, uint64_t patience)
 static void shut_out(struct weft_shm_chan *shm, uint64_t grace)
 {
 	explicit_bzero(&shm->cma.token, sizeof(shm->cma.token));
-	/* Pairs with the kernel's read of the token: a peer that sees a later store sees the wipe.
-	 */
+	/* Pairs with the kernel's read of the token: who sees a later store sees the wipe. */
 	weft_fence_full();
 	if (!shm->cma.guards_reads && !any_share_open(&shm->cma))
 		return;

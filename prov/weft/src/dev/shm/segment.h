@@ -56,7 +56,7 @@ struct weft_shm_bulk_tx {
 };
 
 struct weft_shm_bulk_rx {
-	const uint8_t *area;
+	uint8_t *area;
 	uint32_t tail;
 	uint32_t bodies;
 	uint64_t started; /* ticks, if the present body is being timed */
@@ -67,14 +67,12 @@ struct weft_shm_bulk_rx {
 
 struct weft_shm_cma {
 	pid_t pid;
-	uint64_t token; /* the peer reads it after our bytes, to know that they were still on offer
-			 */
+	uint64_t token; /* the peer reads it after our bytes, to know that they were on offer */
 	uint64_t peer_token;
 	uint64_t peer_token_at;
 	void *gate;
 	bool guards_reads;
-	uint64_t
-		opened[WEFT_SHM_SHARES]; /* what each share's word started as, or 0 if it is free */
+	uint64_t opened[WEFT_SHM_SHARES]; /* what each share's word started as; 0 if it is free */
 	uint32_t shares_made;
 };
 

@@ -217,7 +217,12 @@ static uint8_t *shm_reserve(struct weft_chan *chan, size_t len)
 
 static void shm_commit(struct weft_chan *chan, uint16_t kind, size_t len)
 {
+	const bool answers = chan->tx.head == chan->answered_head;
+
 	weft_ring_commit(&chan->tx, kind, len, 0);
+	/* There is time before the next answer. In a stream it would only add to the work. */
+	if (answers)
+		weft_ring_claim_for(&chan->tx, len);
 }
 
 /* A record with a note describes a body that lies apart. */

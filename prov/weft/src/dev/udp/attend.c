@@ -27,8 +27,10 @@
 #define MARGIN (GRACE * 3 / 4)
 /* Unless it is for held records, since it would then be brought forward again at once. */
 #define HOLD_MARGIN (50 * WEFT_US)
-/* Beside busy neighbours: remote peers are busy for this long after a record, and get one poll in
- * STRIDE if polls are quick. */
+/*
+ * Beside busy neighbours: remote peers are busy for this long after a record, and get one poll in
+ * STRIDE if polls are quick.
+ */
 #define WARMTH WEFT_MS
 #define STRIDE 16
 #define QUICK_STRIDE (4 * WEFT_US)
@@ -167,8 +169,7 @@ static void look(struct weft_net *net, bool unattended)
 {
 	struct weft_hub *hub = &net->hub;
 
-	/* What we take from the socket no longer wakes a sleeper, who may be the one that wants it.
-	 */
+	/* What we take from the socket no longer wakes a sleeper, who may want it. */
 	if (weft_hub_poll(hub, unattended) && net->watcher == net->port->data_fd)
 		weft_port_nudge(net->port);
 	if (hub->reading) {

@@ -49,7 +49,7 @@ static int create(const struct weft_port *port, const struct weft_addr *group,
 		  struct weft_membership **created)
 {
 	struct weft_membership *membership = malloc(sizeof(*membership));
-	const int family = group->family == 4 ? AF_INET : AF_INET6;
+	const int family = weft_addr_af(group);
 	int ret;
 
 	if (!membership)

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/param.h"
+#include "base/socket.h"
 #include "base/syscall.h"
 #include "dev/udp/membership.h"
 
@@ -44,14 +45,9 @@ static struct member *member_of(const struct weft_group *group)
 	return weft_container(group, struct member, group);
 }
 
-static bool set(int fd, int level, int name, int value)
-{
-	return !setsockopt(fd, level, name, &value, sizeof(value));
-}
-
 static int open_socket(const struct weft_port *port)
 {
-	const int family = port->addr.family == 4 ? AF_INET : AF_INET6;
+	const int family = weft_addr_af(&port->addr);
 
 	return WEFT_FD(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
@@ -71,15 +67,15 @@ static bool configure_sender(const struct weft_port *port, int fd)
 {
 	const int hops = port->remote ? (int)weft_params.multicast_hops : 0;
 
-	if (!set(fd, SOL_SOCKET, SO_SNDBUF, (int)weft_params.udp_buffer) ||
-	    !set(fd, SOL_SOCKET, SO_RCVBUF, 0))
+	if (!weft_socket_set(fd, SOL_SOCKET, SO_SNDBUF, (int)weft_params.udp_buffer) ||
+	    !weft_socket_set(fd, SOL_SOCKET, SO_RCVBUF, 0))
 		return false;
 	if (port->addr.family == 4)
-		return set(fd, IPPROTO_IP, IP_MULTICAST_TTL, hops) &&
-		       set(fd, IPPROTO_IP, IP_MULTICAST_LOOP, port->local) &&
-		       set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
-	return set(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, hops) &&
-	       set(fd, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, port->local);
+		return weft_socket_set(fd, IPPROTO_IP, IP_MULTICAST_TTL, hops) &&
+		       weft_socket_set(fd, IPPROTO_IP, IP_MULTICAST_LOOP, port->local) &&
+		       weft_socket_set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
+	return weft_socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, hops) &&
+	       weft_socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, port->local);
 }
 
 static void release(struct sockets *sockets)
@@ -129,10 +125,10 @@ static int listen_to(struct sockets *sockets, struct member *member)
 	member->fd = open_socket(port);
 	if (member->fd < 0)
 		return member->fd;
-	if (!set(member->fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
-	    !set(member->fd, SOL_SOCKET, SO_RCVBUF, (int)weft_params.udp_buffer) ||
-	    !set(member->fd, four ? IPPROTO_IP : IPPROTO_IPV6, four ? IP_PKTINFO : IPV6_RECVPKTINFO,
-		 1) ||
+	if (!weft_socket_set(member->fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+	    !weft_socket_set(member->fd, SOL_SOCKET, SO_RCVBUF, (int)weft_params.udp_buffer) ||
+	    !weft_socket_set(member->fd, four ? IPPROTO_IP : IPPROTO_IPV6,
+			     four ? IP_PKTINFO : IPV6_RECVPKTINFO, 1) ||
 	    bind(member->fd, &name.any, len))
 		return -errno;
 	return weft_epoll_set(sockets->epoll, EPOLL_CTL_ADD, member->fd, EPOLLIN, member);

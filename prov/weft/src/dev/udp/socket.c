@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/param.h"
+#include "base/socket.h"
 #include "base/syscall.h"
 #include "base/topology.h"
 
@@ -18,19 +19,14 @@
 /* The error of an earlier datagram, to any peer, fails one call. So each is made again. */
 #define TRIES 3
 
-static bool set(int fd, int level, int name, int value)
-{
-	return !setsockopt(fd, level, name, &value, sizeof(value));
-}
-
 static bool set_ip(int fd, uint8_t family)
 {
 	if (family == 4)
-		return set(fd, IPPROTO_IP, IP_RECVERR, 1) &&
-		       set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-	return set(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
-	       set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
-	       set(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
+		return weft_socket_set(fd, IPPROTO_IP, IP_RECVERR, 1) &&
+		       weft_socket_set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+	return weft_socket_set(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
+	       weft_socket_set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
+	       weft_socket_set(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
 }
 
 static bool configure(struct weft_udp_socket *udp, int fd, uint8_t family)
@@ -39,14 +35,14 @@ static bool configure(struct weft_udp_socket *udp, int fd, uint8_t family)
 	socklen_t len = sizeof(int);
 	int buffer;
 
-	if (!set_ip(fd, family) || !set(fd, SOL_SOCKET, SO_RCVBUF, wanted) ||
-	    !set(fd, SOL_SOCKET, SO_SNDBUF, wanted) ||
+	if (!set_ip(fd, family) || !weft_socket_set(fd, SOL_SOCKET, SO_RCVBUF, wanted) ||
+	    !weft_socket_set(fd, SOL_SOCKET, SO_SNDBUF, wanted) ||
 	    getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, &len))
 		return false;
 	*udp = (struct weft_udp_socket){
 		.fd = fd,
-		.gso = weft_params.udp_offload && set(fd, SOL_UDP, UDP_SEGMENT, 0),
-		.gro = weft_params.udp_offload && set(fd, SOL_UDP, UDP_GRO, 1),
+		.gso = weft_params.udp_offload && weft_socket_set(fd, SOL_UDP, UDP_SEGMENT, 0),
+		.gro = weft_params.udp_offload && weft_socket_set(fd, SOL_UDP, UDP_GRO, 1),
 		.buffer = (size_t)buffer,
 	};
 	return true;
@@ -81,11 +77,12 @@ static bool bind_beside(int fd, int other)
 	union weft_sockaddr name;
 	socklen_t len = sizeof(name);
 	const bool bound = !getsockname(other, &name.any, &len) &&
-			   set(other, SOL_SOCKET, SO_REUSEPORT, 1) &&
-			   set(fd, SOL_SOCKET, SO_REUSEPORT, 1) && !bind(fd, &name.any, len);
+			   weft_socket_set(other, SOL_SOCKET, SO_REUSEPORT, 1) &&
+			   weft_socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1) &&
+			   !bind(fd, &name.any, len);
 
-	set(other, SOL_SOCKET, SO_REUSEPORT, 0);
-	return bound && set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
+	weft_socket_set(other, SOL_SOCKET, SO_REUSEPORT, 0);
+	return bound && weft_socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
 }
 
 void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_socket *udp,
@@ -94,7 +91,7 @@ void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_so
 	const bool six = peer->any.sa_family == AF_INET6;
 	int fd = WEFT_FD(socket(peer->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-	if (fd < 0 || (six && !set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+	if (fd < 0 || (six && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
 	    !configure(twin, fd, six ? 6 : 4) || !bind_beside(fd, udp->fd) ||
 	    weft_syscall(SYS_connect, fd, peer, name_len(peer), 0, 0, 0))
 		weft_fd_close(&fd);
@@ -158,8 +155,7 @@ static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union wef
 	const int first = udp->gso ? send_segmented(udp->fd, to, bytes, (uint16_t)stride) : -EIO;
 	int ret;
 
-	/* These mean a route that cannot segment; or, on some kernels, segments that are too long.
-	 */
+	/* These mean a route that cannot segment; or, on some kernels, too long a segment. */
 	if (first != -EIO && first != -EINVAL)
 		return first;
 	ret = send_each(udp->fd, to, bytes, stride);
@@ -174,7 +170,7 @@ static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union wef
 
 bool weft_udp_set_segment(struct weft_udp_socket *udp, size_t stride)
 {
-	if (udp->segment != stride && set(udp->fd, SOL_UDP, UDP_SEGMENT, (int)stride))
+	if (udp->segment != stride && weft_socket_set(udp->fd, SOL_UDP, UDP_SEGMENT, (int)stride))
 		udp->segment = (uint32_t)stride;
 	return udp->segment == stride;
 }
@@ -199,13 +195,11 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 			ret = send_one(udp->fd, to, bytes, len);
 		else
 			ret = send_burst(udp, to, (struct iovec){ (void *)bytes, len }, stride);
-		/* These two are a full queue and a firewall, which drop datagrams as a switch
-		 * might. */
+		/* The last two are a full queue and a firewall: drops, as by a switch. */
 		if (weft_likely(ret > 0) || ret == -EAGAIN || ret == -ENOBUFS || ret == -EPERM)
 			return ret;
 		udp->errors = true;
-		/* A route that cannot segment refuses every datagram of a socket that asks for it.
-		 */
+		/* A route that cannot segment refuses all from a socket that asks for it. */
 		weft_udp_set_segment(udp, 0);
 		if (!--tries)
 			return is_unreachable(-ret) ? -EHOSTUNREACH : ret;

@@ -2,31 +2,18 @@
 #include "dev/udp/splice.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/uio.h>
-#include <sys/utsname.h>
 
 #include "base/fd.h"
+#include "base/kernel.h"
 #include "base/param.h"
 #include "base/syscall.h"
 
 /* Before Linux 6.5, a splice went into a socket page by page. */
-static bool kernel_splices_whole(void)
-{
-	struct utsname name;
-	unsigned long major;
-	char *end;
-
-	if (uname(&name))
-		return false;
-	major = strtoul(name.release, &end, 10);
-	return major > 6 || (major == 6 && *end == '.' && strtoul(end + 1, NULL, 10) >= 5);
-}
-
 void weft_splicer_init(struct weft_splicer *splicer)
 {
 	*splicer = (struct weft_splicer){
-		.pipe = { -1, -1 }, .usable = weft_params.udp_splice && kernel_splices_whole()
+		.pipe = { -1, -1 }, .usable = weft_params.udp_splice && !weft_kernel_before("6.5")
 	};
 }
 
@@ -38,13 +25,7 @@ void weft_splicer_fini(struct weft_splicer *splicer)
 
 static bool open_pipe(struct weft_splicer *splicer)
 {
-	weft_fds_lock();
-	if (!pipe2(splicer->pipe, O_CLOEXEC | O_NONBLOCK)) {
-		splicer->pipe[0] = weft_fd_track(splicer->pipe[0]);
-		splicer->pipe[1] = weft_fd_track(splicer->pipe[1]);
-	}
-	weft_fds_unlock();
-	return splicer->pipe[0] >= 0 && splicer->pipe[1] >= 0;
+	return !WEFT_FD_PAIR(splicer->pipe, pipe2(splicer->pipe, O_CLOEXEC | O_NONBLOCK));
 }
 
 int weft_splice(struct weft_splicer *splicer, int socket, const void *bytes, size_t len)

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
@@ -97,8 +96,7 @@ static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn,
 	return &udp->link;
 }
 
-/* Of a caller on another host we have only its word, or a secret. The kernel vouches for one here.
- */
+/* Of a remote caller we have only its word, or a secret. The kernel vouches for one here. */
 static int vet(struct weft_port *port, const struct weft_call *hello,
 	       const union weft_sockaddr *source)
 {
@@ -221,7 +219,7 @@ static int udp_open(struct weft_port *port, struct weft_net **opened)
 	net->port = port;
 	net->watcher = -1;
 	net->alarm = WEFT_NEVER;
-	net->alarm_fd = WEFT_FD(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+	net->alarm_fd = weft_timer_open();
 	ret = net->alarm_fd < 0 ? net->alarm_fd : weft_bypass_open(port, &net->hub, &net->bypass);
 	if (net->bypass)
 		net->hub.attr.features = net->bypass->features;

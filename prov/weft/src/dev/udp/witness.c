@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/param.h"
+#include "base/socket.h"
 #include "base/syscall.h"
 #include "base/wanted.h"
 
@@ -27,11 +28,6 @@ static int tcp_socket(const union weft_sockaddr *name)
 	return WEFT_FD(socket(name->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-static bool set(int fd, int level, int name, int value)
-{
-	return !setsockopt(fd, level, name, &value, sizeof(value));
-}
-
 /* Outside a range that is set aside for weft, the program may want the UDP port's number itself. */
 static bool listen_beside(int fd, union weft_sockaddr *name)
 {
@@ -41,8 +37,10 @@ static bool listen_beside(int fd, union weft_sockaddr *name)
 
 	if (port < range.low || port > range.high)
 		*port_of(name) = 0;
-	return (name->any.sa_family == AF_INET || set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) &&
-	       set(fd, SOL_SOCKET, SO_RCVBUF, 1) && set(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, DEFER) &&
+	return (name->any.sa_family == AF_INET ||
+		weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) &&
+	       weft_socket_set(fd, SOL_SOCKET, SO_RCVBUF, 1) &&
+	       weft_socket_set(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, DEFER) &&
 	       !bind(fd, &name->any, len) && !listen(fd, BACKLOG) &&
 	       !getsockname(fd, &name->any, &len);
 }

@@ -186,7 +186,7 @@ static void make_void(struct hold *hold)
 
 	if (outcome(qp, hold->awaited) == -FI_EINPROGRESS) {
 		weft_qp_fail(qp);
-		weft_way_stirred(qp->queues, qp);
+		weft_way_stirred(qp);
 	}
 	if (hold->mr)
 		ibv_dereg_mr(hold->mr);

@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Groups on an unreliable queue pair of their own.
- *
- * The RDMA connection manager joins them, which is a word with the subnet manager on InfiniBand,
- * and IGMP or MLD on RoCE. So the port's IP address must be on the adapter.
- */
+#include "dev/verbs/multicast.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -18,7 +14,7 @@
 #include "base/process.h"
 #include "dev/groupgram.h"
 #include "dev/verbs/pieces.h"
-#include "dev/verbs/way.h"
+#include "dev/verbs/qp.h"
 
 #define JOIN_PATIENCE (5 * WEFT_SECOND)
 #define REST (500 * WEFT_MS)
@@ -75,11 +71,6 @@ static struct fabric *fabric_of(struct weft_groups *groups)
 static struct membership *membership_of(const struct weft_group *group)
 {
 	return weft_container(group, struct member, group)->membership;
-}
-
-static int failure(void)
-{
-	return errno ? -errno : -FI_EIO;
 }
 
 static union weft_sockaddr name_of(const struct weft_port *port, struct weft_addr addr)
@@ -166,7 +157,7 @@ static int provide(struct fabric *fabric, const struct rdma_cm_id *id)
 	if (!ret && fabric->queues.receives < RECEIVES)
 		ret = -FI_ENOMEM;
 	if (!ret && !(fabric->qp = weft_qp_open_unreliable(&fabric->queues, RDMA_UDP_QKEY)))
-		ret = failure();
+		ret = weft_verbs_errno();
 	if (ret)
 		withdraw(fabric);
 	return ret;
@@ -182,7 +173,7 @@ static int apply(struct fabric *fabric, struct membership *membership)
 	weft_library_enter();
 	if (rdma_create_id(fabric->events, &membership->id, membership, RDMA_PS_UDP) ||
 	    rdma_bind_addr(membership->id, &us.any))
-		ret = failure();
+		ret = weft_verbs_errno();
 	weft_library_leave();
 	if (!ret && !membership->id->verbs)
 		ret = -FI_ENODEV;
@@ -192,7 +183,7 @@ static int apply(struct fabric *fabric, struct membership *membership)
 	if (!ret && !fabric->qp)
 		ret = provide(fabric, membership->id);
 	if (!ret && rdma_join_multicast(membership->id, &group.any, membership))
-		ret = errno == ENOTSUPP ? -FI_EOPNOTSUPP : failure();
+		ret = errno == ENOTSUPP ? -FI_EOPNOTSUPP : weft_verbs_errno();
 	if (ret)
 		resign(fabric, membership);
 	return membership->error = ret;
@@ -215,7 +206,7 @@ static int take_up(struct fabric *fabric, struct membership *membership,
 	membership->target = (struct weft_target_qp){
 		ibv_create_ah(fabric->tenancy.pd, &joined.ah_attr), joined.qp_num, joined.qkey
 	};
-	return membership->target.ah ? listen_to(fabric, membership) : failure();
+	return membership->target.ah ? listen_to(fabric, membership) : weft_verbs_errno();
 }
 
 /* Returns whether all has to start again, as when the subnet manager has forgotten its groups. */
@@ -278,7 +269,7 @@ static int verbs_open(struct weft_port *port, struct weft_groups **groups)
 	fabric->events = rdma_create_event_channel();
 	weft_library_leave();
 	if (!fabric->events) {
-		ret = failure();
+		ret = weft_verbs_errno();
 		free(fabric);
 		return ret;
 	}
@@ -286,7 +277,7 @@ static int verbs_open(struct weft_port *port, struct weft_groups **groups)
 	fabric->next_id = weft_random();
 	weft_list_init(&fabric->memberships);
 	ret = fcntl(fabric->events->fd, F_SETFL, O_NONBLOCK) ?
-		      failure() :
+		      weft_verbs_errno() :
 		      weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, fabric->events->fd, EPOLLIN,
 				     &port->net);
 	if (ret)
@@ -456,8 +447,7 @@ static int deliver(struct fabric *fabric, const struct weft_piece_head *head, st
 	return -ENODEV;
 }
 
-/* An event may come after its completion was taken, so the queues are armed again after any sleep.
- */
+/* An event may come after its completion was taken, so the queues are armed after any sleep. */
 static bool is_dry(struct fabric *fabric)
 {
 	const uint32_t naps = fabric->groups.port->naps;

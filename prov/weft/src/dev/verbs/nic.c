@@ -160,7 +160,7 @@ int weft_tenancy_begin(struct weft_tenancy *tenancy, struct weft_port *port,
 	ret = weft_berth_choose(wish, &tenancy->berth);
 	if (ret)
 		return ret;
-	tenancy->timer_fd = WEFT_FD(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+	tenancy->timer_fd = weft_timer_open();
 	if (tenancy->timer_fd < 0)
 		return tenancy->timer_fd;
 	call_in(tenancy, ROLL_CALL);

@@ -9,6 +9,9 @@
 #ifndef WEFT_DEV_VERBS_NIC_H
 #define WEFT_DEV_VERBS_NIC_H
 
+#include <errno.h>
+#include <rdma/fi_errno.h>
+
 #include "dev/port.h"
 #include "dev/verbs/berth.h"
 
@@ -33,6 +36,12 @@ int weft_tenancy_begin(struct weft_tenancy *tenancy, struct weft_port *port,
 void weft_tenancy_end(struct weft_tenancy *tenancy);
 /* Follows such an event. False if the berth has changed, or the queues on it may be of no use. */
 bool weft_tenancy_lasts(struct weft_tenancy *tenancy, const struct weft_wish *wish);
+
+/* Follows a call into the libraries that has failed. Not all of them set errno. */
+static inline int weft_verbs_errno(void)
+{
+	return errno ? -errno : -FI_EIO;
+}
 
 /* Where they do not, registering the program's memory would take it from its children. */
 bool weft_pins_survive_fork(void);

@@ -32,8 +32,7 @@ WEFT_INLINE uint32_t requests_left(const struct weft_qp *qp)
 				  WEFT_SENDS_MAX - qp->queues->outstanding);
 }
 
-/* A peer that has stopped keeps what it was sent, so none is sent more than half of what is left.
- */
+/* A peer that has stopped keeps what it was sent, so none gets more than half of what is left. */
 static uint32_t slots_left(const struct weft_qp *qp)
 {
 	const struct weft_queues *queues = qp->queues;
@@ -216,8 +215,10 @@ int weft_qp_move(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_sge l
 
 #ifdef HAVE_IBV_WR_FLUSH
 
-/* The responder carries an atomic write out only after the flushes before it, and none if they
- * fail. */
+/*
+ * The responder carries an atomic write out only after the flushes before it, and none if they
+ * fail.
+ */
 int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes, uint64_t remote,
 		  uint32_t rkey)
 {
@@ -283,5 +284,5 @@ void weft_qp_complete(struct weft_queues *queues, uint64_t wr_id, enum ibv_wc_st
 	else if (qp->failure == IBV_WC_SUCCESS)
 		qp->failure = status;
 	if (qp->owner)
-		queues->stirred(queues, qp);
+		queues->stirred(qp);
 }

@@ -14,7 +14,6 @@
 #define RECEIVES_MIN 8
 #define REPOST_MAX 16
 #define COMPLETIONS_MAX 64
-#define SLOT_STRIDE (WEFT_SLOT_BYTES + WEFT_CACHE_LINE)
 
 struct completion {
 	uint64_t id;
@@ -22,27 +21,22 @@ struct completion {
 	uint32_t len;
 };
 
-static int failure(void)
-{
-	return errno ? -errno : -FI_EIO;
-}
-
 static int register_slots(struct weft_queues *queues, uint32_t receives)
 {
 	queues->receives = receives;
 	queues->sends = receives / 2;
-	queues->slots_len = (size_t)(receives + queues->sends) * SLOT_STRIDE;
+	queues->slots_len = (size_t)(receives + queues->sends) * WEFT_SLOT_STRIDE;
 	queues->slots = mmap(NULL, queues->slots_len, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (queues->slots == MAP_FAILED)
-		return failure();
+		return weft_verbs_errno();
 	/* Or a fork would copy them all. */
 	madvise(queues->slots, queues->slots_len, MADV_DONTFORK);
 	weft_place_near_caller(queues->slots, queues->slots_len);
 	queues->mr = ibv_reg_mr_iova2(queues->tenancy->pd, queues->slots, queues->slots_len,
 				      (uintptr_t)queues->slots, IBV_ACCESS_LOCAL_WRITE);
 	if (!queues->mr) {
-		const int ret = failure();
+		const int ret = weft_verbs_errno();
 
 		munmap(queues->slots, queues->slots_len);
 		return ret;
@@ -63,7 +57,7 @@ static int open_cq(struct weft_queues *queues)
 
 	attr.channel = queues->channel = ibv_create_comp_channel(context);
 	if (!attr.channel || fcntl(attr.channel->fd, F_SETFL, O_NONBLOCK))
-		return failure();
+		return weft_verbs_errno();
 	if (weft_params.verbs_extended)
 		queues->cq_ex = ibv_create_cq_ex(context, &attr);
 	attr.comp_mask = attr.flags = 0;
@@ -71,7 +65,7 @@ static int open_cq(struct weft_queues *queues)
 		queues->cq_ex = ibv_create_cq_ex(context, &attr);
 	queues->cq = queues->cq_ex ? ibv_cq_ex_to_cq(queues->cq_ex) :
 				     ibv_create_cq(context, (int)attr.cqe, NULL, attr.channel, 0);
-	return queues->cq ? -ibv_req_notify_cq(queues->cq, 0) : failure();
+	return queues->cq ? -ibv_req_notify_cq(queues->cq, 0) : weft_verbs_errno();
 }
 
 /* Posts the newest @count spent slots with one doorbell. Those that are refused stay spent. */
@@ -101,7 +95,7 @@ static int open_srq(struct weft_queues *queues)
 
 	queues->srq = ibv_create_srq(queues->tenancy->pd, &attr);
 	if (!queues->srq)
-		return failure();
+		return weft_verbs_errno();
 	for (uint32_t i = 0; i < queues->receives; i++)
 		queues->spent[queues->spent_count++] = (uint16_t)i;
 	while (queues->spent_count && !ret)

@@ -18,6 +18,8 @@
 
 /* The longest datagram. */
 #define WEFT_SLOT_BYTES 8192U
+/* Slots are a cache line more than a power of two apart, so that they fall into different sets. */
+#define WEFT_SLOT_STRIDE (WEFT_SLOT_BYTES + WEFT_CACHE_LINE)
 #define WEFT_SLOTS_MAX 1024U
 /* Work requests that may be outstanding on all the send queues together. */
 #define WEFT_SENDS_MAX 2048U
@@ -46,7 +48,7 @@ struct weft_queues {
 	uint32_t next_qp;
 	struct weft_list retired;
 	/* Some of its work is done, or it has failed. It is not called for one that is retired. */
-	void (*stirred)(struct weft_queues *queues, struct weft_qp *qp);
+	void (*stirred)(struct weft_qp *qp);
 	bool heard; /* any completion, since the user last cleared this */
 
 	const struct weft_tenancy *tenancy;
@@ -80,10 +82,9 @@ void weft_queues_settle(struct weft_queues *queues);
  */
 bool weft_queues_arm(struct weft_queues *queues);
 
-/* Slots are a cache line more than a power of two apart, so that they fall into different sets. */
 static inline uint8_t *weft_slot(const struct weft_queues *queues, uint32_t index)
 {
-	return queues->slots + (size_t)index * (WEFT_SLOT_BYTES + WEFT_CACHE_LINE);
+	return queues->slots + (size_t)index * WEFT_SLOT_STRIDE;
 }
 
 #endif

@@ -10,6 +10,7 @@
 #include "base/param.h"
 #include "base/process.h"
 #include "dev/table.h"
+#include "dev/verbs/multicast.h"
 #include "dev/verbs/way.h"
 
 /* For a port with one peer. */

@@ -279,7 +279,7 @@ static int tend(struct weft_link *link)
 	return 0;
 }
 
-void weft_way_stirred(struct weft_queues *queues, struct weft_qp *qp)
+void weft_way_stirred(struct weft_qp *qp)
 {
 	struct weft_way *way = qp->owner;
 

@@ -75,18 +75,12 @@ int weft_way_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_
 /* Gives up its queue pair, and starts a new round shortly. */
 void weft_way_break(struct weft_way *way, const char *why);
 /* As that of struct weft_queues. */
-void weft_way_stirred(struct weft_queues *queues, struct weft_qp *qp);
+void weft_way_stirred(struct weft_qp *qp);
 
 /* hold.c */
 
 extern const struct weft_rdma_ops weft_verbs_rdma_ops;
 /* The protection domain is about to go. */
 void weft_holds_void(struct weft_verbs *verbs);
-
-/* multicast.c */
-
-extern const struct weft_group_ops weft_verbs_group_ops;
-/* As the control() of a bypass. */
-void weft_verbs_groups_control(struct weft_groups *groups);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/iface.h"
+#include "base/socket.h"
 #include "base/syscall.h"
 
 #define NEWS_MAX 256
@@ -19,22 +20,6 @@ union message {
 	struct nlmsghdr header;
 	uint8_t space[8192];
 };
-
-/* The sockets are our own and not libnl's, so that a forked child closes them. */
-static int open_socket(uint32_t groups)
-{
-	const struct sockaddr_nl name = { .nl_family = AF_NETLINK, .nl_groups = groups };
-	int fd =
-		WEFT_FD(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
-
-	if (fd >= 0 && bind(fd, (const struct sockaddr *)&name, sizeof(name))) {
-		const int ret = -errno;
-
-		weft_fd_close(&fd);
-		return ret;
-	}
-	return fd;
-}
 
 /* Returns 0; -EAGAIN if nothing is waiting; or another error for a message that is lost. */
 static int receive(int fd, union message *message)
@@ -103,6 +88,7 @@ static bool read_interface(struct weft_atlas *atlas)
 	return found;
 }
 
+/* The sockets are our own and not libnl's, so that a forked child closes them. */
 int weft_atlas_open(struct weft_atlas *atlas, int index)
 {
 	const uint32_t groups = RTMGRP_LINK | RTMGRP_NEIGH | RTMGRP_IPV4_IFADDR |
@@ -110,8 +96,8 @@ int weft_atlas_open(struct weft_atlas *atlas, int index)
 				RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1);
 
 	*atlas = (struct weft_atlas){ .index = index,
-				      .fd = open_socket(0),
-				      .news = open_socket(groups) };
+				      .fd = weft_netlink_socket(0),
+				      .news = weft_netlink_socket(groups) };
 	if (atlas->fd < 0 || atlas->news < 0)
 		return atlas->fd < 0 ? atlas->fd : atlas->news;
 	return read_interface(atlas) ? 0 : -ENODEV;
@@ -121,11 +107,6 @@ void weft_atlas_close(struct weft_atlas *atlas)
 {
 	weft_fd_close(&atlas->fd);
 	weft_fd_close(&atlas->news);
-}
-
-static uint8_t family_of(const struct weft_addr *addr)
-{
-	return addr->family == 4 ? AF_INET : AF_INET6;
 }
 
 static int ip_len(const struct weft_addr *addr)
@@ -148,7 +129,7 @@ static bool find_route(struct weft_atlas *atlas, const struct weft_addr *from,
 		       const struct weft_addr *to, struct weft_hop *hop)
 {
 	const uint8_t bits = (uint8_t)(8 * ip_len(to));
-	struct rtmsg head = { .rtm_family = family_of(to),
+	struct rtmsg head = { .rtm_family = weft_addr_af(to),
 			      .rtm_dst_len = bits,
 			      .rtm_src_len = weft_addr_is_wildcard(from) ? 0 : bits };
 	struct nl_msg *msg = question(RTM_GETROUTE, &head, sizeof(head));
@@ -172,7 +153,7 @@ static bool find_route(struct weft_atlas *atlas, const struct weft_addr *from,
 
 static bool find_neighbour(struct weft_atlas *atlas, struct weft_hop *hop)
 {
-	struct ndmsg head = { .ndm_family = family_of(&hop->next), .ndm_ifindex = atlas->index };
+	struct ndmsg head = { .ndm_family = weft_addr_af(&hop->next), .ndm_ifindex = atlas->index };
 	struct nl_msg *msg = question(RTM_GETNEIGH, &head, sizeof(head));
 	union message answer;
 	const struct ndmsg *found =

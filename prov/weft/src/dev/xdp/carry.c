@@ -59,8 +59,7 @@ WEFT_INLINE const uint8_t *bytes_of(const struct weft_seat *seat,
 	return part.addr < end && part.len <= end - part.addr ? queue->area + part.addr : NULL;
 }
 
-/* Consumes a packet, and copies up to @len of its bytes from @start on. Returns whether it had all.
- */
+/* Consumes a packet, and copies up to @len of its bytes from @start on. False if it had fewer. */
 WEFT_INLINE bool take(const struct weft_seat *seat, struct weft_xdp_queue *queue, uint8_t *out,
 		      size_t start, size_t len)
 {

@@ -7,7 +7,6 @@
  */
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/un.h>
@@ -15,6 +14,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/syscall.h"
+#include "base/unix.h"
 #include "dev/xdp/parcel.h"
 #include "dev/xdp/site.h"
 
@@ -30,42 +30,29 @@ struct caller {
 	int fd;
 };
 
-static socklen_t name_of(struct sockaddr_un *name, int index)
+static struct weft_unix_name name_of(int index)
 {
-	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 +
-			   (size_t)snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-					    "weft-xdp:%d", index));
-}
-
-static int fail(int fd, int error)
-{
-	weft_fd_close(&fd);
-	return error;
+	return weft_unix_name("weft-xdp:%d", index);
 }
 
 int weft_door_make(int index)
 {
-	struct sockaddr_un name;
-	const socklen_t len = name_of(&name, index);
-	const int fd = weft_unix_socket();
-
-	if (fd >= 0 && (bind(fd, (struct sockaddr *)&name, len) || listen(fd, BACKLOG)))
-		return fail(fd, -errno);
-	return fd;
+	return weft_unix_listen(name_of(index), BACKLOG);
 }
 
 static int reach(int index)
 {
-	struct sockaddr_un name;
-	const socklen_t len = name_of(&name, index);
+	const struct weft_unix_name name = name_of(index);
 	const int fd = weft_unix_socket();
-	int ret = fd < 0 ? fd :
-			   (int)weft_syscall(SYS_bind, fd, &name, sizeof(sa_family_t), 0, 0, 0);
+	int ret;
 
+	if (fd < 0)
+		return fd;
+	/* Given no name, the kernel chooses one. */
+	ret = (int)weft_syscall(SYS_bind, fd, &name.addr, sizeof(sa_family_t), 0, 0, 0);
 	if (!ret)
-		ret = (int)weft_syscall(SYS_connect, fd, &name, len, 0, 0, 0);
-	return ret ? fail(fd, ret) : fd;
+		ret = (int)weft_syscall(SYS_connect, fd, &name.addr, name.len, 0, 0, 0);
+	return weft_fd_unless(fd, ret);
 }
 
 bool weft_door_exists(int index)

@@ -63,8 +63,7 @@ bool weft_label_read(struct weft_label *label, const uint8_t *packet, size_t len
 		     const struct weft_addr *to, int index);
 /* Whether the checksum is that of @payload. */
 bool weft_label_fits(const struct weft_label *label, const uint8_t *payload);
-/* Whether it is what a kernel leaves for hardware to finish, which a virtual interface never does.
- */
+/* Whether it is what a kernel leaves for hardware to finish, as no virtual interface does. */
 bool weft_label_unfinished(const struct weft_label *label);
 
 #endif

@@ -6,52 +6,20 @@
 
 #include "base/fd.h"
 #include "base/syscall.h"
-
-union rights {
-	struct cmsghdr header;
-	char space[CMSG_SPACE(WEFT_PARCEL_FDS * sizeof(int))];
-};
-
-void weft_fds_close(int *fds, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		weft_fd_close(&fds[i]);
-}
+#include "base/unix.h"
 
 int weft_parcel_send(int socket, struct weft_parcel parcel)
 {
 	struct iovec iov = { parcel.bytes, parcel.len };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
-	union rights rights = { .space = "" };
+	WEFT_RIGHTS(WEFT_PARCEL_FDS) rights;
 	long ret;
 
-	if (parcel.count) {
-		rights.header.cmsg_level = SOL_SOCKET;
-		rights.header.cmsg_type = SCM_RIGHTS;
-		rights.header.cmsg_len = CMSG_LEN(parcel.count * sizeof(int));
-		memcpy(CMSG_DATA(&rights.header), parcel.fds, parcel.count * sizeof(int));
-		msg.msg_control = &rights;
-		msg.msg_controllen = CMSG_SPACE(parcel.count * sizeof(int));
-	}
+	weft_rights_put(&msg, &rights.header, parcel.fds, parcel.count);
 	ret = weft_syscall(SYS_sendmsg, socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0, 0);
 	if (ret == -EPIPE)
 		return -ECONNRESET;
 	return ret < 0 ? (int)ret : 0;
-}
-
-/* Returns how many came. One that cannot be kept is left negative. */
-static size_t take_rights(const struct msghdr *msg, int fds[WEFT_PARCEL_FDS])
-{
-	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);
-	size_t count;
-
-	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
-		return 0;
-	count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-	memcpy(fds, CMSG_DATA(header), count * sizeof(int));
-	for (size_t i = 0; i < count; i++)
-		fds[i] = weft_fd_track(fds[i]);
-	return count;
 }
 
 static int judge(const struct msghdr *msg, long len, const int *fds, size_t count,
@@ -74,7 +42,7 @@ static int judge(const struct msghdr *msg, long len, const int *fds, size_t coun
 int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags)
 {
 	struct iovec iov = { parcel.bytes, parcel.len };
-	union rights rights = { .space = "" };
+	WEFT_RIGHTS(WEFT_PARCEL_FDS) rights = { .space = "" };
 	struct msghdr msg = { .msg_iov = &iov,
 			      .msg_iovlen = 1,
 			      .msg_control = &rights,
@@ -86,7 +54,7 @@ int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags)
 	weft_fds_lock();
 	len = weft_syscall(SYS_recvmsg, socket, &msg, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC, 0, 0,
 			   0);
-	count = len < 0 ? 0 : take_rights(&msg, fds);
+	count = len < 0 ? 0 : weft_rights_take(&msg, fds, WEFT_COUNT(fds));
 	weft_fds_unlock();
 	ret = judge(&msg, len, fds, count, &parcel);
 	if (ret)

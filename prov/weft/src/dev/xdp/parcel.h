@@ -21,6 +21,4 @@ int weft_parcel_send(int socket, struct weft_parcel parcel);
  */
 int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags);
 
-void weft_fds_close(int *fds, size_t count);
-
 #endif

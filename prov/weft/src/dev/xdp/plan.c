@@ -4,9 +4,9 @@
 #include <linux/if_ether.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/utsname.h>
 
 #include "base/ethtool.h"
+#include "base/kernel.h"
 #include "base/param.h"
 #include "dev/xdp/program.h"
 
@@ -79,11 +79,8 @@ struct weft_plan weft_plan_make(const struct weft_netdev *dev)
 /* Before Linux 6.15, two sockets of one queue could take the same frame in generic mode. */
 void weft_plan_go_generic(struct weft_plan *plan)
 {
-	struct utsname kernel = { 0 };
-
-	uname(&kernel);
 	plan->generic = true;
-	if (strverscmp(kernel.release, "6.15") < 0)
+	if (weft_kernel_before("6.15"))
 		plan->seats = 1;
 }
 

@@ -28,8 +28,7 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attr)
 	return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
 }
 
-/* The kernel wants zeros in all that a command does not use, and an initializer clears one member.
- */
+/* The kernel wants zeros in all that a command leaves out. An initializer clears one member. */
 static union bpf_attr *cleared(union bpf_attr *attr)
 {
 	return memset(attr, 0, sizeof(*attr));
@@ -132,8 +131,7 @@ int weft_xdp_program(int ports, int sockets, uint32_t queues)
 		LOAD(BPF_DW, IP_LOW, PACKET, AT(v6.ip.ip6_dst) + sizeof(uint64_t)),
 		ADD(PACKET, AT(v6.udp)),
 
-		/* One that is too long is a burst that nobody has cut up, and the kernel takes it.
-		 */
+		/* One that is too long is an uncut burst, and the kernel takes it. */
 		LABEL(UDP),
 		IF(WORD, BPF_JNE, IPPROTO_UDP, PASS),
 		LOAD(BPF_H, WORD, PACKET, offsetof(struct udphdr, len)),

@@ -19,7 +19,7 @@ static uint32_t first_key(const struct weft_plan *plan, uint32_t number)
 	return WEFT_XDP_KEY_SOCKETS + number * plan->queues;
 }
 
-/* It is for the vault, whose offset for peeking is shared, and whose order is that of the seats. */
+/* It is for the depot, whose offset for peeking is shared, and whose order is that of the seats. */
 static int lock(const struct weft_seat *seat, int sockets)
 {
 	const uint64_t deadline = weft_now() + WEFT_SITE_PATIENCE;
@@ -48,12 +48,12 @@ static int claim(struct weft_seat *seat, int sockets)
 /* -EAGAIN if that seat has not been built. */
 static int fetch(const struct weft_site *site, uint32_t number, int *fds)
 {
-	const int vault = site->fds[WEFT_SITE_VAULT_OUT];
+	const int depot = site->fds[WEFT_SITE_DEPOT_OUT];
 	uint8_t byte;
 
-	if (setsockopt(vault, SOL_SOCKET, SO_PEEK_OFF, &number, sizeof(number)))
+	if (setsockopt(depot, SOL_SOCKET, SO_PEEK_OFF, &number, sizeof(number)))
 		return -errno;
-	return weft_parcel_receive(vault, (struct weft_parcel){ &byte, 1, fds, site->plan.queues },
+	return weft_parcel_receive(depot, (struct weft_parcel){ &byte, 1, fds, site->plan.queues },
 				   MSG_PEEK);
 }
 
@@ -74,7 +74,7 @@ static int build(struct weft_site *site, uint32_t number, int *fds)
 						 first_key(plan, number) + i, fds[i], true);
 	}
 	return ret ? ret :
-		     weft_parcel_send(site->fds[WEFT_SITE_VAULT_IN],
+		     weft_parcel_send(site->fds[WEFT_SITE_DEPOT_IN],
 				      (struct weft_parcel){ &byte, 1, fds, plan->queues });
 }
 
@@ -96,7 +96,7 @@ static void drain(struct weft_xdp_queue *queue)
 
 /*
  * A builder that dies gives up the lock a moment before its seat. If that one is passed over, the
- * next would go to its place in the vault.
+ * next would go to its place in the depot.
  */
 static int claim_in_order(struct weft_seat *seat, const struct weft_site *site)
 {

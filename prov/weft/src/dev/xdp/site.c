@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 #include "dev/memfd.h"
-#include "dev/xdp/parcel.h"
+#include "dev/xdp/program.h"
 
 /* A site that has just ended takes a moment to let go of the interface. */
 #define ATTACH_PATIENCE WEFT_SECOND
@@ -97,17 +97,14 @@ static int install_program(struct weft_site *site)
 	return ret;
 }
 
-static int make_vault(struct weft_site *site)
+static int make_depot(struct weft_site *site)
 {
-	int ends[2], ret;
+	int ends[2];
+	const int ret = WEFT_FD_PAIR(ends,
+				     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
 
-	weft_fds_lock();
-	ret = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ? -errno : 0;
-	if (!ret) {
-		ret = keep(site, WEFT_SITE_VAULT_IN, weft_fd_track(ends[0]));
-		ret = keep(site, WEFT_SITE_VAULT_OUT, weft_fd_track(ends[1])) ? -ENOMEM : ret;
-	}
-	weft_fds_unlock();
+	site->fds[WEFT_SITE_DEPOT_IN] = ends[0];
+	site->fds[WEFT_SITE_DEPOT_OUT] = ends[1];
 	return ret;
 }
 
@@ -123,7 +120,7 @@ static int found(struct weft_site *site, const struct weft_netdev *dev)
 	if (!ret)
 		ret = keep(site, WEFT_SITE_MEMORY,
 			   weft_memfd_create("weft-xdp", weft_plan_memory(&site->plan)));
-	return ret ? ret : make_vault(site);
+	return ret ? ret : make_depot(site);
 }
 
 static int join_or_found(struct weft_site *site, const struct weft_netdev *dev)
@@ -186,9 +183,9 @@ void weft_site_leave(struct weft_site *site)
 		weft_epoll_set(site->watcher, EPOLL_CTL_DEL, site->fds[WEFT_SITE_DOOR], 0, NULL);
 	if (site->memory)
 		munmap(site->memory, weft_plan_memory(&site->plan));
-	weft_fds_close(site->fds, WEFT_SITE_VAULT_OUT);
+	weft_fds_close(site->fds, WEFT_SITE_DEPOT_OUT);
 	/* This keeps a fork out, as the descriptors' lock would, but holds less up. */
 	weft_library_enter();
-	weft_fd_close_slowly(&site->fds[WEFT_SITE_VAULT_OUT]);
+	weft_fd_close_slowly(&site->fds[WEFT_SITE_DEPOT_OUT]);
 	weft_library_leave();
 }

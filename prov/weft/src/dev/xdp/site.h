@@ -20,7 +20,7 @@
 /* How long a newcomer waits for the members, who may all be stopped. */
 #define WEFT_SITE_PATIENCE (5 * WEFT_SECOND)
 
-/* In the order of closing. The vault is slow, and the next site's founder can start meanwhile. */
+/* In the order of closing. The depot is slow, and the next site's founder can start meanwhile. */
 enum weft_site_fd {
 	WEFT_SITE_LINK,
 	WEFT_SITE_DOOR, /* listens for newcomers */
@@ -28,8 +28,8 @@ enum weft_site_fd {
 	WEFT_SITE_SOCKETS,
 	WEFT_SITE_MEMORY,
 	/* A socket pair. Its nth message has the sockets of seat n, and is only ever peeked at. */
-	WEFT_SITE_VAULT_IN,
-	WEFT_SITE_VAULT_OUT,
+	WEFT_SITE_DEPOT_IN,
+	WEFT_SITE_DEPOT_OUT,
 	WEFT_SITE_FDS,
 };
 

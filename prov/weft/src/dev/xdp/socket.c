@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/param.h"
+#include "base/socket.h"
 #include "dev/xdp/queue.h"
 
 /* A site that is ending keeps the queues until the kernel has closed its sockets, one by one. */
@@ -16,9 +17,9 @@
 #define BUSY_POLL_US 20
 #define BUSY_POLL_BUDGET 64
 
-static int set(int fd, int level, int name, uint32_t value)
+static int size_ring(int fd, int ring, uint32_t entries)
 {
-	return setsockopt(fd, level, name, &value, sizeof(value)) ? -errno : 0;
+	return weft_socket_set(fd, SOL_XDP, ring, (int)entries) ? 0 : -errno;
 }
 
 static uint32_t power_of_two(uint32_t least)
@@ -69,12 +70,12 @@ bool weft_xdp_socket_modern(int fd)
 
 static int add_rings(int fd, const struct weft_plan *plan, uint32_t seat, uint32_t queue)
 {
-	const int ret = set(fd, SOL_XDP, XDP_RX_RING, plan->ring);
+	const int ret = size_ring(fd, XDP_RX_RING, plan->ring);
 
 	if (ret || !sends(plan, seat, queue))
 		return ret;
-	set(fd, SOL_SOCKET, SO_SNDBUFFORCE, SEND_BUFFER);
-	return set(fd, SOL_XDP, XDP_TX_RING, tx_size(plan));
+	weft_socket_set(fd, SOL_SOCKET, SO_SNDBUFFORCE, SEND_BUFFER);
+	return size_ring(fd, XDP_TX_RING, tx_size(plan));
 }
 
 static int add_umem(int fd, const struct weft_plan *plan, const uint8_t *area)
@@ -89,8 +90,8 @@ static int add_umem(int fd, const struct weft_plan *plan, const uint8_t *area)
 	umem.chunk_size = plan->frame;
 	if (setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &umem, sizeof(umem)))
 		return -errno;
-	ret = set(fd, SOL_XDP, XDP_UMEM_FILL_RING, fill_size(plan));
-	return ret ? ret : set(fd, SOL_XDP, XDP_UMEM_COMPLETION_RING, done_size(plan));
+	ret = size_ring(fd, XDP_UMEM_FILL_RING, fill_size(plan));
+	return ret ? ret : size_ring(fd, XDP_UMEM_COMPLETION_RING, done_size(plan));
 }
 
 static int bind_first(int fd, const struct weft_plan *plan, uint32_t queue)
@@ -121,19 +122,12 @@ static int bind_best(int fd, struct weft_plan *plan)
 	return ret;
 }
 
-static int kept_unless(int error, int fd)
-{
-	if (error)
-		weft_fd_close(&fd);
-	return error ? error : fd;
-}
-
 /* Some kernels let only a socket with a receive ring into a map. */
 int weft_xdp_socket_idle(void)
 {
 	const int fd = new_socket();
 
-	return kept_unless(fd < 0 ? fd : set(fd, SOL_XDP, XDP_RX_RING, 1), fd);
+	return weft_fd_unless(fd, fd < 0 ? fd : size_ring(fd, XDP_RX_RING, 1));
 }
 
 static int map_ring(struct weft_xdp_ring *ring, int fd, uint64_t where,
@@ -194,15 +188,17 @@ int weft_xdp_socket_first(struct weft_plan *plan, uint32_t queue, uint8_t *area)
 		ret = fill_first(fd, plan);
 	if (!ret)
 		ret = queue ? bind_first(fd, plan, queue) : bind_best(fd, plan);
-	return kept_unless(ret, fd);
+	return weft_fd_unless(fd, ret);
 }
 
 int weft_xdp_socket_beside(const struct weft_plan *plan, uint32_t seat, uint32_t queue, int first)
 {
 	const int fd = new_socket();
-	const int ret = fd < 0 ? fd : add_rings(fd, plan, seat, queue);
+	int ret = fd < 0 ? fd : add_rings(fd, plan, seat, queue);
 
-	return kept_unless(ret ? ret : bind_to(fd, plan->index, queue, XDP_SHARED_UMEM, first), fd);
+	if (!ret)
+		ret = bind_to(fd, plan->index, queue, XDP_SHARED_UMEM, first);
+	return weft_fd_unless(fd, ret);
 }
 
 static int open_sending(struct weft_xdp_queue *queue, const struct xdp_mmap_offsets *layouts,
@@ -230,9 +226,9 @@ static void set_busy_polling(int fd)
 {
 	const bool busy = weft_params.xdp_busy_poll;
 
-	set(fd, SOL_SOCKET, SO_PREFER_BUSY_POLL, busy);
-	set(fd, SOL_SOCKET, SO_BUSY_POLL, busy ? BUSY_POLL_US : 0);
-	set(fd, SOL_SOCKET, SO_BUSY_POLL_BUDGET, BUSY_POLL_BUDGET);
+	weft_socket_set(fd, SOL_SOCKET, SO_PREFER_BUSY_POLL, busy);
+	weft_socket_set(fd, SOL_SOCKET, SO_BUSY_POLL, busy ? BUSY_POLL_US : 0);
+	weft_socket_set(fd, SOL_SOCKET, SO_BUSY_POLL_BUDGET, BUSY_POLL_BUDGET);
 }
 
 int weft_xdp_queue_open(struct weft_xdp_queue *queue, int fd, const struct weft_plan *plan,

@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "dev/xdp/atlas.h"
-#include "dev/xdp/parcel.h"
+#include "dev/xdp/program.h"
 #include "dev/xdp/queue.h"
 #include "dev/xdp/site.h"
 #include "dev/xdp/xdp.h"

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Vectors of buffers. */
+#ifndef WEFT_BASE_IOV_H
+#define WEFT_BASE_IOV_H
+
+#include <sys/uio.h>
+
+#include "base/copy.h"
+
+/* The contiguous bytes that start @offset into a vector; none if that is past its end. */
+static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, size_t offset)
+{
+	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a region may start at NULL */
+		void *start = (void *)((uintptr_t)iov[i].iov_base + offset);
+
+		if (offset < iov[i].iov_len)
+			return (struct iovec){ start, iov[i].iov_len - offset };
+	}
+	return (struct iovec){ 0 };
+}
+
+/* Drops what does not fit. */
+void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
+		      size_t len);
+void weft_iov_gather(void *to, const struct iovec *iov, size_t count);
+
+#endif

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Catching what weft logs about bad variables, to report it like any other error. */
+#ifndef WEFTCTL_COMPLAINTS_H
+#define WEFTCTL_COMPLAINTS_H
+
+#include "output.h"
+
+/*
+ * Between these, what is logged is held back. The second gives the messages about weft's variables
+ * and partitions as one line, which may be empty, and lets the others through.
+ */
+void complaints_begin(void);
+void complaints_end(char text[TEXT_MAX]);
+
+#endif
