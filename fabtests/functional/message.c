@@ -299,6 +299,8 @@ TEST(crossing_streams_of_mixed_sizes_keep_their_order)
 			memset(in, 0, done.entry.len);
 		}
 	}
+	/* Of two calls that cross, one is given up. That does not make it a stranger's. */
+	EQUAL(ep_stats_of(&node).denied, 0);
 	team_close(&node);
 	free(in);
 	free(out);

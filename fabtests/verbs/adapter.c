@@ -18,6 +18,7 @@ static struct {
 
 static struct ibv_qp *_Atomic connected;
 static atomic_bool misdirected;
+static _Atomic double stalls[IBV_QPS_UNKNOWN];
 static const uint16_t *_Atomic pkey_table;
 static atomic_int pending_event = NO_EVENT;
 static int (*real_query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *, size_t);
@@ -44,6 +45,11 @@ void adapter_break_queue_pair(void)
 void adapter_misdirect(bool wanted)
 {
 	misdirected = wanted;
+}
+
+void adapter_stall(enum ibv_qp_state state, double duration)
+{
+	stalls[state] = duration;
 }
 
 void adapter_set_pkeys(const uint16_t *pkeys)
@@ -121,6 +127,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		counts.pkey_index = attr->pkey_index;
 		changed.pkey_index = pkey_table ? 0 : attr->pkey_index;
 	}
+	if (stalls[attr->qp_state] > 0)
+		nap(atomic_exchange(&stalls[attr->qp_state], 0));
 	if (misdirected)
 		changed.dest_qp_num = NOBODYS_QPN;
 	if (attr->qp_state == IBV_QPS_RTS)

@@ -30,6 +30,8 @@ struct adapter_counts adapter_counts(void);
 void adapter_break_queue_pair(void);
 /* Has queue pairs connect to a number that nobody has, as if the path were cut. */
 void adapter_misdirect(bool wanted);
+/* Has the next change of a queue pair to @state take @duration seconds more. */
+void adapter_stall(enum ibv_qp_state state, double duration);
 /* Gives the port this table of PKeys, which ends with 0. They all stand for its real one. */
 void adapter_set_pkeys(const uint16_t *pkeys);
 /* Has the adapter report an event, when it is next asked. */

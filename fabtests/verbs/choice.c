@@ -86,6 +86,23 @@ TEST(a_path_that_does_not_work_gives_way_to_udp_until_it_does)
 	team_close(&node);
 }
 
+static const char *const slow_steps[] = { "making", "connecting", NULL };
+
+/* Starting again would add to the work of a host that is already behind. */
+TEST_EACH(a_slow_peer_is_waited_for_with_the_same_queue_pair, slow_steps)
+{
+	struct node node;
+
+	use_devices("verbs");
+	team(2);
+	adapter_stall(variant_has("making") ? IBV_QPS_INIT : IBV_QPS_RTR, rank ? 4.5 : 0);
+	node = team_join(NULL);
+	await_verbs(&node);
+	trade(&node, MIB, 1);
+	EQUAL(adapter_counts().reliable, 1);
+	team_close(&node);
+}
+
 static const char *const obstacles[] = { "no path", "no device", NULL };
 
 TEST_EACH(an_endpoint_that_may_not_use_udp_fails_without_verbs, obstacles)

@@ -5,6 +5,7 @@ void weft_link_add_shortcut(struct weft_link *link, struct weft_shortcut *shortc
 {
 	link->shortcut = shortcut;
 	link->stranded = shortcut->sole;
+	shortcut->asked = link->echo;
 	weft_link_schedule(link);
 }
 
@@ -33,12 +34,22 @@ void weft_link_leave_shortcut(struct weft_link *link)
 		return;
 	link->bypassing = false;
 	link->stranded = link->shortcut->sole;
+	link->shortcut->asked = link->echo;
 	if (link->shortcut->gram_max)
 		weft_link_reset_path(link, 0);
 	link->must_ask = true;
 	link->backoff = 0;
 	link->loss_due = link->hub->now;
 	weft_link_resume(link);
+}
+
+bool weft_link_ask_again(struct weft_link *link)
+{
+	link->must_ask = true;
+	if (weft_before(link->echo, link->shortcut->asked))
+		return false;
+	link->shortcut->asked = link->number;
+	return true;
 }
 
 void weft_link_tend_at(struct weft_link *link, uint64_t due)

@@ -50,6 +50,7 @@ struct weft_shortcut {
 	/* The link's. */
 	bool trying;
 	uint32_t token; /* of the trial */
+	uint32_t asked; /* the number that the last question has, at least */
 	uint32_t first; /* the number of the first datagram that took it */
 };
 
@@ -67,5 +68,7 @@ void weft_link_resume(struct weft_link *link);
 void weft_link_tell(struct weft_link *link, const void *terms, size_t len);
 /* Sends one of its longest datagrams by the shortcut. The peer's answer leads to proved(). */
 void weft_link_try_shortcut(struct weft_link *link);
+/* For tend(): has the peer asked for an ack. Returns whether it has answered since the last time. */
+bool weft_link_ask_again(struct weft_link *link);
 
 #endif

@@ -19,7 +19,7 @@
 #include "dev/verbs/verbs.h"
 
 #define FIRST_WAIT (4 * WEFT_MS)
-#define WAIT_MAX (512 * WEFT_MS)
+#define WAIT_DOUBLINGS 7
 #define TRIES 12
 /* No peer can have us make queue pairs faster than this. */
 #define ROUND_GAP (10 * WEFT_MS)
@@ -111,7 +111,8 @@ void weft_way_break(struct weft_way *way, const char *why)
 
 static void wait_for_peer(struct weft_way *way)
 {
-	weft_link_tend_at(way->link, now_of(way) + weft_min(FIRST_WAIT << way->tries++, WAIT_MAX));
+	weft_link_tend_at(way->link, now_of(way) + (FIRST_WAIT << way->waits));
+	way->waits += way->waits < WAIT_DOUBLINGS;
 }
 
 static bool begin_round(struct weft_way *way, uint32_t round)
@@ -122,7 +123,7 @@ static bool begin_round(struct weft_way *way, uint32_t round)
 	end_round(way);
 	way->round = round;
 	way->begun = now_of(way);
-	way->tries = 0;
+	way->waits = way->tries = 0;
 	ret = weft_verbs_provide(verbs);
 	if (!ret) {
 		way->qp = verbs->common ? verbs->common :
@@ -252,6 +253,28 @@ static bool is_given_up(const struct weft_way *way)
 	return way->shortcut.sole && timeout && now_of(way) - way->shut > timeout;
 }
 
+/*
+ * A try counts only once the peer has shown that it has come that far. One that is merely slow
+ * would be slower still for making new queue pairs, and the link finds out one that is dead.
+ */
+static void try_again(struct weft_way *way)
+{
+	const bool trying = way->state == WEFT_WAY_TRYING;
+
+	if (weft_link_ask_again(way->link)) {
+		if (++way->tries == TRIES) {
+			weft_way_break(way, trying ? "a trial did not arrive" :
+						     "the peer did not answer");
+			return;
+		}
+		if (trying)
+			weft_link_try_shortcut(way->link);
+		else
+			tell(way, WEFT_TERMS_ASK);
+	}
+	wait_for_peer(way);
+}
+
 static int tend(struct weft_link *link)
 {
 	struct weft_way *way = way_of(link);
@@ -266,15 +289,8 @@ static int tend(struct weft_link *link)
 		weft_way_break(way, ibv_wc_status_str(way->qp->failure));
 	} else if (way->state == WEFT_WAY_OPEN) {
 		weft_way_break(way, "what is sent does not arrive");
-	} else if (way->tries == TRIES) {
-		weft_way_break(way, way->state == WEFT_WAY_TRYING ? "a trial did not arrive" :
-								    "the peer did not answer");
 	} else {
-		if (way->state == WEFT_WAY_TRYING)
-			weft_link_try_shortcut(link);
-		else
-			tell(way, WEFT_TERMS_ASK);
-		wait_for_peer(way);
+		try_again(way);
 	}
 	return 0;
 }

@@ -52,7 +52,8 @@ struct weft_way {
 
 	enum weft_way_state state;
 	uint32_t round;
-	uint8_t tries; /* in this round */
+	uint8_t waits; /* in this round */
+	uint8_t tries; /* of which the peer has heard */
 	uint8_t failures; /* of rounds, in a row */
 	uint8_t abilities; /* the peer's */
 	uint64_t begun; /* when the last round was */
