@@ -210,9 +210,9 @@ TEST(every_parameter_is_listed_with_its_default)
 	fi_freeparams(params);
 	EQUAL(devices, 1);
 #ifdef HAVE_VERBS
-	EQUAL(ours, 32);
+	EQUAL(ours, 33);
 #else
-	EQUAL(ours, 31);
+	EQUAL(ours, 32);
 #endif
 }
 

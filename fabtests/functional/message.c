@@ -107,6 +107,12 @@ SHM_TEST(every_size_through_the_ring_alone)
 	every_size();
 }
 
+SHM_TEST(every_size_on_a_crowded_host)
+{
+	setenv("FI_WEFT_CROWDED_HZ", "0", 1);
+	every_size();
+}
+
 TEST(every_size_by_offer)
 {
 	setenv("FI_WEFT_EAGER_MAX", "64", 1);

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <errno.h>
+#include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/addr.h"
+#include "base/clock.h"
 #include "base/copy.h"
+#include "base/crowd.h"
 #include "base/fd.h"
 #include "base/param.h"
 #include "base/pool.h"
@@ -133,6 +137,51 @@ static void a_pair_that_cannot_be_made_leaves_no_descriptor(void **state)
 	assert_true(fds[0] == -1 && fds[1] == -1);
 }
 
+static void *keep_yielding(void *ended)
+{
+	while (!*(atomic_bool *)ended)
+		sched_yield();
+	return NULL;
+}
+
+/* Whether the host comes to count as @crowded, while this thread yields or else sleeps. */
+static bool becomes(bool crowded)
+{
+	const uint64_t end = weft_now() + 60 * WEFT_SECOND;
+
+	do {
+		if (crowded)
+			sched_yield();
+		else
+			weft_nap(10 * WEFT_MS);
+	} while (weft_crowded() != crowded && weft_now() < end);
+	return weft_crowded() == crowded;
+}
+
+static void a_crowd_is_noticed_as_it_comes_and_goes(void **state)
+{
+	const size_t usual = weft_params.crowded_hz;
+	atomic_bool ended = false;
+	pthread_t neighbour;
+	cpu_set_t all, one;
+	bool noticed;
+
+	/* Other work on the machine may make the turns long. */
+	weft_params.crowded_hz = 10;
+	assert_true(becomes(false));
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	assert_int_equal(sched_getaffinity(0, sizeof(all), &all), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
+	assert_int_equal(pthread_create(&neighbour, NULL, keep_yielding, &ended), 0);
+	noticed = becomes(true);
+	ended = true;
+	assert_int_equal(pthread_join(neighbour, NULL), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(all), &all), 0);
+	assert_true(noticed && becomes(false));
+	weft_params.crowded_hz = usual;
+}
+
 int test_base(void)
 {
 	const struct CMUnitTest base[] = {
@@ -143,6 +192,7 @@ int test_base(void)
 		cmocka_unit_test(a_pool_finds_each_object_by_its_number),
 		cmocka_unit_test(an_abstract_name_is_a_zero_and_its_text),
 		cmocka_unit_test(a_pair_that_cannot_be_made_leaves_no_descriptor),
+		cmocka_unit_test(a_crowd_is_noticed_as_it_comes_and_goes),
 	};
 
 	return cmocka_run_group_tests(base, NULL, NULL);

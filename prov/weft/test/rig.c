@@ -256,6 +256,7 @@ void rig_scribble(struct weft_chan *chan, uint64_t *seed)
 		{ &lane->ring.unwatched, sizeof(uint32_t) },
 		{ &lane->bulk_consumed, sizeof(uint32_t) },
 		{ &lane->streaming, 2 * sizeof(uint32_t) },
+		{ &lane->reads_pass, 2 * sizeof(uint32_t) },
 		{ lane->write_cost, sizeof(lane->write_cost) },
 		{ chan->port->bell, 3 * sizeof(uint64_t) },
 	};
@@ -298,10 +299,11 @@ void rig_finish(struct rig *rig)
 size_t rig_play(bool exposed, rig_harm_fn *harm, uint64_t steps_per_harm, uint64_t *seed)
 {
 	static struct rig rig;
-	const size_t cma = weft_params.shm_cma;
+	const struct weft_params usual = weft_params;
 
 	/* An address that is nearly right would be the peer's own affair, but we are the peer. */
-	weft_params.shm_cma = cma && harm != rig_scribble;
+	weft_params.shm_cma &= harm != rig_scribble;
+	weft_params.crowded_hz = roll(seed, 2) ? 0 : INT32_MAX;
 	rig_open(&rig);
 	if (exposed)
 		expose(&rig, seed);
@@ -311,6 +313,7 @@ size_t rig_play(bool exposed, rig_harm_fn *harm, uint64_t steps_per_harm, uint64
 		weft_chan_break(chan_of(&rig), -ECONNRESET);
 	rig_finish(&rig);
 	rig_close(&rig);
-	weft_params.shm_cma = cma;
+	weft_params.shm_cma = usual.shm_cma;
+	weft_params.crowded_hz = usual.crowded_hz;
 	return rig.refusals;
 }

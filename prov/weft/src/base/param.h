@@ -21,6 +21,8 @@
 	  "Time, in microseconds, that a blocking call polls before it sleeps") \
 	X(yield_polls, 2048, 0, 1 << 30, \
 	  "Empty polls in a row after which the processor is offered to other tasks; 0 means never") \
+	X(crowded_hz, 2000, 0, 1 << 30, \
+	  "Times a second that a thread must lose its processor for the host to count as crowded") \
 	X(shm_cma, 1, 0, 1, \
 	  "Whether long messages may be copied straight between processes by cross-memory attach") \
 	X(shm_bulk_areas, 6, 0, 4096, \

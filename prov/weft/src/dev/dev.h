@@ -94,6 +94,8 @@ struct weft_dma_ops {
 	size_t min_len; /* below which packets are always quicker */
 	/* Whether packets would be a poor way to send @len bytes now, even if credit allows. */
 	bool (*preferred)(struct weft_chan *chan, size_t len);
+	/* Whether the peer asks to read messages itself, as they arrive. */
+	bool (*invited)(const struct weft_chan *chan);
 	/* @remote is where the peer said its buffer is. The move has finished on return. */
 	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);

@@ -37,8 +37,18 @@ static bool is_unwelcome(const struct weft_ep *ep, uint16_t kind, const struct w
 	       !weft_ep_serves(ep, kind, weft_rights_for(kind, weft_how_atomic(offer->where)));
 }
 
+static bool can_be_lent(const struct weft_envelope *msg)
+{
+	const struct weft_dma_ops *dma = msg->peer->conn.chan->device->dma;
+
+	return dma && msg->len >= dma->min_len && msg->len <= WEFT_EAGER_LIMIT &&
+	       !(msg->kind & WEFT_PKT_ATOMIC);
+}
+
 static bool is_out_of_place(const struct weft_ep *ep, const struct weft_envelope *msg, bool offered)
 {
+	if (weft_is_lent_offer(msg->kind) && !can_be_lent(msg))
+		return true;
 	if (ep->attr.kind == WEFT_EP_DGRAM)
 		return offered || msg->len > WEFT_DGRAM_MAX;
 	return weft_ep_is_unconnected(ep);
@@ -92,6 +102,11 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 
 		if (!recv)
 			return -FI_ENOMEM;
+		if (weft_is_lent_offer(pkt->kind)) {
+			peer->owed += weft_msg_cost(msg.len);
+			weft_fetch_at_once(ep, recv, &offer);
+			return 0;
+		}
 		if (offered) {
 			weft_fetch_start(ep, recv, &offer);
 			return 0;

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/crowd.h"
 #include "base/log.h"
 #include "proto/amend.h"
 #include "proto/loan.h"
@@ -10,6 +11,8 @@
 
 /* Transfers under way at once. More than one keeps the sender busy while we finish another. */
 #define ACTIVE_MAX 4
+/* On a crowded host, a second turn of the processor costs more than help with so much can save. */
+#define CROWDED_WHOLE_MAX (512 * WEFT_KIB)
 
 #define RECV(node) weft_container(node, struct weft_recv, posted.order)
 
@@ -48,6 +51,12 @@ static void pull(struct weft_ep *ep, struct weft_recv *recv)
 	weft_note_send(ep, recv->msg.peer, WEFT_PKT_PULL, words, WEFT_COUNT(words));
 }
 
+static uint32_t count_pieces(const struct weft_chan *chan, size_t len)
+{
+	return !chan->dma || (len <= CROWDED_WHOLE_MAX && weft_crowded()) ? 1 :
+									    weft_piece_count(len);
+}
+
 void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
 {
 	struct weft_peer *peer = recv->msg.peer;
@@ -61,12 +70,41 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 		finish(ep, recv);
 	} else if (offer->where && recv->iov_count == 1 &&
 		   (chan->dma ? wanted(recv) >= chan->device->dma->min_len : chan->rdma != NULL)) {
-		recv->dma.pieces = chan->dma ? weft_piece_count(wanted(recv)) : 1;
+		recv->dma.pieces = count_pieces(chan, wanted(recv));
 		weft_list_append(&peer->fetching, &recv->posted.order);
 		weft_peer_keep_busy(ep, peer);
 	} else {
 		pull(ep, recv);
 	}
+}
+
+bool weft_fetch_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
+{
+	const int ret = chan->dma ? chan->device->dma->read(chan, local, remote, len) : 0;
+
+	if (ret) {
+		weft_info(EP_DATA, "DMA from a peer failed (%s); streaming instead\n",
+			  fi_strerror(-ret));
+		chan->dma = false;
+	}
+	return chan->dma;
+}
+
+void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
+{
+	for (size_t done = 0; done < wanted(recv);) {
+		const struct iovec rest = weft_iov_at(recv->iov, recv->iov_count, done);
+		const size_t len = weft_min(rest.iov_len, wanted(recv) - done);
+
+		if (!weft_fetch_read(recv->msg.peer->conn.chan, rest.iov_base, offer->where + done,
+				     len)) {
+			weft_fetch_start(ep, recv, offer);
+			return;
+		}
+		done += len;
+	}
+	recv->offer = *offer;
+	finish(ep, recv);
 }
 
 int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
@@ -149,24 +187,17 @@ static bool claim(struct weft_chan *chan, const struct weft_fetch *dma)
 
 static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 {
-	const size_t piece = weft_piece_len(wanted(recv));
+	const size_t piece = recv->dma.pieces > 1 ? weft_piece_len(wanted(recv)) : wanted(recv);
 	const size_t offset = recv->dma.ours * piece;
-	int ret = 0;
 
 	if (!claim(chan, &recv->dma))
 		return false;
 	recv->dma.ours++;
-	if (chan->dma && !recv->dma.failed)
-		ret = chan->device->dma->read(chan, (char *)recv->iov[0].iov_base + offset,
-					      recv->offer.where + offset,
-					      weft_min(piece, wanted(recv) - offset));
-	if (ret) {
-		weft_info(EP_DATA, "DMA from a peer failed (%s); streaming instead\n",
-			  fi_strerror(-ret));
-		chan->dma = false;
-	}
 	/* After a failure the other pieces are only claimed, so that the sender cannot. */
-	recv->dma.failed |= !chan->dma;
+	if (!recv->dma.failed)
+		recv->dma.failed = !weft_fetch_read(chan, (char *)recv->iov[0].iov_base + offset,
+						    recv->offer.where + offset,
+						    weft_min(piece, wanted(recv) - offset));
 	return true;
 }
 

@@ -161,6 +161,8 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 	const struct weft_keys *keys = &ep->pd->keys;
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 
+	/* The end of our own offer is likely to come together with the peer's next message. */
+	in_turns &= weft_list_empty(&peer->offered);
 	for (int i = 0; i < BATCH && (cq->room || !given); i++) {
 		const size_t room = cq->room;
 

@@ -40,6 +40,7 @@ struct weft_peer {
 	uint32_t missing; /* bytes of the MSG that is arriving in parts */
 	bool news; /* whether it should think credit scarce has changed */
 	bool clear; /* it is up, and nothing is queued for it */
+	uint32_t lent_at; /* the microsecond, modulo 2^32, in which its LENT offer came */
 	fi_addr_t id; /* what weft_book_id() gives, or FI_ADDR_NOTAVAIL if that must be asked */
 	struct weft_peer *source;
 
@@ -71,9 +72,10 @@ struct weft_peer {
 	uint32_t queued_count;
 	uint32_t open_messages; /* sends and tagged atomics that have left, and not completed */
 	bool scarce; /* it withholds so much credit that waiting for more is no use */
+	bool ack_when_filled;
+	uint32_t lent; /* one more than the number of its unexpected offer that is LENT; or 0 */
 
 	/* Where the MSG that is arriving in parts goes: one of the two pointers. */
-	bool ack_when_filled;
 	struct weft_recv *filling;
 	struct weft_unexpected *keeping;
 	/* Receives that have taken an offer. */
@@ -162,7 +164,7 @@ WEFT_INLINE struct weft_visitor weft_peer_visitor(const struct weft_peer *peer)
 /* Whether an operation of the peer's is waiting for a word from us. */
 static inline bool weft_peer_owes(const struct weft_peer *peer)
 {
-	return peer->acks || peer->served || !weft_list_empty(&peer->notes) ||
+	return peer->acks || peer->served || peer->lent || !weft_list_empty(&peer->notes) ||
 	       !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->parked) ||
 	       !weft_list_empty(&peer->amends);
 }

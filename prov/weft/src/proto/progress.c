@@ -10,6 +10,7 @@
 #include "proto/note.h"
 #include "proto/offer.h"
 #include "proto/queue.h"
+#include "proto/unexpected.h"
 
 /* The service thread's other endpoints wait this long, plus one poll. */
 #define CATCH_UP (100 * WEFT_US)
@@ -20,16 +21,19 @@ static bool has_work(const struct weft_peer *peer)
 	       !weft_list_empty(&peer->streaming) || !weft_list_empty(&peer->helping) ||
 	       !weft_list_empty(&peer->recalling) || !weft_list_empty(&peer->fetching) ||
 	       peer->served || !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->parked) ||
-	       !weft_list_empty(&peer->amends) || (peer->leases && weft_leases_busy(peer));
+	       !weft_list_empty(&peer->amends) || peer->lent ||
+	       (peer->leases && weft_leases_busy(peer));
 }
 
-static bool work_busy(struct weft_ep *ep)
+/* With @last, nobody may poll again until a peer rings. */
+static bool work_busy(struct weft_ep *ep, bool last)
 {
 	bool worked = false;
 
 	weft_list_each(node, &ep->busy) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, busy);
 
+		worked |= peer->lent && weft_unexpected_take_in(ep, peer, last);
 		worked |= weft_notes_flush(ep, peer);
 		worked |= weft_fetch_work(ep, peer);
 		worked |= weft_jobs_work(ep, peer);
@@ -58,7 +62,7 @@ bool weft_progress_chores(struct weft_ep *ep)
 			weft_intake(ep, chan);
 			weft_port_polled(port, chan);
 		}
-		worked |= work_busy(ep);
+		worked |= work_busy(ep, false);
 	} while (weft_port_flush(port, !weft_lock_wanted(&weft_engine_of(&ep->member)->lock)));
 	if (weft_unlikely(port->groups))
 		worked |= weft_groups_poll(ep);
@@ -70,7 +74,7 @@ bool weft_ep_arm(struct weft_ep *ep)
 	if (!weft_port_arm(&ep->port))
 		return false;
 	/* Room that a peer made before it saw us arm came with no ring, so we look once more. */
-	if (work_busy(ep))
+	if (work_busy(ep, true))
 		weft_port_nudge(&ep->port);
 	return ep->port.armed;
 }

@@ -58,6 +58,16 @@ static bool is_offered(const struct weft_peer *peer, const struct weft_send *sen
 	return lies_still(send) && weft_loan_pays(peer->conn.chan, send->len);
 }
 
+/* It could go as a MSG, and completes as soon, but for the wait until the peer polls. */
+static bool is_lent(const struct weft_peer *peer, const struct weft_send *send)
+{
+	const struct weft_chan *chan = peer->conn.chan;
+
+	return chan->dma && send->len >= chan->device->dma->min_len &&
+	       !(send->ticket.flags & WEFT_OP_EAGER) && is_eager(send->len, send->ticket.flags) &&
+	       lies_still(send) && has_credit(peer, send->len) && chan->device->dma->invited(chan);
+}
+
 static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
 {
 	return weft_kind_of(flags, WEFT_PKT_MSG) | (needs_ack(chan, flags) ? WEFT_PKT_ACK : 0);
@@ -137,8 +147,9 @@ static bool put_parts(struct weft_peer *peer, struct weft_send *send)
 	return true;
 }
 
-static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send)
+static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send, bool lent)
 {
+	const uint16_t kind = weft_kind_of(send->ticket.flags, WEFT_PKT_OFFER);
 	struct weft_chan *chan = peer->conn.chan;
 	uint8_t *head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
 	size_t words;
@@ -149,8 +160,9 @@ static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, struct weft_se
 	weft_put_word(head, words++, send->len);
 	weft_put_word(head, words++, weft_pool_number(&ep->sends, send));
 	weft_put_word(head, words++, weft_send_expose(send));
-	weft_chan_commit(chan, weft_kind_of(send->ticket.flags, WEFT_PKT_OFFER), words * WEFT_WORD);
+	weft_chan_commit(chan, kind | (lent ? WEFT_PKT_LENT : 0), words * WEFT_WORD);
 	weft_chan_notify(chan);
+	peer->credit -= lent ? weft_msg_cost(send->len) : 0;
 	return true;
 }
 
@@ -175,6 +187,7 @@ static bool put_msg(struct weft_peer *peer, struct weft_send *send)
 static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 				    struct weft_send *send)
 {
+	bool lent;
 	int error;
 
 	if (!send->done && !weft_queue_lets_message_go(ep, peer, send->ticket.flags))
@@ -184,8 +197,9 @@ static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 		weft_send_complete(ep, send, error);
 		return WEFT_SEND_FREE;
 	}
-	if (!send->done && is_offered(peer, send)) {
-		if (!put_offer(ep, peer, send))
+	lent = !send->done && is_lent(peer, send);
+	if (lent || (!send->done && is_offered(peer, send))) {
+		if (!put_offer(ep, peer, send, lent))
 			return WEFT_SEND_QUEUED;
 		send->state = WEFT_SEND_OFFERED;
 	} else if (!put_msg(peer, send)) {

@@ -4,11 +4,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/param.h"
 #include "proto/fetch.h"
 #include "proto/note.h"
 
 #define WAITING(node) weft_container(node, struct weft_unexpected, arrived.order)
+/* For the receive that spares a LENT offer its second copy, while its sender waits. */
+#define LENT_PATIENCE_US 2000
 
 static bool is_offer(const struct weft_unexpected *waiting)
 {
@@ -99,6 +102,19 @@ static bool withholds(const struct weft_ep *ep)
 	       (ep->home->kept > weft_params.unexpected_max && !ep->socket);
 }
 
+static void charge(const struct weft_ep *ep, struct weft_unexpected *waiting)
+{
+	const uint32_t cost = weft_msg_cost(waiting->len);
+	struct weft_peer *peer = waiting->peer;
+
+	ep->home->kept += cost;
+	waiting->withheld = withholds(ep);
+	if (waiting->withheld)
+		set_withheld(peer, peer->withheld + cost);
+	else
+		peer->owed += cost;
+}
+
 int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 			 struct weft_body start)
 {
@@ -127,35 +143,80 @@ int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 	weft_copy(payload ? payload : waiting->tiny, start.bytes, start.len);
 	if (start.len < msg->len)
 		peer->keeping = waiting;
-
-	ep->home->kept += cost;
-	waiting->withheld = withholds(ep);
-	if (waiting->withheld)
-		set_withheld(peer, peer->withheld + cost);
-	else
-		peer->owed += cost;
+	charge(ep, waiting);
 	return 0;
+}
+
+static uint32_t microsecond(void)
+{
+	return (uint32_t)(weft_now() / WEFT_US);
+}
+
+/* Makes a LENT offer an ordinary one, which costs no credit. Returns whether it was one. */
+static bool stop_lending(struct weft_unexpected *waiting)
+{
+	struct weft_peer *peer = waiting->peer;
+
+	if (!weft_is_lent_offer(waiting->kind) || waiting->lost)
+		return false;
+	waiting->kind &= ~WEFT_PKT_LENT;
+	peer->lent = 0;
+	peer->owed += weft_msg_cost(waiting->len);
+	return true;
+}
+
+bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once)
+{
+	struct weft_unexpected *waiting;
+	uint8_t *payload;
+
+	if (!peer->lent || (!at_once && microsecond() - peer->lent_at < LENT_PATIENCE_US))
+		return false;
+	waiting = weft_pool_find(&ep->home->unexpected, peer->lent - 1);
+	payload = malloc(waiting->len);
+	if (!payload || !weft_fetch_read(peer->conn.chan, payload, waiting->where, waiting->len)) {
+		free(payload);
+		return stop_lending(waiting);
+	}
+	weft_note_done(ep, peer, waiting->id, WEFT_TAKEN);
+	peer->offers--;
+	peer->lent = 0;
+	waiting->kind = (waiting->kind & ~(WEFT_PKT_TYPE | WEFT_PKT_LENT)) | WEFT_PKT_MSG;
+	waiting->payload = payload;
+	waiting->read = 0;
+	charge(ep, waiting);
+	return true;
 }
 
 int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
 			       const struct weft_offer *offer)
 {
+	const bool lent = weft_is_lent_offer(msg->kind);
+	struct weft_peer *peer = msg->peer;
 	struct weft_unexpected *waiting;
 
 	if (ep->attr.kind == WEFT_EP_STREAM)
 		return -EPROTO;
-	if (ep->closing) {
-		weft_note_done(ep, msg->peer, offer->id, WEFT_DECLINED);
+	if (ep->closing && !lent) {
+		weft_note_done(ep, peer, offer->id, WEFT_DECLINED);
 		return 0;
 	}
-	if (msg->peer->offers == WEFT_OPS_MAX)
+	if (lent)
+		weft_unexpected_take_in(ep, peer, true);
+	if (peer->offers == WEFT_OPS_MAX ||
+	    (lent && peer->withheld + weft_msg_cost(msg->len) > WEFT_WINDOW))
 		return -EPROTO;
 	waiting = create(ep, msg);
 	if (!waiting)
 		return -FI_ENOMEM;
 	waiting->id = (uint32_t)offer->id;
 	waiting->where = offer->where;
-	msg->peer->offers++;
+	peer->offers++;
+	if (lent) {
+		peer->lent = (uint32_t)weft_pool_number(&ep->home->unexpected, waiting) + 1;
+		peer->lent_at = microsecond();
+		weft_peer_keep_busy(ep, peer);
+	}
 	return 0;
 }
 
@@ -216,6 +277,7 @@ static void release(struct weft_unexpected *waiting)
 	struct weft_peer *former = source_of(waiting) != peer->source ? source_of(waiting) : NULL;
 	const struct weft_ep *ep = peer->ep;
 
+	stop_lending(waiting);
 	if (!is_offer(waiting))
 		ep->home->kept -= weft_msg_cost(waiting->len);
 	if (waiting->orphaned)
@@ -238,8 +300,10 @@ void weft_unexpected_deliver(struct weft_unexpected *waiting, struct weft_recv *
 	if (waiting->lost) {
 		weft_recv_complete(ep, recv, waiting->left ? -FI_ESHUTDOWN : -FI_ECONNRESET);
 	} else if (is_offer(waiting)) {
+		const struct weft_offer offer = { waiting->id, waiting->where };
+
 		peer->offers--;
-		weft_fetch_start(ep, recv, &(struct weft_offer){ waiting->id, waiting->where });
+		(stop_lending(waiting) ? weft_fetch_at_once : weft_fetch_start)(ep, recv, &offer);
 	} else {
 		deliver_payload(ep, waiting, recv);
 	}
@@ -312,8 +376,11 @@ void weft_unexpected_decline_offers(struct weft_ep *ep)
 {
 	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++) {
 		weft_list_each(node, &ep->home->match[i].arrived) {
-			if (is_live_offer(WAITING(node)) && WAITING(node)->peer->ep == ep)
-				drop_offer(ep, WAITING(node), WEFT_DECLINED);
+			struct weft_unexpected *waiting = WAITING(node);
+
+			if (is_live_offer(waiting) && !weft_is_lent_offer(waiting->kind) &&
+			    waiting->peer->ep == ep)
+				drop_offer(ep, waiting, WEFT_DECLINED);
 		}
 	}
 }
@@ -377,6 +444,7 @@ void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 	}
 	peer->keeping = NULL;
 	peer->offers = 0;
+	peer->lent = 0;
 	peer->withheld = 0;
 }
 

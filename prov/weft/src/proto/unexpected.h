@@ -6,6 +6,9 @@
  *         at once. Past that it gets it back only when the message is received, so it soon runs
  *         out and sends offers, which cost one small record each and never block what follows.
  *         A datagram past the budget is dropped. A stream has no budget but its window.
+ * LENT:   such an offer stands for a MSG, so its sender must not depend on a receive. One from each
+ *         peer is left where it is for a moment, and is then taken in, and kept as any MSG. Its
+ *         peer is busy meanwhile.
  */
 #ifndef WEFT_PROTO_UNEXPECTED_H
 #define WEFT_PROTO_UNEXPECTED_H
@@ -50,6 +53,8 @@ int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 			 struct weft_body start);
 int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
 			       const struct weft_offer *offer);
+/* Copies the peer's LENT offer, if it has one whose moment is over. Returns whether it had. */
+bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once);
 /* The next part of peer->keeping. Called before peer->missing is reduced. */
 void weft_unexpected_add(struct weft_peer *peer, struct weft_body body);
 

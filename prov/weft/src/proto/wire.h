@@ -6,14 +6,13 @@
  *   MSG      tag [data] [length if LONG] the body is the message, or its start if LONG
  *   MORE                                 the body continues the latest MSG
  *   OFFER    tag [data] length id where  the payload waits; where is 0 if DMA cannot reach it
- *   PULL     id length                   send that much of an offer
- *   CHUNK                                the body continues the oldest unfinished PULL
- *   HELP     id length where share       claim pieces from the far end, and write them
- *   HELPED   id failed                   one piece
- *   RECALL   id                          drop the offer, unless a receive has taken it
- *   DONE     id outcome                  the offer's buffer is free
- *   STATUS   credit acks scarce          bytes of window; MSGs with ACK now delivered; whether
- *                                        a sender without credit should offer rather than wait
+ *     LENT                               in place of a MSG: it costs credit, and waits for no
+ * receive PULL     id length                   send that much of an offer CHUNK the body continues
+ * the oldest unfinished PULL HELP     id length where share       claim pieces from the far end,
+ * and write them HELPED   id failed                   one piece RECALL   id drop the offer, unless
+ * a receive has taken it DONE     id outcome                  the offer's buffer is free STATUS
+ * credit acks scarce          bytes of window; MSGs with ACK now delivered; whether a sender
+ * without credit should offer rather than wait
  *
  *   REQUEST  how key addr [data]         write the body; or with FETCH, read. how has the length
  *     LONG   how data id where targets   how counts the targets, each: key secret addr length
@@ -115,6 +114,11 @@ enum weft_outcome { WEFT_TAKEN, WEFT_RECALLED, WEFT_DECLINED, WEFT_OUTCOMES };
 
 #define WEFT_WORD sizeof(uint64_t)
 #define WEFT_HEAD_WORDS (WEFT_HEAD_MAX / WEFT_WORD)
+
+static inline bool weft_is_lent_offer(uint16_t kind)
+{
+	return (kind & (WEFT_PKT_TYPE | WEFT_PKT_LENT)) == (WEFT_PKT_OFFER | WEFT_PKT_LENT);
+}
 
 /* A longer body is left to the device to cut up and place. */
 #define WEFT_PIO_BODY_MAX 2048

@@ -7,9 +7,9 @@
  *
  * - A read ends with the peer's token. The peer wipes its token before it lets go of any buffer, so
  *   a good token proves the bytes before it, and that the process id is still the peer's.
- * - A write starts with a byte of the peer's gate page, and so does a read if there is one. Once
- *   the peer has protected that page no new move gets through, and it need only outwait one that
- *   is already in the kernel.
+ * - A write starts with a byte of the peer's gate page, and so does a read if the peer guards
+ *   those. Once it has protected that page no new move gets through, and it need only outwait one
+ *   that is already in the kernel.
  */
 #include <errno.h>
 #include <poll.h>
@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/crowd.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "dev/port.h"
@@ -54,17 +55,22 @@ static bool cma_preferred(struct weft_chan *chan, size_t len)
 	return !weft_shm_has_area(weft_shm_chan(chan), len);
 }
 
+static bool cma_invited(const struct weft_chan *chan)
+{
+	return atomic_load_explicit(&weft_shm_chan(chan)->out->invites, memory_order_relaxed);
+}
+
 static void set_inside(const struct weft_shm_chan *shm, bool inside)
 {
 	/* Pairs with shut_out(): it sees this flag, or the kernel sees its protection. */
 	atomic_store(&shm->out->inside, inside);
 }
 
-static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
+static int read_peer(struct weft_shm_chan *shm, void *local, uint64_t remote, size_t len)
 {
-	const struct weft_shm_chan *shm = weft_shm_chan(chan);
 	const uint64_t gate = atomic_load_explicit(&shm->out->gate, memory_order_relaxed);
-	const size_t knock_len = gate != 0;
+	const size_t knock_len = gate &&
+				 !atomic_load_explicit(&shm->out->reads_pass, memory_order_relaxed);
 	uint64_t token = 0;
 	char knock;
 	const struct iovec to[] = { { &knock, knock_len },
@@ -79,7 +85,31 @@ static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t
 	ret = outcome(process_vm_readv(shm->cma.pid, to, 3, from, 3, 0),
 		      knock_len + len + sizeof(token));
 	set_inside(shm, false);
-	return ret || token == shm->cma.peer_token ? ret : -ECONNRESET;
+	if (!ret && token != shm->cma.peer_token)
+		ret = -ECONNRESET;
+	shm->cma.has_tried = true;
+	shm->cma.can_read = !ret;
+	return ret;
+}
+
+/* Two copies beat one only while each has a processor to itself. */
+void weft_shm_cma_advise(struct weft_shm_chan *shm)
+{
+	bool invites = shm->chan.dma && weft_crowded();
+
+	if (invites && !shm->cma.has_tried)
+		read_peer(shm, NULL, 0, 0);
+	invites &= shm->cma.can_read;
+	if (atomic_load_explicit(&shm->in->invites, memory_order_relaxed) != invites)
+		atomic_store_explicit(&shm->in->invites, invites, memory_order_relaxed);
+}
+
+static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
+{
+	const int ret = read_peer(weft_shm_chan(chan), local, remote, len);
+
+	weft_shm_cma_advise(weft_shm_chan(chan));
+	return ret;
 }
 
 static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote, size_t len)
@@ -106,6 +136,7 @@ static bool open_gate(struct weft_shm_chan *shm)
 		return false;
 	madvise(gate, 1, MADV_DONTFORK);
 	shm->cma.gate = gate;
+	atomic_store_explicit(&shm->in->reads_pass, true, memory_order_relaxed);
 	atomic_store_explicit(&shm->in->gate, (uintptr_t)gate, memory_order_relaxed);
 	return true;
 }
@@ -115,7 +146,10 @@ static bool cma_guard_reads(struct weft_chan *chan)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
 
-	shm->cma.guards_reads = shm->cma.gate || open_gate(shm);
+	if (!shm->cma.guards_reads && (shm->cma.gate || open_gate(shm))) {
+		shm->cma.guards_reads = true;
+		atomic_store_explicit(&shm->in->reads_pass, false, memory_order_relaxed);
+	}
 	return shm->cma.guards_reads;
 }
 
@@ -159,6 +193,8 @@ static void cma_unshare(struct weft_chan *chan, weft_share_t share)
 
 void weft_shm_cma_audit(struct weft_shm_chan *shm)
 {
+	if (atomic_load_explicit(&shm->in->invites, memory_order_relaxed))
+		weft_shm_cma_advise(shm);
 	for (size_t slot = 0; slot < WEFT_SHM_SHARES; slot++) {
 		const uint64_t opened = shm->cma.opened[slot];
 		const uint64_t left = opened ? atomic_load(&shm->in->shares[slot]) : 0;
@@ -236,6 +272,7 @@ void weft_shm_cma_close(struct weft_shm_chan *shm)
 const struct weft_dma_ops weft_shm_dma = {
 	.min_len = 16 * WEFT_KIB,
 	.preferred = cma_preferred,
+	.invited = cma_invited,
 	.read = cma_read,
 	.write = cma_write,
 	.share = cma_share,

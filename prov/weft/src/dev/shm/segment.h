@@ -25,6 +25,8 @@ struct weft_shm_lane {
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t streaming; /* it asks for streaming stores */
 	_Atomic uint32_t closed; /* it has left in order */
 	_Atomic uint64_t gate; /* the page that admits the writer to the reader's memory */
+	_Atomic uint32_t reads_pass; /* the gate is for writes alone */
+	_Atomic uint32_t invites; /* it asks to read messages from the writer's memory */
 
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bulk_consumed;
 
@@ -72,6 +74,8 @@ struct weft_shm_cma {
 	uint64_t peer_token_at;
 	void *gate;
 	bool guards_reads;
+	bool has_tried; /* to read */
+	bool can_read;
 	uint64_t opened[WEFT_SHM_SHARES]; /* what each share's word started as; 0 if it is free */
 	uint32_t shares_made;
 };
@@ -110,6 +114,8 @@ void weft_shm_bulk_audit(struct weft_shm_chan *shm);
 
 /* cma.c */
 extern const struct weft_dma_ops weft_shm_dma;
+/* The peer is sending much. Decides whether to invite it to leave the copying to us. */
+void weft_shm_cma_advise(struct weft_shm_chan *shm);
 void weft_shm_cma_audit(struct weft_shm_chan *shm);
 /* When it returns, the peer can neither write our memory nor believe what it reads there. */
 void weft_shm_cma_close(struct weft_shm_chan *shm);
