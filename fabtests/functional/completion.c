@@ -149,10 +149,12 @@ TEST(selective_completion_reports_what_was_asked_for_and_every_error)
 TEST(each_completion_level_waits_for_what_it_promises)
 {
 	static const size_t lens[] = { 0, 8, 3000, 20000 };
-	struct node node = team_open(2, NULL);
 	uint8_t *buf = pattern(20000, 1);
 	int injected, transmitted, delivered, matched;
+	struct node node;
 
+	OK(setenv("FI_WEFT_CROWDED_HZ", "1G", 1));
+	node = team_open(2, NULL);
 	exchange(&node, !rank);
 	for (size_t i = 0; i < COUNT(lens); i++) {
 		barrier();

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-#include "common/node.h"
+#include "common/end.h"
 #include "common/system.h"
 
 #define LEN (48 * KIB)
@@ -154,6 +154,30 @@ SHM_TEST(a_send_on_a_crowded_host_succeeds_if_its_receiver_sees_it_and_closes)
 	else
 		await_arrival(&node, SENDER, 1);
 	node_close(&node);
+}
+
+SHM_TEST(a_shutdown_on_a_crowded_host_waits_until_messages_are_read)
+{
+	uint8_t *buf = pattern(LEN, rank == SENDER);
+	struct end end;
+
+	OK(setenv("FI_WEFT_CROWDED_HZ", "0", 1));
+	OK(setenv("FI_WEFT_LINGER_MS", "60000", 1));
+	team(2);
+	end = end_join(NULL);
+	warm_up(&end.node);
+	if (rank == RECEIVER)
+		OK(fi_trecv(end.node.ep, buf, LEN, NULL, 0, 1, 0, buf));
+	barrier();
+	if (rank == SENDER) {
+		POST(&end.node, fi_tsend(end.node.ep, buf, LEN, NULL, 0, 1, buf));
+		OK(fi_shutdown(end.node.ep, 0));
+	}
+	barrier();
+	EXPECT(&end.node, buf, 0);
+	CHECK(filled(buf, LEN, 1));
+	end_close(&end);
+	free(buf);
 }
 
 static const char *const refusals[] = { "at the start", "midway", NULL };

@@ -2,7 +2,9 @@
 /* What an endpoint makes of a peer's packets. */
 #include <errno.h>
 
+#include "dev/shm/segment.h"
 #include "proto/intake.h"
+#include "proto/progress.h"
 #include "proto/recv.h"
 #include "proto/request.h"
 #include "proto/send.h"
@@ -47,6 +49,37 @@ static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **s
 	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
 	assert_false(weft_list_empty(&peer->offered));
 	rig_close(&rig);
+}
+
+static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
+{
+	static uint8_t bytes[32 * WEFT_KIB];
+	static struct rig rig;
+	const struct weft_op op = { &(struct iovec){ bytes, sizeof(bytes) }, 1, sizeof(bytes),
+				    .flags = FI_TAGGED };
+	const size_t usual = weft_params.crowded_hz;
+	struct weft_peer *peer;
+	bool invited;
+
+	rig_open(&rig);
+	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
+	peer = weft_ep_peer(&rig.ep, 0);
+	weft_params.crowded_hz = 0;
+	weft_shm_cma_advise(weft_shm_chan(peer->conn.chan));
+	weft_params.crowded_hz = usual;
+	invited = weft_shm_dma.invited(peer->conn.chan);
+	assert_int_equal(weft_send(&rig.ep, &op), 0);
+	assert_int_equal(rig.ep.tx_count, invited);
+
+	peer->conn.chan->dma = false;
+	for (int i = 0; i < 10; i++)
+		weft_ep_catch_up(&rig.ep);
+	assert_int_equal(rig.ep.tx_count, 0);
+	assert_int_equal(peer->credit + peer->owed, WEFT_WINDOW);
+	rig_close(&rig);
+	/* An emulator may lack cross-memory attach. */
+	if (!invited)
+		skip();
 }
 
 static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state)
@@ -154,6 +187,7 @@ int test_packets(void)
 		cmocka_unit_test(every_operation_completes_once_whatever_a_peer_sends),
 		cmocka_unit_test(every_operation_completes_once_whatever_is_written_to_the_ring),
 		cmocka_unit_test(a_sender_without_credit_waits_unless_told_that_it_is_scarce),
+		cmocka_unit_test(a_lent_offer_is_taken_in_even_if_other_dma_has_ended),
 		cmocka_unit_test(a_peer_that_never_reads_its_refusals_runs_out_of_window),
 		cmocka_unit_test(no_message_is_taken_from_a_broken_channel_or_before_a_connection),
 		cmocka_unit_test(a_batch_from_the_network_goes_on_past_its_plain_messages),

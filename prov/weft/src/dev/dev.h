@@ -96,6 +96,8 @@ struct weft_dma_ops {
 	bool (*preferred)(struct weft_chan *chan, size_t len);
 	/* Whether the peer asks to read messages itself, as they arrive. */
 	bool (*invited)(const struct weft_chan *chan);
+	/* Whether we may have asked that. Those are to be read even if other DMA has ended. */
+	bool (*may_have_invited)(const struct weft_chan *chan);
 	/* @remote is where the peer said its buffer is. The move has finished on return. */
 	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);

@@ -83,11 +83,14 @@ int weft_cred_check_proof(struct weft_pass *pass, const struct weft_proof *call)
 	ret = weft_unix_connect(fd, name_of(call));
 	if (!ret) {
 		ret = weft_cred_vet(pass, fd, &pid);
-	} else if (ret != -FI_EAGAIN) {
+	} else if (ret == -FI_ECONNREFUSED) {
 		/* It is no sign of a stranger: repeats of a call may come after it has ended. */
 		weft_info(EP_CTRL, "nobody on this host stands by a call from port %u\n",
 			  ntohs(call->from));
 		ret = -FI_EACCES;
+	} else if (ret != -FI_EAGAIN) {
+		ret = weft_pass_refuse(pass, "a caller on this host",
+				       "it does not show the kernel who it is");
 	}
 	weft_fd_close(&fd);
 	return ret;

@@ -78,16 +78,21 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 	}
 }
 
-bool weft_fetch_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
+static bool read_by_dma(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
 {
-	const int ret = chan->dma ? chan->device->dma->read(chan, local, remote, len) : 0;
+	const int ret = chan->device->dma->read(chan, local, remote, len);
 
 	if (ret) {
 		weft_info(EP_DATA, "DMA from a peer failed (%s); streaming instead\n",
 			  fi_strerror(-ret));
 		chan->dma = false;
 	}
-	return chan->dma;
+	return !ret;
+}
+
+bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
+{
+	return chan->device->dma->may_have_invited(chan) && read_by_dma(chan, local, remote, len);
 }
 
 void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
@@ -96,8 +101,8 @@ void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct
 		const struct iovec rest = weft_iov_at(recv->iov, recv->iov_count, done);
 		const size_t len = weft_min(rest.iov_len, wanted(recv) - done);
 
-		if (!weft_fetch_read(recv->msg.peer->conn.chan, rest.iov_base, offer->where + done,
-				     len)) {
+		if (!weft_fetch_read_lent(recv->msg.peer->conn.chan, rest.iov_base,
+					  offer->where + done, len)) {
 			weft_fetch_start(ep, recv, offer);
 			return;
 		}
@@ -195,9 +200,10 @@ static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 	recv->dma.ours++;
 	/* After a failure the other pieces are only claimed, so that the sender cannot. */
 	if (!recv->dma.failed)
-		recv->dma.failed = !weft_fetch_read(chan, (char *)recv->iov[0].iov_base + offset,
-						    recv->offer.where + offset,
-						    weft_min(piece, wanted(recv) - offset));
+		recv->dma.failed = !chan->dma ||
+				   !read_by_dma(chan, (char *)recv->iov[0].iov_base + offset,
+						recv->offer.where + offset,
+						weft_min(piece, wanted(recv) - offset));
 	return true;
 }
 

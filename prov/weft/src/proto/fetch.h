@@ -14,8 +14,8 @@
 void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
 /* The same for an offer that is LENT. Unless DMA fails, the receive has completed on return. */
 void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
-/* Returns whether it could. If not, the channel has no DMA any more. */
-bool weft_fetch_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
+/* Of such an offer. Returns whether it could. */
+bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 
 /* These return -EPROTO for a packet that makes no sense. */
 int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);

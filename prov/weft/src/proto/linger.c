@@ -176,8 +176,8 @@ void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 static bool has_kept_its_word(struct weft_ep *ep)
 {
 	return !ep->partner ||
-	       (weft_socket_finish(ep) && has_answered(ep) && !weft_send_has_injects(ep->partner) &&
-		weft_port_drained(&ep->port));
+	       (weft_socket_finish(ep) && has_answered(ep) &&
+		!weft_send_has_promised(ep->partner) && weft_port_drained(&ep->port));
 }
 
 int weft_ep_shut_down(struct weft_ep *ep)

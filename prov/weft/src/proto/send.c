@@ -162,6 +162,7 @@ static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, struct weft_se
 	weft_put_word(head, words++, weft_send_expose(send));
 	weft_chan_commit(chan, kind | (lent ? WEFT_PKT_LENT : 0), words * WEFT_WORD);
 	weft_chan_notify(chan);
+	send->lent = lent;
 	peer->credit -= lent ? weft_msg_cost(send->len) : 0;
 	return true;
 }
@@ -248,6 +249,7 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 	send->ticket = weft_op_ticket(op);
 	send->loan = NULL;
 	send->called_in = false;
+	send->lent = false;
 	send->tag = op->tag;
 	send->data = op->data;
 	send->len = op->len;
@@ -376,16 +378,16 @@ static bool turn_injects(const struct weft_list *node, const void *unused)
 	return weft_turn_ticket(node)->flags & FI_INJECT;
 }
 
-static bool send_injects(const struct weft_list *node, const void *unused)
+static bool send_is_promised(const struct weft_list *node, const void *unused)
 {
-	return weft_send_of(node)->ticket.flags & FI_INJECT;
+	return (weft_send_of(node)->ticket.flags & FI_INJECT) || weft_send_of(node)->lent;
 }
 
-bool weft_send_has_injects(const struct weft_peer *peer)
+bool weft_send_has_promised(const struct weft_peer *peer)
 {
 	return weft_list_search(&peer->queued, turn_injects, NULL) ||
-	       weft_list_search(&peer->offered, send_injects, NULL) ||
-	       weft_list_search(&peer->streaming, send_injects, NULL);
+	       weft_list_search(&peer->offered, send_is_promised, NULL) ||
+	       weft_list_search(&peer->streaming, send_is_promised, NULL);
 }
 
 static bool recallable(const struct weft_list *node, const void *context)

@@ -36,6 +36,7 @@ struct weft_send {
 	struct weft_ticket ticket;
 	struct weft_loan *loan; /* which it serves, if it is no message */
 	bool called_in;
+	bool lent; /* it was offered in place of a MSG */
 	uint64_t tag;
 	uint64_t data;
 	size_t len;
@@ -62,8 +63,8 @@ enum weft_advance weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
 void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error);
 /* Those that have left. */
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-/* Whether anything that was injected is still here. */
-bool weft_send_has_injects(const struct weft_peer *peer);
+/* Whether anything is still here that its caller may take to have gone: injected, or LENT. */
+bool weft_send_has_promised(const struct weft_peer *peer);
 /* Cancels a send or a request that has not left, or asks for its offer back. */
 void weft_send_cancel(struct weft_ep *ep, const void *context);
 /* Handles a STATUS packet. */

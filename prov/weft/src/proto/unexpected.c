@@ -102,6 +102,11 @@ static bool withholds(const struct weft_ep *ep)
 	       (ep->home->kept > weft_params.unexpected_max && !ep->socket);
 }
 
+static bool is_past_window(const struct weft_peer *peer, size_t len)
+{
+	return peer->withheld + weft_msg_cost(len) > WEFT_WINDOW;
+}
+
 static void charge(const struct weft_ep *ep, struct weft_unexpected *waiting)
 {
 	const uint32_t cost = weft_msg_cost(waiting->len);
@@ -128,7 +133,7 @@ int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 		peer->owed += cost;
 		return 0;
 	}
-	if (peer->withheld + cost > WEFT_WINDOW ||
+	if (is_past_window(peer, msg->len) ||
 	    (ep->attr.kind == WEFT_EP_STREAM && (msg->kind & ~WEFT_PKT_LONG) != WEFT_PKT_MSG))
 		return -EPROTO;
 	if (msg->len > sizeof(waiting->tiny) && !(payload = malloc(msg->len)))
@@ -173,8 +178,12 @@ bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at
 	if (!peer->lent || (!at_once && microsecond() - peer->lent_at < LENT_PATIENCE_US))
 		return false;
 	waiting = weft_pool_find(&ep->home->unexpected, peer->lent - 1);
+	if (is_past_window(peer, waiting->len))
+		return stop_lending(waiting);
 	payload = malloc(waiting->len);
-	if (!payload || !weft_fetch_read(peer->conn.chan, payload, waiting->where, waiting->len)) {
+	if (!payload)
+		return true;
+	if (!weft_fetch_read_lent(peer->conn.chan, payload, waiting->where, waiting->len)) {
 		free(payload);
 		return stop_lending(waiting);
 	}
@@ -203,10 +212,9 @@ int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *m
 	}
 	if (lent)
 		weft_unexpected_take_in(ep, peer, true);
-	if (peer->offers == WEFT_OPS_MAX ||
-	    (lent && peer->withheld + weft_msg_cost(msg->len) > WEFT_WINDOW))
+	if (peer->offers == WEFT_OPS_MAX)
 		return -EPROTO;
-	waiting = create(ep, msg);
+	waiting = lent && peer->lent ? NULL : create(ep, msg);
 	if (!waiting)
 		return -FI_ENOMEM;
 	waiting->id = (uint32_t)offer->id;

@@ -53,7 +53,10 @@ int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 			 struct weft_body start);
 int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
 			       const struct weft_offer *offer);
-/* Copies the peer's LENT offer, if it has one whose moment is over. Returns whether it had. */
+/*
+ * Copies the peer's LENT offer, if it has one whose moment is over. Returns whether it had. That
+ * stays as it is while memory is short.
+ */
 bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once);
 /* The next part of peer->keeping. Called before peer->missing is reduced. */
 void weft_unexpected_add(struct weft_peer *peer, struct weft_body body);

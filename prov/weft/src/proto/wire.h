@@ -6,13 +6,15 @@
  *   MSG      tag [data] [length if LONG] the body is the message, or its start if LONG
  *   MORE                                 the body continues the latest MSG
  *   OFFER    tag [data] length id where  the payload waits; where is 0 if DMA cannot reach it
- *     LENT                               in place of a MSG: it costs credit, and waits for no
- * receive PULL     id length                   send that much of an offer CHUNK the body continues
- * the oldest unfinished PULL HELP     id length where share       claim pieces from the far end,
- * and write them HELPED   id failed                   one piece RECALL   id drop the offer, unless
- * a receive has taken it DONE     id outcome                  the offer's buffer is free STATUS
- * credit acks scarce          bytes of window; MSGs with ACK now delivered; whether a sender
- * without credit should offer rather than wait
+ *     LENT                               for a MSG: it costs credit, and needs no receive
+ *   PULL     id length                   send that much of an offer
+ *   CHUNK                                the body continues the oldest unfinished PULL
+ *   HELP     id length where share       claim pieces from the far end, and write them
+ *   HELPED   id failed                   one piece
+ *   RECALL   id                          drop the offer, unless a receive has taken it
+ *   DONE     id outcome                  the offer's buffer is free
+ *   STATUS   credit acks scarce          bytes of window; MSGs with ACK now delivered; whether
+ *                                        a sender without credit should offer rather than wait
  *
  *   REQUEST  how key addr [data]         write the body; or with FETCH, read. how has the length
  *     LONG   how data id where targets   how counts the targets, each: key secret addr length

@@ -60,6 +60,11 @@ static bool cma_invited(const struct weft_chan *chan)
 	return atomic_load_explicit(&weft_shm_chan(chan)->out->invites, memory_order_relaxed);
 }
 
+static bool cma_may_have_invited(const struct weft_chan *chan)
+{
+	return weft_shm_chan(chan)->cma.has_tried;
+}
+
 static void set_inside(const struct weft_shm_chan *shm, bool inside)
 {
 	/* Pairs with shut_out(): it sees this flag, or the kernel sees its protection. */
@@ -273,6 +278,7 @@ const struct weft_dma_ops weft_shm_dma = {
 	.min_len = 16 * WEFT_KIB,
 	.preferred = cma_preferred,
 	.invited = cma_invited,
+	.may_have_invited = cma_may_have_invited,
 	.read = cma_read,
 	.write = cma_write,
 	.share = cma_share,
