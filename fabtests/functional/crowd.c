@@ -12,10 +12,10 @@
 
 enum { SENDER, RECEIVER };
 
-/* A receiver looks at its host whenever enough has come. */
+/* A receiver looks at its host after each 256 KiB. */
 static void warm_up(const struct node *node)
 {
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; i < 6; i++)
 		(rank == SENDER ? send_pattern : recv_pattern)(node, !rank, LEN, 1000);
 	exchange(node, !rank);
 }

@@ -294,10 +294,10 @@ void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt)
 	}
 	rx->tail += span(pkt->apart_len);
 	give_back(shm);
-	if (before / ROOM_STEP != rx->tail / ROOM_STEP) {
+	if (before / ROOM_STEP != rx->tail / ROOM_STEP)
 		weft_chan_notify(chan);
+	if (before / WEFT_SHM_BULK != rx->tail / WEFT_SHM_BULK)
 		weft_shm_cma_advise(shm);
-	}
 	/* The first lap is left out, because it is spent on page faults. */
 	if (pkt->apart_len >= PIECE_MIN && (rx->bodies || rx->tail > WEFT_SHM_BULK)) {
 		rx->bodies++;
