@@ -16,6 +16,7 @@ static int fresh_ring(void **state)
 	memset(&ring, 0, sizeof(ring));
 	weft_ring_tx_init(&tx, &ring);
 	weft_ring_rx_init(&rx, &ring);
+	tx.claims = true;
 	rx.dirties = true;
 	return 0;
 }

@@ -15,16 +15,35 @@ static void store_lines(char *to, const char *from, size_t len)
 }
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 
 /* The C library turns to "rep movsb" about here, which is slow on lines of another cache. */
 #define VECTOR_MIN 1024
 
+#define FAMILY_ZEN_5 0x1a
+
 static bool have_avx2;
+static bool from_zen_5;
+
+/* As AMD counts it. */
+static unsigned int family(void)
+{
+	unsigned int signature, unused[3];
+
+	__cpuid(1, signature, unused[0], unused[1], unused[2]);
+	return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+}
 
 void weft_copy_init(void)
 {
 	have_avx2 = __builtin_cpu_supports("avx2");
+	from_zen_5 = __builtin_cpu_is("amd") && family() >= FAMILY_ZEN_5;
+}
+
+bool weft_copy_should_claim(void)
+{
+	return !from_zen_5;
 }
 
 bool weft_copy_should_dirty(void)
@@ -88,6 +107,11 @@ void weft_copy_streaming(void *to, const void *from, size_t len)
 
 void weft_copy_init(void)
 {
+}
+
+bool weft_copy_should_claim(void)
+{
+	return true;
 }
 
 bool weft_copy_should_dirty(void)

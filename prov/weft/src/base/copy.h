@@ -25,6 +25,11 @@ void weft_copy_streaming(void *to, const void *from, size_t len);
  * with it. On AMD's Zen 4 the other core then gets the line back up to five times as fast.
  */
 bool weft_copy_should_dirty(void);
+/*
+ * Whether a writer of short records should take several lines from the reader's cache at once. On
+ * AMD's Zen 5 that costs up to a fifth of the rate, and never gains.
+ */
+bool weft_copy_should_claim(void);
 
 /* Moves the first and the last @n bytes, which is all of them if n <= len <= 2n. */
 WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t n)

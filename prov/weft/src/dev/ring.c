@@ -11,7 +11,10 @@
 
 void weft_ring_tx_init(struct weft_ring_tx *tx, struct weft_ring *ring)
 {
-	*tx = (struct weft_ring_tx){ .ring = ring, .head = START, .limit = START + USABLE };
+	*tx = (struct weft_ring_tx){ .ring = ring,
+				     .head = START,
+				     .limit = START + USABLE,
+				     .claims = weft_copy_should_claim() };
 	atomic_store_explicit(&ring->written, START, memory_order_relaxed);
 }
 

@@ -48,6 +48,7 @@ struct weft_ring_tx {
 	uint32_t head;
 	uint32_t limit; /* head may come this far */
 	uint32_t wary; /* lines to go until no payload can pose as a mark */
+	bool claims; /* see weft_copy_should_claim() */
 };
 
 struct weft_ring_rx {
@@ -144,7 +145,7 @@ WEFT_INLINE void weft_ring_claim(const struct weft_ring_tx *tx, uint32_t committ
 	/* The reader may be polling the line at the head. */
 	const uint32_t first = tx->head + 1;
 
-	if (weft_unlikely(first % WEFT_RING_CLAIM < committed) &&
+	if (weft_unlikely(first % WEFT_RING_CLAIM < committed) && tx->claims &&
 	    weft_ring_has_room(tx, 1 + WEFT_RING_CLAIM))
 		weft_lines_dirty(weft_ring_line(tx->ring, first), WEFT_RING_CLAIM);
 }
