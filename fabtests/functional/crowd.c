@@ -112,7 +112,24 @@ SHM_TEST(a_sender_on_a_crowded_host_keeps_its_window_past_the_budget)
 
 static const char *const timings[] = { "posted", "unexpected", NULL };
 
-/* Every other one is short, and each receive is in three pieces. */
+static size_t len_of(size_t i)
+{
+	return i % 2 ? 8 : LEN;
+}
+
+/* Posts this rank's side of message @i, and returns its buffer. A receive is in three pieces. */
+static uint8_t *post_side(const struct node *node, size_t i)
+{
+	uint8_t *buf = pattern(LEN, rank == SENDER ? i : MANY);
+	const struct iovec pieces[] = { { buf, 5 }, { buf + 5, 0 }, { buf + 5, LEN - 5 } };
+
+	if (rank == SENDER)
+		POST(node, fi_tsend(node->ep, buf, len_of(i), NULL, RECEIVER, 1, NULL));
+	else
+		POST(node, fi_trecvv(node->ep, pieces, NULL, COUNT(pieces), SENDER, 1, 0, buf));
+	return buf;
+}
+
 SHM_TEST_EACH(receives_on_a_crowded_host_complete_in_order, timings)
 {
 	struct node node = open_crowded(NULL);
@@ -121,22 +138,15 @@ SHM_TEST_EACH(receives_on_a_crowded_host_complete_in_order, timings)
 
 	if (rank == later)
 		serve(&node, !rank);
-	for (size_t i = 0; i < MANY; i++) {
-		uint8_t *buf = bufs[i] = pattern(LEN, rank == SENDER ? i : MANY);
-		const struct iovec pieces[] = { { buf, 5 }, { buf + 5, 0 }, { buf + 5, LEN - 5 } };
-
-		POST(&node,
-		     rank == SENDER ?
-			     fi_tsend(node.ep, buf, i % 2 ? 8 : LEN, NULL, RECEIVER, 1, NULL) :
-			     fi_trecvv(node.ep, pieces, NULL, COUNT(pieces), SENDER, 1, 0, buf));
-	}
+	for (size_t i = 0; i < MANY; i++)
+		bufs[i] = post_side(&node, i);
 	if (rank != later)
 		serve(&node, !rank);
 	for (size_t i = 0; i < MANY; i++) {
 		const struct done done = EXPECT(&node, rank == SENDER ? NULL : bufs[i], 0);
 
 		if (rank == RECEIVER) {
-			EQUAL(done.entry.len, i % 2 ? 8 : LEN);
+			EQUAL(done.entry.len, len_of(i));
 			CHECK(filled(bufs[i], done.entry.len, i));
 		}
 	}

@@ -68,7 +68,7 @@ void weft_link_resume(struct weft_link *link);
 void weft_link_tell(struct weft_link *link, const void *terms, size_t len);
 /* Sends one of its longest datagrams by the shortcut. The peer's answer leads to proved(). */
 void weft_link_try_shortcut(struct weft_link *link);
-/* For tend(): has the peer asked for an ack. Returns whether it has answered since the last time. */
+/* For tend(): has the peer asked for an ack. Returns whether it has answered since last time. */
 bool weft_link_ask_again(struct weft_link *link);
 
 #endif
