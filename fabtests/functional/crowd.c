@@ -13,10 +13,10 @@
 enum { SENDER, RECEIVER };
 
 /* A receiver looks at its host after each 256 KiB. */
-static void warm_up(const struct node *node)
+static void warm_up(const struct node *node, int sender)
 {
 	for (int i = 0; i < 6; i++)
-		(rank == SENDER ? send_pattern : recv_pattern)(node, !rank, LEN, 1000);
+		(rank == sender ? send_pattern : recv_pattern)(node, !rank, LEN, 1000);
 	exchange(node, !rank);
 }
 
@@ -49,7 +49,7 @@ static struct node open_crowded(const struct setup *setup)
 
 	OK(setenv("FI_WEFT_CROWDED_HZ", "0", 1));
 	node = team_open(2, setup);
-	warm_up(&node);
+	warm_up(&node, SENDER);
 	CHECK(is_left_to_receiver(&node));
 	return node;
 }
@@ -89,6 +89,33 @@ SHM_TEST_EACH(a_send_on_a_crowded_host_completes_with_no_receive, pastimes)
 		recv_many(&node, MANY);
 	}
 	CHECK(is_left_to_receiver(&node));
+	team_close(&node);
+}
+
+static const char *const bulk_areas[] = { "0", "1", NULL };
+
+SHM_TEST_EACH(a_burst_on_a_crowded_host_needs_no_receives_past_its_credit, bulk_areas)
+{
+	uint8_t *bufs[MANY];
+	struct node node;
+
+	OK(setenv("FI_WEFT_SHM_BULK_AREAS", variant_has("0") ? "0" : "1", 1));
+	node = open_crowded(NULL);
+	if (rank == SENDER) {
+		team_stop(RECEIVER);
+		for (size_t i = 0; i < MANY; i++) {
+			bufs[i] = pattern(LEN, 100 + i);
+			POST(&node, fi_tsend(node.ep, bufs[i], LEN, NULL, RECEIVER, 100 + i, NULL));
+		}
+		team_resume(RECEIVER);
+		for (size_t i = 0; i < MANY; i++)
+			EXPECT(&node, NULL, 0);
+		for (size_t i = 0; i < MANY; i++)
+			free(bufs[i]);
+	}
+	exchange(&node, !rank);
+	if (rank == RECEIVER)
+		recv_many(&node, MANY);
 	team_close(&node);
 }
 
@@ -175,7 +202,7 @@ SHM_TEST(a_shutdown_on_a_crowded_host_waits_until_messages_are_read)
 	OK(setenv("FI_WEFT_LINGER_MS", "60000", 1));
 	team(2);
 	end = end_join(NULL);
-	warm_up(&end.node);
+	warm_up(&end.node, SENDER);
 	if (rank == RECEIVER)
 		OK(fi_trecv(end.node.ep, buf, LEN, NULL, 0, 1, 0, buf));
 	barrier();
@@ -211,13 +238,28 @@ SHM_TEST_EACH(messages_are_copied_on_a_crowded_host_that_refuses_reads, refusals
 	team_close(&node);
 }
 
+SHM_TEST(endpoints_on_a_crowded_host_that_cannot_read_each_other_close_without_waiting)
+{
+	uint8_t *buf = pattern(LEN, 0);
+	struct node node;
+
+	OK(setenv("FI_WEFT_LINGER_MS", "3600000", 1));
+	node = open_crowded(NULL);
+	warm_up(&node, RECEIVER);
+	refuse_syscall(SYS_process_vm_readv);
+	barrier();
+	OK(fi_tsend(node.ep, buf, LEN, NULL, !rank, 1, NULL));
+	team_close(&node);
+	free(buf);
+}
+
 SHM_TEST(messages_are_copied_on_a_host_that_is_not_crowded)
 {
 	struct node node;
 
 	OK(setenv("FI_WEFT_CROWDED_HZ", "1G", 1));
 	node = team_open(2, NULL);
-	warm_up(&node);
+	warm_up(&node, SENDER);
 	CHECK(!is_left_to_receiver(&node));
 	team_close(&node);
 }

@@ -50,12 +50,16 @@ uint64_t weft_send_expose(struct weft_send *send)
 
 static bool is_offered(const struct weft_peer *peer, const struct weft_send *send)
 {
+	struct weft_chan *chan = peer->conn.chan;
+
 	if (send->ticket.flags & WEFT_OP_EAGER)
 		return false;
 	if (!is_eager(send->len, send->ticket.flags) ||
 	    (peer->scarce && !has_credit(peer, send->len)))
 		return true;
-	return lies_still(send) && weft_loan_pays(peer->conn.chan, send->len);
+	/* If it is invited it waits for credit instead, since an offer would need a receive. */
+	return lies_still(send) && weft_loan_pays(chan, send->len) &&
+	       !chan->device->dma->invited(chan);
 }
 
 /* It could go as a MSG, and completes as soon, but for the wait until the peer polls. */

@@ -170,64 +170,6 @@ static bool stop_lending(struct weft_unexpected *waiting)
 	return true;
 }
 
-bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once)
-{
-	struct weft_unexpected *waiting;
-	uint8_t *payload;
-
-	if (!peer->lent || (!at_once && microsecond() - peer->lent_at < LENT_PATIENCE_US))
-		return false;
-	waiting = weft_pool_find(&ep->home->unexpected, peer->lent - 1);
-	if (is_past_window(peer, waiting->len))
-		return stop_lending(waiting);
-	payload = malloc(waiting->len);
-	if (!payload)
-		return true;
-	if (!weft_fetch_read_lent(peer->conn.chan, payload, waiting->where, waiting->len)) {
-		free(payload);
-		return stop_lending(waiting);
-	}
-	weft_note_done(ep, peer, waiting->id, WEFT_TAKEN);
-	peer->offers--;
-	peer->lent = 0;
-	waiting->kind = (waiting->kind & ~(WEFT_PKT_TYPE | WEFT_PKT_LENT)) | WEFT_PKT_MSG;
-	waiting->payload = payload;
-	waiting->read = 0;
-	charge(ep, waiting);
-	return true;
-}
-
-int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
-			       const struct weft_offer *offer)
-{
-	const bool lent = weft_is_lent_offer(msg->kind);
-	struct weft_peer *peer = msg->peer;
-	struct weft_unexpected *waiting;
-
-	if (ep->attr.kind == WEFT_EP_STREAM)
-		return -EPROTO;
-	if (ep->closing && !lent) {
-		weft_note_done(ep, peer, offer->id, WEFT_DECLINED);
-		return 0;
-	}
-	if (lent)
-		weft_unexpected_take_in(ep, peer, true);
-	if (peer->offers == WEFT_OPS_MAX)
-		return -EPROTO;
-	waiting = lent && peer->lent ? NULL : create(ep, msg);
-	if (!waiting)
-		return -FI_ENOMEM;
-	waiting->id = (uint32_t)offer->id;
-	waiting->where = offer->where;
-	peer->offers++;
-	if (lent) {
-		peer->lent = (uint32_t)weft_pool_number(&ep->home->unexpected, waiting) + 1;
-		peer->lent_at = microsecond();
-		weft_peer_keep_busy(ep, peer);
-	}
-	return 0;
-}
-
 void weft_unexpected_add(struct weft_peer *peer, struct weft_body body)
 {
 	struct weft_unexpected *waiting = peer->keeping;
@@ -351,6 +293,75 @@ static void drop_offer(struct weft_ep *ep, struct weft_unexpected *waiting, enum
 	weft_note_done(ep, peer, waiting->id, why);
 	peer->offers--;
 	release(waiting);
+}
+
+/* Its payload must wait for a receive after all, and none can come once the endpoint closes. */
+static void leave_at_sender(struct weft_ep *ep, struct weft_unexpected *waiting)
+{
+	stop_lending(waiting);
+	if (ep->closing && waiting->state == WEFT_UNEXPECTED_WAITING)
+		drop_offer(ep, waiting, WEFT_DECLINED);
+}
+
+bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once)
+{
+	struct weft_unexpected *waiting;
+	uint8_t *payload;
+
+	if (!peer->lent || (!at_once && microsecond() - peer->lent_at < LENT_PATIENCE_US))
+		return false;
+	waiting = weft_pool_find(&ep->home->unexpected, peer->lent - 1);
+	if (is_past_window(peer, waiting->len)) {
+		leave_at_sender(ep, waiting);
+		return true;
+	}
+	payload = malloc(waiting->len);
+	if (!payload)
+		return true;
+	if (!weft_fetch_read_lent(peer->conn.chan, payload, waiting->where, waiting->len)) {
+		free(payload);
+		leave_at_sender(ep, waiting);
+		return true;
+	}
+	weft_note_done(ep, peer, waiting->id, WEFT_TAKEN);
+	peer->offers--;
+	peer->lent = 0;
+	waiting->kind = (waiting->kind & ~(WEFT_PKT_TYPE | WEFT_PKT_LENT)) | WEFT_PKT_MSG;
+	waiting->payload = payload;
+	waiting->read = 0;
+	charge(ep, waiting);
+	return true;
+}
+
+int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
+			       const struct weft_offer *offer)
+{
+	const bool lent = weft_is_lent_offer(msg->kind);
+	struct weft_peer *peer = msg->peer;
+	struct weft_unexpected *waiting;
+
+	if (ep->attr.kind == WEFT_EP_STREAM)
+		return -EPROTO;
+	if (ep->closing && !lent) {
+		weft_note_done(ep, peer, offer->id, WEFT_DECLINED);
+		return 0;
+	}
+	if (lent)
+		weft_unexpected_take_in(ep, peer, true);
+	if (peer->offers == WEFT_OPS_MAX)
+		return -EPROTO;
+	waiting = lent && peer->lent ? NULL : create(ep, msg);
+	if (!waiting)
+		return -FI_ENOMEM;
+	waiting->id = (uint32_t)offer->id;
+	waiting->where = offer->where;
+	peer->offers++;
+	if (lent) {
+		peer->lent = (uint32_t)weft_pool_number(&ep->home->unexpected, waiting) + 1;
+		peer->lent_at = microsecond();
+		weft_peer_keep_busy(ep, peer);
+	}
+	return 0;
 }
 
 struct offer_name {
