@@ -266,11 +266,13 @@ TEST(an_endpoint_keeps_the_user_that_opened_it)
 	need_users();
 	if (over_xdp)
 		setenv("FI_WEFT_DEVICES", "xdp,udp", 1);
+	/* After a change of user, Soft-RoCE serves only the one thread that has opened it. */
+	if (device_is("verbs"))
+		setenv("FI_WEFT_DEVICES", "verbs,udp", 1);
 	node = team_open(2, &(struct setup){ .disabled = true });
 	OK(seteuid(rank ? ANN : 0));
 	OK(fi_enable(node.ep));
 	OK(seteuid(0));
-	/* A caller makes it open its adapter, and Soft-RoCE would then serve only that user. */
 	barrier();
 	exchange(&node, !rank);
 	team_close(&node);

@@ -139,6 +139,7 @@ WEFT_INLINE int account(struct weft_qp *qp, uint32_t count, bool signalled, int 
 	if (weft_likely(!error))
 		return 0;
 	qp->failure = IBV_WC_GENERAL_ERR;
+	qp->refusal = error;
 	return -EIO;
 }
 

@@ -29,6 +29,7 @@ struct weft_qp {
 	uint16_t held; /* slots */
 	uint16_t held_quietly; /* of those, by requests since the last that was signalled */
 	enum ibv_wc_status failure; /* IBV_WC_SUCCESS until it has failed */
+	int refusal; /* the errno, if it failed by refusing a request */
 	uint32_t psn;
 	bool places; /* it can post FLUSH and ATOMIC WRITE */
 	struct weft_list lapsed; /* address handles, oldest first */

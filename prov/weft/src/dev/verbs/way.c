@@ -286,7 +286,8 @@ static int tend(struct weft_link *link)
 			tell(way, WEFT_TERMS_ASK);
 	} else if (way->qp->failure != IBV_WC_SUCCESS) {
 		way->verbs->stale |= way->qp == way->verbs->common;
-		weft_way_break(way, ibv_wc_status_str(way->qp->failure));
+		weft_way_break(way, way->qp->refusal ? fi_strerror(way->qp->refusal) :
+						       ibv_wc_status_str(way->qp->failure));
 	} else if (way->state == WEFT_WAY_OPEN) {
 		weft_way_break(way, "what is sent does not arrive");
 	} else {
