@@ -242,6 +242,21 @@ static enum weft_shm_way best_way(const struct weft_shm_chan *shm)
 	return WEFT_SHM_CACHED;
 }
 
+/*
+ * In a conversation, the lines then travel while the protocol looks for their place. In a stream
+ * the copy finds them soon enough, and this would only add to the work.
+ */
+static void prefetch_if_answered(struct weft_shm_chan *shm, const struct weft_pkt *pkt)
+{
+	const size_t len = weft_min(pkt->apart_len, PIECE_MIN);
+
+	if (shm->bulk_rx.answered_head == shm->chan.tx.head)
+		return;
+	shm->bulk_rx.answered_head = shm->chan.tx.head;
+	for (size_t at = 0; at < len; at += WEFT_CACHE_LINE)
+		__builtin_prefetch(pkt->apart + at);
+}
+
 bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt)
 {
 	struct weft_shm_bulk_rx *rx = &weft_shm_chan(chan)->bulk_rx;
@@ -256,6 +271,7 @@ bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt)
 		return false;
 	pkt->apart = rx->area + offset;
 	pkt->apart_len = piece.len;
+	prefetch_if_answered(weft_shm_chan(chan), pkt);
 
 	rx->way = piece.way;
 	rx->started = 0;

@@ -61,6 +61,7 @@ struct weft_shm_bulk_rx {
 	uint8_t *area;
 	uint32_t tail;
 	uint32_t bodies;
+	uint32_t answered_head; /* the channel's tx.head when the last body came */
 	uint64_t started; /* ticks, if the present body is being timed */
 	enum weft_shm_way way; /* of the present body */
 	enum weft_shm_way best;
