@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/param.h"
 #include "base/pool.h"
+#include "base/spare.h"
 #include "base/unix.h"
 #include "unit.h"
 
@@ -119,6 +120,27 @@ static void a_pool_finds_each_object_by_its_number(void **state)
 	weft_pool_fini(&pool);
 }
 
+static void a_spare_is_the_largest_freed_and_serves_only_what_fits(void **state)
+{
+	struct weft_spare spare = { 0 };
+	void *small = weft_spare_get(&spare, 2000), *large = weft_spare_get(&spare, 3000);
+	const uintptr_t kept = (uintptr_t)large;
+
+	weft_spare_put(&spare, &large);
+	weft_spare_put(&spare, &small);
+	assert_null(small);
+	weft_spare_put(&spare, &small);
+	large = weft_spare_get(&spare, 3001);
+	assert_int_not_equal((uintptr_t)large, kept);
+	small = weft_spare_get(&spare, 3000);
+	assert_int_equal((uintptr_t)small, kept);
+	assert_null(spare.kept);
+	weft_spare_put(&spare, &small);
+	weft_spare_put(&spare, &large);
+	assert_int_equal(spare.kept->size, 3001);
+	weft_spare_fini(&spare);
+}
+
 /* Other releases look for these names, and a zero at the end would make another. */
 static void an_abstract_name_is_a_zero_and_its_text(void **state)
 {
@@ -190,6 +212,7 @@ int test_base(void)
 		cmocka_unit_test(malformed_text_is_no_address),
 		cmocka_unit_test(copies_move_their_bytes_and_no_others),
 		cmocka_unit_test(a_pool_finds_each_object_by_its_number),
+		cmocka_unit_test(a_spare_is_the_largest_freed_and_serves_only_what_fits),
 		cmocka_unit_test(an_abstract_name_is_a_zero_and_its_text),
 		cmocka_unit_test(a_pair_that_cannot_be_made_leaves_no_descriptor),
 		cmocka_unit_test(a_crowd_is_noticed_as_it_comes_and_goes),

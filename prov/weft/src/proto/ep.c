@@ -95,6 +95,7 @@ void weft_ep_fini(struct weft_ep *ep)
 		weft_port_close(&ep->port);
 	weft_keyring_clear(&ep->keyring, &ep->pd->badges);
 	weft_member_fini(&ep->pd->engines, &ep->member);
+	weft_spare_fini(&ep->copies);
 	weft_pool_fini(&ep->borrowings);
 	weft_pool_fini(&ep->jobs);
 	weft_pool_fini(&ep->requests);

@@ -15,6 +15,7 @@
 
 #include "base/pool.h"
 #include "base/service.h"
+#include "base/spare.h"
 #include "dev/port.h"
 #include "proto/av.h"
 #include "proto/cm.h"
@@ -159,6 +160,7 @@ struct weft_ep {
 	struct weft_pool notes;
 	struct weft_pool jobs;
 	struct weft_pool borrowings; /* receives that serve loans */
+	struct weft_spare copies; /* of the payloads of injects and tagged atomics */
 	struct weft_list claimed;
 	struct weft_list active_jobs;
 	struct weft_list leases; /* of the peers that have any */

@@ -66,18 +66,12 @@ void weft_request_note_unposted(struct weft_ep *ep, const struct weft_rma *rma)
 	weft_commit_note_request(peer, rma->ticket.flags, rma->terms);
 }
 
-static void drop_copy(struct weft_request *request)
-{
-	free(request->copy);
-	request->copy = NULL;
-}
-
 void weft_request_abandon(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
 			  int error)
 {
 	weft_commit_void_resumptions(peer, &request->turn.link);
 	weft_queue_remove(peer, &request->turn);
-	drop_copy(request);
+	weft_spare_put(&ep->copies, &request->copy);
 	weft_request_complete(ep, peer, request, error);
 }
 
@@ -101,7 +95,7 @@ static void tagged_ended(struct weft_ep *ep, struct weft_peer *peer, struct weft
 	if (!error && (request->rma.ticket.flags & FI_READ) && request->done != request->rma.len)
 		error = -EPROTO;
 	peer->open_messages--;
-	drop_copy(request);
+	weft_spare_put(&ep->copies, &request->copy);
 	weft_request_complete(ep, peer, request, error);
 }
 
@@ -316,7 +310,7 @@ enum weft_advance weft_request_advance(struct weft_ep *ep, struct weft_peer *pee
 	}
 	if (request->done < len)
 		return starting || moved ? WEFT_PARTLY_GONE : WEFT_STUCK;
-	drop_copy(request);
+	weft_spare_put(&ep->copies, &request->copy);
 	weft_queue_remove(peer, &request->turn);
 	weft_request_await(ep, peer, request);
 	peer->committing += request->terms & WEFT_TERM_COMMIT;
@@ -348,7 +342,7 @@ static struct weft_request *create(struct weft_ep *ep, const struct weft_peer *p
 	/* Made now, though it may not be needed: once a part has gone there is no way back. */
 	request->copy = NULL;
 	if (body_len(rma) && (rma->ticket.flags & (FI_TAGGED | (may_wait ? FI_INJECT : 0))) &&
-	    !(request->copy = malloc(body_len(rma)))) {
+	    !(request->copy = weft_spare_get(&ep->copies, body_len(rma)))) {
 		release(ep, request);
 		return NULL;
 	}
@@ -380,7 +374,7 @@ static int post_fenced_commit(struct weft_ep *ep, struct weft_peer *peer,
 			      struct weft_request *request)
 {
 	if (!weft_request_add_barrier(ep, peer)) {
-		drop_copy(request);
+		weft_spare_put(&ep->copies, &request->copy);
 		release(ep, request);
 		return -FI_ENOMEM;
 	}
@@ -424,7 +418,7 @@ ssize_t weft_request_post(struct weft_ep *ep, const struct weft_rma *rma)
 	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait. */
 	if ((flags & FI_INJECT) && !request->started && weft_peer_up(peer)) {
 		weft_queue_remove(peer, &request->turn);
-		drop_copy(request);
+		weft_spare_put(&ep->copies, &request->copy);
 		release(ep, request);
 		return -FI_EAGAIN;
 	}

@@ -80,8 +80,7 @@ static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
 static void release(struct weft_ep *ep, struct weft_send *send)
 {
 	weft_hold_release(&send->grant);
-	free(send->copy);
-	send->copy = NULL;
+	weft_spare_put(&ep->copies, &send->copy);
 	send->state = WEFT_SEND_FREE;
 	weft_pool_put(&ep->sends, send);
 	ep->tx_count--;
@@ -244,7 +243,8 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 	send->grant = NULL;
 	/* Made now, though it may not be needed: once a part has gone there is no way back. */
 	send->copy = NULL;
-	if ((op->flags & FI_INJECT) && op->len && !(send->copy = malloc(op->len))) {
+	if ((op->flags & FI_INJECT) && op->len &&
+	    !(send->copy = weft_spare_get(&ep->copies, op->len))) {
 		release(ep, send);
 		return NULL;
 	}
