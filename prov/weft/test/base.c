@@ -137,7 +137,7 @@ static void a_spare_is_the_largest_freed_and_serves_only_what_fits(void **state)
 	assert_null(spare.kept);
 	weft_spare_put(&spare, &small);
 	weft_spare_put(&spare, &large);
-	assert_int_equal(spare.kept->size, 3001);
+	assert_true(spare.kept && spare.kept->size == 3001);
 	weft_spare_fini(&spare);
 }
 
