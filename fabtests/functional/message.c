@@ -74,6 +74,8 @@ TEST(the_device_that_was_chosen_carries_the_messages)
 {
 	struct node node = team_open(2, NULL);
 
+	/* Each side tries its own way, and only an answer shows that ours has been taken. */
+	exchange(&node, !rank);
 	exchange(&node, !rank);
 	CHECK(carried_by(&node, !rank, over_udp ? only_device : "shm"));
 	/* It is all but certain that one of so many datagrams is lost. */
