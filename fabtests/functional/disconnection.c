@@ -64,6 +64,40 @@ TEST_EACH(the_end_of_a_connection_is_told_after_its_messages, endings)
 	end_close(&end);
 }
 
+/* A program that stops at the first error would otherwise miss them. */
+SHM_TEST(receives_are_cancelled_after_what_has_arrived_on_other_connections)
+{
+	enum { OTHERS = 3, MESSAGES = 100 };
+	struct fid_ep *others[OTHERS];
+	struct end end;
+
+	team(2);
+	end = end_join(NULL);
+	for (int i = 0; i < OTHERS; i++)
+		others[i] = rank ? end_connect(&end, 0) : end_accept(&end);
+	if (rank) {
+		OK(fi_trecv(end.node.ep, NULL, 0, NULL, ANY, 0, 0, &end));
+		for (int i = 0; i < OTHERS * MESSAGES; i++)
+			OK(fi_trecv(others[i % OTHERS], NULL, 0, NULL, ANY, 0, 0, others));
+		meet(0);
+		EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
+		for (int i = 0; i < OTHERS * MESSAGES; i++)
+			EXPECT(&end.node, others, 0);
+		EXPECT(&end.node, &end, FI_ECANCELED);
+	} else {
+		meet(1);
+		team_stop(1);
+		for (int i = 0; i < OTHERS * MESSAGES; i++)
+			OK(fi_tinject(others[i % OTHERS], NULL, 0, ANY, 0));
+		OK(fi_shutdown(end.node.ep, 0));
+		team_resume(1);
+	}
+	barrier();
+	for (int i = 0; i < OTHERS; i++)
+		OK(fi_close(&others[i]->fid));
+	end_close(&end);
+}
+
 TEST(a_shutdown_fails_the_sends_that_wait_for_a_receive)
 {
 	uint8_t *buf = pattern(MIB, 0);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "proto/contact.h"
 #include "proto/intake.h"
+#include "proto/progress.h"
 #include "proto/recv.h"
 
 /* How long an accepting endpoint leaves it to the caller. */
@@ -94,7 +95,6 @@ static void end(struct weft_ep *ep)
 	ep->cm.state = WEFT_CM_ENDED;
 	ep->partner = NULL;
 	ep->posts_simply = false;
-	weft_recv_cancel_all(ep);
 }
 
 int weft_cm_hang_up(struct weft_ep *ep)
@@ -107,6 +107,7 @@ int weft_cm_hang_up(struct weft_ep *ep)
 		return weft_cm_refusal(ep);
 	weft_contact_end(ep, ep->cm.peer, -FI_ECANCELED, true);
 	end(ep);
+	weft_recv_cancel_all(ep);
 	if (connected)
 		ep->cm.user->ended(ep);
 	return 0;
@@ -223,6 +224,25 @@ static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int erro
 	}
 }
 
+static bool has_receives(const struct weft_ep *ep)
+{
+	return !weft_list_empty(&ep->match[false].posted) ||
+	       !weft_list_empty(&ep->match[true].posted);
+}
+
+/*
+ * A peer with several connections sends on all and then closes them. A program that stops at the
+ * first error must have had those messages by then. It is an errand because polls do not nest.
+ */
+static void cancel_receives(struct weft_errand *errand)
+{
+	struct weft_ep *ep = weft_container(errand, struct weft_ep, cm.cancelling);
+
+	if (ep->rx.cq && has_receives(ep))
+		weft_wait_gather(&ep->rx.cq->wait);
+	weft_recv_cancel_all(ep);
+}
+
 static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 {
 	struct weft_ep *ep = weft_ep_of_port(port);
@@ -236,6 +256,8 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	if (state == WEFT_CM_LISTENING)
 		return;
 	end(ep);
+	ep->cm.cancelling.run = cancel_receives;
+	weft_engine_add_errand(weft_engine_of(&ep->member), &ep->cm.cancelling);
 	if (!ep->closing)
 		ep->cm.user->ended(ep);
 }

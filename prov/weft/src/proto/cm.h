@@ -13,6 +13,7 @@
 #define WEFT_PROTO_CM_H
 
 #include "dev/port.h"
+#include "proto/engine.h"
 #include "proto/wire.h"
 
 #define WEFT_CM_DATA_MAX 256
@@ -46,6 +47,7 @@ struct weft_cm {
 	const struct weft_cm_user *user;
 	size_t backlog; /* nonzero for a listener, from the start */
 	struct weft_peer *peer;
+	struct weft_errand cancelling; /* of its receives, once the peer has gone */
 	struct weft_addr next; /* that the listener has named */
 	size_t data_len; /* of what we ask with, and then of the answer */
 	uint8_t data[WEFT_CM_DATA_MAX];

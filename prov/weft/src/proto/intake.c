@@ -12,8 +12,6 @@
 #include "proto/serve.h"
 #include "proto/unexpected.h"
 
-#define BATCH 64
-
 static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_keep)
 {
 	switch (pkt->kind & WEFT_PKT_TYPE) {
@@ -112,7 +110,7 @@ static WEFT_NOINLINE uint32_t take_plain_records(struct weft_ep *ep, struct weft
 	struct weft_pkt pkt;
 	uint32_t taken = 0;
 
-	while (taken < BATCH && cq->room && weft_chan_peek(chan, &pkt) &&
+	while (taken < WEFT_INTAKE_BATCH && cq->room && weft_chan_peek(chan, &pkt) &&
 	       (pkt.kind | WEFT_PKT_TAGGED | WEFT_PKT_DATA) == TAGGED_DATA &&
 	       pkt.len >= weft_envelope_len(weft_recv_flags(pkt.kind)) &&
 	       weft_arrive_plain(ep, peer, cq, &pkt, pkt.kind)) {
@@ -163,7 +161,7 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 
 	/* The end of our own offer is likely to come together with the peer's next message. */
 	in_turns &= weft_list_empty(&peer->offered);
-	for (int i = 0; i < BATCH && (cq->room || !given); i++) {
+	for (int i = 0; i < WEFT_INTAKE_BATCH && (cq->room || !given); i++) {
 		const size_t room = cq->room;
 
 		if (!take_plain_request(ep, chan, peer) && !take_packet(ep, chan, !given))
@@ -205,7 +203,8 @@ void weft_intake(struct weft_ep *ep, struct weft_chan *chan)
 		while (take_plain(ep, chan, peer, cq)) {
 			if (answered == 1)
 				weft_chan_expect_answer(chan, true);
-			if (in_turns || ++taken == BATCH || !cq->room || !weft_chan_pending(chan))
+			if (in_turns || ++taken == WEFT_INTAKE_BATCH || !cq->room ||
+			    !weft_chan_pending(chan))
 				goto release;
 			weft_chan_look_ahead(chan);
 			if (weft_unlikely(weft_match_is_vast(weft_ep_match(ep, true))))

@@ -9,6 +9,8 @@
 
 #include "proto/peer.h"
 
+#define WEFT_INTAKE_BATCH 64
+
 /* Handles a batch of the channel's packets. */
 void weft_intake(struct weft_ep *ep, struct weft_chan *chan);
 /* Handles all that a departed peer left in its channel. */

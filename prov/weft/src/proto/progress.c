@@ -88,3 +88,15 @@ void weft_ep_catch_up(struct weft_ep *ep)
 		weft_engine_settle(engine);
 	weft_ep_arm(ep);
 }
+
+void weft_wait_gather(const struct weft_wait *wait)
+{
+	for (uint32_t i = 0; i < wait->ep_count; i++) {
+		struct weft_ep *ep = wait->eps[i];
+		uint32_t polls = WEFT_RING_LINES / WEFT_INTAKE_BATCH;
+
+		weft_port_unsettle(&ep->port);
+		while (polls && weft_ep_poll(ep))
+			polls--;
+	}
+}

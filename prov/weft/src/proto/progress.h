@@ -18,6 +18,8 @@ bool weft_progress_chores(struct weft_ep *ep);
 bool weft_ep_arm(struct weft_ep *ep);
 /* For whoever stands in for the owner: polls for a short while, then arms. */
 void weft_ep_catch_up(struct weft_ep *ep);
+/* Takes what has arrived at the endpoints of @wait, up to a ring's worth for each channel. */
+void weft_wait_gather(const struct weft_wait *wait);
 
 /* Returns whether it did anything. */
 WEFT_INLINE bool weft_ep_poll(struct weft_ep *ep)
