@@ -25,6 +25,16 @@ static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 	assert_true(refusals > 1000);
 }
 
+static void every_operation_completes_once_whatever_a_network_brings(void **state)
+{
+	size_t refusals = 0;
+	uint64_t seed = 0;
+
+	for (int round = 0; round < 1000; round++)
+		refusals += rig_play(round % 3, rig_forge_batch, round % 2 ? 5 : 40, &seed);
+	assert_true(refusals > 300);
+}
+
 static void every_operation_completes_once_whatever_is_written_to_the_ring(void **state)
 {
 	size_t refusals = 0;
@@ -143,41 +153,22 @@ static void no_message_is_taken_from_a_broken_channel_or_before_a_connection(voi
 	}
 }
 
-/* What a channel with no ring has yet to give. It ends with a packet of no kind. */
-static const struct weft_pkt *script;
-
-static bool script_peek(struct weft_chan *chan, struct weft_pkt *pkt)
-{
-	*pkt = *script;
-	return script->kind;
-}
-
-static void script_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
-{
-	weft_chan_set_pending(chan, (++script)->kind);
-}
-
 static void a_batch_from_the_network_goes_on_past_its_plain_messages(void **state)
 {
-	static const struct weft_device device = { .peek = script_peek, .consume = script_consume };
 	static const uint8_t zeros[3 * WEFT_WORD];
 	static const struct weft_pkt packets[] = {
 		{ WEFT_PKT_MSG | WEFT_PKT_TAGGED, zeros, .len = WEFT_WORD },
 		{ WEFT_PKT_STATUS, zeros, .len = sizeof(zeros) },
-		{ 0 },
 	};
 	static struct rig rig;
-	struct weft_chan chan = { .device = &device };
+	struct script script;
 
 	rig_open(&rig);
 	post_plain_receive(&rig);
 	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
-	weft_chan_init_ringless(&chan);
-	weft_chan_set_pending(&chan, true);
-	chan.conn = &weft_ep_peer(&rig.ep, 0)->conn;
-	script = packets;
-	assert_int_equal(read_batch(&rig, &chan), 1);
-	assert_ptr_equal(script, &packets[2]);
+	script_init(&script, weft_ep_peer(&rig.ep, 0)->conn.chan, packets, WEFT_COUNT(packets));
+	assert_int_equal(read_batch(&rig, &script.chan), 1);
+	assert_int_equal(script.left, 0);
 	rig_close(&rig);
 }
 
@@ -185,6 +176,7 @@ int test_packets(void)
 {
 	const struct CMUnitTest packets[] = {
 		cmocka_unit_test(every_operation_completes_once_whatever_a_peer_sends),
+		cmocka_unit_test(every_operation_completes_once_whatever_a_network_brings),
 		cmocka_unit_test(every_operation_completes_once_whatever_is_written_to_the_ring),
 		cmocka_unit_test(a_sender_without_credit_waits_unless_told_that_it_is_scarce),
 		cmocka_unit_test(a_lent_offer_is_taken_in_even_if_other_dma_has_ended),

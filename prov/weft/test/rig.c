@@ -8,6 +8,7 @@
 
 #include "base/param.h"
 #include "dev/shm/segment.h"
+#include "proto/intake.h"
 #include "proto/linger.h"
 #include "proto/progress.h"
 #include "proto/request.h"
@@ -114,14 +115,18 @@ void rig_close(struct rig *rig)
 		free(rig->buffers[i].iov_base);
 }
 
-static void take_completions(struct rig *rig)
+/* They come from @chan, or with NULL from a poll. */
+static void take_completions(struct rig *rig, struct weft_chan *chan)
 {
 	struct fi_cq_entry entries[4];
 	struct weft_cq_error error;
 	struct weft_cqe cqe;
 
 	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
-	weft_ep_poll(&rig->ep);
+	if (chan)
+		weft_intake(&rig->ep, chan);
+	else
+		weft_ep_poll(&rig->ep);
 	for (size_t count = weft_cq_end_read(&rig->cq); count--;) {
 		/* Forged CQ data has no context. */
 		if (entries[count].op_context)
@@ -212,16 +217,19 @@ static void post(struct rig *rig, uint64_t *seed)
 	}
 }
 
-/* Its words are mostly small, so that many pass for ids, tags and lengths. */
-void rig_forge(struct weft_chan *chan, uint64_t *seed)
+static uint16_t any_kind(uint64_t type, uint64_t *seed)
 {
-	const uint16_t kind = (uint16_t)(roll(seed, WEFT_PKT_SYNCED + 2) |
-					 roll(seed, roll(seed, 2) ? 16 : 256) << 8);
-	const size_t len = roll(seed, 4) ? WEFT_WORD * roll(seed, 11) : roll(seed, 300);
-	uint8_t *bytes = weft_chan_reserve(chan, len);
+	return (uint16_t)(type | roll(seed, roll(seed, 2) ? 16 : 256) << 8);
+}
 
-	if (!bytes)
-		return;
+static size_t any_packet_len(uint64_t *seed)
+{
+	return roll(seed, 4) ? WEFT_WORD * roll(seed, 11) : roll(seed, 300);
+}
+
+/* Its words are mostly small, so that many pass for ids, tags and lengths. */
+static void make_up(uint16_t kind, uint8_t *bytes, size_t len, uint64_t *seed)
+{
 	for (size_t i = 0; i < len / WEFT_WORD; i++)
 		weft_put_word(bytes, i,
 			      roll(seed, 4) ? roll(seed, 4) :
@@ -238,8 +246,75 @@ void rig_forge(struct weft_chan *chan, uint64_t *seed)
 		weft_put_word(bytes, 0, roll(seed, 10));
 		weft_put_word(bytes, 1, weft_pack_how((struct weft_atomic){ 0 }, roll(seed, 3)));
 	}
+}
+
+void rig_forge(struct weft_chan *chan, uint64_t *seed)
+{
+	const uint16_t kind = any_kind(roll(seed, WEFT_PKT_SYNCED + 2), seed);
+	const size_t len = any_packet_len(seed);
+	uint8_t *bytes = weft_chan_reserve(chan, len);
+
+	if (!bytes)
+		return;
+	make_up(kind, bytes, len, seed);
 	weft_chan_commit(chan, kind, len);
 	weft_chan_notify(chan);
+}
+
+static bool script_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	const struct script *script = weft_container(chan, struct script, chan);
+
+	if (script->left)
+		*pkt = *script->next;
+	return script->left;
+}
+
+static void script_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	struct script *script = weft_container(chan, struct script, chan);
+
+	script->next++;
+	weft_chan_set_pending(chan, --script->left);
+}
+
+void script_init(struct script *script, const struct weft_chan *real,
+		 const struct weft_pkt *packets, size_t count)
+{
+	static const struct weft_device device = { .peek = script_peek, .consume = script_consume };
+
+	*script = (struct script){ { .device = &device, .conn = real->conn, .port = real->port },
+				   packets,
+				   count };
+	weft_chan_init_ringless(&script->chan);
+	weft_chan_set_pending(&script->chan, count);
+}
+
+/* Half are messages, which have their own path. The address sanitizer guards each one's end. */
+void rig_forge_batch(struct weft_chan *chan, uint64_t *seed)
+{
+	struct rig *rig = weft_container(chan->port, struct rig, ep.port);
+	struct weft_pkt packets[4];
+	const size_t count = 1 + roll(seed, WEFT_COUNT(packets));
+	struct script script;
+
+	if (chan->error)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		const uint16_t kind = any_kind(
+			roll(seed, 2) ? WEFT_PKT_MSG : roll(seed, WEFT_PKT_SYNCED + 2), seed);
+		const size_t len = any_packet_len(seed);
+		uint8_t *bytes = calloc(1, weft_max(len, 1));
+
+		make_up(kind, bytes, len, seed);
+		packets[i] = (struct weft_pkt){ kind, bytes, .len = len };
+	}
+	script_init(&script, chan, packets, count);
+	take_completions(rig, &script.chan);
+	if (script.chan.error)
+		weft_chan_break(chan, script.chan.error);
+	for (size_t i = 0; i < count; i++)
+		free((void *)packets[i].bytes);
 }
 
 /* One byte: mostly of a record that is about to be read, or else of the words that steer. */
@@ -283,14 +358,14 @@ static void step(struct rig *rig, rig_harm_fn *harm, uint64_t steps_per_harm, ui
 	if (!roll(seed, 10))
 		weft_send_cancel(&rig->ep, &rig->completions[roll(seed, rig->posted)]);
 	for (uint64_t polls = roll(seed, 3); polls; polls--)
-		take_completions(rig);
+		take_completions(rig, NULL);
 }
 
 void rig_finish(struct rig *rig)
 {
 	weft_recv_cancel_all(&rig->ep);
 	do
-		take_completions(rig);
+		take_completions(rig, NULL);
 	while (weft_cq_spilled(&rig->cq));
 	for (size_t i = 0; i < OPS; i++)
 		assert_int_equal(rig->completions[i], 1);

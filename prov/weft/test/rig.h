@@ -32,9 +32,19 @@ void rig_close(struct rig *rig);
 /* Cancels the receives that are left, and checks that OPS operations have each completed once. */
 void rig_finish(struct rig *rig);
 
-/* What a bad peer can do: send a packet that it has made up, or write to the shared memory. */
+/* A channel with no ring, as a network's. It gives @packets as those of @real's peer. */
+struct script {
+	struct weft_chan chan;
+	const struct weft_pkt *next;
+	size_t left;
+};
+
+void script_init(struct script *script, const struct weft_chan *real,
+		 const struct weft_pkt *packets, size_t count);
+
+/* What a bad peer can do: make up packets for the ring or a network, or write to shared memory. */
 typedef void rig_harm_fn(struct weft_chan *chan, uint64_t *seed);
-rig_harm_fn rig_forge, rig_scribble;
+rig_harm_fn rig_forge, rig_forge_batch, rig_scribble;
 
 /* Checks that OPS operations each complete once. Returns how many ended in a broken protocol. */
 size_t rig_play(bool exposed, rig_harm_fn *harm, uint64_t steps_per_harm, uint64_t *seed);

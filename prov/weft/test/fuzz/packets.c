@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 		assert_true(start_testing());
 	started = true;
 	input_start(bytes, len);
-	rig_play(roll(NULL, 2), rig_forge, 1 + roll(NULL, 8), NULL);
+	rig_play(roll(NULL, 2), roll(NULL, 2) ? rig_forge : rig_forge_batch, 1 + roll(NULL, 8),
+		 NULL);
 	return 0;
 }
