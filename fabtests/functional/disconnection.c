@@ -64,8 +64,10 @@ TEST_EACH(the_end_of_a_connection_is_told_after_its_messages, endings)
 	end_close(&end);
 }
 
+static const char *const postings[] = { "before", "after", NULL };
+
 /* A program that stops at the first error would otherwise miss them. */
-SHM_TEST(receives_are_cancelled_after_what_has_arrived_on_other_connections)
+SHM_TEST_EACH(receives_are_cancelled_after_what_has_arrived_on_other_connections, postings)
 {
 	enum { OTHERS = 3, MESSAGES = 100 };
 	struct fid_ep *others[OTHERS];
@@ -76,11 +78,14 @@ SHM_TEST(receives_are_cancelled_after_what_has_arrived_on_other_connections)
 	for (int i = 0; i < OTHERS; i++)
 		others[i] = rank ? end_connect(&end, 0) : end_accept(&end);
 	if (rank) {
-		OK(fi_trecv(end.node.ep, NULL, 0, NULL, ANY, 0, 0, &end));
+		if (variant_has("before"))
+			OK(fi_trecv(end.node.ep, NULL, 0, NULL, ANY, 0, 0, &end));
 		for (int i = 0; i < OTHERS * MESSAGES; i++)
 			OK(fi_trecv(others[i % OTHERS], NULL, 0, NULL, ANY, 0, 0, others));
 		meet(0);
 		EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
+		if (variant_has("after"))
+			OK(fi_trecv(end.node.ep, NULL, 0, NULL, ANY, 0, 0, &end));
 		for (int i = 0; i < OTHERS * MESSAGES; i++)
 			EXPECT(&end.node, others, 0);
 		EXPECT(&end.node, &end, FI_ECANCELED);

@@ -172,6 +172,21 @@ static void a_batch_from_the_network_goes_on_past_its_plain_messages(void **stat
 	rig_close(&rig);
 }
 
+static void gathering_is_not_taken_for_a_poll_by_the_owner(void **state)
+{
+	static struct rig rig;
+	uint32_t polls;
+
+	rig_open(&rig);
+	post_plain_receive(&rig);
+	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
+	polls = rig.ep.polls;
+	weft_wait_gather(&rig.cq.wait);
+	assert_int_equal(weft_cq_spilled(&rig.cq), 1);
+	assert_int_equal(rig.ep.polls, polls);
+	rig_close(&rig);
+}
+
 int test_packets(void)
 {
 	const struct CMUnitTest packets[] = {
@@ -183,6 +198,7 @@ int test_packets(void)
 		cmocka_unit_test(a_peer_that_never_reads_its_refusals_runs_out_of_window),
 		cmocka_unit_test(no_message_is_taken_from_a_broken_channel_or_before_a_connection),
 		cmocka_unit_test(a_batch_from_the_network_goes_on_past_its_plain_messages),
+		cmocka_unit_test(gathering_is_not_taken_for_a_poll_by_the_owner),
 	};
 
 	return cmocka_run_group_tests(packets, NULL, NULL);

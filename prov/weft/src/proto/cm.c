@@ -224,21 +224,15 @@ static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int erro
 	}
 }
 
-static bool has_receives(const struct weft_ep *ep)
-{
-	return !weft_list_empty(&ep->match[false].posted) ||
-	       !weft_list_empty(&ep->match[true].posted);
-}
-
 /*
- * A peer with several connections sends on all and then closes them. A program that stops at the
- * first error must have had those messages by then. It is an errand because polls do not nest.
+ * A peer with several connections sends on all and then closes them. Those messages go ahead of the
+ * receives that this cancels, and of any posted later. It is an errand because polls do not nest.
  */
 static void cancel_receives(struct weft_errand *errand)
 {
 	struct weft_ep *ep = weft_container(errand, struct weft_ep, cm.cancelling);
 
-	if (ep->rx.cq && has_receives(ep))
+	if (weft_ep_hears(ep) && ep->home == ep)
 		weft_wait_gather(&ep->rx.cq->wait);
 	weft_recv_cancel_all(ep);
 }
@@ -257,7 +251,8 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 		return;
 	end(ep);
 	ep->cm.cancelling.run = cancel_receives;
-	weft_engine_add_errand(weft_engine_of(&ep->member), &ep->cm.cancelling);
+	/* A trigger may be about to post a receive. */
+	weft_engine_add_first_errand(weft_engine_of(&ep->member), &ep->cm.cancelling);
 	if (!ep->closing)
 		ep->cm.user->ended(ep);
 }

@@ -63,6 +63,12 @@ static inline void weft_engine_add_errand(struct weft_engine *engine, struct wef
 	weft_list_append(&engine->errands, &errand->link);
 }
 
+static inline void weft_engine_add_first_errand(struct weft_engine *engine,
+						struct weft_errand *errand)
+{
+	weft_list_append(engine->errands.next, &errand->link);
+}
+
 WEFT_INLINE void weft_engine_settle(struct weft_engine *engine)
 {
 	if (weft_unlikely(!weft_list_empty(&engine->errands)))

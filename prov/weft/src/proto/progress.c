@@ -93,10 +93,13 @@ void weft_wait_gather(const struct weft_wait *wait)
 {
 	for (uint32_t i = 0; i < wait->ep_count; i++) {
 		struct weft_ep *ep = wait->eps[i];
-		uint32_t polls = WEFT_RING_LINES / WEFT_INTAKE_BATCH;
+		const uint32_t polls = atomic_load_explicit(&ep->polls, memory_order_relaxed);
+		uint32_t batches = WEFT_RING_LINES / WEFT_INTAKE_BATCH;
 
 		weft_port_unsettle(&ep->port);
-		while (polls && weft_ep_poll(ep))
-			polls--;
+		while (batches && weft_ep_poll(ep))
+			batches--;
+		/* The service thread would take these polls for the owner's, and stand back. */
+		atomic_store_explicit(&ep->polls, polls, memory_order_relaxed);
 	}
 }
