@@ -142,8 +142,13 @@ static void connect_short_of_descriptors(int poor, int spare)
 	team_close(&node);
 }
 
-SHM_TEST(a_connection_without_descriptors_fails_and_later_works)
+/* Nobody's id is also that of unmapped users, and it takes a descriptor to tell them apart. */
+static const char *const users[] = { "own", "nobody", NULL };
+
+SHM_TEST_EACH(a_connection_without_descriptors_fails_and_later_works, users)
 {
+	if (variant_has("nobody") && can_become_nobody())
+		become_nobody();
 	team(2);
 	for (int spare = 0; spare < 3; spare++) {
 		connect_short_of_descriptors(0, spare);

@@ -120,13 +120,21 @@ static void roots_are_those_of_the_manual(void **state)
 	weft_secret_put(attr.partition);
 }
 
+static uint64_t job_of(uid_t uid)
+{
+	uint64_t job;
+
+	assert_int_equal(weft_job_of_user(uid, &job), 0);
+	return job;
+}
+
 static void job_keys_fall_into_their_buckets(void **state)
 {
-	assert_int_equal(weft_job_of_user(0), 0x100000000);
-	assert_int_equal(weft_job_of_user(1), 0x200000001);
-	assert_int_equal(weft_job_of_user(999), 0x2000003e7);
-	assert_int_equal(weft_job_of_user(1000), 0x3000003e8);
-	assert_int_equal(weft_job_of_user(0xfffe0000), 0x3fffe0000);
+	assert_int_equal(job_of(0), 0x100000000);
+	assert_int_equal(job_of(1), 0x200000001);
+	assert_int_equal(job_of(999), 0x2000003e7);
+	assert_int_equal(job_of(1000), 0x3000003e8);
+	assert_int_equal(job_of(0xfffe0000), 0x3fffe0000);
 	assert_int_equal(weft_job_of_partition(1000), 0x4000003e8);
 }
 

@@ -83,7 +83,8 @@ static int write_census(void)
 static void answer(int socket)
 {
 	pid_t pid;
-	int fd = weft_cred_admit(socket, &pid) ? -FI_EACCES : write_census();
+	const int refusal = weft_cred_admit(socket, &pid);
+	int fd = refusal ? refusal : write_census();
 	int32_t error = fd < 0 ? -fd : 0;
 	struct iovec iov = { &error, sizeof(error) };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
@@ -153,8 +154,9 @@ static int call(int socket, pid_t pid)
 		return absence(pid);
 	if (ret)
 		return ret == -EAGAIN ? -FI_EBUSY : ret;
-	if (weft_cred_admit(socket, &listener))
-		return -FI_EACCES;
+	ret = weft_cred_admit(socket, &listener);
+	if (ret)
+		return ret;
 	return listener == pid ? 0 : absence(pid);
 }
 

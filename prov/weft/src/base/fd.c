@@ -127,6 +127,11 @@ int weft_read_text(const char *path, char *text, size_t size)
 	return ret;
 }
 
+bool weft_is_shortage(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
 int weft_event_open(void)
 {
 	return WEFT_FD(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));

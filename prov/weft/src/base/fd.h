@@ -34,6 +34,8 @@ void weft_fds_after_fork(bool child);
 
 /* Reads the start of a small file, and terminates it. Returns 0 or a negative errno. */
 int weft_read_text(const char *path, char *text, size_t size);
+/* Whether a call failed for want of descriptors or memory, which says nothing of its subject. */
+bool weft_is_shortage(int error);
 
 /* An event is an eventfd used as a flag. */
 int weft_event_open(void);

@@ -23,7 +23,7 @@ static int read_id(uint64_t *id)
 	const int ret = weft_read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text));
 	struct stat net;
 
-	if (ret == -EMFILE || ret == -ENFILE || ret == -ENOMEM)
+	if (weft_is_shortage(ret))
 		return ret;
 	/* Without /proc, the host's name has to do. */
 	if (ret)

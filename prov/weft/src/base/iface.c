@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fd.h"
 #include "base/log.h"
 
 static_assert(WEFT_IFACE_NAME_MAX == IFNAMSIZ, "a name fits");
@@ -16,7 +17,7 @@ int weft_ifaces_read_or_none(struct weft_ifaces *list, bool routes)
 {
 	const int ret = weft_ifaces_read(list, routes);
 
-	if (!ret || ret == -EMFILE || ret == -ENFILE || ret == -ENOMEM)
+	if (!ret || weft_is_shortage(ret))
 		return ret;
 	weft_warn(FABRIC, "cannot list interfaces (%s); using loopback\n", strerror(-ret));
 	return 0;

@@ -27,7 +27,7 @@ static bool is_flat(void)
 		const int ret = weft_read_text("/sys/devices/system/node/online", nodes,
 					       sizeof(nodes));
 
-		if (ret == -EMFILE || ret == -ENFILE)
+		if (weft_is_shortage(ret))
 			return true;
 		shape = getenv("HWLOC_XMLFILE") || (!ret && strpbrk(nodes, "-,")) ? UNEVEN : FLAT;
 	}

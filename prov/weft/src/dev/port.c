@@ -81,12 +81,13 @@ int weft_port_open(struct weft_port *port, const struct weft_port_attr *attr,
 	port->lone = attr->lone;
 	port->local = attr->local;
 	port->remote = attr->remote;
-	weft_pass_init(&port->pass, &(struct weft_pass_attr){ 0 });
+	ret = weft_pass_init(&port->pass, &(struct weft_pass_attr){ 0 });
 	port->user_job = port->pass.job;
 
 	/* Enrolling takes milliseconds once the service thread exists, so it is done now. */
 	weft_fence_reaches(WEFT_FENCE_PROCESSES);
-	ret = open_descriptors(port);
+	if (!ret)
+		ret = open_descriptors(port);
 	if (ret)
 		weft_warn(EP_CTRL, "cannot open an endpoint: %s\n", strerror(-ret));
 	else

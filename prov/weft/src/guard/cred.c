@@ -15,21 +15,28 @@
 /* Each repeat of a call is checked, and none of those connections is accepted. */
 #define PROOF_CHECKS 512
 
-static struct ucred peer_of(int fd, uint64_t *job)
+static bool peer_of(int fd, struct ucred *cred)
 {
-	struct ucred cred = { 0 };
-	socklen_t len = sizeof(cred);
+	socklen_t len = sizeof(*cred);
 
-	*job = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &cred, &len) ? 0 :
-								      weft_job_of_user(cred.uid);
-	return cred;
+	*cred = (struct ucred){ 0 };
+	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, cred, &len);
+}
+
+static int job_of_peer(int fd, struct ucred *cred, uint64_t *job)
+{
+	*job = 0;
+	return peer_of(fd, cred) ? weft_job_of_user(cred->uid, job) : 0;
 }
 
 int weft_cred_admit(int fd, pid_t *pid)
 {
+	struct ucred cred;
 	uint64_t job;
-	const struct ucred cred = peer_of(fd, &job);
+	const int ret = job_of_peer(fd, &cred, &job);
 
+	if (ret)
+		return ret;
 	if (!job || cred.uid != geteuid())
 		return -FI_EACCES;
 	*pid = cred.pid;
@@ -39,24 +46,29 @@ int weft_cred_admit(int fd, pid_t *pid)
 int weft_cred_vet(struct weft_pass *pass, int fd, pid_t *pid)
 {
 	char who[WEFT_CRED_TEXT_MAX], text[WEFT_WHY_MAX];
+	struct ucred cred;
 	const char *why;
 	uint64_t job;
+	int ret;
 
 	*pid = 0;
 	if (pass->count) {
-		weft_cred_admit(fd, pid);
-		return 0;
+		ret = weft_cred_admit(fd, pid);
+		return ret == -FI_EACCES ? 0 : ret;
 	}
-	*pid = peer_of(fd, &job).pid;
+	ret = job_of_peer(fd, &cred, &job);
+	if (ret)
+		return ret;
+	*pid = cred.pid;
 	why = weft_pass_objection(pass, job, false, text);
 	return why ? weft_pass_refuse(pass, weft_cred_text(fd, who), why) : 0;
 }
 
 const char *weft_cred_text(int fd, char out[WEFT_CRED_TEXT_MAX])
 {
-	uint64_t job;
-	const struct ucred cred = peer_of(fd, &job);
+	struct ucred cred;
 
+	peer_of(fd, &cred);
 	snprintf(out, WEFT_CRED_TEXT_MAX, "process %d of user %u", cred.pid, cred.uid);
 	return out;
 }

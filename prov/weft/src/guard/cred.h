@@ -10,7 +10,7 @@
 
 /*
  * Admits the other end of the Unix socket @fd if it is the same user. Returns 0 and its process
- * id, which is 0 if it is hidden in another PID namespace; or -FI_EACCES.
+ * id, which is 0 if it is hidden in another PID namespace; -FI_EACCES; or a shortage.
  */
 int weft_cred_admit(int fd, pid_t *pid);
 /*

@@ -12,25 +12,32 @@
 #define OVERFLOW_UID 65534
 #define ALL_UIDS " 4294967295\n"
 
-/* In a user namespace, the kernel reports every user that is not mapped as this one. */
-static bool stands_for_strangers(uid_t uid)
+/*
+ * In a user namespace, the kernel reports every user that is not mapped as this one. Returns 1, 0
+ * or a shortage.
+ */
+static int stands_for_strangers(uid_t uid)
 {
 	char text[128];
+	int ret = weft_read_text("/proc/sys/kernel/overflowuid", text, sizeof(text));
 
-	if (uid != (weft_read_text("/proc/sys/kernel/overflowuid", text, sizeof(text)) ?
-			    OVERFLOW_UID :
-			    strtoul(text, NULL, 10)))
-		return false;
-	return weft_read_text("/proc/self/uid_map", text, sizeof(text)) || !strstr(text, ALL_UIDS);
+	if (weft_is_shortage(ret))
+		return ret;
+	if (uid != (ret ? OVERFLOW_UID : strtoul(text, NULL, 10)))
+		return 0;
+	ret = weft_read_text("/proc/self/uid_map", text, sizeof(text));
+	if (weft_is_shortage(ret))
+		return ret;
+	return ret || !strstr(text, ALL_UIDS);
 }
 
-uint64_t weft_job_of_user(uid_t uid)
+int weft_job_of_user(uid_t uid, uint64_t *job)
 {
 	const uint64_t bucket = uid < FIRST_USER ? FI_WEFT_JOB_SYSTEM : FI_WEFT_JOB_USER;
+	const int ret = stands_for_strangers(uid);
 
-	if (stands_for_strangers(uid))
-		return 0;
-	return (uid ? bucket : FI_WEFT_JOB_ADMIN) << 32 | uid;
+	*job = ret ? 0 : (uid ? bucket : FI_WEFT_JOB_ADMIN) << 32 | uid;
+	return ret < 0 ? ret : 0;
 }
 
 uint64_t weft_job_of_partition(uint16_t pkey)

@@ -15,7 +15,8 @@
 
 #define WEFT_JOB_TEXT_MAX 48
 
-uint64_t weft_job_of_user(uid_t uid);
+/* Fails only for want of descriptors or memory. */
+int weft_job_of_user(uid_t uid, uint64_t *job);
 uint64_t weft_job_of_partition(uint16_t pkey);
 /* Such as "user 1000". Returns @out. */
 const char *weft_job_text(uint64_t job, char out[WEFT_JOB_TEXT_MAX]);

@@ -51,10 +51,8 @@ int weft_pass_init(struct weft_pass *pass, const struct weft_pass_attr *attr)
 	int ret;
 
 	*pass = (struct weft_pass){ 0 };
-	if (!count) {
-		pass->job = weft_job_of_user(geteuid());
-		return 0;
-	}
+	if (!count)
+		return weft_job_of_user(geteuid(), &pass->job);
 	if (count > WEFT_PASS_KEYS || !attr->pkey != !attr->partition)
 		return -FI_EINVAL;
 	ret = weft_crypto_start();

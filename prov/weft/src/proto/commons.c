@@ -215,11 +215,14 @@ int weft_commons_open(struct weft_commons *commons, const struct weft_commons_na
 		      bool writer)
 {
 	struct search search = { name, size_for(name), writer, .own_id = -1 };
-	int ret;
+	uint64_t job;
+	int ret = weft_job_of_user(geteuid(), &job);
 
 	*commons = (struct weft_commons){ 0 };
+	if (ret)
+		return ret;
 	/* A user that its namespace does not map cannot be told from any other. */
-	if (!weft_job_of_user(geteuid()))
+	if (!job)
 		return -FI_EACCES;
 	commons->token_id = writer ? create(TOKEN_SIZE, &commons->token) : 0;
 	if (commons->token_id < 0)
