@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* FI_EP_MSG: how connections, and attempts at them, end. */
 #include <rdma/fi_atomic.h>
+#include <rdma/fi_trigger.h>
 #include <stdlib.h>
 
 #include "common/end.h"
+#include "common/region.h"
 #include "common/system.h"
 
 static const char *const endings[] = { "shutdown", "close", "death", NULL };
@@ -100,6 +102,44 @@ SHM_TEST_EACH(receives_are_cancelled_after_what_has_arrived_on_other_connections
 	barrier();
 	for (int i = 0; i < OTHERS; i++)
 		OK(fi_close(&others[i]->fid));
+	end_close(&end);
+}
+
+SHM_TEST(receives_are_cancelled_after_those_that_the_last_message_triggers)
+{
+	struct fi_triggered_context context = { FI_TRIGGER_THRESHOLD,
+						.trigger.threshold.threshold = 1 };
+	struct fid_cntr *cntr;
+	struct fid_ep *first;
+	struct end end;
+
+	team(2);
+	end = end_join(&(struct setup){ .caps = FI_TAGGED | FI_TRIGGER });
+	context.trigger.threshold.cntr = cntr = cntr_open(&end.node);
+	first = rank ? end_connect(&end, 0) : end_accept(&end);
+	if (rank) {
+		OK(fi_ep_bind(first, &cntr->fid, FI_RECV));
+		OK(fi_trecv(first, NULL, 0, NULL, ANY, 0, 0, first));
+		OK(fi_trecv(first, NULL, 0, NULL, ANY, 0, 0, &end));
+		OK(trecv_flags(&end.node, NULL, 0, ANY, 0, &context, FI_TRIGGER));
+		meet(0);
+		EXPECT_EVENT(&end, FI_SHUTDOWN, &first->fid);
+		EXPECT(&end.node, first, 0);
+		EXPECT(&end.node, &context, 0);
+		EXPECT(&end.node, &end, FI_ECANCELED);
+	} else {
+		meet(1);
+		team_stop(1);
+		OK(fi_tinject(end.node.ep, NULL, 0, ANY, 0));
+		OK(fi_tinject(first, NULL, 0, ANY, 0));
+		OK(fi_shutdown(first, 0));
+		team_resume(1);
+	}
+	barrier();
+	OK(fi_close(&first->fid));
+	OK(fi_close(&end.node.ep->fid));
+	end.node.ep = NULL;
+	OK(fi_close(&cntr->fid));
 	end_close(&end);
 }
 

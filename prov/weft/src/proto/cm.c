@@ -224,17 +224,23 @@ static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int erro
 	}
 }
 
+static void cancel_receives(struct weft_errand *errand)
+{
+	weft_recv_cancel_all(weft_container(errand, struct weft_ep, cm.cancelling));
+}
+
 /*
  * A peer with several connections sends on all and then closes them. Those messages go ahead of the
- * receives that this cancels, and of any posted later. It is an errand because polls do not nest.
+ * cancelled receives, as do the triggers that they set off. It is an errand as polls do not nest.
  */
-static void cancel_receives(struct weft_errand *errand)
+static void gather_then_cancel(struct weft_errand *errand)
 {
 	struct weft_ep *ep = weft_container(errand, struct weft_ep, cm.cancelling);
 
 	if (weft_ep_hears(ep) && ep->home == ep)
 		weft_wait_gather(&ep->rx.cq->wait);
-	weft_recv_cancel_all(ep);
+	errand->run = cancel_receives;
+	weft_engine_add_errand(weft_engine_of(&ep->member), errand);
 }
 
 static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
@@ -250,8 +256,8 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	if (state == WEFT_CM_LISTENING)
 		return;
 	end(ep);
-	ep->cm.cancelling.run = cancel_receives;
-	/* A trigger may be about to post a receive. */
+	ep->cm.cancelling.run = gather_then_cancel;
+	/* A trigger may be about to post a receive here, which would be cancelled at once. */
 	weft_engine_add_first_errand(weft_engine_of(&ep->member), &ep->cm.cancelling);
 	if (!ep->closing)
 		ep->cm.user->ended(ep);
