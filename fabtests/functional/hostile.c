@@ -145,12 +145,17 @@ static void connect_short_of_descriptors(int poor, int spare)
 /* Nobody's id is also that of unmapped users, and it takes a descriptor to tell them apart. */
 static const char *const users[] = { "own", "nobody", NULL };
 
-SHM_TEST_EACH(a_connection_without_descriptors_fails_and_later_works, users)
+TEST_EACH(a_connection_without_descriptors_fails_and_later_works, users)
 {
+	without_device("xdp");
+	without_device("verbs");
+	/* Over udp, only the kernel's word on the peer takes a descriptor. */
+	if (over_udp)
+		without_default_key();
 	if (variant_has("nobody") && can_become_nobody())
 		become_nobody();
 	team(2);
-	for (int spare = 0; spare < 3; spare++) {
+	for (int spare = 0; spare < (over_udp ? 1 : 3); spare++) {
 		connect_short_of_descriptors(0, spare);
 		connect_short_of_descriptors(1, spare);
 	}

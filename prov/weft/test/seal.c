@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "base/param.h"
 #include "sim.h"
@@ -126,6 +127,21 @@ static uint64_t job_of(uid_t uid)
 
 	assert_int_equal(weft_job_of_user(uid, &job), 0);
 	return job;
+}
+
+static void a_user_has_its_job_key_even_with_no_descriptor_left(void **state)
+{
+	const uint64_t job = job_of(1000);
+	struct rlimit usual;
+	uint64_t again;
+	int ret;
+
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+	ret = weft_job_of_user(1000, &again);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+	assert_int_equal(ret, 0);
+	assert_int_equal(again, job);
 }
 
 static void job_keys_fall_into_their_buckets(void **state)
@@ -479,6 +495,7 @@ int test_seal(void)
 	const struct CMUnitTest seal[] = {
 		cmocka_unit_test(the_cipher_gives_the_published_values),
 		cmocka_unit_test(roots_are_those_of_the_manual),
+		cmocka_unit_test(a_user_has_its_job_key_even_with_no_descriptor_left),
 		cmocka_unit_test(job_keys_fall_into_their_buckets),
 		cmocka_unit_test(only_the_same_key_connects),
 		cmocka_unit_test(the_right_hint_with_the_wrong_key_gets_nowhere),

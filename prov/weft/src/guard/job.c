@@ -12,18 +12,29 @@
 #define OVERFLOW_UID 65534
 #define ALL_UIDS " 4294967295\n"
 
-/*
- * In a user namespace, the kernel reports every user that is not mapped as this one. Returns 1, 0
- * or a shortage.
- */
+/* In a user namespace, the kernel reports every user that is not mapped as this one. */
+static long overflow_uid(void)
+{
+	/* It stands in during a shortage. */
+	static _Atomic long last = -1;
+	char text[32];
+	const int ret = weft_read_text("/proc/sys/kernel/overflowuid", text, sizeof(text));
+
+	if (!weft_is_shortage(ret))
+		last = ret ? OVERFLOW_UID : strtol(text, NULL, 10);
+	return last < 0 ? ret : last;
+}
+
+/* Returns 1, 0 or a shortage. */
 static int stands_for_strangers(uid_t uid)
 {
+	const long overflow = overflow_uid();
 	char text[128];
-	int ret = weft_read_text("/proc/sys/kernel/overflowuid", text, sizeof(text));
+	int ret;
 
-	if (weft_is_shortage(ret))
-		return ret;
-	if (uid != (ret ? OVERFLOW_UID : strtoul(text, NULL, 10)))
+	if (overflow < 0)
+		return (int)overflow;
+	if (uid != (uid_t)overflow)
 		return 0;
 	ret = weft_read_text("/proc/self/uid_map", text, sizeof(text));
 	if (weft_is_shortage(ret))

@@ -27,9 +27,9 @@ static uint32_t features_of(const struct weft_hub *hub)
 }
 
 /* By their numbers on the wire. The first stands for any other. */
-static const int reasons[] = { -FI_ECONNABORTED, -FI_EAGAIN, -FI_ECONNREFUSED,
-			       -FI_EACCES,	 -FI_ENODEV, -FI_ENOSPC,
-			       -FI_ENOMEM,	 -EPROTO,    -FI_EISCONN };
+static const int reasons[] = { -FI_ECONNABORTED, -FI_EAGAIN, -FI_ECONNREFUSED, -FI_EACCES,
+			       -FI_ENODEV,	 -FI_ENOSPC, -FI_ENOMEM,       -EPROTO,
+			       -FI_EISCONN,	 -FI_EMFILE };
 
 static uint8_t reason_for(int error)
 {
