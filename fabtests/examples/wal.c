@@ -85,10 +85,7 @@ static void *map_file(const char *path)
 		err(1, "cannot make room in %s", path);
 	if (S_ISREG(status.st_mode) && (fsync(fd) || fsync(directory)))
 		err(1, "cannot sync %s", path);
-	bytes = mmap(NULL, WAL_FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC,
-		     fd, 0);
-	if (bytes == MAP_FAILED)
-		bytes = mmap(NULL, WAL_FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	bytes = mmap(NULL, WAL_FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (bytes == MAP_FAILED)
 		err(1, "cannot map %s", path);
 	close(directory);

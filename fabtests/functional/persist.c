@@ -340,10 +340,11 @@ static void *store_and_die(void *arg)
 	OK(mr_ops(&r->side.node)->write(r->mr, 0, &(uint64_t){ 1 }, 8));
 	OK(pthread_mutex_lock(mutex));
 	OK(mr_ops(&r->side.node)->write(r->mr, 8, &(uint64_t){ 2 }, 8));
+	OK(mr_ops(&r->side.node)->write(r->mr, 16, &(uint64_t){ -4095 }, 8));
 	return NULL;
 }
 
-TEST(storing_a_word_leaves_robust_mutexes_working)
+TEST(storing_a_word_leaves_robust_mutexes_and_joins_working)
 {
 	struct replica r = replica_open(NULL);
 	pthread_mutex_t *mutex = (pthread_mutex_t *)r.side.own.bytes;
@@ -361,6 +362,7 @@ TEST(storing_a_word_leaves_robust_mutexes_working)
 		OK(pthread_mutex_unlock(mutex));
 		EQUAL(word_at(r.volume.bytes), 1);
 		EQUAL(word_at(r.volume.bytes + 8), 2);
+		EQUAL(word_at(r.volume.bytes + 16), -4095);
 	}
 	replica_close(&r);
 }

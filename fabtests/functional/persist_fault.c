@@ -86,13 +86,18 @@ TEST(bad_arguments_for_a_flush_or_atomic_write_are_refused_at_once)
 	node_close(&node);
 }
 
-TEST(a_sandbox_without_checked_copies_gets_no_persistent_region)
+static const char *const checked_calls[] = { "process_vm_readv", "get_robust_list",
+					     "set_tid_address", NULL };
+
+TEST_EACH(a_sandbox_without_checked_copies_gets_no_persistent_region, checked_calls)
 {
 	const struct volume volume = volume_open(PAGE);
 	struct node node = node_open(&(struct setup){ .caps = FI_RMA });
 	struct fid_mr *mr;
 
-	refuse_syscall(SYS_process_vm_readv);
+	refuse_syscall(variant_has("readv")  ? SYS_process_vm_readv :
+		       variant_has("robust") ? SYS_get_robust_list :
+					       SYS_set_tid_address);
 	EQUAL(fi_mr_reg(node.domain, volume.bytes, PAGE, REMOTE, 0, 1, FI_RMA_PMEM, &mr, NULL),
 	      -FI_EPERM);
 	node_close(&node);
@@ -262,6 +267,7 @@ static void *cut_and_mend(void *arg)
 	while (!board->words[0]) {
 		OK(ftruncate(volume->fd, 0));
 		OK(ftruncate(volume->fd, (off_t)volume->len));
+		board->words[1]++;
 	}
 	return NULL;
 }
@@ -290,6 +296,39 @@ TEST(truncation_during_accesses_never_crashes_the_target)
 	}
 	exchange(&side->node, side->other);
 	replica_close(&r);
+}
+
+static const char *const word_stores[] = { "holding a robust mutex", "highest words", NULL };
+
+TEST_EACH(truncation_during_the_store_of_a_word_never_crashes_the_target, word_stores)
+{
+	struct volume volume = volume_open(PAGE);
+	struct node node = node_open(&(struct setup){ .caps = FI_RMA });
+	const struct iovec whole = { volume.bytes, PAGE };
+	struct fid_mr *mr = mr_open_as(&node, &whole, 1, NULL, FI_RMA_PMEM, NULL);
+	const uint64_t word = variant_has("highest") ? UINT64_MAX : 5;
+	pthread_mutexattr_t attr;
+	pthread_mutex_t mutex;
+	pthread_t thread;
+
+	OK(pthread_mutexattr_init(&attr));
+	if (variant_has("robust"))
+		OK(pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST));
+	OK(pthread_mutex_init(&mutex, &attr));
+	OK(pthread_mutex_lock(&mutex));
+	OK(pthread_create(&thread, NULL, cut_and_mend, &volume));
+	while (board->words[1] < (emulated() ? 100 : 3000)) {
+		const int ret = mr_ops(&node)->write(mr, 0, &word, sizeof(word));
+
+		CHECK(!ret || ret == -FI_EIO);
+	}
+	board->words[0] = 1;
+	OK(pthread_join(thread, NULL));
+	OK(mr_ops(&node)->write(mr, 8, &word, sizeof(word)));
+	EQUAL(word_at(volume.bytes + 8), word);
+	OK(pthread_mutex_unlock(&mutex));
+	OK(fi_close(&mr->fid));
+	node_close(&node);
 }
 
 TEST(the_death_of_the_target_fails_flushes_that_wait)

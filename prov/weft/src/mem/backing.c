@@ -15,19 +15,22 @@ struct weft_stretch {
 	weft_write_back_fn *write_back; /* NULL if it needs a sync */
 };
 
-static int choose_way(struct weft_stretch *stretch, const struct weft_mapping *mapping,
-		      const char **why)
+/*
+ * An instruction that writes the cache back raises SIGBUS on a page that has been truncated. So it
+ * is only for a DAX device, and the kernel writes a DAX file back, in msync().
+ */
+static int choose_way(struct weft_stretch *stretch, const char **why)
 {
-	const char *way = NULL;
+	const char *way = "msync";
 
-	if (weft_file_is_direct(stretch->file, mapping))
+	if (weft_file_is_dax_device(stretch->file)) {
 		stretch->write_back = weft_write_back_choose(&way);
-	if (!stretch->write_back && weft_file_is_dax_device(stretch->file)) {
-		*why = "weft cannot write this processor's cache back";
-		return -FI_ENOSYS;
+		if (!stretch->write_back) {
+			*why = "weft cannot write this processor's cache back";
+			return -FI_ENOSYS;
+		}
 	}
-	weft_info(MR, "%zu bytes persist by %s\n", stretch->range.end - stretch->range.start,
-		  stretch->write_back ? way : "msync");
+	weft_info(MR, "%zu bytes persist by %s\n", stretch->range.end - stretch->range.start, way);
 	return 0;
 }
 
@@ -57,7 +60,7 @@ static int add(struct weft_backing *backing, const struct weft_mapping *mapping,
 		return ret;
 	backing->count++;
 	*rest = (struct iovec){ stretch->address + len, rest->iov_len - len };
-	return choose_way(stretch, mapping, why);
+	return choose_way(stretch, why);
 }
 
 static int add_piece(struct weft_backing *backing, struct iovec rest)

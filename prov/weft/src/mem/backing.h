@@ -23,7 +23,7 @@ void weft_backing_close(struct weft_backing *backing);
 bool weft_backing_is_dax_device(const struct weft_backing *backing);
 /* Whether its files are sound, and hold @range. */
 enum weft_refusal weft_backing_check(const struct weft_backing *backing, struct weft_range range);
-/* Makes what is on DAX persist. Returns the least range that still needs a sync. */
+/* Makes what is on a DAX device persist. Returns the least range that still needs a sync. */
 struct weft_range weft_backing_write_back(const struct weft_backing *backing,
 					  struct weft_range range);
 /* It takes as long as the disks do. */

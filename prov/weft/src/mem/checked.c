@@ -2,13 +2,14 @@
 #include "mem/checked.h"
 
 #include <linux/futex.h>
+#include <sys/prctl.h>
 
 #include "base/copy.h"
 #include "base/fence.h"
 #include "base/syscall.h"
-#include "mem/pages.h"
+#include "base/thread.h"
 
-/* From here up, newer kernels take an address for an error. */
+/* From here up, get_robust_list() of newer kernels takes the list's address for an error. */
 #define FIRST_ERRNO (-UINT64_C(4095))
 
 /*
@@ -27,35 +28,79 @@ bool weft_checked_load(void *to, const void *from, size_t len)
 	return copy(SYS_process_vm_writev, from, to, len);
 }
 
-static bool holds_no_robust_mutex(const struct robust_list_head *head)
+/*
+ * The kernel's copies may move a word byte by byte. But it stores two addresses of the caller's
+ * choice with a single instruction: those of the thread's robust list and of its clear_child_tid.
+ * So the word stands in for one of them for a moment. The kernel follows them only if the thread is
+ * killed meanwhile, and each function below says why that does no harm.
+ */
+static_assert(sizeof(uintptr_t) == sizeof(uint64_t), "an address can stand in for a word");
+
+struct word_store {
+	void *to;
+	uint64_t word;
+	bool done;
+};
+
+/* The kernel would clear 4 bytes at @word, so this is only for one that is no user address. */
+static bool store_as_tid_address(void *to, uint64_t word)
 {
-	return !head || (head->list.next == &head->list && !head->list_op_pending);
+	int *own;
+	long ret;
+
+	if (weft_syscall(SYS_prctl, PR_GET_TID_ADDRESS, &own, 0, 0, 0, 0) ||
+	    weft_syscall(SYS_set_tid_address, word, 0, 0, 0, 0, 0) < 0)
+		return false;
+	ret = weft_syscall(SYS_prctl, PR_GET_TID_ADDRESS, to, 0, 0, 0, 0);
+	weft_syscall(SYS_set_tid_address, own, 0, 0, 0, 0, 0);
+	return !ret;
+}
+
+static bool holds_robust_mutex(const struct robust_list_head *head)
+{
+	return head && (head->list.next != &head->list || head->list_op_pending);
 }
 
 /*
- * The kernel's copies may move a word byte by byte. The one value of our choice that it stores with
- * a single instruction is the address of the thread's robust list, which it follows only when the
- * thread dies. So the word stands in for that address for a moment, while the list is empty.
- * Failing that, a plain store follows a check, and only a truncation between the two goes unseen.
+ * The kernel changes only futexes that name this thread. It would miss the robust mutexes that the
+ * thread holds, so then nothing is stored, and the result is -EBUSY.
  */
-static bool store_word(void *to, uint64_t word)
+static long store_as_robust_list(void *to, uint64_t word)
 {
 	struct robust_list_head *own;
 	size_t size;
-	long ret;
+	long ret = weft_syscall(SYS_get_robust_list, 0, &own, &size, 0, 0, 0);
 
-	if (sizeof(uintptr_t) != sizeof(word) || word >= FIRST_ERRNO ||
-	    weft_syscall(SYS_get_robust_list, 0, &own, &size, 0, 0, 0) ||
-	    !holds_no_robust_mutex(own) ||
-	    weft_syscall(SYS_set_robust_list, word, size, 0, 0, 0, 0)) {
-		if (!weft_pages_ready((struct iovec){ to, sizeof(word) }, true))
-			return false;
-		weft_copy_exact(to, &word, sizeof(word));
-		return true;
-	}
-	weft_fence_stores();
+	if (!ret && holds_robust_mutex(own))
+		return -EBUSY;
+	if (!ret)
+		ret = weft_syscall(SYS_set_robust_list, word, size, 0, 0, 0, 0);
+	if (ret)
+		return ret;
 	ret = weft_syscall(SYS_get_robust_list, 0, to, &size, 0, 0, 0);
 	weft_syscall(SYS_set_robust_list, own, sizeof(*own), 0, 0, 0, 0);
+	return ret;
+}
+
+static void *store_on_new_thread(void *arg)
+{
+	struct word_store *store = arg;
+
+	store->done = !store_as_robust_list(store->to, store->word);
+	return NULL;
+}
+
+static bool store_word(void *to, uint64_t word)
+{
+	struct word_store store = { to, word, false };
+	long ret;
+
+	weft_fence_stores();
+	if (word >= FIRST_ERRNO)
+		return store_as_tid_address(to, word);
+	ret = store_as_robust_list(to, word);
+	if (ret == -EBUSY)
+		return !weft_thread_run(store_on_new_thread, &store) && store.done;
 	return !ret;
 }
 
@@ -69,9 +114,13 @@ bool weft_checked_store(void *to, const void *from, size_t len)
 	return store_word(to, word);
 }
 
-bool weft_checked_copies_work(void)
+const char *weft_checked_missing_call(void)
 {
-	char a = 0, b = 0;
+	uint64_t a = 0, b = 0;
 
-	return weft_checked_store(&a, &b, 1) && weft_checked_load(&a, &b, 1);
+	if (!weft_checked_store(&a, &b, 1) || !weft_checked_load(&a, &b, 1))
+		return "process_vm_readv and process_vm_writev";
+	if (!store_word(&a, 0))
+		return "get_robust_list and set_robust_list";
+	return store_word(&a, FIRST_ERRNO) ? NULL : "set_tid_address and PR_GET_TID_ADDRESS";
 }

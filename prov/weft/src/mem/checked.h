@@ -8,8 +8,8 @@
 
 #include "base/compiler.h"
 
-/* False if a sandbox forbids them. */
-bool weft_checked_copies_work(void);
+/* NULL if they work. Otherwise the system calls that a sandbox forbids, or the kernel lacks. */
+const char *weft_checked_missing_call(void);
 
 /* @to is in doubt. An aligned word of 8 bytes, stored by itself, is not torn. */
 bool weft_checked_store(void *to, const void *from, size_t len);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "base/fd.h"
@@ -16,6 +17,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/syscall.h"
+#include "mem/volatility.h"
 
 struct weft_file {
 	struct weft_list link;
@@ -33,16 +35,6 @@ static struct weft_list files = { &files, &files };
 static int examine(int fd, unsigned int mask, struct statx *status)
 {
 	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, mask, status) ? -errno : 0;
-}
-
-static bool is_dax_device(const struct statx *status)
-{
-	char link[64], subsystem[PATH_MAX] = "";
-
-	snprintf(link, sizeof(link), "/sys/dev/char/%u:%u/subsystem", status->stx_rdev_major,
-		 status->stx_rdev_minor);
-	return readlink(link, subsystem, sizeof(subsystem) - 1) > 0 &&
-	       !strcmp(basename(subsystem), "dax");
 }
 
 static bool is_in_memory(const struct statfs *system)
@@ -89,22 +81,33 @@ static bool overlay_forgets(const char *path)
 	return found;
 }
 
-/* NULL if it can persist. */
+/* For a regular file. NULL if its file system can persist. */
 static const char *objection(const struct weft_file *file, const struct weft_mapping *mapping,
 			     const char *path)
 {
 	struct statfs system;
 
-	if (S_ISCHR(file->status.stx_mode))
-		return is_dax_device(&file->status) ? NULL : "it is a device, and not a DAX one";
-	if (S_ISBLK(file->status.stx_mode))
-		return NULL;
 	if (fstatfs(file->fd, &system) || is_in_memory(&system))
 		return "its file is on tmpfs, ramfs or hugetlbfs";
 	/* An overlay's numbers for inodes are not always those of the mappings. */
 	if (system.f_type == OVERLAYFS_SUPER_MAGIC)
 		return overlay_forgets(path) ? "its file is on a volatile overlay" : NULL;
 	return file->status.stx_ino == mapping->inode ? NULL : "its name leads to another file";
+}
+
+static int check_persistent(const struct weft_file *file, const struct weft_mapping *mapping,
+			    const char *path, const char **why)
+{
+	const struct statx *status = &file->status;
+	const dev_t itself = makedev(status->stx_rdev_major, status->stx_rdev_minor);
+	const dev_t disk = makedev(status->stx_dev_major, status->stx_dev_minor);
+
+	if (S_ISCHR(status->stx_mode))
+		return weft_char_device_check_persistent(itself, why);
+	if (S_ISBLK(status->stx_mode))
+		return weft_block_device_check_persistent(itself, why);
+	*why = objection(file, mapping, path);
+	return *why ? -FI_EINVAL : weft_block_device_check_persistent(disk, why);
 }
 
 static bool is_nameless(const char *path)
@@ -129,10 +132,7 @@ static int open_mapped(struct weft_file *file, const struct weft_mapping *mappin
 		return -FI_EINVAL;
 	}
 	ret = file->fd < 0 ? file->fd : examine(file->fd, STATX_TYPE | STATX_INO, &file->status);
-	if (ret)
-		return ret;
-	*why = objection(file, mapping, path);
-	return *why ? -FI_EINVAL : 0;
+	return ret ? ret : check_persistent(file, mapping, path, why);
 }
 
 static bool is_same(const struct weft_list *node, const void *arg)
@@ -208,13 +208,6 @@ void weft_file_put(struct weft_file *file)
 bool weft_file_is_dax_device(const struct weft_file *file)
 {
 	return S_ISCHR(file->status.stx_mode);
-}
-
-/* Without MAP_SYNC, a store may go to a block that the file system has yet to record. */
-bool weft_file_is_direct(const struct weft_file *file, const struct weft_mapping *mapping)
-{
-	return weft_file_is_dax_device(file) || ((file->status.stx_attributes & STATX_ATTR_DAX) &&
-						 weft_mapping_is_synchronous(mapping));
 }
 
 /* The rest of a file's last page takes stores, and a sync of what has been cut off succeeds. */

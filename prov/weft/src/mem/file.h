@@ -21,9 +21,7 @@ struct weft_file;
 int weft_file_get(const struct weft_mapping *mapping, struct weft_file **file, const char **why);
 void weft_file_put(struct weft_file *file);
 
-/* Whether a store to @mapping persists as soon as it leaves the cache. */
-bool weft_file_is_direct(const struct weft_file *file, const struct weft_mapping *mapping);
-/* Whether nothing else makes it persist. */
+/* Then a store persists as soon as it leaves the cache, and nothing else makes it persist. */
 bool weft_file_is_dax_device(const struct weft_file *file);
 
 /* Whether it still has a name and @end bytes, and no sync of it has failed. */

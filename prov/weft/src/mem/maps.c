@@ -142,27 +142,3 @@ int weft_mapping_path(const struct weft_mapping *mapping, char name[PATH_MAX])
 	name[len] = '\0';
 	return 0;
 }
-
-bool weft_mapping_is_synchronous(const struct weft_mapping *mapping)
-{
-	static const char flags[] = "VmFlags:";
-	FILE *file = fopen("/proc/thread-self/smaps", "rec");
-	bool reached = false, synchronous = false;
-	struct weft_mapping next;
-	char *line = NULL;
-	size_t size = 0;
-
-	if (!file)
-		return false;
-	while (getline(&line, &size, file) > 0) {
-		if (!reached) {
-			reached = parse(line, &next) && next.pages.start == mapping->whole.start;
-		} else if (!strncmp(line, flags, strlen(flags))) {
-			synchronous = strstr(line, " sf ");
-			break;
-		}
-	}
-	free(line);
-	fclose(file);
-	return synchronous;
-}

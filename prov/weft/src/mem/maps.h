@@ -47,7 +47,5 @@ void weft_maps_close(const struct weft_maps *maps);
 
 /* The kernel's name for its file, which may no longer lead there. Returns 0 or a negative errno. */
 int weft_mapping_path(const struct weft_mapping *mapping, char name[PATH_MAX]);
-/* Whether it was made with MAP_SYNC. The kernel walks the pages of all lower mappings to tell. */
-bool weft_mapping_is_synchronous(const struct weft_mapping *mapping);
 
 #endif

@@ -36,6 +36,15 @@ static void drop_codec(struct weft_codec *codec)
 	free(codec);
 }
 
+static int require_checked_copies(void)
+{
+	const char *missing = weft_checked_missing_call();
+
+	if (missing)
+		weft_warn(MR, "such a region needs %s\n", missing);
+	return missing ? -FI_EPERM : 0;
+}
+
 int weft_medium_open(const struct iovec *pieces, size_t count, bool persistent,
 		     struct weft_codec *codec, struct weft_medium **out)
 {
@@ -52,10 +61,8 @@ int weft_medium_open(const struct iovec *pieces, size_t count, bool persistent,
 		medium->checked = may_fail(pieces[i]);
 	if (persistent)
 		ret = weft_store_open(pieces, count, &medium->store);
-	if (!ret && medium->checked && !weft_checked_copies_work()) {
-		weft_warn(MR, "such a region needs process_vm_readv and process_vm_writev\n");
-		ret = -FI_EPERM;
-	}
+	if (!ret && medium->checked)
+		ret = require_checked_copies();
 	if (ret)
 		weft_medium_close(medium);
 	else

@@ -122,13 +122,8 @@ static void *work(void *arg)
 
 static void join(struct weft_store *store)
 {
-	int state;
-
-	if (!store->joinable)
-		return;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	pthread_join(store->thread, NULL);
-	pthread_setcancelstate(state, NULL);
+	if (store->joinable)
+		weft_thread_join(store->thread);
 	store->joinable = false;
 }
 

@@ -2,9 +2,9 @@
 /*
  * Making a region's writes persist.
  *
- * On DAX they are written back as they land. In a file they are dirt until someone asks for them.
- * A thread of the store's own then syncs, in rounds: all who ask during one share the next. The
- * thread exists only while there is work, and for a moment after.
+ * On a DAX device they are written back as they land. In a file they are dirt until someone asks
+ * for them. A thread of the store's own then syncs, in rounds: all who ask during one share the
+ * next. The thread exists only while there is work, and for a moment after.
  *
  * Errors:  once a sync has failed, everything does.
  * Threads: any. No call but weft_store_close() waits for a disk.
