@@ -73,6 +73,32 @@ SHM_TEST(writes_and_reads_are_exact_when_cross_memory_writes_are_refused)
 	every_size();
 }
 
+/* The target's own store stands for any later write. */
+SHM_TEST(a_write_that_falls_back_from_cross_memory_attach_writes_no_byte_twice)
+{
+	const size_t len = 64 * MIB;
+	struct side side = side_open(len, NULL);
+	_Atomic uint8_t *const first = (_Atomic uint8_t *)side.shared.bytes;
+	int context;
+
+	exchange(&side.node, side.other);
+	if (rank) {
+		for (const double end = seconds() + PATIENCE; !*first; progress(&side.node))
+			CHECK(seconds() < end);
+		*first = 2;
+		refuse_syscall(SYS_process_vm_readv);
+	} else {
+		memset(side.own.bytes, 1, len);
+		OK(write_flags(&side, 0, len, side.peer, &context, 0));
+	}
+	barrier();
+	if (!rank)
+		EXPECT(&side.node, &context, 0);
+	serve(&side.node, !rank);
+	CHECK(!rank || (*first == 2 && !memchr(side.shared.bytes, 0, len)));
+	side_close(&side);
+}
+
 enum { PIECES = 16, PIECE = 20000, WHOLE = PIECES * PIECE };
 
 /* Cuts @len into @count lengths, some of them empty. */

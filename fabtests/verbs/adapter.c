@@ -21,6 +21,10 @@ static atomic_bool misdirected;
 static _Atomic double stalls[IBV_QPS_UNKNOWN];
 static const uint16_t *_Atomic pkey_table;
 static atomic_int pending_event = NO_EVENT;
+static atomic_bool watching;
+static void (*_Atomic before_failure)(void);
+static atomic_uint failed_qpn;
+static int (*real_poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
 static int (*real_query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *, size_t);
 
 struct adapter_counts adapter_counts(void)
@@ -50,6 +54,16 @@ void adapter_misdirect(bool wanted)
 void adapter_stall(enum ibv_qp_state state, double duration)
 {
 	stalls[state] = duration;
+}
+
+void adapter_watch_completions(void)
+{
+	watching = true;
+}
+
+void adapter_fail_rdma(void (*meanwhile)(void))
+{
+	before_failure = meanwhile;
 }
 
 void adapter_set_pkeys(const uint16_t *pkeys)
@@ -90,10 +104,33 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return ret;
 }
 
+static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wcs)
+{
+	const int count = real_poll_cq(cq, room, wcs);
+
+	for (struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
+		if (wc->status != IBV_WC_SUCCESS || (wc->opcode & IBV_WC_RECV))
+			continue;
+		if (wc->qp_num == failed_qpn) {
+			wc->status = IBV_WC_WR_FLUSH_ERR;
+		} else if (wc->opcode != IBV_WC_SEND && before_failure) {
+			atomic_exchange(&before_failure, NULL)();
+			failed_qpn = wc->qp_num;
+			wc->status = IBV_WC_RETRY_EXC_ERR;
+		}
+	}
+	return count;
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	struct ibv_context *context = REAL(ibv_open_device, "1.1")(device);
 
+	if (context && watching) {
+		verbs_get_ctx(context)->create_cq_ex = NULL;
+		real_poll_cq = context->ops.poll_cq;
+		context->ops.poll_cq = poll_cq;
+	}
 	if (context && pkey_table) {
 		real_query_port = verbs_get_ctx(context)->query_port;
 		verbs_get_ctx(context)->query_port = query_port;

@@ -32,6 +32,13 @@ void adapter_break_queue_pair(void);
 void adapter_misdirect(bool wanted);
 /* Has the next change of a queue pair to @state take @duration seconds more. */
 void adapter_stall(enum ibv_qp_state state, double duration);
+/* Comes before the adapter is opened, and lets adapter_fail_rdma() see its completions. */
+void adapter_watch_completions(void);
+/*
+ * The next RDMA operation that succeeds is reported as failed, as if its last acknowledgement had
+ * been lost. @meanwhile is called after it has been carried out, in the thread that polls.
+ */
+void adapter_fail_rdma(void (*meanwhile)(void));
 /* Gives the port this table of PKeys, which ends with 0. They all stand for its real one. */
 void adapter_set_pkeys(const uint16_t *pkeys);
 /* Has the adapter report an event, when it is next asked. */

@@ -180,9 +180,69 @@ TEST_EACH(closing_a_region_stops_the_adapter, directions)
 	side_close(&side);
 }
 
+static uint8_t *contested;
+
+static void overwrite(void)
+{
+	EQUAL(*contested, 1);
+	*contested = 2;
+}
+
+TEST(a_long_write_whose_rdma_fails_is_not_carried_out_again)
+{
+	struct side side;
+	int context;
+
+	use_devices("verbs");
+	adapter_watch_completions();
+	side = open_side(LONG);
+	contested = side.shared.bytes;
+	if (rank)
+		adapter_fail_rdma(overwrite);
+	barrier();
+	if (!rank) {
+		memset(side.own.bytes, 1, LONG);
+		OK(write_flags(&side, 0, LONG, side.peer, &context, 0));
+		EXPECT_REFUSAL(&side.node, &context, FI_EIO, "interrupted");
+		OK(write_flags(&side, 1, LONG - 1, beyond(side.peer, 1), &context, 0));
+		EXPECT(&side.node, &context, 0);
+	}
+	serve(&side.node, !rank);
+	CHECK(!rank || (*contested == 2 && !memchr(contested, 0, LONG)));
+	side_close(&side);
+}
+
+static void do_nothing(void)
+{
+}
+
+TEST(a_long_read_whose_rdma_fails_goes_in_packets)
+{
+	struct side side;
+	int context;
+
+	use_devices("verbs");
+	adapter_watch_completions();
+	side = open_side(LONG);
+	fill(side.shared.bytes, LONG, 1);
+	if (rank)
+		adapter_fail_rdma(do_nothing);
+	barrier();
+	if (!rank) {
+		OK(read_flags(&side, 0, LONG, side.peer, &context, 0));
+		EXPECT(&side.node, &context, 0);
+		CHECK(filled(side.own.bytes, LONG, 1));
+	}
+	serve(&side.node, !rank);
+	for (const double end = seconds() + PATIENCE; adapter_counts().reliable < 2; nap(0.01))
+		CHECK(seconds() < end);
+	side_close(&side);
+}
+
 #define DAX "/dev/dax0.0"
 #define DAX_LEN (2 * MIB)
-#define RECORD 1000
+/* More than one packet. */
+#define RECORD 5000
 #define COMMITS 8
 
 static int good;
@@ -290,8 +350,55 @@ TEST(a_write_to_dax_does_not_overtake_a_message)
 	side_close(&side);
 }
 
-static const char *const endings[] = { "closed", "counted", "counted by the endpoint", "broken",
-				       NULL };
+#ifdef HAVE_IBV_WR_FLUSH
+
+static void let_target_overwrite(void)
+{
+	meet(1);
+	meet(1);
+}
+
+static const char *const placings[] = { "write", "atomic", NULL };
+
+TEST_EACH(a_leased_write_to_dax_whose_outcome_is_unknown_fails, placings)
+{
+	static int failed = FI_EIO;
+	struct side side;
+
+	use_devices("verbs");
+	adapter_watch_completions();
+	side = open_dax();
+	contested = side.shared.bytes + 64;
+	if (rank) {
+		meet(0);
+		overwrite();
+		meet(0);
+	} else {
+		adapter_fail_rdma(let_target_overwrite);
+		memset(side.own.bytes, 1, RECORD);
+		if (variant_has("atomic"))
+			post_word(&side, beyond(side.peer, 64), UINT64_MAX / UINT8_MAX, &failed);
+		else
+			post_write(&side, RECORD, beyond(side.peer, 64), &failed, 0);
+		expect_outcomes(&side.node, 1);
+	}
+	serve(&side.node, !rank);
+	CHECK(!rank || *contested == 2);
+	/* With the lease deregistered, no delayed packet can land either. */
+	EQUAL(adapter_counts().registered, 1);
+	barrier();
+	if (!rank) {
+		OK(rma_ops(&side.node)->resume(side.node.ep, side.other));
+		commit(&side, 2);
+	}
+	serve(&side.node, !rank);
+	CHECK(!rank || word_at(side.shared.bytes) == 2);
+	side_close(&side);
+}
+
+#endif
+
+static const char *const endings[] = { "closed", "counted", "counted by the endpoint", NULL };
 
 TEST_EACH(the_target_answers_for_dax_again_when_it_has_to, endings)
 {
@@ -309,8 +416,6 @@ TEST_EACH(the_target_answers_for_dax_again_when_it_has_to, endings)
 		OK(variant_has("endpoint") ?
 			   fi_ep_bind(side.node.ep, &cntr->fid, FI_REMOTE_WRITE) :
 			   fi_mr_bind(side.shared.mr, &cntr->fid, FI_REMOTE_WRITE));
-	} else if (rank) {
-		adapter_break_queue_pair();
 	}
 	barrier();
 	if (!rank && variant_has("closed")) {

@@ -8,6 +8,7 @@
 
 #include "dev/verbs/pieces.h"
 #include "dev/verbs/terms.h"
+#include "dev/verbs/way.h"
 
 #define HEAD sizeof(struct weft_piece_head)
 #define STRIDE 1024
@@ -238,6 +239,34 @@ static void a_limited_member_reaches_only_a_full_one(void **state)
 	check_refusal(&terms, &berth, "limited members");
 }
 
+/* mlx4 takes the offset in a translation block, of 4 KiB to 2 GiB, from the iova. */
+static void an_iova_has_the_offset_of_its_address_in_any_huge_page(void **state)
+{
+	uint64_t seed = 0;
+
+	for (int i = 0; i < 1000; i++) {
+		const uintptr_t address = (uintptr_t)roll(&seed, 1U << 23) << 24 |
+					  roll(&seed, 1U << 24);
+		const uint64_t iova = weft_next_iova(address);
+
+		for (uint64_t block = 4 * WEFT_KIB; block <= 2048 * (uint64_t)WEFT_MIB; block *= 2)
+			assert_int_equal(iova % block, address % block);
+	}
+}
+
+static void two_grants_of_one_buffer_have_no_iova_in_common(void **state)
+{
+	const uint64_t len = UINT64_C(1) << 39;
+	uint64_t last = weft_next_iova(0);
+
+	for (int i = 0; i <= UINT16_MAX; i++) {
+		const uint64_t iova = weft_next_iova(0);
+
+		assert_true(iova && (iova >= last + len || last >= iova + len));
+		last = iova;
+	}
+}
+
 int test_verbs(void)
 {
 	const struct CMUnitTest verbs[] = {
@@ -248,6 +277,8 @@ int test_verbs(void)
 		cmocka_unit_test(a_path_has_a_lid_on_infiniband_and_a_grh_where_one_is_needed),
 		cmocka_unit_test(terms_that_lead_nowhere_or_to_many_are_refused),
 		cmocka_unit_test(a_limited_member_reaches_only_a_full_one),
+		cmocka_unit_test(an_iova_has_the_offset_of_its_address_in_any_huge_page),
+		cmocka_unit_test(two_grants_of_one_buffer_have_no_iova_in_common),
 	};
 
 	return cmocka_run_group_tests(verbs, NULL, NULL);

@@ -7,6 +7,7 @@
  * can go stale when the program unmaps its memory.
  *
  * Errors:  any call may refuse, and packets must then do the work. No failure ends the channel.
+ *          A write that may have moved bytes before it failed must not be repeated.
  * Threads: as for the channel. A move that ends makes the port's data_fd readable, if it is armed.
  */
 #ifndef WEFT_DEV_RDMA_H
@@ -32,10 +33,23 @@ struct weft_rdma {
 	size_t min_len; /* below which packets are quicker */
 };
 
+/* How a peer's adapter addresses the first byte of a grant. */
+struct weft_rdma_addr {
+	uint64_t iova; /* never 0 */
+	uint32_t rkey;
+};
+
+/* Identifies the work requests of one place() call. */
+struct weft_place_ticket {
+	uint32_t qp_id;
+	uint32_t first;
+	uint32_t last;
+};
+
 /* The adapter's hold on bytes of ours: a grant or a move. It may outlast the channel. */
 struct weft_hold {
 	const struct weft_rdma_ops *ops;
-	uint64_t where; /* a grant's name, for the peer; never 0 */
+	struct weft_rdma_addr addr; /* of a grant */
 };
 
 struct weft_rdma_ops {
@@ -43,9 +57,12 @@ struct weft_rdma_ops {
 	struct weft_hold *(*grant)(struct weft_rdma *rdma, struct iovec bytes,
 				   enum weft_grant grant);
 	/* Starts to read the start of the peer's grant into @bytes, or to write them there. */
-	struct weft_hold *(*move)(struct weft_rdma *rdma, struct iovec bytes, uint64_t where,
-				  bool write);
-	/* Gets on with a move. Returns 0, -FI_EINPROGRESS, or why it or a grant has failed. */
+	struct weft_hold *(*move)(struct weft_rdma *rdma, struct iovec bytes,
+				  struct weft_rdma_addr remote, bool write);
+	/*
+	 * Gets on with a move. Returns 0 or -FI_EINPROGRESS; -FI_ECANCELED if it has failed and no
+	 * byte was moved; or -FI_EIO if some may have been. For a grant, whether that still holds.
+	 */
 	int (*poll)(struct weft_hold *hold);
 	/* When it returns, the adapter does not touch the bytes. */
 	void (*release)(struct weft_hold *hold);
@@ -53,14 +70,17 @@ struct weft_rdma_ops {
 	/* Whether both adapters can do what follows, now. */
 	bool (*can_place)(struct weft_rdma *rdma);
 	/*
-	 * Writes @bytes at @offset in the peer's grant, or 8 of them as one, or none; and then has
+	 * Writes @bytes at @remote in the peer's grant, or 8 of them as one, or none; and then has
 	 * that range persist. The peer's processor has no part in it. They are carried out in
-	 * order, and none after one that fails. Returns 0, -FI_EAGAIN or a refusal.
+	 * order, and none after one that fails. Unless it returns 0, nothing was posted.
 	 */
 	int (*place)(struct weft_rdma *rdma, enum weft_placing what, struct iovec bytes,
-		     uint64_t where, uint64_t offset, uint64_t *ticket);
-	/* As poll(). One that has failed may have been carried out. */
-	int (*placed)(struct weft_rdma *rdma, uint64_t ticket);
+		     struct weft_rdma_addr remote, struct weft_place_ticket *ticket);
+	/*
+	 * As poll(). After -FI_ECANCELED, neither this nor a later one has had any effect. After
+	 * -FI_EIO any of them may have, or may yet for as long as the peer keeps the grant.
+	 */
+	int (*placed)(struct weft_rdma *rdma, struct weft_place_ticket ticket);
 };
 
 /* It takes NULL, and leaves it. */

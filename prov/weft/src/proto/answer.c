@@ -100,9 +100,8 @@ static int on_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_reque
 {
 	struct weft_offer offer;
 
-	if (!weft_pkt_take(pkt, &offer.id) || !weft_pkt_take(pkt, &offer.where) ||
-	    !request->lends || request->loan.hold || request->done || !results_missing(request) ||
-	    is_borrowing(request))
+	if (!weft_pkt_take_offer(pkt, &offer) || !request->lends || request->loan.hold ||
+	    request->done || !results_missing(request) || is_borrowing(request))
 		return -EPROTO;
 	/* A read has no CQ data, so the field is free to keep the id. */
 	request->rma.data = offer.id;

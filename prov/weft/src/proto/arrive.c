@@ -23,8 +23,7 @@ static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg, struc
 	if (!offered)
 		return !(pkt->kind & WEFT_PKT_ATOMIC) && len <= WEFT_EAGER_LIMIT &&
 		       len >= weft_pkt_body(pkt).len;
-	return weft_pkt_take(pkt, &offer->id) && weft_pkt_take(pkt, &offer->where) &&
-	       len <= WEFT_MSG_MAX && offer->id <= UINT32_MAX &&
+	return weft_pkt_take_offer(pkt, offer) && len <= WEFT_MSG_MAX &&
 	       (!(pkt->kind & WEFT_PKT_ATOMIC) ||
 		((pkt->kind & WEFT_PKT_TAGGED) &&
 		 weft_atomic_sane(pkt->kind, weft_how_atomic(offer->where), len)));

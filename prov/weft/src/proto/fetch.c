@@ -78,7 +78,7 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 	}
 }
 
-static bool read_by_dma(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
+static int read_by_dma(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
 {
 	const int ret = chan->device->dma->read(chan, local, remote, len);
 
@@ -87,12 +87,12 @@ static bool read_by_dma(struct weft_chan *chan, void *local, uint64_t remote, si
 			  fi_strerror(-ret));
 		chan->dma = false;
 	}
-	return !ret;
+	return ret;
 }
 
 bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
 {
-	return chan->device->dma->may_have_invited(chan) && read_by_dma(chan, local, remote, len);
+	return chan->device->dma->may_have_invited(chan) && !read_by_dma(chan, local, remote, len);
 }
 
 void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
@@ -112,6 +112,28 @@ void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct
 	finish(ep, recv);
 }
 
+static size_t piece_len(const struct weft_recv *recv)
+{
+	return recv->dma.pieces > 1 ? weft_piece_len(wanted(recv)) : wanted(recv);
+}
+
+/*
+ * Skips the pieces that DMA copied before it failed. They are visible in a region as they land, and
+ * writing them again could undo what somebody has written since.
+ */
+static void place_in_loan(const struct weft_recv *recv, struct weft_body body)
+{
+	const struct weft_fetch *dma = &recv->dma;
+	const size_t limit = dma->back ? (dma->pieces - dma->back) * piece_len(recv) : SIZE_MAX;
+	const size_t from = weft_max(recv->done, dma->front * piece_len(recv));
+	const size_t to = weft_min(recv->done + body.len, limit);
+
+	if (from < to)
+		recv->loan->place(recv->loan, from,
+				  (struct weft_body){ body.bytes + (from - recv->done),
+						      to - from });
+}
+
 int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const struct weft_body body = weft_pkt_body(pkt);
@@ -128,7 +150,7 @@ int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 		return 0;
 	}
 	if (recv->loan) {
-		recv->loan->place(recv->loan, recv->done, body);
+		place_in_loan(recv, body);
 		recv->done += body.len;
 	} else {
 		weft_recv_place(recv, body);
@@ -156,6 +178,7 @@ int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt)
 		struct weft_recv *recv = RECV(node);
 
 		if (recv->offer.id == id && recv->dma.share && pieces_left(&recv->dma)) {
+			recv->dma.back += !failed && recv->dma.back == recv->dma.theirs;
 			recv->dma.theirs++;
 			recv->dma.failed |= failed != 0;
 			peer->conn.chan->dma &= !failed;
@@ -192,30 +215,36 @@ static bool claim(struct weft_chan *chan, const struct weft_fetch *dma)
 
 static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 {
-	const size_t piece = recv->dma.pieces > 1 ? weft_piece_len(wanted(recv)) : wanted(recv);
+	const size_t piece = piece_len(recv);
 	const size_t offset = recv->dma.ours * piece;
+	int ret;
 
 	if (!claim(chan, &recv->dma))
 		return false;
 	recv->dma.ours++;
 	/* After a failure the other pieces are only claimed, so that the sender cannot. */
-	if (!recv->dma.failed)
-		recv->dma.failed = !chan->dma ||
-				   !read_by_dma(chan, (char *)recv->iov[0].iov_base + offset,
-						recv->offer.where + offset,
-						weft_min(piece, wanted(recv) - offset));
+	recv->dma.failed |= !chan->dma;
+	if (recv->dma.failed)
+		return true;
+	ret = read_by_dma(chan, (char *)recv->iov[0].iov_base + offset, recv->offer.where + offset,
+			  weft_min(piece, wanted(recv) - offset));
+	recv->dma.front += !ret;
+	recv->dma.failed = ret;
+	/* The piece was copied, but the sender took its buffers back meanwhile. */
+	recv->dma.uncertain = ret == -ECONNRESET;
 	return true;
 }
 
 /* Returns whether its move has ended. */
 static bool check_move(struct weft_recv *recv)
 {
-	const int ret = recv->dma.move ? recv->dma.move->ops->poll(recv->dma.move) : -FI_EOPNOTSUPP;
+	const int ret = recv->dma.move ? recv->dma.move->ops->poll(recv->dma.move) : -FI_ECANCELED;
 
 	if (ret == -FI_EINPROGRESS)
 		return false;
 	weft_hold_release(&recv->dma.move);
 	recv->dma.failed |= ret != 0;
+	recv->dma.uncertain = ret && ret != -FI_ECANCELED;
 	recv->dma.ours = 1;
 	return true;
 }
@@ -227,7 +256,7 @@ static bool read_by_adapter(struct weft_rdma *rdma, struct weft_recv *recv)
 	if (!recv->dma.move && !recv->dma.failed)
 		recv->dma.move =
 			rdma->ops->move(rdma, (struct iovec){ recv->iov[0].iov_base, wanted(recv) },
-					recv->offer.where, false);
+					weft_offer_rdma_addr(&recv->offer), false);
 	return check_move(recv);
 }
 
@@ -246,7 +275,9 @@ static bool retire(struct weft_ep *ep, struct weft_peer *peer)
 			chan->device->dma->unshare(chan, recv->dma.share);
 		recv->dma.share = 0;
 		weft_list_remove(node);
-		if (recv->dma.failed)
+		if (recv->dma.uncertain && recv->loan && recv->loan->at_most_once)
+			end(ep, recv, -WEFT_REFUSED_INTERRUPTED);
+		else if (recv->dma.failed)
 			pull(ep, recv);
 		else
 			finish(ep, recv);

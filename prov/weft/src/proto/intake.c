@@ -48,6 +48,10 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 		return weft_answer_on_synced(ep, peer, pkt);
 	case WEFT_PKT_LEASE:
 		return weft_lease_on_packet(ep, peer, pkt);
+	case WEFT_PKT_UNLEASE:
+		return weft_lease_on_unlease(ep, peer);
+	case WEFT_PKT_UNLEASED:
+		return weft_lease_on_unleased(ep, peer);
 	case WEFT_PKT_RESULT:
 		return weft_answer_on_result(ep, peer, pkt);
 	case WEFT_PKT_CONNECT:

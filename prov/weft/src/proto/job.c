@@ -135,7 +135,8 @@ static void loan_ended(struct weft_ep *ep, struct weft_peer *peer, struct weft_l
 
 	job->unsent = 0;
 	if (error && !job->refusal)
-		job->refusal = WEFT_REFUSED_CLOSED;
+		job->refusal = error == -WEFT_REFUSED_INTERRUPTED ? WEFT_REFUSED_INTERRUPTED :
+								    WEFT_REFUSED_CLOSED;
 	weft_peer_keep_busy(ep, peer);
 }
 
@@ -147,14 +148,16 @@ static void start_loan(struct weft_ep *ep, struct weft_job *job)
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
 	struct weft_offer offer;
 
-	job->loan = (struct weft_loan){ .place = place_borrowed, .ended = loan_ended };
+	job->loan = (struct weft_loan){ .place = place_borrowed,
+					.ended = loan_ended,
+					.at_most_once = true };
 	if (!(job->kind & WEFT_PKT_FETCH)) {
 		if (!weft_loan_borrow(ep, peer, &job->loan, &job->offer, job->len, whole))
 			job->refusal = WEFT_REFUSED_NO_MEMORY;
 	} else if (rdma) {
 		if (whole && job->offer.where)
 			job->loan.hold = rdma->ops->move(rdma, (struct iovec){ whole, job->len },
-							 job->offer.where, true);
+							 weft_offer_rdma_addr(&job->offer), true);
 	} else if (whole && weft_loan_pays(peer->conn.chan, job->len) &&
 		   weft_loan_can_guard(peer->conn.chan) &&
 		   weft_loan_lend(ep, peer, &job->loan, (struct iovec){ whole, job->len }, true,

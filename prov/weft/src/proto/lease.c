@@ -22,10 +22,11 @@ struct weft_leases {
 		uint64_t key;
 		uint64_t first;
 		uint64_t len;
-		uint64_t where; /* 0 if it is free */
+		struct weft_offer offer; /* its where is 0 if it is free */
 	} taken[WEFT_LEASES];
 	struct weft_list placing;
 	uint32_t failures;
+	int fault; /* from placed() for the oldest placing, until UNLEASED has come; or 0 */
 };
 
 static struct weft_leases *leases_of(struct weft_ep *ep, struct weft_peer *peer)
@@ -81,8 +82,11 @@ void weft_lease_offer(struct weft_ep *ep, struct weft_peer *peer, const struct w
 		*given = (struct given){ region, rdma->ops->grant(rdma, *region->pieces,
 								  WEFT_GRANT_PLACE) };
 	if (given && given->hold && !peer->note_count) {
-		const uint64_t words[] = { (uint64_t)(given - leases->given), region->key,
-					   region->first, region->len, given->hold->where };
+		const struct weft_offer offer = weft_offer_of_grant(0, given->hold);
+		const uint64_t words[] = {
+			(uint64_t)(given - leases->given), region->key, region->first, region->len,
+			weft_offer_id_word(offer),	   offer.where
+		};
 
 		weft_note_try(peer, WEFT_PKT_LEASE, words, WEFT_COUNT(words));
 	}
@@ -110,14 +114,32 @@ void weft_leases_revoke(struct weft_ep *ep, const struct weft_region *region)
 	}
 }
 
+static void release_given(struct weft_leases *leases)
+{
+	for (size_t i = 0; i < WEFT_LEASES; i++) {
+		weft_hold_release(&leases->given[i].hold);
+		leases->given[i].region = NULL;
+	}
+}
+
+int weft_lease_on_unlease(struct weft_ep *ep, struct weft_peer *peer)
+{
+	if (!peer->leases)
+		return -EPROTO;
+	release_given(peer->leases);
+	weft_note_send(ep, peer, WEFT_PKT_UNLEASED, &(uint64_t){ 0 }, 0);
+	return 0;
+}
+
 int weft_lease_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	struct taken taken = { 0 };
 	uint64_t index;
 
 	if (!weft_pkt_take(pkt, &index) || index >= WEFT_LEASES || !peer->conn.chan->rdma ||
-	    (pkt->len && !(weft_pkt_take(pkt, &taken.key) && weft_pkt_take(pkt, &taken.first) &&
-			   weft_pkt_take(pkt, &taken.len) && weft_pkt_take(pkt, &taken.where))))
+	    (pkt->len &&
+	     !(weft_pkt_take(pkt, &taken.key) && weft_pkt_take(pkt, &taken.first) &&
+	       weft_pkt_take(pkt, &taken.len) && weft_pkt_take_offer(pkt, &taken.offer))))
 		return -EPROTO;
 	if (leases_of(ep, peer) && peer->leases->failures < FAILURES_MAX)
 		peer->leases->taken[index] = taken;
@@ -129,7 +151,7 @@ static const struct taken *find_taken(const struct weft_leases *leases, struct w
 	for (const struct taken *it = leases->taken; it < leases->taken + WEFT_LEASES; it++) {
 		const uint64_t offset = target.addr - it->first;
 
-		if (it->where && it->key == target.key && !target.secret &&
+		if (it->offer.where && it->key == target.key && !target.secret &&
 		    target.addr >= it->first && offset <= it->len && target.len <= it->len - offset)
 			return it;
 	}
@@ -142,11 +164,12 @@ static int place(const struct weft_peer *peer, struct weft_request *request)
 	struct weft_rma *rma = &request->rma;
 	enum weft_placing what = WEFT_PLACE_BYTES;
 	const struct taken *lease;
+	struct weft_rdma_addr remote;
 	struct iovec bytes;
 
 	if ((rma->ticket.flags & UNPLACEABLE) || rma->target_count != 1 || peer->our_bans ||
-	    !weft_list_empty(&peer->asked) || !weft_list_empty(&peer->awaited) ||
-	    peer->followed != weft_peer_spent(peer))
+	    peer->leases->fault || !weft_list_empty(&peer->asked) ||
+	    !weft_list_empty(&peer->awaited) || peer->followed != weft_peer_spent(peer))
 		return -FI_EOPNOTSUPP;
 	if (request->terms & WEFT_TERM_WORD) {
 		what = WEFT_PLACE_WORD;
@@ -161,8 +184,9 @@ static int place(const struct weft_peer *peer, struct weft_request *request)
 	lease = find_taken(peer->leases, rma->targets[0]);
 	if (!lease || !bytes.iov_len || bytes.iov_len > WEFT_PLACE_MAX)
 		return -FI_EOPNOTSUPP;
-	return rdma->ops->place(rdma, what, bytes, lease->where,
-				rma->targets[0].addr - lease->first, &request->placing);
+	remote = weft_offer_rdma_addr(&lease->offer);
+	remote.iova += rma->targets[0].addr - lease->first;
+	return rdma->ops->place(rdma, what, bytes, remote, &request->placing);
 }
 
 enum weft_lease_use weft_lease_use(struct weft_ep *ep, struct weft_peer *peer,
@@ -191,9 +215,6 @@ static void send_again(struct weft_peer *peer)
 {
 	struct weft_leases *leases = peer->leases;
 
-	weft_info(EP_DATA, "the adapter failed to place a write; asking the peer instead\n");
-	memset(leases->taken, 0, sizeof(leases->taken));
-	leases->failures++;
 	while (weft_leases_busy(peer)) {
 		struct weft_request *request = weft_request_of(leases->placing.prev);
 
@@ -204,12 +225,39 @@ static void send_again(struct weft_peer *peer)
 	}
 }
 
+static void fail_placings(struct weft_ep *ep, struct weft_peer *peer, int error)
+{
+	weft_list_each(node, &peer->leases->placing) {
+		struct weft_request *request = weft_request_of(node);
+
+		take_off(peer, request);
+		weft_request_complete(ep, peer, request, error);
+	}
+}
+
+int weft_lease_on_unleased(struct weft_ep *ep, struct weft_peer *peer)
+{
+	struct weft_leases *leases = peer->leases;
+
+	if (!leases || !leases->fault)
+		return -EPROTO;
+	if (leases->fault == -FI_ECANCELED)
+		send_again(peer);
+	else
+		fail_placings(ep, peer, -WEFT_REFUSED_INTERRUPTED);
+	memset(leases->taken, 0, sizeof(leases->taken));
+	leases->failures++;
+	leases->fault = 0;
+	weft_queue_review(ep, peer);
+	return 0;
+}
+
 bool weft_leases_work(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
 	bool worked = false;
 
-	while (weft_leases_busy(peer)) {
+	while (weft_leases_busy(peer) && !peer->leases->fault) {
 		struct weft_request *request = weft_request_of(peer->leases->placing.next);
 		const int ret = rdma->ops->placed(rdma, request->placing);
 
@@ -217,7 +265,10 @@ bool weft_leases_work(struct weft_ep *ep, struct weft_peer *peer)
 			break;
 		worked = true;
 		if (ret) {
-			send_again(peer);
+			weft_info(EP_DATA,
+				  "a write under a lease has failed; giving the leases up\n");
+			peer->leases->fault = ret;
+			weft_note_send(ep, peer, WEFT_PKT_UNLEASE, &(uint64_t){ 0 }, 0);
 			break;
 		}
 		peer->leases->failures = 0;
@@ -238,14 +289,8 @@ void weft_leases_end(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	struct weft_leases *leases = peer->leases;
 
-	for (size_t i = 0; i < WEFT_LEASES; i++)
-		weft_hold_release(&leases->given[i].hold);
-	weft_list_each(node, &leases->placing) {
-		struct weft_request *request = weft_request_of(node);
-
-		take_off(peer, request);
-		weft_request_complete(ep, peer, request, error);
-	}
+	release_given(leases);
+	fail_placings(ep, peer, error);
 	weft_list_remove(&leases->link);
 	free(leases);
 	peer->leases = NULL;

@@ -9,8 +9,10 @@
  *
  * Order:   a peer never has both placings and ordinary requests under way. Nor does a placing
  *          follow a message, until an ordinary request has shown that the target has read that.
- * Errors:  when a placing fails, all that are under way go again as ordinary requests, and get
- *          the target's own answer. So those may be carried out twice, in order.
+ * Errors:  when a placing fails, the initiator has the target deregister its leases, so that no
+ *          delayed write can land later. All that were under way then fail, since they may have
+ *          been carried out. Only if the target's adapter denied the oldest, and so carried out
+ *          none, do they go again as ordinary requests.
  * Threads: every call needs the engine held.
  */
 #ifndef WEFT_PROTO_LEASE_H
@@ -23,10 +25,12 @@
 void weft_lease_offer(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region);
 /* When it returns, no adapter touches the region for a lease. NULL stands for all. */
 void weft_leases_revoke(struct weft_ep *ep, const struct weft_region *region);
+int weft_lease_on_unlease(struct weft_ep *ep, struct weft_peer *peer);
 
-/* The initiator's side. All but the first need peer->leases. */
+/* The initiator's side. All but the first two need peer->leases. */
 
 int weft_lease_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_lease_on_unleased(struct weft_ep *ep, struct weft_peer *peer);
 
 enum weft_lease_use { WEFT_LEASE_USED, WEFT_LEASE_WAIT, WEFT_LEASE_UNUSED };
 

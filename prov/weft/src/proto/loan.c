@@ -30,8 +30,8 @@ bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan
 	send->loan = loan;
 	weft_list_append(&peer->offered, &send->turn.link);
 	loan->lent = send;
-	*offer = (struct weft_offer){ weft_pool_number(&ep->sends, send),
-				      exposed ? weft_send_expose(send) : 0 };
+	*offer = exposed ? weft_send_expose(ep, send) :
+			   (struct weft_offer){ .id = weft_pool_number(&ep->sends, send) };
 	return true;
 }
 

@@ -26,6 +26,8 @@ struct weft_loan {
 	struct weft_recv *borrowed;
 	/* Or, for a read that an adapter writes: the grant at one end, the move at the other. */
 	struct weft_hold *hold;
+	/* The borrower's: others can see its buffer, so it fails rather than write a byte twice. */
+	bool at_most_once;
 };
 
 /* Fills in @offer, with a way for DMA if @exposed. Returns false if memory is short. */

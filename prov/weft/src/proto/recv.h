@@ -22,19 +22,16 @@ struct weft_envelope {
 	uint16_t kind;
 };
 
-/* Where an offered payload waits. */
-struct weft_offer {
-	uint64_t id;
-	uint64_t where;
-};
-
 struct weft_fetch {
 	weft_share_t share;
 	struct weft_hold *move; /* by an adapter, for which all is one piece */
 	uint32_t pieces;
 	uint32_t ours; /* from the front */
 	uint32_t theirs; /* from the back, and reported written */
+	uint32_t front; /* pieces at each end that have been copied */
+	uint32_t back;
 	bool failed;
+	bool uncertain; /* the failure may have left other bytes written too */
 };
 
 /* A buffer posted with FI_MULTI_RECV. Each message gets a receive of its own, cut from it. */

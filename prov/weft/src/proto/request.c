@@ -156,7 +156,7 @@ static size_t put_long_head(uint8_t *head, const struct weft_rma *rma,
 
 	weft_put_word(head, words++, weft_pack_how(rma->atomic, rma->target_count));
 	weft_put_word(head, words++, rma->data);
-	weft_put_word(head, words++, offer->id);
+	weft_put_word(head, words++, weft_offer_id_word(*offer));
 	weft_put_word(head, words++, offer->where);
 	for (size_t i = 0; i < rma->target_count; i++) {
 		weft_put_word(head, words++, rma->targets[i].key);
@@ -230,7 +230,8 @@ static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_reques
 	} else if (request->lends && chan->rdma) {
 		request->loan.hold = chan->rdma->ops->grant(chan->rdma, rma->results[0],
 							    WEFT_GRANT_WRITE);
-		offer.where = request->loan.hold ? request->loan.hold->where : 0;
+		if (request->loan.hold)
+			offer = weft_offer_of_grant(0, request->loan.hold);
 	}
 	kept = !request->lends && (peer->lasting || (flags & FI_ATOMIC)) ? body_len(rma) : 0;
 	cost = weft_request_cost(weft_request_kind(flags), rma->len, kept);

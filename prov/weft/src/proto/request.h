@@ -53,7 +53,7 @@ struct weft_request {
 	/* Not set by weft_request_short(). */
 	struct weft_loan loan;
 	void *copy; /* of its sources */
-	uint64_t placing; /* the adapter's number for it, under a lease */
+	struct weft_place_ticket placing; /* under a lease */
 	bool more; /* it is leaving from a call with FI_MORE */
 	bool forgives;
 };

@@ -35,17 +35,19 @@ static bool lies_still(const struct weft_send *send)
 	return send->iov_count == 1 && !(send->ticket.flags & FI_INJECT);
 }
 
-uint64_t weft_send_expose(struct weft_send *send)
+struct weft_offer weft_send_expose(const struct weft_ep *ep, struct weft_send *send)
 {
 	const struct weft_chan *chan = send->peer->conn.chan;
+	struct weft_offer offer = { .id = weft_pool_number(&ep->sends, send) };
 
 	if (!lies_still(send))
-		return 0;
+		return offer;
 	if (weft_chan_moves(chan, send->len))
 		send->grant = chan->rdma->ops->grant(chan->rdma, send->iov[0], WEFT_GRANT_READ);
 	if (send->grant)
-		return send->grant->where;
-	return chan->dma ? (uintptr_t)send->iov[0].iov_base : 0;
+		return weft_offer_of_grant(offer.id, send->grant);
+	offer.where = chan->dma ? (uintptr_t)send->iov[0].iov_base : 0;
+	return offer;
 }
 
 static bool is_offered(const struct weft_peer *peer, const struct weft_send *send)
@@ -155,14 +157,16 @@ static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, struct weft_se
 	const uint16_t kind = weft_kind_of(send->ticket.flags, WEFT_PKT_OFFER);
 	struct weft_chan *chan = peer->conn.chan;
 	uint8_t *head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
+	struct weft_offer offer;
 	size_t words;
 
 	if (!head)
 		return false;
+	offer = weft_send_expose(ep, send);
 	words = weft_put_envelope(head, send->ticket.flags, send->tag, send->data);
 	weft_put_word(head, words++, send->len);
-	weft_put_word(head, words++, weft_pool_number(&ep->sends, send));
-	weft_put_word(head, words++, weft_send_expose(send));
+	weft_put_word(head, words++, weft_offer_id_word(offer));
+	weft_put_word(head, words++, offer.where);
 	weft_chan_commit(chan, kind | (lent ? WEFT_PKT_LENT : 0), words * WEFT_WORD);
 	weft_chan_notify(chan);
 	send->lent = lent;

@@ -55,8 +55,8 @@ ssize_t weft_send_to(struct weft_ep *ep, struct weft_peer *peer, const struct we
 /* It is on no list yet. NULL if memory is short. */
 struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 				   const struct weft_op *op);
-/* Lets the peer's DMA reach its payload, if that can be. Returns where, or 0. */
-uint64_t weft_send_expose(struct weft_send *send);
+/* Lets the peer's DMA reach its payload, if that can be. Otherwise where is 0. */
+struct weft_offer weft_send_expose(const struct weft_ep *ep, struct weft_send *send);
 enum weft_advance weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
 				    struct weft_send *send);
 /* Takes @send off its list. */

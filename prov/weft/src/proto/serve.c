@@ -18,7 +18,7 @@ static bool take_brief(struct weft_job *job, struct weft_pkt *pkt, uint64_t how)
 static bool take_long(struct weft_job *job, struct weft_pkt *pkt, uint64_t how)
 {
 	if (weft_how_number(how) > WEFT_TARGETS_MAX || !weft_pkt_take(pkt, &job->data) ||
-	    !weft_pkt_take(pkt, &job->offer.id) || !weft_pkt_take(pkt, &job->offer.where))
+	    !weft_pkt_take_offer(pkt, &job->offer))
 		return false;
 	job->count = (uint32_t)weft_how_number(how);
 	for (size_t i = 0; i < job->count; i++) {

@@ -250,7 +250,7 @@ void weft_unexpected_deliver(struct weft_unexpected *waiting, struct weft_recv *
 	if (waiting->lost) {
 		weft_recv_complete(ep, recv, waiting->left ? -FI_ESHUTDOWN : -FI_ECONNRESET);
 	} else if (is_offer(waiting)) {
-		const struct weft_offer offer = { waiting->id, waiting->where };
+		const struct weft_offer offer = { waiting->id, waiting->rkey, waiting->where };
 
 		peer->offers--;
 		(stop_lending(waiting) ? weft_fetch_at_once : weft_fetch_start)(ep, recv, &offer);
@@ -353,7 +353,8 @@ int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *m
 	waiting = lent && peer->lent ? NULL : create(ep, msg);
 	if (!waiting)
 		return -FI_ENOMEM;
-	waiting->id = (uint32_t)offer->id;
+	waiting->id = offer->id;
+	waiting->rkey = offer->rkey;
 	waiting->where = offer->where;
 	peer->offers++;
 	if (lent) {

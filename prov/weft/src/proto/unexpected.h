@@ -38,6 +38,7 @@ struct weft_unexpected {
 		uint32_t id; /* of an offer */
 		uint32_t read; /* bytes that a socket has taken */
 	};
+	uint32_t rkey; /* of an offer */
 	uint16_t kind;
 	uint8_t state;
 	bool withheld : 1;
@@ -46,7 +47,7 @@ struct weft_unexpected {
 	bool orphaned : 1; /* it counts in ep->orphaned */
 	bool former : 1; /* from an earlier endpoint than the one its peer now stands for */
 };
-static_assert(sizeof(struct weft_unexpected) == 104, "a million offers must stay affordable");
+static_assert(sizeof(struct weft_unexpected) == 112, "a million offers must stay affordable");
 
 /* Both return -FI_ENOMEM, having changed nothing, or -EPROTO if the peer is past its limits. */
 int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,

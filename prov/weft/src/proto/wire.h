@@ -30,7 +30,9 @@
  *   TERMS    terms, and a LONG REQUEST's a request that has to do with persistence
  *   PARKED   served                      the next waits for a sync, and others pass it
  *   SYNCED   count refusal               that many parked are done; the next has failed, unless 0
- *   LEASE    slot [key first length where] the adapter may place in that region; or no longer
+ *   LEASE    slot [key first length id where] the adapter may place in that region; or no longer
+ *   UNLEASE                              deregister all that you have leased to us
+ *   UNLEASED                             that has been done
  *
  *   CONNECT                              to a listener; the body is private data
  *   ACCEPT   port incarnation            of the endpoint to call instead; likewise
@@ -72,6 +74,8 @@ enum weft_kind {
 	WEFT_PKT_PARKED,
 	WEFT_PKT_SYNCED,
 	WEFT_PKT_LEASE,
+	WEFT_PKT_UNLEASE,
+	WEFT_PKT_UNLEASED,
 	WEFT_PKT_TYPE = 0xff,
 
 	WEFT_PKT_TAGGED = 1 << 8,
@@ -247,6 +251,39 @@ static inline bool weft_pkt_take(struct weft_pkt *pkt, uint64_t *value)
 	pkt->bytes += WEFT_WORD;
 	pkt->len -= WEFT_WORD;
 	return true;
+}
+
+/* Where an offered payload waits. On the wire, the rkey is the upper half of the id's word. */
+struct weft_offer {
+	uint32_t id;
+	uint32_t rkey; /* if where is an iova */
+	uint64_t where;
+};
+
+static inline uint64_t weft_offer_id_word(struct weft_offer offer)
+{
+	return (uint64_t)offer.rkey << 32 | offer.id;
+}
+
+static inline bool weft_pkt_take_offer(struct weft_pkt *pkt, struct weft_offer *offer)
+{
+	uint64_t word;
+
+	if (!weft_pkt_take(pkt, &word))
+		return false;
+	offer->id = (uint32_t)word;
+	offer->rkey = (uint32_t)(word >> 32);
+	return weft_pkt_take(pkt, &offer->where);
+}
+
+static inline struct weft_offer weft_offer_of_grant(uint32_t id, const struct weft_hold *grant)
+{
+	return (struct weft_offer){ id, grant->addr.rkey, grant->addr.iova };
+}
+
+static inline struct weft_rdma_addr weft_offer_rdma_addr(const struct weft_offer *offer)
+{
+	return (struct weft_rdma_addr){ offer->where, offer->rkey };
 }
 
 struct weft_body {

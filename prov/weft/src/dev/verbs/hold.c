@@ -2,13 +2,12 @@
 /*
  * RDMA on the program's own memory.
  *
- * A grant's name is its rkey, a serial number, and the offset of its first byte in its page. The
- * last two make its address, so no pointer is told. Drivers use an rkey again at once, and the
- * serial number keeps the name of a grant that has ended from opening a later one.
+ * A grant is registered at an iova made of a serial number and the low bits of its CPU address.
+ * Drivers use an rkey again at once, and the serial number keeps the address of a grant that has
+ * ended from reaching a later one.
  */
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "dev/verbs/way.h"
@@ -18,6 +17,11 @@
 /* Packets wait behind one. */
 #define PIECE_MAX WEFT_MIB
 #define SERIAL_SHIFT 40
+/*
+ * mlx4 chooses its translation blocks, of up to this size, from the CPU address, and then takes the
+ * offset in a block from the iova. So the two must agree in all lower bits.
+ */
+#define TRANSLATION_BLOCK_MAX (UINT64_C(1) << 31)
 
 #ifdef HAVE_IBV_WR_FLUSH
 #define ACCESS_FLUSH (IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT)
@@ -35,9 +39,10 @@ struct hold {
 
 	/* Of a move. */
 	uint32_t qp_id;
-	uint32_t awaited; /* how many of the queue pair's requests */
+	uint32_t first; /* the numbers of its work requests, once any bytes are posted */
+	uint32_t last;
 	enum ibv_wr_opcode opcode;
-	uint64_t remote;
+	struct weft_rdma_addr remote;
 	size_t posted;
 };
 
@@ -51,23 +56,12 @@ static struct hold *hold_of(struct weft_hold *hold)
 	return weft_container(hold, struct hold, hold);
 }
 
-static uint32_t rkey_of(uint64_t where)
-{
-	return (uint32_t)(where >> 32);
-}
-
-static uint64_t start_of(uint64_t where)
-{
-	return (uint64_t)(uint16_t)(where >> 16) << SERIAL_SHIFT | (uint16_t)where;
-}
-
-/* All but the rkey. */
-static uint32_t next_name(const void *bytes)
+uint64_t weft_next_iova(uintptr_t address)
 {
 	static atomic_uint serial;
 
-	return (atomic_fetch_add(&serial, 1) % UINT16_MAX + 1) << 16 |
-	       (uint32_t)((uintptr_t)bytes % (size_t)getpagesize());
+	return (uint64_t)(atomic_fetch_add(&serial, 1) % UINT16_MAX + 1) << SERIAL_SHIFT |
+	       address % TRANSLATION_BLOCK_MAX;
 }
 
 static bool serves(const struct weft_way *way, enum weft_ability ability)
@@ -112,22 +106,35 @@ static struct weft_hold *grant(struct weft_rdma *rdma, struct iovec bytes, enum 
 				     ACCESS_FLUSH,
 	};
 	const struct weft_way *way = way_of(rdma);
-	const uint32_t name = next_name(bytes.iov_base);
+	const uint64_t iova = weft_next_iova((uintptr_t)bytes.iov_base);
 	struct hold *hold = serves(way, WEFT_SERVES_MOVES) ?
-				    take_hold(way->verbs, bytes, start_of(name), access[grant]) :
+				    take_hold(way->verbs, bytes, iova, access[grant]) :
 				    NULL;
 
 	if (!hold)
 		return NULL;
-	hold->hold.where = (uint64_t)hold->mr->rkey << 32 | name;
+	hold->hold.addr = (struct weft_rdma_addr){ iova, hold->mr->rkey };
 	return &hold->hold;
 }
 
-static int outcome(const struct weft_qp *qp, uint32_t awaited)
+static bool is_pending(const struct weft_qp *qp, uint32_t last)
 {
-	if (qp && weft_qp_has_done(qp, awaited))
+	return qp && qp->failure == IBV_WC_SUCCESS && !weft_qp_has_done(qp, last);
+}
+
+/* Of the work requests numbered @first to @last, as the poll() of dev/rdma.h gives it. */
+static int outcome(const struct weft_qp *qp, uint32_t first, uint32_t last)
+{
+	if (is_pending(qp, last))
+		return -FI_EINPROGRESS;
+	if (!qp)
+		return -FI_EIO;
+	/* A queue pair that weft has failed may have unread completions that tell more. */
+	if (!weft_qp_has_done(qp, last))
+		weft_queues_settle(qp->queues);
+	if (weft_qp_has_done(qp, last))
 		return 0;
-	return qp && qp->failure == IBV_WC_SUCCESS ? -FI_EINPROGRESS : -FI_EIO;
+	return qp->access_denied && qp->denied == first ? -FI_ECANCELED : -FI_EIO;
 }
 
 static struct weft_qp *qp_of(const struct hold *hold)
@@ -145,24 +152,30 @@ static int poll_hold(struct weft_hold *public)
 
 	if (!hold->qp_id)
 		return hold->mr ? 0 : -FI_EIO;
-	ret = outcome(qp, hold->awaited);
-	if (ret || hold->posted == hold->mr->length)
-		return ret;
+	if (hold->posted) {
+		ret = outcome(qp, hold->first, hold->last);
+		if (ret || hold->posted == hold->mr->length)
+			return ret;
+	}
+	if (!qp || qp->failure != IBV_WC_SUCCESS)
+		return hold->posted ? -FI_EIO : -FI_ECANCELED;
 	len = weft_min(hold->mr->length - hold->posted,
 		       weft_min(PIECE_MAX, hold->verbs->tenancy.berth.message_max));
 	ret = weft_qp_move(qp, hold->opcode,
 			   (struct ibv_sge){ (uintptr_t)hold->mr->addr + hold->posted,
 					     (uint32_t)len, hold->mr->lkey },
-			   start_of(hold->remote) + hold->posted, rkey_of(hold->remote));
-	if (!ret) {
-		hold->posted += len;
-		hold->awaited = qp->posted;
-	}
-	return ret == -EIO ? -FI_EIO : -FI_EINPROGRESS;
+			   hold->remote.iova + hold->posted, hold->remote.rkey);
+	if (ret == -EAGAIN)
+		return -FI_EINPROGRESS;
+	if (!hold->posted)
+		hold->first = qp->posted;
+	hold->last = qp->posted;
+	hold->posted += len;
+	return ret ? -FI_EIO : -FI_EINPROGRESS;
 }
 
-static struct weft_hold *move(struct weft_rdma *rdma, struct iovec bytes, uint64_t where,
-			      bool write)
+static struct weft_hold *move(struct weft_rdma *rdma, struct iovec bytes,
+			      struct weft_rdma_addr remote, bool write)
 {
 	const struct weft_way *way = way_of(rdma);
 	struct hold *hold = serves(way, WEFT_SERVES_MOVES) ?
@@ -173,9 +186,8 @@ static struct weft_hold *move(struct weft_rdma *rdma, struct iovec bytes, uint64
 	if (!hold)
 		return NULL;
 	hold->qp_id = way->qp->id;
-	hold->awaited = way->qp->done;
 	hold->opcode = write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
-	hold->remote = where;
+	hold->remote = remote;
 	return &hold->hold;
 }
 
@@ -184,7 +196,7 @@ static void make_void(struct hold *hold)
 {
 	struct weft_qp *qp = qp_of(hold);
 
-	if (outcome(qp, hold->awaited) == -FI_EINPROGRESS) {
+	if (hold->posted && is_pending(qp, hold->last)) {
 		weft_qp_fail(qp);
 		weft_way_stirred(qp);
 	}
@@ -209,24 +221,28 @@ void weft_holds_void(struct weft_verbs *verbs)
 		make_void(weft_container(node, struct hold, link));
 }
 
-static int place(struct weft_rdma *rdma, enum weft_placing what, struct iovec bytes, uint64_t where,
-		 uint64_t offset, uint64_t *ticket)
+static int place(struct weft_rdma *rdma, enum weft_placing what, struct iovec bytes,
+		 struct weft_rdma_addr remote, struct weft_place_ticket *ticket)
 {
-	const struct weft_way *way = way_of(rdma);
-	const uint64_t remote = start_of(where) + offset;
+	struct weft_qp *qp = way_of(rdma)->qp;
+	uint32_t before;
 	int ret;
 
-	if (!can_place(rdma) || (what == WEFT_PLACE_WORD && remote % sizeof(uint64_t)))
+	if (!can_place(rdma) || (what == WEFT_PLACE_WORD && remote.iova % sizeof(uint64_t)))
 		return -FI_EOPNOTSUPP;
-	ret = weft_qp_place(way->qp, what, bytes, remote, rkey_of(where));
-	*ticket = (uint64_t)way->qp->id << 32 | way->qp->posted;
-	return ret;
+	before = qp->posted;
+	ret = weft_qp_place(qp, what, bytes, remote.iova, remote.rkey);
+	if (qp->failure != IBV_WC_SUCCESS)
+		weft_way_stirred(qp);
+	/* Requests that the library gave an error for may still have gone: placed() fails them. */
+	*ticket = (struct weft_place_ticket){ qp->id, before + 1, qp->posted };
+	return qp->posted == before ? ret : 0;
 }
 
-static int placed(struct weft_rdma *rdma, uint64_t ticket)
+static int placed(struct weft_rdma *rdma, struct weft_place_ticket ticket)
 {
-	return outcome(weft_qp_find(&way_of(rdma)->verbs->queues, (uint32_t)(ticket >> 32)),
-		       (uint32_t)ticket);
+	return outcome(weft_qp_find(&way_of(rdma)->verbs->queues, ticket.qp_id), ticket.first,
+		       ticket.last);
 }
 
 const struct weft_rdma_ops weft_verbs_rdma_ops = { grant,     move,  poll_hold, release,

@@ -219,11 +219,15 @@ int weft_qp_move(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_sge l
 /*
  * The responder carries an atomic write out only after the flushes before it, and none if they
  * fail.
+ *
+ * It checks the rkey of each packet, so a write of several can be denied after it has begun. The
+ * first packet is therefore a request of its own.
  */
 int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes, uint64_t remote,
 		  uint32_t rkey)
 {
-	const uint32_t count = what == WEFT_PLACE_NOTHING ? 1 : 2;
+	const uint32_t head = (uint32_t)weft_min(bytes.iov_len, weft_mtu_bytes(qp->mtu));
+	const uint32_t count = what == WEFT_PLACE_NOTHING ? 1 : 2 + (head < bytes.iov_len);
 	struct ibv_qp_ex *ex = qp->ex;
 
 	if (qp->failure != IBV_WC_SUCCESS)
@@ -234,10 +238,15 @@ int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes
 	ex->wr_id = wr_id_of(qp, 0);
 	ex->wr_flags = 0;
 	if (what == WEFT_PLACE_BYTES) {
-		const struct ibv_sge sge = stage(qp, 0, bytes.iov_base, bytes.iov_len);
+		const struct ibv_sge sge = stage(qp, count - 2, bytes.iov_base, bytes.iov_len);
 
 		ibv_wr_rdma_write(ex, rkey, remote);
-		ibv_wr_set_sge(ex, sge.lkey, sge.addr, sge.length);
+		ibv_wr_set_sge(ex, sge.lkey, sge.addr, head);
+		if (head < sge.length) {
+			ex->wr_id = wr_id_of(qp, 1);
+			ibv_wr_rdma_write(ex, rkey, remote + head);
+			ibv_wr_set_sge(ex, sge.lkey, sge.addr + head, sge.length - head);
+		}
 	} else if (what == WEFT_PLACE_WORD) {
 		ibv_wr_atomic_write(ex, rkey, remote, bytes.iov_base);
 	}
@@ -274,6 +283,16 @@ void weft_qp_release(struct weft_qp *qp, uint32_t end)
 	qp->done = end;
 }
 
+static WEFT_COLD void note_failure(struct weft_qp *qp, uint32_t number, enum ibv_wc_status status)
+{
+	if (qp->failure == IBV_WC_SUCCESS)
+		qp->failure = status;
+	if (status == IBV_WC_REM_ACCESS_ERR && !qp->access_denied) {
+		qp->access_denied = true;
+		qp->denied = number;
+	}
+}
+
 void weft_qp_complete(struct weft_queues *queues, uint64_t wr_id, enum ibv_wc_status status)
 {
 	struct weft_qp *qp = weft_qp_find(queues, (uint32_t)(wr_id >> 32));
@@ -282,8 +301,8 @@ void weft_qp_complete(struct weft_queues *queues, uint64_t wr_id, enum ibv_wc_st
 		return;
 	if (status == IBV_WC_SUCCESS)
 		weft_qp_release(qp, (uint32_t)wr_id);
-	else if (qp->failure == IBV_WC_SUCCESS)
-		qp->failure = status;
+	else
+		note_failure(qp, (uint32_t)wr_id, status);
 	if (qp->owner)
 		queues->stirred(qp);
 }

@@ -208,6 +208,7 @@ int weft_qp_connect(struct weft_qp *qp, const struct weft_partner *partner)
 
 	if (error)
 		return -abs(error);
+	qp->mtu = partner->mtu;
 	attr.qp_state = IBV_QPS_RTS;
 	return -abs(ibv_modify_qp(qp->qp, &attr,
 				  IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |

@@ -30,7 +30,10 @@ struct weft_qp {
 	uint16_t held_quietly; /* of those, by requests since the last that was signalled */
 	enum ibv_wc_status failure; /* IBV_WC_SUCCESS until it has failed */
 	int refusal; /* the errno, if it failed by refusing a request */
+	uint32_t denied; /* with access_denied: the number of the request that got that error */
+	bool access_denied; /* the responder has answered with a remote access error */
 	uint32_t psn;
+	uint8_t mtu; /* of its path, once it is connected */
 	bool places; /* it can post FLUSH and ATOMIC WRITE */
 	struct weft_list lapsed; /* address handles, oldest first */
 	struct weft_list link; /* once it is retired */
@@ -94,7 +97,8 @@ int weft_qp_move(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_sge l
 
 /*
  * With qp->places: an RDMA write of up to WEFT_SLOT_BYTES or an atomic write, and then a FLUSH to
- * persistence of the range, which is signalled. The bytes are copied.
+ * persistence of the range, which is signalled. The bytes are copied. If the first of these
+ * requests gets a remote access error, nothing was written.
  */
 int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes, uint64_t remote,
 		  uint32_t rkey);

@@ -81,6 +81,8 @@ void weft_way_stirred(struct weft_qp *qp);
 /* hold.c */
 
 extern const struct weft_rdma_ops weft_verbs_rdma_ops;
+/* The iova at which to register a new grant whose first byte is at @address. */
+uint64_t weft_next_iova(uintptr_t address);
 /* The protection domain is about to go. */
 void weft_holds_void(struct weft_verbs *verbs);
 
