@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Streams over the simulated device. */
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "sim.h"
 #include "unit.h"
@@ -84,73 +83,6 @@ static void a_clean_path_is_filled_with_nothing_sent_twice(void **state)
 	assert_true(sim_deliver(&sim, end) < len / WEFT_KIB * GIGABIT / 10 * 112 / 100);
 	assert_int_equal(end->link.resent + sim.dropped, 0);
 	assert_in_range(end->link.probes, 0, 2);
-	sim_close(&sim);
-}
-
-static bool is_mapped(struct iovec bytes)
-{
-	const size_t into = (uintptr_t)bytes.iov_base % (size_t)sysconf(_SC_PAGESIZE);
-
-	return !msync((uint8_t *)bytes.iov_base - into, into + bytes.iov_len, MS_ASYNC);
-}
-
-/* Host 0 streams to both of the others, and only what goes to host 1 is lent. */
-static void a_late_duplicate_of_lent_pages_shows_nothing_false_or_foreign(void **state)
-{
-	struct sim_end *ends[2];
-	uint64_t seed = 0;
-	struct sim sim;
-
-	sim_open(&sim, 3, 0, (struct sim_weather){ .delay = LAN });
-	ends[0] = sim_connect(&sim, 0, 1);
-	ends[1] = sim_connect(&sim, 0, 2);
-	sim_write(ends[0], 32 * WEFT_MIB, SIZE_MAX);
-	sim_deliver(&sim, ends[0]);
-	assert_true(sim.lent_count >= SIM_LENT);
-	for (int step = 0; step < 3000; step++) {
-		const struct iovec old = sim.lent[roll(&seed, SIM_LENT)];
-		struct weft_prefix prefix;
-
-		sim_write(ends[roll(&seed, 2)], roll(&seed, 40000), SIZE_MAX);
-		if (!is_mapped(old))
-			continue;
-		assert_false(weft_prefix_get(&prefix, old.iov_base, old.iov_len) &&
-			     prefix.id == ends[1]->link.id);
-		sim_inject(&sim, &(struct sim_gram){ .to = 1, .len = old.iov_len }, old.iov_base);
-		sim_run(&sim, roll(&seed, 2 * LAN));
-	}
-	sim_deliver(&sim, ends[0]);
-	sim_deliver(&sim, ends[1]);
-	assert_true(sim_end(&sim, 1, 0)->link.duplicates > 100);
-	sim_run(&sim, 2 * WEFT_SECOND);
-	assert_null(sim.hosts->hub.stock.lender);
-	sim_close(&sim);
-}
-
-static void a_lent_datagram_stays_as_it_is_when_it_is_sent_again(void **state)
-{
-	uint8_t before[WEFT_HEADER];
-	struct sim_end *end;
-	struct sim sim;
-
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
-	end = sim_connect(&sim, 0, 1);
-	sim_write(end, 32 * WEFT_MIB, SIZE_MAX);
-	sim_deliver(&sim, end);
-	sim_run(&sim, WEFT_MS);
-	sim.weather.loss = 1000;
-	sim.lent_count = 0;
-	end->link.lone_max = 0;
-	sim_write(end, 50000, SIZE_MAX);
-	sim_run(&sim, SIM_HOLD);
-	assert_int_equal(sim.lent_count, 1);
-	memcpy(before, sim.lent[0].iov_base, WEFT_HEADER);
-	sim.weather.loss = 0;
-	for (const uint64_t resent = end->link.resent; end->link.resent < resent + 33;)
-		sim_run(&sim, WEFT_US);
-	assert_true(weft_block_of(end->link.out.blocks.next)->retired);
-	assert_memory_equal(before, sim.lent[0].iov_base, WEFT_HEADER);
-	sim_deliver(&sim, end);
 	sim_close(&sim);
 }
 
@@ -441,8 +373,6 @@ int test_link(void)
 		cmocka_unit_test(every_byte_arrives_once_and_in_order_in_any_weather),
 		cmocka_unit_test(a_thousand_peers_send_to_one),
 		cmocka_unit_test(a_clean_path_is_filled_with_nothing_sent_twice),
-		cmocka_unit_test(a_late_duplicate_of_lent_pages_shows_nothing_false_or_foreign),
-		cmocka_unit_test(a_lent_datagram_stays_as_it_is_when_it_is_sent_again),
 		cmocka_unit_test(credit_keeps_a_reader_that_is_away_from_overflowing),
 		cmocka_unit_test(a_latecomer_gets_its_share_of_a_bottleneck),
 		cmocka_unit_test(a_lost_last_datagram_costs_a_few_round_trips),

@@ -455,23 +455,6 @@ static void a_payload_full_of_calls_is_checked_once(void **state)
 	sim_close(&sim);
 }
 
-static void a_stream_lends_only_sealed_pages(void **state)
-{
-	struct sim_end *end;
-	struct sim sim;
-
-	sim_open(&sim, 2, 0, keyed);
-	end = sim_connect(&sim, 0, 1);
-	sim_write(end, 32 * WEFT_MIB, SIZE_MAX);
-	sim_deliver(&sim, end);
-	assert_true(sim.lent_count > SIM_LENT);
-	assert_int_equal(end->link.path.size, 1472);
-	assert_int_equal(end->link.resent + sim.hosts[1].hub.stat.forged, 0);
-	for (size_t i = 0; i < SIM_LENT; i++)
-		assert_false(sim_holds_stream(sim.lent[i]));
-	sim_close(&sim);
-}
-
 static void many_prove_their_key_at_once_under_loss(void **state)
 {
 	enum { PEERS = 200 };
@@ -507,7 +490,6 @@ int test_seal(void)
 		cmocka_unit_test(a_copy_that_comes_first_does_not_move_the_peer),
 		cmocka_unit_test(a_caller_whose_cookie_has_gone_stale_is_told_to_call_again),
 		cmocka_unit_test(a_payload_full_of_calls_is_checked_once),
-		cmocka_unit_test(a_stream_lends_only_sealed_pages),
 		cmocka_unit_test(many_prove_their_key_at_once_under_loss),
 	};
 

@@ -159,21 +159,6 @@ static uint64_t carrier_random(struct weft_hub *hub)
 	return sim->id ? sim->id-- : 1 + shuffle(&sim->seed, UINT64_MAX);
 }
 
-static int carrier_lend(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
-			size_t len, size_t stride)
-{
-	struct sim *sim = host_of(hub)->sim;
-	const size_t at = stride * shuffle(&sim->seed, len / stride);
-
-	sim->lent[sim->lent_count++ % SIM_LENT] = (struct iovec){ (void *)(bytes + at), stride };
-	return carrier_send(hub, to, bytes, len, stride);
-}
-
-static bool carrier_can_lend(struct weft_hub *hub, const union weft_sockaddr *to)
-{
-	return true;
-}
-
 static bool carrier_congested(struct weft_hub *hub)
 {
 	return host_of(hub)->congested;
@@ -271,8 +256,7 @@ struct sim_weather sim_any_weather(uint64_t *seed)
 void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather)
 {
 	static const struct weft_carrier carrier = { carrier_now,	carrier_random,
-						     carrier_send,	carrier_lend,
-						     carrier_can_lend,	carrier_receive,
+						     carrier_send,	carrier_receive,
 						     carrier_congested, carrier_mtu };
 	static const struct weft_hub_user user = { on_called, on_up, on_down, on_knock };
 
@@ -372,14 +356,6 @@ static const uint8_t *pattern_at(uint64_t offset)
 		pattern[i] = (uint8_t)weft_mix(i % PERIOD);
 	made = true;
 	return pattern + offset % PERIOD;
-}
-
-bool sim_holds_stream(struct iovec bytes)
-{
-	enum { SAMPLE = 16 };
-
-	return memmem(pattern_at(0), PERIOD + SAMPLE, (uint8_t *)bytes.iov_base + bytes.iov_len / 2,
-		      SAMPLE);
 }
 
 /* Returns whether the record, or a part of it, found room. */

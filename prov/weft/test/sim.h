@@ -63,8 +63,6 @@ struct sim_gram {
 	uint8_t bytes[];
 };
 
-#define SIM_LENT 256
-
 struct sim {
 	uint64_t seed;
 	uint64_t now;
@@ -74,10 +72,6 @@ struct sim {
 	/* Sees each datagram that is sent, and returns whether it goes on. */
 	bool (*tap)(struct sim *sim, const struct sim_gram *gram);
 	void *context;
-
-	/* Where some datagrams lay whose pages were lent. */
-	struct iovec lent[SIM_LENT];
-	size_t lent_count;
 
 	struct sim_host *hosts;
 	uint32_t count;
@@ -109,8 +103,6 @@ struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to);
 struct sim_end *sim_connect(struct sim *sim, uint32_t from, uint32_t to);
 /* Has the end write @len more bytes as soon as it can. */
 void sim_write(struct sim_end *end, size_t len, size_t record_max);
-/* Whether the middle of a long datagram is a part of what ends write. */
-bool sim_holds_stream(struct iovec bytes);
 /* Puts a datagram straight into a host's buffer. */
 void sim_inject(struct sim *sim, const struct sim_gram *head, const void *bytes);
 void sim_set_away(struct sim_host *host, bool away);

@@ -83,13 +83,15 @@ static int refuse(const char *name, const char *text, const char *accepted)
 
 static int load_row(const struct row *row)
 {
-	char accepted[TEXT_MAX];
+	char accepted[TEXT_MAX], unset[TEXT_MAX] = "none";
 	const char *text;
 	size_t value;
 
+	if (*row->value != WEFT_PARAM_UNSET)
+		snprintf(unset, sizeof(unset), "%zu", *row->value);
 	snprintf(accepted, sizeof(accepted), "a whole number from %zu to %zu", row->min, row->max);
-	fi_param_define(&weft_provider, row->name, FI_PARAM_STRING, "%s (%s; default: %zu)",
-			row->help, accepted, *row->value);
+	fi_param_define(&weft_provider, row->name, FI_PARAM_STRING, "%s (%s; default: %s)",
+			row->help, accepted, unset);
 	text = lookup(row->name);
 	if (!text)
 		return 0;

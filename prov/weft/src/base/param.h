@@ -8,6 +8,8 @@
 #include "base/compiler.h"
 
 #define WEFT_BLANKS " \t\r\n"
+/* The default of a parameter that has none. It is outside every range. */
+#define WEFT_PARAM_UNSET SIZE_MAX
 
 /* clang-format off */
 #define WEFT_PARAMS(X) /* name, default, min, max, help */ \
@@ -15,8 +17,8 @@
 	  "Longest message, in bytes, that is sent before its receive is known") \
 	X(unexpected_max, 16 << 20, 0, (size_t)1 << 40, \
 	  "Bytes of unexpected messages that an endpoint keeps before payloads wait at their senders") \
-	X(linger_ms, 2000, 0, 3600000, \
-	  "Longest time, in milliseconds, that closing an endpoint waits for its sends") \
+	X(linger_ms, WEFT_PARAM_UNSET, 0, 3600000, \
+	  "Longest time, in milliseconds, that closing an endpoint or exiting waits for its sends") \
 	X(spin_us, 50, 0, 1000000, \
 	  "Time, in microseconds, that a blocking call polls before it sleeps") \
 	X(yield_polls, 2048, 0, 1 << 30, \
@@ -47,8 +49,6 @@
 	  "Longest time, in microseconds, that a short message waits to be packed with others") \
 	X(udp_offload, 1, 0, 1, \
 	  "Whether the kernel is asked to cut and join datagrams (GSO and GRO)") \
-	X(udp_splice, 1, 0, 1, \
-	  "Whether a stream's datagrams may be spliced into the socket rather than copied") \
 	X(udp_witness, 1, 0, 1, \
 	  "Whether an idle TCP port is kept, by which other hosts learn promptly of a death") \
 	X(xdp_busy_poll, 0, 0, 1, \

@@ -20,7 +20,8 @@
 
 uint64_t weft_linger_deadline(void)
 {
-	return weft_now() + weft_params.linger_ms * WEFT_MS;
+	return weft_now() +
+	       (weft_params.linger_ms == WEFT_PARAM_UNSET ? 2000 : weft_params.linger_ms) * WEFT_MS;
 }
 
 /* The engine is visited, and may be another on return. */

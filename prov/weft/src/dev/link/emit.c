@@ -9,9 +9,6 @@
 #define GRAM_COST 512
 /* Blocks that are freed soon are still in the cache when they are used again. */
 #define ASK_MAX (180 * WEFT_KIB)
-/* A shorter burst is cheaper to copy than to lend. Lending starts after so many. */
-#define LEND_MIN (16 * WEFT_KIB)
-#define STREAM_BURSTS 128
 #define IDLE (200 * WEFT_MS)
 /* From this window up, a burst waits until it can go whole. */
 #define WIDE_WINDOW (128 * WEFT_KIB)
@@ -54,26 +51,6 @@ WEFT_INLINE int carry(struct weft_link *link, const uint8_t *bytes, size_t len, 
 					  -ENOTCONN;
 
 	return ret == -ENOTCONN ? give_carrier(link, bytes, len, stride) : ret;
-}
-
-static int carry_burst(struct weft_link *link, struct weft_block *block, const uint8_t *bytes,
-		       size_t len, size_t stride)
-{
-	const struct weft_carrier *carrier = link->hub->attr.carrier;
-
-	if (len < LEND_MIN)
-		return carry(link, bytes, len, stride);
-	link->bursts++;
-	if (link->bypassing)
-		return carry(link, bytes, len, stride);
-	if (block->lendable) {
-		block->lent = true;
-		return carrier->lend(link->hub, &link->to, bytes, len, stride);
-	}
-	if (link->bursts % STREAM_BURSTS == 0 && carrier->lend &&
-	    carrier->can_lend(link->hub, &link->to))
-		weft_outbox_start_lending(&link->out);
-	return carry(link, bytes, len, stride);
 }
 
 /* Takes the next number. The body follows the header's place in @bytes, with room for a tag. */
@@ -249,30 +226,19 @@ WEFT_INLINE struct weft_header header_at(const struct burst *burst, uint32_t i)
 
 WEFT_INLINE int send_plain(struct weft_link *link, const struct burst *burst)
 {
-	const bool fresh = burst->run->state == WEFT_SEGMENT_FRESH;
 	uint8_t *bytes = burst->block->bytes + burst->run->at;
 
-	if (weft_unlikely(burst->block->lent && !fresh))
-		bytes = memcpy(link->out.stock->replay, bytes, burst->len);
-	/* Pairs with the kernel's reading of lent pages, from front to back. */
-	weft_fence_stores();
 	for (uint32_t i = 0; i < burst->count; i++)
 		weft_header_put(bytes + i * burst->stride, header_at(burst, i));
-	return fresh ? carry_burst(link, burst->block, bytes, burst->len, burst->stride) :
-		       carry(link, bytes, burst->len, burst->stride);
+	return carry(link, bytes, burst->len, burst->stride);
 }
 
 /* The numbers are used up even if the carrier takes nothing, so that no nonce serves twice. */
 static int send_sealed(struct weft_link *link, const struct burst *burst)
 {
-	struct weft_block *block = burst->block;
-	const bool fresh = burst->run->state == WEFT_SEGMENT_FRESH;
+	const struct weft_block *block = burst->block;
 	uint8_t *bytes = link->hub->sealed;
 
-	if (fresh && burst->len >= LEND_MIN)
-		weft_outbox_cast_shadow(&link->out, block);
-	if (fresh && block->shadow)
-		bytes = block->shadow->bytes + burst->run->at;
 	link->number += burst->count;
 	for (uint32_t i = 0; i < burst->count; i++) {
 		if (!weft_link_seal(link, header_at(burst, i),
@@ -280,10 +246,7 @@ static int send_sealed(struct weft_link *link, const struct burst *burst)
 				    bytes + i * burst->stride))
 			return -ENOMEM;
 	}
-	if (!fresh)
-		return carry(link, bytes, burst->len, burst->stride);
-	return carry_burst(link, block->shadow ? block->shadow : block, bytes, burst->len,
-			   burst->stride);
+	return carry(link, bytes, burst->len, burst->stride);
 }
 
 /* Returns how many of the segments went. With @ask, the last wants its ack at once. */
@@ -302,7 +265,6 @@ static uint32_t send_run(struct weft_link *link, struct weft_block *block, uint3
 	int ret;
 
 	link->sent_at = link->hub->active = link->hub->now;
-	block->retired |= block->lent && run->state != WEFT_SEGMENT_FRESH;
 	if (weft_unlikely(run->len > link->out.unit)) {
 		send_in_pieces(link, block, run);
 		return 1;

@@ -331,10 +331,8 @@ static void trim(struct weft_link *link)
 	if (hub->now - link->trimmed < TRIM_PERIOD || link->out.acked != link->out.written ||
 	    hub->reading == link)
 		return;
-	if (link->bursts == link->bursts_trimmed)
-		weft_outbox_clear(&link->out);
+	weft_outbox_clear(&link->out);
 	weft_inbox_trim(&link->in);
-	link->bursts_trimmed = link->bursts;
 	link->trimmed = hub->now;
 }
 

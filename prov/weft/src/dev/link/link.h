@@ -53,11 +53,6 @@ struct weft_carrier {
 	 */
 	int (*send)(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride);
-	/* Optional. The same, but it may keep the pages and not copy them. See outbox.h. */
-	int (*lend)(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
-		    size_t len, size_t stride);
-	/* Whether that would gain anything. */
-	bool (*can_lend)(struct weft_hub *hub, const union weft_sockaddr *to);
 	/* False if nothing is waiting. */
 	bool (*receive)(struct weft_hub *hub, struct weft_delivery *delivery);
 	/* Whether much that it has taken has not left yet. */
@@ -165,9 +160,7 @@ struct weft_link {
 	/* Sending. */
 	uint32_t number; /* of the next datagram */
 	uint32_t flight; /* bytes */
-	uint32_t bursts; /* long ones, so far */
-	uint32_t bursts_trimmed; /* and when memory was last given up */
-	uint64_t trimmed;
+	uint64_t trimmed; /* when spare memory was last given up */
 	uint32_t lost; /* segments that wait to go again */
 	uint32_t credit;
 	uint32_t asked; /* the offset up to which an ack has been asked for */

@@ -2,7 +2,6 @@
 #include "dev/link/outbox.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/alloc.h"
 
@@ -13,11 +12,6 @@
 #define LENT_MAX (64 * WEFT_MIB)
 /* Less room than this is not worth a record of its own. */
 #define PIECE_MIN 64
-
-/* A lendable block rests for this many, so that no reader's cache has it when it is next used. */
-#define OWN_RESTING 32
-#define OWN_MAX 96
-#define OWN_SIZE (64 * WEFT_KIB)
 
 enum { SMALL, LARGE };
 
@@ -39,10 +33,6 @@ void weft_stock_init(struct weft_stock *stock)
 		stock->spare_count[kind] = 0;
 	}
 	stock->lent = 0;
-	stock->lender = NULL;
-	stock->replay = NULL;
-	stock->own_count = 0;
-	weft_list_init(&stock->own);
 }
 
 void weft_stock_fini(struct weft_stock *stock)
@@ -68,49 +58,12 @@ static struct weft_block *make_block(size_t kind)
 	return block;
 }
 
-static struct weft_block *take_lendable(struct weft_stock *stock)
-{
-	struct weft_block *block = weft_block_of(stock->own.next);
-	void *bytes;
-
-	if (stock->own_count > OWN_RESTING) {
-		weft_list_remove(&block->link);
-		stock->own_count--;
-		for (uint32_t i = 0; i < block->count; i++)
-			memset(block->bytes + block->segments[i].at, 0, sizeof(struct weft_prefix));
-		return block;
-	}
-	block = malloc(sizeof(*block) + WEFT_BURST_GRAMS * sizeof(struct weft_segment));
-	bytes = block ? mmap(NULL, OWN_SIZE, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) :
-			MAP_FAILED;
-	if (bytes == MAP_FAILED) {
-		free(block);
-		return NULL;
-	}
-	*block = (struct weft_block){ .bytes = bytes,
-				      .size = WEFT_BURST_BYTES,
-				      .count_max = WEFT_BURST_GRAMS,
-				      .lendable = true };
-	return block;
-}
-
-static void free_block(struct weft_block *block)
-{
-	if (block->lendable)
-		munmap(block->bytes, OWN_SIZE);
-	free(block);
-}
-
 /* The spare that was used last is the likeliest to be in the cache. */
-static struct weft_block *borrow(const struct weft_outbox *box, size_t kind)
+static struct weft_block *borrow(struct weft_stock *stock, size_t kind)
 {
-	struct weft_stock *stock = box->stock;
 	struct weft_block *block;
 
-	if (kind == LARGE && stock->lender == box && box->overhead == WEFT_HEADER) {
-		block = take_lendable(stock);
-	} else if (stock->spare_count[kind]) {
+	if (stock->spare_count[kind]) {
 		block = weft_block_of(stock->spare[kind].prev);
 		weft_list_remove(&block->link);
 		stock->spare_count[kind]--;
@@ -122,38 +75,22 @@ static struct weft_block *borrow(const struct weft_outbox *box, size_t kind)
 	block->first = 0;
 	block->fresh = 0;
 	block->count = 0;
-	block->lent = false;
 	stock->lent += block->size;
 	return block;
 }
 
-static void shelve(struct weft_stock *stock, struct weft_block *block)
-{
-	const size_t kind = block->size == kinds[LARGE].size;
-	uint32_t *count = block->lendable ? &stock->own_count : &stock->spare_count[kind];
-
-	if (block->retired || *count == (block->lendable ? OWN_MAX : kinds[kind].spare_max)) {
-		free_block(block);
-		return;
-	}
-	weft_list_append(block->lendable ? &stock->own : &stock->spare[kind], &block->link);
-	++*count;
-}
-
 static void give_back(struct weft_stock *stock, struct weft_block *block)
 {
-	if (block->shadow)
-		shelve(stock, block->shadow);
-	block->shadow = NULL;
+	const size_t kind = block->size == kinds[LARGE].size;
+
 	weft_list_remove(&block->link);
 	stock->lent -= block->size;
-	shelve(stock, block);
-}
-
-void weft_outbox_cast_shadow(const struct weft_outbox *box, struct weft_block *block)
-{
-	if (!block->shadow && box->stock->lender == box)
-		block->shadow = take_lendable(box->stock);
+	if (stock->spare_count[kind] == kinds[kind].spare_max) {
+		free(block);
+		return;
+	}
+	weft_list_append(&stock->spare[kind], &block->link);
+	stock->spare_count[kind]++;
 }
 
 void weft_outbox_init(struct weft_outbox *box, struct weft_stock *stock, uint32_t offset,
@@ -168,28 +105,10 @@ void weft_outbox_init(struct weft_outbox *box, struct weft_stock *stock, uint32_
 	weft_list_init(&box->blocks);
 }
 
-void weft_outbox_start_lending(const struct weft_outbox *box)
-{
-	struct weft_stock *stock = box->stock;
-
-	if (!stock->lender && (stock->replay = malloc(WEFT_BURST_BYTES)))
-		stock->lender = box;
-}
-
 void weft_outbox_clear(struct weft_outbox *box)
 {
-	struct weft_stock *stock = box->stock;
-
 	weft_list_each(node, &box->blocks)
-		give_back(stock, weft_block_of(node));
-	if (stock->lender == box) {
-		weft_list_each(node, &stock->own)
-			free_block(weft_block_of(node));
-		weft_list_init(&stock->own);
-		stock->own_count = 0;
-		stock->lender = NULL;
-		free(stock->replay);
-	}
+		give_back(box->stock, weft_block_of(node));
 	weft_outbox_init(box, box->stock, box->written, box->unit, box->overhead);
 }
 
@@ -227,7 +146,7 @@ static bool add_block(struct weft_outbox *box, size_t len)
 
 	if (!idle && box->stock->lent >= LENT_MAX)
 		return false;
-	block = borrow(box, idle && len <= sizeof(box->stock->scratch) ? SMALL : LARGE);
+	block = borrow(box->stock, idle && len <= sizeof(box->stock->scratch) ? SMALL : LARGE);
 	if (!block)
 		return false;
 	weft_list_append(&box->blocks, &block->link);

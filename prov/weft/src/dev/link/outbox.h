@@ -7,16 +7,8 @@
  * long body is cut so that each record fills a datagram, and the receiver can use it in place.
  *
  * Memory:  an empty outbox holds none. All the outboxes of a hub share a stock.
- * Lending: one outbox at a time, which streams, has blocks whose pages a carrier may pass on
- *          uncopied. A lent datagram is never changed: it is sent again from a copy, and its block
- *          is then unmapped rather than used again. Any other has been read once it is
- *          acknowledged. A duplicate that the host itself makes can outlive that. So these blocks
- *          hold no other link's bytes, old headers are wiped, and a new one is written after its
- *          payload: what such a datagram shows is true or acknowledged, unless it is read during
- *          that very store.
  * Seals:   a segment is followed by room for its tag. It stays in plain text, and is sealed afresh
- *          each time that it goes. What is lent is then a shadow of its block, which is safe to
- *          use again: a datagram that changes under its reader does not open.
+ *          each time that it goes.
  */
 #ifndef WEFT_DEV_LINK_OUTBOX_H
 #define WEFT_DEV_LINK_OUTBOX_H
@@ -50,15 +42,11 @@ struct weft_segment {
 struct weft_block {
 	struct weft_list link;
 	uint8_t *bytes;
-	struct weft_block *shadow; /* or NULL */
 	uint32_t size;
 	uint8_t first; /* the oldest segment that is not acknowledged */
 	uint8_t fresh; /* the oldest that has never gone */
 	uint8_t count;
 	uint8_t count_max;
-	bool lendable;
-	bool lent; /* since it was last empty */
-	bool retired; /* the carrier may still have its pages when it is empty */
 	struct weft_segment segments[];
 };
 
@@ -66,10 +54,6 @@ struct weft_stock {
 	struct weft_list spare[2]; /* small and large */
 	uint32_t spare_count[2];
 	size_t lent; /* bytes */
-	const struct weft_outbox *lender;
-	struct weft_list own; /* the spare blocks of that, oldest first */
-	uint32_t own_count;
-	uint8_t *replay; /* room for a burst, while there is a lender */
 	/* Holds a reserved record that will not lie in one datagram. */
 	uint8_t scratch[WEFT_RECORD_HEAD + WEFT_OUTBOX_RESERVE_MAX];
 };
@@ -95,10 +79,6 @@ void weft_stock_fini(struct weft_stock *stock);
 
 void weft_outbox_init(struct weft_outbox *box, struct weft_stock *stock, uint32_t offset,
 		      uint32_t unit, uint32_t overhead);
-/* Makes its next blocks lendable until it is cleared, unless another outbox has such. */
-void weft_outbox_start_lending(const struct weft_outbox *box);
-/* Gives a block a shadow, if its outbox lends and memory allows. */
-void weft_outbox_cast_shadow(const struct weft_outbox *box, struct weft_block *block);
 /* Drops everything. */
 void weft_outbox_clear(struct weft_outbox *box);
 

@@ -15,14 +15,12 @@
 int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, const uint64_t *now)
 {
 	*lanes = (struct weft_lanes){ .express.fd = -1, .now = now };
-	weft_splicer_init(&lanes->splicer);
 	return weft_udp_socket_init(&lanes->common, fd, family);
 }
 
 void weft_lanes_fini(struct weft_lanes *lanes)
 {
 	weft_fd_close(&lanes->express.fd);
-	weft_splicer_fini(&lanes->splicer);
 	weft_udp_socket_fini(&lanes->common);
 }
 
@@ -62,27 +60,6 @@ int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, con
 	}
 	lanes->streak++;
 	return weft_udp_send(&lanes->common, to, bytes, len, stride);
-}
-
-bool weft_lanes_can_lend(const struct weft_lanes *lanes, const union weft_sockaddr *to)
-{
-	return is_express(lanes, to) && lanes->express.gso && lanes->splicer.usable;
-}
-
-/* Whatever stops a splice is met again, and dealt with, by the ordinary send. */
-int weft_lanes_lend(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
-		    size_t len, size_t stride)
-{
-	if (weft_lanes_can_lend(lanes, to) && goes_express(lanes, to) &&
-	    weft_udp_set_segment(&lanes->express, stride)) {
-		const int ret = weft_splice(&lanes->splicer, lanes->express.fd, bytes, len);
-
-		if (weft_likely(!ret))
-			return (int)((len + stride - 1) / stride);
-		lanes->express.errors = true;
-		lanes->failed = ret == -EPROTO;
-	}
-	return weft_lanes_send(lanes, to, bytes, len, stride);
 }
 
 static bool take(struct weft_lanes *lanes, struct weft_udp_socket *udp,

@@ -10,12 +10,10 @@
 #define WEFT_DEV_UDP_LANES_H
 
 #include "dev/udp/socket.h"
-#include "dev/udp/splice.h"
 
 struct weft_lanes {
 	struct weft_udp_socket common;
 	struct weft_udp_socket express; /* its fd is -1 while there is none */
-	struct weft_splicer splicer; /* into that */
 	union weft_sockaddr peer; /* of the express lane */
 	union weft_sockaddr last; /* to which the last datagrams went */
 	uint32_t streak; /* how many in a row */
@@ -32,10 +30,6 @@ int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, const uint
 void weft_lanes_fini(struct weft_lanes *lanes);
 int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride);
-/* As in struct weft_carrier. Only the express lane takes pages. */
-int weft_lanes_lend(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
-		    size_t len, size_t stride);
-bool weft_lanes_can_lend(const struct weft_lanes *lanes, const union weft_sockaddr *to);
 /* Unless @thorough, a lane that has long been empty is passed over most times. */
 bool weft_lanes_receive(struct weft_lanes *lanes, struct weft_delivery *delivery, bool thorough);
 

@@ -168,13 +168,6 @@ static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union wef
 	return ret;
 }
 
-bool weft_udp_set_segment(struct weft_udp_socket *udp, size_t stride)
-{
-	if (udp->segment != stride && weft_socket_set(udp->fd, SOL_UDP, UDP_SEGMENT, (int)stride))
-		udp->segment = (uint32_t)stride;
-	return udp->segment == stride;
-}
-
 static bool is_unreachable(int error)
 {
 	return error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||
@@ -187,9 +180,6 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 {
 	int ret;
 
-	/* A probe that was cut up, and joined again by GRO, would prove what is not so. */
-	if (weft_unlikely(udp->segment) && stride > udp->segment)
-		weft_udp_set_segment(udp, 0);
 	for (int tries = TRIES;;) {
 		if (len <= stride)
 			ret = send_one(udp->fd, to, bytes, len);
@@ -199,8 +189,6 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 		if (weft_likely(ret > 0) || ret == -EAGAIN || ret == -ENOBUFS || ret == -EPERM)
 			return ret;
 		udp->errors = true;
-		/* A route that cannot segment refuses all from a socket that asks for it. */
-		weft_udp_set_segment(udp, 0);
 		if (!--tries)
 			return is_unreachable(-ret) ? -EHOSTUNREACH : ret;
 	}

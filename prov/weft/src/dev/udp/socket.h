@@ -16,7 +16,6 @@ struct weft_udp_socket {
 	bool gro;
 	bool errors; /* the error queue may have something */
 	uint32_t empty; /* looks since it last had something, for its user to count */
-	uint32_t segment; /* into which the kernel cuts what names no size itself; or 0 */
 	size_t buffer; /* what the kernel gave for receiving, in its own accounting */
 	uint8_t *space;
 	const union weft_sockaddr *connected;
@@ -37,7 +36,6 @@ void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_so
 /* As in struct weft_carrier. A twin takes no @to. Any lack of a way is -EHOSTUNREACH. */
 int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, const uint8_t *bytes,
 		  size_t len, size_t stride);
-bool weft_udp_set_segment(struct weft_udp_socket *udp, size_t stride);
 bool weft_udp_congested(const struct weft_udp_socket *udp);
 bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *delivery);
 

@@ -44,17 +44,6 @@ static int carrier_send(struct weft_hub *hub, const union weft_sockaddr *to, con
 	return weft_lanes_send(&net_of(hub)->lanes, to, bytes, len, stride);
 }
 
-static int carrier_lend(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
-			size_t len, size_t stride)
-{
-	return weft_lanes_lend(&net_of(hub)->lanes, to, bytes, len, stride);
-}
-
-static bool carrier_can_lend(struct weft_hub *hub, const union weft_sockaddr *to)
-{
-	return weft_lanes_can_lend(&net_of(hub)->lanes, to);
-}
-
 static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery)
 {
 	return weft_udp_attend_receive(net_of(hub), delivery);
@@ -75,9 +64,8 @@ static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
 	return mtu ? mtu : USUAL_MTU;
 }
 
-static const struct weft_carrier carrier = { carrier_now,	carrier_random,	  carrier_send,
-					     carrier_lend,	carrier_can_lend, carrier_receive,
-					     carrier_congested, carrier_mtu };
+static const struct weft_carrier carrier = { carrier_now,     carrier_random,	 carrier_send,
+					     carrier_receive, carrier_congested, carrier_mtu };
 
 /* The link in it stays unused until the hub fills it in. */
 static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn,
@@ -361,9 +349,12 @@ static ssize_t udp_put(struct weft_chan *chan, uint16_t kind, const void *head, 
 		udp_ring(chan);
 		return (ssize_t)taken;
 	}
+	/* A refused body adds nothing to send, so it sets no timer. An ack will make room. */
+	if (!taken)
+		return -FI_EAGAIN;
 	weft_link_push_part(link);
 	weft_udp_attend_sent(chan->port->net);
-	return taken ? (ssize_t)taken : -FI_EAGAIN;
+	return (ssize_t)taken;
 }
 
 static bool udp_peek(struct weft_chan *chan, struct weft_pkt *pkt)
