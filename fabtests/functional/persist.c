@@ -367,6 +367,50 @@ TEST(storing_a_word_leaves_robust_mutexes_and_joins_working)
 	replica_close(&r);
 }
 
+#define SUMS (SCALED_DOWN ? 500 : 20000)
+
+struct adder {
+	struct node node;
+	struct fid_mr *mr;
+	pthread_t thread;
+};
+
+static void *add_to_own_region(void *arg)
+{
+	const struct adder *adder = arg;
+	const struct node *node = &adder->node;
+	const fi_addr_t self = insert_ep(node, node->ep);
+	const uint64_t one = 1;
+
+	for (int i = 0; i < SUMS; i++) {
+		POST(node, fi_atomic(node->ep, &one, 1, NULL, self, 0, fi_mr_key(adder->mr),
+				     FI_UINT64, FI_SUM, NULL));
+		EXPECT(node, NULL, 0);
+	}
+	return NULL;
+}
+
+TEST(atomics_through_two_regions_of_one_file_lose_no_update)
+{
+	const struct volume volume = volume_open(PAGE);
+	const struct setup setup = in_mode("", (struct setup){ 0 });
+	struct adder adders[2];
+
+	for (size_t i = 0; i < COUNT(adders); i++) {
+		adders[i].node = node_open(&setup);
+		adders[i].mr = mr_open_as(&adders[i].node, &(struct iovec){ volume.bytes, PAGE }, 1,
+					  NULL, FI_RMA_PMEM, NULL);
+	}
+	for (size_t i = 0; i < COUNT(adders); i++)
+		OK(pthread_create(&adders[i].thread, NULL, add_to_own_region, &adders[i]));
+	for (size_t i = 0; i < COUNT(adders); i++) {
+		OK(pthread_join(adders[i].thread, NULL));
+		OK(fi_close(&adders[i].mr->fid));
+		node_close(&adders[i].node);
+	}
+	EQUAL(word_at(volume.bytes), COUNT(adders) * SUMS);
+}
+
 TEST(a_fenced_commit_first_syncs_earlier_writes_to_every_region)
 {
 	struct replica r = replica_open(NULL);

@@ -151,6 +151,18 @@ bool weft_backing_is_dax_device(const struct weft_backing *backing)
 	return true;
 }
 
+pthread_mutex_t *weft_backing_atomics_mutex(const struct weft_backing *backing,
+					    struct weft_range *range)
+{
+	struct weft_range rest = *range;
+	struct weft_stretch part;
+
+	if (!take(backing, &rest, &part))
+		abort();
+	*range = part.range;
+	return weft_file_atomics_mutex(part.file);
+}
+
 enum weft_refusal weft_backing_check(const struct weft_backing *backing, struct weft_range range)
 {
 	enum weft_refusal refusal = WEFT_ADMITTED;

@@ -21,6 +21,9 @@ int weft_backing_open(struct weft_backing *backing, const struct iovec *pieces, 
 void weft_backing_close(struct weft_backing *backing);
 
 bool weft_backing_is_dax_device(const struct weft_backing *backing);
+/* That of the file in which *@range starts. *@range is not empty, and is cut to one mapping. */
+pthread_mutex_t *weft_backing_atomics_mutex(const struct weft_backing *backing,
+					    struct weft_range *range);
 /* Whether its files are sound, and hold @range. */
 enum weft_refusal weft_backing_check(const struct weft_backing *backing, struct weft_range range);
 /* Makes what is on a DAX device persist. Returns the least range that still needs a sync. */

@@ -26,6 +26,7 @@ struct weft_file {
 	int fd;
 	struct statx status; /* when it was opened */
 	pthread_mutex_t syncing; /* so that none succeeds before another's failure is recorded */
+	pthread_mutex_t atomics;
 	_Atomic(enum weft_refusal) failure;
 };
 
@@ -148,6 +149,7 @@ static void destroy(struct weft_file *file)
 {
 	weft_fd_close(&file->fd);
 	pthread_mutex_destroy(&file->syncing);
+	pthread_mutex_destroy(&file->atomics);
 	free(file);
 }
 
@@ -183,7 +185,8 @@ int weft_file_get(const struct weft_mapping *mapping, struct weft_file **file, c
 	}
 	*fresh = (struct weft_file){ .generation = weft_process_generation(),
 				     .fd = -1,
-				     .syncing = PTHREAD_MUTEX_INITIALIZER };
+				     .syncing = PTHREAD_MUTEX_INITIALIZER,
+				     .atomics = PTHREAD_MUTEX_INITIALIZER };
 	ret = open_mapped(fresh, mapping, why);
 	if (ret)
 		destroy(fresh);
@@ -208,6 +211,11 @@ void weft_file_put(struct weft_file *file)
 bool weft_file_is_dax_device(const struct weft_file *file)
 {
 	return S_ISCHR(file->status.stx_mode);
+}
+
+pthread_mutex_t *weft_file_atomics_mutex(struct weft_file *file)
+{
+	return &file->atomics;
 }
 
 /* The rest of a file's last page takes stores, and a sync of what has been cut off succeeds. */

@@ -12,6 +12,8 @@
 #ifndef WEFT_MEM_FILE_H
 #define WEFT_MEM_FILE_H
 
+#include <pthread.h>
+
 #include "mem/maps.h"
 #include "mem/refusal.h"
 
@@ -23,6 +25,8 @@ void weft_file_put(struct weft_file *file);
 
 /* Then a store persists as soon as it leaves the cache, and nothing else makes it persist. */
 bool weft_file_is_dax_device(const struct weft_file *file);
+/* Held from an atomic's load to its store, since several regions may have the same bytes. */
+pthread_mutex_t *weft_file_atomics_mutex(struct weft_file *file);
 
 /* Whether it still has a name and @end bytes, and no sync of it has failed. */
 enum weft_refusal weft_file_check(const struct weft_file *file, uint64_t end);

@@ -307,9 +307,16 @@ enum weft_refusal weft_medium_amend(struct weft_medium *medium, size_t offset, s
 	enum weft_refusal refusal = WEFT_ADMITTED;
 
 	pthread_mutex_lock(&medium->mutex);
-	for (size_t done = 0; !refusal && done < len; done += CELLS_MAX)
-		refusal = amend(medium, offset + done, weft_min(len - done, CELLS_MAX), atomic,
-				with);
+	for (size_t at = offset, step; !refusal && at < offset + len; at += step) {
+		struct weft_range range = { at, at + weft_min(offset + len - at, CELLS_MAX) };
+		pthread_mutex_t *of_file = weft_store_atomics_mutex(medium->store, &range);
+
+		/* An element that lies across two files counts as in the first. */
+		step = weft_round_up(range.end - at, weft_datatypes[atomic.type].size);
+		pthread_mutex_lock(of_file);
+		refusal = amend(medium, at, step, atomic, with);
+		pthread_mutex_unlock(of_file);
+	}
 	pthread_mutex_unlock(&medium->mutex);
 	return refusal;
 }

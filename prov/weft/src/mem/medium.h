@@ -38,7 +38,7 @@ void weft_medium_close(struct weft_medium *medium);
 enum weft_refusal weft_medium_read(struct weft_medium *medium, size_t offset, void *to, size_t len);
 enum weft_refusal weft_medium_write(struct weft_medium *medium, size_t offset, const void *from,
 				    size_t len);
-/* As weft_atomic_apply(), but atomic only among the medium's own calls. It has no blocks. */
+/* As weft_atomic_apply(), but atomic only among this call's users. It has no blocks. */
 enum weft_refusal weft_medium_amend(struct weft_medium *medium, size_t offset, size_t len,
 				    struct weft_atomic atomic, struct weft_operands *with);
 /* It has blocks. Gives the first that was found bad, and forgets it. */

@@ -175,6 +175,11 @@ bool weft_store_is_dax_device(const struct weft_store *store)
 	return weft_backing_is_dax_device(&store->backing);
 }
 
+pthread_mutex_t *weft_store_atomics_mutex(const struct weft_store *store, struct weft_range *range)
+{
+	return weft_backing_atomics_mutex(&store->backing, range);
+}
+
 enum weft_refusal weft_store_check(const struct weft_store *store, struct weft_range range)
 {
 	const enum weft_refusal failure = store->failure;

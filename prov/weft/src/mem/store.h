@@ -12,6 +12,7 @@
 #ifndef WEFT_MEM_STORE_H
 #define WEFT_MEM_STORE_H
 
+#include <pthread.h>
 #include <sys/uio.h>
 
 #include "base/list.h"
@@ -43,6 +44,8 @@ void weft_store_close(struct weft_store *store);
 
 /* Then it never has dirt, and its pages cannot be taken away. */
 bool weft_store_is_dax_device(const struct weft_store *store);
+/* As weft_backing_atomics_mutex(). */
+pthread_mutex_t *weft_store_atomics_mutex(const struct weft_store *store, struct weft_range *range);
 /* Whether @range may be read or written. */
 enum weft_refusal weft_store_check(const struct weft_store *store, struct weft_range range);
 void weft_store_wrote(struct weft_store *store, struct weft_range range);
