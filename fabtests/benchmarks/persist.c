@@ -17,6 +17,7 @@
 #include "benchmarks/library.h"
 #include "benchmarks/ofi.h"
 #include "benchmarks/run.h"
+#include "common/mr_attr.h"
 
 #define KEY 1
 #define BATCH 64
@@ -193,12 +194,12 @@ static void expose(const struct run *run)
 		piece.iov_base = map_file(stored, piece.iov_len);
 	stamp(run->out, run->options->size, 0);
 	if (has_blocks()) {
-		TRY(mrs->reg_blocks(ofi.domain, &attr, &blocks, 0, &mr));
+		TRY(mrs->reg_blocks(ofi.domain, FULL_MR_ATTR(&attr), &blocks, 0, &mr));
 		TRY(mrs->write(mr, 0, chosen->kind == READS ? run->out : NULL, len));
 	} else {
 		if (chosen->kind == READS)
 			memcpy(stored, run->out, len);
-		TRY(fi_mr_regattr(ofi.domain, &attr, *path ? FI_RMA_PMEM : 0, &mr));
+		TRY(fi_mr_regattr(ofi.domain, FULL_MR_ATTR(&attr), *path ? FI_RMA_PMEM : 0, &mr));
 	}
 }
 

@@ -148,8 +148,9 @@ struct fid_mr *mr_open_as(const struct node *node, const struct iovec *pieces, s
 	struct fid_mr *mr;
 
 	flags |= cntr ? FI_RMA_EVENT : 0;
-	OK(blocks ? mr_ops(node)->reg_blocks(node->domain, &attr, blocks, flags, &mr) :
-		    fi_mr_regattr(node->domain, &attr, flags, &mr));
+	OK(blocks ?
+		   mr_ops(node)->reg_blocks(node->domain, FULL_MR_ATTR(&attr), blocks, flags, &mr) :
+		   fi_mr_regattr(node->domain, FULL_MR_ATTR(&attr), flags, &mr));
 	mr_make_ready(node, mr, cntr);
 	return mr;
 }

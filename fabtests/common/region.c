@@ -75,7 +75,7 @@ struct fid_mr *mr_open_for(const struct node *node, const struct iovec *pieces, 
 					 .auth_key = (uint8_t *)auth };
 	struct fid_mr *mr;
 
-	OK(auth ? fi_mr_regattr(node->domain, &attr, flags, &mr) :
+	OK(auth ? fi_mr_regattr(node->domain, FULL_MR_ATTR(&attr), flags, &mr) :
 		  fi_mr_regv(node->domain, pieces, count, access, 0, key, flags, &mr, NULL));
 	if (!(mode_of(node) & (FI_MR_PROV_KEY | FI_MR_RAW)))
 		EQUAL(fi_mr_key(mr), key);
@@ -113,7 +113,7 @@ struct region region_open_for(const struct node *node, size_t len, uint64_t key,
 					 .auth_key = auth.iov_base };
 	struct fid_mr *mr;
 
-	OK(fi_mr_regattr(node->domain, &attr, flags, &mr));
+	OK(fi_mr_regattr(node->domain, FULL_MR_ATTR(&attr), flags, &mr));
 	return (struct region){ mr, fi_mr_desc(mr), pages.iov_base, len };
 }
 

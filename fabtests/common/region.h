@@ -10,6 +10,7 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 
+#include "common/mr_attr.h"
 #include "common/node.h"
 
 #define REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)

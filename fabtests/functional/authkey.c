@@ -127,7 +127,8 @@ TEST(bad_auth_keys_are_refused_with_the_cause)
 		info->ep_attr->auth_key = NULL;
 		info->ep_attr->auth_key_size = 0;
 
-		REFUSED(fi_mr_regattr(node.domain, &attr, 0, &mr), FI_EINVAL, cases[i].words);
+		REFUSED(fi_mr_regattr(node.domain, FULL_MR_ATTR(&attr), 0, &mr), FI_EINVAL,
+			cases[i].words);
 	}
 	node_close(&node);
 }

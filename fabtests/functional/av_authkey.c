@@ -118,7 +118,7 @@ TEST(av_keys_are_refused_by_a_domain_without_them)
 	EQUAL(fi_av_insert(node.av, board->names[0], 1, &handle, FI_AUTH_KEY, NULL), -FI_EBADFLAGS);
 	EQUAL(remove_key(&node, handle), -FI_EBADFLAGS);
 	EQUAL(recv_by_key(&node, &word, handle, 1), -FI_EBADFLAGS);
-	EQUAL(fi_mr_regattr(node.domain, &attr, FI_AUTH_KEY, &mr), -FI_EBADFLAGS);
+	EQUAL(fi_mr_regattr(node.domain, FULL_MR_ATTR(&attr), FI_AUTH_KEY, &mr), -FI_EBADFLAGS);
 	node_close(&node);
 }
 
@@ -486,15 +486,15 @@ TEST(av_keys_of_a_region_are_checked_and_fixed_when_it_is_enabled)
 	struct fid_mr *mr;
 
 	EQUAL(fi_mr_reg(node.domain, NULL, 0, REMOTE, 0, 0, 0, &mr, NULL), -FI_EINVAL);
-	EQUAL(fi_mr_regattr(node.domain, &attr, 0, &mr), -FI_EINVAL);
+	EQUAL(fi_mr_regattr(node.domain, FULL_MR_ATTR(&attr), 0, &mr), -FI_EINVAL);
 	auth.av = node.av;
-	EQUAL(fi_mr_regattr(node.domain, &attr, 0, &mr), -FI_EINVAL);
+	EQUAL(fi_mr_regattr(node.domain, FULL_MR_ATTR(&attr), 0, &mr), -FI_EINVAL);
 	EQUAL(insert_with(&node, 0, red), 0);
-	EQUAL(fi_mr_regattr(node.domain, &attr, FI_AUTH_KEY, &mr), -FI_EINVAL);
+	EQUAL(fi_mr_regattr(node.domain, FULL_MR_ATTR(&attr), FI_AUTH_KEY, &mr), -FI_EINVAL);
 
 	auth.src_addr = ANY;
 	OK(fi_av_open(node.domain, &(struct fi_av_attr){ 0 }, &auth.av, NULL));
-	OK(fi_mr_regattr(node.domain, &attr, 0, &mr));
+	OK(fi_mr_regattr(node.domain, FULL_MR_ATTR(&attr), 0, &mr));
 	OK(fi_mr_bind(mr, &node.ep->fid, 0));
 	EQUAL(fi_mr_enable(mr), -FI_EINVAL);
 	EQUAL(fi_close(&auth.av->fid), -FI_EBUSY);

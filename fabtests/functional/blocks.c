@@ -538,7 +538,8 @@ TEST(one_access_can_span_blocks_and_plain_memory)
 	do { \
 		struct fi_weft_block_attr attr = layout("512-type2-stored-xts128"); \
 		change; \
-		EQUAL(ops->reg_blocks(node.domain, &region, &attr, 0, &mr), -(error)); \
+		EQUAL(ops->reg_blocks(node.domain, FULL_MR_ATTR(&region), &attr, 0, &mr), \
+		      -(error)); \
 	} while (0)
 
 TEST(bad_attributes_of_blocks_are_refused)
@@ -565,15 +566,16 @@ TEST(bad_attributes_of_blocks_are_refused)
 	REFUSED(FI_EINVAL, attr.xts_key = NULL);
 	REFUSED(FI_EKEYREJECTED, attr.xts_key = bytes);
 	REFUSED(FI_EINVAL, attr = layout("512"));
-	EQUAL(ops->reg_blocks(node.domain, &region, &sound, FI_RMA_PMEM, &mr), -FI_EINVAL);
-	EQUAL(ops->reg_blocks(node.domain, &region, NULL, 0, &mr), -FI_EINVAL);
+	EQUAL(ops->reg_blocks(node.domain, FULL_MR_ATTR(&region), &sound, FI_RMA_PMEM, &mr),
+	      -FI_EINVAL);
+	EQUAL(ops->reg_blocks(node.domain, FULL_MR_ATTR(&region), NULL, 0, &mr), -FI_EINVAL);
 
-	OK(ops->reg_blocks(node.domain, &region, &sound, 0, &mr));
+	OK(ops->reg_blocks(node.domain, FULL_MR_ATTR(&region), &sound, 0, &mr));
 	EQUAL(ops->read(mr, 1, NULL, 1040), -FI_EINVAL);
 	EQUAL(ops->write(mr, 0, NULL, 512), -FI_EINVAL);
 	EQUAL(ops->bad_block(mr, &(struct fi_weft_bad_block){ 0 }), -FI_EINVAL);
 	OK(fi_close(&mr->fid));
-	OK(fi_mr_regattr(node.domain, &region, 0, &mr));
+	OK(fi_mr_regattr(node.domain, FULL_MR_ATTR(&region), 0, &mr));
 	EQUAL(ops->read(mr, 0, bytes, 1), -FI_EINVAL);
 	OK(fi_close(&mr->fid));
 	REFUSED(FI_EINVAL, region.access |= FI_RECV);
@@ -600,7 +602,7 @@ TEST(blocks_need_their_library)
 		const bool built = ops->features & needs[i].feature;
 		struct fid_mr *mr;
 
-		EQUAL(mr_ops(&node)->reg_blocks(node.domain, &region, &attr, 0, &mr),
+		EQUAL(mr_ops(&node)->reg_blocks(node.domain, FULL_MR_ATTR(&region), &attr, 0, &mr),
 		      built ? 0 : -FI_ENOSYS);
 		if (built)
 			OK(fi_close(&mr->fid));

@@ -48,7 +48,7 @@ TEST(bad_registrations_are_refused)
 	EQUAL(fi_mr_reg(node.domain, &node, 1, REMOTE, 0, 1, FI_FENCE, mrs, NULL), -FI_EBADFLAGS);
 	EQUAL(fi_mr_reg(node.domain, &node, 1, REMOTE, 0, FI_KEY_NOTAVAIL, 0, mrs, NULL),
 	      -FI_EKEYREJECTED);
-	EQUAL(fi_mr_regattr(node.domain, &keyed, 0, mrs), -FI_EINVAL);
+	EQUAL(fi_mr_regattr(node.domain, FULL_MR_ATTR(&keyed), 0, mrs), -FI_EINVAL);
 
 	/* Only regions that peers can reach need keys of their own. */
 	OK(fi_mr_reg(node.domain, pieces, 1, LOCAL, 0, 1, 0, &mrs[0], NULL));

@@ -103,6 +103,30 @@ static inline void weft_domain_attr_tail_set(struct fi_domain_attr *attr,
 	memcpy((char *)attr + WEFT_DOMAIN_ATTR_1_17, tail, weft_domain_attr_tail_len());
 }
 
+/* The end of struct fi_mr_attr, which grew in 1.19, 1.22 and 2.0. */
+struct weft_mr_attr_tail {
+	void *hmem_data;
+	size_t page_size;
+	const struct fid_mr *base_mr;
+};
+
+#define WEFT_MR_ATTR_BASE_MR \
+	(offsetof(struct fi_mr_attr, device) + sizeof(uint64_t) + \
+	 offsetof(struct weft_mr_attr_tail, base_mr))
+
+/* The program allocates @attr, so the API version that it asked for gives the length. */
+static inline void *weft_mr_attr_base(const struct fi_mr_attr *attr, uint32_t api_version)
+{
+	void *base = NULL;
+
+	if (FI_VERSION_GE(api_version, FI_VERSION(2, 0)))
+		memcpy(&base, (const char *)attr + WEFT_MR_ATTR_BASE_MR, sizeof(base));
+	return base;
+}
+
+#if WEFT_HEADERS >= FI_VERSION(2, 0)
+static_assert(offsetof(struct fi_mr_attr, base_mr) == WEFT_MR_ATTR_BASE_MR, "base_mr");
+#endif
 #if WEFT_HEADERS >= FI_VERSION(2, 5)
 static_assert(offsetof(struct fi_domain_attr, max_cntr_value) ==
 		      WEFT_DOMAIN_ATTR_1_17 +

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "api/blocks.h"
+#include "api/compat.h"
 #include "api/desc.h"
 #include "api/mrauth.h"
 #include "api/mrmode.h"
@@ -54,6 +55,8 @@ static int destroy(struct weft_api_mr *mr, int ret)
 	weft_control_end(mr->domain, ret);
 	if (!mr->parent)
 		weft_medium_close(mr->region.medium);
+	/* So that find_base() takes no stale pointer for a region. */
+	explicit_bzero(&mr->fid, sizeof(mr->fid));
 	free(mr);
 	return ret;
 }
@@ -65,9 +68,10 @@ static int mr_close(struct fid *fid)
 
 	if (weft_control_begin(domain))
 		return 0;
-	if (mr->windows)
-		return weft_control_end(domain, weft_refuse(MR, FI_EBUSY,
-							    "the region still has windows open\n"));
+	if (mr->windows || mr->sub_regions)
+		return weft_control_end(domain,
+					weft_refuse(MR, FI_EBUSY, "the region still has %s open\n",
+						    mr->windows ? "windows" : "sub-regions"));
 	begin_change(mr);
 	weft_desc_remove(mr);
 	if (is_keyed(mr)) {
@@ -80,6 +84,8 @@ static int mr_close(struct fid *fid)
 
 	if (mr->parent)
 		mr->parent->windows--;
+	if (mr->base)
+		mr->base->sub_regions--;
 	if (mr->ep)
 		mr->ep->regions--;
 	if (mr->region.cntr)
@@ -378,13 +384,51 @@ static int add_medium(struct weft_region *region, const struct fi_weft_block_att
 	return ret;
 }
 
-/* Without FI_HMEM, the fields after the authorization key are not the caller's to set. */
-int weft_mr_register(struct weft_domain *domain, const struct fi_mr_attr *attr,
-		     const struct fi_weft_block_attr *blocks, uint64_t flags, struct fid_mr **fid)
+/*
+ * A program that was built with older headers, and asks for fi_version(), has no base_mr: other
+ * bytes lie in its place. So a value that leads to no region counts as NULL.
+ */
+static struct fid_mr *find_base(const struct weft_domain *domain, const struct fi_mr_attr *attr)
+{
+	struct fid_mr *base = weft_mr_attr_base(attr, domain->fabric->fid.api_version);
+
+	if (!base || (!((uintptr_t)base % _Alignof(struct fid_mr)) &&
+		      weft_pages_ready((struct iovec){ base, sizeof(*base) }, false) &&
+		      base->fid.fclass == FI_CLASS_MR))
+		return base;
+	weft_warn(MR, "base_mr is no open region, and is ignored: were the program's headers "
+		      "older than the API version that it asked for?\n");
+	return NULL;
+}
+
+/* A sub-region of a persistent region is persistent too, so *@flags may gain FI_RMA_PMEM. */
+static int take_base(struct weft_api_mr *mr, const struct iovec *pieces, struct fid_mr *fid,
+		     uint64_t *flags)
+{
+	struct weft_api_mr *base = weft_mr_from(&fid->fid);
+
+	if (!base || base->domain != mr->domain)
+		return weft_refuse(MR, FI_EINVAL, "base_mr is a region of another domain\n");
+	if (base->region.medium && base->region.medium->codec)
+		return weft_refuse(MR, FI_EINVAL, "base_mr has blocks, so open a window on it\n");
+	for (size_t i = 0; i < mr->region.count; i++) {
+		if (pieces[i].iov_len && !weft_region_holds(&base->region, pieces[i]))
+			return weft_refuse(MR, FI_EINVAL, "piece %zu lies outside base_mr\n", i);
+	}
+	if (base->region.medium)
+		*flags |= FI_RMA_PMEM;
+	mr->base = base;
+	return 0;
+}
+
+/* It reads no field of @attr after the authorization key. @base and @blocks may be NULL. */
+static int open_region(struct weft_domain *domain, const struct fi_mr_attr *attr,
+		       struct fid_mr *base, const struct fi_weft_block_attr *blocks, uint64_t flags,
+		       struct fid_mr **fid)
 {
 	const bool own_key = domain->mr_mode & (FI_MR_PROV_KEY | FI_MR_RAW);
 	struct weft_api_mr *mr;
-	int ret = attr && fid ? check_attr(attr, flags) : -FI_EINVAL;
+	int ret = fid ? check_attr(attr, flags) : -FI_EINVAL;
 
 	if (!ret)
 		ret = weft_control_begin(domain);
@@ -393,7 +437,10 @@ int weft_mr_register(struct weft_domain *domain, const struct fi_mr_attr *attr,
 	mr = weft_mr_create(domain, attr->iov_count, attr->access, attr->context);
 	if (!mr)
 		return weft_control_end(domain, -FI_ENOMEM);
-	ret = describe(mr, attr->mr_iov, flags);
+	if (base)
+		ret = take_base(mr, attr->mr_iov, base, &flags);
+	if (!ret)
+		ret = describe(mr, attr->mr_iov, flags);
 	if (!ret)
 		ret = add_medium(&mr->region, blocks, flags & FI_RMA_PMEM);
 	if (!ret)
@@ -402,15 +449,28 @@ int weft_mr_register(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		ret = weft_mr_publish(mr, own_key ? NULL : &attr->requested_key);
 	if (ret)
 		return destroy(mr, ret);
+	if (mr->base)
+		mr->base->sub_regions++;
 	*fid = &mr->fid;
 	return weft_control_end(domain, 0);
+}
+
+int weft_mr_register(struct weft_domain *domain, const struct fi_mr_attr *attr,
+		     const struct fi_weft_block_attr *blocks, uint64_t flags, struct fid_mr **fid)
+{
+	return attr ? open_region(domain, attr, find_base(domain, attr), blocks, flags, fid) :
+		      -FI_EINVAL;
+}
+
+static struct weft_domain *domain_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_domain, fid.fid);
 }
 
 static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
 		      struct fid_mr **mr)
 {
-	return weft_mr_register(weft_container(fid, struct weft_domain, fid.fid), attr, NULL, flags,
-				mr);
+	return weft_mr_register(domain_of(fid), attr, NULL, flags, mr);
 }
 
 static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -423,7 +483,7 @@ static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint6
 					 .requested_key = key,
 					 .context = context };
 
-	return mr_regattr(fid, &attr, flags, mr);
+	return open_region(domain_of(fid), &attr, NULL, NULL, flags, mr);
 }
 
 static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access, uint64_t offset,

@@ -13,9 +13,11 @@ struct weft_api_mr {
 	struct weft_domain *domain;
 	struct weft_list by_desc;
 	struct weft_api_mr *parent; /* of a window */
+	struct weft_api_mr *base; /* of a sub-region */
 	struct weft_api_ep *ep; /* with FI_MR_ENDPOINT */
 	struct weft_api_av *av; /* with FI_AV_AUTH_KEY, until it is enabled */
 	size_t windows;
+	size_t sub_regions;
 	bool all_keys; /* it is open to all that its address vector has when it is enabled */
 	bool needs_enable; /* it started disabled, and takes bindings only until it is enabled */
 	bool for_events; /* it was registered with FI_RMA_EVENT */
