@@ -218,6 +218,10 @@ static int explain(int error, pid_t pid)
 	case FI_ETIMEDOUT:
 		return fail("process %d gave no answer: it may be frozen, or out of descriptors",
 			    pid);
+	case ETOOMANYREFS:
+		return fail("process %d cannot answer: its user has more descriptors in flight on "
+			    "Unix sockets than its ulimit -n allows",
+			    pid);
 	default:
 		return fail("cannot ask process %d: %s", pid, fi_strerror(-error));
 	}

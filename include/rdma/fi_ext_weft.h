@@ -293,6 +293,7 @@ struct fi_weft_ops_fabric {
 	 *	-FI_ENETUNREACH	it is in another network namespace
 	 *	-FI_EOPBADSTATE	it is stopped
 	 *	-FI_ETIMEDOUT	it gave no answer
+	 *	-ETOOMANYREFS	its user had too many descriptors in flight all that time
 	 */
 	int (*stat)(struct fid_fabric *fabric, pid_t pid, const struct fi_weft_stat_calls *calls,
 		    void *context);

@@ -32,7 +32,9 @@ void rig_open(struct rig *rig)
 	assert_int_equal(weft_ep_init(&rig->ep, &rig->pd, &rig->host, &attr), 0);
 	assert_int_equal(weft_ep_bind_cq(&rig->ep, &rig->cq, FI_SEND | FI_RECV, false), 0);
 	rig->ep.av = &rig->av;
+	pthread_mutex_lock(&rig->pd.engines.control);
 	assert_int_equal(weft_ep_enable(&rig->ep, WEFT_SIDES), 0);
+	pthread_mutex_unlock(&rig->pd.engines.control);
 	assert_int_equal(weft_av_insert(&rig->av, &rig->ep.port.addr, 0, &self), 0);
 	rig->engine = weft_enter(&rig->ep.member);
 }

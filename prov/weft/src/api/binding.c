@@ -42,7 +42,7 @@ static int bind_av(const struct weft_handle *handle, struct weft_api_av *av)
 	if (ep->ep.av)
 		return weft_refuse(EP_CTRL, FI_EINVAL,
 				   "the endpoint already has an address vector\n");
-	if (ep->ep.running)
+	if (ep->ep.running || ep->ep.starting)
 		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
 				   "an address vector is bound before fi_enable\n");
 	weft_each_of_chain(link, ep) {

@@ -100,6 +100,7 @@ static int start(struct weft_api_ep *ep, uint64_t sides)
 {
 	int ret;
 
+	weft_ep_await_start(&ep->ep);
 	if (ep->ep.running)
 		return sides ? weft_ep_enable(&ep->ep, sides) : 0;
 	if (ep->barred)
@@ -138,7 +139,7 @@ int weft_api_ep_move(struct weft_api_ep *ep, const struct weft_addr *addr)
 	int ret;
 
 	weft_each_of_chain(link, ep) {
-		if (link->ep.running || link->ep.attr.portless)
+		if (link->ep.running || link->ep.starting || link->ep.attr.portless)
 			return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
 					   "an endpoint gets its name before fi_enable\n");
 		ports[count++] = &link->ep.port;

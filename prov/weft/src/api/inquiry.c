@@ -22,6 +22,7 @@
 #define REST (5 * WEFT_MS)
 #define BACKLOG 64
 #define PATIENCE (5 * WEFT_SECOND)
+#define RETRY_PAUSE (20 * WEFT_MS)
 #define CENSUS_MAX ((off_t)1 << 30)
 #define ERRNO_MAX 4095
 
@@ -80,18 +81,27 @@ static int write_census(void)
 	return fd;
 }
 
-static void answer(int socket)
+/* Sends @fd, or the error that it stands for if it is negative. */
+static int send_answer(int socket, int fd)
 {
-	pid_t pid;
-	const int refusal = weft_cred_admit(socket, &pid);
-	int fd = refusal ? refusal : write_census();
 	int32_t error = fd < 0 ? -fd : 0;
 	struct iovec iov = { &error, sizeof(error) };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
 	WEFT_RIGHTS(1) rights;
 
 	weft_rights_put(&msg, &rights.header, &fd, !error);
-	sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL);
+	return sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+static void answer(int socket)
+{
+	pid_t pid;
+	const int refusal = weft_cred_admit(socket, &pid);
+	int fd = refusal ? refusal : write_census();
+	const int ret = send_answer(socket, fd);
+
+	if (ret)
+		send_answer(socket, ret);
 	weft_fd_close(&fd);
 }
 
@@ -160,10 +170,9 @@ static int call(int socket, pid_t pid)
 	return listener == pid ? 0 : absence(pid);
 }
 
-static int await(int socket, pid_t pid)
+static int await(int socket, pid_t pid, uint64_t deadline)
 {
 	struct pollfd ready = { .fd = socket, .events = POLLIN };
-	const uint64_t deadline = weft_now() + PATIENCE;
 
 	while (poll(&ready, 1, 100) <= 0) {
 		if (weft_process_stopped(pid))
@@ -216,7 +225,7 @@ static int read_census(int fd, struct weft_census *census)
 	return pread(fd, census->bytes, census->len, 0) == file.st_size ? 0 : -EPROTO;
 }
 
-int weft_inquire(pid_t pid, struct weft_census *census)
+static int ask(pid_t pid, struct weft_census *census, uint64_t deadline)
 {
 	int socket = weft_unix_socket();
 	int ret = socket < 0 ? socket : call(socket, pid);
@@ -227,10 +236,23 @@ int weft_inquire(pid_t pid, struct weft_census *census)
 	if (ret == -FI_EBUSY && weft_process_stopped(pid))
 		ret = -FI_EOPBADSTATE;
 	if (!ret)
-		ret = await(socket, pid);
+		ret = await(socket, pid, deadline);
 	fd = ret ? ret : take_answer(socket);
 	ret = fd < 0 ? fd : read_census(fd, census);
 	weft_fd_close(&fd);
 	weft_fd_close(&socket);
 	return ret;
+}
+
+int weft_inquire(pid_t pid, struct weft_census *census)
+{
+	const uint64_t deadline = weft_now() + PATIENCE;
+
+	/* The kernel limits the descriptors that a user has in flight, and that shortage passes. */
+	for (;; weft_nap(RETRY_PAUSE)) {
+		const int ret = ask(pid, census, deadline);
+
+		if (ret != -ETOOMANYREFS || weft_now() >= deadline)
+			return ret;
+	}
 }

@@ -119,7 +119,7 @@ int weft_shared_bind(struct weft_api_ep *ep, struct fid *other)
 	if (ep->has_sides || (stx ? ep->stx != NULL : ep->ep.home != &ep->ep))
 		return weft_refuse(EP_CTRL, FI_EINVAL,
 				   "the endpoint has a context for that direction already\n");
-	if (ep->ep.running)
+	if (ep->ep.running || ep->ep.starting)
 		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
 				   "a shared context is bound before fi_enable\n");
 	if (stx) {

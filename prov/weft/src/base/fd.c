@@ -78,15 +78,15 @@ void weft_fd_close(int *fd)
 	*fd = -1;
 }
 
+/* dup3() releases the file while its number stays tracked, so a fork meanwhile leaks nothing. */
 void weft_fd_close_slowly(int *fd)
 {
-	if (*fd < 0)
-		return;
-	weft_fds_lock();
-	ours[*fd] = false;
-	weft_fds_unlock();
-	close(*fd);
-	*fd = -1;
+	int placeholder = *fd < 0 ? -1 : weft_event_open();
+
+	if (placeholder >= 0)
+		dup3(placeholder, *fd, O_CLOEXEC);
+	weft_fd_close(&placeholder);
+	weft_fd_close(fd);
 }
 
 void weft_fds_close(int *fds, size_t count)

@@ -24,7 +24,7 @@ int weft_fd_track_and_unlock(int fd);
 int weft_fd_track_pair_and_unlock(int result, int fds[2]);
 /* Closes *@fd unless it is negative, and makes it so. */
 void weft_fd_close(int *fd);
-/* The same, outside the lock. The caller sees to it that nobody forks. */
+/* The same, for a file that the kernel is slow to release. It does not hold the lock meanwhile. */
 void weft_fd_close_slowly(int *fd);
 void weft_fds_close(int *fds, size_t count);
 /* Returns @fd; or if @error is not 0, closes it and returns that. */

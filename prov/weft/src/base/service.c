@@ -148,7 +148,7 @@ static int add(struct weft_service_client *client)
 	weft_list_append(&service.clients, &client->link);
 	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
 	if (!ret && client->control_fd >= 0)
-		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->control_fd, EPOLLIN,
+		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->control_fd, 0,
 				     &client->control_fd);
 	weft_event_set(service.changed);
 	pthread_mutex_unlock(&service.mutex);
@@ -174,6 +174,12 @@ void weft_service_leave(struct weft_service_client *client)
 	pthread_mutex_lock(&service.life);
 	drop(client);
 	pthread_mutex_unlock(&service.life);
+}
+
+void weft_service_watch_control(struct weft_service_client *client)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->control_fd, EPOLLIN,
+		       &client->control_fd);
 }
 
 void weft_service_watch_data(struct weft_service_client *client, bool watch)

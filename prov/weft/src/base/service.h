@@ -19,7 +19,7 @@ enum weft_service_event {
 
 struct weft_service_client {
 	void (*run)(struct weft_service_client *client, unsigned int events);
-	int control_fd; /* always watched, unless it is negative */
+	int control_fd; /* watched from weft_service_watch_control() on; or negative */
 	int data_fd; /* watched for one event after each weft_service_watch_data() */
 	uint64_t due; /* run() sets the next */
 
@@ -29,6 +29,7 @@ struct weft_service_client {
 int weft_service_join(struct weft_service_client *client);
 /* When it returns, run() is not running and will not be called again. */
 void weft_service_leave(struct weft_service_client *client);
+void weft_service_watch_control(struct weft_service_client *client);
 /* For run() alone. */
 void weft_service_watch_data(struct weft_service_client *client, bool watch);
 

@@ -5,7 +5,7 @@
  * It has no handshake and no channel of its own. The network device makes each link, and the bypass
  * may then give it a shortcut (dev/link/shortcut.h). A port has at most one.
  *
- * Threads: as for the port. None of the calls waits.
+ * Threads: as for the port. None of the calls waits, except open and shut, which hold no lock.
  */
 #ifndef WEFT_DEV_BYPASS_H
 #define WEFT_DEV_BYPASS_H

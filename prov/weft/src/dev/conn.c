@@ -227,7 +227,7 @@ static void resume(struct weft_port *port)
 	struct weft_list due;
 
 	weft_event_clear(port->timer_fd);
-	if (weft_port_listen(port))
+	if (weft_port_listen(port, port->net))
 		weft_port_retry_soon(port);
 	weft_local_expire(port);
 	weft_list_init(&due);

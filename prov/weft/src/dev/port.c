@@ -111,14 +111,15 @@ int weft_port_guard(struct weft_port *port, const struct weft_pass_attr *attr)
 	return 0;
 }
 
-int weft_port_listen(struct weft_port *port)
+int weft_port_open_net(struct weft_port *port, struct weft_net **net)
 {
 	const struct weft_device *device = weft_device_for_net();
 	int ret = 0;
 
-	if (device && !port->net) {
+	*net = port->net;
+	if (device && !*net) {
 		port->net_ops = device->net;
-		ret = device->net->open(port, &port->net);
+		ret = device->net->open(port, net);
 	}
 	/* A sandbox may lack the socket options, and a job on one host need not mind. */
 	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
@@ -127,7 +128,15 @@ int weft_port_listen(struct weft_port *port)
 			  device->name, strerror(-ret));
 		ret = 0;
 	}
-	if (!ret && !port->listening)
+	return ret;
+}
+
+int weft_port_listen(struct weft_port *port, struct weft_net *net)
+{
+	int ret = 0;
+
+	port->net = net;
+	if (!port->listening)
 		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, port->listen_fd, EPOLLIN,
 				     &port->listen_fd);
 	port->listening = !ret;

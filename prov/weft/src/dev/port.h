@@ -145,7 +145,13 @@ int weft_port_open(struct weft_port *port, const struct weft_port_attr *attr,
  * connection whose auth is not among them fails with -FI_EACCES.
  */
 int weft_port_guard(struct weft_port *port, const struct weft_pass_attr *attr);
-int weft_port_listen(struct weft_port *port);
+/*
+ * Opens the device for other hosts, or leaves *@net NULL if the port does without. It may wait for
+ * other processes, so it can run beside polls of the port, though not beside weft_port_control().
+ */
+int weft_port_open_net(struct weft_port *port, struct weft_net **net);
+/* Takes over the @net that weft_port_open_net() gave, even if it fails. */
+int weft_port_listen(struct weft_port *port, struct weft_net *net);
 /* Whether the peers have all that was committed. If not, arm the port and wait. */
 bool weft_port_drained(struct weft_port *port);
 /* The user's connections have been closed. */

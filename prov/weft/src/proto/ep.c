@@ -204,17 +204,42 @@ static const char *missing_queue(const struct weft_ep *ep, uint64_t sides)
 	return (sides & FI_RECV) && ep->rx.allowed && !ep->rx.cq ? "FI_RECV" : NULL;
 }
 
+/* A device may wait seconds for other processes, so the control mutex is released meanwhile. */
+static int open_net(struct weft_ep *ep, struct weft_net **net)
+{
+	int ret;
+
+	ep->starting = true;
+	pthread_mutex_unlock(&ep->pd->engines.control);
+	ret = weft_port_open_net(&ep->port, net);
+	pthread_mutex_lock(&ep->pd->engines.control);
+	ep->starting = false;
+	return ret;
+}
+
+void weft_ep_await_start(const struct weft_ep *ep)
+{
+	while (ep->starting) {
+		pthread_mutex_unlock(&ep->pd->engines.control);
+		weft_nap(WEFT_MS);
+		pthread_mutex_lock(&ep->pd->engines.control);
+	}
+}
+
 static int start(struct weft_ep *ep)
 {
 	struct weft_engine *engine;
+	struct weft_net *net;
 	int ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
 
 	if (!ret)
 		ret = weft_cover_start(ep);
 	if (ret)
 		return ret;
+	ret = open_net(ep, &net);
 	engine = weft_visit(&ep->member);
-	ret = weft_port_listen(&ep->port);
+	if (!ret)
+		ret = weft_port_listen(&ep->port, net);
 	ep->running = !ret;
 	if (!ret && !ep->home->av && !weft_ep_is_connected_kind(ep)) {
 		ep->home->av = ep->av;
@@ -225,6 +250,8 @@ static int start(struct weft_ep *ep)
 	weft_end_visit(engine);
 	if (ret)
 		weft_service_leave(&ep->service);
+	else
+		weft_service_watch_control(&ep->service);
 	return ret;
 }
 

@@ -135,6 +135,7 @@ struct weft_ep {
 	const struct weft_ep *owner; /* what regions are bound to: itself, or context 0 */
 	size_t msg_max;
 	bool running; /* it answers peers */
+	bool starting; /* weft_ep_enable() has released the control mutex for a while */
 	bool withdrawn;
 	bool closing;
 	uint32_t tx_count; /* sends and requests */
@@ -194,8 +195,12 @@ int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool
 int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags);
 /* It comes before the endpoint runs. */
 void weft_ep_bind_home(struct weft_ep *ep, struct weft_ep *home);
-/* Has it run, if it does not yet. @sides has FI_SEND, FI_RECV, both or neither. */
+/*
+ * Has it run, if it does not yet. @sides has FI_SEND, FI_RECV, both or neither. It releases the
+ * control mutex for a while, so a caller first waits for any other with weft_ep_await_start().
+ */
 int weft_ep_enable(struct weft_ep *ep, uint64_t sides);
+void weft_ep_await_start(const struct weft_ep *ep);
 /* The entries have been removed from the address vector. */
 void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
 /* The entry has a new user id. */

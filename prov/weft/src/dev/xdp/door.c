@@ -122,7 +122,7 @@ static int converse(struct weft_site *site, int fd, uint64_t deadline)
 	credential = weft_xdp_credential(answer);
 	if (credential < 0)
 		return credential;
-	ret = weft_parcel_send(fd, (struct weft_parcel){ words, 1, &credential, 1 });
+	ret = weft_parcel_send(fd, (struct weft_parcel){ words, 1, &credential, 1 }, deadline);
 	weft_fd_close(&credential);
 	return ret ? ret : await(fd, welcome(site), deadline);
 }
@@ -164,7 +164,7 @@ static void greet(struct weft_site *site, int fd)
 	*caller = (struct caller){ .answer = answer, .fd = fd };
 	weft_list_append(&site->callers, &caller->link);
 	if (weft_epoll_set(site->watcher, EPOLL_CTL_ADD, fd, EPOLLIN, site->context) ||
-	    weft_parcel_send(fd, (struct weft_parcel){ words, sizeof(words), NULL, 0 }))
+	    weft_parcel_send(fd, (struct weft_parcel){ words, sizeof(words), NULL, 0 }, 0))
 		drop(site, caller);
 }
 
@@ -177,8 +177,9 @@ static void hear(struct weft_site *site, struct caller *caller)
 
 	if (ret == -EAGAIN)
 		return;
+	/* The service thread must not wait. If this fails, the caller sees a hang-up and retries. */
 	if (!ret && weft_xdp_credential_valid(credential, caller->answer))
-		weft_parcel_send(caller->fd, welcome(site));
+		weft_parcel_send(caller->fd, welcome(site), 0);
 	weft_fd_close(&credential);
 	drop(site, caller);
 }

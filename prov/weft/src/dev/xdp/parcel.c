@@ -4,11 +4,12 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/syscall.h"
 #include "base/unix.h"
 
-int weft_parcel_send(int socket, struct weft_parcel parcel)
+int weft_parcel_send(int socket, struct weft_parcel parcel, uint64_t deadline)
 {
 	struct iovec iov = { parcel.bytes, parcel.len };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
@@ -16,7 +17,11 @@ int weft_parcel_send(int socket, struct weft_parcel parcel)
 	long ret;
 
 	weft_rights_put(&msg, &rights.header, parcel.fds, parcel.count);
-	ret = weft_syscall(SYS_sendmsg, socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0, 0);
+	for (;; weft_nap(WEFT_MS)) {
+		ret = weft_syscall(SYS_sendmsg, socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0, 0);
+		if (ret != -ETOOMANYREFS || weft_now() >= deadline)
+			break;
+	}
 	if (ret == -EPIPE)
 		return -ECONNRESET;
 	return ret < 0 ? (int)ret : 0;

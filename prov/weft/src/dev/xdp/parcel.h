@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A message with descriptors, on a Unix socket. Neither call waits. */
+/* A message with descriptors, on a Unix socket. */
 #ifndef WEFT_DEV_XDP_PARCEL_H
 #define WEFT_DEV_XDP_PARCEL_H
 
@@ -14,9 +14,13 @@ struct weft_parcel {
 	size_t count;
 };
 
-int weft_parcel_send(int socket, struct weft_parcel parcel);
 /*
- * Takes one of just that size, or with MSG_PEEK a copy. Otherwise it keeps no descriptor, and
+ * The kernel limits the descriptors that all of a user's processes have in flight. While there are
+ * too many, this tries again until @deadline, which may be 0, and then returns -ETOOMANYREFS.
+ */
+int weft_parcel_send(int socket, struct weft_parcel parcel, uint64_t deadline);
+/*
+ * Never waits. Takes one of just that size, or with MSG_PEEK a copy. Otherwise it keeps no descriptor, and
  * returns -EAGAIN, -ECONNRESET, -EMFILE or -EPROTO.
  */
 int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags);

@@ -75,7 +75,8 @@ static int build(struct weft_site *site, uint32_t number, int *fds)
 	}
 	return ret ? ret :
 		     weft_parcel_send(site->fds[WEFT_SITE_DEPOT_IN],
-				      (struct weft_parcel){ &byte, 1, fds, plan->queues });
+				      (struct weft_parcel){ &byte, 1, fds, plan->queues },
+ weft_now() + WEFT_SITE_PATIENCE);
 }
 
 /* Frames come into use only with their seat, since fewer are kinder to the caches. */
@@ -172,5 +173,5 @@ void weft_seat_leave(struct weft_seat *seat)
 	while (seat->count)
 		weft_xdp_queue_close(&seat->queues[--seat->count]);
 	free(seat->queues);
-	weft_fd_close(&seat->pulse);
+	weft_fd_close_slowly(&seat->pulse);
 }

@@ -16,8 +16,8 @@
 #define ATTACH_PATIENCE WEFT_SECOND
 
 /*
- * A second endpoint of this process must not wait at the door, since whoever is to answer may need
- * the engine that it holds. The list is under the descriptors' lock, which fork() respects.
+ * A second endpoint of this process copies the descriptors of the first, and so waits for no other
+ * process. The list is under the descriptors' lock, which fork() respects.
  */
 static struct weft_list *open_sites(void)
 {
@@ -183,9 +183,6 @@ void weft_site_leave(struct weft_site *site)
 		weft_epoll_set(site->watcher, EPOLL_CTL_DEL, site->fds[WEFT_SITE_DOOR], 0, NULL);
 	if (site->memory)
 		munmap(site->memory, weft_plan_memory(&site->plan));
-	weft_fds_close(site->fds, WEFT_SITE_DEPOT_OUT);
-	/* This keeps a fork out, as the descriptors' lock would, but holds less up. */
-	weft_library_enter();
-	weft_fd_close_slowly(&site->fds[WEFT_SITE_DEPOT_OUT]);
-	weft_library_leave();
+	for (size_t i = 0; i < WEFT_SITE_FDS; i++)
+		weft_fd_close_slowly(&site->fds[i]);
 }

@@ -263,5 +263,5 @@ void weft_xdp_queue_close(struct weft_xdp_queue *queue)
 		if (rings[i]->mapping)
 			munmap(rings[i]->mapping, rings[i]->mapped);
 	}
-	weft_fd_close(&queue->fd);
+	weft_fd_close_slowly(&queue->fd);
 }

@@ -220,6 +220,8 @@ static const char *crowded_out(int error)
 		return "is in use by another user, or another version of weft";
 	case -ETIMEDOUT:
 		return "is in use by endpoints that do not answer";
+	case -ETOOMANYREFS:
+		return "cannot be shared while this user has over ulimit -n descriptors in flight";
 	default:
 		return NULL;
 	}
