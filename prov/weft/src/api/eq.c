@@ -13,6 +13,7 @@
 #include "api/nosys.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/fork.h"
 
 #define SIZE_MIN 1024
 
@@ -97,6 +98,8 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len
 
 	if (weft_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
+	/* An atfork handler may be polling for an event that the service thread has to deliver. */
+	weft_fork_yield();
 	pthread_mutex_lock(&eq->mutex);
 	ret = take(eq, type, buf, len, flags);
 	pthread_mutex_unlock(&eq->mutex);

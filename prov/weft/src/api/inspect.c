@@ -100,6 +100,7 @@ static int stat_process(struct fid_fabric *fabric, pid_t pid,
 	if (pid < 0 || !calls ||
 	    calls->size < offsetof(struct fi_weft_stat_calls, peer) + sizeof(calls->peer))
 		return -FI_EINVAL;
+	weft_process_reset_if_child();
 	if (pid && pid != getpid()) {
 		ret = weft_inquire(pid, &census);
 	} else {

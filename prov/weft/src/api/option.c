@@ -66,7 +66,8 @@ static int set_partition(struct weft_api_ep *ep, const void *value, size_t len)
 	int ret = 0;
 
 	weft_each_of_chain(link, ep) {
-		if (link->ep.running || link->ep.starting || link->ep.attr.portless || link->dialogue.name.version)
+		if (link->ep.running || link->ep.starting || link->ep.attr.portless ||
+		    link->dialogue.name.version)
 			return weft_refuse(
 				EP_CTRL, FI_EOPBADSTATE,
 				"the partition is chosen before fi_enable, or by the listener\n");

@@ -17,6 +17,7 @@ static bool guarded;
 static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		   const struct fi_info *hints, struct fi_info **info)
 {
+	weft_process_reset_if_child();
 	if (load_error && !guarded)
 		return -FI_ENODATA;
 	return weft_getinfo(version, node, service, flags, hints, info);
@@ -24,6 +25,7 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 
 static int fabric(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {
+	weft_process_reset_if_child();
 	return load_error ? load_error : weft_fabric_open(attr, fid, context);
 }
 

@@ -28,13 +28,14 @@ static void start_afresh(void)
 	weft_list_init(&roster.eps);
 	roster.monitoring = false;
 	roster.answering = false;
-	unlock();
+	pthread_mutex_init(&roster.life, NULL);
 }
 
-/* It comes after weft_process_init(), so fork() takes our lock before the service's. */
-static void hook_fork(void)
+__attribute__((constructor)) static void hook_fork(void)
 {
-	pthread_atfork(lock, unlock, start_afresh);
+	static struct weft_child_hook hook = { .reset = start_afresh };
+
+	weft_child_hook_add(&hook);
 }
 
 static void review_all(const struct weft_ifaces *list)
@@ -72,9 +73,6 @@ static void add(struct weft_api_ep *ep)
 
 void weft_roster_add(struct weft_api_ep *ep)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, hook_fork);
 	lock();
 	if (weft_list_empty(&ep->roster_link))
 		add(ep);

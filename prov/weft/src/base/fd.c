@@ -11,18 +11,22 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "base/fork.h"
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool *ours;
 static size_t tracked;
 
 void weft_fds_lock(void)
 {
+	weft_fork_block();
 	pthread_mutex_lock(&mutex);
 }
 
 void weft_fds_unlock(void)
 {
 	pthread_mutex_unlock(&mutex);
+	weft_fork_unblock();
 }
 
 int weft_fd_track(int fd)
@@ -102,14 +106,14 @@ int weft_fd_unless(int fd, int error)
 	return error ? error : fd;
 }
 
-void weft_fds_after_fork(bool child)
+void weft_fds_reset_in_child(void)
 {
-	for (size_t fd = 0; child && fd < tracked; fd++) {
+	pthread_mutex_init(&mutex, NULL);
+	for (size_t fd = 0; fd < tracked; fd++) {
 		if (ours[fd])
 			close((int)fd);
 		ours[fd] = false;
 	}
-	weft_fds_unlock();
 }
 
 int weft_read_text(const char *path, char *text, size_t size)

@@ -4,11 +4,13 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 
 enum {
 	GATE_VISITOR = 1 << 0,
 	GATE_PLAIN = 1 << 1, /* no bias: everyone competes for held */
 	GATE_INHERITED = 1 << 2,
+	GATE_FORKING = 1 << 3, /* a fork is pending, or this is its child and not yet reset */
 };
 
 #define SPINS 200
@@ -17,6 +19,19 @@ enum {
 
 static pthread_mutex_t all_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_list all = { &all, &all };
+static bool all_forking;
+
+static void lock_all(void)
+{
+	weft_fork_block();
+	pthread_mutex_lock(&all_mutex);
+}
+
+static void unlock_all(void)
+{
+	pthread_mutex_unlock(&all_mutex);
+	weft_fork_unblock();
+}
 
 void weft_lock_init(struct weft_lock *lock, bool serialized)
 {
@@ -24,19 +39,29 @@ void weft_lock_init(struct weft_lock *lock, bool serialized)
 
 	atomic_init(&lock->held, 0);
 	atomic_init(&lock->waiters, 0);
-	atomic_init(&lock->gate, biased ? 0 : GATE_PLAIN);
 	pthread_mutex_init(&lock->visitors, NULL);
-	pthread_mutex_lock(&all_mutex);
+	lock_all();
+	atomic_init(&lock->gate, (biased ? 0 : GATE_PLAIN) | (all_forking ? GATE_FORKING : 0));
 	weft_list_append(&all, &lock->link);
-	pthread_mutex_unlock(&all_mutex);
+	unlock_all();
 }
 
 void weft_lock_fini(struct weft_lock *lock)
 {
-	pthread_mutex_lock(&all_mutex);
+	lock_all();
 	weft_list_remove(&lock->link);
-	pthread_mutex_unlock(&all_mutex);
+	unlock_all();
 	pthread_mutex_destroy(&lock->visitors);
+}
+
+/* Returns false for an inherited lock. The lock's holder may be waiting for a pending fork. */
+static bool is_usable(unsigned int gate)
+{
+	if ((gate & GATE_INHERITED) || weft_fork_is_new_child())
+		return false;
+	if (gate & GATE_FORKING)
+		weft_fork_yield();
+	return true;
 }
 
 /* The holder may be waiting for this very processor. */
@@ -76,10 +101,12 @@ static WEFT_NOINLINE bool wait_to_enter(struct weft_lock *lock)
 	for (unsigned int turn = 0;; turn++) {
 		const unsigned int gate = atomic_load_explicit(&lock->gate, memory_order_relaxed);
 
-		if (gate == GATE_PLAIN ? seize(lock) : weft_lock_enter_quickly(lock))
-			break;
-		if (gate & GATE_INHERITED)
+		if (!is_usable(gate))
 			return false;
+		if ((gate & ~GATE_FORKING) == GATE_PLAIN ?
+			    seize(lock) :
+			    weft_lock_enter_biased(lock, GATE_FORKING))
+			break;
 		if ((gate & GATE_VISITOR) && !counted) {
 			lock->waiters++;
 			counted = true;
@@ -100,7 +127,7 @@ bool weft_lock_enter_slowly(struct weft_lock *lock)
 
 bool weft_lock_visit(struct weft_lock *lock)
 {
-	if (atomic_load(&lock->gate) & GATE_INHERITED)
+	if (!is_usable(atomic_load(&lock->gate)))
 		return false;
 
 	pthread_mutex_lock(&lock->visitors);
@@ -129,16 +156,25 @@ void weft_lock_end_visit(struct weft_lock *lock)
 	pthread_mutex_unlock(&lock->visitors);
 }
 
-void weft_locks_before_fork(void)
+void weft_locks_set_forking(bool forking)
 {
-	pthread_mutex_lock(&all_mutex);
+	lock_all();
+	all_forking = forking;
+	weft_list_each(node, &all) {
+		struct weft_lock *lock = weft_container(node, struct weft_lock, link);
+
+		if (forking)
+			lock->gate |= GATE_FORKING;
+		else
+			lock->gate &= ~GATE_FORKING;
+	}
+	unlock_all();
 }
 
-void weft_locks_after_fork(bool child)
+void weft_locks_reset_in_child(void)
 {
-	if (child) {
-		weft_list_each(node, &all)
-			weft_container(node, struct weft_lock, link)->gate |= GATE_INHERITED;
-	}
-	pthread_mutex_unlock(&all_mutex);
+	pthread_mutex_init(&all_mutex, NULL);
+	all_forking = false;
+	weft_list_each(node, &all)
+		weft_container(node, struct weft_lock, link)->gate |= GATE_INHERITED;
 }

@@ -33,8 +33,9 @@ bool weft_lock_enter_slowly(struct weft_lock *lock);
 bool weft_lock_visit(struct weft_lock *lock);
 void weft_lock_end_visit(struct weft_lock *lock);
 
-void weft_locks_before_fork(void);
-void weft_locks_after_fork(bool child);
+/* While it is set all callers take the slow path, which notices a child that is not yet reset. */
+void weft_locks_set_forking(bool forking);
+void weft_locks_reset_in_child(void);
 
 static inline bool weft_lock_wanted(const struct weft_lock *lock)
 {
@@ -47,19 +48,25 @@ WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 	atomic_store_explicit(&lock->held, 0, memory_order_release);
 }
 
-/* Succeeds only if the lock is biased and no visitor is near. */
-WEFT_INLINE bool weft_lock_enter_quickly(struct weft_lock *lock)
+/* Succeeds only if the gate has no bits but those @ignored. */
+WEFT_INLINE bool weft_lock_enter_biased(struct weft_lock *lock, unsigned int ignored)
 {
-	if (weft_unlikely(atomic_load_explicit(&lock->gate, memory_order_relaxed)))
+	if (weft_unlikely(atomic_load_explicit(&lock->gate, memory_order_relaxed) & ~ignored))
 		return false;
 	atomic_store_explicit(&lock->held, 1, memory_order_relaxed);
 	/* Pairs with the heavy fence in weft_lock_visit(): it sees held, or we see the gate. */
 	weft_fence_light();
 	/* Pairs with the release in weft_lock_end_visit(): we see what the visitor did. */
-	if (weft_likely(!atomic_load_explicit(&lock->gate, memory_order_acquire)))
+	if (weft_likely(!(atomic_load_explicit(&lock->gate, memory_order_acquire) & ~ignored)))
 		return true;
 	weft_lock_leave(lock);
 	return false;
+}
+
+/* Succeeds only if the lock is biased and no visitor is near. */
+WEFT_INLINE bool weft_lock_enter_quickly(struct weft_lock *lock)
+{
+	return weft_lock_enter_biased(lock, 0);
 }
 
 #endif

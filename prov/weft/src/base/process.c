@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -11,15 +12,24 @@
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/service.h"
 
-static unsigned int generation;
+static atomic_uint generation;
 static pthread_mutex_t library_mutex = PTHREAD_MUTEX_INITIALIZER;
 static int library_cancel_state;
+static struct weft_child_hook *child_hooks;
+
+/* Threads fork one at a time. A handler of the program's may fork again, which @forks counts. */
+static pthread_mutex_t fork_mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local unsigned int forks;
+static int forker_stat = -1;
 
 void weft_library_enter(void)
 {
+	weft_process_reset_if_child();
+	weft_fork_block();
 	pthread_mutex_lock(&library_mutex);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &library_cancel_state);
 }
@@ -29,45 +39,82 @@ void weft_library_leave(void)
 	const int state = library_cancel_state;
 
 	pthread_mutex_unlock(&library_mutex);
+	weft_fork_unblock();
 	pthread_setcancelstate(state, NULL);
+}
+
+void weft_child_hook_add(struct weft_child_hook *hook)
+{
+	hook->next = child_hooks;
+	child_hooks = hook;
+}
+
+static void reset_child(void)
+{
+	generation++;
+	forks = 0;
+	pthread_mutex_init(&fork_mutex, NULL);
+	pthread_mutex_init(&library_mutex, NULL);
+	weft_fence_after_fork();
+	weft_fds_reset_in_child();
+	weft_locks_reset_in_child();
+	weft_service_reset_in_child();
+	for (const struct weft_child_hook *hook = child_hooks; hook; hook = hook->next)
+		hook->reset();
+}
+
+void weft_process_reset_if_child(void)
+{
+	weft_fork_reset_child(reset_child);
 }
 
 static void before_fork(void)
 {
-	weft_service_before_fork();
-	weft_locks_before_fork();
-	pthread_mutex_lock(&library_mutex);
-	weft_fds_lock();
-}
+	int cancel_state;
 
-static void after_fork(bool child)
-{
-	weft_fds_after_fork(child);
-	pthread_mutex_unlock(&library_mutex);
-	weft_locks_after_fork(child);
-	weft_service_after_fork(child);
+	weft_process_reset_if_child();
+	if (forks++)
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&fork_mutex);
+	forker_stat = WEFT_FD(open("/proc/thread-self/stat", O_RDONLY | O_CLOEXEC));
+	weft_locks_set_forking(true);
+	weft_service_pause();
+	weft_fork_begin(forker_stat);
+	weft_service_resume();
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static void in_parent(void)
 {
-	after_fork(false);
+	int cancel_state;
+
+	if (--forks)
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	weft_fork_end();
+	weft_locks_set_forking(false);
+	weft_fd_close(&forker_stat);
+	pthread_mutex_unlock(&fork_mutex);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static void in_child(void)
 {
-	generation++;
-	weft_fence_after_fork();
-	after_fork(true);
+	weft_fork_note_child();
+	weft_process_reset_if_child();
 }
 
 int weft_process_init(void)
 {
 	static bool hooked;
-	int ret = 0;
+	int ret;
 
 	weft_copy_init();
-	/* The C library forgets these handlers when weft is unloaded. */
-	if (!hooked)
+	if (hooked)
+		return 0;
+	ret = weft_fork_init();
+	if (!ret)
 		ret = -pthread_atfork(before_fork, in_parent, in_child);
 	hooked = !ret;
 	return ret;
@@ -75,12 +122,16 @@ int weft_process_init(void)
 
 void weft_process_fini(void)
 {
-	weft_service_fini();
+	if (!weft_fork_is_new_child())
+		weft_service_fini();
 }
 
+/* It resets nothing: a child of _Fork() may have reused the numbers of weft's descriptors. */
 unsigned int weft_process_generation(void)
 {
-	return generation;
+	const bool new_child = weft_fork_is_new_child();
+
+	return generation + new_child;
 }
 
 static bool thread_stopped(pid_t pid, const char *thread)

@@ -10,8 +10,26 @@
 int weft_process_init(void);
 void weft_process_fini(void);
 
-/* Differs between a process and its children, so an object can tell that it was inherited. */
+/*
+ * Differs between a process and its children, so an object can tell that it was inherited. That
+ * holds from the fork on, even if no atfork handler has run. It is async-signal-safe.
+ */
 unsigned int weft_process_generation(void);
+
+/*
+ * Drops what a child has inherited of weft's process-wide state, if that is yet to be done. It
+ * starts each call that needs no object, since a program's child handler may run before weft's.
+ */
+void weft_process_reset_if_child(void);
+
+/* A part of that reset. It takes no lock, and any mutex that it inherits may be locked. */
+struct weft_child_hook {
+	void (*reset)(void);
+	struct weft_child_hook *next;
+};
+
+/* For constructors alone. */
+void weft_child_hook_add(struct weft_child_hook *hook);
 
 /*
  * These go round calls into a library that has locks of its own. They hold off fork() and

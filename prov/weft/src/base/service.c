@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/thread.h"
 
 #define BATCH 32
@@ -79,6 +80,9 @@ static void *serve(void *unused)
 		/* Looked at after the event is cleared, so that a request to stop is not lost. */
 		if (!service.running)
 			break;
+		/* It starts no work while a fork is pending. */
+		weft_fork_block();
+		weft_fork_unblock();
 		next = run_clients(events, count);
 		pthread_mutex_unlock(&service.mutex);
 		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
@@ -217,20 +221,12 @@ void weft_service_fini(void)
 	pthread_mutex_unlock(&service.life);
 }
 
-void weft_service_before_fork(void)
+void weft_service_reset_in_child(void)
 {
-	pthread_mutex_lock(&service.life);
-	pthread_mutex_lock(&service.mutex);
-}
-
-void weft_service_after_fork(bool child)
-{
-	if (child) {
-		weft_list_init(&service.clients);
-		service.running = false;
-		service.epoll = -1;
-		service.changed = -1;
-	}
-	pthread_mutex_unlock(&service.mutex);
-	pthread_mutex_unlock(&service.life);
+	pthread_mutex_init(&service.life, NULL);
+	pthread_mutex_init(&service.mutex, NULL);
+	weft_list_init(&service.clients);
+	service.running = false;
+	service.epoll = -1;
+	service.changed = -1;
 }

@@ -39,7 +39,6 @@ void weft_service_resume(void);
 
 /* Ends the thread although clients remain, because the process is ending. */
 void weft_service_fini(void);
-void weft_service_before_fork(void);
-void weft_service_after_fork(bool child);
+void weft_service_reset_in_child(void);
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "mem/marks.h"
 
 #define GROUP_PAGES 64
@@ -45,10 +46,12 @@ static void start_afresh(void)
 	watch.marks = -1;
 }
 
-static void init(void)
+__attribute__((constructor)) static void init(void)
 {
+	static struct weft_child_hook hook = { .reset = start_afresh };
+
 	start_afresh();
-	pthread_atfork(NULL, NULL, start_afresh);
+	weft_child_hook_add(&hook);
 }
 
 static uintptr_t group_number(uintptr_t address)
@@ -216,7 +219,6 @@ static void start(struct weft_remap *remap, size_t pages)
 
 void weft_remap_watch(struct weft_remap *remap, const struct iovec *pieces, size_t count)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	size_t pages = 0;
 
 	*remap = (struct weft_remap){ pieces, count, NULL };
@@ -225,7 +227,6 @@ void weft_remap_watch(struct weft_remap *remap, const struct iovec *pieces, size
 
 		pages += (piece.end - piece.start) / weft_page_size();
 	}
-	pthread_once(&once, init);
 	pthread_mutex_lock(&watch.mutex);
 	if (pages)
 		start(remap, pages);

@@ -20,8 +20,8 @@ struct weft_parcel {
  */
 int weft_parcel_send(int socket, struct weft_parcel parcel, uint64_t deadline);
 /*
- * Never waits. Takes one of just that size, or with MSG_PEEK a copy. Otherwise it keeps no descriptor, and
- * returns -EAGAIN, -ECONNRESET, -EMFILE or -EPROTO.
+ * Never waits. Takes one of just that size, or with MSG_PEEK a copy. Otherwise it keeps no
+ * descriptor, and returns -EAGAIN, -ECONNRESET, -EMFILE or -EPROTO.
  */
 int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags);
 

@@ -76,7 +76,7 @@ static int build(struct weft_site *site, uint32_t number, int *fds)
 	return ret ? ret :
 		     weft_parcel_send(site->fds[WEFT_SITE_DEPOT_IN],
 				      (struct weft_parcel){ &byte, 1, fds, plan->queues },
- weft_now() + WEFT_SITE_PATIENCE);
+				      weft_now() + WEFT_SITE_PATIENCE);
 }
 
 /* Frames come into use only with their seat, since fewer are kinder to the caches. */

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/fork.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/syscall.h"
+
+#define NAP (50 * WEFT_US)
+/* The forking thread counts as blocked when it has been seen asleep for this long. */
+#define ASLEEP_MIN (2 * WEFT_MS)
+/* The same where /proc cannot tell, so that the time may as well have gone into a large fork. */
+#define UNSEEN_MIN (200 * WEFT_MS)
+/* Longer than any fork takes. It ends the wait for a handler that spins on another thread. */
+#define PENDING_MAX (10 * WEFT_SECOND)
+
+static struct {
+	pthread_mutex_t mutex; /* the rest */
+	unsigned int open; /* threads in a critical section */
+	unsigned int waiting; /* threads before one */
+	bool pending; /* a fork is */
+	bool yielding; /* the forking thread lets the others through */
+	bool draining; /* it waits for them to leave their sections */
+	uint64_t deadline;
+	int stat_fd;
+} gate = { .mutex = PTHREAD_MUTEX_INITIALIZER };
+
+static _Thread_local unsigned int depth;
+static _Thread_local bool forking;
+
+enum state { NEW_CHILD, RESETTING, READY };
+
+/* From weft_fork_init() on it is in a page that the kernel zeroes in every child. */
+static _Atomic enum state *state = &(_Atomic enum state){ READY };
+
+int weft_fork_init(void)
+{
+	_Atomic enum state *page = mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE,
+					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (page == MAP_FAILED)
+		return -errno;
+	madvise(page, sizeof(*page), MADV_WIPEONFORK);
+	*page = READY;
+	state = page;
+	return 0;
+}
+
+/* A thread that is inside the fork system call is running, or in uninterruptible sleep. */
+static bool forker_is_asleep(void)
+{
+	char text[64] = "";
+	const char *name_end;
+
+	weft_syscall(SYS_read, gate.stat_fd, text, sizeof(text) - 1, 0, 0, 0);
+	lseek(gate.stat_fd, 0, SEEK_SET);
+	name_end = strrchr(text, ')');
+	return name_end && !strncmp(name_end, ") S", 3);
+}
+
+static void nap_unlocked(uint64_t span)
+{
+	pthread_mutex_unlock(&gate.mutex);
+	weft_nap(span);
+	pthread_mutex_lock(&gate.mutex);
+}
+
+static void wait_for_fork(void)
+{
+	uint64_t seen_awake = weft_now();
+
+	gate.waiting++;
+	while (gate.pending && !gate.yielding && weft_now() < gate.deadline) {
+		if (gate.draining || (gate.stat_fd >= 0 && !forker_is_asleep()))
+			seen_awake = weft_now();
+		else if (weft_now() - seen_awake >= (gate.stat_fd >= 0 ? ASLEEP_MIN : UNSEEN_MIN))
+			break;
+		nap_unlocked(4 * NAP);
+	}
+	gate.waiting--;
+}
+
+static void wait_until_closed(void)
+{
+	gate.draining = true;
+	while (gate.open)
+		nap_unlocked(NAP);
+	gate.draining = false;
+	gate.deadline = weft_now() + PENDING_MAX;
+}
+
+void weft_fork_block(void)
+{
+	if (depth++)
+		return;
+	pthread_mutex_lock(&gate.mutex);
+	if (gate.pending && !forking)
+		wait_for_fork();
+	gate.open++;
+	pthread_mutex_unlock(&gate.mutex);
+}
+
+void weft_fork_unblock(void)
+{
+	if (--depth)
+		return;
+	pthread_mutex_lock(&gate.mutex);
+	gate.open--;
+	if (forking)
+		wait_until_closed();
+	pthread_mutex_unlock(&gate.mutex);
+}
+
+void weft_fork_begin(int stat_fd)
+{
+	forking = true;
+	pthread_mutex_lock(&gate.mutex);
+	gate.pending = true;
+	gate.deadline = WEFT_NEVER;
+	gate.stat_fd = stat_fd;
+	wait_until_closed();
+	pthread_mutex_unlock(&gate.mutex);
+}
+
+void weft_fork_end(void)
+{
+	forking = false;
+	pthread_mutex_lock(&gate.mutex);
+	gate.pending = false;
+	pthread_mutex_unlock(&gate.mutex);
+}
+
+void weft_fork_yield(void)
+{
+	if (!forking || depth)
+		return;
+	pthread_mutex_lock(&gate.mutex);
+	gate.yielding = true;
+	while (gate.waiting)
+		nap_unlocked(NAP);
+	gate.yielding = false;
+	wait_until_closed();
+	pthread_mutex_unlock(&gate.mutex);
+}
+
+bool weft_fork_is_new_child(void)
+{
+	return *state != READY;
+}
+
+void weft_fork_note_child(void)
+{
+	if (forking)
+		*state = NEW_CHILD;
+}
+
+void weft_fork_reset_child(void (*reset)(void))
+{
+	enum state expected = NEW_CHILD;
+
+	if (*state == NEW_CHILD && atomic_compare_exchange_strong(state, &expected, RESETTING)) {
+		gate = (__typeof__(gate)){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+		forking = false;
+		reset();
+		*state = READY;
+	}
+	while (*state != READY)
+		weft_nap(NAP);
+}
