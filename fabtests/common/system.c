@@ -126,10 +126,10 @@ static bool is_in_poll(const char *thread)
 		call = strtol(text, NULL, 10);
 	fclose(file);
 #ifdef SYS_poll
-	return call == SYS_poll;
-#else
-	return call == SYS_ppoll;
+	if (call == SYS_poll)
+		return true;
 #endif
+	return call == SYS_ppoll;
 }
 
 void await_asleep(size_t threads)

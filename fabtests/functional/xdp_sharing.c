@@ -4,6 +4,7 @@
 #include <linux/if_link.h>
 #include <linux/securebits.h>
 #include <net/if.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -111,6 +112,51 @@ NET_TEST_EACH(a_rank_that_cannot_share_the_interface_uses_the_kernel_and_says_so
 	if (!rank)
 		team_resume(1);
 	team_close(&node);
+}
+
+static void *enable(void *ep)
+{
+	OK(fi_enable(ep));
+	board->words[0] = true;
+	return NULL;
+}
+
+/* The endpoints on loopback need no place on the interface, and share all else with the waiter. */
+NET_TEST(an_endpoint_that_waits_for_a_stopped_rank_holds_up_no_other)
+{
+	struct node node, first, second;
+	struct fi_info *hints;
+	pthread_t thread;
+	fi_addr_t peer;
+
+	xdp_team("00");
+	node = node_open(&(struct setup){ .threading = FI_THREAD_SAFE, .disabled = !rank });
+	barrier();
+	if (rank) {
+		meet(0);
+		node_close(&node);
+		return;
+	}
+	first = node;
+	hints = hints_for(&(struct setup){ .threading = FI_THREAD_SAFE });
+	OK(fi_getinfo(fi_version(), "127.0.0.1", NULL, FI_SOURCE, hints, &first.info));
+	fi_freeinfo(hints);
+	first.ep = node_add_ep(&first);
+	team_stop(1);
+	OK(pthread_create(&thread, NULL, enable, node.ep));
+	await_asleep(1);
+	second = view_of(&first, node_add_ep(&first), node.cq);
+	peer = insert_ep(&node, second.ep);
+	OK(fi_tinject(first.ep, NULL, 0, peer, 1));
+	recv_pattern(&second, ANY, 0, 1);
+	CHECK(!board->words[0]);
+	team_resume(1);
+	OK(pthread_join(thread, NULL));
+	meet(1);
+	OK(fi_close(&second.ep->fid));
+	OK(fi_close(&first.ep->fid));
+	fi_freeinfo(first.info);
+	node_close(&node);
 }
 
 /* More than a receive ring holds. */
