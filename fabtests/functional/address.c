@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Addresses, address vectors, and who a message is from. */
 #include <arpa/inet.h>
+#include <dlfcn.h>
+#include <netdb.h>
 #include <rdma/fi_ext_weft.h>
 #include <sched.h>
 #include <stdio.h>
@@ -283,4 +285,30 @@ TEST(two_addresses_of_one_endpoint_share_its_connection)
 		team_close(&node);
 		barrier();
 	}
+}
+
+static const struct node *_Atomic inserts_during_lookup;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+__attribute__((visibility("default"))) int getaddrinfo(const char *name, const char *service,
+						       const struct addrinfo *hints,
+						       struct addrinfo **found)
+{
+	const struct node *node = atomic_exchange(&inserts_during_lookup, NULL);
+	__typeof__(&getaddrinfo) real = dlsym(RTLD_NEXT, "getaddrinfo");
+
+	if (node)
+		insert(node, rank);
+	return real(name, service, hints, found);
+}
+
+TEST(a_name_is_looked_up_with_no_lock_held)
+{
+	struct node node = node_open(NULL);
+	fi_addr_t addr;
+
+	inserts_during_lookup = &node;
+	EQUAL(fi_av_insertsvc(node.av, "127.0.0.1", "7000", &addr, 0, NULL), 1);
+	EQUAL(addr, 1);
+	node_close(&node);
 }

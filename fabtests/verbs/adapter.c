@@ -2,6 +2,8 @@
 #include "verbs/adapter.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <rdma/rdma_cma.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +14,8 @@
 #define REAL(name, version) ((__typeof__(&(name)))dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
 
 static struct {
-	atomic_uint domains, reliable, unreliable, exposed, granted[2], refused, pkey_index;
+	atomic_uint domains, reliable, unreliable, exposed, granted[2], refused, blocked,
+		pkey_index;
 	atomic_int registered;
 } counts;
 
@@ -21,6 +24,7 @@ static atomic_bool misdirected;
 static _Atomic double stalls[IBV_QPS_UNKNOWN];
 static const uint16_t *_Atomic pkey_table;
 static atomic_int pending_event = NO_EVENT;
+static atomic_bool blocking;
 static atomic_bool watching;
 static void (*_Atomic before_failure)(void);
 static atomic_uint failed_qpn;
@@ -35,6 +39,7 @@ struct adapter_counts adapter_counts(void)
 					counts.exposed,
 					{ counts.granted[0], counts.granted[1] },
 					counts.refused,
+					counts.blocked,
 					counts.registered,
 					(uint16_t)counts.pkey_index };
 }
@@ -54,6 +59,11 @@ void adapter_misdirect(bool wanted)
 void adapter_stall(enum ibv_qp_state state, double duration)
 {
 	stalls[state] = duration;
+}
+
+void adapter_block(bool wanted)
+{
+	blocking = wanted;
 }
 
 void adapter_watch_completions(void)
@@ -154,6 +164,29 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 	return REAL(ibv_alloc_pd, "1.1")(context);
 }
 
+static void resolve_address(void)
+{
+	counts.blocked += blocking;
+	for (const double end = seconds() + PATIENCE; blocking; nap(0.002))
+		CHECK(seconds() < end);
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	resolve_address();
+	return REAL(ibv_create_ah, "1.1")(pd, attr);
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	if (!blocking)
+		return ((__typeof__(&rdma_get_cm_event))dlsym(RTLD_NEXT,
+							      "rdma_get_cm_event"))(channel, event);
+	counts.blocked++;
+	errno = EAGAIN;
+	return -1;
+}
+
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	struct ibv_qp_attr changed = *attr;
@@ -164,6 +197,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		counts.pkey_index = attr->pkey_index;
 		changed.pkey_index = pkey_table ? 0 : attr->pkey_index;
 	}
+	if (attr_mask & IBV_QP_AV)
+		resolve_address();
 	if (stalls[attr->qp_state] > 0)
 		nap(atomic_exchange(&stalls[attr->qp_state], 0));
 	if (misdirected)

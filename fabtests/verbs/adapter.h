@@ -20,6 +20,7 @@ struct adapter_counts {
 	unsigned int exposed; /* queue pairs that let a peer do RDMA */
 	unsigned int granted[2]; /* registrations for a peer to read, and to write */
 	unsigned int refused; /* registrations */
+	unsigned int blocked; /* calls, by adapter_block() */
 	int registered; /* now */
 	uint16_t pkey_index; /* of the last queue pair */
 };
@@ -32,6 +33,11 @@ void adapter_break_queue_pair(void);
 void adapter_misdirect(bool wanted);
 /* Has the next change of a queue pair to @state take @duration seconds more. */
 void adapter_stall(enum ibv_qp_state state, double duration);
+/*
+ * While this is wanted, the fabric answers nothing: the calls that resolve a peer's address block,
+ * and no join of a group ends.
+ */
+void adapter_block(bool wanted);
 /* Comes before the adapter is opened, and lets adapter_fail_rdma() see its completions. */
 void adapter_watch_completions(void);
 /*

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What can happen to an adapter, while messages flow. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/group.h"
+#include "common/region.h"
 #include "common/system.h"
 #include "verbs/common.h"
 
@@ -143,6 +145,59 @@ TEST(an_event_that_changes_nothing_disturbs_nothing)
 	team_close(&node);
 }
 
+static void await_blocked_call(void)
+{
+	for (const double end = seconds() + PATIENCE; !adapter_counts().blocked; nap(0.002))
+		CHECK(seconds() < end);
+}
+
+static const char *const connects[] = { "reliable", "datagram", "fatal event meanwhile", NULL };
+
+TEST_EACH(a_connect_that_blocks_holds_up_no_endpoint, connects)
+{
+	const bool datagram = variant_has("datagram");
+	struct node node;
+
+	use_devices("verbs,udp");
+	adapter_block(true);
+	node = team_open(2, &(struct setup){ .type = datagram ? FI_EP_DGRAM : FI_EP_RDM });
+	exchange(&node, !rank);
+	await_blocked_call();
+	barrier();
+	if (variant_has("fatal") && !rank) {
+		adapter_report(IBV_EVENT_DEVICE_FATAL);
+		/* A real event has weft ask for the one that was made up. */
+		command("ip address add 198.51.100.1/24 dev dummy0");
+		command("ip address delete 198.51.100.1/24 dev dummy0");
+	}
+	exchange(&node, !rank);
+	CHECK(carried_by(&node, !rank, "udp"));
+	barrier();
+	adapter_block(false);
+	await_verbs(&node);
+	exchange(&node, !rank);
+	team_close(&node);
+	EQUAL(adapter_counts().registered, 0);
+}
+
+TEST(an_endpoint_can_be_closed_while_it_connects_a_queue_pair)
+{
+	const size_t threads = count_threads();
+	struct node node;
+
+	use_devices("verbs,udp");
+	adapter_stall(IBV_QPS_RTR, 1);
+	adapter_block(true);
+	node = team_open(2, NULL);
+	exchange(&node, !rank);
+	await_blocked_call();
+	barrier();
+	adapter_block(false);
+	team_close(&node);
+	SETTLES(count_threads, threads);
+	EQUAL(adapter_counts().registered, 0);
+}
+
 TEST(datagram_endpoints_share_one_unreliable_queue_pair)
 {
 	struct node node;
@@ -223,6 +278,32 @@ TEST(a_member_that_only_sends_goes_on_and_one_that_sleeps_wakes)
 		cast(&member.node, mc, 60 * KIB, tag);
 	barrier();
 	OK(fi_close(&mc->fid));
+	member_close(&member);
+}
+
+static void *join_group(void *member)
+{
+	return join(member, GROUP4, 0);
+}
+
+TEST(a_join_that_waits_for_the_fabric_holds_up_no_other_call)
+{
+	struct member member;
+	struct region region;
+	pthread_t thread;
+	void *mc;
+
+	use_devices("verbs");
+	member = member_open(&(struct setup){ .threading = FI_THREAD_SAFE });
+	adapter_block(true);
+	OK(pthread_create(&thread, NULL, join_group, &member));
+	await_blocked_call();
+	progress(&member.node);
+	region = region_open(&member.node, KIB, FI_RECV);
+	adapter_block(false);
+	OK(pthread_join(thread, &mc));
+	region_close(&region);
+	OK(fi_close(&((struct fid_mc *)mc)->fid));
 	member_close(&member);
 }
 

@@ -198,30 +198,48 @@ static int resolve_nth(struct weft_addr *addr, const char *node, size_t n, const
 					    -FI_EINVAL;
 }
 
+struct lookup {
+	struct weft_addr addr;
+	int error;
+};
+
+/* A name server may take seconds, so this runs before any lock is taken. NULL if memory is short.
+ */
+static struct lookup *look_up_names(const char *node, size_t nodes, const char *service,
+				    uint8_t family)
+{
+	struct lookup *lookups = calloc(nodes, sizeof(*lookups));
+
+	for (size_t n = 0; lookups && n < nodes; n++)
+		lookups[n].error = resolve_nth(&lookups[n].addr, node, n, service, family);
+	return lookups;
+}
+
 int weft_api_av_insertsym(struct fid_av *fid, const char *node, size_t nodes, const char *service,
 			  size_t services, fi_addr_t *indices, uint64_t flags, void *context)
 {
 	const uint8_t family = weft_addr_format_family(weft_api_av_of(fid)->av.format);
+	struct lookup *lookups = NULL;
 	struct batch batch;
 	size_t count;
 	int ret;
 
 	if (!node || __builtin_mul_overflow(nodes, services, &count))
 		return -FI_EINVAL;
+	if (count && count <= INT_MAX && !(lookups = look_up_names(node, nodes, service, family)))
+		return -FI_ENOMEM;
 	ret = begin(&batch, fid, count, indices, flags, context);
-	if (ret)
-		return ret;
-	for (size_t n = 0; count && n < nodes; n++) {
-		struct weft_addr addr = { 0 };
-		const int found = resolve_nth(&addr, node, n, service, family);
+	for (size_t n = 0; !ret && lookups && n < nodes; n++) {
+		struct weft_addr addr = lookups[n].addr;
 		const size_t first = ntohs(addr.port);
 
 		for (size_t port = first; port < first + services; port++) {
 			addr.port = htons((uint16_t)port);
-			add(&batch, &addr, port <= UINT16_MAX ? found : -FI_EINVAL);
+			add(&batch, &addr, port <= UINT16_MAX ? lookups[n].error : -FI_EINVAL);
 		}
 	}
-	return end(&batch);
+	free(lookups);
+	return ret ? ret : end(&batch);
 }
 
 int weft_api_av_insertsvc(struct fid_av *fid, const char *node, const char *service,

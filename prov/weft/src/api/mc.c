@@ -7,6 +7,9 @@
 #include "api/nosys.h"
 #include "proto/group.h"
 
+#define JOIN_TIMEOUT (5 * WEFT_SECOND)
+#define JOIN_POLL_INTERVAL WEFT_MS
+
 struct mc {
 	struct fid_mc fid;
 	struct weft_handle *handle;
@@ -89,6 +92,42 @@ static int join(struct mc *mc, const void *bytes, uint64_t sides)
 	return ret;
 }
 
+static int join_status(const struct mc *mc)
+{
+	struct weft_ep *ep = &mc->handle->ep->ep;
+	struct weft_engine *engine = weft_visit(&ep->member);
+	const int ret = weft_group_join_status(&ep->port, mc->joining.group);
+
+	weft_end_visit(engine);
+	return ret;
+}
+
+/* A subnet manager may take seconds to answer, so no lock is held while this sleeps. */
+static int await_join(struct mc *mc)
+{
+	struct weft_domain *domain = mc->handle->ep->domain;
+	const struct timespec interval = weft_timespec(JOIN_POLL_INTERVAL);
+	const uint64_t deadline = weft_now() + JOIN_TIMEOUT;
+	char text[WEFT_ADDR_MAX];
+	int ret;
+
+	mc->handle->users++;
+	while ((ret = join_status(mc)) == -FI_EINPROGRESS && weft_now() < deadline) {
+		weft_control_end(domain, 0);
+		nanosleep(&interval, NULL);
+		weft_control_begin(domain);
+	}
+	mc->handle->users--;
+	if (!ret)
+		return 0;
+	if (ret == -FI_EINPROGRESS)
+		ret = -FI_ETIMEDOUT;
+	weft_warn(EP_CTRL, "cannot join %s: %s\n", weft_addr_text(&mc->joining.group->addr, text),
+		  fi_strerror(-ret));
+	leave(mc);
+	return ret;
+}
+
 /* Another thread may read the event at once, so the caller has the group before that is queued. */
 static int present(struct mc *mc, struct fid_mc **joined)
 {
@@ -118,6 +157,8 @@ int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct f
 	*mc = (struct mc){ .fid.fid = { FI_CLASS_MC, context, &fid_ops },
 			   .handle = weft_handle_of(fid) };
 	ret = join(mc, bytes, flags);
+	if (!ret)
+		ret = await_join(mc);
 	if (!ret)
 		ret = present(mc, joined);
 	if (ret)

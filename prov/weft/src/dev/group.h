@@ -60,6 +60,8 @@ struct weft_group_ops {
 	int (*open)(struct weft_port *port, struct weft_groups **groups);
 	int (*join)(struct weft_groups *groups, const struct weft_group *wanted,
 		    struct weft_group **group);
+	/* For a device whose joins end later, in weft_port_control(); otherwise NULL. */
+	int (*join_status)(const struct weft_group *group);
 	void (*leave)(struct weft_groups *groups, struct weft_group *group);
 	void (*close)(struct weft_groups *groups);
 	/* The port's interface has gone down, come up or become another. */
@@ -78,6 +80,15 @@ int weft_group_join(struct weft_port *port, const struct weft_group *wanted,
 void weft_group_leave(struct weft_port *port, struct weft_group *group);
 /* Follows a change of port->ifindex or port->link_down. */
 void weft_groups_relink(struct weft_port *port);
+
+/* Follows weft_group_join(). Returns 0, -FI_EINPROGRESS, or why the fabric has refused. */
+static inline int weft_group_join_status(const struct weft_port *port,
+					 const struct weft_group *group)
+{
+	const struct weft_group_ops *ops = port->net_ops->groups(port->net);
+
+	return ops->join_status ? ops->join_status(group) : 0;
+}
 
 /* Returns 0, -FI_EAGAIN if there is no room now, or another error if the packet is lost. */
 int weft_group_put(struct weft_port *port, const struct weft_group *group, struct iovec head,

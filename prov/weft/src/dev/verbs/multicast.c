@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <rdma/rdma_cma.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -16,7 +15,6 @@
 #include "dev/verbs/pieces.h"
 #include "dev/verbs/qp.h"
 
-#define JOIN_PATIENCE (5 * WEFT_SECOND)
 #define REST (500 * WEFT_MS)
 /* The kernel's own "not supported", for IPv6 on RoCE v2. */
 #define ENOTSUPP 524
@@ -326,21 +324,18 @@ static void verbs_leave(struct weft_groups *groups, struct weft_group *group)
 	free(weft_container(group, struct member, group));
 }
 
-/* A join is complete when it returns, so this one call waits. */
-static int await_join(struct fabric *fabric, struct membership *membership)
+static int start_join(struct fabric *fabric, struct membership *membership)
 {
-	const uint64_t deadline = weft_now() + JOIN_PATIENCE;
+	if (membership->target.ah)
+		return listen_to(fabric, membership);
+	return membership->id || fabric->groups.port->link_down ? 0 : apply(fabric, membership);
+}
 
-	if (!membership->id && !fabric->groups.port->link_down)
-		apply(fabric, membership);
-	while (membership->id && !membership->target.ah) {
-		if (weft_now() >= deadline)
-			return -FI_ETIMEDOUT;
-		poll(&(struct pollfd){ .fd = fabric->events->fd, .events = POLLIN }, 1,
-		     weft_timeout_ms(deadline));
-		weft_verbs_groups_control(&fabric->groups);
-	}
-	return membership->target.ah ? listen_to(fabric, membership) : membership->error;
+static int verbs_join_status(const struct weft_group *group)
+{
+	const struct membership *membership = membership_of(group);
+
+	return membership->id && !membership->target.ah ? -FI_EINPROGRESS : membership->error;
 }
 
 static int verbs_join(struct weft_groups *groups, const struct weft_group *wanted,
@@ -357,7 +352,7 @@ static int verbs_join(struct weft_groups *groups, const struct weft_group *wante
 	}
 	*member = (struct member){ *wanted, membership };
 	membership->receivers += wanted->receives;
-	ret = await_join(fabric_of(groups), membership);
+	ret = start_join(fabric_of(groups), membership);
 	if (ret)
 		verbs_leave(groups, &member->group);
 	else
@@ -484,6 +479,7 @@ static int verbs_receive(struct weft_groups *groups, struct weft_group_arrival *
 const struct weft_group_ops weft_verbs_group_ops = {
 	.open = verbs_open,
 	.join = verbs_join,
+	.join_status = verbs_join_status,
 	.leave = verbs_leave,
 	.close = verbs_close,
 	.relink = verbs_relink,

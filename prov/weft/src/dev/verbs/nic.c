@@ -135,6 +135,11 @@ static void call_in(const struct weft_tenancy *tenancy, uint64_t wait)
 	timerfd_settime(tenancy->timer_fd, 0, &timer, NULL);
 }
 
+void weft_tenancy_wake(const struct weft_tenancy *tenancy)
+{
+	call_in(tenancy, 1);
+}
+
 /* Two tenancies of one port may have the same adapter, and each needs a descriptor of its own. */
 static int enrol(struct weft_tenancy *tenancy)
 {
@@ -218,7 +223,7 @@ static void spread(struct weft_nic *nic, unsigned int news)
 		struct weft_tenancy *tenancy = weft_container(node, struct weft_tenancy, link);
 
 		tenancy->news |= news;
-		call_in(tenancy, 1);
+		weft_tenancy_wake(tenancy);
 	}
 }
 

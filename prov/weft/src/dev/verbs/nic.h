@@ -34,6 +34,8 @@ int weft_tenancy_begin(struct weft_tenancy *tenancy, struct weft_port *port,
 		       const struct weft_wish *wish);
 /* All that was made in the protection domain has been destroyed. It need not have begun. */
 void weft_tenancy_end(struct weft_tenancy *tenancy);
+/* Makes such an event. Any thread may call it while the tenancy lasts. */
+void weft_tenancy_wake(const struct weft_tenancy *tenancy);
 /* Follows such an event. False if the berth has changed, or the queues on it may be of no use. */
 bool weft_tenancy_lasts(struct weft_tenancy *tenancy, const struct weft_wish *wish);
 

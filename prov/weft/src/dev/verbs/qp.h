@@ -63,7 +63,7 @@ struct weft_target_qp {
 struct weft_qp *weft_qp_open_reliable(struct weft_queues *queues, bool exposed);
 /* It is ready at once. */
 struct weft_qp *weft_qp_open_unreliable(struct weft_queues *queues, uint32_t qkey);
-/* On RoCE this waits for the partner's link address, for up to a second. */
+/* On RoCE this waits for the partner's link address, for up to a second: see connector.h. */
 int weft_qp_connect(struct weft_qp *qp, const struct weft_partner *partner);
 /* Destroys the address handle, if there is one, once no posted send needs it. */
 void weft_qp_forget(struct weft_qp *qp, struct weft_target_qp *target);

@@ -16,9 +16,6 @@
 /* For a port with one peer. */
 #define LONE_RECEIVES 64
 #define NO_BERTH_REST (500 * WEFT_MS)
-/* Calls that are slow to fail may take up one part in this many of the time. */
-#define WARINESS 10
-#define SLOW (100 * WEFT_MS)
 
 static struct weft_verbs *verbs_of(struct weft_bypass *bypass)
 {
@@ -89,14 +86,6 @@ int weft_verbs_provide(struct weft_verbs *verbs)
 	return 0;
 }
 
-void weft_verbs_beware(struct weft_verbs *verbs, uint64_t since)
-{
-	const uint64_t now = weft_now();
-
-	if (now - since > SLOW)
-		verbs->wary = now + WARINESS * (now - since);
-}
-
 static WEFT_COLD void start_anew(struct weft_verbs *verbs)
 {
 	weft_list_each(node, &verbs->ways) {
@@ -105,7 +94,8 @@ static WEFT_COLD void start_anew(struct weft_verbs *verbs)
 		if (way->qp)
 			weft_way_break(way, "the adapter or its port has changed");
 	}
-	withdraw(verbs);
+	if (!verbs->connector.outstanding)
+		withdraw(verbs);
 }
 
 static bool verbs_receive(struct weft_bypass *bypass, struct weft_delivery *delivery)
@@ -154,7 +144,9 @@ static bool verbs_arm(struct weft_bypass *bypass)
 {
 	struct weft_verbs *verbs = verbs_of(bypass);
 
-	return !verbs->open || (!verbs->stale && weft_queues_arm(&verbs->queues));
+	if (verbs->stale && !verbs->connector.outstanding)
+		return false;
+	return !verbs->open || weft_queues_arm(&verbs->queues);
 }
 
 static void verbs_control(struct weft_bypass *bypass)
@@ -164,14 +156,19 @@ static void verbs_control(struct weft_bypass *bypass)
 
 	if (verbs->open && !weft_tenancy_lasts(&verbs->tenancy, &wish))
 		verbs->stale = true;
+	weft_ways_take_connects(verbs);
 	if (bypass->groups && verbs->port->groups)
 		weft_verbs_groups_control(verbs->port->groups);
 }
 
 static void verbs_shut(struct weft_bypass *bypass)
 {
-	withdraw(verbs_of(bypass));
-	free(verbs_of(bypass));
+	struct weft_verbs *verbs = verbs_of(bypass);
+
+	weft_connector_wait(&verbs->connector);
+	weft_ways_take_connects(verbs);
+	withdraw(verbs);
+	free(verbs);
 }
 
 /* A job on one host never needs the adapter, so it is not opened unless nothing else would do. */
@@ -198,6 +195,7 @@ static int verbs_open(struct weft_port *port, struct weft_hub *hub, struct weft_
 	verbs->watcher = -1;
 	weft_list_init(&verbs->ways);
 	weft_list_init(&verbs->holds);
+	weft_connector_init(&verbs->connector, &verbs->tenancy);
 	*bypass = &verbs->bypass;
 	return 0;
 }

@@ -63,8 +63,23 @@ static void tell(const struct weft_way *way, uint8_t flags)
 	weft_link_tell(way->link, &terms, sizeof(terms));
 }
 
+/* A request that a worker has started keeps its queue pair until it has finished. */
+static void abandon_request(struct weft_way *way)
+{
+	if (weft_connector_cancel(&way->verbs->connector, way->request)) {
+		free(way->request);
+	} else {
+		way->request->owner = NULL;
+		way->qp->owner = NULL;
+		way->qp = NULL;
+	}
+	way->request = NULL;
+}
+
 static void let_go(struct weft_way *way)
 {
+	if (way->request)
+		abandon_request(way);
 	weft_qp_forget(way->qp, &way->target);
 	if (way->qp && way->qp != way->verbs->common)
 		weft_qp_retire(way->qp, now_of(way));
@@ -124,6 +139,7 @@ static bool begin_round(struct weft_way *way, uint32_t round)
 	way->round = round;
 	way->begun = now_of(way);
 	way->waits = way->tries = 0;
+	way->peer_ready = false;
 	ret = weft_verbs_provide(verbs);
 	if (!ret) {
 		way->qp = verbs->common ? verbs->common :
@@ -142,64 +158,97 @@ static bool begin_round(struct weft_way *way, uint32_t round)
 	return true;
 }
 
-static int reach(struct weft_way *way, const struct weft_qp_terms *theirs,
-		 struct weft_partner *partner)
+/* Returns why it cannot, or NULL. */
+static const char *start_connecting(struct weft_way *way, const struct weft_qp_terms *theirs)
 {
 	struct weft_verbs *verbs = way->verbs;
-
-	if (!verbs->common) {
-		way->shortcut.gram_max = WEFT_SLOT_BYTES;
-		return weft_qp_connect(way->qp, partner);
-	}
-	way->shortcut.gram_max = weft_mtu_bytes(partner->mtu);
-	way->target = (struct weft_target_qp){ ibv_create_ah(verbs->tenancy.pd, &partner->path),
-					       theirs->qpn, WEFT_QKEY };
-	return way->target.ah ? 0 : -FI_EHOSTUNREACH;
-}
-
-/* Returns why it cannot, or NULL. */
-static const char *connect_to(struct weft_way *way, const struct weft_qp_terms *theirs)
-{
-	const struct weft_berth *berth = &way->verbs->tenancy.berth;
+	const struct weft_berth *berth = &verbs->tenancy.berth;
 	struct weft_partner partner = { .qpn = theirs->qpn,
 					.psn = theirs->psn,
 					.mtu = (uint8_t)weft_min(theirs->mtu, berth->mtu),
 					.reads = (uint8_t)weft_min(theirs->reads,
 								   berth->reads_asked) };
 	const char *why = weft_qp_terms_path(theirs, berth, &partner.path);
-	const uint64_t start = weft_now();
-	int ret;
+	struct weft_connect_request *request;
 
 	if (why)
 		return why;
-	ret = reach(way, theirs, &partner);
-	if (ret) {
-		weft_verbs_beware(way->verbs, start);
-		return fi_strerror(-ret);
+	request = malloc(sizeof(*request));
+	if (!request)
+		return fi_strerror(FI_ENOMEM);
+	*request = (struct weft_connect_request){ .owner = way,
+						  .qp = verbs->common ? NULL : way->qp,
+						  .partner = partner };
+	if (weft_connector_submit(&verbs->connector, request, way->failures)) {
+		free(request);
+		return "no thread can be started to connect it";
 	}
+	way->request = request;
+	way->shortcut.gram_max = verbs->common ? weft_mtu_bytes(partner.mtu) : WEFT_SLOT_BYTES;
 	way->abilities = partner.reads ? theirs->abilities : 0;
-	way->state = WEFT_WAY_CONNECTED;
+	way->state = WEFT_WAY_CONNECTING;
+	way->shortcut.due = WEFT_NEVER;
 	return NULL;
+}
+
+void weft_ways_take_connects(struct weft_verbs *verbs)
+{
+	struct weft_connect_request *request;
+
+	while ((request = weft_connector_take(&verbs->connector))) {
+		struct weft_way *way = request->owner;
+
+		if (way) {
+			way->request = NULL;
+			way->connect_error = request->error;
+			way->target = (struct weft_target_qp){ request->ah, request->partner.qpn,
+							       WEFT_QKEY };
+			weft_link_tend_at(way->link, 0);
+		} else if (request->qp) {
+			weft_qp_retire(request->qp, verbs->hub->now);
+		} else if (request->ah) {
+			ibv_destroy_ah(request->ah);
+		}
+		free(request);
+	}
+}
+
+static void try_if_ready(struct weft_way *way)
+{
+	if (way->state != WEFT_WAY_CONNECTED || !way->peer_ready)
+		return;
+	way->state = WEFT_WAY_TRYING;
+	weft_link_try_shortcut(way->link);
+}
+
+static void finish_connecting(struct weft_way *way)
+{
+	if (way->connect_error) {
+		weft_way_break(way, fi_strerror(-way->connect_error));
+		return;
+	}
+	way->state = WEFT_WAY_CONNECTED;
+	way->waits = way->tries = 0;
+	try_if_ready(way);
+	tell(way, 0);
+	wait_for_peer(way);
 }
 
 static void take_terms(struct weft_way *way, const struct weft_qp_terms *theirs)
 {
-	const bool fresh = way->state == WEFT_WAY_OFFERED;
-	const char *why;
+	const char *why = way->state == WEFT_WAY_OFFERED ? start_connecting(way, theirs) : NULL;
 
-	/* The peer will repeat them. */
-	if (fresh && now_of(way) < way->verbs->wary)
-		return;
-	why = fresh ? connect_to(way, theirs) : NULL;
 	if (why) {
 		weft_way_break(way, why);
 		return;
 	}
-	if (way->state == WEFT_WAY_CONNECTED && (theirs->flags & WEFT_TERMS_READY)) {
-		way->state = WEFT_WAY_TRYING;
-		weft_link_try_shortcut(way->link);
-	}
-	if (fresh || (theirs->flags & WEFT_TERMS_ASK))
+	way->peer_ready |= (theirs->flags & WEFT_TERMS_READY) != 0;
+	/* A peer that is still connecting will end with READY or DECLINED, however long it takes.
+	 */
+	if (!way->peer_ready)
+		way->tries = 0;
+	try_if_ready(way);
+	if (theirs->flags & WEFT_TERMS_ASK)
 		tell(way, 0);
 }
 
@@ -288,6 +337,10 @@ static int tend(struct weft_link *link)
 		way->verbs->stale |= way->qp == way->verbs->common;
 		weft_way_break(way, way->qp->refusal ? fi_strerror(way->qp->refusal) :
 						       ibv_wc_status_str(way->qp->failure));
+	} else if (way->state == WEFT_WAY_CONNECTING) {
+		way->shortcut.due = WEFT_NEVER;
+		if (!way->request)
+			finish_connecting(way);
 	} else if (way->state == WEFT_WAY_OPEN) {
 		weft_way_break(way, "what is sent does not arrive");
 	} else {

@@ -9,7 +9,7 @@
 #define WEFT_DEV_VERBS_WAY_H
 
 #include "dev/bypass.h"
-#include "dev/verbs/qp.h"
+#include "dev/verbs/connector.h"
 
 /* Any would do that has its top bit clear, since others are for the privileged. */
 #define WEFT_QKEY 0x77656674U
@@ -19,21 +19,23 @@ struct weft_verbs {
 	struct weft_port *port;
 	struct weft_hub *hub;
 	bool open; /* the tenancy and the queues are */
-	bool stale; /* they are to be closed, once the hub has done with its delivery */
+	bool stale; /* they are to be closed, once the hub and the connector have done with them */
 	int watcher;
 	int trouble; /* why they could last not be opened, or 0 */
-	uint64_t wary; /* until when nothing slow is tried again */
+	uint64_t wary; /* until when that is not tried again */
 	struct weft_qp *common; /* an unreliable port's one queue pair */
 	struct weft_list ways;
 	struct weft_list holds;
 	size_t hold_count;
 	struct weft_tenancy tenancy;
+	struct weft_connector connector;
 	struct weft_queues queues;
 };
 
 enum weft_way_state {
 	WEFT_WAY_RESTING,
 	WEFT_WAY_OFFERED, /* it has a queue pair */
+	WEFT_WAY_CONNECTING, /* in the connector */
 	WEFT_WAY_CONNECTED, /* to the peer's */
 	WEFT_WAY_TRYING, /* and that to ours */
 	WEFT_WAY_OPEN,
@@ -51,6 +53,9 @@ struct weft_way {
 	struct weft_rdma rdma;
 
 	enum weft_way_state state;
+	struct weft_connect_request *request; /* until the connector has finished it */
+	int connect_error; /* its result */
+	bool peer_ready; /* it has sent READY in this round */
 	uint32_t round;
 	uint8_t waits; /* in this round */
 	uint8_t tries; /* of which the peer has heard */
@@ -67,14 +72,14 @@ enum weft_ability { WEFT_SERVES_MOVES = 1 << 0, WEFT_SERVES_PLACING = 1 << 1 };
 
 /* Opens the tenancy and the queues, unless they are. */
 int weft_verbs_provide(struct weft_verbs *verbs);
-/* Something that began at @since has failed. If it was slow, others wait before they try. */
-void weft_verbs_beware(struct weft_verbs *verbs, uint64_t since);
 
 /* way.c */
 
 int weft_way_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_link *link);
 /* Gives up its queue pair, and starts a new round shortly. */
 void weft_way_break(struct weft_way *way, const char *why);
+/* Takes the requests that the connector has finished. */
+void weft_ways_take_connects(struct weft_verbs *verbs);
 /* As that of struct weft_queues. */
 void weft_way_stirred(struct weft_qp *qp);
 
