@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/group.h"
 #include "common/region.h"
@@ -196,6 +197,31 @@ TEST(an_endpoint_can_be_closed_while_it_connects_a_queue_pair)
 	team_close(&node);
 	SETTLES(count_threads, threads);
 	EQUAL(adapter_counts().registered, 0);
+}
+
+TEST(a_forked_child_keeps_no_queue_pair_of_its_dead_parent)
+{
+	struct node node;
+	int release[2];
+	char byte;
+
+	use_devices("verbs");
+	OK(pipe(release));
+	node = team_open(2, NULL);
+	await_verbs(&node);
+	if (rank) {
+		if (fork())
+			perish();
+		close(release[1]);
+		board->words[0] = 1;
+		_exit((int)read(release[0], &byte, 1));
+	}
+	team_reap(1);
+	for (const double end = seconds() + PATIENCE; !board->words[0]; nap(0.002))
+		CHECK(seconds() < end);
+	node_close(&node);
+	CHECK(!strstr(command("rdma resource show qp"), "type RC"));
+	close(release[1]);
 }
 
 TEST(datagram_endpoints_share_one_unreliable_queue_pair)

@@ -3,8 +3,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -23,13 +26,63 @@ struct weft_nic {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	const void *domain;
-	unsigned int generation;
 	bool dead;
 	bool mourned; /* its tenants have been told so */
 };
 
 /* This, and all that is shared, is used only between weft_library_enter() and its leave. */
 static struct weft_list nics = { &nics, &nics };
+
+/*
+ * libibverbs does not tell which mappings are a context's, so this takes all of them; no child may
+ * use a context of its parent's. Zero pages take their place, which keeps stale pointers harmless.
+ */
+static void drop_adapter_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL;
+	size_t size = 0;
+
+	if (!maps)
+		return;
+	while (getline(&line, &size, maps) > 0) {
+		char *dash;
+		const uintptr_t start = strtoumax(line, &dash, 16);
+
+		if (!strstr(line, " /dev/infiniband/uverbs"))
+			continue;
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is the kernel's own figure */
+		(void)mmap((void *)start, strtoumax(dash + 1, NULL, 16) - start,
+			   PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	}
+	free(line);
+	fclose(maps);
+}
+
+/*
+ * The kernel keeps a context's queue pairs and registrations for as long as any process has its
+ * descriptor or one of its mappings. A child must not let peers write to a dead parent's regions.
+ */
+static void release_in_child(void)
+{
+	if (weft_list_empty(&nics))
+		return;
+	weft_list_each(node, &nics) {
+		struct weft_nic *nic = weft_container(node, struct weft_nic, link);
+
+		close(nic->context->cmd_fd);
+		close(nic->context->async_fd);
+	}
+	weft_list_init(&nics);
+	drop_adapter_mappings();
+}
+
+__attribute__((constructor)) static void hook_fork(void)
+{
+	static struct weft_child_hook hook = { .reset = release_in_child };
+
+	weft_child_hook_add(&hook);
+}
 
 struct weft_wish weft_wish_of(const struct weft_port *port)
 {
@@ -73,9 +126,7 @@ static struct weft_nic *open_nic(const void *domain, const char *name)
 
 	if (!nic)
 		return NULL;
-	*nic = (struct weft_nic){ .context = open_by_name(name),
-				  .domain = domain,
-				  .generation = weft_process_generation() };
+	*nic = (struct weft_nic){ .context = open_by_name(name), .domain = domain };
 	weft_list_init(&nic->tenancies);
 	weft_list_append(&nics, &nic->link);
 	if (nic->context && !fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK))
@@ -91,8 +142,8 @@ static struct weft_nic *find_nic(const void *domain, const char *name)
 	weft_list_each(node, &nics) {
 		struct weft_nic *nic = weft_container(node, struct weft_nic, link);
 
-		if (nic->domain == domain && nic->generation == weft_process_generation() &&
-		    !nic->dead && !strcmp(ibv_get_device_name(nic->context->device), name))
+		if (nic->domain == domain && !nic->dead &&
+		    !strcmp(ibv_get_device_name(nic->context->device), name))
 			return nic;
 	}
 	return open_nic(domain, name);
