@@ -189,7 +189,10 @@ TEST(bad_one_sided_arguments_are_refused_at_once)
 	close_unchanged(&side);
 }
 
-enum hole { UNMAPPED, NO_ACCESS, READ_ONLY, PAST_END_OF_FILE, HOLES };
+enum hole { UNMAPPED, NO_ACCESS, READ_ONLY, PAST_END_OF_FILE, GUARD_MARKER };
+
+/* MADV_GUARD_INSTALL, which older headers lack. */
+#define GUARD_INSTALL 102
 
 static void make_hole(uint8_t *at, enum hole hole)
 {
@@ -200,7 +203,8 @@ static void make_hole(uint8_t *at, enum hole hole)
 	else if (hole == PAST_END_OF_FILE)
 		CHECK(mmap(at, 64 * KIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
 		      at);
-	else
+	/* A kernel that has no guard markers gets a plain guard page. */
+	else if (hole != GUARD_MARKER || madvise(at, 64 * KIB, GUARD_INSTALL))
 		OK(mprotect(at, 64 * KIB, hole == READ_ONLY ? PROT_READ : PROT_NONE));
 	close(file);
 }
@@ -255,7 +259,7 @@ static const char *const modes_with_holes[] = { "", "SCALABLE", "MMU_NOTIFY", "V
 
 TEST_EACH(a_hole_in_a_region_is_refused, modes_with_holes)
 {
-	holes(PAST_END_OF_FILE);
+	holes(GUARD_MARKER);
 }
 
 TEST(a_hole_is_refused_on_a_kernel_with_no_query_for_mappings)

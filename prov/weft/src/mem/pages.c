@@ -2,14 +2,37 @@
 #include "mem/pages.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "mem/maps.h"
 
 /* From Linux 5.14. */
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
+
+/* PAGEMAP_SCAN of <linux/fs.h>, which older headers lack. It knows guard markers from Linux 6.15.
+ */
+struct scan {
+	uint64_t size;
+	uint64_t flags;
+	uint64_t start;
+	uint64_t end;
+	uint64_t walk_end;
+	uint64_t found;
+	uint64_t found_max;
+	uint64_t pages_max;
+	uint64_t inverted;
+	uint64_t all_of;
+	uint64_t any_of;
+	uint64_t reported;
+};
+
+#define SCAN _IOWR('f', 16, struct scan)
+enum { SCAN_GUARD = 0x100 };
 
 /* Up to here, faulting pages in is quicker than looking at their mappings. */
 #define SHORT (64 * WEFT_KIB)
@@ -53,6 +76,22 @@ static enum weft_pages ask_mappings(struct weft_extent pages, bool to_write)
 	return WEFT_PAGES_UNKNOWN;
 }
 
+/* MADV_GUARD_INSTALL makes holes that only the page tables show. False if the kernel cannot tell.
+ */
+static bool has_guard_marker(struct weft_extent pages)
+{
+	uint64_t found[3];
+	struct scan scan = { sizeof(scan),	   .start = pages.start,
+			     .end = pages.end,	   .found = (uintptr_t)found,
+			     .found_max = 1,	   .pages_max = 1,
+			     .all_of = SCAN_GUARD, .reported = SCAN_GUARD };
+	int fd = WEFT_FD(open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC));
+	const bool has = fd >= 0 && ioctl(fd, SCAN, &scan) > 0;
+
+	weft_fd_close(&fd);
+	return has;
+}
+
 static bool out_of_reach(struct iovec range, struct weft_extent pages)
 {
 	return pages.end - pages.start < range.iov_len;
@@ -67,7 +106,10 @@ enum weft_pages weft_pages_survey(struct iovec range, bool to_write)
 		return WEFT_PAGES_UNUSABLE;
 	if (range.iov_len <= SHORT)
 		found = populate(pages, to_write);
-	return found == WEFT_PAGES_UNKNOWN && range.iov_len ? ask_mappings(pages, to_write) : found;
+	if (found != WEFT_PAGES_UNKNOWN || !range.iov_len)
+		return found;
+	found = ask_mappings(pages, to_write);
+	return found == WEFT_PAGES_USABLE && has_guard_marker(pages) ? WEFT_PAGES_UNUSABLE : found;
 }
 
 bool weft_pages_ready(struct iovec range, bool to_write)

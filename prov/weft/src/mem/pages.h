@@ -9,7 +9,7 @@
 
 enum weft_pages { WEFT_PAGES_USABLE, WEFT_PAGES_UNKNOWN, WEFT_PAGES_UNUSABLE };
 
-/* For registration. It leaves a long range sparse, and so does not see guard markers in one. */
+/* For registration. It leaves a long range sparse. */
 enum weft_pages weft_pages_survey(struct iovec range, bool to_write);
 /* For an access that is about to be made. It brings the pages in. */
 bool weft_pages_ready(struct iovec range, bool to_write);
