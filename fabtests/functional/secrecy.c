@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/disk.h"
 #include "common/flow.h"
 #include "common/system.h"
 #include "common/tenant.h"
@@ -269,6 +270,52 @@ TEST(a_secret_from_the_environment_is_in_no_log_address_or_core_dump)
 	dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
 	OK(execl("/proc/self/exe", "functional", "-p", provider, "-d",
 		 over_udp ? only_device : "shm", __func__, NULL));
+}
+
+static void hold_block_key(void)
+{
+	struct node node = node_open(&(struct setup){ .caps = FI_RMA });
+	const struct iovec pages = { map_pages(4 * KIB), 4 * KIB };
+	struct fid_mr *mr;
+	struct text key;
+
+	make_text(&key, SECRET_SEED);
+	mr = mr_open_as(&node, &pages, 1,
+			&(struct fi_weft_block_attr){ .size = sizeof(struct fi_weft_block_attr),
+						      .block_size = 512,
+						      .xts_key = key.bytes,
+						      .xts_key_size = 32 },
+			0, NULL);
+	explicit_bzero(&key, sizeof(key));
+	OK(mr_ops(&node)->write(mr, 0, NULL, pages.iov_len));
+	OK(mr_ops(&node)->read(mr, 0, NULL, pages.iov_len));
+	meet(0);
+	meet(0);
+	OK(fi_close(&mr->fid));
+	meet(0);
+	meet(0);
+	node_close(&node);
+}
+
+TEST(the_key_of_encrypted_blocks_is_in_no_core_dump_and_is_wiped_on_close)
+{
+	struct text key;
+
+	team(2);
+	if (rank) {
+		hold_block_key();
+		return;
+	}
+	make_text(&key, SECRET_SEED);
+	for (int open = 1; open >= 0; open--) {
+		struct finds finds;
+
+		meet(1);
+		finds = search_memory(&key);
+		EQUAL(finds.dumped, 0);
+		EQUAL(finds.hidden, open);
+		meet(1);
+	}
 }
 
 /* fi_info -e prints their values. */

@@ -97,5 +97,7 @@ void weft_xts_close(struct weft_xts *xts);
 /* One data unit of 16 bytes or more. The tweak is @number, as 16 bytes little-endian. */
 bool weft_xts_encrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len);
 bool weft_xts_decrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len);
+/* Those two leave the key in OpenSSL's memory, which a core dump has. This wipes it there. */
+void weft_xts_unload(struct weft_xts *xts);
 
 #endif

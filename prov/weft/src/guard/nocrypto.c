@@ -62,6 +62,10 @@ void weft_xts_close(struct weft_xts *xts)
 {
 }
 
+void weft_xts_unload(struct weft_xts *xts)
+{
+}
+
 bool weft_xts_encrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len)
 {
 	return false;

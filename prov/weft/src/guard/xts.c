@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * XTS-AES by OpenSSL, which keeps the key in its own memory.
+ * XTS-AES by OpenSSL. Its memory can reach swap and core dumps, so the key is kept in the vault,
+ * and OpenSSL has it only from a call until the next weft_xts_unload().
  *
  * The calls are those of provider-cipher(7). EVP looks parameters up by name for each new tweak,
  * which takes as long as encrypting 512 bytes.
@@ -14,10 +15,14 @@
 
 #include "guard/crypto.h"
 #include "guard/openssl.h"
+#include "guard/vault.h"
+
+#define KEY_MAX 64
 
 struct direction {
 	void *context;
 	OSSL_FUNC_cipher_encrypt_init_fn *init;
+	bool loaded; /* the context has the key */
 };
 
 struct weft_xts {
@@ -27,6 +32,8 @@ struct weft_xts {
 	OSSL_FUNC_cipher_newctx_fn *newctx;
 	OSSL_FUNC_cipher_freectx_fn *freectx;
 	EVP_CIPHER *cipher; /* keeps its provider loaded */
+	size_t key_len;
+	uint8_t key[KEY_MAX];
 };
 
 static void take_calls(struct weft_xts *xts, const OSSL_DISPATCH *call)
@@ -63,30 +70,43 @@ static bool find_calls(struct weft_xts *xts, const OSSL_PROVIDER *provider)
 	       xts->update;
 }
 
-static bool set_key(struct weft_xts *xts, struct direction *direction, const void *key, size_t len)
+/* Overwrites the key schedule with that of a key that is no secret. */
+static bool set_public_key(const struct weft_xts *xts, struct direction *direction)
+{
+	/* OpenSSL refuses equal halves. */
+	static const uint8_t public_key[KEY_MAX] = { 1 };
+
+	direction->loaded = false;
+	return direction->init(direction->context, public_key, xts->key_len, NULL, 0, NULL);
+}
+
+static bool make_context(const struct weft_xts *xts, struct direction *direction)
 {
 	direction->context =
 		xts->newctx(OSSL_PROVIDER_get0_provider_ctx(EVP_CIPHER_get0_provider(xts->cipher)));
-	return direction->context && direction->init(direction->context, key, len, NULL, 0, NULL);
+	return direction->context && set_public_key(xts, direction);
 }
 
 struct weft_xts *weft_xts_open(const void *key, size_t len)
 {
-	struct weft_xts *xts = weft_crypto_start() ? NULL : calloc(1, sizeof(*xts));
-	bool keyed = false;
+	struct weft_xts *xts = weft_crypto_start() ? NULL : weft_vault_alloc_locked(sizeof(*xts));
+	bool ready = false;
 
 	if (xts && weft_openssl_enter()) {
+		xts->key_len = len;
 		xts->cipher = EVP_CIPHER_fetch(weft_openssl_library(),
 					       len == 32 ? "AES-128-XTS" : "AES-256-XTS", NULL);
-		keyed = xts->cipher && find_calls(xts, EVP_CIPHER_get0_provider(xts->cipher)) &&
-			set_key(xts, &xts->encrypting, key, len) &&
-			set_key(xts, &xts->decrypting, key, len);
+		ready = xts->cipher && find_calls(xts, EVP_CIPHER_get0_provider(xts->cipher)) &&
+			make_context(xts, &xts->encrypting) && make_context(xts, &xts->decrypting);
 		weft_openssl_leave();
 	}
-	if (keyed)
-		return xts;
-	weft_xts_close(xts);
-	return NULL;
+	if (!ready) {
+		weft_xts_close(xts);
+		return NULL;
+	}
+	memcpy(xts->key, key, len);
+	weft_vault_sweep();
+	return xts;
 }
 
 void weft_xts_close(struct weft_xts *xts)
@@ -99,26 +119,37 @@ void weft_xts_close(struct weft_xts *xts)
 		EVP_CIPHER_free(xts->cipher);
 		weft_openssl_leave();
 	}
-	free(xts);
+	weft_vault_free(xts, sizeof(*xts));
 }
 
-static bool run(const struct weft_xts *xts, struct direction direction, uint64_t number, void *out,
+static bool run(const struct weft_xts *xts, struct direction *direction, uint64_t number, void *out,
 		const void *in, size_t len)
 {
 	const uint64_t tweak[2] = { htole64(number) };
 	size_t written;
 
-	return direction.init(direction.context, NULL, 0, (const unsigned char *)tweak,
-			      sizeof(tweak), NULL) &&
-	       xts->update(direction.context, out, &written, len, in, len);
+	if (!direction->init(direction->context, direction->loaded ? NULL : xts->key,
+			     direction->loaded ? 0 : xts->key_len, (const unsigned char *)tweak,
+			     sizeof(tweak), NULL))
+		return false;
+	direction->loaded = true;
+	return xts->update(direction->context, out, &written, len, in, len);
+}
+
+void weft_xts_unload(struct weft_xts *xts)
+{
+	if (xts->encrypting.loaded)
+		set_public_key(xts, &xts->encrypting);
+	if (xts->decrypting.loaded)
+		set_public_key(xts, &xts->decrypting);
 }
 
 bool weft_xts_encrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len)
 {
-	return run(xts, xts->encrypting, number, out, in, len);
+	return run(xts, &xts->encrypting, number, out, in, len);
 }
 
 bool weft_xts_decrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len)
 {
-	return run(xts, xts->decrypting, number, out, in, len);
+	return run(xts, &xts->decrypting, number, out, in, len);
 }

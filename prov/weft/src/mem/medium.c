@@ -249,6 +249,13 @@ static enum weft_refusal write_step(struct weft_medium *medium, struct step step
 	return write_blocks(medium, step.block, 1, medium->spare);
 }
 
+static void end_access(struct weft_medium *medium)
+{
+	if (medium->codec && medium->codec->xts)
+		weft_xts_unload(medium->codec->xts);
+	pthread_mutex_unlock(&medium->mutex);
+}
+
 enum weft_refusal weft_medium_read(struct weft_medium *medium, size_t offset, void *to, size_t len)
 {
 	enum weft_refusal refusal = WEFT_ADMITTED;
@@ -262,7 +269,7 @@ enum weft_refusal weft_medium_read(struct weft_medium *medium, size_t offset, vo
 		refusal = read_step(medium, step, (uint8_t *)to + done);
 		done += step.len;
 	}
-	pthread_mutex_unlock(&medium->mutex);
+	end_access(medium);
 	return refusal;
 }
 
@@ -280,7 +287,7 @@ enum weft_refusal weft_medium_write(struct weft_medium *medium, size_t offset, c
 		refusal = write_step(medium, step, (const uint8_t *)from + done);
 		done += step.len;
 	}
-	pthread_mutex_unlock(&medium->mutex);
+	end_access(medium);
 	return refusal;
 }
 
