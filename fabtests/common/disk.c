@@ -58,6 +58,25 @@ struct disk *disk_open(void)
 	return disk;
 }
 
+/* weft syncs through a mapping of its own. */
+static size_t file_offset_of(uint64_t address)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	size_t offset = SIZE_MAX;
+	char line[PATH_MAX];
+
+	CHECK(maps);
+	while (offset == SIZE_MAX && fgets(line, sizeof(line), maps)) {
+		char *rest;
+		const uint64_t start = strtoull(line, &rest, 16);
+
+		if (start <= address && address < strtoull(rest + 1, &rest, 16))
+			offset = strtoull(rest + strlen(" rw-s"), NULL, 16) + address - start;
+	}
+	fclose(maps);
+	return offset;
+}
+
 static void *answer_syncs(void *arg)
 {
 	struct disk *disk = arg;
@@ -69,7 +88,7 @@ static void *answer_syncs(void *arg)
 		if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call))
 			continue;
 		if (call.data.args[2] & MS_SYNC) {
-			disk->start = call.data.args[0];
+			disk->start = file_offset_of(call.data.args[0]);
 			disk->len = call.data.args[1];
 			for (const unsigned int number = ++disk->syncs; number > disk->allowed;)
 				nap(0.001);

@@ -25,7 +25,7 @@ struct disk {
 	atomic_uint syncs; /* that have begun */
 	atomic_uint allowed; /* how many may end; at first, all */
 	atomic_int error; /* that they end with */
-	atomic_uintptr_t start; /* of the last */
+	atomic_size_t start; /* of the last, in its file */
 	atomic_size_t len;
 };
 

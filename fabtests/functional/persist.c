@@ -108,8 +108,8 @@ TEST_IN_EVERY_MODE(a_committed_write_is_synced_and_reads_back)
 		post_write(side, len, beyond(r.at, at), &r, FI_COMMIT_COMPLETE);
 		EQUAL(EXPECT(&side->node, &r, 0).entry.flags, FI_RMA | FI_WRITE);
 		EQUAL(r.disk->syncs, i + 1);
-		CHECK(r.disk->start <= (uintptr_t)r.volume.bytes + at);
-		CHECK(r.disk->start + r.disk->len >= (uintptr_t)r.volume.bytes + at + len);
+		CHECK(r.disk->start <= at);
+		CHECK(r.disk->start + r.disk->len >= at + len);
 		CHECK(filled(r.volume.bytes + at, len, i));
 		POST(&side->node,
 		     read_flags(side, 2 * MIB, len, beyond(r.at, at), &r, FI_COMMIT_COMPLETE));
@@ -130,7 +130,7 @@ static void expect_sync(const struct replica *r, unsigned int syncs, size_t star
 {
 	expect_outcomes(&r->side.node, 1);
 	EQUAL(r->disk->syncs, syncs);
-	EQUAL(r->disk->start - (uintptr_t)r->volume.bytes, start);
+	EQUAL(r->disk->start, start);
 	EQUAL(r->disk->len, len);
 }
 
@@ -519,7 +519,7 @@ TEST(closing_a_region_waits_for_its_syncs_and_syncs_the_rest)
 		OK(fi_close(&r.mr->fid));
 		r.mr = NULL;
 		EQUAL(r.disk->allowed, UINT_MAX);
-		EQUAL(r.disk->start + r.disk->len, (uintptr_t)r.volume.bytes + 2 * MIB + PAGE);
+		EQUAL(r.disk->start + r.disk->len, 2 * MIB + PAGE);
 	} else {
 		while (fi_read(r.side.node.ep, r.side.own.bytes, 1, NULL, 1, 0, r.at.key, NULL) ||
 		       !next(&r.side.node).entry.err)

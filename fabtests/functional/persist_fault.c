@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What fails on the way to persistence, and what that cancels. */
+#include <fcntl.h>
+#include <linux/loop.h>
 #include <pthread.h>
 #include <rdma/fi_trigger.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -154,6 +159,58 @@ TEST(a_sync_with_an_io_error_suppresses_the_flag_and_its_file_keeps_failing)
 TEST(a_sync_on_a_full_disk_suppresses_the_flag_and_its_file_keeps_failing)
 {
 	fail_a_sync(ENOSPC, FI_ENOSPC);
+}
+
+/* Returns a block device that keeps its blocks in @backing, and goes when it is closed. */
+static int open_loop_device(int backing)
+{
+	const struct loop_config config = { .fd = (uint32_t)backing,
+					    .info.lo_flags = LO_FLAGS_AUTOCLEAR };
+	const int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+
+	for (;;) {
+		char path[32];
+		int fd;
+
+		snprintf(path, sizeof(path), "/dev/loop%d", ioctl(control, LOOP_CTL_GET_FREE));
+		fd = open(path, O_RDWR | O_CLOEXEC);
+		if (fd < 0)
+			test_skip("only root can make a loop device");
+		if (!ioctl(fd, LOOP_CONFIGURE, &config)) {
+			close(control);
+			return fd;
+		}
+		EQUAL(errno, EBUSY);
+		close(fd);
+	}
+}
+
+SHM_TEST(a_failed_write_back_fails_the_flush_though_the_owners_sync_saw_it_first)
+{
+	const int backing = memfd_create("disk", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	const struct setup setup = in_mode("", (struct setup){ 0 });
+	struct side side = { node_open(&setup), .own.bytes = map_pages(PAGE) };
+	struct iovec whole = { NULL, PAGE };
+	struct remote at = { 0 };
+	struct fid_mr *mr;
+
+	OK(ftruncate(backing, MIB));
+	whole.iov_base = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			      open_loop_device(backing), 0);
+	mr = mr_open_as(&side.node, &whole, 1, NULL, FI_RMA_PMEM, NULL);
+	at.key = fi_mr_key(mr);
+	side.other = insert_ep(&side.node, side.node.ep);
+	post_write(&side, 100, at, &good, FI_COMMIT_COMPLETE);
+	expect_outcomes(&side.node, 1);
+
+	OK(fcntl(backing, F_ADD_SEALS, F_SEAL_WRITE));
+	post_write(&side, 100, at, &good, 0);
+	expect_outcomes(&side.node, 1);
+	EQUAL(msync(whole.iov_base, PAGE, MS_SYNC), -1);
+	post_flush(&side, at, ALL, &io_error);
+	expect_outcomes(&side.node, 1);
+	OK(fi_close(&mr->fid));
+	node_close(&side.node);
 }
 
 TEST(a_failed_write_cancels_flushes_and_flags_until_resumed)

@@ -2,6 +2,7 @@
 #include "mem/backing.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/log.h"
 #include "mem/lines.h"
@@ -10,7 +11,10 @@
 struct weft_stretch {
 	struct weft_range range;
 	uint8_t *address;
+	uint8_t *sync_address; /* of the same bytes in sync_pages; without those, address */
+	struct iovec sync_pages; /* from weft_file_map_again() */
 	uint64_t offset; /* in the file */
+	struct weft_mapping mapping;
 	struct weft_file *file;
 	weft_write_back_fn *write_back; /* NULL if it needs a sync */
 };
@@ -34,6 +38,22 @@ static int choose_way(struct weft_stretch *stretch, const char **why)
 	return 0;
 }
 
+static void map_for_syncs(struct weft_stretch *stretch)
+{
+	const struct weft_mapping *mapping = &stretch->mapping;
+
+	stretch->sync_address = stretch->address;
+	if (stretch->write_back || !mapping->writable)
+		return;
+	stretch->sync_pages = weft_file_map_again(stretch->file, mapping);
+	if (stretch->sync_pages.iov_base)
+		stretch->sync_address = (uint8_t *)stretch->sync_pages.iov_base +
+					((uintptr_t)stretch->address - mapping->pages.start);
+	else
+		weft_warn(MR, "FI_RMA_PMEM: the file cannot be opened again, so a sync through the "
+			      "program's mapping or descriptor may hide a failed write-back\n");
+}
+
 /* Adds the start of *@rest, which lies in @mapping, and takes it off. */
 static int add(struct weft_backing *backing, const struct weft_mapping *mapping, struct iovec *rest,
 	       const char **why)
@@ -54,6 +74,7 @@ static int add(struct weft_backing *backing, const struct weft_mapping *mapping,
 	*stretch =
 		(struct weft_stretch){ { start, start + len },
 				       rest->iov_base,
+				       .mapping = *mapping,
 				       .offset = mapping->offset + address - mapping->whole.start };
 	ret = weft_file_get(mapping, &stretch->file, why);
 	if (ret)
@@ -92,6 +113,9 @@ int weft_backing_open(struct weft_backing *backing, const struct iovec *pieces, 
 	*backing = (struct weft_backing){ 0 };
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = add_piece(backing, pieces[i]);
+	/* It comes last, or a new mapping could fill a hole in the region. */
+	for (size_t i = 0; !ret && i < backing->count; i++)
+		map_for_syncs(&backing->stretches[i]);
 	if (ret)
 		weft_backing_close(backing);
 	return ret;
@@ -99,8 +123,13 @@ int weft_backing_open(struct weft_backing *backing, const struct iovec *pieces, 
 
 void weft_backing_close(struct weft_backing *backing)
 {
-	for (size_t i = 0; i < backing->count; i++)
-		weft_file_put(backing->stretches[i].file);
+	for (size_t i = 0; i < backing->count; i++) {
+		const struct weft_stretch *stretch = &backing->stretches[i];
+
+		if (stretch->sync_pages.iov_base)
+			munmap(stretch->sync_pages.iov_base, stretch->sync_pages.iov_len);
+		weft_file_put(stretch->file);
+	}
 	free(backing->stretches);
 	*backing = (struct weft_backing){ 0 };
 }
@@ -127,6 +156,7 @@ static bool take(const struct weft_backing *backing, struct weft_range *rest,
 	*part = *stretch;
 	part->range = weft_range_common(stretch->range, *rest);
 	part->address += rest->start - stretch->range.start;
+	part->sync_address += rest->start - stretch->range.start;
 	part->offset += rest->start - stretch->range.start;
 	rest->start = part->range.end;
 	return true;
@@ -195,7 +225,9 @@ enum weft_refusal weft_backing_sync(const struct weft_backing *backing, struct w
 
 	while (!refusal && take(backing, &range, &part)) {
 		if (!part.write_back)
-			refusal = weft_file_sync(part.file, bytes_of(&part));
+			refusal = weft_file_sync(part.file,
+						 (struct iovec){ part.sync_address,
+								 bytes_of(&part).iov_len });
 		if (!refusal)
 			refusal = check(&part);
 	}

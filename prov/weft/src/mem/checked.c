@@ -45,7 +45,7 @@ struct word_store {
 /* The kernel would clear 4 bytes at @word, so this is only for one that is no user address. */
 static bool store_as_tid_address(void *to, uint64_t word)
 {
-	int *own;
+	int *own = NULL;
 	long ret;
 
 	if (weft_syscall(SYS_prctl, PR_GET_TID_ADDRESS, &own, 0, 0, 0, 0) ||

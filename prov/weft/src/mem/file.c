@@ -2,6 +2,7 @@
 #include "mem/file.h"
 
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/magic.h>
 #include <mntent.h>
 #include <pthread.h>
@@ -17,6 +18,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/syscall.h"
+#include "base/thread.h"
 #include "mem/volatility.h"
 
 struct weft_file {
@@ -229,6 +231,61 @@ enum weft_refusal weft_file_check(const struct weft_file *file, uint64_t end)
 	if (examine(file->fd, STATX_SIZE | STATX_NLINK, &now))
 		return WEFT_REFUSED_FAULT;
 	return now.stx_nlink && now.stx_size >= end ? WEFT_ADMITTED : WEFT_REFUSED_TRUNCATED;
+}
+
+struct reopening {
+	char path[32];
+	const struct weft_mapping *mapping;
+	void *pages;
+};
+
+/*
+ * To close a descriptor drops the POSIX locks that its table has on the file. So this thread first
+ * takes an empty table of its own, which ends with it.
+ */
+static void *reopen_and_map(void *arg)
+{
+	struct reopening *reopening = arg;
+	const struct weft_mapping *mapping = reopening->mapping;
+	long fd = weft_syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE, 0, 0, 0);
+
+	if (!fd)
+		fd = weft_syscall(SYS_openat, AT_FDCWD, reopening->path,
+				  O_RDWR | O_CLOEXEC | O_NONBLOCK, 0, 0, 0);
+	if (fd >= 0)
+		reopening->pages = mmap(
+			NULL, mapping->pages.end - mapping->pages.start, PROT_NONE, MAP_SHARED,
+			(int)fd,
+			(off_t)(mapping->offset + mapping->pages.start - mapping->whole.start));
+	return NULL;
+}
+
+static bool maps_same_file(struct iovec pages, const struct weft_mapping *original)
+{
+	struct weft_mapping mapping;
+	struct weft_maps maps;
+	bool same;
+
+	weft_maps_open(&maps, weft_extent_of(pages));
+	same = weft_maps_next(&maps, &mapping) && mapping.inode == original->inode &&
+	       mapping.device == original->device;
+	weft_maps_close(&maps);
+	return same;
+}
+
+struct iovec weft_file_map_again(const struct weft_file *file, const struct weft_mapping *mapping)
+{
+	struct reopening reopening = { .mapping = mapping, .pages = MAP_FAILED };
+	struct iovec pages;
+
+	snprintf(reopening.path, sizeof(reopening.path), "/proc/self/fd/%d", file->fd);
+	if (weft_thread_run(reopen_and_map, &reopening) || reopening.pages == MAP_FAILED)
+		return (struct iovec){ 0 };
+	pages = (struct iovec){ reopening.pages, mapping->pages.end - mapping->pages.start };
+	if (maps_same_file(pages, mapping))
+		return pages;
+	munmap(pages.iov_base, pages.iov_len);
+	return (struct iovec){ 0 };
 }
 
 enum weft_refusal weft_file_sync(struct weft_file *file, struct iovec range)

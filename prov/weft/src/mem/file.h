@@ -30,6 +30,12 @@ pthread_mutex_t *weft_file_atomics_mutex(struct weft_file *file);
 
 /* Whether it still has a name and @end bytes, and no sync of it has failed. */
 enum weft_refusal weft_file_check(const struct weft_file *file, uint64_t end);
+/*
+ * Maps the pages of @mapping again, with no access, from a new open of the file. A sync of those
+ * reports a failed write-back even if a sync of the program's has. The caller unmaps them. The
+ * result is empty if that cannot be done.
+ */
+struct iovec weft_file_map_again(const struct weft_file *file, const struct weft_mapping *mapping);
 /* @range is mapped from it. It takes as long as the disk does. */
 enum weft_refusal weft_file_sync(struct weft_file *file, struct iovec range);
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define USER_END (UINT64_C(1) << 63)
@@ -21,7 +22,9 @@ struct query {
 	uint64_t page_size;
 	uint64_t offset;
 	uint64_t inode;
-	uint64_t unused[4];
+	uint32_t major;
+	uint32_t minor;
+	uint64_t unused[3];
 };
 
 #define QUERY _IOWR('f', 17, struct query)
@@ -69,6 +72,7 @@ static bool ask(struct weft_maps *maps, struct weft_mapping *mapping)
 	*mapping = (struct weft_mapping){ .pages = { query.start, query.end },
 					  .offset = query.offset,
 					  .inode = query.inode,
+					  .device = makedev(query.major, query.minor),
 					  .readable = query.rights & QUERY_READABLE,
 					  .writable = query.rights & QUERY_WRITABLE,
 					  .shared = query.rights & QUERY_SHARED };
@@ -78,6 +82,7 @@ static bool ask(struct weft_maps *maps, struct weft_mapping *mapping)
 /* A line is "START-END RIGHTS OFFSET DEVICE INODE PATH". */
 static bool parse(const char *line, struct weft_mapping *mapping)
 {
+	unsigned int major;
 	const char *field;
 	char *rest;
 
@@ -93,7 +98,9 @@ static bool parse(const char *line, struct weft_mapping *mapping)
 	mapping->readable = rest[1] == 'r';
 	mapping->writable = rest[2] == 'w';
 	mapping->shared = rest[4] == 's';
-	mapping->offset = strtoull(rest + 5, NULL, 16);
+	mapping->offset = strtoull(rest + 5, &rest, 16);
+	major = (unsigned int)strtoul(rest, &rest, 16);
+	mapping->device = makedev(major, (unsigned int)strtoul(rest + (*rest == ':'), NULL, 16));
 	mapping->inode = strtoull(field, NULL, 10);
 	return true;
 }

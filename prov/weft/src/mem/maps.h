@@ -9,6 +9,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/types.h>
 #include <sys/uio.h>
 
 #include "base/compiler.h"
@@ -24,6 +25,7 @@ struct weft_mapping {
 	struct weft_extent whole; /* before it was cut */
 	uint64_t offset; /* in its file, of the whole */
 	uint64_t inode; /* 0 unless it has a file */
+	dev_t device; /* of the inode */
 	bool readable;
 	bool writable;
 	bool shared;
