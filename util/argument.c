@@ -8,13 +8,54 @@
 
 #include "output.h"
 
+#define BLANKS " \t"
+#define DIGITS "0123456789"
+
+void drop_line_ends(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		for (size_t len = strlen(argv[i]); len && strchr("\r\n", argv[i][len - 1]);)
+			argv[i][--len] = '\0';
+	}
+}
+
 bool parse_number(const char *text, unsigned long min, unsigned long max, unsigned long *value)
 {
-	if (!*text || text[strspn(text, "0123456789")])
-		return false;
+	char *end;
+
+	text += strspn(text, BLANKS);
 	errno = 0;
-	*value = strtoul(text, NULL, 10);
-	return !errno && *value >= min && *value <= max;
+	*value = strtoul(text, &end, 10);
+	return strspn(text, DIGITS) && !end[strspn(end, BLANKS)] && !errno && *value >= min &&
+	       *value <= max;
+}
+
+int take_size(const char *name, const char *text, size_t min, size_t max, size_t *value)
+{
+	static const struct {
+		const char *name;
+		double bytes;
+	} units[] = { { "", 1 },	  { "B", 1 },	    { "K", 1 << 10 },  { "KB", 1 << 10 },
+		      { "KiB", 1 << 10 }, { "M", 1 << 20 }, { "MB", 1 << 20 }, { "MiB", 1 << 20 } };
+	const char *digits = text + strspn(text, BLANKS);
+	char *end;
+	const double number = strtod(digits, &end);
+	const size_t len = (size_t)(end - digits);
+	const char *unit = end + strspn(end, BLANKS);
+
+	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++) {
+		const double bytes = number * units[i].bytes;
+
+		/* Without a unit, 1.000 may mean a thousand. */
+		if (!strcasecmp(unit, units[i].name) && bytes >= (double)min &&
+		    bytes <= (double)max &&
+		    strspn(digits, units[i].bytes > 1 ? DIGITS "." : DIGITS) == len) {
+			*value = (size_t)bytes;
+			return 0;
+		}
+	}
+	return misuse("--%s takes %zu to %zu bytes, such as 4096, 64K or 1MiB, not \"%s\"", name,
+		      min, max, text);
 }
 
 int take_number(const char *name, const char *text, size_t min, size_t max, size_t *value)
@@ -35,6 +76,7 @@ bool parse_pkey(const char *text, uint16_t *pkey)
 
 	if (!text)
 		return false;
+	text += strspn(text, BLANKS);
 	if (!strncasecmp(text, "0x", 2) && !text[2 + strspn(text + 2, "0123456789abcdefABCDEF")])
 		value = strtoul(text, NULL, 16);
 	else if (*text == '0' || !parse_number(text, 1, UINT16_MAX, &value))

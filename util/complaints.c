@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #define MESSAGE_START "<warn> "
+#define MISSPELLING_START "weft has no variable "
+
+void (*on_misspelling)(const char *warning);
 
 static int real_stderr = -1;
 
@@ -25,9 +28,16 @@ void complaints_begin(void)
 static void sort_line(char *line, char text[TEXT_MAX])
 {
 	const char *message = strstr(line, MESSAGE_START);
+	const char *misspelt = strstr(line, MESSAGE_START MISSPELLING_START);
 	const size_t used = strlen(text);
 
-	if (!message || !(strstr(message, "FI_WEFT_") || strstr(message, "join partition"))) {
+	if (misspelt && on_misspelling) {
+		line[strcspn(line, "\n")] = '\0';
+		on_misspelling(misspelt + strlen(MESSAGE_START));
+		return;
+	}
+	if (!message || misspelt ||
+	    !(strstr(message, "FI_WEFT_") || strstr(message, "join partition"))) {
 		fputs(line, stderr);
 		return;
 	}

@@ -12,4 +12,7 @@
 void complaints_begin(void);
 void complaints_end(char text[TEXT_MAX]);
 
+/* If set, it gets each warning about a variable that weft does not have, in place of stderr. */
+extern void (*on_misspelling)(const char *warning);
+
 #endif

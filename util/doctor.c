@@ -9,11 +9,10 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "complaints.h"
 #include "echo.h"
 
 #define PREFIX "FI_WEFT_"
-/* libfabric is not told of it, since it is a secret. */
-#define UNLISTED PREFIX "AUTH_KEY="
 #define FIX_VARIABLES "correct or unset it; fi_weft(7) describes each variable"
 
 struct survey {
@@ -61,6 +60,12 @@ static void advise_on_loading(char fix[TEXT_MAX])
 		 filter && *filter && strcmp(filter, "weft") != 0 ? " FI_PROVIDER=weft" : "");
 }
 
+static void report_misspelling(const char *warning)
+{
+	finding(WARNING, "variables", "fi_info -e lists the variables that there are", "%s",
+		warning);
+}
+
 /* Returns whether @provider is open. */
 static bool check_loading(struct provider *provider)
 {
@@ -68,6 +73,7 @@ static bool check_loading(struct provider *provider)
 	const bool found = try_load();
 
 	advise_on_loading(fix);
+	on_misspelling = report_misspelling;
 	if (!provider_open(provider, why)) {
 		if (strstr(why, PREFIX))
 			finding(FAILURE, "variables", FIX_VARIABLES, "%s", why);
@@ -84,37 +90,6 @@ static bool check_loading(struct provider *provider)
 	if (provider_ask(why) && *why)
 		finding(FAILURE, "variables", FIX_VARIABLES, "%s", why);
 	return true;
-}
-
-static bool is_known(const char *setting, const struct fi_param *params, int count)
-{
-	const size_t len = strcspn(setting, "=");
-
-	if (!strncmp(setting, UNLISTED, strlen(UNLISTED)))
-		return true;
-	for (int i = 0; i < count; i++) {
-		if (!strncmp(params[i].name, setting, len) && !params[i].name[len])
-			return true;
-	}
-	return false;
-}
-
-static void check_spelling(void)
-{
-	struct fi_param *params;
-	int count;
-
-	if (fi_getparams(&params, &count))
-		return;
-	for (char **setting = environ; *setting; setting++) {
-		if (!strncmp(*setting, PREFIX, strlen(PREFIX)) &&
-		    !is_known(*setting, params, count))
-			finding(WARNING, "variables",
-				"fi_info -e lists the variables that there are",
-				"weft has no variable %.*s, so it does nothing",
-				(int)strcspn(*setting, "="), *setting);
-	}
-	fi_freeparams(params);
 }
 
 static void check_build(uint64_t features)
@@ -296,7 +271,6 @@ int run_doctor(const struct request *request)
 		struct survey survey;
 		bool keys_work;
 
-		check_spelling();
 		check_build(provider.ops->features);
 		check_guards_built(provider.ops->features);
 		keys_work = check_keys(&provider);

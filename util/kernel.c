@@ -44,6 +44,13 @@ static void check_buffers(int fd)
 			in / 1024, out / 1024);
 }
 
+/* weft has accepted the value, so it is one of a switch's words, perhaps in quotes. */
+static bool is_off(const char *setting)
+{
+	return strchr(setting, '0') || strcasestr(setting, "off") || strcasestr(setting, "no") ||
+	       strcasestr(setting, "false");
+}
+
 static void check_offload(int fd)
 {
 	const char *setting = getenv("FI_WEFT_UDP_OFFLOAD");
@@ -56,7 +63,7 @@ static void check_offload(int fd)
 			"use Linux 5.0 or later, outside sandboxes that hide them",
 			"the kernel has no UDP %s, so bandwidth between hosts is several times lower",
 			gso ? "GRO" : "GSO");
-	else if (setting && !strcmp(setting, "0"))
+	else if (setting && is_off(setting))
 		finding(WARNING, "offload", "unset FI_WEFT_UDP_OFFLOAD",
 			"GSO and GRO are turned off, so bandwidth between hosts is several times lower");
 	else

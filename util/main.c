@@ -112,7 +112,7 @@ static int take_option(int option, const char *word, struct request *request)
 	case 'c':
 		return take_number("count", optarg, 1, ECHO_COUNT_MAX, &request->count);
 	case 's':
-		return take_number("size", optarg, 1, ECHO_SIZE_MAX, &request->size);
+		return take_size("size", optarg, 1, ECHO_SIZE_MAX, &request->size);
 	case 't':
 		return take_number("timeout", optarg, 1, TIMEOUT_MAX, &request->timeout);
 	case 'o':
@@ -199,8 +199,10 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	const int status = dispatch(argc, argv);
+	int status;
 
+	drop_line_ends(argc, argv);
+	status = dispatch(argc, argv);
 	if (!fflush(stdout) && !ferror(stdout))
 		return status;
 	json_wanted = false;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "complaints.h"
 #include "doctor.h"
 #include "echo.h"
 
@@ -23,11 +24,17 @@ int give_up(const char *why)
 	return 1;
 }
 
+/* The doctor reports these itself. */
+static void ignore_misspelling(const char *warning)
+{
+}
+
 /* A weft that complains has been found. */
 int run_trial_load(const struct request *request)
 {
 	char why[TEXT_MAX];
 
+	on_misspelling = ignore_misspelling;
 	return provider_ask(why) && !*why;
 }
 
@@ -71,6 +78,7 @@ int run_trial_transfer(const struct request *request)
 	char why[TEXT_MAX];
 	int status;
 
+	on_misspelling = ignore_misspelling;
 	echo_prepare();
 	if (!provider_open(&provider, why))
 		return give_up(why);

@@ -2,10 +2,12 @@
 /* fi_getinfo() and the parameters. */
 #include <arpa/inet.h>
 #include <rdma/fi_ext_weft.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/node.h"
+#include "common/stats.h"
 #include "common/system.h"
 
 static struct fi_info *ask(uint32_t version, struct fi_info *hints)
@@ -210,9 +212,9 @@ TEST(every_parameter_is_listed_with_its_default)
 	fi_freeparams(params);
 	EQUAL(devices, 1);
 #ifdef HAVE_VERBS
-	EQUAL(ours, 33);
-#else
 	EQUAL(ours, 32);
+#else
+	EQUAL(ours, 31);
 #endif
 }
 
@@ -233,9 +235,8 @@ TEST(a_bad_parameter_is_named_with_what_it_accepts)
 	CHECK(strstr(
 		log,
 		"FI_WEFT_EAGER_MAX=\"12x\" is not valid: it accepts a whole number from 64 to"));
-	CHECK(strstr(
-		log,
-		"FI_WEFT_SHM_CMA=\"2\" is not valid: it accepts a whole number from 0 to 1\n"));
+	CHECK(strstr(log,
+		     "FI_WEFT_SHM_CMA=\"2\" is not valid: it accepts 0, off, no or false, and 1,"));
 	CHECK(strstr(log, "FI_WEFT_SPIN_US=\"%n??[2J\""));
 }
 
@@ -258,14 +259,68 @@ TEST_EACH(a_bad_parameter_does_not_send_a_guarded_program_elsewhere, secrets)
 
 TEST(parameters_are_read_as_people_type_them)
 {
-	struct fi_info *info;
+	struct node node;
 
 	setenv("FI_WEFT_DEVICES", " SHM, shm,\r\n", 1);
 	setenv("FI_WEFT_EAGER_MAX", " 16k ", 1);
 	setenv("FI_WEFT_LINGER_MS", "", 1);
-	info = ask(fi_version(), NULL);
-	CHECK(info);
-	fi_freeinfo(info);
+	setenv("FI_WEFT_UNEXPECTED_MAX", "\"1.5 MiB\"\r", 1);
+	setenv("FI_WEFT_UDP_BUFFER", "64KB", 1);
+	setenv("FI_WEFT_TIMEOUT_MS", "'30s'", 1);
+	setenv("FI_WEFT_SPIN_US", "\"\"", 1);
+	setenv("FI_WEFT_PORT_RANGE", "20000:30000\r", 1);
+	setenv("FI_WEFT_PARTITION", "\"0\"", 1);
+	node = node_open(NULL);
+	node_close(&node);
+}
+
+static const char *const switches[] = { "0", "off", "No",  "FALSE\r", "\"off\"",
+					"1", "On",  "yes", " true",   NULL };
+
+SHM_TEST_EACH(a_switch_takes_the_words_of_libfabrics_own, switches)
+{
+	const bool on = strpbrk(variant, "1yt") || variant_has("On");
+	struct node node;
+
+	without_device("shm");
+	setenv("FI_WEFT_UDP_OFFLOAD", variant, 1);
+	node = node_open(NULL);
+	EQUAL(!!(ep_stats_of(&node).flags & FI_WEFT_EP_GSO), on);
+	node_close(&node);
+}
+
+TEST(a_misspelt_variable_gets_one_warning_with_the_nearest_name)
+{
+	static const char *const names[][2] = {
+		{ "FI_WEFT_EAGER", "FI_WEFT_EAGER_MAX" },
+		{ "FI_WEFT_INTERFACE", "FI_WEFT_IFACE" },
+		{ "FI_WEFT_AUTHKEY", "FI_WEFT_AUTH_KEY" },
+		{ "FI_WEFT_TIMEUOT", "FI_WEFT_TIMEOUT_MS" },
+		{ "fi_weft_shm_cma", "FI_WEFT_SHM_CMA" },
+	};
+	const char *log;
+	char warning[128];
+	size_t warnings = 0;
+
+	unsetenv("FI_LOG_LEVEL");
+	for (size_t i = 0; i < COUNT(names); i++)
+		setenv(names[i][0], "a secret", 1);
+	setenv("FI_WEFT_VERBS_PORT", "", 1);
+	setenv("FI_WEFT_UDP_SPLICE", "0", 1);
+	setenv("FI_WEFT_PARTITION_DIR", "/", 1);
+	start_capture();
+	load_provider();
+	load_provider();
+	log = stop_capture();
+	for (size_t i = 0; i < COUNT(names); i++) {
+		snprintf(warning, sizeof(warning), "%s, so it does nothing: the nearest is %s\n",
+			 names[i][0], names[i][1]);
+		CHECK(strstr(log, warning));
+	}
+	for (const char *at = log; (at = strstr(at, "no variable")); at++)
+		warnings++;
+	EQUAL(warnings, COUNT(names));
+	CHECK(!strstr(log, "a secret"));
 }
 
 TEST(hints_that_contradict_each_other_are_refused)

@@ -136,12 +136,31 @@ case_the_variable_chooses_by_name_or_network_in_order() {
 	chooses 10.0.0.1/24 'is up' env FI_WEFT_IFACE=eth1,eth0
 }
 
+case_the_variable_takes_every_name_that_ip_addr_shows() {
+	local long=enx0123456789abcdef0123456789 name
+
+	needs libnl
+	nic eth0 10.0.0.1/24
+	nic eth1 10.0.1.1/24
+	ip addr add 10.0.2.1/24 dev eth1 label eth1:1
+	ip link property add dev eth1 altname enp1s0 altname $long
+	for name in "$(ip -brief addr show eth1 | cut -d ' ' -f 1)" eth1@if5 eth1: enp1s0 $long \
+		'"eth1"' $' \'absent, eth1\'\r'; do
+		chooses 10.0.1.1/24 '' env FI_WEFT_IFACE="$name"
+	done
+	chooses 10.0.2.1/24 'only usable' env FI_WEFT_IFACE=eth1:1
+	for name in eth1:2 eth@if5 enp1s; do
+		run 1 env FI_WEFT_IFACE=$name "$ctl" devices --json
+		holds '.error | contains("matches no") and contains("eth1:1 10.0.2.1/24")'
+	done
+}
+
 case_a_bad_variable_is_reported_with_what_exists() {
 	local value
 
 	nic eth0 10.0.0.1/24
 	for value in 10.0.0.0/33 10.0.0/8 eth0/8 fd00::/129 10.0.0.0/ 10.0.0.0/1K ',' \
-		a-name-of-16-bytes; do
+		fd00:::1 eth0:of-16-bytes "$(printf %0128d 0)"; do
 		run 1 env FI_WEFT_IFACE="$value" "$ctl" devices --json
 		holds '.error | contains("is not valid") and contains("eth0 10.0.0.1/24")'
 	done

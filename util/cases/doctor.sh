@@ -25,11 +25,11 @@ case_the_doctor_fails_when_no_device_carries_anything() {
 case_the_doctor_warns_and_still_passes() {
 	nic eth0 10.0.0.1/24
 	ip link set eth0-far down
-	run 0 prlimit --nofile=200 env FI_WEFT_EAGER=1 FI_WEFT_UDP_OFFLOAD=0 FI_PROVIDER=tcp \
+	run 0 prlimit --nofile=200 env FI_WEFT_EAGER=1 FI_WEFT_UDP_OFFLOAD=Off FI_PROVIDER=tcp \
 		"$ctl" doctor --json
 	holds .works
 	finds provider warning "FI_PROVIDER_PATH=$prefix/lib/libfabric FI_PROVIDER=weft"
-	finds variables warning 'no variable FI_WEFT_EAGER,'
+	finds variables warning 'no variable FI_WEFT_EAGER, so it does nothing: the nearest is FI_WEFT_EAGER_MAX'
 	finds interface warning 'loopback'
 	finds link warning 'eth0 has 10.0.0.1/24'
 	finds offload warning 'FI_WEFT_UDP_OFFLOAD'

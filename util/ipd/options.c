@@ -219,6 +219,7 @@ int options_read(struct options *options, int argc, char **argv)
 {
 	int ret = 0;
 
+	drop_line_ends(argc, argv);
 	options->count = 1;
 	while (!ret && optind < argc) {
 		const char *word = argv[optind];

@@ -23,11 +23,20 @@ static void sizes_parse_exactly_or_not_at_all(void **state)
 					   "-1",
 					   "+1",
 					   "1.5",
-					   "0x10",
-					   "1kb",
+					   "1.000",
+					   "1,5K",
+					   "1.K",
+					   "0x",
+					   "0x1K",
+					   "0x10000000000000000",
+					   "1kbit",
+					   "1iB",
+					   "1s",
 					   "1 2",
 					   "18446744073709551616",
 					   "17179869184G" };
+	static const char *const good[] = { "512K",   "512KB",	 "512 kib",
+					    "0.5MiB", "524288B", "0x80000" };
 	size_t value;
 
 	assert_true(weft_parse_size("010", &value));
@@ -38,6 +47,25 @@ static void sizes_parse_exactly_or_not_at_all(void **state)
 	assert_int_equal(value, SIZE_MAX);
 	for (size_t i = 0; i < WEFT_COUNT(bad); i++)
 		assert_false(weft_parse_size(bad[i], &value));
+	for (size_t i = 0; i < WEFT_COUNT(good); i++) {
+		assert_true(weft_parse_size(good[i], &value));
+		assert_int_equal(value, 512 * WEFT_KIB);
+	}
+}
+
+static void times_parse_in_the_unit_of_their_variable(void **state)
+{
+	static const char *const good[] = { "90000", "90000ms", "90 S", "1.5min", "89999001us" };
+	size_t value;
+
+	for (size_t i = 0; i < WEFT_COUNT(good); i++) {
+		assert_true(weft_parse_time(good[i], 1000, &value));
+		assert_int_equal(value, 90000);
+	}
+	assert_true(weft_parse_time("2K", 1, &value));
+	assert_int_equal(value, 2048);
+	assert_false(weft_parse_time("5m", 1000, &value));
+	assert_false(weft_parse_time("1.5", 1000, &value));
 }
 
 static void an_address_survives_every_format(void **state)
@@ -208,6 +236,7 @@ int test_base(void)
 {
 	const struct CMUnitTest base[] = {
 		cmocka_unit_test(sizes_parse_exactly_or_not_at_all),
+		cmocka_unit_test(times_parse_in_the_unit_of_their_variable),
 		cmocka_unit_test(an_address_survives_every_format),
 		cmocka_unit_test(malformed_text_is_no_address),
 		cmocka_unit_test(copies_move_their_bytes_and_no_others),

@@ -4,6 +4,7 @@
 #include "api/mrmode.h"
 #include "api/objects.h"
 #include "base/param.h"
+#include "base/spelling.h"
 #include "base/wanted.h"
 #include "dev/table.h"
 #include "guard/auth.h"
@@ -11,7 +12,7 @@
 
 /* A provider that fails to load is never mentioned again, so weft loads and then declines. */
 static int load_error;
-/* If secrets are asked for, it must not: the program would run unprotected on the next provider. */
+/* With secrets it fails in fi_fabric(), so that a program does not pass it over unawares. */
 static bool guarded;
 
 static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -38,6 +39,7 @@ struct fi_provider *fi_prov_ini(void)
 	const int auth_error = weft_auth_load();
 	const int partition_error = weft_partitions_load();
 
+	weft_spelling_check();
 	load_error = auth_error ? auth_error : partition_error;
 	guarded = load_error || weft_auth_has_default() || weft_partition_default();
 	for (size_t i = 0; i < WEFT_COUNT(errors); i++) {

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/param.h"
+#include "base/number.h"
 
 #define PREFIX_IN "fi_sockaddr_in://"
 #define PREFIX_IN6 "fi_sockaddr_in6://"

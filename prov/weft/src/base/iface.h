@@ -13,6 +13,7 @@
 #include "base/addr.h"
 
 #define WEFT_IFACE_NAME_MAX 16
+#define WEFT_IFACE_ALTNAME_MAX 128
 #define WEFT_HW_ADDR_MAX 32
 
 /* Best first. */
@@ -40,6 +41,7 @@ struct weft_netdev {
 struct weft_iface {
 	struct weft_netdev dev;
 	struct weft_addr addr;
+	char label[WEFT_IFACE_NAME_MAX]; /* of an IPv4 address, such as eth0:1; or "" */
 	uint8_t prefix;
 	bool tentative;
 	bool deprecated;
@@ -72,6 +74,9 @@ void weft_ifaces_free(struct weft_ifaces *list);
 const struct weft_iface *weft_ifaces_find(const struct weft_ifaces *list,
 					  const struct weft_addr *addr);
 const struct weft_netdev *weft_ifaces_find_dev(const struct weft_ifaces *list, int index);
+
+/* The interface that has this name or alternative name, or 0. */
+int weft_netdev_index(const char *name);
 
 /* "10.0.0.1/24", or "" for no address. Returns @out. */
 const char *weft_iface_cidr(const struct weft_iface *iface, char out[WEFT_ADDR_MAX]);

@@ -101,6 +101,11 @@ int weft_ifaces_read(struct weft_ifaces *list, bool routes)
 	return ret;
 }
 
+int weft_netdev_index(const char *name)
+{
+	return (int)if_nametoindex(name);
+}
+
 /* Connecting a UDP socket looks the route up, and sends nothing. */
 uint32_t weft_route_mtu(const struct weft_addr *to)
 {

@@ -176,6 +176,8 @@ static void add_address(struct weft_ifaces *list, const struct weft_netdev *dev,
 	memcpy(addr.ip, nl_addr_get_binary_addr(local),
 	       weft_min(nl_addr_get_len(local), sizeof(addr.ip)));
 	iface = weft_ifaces_add(list, dev, &addr, (uint8_t)rtnl_addr_get_prefixlen(entry));
+	if (rtnl_addr_get_label(entry))
+		snprintf(iface->label, sizeof(iface->label), "%s", rtnl_addr_get_label(entry));
 	iface->tentative = flags & (IFA_F_TENTATIVE | IFA_F_DADFAILED);
 	iface->deprecated = family == AF_INET6 && (flags & IFA_F_DEPRECATED);
 	iface->secondary = flags & IFA_F_SECONDARY;
@@ -228,6 +230,35 @@ int weft_ifaces_read(struct weft_ifaces *list, bool routes)
 	if (!ret)
 		return 0;
 	return ret == -NLE_NOMEM ? -ENOMEM : -EIO;
+}
+
+static int take_index(struct nl_msg *msg, void *index)
+{
+	struct nlmsghdr *header = nlmsg_hdr(msg);
+
+	if (nlmsg_valid_hdr(header, sizeof(struct ifinfomsg)))
+		*(int *)index = ((const struct ifinfomsg *)nlmsg_data(header))->ifi_index;
+	return NL_OK;
+}
+
+/* libnl knows no alternative names, and if_nametoindex() only short ones. */
+int weft_netdev_index(const char *name)
+{
+	struct ifinfomsg head = { 0 };
+	struct nl_sock *sock;
+	struct nl_msg *msg;
+	int index = 0;
+
+	if (begin(&sock))
+		return 0;
+	nl_socket_modify_cb(sock, NL_CB_VALID, NL_CB_CUSTOM, take_index, &index);
+	msg = nlmsg_alloc_simple(RTM_GETLINK, 0);
+	if (msg && !nlmsg_append(msg, &head, sizeof(head), NLMSG_ALIGNTO) &&
+	    !nla_put_string(msg, IFLA_ALT_IFNAME, name) && nl_send_auto(sock, msg) >= 0)
+		nl_recvmsgs_default(sock);
+	nlmsg_free(msg);
+	end(sock);
+	return index;
 }
 
 static int take_route(struct nl_msg *msg, void *arg)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/spelling.h"
 
 #define TEXT_MAX 128
 
@@ -26,47 +27,52 @@ struct weft_params weft_params = { WEFT_PARAMS(DEFAULT) };
 
 static const struct row rows[] = { WEFT_PARAMS(ROW) };
 
-bool weft_parse_size(const char *text, size_t *value)
+/* Every parameter is a string to libfabric, which would take "1x" for the number 1. */
+static void define(const char *name, const char *help, const char *accepted, const char *unset)
 {
-	static const char units[] = "KMG";
-	const char *unit;
-	size_t n = 0;
-
-	text += strspn(text, WEFT_BLANKS);
-	if (!isdigit((unsigned char)*text))
-		return false;
-	for (; isdigit((unsigned char)*text); text++) {
-		if (__builtin_mul_overflow(n, 10, &n) || __builtin_add_overflow(n, *text - '0', &n))
-			return false;
-	}
-	unit = *text ? strchr(units, toupper((unsigned char)*text)) : NULL;
-	if (unit) {
-		if (__builtin_mul_overflow(n, WEFT_KIB << (10 * (unit - units)), &n))
-			return false;
-		text++;
-	}
-	*value = n;
-	return text[strspn(text, WEFT_BLANKS)] == '\0';
+	fi_param_define(&weft_provider, name, FI_PARAM_STRING, "%s (%s; default: %s)", help,
+			accepted, unset);
+	weft_spelling_add(name);
 }
 
-/* Every parameter is a string to libfabric, which would take "1x" for the number 1. */
+static void trim(const char **text, size_t *len)
+{
+	for (; *len && strchr(WEFT_BLANKS, **text); --*len)
+		++*text;
+	while (*len && strchr(WEFT_BLANKS, (*text)[*len - 1]))
+		--*len;
+}
+
+/*
+ * The value without the blanks, line ends and quotes that env files leave round it; or NULL. It
+ * lasts until the next call. One that does not fit is cut to what is too long for a path.
+ */
 static const char *lookup_even_blank(const char *name)
 {
-	char *text = NULL;
+	static char value[PATH_MAX + 1];
+	char *raw = NULL;
+	const char *text;
+	size_t len;
 
-	return fi_param_get_str(&weft_provider, name, &text) ? NULL : text;
-}
-
-static bool is_blank(const char *text)
-{
-	return !text[strspn(text, WEFT_BLANKS)];
+	if (fi_param_get_str(&weft_provider, name, &raw) || !raw)
+		return NULL;
+	text = raw;
+	len = strlen(text);
+	trim(&text, &len);
+	if (len >= 2 && strchr("\"'", *text) && text[len - 1] == *text) {
+		text++;
+		len -= 2;
+		trim(&text, &len);
+	}
+	snprintf(value, sizeof(value), "%.*s", (int)weft_min(len, PATH_MAX), text);
+	return value;
 }
 
 static const char *lookup(const char *name)
 {
 	const char *text = lookup_even_blank(name);
 
-	return text && !is_blank(text) ? text : NULL;
+	return text && *text ? text : NULL;
 }
 
 static int refuse(const char *name, const char *text, const char *accepted)
@@ -81,21 +87,48 @@ static int refuse(const char *name, const char *text, const char *accepted)
 	return -FI_EINVAL;
 }
 
+/* A row's range and name tell its kind. */
+static bool is_switch(const struct row *row)
+{
+	return !row->min && row->max == 1;
+}
+
+/* The microseconds that a time is counted in, or 0 if the row is no time. */
+static size_t period_of(const struct row *row)
+{
+	const char *suffix = strrchr(row->name, '_');
+
+	if (suffix && !strcmp(suffix, "_ms"))
+		return 1000;
+	return suffix && !strcmp(suffix, "_us");
+}
+
+static bool parse_row(const struct row *row, const char *text, size_t *value)
+{
+	if (is_switch(row))
+		return weft_parse_switch(text, value);
+	return (period_of(row) ? weft_parse_time(text, period_of(row), value) :
+				 weft_parse_size(text, value)) &&
+	       *value >= row->min && *value <= row->max;
+}
+
 static int load_row(const struct row *row)
 {
-	char accepted[TEXT_MAX], unset[TEXT_MAX] = "none";
+	char accepted[TEXT_MAX] = "0, off, no or false, and 1, on, yes or true";
+	char unset[TEXT_MAX] = "none";
 	const char *text;
 	size_t value;
 
 	if (*row->value != WEFT_PARAM_UNSET)
 		snprintf(unset, sizeof(unset), "%zu", *row->value);
-	snprintf(accepted, sizeof(accepted), "a whole number from %zu to %zu", row->min, row->max);
-	fi_param_define(&weft_provider, row->name, FI_PARAM_STRING, "%s (%s; default: %s)",
-			row->help, accepted, unset);
+	if (!is_switch(row))
+		snprintf(accepted, sizeof(accepted), "a whole number from %zu to %zu%s", row->min,
+			 row->max, period_of(row) ? ", or a time in us, ms, s or min" : "");
+	define(row->name, row->help, accepted, unset);
 	text = lookup(row->name);
 	if (!text)
 		return 0;
-	if (!weft_parse_size(text, &value) || value < row->min || value > row->max)
+	if (!parse_row(row, text, &value))
 		return refuse(row->name, text, accepted);
 	*row->value = value;
 	return 0;
@@ -142,8 +175,7 @@ int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked)
 
 		snprintf(accepted + used, sizeof(accepted) - used, " %s", param->choices[i]);
 	}
-	fi_param_define(&weft_provider, param->name, FI_PARAM_STRING, "%s (%s; default: %s)",
-			param->help, accepted, param->unset);
+	define(param->name, param->help, accepted, param->unset);
 	text = lookup(param->name);
 	if (!text)
 		return 0;
@@ -156,8 +188,7 @@ static int load_text(const struct weft_text_param *param, const char *unset,
 {
 	const char *text;
 
-	fi_param_define(&weft_provider, param->name, FI_PARAM_STRING, "%s (%s; default: %s)",
-			param->help, param->accepted, unset);
+	define(param->name, param->help, param->accepted, unset);
 	text = find(param->name);
 	return !text || param->parse(text) ? 0 : refuse(param->name, text, param->accepted);
 }
@@ -177,8 +208,7 @@ int weft_param_load_path(const struct weft_path_param *param, char path[PATH_MAX
 	const char *text;
 	size_t used = 0;
 
-	fi_param_define(&weft_provider, param->name, FI_PARAM_STRING, "%s (a path; default: %s)",
-			param->help, param->unset ? param->unset : "none");
+	define(param->name, param->help, "a path", param->unset ? param->unset : "none");
 	text = lookup_even_blank(param->name);
 	if (!text)
 		text = param->unset;
@@ -188,7 +218,7 @@ int weft_param_load_path(const struct weft_path_param *param, char path[PATH_MAX
 	/* The program may change its directory before the path is used. */
 	if (*text != '/' && getcwd(path, PATH_MAX - 1))
 		used = (size_t)(stpcpy(strchr(path, '\0'), "/") - path);
-	if (is_blank(text) || used + strlen(text) >= PATH_MAX) {
+	if (!*text || used + strlen(text) >= PATH_MAX) {
 		*path = '\0';
 		return refuse(param->name, text, "a path; unset it for the default");
 	}

@@ -5,12 +5,12 @@
 
 #include <linux/limits.h>
 
-#include "base/compiler.h"
+#include "base/number.h"
 
-#define WEFT_BLANKS " \t\r\n"
 /* The default of a parameter that has none. It is outside every range. */
 #define WEFT_PARAM_UNSET SIZE_MAX
 
+/* A row from 0 to 1 is a switch, and one whose name ends in _ms or _us is a time. */
 /* clang-format off */
 #define WEFT_PARAMS(X) /* name, default, min, max, help */ \
 	X(eager_max, 65536, 64, 131072, \
@@ -105,8 +105,5 @@ struct weft_path_param {
  * is blank or too long it logs and returns -FI_EINVAL.
  */
 int weft_param_load_path(const struct weft_path_param *param, char path[PATH_MAX]);
-
-/* Parses digits with an optional K, M or G, each a power of 1024. */
-bool weft_parse_size(const char *text, size_t *value);
 
 #endif

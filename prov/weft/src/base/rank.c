@@ -132,10 +132,10 @@ void weft_ifaces_rank(struct weft_ifaces *list, uint8_t family)
 {
 	if (!list->count)
 		return;
+	weft_wanted_prefer(list);
 	for (size_t i = 0; i < list->count; i++) {
 		struct weft_iface *iface = &list->entries[i];
 
-		iface->preference = weft_wanted_place(iface);
 		iface->flaw = flaw_of(iface, family);
 		if (!iface->flaw && iface->dev.up && iface->dev.kind != WEFT_IFACE_LOOPBACK)
 			iface->speed = weft_ethtool_speed(&iface->dev);

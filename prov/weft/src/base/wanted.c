@@ -14,7 +14,7 @@
 
 /* An interface's name, or else a network. */
 struct item {
-	char name[WEFT_IFACE_NAME_MAX];
+	char name[WEFT_IFACE_ALTNAME_MAX];
 	struct weft_addr network;
 	size_t prefix;
 };
@@ -33,13 +33,19 @@ static bool parse_item(char *text, struct item *item)
 {
 	const char *ip = strsep(&text, "/");
 	const bool v6 = strchr(ip, ':');
+	size_t len = strlen(ip);
 
 	*item = (struct item){ .network = weft_addr_any(v6 ? 6 : 4), .prefix = v6 ? 128 : 32 };
 	if (inet_pton(v6 ? AF_INET6 : AF_INET, ip, item->network.ip) == 1)
 		return !text || parse_number(text, item->prefix, &item->prefix);
-	if (text || v6 || strlen(ip) >= sizeof(item->name))
+	/* ip addr prints a colon after a name, and no name ends in one. */
+	if (len && ip[len - 1] == ':')
+		len--;
+	/* A colon makes it an address's label, which is short. */
+	if (text || !len || strstr(ip, "::") ||
+	    len >= (memchr(ip, ':', len) ? WEFT_IFACE_NAME_MAX : sizeof(item->name)))
 		return false;
-	memcpy(item->name, ip, strlen(ip));
+	memcpy(item->name, ip, len);
 	return true;
 }
 
@@ -49,7 +55,7 @@ static bool parse_ifaces(const char *text)
 	item_count = 0;
 	for (text += strspn(text, SEPARATORS); *text; text += strspn(text, SEPARATORS)) {
 		const size_t len = strcspn(text, SEPARATORS);
-		char copy[WEFT_ADDR_MAX] = "";
+		char copy[WEFT_IFACE_ALTNAME_MAX + 1] = "";
 
 		if (len >= sizeof(copy) || item_count == ITEMS_MAX ||
 		    !parse_item(memcpy(copy, text, len), &items[item_count++]))
@@ -65,7 +71,7 @@ static bool parse_ports(const char *text)
 	size_t low, high;
 
 	if ((size_t)snprintf(copy, sizeof(copy), "%s", text) >= sizeof(copy) ||
-	    !parse_number(strsep(&rest, "-"), UINT16_MAX, &low) || !rest ||
+	    !parse_number(strsep(&rest, "-:"), UINT16_MAX, &low) || !rest ||
 	    !parse_number(rest, UINT16_MAX, &high) || !low || low > high)
 		return false;
 	ports = (struct weft_port_range){ (uint16_t)low, (uint16_t)high };
@@ -82,10 +88,10 @@ static const char *inventory(const struct weft_ifaces *list, char out[INVENTORY_
 		const struct weft_iface *iface = &list->entries[i];
 
 		if (iface->addr.version)
-			used += (size_t)snprintf(out + used, INVENTORY_MAX - used, "%s%s %s",
-						 used ? ", " : "",
-						 weft_quote(name, iface->dev.name),
-						 weft_iface_cidr(iface, cidr));
+			used += (size_t)snprintf(
+				out + used, INVENTORY_MAX - used, "%s%s %s", used ? ", " : "",
+				weft_quote(name, *iface->label ? iface->label : iface->dev.name),
+				weft_iface_cidr(iface, cidr));
 	}
 	return out;
 }
@@ -132,24 +138,51 @@ bool weft_wanted_ifaces(void)
 	return item_count;
 }
 
-static bool matches(const struct item *item, const struct weft_iface *iface)
+static bool is_in_network(const struct item *item, const struct weft_iface *iface)
 {
 	const size_t bytes = item->prefix / 8, bits = item->prefix % 8;
 	const uint8_t *ours = iface->addr.ip, *wanted = item->network.ip;
 
-	if (*item->name)
-		return !strcmp(item->name, iface->dev.name);
 	return iface->addr.family == item->network.family && !memcmp(ours, wanted, bytes) &&
 	       (!bits || !((ours[bytes] ^ wanted[bytes]) >> (8 - bits)));
 }
 
-uint32_t weft_wanted_place(const struct weft_iface *iface)
+/* The interface that @name stands for, or 0. ip addr adds a parent or peer, as in veth0@if5. */
+static int find_index(const struct weft_ifaces *list, const char *name)
 {
-	for (uint32_t i = 0; i < item_count; i++) {
-		if (matches(&items[i], iface))
-			return i;
+	const char *at = strrchr(name, '@');
+
+	for (size_t i = 0; i < list->count; i++) {
+		if (!strcmp(name, list->entries[i].dev.name))
+			return list->entries[i].dev.index;
 	}
-	return item_count ? WEFT_UNWANTED : 0;
+	for (size_t i = 0; at && i < list->count; i++) {
+		const struct weft_netdev *dev = &list->entries[i].dev;
+
+		if (strlen(dev->name) == (size_t)(at - name) &&
+		    !strncmp(name, dev->name, (size_t)(at - name)))
+			return dev->index;
+	}
+	return strchr(name, ':') ? 0 : weft_netdev_index(name);
+}
+
+void weft_wanted_prefer(struct weft_ifaces *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		list->entries[i].preference = item_count ? WEFT_UNWANTED : 0;
+	for (uint32_t place = 0; place < item_count; place++) {
+		const struct item *item = &items[place];
+		const int index = *item->name ? find_index(list, item->name) : 0;
+
+		for (size_t i = 0; i < list->count; i++) {
+			struct weft_iface *iface = &list->entries[i];
+
+			if (*item->name ?
+				    iface->dev.index == index || !strcmp(item->name, iface->label) :
+				    is_in_network(item, iface))
+				iface->preference = (uint32_t)weft_min(iface->preference, place);
+		}
+	}
 }
 
 /* An MPI asks many times over, so it is said only once at every log level. */

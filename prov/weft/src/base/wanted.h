@@ -17,8 +17,9 @@ int weft_wanted_load(void);
 
 /* Whether FI_WEFT_IFACE is set. */
 bool weft_wanted_ifaces(void);
-/* The first item of FI_WEFT_IFACE that matches, or WEFT_UNWANTED. 0 if it is not set. */
-uint32_t weft_wanted_place(const struct weft_iface *iface);
+/* Sets each preference: the first item of FI_WEFT_IFACE that matches, or WEFT_UNWANTED; 0 if unset.
+ */
+void weft_wanted_prefer(struct weft_ifaces *list);
 /* Says that FI_WEFT_IFACE allows no address of @family, which may be 0, and what there is. */
 void weft_wanted_none(const struct weft_ifaces *list, uint8_t family);
 

@@ -49,12 +49,13 @@ static bool parse_allowed(const char *text)
 	char *end;
 
 	text += strspn(text, WEFT_BLANKS);
-	len = strcspn(text, ":" WEFT_BLANKS);
+	len = strcspn(text, ":/" WEFT_BLANKS);
 	if (!len || len >= sizeof(allowed.adapter))
 		return false;
 	memcpy(allowed.adapter, text, len);
 	text += len;
-	if (*text == ':') {
+	/* rdma(8) shows a port as mlx5_0/1. */
+	if (*text == ':' || *text == '/') {
 		const unsigned long port = strtoul(text + 1, &end, 10);
 
 		if (!isdigit((unsigned char)text[1]) || !port || port > UINT8_MAX)
