@@ -296,17 +296,23 @@ static size_t rank_all(const struct weft_wish *wish, struct candidate candidates
 	return count;
 }
 
+/* It may run inside a progress call, whose stack has no room for the candidates. */
 int weft_berth_choose(const struct weft_wish *wish, struct weft_berth *berth)
 {
-	struct candidate candidates[CANDIDATES_MAX];
-	const int ret = check_descriptors();
+	struct candidate *candidates;
+	int ret = check_descriptors();
 
 	if (ret)
 		return ret;
-	if (!rank_all(wish, candidates) || candidates->flaw)
-		return -FI_ENODEV;
-	*berth = candidates->berth;
-	return 0;
+	candidates = malloc(CANDIDATES_MAX * sizeof(*candidates));
+	if (!candidates)
+		return -FI_ENOMEM;
+	if (rank_all(wish, candidates) && !candidates->flaw)
+		*berth = candidates->berth;
+	else
+		ret = -FI_ENODEV;
+	free(candidates);
+	return ret;
 }
 
 bool weft_berth_holds(struct ibv_context *context, const struct weft_wish *wish,

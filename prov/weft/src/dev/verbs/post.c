@@ -8,6 +8,8 @@
 /* A request is signalled once so many have not been, or those hold so many slots. */
 #define QUIET_MAX 32
 #define QUIET_SLOTS_MAX 8
+/* Work requests in one ibv_post_send(). They lie on the caller's stack, which may be small. */
+#define CHAIN_MAX 16U
 
 /* Requests that are posted together, and differ only in their bytes. */
 struct batch {
@@ -106,25 +108,30 @@ WEFT_INLINE int post_extended(const struct weft_qp *qp, const struct batch *batc
 
 static WEFT_NOINLINE int post_plainly(const struct weft_qp *qp, struct batch batch)
 {
-	struct ibv_send_wr wrs[WEFT_BURST_GRAMS], *bad;
+	struct ibv_send_wr wrs[CHAIN_MAX], *bad;
+	int error = 0;
 
-	for (uint32_t i = 0; i < batch.count; i++) {
+	for (uint32_t i = 0; i < batch.count && !error; i++) {
+		struct ibv_send_wr *wr = &wrs[i % CHAIN_MAX];
 		const bool last = i + 1 == batch.count;
 
-		wrs[i] = (struct ibv_send_wr){ .wr_id = wr_id_of(qp, i),
-					       .next = last ? NULL : &wrs[i + 1],
-					       .sg_list = (struct ibv_sge *)&batch.sges[i],
-					       .num_sge = 1,
-					       .opcode = batch.opcode,
-					       .send_flags = last ? batch.last_flags : batch.flags,
-					       .wr.rdma = { batch.remote, batch.rkey } };
+		*wr = (struct ibv_send_wr){ .wr_id = wr_id_of(qp, i),
+					    .sg_list = (struct ibv_sge *)&batch.sges[i],
+					    .num_sge = 1,
+					    .opcode = batch.opcode,
+					    .send_flags = last ? batch.last_flags : batch.flags,
+					    .wr.rdma = { batch.remote, batch.rkey } };
 		if (batch.to) {
-			wrs[i].wr.ud.ah = batch.to->ah;
-			wrs[i].wr.ud.remote_qpn = batch.to->qpn;
-			wrs[i].wr.ud.remote_qkey = batch.to->qkey;
+			wr->wr.ud.ah = batch.to->ah;
+			wr->wr.ud.remote_qpn = batch.to->qpn;
+			wr->wr.ud.remote_qkey = batch.to->qkey;
 		}
+		if (last || (i + 1) % CHAIN_MAX == 0)
+			error = ibv_post_send(qp->qp, wrs, &bad);
+		else
+			wr->next = wr + 1;
 	}
-	return ibv_post_send(qp->qp, wrs, &bad);
+	return error;
 }
 
 /* Even requests that were refused are counted, since some of them may have gone. */
