@@ -52,7 +52,9 @@ static int find(struct echo *echo, const char *host, const char *port, bool list
 	if (!hints)
 		return checked(echo, -FI_ENOMEM, "fi_allocinfo");
 	hints->caps = FI_TAGGED | FI_SOURCE | (listener ? FI_SOURCE_ERR : 0);
-	hints->addr_format = FI_ADDR_WEFT;
+	/* With a native address and port 0, a listener would refuse callers that know only its
+	 * port. */
+	hints->addr_format = listener ? FI_SOCKADDR : FI_ADDR_WEFT;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	ret = fi_getinfo(API_VERSION, host, port, listener ? FI_SOURCE : 0, hints, &echo->info);
@@ -168,8 +170,7 @@ static int take_error(struct echo *echo, struct fi_cq_tagged_entry *entry)
 	*entry = (struct fi_cq_tagged_entry){ .flags = error.flags,
 					      .len = error.len,
 					      .tag = error.tag };
-	if (error.err == FI_EADDRNOTAVAIL && (error.flags & FI_RECV) &&
-	    error.err_data_size == FI_WEFT_ADDR_LEN)
+	if (error.err == FI_EADDRNOTAVAIL && (error.flags & FI_RECV) && error.err_data_size)
 		return meet(echo, error.err_data);
 	return because(echo, -error.err, "%s: %s", echo->peer_name,
 		       fi_cq_strerror(echo->cq, error.prov_errno, NULL, NULL, 0));

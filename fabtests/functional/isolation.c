@@ -15,6 +15,8 @@
 #define BOB 1001
 #define RED "the secret that is called red"
 #define BLUE "the secret that is called blue"
+#define SHORT_KEY "123456789012345"
+#define LONG_KEY SHORT_KEY "6"
 #define ROUNDS 8
 #define OPERATIONS 4
 
@@ -27,6 +29,12 @@ struct pair {
 static const struct pair pairs[] = {
 	{ "users", { { .uid = ANN }, { .uid = BOB } }, { "to user 1001,", "to user 1000," } },
 	{ "root and a user", { { 0 }, { .uid = BOB } }, { "to user 1001,", "to user 0," } },
+	{ "users with one short key",
+	  { { .uid = ANN, .key = SHORT_KEY }, { .uid = BOB, .key = SHORT_KEY } },
+	  { "to user 1000; a key of under 16", "to user 1001; a key of under 16" } },
+	{ "short keys",
+	  { { .uid = ANN, .key = "4711" }, { .uid = ANN, .key = "4712" } },
+	  { "key is not ours", "key is not ours" } },
 	{ "keys",
 	  { { .uid = ANN, .key = RED }, { .uid = ANN, .key = RED "." } },
 	  { "key is not ours", "key is not ours" } },
@@ -193,7 +201,7 @@ static void talk_as_two_users(bool apart)
 	struct side side;
 
 	fork_pair(apart);
-	become_tenant(&(struct tenant){ rank ? BOB : ANN, variant_has("key") ? RED : NULL,
+	become_tenant(&(struct tenant){ rank ? BOB : ANN, variant_has("key") ? LONG_KEY : NULL,
 					variant_has("partition") ? 0x8001 : 0, BLUE });
 	side = side_on(team_join(&setup), 2 * len);
 	flow_both(&side.node, side.other, 50);
@@ -240,6 +248,8 @@ TEST(a_job_key_is_in_the_bucket_of_its_user_or_partition)
 		{ { .uid = 1000 }, FI_WEFT_JOB_USER, 1000 },
 		{ { .uid = 65534 }, FI_WEFT_JOB_USER, 65534 },
 		{ { .uid = ANN, .key = RED }, FI_WEFT_JOB_NONE, 0 },
+		{ { .uid = ANN, .key = SHORT_KEY }, FI_WEFT_JOB_USER, ANN },
+		{ { ANN, SHORT_KEY, 2, RED }, FI_WEFT_JOB_PARTITION, 2 },
 		{ { ANN, NULL, 1, RED }, FI_WEFT_JOB_PARTITION, 1 },
 		{ { ANN, BLUE, 0xffff, RED }, FI_WEFT_JOB_PARTITION, 0xffff },
 	};
@@ -276,4 +286,68 @@ TEST(an_endpoint_keeps_the_user_that_opened_it)
 	barrier();
 	exchange(&node, !rank);
 	team_close(&node);
+}
+
+static const char *const key_holders[] = {
+	"domain",
+	"endpoint",
+#ifdef FI_AV_AUTH_KEY
+	"address vector",
+#endif
+	NULL,
+};
+
+/* In an address vector, the short key lies beside a long one, which does admit other users. */
+static struct node open_with_short_key(void)
+{
+#ifdef FI_AV_AUTH_KEY
+	if (variant_has("address vector") && !rank) {
+		const struct node node =
+			node_open(&(struct setup){ .av_keys = true, .disabled = true });
+		fi_addr_t handle;
+
+		OK(fi_av_insert_auth_key(node.av, LONG_KEY, strlen(LONG_KEY), &handle, 0));
+		OK(fi_av_insert_auth_key(node.av, SHORT_KEY, strlen(SHORT_KEY), &handle, 0));
+		OK(fi_enable(node.ep));
+		return node;
+	}
+#endif
+	return node_open(variant_has("endpoint") ? &(struct setup){ .ep_auth_key = SHORT_KEY } :
+						   &(struct setup){ .auth_key = SHORT_KEY });
+}
+
+static void send_to_rank_0(const struct node *node, int error)
+{
+	POST(node, fi_tsend(node->ep, NULL, 0, NULL, insert(node, 0), (uint64_t)rank, NULL));
+	EXPECT(node, NULL, error);
+}
+
+/* The impostor opens its endpoint as the owner's user, so only the kernel can tell them apart. */
+TEST_EACH(a_short_key_admits_only_its_own_user_by_the_kernels_word, key_holders)
+{
+	enum { OWNER, SAME_USER, IMPOSTOR, LONG_KEY_USER, RANKS };
+	const bool has_long_key = variant_has("address vector");
+	struct node node;
+
+	need_users();
+	without_device("xdp");
+	without_device("verbs");
+	team(RANKS);
+	OK(seteuid(rank == LONG_KEY_USER ? BOB : ANN));
+	node = rank == LONG_KEY_USER ? node_open(&(struct setup){ .auth_key = LONG_KEY }) :
+				       open_with_short_key();
+	OK(seteuid(0));
+	OK(seteuid(rank >= IMPOSTOR ? BOB : ANN));
+	barrier();
+	if (rank == OWNER) {
+		recv_pattern(&node, ANY, 0, SAME_USER);
+		if (has_long_key)
+			recv_pattern(&node, ANY, 0, LONG_KEY_USER);
+	} else {
+		send_to_rank_0(&node, rank == SAME_USER || (rank == LONG_KEY_USER && has_long_key) ?
+					      0 :
+					      FI_EACCES);
+	}
+	team_close(&node);
+	OK(seteuid(0));
 }

@@ -17,7 +17,7 @@
 #define BLUE "the secret that is called blue"
 /* See weft_wire(7). */
 #define NUMBER_AT 8
-#define SALT_AT 64
+#define SALT_AT 24
 #define SALT_LEN 16
 #define PAYLOAD 32
 
@@ -26,6 +26,8 @@ static const struct camps {
 	struct tenant tenants[2];
 } cases[] = {
 	{ "users", { { .uid = ANN }, { .uid = BOB } } },
+	{ "users with one short key",
+	  { { .uid = ANN, .key = "4711" }, { .uid = BOB, .key = "4711" } } },
 	{ "keys", { { .key = RED }, { .key = BLUE } } },
 	{ "a key and none", { { .key = RED }, { 0 } } },
 	{ "partitions", { { 0, NULL, 0x8001, RED }, { 0, NULL, 0x8002, RED } } },

@@ -64,7 +64,7 @@ static void siphash_gives_the_published_values(void **state)
 static void the_datagrams_are_those_of_the_manual(void **state)
 {
 	static const uint8_t hello[] = { 0x77, 1, 136, 0,    0,	   0,	 0,    0, 9, 7,	 6, 5, 4,
-					 3,    2, 1,   1,    0,	   0x0c, 0x23, 1, 0, 0,	 0, 1, 0,
+					 3,    2, 1,   2,    0,	   0x0c, 0x23, 1, 0, 0,	 0, 1, 0,
 					 0,    0, 0,   0,    0,	   0,	 0,    0, 0, 0,	 0, 0, 0,
 					 0,    1, 4,   0x1b, 0x58, 0,	 0,    0, 0, 10, 0, 0, 1 };
 	static const uint8_t data[] = { 0x77, 6, 37, 0, 5, 3, 2, 1, 8, 7, 6, 5, 4, 3,  2,
@@ -213,6 +213,8 @@ static bool change_hello(struct sim *sim, const struct sim_gram *gram)
 		return true;
 	memcpy(bytes, gram->bytes, gram->len);
 	bytes[change->at] = change->value;
+	sim_prove_call(bytes, sim->hosts[0].hub.attr.addr.incarnation,
+		       sim->hosts[1].hub.attr.addr.incarnation);
 	sim_inject(sim,
 		   &(struct sim_gram){ .to = 1, .len = bytes[offsetof(struct weft_prefix, len)] },
 		   bytes);
@@ -223,8 +225,8 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 {
 	static const struct change changes[] = {
 		{ offsetof(struct weft_prefix, len), sizeof(struct weft_call) + 8, 0, 1472 },
-		{ offsetof(struct weft_call, version), 2, 0, 1472 },
-		{ offsetof(struct weft_call, version), 0, -EPROTO, 0 },
+		{ offsetof(struct weft_call, version), WEFT_WIRE_VERSION + 1, -EPROTO, 0 },
+		{ offsetof(struct weft_call, version), WEFT_WIRE_VERSION - 1, -EPROTO, 0 },
 		{ offsetof(struct weft_call, features), 0xff, 0, 1472 },
 		{ offsetof(struct weft_call, features), 0, 0, WEFT_GRAM_BASE },
 		{ offsetof(struct weft_call, features) + 3, 1, -EPROTO, 0 },
@@ -232,7 +234,6 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 		{ offsetof(struct weft_call, gram_max) + 1, 0, -EPROTO, 0 },
 		{ offsetof(struct weft_call, value), 2, -FI_ENODEV, 0 },
 		{ offsetof(struct weft_call, job), 1, -FI_EACCES, 0 },
-		{ offsetof(struct weft_call, to.incarnation), 9, -FI_ECONNREFUSED, 0 },
 	};
 
 	for (size_t i = 0; i < WEFT_COUNT(changes); i++) {
@@ -254,6 +255,128 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 		}
 		sim_close(&sim);
 	}
+}
+
+static struct weft_call call_in(const struct sim_gram *gram)
+{
+	struct weft_call call = { 0 };
+
+	memcpy(&call, gram->bytes, weft_min(gram->len, sizeof(call)));
+	return weft_call_swap(call);
+}
+
+static void inject_call(struct sim *sim, uint32_t from, uint32_t to, struct weft_call call)
+{
+	call = weft_call_swap(call);
+	sim_inject(sim, &(struct sim_gram){ .from = from, .to = to, .len = sizeof(call) }, &call);
+}
+
+/* Host 0 has host 1's incarnation, but its call goes to host 2, which the tap plays. */
+static int call_wrong_host(bool (*tap)(struct sim *sim, const struct sim_gram *gram), void *context)
+{
+	struct sim_end *end;
+	struct sim sim;
+	int error;
+
+	sim_open(&sim, 3, 0, calm);
+	sim.hosts[0].pass.demands_address = true;
+	sim.hosts[1].pass.demands_address = true;
+	sim.context = context;
+	sim.tap = tap;
+	end = sim_dial_as(&sim, 0, 2, sim.hosts[1].hub.attr.addr.incarnation);
+	sim_run(&sim, WEFT_MS);
+	assert_false(end->up);
+	assert_int_equal(sim.hosts[0].hub.links.count + sim.hosts[1].hub.links.count, 0);
+	error = end->error;
+	sim_close(&sim);
+	return error;
+}
+
+/* The context is what it puts for the source in the COOKIE, or NULL to leave that. */
+static bool relay(struct sim *sim, const struct sim_gram *gram)
+{
+	struct weft_call call = call_in(gram);
+
+	if (sim->context && call.prefix.type == WEFT_GRAM_COOKIE)
+		call.to = *(const struct weft_addr *)sim->context;
+	inject_call(sim, 2, !gram->from, call);
+	return false;
+}
+
+static void a_wrong_host_cannot_relay_a_call_to_the_right_one(void **state)
+{
+	struct weft_addr source = { 0 };
+
+	assert_int_equal(call_wrong_host(relay, NULL), -FI_EACCES);
+	assert_int_equal(call_wrong_host(relay, &source), -FI_ECONNREFUSED);
+	source = sim_addr(0);
+	source.host = source.incarnation = 0;
+	assert_int_equal(call_wrong_host(relay, &source), -FI_ECONNREFUSED);
+}
+
+/* With a context, it knows the caller's incarnation, as a server that was once called does. */
+static bool pose_as_peer(struct sim *sim, const struct sim_gram *gram)
+{
+	struct weft_call call = call_in(gram);
+
+	if (call.token) {
+		call.prefix.type = WEFT_GRAM_WELCOME;
+		call.token = call.prefix.id++;
+		call.value = 0;
+	} else {
+		call.prefix.type = WEFT_GRAM_COOKIE;
+		call.token = 1;
+		call.to = (struct weft_addr){ 0 };
+	}
+	call = weft_call_swap(call);
+	if (sim->context)
+		sim_prove_call((uint8_t *)&call, sim_addr(2).incarnation, sim_addr(0).incarnation);
+	inject_call(sim, 2, 0, weft_call_swap(call));
+	return false;
+}
+
+static void a_wrong_host_cannot_pose_as_the_peer(void **state)
+{
+	assert_int_equal(call_wrong_host(pose_as_peer, NULL), -FI_ECONNREFUSED);
+	assert_int_equal(call_wrong_host(pose_as_peer, state), -FI_ECONNREFUSED);
+}
+
+/* It has the caller call itself. */
+static bool reflect(struct sim *sim, const struct sim_gram *gram)
+{
+	inject_call(sim, 0, 0, call_in(gram));
+	return false;
+}
+
+static void a_call_that_is_reflected_is_refused(void **state)
+{
+	assert_int_equal(call_wrong_host(reflect, NULL), -FI_ECONNREFUSED);
+}
+
+static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state)
+{
+	struct weft_call hello;
+	struct sim_end *end;
+	struct tape tape;
+	struct sim sim;
+
+	end = record_a_link(&sim, &tape);
+	weft_link_close(&end->link, false);
+	end->error = -ECONNRESET;
+	sim_run(&sim, WEFT_MS);
+	memcpy(&hello, tape.grams[1], sizeof(hello));
+	hello = weft_call_swap(hello);
+	hello.token = 0;
+	/* Host 2 gets a cookie of its own, and brings that with host 0's proof. */
+	sim_set_away(&sim.hosts[2], true);
+	inject_call(&sim, 2, 1, hello);
+	sim_run(&sim, WEFT_MS);
+	hello.token = call_in(weft_list_first(&sim.hosts[2].waiting, struct sim_gram, link)).token;
+	inject_call(&sim, 2, 1, hello);
+	sim_run(&sim, WEFT_MS);
+	assert_int_equal(sim.hosts[1].hub.stat.calls_refused, 1);
+	assert_int_equal(sim.hosts[1].hub.links.count, 0);
+	sim_close(&sim);
 }
 
 static void a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data(void **state)
@@ -292,6 +415,10 @@ int test_call(void)
 		cmocka_unit_test(a_cookie_is_good_for_one_address_and_a_short_time),
 		cmocka_unit_test(a_forged_source_turns_no_stream_on_a_third_host),
 		cmocka_unit_test(what_a_caller_says_is_negotiated_or_refused),
+		cmocka_unit_test(a_wrong_host_cannot_relay_a_call_to_the_right_one),
+		cmocka_unit_test(a_wrong_host_cannot_pose_as_the_peer),
+		cmocka_unit_test(a_call_that_is_reflected_is_refused),
+		cmocka_unit_test(a_proof_answers_only_the_challenge_that_it_was_made_for),
 		cmocka_unit_test(a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data),
 	};
 

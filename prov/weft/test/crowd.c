@@ -30,8 +30,10 @@ void crowd_open(struct crowd *crowd, const char *key)
 	crowd->rig.ep.attr.kind = WEFT_EP_DGRAM;
 	if (key) {
 		assert_int_equal(weft_secret_get(key, strlen(key), &secret), 0);
-		assert_int_equal(weft_port_guard(port, &(struct weft_pass_attr){ .auths = &secret,
-										 .auth_count = 1 }),
+		assert_int_equal(weft_port_guard(port,
+						 &(struct weft_pass_attr){ .user = port->pass.user,
+									   .auths = &secret,
+									   .auth_count = 1 }),
 				 0);
 		weft_secret_put(secret);
 	}

@@ -6,7 +6,7 @@
 #include "proto/recv.h"
 #include "unit.h"
 
-#define KEY "key"
+#define KEY "sixteen byte key"
 #define TAGGED (WEFT_PKT_MSG | WEFT_PKT_TAGGED)
 
 static struct crowd crowd;
@@ -63,11 +63,11 @@ static void a_sender_must_be_where_it_says(void **state)
 static void a_sealed_datagram_is_that_of_the_manual(void **state)
 {
 	static const char text[] =
-		"6701050085001b58020100000000000000000000000000000104138800000000"
-		"c000020100000000000000000000000000000000000000020000000000000003"
-		"000102030405060708090a0b0c0d0e0f9bb3b41eb80059aba4a5bbb4c7ea5b49"
-		"dd42ed49243add7724bff2cc660a76b170b0fc261fc295ff34a298d756e966f2"
-		"72412e0275";
+		"6702050085001b58020100000000000000000000000000000001020304050607"
+		"08090a0b0c0d0e0f41ae1855daa103470104138800000000c000020100000000"
+		"00000000000000000000000000000002569cc89e5b63dc2adb5f196732b292c8"
+		"5e8627d15745edddbe99ac4e1c1ec858f63850a327694608d87981fc0e46a4c6"
+		"c367e693b5";
 	char got[6] = "";
 	const struct weft_op op = { .iov = &(struct iovec){ got, 5 },
 				    .iov_count = 1,

@@ -156,17 +156,19 @@ static void job_keys_fall_into_their_buckets(void **state)
 
 static void only_the_same_key_connects(void **state)
 {
-	static const char *const keys[][2] = { { KEY, KEY "." }, { KEY, NULL }, { NULL, KEY } };
+	static const char *const keys[][2] = {
+		{ KEY, KEY "." }, { KEY, NULL }, { NULL, KEY }, { NULL, NULL }, { "short", "short" }
+	};
 
-	for (size_t i = 0; i <= WEFT_COUNT(keys); i++) {
+	for (size_t i = 0; i < WEFT_COUNT(keys); i++) {
 		struct sim_end *end;
 		struct sim sim;
 
 		sim_open(&sim, 2, 0, (struct sim_weather){ .delay = 20 * WEFT_US });
 		for (size_t host = 0; host < 2; host++) {
-			/* In the last round neither has a key, nor a user. */
-			sim.hosts[host].pass.job = 0;
-			if (i < WEFT_COUNT(keys) && keys[i][host])
+			/* Neither has a user, and only a long key stands in for one. */
+			sim.hosts[host].pass.user = sim.hosts[host].pass.job = 0;
+			if (keys[i][host])
 				sim_give_key(&sim.hosts[host], keys[i][host]);
 		}
 		end = sim_dial(&sim, 0, 1);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "guard/siphash.h"
 #include "unit.h"
 
 #define IP_OVERHEAD 28
@@ -228,7 +229,7 @@ static int on_knock(struct weft_hub *hub, struct weft_link *link)
 	return answers[shuffle(&host_of(hub)->sim->seed, WEFT_COUNT(answers))];
 }
 
-static struct weft_addr addr_of(uint32_t index)
+struct weft_addr sim_addr(uint32_t index)
 {
 	const union weft_sockaddr name = sockaddr_of(index);
 	struct weft_addr addr;
@@ -236,6 +237,32 @@ static struct weft_addr addr_of(uint32_t index)
 	weft_addr_decode(&addr, FI_SOCKADDR, &name, sizeof(name));
 	addr.host = addr.incarnation = index + 1;
 	return addr;
+}
+
+static int on_check_source(struct weft_hub *hub, struct weft_link *link,
+			   const struct weft_addr *source)
+{
+	return weft_addr_same_ip(source, &hub->attr.addr) ? 0 : -EADDRNOTAVAIL;
+}
+
+/* The offsets are written out from weft_wire(7), so that the proof cannot drift from it unseen. */
+void sim_prove_call(uint8_t *bytes, uint64_t sender, uint64_t receiver)
+{
+	uint8_t input[16 + sizeof(struct weft_call) + sizeof(struct weft_addr)] = { 1 };
+	const uint64_t key[2] = { le64toh(receiver), 0 };
+	uint64_t mac;
+
+	memcpy(input + 16, bytes, sizeof(struct weft_call));
+	memset(input + 16 + 2, 0, 2);
+	memset(input + 16 + 30, 0, 2);
+	memset(input + 16 + 72, 0, 8);
+	memset(input + 16 + 112, 0, 8);
+	sender ^= htole64(weft_siphash(key, input, sizeof(input)));
+	input[0] = 2;
+	memcpy(input + 8, &sender, 8);
+	mac = htole64(weft_siphash(key, input, sizeof(input)));
+	memcpy(bytes + 72, &sender, 8);
+	memcpy(bytes + 112, &mac, 8);
 }
 
 struct sim_weather sim_any_weather(uint64_t *seed)
@@ -258,7 +285,8 @@ void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather
 	static const struct weft_carrier carrier = { carrier_now,	carrier_random,
 						     carrier_send,	carrier_receive,
 						     carrier_congested, carrier_mtu };
-	static const struct weft_hub_user user = { on_called, on_up, on_down, on_knock };
+	static const struct weft_hub_user user = { on_called, on_up, on_down, on_knock,
+						   on_check_source };
 
 	*sim = (struct sim){ .seed = seed << 32,
 			     .now = 100 * WEFT_SECOND,
@@ -274,13 +302,13 @@ void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather
 		host->sim = sim;
 		host->index = i;
 		host->wake = (struct weft_heap_node){ .key = WEFT_NEVER, .serial = i };
-		host->pass.job = SIM_JOB;
+		host->pass.user = host->pass.job = SIM_JOB;
 		weft_list_init(&host->ends);
 		weft_list_init(&host->waiting);
 		assert_true(weft_heap_add(&sim->wakes, &host->wake));
 		weft_hub_init(&host->hub, &(struct weft_hub_attr){ .carrier = &carrier,
 								   .user = &user,
-								   .addr = addr_of(i),
+								   .addr = sim_addr(i),
 								   .pass = &host->pass,
 								   .devices = 1,
 								   .buffer = SIM_BUFFER,
@@ -294,12 +322,13 @@ void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather
 void sim_give_key(struct sim_host *host, const char *key)
 {
 	const struct weft_secret *secret;
+	const struct weft_pass_attr attr = { .user = host->pass.user,
+					     .auths = &secret,
+					     .auth_count = 1 };
 
 	assert_int_equal(weft_secret_get(key, strlen(key), &secret), 0);
 	weft_pass_fini(&host->pass);
-	assert_int_equal(weft_pass_init(&host->pass, &(struct weft_pass_attr){ .auths = &secret,
-									       .auth_count = 1 }),
-			 0);
+	assert_int_equal(weft_pass_init(&host->pass, &attr), 0);
 	weft_secret_put(secret);
 }
 
@@ -332,10 +361,16 @@ void sim_close(struct sim *sim)
 
 struct sim_end *sim_dial(struct sim *sim, uint32_t from, uint32_t to)
 {
-	struct sim_end *end = add_end(&sim->hosts[from], to);
-	const struct weft_addr peer = addr_of(to);
-	const union weft_sockaddr name = sockaddr_of(to);
+	return sim_dial_as(sim, from, to, sim_addr(to).incarnation);
+}
 
+struct sim_end *sim_dial_as(struct sim *sim, uint32_t from, uint32_t to, uint64_t incarnation)
+{
+	struct sim_end *end = add_end(&sim->hosts[from], to);
+	const union weft_sockaddr name = sockaddr_of(to);
+	struct weft_addr peer = sim_addr(to);
+
+	peer.incarnation = incarnation;
 	assert_int_equal(weft_link_dial(&end->host->hub, &end->link, &peer, &name,
 					end->host->pass.count ? end->host->pass.roots->auth : NULL,
 					(struct weft_role){ 0 }),

@@ -96,7 +96,12 @@ void sim_close(struct sim *sim);
 /* The host has no link yet. */
 void sim_give_key(struct sim_host *host, const char *key);
 
+struct weft_addr sim_addr(uint32_t index);
+/* Gives a HELLO or WELCOME the proof of these incarnations, for a COOKIE with no source. */
+void sim_prove_call(uint8_t *bytes, uint64_t sender, uint64_t receiver);
 struct sim_end *sim_dial(struct sim *sim, uint32_t from, uint32_t to);
+/* The same for an address with @incarnation, which may be 0 or another host's. */
+struct sim_end *sim_dial_as(struct sim *sim, uint32_t from, uint32_t to, uint64_t incarnation);
 /* The newest end that @from has for @to, or NULL. */
 struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to);
 /* Dials, and runs until both ends are up. */

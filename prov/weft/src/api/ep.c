@@ -85,7 +85,11 @@ static int guard(struct weft_api_ep *ep)
 {
 	const struct weft_keyring *ring = &ep->ep.keyring;
 	const struct weft_secret *auths[WEFT_PASS_KEYS];
-	struct weft_pass_attr attr = { .pkey = ep->clearance.pkey,
+	/* Callers may know a named port, or a socket address, and nothing more. */
+	const bool by_port = ep->ep.port.named || ep->domain->addr_format != FI_ADDR_WEFT;
+	struct weft_pass_attr attr = { .user = ep->ep.port.pass.user,
+				       .demands_address = !by_port,
+				       .pkey = ep->clearance.pkey,
 				       .partition = ep->clearance.partition,
 				       .auths = auths };
 

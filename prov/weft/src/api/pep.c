@@ -231,6 +231,7 @@ static int give_request(struct weft_connreq *request, struct weft_api_ep *ep)
 		return ret;
 	ep->dialogue = (struct weft_dialogue){ listener->ep.port.addr, request->caller, request,
 					       request->way_back };
+	ep->ep.port.named = listener->ep.port.named;
 	request->taker = ep;
 	return 0;
 }

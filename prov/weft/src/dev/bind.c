@@ -158,13 +158,30 @@ static int bind_row(struct weft_port *const *ports, size_t count, struct weft_ad
 	return ret;
 }
 
+/* The incarnation is a secret, so nothing stands in for the kernel's random source. */
+static int draw_incarnation(uint64_t *incarnation)
+{
+	int ret;
+
+	do
+		ret = weft_random_fill(incarnation, sizeof(*incarnation));
+	while (!ret && !*incarnation);
+	if (ret)
+		weft_complain("an endpoint's address needs random bits, and getrandom fails: %s\n",
+			      strerror(-ret));
+	return ret;
+}
+
 int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struct weft_addr *addr)
 {
-	const uint64_t incarnation = weft_random();
 	struct weft_addr published = *addr, bound = *addr;
 	char text[WEFT_ADDR_MAX];
-	int ret = choose_ip(ports[0]->host, &published);
+	uint64_t incarnation;
+	int ret = draw_incarnation(&incarnation);
 
+	if (ret)
+		return ret;
+	ret = choose_ip(ports[0]->host, &published);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot choose an address: %s\n", strerror(-ret));
 		return ret;
@@ -183,23 +200,47 @@ int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struc
 		memcpy(ports[i]->addr.ip, published.ip, sizeof(published.ip));
 		ports[i]->addr.host = ports[i]->host->id;
 		ports[i]->addr.incarnation = incarnation;
+		ports[i]->named = addr->port != 0;
 	}
 	return 0;
 }
 
 int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr)
 {
-	return is_at(port, addr) ? 0 : weft_ports_line_up(&port, 1, addr);
+	if (!is_at(port, addr))
+		return weft_ports_line_up(&port, 1, addr);
+	port->named = true;
+	return 0;
+}
+
+/* The list of the host's addresses may be stale, so the kernel has the last word. */
+int weft_port_check_own_ip(const struct weft_port *port, struct weft_addr addr)
+{
+	int fd;
+
+	addr.port = 0;
+	addr.host = 0;
+	weft_host_claim(port->host, &addr);
+	if (addr.host || weft_addr_same_ip(&addr, &port->addr))
+		return 0;
+	fd = bind_udp(&addr);
+	if (fd < 0)
+		return weft_is_shortage(fd) ? fd : -FI_EADDRNOTAVAIL;
+	weft_fd_close(&fd);
+	return 0;
 }
 
 void weft_ports_swap_addresses(struct weft_port *a, struct weft_port *b)
 {
 	const struct weft_addr addr = a->addr;
 	const int udp_fd = a->udp_fd, listen_fd = a->listen_fd;
+	const bool named = a->named;
 
 	a->addr = b->addr;
 	a->udp_fd = b->udp_fd;
 	a->listen_fd = b->listen_fd;
+	a->named = b->named;
+	b->named = named;
 	b->addr = addr;
 	b->udp_fd = udp_fd;
 	b->listen_fd = listen_fd;

@@ -51,7 +51,7 @@ static int check(const struct weft_port *port, const struct weft_group *wanted)
 		return refuse(wanted, -FI_EOPNOTSUPP, "no device that is in use has multicast");
 	if (port->pass.count > 1)
 		return refuse(wanted, -FI_EOPNOTSUPP, "the endpoint has several keys");
-	if (!port->pass.count && !port->pass.job)
+	if (weft_pass_checks_user(&port->pass, NULL) && !port->pass.user)
 		return refuse(wanted, -FI_EACCES, "a user namespace leaves us with no user id");
 	if (!port->ifindex)
 		return refuse(wanted, -FI_EADDRNOTAVAIL, "no interface has the endpoint's address");

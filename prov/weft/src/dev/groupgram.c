@@ -4,6 +4,8 @@
 #include <endian.h>
 
 #define HEADER sizeof(struct weft_groupgram)
+/* The bytes that a seal leaves readable. */
+#define CLEAR offsetof(struct weft_groupgram, from.incarnation)
 
 bool weft_groupgram_guard(const struct weft_port *port, struct weft_group *group)
 {
@@ -20,7 +22,8 @@ bool weft_groupgram_guard(const struct weft_port *port, struct weft_group *group
 
 static struct weft_sealing sealing_of(uint8_t *bytes, uint32_t number, size_t len)
 {
-	return (struct weft_sealing){ number, bytes, HEADER, bytes + HEADER, bytes + HEADER, len };
+	return (struct weft_sealing){ number,	     bytes,	    CLEAR,
+				      bytes + CLEAR, bytes + CLEAR, HEADER - CLEAR + len };
 }
 
 size_t weft_groupgram_wrap(const struct weft_port *port, const struct weft_group *group,
@@ -62,7 +65,7 @@ static bool is_sound(const struct weft_port *port, const struct weft_groupgram *
 
 	if (header->magic != WEFT_GROUPGRAM_MAGIC || header->version != WEFT_GROUPGRAM_VERSION ||
 	    le16toh(header->len) != arrival->len || arrival->len < overhead_of(header) ||
-	    !weft_addr_valid(from) || !from->port || !from->host || !from->incarnation ||
+	    !weft_addr_valid(from) || !from->port || !from->host ||
 	    !weft_addr_same_ip(from, &source))
 		return false;
 	weft_host_claim(port->host, &source);
@@ -83,7 +86,7 @@ static bool is_admitted(struct weft_port *port, const struct weft_groupgram *hea
 			const struct weft_group *group)
 {
 	char text[WEFT_WHY_MAX], who[WEFT_ADDR_MAX];
-	const char *why = weft_pass_objection(&port->pass, le64toh(header->job),
+	const char *why = weft_pass_objection(&port->pass, port->pass.roots, le64toh(header->job),
 					      header->flags & WEFT_GROUPGRAM_SEALED, text);
 
 	if (!why && group->seal && !weft_group_seal_knows(group->seal, &header->salt))
@@ -107,6 +110,7 @@ bool weft_groupgram_unwrap(struct weft_port *port, const struct weft_group_arriv
 	enum weft_opening opening = WEFT_OPENED;
 	struct weft_groupgram header;
 	struct weft_sealing sealing;
+	size_t len;
 
 	if (arrival->len < HEADER)
 		return drop(&stat->malformed);
@@ -117,14 +121,17 @@ bool weft_groupgram_unwrap(struct weft_port *port, const struct weft_group_arriv
 		return drop(&stat->strays);
 	if (!is_admitted(port, &header, group))
 		return false;
-	sealing = sealing_of(arrival->bytes, le32toh(header.number),
-			     arrival->len - overhead_of(&header));
+	len = arrival->len - overhead_of(&header);
+	sealing = sealing_of(arrival->bytes, le32toh(header.number), len);
 	if (group->seal)
 		opening = weft_group_seal_open(group->seal, &header.salt, &sealing);
 	if (opening != WEFT_OPENED)
 		return drop(opening == WEFT_FORGED ? &stat->forged : &stat->replayed);
-	*packet = (struct weft_group_packet){ header.from, header.context, sealing.out,
-					      sealing.len };
+	memcpy(&header.from.incarnation, arrival->bytes + CLEAR, sizeof(header.from.incarnation));
+	if (!header.from.incarnation)
+		return drop(&stat->malformed);
+	*packet = (struct weft_group_packet){ header.from, header.context, arrival->bytes + HEADER,
+					      len };
 	/* The sender knows the link by another number. */
 	packet->from.scope = arrival->source.scope;
 	return true;

@@ -12,7 +12,7 @@
 #include "guard/groupseal.h"
 
 #define WEFT_GROUPGRAM_MAGIC 0x67
-#define WEFT_GROUPGRAM_VERSION 1
+#define WEFT_GROUPGRAM_VERSION 2
 
 enum weft_groupgram_flag {
 	WEFT_GROUPGRAM_SEALED = 1 << 0,
@@ -30,8 +30,8 @@ struct weft_groupgram {
 	uint32_t number;
 	uint32_t unused;
 	uint64_t job;
-	struct weft_addr from;
 	struct weft_salt salt;
+	struct weft_addr from; /* last, so that a seal encrypts its incarnation with the body */
 };
 static_assert(sizeof(struct weft_groupgram) == 88, "the header is on the wire");
 

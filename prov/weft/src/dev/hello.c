@@ -11,7 +11,9 @@
 #include "base/unix.h"
 
 #define MAGIC "weft"
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
+/* An address without its incarnation, which only a proof carries. */
+#define ADDR_LEN offsetof(struct weft_addr, incarnation)
 #define FDS_MAX WEFT_COUNT(((struct weft_terms *)NULL)->fds)
 
 /* Little-endian. A later release may add to the end; the longer message is then cut to this. */
@@ -22,9 +24,12 @@ struct wire {
 	uint8_t features; /* optional behaviour, used only where both sides set a bit; none yet */
 	struct weft_role role;
 	uint32_t value;
-	struct weft_addr from;
-	uint64_t to;
+	uint8_t from[ADDR_LEN];
+	struct weft_addr_proof proof;
 	uint64_t words[4];
+	uint64_t nonce;
+	uint16_t to_port;
+	uint8_t unused[6];
 
 	/* Only with a flight. */
 	uint64_t job;
@@ -33,7 +38,7 @@ struct wire {
 	uint8_t flight[WEFT_FLIGHT_MAX];
 };
 #define PLAIN_LEN offsetof(struct wire, job)
-static_assert(PLAIN_LEN == 96 && sizeof(struct wire) == 504, "the handshake's layout is fixed");
+static_assert(PLAIN_LEN == 112 && sizeof(struct wire) == 520, "the handshake's layout is fixed");
 
 struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from, uint32_t value)
 {
@@ -50,8 +55,9 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 		.step = htole16((uint16_t)hello->step),
 		.role = hello->role,
 		.value = htole32(hello->value),
-		.from = hello->from,
-		.to = hello->to,
+		.proof = hello->proof,
+		.to_port = hello->to_port,
+		.nonce = htole64(hello->nonce),
 		.job = htole64(hello->job),
 		.hint = htole64(hello->hint),
 		.flight_len = htole64(hello->flight.len),
@@ -63,6 +69,7 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 
 	for (size_t i = 0; i < WEFT_COUNT(wire.words); i++)
 		wire.words[i] = htole64(hello->terms.words[i]);
+	memcpy(wire.from, &hello->from, sizeof(wire.from));
 	memcpy(wire.flight, hello->flight.bytes, hello->flight.len);
 	while (count < FDS_MAX && hello->terms.fds[count] >= 0)
 		count++;
@@ -110,6 +117,9 @@ static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
 		return ret;
 	if (!len)
 		return -ECONNRESET;
+	/* Another version has other lengths, and parse() names it. */
+	if (le16toh(wire->version) != WIRE_VERSION)
+		return 0;
 	return len == PLAIN_LEN || len == sizeof(*wire) ? 0 : -EPROTO;
 }
 
@@ -128,13 +138,15 @@ static int parse(const struct wire *wire, struct weft_hello *hello)
 				  le16toh(wire->version), WIRE_VERSION);
 		return -EPROTO;
 	}
+	memcpy(&hello->from, wire->from, sizeof(wire->from));
 	if (step < WEFT_HELLO || step > WEFT_PROOF || le64toh(wire->flight_len) > WEFT_FLIGHT_MAX ||
-	    !weft_addr_valid(&wire->from) || !wire->from.incarnation)
+	    !weft_addr_valid(&hello->from))
 		return -EPROTO;
 	hello->step = step;
 	hello->value = le32toh(wire->value);
-	hello->from = wire->from;
-	hello->to = wire->to;
+	hello->proof = wire->proof;
+	hello->to_port = wire->to_port;
+	hello->nonce = le64toh(wire->nonce);
 	hello->role = wire->role;
 	hello->job = le64toh(wire->job);
 	hello->hint = le64toh(wire->hint);

@@ -7,7 +7,9 @@
  * the channel while the other can still fail to set it up. From then on the socket carries only
  * one-byte wake-ups, and its hang-up.
  *
- * With a secret in force, three flights of TLS come first: in a HELLO, a PROOF, and a second HELLO.
+ * A HELLO and an OFFER carry a proof of the receiver's incarnation. No message has an incarnation
+ * in the clear. With a secret in force, three flights of TLS come first: in a HELLO, a PROOF, and a
+ * second HELLO.
  */
 #ifndef WEFT_DEV_HELLO_H
 #define WEFT_DEV_HELLO_H
@@ -15,6 +17,7 @@
 #include "base/addr.h"
 #include "dev/dev.h"
 #include "dev/role.h"
+#include "guard/addrproof.h"
 #include "guard/crypto.h"
 
 enum weft_step { WEFT_HELLO = 1, WEFT_OFFER, WEFT_ANSWER, WEFT_READY, WEFT_REFUSE, WEFT_PROOF };
@@ -22,8 +25,10 @@ enum weft_step { WEFT_HELLO = 1, WEFT_OFFER, WEFT_ANSWER, WEFT_READY, WEFT_REFUS
 struct weft_hello {
 	enum weft_step step;
 	uint32_t value; /* HELLO: the devices allowed. OFFER: the one chosen. REFUSE: an errno */
-	struct weft_addr from;
-	uint64_t to; /* the incarnation wanted, or 0 for any */
+	struct weft_addr from; /* its incarnation is not sent */
+	uint16_t to_port; /* with a proof: the port that it is meant for; big-endian */
+	uint64_t nonce; /* with a proof: the caller's */
+	struct weft_addr_proof proof;
 	struct weft_role role; /* in a HELLO */
 	struct weft_terms terms;
 

@@ -11,6 +11,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/param.h"
+#include "base/process.h"
 #include "base/unix.h"
 #include "dev/prove.h"
 #include "dev/table.h"
@@ -87,11 +88,16 @@ static int dial_self(struct weft_port *port, struct weft_conn *conn)
 	return 0;
 }
 
-int weft_local_vet(struct weft_port *port, const struct weft_addr *addr)
+static int vet_called(struct weft_port *port, const struct weft_conn *conn, int socket, pid_t *pid)
 {
-	int socket = weft_port_connect(addr, false);
+	return weft_cred_vet(&port->pass, weft_pass_root(&port->pass, conn->auth), socket, pid);
+}
+
+int weft_local_vet(struct weft_port *port, const struct weft_conn *conn)
+{
+	int socket = weft_port_connect(&conn->addr, false);
 	pid_t pid;
-	const int ret = socket < 0 ? socket : weft_cred_vet(&port->pass, socket, &pid);
+	const int ret = socket < 0 ? socket : vet_called(port, conn, socket, &pid);
 
 	weft_fd_close(&socket);
 	return ret;
@@ -101,8 +107,8 @@ static struct weft_hello hello_for(const struct weft_port *port, const struct we
 {
 	struct weft_hello hello = weft_hello_make(WEFT_HELLO, &port->addr, weft_devices_allowed());
 
-	hello.to = conn->addr.incarnation;
 	hello.role = weft_conn_role(port, conn);
+	weft_prove_address(port, conn, &hello);
 	return hello;
 }
 
@@ -119,7 +125,7 @@ static int say_hello(const struct weft_conn *conn, const struct weft_hello *hell
 
 int weft_local_dial(struct weft_port *port, struct weft_conn *conn)
 {
-	struct weft_hello hello = hello_for(port, conn);
+	struct weft_hello hello;
 	int socket, ret;
 
 	if (conn->addr.port == port->addr.port)
@@ -130,7 +136,9 @@ int weft_local_dial(struct weft_port *port, struct weft_conn *conn)
 		return socket;
 	conn->caller.socket = socket;
 	conn->state = WEFT_CONN_CALLING;
-	ret = weft_cred_vet(&port->pass, socket, &conn->caller.pid);
+	conn->nonce = weft_random();
+	hello = hello_for(port, conn);
+	ret = vet_called(port, conn, socket, &conn->caller.pid);
 	if (!ret)
 		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN, conn);
 	if (!ret)
@@ -174,12 +182,14 @@ static int answer_offer(struct weft_port *port, struct weft_conn *conn,
 {
 	const struct weft_device *device = weft_device_get(offer->value);
 	struct weft_hello answer = weft_hello_make(WEFT_ANSWER, &port->addr, 0);
+	struct weft_addr peer;
 	int bit, ret;
 
 	if (!device || !weft_addr_same_place(&offer->from, &conn->addr, port->host->id))
 		return -EPROTO;
-	if (conn->addr.incarnation && conn->addr.incarnation != offer->from.incarnation)
-		return -FI_ECONNREFUSED;
+	ret = weft_prove_check_offer(port, conn, offer, &peer);
+	if (ret)
+		return ret;
 	bit = weft_port_find_bit(port);
 	if (bit < 0)
 		return bit;
@@ -188,7 +198,7 @@ static int answer_offer(struct weft_port *port, struct weft_conn *conn,
 	if (ret)
 		return ret;
 	adopt(port, conn, device, bit);
-	conn->addr = offer->from;
+	conn->addr = peer;
 	conn->state = WEFT_CONN_ANSWERED;
 	ret = prepare_kicks(port, conn);
 	return ret ? ret : weft_hello_send(conn->caller.socket, &answer);
@@ -253,6 +263,7 @@ static int make_offer(struct weft_port *port, struct weft_conn *conn, uint32_t n
 	if (ret)
 		return ret;
 	adopt(port, conn, device, bit);
+	weft_prove_address(port, conn, &offer);
 	weft_unix_trust(conn->caller.socket);
 	return weft_hello_send(conn->caller.socket, &offer);
 }
@@ -265,23 +276,26 @@ static int take_call(struct weft_port *port, struct weft_conn *call, const struc
 {
 	const int device = weft_devices_choose(hello->value);
 	struct weft_conn *conn;
+	struct weft_addr peer;
 	int ret;
 
 	if (hello->step != WEFT_HELLO || hello->from.host != port->host->id ||
 	    hello->from.port == port->addr.port)
 		return -EPROTO;
-	if (hello->to && hello->to != port->addr.incarnation)
-		return -FI_ECONNREFUSED;
+	ret = weft_prove_check_hello(port, call, hello, &peer);
+	if (ret)
+		return ret;
 	if (device < 0)
 		return device;
 	ret = weft_prove_hear(port, call, hello);
 	if (!ret)
-		ret = weft_conn_claim(
-			port, &(struct weft_claim){ &hello->from, call->auth, hello->role }, &conn);
+		ret = weft_conn_claim(port, &(struct weft_claim){ &peer, call->auth, hello->role },
+				      &conn);
 	if (ret)
 		return ret;
 
 	conn->caller = call->caller;
+	conn->nonce = call->nonce;
 	call->caller.socket = -1;
 	ret = make_offer(port, conn, (uint32_t)device);
 	if (ret) {
@@ -389,7 +403,7 @@ void weft_local_accept(struct weft_port *port)
 	call->since = weft_now();
 	call->caller.socket = socket;
 	weft_list_append(&port->called, &call->link);
-	ret = weft_cred_vet(&port->pass, socket, &call->caller.pid);
+	ret = weft_cred_vet(&port->pass, NULL, socket, &call->caller.pid);
 	if (!ret && port->pass.count && !call->caller.pid)
 		ret = make_room_for_stranger(port);
 	if (!ret)

@@ -7,8 +7,8 @@
 
 /* Unless it fails, it ends in weft_conn_come_up() or weft_conn_fail(), perhaps at once. */
 int weft_local_dial(struct weft_port *port, struct weft_conn *conn);
-/* Asks the kernel whose endpoint is at that port of this host. Returns 0 if it may be a peer. */
-int weft_local_vet(struct weft_port *port, const struct weft_addr *addr);
+/* Asks the kernel whose endpoint is at @conn's port of this host. Returns 0 if it may be a peer. */
+int weft_local_vet(struct weft_port *port, const struct weft_conn *conn);
 /* The listener is readable. */
 void weft_local_accept(struct weft_port *port);
 /* The connection's socket is readable, or has hung up. */

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -72,6 +73,7 @@ void weft_port_init(struct weft_port *port, const struct weft_host *host)
 int weft_port_open(struct weft_port *port, const struct weft_port_attr *attr,
 		   const struct weft_port_user *user)
 {
+	struct weft_pass_attr no_secrets = { 0 };
 	int ret;
 
 	port->user = user;
@@ -81,8 +83,9 @@ int weft_port_open(struct weft_port *port, const struct weft_port_attr *attr,
 	port->lone = attr->lone;
 	port->local = attr->local;
 	port->remote = attr->remote;
-	ret = weft_pass_init(&port->pass, &(struct weft_pass_attr){ 0 });
-	port->user_job = port->pass.job;
+	ret = weft_job_of_user(geteuid(), &no_secrets.user);
+	if (!ret)
+		ret = weft_pass_init(&port->pass, &no_secrets);
 
 	/* Enrolling takes milliseconds once the service thread exists, so it is done now. */
 	weft_fence_reaches(WEFT_FENCE_PROCESSES);
@@ -106,8 +109,6 @@ int weft_port_guard(struct weft_port *port, const struct weft_pass_attr *attr)
 		return ret;
 	weft_pass_fini(&port->pass);
 	port->pass = pass;
-	if (!pass.count)
-		port->pass.job = port->user_job;
 	return 0;
 }
 

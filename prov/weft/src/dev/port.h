@@ -39,11 +39,12 @@ struct weft_conn {
 	struct weft_addr addr;
 	const struct weft_secret *auth; /* the authorization key that it proves, or NULL */
 	uint8_t context; /* the peer's */
-	enum weft_conn_state state;
 	bool wanted; /* it has been dialled, and so is worth trying again */
 	bool by_net; /* although the peer is on this host */
+	enum weft_conn_state state;
 	uint64_t since; /* the first failure, or the accepting of a call; or 0 */
 	struct weft_caller caller;
+	uint64_t nonce; /* the caller's, for the handshake on the Unix socket */
 	struct weft_tls *tls; /* while a secret is being proved on the Unix socket */
 	struct weft_chan *chan;
 	struct weft_list link; /* on one of the port's lists */
@@ -111,8 +112,8 @@ struct weft_port {
 	bool lone;
 	bool local;
 	bool remote;
+	bool named; /* the program chose the port number, its own or its listener's */
 	struct weft_pass pass;
-	uint64_t user_job; /* as the kernel noted it when the port was opened */
 	struct weft_list paused;
 	struct weft_list called;
 	struct weft_list unproved; /* our calls to other users, who may be squatters */
@@ -171,6 +172,8 @@ int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr);
  * one incarnation.
  */
 int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struct weft_addr *addr);
+/* Returns 0 if this host has the IP address of @addr; -FI_EADDRNOTAVAIL; or a shortage. */
+int weft_port_check_own_ip(const struct weft_port *port, struct weft_addr addr);
 /* Neither listens yet. */
 void weft_ports_swap_addresses(struct weft_port *a, struct weft_port *b);
 /* Returns a socket connected to the port at @addr, or a negative errno. It may be @named. */

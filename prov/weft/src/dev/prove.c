@@ -20,6 +20,64 @@ static int refuse(struct weft_port *port, const struct weft_conn *conn, const ch
 	return weft_pass_refuse(&port->pass, weft_cred_text(conn->caller.socket, who), why);
 }
 
+/* What the proof of an incarnation covers. Both sides are on one host, so any byte order does. */
+struct transcript {
+	uint64_t nonce;
+	uint64_t host;
+	uint32_t step;
+	uint16_t from_port;
+	uint16_t to_port;
+};
+
+static struct transcript transcript_of(const struct weft_port *port, const struct weft_conn *conn,
+				       const struct weft_hello *message)
+{
+	return (struct transcript){ conn->nonce, port->host->id, message->step, message->from.port,
+				    message->to_port };
+}
+
+void weft_prove_address(const struct weft_port *port, const struct weft_conn *conn,
+			struct weft_hello *message)
+{
+	struct transcript transcript;
+
+	message->nonce = conn->nonce;
+	message->to_port = conn->addr.port;
+	transcript = transcript_of(port, conn, message);
+	message->proof = weft_addr_proof_make(port->addr.incarnation, conn->addr.incarnation,
+					      (struct iovec){ &transcript, sizeof(transcript) });
+}
+
+int weft_prove_check_hello(struct weft_port *port, struct weft_conn *call,
+			   const struct weft_hello *hello, struct weft_addr *peer)
+{
+	struct transcript transcript;
+	int ret;
+
+	/* A relayed call. An endpoint that demands no address would admit the relay anyway. */
+	if (port->pass.demands_address && hello->to_port != port->addr.port)
+		return -FI_ECONNREFUSED;
+	call->nonce = hello->nonce;
+	transcript = transcript_of(port, call, hello);
+	*peer = hello->from;
+	ret = weft_pass_check_address(&port->pass, port->addr.incarnation, hello->proof,
+				      (struct iovec){ &transcript, sizeof(transcript) },
+				      &peer->incarnation);
+	return ret == -FI_EACCES ? refuse(port, call, WEFT_WHY_ADDRESS) : ret;
+}
+
+int weft_prove_check_offer(const struct weft_port *port, const struct weft_conn *conn,
+			   const struct weft_hello *offer, struct weft_addr *peer)
+{
+	struct transcript transcript = transcript_of(port, conn, offer);
+
+	*peer = offer->from;
+	return weft_addr_proof_check_answer(offer->proof, port->addr.incarnation,
+					    conn->addr.incarnation,
+					    (struct iovec){ &transcript, sizeof(transcript) },
+					    &peer->incarnation);
+}
+
 static bool read_name(struct name *name, int socket, bool ours)
 {
 	struct sockaddr *any = (struct sockaddr *)&name->name;
@@ -70,8 +128,8 @@ int weft_prove_ask(struct weft_port *port, struct weft_conn *conn, struct weft_h
 
 	if (!root)
 		return 0;
-	hello->job = port->pass.job;
-	hello->hint = weft_root_hint(root, le64toh(port->addr.incarnation));
+	hello->job = root->job;
+	hello->hint = weft_root_hint(root, conn->nonce);
 	ret = start(port, conn, root, true);
 	return ret ? ret : step(port, conn, &none, &hello->flight);
 }
@@ -96,12 +154,15 @@ int weft_prove_hear(struct weft_port *port, struct weft_conn *call, const struct
 		return step(port, call, &hello->flight, &proof.flight);
 	if (!port->pass.count && !hello->hint)
 		return 0;
-	why = weft_pass_objection(&port->pass, hello->job, hello->hint, text);
-	root = weft_pass_find(&port->pass, le64toh(hello->from.incarnation), hello->hint);
-	if (why || !root)
-		return refuse(port, call, why ? why : WEFT_WHY_KEY);
+	root = weft_pass_find(&port->pass, hello->nonce, hello->hint);
+	why = weft_pass_objection(&port->pass, root, hello->job, hello->hint, text);
+	if (why)
+		return refuse(port, call, why);
 	call->auth = root->auth;
-	ret = start(port, call, root, false);
+	/* Only now is it known whether the caller's key is one that checks the user. */
+	ret = weft_cred_vet(&port->pass, root, call->caller.socket, &call->caller.pid);
+	if (!ret)
+		ret = start(port, call, root, false);
 	if (!ret)
 		ret = step(port, call, &hello->flight, &proof.flight);
 	if (!ret)

@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Proving a secret on the Unix socket, before any descriptor crosses it.
+ * Proving incarnations and secrets on the Unix socket, before any descriptor crosses it.
  *
- * What follows the proof is not sealed, so the proof is bound to the names of the socket's two
- * ends. The kernel gives each name to one socket, and whoever relays between two holders fails.
+ * The proof of an incarnation covers the caller's nonce and the port that it called. The called
+ * side needs no challenge of its own: it has held that port's socket name ever since it drew its
+ * incarnation, so nobody else can have been given a proof that it would accept.
+ *
+ * What follows the proof of a secret is not sealed, so that proof is bound to the names of the
+ * socket's two ends. The kernel gives each name to one socket, and whoever relays between two
+ * holders fails.
  *
  * conn->tls is set from a side's first step until the peer has proved the secret. An error that is
  * -FI_EACCES has been counted.
@@ -13,7 +18,16 @@
 #include "dev/hello.h"
 #include "dev/port.h"
 
-/* The caller's steps. Each adds to the @hello that is about to be sent. */
+/* Adds the proof of conn->addr's incarnation to a HELLO or an OFFER. */
+void weft_prove_address(const struct weft_port *port, const struct weft_conn *conn,
+			struct weft_hello *message);
+/* Each checks that proof, and gives the peer's whole address in *@peer. */
+int weft_prove_check_hello(struct weft_port *port, struct weft_conn *call,
+			   const struct weft_hello *hello, struct weft_addr *peer);
+int weft_prove_check_offer(const struct weft_port *port, const struct weft_conn *conn,
+			   const struct weft_hello *offer, struct weft_addr *peer);
+
+/* The caller's steps in proving a secret. Each adds to the @hello that is about to be sent. */
 int weft_prove_ask(struct weft_port *port, struct weft_conn *conn, struct weft_hello *hello);
 int weft_prove_finish(struct weft_port *port, struct weft_conn *conn,
 		      const struct weft_hello *proof, struct weft_hello *hello);

@@ -43,25 +43,30 @@ int weft_cred_admit(int fd, pid_t *pid)
 	return 0;
 }
 
-int weft_cred_vet(struct weft_pass *pass, int fd, pid_t *pid)
+static int check_user(struct weft_pass *pass, int fd, pid_t *pid)
 {
 	char who[WEFT_CRED_TEXT_MAX], text[WEFT_WHY_MAX];
 	struct ucred cred;
 	const char *why;
 	uint64_t job;
-	int ret;
+	const int ret = job_of_peer(fd, &cred, &job);
 
-	*pid = 0;
-	if (pass->count) {
-		ret = weft_cred_admit(fd, pid);
-		return ret == -FI_EACCES ? 0 : ret;
-	}
-	ret = job_of_peer(fd, &cred, &job);
 	if (ret)
 		return ret;
 	*pid = cred.pid;
-	why = weft_pass_objection(pass, job, false, text);
+	why = weft_pass_user_objection(pass, job, text);
 	return why ? weft_pass_refuse(pass, weft_cred_text(fd, who), why) : 0;
+}
+
+int weft_cred_vet(struct weft_pass *pass, const struct weft_root *root, int fd, pid_t *pid)
+{
+	int ret;
+
+	*pid = 0;
+	if (weft_pass_checks_user(pass, root))
+		return check_user(pass, fd, pid);
+	ret = weft_cred_admit(fd, pid);
+	return ret == -FI_EACCES ? 0 : ret;
 }
 
 const char *weft_cred_text(int fd, char out[WEFT_CRED_TEXT_MAX])
@@ -94,7 +99,7 @@ int weft_cred_check_proof(struct weft_pass *pass, const struct weft_proof *call)
 		return fd;
 	ret = weft_unix_connect(fd, name_of(call));
 	if (!ret) {
-		ret = weft_cred_vet(pass, fd, &pid);
+		ret = check_user(pass, fd, &pid);
 	} else if (ret == -FI_ECONNREFUSED) {
 		/* It is no sign of a stranger: repeats of a call may come after it has ended. */
 		weft_info(EP_CTRL, "nobody on this host stands by a call from port %u\n",

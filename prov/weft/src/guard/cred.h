@@ -14,10 +14,10 @@
  */
 int weft_cred_admit(int fd, pid_t *pid);
 /*
- * The same by a pass's job key, and a refusal is counted. A pass with secrets leaves the decision
- * to their proof, and then another user's process id is 0.
+ * The same by a pass's user, and a refusal is counted. Unless weft_pass_checks_user() holds for
+ * @root, the decision is left to the proof of a secret, and then another user's process id is 0.
  */
-int weft_cred_vet(struct weft_pass *pass, int fd, pid_t *pid);
+int weft_cred_vet(struct weft_pass *pass, const struct weft_root *root, int fd, pid_t *pid);
 /* Names the other end, for a log. Returns @out. */
 const char *weft_cred_text(int fd, char out[WEFT_CRED_TEXT_MAX]);
 

@@ -3,8 +3,8 @@
  * Job keys: a bucket in the high half, and a user id or a PKey in the low. Two endpoints must have
  * the same one.
  *
- * The key 0 lets nobody in by itself. It is that of an endpoint that an authorization key guards
- * instead, and of a user whom the kernel cannot name.
+ * The key 0 lets nobody in by itself. It is that of an endpoint that a long authorization key
+ * guards instead, and of a user whom the kernel cannot name.
  */
 #ifndef WEFT_GUARD_JOB_H
 #define WEFT_GUARD_JOB_H

@@ -33,6 +33,11 @@ static bool meddle(struct sim *sim, const struct sim_gram *gram)
 	}
 	for (uint64_t changes = roll(NULL, 4); changes && head.len; changes--)
 		bytes[roll(NULL, weft_min(head.len, 256))] += (uint8_t)roll(NULL, 256);
+	/* A peer that has the address can say anything in a call, and prove that. */
+	if ((bytes[1] == WEFT_GRAM_HELLO || bytes[1] == WEFT_GRAM_WELCOME) &&
+	    head.len >= sizeof(struct weft_call) && !roll(NULL, 2))
+		sim_prove_call(bytes, sim_addr(gram->from).incarnation,
+			       sim_addr(gram->to).incarnation);
 	head.from = roll(NULL, 16) == 15 ? 2 : head.from;
 	sim_inject(sim, &head, bytes);
 	return deed == 6;
@@ -44,7 +49,8 @@ static void step(struct sim *sim)
 	struct sim_end *end = sim_end(sim, from, !from);
 
 	if (!end || end->error)
-		end = sim_dial(sim, from, !from);
+		end = sim_dial_as(sim, from, !from,
+				  roll(NULL, 8) == 7 ? 0 : sim_addr(!from).incarnation);
 	sim_write(end, roll(NULL, 256) << roll(NULL, 10), 64 << roll(NULL, 10));
 	sim_run(sim, 20 * WEFT_US << roll(NULL, 16));
 }
@@ -58,6 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 		 (struct sim_weather){ .delay = 10 * WEFT_US,
 				       .mtu = roll(NULL, 2) ? 9000 : 1500,
 				       .key = roll(NULL, 4) == 3 ? "key" : NULL });
+	sim.hosts[1].pass.demands_address = roll(NULL, 2);
 	sim.forged = true;
 	sim.tap = meddle;
 	for (int steps = 0; steps < 16 && input_left(); steps++)

@@ -6,12 +6,17 @@
  * is where it says. Its WELCOME names a new id, so that no datagram of an earlier link can pass for
  * one of this. It is up only once the caller has used that id.
  *
+ * That HELLO and the WELCOME each carry a proof of the receiver's incarnation (guard/addrproof.h).
+ * The cookie is the called side's challenge, and the HELLO's id the caller's. No other datagram
+ * depends on an incarnation.
+ *
  * With a secret in force, that HELLO, the WELCOME and a PROOF carry the three flights of TLS. The
  * user hears of no call whose first flight is wrong.
  */
 #include <errno.h>
 #include <rdma/fi_errno.h>
 
+#include "base/log.h"
 #include "dev/link/parts.h"
 #include "guard/siphash.h"
 
@@ -55,8 +60,42 @@ static struct weft_call own_call(const struct weft_hub *hub, const struct weft_r
 	call.gram_max = WEFT_GRAM_MAX;
 	call.witness = hub->attr.witness;
 	call.from = hub->attr.addr;
-	call.job = hub->attr.pass->job;
+	call.job = weft_pass_job(hub->attr.pass, root);
 	call.hint = root ? weft_root_hint(root, id) : 0;
+	return call;
+}
+
+/* What the proof of an incarnation covers. */
+struct transcript {
+	struct weft_call terms;
+	struct weft_addr source; /* HELLO: the to of its COOKIE. WELCOME: zeros */
+};
+static_assert(sizeof(struct transcript) <= WEFT_ADDR_TRANSCRIPT_MAX, "it can be proved");
+
+static struct transcript transcript_of(const struct weft_call *call, struct weft_addr source)
+{
+	struct transcript transcript = { weft_call_terms(*call), source };
+
+	transcript.terms.from.incarnation = 0;
+	transcript.terms.to.incarnation = 0;
+	return transcript;
+}
+
+static struct weft_addr_proof proof_in(const struct weft_call *call)
+{
+	return (struct weft_addr_proof){ call->from.incarnation, call->to.incarnation };
+}
+
+/* Replaces the two incarnations with their proof. */
+static struct weft_call with_proof(struct weft_call call, struct weft_addr source)
+{
+	struct transcript transcript = transcript_of(&call, source);
+	const struct weft_addr_proof proof =
+		weft_addr_proof_make(call.from.incarnation, call.to.incarnation,
+				     (struct iovec){ &transcript, sizeof(transcript) });
+
+	call.from.incarnation = proof.sender;
+	call.to.incarnation = proof.mac;
 	return call;
 }
 
@@ -69,6 +108,11 @@ static struct weft_call hello_for(const struct weft_link *link)
 	call.role = link->role;
 	call.token = link->token;
 	call.to = link->peer;
+	if (link->token)
+		return with_proof(call, link->seen_as);
+	/* There is no challenge to answer yet. The id only keeps the field from being zero. */
+	call.from.incarnation = htole64(link->id);
+	call.to.incarnation = 0;
 	return call;
 }
 
@@ -89,7 +133,7 @@ static struct weft_call welcome_for(const struct weft_hub *hub, const struct ans
 	call.value = (uint8_t)hub->attr.device;
 	call.token = answer->hello_id;
 	call.to = *answer->to;
-	return call;
+	return with_proof(call, (struct weft_addr){ 0 });
 }
 
 static void transmit(struct weft_link *link, struct weft_call call)
@@ -141,13 +185,42 @@ int weft_link_dial(struct weft_hub *hub, struct weft_link *link, const struct we
 	return 0;
 }
 
-static void reply(struct weft_hub *hub, const struct weft_call *hello, uint8_t type, uint8_t value,
-		  uint64_t token)
+static struct weft_addr source_of(const struct weft_hub *hub)
 {
-	struct weft_call call = call_for(type, hello->prefix.id);
+	struct weft_addr source;
 
-	call.value = value;
-	call.token = token;
+	weft_addr_decode(&source, FI_SOCKADDR, &hub->delivery.from, sizeof(hub->delivery.from));
+	return source;
+}
+
+/*
+ * A wrong host could relay our challenge to a peer that calls it, and bring back the answer. So the
+ * proof also covers where the HELLO comes from, and a caller proves only a source that is its own.
+ */
+static struct weft_addr source_to_prove(const struct weft_hub *hub)
+{
+	struct weft_addr source = source_of(hub);
+
+	source.scope = 0;
+	return hub->attr.pass->demands_address ? source : (struct weft_addr){ 0 };
+}
+
+static void send_cookie(struct weft_hub *hub, const struct weft_call *hello, uint64_t cookie)
+{
+	struct weft_call call = call_for(WEFT_GRAM_COOKIE, hello->prefix.id);
+
+	call.token = cookie;
+	call.to = source_to_prove(hub);
+	call = weft_call_swap(call);
+	weft_hub_reply(hub, &call, sizeof(call));
+}
+
+static void send_refusal(struct weft_hub *hub, const struct weft_call *hello, int error)
+{
+	struct weft_call call = call_for(WEFT_GRAM_REFUSE, hello->prefix.id);
+
+	hub->stat.calls_refused += error != -FI_EAGAIN;
+	call.value = reason_for(error);
 	call = weft_call_swap(call);
 	weft_hub_reply(hub, &call, sizeof(call));
 }
@@ -158,34 +231,64 @@ static uint64_t cookie_for(const struct weft_hub *hub, const struct weft_call *h
 		struct weft_addr source;
 		uint64_t id;
 		uint64_t period;
-	} input = { .id = hello->prefix.id, .period = when / COOKIE_LIFE };
+	} input = { source_of(hub), hello->prefix.id, when / COOKIE_LIFE };
 
-	weft_addr_decode(&input.source, FI_SOCKADDR, &hub->delivery.from,
-			 sizeof(hub->delivery.from));
 	return weft_siphash(hub->secret, &input, sizeof(input)) | 1;
 }
 
 static int deny(struct weft_hub *hub, const char *why)
 {
+	const struct weft_addr source = source_of(hub);
 	char text[WEFT_ADDR_MAX];
-	struct weft_addr source;
 
-	weft_addr_decode(&source, FI_SOCKADDR, &hub->delivery.from, sizeof(hub->delivery.from));
 	return weft_pass_refuse(hub->attr.pass, weft_addr_text(&source, text), why);
 }
 
+static int check_version(const struct weft_call *call)
+{
+	static atomic_flag told = ATOMIC_FLAG_INIT;
+
+	if (call->version == WEFT_WIRE_VERSION)
+		return 0;
+	if (!atomic_flag_test_and_set(&told))
+		weft_warn(EP_CTRL, "a peer speaks version %u of the wire format, and we speak %u\n",
+			  call->version, WEFT_WIRE_VERSION);
+	return -EPROTO;
+}
+
+/* Puts the caller's incarnation into @hello, in place of its proof. */
+static int open_hello(struct weft_hub *hub, struct weft_call *hello)
+{
+	struct transcript transcript = transcript_of(hello, source_to_prove(hub));
+	const int ret = weft_pass_check_address(hub->attr.pass, hub->attr.addr.incarnation,
+						proof_in(hello),
+						(struct iovec){ &transcript, sizeof(transcript) },
+						&hello->from.incarnation);
+
+	return ret == -FI_EACCES ? deny(hub, WEFT_WHY_ADDRESS) : ret;
+}
+
+/* Likewise the called side's. */
+static int open_welcome(const struct weft_link *link, struct weft_call *welcome)
+{
+	struct transcript transcript = transcript_of(welcome, (struct weft_addr){ 0 });
+
+	return weft_addr_proof_check_answer(proof_in(welcome), link->hub->attr.addr.incarnation,
+					    link->peer.incarnation,
+					    (struct iovec){ &transcript, sizeof(transcript) },
+					    &welcome->from.incarnation);
+}
+
 /* Why we and the sender of a HELLO or a WELCOME cannot work together, or 0. */
-static int mismatch(struct weft_hub *hub, const struct weft_call *call)
+static int mismatch(struct weft_hub *hub, const struct weft_call *call,
+		    const struct weft_root *root)
 {
 	char text[WEFT_WHY_MAX];
-	const char *why = weft_pass_objection(hub->attr.pass, call->job, call->hint, text);
+	const char *why = weft_pass_objection(hub->attr.pass, root, call->job, call->hint, text);
 
-	if (!call->version ||
-	    ((call->features ^ features_of(hub)) & ~(uint32_t)WEFT_FEATURES_OPTIONAL) ||
+	if (((call->features ^ features_of(hub)) & ~(uint32_t)WEFT_FEATURES_OPTIONAL) ||
 	    call->gram_max < WEFT_GRAM_MIN)
 		return -EPROTO;
-	if (call->to.incarnation && call->to.incarnation != hub->attr.addr.incarnation)
-		return -FI_ECONNREFUSED;
 	return why ? deny(hub, why) : 0;
 }
 
@@ -203,13 +306,10 @@ static void agree(struct weft_link *link, const struct weft_call *call)
 
 /* It leaves our flight in *@proving, which is to be closed whatever it returns. */
 static int check_secret(struct weft_hub *hub, const struct weft_call *hello, struct iovec flight,
-			struct answer *answer, struct weft_proving **proving)
+			const struct answer *answer, struct weft_proving **proving)
 {
 	struct weft_call welcome;
 
-	answer->root = weft_pass_find(hub->attr.pass, hello->prefix.id, hello->hint);
-	if (!answer->root)
-		return deny(hub, WEFT_WHY_KEY);
 	*proving = weft_proving_open(answer->root, hello, false);
 	if (!*proving)
 		return -FI_ENOMEM;
@@ -263,12 +363,17 @@ static uint64_t id_for(struct weft_hub *hub, const struct weft_call *hello)
 
 static int admit(struct weft_hub *hub, const struct weft_call *hello, struct iovec flight)
 {
+	struct weft_call opened = *hello;
 	struct answer answer = { .hello_id = hello->prefix.id,
 				 .features = hello->features & features_of(hub),
-				 .to = &hello->from };
+				 .to = &opened.from };
 	struct weft_proving *proving = NULL;
-	int ret = mismatch(hub, hello);
+	int ret = open_hello(hub, &opened);
 
+	if (ret)
+		return ret;
+	answer.root = weft_pass_find(hub->attr.pass, hello->prefix.id, hello->hint);
+	ret = mismatch(hub, hello, answer.root);
 	if (!ret && !(hello->value & 1U << hub->attr.device))
 		ret = -FI_ENODEV;
 	if (ret)
@@ -281,7 +386,7 @@ static int admit(struct weft_hub *hub, const struct weft_call *hello, struct iov
 	if (hello->hint)
 		ret = check_secret(hub, hello, flight, &answer, &proving);
 	if (!ret)
-		ret = make_link(hub, hello, &answer, &proving);
+		ret = make_link(hub, &opened, &answer, &proving);
 	weft_proving_close(&proving);
 	return ret;
 }
@@ -294,17 +399,17 @@ static void on_hello(struct weft_hub *hub, const struct weft_call *hello, struct
 	/* One UDP payload buys one answer, and one run of TLS. */
 	if (hub->replied)
 		return;
-	if (hello->token != cookie &&
+	ret = check_version(hello);
+	if (!ret && hello->token != cookie &&
 	    hello->token != cookie_for(hub, hello, hub->now - COOKIE_LIFE)) {
-		reply(hub, hello, WEFT_GRAM_COOKIE, 0, cookie);
+		send_cookie(hub, hello, cookie);
 		return;
 	}
-	ret = admit(hub, hello, flight);
-	hub->replied = !ret;
 	if (!ret)
-		return;
-	hub->stat.calls_refused += ret != -FI_EAGAIN;
-	reply(hub, hello, WEFT_GRAM_REFUSE, reason_for(ret), 0);
+		ret = admit(hub, hello, flight);
+	hub->replied = !ret;
+	if (ret)
+		send_refusal(hub, hello, ret);
 }
 
 static struct weft_link *find_call(struct weft_hub *hub, uint64_t id)
@@ -317,6 +422,7 @@ static struct weft_link *find_call(struct weft_hub *hub, uint64_t id)
 static void on_welcome(struct weft_hub *hub, const struct weft_call *welcome, struct iovec flight)
 {
 	struct weft_link *link = weft_hub_find(hub, welcome->prefix.id);
+	struct weft_call opened = *welcome;
 	int ret;
 
 	if (link) {
@@ -331,11 +437,11 @@ static void on_welcome(struct weft_hub *hub, const struct weft_call *welcome, st
 		weft_hub_reset(hub, welcome->prefix.id);
 		return;
 	}
-	ret = welcome->version > WEFT_WIRE_VERSION || welcome->value != hub->attr.device ?
-		      -EPROTO :
-		      mismatch(hub, welcome);
-	if (!ret && link->peer.incarnation && link->peer.incarnation != welcome->from.incarnation)
-		ret = -FI_ECONNREFUSED;
+	ret = welcome->value != hub->attr.device ? -EPROTO : check_version(welcome);
+	if (!ret)
+		ret = open_welcome(link, &opened);
+	if (!ret)
+		ret = mismatch(hub, welcome, link->root);
 	if (!ret && link->root &&
 	    (!link->proving || weft_proving_step(link->proving, flight, welcome) != 1))
 		ret = deny(hub, WEFT_WHY_KEY);
@@ -345,7 +451,7 @@ static void on_welcome(struct weft_hub *hub, const struct weft_call *welcome, st
 	}
 	weft_link_measure(link, hub->now - link->sent_at);
 	weft_link_rename(link, welcome->prefix.id);
-	agree(link, welcome);
+	agree(link, &opened);
 	if (link->root && !weft_link_make_seal(link, true)) {
 		hub->attr.user->down(hub, link, -FI_ENOMEM);
 		return;
@@ -383,17 +489,37 @@ static int start_proving(struct weft_link *link)
 	return 0;
 }
 
-static int take_cookie(struct weft_link *link, uint64_t cookie)
+/* See source_to_prove(). A call without an incarnation proves nothing, and so can go on. */
+static int check_source(struct weft_link *link, const struct weft_addr *source)
+{
+	struct weft_hub *hub = link->hub;
+	int ret;
+
+	if (!source->version || !link->peer.incarnation)
+		return 0;
+	ret = weft_addr_valid(source) ? hub->attr.user->check_source(hub, link, source) : -EPROTO;
+	if (ret != -FI_EADDRNOTAVAIL)
+		return ret;
+	return deny(hub, "our datagrams reach it from an address that is not ours: "
+			 "a relay or address translation lies between");
+}
+
+static int take_cookie(struct weft_link *link, const struct weft_call *cookie)
 {
 	/* Only the first is answered at once, so that no peer can keep us in a loop. */
 	const bool first = !link->token;
+	int ret;
 
-	if (cookie == link->token)
+	if (!cookie->token || cookie->token == link->token)
 		return 0;
 	/* A WELCOME for our flight may be on its way. If none comes, its cookie is stale. */
 	if (link->proving)
 		return link->hub->now - link->proving->since < WELCOME_WAIT ? 0 : -FI_EAGAIN;
-	link->token = cookie;
+	ret = check_source(link, &cookie->to);
+	if (ret)
+		return ret;
+	link->seen_as = cookie->to;
+	link->token = cookie->token;
 	link->trouble = 0;
 	if (link->root && start_proving(link))
 		return -FI_ENOMEM;
@@ -435,10 +561,11 @@ bool weft_call_receive(struct weft_hub *hub, const uint8_t *bytes, size_t len)
 		hub->stat.strays++;
 		return true;
 	}
-	if (call.prefix.type == WEFT_GRAM_REFUSE)
+	ret = check_version(&call);
+	if (!ret && call.prefix.type == WEFT_GRAM_REFUSE)
 		ret = reasons[call.value < WEFT_COUNT(reasons) ? call.value : 0];
-	else
-		ret = take_cookie(link, call.token);
+	else if (!ret)
+		ret = take_cookie(link, &call);
 	if (ret)
 		hub->attr.user->down(hub, link, ret);
 	return true;

@@ -78,6 +78,12 @@ struct weft_hub_user {
 	 * -EINPROGRESS, to be called again; -EAGAIN if it cannot ask now; or another error.
 	 */
 	int (*knock)(struct weft_hub *hub, struct weft_link *link);
+	/*
+	 * Returns 0 if the datagrams of a link that is calling may have the IP address of @source;
+	 * -FI_EADDRNOTAVAIL if that is not ours; or a shortage.
+	 */
+	int (*check_source)(struct weft_hub *hub, struct weft_link *link,
+			    const struct weft_addr *source);
 };
 
 struct weft_hub_attr {
@@ -208,6 +214,7 @@ struct weft_link {
 
 	/* The handshake. */
 	struct weft_addr peer;
+	struct weft_addr seen_as; /* our source address, if the COOKIE named it; or zeros */
 	struct weft_role role; /* with which we call */
 	uint64_t token;
 	uint32_t features;

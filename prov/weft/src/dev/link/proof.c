@@ -6,19 +6,11 @@
 
 static_assert(sizeof(struct weft_call) + WEFT_FLIGHT_MAX <= WEFT_GRAM_MIN, "any path carries it");
 
-/* All that a call says, apart from its flight. */
-static struct weft_call terms_of(struct weft_call call)
-{
-	call.prefix.len = 0;
-	call.flight = 0;
-	return weft_call_swap(call);
-}
-
 struct weft_proving *weft_proving_open(const struct weft_root *root, const struct weft_call *hello,
 				       bool caller)
 {
 	struct weft_proving *proving = calloc(1, sizeof(*proving));
-	struct weft_call terms = terms_of(*hello);
+	struct weft_call terms = weft_call_terms(*hello);
 
 	if (proving)
 		proving->tls = weft_root_prove(root, (struct iovec){ &terms, sizeof(terms) },
@@ -39,7 +31,7 @@ void weft_proving_close(struct weft_proving **proving)
 int weft_proving_step(struct weft_proving *proving, struct iovec flight,
 		      const struct weft_call *welcome)
 {
-	struct weft_call terms = terms_of(welcome ? *welcome : (struct weft_call){ 0 });
+	struct weft_call terms = weft_call_terms(welcome ? *welcome : (struct weft_call){ 0 });
 
 	return weft_tls_step(proving->tls, flight, (struct iovec){ &terms, sizeof(terms) },
 			     &proving->flight);

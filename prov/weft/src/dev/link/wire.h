@@ -15,7 +15,7 @@
 #include "dev/role.h"
 
 #define WEFT_WIRE_MAGIC 0x77
-#define WEFT_WIRE_VERSION 1
+#define WEFT_WIRE_VERSION 2
 
 /* Bytes of UDP payload: the least that a path must carry, what is tried first, and the most. */
 #define WEFT_GRAM_MIN 528U
@@ -90,7 +90,10 @@ struct weft_ack_range {
 	uint32_t end;
 };
 
-/* HELLO, COOKIE, WELCOME, PROOF and REFUSE. A later version may add to the end. */
+/*
+ * HELLO, COOKIE, WELCOME, PROOF and REFUSE. On the wire, the incarnation fields of from and to hold
+ * the two halves of a struct weft_addr_proof.
+ */
 struct weft_call {
 	struct weft_prefix prefix;
 	uint16_t version;
@@ -102,7 +105,7 @@ struct weft_call {
 	uint16_t flight; /* the length of the TLS records that end the datagram */
 	uint64_t token; /* WELCOME: the id of the HELLO. Otherwise a cookie */
 	struct weft_addr from;
-	struct weft_addr to;
+	struct weft_addr to; /* COOKIE: the source that the HELLO had, or zeros */
 	uint64_t job;
 	uint64_t hint; /* at the secret that is in force; 0 if none is */
 };
@@ -150,6 +153,14 @@ static inline struct weft_call weft_call_swap(struct weft_call call)
 	call.hint = htole64(call.hint);
 	call.token = htole64(call.token);
 	return call;
+}
+
+/* All that a call says, apart from its flight, in the order of the wire. */
+static inline struct weft_call weft_call_terms(struct weft_call call)
+{
+	call.prefix.len = 0;
+	call.flight = 0;
+	return weft_call_swap(call);
 }
 
 /* False unless @len bytes start with a prefix. They need not hold all of its datagram. */

@@ -84,9 +84,14 @@ static struct weft_link *attach(struct weft_port *port, struct weft_conn *conn,
 	return &udp->link;
 }
 
-/* Of a remote caller we have only its word, or a secret. The kernel vouches for one here. */
+static bool checks_user(const struct weft_port *port, const struct weft_secret *auth)
+{
+	return weft_pass_checks_user(&port->pass, weft_pass_root(&port->pass, auth));
+}
+
+/* For a remote caller's user we have only its word. The kernel vouches for one on this host. */
 static int vet(struct weft_port *port, const struct weft_call *hello,
-	       const union weft_sockaddr *source)
+	       const struct weft_secret *auth, const union weft_sockaddr *source)
 {
 	struct weft_addr seen;
 
@@ -98,11 +103,10 @@ static int vet(struct weft_port *port, const struct weft_call *hello,
 		return hello->from.host == port->host->id ? -EPROTO : 0;
 	if (seen.port == port->addr.port)
 		return -EPROTO;
-	return port->pass.count ?
-		       0 :
-		       weft_cred_check_proof(&port->pass,
-					     &(struct weft_proof){ hello->prefix.id, seen.port,
-								   port->addr.port });
+	if (!checks_user(port, auth))
+		return 0;
+	return weft_cred_check_proof(&port->pass, &(struct weft_proof){ hello->prefix.id, seen.port,
+									port->addr.port });
 }
 
 /* A caller that knows us under two IP addresses takes us for two peers, and cannot have both. */
@@ -119,7 +123,7 @@ static int on_called(struct weft_hub *hub, const struct weft_call *hello,
 {
 	struct weft_port *port = net_of(hub)->port;
 	struct weft_conn *conn;
-	int ret = vet(port, hello, source);
+	int ret = vet(port, hello, auth, source);
 
 	if (ret)
 		return ret;
@@ -165,7 +169,21 @@ static int on_knock(struct weft_hub *hub, struct weft_link *link)
 			  link->to, link->witness, KNOCK_PATIENCE + 4 * link->rtt);
 }
 
-static const struct weft_hub_user user = { on_called, on_up, on_down, on_knock };
+static int on_check_source(struct weft_hub *hub, struct weft_link *link,
+			   const struct weft_addr *source)
+{
+	const struct weft_port *port = net_of(hub)->port;
+	struct weft_addr addr = *source;
+
+	/* Every host has loopback, so to another host that address is a process of its own. */
+	if (weft_addr_is_wildcard(source) ||
+	    (weft_addr_is_loopback(source) && link->peer.host != port->host->id))
+		return -FI_EADDRNOTAVAIL;
+	addr.scope = link->to.any.sa_family == AF_INET6 ? htonl(link->to.in6.sin6_scope_id) : 0;
+	return weft_port_check_own_ip(port, addr);
+}
+
+static const struct weft_hub_user user = { on_called, on_up, on_down, on_knock, on_check_source };
 
 static void udp_shut(struct weft_net *net)
 {
@@ -243,11 +261,12 @@ static int udp_dial(struct weft_net *net, struct weft_conn *conn)
 {
 	union weft_sockaddr to = { 0 };
 	struct weft_link *link;
-	const bool by_user = conn->addr.host == net->port->host->id && !net->port->pass.count;
+	const bool by_user = conn->addr.host == net->port->host->id &&
+			     checks_user(net->port, conn->auth);
 	int ret = find_way(net->port, &conn->addr, &to);
 
 	if (!ret && by_user)
-		ret = weft_local_vet(net->port, &conn->addr);
+		ret = weft_local_vet(net->port, conn);
 	if (ret)
 		return ret;
 	link = attach(net->port, conn, &net->port->addr);
