@@ -118,6 +118,19 @@ case_the_cure_for_an_exposed_partition_works_as_printed() {
 	holds '.warning == null'
 }
 
+case_a_partition_is_neither_made_nor_used_where_others_can_write() {
+	needs_keys
+	run 0 "$ctl" partition create 1
+	chmod 777 "$work/etc"
+	run 1 "$ctl" partition create 2
+	says "everyone can write to a directory"
+	run 1 env FI_WEFT_PARTITION_DIR="$work/etc/more" "$ctl" partition create 2
+	[[ $(cd "$work/etc" && echo * ./*/*) == 'partitions ./partitions/0001.key' ]] || die "something was made"
+	run 1 "$ctl" partition check --json 1
+	jq -r '.reason | sub(".*: run "; "")' "$work/out" | sh -e
+	run 0 "$ctl" partition check 1
+}
+
 case_thousands_of_partitions_are_listed_in_order() {
 	local pkey name
 

@@ -157,20 +157,6 @@ static void a_key_file_that_is_open_to_everyone_is_refused_with_the_cure(void **
 	assert_gives(BYTES(KEY), BYTES(KEY));
 }
 
-static int mint_while_replacing(const char *name, int (*how)(const char *, const char *),
-				const char *with)
-{
-	const struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, (gid_t)-1, NULL };
-	struct weft_why why;
-	int ret;
-
-	replace = how;
-	other = with;
-	ret = weft_mint(name, &attr, &why);
-	replace = NULL;
-	return ret;
-}
-
 static mode_t mode_of(const char *name)
 {
 	struct stat status;
@@ -179,35 +165,37 @@ static mode_t mode_of(const char *name)
 	return status.st_mode & ALLPERMS;
 }
 
-static void a_link_in_a_new_directorys_place_does_not_get_its_mode(void **state)
+/* Mints in a new directory under one that the key's group can write to. */
+static int mint_while_replacing(int (*how)(const char *, const char *), mode_t mode)
 {
-	char name[sizeof(path) + sizeof(".d/0001.key")];
+	const struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, getegid(), NULL };
+	char parent[] = "/tmp/weft-keys-XXXXXX", old[] = "/tmp/weft-old-XXXXXX";
+	char name[sizeof(parent) + sizeof("/new/0001.key")];
+	struct weft_why why;
 	int ret;
 
-	assert_int_equal(chmod(path, 0600), 0);
-	snprintf(name, sizeof(name), "%s.d/0001.key", path);
-	ret = mint_while_replacing(name, symlink, path);
-	assert_int_equal(unlink(dirname(name)), 0);
-	assert_int_equal(ret, -ENOTDIR);
-	assert_int_equal(mode_of(path), 0600);
+	assert_true(mkdtemp(parent) && mkdtemp(old));
+	assert_false(chmod(parent, 0770) || chmod(old, mode));
+	snprintf(name, sizeof(name), "%s/new/0001.key", parent);
+	replace = how;
+	other = old;
+	ret = weft_mint(name, &attr, &why);
+	replace = NULL;
+	assert_int_equal(unlink(name), ret ? -1 : 0);
+	assert_int_equal(mode_of(dirname(name)), mode);
+	assert_false(remove(name) || rmdir(parent) || (how == symlink && rmdir(old)));
+	return ret;
 }
 
-static void a_directory_in_a_new_ones_place_does_not_get_its_mode(void **state)
+static void what_replaces_a_new_directory_keeps_its_mode_and_gets_no_key_if_exposed(void **state)
 {
-	static const mode_t modes[] = { 0700, 0750, 01770, 01777 };
+	static const mode_t modes[] = { 0700, 0750, 01700, 01770, 01777, 0777 };
 
 	for (size_t i = 0; i < WEFT_COUNT(modes); i++) {
-		char name[sizeof(path) + sizeof(".d/0001.key")], old[] = "/tmp/weft-old-XXXXXX";
-		mode_t mode;
+		const int expected = modes[i] == 0777 ? -FI_EACCES : 0;
 
-		assert_non_null(mkdtemp(old));
-		assert_int_equal(chmod(old, modes[i]), 0);
-		snprintf(name, sizeof(name), "%s.d/0001.key", path);
-		assert_int_equal(mint_while_replacing(name, rename, old), 0);
-		assert_int_equal(unlink(name), 0);
-		mode = mode_of(dirname(name));
-		assert_int_equal(rmdir(name), 0);
-		assert_int_equal(mode, modes[i]);
+		assert_int_equal(mint_while_replacing(rename, modes[i]), expected);
+		assert_int_equal(mint_while_replacing(symlink, modes[i]), expected);
 	}
 }
 
@@ -232,8 +220,8 @@ int test_keyfile(void)
 		cmocka_unit_test(a_binary_key_loses_only_its_last_line_ends),
 		cmocka_unit_test(a_key_file_of_the_wrong_size_or_encoding_is_refused),
 		cmocka_unit_test(a_key_file_that_is_open_to_everyone_is_refused_with_the_cure),
-		cmocka_unit_test(a_link_in_a_new_directorys_place_does_not_get_its_mode),
-		cmocka_unit_test(a_directory_in_a_new_ones_place_does_not_get_its_mode),
+		cmocka_unit_test(
+			what_replaces_a_new_directory_keeps_its_mode_and_gets_no_key_if_exposed),
 		cmocka_unit_test(what_is_no_key_file_is_refused_without_waiting),
 	};
 

@@ -10,10 +10,12 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "guard/crypto.h"
+#include "guard/keypath.h"
 #include "guard/vault.h"
 
 /* A file is shorter than this. */
 #define ROOM (4 * WEFT_KIB)
+#define TRIES_MAX 4
 #define BOM "\xef\xbb\xbf"
 
 static bool ends_line(uint8_t byte)
@@ -113,7 +115,32 @@ static int irregular(const char *name, struct weft_why *why)
 	return weft_because(why, -FI_EINVAL, "the key file %s is not a regular file", name);
 }
 
-static int check_inode(int fd, const char *name, struct weft_why *why)
+/*
+ * Those who share a key with the caller through a group may keep it where they can write. Otherwise
+ * the file's owner and group prove nothing, since whoever replaces a file chooses them.
+ */
+static struct weft_key_holders holders_of(const struct stat *file)
+{
+	const bool ours = !file->st_uid || file->st_uid == geteuid();
+
+	if (file->st_mode & S_IRGRP &&
+	    (ours || file->st_gid == getegid() || group_member(file->st_gid)))
+		return (struct weft_key_holders){ file->st_uid, file->st_gid };
+	return WEFT_NO_KEY_HOLDERS;
+}
+
+static int check_path(const char *path, const struct stat *opened, const char *name,
+		      struct weft_why *why)
+{
+	struct stat found;
+	const int ret = weft_key_path_check(path, holders_of(opened), &found, why);
+
+	if (ret || (found.st_dev == opened->st_dev && found.st_ino == opened->st_ino))
+		return ret;
+	return weft_because(why, -FI_EAGAIN, "the key file %s was replaced as it was opened", name);
+}
+
+static int check_inode(int fd, const char *path, const char *name, struct weft_why *why)
 {
 	struct stat status;
 
@@ -125,7 +152,7 @@ static int check_inode(int fd, const char *name, struct weft_why *why)
 		return weft_because(why, -FI_EACCES,
 				    "everyone can %s the key file %s: run chmod o-rwx %s",
 				    status.st_mode & S_IROTH ? "read" : "write", name, name);
-	return 0;
+	return check_path(path, &status, name, why);
 }
 
 static ssize_t fill(int fd, uint8_t *room)
@@ -180,16 +207,12 @@ static int read_key(int fd, const char *name, size_t min, const struct weft_secr
 	return ret;
 }
 
-int weft_keyfile_read(const char *path, size_t min, const struct weft_secret **secret,
-		      struct weft_why *why)
+static int open_and_read(const char *path, const char *name, size_t min,
+			 const struct weft_secret **secret, struct weft_why *why)
 {
-	char name[WEFT_SHOWN_MAX];
 	struct stat status;
-	int fd, ret = weft_keys_possible(why);
+	int fd, ret;
 
-	if (ret)
-		return ret;
-	weft_path_shown(name, path);
 	/* Merely opening a device may act on it. */
 	if (!stat(path, &status) && !S_ISREG(status.st_mode))
 		return irregular(name, why);
@@ -197,9 +220,25 @@ int weft_keyfile_read(const char *path, size_t min, const struct weft_secret **s
 	fd = WEFT_FD(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 	if (fd < 0)
 		return unreadable(name, fd, why);
-	ret = check_inode(fd, name, why);
+	ret = check_inode(fd, path, name, why);
 	if (!ret)
 		ret = read_key(fd, name, min, secret, why);
 	weft_fd_close(&fd);
+	return ret;
+}
+
+int weft_keyfile_read(const char *path, size_t min, const struct weft_secret **secret,
+		      struct weft_why *why)
+{
+	char name[WEFT_SHOWN_MAX];
+	int tries = 0, ret = weft_keys_possible(why);
+
+	if (ret)
+		return ret;
+	weft_path_shown(name, path);
+	/* A key may be rotated between the open and the check of its path. */
+	do
+		ret = open_and_read(path, name, min, secret, why);
+	while (ret == -FI_EAGAIN && ++tries < TRIES_MAX);
 	return ret;
 }

@@ -13,11 +13,14 @@
 
 #include "base/fd.h"
 #include "base/process.h"
+#include "guard/keypath.h"
 #include "guard/selinux.h"
 #include "guard/vault.h"
 
 #define KEY_BYTES 32
 #define DIRECTORY_MODE 0755
+/* A dot and 16 hex digits. */
+#define SUFFIX_LEN 17
 
 struct fresh {
 	uint8_t bytes[KEY_BYTES];
@@ -32,45 +35,40 @@ static int failed(struct weft_why *why, int error, const char *action, const cha
 			    strerror(-error));
 }
 
-/* Sticky, though only its owner may write to it. That has no use but to mark it. */
-static bool is_marked(mode_t mode)
-{
-	return (mode & (S_ISVTX | S_IWGRP | S_IWOTH)) == S_ISVTX;
-}
-
 /*
  * Members must be able to look into it, whatever the umask. But whoever can write to its parent may
- * have put a link, a file or somebody's private directory in its place. So it is made with a mark,
- * which no umask clears, and a directory without that is taken as if it had been there before.
+ * have put a link or a private directory in its place. So the mode is set only if nobody could.
  */
-static int make_directory(const char *path)
+static int make_directory(const char *path, struct weft_why *why)
 {
 	struct stat status;
-	int fd, ret = 0;
 
-	if (mkdir(path, DIRECTORY_MODE | S_ISVTX))
-		return errno == EEXIST ? 0 : -errno;
-	fd = WEFT_FD(open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-	if (fd < 0)
-		return fd;
-	if (fstat(fd, &status) || (is_marked(status.st_mode) && fchmod(fd, DIRECTORY_MODE)))
-		ret = -errno;
-	weft_fd_close(&fd);
-	return ret;
+	if (mkdir(path, DIRECTORY_MODE))
+		return errno == EEXIST ? 0 : failed(why, -errno, "make the directory", path);
+	if (!weft_key_path_check(path, WEFT_NO_KEY_HOLDERS, &status, why) &&
+	    chmod(path, DIRECTORY_MODE))
+		return failed(why, -errno, "set the mode of", path);
+	return 0;
 }
 
-static int make_parents(char *path, struct weft_why *why)
+/* Makes the directories of @path, and never anything where untrusted users could redirect it. */
+static int make_parents(char *path, struct weft_key_holders holders, struct weft_why *why)
 {
-	int ret = 0;
+	for (char *slash = path;;) {
+		struct stat status;
+		int ret = weft_key_path_check(path, holders, &status, why);
 
-	for (char *slash = path; !ret && (slash = strchr(slash + 1, '/'));) {
+		if (ret != -ENOENT)
+			return ret;
+		slash = strchr(slash + 1, '/');
+		if (!slash)
+			return 0;
 		*slash = '\0';
-		ret = make_directory(path);
-		if (ret)
-			failed(why, ret, "make the directory", path);
+		ret = make_directory(path, why);
 		*slash = '/';
+		if (ret)
+			return ret;
 	}
-	return ret;
 }
 
 static int write_key(int fd)
@@ -114,14 +112,17 @@ static int furnish(int fd, const char *path, const struct fi_weft_partition_attr
 
 int weft_mint(const char *path, const struct fi_weft_partition_attr *attr, struct weft_why *why)
 {
+	const size_t len = strlen(path);
 	char draft[PATH_MAX];
 	int fd, ret;
 
-	if (snprintf(draft, sizeof(draft), "%s.%016" PRIx64, path, weft_random()) >= PATH_MAX)
+	if (len >= sizeof(draft) - SUFFIX_LEN)
 		return failed(why, -ENAMETOOLONG, "create", path);
-	ret = make_parents(draft, why);
+	memcpy(draft, path, len + 1);
+	ret = make_parents(draft, (struct weft_key_holders){ attr->owner, attr->group }, why);
 	if (ret)
 		return ret;
+	snprintf(draft + len, sizeof(draft) - len, ".%016" PRIx64, weft_random());
 	/* Not mkstemp(): SELinux may let the caller write the key and not read it. */
 	fd = WEFT_FD(open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 	if (fd < 0)
