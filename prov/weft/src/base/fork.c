@@ -32,8 +32,9 @@ static _Thread_local bool forking;
 
 enum state { NEW_CHILD, RESETTING, READY };
 
+static _Atomic enum state initial_state = READY;
 /* From weft_fork_init() on it is in a page that the kernel zeroes in every child. */
-static _Atomic enum state *state = &(_Atomic enum state){ READY };
+static _Atomic enum state *state = &initial_state;
 
 int weft_fork_init(void)
 {
