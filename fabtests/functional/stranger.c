@@ -222,6 +222,36 @@ TEST(an_endpoint_whose_port_is_named_by_fi_setname_is_reached_by_that_port)
 	team_close(&node);
 }
 
+static const char *const sources[] = { "added", "translated", NULL };
+
+/* The caller's datagrams come from an IP address that it has not published. */
+NET_TEST_EACH(a_caller_proves_an_address_only_from_an_ip_address_of_its_own, sources)
+{
+	const bool own = variant_has("added");
+	struct node node;
+
+	without_device("xdp");
+	node = bed_open("01", NULL);
+	if (rank == PEER && own) {
+		bed_run(PEER, "ip addr add " NET4 "77/32 dev eth0");
+		bed_run(PEER, "ip route add " NET4 "1 dev eth0 src " NET4 "77");
+	} else if (rank == PEER) {
+		bed_run(OWNER, "ip route add " NET4 "77 via " NET4 "2");
+		bed_run(PEER, "nft add table ip nat");
+		bed_run(PEER,
+			"nft add chain ip nat out { type nat hook postrouting priority 100 ; }");
+		bed_run(PEER, "nft add rule ip nat out snat to " NET4 "77");
+	}
+	if (rank == PEER) {
+		POST(&node, fi_tsend(node.ep, NULL, 0, NULL, OWNER, 1, &node));
+		EXPECT(&node, &node, own ? 0 : FI_EACCES);
+	} else if (own) {
+		recv_pattern(&node, PEER, 0, 1);
+	}
+	serve(&node, !rank);
+	team_close(&node);
+}
+
 /* The tap sees all that a wrong host or a member of the group could be sent, and more. */
 NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, guards)
 {

@@ -356,14 +356,10 @@ static void a_call_that_is_reflected_is_refused(void **state)
 static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state)
 {
 	struct weft_call hello;
-	struct sim_end *end;
 	struct tape tape;
 	struct sim sim;
 
-	end = record_a_link(&sim, &tape);
-	weft_link_close(&end->link, false);
-	end->error = -ECONNRESET;
-	sim_run(&sim, WEFT_MS);
+	record_a_link(&sim, &tape);
 	memcpy(&hello, tape.grams[1], sizeof(hello));
 	hello = weft_call_swap(hello);
 	hello.token = 0;
@@ -375,7 +371,7 @@ static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state
 	inject_call(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(sim.hosts[1].hub.stat.calls_refused, 1);
-	assert_int_equal(sim.hosts[1].hub.links.count, 0);
+	assert_null(sim_end(&sim, 1, 2));
 	sim_close(&sim);
 }
 
