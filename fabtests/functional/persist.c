@@ -21,18 +21,31 @@ static int good;
 static void refused_as(const struct node *node, void *bytes, int error, const char *words)
 {
 	struct fid_mr *mr;
+	const char *log;
+	int ret;
 
 	CHECK(bytes != MAP_FAILED);
 	start_capture();
-	EQUAL(fi_mr_reg(node->domain, bytes, 2 * PAGE, REMOTE, 0, 1, FI_RMA_PMEM, &mr, NULL),
-	      -error);
-	CHECK(strstr(stop_capture(), words));
+	ret = fi_mr_reg(node->domain, bytes, 2 * PAGE, REMOTE, 0, 1, FI_RMA_PMEM, &mr, NULL);
+	log = stop_capture();
+	if (ret != -error || !strstr(log, words))
+		test_fail(__FILE__, __LINE__, "\"%s\" gives %d: %s", words, ret, log);
 }
 
 static void *map_file(int fd, int flags)
 {
 	OK(ftruncate(fd, 2 * PAGE));
 	return mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, flags, fd, 0);
+}
+
+/* The hole is long, so that a mapping that another thread makes does not fill its start. */
+static void *map_page_before_hole(int fd)
+{
+	uint8_t *pages = mmap(NULL, 1024 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	CHECK(pages != MAP_FAILED);
+	OK(munmap(pages + PAGE, 1024 * MIB - PAGE));
+	return pages;
 }
 
 TEST(memory_that_cannot_persist_is_refused_with_the_reason)
@@ -58,8 +71,7 @@ TEST(memory_that_cannot_persist_is_refused_with_the_reason)
 	CHECK(mmap(volume.bytes + PAGE, PAGE, PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
 		   -1, 0) != MAP_FAILED);
 	refused_as(&node, volume.bytes, FI_EINVAL, "anonymous");
-	OK(munmap(volume.bytes + PAGE, PAGE));
-	refused_as(&node, volume.bytes, FI_EFAULT, "not mapped");
+	refused_as(&node, map_page_before_hole(volume.fd), FI_EFAULT, "not mapped");
 	OK(unlink(volume.path));
 	refused_as(&node, map_file(volume.fd, MAP_SHARED), FI_EINVAL, "no name");
 	SETTLES(count_descriptors, fds);
