@@ -99,6 +99,21 @@ TEST(a_sub_region_of_a_persistent_region_is_persistent)
 	node_close(&node);
 }
 
+TEST(a_sub_region_cannot_bypass_the_blocks_of_its_base)
+{
+	const struct fi_weft_block_attr blocks = { .size = sizeof(blocks),
+						   .block_size = 512,
+						   .dif_type = 1,
+						   .dif_flags = FI_WEFT_DIF_WIRE };
+	struct node node = open_with_api(FI_VERSION(2, 0));
+	const struct iovec page = { map_pages(PAGE), PAGE };
+	struct fid_mr *sub, *base = mr_open_as(&node, &page, 1, &blocks, 0, NULL);
+
+	EQUAL(open_sub(&node, base, &page, 1, &sub), -FI_EINVAL);
+	OK(fi_close(&base->fid));
+	node_close(&node);
+}
+
 TEST(a_program_whose_headers_lack_base_mr_gets_no_sub_region)
 {
 	struct node old = open_with_api(FI_VERSION(1, 17)), node = open_with_api(FI_VERSION(2, 0));
