@@ -1,14 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Closing, forking and exiting with operations under way. */
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
-#include <pthread.h>
-#include <signal.h>
+/* Closing and forking with operations under way. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -213,87 +206,4 @@ TEST(endpoints_that_close_with_offers_to_each_other_do_not_wait)
 	OK(fi_send(node.ep, buf, MIB, NULL, 1, NULL));
 	team_close(&node);
 	free(buf);
-}
-
-static void *release_page(void *arg)
-{
-	const int fd = *(int *)arg;
-	struct uffd_msg fault;
-
-	EQUAL(read(fd, &fault, sizeof(fault)), sizeof(fault));
-	board->words[0] = true;
-	nap(1.5);
-	close(fd);
-	return NULL;
-}
-
-/* The last page of the payload is missing, so a write from it stays in the kernel. */
-static void send_from_slow_memory(const struct node *node, uint8_t *buf, size_t len)
-{
-	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-	struct uffdio_register range = { { (uintptr_t)buf + len - page, page },
-					 UFFDIO_REGISTER_MODE_MISSING,
-					 0 };
-	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
-	pthread_t thread;
-
-	memset(buf, 1, len - page);
-	OK(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	OK(ioctl(fd, UFFDIO_REGISTER, &range));
-	OK(pthread_create(&thread, NULL, release_page, &fd));
-	OK(fi_tsend(node->ep, buf, len, NULL, 0, 1, buf));
-	CHECK(next(node).entry.op_context == buf);
-	OK(pthread_join(thread, NULL));
-}
-
-SHM_TEST(close_outwaits_a_write_that_is_stuck_in_the_kernel)
-{
-	const size_t len = 64 * MIB;
-	const int probe = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
-	uint8_t *buf = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct node node;
-
-	if (probe < 0)
-		test_skip("userfaultfd is not allowed");
-	CHECK(buf != MAP_FAILED && !close(probe));
-	madvise(buf, len, MADV_NOHUGEPAGE);
-	node = team_open(2, NULL);
-	exchange(&node, !rank);
-	if (rank) {
-		send_from_slow_memory(&node, buf, len);
-		team_close(&node);
-		return;
-	}
-	await_arrival(&node, ANY, 1);
-	OK(fi_trecv(node.ep, buf, len, NULL, ANY, 1, 0, buf));
-	while (!board->words[0]) {
-		progress(&node);
-		nap(1e-3);
-	}
-	node_close(&node);
-	memset(buf + len - MIB, 7, MIB);
-	barrier();
-	CHECK(buf[len - 1] == 7 && !memcmp(buf + len - MIB, buf + len - MIB + 1, MIB - 1));
-}
-
-static void exit_slowly(int signal)
-{
-	/* Meanwhile the service thread finds the owner away, and comes for its lock. */
-	nap(0.1);
-	exit(EXIT_SUCCESS);
-}
-
-TEST(exit_from_a_signal_handler_inside_a_call_ends_the_process)
-{
-	struct node node;
-
-	setenv("FI_WEFT_YIELD_POLLS", "0", 1);
-	team(5);
-	if (!rank)
-		return;
-	node = node_open(NULL);
-	OK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = exit_slowly }, NULL));
-	ualarm(10000, 0);
-	for (;;)
-		progress(&node);
 }

@@ -2,6 +2,7 @@
 /* A network that loses datagrams, at random or because it is full. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "common/bed.h"
 #include "common/flow.h"
@@ -163,6 +164,44 @@ NET_TEST(transmit_completion_waits_for_the_other_host_to_have_the_message)
 	recv_pattern(&node, ANY, 100, 1);
 	recv_pattern(&node, ANY, 100, 1);
 	node_close(&node);
+	free(buf);
+}
+
+static long wakeups(void)
+{
+	struct rusage usage;
+
+	OK(getrusage(RUSAGE_THREAD, &usage));
+	return usage.ru_nvcsw;
+}
+
+/* Only the link's probes wake it, and those back off. A timer for each retry made thousands. */
+NET_TEST(a_sender_behind_a_full_window_sleeps)
+{
+	struct node node = bed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	uint8_t *buf = pattern(64 * KIB, 1);
+	struct fi_cq_tagged_entry entry;
+	enum { SENDS = 8 };
+	long before;
+
+	exchange(&node, !rank);
+	barrier();
+	if (rank) {
+		bed_isolate(0);
+		for (int i = 0; i < SENDS; i++)
+			OK(tsend_flags(&node, buf, 64 * KIB, 0, 1, buf, FI_DELIVERY_COMPLETE));
+		before = wakeups();
+		EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, 500), -FI_EAGAIN);
+		CHECK(wakeups() - before < 200);
+		bed_heal();
+	}
+	for (int i = 0; i < SENDS; i++) {
+		if (rank)
+			EXPECT(&node, buf, 0);
+		else
+			recv_pattern(&node, 1, 64 * KIB, 1);
+	}
+	team_close(&node);
 	free(buf);
 }
 

@@ -108,7 +108,7 @@ void rig_close(struct rig *rig)
 {
 	withdraw(rig);
 	weft_leave(rig->engine);
-	weft_ep_stop(&rig->ep, weft_linger_deadline());
+	weft_eps_stop((struct weft_ep *[]){ &rig->ep }, 1);
 	weft_ep_fini(&rig->ep);
 	weft_cq_fini(&rig->cq, &rig->pd.engines);
 	weft_av_fini(&rig->av);

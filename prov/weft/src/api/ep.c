@@ -42,8 +42,9 @@ void weft_api_ep_destroy(struct weft_api_ep *ep)
 
 void weft_api_ep_close(struct weft_api_ep *ep)
 {
-	const uint64_t deadline = weft_linger_deadline();
 	struct weft_domain *domain = ep->domain;
+	struct weft_ep *eps[WEFT_CONTEXTS_MAX];
+	size_t count = 0;
 
 	weft_each_of_chain(link, ep)
 		weft_pd_withdraw(&domain->pd, &link->ep);
@@ -51,8 +52,9 @@ void weft_api_ep_close(struct weft_api_ep *ep)
 	weft_cm_abandon(ep);
 	weft_each_of_chain(link, ep) {
 		weft_roster_remove(link);
-		weft_ep_stop(&link->ep, deadline);
+		eps[count++] = &link->ep;
 	}
+	weft_eps_stop(eps, count);
 	weft_control_begin(domain);
 	weft_api_ep_destroy(ep);
 	weft_control_end(domain, 0);

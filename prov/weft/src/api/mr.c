@@ -65,6 +65,7 @@ static int mr_close(struct fid *fid)
 {
 	struct weft_api_mr *mr = mr_of(fid);
 	struct weft_domain *domain = mr->domain;
+	bool evicted = false;
 
 	if (weft_control_begin(domain))
 		return 0;
@@ -76,9 +77,11 @@ static int mr_close(struct fid *fid)
 	weft_desc_remove(mr);
 	if (is_keyed(mr)) {
 		weft_keys_remove(&domain->pd.keys, &mr->region);
-		weft_pd_evict(&domain->pd, &mr->region);
+		evicted = weft_pd_evict(&domain->pd, &mr->region);
 	}
 	resume(mr);
+	if (evicted)
+		weft_pd_await_dma(&domain->pd);
 	if (!mr->parent && mr->region.medium && mr->region.medium->store)
 		weft_store_retire(mr->region.medium->store);
 

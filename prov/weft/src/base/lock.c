@@ -78,13 +78,18 @@ static void back_off(unsigned int turn)
 /*
  * A visitor never yields. A caller that it has preempted may go on to compute, and would keep the
  * processor for a whole tick; a thread that wakes from a nap takes it back at once.
+ * Returns false once the deadline has passed.
  */
-static void stand_off(unsigned int turn)
+static bool stand_off(unsigned int turn, uint64_t deadline)
 {
-	if (turn < SPINS)
+	if (turn < SPINS) {
 		weft_relax();
-	else
-		weft_nap(NAP);
+		return true;
+	}
+	if (weft_now() >= deadline)
+		return false;
+	weft_nap(NAP);
+	return true;
 }
 
 static bool seize(struct weft_lock *lock)
@@ -125,26 +130,55 @@ bool weft_lock_enter_slowly(struct weft_lock *lock)
 	return wait_to_enter(lock);
 }
 
+static bool lock_visitors(struct weft_lock *lock, uint64_t deadline)
+{
+	if (deadline == WEFT_NEVER)
+		return !pthread_mutex_lock(&lock->visitors);
+	for (unsigned int turn = 0; pthread_mutex_trylock(&lock->visitors); turn++) {
+		if (!stand_off(turn, deadline))
+			return false;
+	}
+	return true;
+}
+
+/* Keeps new callers out, and waits for the one inside. Unless it succeeds, the gate is open. */
+static bool exclude_callers(struct weft_lock *lock, uint64_t deadline)
+{
+	bool plain;
+
+	for (unsigned int turn = 0; weft_lock_wanted(lock); turn++) {
+		if (!stand_off(turn, deadline))
+			break;
+	}
+	plain = atomic_fetch_or(&lock->gate, GATE_VISITOR) & GATE_PLAIN;
+	/* Pairs with the light fence in weft_lock_enter_quickly(). */
+	if (!plain)
+		weft_fence_heavy(WEFT_FENCE_THREADS);
+	/* The acquire pairs with the release in weft_lock_leave(). */
+	for (unsigned int turn = 0;
+	     plain ? !seize(lock) : atomic_load_explicit(&lock->held, memory_order_acquire);
+	     turn++) {
+		if (!stand_off(turn, deadline)) {
+			atomic_fetch_and(&lock->gate, ~GATE_VISITOR);
+			return false;
+		}
+	}
+	return true;
+}
+
+bool weft_lock_visit_until(struct weft_lock *lock, uint64_t deadline)
+{
+	if (!is_usable(atomic_load(&lock->gate)) || !lock_visitors(lock, deadline))
+		return false;
+	if (exclude_callers(lock, deadline))
+		return true;
+	pthread_mutex_unlock(&lock->visitors);
+	return false;
+}
+
 bool weft_lock_visit(struct weft_lock *lock)
 {
-	if (!is_usable(atomic_load(&lock->gate)))
-		return false;
-
-	pthread_mutex_lock(&lock->visitors);
-	for (unsigned int turn = 0; weft_lock_wanted(lock); turn++)
-		stand_off(turn);
-	if (atomic_fetch_or(&lock->gate, GATE_VISITOR) & GATE_PLAIN) {
-		for (unsigned int turn = 0; !seize(lock); turn++)
-			stand_off(turn);
-		return true;
-	}
-
-	/* Pairs with the light fence in weft_lock_enter_quickly(). */
-	weft_fence_heavy(WEFT_FENCE_THREADS);
-	/* Pairs with the release in weft_lock_leave(). */
-	for (unsigned int turn = 0; atomic_load_explicit(&lock->held, memory_order_acquire); turn++)
-		stand_off(turn);
-	return true;
+	return weft_lock_visit_until(lock, WEFT_NEVER);
 }
 
 void weft_lock_end_visit(struct weft_lock *lock)

@@ -31,6 +31,8 @@ void weft_lock_fini(struct weft_lock *lock);
 /* Both return false, with nothing held, only for a lock inherited through fork(). */
 bool weft_lock_enter_slowly(struct weft_lock *lock);
 bool weft_lock_visit(struct weft_lock *lock);
+/* It also returns false if the lock is still held at @deadline. */
+bool weft_lock_visit_until(struct weft_lock *lock, uint64_t deadline);
 void weft_lock_end_visit(struct weft_lock *lock);
 
 /* While it is set all callers take the slow path, which notices a child that is not yet reset. */

@@ -8,6 +8,7 @@
 #include "base/compiler.h"
 
 int weft_process_init(void);
+/* For exit() and unloading. Delivers what open endpoints have promised, and ends them. */
 void weft_process_fini(void);
 
 /*

@@ -10,13 +10,21 @@
 #include "base/thread.h"
 
 #define BATCH 32
+/* At exit, clients are finished at least this often. */
+#define FINISH_PERIOD (10 * WEFT_MS)
+/* The exiting thread gives up after so many waits in a row in which the service did nothing. */
+#define EXIT_WAIT (100 * WEFT_MS)
+#define EXIT_WAITS_MAX 50
 
 static struct {
 	pthread_mutex_t life; /* starting and ending the thread; taken first */
 	pthread_mutex_t mutex; /* the clients */
 	struct weft_list clients;
 	pthread_t thread;
+	pid_t pid; /* a child of vfork() shares this structure, but not the thread */
 	atomic_bool running;
+	atomic_bool exiting;
+	atomic_uint heartbeat; /* calls of finish() */
 	int epoll;
 	int changed; /* an event: the clients or running have changed */
 } service = {
@@ -26,6 +34,8 @@ static struct {
 	.epoll = -1,
 	.changed = -1,
 };
+
+static _Thread_local bool ends_service;
 
 /* An event may outlive its client, so its pointer is compared and never followed. */
 static unsigned int events_of(const struct weft_service_client *client,
@@ -42,6 +52,33 @@ static unsigned int events_of(const struct weft_service_client *client,
 	return found;
 }
 
+static void mute(struct weft_service_client *client)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->control_fd, 0, NULL);
+	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->data_fd, 0, NULL);
+	client->muted = true;
+}
+
+/* Returns whether all have finished. */
+static bool finish_clients(void)
+{
+	bool finished = true;
+
+	weft_list_each(node, &service.clients) {
+		struct weft_service_client *client =
+			weft_container(node, struct weft_service_client, link);
+
+		if (client->finished)
+			continue;
+		client->finished = !client->finish || client->finish(client);
+		if (client->finished)
+			mute(client);
+		finished &= client->finished;
+		service.heartbeat++;
+	}
+	return finished;
+}
+
 /* Returns when the next client is due. */
 static uint64_t run_clients(const struct epoll_event *events, int count)
 {
@@ -54,6 +91,8 @@ static uint64_t run_clients(const struct epoll_event *events, int count)
 		const unsigned int found = events_of(client, events, count) |
 					   (client->due <= now ? WEFT_SERVICE_TIME : 0);
 
+		if (client->muted || service.exiting)
+			continue;
 		if (found)
 			client->run(client, found);
 		next = weft_min(next, client->due);
@@ -83,7 +122,12 @@ static void *serve(void *unused)
 		/* It starts no work while a fork is pending. */
 		weft_fork_block();
 		weft_fork_unblock();
-		next = run_clients(events, count);
+		if (!service.exiting)
+			next = run_clients(events, count);
+		else if (!finish_clients())
+			next = weft_now() + FINISH_PERIOD;
+		else
+			break;
 		pthread_mutex_unlock(&service.mutex);
 		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
 		pthread_mutex_lock(&service.mutex);
@@ -96,6 +140,8 @@ static int spawn(void)
 {
 	int ret;
 
+	service.pid = getpid();
+	service.exiting = false;
 	service.running = true;
 	ret = weft_thread_start(&service.thread, serve, NULL);
 	if (ret)
@@ -136,8 +182,7 @@ static void stop(void)
 static void drop(struct weft_service_client *client)
 {
 	pthread_mutex_lock(&service.mutex);
-	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->control_fd, 0, NULL);
-	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->data_fd, 0, NULL);
+	mute(client);
 	weft_list_detach(&client->link);
 	pthread_mutex_unlock(&service.mutex);
 	if (weft_list_empty(&service.clients))
@@ -149,6 +194,7 @@ static int add(struct weft_service_client *client)
 	int ret;
 
 	pthread_mutex_lock(&service.mutex);
+	client->muted = client->finished = false;
 	weft_list_append(&service.clients, &client->link);
 	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
 	if (!ret && client->control_fd >= 0)
@@ -180,9 +226,16 @@ void weft_service_leave(struct weft_service_client *client)
 	pthread_mutex_unlock(&service.life);
 }
 
-void weft_service_watch_control(struct weft_service_client *client)
+void weft_service_mute(struct weft_service_client *client)
 {
-	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->control_fd, EPOLLIN,
+	pthread_mutex_lock(&service.mutex);
+	mute(client);
+	pthread_mutex_unlock(&service.mutex);
+}
+
+void weft_service_watch_control(struct weft_service_client *client, bool watch)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->control_fd, watch ? EPOLLIN : 0,
 		       &client->control_fd);
 }
 
@@ -202,23 +255,54 @@ void weft_service_resume(void)
 	pthread_mutex_unlock(&service.mutex);
 }
 
-/*
- * exit() may come from a signal handler that interrupted the holder of any lock, so nothing here
- * waits for long. A thread that is left behind is safe, because the library is never unmapped.
- */
+static struct timespec real_time_after(uint64_t wait)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return weft_timespec((uint64_t)now.tv_sec * WEFT_SECOND + (uint64_t)now.tv_nsec + wait);
+}
+
+/* Waits are counted, not timed, so that a stop of the whole process is not taken for a hang. */
+static void join_unless_stuck(void)
+{
+	unsigned int heartbeat = service.heartbeat;
+
+	for (int waits = 0; waits < EXIT_WAITS_MAX; waits++) {
+		const struct timespec deadline = real_time_after(EXIT_WAIT);
+
+		if (!pthread_timedjoin_np(service.thread, NULL, &deadline))
+			return;
+		if (service.heartbeat != heartbeat)
+			waits = 0;
+		heartbeat = service.heartbeat;
+	}
+}
+
+/* A thread that is left behind is safe, because the library is never unmapped. */
 void weft_service_fini(void)
 {
-	struct timespec deadline;
+	const struct timespec deadline = real_time_after(EXIT_WAITS_MAX * EXIT_WAIT);
+	int cancel_state;
 
-	if (pthread_mutex_trylock(&service.life))
+	if (!service.running || service.pid != getpid() ||
+	    pthread_mutex_timedlock(&service.life, &deadline))
 		return;
-	if (atomic_exchange(&service.running, false)) {
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (service.running) {
+		ends_service = true;
+		service.exiting = true;
 		weft_event_set(service.changed);
-		clock_gettime(CLOCK_REALTIME, &deadline);
-		deadline.tv_sec++;
-		pthread_timedjoin_np(service.thread, NULL, &deadline);
+		join_unless_stuck();
+		service.running = false;
 	}
 	pthread_mutex_unlock(&service.life);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+bool weft_service_ended_by_other(void)
+{
+	return service.exiting && !ends_service;
 }
 
 void weft_service_reset_in_child(void)
@@ -227,6 +311,7 @@ void weft_service_reset_in_child(void)
 	pthread_mutex_init(&service.mutex, NULL);
 	weft_list_init(&service.clients);
 	service.running = false;
+	service.exiting = false;
 	service.epoll = -1;
 	service.changed = -1;
 }

@@ -15,6 +15,16 @@ void weft_chan_init_ringless(struct weft_chan *chan)
 	weft_chan_set_pending(chan, false);
 }
 
+uint32_t weft_chan_taken(const struct weft_chan *chan)
+{
+	struct weft_chan_stat stat;
+
+	if (!chan->ringless)
+		return atomic_load_explicit(&chan->tx.ring->consumed, memory_order_relaxed);
+	weft_chan_stat(chan, &stat);
+	return (uint32_t)(stat.bytes_sent - stat.in_flight);
+}
+
 void weft_chan_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 {
 	*stat = (struct weft_chan_stat){ 0 };

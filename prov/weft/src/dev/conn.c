@@ -120,7 +120,13 @@ void weft_port_report_broken(struct weft_port *port)
 	while (!weft_list_empty(&port->broken)) {
 		struct weft_conn *conn = weft_list_first(&port->broken, struct weft_conn, link);
 
-		port->user->down(port, conn, conn->chan->error);
+		weft_chan_revoke_dma(conn->chan);
+		if (weft_chan_dma_in_flight(conn->chan)) {
+			weft_list_move(&port->revoking, &conn->link);
+			weft_port_retry_soon(port);
+		} else {
+			port->user->down(port, conn, conn->chan->error);
+		}
 	}
 }
 
@@ -230,6 +236,8 @@ static void resume(struct weft_port *port)
 	if (weft_port_listen(port, port->net))
 		weft_port_retry_soon(port);
 	weft_local_expire(port);
+	weft_list_splice(&port->broken, &port->revoking);
+	weft_port_report_broken(port);
 	weft_list_init(&due);
 	weft_list_splice(&due, &port->paused);
 	while (!weft_list_empty(&due)) {

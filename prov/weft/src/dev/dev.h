@@ -57,7 +57,7 @@ struct weft_chan {
 	int error;
 
 	/* What the protocol chooses by. */
-	bool dma; /* the protocol clears it when DMA fails */
+	bool dma; /* the device clears it while DMA keeps failing, and for good to revoke it */
 	bool commit_delivers; /* a committed packet no longer depends on this host or process */
 
 	bool ringless; /* it has no doorbell bit either: its device marks it ready */
@@ -96,8 +96,6 @@ struct weft_dma_ops {
 	bool (*preferred)(struct weft_chan *chan, size_t len);
 	/* Whether the peer asks to read messages itself, as they arrive. */
 	bool (*invited)(const struct weft_chan *chan);
-	/* Whether we may have asked that. Those are to be read even if other DMA has ended. */
-	bool (*may_have_invited)(const struct weft_chan *chan);
 	/* @remote is where the peer said its buffer is. The move has finished on return. */
 	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);
@@ -113,8 +111,10 @@ struct weft_dma_ops {
 	 * Once this has returned true, it copies nothing.
 	 */
 	bool (*guard_reads)(struct weft_chan *chan);
-	/* When it returns, the peer's moves fail, and will for as long as the channel lasts. */
+	/* The peer's moves fail from now on, for as long as the channel lasts. */
 	void (*revoke)(struct weft_chan *chan);
+	/* Whether a move that began before revoke() may still touch our memory. */
+	bool (*in_flight)(struct weft_chan *chan);
 };
 
 /* A device that reaches other hosts has a struct weft_net for each port, and its own handshake. */
@@ -157,7 +157,10 @@ struct weft_device {
 	int (*confirm)(struct weft_chan *chan, const struct weft_terms *answer);
 	/* Optional: a channel from the port to itself. */
 	int (*loop)(struct weft_port *port, uint32_t bit, struct weft_chan **chan);
-	/* When it returns, the peer can no longer write to our buffers. */
+	/*
+	 * When it returns, the peer can no longer write to our buffers. It is the one call that
+	 * waits, and only while weft_chan_dma_in_flight() would be true.
+	 */
 	void (*close)(struct weft_chan *chan, bool orderly);
 	/* After a hang-up: whether the peer closed in order. */
 	bool (*left_in_order)(const struct weft_chan *chan);
@@ -253,6 +256,17 @@ WEFT_INLINE void weft_chan_notify_unless(struct weft_chan *chan, bool more)
 static inline bool weft_chan_moves(const struct weft_chan *chan, size_t len)
 {
 	return chan->rdma && len >= chan->rdma->min_len;
+}
+
+static inline void weft_chan_revoke_dma(struct weft_chan *chan)
+{
+	if (chan->device->dma)
+		chan->device->dma->revoke(chan);
+}
+
+static inline bool weft_chan_dma_in_flight(struct weft_chan *chan)
+{
+	return chan->device->dma && chan->device->dma->in_flight(chan);
 }
 
 static inline void weft_chan_promise(struct weft_chan *chan)

@@ -67,6 +67,7 @@ void weft_port_init(struct weft_port *port, const struct weft_host *host)
 	weft_list_init(&port->called);
 	weft_list_init(&port->unproved);
 	weft_list_init(&port->broken);
+	weft_list_init(&port->revoking);
 	weft_list_init(&port->bulk_holders);
 }
 

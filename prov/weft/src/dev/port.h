@@ -118,6 +118,7 @@ struct weft_port {
 	struct weft_list called;
 	struct weft_list unproved; /* our calls to other users, who may be squatters */
 	struct weft_list broken;
+	struct weft_list revoking; /* broken, and waiting for the peer's DMA to end */
 	struct weft_list bulk_holders; /* channels that use a device's rationed memory */
 	bool listening;
 	bool link_down; /* the interface of its address is; for the user to set */
@@ -162,6 +163,8 @@ void weft_port_stat(const struct weft_port *port, struct weft_port_stat *stat);
 /* chan.c */
 
 void weft_chan_stat(const struct weft_chan *chan, struct weft_chan_stat *stat);
+/* A count that changes as the peer takes what was committed. */
+uint32_t weft_chan_taken(const struct weft_chan *chan);
 
 /* bind.c */
 
@@ -191,7 +194,8 @@ struct weft_addr weft_conn_way_back(const struct weft_conn *conn);
 /* Makes a connection in any state idle. */
 void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderly);
 void weft_port_control(struct weft_port *port);
-/* Has the channel reported down by the next weft_port_settle(). */
+/* Has the channel reported down by the next weft_port_settle(), or once the peer's DMA has ended.
+ */
 void weft_chan_break(struct weft_chan *chan, int error);
 void weft_port_report_broken(struct weft_port *port);
 

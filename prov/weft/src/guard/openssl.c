@@ -45,8 +45,11 @@ static atomic_bool inside;
 
 static void on_end(void)
 {
-	const uint64_t deadline = weft_now() + WEFT_SECOND;
+	uint64_t deadline;
 
+	/* Sealed messages that have completed cannot be delivered later. */
+	weft_process_fini();
+	deadline = weft_now() + WEFT_SECOND;
 	/* Pairs with weft_openssl_enter(): it sees the end, or we see that it is inside. */
 	ended = true;
 	while (inside && weft_now() < deadline)

@@ -42,7 +42,8 @@
 	X(APP_TAG, FI_ECRC, "a block has the wrong application tag") \
 	X(REF_TAG, FI_ECRC, "a block has the wrong reference tag") \
 	X(CIPHER, FI_EIO, "the target's cipher failed") \
-	X(INTERRUPTED, FI_EIO, "the write was interrupted by a DMA fault: any of it may have landed")
+	X(INTERRUPTED, FI_EIO, "the write was interrupted by a DMA fault: any of it may have landed") \
+	X(EXITING, FI_ECONNRESET, "the target's process is exiting")
 /* clang-format on */
 
 #define WEFT_REFUSAL_NAME(name, ...) WEFT_REFUSED_##name,

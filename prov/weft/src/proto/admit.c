@@ -42,7 +42,7 @@ enum weft_refusal weft_job_admit(const struct weft_ep *ep, struct weft_job *job)
 		return WEFT_ADMITTED;
 	/* Only an endpoint that serves is stopped when the keys change, so no other may look. */
 	if (!weft_ep_serves(ep, job->kind, rights))
-		return WEFT_REFUSED_NO_CAPS;
+		return ep->exiting ? WEFT_REFUSED_EXITING : WEFT_REFUSED_NO_CAPS;
 	if (job->terms & job->peer->its_bans)
 		return WEFT_REFUSED_SUPPRESSED;
 	for (size_t i = 0; !refusal && i < job->count; i++) {

@@ -103,19 +103,35 @@ void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv)
 	weft_recv_complete(ep, recv, -(int)refusal);
 }
 
-static void apply(struct amend *amend)
+static void apply_operands(const struct weft_recv *recv, struct weft_operands with)
 {
-	const struct weft_recv *recv = amend->recv;
-	struct weft_operands with = { amend->bytes, amend->bytes + recv->msg.len,
-				      amend->unsent ? amend->bytes + amend->body_len : NULL };
-
 	for (size_t done = 0; done < recv->msg.len;) {
 		const struct iovec place = place_at(recv, done);
 
 		weft_atomic_apply(atomic_of(recv), place.iov_base, place.iov_len, &with);
 		done += place.iov_len;
 	}
+}
+
+static void apply(struct amend *amend)
+{
+	apply_operands(amend->recv,
+		       (struct weft_operands){ amend->bytes, amend->bytes + amend->recv->msg.len,
+					       amend->unsent ? amend->bytes + amend->body_len :
+							       NULL });
 	amend->applied = true;
+}
+
+void weft_amend_apply(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
+{
+	const enum weft_refusal refusal = check(recv);
+
+	/* Atomics that were matched earlier go first. */
+	if (weft_peer_up(recv->msg.peer))
+		weft_amends_work(ep, recv->msg.peer);
+	if (!refusal)
+		apply_operands(recv, (struct weft_operands){ operands, operands, NULL });
+	weft_recv_complete(ep, recv, -(int)refusal);
 }
 
 /* Returns whether any went. */
@@ -151,7 +167,7 @@ bool weft_amends_work(struct weft_ep *ep, struct weft_peer *peer)
 	weft_list_each(node, &peer->amends) {
 		struct amend *amend = AMEND(node);
 
-		if (weft_loan_open(&amend->loan) || peer->conn.chan->error)
+		if (weft_loan_open(&amend->loan) || peer->conn.chan->error || ep->exiting)
 			break;
 		if (!amend->applied)
 			apply(amend);

@@ -48,6 +48,9 @@ static bool is_out_of_place(const struct weft_ep *ep, const struct weft_envelope
 {
 	if (weft_is_lent_offer(msg->kind) && !can_be_lent(msg))
 		return true;
+	if (offered && (msg->kind & WEFT_PKT_INJECTED) &&
+	    (msg->len > WEFT_INJECT_MAX || (msg->kind & (WEFT_PKT_LENT | WEFT_PKT_FETCH))))
+		return true;
 	if (ep->attr.kind == WEFT_EP_DGRAM)
 		return offered || msg->len > WEFT_DGRAM_MAX;
 	return weft_ep_is_unconnected(ep);
@@ -148,10 +151,26 @@ int weft_arrive_alone(struct weft_ep *ep, const struct weft_envelope *msg, struc
 	return 0;
 }
 
+/* The sender is exiting, and no longer has the rest of the message. */
+static int abort_partial(struct weft_ep *ep, struct weft_peer *peer)
+{
+	if (!peer->missing)
+		return -EPROTO;
+	if (peer->filling)
+		weft_recv_complete(ep, peer->filling, -FI_ECONNRESET);
+	else if (peer->keeping)
+		weft_unexpected_lose_partial(peer);
+	peer->filling = NULL;
+	expect(peer, 0);
+	return 0;
+}
+
 int weft_arrive_more(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const struct weft_body body = weft_pkt_body(pkt);
 
+	if (pkt->kind & WEFT_PKT_VOID)
+		return abort_partial(ep, peer);
 	if (!body.len || body.len > peer->missing)
 		return -EPROTO;
 	if (peer->filling)

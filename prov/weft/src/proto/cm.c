@@ -7,6 +7,7 @@
 #include "proto/contact.h"
 #include "proto/intake.h"
 #include "proto/progress.h"
+#include "proto/promise.h"
 #include "proto/recv.h"
 
 /* How long an accepting endpoint leaves it to the caller. */
@@ -105,7 +106,7 @@ int weft_cm_hang_up(struct weft_ep *ep)
 		return 0;
 	if (!ep->cm.peer)
 		return weft_cm_refusal(ep);
-	weft_contact_end(ep, ep->cm.peer, -FI_ECANCELED, true);
+	weft_contact_end(ep, ep->cm.peer, -FI_ECANCELED, !weft_peer_has_injects(ep->cm.peer));
 	end(ep);
 	weft_recv_cancel_all(ep);
 	if (connected)

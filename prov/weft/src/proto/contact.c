@@ -12,6 +12,7 @@
 #include "proto/intake.h"
 #include "proto/job.h"
 #include "proto/lease.h"
+#include "proto/promise.h"
 #include "proto/send.h"
 #include "proto/unexpected.h"
 
@@ -134,6 +135,8 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 		weft_intake_drain(ep, peer);
 	if (was_up && reliable && weft_chan_in_doubt(conn->chan))
 		peer->doubted = conn->addr.incarnation;
+	if (ep->closing && error != -FI_ESHUTDOWN && weft_peer_lacks_promised(peer))
+		weft_promise_log_broken(ep, peer, fi_strerror(-error));
 	peer->left |= error == -FI_ESHUTDOWN;
 	if (error == -FI_ESHUTDOWN || ((was_up || conn->wanted) && (reliable || denied)))
 		log_end(conn, error, was_up);
@@ -159,9 +162,12 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 
 void weft_contacts_end(struct weft_ep *ep)
 {
-	weft_list_each(node, &ep->all_peers)
-		weft_contact_end(ep, weft_container(node, struct weft_peer, link), -FI_ECANCELED,
-				 true);
+	weft_list_each(node, &ep->all_peers) {
+		struct weft_peer *peer = weft_container(node, struct weft_peer, link);
+
+		weft_contact_end(ep, peer, -FI_ECANCELED,
+				 !ep->exiting && !weft_peer_has_injects(peer));
+	}
 }
 
 const struct weft_port_user weft_contact_port_user = {

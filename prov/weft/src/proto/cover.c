@@ -2,6 +2,8 @@
 #include "proto/cover.h"
 
 #include "base/clock.h"
+#include "base/log.h"
+#include "proto/linger.h"
 #include "proto/progress.h"
 #include "proto/socket.h"
 
@@ -10,6 +12,9 @@
 #define PATIENCE_AUTO (8 * WEFT_MS)
 #define PATIENCE_MANUAL (32 * WEFT_MS)
 #define AUDIT_PERIOD (250 * WEFT_MS)
+/* How long it waits for an engine at a time, and at exit in all. */
+#define LOCK_PATIENCE (20 * WEFT_MS)
+#define EXIT_LOCK_PATIENCE (2 * WEFT_SECOND)
 
 /* A request that the owner left to us buys this many more turns, up to the maximum. */
 #define TURNS_PER_REQUEST 8
@@ -51,10 +56,30 @@ static void catch_up(struct weft_ep *ep)
 	ep->turns -= (uint32_t)weft_min(ep->turns, ep->patience ? 1 : used);
 }
 
+/* Returns NULL if the engine stays held. The next try then comes the later, the longer that lasts.
+ */
+static struct weft_engine *try_visit(struct weft_ep *ep)
+{
+	struct weft_engine *engine = weft_visit_until(&ep->member, weft_now() + LOCK_PATIENCE);
+
+	if (engine) {
+		ep->locked_out = 0;
+		return engine;
+	}
+	if (!ep->locked_out)
+		ep->locked_out = weft_now();
+	ep->service.due = weft_now() + PATIENCE_MIN +
+			  weft_min((weft_now() - ep->locked_out) / 4, AUDIT_PERIOD);
+	weft_service_watch_control(&ep->service, false);
+	return NULL;
+}
+
 static void stand_in(struct weft_ep *ep, bool audit)
 {
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = try_visit(ep);
 
+	if (!engine)
+		return;
 	if (audit) {
 		weft_port_audit(&ep->port);
 		ep->service.due = weft_now() + AUDIT_PERIOD;
@@ -77,9 +102,15 @@ static void run(struct weft_service_client *client, unsigned int events)
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
 	const bool standing_in = !ep->patience;
 
+	if (ep->locked_out) {
+		weft_service_watch_control(client, true);
+		events |= WEFT_SERVICE_CONTROL;
+	}
 	if (events & WEFT_SERVICE_CONTROL) {
-		struct weft_engine *engine = weft_visit(&ep->member);
+		struct weft_engine *engine = try_visit(ep);
 
+		if (!engine)
+			return;
 		weft_port_control(&ep->port);
 		weft_socket_review(ep);
 		weft_end_visit(engine);
@@ -100,10 +131,32 @@ static void run(struct weft_service_client *client, unsigned int events)
 	stand_back(ep);
 }
 
+static bool finish(struct weft_service_client *client)
+{
+	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
+	struct weft_engine *engine = try_visit(ep);
+	bool finished;
+
+	if (!engine) {
+		finished = weft_now() - ep->locked_out >= EXIT_LOCK_PATIENCE;
+		if (finished)
+			weft_complain(
+				"exit() has interrupted a call on an endpoint: any messages that "
+				"it has not delivered yet are lost\n");
+		return finished;
+	}
+	finished = weft_ep_exit_step(ep);
+	weft_end_visit(engine);
+	weft_service_watch_control(client, true);
+	weft_service_watch_data(client, true);
+	return finished;
+}
+
 int weft_cover_start(struct weft_ep *ep)
 {
 	ep->service = (struct weft_service_client){
 		.run = run,
+		.finish = finish,
 		.control_fd = ep->port.control_fd,
 		.data_fd = ep->port.data_fd,
 	};

@@ -4,6 +4,8 @@
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
+
 void weft_engines_init(struct weft_engines *engines, bool serialized)
 {
 	pthread_mutex_init(&engines->control, NULL);
@@ -111,10 +113,15 @@ struct weft_engine *weft_enter_slowly(struct weft_member *member)
 
 struct weft_engine *weft_visit(struct weft_member *member)
 {
+	return weft_visit_until(member, WEFT_NEVER);
+}
+
+struct weft_engine *weft_visit_until(struct weft_member *member, uint64_t deadline)
+{
 	for (;;) {
 		struct weft_engine *engine = weft_engine_of(member);
 
-		if (!weft_lock_visit(&engine->lock))
+		if (!weft_lock_visit_until(&engine->lock, deadline))
 			return NULL;
 		if (engine == weft_engine_of(member))
 			return engine;

@@ -55,6 +55,8 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 /* These return NULL only for an object inherited through fork(). */
 struct weft_engine *weft_enter_slowly(struct weft_member *member);
 struct weft_engine *weft_visit(struct weft_member *member);
+/* It also returns NULL if the engine is still held at @deadline. */
+struct weft_engine *weft_visit_until(struct weft_member *member, uint64_t deadline);
 
 void weft_engine_run_errands(struct weft_engine *engine);
 

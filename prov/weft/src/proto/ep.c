@@ -251,7 +251,7 @@ static int start(struct weft_ep *ep)
 	if (ret)
 		weft_service_leave(&ep->service);
 	else
-		weft_service_watch_control(&ep->service);
+		weft_service_watch_control(&ep->service, true);
 	return ret;
 }
 

@@ -101,6 +101,14 @@ struct weft_op {
 	struct weft_cntr *cntr; /* of deferred work */
 };
 
+/* The wait of a close, a shutdown or exit() for what the endpoint has accepted. */
+struct weft_linger {
+	uint64_t grace_end; /* until then it also waits for operations that have not completed */
+	uint64_t reviewed; /* when the peers' progress was last looked at */
+	bool undelivered; /* a peer that was not given up then lacked what had been promised */
+	bool complained; /* of a loss, at the default log level */
+};
+
 struct weft_ep_attr {
 	struct weft_addr addr;
 	uint64_t caps; /* with neither FI_LOCAL_COMM nor FI_REMOTE_COMM, it has both */
@@ -138,6 +146,7 @@ struct weft_ep {
 	bool starting; /* weft_ep_enable() has released the control mutex for a while */
 	bool withdrawn;
 	bool closing;
+	bool exiting; /* it is closing for exit(), and other threads may still call it */
 	uint32_t tx_count; /* sends and requests */
 	uint64_t requests_seen; /* from peers, so far */
 	uint64_t atomics_seen; /* among those */
@@ -173,6 +182,7 @@ struct weft_ep {
 	struct weft_keyring keyring;
 	struct weft_list sharers; /* whose home it is, and that run */
 	struct weft_list sharer_link;
+	struct weft_linger linger;
 	struct weft_cm cm;
 	struct weft_socket *socket; /* NULL unless it is a socket endpoint */
 
@@ -182,11 +192,12 @@ struct weft_ep {
 	uint64_t requests_then; /* when it last stood in */
 	uint32_t turns; /* for which it goes on standing in, though the owner polls */
 	uint64_t patience;
+	uint64_t locked_out; /* since when it has found the engine held; or 0 */
 };
 
 int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
 		 const struct weft_ep_attr *attr);
-/* Follows weft_ep_stop(). When it returns, nobody touches the application's buffers. */
+/* Follows weft_eps_stop(). When it returns, nobody touches the application's buffers. */
 void weft_ep_fini(struct weft_ep *ep);
 
 /* @sides has FI_SEND, FI_RECV or both. */
@@ -236,11 +247,17 @@ WEFT_INLINE bool weft_ep_hears(const struct weft_ep *ep)
 	return ep->rx.cq && !ep->closing;
 }
 
+/* A thread that exit() is about to end is kept trying, since an error could make it abort. */
+static inline int weft_ep_disabled_error(const struct weft_ep *ep)
+{
+	return ep->exiting && weft_service_ended_by_other() ? -FI_EAGAIN : -FI_EOPBADSTATE;
+}
+
 /* Why a side cannot take an operation, or 0. The engine is held. */
 static inline int weft_ep_refusal(const struct weft_ep *ep, const struct weft_side *side)
 {
 	if (weft_unlikely(!side->enabled))
-		return -FI_EOPBADSTATE;
+		return weft_ep_disabled_error(ep);
 	if (weft_unlikely(!side->allowed))
 		return -FI_EOPNOTSUPP;
 	return weft_likely(side->cq) || ep->attr.portless ? 0 : -FI_ENOCQ;
@@ -255,7 +272,7 @@ WEFT_INLINE bool weft_ep_can(const struct weft_ep *ep, uint64_t caps)
 static inline int weft_ep_refusal_for(const struct weft_ep *ep, uint64_t flags)
 {
 	if (weft_unlikely(!ep->tx.enabled))
-		return -FI_EOPBADSTATE;
+		return weft_ep_disabled_error(ep);
 	return weft_ep_can(ep, flags & (WEFT_ONE_SIDED | FI_READ | FI_WRITE)) ? 0 : -FI_EOPNOTSUPP;
 }
 

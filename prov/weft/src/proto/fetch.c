@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "base/crowd.h"
-#include "base/log.h"
 #include "proto/amend.h"
 #include "proto/loan.h"
 #include "proto/note.h"
@@ -78,21 +77,9 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 	}
 }
 
-static int read_by_dma(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
-{
-	const int ret = chan->device->dma->read(chan, local, remote, len);
-
-	if (ret) {
-		weft_info(EP_DATA, "DMA from a peer failed (%s); streaming instead\n",
-			  fi_strerror(-ret));
-		chan->dma = false;
-	}
-	return ret;
-}
-
 bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
 {
-	return chan->device->dma->may_have_invited(chan) && !read_by_dma(chan, local, remote, len);
+	return chan->dma && !chan->device->dma->read(chan, local, remote, len);
 }
 
 void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
@@ -142,11 +129,11 @@ int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	if (weft_list_empty(&peer->pulled))
 		return -EPROTO;
 	recv = RECV(peer->pulled.next);
-	if (body.len > wanted(recv) - recv->done || ((pkt->kind & WEFT_PKT_VOID) && !recv->loan))
+	if (body.len > wanted(recv) - recv->done)
 		return -EPROTO;
 	if (pkt->kind & WEFT_PKT_VOID) {
 		weft_list_remove(&recv->posted.order);
-		end(ep, recv, -FI_ECANCELED);
+		end(ep, recv, -FI_ECONNRESET);
 		return 0;
 	}
 	if (recv->loan) {
@@ -181,7 +168,6 @@ int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt)
 			recv->dma.back += !failed && recv->dma.back == recv->dma.theirs;
 			recv->dma.theirs++;
 			recv->dma.failed |= failed != 0;
-			peer->conn.chan->dma &= !failed;
 			return 0;
 		}
 		if (++active == ACTIVE_MAX)
@@ -226,8 +212,9 @@ static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 	recv->dma.failed |= !chan->dma;
 	if (recv->dma.failed)
 		return true;
-	ret = read_by_dma(chan, (char *)recv->iov[0].iov_base + offset, recv->offer.where + offset,
-			  weft_min(piece, wanted(recv) - offset));
+	ret = chan->device->dma->read(chan, (char *)recv->iov[0].iov_base + offset,
+				      recv->offer.where + offset,
+				      weft_min(piece, wanted(recv) - offset));
 	recv->dma.front += !ret;
 	recv->dma.failed = ret;
 	/* The piece was copied, but the sender took its buffers back meanwhile. */
@@ -337,7 +324,7 @@ void weft_fetch_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 
 static bool is_posted(const struct weft_list *node, const void *unused)
 {
-	return !RECV(node)->loan;
+	return !RECV(node)->loan || RECV(node)->loan->fills_recv;
 }
 
 bool weft_fetch_has_recvs(const struct weft_peer *peer)

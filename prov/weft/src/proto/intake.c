@@ -30,6 +30,9 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 		return weft_offer_on_help(ep, peer, pkt);
 	case WEFT_PKT_RECALL:
 		return weft_unexpected_on_recall(ep, peer, pkt);
+	case WEFT_PKT_CLOSING:
+		weft_unexpected_pull_injects(ep, peer);
+		return 0;
 	case WEFT_PKT_DONE:
 		return weft_offer_on_done(ep, peer, pkt);
 	case WEFT_PKT_STATUS:

@@ -425,16 +425,20 @@ static bool uses(const struct weft_job *job, const struct weft_region *region)
 	return false;
 }
 
-void weft_jobs_evict(struct weft_ep *ep, const struct weft_region *region)
+bool weft_jobs_evict(struct weft_ep *ep, const struct weft_region *region)
 {
+	bool evicted = false;
+
 	weft_list_each(node, &ep->active_jobs) {
 		struct weft_job *job = weft_container(node, struct weft_job, active);
 
-		if (!uses(job, region))
+		if (region && !uses(job, region))
 			continue;
 		weft_list_detach(node);
-		job->refusal = WEFT_REFUSED_CLOSED;
+		job->refusal = region ? WEFT_REFUSED_CLOSED : WEFT_REFUSED_EXITING;
 		weft_loan_call_in(job->peer, &job->loan);
 		weft_peer_keep_busy(ep, job->peer);
+		evicted = true;
 	}
+	return evicted;
 }

@@ -55,8 +55,11 @@ void weft_job_place(struct weft_job *job, size_t offset, struct weft_body body);
 bool weft_jobs_work(struct weft_ep *ep, struct weft_peer *peer);
 /* The connection, and with it every loan, has ended. */
 void weft_jobs_drop(struct weft_ep *ep, struct weft_peer *peer);
-/* Refuses the jobs that are using the region. */
-void weft_jobs_evict(struct weft_ep *ep, const struct weft_region *region);
+/*
+ * Refuses the jobs that are using the region, or with NULL any region, because the process is
+ * exiting. Returns whether there were any.
+ */
+bool weft_jobs_evict(struct weft_ep *ep, const struct weft_region *region);
 
 WEFT_INLINE bool weft_ep_serves(const struct weft_ep *ep, uint16_t kind, uint64_t rights)
 {

@@ -6,9 +6,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proto/abandon.h"
 #include "proto/contact.h"
 #include "proto/fetch.h"
 #include "proto/progress.h"
+#include "proto/promise.h"
 #include "proto/send.h"
 #include "proto/socket.h"
 #include "proto/trigger.h"
@@ -17,33 +19,146 @@
 #define PEER(node) weft_container(node, struct weft_peer, link)
 /* While others drive the endpoint too, they may take the event that we wait for. */
 #define SHARED_NAP_MS 1
+/* For operations that have not completed, unless FI_WEFT_LINGER_MS is set. */
+#define GRACE (2 * WEFT_SECOND)
+/* For a peer that takes nothing, if FI_WEFT_TIMEOUT_MS is 0. */
+#define STALL_MAX (30 * WEFT_SECOND)
+#define REVIEW_PERIOD_MS 50
+/* A longer gap between reviews means that we were stopped, which is not held against the peers. */
+#define ABSENCE (2 * WEFT_SECOND)
 
-uint64_t weft_linger_deadline(void)
+typedef bool ep_test_fn(struct weft_ep *ep);
+typedef bool peer_test_fn(const struct weft_peer *peer);
+
+static bool is_bounded(void)
 {
-	return weft_now() +
-	       (weft_params.linger_ms == WEFT_PARAM_UNSET ? 2000 : weft_params.linger_ms) * WEFT_MS;
+	return weft_params.linger_ms != WEFT_PARAM_UNSET;
 }
 
-/* The engine is visited, and may be another on return. */
-static struct weft_engine *linger(struct weft_ep *ep, bool (*done)(struct weft_ep *),
-				  uint64_t deadline)
+static void begin_wait(struct weft_ep *ep)
 {
-	struct pollfd fds[] = { { .fd = ep->port.control_fd, .events = POLLIN },
-				{ .fd = ep->port.data_fd, .events = POLLIN } };
-	struct weft_engine *engine = weft_engine_of(&ep->member);
+	ep->linger.grace_end =
+		weft_now() + (is_bounded() ? weft_params.linger_ms * WEFT_MS : GRACE);
+	ep->linger.reviewed = 0;
+}
 
-	while (!done(ep)) {
-		const int nap = ep->closing ? weft_timeout_ms(deadline) : SHARED_NAP_MS;
+/* Whether the peer has taken anything within the timeout. */
+static bool is_taking(struct weft_peer *peer, uint64_t now, bool afresh)
+{
+	const uint32_t taken = weft_peer_up(peer) ? weft_chan_taken(peer->conn.chan) : 0;
 
-		weft_port_control(&ep->port);
-		weft_ep_catch_up(ep);
-		if (done(ep) || weft_now() >= deadline)
-			break;
-		weft_end_visit(engine);
-		poll(fds, WEFT_COUNT(fds), nap);
-		engine = weft_visit(&ep->member);
+	if (afresh || !peer->stalled || taken != peer->stalled_head)
+		peer->stalled = now;
+	peer->stalled_head = taken;
+	return now - peer->stalled <
+	       (weft_params.timeout_ms ? weft_params.timeout_ms * WEFT_MS : STALL_MAX);
+}
+
+static void review_peers(struct weft_ep *ep, peer_test_fn *ends, uint64_t now)
+{
+	const bool afresh = !ep->linger.reviewed || now - ep->linger.reviewed > ABSENCE;
+
+	ep->linger.reviewed = now;
+	ep->linger.undelivered = false;
+	weft_list_each(node, &ep->all_peers) {
+		struct weft_peer *peer = PEER(node);
+
+		if (!ends(peer) || !weft_peer_lacks_promised(peer))
+			continue;
+		weft_promise_announce_close(ep, peer);
+		ep->linger.undelivered |= is_taking(peer, now, afresh);
 	}
-	return engine;
+}
+
+/*
+ * Makes progress, and returns whether the wait is over. @ends picks the peers whose connections will
+ * be ended if it runs out.
+ */
+static bool step(struct weft_ep *ep, ep_test_fn *done, peer_test_fn *ends)
+{
+	const uint64_t now = weft_now();
+
+	if (done(ep))
+		return true;
+	if (now - ep->linger.reviewed >= REVIEW_PERIOD_MS * WEFT_MS)
+		review_peers(ep, ends, now);
+	weft_port_control(&ep->port);
+	weft_ep_catch_up(ep);
+	return done(ep) || (now >= ep->linger.grace_end &&
+			    (is_bounded() || !ep->linger.undelivered));
+}
+
+/* Steps all the endpoints until each one's wait is over. No engine is held while it sleeps. */
+static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, peer_test_fn *ends)
+{
+	struct pollfd fds[2 * WEFT_CONTEXTS_MAX];
+	bool over[WEFT_CONTEXTS_MAX] = { false };
+
+	for (;;) {
+		int nap = REVIEW_PERIOD_MS;
+		nfds_t waiting = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			struct weft_ep *ep = eps[i];
+			struct weft_engine *engine;
+
+			if (over[i])
+				continue;
+			engine = weft_visit(&ep->member);
+			over[i] = step(ep, done, ends);
+			if (!ep->closing)
+				nap = SHARED_NAP_MS;
+			else if (weft_timeout_ms(ep->linger.grace_end))
+				nap = (int)weft_min(nap, weft_timeout_ms(ep->linger.grace_end));
+			weft_end_visit(engine);
+			if (over[i])
+				continue;
+			fds[waiting++] = (struct pollfd){ ep->port.control_fd, POLLIN, 0 };
+			fds[waiting++] = (struct pollfd){ ep->port.data_fd, POLLIN, 0 };
+		}
+		if (!waiting)
+			return;
+		poll(fds, waiting, nap);
+	}
+}
+
+static bool is_any(const struct weft_peer *peer)
+{
+	return true;
+}
+
+/* For the peers whose connections are about to be ended. Returns whether their DMA has stopped. */
+static bool revoke_dma(const struct weft_ep *ep, peer_test_fn *ends)
+{
+	weft_list_each(node, &ep->all_peers) {
+		if (weft_peer_up(PEER(node)) && ends(PEER(node)))
+			weft_chan_revoke_dma(PEER(node)->conn.chan);
+	}
+	return !weft_peers_dma_in_flight(ep);
+}
+
+/* Visits the engine once the DMA of those peers has stopped. It is free meanwhile. */
+static struct weft_engine *visit_without_dma(struct weft_ep *ep, peer_test_fn *ends)
+{
+	for (;;) {
+		struct weft_engine *engine = weft_visit(&ep->member);
+
+		if (revoke_dma(ep, ends))
+			return engine;
+		weft_end_visit(engine);
+		weft_nap(WEFT_MS);
+	}
+}
+
+static void log_undelivered(struct weft_ep *ep, peer_test_fn *ends)
+{
+	weft_list_each(node, &ep->all_peers) {
+		if (ends(PEER(node)) && weft_peer_lacks_promised(PEER(node)))
+			weft_promise_log_broken(ep, PEER(node),
+						is_bounded() ?
+							"FI_WEFT_LINGER_MS has run out" :
+							"it has taken nothing for FI_WEFT_TIMEOUT_MS");
+	}
 }
 
 static bool has_answered(struct weft_ep *ep)
@@ -64,23 +179,19 @@ static bool owes_nothing(struct weft_ep *ep)
 static void log_last_words(const struct weft_ep *ep)
 {
 	if (ep->tx_count)
-		weft_warn(EP_CTRL,
-			  "closing with %u operations unfinished after FI_WEFT_LINGER_MS=%zu\n",
-			  ep->tx_count, weft_params.linger_ms);
+		weft_warn(EP_CTRL, "closing with %u operations unfinished\n", ep->tx_count);
 	if (ep->requests_seen)
 		weft_info(EP_CTRL,
 			  "peers asked for %" PRIu64 " reads and writes, and %" PRIu64 " atomics\n",
 			  ep->requests_seen - ep->atomics_seen, ep->atomics_seen);
 }
 
-void weft_ep_stop(struct weft_ep *ep, uint64_t deadline)
+static void begin_closing(struct weft_ep *ep)
 {
-	struct weft_engine *engine;
-
-	if (ep->running)
-		weft_service_leave(&ep->service);
-	weft_visit(&ep->member);
+	if (ep->closing)
+		return;
 	ep->closing = true;
+	begin_wait(ep);
 	weft_list_detach(&ep->sharer_link);
 	if (ep->tx.cq)
 		weft_wait_detach(&ep->tx.cq->wait, ep);
@@ -90,15 +201,85 @@ void weft_ep_stop(struct weft_ep *ep, uint64_t deadline)
 	/* Two endpoints that close with offers to each other need not wait the time out. */
 	if (ep->tx_count)
 		weft_unexpected_decline_offers(ep);
-	engine = linger(ep, owes_nothing, deadline);
+}
+
+static void end_connections(struct weft_ep *ep)
+{
+	log_undelivered(ep, is_any);
 	log_last_words(ep);
-	ep->running = ep->tx.enabled = ep->rx.enabled = false;
+	ep->tx.enabled = ep->rx.enabled = false;
 	weft_contacts_end(ep);
+}
+
+static void end_closing(struct weft_ep *ep)
+{
+	struct weft_engine *engine;
+
+	if (ep->running)
+		weft_service_leave(&ep->service);
+	engine = visit_without_dma(ep, is_any);
+	ep->running = false;
+	end_connections(ep);
 	if (ep->home != ep) {
 		weft_unexpected_drop_from(ep);
 		weft_peers_leave_home(ep);
 	}
 	weft_end_visit(engine);
+}
+
+void weft_eps_stop(struct weft_ep *const *eps, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct weft_engine *engine;
+
+		/* It stays a client, so that exit() in another thread waits for it too. */
+		if (eps[i]->running)
+			weft_service_mute(&eps[i]->service);
+		engine = weft_visit(&eps[i]->member);
+		begin_closing(eps[i]);
+		weft_end_visit(engine);
+	}
+	linger(eps, count, owes_nothing, is_any);
+	for (size_t i = 0; i < count; i++)
+		end_closing(eps[i]);
+}
+
+static bool none(const struct weft_ep *ep, peer_test_fn *holds)
+{
+	weft_list_each(node, &ep->all_peers) {
+		if (holds(PEER(node)))
+			return false;
+	}
+	return true;
+}
+
+/* A stream gets no mark of its end, since the program has not said that it is whole. */
+static bool may_exit(struct weft_ep *ep)
+{
+	weft_socket_review(ep);
+	return !weft_socket_has_unsent(ep) && has_answered(ep) &&
+	       (!ep->tx_count || none(ep, weft_peer_has_injects)) && weft_port_drained(&ep->port);
+}
+
+bool weft_ep_exit_step(struct weft_ep *ep)
+{
+	/* Another thread is still enabling it. */
+	if (!ep->running)
+		return true;
+	if (!ep->exiting) {
+		ep->exiting = true;
+		begin_closing(ep);
+		weft_triggers_drop_for(ep, WEFT_SIDES);
+		/* A socket refuses calls by itself, and may have bytes left to send. */
+		ep->tx.enabled &= ep->socket != NULL;
+		ep->rx.enabled = ep->posts_simply = false;
+		weft_ep_abandon_buffers(ep);
+		weft_queue_review_all(ep);
+	}
+	if (!step(ep, may_exit, is_any))
+		return false;
+	end_connections(ep);
+	return true;
 }
 
 static bool transmits_to(const struct weft_peer *peer)
@@ -109,15 +290,6 @@ static bool transmits_to(const struct weft_peer *peer)
 static bool receives_from(const struct weft_peer *peer)
 {
 	return peer->filling || !weft_list_empty(&peer->amends) || weft_fetch_has_recvs(peer);
-}
-
-static bool none(const struct weft_ep *ep, bool (*holds)(const struct weft_peer *))
-{
-	weft_list_each(node, &ep->all_peers) {
-		if (holds(PEER(node)))
-			return false;
-	}
-	return true;
 }
 
 static bool transmits_nothing(struct weft_ep *ep)
@@ -131,7 +303,7 @@ static bool receives_nothing(struct weft_ep *ep)
 }
 
 /* A transfer that has begun ends only with its connection. */
-static void break_off(struct weft_ep *ep, bool (*holds)(const struct weft_peer *))
+static void break_off(struct weft_ep *ep, peer_test_fn *holds)
 {
 	weft_list_each(node, &ep->all_peers) {
 		if (holds(PEER(node)) && weft_peer_up(PEER(node)))
@@ -156,9 +328,10 @@ static void unbind(struct weft_ep *ep, struct weft_side *side, uint64_t counted)
 void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 {
 	const bool tx = side == FI_SEND;
-	struct weft_engine *engine;
+	peer_test_fn *const holds = tx ? transmits_to : receives_from;
+	struct weft_engine *engine = weft_visit(&ep->member);
 
-	weft_visit(&ep->member);
+	begin_wait(ep);
 	weft_triggers_drop_for(ep, side);
 	if (tx) {
 		unbind(ep, &ep->tx, WEFT_TX_COUNTED);
@@ -169,8 +342,11 @@ void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 		weft_recv_cancel_all(ep);
 		weft_unexpected_decline_offers(ep);
 	}
-	engine = linger(ep, tx ? transmits_nothing : receives_nothing, weft_linger_deadline());
-	break_off(ep, tx ? transmits_to : receives_from);
+	weft_end_visit(engine);
+	linger(&ep, 1, tx ? transmits_nothing : receives_nothing, holds);
+	engine = visit_without_dma(ep, holds);
+	log_undelivered(ep, holds);
+	break_off(ep, holds);
 	weft_end_visit(engine);
 }
 
@@ -178,17 +354,21 @@ static bool has_kept_its_word(struct weft_ep *ep)
 {
 	return !ep->partner ||
 	       (weft_socket_finish(ep) && has_answered(ep) &&
-		!weft_send_has_promised(ep->partner) && weft_port_drained(&ep->port));
+		!weft_peer_has_injects(ep->partner) && !weft_send_has_lent(ep->partner) && weft_port_drained(&ep->port));
 }
 
 int weft_ep_shut_down(struct weft_ep *ep)
 {
-	struct weft_engine *engine;
+	struct weft_engine *engine = weft_visit(&ep->member);
 	int ret;
 
-	if (!weft_visit(&ep->member))
+	if (!engine)
 		return -FI_EOPBADSTATE;
-	engine = linger(ep, has_kept_its_word, weft_linger_deadline());
+	begin_wait(ep);
+	weft_end_visit(engine);
+	linger(&ep, 1, has_kept_its_word, is_any);
+	engine = visit_without_dma(ep, is_any);
+	log_undelivered(ep, is_any);
 	ret = weft_cm_hang_up(ep);
 	weft_socket_review(ep);
 	weft_end_visit(engine);

@@ -2,19 +2,24 @@
 /*
  * Ending an endpoint, one side of it, or its connection.
  *
- * Each first waits, for up to FI_WEFT_LINGER_MS, for operations that it has accepted. When it
- * returns, nobody touches their buffers.
+ * Each first delivers what was promised (promise.h), for as long as the peer takes something at
+ * least once in FI_WEFT_TIMEOUT_MS. Other operations get 2 s. FI_WEFT_LINGER_MS, if it is set,
+ * takes the place of both. Afterwards nobody touches their buffers.
  *
- * Threads: the caller holds nothing.
+ * Threads: the caller holds nothing, unless a call says otherwise.
  */
 #ifndef WEFT_PROTO_LINGER_H
 #define WEFT_PROTO_LINGER_H
 
 #include "proto/ep.h"
 
-uint64_t weft_linger_deadline(void);
-/* Follows weft_pd_withdraw(). Nothing more is reported. A chain has one @deadline for all. */
-void weft_ep_stop(struct weft_ep *ep, uint64_t deadline);
+/* Follows weft_pd_withdraw(), for up to WEFT_CONTEXTS_MAX at once. Nothing more is reported. */
+void weft_eps_stop(struct weft_ep *const *eps, size_t count);
+/*
+ * Gets on with ending an endpoint for exit(), and returns whether it has. If not, the port is armed.
+ * It never waits, and needs the engine held. Peers take the end for a death.
+ */
+bool weft_ep_exit_step(struct weft_ep *ep);
 /*
  * Disables FI_SEND or FI_RECV, and unbinds its queue and counters. Nothing more of that side is
  * reported. The other goes on.

@@ -64,7 +64,6 @@ void weft_loan_call_in(struct weft_peer *peer, struct weft_loan *loan)
 		exposed = weft_fetch_leave_buffer(loan->borrowed);
 	if (!exposed)
 		return;
-	weft_info(EP_DATA, "a region was closed under DMA; streaming from now on\n");
-	chan->dma = false;
-	chan->device->dma->revoke(chan);
+	weft_info(EP_DATA, "a buffer was taken back under DMA; streaming from now on\n");
+	weft_chan_revoke_dma(chan);
 }

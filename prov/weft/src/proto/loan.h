@@ -28,6 +28,7 @@ struct weft_loan {
 	struct weft_hold *hold;
 	/* The borrower's: others can see its buffer, so it fails rather than write a byte twice. */
 	bool at_most_once;
+	bool fills_recv; /* a receive that the application posted waits for it to end */
 };
 
 /* Fills in @offer, with a way for DMA if @exposed. Returns false if memory is short. */
@@ -36,7 +37,10 @@ bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan
 /* @len is not 0. @whole is where all of it goes, or NULL if only place() can tell. */
 bool weft_loan_borrow(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
 		      const struct weft_offer *offer, size_t len, void *whole);
-/* Takes our buffer back at once, without the peer's help. The loan still has to end. */
+/*
+ * Takes our buffer back without the peer's help, as soon as weft_chan_dma_in_flight() is false. The
+ * loan still has to end.
+ */
 void weft_loan_call_in(struct weft_peer *peer, struct weft_loan *loan);
 
 /* Whether lending beats sending in packets. */

@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "base/iov.h"
-#include "base/log.h"
 #include "proto/note.h"
 #include "proto/send.h"
 
@@ -139,11 +138,6 @@ static void write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 						 weft_min(piece, send->wanted - offset));
 	const uint64_t words[] = { weft_pool_number(&ep->sends, send), ret != 0 };
 
-	if (ret) {
-		weft_info(EP_DATA, "DMA to a peer failed (%s); streaming instead\n",
-			  fi_strerror(-ret));
-		chan->dma = false;
-	}
 	weft_note_send(ep, peer, WEFT_PKT_HELPED, words, WEFT_COUNT(words));
 }
 

@@ -52,11 +52,36 @@ void weft_pd_end_leases(struct weft_pd *pd, const struct weft_region *region)
 		weft_leases_revoke(TARGET(node), region);
 }
 
-void weft_pd_evict(struct weft_pd *pd, const struct weft_region *region)
+bool weft_pd_evict(struct weft_pd *pd, const struct weft_region *region)
 {
+	bool evicted = false;
+
 	weft_pd_end_leases(pd, region);
 	weft_list_each(node, &pd->targets)
-		weft_jobs_evict(TARGET(node), region);
+		evicted |= weft_jobs_evict(TARGET(node), region);
+	return evicted;
+}
+
+static bool dma_in_flight(struct weft_pd *pd)
+{
+	bool in_flight = false;
+
+	weft_list_each(node, &pd->targets) {
+		struct weft_engine *engine = weft_visit(&TARGET(node)->member);
+
+		in_flight |= weft_peers_dma_in_flight(TARGET(node));
+		weft_end_visit(engine);
+	}
+	return in_flight;
+}
+
+void weft_pd_await_dma(struct weft_pd *pd)
+{
+	while (dma_in_flight(pd)) {
+		pthread_mutex_unlock(&pd->engines.control);
+		weft_nap(WEFT_MS);
+		pthread_mutex_lock(&pd->engines.control);
+	}
 }
 
 static int share(struct weft_pd *pd, struct weft_cntr *cntr, struct weft_ep *ep)

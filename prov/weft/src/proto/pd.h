@@ -30,8 +30,10 @@ void weft_pd_stop(struct weft_pd *pd);
 void weft_pd_resume(struct weft_pd *pd);
 /* The domain is stopped. When it returns, peers reach the region only by way of its checks. */
 void weft_pd_end_leases(struct weft_pd *pd, const struct weft_region *region);
-/* Likewise, and then no peer touches its memory. */
-void weft_pd_evict(struct weft_pd *pd, const struct weft_region *region);
+/* Likewise. If it returns false no peer touches its memory, and otherwise after weft_pd_await_dma(). */
+bool weft_pd_evict(struct weft_pd *pd, const struct weft_region *region);
+/* Waits for peers' copies that are still in the kernel. It releases the control mutex meanwhile. */
+void weft_pd_await_dma(struct weft_pd *pd);
 
 int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep);
 /* The endpoint is about to close: no counter drives it any more, and its triggers are dropped. */

@@ -118,6 +118,18 @@ void weft_peers_leave_home(struct weft_ep *ep)
 		set_source(PEER(node), PEER(node));
 }
 
+bool weft_peers_dma_in_flight(const struct weft_ep *ep)
+{
+	bool in_flight = false;
+
+	weft_list_each(node, &ep->all_peers) {
+		const struct weft_peer *peer = weft_container(node, struct weft_peer, link);
+
+		in_flight |= weft_peer_up(peer) && weft_chan_dma_in_flight(peer->conn.chan);
+	}
+	return in_flight;
+}
+
 void weft_peers_fini(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->all_peers)

@@ -105,8 +105,9 @@ struct weft_peer {
 	fi_addr_t addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
 	uint64_t former; /* the incarnation before this one, if it left messages; or 0 */
 	uint64_t doubted; /* the incarnation that may lack sends that have completed; or 0 */
-	uint64_t stalled; /* since when datagrams have found no room; or 0 */
-	uint32_t stalled_head; /* of its ring, since then */
+	/* Kept only while datagrams find no room, or a reliable endpoint lingers. */
+	uint64_t stalled; /* since when it has taken nothing; or 0 */
+	uint32_t stalled_head; /* how far its channel had got then */
 	uint32_t uses; /* entries of a table, or the like */
 	uint32_t members; /* other peers whose source it is */
 	uint32_t ways; /* connections that are up, and whose messages count as its own */
@@ -126,6 +127,8 @@ void weft_peers_init(struct weft_ep *ep);
 /* The endpoint is closing, and has another home. */
 void weft_peers_leave_home(struct weft_ep *ep);
 void weft_peers_fini(struct weft_ep *ep);
+/* Whether weft_chan_dma_in_flight() is true of any. */
+bool weft_peers_dma_in_flight(const struct weft_ep *ep);
 
 /* The peer that best fits the place, or NULL. */
 struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_place *place);

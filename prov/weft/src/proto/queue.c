@@ -59,7 +59,7 @@ void weft_queue_wait(struct weft_ep *ep, struct weft_peer *peer)
 		weft_peer_dial(ep, peer);
 }
 
-static void fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
+void weft_queue_fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
 		 int error)
 {
 	if (weft_turn_is_request(node))
@@ -71,7 +71,7 @@ static void fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_l
 void weft_queue_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	weft_list_each(node, &peer->queued)
-		fail(ep, peer, node, error);
+		weft_queue_fail(ep, peer, node, error);
 }
 
 static bool cancellable(const struct weft_list *node, const void *context)
@@ -88,7 +88,7 @@ bool weft_queue_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *c
 
 	if (!node)
 		return false;
-	fail(ep, peer, node, -FI_ECANCELED);
+	weft_queue_fail(ep, peer, node, -FI_ECANCELED);
 	weft_queue_review(ep, peer);
 	weft_port_nudge(&ep->port);
 	return true;

@@ -29,6 +29,8 @@ void weft_queue_review_all(const struct weft_ep *ep);
 /* The newest could not leave at once. The peer's operations may have failed when it returns. */
 void weft_queue_wait(struct weft_ep *ep, struct weft_peer *peer);
 void weft_queue_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
+void weft_queue_fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
+		     int error);
 /* Cancels an operation of which nothing has left. Returns whether there was one. */
 bool weft_queue_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context);
 

@@ -24,7 +24,7 @@ static struct weft_ep *spokesman(struct weft_ep *ep)
 /* A shared context outlives the last of its endpoints, so that one reports even as it closes. */
 static bool reports(const struct weft_ep *ep)
 {
-	return weft_ep_hears(ep) || (ep->home != ep && ep->rx.cq);
+	return weft_ep_hears(ep) || (ep->home != ep && ep->rx.cq && !ep->exiting);
 }
 
 static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,

@@ -21,6 +21,12 @@ WEFT_INLINE struct weft_ticket weft_op_ticket(const struct weft_op *op)
 	return (struct weft_ticket){ op->context, op->flags, op->cntr };
 }
 
+/* Whether the application may take an operation with these flags to have gone once it is posted. */
+WEFT_INLINE bool weft_is_inject(uint64_t flags)
+{
+	return (flags & (FI_INJECT | FI_READ | FI_MATCH_COMPLETE)) == FI_INJECT;
+}
+
 void weft_count_deferred(const struct weft_ep *ep, struct weft_cntr *bound,
 			 const struct weft_ticket *ticket, bool failed);
 /* For a negative errno or a refusal. If a connection has failed, they name the peer. */

@@ -105,8 +105,8 @@ static enum weft_advance offer_tagged(struct weft_ep *ep, struct weft_peer *peer
 {
 	const struct weft_rma *rma = &request->rma;
 	const uint64_t flags = rma->ticket.flags;
-	const uint16_t kind = (weft_request_kind(flags) & ~WEFT_PKT_TYPE) | WEFT_PKT_OFFER |
-			      WEFT_PKT_TAGGED;
+	const uint16_t kind = (weft_request_kind(flags) & ~WEFT_PKT_TYPE) |
+			      weft_offer_kind_of(flags);
 	struct weft_chan *chan = peer->conn.chan;
 	struct weft_offer offer;
 	uint8_t *head;

@@ -10,6 +10,7 @@
 #include "proto/datagram.h"
 #include "proto/group.h"
 #include "proto/loan.h"
+#include "proto/note.h"
 #include "proto/progress.h"
 #include "proto/request.h"
 
@@ -32,7 +33,7 @@ static bool has_credit(const struct weft_peer *peer, size_t len)
 
 static bool lies_still(const struct weft_send *send)
 {
-	return send->iov_count == 1 && !(send->ticket.flags & FI_INJECT);
+	return send->iov_count == 1 && !(send->ticket.flags & FI_INJECT) && !send->called_in;
 }
 
 struct weft_offer weft_send_expose(const struct weft_ep *ep, struct weft_send *send)
@@ -52,26 +53,21 @@ struct weft_offer weft_send_expose(const struct weft_ep *ep, struct weft_send *s
 
 static bool is_offered(const struct weft_peer *peer, const struct weft_send *send)
 {
-	struct weft_chan *chan = peer->conn.chan;
-
 	if (send->ticket.flags & WEFT_OP_EAGER)
 		return false;
-	if (!is_eager(send->len, send->ticket.flags) ||
-	    (peer->scarce && !has_credit(peer, send->len)))
-		return true;
-	/* If it is invited it waits for credit instead, since an offer would need a receive. */
-	return lies_still(send) && weft_loan_pays(chan, send->len) &&
-	       !chan->device->dma->invited(chan);
+	return !is_eager(send->len, send->ticket.flags) || send->called_in ||
+	       (peer->scarce && !has_credit(peer, send->len));
 }
 
 /* It could go as a MSG, and completes as soon, but for the wait until the peer polls. */
 static bool is_lent(const struct weft_peer *peer, const struct weft_send *send)
 {
-	const struct weft_chan *chan = peer->conn.chan;
+	struct weft_chan *chan = peer->conn.chan;
 
 	return chan->dma && send->len >= chan->device->dma->min_len &&
 	       !(send->ticket.flags & WEFT_OP_EAGER) && is_eager(send->len, send->ticket.flags) &&
-	       lies_still(send) && has_credit(peer, send->len) && chan->device->dma->invited(chan);
+	       lies_still(send) && has_credit(peer, send->len) &&
+	       (chan->device->dma->invited(chan) || chan->device->dma->preferred(chan, send->len));
 }
 
 static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
@@ -154,7 +150,7 @@ static bool put_parts(struct weft_peer *peer, struct weft_send *send)
 
 static bool put_offer(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send, bool lent)
 {
-	const uint16_t kind = weft_kind_of(send->ticket.flags, WEFT_PKT_OFFER);
+	const uint16_t kind = weft_offer_kind_of(send->ticket.flags);
 	struct weft_chan *chan = peer->conn.chan;
 	uint8_t *head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
 	struct weft_offer offer;
@@ -186,6 +182,8 @@ static bool put_msg(struct weft_peer *peer, struct weft_send *send)
 		.flags = send->ticket.flags,
 	};
 
+	if (send->called_in)
+		return weft_note_try(peer, WEFT_PKT_MORE | WEFT_PKT_VOID, NULL, 0);
 	if (!send->done && !has_credit(peer, send->len))
 		return false;
 	return send->len <= WEFT_PIO_BODY_MAX ? put_whole(peer, &whole) : put_parts(peer, send);
@@ -258,6 +256,7 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 	send->loan = NULL;
 	send->called_in = false;
 	send->lent = false;
+	send->announced = false;
 	send->tag = op->tag;
 	send->data = op->data;
 	send->len = op->len;
@@ -381,21 +380,15 @@ void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 	}
 }
 
-static bool turn_injects(const struct weft_list *node, const void *unused)
+static bool send_is_lent(const struct weft_list *node, const void *unused)
 {
-	return weft_turn_ticket(node)->flags & FI_INJECT;
+	return weft_send_of(node)->lent;
 }
 
-static bool send_is_promised(const struct weft_list *node, const void *unused)
+bool weft_send_has_lent(const struct weft_peer *peer)
 {
-	return (weft_send_of(node)->ticket.flags & FI_INJECT) || weft_send_of(node)->lent;
-}
-
-bool weft_send_has_promised(const struct weft_peer *peer)
-{
-	return weft_list_search(&peer->queued, turn_injects, NULL) ||
-	       weft_list_search(&peer->offered, send_is_promised, NULL) ||
-	       weft_list_search(&peer->streaming, send_is_promised, NULL);
+	return weft_list_search(&peer->offered, send_is_lent, NULL) ||
+	       weft_list_search(&peer->streaming, send_is_lent, NULL);
 }
 
 static bool recallable(const struct weft_list *node, const void *context)

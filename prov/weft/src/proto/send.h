@@ -4,7 +4,8 @@
  *
  * A message goes at once, as a MSG, if it is short and the peer has given credit for it. If it is
  * long, or the peer has said that credit is scarce, only an OFFER goes, and the payload waits here
- * until a receive takes it.
+ * until a receive takes it. A short message that the receiver can read faster than we can write
+ * it goes as a LENT offer, which needs no receive.
  *
  * Order:   MSGs and OFFERs reach a peer in the order of the calls.
  * Threads: every call needs the engine held.
@@ -35,8 +36,9 @@ struct weft_send {
 	uint32_t iov_count;
 	struct weft_ticket ticket;
 	struct weft_loan *loan; /* which it serves, if it is no message */
-	bool called_in;
+	bool called_in; /* its buffer has been taken back, and is not read any more */
 	bool lent; /* it was offered in place of a MSG */
+	bool announced; /* a CLOSING has followed its offer */
 	uint64_t tag;
 	uint64_t data;
 	size_t len;
@@ -63,8 +65,8 @@ enum weft_advance weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
 void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error);
 /* Those that have left. */
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-/* Whether anything is still here that its caller may take to have gone: injected, or LENT. */
-bool weft_send_has_promised(const struct weft_peer *peer);
+/* Whether a LENT offer has yet to be read. */
+bool weft_send_has_lent(const struct weft_peer *peer);
 /* Cancels a send or a request that has not left, or asks for its offer back. */
 void weft_send_cancel(struct weft_ep *ep, const void *context);
 /* Handles a STATUS packet. */
@@ -74,6 +76,12 @@ WEFT_INLINE uint16_t weft_kind_of(uint64_t flags, enum weft_kind type)
 {
 	return (uint16_t)(type | (flags & FI_TAGGED ? WEFT_PKT_TAGGED : 0) |
 			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_DATA : 0));
+}
+
+WEFT_INLINE uint16_t weft_offer_kind_of(uint64_t flags)
+{
+	return weft_kind_of(flags, WEFT_PKT_OFFER) |
+	       (weft_is_inject(flags) ? WEFT_PKT_INJECTED : 0);
 }
 
 /* Writes the words that start a MSG or an OFFER, and returns how many. */

@@ -45,6 +45,8 @@ static bool is_over(const struct weft_ep *ep)
 
 static int refusal(const struct weft_ep *ep, uint64_t side)
 {
+	if (ep->exiting)
+		return weft_ep_disabled_error(ep);
 	if (!(side == FI_SEND ? ep->tx.enabled : ep->rx.enabled)) {
 		weft_warn(EP_DATA, "the endpoint is not enabled\n");
 		return -FI_EOPBADSTATE;
@@ -301,7 +303,7 @@ bool weft_socket_finish(struct weft_ep *ep)
 	if (ep->partner && socket->state == WEFT_STREAM_OPEN)
 		socket->state = WEFT_STREAM_ENDING;
 	weft_socket_review(ep);
-	return !socket->holding && socket->state != WEFT_STREAM_ENDING;
+	return !weft_socket_has_unsent(ep);
 }
 
 int weft_socket_fd(struct weft_ep *ep)

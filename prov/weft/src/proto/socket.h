@@ -53,6 +53,12 @@ void weft_socket_review(struct weft_ep *ep);
 bool weft_socket_finish(struct weft_ep *ep);
 
 /* Needs no engine. */
+/* Whether bytes that it has accepted, or the mark of the end, have yet to be sent. */
+static inline bool weft_socket_has_unsent(const struct weft_ep *ep)
+{
+	return ep->socket && (ep->socket->holding || ep->socket->state == WEFT_STREAM_ENDING);
+}
+
 static inline bool weft_socket_is_watched(const struct weft_ep *ep)
 {
 	return ep->socket && ep->socket->watched;

@@ -5,13 +5,19 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/crowd.h"
 #include "base/param.h"
 #include "proto/fetch.h"
 #include "proto/note.h"
+#include "proto/prepull.h"
 
 #define WAITING(node) weft_container(node, struct weft_unexpected, arrived.order)
-/* For the receive that spares a LENT offer its second copy, while its sender waits. */
-#define LENT_PATIENCE_US 2000
+/*
+ * How long a LENT offer waits for the receive that spares it a second copy, while its sender waits:
+ * about the time of that copy, or on a crowded host that of a turn on the processor.
+ */
+#define LENT_PATIENCE_US 20
+#define LENT_PATIENCE_CROWDED_US 2000
 
 static bool is_offer(const struct weft_unexpected *waiting)
 {
@@ -30,7 +36,9 @@ static uint8_t *payload_of(struct weft_unexpected *waiting)
 
 static void free_payload(const struct weft_unexpected *waiting)
 {
-	if (!is_offer(waiting) && !is_tiny(waiting))
+	if (waiting->prepulled && waiting->prepull)
+		weft_prepull_discard(waiting->prepull);
+	else if (!is_offer(waiting) && !is_tiny(waiting))
 		free(waiting->payload);
 }
 
@@ -79,6 +87,7 @@ static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_enve
 	waiting->withheld = false;
 	waiting->lost = false;
 	waiting->orphaned = false;
+	waiting->prepulled = false;
 	waiting->former = false;
 	weft_match_add_arrived(match_of(waiting), &waiting->arrived);
 	count(waiting, 1);
@@ -191,6 +200,17 @@ static void return_credit(const struct weft_unexpected *waiting)
 		weft_status_send(peer->ep, peer);
 }
 
+void weft_unexpected_lose_partial(struct weft_peer *peer)
+{
+	struct weft_unexpected *waiting = peer->keeping;
+
+	return_credit(waiting);
+	waiting->withheld = false;
+	waiting->lost = true;
+	waiting->left = false;
+	peer->keeping = NULL;
+}
+
 static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *waiting,
 			    struct weft_recv *recv)
 {
@@ -241,6 +261,11 @@ static void release(struct weft_unexpected *waiting)
 	weft_peer_reap(peer);
 }
 
+static struct weft_offer offer_of(const struct weft_unexpected *waiting)
+{
+	return (struct weft_offer){ waiting->id, waiting->rkey, waiting->where };
+}
+
 void weft_unexpected_deliver(struct weft_unexpected *waiting, struct weft_recv *recv)
 {
 	struct weft_peer *peer = waiting->peer;
@@ -249,8 +274,12 @@ void weft_unexpected_deliver(struct weft_unexpected *waiting, struct weft_recv *
 	unlist(waiting);
 	if (waiting->lost) {
 		weft_recv_complete(ep, recv, waiting->left ? -FI_ESHUTDOWN : -FI_ECONNRESET);
+	} else if (waiting->prepulled) {
+		weft_prepull_deliver(ep, waiting->prepull, recv);
+		waiting->prepull = NULL;
+		return_credit(waiting);
 	} else if (is_offer(waiting)) {
-		const struct weft_offer offer = { waiting->id, waiting->rkey, waiting->where };
+		const struct weft_offer offer = offer_of(waiting);
 
 		peer->offers--;
 		(stop_lending(waiting) ? weft_fetch_at_once : weft_fetch_start)(ep, recv, &offer);
@@ -285,7 +314,13 @@ static bool is_live_offer(const struct weft_unexpected *waiting)
 	return is_offer(waiting) && !waiting->lost;
 }
 
-static void drop_offer(struct weft_ep *ep, struct weft_unexpected *waiting, enum weft_outcome why)
+/* The outcome of an offer that no receive will take. */
+static unsigned int declined(const struct weft_ep *ep)
+{
+	return ep->exiting ? WEFT_REFUSED_EXITING : WEFT_DECLINED;
+}
+
+static void drop_offer(struct weft_ep *ep, struct weft_unexpected *waiting, unsigned int why)
 {
 	struct weft_peer *peer = waiting->peer;
 
@@ -300,36 +335,63 @@ static void leave_at_sender(struct weft_ep *ep, struct weft_unexpected *waiting)
 {
 	stop_lending(waiting);
 	if (ep->closing && waiting->state == WEFT_UNEXPECTED_WAITING)
-		drop_offer(ep, waiting, WEFT_DECLINED);
+		drop_offer(ep, waiting, declined(ep));
+}
+
+/* The payload of an offer is here, or on its way, and it counts as a MSG from now on. */
+static void become_msg(struct weft_unexpected *waiting)
+{
+	waiting->kind &= ~(WEFT_PKT_TYPE | WEFT_PKT_LENT | WEFT_PKT_INJECTED);
+	waiting->kind |= WEFT_PKT_MSG;
+	waiting->read = 0;
+	waiting->peer->offers--;
+}
+
+/* Each of these two returns false, having changed nothing, if it cannot get the payload. */
+static bool read_payload(struct weft_ep *ep, struct weft_unexpected *waiting)
+{
+	struct weft_peer *peer = waiting->peer;
+	uint8_t *payload = malloc(waiting->len);
+
+	if (!payload ||
+	    !weft_fetch_read_lent(peer->conn.chan, payload, waiting->where, waiting->len)) {
+		free(payload);
+		return false;
+	}
+	weft_note_done(ep, peer, waiting->id, WEFT_TAKEN);
+	waiting->payload = payload;
+	become_msg(waiting);
+	return true;
+}
+
+static bool pull_payload(struct weft_ep *ep, struct weft_unexpected *waiting)
+{
+	const struct weft_offer offer = offer_of(waiting);
+	struct weft_prepull *prepull = weft_prepull_start(ep, waiting->peer, &offer, waiting->len);
+
+	if (!prepull)
+		return false;
+	waiting->prepull = prepull;
+	waiting->prepulled = true;
+	become_msg(waiting);
+	return true;
 }
 
 bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once)
 {
 	struct weft_unexpected *waiting;
-	uint8_t *payload;
 
-	if (!peer->lent || (!at_once && microsecond() - peer->lent_at < LENT_PATIENCE_US))
+	if (!peer->lent ||
+	    (!at_once && microsecond() - peer->lent_at <
+				 (weft_crowded() ? LENT_PATIENCE_CROWDED_US : LENT_PATIENCE_US)))
 		return false;
 	waiting = weft_pool_find(&ep->home->unexpected, peer->lent - 1);
 	if (is_past_window(peer, waiting->len)) {
 		leave_at_sender(ep, waiting);
-		return true;
+	} else if (read_payload(ep, waiting) || pull_payload(ep, waiting)) {
+		peer->lent = 0;
+		charge(ep, waiting);
 	}
-	payload = malloc(waiting->len);
-	if (!payload)
-		return true;
-	if (!weft_fetch_read_lent(peer->conn.chan, payload, waiting->where, waiting->len)) {
-		free(payload);
-		leave_at_sender(ep, waiting);
-		return true;
-	}
-	weft_note_done(ep, peer, waiting->id, WEFT_TAKEN);
-	peer->offers--;
-	peer->lent = 0;
-	waiting->kind = (waiting->kind & ~(WEFT_PKT_TYPE | WEFT_PKT_LENT)) | WEFT_PKT_MSG;
-	waiting->payload = payload;
-	waiting->read = 0;
-	charge(ep, waiting);
 	return true;
 }
 
@@ -343,7 +405,7 @@ int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *m
 	if (ep->attr.kind == WEFT_EP_STREAM)
 		return -EPROTO;
 	if (ep->closing && !lent) {
-		weft_note_done(ep, peer, offer->id, WEFT_DECLINED);
+		weft_note_done(ep, peer, offer->id, declined(ep));
 		return 0;
 	}
 	if (lent)
@@ -398,9 +460,11 @@ void weft_unexpected_decline_offers(struct weft_ep *ep)
 		weft_list_each(node, &ep->home->match[i].arrived) {
 			struct weft_unexpected *waiting = WAITING(node);
 
+			/* An inject can wait for a receive context that is opened again. */
 			if (is_live_offer(waiting) && !weft_is_lent_offer(waiting->kind) &&
-			    waiting->peer->ep == ep)
-				drop_offer(ep, waiting, WEFT_DECLINED);
+			    waiting->peer->ep == ep &&
+			    (ep->closing || !(waiting->kind & WEFT_PKT_INJECTED)))
+				drop_offer(ep, waiting, declined(ep));
 		}
 	}
 }
@@ -439,6 +503,25 @@ static void each_message(const struct weft_ep *home,
 		weft_list_each(node, lists[i])
 			visit(WAITING(node), arg);
 	}
+}
+
+static void pull_inject(struct weft_unexpected *waiting, const void *peer)
+{
+	struct weft_ep *home = home_of(waiting);
+
+	if (waiting->peer != peer || !is_live_offer(waiting) ||
+	    !(waiting->kind & WEFT_PKT_INJECTED) || home->orphaned > WEFT_CLOSING_MAX ||
+	    !pull_payload(waiting->peer->ep, waiting))
+		return;
+	waiting->orphaned = true;
+	home->kept += cost_of(waiting);
+	home->orphaned += cost_of(waiting);
+}
+
+void weft_unexpected_pull_injects(struct weft_ep *ep, const struct weft_peer *peer)
+{
+	if (peer->offers)
+		each_message(ep->home, pull_inject, peer);
 }
 
 static void orphan(struct weft_unexpected *waiting, const void *arg)

@@ -9,6 +9,7 @@
  * LENT:   such an offer stands for a MSG, so its sender must not depend on a receive. One from each
  *         peer is left where it is for a moment, and is then taken in, and kept as any MSG. Its
  *         peer is busy meanwhile.
+ * Close:  a sender that closes has its injects pulled, whatever the budget.
  */
 #ifndef WEFT_PROTO_UNEXPECTED_H
 #define WEFT_PROTO_UNEXPECTED_H
@@ -17,6 +18,10 @@
 
 /* A new connection has a new window, so none is accepted while ended ones have left this much. */
 #define WEFT_ORPHANED_MAX (256 * WEFT_MIB)
+/* Past this much, a closing sender's injects wait for their receives after all. */
+#define WEFT_CLOSING_MAX (1024 * WEFT_MIB)
+
+struct weft_prepull;
 
 enum weft_unexpected_state {
 	WEFT_UNEXPECTED_FREE,
@@ -33,6 +38,7 @@ struct weft_unexpected {
 		uint8_t *payload;
 		uint8_t tiny[8];
 		uint64_t where;
+		struct weft_prepull *prepull;
 	};
 	union {
 		uint32_t id; /* of an offer */
@@ -45,6 +51,7 @@ struct weft_unexpected {
 	bool lost : 1; /* its connection ended before the payload had come */
 	bool left : 1; /* and that in order */
 	bool orphaned : 1; /* it counts in ep->orphaned */
+	bool prepulled : 1; /* it was an offer, and prepull has or awaits its payload */
 	bool former : 1; /* from an earlier endpoint than the one its peer now stands for */
 };
 static_assert(sizeof(struct weft_unexpected) == 112, "a million offers must stay affordable");
@@ -59,6 +66,8 @@ int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *m
  * stays as it is while memory is short.
  */
 bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once);
+/* The rest of peer->keeping will not come. */
+void weft_unexpected_lose_partial(struct weft_peer *peer);
 /* The next part of peer->keeping. Called before peer->missing is reduced. */
 void weft_unexpected_add(struct weft_peer *peer, struct weft_body body);
 
@@ -77,6 +86,8 @@ struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const 
 
 /* Handles a RECALL packet. */
 int weft_unexpected_on_recall(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+/* Handles a CLOSING packet. */
+void weft_unexpected_pull_injects(struct weft_ep *ep, const struct weft_peer *peer);
 /* Tells the senders that no receive will come. */
 void weft_unexpected_decline_offers(struct weft_ep *ep);
 

@@ -7,6 +7,8 @@
  *   MORE                                 the body continues the latest MSG
  *   OFFER    tag [data] length id where  the payload waits; where is 0 if DMA cannot reach it
  *     LENT                               for a MSG: it costs credit, and needs no receive
+ *     INJECTED                           its sender has been told that it has gone
+ *   CLOSING                              pull the INJECTED offers now, without their receives
  *   PULL     id length                   send that much of an offer
  *   CHUNK                                the body continues the oldest unfinished PULL
  *   HELP     id length where share       claim pieces from the far end, and write them
@@ -39,7 +41,8 @@
  *   REJECT                               likewise
  *
  * A how is a number of 48 bits, over an atomic's operation and datatype. A tagged atomic is an
- * OFFER with ATOMIC, whose where is a how with the offset. A CHUNK with VOID ends a PULL unmet.
+ * OFFER with ATOMIC, whose where is a how with the offset. A CHUNK with VOID ends a PULL unmet,
+ * and a MORE with VOID a MSG.
  */
 #ifndef WEFT_PROTO_WIRE_H
 #define WEFT_PROTO_WIRE_H
@@ -76,6 +79,7 @@ enum weft_kind {
 	WEFT_PKT_LEASE,
 	WEFT_PKT_UNLEASE,
 	WEFT_PKT_UNLEASED,
+	WEFT_PKT_CLOSING,
 	WEFT_PKT_TYPE = 0xff,
 
 	WEFT_PKT_TAGGED = 1 << 8,
@@ -85,7 +89,8 @@ enum weft_kind {
 	WEFT_PKT_ATOMIC = 1 << 12,
 	WEFT_PKT_FETCH = 1 << 13,
 	WEFT_PKT_LENT = 1 << 14,
-	WEFT_PKT_VOID = 1 << 15,
+	WEFT_PKT_VOID = 1 << 15, /* on a CHUNK or a MORE */
+	WEFT_PKT_INJECTED = 1 << 15, /* on an OFFER */
 	/* No packet has this type. It marks the envelope of a MSG from a multicast group. */
 	WEFT_PKT_FROM_GROUP = 0xff,
 };

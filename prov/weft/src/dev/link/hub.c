@@ -111,18 +111,13 @@ static struct weft_prefix reset_for(uint64_t id)
 void weft_link_close(struct weft_link *link, bool orderly)
 {
 	struct weft_hub *hub = link->hub;
-	const struct weft_prefix reset = reset_for(link->id);
-	const bool abrupt = !orderly && link->state == WEFT_LINK_UP && !link->verdict;
+	const bool tells = orderly ? link->state != WEFT_LINK_CALLING :
+				     link->state == WEFT_LINK_UP && !link->verdict;
 
 	if (!hub)
 		return;
-	for (int i = 0; orderly && link->state != WEFT_LINK_CALLING && i < CLOSE_COPIES; i++)
-		weft_link_signal(link, WEFT_GRAM_CLOSE);
-	if (abrupt && link->seal)
-		weft_link_signal(link, WEFT_GRAM_CLOSE | WEFT_GRAM_ABRUPT);
-	else if (abrupt)
-		hub->attr.carrier->send(hub, &link->to, (const uint8_t *)&reset, sizeof(reset),
-					sizeof(reset));
+	for (int i = 0; tells && i < CLOSE_COPIES; i++)
+		weft_link_signal(link, WEFT_GRAM_CLOSE | (orderly ? 0 : WEFT_GRAM_ABRUPT));
 	if (link->shortcut)
 		link->shortcut->ops->close(link);
 	if (hub->reading == link)

@@ -27,7 +27,9 @@
 #include "dev/shm/segment.h"
 
 #define GRACE (5 * WEFT_SECOND)
-#define PATIENCE (60 * WEFT_SECOND)
+/* After two failures in a row, DMA is off for this long. Each further failure doubles the time. */
+#define PAUSE (50 * WEFT_MS)
+#define FAILURES_MAX 20
 #define CLAIM_TRIES 64
 /* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
 #define GATE_HINTS UINT64_C(0x00003fffffff0000)
@@ -49,25 +51,43 @@ static int outcome(ssize_t moved, size_t wanted)
 	return (size_t)moved == wanted ? 0 : -EFAULT;
 }
 
+/* One failure may be that of one buffer, and even a refusal may pass. Returns @ret. */
+static int count_failure(struct weft_shm_chan *shm, int ret)
+{
+	struct weft_shm_cma *cma = &shm->cma;
+
+	cma->failures = ret ? (uint8_t)weft_min(cma->failures + 1U, FAILURES_MAX) : 0;
+	if (ret)
+		weft_info(EP_DATA,
+			  "cross-memory attach to process %d failed (%s); streaming instead\n",
+			  cma->pid, fi_strerror(-ret));
+	if (cma->failures >= 2) {
+		shm->chan.dma = false;
+		cma->retry_at = weft_now() + (PAUSE << (cma->failures - 2));
+	}
+	return ret;
+}
+
+static uint32_t peer_reading(const struct weft_chan *chan)
+{
+	return atomic_load_explicit(&weft_shm_chan(chan)->out->reading, memory_order_relaxed);
+}
+
 /* A ring alone takes several turns of both sides to pass that much. */
 static bool cma_preferred(struct weft_chan *chan, size_t len)
 {
-	return !weft_shm_has_area(weft_shm_chan(chan), len);
+	return !weft_shm_has_area(weft_shm_chan(chan), len) &&
+	       peer_reading(chan) != WEFT_SHM_CANNOT_READ;
 }
 
 static bool cma_invited(const struct weft_chan *chan)
 {
-	return atomic_load_explicit(&weft_shm_chan(chan)->out->invites, memory_order_relaxed);
-}
-
-static bool cma_may_have_invited(const struct weft_chan *chan)
-{
-	return weft_shm_chan(chan)->cma.has_tried;
+	return peer_reading(chan) == WEFT_SHM_ASKS_TO_READ;
 }
 
 static void set_inside(const struct weft_shm_chan *shm, bool inside)
 {
-	/* Pairs with shut_out(): it sees this flag, or the kernel sees its protection. */
+	/* Pairs with cma_in_flight(): it sees this flag, or the kernel sees its protection. */
 	atomic_store(&shm->out->inside, inside);
 }
 
@@ -92,21 +112,24 @@ static int read_peer(struct weft_shm_chan *shm, void *local, uint64_t remote, si
 	set_inside(shm, false);
 	if (!ret && token != shm->cma.peer_token)
 		ret = -ECONNRESET;
-	shm->cma.has_tried = true;
 	shm->cma.can_read = !ret;
-	return ret;
+	return count_failure(shm, ret);
 }
 
 /* Two copies beat one only while each has a processor to itself. */
 void weft_shm_cma_advise(struct weft_shm_chan *shm)
 {
-	bool invites = shm->chan.dma && weft_crowded();
+	const bool crowded = shm->chan.dma && weft_crowded();
+	enum weft_shm_reading reading = WEFT_SHM_MAY_READ;
 
-	if (invites && !shm->cma.has_tried)
+	if (crowded && !shm->cma.can_read)
 		read_peer(shm, NULL, 0, 0);
-	invites &= shm->cma.can_read;
-	if (atomic_load_explicit(&shm->in->invites, memory_order_relaxed) != invites)
-		atomic_store_explicit(&shm->in->invites, invites, memory_order_relaxed);
+	if (!shm->chan.dma)
+		reading = WEFT_SHM_CANNOT_READ;
+	else if (crowded && shm->cma.can_read)
+		reading = WEFT_SHM_ASKS_TO_READ;
+	if (atomic_load_explicit(&shm->in->reading, memory_order_relaxed) != reading)
+		atomic_store_explicit(&shm->in->reading, reading, memory_order_relaxed);
 }
 
 static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
@@ -119,7 +142,7 @@ static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t
 
 static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote, size_t len)
 {
-	const struct weft_shm_chan *shm = weft_shm_chan(chan);
+	struct weft_shm_chan *shm = weft_shm_chan(chan);
 	const uint64_t gate = atomic_load_explicit(&shm->out->gate, memory_order_relaxed);
 	char knock = 0;
 	const struct iovec from[] = { { &knock, 1 }, { (void *)local, len } };
@@ -129,7 +152,7 @@ static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote,
 	set_inside(shm, true);
 	ret = outcome(process_vm_writev(shm->cma.pid, from, 2, to, 2, 0), len + 1);
 	set_inside(shm, false);
-	return ret;
+	return count_failure(shm, ret);
 }
 
 static bool open_gate(struct weft_shm_chan *shm)
@@ -198,7 +221,11 @@ static void cma_unshare(struct weft_chan *chan, weft_share_t share)
 
 void weft_shm_cma_audit(struct weft_shm_chan *shm)
 {
-	if (atomic_load_explicit(&shm->in->invites, memory_order_relaxed))
+	if (shm->cma.retry_at && weft_now() >= shm->cma.retry_at) {
+		shm->cma.retry_at = 0;
+		shm->chan.dma = true;
+	}
+	if (atomic_load_explicit(&shm->in->reading, memory_order_relaxed) != WEFT_SHM_MAY_READ)
 		weft_shm_cma_advise(shm);
 	for (size_t slot = 0; slot < WEFT_SHM_SHARES; slot++) {
 		const uint64_t opened = shm->cma.opened[slot];
@@ -218,59 +245,77 @@ static bool any_share_open(const struct weft_shm_cma *cma)
 	return false;
 }
 
-static bool hung_up(const struct weft_shm_chan *shm, int timeout_ms)
+static bool hung_up(const struct weft_shm_chan *shm)
 {
 	struct pollfd peer = { .fd = shm->socket, .events = POLLRDHUP };
 
-	return shm->socket < 0 || poll(&peer, 1, timeout_ms) > 0;
+	return shm->socket < 0 || poll(&peer, 1, 0) > 0;
 }
 
-/*
- * A move can stay long in the kernel, waiting for a page of its own. A stopped process is not
- * in one, because a stop takes effect between system calls. Returns false if the time ran out.
- */
-static bool outwait_peer(const struct weft_shm_chan *shm, uint64_t patience)
+static void wipe_token(struct weft_shm_cma *cma)
 {
-	const uint64_t deadline = weft_now() + patience;
-
-	/* Pairs with set_inside(). */
-	while (atomic_load(&shm->in->inside) && !hung_up(shm, 1) &&
-	       !weft_process_stopped(shm->cma.pid)) {
-		if (weft_now() > deadline)
-			return false;
-	}
-	return true;
-}
-
-/* It keeps the connection if the peer is out of the kernel within @grace. */
-static void shut_out(struct weft_shm_chan *shm, uint64_t grace)
-{
-	explicit_bzero(&shm->cma.token, sizeof(shm->cma.token));
+	explicit_bzero(&cma->token, sizeof(cma->token));
 	/* Pairs with the kernel's read of the token: who sees a later store sees the wipe. */
 	weft_fence_full();
-	if (!shm->cma.guards_reads && !any_share_open(&shm->cma))
-		return;
-	mprotect(shm->cma.gate, 1, PROT_NONE);
-	weft_fence_full();
-	if (grace && outwait_peer(shm, grace))
-		return;
-	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
-	if (atomic_load(&shm->in->inside))
-		shutdown(shm->socket, SHUT_WR);
-	if (!outwait_peer(shm, PATIENCE))
-		weft_warn(EP_CTRL, "process %d may still be using our memory\n", shm->cma.pid);
 }
 
 static void cma_revoke(struct weft_chan *chan)
 {
-	shut_out(weft_shm_chan(chan), GRACE);
+	struct weft_shm_cma *cma = &weft_shm_chan(chan)->cma;
+
+	if (cma->revoked)
+		return;
+	cma->revoked = true;
+	cma->retry_at = 0;
+	chan->dma = false;
+	atomic_store_explicit(&weft_shm_chan(chan)->in->reading, WEFT_SHM_CANNOT_READ,
+			      memory_order_relaxed);
+	/* A read that is past the gate is waited for, so it may as well succeed. */
+	if (!cma->guards_reads)
+		wipe_token(cma);
+	if (!cma->guards_reads && !any_share_open(cma))
+		return;
+	mprotect(cma->gate, 1, PROT_NONE);
+	weft_fence_full();
+	cma->gate_closed = weft_now();
+}
+
+/*
+ * A move can stay long in the kernel, waiting for a page of its own. A stopped process is not
+ * in one, because a stop takes effect between system calls.
+ */
+static bool cma_in_flight(struct weft_chan *chan)
+{
+	struct weft_shm_chan *shm = weft_shm_chan(chan);
+	struct weft_shm_cma *cma = &shm->cma;
+	bool overdue;
+
+	/* The load pairs with set_inside(). */
+	if (!cma->gate_closed || !atomic_load(&shm->in->inside) || hung_up(shm) ||
+	    weft_process_stopped(cma->pid)) {
+		cma->gate_closed = 0;
+		return false;
+	}
+	overdue = weft_now() - cma->gate_closed > GRACE;
+	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
+	if (overdue || chan->error)
+		shutdown(shm->socket, SHUT_WR);
+	if (overdue && !cma->complained)
+		weft_complain(
+			"still waiting for process %d to finish a copy to or from our memory\n",
+			cma->pid);
+	cma->complained |= overdue;
+	return true;
 }
 
 void weft_shm_cma_close(struct weft_shm_chan *shm)
 {
-	shut_out(shm, 0);
+	cma_revoke(&shm->chan);
+	wipe_token(&shm->cma);
+	while (cma_in_flight(&shm->chan))
+		weft_nap(WEFT_MS);
 	/* While the peer can still knock, nothing writable may take the gate's place. */
-	if (shm->cma.gate && (!any_share_open(&shm->cma) || hung_up(shm, 0)))
+	if (shm->cma.gate && (!any_share_open(&shm->cma) || hung_up(shm)))
 		munmap(shm->cma.gate, 1);
 }
 
@@ -278,7 +323,6 @@ const struct weft_dma_ops weft_shm_dma = {
 	.min_len = 16 * WEFT_KIB,
 	.preferred = cma_preferred,
 	.invited = cma_invited,
-	.may_have_invited = cma_may_have_invited,
 	.read = cma_read,
 	.write = cma_write,
 	.share = cma_share,
@@ -286,4 +330,5 @@ const struct weft_dma_ops weft_shm_dma = {
 	.unshare = cma_unshare,
 	.guard_reads = cma_guard_reads,
 	.revoke = cma_revoke,
+	.in_flight = cma_in_flight,
 };

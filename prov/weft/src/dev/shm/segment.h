@@ -20,13 +20,16 @@
 
 enum weft_shm_way { WEFT_SHM_CACHED, WEFT_SHM_STREAMED, WEFT_SHM_WAYS };
 
+/* What a reader says about reading from the writer's memory. */
+enum weft_shm_reading { WEFT_SHM_MAY_READ, WEFT_SHM_ASKS_TO_READ, WEFT_SHM_CANNOT_READ };
+
 struct weft_shm_lane {
 	/* The reader's, and seldom changed. */
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t streaming; /* it asks for streaming stores */
 	_Atomic uint32_t closed; /* it has left in order */
 	_Atomic uint64_t gate; /* the page that admits the writer to the reader's memory */
 	_Atomic uint32_t reads_pass; /* the gate is for writes alone */
-	_Atomic uint32_t invites; /* it asks to read messages from the writer's memory */
+	_Atomic uint32_t reading; /* enum weft_shm_reading */
 
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bulk_consumed;
 
@@ -75,8 +78,12 @@ struct weft_shm_cma {
 	uint64_t peer_token_at;
 	void *gate;
 	bool guards_reads;
-	bool has_tried; /* to read */
-	bool can_read;
+	bool revoked;
+	bool complained; /* that a move outlasts the revocation */
+	uint64_t gate_closed; /* when, while a move may still be past the gate; or 0 */
+	bool can_read; /* the last read worked */
+	uint8_t failures; /* of moves, in a row */
+	uint64_t retry_at; /* when DMA that has kept failing is tried again; or 0 */
 	uint64_t opened[WEFT_SHM_SHARES]; /* what each share's word started as; 0 if it is free */
 	uint32_t shares_made;
 };
@@ -115,7 +122,7 @@ void weft_shm_bulk_audit(struct weft_shm_chan *shm);
 
 /* cma.c */
 extern const struct weft_dma_ops weft_shm_dma;
-/* The peer is sending much. Decides whether to invite it to leave the copying to us. */
+/* The peer is sending much. Tells it whether we can, or would rather, do the copying. */
 void weft_shm_cma_advise(struct weft_shm_chan *shm);
 void weft_shm_cma_audit(struct weft_shm_chan *shm);
 /* When it returns, the peer can neither write our memory nor believe what it reads there. */
