@@ -151,6 +151,23 @@ TEST_EACH(peers_that_leave_at_once_do_not_wait_for_each_other, endings)
 	exit(EXIT_SUCCESS);
 }
 
+/* Each one's first endpoint has nothing to deliver, and is called by the other's second. */
+TEST(an_exiting_process_answers_on_all_endpoints_until_all_have_delivered)
+{
+	struct node node;
+	struct fid_ep *second;
+
+	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
+	node = team_open(2, NULL);
+	second = node_add_ep(&node);
+	barrier();
+	OK(fi_tinject(second, NULL, 0, (fi_addr_t)rank, 1));
+	OK(fi_tinject(second, NULL, 0, !rank, 1));
+	/* The other may have gone before it is called, and that is logged. */
+	start_capture();
+	exit(EXIT_SUCCESS);
+}
+
 NET_TEST_EACH(completed_sends_outlast_an_outage_after_their_sender_leaves, endings)
 {
 	struct node node = bed_open("01", NULL);
@@ -193,7 +210,8 @@ NET_TEST_EACH(injects_to_several_hosts_outlive_their_sender_under_loss, endings)
 	node_close(&node);
 }
 
-static const char *const failures[] = { "stopped", "stopped, with FI_WEFT_LINGER_MS", "dead", NULL };
+static const char *const failures[] = { "stopped", "stopped, with FI_WEFT_LINGER_MS", "dead",
+					NULL };
 
 static void *kill_soon(void *unused)
 {

@@ -9,9 +9,10 @@
 #include "base/fork.h"
 #include "base/thread.h"
 
+#define CLIENT(node) weft_container(node, struct weft_service_client, link)
 #define BATCH 32
-/* At exit, clients are finished at least this often. */
-#define FINISH_PERIOD (10 * WEFT_MS)
+/* At exit, clients are drained at least this often. */
+#define DRAIN_PERIOD (10 * WEFT_MS)
 /* The exiting thread gives up after so many waits in a row in which the service did nothing. */
 #define EXIT_WAIT (100 * WEFT_MS)
 #define EXIT_WAITS_MAX 50
@@ -24,7 +25,7 @@ static struct {
 	pid_t pid; /* a child of vfork() shares this structure, but not the thread */
 	atomic_bool running;
 	atomic_bool exiting;
-	atomic_uint heartbeat; /* calls of finish() */
+	atomic_uint heartbeat; /* calls of drain() and end() */
 	int epoll;
 	int changed; /* an event: the clients or running have changed */
 } service = {
@@ -59,24 +60,31 @@ static void mute(struct weft_service_client *client)
 	client->muted = true;
 }
 
-/* Returns whether all have finished. */
-static bool finish_clients(void)
+/* Returns whether all are drained. */
+static bool drain_clients(void)
 {
-	bool finished = true;
+	bool drained = true;
 
 	weft_list_each(node, &service.clients) {
-		struct weft_service_client *client =
-			weft_container(node, struct weft_service_client, link);
+		struct weft_service_client *client = CLIENT(node);
 
-		if (client->finished)
-			continue;
-		client->finished = !client->finish || client->finish(client);
-		if (client->finished)
+		if (client->drain)
+			drained &= client->drain(client);
+		else if (!client->muted)
 			mute(client);
-		finished &= client->finished;
 		service.heartbeat++;
 	}
-	return finished;
+	return drained;
+}
+
+static void end_clients(void)
+{
+	weft_list_each(node, &service.clients) {
+		if (CLIENT(node)->end)
+			CLIENT(node)->end(CLIENT(node));
+		mute(CLIENT(node));
+		service.heartbeat++;
+	}
 }
 
 /* Returns when the next client is due. */
@@ -86,8 +94,7 @@ static uint64_t run_clients(const struct epoll_event *events, int count)
 	uint64_t next = WEFT_NEVER;
 
 	weft_list_each(node, &service.clients) {
-		struct weft_service_client *client =
-			weft_container(node, struct weft_service_client, link);
+		struct weft_service_client *client = CLIENT(node);
 		const unsigned int found = events_of(client, events, count) |
 					   (client->due <= now ? WEFT_SERVICE_TIME : 0);
 
@@ -124,14 +131,16 @@ static void *serve(void *unused)
 		weft_fork_unblock();
 		if (!service.exiting)
 			next = run_clients(events, count);
-		else if (!finish_clients())
-			next = weft_now() + FINISH_PERIOD;
+		else if (!drain_clients())
+			next = weft_now() + DRAIN_PERIOD;
 		else
 			break;
 		pthread_mutex_unlock(&service.mutex);
 		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
 		pthread_mutex_lock(&service.mutex);
 	}
+	if (service.exiting)
+		end_clients();
 	pthread_mutex_unlock(&service.mutex);
 	return NULL;
 }
@@ -194,7 +203,7 @@ static int add(struct weft_service_client *client)
 	int ret;
 
 	pthread_mutex_lock(&service.mutex);
-	client->muted = client->finished = false;
+	client->muted = false;
 	weft_list_append(&service.clients, &client->link);
 	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
 	if (!ret && client->control_fd >= 0)

@@ -19,21 +19,24 @@ enum weft_service_event {
 
 struct weft_service_client {
 	void (*run)(struct weft_service_client *client, unsigned int events);
-	/* Optional. At exit it is called in place of run(), until it returns true. */
-	bool (*finish)(struct weft_service_client *client);
+	/*
+	 * Optional. At exit drain() takes the place of run(), until it returns true for all clients
+	 * in one round. Then end() is called once.
+	 */
+	bool (*drain)(struct weft_service_client *client);
+	void (*end)(struct weft_service_client *client);
 	int control_fd; /* watched from weft_service_watch_control() on; or negative */
 	int data_fd; /* watched for one event after each weft_service_watch_data() */
 	uint64_t due; /* run() sets the next */
 
 	bool muted;
-	bool finished;
 	struct weft_list link;
 };
 
 int weft_service_join(struct weft_service_client *client);
 /* When it returns, run() is not running and will not be called again. */
 void weft_service_leave(struct weft_service_client *client);
-/* The same, but it stays a client, and finish() is still called at exit. */
+/* The same, but it stays a client, and drain() is still called at exit. */
 void weft_service_mute(struct weft_service_client *client);
 void weft_service_watch_control(struct weft_service_client *client, bool watch);
 /* For run() alone. */
@@ -44,7 +47,7 @@ void weft_service_pause(void);
 void weft_service_resume(void);
 
 /*
- * The process is ending: has the thread finish its clients, all at once, and end. It may be called
+ * The process is ending: has the thread drain and end its clients, all at once. It may be called
  * from a signal handler that has interrupted the holder of any lock, the allocator's included. So
  * the caller does none of the work, and gives up on a thread that is stuck.
  */

@@ -131,32 +131,49 @@ static void run(struct weft_service_client *client, unsigned int events)
 	stand_back(ep);
 }
 
-static bool finish(struct weft_service_client *client)
+static bool is_given_up(const struct weft_ep *ep)
+{
+	return ep->locked_out && weft_now() - ep->locked_out >= EXIT_LOCK_PATIENCE;
+}
+
+static bool drain(struct weft_service_client *client)
+{
+	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
+	struct weft_engine *engine = is_given_up(ep) ? NULL : try_visit(ep);
+	bool drained;
+
+	if (!engine)
+		return is_given_up(ep);
+	drained = weft_ep_exit_step(ep);
+	weft_end_visit(engine);
+	if (!drained) {
+		weft_service_watch_control(client, true);
+		weft_service_watch_data(client, true);
+	}
+	return drained;
+}
+
+static void end(struct weft_service_client *client)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
 	struct weft_engine *engine = try_visit(ep);
-	bool finished;
 
-	if (!engine) {
-		finished = weft_now() - ep->locked_out >= EXIT_LOCK_PATIENCE;
-		if (finished)
-			weft_complain(
-				"exit() has interrupted a call on an endpoint: any messages that "
-				"it has not delivered yet are lost\n");
-		return finished;
+	if (engine) {
+		weft_ep_exit(ep);
+		weft_end_visit(engine);
+	} else if (is_given_up(ep)) {
+		weft_complain(
+			"exit() has interrupted a call on an endpoint: any messages that it has "
+			"not delivered yet are lost\n");
 	}
-	finished = weft_ep_exit_step(ep);
-	weft_end_visit(engine);
-	weft_service_watch_control(client, true);
-	weft_service_watch_data(client, true);
-	return finished;
 }
 
 int weft_cover_start(struct weft_ep *ep)
 {
 	ep->service = (struct weft_service_client){
 		.run = run,
-		.finish = finish,
+		.drain = drain,
+		.end = end,
 		.control_fd = ep->port.control_fd,
 		.data_fd = ep->port.data_fd,
 	};

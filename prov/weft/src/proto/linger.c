@@ -37,8 +37,8 @@ static bool is_bounded(void)
 
 static void begin_wait(struct weft_ep *ep)
 {
-	ep->linger.grace_end =
-		weft_now() + (is_bounded() ? weft_params.linger_ms * WEFT_MS : GRACE);
+	ep->linger.grace_end = weft_now() +
+			       (is_bounded() ? weft_params.linger_ms * WEFT_MS : GRACE);
 	ep->linger.reviewed = 0;
 }
 
@@ -71,54 +71,51 @@ static void review_peers(struct weft_ep *ep, peer_test_fn *ends, uint64_t now)
 }
 
 /*
- * Makes progress, and returns whether the wait is over. @ends picks the peers whose connections will
- * be ended if it runs out.
+ * Makes progress, and returns whether the wait is over. @ends picks the peers whose connections
+ * will be ended if it runs out.
  */
 static bool step(struct weft_ep *ep, ep_test_fn *done, peer_test_fn *ends)
 {
 	const uint64_t now = weft_now();
 
-	if (done(ep))
+	if (!ep->running)
 		return true;
 	if (now - ep->linger.reviewed >= REVIEW_PERIOD_MS * WEFT_MS)
 		review_peers(ep, ends, now);
 	weft_port_control(&ep->port);
 	weft_ep_catch_up(ep);
-	return done(ep) || (now >= ep->linger.grace_end &&
-			    (is_bounded() || !ep->linger.undelivered));
+	return done(ep) ||
+	       (now >= ep->linger.grace_end && (is_bounded() || !ep->linger.undelivered));
 }
 
-/* Steps all the endpoints until each one's wait is over. No engine is held while it sleeps. */
+/*
+ * Steps the endpoints until the waits of all are over. One that is done goes on answering, since
+ * its peer may be waiting for it as we wait for that peer. No engine is held while it sleeps.
+ */
 static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, peer_test_fn *ends)
 {
 	struct pollfd fds[2 * WEFT_CONTEXTS_MAX];
-	bool over[WEFT_CONTEXTS_MAX] = { false };
 
-	for (;;) {
-		int nap = REVIEW_PERIOD_MS;
-		nfds_t waiting = 0;
+	for (bool first = true;; first = false) {
+		int nap = first ? 0 : REVIEW_PERIOD_MS;
+		bool over = true;
 
 		for (size_t i = 0; i < count; i++) {
 			struct weft_ep *ep = eps[i];
-			struct weft_engine *engine;
+			struct weft_engine *engine = weft_visit(&ep->member);
 
-			if (over[i])
-				continue;
-			engine = weft_visit(&ep->member);
-			over[i] = step(ep, done, ends);
+			over &= first ? done(ep) : step(ep, done, ends);
 			if (!ep->closing)
-				nap = SHARED_NAP_MS;
+				nap = (int)weft_min(nap, SHARED_NAP_MS);
 			else if (weft_timeout_ms(ep->linger.grace_end))
 				nap = (int)weft_min(nap, weft_timeout_ms(ep->linger.grace_end));
 			weft_end_visit(engine);
-			if (over[i])
-				continue;
-			fds[waiting++] = (struct pollfd){ ep->port.control_fd, POLLIN, 0 };
-			fds[waiting++] = (struct pollfd){ ep->port.data_fd, POLLIN, 0 };
+			fds[2 * i] = (struct pollfd){ ep->port.control_fd, POLLIN, 0 };
+			fds[2 * i + 1] = (struct pollfd){ ep->port.data_fd, POLLIN, 0 };
 		}
-		if (!waiting)
+		if (over)
 			return;
-		poll(fds, waiting, nap);
+		poll(fds, 2 * count, nap);
 	}
 }
 
@@ -154,10 +151,10 @@ static void log_undelivered(struct weft_ep *ep, peer_test_fn *ends)
 {
 	weft_list_each(node, &ep->all_peers) {
 		if (ends(PEER(node)) && weft_peer_lacks_promised(PEER(node)))
-			weft_promise_log_broken(ep, PEER(node),
-						is_bounded() ?
-							"FI_WEFT_LINGER_MS has run out" :
-							"it has taken nothing for FI_WEFT_TIMEOUT_MS");
+			weft_promise_log_broken(
+				ep, PEER(node),
+				is_bounded() ? "FI_WEFT_LINGER_MS has run out" :
+					       "it has taken nothing for FI_WEFT_TIMEOUT_MS");
 	}
 }
 
@@ -276,10 +273,13 @@ bool weft_ep_exit_step(struct weft_ep *ep)
 		weft_ep_abandon_buffers(ep);
 		weft_queue_review_all(ep);
 	}
-	if (!step(ep, may_exit, is_any))
-		return false;
-	end_connections(ep);
-	return true;
+	return step(ep, may_exit, is_any);
+}
+
+void weft_ep_exit(struct weft_ep *ep)
+{
+	if (ep->exiting)
+		end_connections(ep);
 }
 
 static bool transmits_to(const struct weft_peer *peer)
@@ -353,8 +353,8 @@ void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 static bool has_kept_its_word(struct weft_ep *ep)
 {
 	return !ep->partner ||
-	       (weft_socket_finish(ep) && has_answered(ep) &&
-		!weft_peer_has_injects(ep->partner) && !weft_send_has_lent(ep->partner) && weft_port_drained(&ep->port));
+	       (weft_socket_finish(ep) && has_answered(ep) && !weft_peer_has_injects(ep->partner) &&
+		!weft_send_has_lent(ep->partner) && weft_port_drained(&ep->port));
 }
 
 int weft_ep_shut_down(struct weft_ep *ep)

@@ -16,10 +16,11 @@
 /* Follows weft_pd_withdraw(), for up to WEFT_CONTEXTS_MAX at once. Nothing more is reported. */
 void weft_eps_stop(struct weft_ep *const *eps, size_t count);
 /*
- * Gets on with ending an endpoint for exit(), and returns whether it has. If not, the port is armed.
- * It never waits, and needs the engine held. Peers take the end for a death.
+ * For exit(). The first gets on with delivering, arms the port, and returns whether the wait is
+ * over. The second ends the connections, which peers take for a death. Both need the engine held.
  */
 bool weft_ep_exit_step(struct weft_ep *ep);
+void weft_ep_exit(struct weft_ep *ep);
 /*
  * Disables FI_SEND or FI_RECV, and unbinds its queue and counters. Nothing more of that side is
  * reported. The other goes on.
