@@ -131,6 +131,7 @@ int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct
 	};
 	weft_pd_init(&domain->pd, info->domain_attr->threading == FI_THREAD_DOMAIN,
 		     domain->mr_mode & FI_MR_VIRT_ADDR);
+	domain->pd.tclass = info->domain_attr->tclass;
 	if (weft_mr_audience_of_key(domain, weft_clearance_given(&clearance), &domain->audience)) {
 		weft_pd_fini(&domain->pd);
 		weft_clearance_fini(&clearance);

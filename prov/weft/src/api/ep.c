@@ -211,12 +211,25 @@ int weft_api_ep_create(struct weft_domain *domain, const struct fi_info *info,
 	}
 	ep->domain = domain;
 	ep->clearance = clearance;
+	ep->ep.port.tclass = info && info->tx_attr && info->tx_attr->tclass ?
+				     info->tx_attr->tclass :
+				     domain->pd.tclass;
 	ep->needs_descs = domain->mr_mode & FI_MR_LOCAL;
 	weft_list_init(&ep->av_link);
 	weft_list_init(&ep->roster_link);
 	domain->users++;
 	*created = ep;
 	return 0;
+}
+
+void weft_api_ep_apply_tx_attr(struct weft_api_ep *ep, const struct fi_tx_attr *attr)
+{
+	if (attr->size)
+		ep->ep.attr.tx_depth = attr->size;
+	if (attr->msg_order & WEFT_SENDS_FOLLOW)
+		ep->ep.attr.sends_follow = true;
+	if (attr->tclass)
+		ep->ep.port.tclass = attr->tclass;
 }
 
 struct fid_ep *weft_api_ep_present(struct weft_api_ep *ep, const struct fi_info *info,

@@ -36,6 +36,8 @@ void weft_api_ep_destroy(struct weft_api_ep *ep);
 void weft_api_ep_close(struct weft_api_ep *ep);
 /* Has the chain run, and enables those sides of @ep. */
 int weft_api_ep_enable(struct weft_api_ep *ep, uint64_t sides);
+/* Takes the size, order and tclass of a transmit context, where they are not zero. */
+void weft_api_ep_apply_tx_attr(struct weft_api_ep *ep, const struct fi_tx_attr *attr);
 int weft_api_ep_move(struct weft_api_ep *ep, const struct weft_addr *addr);
 
 /* binding.c */

@@ -416,6 +416,9 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 		eq_close(&eq->fid.fid);
 		return ret;
 	}
+	/* It is advisory, and the caller is told that it is not in force. */
+	if (attr->flags & FI_AFFINITY)
+		attr->flags &= ~FI_AFFINITY;
 	*fid = &eq->fid;
 	return 0;
 }

@@ -16,6 +16,7 @@
 #include "base/param.h"
 #include "base/wanted.h"
 #include "dev/table.h"
+#include "dev/tclass.h"
 #include "guard/pass.h"
 #include "proto/wire.h"
 
@@ -109,6 +110,7 @@ static void check_tx(const char **objection, const struct type *type,
 	AT_MOST(tx_attr, size, WEFT_OPS_MAX);
 	AT_MOST(tx_attr, iov_limit, WEFT_IOV_MAX);
 	AT_MOST(tx_attr, rma_iov_limit, WEFT_TARGETS_MAX);
+	REQUIRE(weft_tclass_is_valid(tx_attr->tclass), "tx_attr->tclass");
 }
 
 static void check_rx(const char **objection, const struct type *type,
@@ -168,6 +170,7 @@ static void check_domain(const char **objection, const struct fi_domain_attr *do
 	AT_MOST(domain_attr, mr_iov_limit, WEFT_REGION_PIECES);
 	WITHIN(domain_attr, caps, WEFT_COMM | DOMAIN_EXTRAS | AV_CAPS);
 	AT_MOST(domain_attr, max_err_data, WEFT_ERR_DATA_MAX);
+	REQUIRE(weft_tclass_is_valid(domain_attr->tclass), "domain_attr->tclass");
 	check_counts(objection, domain_attr);
 }
 

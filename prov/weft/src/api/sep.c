@@ -27,10 +27,8 @@ static void describe(struct weft_handle *handle, const struct fi_info *wanted)
 
 	handle->tx_flags = tx && tx->op_flags ? tx->op_flags : handle->parent->tx_flags;
 	handle->rx_flags = rx && rx->op_flags ? rx->op_flags : handle->parent->rx_flags;
-	if (tx && tx->size)
-		ep->attr.tx_depth = tx->size;
-	if (tx && (tx->msg_order & WEFT_SENDS_FOLLOW))
-		ep->attr.sends_follow = true;
+	if (tx)
+		weft_api_ep_apply_tx_attr(handle->ep, tx);
 	if (handle->sides == FI_RECV)
 		weft_ep_direct_receives(ep, (rx && rx->caps ? rx->caps : ep->attr.caps) &
 						    FI_DIRECTED_RECV);
@@ -51,6 +49,11 @@ static int make_context(struct weft_handle *sep, int index, uint64_t side,
 				   field);
 	if (ep->open_sides & side)
 		return weft_refuse(EP_CTRL, FI_EBUSY, "context %d is open already\n", index);
+	if (wanted->tx_attr && wanted->tx_attr->tclass &&
+	    wanted->tx_attr->tclass != ep->ep.port.tclass && ep->ep.running)
+		return weft_refuse(
+			EP_CTRL, FI_EOPBADSTATE,
+			"a context gets another tclass only before any context is enabled\n");
 	*made = weft_alloc_apart(sizeof(**made));
 	if (!*made)
 		return -FI_ENOMEM;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Shared contexts. A receive context is the home of its endpoints. A transmit context only counts
- * them: a send needs nothing of the endpoint's but its peer's channel, so there is nothing to
- * share.
+ * Shared contexts. A receive context is the home of its endpoints. A transmit context only passes
+ * its attributes on to them: a send needs nothing of the endpoint's but its peer's channel, so
+ * there is no queue to share.
  */
 #include <stdlib.h>
 
@@ -14,6 +14,7 @@ struct weft_stx {
 	struct fid_stx fid;
 	struct weft_domain *domain;
 	size_t users;
+	struct fi_tx_attr attr;
 };
 
 static struct weft_stx *stx_of(struct fid *fid)
@@ -79,7 +80,8 @@ int weft_stx_open(struct fid_domain *domain_fid, struct fi_tx_attr *attr, struct
 		return weft_control_end(domain, -FI_ENOMEM);
 	*stx = (struct weft_stx){ { { FI_CLASS_STX_CTX, context, &stx_fid_ops }, &stx_ops },
 				  domain,
-				  0 };
+				  0,
+				  attr ? *attr : (struct fi_tx_attr){ 0 } };
 	domain->users++;
 	*fid = &stx->fid;
 	return weft_control_end(domain, 0);
@@ -125,6 +127,8 @@ int weft_shared_bind(struct weft_api_ep *ep, struct fid *other)
 	if (stx) {
 		ep->stx = stx;
 		stx->users++;
+		ep->own.tx_flags |= stx->attr.op_flags;
+		weft_api_ep_apply_tx_attr(ep, &stx->attr);
 	} else {
 		weft_ep_bind_home(&ep->ep, &srx->ep->ep);
 		srx->ep->own.users++;

@@ -17,6 +17,7 @@
 #include "dev/bell.h"
 #include "dev/dev.h"
 #include "dev/role.h"
+#include "dev/tclass.h"
 #include "guard/pass.h"
 
 #define WEFT_PORT_WATCHED 8
@@ -123,6 +124,7 @@ struct weft_port {
 	bool listening;
 	bool link_down; /* the interface of its address is; for the user to set */
 	int ifindex; /* of that interface, or 0; likewise */
+	uint32_t tclass; /* FI_TC_*, of all that it sends; the user may set it until it listens */
 	struct weft_group_stat group_stat;
 
 	int control_fd; /* readable when weft_port_control() has work */

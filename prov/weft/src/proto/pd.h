@@ -19,6 +19,7 @@ struct weft_pd {
 	struct weft_list targets; /* enabled endpoints that serve peers' accesses */
 	struct weft_list cntrs;
 	struct weft_badges badges;
+	uint32_t tclass; /* of endpoints that name none */
 };
 
 /* These two need no mutex. */
@@ -30,7 +31,8 @@ void weft_pd_stop(struct weft_pd *pd);
 void weft_pd_resume(struct weft_pd *pd);
 /* The domain is stopped. When it returns, peers reach the region only by way of its checks. */
 void weft_pd_end_leases(struct weft_pd *pd, const struct weft_region *region);
-/* Likewise. If it returns false no peer touches its memory, and otherwise after weft_pd_await_dma(). */
+/* Likewise. If it returns false no peer touches its memory, and otherwise after
+ * weft_pd_await_dma(). */
 bool weft_pd_evict(struct weft_pd *pd, const struct weft_region *region);
 /* Waits for peers' copies that are still in the kernel. It releases the control mutex meanwhile. */
 void weft_pd_await_dma(struct weft_pd *pd);

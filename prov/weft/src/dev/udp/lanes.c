@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/fd.h"
+#include "base/socket.h"
 
 #define STREAK 64
 #define SILENCE (100 * WEFT_MS)
@@ -12,9 +13,12 @@
 #define QUIET_LOOKS 256
 #define SELDOM 16
 
-int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, const uint64_t *now)
+int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, uint8_t tos,
+		    const uint64_t *now)
 {
-	*lanes = (struct weft_lanes){ .express.fd = -1, .now = now };
+	*lanes = (struct weft_lanes){ .express.fd = -1, .tos = tos, .now = now };
+	if (!weft_socket_set_tos(fd, family, tos))
+		return -errno;
 	return weft_udp_socket_init(&lanes->common, fd, family);
 }
 
@@ -111,6 +115,10 @@ void weft_lanes_review(struct weft_lanes *lanes)
 	lanes->peer = lanes->last;
 	if (!lanes->failed)
 		weft_udp_socket_twin(&lanes->express, &lanes->common, &lanes->peer);
+	if (lanes->express.fd >= 0 &&
+	    !weft_socket_set_tos(lanes->express.fd, lanes->peer.any.sa_family == AF_INET ? 4 : 6,
+				 lanes->tos))
+		weft_fd_close(&lanes->express.fd);
 	lanes->streak = 0;
 	lanes->unanswered = 0;
 	lanes->failed = false;

@@ -18,6 +18,7 @@ struct weft_lanes {
 	union weft_sockaddr last; /* to which the last datagrams went */
 	uint32_t streak; /* how many in a row */
 	uint32_t looks;
+	uint8_t tos; /* the traffic class byte of both sockets */
 	const uint64_t *now;
 	uint64_t unanswered; /* since when the express lane has sent and not received; or 0 */
 	uint64_t settled; /* until when the express lane stays as it is */
@@ -26,7 +27,8 @@ struct weft_lanes {
 };
 
 /* As those of socket.h. */
-int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, const uint64_t *now);
+int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, uint8_t tos,
+		    const uint64_t *now);
 void weft_lanes_fini(struct weft_lanes *lanes);
 int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride);

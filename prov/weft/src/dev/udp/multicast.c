@@ -68,7 +68,8 @@ static bool configure_sender(const struct weft_port *port, int fd)
 	const int hops = port->remote ? (int)weft_params.multicast_hops : 0;
 
 	if (!weft_socket_set(fd, SOL_SOCKET, SO_SNDBUF, (int)weft_params.udp_buffer) ||
-	    !weft_socket_set(fd, SOL_SOCKET, SO_RCVBUF, 0))
+	    !weft_socket_set(fd, SOL_SOCKET, SO_RCVBUF, 0) ||
+	    !weft_socket_set_tos(fd, port->addr.family, weft_tclass_byte(port->tclass, 0)))
 		return false;
 	if (port->addr.family == 4)
 		return weft_socket_set(fd, IPPROTO_IP, IP_MULTICAST_TTL, hops) &&

@@ -202,7 +202,7 @@ static int udp_open(struct weft_port *port, struct weft_net **opened)
 	const uint32_t number = weft_device_number(&weft_udp_device);
 	struct weft_net *net = weft_alloc_apart(sizeof(*net));
 	int ret = net ? weft_lanes_init(&net->lanes, port->udp_fd, port->addr.family,
-					&net->hub.now) :
+					weft_tclass_byte(port->tclass, 0), &net->hub.now) :
 			-FI_ENOMEM;
 
 	if (ret) {

@@ -199,6 +199,8 @@ static int take_up(struct fabric *fabric, struct membership *membership,
 		   struct rdma_ud_param joined)
 {
 	joined.ah_attr.grh.hop_limit = (uint8_t)weft_params.multicast_hops;
+	joined.ah_attr.grh.traffic_class = weft_tclass_byte(fabric->groups.port->tclass,
+							    joined.ah_attr.grh.traffic_class);
 	membership->gid = joined.ah_attr.grh.dgid;
 	membership->lid = joined.ah_attr.dlid;
 	membership->target = (struct weft_target_qp){

@@ -173,6 +173,8 @@ static const char *start_connecting(struct weft_way *way, const struct weft_qp_t
 
 	if (why)
 		return why;
+	partner.path.grh.traffic_class = weft_tclass_byte(verbs->port->tclass,
+							  partner.path.grh.traffic_class);
 	request = malloc(sizeof(*request));
 	if (!request)
 		return fi_strerror(FI_ENOMEM);

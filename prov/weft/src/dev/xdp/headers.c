@@ -46,7 +46,7 @@ WEFT_INLINE uint32_t pseudo_sum(const struct weft_headers *headers, bool six)
 
 void weft_stencil_init(struct weft_stencil *stencil, const uint8_t from_mac[ETH_ALEN],
 		       const uint8_t to_mac[ETH_ALEN], const struct weft_addr *from,
-		       const struct weft_addr *to)
+		       const struct weft_addr *to, uint8_t tos)
 {
 	const struct udphdr udp = { .source = from->port, .dest = to->port };
 	struct weft_headers *headers = &stencil->headers;
@@ -57,7 +57,7 @@ void weft_stencil_init(struct weft_stencil *stencil, const uint8_t from_mac[ETH_
 	memcpy(headers->eth.h_source, from_mac, ETH_ALEN);
 	headers->eth.h_proto = htons(six ? ETH_P_IPV6 : ETH_P_IP);
 	if (six) {
-		headers->v6.ip.ip6_vfc = 6 << 4;
+		headers->v6.ip.ip6_flow = htonl(6U << 28 | (uint32_t)tos << 20);
 		headers->v6.ip.ip6_nxt = IPPROTO_UDP;
 		headers->v6.ip.ip6_hlim = HOPS;
 		memcpy(&headers->v6.ip.ip6_src, from->ip, sizeof(struct in6_addr));
@@ -66,6 +66,7 @@ void weft_stencil_init(struct weft_stencil *stencil, const uint8_t from_mac[ETH_
 	} else {
 		headers->v4.ip = (struct iphdr){ .version = 4,
 						 .ihl = sizeof(struct iphdr) / 4,
+						 .tos = tos,
 						 .frag_off = htons(IP_DF),
 						 .ttl = HOPS,
 						 .protocol = IPPROTO_UDP };

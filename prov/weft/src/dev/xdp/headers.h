@@ -43,7 +43,7 @@ struct weft_stencil {
 
 void weft_stencil_init(struct weft_stencil *stencil, const uint8_t from_mac[ETH_ALEN],
 		       const uint8_t to_mac[ETH_ALEN], const struct weft_addr *from,
-		       const struct weft_addr *to);
+		       const struct weft_addr *to, uint8_t tos);
 /* Writes the headers for @payload. @packet has room for those of IPv6. */
 void weft_stencil_apply(const struct weft_stencil *stencil, uint8_t *packet, const uint8_t *payload,
 			size_t len);

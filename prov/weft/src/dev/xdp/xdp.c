@@ -92,7 +92,8 @@ static int way_tend(struct weft_link *link)
 		weft_link_leave_shortcut(link);
 		return 0;
 	}
-	weft_stencil_init(&way->stencil, xdp->atlas.mac, way->hop.mac, &way->hop.source, &to);
+	weft_stencil_init(&way->stencil, xdp->atlas.mac, way->hop.mac, &way->hop.source, &to,
+			  weft_tclass_byte(xdp->port->tclass, 0));
 	if (!can_send_parts(&xdp->site.plan))
 		longest = weft_min(longest, xdp->site.plan.frame);
 	way->gram_max = (uint32_t)(longest - way->stencil.len);
