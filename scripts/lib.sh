@@ -6,11 +6,13 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev
 	libnl-route-3-dev libhwloc-dev libssl-dev libselinux1-dev libsepol-dev libisal-dev
 	libibverbs-dev librdmacm-dev)
+# For its headers, without which memcheck takes what a peer has written for uninitialised.
+[[ $HOSTTYPE != @(x86_64|aarch64|powerpc64le|s390x) ]] || BUILD_PACKAGES+=(valgrind)
 [[ $HOSTTYPE != x86_64 ]] || BUILD_PACKAGES+=(libipsec-mb-dev)
 TESTBED_PACKAGES=(iproute2 nftables ethtool util-linux mount hostname)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" "${TESTBED_PACKAGES[@]}"
-	libfabric-bin libcmocka-dev go-md2man jq socat iputils-ping procps)
+	libfabric-bin libcmocka-dev go-md2man jq socat iputils-ping procps clang libclang-rt-dev)
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev clang libclang-rt-dev)
 MODEL_PACKAGES=(spin gcc libc6-dev)
 LINT_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}"

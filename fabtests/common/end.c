@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "common/stack.h"
+
 #define MOMENT_MS 100
 
 struct end end_open(const struct setup *given)
@@ -20,6 +22,7 @@ struct end end_open(const struct setup *given)
 		      setup.node || setup.service ? FI_SOURCE : 0, hints, &end.node.info));
 	fi_freeinfo(hints);
 	OK(fi_fabric(end.node.info->fabric_attr, &end.node.fabric, NULL));
+	measure_stack_of(end.node.fabric);
 	OK(fi_domain(end.node.fabric, end.node.info, &end.node.domain, NULL));
 	OK(fi_eq_open(end.node.fabric, &attr, &end.eq, NULL));
 	end.node.cq = cq_open(&end.node);

@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/stack.h"
 #include "common/system.h"
 
 #define TIME_LIMIT 180
@@ -276,9 +277,10 @@ static bool chosen(const struct test *test, char *const *words, int count)
 static _Noreturn void usage(int status)
 {
 	fprintf(status ? stderr : stdout,
-		"usage: %s [-p PROVIDER] [-k] [-d DEVICE [-l PERCENT] | -n DEVICE] [WORD]...\n"
+		"usage: %s [-p PROVIDER] [-k] [-s KIB] [-d DEVICE [-l PERCENT] | -n DEVICE] [WORD]...\n"
 		"Runs the tests whose names contain a WORD, or all of them.\n\n"
 		"  -k          set FI_WEFT_AUTH_KEY, and leave out the tests that need it unset\n"
+		"  -s KIB      fail if a data or progress call uses more stack than that, up to 50\n"
 		"  -d DEVICE   use that device alone, and leave out the tests that are not about it\n"
 		"  -l PERCENT  with any device but shm, lose so many datagrams at random, up to 50\n"
 		"  -n DEVICE   use that device between hosts, in the tests that have hosts of their own\n",
@@ -286,19 +288,19 @@ static _Noreturn void usage(int status)
 	exit(status);
 }
 
-static int read_percent(const char *text)
+static int read_number(const char *text)
 {
 	char *end;
-	const long percent = strtol(text, &end, 10);
+	const long number = strtol(text, &end, 10);
 
-	if (end == text || *end || percent < 0 || percent > 50)
+	if (end == text || *end || number < 0 || number > 50)
 		usage(EXIT_USAGE);
-	return (int)percent;
+	return (int)number;
 }
 
 static void read_options(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "p:kd:n:l:h")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "p:ks:d:n:l:h")) != -1;) {
 		if (option == 'p')
 			provider = optarg;
 		else if (option == 'd')
@@ -307,8 +309,10 @@ static void read_options(int argc, char **argv)
 			net_device = optarg;
 		else if (option == 'k')
 			default_key = true;
+		else if (option == 's')
+			stack_limit = (size_t)read_number(optarg) * KIB;
 		else if (option == 'l')
-			loss_percent = read_percent(optarg);
+			loss_percent = read_number(optarg);
 		else
 			usage(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
 	}

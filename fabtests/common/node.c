@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/stack.h"
+
 #define TAG_EXCHANGE 0x7e57000000000000ULL
 
 static void give_key(uint8_t **key, size_t *size, const char *text)
@@ -90,6 +92,7 @@ struct node node_open(const struct setup *given)
 		      setup.node || setup.service ? FI_SOURCE : 0, hints, &node.info));
 	fi_freeinfo(hints);
 	OK(fi_fabric(node.info->fabric_attr, &node.fabric, NULL));
+	measure_stack_of(node.fabric);
 	OK(fi_domain(node.fabric, node.info, &node.domain, NULL));
 	OK(fi_av_open(node.domain, &av_attr, &node.av, NULL));
 	OK(fi_cq_open(node.domain, &cq_attr, &node.cq, NULL));

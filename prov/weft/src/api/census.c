@@ -6,6 +6,7 @@
 
 #include "api/roster.h"
 #include "api/tally.h"
+#include "base/checker.h"
 #include "dev/stat.h"
 #include "proto/peer.h"
 
@@ -164,6 +165,7 @@ static int tell(struct head head, const char *record, const struct fi_weft_stat_
 		ep.size = sizeof(ep);
 		TERMINATE(ep.address);
 		TERMINATE(ep.iface);
+		weft_mark_written(&ep, sizeof(ep));
 		return calls->ep(&ep, context);
 	}
 	if (head.kind == RECORD_PEER && calls->peer) {
@@ -172,6 +174,7 @@ static int tell(struct head head, const char *record, const struct fi_weft_stat_
 		TERMINATE(peer.address);
 		TERMINATE(peer.state);
 		TERMINATE(peer.device);
+		weft_mark_written(&peer, sizeof(peer));
 		return calls->peer(&peer, context);
 	}
 	if (head.kind == RECORD_COUNTER &&
@@ -180,6 +183,7 @@ static int tell(struct head head, const char *record, const struct fi_weft_stat_
 		counter.size = sizeof(counter);
 		TERMINATE(counter.title);
 		TERMINATE(counter.name);
+		weft_mark_written(&counter, sizeof(counter));
 		return calls->counter(&counter, context);
 	}
 	return 0;

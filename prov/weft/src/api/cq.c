@@ -209,6 +209,11 @@ static const size_t entry_sizes[] = {
 	[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
 };
 
+size_t weft_cq_entry_size(enum fi_cq_format format)
+{
+	return entry_sizes[format];
+}
+
 static int check_attr(const struct fi_cq_attr *attr)
 {
 	if (!attr || attr->format >= WEFT_COUNT(entry_sizes) ||

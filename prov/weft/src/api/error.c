@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/checker.h"
 #include "mem/refusal.h"
 
 #define ADDRESS_START "fi_sockaddr"
@@ -21,6 +22,7 @@ void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t *s
 		*size = given;
 	if (!own) {
 		*err_data = len ? memcpy(spare, data, len) : NULL;
+		weft_mark_written(spare, len);
 		return;
 	}
 	memcpy(own, data, given);
@@ -29,6 +31,7 @@ void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t *s
 		*own = '\0';
 	if (is_text && given < len)
 		memcpy(own + given - marked, &DOTS[sizeof(DOTS) - marked], marked);
+	weft_mark_written(own, weft_max(given, is_text));
 }
 
 const char *weft_error_text(int prov_errno, const char *address, char *buf, size_t len)

@@ -9,7 +9,7 @@
 static int reg_blocks(struct fid_domain *domain, const struct fi_mr_attr *attr,
 		      const struct fi_weft_block_attr *blocks, uint64_t flags, struct fid_mr **mr)
 {
-	if (!domain || domain->mr != &weft_mr_ops || !blocks)
+	if (!domain || !weft_is_domain(domain) || !blocks)
 		return weft_refuse(
 			MR, FI_EINVAL,
 			"this call takes a domain of weft's, and a fi_weft_block_attr\n");

@@ -6,6 +6,7 @@
 #include "api/inquiry.h"
 #include "api/objects.h"
 #include "api/tally.h"
+#include "base/checker.h"
 #include "base/rank.h"
 #include "dev/adapter.h"
 #include "dev/table.h"
@@ -46,6 +47,9 @@ static int interfaces(struct fid_fabric *fabric,
 			.speed = iface->speed,
 		};
 
+		weft_mark_written(&told, sizeof(told));
+		weft_mark_text_written(told.name);
+		weft_mark_text_written(told.address);
 		ret = each(&told, context);
 	}
 	weft_ifaces_free(&list);
@@ -72,6 +76,11 @@ static int tell_adapter(const struct weft_adapter *adapter, void *context)
 			 (allowed ? FI_WEFT_ADAPTER_ALLOWED : 0),
 	};
 
+	weft_mark_written(&told, sizeof(told));
+	weft_mark_text_written(told.name);
+	weft_mark_text_written(told.detail);
+	weft_mark_text_written(told.flaw);
+	weft_mark_text_written(told.fix);
 	return survey->each(&told, survey->context);
 }
 

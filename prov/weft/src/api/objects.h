@@ -217,6 +217,7 @@ int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid
 /* Each gives -FI_EINVAL for an object that is not one of weft's of that class. */
 int weft_eq_trywait(struct fid *fid);
 int weft_cq_trywait(struct fid *fid);
+size_t weft_cq_entry_size(enum fi_cq_format format);
 int weft_cntr_trywait(struct fid *fid);
 
 bool weft_is_fabric(const struct fid_fabric *fid);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/checker.h"
 #include "guard/mint.h"
 #include "guard/partition.h"
 #include "guard/selinux.h"
@@ -66,6 +67,12 @@ static int describe(uint16_t pkey, void *context)
 	}
 	if (!*warning.text)
 		check_directory(&warning);
+	weft_mark_written(&told, sizeof(told));
+	weft_mark_text_written(told.path);
+	weft_mark_text_written(told.reason);
+	weft_mark_text_written(told.warning);
+	weft_mark_text_written(told.label);
+	weft_mark_text_written(told.pkey_label);
 	return listener->each(&told, listener->context);
 }
 

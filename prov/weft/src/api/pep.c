@@ -6,8 +6,10 @@
 #include "api/ep.h"
 #include "api/eq.h"
 #include "api/info.h"
+#include "api/msan.h"
 #include "api/nosys.h"
 #include "api/places.h"
+#include "base/checker.h"
 #include "proto/peer.h"
 
 #define BACKLOG 1024
@@ -170,6 +172,10 @@ static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct we
 			.way_back = weft_conn_way_back(&peer->conn),
 		};
 		info->handle = &request->fid;
+		if (weft_checker_is_msan()) {
+			weft_msan_give_info(&info);
+			weft_msan_give_object(&info->handle);
+		}
 		told = weft_eq_announce(ep->eq, FI_CONNREQ, ep->subject, info, data);
 	}
 	if (told) {

@@ -2,7 +2,9 @@
 /* The library's one exported symbol. */
 #include "api/info.h"
 #include "api/mrmode.h"
+#include "api/msan.h"
 #include "api/objects.h"
+#include "base/checker.h"
 #include "base/param.h"
 #include "base/spelling.h"
 #include "base/wanted.h"
@@ -18,21 +20,33 @@ static bool guarded;
 static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		   const struct fi_info *hints, struct fi_info **info)
 {
+	int ret;
+
 	weft_process_reset_if_child();
 	if (load_error && !guarded)
 		return -FI_ENODATA;
-	return weft_getinfo(version, node, service, flags, hints, info);
+	weft_msan_enter();
+	ret = weft_getinfo(version, node, service, flags, hints, info);
+	if (!ret && weft_checker_is_msan())
+		weft_msan_give_info(info);
+	weft_msan_leave();
+	return ret;
 }
 
 static int fabric(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {
+	int ret;
+
 	weft_process_reset_if_child();
-	return load_error ? load_error : weft_fabric_open(attr, fid, context);
+	weft_msan_enter();
+	ret = load_error ? load_error : weft_fabric_open(attr, fid, context);
+	if (!ret && weft_checker_is_msan())
+		weft_msan_give_object(fid);
+	weft_msan_leave();
+	return ret;
 }
 
-__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
-
-struct fi_provider *fi_prov_ini(void)
+static void load(void)
 {
 	const int errors[] = { weft_process_init(), weft_params_load(), weft_devices_load(),
 			       weft_mr_mode_load(), weft_wanted_load() };
@@ -46,6 +60,15 @@ struct fi_provider *fi_prov_ini(void)
 		if (errors[i])
 			load_error = errors[i];
 	}
+}
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+	weft_msan_enter();
+	load();
+	weft_msan_leave();
 	weft_provider.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR);
 	/* The core skips a provider that is older than the version asked for. See compat.h. */
 	weft_provider.fi_version = fi_version();

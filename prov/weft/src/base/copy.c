@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/copy.h"
 
+#include "base/checker.h"
+
+struct weft_copy_inline weft_copy_inline = { WEFT_COPY_SHORT + 1, sizeof(uint64_t) };
+
 typedef char block_t __attribute__((vector_size(16), may_alias));
 
 /* @to starts a line, and @len is whole lines. Being volatile keeps it from becoming a memcpy(). */
@@ -35,7 +39,7 @@ static unsigned int family(void)
 	return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
 }
 
-void weft_copy_init(void)
+static void choose_code(void)
 {
 	have_avx2 = __builtin_cpu_supports("avx2");
 	from_zen_5 = __builtin_cpu_is("amd") && family() >= FAMILY_ZEN_5;
@@ -78,7 +82,7 @@ __attribute__((target("avx2"))) static void stream_avx2(char *to, const char *fr
 	}
 }
 
-void weft_copy_long(void *to, const void *from, size_t len)
+static void copy_long(void *to, const void *from, size_t len)
 {
 	if (len >= VECTOR_MIN && have_avx2)
 		copy_avx2(to, from, len);
@@ -92,7 +96,7 @@ static void copy_lines(char *to, const char *from, size_t len)
 	(have_avx2 ? copy_avx2 : store_lines)(to, from, len);
 }
 
-void weft_copy_streaming(void *to, const void *from, size_t len)
+static void copy_streaming(void *to, const void *from, size_t len)
 {
 	const size_t lines = have_avx2 ? len - len % WEFT_CACHE_LINE : 0;
 
@@ -105,7 +109,7 @@ void weft_copy_streaming(void *to, const void *from, size_t len)
 
 #else
 
-void weft_copy_init(void)
+static void choose_code(void)
 {
 }
 
@@ -119,12 +123,12 @@ bool weft_copy_should_dirty(void)
 	return false;
 }
 
-void weft_copy_long(void *to, const void *from, size_t len)
+static void copy_long(void *to, const void *from, size_t len)
 {
 	memcpy(to, from, len);
 }
 
-void weft_copy_streaming(void *to, const void *from, size_t len)
+static void copy_streaming(void *to, const void *from, size_t len)
 {
 	memcpy(to, from, len);
 }
@@ -135,6 +139,33 @@ static void copy_lines(char *to, const char *from, size_t len)
 }
 
 #endif
+
+void weft_copy_init(void)
+{
+	choose_code();
+	if (weft_checker_active)
+		weft_copy_inline = (struct weft_copy_inline){ 0, SIZE_MAX };
+}
+
+static WEFT_COLD void copy_and_mark(void *to, const void *from, size_t len)
+{
+	if (len)
+		weft_checker_mark(memcpy(to, from, len), len);
+}
+
+void weft_copy_long(void *to, const void *from, size_t len)
+{
+	if (weft_unlikely(weft_checker_active))
+		copy_and_mark(to, from, len);
+	else
+		copy_long(to, from, len);
+}
+
+void weft_copy_streaming(void *to, const void *from, size_t len)
+{
+	copy_streaming(to, from, len);
+	weft_mark_written(to, len);
+}
 
 #define STORE_WORD(type, to, from) \
 	({ \
@@ -167,4 +198,5 @@ void weft_copy_exact_any(void *to, const void *from, size_t len)
 	weft_fence_stores();
 	for (size_t done = 0; done < len;)
 		done += copy_aligned((char *)to + done, (const char *)from + done, len - done);
+	weft_mark_written(to, len);
 }

@@ -10,7 +10,16 @@
 
 #define WEFT_COPY_SHORT 64
 
-/* Chooses vector code for this processor. */
+/*
+ * The lengths that are copied inline. Under a memory checker there are none, so that each copy can
+ * be marked as written with no further test on the hot path.
+ */
+extern __attribute__((visibility("hidden"))) struct weft_copy_inline {
+	size_t short_end; /* one more than the longest for weft_copy() */
+	size_t exact; /* for weft_copy_exact() */
+} weft_copy_inline;
+
+/* Chooses vector code for this processor. It follows weft_checker_init(). */
 void weft_copy_init(void);
 void weft_copy_long(void *to, const void *from, size_t len);
 
@@ -57,7 +66,7 @@ WEFT_INLINE void weft_copy_short(void *to, const void *from, size_t len)
 
 WEFT_INLINE void weft_copy(void *to, const void *from, size_t len)
 {
-	if (weft_likely(len <= WEFT_COPY_SHORT))
+	if (weft_likely(len < weft_copy_inline.short_end))
 		weft_copy_short(to, from, len);
 	else
 		weft_copy_long(to, from, len);
@@ -74,7 +83,7 @@ WEFT_INLINE void weft_copy_exact(void *to, const void *from, size_t len)
 {
 	uint64_t word;
 
-	if (weft_likely(len == sizeof(word) && (uintptr_t)to % sizeof(word) == 0)) {
+	if (weft_likely(len == weft_copy_inline.exact && (uintptr_t)to % sizeof(word) == 0)) {
 		memcpy(&word, from, sizeof(word));
 		atomic_store_explicit((_Atomic uint64_t *)to, word, memory_order_release);
 	} else {

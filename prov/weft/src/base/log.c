@@ -5,22 +5,46 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/stack.h"
+
 struct fi_provider weft_provider = { .name = "weft" };
 
-void weft_warn_at(enum fi_log_subsys subsystem, const char *function, int line, const char *format,
-		  ...)
+struct message {
+	enum fi_log_level level;
+	enum fi_log_subsys subsystem;
+	const char *function;
+	int line;
+	const char *format;
+	va_list args;
+};
+
+/* The C library alone takes 10 KiB of stack to print to stderr. */
+static void print(void *arg)
+{
+	struct message *message = arg;
+	char text[1024];
+
+	/* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): weft_log_at() has started it */
+	vsnprintf(text, sizeof(text), message->format, message->args);
+	fi_log(&weft_provider, message->level, message->subsystem, message->function, message->line,
+	       "%s", text);
+}
+
+void weft_log_at(enum fi_log_level level, enum fi_log_subsys subsystem, const char *function,
+		 int line, const char *format, ...)
 {
 	const int saved = errno;
-	char text[512];
-	va_list args;
+	struct message message = { level, subsystem, function, line, .format = format };
 
-	if (fi_log_enabled(&weft_provider, FI_LOG_WARN, subsystem)) {
-		va_start(args, format);
-		vsnprintf(text, sizeof(text), format, args);
-		va_end(args);
-		fi_log(&weft_provider, FI_LOG_WARN, subsystem, function, line, "%s", text);
-	}
+	va_start(message.args, format);
+	weft_with_large_stack(print, &message);
+	va_end(message.args);
 	errno = saved;
+}
+
+bool weft_log_enabled(enum fi_log_level level, enum fi_log_subsys subsystem)
+{
+	return fi_log_enabled(&weft_provider, level, subsystem);
 }
 
 const char *weft_quote(char out[WEFT_QUOTE_MAX], const char *text)

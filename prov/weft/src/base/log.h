@@ -7,21 +7,27 @@
 #include <rdma/fi_errno.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
+#include <stdbool.h>
 
 /* Names weft to the log and to the parameter registry. fi_prov_ini() adds the entry points. */
 extern struct fi_provider weft_provider;
 
-/* Warnings are rare, so they stay out of line. It leaves errno as it was. */
-__attribute__((cold, format(printf, 4, 5))) void weft_warn_at(enum fi_log_subsys subsystem,
-							      const char *function, int line,
-							      const char *format, ...);
+/* Logging is rare, so it stays out of line. It leaves errno as it was. */
+__attribute__((cold, format(printf, 5, 6))) void weft_log_at(enum fi_log_level level,
+							     enum fi_log_subsys subsystem,
+							     const char *function, int line,
+							     const char *format, ...);
+__attribute__((cold)) bool weft_log_enabled(enum fi_log_level level, enum fi_log_subsys subsystem);
 
-#define weft_warn(subsystem, ...) weft_warn_at(FI_LOG_##subsystem, __func__, __LINE__, __VA_ARGS__)
-#define weft_info(subsystem, ...) FI_INFO(&weft_provider, FI_LOG_##subsystem, __VA_ARGS__)
+#define weft_log(level, subsystem, ...) \
+	(weft_log_enabled(level, subsystem) ? \
+		 weft_log_at(level, subsystem, __func__, __LINE__, __VA_ARGS__) : \
+		 (void)0)
+#define weft_warn(subsystem, ...) weft_log(FI_LOG_WARN, FI_LOG_##subsystem, __VA_ARGS__)
+#define weft_info(subsystem, ...) weft_log(FI_LOG_INFO, FI_LOG_##subsystem, __VA_ARGS__)
 
 /* Printed at any FI_LOG_LEVEL: for a user's mistake that would otherwise just hide weft. */
-#define weft_complain(...) \
-	fi_log(&weft_provider, FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, __VA_ARGS__)
+#define weft_complain(...) weft_log_at(FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, __VA_ARGS__)
 
 #define WEFT_QUOTE_MAX 64
 

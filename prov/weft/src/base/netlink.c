@@ -12,6 +12,7 @@
 #include "base/iface.h"
 #include "base/process.h"
 #include "base/route.h"
+#include "base/stack.h"
 
 struct netdevs {
 	struct weft_netdev *entries;
@@ -292,19 +293,35 @@ static bool look_up(struct nl_sock *sock, const struct weft_addr *to, struct rou
 	return sent && !nl_recvmsgs_default(sock) && found->index && !nl_wait_for_ack(sock);
 }
 
-uint32_t weft_route_mtu(const struct weft_addr *to)
+struct mtu_query {
+	const struct weft_addr *to;
+	uint32_t mtu;
+};
+
+static void find_mtu(void *arg)
 {
+	struct mtu_query *query = arg;
 	struct route route = { 0 };
 	struct rtnl_link *link;
 	struct nl_sock *sock;
 	uint32_t mtu = 0;
 
 	if (begin(&sock))
-		return 0;
-	if (look_up(sock, to, &route) && !rtnl_link_get_kernel(sock, route.index, NULL, &link)) {
+		return;
+	if (look_up(sock, query->to, &route) &&
+	    !rtnl_link_get_kernel(sock, route.index, NULL, &link)) {
 		mtu = rtnl_link_get_mtu(link);
 		rtnl_link_put(link);
 	}
 	end(sock);
-	return route.mtu && route.mtu < mtu ? route.mtu : mtu;
+	query->mtu = route.mtu && route.mtu < mtu ? route.mtu : mtu;
+}
+
+/* A data call that connects comes here, and libnl binds its symbols lazily. */
+uint32_t weft_route_mtu(const struct weft_addr *to)
+{
+	struct mtu_query query = { .to = to };
+
+	weft_with_large_stack(find_mtu, &query);
+	return query.mtu;
 }

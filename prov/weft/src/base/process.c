@@ -9,12 +9,14 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/checker.h"
 #include "base/clock.h"
 #include "base/copy.h"
 #include "base/fd.h"
 #include "base/fork.h"
 #include "base/lock.h"
 #include "base/service.h"
+#include "base/stack.h"
 
 static atomic_uint generation;
 static pthread_mutex_t library_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -110,9 +112,11 @@ int weft_process_init(void)
 	static bool hooked;
 	int ret;
 
+	weft_checker_init();
 	weft_copy_init();
 	if (hooked)
 		return 0;
+	weft_stacks_init();
 	ret = weft_fork_init();
 	if (!ret)
 		ret = -pthread_atfork(before_fork, in_parent, in_child);
@@ -122,8 +126,11 @@ int weft_process_init(void)
 
 void weft_process_fini(void)
 {
-	if (!weft_fork_is_new_child())
-		weft_service_fini();
+	if (weft_fork_is_new_child())
+		return;
+	weft_msan_enter();
+	weft_service_fini();
+	weft_msan_leave();
 }
 
 /* It resets nothing: a child of _Fork() may have reused the numbers of weft's descriptors. */

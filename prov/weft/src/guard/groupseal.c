@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/param.h"
 #include "base/process.h"
+#include "base/stack.h"
 #include "guard/siphash.h"
 #include "guard/vault.h"
 
@@ -97,22 +98,34 @@ void weft_group_seal_destroy(struct weft_group_seal *seal)
 	weft_vault_free(seal, sizeof(*seal));
 }
 
-static WEFT_COLD bool make_key(struct weft_group_seal *seal, struct key *key, struct weft_salt salt)
+struct key_request {
+	struct weft_group_seal *seal;
+	struct key *key;
+};
+
+static void derive_key(void *arg)
 {
+	struct weft_group_seal *seal = ((struct key_request *)arg)->seal;
+	struct key *key = ((struct key_request *)arg)->key;
 	struct {
 		uint8_t key[WEFT_GCM_KEY];
 		uint8_t iv[WEFT_GCM_NONCE];
 	} made = { 0 };
 
-	key->salt = salt;
 	key->made = weft_derive((struct iovec){ &made, sizeof(made) },
 				(struct iovec){ seal->group.secret, sizeof(seal->group.secret) },
 				"weft group key",
-				(struct iovec){ salt.random, sizeof(salt.random) }) &&
+				(struct iovec){ key->salt.random, sizeof(key->salt.random) }) &&
 		    weft_gcm_set_key(&key->gcm, made.key);
 	memcpy(key->iv, made.iv, sizeof(made.iv));
 	explicit_bzero(&made, sizeof(made));
 	weft_vault_sweep();
+}
+
+static WEFT_COLD bool make_key(struct weft_group_seal *seal, struct key *key, struct weft_salt salt)
+{
+	key->salt = salt;
+	weft_with_large_stack(derive_key, &(struct key_request){ seal, key });
 	return key->made;
 }
 

@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/stack.h"
 #include "guard/crypto.h"
 #include "guard/vault.h"
 
@@ -80,6 +81,32 @@ void weft_openssl_leave(void)
 	inside = false;
 	weft_library_leave();
 	weft_vault_sweep();
+}
+
+struct call {
+	bool (*run)(void *arg);
+	void *arg;
+	bool done;
+};
+
+static void make_call(void *arg)
+{
+	struct call *call = arg;
+
+	if (!weft_openssl_enter())
+		return;
+	call->done = call->run(call->arg);
+	weft_openssl_leave();
+}
+
+/* OpenSSL needs more stack than a data call may use. Returns what @run does, or false if not run.
+ */
+static bool call_openssl(bool (*run)(void *arg), void *arg)
+{
+	struct call call = { .run = run, .arg = arg };
+
+	weft_with_large_stack(make_call, &call);
+	return call.done;
 }
 
 static int lend_psk(const SSL *ssl, SSL_SESSION **session)
@@ -178,6 +205,22 @@ int weft_crypto_start(void)
 	return -FI_ENOSYS;
 }
 
+struct derivation {
+	struct iovec out;
+	const OSSL_PARAM *params;
+};
+
+static bool derive(void *arg)
+{
+	const struct derivation *job = arg;
+	EVP_KDF_CTX *kdf = EVP_KDF_CTX_new(hkdf);
+	const bool done = kdf &&
+			  EVP_KDF_derive(kdf, job->out.iov_base, job->out.iov_len, job->params) > 0;
+
+	EVP_KDF_CTX_free(kdf);
+	return done;
+}
+
 bool weft_derive(struct iovec out, struct iovec key, const char *label, struct iovec more)
 {
 	const size_t lead = strlen(label) + 1;
@@ -188,26 +231,27 @@ bool weft_derive(struct iovec out, struct iovec key, const char *label, struct i
 		OSSL_PARAM_octet_string(OSSL_KDF_PARAM_INFO, info, lead + more.iov_len),
 		OSSL_PARAM_END,
 	};
-	EVP_KDF_CTX *kdf;
-	bool done;
 
 	if (lead + more.iov_len > sizeof(info))
 		return false;
 	memcpy(info, label, lead);
 	if (more.iov_len)
 		memcpy(info + lead, more.iov_base, more.iov_len);
-	if (!weft_openssl_enter())
-		return false;
-	kdf = EVP_KDF_CTX_new(hkdf);
-	done = kdf && EVP_KDF_derive(kdf, out.iov_base, out.iov_len, params) > 0;
-	EVP_KDF_CTX_free(kdf);
-	weft_openssl_leave();
-	return done;
+	return call_openssl(derive, &(struct derivation){ out, params });
 }
 
-static bool prepare(struct weft_tls *tls, const uint8_t psk[WEFT_DIGEST], bool caller)
+struct opening {
+	struct weft_tls *tls;
+	const uint8_t *psk;
+	bool caller;
+};
+
+static bool prepare(void *arg)
 {
 	static const uint8_t suite[] = { 0x13, 0x01 };
+	const struct opening *opening = arg;
+	struct weft_tls *tls = opening->tls;
+	const bool caller = opening->caller;
 
 	tls->ssl = SSL_new(context);
 	tls->psk = SSL_SESSION_new();
@@ -220,7 +264,7 @@ static bool prepare(struct weft_tls *tls, const uint8_t psk[WEFT_DIGEST], bool c
 	SSL_set_verify(tls->ssl, caller ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
 	return SSL_get_rbio(tls->ssl) && SSL_get_wbio(tls->ssl) &&
 	       SSL_set_app_data(tls->ssl, tls) &&
-	       SSL_SESSION_set1_master_key(tls->psk, psk, WEFT_DIGEST) &&
+	       SSL_SESSION_set1_master_key(tls->psk, opening->psk, WEFT_DIGEST) &&
 	       SSL_SESSION_set_cipher(tls->psk, SSL_CIPHER_find(tls->ssl, suite)) &&
 	       SSL_SESSION_set_protocol_version(tls->psk, TLS1_3_VERSION);
 }
@@ -228,27 +272,26 @@ static bool prepare(struct weft_tls *tls, const uint8_t psk[WEFT_DIGEST], bool c
 struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST], bool caller)
 {
 	struct weft_tls *tls = calloc(1, sizeof(*tls));
-	bool ready;
 
-	if (!tls || !weft_openssl_enter()) {
-		free(tls);
-		return NULL;
-	}
-	ready = prepare(tls, psk, caller);
-	weft_openssl_leave();
-	if (ready)
+	if (tls && call_openssl(prepare, &(struct opening){ tls, psk, caller }))
 		return tls;
 	weft_tls_close(tls);
 	return NULL;
 }
 
+static bool free_session(void *arg)
+{
+	struct weft_tls *tls = arg;
+
+	SSL_free(tls->ssl);
+	SSL_SESSION_free(tls->psk);
+	return true;
+}
+
 void weft_tls_close(struct weft_tls *tls)
 {
-	if (tls && weft_openssl_enter()) {
-		SSL_free(tls->ssl);
-		SSL_SESSION_free(tls->psk);
-		weft_openssl_leave();
-	}
+	if (tls)
+		call_openssl(free_session, tls);
 	free(tls);
 }
 
@@ -272,28 +315,45 @@ static int step(struct weft_tls *tls, struct iovec in, struct weft_flight *out)
 	return done || out->len ? done : -FI_EACCES;
 }
 
+struct exchange {
+	struct weft_tls *tls;
+	struct iovec in;
+	struct weft_flight *out;
+	int result;
+};
+
+static bool exchange_flights(void *arg)
+{
+	struct exchange *exchange = arg;
+
+	exchange->result = step(exchange->tls, exchange->in, exchange->out);
+	return true;
+}
+
 int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec terms,
 		  struct weft_flight *out)
 {
-	int ret;
+	struct exchange exchange = { tls, in, out, 0 };
 
 	out->len = 0;
 	tls->terms = terms;
-	if (!weft_openssl_enter())
-		return -FI_EACCES;
-	ret = step(tls, in, out);
-	weft_openssl_leave();
-	return ret;
+	return call_openssl(exchange_flights, &exchange) ? exchange.result : -FI_EACCES;
+}
+
+struct key_export {
+	SSL *ssl;
+	struct iovec out;
+};
+
+static bool export_key(void *arg)
+{
+	const struct key_export *job = arg;
+
+	return SSL_export_keying_material(job->ssl, job->out.iov_base, job->out.iov_len, EXPORTER,
+					  strlen(EXPORTER), NULL, 0, 0) > 0;
 }
 
 bool weft_tls_export(struct weft_tls *tls, struct iovec out)
 {
-	bool done;
-
-	if (!weft_openssl_enter())
-		return false;
-	done = SSL_export_keying_material(tls->ssl, out.iov_base, out.iov_len, EXPORTER,
-					  strlen(EXPORTER), NULL, 0, 0) > 0;
-	weft_openssl_leave();
-	return done;
+	return call_openssl(export_key, &(struct key_export){ tls->ssl, out });
 }

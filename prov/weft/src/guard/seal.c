@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/param.h"
+#include "base/stack.h"
 #include "guard/vault.h"
 
 #define WORDS (WEFT_SEAL_WINDOW / 64)
@@ -33,8 +34,16 @@ static bool is_after(uint32_t a, uint32_t b)
 	return (int32_t)(a - b) > 0;
 }
 
-static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
+struct key_request {
+	struct chain *chain;
+	struct weft_gcm *gcm;
+	bool done;
+};
+
+static void derive_key(void *arg)
 {
+	struct key_request *request = arg;
+	struct chain *chain = request->chain;
 	struct {
 		uint8_t key[WEFT_GCM_KEY];
 		uint8_t iv[WEFT_GCM_NONCE];
@@ -43,7 +52,7 @@ static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
 	const bool done = weft_derive((struct iovec){ &made, sizeof(made) },
 				      (struct iovec){ chain->secret, sizeof(chain->secret) },
 				      "weft key", (struct iovec){ 0 }) &&
-			  weft_gcm_set_key(gcm, made.key);
+			  weft_gcm_set_key(request->gcm, made.key);
 
 	if (done) {
 		memcpy(chain->ivs[chain->made++ % 2], made.iv, sizeof(made.iv));
@@ -51,7 +60,15 @@ static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
 	}
 	explicit_bzero(&made, sizeof(made));
 	weft_vault_sweep();
-	return done;
+	request->done = done;
+}
+
+static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
+{
+	struct key_request request = { .chain = chain, .gcm = gcm };
+
+	weft_with_large_stack(derive_key, &request);
+	return request.done;
 }
 
 /* OpenSSL leaves its secrets in memory that it has freed. Without the root, those open nothing. */

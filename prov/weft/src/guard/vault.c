@@ -4,8 +4,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/stack.h"
+
 /* Deeper than a TLS handshake goes. */
-#define STACK_SWEPT (24 * WEFT_KIB)
+#define DEEP_SWEEP (24 * WEFT_KIB)
+/* Deeper than weft's own handling of a key goes, with the registers that a signal saves. */
+#define SHALLOW_SWEEP (4 * WEFT_KIB)
 
 void *weft_vault_alloc(size_t size)
 {
@@ -54,10 +58,25 @@ static void clear_vectors(void)
 #endif
 }
 
-WEFT_NOINLINE void weft_vault_sweep(void)
+static WEFT_NOINLINE void sweep_deeply(void)
 {
-	uint8_t below[STACK_SWEPT];
+	uint8_t below[DEEP_SWEEP];
 
-	clear_vectors();
 	explicit_bzero(below, sizeof(below));
+}
+
+static WEFT_NOINLINE void sweep_shallowly(void)
+{
+	uint8_t below[SHALLOW_SWEEP];
+
+	explicit_bzero(below, sizeof(below));
+}
+
+void weft_vault_sweep(void)
+{
+	clear_vectors();
+	if (weft_on_large_stack())
+		sweep_deeply();
+	else
+		sweep_shallowly();
 }

@@ -11,7 +11,10 @@ void *weft_vault_alloc_locked(size_t size);
 /* @memory may be NULL. */
 void weft_vault_free(void *memory, size_t size);
 
-/* Wipes what calls that have returned may have left on this thread's stack and in its registers. */
+/*
+ * Wipes what calls that have returned may have left on this thread's stack and in its registers.
+ * It goes 4 KiB deep, or further under weft_with_large_stack(), which a data call therefore needs.
+ */
 void weft_vault_sweep(void);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include "base/checker.h"
 #include "base/copy.h"
 #include "base/process.h"
 #include "mem/minifloat.h"
@@ -282,6 +283,8 @@ void weft_atomic_apply(struct weft_atomic atomic, void *target, size_t len,
 {
 	const size_t size = weft_datatypes[atomic.type].size;
 
+	if (weft_unlikely(weft_checker_active) && atomic.op == FI_ATOMIC_WRITE)
+		weft_checker_mark(target, len);
 	if (size == 8 && (uintptr_t)target % 8 == 0)
 		change_all(atomic, target, len, with, 8, change_64);
 	else if (size == 4)

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <sys/prctl.h>
 
+#include "base/checker.h"
 #include "base/copy.h"
 #include "base/fence.h"
 #include "base/syscall.h"
@@ -19,8 +20,12 @@
 static bool copy(long call, const void *doubtful, const void *sound, size_t len)
 {
 	const struct iovec local = { (void *)doubtful, len }, remote = { (void *)sound, len };
+	long ret;
 
-	return weft_syscall(call, gettid(), &local, 1, &remote, 1, 0) == (long)len;
+	weft_memcheck_pause();
+	ret = weft_syscall(call, gettid(), &local, 1, &remote, 1, 0);
+	weft_memcheck_resume();
+	return ret == (long)len;
 }
 
 bool weft_checked_load(void *to, const void *from, size_t len)
@@ -73,8 +78,10 @@ static long store_as_robust_list(void *to, uint64_t word)
 
 	if (!ret && holds_robust_mutex(own))
 		return -EBUSY;
+	weft_memcheck_pause();
 	if (!ret)
 		ret = weft_syscall(SYS_set_robust_list, word, size, 0, 0, 0, 0);
+	weft_memcheck_resume();
 	if (ret)
 		return ret;
 	ret = weft_syscall(SYS_get_robust_list, 0, to, &size, 0, 0, 0);

@@ -13,6 +13,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "base/checker.h"
 #include "base/fd.h"
 #include "base/list.h"
 #include "base/log.h"
@@ -294,9 +295,11 @@ enum weft_refusal weft_file_sync(struct weft_file *file, struct iovec range)
 	long ret = 0;
 
 	pthread_mutex_lock(&file->syncing);
+	weft_memcheck_pause();
 	if (!file->failure)
 		ret = weft_syscall(SYS_msync, pages.start, pages.end - pages.start, MS_SYNC, 0, 0,
 				   0);
+	weft_memcheck_resume();
 	/* That one means that the program has unmapped it, which says nothing of the file. */
 	if (ret && ret != -ENOMEM)
 		file->failure = ret == -ENOSPC || ret == -EDQUOT ? WEFT_REFUSED_SYNC_SPACE :

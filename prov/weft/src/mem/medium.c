@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/checker.h"
 #include "base/iov.h"
 #include "base/log.h"
 #include "mem/checked.h"
@@ -12,7 +13,7 @@
 #define BATCH_AT weft_round_up(WEFT_UNIT_MAX, WEFT_CACHE_LINE)
 #define BATCH_MAX (WEFT_MEDIUM_RUN + WEFT_KIB)
 /* A multiple of every datatype's size. */
-#define CELLS_MAX (4 * WEFT_KIB)
+#define CELLS_MAX WEFT_KIB
 
 static bool may_fail(struct iovec piece)
 {
@@ -137,6 +138,7 @@ static enum weft_refusal load(const struct weft_medium *medium, size_t at, uint8
 			refusal = WEFT_REFUSED_FAULT;
 		done += piece.iov_len;
 	}
+	weft_mark_written(to, len);
 	return refusal;
 }
 
@@ -152,6 +154,7 @@ static enum weft_refusal save(const struct weft_medium *medium, size_t at, const
 			memcpy(piece.iov_base, from + done, piece.iov_len);
 		else if (!weft_checked_store(piece.iov_base, from + done, piece.iov_len))
 			refusal = WEFT_REFUSED_FAULT;
+		weft_mark_written(piece.iov_base, piece.iov_len);
 		done += piece.iov_len;
 	}
 	if (!refusal && medium->store)
@@ -267,6 +270,7 @@ enum weft_refusal weft_medium_read(struct weft_medium *medium, size_t offset, vo
 		const struct step step = step_at(medium->codec, offset + done, len - done);
 
 		refusal = read_step(medium, step, (uint8_t *)to + done);
+		weft_mark_written((uint8_t *)to + done, step.len);
 		done += step.len;
 	}
 	end_access(medium);

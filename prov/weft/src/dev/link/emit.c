@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Putting a link's datagrams on the carrier. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "dev/link/parts.h"
 
@@ -111,11 +112,18 @@ void weft_link_tell(struct weft_link *link, const void *terms, size_t len)
 	send_one(link, bytes, header);
 }
 
+/* A whole datagram is too large for a data call's stack. One that finds no memory counts as lost.
+ */
+static uint8_t *alloc_datagram(void)
+{
+	return calloc(1, WEFT_GRAM_MAX);
+}
+
 void weft_link_try_shortcut(struct weft_link *link)
 {
 	struct weft_shortcut *shortcut = link->shortcut;
 	struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
-	uint8_t bytes[WEFT_GRAM_MAX] = { 0 };
+	uint8_t *bytes = alloc_datagram();
 	size_t len;
 
 	if (!shortcut->trying)
@@ -124,9 +132,10 @@ void weft_link_try_shortcut(struct weft_link *link)
 	header.prefix.len =
 		(uint16_t)(weft_min(shortcut->gram_max, link->gram_max) - weft_link_trailer(link));
 	header.offset = shortcut->token;
-	len = finish_one(link, bytes, header);
+	len = bytes ? finish_one(link, bytes, header) : 0;
 	if (len)
 		shortcut->ops->send(link, bytes, len, len);
+	free(bytes);
 }
 
 static void answer_probe(struct weft_link *link)
@@ -144,17 +153,18 @@ static void answer_probe(struct weft_link *link)
 
 void weft_link_probe_path(struct weft_link *link)
 {
-	uint8_t bytes[WEFT_GRAM_MAX] = { 0 };
+	uint8_t *bytes = alloc_datagram();
 	uint32_t sizes[WEFT_PATH_PROBES_MAX];
 	const size_t count = weft_path_round(&link->path, sizes, link->hub->now);
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; bytes && i < count; i++) {
 		struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
 
 		header.prefix.len = (uint16_t)(sizes[i] - weft_link_trailer(link));
 		header.offset = link->number;
 		send_one(link, bytes, header);
 	}
+	free(bytes);
 }
 
 void weft_link_challenge(struct weft_link *link)
@@ -186,9 +196,9 @@ static void note_gone(struct weft_link *link, struct weft_segment *segment, uint
 static WEFT_COLD void send_in_pieces(struct weft_link *link, const struct weft_block *block,
 				     struct weft_segment *segment)
 {
-	uint8_t bytes[WEFT_GRAM_MAX];
+	uint8_t *bytes = alloc_datagram();
 
-	for (uint32_t done = 0; done < segment->len; done += link->out.unit) {
+	for (uint32_t done = 0; bytes && done < segment->len; done += link->out.unit) {
 		size_t len = weft_min(segment->len - done, link->out.unit);
 		struct weft_header header = header_for(link, WEFT_GRAM_DATA | WEFT_GRAM_ASK);
 
@@ -199,6 +209,7 @@ static WEFT_COLD void send_in_pieces(struct weft_link *link, const struct weft_b
 		if (len)
 			carry(link, bytes, len, len);
 	}
+	free(bytes);
 	note_gone(link, segment, link->number - 1);
 }
 

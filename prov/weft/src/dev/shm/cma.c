@@ -19,6 +19,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/checker.h"
 #include "base/clock.h"
 #include "base/crowd.h"
 #include "base/log.h"
@@ -112,6 +113,8 @@ static int read_peer(struct weft_shm_chan *shm, void *local, uint64_t remote, si
 	set_inside(shm, false);
 	if (!ret && token != shm->cma.peer_token)
 		ret = -ECONNRESET;
+	if (!ret)
+		weft_mark_written(local, len);
 	shm->cma.can_read = !ret;
 	return count_failure(shm, ret);
 }
@@ -150,7 +153,9 @@ static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote,
 	int ret;
 
 	set_inside(shm, true);
+	weft_memcheck_pause();
 	ret = outcome(process_vm_writev(shm->cma.pid, from, 2, to, 2, 0), len + 1);
+	weft_memcheck_resume();
 	set_inside(shm, false);
 	return count_failure(shm, ret);
 }

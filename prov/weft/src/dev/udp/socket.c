@@ -15,6 +15,7 @@
 #include "base/syscall.h"
 #include "base/topology.h"
 
+#define MESSAGES_MAX 16
 #define SPACE (64 * WEFT_KIB)
 /* The error of an earlier datagram, to any peer, fails one call. So each is made again. */
 #define TRIES 3
@@ -131,14 +132,16 @@ static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec by
 	return ret < 0 ? (int)ret : (int)((bytes.iov_len + stride - 1) / stride);
 }
 
-static WEFT_NOINLINE int send_each(int fd, const union weft_sockaddr *to, struct iovec bytes,
+/* Sends the first MESSAGES_MAX datagrams. The headers of a whole burst would take 5 KiB of stack.
+ */
+static WEFT_NOINLINE int send_some(int fd, const union weft_sockaddr *to, struct iovec bytes,
 				   size_t stride)
 {
-	struct mmsghdr msgs[WEFT_BURST_GRAMS];
-	struct iovec iovs[WEFT_BURST_GRAMS];
+	struct mmsghdr msgs[MESSAGES_MAX];
+	struct iovec iovs[MESSAGES_MAX];
 	unsigned int count = 0;
 
-	for (size_t at = 0; at < bytes.iov_len; at += stride, count++) {
+	for (size_t at = 0; at < bytes.iov_len && count < MESSAGES_MAX; at += stride, count++) {
 		iovs[count] = (struct iovec){ (uint8_t *)bytes.iov_base + at,
 					      weft_min(stride, bytes.iov_len - at) };
 		msgs[count].msg_hdr = (struct msghdr){ .msg_name = (void *)to,
@@ -147,6 +150,22 @@ static WEFT_NOINLINE int send_each(int fd, const union weft_sockaddr *to, struct
 						       .msg_iovlen = 1 };
 	}
 	return (int)weft_syscall(SYS_sendmmsg, fd, msgs, count, MSG_DONTWAIT, 0, 0);
+}
+
+static int send_each(int fd, const union weft_sockaddr *to, struct iovec bytes, size_t stride)
+{
+	int sent = 0, ret = MESSAGES_MAX;
+
+	for (size_t at = 0; at < bytes.iov_len && ret == MESSAGES_MAX;
+	     at += MESSAGES_MAX * stride) {
+		ret = send_some(fd, to,
+				(struct iovec){ (uint8_t *)bytes.iov_base + at,
+						bytes.iov_len - at },
+				stride);
+		if (ret > 0)
+			sent += ret;
+	}
+	return sent ? sent : ret;
 }
 
 static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union weft_sockaddr *to,

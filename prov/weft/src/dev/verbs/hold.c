@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/checker.h"
 #include "base/log.h"
 #include "dev/verbs/way.h"
 
@@ -87,6 +88,9 @@ static struct hold *take_hold(struct weft_verbs *verbs, struct iovec bytes, uint
 	}
 	hold->hold.ops = &weft_verbs_rdma_ops;
 	hold->verbs = verbs;
+	/* The adapter is about to fill them, unseen by a memory checker. */
+	if ((access & IBV_ACCESS_LOCAL_WRITE) && !(access & ACCESS_FLUSH))
+		weft_mark_written(bytes.iov_base, bytes.iov_len);
 	weft_list_append(&verbs->holds, &hold->link);
 	verbs->hold_count++;
 	return hold;

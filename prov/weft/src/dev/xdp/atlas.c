@@ -15,14 +15,8 @@
 #define NEWS_MAX 256
 #define KNOWN (NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP)
 
-/* The kernel sends each answer, and each piece of news, by itself. */
-union message {
-	struct nlmsghdr header;
-	uint8_t space[8192];
-};
-
 /* Returns 0; -EAGAIN if nothing is waiting; or another error for a message that is lost. */
-static int receive(int fd, union message *message)
+static int receive(int fd, union weft_netlink_message *message)
 {
 	const long len = weft_syscall(SYS_recvfrom, fd, message, sizeof(*message), 0, NULL, NULL);
 
@@ -44,7 +38,7 @@ static struct nl_msg *question(int type, void *head, size_t len)
 
 /* Frees @msg, which may not be @complete. Returns the head of the answer, or NULL. */
 static const void *ask(struct weft_atlas *atlas, struct nl_msg *msg, bool complete, int head_len,
-		       union message *answer)
+		       union weft_netlink_message *answer)
 {
 	struct nlmsghdr *header = complete ? nlmsg_hdr(msg) : NULL;
 	bool answered = false;
@@ -64,7 +58,7 @@ static const void *ask(struct weft_atlas *atlas, struct nl_msg *msg, bool comple
 }
 
 /* Copies an attribute, if there is one of that length. */
-static bool get(union message *message, int head_len, int type, void *value, int len)
+static bool get(union weft_netlink_message *message, int head_len, int type, void *value, int len)
 {
 	const struct nlattr *attr = nlmsg_find_attr(&message->header, head_len, type);
 
@@ -75,14 +69,14 @@ static bool read_interface(struct weft_atlas *atlas)
 {
 	struct ifinfomsg head = { .ifi_index = atlas->index };
 	struct nl_msg *msg = question(RTM_GETLINK, &head, sizeof(head));
-	union message answer;
-	const struct ifinfomsg *found = ask(atlas, msg, msg, sizeof(head), &answer);
+	union weft_netlink_message *answer = &atlas->message;
+	const struct ifinfomsg *found = ask(atlas, msg, msg, sizeof(head), answer);
 	const struct nlattr *xdp, *attached;
 
 	atlas->up = found && weft_netdev_flags_up(found->ifi_flags) &&
-		    get(&answer, sizeof(head), IFLA_ADDRESS, atlas->mac, ETH_ALEN) &&
-		    get(&answer, sizeof(head), IFLA_MTU, &atlas->mtu, sizeof(atlas->mtu));
-	xdp = found ? nlmsg_find_attr(&answer.header, sizeof(head), IFLA_XDP) : NULL;
+		    get(answer, sizeof(head), IFLA_ADDRESS, atlas->mac, ETH_ALEN) &&
+		    get(answer, sizeof(head), IFLA_MTU, &atlas->mtu, sizeof(atlas->mtu));
+	xdp = found ? nlmsg_find_attr(&answer->header, sizeof(head), IFLA_XDP) : NULL;
 	attached = xdp ? nla_find(nla_data(xdp), nla_len(xdp), IFLA_XDP_ATTACHED) : NULL;
 	atlas->has_program = attached && nla_get_u8(attached) != XDP_ATTACHED_NONE;
 	return found;
@@ -95,9 +89,9 @@ int weft_atlas_open(struct weft_atlas *atlas, int index)
 				RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_IPV6_IFADDR |
 				RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1);
 
-	*atlas = (struct weft_atlas){ .index = index,
-				      .fd = weft_netlink_socket(0),
-				      .news = weft_netlink_socket(groups) };
+	atlas->index = index;
+	atlas->fd = weft_netlink_socket(0);
+	atlas->news = weft_netlink_socket(groups);
 	if (atlas->fd < 0 || atlas->news < 0)
 		return atlas->fd < 0 ? atlas->fd : atlas->news;
 	return read_interface(atlas) ? 0 : -ENODEV;
@@ -133,36 +127,36 @@ static bool find_route(struct weft_atlas *atlas, const struct weft_addr *from,
 			      .rtm_dst_len = bits,
 			      .rtm_src_len = weft_addr_is_wildcard(from) ? 0 : bits };
 	struct nl_msg *msg = question(RTM_GETROUTE, &head, sizeof(head));
-	union message answer;
+	union weft_netlink_message *answer = &atlas->message;
 	const struct rtmsg *found = ask(atlas, msg, msg && describe_flow(msg, from, to),
-					sizeof(head), &answer);
+					sizeof(head), answer);
 	int index = 0;
 
 	/* A tunnel, or a gateway of the other family, is left to the kernel. */
 	if (!found || found->rtm_type != RTN_UNICAST ||
-	    !get(&answer, sizeof(head), RTA_OIF, &index, sizeof(index)) || index != atlas->index ||
-	    nlmsg_find_attr(&answer.header, sizeof(head), RTA_ENCAP) ||
-	    nlmsg_find_attr(&answer.header, sizeof(head), RTA_VIA))
+	    !get(answer, sizeof(head), RTA_OIF, &index, sizeof(index)) || index != atlas->index ||
+	    nlmsg_find_attr(&answer->header, sizeof(head), RTA_ENCAP) ||
+	    nlmsg_find_attr(&answer->header, sizeof(head), RTA_VIA))
 		return false;
 	hop->source = *from;
 	hop->next = *to;
-	get(&answer, sizeof(head), RTA_GATEWAY, hop->next.ip, ip_len(to));
+	get(answer, sizeof(head), RTA_GATEWAY, hop->next.ip, ip_len(to));
 	return !weft_addr_is_wildcard(from) ||
-	       get(&answer, sizeof(head), RTA_PREFSRC, hop->source.ip, ip_len(to));
+	       get(answer, sizeof(head), RTA_PREFSRC, hop->source.ip, ip_len(to));
 }
 
 static bool find_neighbour(struct weft_atlas *atlas, struct weft_hop *hop)
 {
 	struct ndmsg head = { .ndm_family = weft_addr_af(&hop->next), .ndm_ifindex = atlas->index };
 	struct nl_msg *msg = question(RTM_GETNEIGH, &head, sizeof(head));
-	union message answer;
+	union weft_netlink_message *answer = &atlas->message;
 	const struct ndmsg *found =
 		ask(atlas, msg, msg && !nla_put(msg, NDA_DST, ip_len(&hop->next), hop->next.ip),
-		    sizeof(head), &answer);
+		    sizeof(head), answer);
 
 	hop->stale = found && (found->ndm_state & NUD_STALE);
 	return found && (found->ndm_state & KNOWN) &&
-	       get(&answer, sizeof(head), NDA_LLADDR, hop->mac, ETH_ALEN);
+	       get(answer, sizeof(head), NDA_LLADDR, hop->mac, ETH_ALEN);
 }
 
 bool weft_atlas_find(struct weft_atlas *atlas, const struct weft_addr *from,
@@ -172,12 +166,12 @@ bool weft_atlas_find(struct weft_atlas *atlas, const struct weft_addr *from,
 	return atlas->up && find_route(atlas, from, to, hop) && find_neighbour(atlas, hop);
 }
 
-static bool is_of_neighbour(const union message *news)
+static bool is_of_neighbour(const union weft_netlink_message *news)
 {
 	return news->header.nlmsg_type == RTM_NEWNEIGH || news->header.nlmsg_type == RTM_DELNEIGH;
 }
 
-static bool read_neighbour(const struct weft_atlas *atlas, union message *news,
+static bool read_neighbour(const struct weft_atlas *atlas, union weft_netlink_message *news,
 			   struct weft_addr *addr)
 {
 	const struct ndmsg *head = nlmsg_data(&news->header);
@@ -193,13 +187,13 @@ void weft_atlas_update(struct weft_atlas *atlas,
 		       void (*changed)(struct weft_atlas *atlas, const struct weft_addr *neighbour))
 {
 	struct weft_addr neighbour;
-	union message news;
+	union weft_netlink_message *news = &atlas->message;
 	bool anything = false;
 
-	for (int i = 0, ret; i < NEWS_MAX && (ret = receive(atlas->news, &news)) != -EAGAIN; i++) {
-		if (ret || !is_of_neighbour(&news))
+	for (int i = 0, ret; i < NEWS_MAX && (ret = receive(atlas->news, news)) != -EAGAIN; i++) {
+		if (ret || !is_of_neighbour(news))
 			anything = true;
-		else if (read_neighbour(atlas, &news, &neighbour))
+		else if (read_neighbour(atlas, news, &neighbour))
 			changed(atlas, &neighbour);
 	}
 	if (anything) {

@@ -9,8 +9,15 @@
 #define WEFT_DEV_XDP_ATLAS_H
 
 #include <linux/if_ether.h>
+#include <linux/netlink.h>
 
 #include "base/addr.h"
+
+/* The kernel sends each answer, and each piece of news, by itself. */
+union weft_netlink_message {
+	struct nlmsghdr header;
+	uint8_t space[8192];
+};
 
 struct weft_atlas {
 	int index;
@@ -23,6 +30,8 @@ struct weft_atlas {
 	uint32_t mtu;
 	bool up; /* and has a carrier */
 	bool has_program;
+
+	union weft_netlink_message message; /* the last received; too large for the stack */
 };
 
 struct weft_hop {
@@ -33,7 +42,7 @@ struct weft_hop {
 	bool stale; /* the kernel checks that when it next sends there */
 };
 
-/* Whatever it returns, weft_atlas_close() follows. */
+/* @atlas is zeroed. Whatever it returns, weft_atlas_close() follows. */
 int weft_atlas_open(struct weft_atlas *atlas, int index);
 void weft_atlas_close(struct weft_atlas *atlas);
 

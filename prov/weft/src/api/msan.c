@@ -1,0 +1,545 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/msan.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_ext_weft.h>
+#include <rdma/fi_tagged.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/compat.h"
+#include "api/objects.h"
+#include "base/checker.h"
+#include "base/process.h"
+
+/*
+ * An operation takes its object and at most 15 more words, and returns a word. On the sanitizer's
+ * platforms a function ignores further arguments, so one wrapper serves every signature.
+ */
+#define PARAMETERS \
+	void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, \
+		void *k, void *l, void *m, void *n, void *o
+#define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m, n, o
+typedef void *op_fn(struct fid *object, PARAMETERS);
+
+#define SLOTS 16
+/* There are about 40 different tables in all. */
+#define TABLES_MAX 96
+
+/* An object's tables, in the order of its pointers to them; and then those of the extensions. */
+enum place {
+	FID,
+	OPS,
+	SECOND,
+	MSG,
+	RMA,
+	TAGGED,
+	ATOMIC,
+	X_RMA,
+	X_MR,
+	X_FABRIC,
+	X_PARTITION,
+	PLACES
+};
+
+struct call {
+	struct fid *object;
+	const struct table *table;
+	void *args[15]; /* after the object */
+	void *result;
+};
+
+typedef void marker_fn(const struct call *call);
+
+/* It starts like each of libfabric's tables of operations. */
+struct table {
+	size_t size;
+	op_fn *ops[SLOTS];
+	op_fn *real[SLOTS];
+	marker_fn *const *markers; /* by slot; or NULL */
+	size_t entry_size; /* of a completion queue */
+	const void
+		*patched; /* the original, if it has been overwritten with this one's operations */
+};
+
+static struct table tables[TABLES_MAX];
+static atomic_size_t table_count;
+static const struct table *_Atomic extensions[PLACES];
+
+static void **pointer_to_table(struct fid *object, enum place place)
+{
+	return (void **)&object->ops + place;
+}
+
+static const struct table *find_patched(const void *original)
+{
+	for (size_t i = 0; i < table_count; i++) {
+		if (tables[i].patched == original)
+			return &tables[i];
+	}
+	return NULL;
+}
+
+static const struct table *table_of(struct fid *object, enum place place)
+{
+	if (place >= X_RMA)
+		return extensions[place];
+	return place == FID ? find_patched(object->ops) : *pointer_to_table(object, place);
+}
+
+static void *wrap(enum place place, size_t slot, struct fid *object, PARAMETERS)
+{
+	struct call call = { object, table_of(object, place), { ARGUMENTS }, NULL };
+
+	weft_msan_enter();
+	call.result = call.table->real[slot](object, ARGUMENTS);
+	if (call.table->markers && call.table->markers[slot])
+		call.table->markers[slot](&call);
+	weft_msan_leave();
+	return call.result;
+}
+
+/* clang-format off */
+#define EACH_SLOT(X, place) \
+	X(place, 0) X(place, 1) X(place, 2) X(place, 3) X(place, 4) X(place, 5) X(place, 6) \
+	X(place, 7) X(place, 8) X(place, 9) X(place, 10) X(place, 11) X(place, 12) X(place, 13)
+#define EACH(X) \
+	EACH_SLOT(X, FID) EACH_SLOT(X, OPS) EACH_SLOT(X, SECOND) EACH_SLOT(X, MSG) \
+	EACH_SLOT(X, RMA) EACH_SLOT(X, TAGGED) EACH_SLOT(X, ATOMIC) EACH_SLOT(X, X_RMA) \
+	EACH_SLOT(X, X_MR) EACH_SLOT(X, X_FABRIC) EACH_SLOT(X, X_PARTITION)
+/* clang-format on */
+
+#define WRAPPER(place, slot) \
+	static WEFT_COLD void *wrap_##place##_##slot(struct fid *object, PARAMETERS) \
+	{ \
+		return wrap(place, slot, object, ARGUMENTS); \
+	}
+EACH(WRAPPER)
+
+#define ROW(place, slot) [place][slot] = wrap_##place##_##slot,
+static op_fn *const wrappers[PLACES][SLOTS] = { EACH(ROW) };
+
+static struct table wrapped(const void *real, enum place place, marker_fn *const *markers)
+{
+	struct table table = { .size = weft_min(*(const size_t *)real,
+						offsetof(struct table, real)),
+			       .markers = markers };
+
+	memcpy(table.real, (const size_t *)real + 1, table.size - sizeof(size_t));
+	for (size_t slot = 0; slot < SLOTS; slot++) {
+		/* The first word of that extension is its features. */
+		const bool is_op = table.real[slot] && (place != X_FABRIC || slot);
+
+		table.ops[slot] = is_op && wrappers[place][slot] ? wrappers[place][slot] :
+								   table.real[slot];
+	}
+	return table;
+}
+
+/* Returns a lasting copy of @table, or NULL if there is no room. It is inside weft_library_enter().
+ */
+static struct table *intern(const struct table *table)
+{
+	for (size_t i = 0; i < table_count; i++) {
+		if (!memcmp(&tables[i], table, sizeof(*table)))
+			return &tables[i];
+	}
+	assert(table_count < TABLES_MAX);
+	if (table_count == TABLES_MAX)
+		return NULL;
+	tables[table_count] = *table;
+	return &tables[table_count++];
+}
+
+static const struct table *replace(void **pointer, struct table table)
+{
+	struct table *lasting;
+
+	weft_library_enter();
+	lasting = intern(&table);
+	weft_library_leave();
+	if (lasting)
+		*pointer = lasting;
+	return lasting;
+}
+
+static void wrap_table(struct fid *object, enum place place, marker_fn *const *markers)
+{
+	void **pointer = pointer_to_table(object, place);
+
+	replace(pointer, wrapped(*pointer, place, markers));
+}
+
+/* What each operation leaves for the program. */
+
+#define SLOT(type, member) (offsetof(struct type, member) / sizeof(void *) - 1)
+#define MARKERS(name) static marker_fn *const name[SLOTS]
+#define mark weft_checker_mark
+
+static size_t number(const struct call *call, size_t arg)
+{
+	return (size_t)call->args[arg];
+}
+
+static bool succeeded(const struct call *call)
+{
+	return !(int)(intptr_t)call->result;
+}
+
+/* For a result that counts entries or bytes. */
+static size_t returned_count(const struct call *call)
+{
+	return (int)(intptr_t)call->result > 0 ? (unsigned int)(uintptr_t)call->result : 0;
+}
+
+#define MARKER(name, statement) \
+	static void name(const struct call *call) \
+	{ \
+		if (succeeded(call)) \
+			statement; \
+	}
+
+/* For a buffer whose size the next argument points to. */
+static void mark_sized(const struct call *call, size_t arg)
+{
+	mark(call->args[arg], *(size_t *)call->args[arg + 1]);
+}
+
+MARKER(object_in_1, weft_msan_give_object(call->args[1]))
+MARKER(object_in_2, weft_msan_give_object(call->args[2]))
+MARKER(object_in_3, weft_msan_give_object(call->args[3]))
+MARKER(object_in_4, weft_msan_give_object(call->args[4]))
+MARKER(object_in_6, weft_msan_give_object(call->args[6]))
+MARKER(sized_in_0, mark_sized(call, 0))
+MARKER(sized_in_1, mark_sized(call, 1))
+MARKER(sized_in_2, mark_sized(call, 2))
+MARKER(word_in_2, mark(call->args[2], sizeof(uint64_t)))
+MARKER(atomic_attr_in_2, mark(call->args[2], sizeof(struct fi_atomic_attr)))
+MARKER(bad_block_in_0, mark(call->args[0], sizeof(struct fi_weft_bad_block)))
+
+static void text_in_result(const struct call *call)
+{
+	weft_mark_text_written(call->result);
+}
+
+static void text_in_2(const struct call *call)
+{
+	if (!succeeded(call) && number(call, 3))
+		weft_mark_text_written(call->args[2]);
+}
+
+static void straddr(const struct call *call)
+{
+	if (call->result)
+		mark(call->result, strnlen(call->result, *(size_t *)call->args[2]) + 1);
+}
+
+/* @arg is the array of handles. The flags and the context follow it. */
+static void mark_inserted(const struct call *call, size_t arg, size_t count)
+{
+	if ((int)(intptr_t)call->result < 0)
+		return;
+	mark(call->args[arg], count * sizeof(fi_addr_t));
+	if (number(call, arg + 1) & FI_SYNC_ERR)
+		mark(call->args[arg + 2], count * sizeof(int));
+}
+
+static void av_insert(const struct call *call)
+{
+	mark_inserted(call, 2, number(call, 1));
+}
+
+static void av_insertsvc(const struct call *call)
+{
+	mark_inserted(call, 2, 1);
+}
+
+static void av_insertsym(const struct call *call)
+{
+	mark_inserted(call, 4, number(call, 1) * number(call, 3));
+}
+
+static void cq_read(const struct call *call)
+{
+	mark(call->args[0], returned_count(call) * call->table->entry_size);
+}
+
+static void cq_readfrom(const struct call *call)
+{
+	cq_read(call);
+	mark(call->args[2], returned_count(call) * sizeof(fi_addr_t));
+}
+
+static void cq_readerr(const struct call *call)
+{
+	const bool has_source = FI_VERSION_GE(fi_version(), FI_VERSION(1, 20));
+
+	mark(call->args[0],
+	     returned_count(call) * (WEFT_ERR_ENTRY_1_5 + has_source * sizeof(fi_addr_t)));
+}
+
+static void eq_read(const struct call *call)
+{
+	if (!returned_count(call))
+		return;
+	mark(call->args[0], sizeof(uint32_t));
+	mark(call->args[1], returned_count(call));
+}
+
+static void eq_readerr(const struct call *call)
+{
+	mark(call->args[0], returned_count(call));
+}
+
+static void poll_contexts(const struct call *call)
+{
+	mark(call->args[0], returned_count(call) * sizeof(void *));
+}
+
+MARKERS(cq_markers) = {
+	[SLOT(fi_ops_cq, read)] = cq_read,	    [SLOT(fi_ops_cq, readfrom)] = cq_readfrom,
+	[SLOT(fi_ops_cq, readerr)] = cq_readerr,    [SLOT(fi_ops_cq, sread)] = cq_read,
+	[SLOT(fi_ops_cq, sreadfrom)] = cq_readfrom, [SLOT(fi_ops_cq, strerror)] = text_in_result,
+};
+
+static void cq_open(const struct call *call)
+{
+	const struct fi_cq_attr *attr = call->args[0];
+	struct fid_cq *cq;
+	struct table table;
+
+	if (!succeeded(call))
+		return;
+	weft_msan_give_object(call->args[1]);
+	cq = *(struct fid_cq **)call->args[1];
+	table = wrapped(cq->ops, OPS, cq_markers);
+	table.entry_size = weft_cq_entry_size(attr->format);
+	replace((void **)&cq->ops, table);
+}
+
+MARKERS(fabric_markers) = {
+	[SLOT(fi_ops_fabric, domain)] = object_in_1,
+	[SLOT(fi_ops_fabric, passive_ep)] = object_in_1,
+	[SLOT(fi_ops_fabric, eq_open)] = object_in_1,
+	[SLOT(fi_ops_fabric, wait_open)] = object_in_1,
+};
+MARKERS(domain_markers) = {
+	[SLOT(fi_ops_domain, av_open)] = object_in_1,
+	[SLOT(fi_ops_domain, cq_open)] = cq_open,
+	[SLOT(fi_ops_domain, endpoint)] = object_in_1,
+	[SLOT(fi_ops_domain, scalable_ep)] = object_in_1,
+	[SLOT(fi_ops_domain, cntr_open)] = object_in_1,
+	[SLOT(fi_ops_domain, poll_open)] = object_in_1,
+	[SLOT(fi_ops_domain, stx_ctx)] = object_in_1,
+	[SLOT(fi_ops_domain, srx_ctx)] = object_in_1,
+	[SLOT(fi_ops_domain, query_atomic)] = atomic_attr_in_2,
+};
+MARKERS(mr_markers) = {
+	[SLOT(fi_ops_mr, reg)] = object_in_6,
+	[SLOT(fi_ops_mr, regv)] = object_in_6,
+	[SLOT(fi_ops_mr, regattr)] = object_in_2,
+};
+MARKERS(av_markers) = {
+	[SLOT(fi_ops_av, insert)] = av_insert,
+	[SLOT(fi_ops_av, insertsvc)] = av_insertsvc,
+	[SLOT(fi_ops_av, insertsym)] = av_insertsym,
+	[SLOT(fi_ops_av, lookup)] = sized_in_1,
+	[SLOT(fi_ops_av, straddr)] = straddr,
+	/* insert_auth_key and lookup_auth_key, which older headers lack. */
+	[SLOT(fi_ops_av, av_set) + 1] = word_in_2,
+	[SLOT(fi_ops_av, av_set) + 2] = sized_in_1,
+};
+MARKERS(ep_markers) = {
+	[SLOT(fi_ops_ep, getopt)] = sized_in_2,
+	[SLOT(fi_ops_ep, tx_ctx)] = object_in_2,
+	[SLOT(fi_ops_ep, rx_ctx)] = object_in_2,
+};
+MARKERS(cm_markers) = {
+	[SLOT(fi_ops_cm, getname)] = sized_in_0,
+	[SLOT(fi_ops_cm, getpeer)] = sized_in_0,
+	[SLOT(fi_ops_cm, join)] = object_in_2,
+};
+MARKERS(atomic_markers) = {
+	[SLOT(fi_ops_atomic, writevalid)] = word_in_2,
+	[SLOT(fi_ops_atomic, readwritevalid)] = word_in_2,
+	[SLOT(fi_ops_atomic, compwritevalid)] = word_in_2,
+};
+MARKERS(eq_markers) = {
+	[SLOT(fi_ops_eq, read)] = eq_read,
+	[SLOT(fi_ops_eq, readerr)] = eq_readerr,
+	[SLOT(fi_ops_eq, sread)] = eq_read,
+	[SLOT(fi_ops_eq, strerror)] = text_in_result,
+};
+MARKERS(poll_markers) = { [SLOT(fi_ops_poll, poll)] = poll_contexts };
+MARKERS(x_mr_markers) = {
+	[SLOT(fi_weft_ops_mr, window_open)] = object_in_4,
+	[SLOT(fi_weft_ops_mr, reg_blocks)] = object_in_3,
+	[SLOT(fi_weft_ops_mr, bad_block)] = bad_block_in_0,
+};
+MARKERS(x_fabric_markers) = { [SLOT(fi_weft_ops_fabric, publish)] = object_in_3 };
+MARKERS(x_partition_markers) = {
+	[SLOT(fi_weft_ops_partition, directory)] = text_in_result,
+	[SLOT(fi_weft_ops_partition, create)] = text_in_2,
+};
+
+static void ops_open(const struct call *call)
+{
+	static const struct {
+		const char *name;
+		enum place place;
+		marker_fn *const *markers;
+	} known[] = {
+		{ FI_WEFT_RMA_OPS, X_RMA, NULL },
+		{ FI_WEFT_MR_OPS, X_MR, x_mr_markers },
+		{ FI_WEFT_FABRIC_OPS, X_FABRIC, x_fabric_markers },
+		{ FI_WEFT_PARTITION_OPS, X_PARTITION, x_partition_markers },
+	};
+	void **ops = call->args[2];
+
+	for (size_t i = 0; succeeded(call) && i < WEFT_COUNT(known); i++) {
+		mark(ops, sizeof(*ops));
+		if (!strcmp(call->args[0], known[i].name))
+			extensions[known[i].place] =
+				replace(ops, wrapped(*ops, known[i].place, known[i].markers));
+	}
+}
+
+static void mark_wait(struct fid *object, void *arg)
+{
+	const struct fi_wait_pollfd *list = arg;
+	enum fi_wait_obj kind = FI_WAIT_FD;
+
+	fi_control(object, FI_GETWAITOBJ, &kind);
+	mark(arg, kind == FI_WAIT_POLLFD ? offsetof(struct fi_wait_pollfd, fd) : sizeof(int));
+	if (kind == FI_WAIT_POLLFD)
+		mark(list->fd, list->nfds * sizeof(*list->fd));
+}
+
+static void give_nic(struct fid_nic **out);
+
+static void control(const struct call *call)
+{
+	const int command = (int)number(call, 0);
+	void *arg = call->args[1];
+	const struct fi_mr_raw_attr *raw = arg;
+
+	if (!succeeded(call))
+		return;
+	if (command == FI_GETWAIT) {
+		mark_wait(call->object, arg);
+	} else if (command == FI_GETWAITOBJ) {
+		mark(arg, sizeof(enum fi_wait_obj));
+	} else if (command == FI_ALIAS) {
+		weft_msan_give_object(((struct fi_alias *)arg)->fid);
+	} else if (command == FI_DUP) {
+		give_nic(arg);
+	} else if (command == FI_MAP_RAW_MR) {
+		mark(((struct fi_mr_map_raw *)arg)->key, sizeof(uint64_t));
+	} else if (command == FI_GET_RAW_MR) {
+		mark(raw->base_addr, sizeof(*raw->base_addr));
+		mark(raw->raw_key, *raw->key_size);
+	}
+}
+
+MARKERS(fid_markers) = { [SLOT(fi_ops, control)] = control, [SLOT(fi_ops, ops_open)] = ops_open };
+
+/* weft knows its objects by the address of this table, so it is changed in place. */
+static void wrap_fid_ops(struct fid *object)
+{
+	struct table table;
+
+	weft_library_enter();
+	if (!find_patched(object->ops)) {
+		table = wrapped(object->ops, FID, fid_markers);
+		table.patched = object->ops;
+		if (intern(&table))
+			memcpy(object->ops, &table, table.size);
+	}
+	weft_library_leave();
+}
+
+void weft_msan_give_object(void *out)
+{
+	static const struct {
+		size_t size;
+		marker_fn *const *markers[2]; /* for OPS and SECOND */
+		enum place last;
+	} classes[] = {
+		[FI_CLASS_FABRIC] = { sizeof(struct fid_fabric), { fabric_markers }, OPS },
+		[FI_CLASS_DOMAIN] = { sizeof(struct fid_domain),
+				      { domain_markers, mr_markers },
+				      SECOND },
+		[FI_CLASS_EP] = { sizeof(struct fid_ep), { ep_markers, cm_markers }, ATOMIC },
+		[FI_CLASS_SEP] = { sizeof(struct fid_ep), { ep_markers, cm_markers }, ATOMIC },
+		[FI_CLASS_RX_CTX] = { sizeof(struct fid_ep), { ep_markers, cm_markers }, ATOMIC },
+		[FI_CLASS_SRX_CTX] = { sizeof(struct fid_ep), { ep_markers, cm_markers }, ATOMIC },
+		[FI_CLASS_TX_CTX] = { sizeof(struct fid_ep), { ep_markers, cm_markers }, ATOMIC },
+		[FI_CLASS_STX_CTX] = { sizeof(struct fid_stx), { ep_markers }, OPS },
+		[FI_CLASS_PEP] = { sizeof(struct fid_pep), { ep_markers, cm_markers }, SECOND },
+		[FI_CLASS_AV] = { sizeof(struct fid_av), { av_markers }, OPS },
+		[FI_CLASS_MR] = { sizeof(struct fid_mr), { NULL }, FID },
+		[FI_CLASS_EQ] = { sizeof(struct fid_eq), { eq_markers }, OPS },
+		[FI_CLASS_CQ] = { sizeof(struct fid_cq), { NULL }, FID }, /* see cq_open() */
+		[FI_CLASS_CNTR] = { sizeof(struct fid_cntr), { NULL }, OPS },
+		[FI_CLASS_WAIT] = { sizeof(struct fid_wait), { NULL }, OPS },
+		[FI_CLASS_POLL] = { sizeof(struct fid_poll), { poll_markers }, OPS },
+		[FI_CLASS_MC] = { sizeof(struct fid_mc), { NULL }, FID },
+	};
+	struct fid *object;
+
+	mark(out, sizeof(object));
+	object = *(struct fid **)out;
+	mark(object, sizeof(*object));
+	wrap_fid_ops(object);
+	if (object->fclass >= WEFT_COUNT(classes))
+		return;
+	mark(object, classes[object->fclass].size);
+	for (enum place place = OPS; place <= classes[object->fclass].last; place++)
+		wrap_table(object, place,
+			   place <= SECOND ? classes[object->fclass].markers[place - OPS] :
+			   place == ATOMIC ? atomic_markers :
+					     NULL);
+}
+
+/* The sanitizer's allocator knows the exact size of a block. */
+static void mark_block(void *block)
+{
+	if (block)
+		mark(block, malloc_usable_size(block));
+}
+
+static void give_nic(struct fid_nic **out)
+{
+	weft_msan_give_object(out);
+	mark_block(*out);
+}
+
+void weft_msan_give_info(struct fi_info **out)
+{
+	mark(out, sizeof(*out));
+	for (struct fi_info *info = *out; info; info = info->next) {
+		void *const blocks[] = {
+			info,
+			info->src_addr,
+			info->dest_addr,
+			info->tx_attr,
+			info->rx_attr,
+			info->ep_attr,
+			info->ep_attr->auth_key,
+			info->domain_attr,
+			info->domain_attr->name,
+			info->domain_attr->auth_key,
+			info->fabric_attr,
+			info->fabric_attr->name,
+			info->fabric_attr->prov_name,
+		};
+
+		for (size_t i = 0; i < WEFT_COUNT(blocks); i++)
+			mark_block(blocks[i]);
+		if (info->nic)
+			give_nic(&info->nic);
+	}
+}
