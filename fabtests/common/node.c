@@ -42,6 +42,8 @@ struct fi_info *hints_for(const struct setup *setup)
 	hints->ep_attr->type = setup->type ? setup->type : FI_EP_RDM;
 	hints->tx_attr->op_flags = setup->tx_flags;
 	hints->tx_attr->msg_order = setup->order;
+	hints->tx_attr->tclass = setup->tclass;
+	hints->domain_attr->tclass = setup->domain_tclass;
 	hints->domain_attr->mr_mode = setup->mr_mode;
 	hints->domain_attr->threading = setup->threading ? setup->threading : FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = setup->progress;

@@ -38,6 +38,8 @@ struct setup {
 	uint64_t bind_flags;
 	uint64_t tx_flags;
 	uint64_t order;
+	uint32_t tclass;
+	uint32_t domain_tclass;
 	const char *auth_key; /* the domain's, as text */
 	const char *ep_auth_key;
 	uint16_t partition; /* by the domain's name */

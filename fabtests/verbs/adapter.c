@@ -15,7 +15,7 @@
 
 static struct {
 	atomic_uint domains, reliable, unreliable, exposed, granted[2], refused, blocked,
-		pkey_index;
+		pkey_index, traffic_class;
 	atomic_int registered;
 } counts;
 
@@ -41,7 +41,8 @@ struct adapter_counts adapter_counts(void)
 					counts.refused,
 					counts.blocked,
 					counts.registered,
-					(uint16_t)counts.pkey_index };
+					(uint16_t)counts.pkey_index,
+					(uint8_t)counts.traffic_class };
 }
 
 void adapter_break_queue_pair(void)
@@ -164,8 +165,9 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 	return REAL(ibv_alloc_pd, "1.1")(context);
 }
 
-static void resolve_address(void)
+static void resolve_address(const struct ibv_ah_attr *path)
 {
+	counts.traffic_class = path->grh.traffic_class;
 	counts.blocked += blocking;
 	for (const double end = seconds() + PATIENCE; blocking; nap(0.002))
 		CHECK(seconds() < end);
@@ -173,7 +175,7 @@ static void resolve_address(void)
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	resolve_address();
+	resolve_address(attr);
 	return REAL(ibv_create_ah, "1.1")(pd, attr);
 }
 
@@ -198,7 +200,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		changed.pkey_index = pkey_table ? 0 : attr->pkey_index;
 	}
 	if (attr_mask & IBV_QP_AV)
-		resolve_address();
+		resolve_address(&attr->ah_attr);
 	if (stalls[attr->qp_state] > 0)
 		nap(atomic_exchange(&stalls[attr->qp_state], 0));
 	if (misdirected)

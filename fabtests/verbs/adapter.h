@@ -23,6 +23,7 @@ struct adapter_counts {
 	unsigned int blocked; /* calls, by adapter_block() */
 	int registered; /* now */
 	uint16_t pkey_index; /* of the last queue pair */
+	uint8_t traffic_class; /* of the last path, in a queue pair or an address handle */
 };
 
 struct adapter_counts adapter_counts(void);

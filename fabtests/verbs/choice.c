@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/bed.h"
+#include "common/group.h"
 #include "common/system.h"
 #include "common/tenant.h"
 #include "verbs/common.h"
@@ -207,6 +208,36 @@ TEST_EACH(a_partition_takes_its_pkey_from_the_table, tables)
 					   variant_has("limited") && rank ? 2 :
 									    3);
 	team_close(&node);
+}
+
+static const char *const paths[] = { "reliable", "datagram", "best effort", NULL };
+
+TEST_EACH(a_tclass_replaces_the_dscp_of_the_site_and_keeps_its_ecn, paths)
+{
+	const bool usual = variant_has("best effort");
+	struct node node;
+
+	use_devices("verbs");
+	OK(setenv("FI_WEFT_VERBS_TRAFFIC_CLASS", "106", 1));
+	node = team_open(
+		2, &(struct setup){ .type = variant_has("datagram") ? FI_EP_DGRAM : FI_EP_RDM,
+				    .tclass = usual ? FI_TC_BEST_EFFORT : fi_tc_dscp_set(40) });
+	await_verbs(&node);
+	EQUAL(adapter_counts().traffic_class, usual ? 106 : 40 << 2 | 2);
+	team_close(&node);
+}
+
+TEST(a_tclass_marks_what_the_adapter_sends_to_a_group)
+{
+	struct member member;
+	struct fid_mc *mc;
+
+	use_devices("verbs");
+	member = member_open(&(struct setup){ .tclass = fi_tc_dscp_set(40) });
+	mc = join(&member, GROUP4, 0);
+	EQUAL(adapter_counts().traffic_class >> 2, 40);
+	OK(fi_close(&mc->fid));
+	member_close(&member);
 }
 
 TEST(a_peer_that_is_stopped_holds_no_other_up)

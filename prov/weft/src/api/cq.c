@@ -254,6 +254,11 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 	cq->domain = domain;
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
+	/* These two are advisory, and the caller is told that neither is in force. */
+	if (attr->flags & FI_AFFINITY)
+		attr->flags &= ~FI_AFFINITY;
+	if (attr->wait_cond != FI_CQ_COND_NONE)
+		attr->wait_cond = FI_CQ_COND_NONE;
 	domain->users++;
 	*fid = &cq->fid;
 	return weft_control_end(domain, 0);
