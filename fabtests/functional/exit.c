@@ -87,6 +87,8 @@ TEST(exit_from_a_signal_handler_delivers_for_the_endpoints_that_it_did_not_inter
 	setenv("FI_WEFT_YIELD_POLLS", "0", 1);
 	inject_to_patient_receiver(NULL);
 	other = node_open(NULL);
+	for (int i = 0; i < 20; i++)
+		node_add_ep(&other);
 	start_capture();
 	poll_until_signal(&other);
 }

@@ -86,25 +86,96 @@ TEST(injects_past_the_budget_outlive_a_shutdown)
 	end_close(&end);
 }
 
+static void post_tagged_atomic(const struct node *node, fi_addr_t to, enum fi_op op,
+			       uint64_t operand, uint64_t flags)
+{
+	static uint64_t words[2];
+	uint64_t *word = &words[!!flags];
+	const struct fi_ioc operands = { word, 1 };
+	const struct fi_rma_ioc target = { 0, 1, 9 };
+	const struct fi_msg_atomic msg = { &operands, NULL,	 1,  to,   &target,
+					   1,	      FI_UINT64, op, NULL, 0 };
+
+	*word = operand;
+	POST(node, fi_atomicmsg(node->ep, &msg, FI_TAGGED | flags));
+}
+
 TEST_EACH(an_injected_tagged_atomic_outlives_its_sender, endings)
 {
 	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
 	struct node node = team_open(2, &setup);
-	uint64_t words[] = { 5, 7 };
+	uint64_t word = 5;
 
 	if (rank == SENDER) {
-		const struct fi_ioc operands = { words, 2 };
-		const struct fi_rma_ioc target = { 0, 2, 9 };
-		const struct fi_msg_atomic msg = { &operands, NULL,	 1,	 RECEIVER, &target,
-						   1,	      FI_UINT64, FI_SUM, NULL,	   0 };
-
-		POST(&node, fi_atomicmsg(node.ep, &msg, FI_TAGGED | FI_INJECT));
+		post_tagged_atomic(&node, RECEIVER, FI_SUM, 7, FI_INJECT);
 		leave(&node);
 	}
 	team_reap(SENDER);
-	OK(fi_trecv(node.ep, words, sizeof(words), NULL, ANY, 9, 0, words));
-	EXPECT(&node, words, 0);
-	CHECK(words[0] == 10 && words[1] == 14);
+	OK(fi_trecv(node.ep, &word, sizeof(word), NULL, ANY, 9, 0, &word));
+	EXPECT(&node, &word, 0);
+	EQUAL(word, 12);
+	node_close(&node);
+}
+
+/* The second is pulled as its sender closes, while the operand of the first is still there. */
+TEST(tagged_atomics_keep_their_order_when_their_sender_closes)
+{
+	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	struct node node;
+	uint64_t word = 0;
+
+	OK(setenv("FI_WEFT_LINGER_MS", "3600000", 1));
+	node = team_open(2, &setup);
+	if (rank == SENDER) {
+		post_tagged_atomic(&node, RECEIVER, FI_ATOMIC_WRITE, 1, 0);
+		post_tagged_atomic(&node, RECEIVER, FI_ATOMIC_WRITE, 2, FI_INJECT);
+		node_close(&node);
+		return;
+	}
+	await_arrival(&node, ANY, 9);
+	/* If the pull is not over by then, the test shows less, but still holds. */
+	nap(0.3);
+	for (int i = 0; i < 2; i++)
+		OK(fi_trecv(node.ep, &word, sizeof(word), NULL, ANY, 9, 0, &word));
+	for (int i = 0; i < 2; i++)
+		EXPECT(&node, &word, 0);
+	EQUAL(word, 2);
+	node_close(&node);
+}
+
+TEST(peers_that_exit_with_matched_tagged_atomics_do_not_wait_for_each_other)
+{
+	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	static uint64_t word;
+	struct node node;
+
+	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
+	node = team_open(2, &setup);
+	post_tagged_atomic(&node, !rank, FI_SUM, 1, FI_INJECT);
+	await_arrival(&node, ANY, 9);
+	barrier();
+	OK(fi_trecv(node.ep, &word, sizeof(word), NULL, ANY, 9, 0, NULL));
+	barrier();
+	start_capture();
+	exit(EXIT_SUCCESS);
+}
+
+/* The first sender leaves more than the 256 MiB at which a receiver stops taking calls. */
+SHM_TEST(injects_that_were_pulled_keep_no_later_caller_out)
+{
+	static const uint8_t buf[4 * KIB];
+	struct node node = team_open(3, NULL);
+
+	for (int i = 0; rank == 1 && i < 72000; i++)
+		POST(&node, fi_tinject(node.ep, buf, sizeof(buf), RECEIVER, 0));
+	if (rank == 2) {
+		meet(RECEIVER);
+		send_pattern(&node, RECEIVER, 8, 1);
+	} else if (rank == RECEIVER) {
+		team_reap(1);
+		meet(2);
+		recv_pattern(&node, ANY, 8, 1);
+	}
 	node_close(&node);
 }
 

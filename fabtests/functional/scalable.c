@@ -282,6 +282,31 @@ TEST(a_context_closes_and_opens_again_while_the_other_direction_goes_on)
 	sep_close(&sep);
 }
 
+/* Most of the injects wait at their sender, and would fail with the connection. */
+TEST(closing_a_transmit_context_with_an_unmatched_send_spares_what_the_peer_has_sent)
+{
+	enum { INJECTS = 400, LEN = 4 * KIB };
+	uint8_t *buf = pattern(MIB, 1);
+	struct sep sep;
+
+	OK(setenv("FI_WEFT_UNEXPECTED_MAX", "0", 1));
+	team(2);
+	sep = sep_join((struct setup){ 0 });
+	for (int i = 0; rank && i < INJECTS; i++)
+		POST(&sep.tx[0], fi_tinject(sep.tx[0].ep, buf, LEN, context_of(0, 0), 1));
+	serve(&sep.tx[0], !rank);
+	if (!rank) {
+		POST(&sep.tx[0], fi_tsend(sep.tx[0].ep, buf, MIB, NULL, context_of(1, 0), 2, NULL));
+		close_context(&sep.tx[0]);
+		for (int i = 0; i < INJECTS; i++)
+			recv_pattern(&sep.rx[0], ANY, LEN, 1);
+		sep.tx[0] = open_context(&sep.node, 0, FI_SEND);
+	}
+	barrier();
+	sep_close(&sep);
+	free(buf);
+}
+
 TEST(a_scalable_endpoint_refuses_misuse)
 {
 	struct node node = open_bare((struct setup){ .caps = FI_RMA }, 1, 2);

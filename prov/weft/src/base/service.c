@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/fork.h"
+#include "base/log.h"
 #include "base/thread.h"
 
 #define CLIENT(node) weft_container(node, struct weft_service_client, link)
@@ -273,7 +274,7 @@ static struct timespec real_time_after(uint64_t wait)
 }
 
 /* Waits are counted, not timed, so that a stop of the whole process is not taken for a hang. */
-static void join_unless_stuck(void)
+static bool join_unless_stuck(void)
 {
 	unsigned int heartbeat = service.heartbeat;
 
@@ -281,11 +282,24 @@ static void join_unless_stuck(void)
 		const struct timespec deadline = real_time_after(EXIT_WAIT);
 
 		if (!pthread_timedjoin_np(service.thread, NULL, &deadline))
-			return;
+			return true;
 		if (service.heartbeat != heartbeat)
 			waits = 0;
 		heartbeat = service.heartbeat;
 	}
+	return false;
+}
+
+static bool drain_and_join(void)
+{
+	bool joined;
+
+	ends_service = true;
+	service.exiting = true;
+	weft_event_set(service.changed);
+	joined = join_unless_stuck();
+	service.running = false;
+	return joined;
 }
 
 /* A thread that is left behind is safe, because the library is never unmapped. */
@@ -293,19 +307,20 @@ void weft_service_fini(void)
 {
 	const struct timespec deadline = real_time_after(EXIT_WAITS_MAX * EXIT_WAIT);
 	int cancel_state;
+	bool stuck;
 
-	if (!service.running || service.pid != getpid() ||
-	    pthread_mutex_timedlock(&service.life, &deadline))
+	if (!service.running || service.pid != getpid())
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if (service.running) {
-		ends_service = true;
-		service.exiting = true;
-		weft_event_set(service.changed);
-		join_unless_stuck();
-		service.running = false;
+	stuck = pthread_mutex_timedlock(&service.life, &deadline);
+	if (!stuck) {
+		stuck = service.running && !drain_and_join();
+		pthread_mutex_unlock(&service.life);
 	}
-	pthread_mutex_unlock(&service.life);
+	if (stuck)
+		weft_complain(
+			"exit() has interrupted the holder of a lock that weft needs: any messages "
+			"that have not been delivered yet are lost\n");
 	pthread_setcancelstate(cancel_state, NULL);
 }
 

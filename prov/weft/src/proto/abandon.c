@@ -5,6 +5,7 @@
 #include "proto/contact.h"
 #include "proto/fetch.h"
 #include "proto/job.h"
+#include "proto/lease.h"
 #include "proto/promise.h"
 #include "proto/request.h"
 #include "proto/send.h"
@@ -103,6 +104,7 @@ static bool abandon_transmits(struct weft_ep *ep, struct weft_peer *peer)
 void weft_ep_abandon_buffers(struct weft_ep *ep)
 {
 	ep->attr.caps &= ~WEFT_REMOTE;
+	weft_leases_revoke(ep, NULL);
 	weft_jobs_evict(ep, NULL);
 	weft_list_each(node, &ep->all_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, link);

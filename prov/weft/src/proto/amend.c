@@ -17,6 +17,7 @@ struct amend {
 	size_t body_len;
 	size_t unsent; /* of its results */
 	bool applied;
+	bool prepulled; /* its offer has ended already */
 	uint8_t bytes[]; /* its body, and then its results */
 };
 
@@ -65,44 +66,6 @@ static void operands_taken(struct weft_ep *ep, struct weft_peer *peer, struct we
 	weft_peer_keep_busy(ep, peer);
 }
 
-static enum weft_refusal enqueue(struct weft_ep *ep, struct weft_recv *recv)
-{
-	const size_t body_len = weft_body_len(recv->msg.kind, atomic_of(recv), recv->msg.len);
-	const size_t results_len = recv->msg.kind & WEFT_PKT_FETCH ? recv->msg.len : 0;
-	struct amend *amend = malloc(sizeof(*amend) + body_len + results_len);
-	struct weft_peer *peer = recv->msg.peer;
-
-	if (!amend)
-		return WEFT_REFUSED_NO_MEMORY;
-	*amend = (struct amend){
-		.recv = recv,
-		.loan = { .place = take_operands, .ended = operands_taken },
-		.body_len = body_len,
-		.unsent = results_len,
-	};
-	if (body_len &&
-	    !weft_loan_borrow(ep, peer, &amend->loan, &(struct weft_offer){ .id = recv->offer.id },
-			      body_len, NULL)) {
-		free(amend);
-		return WEFT_REFUSED_NO_MEMORY;
-	}
-	weft_list_append(&peer->amends, &amend->link);
-	weft_peer_keep_busy(ep, peer);
-	return WEFT_ADMITTED;
-}
-
-void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv)
-{
-	enum weft_refusal refusal = check(recv);
-
-	if (!refusal)
-		refusal = enqueue(ep, recv);
-	if (!refusal)
-		return;
-	weft_note_done(ep, recv->msg.peer, recv->offer.id, refusal);
-	weft_recv_complete(ep, recv, -(int)refusal);
-}
-
 static void apply_operands(const struct weft_recv *recv, struct weft_operands with)
 {
 	for (size_t done = 0; done < recv->msg.len;) {
@@ -122,15 +85,52 @@ static void apply(struct amend *amend)
 	amend->applied = true;
 }
 
-void weft_amend_apply(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
+static enum weft_refusal enqueue(struct weft_ep *ep, struct weft_recv *recv,
+				 const uint8_t *operands)
 {
-	const enum weft_refusal refusal = check(recv);
+	const size_t body_len = weft_body_len(recv->msg.kind, atomic_of(recv), recv->msg.len);
+	const size_t results_len = recv->msg.kind & WEFT_PKT_FETCH ? recv->msg.len : 0;
+	struct amend *amend = malloc(sizeof(*amend) + body_len + results_len);
+	struct weft_peer *peer = recv->msg.peer;
 
-	/* Atomics that were matched earlier go first. */
-	if (weft_peer_up(recv->msg.peer))
-		weft_amends_work(ep, recv->msg.peer);
-	if (!refusal)
+	if (!amend)
+		return WEFT_REFUSED_NO_MEMORY;
+	*amend = (struct amend){
+		.recv = recv,
+		.loan = { .place = take_operands, .ended = operands_taken },
+		.body_len = body_len,
+		.unsent = results_len,
+		.prepulled = operands,
+	};
+	if (operands) {
+		weft_copy(amend->bytes, operands, body_len);
+	} else if (body_len && !weft_loan_borrow(ep, peer, &amend->loan,
+						 &(struct weft_offer){ .id = recv->offer.id },
+						 body_len, NULL)) {
+		free(amend);
+		return WEFT_REFUSED_NO_MEMORY;
+	}
+	weft_list_append(&peer->amends, &amend->link);
+	weft_peer_keep_busy(ep, peer);
+	return WEFT_ADMITTED;
+}
+
+void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
+{
+	enum weft_refusal refusal = check(recv);
+
+	/* With none ahead of it, it needs no connection. */
+	if (!refusal && operands && weft_list_empty(&recv->msg.peer->amends)) {
 		apply_operands(recv, (struct weft_operands){ operands, operands, NULL });
+		weft_recv_complete(ep, recv, 0);
+		return;
+	}
+	if (!refusal)
+		refusal = enqueue(ep, recv, operands);
+	if (!refusal)
+		return;
+	if (!operands)
+		weft_note_done(ep, recv->msg.peer, recv->offer.id, refusal);
 	weft_recv_complete(ep, recv, -(int)refusal);
 }
 
@@ -167,15 +167,19 @@ bool weft_amends_work(struct weft_ep *ep, struct weft_peer *peer)
 	weft_list_each(node, &peer->amends) {
 		struct amend *amend = AMEND(node);
 
-		if (weft_loan_open(&amend->loan) || peer->conn.chan->error || ep->exiting)
+		if (weft_loan_open(&amend->loan) || peer->conn.chan->error)
 			break;
-		if (!amend->applied)
+		if (!amend->applied && !ep->exiting)
 			apply(amend);
-		worked |= put_results(peer->conn.chan, amend);
-		if (amend->unsent)
-			break;
-		weft_note_done(ep, peer, amend->recv->offer.id, WEFT_TAKEN);
-		finish(ep, amend, 0);
+		if (amend->applied) {
+			worked |= put_results(peer->conn.chan, amend);
+			if (amend->unsent)
+				break;
+		}
+		if (!amend->prepulled)
+			weft_note_done(ep, peer, amend->recv->offer.id,
+				       amend->applied ? WEFT_TAKEN : WEFT_REFUSED_EXITING);
+		finish(ep, amend, amend->applied ? 0 : -FI_ECANCELED);
 		worked = true;
 	}
 	return worked;
@@ -183,6 +187,11 @@ bool weft_amends_work(struct weft_ep *ep, struct weft_peer *peer)
 
 void weft_amends_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	weft_list_each(node, &peer->amends)
-		finish(ep, AMEND(node), AMEND(node)->applied ? 0 : error);
+	weft_list_each(node, &peer->amends) {
+		struct amend *amend = AMEND(node);
+
+		if (amend->prepulled && !amend->applied && !ep->exiting)
+			apply(amend);
+		finish(ep, amend, amend->applied ? 0 : error);
+	}
 }

@@ -13,10 +13,11 @@
 
 #include "proto/recv.h"
 
-/* @recv has been matched, and has its offer. */
-void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv);
-/* The same for one that fetches nothing, and whose @operands are here. It completes @recv. */
-void weft_amend_apply(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands);
+/*
+ * @recv has been matched, and has its offer. @operands is NULL unless they have been pulled
+ * already, which has ended the offer; such an atomic fetches nothing.
+ */
+void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands);
 /* Returns whether it did anything. */
 bool weft_amends_work(struct weft_ep *ep, struct weft_peer *peer);
 /* The connection, and with it every loan, has ended. */

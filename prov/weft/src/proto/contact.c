@@ -135,7 +135,9 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 		weft_intake_drain(ep, peer);
 	if (was_up && reliable && weft_chan_in_doubt(conn->chan))
 		peer->doubted = conn->addr.incarnation;
-	if (ep->closing && error != -FI_ESHUTDOWN && weft_peer_lacks_promised(peer))
+	/* No error completion will say it. */
+	if ((ep->closing || !ep->tx.enabled) && error != -FI_ESHUTDOWN &&
+	    weft_peer_lacks_promised(peer))
 		weft_promise_log_broken(ep, peer, fi_strerror(-error));
 	peer->left |= error == -FI_ESHUTDOWN;
 	if (error == -FI_ESHUTDOWN || ((was_up || conn->wanted) && (reliable || denied)))

@@ -56,11 +56,24 @@ static void catch_up(struct weft_ep *ep)
 	ep->turns -= (uint32_t)weft_min(ep->turns, ep->patience ? 1 : used);
 }
 
-/* Returns NULL if the engine stays held. The next try then comes the later, the longer that lasts.
+/* An engine that has just been waited for in vain is not waited for again by each of its endpoints.
  */
-static struct weft_engine *try_visit(struct weft_ep *ep)
+static struct weft_engine *visit_briefly(struct weft_ep *ep, uint64_t patience)
 {
-	struct weft_engine *engine = weft_visit_until(&ep->member, weft_now() + LOCK_PATIENCE);
+	struct weft_engine *engine = weft_engine_of(&ep->member), *visited;
+	const uint64_t now = weft_now();
+	const bool waits = patience && now - engine->refused > PATIENCE_MIN;
+
+	visited = weft_visit_until(&ep->member, waits ? now + patience : now);
+	if (!visited)
+		engine->refused = weft_now();
+	return visited;
+}
+
+/* Returns NULL if the engine stays held. The longer that lasts, the later the next try comes. */
+static struct weft_engine *try_visit(struct weft_ep *ep, uint64_t patience)
+{
+	struct weft_engine *engine = visit_briefly(ep, patience);
 
 	if (engine) {
 		ep->locked_out = 0;
@@ -76,7 +89,7 @@ static struct weft_engine *try_visit(struct weft_ep *ep)
 
 static void stand_in(struct weft_ep *ep, bool audit)
 {
-	struct weft_engine *engine = try_visit(ep);
+	struct weft_engine *engine = try_visit(ep, LOCK_PATIENCE);
 
 	if (!engine)
 		return;
@@ -102,16 +115,20 @@ static void run(struct weft_service_client *client, unsigned int events)
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
 	const bool standing_in = !ep->patience;
 
-	if (ep->locked_out) {
-		weft_service_watch_control(client, true);
+	if (ep->locked_out)
 		events |= WEFT_SERVICE_CONTROL;
-	}
 	if (events & WEFT_SERVICE_CONTROL) {
-		struct weft_engine *engine = try_visit(ep);
+		const bool unwatched = ep->locked_out;
+		struct weft_engine *engine = try_visit(ep, LOCK_PATIENCE);
 
 		if (!engine)
 			return;
-		weft_port_control(&ep->port);
+		/* Until it runs, another thread may be opening its devices. That starts the watch.
+		 */
+		if (ep->running && unwatched)
+			weft_service_watch_control(client, true);
+		if (ep->running)
+			weft_port_control(&ep->port);
 		weft_socket_review(ep);
 		weft_end_visit(engine);
 	}
@@ -131,19 +148,17 @@ static void run(struct weft_service_client *client, unsigned int events)
 	stand_back(ep);
 }
 
-static bool is_given_up(const struct weft_ep *ep)
-{
-	return ep->locked_out && weft_now() - ep->locked_out >= EXIT_LOCK_PATIENCE;
-}
-
 static bool drain(struct weft_service_client *client)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	struct weft_engine *engine = is_given_up(ep) ? NULL : try_visit(ep);
+	const bool given_up = ep->exit_deadline && weft_now() >= ep->exit_deadline;
+	struct weft_engine *engine = try_visit(ep, given_up ? 0 : LOCK_PATIENCE);
 	bool drained;
 
+	if (engine || !ep->exit_deadline)
+		ep->exit_deadline = weft_now() + EXIT_LOCK_PATIENCE;
 	if (!engine)
-		return is_given_up(ep);
+		return given_up;
 	drained = weft_ep_exit_step(ep);
 	weft_end_visit(engine);
 	if (!drained) {
@@ -155,17 +170,20 @@ static bool drain(struct weft_service_client *client)
 
 static void end(struct weft_service_client *client)
 {
+	static bool complained;
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	struct weft_engine *engine = try_visit(ep);
+	const bool given_up = ep->locked_out;
+	struct weft_engine *engine = given_up ? NULL : try_visit(ep, LOCK_PATIENCE);
 
 	if (engine) {
 		weft_ep_exit(ep);
 		weft_end_visit(engine);
-	} else if (is_given_up(ep)) {
+	}
+	if (given_up && !complained)
 		weft_complain(
 			"exit() has interrupted a call on an endpoint: any messages that it has "
 			"not delivered yet are lost\n");
-	}
+	complained |= given_up;
 }
 
 int weft_cover_start(struct weft_ep *ep)

@@ -36,6 +36,7 @@ int weft_member_init(struct weft_engines *engines, struct weft_member *member)
 		weft_list_init(&engine->errands);
 		weft_list_init(&engine->members);
 		engine->stopped = false;
+		engine->refused = 0;
 	} else {
 		engine = weft_list_first(&engines->spares, struct weft_engine, spare);
 		weft_list_remove(&engine->spare);

@@ -25,6 +25,7 @@ struct weft_errand {
 struct weft_engine {
 	_Alignas(WEFT_LINE_PAIR) struct weft_list errands;
 	struct weft_lock lock;
+	uint64_t refused; /* the service thread's: when it last waited for the lock in vain */
 	/* The control mutex covers these. */
 	bool stopped;
 	struct weft_list members;

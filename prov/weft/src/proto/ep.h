@@ -106,7 +106,6 @@ struct weft_linger {
 	uint64_t grace_end; /* until then it also waits for operations that have not completed */
 	uint64_t reviewed; /* when the peers' progress was last looked at */
 	bool undelivered; /* a peer that was not given up then lacked what had been promised */
-	bool complained; /* of a loss, at the default log level */
 };
 
 struct weft_ep_attr {
@@ -165,6 +164,7 @@ struct weft_ep {
 	atomic_size_t min_multi_recv;
 	size_t kept; /* cost of the unexpected messages held */
 	size_t orphaned; /* and of those past the budget whose connections have ended */
+	size_t pulled_injects; /* and of those that were pulled from senders that closed */
 	struct weft_pool sends;
 	struct weft_pool unexpected;
 	struct weft_pool notes;
@@ -182,7 +182,7 @@ struct weft_ep {
 	struct weft_keyring keyring;
 	struct weft_list sharers; /* whose home it is, and that run */
 	struct weft_list sharer_link;
-	struct weft_linger linger;
+	bool complained; /* of a broken promise, at the default log level */
 	struct weft_cm cm;
 	struct weft_socket *socket; /* NULL unless it is a socket endpoint */
 
@@ -193,6 +193,8 @@ struct weft_ep {
 	uint32_t turns; /* for which it goes on standing in, though the owner polls */
 	uint64_t patience;
 	uint64_t locked_out; /* since when it has found the engine held; or 0 */
+	uint64_t exit_deadline; /* by which it must get the engine, once the process is exiting */
+	struct weft_linger exit_wait;
 };
 
 int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,

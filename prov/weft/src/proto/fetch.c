@@ -65,7 +65,7 @@ void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct w
 	recv->offer = *offer;
 	recv->dma = (struct weft_fetch){ 0 };
 	if (recv->msg.kind & WEFT_PKT_ATOMIC) {
-		weft_amend_start(ep, recv);
+		weft_amend_start(ep, recv, NULL);
 	} else if (!wanted(recv)) {
 		finish(ep, recv);
 	} else if (offer->where && recv->iov_count == 1 &&

@@ -9,6 +9,7 @@
 #include "proto/abandon.h"
 #include "proto/contact.h"
 #include "proto/fetch.h"
+#include "proto/intake.h"
 #include "proto/progress.h"
 #include "proto/promise.h"
 #include "proto/send.h"
@@ -35,11 +36,11 @@ static bool is_bounded(void)
 	return weft_params.linger_ms != WEFT_PARAM_UNSET;
 }
 
-static void begin_wait(struct weft_ep *ep)
+static struct weft_linger begin_wait(void)
 {
-	ep->linger.grace_end = weft_now() +
-			       (is_bounded() ? weft_params.linger_ms * WEFT_MS : GRACE);
-	ep->linger.reviewed = 0;
+	const uint64_t grace = is_bounded() ? weft_params.linger_ms * WEFT_MS : GRACE;
+
+	return (struct weft_linger){ .grace_end = weft_now() + grace };
 }
 
 /* Whether the peer has taken anything within the timeout. */
@@ -54,19 +55,20 @@ static bool is_taking(struct weft_peer *peer, uint64_t now, bool afresh)
 	       (weft_params.timeout_ms ? weft_params.timeout_ms * WEFT_MS : STALL_MAX);
 }
 
-static void review_peers(struct weft_ep *ep, peer_test_fn *ends, uint64_t now)
+static void review_peers(struct weft_ep *ep, struct weft_linger *wait, peer_test_fn *ends,
+			 uint64_t now)
 {
-	const bool afresh = !ep->linger.reviewed || now - ep->linger.reviewed > ABSENCE;
+	const bool afresh = !wait->reviewed || now - wait->reviewed > ABSENCE;
 
-	ep->linger.reviewed = now;
-	ep->linger.undelivered = false;
+	wait->reviewed = now;
+	wait->undelivered = false;
 	weft_list_each(node, &ep->all_peers) {
 		struct weft_peer *peer = PEER(node);
 
 		if (!ends(peer) || !weft_peer_lacks_promised(peer))
 			continue;
 		weft_promise_announce_close(ep, peer);
-		ep->linger.undelivered |= is_taking(peer, now, afresh);
+		wait->undelivered |= is_taking(peer, now, afresh);
 	}
 }
 
@@ -74,18 +76,17 @@ static void review_peers(struct weft_ep *ep, peer_test_fn *ends, uint64_t now)
  * Makes progress, and returns whether the wait is over. @ends picks the peers whose connections
  * will be ended if it runs out.
  */
-static bool step(struct weft_ep *ep, ep_test_fn *done, peer_test_fn *ends)
+static bool step(struct weft_ep *ep, struct weft_linger *wait, ep_test_fn *done, peer_test_fn *ends)
 {
 	const uint64_t now = weft_now();
 
 	if (!ep->running)
 		return true;
-	if (now - ep->linger.reviewed >= REVIEW_PERIOD_MS * WEFT_MS)
-		review_peers(ep, ends, now);
+	if (now - wait->reviewed >= REVIEW_PERIOD_MS * WEFT_MS)
+		review_peers(ep, wait, ends, now);
 	weft_port_control(&ep->port);
 	weft_ep_catch_up(ep);
-	return done(ep) ||
-	       (now >= ep->linger.grace_end && (is_bounded() || !ep->linger.undelivered));
+	return done(ep) || (now >= wait->grace_end && (is_bounded() || !wait->undelivered));
 }
 
 /*
@@ -94,29 +95,38 @@ static bool step(struct weft_ep *ep, ep_test_fn *done, peer_test_fn *ends)
  */
 static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, peer_test_fn *ends)
 {
+	struct weft_linger waits[WEFT_CONTEXTS_MAX];
 	struct pollfd fds[2 * WEFT_CONTEXTS_MAX];
+	const struct weft_linger start = begin_wait();
 
+	for (size_t i = 0; i < count; i++) {
+		waits[i] = start;
+		fds[2 * i] = (struct pollfd){ eps[i]->port.control_fd, POLLIN, 0 };
+		fds[2 * i + 1] = (struct pollfd){ eps[i]->port.data_fd, POLLIN, 0 };
+	}
 	for (bool first = true;; first = false) {
-		int nap = first ? 0 : REVIEW_PERIOD_MS;
+		const int grace_left = weft_timeout_ms(start.grace_end);
+		size_t nap = grace_left ? weft_min(grace_left, REVIEW_PERIOD_MS) : REVIEW_PERIOD_MS;
 		bool over = true;
 
 		for (size_t i = 0; i < count; i++) {
-			struct weft_ep *ep = eps[i];
-			struct weft_engine *engine = weft_visit(&ep->member);
+			struct weft_engine *engine = weft_visit(&eps[i]->member);
 
-			over &= first ? done(ep) : step(ep, done, ends);
-			if (!ep->closing)
-				nap = (int)weft_min(nap, SHARED_NAP_MS);
-			else if (weft_timeout_ms(ep->linger.grace_end))
-				nap = (int)weft_min(nap, weft_timeout_ms(ep->linger.grace_end));
+			over &= first ? done(eps[i]) : step(eps[i], &waits[i], done, ends);
+			if (!eps[i]->closing)
+				nap = SHARED_NAP_MS;
 			weft_end_visit(engine);
-			fds[2 * i] = (struct pollfd){ ep->port.control_fd, POLLIN, 0 };
-			fds[2 * i + 1] = (struct pollfd){ ep->port.data_fd, POLLIN, 0 };
 		}
 		if (over)
 			return;
-		poll(fds, 2 * count, nap);
+		if (!first)
+			poll(fds, 2 * count, (int)nap);
 	}
+}
+
+static bool is_none(const struct weft_peer *peer)
+{
+	return false;
 }
 
 static bool is_any(const struct weft_peer *peer)
@@ -188,7 +198,6 @@ static void begin_closing(struct weft_ep *ep)
 	if (ep->closing)
 		return;
 	ep->closing = true;
-	begin_wait(ep);
 	weft_list_detach(&ep->sharer_link);
 	if (ep->tx.cq)
 		weft_wait_detach(&ep->tx.cq->wait, ep);
@@ -265,6 +274,7 @@ bool weft_ep_exit_step(struct weft_ep *ep)
 		return true;
 	if (!ep->exiting) {
 		ep->exiting = true;
+		ep->exit_wait = begin_wait();
 		begin_closing(ep);
 		weft_triggers_drop_for(ep, WEFT_SIDES);
 		/* A socket refuses calls by itself, and may have bytes left to send. */
@@ -273,7 +283,7 @@ bool weft_ep_exit_step(struct weft_ep *ep)
 		weft_ep_abandon_buffers(ep);
 		weft_queue_review_all(ep);
 	}
-	return step(ep, may_exit, is_any);
+	return step(ep, &ep->exit_wait, may_exit, is_any);
 }
 
 void weft_ep_exit(struct weft_ep *ep)
@@ -307,11 +317,25 @@ static void break_off(struct weft_ep *ep, peer_test_fn *holds)
 {
 	weft_list_each(node, &ep->all_peers) {
 		if (holds(PEER(node)) && weft_peer_up(PEER(node)))
+			weft_intake_drain(ep, PEER(node));
+		if (holds(PEER(node)) && weft_peer_up(PEER(node)))
 			weft_chan_break(PEER(node)->conn.chan, -FI_ECANCELED);
 		else if (holds(PEER(node)))
 			weft_queue_fail_all(ep, PEER(node), -FI_ECANCELED);
 	}
 	weft_port_report_broken(&ep->port);
+}
+
+/* Spares connections, and with them what their peers have sent, where sends only wait for receives.
+ */
+static void recall_sends(struct weft_ep *ep)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	weft_list_each(node, &ep->all_peers)
+		weft_send_recall_all(ep, PEER(node));
+	weft_end_visit(engine);
+	linger(&ep, 1, transmits_nothing, is_none);
 }
 
 static void unbind(struct weft_ep *ep, struct weft_side *side, uint64_t counted)
@@ -331,7 +355,6 @@ void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 	peer_test_fn *const holds = tx ? transmits_to : receives_from;
 	struct weft_engine *engine = weft_visit(&ep->member);
 
-	begin_wait(ep);
 	weft_triggers_drop_for(ep, side);
 	if (tx) {
 		unbind(ep, &ep->tx, WEFT_TX_COUNTED);
@@ -344,6 +367,8 @@ void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 	}
 	weft_end_visit(engine);
 	linger(&ep, 1, tx ? transmits_nothing : receives_nothing, holds);
+	if (tx && !is_bounded())
+		recall_sends(ep);
 	engine = visit_without_dma(ep, holds);
 	log_undelivered(ep, holds);
 	break_off(ep, holds);
@@ -364,7 +389,6 @@ int weft_ep_shut_down(struct weft_ep *ep)
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
-	begin_wait(ep);
 	weft_end_visit(engine);
 	linger(&ep, 1, has_kept_its_word, is_any);
 	engine = visit_without_dma(ep, is_any);

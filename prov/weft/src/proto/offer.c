@@ -128,7 +128,7 @@ static bool stream(struct weft_peer *peer)
 }
 
 /* The receiver works from the front and we from the back, so we meet without naming pieces. */
-static void write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send)
+static bool write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send)
 {
 	struct weft_chan *chan = peer->conn.chan;
 	const size_t piece = weft_piece_len(send->wanted);
@@ -139,6 +139,7 @@ static void write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	const uint64_t words[] = { weft_pool_number(&ep->sends, send), ret != 0 };
 
 	weft_note_send(ep, peer, WEFT_PKT_HELPED, words, WEFT_COUNT(words));
+	return !ret;
 }
 
 static bool help(struct weft_ep *ep, struct weft_peer *peer)
@@ -150,7 +151,9 @@ static bool help(struct weft_ep *ep, struct weft_peer *peer)
 
 		if (chan->dma && send->done < weft_piece_count(send->wanted) &&
 		    chan->device->dma->claim(chan, send->share, false)) {
-			write_piece(ep, peer, send);
+			/* The receiver counts on our pieces lying end to end. */
+			if (!write_piece(ep, peer, send))
+				become(send, WEFT_SEND_OFFERED, &peer->offered);
 			return true;
 		}
 		become(send, WEFT_SEND_OFFERED, &peer->offered);

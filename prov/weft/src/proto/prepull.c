@@ -24,7 +24,7 @@ static void complete_recv(struct weft_ep *ep, struct weft_prepull *prepull, stru
 		weft_recv_complete(ep, recv, prepull->error ? prepull->error : -FI_ECANCELED);
 	} else if (recv->msg.kind & WEFT_PKT_ATOMIC) {
 		recv->offer = prepull->offer;
-		weft_amend_apply(ep, recv, prepull->payload);
+		weft_amend_start(ep, recv, prepull->payload);
 	} else {
 		weft_recv_place(recv, (struct weft_body){ prepull->payload, recv->msg.len });
 		weft_recv_complete(ep, recv, 0);

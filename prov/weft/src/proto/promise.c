@@ -62,9 +62,9 @@ void weft_promise_log_broken(struct weft_ep *ep, const struct weft_peer *peer, c
 	char text[WEFT_ADDR_MAX];
 
 	weft_addr_text(&peer->conn.addr, text);
-	if (ep->linger.complained)
+	if (ep->complained)
 		weft_warn(EP_CTRL, BROKEN, text, why);
 	else
 		weft_complain(BROKEN, text, why);
-	ep->linger.complained = true;
+	ep->complained = true;
 }

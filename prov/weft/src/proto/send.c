@@ -398,6 +398,24 @@ static bool recallable(const struct weft_list *node, const void *context)
 	return send->ticket.context == context && !send->done;
 }
 
+static void recall(struct weft_ep *ep, struct weft_send *send)
+{
+	send->state = WEFT_SEND_RECALLING;
+	weft_list_move(&send->peer->recalling, &send->turn.link);
+	weft_peer_keep_busy(ep, send->peer);
+}
+
+void weft_send_recall_all(struct weft_ep *ep, struct weft_peer *peer)
+{
+	weft_list_each(node, &peer->offered) {
+		struct weft_send *send = weft_send_of(node);
+
+		/* The loan of an RMA payload has no flags, and the peer knows no offer of it. */
+		if (send->ticket.flags && !weft_is_inject(send->ticket.flags) && !send->done)
+			recall(ep, send);
+	}
+}
+
 void weft_send_cancel(struct weft_ep *ep, const void *context)
 {
 	weft_list_each(link, &ep->all_peers) {
@@ -408,9 +426,7 @@ void weft_send_cancel(struct weft_ep *ep, const void *context)
 			return;
 		node = weft_list_search(&peer->offered, recallable, context);
 		if (node) {
-			weft_send_of(node)->state = WEFT_SEND_RECALLING;
-			weft_list_move(&peer->recalling, node);
-			weft_peer_keep_busy(ep, peer);
+			recall(ep, weft_send_of(node));
 			return;
 		}
 	}

@@ -69,6 +69,8 @@ void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 bool weft_send_has_lent(const struct weft_peer *peer);
 /* Cancels a send or a request that has not left, or asks for its offer back. */
 void weft_send_cancel(struct weft_ep *ep, const void *context);
+/* Asks for all the offers back that no receive has started on, but for those of injects. */
+void weft_send_recall_all(struct weft_ep *ep, struct weft_peer *peer);
 /* Handles a STATUS packet. */
 int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 

@@ -88,6 +88,7 @@ static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_enve
 	waiting->lost = false;
 	waiting->orphaned = false;
 	waiting->prepulled = false;
+	waiting->pulled_inject = false;
 	waiting->former = false;
 	weft_match_add_arrived(match_of(waiting), &waiting->arrived);
 	count(waiting, 1);
@@ -252,6 +253,8 @@ static void release(struct weft_unexpected *waiting)
 		ep->home->kept -= weft_msg_cost(waiting->len);
 	if (waiting->orphaned)
 		ep->home->orphaned -= cost_of(waiting);
+	if (waiting->pulled_inject)
+		ep->home->pulled_injects -= cost_of(waiting);
 	free_payload(waiting);
 	waiting->state = WEFT_UNEXPECTED_FREE;
 	count(waiting, (size_t)-1);
@@ -510,12 +513,12 @@ static void pull_inject(struct weft_unexpected *waiting, const void *peer)
 	struct weft_ep *home = home_of(waiting);
 
 	if (waiting->peer != peer || !is_live_offer(waiting) ||
-	    !(waiting->kind & WEFT_PKT_INJECTED) || home->orphaned > WEFT_CLOSING_MAX ||
+	    !(waiting->kind & WEFT_PKT_INJECTED) || home->pulled_injects > WEFT_CLOSING_MAX ||
 	    !pull_payload(waiting->peer->ep, waiting))
 		return;
-	waiting->orphaned = true;
+	waiting->pulled_inject = true;
 	home->kept += cost_of(waiting);
-	home->orphaned += cost_of(waiting);
+	home->pulled_injects += cost_of(waiting);
 }
 
 void weft_unexpected_pull_injects(struct weft_ep *ep, const struct weft_peer *peer)

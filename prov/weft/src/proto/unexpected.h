@@ -52,6 +52,7 @@ struct weft_unexpected {
 	bool left : 1; /* and that in order */
 	bool orphaned : 1; /* it counts in ep->orphaned */
 	bool prepulled : 1; /* it was an offer, and prepull has or awaits its payload */
+	bool pulled_inject : 1; /* it counts in ep->pulled_injects */
 	bool former : 1; /* from an earlier endpoint than the one its peer now stands for */
 };
 static_assert(sizeof(struct weft_unexpected) == 112, "a million offers must stay affordable");
