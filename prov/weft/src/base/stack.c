@@ -32,11 +32,11 @@ static struct stack *create(void)
 
 	if (stack == MAP_FAILED)
 		return NULL;
-	if (mprotect(stack->guard, GUARD_LEN, PROT_NONE) ||
-	    madvise(stack, sizeof(*stack), MADV_DONTDUMP)) {
+	if (mprotect(stack->guard, GUARD_LEN, PROT_NONE)) {
 		munmap(stack, sizeof(*stack));
 		return NULL;
 	}
+	madvise(stack, sizeof(*stack), MADV_DONTDUMP);
 	stack->checker_id = weft_checker_add_stack(stack->bytes, STACK_LEN);
 	return stack;
 }

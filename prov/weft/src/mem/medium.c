@@ -204,6 +204,7 @@ static enum weft_refusal write_blocks(struct weft_medium *medium, size_t first, 
 	for (size_t i = 0; !refusal && i < count; i++)
 		refusal = weft_codec_encode(codec, first + i, stored + i * codec->stored_len,
 					    from + i * codec->outer_len);
+	weft_mark_written(stored, refusal ? 0 : len);
 	return refusal || place ? refusal : save(medium, at, stored, len);
 }
 
