@@ -151,7 +151,7 @@ TEST(an_atfork_handler_may_poll_an_event_queue)
 }
 
 static pthread_mutex_t programs_mutex = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool holding, preparing;
+static atomic_bool holding, preparing, forked;
 
 static void lock_programs_mutex(void)
 {
@@ -171,6 +171,9 @@ static void *use_node_with_mutex_held(void *unused)
 		nap(1e-3);
 	use_own_node();
 	unlock_programs_mutex();
+	/* The thread sanitizer would report a thread that has ended as leaked in the child. */
+	while (!forked)
+		nap(1e-3);
 	return NULL;
 }
 
@@ -185,6 +188,7 @@ TEST(an_atfork_handler_may_wait_for_a_thread_that_calls_libfabric)
 	while (!holding)
 		nap(1e-3);
 	fork_and_wait(NULL);
+	forked = true;
 	OK(pthread_join(thread, NULL));
 }
 

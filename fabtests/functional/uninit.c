@@ -198,7 +198,7 @@ TEST(memory_checkers_see_reads_of_a_persistent_region_fill_uninitialised_buffers
 	if (!rank)
 		write_then_read(&node, at, 40000);
 	serve(&node, !rank);
-	if (rank) {
+	if (mr) {
 		uint8_t *bytes = uninitialised(40000 + SPARE);
 
 		OK(mr_ops(&node)->read(mr, 0, bytes, 40000));

@@ -195,11 +195,11 @@ static size_t returned_count(const struct call *call)
 	return (int)(intptr_t)call->result > 0 ? (unsigned int)(uintptr_t)call->result : 0;
 }
 
-#define MARKER(name, statement) \
+#define MARKER(name, marking) \
 	static void name(const struct call *call) \
 	{ \
 		if (succeeded(call)) \
-			statement; \
+			(marking); \
 	}
 
 /* For a buffer whose size the next argument points to. */
@@ -490,7 +490,7 @@ void weft_msan_give_object(void *out)
 	};
 	struct fid *object;
 
-	mark(out, sizeof(object));
+	mark(out, sizeof(void *));
 	object = *(struct fid **)out;
 	mark(object, sizeof(*object));
 	wrap_fid_ops(object);
@@ -519,7 +519,7 @@ static void give_nic(struct fid_nic **out)
 
 void weft_msan_give_info(struct fi_info **out)
 {
-	mark(out, sizeof(*out));
+	mark(out, sizeof(void *));
 	for (struct fi_info *info = *out; info; info = info->next) {
 		void *const blocks[] = {
 			info,
