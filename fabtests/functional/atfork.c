@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A program's pthread_atfork() handlers that use libfabric, registered before or after weft's. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -67,7 +68,7 @@ static void in_child(void)
 		load_provider();
 }
 
-/* The child checks that it has nothing of its parent's endpoints left. */
+/* After start_test(), the child checks that it has nothing of its parent's endpoints left. */
 static void fork_and_wait(void (*in_the_child)(void))
 {
 	const pid_t child = fork();
@@ -76,7 +77,8 @@ static void fork_and_wait(void (*in_the_child)(void))
 	if (!child) {
 		if (in_the_child)
 			in_the_child();
-		EQUAL(count_descriptors(), descriptors_without_weft);
+		if (descriptors_without_weft)
+			EQUAL(count_descriptors(), descriptors_without_weft);
 		_exit(EXIT_SUCCESS);
 	}
 	EQUAL(waitpid(child, &status, 0), child);
@@ -209,9 +211,31 @@ static void use_own_node_if_possible(void)
 /* The C library runs no handler of weft's for the fork during which weft is loaded. */
 TEST(a_child_knows_itself_if_weft_was_first_loaded_by_a_prepare_handler)
 {
-	start_test();
+	without_device("verbs");
 	OK(pthread_atfork(open_parents_node, NULL, NULL));
 	fork_and_wait(use_own_node_if_possible);
 	send_to_new_endpoint(&parents, false);
 	node_close(&parents);
+}
+
+/* No handler runs for _Fork(), so weft learns of it when the numbers are the child's own. */
+TEST(a_child_of_a_fork_without_handlers_keeps_the_files_that_it_opens)
+{
+	enum { FIRST = 3, COUNT = 64 };
+	/* It has no thread, which could hold the allocator's lock. */
+	struct node node = node_open(&(struct setup){ .disabled = true });
+	const pid_t child = _Fork();
+	int status = -1;
+
+	if (!child) {
+		for (int fd = FIRST; fd < FIRST + COUNT; fd++)
+			EQUAL(dup2(STDERR_FILENO, fd), fd);
+		load_provider();
+		for (int fd = FIRST; fd < FIRST + COUNT; fd++)
+			CHECK(fcntl(fd, F_GETFD) >= 0);
+		_exit(EXIT_SUCCESS);
+	}
+	EQUAL(waitpid(child, &status, 0), child);
+	EQUAL(status, 0);
+	node_close(&node);
 }

@@ -91,8 +91,7 @@ TEST(bad_arguments_for_a_flush_or_atomic_write_are_refused_at_once)
 	node_close(&node);
 }
 
-static const char *const checked_calls[] = { "process_vm_readv", "get_robust_list",
-					     "set_tid_address", NULL };
+static const char *const checked_calls[] = { "process_vm_readv", "get_robust_list", NULL };
 
 TEST_EACH(a_sandbox_without_checked_copies_gets_no_persistent_region, checked_calls)
 {
@@ -100,12 +99,26 @@ TEST_EACH(a_sandbox_without_checked_copies_gets_no_persistent_region, checked_ca
 	struct node node = node_open(&(struct setup){ .caps = FI_RMA });
 	struct fid_mr *mr;
 
-	refuse_syscall(variant_has("readv")  ? SYS_process_vm_readv :
-		       variant_has("robust") ? SYS_get_robust_list :
-					       SYS_set_tid_address);
+	refuse_syscall(variant_has("readv") ? SYS_process_vm_readv : SYS_get_robust_list);
 	EQUAL(fi_mr_reg(node.domain, volume.bytes, PAGE, REMOTE, 0, 1, FI_RMA_PMEM, &mr, NULL),
 	      -FI_EPERM);
 	node_close(&node);
+}
+
+TEST(a_kernel_without_checkpointing_still_stores_the_highest_words)
+{
+	const uint64_t word = UINT64_MAX;
+	struct replica r;
+
+	refuse_syscall(SYS_set_tid_address);
+	r = replica_open(NULL);
+	if (!rank) {
+		memcpy(r.side.own.bytes, &word, sizeof(word));
+		post_write(&r.side, sizeof(word), r.at, &good, 0);
+		EXPECT(&r.side.node, &good, 0);
+		CHECK(!memcmp(r.volume.bytes, &word, sizeof(word)));
+	}
+	replica_close(&r);
 }
 
 static void fail_a_sync(int cause, int error)

@@ -416,7 +416,10 @@ static int take_base(struct weft_api_mr *mr, const struct iovec *pieces, struct 
 		return weft_refuse(MR, FI_EINVAL, "base_mr has blocks, so open a window on it\n");
 	for (size_t i = 0; i < mr->region.count; i++) {
 		if (pieces[i].iov_len && !weft_region_holds(&base->region, pieces[i]))
-			return weft_refuse(MR, FI_EINVAL, "piece %zu lies outside base_mr\n", i);
+			return weft_refuse(
+				MR, FI_EINVAL,
+				"piece %zu lies outside base_mr, or the program's headers are older than the API version that it asked for\n",
+				i);
 	}
 	if (base->region.medium)
 		*flags |= FI_RMA_PMEM;

@@ -23,7 +23,7 @@ static void unlock(void)
 	pthread_mutex_unlock(&roster.life);
 }
 
-static void start_afresh(void)
+static void start_afresh(bool owns_fds)
 {
 	weft_list_init(&roster.eps);
 	roster.monitoring = false;

@@ -106,11 +106,11 @@ int weft_fd_unless(int fd, int error)
 	return error ? error : fd;
 }
 
-void weft_fds_reset_in_child(void)
+void weft_fds_reset_in_child(bool owned)
 {
 	pthread_mutex_init(&mutex, NULL);
 	for (size_t fd = 0; fd < tracked; fd++) {
-		if (ours[fd])
+		if (owned && ours[fd])
 			close((int)fd);
 		ours[fd] = false;
 	}

@@ -30,7 +30,8 @@ void weft_fds_close(int *fds, size_t count);
 /* Returns @fd; or if @error is not 0, closes it and returns that. */
 int weft_fd_unless(int fd, int error);
 
-void weft_fds_reset_in_child(void);
+/* Forgets the inherited descriptors, and with @owned closes them. */
+void weft_fds_reset_in_child(bool owned);
 
 /* Reads the start of a small file, and terminates it. Returns 0 or a negative errno. */
 int weft_read_text(const char *path, char *text, size_t size);

@@ -9,10 +9,11 @@
 #include "base/syscall.h"
 
 #define NAP (50 * WEFT_US)
-/* The forking thread counts as blocked when it has been seen asleep for this long. */
-#define ASLEEP_MIN (2 * WEFT_MS)
-/* The same where /proc cannot tell, so that the time may as well have gone into a large fork. */
-#define UNSEEN_MIN (200 * WEFT_MS)
+/*
+ * A fork that has been pending this long, and whose thread is asleep, is taken to wait for another
+ * thread. It is far more than a handler waits for a mutex that is only busy.
+ */
+#define BLOCKED_MIN (250 * WEFT_MS)
 /* Longer than any fork takes. It ends the wait for a handler that spins on another thread. */
 #define PENDING_MAX (10 * WEFT_SECOND)
 
@@ -23,7 +24,7 @@ static struct {
 	bool pending; /* a fork is */
 	bool yielding; /* the forking thread lets the others through */
 	bool draining; /* it waits for them to leave their sections */
-	uint64_t deadline;
+	uint64_t since; /* when it last finished waiting for that */
 	int stat_fd;
 } gate = { .mutex = PTHREAD_MUTEX_INITIALIZER };
 
@@ -68,18 +69,19 @@ static void nap_unlocked(uint64_t span)
 	pthread_mutex_lock(&gate.mutex);
 }
 
+static bool forker_is_blocked(void)
+{
+	const uint64_t waited = weft_now() - gate.since;
+
+	return !gate.draining && waited >= BLOCKED_MIN &&
+	       (gate.stat_fd < 0 || waited >= PENDING_MAX || forker_is_asleep());
+}
+
 static void wait_for_fork(void)
 {
-	uint64_t seen_awake = weft_now();
-
 	gate.waiting++;
-	while (gate.pending && !gate.yielding && weft_now() < gate.deadline) {
-		if (gate.draining || (gate.stat_fd >= 0 && !forker_is_asleep()))
-			seen_awake = weft_now();
-		else if (weft_now() - seen_awake >= (gate.stat_fd >= 0 ? ASLEEP_MIN : UNSEEN_MIN))
-			break;
+	while (gate.pending && !gate.yielding && !forker_is_blocked())
 		nap_unlocked(4 * NAP);
-	}
 	gate.waiting--;
 }
 
@@ -89,7 +91,7 @@ static void wait_until_closed(void)
 	while (gate.open)
 		nap_unlocked(NAP);
 	gate.draining = false;
-	gate.deadline = weft_now() + PENDING_MAX;
+	gate.since = weft_now();
 }
 
 void weft_fork_block(void)
@@ -119,7 +121,6 @@ void weft_fork_begin(int stat_fd)
 	forking = true;
 	pthread_mutex_lock(&gate.mutex);
 	gate.pending = true;
-	gate.deadline = WEFT_NEVER;
 	gate.stat_fd = stat_fd;
 	wait_until_closed();
 	pthread_mutex_unlock(&gate.mutex);
@@ -157,14 +158,16 @@ void weft_fork_note_child(void)
 		*state = NEW_CHILD;
 }
 
-void weft_fork_reset_child(void (*reset)(void))
+void weft_fork_reset_child(void (*reset)(bool seen))
 {
 	enum state expected = NEW_CHILD;
 
 	if (*state == NEW_CHILD && atomic_compare_exchange_strong(state, &expected, RESETTING)) {
+		const bool seen = gate.pending;
+
 		gate = (__typeof__(gate)){ .mutex = PTHREAD_MUTEX_INITIALIZER };
 		forking = false;
-		reset();
+		reset(seen);
 		*state = READY;
 	}
 	while (*state != READY)

@@ -6,7 +6,7 @@
  * the fork, and again before weft's parent or child handler. They may call libfabric there, or wait
  * for a thread that does. So no mutex is held across a fork. Instead, other threads wait before a
  * critical section while a fork is pending, unless the forking thread may be waiting for them: it
- * is asleep, or has called weft_fork_yield().
+ * has long been asleep, or has called weft_fork_yield().
  */
 #ifndef WEFT_BASE_FORK_H
 #define WEFT_BASE_FORK_H
@@ -32,8 +32,12 @@ void weft_fork_yield(void);
 
 /* Whether this is a child that still has its parent's state. It is async-signal-safe. */
 bool weft_fork_is_new_child(void);
-/* Calls @reset if this is such a child, once. Other threads wait until it has returned. */
-void weft_fork_reset_child(void (*reset)(void));
+/*
+ * Calls @reset if this is such a child, once. Other threads wait until it has returned. Unless the
+ * prepare handler has @seen the fork, the program may have reused the numbers of weft's
+ * descriptors.
+ */
+void weft_fork_reset_child(void (*reset)(bool seen));
 /* For the child handler, where the kernel may have left no sign of the fork. */
 void weft_fork_note_child(void);
 

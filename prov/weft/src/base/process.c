@@ -51,18 +51,18 @@ void weft_child_hook_add(struct weft_child_hook *hook)
 	child_hooks = hook;
 }
 
-static void reset_child(void)
+static void reset_child(bool seen)
 {
 	generation++;
 	forks = 0;
 	pthread_mutex_init(&fork_mutex, NULL);
 	pthread_mutex_init(&library_mutex, NULL);
 	weft_fence_after_fork();
-	weft_fds_reset_in_child();
+	weft_fds_reset_in_child(seen);
 	weft_locks_reset_in_child();
 	weft_service_reset_in_child();
 	for (const struct weft_child_hook *hook = child_hooks; hook; hook = hook->next)
-		hook->reset();
+		hook->reset(seen);
 }
 
 void weft_process_reset_if_child(void)

@@ -25,7 +25,7 @@ void weft_process_reset_if_child(void);
 
 /* A part of that reset. It takes no lock, and any mutex that it inherits may be locked. */
 struct weft_child_hook {
-	void (*reset)(void);
+	void (*reset)(bool owns_fds); /* otherwise the program may have reused their numbers */
 	struct weft_child_hook *next;
 };
 

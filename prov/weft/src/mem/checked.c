@@ -47,7 +47,10 @@ struct word_store {
 	bool done;
 };
 
-/* The kernel would clear 4 bytes at @word, so this is only for one that is no user address. */
+/*
+ * The kernel would clear 4 bytes at @word, so this is only for one that is no user address. It
+ * fails on a kernel without CONFIG_CHECKPOINT_RESTORE.
+ */
 static bool store_as_tid_address(void *to, uint64_t word)
 {
 	int *own = NULL;
@@ -104,7 +107,8 @@ static bool store_word(void *to, uint64_t word)
 
 	weft_fence_stores();
 	if (word >= FIRST_ERRNO)
-		return store_as_tid_address(to, word);
+		return store_as_tid_address(to, word) ||
+		       copy(SYS_process_vm_readv, to, &word, sizeof(word));
 	ret = store_as_robust_list(to, word);
 	if (ret == -EBUSY)
 		return !weft_thread_run(store_on_new_thread, &store) && store.done;
@@ -127,7 +131,5 @@ const char *weft_checked_missing_call(void)
 
 	if (!weft_checked_store(&a, &b, 1) || !weft_checked_load(&a, &b, 1))
 		return "process_vm_readv and process_vm_writev";
-	if (!store_word(&a, 0))
-		return "get_robust_list and set_robust_list";
-	return store_word(&a, FIRST_ERRNO) ? NULL : "set_tid_address and PR_GET_TID_ADDRESS";
+	return store_word(&a, 0) ? NULL : "get_robust_list and set_robust_list";
 }

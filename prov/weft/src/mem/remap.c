@@ -39,7 +39,7 @@ static uint64_t hash_group(const struct weft_hash *table, const struct weft_list
 	return weft_mix(GROUP(node)->number);
 }
 
-static void start_afresh(void)
+static void start_afresh(bool owns_fds)
 {
 	pthread_mutex_init(&watch.mutex, NULL);
 	weft_hash_init(&watch.groups, hash_group);
@@ -50,7 +50,7 @@ __attribute__((constructor)) static void init(void)
 {
 	static struct weft_child_hook hook = { .reset = start_afresh };
 
-	start_afresh();
+	start_afresh(true);
 	weft_child_hook_add(&hook);
 }
 

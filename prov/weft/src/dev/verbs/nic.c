@@ -63,8 +63,10 @@ static void drop_adapter_mappings(void)
  * The kernel keeps a context's queue pairs and registrations for as long as any process has its
  * descriptor or one of its mappings. A child must not let peers write to a dead parent's regions.
  */
-static void release_in_child(void)
+static void release_in_child(bool owns_fds)
 {
+	if (!owns_fds)
+		weft_list_init(&nics);
 	if (weft_list_empty(&nics))
 		return;
 	weft_list_each(node, &nics) {
