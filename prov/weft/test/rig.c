@@ -252,7 +252,7 @@ static void make_up(uint16_t kind, uint8_t *bytes, size_t len, uint64_t *seed)
 
 void rig_forge(struct weft_chan *chan, uint64_t *seed)
 {
-	const uint16_t kind = any_kind(roll(seed, WEFT_PKT_SYNCED + 2), seed);
+	const uint16_t kind = any_kind(roll(seed, WEFT_PKT_CLOSING + 1), seed);
 	const size_t len = any_packet_len(seed);
 	uint8_t *bytes = weft_chan_reserve(chan, len);
 
@@ -304,7 +304,7 @@ void rig_forge_batch(struct weft_chan *chan, uint64_t *seed)
 		return;
 	for (size_t i = 0; i < count; i++) {
 		const uint16_t kind = any_kind(
-			roll(seed, 2) ? WEFT_PKT_MSG : roll(seed, WEFT_PKT_SYNCED + 2), seed);
+			roll(seed, 2) ? WEFT_PKT_MSG : roll(seed, WEFT_PKT_CLOSING + 1), seed);
 		const size_t len = any_packet_len(seed);
 		uint8_t *bytes = calloc(1, weft_max(len, 1));
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/param.h"
 #include "base/process.h"
+#include "base/stack.h"
 #include "dev/groupgram.h"
 #include "dev/verbs/pieces.h"
 #include "dev/verbs/qp.h"
@@ -187,8 +188,10 @@ static int apply(struct fabric *fabric, struct membership *membership)
 	return membership->error = ret;
 }
 
-static void apply_for_all(struct fabric *fabric)
+static void apply_for_all(void *arg)
 {
+	struct fabric *fabric = arg;
+
 	weft_list_each(node, &fabric->memberships) {
 		if (!MEMBERSHIP(node)->id && !fabric->groups.port->link_down)
 			apply(fabric, MEMBERSHIP(node));
@@ -238,6 +241,8 @@ void weft_verbs_groups_control(struct weft_groups *groups)
 	while (!stale && !rdma_get_cm_event(fabric->events, &event)) {
 		const struct rdma_cm_event copy = *event;
 
+		/* An id, and so an event, exists only while the queue pair does. */
+		assert(fabric->qp);
 		rdma_ack_cm_event(event);
 		stale = take_event(fabric, &copy, copy.id->context);
 	}
@@ -383,7 +388,7 @@ static void recover(struct fabric *fabric)
 	if (now < fabric->rested)
 		return;
 	fabric->rested = now + REST;
-	apply_for_all(fabric);
+	weft_with_large_stack(apply_for_all, fabric);
 }
 
 static int verbs_send(struct weft_groups *groups, const struct weft_group *group, size_t len)

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/param.h"
 #include "base/process.h"
+#include "base/stack.h"
 #include "dev/table.h"
 #include "dev/verbs/multicast.h"
 #include "dev/verbs/way.h"
@@ -62,28 +63,33 @@ static int open_queues(struct weft_verbs *verbs)
 	return enrol(verbs, verbs->watcher, EPOLL_CTL_ADD);
 }
 
-int weft_verbs_provide(struct weft_verbs *verbs)
+/* Leaves its result in verbs->trouble. */
+static void open_adapter(void *arg)
 {
+	struct weft_verbs *verbs = arg;
 	const struct weft_wish wish = weft_wish_of(verbs->port);
-	int ret;
+	int ret = weft_tenancy_begin(&verbs->tenancy, verbs->port, &wish);
 
-	if (verbs->open)
-		return verbs->stale ? -FI_EAGAIN : 0;
-	if (verbs->trouble && verbs->hub->now < verbs->wary)
-		return verbs->trouble;
-	ret = weft_tenancy_begin(&verbs->tenancy, verbs->port, &wish);
 	if (!ret)
 		ret = open_queues(verbs);
 	if (ret == -FI_ENOMEM && ret != verbs->trouble)
 		weft_warn(EP_CTRL, "cannot lock memory for the verbs device; raise ulimit -l\n");
 	verbs->trouble = ret;
+	verbs->open = !ret;
 	if (ret) {
 		withdraw(verbs);
 		verbs->wary = verbs->hub->now + NO_BERTH_REST;
-		return ret;
 	}
-	verbs->open = true;
-	return 0;
+}
+
+int weft_verbs_provide(struct weft_verbs *verbs)
+{
+	if (verbs->open)
+		return verbs->stale ? -FI_EAGAIN : 0;
+	/* libibverbs lists adapters through libnl, which goes too deep for a progress call. */
+	if (!verbs->trouble || verbs->hub->now >= verbs->wary)
+		weft_with_large_stack(open_adapter, verbs);
+	return verbs->trouble;
 }
 
 static WEFT_COLD void start_anew(struct weft_verbs *verbs)
