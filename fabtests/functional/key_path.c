@@ -5,11 +5,13 @@
 #include <grp.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
+#include <rdma/fi_ext_weft.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -33,13 +35,16 @@ struct node_at {
 	uid_t owner;
 	gid_t group;
 	const char *target; /* of a symbolic link; or of a hard one, if it has a mode */
-	uid_t acl_writer;
+	uid_t acl_user;
+	uint16_t acl_user_rights; /* the mode has the rights of the group, and not the mask */
 };
 
 struct layout {
 	const char *refusal; /* words of the log, or NULL if the key is accepted */
 	struct node_at nodes[5]; /* the key is NAME in the directory "keys" */
 	const char *home;
+	const char *passwd; /* the user and group databases; they are empty by default */
+	const char *group;
 	bool as_root;
 	bool in_user_namespace;
 	bool relative;
@@ -59,6 +64,17 @@ struct layout {
 	}
 #define OWN_KEY(in) KEY(in, 0600, READER, READER)
 #define TEAM_KEY(in) KEY(in, 0640, COLLEAGUE, TEAM)
+#define ACL(at, bits, uid, gid, user, rights) \
+	{ \
+		.path = (at), .mode = (bits), .owner = (uid), .group = (gid), .acl_user = (user), \
+		.acl_user_rights = (rights) \
+	}
+
+#define ACCOUNTS \
+	"reader:x:60001:60001::/:\n" \
+	"colleague:x:60002:60010::/:\n" \
+	"stranger:x:60003:60003::/:\n"
+#define PRIVATE_GROUP "reader:x:60001:\n"
 
 static const char *const key_sources[] = { "file", "partition", NULL };
 
@@ -67,17 +83,29 @@ static struct posix_acl_xattr_entry acl_entry(uint16_t tag, uint16_t rights, uin
 	return (struct posix_acl_xattr_entry){ htole16(tag), htole16(rights), htole32(id) };
 }
 
-static void let_write(const char *path, uid_t uid)
+static void set_acl(const struct node_at *node)
 {
+	const uint16_t group = node->mode >> 3 & 7;
 	const struct {
 		struct posix_acl_xattr_header header;
 		struct posix_acl_xattr_entry entries[5];
 	} acl = { { htole32(POSIX_ACL_XATTR_VERSION) },
-		  { acl_entry(ACL_USER_OBJ, 7, 0), acl_entry(ACL_USER, 7, uid),
-		    acl_entry(ACL_GROUP_OBJ, 5, 0), acl_entry(ACL_MASK, 7, 0),
-		    acl_entry(ACL_OTHER, 5, 0) } };
+		  { acl_entry(ACL_USER_OBJ, node->mode >> 6 & 7, 0),
+		    acl_entry(ACL_USER, node->acl_user_rights, node->acl_user),
+		    acl_entry(ACL_GROUP_OBJ, group, 0),
+		    acl_entry(ACL_MASK, group | node->acl_user_rights, 0),
+		    acl_entry(ACL_OTHER, node->mode & 7, 0) } };
 
-	OK(setxattr(path, "system.posix_acl_access", &acl, sizeof(acl), 0));
+	OK(setxattr(node->path, "system.posix_acl_access", &acl, sizeof(acl), 0));
+}
+
+/* Only this process sees it, since make_tenant_dir() has given it a mount namespace. */
+static void replace_database(const char *path, const char *text)
+{
+	write_key_file("database", text ? text : "", ROOT);
+	OK(chmod("database", 0644));
+	OK(mount("database", path, NULL, MS_BIND, NULL));
+	OK(unlink("database"));
 }
 
 static void make_node(const struct node_at *node)
@@ -91,8 +119,8 @@ static void make_node(const struct node_at *node)
 	OK(lchown(node->path, node->owner, node->group));
 	if (node->mode)
 		OK(chmod(node->path, node->mode & ALLPERMS));
-	if (node->acl_writer)
-		let_write(node->path, node->acl_writer);
+	if (node->acl_user)
+		set_acl(node);
 }
 
 /* As "unshare -r" does: every other user, root included, is unmapped there. */
@@ -137,6 +165,8 @@ static void try_layout(const struct layout *layout, size_t index)
 
 	make_tenant_dir();
 	OK(chdir(TENANT_DIR));
+	replace_database("/etc/passwd", layout->passwd);
+	replace_database("/etc/group", layout->group);
 	for (const struct node_at *node = layout->nodes; node->path; node++)
 		make_node(node);
 	setenv("HOME", layout->home ? layout->home : "/nonexistent", 1);
@@ -166,6 +196,8 @@ static void try_layout(const struct layout *layout, size_t index)
 /* Each has a process of its own, since weft reads its variables once. */
 static void try_layouts(const struct layout *layouts, size_t count)
 {
+	size_t failures = 0;
+
 	need_users();
 	for (size_t i = 0; i < count; i++) {
 		const pid_t pid = fork();
@@ -176,8 +208,9 @@ static void try_layouts(const struct layout *layouts, size_t count)
 			_exit(EXIT_SUCCESS);
 		}
 		EQUAL(waitpid(pid, &status, 0), pid);
-		EQUAL(status, 0);
+		failures += status != 0;
 	}
+	EQUAL(failures, 0);
 }
 
 SHM_TEST_EACH(a_key_file_that_others_could_have_put_there_is_refused, key_sources)
@@ -186,14 +219,44 @@ SHM_TEST_EACH(a_key_file_that_others_could_have_put_there_is_refused, key_source
 		{ "chmod go-w", .nodes = { DIR("keys", 0777, ROOT, ROOT), OWN_KEY("keys") } },
 		{ "chmod g-w", .nodes = { DIR("keys", 0775, ROOT, STAFF), TEAM_KEY("keys") } },
 		{ "chmod g-w", .nodes = { DIR("keys", 0775, ROOT, READER), OWN_KEY("keys") } },
-		{ "chmod g-w",
-		  .nodes = { { "keys", S_IFDIR | 0755, ROOT, TEAM, .acl_writer = STRANGER },
-			     TEAM_KEY("keys") } },
+		{ "chmod g-w", .nodes = { ACL("keys", S_IFDIR | 0755, ROOT, TEAM, STRANGER, 7),
+					  TEAM_KEY("keys") } },
 		{ "user 60003 owns",
 		  .nodes = { DIR("keys", 0755, STRANGER, STRANGER), TEAM_KEY("keys") } },
 		{ "user 60003 owns", .as_root = true,
 		  .nodes = { DIR("keys", 0755, STRANGER, STRANGER),
 			     KEY("keys", 0640, STRANGER, STRANGER) } },
+		/* The owner of a directory or of the key need not be in its group. */
+		{ "user 60003 owns",
+		  .nodes = { DIR("keys", 02755, STRANGER, TEAM), KEY("keys", 0640, ROOT, TEAM) } },
+		{ "user 60003 owns", .as_root = true,
+		  .nodes = { DIR("keys", 0755, STRANGER, ROOT), KEY("keys", 0640, ROOT, ROOT) } },
+		{ "user 60003 owns", .passwd = ACCOUNTS,
+		  .nodes = { DIR("keys", 02775, STRANGER, TEAM), TEAM_KEY("keys") } },
+		{ "user 60003 owns", .passwd = ACCOUNTS,
+		  .nodes = { DIR("keys", 02755, STRANGER, TEAM),
+			     KEY("keys", 0640, STRANGER, TEAM) } },
+		/* The mode shows the ACL's mask, and the group may not read. */
+		{ "chmod g-w", .nodes = { DIR("keys", 0775, ROOT, TEAM),
+					  ACL("keys/" NAME, S_IFREG | 0600, READER, TEAM, COLLEAGUE,
+					      ACL_READ) } },
+		/* The reader's primary group has another name, or other members. */
+		{ "chmod g-w", .passwd = ACCOUNTS, .group = "users:x:60001:\n",
+		  .nodes = { DIR("keys", 0775, READER, READER), OWN_KEY("keys") } },
+		{ "chmod g-w", .passwd = ACCOUNTS, .group = "reader:x:60001:stranger\n",
+		  .nodes = { DIR("keys", 0775, READER, READER), OWN_KEY("keys") } },
+		{ "chmod g-w", .passwd = ACCOUNTS "guest:x:60004:60001::/:\n",
+		  .group = PRIVATE_GROUP,
+		  .nodes = { DIR("keys", 0775, READER, READER), OWN_KEY("keys") } },
+		/* Unmapped groups all look alike. */
+		{ "chmod g-w", .in_user_namespace = true,
+		  .nodes = { DIR("keys", 0775, ROOT, STAFF), KEY("keys", 0640, READER, TEAM) } },
+		/* The file itself can be written by users who cannot read it. */
+		{ "can write it",
+		  .nodes = { DIR("keys", 0755, ROOT, ROOT), KEY("keys", 0620, READER, TEAM) } },
+		{ "can write it", .nodes = { DIR("keys", 0755, ROOT, ROOT),
+					     ACL("keys/" NAME, S_IFREG | 0640, READER, TEAM,
+						 STRANGER, ACL_WRITE) } },
 		/* An ancestor: of a link's target, of the link, and of the working directory. */
 		{ "chmod o-w " TENANT_DIR "/a\n",
 		  .nodes = { DIR("a", 0757, ROOT, ROOT), DIR("a/b", 0755, ROOT, ROOT),
@@ -233,7 +296,18 @@ SHM_TEST_EACH(a_key_file_that_only_its_holders_can_replace_is_accepted, key_sour
 		{ .nodes = { DIR("keys", 0755, ROOT, ROOT), TEAM_KEY("keys") } },
 		{ .nodes = { DIR("keys", 0755, COLLEAGUE, COLLEAGUE), TEAM_KEY("keys") } },
 		{ .nodes = { DIR("keys", 02770, STRANGER, TEAM), TEAM_KEY("keys") } },
-		{ .nodes = { { "keys", S_IFDIR | 0755, ROOT, ROOT, .acl_writer = COLLEAGUE },
+		{ .nodes = { DIR("keys", 0750, COLLEAGUE, TEAM), TEAM_KEY("keys") },
+		  .passwd = ACCOUNTS },
+		{ .nodes = { DIR("keys", 0750, STRANGER, TEAM), KEY("keys", 0660, ROOT, TEAM) },
+		  .passwd = ACCOUNTS,
+		  .group = "team:x:60010:stranger\n" },
+		{ .nodes = { DIR("keys", 0775, READER, READER), OWN_KEY("keys") },
+		  .passwd = ACCOUNTS,
+		  .group = PRIVATE_GROUP },
+		{ .nodes = { DIR("keys", 0775, ROOT, TEAM),
+			     ACL("keys/" NAME, S_IFREG | 0640, ROOT, TEAM, COLLEAGUE,
+				 ACL_READ | ACL_WRITE) } },
+		{ .nodes = { ACL("keys", S_IFDIR | 0755, ROOT, ROOT, COLLEAGUE, 7),
 			     TEAM_KEY("keys") } },
 		{ .nodes = { DIR("a", 0755, ROOT, ROOT), TEAM_KEY("a"),
 			     DIR("keys", 0755, ROOT, ROOT),
@@ -248,6 +322,32 @@ SHM_TEST_EACH(a_key_file_that_only_its_holders_can_replace_is_accepted, key_sour
 	};
 
 	try_layouts(layouts, COUNT(layouts));
+}
+
+static int note_warning(const struct fi_weft_partition *partition, void *warned)
+{
+	*(bool *)warned = *partition->warning;
+	return partition->error;
+}
+
+SHM_TEST(a_partition_directory_that_everyone_can_write_gets_a_warning_unless_it_is_sticky)
+{
+	struct fi_weft_ops_partition *ops;
+	struct node node;
+	bool warned;
+
+	need_users();
+	make_tenant_dir();
+	write_key_file(TENANT_DIR "/" NAME, SECRET, ROOT);
+	node = node_open(NULL);
+	OK(fi_open_ops(&node.fabric->fid, FI_WEFT_PARTITION_OPS, 0, (void **)&ops, NULL));
+	OK(chmod(TENANT_DIR, 0777));
+	EQUAL(ops->check(node.fabric, 1, note_warning, &warned), -FI_EACCES);
+	CHECK(warned);
+	OK(chmod(TENANT_DIR, 01777));
+	OK(ops->check(node.fabric, 1, note_warning, &warned));
+	CHECK(!warned);
+	node_close(&node);
 }
 
 TEST(a_key_file_may_be_an_inherited_descriptor)

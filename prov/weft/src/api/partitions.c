@@ -27,13 +27,14 @@ static uint16_t default_pkey(struct fid_fabric *fabric)
 	return weft_partition_default();
 }
 
+/* In a sticky directory, a key file that another user has put there is refused. */
 static void check_directory(struct weft_why *warning)
 {
 	const char *path = weft_partition_directory();
 	char name[WEFT_SHOWN_MAX];
 	struct stat status;
 
-	if (!stat(path, &status) && status.st_mode & S_IWOTH)
+	if (!stat(path, &status) && (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
 		weft_because(warning, 0, "everyone can put a key file there: run chmod o-w %s",
 			     weft_path_shown(name, path));
 }

@@ -15,6 +15,10 @@
 
 #define WEFT_JOB_TEXT_MAX 48
 
+/* Whether the id stands for all that the user namespace does not map: 1, 0 or a shortage. */
+int weft_uid_is_unmapped(uid_t uid);
+int weft_gid_is_unmapped(gid_t gid);
+
 /* Fails only for want of descriptors or memory. */
 int weft_job_of_user(uid_t uid, uint64_t *job);
 uint64_t weft_job_of_partition(uint16_t pkey);

@@ -3,12 +3,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "guard/acl.h"
 #include "guard/crypto.h"
 #include "guard/keypath.h"
 #include "guard/vault.h"
@@ -115,25 +117,45 @@ static int irregular(const char *name, struct weft_why *why)
 	return weft_because(why, -FI_EINVAL, "the key file %s is not a regular file", name);
 }
 
+struct file_access {
+	bool group_reads;
+	bool non_reader_writes;
+};
+
+static int read_access(int fd, const struct stat *file, struct file_access *access)
+{
+	struct weft_acl *acl = malloc(sizeof(*acl));
+	const int ret = acl ? weft_acl_read(NULL, fd, file, acl) : -ENOMEM;
+
+	*access = (struct file_access){ 0 };
+	for (size_t i = 0; !ret && i < acl->count; i++) {
+		const struct weft_acl_entry entry = acl->entries[i];
+
+		access->group_reads |= entry.tag == ACL_GROUP_OBJ && entry.rights & ACL_READ;
+		access->non_reader_writes |= (entry.rights & (ACL_READ | ACL_WRITE)) == ACL_WRITE;
+	}
+	free(acl);
+	return ret;
+}
+
 /*
  * Those who share a key with the caller through a group may keep it where they can write. Otherwise
  * the file's owner and group prove nothing, since whoever replaces a file chooses them.
  */
-static struct weft_key_holders holders_of(const struct stat *file)
+static struct weft_key_holders holders_of(const struct stat *file, bool group_reads)
 {
 	const bool ours = !file->st_uid || file->st_uid == geteuid();
 
-	if (file->st_mode & S_IRGRP &&
-	    (ours || file->st_gid == getegid() || group_member(file->st_gid)))
+	if (group_reads && (ours || file->st_gid == getegid() || group_member(file->st_gid)))
 		return (struct weft_key_holders){ file->st_uid, file->st_gid };
 	return WEFT_NO_KEY_HOLDERS;
 }
 
-static int check_path(const char *path, const struct stat *opened, const char *name,
-		      struct weft_why *why)
+static int check_path(const char *path, const struct stat *opened, bool group_reads,
+		      const char *name, struct weft_why *why)
 {
 	struct stat found;
-	const int ret = weft_key_path_check(path, holders_of(opened), &found, why);
+	const int ret = weft_key_path_check(path, holders_of(opened, group_reads), &found, why);
 
 	if (ret || (found.st_dev == opened->st_dev && found.st_ino == opened->st_ino))
 		return ret;
@@ -142,7 +164,9 @@ static int check_path(const char *path, const struct stat *opened, const char *n
 
 static int check_inode(int fd, const char *path, const char *name, struct weft_why *why)
 {
+	struct file_access access;
 	struct stat status;
+	int ret;
 
 	if (fstat(fd, &status))
 		return unreadable(name, -errno, why);
@@ -152,7 +176,15 @@ static int check_inode(int fd, const char *path, const char *name, struct weft_w
 		return weft_because(why, -FI_EACCES,
 				    "everyone can %s the key file %s: run chmod o-rwx %s",
 				    status.st_mode & S_IROTH ? "read" : "write", name, name);
-	return check_path(path, &status, name, why);
+	ret = read_access(fd, &status, &access);
+	if (ret)
+		return unreadable(name, ret, why);
+	if (access.non_reader_writes)
+		return weft_because(why, -FI_EACCES,
+				    "users who may not read the key file %s can write it: "
+				    "run chmod g-w %s",
+				    name, name);
+	return check_path(path, &status, access.group_reads, name, why);
 }
 
 static ssize_t fill(int fd, uint8_t *room)

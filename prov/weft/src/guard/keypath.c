@@ -1,25 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "guard/keypath.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "guard/account.h"
+#include "guard/acl.h"
 #include "guard/job.h"
 
 /* The kernel's own limit. */
 #define LINKS_MAX 40
-#define ACL_ENTRIES_MAX 512
 
 struct walk {
 	struct weft_key_holders holders;
@@ -32,10 +29,7 @@ struct walk {
 	const char *next; /* what is left: in the path given, or after a link in todo */
 	char scratch[PATH_MAX];
 	unsigned int links;
-	struct {
-		struct posix_acl_xattr_header header;
-		struct posix_acl_xattr_entry entries[ACL_ENTRIES_MAX];
-	} acl;
+	struct weft_acl acl; /* of done */
 };
 
 static const char *shown(struct walk *walk)
@@ -49,37 +43,60 @@ static int failed(struct walk *walk, int error)
 			    walk->key, shown(walk), strerror(-error));
 }
 
-/* Whether the user namespace does not map @uid, which may then be anybody: 1, 0 or a shortage. */
-static int is_unmapped(uid_t uid)
+/* Whether @gid is no group, or any that the user namespace does not map: 1, 0 or a shortage. */
+static int is_unknown_group(gid_t gid)
 {
-	uint64_t job;
-	const int ret = weft_job_of_user(uid, &job);
-
-	return ret ? ret : !job;
-}
-
-static bool trusts_user(const struct walk *walk, uid_t uid)
-{
-	return !uid || uid == geteuid() || (uid != (uid_t)-1 && uid == walk->holders.owner);
-}
-
-static bool trusts_group(const struct walk *walk, gid_t gid)
-{
-	return gid != (gid_t)-1 && gid == walk->holders.group;
+	return gid == (gid_t)-1 ? 1 : weft_gid_is_unmapped(gid);
 }
 
 /*
- * Only root or a member can give a directory a group. An unmapped owner has to be trusted, since
- * in a rootless container the host's root is one.
+ * Returns 1, 0 or an error. Neither a file's group nor a directory's shows that its owner is a
+ * member: root may have set it, or a set-group-ID directory. So such a sign counts (@presumed) only
+ * for a user whom the user database lacks, as it lacks most in a container.
  */
+static int trusts_user(const struct walk *walk, uid_t uid, bool presumed)
+{
+	const bool owns_key = uid == walk->holders.owner;
+	int ret;
+
+	if (!uid || uid == geteuid())
+		return 1;
+	if (uid == (uid_t)-1)
+		return 0;
+	ret = is_unknown_group(walk->holders.group);
+	if (ret)
+		return ret < 0 ? ret : owns_key;
+	ret = weft_account_membership(uid, walk->holders.group);
+	if (ret == WEFT_NO_ACCOUNT)
+		return owns_key || presumed;
+	return ret < 0 ? ret : ret == WEFT_MEMBER;
+}
+
+/*
+ * Returns 1, 0 or an error. Root has no private group: system accounts share group 0, and in a
+ * rootless container it may be any group of the host.
+ */
+static int trusts_group(const struct walk *walk, gid_t gid)
+{
+	const int unknown = is_unknown_group(gid);
+
+	if (unknown)
+		return unknown < 0 ? unknown : 0;
+	if (gid == walk->holders.group)
+		return 1;
+	return geteuid() ? weft_account_has_private_group(geteuid(), gid) : 0;
+}
+
+/* An unmapped owner has to be trusted, since in a rootless container the host's root is one. */
 static int check_owner(struct walk *walk)
 {
 	const uid_t owner = walk->status.st_uid;
-	int ret;
+	const bool shared = walk->status.st_gid == walk->holders.group &&
+			    walk->status.st_mode & S_IWGRP;
+	int ret = owner && owner != geteuid() ? weft_uid_is_unmapped(owner) : 1;
 
-	if (trusts_user(walk, owner) || trusts_group(walk, walk->status.st_gid))
-		return 0;
-	ret = is_unmapped(owner);
+	if (!ret)
+		ret = trusts_user(walk, owner, shared);
 	if (ret)
 		return ret < 0 ? failed(walk, ret) : 0;
 	return weft_because(walk->why, -FI_EACCES,
@@ -88,41 +105,29 @@ static int check_owner(struct walk *walk)
 			    owner, shown(walk), walk->key);
 }
 
-static bool trusts_acl_entry(const struct walk *walk, struct posix_acl_xattr_entry entry)
+/* Returns 1, 0 or an error. */
+static int has_untrusted_writers(struct walk *walk)
 {
-	if (!(le16toh(entry.e_perm) & ACL_WRITE))
-		return true;
-	switch (le16toh(entry.e_tag)) {
-	case ACL_USER:
-		return trusts_user(walk, le32toh(entry.e_id));
-	case ACL_GROUP:
-		return trusts_group(walk, le32toh(entry.e_id));
-	case ACL_GROUP_OBJ:
-		return trusts_group(walk, walk->status.st_gid);
-	default:
-		return true;
-	}
-}
-
-/* With an ACL, the group's bits of the mode are a mask for all the users and groups that it names.
- */
-static bool has_untrusted_writers(struct walk *walk)
-{
-	ssize_t len;
+	int ret;
 
 	if (walk->status.st_mode & S_IWOTH)
-		return true;
+		return 1;
 	if (!(walk->status.st_mode & S_IWGRP))
-		return false;
-	len = getxattr(walk->done, "system.posix_acl_access", &walk->acl, sizeof(walk->acl));
-	if (len < (ssize_t)sizeof(walk->acl.header))
-		return (len < 0 && errno == ERANGE) || !trusts_group(walk, walk->status.st_gid);
-	len -= (ssize_t)sizeof(walk->acl.header);
-	for (size_t i = 0; i < (size_t)len / sizeof(*walk->acl.entries); i++) {
-		if (!trusts_acl_entry(walk, walk->acl.entries[i]))
-			return true;
+		return 0;
+	ret = weft_acl_read(walk->done, -1, &walk->status, &walk->acl);
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < walk->acl.count; i++) {
+		const struct weft_acl_entry entry = walk->acl.entries[i];
+
+		if (!(entry.rights & ACL_WRITE))
+			continue;
+		ret = entry.tag == ACL_USER ? trusts_user(walk, entry.id, false) :
+					      trusts_group(walk, entry.id);
+		if (ret <= 0)
+			return ret ? ret : 1;
 	}
-	return false;
+	return 0;
 }
 
 static int refuse_writable(struct walk *walk)
@@ -144,7 +149,7 @@ static int refuse_writable(struct walk *walk)
 static int check_sticky_entry(struct walk *walk)
 {
 	const uid_t owner = walk->status.st_uid;
-	const int unmapped = is_unmapped(owner);
+	const int unmapped = weft_uid_is_unmapped(owner);
 
 	if (unmapped < 0)
 		return failed(walk, unmapped);
@@ -209,12 +214,14 @@ static int descend(struct walk *walk)
 {
 	const size_t parent_len = strlen(walk->done), room = sizeof(walk->done) - parent_len;
 	const int name_len = (int)strcspn(walk->next, "/");
-	bool exposed;
+	int exposed;
 	int ret = S_ISDIR(walk->status.st_mode) ? check_owner(walk) : failed(walk, -ENOTDIR);
 
 	if (ret)
 		return ret;
 	exposed = has_untrusted_writers(walk);
+	if (exposed < 0)
+		return failed(walk, exposed);
 	if (exposed && !(walk->status.st_mode & S_ISVTX))
 		return refuse_writable(walk);
 	if ((size_t)snprintf(walk->done + parent_len, room, "%s%.*s", parent_len > 1 ? "/" : "",

@@ -14,7 +14,7 @@
 
 #include "guard/why.h"
 
-/* Who is trusted besides root and the caller. Either may be -1. */
+/* Who shares the key, besides root and the caller. Either may be -1. */
 struct weft_key_holders {
 	uid_t owner;
 	gid_t group;
