@@ -8,6 +8,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,7 +17,9 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -158,6 +161,21 @@ void *find_mapping(const char *name, size_t index)
 	}
 	fclose(file);
 	return start;
+}
+
+int endpoint_socket(uint16_t port, bool listening)
+{
+	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	const int len = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "weft:%u",
+				 ntohs(port));
+	const socklen_t size =
+		(socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
+
+	OK((listening ? bind : connect)(fd, (struct sockaddr *)&name, size));
+	if (listening)
+		OK(listen(fd, 1));
+	return fd;
 }
 
 void refuse_syscall(int number)

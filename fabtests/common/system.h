@@ -54,6 +54,9 @@ void await_asleep(size_t threads);
 /* Finds the @index-th mapping whose name contains @name. NULL if there is none. */
 void *find_mapping(const char *name, size_t index);
 
+/* Connects to the Unix socket of the endpoint at @port, which is big-endian; or listens as that. */
+int endpoint_socket(uint16_t port, bool listening);
+
 /* From now on the system call fails with EPERM, in every thread and child. */
 void refuse_syscall(int number);
 

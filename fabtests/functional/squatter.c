@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/command.h"
@@ -42,21 +41,6 @@ static in_port_t port_of(int other)
 
 	memcpy(&addr, board->names[other], sizeof(addr));
 	return addr.sin_port;
-}
-
-static int open_socket(int other, bool listening)
-{
-	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	const socklen_t len = sizeof(name.sun_family) + 1 +
-			      (socklen_t)snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
-						  "weft:%u", ntohs(port_of(other)));
-
-	if (listening)
-		CHECK(!bind(fd, (struct sockaddr *)&name, len) && !listen(fd, 1));
-	else
-		OK(connect(fd, (struct sockaddr *)&name, len));
-	return fd;
 }
 
 /* With no room for descriptors, the kernel closes them and says so. */
@@ -95,7 +79,7 @@ static struct haul take_call(int listener)
 
 	CHECK(ends[0].fd >= 0);
 	if (variant_has("relaying"))
-		ends[1].fd = open_socket(NEIGHBOUR, false);
+		ends[1].fd = endpoint_socket(port_of(NEIGHBOUR), false);
 	while (ends[0].fd >= 0) {
 		int from;
 		size_t len;
@@ -123,7 +107,7 @@ static void squat(bool keyed)
 	int listener;
 
 	node_close(&gone);
-	listener = open_socket(SQUATTER, true);
+	listener = endpoint_socket(port_of(SQUATTER), true);
 	barrier();
 	haul = take_call(listener);
 	EQUAL(haul.messages > 0, keyed || variant_has("control"));

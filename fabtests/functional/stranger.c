@@ -3,11 +3,9 @@
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/bed.h"
@@ -222,7 +220,40 @@ TEST(an_endpoint_whose_port_is_named_by_fi_setname_is_reached_by_that_port)
 	team_close(&node);
 }
 
-static const char *const sources[] = { "added", "translated", NULL };
+static const char *const places[] = { "00", "01", NULL };
+
+/* The owner is stopped, so the first call is still unanswered when the second send is posted. */
+NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_call_by_port_is_in_flight, places)
+{
+	const int owner = 1;
+	struct node node;
+
+	bed_team(variant);
+	node = node_open(NULL);
+	barrier();
+	if (rank == owner) {
+		recv_pattern(&node, ANY, 0, 2);
+	} else {
+		char name[FI_WEFT_ADDR_LEN] = { 0 };
+		fi_addr_t by_port, whole = insert(&node, owner);
+		struct done done;
+
+		memcpy(name, board->names[owner], INCARNATION_AT);
+		EQUAL(fi_av_insert(node.av, name, 1, &by_port, 0, NULL), 1);
+		team_stop(owner);
+		OK(fi_tsend(node.ep, NULL, 0, NULL, by_port, 1, &by_port));
+		OK(fi_tsend(node.ep, NULL, 0, NULL, whole, 2, &whole));
+		team_resume(owner);
+		do
+			done = next(&node);
+		while (done.entry.op_context != &whole);
+		EQUAL(done.entry.err, 0);
+	}
+	serve(&node, !rank);
+	team_close(&node);
+}
+
+static const char *const sources[] = { "added", "translated", "translated, nonlocal bind", NULL };
 
 /* The caller's datagrams come from an IP address that it has not published. */
 NET_TEST_EACH(a_caller_proves_an_address_only_from_an_ip_address_of_its_own, sources)
@@ -236,6 +267,7 @@ NET_TEST_EACH(a_caller_proves_an_address_only_from_an_ip_address_of_its_own, sou
 		bed_run(PEER, "ip addr add " NET4 "77/32 dev eth0");
 		bed_run(PEER, "ip route add " NET4 "1 dev eth0 src " NET4 "77");
 	} else if (rank == PEER) {
+		set_sysctl("net/ipv4/ip_nonlocal_bind", variant_has("nonlocal") ? "1" : "0");
 		bed_run(OWNER, "ip route add " NET4 "77 via " NET4 "2");
 		bed_run(PEER, "nft add table ip nat");
 		bed_run(PEER,
@@ -286,21 +318,6 @@ NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, guards)
 	member_close(&member);
 }
 
-static int unix_socket(in_port_t port, bool listening)
-{
-	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	const int len = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "weft:%u",
-				 ntohs(port));
-	const socklen_t size =
-		(socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
-
-	OK((listening ? bind : connect)(fd, (struct sockaddr *)&name, size));
-	if (listening)
-		OK(listen(fd, 1));
-	return fd;
-}
-
 /* Passes on one message, which must have no descriptor and no secret. */
 static void relay(int from, int to)
 {
@@ -325,12 +342,12 @@ SHM_TEST(a_call_that_is_relayed_from_another_port_is_refused_and_reveals_nothing
 	team(2);
 	node = node_open(NULL);
 	if (rank == OWNER) {
-		const int listener = unix_socket(wrong_port, true);
+		const int listener = endpoint_socket(wrong_port, true);
 		int caller, called;
 
 		barrier();
 		caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-		called = unix_socket(port_of(OWNER), false);
+		called = endpoint_socket(port_of(OWNER), false);
 		relay(caller, called);
 		relay(called, caller);
 	} else {

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "base/rank.h"
 #include "base/socket.h"
+#include "base/stack.h"
 #include "base/unix.h"
 #include "base/wanted.h"
 #include "dev/port.h"
@@ -213,21 +214,36 @@ int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr)
 	return 0;
 }
 
-/* The list of the host's addresses may be stale, so the kernel has the last word. */
+struct ip_search {
+	const struct weft_addr *addr;
+	int result;
+};
+
+static void search_ifaces(void *arg)
+{
+	struct ip_search *search = arg;
+	struct weft_ifaces list;
+
+	search->result = weft_ifaces_read_or_none(&list, false);
+	if (!search->result && !weft_ifaces_find(&list, search->addr))
+		search->result = -FI_EADDRNOTAVAIL;
+	weft_ifaces_free(&list);
+}
+
+/*
+ * The host's list of addresses may be stale, so the interfaces are read again. A bind would prove
+ * nothing: with ip_nonlocal_bind it succeeds for any address.
+ */
 int weft_port_check_own_ip(const struct weft_port *port, struct weft_addr addr)
 {
-	int fd;
+	struct ip_search search = { &addr, 0 };
 
 	addr.port = 0;
 	addr.host = 0;
 	weft_host_claim(port->host, &addr);
-	if (addr.host || weft_addr_same_ip(&addr, &port->addr))
-		return 0;
-	fd = bind_udp(&addr);
-	if (fd < 0)
-		return weft_is_shortage(fd) ? fd : -FI_EADDRNOTAVAIL;
-	weft_fd_close(&fd);
-	return 0;
+	if (!addr.host && !weft_addr_same_ip(&addr, &port->addr))
+		weft_with_large_stack(search_ifaces, &search);
+	return search.result;
 }
 
 void weft_ports_swap_addresses(struct weft_port *a, struct weft_port *b)

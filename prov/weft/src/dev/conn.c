@@ -50,6 +50,7 @@ void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderl
 	conn->since = 0;
 	conn->wanted = false;
 	conn->by_net = false;
+	conn->by_port = false;
 }
 
 void weft_port_wake_within(const struct weft_port *port, uint64_t wait)
@@ -91,6 +92,9 @@ void weft_conn_fail(struct weft_port *port, struct weft_conn *conn, int error)
 		conn->by_net = true;
 		error = -FI_EAGAIN;
 	}
+	/* The peer may have refused us only for want of its incarnation, which we have by now. */
+	if (error == -FI_EACCES && conn->by_port && conn->addr.incarnation)
+		error = -FI_EAGAIN;
 	if (is_passing(conn, error)) {
 		if (weft_now() < conn->since + WEFT_CONN_PATIENCE) {
 			hang_up(port, conn, false);
@@ -190,6 +194,7 @@ static void dial(struct weft_port *port, struct weft_conn *conn)
 	const bool by_net = conn->by_net || weft_devices_prefer_net();
 	int ret;
 
+	conn->by_port = !conn->addr.incarnation;
 	if ((port->pass.count || conn->auth) && !weft_pass_root(&port->pass, conn->auth))
 		ret = -FI_EACCES;
 	else if (!reaches(port, &conn->addr))

@@ -42,6 +42,7 @@ struct weft_conn {
 	uint8_t context; /* the peer's */
 	bool wanted; /* it has been dialled, and so is worth trying again */
 	bool by_net; /* although the peer is on this host */
+	bool by_port; /* the last call began without the peer's incarnation */
 	enum weft_conn_state state;
 	uint64_t since; /* the first failure, or the accepting of a call; or 0 */
 	struct weft_caller caller;
