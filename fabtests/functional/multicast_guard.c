@@ -9,6 +9,7 @@
 #include "common/bed.h"
 #include "common/group.h"
 #include "common/stats.h"
+#include "common/system.h"
 #include "common/tenant.h"
 
 #define ANN 1000
@@ -16,6 +17,7 @@
 #define RED "the secret that is called red"
 #define BLUE "the secret that is called blue"
 /* See weft_wire(7). */
+#define VERSION_AT 1
 #define NUMBER_AT 8
 #define SALT_AT 24
 #define SALT_LEN 16
@@ -185,6 +187,34 @@ NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, seals)
 	free(payload);
 	OK(fi_close(&receiver->fid));
 	OK(fi_close(&sender->fid));
+	member_close(&member);
+}
+
+NET_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
+{
+	struct datagram datagram;
+	struct member member;
+	struct fid_mc *mc;
+	const char *log;
+	int tap;
+
+	unsetenv("FI_LOG_LEVEL");
+	enter_lone_host();
+	tap = open_tap();
+	member = member_open(NULL);
+	mc = join(&member, GROUP4, 0);
+	cast(&member.node, mc, PAYLOAD, 1);
+	hear(&member.node, PAYLOAD, 1);
+	datagram = record(tap);
+	datagram.bytes[VERSION_AT] = 1;
+	start_capture();
+	play(tap, &datagram);
+	play(tap, &datagram);
+	await_dropped(&member.node, 2);
+	log = strstr(stop_capture(), "speaks version 1");
+	CHECK(log && !strstr(log + 1, "speaks version"));
+	close(tap);
+	OK(fi_close(&mc->fid));
 	member_close(&member);
 }
 

@@ -3,6 +3,8 @@
 
 #include <endian.h>
 
+#include "base/version.h"
+
 #define HEADER sizeof(struct weft_groupgram)
 /* The bytes that a seal leaves readable. */
 #define CLEAR offsetof(struct weft_groupgram, from.incarnation)
@@ -63,7 +65,9 @@ static bool is_sound(const struct weft_port *port, const struct weft_groupgram *
 	const struct weft_addr *from = &header->from;
 	struct weft_addr source = arrival->source;
 
-	if (header->magic != WEFT_GROUPGRAM_MAGIC || header->version != WEFT_GROUPGRAM_VERSION ||
+	if (header->magic != WEFT_GROUPGRAM_MAGIC ||
+	    weft_version_check(WEFT_VERSION_OF_GROUP_SENDER, header->version,
+			       WEFT_GROUPGRAM_VERSION) ||
 	    le16toh(header->len) != arrival->len || arrival->len < overhead_of(header) ||
 	    !weft_addr_valid(from) || !from->port || !from->host ||
 	    !weft_addr_same_ip(from, &source))

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/log.h"
 #include "base/unix.h"
+#include "base/version.h"
 
 #define MAGIC "weft"
 #define WIRE_VERSION 2
@@ -123,21 +123,14 @@ static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
 	return len == PLAIN_LEN || len == sizeof(*wire) ? 0 : -EPROTO;
 }
 
-static int parse(const struct wire *wire, struct weft_hello *hello)
+static int parse(const struct wire *wire, enum weft_version_source source, struct weft_hello *hello)
 {
 	const uint16_t step = le16toh(wire->step);
 
 	if (memcmp(wire->magic, MAGIC, sizeof(wire->magic)) != 0)
 		return -EPROTO;
-	if (le16toh(wire->version) != WIRE_VERSION) {
-		static atomic_flag told = ATOMIC_FLAG_INIT;
-
-		if (!atomic_flag_test_and_set(&told))
-			weft_warn(EP_CTRL,
-				  "a peer speaks version %u of the protocol, and we speak %u\n",
-				  le16toh(wire->version), WIRE_VERSION);
+	if (weft_version_check(source, le16toh(wire->version), WIRE_VERSION))
 		return -EPROTO;
-	}
 	memcpy(&hello->from, wire->from, sizeof(wire->from));
 	if (step < WEFT_HELLO || step > WEFT_PROOF || le64toh(wire->flight_len) > WEFT_FLIGHT_MAX ||
 	    !weft_addr_valid(&hello->from))
@@ -157,7 +150,7 @@ static int parse(const struct wire *wire, struct weft_hello *hello)
 	return 0;
 }
 
-int weft_hello_receive(int socket, struct weft_hello *hello)
+int weft_hello_receive(int socket, enum weft_version_source source, struct weft_hello *hello)
 {
 	struct wire wire = { 0 };
 	int ret;
@@ -165,7 +158,7 @@ int weft_hello_receive(int socket, struct weft_hello *hello)
 	*hello = (struct weft_hello){ .terms.fds = { -1, -1 } };
 	ret = read_wire(socket, &wire, &hello->terms);
 	if (!ret)
-		ret = parse(&wire, hello);
+		ret = parse(&wire, source, hello);
 	if (ret)
 		weft_hello_done(hello);
 	return ret;

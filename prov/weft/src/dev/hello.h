@@ -15,6 +15,7 @@
 #define WEFT_DEV_HELLO_H
 
 #include "base/addr.h"
+#include "base/version.h"
 #include "dev/dev.h"
 #include "dev/role.h"
 #include "guard/addrproof.h"
@@ -47,7 +48,7 @@ int weft_hello_send(int socket, const struct weft_hello *hello);
  * Returns 0, and then weft_hello_done() is owed; -EAGAIN; -ECONNRESET for a hang-up; -EMFILE if
  * descriptors were dropped; or -EPROTO.
  */
-int weft_hello_receive(int socket, struct weft_hello *hello);
+int weft_hello_receive(int socket, enum weft_version_source source, struct weft_hello *hello);
 void weft_hello_done(struct weft_hello *hello);
 
 #endif

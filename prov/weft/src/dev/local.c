@@ -232,7 +232,10 @@ static int take_reply(struct weft_port *port, struct weft_conn *conn,
 static void hear_reply(struct weft_port *port, struct weft_conn *conn)
 {
 	struct weft_hello reply;
-	int ret = weft_hello_receive(conn->caller.socket, &reply);
+	int ret = weft_hello_receive(conn->caller.socket,
+				     conn->state == WEFT_CONN_OFFERED ? WEFT_VERSION_OF_CALLER :
+									WEFT_VERSION_OF_CALLED,
+				     &reply);
 
 	if (ret == -EAGAIN)
 		return;
@@ -308,7 +311,7 @@ static int take_call(struct weft_port *port, struct weft_conn *call, const struc
 static void hear_hello(struct weft_port *port, struct weft_conn *call)
 {
 	struct weft_hello hello;
-	int ret = weft_hello_receive(call->caller.socket, &hello);
+	int ret = weft_hello_receive(call->caller.socket, WEFT_VERSION_OF_CALLER, &hello);
 
 	if (ret == -EAGAIN)
 		return;

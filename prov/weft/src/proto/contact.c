@@ -64,13 +64,21 @@ static void on_up(struct weft_port *port, struct weft_conn *conn)
 	peer->scarce = false;
 	peer->gone = false;
 	peer->left = false;
-	peer->denied = false;
+	peer->denied = 0;
 	weft_queue_flush(ep, peer);
 	weft_peer_keep_busy(ep, peer);
 }
 
+/* Whether the peer will not have us: it has another user, key, partition or wire format. */
+static bool is_denial(const struct weft_peer *peer, int error)
+{
+	return error == -FI_EACCES || (error == -EPROTO && !weft_peer_up(peer));
+}
+
 void weft_contact_end(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly)
 {
+	const bool denied = is_denial(peer, error);
+
 	peer->source->ways -= weft_peer_up(peer);
 	/* Writes that had completed may have been lost with the peer. */
 	if (weft_peer_up(peer))
@@ -83,7 +91,7 @@ void weft_contact_end(struct weft_ep *ep, struct weft_peer *peer, int error, boo
 	weft_answer_fail_all(ep, peer, error);
 	if (peer->leases)
 		weft_leases_end(ep, peer, error);
-	if (ep->attr.kind == WEFT_EP_DGRAM && error != -FI_EACCES) {
+	if (ep->attr.kind == WEFT_EP_DGRAM && !denied) {
 		ep->datagrams_dropped += peer->queued_count;
 		weft_queue_fail_all(ep, peer, 0);
 	} else {
@@ -128,7 +136,7 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	struct weft_ep *ep = weft_ep_of_port(port);
 	const bool was_up = weft_peer_up(peer);
 	/* Only a call of our own counts, so that a stranger's cannot end our receives. */
-	const bool denied = conn->wanted && error == -FI_EACCES;
+	const bool denied = conn->wanted && is_denial(peer, error);
 	const bool reliable = ep->attr.kind != WEFT_EP_DGRAM;
 
 	if (was_up)
@@ -143,7 +151,7 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	if (error == -FI_ESHUTDOWN || ((was_up || conn->wanted) && (reliable || denied)))
 		log_end(conn, error, was_up);
 	if (conn->wanted)
-		peer->denied = denied;
+		peer->denied = denied ? (uint8_t)-error : 0;
 	ep->failing = &conn->addr;
 	weft_contact_end(ep, peer, error, false);
 	/*

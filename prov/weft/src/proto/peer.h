@@ -117,7 +117,7 @@ struct weft_peer {
 	bool dialled;
 	bool gone; /* as far as we know, nobody answers to its address */
 	bool left; /* it closed in order */
-	bool denied; /* our last call failed for a user, key or partition */
+	uint8_t denied; /* FI_EACCES or EPROTO if the peer refused our last call so; or 0 */
 	struct weft_list link;
 	struct weft_list place;
 };

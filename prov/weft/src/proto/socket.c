@@ -166,9 +166,11 @@ static ssize_t send_datagram(struct weft_ep *ep, const struct weft_op *op)
 		return ret;
 	/* The datagram that met the refusal has long been counted as sent. */
 	if (peer->denied) {
-		peer->denied = false;
-		weft_warn(EP_DATA, "the peer has another user, key or partition\n");
-		return -FI_EACCES;
+		ret = -peer->denied;
+		peer->denied = 0;
+		weft_warn(EP_DATA, "the peer has another %s\n",
+			  ret == -FI_EACCES ? "user, key or partition" : "release of weft");
+		return ret;
 	}
 	ret = inject_or_hold(ep, peer, *op);
 	return ret ? ret : (ssize_t)op->len;

@@ -16,7 +16,7 @@
 #include <errno.h>
 #include <rdma/fi_errno.h>
 
-#include "base/log.h"
+#include "base/version.h"
 #include "dev/link/parts.h"
 #include "guard/siphash.h"
 
@@ -246,14 +246,9 @@ static int deny(struct weft_hub *hub, const char *why)
 
 static int check_version(const struct weft_call *call)
 {
-	static atomic_flag told = ATOMIC_FLAG_INIT;
-
-	if (call->version == WEFT_WIRE_VERSION)
-		return 0;
-	if (!atomic_flag_test_and_set(&told))
-		weft_warn(EP_CTRL, "a peer speaks version %u of the wire format, and we speak %u\n",
-			  call->version, WEFT_WIRE_VERSION);
-	return -EPROTO;
+	return weft_version_check(call->prefix.type == WEFT_GRAM_HELLO ? WEFT_VERSION_OF_CALLER :
+									 WEFT_VERSION_OF_CALLED,
+				  call->version, WEFT_WIRE_VERSION);
 }
 
 /* Puts the caller's incarnation into @hello, in place of its proof. */
