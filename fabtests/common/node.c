@@ -116,6 +116,14 @@ struct fid_ep *node_add_ep(const struct node *node)
 	return ep;
 }
 
+void node_leave_open(const struct node *node)
+{
+	static volatile struct node kept;
+
+	kept = *node;
+	CHECK(kept.info);
+}
+
 void node_close(struct node *node)
 {
 	if (node->ep)

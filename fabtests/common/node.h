@@ -74,6 +74,8 @@ void load_provider(void);
 /* @given may be NULL. The node's name is put on the board. */
 struct node node_open(const struct setup *given);
 void node_close(struct node *node);
+/* For one node of a process that exits with it open: keeps it reachable for the leak checker. */
+void node_leave_open(const struct node *node);
 /* Adds an enabled endpoint that shares the node's address vector and queue. */
 struct fid_ep *node_add_ep(const struct node *node);
 

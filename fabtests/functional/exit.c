@@ -44,6 +44,7 @@ static struct node inject_to_patient_receiver(const struct setup *setup)
 	node = team_open(2, setup);
 	if (rank == SENDER) {
 		inject_all(&node);
+		node_leave_open(&node);
 		return node;
 	}
 	team_reap(SENDER);
@@ -145,6 +146,7 @@ static struct node open_with_referee(const struct setup *setup)
 		exit(EXIT_SUCCESS);
 	}
 	node = node_open(setup);
+	node_leave_open(&node);
 	meet(3 - rank);
 	EQUAL(insert(&node, 3 - rank), 0);
 	return node;

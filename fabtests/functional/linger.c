@@ -21,6 +21,8 @@ static _Noreturn void leave(struct node *node)
 {
 	if (variant_has("close"))
 		node_close(node);
+	else
+		node_leave_open(node);
 	exit(EXIT_SUCCESS);
 }
 
@@ -151,6 +153,7 @@ TEST(peers_that_exit_with_matched_tagged_atomics_do_not_wait_for_each_other)
 
 	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
 	node = team_open(2, &setup);
+	node_leave_open(&node);
 	post_tagged_atomic(&node, !rank, FI_SUM, 1, FI_INJECT);
 	await_arrival(&node, ANY, 9);
 	barrier();
@@ -186,6 +189,7 @@ TEST_EACH(injected_writes_outlive_their_sender_and_follow_its_others, endings)
 	struct side side = side_on(team_open(2, &setup), len + 8);
 	const uint64_t flag = 1;
 
+	node_leave_open(&side.node);
 	if (rank == SENDER) {
 		fill(side.own.bytes, len, 3);
 		POST(&side.node, write_flags(&side, 0, len, side.peer, NULL, 0));
@@ -211,6 +215,7 @@ TEST_EACH(peers_that_leave_at_once_do_not_wait_for_each_other, endings)
 	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
 	setup = in_mode("SCALABLE", (struct setup){ 0 });
 	side = side_on(team_open(2, &setup), 8);
+	node_leave_open(&side.node);
 	inject_all(&side.node, side.other, INJECTS);
 	serve(&side.node, !rank);
 	POST(&side.node,
@@ -230,6 +235,7 @@ TEST(an_exiting_process_answers_on_all_endpoints_until_all_have_delivered)
 
 	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
 	node = team_open(2, NULL);
+	node_leave_open(&node);
 	second = node_add_ep(&node);
 	barrier();
 	OK(fi_tinject(second, NULL, 0, (fi_addr_t)rank, 1));

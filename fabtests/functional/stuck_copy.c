@@ -85,6 +85,7 @@ SHM_TEST_EACH(close_outwaits_a_write_that_is_stuck_in_the_kernel_and_holds_up_no
 		test_skip("userfaultfd is not allowed");
 	OK(close(probe));
 	side = side_on(team_open(2, &setup), LEN);
+	node_leave_open(&side.node);
 	exchange(&side.node, !rank);
 	if (rank) {
 		send_from_slow_memory(&side);
