@@ -233,9 +233,10 @@ TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 	const struct setup setup = in_mode("SCALABLE",
 					   (struct setup){ .threading = FI_THREAD_SAFE });
 	struct node node = open_with_referee(&setup);
-	struct region region = region_open(&node, len, REMOTE | LOCAL);
+	static struct region region; /* it stays open at exit */
 	struct remote peer;
 
+	region = region_open(&node, len, REMOTE | LOCAL);
 	publish(region.mr);
 	meet(3 - rank);
 	peer = reach(&node, 3 - rank);

@@ -186,10 +186,10 @@ TEST_EACH(injected_writes_outlive_their_sender_and_follow_its_others, endings)
 {
 	const size_t len = 2 * MIB;
 	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
-	struct side side = side_on(team_open(2, &setup), len + 8);
+	static struct side side; /* it stays open at exit */
 	const uint64_t flag = 1;
 
-	node_leave_open(&side.node);
+	side = side_on(team_open(2, &setup), len + 8);
 	if (rank == SENDER) {
 		fill(side.own.bytes, len, 3);
 		POST(&side.node, write_flags(&side, 0, len, side.peer, NULL, 0));
@@ -209,13 +209,12 @@ TEST_EACH(peers_that_leave_at_once_do_not_wait_for_each_other, endings)
 {
 	const uint64_t word = 1;
 	struct setup setup;
-	struct side side;
+	static struct side side; /* it stays open at exit */
 
 	OK(setenv("FI_WEFT_UNEXPECTED_MAX", "0", 1));
 	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
 	setup = in_mode("SCALABLE", (struct setup){ 0 });
 	side = side_on(team_open(2, &setup), 8);
-	node_leave_open(&side.node);
 	inject_all(&side.node, side.other, INJECTS);
 	serve(&side.node, !rank);
 	POST(&side.node,

@@ -74,10 +74,11 @@ static const char *const closings[] = { "an endpoint", "a region", NULL };
 
 SHM_TEST_EACH(close_outwaits_a_write_that_is_stuck_in_the_kernel_and_holds_up_nothing, closings)
 {
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ .threading = FI_THREAD_SAFE });
+	const struct setup setup = in_mode("SCALABLE",
+					   (struct setup){ .threading = FI_THREAD_SAFE });
 	const int probe = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
 	struct node other;
-	struct side side;
+	static struct side side; /* it stays open at exit */
 	pthread_t thread;
 	uint8_t *buf;
 
@@ -85,7 +86,6 @@ SHM_TEST_EACH(close_outwaits_a_write_that_is_stuck_in_the_kernel_and_holds_up_no
 		test_skip("userfaultfd is not allowed");
 	OK(close(probe));
 	side = side_on(team_open(2, &setup), LEN);
-	node_leave_open(&side.node);
 	exchange(&side.node, !rank);
 	if (rank) {
 		send_from_slow_memory(&side);
