@@ -106,7 +106,7 @@ int weft_arrive(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 			return -FI_ENOMEM;
 		if (weft_is_lent_offer(pkt->kind)) {
 			peer->owed += weft_msg_cost(msg.len);
-			weft_fetch_at_once(ep, recv, &offer);
+			weft_fetch_lent(ep, recv, &offer);
 			return 0;
 		}
 		if (offered) {

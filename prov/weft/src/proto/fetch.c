@@ -83,8 +83,13 @@ bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, 
 	return chan->dma && !chan->device->dma->read(chan, local, remote, len);
 }
 
-void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
+void weft_fetch_lent(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer)
 {
+	/* A sender with a processor of its own can copy half of it. */
+	if (!weft_crowded()) {
+		weft_fetch_start(ep, recv, offer);
+		return;
+	}
 	for (size_t done = 0; done < wanted(recv);) {
 		const struct iovec rest = weft_iov_at(recv->iov, recv->iov_count, done);
 		const size_t len = weft_min(rest.iov_len, wanted(recv) - done);

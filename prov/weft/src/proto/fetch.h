@@ -12,8 +12,9 @@
 
 /* @recv has been matched, and @offer is what it was matched with. */
 void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
-/* The same for an offer that is LENT. Unless DMA fails, the receive has completed on return. */
-void weft_fetch_at_once(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
+/* The same for an offer that is LENT. On a crowded host the receive has completed on return, unless
+ * DMA fails. */
+void weft_fetch_lent(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
 /* Of such an offer. Returns whether it could. */
 bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 

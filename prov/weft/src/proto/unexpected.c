@@ -285,7 +285,7 @@ void weft_unexpected_deliver(struct weft_unexpected *waiting, struct weft_recv *
 		const struct weft_offer offer = offer_of(waiting);
 
 		peer->offers--;
-		(stop_lending(waiting) ? weft_fetch_at_once : weft_fetch_start)(ep, recv, &offer);
+		(stop_lending(waiting) ? weft_fetch_lent : weft_fetch_start)(ep, recv, &offer);
 	} else {
 		deliver_payload(ep, waiting, recv);
 	}
