@@ -131,7 +131,8 @@ bool filled(const uint8_t *buf, size_t len, uint64_t seed);
 /* These wait, and the payload is the pattern of @tag. */
 void send_pattern(const struct node *node, fi_addr_t to, size_t len, uint64_t tag);
 void recv_pattern(const struct node *node, fi_addr_t from, size_t len, uint64_t tag);
-/* Both sides call it. They are connected afterwards, and each has all that the other sent before.
+/*
+ * Both sides call it. They are connected afterwards, and each has all that the other sent before.
  */
 void exchange(const struct node *node, fi_addr_t with);
 

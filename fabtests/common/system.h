@@ -80,7 +80,8 @@ void keep_capabilities(uint64_t mask);
 /* The root of a namespace with one user cannot. */
 bool can_become_nobody(void);
 void become_nobody(void);
-/* The same for any number up to nobody's, as user and as group. Over xdp, it keeps what that needs.
+/*
+ * The same for any number up to nobody's, as user and as group. Over xdp, it keeps what that needs.
  */
 void become_user(uid_t uid);
 

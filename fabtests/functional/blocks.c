@@ -376,7 +376,8 @@ TEST_IN_EVERY_MODE(a_flipped_bit_in_stored_blocks_is_reported_with_its_block_and
 			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, flips[i].words);
 			POST(&side->node, read_flags(side, 0, 1, beyond(s.at, 8000), NULL, 0));
 			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, "guard");
-			/* A write to a part must not make the rest look good. One to all mends it.
+			/*
+			 * A write to a part must not make the rest look good. One to all mends it.
 			 */
 			post_write(side, 8, beyond(s.at, block * 512 + 8), NULL, 0);
 			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, flips[i].words);

@@ -128,7 +128,8 @@ static void enter_user_namespace(void)
 {
 	FILE *map;
 	int status;
-	/* unshare() would refuse a process with threads, which the thread sanitizer makes of any.
+	/*
+	 * unshare() would refuse a process with threads, which the thread sanitizer makes of any.
 	 */
 	const pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
 

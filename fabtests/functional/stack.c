@@ -21,7 +21,8 @@ static const char *const keyings[] = { "no key", "keyed", NULL };
 static struct setup measure_with_logging(void)
 {
 	stack_limit = 8 * KIB;
-	/* The log goes nowhere. Like stderr it is unbuffered, which takes the C library most stack.
+	/*
+	 * The log goes nowhere. Like stderr it is unbuffered, which takes the C library most stack.
 	 */
 	stderr = fopen("/dev/null", "we");
 	CHECK(stderr);

@@ -298,7 +298,8 @@ struct fi_weft_ops_fabric {
 	int (*stat)(struct fid_fabric *fabric, pid_t pid, const struct fi_weft_stat_calls *calls,
 		    void *context);
 
-	/* By device, and best first: an endpoint that was opened now would take the first usable.
+	/*
+	 * By device, and best first: an endpoint that was opened now would take the first usable.
 	 */
 	int (*adapters)(struct fid_fabric *fabric,
 			int (*each)(const struct fi_weft_adapter *adapter, void *context),

@@ -203,7 +203,8 @@ struct lookup {
 	int error;
 };
 
-/* A name server may take seconds, so this runs before any lock is taken. NULL if memory is short.
+/*
+ * A name server may take seconds, so this runs before any lock is taken. NULL if memory is short.
  */
 static struct lookup *look_up_names(const char *node, size_t nodes, const char *service,
 				    uint8_t family)

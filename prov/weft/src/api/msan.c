@@ -139,7 +139,8 @@ static struct table wrapped(const void *real, enum place place, marker_fn *const
 	return table;
 }
 
-/* Returns a lasting copy of @table, or NULL if there is no room. It is inside weft_library_enter().
+/*
+ * Returns a lasting copy of @table, or NULL if there is no room. It is inside weft_library_enter().
  */
 static struct table *intern(const struct table *table)
 {

@@ -19,7 +19,8 @@ bool weft_checker_is_msan(void);
 
 WEFT_COLD void weft_checker_mark(const void *bytes, size_t len);
 
-/* These say that memory has been written. The first is for paths that one more branch cannot slow.
+/*
+ * These say that memory has been written. The first is for paths that one more branch cannot slow.
  */
 static inline void weft_mark_written(const void *bytes, size_t len)
 {

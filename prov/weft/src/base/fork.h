@@ -26,7 +26,8 @@ void weft_fork_unblock(void);
  */
 void weft_fork_begin(int stat_fd);
 void weft_fork_end(void);
-/* In the forking thread, lets waiting threads through their critical sections. Otherwise nothing.
+/*
+ * In the forking thread, lets waiting threads through their critical sections. Otherwise nothing.
  */
 void weft_fork_yield(void);
 

@@ -5,7 +5,8 @@
 
 /* @name is a real variable's, without the prefix and in either case. It is not copied. */
 void weft_spelling_add(const char *name);
-/* Warns of each other variable at any log level, with the nearest real name and without its value.
+/*
+ * Warns of each other variable at any log level, with the nearest real name and without its value.
  */
 void weft_spelling_check(void);
 

@@ -17,7 +17,8 @@ int weft_wanted_load(void);
 
 /* Whether FI_WEFT_IFACE is set. */
 bool weft_wanted_ifaces(void);
-/* Sets each preference: the first item of FI_WEFT_IFACE that matches, or WEFT_UNWANTED; 0 if unset.
+/*
+ * Sets each preference: the first item of FI_WEFT_IFACE that matches, or WEFT_UNWANTED; 0 if unset.
  */
 void weft_wanted_prefer(struct weft_ifaces *list);
 /* Says that FI_WEFT_IFACE allows no address of @family, which may be 0, and what there is. */

@@ -197,7 +197,8 @@ struct weft_addr weft_conn_way_back(const struct weft_conn *conn);
 /* Makes a connection in any state idle. */
 void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderly);
 void weft_port_control(struct weft_port *port);
-/* Has the channel reported down by the next weft_port_settle(), or once the peer's DMA has ended.
+/*
+ * Has the channel reported down by the next weft_port_settle(), or once the peer's DMA has ended.
  */
 void weft_chan_break(struct weft_chan *chan, int error);
 void weft_port_report_broken(struct weft_port *port);

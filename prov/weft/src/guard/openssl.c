@@ -99,7 +99,8 @@ static void make_call(void *arg)
 	weft_openssl_leave();
 }
 
-/* OpenSSL needs more stack than a data call may use. Returns what @run does, or false if not run.
+/*
+ * OpenSSL needs more stack than a data call may use. Returns what @run does, or false if not run.
  */
 static bool call_openssl(bool (*run)(void *arg), void *arg)
 {

@@ -14,7 +14,8 @@
 /* From Linux 5.14. */
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 
-/* PAGEMAP_SCAN of <linux/fs.h>, which older headers lack. It knows guard markers from Linux 6.15.
+/*
+ * PAGEMAP_SCAN of <linux/fs.h>, which older headers lack. It knows guard markers from Linux 6.15.
  */
 struct scan {
 	uint64_t size;
@@ -76,7 +77,8 @@ static enum weft_pages ask_mappings(struct weft_extent pages, bool to_write)
 	return WEFT_PAGES_UNKNOWN;
 }
 
-/* MADV_GUARD_INSTALL makes holes that only the page tables show. False if the kernel cannot tell.
+/*
+ * MADV_GUARD_INSTALL makes holes that only the page tables show. False if the kernel cannot tell.
  */
 static bool has_guard_marker(struct weft_extent pages)
 {

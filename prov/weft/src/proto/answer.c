@@ -162,7 +162,8 @@ int weft_answer_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct wef
 		return -EPROTO;
 	for (; served; served--) {
 		request = oldest(peer);
-		if (weft_unlikely(!request || (results_missing(request) && !is_granted(request) && !ep->exiting)))
+		if (weft_unlikely(!request || (results_missing(request) && !is_granted(request) &&
+					       !ep->exiting)))
 			return -EPROTO;
 		settle(ep, peer, request, 0);
 	}

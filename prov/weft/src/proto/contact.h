@@ -14,7 +14,7 @@ extern const struct weft_port_user weft_contact_port_user;
 
 /* Closes the connection, and completes all that needed it with @error. */
 void weft_contact_end(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly);
-/* The same for every peer. The end is orderly unless the process is exiting, or injects are dropped. */
+/* The same for every peer: in order, unless the process is exiting or injects are dropped. */
 void weft_contacts_end(struct weft_ep *ep);
 
 static inline struct weft_ep *weft_ep_of_port(const struct weft_port *port)

@@ -56,7 +56,8 @@ static void catch_up(struct weft_ep *ep)
 	ep->turns -= (uint32_t)weft_min(ep->turns, ep->patience ? 1 : used);
 }
 
-/* An engine that has just been waited for in vain is not waited for again by each of its endpoints.
+/*
+ * An engine that has just been waited for in vain is not waited for again by each of its endpoints.
  */
 static struct weft_engine *visit_briefly(struct weft_ep *ep, uint64_t patience)
 {
@@ -123,7 +124,8 @@ static void run(struct weft_service_client *client, unsigned int events)
 
 		if (!engine)
 			return;
-		/* Until it runs, another thread may be opening its devices. That starts the watch.
+		/*
+		 * Until it runs, another thread may be opening its devices. That starts the watch.
 		 */
 		if (ep->running && unwatched)
 			weft_service_watch_control(client, true);

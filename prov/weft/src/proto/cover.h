@@ -9,7 +9,7 @@
  * A SHMEM program polls for its own operations, and then watches memory with no call at all. So
  * with automatic progress, an owner that leaves peers' requests waiting does not count as back.
  *
- * It waits only briefly for an engine, so that one that is held for long does not hold up the others.
+ * It waits only briefly for an engine, so one that is held for long does not hold up the others.
  * At exit, it ends the endpoint.
  */
 #ifndef WEFT_PROTO_COVER_H

@@ -173,7 +173,8 @@ int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt)
 		if (recv->offer.id == id && recv->dma.share && pieces_left(&recv->dma)) {
 			recv->dma.back += !failed && recv->dma.back == recv->dma.theirs;
 			recv->dma.theirs++;
-			/* A memory checker has not seen the peer write, and the rest is to follow.
+			/*
+			 * A memory checker has not seen the peer write, and the rest is to follow.
 			 */
 			weft_mark_written(recv->iov[0].iov_base,
 					  recv->dma.theirs == 1 ? wanted(recv) : 0);

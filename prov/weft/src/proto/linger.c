@@ -326,7 +326,8 @@ static void break_off(struct weft_ep *ep, peer_test_fn *holds)
 	weft_port_report_broken(&ep->port);
 }
 
-/* Spares connections, and with them what their peers have sent, where sends only wait for receives.
+/*
+ * Spares connections, and with them what their peers have sent, where sends only wait for receives.
  */
 static void recall_sends(struct weft_ep *ep)
 {

@@ -18,7 +18,7 @@ bool weft_peer_has_injects(const struct weft_peer *peer);
 bool weft_peer_lacks_promised(const struct weft_peer *peer);
 /* Sends CLOSING if injects have been offered to the peer since the last. */
 void weft_promise_announce_close(struct weft_ep *ep, struct weft_peer *peer);
-/* Logs that the peer may never get what was promised. An endpoint's first is at the default level. */
+/* Logs that the peer may never get what was promised: at the default level, the first time. */
 void weft_promise_log_broken(struct weft_ep *ep, const struct weft_peer *peer, const char *why);
 
 #endif

@@ -60,7 +60,7 @@ void weft_queue_wait(struct weft_ep *ep, struct weft_peer *peer)
 }
 
 void weft_queue_fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
-		 int error)
+		     int error)
 {
 	if (weft_turn_is_request(node))
 		weft_request_abandon(ep, peer, weft_request_of(node), error);

@@ -112,7 +112,8 @@ void weft_link_tell(struct weft_link *link, const void *terms, size_t len)
 	send_one(link, bytes, header);
 }
 
-/* A whole datagram is too large for a data call's stack. One that finds no memory counts as lost.
+/*
+ * A whole datagram is too large for a data call's stack. One that finds no memory counts as lost.
  */
 static uint8_t *alloc_datagram(void)
 {

@@ -132,7 +132,8 @@ static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec by
 	return ret < 0 ? (int)ret : (int)((bytes.iov_len + stride - 1) / stride);
 }
 
-/* Sends the first MESSAGES_MAX datagrams. The headers of a whole burst would take 5 KiB of stack.
+/*
+ * Sends the first MESSAGES_MAX datagrams. The headers of a whole burst would take 5 KiB of stack.
  */
 static WEFT_NOINLINE int send_some(int fd, const union weft_sockaddr *to, struct iovec bytes,
 				   size_t stride)

@@ -245,7 +245,8 @@ static void take_terms(struct weft_way *way, const struct weft_qp_terms *theirs)
 		return;
 	}
 	way->peer_ready |= (theirs->flags & WEFT_TERMS_READY) != 0;
-	/* A peer that is still connecting will end with READY or DECLINED, however long it takes.
+	/*
+	 * A peer that is still connecting will end with READY or DECLINED, however long it takes.
 	 */
 	if (!way->peer_ready)
 		way->tries = 0;

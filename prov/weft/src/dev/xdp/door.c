@@ -177,7 +177,8 @@ static void hear(struct weft_site *site, struct caller *caller)
 
 	if (ret == -EAGAIN)
 		return;
-	/* The service thread must not wait. If this fails, the caller sees a hang-up and retries.
+	/*
+	 * The service thread must not wait. If this fails, the caller sees a hang-up and retries.
 	 */
 	if (!ret && weft_xdp_credential_valid(credential, caller->answer))
 		weft_parcel_send(caller->fd, welcome(site), 0);
