@@ -299,6 +299,7 @@ static void *kill_soon(void *unused)
 /* Rank 0 sends here, since only it can stop the other. */
 TEST_EACH(close_gives_up_on_a_peer_that_takes_nothing_and_says_so, failures)
 {
+	const bool dies = variant_has("dead");
 	const bool times_out = !strcmp(variant, "stopped");
 	struct node node;
 	pthread_t killer;
@@ -318,12 +319,12 @@ TEST_EACH(close_gives_up_on_a_peer_that_takes_nothing_and_says_so, failures)
 	}
 	team_stop(1);
 	start_capture();
-	if (variant_has("dead"))
+	if (dies)
 		OK(pthread_create(&killer, NULL, kill_soon, NULL));
 	node_close(&node);
 	log = stop_capture();
 	CHECK(strstr(log, WARNING));
-	if (variant_has("dead"))
+	if (dies)
 		OK(pthread_join(killer, NULL));
 	else
 		team_kill(1);

@@ -109,11 +109,13 @@ case_the_cure_for_an_exposed_partition_works_as_printed() {
 	FI_WEFT_PARTITION_DIR="$work/it's a \$(place)"
 	run 0 "$ctl" partition create 1
 	chmod 644 "$FI_WEFT_PARTITION_DIR/0001.key"
-	chmod 1777 "$FI_WEFT_PARTITION_DIR"
+	chmod 777 "$FI_WEFT_PARTITION_DIR"
 	run 0 "$ctl" doctor --json
 	finds partitions warning 0x0001
 	run 1 "$ctl" partition check --json 1
-	jq -r '.reason, .warning | sub(".*: run "; "")' "$work/out" | sh -e
+	jq -r '.warning | sub(".*: run "; "")' "$work/out" | sh -e
+	run 1 "$ctl" partition check --json 1
+	jq -r '.reason | sub(".*: run "; "")' "$work/out" | sh -e
 	run 0 "$ctl" partition check --json 1
 	holds '.warning == null'
 }

@@ -24,8 +24,10 @@ int weft_av_take_name(struct weft_api_av *av, struct fi_av_attr *attr)
 	const struct weft_clearance *clearance = &av->domain->clearance;
 	struct weft_avshare_attr share = {
 		.name.host = av->domain->fabric->host.id,
-		.secrets = { clearance->pkey, clearance->partition, &clearance->auth,
-			     clearance->auth != NULL },
+		.secrets = { .pkey = clearance->pkey,
+			     .partition = clearance->partition,
+			     .auths = &clearance->auth,
+			     .auth_count = clearance->auth != NULL },
 		.writer = !(attr->flags & FI_READ),
 	};
 	const size_t len = attr->name ? strnlen(attr->name, sizeof(share.name.text)) : 0;

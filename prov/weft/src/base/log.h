@@ -20,9 +20,8 @@ __attribute__((cold, format(printf, 5, 6))) void weft_log_at(enum fi_log_level l
 __attribute__((cold)) bool weft_log_enabled(enum fi_log_level level, enum fi_log_subsys subsystem);
 
 #define weft_log(level, subsystem, ...) \
-	(weft_log_enabled(level, subsystem) ? \
-		 weft_log_at(level, subsystem, __func__, __LINE__, __VA_ARGS__) : \
-		 (void)0)
+	((void)(weft_log_enabled(level, subsystem) && \
+		(weft_log_at(level, subsystem, __func__, __LINE__, __VA_ARGS__), true)))
 #define weft_warn(subsystem, ...) weft_log(FI_LOG_WARN, FI_LOG_##subsystem, __VA_ARGS__)
 #define weft_info(subsystem, ...) weft_log(FI_LOG_INFO, FI_LOG_##subsystem, __VA_ARGS__)
 
