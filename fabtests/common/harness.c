@@ -2,15 +2,19 @@
 #include "common/harness.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <fcntl.h>
+#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -18,12 +22,23 @@
 #include "common/stack.h"
 #include "common/system.h"
 
-#define TIME_LIMIT 180
+#define TIME_LIMIT 180 /* seconds, for one variant of a test */
+#define JOBS_PER_CPU 2
+#define JOBS_MAX 64
 #define EXIT_USAGE 2
 #define EXIT_SKIPPED 77
-#define EXIT_LEFT_OUT 78
+#define EXIT_DEFERRED 78 /* from run_alone(): start this variant again when no other test runs */
 
-enum outcome { PASSED, FAILED, SKIPPED, LEFT_OUT, OUTCOMES };
+enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES };
+
+/* A slot in which one test runs, a variant at a time. */
+struct job {
+	struct test *test; /* NULL if the slot is free */
+	pid_t pid; /* of rank 0 */
+	int output_fd; /* collects the test's output; -1 if the test writes straight to ours */
+	size_t started, skipped; /* counts of variants */
+	double start_time, cpu_seconds;
+};
 
 struct board *board;
 const char *provider = "weft";
@@ -36,9 +51,14 @@ bool default_key;
 int loss_percent;
 int rank;
 int team_size = 1;
+atomic_bool test_has_checked;
 
 static struct test *tests;
 static struct test **last_test = &tests;
+static struct job jobs[JOBS_MAX];
+static int job_limit; /* how many tests may run at once */
+static bool list_only;
+static int counts[OUTCOMES];
 
 void test_register(struct test *test)
 {
@@ -64,6 +84,27 @@ void test_skip(const char *reason)
 {
 	dprintf(STDOUT_FILENO, "cannot run here: %s\n", reason);
 	_exit(getenv("CI") ? EXIT_FAILURE : EXIT_SKIPPED);
+}
+
+/* Unlike CHECK(), this does not count as a check that the test has made. */
+static void assert_no_team(const char *caller)
+{
+	if (team_size != 1)
+		test_fail(__FILE__, __LINE__, "%s() must come before team()", caller);
+}
+
+void test_inapplicable(const char *reason)
+{
+	assert_no_team(__func__);
+	dprintf(STDOUT_FILENO, "does not apply: %s\n", reason);
+	_exit(EXIT_SKIPPED);
+}
+
+void run_alone(void)
+{
+	assert_no_team(__func__);
+	if (job_limit > 1)
+		_exit(EXIT_DEFERRED);
 }
 
 double seconds(void)
@@ -92,9 +133,9 @@ bool variant_has(const char *word)
 
 void without_default_key(void)
 {
-	CHECK(team_size == 1);
+	assert_no_team(__func__);
 	if (default_key)
-		_exit(EXIT_LEFT_OUT);
+		test_inapplicable("-k has set a key");
 }
 
 const char *far_device(void)
@@ -111,9 +152,9 @@ bool device_is(const char *device)
 
 void without_device(const char *device)
 {
-	CHECK(team_size == 1);
+	assert_no_team(__func__);
 	if (device_is(device))
-		_exit(EXIT_LEFT_OUT);
+		test_inapplicable("the test cannot work on this device");
 }
 
 void team(int size)
@@ -199,8 +240,39 @@ void team_resume(int other)
 	OK(kill(board->pids[other], SIGCONT));
 }
 
-static _Noreturn void run_in_child(const struct test *test)
+/*
+ * Gives the test a network with only loopback, if that needs no user namespace. Another test can
+ * then not be given the port of an endpoint that this test has closed and expects to find dead.
+ */
+static void try_private_network(void)
 {
+	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	int fd;
+
+	if (unshare(CLONE_NEWNET))
+		return;
+	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	OK(ioctl(fd, SIOCSIFFLAGS, &loopback));
+	close(fd);
+}
+
+static void redirect_output(const struct job *own)
+{
+	if (own->output_fd >= 0) {
+		EQUAL(dup2(own->output_fd, STDOUT_FILENO), STDOUT_FILENO);
+		EQUAL(dup2(own->output_fd, STDERR_FILENO), STDERR_FILENO);
+	}
+	for (const struct job *job = jobs; job < jobs + JOBS_MAX; job++) {
+		if (job->test && job->output_fd >= 0)
+			close(job->output_fd);
+	}
+}
+
+static _Noreturn void run_in_child(const struct job *job)
+{
+	const struct test *test = job->test;
+
+	redirect_output(job);
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	CHECK(board != MAP_FAILED);
@@ -209,9 +281,14 @@ static _Noreturn void run_in_child(const struct test *test)
 	alarm(TIME_LIMIT);
 	if (over_udp || net_device)
 		enter_namespaces(CLONE_NEWNET);
+	else if (job_limit > 1)
+		try_private_network();
 	if (over_xdp)
 		start_hairpin();
+	test_has_checked = false;
 	test->run();
+	if (!test_has_checked)
+		test_skip("the test returned before its first check");
 	for (int other = 1; !rank && other < team_size; other++) {
 		if (board->pids[other])
 			team_reap(other);
@@ -219,89 +296,229 @@ static _Noreturn void run_in_child(const struct test *test)
 	exit(EXIT_SUCCESS);
 }
 
-/* Returns the wait status. */
-static int run_once(const struct test *test)
+static _Noreturn void harness_error(const char *call)
 {
-	int status = -1;
+	perror(call);
+	exit(EXIT_FAILURE);
+}
+
+static const char *variant_name(const struct test *test, size_t index)
+{
+	if (test->variants)
+		return test->variants[index];
+	return index ? NULL : "";
+}
+
+static void start_next_variant(struct job *job)
+{
+	variant = variant_name(job->test, job->started++);
+	fflush(stdout);
+	job->pid = fork();
+	if (job->pid < 0)
+		harness_error("fork");
+	if (!job->pid)
+		run_in_child(job);
+}
+
+static void start_job(struct job *job, struct test *test)
+{
+	*job = (struct job){ .test = test, .output_fd = -1, .start_time = seconds() };
+	if (job_limit > 1) {
+		job->output_fd = memfd_create("test output", MFD_CLOEXEC);
+		if (job->output_fd < 0 || fcntl(job->output_fd, F_SETFL, O_APPEND))
+			harness_error("memfd_create");
+	}
+	start_next_variant(job);
+}
+
+/* Frees the slot. If @show, it first prints the output that the test has left there. */
+static void release_job(struct job *job, bool show)
+{
+	char text[4096];
+	ssize_t len;
+
+	job->test = NULL;
+	if (job->output_fd < 0)
+		return;
+	for (off_t at = 0; show && (len = pread(job->output_fd, text, sizeof(text), at)) > 0;
+	     at += len)
+		fwrite(text, 1, (size_t)len, stdout);
+	close(job->output_fd);
+}
+
+/* @status is the wait status of the last variant, or 0 if that variant was skipped. */
+static void report_job(struct job *job, int status)
+{
+	const struct test *test = job->test;
+
+	release_job(job, true);
+	if (status) {
+		printf("FAIL  %s %s (%s)\n", test->name, variant_name(test, job->started - 1),
+		       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "see above");
+		counts[FAILED]++;
+	} else if (job->skipped) {
+		printf("skip  %s (%zu of %zu)\n", test->name, job->skipped, job->started);
+		counts[SKIPPED]++;
+	} else {
+		printf("ok    %s (%zu in %.1f s, %.1f s of CPU)\n", test->name, job->started,
+		       seconds() - job->start_time, job->cpu_seconds);
+		counts[PASSED]++;
+	}
+}
+
+static void finish_variant(struct job *job, int status)
+{
+	const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+	/* A guest takes long to start a process, and other devices have run the other variants. */
+	const bool first_only = only_device && emulated();
+
+	if (code == EXIT_DEFERRED && job_limit > 1) {
+		job->test->pending = true;
+		release_job(job, false);
+		return;
+	}
+	if (code == EXIT_SKIPPED) {
+		job->skipped++;
+		status = 0;
+	}
+	if (!status && !first_only && variant_name(job->test, job->started))
+		start_next_variant(job);
+	else
+		report_job(job, status);
+}
+
+/* Waits for one test process to end. Returns false if no test is running. */
+static bool await_variant(void)
+{
+	struct rusage usage;
+	bool running = false;
+	int status;
 	pid_t pid;
 
-	fflush(stdout);
-	pid = fork();
-	if (!pid)
-		run_in_child(test);
-	if (pid > 0)
-		waitpid(pid, &status, 0);
-	return status;
-}
-
-static enum outcome run(const struct test *test)
-{
-	static const char *const once[] = { "", NULL };
-	const char *const *variants = test->variants ? test->variants : once;
-	const double start = seconds();
-	size_t runs = 0;
-	int status = 0;
-
-	/* A guest takes long to start a process, and other devices have run the other variants. */
-	while (!status && variants[runs] && !(runs && only_device && emulated())) {
-		variant = variants[runs++];
-		status = run_once(test);
-	}
-	if (!status) {
-		printf("ok    %s (%zu in %.1f s)\n", test->name, runs, seconds() - start);
-		return PASSED;
-	}
-	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_LEFT_OUT)
-		return LEFT_OUT;
-	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED) {
-		printf("skip  %s\n", test->name);
-		return SKIPPED;
-	}
-	printf("FAIL  %s %s (%s)\n", test->name, variant,
-	       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "see above");
-	return FAILED;
-}
-
-static bool chosen(const struct test *test, char *const *words, int count)
-{
-	if ((test->scope == SHM_ONLY && over_udp) || (test->scope == OWN_NETWORK && only_device) ||
-	    (test->scope != OWN_NETWORK && net_device))
+	for (const struct job *job = jobs; job < jobs + job_limit; job++)
+		running = running || job->test;
+	if (!running)
 		return false;
-	for (int i = 0; i < count; i++) {
-		if (strstr(test->name, words[i]))
-			return true;
+	fflush(stdout);
+	pid = wait4(-1, &status, 0, &usage);
+	if (pid < 0)
+		harness_error("wait4");
+	for (struct job *job = jobs; job < jobs + job_limit; job++) {
+		if (!job->test || job->pid != pid)
+			continue;
+		job->cpu_seconds += (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+				    (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) *
+					    1e-6;
+		finish_variant(job, status);
+		break;
 	}
-	return !count;
+	return true;
+}
+
+static struct job *await_free_job(void)
+{
+	for (;; await_variant()) {
+		for (struct job *job = jobs; job < jobs + job_limit; job++) {
+			if (!job->test)
+				return job;
+		}
+	}
+}
+
+/* Runs the pending tests. A test that calls run_alone() beside others is pending afterwards. */
+static void run_pending(void)
+{
+	for (struct test *test = tests; test; test = test->next) {
+		if (test->pending) {
+			test->pending = false;
+			start_job(await_free_job(), test);
+		}
+	}
+	while (await_variant())
+		;
+}
+
+static bool in_scope(const struct test *test)
+{
+	if (test->scope == OWN_NETWORK)
+		return !only_device;
+	return !net_device && !(test->scope == SHM_ONLY && over_udp);
+}
+
+/* Marks the tests whose names contain @word as pending, and returns how many there are. */
+static int select_tests(const char *word)
+{
+	int count = 0;
+
+	for (struct test *test = tests; test; test = test->next) {
+		if (in_scope(test) && strstr(test->name, word)) {
+			test->pending = true;
+			count++;
+		}
+	}
+	if (!count) {
+		fprintf(stderr, "%s: with these options, no test has \"%s\" in its name\n",
+			program_invocation_short_name, word);
+		exit(EXIT_USAGE);
+	}
+	return count;
+}
+
+static void list_pending(void)
+{
+	for (const struct test *test = tests; test; test = test->next) {
+		if (test->pending)
+			puts(test->name);
+	}
 }
 
 static _Noreturn void usage(int status)
 {
 	fprintf(status ? stderr : stdout,
-		"usage: %s [-p PROVIDER] [-k] [-s KIB] [-d DEVICE [-l PERCENT] | -n DEVICE] [WORD]...\n"
-		"Runs the tests whose names contain a WORD, or all of them.\n\n"
-		"  -k          set FI_WEFT_AUTH_KEY, and leave out the tests that need it unset\n"
+		"usage: %s [-L] [-j JOBS] [-p PROVIDER] [-k] [-s KIB]\n"
+		"       [-d DEVICE [-l PERCENT] | -n DEVICE] [WORD]...\n"
+		"Runs the tests whose names contain a WORD, or all. Each WORD must match a test.\n\n"
+		"  -L          list the tests instead of running them\n"
+		"  -j JOBS     run so many tests at once, up to %d (default: %d for each CPU)\n"
+		"  -k          set FI_WEFT_AUTH_KEY, and skip the tests that need it unset\n"
 		"  -s KIB      fail if a data or progress call uses more stack than that, up to 50\n"
 		"  -d DEVICE   use that device alone, and leave out the tests that are not about it\n"
 		"  -l PERCENT  with any device but shm, lose so many datagrams at random, up to 50\n"
 		"  -n DEVICE   use that device between hosts, in the tests that have hosts of their own\n",
-		program_invocation_short_name);
+		program_invocation_short_name, JOBS_MAX, JOBS_PER_CPU);
 	exit(status);
 }
 
-static int read_number(const char *text)
+static int read_number(const char *text, int min, int max)
 {
 	char *end;
 	const long number = strtol(text, &end, 10);
 
-	if (end == text || *end || number < 0 || number > 50)
+	if (end == text || *end || number < min || number > max)
 		usage(EXIT_USAGE);
 	return (int)number;
 }
 
+static int default_job_limit(void)
+{
+	cpu_set_t cpus;
+	int limit;
+
+	if (sched_getaffinity(0, sizeof(cpus), &cpus))
+		return JOBS_MAX;
+	limit = JOBS_PER_CPU * CPU_COUNT(&cpus);
+	return limit < JOBS_MAX ? limit : JOBS_MAX;
+}
+
 static void read_options(int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "p:ks:d:n:l:h")) != -1;) {
-		if (option == 'p')
+	job_limit = default_job_limit();
+	for (int option; (option = getopt(argc, argv, "Lj:p:ks:d:n:l:h")) != -1;) {
+		if (option == 'L')
+			list_only = true;
+		else if (option == 'j')
+			job_limit = read_number(optarg, 1, JOBS_MAX);
+		else if (option == 'p')
 			provider = optarg;
 		else if (option == 'd')
 			only_device = optarg;
@@ -310,9 +527,9 @@ static void read_options(int argc, char **argv)
 		else if (option == 'k')
 			default_key = true;
 		else if (option == 's')
-			stack_limit = (size_t)read_number(optarg) * KIB;
+			stack_limit = (size_t)read_number(optarg, 0, 50) * KIB;
 		else if (option == 'l')
-			loss_percent = read_number(optarg);
+			loss_percent = read_number(optarg, 0, 50);
 		else
 			usage(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
 	}
@@ -324,10 +541,20 @@ static void read_options(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	int counts[OUTCOMES] = { 0 };
 	char devices[64];
+	int selected;
 
 	read_options(argc, argv);
+	selected = optind < argc ? 0 : select_tests("");
+	for (int i = optind; i < argc; i++)
+		selected += select_tests(argv[i]);
+	if (list_only) {
+		list_pending();
+		return EXIT_SUCCESS;
+	}
+	/* The output of a single test then appears as it is written. */
+	if (selected == 1)
+		job_limit = 1;
 	if (only_device)
 		setenv("FI_WEFT_DEVICES", only_device, 1);
 	if (net_device) {
@@ -338,10 +565,10 @@ int main(int argc, char **argv)
 		setenv("FI_WEFT_AUTH_KEY", "the key of the whole suite", 1);
 	/* libfabric then leaves its other providers, and their hardware, alone. */
 	setenv("FI_PROVIDER", provider, 1);
-	for (const struct test *test = tests; test; test = test->next) {
-		if (chosen(test, argv + optind, argc - optind))
-			counts[run(test)]++;
-	}
+	run_pending();
+	/* What is pending now has called run_alone(). */
+	job_limit = 1;
+	run_pending();
 	printf("%d passed, %d failed, %d skipped\n", counts[PASSED], counts[FAILED],
 	       counts[SKIPPED]);
 	return counts[FAILED] || !counts[PASSED] ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -2,10 +2,14 @@
 /*
  * Runs tests that need real processes.
  *
- * Each test has a fresh process, which has not called libfabric yet, so it may set variables,
- * limits and filters freely. It may fork into a team, all of whose members run the rest of it.
+ * Each test has a fresh process, which has not called libfabric yet, so the test may set variables,
+ * limits and seccomp filters freely. It may fork into a team of ranks, which all run the rest of
+ * the test.
  *
- * Most tests hold for any device. With -d udp they run over that one, each in a network namespace
+ * Several tests run at once, and each one's output is printed when it ends. So a test must not
+ * depend on how soon it is scheduled, unless it calls run_alone().
+ *
+ * Most tests hold for any device. With -d udp they run over udp alone, each in a network namespace
  * of its own. With -k they run with an authorization key in the environment.
  */
 #ifndef WEFT_COMMON_HARNESS_H
@@ -25,8 +29,8 @@
 
 enum scope {
 	ANY_DEVICE,
-	SHM_ONLY, /* about rings, bulk areas, cross-memory attach or the Unix socket */
-	OWN_NETWORK, /* it builds its network, and that settles the devices */
+	SHM_ONLY, /* about rings, bounce buffers, cross-memory attach or the Unix socket */
+	OWN_NETWORK, /* the test builds several hosts, and so decides which devices are used */
 };
 
 struct test {
@@ -35,6 +39,7 @@ struct test {
 	void (*run)(void);
 	const char *const *variants; /* ends with NULL; or is NULL for a test that runs once */
 	struct test *next;
+	bool pending; /* selected, and not yet started */
 };
 
 void test_register(struct test *test);
@@ -42,7 +47,7 @@ void test_register(struct test *test);
 #define TEST(name) TEST_EACH(name, NULL)
 /* Runs once for each of @variants. */
 #define TEST_EACH(name, variants) TEST_IN(ANY_DEVICE, name, variants)
-/* These are left out when a device is chosen that they are not about. */
+/* A SHM_TEST is left out if -d names another device, and a NET_TEST whenever -d is given. */
 #define SHM_TEST(name) TEST_IN(SHM_ONLY, name, NULL)
 #define SHM_TEST_EACH(name, variants) TEST_IN(SHM_ONLY, name, variants)
 #define NET_TEST(name) TEST_IN(OWN_NETWORK, name, NULL)
@@ -51,18 +56,24 @@ void test_register(struct test *test);
 	static void name(void); \
 	__attribute__((constructor)) static void register_##name(void) \
 	{ \
-		static struct test test = { scope, #name, name, variants, NULL }; \
+		static struct test test = { scope, #name, name, variants, NULL, false }; \
 		test_register(&test); \
 	} \
 	static void name(void)
 
 _Noreturn void test_fail(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-/* For a test that this machine cannot run. With CI set in the environment, it is a failure. */
+/* Skips a test that this machine cannot run. With CI set in the environment, it fails the test. */
 _Noreturn void test_skip(const char *reason);
+/* Skips a test that means nothing in this build or with these options, in CI too. */
+_Noreturn void test_inapplicable(const char *reason);
+
+/* Set by every check. A test that returns with this flag clear is skipped as by test_skip(). */
+extern atomic_bool test_has_checked;
 
 static inline void test_check(bool good, const char *text, const char *file, int line)
 {
+	atomic_store_explicit(&test_has_checked, true, memory_order_relaxed);
 	if (!good)
 		test_fail(file, line, "%s", text);
 }
@@ -70,6 +81,7 @@ static inline void test_check(bool good, const char *text, const char *file, int
 static inline void test_equal(int64_t got, int64_t wanted, const char *text, const char *file,
 			      int line)
 {
+	atomic_store_explicit(&test_has_checked, true, memory_order_relaxed);
 	if (got != wanted)
 		test_fail(file, line, "%s is %lld, not %lld", text, (long long)got,
 			  (long long)wanted);
@@ -81,21 +93,21 @@ static inline void test_equal(int64_t got, int64_t wanted, const char *text, con
 
 /* Memory that the whole team shares. */
 struct board {
-	char names[TEAM_MAX][NAME_BYTES];
+	char names[TEAM_MAX][NAME_BYTES]; /* each rank's endpoint address */
 	pid_t pids[TEAM_MAX];
-	atomic_bool doomed[TEAM_MAX];
-	atomic_uint meetings[TEAM_MAX][TEAM_MAX];
-	uint8_t keys[TEAM_MAX][NAME_BYTES];
+	atomic_bool doomed[TEAM_MAX]; /* the rank is expected to die of SIGKILL */
+	atomic_uint meetings[TEAM_MAX][TEAM_MAX]; /* [a][b]: how often rank a has called meet(b) */
+	uint8_t keys[TEAM_MAX][NAME_BYTES]; /* what each rank publishes about its memory region */
 	atomic_ullong words[8]; /* for the test's own use */
 };
 
 extern struct board *board;
 extern const char *provider;
 extern const char *variant; /* "" in a test that has none */
-extern const char *only_device; /* that -d names, or NULL */
-extern const char *net_device; /* that -n names, or NULL */
-extern bool over_udp; /* a link joins even the processes of one host: -d names any but shm */
-extern bool over_xdp; /* and that link leaves by a veth, and comes back */
+extern const char *only_device; /* the argument of -d, or NULL */
+extern const char *net_device; /* the argument of -n, or NULL */
+extern bool over_udp; /* -d names a network device, which local peers then use too */
+extern bool over_xdp; /* -d xdp: local traffic leaves by a veth and is routed back */
 extern bool default_key; /* FI_WEFT_AUTH_KEY is set */
 extern int loss_percent; /* of the datagrams on loopback, when over_udp */
 extern int rank;
@@ -104,28 +116,33 @@ extern int team_size;
 /* Whether the variant's name contains @word. */
 bool variant_has(const char *word);
 
-/* Starts a test that is about having no key, or that brings its own. -k leaves it out. */
+/*
+ * Postpones the test until no other is running. It is for a test that measures time, CPU use or
+ * wake-ups, or uses up a limit that the kernel keeps for each user. Call it first, and say why.
+ */
+void run_alone(void);
+/* Skips the test under -k. It is for a test that is about having no key, or brings its own. */
 void without_default_key(void);
-/* Starts a test that cannot work on @device. -d or -n with that leaves it out. */
+/* Skips the test if -d or -n names @device. */
 void without_device(const char *device);
 /* Whether -d or -n names @device. */
 bool device_is(const char *device);
-/* What joins the hosts of a test that has its own. */
+/* Returns the name of the device that is used between the hosts of a NET_TEST. */
 const char *far_device(void);
 
-/* Forks. The caller stays rank 0. */
+/* Forks into @size ranks. The caller stays rank 0. */
 void team(int size);
-/* Waits, without calling libfabric, until @other has called meet() for us as often. */
+/* A barrier between this rank and rank @other, which makes no call to libfabric. */
 void meet(int other);
-/* The same, calling @meanwhile before, during and after. */
+/* As meet(), but calls @meanwhile(@arg) before, during and after the wait. */
 void meet_busily(int other, void (*meanwhile)(const void *), const void *arg);
 void barrier(void);
-/* Dies of SIGKILL, as the test intends. */
+/* Kills the calling rank with SIGKILL, which does not fail the test. */
 _Noreturn void perish(void);
-/* For rank 0: kills a member, or waits for it to end as intended. Both return once it is gone. */
+/* For rank 0: kills rank @other, or waits for it to end. Both return once it has been reaped. */
 void team_kill(int other);
 void team_reap(int other);
-/* For rank 0: stops a member, all its threads with it, and lets it go on. */
+/* For rank 0: stops all threads of rank @other with SIGSTOP, and continues them. */
 void team_stop(int other);
 void team_resume(int other);
 
