@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "benchmarks/link.h"
+#include "benchmarks/backend.h"
 
 #define TEAM_MAX 256
 #define BYSTANDERS_MAX 1024

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "benchmarks/insn_count.h"
 #include "benchmarks/run.h"
-#include "benchmarks/tally.h"
 
 #define WARM_UP_MESSAGES 1024
 #define ARRIVAL_US 20000

@@ -7,7 +7,7 @@
 #include <rdma/fi_errno.h>
 #include <sys/types.h>
 
-#include "benchmarks/link.h"
+#include "benchmarks/backend.h"
 
 #define TRY(call) check((call), #call)
 

@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "benchmarks/library.h"
+#include "benchmarks/block_baseline.h"
 #include "benchmarks/ofi.h"
 #include "benchmarks/run.h"
 #include "common/mr_attr.h"

@@ -5,7 +5,7 @@
 
 #include <netinet/in.h>
 
-#include "common/bed.h"
+#include "common/testbed.h"
 
 /* An nftables match for the datagrams of a link that have data. */
 #define DATA_GRAMS "@th,72,8 & 0x0f == 6"

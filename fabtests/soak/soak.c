@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/bed.h"
 #include "common/system.h"
+#include "common/testbed.h"
 
 #define LIFE_SECONDS 40
 #define LOSS_MAX 5

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/bed.h"
 #include "common/system.h"
+#include "common/testbed.h"
 #include "soak/soak.h"
 
 #define THREADS 2

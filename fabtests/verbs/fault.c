@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/group.h"
+#include "common/mcast.h"
 #include "common/region.h"
 #include "common/system.h"
 #include "verbs/common.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "proto/av.h"
+#include "proto/av/av.h"
 
 #include "unit.h"
 

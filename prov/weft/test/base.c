@@ -5,15 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/addr.h"
+#include "base/buf_cache.h"
 #include "base/clock.h"
 #include "base/copy.h"
-#include "base/crowd.h"
-#include "base/fd.h"
+#include "base/net/addr.h"
+#include "base/os/fd.h"
+#include "base/os/oversubscribed.h"
+#include "base/os/unix.h"
 #include "base/param.h"
 #include "base/pool.h"
-#include "base/spare.h"
-#include "base/unix.h"
 #include "unit.h"
 
 static void sizes_parse_exactly_or_not_at_all(void **state)

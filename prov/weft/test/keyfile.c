@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "guard/crypto.h"
-#include "guard/keyfile.h"
-#include "guard/mint.h"
+#include "security/crypto/crypto.h"
+#include "security/keys/keyfile.h"
+#include "security/keys/keygen.h"
 #include "unit.h"
 
 #define BYTES(literal) ((struct iovec){ (void *)(literal), sizeof(literal) - 1 })

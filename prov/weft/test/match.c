@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The matcher against two plain lists that are searched from the front. */
-#include "proto/match.h"
+#include "proto/core/match.h"
 
 #include <stdlib.h>
 #include <string.h>

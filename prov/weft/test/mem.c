@@ -5,9 +5,9 @@
 
 #include "base/copy.h"
 #include "base/heap.h"
-#include "mem/dirt.h"
-#include "mem/keys.h"
 #include "mem/minifloat.h"
+#include "mem/mr/key_table.h"
+#include "mem/pmem/dirty_ranges.h"
 #include "unit.h"
 
 static const struct {

@@ -3,13 +3,13 @@
 #include <errno.h>
 
 #include "dev/shm/segment.h"
-#include "proto/intake.h"
-#include "proto/progress.h"
-#include "proto/recv.h"
-#include "proto/request.h"
-#include "proto/send.h"
-#include "proto/serve.h"
-#include "rig.h"
+#include "loopback.h"
+#include "proto/ep/progress.h"
+#include "proto/ep/rx_dispatch.h"
+#include "proto/msg/recv.h"
+#include "proto/msg/send.h"
+#include "proto/rma/rma_op.h"
+#include "proto/rma/rx_request.h"
 #include "unit.h"
 
 static const struct weft_op empty_message = { .flags = FI_TAGGED | FI_INJECT };

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "guard/siphash.h"
+#include "security/crypto/siphash.h"
 #include "unit.h"
 
 #define IP_OVERHEAD 28

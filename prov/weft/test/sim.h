@@ -8,7 +8,7 @@
 #ifndef WEFT_TEST_SIM_H
 #define WEFT_TEST_SIM_H
 
-#include "dev/link/link.h"
+#include "dev/rel/rel.h"
 
 struct sim_weather {
 	uint32_t loss; /* in a thousand */

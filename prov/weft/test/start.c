@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "dev/table.h"
 #include "unit.h"
 

@@ -6,9 +6,9 @@
 
 #ifdef HAVE_VERBS
 
-#include "dev/verbs/pieces.h"
-#include "dev/verbs/terms.h"
-#include "dev/verbs/way.h"
+#include "dev/verbs/qp_params.h"
+#include "dev/verbs/rc_conn.h"
+#include "dev/verbs/ud_frag.h"
 
 #define HEAD sizeof(struct weft_piece_head)
 #define STRIDE 1024

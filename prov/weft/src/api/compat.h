@@ -13,7 +13,7 @@
 #include <string.h>
 
 #include "mem/atomic.h"
-#include "proto/keyring.h"
+#include "proto/av/keyring.h"
 
 #define WEFT_HEADERS FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <stdlib.h>
 
-#include "api/eq.h"
-#include "api/extension.h"
-#include "api/info.h"
-#include "api/mr.h"
-#include "api/mrauth.h"
-#include "api/mrmode.h"
+#include "api/completion/eq.h"
+#include "api/completion/poll_set.h"
+#include "api/ext/open_ops.h"
+#include "api/info/getinfo.h"
+#include "api/mr/auth_key.h"
+#include "api/mr/mode.h"
+#include "api/mr/mr.h"
 #include "api/nosys.h"
-#include "api/onesided.h"
-#include "api/pollset.h"
-#include "api/work.h"
+#include "api/xfer/rma_common.h"
+#include "api/xfer/trigger.h"
 
 static struct weft_domain *domain_of(struct fid *fid)
 {

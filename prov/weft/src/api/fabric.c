@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "api/extension.h"
-#include "api/info.h"
+#include "api/ext/open_ops.h"
+#include "api/info/getinfo.h"
 #include "api/nosys.h"
 #include "api/objects.h"
 

@@ -13,7 +13,7 @@
 #include "api/compat.h"
 #include "api/objects.h"
 #include "base/checker.h"
-#include "base/process.h"
+#include "base/os/process.h"
 
 /*
  * An operation takes its object and at most 15 more words, and returns a word. On the sanitizer's

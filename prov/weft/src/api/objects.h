@@ -14,15 +14,15 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
-#include "api/avkeys.h"
-#include "api/clearance.h"
-#include "api/uplink.h"
-#include "api/waitobj.h"
+#include "api/av/auth_key.h"
+#include "api/completion/wait_obj.h"
+#include "api/creds.h"
+#include "api/ep/netdev_state.h"
 #include "base/alloc.h"
 #include "base/log.h"
-#include "base/process.h"
-#include "proto/ep.h"
-#include "proto/socket.h"
+#include "base/os/process.h"
+#include "proto/core/ep.h"
+#include "proto/ep_types/socket.h"
 
 struct weft_fabric {
 	struct fid_fabric fid;

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The library's one exported symbol. */
-#include "api/info.h"
-#include "api/mrmode.h"
+#include "api/info/getinfo.h"
+#include "api/mr/mode.h"
 #include "api/msan.h"
 #include "api/objects.h"
 #include "base/checker.h"
+#include "base/net/iface_filter.h"
 #include "base/param.h"
-#include "base/spelling.h"
-#include "base/wanted.h"
+#include "base/param_typo.h"
 #include "dev/table.h"
-#include "guard/auth.h"
-#include "guard/partition.h"
+#include "security/keys/default_key.h"
+#include "security/keys/partition.h"
 
 /* A provider that fails to load is never mentioned again, so weft loads and then declines. */
 static int load_error;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "base/fence.h"
+#include "base/barrier.h"
 
 #define WEFT_COPY_SHORT 64
 

@@ -14,7 +14,7 @@
 
 #include <pthread.h>
 
-#include "base/fence.h"
+#include "base/barrier.h"
 #include "base/list.h"
 
 struct weft_lock {

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/stack.h"
+#include "base/large_stack.h"
 
 struct fi_provider weft_provider = { .name = "weft" };
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/spelling.h"
+#include "base/param_typo.h"
 
 #define TEXT_MAX 128
 

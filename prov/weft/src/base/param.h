@@ -5,7 +5,7 @@
 
 #include <linux/limits.h>
 
-#include "base/number.h"
+#include "base/parse.h"
 
 /* The default of a parameter that has none. It is outside every range. */
 #define WEFT_PARAM_UNSET SIZE_MAX

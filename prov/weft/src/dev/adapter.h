@@ -3,7 +3,7 @@
 #ifndef WEFT_DEV_ADAPTER_H
 #define WEFT_DEV_ADAPTER_H
 
-#include "dev/dev.h"
+#include "dev/chan.h"
 
 /* The texts last for the call that it is given to. */
 struct weft_adapter {

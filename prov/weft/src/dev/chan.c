@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "dev/port.h"
+#include "dev/transport.h"
 
 /* Never written. No packet has kind 0, so none of the inlined calls takes one from it. */
 static struct weft_ring no_ring;

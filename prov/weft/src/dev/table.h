@@ -3,7 +3,7 @@
 #ifndef WEFT_DEV_TABLE_H
 #define WEFT_DEV_TABLE_H
 
-#include "dev/dev.h"
+#include "dev/chan.h"
 
 /* Reads FI_WEFT_DEVICES. Logs a bad value, and then returns -FI_EINVAL. */
 int weft_devices_load(void);

@@ -5,7 +5,7 @@
 
 #include "base/checker.h"
 #include "base/copy.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "mem/minifloat.h"
 
 /* clang-format off */

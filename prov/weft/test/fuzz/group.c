@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Fuzzes the datagrams of a multicast group, sealed and not, from their header to the matcher. */
-#include "../crowd.h"
+#include "../mcast_fixture.h"
 #include "input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)

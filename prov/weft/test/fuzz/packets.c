@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Fuzzes the protocol's packets, which any device hands over as written. */
-#include "../rig.h"
+#include "../loopback.h"
 #include "input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)

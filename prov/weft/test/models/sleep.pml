@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * dev/watch.c and dev/bell.h: a port that sleeps is woken for every packet, with no help from the
+ * dev/active_set.c and dev/doorbell.h: a port that sleeps is woken for every packet, with no help from the
  * audit. One that is not woken never ends, which is the error to look for.
  *
  * A channel that a sweep stops watching is left out: that counts on time, and has the audit behind it.

@@ -21,11 +21,11 @@
 
 #include "base/checker.h"
 #include "base/clock.h"
-#include "base/crowd.h"
 #include "base/log.h"
-#include "base/process.h"
-#include "dev/port.h"
+#include "base/os/oversubscribed.h"
+#include "base/os/process.h"
 #include "dev/shm/segment.h"
+#include "dev/transport.h"
 
 #define GRACE (5 * WEFT_SECOND)
 /* After two failures in a row, DMA is off for this long. Each further failure doubles the time. */

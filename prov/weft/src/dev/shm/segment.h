@@ -10,8 +10,8 @@
 #ifndef WEFT_DEV_SHM_SEGMENT_H
 #define WEFT_DEV_SHM_SEGMENT_H
 
-#include "dev/bell.h"
-#include "dev/dev.h"
+#include "dev/chan.h"
+#include "dev/doorbell.h"
 
 #define WEFT_SHM_BULK (256 * WEFT_KIB)
 /* Bulk areas are whole pages at any page size. */

@@ -10,12 +10,12 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
 #include "base/param.h"
-#include "base/process.h"
 #include "dev/memfd.h"
-#include "dev/port.h"
 #include "dev/shm/segment.h"
+#include "dev/transport.h"
 
 /* The terms. Only the offer has a segment. */
 enum { WORD_BIT, WORD_FLAGS, WORD_TOKEN, WORD_TOKEN_AT };

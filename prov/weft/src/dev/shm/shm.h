@@ -3,7 +3,7 @@
 #ifndef WEFT_DEV_SHM_SHM_H
 #define WEFT_DEV_SHM_SHM_H
 
-#include "dev/dev.h"
+#include "dev/chan.h"
 
 extern const struct weft_device weft_shm_device;
 

@@ -3,9 +3,9 @@
 #ifndef WEFT_DEV_UDP_NET_H
 #define WEFT_DEV_UDP_NET_H
 
-#include "dev/bypass.h"
-#include "dev/udp/lanes.h"
-#include "dev/udp/witness.h"
+#include "dev/alt_dev.h"
+#include "dev/udp/connected_socket.h"
+#include "dev/udp/liveness.h"
 
 struct weft_udp_chan {
 	struct weft_chan chan;

@@ -8,12 +8,12 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "base/fd.h"
 #include "base/log.h"
+#include "base/os/fd.h"
+#include "base/os/socket.h"
+#include "base/os/topology.h"
 #include "base/param.h"
-#include "base/socket.h"
 #include "base/syscall.h"
-#include "base/topology.h"
 
 #define MESSAGES_MAX 16
 #define SPACE (64 * WEFT_KIB)

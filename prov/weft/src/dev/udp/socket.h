@@ -8,7 +8,7 @@
 #ifndef WEFT_DEV_UDP_SOCKET_H
 #define WEFT_DEV_UDP_SOCKET_H
 
-#include "dev/link/link.h"
+#include "dev/rel/rel.h"
 
 struct weft_udp_socket {
 	int fd;

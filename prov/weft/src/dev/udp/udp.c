@@ -6,16 +6,16 @@
 #include <sys/epoll.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/log.h"
+#include "base/net/route.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
 #include "base/param.h"
-#include "base/process.h"
-#include "base/route.h"
-#include "dev/local.h"
+#include "dev/conn/unix_handshake.h"
 #include "dev/table.h"
-#include "dev/udp/multicast.h"
+#include "dev/udp/mcast.h"
 #include "dev/udp/net.h"
-#include "guard/cred.h"
+#include "security/peercred.h"
 
 #define USUAL_MTU 1500
 #define KNOCK_PATIENCE (20 * WEFT_MS)

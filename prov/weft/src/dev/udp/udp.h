@@ -3,7 +3,7 @@
 #ifndef WEFT_DEV_UDP_UDP_H
 #define WEFT_DEV_UDP_UDP_H
 
-#include "dev/dev.h"
+#include "dev/chan.h"
 
 extern const struct weft_device weft_udp_device;
 

@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/os/process.h"
 #include "base/param.h"
-#include "base/process.h"
 
 /* It has room for the headers and a body of 128 bytes. Adapters differ in what they give. */
 #define INLINE_WANTED 220U

@@ -10,7 +10,7 @@
 #ifndef WEFT_DEV_VERBS_QP_H
 #define WEFT_DEV_VERBS_QP_H
 
-#include "dev/verbs/queues.h"
+#include "dev/verbs/cq_srq.h"
 
 #define WEFT_QP_DEPTH 128U
 /* The low bits of an id are its place among the queues' queue pairs. */

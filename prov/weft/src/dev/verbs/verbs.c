@@ -5,14 +5,14 @@
 #include <sys/epoll.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
+#include "base/large_stack.h"
 #include "base/log.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
 #include "base/param.h"
-#include "base/process.h"
-#include "base/stack.h"
 #include "dev/table.h"
-#include "dev/verbs/multicast.h"
-#include "dev/verbs/way.h"
+#include "dev/verbs/mcast.h"
+#include "dev/verbs/rc_conn.h"
 
 /* For a port with one peer. */
 #define LONE_RECEIVES 64

@@ -3,7 +3,7 @@
 #ifndef WEFT_DEV_VERBS_VERBS_H
 #define WEFT_DEV_VERBS_VERBS_H
 
-#include "dev/dev.h"
+#include "dev/chan.h"
 
 extern const struct weft_device weft_verbs_device;
 

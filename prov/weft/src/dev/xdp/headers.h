@@ -12,7 +12,7 @@
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
 
-#include "base/addr.h"
+#include "base/net/addr.h"
 
 struct weft_headers {
 	uint16_t gap; /* aligns the IP header, and is not sent */

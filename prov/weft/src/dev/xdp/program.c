@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/fd.h"
-#include "dev/link/wire.h"
+#include "base/os/fd.h"
+#include "dev/rel/wire.h"
 #include "dev/xdp/headers.h"
 
 /* BPF_F_XDP_HAS_FRAGS, which headers before Linux 5.18 lack. */

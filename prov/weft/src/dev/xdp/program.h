@@ -13,7 +13,7 @@
 #ifndef WEFT_DEV_XDP_PROGRAM_H
 #define WEFT_DEV_XDP_PROGRAM_H
 
-#include "base/addr.h"
+#include "base/net/addr.h"
 
 #define WEFT_XDP_SEATS_MAX 128U
 #define WEFT_XDP_QUEUES_MAX 128U

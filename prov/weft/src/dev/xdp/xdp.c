@@ -6,12 +6,12 @@
 #include <sys/epoll.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/log.h"
-#include "dev/bypass.h"
-#include "dev/xdp/atlas.h"
-#include "dev/xdp/seat.h"
-#include "dev/xdp/survey.h"
+#include "base/os/fd.h"
+#include "dev/alt_dev.h"
+#include "dev/xdp/neigh.h"
+#include "dev/xdp/probe.h"
+#include "dev/xdp/xsk_set.h"
 
 /* Between two looks at the tables for one link, however fast the news comes. */
 #define REST (10 * WEFT_MS)

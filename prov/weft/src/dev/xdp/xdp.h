@@ -3,7 +3,7 @@
 #ifndef WEFT_DEV_XDP_XDP_H
 #define WEFT_DEV_XDP_XDP_H
 
-#include "dev/dev.h"
+#include "dev/chan.h"
 
 extern const struct weft_device weft_xdp_device;
 

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* FI_EP_DGRAM. */
+#include <rdma/fi_ext_weft.h>
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/stats.h"
+#include "common/system.h"
+#include "common/testbed.h"
+
+#define LONGEST (63 * KIB)
+
+static const struct setup datagrams = { .type = FI_EP_DGRAM };
+
+static void bounce_every_size(struct node *node)
+{
+	static const size_t lens[] = { 0, 1, 56, 1400, 1500, 4096, 9000, LONGEST };
+
+	EQUAL(node->info->ep_attr->max_msg_size, LONGEST);
+	for (size_t i = 0; i < 2 * COUNT(lens); i++)
+		(rank == (int)i % 2 ? send_pattern : recv_pattern)(node, !rank, lens[i / 2], i);
+	team_close(node);
+}
+
+TEST(datagrams_of_every_size_arrive_whole)
+{
+	struct node node = team_open(2, &datagrams);
+
+	bounce_every_size(&node);
+}
+
+NET_TEST(datagrams_cross_hosts)
+{
+	struct node node = bed_open("01", &datagrams);
+
+	bounce_every_size(&node);
+}
+
+TEST(a_datagram_endpoint_refuses_what_it_cannot_carry)
+{
+	struct node node = team_open(1, &datagrams);
+	uint8_t *buf = pattern(LONGEST + 1, 0);
+	struct done done;
+
+	EQUAL(fi_send(node.ep, buf, LONGEST + 1, NULL, 0, NULL), -FI_EMSGSIZE);
+	EQUAL(fi_write(node.ep, buf, 8, NULL, 0, 0, 0, NULL), -FI_EOPNOTSUPP);
+	EQUAL(fi_connect(node.ep, board->names[0], NULL, 0), -FI_ENOSYS);
+	EXPECT_QUIET(&node);
+
+	send_pattern(&node, 0, 100, 7);
+	OK(fi_trecv(node.ep, buf, 60, NULL, ANY, 7, 0, buf));
+	done = EXPECT(&node, buf, FI_ETRUNC);
+	EQUAL(done.entry.olen, 40);
+	CHECK(filled(buf, 60, 7));
+	free(buf);
+	team_close(&node);
+}
+
+TEST(a_datagram_names_a_source_that_can_be_answered)
+{
+	uint64_t word = 0;
+	struct node node;
+	struct done done;
+	fi_addr_t source;
+
+	team(2);
+	node = node_open(&(struct setup){ .type = FI_EP_DGRAM, .caps = FI_SOURCE_ERR });
+	barrier();
+	OK(fi_recv(node.ep, &word, sizeof(word), NULL, ANY, &word));
+	if (rank) {
+		source = insert(&node, 0);
+		OK(fi_inject(node.ep, &(uint64_t){ 41 }, sizeof(word), source));
+		EQUAL(EXPECT(&node, &word, 0).source, source);
+	} else {
+		done = EXPECT(&node, &word, FI_EADDRNOTAVAIL);
+		EQUAL(done.entry.err_data_size, FI_WEFT_ADDR_LEN);
+		EQUAL(fi_av_insert(node.av, done.entry.err_data, 1, &source, 0, NULL), 1);
+		OK(fi_inject(node.ep, &(uint64_t){ word + 1 }, sizeof(word), source));
+	}
+	EQUAL(word, 41 + rank);
+	team_close(&node);
+}
+
+static const char *const absentees[] = { "dead", "stopped", "posting nothing", NULL };
+
+TEST_EACH(datagrams_that_nobody_takes_are_dropped_and_their_sends_succeed, absentees)
+{
+	const size_t len = 32 * KIB, before = resident_bytes();
+	struct node node;
+
+	setenv("FI_WEFT_UNEXPECTED_MAX", "1M", 1);
+	node = team_open(2, &datagrams);
+	exchange(&node, !rank);
+	barrier();
+	if (!rank && variant_has("dead"))
+		team_kill(1);
+	if (!rank && variant_has("stopped"))
+		team_stop(1);
+	for (int i = 0; !rank && i < 4000; i++)
+		send_pattern(&node, 1, len, 1);
+	if (!rank && variant_has("stopped"))
+		team_resume(1);
+	if (rank || !variant_has("dead"))
+		serve(&node, !rank);
+	CHECK(SANITIZED || resident_bytes() < before + (over_xdp ? 96 : 48) * MIB);
+	/* An absent receiver's are dropped by the sender, and an idle one's by itself. */
+	if (rank != (variant_has("dead") || variant_has("stopped")))
+		CHECK(ep_stats_of(&node).dropped > 3000);
+	if (rank)
+		recv_pattern(&node, 0, len, 1);
+	if (!variant_has("dead"))
+		barrier();
+	node_close(&node);
+}
+
+TEST(datagrams_and_reliable_messages_do_not_mix)
+{
+	struct node node;
+
+	team(2);
+	node = team_join(rank ? &datagrams : NULL);
+	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
+	OK(fi_send(node.ep, NULL, 0, NULL, !rank, &node));
+	EXPECT(&node, &node, rank ? 0 : FI_ECONNREFUSED);
+	serve(&node, !rank);
+	EXPECT_QUIET(&node);
+	team_close(&node);
+}
+
+TEST(a_datagram_with_the_wrong_key_is_refused)
+{
+	struct node node;
+
+	without_default_key();
+	team(2);
+	node = team_join(
+		&(struct setup){ .type = FI_EP_DGRAM, .auth_key = rank ? "one key" : "another" });
+	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
+	OK(fi_send(node.ep, NULL, 0, NULL, !rank, &node));
+	EXPECT(&node, &node, FI_EACCES);
+	serve(&node, !rank);
+	EXPECT_QUIET(&node);
+	team_close(&node);
+}
+
+/* Each time, the sender has to be told to try again before it may drop any. */
+SHM_TEST(a_datagram_peer_that_has_caught_up_is_waited_for_again)
+{
+	const struct timespec past_patience = { .tv_nsec = 300000000 };
+	struct node node = team_open(2, &datagrams);
+
+	exchange(&node, !rank);
+	barrier();
+	for (int round = 0; !rank && round < 2; round++) {
+		ssize_t ret = 0;
+
+		team_stop(1);
+		for (int i = 0; !ret && i < 100000; i++)
+			ret = fi_inject(node.ep, &round, sizeof(round), 1);
+		EQUAL(ret, -FI_EAGAIN);
+		team_resume(1);
+		nanosleep(&past_patience, NULL);
+		progress(&node);
+	}
+	serve(&node, !rank);
+	team_close(&node);
+}

@@ -1,0 +1,476 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* FI_EP_SOCK_STREAM. */
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "common/cm.h"
+#include "common/sock.h"
+#include "common/system.h"
+#include "common/testbed.h"
+
+/* The most that is taken from a sender and not read. */
+#define WINDOW MIB
+#define PIECES 8
+
+static const struct setup stream = { .type = EP_SOCK_STREAM };
+
+/* One direction of a stream, as one side sees it. */
+struct flow {
+	struct fid_ep *ep;
+	uint8_t *bytes; /* all of them; a reader's start as zeros */
+	size_t len;
+	size_t done;
+	uint64_t random;
+};
+
+static struct flow flow_of(struct fid_ep *ep, size_t len, bool sends)
+{
+	return (struct flow){ ep, sends ? pattern(len, rank) : calloc(1, len), len, 0,
+			      (uint64_t)(2 * rank + sends) };
+}
+
+/* Cuts what comes next into pieces of any size up to 256 KiB, empty ones included. */
+static size_t choose_pieces(struct flow *flow, struct iovec *iov, size_t *len)
+{
+	const size_t count = 1 + next_random(&flow->random) % PIECES;
+	const size_t scale = (size_t)1 << next_random(&flow->random) % 19;
+
+	*len = 0;
+	for (size_t i = 0; i < count; i++) {
+		const size_t left = flow->len - flow->done - *len;
+		const size_t wanted = next_random(&flow->random) % scale + (i + 1 == count);
+
+		iov[i] = (struct iovec){ flow->bytes + flow->done + *len,
+					 wanted < left ? wanted : left };
+		*len += iov[i].iov_len;
+	}
+	return count;
+}
+
+/* Makes one call. Returns whether that took or gave all that was asked. */
+static bool advance(struct flow *flow, bool sends, bool ready)
+{
+	struct iovec iov[PIECES];
+	size_t len;
+	const struct fi_msg msg = { iov, NULL, choose_pieces(flow, iov, &len), .addr = ANY };
+	const bool peeks = !sends && next_random(&flow->random) % 8 == 0;
+	const ssize_t ret = sends ? fi_sendmsg(flow->ep, &msg, 0) :
+				    fi_recvmsg(flow->ep, &msg, peeks ? FI_PEEK : 0);
+
+	if (ret == -FI_EAGAIN && !ready)
+		return false;
+	CHECK(ret > 0 && (size_t)ret <= len);
+	flow->done += peeks ? 0 : (size_t)ret;
+	return peeks || (size_t)ret == len;
+}
+
+static bool is_done(const struct flow *flow)
+{
+	return flow->done == flow->len;
+}
+
+static void drive_by_spinning(struct flow *out, struct flow *in)
+{
+	while (!is_done(out) || !is_done(in)) {
+		const bool sent = !is_done(out) && advance(out, true, false);
+
+		if (!(!is_done(in) && advance(in, false, false)) && !sent)
+			sched_yield();
+	}
+}
+
+static void drive_by_poll(struct flow *out, struct flow *in)
+{
+	while (!is_done(out) || !is_done(in)) {
+		const int ready =
+			sock_poll(in->ep, (is_done(out) ? 0 : POLLOUT) | (is_done(in) ? 0 : POLLIN),
+				  PATIENCE_MS);
+
+		CHECK(ready);
+		if (ready & POLLOUT)
+			advance(out, true, true);
+		if (ready & POLLIN)
+			advance(in, false, true);
+	}
+}
+
+/* As epoll(7) allows for streams, a short count is taken to mean that an edge will follow. */
+static void drive_by_edges(struct flow *out, struct flow *in)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLOUT | EPOLLET };
+	const int epoll = epoll_create1(0);
+
+	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, sock_fd(in->ep), &event));
+	while (!is_done(out) || !is_done(in)) {
+		EQUAL(epoll_wait(epoll, &event, 1, PATIENCE_MS), 1);
+		while ((event.events & EPOLLOUT) && !is_done(out) && advance(out, true, false))
+			continue;
+		while ((event.events & EPOLLIN) && !is_done(in) && advance(in, false, false))
+			continue;
+	}
+	close(epoll);
+}
+
+static void *send_all(void *out)
+{
+	drive_by_poll(out, &(struct flow){ .ep = ((struct flow *)out)->ep });
+	return NULL;
+}
+
+static void drive_by_threads(struct flow *out, struct flow *in)
+{
+	pthread_t sender;
+
+	OK(pthread_create(&sender, NULL, send_all, out));
+	drive_by_poll(&(struct flow){ 0 }, in);
+	OK(pthread_join(sender, NULL));
+}
+
+static void trade(size_t len)
+{
+	struct end end = end_join(&(struct setup){
+		.type = EP_SOCK_STREAM, .threading = variant_has("threads") ? FI_THREAD_SAFE : 0 });
+	struct flow out = flow_of(end.node.ep, len, true), in = flow_of(end.node.ep, len, false);
+
+	if (variant_has("spinning"))
+		drive_by_spinning(&out, &in);
+	else if (variant_has("edges"))
+		drive_by_edges(&out, &in);
+	else if (variant_has("threads"))
+		drive_by_threads(&out, &in);
+	else
+		drive_by_poll(&out, &in);
+	CHECK(filled(in.bytes, len, !rank));
+	EQUAL(fi_recv(in.ep, in.bytes, 1, NULL, ANY, NULL), -FI_EAGAIN);
+	barrier();
+	free(out.bytes);
+	free(in.bytes);
+	end_close(&end);
+}
+
+static const char *const drivers[] = { "spinning", "poll", "edges", "threads", NULL };
+
+TEST_EACH(a_socket_stream_is_the_same_bytes_however_it_is_cut, drivers)
+{
+	team(2);
+	trade(SCALED_DOWN ? 4 * MIB : 16 * MIB);
+}
+
+NET_TEST(a_socket_stream_crosses_a_lossy_network)
+{
+	bed_team("01");
+	if (!rank)
+		bed_lose(3);
+	trade(3 * MIB);
+	CHECK(rank || bed_dropped());
+}
+
+/* Sends in steps until the descriptor stays unwritable, with at least @least taken. */
+static size_t send_until_full(struct fid_ep *ep, const uint8_t *bytes, size_t step, size_t least)
+{
+	size_t sent = 0;
+
+	while (sent < least || sock_poll(ep, POLLOUT, 100)) {
+		const ssize_t ret = sock_send(ep, bytes + sent, step, ANY);
+
+		CHECK(ret > 0);
+		sent += (size_t)ret;
+		CHECK(sent <= WINDOW);
+	}
+	return sent;
+}
+
+/* Returns how many bytes came, all of them right, before a call gave @last. */
+static size_t read_to_the_end(struct fid_ep *ep, ssize_t last)
+{
+	uint8_t *buf = malloc(2 * WINDOW);
+	size_t got = 0;
+	ssize_t ret;
+
+	while ((ret = sock_recv(ep, buf + got, 2 * WINDOW - got)) > 0)
+		got += (size_t)ret;
+	EQUAL(ret, last);
+	EQUAL(sock_recv(ep, buf, 1), last);
+	CHECK(filled(buf, got, 0));
+	free(buf);
+	return got;
+}
+
+static const char *const steps[] = { "1", "1000", "1000000", NULL };
+
+TEST_EACH(a_socket_stream_that_is_not_read_stops_its_sender, steps)
+{
+	const size_t step = strtoul(variant, NULL, 10);
+	uint8_t *bytes = pattern(2 * WINDOW, 0);
+	struct end end;
+
+	team(2);
+	end = end_join(&stream);
+	if (rank) {
+		/* Each send also counts for 128 bytes. */
+		const size_t least = (WINDOW - 8 * KIB) / (step + 128) * step;
+
+		board->words[0] = send_until_full(end.node.ep, bytes, step, least);
+		EQUAL(fi_send(end.node.ep, bytes, 1, NULL, ANY, NULL), -FI_EAGAIN);
+	}
+	barrier();
+	for (size_t got = 0; !rank && got < board->words[0];) {
+		const ssize_t ret = sock_recv(end.node.ep, bytes + got, WINDOW);
+
+		CHECK(ret > 0);
+		got += (size_t)ret;
+	}
+	CHECK(filled(bytes, board->words[0], 0));
+	EQUAL(sock_poll(end.node.ep, POLLOUT, PATIENCE_MS), POLLOUT);
+	barrier();
+	free(bytes);
+	end_close(&end);
+}
+
+/* The sender has gone before the receiver makes its first call. */
+static void fill_and_leave(void)
+{
+	const bool bytewise = variant_has("bytewise");
+	const size_t len = bytewise ? 8000 : WINDOW - 8 * KIB;
+	uint8_t *bytes = pattern(len, 0);
+	struct end end;
+
+	setenv("FI_WEFT_LINGER_MS", "60000", 1);
+	end = end_join(&stream);
+	for (size_t sent = 0; rank && sent < len;) {
+		const ssize_t ret = fi_send(end.node.ep, bytes + sent, bytewise ? 1 : len - sent,
+					    NULL, ANY, NULL);
+
+		CHECK(ret > 0 || ret == -FI_EAGAIN);
+		sent += ret > 0 ? (size_t)ret : 0;
+		if (ret < 0)
+			nap(1e-3);
+	}
+	if (rank && variant_has("shutdown")) {
+		OK(fi_shutdown(end.node.ep, 0));
+		EQUAL(sock_recv(end.node.ep, bytes, 1), 0);
+		EQUAL(sock_send(end.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
+	}
+	if (!rank) {
+		team_reap(1);
+		EQUAL(read_to_the_end(end.node.ep, 0), len);
+		EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
+		EQUAL(sock_send(end.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
+	}
+	free(bytes);
+	end_close(&end);
+}
+
+static const char *const endings[] = { "shutdown", "close", "close, bytewise", NULL };
+
+TEST_EACH(a_socket_stream_ends_after_all_that_was_sent, endings)
+{
+	team(2);
+	fill_and_leave();
+}
+
+NET_TEST_EACH(a_socket_stream_ends_after_all_that_was_sent_despite_loss, endings)
+{
+	bed_team("01");
+	if (!rank)
+		bed_lose(10);
+	fill_and_leave();
+}
+
+/* Stops rank 1, and sends it all that can be sent. */
+static size_t send_to_the_stopped(struct fid_ep *ep, const uint8_t *bytes)
+{
+	size_t sent = 0;
+	ssize_t ret;
+
+	team_stop(1);
+	while ((ret = fi_send(ep, bytes + sent, 10000, NULL, ANY, NULL)) > 0)
+		sent += (size_t)ret;
+	EQUAL(ret, -FI_EAGAIN);
+	return sent;
+}
+
+TEST(a_socket_stream_delivers_what_it_took_while_its_sender_is_away)
+{
+	uint8_t *bytes = pattern(2 * WINDOW, 0);
+	struct end end;
+
+	team(2);
+	end = end_join(&stream);
+	barrier();
+	if (!rank) {
+		board->words[0] = send_to_the_stopped(end.node.ep, bytes);
+		team_resume(1);
+	}
+	barrier();
+	if (rank)
+		memset(bytes, 0, WINDOW);
+	for (size_t got = 0; rank && got < board->words[0];) {
+		const ssize_t ret = sock_recv(end.node.ep, bytes + got, WINDOW - got);
+
+		CHECK(ret > 0);
+		got += (size_t)ret;
+	}
+	CHECK(board->words[0] && filled(bytes, board->words[0], 0));
+	barrier();
+	free(bytes);
+	end_close(&end);
+}
+
+TEST(a_socket_stream_whose_close_gives_up_does_not_pass_for_whole)
+{
+	uint8_t *bytes = pattern(2 * WINDOW, 0);
+	struct end end;
+
+	setenv("FI_WEFT_LINGER_MS", "50", 1);
+	team(2);
+	end = end_join(&stream);
+	barrier();
+	if (!rank) {
+		board->words[0] = send_to_the_stopped(end.node.ep, bytes);
+		OK(fi_shutdown(end.node.ep, 0));
+		team_resume(1);
+	}
+	barrier();
+	if (rank)
+		CHECK(read_to_the_end(end.node.ep, -FI_ECONNRESET) < board->words[0]);
+	barrier();
+	free(bytes);
+	end_close(&end);
+}
+
+TEST(a_socket_stream_whose_sender_dies_does_not_pass_for_whole)
+{
+	uint8_t *bytes = pattern(100, 0);
+	struct end end;
+
+	team(2);
+	end = end_join(&stream);
+	if (rank) {
+		EQUAL(sock_send(end.node.ep, bytes, 100, ANY), 100);
+		meet(0);
+		perish();
+	}
+	EQUAL(sock_poll(end.node.ep, POLLIN, PATIENCE_MS), POLLIN);
+	meet(1);
+	team_reap(1);
+	EQUAL(read_to_the_end(end.node.ep, -FI_ECONNRESET), 100);
+	EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
+	free(bytes);
+	end_close(&end);
+}
+
+TEST(a_socket_sender_that_waits_for_room_wakes_when_the_reader_closes)
+{
+	uint8_t *bytes = pattern(2 * WINDOW, 0);
+	struct end end;
+
+	team(2);
+	end = end_join(&stream);
+	if (rank)
+		send_until_full(end.node.ep, bytes, WINDOW, WINDOW - 8 * KIB);
+	barrier();
+	if (rank) {
+		EQUAL(sock_send(end.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
+		EQUAL(sock_recv(end.node.ep, bytes, 1), 0);
+	}
+	free(bytes);
+	end_close(&end);
+}
+
+TEST(an_empty_send_does_not_end_a_socket_stream)
+{
+	struct end end;
+	char buf[4];
+
+	team(2);
+	end = end_join(&stream);
+	EQUAL(fi_send(end.node.ep, NULL, 0, NULL, ANY, NULL), 0);
+	EQUAL(fi_send(end.node.ep, "on", 2, NULL, ANY, NULL), 2);
+	EQUAL(sock_recv(end.node.ep, NULL, 0), 0);
+	EQUAL(sock_recv(end.node.ep, buf, sizeof(buf)), 2);
+	barrier();
+	end_close(&end);
+}
+
+TEST(a_socket_stream_that_only_receives_still_ends_in_order)
+{
+	struct end end;
+	char byte = 0;
+
+	team(2);
+	end = end_join(&(struct setup){ .type = EP_SOCK_STREAM, .caps = rank ? FI_RECV : 0 });
+	if (rank)
+		EQUAL(fi_send(end.node.ep, &byte, 1, NULL, ANY, NULL), -FI_EOPNOTSUPP);
+	barrier();
+	if (!rank)
+		EQUAL(sock_recv(end.node.ep, &byte, 1), 0);
+	end_close(&end);
+}
+
+TEST(a_socket_stream_becomes_writable_once_it_is_connected)
+{
+	struct fid_ep *ep;
+	struct end end;
+	char byte = 0;
+
+	team(2);
+	end = end_open(&stream);
+	if (!rank)
+		end_listen(&end);
+	barrier();
+	if (rank) {
+		ep = end.node.ep = end_add_ep(&end, NULL);
+		sock_fd(ep);
+		OK(fi_connect(ep, board->names[0], NULL, 0));
+		EQUAL(sock_poll(ep, POLLIN | POLLOUT, 100), 0);
+		EQUAL(fi_send(ep, &byte, 1, NULL, ANY, NULL), -FI_EOPBADSTATE);
+		EQUAL(fi_recv(ep, &byte, 1, NULL, ANY, NULL), -FI_EOPBADSTATE);
+	}
+	barrier();
+	if (!rank)
+		end.node.ep = end_accept(&end);
+	EQUAL(sock_send(end.node.ep, &byte, 1, ANY), 1);
+	EQUAL(sock_recv(end.node.ep, &byte, 1), 1);
+	barrier();
+	end_close(&end);
+}
+
+static const char *const obstacles[] = { "nobody", "messages", "key", NULL };
+
+TEST_EACH(a_socket_stream_that_cannot_connect_wakes_its_caller, obstacles)
+{
+	struct setup setup = stream;
+	struct end end;
+	char byte = 0;
+
+	if (variant_has("key"))
+		without_default_key();
+	team(2);
+	if (variant_has("key"))
+		setup.auth_key = rank ? "one key" : "another";
+	end = end_open(!rank && variant_has("messages") ? NULL : &setup);
+	if (!rank)
+		end_listen(&end);
+	if (!rank && variant_has("nobody")) {
+		OK(fi_close(&end.pep->fid));
+		end.pep = NULL;
+	}
+	barrier();
+	if (rank) {
+		struct fid_ep *ep = end.node.ep = end_add_ep(&end, NULL);
+
+		sock_fd(ep);
+		OK(fi_connect(ep, board->names[0], NULL, 0));
+		EQUAL(sock_send(ep, &byte, 1, ANY), -FI_ENOTCONN);
+		EQUAL(sock_recv(ep, &byte, 1), -FI_ENOTCONN);
+		EQUAL(next_failure(&end, ep).err, variant_has("key") ? FI_EACCES : FI_ECONNREFUSED);
+	}
+	barrier();
+	CHECK(has_no_event(&end));
+	end_close(&end);
+}

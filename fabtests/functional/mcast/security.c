@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Who hears whom in a multicast group, and what the seal is good for. */
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "common/identity.h"
+#include "common/mcast.h"
+#include "common/stats.h"
+#include "common/system.h"
+#include "common/testbed.h"
+
+#define ANN 1000
+#define BOB 1001
+#define RED "the secret that is called red"
+#define BLUE "the secret that is called blue"
+/* See weft_wire(7). */
+#define VERSION_AT 1
+#define NUMBER_AT 8
+#define SALT_AT 24
+#define SALT_LEN 16
+#define PAYLOAD 32
+
+static const struct camps {
+	const char *name;
+	struct tenant tenants[2];
+} cases[] = {
+	{ "users", { { .uid = ANN }, { .uid = BOB } } },
+	{ "users with one short key",
+	  { { .uid = ANN, .key = "4711" }, { .uid = BOB, .key = "4711" } } },
+	{ "keys", { { .key = RED }, { .key = BLUE } } },
+	{ "a key and none", { { .key = RED }, { 0 } } },
+	{ "partitions", { { 0, NULL, 0x8001, RED }, { 0, NULL, 0x8002, RED } } },
+	{ "secrets of one PKey", { { 0, NULL, 0x8001, RED }, { 0, NULL, 0x8001, BLUE } } },
+	{ "keys in one partition", { { 0, RED, 0x8001, RED }, { 0, BLUE, 0x8001, RED } } },
+};
+
+static const char *case_names[COUNT(cases) + 1];
+
+__attribute__((constructor)) static void name_cases(void)
+{
+	for (size_t i = 0; i < COUNT(cases); i++)
+		case_names[i] = cases[i].name;
+}
+
+static uint64_t dropped(const struct node *node)
+{
+	const struct fi_weft_ep_stat stat = ep_stats_of(node);
+
+	return stat.denied + stat.forged + stat.replayed + stat.malformed + stat.strays;
+}
+
+static void await_dropped(const struct node *node, uint64_t count)
+{
+	const double deadline = seconds() + PATIENCE;
+
+	while (dropped(node) < count) {
+		CHECK(seconds() < deadline);
+		progress(node);
+	}
+	EQUAL(dropped(node), count);
+}
+
+/* Each host has a member of each camp. */
+NET_TEST_EACH(multicast_groups_at_one_address_are_kept_apart, case_names)
+{
+	const struct camps *camps = cases;
+	struct member member;
+	struct fid_mc *mc;
+
+	while (strcmp(camps->name, variant) != 0)
+		camps++;
+	if (camps->tenants[0].uid)
+		need_users();
+	without_default_key();
+	bed_team("0011");
+	become_tenant(&camps->tenants[rank % 2]);
+	member = member_open_in_team(NULL);
+	mc = join(&member, GROUP4, 0);
+	for (int sender = 0; sender < team_size; sender++) {
+		barrier();
+		if (rank == sender)
+			cast(&member.node, mc, 100, (uint64_t)sender);
+		if (rank % 2 == sender % 2)
+			EQUAL(hear(&member.node, 100, (uint64_t)sender), sender);
+	}
+	await_dropped(&member.node, 2);
+	EQUAL(ep_stats_of(&member.node).denied, 2);
+	hear_nothing(&member.node);
+	OK(fi_close(&mc->fid));
+	member_close(&member);
+}
+
+struct datagram {
+	size_t len;
+	uint8_t bytes[256];
+};
+
+static struct sockaddr_in group_socket_address(void)
+{
+	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_port = htons(GROUP_PORT) };
+
+	EQUAL(inet_pton(AF_INET, GROUP4_IP, &addr.sin_addr), 1);
+	return addr;
+}
+
+/* A plain socket on loopback that is in the group. */
+static int open_tap(void)
+{
+	const struct sockaddr_in addr = group_socket_address();
+	const struct ip_mreqn request = { addr.sin_addr, { htonl(INADDR_LOOPBACK) }, 0 };
+	const struct timeval patience = { .tv_sec = (time_t)PATIENCE };
+	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	CHECK(fd >= 0);
+	OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)));
+	OK(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)));
+	OK(setsockopt(fd, IPPROTO_IP, IP_ADD_MEMBERSHIP, &request, sizeof(request)));
+	OK(setsockopt(fd, IPPROTO_IP, IP_MULTICAST_IF, &request, sizeof(request)));
+	OK(bind(fd, (const struct sockaddr *)&addr, sizeof(addr)));
+	return fd;
+}
+
+static struct datagram record(int tap)
+{
+	struct datagram datagram;
+	const ssize_t len = recv(tap, datagram.bytes, sizeof(datagram.bytes), 0);
+
+	CHECK(len > 0);
+	datagram.len = (size_t)len;
+	return datagram;
+}
+
+static void play(int tap, const struct datagram *datagram)
+{
+	const struct sockaddr_in to = group_socket_address();
+
+	EQUAL(sendto(tap, datagram->bytes, datagram->len, 0, (const struct sockaddr *)&to,
+		     sizeof(to)),
+	      datagram->len);
+}
+
+static const char *const seals[] = { "sealed", "plain", NULL };
+
+/* The member is not yet in the group when the datagram is first sent, so only copies reach it. */
+NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, seals)
+{
+	const bool sealed = variant_has("sealed");
+	uint8_t *payload = pattern(PAYLOAD, 1);
+	struct datagram real, changed;
+	struct fid_mc *sender, *receiver;
+	struct member member;
+	uint64_t count = 0;
+	int tap;
+
+	without_default_key();
+	enter_lone_host();
+	tap = open_tap();
+	member = member_open(&(struct setup){ .auth_key = sealed ? RED : NULL });
+	sender = join(&member, GROUP4, FI_SEND);
+	cast(&member.node, sender, PAYLOAD, 1);
+	real = record(tap);
+	EQUAL(!memmem(real.bytes, real.len, payload, PAYLOAD), sealed);
+	receiver = join(&member, GROUP4, FI_RECV);
+	for (changed = real, changed.len = 0; changed.len < real.len; changed.len++) {
+		play(tap, &changed);
+		await_dropped(&member.node, ++count);
+	}
+	for (size_t bit = 0; sealed && bit < 8 * real.len; bit++) {
+		changed = real;
+		changed.bytes[bit / 8] ^= 1 << bit % 8;
+		play(tap, &changed);
+		await_dropped(&member.node, ++count);
+	}
+	hear_nothing(&member.node);
+	play(tap, &real);
+	hear(&member.node, PAYLOAD, 1);
+	if (sealed) {
+		play(tap, &real);
+		await_dropped(&member.node, ++count);
+		EQUAL(ep_stats_of(&member.node).replayed, 1);
+		hear_nothing(&member.node);
+	}
+	close(tap);
+	free(payload);
+	OK(fi_close(&receiver->fid));
+	OK(fi_close(&sender->fid));
+	member_close(&member);
+}
+
+NET_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
+{
+	struct datagram datagram;
+	struct member member;
+	struct fid_mc *mc;
+	const char *log;
+	int tap;
+
+	unsetenv("FI_LOG_LEVEL");
+	enter_lone_host();
+	tap = open_tap();
+	member = member_open(NULL);
+	mc = join(&member, GROUP4, 0);
+	cast(&member.node, mc, PAYLOAD, 1);
+	hear(&member.node, PAYLOAD, 1);
+	datagram = record(tap);
+	datagram.bytes[VERSION_AT] = 1;
+	start_capture();
+	play(tap, &datagram);
+	play(tap, &datagram);
+	await_dropped(&member.node, 2);
+	log = strstr(stop_capture(), "speaks version 1");
+	CHECK(log && !strstr(log + 1, "speaks version"));
+	close(tap);
+	OK(fi_close(&mc->fid));
+	member_close(&member);
+}
+
+/* The senders take turns, change their keys often, and leave and join again. */
+NET_TEST(multicast_senders_never_use_a_key_with_one_number_twice)
+{
+	static struct datagram seen[200];
+	struct member members[2];
+	struct fid_mc *mcs[2];
+	size_t salts = 0;
+	int tap;
+
+	setenv("FI_WEFT_REKEY", "16", 1);
+	enter_lone_host();
+	tap = open_tap();
+	for (size_t i = 0; i < 2; i++) {
+		members[i] = member_open(&(struct setup){ .auth_key = RED });
+		mcs[i] = join(&members[i], GROUP4, i ? FI_SEND : 0);
+	}
+	for (size_t i = 0; i < COUNT(seen); i++) {
+		bool fresh = true;
+
+		if (i == 10) {
+			OK(fi_close(&mcs[1]->fid));
+			mcs[1] = join(&members[1], GROUP4, FI_SEND);
+		}
+		cast(&members[i % 2].node, mcs[i % 2], PAYLOAD, i);
+		hear(&members[0].node, PAYLOAD, i);
+		seen[i] = record(tap);
+		for (size_t j = 0; j < i; j++) {
+			if (memcmp(seen[i].bytes + SALT_AT, seen[j].bytes + SALT_AT, SALT_LEN) != 0)
+				continue;
+			CHECK(i % 2 == j % 2);
+			CHECK(memcmp(seen[i].bytes + NUMBER_AT, seen[j].bytes + NUMBER_AT, 4) != 0);
+			fresh = false;
+		}
+		salts += fresh;
+	}
+	/* 100 from the one, and 5 and then 95 from the other. */
+	EQUAL(salts, 7 + 1 + 6);
+	close(tap);
+	for (size_t i = 0; i < 2; i++) {
+		OK(fi_close(&mcs[i]->fid));
+		member_close(&members[i]);
+	}
+}

@@ -1,0 +1,542 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Hosts and remote processes that fall silent, die, or are replaced. */
+#include <rdma/fi_ext_weft.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/flow.h"
+#include "common/region.h"
+#include "common/testbed.h"
+
+#define TIMEOUT 1.0
+
+static void shorten_timeout(void)
+{
+	setenv("FI_WEFT_TIMEOUT_MS", "1000", 1);
+}
+
+/* An exchange after which the peer is known to have all that we have sent. */
+static void settle(const struct node *node, fi_addr_t peer)
+{
+	exchange(node, peer);
+	OK(tsend_flags(node, NULL, 0, peer, 9, NULL, FI_TRANSMIT_COMPLETE));
+	EXPECT(node, NULL, 0);
+}
+
+static const char *const partitions[] = { "both ways", "one way", "before the first call", NULL };
+
+NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
+{
+	struct node node = bed_open("01", NULL);
+	const bool early = variant_has("before");
+	struct flow *flow;
+
+	if (!rank && early)
+		bed_isolate(1);
+	barrier();
+	if (rank) {
+		flow_follow(&node, 0);
+		team_close(&node);
+		return;
+	}
+	flow = flow_open(&node, 1);
+	if (!early) {
+		flow_run(flow, 100);
+		bed_drop(variant_has("one way") ? "iifname port1" : "");
+	}
+	flow_run_for(flow, 0.7);
+	CHECK(bed_dropped() > 0);
+	bed_heal();
+	flow_run(flow, 200);
+	flow_close(flow);
+	team_close(&node);
+}
+
+/* Posts one of everything that needs rank 1's answer, and returns how many that is. */
+static int post_everything(const struct side *side)
+{
+	const struct node *node = &side->node;
+	uint8_t *own = side->own.bytes;
+
+	POST(node, trecv_flags(node, NULL, 0, 1, 1, own, 0));
+	POST(node, tsend_flags(node, own, 8, 1, 2, own + 1, FI_TRANSMIT_COMPLETE));
+	POST(node, tsend_flags(node, own, 8, 1, 2, own + 2, FI_DELIVERY_COMPLETE));
+	POST(node, tsend_flags(node, own, MIB, 1, 2, own + 3, 0));
+	POST(node, write_flags(side, 0, MIB, side->peer, own + 4, 0));
+	POST(node, read_flags(side, MIB, MIB, side->peer, own + 5, 0));
+	POST(node, fi_fetch_atomic(node->ep, own, 1, NULL, own + MIB, NULL, 1, side->peer.addr,
+				   side->peer.key, FI_UINT64, FI_SUM, own + 6));
+	return 7;
+}
+
+static void expect_all_to_fail(const struct side *side, int count, int error)
+{
+	uint64_t seen = 0;
+
+	for (int i = 0; i < count; i++) {
+		const struct done done = next(&side->node);
+		const size_t index = (uintptr_t)done.entry.op_context - (uintptr_t)side->own.bytes;
+
+		EQUAL(done.entry.err, error);
+		check_blames(&side->node, &done, 1);
+		CHECK(index < (size_t)count && !(seen >> index & 1));
+		seen |= 1ULL << index;
+	}
+}
+
+static const char *const silences[] = { "cut off", "cut off, IPv6", "stopped", NULL };
+
+/* Rank 1 falls silent, and rank 2 on a third host looks on. */
+NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others, silences)
+{
+	const struct setup setup =
+		in_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
+	struct side side;
+	struct node node;
+	double start;
+	int count;
+
+	shorten_timeout();
+	node = bed_open("012", &setup);
+	if (rank == 2) {
+		/* It would fail if the connection broke, even for a moment. */
+		recv_pattern(&node, 0, MIB, 1);
+		recv_pattern(&node, 0, MIB, 2);
+		node_close(&node);
+		return;
+	}
+	side = side_on(node, 2 * MIB);
+	start = seconds();
+	serve(&node, !rank);
+	settle(&node, side.other);
+	serve(&node, !rank);
+	if (rank)
+		pause();
+	(variant_has("stopped") ? team_stop : bed_isolate)(1);
+	count = post_everything(&side);
+	send_pattern(&node, 2, MIB, 1);
+	expect_all_to_fail(&side, count, FI_ETIMEDOUT);
+	CHECK(seconds() - start >= TIMEOUT);
+	send_pattern(&node, 2, MIB, 2);
+	EXPECT_QUIET(&node);
+	team_kill(1);
+	side_close(&side);
+}
+
+NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
+{
+	struct node node;
+
+	shorten_timeout();
+	node = bed_open("01", NULL);
+	settle(&node, !rank);
+	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
+	serve(&node, !rank);
+	if (!rank)
+		bed_drop("");
+	EXPECT(&node, &node, FI_ETIMEDOUT);
+	barrier();
+	if (!rank)
+		bed_heal();
+	barrier();
+	flow_both(&node, !rank, 100);
+	team_close(&node);
+}
+
+NET_TEST(completed_sends_that_never_arrived_give_one_error)
+{
+	struct node node;
+	struct done done;
+
+	shorten_timeout();
+	node = bed_open("01", NULL);
+	settle(&node, !rank);
+	barrier();
+	if (!rank) {
+		bed_drop("");
+		send_pattern(&node, 1, 8, 1);
+		send_pattern(&node, 1, 8, 2);
+		done = EXPECT(&node, NULL, FI_ETIMEDOUT);
+		check_blames(&node, &done, 1);
+		EXPECT_QUIET(&node);
+	}
+	team_close(&node);
+}
+
+NET_TEST(an_address_that_no_host_has_fails_after_the_timeout)
+{
+	struct node node;
+	struct done done;
+	fi_addr_t addr;
+	double start;
+
+	shorten_timeout();
+	node = bed_open("0", NULL);
+	/* ARP then gives up, and says so, well within the time-out. */
+	bed_run(0, "ip ntable change name arp_cache dev eth0 retrans 50");
+	EQUAL(fi_av_insertsvc(node.av, NET4 "99", "7000", &addr, 0, NULL), 1);
+	start = seconds();
+	OK(fi_send(node.ep, NULL, 0, NULL, addr, &addr));
+	done = EXPECT(&node, &addr, FI_EHOSTUNREACH);
+	CHECK(seconds() - start >= TIMEOUT);
+	check_blames(&node, &done, addr);
+	node_close(&node);
+}
+
+NET_TEST(a_rank_that_computes_for_longer_than_the_timeout_is_not_given_up)
+{
+	struct node node;
+
+	shorten_timeout();
+	node = bed_open("01", NULL);
+	exchange(&node, !rank);
+	if (rank) {
+		for (const double end = seconds() + 2.5 * TIMEOUT; seconds() < end;)
+			continue;
+	}
+	(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, 1);
+	team_close(&node);
+}
+
+NET_TEST(a_job_that_is_suspended_for_longer_than_the_timeout_goes_on)
+{
+	struct node node;
+	struct flow *flow;
+
+	shorten_timeout();
+	node = bed_open("001", NULL);
+	if (rank == 1) {
+		flow = flow_open(&node, 2);
+		flow_run(flow, 100);
+		for (board->words[0] = true; board->words[0];)
+			flow_run(flow, 1);
+		flow_run(flow, 200);
+		flow_close(flow);
+	} else if (rank == 2) {
+		flow_follow(&node, 1);
+	} else {
+		while (!board->words[0])
+			nap(1e-3);
+		team_stop(1);
+		team_stop(2);
+		nap(1.5 * TIMEOUT);
+		/* The first to wake finds that its peer has been silent for too long. */
+		team_resume(1);
+		nap(0.1 * TIMEOUT);
+		team_resume(2);
+		board->words[0] = false;
+	}
+	team_close(&node);
+}
+
+static const char *const deaths[] = { "idle", "idle, IPv6", "busy", "busy, IPv6", NULL };
+
+NET_TEST_EACH(a_killed_remote_process_is_noticed_within_a_second, deaths)
+{
+	const struct setup setup =
+		in_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
+	struct side side = side_on(bed_open("01", &setup), 32 * MIB);
+	const struct node *node = &side.node;
+	int count = 1;
+	double start;
+
+	exchange(node, side.other);
+	if (rank && variant_has("idle"))
+		pause();
+	/* The busy one dies when the first bytes of a long write have come. */
+	while (rank && !side.shared.bytes[0])
+		progress(node);
+	if (rank)
+		perish();
+
+	POST(node, trecv_flags(node, NULL, 0, 1, 1, side.own.bytes, 0));
+	if (variant_has("busy")) {
+		side.own.bytes[0] = 1;
+		team_stop(1);
+		POST(node, write_flags(&side, 0, 32 * MIB, side.peer, side.own.bytes + count++, 0));
+		POST(node, read_flags(&side, MIB, MIB, side.peer, side.own.bytes + count++, 0));
+		team_resume(1);
+		team_reap(1);
+	} else {
+		EXPECT_QUIET(node);
+		team_kill(1);
+	}
+	start = seconds();
+	expect_all_to_fail(&side, count, FI_ECONNRESET);
+	CHECK(seconds() - start < 1);
+	side_close(&side);
+}
+
+static const char *const networks[] = { "IPv4", "IPv6", "no ICMP", NULL };
+
+/* Linux sends one host about six ICMP errors at once, and these need 48. */
+NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_second, networks)
+{
+	enum { LIVING = 12, DYING = 4 };
+	const struct setup setup = { .node = variant_has("IPv6") ? "::" : NULL };
+	struct node node = bed_open("0000000000001111", &setup);
+	double start;
+
+	if (!rank && variant_has("no ICMP"))
+		bed_drop_any("meta l4proto icmp");
+	for (int other = 0; other < team_size; other++) {
+		if ((other < LIVING) != (rank < LIVING))
+			exchange(&node, other);
+	}
+	for (int other = LIVING; rank < LIVING && other < team_size; other++)
+		OK(fi_trecv(node.ep, NULL, 0, NULL, other, 1, 0, &node));
+	barrier();
+	if (rank >= LIVING)
+		pause();
+	for (int other = LIVING; !rank && other < team_size; other++)
+		team_kill(other);
+	for (int other = 1; other < LIVING; other++) {
+		if (!rank || rank == other)
+			meet(rank ? 0 : other);
+	}
+	start = seconds();
+	for (int i = 0; i < DYING; i++)
+		EXPECT(&node, &node, FI_ECONNRESET);
+	CHECK(seconds() - start < 1);
+	node_close(&node);
+}
+
+static const char *const firewalls[] = { "reject with tcp reset", "reject", "drop", NULL };
+
+NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
+{
+	struct node node = bed_open("01", NULL);
+
+	bed_run(rank,
+		"nft add table inet wall; "
+		"add chain inet wall in { type filter hook input priority 0; }; "
+		"add counter inet wall knocks; "
+		"add rule inet wall in meta l4proto tcp counter name knocks %s",
+		variant);
+	barrier();
+	settle(&node, !rank);
+	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
+	serve(&node, !rank);
+	if (!rank) {
+		bed_drop("");
+		nap(1);
+		bed_heal();
+	}
+	barrier();
+	CHECK(!strstr(bed_run(rank, "nft list counter inet wall knocks"), "packets 0 "));
+	POST(&node, fi_tinject(node.ep, NULL, 0, !rank, 1));
+	EXPECT(&node, &node, 0);
+	team_close(&node);
+}
+
+NET_TEST(a_remote_close_is_told_from_a_death)
+{
+	struct node node = bed_open("01", NULL);
+	struct done done;
+
+	exchange(&node, !rank);
+	if (rank) {
+		await_arrival(&node, 0, 1);
+	} else {
+		OK(tsend_flags(&node, NULL, 0, 1, 1, &node, FI_MATCH_COMPLETE));
+		done = EXPECT(&node, &node, FI_ESHUTDOWN);
+		check_blames(&node, &done, 1);
+	}
+	node_close(&node);
+}
+
+NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_call)
+{
+	struct node node = bed_open("01", NULL);
+
+	if (!rank) {
+		/* All but HELLO. */
+		bed_drop("iifname port0 @th,72,8 != 1");
+		OK(tsend_flags(&node, NULL, 0, 1, 1, &node, FI_MATCH_COMPLETE));
+		send_pattern(&node, 1, 0, 2);
+		meet(1);
+		team_reap(1);
+		CHECK(bed_dropped() > 0);
+		bed_heal();
+		EXPECT(&node, &node, FI_ESHUTDOWN);
+	} else {
+		meet(0);
+	}
+	node_close(&node);
+}
+
+/* Both sides call it. Rank 2 must get this message, and none that was meant for rank 1. */
+static void greet_successor(const struct node *node, fi_addr_t successor)
+{
+	if (rank) {
+		OK(fi_trecv(node->ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
+		EQUAL(EXPECT(node, NULL, 0).entry.tag, 3);
+		send_pattern(node, insert(node, 0), 8, 4);
+	} else {
+		send_pattern(node, successor, 0, 3);
+		recv_pattern(node, successor, 8, 4);
+	}
+	meet(2 - rank);
+}
+
+/*
+ * Rank 2 takes over the IP address and port of rank 1, on the same host or from another. The switch
+ * passes nothing meanwhile, so the first that rank 0 hears of it is from rank 2.
+ */
+static void replace_server(bool same_host, uint32_t format, bool connected)
+{
+	struct node node;
+	struct done done;
+
+	bed_team(same_host ? "011" : "012");
+	if (rank == 2)
+		meet(0);
+	node = node_open(&(struct setup){ .addr_format = format, .service = rank ? "7000" : NULL });
+	meet(rank ? 0 : 1);
+	if (rank == 1)
+		pause();
+	if (rank == 2) {
+		greet_successor(&node, 0);
+		node_close(&node);
+		return;
+	}
+
+	EQUAL(insert(&node, 1), 0);
+	if (connected) {
+		OK(tsend_flags(&node, NULL, 0, 0, 1, NULL, FI_DELIVERY_COMPLETE));
+		EXPECT(&node, NULL, 0);
+	}
+	bed_drop("");
+	team_kill(1);
+	if (!same_host) {
+		bed_run(1, "ip link set eth0 down");
+		bed_run(2, "ip address delete " NET4 "3/24 dev eth0");
+		bed_run(2, "ip address add " NET4 "2/24 dev eth0");
+		bed_run(0, "ip neighbour flush dev eth0");
+	}
+	OK(tsend_flags(&node, NULL, 0, 0, 2, &node, FI_TRANSMIT_COMPLETE));
+	meet(2);
+	meet(2);
+	bed_heal();
+	done = EXPECT(&node, &node, connected ? FI_ECONNRESET : FI_ECONNREFUSED);
+	check_blames(&node, &done, 0);
+	if (format == FI_ADDR_WEFT) {
+		OK(fi_tsend(node.ep, NULL, 0, NULL, 0, 2, &node));
+		EXPECT(&node, &node, FI_ECONNREFUSED);
+	}
+	greet_successor(&node, format == FI_ADDR_WEFT ? insert(&node, 2) : 0);
+	node_close(&node);
+}
+
+static const char *const names[] = { "native", "native, never used", "sockaddr", NULL };
+
+NET_TEST_EACH(a_process_restarted_on_a_remote_port_gets_new_messages_only, names)
+{
+	replace_server(true, variant_has("native") ? FI_ADDR_WEFT : FI_SOCKADDR_IN,
+		       !variant_has("never"));
+}
+
+NET_TEST_EACH(another_host_that_answers_at_an_address_gets_new_messages_only, names)
+{
+	replace_server(false, variant_has("native") ? FI_ADDR_WEFT : FI_SOCKADDR_IN,
+		       !variant_has("never"));
+}
+
+NET_TEST(a_restarted_caller_replaces_its_old_connection)
+{
+	struct node node;
+
+	bed_team("011");
+	if (rank == 2)
+		meet(0);
+	node = node_open(
+		&(struct setup){ .addr_format = FI_SOCKADDR_IN, .service = rank ? "7000" : NULL });
+	meet(rank ? 0 : 1);
+	if (rank == 1) {
+		exchange(&node, insert(&node, 0));
+		pause();
+	}
+	if (rank) {
+		send_pattern(&node, insert(&node, 0), 8, 2);
+		recv_pattern(&node, 0, 8, 3);
+	} else {
+		exchange(&node, insert(&node, 1));
+		OK(tsend_flags(&node, NULL, 0, 0, 1, &node, FI_MATCH_COMPLETE));
+		bed_drop("");
+		team_kill(1);
+		meet(2);
+		meet(2);
+		bed_heal();
+		EXPECT(&node, &node, FI_ECONNRESET);
+		recv_pattern(&node, 0, 8, 2);
+		send_pattern(&node, 0, 8, 3);
+	}
+	meet(2 - rank);
+	node_close(&node);
+}
+
+static const char *const endings[] = { "we give up", "it gives up", NULL };
+
+/* In the second case the link ends in a reset, as if the peer had died, but it has not. */
+NET_TEST_EACH(a_completed_send_that_is_lost_with_its_link_is_reported, endings)
+{
+	const bool ours = variant_has("we give");
+	struct node node;
+	struct done done;
+
+	bed_team("01");
+	if (ours == !rank)
+		shorten_timeout();
+	node = node_open(NULL);
+	barrier();
+	exchange(&node, insert(&node, !rank));
+	barrier();
+	if (rank) {
+		recv_pattern(&node, ANY, 8, 2);
+		team_close(&node);
+		return;
+	}
+	bed_isolate(1);
+	send_pattern(&node, 0, 8, 1);
+	if (!ours) {
+		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
+		nap(2 * TIMEOUT);
+		bed_heal();
+		EXPECT(&node, &node, FI_ECONNRESET);
+		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
+	}
+	done = EXPECT(&node, NULL, ours ? FI_ETIMEDOUT : FI_ECONNRESET);
+	CHECK(strstr(done.entry.err_data, NET4 "2:"));
+	if (ours)
+		bed_heal();
+	send_pattern(&node, 0, 8, 2);
+	team_close(&node);
+}
+
+/* Each message is a datagram, and the owner polls too often for weft's thread to stand in. */
+NET_TEST(an_owner_that_polls_rarely_takes_many_datagrams_each_time)
+{
+	enum { MESSAGES = 200 };
+	struct node node;
+	int polls = 0;
+
+	setenv("FI_WEFT_UDP_HOLD_US", "0", 1);
+	node = bed_open("01", NULL);
+	(rank ? send_pattern : recv_pattern)(&node, !rank, MIB, 1);
+	for (int i = 0; !rank && i < MESSAGES; i++)
+		OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 2, 0, NULL));
+	serve(&node, !rank);
+	for (int i = 0; rank && i < MESSAGES; i++)
+		POST(&node, fi_tinject(node.ep, NULL, 0, 0, 2));
+	for (int left = MESSAGES; !rank && left; nap(4e-3)) {
+		struct fi_cq_tagged_entry entries[MESSAGES];
+		const ssize_t count = fi_cq_read(node.cq, entries, MESSAGES);
+
+		CHECK(count > 0 || count == -FI_EAGAIN);
+		left -= count > 0 ? (int)count : 0;
+		polls += count > 0;
+	}
+	CHECK(polls < MESSAGES / 2);
+	team_close(&node);
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A peer of another release fails our operations, and the log says why. */
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/sock.h"
+#include "common/system.h"
+#include "common/testbed.h"
+
+/* See weft_wire(7). */
+#define PORT_AT 2
+#define TYPE_AT 1
+#define REFUSE 4
+#define UDP_VERSION_AT 16
+#define UNIX_VERSION_AT 4
+#define OTHER_VERSION 1
+#define LOGGED "speaks version 1 of the wire format"
+
+enum { CALLER, OTHER_RELEASE };
+
+/* Returns a socket that has the port of an endpoint which has closed. */
+static int take_over_port(bool remote)
+{
+	struct sockaddr_in addr = { .sin_family = AF_INET };
+	int fd;
+
+	memcpy(&addr.sin_port, board->names[rank] + PORT_AT, sizeof(addr.sin_port));
+	if (!remote)
+		return endpoint_socket(addr.sin_port, true);
+	fd = bed_socket(rank, AF_INET, SOCK_DGRAM, 0);
+	OK(bind(fd, (struct sockaddr *)&addr, sizeof(addr)));
+	return fd;
+}
+
+/* The answer is the caller's own message, with another version. */
+static void refuse_call(int listener, bool remote)
+{
+	const int fd = remote ? listener : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	struct sockaddr_storage from;
+	socklen_t from_len = sizeof(from);
+	uint8_t bytes[2 * KIB];
+	const ssize_t len = recvfrom(fd, bytes, sizeof(bytes), 0, (void *)&from, &from_len);
+
+	CHECK(len > UDP_VERSION_AT);
+	bytes[remote ? UDP_VERSION_AT : UNIX_VERSION_AT] = OTHER_VERSION;
+	if (remote)
+		bytes[TYPE_AT] = REFUSE;
+	sendto(fd, bytes, (size_t)len, MSG_NOSIGNAL, remote ? (void *)&from : NULL,
+	       remote ? from_len : 0);
+	if (!remote)
+		close(fd);
+}
+
+static void expect_refusal(const struct node *node, fi_addr_t peer)
+{
+	const double deadline = seconds() + PATIENCE;
+	ssize_t ret;
+
+	if (variant_has("socket")) {
+		while ((ret = sock_send(node->ep, "x", 1, peer)) == 1 && seconds() < deadline)
+			nap(0.01);
+		EQUAL(ret, -EPROTO);
+		return;
+	}
+	if (variant_has("receive"))
+		OK(fi_recv(node->ep, NULL, 0, NULL, peer, &ret));
+	else
+		POST(node, fi_send(node->ep, NULL, 0, NULL, peer, &ret));
+	EXPECT(node, &ret, EPROTO);
+}
+
+static const char *const operations[] = {
+	"local send",	  "local receive",   "local datagram", "local socket", "remote send",
+	"remote receive", "remote datagram", "remote socket",  NULL,
+};
+
+NET_TEST_EACH(a_peer_of_another_release_fails_operations_and_is_logged_once, operations)
+{
+	const bool remote = variant_has("remote");
+	const struct setup setup = { .type = variant_has("socket")   ? EP_SOCK_DGRAM :
+					     variant_has("datagram") ? FI_EP_DGRAM :
+								       FI_EP_RDM };
+	struct pollfd listener = { .events = POLLIN };
+	struct node node;
+	const char *log;
+
+	without_device("xdp");
+	unsetenv("FI_LOG_LEVEL");
+	bed_team(remote ? "01" : "00");
+	node = team_join(&setup);
+	if (rank == OTHER_RELEASE) {
+		node_close(&node);
+		listener.fd = take_over_port(remote);
+		barrier();
+		while (!board->words[0]) {
+			if (poll(&listener, 1, 10) > 0)
+				refuse_call(listener.fd, remote);
+		}
+		close(listener.fd);
+		return;
+	}
+	barrier();
+	start_capture();
+	expect_refusal(&node, OTHER_RELEASE);
+	expect_refusal(&node, OTHER_RELEASE);
+	log = strstr(stop_capture(), LOGGED);
+	CHECK(log && !strstr(log + 1, LOGGED));
+	node_close(&node);
+	board->words[0] = 1;
+}

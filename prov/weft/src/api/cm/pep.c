@@ -1,0 +1,447 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/cm/pep.h"
+
+#include <stdlib.h>
+
+#include "api/completion/eq.h"
+#include "api/ep/ep.h"
+#include "api/info/addr.h"
+#include "api/info/getinfo.h"
+#include "api/msan.h"
+#include "api/nosys.h"
+#include "base/checker.h"
+#include "proto/core/peer.h"
+
+#define BACKLOG 1024
+
+/* What an fi_info's handle may be. The application's pointer is looked up, never followed. */
+struct entry {
+	struct weft_list link;
+	struct fid *fid;
+	struct pep *pep;
+	struct weft_connreq *request; /* NULL for the passive endpoint itself */
+};
+
+struct pep {
+	struct fid_pep fid;
+	struct entry entry;
+	struct weft_api_ep *ep;
+	struct fi_info *info; /* the pattern of each request's */
+	/* The fabric's mutex covers these. */
+	size_t holds; /* the application's, and one for each request */
+	bool closed;
+};
+
+struct weft_connreq {
+	struct fid fid;
+	struct entry entry;
+	struct weft_peer *peer; /* the listener's */
+	struct weft_addr caller;
+	struct weft_addr way_back;
+	struct weft_api_ep *taker;
+};
+
+static struct pep *pep_of(struct fid *fid)
+{
+	return weft_container(fid, struct pep, fid.fid);
+}
+
+static struct weft_fabric *fabric_of(const struct pep *pep)
+{
+	return pep->ep->domain->fabric;
+}
+
+static struct entry *look_up(const struct weft_fabric *fabric, const struct fid *handle)
+{
+	weft_list_each(node, &fabric->handles) {
+		if (weft_container(node, struct entry, link)->fid == handle)
+			return weft_container(node, struct entry, link);
+	}
+	return NULL;
+}
+
+static void let_go(struct pep *pep)
+{
+	struct weft_domain *domain = pep->ep->domain;
+	size_t holds;
+
+	pthread_mutex_lock(&domain->fabric->mutex);
+	holds = --pep->holds;
+	pthread_mutex_unlock(&domain->fabric->mutex);
+	if (holds)
+		return;
+	weft_control_begin(domain);
+	weft_api_ep_close(pep->ep);
+	fi_close(&domain->fid.fid);
+	fi_freeinfo(pep->info);
+	free(pep);
+}
+
+/* Makes the request the caller's alone. The fabric's mutex is held. */
+static struct weft_connreq *withdraw(struct weft_connreq *request)
+{
+	weft_list_remove(&request->entry.link);
+	if (request->taker)
+		request->taker->dialogue.request = NULL;
+	return request;
+}
+
+struct weft_connreq *weft_connreq_take(struct weft_api_ep *ep)
+{
+	struct weft_fabric *fabric = ep->domain->fabric;
+	struct weft_connreq *request;
+
+	pthread_mutex_lock(&fabric->mutex);
+	request = ep->dialogue.request ? withdraw(ep->dialogue.request) : NULL;
+	pthread_mutex_unlock(&fabric->mutex);
+	return request;
+}
+
+void weft_connreq_answer(struct weft_connreq *request, const struct weft_addr *accepted,
+			 struct weft_body data)
+{
+	struct pep *pep = request->entry.pep;
+	struct weft_engine *engine = weft_visit(&pep->ep->ep.member);
+
+	weft_cm_answer(request->peer, accepted, data);
+	weft_end_visit(engine);
+	free(request);
+	let_go(pep);
+}
+
+static int reject(const struct pep *pep, const struct fid *handle, struct weft_body data)
+{
+	struct weft_fabric *fabric = fabric_of(pep);
+	struct weft_connreq *request;
+	const struct entry *entry;
+
+	if (weft_inherited(fabric))
+		return -FI_EOPBADSTATE;
+	pthread_mutex_lock(&fabric->mutex);
+	entry = look_up(fabric, handle);
+	request = entry && entry->pep == pep && entry->request ? withdraw(entry->request) : NULL;
+	pthread_mutex_unlock(&fabric->mutex);
+	if (!request)
+		return weft_refuse(EP_CTRL, FI_EINVAL,
+				   "the handle is no unanswered request of this listener\n");
+	weft_connreq_answer(request, NULL, data);
+	return 0;
+}
+
+static int request_close(struct fid *fid)
+{
+	const struct pep *pep = weft_container(fid, struct weft_connreq, fid)->entry.pep;
+
+	return weft_inherited(fabric_of(pep)) ? 0 : reject(pep, fid, (struct weft_body){ 0 });
+}
+
+static struct fi_ops request_ops = {
+	WEFT_FID_OPS(request_close),
+	WEFT_NOSYS(fi_ops, bind),
+	WEFT_NOSYS(fi_ops, control),
+};
+
+static struct fi_info *describe_request(const struct pep *pep, const struct weft_addr *caller)
+{
+	const struct weft_places places = { pep->ep->domain->addr_format, pep->ep->ep.port.addr,
+					    .dest = *caller };
+	struct fi_info *info = weft_info_dup(pep->info);
+
+	if (!info || !weft_places_describe(info, &places))
+		return info;
+	fi_freeinfo(info);
+	return NULL;
+}
+
+static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct weft_body data)
+{
+	const struct weft_api_ep *ep = weft_api_ep_around(listener);
+	struct weft_connreq *request = malloc(sizeof(*request));
+	struct weft_fabric *fabric = ep->domain->fabric;
+	struct pep *pep = pep_of(ep->subject);
+	struct fi_info *info = describe_request(pep, &peer->conn.addr);
+	bool told = false;
+
+	pthread_mutex_lock(&fabric->mutex);
+	if (request && info && !pep->closed) {
+		*request = (struct weft_connreq){
+			.fid = { FI_CLASS_CONNREQ, NULL, &request_ops },
+			.entry = { .fid = &request->fid, .pep = pep, .request = request },
+			.peer = peer,
+			.caller = peer->conn.addr,
+			.way_back = weft_conn_way_back(&peer->conn),
+		};
+		info->handle = &request->fid;
+		if (weft_checker_is_msan()) {
+			weft_msan_give_info(&info);
+			weft_msan_give_object(&info->handle);
+		}
+		told = weft_eq_announce(ep->eq, FI_CONNREQ, ep->subject, info, data);
+	}
+	if (told) {
+		weft_list_append(&fabric->handles, &request->entry.link);
+		pep->holds++;
+	}
+	pthread_mutex_unlock(&fabric->mutex);
+	if (!told) {
+		fi_freeinfo(info);
+		free(request);
+	}
+	return told;
+}
+
+static const struct weft_cm_user listener_user = { .asked = on_asked };
+
+static int check_entry(const struct entry *entry, enum weft_ep_kind kind)
+{
+	if (!entry || (entry->request && entry->request->taker))
+		return weft_refuse(
+			EP_CTRL, FI_EINVAL,
+			"the handle is no passive endpoint or waiting request of this fabric\n");
+	if (entry->pep->ep->ep.attr.kind != kind)
+		return weft_refuse(EP_CTRL, FI_EINVAL,
+				   "the handle is for another type of endpoint\n");
+	if (!entry->request && entry->pep->ep->ep.running)
+		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
+				   "a passive endpoint that listens keeps its address\n");
+	return 0;
+}
+
+int weft_pep_place(struct weft_fabric *fabric, const struct fid *handle, struct weft_ep_attr *attr)
+{
+	const struct entry *entry;
+	int ret;
+
+	pthread_mutex_lock(&fabric->mutex);
+	entry = look_up(fabric, handle);
+	ret = check_entry(entry, attr->kind);
+	if (!ret) {
+		const struct weft_ep *listener = &entry->pep->ep->ep;
+
+		/* The caller goes on to whichever of our IP addresses it called. */
+		attr->addr = listener->attr.addr;
+		attr->addr.family = listener->port.addr.family;
+		attr->addr.port = 0;
+	}
+	pthread_mutex_unlock(&fabric->mutex);
+	return ret;
+}
+
+static int give_request(struct weft_connreq *request, struct weft_api_ep *ep)
+{
+	const struct weft_api_ep *listener = request->entry.pep->ep;
+	const int ret = weft_clearance_follow(&ep->clearance, &listener->clearance,
+					      &listener->domain->clearance);
+
+	if (ret)
+		return ret;
+	ep->dialogue = (struct weft_dialogue){ listener->ep.port.addr, request->caller, request,
+					       request->way_back };
+	ep->ep.port.named = listener->ep.port.named;
+	request->taker = ep;
+	return 0;
+}
+
+int weft_pep_hand_over(const struct fid *handle, struct weft_api_ep *ep)
+{
+	struct weft_fabric *fabric = ep->domain->fabric;
+	const struct entry *entry;
+	int ret;
+
+	pthread_mutex_lock(&fabric->mutex);
+	entry = look_up(fabric, handle);
+	ret = check_entry(entry, ep->ep.attr.kind);
+	if (!ret && entry->request)
+		ret = give_request(entry->request, ep);
+	else if (!ret)
+		weft_ports_swap_addresses(&entry->pep->ep->ep.port, &ep->ep.port);
+	pthread_mutex_unlock(&fabric->mutex);
+	return ret;
+}
+
+/* Requests that endpoints have been opened for can still be accepted. */
+static int pep_close(struct fid *fid)
+{
+	struct pep *pep = pep_of(fid);
+	struct weft_fabric *fabric = fabric_of(pep);
+	struct weft_list unwanted;
+
+	if (weft_inherited(fabric))
+		return 0;
+	weft_list_init(&unwanted);
+	pthread_mutex_lock(&fabric->mutex);
+	pep->closed = true;
+	weft_list_remove(&pep->entry.link);
+	weft_list_each(node, &fabric->handles) {
+		const struct entry *entry = weft_container(node, struct entry, link);
+
+		if (entry->pep == pep && !entry->request->taker)
+			weft_list_move(&unwanted, node);
+	}
+	pthread_mutex_unlock(&fabric->mutex);
+
+	/* The service thread tells the queue of a lost address. */
+	weft_service_pause();
+	weft_eq_forget(pep->ep->eq, fid);
+	weft_eq_release(pep->ep->eq);
+	pep->ep->eq = NULL;
+	weft_service_resume();
+	weft_list_each(node, &unwanted)
+		weft_connreq_answer(weft_container(node, struct entry, link)->request, NULL,
+				    (struct weft_body){ 0 });
+	let_go(pep);
+	return 0;
+}
+
+static int pep_bind(struct fid *fid, struct fid *eq, uint64_t flags)
+{
+	struct weft_api_ep *ep = pep_of(fid)->ep;
+	const int ret = weft_control_begin(ep->domain);
+
+	return ret ? ret :
+		     weft_control_end(ep->domain, weft_eq_hold(ep->domain->fabric, &ep->eq, eq));
+}
+
+static int pep_control(struct fid *fid, int command, void *arg)
+{
+	struct weft_ep *ep = &pep_of(fid)->ep->ep;
+	struct weft_engine *engine;
+
+	if (command != FI_BACKLOG)
+		return -FI_ENOSYS;
+	if (!arg || *(const int *)arg < 1)
+		return weft_refuse(EP_CTRL, FI_EINVAL, "FI_BACKLOG takes a positive int\n");
+	engine = weft_visit(&ep->member);
+	if (!engine)
+		return -FI_EOPBADSTATE;
+	ep->cm.backlog = weft_min((size_t) * (const int *)arg, WEFT_PORT_CHANS);
+	weft_end_visit(engine);
+	return 0;
+}
+
+static int pep_getopt(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	return weft_api_ep_getopt(pep_of(fid)->ep, level, name, value, len);
+}
+
+static int pep_setopt(struct fid *fid, int level, int name, const void *value, size_t len)
+{
+	return weft_api_ep_setopt(pep_of(fid)->ep, level, name, value, len);
+}
+
+static int pep_getname(struct fid *fid, void *bytes, size_t *len)
+{
+	return weft_api_ep_getname(pep_of(fid)->ep, bytes, len);
+}
+
+static int pep_setname(struct fid *fid, void *bytes, size_t len)
+{
+	return weft_api_ep_setname(pep_of(fid)->ep, bytes, len);
+}
+
+static int pep_listen(struct fid_pep *fid)
+{
+	struct weft_api_ep *ep = pep_of(&fid->fid)->ep;
+	int ret = weft_control_begin(ep->domain);
+
+	if (ret)
+		return ret;
+	if (!ep->eq)
+		ret = weft_refuse(EP_CTRL, FI_ENOEQ, "the passive endpoint has no event queue\n");
+	else if (ep->ep.running)
+		ret = weft_refuse(EP_CTRL, FI_EOPBADSTATE,
+				  "the passive endpoint listens already\n");
+	else
+		ret = weft_api_ep_enable(ep, 0);
+	return weft_control_end(ep->domain, ret);
+}
+
+static int pep_reject(struct fid_pep *fid, struct fid *handle, const void *data, size_t len)
+{
+	return !data && len ? -FI_EINVAL :
+			      reject(pep_of(&fid->fid), handle, weft_cm_data(data, len));
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(pep_close),
+	.bind = pep_bind,
+	.control = pep_control,
+};
+
+static struct fi_ops_ep ep_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.getopt = pep_getopt,
+	.setopt = pep_setopt,
+	WEFT_NOSYS(fi_ops_ep, cancel),
+	WEFT_NOSYS(fi_ops_ep, tx_ctx),
+	WEFT_NOSYS(fi_ops_ep, rx_ctx),
+	WEFT_NOSYS(fi_ops_ep, rx_size_left),
+	WEFT_NOSYS(fi_ops_ep, tx_size_left),
+};
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = pep_setname,
+	.getname = pep_getname,
+	.listen = pep_listen,
+	.reject = pep_reject,
+	WEFT_NOSYS(fi_ops_cm, getpeer),
+	WEFT_NOSYS(fi_ops_cm, connect),
+	WEFT_NOSYS(fi_ops_cm, accept),
+	WEFT_NOSYS(fi_ops_cm, shutdown),
+	WEFT_NOSYS(fi_ops_cm, join),
+};
+
+static int open_listener(struct pep *pep, struct weft_domain *domain, const struct fi_info *info)
+{
+	struct weft_ep_attr attr;
+	int ret = weft_api_ep_read(&attr, domain, info);
+
+	if (ret)
+		return ret;
+	if (!weft_is_connected_kind(attr.kind) || domain->clearance.by_av)
+		return weft_refuse(
+			EP_CTRL, FI_EINVAL,
+			"a passive endpoint needs a connected type, and no FI_AV_AUTH_KEY\n");
+	attr.caps &= WEFT_COMM;
+	weft_control_begin(domain);
+	return weft_control_end(domain, weft_api_ep_create(domain, info, &attr, &pep->ep));
+}
+
+int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fid_pep **fid,
+		  void *context)
+{
+	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
+	struct fi_info *pattern;
+	struct fid_domain *domain;
+	struct pep *pep;
+	int ret = weft_domain_open(fabric_fid, info, &domain, NULL);
+
+	if (ret)
+		return ret;
+	pep = calloc(1, sizeof(*pep));
+	/* An accepting endpoint has its keys from the listener. */
+	pattern = fi_dupinfo(info);
+	if (pattern)
+		weft_auth_keys_wipe(pattern);
+	ret = pep && pattern ?
+		      open_listener(pep, weft_container(domain, struct weft_domain, fid), info) :
+		      -FI_ENOMEM;
+	if (ret) {
+		fi_freeinfo(pattern);
+		free(pep);
+		fi_close(&domain->fid);
+		return ret;
+	}
+	pep->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &fid_ops }, &ep_ops, &cm_ops };
+	pep->entry = (struct entry){ .fid = &pep->fid.fid, .pep = pep };
+	pep->info = pattern;
+	pep->holds = 1;
+	pep->ep->subject = &pep->fid.fid;
+	pep->ep->ep.cm = (struct weft_cm){ WEFT_CM_LISTENING, &listener_user, .backlog = BACKLOG };
+	pthread_mutex_lock(&fabric->mutex);
+	weft_list_append(&fabric->handles, &pep->entry.link);
+	pthread_mutex_unlock(&fabric->mutex);
+	*fid = &pep->fid;
+	return 0;
+}

@@ -1,0 +1,424 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Event queues. An error goes ahead of any event. The size limits only what an application writes
+ * and what may repeat: the rest is bounded by the objects that it is about.
+ */
+#include "api/completion/eq.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "api/completion/err_data.h"
+#include "api/nosys.h"
+#include "base/clock.h"
+#include "base/fork.h"
+#include "base/os/fd.h"
+
+#define SIZE_MIN 1024
+
+struct event {
+	struct weft_list link;
+	uint32_t type;
+	const struct fid *about; /* NULL for the application's own */
+	struct fi_info *info; /* that goes to the reader */
+	size_t least; /* a reader may leave out the bytes past these */
+	size_t len;
+	uint8_t bytes[];
+};
+
+struct error {
+	struct weft_list link;
+	struct fid *fid;
+	int err;
+	size_t len;
+	uint8_t data[WEFT_ERR_DATA_MAX];
+};
+
+struct eq {
+	struct fid_eq fid;
+	struct weft_fabric *fabric;
+	enum fi_wait_obj wait_obj;
+	struct weft_set_member in_set;
+	bool writable;
+	atomic_size_t users;
+	pthread_mutex_t mutex;
+	struct weft_list events;
+	struct weft_list errors;
+	size_t count; /* of both */
+	size_t size;
+	int fd; /* readable while there are any */
+	uint8_t err_data[WEFT_ERR_DATA_MAX]; /* of the last error, for a caller with no buffer */
+};
+
+static struct eq *eq_of(struct fid *fid)
+{
+	return weft_container(fid, struct eq, fid.fid);
+}
+
+static void add(struct eq *eq, struct weft_list *list, struct weft_list *node)
+{
+	weft_list_append(list, node);
+	if (!eq->count++)
+		weft_event_set(eq->fd);
+}
+
+static void drop(struct eq *eq, const struct weft_list *node, void *entry)
+{
+	weft_list_remove(node);
+	free(entry);
+	if (!--eq->count)
+		weft_event_clear(eq->fd);
+}
+
+static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64_t flags)
+{
+	struct event *event = weft_list_first(&eq->events, struct event, link);
+
+	if (!eq->count)
+		return -FI_EAGAIN;
+	if (!weft_list_empty(&eq->errors))
+		return -FI_EAVAIL;
+	if (len < event->least)
+		return -FI_ETOOSMALL;
+	len = weft_min(len, event->len);
+	if (type)
+		*type = event->type;
+	if (len)
+		memcpy(buf, event->bytes, len);
+	if (!(flags & FI_PEEK))
+		drop(eq, &event->link, event);
+	return (ssize_t)len;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, uint64_t flags)
+{
+	struct eq *eq = eq_of(&fid->fid);
+	ssize_t ret;
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	/* An atfork handler may be polling for an event that the service thread has to deliver. */
+	weft_fork_yield();
+	pthread_mutex_lock(&eq->mutex);
+	ret = take(eq, type, buf, len, flags);
+	pthread_mutex_unlock(&eq->mutex);
+	return ret;
+}
+
+static bool names_peer(int prov_errno)
+{
+	return prov_errno != FI_ECONNREFUSED && prov_errno != -FI_ECONNREFUSED;
+}
+
+/* Before API version 1.5 the caller's structure has no err_data_size. */
+static ssize_t take_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t flags)
+{
+	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
+	struct error *error = weft_list_first(&eq->errors, struct error, link);
+
+	if (weft_list_empty(&eq->errors))
+		return -FI_EAGAIN;
+	out->fid = error->fid;
+	out->context = error->fid->context;
+	out->data = 0;
+	out->err = error->err;
+	out->prov_errno = error->err;
+	weft_error_data_give(error->data, error->len, names_peer(error->err), eq->err_data,
+			     &out->err_data, has_size ? &out->err_data_size : NULL);
+	if (!(flags & FI_PEEK))
+		drop(eq, &error->link, error);
+	return has_size ? sizeof(*out) : offsetof(struct fi_eq_err_entry, err_data_size);
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
+{
+	struct eq *eq = eq_of(&fid->fid);
+	ssize_t ret;
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	pthread_mutex_lock(&eq->mutex);
+	ret = take_error(eq, entry, flags);
+	pthread_mutex_unlock(&eq->mutex);
+	return ret;
+}
+
+/* The bytes are @head and then @tail. */
+static struct event *make_event(uint32_t type, struct weft_body head, struct weft_body tail)
+{
+	struct event *event = malloc(sizeof(*event) + head.len + tail.len);
+
+	if (!event)
+		return NULL;
+	*event = (struct event){ .type = type, .least = head.len, .len = head.len + tail.len };
+	weft_copy(event->bytes, head.bytes, head.len);
+	weft_copy(event->bytes + head.len, tail.bytes, tail.len);
+	return event;
+}
+
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf, size_t len,
+			uint64_t flags)
+{
+	struct eq *eq = eq_of(&fid->fid);
+	struct event *event;
+	bool fits;
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	if (!eq->writable)
+		return weft_refuse(EQ, FI_EINVAL, "the event queue was opened without FI_WRITE\n");
+	event = len < INT32_MAX ?
+			make_event(type, (struct weft_body){ buf, len }, (struct weft_body){ 0 }) :
+			NULL;
+	if (!event)
+		return -FI_ENOMEM;
+
+	pthread_mutex_lock(&eq->mutex);
+	fits = eq->count < eq->size;
+	if (fits)
+		add(eq, &eq->events, &event->link);
+	pthread_mutex_unlock(&eq->mutex);
+	if (fits)
+		return (ssize_t)len;
+	free(event);
+	return -FI_EAGAIN;
+}
+
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, int timeout,
+			uint64_t flags)
+{
+	struct pollfd fd = { .fd = eq_of(&fid->fid)->fd, .events = POLLIN };
+	const uint64_t deadline = weft_deadline(timeout);
+	ssize_t ret;
+
+	do
+		ret = eq_read(fid, type, buf, len, flags);
+	while (ret == -FI_EAGAIN && poll(&fd, 1, weft_timeout_ms(deadline)) > 0);
+	return ret;
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *err_data, char *buf,
+			       size_t len)
+{
+	return weft_error_text(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
+}
+
+static int eq_control(struct fid *fid, int command, void *arg)
+{
+	const struct eq *eq = eq_of(fid);
+
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	if (eq->in_set.set)
+		return weft_waitset_control(eq->in_set.set, command, arg);
+	return weft_waitobj_answer(eq->wait_obj, eq->fd, command, arg);
+}
+
+static int eq_close(struct fid *fid)
+{
+	struct eq *eq = eq_of(fid);
+
+	if (weft_inherited(eq->fabric))
+		return 0;
+	if (eq->users)
+		return weft_refuse(EQ, FI_EBUSY, "an object is still bound to the event queue\n");
+	weft_waitset_leave(&eq->in_set);
+	weft_list_each(node, &eq->events)
+		free(weft_container(node, struct event, link));
+	weft_fd_close(&eq->fd);
+	pthread_mutex_destroy(&eq->mutex);
+	eq->fabric->users--;
+	free(eq);
+	return 0;
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(eq_close),
+	WEFT_NOSYS(fi_ops, bind),
+	.control = eq_control,
+};
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = eq_read,
+	.readerr = eq_readerr,
+	.write = eq_write,
+	.sread = eq_sread,
+	.strerror = eq_strerror,
+};
+
+static enum weft_outlook look(struct weft_set_member *member, bool arm)
+{
+	struct eq *eq = weft_container(member, struct eq, in_set);
+
+	return eq_read(&eq->fid, NULL, NULL, 0, FI_PEEK) == -FI_EAGAIN ? WEFT_QUIET : WEFT_NEWS;
+}
+
+int weft_eq_trywait(struct fid *fid)
+{
+	struct eq *eq = eq_of(fid);
+
+	if (fid->ops != &fid_ops)
+		return -FI_EINVAL;
+	if (weft_inherited(eq->fabric))
+		return -FI_EOPBADSTATE;
+	if (eq->in_set.set)
+		return weft_waitset_try(eq->in_set.set);
+	if (!weft_waitobj_has_fd(eq->wait_obj))
+		return weft_refuse(EQ, FI_EINVAL, "fi_trywait needs an object with a descriptor\n");
+	return look(&eq->in_set, true) == WEFT_QUIET ? 0 : -FI_EAGAIN;
+}
+
+int weft_eq_hold(const struct weft_fabric *fabric, _Atomic(struct fid *) *slot, struct fid *eq)
+{
+	if (!eq || eq->ops != &fid_ops || eq_of(eq)->fabric != fabric || *slot)
+		return weft_refuse(EQ, FI_EINVAL,
+				   "only one event queue, of the same fabric, can be bound\n");
+	eq_of(eq)->users++;
+	*slot = eq;
+	return 0;
+}
+
+void weft_eq_release(struct fid *eq)
+{
+	if (eq)
+		eq_of(eq)->users--;
+}
+
+static bool post(struct eq *eq, struct event *event, const struct fid *about, struct fi_info *info)
+{
+	if (!event) {
+		weft_warn(EQ, "out of memory: an event is lost\n");
+		return false;
+	}
+	event->about = about;
+	event->info = info;
+	pthread_mutex_lock(&eq->mutex);
+	add(eq, &eq->events, &event->link);
+	pthread_mutex_unlock(&eq->mutex);
+	return true;
+}
+
+bool weft_eq_announce(struct fid *fid, uint32_t type, struct fid *about, struct fi_info *info,
+		      struct weft_body data)
+{
+	const struct fi_eq_cm_entry entry = { about, info };
+	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
+
+	return post(eq_of(fid), make_event(type, head, data), about, info);
+}
+
+bool weft_eq_complete(struct fid *fid, uint32_t type, struct fid *about)
+{
+	const struct fi_eq_entry entry = { .fid = about, .context = about->context };
+	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
+
+	return post(eq_of(fid), make_event(type, head, (struct weft_body){ 0 }), about, NULL);
+}
+
+static void report(struct eq *eq, struct fid *about, int err, struct weft_body data)
+{
+	struct error *error = malloc(sizeof(*error));
+	bool fits;
+
+	pthread_mutex_lock(&eq->mutex);
+	/* Only an address can be lost again and again. The application cannot take up the room. */
+	fits = error && (err != FI_EADDRNOTAVAIL || eq->count < 2 * eq->size);
+	if (fits) {
+		*error = (struct error){ .fid = about, .err = err, .len = data.len };
+		weft_copy(error->data, data.bytes, data.len);
+		add(eq, &eq->errors, &error->link);
+	}
+	pthread_mutex_unlock(&eq->mutex);
+	if (fits)
+		return;
+	weft_warn(EQ, "the event queue has no room: an error is lost\n");
+	free(error);
+}
+
+void weft_eq_report(struct fid *fid, struct fid *about, int err, const struct weft_addr *addr)
+{
+	char text[WEFT_ADDR_MAX];
+
+	weft_addr_text(addr, text);
+	report(eq_of(fid), about, err, (struct weft_body){ (const void *)text, strlen(text) + 1 });
+}
+
+void weft_eq_report_refusal(struct fid *fid, struct fid *about, struct weft_body data)
+{
+	report(eq_of(fid), about, FI_ECONNREFUSED, data);
+}
+
+void weft_eq_forget(struct fid *fid, const struct fid *about)
+{
+	struct eq *eq;
+
+	if (!fid)
+		return;
+	eq = eq_of(fid);
+	pthread_mutex_lock(&eq->mutex);
+	weft_list_each(node, &eq->errors) {
+		struct error *error = weft_container(node, struct error, link);
+
+		if (error->fid == about)
+			drop(eq, node, error);
+	}
+	weft_list_each(node, &eq->events) {
+		struct event *event = weft_container(node, struct event, link);
+
+		if (event->about == about) {
+			fi_freeinfo(event->info);
+			drop(eq, node, event);
+		}
+	}
+	pthread_mutex_unlock(&eq->mutex);
+}
+
+int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct fid_eq **fid,
+		 void *context)
+{
+	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
+	int ret = attr ? weft_waitobj_check(attr->wait_obj) : -FI_EINVAL;
+	struct eq *eq;
+
+	if (ret)
+		return ret;
+	if (weft_inherited(fabric))
+		return -FI_EOPBADSTATE;
+	if (attr->flags & ~(FI_WRITE | FI_AFFINITY))
+		return weft_refuse(EQ, FI_EBADFLAGS,
+				   "an event queue takes FI_WRITE and FI_AFFINITY\n");
+	eq = malloc(sizeof(*eq));
+	if (!eq)
+		return -FI_ENOMEM;
+	*eq = (struct eq){
+		.fid = { { FI_CLASS_EQ, context, &fid_ops }, &eq_ops },
+		.fabric = fabric,
+		.wait_obj = attr->wait_obj,
+		.writable = attr->flags & FI_WRITE,
+		.size = weft_max(attr->size, SIZE_MIN),
+		.fd = weft_event_open(),
+	};
+	if (eq->fd < 0) {
+		ret = eq->fd;
+		free(eq);
+		return ret;
+	}
+	pthread_mutex_init(&eq->mutex, NULL);
+	weft_list_init(&eq->events);
+	weft_list_init(&eq->errors);
+	fabric->users++;
+	eq->in_set = (struct weft_set_member){ .fd = eq->fd, .look = look };
+	if (attr->wait_obj == FI_WAIT_SET)
+		ret = weft_waitset_join(&eq->in_set, attr->wait_set, fabric);
+	if (ret) {
+		eq_close(&eq->fid.fid);
+		return ret;
+	}
+	/* It is advisory, and the caller is told that it is not in force. */
+	if (attr->flags & FI_AFFINITY)
+		attr->flags &= ~FI_AFFINITY;
+	*fid = &eq->fid;
+	return 0;
+}

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/ep/mcast.h"
+
+#include <stdlib.h>
+
+#include "api/completion/eq.h"
+#include "api/nosys.h"
+#include "proto/ep_types/mcast.h"
+
+#define JOIN_TIMEOUT (5 * WEFT_SECOND)
+#define JOIN_POLL_INTERVAL WEFT_MS
+
+struct mc {
+	struct fid_mc fid;
+	struct weft_handle *handle;
+	struct fid *eq; /* which the endpoint or its domain holds */
+	struct weft_joining joining;
+};
+
+static void leave(struct mc *mc)
+{
+	struct weft_ep *ep = &mc->handle->ep->ep;
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	weft_ep_leave(ep, &mc->joining);
+	weft_end_visit(engine);
+}
+
+static int mc_close(struct fid *fid)
+{
+	struct mc *mc = weft_container(fid, struct mc, fid.fid);
+	struct weft_domain *domain = mc->handle->ep->domain;
+
+	if (weft_control_begin(domain))
+		return 0;
+	leave(mc);
+	weft_eq_forget(mc->eq, fid);
+	mc->handle->users--;
+	free(mc);
+	return weft_control_end(domain, 0);
+}
+
+static struct fi_ops fid_ops = {
+	WEFT_FID_OPS(mc_close),
+	WEFT_NOSYS(fi_ops, bind),
+	WEFT_NOSYS(fi_ops, control),
+};
+
+/* Turns the flags of the call into the sides that join. */
+static int check(const struct weft_handle *handle, uint64_t *flags)
+{
+	const struct weft_ep *ep = &handle->ep->ep;
+	const uint64_t able = handle->sides & ep->attr.caps;
+
+	if (!weft_ep_can(ep, FI_MULTICAST) || ep->attr.portless)
+		return weft_refuse(EP_CTRL, FI_EOPNOTSUPP,
+				   "fi_join takes an FI_EP_DGRAM endpoint with FI_MULTICAST\n");
+	if (*flags & ~WEFT_SIDES)
+		return weft_refuse(EP_CTRL, FI_EBADFLAGS, "fi_join takes FI_SEND and FI_RECV\n");
+	if (!able)
+		return weft_refuse(EP_CTRL, FI_EINVAL,
+				   "a scalable endpoint joins groups through its contexts\n");
+	if (*flags & ~able)
+		return weft_refuse(EP_CTRL, FI_EINVAL, "the endpoint lacks %s\n",
+				   *flags & ~able & FI_SEND ? "FI_SEND" : "FI_RECV");
+	if (handle->ep->clearance.by_av)
+		return weft_refuse(EP_CTRL, FI_EOPNOTSUPP,
+				   "FI_AV_AUTH_KEY: fi_join cannot say which key a group has\n");
+	if (!*flags)
+		*flags = able;
+	return 0;
+}
+
+static int join(struct mc *mc, const void *bytes, uint64_t sides)
+{
+	struct weft_api_ep *ep = mc->handle->ep;
+	struct weft_engine *engine;
+	struct weft_addr addr;
+	int ret = check(mc->handle, &sides);
+
+	if (ret)
+		return ret;
+	if (!bytes || weft_addr_decode(&addr, ep->domain->addr_format, bytes, SIZE_MAX) < 0)
+		return weft_refuse(EP_CTRL, FI_EINVAL,
+				   "fi_join needs an address in the domain's format\n");
+	mc->eq = weft_api_ep_eq(weft_api_ep_first(ep));
+	if (!mc->eq)
+		return weft_refuse(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
+	engine = weft_visit(&ep->ep.member);
+	ret = weft_ep_join(&ep->ep, &mc->joining, &addr, sides);
+	weft_end_visit(engine);
+	return ret;
+}
+
+static int join_status(const struct mc *mc)
+{
+	struct weft_ep *ep = &mc->handle->ep->ep;
+	struct weft_engine *engine = weft_visit(&ep->member);
+	const int ret = weft_group_join_status(&ep->port, mc->joining.group);
+
+	weft_end_visit(engine);
+	return ret;
+}
+
+/* A subnet manager may take seconds to answer, so no lock is held while this sleeps. */
+static int await_join(struct mc *mc)
+{
+	struct weft_domain *domain = mc->handle->ep->domain;
+	const struct timespec interval = weft_timespec(JOIN_POLL_INTERVAL);
+	const uint64_t deadline = weft_now() + JOIN_TIMEOUT;
+	char text[WEFT_ADDR_MAX];
+	int ret;
+
+	mc->handle->users++;
+	while ((ret = join_status(mc)) == -FI_EINPROGRESS && weft_now() < deadline) {
+		weft_control_end(domain, 0);
+		nanosleep(&interval, NULL);
+		weft_control_begin(domain);
+	}
+	mc->handle->users--;
+	if (!ret)
+		return 0;
+	if (ret == -FI_EINPROGRESS)
+		ret = -FI_ETIMEDOUT;
+	weft_warn(EP_CTRL, "cannot join %s: %s\n", weft_addr_text(&mc->joining.group->addr, text),
+		  fi_strerror(-ret));
+	leave(mc);
+	return ret;
+}
+
+/* Another thread may read the event at once, so the caller has the group before that is queued. */
+static int present(struct mc *mc, struct fid_mc **joined)
+{
+	mc->fid.fi_addr = mc->joining.addr;
+	*joined = &mc->fid;
+	if (weft_eq_complete(mc->eq, FI_JOIN_COMPLETE, &mc->fid.fid)) {
+		mc->handle->users++;
+		return 0;
+	}
+	*joined = NULL;
+	leave(mc);
+	return -FI_ENOMEM;
+}
+
+int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct fid_mc **joined,
+		 void *context)
+{
+	struct weft_domain *domain = weft_api_ep_of(fid)->domain;
+	struct mc *mc;
+	int ret = joined ? weft_control_begin(domain) : -FI_EINVAL;
+
+	if (ret)
+		return ret;
+	mc = malloc(sizeof(*mc));
+	if (!mc)
+		return weft_control_end(domain, -FI_ENOMEM);
+	*mc = (struct mc){ .fid.fid = { FI_CLASS_MC, context, &fid_ops },
+			   .handle = weft_handle_of(fid) };
+	ret = join(mc, bytes, flags);
+	if (!ret)
+		ret = await_join(mc);
+	if (!ret)
+		ret = present(mc, joined);
+	if (ret)
+		free(mc);
+	return weft_control_end(domain, ret);
+}

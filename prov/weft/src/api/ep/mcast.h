@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Multicast groups. An open one keeps the handle that joined it from closing. */
+#ifndef WEFT_API_EP_MCAST_H
+#define WEFT_API_EP_MCAST_H
+
+#include <rdma/fi_cm.h>
+
+int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct fid_mc **joined,
+		 void *context);
+
+#endif

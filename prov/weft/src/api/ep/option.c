@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint's options and its name. */
+#include "api/compat.h"
+#include "api/ep/ep.h"
+
+static int give_option(void *value, size_t *len, const void *ours, size_t size)
+{
+	size_t room;
+
+	if (!value || !len)
+		return -FI_EINVAL;
+	room = *len;
+	*len = size;
+	if (room < size)
+		return -FI_ETOOSMALL;
+	memcpy(value, ours, size);
+	return 0;
+}
+
+static int get_partition(const struct weft_api_ep *ep, void *value, size_t *len)
+{
+	const uint16_t *pkey = &ep->clearance.pkey;
+	const int ret = weft_control_begin(ep->domain);
+
+	return ret ? ret :
+		     weft_control_end(ep->domain, give_option(value, len, pkey, sizeof(*pkey)));
+}
+
+int weft_api_ep_getopt(const struct weft_api_ep *ep, int level, int name, void *value, size_t *len)
+{
+	size_t number;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	if (name == FI_WEFT_OPT_PARTITION)
+		return get_partition(ep, value, len);
+	if (name == FI_OPT_MIN_MULTI_RECV)
+		number = ep->ep.min_multi_recv;
+	else if (name == FI_OPT_CM_DATA_SIZE && weft_ep_is_connected_kind(&ep->ep))
+		number = WEFT_CM_DATA_MAX;
+	else if (name == WEFT_OPT_MAX_MSG_SIZE || name == WEFT_OPT_MAX_TAGGED_SIZE ||
+		 name == WEFT_OPT_MAX_RMA_SIZE)
+		number = ep->ep.msg_max;
+	else if (name == WEFT_OPT_MAX_ATOMIC_SIZE)
+		number = WEFT_ATOMIC_MAX;
+	else if (name >= WEFT_OPT_INJECT_MSG_SIZE && name <= WEFT_OPT_INJECT_ATOMIC_SIZE)
+		number = WEFT_INJECT_MAX;
+	else
+		return -FI_ENOPROTOOPT;
+	return give_option(value, len, &number, sizeof(number));
+}
+
+static int join(struct weft_api_ep *ep, const void *value, size_t len)
+{
+	uint16_t pkey;
+
+	if (!value || len != sizeof(pkey))
+		return weft_refuse(EP_CTRL, FI_EINVAL, "FI_WEFT_OPT_PARTITION takes a uint16_t\n");
+	memcpy(&pkey, value, sizeof(pkey));
+	return weft_clearance_join(&ep->clearance, pkey);
+}
+
+/* A program that ignores a failure must not go on outside the partition, so it bars fi_enable(). */
+static int set_partition(struct weft_api_ep *ep, const void *value, size_t len)
+{
+	int ret = 0;
+
+	weft_each_of_chain(link, ep) {
+		if (link->ep.running || link->ep.starting || link->ep.attr.portless ||
+		    link->dialogue.name.version)
+			return weft_refuse(
+				EP_CTRL, FI_EOPBADSTATE,
+				"the partition is chosen before fi_enable, or by the listener\n");
+	}
+	weft_each_of_chain(link, ep) {
+		if (!ret)
+			ret = join(link, value, len);
+	}
+	weft_each_of_chain(link, ep)
+		link->barred = ret;
+	return ret;
+}
+
+int weft_api_ep_setopt(struct weft_api_ep *ep, int level, int name, const void *value, size_t len)
+{
+	size_t number;
+
+	if (level == FI_OPT_ENDPOINT && name == FI_WEFT_OPT_PARTITION) {
+		const int ret = weft_control_begin(ep->domain);
+
+		return ret ? ret : weft_control_end(ep->domain, set_partition(ep, value, len));
+	}
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (!value || len != sizeof(number))
+		return -FI_EINVAL;
+	memcpy(&number, value, sizeof(number));
+	ep->ep.min_multi_recv = number;
+	return 0;
+}
+
+int weft_give_name(const struct weft_addr *addr, uint32_t format, void *bytes, size_t *len)
+{
+	size_t room;
+
+	if (!len)
+		return -FI_EINVAL;
+	room = bytes ? *len : 0;
+	*len = weft_addr_encode(addr, format, bytes, room);
+	return *len > room ? -FI_ETOOSMALL : 0;
+}
+
+int weft_api_ep_getname(const struct weft_api_ep *ep, void *bytes, size_t *len)
+{
+	const struct weft_addr *listener = &ep->dialogue.name;
+
+	if (ep->ep.attr.portless)
+		return weft_refuse(EP_CTRL, FI_EOPNOTSUPP, "a shared context has no name\n");
+	return weft_give_name(listener->version ? listener : &ep->ep.owner->port.addr,
+			      ep->domain->addr_format, bytes, len);
+}
+
+int weft_api_ep_setname(struct weft_api_ep *ep, const void *bytes, size_t len)
+{
+	struct weft_addr addr;
+	int ret;
+
+	if (!bytes || weft_addr_decode(&addr, ep->domain->addr_format, bytes, len) < 0)
+		return weft_refuse(EP_CTRL, FI_EINVAL, "the name is not in the domain's format\n");
+	if (ep->dialogue.name.version)
+		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
+				   "an accepting endpoint has its listener's name\n");
+	ret = weft_control_begin(ep->domain);
+	return ret ? ret : weft_control_end(ep->domain, weft_api_ep_move(ep, &addr));
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/ext/fabric_ops.h"
+
+#include <unistd.h>
+
+#include "api/ext/stats_counters.h"
+#include "api/ext/stats_socket.h"
+#include "api/objects.h"
+#include "base/checker.h"
+#include "base/net/iface_select.h"
+#include "dev/adapter.h"
+#include "dev/table.h"
+
+static const char *const kinds[] = {
+	[WEFT_IFACE_NETWORK] = "network",   [WEFT_IFACE_LINK_LOCAL] = "link-local",
+	[WEFT_IFACE_TUNNEL] = "tunnel",	    [WEFT_IFACE_HOST_ONLY] = "host-only",
+	[WEFT_IFACE_LOOPBACK] = "loopback",
+};
+
+static const char *device(struct fid_fabric *fabric, size_t index)
+{
+	return weft_device_allowed(index) ? weft_device_allowed(index)->name : NULL;
+}
+
+static int interfaces(struct fid_fabric *fabric,
+		      int (*each)(const struct fi_weft_iface *iface, void *context), void *context)
+{
+	char cidr[WEFT_ADDR_MAX];
+	struct weft_ifaces list;
+	int ret = each ? weft_ifaces_read(&list, true) : -FI_EINVAL;
+
+	if (ret)
+		return ret;
+	weft_ifaces_rank(&list, 0);
+	for (size_t i = 0; i < list.count && !ret; i++) {
+		const struct weft_iface *iface = &list.entries[i];
+		const struct fi_weft_iface told = {
+			.size = sizeof(told),
+			.name = iface->dev.name,
+			.address = weft_iface_cidr(iface, cidr),
+			.kind = kinds[iface->dev.kind],
+			.reason = iface->reason,
+			.flags = (iface->flaw ? 0 : FI_WEFT_IFACE_USABLE) |
+				 (iface->dev.up ? FI_WEFT_IFACE_UP : 0) |
+				 (iface->dev.default_route ? FI_WEFT_IFACE_DEFAULT_ROUTE : 0),
+			.mtu = iface->dev.mtu,
+			.speed = iface->speed,
+		};
+
+		weft_mark_written(&told, sizeof(told));
+		weft_mark_text_written(told.name);
+		weft_mark_text_written(told.address);
+		ret = each(&told, context);
+	}
+	weft_ifaces_free(&list);
+	return ret;
+}
+
+struct survey {
+	int (*each)(const struct fi_weft_adapter *adapter, void *context);
+	void *context;
+};
+
+static int tell_adapter(const struct weft_adapter *adapter, void *context)
+{
+	const struct survey *survey = context;
+	const bool allowed = weft_devices_allowed() & 1U << weft_device_number(adapter->device);
+	const struct fi_weft_adapter told = {
+		.size = sizeof(told),
+		.device = adapter->device->name,
+		.name = adapter->name,
+		.detail = adapter->detail,
+		.flaw = adapter->flaw ? adapter->flaw : "",
+		.fix = adapter->fix ? adapter->fix : "",
+		.flags = (adapter->flaw ? 0 : FI_WEFT_ADAPTER_USABLE) |
+			 (allowed ? FI_WEFT_ADAPTER_ALLOWED : 0),
+	};
+
+	weft_mark_written(&told, sizeof(told));
+	weft_mark_text_written(told.name);
+	weft_mark_text_written(told.detail);
+	weft_mark_text_written(told.flaw);
+	weft_mark_text_written(told.fix);
+	return survey->each(&told, survey->context);
+}
+
+static int adapters(struct fid_fabric *fabric,
+		    int (*each)(const struct fi_weft_adapter *adapter, void *context),
+		    void *context)
+{
+	struct survey survey = { .each = each, .context = context };
+	struct weft_addr addr = { .version = WEFT_ADDR_VERSION };
+	struct weft_ifaces list;
+	int ret = each ? weft_ifaces_read_or_none(&list, true) : -FI_EINVAL;
+
+	if (ret)
+		return ret;
+	ret = weft_ifaces_choose(&list, &addr);
+	weft_ifaces_free(&list);
+	return ret ? ret : weft_adapters_survey(&addr, tell_adapter, &survey);
+}
+
+static int stat_process(struct fid_fabric *fabric, pid_t pid,
+			const struct fi_weft_stat_calls *calls, void *context)
+{
+	struct weft_census census;
+	int ret;
+
+	if (pid < 0 || !calls ||
+	    calls->size < offsetof(struct fi_weft_stat_calls, peer) + sizeof(calls->peer))
+		return -FI_EINVAL;
+	weft_process_reset_if_child();
+	if (pid && pid != getpid()) {
+		ret = weft_inquire(pid, &census);
+	} else {
+		weft_service_pause();
+		ret = weft_census_take(&census);
+		weft_service_resume();
+	}
+	if (!ret)
+		ret = census.len ? weft_census_tell(&census, calls, context) : -FI_ENOENT;
+	free(census.bytes);
+	return ret;
+}
+
+struct fi_weft_ops_fabric weft_inspect_ops = {
+	.size = sizeof(weft_inspect_ops),
+	.features = 0
+#ifdef HAVE_LIBNL
+		    | FI_WEFT_HAS_LIBNL
+#endif
+#ifdef HAVE_HWLOC
+		    | FI_WEFT_HAS_HWLOC
+#endif
+#ifdef HAVE_OPENSSL
+		    | FI_WEFT_HAS_OPENSSL
+#endif
+#ifdef HAVE_IPSEC_MB
+		    | FI_WEFT_HAS_IPSEC_MB
+#endif
+#ifdef HAVE_ISAL
+		    | FI_WEFT_HAS_ISAL
+#endif
+#ifdef HAVE_SELINUX
+		    | FI_WEFT_HAS_SELINUX
+#endif
+	,
+	.device = device,
+	.interfaces = interfaces,
+	.stat = stat_process,
+	.adapters = adapters,
+	.publish = weft_tally_publish,
+};

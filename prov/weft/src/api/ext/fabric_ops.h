@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* FI_WEFT_FABRIC_OPS: what a tool may learn of this host, and of the processes on it. */
+#ifndef WEFT_API_EXT_FABRIC_OPS_H
+#define WEFT_API_EXT_FABRIC_OPS_H
+
+#include <rdma/fi_ext_weft.h>
+
+extern struct fi_weft_ops_fabric weft_inspect_ops;
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Memory windows, of <rdma/fi_ext_weft.h>. */
+#include <stdlib.h>
+
+#include "api/mr/mr.h"
+
+/* Cuts the window's pieces from the span, and returns how many; or only counts them. */
+static size_t cut(const struct weft_span *span, struct iovec *pieces)
+{
+	size_t count = 0;
+
+	if (weft_span_medium(span) && weft_span_medium(span)->codec)
+		return 0;
+	for (size_t done = 0; done < span->len; count++) {
+		const struct iovec piece = weft_spans_at(span, 1, done);
+
+		if (pieces)
+			pieces[count] = piece;
+		done += piece.iov_len;
+	}
+	return count;
+}
+
+static int open_on(struct weft_api_mr *parent, const struct weft_span *span, uint64_t access,
+		   struct fid_mr **fid, void *context)
+{
+	struct weft_api_mr *window = weft_mr_create(parent->domain, cut(span, NULL), access,
+						    context);
+	int ret;
+
+	if (!window)
+		return -FI_ENOMEM;
+	cut(span, window->pieces);
+	window->parent = parent;
+	window->region.root = parent->region.root;
+	window->region.medium = weft_span_medium(span);
+	window->region.start = weft_span_start(span);
+	window->region.len = span->len;
+	if (parent->domain->mr_mode & FI_MR_VIRT_ADDR)
+		window->region.first = parent->region.first + span->offset;
+	ret = weft_mr_publish(window, NULL);
+	if (ret) {
+		free(window);
+		return ret;
+	}
+	parent->windows++;
+	*fid = &window->fid;
+	return 0;
+}
+
+int weft_window_open(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access,
+		     uint64_t flags, struct fid_mr **window, void *context)
+{
+	struct weft_api_mr *parent = mr ? weft_mr_from(&mr->fid) : NULL;
+	int ret;
+
+	if (!parent || !window)
+		return weft_refuse(MR, FI_EINVAL, "a window opens on a region of weft's\n");
+	if (flags)
+		return weft_refuse(MR, FI_EBADFLAGS, "a window takes no flags\n");
+	if (!access || (access & ~(parent->region.access & WEFT_REMOTE_RIGHTS)))
+		return weft_refuse(MR, FI_EACCES,
+				   "a window has some of its region's remote rights\n");
+	if (offset > parent->region.len || len > parent->region.len - offset)
+		return weft_refuse(MR, FI_EINVAL, "the window reaches outside its region\n");
+	ret = weft_control_begin(parent->domain);
+	if (ret)
+		return ret;
+	ret = open_on(parent, &(struct weft_span){ &parent->region, offset, len }, access, window,
+		      context);
+	return weft_control_end(parent->domain, ret);
+}

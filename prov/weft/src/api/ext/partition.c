@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/ext/partition.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checker.h"
+#include "security/keys/keygen.h"
+#include "security/keys/partition.h"
+#include "security/keys/selinux.h"
+
+struct listener {
+	fi_weft_partition_fn *each;
+	void *context;
+};
+
+static const char *directory(struct fid_fabric *fabric)
+{
+	return weft_partition_directory();
+}
+
+static uint16_t default_pkey(struct fid_fabric *fabric)
+{
+	return weft_partition_default();
+}
+
+/* In a sticky directory, a key file that another user has put there is refused. */
+static void check_directory(struct weft_why *warning)
+{
+	const char *path = weft_partition_directory();
+	char name[WEFT_SHOWN_MAX];
+	struct stat status;
+
+	if (!stat(path, &status) && (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
+		weft_because(warning, 0, "everyone can put a key file there: run chmod o-w %s",
+			     weft_path_shown(name, path));
+}
+
+static int describe(uint16_t pkey, void *context)
+{
+	const struct listener *listener = context;
+	char path[WEFT_PARTITION_PATH_MAX], label[WEFT_LABEL_MAX], pkey_label[WEFT_LABEL_MAX];
+	struct weft_why reason, warning;
+	struct fi_weft_partition told = {
+		.size = sizeof(told),
+		.pkey = pkey,
+		.path = weft_partition_path(pkey, path),
+		.reason = reason.text,
+		.warning = warning.text,
+		.label = label,
+		.pkey_label = pkey_label,
+	};
+	struct stat status;
+
+	*reason.text = *warning.text = '\0';
+	told.error = weft_partition_admit(pkey, NULL, &reason);
+	weft_selinux_file_label(path, label);
+	weft_selinux_pkey_label(pkey, pkey_label, &warning);
+	if (!stat(path, &status)) {
+		told.owner = status.st_uid;
+		told.group = status.st_gid;
+		told.mode = status.st_mode;
+		if (*pkey_label)
+			weft_selinux_compare(label, pkey_label, &warning);
+	}
+	if (!*warning.text)
+		check_directory(&warning);
+	weft_mark_written(&told, sizeof(told));
+	weft_mark_text_written(told.path);
+	weft_mark_text_written(told.reason);
+	weft_mark_text_written(told.warning);
+	weft_mark_text_written(told.label);
+	weft_mark_text_written(told.pkey_label);
+	return listener->each(&told, listener->context);
+}
+
+static int list(struct fid_fabric *fabric, fi_weft_partition_fn *each, void *context)
+{
+	struct listener listener = { each, context };
+
+	return each ? weft_partition_files_each(describe, &listener) : -FI_EINVAL;
+}
+
+static int check(struct fid_fabric *fabric, uint16_t pkey, fi_weft_partition_fn *each,
+		 void *context)
+{
+	struct listener listener = { each, context };
+
+	return pkey && each ? describe(pkey, &listener) : -FI_EINVAL;
+}
+
+static int tell(int error, const struct weft_why *why, char *text, size_t size)
+{
+	if (text)
+		snprintf(text, size, "%s", error ? why->text : "");
+	return error;
+}
+
+static int mint(uint16_t pkey, struct fi_weft_partition_attr attr, struct weft_why *why)
+{
+	char path[WEFT_PARTITION_PATH_MAX], label[WEFT_LABEL_MAX];
+	int ret = weft_keys_possible(why);
+
+	if (!ret && !attr.label) {
+		ret = weft_selinux_pkey_label(pkey, label, why);
+		attr.label = *label ? label : NULL;
+	}
+	return ret ? ret : weft_mint(weft_partition_path(pkey, path), &attr, why);
+}
+
+static int create(struct fid_fabric *fabric, uint16_t pkey,
+		  const struct fi_weft_partition_attr *attr, char *text, size_t size)
+{
+	struct weft_why why = { "a PKey and attributes are needed" };
+	const bool valid = pkey && attr &&
+			   attr->size >= offsetof(struct fi_weft_partition_attr, label) +
+						 sizeof(attr->label);
+
+	return tell(valid ? mint(pkey, *attr, &why) : -FI_EINVAL, &why, text, size);
+}
+
+static int remove_file(struct fid_fabric *fabric, uint16_t pkey)
+{
+	char path[WEFT_PARTITION_PATH_MAX];
+
+	if (!pkey)
+		return -FI_EINVAL;
+	return unlink(weft_partition_path(pkey, path)) ? -errno : 0;
+}
+
+struct fi_weft_ops_partition weft_partition_ops = {
+	.size = sizeof(weft_partition_ops),
+	.directory = directory,
+	.default_pkey = default_pkey,
+	.list = list,
+	.check = check,
+	.create = create,
+	.remove = remove_file,
+};

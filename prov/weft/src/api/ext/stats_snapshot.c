@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/ext/stats_snapshot.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "api/ep/ep_list.h"
+#include "api/ext/stats_counters.h"
+#include "base/checker.h"
+#include "dev/stat.h"
+#include "proto/core/peer.h"
+
+/* Lists have no counts, and the owner waits while one is walked. */
+#define COUNT_MAX 65536
+
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+enum { RECORD_EP = 1, RECORD_PEER, RECORD_COUNTER };
+
+struct head {
+	uint32_t kind;
+	uint32_t len;
+};
+
+static_assert(FI_WEFT_ADDR_TEXT_LEN >= WEFT_ADDR_MAX && FI_WEFT_NAME_LEN >= WEFT_IFACE_NAME_MAX,
+	      "the public fields have room");
+
+static uint64_t length(const struct weft_list *head)
+{
+	uint64_t count = 0;
+
+	for (const struct weft_list *node = head->next; node != head && count < COUNT_MAX;
+	     node = node->next)
+		count++;
+	return count;
+}
+
+static void put(FILE *out, uint32_t kind, const void *record, uint32_t len)
+{
+	fwrite(&(struct head){ kind, len }, sizeof(struct head), 1, out);
+	fwrite(record, len, 1, out);
+}
+
+static const char *state_of(const struct weft_peer *peer)
+{
+	if (peer->conn.state != WEFT_CONN_IDLE)
+		return weft_peer_up(peer) ? "up" : "connecting";
+	if (peer->left)
+		return "closed";
+	return peer->gone ? "gone" : "idle";
+}
+
+static void put_peer(FILE *out, const struct weft_peer *peer)
+{
+	const struct weft_chan *chan = weft_peer_up(peer) ? peer->conn.chan : NULL;
+	struct weft_chan_stat link = { 0 };
+	struct fi_weft_peer_stat stat;
+
+	if (chan)
+		weft_chan_stat(chan, &link);
+	stat = (struct fi_weft_peer_stat){
+		.size = sizeof(stat),
+		.fi_addr = peer->addr,
+		.queued = peer->queued_count,
+		.unfinished = peer->open_messages + length(&peer->asked) + length(&peer->awaited),
+		.serving = length(&peer->jobs) + length(&peer->parked),
+		.unexpected = peer->unexpected,
+		.bytes_sent = link.bytes_sent,
+		.bytes_received = link.bytes_received,
+		.retransmissions = link.resent,
+		.probes = link.probes,
+		.duplicates = link.duplicates,
+		.rtt_ns = link.rtt,
+		.window = link.window,
+		.in_flight = link.in_flight,
+		.unsent = link.unsent,
+		.datagram_max = link.datagram_max,
+		.keys_used = link.keys_used,
+	};
+	weft_addr_text(&peer->conn.addr, stat.address);
+	snprintf(stat.state, sizeof(stat.state), "%s", state_of(peer));
+	snprintf(stat.device, sizeof(stat.device), "%s", chan ? link.device : "");
+	put(out, RECORD_PEER, &stat, sizeof(stat));
+}
+
+static uint64_t unread(const struct weft_ep *ep)
+{
+	return (ep->tx.cq ? weft_cq_spilled(ep->tx.cq) : 0) +
+	       (uint64_t)(ep->rx.cq && ep->rx.cq != ep->tx.cq ? weft_cq_spilled(ep->rx.cq) : 0);
+}
+
+static void put_ep(FILE *out, const struct weft_ep *ep, const struct weft_uplink *uplink)
+{
+	struct weft_port_stat port = { 0 };
+	struct fi_weft_ep_stat stat;
+
+	weft_port_stat(&ep->port, &port);
+	stat = (struct fi_weft_ep_stat){
+		.size = sizeof(stat),
+		.flags = (ep->port.link_down ? FI_WEFT_EP_LINK_DOWN : 0) |
+			 (uplink->lost ? FI_WEFT_EP_ADDR_LOST : 0) |
+			 (port.gso ? FI_WEFT_EP_GSO : 0) | (port.gro ? FI_WEFT_EP_GRO : 0) |
+			 (ep->port.pass.count ? FI_WEFT_EP_KEYED : 0),
+		.mtu = uplink->dev.mtu,
+		.transmits = ep->tx_count,
+		.receives = length(&ep->match[0].posted) + length(&ep->match[1].posted),
+		.unexpected_bytes = ep->kept,
+		.completions = unread(ep),
+		.requests = ep->requests_seen,
+		.refusals_sent = ep->refusals_sent,
+		.refusals_received = ep->refusals_received,
+		.calls_refused = port.calls_refused,
+		.strays = port.strays,
+		.malformed = port.malformed,
+		.denied = ep->port.pass.denied,
+		.forged = port.forged,
+		.replayed = port.replayed,
+		.job_key = ep->port.pass.job,
+		.dropped = ep->datagrams_dropped,
+		.buffer = port.buffer,
+	};
+	weft_addr_text(&ep->port.addr, stat.address);
+	memcpy(stat.iface, uplink->dev.name, sizeof(uplink->dev.name));
+	put(out, RECORD_EP, &stat, sizeof(stat));
+	weft_list_each(node, &ep->all_peers)
+		put_peer(out, weft_container(node, struct weft_peer, link));
+}
+
+static void put_counter(const struct fi_weft_counter_stat *counter, void *out)
+{
+	put(out, RECORD_COUNTER, counter, sizeof(*counter));
+}
+
+int weft_census_take(struct weft_census *census)
+{
+	FILE *out;
+	bool failed;
+
+	*census = (struct weft_census){ 0 };
+	out = open_memstream(&census->bytes, &census->len);
+	if (!out)
+		return -FI_ENOMEM;
+	weft_list_each(node, weft_roster()) {
+		struct weft_api_ep *ep = weft_container(node, struct weft_api_ep, roster_link);
+		struct weft_engine *engine = weft_visit(&ep->ep.member);
+
+		put_ep(out, &ep->ep, &ep->uplink);
+		weft_end_visit(engine);
+	}
+	if (!weft_list_empty(weft_roster()))
+		weft_tallies_read(put_counter, out);
+	failed = ferror(out);
+	return fclose(out) || failed ? -FI_ENOMEM : 0;
+}
+
+static int tell(struct head head, const char *record, const struct fi_weft_stat_calls *calls,
+		void *context)
+{
+	struct fi_weft_counter_stat counter = { 0 };
+	struct fi_weft_peer_stat peer = { 0 };
+	struct fi_weft_ep_stat ep = { 0 };
+
+	if (head.kind == RECORD_EP && calls->ep) {
+		memcpy(&ep, record, weft_min(head.len, sizeof(ep)));
+		ep.size = sizeof(ep);
+		TERMINATE(ep.address);
+		TERMINATE(ep.iface);
+		weft_mark_written(&ep, sizeof(ep));
+		return calls->ep(&ep, context);
+	}
+	if (head.kind == RECORD_PEER && calls->peer) {
+		memcpy(&peer, record, weft_min(head.len, sizeof(peer)));
+		peer.size = sizeof(peer);
+		TERMINATE(peer.address);
+		TERMINATE(peer.state);
+		TERMINATE(peer.device);
+		weft_mark_written(&peer, sizeof(peer));
+		return calls->peer(&peer, context);
+	}
+	if (head.kind == RECORD_COUNTER &&
+	    calls->size > offsetof(struct fi_weft_stat_calls, counter) && calls->counter) {
+		memcpy(&counter, record, weft_min(head.len, sizeof(counter)));
+		counter.size = sizeof(counter);
+		TERMINATE(counter.title);
+		TERMINATE(counter.name);
+		weft_mark_written(&counter, sizeof(counter));
+		return calls->counter(&counter, context);
+	}
+	return 0;
+}
+
+int weft_census_tell(const struct weft_census *census, const struct fi_weft_stat_calls *calls,
+		     void *context)
+{
+	struct head head;
+	int ret = 0;
+
+	for (size_t at = 0; at < census->len && !ret; at += sizeof(head) + head.len) {
+		if (census->len - at < sizeof(head))
+			return -EPROTO;
+		memcpy(&head, census->bytes + at, sizeof(head));
+		if (head.len > census->len - at - sizeof(head) || (!at && head.kind != RECORD_EP))
+			return -EPROTO;
+		ret = tell(head, census->bytes + at + sizeof(head), calls, context);
+	}
+	return ret;
+}

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/ext/stats_socket.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <rdma/fi_errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
+#include "base/os/unix.h"
+#include "security/peercred.h"
+
+/* After each answer, so that callers, whoever they are, get little of the thread's time. */
+#define REST (5 * WEFT_MS)
+#define BACKLOG 64
+#define PATIENCE (5 * WEFT_SECOND)
+#define RETRY_PAUSE (20 * WEFT_MS)
+#define CENSUS_MAX ((off_t)1 << 30)
+#define ERRNO_MAX 4095
+
+/* 0 if it is not ours to see. A @pid of 0 is this process. */
+static ino_t namespace_of(pid_t pid, const char *kind)
+{
+	struct stat file;
+	char path[64];
+
+	if (pid)
+		snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, kind);
+	else
+		snprintf(path, sizeof(path), "/proc/thread-self/ns/%s", kind);
+	return stat(path, &file) ? 0 : file.st_ino;
+}
+
+/* The id that the process has for itself, which is the last of its NSpid line. */
+static long inner_pid(pid_t pid)
+{
+	char text[8192];
+	char *line;
+
+	snprintf(text, sizeof(text), "/proc/%d/status", pid);
+	line = weft_read_text(text, text, sizeof(text)) ? NULL : strstr(text, "\nNSpid:\t");
+	if (!line)
+		return pid;
+	*strchrnul(line + 1, '\n') = '\0';
+	line = strrchr(line, '\t');
+	return line ? strtol(line, NULL, 10) : pid;
+}
+
+/* Containers that share the host's network repeat each other's process ids. */
+static struct weft_unix_name name_of(pid_t pid)
+{
+	const ino_t ours = namespace_of(0, "pid"), theirs = namespace_of(pid, "pid");
+	const bool apart = theirs && theirs != ours;
+	const long id = pid ? pid : getpid();
+
+	return weft_unix_name("weft-stat:%ju:%ld", (uintmax_t)(apart ? theirs : ours),
+			      apart ? inner_pid(pid) : id);
+}
+
+/* Returns a memfd, or a negative errno. */
+static int write_census(void)
+{
+	struct weft_census census;
+	int fd = weft_census_take(&census);
+
+	if (!fd)
+		fd = WEFT_FD(memfd_create("weft-stat", MFD_CLOEXEC));
+	if (fd >= 0 && write(fd, census.bytes, census.len) != (ssize_t)census.len) {
+		weft_fd_close(&fd);
+		fd = -FI_ENOSPC;
+	}
+	free(census.bytes);
+	return fd;
+}
+
+/* Sends @fd, or the error that it stands for if it is negative. */
+static int send_answer(int socket, int fd)
+{
+	int32_t error = fd < 0 ? -fd : 0;
+	struct iovec iov = { &error, sizeof(error) };
+	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
+	WEFT_RIGHTS(1) rights;
+
+	weft_rights_put(&msg, &rights.header, &fd, !error);
+	return sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+static void answer(int socket)
+{
+	pid_t pid;
+	const int refusal = weft_cred_admit(socket, &pid);
+	int fd = refusal ? refusal : write_census();
+	const int ret = send_answer(socket, fd);
+
+	if (ret)
+		send_answer(socket, ret);
+	weft_fd_close(&fd);
+}
+
+static void run(struct weft_service_client *client, unsigned int events)
+{
+	int socket;
+
+	if (!(events & WEFT_SERVICE_DATA)) {
+		client->due = WEFT_NEVER;
+		weft_service_watch_data(client, true);
+		return;
+	}
+	socket = WEFT_FD(accept4(client->data_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	if (socket >= 0)
+		answer(socket);
+	/* With no descriptor to accept it, the call stays, and would wake the thread each time. */
+	client->due = weft_now() + (socket < 0 ? WEFT_SECOND : REST);
+	weft_fd_close(&socket);
+}
+
+int weft_inquiries_start(struct weft_service_client *client)
+{
+	int fd = weft_unix_listen(name_of(0), BACKLOG);
+	int ret;
+
+	if (fd < 0)
+		return fd;
+	*client = (struct weft_service_client){ .run = run, .control_fd = -1, .data_fd = fd };
+	ret = weft_service_join(client);
+	if (ret)
+		weft_fd_close(&fd);
+	return ret;
+}
+
+void weft_inquiries_stop(struct weft_service_client *client)
+{
+	weft_service_leave(client);
+	weft_fd_close(&client->data_fd);
+}
+
+/* Why nothing of the process listens here. */
+static int absence(pid_t pid)
+{
+	const ino_t theirs = namespace_of(pid, "net");
+
+	if (kill(pid, 0))
+		return errno == ESRCH ? -ESRCH : -FI_EACCES;
+	return theirs && theirs != namespace_of(0, "net") ? -FI_ENETUNREACH : -FI_ENOENT;
+}
+
+static int call(int socket, pid_t pid)
+{
+	pid_t listener;
+	int ret;
+
+	/* The answer may come before we could look at who gives it. */
+	weft_unix_trust(socket);
+	ret = weft_unix_connect(socket, name_of(pid));
+	if (ret == -ECONNREFUSED)
+		return absence(pid);
+	if (ret)
+		return ret == -EAGAIN ? -FI_EBUSY : ret;
+	ret = weft_cred_admit(socket, &listener);
+	if (ret)
+		return ret;
+	return listener == pid ? 0 : absence(pid);
+}
+
+static int await(int socket, pid_t pid, uint64_t deadline)
+{
+	struct pollfd ready = { .fd = socket, .events = POLLIN };
+
+	while (poll(&ready, 1, 100) <= 0) {
+		if (weft_process_stopped(pid))
+			return -FI_EOPBADSTATE;
+		if (weft_now() >= deadline)
+			return -FI_ETIMEDOUT;
+	}
+	return 0;
+}
+
+/* Returns the memfd, or a negative errno. */
+static int take_answer(int socket)
+{
+	int32_t error = 0;
+	WEFT_RIGHTS(1) rights;
+	struct iovec iov = { &error, sizeof(error) };
+	struct msghdr msg = {
+		.msg_iov = &iov,
+		.msg_iovlen = 1,
+		.msg_control = &rights,
+		.msg_controllen = CMSG_LEN(sizeof(int)),
+	};
+	ssize_t len;
+	int fd = -EPROTO;
+
+	weft_fds_lock();
+	len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (len >= 0)
+		weft_rights_take(&msg, &fd, 1);
+	weft_fds_unlock();
+	if (fd >= 0)
+		return fd;
+	if (len <= 0)
+		return -FI_ECONNRESET;
+	if (msg.msg_flags & MSG_CTRUNC)
+		return -FI_EMFILE;
+	return error > 0 && error <= ERRNO_MAX ? -error : fd;
+}
+
+static int read_census(int fd, struct weft_census *census)
+{
+	struct stat file;
+
+	if (fstat(fd, &file) || !S_ISREG(file.st_mode) || file.st_size > CENSUS_MAX)
+		return -EPROTO;
+	census->len = (size_t)file.st_size;
+	census->bytes = malloc(census->len + 1);
+	if (!census->bytes)
+		return -FI_ENOMEM;
+	return pread(fd, census->bytes, census->len, 0) == file.st_size ? 0 : -EPROTO;
+}
+
+static int ask(pid_t pid, struct weft_census *census, uint64_t deadline)
+{
+	int socket = weft_unix_socket();
+	int ret = socket < 0 ? socket : call(socket, pid);
+	int fd;
+
+	*census = (struct weft_census){ 0 };
+	/* A stopped process's backlog fills up with the calls that gave up on it. */
+	if (ret == -FI_EBUSY && weft_process_stopped(pid))
+		ret = -FI_EOPBADSTATE;
+	if (!ret)
+		ret = await(socket, pid, deadline);
+	fd = ret ? ret : take_answer(socket);
+	ret = fd < 0 ? fd : read_census(fd, census);
+	weft_fd_close(&fd);
+	weft_fd_close(&socket);
+	return ret;
+}
+
+int weft_inquire(pid_t pid, struct weft_census *census)
+{
+	const uint64_t deadline = weft_now() + PATIENCE;
+
+	/* The kernel limits the descriptors that a user has in flight, and that shortage passes. */
+	for (;; weft_nap(RETRY_PAUSE)) {
+		const int ret = ask(pid, census, deadline);
+
+		if (ret != -ETOOMANYREFS || weft_now() >= deadline)
+			return ret;
+	}
+}

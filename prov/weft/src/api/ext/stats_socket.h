@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One process asking another for its statistics.
+ *
+ * To connect to a process's abstract Unix socket is to ask. The answer is one message: an errno,
+ * and if that is 0, a memfd that holds the census. So the service thread keeps nothing for a
+ * caller, and never waits for one.
+ *
+ * Trust: each side has the kernel's word that the other is the same user, and the caller also that
+ *        it is the process meant.
+ */
+#ifndef WEFT_API_EXT_STATS_SOCKET_H
+#define WEFT_API_EXT_STATS_SOCKET_H
+
+#include <sys/types.h>
+
+#include "api/ext/stats_snapshot.h"
+#include "base/os/service.h"
+
+/* As joining and leaving the service thread. */
+int weft_inquiries_start(struct weft_service_client *client);
+void weft_inquiries_stop(struct weft_service_client *client);
+
+/* Fails as fi_weft_ops_fabric.stat() does. Whatever it returns, the census is to be freed. */
+int weft_inquire(pid_t pid, struct weft_census *census);
+
+#endif

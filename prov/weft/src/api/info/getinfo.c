@@ -1,0 +1,513 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "api/info/getinfo.h"
+
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/resource.h>
+
+#include "api/compat.h"
+#include "api/completion/err_data.h"
+#include "api/creds.h"
+#include "api/ep/socket.h"
+#include "api/info/addr.h"
+#include "api/info/pkey.h"
+#include "api/mr/mode.h"
+#include "api/mr/raw_key.h"
+#include "base/net/iface_filter.h"
+#include "base/param.h"
+#include "dev/table.h"
+#include "dev/tclass.h"
+#include "proto/core/wire.h"
+#include "security/creds.h"
+
+#define MESSAGES (FI_MSG | FI_TAGGED)
+#define KINDS (MESSAGES | WEFT_ONE_SIDED)
+#define INITIATES (FI_READ | FI_WRITE)
+#define TX_DIRECTIONS (FI_SEND | INITIATES)
+#define RX_DIRECTIONS (FI_RECV | WEFT_REMOTE)
+#define TX_EXTRAS (FI_RMA_PMEM | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX | FI_MULTICAST)
+#define RX_EXTRAS \
+	(FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | \
+	 FI_RMA_PMEM | FI_TRIGGER)
+#define DOMAIN_EXTRAS (WEFT_HAS_AV_KEYS ? FI_DIRECTED_RECV : 0)
+#define AV_CAPS (FI_SHARED_AV | FI_AV_USER_ID)
+#define ALL_CAPS \
+	(AV_CAPS | KINDS | TX_DIRECTIONS | RX_DIRECTIONS | TX_EXTRAS | RX_EXTRAS | WEFT_COMM)
+#define SOCKET_LACKS (ALL_CAPS & ~(FI_MSG | WEFT_SIDES | WEFT_COMM))
+
+#define ONE_SIDED_ORDERS \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RAS | FI_ORDER_WAS | \
+	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
+	 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+#define ALL_ORDERS (FI_ORDER_SAS | ONE_SIDED_ORDERS | WEFT_SENDS_FOLLOW)
+
+#define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
+#define PROTOCOL_VERSION 1
+#define RX_DEPTH 65536
+/* Objects are limited by memory and descriptors alone. An endpoint also takes a UDP port. */
+#define OBJECTS_MAX (1 << 20)
+#define ENDPOINTS_MAX 16384
+#define ENDPOINT_FDS 13
+/* For the process, and the program's own. */
+#define SPARE_FDS 32
+#define EP_KEYS_MAX (!WEFT_HAS_CRYPTO ? 0U : WEFT_HAS_AV_KEYS ? WEFT_PASS_KEYS : 1U)
+
+/* What sets the types of endpoint apart, in the order in which they are listed. */
+static const struct type {
+	enum fi_ep_type name;
+	enum weft_ep_kind kind;
+	uint64_t lacks; /* capabilities */
+	uint64_t idle; /* those that do nothing for it, and are given only on request */
+	size_t msg_max;
+	size_t contexts;
+} types[] = {
+	{ FI_EP_RDM, WEFT_EP_RDM, FI_MULTICAST, 0, WEFT_MSG_MAX, WEFT_CONTEXTS_MAX },
+	{ FI_EP_MSG, WEFT_EP_MSG, FI_SOURCE_ERR | FI_NAMED_RX_CTX | FI_MULTICAST,
+	  FI_DIRECTED_RECV | FI_SOURCE, WEFT_MSG_MAX, 1 },
+	{ FI_EP_DGRAM, WEFT_EP_DGRAM,
+	  WEFT_ONE_SIDED | INITIATES | WEFT_REMOTE | FI_RMA_EVENT | FI_RMA_PMEM | FI_FENCE, 0,
+	  WEFT_DGRAM_MAX, WEFT_CONTEXTS_MAX },
+	{ WEFT_EP_SOCK_STREAM, WEFT_EP_STREAM, SOCKET_LACKS, 0, WEFT_MSG_MAX, 1 },
+	{ WEFT_EP_SOCK_DGRAM, WEFT_EP_DGRAM, SOCKET_LACKS, 0, WEFT_DGRAM_MAX, 1 },
+};
+
+/* NULL for one that weft lacks. */
+static const struct type *type_of(const struct fi_info *info)
+{
+	const enum fi_ep_type name = info->ep_attr ? info->ep_attr->type : FI_EP_UNSPEC;
+
+	for (size_t i = 0; i < WEFT_COUNT(types); i++) {
+		if (name == types[i].name || name == FI_EP_UNSPEC)
+			return &types[i];
+	}
+	return NULL;
+}
+
+/* Each check names its field in *objection, unless an earlier one has failed. */
+#define REQUIRE(condition, field) require(objection, condition, field)
+#define AT_MOST(attr, field, limit) REQUIRE((attr)->field <= (limit), #attr "->" #field)
+#define WITHIN(attr, field, bits) REQUIRE(!((attr)->field & ~(uint64_t)(bits)), #attr "->" #field)
+
+static void require(const char **objection, bool met, const char *field)
+{
+	if (!met && !*objection)
+		*objection = field;
+}
+
+static bool is_ours(const char *name)
+{
+	return !name || !strcasecmp(name, WEFT_NAME);
+}
+
+static void check_tx(const char **objection, const struct type *type,
+		     const struct fi_tx_attr *tx_attr)
+{
+	WITHIN(tx_attr, caps, ALL_CAPS & ~type->lacks);
+	WITHIN(tx_attr, op_flags, WEFT_TX_OP_FLAGS | (FI_MULTICAST & ~type->lacks));
+	WITHIN(tx_attr, msg_order, ALL_ORDERS);
+	WITHIN(tx_attr, comp_order, 0);
+	AT_MOST(tx_attr, inject_size, WEFT_INJECT_MAX);
+	AT_MOST(tx_attr, size, WEFT_OPS_MAX);
+	AT_MOST(tx_attr, iov_limit, WEFT_IOV_MAX);
+	AT_MOST(tx_attr, rma_iov_limit, WEFT_TARGETS_MAX);
+	REQUIRE(weft_tclass_is_valid(tx_attr->tclass), "tx_attr->tclass");
+}
+
+static void check_rx(const char **objection, const struct type *type,
+		     const struct fi_rx_attr *rx_attr)
+{
+	WITHIN(rx_attr, caps, ALL_CAPS & ~type->lacks);
+	WITHIN(rx_attr, op_flags, WEFT_RX_OP_FLAGS);
+	WITHIN(rx_attr, msg_order, ALL_ORDERS);
+	WITHIN(rx_attr, comp_order, 0);
+	AT_MOST(rx_attr, size, WEFT_OPS_MAX);
+	AT_MOST(rx_attr, iov_limit, WEFT_IOV_MAX);
+}
+
+static void check_ep(const char **objection, const struct type *type,
+		     const struct fi_ep_attr *ep_attr)
+{
+	REQUIRE(!ep_attr->protocol || ep_attr->protocol == FI_PROTO_WEFT, "ep_attr->protocol");
+	AT_MOST(ep_attr, protocol_version, PROTOCOL_VERSION);
+	AT_MOST(ep_attr, max_msg_size, type->msg_max);
+	if (ep_attr->tx_ctx_cnt != FI_SHARED_CONTEXT)
+		AT_MOST(ep_attr, tx_ctx_cnt, type->contexts);
+	if (ep_attr->rx_ctx_cnt != FI_SHARED_CONTEXT)
+		AT_MOST(ep_attr, rx_ctx_cnt, type->contexts);
+}
+
+static void check_counts(const char **objection, const struct fi_domain_attr *domain_attr)
+{
+	AT_MOST(domain_attr, cq_cnt, OBJECTS_MAX);
+	AT_MOST(domain_attr, cntr_cnt, OBJECTS_MAX);
+	AT_MOST(domain_attr, mr_cnt, OBJECTS_MAX);
+	AT_MOST(domain_attr, ep_cnt, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, tx_ctx_cnt, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, rx_ctx_cnt, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, max_ep_tx_ctx, WEFT_CONTEXTS_MAX);
+	AT_MOST(domain_attr, max_ep_rx_ctx, WEFT_CONTEXTS_MAX);
+	AT_MOST(domain_attr, max_ep_stx_ctx, ENDPOINTS_MAX);
+	AT_MOST(domain_attr, max_ep_srx_ctx, ENDPOINTS_MAX);
+}
+
+static size_t key_size(void)
+{
+	return weft_mr_mode_forced() & FI_MR_RAW ? WEFT_RAW_KEY_LEN : sizeof(uint64_t);
+}
+
+static void check_domain(const char **objection, const struct fi_domain_attr *domain_attr)
+{
+	REQUIRE(is_ours(domain_attr->name) || weft_partition_named(domain_attr->name),
+		"domain_attr->name");
+	REQUIRE(!domain_attr->domain || weft_is_domain(domain_attr->domain), "domain_attr->domain");
+	AT_MOST(domain_attr, threading, FI_THREAD_ENDPOINT);
+	AT_MOST(domain_attr, control_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
+	AT_MOST(domain_attr, data_progress, (enum fi_progress)WEFT_PROGRESS_CONTROL_UNIFIED);
+	AT_MOST(domain_attr, resource_mgmt, FI_RM_ENABLED);
+	AT_MOST(domain_attr, av_type, FI_AV_TABLE);
+	AT_MOST(domain_attr, mr_key_size, key_size());
+	AT_MOST(domain_attr, cq_data_size, sizeof(uint64_t));
+	AT_MOST(domain_attr, mr_iov_limit, WEFT_REGION_PIECES);
+	WITHIN(domain_attr, caps, WEFT_COMM | DOMAIN_EXTRAS | AV_CAPS);
+	AT_MOST(domain_attr, max_err_data, WEFT_ERR_DATA_MAX);
+	REQUIRE(weft_tclass_is_valid(domain_attr->tclass), "domain_attr->tclass");
+	check_counts(objection, domain_attr);
+}
+
+static const char *objection_as(const struct type *type, const struct fi_info *hints)
+{
+	const uint64_t caps = hints->caps | (hints->rx_attr ? hints->rx_attr->caps : 0);
+	const char *field = NULL;
+	const char **objection = &field;
+
+	REQUIRE(!(hints->caps & (~ALL_CAPS | type->lacks)), "caps");
+	REQUIRE(!(caps & FI_SOURCE_ERR) || (caps & FI_SOURCE), "caps");
+	REQUIRE(!hints->fabric_attr || !hints->fabric_attr->fabric ||
+			weft_is_fabric(hints->fabric_attr->fabric),
+		"fabric_attr->fabric");
+	REQUIRE(!hints->addr_format || weft_addr_format_known(hints->addr_format), "addr_format");
+	REQUIRE(!hints->fabric_attr || is_ours(hints->fabric_attr->name), "fabric_attr->name");
+	if (hints->tx_attr)
+		check_tx(objection, type, hints->tx_attr);
+	if (hints->rx_attr)
+		check_rx(objection, type, hints->rx_attr);
+	if (hints->ep_attr)
+		check_ep(objection, type, hints->ep_attr);
+	if (hints->domain_attr)
+		check_domain(objection, hints->domain_attr);
+	return !field && weft_is_socket_type(type->name) ? weft_socket_objection(hints) : field;
+}
+
+const char *weft_info_objection(const struct fi_info *hints)
+{
+	return type_of(hints) ? objection_as(type_of(hints), hints) : "ep_attr->type";
+}
+
+enum weft_ep_kind weft_info_kind(const struct fi_info *info)
+{
+	return type_of(info)->kind;
+}
+
+/* A kind of transfer that has none of its directions named has them all. */
+static uint64_t with_directions(uint64_t caps)
+{
+	if ((caps & MESSAGES) && !(caps & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	if ((caps & WEFT_ONE_SIDED) && !(caps & (INITIATES | WEFT_REMOTE)))
+		caps |= INITIATES | WEFT_REMOTE;
+	return caps;
+}
+
+/* FI_SOURCE_ERR changes what receives do, so it is never given unasked. */
+static uint64_t caps_for(const struct type *type, uint64_t wanted)
+{
+	uint64_t caps = wanted | weft_comm_of(wanted);
+
+	if (!wanted)
+		caps |= (FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT | TX_EXTRAS) & ~type->idle;
+	if (!(caps & KINDS) && (caps & (FI_SEND | FI_RECV)))
+		caps |= MESSAGES | (caps & (INITIATES | WEFT_REMOTE) ? WEFT_ONE_SIDED : 0);
+	if (!(caps & KINDS))
+		caps |= caps & (INITIATES | WEFT_REMOTE) ? WEFT_ONE_SIDED : KINDS;
+	caps = with_directions(caps);
+	if ((caps & FI_MSG) && (caps & FI_RECV))
+		caps |= FI_MULTI_RECV;
+	if (!(caps & FI_MSG) || !weft_device_for_net())
+		caps &= ~FI_MULTICAST;
+	return caps & ~type->lacks;
+}
+
+/* Sandia OpenSHMEM names only the remote directions, and leaves the others to tx_attr. */
+uint64_t weft_info_ep_caps(const struct fi_info *info)
+{
+	const uint64_t caps = caps_for(type_of(info), info->caps);
+	const uint64_t tx = info->tx_attr ? with_directions(info->tx_attr->caps) : 0;
+
+	return caps & WEFT_ONE_SIDED ? caps | (caps & INITIATES ? 0 : tx & INITIATES) :
+				       caps & ~(INITIATES | WEFT_REMOTE);
+}
+
+static uint64_t comm_for(const struct fi_info *hints)
+{
+	return weft_comm_of(hints->caps) &
+	       weft_comm_of(hints->domain_attr ? hints->domain_attr->caps : 0);
+}
+
+/*
+ * Only hints are held to this. The fi_info that opens an object may have had its caps narrowed by
+ * the program, and may be as short as the program's headers make it.
+ */
+static void check_hints(const char **objection, const struct type *type,
+			const struct fi_info *hints)
+{
+	const uint64_t absent = (KINDS | FI_MULTICAST) & ~caps_for(type, hints->caps);
+	struct weft_domain_attr_tail tail = { 0 };
+
+	if (hints->domain_attr)
+		tail = weft_domain_attr_tail_get(hints->domain_attr);
+	REQUIRE(tail.max_ep_auth_key <= EP_KEYS_MAX, "domain_attr->max_ep_auth_key");
+	REQUIRE(!(hints->caps & absent), "caps");
+	REQUIRE(comm_for(hints), "domain_attr->caps");
+	REQUIRE(!tail.max_group_id, "domain_attr->max_group_id");
+	REQUIRE(!hints->tx_attr || !(hints->tx_attr->caps & absent), "tx_attr->caps");
+	REQUIRE(!hints->rx_attr || !(hints->rx_attr->caps & absent), "rx_attr->caps");
+}
+
+/* The part of @caps that belongs to one side, narrowed to what its hints name. */
+static uint64_t side_caps(uint64_t caps, uint64_t wanted, uint64_t directions, uint64_t extras)
+{
+	if (wanted)
+		caps &= wanted | directions | (wanted & KINDS ? 0 : KINDS);
+	if (!(caps & directions & (FI_SEND | FI_RECV)))
+		caps &= ~MESSAGES;
+	if (!(caps & directions & (INITIATES | WEFT_REMOTE)))
+		caps &= ~WEFT_ONE_SIDED;
+	if (!(caps & WEFT_ONE_SIDED))
+		caps &= ~(INITIATES | WEFT_REMOTE);
+	return caps & directions ? caps & (KINDS | directions | extras) : 0;
+}
+
+/*
+ * weft needs no mode. Some programs that name FI_MSG_PREFIX run only if it is kept, and a prefix of
+ * no bytes costs nothing.
+ */
+static uint64_t mode_for(uint64_t offered)
+{
+	return offered == UINT64_MAX ? 0 : offered & FI_MSG_PREFIX;
+}
+
+static void describe_sides(struct fi_info *info, const struct type *type,
+			   const struct fi_info *hints)
+{
+	const struct fi_tx_attr tx = hints->tx_attr ? *hints->tx_attr : (struct fi_tx_attr){ 0 };
+	const struct fi_rx_attr rx = hints->rx_attr ? *hints->rx_attr : (struct fi_rx_attr){ 0 };
+	uint64_t order = FI_ORDER_SAS | tx.msg_order | rx.msg_order;
+
+	info->caps = (caps_for(type, hints->caps) & ~WEFT_COMM) | comm_for(hints) |
+		     (rx.caps & RX_EXTRAS) | (tx.caps & TX_EXTRAS);
+	info->mode = mode_for(hints->mode);
+	if (info->caps & WEFT_ONE_SIDED)
+		order |= ONE_SIDED_ORDERS;
+	*info->tx_attr = (struct fi_tx_attr){
+		.caps = side_caps(info->caps, tx.caps, TX_DIRECTIONS, TX_EXTRAS),
+		.mode = info->mode,
+		.op_flags = tx.op_flags,
+		.msg_order = order,
+		.inject_size = WEFT_INJECT_MAX,
+		.size = weft_max(tx.size, WEFT_TX_DEPTH),
+		.iov_limit = WEFT_IOV_MAX,
+		.rma_iov_limit = WEFT_TARGETS_MAX,
+		.tclass = tx.tclass,
+	};
+	*info->rx_attr = (struct fi_rx_attr){
+		.caps = side_caps(info->caps, rx.caps, RX_DIRECTIONS, RX_EXTRAS),
+		.mode = info->mode,
+		.op_flags = rx.op_flags,
+		.msg_order = order,
+		.total_buffered_recv = weft_params.unexpected_max,
+		.size = weft_max(rx.size, RX_DEPTH),
+		.iov_limit = WEFT_IOV_MAX,
+	};
+}
+
+/* The structures may be longer than our headers know, so fields are set one by one. */
+static void describe_ep(struct fi_ep_attr *attr, const struct type *type,
+			const struct fi_ep_attr *wanted)
+{
+	attr->type = type->name;
+	attr->protocol = FI_PROTO_WEFT;
+	attr->protocol_version = PROTOCOL_VERSION;
+	attr->max_msg_size = type->msg_max;
+	attr->max_order_raw_size = SIZE_MAX;
+	attr->max_order_war_size = SIZE_MAX;
+	attr->max_order_waw_size = SIZE_MAX;
+	attr->mem_tag_format = wanted && wanted->mem_tag_format ? wanted->mem_tag_format :
+								  TAG_FORMAT;
+	attr->tx_ctx_cnt = wanted && wanted->tx_ctx_cnt ? wanted->tx_ctx_cnt : 1;
+	attr->rx_ctx_cnt = wanted && wanted->rx_ctx_cnt ? wanted->rx_ctx_cnt : 1;
+}
+
+/* As many as the process has descriptors and ports for, though it may yet raise its limit. */
+static size_t endpoints_possible(void)
+{
+	const struct weft_port_range ports = weft_wanted_ports();
+	const size_t most = ports.low ? weft_min(ports.high - ports.low + 1U, ENDPOINTS_MAX) :
+					ENDPOINTS_MAX;
+	struct rlimit fds;
+
+	if (getrlimit(RLIMIT_NOFILE, &fds))
+		return most;
+	return weft_min(most, (weft_max(fds.rlim_cur, SPARE_FDS + ENDPOINT_FDS) - SPARE_FDS) /
+				      ENDPOINT_FDS);
+}
+
+static void describe_domain(struct fi_info *info, const struct type *type,
+			    const struct fi_domain_attr *wanted)
+{
+	const size_t endpoints = endpoints_possible();
+	static const struct fi_domain_attr anything;
+	struct fi_domain_attr *attr = info->domain_attr;
+
+	if (!wanted)
+		wanted = &anything;
+	attr->domain = wanted->domain;
+	attr->name = weft_domain_name(weft_partition_named(wanted->name));
+	attr->threading = wanted->threading ? wanted->threading : FI_THREAD_SAFE;
+	attr->control_progress = wanted->control_progress ? wanted->control_progress :
+							    FI_PROGRESS_AUTO;
+	attr->data_progress = wanted->data_progress ? wanted->data_progress : FI_PROGRESS_MANUAL;
+	attr->resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : FI_RM_ENABLED;
+	attr->av_type = wanted->av_type;
+	attr->mr_key_size = key_size();
+	attr->cq_data_size = sizeof(uint64_t);
+	attr->cq_cnt = OBJECTS_MAX;
+	attr->cntr_cnt = OBJECTS_MAX;
+	attr->mr_cnt = OBJECTS_MAX;
+	attr->ep_cnt = weft_max(wanted->ep_cnt, endpoints);
+	attr->tx_ctx_cnt = weft_max(wanted->tx_ctx_cnt, endpoints);
+	attr->rx_ctx_cnt = weft_max(wanted->rx_ctx_cnt, endpoints);
+	attr->max_ep_tx_ctx = weft_min(weft_max(wanted->max_ep_tx_ctx, endpoints), type->contexts);
+	attr->max_ep_rx_ctx = weft_min(weft_max(wanted->max_ep_rx_ctx, endpoints), type->contexts);
+	attr->max_ep_stx_ctx = weft_max(wanted->max_ep_stx_ctx, endpoints);
+	attr->max_ep_srx_ctx = weft_max(wanted->max_ep_srx_ctx, endpoints);
+	attr->mr_iov_limit = WEFT_REGION_PIECES;
+	attr->caps = (wanted->caps & WEFT_COMM ? wanted->caps : info->caps) & WEFT_COMM;
+	attr->caps |= (wanted->caps & DOMAIN_EXTRAS) | AV_CAPS;
+	attr->max_err_data = WEFT_ERR_DATA_MAX;
+	attr->tclass = wanted->tclass;
+	weft_domain_attr_tail_set(
+		attr, &(struct weft_domain_attr_tail){ .max_ep_auth_key = EP_KEYS_MAX,
+						       .max_cntr_value = UINT64_MAX,
+						       .max_err_cntr_value = UINT64_MAX });
+}
+
+/* What fi_getinfo() was asked, apart from the type of endpoint. */
+struct query {
+	uint32_t version;
+	const struct fi_info *given; /* the hints, or NULL */
+	const struct fi_info *hints;
+	struct weft_places places;
+};
+
+static int describe(struct fi_info *info, const struct type *type, const struct query *query)
+{
+	const struct fi_info *hints = query->hints;
+
+	describe_sides(info, type, hints);
+	describe_ep(info->ep_attr, type, hints->ep_attr);
+	describe_domain(info, type, hints->domain_attr);
+	if (weft_is_socket_type(type->name))
+		weft_socket_describe(info);
+	if (weft_mr_mode_negotiate(info, query->given, query->version))
+		return -FI_ENODATA;
+	info->handle = hints->handle;
+	info->fabric_attr->fabric = hints->fabric_attr ? hints->fabric_attr->fabric : NULL;
+	info->fabric_attr->name = strdup(WEFT_NAME);
+	if (!info->fabric_attr->name || !info->domain_attr->name ||
+	    !weft_auth_keys_copy(info, hints, query->version))
+		return -FI_ENOMEM;
+	return weft_places_describe(info, &query->places);
+}
+
+/* Lists the types that meet the hints, and gives the first objection to one that does not. */
+static const char *choose_types(const struct fi_info *hints, const struct type **chosen)
+{
+	const bool any = !hints->ep_attr || hints->ep_attr->type == FI_EP_UNSPEC;
+	const char *first = NULL;
+
+	for (const struct type *type = types; type < types + WEFT_COUNT(types); type++) {
+		const char *field;
+
+		if (any ? weft_is_socket_type(type->name) : type != type_of(hints))
+			continue;
+		field = objection_as(type, hints);
+		check_hints(&field, type, hints);
+		if (!field)
+			*chosen++ = type;
+		require(&first, !field, field);
+	}
+	return first ? first : "ep_attr->type";
+}
+
+static int list(struct fi_info **head, const struct type *const *chosen, const struct query *query)
+{
+	struct fi_info **link = head;
+	int ret = 0;
+
+	for (; *chosen && !ret; chosen++, link = &(*link)->next) {
+		*link = fi_allocinfo();
+		if (!*link)
+			return -FI_ENOMEM;
+		ret = describe(*link, *chosen, query);
+	}
+	return ret ? ret : weft_listing_finish(*head, query->given);
+}
+
+int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		 const struct fi_info *hints, struct fi_info **result)
+{
+	static const struct fi_info anything;
+	struct query query = { version, hints, .hints = hints ? hints : &anything };
+	const struct type *chosen[WEFT_COUNT(types) + 1] = { NULL };
+	struct fi_info *head = NULL;
+	const char *field;
+	int ret;
+
+	/* A layer adds nothing that weft lacks, and would be listed ahead of it. */
+	if (flags & WEFT_LAYERING_PROBE)
+		return -FI_ENODATA;
+	field = choose_types(query.hints, chosen);
+	if (weft_socket_is_outdated(query.hints, version))
+		field = "ep_attr->type";
+	else if (*chosen && weft_auth_keys_check(query.hints, version))
+		field = "auth_key";
+	else if (*chosen)
+		field = weft_places_read(&query.places, node, service, flags, query.hints);
+	if (field) {
+		weft_info(CORE, "cannot meet the hints: %s\n", field);
+		return -FI_ENODATA;
+	}
+	ret = weft_places_locate(&query.places);
+	if (!ret)
+		ret = list(&head, chosen, &query);
+	weft_places_fini(&query.places);
+	if (!ret) {
+		*result = head;
+		return 0;
+	}
+	for (const struct fi_info *info = head; info; info = info->next)
+		weft_auth_keys_wipe(info);
+	fi_freeinfo(head);
+	return ret;
+}
+
+struct fi_info *weft_info_dup(const struct fi_info *info)
+{
+	const struct weft_domain_attr_tail tail = weft_domain_attr_tail_get(info->domain_attr);
+	struct fi_info *copy = fi_dupinfo(info);
+
+	/* It copies only as much as our headers know. */
+	if (copy)
+		weft_domain_attr_tail_set(copy->domain_attr, &tail);
+	return copy;
+}

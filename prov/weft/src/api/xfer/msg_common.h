@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The bodies of the fi_msg(3) and fi_tagged(3) calls. Each call inlines the common case, with its
+ * constant arguments folded in, and leaves everything else to one function out of line.
+ */
+#ifndef WEFT_API_XFER_MSG_COMMON_H
+#define WEFT_API_XFER_MSG_COMMON_H
+
+#include "api/mr/desc.h"
+#include "proto/msg/recv.h"
+#include "proto/msg/send.h"
+
+#define WEFT_SEND_FLAGS (WEFT_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE)
+
+/* These check the flags of a msg call, and add them to those in @op. */
+int weft_api_send_flags(struct weft_op *op, uint64_t flags);
+int weft_api_recv_flags(struct weft_op *op, uint64_t flags);
+/* These check every other argument, and set op->len. */
+int weft_api_check_send(struct fid_ep *fid, struct weft_op *op, void *const *desc);
+int weft_api_check_recv(struct fid_ep *fid, struct weft_op *op, void *const *desc);
+
+/* These check, and post. */
+ssize_t weft_api_sendv(struct fid_ep *fid, struct weft_op *op, void *const *desc);
+ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op, void *const *desc);
+ssize_t weft_api_sendmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags);
+ssize_t weft_api_recvmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags);
+
+WEFT_COLD void weft_api_explain_iov(size_t count);
+/* Each logs, and returns an error. */
+WEFT_COLD int weft_api_refuse_len(size_t len, size_t limit);
+WEFT_COLD int weft_api_refuse_flags(uint64_t flags);
+
+/* Returns 0. */
+ssize_t weft_api_ring_and_leave(struct weft_chan *chan, struct weft_engine *engine);
+
+WEFT_INLINE struct weft_ep *weft_ep_of(struct fid_ep *fid)
+{
+	return &weft_api_ep_of(fid)->ep;
+}
+
+/* Checks a vector. A total that overflows comes out as SIZE_MAX. */
+WEFT_INLINE int weft_api_measure(const struct iovec *iov, size_t count, size_t *total)
+{
+	size_t len = 0;
+	bool sound = count <= WEFT_IOV_MAX && (iov || !count);
+
+	for (size_t i = 0; sound && i < count; i++) {
+		sound = iov[i].iov_base || !iov[i].iov_len;
+		len = weft_add_or_max(len, iov[i].iov_len);
+	}
+	*total = len;
+	if (weft_likely(sound))
+		return 0;
+	weft_api_explain_iov(count);
+	return -FI_EINVAL;
+}
+
+WEFT_INLINE struct weft_op weft_op_of_msg(const struct fi_msg *msg)
+{
+	return (struct weft_op){ .iov = msg->msg_iov,
+				 .iov_count = msg->iov_count,
+				 .addr = msg->addr,
+				 .data = msg->data,
+				 .context = msg->context,
+				 .flags = FI_MSG };
+}
+
+WEFT_INLINE struct weft_op weft_op_of_tagged(const struct fi_msg_tagged *msg)
+{
+	return (struct weft_op){ .iov = msg->msg_iov,
+				 .iov_count = msg->iov_count,
+				 .addr = msg->addr,
+				 .tag = msg->tag,
+				 .ignore = msg->ignore,
+				 .data = msg->data,
+				 .context = msg->context,
+				 .flags = FI_TAGGED };
+}
+
+/* The flags of a call that takes none. */
+WEFT_INLINE uint64_t weft_tx_flags(struct fid_ep *fid, uint64_t own)
+{
+	const uint64_t defaults = atomic_load_explicit(&weft_handle_of(fid)->tx_flags,
+						       memory_order_relaxed);
+
+	return own | ((defaults | weft_ep_of(fid)->tx.forced) & (WEFT_TX_OP_FLAGS | FI_MULTICAST));
+}
+
+WEFT_INLINE uint64_t weft_rx_flags(struct fid_ep *fid, uint64_t kind)
+{
+	const uint64_t defaults = atomic_load_explicit(&weft_handle_of(fid)->rx_flags,
+						       memory_order_relaxed) |
+				  weft_ep_of(fid)->rx.forced;
+
+	return kind | (defaults & (kind == FI_MSG ? WEFT_RX_OP_FLAGS : FI_COMPLETION | FI_TRIGGER));
+}
+
+WEFT_INLINE struct weft_engine *weft_api_enter_quickly(struct fid_ep *fid, const void *desc)
+{
+	struct weft_api_ep *ep = weft_api_ep_of(fid);
+
+	return weft_desc_idle(ep, desc) ? weft_enter_quickly(&ep->ep.member) : NULL;
+}
+
+/* @op is passed by value, so that the common case never has to store it. */
+WEFT_INLINE ssize_t weft_api_send(struct fid_ep *fid, const void *buf, void *desc,
+				  struct weft_op op)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_engine *engine = weft_api_enter_quickly(fid, desc);
+
+	if (weft_likely(engine)) {
+		struct weft_chan *chan = weft_send_short(ep, buf, &op);
+
+		if (weft_likely(chan) && weft_chan_must_ring(chan))
+			return weft_api_ring_and_leave(chan, engine);
+		weft_leave_quickly(engine);
+		if (weft_likely(chan))
+			return 0;
+	}
+	return weft_api_sendv(fid,
+			      &(struct weft_op){ &(struct iovec){ (void *)buf, op.len }, 1, op.len,
+						 op.addr, op.tag, 0, op.data, op.context, op.flags,
+						 NULL },
+			      (void *[]){ desc });
+}
+
+WEFT_INLINE ssize_t weft_api_recv(struct fid_ep *fid, void *buf, void *desc, struct weft_op op)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_engine *engine = weft_api_enter_quickly(fid, desc);
+
+	if (weft_likely(engine)) {
+		const bool posted = weft_recv_post_simple(ep, buf, &op);
+
+		weft_leave_quickly(engine);
+		if (weft_likely(posted))
+			return 0;
+	}
+	return weft_api_recvv(fid,
+			      &(struct weft_op){ &(struct iovec){ buf, op.len }, 1, op.len, op.addr,
+						 op.tag, op.ignore, 0, op.context, op.flags, NULL },
+			      (void *[]){ desc });
+}
+
+#endif

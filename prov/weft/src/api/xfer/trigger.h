@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* fi_trigger(3): operations posted with FI_TRIGGER, and a domain's deferred work. */
+#ifndef WEFT_API_XFER_TRIGGER_H
+#define WEFT_API_XFER_TRIGGER_H
+
+#include "api/objects.h"
+#include "proto/ep/trigger.h"
+
+/* @ticket is the task's. Its context says when. */
+int weft_work_trigger(struct fid_ep *fid, const struct weft_ticket *ticket,
+		      const struct weft_task *task);
+
+/* FI_QUEUE_WORK, FI_CANCEL_WORK and FI_FLUSH_WORK. Needs the control mutex. */
+int weft_work_control(struct weft_domain *domain, int command, void *arg);
+
+#endif

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/barrier.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+enum support { UNKNOWN, WORKS, REFUSED };
+
+static struct {
+	const int enrol;
+	const int fence;
+	_Atomic enum support support;
+} scopes[] = {
+	[WEFT_FENCE_THREADS] = { MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
+				 MEMBARRIER_CMD_PRIVATE_EXPEDITED, UNKNOWN },
+	[WEFT_FENCE_PROCESSES] = { MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED,
+				   MEMBARRIER_CMD_GLOBAL_EXPEDITED, UNKNOWN },
+};
+
+static bool membarrier(int command)
+{
+	return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+bool weft_fence_reaches(enum weft_fence_scope scope)
+{
+	if (scopes[scope].support == UNKNOWN) {
+		const bool works = membarrier(scopes[scope].enrol);
+
+		if (!works)
+			weft_info(CORE, "membarrier: %s; using plain fences\n", strerror(errno));
+		scopes[scope].support = works ? WORKS : REFUSED;
+	}
+	return scopes[scope].support == WORKS;
+}
+
+void weft_fence_heavy(enum weft_fence_scope scope)
+{
+	uint64_t drained;
+
+	weft_fence_full();
+	if (scopes[scope].support != WORKS || membarrier(scopes[scope].fence))
+		return;
+
+	/*
+	 * A filter installed after start-up has taken the call away, and light fences are already
+	 * in use. All that remains is to outwait the other processors' store buffers.
+	 */
+	drained = weft_now() + WEFT_MS;
+	while (weft_now() < drained)
+		weft_nap(WEFT_MS);
+}
+
+void weft_fence_after_fork(void)
+{
+	for (size_t i = 0; i < WEFT_COUNT(scopes); i++)
+		scopes[i].support = UNKNOWN;
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Buffers that are mostly freed before the next is wanted. Past 1 KiB the C library takes a lock
+ * for each, so the largest that has been freed is kept.
+ *
+ * Threads: the caller serializes.
+ */
+#ifndef WEFT_BASE_BUF_CACHE_H
+#define WEFT_BASE_BUF_CACHE_H
+
+#include <stdlib.h>
+
+#include "base/compiler.h"
+
+struct weft_spare_block {
+	size_t size;
+	_Alignas(max_align_t) uint8_t bytes[];
+};
+
+/* It starts as zeros. */
+struct weft_spare {
+	struct weft_spare_block *kept;
+};
+
+/* NULL if memory is short. The caller has bounded @len. */
+static inline void *weft_spare_get(struct weft_spare *spare, size_t len)
+{
+	struct weft_spare_block *block = spare->kept;
+
+	if (block && block->size >= len) {
+		spare->kept = NULL;
+		return block->bytes;
+	}
+	block = malloc(sizeof(*block) + len);
+	if (!block)
+		return NULL;
+	block->size = len;
+	return block->bytes;
+}
+
+/* Takes *@bytes, which may be NULL, and leaves NULL. */
+static inline void weft_spare_put(struct weft_spare *spare, void **bytes)
+{
+	struct weft_spare_block *block, *other = spare->kept;
+
+	if (!*bytes)
+		return;
+	block = (void *)((uint8_t *)*bytes - offsetof(struct weft_spare_block, bytes));
+	*bytes = NULL;
+	if (!other || other->size < block->size) {
+		spare->kept = block;
+		block = other;
+	}
+	if (block)
+		free(block);
+}
+
+static inline void weft_spare_fini(struct weft_spare *spare)
+{
+	free(spare->kept);
+}
+
+#endif

@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/net/addr.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/parse.h"
+
+#define PREFIX_IN "fi_sockaddr_in://"
+#define PREFIX_IN6 "fi_sockaddr_in6://"
+#define PREFIX_ANY "fi_sockaddr://"
+
+struct weft_addr weft_addr_loopback(uint8_t family)
+{
+	static const uint8_t loopback4[] = { IN_LOOPBACKNET, 0, 0, 1 };
+	struct weft_addr addr = weft_addr_any(family);
+
+	if (addr.family == 4)
+		memcpy(addr.ip, loopback4, sizeof(loopback4));
+	else
+		memcpy(addr.ip, &in6addr_loopback, sizeof(addr.ip));
+	return addr;
+}
+
+bool weft_addr_format_known(uint32_t format)
+{
+	return format == FI_ADDR_WEFT || format == FI_ADDR_STR || format == FI_SOCKADDR ||
+	       weft_addr_format_family(format);
+}
+
+uint8_t weft_addr_format_family(uint32_t format)
+{
+	if (format == FI_SOCKADDR_IN)
+		return 4;
+	return format == FI_SOCKADDR_IN6 ? 6 : 0;
+}
+
+bool weft_addr_valid(const struct weft_addr *addr)
+{
+	return addr->version == WEFT_ADDR_VERSION && (addr->family == 4 || addr->family == 6);
+}
+
+bool weft_addr_is_wildcard(const struct weft_addr *addr)
+{
+	return !memcmp(addr->ip, &in6addr_any, sizeof(addr->ip));
+}
+
+bool weft_addr_is_loopback(const struct weft_addr *addr)
+{
+	if (addr->family == 4)
+		return addr->ip[0] == IN_LOOPBACKNET;
+	return !memcmp(addr->ip, &in6addr_loopback, sizeof(addr->ip));
+}
+
+/* 169.254.0.0/16 and fe80::/10 */
+bool weft_addr_is_link_local(const struct weft_addr *addr)
+{
+	if (addr->family == 4)
+		return addr->ip[0] == 169 && addr->ip[1] == 254;
+	return addr->ip[0] == 0xfe && (addr->ip[1] & 0xc0) == 0x80;
+}
+
+/* 224.0.0.0/4 and ff00::/8 */
+bool weft_addr_is_multicast(const struct weft_addr *addr)
+{
+	return addr->family == 4 ? addr->ip[0] >> 4 == 0xe : addr->ip[0] == 0xff;
+}
+
+bool weft_addr_same_ip(const struct weft_addr *a, const struct weft_addr *b)
+{
+	return a->family == b->family && !memcmp(a->ip, b->ip, sizeof(a->ip));
+}
+
+static int decode_sockaddr(struct weft_addr *addr, const void *bytes, size_t size)
+{
+	union weft_sockaddr sa = { 0 };
+
+	if (size < sizeof(sa.in))
+		return -FI_EINVAL;
+	memcpy(&sa.in, bytes, sizeof(sa.in));
+	if (sa.in.sin_family == AF_INET) {
+		addr->family = 4;
+		addr->port = sa.in.sin_port;
+		memcpy(addr->ip, &sa.in.sin_addr, sizeof(sa.in.sin_addr));
+		return sizeof(sa.in);
+	}
+	if (sa.in.sin_family != AF_INET6 || size < sizeof(sa.in6))
+		return -FI_EINVAL;
+	memcpy(&sa.in6, bytes, sizeof(sa.in6));
+	addr->family = 6;
+	addr->port = sa.in6.sin6_port;
+	addr->scope = htonl(sa.in6.sin6_scope_id);
+	memcpy(addr->ip, &sa.in6.sin6_addr, sizeof(addr->ip));
+	return sizeof(sa.in6);
+}
+
+static bool parse_port(const char *text, uint16_t *port)
+{
+	size_t value;
+
+	if (text[strspn(text, "0123456789")] || !weft_parse_size(text, &value) ||
+	    value > UINT16_MAX)
+		return false;
+	*port = htons((uint16_t)value);
+	return true;
+}
+
+static int decode_text(struct weft_addr *addr, const char *text, size_t size)
+{
+	const size_t len = strnlen(text, weft_min(size, WEFT_ADDR_MAX));
+	char copy[WEFT_ADDR_MAX] = "";
+	char *ip, *rest;
+
+	if (len == WEFT_ADDR_MAX)
+		return -FI_EINVAL;
+	memcpy(copy, text, len);
+	ip = strstr(copy, "://");
+	if (!ip)
+		return -FI_EINVAL;
+	ip += strlen("://");
+	/* fi_getinfo(3) lets further fields and options follow. None means anything to weft. */
+	ip[strcspn(ip, "/?")] = '\0';
+	addr->family = *ip == '[' ? 6 : 4;
+	if (strncmp(copy, PREFIX_ANY, (size_t)(ip - copy)) != 0 &&
+	    strncmp(copy, addr->family == 4 ? PREFIX_IN : PREFIX_IN6, (size_t)(ip - copy)) != 0)
+		return -FI_EINVAL;
+
+	if (addr->family == 6) {
+		rest = strchr(++ip, ']');
+		if (!rest)
+			return -FI_EINVAL;
+		*rest++ = '\0';
+	} else {
+		rest = strchrnul(ip, ':');
+	}
+	if (*rest && (*rest != ':' || !parse_port(rest + 1, &addr->port)))
+		return -FI_EINVAL;
+	*rest = '\0';
+	if (*ip && inet_pton(weft_addr_af(addr), ip, addr->ip) != 1)
+		return -FI_EINVAL;
+	return (int)len + 1;
+}
+
+int weft_addr_decode(struct weft_addr *addr, uint32_t format, const void *bytes, size_t size)
+{
+	const uint8_t family = weft_addr_format_family(format);
+	int len;
+
+	*addr = (struct weft_addr){ .version = WEFT_ADDR_VERSION };
+	if (format == FI_ADDR_STR)
+		return decode_text(addr, bytes, size);
+	if (format == FI_ADDR_WEFT) {
+		if (size < sizeof(*addr))
+			return -FI_EINVAL;
+		memcpy(addr, bytes, sizeof(*addr));
+		return weft_addr_valid(addr) ? (int)sizeof(*addr) : -FI_EINVAL;
+	}
+	len = decode_sockaddr(addr, bytes,
+			      family == 4 ? weft_min(size, sizeof(struct sockaddr_in)) : size);
+	return family && family != addr->family ? -FI_EINVAL : len;
+}
+
+static size_t encode_sockaddr(const struct weft_addr *addr, union weft_sockaddr *sa)
+{
+	if (addr->family == 4) {
+		sa->in = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = addr->port };
+		memcpy(&sa->in.sin_addr, addr->ip, sizeof(sa->in.sin_addr));
+		return sizeof(sa->in);
+	}
+	sa->in6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+					 .sin6_port = addr->port,
+					 .sin6_scope_id = ntohl(addr->scope) };
+	memcpy(&sa->in6.sin6_addr, addr->ip, sizeof(addr->ip));
+	return sizeof(sa->in6);
+}
+
+static size_t encode_text(const struct weft_addr *addr, char *text, size_t size)
+{
+	char ip[INET6_ADDRSTRLEN];
+
+	inet_ntop(weft_addr_af(addr), addr->ip, ip, sizeof(ip));
+	return 1 + (size_t)snprintf(text, size,
+				    addr->family == 4 ? PREFIX_IN "%s:%u" : PREFIX_IN6 "[%s]:%u",
+				    ip, ntohs(addr->port));
+}
+
+/* A peer on this host is known by its port, so loopback of the other family names it as well. */
+static struct weft_addr in_family(const struct weft_addr *addr, uint8_t family)
+{
+	struct weft_addr other;
+
+	if (!family || family == addr->family)
+		return *addr;
+	other = weft_addr_loopback(family);
+	other.port = addr->port;
+	return other;
+}
+
+size_t weft_addr_encode(const struct weft_addr *addr, uint32_t format, void *bytes, size_t size)
+{
+	const struct weft_addr spelled = in_family(addr, weft_addr_format_family(format));
+	union weft_sockaddr sa;
+	const void *from = addr;
+	size_t len = sizeof(*addr);
+
+	if (format == FI_ADDR_STR)
+		return encode_text(addr, bytes, size);
+	if (format != FI_ADDR_WEFT) {
+		len = encode_sockaddr(&spelled, &sa);
+		from = &sa;
+	}
+	if (size)
+		memcpy(bytes, from, weft_min(len, size));
+	return len;
+}
+
+const char *weft_addr_text(const struct weft_addr *addr, char out[WEFT_ADDR_MAX])
+{
+	encode_text(addr, out, WEFT_ADDR_MAX);
+	return out;
+}
+
+static int look_up(struct weft_addr *addr, const char *node, const char *service, uint8_t family,
+		   bool numeric)
+{
+	const struct addrinfo hints = {
+		.ai_flags = AI_PASSIVE | (numeric ? AI_NUMERICHOST : 0),
+		.ai_family = family == 6 ? AF_INET6 : (family == 4 ? AF_INET : AF_UNSPEC),
+		.ai_socktype = SOCK_DGRAM,
+	};
+	const struct addrinfo *best;
+	struct addrinfo *list;
+	uint16_t port;
+	int ret;
+
+	/* getaddrinfo() would cut a large number down to 16 bits. */
+	if (service && *service >= '0' && *service <= '9' && !parse_port(service, &port))
+		return -FI_EINVAL;
+	if (getaddrinfo(node, service ? service : "0", &hints, &list))
+		return -FI_EADDRNOTAVAIL;
+	best = list;
+	for (const struct addrinfo *other = list->ai_next; other; other = other->ai_next) {
+		if (best->ai_family != AF_INET && other->ai_family == AF_INET)
+			best = other;
+	}
+	ret = weft_addr_decode(addr, FI_SOCKADDR, best->ai_addr, best->ai_addrlen);
+	freeaddrinfo(list);
+	return ret;
+}
+
+int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *service, uint8_t family,
+		      bool numeric)
+{
+	int ret;
+
+	if (node && strstr(node, "://")) {
+		ret = weft_addr_decode(addr, FI_ADDR_STR, node, WEFT_ADDR_MAX);
+		if (ret > 0 && service && !parse_port(service, &addr->port))
+			ret = -FI_EINVAL;
+	} else {
+		ret = look_up(addr, node, service, family, numeric);
+	}
+	if (ret < 0)
+		return ret;
+	return family && family != addr->family ? -FI_EINVAL : 0;
+}
+
+/* A port on this host belongs to one endpoint, whichever of the host's addresses it is bound to. */
+bool weft_addr_same_place(const struct weft_addr *a, const struct weft_addr *b, uint64_t host)
+{
+	if (a->port != b->port)
+		return false;
+	if (a->host == host || b->host == host)
+		return a->host == b->host;
+	return weft_addr_same_ip(a, b);
+}
+
+uint64_t weft_addr_hash_place(const struct weft_addr *addr, uint64_t host)
+{
+	uint64_t ip[2] = { 0 };
+
+	if (addr->host != host)
+		memcpy(ip, addr->ip, sizeof(ip));
+	return weft_mix(weft_mix(weft_mix(ip[0]) ^ ip[1]) ^ addr->port);
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/net/iface_monitor.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+
+#include "base/clock.h"
+#include "base/os/fd.h"
+#include "base/os/socket.h"
+
+/* Between looks, so that a host full of containers that come and go cannot keep the thread busy. */
+#define REST (50 * WEFT_MS)
+#define DRAIN_MAX 1024
+
+static void drain(int fd)
+{
+	for (int i = 0; i < DRAIN_MAX && (recv(fd, NULL, 0, 0) >= 0 || errno == ENOBUFS); i++)
+		continue;
+}
+
+static void run(struct weft_service_client *client, unsigned int events)
+{
+	struct weft_monitor *monitor = weft_container(client, struct weft_monitor, service);
+	struct weft_ifaces list;
+
+	if (!(events & WEFT_SERVICE_DATA) && !monitor->behind) {
+		client->due = WEFT_NEVER;
+		weft_service_watch_data(client, true);
+		return;
+	}
+	drain(client->data_fd);
+	monitor->behind = weft_ifaces_read(&list, false);
+	if (!monitor->behind)
+		monitor->changed(&list);
+	weft_ifaces_free(&list);
+	client->due = weft_now() + (monitor->behind ? WEFT_SECOND : REST);
+}
+
+int weft_monitor_start(struct weft_monitor *monitor,
+		       void (*changed)(const struct weft_ifaces *list))
+{
+	int fd = weft_netlink_socket(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
+	int ret;
+
+	if (fd < 0)
+		return fd;
+	*monitor = (struct weft_monitor){
+		.service = { .run = run, .control_fd = -1, .data_fd = fd },
+		.changed = changed,
+	};
+	ret = weft_service_join(&monitor->service);
+	if (ret)
+		weft_fd_close(&fd);
+	return ret;
+}
+
+void weft_monitor_stop(struct weft_monitor *monitor)
+{
+	weft_service_leave(&monitor->service);
+	weft_fd_close(&monitor->service.data_fd);
+}

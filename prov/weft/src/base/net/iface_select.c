@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/net/iface_select.h"
+
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/net/ethtool.h"
+#include "base/net/iface_filter.h"
+#include "base/os/topology.h"
+
+/* clang-format off */
+#define CRITERIA(X) /* weightiest first: name, cost, why the first won, why another lost */ \
+	X(FLAW, iface->flaw != NULL, "the only usable address", NULL) \
+	X(CARRIER, !iface->dev.up, "the only one that is up", "down, or without a carrier") \
+	X(PREFERENCE, iface->preference, "first in FI_WEFT_IFACE", "later in FI_WEFT_IFACE") \
+	X(KIND, iface->dev.kind, "the likeliest to reach other hosts", NULL) \
+	X(FAMILY, iface->addr.family, "IPv4 is preferred", "IPv4 is preferred") \
+	X(DISTANCE, iface->far, "near the caller's processors", "far from the caller's processors") \
+	X(ROUTE, !iface->dev.default_route, "has the default route", "has no default route") \
+	X(SPEED, UINT32_MAX - iface->speed, "the fastest link", "a slower link") \
+	X(SECONDARY, iface->secondary, "a primary address", "a secondary or temporary address") \
+	X(POSITION, iface->position, "the first of equals", "as good, but listed later")
+/* clang-format on */
+
+#define NAME(name, ...) name,
+#define COST(name, cost, ...) (cost),
+#define WON(name, cost, won, lost) won,
+#define LOST(name, cost, won, lost) lost,
+
+enum criterion { CRITERIA(NAME) CRITERIA_COUNT };
+
+static const char *const won[] = { CRITERIA(WON) };
+static const char *const lost[] = { CRITERIA(LOST) };
+static const char *const lost_by_kind[] = {
+	[WEFT_IFACE_LINK_LOCAL] = "link-local addresses rank after networks",
+	[WEFT_IFACE_TUNNEL] = "tunnels rank after networks",
+	[WEFT_IFACE_HOST_ONLY] = "has no physical port and no default route",
+	[WEFT_IFACE_LOOPBACK] = "loopback ranks last",
+};
+
+static uint64_t cost_of(const struct weft_iface *iface, enum criterion criterion)
+{
+	const uint64_t costs[] = { CRITERIA(COST) };
+
+	return costs[criterion];
+}
+
+static enum criterion first_difference(const struct weft_iface *a, const struct weft_iface *b)
+{
+	enum criterion criterion = FLAW;
+
+	while (criterion < POSITION && cost_of(a, criterion) == cost_of(b, criterion))
+		criterion++;
+	return criterion;
+}
+
+static int compare(const void *a, const void *b)
+{
+	const enum criterion criterion = first_difference(a, b);
+
+	return (cost_of(a, criterion) > cost_of(b, criterion)) -
+	       (cost_of(a, criterion) < cost_of(b, criterion));
+}
+
+static const char *flaw_of(const struct weft_iface *iface, uint8_t family)
+{
+	if (!iface->addr.version)
+		return "has no address";
+	if (iface->preference == WEFT_UNWANTED)
+		return "not in FI_WEFT_IFACE";
+	if (family && iface->addr.family != family)
+		return "of the other family";
+	if (iface->addr.family == 6 && weft_addr_is_link_local(&iface->addr))
+		return "an IPv6 link-local address means nothing to another host";
+	if (iface->tentative)
+		return "tentative: duplicate address detection has not passed it";
+	return iface->deprecated ? "deprecated" : NULL;
+}
+
+/*
+ * Distance is asked for only where it can decide. A bond or a VLAN has no place in the topology,
+ * so nothing gains by being near; an interface loses by being far, if an equal is near.
+ */
+static void measure_distances(struct weft_ifaces *list)
+{
+	struct weft_iface *entries = list->entries;
+	bool rivals = false, some_near = false;
+	size_t equals = 1;
+
+	for (; equals < list->count && first_difference(entries, &entries[equals]) > DISTANCE;
+	     equals++)
+		rivals |= entries[equals].dev.index != entries->dev.index;
+	if (!rivals || entries->flaw)
+		return;
+	for (size_t i = 0; i < equals; i++) {
+		const enum weft_distance distance = weft_netdev_distance(entries[i].dev.name);
+
+		some_near |= distance == WEFT_NEAR;
+		entries[i].far = distance == WEFT_FAR;
+	}
+	for (size_t i = 0; i < equals; i++)
+		entries[i].far &= some_near;
+	qsort(entries, equals, sizeof(*entries), compare);
+}
+
+/* The winner is compared with the best of another interface, and the others with the winner. */
+static void explain(struct weft_ifaces *list)
+{
+	struct weft_iface *best = list->entries;
+	const struct weft_iface *rival = NULL;
+
+	for (struct weft_iface *iface = best + list->count - 1; iface > best; iface--) {
+		const enum criterion criterion = first_difference(best, iface);
+
+		if (iface->flaw) {
+			iface->reason = iface->flaw;
+			continue;
+		}
+		iface->reason = criterion == KIND ? lost_by_kind[iface->dev.kind] : lost[criterion];
+		if (!rival || rival->dev.index == best->dev.index ||
+		    iface->dev.index != best->dev.index)
+			rival = iface;
+	}
+	if (best->flaw)
+		best->reason = best->flaw;
+	else
+		best->reason = won[rival ? first_difference(best, rival) : FLAW];
+}
+
+void weft_ifaces_rank(struct weft_ifaces *list, uint8_t family)
+{
+	if (!list->count)
+		return;
+	weft_wanted_prefer(list);
+	for (size_t i = 0; i < list->count; i++) {
+		struct weft_iface *iface = &list->entries[i];
+
+		iface->flaw = flaw_of(iface, family);
+		if (!iface->flaw && iface->dev.up && iface->dev.kind != WEFT_IFACE_LOOPBACK)
+			iface->speed = weft_ethtool_speed(&iface->dev);
+	}
+	qsort(list->entries, list->count, sizeof(*list->entries), compare);
+	measure_distances(list);
+	explain(list);
+}
+
+int weft_ifaces_choose(struct weft_ifaces *list, struct weft_addr *addr)
+{
+	struct weft_addr best = weft_addr_loopback(addr->family);
+
+	if (!weft_addr_is_wildcard(addr))
+		return 0;
+	weft_ifaces_rank(list, addr->family);
+	if (list->count && !list->entries->flaw) {
+		best = list->entries->addr;
+	} else if (weft_wanted_ifaces()) {
+		weft_wanted_none(list, addr->family);
+		return -FI_EADDRNOTAVAIL;
+	}
+	addr->family = best.family;
+	memcpy(addr->ip, best.ip, sizeof(addr->ip));
+	return 0;
+}

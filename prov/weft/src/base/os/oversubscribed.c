@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/os/oversubscribed.h"
+
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/param.h"
+
+#define PERIOD (8 * WEFT_MS)
+/* Turns grow longer with the work in them, so a crowd has gone only at this part of the rate. */
+#define ABATED 0.25
+
+bool weft_crowded(void)
+{
+	static _Thread_local struct {
+		uint64_t when;
+		long switches;
+		bool crowded;
+	} last;
+	const uint64_t now = weft_now();
+	struct rusage usage;
+
+	if (!weft_params.crowded_hz)
+		return true;
+	/* A yield that lets another thread run counts as involuntary, and a sleep does not. */
+	if (now - last.when >= PERIOD && !getrusage(RUSAGE_THREAD, &usage)) {
+		const double hz = (double)(usage.ru_nivcsw - last.switches) * WEFT_SECOND /
+				  (double)(now - last.when);
+
+		last.crowded = hz >= (double)weft_params.crowded_hz * (last.crowded ? ABATED : 1);
+		last.when = now;
+		last.switches = usage.ru_nivcsw;
+	}
+	return last.crowded;
+}

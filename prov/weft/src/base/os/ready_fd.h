@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A descriptor that poll() finds readable, writable, both or neither, as its owner chooses.
+ *
+ * An eventfd cannot be neither, so this is one end of a socket pair. A byte from the other end
+ * makes it readable, and a full send buffer unwritable.
+ *
+ * Threads: the caller serializes. Nothing here waits.
+ */
+#ifndef WEFT_BASE_OS_READY_FD_H
+#define WEFT_BASE_OS_READY_FD_H
+
+#include "base/compiler.h"
+
+struct weft_lamp {
+	int fd; /* to be polled; negative until it is opened */
+	int back;
+	bool readable;
+	bool writable;
+};
+
+#define WEFT_LAMP_CLOSED ((struct weft_lamp){ .fd = -1, .back = -1 })
+
+/* It starts writable only. Returns 0 or a negative errno. */
+int weft_lamp_open(struct weft_lamp *lamp);
+void weft_lamp_close(struct weft_lamp *lamp);
+/* Makes no system call unless something changes. What the kernel refuses, the next call retries. */
+void weft_lamp_show(struct weft_lamp *lamp, bool readable, bool writable);
+
+#endif

@@ -1,0 +1,341 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "base/os/service.h"
+
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "base/fork.h"
+#include "base/log.h"
+#include "base/os/fd.h"
+#include "base/os/thread.h"
+
+#define CLIENT(node) weft_container(node, struct weft_service_client, link)
+#define BATCH 32
+/* At exit, clients are drained at least this often. */
+#define DRAIN_PERIOD (10 * WEFT_MS)
+/* The exiting thread gives up after so many waits in a row in which the service did nothing. */
+#define EXIT_WAIT (100 * WEFT_MS)
+#define EXIT_WAITS_MAX 50
+
+static struct {
+	pthread_mutex_t life; /* starting and ending the thread; taken first */
+	pthread_mutex_t mutex; /* the clients */
+	struct weft_list clients;
+	pthread_t thread;
+	pid_t pid; /* a child of vfork() shares this structure, but not the thread */
+	atomic_bool running;
+	atomic_bool exiting;
+	atomic_uint heartbeat; /* calls of drain() and end() */
+	int epoll;
+	int changed; /* an event: the clients or running have changed */
+} service = {
+	.life = PTHREAD_MUTEX_INITIALIZER,
+	.mutex = PTHREAD_MUTEX_INITIALIZER,
+	.clients = { &service.clients, &service.clients },
+	.epoll = -1,
+	.changed = -1,
+};
+
+static _Thread_local bool ends_service;
+
+/* An event may outlive its client, so its pointer is compared and never followed. */
+static unsigned int events_of(const struct weft_service_client *client,
+			      const struct epoll_event *events, int count)
+{
+	unsigned int found = 0;
+
+	for (int i = 0; i < count; i++) {
+		if (events[i].data.ptr == &client->control_fd)
+			found |= WEFT_SERVICE_CONTROL;
+		else if (events[i].data.ptr == &client->data_fd)
+			found |= WEFT_SERVICE_DATA;
+	}
+	return found;
+}
+
+static void mute(struct weft_service_client *client)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->control_fd, 0, NULL);
+	weft_epoll_set(service.epoll, EPOLL_CTL_DEL, client->data_fd, 0, NULL);
+	client->muted = true;
+}
+
+/* Returns whether all are drained. */
+static bool drain_clients(void)
+{
+	bool drained = true;
+
+	weft_list_each(node, &service.clients) {
+		struct weft_service_client *client = CLIENT(node);
+
+		if (client->drain)
+			drained &= client->drain(client);
+		else if (!client->muted)
+			mute(client);
+		service.heartbeat++;
+	}
+	return drained;
+}
+
+static void end_clients(void)
+{
+	weft_list_each(node, &service.clients) {
+		if (CLIENT(node)->end)
+			CLIENT(node)->end(CLIENT(node));
+		mute(CLIENT(node));
+		service.heartbeat++;
+	}
+}
+
+/* Returns when the next client is due. */
+static uint64_t run_clients(const struct epoll_event *events, int count)
+{
+	const uint64_t now = weft_now();
+	uint64_t next = WEFT_NEVER;
+
+	weft_list_each(node, &service.clients) {
+		struct weft_service_client *client = CLIENT(node);
+		const unsigned int found = events_of(client, events, count) |
+					   (client->due <= now ? WEFT_SERVICE_TIME : 0);
+
+		if (client->muted || service.exiting)
+			continue;
+		if (found)
+			client->run(client, found);
+		next = weft_min(next, client->due);
+	}
+	return next;
+}
+
+static void *serve(void *unused)
+{
+	struct epoll_event events[BATCH];
+	int count = 0;
+
+	pthread_setname_np(pthread_self(), "weft");
+	/* It may nap with a caller shut out, and the usual slack is longer than that nap. */
+	prctl(PR_SET_TIMERSLACK, WEFT_US);
+	pthread_mutex_lock(&service.mutex);
+	for (;;) {
+		uint64_t next;
+
+		for (int i = 0; i < count; i++) {
+			if (!events[i].data.ptr)
+				weft_event_clear(service.changed);
+		}
+		/* Looked at after the event is cleared, so that a request to stop is not lost. */
+		if (!service.running)
+			break;
+		/* It starts no work while a fork is pending. */
+		weft_fork_block();
+		weft_fork_unblock();
+		if (!service.exiting)
+			next = run_clients(events, count);
+		else if (!drain_clients())
+			next = weft_now() + DRAIN_PERIOD;
+		else
+			break;
+		pthread_mutex_unlock(&service.mutex);
+		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
+		pthread_mutex_lock(&service.mutex);
+	}
+	if (service.exiting)
+		end_clients();
+	pthread_mutex_unlock(&service.mutex);
+	return NULL;
+}
+
+static int spawn(void)
+{
+	int ret;
+
+	service.pid = getpid();
+	service.exiting = false;
+	service.running = true;
+	ret = weft_thread_start(&service.thread, serve, NULL);
+	if (ret)
+		service.running = false;
+	return ret;
+}
+
+static int start(void)
+{
+	int ret;
+
+	service.epoll = weft_epoll_open();
+	if (service.epoll < 0)
+		return service.epoll;
+	service.changed = weft_event_open();
+	ret = service.changed < 0 ?
+		      service.changed :
+		      weft_epoll_set(service.epoll, EPOLL_CTL_ADD, service.changed, EPOLLIN, NULL);
+	if (!ret)
+		ret = spawn();
+	if (ret) {
+		weft_fd_close(&service.changed);
+		weft_fd_close(&service.epoll);
+	}
+	return ret;
+}
+
+static void stop(void)
+{
+	if (!atomic_exchange(&service.running, false))
+		return;
+	weft_event_set(service.changed);
+	pthread_join(service.thread, NULL);
+	weft_fd_close(&service.changed);
+	weft_fd_close(&service.epoll);
+}
+
+static void drop(struct weft_service_client *client)
+{
+	pthread_mutex_lock(&service.mutex);
+	mute(client);
+	weft_list_detach(&client->link);
+	pthread_mutex_unlock(&service.mutex);
+	if (weft_list_empty(&service.clients))
+		stop();
+}
+
+static int add(struct weft_service_client *client)
+{
+	int ret;
+
+	pthread_mutex_lock(&service.mutex);
+	client->muted = false;
+	weft_list_append(&service.clients, &client->link);
+	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
+	if (!ret && client->control_fd >= 0)
+		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->control_fd, 0,
+				     &client->control_fd);
+	weft_event_set(service.changed);
+	pthread_mutex_unlock(&service.mutex);
+	if (ret)
+		drop(client);
+	return ret;
+}
+
+int weft_service_join(struct weft_service_client *client)
+{
+	int ret;
+
+	pthread_mutex_lock(&service.life);
+	ret = service.running ? 0 : start();
+	if (!ret)
+		ret = add(client);
+	pthread_mutex_unlock(&service.life);
+	return ret;
+}
+
+void weft_service_leave(struct weft_service_client *client)
+{
+	pthread_mutex_lock(&service.life);
+	drop(client);
+	pthread_mutex_unlock(&service.life);
+}
+
+void weft_service_mute(struct weft_service_client *client)
+{
+	pthread_mutex_lock(&service.mutex);
+	mute(client);
+	pthread_mutex_unlock(&service.mutex);
+}
+
+void weft_service_watch_control(struct weft_service_client *client, bool watch)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->control_fd, watch ? EPOLLIN : 0,
+		       &client->control_fd);
+}
+
+void weft_service_watch_data(struct weft_service_client *client, bool watch)
+{
+	weft_epoll_set(service.epoll, EPOLL_CTL_MOD, client->data_fd,
+		       watch ? EPOLLIN | EPOLLONESHOT : 0, &client->data_fd);
+}
+
+void weft_service_pause(void)
+{
+	pthread_mutex_lock(&service.mutex);
+}
+
+void weft_service_resume(void)
+{
+	pthread_mutex_unlock(&service.mutex);
+}
+
+static struct timespec real_time_after(uint64_t wait)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return weft_timespec((uint64_t)now.tv_sec * WEFT_SECOND + (uint64_t)now.tv_nsec + wait);
+}
+
+/* Waits are counted, not timed, so that a stop of the whole process is not taken for a hang. */
+static bool join_unless_stuck(void)
+{
+	unsigned int heartbeat = service.heartbeat;
+
+	for (int waits = 0; waits < EXIT_WAITS_MAX; waits++) {
+		const struct timespec deadline = real_time_after(EXIT_WAIT);
+
+		if (!pthread_timedjoin_np(service.thread, NULL, &deadline))
+			return true;
+		if (service.heartbeat != heartbeat)
+			waits = 0;
+		heartbeat = service.heartbeat;
+	}
+	return false;
+}
+
+static bool drain_and_join(void)
+{
+	bool joined;
+
+	ends_service = true;
+	service.exiting = true;
+	weft_event_set(service.changed);
+	joined = join_unless_stuck();
+	service.running = false;
+	return joined;
+}
+
+/* A thread that is left behind is safe, because the library is never unmapped. */
+void weft_service_fini(void)
+{
+	const struct timespec deadline = real_time_after(EXIT_WAITS_MAX * EXIT_WAIT);
+	int cancel_state;
+	bool stuck;
+
+	if (!service.running || service.pid != getpid())
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	stuck = pthread_mutex_timedlock(&service.life, &deadline);
+	if (!stuck) {
+		stuck = service.running && !drain_and_join();
+		pthread_mutex_unlock(&service.life);
+	}
+	if (stuck)
+		weft_complain(
+			"exit() has interrupted the holder of a lock that weft needs: any messages "
+			"that have not been delivered yet are lost\n");
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+bool weft_service_ended_by_other(void)
+{
+	return service.exiting && !ends_service;
+}
+
+void weft_service_reset_in_child(void)
+{
+	pthread_mutex_init(&service.life, NULL);
+	pthread_mutex_init(&service.mutex, NULL);
+	weft_list_init(&service.clients);
+	service.running = false;
+	service.exiting = false;
+	service.epoll = -1;
+	service.changed = -1;
+}

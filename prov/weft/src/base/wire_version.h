@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Refusing a peer that has another version of the wire format. Threads: any. */
+#ifndef WEFT_BASE_WIRE_VERSION_H
+#define WEFT_BASE_WIRE_VERSION_H
+
+enum weft_version_source {
+	WEFT_VERSION_OF_CALLER,
+	WEFT_VERSION_OF_CALLED,
+	WEFT_VERSION_OF_GROUP_SENDER,
+	WEFT_VERSION_SOURCES,
+};
+
+/*
+ * Returns 0 if the versions are equal, or else -EPROTO. A process logs that once for each source,
+ * so no peer can flood the log; and at any log level, unless the peer called us.
+ */
+int weft_version_check(enum weft_version_source source, unsigned int theirs, unsigned int ours);
+
+#endif

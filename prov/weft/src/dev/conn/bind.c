@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A port's address: its UDP socket, and the Unix socket that is named after it. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/large_stack.h"
+#include "base/log.h"
+#include "base/net/iface_filter.h"
+#include "base/net/iface_select.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
+#include "base/os/socket.h"
+#include "base/os/unix.h"
+#include "dev/transport.h"
+
+/* A port that the kernel picks may be taken on another IP address, and with it the Unix name. */
+#define BIND_TRIES 16
+/* A row may run into a port that is taken. */
+#define ROW_TRIES 256
+
+static struct weft_unix_name name_of(const struct weft_addr *addr)
+{
+	return weft_unix_name("weft:%u", ntohs(addr->port));
+}
+
+int weft_port_connect(const struct weft_addr *addr, bool named)
+{
+	const int fd = weft_unix_socket();
+	int ret = 0;
+
+	if (fd < 0)
+		return fd;
+	if (named)
+		ret = weft_unix_bind(fd, weft_unix_name("weft-dial:%016" PRIx64, weft_random()));
+	return weft_fd_unless(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
+}
+
+/* Fills in the port that was bound. */
+static int bind_udp(struct weft_addr *addr)
+{
+	union weft_sockaddr name;
+	socklen_t len = (socklen_t)weft_addr_encode(addr, FI_SOCKADDR, &name, sizeof(name));
+	const int fd = WEFT_FD(socket(name.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+
+	if (fd < 0)
+		return fd;
+	/* IPv4 peers would come under addresses that are not known for what they are. */
+	if ((addr->family == 6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
+		return weft_fd_unless(fd, -errno);
+	addr->port = addr->family == 4 ? name.in.sin_port : name.in6.sin6_port;
+	return fd;
+}
+
+static int bind_both(struct weft_port *port, struct weft_addr addr)
+{
+	int udp = bind_udp(&addr);
+	const int listener = udp < 0 ? udp : weft_unix_listen(name_of(&addr), WEFT_PORT_CHANS);
+
+	if (listener < 0) {
+		weft_fd_close(&udp);
+		return listener;
+	}
+	weft_fd_close(&port->listen_fd);
+	weft_fd_close(&port->udp_fd);
+	port->udp_fd = udp;
+	port->listen_fd = listener;
+	port->addr = addr;
+	return 0;
+}
+
+/* It starts anywhere in the range, so that ranks that start together do not race for each port. */
+static int bind_in_range(struct weft_port *port, struct weft_addr addr,
+			 struct weft_port_range range)
+{
+	const uint32_t count = range.high - range.low + 1U;
+	const uint32_t start = (uint32_t)(weft_random() % count);
+	int ret = -EADDRINUSE;
+
+	for (uint32_t i = 0; i < count && ret == -EADDRINUSE; i++) {
+		addr.port = htons((uint16_t)(range.low + (start + i) % count));
+		ret = bind_both(port, addr);
+	}
+	if (ret == -EADDRINUSE)
+		weft_complain("every port of FI_WEFT_PORT_RANGE=%u-%u is taken: each endpoint on "
+			      "this host needs one\n",
+			      range.low, range.high);
+	else if (ret == -EACCES)
+		weft_complain("FI_WEFT_PORT_RANGE=%u-%u has ports that this user may not bind\n",
+			      range.low, range.high);
+	return ret;
+}
+
+static int bind_somewhere(struct weft_port *port, struct weft_addr addr)
+{
+	const struct weft_port_range range = weft_wanted_ports();
+	int ret = -EADDRINUSE;
+
+	if (!addr.port && range.low)
+		return bind_in_range(port, addr, range);
+	for (int tries = addr.port ? 1 : BIND_TRIES; tries && ret == -EADDRINUSE; tries--)
+		ret = bind_both(port, addr);
+	return ret;
+}
+
+/* The interfaces may have changed since the fabric was opened. */
+static int choose_ip(const struct weft_host *host, struct weft_addr *addr)
+{
+	struct weft_ifaces list;
+	int ret = weft_ifaces_read_or_none(&list, weft_addr_is_wildcard(addr));
+
+	if (!ret)
+		ret = weft_host_learn(host, &list);
+	if (!ret)
+		ret = weft_ifaces_choose(&list, addr);
+	weft_ifaces_free(&list);
+	return ret;
+}
+
+static bool is_at(const struct weft_port *port, const struct weft_addr *addr)
+{
+	return port->udp_fd >= 0 && addr->port == port->addr.port &&
+	       addr->family == port->addr.family &&
+	       (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &port->addr));
+}
+
+/* Binds all but the first, after it. */
+static int bind_rest(struct weft_port *const *ports, size_t count, struct weft_addr addr)
+{
+	const struct weft_port_range range = weft_wanted_ports();
+	const size_t first = ntohs(ports[0]->addr.port);
+	int ret = first + count - 1 > (range.low && !addr.port ? range.high : UINT16_MAX) ?
+			  -EADDRINUSE :
+			  0;
+
+	/* They may be in each other's way. */
+	for (size_t i = 1; i < count; i++) {
+		weft_fd_close(&ports[i]->listen_fd);
+		weft_fd_close(&ports[i]->udp_fd);
+	}
+	for (size_t i = 1; i < count && !ret; i++) {
+		addr.port = htons((uint16_t)(first + i));
+		ret = bind_both(ports[i], addr);
+	}
+	return ret;
+}
+
+static int bind_row(struct weft_port *const *ports, size_t count, struct weft_addr addr)
+{
+	int ret = -EADDRINUSE;
+
+	for (int tries = addr.port ? 1 : ROW_TRIES; tries && ret == -EADDRINUSE; tries--) {
+		ret = is_at(ports[0], &addr) ? 0 : bind_somewhere(ports[0], addr);
+		if (ret)
+			return ret;
+		ret = bind_rest(ports, count, addr);
+	}
+	return ret;
+}
+
+/* The incarnation is a secret, so nothing stands in for the kernel's random source. */
+static int draw_incarnation(uint64_t *incarnation)
+{
+	int ret;
+
+	do
+		ret = weft_random_fill(incarnation, sizeof(*incarnation));
+	while (!ret && !*incarnation);
+	if (ret)
+		weft_complain("an endpoint's address needs random bits, and getrandom fails: %s\n",
+			      strerror(-ret));
+	return ret;
+}
+
+int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struct weft_addr *addr)
+{
+	struct weft_addr published = *addr, bound = *addr;
+	char text[WEFT_ADDR_MAX];
+	uint64_t incarnation;
+	int ret = draw_incarnation(&incarnation);
+
+	if (ret)
+		return ret;
+	ret = choose_ip(ports[0]->host, &published);
+	if (ret) {
+		weft_warn(EP_CTRL, "cannot choose an address: %s\n", strerror(-ret));
+		return ret;
+	}
+	bound.family = published.family;
+	if (weft_wanted_ifaces())
+		bound = published;
+	ret = bind_row(ports, count, bound);
+	if (ret) {
+		weft_warn(EP_CTRL, "cannot bind %s%s: %s\n", weft_addr_text(&bound, text),
+			  count > 1 ? " and a port after it for each further context" : "",
+			  strerror(-ret));
+		return ret;
+	}
+	for (size_t i = 0; i < count; i++) {
+		memcpy(ports[i]->addr.ip, published.ip, sizeof(published.ip));
+		ports[i]->addr.host = ports[i]->host->id;
+		ports[i]->addr.incarnation = incarnation;
+		ports[i]->named = addr->port != 0;
+	}
+	return 0;
+}
+
+int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr)
+{
+	if (!is_at(port, addr))
+		return weft_ports_line_up(&port, 1, addr);
+	port->named = true;
+	return 0;
+}
+
+struct ip_search {
+	const struct weft_addr *addr;
+	int result;
+};
+
+static void search_ifaces(void *arg)
+{
+	struct ip_search *search = arg;
+	struct weft_ifaces list;
+
+	search->result = weft_ifaces_read_or_none(&list, false);
+	if (!search->result && !weft_ifaces_find(&list, search->addr))
+		search->result = -FI_EADDRNOTAVAIL;
+	weft_ifaces_free(&list);
+}
+
+/*
+ * The host's list of addresses may be stale, so the interfaces are read again. A bind would prove
+ * nothing: with ip_nonlocal_bind it succeeds for any address.
+ */
+int weft_port_check_own_ip(const struct weft_port *port, struct weft_addr addr)
+{
+	struct ip_search search = { &addr, 0 };
+
+	addr.port = 0;
+	addr.host = 0;
+	weft_host_claim(port->host, &addr);
+	if (!addr.host && !weft_addr_same_ip(&addr, &port->addr))
+		weft_with_large_stack(search_ifaces, &search);
+	return search.result;
+}
+
+void weft_ports_swap_addresses(struct weft_port *a, struct weft_port *b)
+{
+	const struct weft_addr addr = a->addr;
+	const int udp_fd = a->udp_fd, listen_fd = a->listen_fd;
+	const bool named = a->named;
+
+	a->addr = b->addr;
+	a->udp_fd = b->udp_fd;
+	a->listen_fd = b->listen_fd;
+	a->named = b->named;
+	b->named = named;
+	b->addr = addr;
+	b->udp_fd = udp_fd;
+	b->listen_fd = listen_fd;
+}

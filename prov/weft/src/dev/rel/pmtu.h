@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The longest datagram that a path carries, found as RFC 8899 does: by probes, with no need for
+ * ICMP. Data never rides on a size that has not been seen to work, except the first.
+ *
+ * A search starts only when a datagram has been filled. It tries the ceiling, and if that gets no
+ * answer, the sizes that are common below it.
+ */
+#ifndef WEFT_DEV_REL_PMTU_H
+#define WEFT_DEV_REL_PMTU_H
+
+#include "base/compiler.h"
+
+#define WEFT_PATH_PROBES_MAX 12
+
+struct weft_path {
+	uint64_t due; /* of the next round of probes */
+	uint64_t rested; /* before which no new search starts */
+	uint32_t size;
+	uint32_t ceiling;
+	uint8_t overhead; /* of IP and UDP */
+	uint8_t round;
+};
+
+void weft_path_init(struct weft_path *path, uint8_t family, uint32_t ceiling);
+/* The size is known by other means, and no search starts. */
+void weft_path_fix(struct weft_path *path, uint32_t size);
+/* The UDP payload that fits an IP MTU, within what weft uses. */
+uint32_t weft_path_payload(uint8_t family, uint32_t mtu);
+
+/* A search is worth starting if this is true. */
+static inline bool weft_path_may_grow(const struct weft_path *path, uint64_t now)
+{
+	return now >= path->rested;
+}
+
+void weft_path_search(struct weft_path *path, uint32_t ceiling, uint64_t now);
+/* The round is due. Returns how many sizes to probe. */
+size_t weft_path_round(struct weft_path *path, uint32_t sizes[WEFT_PATH_PROBES_MAX], uint64_t now);
+void weft_path_confirm(struct weft_path *path, uint32_t size, uint64_t now);
+/* The present size does not get through. @bound is the most that might. */
+void weft_path_fall(struct weft_path *path, uint32_t bound);
+
+#endif

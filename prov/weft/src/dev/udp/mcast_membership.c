@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/udp/mcast_membership.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/os/fd.h"
+#include "base/os/process.h"
+
+struct weft_membership {
+	struct weft_list link;
+	struct weft_addr group; /* its host tells network namespaces apart */
+	int ifindex;
+	int fd;
+	size_t holders;
+};
+
+/* The mutex of weft_library_enter() covers these, since fork() knows of that one. */
+static struct weft_list memberships = { &memberships, &memberships };
+static unsigned int generation;
+
+static int change(const struct weft_membership *membership, int option)
+{
+	struct group_req request = { .gr_interface = (uint32_t)membership->ifindex };
+	const int level = membership->group.family == 4 ? IPPROTO_IP : IPPROTO_IPV6;
+
+	weft_addr_encode(&membership->group, FI_SOCKADDR, &request.gr_group,
+			 sizeof(request.gr_group));
+	return setsockopt(membership->fd, level, option, &request, sizeof(request)) ? -errno : 0;
+}
+
+static struct weft_membership *find(const struct weft_port *port, const struct weft_addr *group)
+{
+	if (generation != weft_process_generation()) {
+		generation = weft_process_generation();
+		weft_list_init(&memberships);
+	}
+	weft_list_each(node, &memberships) {
+		struct weft_membership *known = weft_container(node, struct weft_membership, link);
+
+		if (known->ifindex == port->ifindex && known->group.host == port->host->id &&
+		    weft_addr_same_ip(&known->group, group))
+			return known;
+	}
+	return NULL;
+}
+
+static int create(const struct weft_port *port, const struct weft_addr *group,
+		  struct weft_membership **created)
+{
+	struct weft_membership *membership = malloc(sizeof(*membership));
+	const int family = weft_addr_af(group);
+	int ret;
+
+	if (!membership)
+		return -ENOMEM;
+	*membership = (struct weft_membership){
+		.group = *group,
+		.ifindex = port->ifindex,
+		.fd = WEFT_FD(socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
+	};
+	membership->group.host = port->host->id;
+	ret = membership->fd < 0 ? membership->fd : change(membership, MCAST_JOIN_GROUP);
+	if (ret) {
+		weft_fd_close(&membership->fd);
+		free(membership);
+		return ret;
+	}
+	weft_list_append(&memberships, &membership->link);
+	*created = membership;
+	return 0;
+}
+
+int weft_membership_hold(const struct weft_port *port, const struct weft_addr *group,
+			 struct weft_membership **held)
+{
+	int ret;
+
+	weft_library_enter();
+	*held = find(port, group);
+	ret = *held ? 0 : create(port, group, held);
+	if (!ret)
+		(*held)->holders++;
+	weft_library_leave();
+	return ret;
+}
+
+void weft_membership_release(struct weft_membership **held)
+{
+	struct weft_membership *membership = *held;
+
+	if (!membership)
+		return;
+	*held = NULL;
+	weft_library_enter();
+	if (!--membership->holders) {
+		weft_list_remove(&membership->link);
+		/* A child that has only just been forked may still have the socket. */
+		change(membership, MCAST_LEAVE_GROUP);
+		weft_fd_close(&membership->fd);
+		free(membership);
+	}
+	weft_library_leave();
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The kernel's memberships of IP multicast groups. A process has one for each group and interface,
+ * however many endpoints have joined. Each is held by a socket that receives nothing, so the
+ * kernel's limit on a socket's memberships does not apply.
+ *
+ * Threads: any. A child of fork() starts with none.
+ */
+#ifndef WEFT_DEV_UDP_MCAST_MEMBERSHIP_H
+#define WEFT_DEV_UDP_MCAST_MEMBERSHIP_H
+
+#include "dev/transport.h"
+
+struct weft_membership;
+
+/* On the port's interface. Only the IP address of @group counts. Returns 0 or a negative errno. */
+int weft_membership_hold(const struct weft_port *port, const struct weft_addr *group,
+			 struct weft_membership **held);
+/* Lets go of *@held unless it is NULL, and makes it so. */
+void weft_membership_release(struct weft_membership **held);
+
+#endif

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/verbs/cq_srq.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/log.h"
+#include "base/os/topology.h"
+#include "base/param.h"
+#include "dev/verbs/qp.h"
+
+#define RECEIVES_MIN 8
+#define REPOST_MAX 16
+#define COMPLETIONS_MAX 64
+
+struct completion {
+	uint64_t id;
+	enum ibv_wc_status status;
+	uint32_t len;
+};
+
+static int register_slots(struct weft_queues *queues, uint32_t receives)
+{
+	queues->receives = receives;
+	queues->sends = receives / 2;
+	queues->slots_len = (size_t)(receives + queues->sends) * WEFT_SLOT_STRIDE;
+	queues->slots = mmap(NULL, queues->slots_len, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (queues->slots == MAP_FAILED)
+		return weft_verbs_errno();
+	/* Or a fork would copy them all. */
+	madvise(queues->slots, queues->slots_len, MADV_DONTFORK);
+	weft_place_near_caller(queues->slots, queues->slots_len);
+	queues->mr = ibv_reg_mr_iova2(queues->tenancy->pd, queues->slots, queues->slots_len,
+				      (uintptr_t)queues->slots, IBV_ACCESS_LOCAL_WRITE);
+	if (!queues->mr) {
+		const int ret = weft_verbs_errno();
+
+		munmap(queues->slots, queues->slots_len);
+		return ret;
+	}
+	queues->lkey = queues->mr->lkey;
+	for (uint32_t i = 0; i < queues->sends; i++)
+		queues->free[queues->free_count++] = (uint16_t)(receives + i);
+	return 0;
+}
+
+static int open_cq(struct weft_queues *queues)
+{
+	struct ibv_context *context = queues->tenancy->context;
+	struct ibv_cq_init_attr_ex attr = { .cqe = queues->receives + WEFT_SENDS_MAX,
+					    .wc_flags = IBV_WC_EX_WITH_BYTE_LEN,
+					    .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+					    .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED };
+
+	attr.channel = queues->channel = ibv_create_comp_channel(context);
+	if (!attr.channel || fcntl(attr.channel->fd, F_SETFL, O_NONBLOCK))
+		return weft_verbs_errno();
+	if (weft_params.verbs_extended)
+		queues->cq_ex = ibv_create_cq_ex(context, &attr);
+	attr.comp_mask = attr.flags = 0;
+	if (weft_params.verbs_extended && !queues->cq_ex)
+		queues->cq_ex = ibv_create_cq_ex(context, &attr);
+	queues->cq = queues->cq_ex ? ibv_cq_ex_to_cq(queues->cq_ex) :
+				     ibv_create_cq(context, (int)attr.cqe, NULL, attr.channel, 0);
+	return queues->cq ? -ibv_req_notify_cq(queues->cq, 0) : weft_verbs_errno();
+}
+
+/* Posts the newest @count spent slots with one doorbell. Those that are refused stay spent. */
+static int repost(struct weft_queues *queues, uint32_t count)
+{
+	struct ibv_recv_wr wrs[REPOST_MAX], *bad = wrs;
+	struct ibv_sge sges[REPOST_MAX];
+	int ret;
+
+	for (uint32_t i = 0; i < count; i++) {
+		const uint16_t slot = queues->spent[queues->spent_count - 1 - i];
+
+		sges[i] = (struct ibv_sge){ (uintptr_t)weft_slot(queues, slot), WEFT_SLOT_BYTES,
+					    queues->lkey };
+		wrs[i] = (struct ibv_recv_wr){ slot, i + 1 < count ? &wrs[i + 1] : NULL, &sges[i],
+					       1 };
+	}
+	ret = ibv_post_srq_recv(queues->srq, wrs, &bad);
+	queues->spent_count -= ret ? (uint32_t)(bad - wrs) : count;
+	return -abs(ret);
+}
+
+static int open_srq(struct weft_queues *queues)
+{
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = queues->receives, .max_sge = 1 } };
+	int ret = 0;
+
+	queues->srq = ibv_create_srq(queues->tenancy->pd, &attr);
+	if (!queues->srq)
+		return weft_verbs_errno();
+	for (uint32_t i = 0; i < queues->receives; i++)
+		queues->spent[queues->spent_count++] = (uint16_t)i;
+	while (queues->spent_count && !ret)
+		ret = repost(queues, (uint32_t)weft_min(queues->spent_count, REPOST_MAX));
+	return ret;
+}
+
+int weft_queues_open(struct weft_queues *queues, const struct weft_tenancy *tenancy,
+		     uint32_t receives, bool datagrams)
+{
+	int ret;
+
+	*queues = (struct weft_queues){ .tenancy = tenancy,
+					.skip = datagrams ? sizeof(struct ibv_grh) : 0 };
+	weft_list_init(&queues->retired);
+	do {
+		ret = register_slots(queues, receives);
+		receives /= 2;
+	} while (ret == -ENOMEM && receives >= RECEIVES_MIN);
+	if (!ret)
+		ret = open_cq(queues);
+	if (!ret)
+		ret = open_srq(queues);
+	if (ret)
+		weft_queues_close(queues);
+	return ret;
+}
+
+void weft_queues_close(struct weft_queues *queues)
+{
+	for (uint32_t i = 0; i < queues->qps_size; i++) {
+		if (queues->qps[i])
+			weft_qp_destroy(queues->qps[i]);
+	}
+	free(queues->qps);
+	if (queues->srq)
+		ibv_destroy_srq(queues->srq);
+	if (queues->cq)
+		ibv_destroy_cq(queues->cq);
+	if (queues->channel)
+		ibv_destroy_comp_channel(queues->channel);
+	if (queues->mr) {
+		ibv_dereg_mr(queues->mr);
+		munmap(queues->slots, queues->slots_len);
+	}
+	memset(queues, 0, offsetof(struct weft_queues, spent));
+}
+
+static WEFT_NOINLINE bool poll_plainly(const struct weft_queues *queues, struct completion *done)
+{
+	struct ibv_wc wc;
+
+	if (ibv_poll_cq(queues->cq, 1, &wc) != 1)
+		return false;
+	*done = (struct completion){ wc.wr_id, wc.status,
+				     wc.status == IBV_WC_SUCCESS ? wc.byte_len : 0 };
+	return true;
+}
+
+/* One at a time, since a datagram is used before the next is taken. */
+WEFT_INLINE bool poll_one(const struct weft_queues *queues, struct completion *done)
+{
+	struct ibv_cq_ex *cq = queues->cq_ex;
+
+	if (weft_unlikely(!cq))
+		return poll_plainly(queues, done);
+	if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
+		return false;
+	*done = (struct completion){ cq->wr_id, cq->status, 0 };
+	if (weft_likely(done->id < WEFT_SLOTS_MAX && done->status == IBV_WC_SUCCESS))
+		done->len = ibv_wc_read_byte_len(cq);
+	ibv_end_poll(cq);
+	return true;
+}
+
+/* Returns 1 for a datagram, 0 if the queue is empty, or -EAGAIN if it has done enough for now. */
+WEFT_INLINE int take(struct weft_queues *queues, struct weft_filled *filled)
+{
+	struct completion done;
+
+	for (int i = 0; i < COMPLETIONS_MAX; i++) {
+		if (!poll_one(queues, &done))
+			return 0;
+		queues->heard = true;
+		if (done.id >= WEFT_SLOTS_MAX) {
+			weft_qp_complete(queues, done.id, done.status);
+		} else if (weft_unlikely(done.len <= queues->skip)) {
+			queues->spent[queues->spent_count++] = (uint16_t)done.id;
+		} else {
+			*filled = (struct weft_filled){ (uint16_t)done.id, (uint16_t)done.len };
+			return 1;
+		}
+	}
+	return -EAGAIN;
+}
+
+/* The slot of the last datagram is among them, so this is only for when that has been used. */
+WEFT_INLINE void replenish(struct weft_queues *queues)
+{
+	const uint32_t batch = (uint32_t)weft_min(queues->receives / 4, REPOST_MAX);
+
+	while (weft_unlikely(queues->spent_count >= batch) && !repost(queues, batch))
+		continue;
+}
+
+bool weft_queues_receive(struct weft_queues *queues, uint64_t now, struct iovec *gram)
+{
+	struct weft_filled filled;
+	int ret = 1;
+
+	replenish(queues);
+	if (weft_unlikely(queues->early_count)) {
+		filled = queues->early[queues->early_first++ % WEFT_SLOTS_MAX];
+		queues->early_count--;
+	} else {
+		ret = take(queues, &filled);
+	}
+	if (!ret && weft_unlikely(!weft_list_empty(&queues->retired)))
+		weft_qps_reap(queues, now);
+	if (ret <= 0)
+		return false;
+	queues->spent[queues->spent_count++] = filled.slot;
+	*gram = (struct iovec){ weft_slot(queues, filled.slot) + queues->skip,
+				filled.len - queues->skip };
+	return true;
+}
+
+/* It ends, because no slot is posted again meanwhile. */
+void weft_queues_settle(struct weft_queues *queues)
+{
+	struct weft_filled filled;
+
+	for (int ret; (ret = take(queues, &filled));) {
+		if (ret > 0)
+			queues->early[(queues->early_first + queues->early_count++) %
+				      WEFT_SLOTS_MAX] = filled;
+	}
+}
+
+bool weft_queues_arm(struct weft_queues *queues)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	if (queues->early_count)
+		return false;
+	while (!ibv_get_cq_event(queues->channel, &cq, &context))
+		ibv_ack_cq_events(cq, 1);
+	ibv_req_notify_cq(queues->cq, 0);
+	/* What came before the request raises no event. */
+	queues->heard = false;
+	weft_queues_settle(queues);
+	return !queues->heard;
+}

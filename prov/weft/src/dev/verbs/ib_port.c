@@ -1,0 +1,373 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/verbs/ib_port.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/os/fd.h"
+#include "base/os/process.h"
+#include "base/os/topology.h"
+#include "base/param.h"
+
+#define SURVEY_FDS 4
+#define CANDIDATES_MAX 64
+/* An address vector has eight bits for the index. */
+#define GIDS_MAX 256
+/* The kernel takes a buffer of less than 64 KiB. */
+#define GID_TABLE_MAX (UINT16_MAX / sizeof(struct ibv_gid_entry))
+#define READS_MAX 16
+/* Its library fills in only the last request of a batch. */
+#define VENDOR_BROADCOM 0x14e4
+/* With less, long messages soon stop going by RDMA. */
+#define MEMLOCK_AMPLE (256 * WEFT_MIB)
+
+/* Of a GID, best first. */
+enum merit { OUR_ADDRESS, OUR_FAMILY, ROUTABLE, LINK_LOCAL, UNROUTED, USELESS };
+
+struct candidate {
+	struct weft_berth berth;
+	const char *flaw;
+	const char *fix;
+	uint32_t rank; /* the least is the best */
+};
+
+static struct {
+	char adapter[IBV_SYSFS_NAME_MAX];
+	uint8_t port;
+} allowed;
+
+static bool parse_allowed(const char *text)
+{
+	size_t len;
+	char *end;
+
+	text += strspn(text, WEFT_BLANKS);
+	len = strcspn(text, ":/" WEFT_BLANKS);
+	if (!len || len >= sizeof(allowed.adapter))
+		return false;
+	memcpy(allowed.adapter, text, len);
+	text += len;
+	/* rdma(8) shows a port as mlx5_0/1. */
+	if (*text == ':' || *text == '/') {
+		const unsigned long port = strtoul(text + 1, &end, 10);
+
+		if (!isdigit((unsigned char)text[1]) || !port || port > UINT8_MAX)
+			return false;
+		allowed.port = (uint8_t)port;
+		text = end;
+	}
+	return !text[strspn(text, WEFT_BLANKS)];
+}
+
+int weft_berths_load(void)
+{
+	static const struct weft_text_param param = {
+		"verbs_port", "The RDMA adapter to use",
+		"a name such as mlx5_0, or mlx5_0:1 with a port", parse_allowed
+	};
+
+	memset(&allowed, 0, sizeof(allowed));
+	return weft_param_load_text(&param);
+}
+
+/*
+ * libibverbs opens files as it goes, and what it cannot read seems not to be there. A driver that
+ * it has once failed to load is lost to the whole process.
+ */
+static int check_descriptors(void)
+{
+	int fds[SURVEY_FDS], ret = 0;
+
+	for (size_t i = 0; i < SURVEY_FDS; i++) {
+		fds[i] = WEFT_FD(eventfd(0, EFD_CLOEXEC));
+		ret = fds[i] < 0 ? fds[i] : ret;
+	}
+	for (size_t i = 0; i < SURVEY_FDS; i++)
+		weft_fd_close(&fds[i]);
+	return ret;
+}
+
+static struct ibv_device **list_devices(void)
+{
+	struct ibv_device **devices;
+
+	if (check_descriptors())
+		return NULL;
+	weft_library_enter();
+	devices = ibv_get_device_list(NULL);
+	weft_library_leave();
+	return devices;
+}
+
+bool weft_berths_exist(void)
+{
+	struct ibv_device **devices = list_devices();
+	bool found = false;
+
+	if (!devices)
+		return false;
+	for (size_t i = 0; devices[i]; i++)
+		found |= devices[i]->transport_type == IBV_TRANSPORT_IB;
+	ibv_free_device_list(devices);
+	return found;
+}
+
+static enum weft_fabric fabric_of(const struct ibv_gid_entry *entry)
+{
+	struct in6_addr ip;
+
+	memcpy(&ip, entry->gid.raw, sizeof(ip));
+	if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
+		return entry->gid_type == IBV_GID_TYPE_IB ? WEFT_INFINIBAND : WEFT_ROCE_V1;
+	return IN6_IS_ADDR_V4MAPPED(&ip) ? WEFT_ROCE_IPV4 : WEFT_ROCE_IPV6;
+}
+
+static enum merit merit_of(const struct ibv_gid_entry *entry, const struct weft_addr *addr)
+{
+	const uint8_t *raw = entry->gid.raw;
+
+	switch (fabric_of(entry)) {
+	case WEFT_INFINIBAND:
+		return OUR_ADDRESS;
+	case WEFT_ROCE_IPV4:
+		if (addr->family != 4)
+			return ROUTABLE;
+		return memcmp(raw + 12, addr->ip, 4) ? OUR_FAMILY : OUR_ADDRESS;
+	case WEFT_ROCE_IPV6:
+		if (raw[0] == 0xfe && (raw[1] & 0xc0) == 0x80)
+			return LINK_LOCAL;
+		if (addr->family != 6)
+			return ROUTABLE;
+		return memcmp(raw, addr->ip, 16) ? OUR_FAMILY : OUR_ADDRESS;
+	default:
+		return UNROUTED;
+	}
+}
+
+static enum merit choose_gid(struct ibv_context *context, const struct weft_wish *wish, size_t room,
+			     struct weft_berth *berth)
+{
+	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
+	const ssize_t count = entries ? ibv_query_gid_table(context, entries, room, 0) : 0;
+	enum merit best = USELESS;
+
+	for (ssize_t i = 0; i < count; i++) {
+		const struct ibv_gid_entry *entry = &entries[i];
+
+		if (entry->port_num != berth->port || entry->gid_index >= GIDS_MAX ||
+		    merit_of(entry, wish->addr) >= best)
+			continue;
+		best = merit_of(entry, wish->addr);
+		berth->gid = entry->gid;
+		berth->gid_index = (uint8_t)entry->gid_index;
+		berth->fabric = (uint8_t)fabric_of(entry);
+	}
+	free(entries);
+	return best;
+}
+
+/* The partition's own, as a full member if that can be had. Otherwise the port's first. */
+static bool choose_pkey(struct ibv_context *context, uint16_t wanted, uint16_t table_len,
+			struct weft_berth *berth)
+{
+	for (uint16_t i = 0; i < table_len; i++) {
+		__be16 entry;
+		uint16_t pkey;
+
+		if (ibv_query_pkey(context, berth->port, i, &entry))
+			break;
+		pkey = be16toh(entry);
+		if (!(pkey & WEFT_PKEY_BASE) || (berth->pkey && ((pkey ^ wanted) & WEFT_PKEY_BASE)))
+			continue;
+		berth->pkey = pkey;
+		berth->pkey_index = i;
+		if (!wanted || pkey == (wanted | WEFT_PKEY_FULL))
+			break;
+	}
+	return berth->pkey;
+}
+
+static void flaw(struct candidate *candidate, const char *why, const char *fix)
+{
+	candidate->flaw = why;
+	candidate->fix = fix;
+	candidate->rank = UINT32_MAX;
+}
+
+static void examine(struct ibv_context *context, const struct ibv_device_attr *device,
+		    const struct weft_wish *wish, struct candidate *candidate)
+{
+	struct weft_berth *berth = &candidate->berth;
+	struct ibv_port_attr port;
+	enum merit merit;
+
+	if (ibv_query_port(context, berth->port, &port) || port.state != IBV_PORT_ACTIVE) {
+		flaw(candidate, "the port is not active",
+		     "check its cable, and on InfiniBand that a subnet manager runs");
+		return;
+	}
+	merit = choose_gid(
+		context, wish,
+		weft_min((size_t)port.gid_tbl_len * device->phys_port_cnt, GID_TABLE_MAX), berth);
+	berth->lid = port.lid;
+	berth->mtu = (uint8_t)port.active_mtu;
+	berth->message_max = port.max_msg_sz;
+	berth->needs_grh = port.flags & IBV_QPF_GRH_REQUIRED;
+	berth->posts_plainly = device->vendor_id == VENDOR_BROADCOM;
+	berth->reads_served = (uint8_t)weft_min((size_t)device->max_qp_rd_atom, READS_MAX);
+	berth->reads_asked = (uint8_t)weft_min((size_t)device->max_qp_init_rd_atom, READS_MAX);
+	candidate->rank = (uint32_t)merit << 2 | (berth->fabric != WEFT_INFINIBAND) << 1;
+	if (!device->max_srq)
+		flaw(candidate, "it has no shared receive queues", NULL);
+	else if (merit == USELESS)
+		flaw(candidate, "it has no GID", "give its network interface an address");
+	else if (!choose_pkey(context, wish->pkey, port.pkey_tbl_len, berth))
+		flaw(candidate, "it has no PKey", "have the subnet manager put it in a partition");
+	else if (port.active_mtu < IBV_MTU_1024)
+		flaw(candidate, "its MTU is below 1024",
+		     "raise the MTU of the port or its interface");
+}
+
+static bool is_wanted(const struct weft_wish *wish, const struct weft_berth *berth)
+{
+	if (wish->adapter)
+		return !strcmp(wish->adapter, berth->adapter) && wish->port == berth->port;
+	return !*allowed.adapter || (!strcmp(allowed.adapter, berth->adapter) &&
+				     (!allowed.port || allowed.port == berth->port));
+}
+
+/* Returns how many it has added, of at most @room. */
+static size_t add_ports(struct ibv_device *device, const struct weft_wish *wish,
+			struct candidate *candidates, size_t room)
+{
+	struct ibv_context *context = ibv_open_device(device);
+	struct ibv_device_attr attr = { .phys_port_cnt = 1 };
+	const bool opened = context && !ibv_query_device(context, &attr);
+	const size_t count = weft_min(attr.phys_port_cnt, room);
+
+	for (size_t i = 0; i < count; i++) {
+		struct candidate *candidate = memset(&candidates[i], 0, sizeof(*candidate));
+		struct weft_berth *berth = &candidate->berth;
+
+		snprintf(berth->adapter, sizeof(berth->adapter), "%s", ibv_get_device_name(device));
+		berth->port = (uint8_t)(i + 1);
+		if (!is_wanted(wish, berth))
+			flaw(candidate, "FI_WEFT_VERBS_PORT names another", NULL);
+		else if (device->transport_type != IBV_TRANSPORT_IB)
+			flaw(candidate, "it is neither InfiniBand nor RoCE", NULL);
+		else if (!opened)
+			flaw(candidate, "it cannot be opened",
+			     "let this user read and write /dev/infiniband/uverbs*");
+		else
+			examine(context, &attr, wish, candidate);
+		candidate->rank |= weft_netdev_distance(berth->adapter) == WEFT_FAR;
+	}
+	if (context)
+		ibv_close_device(context);
+	return count;
+}
+
+/* Best first, and equals in the library's order. */
+static size_t rank_all(const struct weft_wish *wish, struct candidate candidates[CANDIDATES_MAX])
+{
+	struct ibv_device **devices = list_devices();
+	size_t count = 0;
+
+	if (!devices)
+		return 0;
+	for (size_t i = 0; devices[i]; i++)
+		count += add_ports(devices[i], wish, candidates + count, CANDIDATES_MAX - count);
+	ibv_free_device_list(devices);
+	for (size_t i = 1; i < count; i++) {
+		const struct candidate moved = candidates[i];
+		size_t at = i;
+
+		for (; at && candidates[at - 1].rank > moved.rank; at--)
+			candidates[at] = candidates[at - 1];
+		candidates[at] = moved;
+	}
+	return count;
+}
+
+/* It may run inside a progress call, whose stack has no room for the candidates. */
+int weft_berth_choose(const struct weft_wish *wish, struct weft_berth *berth)
+{
+	struct candidate *candidates;
+	int ret = check_descriptors();
+
+	if (ret)
+		return ret;
+	candidates = malloc(CANDIDATES_MAX * sizeof(*candidates));
+	if (!candidates)
+		return -FI_ENOMEM;
+	if (rank_all(wish, candidates) && !candidates->flaw)
+		*berth = candidates->berth;
+	else
+		ret = -FI_ENODEV;
+	free(candidates);
+	return ret;
+}
+
+bool weft_berth_holds(struct ibv_context *context, const struct weft_wish *wish,
+		      const struct weft_berth *berth)
+{
+	struct candidate now = { .berth.port = berth->port };
+	struct ibv_device_attr attr;
+
+	memcpy(now.berth.adapter, berth->adapter, sizeof(berth->adapter));
+	if (ibv_query_device(context, &attr))
+		return false;
+	examine(context, &attr, wish, &now);
+	return !now.flaw && !memcmp(&now.berth, berth, sizeof(*berth));
+}
+
+static const char *advise_on_memlock(void)
+{
+	struct rlimit limit;
+
+	if (!geteuid() || getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur >= MEMLOCK_AMPLE)
+		return NULL;
+	return "raise the limit on locked memory (ulimit -l unlimited), or long messages are copied";
+}
+
+static const char *describe(const struct weft_berth *berth, char *text, size_t size)
+{
+	static const char *const fabrics[] = { [WEFT_INFINIBAND] = "InfiniBand",
+					       [WEFT_ROCE_V1] = "RoCE v1",
+					       [WEFT_ROCE_IPV4] = "RoCE v2",
+					       [WEFT_ROCE_IPV6] = "RoCE v2" };
+	char gid[INET6_ADDRSTRLEN];
+
+	snprintf(text, size, "%s, GID %u (%s), PKey 0x%04x, MTU %u", fabrics[berth->fabric],
+		 berth->gid_index, inet_ntop(AF_INET6, berth->gid.raw, gid, sizeof(gid)),
+		 berth->pkey, weft_mtu_bytes(berth->mtu));
+	return text;
+}
+
+int weft_berths_survey(const struct weft_wish *wish, const struct weft_device *device,
+		       weft_adapter_fn *each, void *context)
+{
+	struct candidate candidates[CANDIDATES_MAX];
+	const size_t count = rank_all(wish, candidates);
+	int ret = 0;
+
+	for (const struct candidate *it = candidates; it < candidates + count && !ret; it++) {
+		char name[IBV_SYSFS_NAME_MAX + 8], detail[128];
+
+		snprintf(name, sizeof(name), "%s:%u", it->berth.adapter, it->berth.port);
+		ret = each(
+			&(struct weft_adapter){
+				device, name,
+				it->flaw ? "" : describe(&it->berth, detail, sizeof(detail)),
+				it->flaw, it->flaw ? it->fix : advise_on_memlock() },
+			context);
+	}
+	return ret;
+}

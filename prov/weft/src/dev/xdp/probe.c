@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/xdp/probe.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <net/if_arp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "base/net/ethtool.h"
+#include "base/os/fd.h"
+#include "dev/xdp/neigh.h"
+#include "dev/xdp/program.h"
+#include "dev/xdp/shared_umem.h"
+#include "dev/xdp/xdp.h"
+#include "dev/xdp/xsk.h"
+
+#define FIX_PRIVILEGES "run as root, or grant cap_net_raw, cap_net_admin, cap_bpf and cap_ipc_lock"
+#define FIX_KERNEL "use Linux 6.6 or later, with CONFIG_XDP_SOCKETS, and let a sandbox allow bpf"
+#define MANY_QUEUES 16
+
+/* Returns @error. */
+__attribute__((format(printf, 4, 5))) static int blame(struct weft_xdp_flaw *flaw, int error,
+						       const char *fix, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(flaw->text, sizeof(flaw->text), format, args);
+	va_end(args);
+	flaw->fix = fix;
+	return error;
+}
+
+static bool capable(unsigned int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	syscall(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static size_t mebibytes(const struct weft_plan *plan)
+{
+	return (weft_plan_memory(plan) + WEFT_MIB - 1) / WEFT_MIB;
+}
+
+int weft_xdp_find_dev(const struct weft_addr *addr, struct weft_netdev *dev)
+{
+	const struct weft_iface *iface;
+	struct weft_ifaces list;
+	const int ret = weft_ifaces_read(&list, false);
+
+	if (ret)
+		return ret;
+	iface = weft_ifaces_find(&list, addr);
+	if (iface)
+		*dev = iface->dev;
+	weft_ifaces_free(&list);
+	return iface ? 0 : -FI_ENODEV;
+}
+
+void weft_xdp_explain(int error, const struct weft_plan *plan, struct weft_xdp_flaw *flaw)
+{
+	if (error == -EBUSY)
+		blame(flaw, error, "end what uses it, or name another interface in FI_WEFT_IFACE",
+		      "it has an XDP program or an AF_XDP socket that is not weft's");
+	else if (error == -ENOBUFS && !capable(CAP_IPC_LOCK))
+		blame(flaw, error, "grant it, raise ulimit -l, or lower FI_WEFT_XDP_ENDPOINTS",
+		      "the process lacks CAP_IPC_LOCK, and its memlock limit leaves less than %zu MiB",
+		      mebibytes(plan));
+	else if (error == -EPERM)
+		blame(flaw, error, FIX_PRIVILEGES ", outside any user namespace or sandbox",
+		      "the kernel does not honour the process's CAP_BPF and CAP_NET_ADMIN");
+	else
+		blame(flaw, error, "dmesg may say more", "%s", strerror(-error));
+}
+
+int weft_xdp_vet(const struct weft_netdev *dev, struct weft_xdp_flaw *flaw)
+{
+	const bool raw = capable(CAP_NET_RAW), admin = capable(CAP_NET_ADMIN);
+	const bool bpf = capable(CAP_BPF) || capable(CAP_SYS_ADMIN);
+	bool modern;
+	int fd;
+
+	if (dev->hw_type != ARPHRD_ETHER)
+		return blame(flaw, -FI_ENODEV, "name an Ethernet interface in FI_WEFT_IFACE",
+			     "it is not Ethernet");
+	if (!raw || !admin || !bpf)
+		return blame(flaw, -FI_EACCES, FIX_PRIVILEGES, "the process lacks%s%s%s",
+			     raw ? "" : " CAP_NET_RAW", admin ? "" : " CAP_NET_ADMIN",
+			     bpf ? "" : " CAP_BPF");
+	fd = weft_xdp_socket_idle();
+	if (fd < 0)
+		return blame(flaw, fd, FIX_KERNEL, "no AF_XDP socket can be made (%s)",
+			     strerror(-fd));
+	modern = weft_xdp_socket_modern(fd);
+	weft_fd_close(&fd);
+	return modern ? 0 : blame(flaw, -FI_ENOSYS, FIX_KERNEL, "the kernel's AF_XDP is too old");
+}
+
+static int try_loading(const struct weft_plan *plan)
+{
+	int fds[] = { weft_xdp_ports_map(), weft_xdp_sockets_map(plan->queues), -1 };
+	int ret = fds[0] < 0 ? fds[0] : fds[1];
+
+	if (ret >= 0)
+		ret = fds[2] = weft_xdp_program(fds[0], fds[1], plan->queues);
+	weft_fds_close(fds, WEFT_COUNT(fds));
+	return ret < 0 ? ret : 0;
+}
+
+/* What the first endpoint would meet. */
+static int foresee(const struct weft_plan *plan)
+{
+	struct rlimit locked = { 0 };
+	struct weft_atlas atlas;
+	const int ret = weft_atlas_open(&atlas, plan->index);
+
+	weft_atlas_close(&atlas);
+	if (ret || atlas.has_program)
+		return ret ? ret : -EBUSY;
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+	return capable(CAP_IPC_LOCK) || locked.rlim_cur >= weft_plan_memory(plan) ? 0 : -ENOBUFS;
+}
+
+static int tell(const struct weft_netdev *dev, weft_adapter_fn *each, void *context)
+{
+	const struct weft_plan plan = weft_plan_make(dev);
+	const bool in_use = weft_door_exists(dev->index);
+	struct weft_xdp_flaw flaw = { 0 };
+	int ret = weft_xdp_vet(dev, &flaw);
+	char detail[128];
+
+	if (!ret) {
+		ret = try_loading(&plan);
+		if (!ret && !in_use)
+			ret = foresee(&plan);
+		if (ret)
+			weft_xdp_explain(ret, &plan, &flaw);
+	}
+	if (!ret && plan.queues > MANY_QUEUES)
+		flaw.fix = "every poll looks at each queue, so have fewer with ethtool -L";
+	snprintf(detail, sizeof(detail), "%s, %u queue%s, %u endpoint%s in %zu MiB%s",
+		 weft_ethtool_driver(dev).name, plan.queues, plan.queues == 1 ? "" : "s",
+		 plan.seats, plan.seats == 1 ? "" : "s", mebibytes(&plan),
+		 in_use ? ", in use by weft" : "");
+	return each(&(struct weft_adapter){ &weft_xdp_device, dev->name, detail,
+					    ret ? flaw.text : NULL, flaw.fix },
+		    context);
+}
+
+int weft_xdp_survey(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
+{
+	struct weft_netdev dev;
+
+	if (weft_addr_is_loopback(addr) || weft_xdp_find_dev(addr, &dev))
+		return 0;
+	return tell(&dev, each, context);
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/monitor/uffd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/os/fd.h"
+
+/* UFFD_USER_MODE_ONLY, from Linux 5.11, needs no privilege. */
+#define USER_MODE_ONLY 1
+/* UFFD_FEATURE_WP_ASYNC, from Linux 6.7, allows mappings of any kind. */
+#define ANY_MAPPING (UINT64_C(1) << 15)
+
+static int open_with(uint64_t features)
+{
+	struct uffdio_api api = { .api = UFFD_API, .features = features };
+	int fd = WEFT_FD((int)syscall(SYS_userfaultfd, O_CLOEXEC | USER_MODE_ONLY));
+
+	if (fd < 0 || !ioctl(fd, UFFDIO_API, &api))
+		return fd;
+	weft_fd_close(&fd);
+	return -EINVAL;
+}
+
+int weft_marks_open(void)
+{
+	const int fd = open_with(ANY_MAPPING);
+
+	return fd >= 0 ? fd : open_with(0);
+}
+
+static struct uffdio_range range_of(struct weft_extent pages)
+{
+	return (struct uffdio_range){ pages.start, pages.end - pages.start };
+}
+
+/* Lifts a protection that was never set. */
+bool weft_is_marked(int marks, struct weft_extent pages)
+{
+	struct uffdio_writeprotect lift = { range_of(pages), UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
+
+	return !ioctl(marks, UFFDIO_WRITEPROTECT, &lift) || errno != ENOENT;
+}
+
+bool weft_mark(int marks, struct weft_extent pages)
+{
+	struct uffdio_register mark = { range_of(pages), .mode = UFFDIO_REGISTER_MODE_WP };
+
+	return !ioctl(marks, UFFDIO_REGISTER, &mark);
+}
+
+bool weft_all_marked(int marks, struct weft_extent pages)
+{
+	struct weft_mapping mapping;
+	struct weft_maps maps;
+	bool marked = true;
+
+	/* Before Linux 6.4 this fails across mappings. */
+	if (weft_is_marked(marks, pages))
+		return true;
+	weft_maps_open(&maps, pages);
+	while (marked && weft_maps_next(&maps, &mapping))
+		marked = weft_is_marked(marks, mapping.pages);
+	weft_maps_close(&maps);
+	return marked;
+}
+
+/* Some kernels would let it take off another library's registration too, so it looks first. */
+void weft_unmark(int marks, struct weft_extent pages)
+{
+	struct weft_mapping mapping;
+	struct weft_maps maps;
+
+	weft_maps_open(&maps, pages);
+	while (weft_maps_next(&maps, &mapping)) {
+		struct uffdio_range range = range_of(mapping.pages);
+
+		if (weft_is_marked(marks, mapping.pages))
+			ioctl(marks, UFFDIO_UNREGISTER, &range);
+	}
+	weft_maps_close(&maps);
+}

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/page_probe.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/os/fd.h"
+#include "mem/maps.h"
+
+/* From Linux 5.14. */
+enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
+
+/*
+ * PAGEMAP_SCAN of <linux/fs.h>, which older headers lack. It knows guard markers from Linux 6.15.
+ */
+struct scan {
+	uint64_t size;
+	uint64_t flags;
+	uint64_t start;
+	uint64_t end;
+	uint64_t walk_end;
+	uint64_t found;
+	uint64_t found_max;
+	uint64_t pages_max;
+	uint64_t inverted;
+	uint64_t all_of;
+	uint64_t any_of;
+	uint64_t reported;
+};
+
+#define SCAN _IOWR('f', 16, struct scan)
+enum { SCAN_GUARD = 0x100 };
+
+/* Up to here, faulting pages in is quicker than looking at their mappings. */
+#define SHORT (64 * WEFT_KIB)
+
+static enum weft_pages populate(struct weft_extent pages, bool to_write)
+{
+	if (!syscall(SYS_madvise, pages.start, pages.end - pages.start,
+		     to_write ? POPULATE_WRITE : POPULATE_READ))
+		return WEFT_PAGES_USABLE;
+	/* EINVAL may mean a lack of rights, but also an old kernel or a device's memory. */
+	return errno == ENOMEM || errno == EFAULT || errno == EHWPOISON ? WEFT_PAGES_UNUSABLE :
+									  WEFT_PAGES_UNKNOWN;
+}
+
+static bool allows(const struct weft_mapping *mapping, bool to_write)
+{
+	const struct weft_extent last = { mapping->pages.end - weft_page_size(),
+					  mapping->pages.end };
+
+	if (!mapping->readable || (to_write && !mapping->writable))
+		return false;
+	/* A mapping may go on past the end of its file. */
+	return !mapping->inode || populate(last, false) != WEFT_PAGES_UNUSABLE;
+}
+
+static enum weft_pages ask_mappings(struct weft_extent pages, bool to_write)
+{
+	struct weft_mapping mapping;
+	struct weft_maps maps;
+
+	weft_maps_open(&maps, pages);
+	while (weft_maps_next(&maps, &mapping) && mapping.pages.start == pages.start &&
+	       allows(&mapping, to_write))
+		pages.start = mapping.pages.end;
+	weft_maps_close(&maps);
+	if (!maps.failed)
+		return pages.start == pages.end ? WEFT_PAGES_USABLE : WEFT_PAGES_UNUSABLE;
+	/* This finds only what is not mapped at all, but needs no /proc and no descriptor. */
+	if (syscall(SYS_msync, pages.start, pages.end - pages.start, MS_ASYNC) && errno == ENOMEM)
+		return WEFT_PAGES_UNUSABLE;
+	return WEFT_PAGES_UNKNOWN;
+}
+
+/*
+ * MADV_GUARD_INSTALL makes holes that only the page tables show. False if the kernel cannot tell.
+ */
+static bool has_guard_marker(struct weft_extent pages)
+{
+	uint64_t found[3];
+	struct scan scan = { sizeof(scan),	   .start = pages.start,
+			     .end = pages.end,	   .found = (uintptr_t)found,
+			     .found_max = 1,	   .pages_max = 1,
+			     .all_of = SCAN_GUARD, .reported = SCAN_GUARD };
+	int fd = WEFT_FD(open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC));
+	const bool has = fd >= 0 && ioctl(fd, SCAN, &scan) > 0;
+
+	weft_fd_close(&fd);
+	return has;
+}
+
+static bool out_of_reach(struct iovec range, struct weft_extent pages)
+{
+	return pages.end - pages.start < range.iov_len;
+}
+
+enum weft_pages weft_pages_survey(struct iovec range, bool to_write)
+{
+	const struct weft_extent pages = weft_extent_of(range);
+	enum weft_pages found = WEFT_PAGES_UNKNOWN;
+
+	if (out_of_reach(range, pages))
+		return WEFT_PAGES_UNUSABLE;
+	if (range.iov_len <= SHORT)
+		found = populate(pages, to_write);
+	if (found != WEFT_PAGES_UNKNOWN || !range.iov_len)
+		return found;
+	found = ask_mappings(pages, to_write);
+	return found == WEFT_PAGES_USABLE && has_guard_marker(pages) ? WEFT_PAGES_UNUSABLE : found;
+}
+
+bool weft_pages_ready(struct iovec range, bool to_write)
+{
+	const struct weft_extent pages = weft_extent_of(range);
+	enum weft_pages found;
+
+	/* An access that is going to fail must not fill a long range first. */
+	if (out_of_reach(range, pages) ||
+	    (range.iov_len > SHORT && ask_mappings(pages, to_write) == WEFT_PAGES_UNUSABLE))
+		return false;
+	found = populate(pages, to_write);
+	if (found != WEFT_PAGES_UNKNOWN)
+		return found == WEFT_PAGES_USABLE;
+	/* A kernel that takes the advice for an empty range had a reason to refuse it here. */
+	return populate((struct weft_extent){ 0 }, to_write) == WEFT_PAGES_UNKNOWN &&
+	       ask_mappings(pages, to_write) != WEFT_PAGES_UNUSABLE;
+}

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/safe_copy.h"
+
+#include <linux/futex.h>
+#include <sys/prctl.h>
+
+#include "base/barrier.h"
+#include "base/checker.h"
+#include "base/copy.h"
+#include "base/os/thread.h"
+#include "base/syscall.h"
+
+/* From here up, get_robust_list() of newer kernels takes the list's address for an error. */
+#define FIRST_ERRNO (-UINT64_C(4095))
+
+/*
+ * The memory in doubt is always the call's local side, which the kernel reaches through ordinary
+ * faults. Pinning it instead would change a file's pages behind the back of their write-back.
+ */
+static bool copy(long call, const void *doubtful, const void *sound, size_t len)
+{
+	const struct iovec local = { (void *)doubtful, len }, remote = { (void *)sound, len };
+	long ret;
+
+	weft_memcheck_pause();
+	ret = weft_syscall(call, gettid(), &local, 1, &remote, 1, 0);
+	weft_memcheck_resume();
+	return ret == (long)len;
+}
+
+bool weft_checked_load(void *to, const void *from, size_t len)
+{
+	return copy(SYS_process_vm_writev, from, to, len);
+}
+
+/*
+ * The kernel's copies may move a word byte by byte. But it stores two addresses of the caller's
+ * choice with a single instruction: those of the thread's robust list and of its clear_child_tid.
+ * So the word stands in for one of them for a moment. The kernel follows them only if the thread is
+ * killed meanwhile, and each function below says why that does no harm.
+ */
+static_assert(sizeof(uintptr_t) == sizeof(uint64_t), "an address can stand in for a word");
+
+struct word_store {
+	void *to;
+	uint64_t word;
+	bool done;
+};
+
+/*
+ * The kernel would clear 4 bytes at @word, so this is only for one that is no user address. It
+ * fails on a kernel without CONFIG_CHECKPOINT_RESTORE.
+ */
+static bool store_as_tid_address(void *to, uint64_t word)
+{
+	int *own = NULL;
+	long ret;
+
+	if (weft_syscall(SYS_prctl, PR_GET_TID_ADDRESS, &own, 0, 0, 0, 0) ||
+	    weft_syscall(SYS_set_tid_address, word, 0, 0, 0, 0, 0) < 0)
+		return false;
+	ret = weft_syscall(SYS_prctl, PR_GET_TID_ADDRESS, to, 0, 0, 0, 0);
+	weft_syscall(SYS_set_tid_address, own, 0, 0, 0, 0, 0);
+	return !ret;
+}
+
+static bool holds_robust_mutex(const struct robust_list_head *head)
+{
+	return head && (head->list.next != &head->list || head->list_op_pending);
+}
+
+/*
+ * The kernel changes only futexes that name this thread. It would miss the robust mutexes that the
+ * thread holds, so then nothing is stored, and the result is -EBUSY.
+ */
+static long store_as_robust_list(void *to, uint64_t word)
+{
+	struct robust_list_head *own;
+	size_t size;
+	long ret = weft_syscall(SYS_get_robust_list, 0, &own, &size, 0, 0, 0);
+
+	if (!ret && holds_robust_mutex(own))
+		return -EBUSY;
+	weft_memcheck_pause();
+	if (!ret)
+		ret = weft_syscall(SYS_set_robust_list, word, size, 0, 0, 0, 0);
+	weft_memcheck_resume();
+	if (ret)
+		return ret;
+	ret = weft_syscall(SYS_get_robust_list, 0, to, &size, 0, 0, 0);
+	weft_syscall(SYS_set_robust_list, own, sizeof(*own), 0, 0, 0, 0);
+	return ret;
+}
+
+static void *store_on_new_thread(void *arg)
+{
+	struct word_store *store = arg;
+
+	store->done = !store_as_robust_list(store->to, store->word);
+	return NULL;
+}
+
+static bool store_word(void *to, uint64_t word)
+{
+	struct word_store store = { to, word, false };
+	long ret;
+
+	weft_fence_stores();
+	if (word >= FIRST_ERRNO)
+		return store_as_tid_address(to, word) ||
+		       copy(SYS_process_vm_readv, to, &word, sizeof(word));
+	ret = store_as_robust_list(to, word);
+	if (ret == -EBUSY)
+		return !weft_thread_run(store_on_new_thread, &store) && store.done;
+	return !ret;
+}
+
+bool weft_checked_store(void *to, const void *from, size_t len)
+{
+	uint64_t word;
+
+	if (len != sizeof(word) || (uintptr_t)to % sizeof(word))
+		return copy(SYS_process_vm_readv, to, from, len);
+	weft_copy_once(&word, from, sizeof(word));
+	return store_word(to, word);
+}
+
+const char *weft_checked_missing_call(void)
+{
+	uint64_t a = 0, b = 0;
+
+	if (!weft_checked_store(&a, &b, 1) || !weft_checked_load(&a, &b, 1))
+		return "process_vm_readv and process_vm_writev";
+	return store_word(&a, 0) ? NULL : "get_robust_list and set_robust_list";
+}

@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/av/segment.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+
+#include "base/clock.h"
+#include "base/os/process.h"
+#include "security/crypto/siphash.h"
+#include "security/keys/job_key.h"
+
+/*
+ * The mode and the size tell our segments from the user's others without attaching them. The size
+ * also holds a hash of the name, so that a search does not keep other names' memory alive.
+ */
+#define MODE 0700
+#define TOKEN_SIZE 0x57
+#define HEAD_SIZE 4096
+#define LEAST_SIZE (HEAD_SIZE + WEFT_COMMONS_BYTES + TOKEN_SIZE)
+#define SIZE_STEP 256
+#define SIZES 65536
+
+#define PATIENCE (10 * WEFT_SECOND)
+#define NAP (50 * WEFT_US)
+
+/* A change of layout, here or in what it holds, takes new values. */
+#define PROPOSED UINT64_C(0x7765667461763070)
+#define ADOPTED UINT64_C(0x7765667461763061)
+
+struct weft_commons_head {
+	_Atomic uint64_t state; /* stored after the name; 0 before that, and once withdrawn */
+	_Atomic uint32_t holder; /* the id of a token plus one, or 0 */
+	struct weft_commons_name name;
+};
+static_assert(sizeof(struct weft_commons_head) <= HEAD_SIZE, "the head fits");
+
+struct search {
+	const struct weft_commons_name *name;
+	size_t size;
+	bool writer;
+	int own_id; /* of our proposal, or -1 */
+	/* The results. */
+	struct weft_commons_head *adopted; /* left attached */
+	int rival_id; /* the lowest of others' proposals, or -1 */
+};
+
+static size_t size_for(const struct weft_commons_name *name)
+{
+	static const uint64_t key[2];
+
+	return LEAST_SIZE + weft_siphash(key, name, sizeof(*name)) % SIZES * SIZE_STEP;
+}
+
+/* Anybody can give a segment away, but its creator is the kernel's word. */
+static bool is_ours(const struct shmid_ds *info)
+{
+	const size_t extra = info->shm_segsz - LEAST_SIZE;
+
+	return info->shm_perm.cuid == geteuid() && info->shm_perm.uid == geteuid() &&
+	       (info->shm_perm.mode & 0777) == MODE && info->shm_perm.__key == IPC_PRIVATE &&
+	       (info->shm_segsz == TOKEN_SIZE ||
+		(extra % SIZE_STEP == 0 && extra / SIZE_STEP < SIZES));
+}
+
+/* NULL, with errno set, on failure. */
+static void *attach(int id, size_t size, bool writer)
+{
+	void *bytes;
+	int error;
+
+	weft_library_enter();
+	bytes = shmat(id, NULL, writer ? 0 : SHM_RDONLY);
+	error = errno;
+	if ((intptr_t)bytes == -1)
+		bytes = NULL;
+	else
+		madvise(bytes, size, MADV_DONTFORK);
+	weft_library_leave();
+	errno = error;
+	return bytes;
+}
+
+static bool has_vanished(int error)
+{
+	return error == EINVAL || error == EIDRM;
+}
+
+/* Returns the id, or a negative errno. */
+static int create(size_t size, void **bytes)
+{
+	for (;;) {
+		const int id = shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | MODE);
+		int error;
+
+		if (id < 0)
+			return -errno;
+		*bytes = attach(id, size, true);
+		error = errno;
+		shmctl(id, IPC_RMID, NULL);
+		if (*bytes)
+			return id;
+		/* Otherwise a search has taken it for litter. */
+		if (!has_vanished(error))
+			return -error;
+	}
+}
+
+static int examine(struct search *search, int id)
+{
+	struct weft_commons_head *head = attach(id, search->size, search->writer);
+	struct shmid_ds info;
+	uint64_t state = 0;
+
+	if (!head)
+		return has_vanished(errno) ? 0 : -errno;
+	/* Only now can the id no longer pass to another segment. */
+	if (!shmctl(id, IPC_STAT, &info) && is_ours(&info) && info.shm_segsz == search->size)
+		state = atomic_load(&head->state);
+	if (state && memcmp(&head->name, search->name, sizeof(head->name)) != 0)
+		state = 0;
+	if (state == ADOPTED) {
+		search->adopted = head;
+		return 0;
+	}
+	if (state == PROPOSED && (search->rival_id < 0 || id < search->rival_id))
+		search->rival_id = id;
+	shmdt(head);
+	return 0;
+}
+
+/* It also removes the litter of a process that was killed inside create(). */
+static int look_around(struct search *search)
+{
+	struct shm_info totals;
+	const int last = shmctl(0, SHM_INFO, (struct shmid_ds *)&totals);
+	int ret = last < 0 ? -errno : 0;
+
+	search->rival_id = -1;
+	for (int index = 0; index <= last && !ret; index++) {
+		struct shmid_ds info;
+		const int id = shmctl(index, SHM_STAT, &info);
+
+		if (id < 0 || id == search->own_id || !is_ours(&info))
+			continue;
+		if (!info.shm_nattch)
+			shmctl(id, IPC_RMID, NULL);
+		else if (info.shm_segsz == search->size && !search->adopted)
+			ret = examine(search, id);
+	}
+	return ret;
+}
+
+static int propose(struct search *search, struct weft_commons_head **own)
+{
+	void *bytes = NULL;
+	const int id = create(search->size, &bytes);
+
+	if (!bytes)
+		return id;
+	search->own_id = id;
+	*own = bytes;
+	(*own)->name = *search->name;
+	atomic_store(&(*own)->state, PROPOSED);
+	return 0;
+}
+
+static void withdraw(struct search *search, struct weft_commons_head **own)
+{
+	if (!*own)
+		return;
+	atomic_store(&(*own)->state, 0);
+	shmdt(*own);
+	*own = NULL;
+	search->own_id = -1;
+}
+
+/*
+ * A proposal is adopted only after a search that began later has found no other. So of two that
+ * overlap at least one sees the other, and then the higher id gives way. The naps are random so
+ * that searches do not take turns in keeping a dead process's proposal attached.
+ */
+static int find_or_create(struct search *search)
+{
+	const uint64_t deadline = weft_now() + PATIENCE;
+	struct weft_commons_head *own = NULL;
+	int ret = 0;
+
+	while (!ret) {
+		ret = look_around(search);
+		if (ret || search->adopted)
+			break;
+		if (!search->writer)
+			return -FI_ENOENT;
+		if (search->rival_id < 0 && own) {
+			atomic_store(&own->state, ADOPTED);
+			search->adopted = own;
+			return 0;
+		}
+		if (search->rival_id < 0) {
+			ret = propose(search, &own);
+			continue;
+		}
+		if (search->rival_id < search->own_id)
+			withdraw(search, &own);
+		weft_nap(NAP + weft_random() % WEFT_MS);
+		ret = weft_now() < deadline ? 0 : -FI_ETIMEDOUT;
+	}
+	withdraw(search, &own);
+	return ret;
+}
+
+int weft_commons_open(struct weft_commons *commons, const struct weft_commons_name *name,
+		      bool writer)
+{
+	struct search search = { name, size_for(name), writer, .own_id = -1 };
+	uint64_t job;
+	int ret = weft_job_of_user(geteuid(), &job);
+
+	*commons = (struct weft_commons){ 0 };
+	if (ret)
+		return ret;
+	/* A user that its namespace does not map cannot be told from any other. */
+	if (!job)
+		return -FI_EACCES;
+	commons->token_id = writer ? create(TOKEN_SIZE, &commons->token) : 0;
+	if (commons->token_id < 0)
+		return commons->token_id;
+	ret = find_or_create(&search);
+	commons->head = search.adopted;
+	if (ret)
+		weft_commons_close(commons);
+	else
+		commons->bytes = (char *)commons->head + HEAD_SIZE;
+	return ret;
+}
+
+void weft_commons_close(const struct weft_commons *commons)
+{
+	if (commons->head)
+		shmdt(commons->head);
+	if (commons->token)
+		shmdt(commons->token);
+}
+
+/* A token goes with its process's memory, so by then none of that one's threads can write. */
+static bool lives(uint32_t holder)
+{
+	struct shmid_ds info;
+
+	return holder && !shmctl((int)(holder - 1), IPC_STAT, &info) && is_ours(&info) &&
+	       info.shm_segsz == TOKEN_SIZE;
+}
+
+int weft_commons_lock(const struct weft_commons *commons)
+{
+	const uint32_t self = (uint32_t)commons->token_id + 1;
+	const uint64_t deadline = weft_now() + PATIENCE;
+
+	do {
+		uint32_t holder = atomic_load(&commons->head->holder);
+
+		if (holder != self && lives(holder))
+			weft_nap(NAP);
+		else if (atomic_compare_exchange_strong(&commons->head->holder, &holder, self))
+			return 0;
+	} while (weft_now() < deadline);
+	return -FI_ETIMEDOUT;
+}
+
+void weft_commons_unlock(const struct weft_commons *commons)
+{
+	atomic_store(&commons->head->holder, 0);
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/av/shared_table.h"
+
+#include <rdma/fi_errno.h>
+#include <string.h>
+
+#define JOURNAL 4096
+#define WORDS 9
+
+union record {
+	struct weft_addr addr; /* a sealed one has the locker's extra behind it */
+	uint64_t words[WORDS];
+};
+static_assert(sizeof(struct weft_addr) + WEFT_LOCKER_EXTRA <= sizeof(union record), "a seal fits");
+
+/* All accesses are sequentially consistent: only the load of begun is on a data path. */
+struct slot {
+	_Atomic uint64_t stamp; /* the number of the change that filled it, stored last; or 0 */
+	_Atomic uint64_t words[WORDS];
+};
+
+struct weft_avshare_table {
+	/* Changes are numbered from 1. These differ during one, and after its writer's death. */
+	_Atomic uint64_t begun;
+	_Atomic uint64_t done;
+	_Atomic uint32_t top; /* no slot from here on has been used */
+	_Atomic uint32_t format; /* set by the first writer to open it */
+	_Atomic uint32_t journal[JOURNAL]; /* the slot of each recent change */
+	struct slot slots[WEFT_AVSHARE_MAX];
+	fi_addr_t handles[WEFT_AVSHARE_MAX]; /* for the application: weft never reads them */
+};
+static_assert(sizeof(struct slot) == 80, "processes of different builds share this layout");
+static_assert(sizeof(struct weft_avshare_table) <= WEFT_COMMONS_BYTES, "the table fits");
+
+static int open_locker(struct weft_avshare *share, const struct weft_avshare_attr *attr,
+		       struct weft_commons_name *shown)
+{
+	const struct iovec text = { (void *)attr->name.text, strlen(attr->name.text) };
+
+	*shown = attr->name;
+	if (!attr->secrets.pkey && !attr->secrets.auth_count)
+		return 0;
+	*shown = (struct weft_commons_name){ .host = attr->name.host, .is_digest = true };
+	return weft_locker_open(&share->locker, &attr->secrets, text, (uint8_t *)shown->text);
+}
+
+static bool agree_on_format(struct weft_avshare_table *table, uint32_t format, bool writer)
+{
+	uint32_t theirs = 0;
+
+	if (writer)
+		atomic_compare_exchange_strong(&table->format, &theirs, format);
+	else
+		theirs = table->format;
+	return !theirs || theirs == format;
+}
+
+int weft_avshare_open(struct weft_avshare *share, const struct weft_avshare_attr *attr,
+		      uint32_t format)
+{
+	struct weft_commons_name name;
+	int ret;
+
+	*share = (struct weft_avshare){ 0 };
+	ret = open_locker(share, attr, &name);
+	if (ret)
+		return ret;
+	ret = weft_commons_open(&share->commons, &name, attr->writer);
+	if (ret) {
+		weft_locker_close(share->locker);
+		return ret;
+	}
+	share->table = share->commons.bytes;
+	if (agree_on_format(share->table, format, attr->writer))
+		return 0;
+	weft_avshare_close(share);
+	return -FI_EINVAL;
+}
+
+void weft_avshare_close(const struct weft_avshare *share)
+{
+	weft_commons_close(&share->commons);
+	weft_locker_close(share->locker);
+}
+
+fi_addr_t *weft_avshare_handles(const struct weft_avshare *share)
+{
+	return share->table->handles;
+}
+
+bool weft_avshare_has_news(const struct weft_avshare *share)
+{
+	return share->table->begun != share->seen;
+}
+
+/* A slot that changes meanwhile was free at some moment, and a later change tells the rest. */
+static int read_slot(const struct weft_avshare *share, uint32_t index, weft_avshare_take_fn *take,
+		     void *arg)
+{
+	const struct slot *slot = &share->table->slots[index];
+	const uint64_t stamp = slot->stamp;
+	uint64_t place[] = { index, stamp };
+	union record record;
+	bool used;
+
+	for (size_t i = 0; i < WORDS; i++)
+		record.words[i] = slot->words[i];
+	used = stamp && slot->stamp == stamp &&
+	       (!share->locker ||
+		weft_locker_unseal(share->locker, (struct iovec){ place, sizeof(place) }, &record,
+				   sizeof(record.addr))) &&
+	       weft_addr_valid(&record.addr) && record.addr.port;
+	return take(arg, index, used ? stamp : 0, &record.addr);
+}
+
+int weft_avshare_read(struct weft_avshare *share, uint32_t known, weft_avshare_take_fn *take,
+		      void *arg)
+{
+	const struct weft_avshare_table *table = share->table;
+	const uint64_t seen = share->seen;
+	const uint64_t begun = table->begun;
+	/* Writers take turns, so only the last change can be under way. */
+	const uint64_t done = table->done == begun ? begun : begun - 1;
+	const uint64_t count = begun - seen;
+	int ret = 0;
+
+	for (uint64_t i = 1; count < JOURNAL && i <= count && !ret; i++)
+		ret = read_slot(share, table->journal[(seen + i) % JOURNAL] % WEFT_AVSHARE_MAX,
+				take, arg);
+	/* The journal may also have come round while we read it. */
+	if (count >= JOURNAL || table->begun - seen >= JOURNAL) {
+		const uint32_t top = table->top;
+		const uint32_t end = weft_min(weft_max(top, known), WEFT_AVSHARE_MAX);
+
+		for (uint32_t index = 0; index < end && !ret; index++)
+			ret = read_slot(share, index, take, arg);
+	}
+	if (!ret)
+		share->seen = done;
+	return ret;
+}
+
+bool weft_avshare_write(const struct weft_avshare *share, uint32_t index,
+			const struct weft_addr *addr)
+{
+	struct weft_avshare_table *table = share->table;
+	struct slot *slot = &table->slots[index];
+	const uint64_t change = table->begun + 1;
+	uint64_t place[] = { index, change };
+	union record record = { .words = { 0 } };
+
+	if (addr)
+		memcpy(&record, addr, sizeof(*addr));
+	if (addr && share->locker &&
+	    !weft_locker_seal(share->locker, (struct iovec){ place, sizeof(place) }, &record,
+			      sizeof(record.addr)))
+		return false;
+	if (index >= table->top)
+		table->top = index + 1;
+	table->journal[change % JOURNAL] = index;
+	table->begun = change;
+	slot->stamp = 0;
+	if (addr) {
+		for (size_t i = 0; i < WORDS; i++)
+			slot->words[i] = record.words[i];
+		table->handles[index] = index;
+		slot->stamp = change;
+	}
+	table->done = change;
+	return true;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The short packets by which a receiver answers. They queue for room rather than wait for it, so
+ * that polling never stops, and they go ahead of messages.
+ */
+#ifndef WEFT_PROTO_CORE_CTRL_H
+#define WEFT_PROTO_CORE_CTRL_H
+
+#include "proto/core/peer.h"
+
+/* One that is waiting for room. */
+struct weft_note {
+	struct weft_list link;
+	uint64_t words[3];
+	uint16_t kind;
+	uint16_t count;
+};
+
+/* False if there is no room now. */
+bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
+/* Takes up to three words. If it cannot even be queued, the connection breaks. */
+void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
+		    const uint64_t *words, size_t count);
+/* Ends one of the peer's offers. @outcome may be a refusal. */
+void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id, unsigned int outcome);
+/* Sends what is queued, and a STATUS if one is due. Returns whether anything went. */
+bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer);
+void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer);
+void weft_status_send(struct weft_ep *ep, struct weft_peer *peer);
+
+WEFT_INLINE bool weft_status_due(const struct weft_peer *peer)
+{
+	return peer->acks || peer->news || peer->owed >= WEFT_CREDIT_BATCH;
+}
+
+#endif

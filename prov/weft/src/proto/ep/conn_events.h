@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What becomes of a peer and its operations as its connection comes and goes.
+ *
+ * Threads: every call needs the engine held.
+ */
+#ifndef WEFT_PROTO_EP_CONN_EVENTS_H
+#define WEFT_PROTO_EP_CONN_EVENTS_H
+
+#include "proto/core/peer.h"
+
+/* For an endpoint that any peer may call. */
+extern const struct weft_port_user weft_contact_port_user;
+
+/* Closes the connection, and completes all that needed it with @error. */
+void weft_contact_end(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly);
+/* The same for every peer: in order, unless the process is exiting or injects are dropped. */
+void weft_contacts_end(struct weft_ep *ep);
+
+static inline struct weft_ep *weft_ep_of_port(const struct weft_port *port)
+{
+	return weft_container(port, struct weft_ep, port);
+}
+
+#endif

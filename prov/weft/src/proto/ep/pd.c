@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/ep/pd.h"
+
+#include "proto/ep/trigger.h"
+#include "proto/rma/rkey_cache.h"
+#include "proto/rma/target_op.h"
+
+#define TARGET(node) weft_container(node, struct weft_ep, target_link)
+#define CNTR(node) weft_container(node, struct weft_cntr, link)
+
+void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address)
+{
+	weft_keys_init(&pd->keys, by_address);
+	weft_engines_init(&pd->engines, serialized);
+	weft_list_init(&pd->targets);
+	weft_list_init(&pd->cntrs);
+	pd->badges = (struct weft_badges){ 0 };
+}
+
+void weft_pd_fini(struct weft_pd *pd)
+{
+	weft_engines_fini(&pd->engines);
+	weft_keys_fini(&pd->keys);
+}
+
+/* Only the holder of the control mutex is ever in two engines, so their order does not matter. */
+void weft_pd_stop(struct weft_pd *pd)
+{
+	weft_list_each(node, &pd->targets) {
+		struct weft_engine *engine = weft_engine_of(&TARGET(node)->member);
+
+		if (!engine->stopped)
+			weft_visit(&TARGET(node)->member);
+		engine->stopped = true;
+	}
+}
+
+void weft_pd_resume(struct weft_pd *pd)
+{
+	weft_list_each(node, &pd->targets) {
+		struct weft_engine *engine = weft_engine_of(&TARGET(node)->member);
+
+		if (engine->stopped)
+			weft_end_visit(engine);
+		engine->stopped = false;
+	}
+}
+
+void weft_pd_end_leases(struct weft_pd *pd, const struct weft_region *region)
+{
+	weft_list_each(node, &pd->targets)
+		weft_leases_revoke(TARGET(node), region);
+}
+
+bool weft_pd_evict(struct weft_pd *pd, const struct weft_region *region)
+{
+	bool evicted = false;
+
+	weft_pd_end_leases(pd, region);
+	weft_list_each(node, &pd->targets)
+		evicted |= weft_jobs_evict(TARGET(node), region);
+	return evicted;
+}
+
+static bool dma_in_flight(struct weft_pd *pd)
+{
+	bool in_flight = false;
+
+	weft_list_each(node, &pd->targets) {
+		struct weft_engine *engine = weft_visit(&TARGET(node)->member);
+
+		in_flight |= weft_peers_dma_in_flight(TARGET(node));
+		weft_end_visit(engine);
+	}
+	return in_flight;
+}
+
+void weft_pd_await_dma(struct weft_pd *pd)
+{
+	while (dma_in_flight(pd)) {
+		pthread_mutex_unlock(&pd->engines.control);
+		weft_nap(WEFT_MS);
+		pthread_mutex_lock(&pd->engines.control);
+	}
+}
+
+static int share(struct weft_pd *pd, struct weft_cntr *cntr, struct weft_ep *ep)
+{
+	struct weft_engine *engine;
+	int ret;
+
+	weft_members_join(&pd->engines, &cntr->wait.member, &ep->member);
+	engine = weft_visit(&ep->member);
+	ret = ep->withdrawn ? 0 : weft_wait_attach(&cntr->wait, ep);
+	weft_end_visit(engine);
+	return ret;
+}
+
+int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep)
+{
+	weft_list_each(node, &pd->cntrs) {
+		const int ret = CNTR(node)->shared ? share(pd, CNTR(node), ep) : 0;
+
+		if (ret)
+			return ret;
+	}
+	weft_list_move(&pd->targets, &ep->target_link);
+	return 0;
+}
+
+int weft_pd_share_cntr(struct weft_pd *pd, struct weft_cntr *cntr)
+{
+	if (cntr->shared)
+		return 0;
+	weft_list_each(node, &pd->targets) {
+		const int ret = share(pd, cntr, TARGET(node));
+
+		if (ret)
+			return ret;
+	}
+	cntr->shared = true;
+	return 0;
+}
+
+void weft_pd_withdraw(struct weft_pd *pd, struct weft_ep *ep)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	ep->withdrawn = true;
+	weft_triggers_drop_for(ep, WEFT_SIDES);
+	weft_list_each(node, &pd->cntrs) {
+		if (weft_engine_of(&CNTR(node)->wait.member) == engine)
+			weft_wait_detach(&CNTR(node)->wait, ep);
+	}
+	weft_end_visit(engine);
+}

@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/core/ep.h"
+
+#include "base/log.h"
+#include "proto/core/peer_map.h"
+#include "proto/ep/async_progress.h"
+#include "proto/ep/conn_events.h"
+#include "proto/ep_types/mcast.h"
+#include "proto/ep_types/socket.h"
+#include "proto/msg/send.h"
+#include "proto/msg/unexpected.h"
+#include "proto/rma/rkey_cache.h"
+#include "proto/rma/rma_op.h"
+#include "proto/rma/target_op.h"
+
+#define MIN_MULTI_RECV 64
+
+static int open_port(struct weft_ep *ep)
+{
+	const uint64_t caps = ep->attr.caps;
+	const struct weft_port_attr attr = {
+		.addr = ep->attr.addr,
+		.domain = ep->pd,
+		.kind = (uint8_t)ep->attr.kind,
+		.context = ep->attr.context,
+		.unreliable = ep->attr.kind == WEFT_EP_DGRAM,
+		.lone = weft_ep_is_connected_kind(ep),
+		.local = (caps & FI_LOCAL_COMM) || !(caps & FI_REMOTE_COMM),
+		.remote = (caps & FI_REMOTE_COMM) || !(caps & FI_LOCAL_COMM),
+	};
+
+	return weft_port_open(&ep->port, &attr,
+			      weft_ep_is_connected_kind(ep) ? &weft_cm_port_user :
+							      &weft_contact_port_user);
+}
+
+int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
+		 const struct weft_ep_attr *attr)
+{
+	const bool connected = weft_is_connected_kind(attr->kind);
+	const bool messages = attr->caps & (FI_MSG | FI_TAGGED);
+	int ret;
+
+	*ep = (struct weft_ep){
+		.tx.allowed = messages && (attr->caps & FI_SEND),
+		.rx.allowed = messages && (attr->caps & FI_RECV),
+		.wants_source = !connected && (attr->caps & FI_SOURCE),
+		.attr = *attr,
+		.pd = pd,
+		.home = ep,
+		.owner = ep,
+		.msg_max = attr->kind == WEFT_EP_DGRAM ? WEFT_DGRAM_MAX : WEFT_MSG_MAX,
+		.min_multi_recv = MIN_MULTI_RECV,
+	};
+	weft_ep_direct_receives(ep, !connected && (attr->caps & FI_DIRECTED_RECV));
+	ep->rx.enabled = ep->posts_simply = attr->portless;
+	weft_list_init(&ep->sharers);
+	weft_list_init(&ep->sharer_link);
+	weft_list_init(&ep->busy);
+	weft_list_init(&ep->claimed);
+	weft_list_init(&ep->active_jobs);
+	weft_list_init(&ep->leases);
+	weft_list_init(&ep->triggers);
+	weft_list_init(&ep->target_link);
+	weft_match_init(weft_ep_match(ep, false));
+	weft_match_init(weft_ep_match(ep, true));
+	weft_pool_init(&ep->recvs, sizeof(struct weft_recv));
+	weft_pool_init(&ep->sends, sizeof(struct weft_send));
+	weft_pool_init(&ep->unexpected, sizeof(struct weft_unexpected));
+	weft_pool_init(&ep->notes, sizeof(struct weft_note));
+	weft_pool_init(&ep->requests, sizeof(struct weft_request));
+	weft_pool_init(&ep->jobs, sizeof(struct weft_job));
+	weft_pool_init(&ep->borrowings, sizeof(struct weft_recv));
+	weft_peers_init(ep);
+	weft_joinings_init(ep);
+	weft_keyring_init(&ep->keyring);
+	weft_port_init(&ep->port, host);
+
+	ret = weft_member_init(&ep->pd->engines, &ep->member);
+	if (ret || attr->portless)
+		return ret;
+	ret = open_port(ep);
+	if (ret)
+		weft_member_fini(&ep->pd->engines, &ep->member);
+	return ret;
+}
+
+void weft_ep_fini(struct weft_ep *ep)
+{
+	weft_list_remove(&ep->target_link);
+	weft_unexpected_drop_all(ep);
+	weft_book_fini(ep);
+	weft_peers_fini(ep);
+	if (!ep->attr.portless)
+		weft_port_close(&ep->port);
+	weft_keyring_clear(&ep->keyring, &ep->pd->badges);
+	weft_member_fini(&ep->pd->engines, &ep->member);
+	weft_spare_fini(&ep->copies);
+	weft_pool_fini(&ep->borrowings);
+	weft_pool_fini(&ep->jobs);
+	weft_pool_fini(&ep->requests);
+	weft_pool_fini(&ep->notes);
+	weft_pool_fini(&ep->unexpected);
+	weft_pool_fini(&ep->sends);
+	weft_pool_fini(&ep->recvs);
+	weft_match_fini(weft_ep_match(ep, true));
+	weft_match_fini(weft_ep_match(ep, false));
+}
+
+/* On success the engine is left visited. */
+static int attach(struct weft_ep *ep, struct weft_wait *wait)
+{
+	struct weft_engine *engine;
+	int ret;
+
+	weft_members_join(&ep->pd->engines, &wait->member, &ep->member);
+	engine = weft_visit(&ep->member);
+	ret = weft_wait_attach(wait, ep);
+	if (ret)
+		weft_end_visit(engine);
+	return ret;
+}
+
+static void set_cq(struct weft_side *side, struct weft_cq *cq, bool selective)
+{
+	side->cq = cq;
+	side->forced = selective ? 0 : FI_COMPLETION;
+}
+
+int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool selective)
+{
+	int ret;
+
+	if (((sides & FI_SEND) && ep->tx.enabled) || ((sides & FI_RECV) && ep->rx.enabled))
+		return -FI_EOPBADSTATE;
+	if (((sides & FI_SEND) && ep->tx.cq) || ((sides & FI_RECV) && ep->rx.cq)) {
+		weft_warn(EP_CTRL,
+			  "the endpoint already has a completion queue for that direction\n");
+		return -FI_EINVAL;
+	}
+	ret = attach(ep, &cq->wait);
+	if (ret)
+		return ret;
+	if (sides & FI_SEND)
+		set_cq(&ep->tx, cq, selective);
+	if (sides & FI_RECV)
+		set_cq(&ep->rx, cq, selective);
+	weft_end_visit(weft_engine_of(&ep->member));
+	return 0;
+}
+
+int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
+{
+	int ret;
+
+	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
+		if ((flags & WEFT_CNTR_FLAG(role)) && ep->cntrs[role]) {
+			weft_warn(EP_CTRL, "the endpoint already has a counter for that\n");
+			return -FI_EINVAL;
+		}
+	}
+	ret = attach(ep, &cntr->wait);
+	if (ret)
+		return ret;
+	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
+		if (flags & WEFT_CNTR_FLAG(role))
+			ep->cntrs[role] = cntr;
+	}
+	if (flags & FI_REMOTE_WRITE)
+		weft_leases_revoke(ep, NULL);
+	weft_end_visit(weft_engine_of(&ep->member));
+	return 0;
+}
+
+void weft_ep_bind_home(struct weft_ep *ep, struct weft_ep *home)
+{
+	struct weft_engine *engine;
+
+	weft_members_join(&ep->pd->engines, &home->member, &ep->member);
+	engine = weft_visit(&ep->member);
+	ep->home = home;
+	/* Receives for connections alone name no source, whatever they pass for one. */
+	if (weft_ep_is_connected_kind(ep) && !home->av)
+		weft_ep_direct_receives(home, false);
+	weft_end_visit(engine);
+}
+
+/*
+ * A one-sided operation that had neither queue nor counter could fail unseen. Programs that only
+ * transmit often keep FI_RECV, so with a transmit queue the lack of the other is left to receives.
+ */
+static const char *missing_queue(const struct weft_ep *ep, uint64_t sides)
+{
+	const bool reads = (ep->attr.caps & FI_READ) && !ep->cntrs[WEFT_CNTR_READ];
+	const bool writes = (ep->attr.caps & FI_WRITE) && !ep->cntrs[WEFT_CNTR_WRITE];
+
+	if ((sides & FI_SEND) && !ep->tx.cq && (ep->tx.allowed || reads || writes))
+		return "FI_TRANSMIT";
+	/* What comes to it takes a shared receive, whatever its capabilities. */
+	if (ep->home != ep)
+		return ep->rx.cq ? NULL : "FI_RECV";
+	if (sides == WEFT_SIDES && ep->tx.cq)
+		return NULL;
+	return (sides & FI_RECV) && ep->rx.allowed && !ep->rx.cq ? "FI_RECV" : NULL;
+}
+
+/* A device may wait seconds for other processes, so the control mutex is released meanwhile. */
+static int open_net(struct weft_ep *ep, struct weft_net **net)
+{
+	int ret;
+
+	ep->starting = true;
+	pthread_mutex_unlock(&ep->pd->engines.control);
+	ret = weft_port_open_net(&ep->port, net);
+	pthread_mutex_lock(&ep->pd->engines.control);
+	ep->starting = false;
+	return ret;
+}
+
+void weft_ep_await_start(const struct weft_ep *ep)
+{
+	while (ep->starting) {
+		pthread_mutex_unlock(&ep->pd->engines.control);
+		weft_nap(WEFT_MS);
+		pthread_mutex_lock(&ep->pd->engines.control);
+	}
+}
+
+static int start(struct weft_ep *ep)
+{
+	struct weft_engine *engine;
+	struct weft_net *net;
+	int ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
+
+	if (!ret)
+		ret = weft_cover_start(ep);
+	if (ret)
+		return ret;
+	ret = open_net(ep, &net);
+	engine = weft_visit(&ep->member);
+	if (!ret)
+		ret = weft_port_listen(&ep->port, net);
+	ep->running = !ret;
+	if (!ret && !ep->home->av && !weft_ep_is_connected_kind(ep)) {
+		ep->home->av = ep->av;
+		weft_ep_direct_receives(ep->home, weft_ep_can(ep->home, FI_DIRECTED_RECV));
+	}
+	if (!ret && ep->home != ep)
+		weft_list_append(&ep->home->sharers, &ep->sharer_link);
+	weft_end_visit(engine);
+	if (ret)
+		weft_service_leave(&ep->service);
+	else
+		weft_service_watch_control(&ep->service, true);
+	return ret;
+}
+
+int weft_ep_enable(struct weft_ep *ep, uint64_t sides)
+{
+	const char *missing = ep->socket ? NULL : missing_queue(ep, sides);
+	struct weft_engine *engine;
+	int ret;
+
+	if (!ep->av && !weft_ep_is_connected_kind(ep)) {
+		weft_warn(EP_CTRL, "the endpoint has no address vector\n");
+		return -FI_ENOAV;
+	}
+	if (missing) {
+		weft_warn(EP_CTRL, "the endpoint has no completion queue for %s\n", missing);
+		return -FI_ENOCQ;
+	}
+	ret = ep->running ? 0 : start(ep);
+	if (ret)
+		return ret;
+	engine = weft_visit(&ep->member);
+	ep->tx.enabled |= (sides & FI_SEND) != 0;
+	ep->rx.enabled |= (sides & FI_RECV) != 0;
+	ep->posts_simply = ep->rx.enabled && ep->cm.state != WEFT_CM_ENDED;
+	weft_queue_review_all(ep);
+	weft_socket_review(ep);
+	weft_end_visit(engine);
+	return 0;
+}
+
+void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	for (size_t i = 0; i < count; i++)
+		weft_book_forget(ep, weft_av_index(ep->av, addrs[i]));
+	weft_end_visit(engine);
+}
+
+void weft_ep_renew_id(struct weft_ep *ep, fi_addr_t index)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	weft_book_renew_id(ep, index);
+	weft_end_visit(engine);
+}
+
+void weft_ep_forget_av(struct weft_ep *ep)
+{
+	struct weft_engine *engine = weft_visit(&ep->member);
+
+	weft_book_forget_all(ep);
+	ep->av = NULL;
+	weft_end_visit(engine);
+}

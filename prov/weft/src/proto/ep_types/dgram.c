@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/ep_types/dgram.h"
+
+#include "proto/msg/send.h"
+
+/* A peer that has made no room for this long is not merely behind. */
+#define PATIENCE (250 * WEFT_MS)
+
+#define ON_THE_WIRE (FI_MSG | FI_TAGGED | FI_REMOTE_CQ_DATA)
+/* Deferred work with no counter and no FI_COMPLETION tells nobody of its success. */
+#define UNREPORTED (FI_INJECT | WEFT_OP_DEFERRED)
+
+static bool is_worth_retrying(struct weft_peer *peer, uint64_t flags)
+{
+	const uint32_t head = peer->conn.chan ? peer->conn.chan->tx.head : 0;
+	const uint64_t now = weft_now();
+
+	/* Short sends do not come by here, and show only in the ring. */
+	if (!peer->stalled || head != peer->stalled_head)
+		peer->stalled = now;
+	peer->stalled_head = head;
+	return now - peer->stalled < PATIENCE && !(flags & WEFT_OP_FIRED);
+}
+
+/* Only the first sends to a peer complete later, since they have to learn whether it refuses us. */
+ssize_t weft_datagram_send(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op)
+{
+	const struct weft_ticket ticket = weft_op_ticket(op);
+	const bool at_once = weft_peer_up(peer);
+	struct weft_op bare = *op;
+	ssize_t ret;
+
+	bare.flags &= ~(WEFT_LEVELS | FI_FENCE);
+	if (at_once) {
+		bare.flags = (op->flags & ON_THE_WIRE) | UNREPORTED;
+		bare.context = NULL;
+		bare.cntr = NULL;
+	}
+	bare.flags |= WEFT_OP_EAGER;
+	ret = weft_send_to(ep, peer, &bare);
+	if (weft_likely(!ret))
+		peer->stalled = 0;
+	else if (ret != -FI_EAGAIN || is_worth_retrying(peer, op->flags))
+		return ret;
+	else
+		ep->datagrams_dropped++;
+	if (at_once || ret)
+		weft_report_tx(ep, &ticket, 0);
+	return 0;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The initiator's side of persistence: what one failure means for later operations.
+ *
+ * A fenced commit answers for all that was posted since the last. A barrier goes ahead of it in the
+ * queue: a flush that covers all the connection's writes, and that the fence then waits for.
+ *
+ * Threads: every call needs the engine held.
+ */
+#ifndef WEFT_PROTO_PERSIST_ERROR_LATCH_H
+#define WEFT_PROTO_PERSIST_ERROR_LATCH_H
+
+#include "proto/core/peer.h"
+
+WEFT_INLINE bool weft_is_fenced_commit(uint64_t flags)
+{
+	return (flags & (FI_FENCE | FI_COMMIT_COMPLETE)) == (FI_FENCE | FI_COMMIT_COMPLETE);
+}
+
+/* A request of that kind has failed. */
+void weft_commit_note_failure(struct weft_peer *peer, uint16_t kind, uint8_t terms);
+/* The same for one with those flags. A fenced commit passes its failure only to those queued. */
+void weft_commit_note_request(struct weft_peer *peer, uint64_t flags, uint8_t terms);
+/* One fails out of its turn, so no resumption that is queued before @place may forgive it. */
+void weft_commit_void_resumptions(const struct weft_peer *peer, const struct weft_list *place);
+
+int weft_commit_take_error(struct weft_peer *peer);
+
+/* For the oldest in the queue, once past its fence: the error that it must fail with, or 0. */
+WEFT_INLINE int weft_commit_verdict(struct weft_peer *peer, uint64_t flags)
+{
+	return weft_unlikely(weft_is_fenced_commit(flags)) ? weft_commit_take_error(peer) : 0;
+}
+
+#endif

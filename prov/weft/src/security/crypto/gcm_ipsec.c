@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * AES-GCM by Intel's multi-buffer library. On a datagram it is several times as fast as
+ * OpenSSL 3.0, and it keeps a key where it is told to.
+ */
+#include <intel-ipsec-mb.h>
+#include <openssl/crypto.h>
+#include <string.h>
+
+#include "security/crypto/crypto.h"
+
+static_assert(sizeof(struct gcm_key_data) <= sizeof(struct weft_gcm), "a schedule has room");
+
+/* Only its table of functions for this processor is used, so threads can share it. */
+static IMB_MGR *manager;
+
+static struct gcm_key_data *schedule_of(struct weft_gcm *gcm)
+{
+	return (void *)gcm->schedule;
+}
+
+bool weft_gcm_start(void)
+{
+	IMB_ARCH arch = IMB_ARCH_NONE;
+
+	if (manager)
+		return true;
+	manager = alloc_mb_mgr(0);
+	if (manager)
+		init_mb_mgr_auto(manager, &arch);
+	if (manager && arch == IMB_ARCH_NONE) {
+		free_mb_mgr(manager);
+		manager = NULL;
+	}
+	return manager;
+}
+
+bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY])
+{
+	IMB_AES128_GCM_PRE(manager, key, schedule_of(gcm));
+	return true;
+}
+
+void weft_gcm_clear(struct weft_gcm *gcm)
+{
+	explicit_bzero(gcm, sizeof(*gcm));
+}
+
+bool weft_gcm_seal(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+{
+	struct gcm_context_data state;
+
+	IMB_AES128_GCM_ENC(manager, schedule_of(gcm), &state, job->out, job->in, job->len,
+			   job->nonce, job->header, job->header_len, job->out + job->len,
+			   WEFT_GCM_TAG);
+	return true;
+}
+
+bool weft_gcm_open(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+{
+	struct gcm_context_data state;
+	uint8_t tag[WEFT_GCM_TAG] = { 0 };
+
+	IMB_AES128_GCM_DEC(manager, schedule_of(gcm), &state, job->out, job->in, job->len,
+			   job->nonce, job->header, job->header_len, tag, sizeof(tag));
+	return !CRYPTO_memcmp(tag, job->in + job->len, sizeof(tag));
+}

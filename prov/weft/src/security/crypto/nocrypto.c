@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A build without OpenSSL. weft_secret_get() refuses first, and here everything fails. */
+#include <rdma/fi_errno.h>
+
+#include "security/crypto/crypto.h"
+
+int weft_crypto_start(void)
+{
+	return -FI_ENOSYS;
+}
+
+bool weft_derive(struct iovec out, struct iovec key, const char *label, struct iovec context)
+{
+	return false;
+}
+
+struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST], bool caller)
+{
+	return NULL;
+}
+
+void weft_tls_close(struct weft_tls *tls)
+{
+}
+
+int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec terms,
+		  struct weft_flight *out)
+{
+	return -FI_EACCES;
+}
+
+bool weft_tls_export(struct weft_tls *tls, struct iovec out)
+{
+	return false;
+}
+
+bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY])
+{
+	return false;
+}
+
+void weft_gcm_clear(struct weft_gcm *gcm)
+{
+}
+
+bool weft_gcm_seal(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+{
+	return false;
+}
+
+bool weft_gcm_open(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+{
+	return false;
+}
+
+struct weft_xts *weft_xts_open(const void *key, size_t len)
+{
+	return NULL;
+}
+
+void weft_xts_close(struct weft_xts *xts)
+{
+}
+
+void weft_xts_unload(struct weft_xts *xts)
+{
+}
+
+bool weft_xts_encrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len)
+{
+	return false;
+}
+
+bool weft_xts_decrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len)
+{
+	return false;
+}

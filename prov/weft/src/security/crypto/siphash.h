@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* SipHash-2-4, by Aumasson and Bernstein: a keyed hash of short inputs that cannot be forged. */
+#ifndef WEFT_SECURITY_CRYPTO_SIPHASH_H
+#define WEFT_SECURITY_CRYPTO_SIPHASH_H
+
+#include "base/compiler.h"
+
+uint64_t weft_siphash(const uint64_t key[2], const void *bytes, size_t len);
+
+#endif

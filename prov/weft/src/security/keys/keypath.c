@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "security/keys/keypath.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "security/keys/account.h"
+#include "security/keys/job_key.h"
+#include "security/keys/posix_acl.h"
+
+/* The kernel's own limit. */
+#define LINKS_MAX 40
+
+struct walk {
+	struct weft_key_holders holders;
+	struct weft_why *why;
+	char key[WEFT_SHOWN_MAX];
+	char shown[WEFT_SHOWN_MAX];
+	char done[PATH_MAX]; /* the part that has been walked */
+	struct stat status; /* of done */
+	char todo[PATH_MAX];
+	const char *next; /* what is left: in the path given, or after a link in todo */
+	char scratch[PATH_MAX];
+	unsigned int links;
+	struct weft_acl acl; /* of done */
+};
+
+static const char *shown(struct walk *walk)
+{
+	return weft_path_shown(walk->shown, walk->done);
+}
+
+static int failed(struct walk *walk, int error)
+{
+	return weft_because(walk->why, error, "cannot check the path of the key file %s, at %s: %s",
+			    walk->key, shown(walk), strerror(-error));
+}
+
+/* Whether @gid is no group, or any that the user namespace does not map: 1, 0 or a shortage. */
+static int is_unknown_group(gid_t gid)
+{
+	return gid == (gid_t)-1 ? 1 : weft_gid_is_unmapped(gid);
+}
+
+/*
+ * Returns 1, 0 or an error. Neither a file's group nor a directory's shows that its owner is a
+ * member: root may have set it, or a set-group-ID directory. So such a sign counts (@presumed) only
+ * for a user whom the user database lacks, as it lacks most in a container.
+ */
+static int trusts_user(const struct walk *walk, uid_t uid, bool presumed)
+{
+	const bool owns_key = uid == walk->holders.owner;
+	int ret;
+
+	if (!uid || uid == geteuid())
+		return 1;
+	if (uid == (uid_t)-1)
+		return 0;
+	ret = is_unknown_group(walk->holders.group);
+	if (ret)
+		return ret < 0 ? ret : owns_key;
+	ret = weft_account_membership(uid, walk->holders.group);
+	if (ret == WEFT_NO_ACCOUNT)
+		return owns_key || presumed;
+	return ret < 0 ? ret : ret == WEFT_MEMBER;
+}
+
+/*
+ * Returns 1, 0 or an error. Root has no private group: system accounts share group 0, and in a
+ * rootless container it may be any group of the host.
+ */
+static int trusts_group(const struct walk *walk, gid_t gid)
+{
+	const int unknown = is_unknown_group(gid);
+
+	if (unknown)
+		return unknown < 0 ? unknown : 0;
+	if (gid == walk->holders.group)
+		return 1;
+	return geteuid() ? weft_account_has_private_group(geteuid(), gid) : 0;
+}
+
+/* An unmapped owner has to be trusted, since in a rootless container the host's root is one. */
+static int check_owner(struct walk *walk)
+{
+	const uid_t owner = walk->status.st_uid;
+	const bool shared = walk->status.st_gid == walk->holders.group &&
+			    walk->status.st_mode & S_IWGRP;
+	int ret = owner && owner != geteuid() ? weft_uid_is_unmapped(owner) : 1;
+
+	if (!ret)
+		ret = trusts_user(walk, owner, shared);
+	if (ret)
+		return ret < 0 ? failed(walk, ret) : 0;
+	return weft_because(walk->why, -FI_EACCES,
+			    "user %u owns %s, and so could replace the key file %s: "
+			    "move the file, or change that owner",
+			    owner, shown(walk), walk->key);
+}
+
+/* Returns 1, 0 or an error. */
+static int has_untrusted_writers(struct walk *walk)
+{
+	int ret;
+
+	if (walk->status.st_mode & S_IWOTH)
+		return 1;
+	if (!(walk->status.st_mode & S_IWGRP))
+		return 0;
+	ret = weft_acl_read(walk->done, -1, &walk->status, &walk->acl);
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < walk->acl.count; i++) {
+		const struct weft_acl_entry entry = walk->acl.entries[i];
+
+		if (!(entry.rights & ACL_WRITE))
+			continue;
+		ret = entry.tag == ACL_USER ? trusts_user(walk, entry.id, false) :
+					      trusts_group(walk, entry.id);
+		if (ret <= 0)
+			return ret ? ret : 1;
+	}
+	return 0;
+}
+
+static int refuse_writable(struct walk *walk)
+{
+	const bool everyone = walk->status.st_mode & S_IWOTH;
+
+	return weft_because(walk->why, -FI_EACCES,
+			    "%s can write to a directory on the path of the key file %s: "
+			    "run chmod %s %s",
+			    everyone ? "everyone" : "users who do not share the key", walk->key,
+			    everyone ? (walk->status.st_mode & S_IWGRP ? "go-w" : "o-w") : "g-w",
+			    shown(walk));
+}
+
+/*
+ * Anybody can take a free name in a sticky directory, so to own an entry there earns no trust. And
+ * a second link to a file may be anybody's work.
+ */
+static int check_sticky_entry(struct walk *walk)
+{
+	const uid_t owner = walk->status.st_uid;
+	const int unmapped = weft_uid_is_unmapped(owner);
+
+	if (unmapped < 0)
+		return failed(walk, unmapped);
+	if (!unmapped && (!owner || owner == geteuid()) &&
+	    (S_ISDIR(walk->status.st_mode) || walk->status.st_nlink <= 1))
+		return 0;
+	return weft_because(walk->why, -FI_EACCES,
+			    "another user could have put %s in its sticky directory: "
+			    "move the key file %s",
+			    shown(walk), walk->key);
+}
+
+/* Like ssh, it trusts what lies above the caller's home: whoever controls that has the account. */
+static int start_at_top(struct walk *walk)
+{
+	const char *home = secure_getenv("HOME");
+	const size_t len = home ? strlen(home) : 0;
+
+	if (len && len < PATH_MAX && !strncmp(walk->next, home, len) && walk->next[len] == '/' &&
+	    !stat(home, &walk->status) && walk->status.st_uid == geteuid()) {
+		memcpy(walk->done, home, len + 1);
+		walk->next += len;
+		return 0;
+	}
+	strcpy(walk->done, "/");
+	return stat("/", &walk->status) ? failed(walk, -errno) : 0;
+}
+
+/* Puts the path in scratch before what is left to walk. */
+static int prepend(struct walk *walk)
+{
+	const size_t len = strlen(walk->scratch), room = sizeof(walk->scratch) - len;
+
+	if ((size_t)snprintf(walk->scratch + len, room, "/%s", walk->next) >= room)
+		return failed(walk, -ENAMETOOLONG);
+	walk->next = memcpy(walk->todo, walk->scratch, sizeof(walk->todo));
+	return *walk->todo == '/' ? start_at_top(walk) : 0;
+}
+
+/* done is a link, and its first @parent_len bytes are the directory that has it. */
+static int follow(struct walk *walk, size_t parent_len)
+{
+	const ssize_t len = readlink(walk->done, walk->scratch, sizeof(walk->scratch) - 1);
+	const char cut = walk->done[parent_len];
+	struct statfs system;
+
+	if (len < 0 || ++walk->links > LINKS_MAX)
+		return failed(walk, len < 0 ? -errno : -ELOOP);
+	walk->scratch[len] = '\0';
+	walk->done[parent_len] = '\0';
+	if (statfs(walk->done, &system) || stat(walk->done, &walk->status))
+		return failed(walk, -errno);
+	if (system.f_type != PROC_SUPER_MAGIC)
+		return prepend(walk);
+	/* A link such as /proc/self/fd/3 leads to an open file, whatever its text says. */
+	walk->done[parent_len] = cut;
+	return stat(walk->done, &walk->status) ? failed(walk, -errno) : 0;
+}
+
+/* Checks the directory done, and moves on to its entry of the next name. */
+static int descend(struct walk *walk)
+{
+	const size_t parent_len = strlen(walk->done), room = sizeof(walk->done) - parent_len;
+	const int name_len = (int)strcspn(walk->next, "/");
+	int exposed;
+	int ret = S_ISDIR(walk->status.st_mode) ? check_owner(walk) : failed(walk, -ENOTDIR);
+
+	if (ret)
+		return ret;
+	exposed = has_untrusted_writers(walk);
+	if (exposed < 0)
+		return failed(walk, exposed);
+	if (exposed && !(walk->status.st_mode & S_ISVTX))
+		return refuse_writable(walk);
+	if ((size_t)snprintf(walk->done + parent_len, room, "%s%.*s", parent_len > 1 ? "/" : "",
+			     name_len, walk->next) >= room)
+		return failed(walk, -ENAMETOOLONG);
+	walk->next += name_len;
+	if (lstat(walk->done, &walk->status))
+		return failed(walk, -errno);
+	ret = exposed ? check_sticky_entry(walk) : 0;
+	return !ret && S_ISLNK(walk->status.st_mode) ? follow(walk, parent_len) : ret;
+}
+
+static int walk_all(struct walk *walk)
+{
+	int ret = start_at_top(walk);
+
+	while (!ret && *(walk->next += strspn(walk->next, "/"))) {
+		if (*walk->next == '.' && strcspn(walk->next, "/") == 1)
+			walk->next++;
+		else
+			ret = descend(walk);
+	}
+	return ret;
+}
+
+int weft_key_path_check(const char *path, struct weft_key_holders holders, struct stat *found,
+			struct weft_why *why)
+{
+	struct walk *walk;
+	int ret;
+
+	if (*path != '/')
+		return weft_because(why, -FI_EINVAL,
+				    "the key file's path is relative to an unknown directory");
+	walk = calloc(1, sizeof(*walk));
+	if (!walk)
+		return weft_because(why, -FI_ENOMEM, "memory is short");
+	walk->holders = holders;
+	walk->why = why;
+	walk->next = path;
+	weft_path_shown(walk->key, path);
+	ret = walk_all(walk);
+	*found = walk->status;
+	free(walk);
+	return ret;
+}

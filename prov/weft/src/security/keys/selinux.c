@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "security/keys/selinux.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/os/process.h"
+
+#define XATTR "security.selinux"
+
+void weft_selinux_file_label(const char *path, char label[WEFT_LABEL_MAX])
+{
+	const ssize_t len = getxattr(path, XATTR, label, WEFT_LABEL_MAX - 1);
+
+	label[len < 0 ? 0 : len] = '\0';
+}
+
+/* Not is_selinux_enabled(), which says no in a container that has no /etc/selinux/config. */
+static bool policy_has_pkeys(void)
+{
+	return !access("/sys/fs/selinux/class/infiniband_pkey", F_OK) || errno == EACCES;
+}
+
+#ifdef HAVE_SELINUX
+#include <selinux/selinux.h>
+
+#include "base/clock.h"
+#include "security/keys/ibpkey.h"
+
+/* These, and libselinux's table of classes, are touched only inside weft_library_enter(). */
+static struct weft_ibpkeys ibpkeys;
+static unsigned int ibpkeys_seqno; /* of the policy that they came from, or 0 */
+
+/* Returns 0, -FI_EACCES if the policy forbids it, or -FI_EIO if it will not say. */
+static int decide(const char *self, const char *label, const char *class_name,
+		  const char *permission, struct av_decision *decision)
+{
+	const security_class_t class = string_to_security_class(class_name);
+	const access_vector_t wanted = class ? string_to_av_perm(class, permission) : 0;
+
+	if (!wanted || security_compute_av_flags_raw(self, label, class, wanted, decision))
+		return -FI_EIO;
+	if (decision->allowed & wanted || decision->flags & SELINUX_AVD_FLAGS_PERMISSIVE)
+		return 0;
+	return security_getenforce() ? -FI_EACCES : 0;
+}
+
+/* A failure may take long, so it stands for a while: a listing asks again for each partition. */
+static int read_labels(void)
+{
+	static uint64_t stands_until;
+	static int error;
+
+	weft_ibpkeys_free(&ibpkeys);
+	if (!error || weft_now() >= stands_until) {
+		error = weft_ibpkeys_read(&ibpkeys);
+		stands_until = weft_now() + WEFT_SECOND;
+	}
+	return error;
+}
+
+/* Every decision carries the number of the policy that made it. */
+static int refresh(const char *self, struct weft_why *why)
+{
+	struct av_decision decision;
+	int ret = decide(self, self, "infiniband_pkey", "access", &decision);
+
+	if (ret == -FI_EIO) {
+		ret = -EACCES;
+	} else if (ibpkeys_seqno && ibpkeys_seqno == decision.seqno) {
+		return 0;
+	} else {
+		selinux_flush_class_cache();
+		ret = read_labels();
+		ibpkeys_seqno = ret ? 0 : decision.seqno;
+	}
+	if (ret == -EACCES)
+		return weft_because(why, ret,
+				    "SELinux does not let %s read the PKeys' labels: "
+				    "call weft_user for it in the policy",
+				    self);
+	return ret ? weft_because(why, ret, "cannot read the PKeys' labels from SELinux: %s",
+				  strerror(-ret)) :
+		     0;
+}
+
+/* Gives the caller's context, or NULL. leave() follows whatever it returns. */
+static int enter(char **self, struct weft_why *why)
+{
+	weft_library_enter();
+	*self = NULL;
+	if (getcon_raw(self) || !*self)
+		return weft_because(why, -FI_EIO,
+				    "cannot learn the process's SELinux context: mount /proc");
+	return refresh(*self, why);
+}
+
+static void leave(char *self)
+{
+	freecon(self);
+	weft_library_leave();
+}
+
+int weft_selinux_check_pkey(uint16_t pkey, struct weft_why *why)
+{
+	const struct weft_ibpkey *rule = NULL;
+	struct av_decision decision;
+	char *self;
+	int ret;
+
+	if (!policy_has_pkeys())
+		return 0;
+	ret = enter(&self, why);
+	while (!ret && (rule = weft_ibpkeys_next(&ibpkeys, pkey, rule))) {
+		if (decide(self, rule->label, "infiniband_pkey", "access", &decision))
+			ret = weft_because(why, -FI_EACCES,
+					   "SELinux denies %s infiniband_pkey access to %s: "
+					   "call weft_member for them in the policy",
+					   self, rule->label);
+	}
+	leave(self);
+	return ret;
+}
+
+void weft_selinux_explain(const char *path, struct weft_why *why)
+{
+	char label[WEFT_LABEL_MAX], name[WEFT_SHOWN_MAX];
+	struct av_decision decision;
+	char *self = NULL;
+
+	if (!policy_has_pkeys())
+		return;
+	weft_selinux_file_label(path, label);
+	weft_library_enter();
+	if (*label && !getcon_raw(&self) && self &&
+	    decide(self, label, "file", "read", &decision) == -FI_EACCES)
+		weft_because(why, 0,
+			     "SELinux does not let %s read the key file %s, which is %s: "
+			     "call weft_member for them in the policy",
+			     self, weft_path_shown(name, path), label);
+	leave(self);
+}
+
+int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_why *why)
+{
+	const struct weft_ibpkey *rule;
+	char *self;
+	int ret;
+
+	*label = '\0';
+	if (!policy_has_pkeys())
+		return 0;
+	ret = enter(&self, why);
+	rule = ret ? NULL : weft_ibpkeys_next(&ibpkeys, pkey, NULL);
+	if (rule && snprintf(label, WEFT_LABEL_MAX, "%s", rule->label) >= WEFT_LABEL_MAX)
+		ret = weft_because(why, -FI_EINVAL, "the PKey's SELinux label is too long");
+	leave(self);
+	return ret;
+}
+
+/* Root may store a label that the policy does not know, or with no policy: it guards nothing. */
+int weft_selinux_relabel(int fd, const char *label, struct weft_why *why)
+{
+	if (security_getenforce() < 0)
+		return weft_because(why, -FI_ENOSYS, "a label needs SELinux, which is off here");
+	if (security_check_context_raw(label) || fsetxattr(fd, XATTR, label, strlen(label) + 1, 0))
+		return weft_because(
+			why, -errno,
+			"cannot give a key file the label %s (%s): the policy must call "
+			"weft_partition for its type and weft_admin for the caller",
+			label, strerror(errno));
+	return 0;
+}
+
+/* The type and the level, without the user and the role. */
+static const char *tail_of(const char *label)
+{
+	const char *role = strchr(label, ':');
+	const char *type = role ? strchr(role + 1, ':') : NULL;
+
+	return type ? type : label;
+}
+
+void weft_selinux_compare(const char *file_label, const char *pkey_label, struct weft_why *warning)
+{
+	if (strcmp(tail_of(file_label), tail_of(pkey_label)) != 0)
+		weft_because(warning, 0,
+			     "the key file's label does not enforce the PKey's, which a modified "
+			     "weft could ignore: run chcon %s on it",
+			     pkey_label);
+	else if (!security_getenforce())
+		weft_because(warning, 0, "SELinux is permissive, so no label is enforced");
+}
+
+#else
+
+static int not_built(const char *what, struct weft_why *why)
+{
+	return weft_because(why, -FI_ENOSYS,
+			    "%s need libselinux, and weft was built without it: "
+			    "install libselinux1-dev and build weft again",
+			    what);
+}
+
+/* The policy may label the PKey, and to carry on would be to ignore that. */
+int weft_selinux_check_pkey(uint16_t pkey, struct weft_why *why)
+{
+	return policy_has_pkeys() ? not_built("partitions under SELinux", why) : 0;
+}
+
+void weft_selinux_explain(const char *path, struct weft_why *why)
+{
+}
+
+int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_why *why)
+{
+	*label = '\0';
+	return weft_selinux_check_pkey(pkey, why);
+}
+
+int weft_selinux_relabel(int fd, const char *label, struct weft_why *why)
+{
+	return not_built("labels", why);
+}
+
+void weft_selinux_compare(const char *file_label, const char *pkey_label, struct weft_why *warning)
+{
+}
+
+#endif

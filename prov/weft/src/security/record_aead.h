@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Seals small records that are kept where processes without our secrets can read and write.
+ *
+ * All who have the same secrets and name get the same key. They have no handshake, so each record
+ * has a random nonce, and an old record can be put back in the place that it was sealed for.
+ *
+ * Threads: the caller serializes the calls on one locker.
+ */
+#ifndef WEFT_SECURITY_RECORD_AEAD_H
+#define WEFT_SECURITY_RECORD_AEAD_H
+#include "security/creds.h"
+
+/* What a sealed record has after its text. */
+#define WEFT_LOCKER_EXTRA (WEFT_GCM_TAG + WEFT_GCM_NONCE)
+
+struct weft_locker;
+
+/*
+ * @secrets has a partition, one authorization key, or both. @label stands for them and the name,
+ * and may be shown.
+ */
+int weft_locker_open(struct weft_locker **locker, const struct weft_pass_attr *secrets,
+		     struct iovec name, uint8_t label[WEFT_DIGEST]);
+/* It takes NULL. */
+void weft_locker_close(struct weft_locker *locker);
+
+/* Both work in place, on @len bytes of text with the extra behind. @place must be the same. */
+bool weft_locker_seal(struct weft_locker *locker, struct iovec place, void *record, size_t len);
+bool weft_locker_unseal(struct weft_locker *locker, struct iovec place, void *record, size_t len);
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint whose channel to itself carries forged packets among the real ones. */
+#ifndef WEFT_TEST_LOOPBACK_H
+#define WEFT_TEST_LOOPBACK_H
+
+#include "proto/core/ep.h"
+
+#define OPS 40
+#define ROOM_MAX 80000
+
+struct rig {
+	struct weft_pd pd;
+	struct weft_host host;
+	struct weft_av av;
+	struct weft_cq cq;
+	struct weft_ep ep;
+	struct weft_engine *engine;
+	/* Each is as long as its operation says, so that the address sanitizer guards its end. */
+	struct iovec buffers[OPS];
+	unsigned int completions[OPS];
+	size_t posted;
+	struct iovec memory;
+	struct weft_region regions[2]; /* on that memory: one with every right, and one with none */
+	char path[32]; /* of its file, if it is persistent */
+	bool exposed;
+	size_t refusals;
+};
+
+/* It is left with its engine held. */
+void rig_open(struct rig *rig);
+void rig_close(struct rig *rig);
+/* Cancels the receives that are left, and checks that OPS operations have each completed once. */
+void rig_finish(struct rig *rig);
+
+/* A channel with no ring, as a network's. It gives @packets as those of @real's peer. */
+struct script {
+	struct weft_chan chan;
+	const struct weft_pkt *next;
+	size_t left;
+};
+
+void script_init(struct script *script, const struct weft_chan *real,
+		 const struct weft_pkt *packets, size_t count);
+
+/* What a bad peer can do: make up packets for the ring or a network, or write to shared memory. */
+typedef void rig_harm_fn(struct weft_chan *chan, uint64_t *seed);
+rig_harm_fn rig_forge, rig_forge_batch, rig_scribble;
+
+/* Checks that OPS operations each complete once. Returns how many ended in a broken protocol. */
+size_t rig_play(bool exposed, rig_harm_fn *harm, uint64_t steps_per_harm, uint64_t *seed);
+
+#endif
