@@ -32,7 +32,7 @@ static struct {
 	struct fid_ep *ep;
 	struct fid_eq *eq;
 	struct fid_pep *pep;
-	struct link_name name;
+	struct backend_name name;
 	fi_addr_t *addrs;
 	bool untagged;
 	size_t inject_size;
@@ -45,17 +45,17 @@ static struct {
 	struct region *regions;
 } ofi;
 
-void link_load(const struct link_needs *needs)
+void backend_load(const struct backend_config *needs)
 {
 	static const enum fi_ep_type types[] = {
-		[LINK_RDM] = FI_EP_RDM, [LINK_MSG] = FI_EP_MSG, [LINK_DGRAM] = FI_EP_DGRAM
+		[BACKEND_RDM] = FI_EP_RDM, [BACKEND_MSG] = FI_EP_MSG, [BACKEND_DGRAM] = FI_EP_DGRAM
 	};
 	struct fi_info *hints = fi_allocinfo();
 
-	ofi.contexts = calloc(LINK_PENDING_MAX, sizeof(*ofi.contexts));
+	ofi.contexts = calloc(BACKEND_PENDING_MAX, sizeof(*ofi.contexts));
 	if (!hints || !ofi.contexts)
 		die("out of memory");
-	ofi.untagged = needs->type == LINK_DGRAM;
+	ofi.untagged = needs->type == BACKEND_DGRAM;
 	hints->caps = (ofi.untagged ? FI_MSG : FI_TAGGED) |
 		      (needs->one_sided ? FI_RMA | FI_ATOMIC : 0);
 	hints->tx_attr->op_flags = needs->delivered ? FI_DELIVERY_COMPLETE : 0;
@@ -95,7 +95,7 @@ static void listen_for_peer(void)
 	TRY(fi_listen(ofi.pep));
 }
 
-void link_open(struct link_name *name)
+void backend_open(struct backend_name *name)
 {
 	struct fi_av_attr av_attr = { .type = FI_AV_UNSPEC };
 	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_TAGGED };
@@ -125,7 +125,7 @@ static struct fi_info *await(uint32_t expected)
 }
 
 /* Both listen, and the second calls the first. */
-static void connect_pair(const struct link_name *first)
+static void connect_pair(const struct backend_name *first)
 {
 	if (memcmp(first, &ofi.name, sizeof(*first)) != 0) {
 		open_ep(ofi.info);
@@ -140,7 +140,7 @@ static void connect_pair(const struct link_name *first)
 	await(FI_CONNECTED);
 }
 
-void link_connect(const struct link_name *names, int count)
+void backend_connect(const struct backend_name *names, int count)
 {
 	ofi.addrs = calloc((size_t)count, sizeof(*ofi.addrs));
 	if (!ofi.addrs)
@@ -155,7 +155,7 @@ void link_connect(const struct link_name *names, int count)
 	}
 }
 
-void link_close(void)
+void backend_close(void)
 {
 	TRY(fi_close(&ofi.ep->fid));
 	if (ofi.pep) {
@@ -184,7 +184,7 @@ static void fail_with_cq_error(void)
 	die("an operation failed: %s", fi_strerror(error->err));
 }
 
-void link_progress(void)
+void backend_progress(void)
 {
 	struct fi_cq_tagged_entry entries[BATCH];
 	const ssize_t ret = fi_cq_read(ofi.cq, entries, BATCH);
@@ -195,18 +195,18 @@ void link_progress(void)
 		fail_with_cq_error();
 }
 
-void *link_context(void)
+void *backend_context(void)
 {
 	ofi.pending++;
-	return &ofi.contexts[ofi.contexts_used++ % LINK_PENDING_MAX];
+	return &ofi.contexts[ofi.contexts_used++ % BACKEND_PENDING_MAX];
 }
 
-struct link_ofi link_ofi(void)
+struct backend_ofi backend_ofi(void)
 {
-	return (struct link_ofi){ ofi.info, ofi.domain, ofi.av, ofi.ep, ofi.addrs };
+	return (struct backend_ofi){ ofi.info, ofi.domain, ofi.av, ofi.ep, ofi.addrs };
 }
 
-void link_send(int peer, const void *buf, size_t len, uint64_t tag)
+void backend_send(int peer, const void *buf, size_t len, uint64_t tag)
 {
 	const fi_addr_t to = ofi.addrs[peer];
 
@@ -214,16 +214,16 @@ void link_send(int peer, const void *buf, size_t len, uint64_t tag)
 		POST(ofi.untagged ? fi_inject(ofi.ep, buf, len, to) :
 				    fi_tinject(ofi.ep, buf, len, to, tag));
 	} else {
-		void *context = link_context();
+		void *context = backend_context();
 
 		POST(ofi.untagged ? fi_send(ofi.ep, buf, len, NULL, to, context) :
 				    fi_tsend(ofi.ep, buf, len, NULL, to, tag, context));
 	}
 }
 
-void link_recv(void *buf, size_t len, uint64_t tag)
+void backend_recv(void *buf, size_t len, uint64_t tag)
 {
-	void *context = link_context();
+	void *context = backend_context();
 
 	if (ofi.untagged)
 		TRY(fi_recv(ofi.ep, buf, len, NULL, FI_ADDR_UNSPEC, context));
@@ -231,7 +231,7 @@ void link_recv(void *buf, size_t len, uint64_t tag)
 		TRY(fi_trecv(ofi.ep, buf, len, NULL, FI_ADDR_UNSPEC, tag, 0, context));
 }
 
-void link_expose(void *buf, size_t len, struct link_key *keys, size_t count)
+void backend_register(void *buf, size_t len, struct backend_key *keys, size_t count)
 {
 	ofi.mrs = calloc(count, sizeof(struct fid_mr *));
 	if (!ofi.mrs)
@@ -248,7 +248,7 @@ void link_expose(void *buf, size_t len, struct link_key *keys, size_t count)
 	}
 }
 
-void link_reach(int peer, const struct link_key *keys, size_t count)
+void backend_import_keys(int peer, const struct backend_key *keys, size_t count)
 {
 	ofi.target = ofi.addrs[peer];
 	ofi.regions = calloc(count, sizeof(*ofi.regions));
@@ -260,79 +260,80 @@ void link_reach(int peer, const struct link_key *keys, size_t count)
 	}
 }
 
-void link_write(size_t region, size_t offset, const void *buf, size_t len)
+void backend_write(size_t region, size_t offset, const void *buf, size_t len)
 {
 	const struct region *to = &ofi.regions[region];
-	void *context = link_context();
+	void *context = backend_context();
 
 	POST(fi_write(ofi.ep, buf, len, NULL, ofi.target, to->addr + offset, to->key, context));
 }
 
-void link_read(size_t region, size_t offset, void *buf, size_t len)
+void backend_read(size_t region, size_t offset, void *buf, size_t len)
 {
 	const struct region *from = &ofi.regions[region];
-	void *context = link_context();
+	void *context = backend_context();
 
 	POST(fi_read(ofi.ep, buf, len, NULL, ofi.target, from->addr + offset, from->key, context));
 }
 
-void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
+void backend_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
 {
 	const struct region *at = &ofi.regions[region];
-	void *context = link_context();
+	void *context = backend_context();
 
 	POST(fi_fetch_atomic(ofi.ep, operand, 1, NULL, result, NULL, ofi.target, at->addr, at->key,
 			     FI_UINT64, FI_SUM, context));
 }
 
-struct census {
+struct key_stats {
 	bool keyed;
 	size_t connections;
 };
 
-static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
+static int record_ep(const struct fi_weft_ep_stat *ep, void *context)
 {
-	struct census *census = context;
+	struct key_stats *key_stats = context;
 
-	census->keyed = ep->flags & FI_WEFT_EP_KEYED;
+	key_stats->keyed = ep->flags & FI_WEFT_EP_KEYED;
 	return 0;
 }
 
-static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
+static int record_peer(const struct fi_weft_peer_stat *peer, void *context)
 {
-	struct census *census = context;
+	struct key_stats *key_stats = context;
 
-	census->connections += *peer->device != '\0';
+	key_stats->connections += *peer->device != '\0';
 	if (*peer->device && strcmp(peer->device, "shm") != 0 &&
-	    census->keyed != (peer->keys_used > 0))
+	    key_stats->keyed != (peer->keys_used > 0))
 		die("the connection to %s is %s", peer->address,
-		    census->keyed ? "not sealed" : "sealed without a key");
+		    key_stats->keyed ? "not sealed" : "sealed without a key");
 	return 0;
 }
 
-bool link_keyed(void)
+bool backend_keyed(void)
 {
-	static const struct fi_weft_stat_calls calls = { sizeof(calls), note_ep, note_peer, NULL };
-	struct census census = { 0 };
+	static const struct fi_weft_stat_calls calls = { sizeof(calls), record_ep, record_peer,
+							 NULL };
+	struct key_stats key_stats = { 0 };
 	struct fi_weft_ops_fabric *ops;
 
 	if (strcmp(ofi.info->fabric_attr->prov_name, "weft") != 0)
 		die("only weft tells whether it has a key");
 	TRY(fi_open_ops(&ofi.fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&ops, NULL));
-	TRY(ops->stat(ofi.fabric, 0, &calls, &census));
-	if (!census.connections)
+	TRY(ops->stat(ofi.fabric, 0, &calls, &key_stats));
+	if (!key_stats.connections)
 		die("no connection is up");
-	return census.keyed;
+	return key_stats.keyed;
 }
 
-size_t link_pending(void)
+size_t backend_pending(void)
 {
 	return ofi.pending;
 }
 
-void link_wait(void)
+void backend_wait(void)
 {
 	while (ofi.pending)
-		link_progress();
+		backend_progress();
 	ofi.contexts_used = 0;
 }

@@ -26,7 +26,7 @@ static void check(ucs_status_t status, const char *call)
 		die("%s: %s", call, ucs_status_string(status));
 }
 
-void link_load(const struct link_needs *needs)
+void backend_load(const struct backend_config *needs)
 {
 	const ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -35,7 +35,7 @@ void link_load(const struct link_needs *needs)
 	};
 	ucp_config_t *config;
 
-	if (needs->type != LINK_RDM)
+	if (needs->type != BACKEND_RDM)
 		die("UCX has one type of endpoint");
 	if (needs->automatic)
 		die("UCX has no automatic progress");
@@ -47,7 +47,7 @@ void link_load(const struct link_needs *needs)
 	ucp_config_release(config);
 }
 
-void link_open(struct link_name *name)
+void backend_open(struct backend_name *name)
 {
 	const ucp_worker_params_t params = { .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
 					     .thread_mode = UCS_THREAD_MODE_SINGLE };
@@ -61,7 +61,7 @@ void link_open(struct link_name *name)
 	ucp_worker_release_address(ucx.worker, attr.address);
 }
 
-void link_connect(const struct link_name *names, int count)
+void backend_connect(const struct backend_name *names, int count)
 {
 	ucx.eps = calloc((size_t)count, sizeof(ucp_ep_h));
 	if (!ucx.eps)
@@ -74,7 +74,7 @@ void link_connect(const struct link_name *names, int count)
 	}
 }
 
-void link_close(void)
+void backend_close(void)
 {
 	if (ucx.key)
 		ucp_rkey_destroy(ucx.key);
@@ -85,7 +85,7 @@ void link_close(void)
 	free(ucx.eps);
 }
 
-void link_progress(void)
+void backend_progress(void)
 {
 	ucp_worker_progress(ucx.worker);
 }
@@ -113,12 +113,12 @@ static void started(ucs_status_ptr_t request, const char *call)
 static const ucp_request_param_t when_sent = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
 					       .cb.send = sent };
 
-void link_send(int peer, const void *buf, size_t len, uint64_t tag)
+void backend_send(int peer, const void *buf, size_t len, uint64_t tag)
 {
 	started(ucp_tag_send_nbx(ucx.eps[peer], buf, len, tag, &when_sent), "ucp_tag_send_nbx");
 }
 
-void link_recv(void *buf, size_t len, uint64_t tag)
+void backend_recv(void *buf, size_t len, uint64_t tag)
 {
 	static const ucp_request_param_t param = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
 						   .cb.recv = received };
@@ -128,7 +128,7 @@ void link_recv(void *buf, size_t len, uint64_t tag)
 }
 
 /* The program's own memory, as for the others. Memory that UCX allocates can be mapped by peers. */
-void link_expose(void *buf, size_t len, struct link_key *keys, size_t count)
+void backend_register(void *buf, size_t len, struct backend_key *keys, size_t count)
 {
 	const ucp_mem_map_params_t params = { .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
 							    UCP_MEM_MAP_PARAM_FIELD_LENGTH,
@@ -146,27 +146,27 @@ void link_expose(void *buf, size_t len, struct link_key *keys, size_t count)
 	ucp_rkey_buffer_release(packed);
 }
 
-void link_reach(int peer, const struct link_key *keys, size_t count)
+void backend_import_keys(int peer, const struct backend_key *keys, size_t count)
 {
 	ucx.target = ucx.eps[peer];
 	ucx.addr = keys->addr;
 	TRY(ucp_ep_rkey_unpack(ucx.target, keys->bytes, &ucx.key));
 }
 
-void link_write(size_t region, size_t offset, const void *buf, size_t len)
+void backend_write(size_t region, size_t offset, const void *buf, size_t len)
 {
 	started(ucp_put_nbx(ucx.target, buf, len, ucx.addr + offset, ucx.key, &when_sent),
 		"ucp_put_nbx");
 	ucx.unflushed = true;
 }
 
-void link_read(size_t region, size_t offset, void *buf, size_t len)
+void backend_read(size_t region, size_t offset, void *buf, size_t len)
 {
 	started(ucp_get_nbx(ucx.target, buf, len, ucx.addr + offset, ucx.key, &when_sent),
 		"ucp_get_nbx");
 }
 
-void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
+void backend_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
 {
 	ucp_request_param_t param = when_sent;
 
@@ -178,21 +178,21 @@ void link_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
 		"ucp_atomic_op_nbx");
 }
 
-bool link_keyed(void)
+bool backend_keyed(void)
 {
 	die("only weft tells whether it has a key");
 }
 
-size_t link_pending(void)
+size_t backend_pending(void)
 {
 	return ucx.pending;
 }
 
-void link_wait(void)
+void backend_wait(void)
 {
 	if (ucx.unflushed)
 		started(ucp_ep_flush_nbx(ucx.target, &when_sent), "ucp_ep_flush_nbx");
 	ucx.unflushed = false;
 	while (ucx.pending)
-		link_progress();
+		backend_progress();
 }

@@ -11,20 +11,20 @@
 #define BYSTANDERS_MAX 1024
 
 /* What a process does while it waits for the others. */
-enum manner { POLLING, COMPUTING, SLEEPING };
+enum wait_mode { POLLING, COMPUTING, SLEEPING };
 
 /* What a run must turn out to have been. */
 enum keying { EITHER, KEYED, UNKEYED };
 
 struct options {
 	const char *provider;
-	enum link_type type;
+	enum backend_type type;
 	size_t size;
 	size_t window; /* messages in flight, or receives posted */
 	size_t span; /* bytes of buffer to cycle through; 0 reuses one message's worth */
 	size_t regions;
 	size_t regions_used; /* 0 means all */
-	enum manner target;
+	enum wait_mode target;
 	bool delivered;
 	enum keying keying;
 	size_t processes;
@@ -42,22 +42,22 @@ struct options {
  */
 int team_start(const struct options *options, size_t processes);
 /* Moves to this process's host, and loads the link there. It does not return in a bystander. */
-void team_load(const struct options *options, struct link_needs needs);
+void team_load(const struct options *options, struct backend_config needs);
 /* Opens the link, and connects it to every process. */
 void team_connect(void);
 /* An open link makes progress meanwhile, unless another manner has been set. */
 void team_barrier(void);
-void team_set_manner(enum manner new_manner);
+void team_set_wait_mode(enum wait_mode mode);
 /* Gives everyone the sum of all @value. */
 double team_sum(double value);
 /* One-way time of a cache line between ranks 0 and 1, in microseconds. */
-double team_line_time(void);
+double team_cache_line_latency(void);
 /* Returns only in rank 0, when all have succeeded. */
 void team_finish(void);
 
 double seconds(void);
 /* The proportional set size in bytes, which counts a shared page once over all who map it. */
-double resident(void);
+double pss_bytes(void);
 /* The value of the option that getopt() has just given. */
 size_t number(int option, size_t min, size_t max);
 

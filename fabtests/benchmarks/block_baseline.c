@@ -8,8 +8,8 @@
 #include "benchmarks/run.h"
 
 /* In place, and with no copy, which is the least that the work can be. */
-static void pass(const struct fi_weft_block_attr *blocks, EVP_CIPHER_CTX *cipher, uint8_t *bytes,
-		 size_t len)
+static void process_blocks(const struct fi_weft_block_attr *blocks, EVP_CIPHER_CTX *cipher,
+			   uint8_t *bytes, size_t len)
 {
 	for (uint64_t tweak[2] = { 0 }; tweak[0] < len / blocks->block_size; tweak[0]++) {
 		uint8_t *block = bytes + tweak[0] * blocks->block_size;
@@ -25,8 +25,8 @@ static void pass(const struct fi_weft_block_attr *blocks, EVP_CIPHER_CTX *cipher
 	}
 }
 
-double library_speed(const struct fi_weft_block_attr *blocks, bool encrypting,
-		     const struct options *options)
+double block_baseline_speed(const struct fi_weft_block_attr *blocks, bool encrypting,
+			    const struct options *options)
 {
 	EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
 	uint8_t *bytes = allocate(options->size);
@@ -36,10 +36,10 @@ double library_speed(const struct fi_weft_block_attr *blocks, bool encrypting,
 	if (!cipher ||
 	    !EVP_CipherInit_ex2(cipher, EVP_aes_256_xts(), blocks->xts_key, NULL, encrypting, NULL))
 		die("OpenSSL has no AES-XTS");
-	pass(blocks, cipher, bytes, options->size);
+	process_blocks(blocks, cipher, bytes, options->size);
 	began = seconds();
 	do {
-		pass(blocks, cipher, bytes, options->size);
+		process_blocks(blocks, cipher, bytes, options->size);
 		done += options->size;
 	} while ((took = seconds() - began) < (double)options->milliseconds / 1e3);
 	EVP_CIPHER_CTX_free(cipher);

@@ -8,7 +8,7 @@
 #include "benchmarks/bench.h"
 
 /* Bytes a second, of guards if @blocks has integrity, and of the cipher if it has a key. */
-double library_speed(const struct fi_weft_block_attr *blocks, bool encrypting,
-		     const struct options *options);
+double block_baseline_speed(const struct fi_weft_block_attr *blocks, bool encrypting,
+			    const struct options *options);
 
 #endif

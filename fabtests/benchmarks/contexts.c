@@ -19,7 +19,7 @@
 #define WINDOW 64
 #define WARM_UP_SECONDS 0.05
 
-struct lane {
+struct worker {
 	_Alignas(128) pthread_t thread;
 	struct fid_ep *tx;
 	struct fid_ep *rx;
@@ -30,14 +30,14 @@ struct lane {
 	double rate;
 };
 
-static struct lane lanes[THREADS_MAX];
+static struct worker workers[THREADS_MAX];
 static pthread_barrier_t start;
 static double duration = 0.2;
 
-static size_t reap(const struct lane *lane)
+static size_t reap(const struct worker *worker)
 {
 	struct fi_cq_entry entries[WINDOW];
-	const ssize_t ret = fi_cq_read(lane->cq, entries, WINDOW);
+	const ssize_t ret = fi_cq_read(worker->cq, entries, WINDOW);
 
 	if (ret == -FI_EAGAIN)
 		return 0;
@@ -45,51 +45,51 @@ static size_t reap(const struct lane *lane)
 	return (size_t)ret;
 }
 
-static void pass_window(struct lane *lane)
+static void send_window(struct worker *worker)
 {
 	size_t received = 0;
 
 	for (size_t i = 0; i < WINDOW; i++)
-		TRY(fi_trecv(lane->rx, &lane->in[i], sizeof(uint64_t), NULL, FI_ADDR_UNSPEC, 0, 0,
-			     NULL));
-	for (uint64_t serial = lane->serial; serial < lane->serial + WINDOW; serial++) {
+		TRY(fi_trecv(worker->rx, &worker->in[i], sizeof(uint64_t), NULL, FI_ADDR_UNSPEC, 0,
+			     0, NULL));
+	for (uint64_t serial = worker->serial; serial < worker->serial + WINDOW; serial++) {
 		ssize_t ret;
 
-		while ((ret = fi_tinject(lane->tx, &serial, sizeof(serial), lane->addr, 0)) ==
+		while ((ret = fi_tinject(worker->tx, &serial, sizeof(serial), worker->addr, 0)) ==
 		       -FI_EAGAIN)
-			received += reap(lane);
+			received += reap(worker);
 		check(ret, "fi_tinject");
 	}
 	while (received < WINDOW)
-		received += reap(lane);
+		received += reap(worker);
 	for (size_t i = 0; i < WINDOW; i++)
-		check_stamps((const uint8_t *)&lane->in[i], sizeof(uint64_t), lane->serial++);
+		check_stamps((const uint8_t *)&worker->in[i], sizeof(uint64_t), worker->serial++);
 }
 
 /* Returns messages a second. */
-static double flow_for(struct lane *lane, double time)
+static double send_for(struct worker *worker, double time)
 {
-	const uint64_t first = lane->serial;
+	const uint64_t first = worker->serial;
 	const double began = seconds();
 	double took;
 
 	do {
-		pass_window(lane);
+		send_window(worker);
 	} while ((took = seconds() - began) < time);
-	return (double)(lane->serial - first) / took;
+	return (double)(worker->serial - first) / took;
 }
 
-static void *run_lane(void *argument)
+static void *run_worker(void *argument)
 {
-	struct lane *lane = argument;
+	struct worker *worker = argument;
 
-	flow_for(lane, WARM_UP_SECONDS);
+	send_for(worker, WARM_UP_SECONDS);
 	pthread_barrier_wait(&start);
-	lane->rate = flow_for(lane, duration);
+	worker->rate = send_for(worker, duration);
 	return NULL;
 }
 
-static struct fi_info *find(const char *provider, size_t threads)
+static struct fi_info *get_info(const char *provider, size_t threads)
 {
 	struct fi_info *hints = fi_allocinfo();
 	struct fi_info *info;
@@ -109,45 +109,46 @@ static struct fi_info *find(const char *provider, size_t threads)
 	return info;
 }
 
-static void open_lane(struct lane *lane, struct fid_domain *domain, struct fid_ep *sep, int index)
+static void open_worker(struct worker *worker, struct fid_domain *domain, struct fid_ep *sep,
+			int index)
 {
-	TRY(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_CONTEXT }, &lane->cq,
+	TRY(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_CONTEXT }, &worker->cq,
 		       NULL));
-	TRY(fi_tx_context(sep, index, NULL, &lane->tx, NULL));
-	TRY(fi_rx_context(sep, index, NULL, &lane->rx, NULL));
-	TRY(fi_ep_bind(lane->tx, &lane->cq->fid, FI_TRANSMIT));
-	TRY(fi_ep_bind(lane->rx, &lane->cq->fid, FI_RECV));
-	TRY(fi_enable(lane->tx));
-	TRY(fi_enable(lane->rx));
+	TRY(fi_tx_context(sep, index, NULL, &worker->tx, NULL));
+	TRY(fi_rx_context(sep, index, NULL, &worker->rx, NULL));
+	TRY(fi_ep_bind(worker->tx, &worker->cq->fid, FI_TRANSMIT));
+	TRY(fi_ep_bind(worker->rx, &worker->cq->fid, FI_RECV));
+	TRY(fi_enable(worker->tx));
+	TRY(fi_enable(worker->rx));
 }
 
-static void close_lane(const struct lane *lane)
+static void close_worker(const struct worker *worker)
 {
-	TRY(fi_close(&lane->tx->fid));
-	TRY(fi_close(&lane->rx->fid));
-	TRY(fi_close(&lane->cq->fid));
+	TRY(fi_close(&worker->tx->fid));
+	TRY(fi_close(&worker->rx->fid));
+	TRY(fi_close(&worker->cq->fid));
 }
 
-static double run_lanes(fi_addr_t self, int threads)
+static double run_workers(fi_addr_t self, int threads)
 {
 	double rate = 0;
 
 	pthread_barrier_init(&start, NULL, (unsigned int)threads);
 	for (int i = 0; i < threads; i++) {
-		lanes[i].addr = fi_rx_addr(self, i, CONTEXT_BITS);
-		if (pthread_create(&lanes[i].thread, NULL, run_lane, &lanes[i]))
+		workers[i].addr = fi_rx_addr(self, i, CONTEXT_BITS);
+		if (pthread_create(&workers[i].thread, NULL, run_worker, &workers[i]))
 			die("cannot start a thread");
 	}
 	for (int i = 0; i < threads; i++) {
-		pthread_join(lanes[i].thread, NULL);
-		rate += lanes[i].rate;
+		pthread_join(workers[i].thread, NULL);
+		rate += workers[i].rate;
 	}
 	return rate;
 }
 
 static double measure(struct fi_info *info, int threads)
 {
-	struct link_name name;
+	struct backend_name name;
 	size_t len = sizeof(name.bytes);
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
@@ -162,16 +163,16 @@ static double measure(struct fi_info *info, int threads)
 	TRY(fi_scalable_ep(domain, info, &sep, NULL));
 	TRY(fi_scalable_ep_bind(sep, &av->fid, 0));
 	for (int i = 0; i < threads; i++)
-		open_lane(&lanes[i], domain, sep, i);
+		open_worker(&workers[i], domain, sep, i);
 	TRY(fi_enable(sep));
 	TRY(fi_getname(&sep->fid, name.bytes, &len));
 	if (fi_av_insert(av, name.bytes, 1, &self, 0, NULL) != 1)
 		die("cannot insert the endpoint's own address");
 
-	rate = run_lanes(self, threads);
+	rate = run_workers(self, threads);
 
 	for (int i = 0; i < threads; i++)
-		close_lane(&lanes[i]);
+		close_worker(&workers[i]);
 	TRY(fi_close(&sep->fid));
 	TRY(fi_close(&av->fid));
 	TRY(fi_close(&domain->fid));
@@ -198,7 +199,7 @@ int main(int argc, char **argv)
 	}
 	if (option != -1 || optind != argc)
 		die("the options are -p PROVIDER (weft), -n THREADS (1) and -t MS (200)");
-	info = find(provider, (size_t)threads);
+	info = get_info(provider, (size_t)threads);
 	/* As bench prints it, with no times of a cache line. */
 	printf("%.4g M/s 0 0\n", measure(info, threads) / 1e6);
 	fi_freeinfo(info);

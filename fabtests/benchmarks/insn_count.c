@@ -24,12 +24,12 @@ struct range {
 
 static struct range ranges[RANGES_MAX];
 static size_t range_count;
-static struct tally tally;
+static struct insn_count insn_count;
 static volatile sig_atomic_t stepping;
 static uint64_t steps_left;
 
 /* The clock is well ahead of the kernel's, so no alarm wakes a thread that would share the work. */
-static _Atomic int64_t lead = 3600 * SECOND;
+static _Atomic int64_t clock_offset = 3600 * SECOND;
 static _Atomic int64_t stopped_at;
 static int (*real_gettime)(clockid_t, struct timespec *);
 
@@ -55,7 +55,7 @@ __attribute__((visibility("default"))) int clock_gettime(clockid_t clock_id, str
 		find_clock();
 	if (clock_id != CLOCK_MONOTONIC)
 		return real_gettime(clock_id, tp);
-	now = real_time() + lead;
+	now = real_time() + clock_offset;
 	if (stopped_at)
 		now = stopped_at;
 	*tp = (struct timespec){ .tv_sec = now / SECOND, .tv_nsec = now % SECOND };
@@ -73,7 +73,7 @@ static enum owner owner_named(const char *path)
 	return strstr(name, "libfabric.so") || strstr(name, "-fi.so") ? FABRIC : DRIVER;
 }
 
-static int note_object(struct dl_phdr_info *object, size_t size, void *context)
+static int record_object(struct dl_phdr_info *object, size_t size, void *context)
 {
 	for (size_t i = 0; i < object->dlpi_phnum; i++) {
 		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
@@ -112,7 +112,7 @@ static void count(uintptr_t at)
 		return;
 	if (owner != CALLER)
 		caller = owner;
-	++*(caller == FABRIC ? &tally.fabric : &tally.driver);
+	++*(caller == FABRIC ? &insn_count.fabric : &insn_count.driver);
 	if (!steps_left--)
 		die("a call seems to wait for the other process, so its count would mean nothing");
 }
@@ -129,37 +129,37 @@ static void on_trap(int signal, siginfo_t *info, void *context)
 	}
 }
 
-void tally_open(void)
+void insn_count_open(void)
 {
 	const struct sigaction action = { .sa_sigaction = on_trap, .sa_flags = SA_SIGINFO };
 
 	range_count = 0;
-	dl_iterate_phdr(note_object, NULL);
+	dl_iterate_phdr(record_object, NULL);
 	sigaction(SIGTRAP, &action, NULL);
-	tally = (struct tally){ 0 };
-	stopped_at = real_time() + lead;
+	insn_count = (struct insn_count){ 0 };
+	stopped_at = real_time() + clock_offset;
 }
 
-struct tally tally_close(void)
+struct insn_count insn_count_close(void)
 {
-	lead = stopped_at - real_time();
+	clock_offset = stopped_at - real_time();
 	stopped_at = 0;
-	return tally;
+	return insn_count;
 }
 
-void tally_pass(uint64_t ns)
+void insn_count_advance_clock(uint64_t ns)
 {
 	stopped_at += (int64_t)ns;
 }
 
-void tally_resume(uint64_t limit)
+void insn_count_resume(uint64_t limit)
 {
 	steps_left = limit;
 	stepping = 1;
 	__asm__ volatile("int3" ::: "memory");
 }
 
-void tally_pause(void)
+void insn_count_pause(void)
 {
 	stepping = 0;
 }

@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-struct tally {
+struct insn_count {
 	uint64_t fabric; /* in libfabric and its providers */
 	uint64_t driver; /* in libibverbs and the rest */
 };
@@ -20,14 +20,14 @@ struct tally {
  * Call it once all libraries are loaded. It stops CLOCK_MONOTONIC for the whole process, since
  * stepping is so slow that every timer would otherwise be due at every call.
  */
-void tally_open(void);
+void insn_count_open(void);
 /* Starts the clock again, from where it stood. */
-struct tally tally_close(void);
+struct insn_count insn_count_close(void);
 /* Moves the stopped clock on. */
-void tally_pass(uint64_t ns);
+void insn_count_advance_clock(uint64_t ns);
 
 /* The process dies if more than @limit instructions pass before tally_pause(). */
-void tally_resume(uint64_t limit);
-void tally_pause(void);
+void insn_count_resume(uint64_t limit);
+void insn_count_pause(void);
 
 #endif

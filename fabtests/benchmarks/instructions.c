@@ -23,7 +23,7 @@ static void post_receives(const struct run *run)
 	const size_t size = run->options->size;
 
 	for (size_t i = 0; i < run->slots; i++)
-		link_recv(run->in + i * size, size, TAG_DATA);
+		backend_recv(run->in + i * size, size, TAG_DATA);
 }
 
 static void send_window(const struct run *run)
@@ -31,22 +31,22 @@ static void send_window(const struct run *run)
 	const size_t size = run->options->size;
 
 	for (size_t i = 0; i < run->slots; i++)
-		link_send(!run->rank, run->out + i * size, size, TAG_DATA);
+		backend_send(!run->rank, run->out + i * size, size, TAG_DATA);
 	/* A provider may hold messages until it is polled. */
-	link_progress();
+	backend_progress();
 }
 
 static void await(const struct run *run)
 {
-	link_wait();
+	backend_wait();
 }
 
 static void perform(const struct run *run, void (*work)(const struct run *), bool counted)
 {
 	if (counted)
-		tally_resume(STEPS_PER_MESSAGE_MAX * run->slots);
+		insn_count_resume(STEPS_PER_MESSAGE_MAX * run->slots);
 	work(run);
-	tally_pause();
+	insn_count_pause();
 }
 
 static void take_turn(struct run *run, int sender, bool counted)
@@ -64,7 +64,7 @@ static void take_turn(struct run *run, int sender, bool counted)
 	if (counted) {
 		team_barrier();
 		usleep(ARRIVAL_US + 1000 * (useconds_t)run->slots);
-		tally_pass(TURN_NS + MESSAGE_NS * run->slots);
+		insn_count_advance_clock(TURN_NS + MESSAGE_NS * run->slots);
 	}
 	perform(run, await, counted);
 	for (size_t i = 0; run->rank != sender && i < run->slots; i++)
@@ -115,29 +115,29 @@ int main(int argc, char **argv)
 {
 	struct options options = { .provider = "weft", .size = 8, .window = 1, .rounds = 128 };
 	double messages, fabric, driver;
-	struct tally tally;
+	struct insn_count insn_count;
 	struct run run;
 	int rank;
 
 	parse(&options, argc, argv);
 	rank = team_start(&options, 2);
-	team_load(&options, (struct link_needs){ options.provider, .address = "127.0.0.1" });
+	team_load(&options, (struct backend_config){ options.provider, .address = "127.0.0.1" });
 	run = prepare(&options, rank, options.window);
 	run.used = run.slots;
 	team_connect();
 	exchange(&run, WARM_UP_MESSAGES, false);
 
-	team_set_manner(COMPUTING);
+	team_set_wait_mode(COMPUTING);
 	team_barrier();
 	run.serial = 0;
-	tally_open();
+	insn_count_open();
 	exchange(&run, options.rounds, true);
-	tally = tally_close();
-	team_set_manner(POLLING);
+	insn_count = insn_count_close();
+	team_set_wait_mode(POLLING);
 
 	messages = (double)run.serial;
-	fabric = team_sum((double)tally.fabric) / messages;
-	driver = team_sum((double)tally.driver) / messages;
+	fabric = team_sum((double)insn_count.fabric) / messages;
+	driver = team_sum((double)insn_count.driver) / messages;
 	check_and_free(&run);
 	team_finish();
 	printf("%.0f %.0f\n", fabric, driver);

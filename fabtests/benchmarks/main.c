@@ -66,7 +66,7 @@ static _Noreturn void usage(FILE *out, int status)
 }
 
 /* The index of the option's word among three. */
-static int choice(int option, const char *const words[3])
+static int parse_choice(int option, const char *const words[3])
 {
 	for (int i = 0; i < 3; i++) {
 		if (!strcmp(optarg, words[i]))
@@ -75,22 +75,22 @@ static int choice(int option, const char *const words[3])
 	die("-%c takes %s, %s or %s", option, words[0], words[1], words[2]);
 }
 
-static enum manner manner(void)
+static enum wait_mode parse_wait_mode(void)
 {
 	static const char *const names[] = {
 		[POLLING] = "polling", [COMPUTING] = "computing", [SLEEPING] = "sleeping"
 	};
 
-	return (enum manner)choice('T', names);
+	return (enum wait_mode)parse_choice('T', names);
 }
 
-static enum link_type type(void)
+static enum backend_type parse_type(void)
 {
 	static const char *const names[] = {
-		[LINK_RDM] = "rdm", [LINK_MSG] = "msg", [LINK_DGRAM] = "dgram"
+		[BACKEND_RDM] = "rdm", [BACKEND_MSG] = "msg", [BACKEND_DGRAM] = "dgram"
 	};
 
-	return (enum link_type)choice('e', names);
+	return (enum backend_type)parse_choice('e', names);
 }
 
 static enum keying keying(void)
@@ -123,13 +123,13 @@ static void parse(struct options *options, int argc, char **argv)
 			options->provider = optarg;
 			break;
 		case 'e':
-			options->type = type();
+			options->type = parse_type();
 			break;
 		case 's':
 			options->size = number(option, 0, gib);
 			break;
 		case 'w':
-			options->window = number(option, 1, LINK_PENDING_MAX - 1);
+			options->window = number(option, 1, BACKEND_PENDING_MAX - 1);
 			break;
 		case 'S':
 			options->span = number(option, 0, 16 * gib);
@@ -144,7 +144,7 @@ static void parse(struct options *options, int argc, char **argv)
 			options->regions_used = number(option, 1, 1 << 20);
 			break;
 		case 'T':
-			options->target = manner();
+			options->target = parse_wait_mode();
 			break;
 		case 'd':
 			options->delivered = true;
@@ -190,7 +190,7 @@ int main(int argc, char **argv)
 		.milliseconds = 200,
 	};
 	const struct measurement *chosen = NULL;
-	struct link_needs needs = { .address = "127.0.0.1" };
+	struct backend_config needs = { .address = "127.0.0.1" };
 	double before, figure, after;
 	int rank;
 
@@ -203,7 +203,7 @@ int main(int argc, char **argv)
 		usage(stderr, 2);
 	if (options.bystander_host && !options.hosts[0])
 		die("-I needs -N");
-	if (options.type != LINK_RDM &&
+	if (options.type != BACKEND_RDM &&
 	    (options.bystanders || (chosen->run != measure_latency && chosen->run != measure_rate)))
 		die("-e msg and -e dgram measure latency and rate, and take no -B or -I");
 
@@ -214,10 +214,10 @@ int main(int argc, char **argv)
 	needs.delivered = options.delivered || chosen->run == measure_write;
 	needs.automatic = rank && options.target != POLLING;
 	team_load(&options, needs);
-	before = team_line_time();
+	before = team_cache_line_latency();
 	figure = chosen->run(&options, rank);
-	after = team_line_time();
-	if (options.keying != EITHER && link_keyed() != (options.keying == KEYED))
+	after = team_cache_line_latency();
+	if (options.keying != EITHER && backend_keyed() != (options.keying == KEYED))
 		die("the run was %s", options.keying == KEYED ? "not keyed" : "keyed");
 	team_finish();
 	printf("%.4g %s %.3f %.3f\n", figure, chosen->unit, before, after);

@@ -25,13 +25,13 @@ static void ping_pong(struct run *run)
 
 	stamp(run->out, size, ++run->serial);
 	if (!run->rank)
-		link_send(1, run->out, size, TAG_DATA);
-	link_recv(run->in, size, TAG_DATA);
-	link_wait();
+		backend_send(1, run->out, size, TAG_DATA);
+	backend_recv(run->in, size, TAG_DATA);
+	backend_wait();
 	check_stamps(run->in, size, run->serial);
 	if (run->rank) {
-		link_send(0, run->out, size, TAG_DATA);
-		link_wait();
+		backend_send(0, run->out, size, TAG_DATA);
+		backend_wait();
 	}
 }
 
@@ -45,7 +45,7 @@ double measure_latency(const struct options *options, int rank)
 
 static void poll_once(struct run *run)
 {
-	link_progress();
+	backend_progress();
 }
 
 /* The two have just been busy with each other, as they would be in a program. */
@@ -74,9 +74,9 @@ static void stream(struct run *run)
 
 	if (run->rank) {
 		for (size_t i = 0; i < window; i++)
-			link_recv(buf + i * step * size, size, TAG_DATA);
-		link_wait();
-		link_send(0, run->out, 0, TAG_GO);
+			backend_recv(buf + i * step * size, size, TAG_DATA);
+		backend_wait();
+		backend_send(0, run->out, 0, TAG_GO);
 		for (size_t i = 0; i < distinct; i++)
 			check_stamps(buf + i * size, size, run->serial + i);
 		if (run->used < first + distinct)
@@ -85,11 +85,11 @@ static void stream(struct run *run)
 		for (size_t i = 0; i < window; i++) {
 			if (i < distinct)
 				stamp(buf + i * size, size, run->serial + i);
-			link_send(1, buf + i * step * size, size, TAG_DATA);
+			backend_send(1, buf + i * step * size, size, TAG_DATA);
 		}
-		link_recv(run->in, 0, TAG_GO);
+		backend_recv(run->in, 0, TAG_GO);
 	}
-	link_wait();
+	backend_wait();
 	run->serial += distinct;
 }
 
@@ -110,26 +110,26 @@ double measure_bandwidth(const struct options *options, int rank)
 }
 
 /* Another pair may share our processors, so a full window gives way. */
-static void flow(struct run *run)
+static void post_next(struct run *run)
 {
-	if (link_pending() >= run->options->window) {
-		link_progress();
+	if (backend_pending() >= run->options->window) {
+		backend_progress();
 		sched_yield();
 		return;
 	}
 	if (run->rank)
-		link_recv(run->in, run->options->size, TAG_DATA);
+		backend_recv(run->in, run->options->size, TAG_DATA);
 	else
-		link_send(1, run->out, run->options->size, TAG_DATA);
+		backend_send(1, run->out, run->options->size, TAG_DATA);
 	run->serial++;
 }
 
 /* Returns how many messages have completed by then. */
-static size_t flow_until(struct run *run, double end)
+static size_t post_until(struct run *run, double end)
 {
 	while (seconds() < end)
-		flow(run);
-	return run->serial - link_pending();
+		post_next(run);
+	return run->serial - backend_pending();
 }
 
 static double seconds_to_start(const struct options *options)
@@ -157,13 +157,13 @@ double measure_goodput(const struct options *options, int rank)
 	stamp(run.out, options->size, 1);
 	team_connect();
 	start = team_sum(rank ? seconds() + seconds_to_start(options) : 0);
-	before = flow_until(&run, start);
-	received = flow_until(&run, start + duration) - before;
+	before = post_until(&run, start);
+	received = post_until(&run, start + duration) - before;
 
 	theirs = (size_t)team_sum((double)run.serial) - run.serial;
 	while (run.serial < theirs)
-		flow(&run);
-	link_wait();
+		post_next(&run);
+	backend_wait();
 	run.used = (size_t)rank;
 	if (rank)
 		check_stamps(run.in, options->size, 1);
@@ -181,20 +181,20 @@ static void match(struct run *run)
 	if (run->rank) {
 		for (size_t i = 0; i < depth; i++)
 			stamp(run->out + i * size, size, run->serial + run->order[i]);
-		link_send(0, run->out, 0, TAG_GO);
-		link_recv(run->in, 0, TAG_GO);
-		link_wait();
+		backend_send(0, run->out, 0, TAG_GO);
+		backend_recv(run->in, 0, TAG_GO);
+		backend_wait();
 		for (size_t i = 0; i < depth; i++)
-			link_send(0, run->out + i * size, size, run->order[i]);
-		link_wait();
+			backend_send(0, run->out + i * size, size, run->order[i]);
+		backend_wait();
 	} else {
-		link_recv(run->in, 0, TAG_GO);
-		link_wait();
+		backend_recv(run->in, 0, TAG_GO);
+		backend_wait();
 		run->excluded += seconds() - start;
 		for (size_t tag = 0; tag < depth; tag++)
-			link_recv(run->in + tag * size, size, tag);
-		link_send(1, run->out, 0, TAG_GO);
-		link_wait();
+			backend_recv(run->in + tag * size, size, tag);
+		backend_send(1, run->out, 0, TAG_GO);
+		backend_wait();
 		start = seconds();
 		for (size_t tag = 0; tag < depth; tag++)
 			check_stamps(run->in + tag * size, size, run->serial + tag);
@@ -219,16 +219,16 @@ static void all_to_all(struct run *run)
 	const size_t rank = (size_t)run->rank;
 
 	for (size_t from = 0; from < count; from++)
-		link_recv(run->in + from * size, size, from);
+		backend_recv(run->in + from * size, size, from);
 	for (size_t i = 0; i < count; i++) {
 		const size_t to = (rank + i) % count;
 
 		stamp(run->out + to * size, size, run->serial + rank * count + to);
-		link_send((int)to, run->out + to * size, size, rank);
+		backend_send((int)to, run->out + to * size, size, rank);
 	}
 	/* The barrier gives way to other processes while it polls, and link_wait() need not. */
 	team_barrier();
-	link_wait();
+	backend_wait();
 	for (size_t from = 0; from < count; from++)
 		check_stamps(run->in + from * size, size, run->serial + from * count + rank);
 	run->serial += count * count;
@@ -241,11 +241,11 @@ double measure_memory(const struct options *options, int rank)
 	double before, grown;
 
 	team_barrier();
-	before = resident();
+	before = pss_bytes();
 	team_barrier();
 	team_connect();
 	time_rounds(&run, all_to_all, options->rounds ? options->rounds : options->window);
-	grown = team_sum(resident() - before);
+	grown = team_sum(pss_bytes() - before);
 	check_and_free(&run);
 	return grown / (double)options->processes / (1 << 20);
 }

@@ -96,11 +96,11 @@ static void exchange_halos(uint64_t (*grid)[SIDE + 2])
 		edges[2][i] = grid[i + 1][1];
 		edges[3][i] = grid[i + 1][SIDE];
 	}
-	for (int way = 0; way < 4; way++) {
-		MPI_Irecv(halos[way], SIDE, MPI_UINT64_T, neighbours[way], way ^ 1, torus,
-			  &requests[way]);
-		MPI_Isend(edges[way], SIDE, MPI_UINT64_T, neighbours[way], way, torus,
-			  &requests[4 + way]);
+	for (int dir = 0; dir < 4; dir++) {
+		MPI_Irecv(halos[dir], SIDE, MPI_UINT64_T, neighbours[dir], dir ^ 1, torus,
+			  &requests[dir]);
+		MPI_Isend(edges[dir], SIDE, MPI_UINT64_T, neighbours[dir], dir, torus,
+			  &requests[4 + dir]);
 	}
 	MPI_Waitall(8, requests, MPI_STATUSES_IGNORE);
 	for (int i = 0; i < SIDE; i++) {

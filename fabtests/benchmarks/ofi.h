@@ -22,12 +22,12 @@ static inline void check(ssize_t ret, const char *call)
 	do { \
 		ssize_t ret; \
 		while ((ret = (call)) == -FI_EAGAIN) \
-			link_progress(); \
+			backend_progress(); \
 		check(ret, #call); \
 	} while (0)
 
 /* For calls that the link lacks, once it is connected. */
-struct link_ofi {
+struct backend_ofi {
 	struct fi_info *info;
 	struct fid_domain *domain;
 	struct fid_av *av;
@@ -35,8 +35,8 @@ struct link_ofi {
 	const fi_addr_t *addrs;
 };
 
-struct link_ofi link_ofi(void);
+struct backend_ofi backend_ofi(void);
 /* For one such operation, which link_wait() then waits for. */
-void *link_context(void);
+void *backend_context(void);
 
 #endif

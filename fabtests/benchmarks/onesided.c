@@ -17,19 +17,19 @@ static size_t region;
 static void expose(const struct run *run, uint8_t *bytes)
 {
 	const size_t count = run->options->regions;
-	struct link_key *keys = allocate(2 * count * sizeof(*keys));
+	struct backend_key *keys = allocate(2 * count * sizeof(*keys));
 	size_t *order = shuffled(count);
 
 	if (run->rank) {
-		link_expose(bytes, run->slots * run->options->size, keys + count, count);
+		backend_register(bytes, run->slots * run->options->size, keys + count, count);
 		for (size_t i = 0; i < count; i++)
 			keys[i] = keys[count + order[i]];
-		link_send(0, keys, count * sizeof(*keys), TAG_DATA);
-		link_wait();
+		backend_send(0, keys, count * sizeof(*keys), TAG_DATA);
+		backend_wait();
 	} else {
-		link_recv(keys, count * sizeof(*keys), TAG_DATA);
-		link_wait();
-		link_reach(1, keys, count);
+		backend_recv(keys, count * sizeof(*keys), TAG_DATA);
+		backend_wait();
+		backend_import_keys(1, keys, count);
 	}
 	free(order);
 	free(keys);
@@ -42,9 +42,9 @@ static double time_on(struct run *run, uint8_t *bytes, void (*round)(struct run 
 	team_connect();
 	expose(run, bytes);
 	team_barrier();
-	team_set_manner(run->rank ? run->options->target : POLLING);
+	team_set_wait_mode(run->rank ? run->options->target : POLLING);
 	took = time_warm(run, round);
-	team_set_manner(POLLING);
+	team_set_wait_mode(POLLING);
 	run->serial = (uint64_t)team_sum(run->rank ? 0 : (double)run->serial);
 	return took;
 }
@@ -62,7 +62,7 @@ static void write_next(struct run *run)
 	const size_t offset = run->serial % SLOTS * size;
 
 	stamp(run->out + offset, size, run->serial++);
-	link_write(next_region(run), offset, run->out + offset, size);
+	backend_write(next_region(run), offset, run->out + offset, size);
 }
 
 static double time_writes(const struct options *options, int rank, void (*round)(struct run *))
@@ -83,7 +83,7 @@ static void write_one(struct run *run)
 	if (run->rank)
 		return;
 	write_next(run);
-	link_wait();
+	backend_wait();
 }
 
 double measure_write(const struct options *options, int rank)
@@ -95,7 +95,7 @@ static void write_many(struct run *run)
 {
 	for (size_t i = 0; !run->rank && i < SLOTS; i++)
 		write_next(run);
-	link_wait();
+	backend_wait();
 }
 
 double measure_write_rate(const struct options *options, int rank)
@@ -111,8 +111,8 @@ static void read_one(struct run *run)
 
 	if (run->rank)
 		return;
-	link_read(next_region(run), slot * size, run->in, size);
-	link_wait();
+	backend_read(next_region(run), slot * size, run->in, size);
+	backend_wait();
 	check_stamps(run->in, size, slot + 1);
 }
 
@@ -141,8 +141,8 @@ static void add_one(struct run *run)
 
 	if (run->rank)
 		return;
-	link_fetch_add(next_region(run), &one, &before);
-	link_wait();
+	backend_fetch_add(next_region(run), &one, &before);
+	backend_wait();
 	if (before != run->serial++)
 		die("fetch-add %llu is wrong", (unsigned long long)run->serial);
 }
@@ -168,19 +168,19 @@ static void write_window(struct run *run)
 
 	run->serial++;
 	if (run->rank) {
-		link_recv(run->out, 0, TAG_GO);
-		link_wait();
+		backend_recv(run->out, 0, TAG_GO);
+		backend_wait();
 		check_stamps(run->in, size, run->serial);
 		run->used = 1;
 	} else {
 		stamp(run->out, size, run->serial);
 		for (size_t i = 0; i < run->options->window; i++)
-			link_write(next_region(run), 0, run->out, size);
-		link_wait();
-		link_recv(run->in, 0, TAG_GO);
+			backend_write(next_region(run), 0, run->out, size);
+		backend_wait();
+		backend_recv(run->in, 0, TAG_GO);
 	}
-	link_send(!run->rank, run->out, 0, TAG_GO);
-	link_wait();
+	backend_send(!run->rank, run->out, 0, TAG_GO);
+	backend_wait();
 }
 
 double measure_write_bandwidth(const struct options *options, int rank)
@@ -200,8 +200,8 @@ static void read_window(struct run *run)
 		return;
 	stamp(run->in, size, 0);
 	for (size_t i = 0; i < run->options->window; i++)
-		link_read(next_region(run), 0, run->in, size);
-	link_wait();
+		backend_read(next_region(run), 0, run->in, size);
+	backend_wait();
 	check_stamps(run->in, size, 1);
 }
 

@@ -26,7 +26,7 @@
 static struct fi_weft_block_attr blocks = { sizeof(blocks), .block_size = PAGE };
 static const char *directory = "/var/tmp";
 static char path[4096];
-static struct link_ofi ofi;
+static struct backend_ofi ofi;
 static struct fi_weft_ops_rma *rma;
 static struct fi_weft_ops_mr *mrs;
 static struct fid_mr *mr;
@@ -42,9 +42,8 @@ static void write_slot(struct run *run, size_t slot, uint64_t flags)
 	const size_t size = run->options->size;
 	const struct iovec iov = { run->out + slot * size, size };
 	const struct fi_rma_iov target = { slot * size, size, KEY };
-	const struct fi_msg_rma msg = {
-		&iov, NULL, 1, ofi.addrs[1], &target, 1, link_context(), 0
-	};
+	const struct fi_msg_rma msg = { &iov, NULL, 1, ofi.addrs[1], &target, 1, backend_context(),
+					0 };
 
 	stamp(iov.iov_base, size, run->serial);
 	POST(fi_writemsg(ofi.ep, &msg, flags));
@@ -52,7 +51,7 @@ static void write_slot(struct run *run, size_t slot, uint64_t flags)
 
 static void flush(size_t at, size_t len, enum fi_weft_flush_type type, uint64_t flags)
 {
-	void *context = link_context();
+	void *context = backend_context();
 
 	POST(rma->flush(ofi.ep, ofi.addrs[1], at, len, KEY, type, flags, context));
 }
@@ -64,7 +63,7 @@ static size_t flag_at(const struct run *run)
 
 static void set_flag(const struct run *run, uint64_t flags)
 {
-	void *context = link_context();
+	void *context = backend_context();
 
 	POST(rma->atomic_write(ofi.ep, run->serial, ofi.addrs[1], flag_at(run), KEY, flags,
 			       context));
@@ -76,7 +75,7 @@ static void commit_pipelined(struct run *run)
 	flush(0, run->options->size, FI_WEFT_FLUSH_VISIBLE, FI_MORE);
 	set_flag(run, FI_MORE);
 	flush(flag_at(run), sizeof(run->serial), FI_WEFT_FLUSH_VISIBLE, 0);
-	link_wait();
+	backend_wait();
 }
 
 static void commit_without_hints(struct run *run)
@@ -85,17 +84,17 @@ static void commit_without_hints(struct run *run)
 	flush(0, run->options->size, FI_WEFT_FLUSH_VISIBLE, 0);
 	set_flag(run, 0);
 	flush(flag_at(run), sizeof(run->serial), FI_WEFT_FLUSH_VISIBLE, 0);
-	link_wait();
+	backend_wait();
 }
 
 static void commit_in_steps(struct run *run)
 {
 	write_slot(run, 0, 0);
-	link_wait();
+	backend_wait();
 	flush(0, run->options->size, FI_WEFT_FLUSH_VISIBLE, 0);
-	link_wait();
-	link_write(0, flag_at(run), &run->serial, sizeof(run->serial));
-	link_wait();
+	backend_wait();
+	backend_write(0, flag_at(run), &run->serial, sizeof(run->serial));
+	backend_wait();
 }
 
 static void write_and_flush(struct run *run)
@@ -103,14 +102,14 @@ static void write_and_flush(struct run *run)
 	for (size_t slot = 0; slot < BATCH; slot++)
 		write_slot(run, slot, 0);
 	flush(0, FI_WEFT_WHOLE_REGION, FI_WEFT_FLUSH_PERSISTENT, 0);
-	link_wait();
+	backend_wait();
 }
 
 static void commit_each(struct run *run)
 {
 	for (size_t slot = 0; slot < BATCH; slot++) {
 		write_slot(run, slot, FI_COMMIT_COMPLETE);
-		link_wait();
+		backend_wait();
 	}
 }
 
@@ -118,23 +117,23 @@ static void commit_together(struct run *run)
 {
 	for (size_t slot = 0; slot < BATCH; slot++)
 		write_slot(run, slot, FI_COMMIT_COMPLETE);
-	link_wait();
+	backend_wait();
 }
 
 static void write_window(struct run *run)
 {
 	stamp(run->out, run->options->size, run->serial);
 	for (size_t i = 0; i < WINDOW; i++)
-		link_write(0, 0, run->out, run->options->size);
-	link_wait();
+		backend_write(0, 0, run->out, run->options->size);
+	backend_wait();
 }
 
 static void read_window(struct run *run)
 {
 	stamp(run->in, run->options->size, 1);
 	for (size_t i = 0; i < WINDOW; i++)
-		link_read(0, 0, run->in, run->options->size);
-	link_wait();
+		backend_read(0, 0, run->in, run->options->size);
+	backend_wait();
 	check_stamps(run->in, run->options->size, 0);
 }
 
@@ -225,20 +224,20 @@ static double measure(const struct options *options)
 {
 	const int rank = team_start(options, 2);
 	struct run run = prepare(options, rank, chosen->kind == FILE_WRITES ? BATCH : 1);
-	struct link_key key = { 0 };
+	struct backend_key key = { 0 };
 	double took;
 
 	team_load(options,
-		  (struct link_needs){ "weft", .address = "127.0.0.1", .one_sided = true });
+		  (struct backend_config){ "weft", .address = "127.0.0.1", .one_sided = true });
 	team_connect();
-	ofi = link_ofi();
+	ofi = backend_ofi();
 	TRY(fi_open_ops(&ofi.domain->fid, FI_WEFT_RMA_OPS, 0, (void **)&rma, NULL));
 	TRY(fi_open_ops(&ofi.domain->fid, FI_WEFT_MR_OPS, 0, (void **)&mrs, NULL));
 	memcpy(key.bytes, &(uint64_t){ KEY }, sizeof(uint64_t));
 	if (rank)
 		expose(&run);
 	else
-		link_reach(1, &key, 1);
+		backend_import_keys(1, &key, 1);
 	took = time_warm(&run, one_round);
 	run.used = chosen->kind == READS;
 	if (rank)
@@ -309,7 +308,7 @@ int main(int argc, char **argv)
 	/* As bench prints them, with no times of a cache line. */
 	if (library)
 		printf("%.4g GB/s 0 0\n",
-		       library_speed(&blocks, chosen->kind == WRITES, &options) / 1e9);
+		       block_baseline_speed(&blocks, chosen->kind == WRITES, &options) / 1e9);
 	else if (chosen->kind == COMMITS)
 		printf("%.4g us 0 0\n", measure(&options) * 1e6);
 	else if (chosen->kind == FILE_WRITES)

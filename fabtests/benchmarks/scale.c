@@ -25,7 +25,7 @@
 #define PEERS_MAX 20000
 #define IDLE_SECONDS 2
 /* For the last acknowledgements to leave. */
-#define SETTLE_US 20000
+#define ACK_DELAY_US 20000
 
 struct name {
 	char bytes[FI_WEFT_ADDR_LEN];
@@ -37,26 +37,26 @@ struct peer {
 };
 
 /* Nothing is sent to them. They are of the range that RFC 2544 keeps for benchmarks. */
-static void insert_strangers(size_t count)
+static void insert_unused_addresses(size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		char node[INET_ADDRSTRLEN];
 
 		inet_ntop(AF_INET, &(uint32_t){ htonl(0xc6120000 + (uint32_t)i) }, node,
 			  sizeof(node));
-		if (fi_av_insertsvc(link_ofi().av, node, "7000", NULL, 0, NULL) != 1)
+		if (fi_av_insertsvc(backend_ofi().av, node, "7000", NULL, 0, NULL) != 1)
 			die("cannot insert %s", node);
 	}
 }
 
 static void answer_peer(void)
 {
-	const struct link_ofi ofi = link_ofi();
+	const struct backend_ofi ofi = backend_ofi();
 	struct name name;
 	fi_addr_t addr;
 
-	link_recv(&name, sizeof(name), TAG_DATA);
-	link_wait();
+	backend_recv(&name, sizeof(name), TAG_DATA);
+	backend_wait();
 	if (fi_av_insert(ofi.av, &name, 1, &addr, 0, NULL) != 1)
 		die("cannot insert the address of a peer");
 	POST(fi_tinject(ofi.ep, &name, sizeof(name), addr, TAG_DATA));
@@ -80,9 +80,9 @@ static void measure(size_t peers)
 
 	for (size_t i = 0; i < processes; i++)
 		pids[i] = await_stop();
-	empty = resident();
-	insert_strangers(ADDRESSES);
-	filled = resident();
+	empty = pss_bytes();
+	insert_unused_addresses(ADDRESSES);
+	filled = pss_bytes();
 	for (size_t i = 0; i < processes; i++) {
 		kill(pids[i], SIGCONT);
 		for (size_t j = 0; j < PEERS_A_PROCESS; j++)
@@ -90,17 +90,17 @@ static void measure(size_t peers)
 		await_stop();
 	}
 	for (end = seconds() + IDLE_SECONDS; seconds() < end;)
-		link_progress();
+		backend_progress();
 	printf("%.1f B an address, %.0f B a peer\n", (filled - empty) / ADDRESSES,
-	       (resident() - filled) / (double)peers);
+	       (pss_bytes() - filled) / (double)peers);
 	for (size_t i = 0; i < processes; i++)
 		kill(pids[i], SIGCONT);
 }
 
 /* It sends its name, and gets that back. */
-static void call(struct peer *peer)
+static void open_and_ping(struct peer *peer)
 {
-	const struct link_ofi ofi = link_ofi();
+	const struct backend_ofi ofi = backend_ofi();
 	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_UNSPEC };
 	struct name name, echo;
 	struct fi_context2 context;
@@ -123,15 +123,15 @@ static void call(struct peer *peer)
 		die("an answer is corrupt");
 }
 
-static void be_peers(void)
+static void run_peers(void)
 {
 	static struct peer peers[PEERS_A_PROCESS];
 
-	team_set_manner(SLEEPING);
+	team_set_wait_mode(SLEEPING);
 	raise(SIGSTOP);
 	for (size_t i = 0; i < PEERS_A_PROCESS; i++)
-		call(&peers[i]);
-	usleep(SETTLE_US);
+		open_and_ping(&peers[i]);
+	usleep(ACK_DELAY_US);
 	raise(SIGSTOP);
 	for (size_t i = 0; i < PEERS_A_PROCESS; i++) {
 		TRY(fi_close(&peers[i].ep->fid));
@@ -162,10 +162,10 @@ int main(int argc, char **argv)
 	rank = team_start(&options, 1 + peers / PEERS_A_PROCESS);
 	if (rank)
 		options.hosts[0] = options.hosts[1] = "host2";
-	team_load(&options, (struct link_needs){ .provider = "weft" });
+	team_load(&options, (struct backend_config){ .provider = "weft" });
 	team_connect();
 	if (rank)
-		be_peers();
+		run_peers();
 	else
 		measure(peers);
 	team_finish();

@@ -35,7 +35,7 @@ static struct board {
 	struct line arrivals;
 	struct line lines[2][LINES];
 	double values[TEAM_MAX];
-	struct link_name names[TEAM_MAX + BYSTANDERS_MAX];
+	struct backend_name names[TEAM_MAX + BYSTANDERS_MAX];
 	pthread_barrier_t with_bystanders;
 } * board;
 
@@ -43,9 +43,9 @@ static unsigned int size;
 static unsigned int bystanders; /* whose ranks follow the team's */
 static unsigned int barriers;
 static int rank;
-static bool linked;
+static bool connected;
 static bool pinned;
-static enum manner manner;
+static enum wait_mode wait_mode;
 
 void die(const char *format, ...)
 {
@@ -70,7 +70,7 @@ double seconds(void)
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-double resident(void)
+double pss_bytes(void)
 {
 	FILE *file = fopen("/proc/self/smaps_rollup", "re");
 	char line[256];
@@ -142,7 +142,7 @@ int team_start(const struct options *options, size_t processes)
 }
 
 /* As "ip netns exec" does. Libraries look for interfaces in /sys, which has to be mounted anew. */
-static void enter(const char *host)
+static void enter_netns(const char *host)
 {
 	char path[PATH_MAX];
 	int fd;
@@ -156,7 +156,7 @@ static void enter(const char *host)
 	close(fd);
 }
 
-static void find_interface(const char *host, struct link_needs *needs)
+static void find_interface(const char *host, struct backend_config *needs)
 {
 	static char interface[IF_NAMESIZE], address[INET_ADDRSTRLEN];
 	struct ifaddrs *list;
@@ -185,21 +185,21 @@ static void meet_bystanders(void)
 }
 
 /* The members have the last word, since they go on polling. */
-static _Noreturn void stand_by(void)
+static _Noreturn void run_bystander(void)
 {
 	char nothing = 0;
 
-	link_open(&board->names[rank]);
+	backend_open(&board->names[rank]);
 	meet_bystanders(); /* in team_load() */
 	meet_bystanders(); /* in team_connect(), once all names are there */
-	link_connect(board->names, (int)size);
+	backend_connect(board->names, (int)size);
 	for (int member = 0; member < (int)size; member++) {
-		link_send(member, &nothing, 0, TAG_GREETING);
-		link_recv(&nothing, 0, TAG_GREETING);
+		backend_send(member, &nothing, 0, TAG_GREETING);
+		backend_recv(&nothing, 0, TAG_GREETING);
 	}
-	link_wait();
+	backend_wait();
 	meet_bystanders(); /* in team_finish() */
-	link_close();
+	backend_close();
 	exit(EXIT_SUCCESS);
 }
 
@@ -208,14 +208,14 @@ static void answer_bystanders(void)
 	char nothing = 0;
 
 	for (unsigned int i = 0; i < bystanders; i++)
-		link_recv(&nothing, 0, TAG_GREETING);
-	link_wait();
+		backend_recv(&nothing, 0, TAG_GREETING);
+	backend_wait();
 	for (unsigned int i = 0; i < bystanders; i++)
-		link_send((int)(size + i), &nothing, 0, TAG_GREETING);
-	link_wait();
+		backend_send((int)(size + i), &nothing, 0, TAG_GREETING);
+	backend_wait();
 }
 
-void team_load(const struct options *options, struct link_needs needs)
+void team_load(const struct options *options, struct backend_config needs)
 {
 	const bool member = rank < (int)size;
 	const char *host = options->hosts[member ? rank % 2 : 0];
@@ -223,12 +223,12 @@ void team_load(const struct options *options, struct link_needs needs)
 	if (!member && options->bystander_host)
 		host = options->bystander_host;
 	if (host) {
-		enter(host);
+		enter_netns(host);
 		find_interface(host, &needs);
 	}
-	link_load(&needs);
+	backend_load(&needs);
 	if (!member)
-		stand_by();
+		run_bystander();
 	meet_bystanders();
 }
 
@@ -237,28 +237,28 @@ void team_barrier(void)
 	barriers += size;
 	board->arrivals.value++;
 	while (board->arrivals.value < barriers) {
-		if (manner == SLEEPING)
+		if (wait_mode == SLEEPING)
 			usleep(10000);
-		if (linked && manner == POLLING)
-			link_progress();
+		if (connected && wait_mode == POLLING)
+			backend_progress();
 		if (!pinned)
 			sched_yield();
 	}
 }
 
-void team_set_manner(enum manner new_manner)
+void team_set_wait_mode(enum wait_mode mode)
 {
-	manner = new_manner;
+	wait_mode = mode;
 }
 
 void team_connect(void)
 {
-	link_open(&board->names[rank]);
+	backend_open(&board->names[rank]);
 	team_barrier();
 	meet_bystanders();
-	link_connect(board->names, (int)(size + bystanders));
+	backend_connect(board->names, (int)(size + bystanders));
 	answer_bystanders();
-	linked = true;
+	connected = true;
 	team_barrier();
 }
 
@@ -275,7 +275,7 @@ double team_sum(double value)
 }
 
 /* Lines differ in how far their home is from the two cores, so it takes many in turn. */
-double team_line_time(void)
+double team_cache_line_latency(void)
 {
 	static unsigned int trip;
 	double start;
@@ -305,10 +305,10 @@ void team_finish(void)
 	int status;
 
 	team_barrier();
-	linked = false;
+	connected = false;
 	team_barrier();
 	meet_bystanders();
-	link_close();
+	backend_close();
 	if (rank)
 		exit(EXIT_SUCCESS);
 	while (wait(&status) > 0) {

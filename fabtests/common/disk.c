@@ -16,36 +16,36 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-static struct volume volumes[4];
-static size_t volume_count;
-static pid_t maker;
+static struct disk_file disk_files[4];
+static size_t disk_file_count;
+static pid_t creator;
 static int listener;
 
-static void remove_volumes(void)
+static void remove_disk_files(void)
 {
-	for (size_t i = 0; getpid() == maker && i < volume_count; i++)
-		unlink(volumes[i].path);
+	for (size_t i = 0; getpid() == creator && i < disk_file_count; i++)
+		unlink(disk_files[i].path);
 }
 
-struct volume volume_open(size_t len)
+struct disk_file disk_file_open(size_t len)
 {
 	const char *chosen = getenv("WEFT_TEST_DISK"), *directory = chosen ? chosen : "/var/tmp";
-	struct volume volume = { .len = len };
+	struct disk_file file = { .len = len };
 	struct statfs system;
 
 	if (statfs(directory, &system) || system.f_type == TMPFS_MAGIC)
 		test_skip("WEFT_TEST_DISK must name a directory on a disk");
-	snprintf(volume.path, sizeof(volume.path), "%s/weft-test.XXXXXX", directory);
-	volume.fd = mkstemp(volume.path);
-	CHECK(volume.fd >= 0 && volume_count < COUNT(volumes));
-	if (!volume_count)
-		OK(atexit(remove_volumes));
-	maker = getpid();
-	volumes[volume_count++] = volume;
-	OK(ftruncate(volume.fd, (off_t)len));
-	volume.bytes = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED, volume.fd, 0);
-	CHECK(volume.bytes != MAP_FAILED);
-	return volume;
+	snprintf(file.path, sizeof(file.path), "%s/weft-test.XXXXXX", directory);
+	file.fd = mkstemp(file.path);
+	CHECK(file.fd >= 0 && disk_file_count < COUNT(disk_files));
+	if (!disk_file_count)
+		OK(atexit(remove_disk_files));
+	creator = getpid();
+	disk_files[disk_file_count++] = file;
+	OK(ftruncate(file.fd, (off_t)len));
+	file.bytes = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd, 0);
+	CHECK(file.bytes != MAP_FAILED);
+	return file;
 }
 
 struct disk *disk_open(void)
@@ -77,13 +77,13 @@ static size_t file_offset_of(uint64_t address)
 	return offset;
 }
 
-static void *answer_syncs(void *arg)
+static void *handle_msync_calls(void *arg)
 {
 	struct disk *disk = arg;
 
 	for (;;) {
 		struct seccomp_notif call = { 0 };
-		struct seccomp_notif_resp answer = { 0 };
+		struct seccomp_notif_resp response = { 0 };
 
 		if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call))
 			continue;
@@ -92,11 +92,11 @@ static void *answer_syncs(void *arg)
 			disk->len = call.data.args[1];
 			for (const unsigned int number = ++disk->syncs; number > disk->allowed;)
 				nap(0.001);
-			answer.error = -disk->error;
+			response.error = -disk->error;
 		}
-		answer.id = call.id;
-		answer.flags = answer.error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-		ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+		response.id = call.id;
+		response.flags = response.error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+		ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 	}
 	return NULL;
 }
@@ -117,7 +117,7 @@ void disk_watch(struct disk *disk)
 				SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
 	if (listener < 0)
 		test_skip("seccomp cannot hand system calls over");
-	OK(pthread_create(&thread, NULL, answer_syncs, disk));
+	OK(pthread_create(&thread, NULL, handle_msync_calls, disk));
 	OK(pthread_detach(thread));
 }
 
@@ -133,7 +133,7 @@ void disk_release(struct disk *disk)
 
 void disk_await(const struct disk *disk, const struct node *node, unsigned int syncs)
 {
-	for (const double end = seconds() + PATIENCE; disk->syncs < syncs && seconds() < end;)
+	for (const double end = seconds() + WAIT_LIMIT; disk->syncs < syncs && seconds() < end;)
 		progress(node);
 	EQUAL(disk->syncs, syncs);
 }
@@ -156,9 +156,9 @@ const struct fi_weft_ops_rma *rma_ops(const struct node *node)
 	return ops_named(node, FI_WEFT_RMA_OPS);
 }
 
-struct fid_mr *mr_open_as(const struct node *node, const struct iovec *pieces, size_t count,
-			  const struct fi_weft_block_attr *blocks, uint64_t flags,
-			  struct fid_cntr *cntr)
+struct fid_mr *mr_open_ext(const struct node *node, const struct iovec *pieces, size_t count,
+			   const struct fi_weft_block_attr *blocks, uint64_t flags,
+			   struct fid_cntr *cntr)
 {
 	static uint64_t keys = 1 << 20;
 	const struct fi_mr_attr attr = {
@@ -174,16 +174,16 @@ struct fid_mr *mr_open_as(const struct node *node, const struct iovec *pieces, s
 	return mr;
 }
 
-struct remote hand_over(const struct node *node, struct fid_mr *mr)
+struct remote share_with_rank_0(const struct node *node, struct fid_mr *mr)
 {
 	struct remote remote = { 0 };
 
 	if (rank)
-		publish(mr);
-	serve(node, !rank);
+		publish_key(mr);
+	meet_with_progress(node, !rank);
 	if (!rank)
-		remote = reach(node, 1);
-	serve(node, !rank);
+		remote = import_key(node, 1);
+	meet_with_progress(node, !rank);
 	return remote;
 }
 
@@ -200,18 +200,18 @@ void post_flush(const struct side *side, struct remote at, size_t len, void *con
 					  FI_WEFT_FLUSH_PERSISTENT, 0, context));
 }
 
-void post_word(const struct side *side, struct remote at, uint64_t value, void *context)
+void post_atomic_write(const struct side *side, struct remote at, uint64_t value, void *context)
 {
 	POST(&side->node, rma_ops(&side->node)
 				  ->atomic_write(side->node.ep, value, side->other, at.addr, at.key,
 						 0, context));
 }
 
-void expect_outcomes(const struct node *node, size_t count)
+void expect_completions(const struct node *node, size_t count)
 {
 	while (count--) {
-		const struct done done = next(node);
+		const struct completion comp = next_completion(node);
 
-		EQUAL(done.entry.err, *(const int *)done.entry.op_context);
+		EQUAL(comp.entry.err, *(const int *)comp.entry.op_context);
 	}
 }

@@ -10,7 +10,7 @@
 #define FLUSHABLE (REMOTE | FI_WEFT_REMOTE_FLUSH)
 
 /* A file of zeros, mapped shared. A team that is forked later has it at the same address. */
-struct volume {
+struct disk_file {
 	char path[256];
 	int fd;
 	uint8_t *bytes;
@@ -18,7 +18,7 @@ struct volume {
 };
 
 /* It is in WEFT_TEST_DISK, or else /var/tmp, and is removed when its maker exits. */
-struct volume volume_open(size_t len);
+struct disk_file disk_file_open(size_t len);
 
 /* The calls of msync() of the process that watches. The whole team sees it. */
 struct disk {
@@ -43,20 +43,20 @@ const struct fi_weft_ops_mr *mr_ops(const struct node *node);
 const struct fi_weft_ops_rma *rma_ops(const struct node *node);
 
 /* As mr_open(), with FI_RMA_PMEM or 0 for @flags. @blocks and @cntr may be NULL. */
-struct fid_mr *mr_open_as(const struct node *node, const struct iovec *pieces, size_t count,
-			  const struct fi_weft_block_attr *blocks, uint64_t flags,
-			  struct fid_cntr *cntr);
+struct fid_mr *mr_open_ext(const struct node *node, const struct iovec *pieces, size_t count,
+			   const struct fi_weft_block_attr *blocks, uint64_t flags,
+			   struct fid_cntr *cntr);
 /* Both sides call it. Rank 1 gives its region, and rank 0 gets the way to it. */
-struct remote hand_over(const struct node *node, struct fid_mr *mr);
+struct remote share_with_rank_0(const struct node *node, struct fid_mr *mr);
 
 /* These post to the other side. The flush is a persistent one. */
 void post_write(const struct side *side, size_t len, struct remote at, void *context,
 		uint64_t flags);
 void post_flush(const struct side *side, struct remote at, size_t len, void *context);
-void post_word(const struct side *side, struct remote at, uint64_t value, void *context);
+void post_atomic_write(const struct side *side, struct remote at, uint64_t value, void *context);
 
 /* Takes the next @count completions, in any order. Each context points to the error it expects. */
-void expect_outcomes(const struct node *node, size_t count);
+void expect_completions(const struct node *node, size_t count);
 
 static inline uint64_t word_at(const uint8_t *bytes)
 {

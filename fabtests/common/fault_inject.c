@@ -29,7 +29,7 @@ typedef long function_fn(long, long, long, long, long, long);
 static atomic_long countdown;
 static const char *_Atomic failed;
 
-static bool is_due(const char *name)
+static bool should_fail(const char *name)
 {
 	if (countdown <= 0 || --countdown)
 		return false;
@@ -39,21 +39,21 @@ static bool is_due(const char *name)
 }
 
 /* It needs no memory to take a descriptor out of a set. */
-#define STAND_IN(name, failure) \
+#define WRAPPER(name, failure) \
 	static function_fn *real_##name; \
-	static long failing_##name(long a, long b, long c, long d, long e, long f) \
+	static long wrap_##name(long a, long b, long c, long d, long e, long f) \
 	{ \
-		const bool spared = !strcmp(#name, "epoll_ctl") && (int)b != EPOLL_CTL_ADD; \
+		const bool exempt = !strcmp(#name, "epoll_ctl") && (int)b != EPOLL_CTL_ADD; \
 \
-		return !spared && is_due(#name) ? (failure) : real_##name(a, b, c, d, e, f); \
+		return !exempt && should_fail(#name) ? (failure) : real_##name(a, b, c, d, e, f); \
 	}
-FUNCTIONS(STAND_IN)
+FUNCTIONS(WRAPPER)
 
-#define ROW(name, failure) { #name, &real_##name, failing_##name },
+#define ROW(name, failure) { #name, &real_##name, wrap_##name },
 static const struct row {
 	const char *name;
 	function_fn **real;
-	function_fn *stand_in;
+	function_fn *wrapper;
 } rows[] = { FUNCTIONS(ROW) };
 
 static char *at(uintptr_t address)
@@ -80,11 +80,11 @@ static void replace(const char *name, uintptr_t slot)
 			continue;
 		*row->real = (function_fn *)dlsym(RTLD_DEFAULT, name);
 		OK(mprotect(at(slot / page * page), page, PROT_READ | PROT_WRITE));
-		memcpy(at(slot), &row->stand_in, sizeof(row->stand_in));
+		memcpy(at(slot), &row->wrapper, sizeof(row->wrapper));
 	}
 }
 
-void failing_prepare(void)
+void fault_inject_init(void)
 {
 	const struct link_map *library = _r_debug.r_map;
 	const ElfW(Rela) * imports;
@@ -102,13 +102,13 @@ void failing_prepare(void)
 			library->l_addr + imports[i].r_offset);
 }
 
-void failing_start(long number)
+void fault_inject_start(long number)
 {
 	failed = NULL;
 	countdown = number;
 }
 
-const char *failing_stop(void)
+const char *fault_inject_stop(void)
 {
 	countdown = 0;
 	return failed;

@@ -7,10 +7,10 @@
 #define WEFT_COMMON_FAULT_INJECT_H
 
 /* It comes once, before anything is opened. */
-void failing_prepare(void);
+void fault_inject_init(void);
 /* From now on the calls are counted, and the one with that @number fails. The first has 1. */
-void failing_start(long number);
+void fault_inject_start(long number);
 /* The name of the function that has failed, or NULL if there were too few calls. */
-const char *failing_stop(void);
+const char *fault_inject_stop(void);
 
 #endif

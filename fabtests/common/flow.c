@@ -18,7 +18,7 @@ struct slot {
 	uint8_t bytes[LONGEST];
 };
 
-struct half {
+struct direction {
 	uint64_t posted;
 	uint64_t completed;
 	uint64_t total; /* UINT64_MAX until it is known */
@@ -29,8 +29,8 @@ struct flow {
 	const struct node *node;
 	fi_addr_t peer;
 	bool closing;
-	struct half out;
-	struct half in;
+	struct direction out;
+	struct direction in;
 };
 
 /* Each order of magnitude is as likely as the next. */
@@ -41,14 +41,14 @@ static size_t length_of(uint64_t number)
 	return next_random(&number) % limit;
 }
 
-static struct slot *take_slot(struct flow *flow, struct half *half)
+static struct slot *take_slot(struct flow *flow, struct direction *direction)
 {
-	struct slot *slot = &half->slots[half->posted % WINDOW];
+	struct slot *slot = &direction->slots[direction->posted % WINDOW];
 
-	if (slot->busy || half->posted >= half->total)
+	if (slot->busy || direction->posted >= direction->total)
 		return NULL;
 	slot->flow = flow;
-	slot->number = half->posted++;
+	slot->number = direction->posted++;
 	slot->busy = true;
 	return slot;
 }
@@ -74,12 +74,12 @@ static void post_more(struct flow *flow)
 
 static void check_arrival(const struct slot *slot, const struct fi_cq_err_entry *entry)
 {
-	struct half *in = &slot->flow->in;
+	struct direction *in = &slot->flow->in;
 
 	CHECK(slot->number < in->total);
 	EQUAL(entry->data & ~LAST, slot->number);
 	EQUAL(entry->len, length_of(slot->number));
-	CHECK(filled(slot->bytes, entry->len, slot->number));
+	CHECK(has_pattern(slot->bytes, entry->len, slot->number));
 	if (entry->data & LAST)
 		in->total = slot->number + 1;
 	in->completed++;
@@ -89,18 +89,18 @@ static void check_arrival(const struct slot *slot, const struct fi_cq_err_entry 
 static bool step(const struct node *node)
 {
 	struct slot *slot;
-	struct done done;
+	struct completion comp;
 
-	if (!try_next(node, &done)) {
+	if (!try_completion(node, &comp)) {
 		sched_yield();
 		return false;
 	}
-	EQUAL(done.entry.err, 0);
-	slot = done.entry.op_context;
+	EQUAL(comp.entry.err, 0);
+	slot = comp.entry.op_context;
 	CHECK(slot->busy);
 	slot->busy = false;
-	if (done.entry.flags & FI_RECV)
-		check_arrival(slot, &done.entry);
+	if (comp.entry.flags & FI_RECV)
+		check_arrival(slot, &comp.entry);
 	else
 		slot->flow->out.completed++;
 	post_more(slot->flow);
@@ -109,7 +109,7 @@ static bool step(const struct node *node)
 
 static void advance(const struct flow *flow)
 {
-	for (const double deadline = seconds() + PATIENCE; !step(flow->node);)
+	for (const double deadline = seconds() + WAIT_LIMIT; !step(flow->node);)
 		CHECK(seconds() < deadline);
 }
 

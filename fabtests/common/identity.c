@@ -12,18 +12,18 @@
 #include "common/node.h"
 #include "common/system.h"
 
-void need_users(void)
+void require_other_users(void)
 {
 	without_default_key();
 	if (!can_become_nobody())
 		test_skip("only root can become another user");
 }
 
-void make_tenant_dir(void)
+void make_key_dir(void)
 {
 	enter_namespaces(CLONE_NEWNS);
-	OK(mount("tmpfs", TENANT_DIR, "tmpfs", 0, "mode=755"));
-	setenv("FI_WEFT_PARTITION_DIR", TENANT_DIR, 1);
+	OK(mount("tmpfs", KEY_DIR, "tmpfs", 0, "mode=755"));
+	setenv("FI_WEFT_PARTITION_DIR", KEY_DIR, 1);
 }
 
 void write_key_file(const char *path, const char *text, uid_t owner)
@@ -36,22 +36,22 @@ void write_key_file(const char *path, const char *text, uid_t owner)
 	close(fd);
 }
 
-void become_tenant(const struct tenant *tenant)
+void assume_identity(const struct identity *identity)
 {
 	char text[64];
 
-	if (tenant->key)
-		setenv("FI_WEFT_AUTH_KEY", tenant->key, 1);
-	if (tenant->pkey) {
-		make_tenant_dir();
-		snprintf(text, sizeof(text), TENANT_DIR "/%04x.key", tenant->pkey);
-		write_key_file(text, tenant->secret, tenant->uid);
-		snprintf(text, sizeof(text), "%#x", tenant->pkey);
+	if (identity->key)
+		setenv("FI_WEFT_AUTH_KEY", identity->key, 1);
+	if (identity->pkey) {
+		make_key_dir();
+		snprintf(text, sizeof(text), KEY_DIR "/%04x.key", identity->pkey);
+		write_key_file(text, identity->secret, identity->uid);
+		snprintf(text, sizeof(text), "%#x", identity->pkey);
 		setenv("FI_WEFT_PARTITION", text, 1);
 	}
-	if (!tenant->uid)
+	if (!identity->uid)
 		return;
-	become_user(tenant->uid);
+	become_user(identity->uid);
 	/* Members that are different users cannot kill each other when one fails. */
-	alarm(2 * (unsigned int)PATIENCE);
+	alarm(2 * (unsigned int)WAIT_LIMIT);
 }

@@ -6,9 +6,9 @@
 #include "common/harness.h"
 
 /* The process has this directory to itself. */
-#define TENANT_DIR "/dev/shm"
+#define KEY_DIR "/dev/shm"
 
-struct tenant {
+struct identity {
 	uid_t uid; /* 0 leaves the user as it is */
 	const char *key;
 	uint16_t pkey;
@@ -16,12 +16,12 @@ struct tenant {
 };
 
 /* Starts a test that has tenants other than root, or skips it. */
-void need_users(void);
+void require_other_users(void);
 /* Sets the environment, as for an unmodified program. libfabric is not loaded yet. */
-void become_tenant(const struct tenant *tenant);
+void assume_identity(const struct identity *identity);
 
 /* Mounts TENANT_DIR for this process and its later children, and has weft seek partitions there. */
-void make_tenant_dir(void);
+void make_key_dir(void);
 void write_key_file(const char *path, const char *text, uid_t owner);
 
 #endif

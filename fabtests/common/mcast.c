@@ -7,18 +7,18 @@
 #include "common/command.h"
 #include "common/system.h"
 
-void enter_lone_host(void)
+void enter_loopback_netns(void)
 {
 	enter_namespaces(CLONE_NEWNET);
 	require("ip link set lo up");
 }
 
-struct member member_open(const struct setup *given)
+struct mcast_member mcast_open(const struct setup *given)
 {
 	struct setup setup = given ? *given : (struct setup){ 0 };
 	const bool disabled = setup.disabled;
 	struct fi_eq_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
-	struct member member;
+	struct mcast_member member;
 
 	setup.type = FI_EP_DGRAM;
 	setup.caps |= FI_MULTICAST;
@@ -32,18 +32,18 @@ struct member member_open(const struct setup *given)
 	return member;
 }
 
-struct member member_open_in_team(const struct setup *given)
+struct mcast_member mcast_open_in_team(const struct setup *given)
 {
-	const struct member member = member_open(given);
+	const struct mcast_member member = mcast_open(given);
 
 	barrier();
 	for (int other = 0; other < team_size; other++)
-		EQUAL(insert(&member.node, other), other);
+		EQUAL(insert_rank(&member.node, other), other);
 	barrier();
 	return member;
 }
 
-void member_close(struct member *member)
+void mcast_close(struct mcast_member *member)
 {
 	OK(fi_close(&member->node.ep->fid));
 	member->node.ep = NULL;
@@ -51,7 +51,7 @@ void member_close(struct member *member)
 	node_close(&member->node);
 }
 
-struct fid_mc *join(const struct member *member, const void *group, uint64_t flags)
+struct fid_mc *mcast_join(const struct mcast_member *member, const void *group, uint64_t flags)
 {
 	static int context;
 	struct fi_eq_entry entry;
@@ -59,13 +59,14 @@ struct fid_mc *join(const struct member *member, const void *group, uint64_t fla
 	uint32_t type;
 
 	OK(fi_join(member->node.ep, group, flags, &mc, &context));
-	EQUAL(fi_eq_sread(member->eq, &type, &entry, sizeof(entry), PATIENCE_MS, 0), sizeof(entry));
+	EQUAL(fi_eq_sread(member->eq, &type, &entry, sizeof(entry), WAIT_LIMIT_MS, 0),
+	      sizeof(entry));
 	EQUAL(type, FI_JOIN_COMPLETE);
 	CHECK(entry.fid == &mc->fid && entry.context == &context);
 	return mc;
 }
 
-void cast(const struct node *node, struct fid_mc *mc, size_t len, uint64_t tag)
+void mcast_send(const struct node *node, struct fid_mc *mc, size_t len, uint64_t tag)
 {
 	uint8_t *buf = pattern(len, tag);
 
@@ -74,22 +75,22 @@ void cast(const struct node *node, struct fid_mc *mc, size_t len, uint64_t tag)
 	free(buf);
 }
 
-fi_addr_t hear(const struct node *node, size_t len, uint64_t tag)
+fi_addr_t mcast_recv(const struct node *node, size_t len, uint64_t tag)
 {
 	uint8_t *buf = pattern(len, ~tag);
-	struct done done;
+	struct completion comp;
 
 	OK(fi_trecv(node->ep, buf, len, NULL, ANY, 0, UINT64_MAX, buf));
-	done = EXPECT(node, buf, 0);
-	EQUAL(done.entry.tag, tag);
-	EQUAL(done.entry.len, len);
-	EQUAL(done.entry.flags, FI_RECV | FI_TAGGED | FI_MULTICAST);
-	CHECK(filled(buf, len, tag));
+	comp = EXPECT(node, buf, 0);
+	EQUAL(comp.entry.tag, tag);
+	EQUAL(comp.entry.len, len);
+	EQUAL(comp.entry.flags, FI_RECV | FI_TAGGED | FI_MULTICAST);
+	CHECK(has_pattern(buf, len, tag));
 	free(buf);
-	return done.source;
+	return comp.source;
 }
 
-void hear_nothing(const struct node *node)
+void mcast_expect_none(const struct node *node)
 {
 	int context;
 

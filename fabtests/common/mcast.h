@@ -16,27 +16,27 @@
 /* The UDP port that carries them. */
 #define GROUP_PORT 30583
 
-struct member {
+struct mcast_member {
 	struct node node;
 	struct fid_eq *eq;
 };
 
 /* Moves the process, and a team that it forks later, to a host that has only loopback. */
-void enter_lone_host(void);
+void enter_loopback_netns(void);
 
 /* @given may be NULL. It is made one of datagrams with FI_MULTICAST, by default FI_ADDR_STR. */
-struct member member_open(const struct setup *given);
+struct mcast_member mcast_open(const struct setup *given);
 /* The same for each of the team, and an fi_addr_t is then a rank. */
-struct member member_open_in_team(const struct setup *given);
-void member_close(struct member *member);
+struct mcast_member mcast_open_in_team(const struct setup *given);
+void mcast_close(struct mcast_member *member);
 
 /* Waits for FI_JOIN_COMPLETE. */
-struct fid_mc *join(const struct member *member, const void *group, uint64_t flags);
+struct fid_mc *mcast_join(const struct mcast_member *member, const void *group, uint64_t flags);
 
 /* The payload is the pattern of @tag. */
-void cast(const struct node *node, struct fid_mc *mc, size_t len, uint64_t tag);
+void mcast_send(const struct node *node, struct fid_mc *mc, size_t len, uint64_t tag);
 /* The next tagged message, whatever its tag, must be that. Returns its source. */
-fi_addr_t hear(const struct node *node, size_t len, uint64_t tag);
-void hear_nothing(const struct node *node);
+fi_addr_t mcast_recv(const struct node *node, size_t len, uint64_t tag);
+void mcast_expect_none(const struct node *node);
 
 #endif

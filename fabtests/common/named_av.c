@@ -9,7 +9,7 @@
 #define LOOPBACK_NET 0x7f000000U
 #define PORTS 50000
 
-void named_team(int size)
+void named_av_team(int size)
 {
 	enter_namespaces(CLONE_NEWIPC);
 	team(size);
@@ -28,23 +28,23 @@ struct node numbered_node(const char *key)
 	return node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN, .auth_key = key });
 }
 
-int try_named(const struct node *node, const char *name, uint64_t flags, struct fid_av **av)
+int named_av_try_open(const struct node *node, const char *name, uint64_t flags, struct fid_av **av)
 {
 	struct fi_av_attr attr = { .name = name, .flags = flags };
 
 	return fi_av_open(node->domain, &attr, av, NULL);
 }
 
-struct fid_av *named_open(const struct node *node, uint64_t flags)
+struct fid_av *named_av_open(const struct node *node, uint64_t flags)
 {
 	struct fid_av *av;
 
-	OK(try_named(node, AV_NAME, flags, &av));
+	OK(named_av_try_open(node, AV_NAME, flags, &av));
 	return av;
 }
 
 /* The port repeats the number, so that an address that is torn shows. */
-struct sockaddr_in numbered(uint32_t number)
+struct sockaddr_in numbered_addr(uint32_t number)
 {
 	return (struct sockaddr_in){ .sin_family = AF_INET,
 				     .sin_port = htons((uint16_t)(1 + number % PORTS)),
@@ -53,7 +53,7 @@ struct sockaddr_in numbered(uint32_t number)
 
 fi_addr_t insert_numbered(struct fid_av *av, uint32_t number)
 {
-	const struct sockaddr_in addr = numbered(number);
+	const struct sockaddr_in addr = numbered_addr(number);
 	fi_addr_t index;
 
 	EQUAL(fi_av_insert(av, &addr, 1, &index, 0, NULL), 1);
@@ -70,6 +70,6 @@ int64_t number_at(struct fid_av *av, fi_addr_t index)
 		return -1;
 	OK(ret);
 	number = ntohl(addr.sin_addr.s_addr) ^ LOOPBACK_NET;
-	EQUAL(addr.sin_port, numbered(number).sin_port);
+	EQUAL(addr.sin_port, numbered_addr(number).sin_port);
 	return number;
 }

@@ -12,7 +12,7 @@
 
 #define TAG_EXCHANGE 0x7e57000000000000ULL
 
-static void give_key(uint8_t **key, size_t *size, const char *text)
+static void set_auth_key(uint8_t **key, size_t *size, const char *text)
 {
 	*key = text ? (uint8_t *)strdup(text) : NULL;
 	*size = text ? strlen(text) : 0;
@@ -48,9 +48,9 @@ struct fi_info *hints_for(const struct setup *setup)
 	hints->domain_attr->threading = setup->threading ? setup->threading : FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = setup->progress;
 	hints->fabric_attr->prov_name = strdup(provider);
-	give_key(&hints->domain_attr->auth_key, &hints->domain_attr->auth_key_size,
-		 setup->auth_key);
-	give_key(&hints->ep_attr->auth_key, &hints->ep_attr->auth_key_size, setup->ep_auth_key);
+	set_auth_key(&hints->domain_attr->auth_key, &hints->domain_attr->auth_key_size,
+		     setup->auth_key);
+	set_auth_key(&hints->ep_attr->auth_key, &hints->ep_attr->auth_key_size, setup->ep_auth_key);
 	if (setup->av_keys)
 		hints->domain_attr->auth_key_size = SIZE_MAX;
 	if (setup->partition)
@@ -143,7 +143,7 @@ static fi_addr_t insert_name(const struct node *node, const char *name)
 	return addr;
 }
 
-fi_addr_t insert(const struct node *node, int other)
+fi_addr_t insert_rank(const struct node *node, int other)
 {
 	return insert_name(node, board->names[other]);
 }
@@ -163,7 +163,7 @@ struct node team_join(const struct setup *setup)
 
 	barrier();
 	for (int other = 0; other < team_size; other++)
-		EQUAL(insert(&node, other), other);
+		EQUAL(insert_rank(&node, other), other);
 	barrier();
 	return node;
 }
@@ -189,7 +189,7 @@ struct fid_cq *cq_open(const struct node *node)
 	return cq;
 }
 
-struct node view_of(const struct node *node, struct fid_ep *ep, struct fid_cq *cq)
+struct node node_view(const struct node *node, struct fid_ep *ep, struct fid_cq *cq)
 {
 	return (struct node){ node->info, node->fabric, node->domain, node->av, cq, ep };
 }
@@ -206,58 +206,58 @@ static void progress_of(const void *node)
 	progress(node);
 }
 
-void serve(const struct node *node, int other)
+void meet_with_progress(const struct node *node, int other)
 {
 	meet_busily(other, progress_of, node);
 }
 
-bool try_next(const struct node *node, struct done *done)
+bool try_completion(const struct node *node, struct completion *comp)
 {
 	ssize_t ret;
 
-	*done = (struct done){ .source = FI_ADDR_NOTAVAIL };
-	ret = fi_cq_readfrom(node->cq, &done->entry, 1, &done->source);
+	*comp = (struct completion){ .source = FI_ADDR_NOTAVAIL };
+	ret = fi_cq_readfrom(node->cq, &comp->entry, 1, &comp->source);
 	if (ret == -FI_EAGAIN)
 		return false;
 	if (ret == -FI_EAVAIL) {
-		ret = fi_cq_readerr(node->cq, &done->entry, 0);
+		ret = fi_cq_readerr(node->cq, &comp->entry, 0);
 		/* Another thread has taken it. */
 		if (ret == -FI_EAGAIN && node->info->domain_attr->threading == FI_THREAD_SAFE)
 			return false;
-		CHECK(done->entry.err > 0);
+		CHECK(comp->entry.err > 0);
 	}
 	EQUAL(ret, 1);
 	return true;
 }
 
-static struct done next_at(const struct node *node, const char *file, int line)
+static struct completion next_at(const struct node *node, const char *file, int line)
 {
-	const double deadline = seconds() + PATIENCE;
-	struct done done;
+	const double deadline = seconds() + WAIT_LIMIT;
+	struct completion comp;
 
-	while (!try_next(node, &done))
+	while (!try_completion(node, &comp))
 		test_check(seconds() < deadline, "a completion comes", file, line);
-	return done;
+	return comp;
 }
 
-struct done next(const struct node *node)
+struct completion next_completion(const struct node *node)
 {
 	return next_at(node, __FILE__, __LINE__);
 }
 
-struct done expect_at(const struct node *node, const void *context, int error, const char *file,
-		      int line)
+struct completion expect_at(const struct node *node, const void *context, int error,
+			    const char *file, int line)
 {
-	const struct done done = next_at(node, file, line);
+	const struct completion comp = next_at(node, file, line);
 
-	test_equal(done.entry.err, error, "the completion's error", file, line);
-	test_check(done.entry.op_context == context, "the completion's context", file, line);
-	return done;
+	test_equal(comp.entry.err, error, "the completion's error", file, line);
+	test_check(comp.entry.op_context == context, "the completion's context", file, line);
+	return comp;
 }
 
-void check_blames(const struct node *node, const struct done *done, fi_addr_t peer)
+void check_error_names_peer(const struct node *node, const struct completion *comp, fi_addr_t peer)
 {
-	const struct fi_cq_err_entry *entry = &done->entry;
+	const struct fi_cq_err_entry *entry = &comp->entry;
 	char name[NAME_BYTES], wanted[NAME_BYTES], text[2 * NAME_BYTES];
 	size_t len = sizeof(name);
 
@@ -273,10 +273,10 @@ void check_blames(const struct node *node, const struct done *done, fi_addr_t pe
 
 void expect_quiet_at(const struct node *node, const char *file, int line)
 {
-	struct done done;
+	struct completion comp;
 
 	for (int i = 0; i < 30; i++) {
-		test_check(!try_next(node, &done), "no completion comes", file, line);
+		test_check(!try_completion(node, &comp), "no completion comes", file, line);
 		nap(1e-3);
 	}
 }
@@ -285,7 +285,7 @@ void sleep_in_sread(const struct node *node, const void *context)
 {
 	struct fi_cq_tagged_entry entry;
 
-	EQUAL(fi_cq_sread(node->cq, &entry, 1, NULL, PATIENCE_MS), 1);
+	EQUAL(fi_cq_sread(node->cq, &entry, 1, NULL, WAIT_LIMIT_MS), 1);
 	CHECK(entry.op_context == context);
 }
 
@@ -293,18 +293,18 @@ void sleep_in_poll(const struct node *node, const void *context)
 {
 	struct pollfd fd = { .events = POLLIN };
 	struct fid *fid = &node->cq->fid;
-	struct done done;
+	struct completion comp;
 
 	OK(fi_control(fid, FI_GETWAIT, &fd.fd));
-	while (!try_next(node, &done)) {
+	while (!try_completion(node, &comp)) {
 		const int ret = fi_trywait(node->fabric, &fid, 1);
 
 		if (ret)
 			EQUAL(ret, -FI_EAGAIN);
 		else
-			EQUAL(poll(&fd, 1, PATIENCE_MS), 1);
+			EQUAL(poll(&fd, 1, WAIT_LIMIT_MS), 1);
 	}
-	CHECK(!done.entry.err && done.entry.op_context == context);
+	CHECK(!comp.entry.err && comp.entry.op_context == context);
 }
 
 /* A sanitizer checks the copy of a whole run, which is far cheaper than each word of it. */
@@ -336,7 +336,7 @@ uint8_t *pattern(size_t len, uint64_t seed)
 	return buf;
 }
 
-bool filled(const uint8_t *buf, size_t len, uint64_t seed)
+bool has_pattern(const uint8_t *buf, size_t len, uint64_t seed)
 {
 	uint8_t *wanted = pattern(len, seed);
 	const bool same = !memcmp(buf, wanted, len);
@@ -360,7 +360,7 @@ void recv_pattern(const struct node *node, fi_addr_t from, size_t len, uint64_t 
 
 	POST(node, trecv_flags(node, buf, len, from, tag, buf, FI_COMPLETION));
 	EQUAL(EXPECT(node, buf, 0).entry.len, len);
-	CHECK(filled(buf, len, tag));
+	CHECK(has_pattern(buf, len, tag));
 	free(buf);
 }
 
@@ -388,20 +388,20 @@ ssize_t trecv_flags(const struct node *node, void *buf, size_t len, fi_addr_t fr
 	return fi_trecvmsg(node->ep, &msg, flags);
 }
 
-struct done await_arrival(const struct node *node, fi_addr_t from, uint64_t tag)
+struct completion await_arrival(const struct node *node, fi_addr_t from, uint64_t tag)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	struct fi_context context;
 
 	for (;;) {
-		struct done done;
+		struct completion comp;
 
 		OK(trecv_flags(node, NULL, 0, from, tag, &context, FI_PEEK | FI_COMPLETION));
-		done = next(node);
-		CHECK(done.entry.op_context == &context);
-		if (!done.entry.err)
-			return done;
-		EQUAL(done.entry.err, FI_ENOMSG);
+		comp = next_completion(node);
+		CHECK(comp.entry.op_context == &context);
+		if (!comp.entry.err)
+			return comp;
+		EQUAL(comp.entry.err, FI_ENOMSG);
 		CHECK(seconds() < deadline);
 		sched_yield();
 	}

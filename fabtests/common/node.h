@@ -13,8 +13,8 @@
 
 #define ANY FI_ADDR_UNSPEC
 /* How long a test waits for what must come. It is no measure of speed. */
-#define PATIENCE 60.0
-#define PATIENCE_MS ((int)PATIENCE * 1000)
+#define WAIT_LIMIT 60.0
+#define WAIT_LIMIT_MS ((int)WAIT_LIMIT * 1000)
 
 /* The headers of 1.22 and 2.x lack these types. */
 #define EP_SOCK_STREAM ((enum fi_ep_type)4)
@@ -58,7 +58,7 @@ struct node {
 };
 
 /* A completion, good or bad. */
-struct done {
+struct completion {
 	struct fi_cq_err_entry entry;
 	uint64_t newer[8]; /* what later versions of libfabric add to the entry */
 	fi_addr_t source;
@@ -79,7 +79,7 @@ void node_leave_open(const struct node *node);
 /* Adds an enabled endpoint that shares the node's address vector and queue. */
 struct fid_ep *node_add_ep(const struct node *node);
 
-fi_addr_t insert(const struct node *node, int other);
+fi_addr_t insert_rank(const struct node *node, int other);
 fi_addr_t insert_ep(const struct node *node, struct fid_ep *ep);
 /* Gives each member of the team a node in which an fi_addr_t is a rank. */
 struct node team_join(const struct setup *setup);
@@ -91,7 +91,7 @@ void team_close(struct node *node);
 /* A further queue, of the format that next() reads. */
 struct fid_cq *cq_open(const struct node *node);
 /* What the calls that take a node need to use another endpoint and queue of it. */
-struct node view_of(const struct node *node, struct fid_ep *ep, struct fid_cq *cq);
+struct node node_view(const struct node *node, struct fid_ep *ep, struct fid_cq *cq);
 
 /* Repeats a call while it gives -FI_EAGAIN, making progress. */
 #define POST(node, call) \
@@ -105,16 +105,16 @@ struct node view_of(const struct node *node, struct fid_ep *ep, struct fid_cq *c
 /* Takes no completion. */
 void progress(const struct node *node);
 /* Meets @other, making progress. So what a peer did to our memory can be looked at afterwards. */
-void serve(const struct node *node, int other);
-bool try_next(const struct node *node, struct done *done);
-struct done next(const struct node *node);
+void meet_with_progress(const struct node *node, int other);
+bool try_completion(const struct node *node, struct completion *comp);
+struct completion next_completion(const struct node *node);
 
 /* The next completion must be for @context, with @error, which is 0 or positive. */
-struct done expect_at(const struct node *node, const void *context, int error, const char *file,
-		      int line);
+struct completion expect_at(const struct node *node, const void *context, int error,
+			    const char *file, int line);
 #define EXPECT(node, context, error) expect_at(node, context, error, __FILE__, __LINE__)
 /* The error that was read last must name @peer, in its data and in its text. */
-void check_blames(const struct node *node, const struct done *done, fi_addr_t peer);
+void check_error_names_peer(const struct node *node, const struct completion *comp, fi_addr_t peer);
 /* None comes for a little while. */
 void expect_quiet_at(const struct node *node, const char *file, int line);
 #define EXPECT_QUIET(node) expect_quiet_at(node, __FILE__, __LINE__)
@@ -126,7 +126,7 @@ void sleep_in_poll(const struct node *node, const void *context);
 /* Bytes that depend on @seed and on their place. They are freed with free(). */
 uint8_t *pattern(size_t len, uint64_t seed);
 void fill(uint8_t *buf, size_t len, uint64_t seed);
-bool filled(const uint8_t *buf, size_t len, uint64_t seed);
+bool has_pattern(const uint8_t *buf, size_t len, uint64_t seed);
 
 /* These wait, and the payload is the pattern of @tag. */
 void send_pattern(const struct node *node, fi_addr_t to, size_t len, uint64_t tag);
@@ -142,6 +142,6 @@ ssize_t tsend_flags(const struct node *node, const void *buf, size_t len, fi_add
 ssize_t trecv_flags(const struct node *node, void *buf, size_t len, fi_addr_t from, uint64_t tag,
 		    void *context, uint64_t flags);
 /* Peeks until the message is there. */
-struct done await_arrival(const struct node *node, fi_addr_t from, uint64_t tag);
+struct completion await_arrival(const struct node *node, fi_addr_t from, uint64_t tag);
 
 #endif

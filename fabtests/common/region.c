@@ -8,7 +8,7 @@
 /* libfabric 2 warns of their names. */
 enum { MODE_BASIC = 1, MODE_SCALABLE = 2 };
 
-struct posted_key {
+struct published_key {
 	uint64_t base;
 	uint64_t key;
 	size_t raw_len;
@@ -27,7 +27,7 @@ const char *const mr_modes[] = {
 };
 #endif
 
-struct setup in_mode(const char *mode, struct setup setup)
+struct setup with_mr_mode(const char *mode, struct setup setup)
 {
 	setup.caps |= FI_RMA | FI_ATOMIC | FI_RMA_EVENT | FI_FENCE | FI_TRIGGER;
 	if (!strcmp(mode, "BASIC")) {
@@ -41,7 +41,7 @@ struct setup in_mode(const char *mode, struct setup setup)
 	return setup;
 }
 
-int mode_of(const struct node *node)
+int mr_mode_of(const struct node *node)
 {
 	const int mode = node->info->domain_attr->mr_mode;
 
@@ -59,11 +59,11 @@ uint8_t *map_pages(size_t len)
 struct fid_mr *mr_open(const struct node *node, const struct iovec *pieces, size_t count,
 		       uint64_t access, struct fid_cntr *cntr)
 {
-	return mr_open_for(node, pieces, count, access, cntr, NULL);
+	return mr_open_keyed(node, pieces, count, access, cntr, NULL);
 }
 
-struct fid_mr *mr_open_for(const struct node *node, const struct iovec *pieces, size_t count,
-			   uint64_t access, struct fid_cntr *cntr, const char *auth)
+struct fid_mr *mr_open_keyed(const struct node *node, const struct iovec *pieces, size_t count,
+			     uint64_t access, struct fid_cntr *cntr, const char *auth)
 {
 	static atomic_ullong keys;
 	const uint64_t key = keys++, flags = cntr ? FI_RMA_EVENT : 0;
@@ -77,7 +77,7 @@ struct fid_mr *mr_open_for(const struct node *node, const struct iovec *pieces, 
 
 	OK(auth ? fi_mr_regattr(node->domain, FULL_MR_ATTR(&attr), flags, &mr) :
 		  fi_mr_regv(node->domain, pieces, count, access, 0, key, flags, &mr, NULL));
-	if (!(mode_of(node) & (FI_MR_PROV_KEY | FI_MR_RAW)))
+	if (!(mr_mode_of(node) & (FI_MR_PROV_KEY | FI_MR_RAW)))
 		EQUAL(fi_mr_key(mr), key);
 	mr_make_ready(node, mr, cntr);
 	return mr;
@@ -87,9 +87,9 @@ void mr_make_ready(const struct node *node, struct fid_mr *mr, struct fid_cntr *
 {
 	if (cntr)
 		OK(fi_mr_bind(mr, &cntr->fid, FI_REMOTE_WRITE));
-	if (mode_of(node) & FI_MR_ENDPOINT)
+	if (mr_mode_of(node) & FI_MR_ENDPOINT)
 		OK(fi_mr_bind(mr, &node->ep->fid, 0));
-	if ((mode_of(node) & FI_MR_ENDPOINT) || (cntr && (mode_of(node) & FI_MR_RMA_EVENT)))
+	if ((mr_mode_of(node) & FI_MR_ENDPOINT) || (cntr && (mr_mode_of(node) & FI_MR_RMA_EVENT)))
 		OK(fi_mr_enable(mr));
 }
 
@@ -101,8 +101,8 @@ struct region region_open(const struct node *node, size_t len, uint64_t access)
 	return (struct region){ mr, fi_mr_desc(mr), pages.iov_base, len };
 }
 
-struct region region_open_for(const struct node *node, size_t len, uint64_t key, struct iovec auth,
-			      uint64_t flags)
+struct region region_open_keyed(const struct node *node, size_t len, uint64_t key,
+				struct iovec auth, uint64_t flags)
 {
 	const struct iovec pages = { map_pages(len), len };
 	const struct fi_mr_attr attr = { .mr_iov = &pages,
@@ -124,17 +124,17 @@ void region_close(const struct region *region)
 	OK(munmap(region->bytes, region->len));
 }
 
-void publish(struct fid_mr *mr)
+void publish_key(struct fid_mr *mr)
 {
-	struct posted_key posted = { .key = fi_mr_key(mr), .raw_len = sizeof(posted.raw) };
+	struct published_key posted = { .key = fi_mr_key(mr), .raw_len = sizeof(posted.raw) };
 
 	OK(fi_mr_raw_attr(mr, &posted.base, posted.raw, &posted.raw_len, 0));
 	memcpy(board->keys[rank], &posted, sizeof(posted));
 }
 
-static struct remote take_key(const struct node *node, int other, bool raw)
+static struct remote read_published_key(const struct node *node, int other, bool raw)
 {
-	struct posted_key posted;
+	struct published_key posted;
 
 	memcpy(&posted, board->keys[other], sizeof(posted));
 	if (raw)
@@ -143,36 +143,36 @@ static struct remote take_key(const struct node *node, int other, bool raw)
 	return (struct remote){ posted.base, posted.key };
 }
 
-struct remote reach(const struct node *node, int other)
+struct remote import_key(const struct node *node, int other)
 {
-	return take_key(node, other, mode_of(node) & FI_MR_RAW);
+	return read_published_key(node, other, mr_mode_of(node) & FI_MR_RAW);
 }
 
-struct remote reach_raw(const struct node *node, int other)
+struct remote import_raw_key(const struct node *node, int other)
 {
-	return take_key(node, other, true);
+	return read_published_key(node, other, true);
 }
 
-void unreach(const struct node *node, struct remote remote)
+void release_key(const struct node *node, struct remote remote)
 {
-	if (mode_of(node) & FI_MR_RAW)
+	if (mr_mode_of(node) & FI_MR_RAW)
 		OK(fi_mr_unmap_key(node->domain, remote.key));
 }
 
-struct remote swap_keys(const struct node *node, struct fid_mr *mr)
+struct remote exchange_keys(const struct node *node, struct fid_mr *mr)
 {
 	struct remote remote;
 
-	publish(mr);
-	serve(node, !rank);
-	remote = reach(node, !rank);
-	serve(node, !rank);
+	publish_key(mr);
+	meet_with_progress(node, !rank);
+	remote = import_key(node, !rank);
+	meet_with_progress(node, !rank);
 	return remote;
 }
 
 struct side side_open(size_t len, const struct setup *setup)
 {
-	const struct setup wanted = in_mode(variant, setup ? *setup : (struct setup){ 0 });
+	const struct setup wanted = with_mr_mode(variant, setup ? *setup : (struct setup){ 0 });
 
 	return side_on(team_open(2, &wanted), len);
 }
@@ -184,7 +184,7 @@ struct side side_on(struct node node, size_t len)
 	side.other = !rank;
 	side.shared = region_open(&side.node, len, REMOTE | LOCAL);
 	side.own = region_open(&side.node, len, LOCAL);
-	side.peer = swap_keys(&side.node, side.shared.mr);
+	side.peer = exchange_keys(&side.node, side.shared.mr);
 	return side;
 }
 
@@ -196,8 +196,8 @@ void side_close(struct side *side)
 void side_close_with(struct side *side, struct fid_cntr *const *cntrs)
 {
 	if (board->pids[!rank])
-		serve(&side->node, !rank);
-	unreach(&side->node, side->peer);
+		meet_with_progress(&side->node, !rank);
+	release_key(&side->node, side->peer);
 	region_close(&side->own);
 	region_close(&side->shared);
 	if (side->node.ep)
@@ -240,11 +240,11 @@ struct fid_cntr *cntr_open(const struct node *node)
 	return cntr;
 }
 
-void expect_refusal_at(const struct node *node, const void *context, int error, const char *words,
-		       const char *file, int line)
+void expect_remote_error_at(const struct node *node, const void *context, int error,
+			    const char *words, const char *file, int line)
 {
-	const struct done done = expect_at(node, context, error, file, line);
-	const char *text = fi_cq_strerror(node->cq, done.entry.prov_errno, NULL, NULL, 0);
+	const struct completion comp = expect_at(node, context, error, file, line);
+	const char *text = fi_cq_strerror(node->cq, comp.entry.prov_errno, NULL, NULL, 0);
 
 	if (!strstr(text, words))
 		test_fail(file, line, "\"%s\" lacks \"%s\"", text, words);

@@ -43,8 +43,8 @@ struct side {
 };
 
 /* Adds the one-sided capabilities, and puts the mode in force. libfabric is not loaded yet. */
-struct setup in_mode(const char *mode, struct setup setup);
-int mode_of(const struct node *node);
+struct setup with_mr_mode(const char *mode, struct setup setup);
+int mr_mode_of(const struct node *node);
 
 /* Zeroed pages. */
 uint8_t *map_pages(size_t len);
@@ -54,22 +54,22 @@ void mr_make_ready(const struct node *node, struct fid_mr *mr, struct fid_cntr *
 struct fid_mr *mr_open(const struct node *node, const struct iovec *pieces, size_t count,
 		       uint64_t access, struct fid_cntr *cntr);
 /* The same, with the authorization key @auth. */
-struct fid_mr *mr_open_for(const struct node *node, const struct iovec *pieces, size_t count,
-			   uint64_t access, struct fid_cntr *cntr, const char *auth);
+struct fid_mr *mr_open_keyed(const struct node *node, const struct iovec *pieces, size_t count,
+			     uint64_t access, struct fid_cntr *cntr, const char *auth);
 /* Zeroed pages with every right, under @key. @auth and @flags are fi_mr_regattr()'s. */
-struct region region_open_for(const struct node *node, size_t len, uint64_t key, struct iovec auth,
-			      uint64_t flags);
+struct region region_open_keyed(const struct node *node, size_t len, uint64_t key,
+				struct iovec auth, uint64_t flags);
 struct region region_open(const struct node *node, size_t len, uint64_t access);
 void region_close(const struct region *region);
 
 /* Puts its raw key on the board, and takes another member's off. */
-void publish(struct fid_mr *mr);
-struct remote reach(const struct node *node, int other);
-void unreach(const struct node *node, struct remote remote);
+void publish_key(struct fid_mr *mr);
+struct remote import_key(const struct node *node, int other);
+void release_key(const struct node *node, struct remote remote);
 /* Maps the raw key in any mode. It is to be unmapped with fi_mr_unmap_key(). */
-struct remote reach_raw(const struct node *node, int other);
+struct remote import_raw_key(const struct node *node, int other);
 /* Both sides call it, and each gives a region to the other. */
-struct remote swap_keys(const struct node *node, struct fid_mr *mr);
+struct remote exchange_keys(const struct node *node, struct fid_mr *mr);
 
 /* Forks, in the mode that the test's variant names. @setup may be NULL. */
 struct side side_open(size_t len, const struct setup *setup);
@@ -86,17 +86,17 @@ ssize_t write_flags(const struct side *side, size_t from, size_t len, struct rem
 ssize_t read_flags(const struct side *side, size_t to, size_t len, struct remote at, void *context,
 		   uint64_t flags);
 
-static inline struct remote beyond(struct remote remote, uint64_t offset)
+static inline struct remote remote_offset(struct remote remote, uint64_t offset)
 {
 	return (struct remote){ remote.addr + offset, remote.key };
 }
 
 struct fid_cntr *cntr_open(const struct node *node);
 /* The next completion must be an error whose text has @words. */
-void expect_refusal_at(const struct node *node, const void *context, int error, const char *words,
-		       const char *file, int line);
-#define EXPECT_REFUSAL(node, context, error, words) \
-	expect_refusal_at(node, context, error, words, __FILE__, __LINE__)
+void expect_remote_error_at(const struct node *node, const void *context, int error,
+			    const char *words, const char *file, int line);
+#define EXPECT_REMOTE_ERROR(node, context, error, words) \
+	expect_remote_error_at(node, context, error, words, __FILE__, __LINE__)
 bool all_zero(const uint8_t *bytes, size_t len);
 
 #endif

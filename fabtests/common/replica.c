@@ -3,9 +3,9 @@
 
 struct replica replica_open(const struct setup *setup)
 {
-	struct setup wanted = in_mode(variant, setup ? *setup : (struct setup){ 0 });
-	struct replica replica = { .volume = volume_open(REPLICA_LEN), .disk = disk_open() };
-	const struct iovec whole = { replica.volume.bytes, REPLICA_LEN };
+	struct setup wanted = with_mr_mode(variant, setup ? *setup : (struct setup){ 0 });
+	struct replica replica = { .file = disk_file_open(REPLICA_LEN), .disk = disk_open() };
+	const struct iovec whole = { replica.file.bytes, REPLICA_LEN };
 
 	wanted.caps |= FI_RMA_PMEM;
 	team(2);
@@ -13,8 +13,8 @@ struct replica replica_open(const struct setup *setup)
 		disk_watch(replica.disk);
 	replica.side = side_on(team_join(&wanted), REPLICA_LEN);
 	if (rank)
-		replica.mr = mr_open_as(&replica.side.node, &whole, 1, NULL, FI_RMA_PMEM, NULL);
-	replica.at = hand_over(&replica.side.node, replica.mr);
+		replica.mr = mr_open_ext(&replica.side.node, &whole, 1, NULL, FI_RMA_PMEM, NULL);
+	replica.at = share_with_rank_0(&replica.side.node, replica.mr);
 	fill(replica.side.own.bytes, REPLICA_LEN, 1);
 	return replica;
 }
@@ -22,10 +22,10 @@ struct replica replica_open(const struct setup *setup)
 void replica_close(struct replica *replica)
 {
 	if (board->pids[!rank])
-		serve(&replica->side.node, !rank);
+		meet_with_progress(&replica->side.node, !rank);
 	if (replica->mr)
 		OK(fi_close(&replica->mr->fid));
 	if (!rank)
-		unreach(&replica->side.node, replica->at);
+		release_key(&replica->side.node, replica->at);
 	side_close(&replica->side);
 }

@@ -9,7 +9,7 @@
 
 struct replica {
 	struct side side;
-	struct volume volume;
+	struct disk_file file;
 	struct disk *disk; /* rank 1's */
 	struct fid_mr *mr; /* likewise */
 	struct remote at;

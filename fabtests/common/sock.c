@@ -25,7 +25,7 @@ ssize_t sock_send(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t to)
 {
 	ssize_t ret;
 
-	EQUAL(sock_poll(ep, POLLOUT, PATIENCE_MS), POLLOUT);
+	EQUAL(sock_poll(ep, POLLOUT, WAIT_LIMIT_MS), POLLOUT);
 	ret = fi_send(ep, buf, len, NULL, to, NULL);
 	CHECK(ret != -FI_EAGAIN);
 	return ret;
@@ -35,7 +35,7 @@ ssize_t sock_recv(struct fid_ep *ep, void *buf, size_t len)
 {
 	ssize_t ret;
 
-	EQUAL(sock_poll(ep, POLLIN, PATIENCE_MS), POLLIN);
+	EQUAL(sock_poll(ep, POLLIN, WAIT_LIMIT_MS), POLLIN);
 	ret = fi_recv(ep, buf, len, NULL, ANY, NULL);
 	CHECK(ret != -FI_EAGAIN);
 	return ret;
@@ -47,7 +47,7 @@ ssize_t sock_recv_flags(struct fid_ep *ep, void *buf, size_t len, uint64_t flags
 			  flags);
 }
 
-void sock_bounce(struct fid_ep *ep)
+void sock_ping_pong(struct fid_ep *ep)
 {
 	int late = 0;
 

@@ -19,6 +19,6 @@ ssize_t sock_recv(struct fid_ep *ep, void *buf, size_t len);
 ssize_t sock_recv_flags(struct fid_ep *ep, void *buf, size_t len, uint64_t flags);
 
 /* Two ranks pass a number to and fro, and sleep for each. It fails if they are not woken. */
-void sock_bounce(struct fid_ep *ep);
+void sock_ping_pong(struct fid_ep *ep);
 
 #endif

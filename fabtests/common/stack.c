@@ -41,7 +41,7 @@ static struct table **tables_of(struct fid *object)
 	return (struct table **)(void *)(object + 1);
 }
 
-static void cover(struct fid *object);
+static void instrument(struct fid *object);
 
 __attribute__((no_sanitize("address", "thread", "undefined"), noinline)) static long measure(
 	enum field field, size_t slot, struct fid *object, WORDS)
@@ -94,7 +94,7 @@ static op_fn *const measurers[FIELDS][SLOTS] = { EACH(ROW) };
 		const long ret = tables_of(object)[OPS]->real[SLOT(type, member)](object, PASS); \
 \
 		if (!(int)ret) \
-			cover(*(struct fid **)(out)); /* NOLINT(performance-no-int-to-ptr) */ \
+			instrument(*(struct fid **)(out)); /* NOLINT(performance-no-int-to-ptr) */ \
 		return ret; \
 	}
 /* clang-format off */
@@ -128,7 +128,7 @@ static struct table *intern(const struct table *table)
 }
 
 /* Measures the first @measured operations of one table. */
-static void cover_table(struct fid *object, enum field field, size_t measured)
+static void instrument_table(struct fid *object, enum field field, size_t measured)
 {
 	const struct table *real = tables_of(object)[field];
 	struct table table = { .size = real->size };
@@ -149,32 +149,32 @@ static void cover_table(struct fid *object, enum field field, size_t measured)
 	tables_of(object)[field] = intern(&table);
 }
 
-static void cover(struct fid *object)
+static void instrument(struct fid *object)
 {
 	switch (object->fclass) {
 	case FI_CLASS_FABRIC:
 	case FI_CLASS_DOMAIN:
 	case FI_CLASS_SEP:
-		cover_table(object, OPS, 0);
+		instrument_table(object, OPS, 0);
 		break;
 	case FI_CLASS_EP:
 	case FI_CLASS_TX_CTX:
 	case FI_CLASS_RX_CTX:
 	case FI_CLASS_SRX_CTX:
-		cover_table(object, OPS, SLOT(fi_ops_ep, cancel) + 1);
+		instrument_table(object, OPS, SLOT(fi_ops_ep, cancel) + 1);
 		for (enum field field = MSG; field < FIELDS; field++)
-			cover_table(object, field, SLOTS);
+			instrument_table(object, field, SLOTS);
 		break;
 	case FI_CLASS_POLL:
-		cover_table(object, OPS, SLOT(fi_ops_poll, poll) + 1);
+		instrument_table(object, OPS, SLOT(fi_ops_poll, poll) + 1);
 		break;
 	default:
-		cover_table(object, OPS, SLOTS);
+		instrument_table(object, OPS, SLOTS);
 	}
 }
 
 void measure_stack_of(struct fid_fabric *fabric)
 {
 	if (stack_limit)
-		cover(&fabric->fid);
+		instrument(&fabric->fid);
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
+static int record_ep(const struct fi_weft_ep_stat *ep, void *context)
 {
 	struct stats *stats = context;
 
@@ -12,7 +12,7 @@ static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
 	return 0;
 }
 
-static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
+static int record_peer(const struct fi_weft_peer_stat *peer, void *context)
 {
 	struct stats *stats = context;
 
@@ -24,7 +24,8 @@ static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
 
 static struct stats gather(const struct node *node, fi_addr_t peer)
 {
-	static const struct fi_weft_stat_calls calls = { sizeof(calls), note_ep, note_peer, NULL };
+	static const struct fi_weft_stat_calls calls = { sizeof(calls), record_ep, record_peer,
+							 NULL };
 	struct stats stats = { .peer.fi_addr = peer };
 	struct fi_weft_ops_fabric *ops;
 
@@ -47,7 +48,7 @@ struct stats stats_of(const struct node *node, fi_addr_t peer)
 	return stats;
 }
 
-bool carried_by(const struct node *node, fi_addr_t peer, const char *device)
+bool uses_device(const struct node *node, fi_addr_t peer, const char *device)
 {
 	return !strcmp(stats_of(node, peer).peer.device, device);
 }

@@ -16,6 +16,6 @@ struct stats {
 struct fi_weft_ep_stat ep_stats_of(const struct node *node);
 /* @peer has been used. */
 struct stats stats_of(const struct node *node, fi_addr_t peer);
-bool carried_by(const struct node *node, fi_addr_t peer, const char *device);
+bool uses_device(const struct node *node, fi_addr_t peer, const char *device);
 
 #endif

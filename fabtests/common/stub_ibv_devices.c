@@ -10,12 +10,12 @@
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
-	struct ibv_device **(*next)(int *) = dlvsym(RTLD_NEXT, __func__, "IBVERBS_1.1");
+	struct ibv_device **(*real)(int *) = dlvsym(RTLD_NEXT, __func__, "IBVERBS_1.1");
 	Dl_info caller;
 
 	if (!dladdr(__builtin_return_address(0), &caller) ||
 	    !strstr(caller.dli_fname, "libfabric.so"))
-		return next(num_devices);
+		return real(num_devices);
 	if (num_devices)
 		*num_devices = 0;
 	errno = ENOSYS;

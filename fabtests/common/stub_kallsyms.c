@@ -10,7 +10,7 @@
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 __attribute__((visibility("default"))) FILE *fopen(const char *path, const char *mode)
 {
-	FILE *(*next)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+	FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
 
-	return next(strcmp(path, "/proc/kallsyms") ? path : "/dev/null", mode);
+	return real(strcmp(path, "/proc/kallsyms") ? path : "/dev/null", mode);
 }

@@ -30,7 +30,7 @@
 #define HAIRPIN "hairpin"
 #define HAIRPIN_NET "198.51.100."
 #define NOBODY 65534
-#define NAMELESS "FABTESTS_NAMELESS"
+#define UNMAPPED_USER "FABTESTS_NAMELESS"
 
 static int real_stderr;
 
@@ -105,9 +105,10 @@ double processor_seconds(void)
 	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
 }
 
-void settles_at(size_t (*count)(void), size_t limit, const char *text, const char *file, int line)
+void await_at_most(size_t (*count)(void), size_t limit, const char *text, const char *file,
+		   int line)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 
 	for (size_t got; (got = count()) > limit; nap(1e-3)) {
 		if (seconds() > deadline)
@@ -204,7 +205,7 @@ static bool write_map(const char *path, unsigned int outside)
 	return written;
 }
 
-static void lose_in(const char *hook)
+static void add_loss_at_hook(const char *hook)
 {
 	require("nft add table inet loss; "
 		"add chain inet loss %s { type filter hook %s priority 0; }; "
@@ -219,7 +220,7 @@ static void start_loopback(void)
 		return;
 	/* Otherwise a batch of segments would only ever be lost whole. */
 	require("ethtool -K lo tx-udp-segmentation off");
-	lose_in("input");
+	add_loss_at_hook("input");
 }
 
 void set_sysctl(const char *name, const char *value)
@@ -240,28 +241,28 @@ void require_xdp(void)
 }
 
 /* It ends with the test's processes, which keep it open. */
-static void start_mirror(int home)
+static void start_mirror(int own_netns)
 {
 	OK(unshare(CLONE_NEWNET));
 	CHECK(open("/proc/thread-self/ns/net", O_RDONLY) >= 0);
 	require("ip link add mirror up type veth peer name " HAIRPIN " netns /proc/self/fd/%d",
-		home);
+		own_netns);
 	command("ip address add " HAIRPIN_NET "2/24 dev mirror");
 	set_sysctl("net/ipv4/ip_forward", "1");
 	set_sysctl("net/ipv4/conf/all/send_redirects", "0");
 	set_sysctl("net/ipv4/conf/mirror/send_redirects", "0");
 	if (loss_percent)
-		lose_in("forward");
-	OK(setns(home, CLONE_NEWNET));
+		add_loss_at_hook("forward");
+	OK(setns(own_netns, CLONE_NEWNET));
 }
 
 void start_hairpin(void)
 {
-	const int home = open("/proc/thread-self/ns/net", O_RDONLY);
+	const int own_netns = open("/proc/thread-self/ns/net", O_RDONLY);
 
 	require_xdp();
-	start_mirror(home);
-	close(home);
+	start_mirror(own_netns);
+	close(own_netns);
 	set_sysctl("net/ipv4/conf/" HAIRPIN "/accept_local", "1");
 	command("ip address add " HAIRPIN_NET "1/24 dev " HAIRPIN);
 	command("ip link set " HAIRPIN " addrgenmode none up");
@@ -330,14 +331,14 @@ void become_nobody(void)
 }
 
 /* unshare() would refuse a process with threads, which the thread sanitizer makes of any. */
-void become_nameless(const char *test)
+void become_unmapped_user(const char *test)
 {
 	int status;
 	pid_t pid;
 
-	if (getenv(NAMELESS))
+	if (getenv(UNMAPPED_USER))
 		return;
-	setenv(NAMELESS, "1", 1);
+	setenv(UNMAPPED_USER, "1", 1);
 	/* No privilege holds there. */
 	if (over_xdp)
 		setenv("FI_WEFT_DEVICES", "xdp,udp", 1);

@@ -45,8 +45,9 @@ double processor_seconds(void);
  * be ending a connection, knocking at a witness or reading the interfaces, so one look proves
  * nothing.
  */
-void settles_at(size_t (*count)(void), size_t limit, const char *text, const char *file, int line);
-#define SETTLES(count, limit) settles_at(count, limit, #count, __FILE__, __LINE__)
+void await_at_most(size_t (*count)(void), size_t limit, const char *text, const char *file,
+		   int line);
+#define AWAIT_AT_MOST(count, limit) await_at_most(count, limit, #count, __FILE__, __LINE__)
 
 /* Waits until so many of our threads are asleep in poll(). */
 void await_asleep(size_t threads);
@@ -86,7 +87,7 @@ void become_nobody(void);
 void become_user(uid_t uid);
 
 /* Starts the test again in a user namespace that maps no user, and returns only there. */
-void become_nameless(const char *test);
+void become_unmapped_user(const char *test);
 
 /* Until stop_capture(), which returns the text, standard error goes into memory. */
 void start_capture(void);

@@ -21,33 +21,33 @@
  * Builds the bed, or skips the test, and forks a team. @places has a digit for each rank: its host.
  * So in "001" ranks 0 and 1 are neighbours.
  */
-void bed_team(const char *places);
+void testbed_team(const char *placement);
 /* The same, and the team then joins. */
-struct node bed_open(const char *places, const struct setup *setup);
+struct node testbed_open(const char *placement, const struct setup *setup);
 
 /* Runs a command on a host or the SWITCH, as command() does. */
-const char *bed_run(int host, const char *format, ...) __attribute__((format(printf, 2, 3)));
+const char *testbed_run(int host, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Opens a socket on a host. */
-int bed_socket(int host, int family, int type, int protocol);
+int testbed_socket(int host, int family, int type, int protocol);
 
 /* Sets every interface's. It is 1500 at first. */
-void bed_set_mtu(int mtu);
+void testbed_set_mtu(int mtu);
 /* Limits what the switch sends to @host, and returns how many packets that has cost. */
-void bed_throttle(int host, int megabits, size_t queue_bytes);
-uint64_t bed_overflowed(int host);
+void testbed_rate_limit(int host, int megabits, size_t queue_bytes);
+uint64_t testbed_queue_drops(int host);
 
 /* Until bed_heal(), the switch drops the UDP datagrams that fit an nftables @match; or any packets.
  */
-void bed_drop(const char *match);
-void bed_drop_any(const char *match);
-void bed_lose(int percent);
+void testbed_drop_udp(const char *match);
+void testbed_drop_any(const char *match);
+void testbed_add_loss(int percent);
 /* Cuts a host off from everything, ARP included, and tells nobody. */
-void bed_isolate(int host);
-void bed_heal(void);
-uint64_t bed_dropped(void);
+void testbed_isolate(int host);
+void testbed_clear_faults(void);
+uint64_t testbed_dropped(void);
 
 /* From now on the switch counts, under a @name, the UDP datagrams that it passes and that match. */
-void bed_count(const char *name, const char *match);
-uint64_t bed_counted(const char *name);
+void testbed_add_counter(const char *name, const char *match);
+uint64_t testbed_read_counter(const char *name);
 
 #endif

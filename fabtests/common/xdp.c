@@ -8,25 +8,26 @@
 #include "common/stats.h"
 #include "common/system.h"
 
-void xdp_team(const char *places)
+void xdp_team(const char *placement)
 {
 	require_xdp();
 	setenv("FI_WEFT_DEVICES", "xdp", 1);
-	bed_team(places);
+	testbed_team(placement);
 }
 
-void xdp_bar_kernel(int host)
+void xdp_block_kernel_path(int host)
 {
-	bed_run(host, "nft add table inet bar; "
-		      "add chain inet bar in { type filter hook input priority 0; }; "
-		      "add chain inet bar out { type filter hook output priority 0; }; "
-		      "add rule inet bar in iif != lo meta l4proto udp " DATA_GRAMS " drop; "
-		      "add rule inet bar out oif != lo meta l4proto udp " DATA_GRAMS " drop");
+	testbed_run(host,
+		    "nft add table inet bar; "
+		    "add chain inet bar in { type filter hook input priority 0; }; "
+		    "add chain inet bar out { type filter hook output priority 0; }; "
+		    "add rule inet bar in iif != lo meta l4proto udp " NFT_DATA_PACKETS " drop; "
+		    "add rule inet bar out oif != lo meta l4proto udp " NFT_DATA_PACKETS " drop");
 }
 
 const char *xdp_mode(int host, const char *iface)
 {
-	const char *text = bed_run(host, "ip link show %s", iface);
+	const char *text = testbed_run(host, "ip link show %s", iface);
 
 	if (strstr(text, " xdpgeneric"))
 		return "xdpgeneric";
@@ -35,11 +36,11 @@ const char *xdp_mode(int host, const char *iface)
 
 void xdp_await_no_program(int host)
 {
-	for (const double deadline = seconds() + PATIENCE; *xdp_mode(host, "eth0"); nap(1e-3))
+	for (const double deadline = seconds() + WAIT_LIMIT; *xdp_mode(host, "eth0"); nap(1e-3))
 		CHECK(seconds() < deadline);
 }
 
-void post_port(const struct node *node)
+void publish_port(const struct node *node)
 {
 	const struct fi_weft_ep_stat ep = ep_stats_of(node);
 	const char *colon = strrchr(ep.address, ':');

@@ -23,7 +23,7 @@ static ssize_t or_errno(ssize_t ret)
 }
 
 /* connect() */
-static void call(const struct net *net, struct fid_ep *ep)
+static void connect_to_server(const struct net *net, struct fid_ep *ep)
 {
 	struct fi_eq_err_entry error = { 0 };
 	struct fi_eq_cm_entry entry;
@@ -49,13 +49,13 @@ static size_t print_echo(struct fid_ep *ep)
 	return (size_t)len;
 }
 
-static void converse(struct fid_ep *ep, int fd)
+static void copy_through_server(struct fid_ep *ep, int fd)
 {
 	static char buf[BUF_BYTES];
-	size_t start = 0, end = 0, owed = 0;
+	size_t start = 0, end = 0, unechoed = 0;
 	bool more = true;
 
-	while (more || owed) {
+	while (more || unechoed) {
 		struct pollfd fds[] = {
 			{ .fd = more && start == end ? STDIN_FILENO : -1, .events = POLLIN },
 			{ .fd = fd, .events = start == end ? POLLIN : POLLIN | POLLOUT },
@@ -65,14 +65,14 @@ static void converse(struct fid_ep *ep, int fd)
 		if (fds[0].revents) {
 			start = 0;
 			end = must(or_errno(read(STDIN_FILENO, buf, sizeof(buf))), "cannot read");
-			owed += end;
+			unechoed += end;
 			more = end;
 		}
 		if (fds[1].revents & POLLOUT)
 			start += must(fi_send(ep, buf + start, end - start, NULL, 0, NULL),
 				      "fi_send");
 		if (fds[1].revents & POLLIN)
-			owed -= print_echo(ep);
+			unechoed -= print_echo(ep);
 	}
 }
 
@@ -88,8 +88,8 @@ int main(int argc, char **argv)
 	}
 	net = net_open(argv[1], argv[2], 0);
 	MUST(net_socket(&net, net.info, &ep, &fd));
-	call(&net, ep);
-	converse(ep, fd);
+	connect_to_server(&net, ep);
+	copy_through_server(ep, fd);
 	MUST(fi_close(&ep->fid));
 	net_close(&net);
 	return EXIT_SUCCESS;

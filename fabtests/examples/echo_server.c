@@ -49,7 +49,7 @@ static void drop(int i)
 }
 
 /* accept() */
-static void admit(const struct net *net, struct fid_pep *listener, struct fi_info *request)
+static void accept_client(const struct net *net, struct fid_pep *listener, struct fi_info *request)
 {
 	struct fid_ep *ep;
 	int i = 0, fd;
@@ -80,7 +80,7 @@ static void take_events(const struct net *net, struct fid_pep *listener)
 		if (ret == -FI_EAVAIL) {
 			MUST(fi_eq_readerr(net->eq, &(struct fi_eq_err_entry){ 0 }, 0));
 		} else if (ret != -FI_EAGAIN && must(ret, "fi_eq_read") && event == FI_CONNREQ) {
-			admit(net, listener, entry.info);
+			accept_client(net, listener, entry.info);
 			fi_freeinfo(entry.info);
 		}
 	} while (fi_trywait(net->fabric, &queue, 1) == -FI_EAGAIN);

@@ -167,7 +167,7 @@ static void collectives(void)
 		collectives_of(count);
 }
 
-static void *converse(void *arg)
+static void *run_thread(void *arg)
 {
 	const int tag = *(const int *)arg;
 
@@ -183,7 +183,7 @@ static void threads(void)
 
 	for (int i = 0; i < THREADS; i++) {
 		tags[i] = i;
-		CHECK(!pthread_create(&ids[i], NULL, converse, &tags[i]));
+		CHECK(!pthread_create(&ids[i], NULL, run_thread, &tags[i]));
 	}
 	for (int i = 0; i < THREADS; i++)
 		CHECK(!pthread_join(ids[i], NULL));
@@ -198,7 +198,7 @@ static void run(const char *name, void (*part)(void))
 }
 
 /* libfabric's log names only the process. */
-static void introduce(void)
+static void print_rank_and_pid(void)
 {
 	char host[MPI_MAX_PROCESSOR_NAME];
 	int len;
@@ -218,7 +218,7 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
 	left = (rank + size - 1) % size;
 	right = (rank + 1) % size;
-	introduce();
+	print_rank_and_pid();
 	if (threaded) {
 		CHECK(provided == MPI_THREAD_MULTIPLE);
 		run("threads", threads);

@@ -19,7 +19,7 @@
 /* Of a worker that is never ended: the last tenth's least, over the first half's most. */
 #define GROWTH_MAX MIB
 
-static struct ledger *ledger;
+static struct soak_state *soak_state;
 
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
@@ -30,18 +30,18 @@ static uint64_t setting(const char *name, uint64_t otherwise)
 
 static pid_t start_worker(uint64_t seed)
 {
-	struct life *life = &ledger->lives[rank];
+	struct worker_status *worker = &soak_state->workers[rank];
 	pid_t pid;
 
-	life->leave = false;
+	worker->leave = false;
 	pid = fork();
 	CHECK(pid >= 0);
 	if (!pid) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		work(ledger, seed);
+		run_worker(soak_state, seed);
 		exit(EXIT_SUCCESS);
 	}
-	while (life->number % 2 == 0) {
+	while (worker->instance % 2 == 0) {
 		OK(waitpid(pid, NULL, WNOHANG));
 		nap(0.01);
 	}
@@ -50,26 +50,26 @@ static pid_t start_worker(uint64_t seed)
 
 static void end_worker(pid_t pid, bool killed)
 {
-	struct life *life = &ledger->lives[rank];
+	struct worker_status *worker = &soak_state->workers[rank];
 	int status;
 
-	life->changed = seconds();
-	life->number++;
+	worker->changed = seconds();
+	worker->instance++;
 	if (killed)
 		OK(kill(pid, SIGKILL));
 	else
-		life->leave = true;
+		worker->leave = true;
 	EQUAL(waitpid(pid, &status, 0), pid);
 	EQUAL(status, killed ? SIGKILL : 0);
 }
 
 static void end_and_restart(uint64_t *random)
 {
-	while (!ledger->over) {
+	while (!soak_state->over) {
 		const pid_t pid = start_worker(next_random(random));
 		const double end = seconds() + 1 + (double)(next_random(random) % LIFE_SECONDS);
 
-		while (!ledger->over && seconds() < end) {
+		while (!soak_state->over && seconds() < end) {
 			OK(waitpid(pid, NULL, WNOHANG));
 			nap(0.1);
 		}
@@ -78,9 +78,9 @@ static void end_and_restart(uint64_t *random)
 	}
 }
 
-static void keep(uint64_t *random, double length)
+static void monitor_stable_worker(uint64_t *random, double length)
 {
-	const struct life *life = &ledger->lives[rank];
+	const struct worker_status *worker = &soak_state->workers[rank];
 	const pid_t pid = start_worker(next_random(random));
 	const double start = seconds();
 	size_t early = 0, late = SIZE_MAX, peak = 0;
@@ -89,13 +89,13 @@ static void keep(uint64_t *random, double length)
 		size_t resident;
 
 		if (!rank) {
-			bed_heal();
+			testbed_clear_faults();
 			if (next_random(random) % 2)
-				bed_lose(1 + (int)(next_random(random) % LOSS_MAX));
+				testbed_add_loss(1 + (int)(next_random(random) % LOSS_MAX));
 		}
 		nap(ROUND_SECONDS);
 		OK(waitpid(pid, NULL, WNOHANG));
-		resident = life->resident;
+		resident = worker->resident;
 		peak = resident > peak ? resident : peak;
 		if (seconds() < start + length / 2)
 			early = peak;
@@ -107,7 +107,7 @@ static void keep(uint64_t *random, double length)
 		rank, early / KIB, peak / KIB, late / KIB);
 	CHECK(SANITIZED || late <= early + GROWTH_MAX);
 	meet(2 - rank);
-	ledger->over = true;
+	soak_state->over = true;
 	end_worker(pid, false);
 }
 
@@ -116,18 +116,18 @@ NET_TEST(soak)
 	uint64_t random = setting("WEFT_TEST_SEED", 1);
 
 	alarm(0);
-	ledger = mmap(NULL, sizeof(*ledger), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
-		      0);
-	CHECK(ledger != MAP_FAILED);
-	bed_team("0011");
+	soak_state = mmap(NULL, sizeof(*soak_state), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	CHECK(soak_state != MAP_FAILED);
+	testbed_team("0011");
 	random = random * WORKERS + (uint64_t)rank;
 	if (rank % 2)
 		end_and_restart(&random);
 	else
-		keep(&random, 60 * (double)setting("WEFT_TEST_MINUTES", 30));
+		monitor_stable_worker(&random, 60 * (double)setting("WEFT_TEST_MINUTES", 30));
 	dprintf(STDOUT_FILENO,
 		"worker %d: %u lives, %llu operations, of which %llu failed with a peer\n", rank,
-		ledger->lives[rank].number / 2, ledger->lives[rank].done,
-		ledger->lives[rank].failed);
-	CHECK(ledger->lives[rank].done > 2 * ledger->lives[rank].failed);
+		soak_state->workers[rank].instance / 2, soak_state->workers[rank].done,
+		soak_state->workers[rank].failed);
+	CHECK(soak_state->workers[rank].done > 2 * soak_state->workers[rank].failed);
 }

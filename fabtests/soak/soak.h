@@ -9,19 +9,19 @@
 #define WORKERS 4
 
 /* What the team shares. Times are those of seconds(). */
-struct ledger {
-	struct life {
-		atomic_uint number; /* it is odd while the worker is there */
+struct soak_state {
+	struct worker_status {
+		atomic_uint instance; /* it is odd while the worker is there */
 		_Atomic double changed;
 		atomic_bool leave;
 		atomic_ullong done;
 		atomic_ullong failed;
 		atomic_size_t resident;
-	} lives[WORKERS];
+	} workers[WORKERS];
 	atomic_bool over;
 };
 
 /* It is the worker of this rank, until it is told to leave. */
-void work(struct ledger *shared, uint64_t seed);
+void run_worker(struct soak_state *shared, uint64_t seed);
 
 #endif

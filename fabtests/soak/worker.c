@@ -19,14 +19,14 @@
 #define FIRST_PORT 7000
 #define KEY 1
 /* For so long after a worker has gone or come, operations to it may fail. */
-#define NEWS_SECONDS 5
-#define REMEMBERED 65536
+#define GRACE_SECONDS 5
+#define TAGS_KEPT 65536
 
 enum step { SEND, SEND_DELIVERED, INJECT, READ, WRITE, ADD, SWAP, STEPS, READ_BACK, RECEIVE };
 enum state { FREE, TAKEN, POSTED };
 
 /* Each slot of each worker has a plot of its own in every region. */
-struct plot {
+struct area {
 	uint64_t count;
 	uint8_t bytes[LEN_MAX];
 };
@@ -35,14 +35,14 @@ struct slot {
 	_Atomic enum state state;
 	enum step step;
 	fi_addr_t peer;
-	unsigned int life; /* the peer's, as it was posted */
+	unsigned int instance; /* the peer's, as it was posted */
 	_Atomic double posted;
 	size_t len;
 	uint64_t tag;
 	uint64_t operands[2];
 	uint64_t fetched;
 	struct known {
-		unsigned int life; /* of the peer whose count it is; or 0 */
+		unsigned int instance; /* of the peer whose count it is; or 0 */
 		uint64_t count;
 	} known[WORKERS];
 	uint8_t bytes[LEN_MAX];
@@ -50,23 +50,23 @@ struct slot {
 
 static struct region {
 	uint8_t fixed[LEN_MAX];
-	struct plot plots[WORKERS][SLOTS];
+	struct area areas[WORKERS][SLOTS];
 } region;
 
 static struct slot slots[SLOTS + RECEIVES];
-static struct ledger *ledger;
+static struct soak_state *soak_state;
 static struct node node;
 static atomic_uint serial;
-static atomic_ullong heard[WORKERS][REMEMBERED];
+static atomic_ullong seen_tags[WORKERS][TAGS_KEPT];
 
-static uint64_t plot_of(const struct slot *slot)
+static uint64_t area_offset(const struct slot *slot)
 {
-	return (uint64_t)((uint8_t *)&region.plots[rank][slot - slots] - (uint8_t *)&region);
+	return (uint64_t)((uint8_t *)&region.areas[rank][slot - slots] - (uint8_t *)&region);
 }
 
 static ssize_t start(struct slot *slot)
 {
-	const uint64_t plot = plot_of(slot), bytes = plot + offsetof(struct plot, bytes);
+	const uint64_t area = area_offset(slot), bytes = area + offsetof(struct area, bytes);
 	const size_t len = slot->len;
 
 	switch (slot->step) {
@@ -84,10 +84,10 @@ static ssize_t start(struct slot *slot)
 		return fi_write(node.ep, slot->bytes, len, NULL, slot->peer, bytes, KEY, slot);
 	case ADD:
 		return fi_fetch_atomic(node.ep, slot->operands, 1, NULL, &slot->fetched, NULL,
-				       slot->peer, plot, KEY, FI_UINT64, FI_SUM, slot);
+				       slot->peer, area, KEY, FI_UINT64, FI_SUM, slot);
 	default:
 		return fi_compare_atomic(node.ep, slot->operands, 1, NULL, slot->operands + 1, NULL,
-					 &slot->fetched, NULL, slot->peer, plot, KEY, FI_UINT64,
+					 &slot->fetched, NULL, slot->peer, area, KEY, FI_UINT64,
 					 FI_CSWAP, slot);
 	}
 }
@@ -111,10 +111,11 @@ static void begin(struct slot *slot, uint64_t *random)
 
 	slot->step = (enum step)(next_random(random) % STEPS);
 	slot->peer = next_random(random) % WORKERS;
-	slot->life = ledger->lives[slot->peer].number;
+	slot->instance = soak_state->workers[slot->peer].instance;
 	slot->len = 1 + next_random(random) %
 				sizes[next_random(random) % (slot->step == INJECT ? 2 : 4)];
-	slot->tag = (uint64_t)rank << 56 | (uint64_t)ledger->lives[rank].number << 32 | serial++;
+	slot->tag = (uint64_t)rank << 56 | (uint64_t)soak_state->workers[rank].instance << 32 |
+		    serial++;
 	slot->operands[1] = slot->known[slot->peer].count;
 	slot->operands[0] = slot->step == ADD ? 1 : slot->operands[1] + 1;
 	fill(slot->bytes, slot->len, slot->tag);
@@ -128,91 +129,92 @@ static void post_receive(struct slot *slot)
 	OK(fi_trecv(node.ep, slot->bytes, LEN_MAX, NULL, ANY, 0, UINT64_MAX, slot));
 }
 
-static void take_message(struct slot *slot, const struct fi_cq_err_entry *entry)
+static void check_message(struct slot *slot, const struct fi_cq_err_entry *entry)
 {
 	/* Its sender may die before all of it has come. */
 	if (!entry->err) {
-		CHECK(filled(slot->bytes, entry->len, entry->tag));
-		CHECK(atomic_exchange(&heard[entry->tag >> 56][entry->tag % REMEMBERED],
+		CHECK(has_pattern(slot->bytes, entry->len, entry->tag));
+		CHECK(atomic_exchange(&seen_tags[entry->tag >> 56][entry->tag % TAGS_KEPT],
 				      entry->tag) != entry->tag);
 	}
 	post_receive(slot);
 }
 
 /* An atomic that ran twice, or not at all, would show in the next. */
-static void check_count(struct slot *slot, bool steady)
+static void check_count(struct slot *slot, bool same_instance)
 {
 	struct known *known = &slot->known[slot->peer];
 	const bool added = slot->step == ADD || slot->fetched == slot->operands[1];
 
-	if (steady && known->life == slot->life)
+	if (same_instance && known->instance == slot->instance)
 		EQUAL(slot->fetched, known->count);
-	*known = (struct known){ steady ? slot->life : 0, slot->fetched + added };
+	*known = (struct known){ same_instance ? slot->instance : 0, slot->fetched + added };
 }
 
-static void take_failure(struct slot *slot, int error)
+static void check_failure(struct slot *slot, int error)
 {
-	const struct life *life = &ledger->lives[slot->peer];
+	const struct worker_status *worker = &soak_state->workers[slot->peer];
 
-	if (life->number % 2 && slot->posted > life->changed + NEWS_SECONDS)
+	if (worker->instance % 2 && slot->posted > worker->changed + GRACE_SECONDS)
 		test_fail(__FILE__, __LINE__, "step %d to worker %d failed: %s", slot->step,
 			  (int)slot->peer, fi_strerror(error));
-	slot->known[slot->peer].life = 0;
-	ledger->lives[rank].failed++;
+	slot->known[slot->peer].instance = 0;
+	soak_state->workers[rank].failed++;
 }
 
 static void complete(const struct fi_cq_err_entry *entry)
 {
 	struct slot *slot = entry->op_context;
-	bool steady;
+	bool same_instance;
 
 	/* It tells that messages may have been lost with a peer. */
 	if (!slot && entry->err)
 		return;
 	CHECK(slot && atomic_exchange(&slot->state, TAKEN) == POSTED);
 	if (slot->step == RECEIVE) {
-		take_message(slot, entry);
+		check_message(slot, entry);
 		return;
 	}
-	steady = slot->life % 2 && slot->life == ledger->lives[slot->peer].number;
-	ledger->lives[rank].done++;
+	same_instance = slot->instance % 2 &&
+			slot->instance == soak_state->workers[slot->peer].instance;
+	soak_state->workers[rank].done++;
 	if (entry->err) {
-		take_failure(slot, entry->err);
+		check_failure(slot, entry->err);
 	} else if (slot->step == WRITE) {
 		slot->step = READ_BACK;
 		memset(slot->bytes, 0, slot->len);
 		post(slot);
 		return;
-	} else if (slot->step == READ || (slot->step == READ_BACK && steady)) {
-		CHECK(filled(slot->bytes, slot->len, slot->step == READ ? 0 : slot->tag));
+	} else if (slot->step == READ || (slot->step == READ_BACK && same_instance)) {
+		CHECK(has_pattern(slot->bytes, slot->len, slot->step == READ ? 0 : slot->tag));
 	} else if (slot->step == ADD || slot->step == SWAP) {
-		check_count(slot, steady);
+		check_count(slot, same_instance);
 	}
 	slot->state = FREE;
 }
 
 static void *run(void *seed)
 {
-	const struct life *life = &ledger->lives[rank];
+	const struct worker_status *worker = &soak_state->workers[rank];
 	uint64_t random = *(const uint64_t *)seed;
-	struct done done;
+	struct completion comp;
 
-	while (!life->leave) {
+	while (!worker->leave) {
 		for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
 			enum state state = FREE;
 
 			if (next_random(&random) % 8 == 0 &&
 			    atomic_compare_exchange_strong(&slot->state, &state, TAKEN))
 				begin(slot, &random);
-			else if (slot->state == POSTED && seconds() > slot->posted + PATIENCE)
+			else if (slot->state == POSTED && seconds() > slot->posted + WAIT_LIMIT)
 				test_fail(__FILE__, __LINE__, "an operation does not complete");
 		}
-		while (try_next(&node, &done))
-			complete(&done.entry);
+		while (try_completion(&node, &comp))
+			complete(&comp.entry);
 		nap(2e-3);
 		if (next_random(&random) % 256)
 			continue;
-		ledger->lives[rank].resident = resident_bytes();
+		soak_state->workers[rank].resident = resident_bytes();
 		/* If the other thread rests too, weft's stands in. */
 		nap(0.1);
 	}
@@ -231,14 +233,14 @@ static void insert_workers(void)
 	}
 }
 
-void work(struct ledger *shared, uint64_t seed)
+void run_worker(struct soak_state *shared, uint64_t seed)
 {
 	pthread_t threads[THREADS];
 	uint64_t seeds[THREADS];
 	struct fid_mr *mr;
 	char service[16];
 
-	ledger = shared;
+	soak_state = shared;
 	snprintf(service, sizeof(service), "%d", FIRST_PORT + rank);
 	node = node_open(&(struct setup){ .caps = FI_RMA | FI_ATOMIC,
 					  .addr_format = FI_SOCKADDR_IN,
@@ -250,7 +252,7 @@ void work(struct ledger *shared, uint64_t seed)
 	/* All is touched now, so that no growth of ours is taken for weft's. */
 	memset(&region, 0, sizeof(region));
 	memset(slots, 0, sizeof(slots));
-	memset(heard, 0, sizeof(heard));
+	memset(seen_tags, 0, sizeof(seen_tags));
 	fill(region.fixed, LEN_MAX, 0);
 	OK(fi_mr_reg(node.domain, &region, sizeof(region), FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY,
 		     0, &mr, NULL));
@@ -258,8 +260,8 @@ void work(struct ledger *shared, uint64_t seed)
 	OK(fi_enable(node.ep));
 	for (size_t i = 0; i < RECEIVES; i++)
 		post_receive(&slots[SLOTS + i]);
-	ledger->lives[rank].changed = seconds();
-	ledger->lives[rank].number++;
+	soak_state->workers[rank].changed = seconds();
+	soak_state->workers[rank].instance++;
 	for (size_t i = 0; i < THREADS; i++) {
 		seeds[i] = next_random(&seed);
 		OK(pthread_create(&threads[i], NULL, run, &seeds[i]));

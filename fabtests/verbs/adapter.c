@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define NO_EVENT (-1)
-#define NOBODYS_QPN 0xabcdef
+#define UNUSED_QPN 0xabcdef
 
 #define REAL(name, version) ((__typeof__(&(name)))dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
 
@@ -20,7 +20,7 @@ static struct {
 } counts;
 
 static struct ibv_qp *_Atomic connected;
-static atomic_bool misdirected;
+static atomic_bool use_bad_qpn;
 static _Atomic double stalls[IBV_QPS_UNKNOWN];
 static const uint16_t *_Atomic pkey_table;
 static atomic_int pending_event = NO_EVENT;
@@ -52,9 +52,9 @@ void adapter_break_queue_pair(void)
 				      IBV_QP_STATE));
 }
 
-void adapter_misdirect(bool wanted)
+void adapter_use_bad_qpn(bool wanted)
 {
-	misdirected = wanted;
+	use_bad_qpn = wanted;
 }
 
 void adapter_stall(enum ibv_qp_state state, double duration)
@@ -82,7 +82,7 @@ void adapter_set_pkeys(const uint16_t *pkeys)
 	pkey_table = pkeys;
 }
 
-void adapter_report(enum ibv_event_type type)
+void adapter_inject_event(enum ibv_event_type type)
 {
 	pending_event = (int)type;
 }
@@ -169,7 +169,7 @@ static void resolve_address(const struct ibv_ah_attr *path)
 {
 	counts.traffic_class = path->grh.traffic_class;
 	counts.blocked += blocking;
-	for (const double end = seconds() + PATIENCE; blocking; nap(0.002))
+	for (const double end = seconds() + WAIT_LIMIT; blocking; nap(0.002))
 		CHECK(seconds() < end);
 }
 
@@ -203,8 +203,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		resolve_address(&attr->ah_attr);
 	if (stalls[attr->qp_state] > 0)
 		nap(atomic_exchange(&stalls[attr->qp_state], 0));
-	if (misdirected)
-		changed.dest_qp_num = NOBODYS_QPN;
+	if (use_bad_qpn)
+		changed.dest_qp_num = UNUSED_QPN;
 	if (attr->qp_state == IBV_QPS_RTS)
 		connected = qp;
 	return REAL(ibv_modify_qp, "1.1")(qp, &changed, attr_mask);

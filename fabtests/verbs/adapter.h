@@ -31,7 +31,7 @@ struct adapter_counts adapter_counts(void);
 /* Puts the last queue pair that was connected into the error state. */
 void adapter_break_queue_pair(void);
 /* Has queue pairs connect to a number that nobody has, as if the path were cut. */
-void adapter_misdirect(bool wanted);
+void adapter_use_bad_qpn(bool wanted);
 /* Has the next change of a queue pair to @state take @duration seconds more. */
 void adapter_stall(enum ibv_qp_state state, double duration);
 /*
@@ -49,7 +49,7 @@ void adapter_fail_rdma(void (*meanwhile)(void));
 /* Gives the port this table of PKeys, which ends with 0. They all stand for its real one. */
 void adapter_set_pkeys(const uint16_t *pkeys);
 /* Has the adapter report an event, when it is next asked. */
-void adapter_report(enum ibv_event_type type);
+void adapter_inject_event(enum ibv_event_type type);
 
 /* One of the port's hardware counters, for the whole host. */
 uint64_t adapter_counter(const char *name);

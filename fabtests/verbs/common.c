@@ -15,9 +15,9 @@ void use_devices(const char *devices)
 
 void await_device(const struct node *node, fi_addr_t peer, const char *device)
 {
-	const double end = seconds() + PATIENCE;
+	const double end = seconds() + WAIT_LIMIT;
 
-	while (!carried_by(node, peer, device)) {
+	while (!uses_device(node, peer, device)) {
 		CHECK(seconds() < end);
 		progress(node);
 		nap(0.002);
@@ -28,5 +28,5 @@ void await_verbs(const struct node *node)
 {
 	exchange(node, !rank);
 	await_device(node, !rank, "verbs");
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 }

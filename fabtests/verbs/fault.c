@@ -17,7 +17,7 @@
 static const uint16_t first_pkeys[] = { 0xffff, 0 };
 static const uint16_t later_pkeys[] = { 0x8000, 0xffff, 0 };
 
-static void strike(void)
+static void inject_fault(void)
 {
 	if (variant_has("queue pair")) {
 		adapter_break_queue_pair();
@@ -28,16 +28,16 @@ static void strike(void)
 		command("ip address delete 192.0.2.1/24 dev dummy0");
 	} else if (variant_has("PKey")) {
 		adapter_set_pkeys(later_pkeys);
-		adapter_report(IBV_EVENT_PKEY_CHANGE);
+		adapter_inject_event(IBV_EVENT_PKEY_CHANGE);
 	} else if (variant_has("removal")) {
 		command("rdma link delete rxe0");
 	} else {
-		adapter_report(variant_has("fatal") ? IBV_EVENT_DEVICE_FATAL :
-						      IBV_EVENT_CLIENT_REREGISTER);
+		adapter_inject_event(variant_has("fatal") ? IBV_EVENT_DEVICE_FATAL :
+							    IBV_EVENT_CLIENT_REREGISTER);
 	}
 }
 
-static void mend(void)
+static void repair_fault(void)
 {
 	if (variant_has("port")) {
 		command("ip link set dummy0 up");
@@ -71,16 +71,16 @@ static void flow(const struct node *node, uint64_t seed, void (*midway)(void))
 	for (int i = 0; i < 2 * WINDOW; i++)
 		EXPECT(node, NULL, 0);
 	for (size_t i = 0; i < WINDOW; i++) {
-		CHECK(filled(in[i], lens[i], seed + i));
+		CHECK(has_pattern(in[i], lens[i], seed + i));
 		free(in[i]);
 		free(out[i]);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 }
 
 static void await_new_queue_pair(unsigned int before)
 {
-	const double end = seconds() + PATIENCE;
+	const double end = seconds() + WAIT_LIMIT;
 
 	for (; adapter_counts().reliable + adapter_counts().unreliable == before; nap(0.01))
 		CHECK(seconds() < end);
@@ -99,27 +99,27 @@ static const char *const faults[] = { "queue pair",
 
 TEST_EACH(no_message_is_lost_to_a_fault_of_the_adapter, faults)
 {
-	const bool sole = variant_has("without");
+	const bool verbs_only = variant_has("without");
 	unsigned int before;
 	struct node node;
 
-	use_devices(sole ? "verbs" : "verbs,udp");
+	use_devices(verbs_only ? "verbs" : "verbs,udp");
 	adapter_set_pkeys(first_pkeys);
 	node = team_open(2, ON_LOOPBACK);
 	await_verbs(&node);
 	before = adapter_counts().reliable;
 	barrier();
-	if (sole && variant_has("port") && !rank) {
-		strike();
+	if (verbs_only && variant_has("port") && !rank) {
+		inject_fault();
 		await_device(&node, 1, "udp");
 	}
-	flow(&node, 100, sole && variant_has("port") ? mend : strike);
-	if (!sole && (variant_has("port") || variant_has("removal"))) {
+	flow(&node, 100, verbs_only && variant_has("port") ? repair_fault : inject_fault);
+	if (!verbs_only && (variant_has("port") || variant_has("removal"))) {
 		await_device(&node, !rank, "udp");
 		barrier();
 	}
-	if (!sole && !rank)
-		mend();
+	if (!verbs_only && !rank)
+		repair_fault();
 	flow(&node, 200, NULL);
 	await_new_queue_pair(before);
 	await_verbs(&node);
@@ -148,7 +148,7 @@ TEST(an_event_that_changes_nothing_disturbs_nothing)
 
 static void await_blocked_call(void)
 {
-	for (const double end = seconds() + PATIENCE; !adapter_counts().blocked; nap(0.002))
+	for (const double end = seconds() + WAIT_LIMIT; !adapter_counts().blocked; nap(0.002))
 		CHECK(seconds() < end);
 }
 
@@ -166,13 +166,13 @@ TEST_EACH(a_connect_that_blocks_holds_up_no_endpoint, connects)
 	await_blocked_call();
 	barrier();
 	if (variant_has("fatal") && !rank) {
-		adapter_report(IBV_EVENT_DEVICE_FATAL);
+		adapter_inject_event(IBV_EVENT_DEVICE_FATAL);
 		/* A real event has weft ask for the one that was made up. */
 		command("ip address add 198.51.100.1/24 dev dummy0");
 		command("ip address delete 198.51.100.1/24 dev dummy0");
 	}
 	exchange(&node, !rank);
-	CHECK(carried_by(&node, !rank, "udp"));
+	CHECK(uses_device(&node, !rank, "udp"));
 	barrier();
 	adapter_block(false);
 	await_verbs(&node);
@@ -195,7 +195,7 @@ TEST(an_endpoint_can_be_closed_while_it_connects_a_queue_pair)
 	barrier();
 	adapter_block(false);
 	team_close(&node);
-	SETTLES(count_threads, threads);
+	AWAIT_AT_MOST(count_threads, threads);
 	EQUAL(adapter_counts().registered, 0);
 }
 
@@ -217,7 +217,7 @@ TEST(a_forked_child_keeps_no_queue_pair_of_its_dead_parent)
 		_exit((int)read(release[0], &byte, 1));
 	}
 	team_reap(1);
-	for (const double end = seconds() + PATIENCE; !board->words[0]; nap(0.002))
+	for (const double end = seconds() + WAIT_LIMIT; !board->words[0]; nap(0.002))
 		CHECK(seconds() < end);
 	node_close(&node);
 	CHECK(!strstr(command("rdma resource show qp"), "type RC"));
@@ -242,24 +242,24 @@ TEST(datagram_endpoints_share_one_unreliable_queue_pair)
 	team_close(&node);
 }
 
-static void converse(const struct member *member, struct fid_mc *mc)
+static void mcast_ping_pong(const struct mcast_member *member, struct fid_mc *mc)
 {
 	static const size_t lens[] = { 0, 1, 900, 9000, 63 * KIB };
 
 	for (size_t i = 0; i < COUNT(lens) * 2; i++) {
 		barrier();
 		if (rank == (int)i % 2)
-			cast(&member->node, mc, lens[i / 2], i);
-		EQUAL(hear(&member->node, lens[i / 2], i), i % 2);
+			mcast_send(&member->node, mc, lens[i / 2], i);
+		EQUAL(mcast_recv(&member->node, lens[i / 2], i), i % 2);
 	}
-	hear_nothing(&member->node);
+	mcast_expect_none(&member->node);
 }
 
-static const char *const seals[] = { "plain", "sealed", NULL };
+static const char *const protections[] = { "plain", "sealed", NULL };
 
-TEST_EACH(groups_go_by_the_adapter_where_udp_may_not_be_used, seals)
+TEST_EACH(multicast_goes_by_the_adapter_where_udp_may_not_be_used, protections)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 	uint64_t sends;
 
@@ -267,27 +267,27 @@ TEST_EACH(groups_go_by_the_adapter_where_udp_may_not_be_used, seals)
 	if (variant_has("sealed"))
 		OK(setenv("FI_WEFT_AUTH_KEY", "the key of this test", 1));
 	team(2);
-	member = member_open_in_team(NULL);
-	mc = join(&member, GROUP4, 0);
+	member = mcast_open_in_team(NULL);
+	mc = mcast_join(&member, GROUP4, 0);
 	sends = adapter_counter("rdma_sends");
-	converse(&member, mc);
+	mcast_ping_pong(&member, mc);
 	CHECK(adapter_counter("rdma_sends") >= sends + UINT64_C(2) * 63);
 	barrier();
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 	EQUAL(adapter_counts().registered, 0);
 }
 
 TEST(a_member_that_only_sends_goes_on_and_one_that_sleeps_wakes)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 	int context;
 
 	use_devices("verbs");
 	team(2);
-	member = member_open_in_team(&(struct setup){ .cq.wait_obj = FI_WAIT_FD });
-	mc = join(&member, GROUP4, rank ? FI_RECV : FI_SEND);
+	member = mcast_open_in_team(&(struct setup){ .cq.wait_obj = FI_WAIT_FD });
+	mc = mcast_join(&member, GROUP4, rank ? FI_RECV : FI_SEND);
 	for (uint64_t tag = 0; tag < 20; tag++) {
 		if (rank)
 			OK(fi_trecv(member.node.ep, NULL, 0, NULL, ANY, tag, 0, &context));
@@ -296,31 +296,31 @@ TEST(a_member_that_only_sends_goes_on_and_one_that_sleeps_wakes)
 			sleep_in_poll(&member.node, &context);
 		} else {
 			nap(0.02);
-			cast(&member.node, mc, 0, tag);
+			mcast_send(&member.node, mc, 0, tag);
 		}
 	}
 	barrier();
 	for (uint64_t tag = 0; !rank && tag < 10; tag++)
-		cast(&member.node, mc, 60 * KIB, tag);
+		mcast_send(&member.node, mc, 60 * KIB, tag);
 	barrier();
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 static void *join_group(void *member)
 {
-	return join(member, GROUP4, 0);
+	return mcast_join(member, GROUP4, 0);
 }
 
 TEST(a_join_that_waits_for_the_fabric_holds_up_no_other_call)
 {
-	struct member member;
+	struct mcast_member member;
 	struct region region;
 	pthread_t thread;
 	void *mc;
 
 	use_devices("verbs");
-	member = member_open(&(struct setup){ .threading = FI_THREAD_SAFE });
+	member = mcast_open(&(struct setup){ .threading = FI_THREAD_SAFE });
 	adapter_block(true);
 	OK(pthread_create(&thread, NULL, join_group, &member));
 	await_blocked_call();
@@ -330,37 +330,38 @@ TEST(a_join_that_waits_for_the_fabric_holds_up_no_other_call)
 	OK(pthread_join(thread, &mc));
 	region_close(&region);
 	OK(fi_close(&((struct fid_mc *)mc)->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
-static const char *const upsets[] = { "port", "re-registration", NULL };
+static const char *const mcast_faults[] = { "port", "re-registration", NULL };
 
-TEST_EACH(members_join_again_after_a_fault_of_the_adapter, upsets)
+TEST_EACH(members_join_again_after_a_fault_of_the_adapter, mcast_faults)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
-	struct done done;
+	struct completion comp;
 	int context;
 
 	use_devices("verbs");
-	member = member_open(NULL);
-	mc = join(&member, GROUP4, 0);
-	strike();
-	mend();
+	member = mcast_open(NULL);
+	mc = mcast_join(&member, GROUP4, 0);
+	inject_fault();
+	repair_fault();
 	/* This is a real event, and has weft ask for the one that was made up. */
 	command("ip address add 198.51.100.1/24 dev dummy0");
 	command("ip address delete 198.51.100.1/24 dev dummy0");
 	await_new_queue_pair(1);
 	OK(fi_trecv(member.node.ep, NULL, 0, NULL, ANY, 1, 0, &context));
-	for (const double end = seconds() + PATIENCE; !try_next(&member.node, &done); nap(0.05)) {
+	for (const double end = seconds() + WAIT_LIMIT; !try_completion(&member.node, &comp);
+	     nap(0.05)) {
 		CHECK(seconds() < end);
 		POST(&member.node, tsend_flags(&member.node, NULL, 0, fi_mc_addr(mc), 1, NULL,
 					       FI_MULTICAST | FI_INJECT));
-		done = next(&member.node);
-		if (done.entry.op_context)
+		comp = next_completion(&member.node);
+		if (comp.entry.op_context)
 			break;
 	}
-	CHECK(done.entry.op_context == &context && !done.entry.err);
+	CHECK(comp.entry.op_context == &context && !comp.entry.err);
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }

@@ -18,7 +18,7 @@
 
 static struct side open_side(size_t len)
 {
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
 	struct side side = side_on(team_open(2, &setup), len);
 
 	await_verbs(&side.node);
@@ -26,16 +26,16 @@ static struct side open_side(size_t len)
 }
 
 /* Rank 0 sends, writes and reads. */
-static void move_every_way(const struct side *side, uint64_t seed)
+static void send_write_and_read(const struct side *side, uint64_t seed)
 {
 	const struct node *node = &side->node;
-	const struct remote at = beyond(side->peer, ODD);
+	const struct remote at = remote_offset(side->peer, ODD);
 	int context;
 
 	if (rank) {
 		OK(fi_trecv(node->ep, side->own.bytes + ODD, LONG, NULL, 0, seed, 0, &context));
 		EXPECT(node, &context, 0);
-		CHECK(filled(side->own.bytes + ODD, LONG, seed));
+		CHECK(has_pattern(side->own.bytes + ODD, LONG, seed));
 	} else {
 		fill(side->own.bytes + 1, LONG, seed);
 		OK(tsend_flags(node, side->own.bytes + 1, LONG, 1, seed, &context, 0));
@@ -45,12 +45,12 @@ static void move_every_way(const struct side *side, uint64_t seed)
 		memset(side->own.bytes, 0, side->own.len);
 		OK(read_flags(side, 2, LONG, at, &context, 0));
 		EXPECT(node, &context, 0);
-		CHECK(filled(side->own.bytes + 2, LONG, seed));
+		CHECK(has_pattern(side->own.bytes + 2, LONG, seed));
 		CHECK(all_zero(side->own.bytes, 2) && all_zero(side->own.bytes + 2 + LONG, 64));
 	}
-	serve(node, !rank);
-	CHECK(!rank ||
-	      (filled(side->shared.bytes + ODD, LONG, seed) && all_zero(side->shared.bytes, ODD)));
+	meet_with_progress(node, !rank);
+	CHECK(!rank || (has_pattern(side->shared.bytes + ODD, LONG, seed) &&
+			all_zero(side->shared.bytes, ODD)));
 }
 
 static const char *const calls[] = { "extended", "plain", NULL };
@@ -64,7 +64,7 @@ TEST_EACH(long_payloads_go_by_rdma_and_no_region_is_exposed, calls)
 	OK(setenv("FI_WEFT_VERBS_EXTENDED", variant_has("plain") ? "0" : "1", 1));
 	side = open_side(LONG + KIB);
 	sends = adapter_counter("rdma_sends");
-	move_every_way(&side, 1);
+	send_write_and_read(&side, 1);
 	CHECK(adapter_counter("rdma_sends") - sends < PACKETS / 2);
 	EQUAL(adapter_counts().granted[0], rank ? 0 : 2);
 	EQUAL(adapter_counts().granted[1], rank ? 0 : 1);
@@ -79,7 +79,7 @@ TEST(memory_that_is_mapped_anew_is_never_stale)
 	use_devices("verbs");
 	side = open_side(LONG + KIB);
 	for (uint64_t seed = 1; seed <= 2; seed++) {
-		move_every_way(&side, seed);
+		send_write_and_read(&side, seed);
 		for (int i = 0; i < 2; i++)
 			CHECK(mmap((i ? side.own : side.shared).bytes, LONG + KIB,
 				   PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
@@ -89,7 +89,7 @@ TEST(memory_that_is_mapped_anew_is_never_stale)
 	side_close(&side);
 }
 
-TEST(sealed_payloads_never_go_by_rdma)
+TEST(encrypted_payloads_never_go_by_rdma)
 {
 	struct side side;
 	uint64_t sends;
@@ -98,7 +98,7 @@ TEST(sealed_payloads_never_go_by_rdma)
 	OK(setenv("FI_WEFT_AUTH_KEY", "the key of this test", 1));
 	side = open_side(LONG + KIB);
 	sends = adapter_counter("rdma_sends");
-	move_every_way(&side, 1);
+	send_write_and_read(&side, 1);
 	CHECK(adapter_counter("rdma_sends") - sends >= 3 * PACKETS);
 	CHECK(stats_of(&side.node, side.other).peer.keys_used);
 	EQUAL(adapter_counts().exposed, 0);
@@ -106,9 +106,9 @@ TEST(sealed_payloads_never_go_by_rdma)
 	side_close(&side);
 }
 
-static const char *const refusals[] = { "file", "memlock", NULL };
+static const char *const reg_failures[] = { "file", "memlock", NULL };
 
-TEST_EACH(memory_that_the_adapter_refuses_goes_in_packets, refusals)
+TEST_EACH(memory_that_the_adapter_refuses_goes_in_packets, reg_failures)
 {
 	struct side side;
 
@@ -120,11 +120,11 @@ TEST_EACH(memory_that_the_adapter_refuses_goes_in_packets, refusals)
 	side = open_side(LONG + KIB);
 	for (int i = 0; variant_has("file") && i < 2; i++)
 		CHECK(mmap((i ? side.own : side.shared).bytes, LONG + KIB, PROT_READ | PROT_WRITE,
-			   MAP_FIXED | MAP_SHARED, volume_open(LONG + KIB).fd, 0) != MAP_FAILED);
+			   MAP_FIXED | MAP_SHARED, disk_file_open(LONG + KIB).fd, 0) != MAP_FAILED);
 	barrier();
-	move_every_way(&side, 1);
+	send_write_and_read(&side, 1);
 	CHECK(adapter_counts().refused || (rank && variant_has("memlock")));
-	CHECK(carried_by(&side.node, side.other, "verbs"));
+	CHECK(uses_device(&side.node, side.other, "verbs"));
 	side_close(&side);
 }
 
@@ -137,13 +137,13 @@ TEST(a_refused_access_moves_nothing_by_rdma)
 	side = open_side(LONG);
 	fill(side.own.bytes, LONG, 1);
 	if (!rank) {
-		OK(write_flags(&side, 0, LONG, beyond(side.peer, 1), &context, 0));
-		CHECK(next(&side.node).entry.err);
-		OK(read_flags(&side, 0, LONG, beyond(side.peer, 1), &context, 0));
-		CHECK(next(&side.node).entry.err);
+		OK(write_flags(&side, 0, LONG, remote_offset(side.peer, 1), &context, 0));
+		CHECK(next_completion(&side.node).entry.err);
+		OK(read_flags(&side, 0, LONG, remote_offset(side.peer, 1), &context, 0));
+		CHECK(next_completion(&side.node).entry.err);
 	}
-	serve(&side.node, !rank);
-	CHECK(filled(side.own.bytes, LONG, 1) && all_zero(side.shared.bytes, LONG));
+	meet_with_progress(&side.node, !rank);
+	CHECK(has_pattern(side.own.bytes, LONG, 1) && all_zero(side.shared.bytes, LONG));
 	EQUAL(adapter_counts().registered, 1);
 	EQUAL(adapter_counts().reliable, 1);
 	side_close(&side);
@@ -163,7 +163,7 @@ TEST_EACH(closing_a_region_stops_the_adapter, directions)
 		memset(side.own.bytes, 1, len);
 		OK((variant_has("write") ? write_flags : read_flags)(&side, 0, len, side.peer,
 								     &context, 0));
-		CHECK(next(&side.node).entry.err);
+		CHECK(next_completion(&side.node).entry.err);
 		/* The target has written this to its memory since. */
 		CHECK(!memchr(side.own.bytes, 2, len));
 	} else {
@@ -174,18 +174,18 @@ TEST_EACH(closing_a_region_stops_the_adapter, directions)
 		EQUAL(adapter_counts().registered, 1);
 		memset(side.shared.bytes, 2, len);
 	}
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	await_verbs(&side.node);
 	CHECK(!rank || !memchr(side.shared.bytes, 1, len));
 	side_close(&side);
 }
 
-static uint8_t *contested;
+static uint8_t *watched_byte;
 
 static void overwrite(void)
 {
-	EQUAL(*contested, 1);
-	*contested = 2;
+	EQUAL(*watched_byte, 1);
+	*watched_byte = 2;
 }
 
 TEST(a_long_write_whose_rdma_fails_is_not_carried_out_again)
@@ -196,19 +196,19 @@ TEST(a_long_write_whose_rdma_fails_is_not_carried_out_again)
 	use_devices("verbs");
 	adapter_watch_completions();
 	side = open_side(LONG);
-	contested = side.shared.bytes;
+	watched_byte = side.shared.bytes;
 	if (rank)
 		adapter_fail_rdma(overwrite);
 	barrier();
 	if (!rank) {
 		memset(side.own.bytes, 1, LONG);
 		OK(write_flags(&side, 0, LONG, side.peer, &context, 0));
-		EXPECT_REFUSAL(&side.node, &context, FI_EIO, "interrupted");
-		OK(write_flags(&side, 1, LONG - 1, beyond(side.peer, 1), &context, 0));
+		EXPECT_REMOTE_ERROR(&side.node, &context, FI_EIO, "interrupted");
+		OK(write_flags(&side, 1, LONG - 1, remote_offset(side.peer, 1), &context, 0));
 		EXPECT(&side.node, &context, 0);
 	}
-	serve(&side.node, !rank);
-	CHECK(!rank || (*contested == 2 && !memchr(contested, 0, LONG)));
+	meet_with_progress(&side.node, !rank);
+	CHECK(!rank || (*watched_byte == 2 && !memchr(watched_byte, 0, LONG)));
 	side_close(&side);
 }
 
@@ -231,10 +231,10 @@ TEST(a_long_read_whose_rdma_fails_goes_in_packets)
 	if (!rank) {
 		OK(read_flags(&side, 0, LONG, side.peer, &context, 0));
 		EXPECT(&side.node, &context, 0);
-		CHECK(filled(side.own.bytes, LONG, 1));
+		CHECK(has_pattern(side.own.bytes, LONG, 1));
 	}
-	serve(&side.node, !rank);
-	for (const double end = seconds() + PATIENCE; adapter_counts().reliable < 2; nap(0.01))
+	meet_with_progress(&side.node, !rank);
+	for (const double end = seconds() + WAIT_LIMIT; adapter_counts().reliable < 2; nap(0.01))
 		CHECK(seconds() < end);
 	side_close(&side);
 }
@@ -249,14 +249,14 @@ static int good;
 
 static void commit(const struct side *side, size_t number)
 {
-	const struct remote record = beyond(side->peer, number * RECORD);
+	const struct remote record = remote_offset(side->peer, number * RECORD);
 
 	fill(side->own.bytes, RECORD, number);
 	post_write(side, RECORD, record, &good, 0);
 	post_flush(side, record, RECORD, &good);
-	post_word(side, side->peer, number, &good);
+	post_atomic_write(side, side->peer, number, &good);
 	post_flush(side, side->peer, sizeof(uint64_t), &good);
-	expect_outcomes(&side->node, 4);
+	expect_completions(&side->node, 4);
 }
 
 /* Rank 1 gives a region on the DAX device, and rank 0 commits to it once. */
@@ -271,12 +271,12 @@ static struct side open_dax(void)
 		CHECK(mmap(whole.iov_base, DAX_LEN, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_SHARED,
 			   open(DAX, O_RDWR | O_CLOEXEC), 0) != MAP_FAILED);
 		memset(whole.iov_base, 0, DAX_LEN);
-		side.shared.mr = mr_open_as(&side.node, &whole, 1, NULL, FI_RMA_PMEM, NULL);
+		side.shared.mr = mr_open_ext(&side.node, &whole, 1, NULL, FI_RMA_PMEM, NULL);
 	}
-	side.peer = hand_over(&side.node, side.shared.mr);
+	side.peer = share_with_rank_0(&side.node, side.shared.mr);
 	if (!rank)
 		commit(&side, 1);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	return side;
 }
 
@@ -299,15 +299,15 @@ TEST(commits_to_dax_need_no_target_where_the_library_can_flush)
 		commit(&side, number);
 	if (!rank && NATIVE)
 		team_resume(1);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	for (size_t number = 1; rank && number <= COMMITS; number++)
-		CHECK(filled(side.shared.bytes + number * RECORD, RECORD, number));
+		CHECK(has_pattern(side.shared.bytes + number * RECORD, RECORD, number));
 	CHECK(!rank || word_at(side.shared.bytes) == COMMITS);
 	CHECK(!rank || ep_stats_of(&side.node).requests == (NATIVE ? 4 : 4 * COMMITS));
 	side_close(&side);
 }
 
-TEST(what_the_adapter_cannot_place_in_dax_keeps_its_order)
+TEST(what_the_adapter_cannot_write_to_dax_keeps_its_order)
 {
 	const size_t len = 64 * KIB;
 	struct side side;
@@ -316,12 +316,12 @@ TEST(what_the_adapter_cannot_place_in_dax_keeps_its_order)
 	side = open_dax();
 	for (uint64_t seed = 1; !rank && seed <= COMMITS; seed++) {
 		fill(side.own.bytes, len, seed);
-		post_word(&side, side.peer, UINT64_MAX / 2, &good);
+		post_atomic_write(&side, side.peer, UINT64_MAX / 2, &good);
 		post_write(&side, len, side.peer, &good, 0);
-		post_word(&side, beyond(side.peer, len - 8), seed, &good);
+		post_atomic_write(&side, remote_offset(side.peer, len - 8), seed, &good);
 		POST(&side.node, read_flags(&side, len, len, side.peer, &good, 0));
-		expect_outcomes(&side.node, 4);
-		CHECK(filled(side.own.bytes + len, len - 8, seed));
+		expect_completions(&side.node, 4);
+		CHECK(has_pattern(side.own.bytes + len, len - 8, seed));
 		EQUAL(word_at(side.own.bytes + 2 * len - 8), seed);
 	}
 	side_close(&side);
@@ -339,13 +339,13 @@ TEST(a_write_to_dax_does_not_overtake_a_message)
 	barrier();
 	if (!rank) {
 		OK(fi_inject(side.node.ep, &(uint64_t){ 2 }, sizeof(uint64_t), 1));
-		post_word(&side, side.peer, 3, &good);
+		post_atomic_write(&side, side.peer, 3, &good);
 		for (const double end = seconds() + 0.2; seconds() < end;)
 			progress(&side.node);
 	}
 	barrier();
-	expect_outcomes(&side.node, 1);
-	serve(&side.node, !rank);
+	expect_completions(&side.node, 1);
+	meet_with_progress(&side.node, !rank);
 	CHECK(!rank || word_at(side.shared.bytes) == 3);
 	side_close(&side);
 }
@@ -358,9 +358,9 @@ static void let_target_overwrite(void)
 	meet(1);
 }
 
-static const char *const placings[] = { "write", "atomic", NULL };
+static const char *const write_kinds[] = { "write", "atomic", NULL };
 
-TEST_EACH(a_leased_write_to_dax_whose_outcome_is_unknown_fails, placings)
+TEST_EACH(a_write_to_dax_by_cached_rkey_whose_outcome_is_unknown_fails, write_kinds)
 {
 	static int failed = FI_EIO;
 	struct side side;
@@ -368,7 +368,7 @@ TEST_EACH(a_leased_write_to_dax_whose_outcome_is_unknown_fails, placings)
 	use_devices("verbs");
 	adapter_watch_completions();
 	side = open_dax();
-	contested = side.shared.bytes + 64;
+	watched_byte = side.shared.bytes + 64;
 	if (rank) {
 		meet(0);
 		overwrite();
@@ -377,13 +377,14 @@ TEST_EACH(a_leased_write_to_dax_whose_outcome_is_unknown_fails, placings)
 		adapter_fail_rdma(let_target_overwrite);
 		memset(side.own.bytes, 1, RECORD);
 		if (variant_has("atomic"))
-			post_word(&side, beyond(side.peer, 64), UINT64_MAX / UINT8_MAX, &failed);
+			post_atomic_write(&side, remote_offset(side.peer, 64),
+					  UINT64_MAX / UINT8_MAX, &failed);
 		else
-			post_write(&side, RECORD, beyond(side.peer, 64), &failed, 0);
-		expect_outcomes(&side.node, 1);
+			post_write(&side, RECORD, remote_offset(side.peer, 64), &failed, 0);
+		expect_completions(&side.node, 1);
 	}
-	serve(&side.node, !rank);
-	CHECK(!rank || *contested == 2);
+	meet_with_progress(&side.node, !rank);
+	CHECK(!rank || *watched_byte == 2);
 	/* With the lease deregistered, no delayed packet can land either. */
 	EQUAL(adapter_counts().registered, 1);
 	barrier();
@@ -391,7 +392,7 @@ TEST_EACH(a_leased_write_to_dax_whose_outcome_is_unknown_fails, placings)
 		OK(rma_ops(&side.node)->resume(side.node.ep, side.other));
 		commit(&side, 2);
 	}
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	CHECK(!rank || word_at(side.shared.bytes) == 2);
 	side_close(&side);
 }
@@ -400,7 +401,7 @@ TEST_EACH(a_leased_write_to_dax_whose_outcome_is_unknown_fails, placings)
 
 static const char *const endings[] = { "closed", "counted", "counted by the endpoint", NULL };
 
-TEST_EACH(the_target_answers_for_dax_again_when_it_has_to, endings)
+TEST_EACH(the_target_handles_dax_writes_again_when_it_has_to, endings)
 {
 	struct fid_cntr *cntr = NULL;
 	struct side side;
@@ -419,12 +420,12 @@ TEST_EACH(the_target_answers_for_dax_again_when_it_has_to, endings)
 	}
 	barrier();
 	if (!rank && variant_has("closed")) {
-		post_word(&side, side.peer, 2, &context);
-		CHECK(next(&side.node).entry.err);
+		post_atomic_write(&side, side.peer, 2, &context);
+		CHECK(next_completion(&side.node).entry.err);
 	} else if (!rank) {
 		commit(&side, 2);
 	}
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	CHECK(!rank || word_at(side.shared.bytes) == (variant_has("closed") ? 1 : 2));
 	CHECK(!cntr || fi_cntr_read(cntr) == 2);
 	side_close_with(&side, (struct fid_cntr *[]){ cntr, NULL });

@@ -9,7 +9,7 @@
 #include "common/testbed.h"
 #include "verbs/common.h"
 
-static void trade(const struct node *node, size_t len, uint64_t tag)
+static void ping_pong(const struct node *node, size_t len, uint64_t tag)
 {
 	if (rank)
 		recv_pattern(node, 0, len, tag);
@@ -27,16 +27,16 @@ TEST_EACH(two_hosts_that_have_an_adapter_use_it_unasked, calls)
 
 	use_devices(NULL);
 	OK(setenv("FI_WEFT_VERBS_EXTENDED", variant_has("plain") ? "0" : "1", 1));
-	node = bed_open("01", NULL);
+	node = testbed_open("01", NULL);
 	await_verbs(&node);
 	if (!rank)
-		bed_count("data", "@th,72,8 & 0xf == 6");
+		testbed_add_counter("data", "@th,72,8 & 0xf == 6");
 	sends = adapter_counter("rdma_sends");
 	barrier();
 	for (size_t len = 1; len <= MIB; len *= 4)
-		trade(&node, len, len);
+		ping_pong(&node, len, len);
 	CHECK(adapter_counter("rdma_sends") >= sends + 20);
-	CHECK(rank || !bed_counted("data"));
+	CHECK(rank || !testbed_read_counter("data"));
 	EQUAL(adapter_counts().reliable, 1);
 	EQUAL(adapter_counts().granted[0], 2);
 	team_close(&node);
@@ -48,8 +48,8 @@ TEST(a_job_on_one_host_leaves_the_adapter_alone)
 
 	use_devices(NULL);
 	node = team_open(2, NULL);
-	trade(&node, MIB, 1);
-	CHECK(carried_by(&node, !rank, "shm"));
+	ping_pong(&node, MIB, 1);
+	CHECK(uses_device(&node, !rank, "shm"));
 	EQUAL(adapter_counts().domains, 0);
 	team_close(&node);
 }
@@ -61,29 +61,29 @@ TEST(a_peer_without_the_device_is_reached_by_udp)
 	team(2);
 	use_devices(rank ? "udp" : "verbs,udp");
 	node = team_join(NULL);
-	trade(&node, MIB, 1);
-	CHECK(carried_by(&node, !rank, "udp"));
+	ping_pong(&node, MIB, 1);
+	CHECK(uses_device(&node, !rank, "udp"));
 	EQUAL(adapter_counts().domains, 0);
 	team_close(&node);
 }
 
-TEST(a_path_that_does_not_work_gives_way_to_udp_until_it_does)
+TEST(a_path_that_does_not_work_falls_back_to_udp_until_it_does)
 {
 	struct node node;
 
 	use_devices("verbs,udp");
-	adapter_misdirect(true);
+	adapter_use_bad_qpn(true);
 	node = team_open(2, NULL);
-	trade(&node, MIB, 1);
-	for (const double end = seconds() + PATIENCE; adapter_counts().reliable < 2; nap(0.01)) {
-		CHECK(seconds() < end && carried_by(&node, !rank, "udp"));
+	ping_pong(&node, MIB, 1);
+	for (const double end = seconds() + WAIT_LIMIT; adapter_counts().reliable < 2; nap(0.01)) {
+		CHECK(seconds() < end && uses_device(&node, !rank, "udp"));
 		progress(&node);
 	}
-	trade(&node, MIB, 2);
+	ping_pong(&node, MIB, 2);
 	barrier();
-	adapter_misdirect(false);
+	adapter_use_bad_qpn(false);
 	await_verbs(&node);
-	trade(&node, MIB, 3);
+	ping_pong(&node, MIB, 3);
 	team_close(&node);
 }
 
@@ -99,7 +99,7 @@ TEST_EACH(a_slow_peer_is_waited_for_with_the_same_queue_pair, slow_steps)
 	adapter_stall(variant_has("making") ? IBV_QPS_INIT : IBV_QPS_RTR, rank ? 4.5 : 0);
 	node = team_join(NULL);
 	await_verbs(&node);
-	trade(&node, MIB, 1);
+	ping_pong(&node, MIB, 1);
 	EQUAL(adapter_counts().reliable, 1);
 	team_close(&node);
 }
@@ -115,7 +115,7 @@ TEST_EACH(an_endpoint_that_may_not_use_udp_fails_without_verbs, obstacles)
 	team(2);
 	use_devices(rank && !pathless ? "udp" : "verbs");
 	OK(setenv("FI_WEFT_TIMEOUT_MS", rank ? "0" : "5000", 1));
-	adapter_misdirect(true);
+	adapter_use_bad_qpn(true);
 	node = team_join(NULL);
 	if (!rank) {
 		OK(tsend_flags(&node, NULL, 0, 1, 0, &context, FI_DELIVERY_COMPLETE));
@@ -123,7 +123,7 @@ TEST_EACH(an_endpoint_that_may_not_use_udp_fails_without_verbs, obstacles)
 	} else {
 		OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 0, 0, &context));
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	EXPECT_QUIET(&node);
 	team_close(&node);
 }
@@ -141,7 +141,7 @@ TEST(an_adapter_that_is_named_and_absent_is_an_error_without_udp)
 	node_close(&node);
 }
 
-static void talk(const struct node *node, struct fid_ep *to)
+static void send_delivered(const struct node *node, struct fid_ep *to)
 {
 	int context;
 
@@ -158,10 +158,10 @@ TEST(a_domain_has_one_protection_domain)
 	use_devices("verbs");
 	a = node_open(NULL);
 	further = node_add_ep(&a);
-	talk(&a, further);
+	send_delivered(&a, further);
 	EQUAL(adapter_counts().domains, 1);
 	b = node_open(NULL);
-	talk(&a, b.ep);
+	send_delivered(&a, b.ep);
 	EQUAL(adapter_counts().domains, 2);
 	OK(fi_close(&further->fid));
 	node_close(&b);
@@ -181,7 +181,7 @@ TEST(peers_past_the_limit_of_queue_pairs_go_by_udp)
 	barrier();
 	for (uint64_t tag = 0; rank != 1 && tag < 50; tag++)
 		exchange(&node, 2 - (fi_addr_t)rank);
-	CHECK(rank || (carried_by(&node, 1, "verbs") && carried_by(&node, 2, "udp")));
+	CHECK(rank || (uses_device(&node, 1, "verbs") && uses_device(&node, 2, "udp")));
 	CHECK(rank || adapter_counts().reliable == 1);
 	team_close(&node);
 }
@@ -196,14 +196,15 @@ TEST_EACH(a_partition_takes_its_pkey_from_the_table, tables)
 	struct node node;
 
 	use_devices("verbs");
-	make_tenant_dir();
-	become_tenant(&(struct tenant){ .pkey = 0x123, .secret = "the secret of this partition" });
+	make_key_dir();
+	assume_identity(
+		&(struct identity){ .pkey = 0x123, .secret = "the secret of this partition" });
 	team(2);
 	adapter_set_pkeys(variant_has("absent")		 ? absent :
 			  variant_has("limited") && rank ? limited :
 							   full);
 	node = team_join(NULL);
-	trade(&node, MIB, 1);
+	ping_pong(&node, MIB, 1);
 	EQUAL(adapter_counts().pkey_index, variant_has("absent")	  ? 0 :
 					   variant_has("limited") && rank ? 2 :
 									    3);
@@ -229,15 +230,15 @@ TEST_EACH(a_tclass_replaces_the_dscp_of_the_site_and_keeps_its_ecn, paths)
 
 TEST(a_tclass_marks_what_the_adapter_sends_to_a_group)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
 	use_devices("verbs");
-	member = member_open(&(struct setup){ .tclass = fi_tc_dscp_set(40) });
-	mc = join(&member, GROUP4, 0);
+	member = mcast_open(&(struct setup){ .tclass = fi_tc_dscp_set(40) });
+	mc = mcast_join(&member, GROUP4, 0);
 	EQUAL(adapter_counts().traffic_class >> 2, 40);
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 TEST(a_peer_that_is_stopped_holds_no_other_up)

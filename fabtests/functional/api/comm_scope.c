@@ -8,15 +8,15 @@ static const char *const reaches[] = { "local", "remote", NULL };
 NET_TEST_EACH(an_endpoint_keeps_to_the_hosts_that_it_asked_for, reaches)
 {
 	const uint64_t caps = variant_has("local") ? FI_LOCAL_COMM : FI_REMOTE_COMM;
-	const int within = variant_has("local") ? 1 : 2, beyond = 3 - within;
+	const int within = variant_has("local") ? 1 : 2, outside = 3 - within;
 	struct node node;
 
-	bed_team("001");
+	testbed_team("001");
 	node = team_join(&(struct setup){ .caps = rank ? 0 : caps });
-	if (rank != beyond)
+	if (rank != outside)
 		exchange(&node, rank ? 0 : (fi_addr_t)within);
 	if (rank != within) {
-		OK(fi_send(node.ep, NULL, 0, NULL, rank ? 0 : (fi_addr_t)beyond, &node));
+		OK(fi_send(node.ep, NULL, 0, NULL, rank ? 0 : (fi_addr_t)outside, &node));
 		EXPECT(&node, &node, rank ? FI_ECONNREFUSED : FI_EHOSTUNREACH);
 	}
 	team_close(&node);

@@ -10,7 +10,7 @@
 #include "common/stats.h"
 #include "common/system.h"
 
-static struct fi_info *ask(uint32_t version, struct fi_info *hints)
+static struct fi_info *getinfo(uint32_t version, struct fi_info *hints)
 {
 	struct fi_info *info = NULL;
 	const int ret = fi_getinfo(version, NULL, NULL, 0, hints, &info);
@@ -30,10 +30,10 @@ TEST(plain_weft_is_the_only_answer_and_costs_nothing)
 	struct fi_info *info;
 	size_t fds, threads;
 
-	fi_freeinfo(ask(fi_version(), plain_hints()));
+	fi_freeinfo(getinfo(fi_version(), plain_hints()));
 	fds = count_descriptors();
 	threads = count_threads();
-	info = ask(fi_version(), NULL);
+	info = getinfo(fi_version(), NULL);
 	CHECK(info);
 	for (const struct fi_info *entry = info; entry; entry = entry->next)
 		CHECK(!strcmp(entry->fabric_attr->prov_name, "weft"));
@@ -59,8 +59,8 @@ TEST(plain_weft_is_the_only_answer_and_costs_nothing)
 	do { \
 		struct fi_info *hints = plain_hints(); \
 		hints->field = (value); \
-		test_check(!ask(fi_version(), hints), #field " = " #value " is refused", __FILE__, \
-			   __LINE__); \
+		test_check(!getinfo(fi_version(), hints), #field " = " #value " is refused", \
+			   __FILE__, __LINE__); \
 	} while (0)
 
 TEST(hints_that_cannot_be_met_are_refused)
@@ -104,7 +104,7 @@ TEST(hints_are_honoured_and_no_mode_is_taken_up)
 	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
 	hints->domain_attr->av_type = FI_AV_MAP;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY;
-	info = ask(FI_VERSION(1, 9), hints);
+	info = getinfo(FI_VERSION(1, 9), hints);
 	CHECK(info);
 	EQUAL(info->caps, FI_TAGGED | FI_SEND | FI_REMOTE_COMM);
 	EQUAL(info->rx_attr->caps, 0);
@@ -119,7 +119,7 @@ TEST(hints_are_honoured_and_no_mode_is_taken_up)
 	EQUAL(info->domain_attr->mr_mode, 0);
 
 	/* MPICH asks again with the whole of the first answer. */
-	info = ask(FI_VERSION(1, 9), info);
+	info = getinfo(FI_VERSION(1, 9), info);
 	CHECK(info);
 	fi_freeinfo(info);
 }
@@ -135,7 +135,7 @@ static int types_for(uint64_t caps, size_t contexts, size_t msg_max)
 	hints->caps = caps;
 	hints->ep_attr->rx_ctx_cnt = contexts;
 	hints->ep_attr->max_msg_size = msg_max;
-	info = ask(fi_version(), hints);
+	info = getinfo(fi_version(), hints);
 	for (const struct fi_info *entry = info; entry; entry = entry->next) {
 		EQUAL(entry->caps & caps, caps);
 		EQUAL(entry->ep_attr->rx_ctx_cnt, contexts ? contexts : 1);
@@ -160,7 +160,7 @@ TEST(every_type_that_meets_the_hints_is_listed)
 
 TEST(programs_older_than_1_5_get_a_registration_mode)
 {
-	struct fi_info *info = ask(FI_VERSION(1, 4), plain_hints());
+	struct fi_info *info = getinfo(FI_VERSION(1, 4), plain_hints());
 
 	CHECK(info);
 	EQUAL(info->domain_attr->mr_mode, 2);
@@ -227,7 +227,7 @@ TEST(a_bad_parameter_is_named_with_what_it_accepts)
 	setenv("FI_WEFT_SHM_CMA", "2", 1);
 	setenv("FI_WEFT_SPIN_US", "%n\n\033[2J", 1);
 	start_capture();
-	CHECK(!ask(fi_version(), NULL));
+	CHECK(!getinfo(fi_version(), NULL));
 	log = stop_capture();
 	CHECK(strstr(
 		log,
@@ -242,7 +242,7 @@ TEST(a_bad_parameter_is_named_with_what_it_accepts)
 
 static const char *const secrets[] = { "FI_WEFT_AUTH_KEY", "FI_WEFT_PARTITION", NULL };
 
-TEST_EACH(a_bad_parameter_does_not_send_a_guarded_program_elsewhere, secrets)
+TEST_EACH(a_bad_parameter_does_not_send_a_keyed_program_to_another_provider, secrets)
 {
 	struct fid_fabric *fabric;
 	struct fi_info *info;
@@ -250,7 +250,7 @@ TEST_EACH(a_bad_parameter_does_not_send_a_guarded_program_elsewhere, secrets)
 	setenv(variant, "0x8001", 1);
 	setenv("FI_WEFT_SPIN_US", "soon", 1);
 	start_capture();
-	info = ask(fi_version(), NULL);
+	info = getinfo(fi_version(), NULL);
 	CHECK(strstr(stop_capture(), "FI_WEFT_SPIN_US=\"soon\""));
 	CHECK(info);
 	EQUAL(fi_fabric(info->fabric_attr, &fabric, NULL), -FI_EINVAL);
@@ -329,11 +329,11 @@ TEST(hints_that_contradict_each_other_are_refused)
 
 	hints->caps = FI_MSG;
 	hints->rx_attr->caps = FI_MSG | FI_SOURCE_ERR;
-	CHECK(!ask(fi_version(), hints));
+	CHECK(!getinfo(fi_version(), hints));
 	hints = plain_hints();
 	hints->caps = FI_MSG;
 	hints->tx_attr->caps = FI_TAGGED;
-	CHECK(!ask(fi_version(), hints));
+	CHECK(!getinfo(fi_version(), hints));
 }
 
 TEST(an_open_domain_in_the_hints_must_be_our_own)
@@ -347,7 +347,7 @@ TEST(an_open_domain_in_the_hints_must_be_our_own)
 	REFUSED(fabric_attr->fabric, &foreign_fabric);
 	info->domain_attr->domain = node.domain;
 	info->fabric_attr->fabric = node.fabric;
-	info = ask(fi_version(), info);
+	info = getinfo(fi_version(), info);
 	CHECK(info && info->domain_attr->domain == node.domain);
 	fi_freeinfo(info);
 	node_close(&node);
@@ -359,7 +359,7 @@ TEST(a_prefix_of_no_bytes_is_kept_for_whoever_names_it)
 	struct fi_info *info;
 
 	hints->mode = FI_CONTEXT | FI_MSG_PREFIX;
-	info = ask(FI_VERSION(1, 9), hints);
+	info = getinfo(FI_VERSION(1, 9), hints);
 	CHECK(info);
 	EQUAL(info->mode, FI_MSG_PREFIX);
 	EQUAL(info->tx_attr->mode, FI_MSG_PREFIX);
@@ -369,7 +369,7 @@ TEST(a_prefix_of_no_bytes_is_kept_for_whoever_names_it)
 
 	hints = plain_hints();
 	hints->mode = UINT64_MAX;
-	info = ask(FI_VERSION(1, 9), hints);
+	info = getinfo(FI_VERSION(1, 9), hints);
 	CHECK(info);
 	EQUAL(info->mode | info->tx_attr->mode | info->rx_attr->mode, 0);
 	fi_freeinfo(info);

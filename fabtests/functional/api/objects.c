@@ -44,7 +44,7 @@ TEST(an_endpoint_says_what_it_lacks)
 TEST(an_endpoint_for_one_direction_refuses_the_other)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t to = insert(&node, 0);
+	const fi_addr_t to = insert_rank(&node, 0);
 	struct fid_ep *ep;
 	char byte;
 
@@ -63,7 +63,7 @@ TEST(an_endpoint_for_one_direction_refuses_the_other)
 TEST(bad_arguments_are_refused_and_leave_no_completion)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	struct iovec iov[9] = { 0 };
 	struct fi_context context = { 0 };
 	char buf[4097] = "";
@@ -132,14 +132,14 @@ TEST(opening_and_closing_leaks_no_descriptor_thread_or_mapping)
 
 		node = node_open(&(struct setup){ .cq.wait_obj = FI_WAIT_FD });
 		ep = node_add_ep(&node);
-		OK(fi_tinject(ep, NULL, 0, insert(&node, 0), 1));
+		OK(fi_tinject(ep, NULL, 0, insert_rank(&node, 0), 1));
 		recv_pattern(&node, ANY, 0, 1);
 		OK(fi_close(&ep->fid));
 		node_close(&node);
 	}
 	EQUAL(count_descriptors(), fds);
 	/* A thread that has been joined stays listed for a moment. */
-	SETTLES(count_threads, threads);
+	AWAIT_AT_MOST(count_threads, threads);
 	CHECK(!find_mapping("memfd:weft", 0));
 }
 
@@ -160,7 +160,7 @@ TEST(options_and_default_flags_can_be_read_back)
 	flags = FI_TRANSMIT;
 	OK(fi_control(&node.ep->fid, FI_GETOPSFLAG, &flags));
 	EQUAL(flags, FI_COMPLETION);
-	OK(fi_tsend(node.ep, NULL, 0, NULL, insert(&node, 0), 0, &flags));
+	OK(fi_tsend(node.ep, NULL, 0, NULL, insert_rank(&node, 0), 0, &flags));
 	EXPECT(&node, &flags, 0);
 	node_close(&node);
 }

@@ -30,7 +30,7 @@ static void count_marks(int dscp)
 	for (int other = 0; !rank && other < 2; other++) {
 		snprintf(match, sizeof(match), "%s saddr %s1 %s dscp %s %d", ip, network(), ip,
 			 other ? "!=" : "==", dscp);
-		bed_count(other ? "unmarked" : "marked", match);
+		testbed_add_counter(other ? "unmarked" : "marked", match);
 	}
 	barrier();
 }
@@ -39,11 +39,11 @@ static void check_marks(void)
 {
 	if (rank)
 		return;
-	CHECK(bed_counted("marked"));
-	EQUAL(bed_counted("unmarked"), 0);
+	CHECK(testbed_read_counter("marked"));
+	EQUAL(testbed_read_counter("unmarked"), 0);
 }
 
-static void converse(const struct node *node, int exchanges)
+static void exchange_and_check_marks(const struct node *node, int exchanges)
 {
 	for (int i = 0; i < exchanges; i++)
 		exchange(node, !rank);
@@ -51,7 +51,7 @@ static void converse(const struct node *node, int exchanges)
 		recv_pattern(node, 0, MIB, 1);
 	else
 		send_pattern(node, 1, MIB, 1);
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	check_marks();
 }
 
@@ -61,12 +61,12 @@ NET_TEST_EACH(the_tclass_of_an_endpoint_marks_all_its_datagrams, families)
 {
 	struct node node;
 
-	bed_team("01");
+	testbed_team("01");
 	count_marks(37);
 	node = team_join(&(struct setup){
 		.node = own_ip(), .tclass = fi_tc_dscp_set(37), .domain_tclass = FI_TC_BULK_DATA });
 	EQUAL(node.info->tx_attr->tclass, fi_tc_dscp_set(37));
-	converse(&node, EXCHANGES);
+	exchange_and_check_marks(&node, EXCHANGES);
 	team_close(&node);
 }
 
@@ -82,29 +82,30 @@ NET_TEST_EACH(the_named_tclass_of_a_domain_marks_as_the_manual_says, labels)
 
 	while (!variant_has(labels[label]))
 		label++;
-	bed_team("01");
+	testbed_team("01");
 	count_marks(dscps[label]);
 	node = team_join(&(struct setup){ .domain_tclass = FI_TC_LABEL + label });
-	converse(&node, 1);
+	exchange_and_check_marks(&node, 1);
 	team_close(&node);
 }
 
 NET_TEST_EACH(the_tclass_of_an_endpoint_marks_its_multicast, families)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
-	bed_team("01");
+	testbed_team("01");
 	count_marks(37);
-	member = member_open_in_team(
+	member = mcast_open_in_team(
 		&(struct setup){ .node = own_ip(), .tclass = fi_tc_dscp_set(37) });
-	mc = join(&member, variant_has("IPv6") ? GROUP6 : GROUP4, FI_SEND);
-	cast(&member.node, mc, 8, 1);
-	for (const double end = seconds() + PATIENCE; !rank && !bed_counted("marked"); nap(0.01))
-		CHECK(seconds() < end && !bed_counted("unmarked"));
+	mc = mcast_join(&member, variant_has("IPv6") ? GROUP6 : GROUP4, FI_SEND);
+	mcast_send(&member.node, mc, 8, 1);
+	for (const double end = seconds() + WAIT_LIMIT; !rank && !testbed_read_counter("marked");
+	     nap(0.01))
+		CHECK(seconds() < end && !testbed_read_counter("unmarked"));
 	barrier();
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 static void send_and_check_marks(const struct node *sender)
@@ -122,7 +123,7 @@ NET_TEST(a_transmit_context_has_its_own_tclass)
 	struct fid_ep *sep, *late;
 	struct node node, tx;
 
-	bed_team("01");
+	testbed_team("01");
 	count_marks(37);
 	node = team_join(&(struct setup){ .tclass = FI_TC_BULK_DATA });
 	if (!rank) {
@@ -140,7 +141,7 @@ NET_TEST(a_transmit_context_has_its_own_tclass)
 		OK(fi_close(&tx.ep->fid));
 		OK(fi_close(&sep->fid));
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	team_close(&node);
 }
 
@@ -151,7 +152,7 @@ NET_TEST(a_shared_transmit_context_passes_its_tclass_and_flags_on)
 	struct fid_stx *stx;
 	struct node node;
 
-	bed_team("01");
+	testbed_team("01");
 	count_marks(37);
 	node = team_join(&(struct setup){ .tx_flags = FI_COMPLETION, .disabled = true });
 	OK(fi_stx_context(node.domain, &attr, &stx, NULL));
@@ -162,7 +163,7 @@ NET_TEST(a_shared_transmit_context_passes_its_tclass_and_flags_on)
 	barrier();
 	if (!rank)
 		send_and_check_marks(&node);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	OK(fi_close(&node.ep->fid));
 	OK(fi_close(&stx->fid));
 	node.ep = node_add_ep(&node);

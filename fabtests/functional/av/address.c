@@ -37,7 +37,7 @@ TEST(every_address_format_reaches_a_peer)
 		fi_addr_t peer;
 
 		barrier();
-		peer = insert(&node, !rank);
+		peer = insert_rank(&node, !rank);
 		exchange(&node, peer);
 		send_pattern(&node, peer, 100, 1);
 		EQUAL(await_arrival(&node, ANY, 1).source, peer);
@@ -74,9 +74,9 @@ TEST(a_table_reuses_the_lowest_free_index)
 	OK(fi_av_remove(node.av, gone, COUNT(gone), 0));
 	EQUAL(fi_av_remove(node.av, gone, 1, 0), -FI_EINVAL);
 	EQUAL(fi_av_lookup(node.av, 41, bytes, &len), -FI_EINVAL);
-	EQUAL(insert(&node, 0), 3);
-	EQUAL(insert(&node, 0), 41);
-	EQUAL(insert(&node, 0), 700);
+	EQUAL(insert_rank(&node, 0), 3);
+	EQUAL(insert_rank(&node, 0), 41);
+	EQUAL(insert_rank(&node, 0), 700);
 	EQUAL(fi_av_insertsvc(node.av, "::1", "9", addrs, 0, NULL), 1);
 	check_entry(&node, 1000, "fi_sockaddr_in6://[::1]:9");
 	node_close(&node);
@@ -121,7 +121,7 @@ TEST(a_service_is_reached_by_node_and_port_on_a_host_with_no_network)
 		struct fid_ep *second;
 
 		recv_pattern(&node, ANY, 1000, 1);
-		check_entry(&node, insert(&node, 0), "fi_sockaddr_in://127.0.0.1:7000");
+		check_entry(&node, insert_rank(&node, 0), "fi_sockaddr_in://127.0.0.1:7000");
 		EQUAL(fi_endpoint(node.domain, node.info, &second, NULL), -FI_EADDRINUSE);
 	}
 	team_close(&node);
@@ -160,7 +160,7 @@ TEST(a_send_to_nobody_or_to_another_host_fails)
 	node_close(&node);
 }
 
-TEST(a_strangers_message_matches_a_directed_receive_after_the_insert)
+TEST(a_message_from_an_unknown_source_matches_a_directed_receive_after_the_insert)
 {
 	struct node node;
 
@@ -168,12 +168,12 @@ TEST(a_strangers_message_matches_a_directed_receive_after_the_insert)
 	node = node_open(NULL);
 	barrier();
 	if (rank) {
-		send_pattern(&node, insert(&node, 0), (size_t)rank, 1);
+		send_pattern(&node, insert_rank(&node, 0), (size_t)rank, 1);
 		send_pattern(&node, 0, 200 * KIB, 2);
 	} else {
 		EQUAL(await_arrival(&node, ANY, 2).source, FI_ADDR_NOTAVAIL);
 		for (int other = 2; other; other--) {
-			const fi_addr_t addr = insert(&node, other);
+			const fi_addr_t addr = insert_rank(&node, other);
 
 			EQUAL(await_arrival(&node, addr, 2).source, addr);
 			recv_pattern(&node, addr, (size_t)other, 1);
@@ -183,27 +183,28 @@ TEST(a_strangers_message_matches_a_directed_receive_after_the_insert)
 	team_close(&node);
 }
 
-static void meet_stranger(const struct node *node, void *err_data, size_t size, size_t wanted)
+static void recv_from_unknown_source(const struct node *node, void *err_data, size_t size,
+				     size_t wanted)
 {
-	struct done done = { .entry = { .err_data = err_data, .err_data_size = size } };
+	struct completion comp = { .entry = { .err_data = err_data, .err_data_size = size } };
 	uint8_t buf[10];
 	fi_addr_t addr;
 	ssize_t ret;
 
 	OK(fi_trecv(node->ep, buf, sizeof(buf), NULL, ANY, 1, 0, buf));
-	while ((ret = fi_cq_read(node->cq, &done.entry, 1)) == -FI_EAGAIN)
+	while ((ret = fi_cq_read(node->cq, &comp.entry, 1)) == -FI_EAGAIN)
 		continue;
 	EQUAL(ret, -FI_EAVAIL);
-	EQUAL(fi_cq_readerr(node->cq, &done.entry, 0), 1);
-	EQUAL(done.entry.err, FI_EADDRNOTAVAIL);
-	EQUAL(done.entry.len, sizeof(buf));
-	CHECK(filled(buf, sizeof(buf), 1));
-	CHECK(!size || done.entry.err_data == err_data);
-	EQUAL(done.entry.err_data_size, wanted);
-	CHECK(!memcmp(done.entry.err_data, board->names[1], wanted));
+	EQUAL(fi_cq_readerr(node->cq, &comp.entry, 0), 1);
+	EQUAL(comp.entry.err, FI_EADDRNOTAVAIL);
+	EQUAL(comp.entry.len, sizeof(buf));
+	CHECK(has_pattern(buf, sizeof(buf), 1));
+	CHECK(!size || comp.entry.err_data == err_data);
+	EQUAL(comp.entry.err_data_size, wanted);
+	CHECK(!memcmp(comp.entry.err_data, board->names[1], wanted));
 	if (size)
 		return;
-	EQUAL(fi_av_insert(node->av, done.entry.err_data, 1, &addr, 0, NULL), 1);
+	EQUAL(fi_av_insert(node->av, comp.entry.err_data, 1, &addr, 0, NULL), 1);
 	OK(fi_trecv(node->ep, buf, sizeof(buf), NULL, ANY, 1, 0, buf));
 	EQUAL(EXPECT(node, buf, 0).source, addr);
 }
@@ -216,16 +217,16 @@ TEST(source_err_delivers_the_data_and_an_address_to_insert)
 	node = node_open(&(struct setup){ .caps = FI_SOURCE_ERR });
 	barrier();
 	if (rank) {
-		const fi_addr_t to = insert(&node, 0);
+		const fi_addr_t to = insert_rank(&node, 0);
 
 		for (int i = 0; i < 4; i++)
 			send_pattern(&node, to, 10, 1);
 	} else {
 		char *own = malloc(NAME_BYTES), *small = malloc(5);
 
-		meet_stranger(&node, own, NAME_BYTES, FI_WEFT_ADDR_LEN);
-		meet_stranger(&node, small, 5, 5);
-		meet_stranger(&node, NULL, 0, FI_WEFT_ADDR_LEN);
+		recv_from_unknown_source(&node, own, NAME_BYTES, FI_WEFT_ADDR_LEN);
+		recv_from_unknown_source(&node, small, 5, 5);
+		recv_from_unknown_source(&node, NULL, 0, FI_WEFT_ADDR_LEN);
 		free(small);
 		free(own);
 	}
@@ -249,7 +250,7 @@ TEST(a_removed_index_forgets_its_peer)
 		OK(fi_av_remove(node.av, &addr, 1, 0));
 		EXPECT(&node, &addr, FI_ECANCELED);
 		EQUAL(fi_send(node.ep, NULL, 0, NULL, addr, NULL), -FI_EINVAL);
-		EQUAL(insert(&node, 2), addr);
+		EQUAL(insert_rank(&node, 2), addr);
 		send_pattern(&node, addr, 8, 2);
 		meet(1);
 		EQUAL(await_arrival(&node, ANY, 1).source, FI_ADDR_NOTAVAIL);
@@ -269,7 +270,7 @@ TEST(two_addresses_of_one_endpoint_share_its_connection)
 			&(struct setup){ .service = rank ? "7000" : NULL, .disabled = rank });
 		barrier();
 		if (!rank) {
-			addrs[0] = insert(&node, 1);
+			addrs[0] = insert_rank(&node, 1);
 			EQUAL(fi_av_insertsvc(node.av, "127.0.0.1", "7000", &addrs[1], 0, NULL), 1);
 			OK(fi_tsend(node.ep, NULL, 0, NULL, addrs[first], 1, &addrs[0]));
 			OK(fi_tsend(node.ep, NULL, 0, NULL, addrs[!first], 2, &addrs[1]));
@@ -298,7 +299,7 @@ __attribute__((visibility("default"))) int getaddrinfo(const char *name, const c
 	__typeof__(&getaddrinfo) real = dlsym(RTLD_NEXT, "getaddrinfo");
 
 	if (node)
-		insert(node, rank);
+		insert_rank(node, rank);
 	return real(name, service, hints, found);
 }
 

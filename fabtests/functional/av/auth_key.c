@@ -186,7 +186,7 @@ TEST(av_keys_go_up_to_the_limit)
 	barrier();
 	for (size_t i = 0; i < KEYS_MAX; i += KEYS_MAX / 31)
 		exchange(&node, insert_with(&node, !rank, handles[i]));
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	team_close(&node);
 }
 
@@ -210,45 +210,45 @@ TEST_EACH(av_keys_make_two_peers_of_one_endpoint, formats)
 		OK(fi_tinject(node.ep, &(uint64_t){ key }, 8, peers[key], 1));
 		EQUAL(EXPECT(&node, &words[key], 0).source, peers[key]);
 		EQUAL(words[key], key);
-		serve(&node, !rank);
+		meet_with_progress(&node, !rank);
 	}
 	team_close(&node);
 }
 
 /* Rank 0 serves. The others are ordinary programs, rank 2 with the blue key and the rest red. */
-static struct node open_tenant(uint64_t caps)
+static struct node open_client(uint64_t caps)
 {
 	const struct node node = node_open(
 		&(struct setup){ .caps = caps, .auth_key = keys[rank == 2 ? BLUE : RED] });
 
 	barrier();
-	EQUAL(insert(&node, 0), 0);
+	EQUAL(insert_rank(&node, 0), 0);
 	return node;
 }
 
-static void tenant_says(const struct node *node, int tenant, uint64_t tag)
+static void request_send(const struct node *node, int client, uint64_t tag)
 {
 	board->words[0] = tag;
-	serve(node, tenant);
-	serve(node, tenant);
+	meet_with_progress(node, client);
+	meet_with_progress(node, client);
 }
 
-static void say_when_told(const struct node *node)
+static void send_on_request(const struct node *node)
 {
 	const uint64_t word = (uint64_t)rank;
 
-	for (serve(node, 0); board->words[0]; serve(node, 0)) {
+	for (meet_with_progress(node, 0); board->words[0]; meet_with_progress(node, 0)) {
 		OK(tsend_flags(node, &word, 8, 0, board->words[0], NULL,
 			       FI_COMPLETION | FI_DELIVERY_COMPLETE));
 		EXPECT(node, NULL, 0);
-		serve(node, 0);
+		meet_with_progress(node, 0);
 	}
 }
 
-static void expect_from(const struct node *node, const uint64_t *word, uint64_t tenant)
+static void expect_from(const struct node *node, const uint64_t *word, uint64_t client)
 {
 	EXPECT(node, word, 0);
-	EQUAL(*word, tenant);
+	EQUAL(*word, client);
 }
 
 static void receive_by_key(const struct node *node, const fi_addr_t *handles)
@@ -260,16 +260,16 @@ static void receive_by_key(const struct node *node, const fi_addr_t *handles)
 	OK(recv_by_key(node, &words[0], handles[BLUE], 1));
 	OK(recv_by_key(node, &words[1], handles[RED], 1));
 	OK(recv_by_key(node, &words[2], ANY, 1));
-	tenant_says(node, 1, 1);
+	request_send(node, 1, 1);
 	expect_from(node, &words[1], 1);
-	tenant_says(node, 3, 1);
+	request_send(node, 3, 1);
 	expect_from(node, &words[2], 3);
-	tenant_says(node, 2, 1);
+	request_send(node, 2, 1);
 	expect_from(node, &words[0], 2);
 
 	/* Arrived first. */
-	for (int tenant = 1; tenant <= 3; tenant++)
-		tenant_says(node, tenant, 2);
+	for (int client = 1; client <= 3; client++)
+		request_send(node, client, 2);
 	OK(trecv_flags(node, NULL, 0, handles[BLUE], 2, words, FI_AUTH_KEY | FI_PEEK));
 	EXPECT(node, words, 0);
 	OK(recv_by_key(node, words, handles[BLUE], 2));
@@ -291,20 +291,20 @@ TEST(av_keys_direct_receives)
 
 	team(4);
 	if (rank) {
-		node = open_tenant(0);
-		say_when_told(&node);
+		node = open_client(0);
+		send_on_request(&node);
 	} else {
 		node = open_with_keys((struct setup){ 0 }, 2, handles);
 		barrier();
 		receive_by_key(&node, handles);
 		board->words[0] = 0;
-		for (int tenant = 1; tenant <= 3; tenant++)
-			serve(&node, tenant);
+		for (int client = 1; client <= 3; client++)
+			meet_with_progress(&node, client);
 	}
 	team_close(&node);
 }
 
-static void say_to_self(const struct node *node, fi_addr_t as, uint64_t word)
+static void send_to_self(const struct node *node, fi_addr_t as, uint64_t word)
 {
 	OK(fi_send(node->ep, &word, sizeof(word), NULL, as, &word));
 	EXPECT(node, &word, 0);
@@ -317,24 +317,24 @@ TEST(av_keys_direct_triggered_receives_of_many_messages)
 	fi_addr_t handles[2], as[2];
 	struct node node = open_with_keys((struct setup){ .caps = FI_TRIGGER | FI_MULTI_RECV }, 2,
 					  handles);
-	struct fid_cntr *cue = cntr_open(&node);
+	struct fid_cntr *trigger_cntr = cntr_open(&node);
 	struct fi_triggered_context context = { FI_TRIGGER_THRESHOLD,
-						.trigger.threshold = { cue, 1 } };
+						.trigger.threshold = { trigger_cntr, 1 } };
 
 	OK(fi_recvmsg(node.ep, &(struct fi_msg){ &iov, NULL, 1, handles[BLUE], &context, 0 },
 		      FI_AUTH_KEY | FI_MULTI_RECV | FI_TRIGGER | FI_COMPLETION));
 	for (int key = RED; key <= BLUE; key++) {
 		as[key] = insert_with(&node, 0, handles[key]);
-		say_to_self(&node, as[key], 1 + (uint64_t)key);
+		send_to_self(&node, as[key], 1 + (uint64_t)key);
 	}
-	OK(fi_cntr_add(cue, 1));
+	OK(fi_cntr_add(trigger_cntr, 1));
 	EQUAL(EXPECT(&node, &context, 0).source, as[BLUE]);
-	say_to_self(&node, as[RED], 3);
+	send_to_self(&node, as[RED], 3);
 	OK(fi_inject(node.ep, &(uint64_t){ 4 }, 8, as[BLUE]));
 	EQUAL(EXPECT(&node, &context, 0).source, as[BLUE]);
 	EXPECT_QUIET(&node);
 	CHECK(words[0] == 2 && words[1] == 4 && !words[2]);
-	OK(fi_close(&cue->fid));
+	OK(fi_close(&trigger_cntr->fid));
 	node_close(&node);
 }
 
@@ -349,9 +349,9 @@ TEST(av_keys_that_an_endpoint_lacks_admit_nobody)
 		node = node_open(&(struct setup){ .auth_key = rank == 3 ? NULL : keys[rank] });
 		barrier();
 		barrier();
-		OK(fi_send(node.ep, NULL, 0, NULL, insert(&node, 0), &node));
+		OK(fi_send(node.ep, NULL, 0, NULL, insert_rank(&node, 0), &node));
 		EXPECT(&node, &node, FI_EACCES);
-		serve(&node, 0);
+		meet_with_progress(&node, 0);
 	} else {
 		fi_addr_t green;
 
@@ -365,8 +365,8 @@ TEST(av_keys_that_an_endpoint_lacks_admit_nobody)
 		insert_with(&node, 1, insert_key(&node, keys[BLUE]));
 		OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
 		barrier();
-		for (int tenant = 1; tenant <= 3; tenant++)
-			serve(&node, tenant);
+		for (int client = 1; client <= 3; client++)
+			meet_with_progress(&node, client);
 		EXPECT_QUIET(&node);
 	}
 	team_close(&node);
@@ -380,8 +380,8 @@ TEST(av_keys_name_an_unknown_source)
 
 	team(3);
 	if (rank) {
-		node = open_tenant(0);
-		serve(&node, 0);
+		node = open_client(0);
+		meet_with_progress(&node, 0);
 		OK(fi_inject(node.ep, words, 8, 0));
 		exchange(&node, 0);
 		team_close(&node);
@@ -399,10 +399,10 @@ TEST(av_keys_name_an_unknown_source)
 			      FI_AUTH_KEY));
 	}
 	for (int key = BLUE; key >= RED; key--) {
-		struct done done;
+		struct completion done;
 		fi_addr_t addr;
 
-		serve(&node, 1 + key);
+		meet_with_progress(&node, 1 + key);
 		done = EXPECT(&node, &words[key], FI_EADDRNOTAVAIL);
 		addr = done.entry.src_addr;
 		EQUAL(addr, handles[key]);
@@ -417,10 +417,10 @@ static struct region region_for(const struct node *node, uint64_t key, fi_addr_t
 {
 	struct fi_mr_auth_key auth = { node->av, source };
 
-	return region_open_for(node, LEN, key, (struct iovec){ &auth, sizeof(auth) }, flags);
+	return region_open_keyed(node, LEN, key, (struct iovec){ &auth, sizeof(auth) }, flags);
 }
 
-TEST(av_keys_guard_regions)
+TEST(av_keys_protect_regions)
 {
 	enum { EVERYBODY, EARLY_KEYS, BLUE_KEY, RANK_3, REGIONS };
 	/* By region and rank. */
@@ -428,23 +428,23 @@ TEST(av_keys_guard_regions)
 						  [EARLY_KEYS] = { false, true, false, true },
 						  [BLUE_KEY] = { false, false, true, false },
 						  [RANK_3] = { false, false, false, true } };
-	const size_t share = LEN / 4, sizes[] = { 8, share };
+	const size_t slice = LEN / 4, sizes[] = { 8, slice };
 	struct region regions[REGIONS];
 	fi_addr_t red, blue;
 	struct node node;
 
 	team(4);
 	if (rank) {
-		uint8_t *bytes = pattern(share, (uint64_t)rank);
+		uint8_t *bytes = pattern(slice, (uint64_t)rank);
 
-		node = open_tenant(FI_RMA);
-		serve(&node, 0);
+		node = open_client(FI_RMA);
+		meet_with_progress(&node, 0);
 		for (size_t i = 0; i < REGIONS * COUNT(sizes); i++) {
-			OK(fi_write(node.ep, bytes, sizes[i / REGIONS], NULL, 0, rank * share,
+			OK(fi_write(node.ep, bytes, sizes[i / REGIONS], NULL, 0, rank * slice,
 				    i % REGIONS, bytes));
 			EXPECT(&node, bytes, allowed[i % REGIONS][rank] ? 0 : FI_EACCES);
 		}
-		serve(&node, 0);
+		meet_with_progress(&node, 0);
 		free(bytes);
 		team_close(&node);
 		return;
@@ -458,16 +458,16 @@ TEST(av_keys_guard_regions)
 	regions[EVERYBODY] = region_for(&node, EVERYBODY, ANY, 0);
 	regions[BLUE_KEY] = region_for(&node, BLUE_KEY, blue, FI_AUTH_KEY);
 	regions[RANK_3] = region_for(&node, RANK_3, insert_with(&node, 3, red), 0);
-	for (int tenant = 1; tenant <= 3; tenant++) {
-		serve(&node, tenant);
-		serve(&node, tenant);
+	for (int client = 1; client <= 3; client++) {
+		meet_with_progress(&node, client);
+		meet_with_progress(&node, client);
 	}
 	for (size_t i = 0; i < REGIONS; i++) {
-		for (size_t tenant = 1; tenant <= 3; tenant++) {
-			const uint8_t *bytes = regions[i].bytes + tenant * share;
+		for (size_t client = 1; client <= 3; client++) {
+			const uint8_t *bytes = regions[i].bytes + client * slice;
 
-			CHECK(allowed[i][tenant] ? filled(bytes, share, tenant) :
-						   all_zero(bytes, share));
+			CHECK(allowed[i][client] ? has_pattern(bytes, slice, client) :
+						   all_zero(bytes, slice));
 		}
 		region_close(&regions[i]);
 	}
@@ -476,7 +476,7 @@ TEST(av_keys_guard_regions)
 
 TEST(av_keys_of_a_region_are_checked_and_fixed_when_it_is_enabled)
 {
-	struct node node = open_with_keys(in_mode("ENDPOINT", (struct setup){ 0 }), 0, NULL);
+	struct node node = open_with_keys(with_mr_mode("ENDPOINT", (struct setup){ 0 }), 0, NULL);
 	struct fi_mr_auth_key auth = { NULL, 0 };
 	const struct fi_mr_attr attr = { .access = REMOTE,
 					 .auth_key_size = sizeof(auth),

@@ -24,7 +24,7 @@ static struct node join_by_name(struct setup setup)
 		barrier();
 	barrier();
 	for (int other = 0; !rank && other < team_size; other++)
-		EQUAL(insert(&node, other), other);
+		EQUAL(insert_rank(&node, other), other);
 	barrier();
 	return node;
 }
@@ -35,7 +35,7 @@ TEST_EACH(a_named_av_gives_readers_what_another_inserted, kinds)
 {
 	struct node node;
 
-	named_team(3);
+	named_av_team(3);
 	node = join_by_name(
 		(struct setup){ .av_type = variant_has("map") ? FI_AV_MAP : FI_AV_TABLE,
 				.addr_format = variant_has("sockaddr") ? FI_SOCKADDR_IN : 0,
@@ -54,14 +54,14 @@ TEST(a_named_av_serves_one_sided_calls)
 {
 	struct side side;
 
-	named_team(2);
-	side = side_on(join_by_name(in_mode("SCALABLE", (struct setup){ 0 })), KIB);
+	named_av_team(2);
+	side = side_on(join_by_name(with_mr_mode("SCALABLE", (struct setup){ 0 })), KIB);
 	fill(side.own.bytes, KIB, rank);
 	POST(&side.node,
 	     write_flags(&side, 0, KIB, side.peer, &side, FI_COMPLETION | FI_DELIVERY_COMPLETE));
 	EXPECT(&side.node, &side, 0);
-	serve(&side.node, !rank);
-	CHECK(filled(side.shared.bytes, KIB, !rank));
+	meet_with_progress(&side.node, !rank);
+	CHECK(has_pattern(side.shared.bytes, KIB, !rank));
 	side_close(&side);
 }
 
@@ -70,7 +70,7 @@ TEST(a_named_av_entry_that_another_replaces_reaches_the_new_peer)
 	fi_addr_t target = 2;
 	struct node node;
 
-	named_team(4);
+	named_av_team(4);
 	node = join_by_name((struct setup){ 0 });
 	if (rank == 1 || rank == 2)
 		exchange(&node, 3 - rank);
@@ -86,7 +86,7 @@ TEST(a_named_av_entry_that_another_replaces_reaches_the_new_peer)
 	}
 	barrier();
 	if (!rank)
-		EQUAL(insert(&node, 3), target);
+		EQUAL(insert_rank(&node, 3), target);
 	barrier();
 	if (rank % 2)
 		exchange(&node, rank == 1 ? target : 1);
@@ -104,9 +104,9 @@ TEST(a_named_av_removal_that_a_send_finds_ends_shared_receives)
 	struct node node;
 	fi_addr_t target;
 
-	named_team(1);
+	named_av_team(1);
 	node = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN, .av_name = AV_NAME });
-	other = named_open(&node, 0);
+	other = named_av_open(&node, 0);
 	target = insert_numbered(other, 2);
 	OK(fi_srx_context(node.domain, node.info->rx_attr, &srx, NULL));
 	node.info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
@@ -133,7 +133,7 @@ TEST(a_named_av_serves_the_contexts_of_a_scalable_endpoint)
 	struct node node;
 	fi_addr_t peer;
 
-	named_team(2);
+	named_av_team(2);
 	node = node_open(&(struct setup){ .caps = FI_NAMED_RX_CTX });
 	node.info->ep_attr->rx_ctx_cnt = COUNT(rx);
 	OK(fi_av_open(node.domain, &attr, &av, NULL));
@@ -156,7 +156,7 @@ TEST(a_named_av_serves_the_contexts_of_a_scalable_endpoint)
 		POST(&node, fi_tinject(tx, NULL, 0, fi_rx_addr(peer, i % 2, 1), 1));
 		EQUAL(EXPECT(&node, &rx[i % 2], 0).source, peer);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	/* Each removes the entry that the other uses. */
 	OK(fi_av_remove(av, &(fi_addr_t){ !peer }, 1, 0));
 	barrier();
@@ -174,7 +174,7 @@ TEST(a_named_av_has_user_ids_for_each_process)
 	struct node node;
 	fi_addr_t id;
 
-	named_team(2);
+	named_av_team(2);
 	id = 700 + (fi_addr_t)rank;
 	node = node_open(&(struct setup){ .av_name = AV_NAME });
 	barrier();
@@ -197,7 +197,7 @@ TEST(a_named_av_is_one_however_many_create_and_fill_it_at_once)
 	enum { ROUNDS = 10, EACH = 100 };
 	struct node node;
 
-	named_team(4);
+	named_av_team(4);
 	node = numbered_node(NULL);
 	for (int round = 0; round < ROUNDS; round++) {
 		const fi_addr_t total = (fi_addr_t)team_size * EACH;
@@ -205,7 +205,7 @@ TEST(a_named_av_is_one_however_many_create_and_fill_it_at_once)
 		struct fid_av *av;
 
 		barrier();
-		av = named_open(&node, 0);
+		av = named_av_open(&node, 0);
 		for (int i = 0; i < EACH; i++)
 			own[i] = insert_numbered(av, (uint32_t)(rank * EACH + i));
 		barrier();
@@ -227,7 +227,7 @@ TEST(a_named_av_reader_catches_up_from_far_behind)
 	struct fid_av *av;
 	struct node node;
 
-	named_team(2);
+	named_av_team(2);
 	node = numbered_node(NULL);
 	OK(fi_av_open(node.domain, &attr, &av, NULL));
 	for (uint32_t i = 0; !rank && i < MANY; i++)
@@ -253,43 +253,43 @@ TEST(a_named_av_lasts_until_its_last_close)
 	struct fid_av *writer, *reader, *other;
 	struct node node;
 
-	named_team(1);
+	named_av_team(1);
 	node = numbered_node(NULL);
-	writer = named_open(&node, 0);
-	reader = named_open(&node, FI_READ);
+	writer = named_av_open(&node, 0);
+	reader = named_av_open(&node, FI_READ);
 	insert_numbered(writer, 5);
 	OK(fi_close(&writer->fid));
-	writer = named_open(&node, 0);
-	OK(try_named(&node, "another name", 0, &other));
+	writer = named_av_open(&node, 0);
+	OK(named_av_try_open(&node, "another name", 0, &other));
 	CHECK(number_at(reader, 0) == 5 && number_at(writer, 0) == 5 && number_at(other, 0) < 0);
 	OK(fi_close(&other->fid));
 	OK(fi_close(&writer->fid));
 	OK(fi_close(&reader->fid));
 	EQUAL(count_segments(), 0);
-	EQUAL(try_named(&node, AV_NAME, FI_READ, &reader), -FI_ENOENT);
+	EQUAL(named_av_try_open(&node, AV_NAME, FI_READ, &reader), -FI_ENOENT);
 	node_close(&node);
 }
 
 TEST(a_named_av_refuses_bad_input)
 {
-	const struct sockaddr_in addr = numbered(1);
+	const struct sockaddr_in addr = numbered_addr(1);
 	struct fid_av *writer, *av;
 	struct node node, native;
 	char name[257] = "";
 
-	named_team(1);
+	named_av_team(1);
 	node = numbered_node(NULL);
 	native = node_open(NULL);
-	EQUAL(try_named(&node, NULL, FI_READ, &av), -FI_EINVAL);
-	EQUAL(try_named(&node, name, 0, &av), -FI_EINVAL);
+	EQUAL(named_av_try_open(&node, NULL, FI_READ, &av), -FI_EINVAL);
+	EQUAL(named_av_try_open(&node, name, 0, &av), -FI_EINVAL);
 	memset(name, 'x', sizeof(name) - 1);
-	EQUAL(try_named(&node, name, 0, &av), -FI_EINVAL);
-	EQUAL(try_named(&node, AV_NAME, FI_WRITE, &av), -FI_EBADFLAGS);
-	EQUAL(try_named(&node, AV_NAME, FI_EVENT, &av), -FI_ENOSYS);
-	OK(try_named(&node, name + 1, 0, &writer));
-	EQUAL(try_named(&native, name + 1, 0, &av), -FI_EINVAL);
+	EQUAL(named_av_try_open(&node, name, 0, &av), -FI_EINVAL);
+	EQUAL(named_av_try_open(&node, AV_NAME, FI_WRITE, &av), -FI_EBADFLAGS);
+	EQUAL(named_av_try_open(&node, AV_NAME, FI_EVENT, &av), -FI_ENOSYS);
+	OK(named_av_try_open(&node, name + 1, 0, &writer));
+	EQUAL(named_av_try_open(&native, name + 1, 0, &av), -FI_EINVAL);
 
-	OK(try_named(&node, name + 1, FI_READ, &av));
+	OK(named_av_try_open(&node, name + 1, FI_READ, &av));
 	insert_numbered(writer, 1);
 	EQUAL(fi_av_insert(av, &addr, 1, NULL, 0, NULL), -FI_EACCES);
 	EQUAL(fi_av_remove(av, &(fi_addr_t){ 0 }, 1, 0), -FI_EACCES);
@@ -307,7 +307,7 @@ TEST(a_named_av_is_not_inherited)
 	int status = -1;
 	pid_t child;
 
-	named_team(1);
+	named_av_team(1);
 	node = join_by_name((struct setup){ 0 });
 	exchange(&node, 0);
 	child = fork();

@@ -42,28 +42,28 @@ static uint8_t *attach_table(void)
 
 static const char *const strangers[] = { "user", "key", "keyless", "partition", "secret", NULL };
 
-TEST_EACH(a_named_av_is_another_one_for_a_stranger, strangers)
+TEST_EACH(a_named_av_is_separate_for_another_user_key_or_partition, strangers)
 {
 	const bool keys = variant_has("key"), secrets = variant_has("secret");
 	const bool users = variant_has("user");
 	struct fid_av *av = NULL;
-	struct tenant tenant;
+	struct identity identity;
 	struct node node;
 
-	need_users();
-	named_team(2);
-	tenant = (struct tenant){ .uid = users ? 2000 + (uid_t)rank : 0 };
+	require_other_users();
+	named_av_team(2);
+	identity = (struct identity){ .uid = users ? 2000 + (uid_t)rank : 0 };
 	if (keys && !(rank && variant_has("keyless")))
-		tenant.key = rank ? "the second job's key" : "the first job's key";
+		identity.key = rank ? "the second job's key" : "the first job's key";
 	if (secrets || variant_has("partition")) {
-		tenant.pkey = (uint16_t)(0x8001 + (secrets ? 0 : rank));
-		tenant.secret = rank && secrets ? "the second tenant's secret" :
-						  "the first tenant's secret";
+		identity.pkey = (uint16_t)(0x8001 + (secrets ? 0 : rank));
+		identity.secret = rank && secrets ? "the second tenant's secret" :
+						    "the first tenant's secret";
 	}
-	become_tenant(&tenant);
+	assume_identity(&identity);
 	node = numbered_node(NULL);
 	if (!rank) {
-		av = named_open(&node, 0);
+		av = named_av_open(&node, 0);
 		insert_numbered(av, 0);
 		board->words[0] = (uint64_t)table_segment();
 	}
@@ -72,8 +72,8 @@ TEST_EACH(a_named_av_is_another_one_for_a_stranger, strangers)
 		CHECK((intptr_t)shmat((int)board->words[0], NULL, SHM_RDONLY) == -1 &&
 		      errno == EACCES);
 	if (rank) {
-		EQUAL(try_named(&node, AV_NAME, FI_READ, &av), -FI_ENOENT);
-		av = named_open(&node, 0);
+		EQUAL(named_av_try_open(&node, AV_NAME, FI_READ, &av), -FI_ENOENT);
+		av = named_av_open(&node, 0);
 		EQUAL(insert_numbered(av, 1), 0);
 	}
 	barrier();
@@ -82,20 +82,20 @@ TEST_EACH(a_named_av_is_another_one_for_a_stranger, strangers)
 	team_close(&node);
 }
 
-static const char *const guards[] = { "plain", "keyed", NULL };
+static const char *const keyings[] = { "plain", "keyed", NULL };
 
-static struct node guarded_node(void)
+static struct node open_node_for_variant(void)
 {
 	without_default_key();
-	named_team(1);
+	named_av_team(1);
 	return numbered_node(variant_has("keyed") ? "the key of the whole job" : NULL);
 }
 
-TEST_EACH(a_named_av_shows_its_contents_only_without_a_key, guards)
+TEST_EACH(a_named_av_shows_its_contents_only_without_a_key, keyings)
 {
-	struct node node = guarded_node();
-	struct fid_av *av = named_open(&node, 0);
-	const struct in_addr ip = numbered(0x123456).sin_addr;
+	struct node node = open_node_for_variant();
+	struct fid_av *av = named_av_open(&node, 0);
+	const struct in_addr ip = numbered_addr(0x123456).sin_addr;
 	const uint8_t *bytes = attach_table();
 
 	insert_numbered(av, 0x123456);
@@ -119,14 +119,14 @@ static void read_all(struct fid_av *av)
 	}
 }
 
-TEST_EACH(a_named_av_survives_scribbling, guards)
+TEST_EACH(a_named_av_survives_scribbling, keyings)
 {
-	struct node node = guarded_node();
+	struct node node = open_node_for_variant();
 	uint64_t state = 1;
 
 	for (int round = 0; round < 100; round++) {
-		struct fid_av *writer = named_open(&node, 0);
-		struct fid_av *reader = named_open(&node, FI_READ);
+		struct fid_av *writer = named_av_open(&node, 0);
+		struct fid_av *reader = named_av_open(&node, FI_READ);
 		uint8_t *bytes = attach_table();
 		fi_addr_t index;
 
@@ -155,7 +155,7 @@ static _Noreturn void churn(struct fid_av *av)
 	fi_addr_t indices[ENTRIES];
 
 	for (uint32_t i = 0; i < ENTRIES; i++)
-		addrs[i] = numbered(i);
+		addrs[i] = numbered_addr(i);
 	for (;;) {
 		EQUAL(fi_av_insert(av, addrs, ENTRIES, indices, 0, NULL), ENTRIES);
 		OK(fi_av_remove(av, indices, ENTRIES, 0));
@@ -168,9 +168,9 @@ TEST(a_named_av_outlives_writers_that_are_killed_as_they_write)
 	struct fid_av *av;
 	struct node node;
 
-	named_team(9);
+	named_av_team(9);
 	node = numbered_node(NULL);
-	av = named_open(&node, 0);
+	av = named_av_open(&node, 0);
 	if (rank) {
 		meet(0);
 		churn(av);
@@ -199,10 +199,10 @@ TEST(a_named_av_goes_when_its_last_user_is_killed)
 	struct fid_av *av;
 	struct node node;
 
-	named_team(2);
+	named_av_team(2);
 	node = numbered_node(NULL);
 	if (rank)
-		insert_numbered(named_open(&node, 0), 1);
+		insert_numbered(named_av_open(&node, 0), 1);
 	barrier();
 	if (!rank)
 		CHECK(count_segments());
@@ -211,20 +211,20 @@ TEST(a_named_av_goes_when_its_last_user_is_killed)
 		perish();
 	team_reap(1);
 	EQUAL(count_segments(), 0);
-	EQUAL(try_named(&node, AV_NAME, FI_READ, &av), -FI_ENOENT);
+	EQUAL(named_av_try_open(&node, AV_NAME, FI_READ, &av), -FI_ENOENT);
 	node_close(&node);
 }
 
 TEST(a_named_av_gives_up_on_a_writer_that_is_stopped)
 {
-	const struct sockaddr_in addr = numbered(ENTRIES);
+	const struct sockaddr_in addr = numbered_addr(ENTRIES);
 	struct fid_av *av;
 	struct node node;
 	int ret = 1;
 
-	named_team(2);
+	named_av_team(2);
 	node = numbered_node(NULL);
-	av = named_open(&node, 0);
+	av = named_av_open(&node, 0);
 	if (rank)
 		churn(av);
 	while (ret == 1) {

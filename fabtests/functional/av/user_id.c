@@ -28,7 +28,7 @@ static fi_addr_t insert_as(const struct node *node, int other, fi_addr_t id)
 static void expect_source(const struct node *node, fi_addr_t peer, fi_addr_t id)
 {
 	OK(fi_trecv(node->ep, NULL, 0, NULL, peer, 1, 0, &id));
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	POST(node, fi_tinject(node->ep, NULL, 0, peer, 1));
 	POST(node, fi_tinject(node->ep, NULL, 0, peer, 2));
 	EQUAL(EXPECT(node, &id, 0).source, id);
@@ -54,7 +54,7 @@ TEST_EACH(a_user_id_from_insertion_is_the_source_until_removal, types)
 	expect_source(&node, peer, ID);
 	expect_source(&node, peer, ID);
 	OK(fi_av_remove(node.av, &peer, 1, 0));
-	EQUAL(insert(&node, !rank), peer);
+	EQUAL(insert_rank(&node, !rank), peer);
 	expect_source(&node, peer, peer);
 	team_close(&node);
 }
@@ -72,21 +72,22 @@ TEST(a_user_id_can_be_set_and_changed)
 		expect_source(&node, peer, id);
 	}
 	OK(fi_av_remove(node.av, &peer, 1, 0));
-	EQUAL(insert(&node, !rank), peer);
+	EQUAL(insert_rank(&node, !rank), peer);
 	expect_source(&node, peer, FI_ADDR_NOTAVAIL);
 	team_close(&node);
 }
 
 TEST(a_user_id_is_the_source_of_a_write_with_data)
 {
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ .av_flags = FI_AV_USER_ID });
+	const struct setup setup = with_mr_mode("SCALABLE",
+						(struct setup){ .av_flags = FI_AV_USER_ID });
 	struct side side = side_on(team_open(2, &setup), KIB);
 
 	OK(set_id(side.node.av, side.other, ID, 0));
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	POST(&side.node, fi_inject_writedata(side.node.ep, "x", 1, 7, side.other, side.peer.addr,
 					     side.peer.key));
-	EQUAL(next(&side.node).source, ID);
+	EQUAL(next_completion(&side.node).source, ID);
 	side_close(&side);
 }
 
@@ -98,7 +99,7 @@ TEST_EACH(a_user_id_reaches_a_shared_receive_context, vectors)
 	fi_addr_t target;
 	struct node node;
 
-	named_team(1);
+	named_av_team(1);
 	node = team_join(&(struct setup){ .av_name = variant_has("named") ? AV_NAME : NULL,
 					  .av_flags = FI_AV_USER_ID });
 	OK(fi_srx_context(node.domain, node.info->rx_attr, &srx, NULL));
@@ -136,7 +137,7 @@ TEST(a_user_id_is_refused_where_it_cannot_be_used)
 
 #ifdef FI_AV_AUTH_KEY
 
-TEST(a_user_id_of_a_key_names_a_stranger_who_holds_it)
+TEST(a_user_id_of_a_key_names_an_unknown_source_that_holds_it)
 {
 	static const char key[] = "the key of the stranger";
 	struct setup setup = { .auth_key = key };
@@ -156,7 +157,7 @@ TEST(a_user_id_of_a_key_names_a_stranger_who_holds_it)
 	}
 	barrier();
 	if (rank) {
-		send_pattern(&node, insert(&node, 0), 0, 1);
+		send_pattern(&node, insert_rank(&node, 0), 0, 1);
 		send_pattern(&node, 0, 0, 1);
 	}
 	for (int round = 0; !rank && round < 2; round++) {

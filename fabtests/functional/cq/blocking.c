@@ -11,14 +11,14 @@
 
 #define FOREVER (-1)
 
-static const struct setup sleepy = { .cq.wait_obj = FI_WAIT_FD };
+static const struct setup with_wait_fd = { .cq.wait_obj = FI_WAIT_FD };
 static const struct setup threaded = { .cq.wait_obj = FI_WAIT_UNSPEC, .threading = FI_THREAD_SAFE };
 
 /*
  * Both sides sleep at every step. A lost wake-up is made good by the next audit, so it shows only
  * as a pause of about 250 ms: one such may be the machine's doing, but not many.
  */
-static void sleepy_ping_pong(void (*sleep_for)(const struct node *, const void *))
+static void blocking_ping_pong(void (*sleep_for)(const struct node *, const void *))
 {
 	static const size_t lens[] = { 8, 8, 8, 8, 8, 5000, 8, 8, 8, 8, 700 * KIB };
 	uint64_t random = 1 + (uint64_t)rank;
@@ -27,7 +27,7 @@ static void sleepy_ping_pong(void (*sleep_for)(const struct node *, const void *
 	int pauses = 0;
 
 	setenv("FI_WEFT_SPIN_US", "2", 1);
-	node = team_open(2, &sleepy);
+	node = team_open(2, &with_wait_fd);
 	for (size_t i = 0; i < 4000; i++) {
 		const double start = seconds();
 		const size_t len = lens[i / 2 % COUNT(lens)];
@@ -48,24 +48,24 @@ static void sleepy_ping_pong(void (*sleep_for)(const struct node *, const void *
 
 TEST(no_wake_up_is_lost_in_sread)
 {
-	sleepy_ping_pong(sleep_in_sread);
+	blocking_ping_pong(sleep_in_sread);
 }
 
 TEST(no_wake_up_is_lost_after_trywait)
 {
-	sleepy_ping_pong(sleep_in_poll);
+	blocking_ping_pong(sleep_in_poll);
 }
 
 SHM_TEST(no_wake_up_is_lost_while_waiting_for_room)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
-	sleepy_ping_pong(sleep_in_sread);
+	blocking_ping_pong(sleep_in_sread);
 }
 
 TEST(no_wake_up_is_lost_when_membarrier_is_refused)
 {
 	refuse_syscall(SYS_membarrier);
-	sleepy_ping_pong(sleep_in_sread);
+	blocking_ping_pong(sleep_in_sread);
 }
 
 static void blocked_reader(enum fi_progress progress)
@@ -120,8 +120,8 @@ TEST(sread_times_out_and_reports_errors_with_any_wait_object)
 
 TEST(the_descriptor_is_quiet_after_trywait_until_something_happens)
 {
-	struct node node = node_open(&sleepy);
-	const fi_addr_t self = insert(&node, 0);
+	struct node node = node_open(&with_wait_fd);
+	const fi_addr_t self = insert_rank(&node, 0);
 	struct pollfd fd = { .events = POLLIN };
 	struct fid *fid = &node.cq->fid;
 
@@ -162,7 +162,7 @@ static void *read_until_signalled(void *arg)
 
 TEST(signal_releases_a_blocked_reader_even_in_a_serialized_domain)
 {
-	struct node node = node_open(&sleepy);
+	struct node node = node_open(&with_wait_fd);
 
 	for (int i = 0; i < 200; i++) {
 		const pthread_t reader = start_thread(read_until_signalled, &node);
@@ -286,7 +286,7 @@ static void wait_for_flag(const struct node *node, const atomic_bool *flag)
 	}
 }
 
-static void *converse(void *arg)
+static void *run_ping_pong_thread(void *arg)
 {
 	static const size_t lens[] = { 8, 300, 8, 9000, 8, 200 * KIB };
 	static atomic_uint threads;
@@ -302,7 +302,7 @@ static void *converse(void *arg)
 		OK(fi_trecv(node->ep, in, len, NULL, !rank, tag, 0, &received));
 		wait_for_flag(node, &sent);
 		wait_for_flag(node, &received);
-		CHECK(filled(in, len, tag + i));
+		CHECK(has_pattern(in, len, tag + i));
 		free(in);
 		free(out);
 	}
@@ -315,7 +315,7 @@ TEST(threads_share_one_endpoint)
 	pthread_t threads[4];
 
 	for (size_t i = 0; i < COUNT(threads); i++)
-		threads[i] = start_thread(converse, &node);
+		threads[i] = start_thread(run_ping_pong_thread, &node);
 	for (size_t i = 0; i < COUNT(threads); i++)
 		OK(pthread_join(threads[i], NULL));
 	team_close(&node);
@@ -328,7 +328,7 @@ static void *rearrange(void *arg)
 
 	while (!board->words[0]) {
 		struct fi_cq_attr attr = { 0 };
-		fi_addr_t addr = insert(node, 0);
+		fi_addr_t addr = insert_rank(node, 0);
 		struct fid_cq *cq;
 		struct fid_ep *ep;
 
@@ -349,7 +349,7 @@ static void *rearrange(void *arg)
 TEST(control_calls_run_beside_data_calls_in_a_serialized_domain)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	const pthread_t thread = start_thread(rearrange, &node);
 
 	for (uint64_t i = 0; board->words[1] < 200; i++) {
@@ -383,18 +383,18 @@ TEST(automatic_progress_moves_data_while_nobody_calls)
 		OK(trecv_flags(&node, in, 4 * MIB, ANY, 2, in, FI_COMPLETION));
 		meet(1);
 		EXPECT(&node, in, 0);
-		CHECK(filled(in, 4 * MIB, 2));
+		CHECK(has_pattern(in, 4 * MIB, 2));
 		free(in);
 	}
 	team_close(&node);
 	free(buf);
 }
 
-TEST(many_quiet_and_busy_peers_are_all_heard)
+TEST(messages_from_many_quiet_and_busy_peers_all_arrive)
 {
 	enum { PEERS = 70 };
 	struct node node = node_open(NULL);
-	const fi_addr_t hub = insert(&node, 0);
+	const fi_addr_t receiver = insert_rank(&node, 0);
 	struct fid_ep *eps[PEERS];
 	uint64_t random = 1;
 
@@ -405,7 +405,7 @@ TEST(many_quiet_and_busy_peers_are_all_heard)
 		const size_t from = (i / 1000 * 5 + next_random(&random) % (i % 50 ? 10 : PEERS)) %
 				    PEERS;
 
-		POST(&node, fi_tinject(eps[from], NULL, 0, hub, i));
+		POST(&node, fi_tinject(eps[from], NULL, 0, receiver, i));
 		recv_pattern(&node, ANY, 0, i);
 	}
 	for (size_t i = 0; i < PEERS; i++)

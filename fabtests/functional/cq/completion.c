@@ -18,7 +18,7 @@ TEST(every_format_fills_its_own_entries_and_no_more)
 		const size_t size = entry_sizes[i / 2];
 		struct node node =
 			node_open(&(struct setup){ .cq.format = (enum fi_cq_format)(i / 2) });
-		const fi_addr_t self = insert(&node, 0);
+		const fi_addr_t self = insert_rank(&node, 0);
 		uint8_t *entries = pattern(4 * size, 0);
 		fi_addr_t sources[3];
 		char bufs[3][5];
@@ -42,7 +42,7 @@ TEST(every_format_fills_its_own_entries_and_no_more)
 			CHECK(!memcmp(entries + n * size, &wanted, size));
 			EQUAL(sources[n], self);
 		}
-		CHECK(filled(entries + 3 * size, size, 9));
+		CHECK(has_pattern(entries + 3 * size, size, 9));
 		free(entries);
 		node_close(&node);
 	}
@@ -51,7 +51,7 @@ TEST(every_format_fills_its_own_entries_and_no_more)
 static void check_error_entry_length(uint32_t version, size_t len)
 {
 	struct node node = node_open(&(struct setup){ .version = version });
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	const size_t old_len = offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t);
 	uint8_t *entry = calloc(1, len + 16);
 
@@ -63,7 +63,7 @@ static void check_error_entry_length(uint32_t version, size_t len)
 	OK(fi_inject(node.ep, "x", 1, self));
 	EQUAL(fi_cq_read(node.cq, NULL, 0), -FI_EAVAIL);
 	EQUAL(fi_cq_readerr(node.cq, (void *)entry, 0), 1);
-	CHECK(filled(entry + len, 16, 1));
+	CHECK(has_pattern(entry + len, 16, 1));
 	CHECK(len <= old_len || !memcmp(entry + old_len, &self, sizeof(self)));
 	free(entry);
 	node_close(&node);
@@ -91,13 +91,13 @@ static void check_buffer_is_left_alone(const struct node *node, int err)
 	EQUAL(fi_cq_readerr(node->cq, error, 0), 1);
 	EQUAL(error->err, err);
 	EQUAL(error->err_data_size, 0);
-	CHECK(filled(stale, sizeof(stale), 1));
+	CHECK(has_pattern(stale, sizeof(stale), 1));
 }
 
 TEST(an_expected_error_writes_nothing_through_an_entry_that_was_not_cleared)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 
 	OK(fi_trecvmsg(node.ep, &(struct fi_msg_tagged){ .addr = ANY }, FI_PEEK));
 	check_buffer_is_left_alone(&node, FI_ENOMSG);
@@ -124,14 +124,14 @@ TEST(a_full_queue_loses_nothing_and_keeps_errors_in_place)
 	barrier();
 	for (size_t i = 0; i < MESSAGES; i++)
 		EXPECT(&node, &contexts[i], rank || i % 1000 ? 0 : FI_ETRUNC);
-	EQUAL(fi_cq_readerr(node.cq, &(struct done){ 0 }.entry, 0), -FI_EAGAIN);
+	EQUAL(fi_cq_readerr(node.cq, &(struct completion){ 0 }.entry, 0), -FI_EAGAIN);
 	team_close(&node);
 }
 
 TEST(selective_completion_reports_what_was_asked_for_and_every_error)
 {
 	struct node node = node_open(&(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	char in = 0, asked;
 
 	OK(fi_trecv(node.ep, &in, 1, NULL, ANY, 1, 0, &in));
@@ -190,7 +190,7 @@ TEST(each_completion_level_waits_for_what_it_promises)
 TEST(a_default_completion_level_applies_to_plain_sends)
 {
 	struct node node = node_open(&(struct setup){ .tx_flags = FI_MATCH_COMPLETE });
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 
 	exchange(&node, self);
 	OK(fi_send(node.ep, NULL, 0, NULL, self, &node));

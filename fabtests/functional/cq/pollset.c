@@ -42,7 +42,7 @@ static void drop(struct fid_poll *set, struct fid *fid)
 
 static void *await_one(struct fid_poll *set)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	void *context = NULL;
 	int count;
 
@@ -72,11 +72,11 @@ TEST(a_poll_set_drives_its_queues_and_names_those_with_entries)
 		EQUAL(fi_poll(set, contexts, VIEWS), 0);
 		barrier();
 		if (rank) {
-			send_pattern(&node, insert(&node, 2 + i), MIB, 1);
+			send_pattern(&node, insert_rank(&node, 2 + i), MIB, 1);
 			continue;
 		}
 		OK(fi_trecv(views[i].ep, buf, MIB, NULL, ANY, 1, 0, buf));
-		CHECK(await_one(set) == &views[i] && filled(buf, MIB, 1));
+		CHECK(await_one(set) == &views[i] && has_pattern(buf, MIB, 1));
 		EQUAL(fi_poll(set, contexts, VIEWS), 1);
 		EXPECT(&views[i], buf, 0);
 	}
@@ -136,7 +136,7 @@ TEST(a_poll_set_names_a_counter_once_for_what_the_provider_did)
 	OK(fi_cntr_set(cntr, 0));
 	EQUAL(fi_poll(sets[0], &context, 1), 0);
 
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	OK(fi_close(&node.ep->fid));
 	node.ep = NULL;
 	OK(fi_poll_del(sets[1], &cntr->fid, 0));

@@ -8,7 +8,7 @@
 #include "common/region.h"
 #include "common/system.h"
 
-#define WAIT_MS ((int)PATIENCE * 1000)
+#define WAIT_MS ((int)WAIT_LIMIT * 1000)
 
 static struct fi_triggered_context when(struct fid_cntr *cntr, size_t threshold)
 {
@@ -23,10 +23,10 @@ static int control(const struct node *node, int command, void *arg)
 
 static struct node open_alone(void)
 {
-	const struct setup setup = in_mode("", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
 	const struct node node = node_open(&setup);
 
-	EQUAL(insert(&node, 0), 0);
+	EQUAL(insert_rank(&node, 0), 0);
 	return node;
 }
 
@@ -35,11 +35,11 @@ struct addition {
 	struct fi_op_cntr op;
 };
 
-static int queue_add(const struct node *node, struct addition *addition, struct fid_cntr *cue,
-		     uint64_t threshold, struct fid_cntr *cntr)
+static int queue_add(const struct node *node, struct addition *addition,
+		     struct fid_cntr *trigger_cntr, uint64_t threshold, struct fid_cntr *cntr)
 {
 	*addition = (struct addition){ { .threshold = threshold,
-					 .triggering_cntr = cue,
+					 .triggering_cntr = trigger_cntr,
 					 .op_type = FI_OP_CNTR_ADD,
 					 .op.cntr = &addition->op },
 				       { cntr, 1 } };
@@ -65,7 +65,7 @@ TEST(triggers_fire_by_threshold_and_then_in_the_order_posted)
 	EQUAL(fi_close(&cntr->fid), -FI_EBUSY);
 	OK(fi_cntr_add(cntr, 50));
 	for (size_t i = 0; i < SENDS; i++)
-		CHECK(next(&node).entry.flags & FI_SEND);
+		CHECK(next_completion(&node).entry.flags & FI_SEND);
 	for (size_t i = 0; i < SENDS; i++) {
 		uint64_t tag;
 
@@ -85,28 +85,29 @@ TEST_IN_EVERY_MODE(a_chain_of_triggers_runs_while_the_application_is_away)
 	struct fid_cntr *cntr = cntr_open(node);
 	struct fi_triggered_context contexts[] = { when(cntr, 1), when(cntr, 2), when(cntr, 3) };
 	struct fid_mr *mr = mr_open(node, &(struct iovec){ side.shared.bytes, 8 }, 1, REMOTE, cntr);
-	const struct remote bell = swap_keys(node, mr);
+	const struct remote trigger_mem = exchange_keys(node, mr);
 
 	if (rank) {
 		OK(fi_ep_bind(node->ep, &cntr->fid, FI_READ | FI_WRITE));
 		OK(read_flags(&side, 0, MIB, side.peer, &contexts[0], FI_TRIGGER));
-		OK(write_flags(&side, 0, MIB, beyond(side.peer, MIB), &contexts[1], FI_TRIGGER));
+		OK(write_flags(&side, 0, MIB, remote_offset(side.peer, MIB), &contexts[1],
+			       FI_TRIGGER));
 		OK(tsend_flags(node, NULL, 0, 0, 1, &contexts[2], FI_TRIGGER));
 	}
 	meet(!rank);
 	if (!rank) {
 		fill(side.shared.bytes, MIB, 6);
-		POST(node, fi_inject_write(node->ep, "", 1, 1, bell.addr, bell.key));
+		POST(node, fi_inject_write(node->ep, "", 1, 1, trigger_mem.addr, trigger_mem.key));
 		OK(trecv_flags(node, NULL, 0, 1, 1, NULL, 0));
 		EXPECT(node, NULL, 0);
-		CHECK(filled(side.shared.bytes + MIB, MIB, 6));
+		CHECK(has_pattern(side.shared.bytes + MIB, MIB, 6));
 	}
 	meet(!rank);
 	for (size_t i = 0; rank && i < COUNT(contexts); i++)
 		EXPECT(node, &contexts[i], 0);
 
 	OK(fi_close(&mr->fid));
-	unreach(node, bell);
+	release_key(node, trigger_mem);
 	side_close_with(&side, (struct fid_cntr *[]){ cntr, NULL });
 }
 
@@ -237,7 +238,7 @@ TEST_IN_EVERY_MODE(every_kind_of_deferred_work_runs_in_its_turn)
 	OK(fi_cntr_add(cntr, 1));
 	OK(fi_cntr_wait(cntr, 1000, WAIT_MS));
 	EXPECT(node, own, 0);
-	CHECK(!try_next(node, &(struct done){ 0 }));
+	CHECK(!try_completion(node, &(struct completion){ 0 }));
 	EQUAL(fi_cntr_read(bound), 1);
 	CHECK(own[1] == 7 && own[2] == 7 && own[4] == 14 && own[6] == 21 && own[3] == 7);
 	side_close_with(&side, (struct fid_cntr *[]){ cntr, bound, NULL });
@@ -246,14 +247,14 @@ TEST_IN_EVERY_MODE(every_kind_of_deferred_work_runs_in_its_turn)
 TEST(deferred_work_counts_errors_and_reports_its_own)
 {
 	struct node node = open_alone();
-	struct fid_cntr *cue = cntr_open(&node), *done = cntr_open(&node),
+	struct fid_cntr *trigger_cntr = cntr_open(&node), *done = cntr_open(&node),
 			*after = cntr_open(&node);
 	const struct fi_rma_iov nowhere = { 0, 0, 1 };
 	struct fi_op_rma write = { node.ep,
 				   { .rma_iov = &nowhere, .rma_iov_count = 1, .context = &node },
 				   0 };
 	struct fi_deferred_work work = { .threshold = 2,
-					 .triggering_cntr = cue,
+					 .triggering_cntr = trigger_cntr,
 					 .completion_cntr = done,
 					 .op_type = FI_OP_WRITE,
 					 .op.rma = &write };
@@ -262,17 +263,17 @@ TEST(deferred_work_counts_errors_and_reports_its_own)
 	OK(control(&node, FI_QUEUE_WORK, &work));
 	OK(queue_add(&node, &addition, done, 1, after));
 	EQUAL(fi_close(&after->fid), -FI_EBUSY);
-	OK(fi_cntr_add(cue, 1));
-	OK(fi_cntr_adderr(cue, 1));
+	OK(fi_cntr_add(trigger_cntr, 1));
+	OK(fi_cntr_adderr(trigger_cntr, 1));
 	OK(fi_cntr_wait(after, 1, WAIT_MS));
 	CHECK(fi_cntr_readerr(done) == 1 && !fi_cntr_read(done));
-	EXPECT_REFUSAL(&node, &node, FI_ENOKEY, "no region");
+	EXPECT_REMOTE_ERROR(&node, &node, FI_ENOKEY, "no region");
 
 	addition.work.completion_cntr = done;
 	EQUAL(control(&node, FI_QUEUE_WORK, &addition.work), -FI_EINVAL);
 	work.op_type = FI_OP_CNTR_ADD + 1;
 	EQUAL(control(&node, FI_QUEUE_WORK, &work), -FI_ENOSYS);
-	OK(fi_close(&cue->fid));
+	OK(fi_close(&trigger_cntr->fid));
 	OK(fi_close(&done->fid));
 	OK(fi_close(&after->fid));
 	node_close(&node);
@@ -281,26 +282,26 @@ TEST(deferred_work_counts_errors_and_reports_its_own)
 TEST(deferred_work_can_be_cancelled_and_flushed)
 {
 	struct node node = open_alone();
-	struct fid_cntr *sum = cntr_open(&node), *cues[4];
-	struct addition additions[COUNT(cues)][3];
+	struct fid_cntr *sum = cntr_open(&node), *trigger_cntrs[4];
+	struct addition additions[COUNT(trigger_cntrs)][3];
 
-	for (size_t i = 0; i < COUNT(cues); i++) {
-		cues[i] = cntr_open(&node);
+	for (size_t i = 0; i < COUNT(trigger_cntrs); i++) {
+		trigger_cntrs[i] = cntr_open(&node);
 		for (size_t j = 0; j < COUNT(*additions); j++)
-			OK(queue_add(&node, &additions[i][j], cues[i], j + 1, sum));
+			OK(queue_add(&node, &additions[i][j], trigger_cntrs[i], j + 1, sum));
 	}
 	OK(control(&node, FI_CANCEL_WORK, &additions[0][1].work));
 	EQUAL(control(&node, FI_CANCEL_WORK, &additions[0][1].work), -FI_ENOENT);
-	OK(control(&node, FI_FLUSH_WORK, cues[1]));
+	OK(control(&node, FI_FLUSH_WORK, trigger_cntrs[1]));
 	OK(control(&node, FI_FLUSH_WORK, &additions[2][0].work));
-	for (size_t i = 0; i < COUNT(cues); i++)
-		OK(fi_cntr_set(cues[i], i == 3 ? 1 : 3));
+	for (size_t i = 0; i < COUNT(trigger_cntrs); i++)
+		OK(fi_cntr_set(trigger_cntrs[i], i == 3 ? 1 : 3));
 	EQUAL(fi_cntr_read(sum), 3);
 	EQUAL(control(&node, FI_CANCEL_WORK, &additions[0][0].work), -FI_ENOENT);
 	OK(control(&node, FI_FLUSH_WORK, NULL));
-	for (size_t i = 0; i < COUNT(cues); i++) {
-		OK(fi_cntr_add(cues[i], 5));
-		OK(fi_close(&cues[i]->fid));
+	for (size_t i = 0; i < COUNT(trigger_cntrs); i++) {
+		OK(fi_cntr_add(trigger_cntrs[i], 5));
+		OK(fi_close(&trigger_cntrs[i]->fid));
 	}
 	EQUAL(fi_cntr_read(sum), 3);
 	OK(fi_close(&sum->fid));
@@ -334,17 +335,17 @@ TEST(work_can_be_queued_beside_the_data_calls_of_another_thread)
 {
 	static struct addition additions[3000];
 	struct node node = open_alone();
-	struct fid_cntr *cue = cntr_open(&node), *sum = cntr_open(&node);
+	struct fid_cntr *trigger_cntr = cntr_open(&node), *sum = cntr_open(&node);
 	pthread_t thread;
 
-	OK(pthread_create(&thread, NULL, count_up, cue));
+	OK(pthread_create(&thread, NULL, count_up, trigger_cntr));
 	for (size_t i = 0; i < COUNT(additions); i++)
-		OK(queue_add(&node, &additions[i], cue, 200 * i, sum));
+		OK(queue_add(&node, &additions[i], trigger_cntr, 200 * i, sum));
 	board->words[0] = 1;
 	OK(pthread_join(thread, NULL));
-	OK(fi_cntr_add(cue, 200 * COUNT(additions)));
+	OK(fi_cntr_add(trigger_cntr, 200 * COUNT(additions)));
 	EQUAL(fi_cntr_read(sum), COUNT(additions));
-	OK(fi_close(&cue->fid));
+	OK(fi_close(&trigger_cntr->fid));
 	OK(fi_close(&sum->fid));
 	node_close(&node);
 }

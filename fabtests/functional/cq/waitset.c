@@ -50,7 +50,7 @@ static struct fid_eq *eq_in(const struct node *node, struct fid_wait *set)
 static struct node view_on(const struct node *node, struct fid_cq *cq, struct fid_cntr *cntr,
 			   int slot)
 {
-	struct node view = view_of(node, NULL, cq);
+	struct node view = node_view(node, NULL, cq);
 
 	OK(fi_endpoint(node->domain, node->info, &view.ep, NULL));
 	OK(fi_ep_bind(view.ep, &node->av->fid, 0));
@@ -92,7 +92,7 @@ static void sleep_natively(const struct node *node, struct fid *fid)
 	if (ret)
 		EQUAL(ret, -FI_EAGAIN);
 	else
-		EQUAL(epoll_wait(loop, &event, 1, PATIENCE_MS), 1);
+		EQUAL(epoll_wait(loop, &event, 1, WAIT_LIMIT_MS), 1);
 	close(loop);
 }
 
@@ -110,7 +110,7 @@ static void sleep_on(const struct node *node, struct fid_wait *set)
 	if (variant_has("native"))
 		sleep_natively(node, &set->fid);
 	else
-		OK(fi_wait(set, PATIENCE_MS));
+		OK(fi_wait(set, WAIT_LIMIT_MS));
 }
 
 #define ROUNDS 200
@@ -123,17 +123,17 @@ static size_t len_of(uint64_t round)
 /* Rank 1's part: messages to slots 2 and 3 in turn, at moments before and after rank 0 sleeps. */
 static void send_rounds(const struct node *node)
 {
-	const fi_addr_t first = insert(node, 2);
+	const fi_addr_t first = insert_rank(node, 2);
 	uint64_t state = 1;
 
-	insert(node, 3);
+	insert_rank(node, 3);
 	for (uint64_t round = 0; round < ROUNDS; round++) {
-		serve(node, 0);
+		meet_with_progress(node, 0);
 		if (round % 3)
 			nap((double)(next_random(&state) % 1000) * 1e-6);
 		send_pattern(node, first + round % 2, len_of(round), round);
 	}
-	serve(node, 0);
+	meet_with_progress(node, 0);
 }
 
 TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, ways)
@@ -141,7 +141,7 @@ TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, ways)
 	struct node node = team_open(2, NULL), second = node, views[2];
 	struct fid_wait *set;
 	struct fid_cntr *cntr;
-	struct done done;
+	struct completion comp;
 	uint8_t *buf;
 
 	if (rank) {
@@ -166,8 +166,8 @@ TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, ways)
 		meet(1);
 		do
 			sleep_on(&node, set);
-		while (!try_next(view, &done));
-		CHECK(!done.entry.err && filled(buf, len_of(round), round));
+		while (!try_completion(view, &comp));
+		CHECK(!comp.entry.err && has_pattern(buf, len_of(round), round));
 		EQUAL(fi_cntr_read(cntr), (round + 1) / 2);
 	}
 	meet(1);
@@ -186,38 +186,38 @@ TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, ways)
 TEST_EACH(a_wait_set_wakes_for_a_connection_request, ways)
 {
 	struct fid_wait *set;
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_open(NULL);
-	set = set_open(&end.node, wait_obj_for_variant());
+	cm = cm_open(NULL);
+	set = set_open(&cm.node, wait_obj_for_variant());
 	if (!rank) {
-		OK(fi_close(&end.eq->fid));
-		end.eq = eq_in(&end.node, set);
-		end_listen(&end);
+		OK(fi_close(&cm.eq->fid));
+		cm.eq = eq_in(&cm.node, set);
+		cm_listen(&cm);
 		EQUAL(fi_wait(set, 0), -FI_ETIMEDOUT);
 	}
 	barrier();
 	if (rank) {
 		nap(20e-3);
-		end.node.ep = end_connect(&end, 0);
+		cm.node.ep = cm_connect(&cm, 0);
 	} else {
-		sleep_on(&end.node, set);
+		sleep_on(&cm.node, set);
 		OK(fi_wait(set, 0));
-		end.node.ep = end_accept(&end);
+		cm.node.ep = cm_accept(&cm);
 		EQUAL(fi_wait(set, 0), -FI_ETIMEDOUT);
 	}
 	barrier();
 	if (!rank) {
-		OK(fi_close(&end.node.ep->fid));
-		OK(fi_close(&end.pep->fid));
-		OK(fi_close(&end.eq->fid));
-		end.node.ep = NULL;
-		end.pep = NULL;
-		OK(fi_eq_open(end.node.fabric, &(struct fi_eq_attr){ 0 }, &end.eq, NULL));
+		OK(fi_close(&cm.node.ep->fid));
+		OK(fi_close(&cm.pep->fid));
+		OK(fi_close(&cm.eq->fid));
+		cm.node.ep = NULL;
+		cm.pep = NULL;
+		OK(fi_eq_open(cm.node.fabric, &(struct fi_eq_attr){ 0 }, &cm.eq, NULL));
 	}
 	OK(fi_close(&set->fid));
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(a_wait_set_sleeps_until_its_timeout)
@@ -228,7 +228,7 @@ TEST(a_wait_set_sleeps_until_its_timeout)
 	struct fid *fid = &view.cq->fid;
 	double start, spent;
 
-	exchange(&view, insert(&node, 1));
+	exchange(&view, insert_rank(&node, 1));
 	start = seconds();
 	spent = processor_seconds();
 	EQUAL(fi_wait(set, 400), -FI_ETIMEDOUT);
@@ -250,7 +250,7 @@ TEST(a_wait_set_sleeps_until_its_timeout)
 
 static void *wait_once(void *set)
 {
-	OK(fi_wait(set, PATIENCE_MS));
+	OK(fi_wait(set, WAIT_LIMIT_MS));
 	return NULL;
 }
 
@@ -359,7 +359,7 @@ TEST(a_wait_set_refuses_bad_input_and_leaves_no_descriptor)
 	EQUAL(fi_close(fid), -FI_EBUSY);
 	OK(fi_close(&cq->fid));
 	OK(fi_close(fid));
-	SETTLES(count_descriptors, descriptors);
+	AWAIT_AT_MOST(count_descriptors, descriptors);
 	node_close(&other);
 	node_close(&node);
 }

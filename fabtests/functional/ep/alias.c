@@ -40,9 +40,9 @@ TEST(an_alias_has_default_flags_of_its_own)
 TEST(an_alias_makes_plain_calls_triggered)
 {
 	struct node node = team_open(1, &(struct setup){ .caps = FI_TRIGGER });
-	struct fid_cntr *cue = cntr_open(&node);
+	struct fid_cntr *trigger_cntr = cntr_open(&node);
 	struct fi_triggered_context context = { FI_TRIGGER_THRESHOLD,
-						.trigger.threshold = { cue, 1 } };
+						.trigger.threshold = { trigger_cntr, 1 } };
 	struct fid_ep *alias;
 
 	EQUAL(fi_ep_alias(node.ep, &alias, FI_TRIGGER), -FI_EINVAL);
@@ -53,9 +53,9 @@ TEST(an_alias_makes_plain_calls_triggered)
 	/* The operation is the endpoint's. */
 	OK(fi_close(&alias->fid));
 	EXPECT_QUIET(&node);
-	OK(fi_cntr_add(cue, 1));
+	OK(fi_cntr_add(trigger_cntr, 1));
 	EXPECT(&node, &context, 0);
 	recv_pattern(&node, 0, 0, 5);
-	OK(fi_close(&cue->fid));
+	OK(fi_close(&trigger_cntr->fid));
 	team_close(&node);
 }

@@ -13,7 +13,7 @@
 
 static const struct setup datagrams = { .type = FI_EP_DGRAM };
 
-static void bounce_every_size(struct node *node)
+static void ping_pong_every_size(struct node *node)
 {
 	static const size_t lens[] = { 0, 1, 56, 1400, 1500, 4096, 9000, LONGEST };
 
@@ -27,21 +27,21 @@ TEST(datagrams_of_every_size_arrive_whole)
 {
 	struct node node = team_open(2, &datagrams);
 
-	bounce_every_size(&node);
+	ping_pong_every_size(&node);
 }
 
 NET_TEST(datagrams_cross_hosts)
 {
-	struct node node = bed_open("01", &datagrams);
+	struct node node = testbed_open("01", &datagrams);
 
-	bounce_every_size(&node);
+	ping_pong_every_size(&node);
 }
 
 TEST(a_datagram_endpoint_refuses_what_it_cannot_carry)
 {
 	struct node node = team_open(1, &datagrams);
 	uint8_t *buf = pattern(LONGEST + 1, 0);
-	struct done done;
+	struct completion comp;
 
 	EQUAL(fi_send(node.ep, buf, LONGEST + 1, NULL, 0, NULL), -FI_EMSGSIZE);
 	EQUAL(fi_write(node.ep, buf, 8, NULL, 0, 0, 0, NULL), -FI_EOPNOTSUPP);
@@ -50,9 +50,9 @@ TEST(a_datagram_endpoint_refuses_what_it_cannot_carry)
 
 	send_pattern(&node, 0, 100, 7);
 	OK(fi_trecv(node.ep, buf, 60, NULL, ANY, 7, 0, buf));
-	done = EXPECT(&node, buf, FI_ETRUNC);
-	EQUAL(done.entry.olen, 40);
-	CHECK(filled(buf, 60, 7));
+	comp = EXPECT(&node, buf, FI_ETRUNC);
+	EQUAL(comp.entry.olen, 40);
+	CHECK(has_pattern(buf, 60, 7));
 	free(buf);
 	team_close(&node);
 }
@@ -61,7 +61,7 @@ TEST(a_datagram_names_a_source_that_can_be_answered)
 {
 	uint64_t word = 0;
 	struct node node;
-	struct done done;
+	struct completion comp;
 	fi_addr_t source;
 
 	team(2);
@@ -69,22 +69,22 @@ TEST(a_datagram_names_a_source_that_can_be_answered)
 	barrier();
 	OK(fi_recv(node.ep, &word, sizeof(word), NULL, ANY, &word));
 	if (rank) {
-		source = insert(&node, 0);
+		source = insert_rank(&node, 0);
 		OK(fi_inject(node.ep, &(uint64_t){ 41 }, sizeof(word), source));
 		EQUAL(EXPECT(&node, &word, 0).source, source);
 	} else {
-		done = EXPECT(&node, &word, FI_EADDRNOTAVAIL);
-		EQUAL(done.entry.err_data_size, FI_WEFT_ADDR_LEN);
-		EQUAL(fi_av_insert(node.av, done.entry.err_data, 1, &source, 0, NULL), 1);
+		comp = EXPECT(&node, &word, FI_EADDRNOTAVAIL);
+		EQUAL(comp.entry.err_data_size, FI_WEFT_ADDR_LEN);
+		EQUAL(fi_av_insert(node.av, comp.entry.err_data, 1, &source, 0, NULL), 1);
 		OK(fi_inject(node.ep, &(uint64_t){ word + 1 }, sizeof(word), source));
 	}
 	EQUAL(word, 41 + rank);
 	team_close(&node);
 }
 
-static const char *const absentees[] = { "dead", "stopped", "posting nothing", NULL };
+static const char *const receiver_states[] = { "dead", "stopped", "posting nothing", NULL };
 
-TEST_EACH(datagrams_that_nobody_takes_are_dropped_and_their_sends_succeed, absentees)
+TEST_EACH(datagrams_that_nobody_takes_are_dropped_and_their_sends_succeed, receiver_states)
 {
 	const size_t len = 32 * KIB, before = resident_bytes();
 	struct node node;
@@ -102,7 +102,7 @@ TEST_EACH(datagrams_that_nobody_takes_are_dropped_and_their_sends_succeed, absen
 	if (!rank && variant_has("stopped"))
 		team_resume(1);
 	if (rank || !variant_has("dead"))
-		serve(&node, !rank);
+		meet_with_progress(&node, !rank);
 	CHECK(SANITIZED || resident_bytes() < before + (over_xdp ? 96 : 48) * MIB);
 	/* An absent receiver's are dropped by the sender, and an idle one's by itself. */
 	if (rank != (variant_has("dead") || variant_has("stopped")))
@@ -123,7 +123,7 @@ TEST(datagrams_and_reliable_messages_do_not_mix)
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
 	OK(fi_send(node.ep, NULL, 0, NULL, !rank, &node));
 	EXPECT(&node, &node, rank ? 0 : FI_ECONNREFUSED);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	EXPECT_QUIET(&node);
 	team_close(&node);
 }
@@ -139,7 +139,7 @@ TEST(a_datagram_with_the_wrong_key_is_refused)
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
 	OK(fi_send(node.ep, NULL, 0, NULL, !rank, &node));
 	EXPECT(&node, &node, FI_EACCES);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	EXPECT_QUIET(&node);
 	team_close(&node);
 }
@@ -147,7 +147,7 @@ TEST(a_datagram_with_the_wrong_key_is_refused)
 /* Each time, the sender has to be told to try again before it may drop any. */
 SHM_TEST(a_datagram_peer_that_has_caught_up_is_waited_for_again)
 {
-	const struct timespec past_patience = { .tv_nsec = 300000000 };
+	const struct timespec past_drop_delay = { .tv_nsec = 300000000 };
 	struct node node = team_open(2, &datagrams);
 
 	exchange(&node, !rank);
@@ -160,9 +160,9 @@ SHM_TEST(a_datagram_peer_that_has_caught_up_is_waited_for_again)
 			ret = fi_inject(node.ep, &round, sizeof(round), 1);
 		EQUAL(ret, -FI_EAGAIN);
 		team_resume(1);
-		nanosleep(&past_patience, NULL);
+		nanosleep(&past_drop_delay, NULL);
 		progress(&node);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	team_close(&node);
 }

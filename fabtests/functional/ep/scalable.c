@@ -36,7 +36,7 @@ static struct node open_bare(struct setup setup, size_t tx_count, size_t rx_coun
 
 static struct node open_context(const struct node *node, int index, uint64_t side)
 {
-	struct node view = view_of(node, NULL, cq_open(node));
+	struct node view = node_view(node, NULL, cq_open(node));
 
 	OK(side == FI_SEND ? fi_tx_context(node->ep, index, NULL, &view.ep, NULL) :
 			     fi_rx_context(node->ep, index, NULL, &view.ep, NULL));
@@ -64,7 +64,7 @@ static struct sep sep_join(struct setup setup)
 	OK(fi_getname(&sep.node.ep->fid, board->names[rank], &len));
 	barrier();
 	for (int other = 0; other < team_size; other++)
-		EQUAL(insert(&sep.node, other), other);
+		EQUAL(insert_rank(&sep.node, other), other);
 	barrier();
 	return sep;
 }
@@ -83,23 +83,23 @@ static fi_addr_t context_of(int other, int index)
 	return fi_rx_addr((fi_addr_t)other, index, BITS);
 }
 
-static void talk_every_way(struct setup setup, size_t len)
+static void send_between_all_contexts(struct setup setup, size_t len)
 {
 	struct sep sep = sep_join(setup);
 	uint8_t *buf = pattern(len, 0);
 
-	for (uint64_t way = 0; way < 2ULL * CONTEXTS * CONTEXTS; way++) {
-		const int from = (int)(way / 2 % CONTEXTS), to = (int)(way / 2 / CONTEXTS);
+	for (uint64_t pair = 0; pair < 2ULL * CONTEXTS * CONTEXTS; pair++) {
+		const int from = (int)(pair / 2 % CONTEXTS), to = (int)(pair / 2 / CONTEXTS);
 
-		if (rank == (int)way % 2) {
-			send_pattern(&sep.tx[from], context_of(!rank, to), len, way);
+		if (rank == (int)pair % 2) {
+			send_pattern(&sep.tx[from], context_of(!rank, to), len, pair);
 			continue;
 		}
 		/* Whichever context sent it, it comes from the endpoint. */
-		OK(fi_trecv(sep.rx[to].ep, buf, len, NULL, way % 3 ? (fi_addr_t)!rank : ANY, 0,
+		OK(fi_trecv(sep.rx[to].ep, buf, len, NULL, pair % 3 ? (fi_addr_t)!rank : ANY, 0,
 			    UINT64_MAX, buf));
 		EQUAL(EXPECT(&sep.rx[to], buf, 0).source, !rank);
-		CHECK(filled(buf, len, way));
+		CHECK(has_pattern(buf, len, pair));
 	}
 	free(buf);
 	barrier();
@@ -117,16 +117,16 @@ static struct setup setup_of_kind(void)
 TEST_EACH(every_context_reaches_every_named_one, kinds)
 {
 	team(2);
-	talk_every_way(setup_of_kind(), variant_has("long") ? MIB : 8);
+	send_between_all_contexts(setup_of_kind(), variant_has("long") ? MIB : 8);
 }
 
 NET_TEST_EACH(contexts_are_reached_across_hosts, kinds)
 {
-	bed_team("01");
-	talk_every_way(setup_of_kind(), variant_has("long") ? MIB : 8);
+	testbed_team("01");
+	send_between_all_contexts(setup_of_kind(), variant_has("long") ? MIB : 8);
 }
 
-static void *bounce(void *arg)
+static void *ping_pong(void *arg)
 {
 	const struct sep *sep = ((void **)arg)[0];
 	const int index = *(int *)((void **)arg)[1];
@@ -157,7 +157,7 @@ TEST(threads_work_on_contexts_of_their_own)
 		indexes[i] = i;
 		args[i][0] = &sep;
 		args[i][1] = &indexes[i];
-		OK(pthread_create(&threads[i], NULL, bounce, (void *)args[i]));
+		OK(pthread_create(&threads[i], NULL, ping_pong, (void *)args[i]));
 	}
 	for (int i = 0; i < CONTEXTS; i++)
 		OK(pthread_join(threads[i], NULL));
@@ -169,7 +169,7 @@ static const char *const modes[] = { "SCALABLE", "ENDPOINT", NULL };
 
 TEST_EACH(a_region_is_reached_through_any_context, modes)
 {
-	const struct setup setup = in_mode(variant, (struct setup){ 0 });
+	const struct setup setup = with_mr_mode(variant, (struct setup){ 0 });
 	struct region region;
 	struct remote at;
 	uint64_t one = 1;
@@ -178,11 +178,11 @@ TEST_EACH(a_region_is_reached_through_any_context, modes)
 	team(2);
 	sep = sep_join(setup);
 	region = region_open(&sep.node, KIB, REMOTE);
-	at = swap_keys(&sep.node, region.mr);
-	for (int way = 0; way < CONTEXTS * CONTEXTS; way++) {
-		const struct node *tx = &sep.tx[way % CONTEXTS];
+	at = exchange_keys(&sep.node, region.mr);
+	for (int pair = 0; pair < CONTEXTS * CONTEXTS; pair++) {
+		const struct node *tx = &sep.tx[pair % CONTEXTS];
 
-		OK(fi_atomic(tx->ep, &one, 1, NULL, context_of(!rank, way / CONTEXTS), at.addr,
+		OK(fi_atomic(tx->ep, &one, 1, NULL, context_of(!rank, pair / CONTEXTS), at.addr,
 			     at.key, FI_UINT64, FI_SUM, &one));
 		EXPECT(tx, &one, 0);
 	}
@@ -190,7 +190,7 @@ TEST_EACH(a_region_is_reached_through_any_context, modes)
 	for (int i = 0; i < CONTEXTS; i++)
 		progress(&sep.rx[i]);
 	EQUAL(*(const uint64_t *)region.bytes, CONTEXTS * CONTEXTS);
-	unreach(&sep.node, at);
+	release_key(&sep.node, at);
 	region_close(&region);
 	sep_close(&sep);
 }
@@ -214,7 +214,7 @@ TEST(a_death_fails_directed_receives_on_every_context)
 		perish();
 	team_reap(1);
 	for (int i = 0; i < CONTEXTS; i++) {
-		const int error = next(&sep.rx[i]).entry.err;
+		const int error = next_completion(&sep.rx[i]).entry.err;
 
 		CHECK(error == FI_ECONNRESET || error == FI_ECONNREFUSED);
 	}
@@ -294,7 +294,7 @@ TEST(closing_a_transmit_context_with_an_unmatched_send_spares_what_the_peer_has_
 	sep = sep_join((struct setup){ 0 });
 	for (int i = 0; rank && i < INJECTS; i++)
 		POST(&sep.tx[0], fi_tinject(sep.tx[0].ep, buf, LEN, context_of(0, 0), 1));
-	serve(&sep.tx[0], !rank);
+	meet_with_progress(&sep.tx[0], !rank);
 	if (!rank) {
 		POST(&sep.tx[0], fi_tsend(sep.tx[0].ep, buf, MIB, NULL, context_of(1, 0), 2, NULL));
 		close_context(&sep.tx[0]);
@@ -331,7 +331,7 @@ TEST(a_scalable_endpoint_refuses_misuse)
 	tx = open_context(&node, 0, FI_SEND);
 	rx = open_context(&node, 1, FI_RECV);
 	OK(fi_getname(&rx.ep->fid, board->names[0], &len));
-	EQUAL(insert(&node, 0), 0);
+	EQUAL(insert_rank(&node, 0), 0);
 	EQUAL(fi_tx_context(node.ep, 0, NULL, &ep, NULL), -FI_EBUSY);
 	EQUAL(fi_tx_context(tx.ep, 0, NULL, &ep, NULL), -FI_EINVAL);
 	EQUAL(fi_recv(tx.ep, NULL, 0, NULL, ANY, NULL), -FI_EOPNOTSUPP);

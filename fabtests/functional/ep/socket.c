@@ -17,7 +17,7 @@ static struct setup socket_setup(void)
 	return (struct setup){ .type = variant_has("stream") ? EP_SOCK_STREAM : EP_SOCK_DGRAM };
 }
 
-static int ask(uint32_t version, const struct fi_info *hints)
+static int getinfo(uint32_t version, const struct fi_info *hints)
 {
 	struct fi_info *info = NULL;
 	const int ret = fi_getinfo(version, NULL, NULL, 0, hints, &info);
@@ -37,12 +37,12 @@ TEST_EACH(sockets_are_listed_only_when_named_under_the_first_api, types)
 		EQUAL(info->caps, FI_MSG | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM);
 		EQUAL(info->domain_attr->cq_data_size, 0);
 	}
-	OK(ask(version_for(&setup), list));
+	OK(getinfo(version_for(&setup), list));
 	if (FI_MAJOR(fi_version()) > 1) {
 		struct node node = node_open(NULL);
 		struct fid_ep *ep;
 
-		EQUAL(ask(fi_version(), hints), -FI_ENODATA);
+		EQUAL(getinfo(fi_version(), hints), -FI_ENODATA);
 		EQUAL(fi_endpoint(node.domain, list, &ep, NULL), -FI_EINVAL);
 		node_close(&node);
 	}
@@ -60,7 +60,7 @@ TEST_EACH(sockets_are_listed_only_when_named_under_the_first_api, types)
 	do { \
 		struct fi_info *hints = hints_for(&setup); \
 		hints->field |= (value); \
-		EQUAL(ask(version_for(&setup), hints), -FI_ENODATA); \
+		EQUAL(getinfo(version_for(&setup), hints), -FI_ENODATA); \
 		fi_freeinfo(hints); \
 	} while (0)
 
@@ -100,21 +100,22 @@ TEST_EACH(a_socket_binds_no_queue_or_counter_and_moves_nothing_until_enabled, ty
 	node_close(&node);
 }
 
-static struct end open_pair(void)
+static struct cm_node open_pair(void)
 {
 	const struct setup setup = socket_setup();
 
 	team(2);
-	return variant_has("stream") ? end_join(&setup) : (struct end){ team_join(&setup), 0, 0 };
+	return variant_has("stream") ? cm_connect_pair(&setup) :
+				       (struct cm_node){ team_join(&setup), 0, 0 };
 }
 
-static void close_pair(struct end *end)
+static void close_pair(struct cm_node *cm)
 {
 	barrier();
-	if (end->eq)
-		end_close(end);
+	if (cm->eq)
+		cm_close(cm);
 	else
-		node_close(&end->node);
+		node_close(&cm->node);
 }
 
 static void check_deferred_work_is_refused(const struct node *node, const struct fi_msg *msg)
@@ -131,9 +132,9 @@ TEST_EACH(a_socket_refuses_other_calls_and_flags_and_stays_usable, types)
 {
 	static const uint64_t flags[] = { FI_COMPLETION, FI_DELIVERY_COMPLETE, FI_REMOTE_CQ_DATA,
 					  FI_MULTI_RECV, FI_TRIGGER,	       FI_CLAIM };
-	struct end end = open_pair();
-	struct fid_ep *ep = end.node.ep;
-	const size_t too_long = end.node.info->tx_attr->inject_size + 1;
+	struct cm_node cm = open_pair();
+	struct fid_ep *ep = cm.node.ep;
+	const size_t too_long = cm.node.info->tx_attr->inject_size + 1;
 	uint8_t *buf = pattern(too_long, 0);
 	struct iovec iov[64] = { { buf, 1 } };
 	const struct fi_msg msg = { iov, NULL, 1, .addr = !rank };
@@ -153,26 +154,26 @@ TEST_EACH(a_socket_refuses_other_calls_and_flags_and_stays_usable, types)
 	EQUAL(fi_write(ep, buf, 1, NULL, !rank, 0, 0, NULL), -FI_EOPNOTSUPP);
 	EQUAL(fi_atomic(ep, buf, 1, NULL, !rank, 0, 0, FI_UINT8, FI_SUM, NULL), -FI_EOPNOTSUPP);
 	EQUAL(fi_control(&ep->fid, FI_GETWAIT, NULL), -FI_EINVAL);
-	check_deferred_work_is_refused(&end.node, &msg);
+	check_deferred_work_is_refused(&cm.node, &msg);
 
 	EQUAL(fi_inject(ep, "fine", 4, !rank), 4);
 	EQUAL(sock_recv(ep, buf, too_long), 4);
 	free(buf);
-	close_pair(&end);
+	close_pair(&cm);
 }
 
-TEST_EACH(a_socket_wakes_a_caller_that_sleeps_in_poll, types)
+TEST_EACH(a_socket_wakes_a_program_that_sleeps_in_poll, types)
 {
-	struct end end = open_pair();
+	struct cm_node cm = open_pair();
 
-	sock_bounce(end.node.ep);
-	close_pair(&end);
+	sock_ping_pong(cm.node.ep);
+	close_pair(&cm);
 }
 
 TEST_EACH(a_socket_is_readable_just_while_it_has_something, types)
 {
-	struct end end = open_pair();
-	struct fid_ep *ep = end.node.ep;
+	struct cm_node cm = open_pair();
+	struct fid_ep *ep = cm.node.ep;
 	char buf[8];
 
 	EQUAL(fi_recv(ep, buf, sizeof(buf), NULL, ANY, NULL), -FI_EAGAIN);
@@ -189,22 +190,22 @@ TEST_EACH(a_socket_is_readable_just_while_it_has_something, types)
 		EQUAL(fi_recv(ep, buf, sizeof(buf), NULL, ANY, NULL), 5);
 	}
 	EQUAL(sock_poll(ep, POLLIN, 100), 0);
-	close_pair(&end);
+	close_pair(&cm);
 }
 
 TEST_EACH(an_idle_socket_costs_no_processor_time, types)
 {
-	struct end end = open_pair();
+	struct cm_node cm = open_pair();
 	double before;
 	char byte = 0;
 
-	EQUAL(sock_send(end.node.ep, &byte, 1, !rank), 1);
-	EQUAL(sock_poll(end.node.ep, POLLIN, PATIENCE_MS), POLLIN);
+	EQUAL(sock_send(cm.node.ep, &byte, 1, !rank), 1);
+	EQUAL(sock_poll(cm.node.ep, POLLIN, WAIT_LIMIT_MS), POLLIN);
 	barrier();
 	before = processor_seconds();
 	nap(0.5);
 	CHECK(processor_seconds() - before < 0.1);
-	close_pair(&end);
+	close_pair(&cm);
 }
 
 TEST_EACH(a_socket_has_one_descriptor_which_closes_with_it, types)
@@ -223,6 +224,6 @@ TEST_EACH(a_socket_has_one_descriptor_which_closes_with_it, types)
 	EQUAL(sock_fd(alias), fd);
 	OK(fi_close(&alias->fid));
 	OK(fi_close(&ep->fid));
-	SETTLES(count_descriptors, before);
+	AWAIT_AT_MOST(count_descriptors, before);
 	node_close(&node);
 }

@@ -26,7 +26,7 @@ static void keep_boundaries(struct node *node)
 	}
 	for (size_t i = 0; i < COUNT(lens); i++) {
 		EQUAL(sock_recv(node->ep, buf, LONGEST + 1), lens[i]);
-		CHECK(filled(buf, lens[i], i));
+		CHECK(has_pattern(buf, lens[i], i));
 	}
 	EQUAL(fi_recv(node->ep, buf, 1, NULL, ANY, NULL), -FI_EAGAIN);
 	free(buf);
@@ -42,7 +42,7 @@ TEST(socket_datagrams_keep_their_boundaries)
 
 NET_TEST(socket_datagrams_cross_hosts)
 {
-	struct node node = bed_open("01", &datagrams);
+	struct node node = testbed_open("01", &datagrams);
 
 	keep_boundaries(&node);
 }
@@ -55,7 +55,7 @@ TEST(a_socket_datagram_that_does_not_fit_is_cut_and_gone)
 	EQUAL(fi_connect(node.ep, board->names[0], NULL, 0), -FI_ENOSYS);
 	EQUAL(sock_send(node.ep, "abcdefgh", 8, 0), 8);
 	EQUAL(sock_send(node.ep, "next", 4, 0), 4);
-	EQUAL(sock_poll(node.ep, POLLIN, PATIENCE_MS), POLLIN);
+	EQUAL(sock_poll(node.ep, POLLIN, WAIT_LIMIT_MS), POLLIN);
 	EQUAL(sock_recv_flags(node.ep, buf, 2, FI_PEEK), -FI_ETRUNC);
 	OK(strcmp(buf, "ab"));
 	EQUAL(sock_recv(node.ep, buf, 5), -FI_ETRUNC);
@@ -77,7 +77,7 @@ TEST(a_socket_datagram_can_be_answered_by_a_server_that_knows_nobody)
 	EQUAL(fi_getpeer(node.ep, name, &len), -FI_ENOTCONN);
 	barrier();
 	if (rank) {
-		EQUAL(sock_send(node.ep, &rank, sizeof(rank), insert(&node, 0)), sizeof(rank));
+		EQUAL(sock_send(node.ep, &rank, sizeof(rank), insert_rank(&node, 0)), sizeof(rank));
 		EQUAL(sock_recv(node.ep, &number, sizeof(number)), sizeof(number));
 		EQUAL(number, -rank);
 	}
@@ -120,11 +120,11 @@ static const char *const vectors[] = { "plain", "named", NULL };
 TEST_EACH(socket_datagrams_that_find_no_room_at_first_are_not_lost, vectors)
 {
 	enum { TOTAL = 4000 };
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	struct node node;
 	int number = 0;
 
-	named_team(1);
+	named_av_team(1);
 	node = team_join(&(struct setup){ .type = EP_SOCK_DGRAM,
 					  .av_name = variant_has("named") ? AV_NAME : NULL });
 	EQUAL(sock_send(node.ep, &number, sizeof(number), 0), sizeof(number));
@@ -142,9 +142,9 @@ TEST_EACH(socket_datagrams_that_find_no_room_at_first_are_not_lost, vectors)
 	team_close(&node);
 }
 
-static const char *const absentees[] = { "dead", "stopped", "not reading", NULL };
+static const char *const receiver_states[] = { "dead", "stopped", "not reading", NULL };
 
-TEST_EACH(socket_datagrams_that_nobody_takes_stop_no_sender_and_fill_no_memory, absentees)
+TEST_EACH(socket_datagrams_that_nobody_takes_stop_no_sender_and_fill_no_memory, receiver_states)
 {
 	const size_t len = 32 * KIB, before = resident_bytes();
 	uint8_t *buf = pattern(len, 0);
@@ -169,7 +169,7 @@ TEST_EACH(socket_datagrams_that_nobody_takes_stop_no_sender_and_fill_no_memory, 
 	CHECK(SANITIZED || resident_bytes() < before + 64 * MIB);
 	if (rank)
 		EQUAL(sock_recv(node.ep, buf, len), len);
-	CHECK(filled(buf, len, 0));
+	CHECK(has_pattern(buf, len, 0));
 	if (!variant_has("dead"))
 		barrier();
 	free(buf);
@@ -178,7 +178,7 @@ TEST_EACH(socket_datagrams_that_nobody_takes_stop_no_sender_and_fill_no_memory, 
 
 TEST(a_socket_datagram_with_the_wrong_key_fails_a_later_send)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	struct node node;
 	ssize_t ret;
 

@@ -88,7 +88,7 @@ static void drive_by_poll(struct flow *out, struct flow *in)
 	while (!is_done(out) || !is_done(in)) {
 		const int ready =
 			sock_poll(in->ep, (is_done(out) ? 0 : POLLOUT) | (is_done(in) ? 0 : POLLIN),
-				  PATIENCE_MS);
+				  WAIT_LIMIT_MS);
 
 		CHECK(ready);
 		if (ready & POLLOUT)
@@ -106,7 +106,7 @@ static void drive_by_edges(struct flow *out, struct flow *in)
 
 	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, sock_fd(in->ep), &event));
 	while (!is_done(out) || !is_done(in)) {
-		EQUAL(epoll_wait(epoll, &event, 1, PATIENCE_MS), 1);
+		EQUAL(epoll_wait(epoll, &event, 1, WAIT_LIMIT_MS), 1);
 		while ((event.events & EPOLLOUT) && !is_done(out) && advance(out, true, false))
 			continue;
 		while ((event.events & EPOLLIN) && !is_done(in) && advance(in, false, false))
@@ -130,11 +130,11 @@ static void drive_by_threads(struct flow *out, struct flow *in)
 	OK(pthread_join(sender, NULL));
 }
 
-static void trade(size_t len)
+static void exchange_streams(size_t len)
 {
-	struct end end = end_join(&(struct setup){
+	struct cm_node cm = cm_connect_pair(&(struct setup){
 		.type = EP_SOCK_STREAM, .threading = variant_has("threads") ? FI_THREAD_SAFE : 0 });
-	struct flow out = flow_of(end.node.ep, len, true), in = flow_of(end.node.ep, len, false);
+	struct flow out = flow_of(cm.node.ep, len, true), in = flow_of(cm.node.ep, len, false);
 
 	if (variant_has("spinning"))
 		drive_by_spinning(&out, &in);
@@ -144,12 +144,12 @@ static void trade(size_t len)
 		drive_by_threads(&out, &in);
 	else
 		drive_by_poll(&out, &in);
-	CHECK(filled(in.bytes, len, !rank));
+	CHECK(has_pattern(in.bytes, len, !rank));
 	EQUAL(fi_recv(in.ep, in.bytes, 1, NULL, ANY, NULL), -FI_EAGAIN);
 	barrier();
 	free(out.bytes);
 	free(in.bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 static const char *const drivers[] = { "spinning", "poll", "edges", "threads", NULL };
@@ -157,16 +157,16 @@ static const char *const drivers[] = { "spinning", "poll", "edges", "threads", N
 TEST_EACH(a_socket_stream_is_the_same_bytes_however_it_is_cut, drivers)
 {
 	team(2);
-	trade(SCALED_DOWN ? 4 * MIB : 16 * MIB);
+	exchange_streams(SCALED_DOWN ? 4 * MIB : 16 * MIB);
 }
 
 NET_TEST(a_socket_stream_crosses_a_lossy_network)
 {
-	bed_team("01");
+	testbed_team("01");
 	if (!rank)
-		bed_lose(3);
-	trade(3 * MIB);
-	CHECK(rank || bed_dropped());
+		testbed_add_loss(3);
+	exchange_streams(3 * MIB);
+	CHECK(rank || testbed_dropped());
 }
 
 /* Sends in steps until the descriptor stays unwritable, with at least @least taken. */
@@ -195,7 +195,7 @@ static size_t read_to_the_end(struct fid_ep *ep, ssize_t last)
 		got += (size_t)ret;
 	EQUAL(ret, last);
 	EQUAL(sock_recv(ep, buf, 1), last);
-	CHECK(filled(buf, got, 0));
+	CHECK(has_pattern(buf, got, 0));
 	free(buf);
 	return got;
 }
@@ -206,29 +206,29 @@ TEST_EACH(a_socket_stream_that_is_not_read_stops_its_sender, steps)
 {
 	const size_t step = strtoul(variant, NULL, 10);
 	uint8_t *bytes = pattern(2 * WINDOW, 0);
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_join(&stream);
+	cm = cm_connect_pair(&stream);
 	if (rank) {
 		/* Each send also counts for 128 bytes. */
 		const size_t least = (WINDOW - 8 * KIB) / (step + 128) * step;
 
-		board->words[0] = send_until_full(end.node.ep, bytes, step, least);
-		EQUAL(fi_send(end.node.ep, bytes, 1, NULL, ANY, NULL), -FI_EAGAIN);
+		board->words[0] = send_until_full(cm.node.ep, bytes, step, least);
+		EQUAL(fi_send(cm.node.ep, bytes, 1, NULL, ANY, NULL), -FI_EAGAIN);
 	}
 	barrier();
 	for (size_t got = 0; !rank && got < board->words[0];) {
-		const ssize_t ret = sock_recv(end.node.ep, bytes + got, WINDOW);
+		const ssize_t ret = sock_recv(cm.node.ep, bytes + got, WINDOW);
 
 		CHECK(ret > 0);
 		got += (size_t)ret;
 	}
-	CHECK(filled(bytes, board->words[0], 0));
-	EQUAL(sock_poll(end.node.ep, POLLOUT, PATIENCE_MS), POLLOUT);
+	CHECK(has_pattern(bytes, board->words[0], 0));
+	EQUAL(sock_poll(cm.node.ep, POLLOUT, WAIT_LIMIT_MS), POLLOUT);
 	barrier();
 	free(bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 /* The sender has gone before the receiver makes its first call. */
@@ -237,12 +237,12 @@ static void fill_and_leave(void)
 	const bool bytewise = variant_has("bytewise");
 	const size_t len = bytewise ? 8000 : WINDOW - 8 * KIB;
 	uint8_t *bytes = pattern(len, 0);
-	struct end end;
+	struct cm_node cm;
 
 	setenv("FI_WEFT_LINGER_MS", "60000", 1);
-	end = end_join(&stream);
+	cm = cm_connect_pair(&stream);
 	for (size_t sent = 0; rank && sent < len;) {
-		const ssize_t ret = fi_send(end.node.ep, bytes + sent, bytewise ? 1 : len - sent,
+		const ssize_t ret = fi_send(cm.node.ep, bytes + sent, bytewise ? 1 : len - sent,
 					    NULL, ANY, NULL);
 
 		CHECK(ret > 0 || ret == -FI_EAGAIN);
@@ -251,18 +251,18 @@ static void fill_and_leave(void)
 			nap(1e-3);
 	}
 	if (rank && variant_has("shutdown")) {
-		OK(fi_shutdown(end.node.ep, 0));
-		EQUAL(sock_recv(end.node.ep, bytes, 1), 0);
-		EQUAL(sock_send(end.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
+		OK(fi_shutdown(cm.node.ep, 0));
+		EQUAL(sock_recv(cm.node.ep, bytes, 1), 0);
+		EQUAL(sock_send(cm.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
 	}
 	if (!rank) {
 		team_reap(1);
-		EQUAL(read_to_the_end(end.node.ep, 0), len);
-		EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
-		EQUAL(sock_send(end.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
+		EQUAL(read_to_the_end(cm.node.ep, 0), len);
+		EXPECT_EVENT(&cm, FI_SHUTDOWN, &cm.node.ep->fid);
+		EQUAL(sock_send(cm.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
 	}
 	free(bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 static const char *const endings[] = { "shutdown", "close", "close, bytewise", NULL };
@@ -275,9 +275,9 @@ TEST_EACH(a_socket_stream_ends_after_all_that_was_sent, endings)
 
 NET_TEST_EACH(a_socket_stream_ends_after_all_that_was_sent_despite_loss, endings)
 {
-	bed_team("01");
+	testbed_team("01");
 	if (!rank)
-		bed_lose(10);
+		testbed_add_loss(10);
 	fill_and_leave();
 }
 
@@ -297,134 +297,134 @@ static size_t send_to_the_stopped(struct fid_ep *ep, const uint8_t *bytes)
 TEST(a_socket_stream_delivers_what_it_took_while_its_sender_is_away)
 {
 	uint8_t *bytes = pattern(2 * WINDOW, 0);
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_join(&stream);
+	cm = cm_connect_pair(&stream);
 	barrier();
 	if (!rank) {
-		board->words[0] = send_to_the_stopped(end.node.ep, bytes);
+		board->words[0] = send_to_the_stopped(cm.node.ep, bytes);
 		team_resume(1);
 	}
 	barrier();
 	if (rank)
 		memset(bytes, 0, WINDOW);
 	for (size_t got = 0; rank && got < board->words[0];) {
-		const ssize_t ret = sock_recv(end.node.ep, bytes + got, WINDOW - got);
+		const ssize_t ret = sock_recv(cm.node.ep, bytes + got, WINDOW - got);
 
 		CHECK(ret > 0);
 		got += (size_t)ret;
 	}
-	CHECK(board->words[0] && filled(bytes, board->words[0], 0));
+	CHECK(board->words[0] && has_pattern(bytes, board->words[0], 0));
 	barrier();
 	free(bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(a_socket_stream_whose_close_gives_up_does_not_pass_for_whole)
 {
 	uint8_t *bytes = pattern(2 * WINDOW, 0);
-	struct end end;
+	struct cm_node cm;
 
 	setenv("FI_WEFT_LINGER_MS", "50", 1);
 	team(2);
-	end = end_join(&stream);
+	cm = cm_connect_pair(&stream);
 	barrier();
 	if (!rank) {
-		board->words[0] = send_to_the_stopped(end.node.ep, bytes);
-		OK(fi_shutdown(end.node.ep, 0));
+		board->words[0] = send_to_the_stopped(cm.node.ep, bytes);
+		OK(fi_shutdown(cm.node.ep, 0));
 		team_resume(1);
 	}
 	barrier();
 	if (rank)
-		CHECK(read_to_the_end(end.node.ep, -FI_ECONNRESET) < board->words[0]);
+		CHECK(read_to_the_end(cm.node.ep, -FI_ECONNRESET) < board->words[0]);
 	barrier();
 	free(bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(a_socket_stream_whose_sender_dies_does_not_pass_for_whole)
 {
 	uint8_t *bytes = pattern(100, 0);
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_join(&stream);
+	cm = cm_connect_pair(&stream);
 	if (rank) {
-		EQUAL(sock_send(end.node.ep, bytes, 100, ANY), 100);
+		EQUAL(sock_send(cm.node.ep, bytes, 100, ANY), 100);
 		meet(0);
 		perish();
 	}
-	EQUAL(sock_poll(end.node.ep, POLLIN, PATIENCE_MS), POLLIN);
+	EQUAL(sock_poll(cm.node.ep, POLLIN, WAIT_LIMIT_MS), POLLIN);
 	meet(1);
 	team_reap(1);
-	EQUAL(read_to_the_end(end.node.ep, -FI_ECONNRESET), 100);
-	EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
+	EQUAL(read_to_the_end(cm.node.ep, -FI_ECONNRESET), 100);
+	EXPECT_EVENT(&cm, FI_SHUTDOWN, &cm.node.ep->fid);
 	free(bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(a_socket_sender_that_waits_for_room_wakes_when_the_reader_closes)
 {
 	uint8_t *bytes = pattern(2 * WINDOW, 0);
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_join(&stream);
+	cm = cm_connect_pair(&stream);
 	if (rank)
-		send_until_full(end.node.ep, bytes, WINDOW, WINDOW - 8 * KIB);
+		send_until_full(cm.node.ep, bytes, WINDOW, WINDOW - 8 * KIB);
 	barrier();
 	if (rank) {
-		EQUAL(sock_send(end.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
-		EQUAL(sock_recv(end.node.ep, bytes, 1), 0);
+		EQUAL(sock_send(cm.node.ep, bytes, 1, ANY), -FI_ENOTCONN);
+		EQUAL(sock_recv(cm.node.ep, bytes, 1), 0);
 	}
 	free(bytes);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(an_empty_send_does_not_end_a_socket_stream)
 {
-	struct end end;
+	struct cm_node cm;
 	char buf[4];
 
 	team(2);
-	end = end_join(&stream);
-	EQUAL(fi_send(end.node.ep, NULL, 0, NULL, ANY, NULL), 0);
-	EQUAL(fi_send(end.node.ep, "on", 2, NULL, ANY, NULL), 2);
-	EQUAL(sock_recv(end.node.ep, NULL, 0), 0);
-	EQUAL(sock_recv(end.node.ep, buf, sizeof(buf)), 2);
+	cm = cm_connect_pair(&stream);
+	EQUAL(fi_send(cm.node.ep, NULL, 0, NULL, ANY, NULL), 0);
+	EQUAL(fi_send(cm.node.ep, "on", 2, NULL, ANY, NULL), 2);
+	EQUAL(sock_recv(cm.node.ep, NULL, 0), 0);
+	EQUAL(sock_recv(cm.node.ep, buf, sizeof(buf)), 2);
 	barrier();
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(a_socket_stream_that_only_receives_still_ends_in_order)
 {
-	struct end end;
+	struct cm_node cm;
 	char byte = 0;
 
 	team(2);
-	end = end_join(&(struct setup){ .type = EP_SOCK_STREAM, .caps = rank ? FI_RECV : 0 });
+	cm = cm_connect_pair(&(struct setup){ .type = EP_SOCK_STREAM, .caps = rank ? FI_RECV : 0 });
 	if (rank)
-		EQUAL(fi_send(end.node.ep, &byte, 1, NULL, ANY, NULL), -FI_EOPNOTSUPP);
+		EQUAL(fi_send(cm.node.ep, &byte, 1, NULL, ANY, NULL), -FI_EOPNOTSUPP);
 	barrier();
 	if (!rank)
-		EQUAL(sock_recv(end.node.ep, &byte, 1), 0);
-	end_close(&end);
+		EQUAL(sock_recv(cm.node.ep, &byte, 1), 0);
+	cm_close(&cm);
 }
 
 TEST(a_socket_stream_becomes_writable_once_it_is_connected)
 {
 	struct fid_ep *ep;
-	struct end end;
+	struct cm_node cm;
 	char byte = 0;
 
 	team(2);
-	end = end_open(&stream);
+	cm = cm_open(&stream);
 	if (!rank)
-		end_listen(&end);
+		cm_listen(&cm);
 	barrier();
 	if (rank) {
-		ep = end.node.ep = end_add_ep(&end, NULL);
+		ep = cm.node.ep = cm_add_ep(&cm, NULL);
 		sock_fd(ep);
 		OK(fi_connect(ep, board->names[0], NULL, 0));
 		EQUAL(sock_poll(ep, POLLIN | POLLOUT, 100), 0);
@@ -433,19 +433,19 @@ TEST(a_socket_stream_becomes_writable_once_it_is_connected)
 	}
 	barrier();
 	if (!rank)
-		end.node.ep = end_accept(&end);
-	EQUAL(sock_send(end.node.ep, &byte, 1, ANY), 1);
-	EQUAL(sock_recv(end.node.ep, &byte, 1), 1);
+		cm.node.ep = cm_accept(&cm);
+	EQUAL(sock_send(cm.node.ep, &byte, 1, ANY), 1);
+	EQUAL(sock_recv(cm.node.ep, &byte, 1), 1);
 	barrier();
-	end_close(&end);
+	cm_close(&cm);
 }
 
 static const char *const obstacles[] = { "nobody", "messages", "key", NULL };
 
-TEST_EACH(a_socket_stream_that_cannot_connect_wakes_its_caller, obstacles)
+TEST_EACH(a_socket_stream_that_cannot_connect_wakes_its_program, obstacles)
 {
 	struct setup setup = stream;
-	struct end end;
+	struct cm_node cm;
 	char byte = 0;
 
 	if (variant_has("key"))
@@ -453,24 +453,24 @@ TEST_EACH(a_socket_stream_that_cannot_connect_wakes_its_caller, obstacles)
 	team(2);
 	if (variant_has("key"))
 		setup.auth_key = rank ? "one key" : "another";
-	end = end_open(!rank && variant_has("messages") ? NULL : &setup);
+	cm = cm_open(!rank && variant_has("messages") ? NULL : &setup);
 	if (!rank)
-		end_listen(&end);
+		cm_listen(&cm);
 	if (!rank && variant_has("nobody")) {
-		OK(fi_close(&end.pep->fid));
-		end.pep = NULL;
+		OK(fi_close(&cm.pep->fid));
+		cm.pep = NULL;
 	}
 	barrier();
 	if (rank) {
-		struct fid_ep *ep = end.node.ep = end_add_ep(&end, NULL);
+		struct fid_ep *ep = cm.node.ep = cm_add_ep(&cm, NULL);
 
 		sock_fd(ep);
 		OK(fi_connect(ep, board->names[0], NULL, 0));
 		EQUAL(sock_send(ep, &byte, 1, ANY), -FI_ENOTCONN);
 		EQUAL(sock_recv(ep, &byte, 1), -FI_ENOTCONN);
-		EQUAL(next_failure(&end, ep).err, variant_has("key") ? FI_EACCES : FI_ECONNREFUSED);
+		EQUAL(next_eq_error(&cm, ep).err, variant_has("key") ? FI_EACCES : FI_ECONNREFUSED);
 	}
 	barrier();
-	CHECK(has_no_event(&end));
-	end_close(&end);
+	CHECK(has_no_event(&cm));
+	cm_close(&cm);
 }

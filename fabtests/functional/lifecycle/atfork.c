@@ -19,7 +19,7 @@ static size_t descriptors_without_weft;
 static void send_to_new_endpoint(const struct node *node, bool sleeping)
 {
 	struct fid_cq *cq = cq_open(node);
-	struct node other = view_of(node, NULL, cq);
+	struct node other = node_view(node, NULL, cq);
 	uint8_t *out = pattern(100, 1), in[100];
 
 	other.ep = node_add_ep(&other);
@@ -28,11 +28,11 @@ static void send_to_new_endpoint(const struct node *node, bool sleeping)
 	if (sleeping) {
 		struct fi_cq_tagged_entry entry;
 
-		EQUAL(fi_cq_sread(cq, &entry, 1, NULL, PATIENCE_MS), 1);
+		EQUAL(fi_cq_sread(cq, &entry, 1, NULL, WAIT_LIMIT_MS), 1);
 	} else {
 		EXPECT(&other, in, 0);
 	}
-	CHECK(filled(in, sizeof(in), 1));
+	CHECK(has_pattern(in, sizeof(in), 1));
 	OK(fi_close(&other.ep->fid));
 	OK(fi_close(&cq->fid));
 	free(out);
@@ -116,7 +116,7 @@ TEST_EACH(an_atfork_handler_may_open_and_use_endpoints, handlers)
 	parents = node_open(NULL);
 	if (variant_has("late"))
 		register_handlers();
-	EQUAL(insert(&parents, 0), 0);
+	EQUAL(insert_rank(&parents, 0), 0);
 	exchange(&parents, 0);
 	fork_and_wait(NULL);
 	/* What the child tried to send has not arrived. */
@@ -128,20 +128,20 @@ TEST_EACH(an_atfork_handler_may_open_and_use_endpoints, handlers)
 
 static void connect_by_polling(void)
 {
-	struct end end = end_open(NULL);
+	struct cm_node cm = cm_open(NULL);
 	struct cm_event event;
 	uint32_t type;
 	ssize_t ret;
 
-	end_listen(&end);
-	end.node.ep = end_add_ep(&end, NULL);
-	OK(fi_connect(end.node.ep, board->names[0], NULL, 0));
-	while ((ret = fi_eq_read(end.eq, &type, &event, sizeof(event), 0)) == -FI_EAGAIN)
+	cm_listen(&cm);
+	cm.node.ep = cm_add_ep(&cm, NULL);
+	OK(fi_connect(cm.node.ep, board->names[0], NULL, 0));
+	while ((ret = fi_eq_read(cm.eq, &type, &event, sizeof(event), 0)) == -FI_EAGAIN)
 		continue;
 	CHECK(ret > 0 && type == FI_CONNREQ);
-	OK(fi_reject(end.pep, event.info->handle, NULL, 0));
+	OK(fi_reject(cm.pep, event.info->handle, NULL, 0));
 	fi_freeinfo(event.info);
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(an_atfork_handler_may_poll_an_event_queue)

@@ -81,10 +81,10 @@ TEST(after_close_nobody_touches_a_receive_buffer)
 		struct node node = node_open(NULL);
 
 		barrier();
-		exchange(&node, insert(&node, !rank));
+		exchange(&node, insert_rank(&node, !rank));
 		if (rank) {
 			OK(fi_tsend(node.ep, buf, len, NULL, 0, 1, buf));
-			CHECK(next(&node).entry.op_context == buf);
+			CHECK(next_completion(&node).entry.op_context == buf);
 			team_close(&node);
 			continue;
 		}
@@ -117,7 +117,7 @@ static void use_inherited(struct node *node)
 	if (!THREADS_AFTER_FORK)
 		return;
 	own = node_open(NULL);
-	send_pattern(&own, insert(&own, 0), MIB, 7);
+	send_pattern(&own, insert_rank(&own, 0), MIB, 7);
 	node_close(&own);
 }
 
@@ -151,17 +151,17 @@ TEST(a_forked_child_does_not_keep_its_dead_parent_looking_alive)
 
 	exchange(&node, !rank);
 	/* What it has injected could die with it. */
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (rank && fork())
 		perish();
 	if (rank) {
-		for (const double end = seconds() + 2 * PATIENCE;
+		for (const double end = seconds() + 2 * WAIT_LIMIT;
 		     !board->words[0] && seconds() < end;)
 			nap(10e-3);
 		_exit(EXIT_SUCCESS);
 	}
 	OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &node));
-	CHECK(next(&node).entry.err);
+	CHECK(next_completion(&node).entry.err);
 	board->words[0] = true;
 	node_close(&node);
 }
@@ -195,7 +195,7 @@ TEST(injects_below_the_budget_outlive_their_sender_whatever_it_has_not_read)
 	node_close(&node);
 }
 
-TEST(endpoints_that_close_with_offers_to_each_other_do_not_wait)
+TEST(endpoints_that_close_with_rendezvous_sends_to_each_other_do_not_wait)
 {
 	uint8_t *buf = pattern(MIB, 0);
 	struct node node;

@@ -36,7 +36,7 @@ static void recv_all(const struct node *node)
 }
 
 /* Returns only in the sender. The receiver posts nothing until that has exited. */
-static struct node inject_to_patient_receiver(const struct setup *setup)
+static struct node inject_to_late_receiver(const struct setup *setup)
 {
 	struct node node;
 
@@ -86,7 +86,7 @@ TEST(exit_from_a_signal_handler_delivers_for_the_endpoints_that_it_did_not_inter
 	struct node other;
 
 	setenv("FI_WEFT_YIELD_POLLS", "0", 1);
-	inject_to_patient_receiver(NULL);
+	inject_to_late_receiver(NULL);
 	other = node_open(NULL);
 	for (int i = 0; i < 20; i++)
 		node_add_ep(&other);
@@ -97,13 +97,13 @@ TEST(exit_from_a_signal_handler_delivers_for_the_endpoints_that_it_did_not_inter
 static void *send_for_ever(void *arg)
 {
 	const struct node *node = arg;
-	struct done done;
+	struct completion comp;
 
 	for (;;) {
 		const ssize_t ret = fi_tinject(node->ep, NULL, 0, RECEIVER, INJECTS);
 
 		CHECK(!ret || ret == -FI_EAGAIN);
-		CHECK(!try_next(node, &done));
+		CHECK(!try_completion(node, &comp));
 		board->words[0] = true;
 		nap(1e-4);
 	}
@@ -115,7 +115,7 @@ TEST(exit_delivers_beside_a_thread_that_sends_and_gives_that_no_error)
 	static struct node node;
 	pthread_t thread;
 
-	node = inject_to_patient_receiver(&(struct setup){ .threading = FI_THREAD_SAFE });
+	node = inject_to_late_receiver(&(struct setup){ .threading = FI_THREAD_SAFE });
 	OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 0, 0, NULL));
 	OK(pthread_create(&thread, NULL, send_for_ever, &node));
 	OK(pthread_detach(thread));
@@ -127,7 +127,7 @@ TEST(exit_delivers_beside_a_thread_that_sends_and_gives_that_no_error)
  * Only rank 0 can stop another, so ranks 1 and 2 receive and send, and address 0 is the other. The
  * receiver is stopped from hold_receiver() until the sender is exiting. Returns only in those two.
  */
-static struct node open_with_referee(const struct setup *setup)
+static struct node open_with_controller(const struct setup *setup)
 {
 	struct node node;
 
@@ -148,7 +148,7 @@ static struct node open_with_referee(const struct setup *setup)
 	node = node_open(setup);
 	node_leave_open(&node);
 	meet(3 - rank);
-	EQUAL(insert(&node, 3 - rank), 0);
+	EQUAL(insert_rank(&node, 3 - rank), 0);
 	return node;
 }
 
@@ -185,7 +185,7 @@ static void *close_endpoint(void *ep)
 
 TEST(exit_waits_for_a_close_in_another_thread)
 {
-	struct node node = open_with_referee(&(struct setup){ .threading = FI_THREAD_SAFE });
+	struct node node = open_with_controller(&(struct setup){ .threading = FI_THREAD_SAFE });
 	pthread_t thread;
 
 	if (rank == 1) {
@@ -230,16 +230,16 @@ TEST(exit_in_a_forked_child_sends_nothing)
 TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 {
 	const size_t len = MIB;
-	const struct setup setup = in_mode("SCALABLE",
-					   (struct setup){ .threading = FI_THREAD_SAFE });
-	struct node node = open_with_referee(&setup);
+	const struct setup setup = with_mr_mode("SCALABLE",
+						(struct setup){ .threading = FI_THREAD_SAFE });
+	struct node node = open_with_controller(&setup);
 	static struct region region; /* it stays open at exit */
 	struct remote peer;
 
 	region = region_open(&node, len, REMOTE | LOCAL);
-	publish(region.mr);
+	publish_key(region.mr);
 	meet(3 - rank);
-	peer = reach(&node, 3 - rank);
+	peer = import_key(&node, 3 - rank);
 	if (rank == 1) {
 		exchange(&node, 0);
 		meet(2);
@@ -249,14 +249,14 @@ TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 		POST(&node, fi_tsend(node.ep, region.bytes, len, NULL, 0, 1, NULL));
 		POST(&node, fi_write(node.ep, region.bytes, 8, NULL, 0, peer.addr, peer.key, NULL));
 		for (int i = 0; i < 3; i++)
-			CHECK(next(&node).entry.err);
+			CHECK(next_completion(&node).entry.err);
 		meet(0);
 		recv_all(&node);
 		return;
 	}
 	inject_all(&node);
 	exchange(&node, 0);
-	serve(&node, 1);
+	meet_with_progress(&node, 1);
 	hold_receiver();
 	OK(fi_trecv(node.ep, region.bytes, len, NULL, ANY, 1, 0, NULL));
 	POST(&node, fi_tsend(node.ep, region.bytes, len, NULL, 0, INJECTS, NULL));
@@ -269,7 +269,7 @@ TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 /* Both wait for the connection. */
 TEST(a_send_that_exit_abandons_fails_and_a_later_inject_is_not_taken_for_it)
 {
-	struct node node = open_with_referee(&(struct setup){ .threading = FI_THREAD_SAFE });
+	struct node node = open_with_controller(&(struct setup){ .threading = FI_THREAD_SAFE });
 	uint8_t *buf = map_pages(LEN);
 	uint64_t word = (uint64_t)rank;
 
@@ -301,7 +301,7 @@ TEST(exit_delivers_with_a_key_in_a_program_that_has_started_openssl)
 		test_skip("OpenSSL 3 is not installed");
 	CHECK(init(0, NULL));
 	OK(setenv("FI_WEFT_AUTH_KEY", "a key of more than sixteen bytes", 1));
-	node = open_with_referee(&(struct setup){ .threading = FI_THREAD_SAFE });
+	node = open_with_controller(&(struct setup){ .threading = FI_THREAD_SAFE });
 	if (rank == 1) {
 		meet(0);
 		recv_all(&node);
@@ -323,7 +323,7 @@ NET_TEST_EACH(an_unclean_end_fails_receives_and_is_logged, deaths)
 
 	OK(setenv("FI_LOG_LEVEL", "warn", 1));
 	OK(setenv("FI_LOG_PROV", "weft", 1));
-	bed_team("01");
+	testbed_team("01");
 	start_capture();
 	node = team_join(NULL);
 	stop_capture();
@@ -340,15 +340,15 @@ NET_TEST_EACH(an_unclean_end_fails_receives_and_is_logged, deaths)
 	}
 	OK(fi_trecv(node.ep, buf, 64 * KIB, NULL, ANY, 1, 0, buf));
 	OK(fi_trecv(node.ep, NULL, 0, NULL, SENDER, 2, 0, &directed));
-	bed_drop("ip saddr " NET4 "1");
+	testbed_drop_udp("ip saddr " NET4 "1");
 	meet(SENDER);
-	serve(&node, SENDER);
+	meet_with_progress(&node, SENDER);
 	EXPECT_QUIET(&node);
 	start_capture();
 	meet(SENDER);
 	while (waitid(P_PID, (id_t)board->pids[SENDER], &(siginfo_t){ 0 }, WEXITED | WNOWAIT))
 		continue;
-	bed_heal();
+	testbed_clear_faults();
 	EXPECT(&node, buf, FI_ECONNRESET);
 	EXPECT(&node, &directed, FI_ECONNRESET);
 	CHECK(strstr(stop_capture(), "lost "));

@@ -64,7 +64,7 @@ TEST_EACH(injects_past_the_budget_outlive_their_sender, receivers)
 		meet(RECEIVER);
 		leave(&node);
 	}
-	serve(&node, SENDER);
+	meet_with_progress(&node, SENDER);
 	if (variant_has("afterwards"))
 		team_reap(SENDER);
 	recv_all(&node, INJECTS);
@@ -73,19 +73,19 @@ TEST_EACH(injects_past_the_budget_outlive_their_sender, receivers)
 
 TEST(injects_past_the_budget_outlive_a_shutdown)
 {
-	struct end end;
+	struct cm_node cm;
 
 	OK(setenv("FI_WEFT_UNEXPECTED_MAX", "0", 1));
 	team(2);
-	end = end_join(NULL);
+	cm = cm_connect_pair(NULL);
 	if (rank == SENDER) {
-		inject_all(&end.node, 0, INJECTS);
-		OK(fi_shutdown(end.node.ep, 0));
+		inject_all(&cm.node, 0, INJECTS);
+		OK(fi_shutdown(cm.node.ep, 0));
 	} else {
-		EXPECT_EVENT(&end, FI_SHUTDOWN, &end.node.ep->fid);
-		recv_all(&end.node, INJECTS);
+		EXPECT_EVENT(&cm, FI_SHUTDOWN, &cm.node.ep->fid);
+		recv_all(&cm.node, INJECTS);
 	}
-	end_close(&end);
+	cm_close(&cm);
 }
 
 static void post_tagged_atomic(const struct node *node, fi_addr_t to, enum fi_op op,
@@ -104,7 +104,7 @@ static void post_tagged_atomic(const struct node *node, fi_addr_t to, enum fi_op
 
 TEST_EACH(an_injected_tagged_atomic_outlives_its_sender, endings)
 {
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
 	struct node node = team_open(2, &setup);
 	uint64_t word = 5;
 
@@ -122,7 +122,7 @@ TEST_EACH(an_injected_tagged_atomic_outlives_its_sender, endings)
 /* The second is pulled as its sender closes, while the operand of the first is still there. */
 TEST(tagged_atomics_keep_their_order_when_their_sender_closes)
 {
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
 	struct node node;
 	uint64_t word = 0;
 
@@ -147,7 +147,7 @@ TEST(tagged_atomics_keep_their_order_when_their_sender_closes)
 
 TEST(peers_that_exit_with_matched_tagged_atomics_do_not_wait_for_each_other)
 {
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
 	static uint64_t word;
 	struct node node;
 
@@ -164,7 +164,7 @@ TEST(peers_that_exit_with_matched_tagged_atomics_do_not_wait_for_each_other)
 }
 
 /* The first sender leaves more than the 256 MiB at which a receiver stops taking calls. */
-SHM_TEST(injects_that_were_pulled_keep_no_later_caller_out)
+SHM_TEST(injects_buffered_for_a_departed_sender_block_no_later_connection)
 {
 	static const uint8_t buf[4 * KIB];
 	struct node node = team_open(3, NULL);
@@ -185,7 +185,7 @@ SHM_TEST(injects_that_were_pulled_keep_no_later_caller_out)
 TEST_EACH(injected_writes_outlive_their_sender_and_follow_its_others, endings)
 {
 	const size_t len = 2 * MIB;
-	const struct setup setup = in_mode("SCALABLE", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
 	static struct side side; /* it stays open at exit */
 	const uint64_t flag = 1;
 
@@ -201,7 +201,7 @@ TEST_EACH(injected_writes_outlive_their_sender_and_follow_its_others, endings)
 	}
 	team_reap(SENDER);
 	progress(&side.node);
-	CHECK(filled(side.shared.bytes, len, 3) && side.shared.bytes[len] == 1);
+	CHECK(has_pattern(side.shared.bytes, len, 3) && side.shared.bytes[len] == 1);
 }
 
 /* The timeout is longer than a test may take. */
@@ -213,10 +213,10 @@ TEST_EACH(peers_that_leave_at_once_do_not_wait_for_each_other, endings)
 
 	OK(setenv("FI_WEFT_UNEXPECTED_MAX", "0", 1));
 	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
-	setup = in_mode("SCALABLE", (struct setup){ 0 });
+	setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
 	side = side_on(team_open(2, &setup), 8);
 	inject_all(&side.node, side.other, INJECTS);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	POST(&side.node,
 	     fi_inject_write(side.node.ep, &word, 8, side.other, side.peer.addr, side.peer.key));
 	/* The other may have gone, having seen the last of ours, and that is logged. */
@@ -246,12 +246,12 @@ TEST(an_exiting_process_answers_on_all_endpoints_until_all_have_delivered)
 
 NET_TEST_EACH(completed_sends_outlast_an_outage_after_their_sender_leaves, endings)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 
 	exchange(&node, !rank);
 	barrier();
 	if (rank == SENDER) {
-		bed_isolate(1);
+		testbed_isolate(1);
 		for (uint64_t tag = 0; tag < 10; tag++)
 			send_pattern(&node, RECEIVER, len_of(tag), tag);
 		meet(RECEIVER);
@@ -260,7 +260,7 @@ NET_TEST_EACH(completed_sends_outlast_an_outage_after_their_sender_leaves, endin
 	meet(SENDER);
 	/* It is longer than the wait for operations that have not completed. */
 	nap(2.5);
-	bed_heal();
+	testbed_clear_faults();
 	team_reap(SENDER);
 	recv_all(&node, 10);
 	node_close(&node);
@@ -270,10 +270,10 @@ NET_TEST_EACH(completed_sends_outlast_an_outage_after_their_sender_leaves, endin
 NET_TEST_EACH(injects_to_several_hosts_outlive_their_sender_under_loss, endings)
 {
 	enum { RANKS = 4, LAST = RANKS - 1 };
-	struct node node = bed_open("0123", NULL);
+	struct node node = testbed_open("0123", NULL);
 
 	if (!rank)
-		bed_lose(10);
+		testbed_add_loss(10);
 	barrier();
 	if (rank == LAST) {
 		for (fi_addr_t to = 0; to < LAST; to++)
@@ -312,7 +312,7 @@ TEST_EACH(close_gives_up_on_a_peer_that_takes_nothing_and_says_so, failures)
 	node = team_open(2, NULL);
 	if (!rank)
 		inject_all(&node, 1, INJECTS);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (rank) {
 		for (;;)
 			nap(1);

@@ -14,22 +14,24 @@
 #define WINDOW 8
 
 /* Each of these travels differently. */
-static const struct way {
+static const struct protocol {
 	size_t len;
 	uint64_t flags;
-} ways[] = {
+} protocols[] = {
 	{ 8, FI_DELIVERY_COMPLETE },
 	{ 8, FI_MATCH_COMPLETE },
 	{ 60 * KIB, FI_DELIVERY_COMPLETE },
 	{ 2 * MIB, 0 },
 };
 
-static void post_window(const struct node *node, const struct way *way, fi_addr_t peer,
+static void post_window(const struct node *node, const struct protocol *protocol, fi_addr_t peer,
 			const uint8_t *out, uint8_t *in)
 {
 	for (uint64_t i = 0; i < WINDOW; i++) {
-		OK(tsend_flags(node, out, way->len, peer, i, (void *)(out + i), way->flags));
-		OK(fi_trecv(node->ep, in + i * way->len, way->len, NULL, peer, i, 0, in + i));
+		OK(tsend_flags(node, out, protocol->len, peer, i, (void *)(out + i),
+			       protocol->flags));
+		OK(fi_trecv(node->ep, in + i * protocol->len, protocol->len, NULL, peer, i, 0,
+			    in + i));
 	}
 }
 
@@ -37,8 +39,8 @@ static void post_window(const struct node *node, const struct way *way, fi_addr_
  * Step 0 never enables the endpoint, and step 1 dies in the handshake. The others are connected,
  * and die after more and more turns of sending and receiving.
  */
-static _Noreturn void play_victim(const struct node *node, const struct way *way, int step,
-				  uint8_t *out, uint8_t *in)
+static _Noreturn void run_victim(const struct node *node, const struct protocol *protocol, int step,
+				 uint8_t *out, uint8_t *in)
 {
 	meet(0);
 	if (step)
@@ -47,7 +49,7 @@ static _Noreturn void play_victim(const struct node *node, const struct way *way
 		exchange(node, 0);
 	meet(0);
 	if (step)
-		post_window(node, way, 0, out, in);
+		post_window(node, protocol, 0, out, in);
 	for (int turn = 0; step > 2 && turn < 1 << 2 * (step - 3); turn++) {
 		nap(200e-6);
 		progress(node);
@@ -57,33 +59,34 @@ static _Noreturn void play_victim(const struct node *node, const struct way *way
 }
 
 /* Every operation completes exactly once, and one that succeeds is whole. */
-static void outlive(const struct node *node, const struct way *way, int victim, int step,
-		    uint8_t *out, uint8_t *in)
+static void check_survivor(const struct node *node, const struct protocol *protocol, int victim,
+			   int step, uint8_t *out, uint8_t *in)
 {
 	bool sent[WINDOW] = { 0 }, received[WINDOW] = { 0 };
 	int never;
 
-	memset(in, 0, WINDOW * way->len);
+	memset(in, 0, WINDOW * protocol->len);
 	meet(victim);
 	if (step > 1)
 		exchange(node, (fi_addr_t)victim);
 	OK(fi_trecv(node->ep, NULL, 0, NULL, (fi_addr_t)victim, WINDOW, 0, &never));
-	post_window(node, way, (fi_addr_t)victim, out, in);
+	post_window(node, protocol, (fi_addr_t)victim, out, in);
 	meet(victim);
 	for (int left = 2 * WINDOW + 1; left; left--) {
-		const struct done done = next(node);
-		const bool is_send = done.entry.flags & FI_SEND;
-		const size_t i = (uintptr_t)done.entry.op_context - (uintptr_t)(is_send ? out : in);
+		const struct completion comp = next_completion(node);
+		const bool is_send = comp.entry.flags & FI_SEND;
+		const size_t i = (uintptr_t)comp.entry.op_context - (uintptr_t)(is_send ? out : in);
 
-		CHECK(!done.entry.err || done.entry.err == FI_ECONNRESET ||
-		      done.entry.err == FI_ECONNREFUSED);
-		if (done.entry.op_context == &never) {
-			CHECK(done.entry.err);
+		CHECK(!comp.entry.err || comp.entry.err == FI_ECONNRESET ||
+		      comp.entry.err == FI_ECONNREFUSED);
+		if (comp.entry.op_context == &never) {
+			CHECK(comp.entry.err);
 			continue;
 		}
 		CHECK(i < WINDOW && !(is_send ? sent : received)[i]);
 		(is_send ? sent : received)[i] = true;
-		CHECK(is_send || done.entry.err || !memcmp(in + i * way->len, out, way->len));
+		CHECK(is_send || comp.entry.err ||
+		      !memcmp(in + i * protocol->len, out, protocol->len));
 	}
 	CHECK(seconds() - (double)board->words[0] * 1e-6 < 1);
 	team_reap(victim);
@@ -96,17 +99,17 @@ static void outlive(const struct node *node, const struct way *way, int victim, 
 
 static void kill_at_every_step(void)
 {
-	enum { VICTIMS = COUNT(ways) * STEPS };
+	enum { VICTIMS = COUNT(protocols) * STEPS };
 	struct node node = team_open(2 + VICTIMS, &(struct setup){ .disabled = true });
 	uint8_t *out = pattern(2 * MIB, 1), *in = malloc(2 * MIB * WINDOW);
 
 	CHECK(in);
 	if (rank > BYSTANDER)
-		play_victim(&node, &ways[(rank - 2) / STEPS], (rank - 2) % STEPS, out, in);
+		run_victim(&node, &protocols[(rank - 2) / STEPS], (rank - 2) % STEPS, out, in);
 	OK(fi_enable(node.ep));
 	for (int i = 0; i < VICTIMS; i++) {
 		if (!rank)
-			outlive(&node, &ways[i / STEPS], 2 + i, i % STEPS, out, in);
+			check_survivor(&node, &protocols[i / STEPS], 2 + i, i % STEPS, out, in);
 		meet(!rank);
 		(rank ? send_pattern : recv_pattern)(&node, !rank, 300 * KIB, (uint64_t)i);
 	}
@@ -122,7 +125,7 @@ TEST(a_peer_killed_at_any_step_fails_its_operations_and_no_others)
 	kill_at_every_step();
 }
 
-SHM_TEST(a_peer_killed_at_any_step_of_streaming_fails_its_operations)
+SHM_TEST(a_peer_killed_at_any_step_of_sar_fails_its_operations)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
@@ -180,7 +183,7 @@ static struct node replace_server(uint32_t format)
 	if (rank == 1)
 		pause();
 	if (!rank) {
-		EQUAL(insert(&node, 1), 0);
+		EQUAL(insert_rank(&node, 1), 0);
 		send_pattern(&node, 0, 8, 1);
 		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 9, 0, NULL));
 		team_kill(1);
@@ -197,7 +200,7 @@ static void receive_only(const struct node *node, uint64_t tag)
 
 	OK(fi_trecv(node->ep, buf, sizeof(buf), NULL, ANY, 0, UINT64_MAX, buf));
 	EQUAL(EXPECT(node, buf, 0).entry.tag, tag);
-	send_pattern(node, insert(node, 0), 8, 4);
+	send_pattern(node, insert_rank(node, 0), 8, 4);
 }
 
 TEST(a_new_process_never_gets_a_dead_ones_messages)
@@ -207,7 +210,7 @@ TEST(a_new_process_never_gets_a_dead_ones_messages)
 	if (rank) {
 		receive_only(&node, 3);
 	} else {
-		const fi_addr_t successor = insert(&node, 2);
+		const fi_addr_t successor = insert_rank(&node, 2);
 
 		OK(fi_tsend(node.ep, NULL, 0, NULL, 0, 2, &node));
 		EXPECT(&node, &node, FI_ECONNREFUSED);
@@ -268,21 +271,21 @@ static struct node open_server(uint32_t format)
 TEST(a_node_and_service_outlast_the_native_address_they_shared_a_peer_with)
 {
 	struct node client, server;
-	fi_addr_t native, place;
+	fi_addr_t native, by_service;
 
 	enter_namespaces(CLONE_NEWNET);
 	client = node_open(NULL);
 	server = open_server(FI_FORMAT_UNSPEC);
 	native = insert_ep(&client, server.ep);
-	EQUAL(fi_av_insertsvc(client.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
+	EQUAL(fi_av_insertsvc(client.av, "127.0.0.1", "7000", &by_service, 0, NULL), 1);
 	send_pattern(&client, native, 8, 1);
-	send_pattern(&client, place, 8, 1);
-	OK(fi_trecv(client.ep, NULL, 0, NULL, place, 9, 0, NULL));
+	send_pattern(&client, by_service, 8, 1);
+	OK(fi_trecv(client.ep, NULL, 0, NULL, by_service, 9, 0, NULL));
 	node_close(&server);
 	EXPECT(&client, NULL, FI_ESHUTDOWN);
 
 	server = open_server(FI_FORMAT_UNSPEC);
-	send_pattern(&client, place, 8, 2);
+	send_pattern(&client, by_service, 8, 2);
 	recv_pattern(&server, ANY, 8, 2);
 	OK(fi_send(client.ep, NULL, 0, NULL, native, NULL));
 	EXPECT(&client, NULL, FI_ECONNREFUSED);
@@ -292,45 +295,45 @@ TEST(a_node_and_service_outlast_the_native_address_they_shared_a_peer_with)
 
 TEST(an_old_message_does_not_tie_an_address_to_its_departed_sender)
 {
-	struct node hub, visitor;
-	fi_addr_t place;
+	struct node fixed, restarted;
+	fi_addr_t by_service;
 
 	enter_namespaces(CLONE_NEWNET);
-	hub = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
-	EQUAL(fi_av_insertsvc(hub.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
-	visitor = open_server(FI_SOCKADDR_IN);
-	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 8, 1);
-	node_close(&visitor);
-	visitor = open_server(FI_SOCKADDR_IN);
-	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 8, 2);
+	fixed = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
+	EQUAL(fi_av_insertsvc(fixed.av, "127.0.0.1", "7000", &by_service, 0, NULL), 1);
+	restarted = open_server(FI_SOCKADDR_IN);
+	send_pattern(&restarted, insert_ep(&restarted, fixed.ep), 8, 1);
+	node_close(&restarted);
+	restarted = open_server(FI_SOCKADDR_IN);
+	send_pattern(&restarted, insert_ep(&restarted, fixed.ep), 8, 2);
 
-	recv_pattern(&hub, ANY, 8, 1);
-	recv_pattern(&hub, place, 8, 2);
-	send_pattern(&hub, place, 8, 3);
-	recv_pattern(&visitor, ANY, 8, 3);
-	node_close(&visitor);
-	node_close(&hub);
+	recv_pattern(&fixed, ANY, 8, 1);
+	recv_pattern(&fixed, by_service, 8, 2);
+	send_pattern(&fixed, by_service, 8, 3);
+	recv_pattern(&restarted, ANY, 8, 3);
+	node_close(&restarted);
+	node_close(&fixed);
 }
 
 TEST(a_native_address_never_matches_what_its_predecessor_sent)
 {
-	struct node hub, visitor;
-	fi_addr_t place, native;
+	struct node fixed, restarted;
+	fi_addr_t by_service, native;
 
 	enter_namespaces(CLONE_NEWNET);
-	hub = node_open(NULL);
-	EQUAL(fi_av_insertsvc(hub.av, "127.0.0.1", "7000", &place, 0, NULL), 1);
-	visitor = open_server(FI_FORMAT_UNSPEC);
-	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 8, 1);
-	OK(tsend_flags(&hub, NULL, 0, place, 9, NULL, FI_MATCH_COMPLETE));
-	node_close(&visitor);
-	EXPECT(&hub, NULL, FI_ESHUTDOWN);
+	fixed = node_open(NULL);
+	EQUAL(fi_av_insertsvc(fixed.av, "127.0.0.1", "7000", &by_service, 0, NULL), 1);
+	restarted = open_server(FI_FORMAT_UNSPEC);
+	send_pattern(&restarted, insert_ep(&restarted, fixed.ep), 8, 1);
+	OK(tsend_flags(&fixed, NULL, 0, by_service, 9, NULL, FI_MATCH_COMPLETE));
+	node_close(&restarted);
+	EXPECT(&fixed, NULL, FI_ESHUTDOWN);
 
-	visitor = open_server(FI_FORMAT_UNSPEC);
-	native = insert_ep(&hub, visitor.ep);
-	send_pattern(&visitor, insert_ep(&visitor, hub.ep), 4, 1);
-	recv_pattern(&hub, native, 4, 1);
-	recv_pattern(&hub, ANY, 8, 1);
-	node_close(&visitor);
-	node_close(&hub);
+	restarted = open_server(FI_FORMAT_UNSPEC);
+	native = insert_ep(&fixed, restarted.ep);
+	send_pattern(&restarted, insert_ep(&restarted, fixed.ep), 4, 1);
+	recv_pattern(&fixed, native, 4, 1);
+	recv_pattern(&fixed, ANY, 8, 1);
+	node_close(&restarted);
+	node_close(&fixed);
 }

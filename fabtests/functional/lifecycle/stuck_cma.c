@@ -50,7 +50,7 @@ static void send_from_slow_memory(const struct side *side)
 		OK(write_flags(side, 0, LEN, side->peer, buf, 0));
 	else
 		OK(fi_tsend(side->node.ep, buf, LEN, NULL, 0, 1, buf));
-	CHECK(next(&side->node).entry.op_context == buf);
+	CHECK(next_completion(&side->node).entry.op_context == buf);
 	OK(pthread_join(thread, NULL));
 }
 
@@ -58,14 +58,14 @@ static void send_from_slow_memory(const struct side *side)
 static void *use_other_endpoint(void *arg)
 {
 	const struct node *node = arg;
-	struct node caller;
+	struct node sender;
 
 	/* By then the close is waiting. If it is not, the test shows less, but still holds. */
 	nap(0.3);
-	caller = node_open(NULL);
-	send_pattern(&caller, insert_ep(&caller, node->ep), 100, 5);
+	sender = node_open(NULL);
+	send_pattern(&sender, insert_ep(&sender, node->ep), 100, 5);
 	recv_pattern(node, ANY, 100, 5);
-	node_close(&caller);
+	node_close(&sender);
 	board->words[SERVED] = true;
 	return NULL;
 }
@@ -74,8 +74,8 @@ static const char *const closings[] = { "an endpoint", "a region", NULL };
 
 SHM_TEST_EACH(close_outwaits_a_write_that_is_stuck_in_the_kernel_and_holds_up_nothing, closings)
 {
-	const struct setup setup = in_mode("SCALABLE",
-					   (struct setup){ .threading = FI_THREAD_SAFE });
+	const struct setup setup = with_mr_mode("SCALABLE",
+						(struct setup){ .threading = FI_THREAD_SAFE });
 	const int probe = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
 	struct node other;
 	static struct side side; /* it stays open at exit */
@@ -92,7 +92,7 @@ SHM_TEST_EACH(close_outwaits_a_write_that_is_stuck_in_the_kernel_and_holds_up_no
 		barrier();
 		return;
 	}
-	other = view_of(&side.node, node_add_ep(&side.node), side.node.cq);
+	other = node_view(&side.node, node_add_ep(&side.node), side.node.cq);
 	buf = side.shared.bytes;
 	if (variant_has("endpoint")) {
 		await_arrival(&side.node, ANY, 1);

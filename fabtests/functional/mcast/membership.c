@@ -14,23 +14,23 @@ static const char *group_ip(void)
 	return variant_has("IPv6") ? GROUP6_IP : GROUP4_IP;
 }
 
-static struct member open_on(int host)
+static struct mcast_member open_on(int host)
 {
 	char ip[32];
 
 	snprintf(ip, sizeof(ip), "%s%d", variant_has("IPv6") ? NET6 : NET4, host + 1);
-	return member_open(&(struct setup){ .node = ip });
+	return mcast_open(&(struct setup){ .node = ip });
 }
 
-static struct fid_mc *join_as(const struct member *member, uint64_t sides)
+static struct fid_mc *join_as(const struct mcast_member *member, uint64_t sides)
 {
-	return join(member, variant_has("IPv6") ? GROUP6 : GROUP4, sides);
+	return mcast_join(member, variant_has("IPv6") ? GROUP6 : GROUP4, sides);
 }
 
 /* ip names the number only if it is not 1. */
 static long memberships(int host)
 {
-	const char *found = strstr(bed_run(host, "ip maddress show dev eth0"), group_ip());
+	const char *found = strstr(testbed_run(host, "ip maddress show dev eth0"), group_ip());
 
 	if (!found)
 		return 0;
@@ -40,19 +40,19 @@ static long memberships(int host)
 
 static bool switch_has_member(void)
 {
-	return strstr(bed_run(SWITCH, "bridge mdb show"), group_ip());
+	return strstr(testbed_run(SWITCH, "bridge mdb show"), group_ip());
 }
 
 #define AWAIT(condition) \
-	for (const double deadline = seconds() + PATIENCE; !(condition); nap(0.01)) \
+	for (const double deadline = seconds() + WAIT_LIMIT; !(condition); nap(0.01)) \
 	test_check(seconds() < deadline, #condition, __FILE__, __LINE__)
 
 NET_TEST_EACH(multicast_takes_one_membership_for_all_endpoints_of_a_process, families)
 {
-	struct member members[4];
+	struct mcast_member members[4];
 	struct fid_mc *mcs[COUNT(members)];
 
-	bed_team("0");
+	testbed_team("0");
 	for (size_t i = 0; i < COUNT(members); i++) {
 		members[i] = open_on(0);
 		mcs[i] = join_as(&members[i], i ? FI_RECV : FI_SEND);
@@ -60,11 +60,11 @@ NET_TEST_EACH(multicast_takes_one_membership_for_all_endpoints_of_a_process, fam
 	}
 	for (size_t left = COUNT(members); left--;) {
 		EQUAL(memberships(0), left != 0);
-		cast(&members[0].node, mcs[0], 8, left);
+		mcast_send(&members[0].node, mcs[0], 8, left);
 		for (size_t i = 1; i <= left; i++)
-			hear(&members[i].node, 8, left);
+			mcast_recv(&members[i].node, 8, left);
 		OK(fi_close(&mcs[left]->fid));
-		member_close(&members[left]);
+		mcast_close(&members[left]);
 	}
 }
 
@@ -73,20 +73,20 @@ static const char *const flaps[] = { "IPv4 carrier", "IPv6 carrier", "IPv4 inter
 static void set_link(const char *state)
 {
 	if (variant_has("carrier"))
-		bed_run(SWITCH, "ip link set port1 %s", state);
+		testbed_run(SWITCH, "ip link set port1 %s", state);
 	else
-		bed_run(1, "ip link set eth0 %s", state);
+		testbed_run(1, "ip link set eth0 %s", state);
 }
 
 /* Nobody queries, so the switch learns only what a host tells it unasked. */
 NET_TEST_EACH(multicast_members_join_again_after_a_link_flap, flaps)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
-	bed_team("011");
+	testbed_team("011");
 	if (!rank)
-		bed_run(SWITCH, "ip link set switch type bridge mcast_snooping 1");
+		testbed_run(SWITCH, "ip link set switch type bridge mcast_snooping 1");
 	barrier();
 	member = open_on(rank != 0);
 	mc = join_as(&member, rank ? 0 : FI_SEND);
@@ -99,44 +99,44 @@ NET_TEST_EACH(multicast_members_join_again_after_a_link_flap, flaps)
 		}
 		barrier();
 		if (rank == 1)
-			cast(&member.node, mc, 8, 100);
+			mcast_send(&member.node, mc, 8, 100);
 		barrier();
 		if (!rank) {
 			set_link("up");
 			AWAIT(memberships(1) == 2 && switch_has_member());
-			cast(&member.node, mc, 8, round);
+			mcast_send(&member.node, mc, 8, round);
 		} else {
-			hear(&member.node, 8, round);
+			mcast_recv(&member.node, 8, round);
 		}
 	}
 	barrier();
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 NET_TEST(multicast_follows_an_address_to_another_interface)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
-	bed_team("01");
+	testbed_team("01");
 	member = open_on(rank);
 	mc = join_as(&member, rank ? FI_RECV : FI_SEND);
 	if (rank) {
-		bed_run(1, "ip link add link eth0 name eth1 up type macvlan");
-		bed_run(1, "ip address del " NET4 "2/24 dev eth0");
-		bed_run(1, "ip address add " NET4 "2/24 dev eth1");
-		AWAIT(strstr(bed_run(1, "ip maddress show dev eth1"), GROUP4_IP));
+		testbed_run(1, "ip link add link eth0 name eth1 up type macvlan");
+		testbed_run(1, "ip address del " NET4 "2/24 dev eth0");
+		testbed_run(1, "ip address add " NET4 "2/24 dev eth1");
+		AWAIT(strstr(testbed_run(1, "ip maddress show dev eth1"), GROUP4_IP));
 		EQUAL(memberships(1), 0);
 	}
 	barrier();
 	if (rank)
-		hear(&member.node, 8, 1);
+		mcast_recv(&member.node, 8, 1);
 	else
-		cast(&member.node, mc, 8, 1);
+		mcast_send(&member.node, mc, 8, 1);
 	barrier();
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 static const char *const reaches[] = { "local", "remote", NULL };
@@ -146,49 +146,49 @@ NET_TEST_EACH(multicast_keeps_to_the_hosts_that_an_endpoint_asked_for, reaches)
 {
 	const uint64_t caps = variant_has("local") ? FI_LOCAL_COMM : FI_REMOTE_COMM;
 	const int within = variant_has("local") ? 1 : 2;
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
-	bed_team("001");
+	testbed_team("001");
 	if (!rank)
-		bed_count("passed", "ip daddr " GROUP4_IP);
-	member = member_open_in_team(&(struct setup){ .caps = rank ? 0 : caps });
-	mc = join(&member, GROUP4, 0);
+		testbed_add_counter("passed", "ip daddr " GROUP4_IP);
+	member = mcast_open_in_team(&(struct setup){ .caps = rank ? 0 : caps });
+	mc = mcast_join(&member, GROUP4, 0);
 	for (int sender = 0; sender < team_size; sender++) {
 		barrier();
 		if (rank == sender)
-			cast(&member.node, mc, 8, 1);
+			mcast_send(&member.node, mc, 8, 1);
 		barrier();
 		if ((rank && sender) || rank + sender == within ||
 		    (!rank && !sender && within == 1))
-			EQUAL(hear(&member.node, 8, 1), sender);
-		hear_nothing(&member.node);
+			EQUAL(mcast_recv(&member.node, 8, 1), sender);
+		mcast_expect_none(&member.node);
 		if (!rank && !sender)
-			EQUAL(bed_counted("passed"), within == 2);
+			EQUAL(testbed_read_counter("passed"), within == 2);
 	}
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 NET_TEST(multicast_uses_the_port_and_the_hops_that_are_set)
 {
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
 	setenv("FI_WEFT_MULTICAST_PORT", "4444", 1);
 	setenv("FI_WEFT_MULTICAST_HOPS", "7", 1);
-	bed_team("01");
+	testbed_team("01");
 	member = open_on(rank);
 	mc = join_as(&member, rank ? FI_RECV : FI_SEND);
 	if (rank)
-		bed_count("fitting", "udp dport 4444 ip ttl 7");
+		testbed_add_counter("fitting", "udp dport 4444 ip ttl 7");
 	barrier();
 	if (rank) {
-		hear(&member.node, 8, 1);
-		EQUAL(bed_counted("fitting"), 1);
+		mcast_recv(&member.node, 8, 1);
+		EQUAL(testbed_read_counter("fitting"), 1);
 	} else {
-		cast(&member.node, mc, 8, 1);
+		mcast_send(&member.node, mc, 8, 1);
 	}
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }

@@ -23,9 +23,9 @@
 #define SALT_LEN 16
 #define PAYLOAD 32
 
-static const struct camps {
+static const struct identity_pair {
 	const char *name;
-	struct tenant tenants[2];
+	struct identity identities[2];
 } cases[] = {
 	{ "users", { { .uid = ANN }, { .uid = BOB } } },
 	{ "users with one short key",
@@ -54,7 +54,7 @@ static uint64_t dropped(const struct node *node)
 
 static void await_dropped(const struct node *node, uint64_t count)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 
 	while (dropped(node) < count) {
 		CHECK(seconds() < deadline);
@@ -66,31 +66,31 @@ static void await_dropped(const struct node *node, uint64_t count)
 /* Each host has a member of each camp. */
 NET_TEST_EACH(multicast_groups_at_one_address_are_kept_apart, case_names)
 {
-	const struct camps *camps = cases;
-	struct member member;
+	const struct identity_pair *identity_pair = cases;
+	struct mcast_member member;
 	struct fid_mc *mc;
 
-	while (strcmp(camps->name, variant) != 0)
-		camps++;
-	if (camps->tenants[0].uid)
-		need_users();
+	while (strcmp(identity_pair->name, variant) != 0)
+		identity_pair++;
+	if (identity_pair->identities[0].uid)
+		require_other_users();
 	without_default_key();
-	bed_team("0011");
-	become_tenant(&camps->tenants[rank % 2]);
-	member = member_open_in_team(NULL);
-	mc = join(&member, GROUP4, 0);
+	testbed_team("0011");
+	assume_identity(&identity_pair->identities[rank % 2]);
+	member = mcast_open_in_team(NULL);
+	mc = mcast_join(&member, GROUP4, 0);
 	for (int sender = 0; sender < team_size; sender++) {
 		barrier();
 		if (rank == sender)
-			cast(&member.node, mc, 100, (uint64_t)sender);
+			mcast_send(&member.node, mc, 100, (uint64_t)sender);
 		if (rank % 2 == sender % 2)
-			EQUAL(hear(&member.node, 100, (uint64_t)sender), sender);
+			EQUAL(mcast_recv(&member.node, 100, (uint64_t)sender), sender);
 	}
 	await_dropped(&member.node, 2);
 	EQUAL(ep_stats_of(&member.node).denied, 2);
-	hear_nothing(&member.node);
+	mcast_expect_none(&member.node);
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 struct datagram {
@@ -111,7 +111,7 @@ static int open_tap(void)
 {
 	const struct sockaddr_in addr = group_socket_address();
 	const struct ip_mreqn request = { addr.sin_addr, { htonl(INADDR_LOOPBACK) }, 0 };
-	const struct timeval patience = { .tv_sec = (time_t)PATIENCE };
+	const struct timeval patience = { .tv_sec = (time_t)WAIT_LIMIT };
 	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	CHECK(fd >= 0);
@@ -123,7 +123,7 @@ static int open_tap(void)
 	return fd;
 }
 
-static struct datagram record(int tap)
+static struct datagram capture(int tap)
 {
 	struct datagram datagram;
 	const ssize_t len = recv(tap, datagram.bytes, sizeof(datagram.bytes), 0);
@@ -133,7 +133,7 @@ static struct datagram record(int tap)
 	return datagram;
 }
 
-static void play(int tap, const struct datagram *datagram)
+static void inject_datagram(int tap, const struct datagram *datagram)
 {
 	const struct sockaddr_in to = group_socket_address();
 
@@ -142,108 +142,108 @@ static void play(int tap, const struct datagram *datagram)
 	      datagram->len);
 }
 
-static const char *const seals[] = { "sealed", "plain", NULL };
+static const char *const protections[] = { "sealed", "plain", NULL };
 
 /* The member is not yet in the group when the datagram is first sent, so only copies reach it. */
-NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, seals)
+NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, protections)
 {
-	const bool sealed = variant_has("sealed");
+	const bool encrypted = variant_has("sealed");
 	uint8_t *payload = pattern(PAYLOAD, 1);
 	struct datagram real, changed;
 	struct fid_mc *sender, *receiver;
-	struct member member;
+	struct mcast_member member;
 	uint64_t count = 0;
 	int tap;
 
 	without_default_key();
-	enter_lone_host();
+	enter_loopback_netns();
 	tap = open_tap();
-	member = member_open(&(struct setup){ .auth_key = sealed ? RED : NULL });
-	sender = join(&member, GROUP4, FI_SEND);
-	cast(&member.node, sender, PAYLOAD, 1);
-	real = record(tap);
-	EQUAL(!memmem(real.bytes, real.len, payload, PAYLOAD), sealed);
-	receiver = join(&member, GROUP4, FI_RECV);
+	member = mcast_open(&(struct setup){ .auth_key = encrypted ? RED : NULL });
+	sender = mcast_join(&member, GROUP4, FI_SEND);
+	mcast_send(&member.node, sender, PAYLOAD, 1);
+	real = capture(tap);
+	EQUAL(!memmem(real.bytes, real.len, payload, PAYLOAD), encrypted);
+	receiver = mcast_join(&member, GROUP4, FI_RECV);
 	for (changed = real, changed.len = 0; changed.len < real.len; changed.len++) {
-		play(tap, &changed);
+		inject_datagram(tap, &changed);
 		await_dropped(&member.node, ++count);
 	}
-	for (size_t bit = 0; sealed && bit < 8 * real.len; bit++) {
+	for (size_t bit = 0; encrypted && bit < 8 * real.len; bit++) {
 		changed = real;
 		changed.bytes[bit / 8] ^= 1 << bit % 8;
-		play(tap, &changed);
+		inject_datagram(tap, &changed);
 		await_dropped(&member.node, ++count);
 	}
-	hear_nothing(&member.node);
-	play(tap, &real);
-	hear(&member.node, PAYLOAD, 1);
-	if (sealed) {
-		play(tap, &real);
+	mcast_expect_none(&member.node);
+	inject_datagram(tap, &real);
+	mcast_recv(&member.node, PAYLOAD, 1);
+	if (encrypted) {
+		inject_datagram(tap, &real);
 		await_dropped(&member.node, ++count);
 		EQUAL(ep_stats_of(&member.node).replayed, 1);
-		hear_nothing(&member.node);
+		mcast_expect_none(&member.node);
 	}
 	close(tap);
 	free(payload);
 	OK(fi_close(&receiver->fid));
 	OK(fi_close(&sender->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 NET_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
 {
 	struct datagram datagram;
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *mc;
 	const char *log;
 	int tap;
 
 	unsetenv("FI_LOG_LEVEL");
-	enter_lone_host();
+	enter_loopback_netns();
 	tap = open_tap();
-	member = member_open(NULL);
-	mc = join(&member, GROUP4, 0);
-	cast(&member.node, mc, PAYLOAD, 1);
-	hear(&member.node, PAYLOAD, 1);
-	datagram = record(tap);
+	member = mcast_open(NULL);
+	mc = mcast_join(&member, GROUP4, 0);
+	mcast_send(&member.node, mc, PAYLOAD, 1);
+	mcast_recv(&member.node, PAYLOAD, 1);
+	datagram = capture(tap);
 	datagram.bytes[VERSION_AT] = 1;
 	start_capture();
-	play(tap, &datagram);
-	play(tap, &datagram);
+	inject_datagram(tap, &datagram);
+	inject_datagram(tap, &datagram);
 	await_dropped(&member.node, 2);
 	log = strstr(stop_capture(), "speaks version 1");
 	CHECK(log && !strstr(log + 1, "speaks version"));
 	close(tap);
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 /* The senders take turns, change their keys often, and leave and join again. */
-NET_TEST(multicast_senders_never_use_a_key_with_one_number_twice)
+NET_TEST(multicast_senders_never_reuse_a_nonce_under_one_key)
 {
 	static struct datagram seen[200];
-	struct member members[2];
+	struct mcast_member members[2];
 	struct fid_mc *mcs[2];
 	size_t salts = 0;
 	int tap;
 
 	setenv("FI_WEFT_REKEY", "16", 1);
-	enter_lone_host();
+	enter_loopback_netns();
 	tap = open_tap();
 	for (size_t i = 0; i < 2; i++) {
-		members[i] = member_open(&(struct setup){ .auth_key = RED });
-		mcs[i] = join(&members[i], GROUP4, i ? FI_SEND : 0);
+		members[i] = mcast_open(&(struct setup){ .auth_key = RED });
+		mcs[i] = mcast_join(&members[i], GROUP4, i ? FI_SEND : 0);
 	}
 	for (size_t i = 0; i < COUNT(seen); i++) {
 		bool fresh = true;
 
 		if (i == 10) {
 			OK(fi_close(&mcs[1]->fid));
-			mcs[1] = join(&members[1], GROUP4, FI_SEND);
+			mcs[1] = mcast_join(&members[1], GROUP4, FI_SEND);
 		}
-		cast(&members[i % 2].node, mcs[i % 2], PAYLOAD, i);
-		hear(&members[0].node, PAYLOAD, i);
-		seen[i] = record(tap);
+		mcast_send(&members[i % 2].node, mcs[i % 2], PAYLOAD, i);
+		mcast_recv(&members[0].node, PAYLOAD, i);
+		seen[i] = capture(tap);
 		for (size_t j = 0; j < i; j++) {
 			if (memcmp(seen[i].bytes + SALT_AT, seen[j].bytes + SALT_AT, SALT_LEN) != 0)
 				continue;
@@ -258,6 +258,6 @@ NET_TEST(multicast_senders_never_use_a_key_with_one_number_twice)
 	close(tap);
 	for (size_t i = 0; i < 2; i++) {
 		OK(fi_close(&mcs[i]->fid));
-		member_close(&members[i]);
+		mcast_close(&members[i]);
 	}
 }

@@ -13,7 +13,7 @@
 #define LEN MIB
 #define FIRST "the first authorization key"
 #define SECOND "the second authorization key"
-#define WHY "authorization key"
+#define ERROR_TEXT "authorization key"
 
 /* The regions' keys. */
 enum { INHERITS = 1, FOR_FIRST, FOR_SECOND, FOR_NOBODY };
@@ -24,7 +24,7 @@ static struct iovec text(const char *key)
 }
 
 /* An endpoint with a key of its own, which may be NULL. Its name goes on the board at @place. */
-static struct fid_ep *add_ep(const struct node *node, const char *key, int place)
+static struct fid_ep *add_ep(const struct node *node, const char *key, int slot)
 {
 	struct fi_ep_attr *attr = node->info->ep_attr;
 	const struct fi_ep_attr before = *attr;
@@ -35,7 +35,7 @@ static struct fid_ep *add_ep(const struct node *node, const char *key, int place
 	attr->auth_key_size = text(key).iov_len;
 	ep = node_add_ep(node);
 	*attr = before;
-	OK(fi_getname(&ep->fid, board->names[place], &len));
+	OK(fi_getname(&ep->fid, board->names[slot], &len));
 	return ep;
 }
 
@@ -44,7 +44,7 @@ static void expect(const struct side *side, const void *context, bool allowed)
 	if (allowed)
 		EXPECT(&side->node, context, 0);
 	else
-		EXPECT_REFUSAL(&side->node, context, FI_EACCES, WHY);
+		EXPECT_REMOTE_ERROR(&side->node, context, FI_EACCES, ERROR_TEXT);
 }
 
 /* Empty, one line, one packet, many packets, and DMA where that is to be had. */
@@ -60,7 +60,7 @@ static void try_transfers(const struct side *side, struct remote at, bool allowe
 		fill(own, sizes[i], ~i);
 		OK(read_flags(side, 0, sizes[i], at, own, FI_COMPLETION));
 		expect(side, own, allowed);
-		CHECK(filled(own, sizes[i], allowed ? i : ~i));
+		CHECK(has_pattern(own, sizes[i], allowed ? i : ~i));
 	}
 }
 
@@ -90,7 +90,7 @@ static void try_every_path(const struct side *side, uint64_t key, bool allowed)
 }
 
 /* @open is a region that the side may use, and it is to stay zeros. */
-static void try_in_company(const struct side *side, uint64_t key, uint64_t open)
+static void try_beside_allowed_region(const struct side *side, uint64_t key, uint64_t open)
 {
 	const struct fi_rma_iov targets[] = { { 0, 8, open }, { 0, 8, key } };
 	const struct iovec iov = { side->own.bytes, 16 };
@@ -106,7 +106,7 @@ static void try_in_company(const struct side *side, uint64_t key, uint64_t open)
 	OK(write_flags(side, 0, 8, at, contexts, FI_COMPLETION | FI_REMOTE_CQ_DATA));
 	expect(side, contexts, false);
 	/* An outsider is not told where the region ends. */
-	OK(write_flags(side, 0, 8, beyond(at, LEN), contexts, FI_COMPLETION));
+	OK(write_flags(side, 0, 8, remote_offset(at, LEN), contexts, FI_COMPLETION));
 	expect(side, contexts, false);
 
 	OK(read_flags(side, 16, LEN - 16, (struct remote){ 0, open }, &contexts[0], FI_COMPLETION));
@@ -115,16 +115,16 @@ static void try_in_company(const struct side *side, uint64_t key, uint64_t open)
 	expect(side, &contexts[1], false);
 }
 
-static struct side call(const struct setup *setup, int place)
+static struct side open_initiator(const struct setup *setup, int slot)
 {
 	struct side side = { .node = node_open(setup) };
 
-	side.other = insert(&side.node, place);
+	side.other = insert_rank(&side.node, slot);
 	side.own = region_open(&side.node, LEN, LOCAL);
 	return side;
 }
 
-static void hang_up(struct side *side)
+static void close_initiator(struct side *side)
 {
 	region_close(&side->own);
 	node_close(&side->node);
@@ -140,7 +140,7 @@ static struct fid_mr *window_on(const struct node *node, const struct region *re
 	return window;
 }
 
-static void be_the_target(const char *domain_key)
+static void run_target(const char *domain_key)
 {
 	const char *const keys[] = { NULL, FIRST, SECOND, "a key that no endpoint has" };
 	struct node node =
@@ -150,16 +150,16 @@ static void be_the_target(const char *domain_key)
 	struct fid_mr *window;
 
 	for (size_t i = 0; i < COUNT(keys); i++)
-		regions[i] = region_open_for(&node, LEN, INHERITS + i, text(keys[i]), 0);
+		regions[i] = region_open_keyed(&node, LEN, INHERITS + i, text(keys[i]), 0);
 	window = window_on(&node, &regions[FOR_FIRST - INHERITS]);
 	board->words[0] = fi_mr_key(window);
-	serve(&node, 1);
-	serve(&node, 1);
+	meet_with_progress(&node, 1);
+	meet_with_progress(&node, 1);
 	for (size_t i = 0; i < COUNT(keys); i++)
 		CHECK(all_zero(regions[i].bytes, LEN));
 	EXPECT_QUIET(&node);
-	serve(&node, 1);
-	serve(&node, 1);
+	meet_with_progress(&node, 1);
+	meet_with_progress(&node, 1);
 
 	OK(fi_close(&window->fid));
 	for (size_t i = 0; i < COUNT(keys); i++)
@@ -184,20 +184,20 @@ TEST_EACH(a_region_is_closed_to_every_auth_key_but_its_own, targets)
 		OK(setenv("FI_WEFT_AUTH_KEY", "a key that the program knows nothing of", 1));
 	team(2);
 	if (!rank) {
-		be_the_target(domain_key);
+		run_target(domain_key);
 		return;
 	}
 	meet(0);
 	window = board->words[0];
 	setup.auth_key = domain_key;
-	usual = call(&setup, 0);
+	usual = open_initiator(&setup, 0);
 	setup.auth_key = FIRST;
-	first = call(&setup, 2);
+	first = open_initiator(&setup, 2);
 	setup.auth_key = SECOND;
-	second = call(&setup, 3);
+	second = open_initiator(&setup, 3);
 
 	try_every_path(&first, FOR_SECOND, false);
-	try_in_company(&first, FOR_SECOND, FOR_FIRST);
+	try_beside_allowed_region(&first, FOR_SECOND, FOR_FIRST);
 	try_every_path(&first, FOR_NOBODY, false);
 	try_every_path(&second, FOR_FIRST, false);
 	try_every_path(&second, window, false);
@@ -216,17 +216,17 @@ TEST_EACH(a_region_is_closed_to_every_auth_key_but_its_own, targets)
 	if (!domain_key)
 		try_every_path(&second, INHERITS, true);
 	meet(0);
-	hang_up(&usual);
-	hang_up(&first);
-	hang_up(&second);
+	close_initiator(&usual);
+	close_initiator(&first);
+	close_initiator(&second);
 }
 
 /* Each waits for the counter, so it starts inside another call. */
-static void try_later(const struct side *side, struct remote at, bool allowed)
+static void try_triggered(const struct side *side, struct remote at, bool allowed)
 {
-	struct fid_cntr *cue = cntr_open(&side->node), *ended = cntr_open(&side->node);
+	struct fid_cntr *trigger_cntr = cntr_open(&side->node), *ended = cntr_open(&side->node);
 	struct fi_triggered_context context = { FI_TRIGGER_THRESHOLD,
-						.trigger.threshold = { cue, 1 } };
+						.trigger.threshold = { trigger_cntr, 1 } };
 	const struct iovec iov = { side->own.bytes + 8, 8 };
 	const struct fi_rma_iov target = { at.addr, 8, at.key };
 	void *desc = side->own.desc;
@@ -234,7 +234,7 @@ static void try_later(const struct side *side, struct remote at, bool allowed)
 				{ &iov, &desc, 1, side->other, &target, 1, &op, 0 },
 				FI_COMPLETION };
 	struct fi_deferred_work work = { .threshold = 2,
-					 .triggering_cntr = cue,
+					 .triggering_cntr = trigger_cntr,
 					 .completion_cntr = ended,
 					 .op_type = FI_OP_READ,
 					 .op.rma = &op };
@@ -243,36 +243,36 @@ static void try_later(const struct side *side, struct remote at, bool allowed)
 	fill(side->own.bytes + 8, 8, 2);
 	OK(write_flags(side, 0, 8, at, &context, FI_COMPLETION | FI_TRIGGER));
 	OK(fi_control(&side->node.domain->fid, FI_QUEUE_WORK, &work));
-	OK(fi_cntr_add(cue, 2));
+	OK(fi_cntr_add(trigger_cntr, 2));
 	expect(side, &context, allowed);
 	expect(side, &op, allowed);
-	CHECK(filled(side->own.bytes + 8, 8, allowed ? 1 : 2));
+	CHECK(has_pattern(side->own.bytes + 8, 8, allowed ? 1 : 2));
 	EQUAL(fi_cntr_read(ended), allowed);
 	EQUAL(fi_cntr_readerr(ended), !allowed);
 	OK(fi_close(&ended->fid));
-	OK(fi_close(&cue->fid));
+	OK(fi_close(&trigger_cntr->fid));
 }
 
 static void try_by_raw_key(const struct side *side, bool allowed)
 {
-	const struct remote at = reach_raw(&side->node, 0);
+	const struct remote at = import_raw_key(&side->node, 0);
 
 	try_transfers(side, at, allowed);
 	OK(fi_mr_unmap_key(side->node.domain, at.key));
 }
 
-static void offer(const struct node *node, size_t count, bool allowed)
+static void expose_region(const struct node *node, size_t count, bool allowed)
 {
 	uint8_t *bytes = map_pages(2 * LEN);
 	const struct iovec pieces[] = { { bytes, LEN / count }, { bytes + LEN, LEN / count } };
 	struct fid_cntr *cntr = cntr_open(node);
-	const struct region region = { mr_open_for(node, pieces, count, REMOTE, cntr,
-						   allowed ? FIRST : SECOND),
+	const struct region region = { mr_open_keyed(node, pieces, count, REMOTE, cntr,
+						     allowed ? FIRST : SECOND),
 				       NULL, bytes, 2 * LEN };
 
-	publish(region.mr);
-	serve(node, 1);
-	serve(node, 1);
+	publish_key(region.mr);
+	meet_with_progress(node, 1);
+	meet_with_progress(node, 1);
 	EQUAL(all_zero(bytes, 2 * LEN), !allowed);
 	EQUAL(fi_cntr_read(cntr) > 0, allowed);
 	region_close(&region);
@@ -288,16 +288,16 @@ TEST_IN_EVERY_MODE(an_auth_key_holds_for_raw_keys_pieces_and_triggered_work)
 		struct remote at;
 
 		if (!rank) {
-			offer(&side.node, 1 + round / 2, allowed);
+			expose_region(&side.node, 1 + round / 2, allowed);
 			continue;
 		}
-		serve(&side.node, 0);
-		at = reach(&side.node, 0);
+		meet_with_progress(&side.node, 0);
+		at = import_key(&side.node, 0);
 		try_transfers(&side, at, allowed);
-		try_later(&side, at, allowed);
-		unreach(&side.node, at);
+		try_triggered(&side, at, allowed);
+		release_key(&side.node, at);
 		try_by_raw_key(&side, allowed);
-		serve(&side.node, 0);
+		meet_with_progress(&side.node, 0);
 	}
 	side_close(&side);
 }
@@ -321,15 +321,15 @@ TEST(accesses_with_another_auth_key_are_counted_and_logged_sparingly)
 	OK(setenv("FI_LOG_LEVEL", "warn", 1));
 	OK(setenv("FI_LOG_SUBSYS", "ep_ctrl", 1));
 	node = node_open(&(struct setup){ .caps = FI_RMA, .auth_key = FIRST });
-	region = region_open_for(&node, 8, FOR_SECOND, text(SECOND), 0);
-	EQUAL(insert(&node, 0), 0);
+	region = region_open_keyed(&node, 8, FOR_SECOND, text(SECOND), 0);
+	EQUAL(insert_rank(&node, 0), 0);
 	start = seconds();
 	start_capture();
 	for (int i = 0; i < TRIES; i++)
 		write_to_self(&node, node.ep, 0, FOR_SECOND, FI_EACCES);
 	log = stop_capture();
 	CHECK(strstr(log, "refusing fi_sockaddr") && !strstr(log, FIRST) && !strstr(log, SECOND));
-	for (const char *at = log; (at = strstr(at, "another " WHY)); at++)
+	for (const char *at = log; (at = strstr(at, "another " ERROR_TEXT)); at++)
 		lines++;
 	CHECK(lines >= 1 && (double)lines <= 1 + seconds() - start);
 	EQUAL(stats_of(&node, 0).ep.denied, TRIES);
@@ -342,23 +342,23 @@ TEST(regions_stay_apart_among_hundreds_of_auth_keys)
 {
 	enum { REGIONS = 300 };
 	struct node node = node_open(&(struct setup){ .caps = FI_RMA });
-	const size_t callers[] = { 0, REGIONS - 1 };
+	const size_t initiators[] = { 0, REGIONS - 1 };
 	struct region regions[REGIONS];
 	char keys[REGIONS][32];
 
 	for (size_t i = 0; i < REGIONS; i++) {
 		snprintf(keys[i], sizeof(keys[i]), "authorization key %zu", i);
-		regions[i] = region_open_for(&node, 8, i, text(keys[i]), 0);
+		regions[i] = region_open_keyed(&node, 8, i, text(keys[i]), 0);
 	}
-	for (size_t c = 0; c < COUNT(callers); c++) {
-		const size_t own = callers[c];
+	for (size_t c = 0; c < COUNT(initiators); c++) {
+		const size_t own = initiators[c];
 		struct fid_ep *ep = add_ep(&node, keys[own], 1);
-		const fi_addr_t self = insert(&node, 1);
+		const fi_addr_t self = insert_rank(&node, 1);
 
 		for (size_t i = 0; i < REGIONS; i++)
 			write_to_self(&node, ep, self, i, i == own ? 0 : FI_EACCES);
 		region_close(&regions[own]);
-		regions[own] = region_open_for(&node, 8, own, text(FIRST), 0);
+		regions[own] = region_open_keyed(&node, 8, own, text(FIRST), 0);
 		write_to_self(&node, ep, self, own, FI_EACCES);
 		OK(fi_close(&ep->fid));
 	}

@@ -18,7 +18,7 @@ static const char *const names[] = { "LOCAL",	 "RAW",	       "VIRT_ADDR", "ALLOC
 				     "PROV_KEY", "MMU_NOTIFY", "RMA_EVENT", "ENDPOINT" };
 
 /* The call must give @error, and log @words. */
-#define MISTAKE(call, error, words) \
+#define EXPECT_LOGGED_ERROR(call, error, words) \
 	do { \
 		ssize_t ret; \
 		start_capture(); \
@@ -31,24 +31,24 @@ static const char *const names[] = { "LOCAL",	 "RAW",	       "VIRT_ADDR", "ALLOC
 /* A process that is its own peer. */
 static struct side open_alone(const char *mode)
 {
-	const struct setup setup = in_mode(mode, (struct setup){ 0 });
+	const struct setup setup = with_mr_mode(mode, (struct setup){ 0 });
 	struct side side = { 0 };
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
 	setenv("FI_LOG_SUBSYS", "mr", 1);
 	side.node = node_open(&setup);
-	EQUAL(insert(&side.node, 0), 0);
+	EQUAL(insert_rank(&side.node, 0), 0);
 	side.shared = region_open(&side.node, 3 * PAGES, REMOTE);
 	side.own = region_open(&side.node, PAGES, LOCAL);
-	publish(side.shared.mr);
-	side.peer = reach(&side.node, 0);
+	publish_key(side.shared.mr);
+	side.peer = import_key(&side.node, 0);
 	return side;
 }
 
-static int outcome(const struct side *side, struct remote at)
+static int write_error(const struct side *side, struct remote at)
 {
 	POST(&side->node, write_flags(side, 0, 8, at, NULL, 0));
-	return next(&side->node).entry.err;
+	return next_completion(&side->node).entry.err;
 }
 
 /* The words of the extended Hamming code: among them, any three modes come in all eight ways. */
@@ -76,15 +76,15 @@ TEST_EACH(mixes_of_modes_are_put_in_force_and_work, mixes)
 	const struct node *node = &side.node;
 
 	for (size_t i = 0; i < COUNT(names); i++)
-		EQUAL(!(mode_of(node) & FI_MR_LOCAL << i), !strstr(variant, names[i]));
+		EQUAL(!(mr_mode_of(node) & FI_MR_LOCAL << i), !strstr(variant, names[i]));
 	fill(side.own.bytes, 8, 1);
-	OK(outcome(&side, beyond(side.peer, 8)));
-	CHECK(filled(side.shared.bytes + 8, 8, 1));
+	OK(write_error(&side, remote_offset(side.peer, 8)));
+	CHECK(has_pattern(side.shared.bytes + 8, 8, 1));
 	POST(node, fi_recv(node->ep, side.own.bytes + 8, 8, side.own.desc, ANY, NULL));
 	POST(node, fi_send(node->ep, side.own.bytes, 8, side.own.desc, 0, NULL));
 	EXPECT(node, NULL, 0);
 	EXPECT(node, NULL, 0);
-	CHECK(filled(side.own.bytes + 8, 8, 1));
+	CHECK(has_pattern(side.own.bytes + 8, 8, 1));
 	side_close(&side);
 }
 
@@ -119,8 +119,9 @@ TEST(hints_that_lack_a_mode_in_force_are_refused_by_name)
 	setenv("FI_WEFT_MR_MODE", "local, Prov_Key", 1);
 	setenv("FI_LOG_LEVEL", "warn", 1);
 	EQUAL(negotiate(fi_version(), ALL_MODE_BITS, 0), FI_MR_LOCAL | FI_MR_PROV_KEY);
-	MISTAKE(negotiate(fi_version(), FI_MR_LOCAL, 0), FI_ENODATA, "demands FI_MR_PROV_KEY");
-	MISTAKE(negotiate(fi_version(), BASIC, 0), FI_ENODATA, "demands FI_MR_LOCAL");
+	EXPECT_LOGGED_ERROR(negotiate(fi_version(), FI_MR_LOCAL, 0), FI_ENODATA,
+			    "demands FI_MR_PROV_KEY");
+	EXPECT_LOGGED_ERROR(negotiate(fi_version(), BASIC, 0), FI_ENODATA, "demands FI_MR_LOCAL");
 	EQUAL(negotiate(fi_version(), SCALABLE, OLD_LOCAL), -FI_ENODATA);
 	EQUAL(negotiate(fi_version(), BASIC, OLD_LOCAL), BASIC);
 	EQUAL(negotiate(FI_VERSION(1, 4), 0, OLD_LOCAL), BASIC);
@@ -129,8 +130,8 @@ TEST(hints_that_lack_a_mode_in_force_are_refused_by_name)
 TEST(an_unknown_mode_is_named_with_those_that_there_are)
 {
 	setenv("FI_WEFT_MR_MODE", "LOCAL,HMEM", 1);
-	MISTAKE(negotiate(fi_version(), ALL_MODE_BITS, 0), FI_ENODATA,
-		"MMU_NOTIFY RMA_EVENT ENDPOINT");
+	EXPECT_LOGGED_ERROR(negotiate(fi_version(), ALL_MODE_BITS, 0), FI_ENODATA,
+			    "MMU_NOTIFY RMA_EVENT ENDPOINT");
 }
 
 TEST(without_the_local_mode_a_descriptor_may_be_anything)
@@ -138,7 +139,7 @@ TEST(without_the_local_mode_a_descriptor_may_be_anything)
 	struct side side = open_alone("");
 
 	side.own.desc = &side;
-	OK(outcome(&side, side.peer));
+	OK(write_error(&side, side.peer));
 	OK(fi_writev(side.node.ep, &(struct iovec){ &side, 8 }, fi_mr_desc(side.own.mr), 1, 0, 0,
 		     side.peer.key, NULL));
 	EXPECT(&side.node, NULL, 0);
@@ -157,25 +158,30 @@ TEST(the_local_mode_names_each_mistake_with_a_descriptor)
 	struct fid_mr *both;
 
 	OK(fi_close(&closed.mr->fid));
-	OK(outcome(&side, side.peer));
-	MISTAKE(fi_send(ep, own, 8, NULL, 0, NULL), FI_EINVAL, "has no descriptor");
-	MISTAKE(fi_trecv(ep, own, 8, NULL, ANY, 0, 0, NULL), FI_EINVAL, "has no descriptor");
-	MISTAKE(fi_write(ep, own, 8, NULL, 0, 0, key, NULL), FI_EINVAL, "has no descriptor");
-	MISTAKE(fi_readv(ep, &(struct iovec){ own, 8 }, NULL, 1, 0, 0, key, NULL), FI_EINVAL,
-		"has no descriptor");
-	MISTAKE(fi_fetch_atomic(ep, own, 1, desc, own, NULL, 0, 0, key, FI_INT8, FI_SUM, NULL),
-		FI_EINVAL, "has no descriptor");
-	MISTAKE(fi_compare_atomic(ep, own, 1, desc, own, NULL, own, desc, 0, 0, key, FI_INT8,
-				  FI_CSWAP, NULL),
-		FI_EINVAL, "has no descriptor");
-	MISTAKE(fi_send(ep, closed.bytes, 8, closed.desc, 0, NULL), FI_EINVAL, "an open region");
-	MISTAKE(fi_sendv(ep, &(struct iovec){ own, 8 }, desc, 1, 0, NULL), FI_EINVAL, "an array");
-	MISTAKE(fi_send(ep, own, 8, own, 0, NULL), FI_EINVAL, "an open region");
-	MISTAKE(fi_send(ep, own + PAGES - 7, 8, desc, 0, NULL), FI_EACCES, "outside");
-	MISTAKE(fi_recv(ep, send_only.bytes, 8, send_only.desc, ANY, NULL), FI_EACCES,
-		"lacks FI_RECV");
-	MISTAKE(fi_write(ep, send_only.bytes, 8, send_only.desc, 0, 0, key, NULL), FI_EACCES,
-		"lacks FI_WRITE");
+	OK(write_error(&side, side.peer));
+	EXPECT_LOGGED_ERROR(fi_send(ep, own, 8, NULL, 0, NULL), FI_EINVAL, "has no descriptor");
+	EXPECT_LOGGED_ERROR(fi_trecv(ep, own, 8, NULL, ANY, 0, 0, NULL), FI_EINVAL,
+			    "has no descriptor");
+	EXPECT_LOGGED_ERROR(fi_write(ep, own, 8, NULL, 0, 0, key, NULL), FI_EINVAL,
+			    "has no descriptor");
+	EXPECT_LOGGED_ERROR(fi_readv(ep, &(struct iovec){ own, 8 }, NULL, 1, 0, 0, key, NULL),
+			    FI_EINVAL, "has no descriptor");
+	EXPECT_LOGGED_ERROR(fi_fetch_atomic(ep, own, 1, desc, own, NULL, 0, 0, key, FI_INT8, FI_SUM,
+					    NULL),
+			    FI_EINVAL, "has no descriptor");
+	EXPECT_LOGGED_ERROR(fi_compare_atomic(ep, own, 1, desc, own, NULL, own, desc, 0, 0, key,
+					      FI_INT8, FI_CSWAP, NULL),
+			    FI_EINVAL, "has no descriptor");
+	EXPECT_LOGGED_ERROR(fi_send(ep, closed.bytes, 8, closed.desc, 0, NULL), FI_EINVAL,
+			    "an open region");
+	EXPECT_LOGGED_ERROR(fi_sendv(ep, &(struct iovec){ own, 8 }, desc, 1, 0, NULL), FI_EINVAL,
+			    "an array");
+	EXPECT_LOGGED_ERROR(fi_send(ep, own, 8, own, 0, NULL), FI_EINVAL, "an open region");
+	EXPECT_LOGGED_ERROR(fi_send(ep, own + PAGES - 7, 8, desc, 0, NULL), FI_EACCES, "outside");
+	EXPECT_LOGGED_ERROR(fi_recv(ep, send_only.bytes, 8, send_only.desc, ANY, NULL), FI_EACCES,
+			    "lacks FI_RECV");
+	EXPECT_LOGGED_ERROR(fi_write(ep, send_only.bytes, 8, send_only.desc, 0, 0, key, NULL),
+			    FI_EACCES, "lacks FI_WRITE");
 	both = mr_open(&side.node, (struct iovec[]){ { own, 4 }, { own + 4, 4 } }, 2, FI_RECV,
 		       NULL);
 	OK(fi_recv(ep, own, 8, fi_mr_desc(both), ANY, NULL));
@@ -189,22 +195,22 @@ TEST(the_local_mode_names_each_mistake_with_a_descriptor)
 TEST(the_raw_mode_names_a_key_that_is_not_mapped)
 {
 	struct side side = open_alone("RAW");
-	const struct remote mapped = reach(&side.node, 0);
+	const struct remote mapped = import_key(&side.node, 0);
 
 	CHECK(fi_mr_key(side.shared.mr) == FI_KEY_NOTAVAIL);
-	MISTAKE(write_flags(&side, 0, 8, (struct remote){ 0 }, NULL, 0), FI_ENOKEY,
-		"fi_mr_map_raw");
-	OK(outcome(&side, mapped));
-	unreach(&side.node, mapped);
-	MISTAKE(write_flags(&side, 0, 8, mapped, NULL, 0), FI_ENOKEY, "fi_mr_map_raw");
+	EXPECT_LOGGED_ERROR(write_flags(&side, 0, 8, (struct remote){ 0 }, NULL, 0), FI_ENOKEY,
+			    "fi_mr_map_raw");
+	OK(write_error(&side, mapped));
+	release_key(&side.node, mapped);
+	EXPECT_LOGGED_ERROR(write_flags(&side, 0, 8, mapped, NULL, 0), FI_ENOKEY, "fi_mr_map_raw");
 
 	region_close(&side.own);
 	region_close(&side.shared);
 	OK(fi_close(&side.node.ep->fid));
 	OK(fi_close(&side.node.cq->fid));
 	OK(fi_close(&side.node.av->fid));
-	MISTAKE(fi_close(&side.node.domain->fid), FI_EBUSY, "not been unmapped");
-	unreach(&side.node, side.peer);
+	EXPECT_LOGGED_ERROR(fi_close(&side.node.domain->fid), FI_EBUSY, "not been unmapped");
+	release_key(&side.node, side.peer);
 	OK(fi_close(&side.node.domain->fid));
 	OK(fi_close(&side.node.fabric->fid));
 	fi_freeinfo(side.node.info);
@@ -215,8 +221,8 @@ TEST(addresses_and_keys_of_the_wrong_mode_are_refused)
 	struct side side = open_alone("VIRT_ADDR,PROV_KEY");
 
 	EQUAL(side.peer.addr, (uintptr_t)side.shared.bytes);
-	EQUAL(outcome(&side, (struct remote){ 0, side.peer.key }), FI_EACCES);
-	EQUAL(outcome(&side, (struct remote){ side.peer.addr, 0 }), FI_ENOKEY);
+	EQUAL(write_error(&side, (struct remote){ 0, side.peer.key }), FI_EACCES);
+	EQUAL(write_error(&side, (struct remote){ side.peer.addr, 0 }), FI_ENOKEY);
 	side_close(&side);
 }
 
@@ -229,7 +235,7 @@ static void remap(uint8_t *pages)
 static void expect_remapped(const struct side *side, struct remote at)
 {
 	POST(&side->node, write_flags(side, 0, 8, at, NULL, 0));
-	EXPECT_REFUSAL(&side->node, NULL, FI_EFAULT, "fi_mr_refresh");
+	EXPECT_REMOTE_ERROR(&side->node, NULL, FI_EFAULT, "fi_mr_refresh");
 }
 
 TEST(the_allocated_mode_names_memory_that_is_missing_or_replaced)
@@ -237,10 +243,11 @@ TEST(the_allocated_mode_names_memory_that_is_missing_or_replaced)
 	struct side side = open_alone("ALLOCATED");
 	struct fid_mr *mr;
 
-	MISTAKE(fi_mr_reg(side.node.domain, NULL, PAGES, FI_SEND, 0, 99, 0, &mr, NULL), FI_EFAULT,
-		"FI_MR_ALLOCATED");
-	MISTAKE(fi_mr_reg(side.node.domain, "constant", 8, FI_RECV, 0, 99, 0, &mr, NULL), FI_EFAULT,
-		"FI_MR_ALLOCATED");
+	EXPECT_LOGGED_ERROR(fi_mr_reg(side.node.domain, NULL, PAGES, FI_SEND, 0, 99, 0, &mr, NULL),
+			    FI_EFAULT, "FI_MR_ALLOCATED");
+	EXPECT_LOGGED_ERROR(fi_mr_reg(side.node.domain, "constant", 8, FI_RECV, 0, 99, 0, &mr,
+				      NULL),
+			    FI_EFAULT, "FI_MR_ALLOCATED");
 	remap(side.shared.bytes);
 	expect_remapped(&side, side.peer);
 	side_close(&side);
@@ -251,34 +258,34 @@ TEST(the_notify_mode_names_pages_that_were_remapped_with_no_refresh)
 	struct side side = open_alone("MMU_NOTIFY,LOCAL");
 	const struct iovec middle = { side.shared.bytes + PAGES, PAGES };
 	const struct iovec last = { side.shared.bytes + 2 * PAGES, PAGES };
-	const struct remote at = beyond(side.peer, PAGES);
+	const struct remote at = remote_offset(side.peer, PAGES);
 	struct fid_mr *newer;
 
-	OK(outcome(&side, at));
+	OK(write_error(&side, at));
 	remap(middle.iov_base);
 	expect_remapped(&side, at);
-	expect_remapped(&side, beyond(side.peer, PAGES - 4));
-	OK(outcome(&side, side.peer));
+	expect_remapped(&side, remote_offset(side.peer, PAGES - 4));
+	OK(write_error(&side, side.peer));
 	OK(fi_mr_refresh(side.shared.mr, &last, 1, 0));
 	expect_remapped(&side, at);
-	MISTAKE(fi_mr_refresh(side.own.mr, &middle, 1, 0), FI_EINVAL, "outside");
+	EXPECT_LOGGED_ERROR(fi_mr_refresh(side.own.mr, &middle, 1, 0), FI_EINVAL, "outside");
 	OK(fi_mr_refresh(side.shared.mr, &middle, 1, 0));
-	OK(outcome(&side, at));
+	OK(write_error(&side, at));
 
 	/* Registering the new pages afresh does not mend the old region. */
 	remap(middle.iov_base);
 	newer = mr_open(&side.node, &middle, 1, REMOTE, NULL);
-	OK(outcome(&side, (struct remote){ 0, fi_mr_key(newer) }));
+	OK(write_error(&side, (struct remote){ 0, fi_mr_key(newer) }));
 	expect_remapped(&side, at);
 	OK(fi_mr_refresh(side.shared.mr, NULL, 0, 0));
-	OK(outcome(&side, at));
+	OK(write_error(&side, at));
 	OK(fi_close(&newer->fid));
 
 	remap(side.own.bytes);
-	MISTAKE(write_flags(&side, 0, 8, at, NULL, 0), FI_EFAULT, "fi_mr_refresh");
+	EXPECT_LOGGED_ERROR(write_flags(&side, 0, 8, at, NULL, 0), FI_EFAULT, "fi_mr_refresh");
 	OK(munmap(last.iov_base, PAGES));
 	OK(fi_mr_refresh(side.own.mr, NULL, 0, 0));
-	EQUAL(outcome(&side, beyond(at, PAGES)), FI_EFAULT);
+	EQUAL(write_error(&side, remote_offset(at, PAGES)), FI_EFAULT);
 	side_close(&side);
 }
 
@@ -286,16 +293,16 @@ TEST(the_notify_mode_knows_each_page_of_regions_that_overlap)
 {
 	struct side side = open_alone("MMU_NOTIFY");
 	const struct iovec all = { side.shared.bytes, 3 * PAGES }, first = { all.iov_base, PAGES };
-	struct fid_mr *twin = mr_open(&side.node, &all, 1, REMOTE, NULL);
+	struct fid_mr *overlapping = mr_open(&side.node, &all, 1, REMOTE, NULL);
 
 	remap(side.shared.bytes);
 	remap(side.shared.bytes + 2 * PAGES);
-	OK(fi_mr_refresh(twin, NULL, 0, 0));
-	OK(outcome(&side, beyond(side.peer, PAGES)));
+	OK(fi_mr_refresh(overlapping, NULL, 0, 0));
+	OK(write_error(&side, remote_offset(side.peer, PAGES)));
 	OK(fi_mr_refresh(side.shared.mr, &first, 1, 0));
-	OK(fi_close(&twin->fid));
-	OK(outcome(&side, side.peer));
-	expect_remapped(&side, beyond(side.peer, 2 * PAGES));
+	OK(fi_close(&overlapping->fid));
+	OK(write_error(&side, side.peer));
+	expect_remapped(&side, remote_offset(side.peer, 2 * PAGES));
 	side_close(&side);
 }
 
@@ -322,7 +329,7 @@ TEST(the_notify_mode_says_when_it_cannot_watch)
 	side = open_alone("MMU_NOTIFY");
 	CHECK(strstr(stop_capture(), "remapping will go unseen"));
 	remap(side.shared.bytes);
-	OK(outcome(&side, side.peer));
+	OK(write_error(&side, side.peer));
 	side_close(&side);
 }
 
@@ -333,15 +340,16 @@ TEST(the_event_mode_names_a_region_that_is_not_ready_for_counters)
 	const struct remote at = { 0, 99 };
 	struct fid_mr *mr;
 
-	MISTAKE(fi_mr_bind(side.shared.mr, &cntr->fid, FI_REMOTE_WRITE), FI_EINVAL,
-		"without FI_RMA_EVENT");
+	EXPECT_LOGGED_ERROR(fi_mr_bind(side.shared.mr, &cntr->fid, FI_REMOTE_WRITE), FI_EINVAL,
+			    "without FI_RMA_EVENT");
 	OK(fi_mr_reg(side.node.domain, side.shared.bytes, 8, REMOTE, 0, 99, FI_RMA_EVENT, &mr,
 		     NULL));
 	POST(&side.node, write_flags(&side, 0, 8, at, NULL, 0));
-	EXPECT_REFUSAL(&side.node, NULL, FI_EOPBADSTATE, "fi_mr_enable");
+	EXPECT_REMOTE_ERROR(&side.node, NULL, FI_EOPBADSTATE, "fi_mr_enable");
 	OK(fi_mr_enable(mr));
-	MISTAKE(fi_mr_bind(mr, &cntr->fid, FI_REMOTE_WRITE), FI_EOPBADSTATE, "before fi_mr_enable");
-	OK(outcome(&side, at));
+	EXPECT_LOGGED_ERROR(fi_mr_bind(mr, &cntr->fid, FI_REMOTE_WRITE), FI_EOPBADSTATE,
+			    "before fi_mr_enable");
+	OK(write_error(&side, at));
 	OK(fi_close(&mr->fid));
 	OK(fi_close(&cntr->fid));
 	side_close(&side);
@@ -356,19 +364,20 @@ TEST(the_endpoint_mode_names_a_region_that_is_not_on_the_endpoint)
 	struct fid_mr *mr;
 
 	OK(fi_mr_reg(side.node.domain, bytes, 8, REMOTE | LOCAL, 0, 99, 0, &mr, NULL));
-	MISTAKE(fi_mr_enable(mr), FI_EOPBADSTATE, "not been bound");
+	EXPECT_LOGGED_ERROR(fi_mr_enable(mr), FI_EOPBADSTATE, "not been bound");
 	OK(fi_mr_bind(mr, &second->fid, 0));
-	MISTAKE(fi_mr_bind(mr, &side.node.ep->fid, 0), FI_EINVAL, "already has");
-	EQUAL(outcome(&side, at), FI_EOPBADSTATE);
-	MISTAKE(fi_send(second, bytes, 8, fi_mr_desc(mr), 0, NULL), FI_EOPBADSTATE, "fi_mr_enable");
+	EXPECT_LOGGED_ERROR(fi_mr_bind(mr, &side.node.ep->fid, 0), FI_EINVAL, "already has");
+	EQUAL(write_error(&side, at), FI_EOPBADSTATE);
+	EXPECT_LOGGED_ERROR(fi_send(second, bytes, 8, fi_mr_desc(mr), 0, NULL), FI_EOPBADSTATE,
+			    "fi_mr_enable");
 	OK(fi_mr_enable(mr));
 	POST(&side.node, write_flags(&side, 0, 8, at, NULL, 0));
-	EXPECT_REFUSAL(&side.node, NULL, FI_EACCES, "another endpoint");
-	MISTAKE(fi_send(side.node.ep, bytes, 8, fi_mr_desc(mr), 0, NULL), FI_EACCES,
-		"another endpoint");
+	EXPECT_REMOTE_ERROR(&side.node, NULL, FI_EACCES, "another endpoint");
+	EXPECT_LOGGED_ERROR(fi_send(side.node.ep, bytes, 8, fi_mr_desc(mr), 0, NULL), FI_EACCES,
+			    "another endpoint");
 	side.other = insert_ep(&side.node, second);
-	OK(outcome(&side, at));
-	MISTAKE(fi_close(&second->fid), FI_EBUSY, "must be closed first");
+	OK(write_error(&side, at));
+	EXPECT_LOGGED_ERROR(fi_close(&second->fid), FI_EBUSY, "must be closed first");
 	OK(fi_close(&mr->fid));
 	OK(fi_close(&second->fid));
 	side_close(&side);

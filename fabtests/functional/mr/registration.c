@@ -11,10 +11,10 @@
 
 static struct node open_in(const char *mode, enum fi_threading threading)
 {
-	const struct setup setup = in_mode(mode, (struct setup){ .threading = threading });
+	const struct setup setup = with_mr_mode(mode, (struct setup){ .threading = threading });
 	const struct node node = node_open(&setup);
 
-	EQUAL(insert(&node, 0), 0);
+	EQUAL(insert_rank(&node, 0), 0);
 	return node;
 }
 
@@ -25,11 +25,11 @@ static int write_byte(const struct node *node, uint64_t addr, uint64_t key)
 	POST(node, fi_inject_write(node->ep, "x", 1, 0, addr, key));
 	POST(node, fi_readmsg(node->ep, &(struct fi_msg_rma){ .context = &byte }, 0));
 	for (int error = 0;;) {
-		const struct done done = next(node);
+		const struct completion comp = next_completion(node);
 
-		if (done.entry.op_context == &byte)
+		if (comp.entry.op_context == &byte)
 			return error;
-		error = done.entry.err;
+		error = comp.entry.err;
 	}
 }
 
@@ -143,16 +143,16 @@ TEST_IN_EVERY_MODE(every_bit_of_a_raw_key_counts)
 	len--;
 	EQUAL(fi_mr_raw_attr(region.mr, &base, raw, &len, 0), -FI_ETOOSMALL);
 	OK(fi_mr_raw_attr(region.mr, &base, raw, &len, 0));
-	EQUAL(base, mode_of(&node) & FI_MR_VIRT_ADDR ? (uintptr_t)region.bytes : 0);
+	EQUAL(base, mr_mode_of(&node) & FI_MR_VIRT_ADDR ? (uintptr_t)region.bytes : 0);
 	EQUAL(fi_mr_map_raw(node.domain, base, raw, len - 1, &key, 0), -FI_EINVAL);
 	for (size_t bit = 0; bit < 8 * len; bit++) {
 		raw[bit / 8] ^= 1U << bit % 8;
 		EQUAL(write_by_raw_key(&node, base, raw, len), FI_ENOKEY);
 		raw[bit / 8] ^= 1U << bit % 8;
 	}
-	if (mode_of(&node) & FI_MR_RAW)
+	if (mr_mode_of(&node) & FI_MR_RAW)
 		EQUAL(write_by_raw_key(&node, base, raw, 8), FI_ENOKEY);
-	CHECK(mode_of(&node) & FI_MR_RAW ? key_size == len : key_size == 8);
+	CHECK(mr_mode_of(&node) & FI_MR_RAW ? key_size == len : key_size == 8);
 	OK(write_by_raw_key(&node, base, raw, len));
 	EQUAL(region.bytes[0], 'x');
 
@@ -180,14 +180,14 @@ static void use_window(const struct side *side, struct remote window)
 	POST(node, write_flags(side, 0, 200, window, NULL, 0));
 	EXPECT(node, NULL, 0);
 	POST(node, write_flags(side, 0, 201, window, NULL, 0));
-	EXPECT_REFUSAL(node, NULL, FI_EACCES, "outside");
-	POST(node, write_flags(side, 0, 1, beyond(window, (uint64_t)-1), NULL, 0));
-	EXPECT_REFUSAL(node, NULL, FI_EACCES, "outside");
+	EXPECT_REMOTE_ERROR(node, NULL, FI_EACCES, "outside");
+	POST(node, write_flags(side, 0, 1, remote_offset(window, (uint64_t)-1), NULL, 0));
+	EXPECT_REMOTE_ERROR(node, NULL, FI_EACCES, "outside");
 	POST(node, read_flags(side, 0, 1, window, NULL, 0));
-	EXPECT_REFUSAL(node, NULL, FI_EACCES, "not registered for");
+	EXPECT_REMOTE_ERROR(node, NULL, FI_EACCES, "not registered for");
 }
 
-TEST_IN_EVERY_MODE(a_window_is_a_revocable_key_to_part_of_a_region)
+TEST_IN_EVERY_MODE(a_memory_window_is_a_revocable_key_to_part_of_a_region)
 {
 	struct side side = side_open(KIB, NULL);
 	const struct node *node = &side.node;
@@ -205,21 +205,21 @@ TEST_IN_EVERY_MODE(a_window_is_a_revocable_key_to_part_of_a_region)
 	EQUAL(ops->window_open(outer, 0, 1, REMOTE, 0, &inner, NULL), -FI_EACCES);
 	OK(ops->window_open(outer, 12, 200, FI_REMOTE_WRITE, 0, &inner, NULL));
 	EQUAL(fi_close(&mr->fid), -FI_EBUSY);
-	remote = swap_keys(node, inner);
+	remote = exchange_keys(node, inner);
 	use_window(&side, remote);
 
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	OK(fi_close(&inner->fid));
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	POST(node, write_flags(&side, 1, 8, remote, NULL, 0));
-	EXPECT_REFUSAL(node, NULL, FI_ENOKEY, "no region");
-	serve(node, !rank);
+	EXPECT_REMOTE_ERROR(node, NULL, FI_ENOKEY, "no region");
+	meet_with_progress(node, !rank);
 	fill(wanted, sizeof(wanted), 1);
 	CHECK(!memcmp(bytes + 924, wanted, 100) && !memcmp(bytes, wanted + 100, 100));
 	CHECK(all_zero(bytes + 100, 824));
 	EQUAL(fi_cntr_read(cntr), 1);
 
-	unreach(node, remote);
+	release_key(node, remote);
 	OK(fi_close(&outer->fid));
 	OK(fi_close(&mr->fid));
 	OK(fi_close(&cntr->fid));

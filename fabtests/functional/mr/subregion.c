@@ -10,7 +10,7 @@
 /* libfabric 1.x cannot ask for API 2.0, but a provider learns the version from this field alone. */
 static struct node open_with_api(uint32_t version)
 {
-	const struct setup setup = in_mode("", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
 	const struct node node = node_open(&setup);
 
 	if (FI_VERSION_LT(node.fabric->api_version, version) || FI_MAJOR(version) < 2)
@@ -40,7 +40,7 @@ static int write_one(const struct node *node, uint64_t key, uint64_t offset, uin
 					.rma_iov_count = 1 };
 
 	POST(node, fi_writemsg(node->ep, &msg, flags | FI_COMPLETION));
-	return next(node).entry.err;
+	return next_completion(node).entry.err;
 }
 
 TEST(a_sub_region_must_lie_inside_its_base_in_the_same_domain)
@@ -86,14 +86,14 @@ TEST(a_sub_region_has_its_own_key_and_rights_and_keeps_its_base_open)
 
 TEST(a_sub_region_of_a_persistent_region_is_persistent)
 {
-	const struct volume volume = volume_open(2 * PAGE);
+	const struct disk_file file = disk_file_open(2 * PAGE);
 	struct node node = open_with_api(FI_VERSION(2, 0));
-	struct fid_mr *sub, *base = mr_open_as(&node, &(struct iovec){ volume.bytes, 2 * PAGE }, 1,
-					       NULL, FI_RMA_PMEM, NULL);
+	struct fid_mr *sub, *base = mr_open_ext(&node, &(struct iovec){ file.bytes, 2 * PAGE }, 1,
+						NULL, FI_RMA_PMEM, NULL);
 
-	OK(open_sub(&node, base, &(struct iovec){ volume.bytes + PAGE, PAGE }, 1, &sub));
+	OK(open_sub(&node, base, &(struct iovec){ file.bytes + PAGE, PAGE }, 1, &sub));
 	OK(write_one(&node, SUB_KEY, 0, FI_COMMIT_COMPLETE));
-	EQUAL(volume.bytes[PAGE], 1);
+	EQUAL(file.bytes[PAGE], 1);
 	OK(fi_close(&sub->fid));
 	OK(fi_close(&base->fid));
 	node_close(&node);
@@ -107,7 +107,7 @@ TEST(a_sub_region_cannot_bypass_the_blocks_of_its_base)
 						   .dif_flags = FI_WEFT_DIF_WIRE };
 	struct node node = open_with_api(FI_VERSION(2, 0));
 	const struct iovec page = { map_pages(PAGE), PAGE };
-	struct fid_mr *sub, *base = mr_open_as(&node, &page, 1, &blocks, 0, NULL);
+	struct fid_mr *sub, *base = mr_open_ext(&node, &page, 1, &blocks, 0, NULL);
 
 	EQUAL(open_sub(&node, base, &page, 1, &sub), -FI_EINVAL);
 	OK(fi_close(&base->fid));

@@ -8,10 +8,10 @@
 #include "common/system.h"
 
 static const size_t lens[] = { 16 * KIB, 40 * KIB + 3, 64 * KIB };
-static const char *const attaches[] = { "with cross-memory attach", "where it is refused", NULL };
+static const char *const cma_states[] = { "with cross-memory attach", "where it is refused", NULL };
 
 /* An endpoint has bulk areas for six peers. */
-SHM_TEST_EACH(every_rank_can_send_before_any_receives, attaches)
+SHM_TEST_EACH(every_rank_can_send_before_any_receives, cma_states)
 {
 	enum { RANKS = 10 };
 	struct node node;
@@ -33,7 +33,7 @@ SHM_TEST_EACH(every_rank_can_send_before_any_receives, attaches)
 }
 
 /* The receiver's first read fails, and the receive comes while the payload is being streamed. */
-SHM_TEST(a_receive_takes_a_message_that_is_being_pulled_without_it)
+SHM_TEST(a_receive_matches_an_unexpected_message_whose_data_is_still_arriving)
 {
 	const size_t len = 64 * KIB;
 	uint8_t *buf;
@@ -59,7 +59,7 @@ SHM_TEST(a_receive_takes_a_message_that_is_being_pulled_without_it)
 		OK(fi_trecv(node.ep, buf, len - 5, NULL, 1, 1, 0, buf));
 		team_resume(1);
 		EQUAL(EXPECT(&node, buf, FI_ETRUNC).entry.olen, 5);
-		CHECK(filled(buf, len - 5, 1));
+		CHECK(has_pattern(buf, len - 5, 1));
 	}
 	team_close(&node);
 	free(buf);
@@ -69,7 +69,7 @@ SHM_TEST(a_receive_takes_a_message_that_is_being_pulled_without_it)
 static bool arrives_from_stopped_sender(const struct node *node)
 {
 	uint8_t *buf = pattern(MIB, (uint64_t)rank);
-	struct done done;
+	struct completion comp;
 	bool arrived = false;
 
 	if (rank) {
@@ -80,22 +80,22 @@ static bool arrives_from_stopped_sender(const struct node *node)
 		team_stop(1);
 		OK(fi_trecv(node->ep, buf, MIB, NULL, 1, 1, 0, buf));
 		for (int polls = 0; polls < 10000 && !arrived; polls++)
-			arrived = try_next(node, &done);
+			arrived = try_completion(node, &comp);
 		team_resume(1);
-		EQUAL((arrived ? done : next(node)).entry.err, 0);
-		CHECK(filled(buf, MIB, 1));
+		EQUAL((arrived ? comp : next_completion(node)).entry.err, 0);
+		CHECK(has_pattern(buf, MIB, 1));
 		board->words[0] = arrived;
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	arrived = board->words[0];
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	free(buf);
 	return arrived;
 }
 
-SHM_TEST(cross_memory_attach_resumes_after_a_passing_refusal)
+SHM_TEST(cross_memory_attach_resumes_after_a_temporary_failure)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	struct node node;
 
 	keep_capabilities(0);

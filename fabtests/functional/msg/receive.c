@@ -56,8 +56,8 @@ TEST(without_directed_recv_the_source_is_ignored)
 	node_close(&node);
 }
 
-static struct done probe(const struct node *node, uint64_t tag, struct fi_context *context,
-			 uint64_t flags, int error)
+static struct completion probe(const struct node *node, uint64_t tag, struct fi_context *context,
+			       uint64_t flags, int error)
 {
 	OK(trecv_flags(node, NULL, 0, ANY, tag, context, flags));
 	return EXPECT(node, context, error);
@@ -67,26 +67,26 @@ static void probe_four(const struct node *node, size_t len)
 {
 	uint8_t *buf = pattern(len, 0);
 	struct fi_context first, second, other;
-	struct done done;
+	struct completion comp;
 
 	await_arrival(node, 1, 2);
 	probe(node, 3, &other, FI_PEEK, FI_ENOMSG);
-	done = probe(node, 1, &first, FI_PEEK | FI_CLAIM, 0);
-	EQUAL(done.entry.len, len);
-	EQUAL(done.entry.tag, 1);
-	EQUAL(done.entry.data, 0);
-	EQUAL(done.entry.flags, FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA);
-	EQUAL(done.source, 1);
+	comp = probe(node, 1, &first, FI_PEEK | FI_CLAIM, 0);
+	EQUAL(comp.entry.len, len);
+	EQUAL(comp.entry.tag, 1);
+	EQUAL(comp.entry.data, 0);
+	EQUAL(comp.entry.flags, FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA);
+	EQUAL(comp.source, 1);
 	EQUAL(probe(node, 1, &second, FI_PEEK | FI_CLAIM, 0).entry.data, 1);
-	done = probe(node, 1, &other, FI_PEEK | FI_DISCARD, 0);
-	EQUAL(done.entry.data, 2);
-	EQUAL(done.entry.len, len);
+	comp = probe(node, 1, &other, FI_PEEK | FI_DISCARD, 0);
+	EQUAL(comp.entry.data, 2);
+	EQUAL(comp.entry.len, len);
 	probe(node, 1, &other, FI_PEEK, FI_ENOMSG);
 
 	EQUAL(probe(node, 1, &second, FI_CLAIM | FI_DISCARD, 0).entry.data, 1);
 	OK(trecv_flags(node, buf, len, ANY, 1, &first, FI_CLAIM));
 	EQUAL(EXPECT(node, &first, 0).entry.data, 0);
-	CHECK(filled(buf, len, 2));
+	CHECK(has_pattern(buf, len, 2));
 	EQUAL(trecv_flags(node, buf, len, ANY, 1, &first, FI_CLAIM), -FI_EINVAL);
 	recv_pattern(node, 1, len, 2);
 	free(buf);
@@ -140,14 +140,14 @@ static void fill_multi(const struct node *node, size_t total, bool posted)
 	/* A short message may complete before a long one that came first, but the release is last.
 	 */
 	for (size_t left = COUNT(sizes); left--;) {
-		const struct done done = EXPECT(node, buf, 0);
-		const size_t i = done.entry.data;
+		const struct completion comp = EXPECT(node, buf, 0);
+		const size_t i = comp.entry.data;
 
-		EQUAL(done.entry.flags,
+		EQUAL(comp.entry.flags,
 		      FI_RECV | FI_MSG | FI_REMOTE_CQ_DATA | (left ? 0 : FI_MULTI_RECV));
-		CHECK(i < COUNT(sizes) && done.entry.buf == buf + offsets[i]);
-		EQUAL(done.entry.len, sizes[i]);
-		CHECK(filled(done.entry.buf, sizes[i], 7));
+		CHECK(i < COUNT(sizes) && comp.entry.buf == buf + offsets[i]);
+		EQUAL(comp.entry.len, sizes[i]);
+		CHECK(has_pattern(comp.entry.buf, sizes[i], 7));
 	}
 	if (posted)
 		recv_pattern(node, 1, 0, 1);
@@ -180,7 +180,7 @@ TEST(a_multi_recv_buffer_is_released_whatever_ends_it)
 {
 	struct node node = node_open(
 		&(struct setup){ .caps = FI_MULTI_RECV, .bind_flags = FI_SELECTIVE_COMPLETION });
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	uint8_t buf[100], out[60] = { 0 };
 
 	post_multi(&node, buf, sizeof(buf), 50, 0);
@@ -203,7 +203,7 @@ TEST(a_multi_recv_buffer_is_released_whatever_ends_it)
 TEST(cancel_takes_back_one_receive_that_nothing_has_matched)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	char contexts[21];
 
 	for (size_t i = 0; i < COUNT(contexts); i++)
@@ -252,7 +252,7 @@ static void flood(const struct node *node, size_t count)
 	for (size_t i = 0; i < count; i++)
 		POST(node, fi_tsend(node->ep, buf + i, KIB, NULL, 0, i, NULL));
 	send_pattern(node, 0, 100 * KIB, count);
-	serve(node, 0);
+	meet_with_progress(node, 0);
 	exchange(node, 0);
 	meet(0);
 	free(buf);
@@ -285,7 +285,7 @@ static void drain_flood(const struct node *node, size_t count)
 			OK(fi_trecvmsg(node->ep, &msg, FI_COMPLETION));
 		}
 	}
-	serve(node, 1);
+	meet_with_progress(node, 1);
 	exchange(node, 1);
 	meet(1);
 	free(in);
@@ -352,7 +352,7 @@ TEST(cancel_takes_back_a_long_send_unless_a_receive_has_it)
 		probe(&node, 1, &(struct fi_context){ 0 }, FI_PEEK, FI_ENOMSG);
 		OK(trecv_flags(&node, buf, MIB, ANY, 2, &claim, FI_CLAIM));
 		EXPECT(&node, &claim, 0);
-		CHECK(filled(buf, MIB, 2));
+		CHECK(has_pattern(buf, MIB, 2));
 	}
 	team_close(&node);
 	free(buf);
@@ -361,7 +361,7 @@ TEST(cancel_takes_back_a_long_send_unless_a_receive_has_it)
 TEST(empty_messages_use_a_multi_recv_buffer_up)
 {
 	struct node node = node_open(&(struct setup){ .caps = FI_MULTI_RECV });
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	uint8_t buf[100];
 
 	post_multi(&node, buf, sizeof(buf), 0, 0);

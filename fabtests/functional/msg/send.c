@@ -20,7 +20,7 @@ static void transfer(const struct node *node, size_t len, size_t room, enum timi
 {
 	const size_t placed = len < room ? len : room;
 	const uint64_t tag = len * 3 + room;
-	struct done done;
+	struct completion comp;
 	uint8_t *buf;
 
 	if (rank) {
@@ -39,14 +39,14 @@ static void transfer(const struct node *node, size_t len, size_t room, enum timi
 	OK(fi_trecv(node->ep, buf, room, NULL, 1, tag, 0, buf));
 	if (timing == POSTED)
 		meet(1);
-	done = EXPECT(node, buf, len > room ? FI_ETRUNC : 0);
-	EQUAL(done.entry.len, placed);
-	EQUAL(done.entry.olen, len - placed);
-	EQUAL(done.entry.tag, tag);
-	EQUAL(done.entry.data, ~tag);
-	EQUAL(done.entry.flags, FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA);
-	CHECK(filled(buf, placed, tag));
-	CHECK(filled(buf + placed, GUARD, GUARD_SEED));
+	comp = EXPECT(node, buf, len > room ? FI_ETRUNC : 0);
+	EQUAL(comp.entry.len, placed);
+	EQUAL(comp.entry.olen, len - placed);
+	EQUAL(comp.entry.tag, tag);
+	EQUAL(comp.entry.data, ~tag);
+	EQUAL(comp.entry.flags, FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA);
+	CHECK(has_pattern(buf, placed, tag));
+	CHECK(has_pattern(buf + placed, GUARD, GUARD_SEED));
 	free(buf);
 }
 
@@ -77,7 +77,7 @@ TEST(the_device_that_was_chosen_carries_the_messages)
 	/* Each side tries its own way, and only an answer shows that ours has been taken. */
 	exchange(&node, !rank);
 	exchange(&node, !rank);
-	CHECK(carried_by(&node, !rank, over_udp ? only_device : "shm"));
+	CHECK(uses_device(&node, !rank, over_udp ? only_device : "shm"));
 	/* It is all but certain that one of so many datagrams is lost. */
 	for (uint64_t i = 0; i < 4; i++)
 		(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, i);
@@ -96,7 +96,7 @@ SHM_TEST(every_size_without_cross_memory_attach)
 	every_size();
 }
 
-SHM_TEST(every_size_without_a_bulk_area)
+SHM_TEST(every_size_without_a_bounce_buffer)
 {
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
 	every_size();
@@ -109,13 +109,13 @@ SHM_TEST(every_size_through_the_ring_alone)
 	every_size();
 }
 
-SHM_TEST(every_size_on_a_crowded_host)
+SHM_TEST(every_size_on_an_oversubscribed_host)
 {
 	setenv("FI_WEFT_CROWDED_HZ", "0", 1);
 	every_size();
 }
 
-TEST(every_size_by_offer)
+TEST(every_size_by_rendezvous)
 {
 	setenv("FI_WEFT_EAGER_MAX", "64", 1);
 	every_size();
@@ -124,7 +124,7 @@ TEST(every_size_by_offer)
 TEST(every_size_reaches_the_sender_itself)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 
 	for (size_t i = 0; i < 2 * COUNT(sizes); i++) {
 		const size_t len = sizes[i / 2];
@@ -137,12 +137,12 @@ TEST(every_size_reaches_the_sender_itself)
 		if (!(i % 2))
 			OK(fi_recv(node.ep, in, len, NULL, self, in));
 		for (int left = 2; left; left--) {
-			const struct done done = next(&node);
+			const struct completion comp = next_completion(&node);
 
-			EQUAL(done.entry.err, 0);
-			CHECK(done.entry.op_context == (done.entry.flags & FI_RECV ? in : out));
+			EQUAL(comp.entry.err, 0);
+			CHECK(comp.entry.op_context == (comp.entry.flags & FI_RECV ? in : out));
 		}
-		CHECK(filled(in, len, i));
+		CHECK(has_pattern(in, len, i));
 		free(in);
 		free(out);
 	}
@@ -189,7 +189,7 @@ TEST(vectors_of_any_shape_meet)
 		/* The vector is the caller's again as soon as the call returns. */
 		memset(iov, 0, sizeof(iov));
 		EXPECT(&node, buf, 0);
-		CHECK(filled(buf, len, i));
+		CHECK(has_pattern(buf, len, i));
 		free(buf);
 	}
 	team_close(&node);
@@ -227,7 +227,7 @@ static void try_call(const struct node *node, enum call call, bool tagged, size_
 	const bool has_data = call != SEND && call != INJECT;
 	const uint64_t kind = tagged ? FI_TAGGED : FI_MSG;
 	uint8_t *buf = pattern(len, rank ? len + call : 0);
-	struct done done;
+	struct completion comp;
 
 	if (rank) {
 		POST(node, send_by(node, call, tagged, buf, len));
@@ -238,12 +238,12 @@ static void try_call(const struct node *node, enum call call, bool tagged, size_
 	} else {
 		OK(tagged ? fi_trecv(node->ep, buf, len, NULL, ANY, len, 0, buf) :
 			    fi_recv(node->ep, buf, len, NULL, ANY, buf));
-		done = EXPECT(node, buf, 0);
-		EQUAL(done.entry.flags, FI_RECV | kind | (has_data ? FI_REMOTE_CQ_DATA : 0));
-		EQUAL(done.entry.len, len);
-		EQUAL(done.source, 1);
-		CHECK(!has_data || done.entry.data == ~len);
-		CHECK(filled(buf, len, len + call));
+		comp = EXPECT(node, buf, 0);
+		EQUAL(comp.entry.flags, FI_RECV | kind | (has_data ? FI_REMOTE_CQ_DATA : 0));
+		EQUAL(comp.entry.len, len);
+		EQUAL(comp.source, 1);
+		CHECK(!has_data || comp.entry.data == ~len);
+		CHECK(has_pattern(buf, len, len + call));
 	}
 	free(buf);
 }
@@ -267,7 +267,7 @@ TEST(every_send_call_delivers_and_inject_frees_the_buffer)
 TEST(tagged_and_untagged_messages_never_meet)
 {
 	struct node node = node_open(NULL);
-	const fi_addr_t self = insert(&node, 0);
+	const fi_addr_t self = insert_rank(&node, 0);
 	int tagged, untagged;
 
 	OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, &tagged));
@@ -297,14 +297,14 @@ TEST(crossing_streams_of_mixed_sizes_keep_their_order)
 	}
 	for (size_t i = 0; i < MESSAGES; i++) {
 		for (fi_addr_t from = 0; from < RANKS; from++) {
-			struct done done;
+			struct completion comp;
 
 			OK(trecv_flags(&node, in, MIB, from, 0, in, FI_COMPLETION));
-			done = EXPECT(&node, in, 0);
-			EQUAL(done.entry.data, i);
-			EQUAL(done.entry.len, sizes[(i * 7 + (size_t)rank) % (COUNT(sizes) - 1)]);
-			CHECK(!memcmp(in, out, done.entry.len));
-			memset(in, 0, done.entry.len);
+			comp = EXPECT(&node, in, 0);
+			EQUAL(comp.entry.data, i);
+			EQUAL(comp.entry.len, sizes[(i * 7 + (size_t)rank) % (COUNT(sizes) - 1)]);
+			CHECK(!memcmp(in, out, comp.entry.len));
+			memset(in, 0, comp.entry.len);
 		}
 	}
 	/* Of two calls that cross, one is given up. That does not make it a stranger's. */
@@ -348,9 +348,9 @@ static void beyond_4_gib(void)
 	} else {
 		OK(fi_recv(node.ep, buf, len, NULL, ANY, buf));
 		EQUAL(EXPECT(&node, buf, 0).entry.len, len);
-		CHECK(filled(buf, end, 1));
-		CHECK(filled(buf + end, end, 2));
-		CHECK(filled(buf + len - end, end, 3));
+		CHECK(has_pattern(buf, end, 1));
+		CHECK(has_pattern(buf + end, end, 2));
+		CHECK(has_pattern(buf + len - end, end, 3));
 	}
 	team_close(&node);
 }

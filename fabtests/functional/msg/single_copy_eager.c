@@ -21,18 +21,18 @@ static void warm_up(const struct node *node, int sender)
 }
 
 /* Both call it. A send that is copied completes even while its receiver is stopped. */
-static bool is_left_to_receiver(const struct node *node)
+static bool uses_single_copy(const struct node *node)
 {
 	uint8_t *out = pattern(LEN, 7);
 	bool copied = false;
-	struct done done;
+	struct completion comp;
 
 	if (rank == SENDER) {
 		team_stop(RECEIVER);
 		POST(node, fi_tsend(node->ep, out, LEN, NULL, RECEIVER, 7, out));
-		copied = try_next(node, &done);
+		copied = try_completion(node, &comp);
 		team_resume(RECEIVER);
-		EQUAL((copied ? done : next(node)).entry.err, 0);
+		EQUAL((copied ? comp : next_completion(node)).entry.err, 0);
 		POST(node, fi_tinjectdata(node->ep, NULL, 0, copied, RECEIVER, 8));
 	} else {
 		recv_pattern(node, SENDER, LEN, 7);
@@ -43,14 +43,14 @@ static bool is_left_to_receiver(const struct node *node)
 	return !copied;
 }
 
-static struct node open_crowded(const struct setup *setup)
+static struct node open_oversubscribed(const struct setup *setup)
 {
 	struct node node;
 
 	OK(setenv("FI_WEFT_CROWDED_HZ", "0", 1));
 	node = team_open(2, setup);
 	warm_up(&node, SENDER);
-	CHECK(is_left_to_receiver(&node));
+	CHECK(uses_single_copy(&node));
 	return node;
 }
 
@@ -66,11 +66,11 @@ static void recv_many(const struct node *node, uint64_t count)
 		recv_pattern(node, SENDER, LEN, tag);
 }
 
-static const char *const pastimes[] = { "polls", "sleeps", "computes", NULL };
+static const char *const receiver_states[] = { "polls", "sleeps", "computes", NULL };
 
-SHM_TEST_EACH(a_send_on_a_crowded_host_completes_with_no_receive, pastimes)
+SHM_TEST_EACH(a_single_copy_send_completes_with_no_receive, receiver_states)
 {
-	struct node node = open_crowded(&(struct setup){ .cq.wait_obj = FI_WAIT_FD });
+	struct node node = open_oversubscribed(&(struct setup){ .cq.wait_obj = FI_WAIT_FD });
 	int context;
 
 	if (rank == SENDER) {
@@ -88,19 +88,19 @@ SHM_TEST_EACH(a_send_on_a_crowded_host_completes_with_no_receive, pastimes)
 			EXPECT(&node, &context, 0);
 		recv_many(&node, MANY);
 	}
-	CHECK(is_left_to_receiver(&node));
+	CHECK(uses_single_copy(&node));
 	team_close(&node);
 }
 
-static const char *const bulk_areas[] = { "0", "1", NULL };
+static const char *const bounce_buffers[] = { "0", "1", NULL };
 
-SHM_TEST_EACH(a_burst_on_a_crowded_host_needs_no_receives_past_its_credit, bulk_areas)
+SHM_TEST_EACH(a_single_copy_burst_needs_no_receives_past_its_credit, bounce_buffers)
 {
 	uint8_t *bufs[MANY];
 	struct node node;
 
 	OK(setenv("FI_WEFT_SHM_BULK_AREAS", variant_has("0") ? "0" : "1", 1));
-	node = open_crowded(NULL);
+	node = open_oversubscribed(NULL);
 	if (rank == SENDER) {
 		team_stop(RECEIVER);
 		for (size_t i = 0; i < MANY; i++) {
@@ -119,13 +119,13 @@ SHM_TEST_EACH(a_burst_on_a_crowded_host_needs_no_receives_past_its_credit, bulk_
 	team_close(&node);
 }
 
-SHM_TEST(a_sender_on_a_crowded_host_keeps_its_window_past_the_budget)
+SHM_TEST(a_single_copy_sender_keeps_its_credits_past_the_budget)
 {
 	const uint64_t window = 3 * MIB / 4 / (LEN + KIB);
 	struct node node;
 
 	OK(setenv("FI_WEFT_UNEXPECTED_MAX", "0", 1));
-	node = open_crowded(NULL);
+	node = open_oversubscribed(NULL);
 	for (int round = 0; round < 5; round++) {
 		if (rank == SENDER)
 			send_many(&node, window);
@@ -157,24 +157,24 @@ static uint8_t *post_side(const struct node *node, size_t i)
 	return buf;
 }
 
-SHM_TEST_EACH(receives_on_a_crowded_host_complete_in_order, timings)
+SHM_TEST_EACH(single_copy_receives_complete_in_order, timings)
 {
-	struct node node = open_crowded(NULL);
+	struct node node = open_oversubscribed(NULL);
 	const int later = variant_has("posted") ? SENDER : RECEIVER;
 	uint8_t *bufs[MANY];
 
 	if (rank == later)
-		serve(&node, !rank);
+		meet_with_progress(&node, !rank);
 	for (size_t i = 0; i < MANY; i++)
 		bufs[i] = post_side(&node, i);
 	if (rank != later)
-		serve(&node, !rank);
+		meet_with_progress(&node, !rank);
 	for (size_t i = 0; i < MANY; i++) {
-		const struct done done = EXPECT(&node, rank == SENDER ? NULL : bufs[i], 0);
+		const struct completion comp = EXPECT(&node, rank == SENDER ? NULL : bufs[i], 0);
 
 		if (rank == RECEIVER) {
-			EQUAL(done.entry.len, len_of(i));
-			CHECK(filled(bufs[i], done.entry.len, i));
+			EQUAL(comp.entry.len, len_of(i));
+			CHECK(has_pattern(bufs[i], comp.entry.len, i));
 		}
 	}
 	for (size_t i = 0; i < MANY; i++)
@@ -182,9 +182,9 @@ SHM_TEST_EACH(receives_on_a_crowded_host_complete_in_order, timings)
 	team_close(&node);
 }
 
-SHM_TEST(a_send_on_a_crowded_host_succeeds_if_its_receiver_sees_it_and_closes)
+SHM_TEST(a_single_copy_send_succeeds_if_its_receiver_sees_it_and_closes)
 {
-	struct node node = open_crowded(NULL);
+	struct node node = open_oversubscribed(NULL);
 
 	if (rank == SENDER)
 		send_pattern(&node, RECEIVER, LEN, 1);
@@ -193,33 +193,33 @@ SHM_TEST(a_send_on_a_crowded_host_succeeds_if_its_receiver_sees_it_and_closes)
 	node_close(&node);
 }
 
-SHM_TEST(a_shutdown_on_a_crowded_host_waits_until_messages_are_read)
+SHM_TEST(a_shutdown_waits_until_single_copy_messages_are_read)
 {
 	uint8_t *buf = pattern(LEN, rank == SENDER);
-	struct end end;
+	struct cm_node cm;
 
 	OK(setenv("FI_WEFT_CROWDED_HZ", "0", 1));
 	OK(setenv("FI_WEFT_LINGER_MS", "60000", 1));
 	team(2);
-	end = end_join(NULL);
-	warm_up(&end.node, SENDER);
+	cm = cm_connect_pair(NULL);
+	warm_up(&cm.node, SENDER);
 	if (rank == RECEIVER)
-		OK(fi_trecv(end.node.ep, buf, LEN, NULL, 0, 1, 0, buf));
+		OK(fi_trecv(cm.node.ep, buf, LEN, NULL, 0, 1, 0, buf));
 	barrier();
 	if (rank == SENDER) {
-		POST(&end.node, fi_tsend(end.node.ep, buf, LEN, NULL, 0, 1, buf));
-		OK(fi_shutdown(end.node.ep, 0));
+		POST(&cm.node, fi_tsend(cm.node.ep, buf, LEN, NULL, 0, 1, buf));
+		OK(fi_shutdown(cm.node.ep, 0));
 	}
 	barrier();
-	EXPECT(&end.node, buf, 0);
-	CHECK(filled(buf, LEN, 1));
-	end_close(&end);
+	EXPECT(&cm.node, buf, 0);
+	CHECK(has_pattern(buf, LEN, 1));
+	cm_close(&cm);
 	free(buf);
 }
 
 static const char *const refusals[] = { "at the start", "midway", NULL };
 
-SHM_TEST_EACH(messages_are_copied_on_a_crowded_host_that_refuses_reads, refusals)
+SHM_TEST_EACH(single_copy_is_not_used_where_cross_memory_reads_are_refused, refusals)
 {
 	struct node node;
 
@@ -228,23 +228,23 @@ SHM_TEST_EACH(messages_are_copied_on_a_crowded_host_that_refuses_reads, refusals
 		refuse_syscall(SYS_process_vm_readv);
 		node = team_open(2, NULL);
 	} else {
-		node = open_crowded(NULL);
+		node = open_oversubscribed(NULL);
 		refuse_syscall(SYS_process_vm_readv);
 		barrier();
 	}
 	(rank == SENDER ? send_many : recv_many)(&node, variant_has("start") ? MANY : 1);
 	exchange(&node, !rank);
-	CHECK(!is_left_to_receiver(&node));
+	CHECK(!uses_single_copy(&node));
 	team_close(&node);
 }
 
-SHM_TEST(endpoints_on_a_crowded_host_that_cannot_read_each_other_close_without_waiting)
+SHM_TEST(single_copy_senders_that_cannot_read_each_other_close_without_waiting)
 {
 	uint8_t *buf = pattern(LEN, 0);
 	struct node node;
 
 	OK(setenv("FI_WEFT_LINGER_MS", "3600000", 1));
-	node = open_crowded(NULL);
+	node = open_oversubscribed(NULL);
 	warm_up(&node, RECEIVER);
 	refuse_syscall(SYS_process_vm_readv);
 	barrier();
@@ -253,13 +253,13 @@ SHM_TEST(endpoints_on_a_crowded_host_that_cannot_read_each_other_close_without_w
 	free(buf);
 }
 
-SHM_TEST(messages_are_copied_on_a_host_that_is_not_crowded)
+SHM_TEST(single_copy_is_not_used_on_a_host_that_is_not_oversubscribed)
 {
 	struct node node;
 
 	OK(setenv("FI_WEFT_CROWDED_HZ", "1G", 1));
 	node = team_open(2, NULL);
 	warm_up(&node, SENDER);
-	CHECK(!is_left_to_receiver(&node));
+	CHECK(!uses_single_copy(&node));
 	team_close(&node);
 }

@@ -21,7 +21,7 @@
 #define RESTORE_OURS "ip addr add " OURS "/24 dev eth0"
 
 /* The last endpoint and the last peer. */
-struct census {
+struct snapshot {
 	size_t eps;
 	size_t peers;
 	struct fi_weft_ep_stat ep;
@@ -63,38 +63,39 @@ static struct fi_weft_ops_fabric *ops_of(const struct node *node)
 	return ops;
 }
 
-static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
+static int record_ep(const struct fi_weft_ep_stat *ep, void *context)
 {
-	struct census *census = context;
+	struct snapshot *snapshot = context;
 
-	census->eps++;
-	census->ep = *ep;
+	snapshot->eps++;
+	snapshot->ep = *ep;
 	return 0;
 }
 
-static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
+static int record_peer(const struct fi_weft_peer_stat *peer, void *context)
 {
-	struct census *census = context;
+	struct snapshot *snapshot = context;
 
-	census->peers++;
-	census->peer = *peer;
+	snapshot->peers++;
+	snapshot->peer = *peer;
 	return 0;
 }
 
-static const struct fi_weft_stat_calls noting = { sizeof(noting), note_ep, note_peer, NULL };
+static const struct fi_weft_stat_calls stat_calls = { sizeof(stat_calls), record_ep, record_peer,
+						      NULL };
 
-static struct census census_of(const struct node *node, pid_t pid)
+static struct snapshot snapshot_of(const struct node *node, pid_t pid)
 {
-	struct census census = { 0 };
+	struct snapshot snapshot = { 0 };
 
-	OK(ops_of(node)->stat(node->fabric, pid, &noting, &census));
-	return census;
+	OK(ops_of(node)->stat(node->fabric, pid, &stat_calls, &snapshot));
+	return snapshot;
 }
 
-static void await_uplink(const struct node *node, uint64_t flags, uint64_t mtu)
+static void await_netdev_state(const struct node *node, uint64_t flags, uint64_t mtu)
 {
-	for (const double end = seconds() + PATIENCE;; nap(5e-3)) {
-		const struct fi_weft_ep_stat ep = census_of(node, 0).ep;
+	for (const double end = seconds() + WAIT_LIMIT;; nap(5e-3)) {
+		const struct fi_weft_ep_stat ep = snapshot_of(node, 0).ep;
 
 		if ((ep.flags & (FI_WEFT_EP_LINK_DOWN | FI_WEFT_EP_ADDR_LOST)) == flags &&
 		    ep.mtu == mtu)
@@ -184,7 +185,7 @@ NET_TEST(an_address_that_comes_later_is_published_and_known_to_be_this_hosts)
 	OK(fi_trecv(later, NULL, 0, NULL, ANY, 1, 0, &later));
 	OK(fi_tinject(node.ep, NULL, 0, insert_ep(&node, later), 1));
 	EXPECT(&node, &later, 0);
-	CHECK(!strcmp(census_of(&node, 0).peer.device, "shm"));
+	CHECK(!strcmp(snapshot_of(&node, 0).peer.device, "shm"));
 	OK(fi_close(&later->fid));
 	node_close(&node);
 }
@@ -278,7 +279,7 @@ NET_TEST(a_lost_address_is_one_error_on_the_endpoints_queue_or_else_the_domains)
 	EQUAL(fi_eq_readerr(own, &error, 0), -FI_EAGAIN);
 	command(REMOVE_OURS);
 
-	EQUAL(poll(&ready, 1, PATIENCE_MS), 1);
+	EQUAL(poll(&ready, 1, WAIT_LIMIT_MS), 1);
 	EQUAL(fi_eq_write(own, FI_NOTIFY, text, 1, 0), 1);
 	EQUAL(eq_next(own, 0), -FI_EAVAIL);
 	EQUAL(fi_eq_readerr(own, &error, 0), sizeof(error));
@@ -288,7 +289,7 @@ NET_TEST(a_lost_address_is_one_error_on_the_endpoints_queue_or_else_the_domains)
 	CHECK(strstr(text, fi_strerror(FI_EADDRNOTAVAIL)) && strstr(text, name_of(&node, node.ep)));
 	EQUAL(eq_next(own, 0), 1);
 
-	EQUAL(eq_next(shared, PATIENCE_MS), -FI_EAVAIL);
+	EQUAL(eq_next(shared, WAIT_LIMIT_MS), -FI_EAVAIL);
 	error = (struct fi_eq_err_entry){ .err_data = small, .err_data_size = sizeof(small) };
 	EQUAL(fi_eq_readerr(shared, &error, FI_PEEK), sizeof(error));
 	CHECK(error.fid == &second->fid);
@@ -298,12 +299,12 @@ NET_TEST(a_lost_address_is_one_error_on_the_endpoints_queue_or_else_the_domains)
 	EQUAL(eq_next(shared, 0), -FI_EAGAIN);
 
 	command("ip link set eth0 mtu 3000");
-	await_uplink(&node, FI_WEFT_EP_ADDR_LOST, 3000);
+	await_netdev_state(&node, FI_WEFT_EP_ADDR_LOST, 3000);
 	command(RESTORE_OURS);
-	await_uplink(&node, 0, 3000);
+	await_netdev_state(&node, 0, 3000);
 	EQUAL(poll(&ready, 1, 0), 0);
 	command("ip link del eth0");
-	EQUAL(eq_next(own, PATIENCE_MS), -FI_EAVAIL);
+	EQUAL(eq_next(own, WAIT_LIMIT_MS), -FI_EAVAIL);
 
 	OK(fi_close(&node.ep->fid));
 	OK(fi_close(&own->fid));
@@ -345,12 +346,12 @@ NET_TEST(one_monitor_follows_and_logs_changes_to_the_link)
 
 	start_capture();
 	command("ip link set far down");
-	await_uplink(&node, FI_WEFT_EP_LINK_DOWN, 4000);
+	await_netdev_state(&node, FI_WEFT_EP_LINK_DOWN, 4000);
 	command("ip link set far up");
 	command("ip link set eth0 mtu 1400");
-	await_uplink(&node, 0, 1400);
+	await_netdev_state(&node, 0, 1400);
 	command("ip link set eth0 down");
-	await_uplink(&node, FI_WEFT_EP_LINK_DOWN, 1400);
+	await_netdev_state(&node, FI_WEFT_EP_LINK_DOWN, 1400);
 	log = stop_capture();
 	CHECK(strstr(log, "eth0 is down") && strstr(log, "eth0 is up"));
 	CHECK(strstr(log, "from 4000 to 1400"));
@@ -358,7 +359,7 @@ NET_TEST(one_monitor_follows_and_logs_changes_to_the_link)
 	EQUAL(count_monitors(), 0);
 }
 
-NET_TEST(a_forked_child_watches_and_answers_for_its_own_endpoints)
+NET_TEST(a_forked_child_monitors_and_reports_its_own_endpoints)
 {
 	struct node parents, node;
 
@@ -371,24 +372,24 @@ NET_TEST(a_forked_child_watches_and_answers_for_its_own_endpoints)
 	if (rank)
 		node_close(&parents);
 	barrier();
-	EQUAL(census_of(&node, 0).eps, 1);
-	CHECK(strcmp(census_of(&node, board->pids[!rank]).ep.address, name_of(&node, node.ep)) !=
+	EQUAL(snapshot_of(&node, 0).eps, 1);
+	CHECK(strcmp(snapshot_of(&node, board->pids[!rank]).ep.address, name_of(&node, node.ep)) !=
 	      0);
 	if (rank)
 		command(REMOVE_OURS);
-	await_uplink(&node, FI_WEFT_EP_ADDR_LOST, 4000);
+	await_netdev_state(&node, FI_WEFT_EP_ADDR_LOST, 4000);
 	team_close(&node);
 }
 
 NET_TEST(a_first_connection_waits_for_a_link_that_is_down)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 
 	if (rank) {
 		recv_pattern(&node, ANY, 0, 1);
 	} else {
 		command("ip link set eth0 down");
-		await_uplink(&node, FI_WEFT_EP_LINK_DOWN, 1500);
+		await_netdev_state(&node, FI_WEFT_EP_LINK_DOWN, 1500);
 		OK(fi_tsend(node.ep, NULL, 0, NULL, 1, 1, &node));
 		EXPECT_QUIET(&node);
 		command("ip link set eth0 up");
@@ -400,7 +401,7 @@ NET_TEST(a_first_connection_waits_for_a_link_that_is_down)
 NET_TEST(an_errors_text_names_the_peer_whatever_room_the_caller_gives)
 {
 	static const char whole[] = "fi_sockaddr_in://127.0.0.1:7000";
-	struct fi_cq_err_entry *error = &(struct done){ 0 }.entry;
+	struct fi_cq_err_entry *error = &(struct completion){ 0 }.entry;
 	char text[NAME_BYTES], *data = NULL;
 	struct node node;
 	fi_addr_t nobody;
@@ -433,7 +434,7 @@ NET_TEST(an_errors_text_names_the_peer_whatever_room_the_caller_gives)
 	node_close(&node);
 }
 
-static int call_for_statistics(pid_t pid)
+static int connect_to_stats_socket(pid_t pid)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -449,12 +450,12 @@ static int call_for_statistics(pid_t pid)
 }
 
 /* Rank 1 makes no call while it is asked, and some callers never read their answers. */
-TEST(statistics_show_the_queues_and_refusals_of_a_process_that_computes)
+TEST(statistics_show_the_queues_and_naks_of_a_process_that_computes)
 {
 	struct side side = side_open(KIB, NULL);
 	const struct node *node = &side.node;
-	struct census census;
-	int deaf[8];
+	struct snapshot snapshot;
+	int unread_fds[8];
 
 	if (rank) {
 		for (uint64_t tag = 0; tag < 3; tag++)
@@ -465,26 +466,26 @@ TEST(statistics_show_the_queues_and_refusals_of_a_process_that_computes)
 		side_close(&side);
 		return;
 	}
-	OK(write_flags(&side, 0, 8, beyond(side.peer, KIB), &side, FI_COMPLETION));
+	OK(write_flags(&side, 0, 8, remote_offset(side.peer, KIB), &side, FI_COMPLETION));
 	EXPECT(node, &side, FI_EACCES);
 	send_pattern(node, side.other, 100, 9);
 	meet(1);
-	for (size_t i = 0; i < COUNT(deaf); i++)
-		deaf[i] = call_for_statistics(board->pids[1]);
-	census = census_of(node, board->pids[1]);
-	EQUAL(census.eps, 1);
-	EQUAL(census.peers, 1);
-	EQUAL(census.ep.receives, 3);
-	CHECK(census.ep.unexpected_bytes >= 100);
-	EQUAL(census.ep.refusals_sent, 1);
-	EQUAL(census.ep.refusals_received, 0);
-	EQUAL(census.peer.unexpected, 1);
-	CHECK(!strcmp(census.peer.state, "up"));
-	CHECK(!strcmp(census.peer.device, over_udp ? only_device : "shm"));
-	CHECK(!over_udp || census.peer.bytes_received > 100);
-	EQUAL(census_of(node, getpid()).ep.refusals_received, 1);
-	for (size_t i = 0; i < COUNT(deaf); i++)
-		close(deaf[i]);
+	for (size_t i = 0; i < COUNT(unread_fds); i++)
+		unread_fds[i] = connect_to_stats_socket(board->pids[1]);
+	snapshot = snapshot_of(node, board->pids[1]);
+	EQUAL(snapshot.eps, 1);
+	EQUAL(snapshot.peers, 1);
+	EQUAL(snapshot.ep.receives, 3);
+	CHECK(snapshot.ep.unexpected_bytes >= 100);
+	EQUAL(snapshot.ep.refusals_sent, 1);
+	EQUAL(snapshot.ep.refusals_received, 0);
+	EQUAL(snapshot.peer.unexpected, 1);
+	CHECK(!strcmp(snapshot.peer.state, "up"));
+	CHECK(!strcmp(snapshot.peer.device, over_udp ? only_device : "shm"));
+	CHECK(!over_udp || snapshot.peer.bytes_received > 100);
+	EQUAL(snapshot_of(node, getpid()).ep.refusals_received, 1);
+	for (size_t i = 0; i < COUNT(unread_fds); i++)
+		close(unread_fds[i]);
 	meet(1);
 	side_close(&side);
 }
@@ -503,7 +504,7 @@ TEST(statistics_are_not_sent_to_another_user)
 		become_nobody();
 	node = node_open(NULL);
 	barrier();
-	fd = call_for_statistics(board->pids[!rank]);
+	fd = connect_to_stats_socket(board->pids[!rank]);
 	EQUAL(recv(fd, &error, sizeof(error), 0), sizeof(error));
 	EQUAL(error, FI_EACCES);
 	close(fd);
@@ -519,7 +520,7 @@ TEST(the_fabrics_own_calls_check_their_arguments)
 {
 	struct node node = node_open(&(struct setup){ .disabled = true });
 	const struct fi_weft_ops_fabric *ops = ops_of(&node);
-	struct census census = { 0 };
+	struct snapshot snapshot = { 0 };
 	void *other;
 	int count = 0;
 
@@ -528,9 +529,9 @@ TEST(the_fabrics_own_calls_check_their_arguments)
 	EQUAL(ops->interfaces(node.fabric, NULL, NULL), -FI_EINVAL);
 	EQUAL(ops->interfaces(node.fabric, stop_at_once, &count), 42);
 	CHECK(ops->device(node.fabric, 0) && !ops->device(node.fabric, SIZE_MAX));
-	EQUAL(ops->stat(node.fabric, -1, &noting, &census), -FI_EINVAL);
+	EQUAL(ops->stat(node.fabric, -1, &stat_calls, &snapshot), -FI_EINVAL);
 	EQUAL(ops->stat(node.fabric, 0, &(struct fi_weft_stat_calls){ 0 }, NULL), -FI_EINVAL);
-	EQUAL(ops->stat(node.fabric, 0, &noting, &census), -FI_ENOENT);
+	EQUAL(ops->stat(node.fabric, 0, &stat_calls, &snapshot), -FI_ENOENT);
 	node_close(&node);
 }
 

@@ -21,7 +21,7 @@ static struct setup in_conditions(void)
 		setenv("FI_WEFT_UDP_OFFLOAD", "0", 1);
 	if (variant_has("stock buffers"))
 		setenv("FI_WEFT_UDP_BUFFER", "208K", 1);
-	return in_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
+	return with_mr_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
 }
 
 /* The loss starts before the two connect. */
@@ -29,17 +29,17 @@ static struct side open_lossy(size_t len)
 {
 	const struct setup setup = in_conditions();
 
-	bed_team("01");
+	testbed_team("01");
 	if (!rank)
-		bed_lose((int)strtol(variant, NULL, 10));
+		testbed_add_loss((int)strtol(variant, NULL, 10));
 	return side_on(team_join(&setup), len);
 }
 
 static void close_lossy(struct side *side)
 {
-	serve(&side->node, !rank);
-	CHECK(bed_dropped() > 0 && stats_of(&side->node, side->other).peer.retransmissions > 0);
-	CHECK(!net_device || carried_by(&side->node, side->other, net_device));
+	meet_with_progress(&side->node, !rank);
+	CHECK(testbed_dropped() > 0 && stats_of(&side->node, side->other).peer.retransmissions > 0);
+	CHECK(!net_device || uses_device(&side->node, side->other, net_device));
 	EXPECT_QUIET(&side->node);
 	side_close(side);
 }
@@ -72,10 +72,10 @@ NET_TEST_EACH(writes_and_reads_keep_their_bytes_and_order_despite_loss, conditio
 		POST(node, read_flags(&side, half, len, side.peer, NULL, 0));
 		for (int left = 3; left; left--)
 			EXPECT(node, NULL, 0);
-		CHECK(filled(side.own.bytes + half, len, i));
+		CHECK(has_pattern(side.own.bytes + half, len, i));
 	}
-	serve(node, !rank);
-	CHECK(filled(side.shared.bytes, half, COUNT(sizes) - 1));
+	meet_with_progress(node, !rank);
+	CHECK(has_pattern(side.shared.bytes, half, COUNT(sizes) - 1));
 	close_lossy(&side);
 }
 
@@ -100,7 +100,7 @@ NET_TEST_EACH(each_atomic_is_applied_once_and_in_order_despite_loss, conditions)
 			EQUAL(seen[i][WORDS - 1], round * WINDOW + i);
 		}
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	for (size_t i = 0; i < WORDS; i++)
 		EQUAL(sums[i], ROUNDS * WINDOW);
 	close_lossy(&side);
@@ -112,13 +112,13 @@ NET_TEST_EACH(many_senders_get_through_a_bottleneck_with_a_small_queue, senders)
 {
 	enum { SENDERS = 6, MESSAGES = 8, LEN = 256 * KIB, ALL = SENDERS * MESSAGES };
 	const struct setup setup = in_conditions();
-	struct node node = bed_open("0112233", &setup);
+	struct node node = testbed_open("0112233", &setup);
 	uint8_t *bufs[ALL];
 	const size_t count = rank ? MESSAGES : ALL;
 
 	if (!rank) {
-		bed_throttle(0, 200, 32 * KIB);
-		bed_count("offered", "oifname port0");
+		testbed_rate_limit(0, 200, 32 * KIB);
+		testbed_add_counter("offered", "oifname port0");
 	}
 	for (size_t i = 0; i < count; i++) {
 		bufs[i] = pattern(LEN, rank ? i * SENDERS + (size_t)rank - 1 : ALL);
@@ -131,32 +131,32 @@ NET_TEST_EACH(many_senders_get_through_a_bottleneck_with_a_small_queue, senders)
 	for (size_t i = 0; i < count; i++)
 		EXPECT(&node, NULL, 0);
 	for (size_t i = 0; i < count; i++) {
-		CHECK(rank || filled(bufs[i], LEN, i));
+		CHECK(rank || has_pattern(bufs[i], LEN, i));
 		free(bufs[i]);
 	}
 	/* Senders that did not slow down would lose most of what they sent. */
 	if (!rank) {
-		const uint64_t lost = bed_overflowed(0);
+		const uint64_t lost = testbed_queue_drops(0);
 
-		CHECK(lost > 0 && lost < bed_counted("offered") / 2);
+		CHECK(lost > 0 && lost < testbed_read_counter("offered") / 2);
 	}
 	team_close(&node);
 }
 
 NET_TEST(transmit_completion_waits_for_the_other_host_to_have_the_message)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 	uint8_t *buf = pattern(100, 1);
 	int copied, transmitted;
 
 	exchange(&node, !rank);
 	if (rank) {
-		bed_drop("");
+		testbed_drop_udp("");
 		OK(tsend_flags(&node, buf, 100, 0, 1, &copied, FI_INJECT_COMPLETE));
 		OK(tsend_flags(&node, buf, 100, 0, 1, &transmitted, FI_TRANSMIT_COMPLETE));
 		EXPECT(&node, &copied, 0);
 		EXPECT_QUIET(&node);
-		bed_heal();
+		testbed_clear_faults();
 		EXPECT(&node, &transmitted, 0);
 		perish();
 	}
@@ -176,9 +176,9 @@ static long wakeups(void)
 }
 
 /* Only the link's probes wake it, and those back off. A timer for each retry made thousands. */
-NET_TEST(a_sender_behind_a_full_window_sleeps)
+NET_TEST(a_sender_behind_a_full_congestion_window_sleeps)
 {
-	struct node node = bed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	struct node node = testbed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
 	uint8_t *buf = pattern(64 * KIB, 1);
 	struct fi_cq_tagged_entry entry;
 	enum { SENDS = 8 };
@@ -187,13 +187,13 @@ NET_TEST(a_sender_behind_a_full_window_sleeps)
 	exchange(&node, !rank);
 	barrier();
 	if (rank) {
-		bed_isolate(0);
+		testbed_isolate(0);
 		for (int i = 0; i < SENDS; i++)
 			OK(tsend_flags(&node, buf, 64 * KIB, 0, 1, buf, FI_DELIVERY_COMPLETE));
 		before = wakeups();
 		EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, 500), -FI_EAGAIN);
 		CHECK(wakeups() - before < 200);
-		bed_heal();
+		testbed_clear_faults();
 	}
 	for (int i = 0; i < SENDS; i++) {
 		if (rank)
@@ -205,23 +205,23 @@ NET_TEST(a_sender_behind_a_full_window_sleeps)
 	free(buf);
 }
 
-NET_TEST(close_stays_to_repeat_what_was_lost)
+NET_TEST(close_lingers_to_retransmit_what_was_lost)
 {
 	struct node node;
 
 	setenv("FI_WEFT_LINGER_MS", "3600000", 1);
-	node = bed_open("01", NULL);
+	node = testbed_open("01", NULL);
 	exchange(&node, !rank);
 	barrier();
 	if (rank) {
-		bed_drop("udp length > 500");
+		testbed_drop_udp("udp length > 500");
 		send_pattern(&node, 0, 1000, 1);
 		meet(0);
 	} else {
 		meet(1);
 		EXPECT_QUIET(&node);
-		CHECK(bed_dropped() > 0);
-		bed_heal();
+		CHECK(testbed_dropped() > 0);
+		testbed_clear_faults();
 		team_reap(1);
 		recv_pattern(&node, ANY, 1000, 1);
 	}

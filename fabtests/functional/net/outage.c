@@ -17,7 +17,7 @@ static void shorten_timeout(void)
 }
 
 /* An exchange after which the peer is known to have all that we have sent. */
-static void settle(const struct node *node, fi_addr_t peer)
+static void exchange_and_await_ack(const struct node *node, fi_addr_t peer)
 {
 	exchange(node, peer);
 	OK(tsend_flags(node, NULL, 0, peer, 9, NULL, FI_TRANSMIT_COMPLETE));
@@ -28,12 +28,12 @@ static const char *const partitions[] = { "both ways", "one way", "before the fi
 
 NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 	const bool early = variant_has("before");
 	struct flow *flow;
 
 	if (!rank && early)
-		bed_isolate(1);
+		testbed_isolate(1);
 	barrier();
 	if (rank) {
 		flow_follow(&node, 0);
@@ -43,11 +43,11 @@ NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
 	flow = flow_open(&node, 1);
 	if (!early) {
 		flow_run(flow, 100);
-		bed_drop(variant_has("one way") ? "iifname port1" : "");
+		testbed_drop_udp(variant_has("one way") ? "iifname port1" : "");
 	}
 	flow_run_for(flow, 0.7);
-	CHECK(bed_dropped() > 0);
-	bed_heal();
+	CHECK(testbed_dropped() > 0);
+	testbed_clear_faults();
 	flow_run(flow, 200);
 	flow_close(flow);
 	team_close(&node);
@@ -75,11 +75,11 @@ static void expect_all_to_fail(const struct side *side, int count, int error)
 	uint64_t seen = 0;
 
 	for (int i = 0; i < count; i++) {
-		const struct done done = next(&side->node);
-		const size_t index = (uintptr_t)done.entry.op_context - (uintptr_t)side->own.bytes;
+		const struct completion comp = next_completion(&side->node);
+		const size_t index = (uintptr_t)comp.entry.op_context - (uintptr_t)side->own.bytes;
 
-		EQUAL(done.entry.err, error);
-		check_blames(&side->node, &done, 1);
+		EQUAL(comp.entry.err, error);
+		check_error_names_peer(&side->node, &comp, 1);
 		CHECK(index < (size_t)count && !(seen >> index & 1));
 		seen |= 1ULL << index;
 	}
@@ -91,14 +91,14 @@ static const char *const silences[] = { "cut off", "cut off, IPv6", "stopped", N
 NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others, silences)
 {
 	const struct setup setup =
-		in_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
+		with_mr_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
 	struct side side;
 	struct node node;
 	double start;
 	int count;
 
 	shorten_timeout();
-	node = bed_open("012", &setup);
+	node = testbed_open("012", &setup);
 	if (rank == 2) {
 		/* It would fail if the connection broke, even for a moment. */
 		recv_pattern(&node, 0, MIB, 1);
@@ -108,12 +108,12 @@ NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others
 	}
 	side = side_on(node, 2 * MIB);
 	start = seconds();
-	serve(&node, !rank);
-	settle(&node, side.other);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
+	exchange_and_await_ack(&node, side.other);
+	meet_with_progress(&node, !rank);
 	if (rank)
 		pause();
-	(variant_has("stopped") ? team_stop : bed_isolate)(1);
+	(variant_has("stopped") ? team_stop : testbed_isolate)(1);
 	count = post_everything(&side);
 	send_pattern(&node, 2, MIB, 1);
 	expect_all_to_fail(&side, count, FI_ETIMEDOUT);
@@ -129,16 +129,16 @@ NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
 	struct node node;
 
 	shorten_timeout();
-	node = bed_open("01", NULL);
-	settle(&node, !rank);
+	node = testbed_open("01", NULL);
+	exchange_and_await_ack(&node, !rank);
 	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (!rank)
-		bed_drop("");
+		testbed_drop_udp("");
 	EXPECT(&node, &node, FI_ETIMEDOUT);
 	barrier();
 	if (!rank)
-		bed_heal();
+		testbed_clear_faults();
 	barrier();
 	flow_both(&node, !rank, 100);
 	team_close(&node);
@@ -147,18 +147,18 @@ NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
 NET_TEST(completed_sends_that_never_arrived_give_one_error)
 {
 	struct node node;
-	struct done done;
+	struct completion comp;
 
 	shorten_timeout();
-	node = bed_open("01", NULL);
-	settle(&node, !rank);
+	node = testbed_open("01", NULL);
+	exchange_and_await_ack(&node, !rank);
 	barrier();
 	if (!rank) {
-		bed_drop("");
+		testbed_drop_udp("");
 		send_pattern(&node, 1, 8, 1);
 		send_pattern(&node, 1, 8, 2);
-		done = EXPECT(&node, NULL, FI_ETIMEDOUT);
-		check_blames(&node, &done, 1);
+		comp = EXPECT(&node, NULL, FI_ETIMEDOUT);
+		check_error_names_peer(&node, &comp, 1);
 		EXPECT_QUIET(&node);
 	}
 	team_close(&node);
@@ -167,20 +167,20 @@ NET_TEST(completed_sends_that_never_arrived_give_one_error)
 NET_TEST(an_address_that_no_host_has_fails_after_the_timeout)
 {
 	struct node node;
-	struct done done;
+	struct completion comp;
 	fi_addr_t addr;
 	double start;
 
 	shorten_timeout();
-	node = bed_open("0", NULL);
+	node = testbed_open("0", NULL);
 	/* ARP then gives up, and says so, well within the time-out. */
-	bed_run(0, "ip ntable change name arp_cache dev eth0 retrans 50");
+	testbed_run(0, "ip ntable change name arp_cache dev eth0 retrans 50");
 	EQUAL(fi_av_insertsvc(node.av, NET4 "99", "7000", &addr, 0, NULL), 1);
 	start = seconds();
 	OK(fi_send(node.ep, NULL, 0, NULL, addr, &addr));
-	done = EXPECT(&node, &addr, FI_EHOSTUNREACH);
+	comp = EXPECT(&node, &addr, FI_EHOSTUNREACH);
 	CHECK(seconds() - start >= TIMEOUT);
-	check_blames(&node, &done, addr);
+	check_error_names_peer(&node, &comp, addr);
 	node_close(&node);
 }
 
@@ -189,7 +189,7 @@ NET_TEST(a_rank_that_computes_for_longer_than_the_timeout_is_not_given_up)
 	struct node node;
 
 	shorten_timeout();
-	node = bed_open("01", NULL);
+	node = testbed_open("01", NULL);
 	exchange(&node, !rank);
 	if (rank) {
 		for (const double end = seconds() + 2.5 * TIMEOUT; seconds() < end;)
@@ -205,7 +205,7 @@ NET_TEST(a_job_that_is_suspended_for_longer_than_the_timeout_goes_on)
 	struct flow *flow;
 
 	shorten_timeout();
-	node = bed_open("001", NULL);
+	node = testbed_open("001", NULL);
 	if (rank == 1) {
 		flow = flow_open(&node, 2);
 		flow_run(flow, 100);
@@ -235,8 +235,8 @@ static const char *const deaths[] = { "idle", "idle, IPv6", "busy", "busy, IPv6"
 NET_TEST_EACH(a_killed_remote_process_is_noticed_within_a_second, deaths)
 {
 	const struct setup setup =
-		in_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
-	struct side side = side_on(bed_open("01", &setup), 32 * MIB);
+		with_mr_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
+	struct side side = side_on(testbed_open("01", &setup), 32 * MIB);
 	const struct node *node = &side.node;
 	int count = 1;
 	double start;
@@ -275,11 +275,11 @@ NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_secon
 {
 	enum { LIVING = 12, DYING = 4 };
 	const struct setup setup = { .node = variant_has("IPv6") ? "::" : NULL };
-	struct node node = bed_open("0000000000001111", &setup);
+	struct node node = testbed_open("0000000000001111", &setup);
 	double start;
 
 	if (!rank && variant_has("no ICMP"))
-		bed_drop_any("meta l4proto icmp");
+		testbed_drop_any("meta l4proto icmp");
 	for (int other = 0; other < team_size; other++) {
 		if ((other < LIVING) != (rank < LIVING))
 			exchange(&node, other);
@@ -306,59 +306,59 @@ static const char *const firewalls[] = { "reject with tcp reset", "reject", "dro
 
 NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 
-	bed_run(rank,
-		"nft add table inet wall; "
-		"add chain inet wall in { type filter hook input priority 0; }; "
-		"add counter inet wall knocks; "
-		"add rule inet wall in meta l4proto tcp counter name knocks %s",
-		variant);
+	testbed_run(rank,
+		    "nft add table inet wall; "
+		    "add chain inet wall in { type filter hook input priority 0; }; "
+		    "add counter inet wall knocks; "
+		    "add rule inet wall in meta l4proto tcp counter name knocks %s",
+		    variant);
 	barrier();
-	settle(&node, !rank);
+	exchange_and_await_ack(&node, !rank);
 	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (!rank) {
-		bed_drop("");
+		testbed_drop_udp("");
 		nap(1);
-		bed_heal();
+		testbed_clear_faults();
 	}
 	barrier();
-	CHECK(!strstr(bed_run(rank, "nft list counter inet wall knocks"), "packets 0 "));
+	CHECK(!strstr(testbed_run(rank, "nft list counter inet wall knocks"), "packets 0 "));
 	POST(&node, fi_tinject(node.ep, NULL, 0, !rank, 1));
 	EXPECT(&node, &node, 0);
 	team_close(&node);
 }
 
-NET_TEST(a_remote_close_is_told_from_a_death)
+NET_TEST(a_remote_close_is_distinguished_from_a_death)
 {
-	struct node node = bed_open("01", NULL);
-	struct done done;
+	struct node node = testbed_open("01", NULL);
+	struct completion comp;
 
 	exchange(&node, !rank);
 	if (rank) {
 		await_arrival(&node, 0, 1);
 	} else {
 		OK(tsend_flags(&node, NULL, 0, 1, 1, &node, FI_MATCH_COMPLETE));
-		done = EXPECT(&node, &node, FI_ESHUTDOWN);
-		check_blames(&node, &done, 1);
+		comp = EXPECT(&node, &node, FI_ESHUTDOWN);
+		check_error_names_peer(&node, &comp, 1);
 	}
 	node_close(&node);
 }
 
-NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_call)
+NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_hello)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 
 	if (!rank) {
 		/* All but HELLO. */
-		bed_drop("iifname port0 @th,72,8 != 1");
+		testbed_drop_udp("iifname port0 @th,72,8 != 1");
 		OK(tsend_flags(&node, NULL, 0, 1, 1, &node, FI_MATCH_COMPLETE));
 		send_pattern(&node, 1, 0, 2);
 		meet(1);
 		team_reap(1);
-		CHECK(bed_dropped() > 0);
-		bed_heal();
+		CHECK(testbed_dropped() > 0);
+		testbed_clear_faults();
 		EXPECT(&node, &node, FI_ESHUTDOWN);
 	} else {
 		meet(0);
@@ -367,12 +367,12 @@ NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_call)
 }
 
 /* Both sides call it. Rank 2 must get this message, and none that was meant for rank 1. */
-static void greet_successor(const struct node *node, fi_addr_t successor)
+static void exchange_with_successor(const struct node *node, fi_addr_t successor)
 {
 	if (rank) {
 		OK(fi_trecv(node->ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
 		EQUAL(EXPECT(node, NULL, 0).entry.tag, 3);
-		send_pattern(node, insert(node, 0), 8, 4);
+		send_pattern(node, insert_rank(node, 0), 8, 4);
 	} else {
 		send_pattern(node, successor, 0, 3);
 		recv_pattern(node, successor, 8, 4);
@@ -387,9 +387,9 @@ static void greet_successor(const struct node *node, fi_addr_t successor)
 static void replace_server(bool same_host, uint32_t format, bool connected)
 {
 	struct node node;
-	struct done done;
+	struct completion comp;
 
-	bed_team(same_host ? "011" : "012");
+	testbed_team(same_host ? "011" : "012");
 	if (rank == 2)
 		meet(0);
 	node = node_open(&(struct setup){ .addr_format = format, .service = rank ? "7000" : NULL });
@@ -397,35 +397,35 @@ static void replace_server(bool same_host, uint32_t format, bool connected)
 	if (rank == 1)
 		pause();
 	if (rank == 2) {
-		greet_successor(&node, 0);
+		exchange_with_successor(&node, 0);
 		node_close(&node);
 		return;
 	}
 
-	EQUAL(insert(&node, 1), 0);
+	EQUAL(insert_rank(&node, 1), 0);
 	if (connected) {
 		OK(tsend_flags(&node, NULL, 0, 0, 1, NULL, FI_DELIVERY_COMPLETE));
 		EXPECT(&node, NULL, 0);
 	}
-	bed_drop("");
+	testbed_drop_udp("");
 	team_kill(1);
 	if (!same_host) {
-		bed_run(1, "ip link set eth0 down");
-		bed_run(2, "ip address delete " NET4 "3/24 dev eth0");
-		bed_run(2, "ip address add " NET4 "2/24 dev eth0");
-		bed_run(0, "ip neighbour flush dev eth0");
+		testbed_run(1, "ip link set eth0 down");
+		testbed_run(2, "ip address delete " NET4 "3/24 dev eth0");
+		testbed_run(2, "ip address add " NET4 "2/24 dev eth0");
+		testbed_run(0, "ip neighbour flush dev eth0");
 	}
 	OK(tsend_flags(&node, NULL, 0, 0, 2, &node, FI_TRANSMIT_COMPLETE));
 	meet(2);
 	meet(2);
-	bed_heal();
-	done = EXPECT(&node, &node, connected ? FI_ECONNRESET : FI_ECONNREFUSED);
-	check_blames(&node, &done, 0);
+	testbed_clear_faults();
+	comp = EXPECT(&node, &node, connected ? FI_ECONNRESET : FI_ECONNREFUSED);
+	check_error_names_peer(&node, &comp, 0);
 	if (format == FI_ADDR_WEFT) {
 		OK(fi_tsend(node.ep, NULL, 0, NULL, 0, 2, &node));
 		EXPECT(&node, &node, FI_ECONNREFUSED);
 	}
-	greet_successor(&node, format == FI_ADDR_WEFT ? insert(&node, 2) : 0);
+	exchange_with_successor(&node, format == FI_ADDR_WEFT ? insert_rank(&node, 2) : 0);
 	node_close(&node);
 }
 
@@ -443,31 +443,31 @@ NET_TEST_EACH(another_host_that_answers_at_an_address_gets_new_messages_only, na
 		       !variant_has("never"));
 }
 
-NET_TEST(a_restarted_caller_replaces_its_old_connection)
+NET_TEST(a_restarted_active_side_replaces_its_old_connection)
 {
 	struct node node;
 
-	bed_team("011");
+	testbed_team("011");
 	if (rank == 2)
 		meet(0);
 	node = node_open(
 		&(struct setup){ .addr_format = FI_SOCKADDR_IN, .service = rank ? "7000" : NULL });
 	meet(rank ? 0 : 1);
 	if (rank == 1) {
-		exchange(&node, insert(&node, 0));
+		exchange(&node, insert_rank(&node, 0));
 		pause();
 	}
 	if (rank) {
-		send_pattern(&node, insert(&node, 0), 8, 2);
+		send_pattern(&node, insert_rank(&node, 0), 8, 2);
 		recv_pattern(&node, 0, 8, 3);
 	} else {
-		exchange(&node, insert(&node, 1));
+		exchange(&node, insert_rank(&node, 1));
 		OK(tsend_flags(&node, NULL, 0, 0, 1, &node, FI_MATCH_COMPLETE));
-		bed_drop("");
+		testbed_drop_udp("");
 		team_kill(1);
 		meet(2);
 		meet(2);
-		bed_heal();
+		testbed_clear_faults();
 		EXPECT(&node, &node, FI_ECONNRESET);
 		recv_pattern(&node, 0, 8, 2);
 		send_pattern(&node, 0, 8, 3);
@@ -479,54 +479,54 @@ NET_TEST(a_restarted_caller_replaces_its_old_connection)
 static const char *const endings[] = { "we give up", "it gives up", NULL };
 
 /* In the second case the link ends in a reset, as if the peer had died, but it has not. */
-NET_TEST_EACH(a_completed_send_that_is_lost_with_its_link_is_reported, endings)
+NET_TEST_EACH(a_completed_send_that_is_lost_with_its_connection_is_reported, endings)
 {
 	const bool ours = variant_has("we give");
 	struct node node;
-	struct done done;
+	struct completion comp;
 
-	bed_team("01");
+	testbed_team("01");
 	if (ours == !rank)
 		shorten_timeout();
 	node = node_open(NULL);
 	barrier();
-	exchange(&node, insert(&node, !rank));
+	exchange(&node, insert_rank(&node, !rank));
 	barrier();
 	if (rank) {
 		recv_pattern(&node, ANY, 8, 2);
 		team_close(&node);
 		return;
 	}
-	bed_isolate(1);
+	testbed_isolate(1);
 	send_pattern(&node, 0, 8, 1);
 	if (!ours) {
 		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
 		nap(2 * TIMEOUT);
-		bed_heal();
+		testbed_clear_faults();
 		EXPECT(&node, &node, FI_ECONNRESET);
 		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
 	}
-	done = EXPECT(&node, NULL, ours ? FI_ETIMEDOUT : FI_ECONNRESET);
-	CHECK(strstr(done.entry.err_data, NET4 "2:"));
+	comp = EXPECT(&node, NULL, ours ? FI_ETIMEDOUT : FI_ECONNRESET);
+	CHECK(strstr(comp.entry.err_data, NET4 "2:"));
 	if (ours)
-		bed_heal();
+		testbed_clear_faults();
 	send_pattern(&node, 0, 8, 2);
 	team_close(&node);
 }
 
 /* Each message is a datagram, and the owner polls too often for weft's thread to stand in. */
-NET_TEST(an_owner_that_polls_rarely_takes_many_datagrams_each_time)
+NET_TEST(a_program_that_polls_rarely_takes_many_datagrams_each_time)
 {
 	enum { MESSAGES = 200 };
 	struct node node;
 	int polls = 0;
 
 	setenv("FI_WEFT_UDP_HOLD_US", "0", 1);
-	node = bed_open("01", NULL);
+	node = testbed_open("01", NULL);
 	(rank ? send_pattern : recv_pattern)(&node, !rank, MIB, 1);
 	for (int i = 0; !rank && i < MESSAGES; i++)
 		OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 2, 0, NULL));
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	for (int i = 0; rank && i < MESSAGES; i++)
 		POST(&node, fi_tinject(node.ep, NULL, 0, 0, 2));
 	for (int left = MESSAGES; !rank && left; nap(4e-3)) {

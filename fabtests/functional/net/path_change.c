@@ -6,16 +6,16 @@
 static const char *const families[] = { "IPv4", "IPv6", NULL };
 
 /* Rank 0 plays @scene in the middle of a flow, which must go on afterwards. */
-static void during_flow(int mtu, void (*scene)(struct flow *))
+static void during_flow(int mtu, void (*change)(struct flow *))
 {
 	struct node node;
 
-	bed_team("01");
+	testbed_team("01");
 	if (!rank) {
-		bed_set_mtu(mtu);
-		bed_count("large", "udp length > 8000");
-		bed_count("pieces4", "ip frag-off & 0x2000 != 0");
-		bed_count("pieces6", "exthdr frag exists");
+		testbed_set_mtu(mtu);
+		testbed_add_counter("large", "udp length > 8000");
+		testbed_add_counter("pieces4", "ip frag-off & 0x2000 != 0");
+		testbed_add_counter("pieces6", "exthdr frag exists");
 	}
 	barrier();
 	node = team_join(&(struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
@@ -25,10 +25,10 @@ static void during_flow(int mtu, void (*scene)(struct flow *))
 		struct flow *flow = flow_open(&node, 1);
 
 		flow_run(flow, 100);
-		scene(flow);
+		change(flow);
 		flow_run(flow, 200);
 		flow_close(flow);
-		EQUAL(bed_counted("pieces4") + bed_counted("pieces6"), 0);
+		EQUAL(testbed_read_counter("pieces4") + testbed_read_counter("pieces6"), 0);
 	}
 	team_close(&node);
 }
@@ -36,9 +36,10 @@ static void during_flow(int mtu, void (*scene)(struct flow *))
 /* There are more of them than probes would account for. */
 static void await_large_datagrams(struct flow *flow)
 {
-	const uint64_t goal = bed_counted("large") + 200;
+	const uint64_t goal = testbed_read_counter("large") + 200;
 
-	for (const double deadline = seconds() + PATIENCE; bed_counted("large") < goal;) {
+	for (const double deadline = seconds() + WAIT_LIMIT;
+	     testbed_read_counter("large") < goal;) {
 		CHECK(seconds() < deadline);
 		flow_run(flow, 200);
 	}
@@ -62,9 +63,9 @@ NET_TEST_EACH(the_smallest_mtu_of_ipv6_is_enough, families)
 static void open_black_hole(struct flow *flow)
 {
 	await_large_datagrams(flow);
-	bed_drop("udp length > 1400");
+	testbed_drop_udp("udp length > 1400");
 	flow_run(flow, 200);
-	CHECK(bed_dropped() > 0);
+	CHECK(testbed_dropped() > 0);
 }
 
 NET_TEST_EACH(a_flow_survives_an_mtu_black_hole_that_opens_under_it, families)
@@ -75,7 +76,7 @@ NET_TEST_EACH(a_flow_survives_an_mtu_black_hole_that_opens_under_it, families)
 static void lower_mtu(struct flow *flow)
 {
 	await_large_datagrams(flow);
-	bed_set_mtu(1300);
+	testbed_set_mtu(1300);
 }
 
 NET_TEST_EACH(datagrams_shrink_when_the_mtu_is_lowered, families)
@@ -87,7 +88,7 @@ static void raise_mtu(struct flow *flow)
 {
 	lower_mtu(flow);
 	flow_run(flow, 200);
-	bed_set_mtu(9000);
+	testbed_set_mtu(9000);
 	await_large_datagrams(flow);
 }
 
@@ -99,11 +100,11 @@ NET_TEST(datagrams_grow_again_when_the_mtu_is_raised)
 /* Rank 0's host has no route meanwhile, and rank 1's hears nothing. */
 static void take_link_down(struct flow *flow)
 {
-	bed_run(0, "ip link set eth0 down");
+	testbed_run(0, "ip link set eth0 down");
 	flow_run_for(flow, 0.5);
-	bed_run(0, "ip link set eth0 up");
+	testbed_run(0, "ip link set eth0 up");
 	/* IPv6 addresses do not outlast the link. */
-	bed_run(0, "ip address add " NET6 "1/64 dev eth0 nodad");
+	testbed_run(0, "ip address add " NET6 "1/64 dev eth0 nodad");
 }
 
 NET_TEST_EACH(a_flow_survives_its_link_going_down_and_up, families)
@@ -113,9 +114,9 @@ NET_TEST_EACH(a_flow_survives_its_link_going_down_and_up, families)
 
 static void pull_cable(struct flow *flow)
 {
-	bed_run(SWITCH, "ip link set port0 down");
+	testbed_run(SWITCH, "ip link set port0 down");
 	flow_run_for(flow, 0.5);
-	bed_run(SWITCH, "ip link set port0 up");
+	testbed_run(SWITCH, "ip link set port0 up");
 }
 
 NET_TEST(a_flow_survives_a_loss_of_carrier)
@@ -129,9 +130,9 @@ static void renumber(int host)
 	const char *net = six ? NET6 : NET4;
 	const int prefix = six ? 64 : 24;
 
-	bed_run(host, "ip address delete %s%d/%d dev eth0", net, host + 1, prefix);
-	bed_run(host, "ip address add %s%d/%d dev eth0 %s", net, host + 101, prefix,
-		six ? "nodad" : "");
+	testbed_run(host, "ip address delete %s%d/%d dev eth0", net, host + 1, prefix);
+	testbed_run(host, "ip address add %s%d/%d dev eth0 %s", net, host + 101, prefix,
+		    six ? "nodad" : "");
 }
 
 /* One of them made the call, and the other took it. */
@@ -149,7 +150,7 @@ NET_TEST_EACH(a_flow_follows_a_host_to_its_new_address, families)
 
 NET_TEST(an_idle_peer_is_found_at_its_new_address)
 {
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 
 	exchange(&node, !rank);
 	EXPECT_QUIET(&node);

@@ -47,7 +47,7 @@ static const char *const timings[] = { "posted", "unexpected", NULL };
 
 NET_TEST_EACH(local_and_remote_messages_meet_in_one_matcher_in_order, timings)
 {
-	struct node node = bed_open(NEAR_AND_FAR, NULL);
+	struct node node = testbed_open(NEAR_AND_FAR, NULL);
 	uint64_t turns[TURNS] = { 0 };
 
 	if (!rank && variant_has("posted"))
@@ -59,15 +59,15 @@ NET_TEST_EACH(local_and_remote_messages_meet_in_one_matcher_in_order, timings)
 		team_close(&node);
 		return;
 	}
-	serve(&node, NEAR);
-	serve(&node, FAR);
+	meet_with_progress(&node, NEAR);
+	meet_with_progress(&node, FAR);
 	if (variant_has("unexpected"))
 		post_for_turns(&node, turns);
 	for (uint64_t turn = 0; turn < TURNS; turn++) {
 		EQUAL(EXPECT(&node, &turns[turn], 0).source, sender_of(turn));
 		EQUAL(turns[turn], turn);
 	}
-	CHECK(carried_by(&node, NEAR, "shm") && carried_by(&node, FAR, far_device()));
+	CHECK(uses_device(&node, NEAR, "shm") && uses_device(&node, FAR, far_device()));
 	team_close(&node);
 }
 
@@ -79,22 +79,22 @@ static void *poll_until_both_are_done(void *node)
 }
 
 /* Returns the sum of the tickets that it drew. */
-static uint64_t draw_tickets(const struct node *node, size_t count)
+static uint64_t fetch_and_add(const struct node *node, size_t count)
 {
 	enum { WINDOW = 50 };
 	const uint64_t one = 1;
-	uint64_t tickets[WINDOW], sum = 0;
+	uint64_t fetched[WINDOW], sum = 0;
 
 	for (size_t i = 0; i < count + WINDOW; i++) {
-		uint64_t *ticket = &tickets[i % WINDOW];
+		uint64_t *value = &fetched[i % WINDOW];
 
 		if (i >= WINDOW) {
-			EXPECT(node, ticket, 0);
-			sum += *ticket;
+			EXPECT(node, value, 0);
+			sum += *value;
 		}
 		if (i < count)
-			POST(node, fi_fetch_atomic(node->ep, &one, 1, NULL, ticket, NULL, 0, 0, 1,
-						   FI_UINT64, FI_SUM, ticket));
+			POST(node, fi_fetch_atomic(node->ep, &one, 1, NULL, value, NULL, 0, 0, 1,
+						   FI_UINT64, FI_SUM, value));
 	}
 	return sum;
 }
@@ -102,8 +102,8 @@ static uint64_t draw_tickets(const struct node *node, size_t count)
 NET_TEST(atomics_are_atomic_between_local_and_remote_peers_and_the_processor)
 {
 	const size_t count = 3000;
-	const struct setup setup = in_mode("", (struct setup){ 0 });
-	struct node node = bed_open(NEAR_AND_FAR, &setup);
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
+	struct node node = testbed_open(NEAR_AND_FAR, &setup);
 	_Atomic uint64_t counter = 0;
 	uint64_t own = 0, sum = 0;
 	struct fid_mr *mr;
@@ -112,8 +112,8 @@ NET_TEST(atomics_are_atomic_between_local_and_remote_peers_and_the_processor)
 	OK(fi_mr_reg(node.domain, &counter, sizeof(counter), REMOTE, 0, 1, 0, &mr, NULL));
 	barrier();
 	if (rank) {
-		board->words[1] += draw_tickets(&node, count);
-		CHECK(carried_by(&node, 0, rank == NEAR ? "shm" : far_device()));
+		board->words[1] += fetch_and_add(&node, count);
+		CHECK(uses_device(&node, 0, rank == NEAR ? "shm" : far_device()));
 		board->words[0]++;
 	} else {
 		OK(pthread_create(&thread, NULL, poll_until_both_are_done, &node));
@@ -141,17 +141,17 @@ NET_TEST_EACH(every_address_format_reaches_another_host_over_either_ip, spelling
 		setup = (struct setup){ .addr_format = six ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN };
 	if (variant_has("text"))
 		setup.addr_format = FI_ADDR_STR;
-	node = bed_open("01", &setup);
+	node = testbed_open("01", &setup);
 	if (!rank) {
-		bed_count("four", "meta protocol ip");
-		bed_count("six", "meta protocol ip6");
+		testbed_add_counter("four", "meta protocol ip");
+		testbed_add_counter("six", "meta protocol ip6");
 	}
 	barrier();
 	send_pattern(&node, !rank, 100, 1);
 	EQUAL(await_arrival(&node, ANY, 1).source, !rank);
 	flow_both(&node, !rank, 100);
-	CHECK(bed_counted(six ? "six" : "four") > 0);
-	EQUAL(bed_counted(six ? "four" : "six"), 0);
+	CHECK(testbed_read_counter(six ? "six" : "four") > 0);
+	EQUAL(testbed_read_counter(six ? "four" : "six"), 0);
 	team_close(&node);
 }
 
@@ -160,9 +160,9 @@ NET_TEST(a_host_is_reached_at_any_of_its_addresses)
 	static const char *const addresses[] = { NET4 "102", NET4 "2" };
 	struct node node;
 
-	bed_team("001");
+	testbed_team("001");
 	if (rank == 2)
-		bed_run(1, "ip address add " NET4 "102/24 dev eth0");
+		testbed_run(1, "ip address add " NET4 "102/24 dev eth0");
 	node = node_open(&(struct setup){ .service = rank == 2 ? "7000" : NULL });
 	barrier();
 	if (rank == 2) {
@@ -179,7 +179,7 @@ NET_TEST(a_host_is_reached_at_any_of_its_addresses)
 
 NET_TEST(neighbours_use_the_network_if_one_of_them_allows_nothing_else)
 {
-	bed_team("00");
+	testbed_team("00");
 	for (int first = 0; first < 2; first++) {
 		struct node node;
 
@@ -188,20 +188,20 @@ NET_TEST(neighbours_use_the_network_if_one_of_them_allows_nothing_else)
 		node = team_join(NULL);
 		(rank == first ? send_pattern : recv_pattern)(&node, rank == first ? !rank : ANY,
 							      MIB, 1);
-		CHECK(carried_by(&node, !rank, "udp"));
+		CHECK(uses_device(&node, !rank, "udp"));
 		team_close(&node);
 	}
 }
 
 static void expect_failure(const struct node *node, const char *ip, int error)
 {
-	struct done done;
+	struct completion comp;
 	fi_addr_t addr;
 
 	EQUAL(fi_av_insertsvc(node->av, ip, "7000", &addr, 0, NULL), 1);
 	OK(fi_send(node->ep, NULL, 0, NULL, addr, &addr));
-	done = EXPECT(node, &addr, error);
-	check_blames(node, &done, addr);
+	comp = EXPECT(node, &addr, error);
+	check_error_names_peer(node, &comp, addr);
 }
 
 NET_TEST(an_address_that_leads_nowhere_is_named_with_the_reason)
@@ -210,7 +210,7 @@ NET_TEST(an_address_that_leads_nowhere_is_named_with_the_reason)
 
 	/* So none of these is found out by waiting. */
 	setenv("FI_WEFT_TIMEOUT_MS", "0", 1);
-	node = bed_open("01", NULL);
+	node = testbed_open("01", NULL);
 	if (!rank) {
 		expect_failure(&node, NET4 "2", FI_ECONNREFUSED);
 		expect_failure(&node, "198.51.100.1", FI_EHOSTUNREACH);
@@ -224,31 +224,31 @@ NET_TEST(an_address_that_leads_nowhere_is_named_with_the_reason)
 NET_TEST(another_user_on_another_host_is_refused)
 {
 	struct node node;
-	struct done done;
+	struct completion comp;
 
 	if (!can_become_nobody())
 		test_skip("only root can become another user");
-	bed_team("01");
+	testbed_team("01");
 	if (rank)
 		become_nobody();
 	node = team_join(NULL);
 	OK(fi_send(node.ep, NULL, 0, NULL, !rank, &node));
-	done = EXPECT(&node, &node, FI_EACCES);
-	check_blames(&node, &done, !rank);
+	comp = EXPECT(&node, &node, FI_EACCES);
+	check_error_names_peer(&node, &comp, !rank);
 	team_close(&node);
 }
 
 static const char *const ways_to_cross[] = { "native", "sockaddr", "native, lossy", NULL };
 
-NET_TEST_EACH(two_hosts_that_call_each_other_at_once_lose_nothing, ways_to_cross)
+NET_TEST_EACH(two_hosts_that_connect_to_each_other_at_once_lose_nothing, ways_to_cross)
 {
 	const struct setup setup = { .addr_format = variant_has("sockaddr") ? FI_SOCKADDR_IN : 0 };
 	const uint64_t rounds = variant_has("lossy") ? 10 : 60;
 	uint64_t random = 1 + (uint64_t)rank;
 
-	bed_team("01");
+	testbed_team("01");
 	if (!rank && variant_has("lossy"))
-		bed_lose(10);
+		testbed_add_loss(10);
 	for (uint64_t round = 1; round <= rounds; round++) {
 		struct node node = team_join(&setup);
 		double start;
@@ -265,7 +265,7 @@ NET_TEST_EACH(two_hosts_that_call_each_other_at_once_lose_nothing, ways_to_cross
 			OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 0, UINT64_MAX, NULL));
 			EQUAL(EXPECT(&node, NULL, 0).entry.tag, i);
 		}
-		serve(&node, !rank);
+		meet_with_progress(&node, !rank);
 		team_close(&node);
 	}
 }
@@ -275,17 +275,17 @@ static const char *const networks[] = { "clean", "lost at first", NULL };
 NET_TEST_EACH(a_burst_arrives_though_its_sender_never_calls_again, networks)
 {
 	enum { BURST = 200 };
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 
 	exchange(&node, !rank);
 	barrier();
 	if (rank) {
 		if (variant_has("lost"))
-			bed_drop("");
+			testbed_drop_udp("");
 		for (uint64_t i = 0; i < BURST; i++)
 			POST(&node, fi_tinject(node.ep, NULL, 0, 0, i));
-		CHECK(!variant_has("lost") || bed_dropped() > 0);
-		bed_heal();
+		CHECK(!variant_has("lost") || testbed_dropped() > 0);
+		testbed_clear_faults();
 	}
 	for (uint64_t i = 0; !rank && i < BURST; i++)
 		recv_pattern(&node, 1, 0, i);
@@ -297,7 +297,7 @@ static const char *const ways_to_sleep[] = { "sread", "poll", NULL };
 NET_TEST_EACH(a_remote_message_wakes_a_sleeper, ways_to_sleep)
 {
 	static const size_t lens[] = { 8, 5000, MIB };
-	struct node node = bed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_FD });
+	struct node node = testbed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_FD });
 
 	for (uint64_t i = 0; i < 2 * COUNT(lens); i++) {
 		const size_t len = lens[i % COUNT(lens)];
@@ -311,7 +311,7 @@ NET_TEST_EACH(a_remote_message_wakes_a_sleeper, ways_to_sleep)
 		} else {
 			OK(fi_trecv(node.ep, buf, len, NULL, ANY, i, 0, buf));
 			(variant_has("poll") ? sleep_in_poll : sleep_in_sread)(&node, buf);
-			CHECK(filled(buf, len, i));
+			CHECK(has_pattern(buf, len, i));
 		}
 		free(buf);
 	}
@@ -322,7 +322,7 @@ static const char *const ways_to_idle[] = { "blocked", "away", NULL };
 
 NET_TEST_EACH(an_idle_process_with_remote_peers_uses_under_two_percent_of_a_core, ways_to_idle)
 {
-	struct node node = bed_open("01122", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	struct node node = testbed_open("01122", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
 	struct fi_cq_tagged_entry entry;
 
 	for (int other = 1; other < team_size; other++) {
@@ -344,7 +344,7 @@ NET_TEST_EACH(an_idle_process_with_remote_peers_uses_under_two_percent_of_a_core
 NET_TEST(descriptors_do_not_grow_with_remote_peers)
 {
 	enum { PEERS = 60 };
-	struct node node = bed_open("01", NULL);
+	struct node node = testbed_open("01", NULL);
 	struct fid_ep *eps[PEERS];
 	size_t fds;
 
@@ -360,10 +360,10 @@ NET_TEST(descriptors_do_not_grow_with_remote_peers)
 		}
 	}
 	/* A peer that is slow to answer costs a knock at its witness, for a moment. */
-	for (const double deadline = seconds() + PATIENCE; !rank && count_descriptors() > fds;
+	for (const double deadline = seconds() + WAIT_LIMIT; !rank && count_descriptors() > fds;
 	     progress(&node))
 		CHECK(seconds() < deadline);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	for (size_t i = 0; rank && i < PEERS; i++)
 		OK(fi_close(&eps[i]->fid));
 	team_close(&node);

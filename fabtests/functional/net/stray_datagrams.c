@@ -27,7 +27,7 @@ struct sample {
 };
 
 /* Each mouth sends datagrams of one length, so that a reply can be held against it. */
-struct mouth {
+struct sender {
 	int fd;
 	size_t len;
 	size_t sent;
@@ -36,8 +36,8 @@ struct mouth {
 
 static struct sample samples[SAMPLES_MAX];
 static size_t sample_count;
-static struct mouth mouths[LENGTHS];
-static size_t mouth_count;
+static struct sender senders[LENGTHS];
+static size_t sender_count;
 
 /* Keeps the UDP payloads that the tap has seen, up to one of each length. */
 static void keep_samples(int tap)
@@ -59,27 +59,27 @@ static void keep_samples(int tap)
 }
 
 /* A whole connection from rank 1 to rank 0, from the call to the close, gives real datagrams. */
-static void record_a_visit(const struct node *node)
+static void capture_connection(const struct node *node)
 {
 	static const size_t lens[] = { 0, 8, 300, 3000 };
-	const int tap = rank ? -1 : bed_socket(0, AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
-	struct node visitor;
+	const int tap = rank ? -1 : testbed_socket(0, AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
+	struct node client;
 
 	barrier();
 	if (rank) {
-		visitor = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
-		insert(&visitor, 0);
+		client = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
+		insert_rank(&client, 0);
 		for (size_t i = 0; i < COUNT(lens); i++) {
-			send_pattern(&visitor, 0, lens[i], i);
+			send_pattern(&client, 0, lens[i], i);
 			meet(0);
 		}
-		node_close(&visitor);
+		node_close(&client);
 	}
 	for (size_t i = 0; !rank && i < COUNT(lens); i++) {
 		recv_pattern(node, ANY, lens[i], i);
 		meet(1);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	if (!rank) {
 		keep_samples(tap);
 		CHECK(sample_count > COUNT(lens));
@@ -87,29 +87,29 @@ static void record_a_visit(const struct node *node)
 }
 
 /* They are on rank 1's host, and speak to rank 0's endpoint. */
-static struct mouth *mouth_for(size_t len)
+static struct sender *sender_for(size_t len)
 {
-	struct mouth *mouth = mouths;
+	struct sender *sender = senders;
 	struct sockaddr_in own;
 
-	while (mouth < mouths + mouth_count && mouth->len != len)
-		mouth++;
-	if (mouth < mouths + mouth_count)
-		return mouth;
-	CHECK(mouth_count++ < LENGTHS);
-	*mouth = (struct mouth){ .fd = bed_socket(1, AF_INET, SOCK_DGRAM, 0), .len = len };
+	while (sender < senders + sender_count && sender->len != len)
+		sender++;
+	if (sender < senders + sender_count)
+		return sender;
+	CHECK(sender_count++ < LENGTHS);
+	*sender = (struct sender){ .fd = testbed_socket(1, AF_INET, SOCK_DGRAM, 0), .len = len };
 	memcpy(&own, board->names[0], sizeof(own));
-	OK(connect(mouth->fd, (struct sockaddr *)&own, sizeof(own)));
-	return mouth;
+	OK(connect(sender->fd, (struct sockaddr *)&own, sizeof(own)));
+	return sender;
 }
 
-static void hear_replies(struct mouth *mouth)
+static void check_replies(struct sender *sender)
 {
 	ssize_t len;
 
-	while ((len = recv(mouth->fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC)) >= 0) {
-		CHECK((size_t)len <= mouth->len);
-		CHECK(++mouth->replies <= mouth->sent);
+	while ((len = recv(sender->fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC)) >= 0) {
+		CHECK((size_t)len <= sender->len);
+		CHECK(++sender->replies <= sender->sent);
 	}
 	EQUAL(errno, EAGAIN);
 }
@@ -118,7 +118,7 @@ static void send_stray(uint64_t *random)
 {
 	struct sample stray = samples[next_random(random) % sample_count];
 	const size_t cut = next_random(random) % SHORT_LENGTHS;
-	struct mouth *mouth;
+	struct sender *sender;
 
 	if (variant_has("random")) {
 		stray.len = next_random(random) % 2 ? cut : stray.len;
@@ -130,10 +130,10 @@ static void send_stray(uint64_t *random)
 			stray.bytes[next_random(random) % SHORT_LENGTHS % stray.len] =
 				(uint8_t)next_random(random);
 	}
-	mouth = mouth_for(stray.len);
-	EQUAL(send(mouth->fd, stray.bytes, stray.len, 0), stray.len);
-	mouth->sent++;
-	hear_replies(mouth);
+	sender = sender_for(stray.len);
+	EQUAL(send(sender->fd, stray.bytes, stray.len, 0), stray.len);
+	sender->sent++;
+	check_replies(sender);
 }
 
 /* Both sides call it. Each batch comes while a real message is on its way. */
@@ -174,12 +174,12 @@ NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 
 	/* A tap does not see what it takes. */
 	without_device("xdp");
-	node = bed_open("01", &(struct setup){ .addr_format = FI_SOCKADDR_IN });
+	node = testbed_open("01", &(struct setup){ .addr_format = FI_SOCKADDR_IN });
 	/* The kernel could otherwise round the heap up to a huge page at any time. */
 	OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
 	/* Datagrams that the kernel joins would be rejected, and counted, as one. */
-	bed_run(rank, "ethtool -K eth0 gro off");
-	record_a_visit(&node);
+	testbed_run(rank, "ethtool -K eth0 gro off");
+	capture_connection(&node);
 	exchange(&node, !rank);
 	before = stats_of(&node, !rank);
 	/* The first round touches the buffers that any traffic would. */
@@ -192,10 +192,10 @@ NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 	OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
 	EXPECT_QUIET(&node);
-	for (size_t i = 0; i < mouth_count; i++) {
-		hear_replies(&mouths[i]);
-		replies += mouths[i].replies;
-		close(mouths[i].fd);
+	for (size_t i = 0; i < sender_count; i++) {
+		check_replies(&senders[i]);
+		replies += senders[i].replies;
+		close(senders[i].fd);
 	}
 	after = stats_of(&node, !rank);
 	CHECK(after.peers <= before.peers);

@@ -19,7 +19,7 @@
 #define OTHER_VERSION 1
 #define LOGGED "speaks version 1 of the wire format"
 
-enum { CALLER, OTHER_RELEASE };
+enum { ACTIVE_SIDE, OTHER_RELEASE };
 
 /* Returns a socket that has the port of an endpoint which has closed. */
 static int take_over_port(bool remote)
@@ -30,13 +30,13 @@ static int take_over_port(bool remote)
 	memcpy(&addr.sin_port, board->names[rank] + PORT_AT, sizeof(addr.sin_port));
 	if (!remote)
 		return endpoint_socket(addr.sin_port, true);
-	fd = bed_socket(rank, AF_INET, SOCK_DGRAM, 0);
+	fd = testbed_socket(rank, AF_INET, SOCK_DGRAM, 0);
 	OK(bind(fd, (struct sockaddr *)&addr, sizeof(addr)));
 	return fd;
 }
 
 /* The answer is the caller's own message, with another version. */
-static void refuse_call(int listener, bool remote)
+static void refuse_connection(int listener, bool remote)
 {
 	const int fd = remote ? listener : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 	struct sockaddr_storage from;
@@ -56,7 +56,7 @@ static void refuse_call(int listener, bool remote)
 
 static void expect_refusal(const struct node *node, fi_addr_t peer)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	ssize_t ret;
 
 	if (variant_has("socket")) {
@@ -89,7 +89,7 @@ NET_TEST_EACH(a_peer_of_another_release_fails_operations_and_is_logged_once, ope
 
 	without_device("xdp");
 	unsetenv("FI_LOG_LEVEL");
-	bed_team(remote ? "01" : "00");
+	testbed_team(remote ? "01" : "00");
 	node = team_join(&setup);
 	if (rank == OTHER_RELEASE) {
 		node_close(&node);
@@ -97,7 +97,7 @@ NET_TEST_EACH(a_peer_of_another_release_fails_operations_and_is_logged_once, ope
 		barrier();
 		while (!board->words[0]) {
 			if (poll(&listener, 1, 10) > 0)
-				refuse_call(listener.fd, remote);
+				refuse_connection(listener.fd, remote);
 		}
 		close(listener.fd);
 		return;

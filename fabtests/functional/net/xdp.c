@@ -21,7 +21,7 @@
 
 static const char *const families[] = { "IPv4", "IPv6", NULL };
 
-static struct node join(void)
+static struct node join_team(void)
 {
 	return team_join(
 		&(struct setup){ .node = variant_has("IPv6") ? "::" : NULL,
@@ -30,17 +30,17 @@ static struct node join(void)
 }
 
 /* Ranks 0 and 1 are on the hosts of those numbers. */
-static struct node open_barred(const char *places)
+static struct node open_xdp_only(const char *placement)
 {
-	xdp_team(places);
+	xdp_team(placement);
 	if (rank < 2)
-		xdp_bar_kernel(rank);
-	return join();
+		xdp_block_kernel_path(rank);
+	return join_team();
 }
 
 static void await_device(const struct node *node, struct flow *flow, const char *device)
 {
-	for (const double deadline = seconds() + PATIENCE; !carried_by(node, !rank, device);) {
+	for (const double deadline = seconds() + WAIT_LIMIT; !uses_device(node, !rank, device);) {
 		CHECK(seconds() < deadline);
 		flow_run_for(flow, 1e-3);
 	}
@@ -51,25 +51,25 @@ static void flow_until_full(const struct node *node, int mtu)
 {
 	char match[64];
 
-	snprintf(match, sizeof(match), DATA_GRAMS " udp length >= %d", mtu - 40);
+	snprintf(match, sizeof(match), NFT_DATA_PACKETS " udp length >= %d", mtu - 40);
 	if (!rank)
-		bed_count("full", match);
+		testbed_add_counter("full", match);
 	while (!board->words[0]) {
 		flow_both(node, !rank, 100);
 		if (!rank)
-			board->words[0] = bed_counted("full") > 50;
-		serve(node, !rank);
+			board->words[0] = testbed_read_counter("full") > 50;
+		meet_with_progress(node, !rank);
 	}
 }
 
 /* A bridge has no XDP of its own. */
-static void move_to_bridge(int host)
+static void move_address_to_bridge(int host)
 {
-	bed_run(host, "ip address flush dev eth0");
-	bed_run(host, "ip link add top up type bridge");
-	bed_run(host, "ip link set eth0 master top");
-	bed_run(host, "ip address add " NET4 "%d/24 dev top", host + 1);
-	while (!strstr(bed_run(host, "ip link show top"), "state UP"))
+	testbed_run(host, "ip address flush dev eth0");
+	testbed_run(host, "ip link add top up type bridge");
+	testbed_run(host, "ip link set eth0 master top");
+	testbed_run(host, "ip address add " NET4 "%d/24 dev top", host + 1);
+	while (!strstr(testbed_run(host, "ip link show top"), "state UP"))
 		nap(1e-3);
 }
 
@@ -88,15 +88,15 @@ NET_TEST_EACH(xdp_carries_all_data_between_two_hosts, settings)
 		setenv("FI_WEFT_IFACE", "eth0", 1);
 	xdp_team("01");
 	if (!rank)
-		bed_set_mtu(mtu);
+		testbed_set_mtu(mtu);
 	if (generic)
-		move_to_bridge(rank);
-	xdp_bar_kernel(rank);
+		move_address_to_bridge(rank);
+	xdp_block_kernel_path(rank);
 	barrier();
-	node = join();
+	node = join_team();
 	CHECK(!strcmp(xdp_mode(rank, generic ? "top" : "eth0"), generic ? "xdpgeneric" : "xdp"));
 	flow_until_full(&node, mtu);
-	CHECK(carried_by(&node, !rank, "xdp"));
+	CHECK(uses_device(&node, !rank, "xdp"));
 	EQUAL(ep_stats_of(&node).malformed, 0);
 	team_close(&node);
 	xdp_await_no_program(rank);
@@ -115,19 +115,19 @@ NET_TEST_EACH(an_xdp_host_talks_to_a_udp_host, senders)
 	if (rank)
 		setenv("FI_WEFT_DEVICES", "udp", 1);
 	if (rank && variant_has("finished"))
-		bed_run(1, "ethtool -K eth0 tx off");
+		testbed_run(1, "ethtool -K eth0 tx off");
 	if (rank && variant_has("jumbo"))
-		bed_set_mtu(9000);
+		testbed_set_mtu(9000);
 	if (rank && variant_has("whole bursts")) {
-		bed_run(1, "ethtool -K eth0 tx-udp-segmentation on");
-		move_to_bridge(0);
+		testbed_run(1, "ethtool -K eth0 tx-udp-segmentation on");
+		move_address_to_bridge(0);
 	} else if (rank) {
-		xdp_bar_kernel(0);
+		xdp_block_kernel_path(0);
 	}
 	barrier();
-	node = join();
+	node = join_team();
 	flow_both(&node, !rank, 300);
-	CHECK(carried_by(&node, !rank, rank ? "udp" : "xdp"));
+	CHECK(uses_device(&node, !rank, rank ? "udp" : "xdp"));
 	EQUAL(ep_stats_of(&node).malformed, 0);
 	team_close(&node);
 }
@@ -141,22 +141,23 @@ NET_TEST(xdp_receives_on_every_queue)
 	xdp_team("01111");
 	barrier();
 	if (!rank) {
-		bed_run(0,
+		testbed_run(
+			0,
 			"ip link add many numrxqueues %d numtxqueues %d type veth peer name many "
 			"numrxqueues %d numtxqueues %d netns %d",
 			QUEUES, QUEUES, QUEUES, QUEUES, board->pids[1]);
 	}
 	barrier();
 	if (rank < 2) {
-		bed_run(rank, "ip address add 203.0.113.%d/24 dev many", rank + 1);
-		bed_run(rank, "ip link set many up");
-		xdp_bar_kernel(rank);
-		while (!strstr(bed_run(rank, "ip link show many"), "state UP"))
+		testbed_run(rank, "ip address add 203.0.113.%d/24 dev many", rank + 1);
+		testbed_run(rank, "ip link set many up");
+		xdp_block_kernel_path(rank);
+		while (!strstr(testbed_run(rank, "ip link show many"), "state UP"))
 			nap(1e-3);
 	}
 	barrier();
 	setenv("FI_WEFT_IFACE", "many", 1);
-	node = join();
+	node = join_team();
 	for (int other = 1; other <= QUEUES; other++) {
 		if (!rank || rank == other)
 			flow_both(&node, rank ? 0 : (fi_addr_t)other, 50);
@@ -165,16 +166,16 @@ NET_TEST(xdp_receives_on_every_queue)
 		char none[64];
 
 		snprintf(none, sizeof(none), "rx_queue_%d_xdp_redirect: ", i);
-		CHECK(strstr(bed_run(0, "ethtool -S many"), none));
+		CHECK(strstr(testbed_run(0, "ethtool -S many"), none));
 		snprintf(none, sizeof(none), "rx_queue_%d_xdp_redirect: 0\n", i);
-		CHECK(!strstr(bed_run(0, "ethtool -S many"), none));
+		CHECK(!strstr(testbed_run(0, "ethtool -S many"), none));
 	}
 	team_close(&node);
 }
 
 NET_TEST(a_packet_by_xdp_wakes_a_sleeper)
 {
-	struct node node = open_barred("01");
+	struct node node = open_xdp_only("01");
 	uint64_t word;
 
 	for (int round = 0; round < 2; round++) {
@@ -193,17 +194,17 @@ NET_TEST(a_packet_by_xdp_wakes_a_sleeper)
 
 static void check_arrives(struct sockaddr_in to, size_t len)
 {
-	const int in = bed_socket(0, AF_INET, SOCK_DGRAM, 0);
-	const int out = bed_socket(1, AF_INET, SOCK_DGRAM, 0);
+	const int in = testbed_socket(0, AF_INET, SOCK_DGRAM, 0);
+	const int out = testbed_socket(1, AF_INET, SOCK_DGRAM, 0);
 	uint8_t *bytes = pattern(len, 1);
 	socklen_t name_len = sizeof(to);
 
 	OK(bind(in, (struct sockaddr *)&to, sizeof(to)));
 	OK(getsockname(in, (struct sockaddr *)&to, &name_len));
 	EQUAL(sendto(out, bytes, len, 0, (struct sockaddr *)&to, sizeof(to)), len);
-	EQUAL(poll(&(struct pollfd){ .fd = in, .events = POLLIN }, 1, PATIENCE_MS), 1);
+	EQUAL(poll(&(struct pollfd){ .fd = in, .events = POLLIN }, 1, WAIT_LIMIT_MS), 1);
 	EQUAL(recv(in, memset(bytes, 0, len), len, 0), len);
-	CHECK(filled(bytes, len, 1));
+	CHECK(has_pattern(bytes, len, 1));
 	free(bytes);
 	close(in);
 	close(out);
@@ -211,8 +212,8 @@ static void check_arrives(struct sockaddr_in to, size_t len)
 
 static void check_connects(struct sockaddr_in to)
 {
-	const int in = bed_socket(0, AF_INET, SOCK_STREAM, 0);
-	const int out = bed_socket(1, AF_INET, SOCK_STREAM, 0);
+	const int in = testbed_socket(0, AF_INET, SOCK_STREAM, 0);
+	const int out = testbed_socket(1, AF_INET, SOCK_STREAM, 0);
 
 	OK(bind(in, (struct sockaddr *)&to, sizeof(to)));
 	OK(listen(in, 1));
@@ -233,9 +234,9 @@ NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
 	xdp_team("01");
 	if (rank)
 		return;
-	bed_run(0, "ip address add " NET4 "%d/24 dev eth0", SPARE_HOST + 1);
+	testbed_run(0, "ip address add " NET4 "%d/24 dev eth0", SPARE_HOST + 1);
 	node = node_open(&(struct setup){ .node = NET4 "1" });
-	post_port(&node);
+	publish_port(&node);
 	port = (uint16_t)board->words[0];
 	check_arrives(address_at(0, 0), 100);
 	/* It comes in fragments. */
@@ -253,7 +254,7 @@ NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
 /* Nothing tells rank 0 but its kernel's table of neighbours. */
 NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 {
-	struct node node = open_barred("01");
+	struct node node = open_xdp_only("01");
 	struct flow *flow;
 
 	if (rank) {
@@ -262,10 +263,12 @@ NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 		flow = flow_open(&node, 1);
 		flow_run(flow, 50);
 		/* XDP sees frames for any address, where a NIC would not. */
-		bed_run(1, "ip link set eth0 address 02:00:00:00:00:77");
-		bed_drop(DATA_GRAMS " oifname port1 ether daddr != 02:00:00:00:00:77");
-		bed_drop(DATA_GRAMS " iifname port1 ether saddr != 02:00:00:00:00:77");
-		bed_run(0, "ip neighbour flush dev eth0");
+		testbed_run(1, "ip link set eth0 address 02:00:00:00:00:77");
+		testbed_drop_udp(NFT_DATA_PACKETS
+				 " oifname port1 ether daddr != 02:00:00:00:00:77");
+		testbed_drop_udp(NFT_DATA_PACKETS
+				 " iifname port1 ether saddr != 02:00:00:00:00:77");
+		testbed_run(0, "ip neighbour flush dev eth0");
 		flow_run(flow, 200);
 		flow_close(flow);
 	}
@@ -274,7 +277,7 @@ NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 
 NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
 {
-	struct node node = open_barred("01");
+	struct node node = open_xdp_only("01");
 	struct flow *flow;
 
 	if (rank) {
@@ -285,12 +288,12 @@ NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
 	flow = flow_open(&node, 1);
 	for (int round = 0; round < 2; round++) {
 		flow_run(flow, 50);
-		bed_run(round ? SWITCH : 0, "ip link set %s down", round ? "port0" : "eth0");
+		testbed_run(round ? SWITCH : 0, "ip link set %s down", round ? "port0" : "eth0");
 		await_device(&node, flow, "udp");
-		bed_run(round ? SWITCH : 0, "ip link set %s up", round ? "port0" : "eth0");
+		testbed_run(round ? SWITCH : 0, "ip link set %s up", round ? "port0" : "eth0");
 		await_device(&node, flow, "xdp");
 	}
-	bed_set_mtu(1000);
+	testbed_set_mtu(1000);
 	flow_run(flow, 100);
 	flow_close(flow);
 	CHECK(stats_of(&node, 1).peer.datagram_max < 1000);
@@ -300,10 +303,10 @@ NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
 /* The frames were made for the smaller, so a packet takes several. */
 NET_TEST(xdp_takes_jumbo_frames_that_come_later)
 {
-	struct node node = open_barred("01");
+	struct node node = open_xdp_only("01");
 
 	if (!rank)
-		bed_set_mtu(9000);
+		testbed_set_mtu(9000);
 	barrier();
 	flow_until_full(&node, 9000);
 	EQUAL(ep_stats_of(&node).malformed, 0);
@@ -314,12 +317,12 @@ static void route_by_host_2(int host)
 {
 	const char *net = variant_has("IPv6") ? NET6 : NET4;
 
-	bed_run(host, "ip route add %s%d via %s3", net, 2 - host, net);
+	testbed_run(host, "ip route add %s%d via %s3", net, 2 - host, net);
 }
 
 NET_TEST_EACH(xdp_follows_a_route_through_a_gateway, families)
 {
-	struct node node = open_barred("012");
+	struct node node = open_xdp_only("012");
 	struct flow *flow;
 
 	set_sysctl("net/ipv4/conf/all/accept_redirects", "0");
@@ -335,7 +338,7 @@ NET_TEST_EACH(xdp_follows_a_route_through_a_gateway, families)
 	if (!rank) {
 		flow = flow_open(&node, 1);
 		flow_run(flow, 50);
-		bed_drop(DATA_GRAMS " iifname != port2 oifname != port2");
+		testbed_drop_udp(NFT_DATA_PACKETS " iifname != port2 oifname != port2");
 		route_by_host_2(0);
 		route_by_host_2(1);
 		flow_run(flow, 200);
@@ -349,16 +352,17 @@ NET_TEST(xdp_leaves_a_peer_behind_another_interface_to_the_kernel)
 	struct node node;
 
 	xdp_team("01");
-	node = join();
+	node = join_team();
 	if (!rank) {
-		bed_run(0, "ip link add side up type veth peer name side netns %d", board->pids[1]);
-		bed_run(1, "ip link set side up");
-		bed_run(0, "ip route add " NET4 "2 dev side");
-		bed_run(1, "ip route add " NET4 "1 dev side");
+		testbed_run(0, "ip link add side up type veth peer name side netns %d",
+			    board->pids[1]);
+		testbed_run(1, "ip link set side up");
+		testbed_run(0, "ip route add " NET4 "2 dev side");
+		testbed_run(1, "ip route add " NET4 "1 dev side");
 	}
 	barrier();
 	flow_both(&node, !rank, 50);
-	CHECK(carried_by(&node, !rank, "udp"));
+	CHECK(uses_device(&node, !rank, "udp"));
 	team_close(&node);
 }
 
@@ -368,7 +372,7 @@ struct frame {
 	struct ether_header eth;
 	struct iphdr ip;
 	struct udphdr udp;
-	uint8_t gram[64];
+	uint8_t dgram[64];
 };
 
 enum damage {
@@ -410,7 +414,7 @@ static struct frame frame_with(enum damage damage, uint16_t port)
 			.saddr = address_at(1, 0).sin_addr.s_addr,
 			.daddr = address_at(0, 0).sin_addr.s_addr },
 		.udp = { .source = htons(9), .dest = htons(port), .len = htons(udp_len) },
-		.gram = { 0x77, 6, sizeof(frame.gram) },
+		.dgram = { 0x77, 6, sizeof(frame.dgram) },
 	};
 
 	if (damage == FROM_LOOPBACK || damage == FROM_GROUP)
@@ -420,7 +424,7 @@ static struct frame frame_with(enum damage damage, uint16_t port)
 		frame.udp.len = damage == UDP_LENGTH ? htons(udp_len + 1) : 0;
 	frame.ip.check = checksum(&frame.ip, sizeof(frame.ip), 0);
 	frame.udp.check = checksum(&frame.ip.saddr, 8 + udp_len, IPPROTO_UDP + udp_len);
-	frame.gram[40] ^= damage == PAYLOAD;
+	frame.dgram[40] ^= damage == PAYLOAD;
 	frame.ip.ttl += damage == IP_HEADER;
 	frame.udp.check ^= damage == UDP_CHECKSUM;
 	if (damage == NO_CHECKSUM)
@@ -431,7 +435,7 @@ static struct frame frame_with(enum damage damage, uint16_t port)
 /* What it sends goes straight to host 0. */
 static int tap_port0(void)
 {
-	const int fd = bed_socket(SWITCH, AF_PACKET, SOCK_RAW, 0);
+	const int fd = testbed_socket(SWITCH, AF_PACKET, SOCK_RAW, 0);
 	struct ifreq request = { .ifr_name = "port0" };
 	struct sockaddr_ll name = { .sll_family = AF_PACKET };
 
@@ -452,7 +456,7 @@ static void count_damage(const struct node *node, int tap, uint16_t port)
 {
 	for (enum damage damage = NONE; damage < DAMAGES; damage++) {
 		const struct frame frame = frame_with(damage, port);
-		const double deadline = seconds() + PATIENCE;
+		const double deadline = seconds() + WAIT_LIMIT;
 		struct fi_weft_ep_stat ep;
 
 		inject(tap, &frame, damage == CUT_SHORT);
@@ -466,9 +470,9 @@ static void count_damage(const struct node *node, int tap, uint16_t port)
 	}
 }
 
-NET_TEST(damaged_frames_are_counted_and_never_reach_a_link)
+NET_TEST(damaged_frames_are_counted_and_never_reach_a_connection)
 {
-	struct node node = open_barred("01");
+	struct node node = open_xdp_only("01");
 	uint64_t state = 1;
 	struct flow *flow;
 	int tap;
@@ -480,7 +484,7 @@ NET_TEST(damaged_frames_are_counted_and_never_reach_a_link)
 		return;
 	}
 	tap = tap_port0();
-	post_port(&node);
+	publish_port(&node);
 	count_damage(&node, tap, (uint16_t)board->words[0]);
 	meet(1);
 	flow = flow_open(&node, 1);

@@ -22,25 +22,25 @@
 #include "common/xdp.h"
 
 /* Each of the two has just opened its node, or has had it for long. */
-static fi_addr_t greet(const struct node *node, int other)
+static fi_addr_t insert_and_exchange(const struct node *node, int other)
 {
 	fi_addr_t peer;
 
-	serve(node, other);
-	peer = insert(node, other);
-	serve(node, other);
+	meet_with_progress(node, other);
+	peer = insert_rank(node, other);
+	meet_with_progress(node, other);
 	flow_both(node, peer, 50);
 	return peer;
 }
 
 /* All is acknowledged by the end, so a death that follows leaves nothing in doubt. */
-static fi_addr_t converse(const struct node *node, int other)
+static fi_addr_t exchange_until_acked(const struct node *node, int other)
 {
-	const fi_addr_t peer = greet(node, other);
+	const fi_addr_t peer = insert_and_exchange(node, other);
 
 	while (stats_of(node, peer).peer.in_flight || stats_of(node, peer).peer.unsent)
 		progress(node);
-	serve(node, other);
+	meet_with_progress(node, other);
 	return peer;
 }
 
@@ -51,15 +51,15 @@ NET_TEST(all_ranks_of_a_host_use_xdp_on_one_queue)
 
 	xdp_team("01010101");
 	if (rank < 2)
-		xdp_bar_kernel(rank);
+		xdp_block_kernel_path(rank);
 	barrier();
 	node = team_join(NULL);
 	flow_both(&node, (fi_addr_t)rank ^ 1, 200);
-	CHECK(carried_by(&node, (fi_addr_t)rank ^ 1, "xdp"));
+	CHECK(uses_device(&node, (fi_addr_t)rank ^ 1, "xdp"));
 	EQUAL(ep_stats_of(&node).malformed, 0);
 	barrier();
 	exchange(&node, (fi_addr_t)rank ^ 2);
-	CHECK(carried_by(&node, (fi_addr_t)rank ^ 2, "udp"));
+	CHECK(uses_device(&node, (fi_addr_t)rank ^ 2, "udp"));
 	team_close(&node);
 }
 
@@ -69,21 +69,21 @@ NET_TEST(endpoints_of_one_process_use_xdp_and_outlast_the_first)
 	size_t len = NAME_BYTES;
 
 	xdp_team("01");
-	xdp_bar_kernel(rank);
+	xdp_block_kernel_path(rank);
 	node = node_open(NULL);
-	second = view_of(&node, node_add_ep(&node), node.cq);
-	greet(&node, !rank);
-	serve(&node, !rank);
+	second = node_view(&node, node_add_ep(&node), node.cq);
+	insert_and_exchange(&node, !rank);
+	meet_with_progress(&node, !rank);
 	OK(fi_close(&node.ep->fid));
 	OK(fi_getname(&second.ep->fid, board->names[rank], &len));
-	converse(&second, !rank);
+	exchange_until_acked(&second, !rank);
 	team_close(&second);
 	xdp_await_no_program(rank);
 }
 
-static const char *const latecomers[] = { "no room", "another user", "do not answer", NULL };
+static const char *const obstacles[] = { "no room", "another user", "do not answer", NULL };
 
-NET_TEST_EACH(a_rank_that_cannot_share_the_interface_uses_the_kernel_and_says_so, latecomers)
+NET_TEST_EACH(a_rank_that_cannot_share_the_interface_uses_the_kernel_and_says_so, obstacles)
 {
 	struct node node = { 0 };
 
@@ -108,7 +108,8 @@ NET_TEST_EACH(a_rank_that_cannot_share_the_interface_uses_the_kernel_and_says_so
 		node = node_open(NULL);
 	CHECK(!strstr(stop_capture(), variant) == (rank != 2));
 	if (rank != 1)
-		CHECK(carried_by(&node, converse(&node, 2 - rank), rank ? "udp" : "xdp"));
+		CHECK(uses_device(&node, exchange_until_acked(&node, 2 - rank),
+				  rank ? "udp" : "xdp"));
 	if (!rank)
 		team_resume(1);
 	team_close(&node);
@@ -145,7 +146,7 @@ NET_TEST(an_endpoint_that_waits_for_a_stopped_rank_holds_up_no_other)
 	team_stop(1);
 	OK(pthread_create(&thread, NULL, enable, node.ep));
 	await_asleep(1);
-	second = view_of(&first, node_add_ep(&first), node.cq);
+	second = node_view(&first, node_add_ep(&first), node.cq);
 	peer = insert_ep(&node, second.ep);
 	OK(fi_tinject(first.ep, NULL, 0, peer, 1));
 	recv_pattern(&second, ANY, 0, 1);
@@ -188,33 +189,33 @@ NET_TEST(ranks_that_stop_and_die_take_nothing_from_the_others)
 		meet(0);
 	node = node_open(NULL);
 	if (rank >= FIRST) {
-		post_port(&node);
-		CHECK(carried_by(&node, converse(&node, 0), "xdp"));
-		serve(&node, 0);
+		publish_port(&node);
+		CHECK(uses_device(&node, exchange_until_acked(&node, 0), "xdp"));
+		meet_with_progress(&node, 0);
 		pause();
 	}
 	if (!rank) {
-		xdp_bar_kernel(0);
-		converse(&node, FIRST);
+		xdp_block_kernel_path(0);
+		exchange_until_acked(&node, FIRST);
 		meet(SURVIVOR);
 	}
-	peer = converse(&node, !rank);
+	peer = exchange_until_acked(&node, !rank);
 	for (int victim = FIRST; victim <= LAST; victim++) {
 		if (!rank && victim != FIRST) {
 			meet(victim);
-			converse(&node, victim);
+			exchange_until_acked(&node, victim);
 		}
 		if (!rank) {
-			serve(&node, victim);
+			meet_with_progress(&node, victim);
 			team_stop(victim);
 			flood(0, victim);
 		}
-		serve(&node, !rank);
+		meet_with_progress(&node, !rank);
 		flow_both(&node, peer, 50);
 		if (!rank)
 			team_kill(victim);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	node_close(&node);
 }
 
@@ -249,7 +250,7 @@ NET_TEST(nothing_stays_attached_after_sigkill)
 }
 
 /* Returns what was printed. */
-static const char *refused(void)
+static const char *enable_error_log(void)
 {
 	struct node node = node_open(&(struct setup){ .disabled = true });
 	int ret;
@@ -278,13 +279,13 @@ NET_TEST_EACH(a_missing_privilege_is_named, privileges)
 		if (variant == privileges[i])
 			keep_capabilities(XDP_CAPABILITIES & ~(1ULL << numbers[i]));
 	}
-	text = refused();
+	text = enable_error_log();
 	for (size_t i = 0; i < COUNT(numbers); i++)
 		CHECK(!strstr(text, privileges[i]) == (variant != privileges[i]));
 	CHECK(!strstr(command("ip link show eth0"), "xdp"));
 }
 
-NET_TEST(the_four_capabilities_are_enough_and_udp_stands_in_if_allowed)
+NET_TEST(the_four_capabilities_are_enough_and_udp_is_the_fallback_if_allowed)
 {
 	struct node node;
 
@@ -299,7 +300,7 @@ NET_TEST(the_four_capabilities_are_enough_and_udp_stands_in_if_allowed)
 		if (rank == 2 || rank == other)
 			exchange(&node, rank == 2 ? (fi_addr_t)other : 2);
 	}
-	CHECK(carried_by(&node, rank == 2 ? 0 : 2, rank == 2 ? "udp" : "xdp"));
+	CHECK(uses_device(&node, rank == 2 ? 0 : 2, rank == 2 ? "udp" : "xdp"));
 	team_close(&node);
 }
 
@@ -335,12 +336,12 @@ NET_TEST_EACH(another_program_on_the_interface_is_left_alone, hooks)
 	bpf(BPF_LINK_CREATE, &attr);
 	CHECK(!strcmp(xdp_mode(0, "eth0"), variant));
 	snprintf(before, sizeof(before), "%.500s", command("ip link show eth0"));
-	CHECK(strstr(refused(), "that is not weft's"));
+	CHECK(strstr(enable_error_log(), "that is not weft's"));
 	CHECK(strstr(command("ip link show eth0"), before));
 }
 
 /* The descriptors would give it the privileges that it has not shown. */
-NET_TEST(a_caller_with_no_credential_is_given_no_descriptors)
+NET_TEST(a_client_with_no_credential_is_given_no_descriptors)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	union {

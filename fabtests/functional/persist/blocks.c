@@ -63,9 +63,9 @@ static struct fi_weft_block_attr layout(const char *name)
 	return attr;
 }
 
-static size_t unit_of(const struct fi_weft_block_attr *attr, uint32_t where)
+static size_t unit_of(const struct fi_weft_block_attr *attr, uint32_t dif_flag)
 {
-	return attr->block_size + (attr->dif_flags & where ? TUPLE : 0);
+	return attr->block_size + (attr->dif_flags & dif_flag ? TUPLE : 0);
 }
 
 static uint16_t crc_of(const uint8_t *bytes, size_t len)
@@ -91,7 +91,8 @@ static void put_tuple(const struct fi_weft_block_attr *attr, uint8_t *block, siz
 }
 
 /* Gives tuples to blocks as peers see them, if they have any. */
-static void sign(const struct fi_weft_block_attr *attr, uint8_t *blocks, size_t first, size_t count)
+static void add_wire_tuples(const struct fi_weft_block_attr *attr, uint8_t *blocks, size_t first,
+			    size_t count)
 {
 	for (size_t i = 0; (attr->dif_flags & WIRE) && i < count; i++)
 		put_tuple(attr, blocks + i * unit_of(attr, WIRE), first + i);
@@ -100,8 +101,8 @@ static void sign(const struct fi_weft_block_attr *attr, uint8_t *blocks, size_t 
 static struct fid_mr *blocks_open(const struct node *node, const struct fi_weft_block_attr *attr,
 				  void *bytes, size_t count)
 {
-	return mr_open_as(node, &(struct iovec){ bytes, count * unit_of(attr, STORED) }, 1, attr, 0,
-			  NULL);
+	return mr_open_ext(node, &(struct iovec){ bytes, count * unit_of(attr, STORED) }, 1, attr,
+			   0, NULL);
 }
 
 static void expect_bad(const struct node *node, struct fid_mr *mr, uint64_t block,
@@ -117,7 +118,7 @@ static void expect_bad(const struct node *node, struct fid_mr *mr, uint64_t bloc
 	EQUAL(mr_ops(node)->bad_block(mr, &bad), -FI_ENOENT);
 }
 
-static struct node lone_node(void)
+static struct node open_rma_node(void)
 {
 	return node_open(&(struct setup){ .caps = FI_RMA });
 }
@@ -134,7 +135,7 @@ TEST(guards_of_blocks_match_the_published_vectors)
 		{ "313233343536373839", "d0db" },
 	};
 	const struct fi_weft_block_attr attr = layout("512-type1-stored");
-	struct node node = lone_node();
+	struct node node = open_rma_node();
 	uint8_t stored[520];
 	struct fid_mr *mr = blocks_open(&node, &attr, stored, 1);
 
@@ -165,7 +166,7 @@ TEST(encrypted_blocks_match_the_published_vectors)
 		  "1c3b3a102f770386e4836c99e370cf9bea00803f5e482357a4ae12d414a3e63b",
 		  "c4f36ffda9fcea70b9c6e693e148c151" },
 	};
-	struct node node = lone_node();
+	struct node node = open_rma_node();
 	uint8_t plain[512], stored[512];
 
 	for (size_t i = 0; i < sizeof(plain); i++)
@@ -195,7 +196,7 @@ TEST_EACH(stored_blocks_of_format_1_are_read_and_written_alike, samples)
 	const struct fi_weft_block_attr attr = layout(variant);
 	const size_t len = 3 * (size_t)attr.block_size, stored_len = 3 * unit_of(&attr, STORED);
 	uint8_t *sample = map_pages(ROOM), *stored = map_pages(ROOM), *data = map_pages(ROOM);
-	struct node node = lone_node();
+	struct node node = open_rma_node();
 	struct fid_mr *mr = blocks_open(&node, &attr, stored, 3);
 	char path[512];
 
@@ -227,7 +228,7 @@ static const char *const layouts[] = {
 };
 
 /* Out of order, and cut in the middle of a block and of a tuple. */
-static size_t cut_up(struct iovec pieces[3], void *start, size_t len, size_t unit)
+static size_t split_iov(struct iovec pieces[3], void *start, size_t len, size_t unit)
 {
 	uint8_t *bytes = start;
 	const size_t cuts[] = { 3 * unit + 100, 40 * unit - 3 };
@@ -261,15 +262,15 @@ static void access_at_random(const struct side *side, const struct fi_weft_block
 		size_t len = (any_len(&seed, size - at) + grain - 1) / grain * grain;
 
 		fill(model + at, len, seed);
-		sign(attr, model + at, at / unit, len / unit);
+		add_wire_tuples(attr, model + at, at / unit, len / unit);
 		memcpy(side->own.bytes, model + at, len);
-		post_write(side, len, beyond(remote, at), NULL,
+		post_write(side, len, remote_offset(remote, at), NULL,
 			   variant_has("file") && i % 8 == 0 ? FI_COMMIT_COMPLETE : 0);
 		EXPECT(&side->node, NULL, 0);
 
 		at = i % 20 == 19 ? 0 : next_random(&seed) % size;
 		len = at ? any_len(&seed, size - at) : size;
-		POST(&side->node, read_flags(side, 0, len, beyond(remote, at), NULL, 0));
+		POST(&side->node, read_flags(side, 0, len, remote_offset(remote, at), NULL, 0));
 		EXPECT(&side->node, NULL, 0);
 		OK(memcmp(side->own.bytes, model + at, len));
 	}
@@ -279,8 +280,8 @@ TEST_EACH(blocks_read_as_they_were_written_at_any_offset, layouts)
 {
 	const struct fi_weft_block_attr attr = layout(variant);
 	const size_t count = MIB / attr.block_size, unit = unit_of(&attr, STORED);
-	uint8_t *stored = variant_has("file") ? volume_open(ROOM).bytes : map_pages(ROOM);
-	const struct setup setup = in_mode("", (struct setup){ 0 });
+	uint8_t *stored = variant_has("file") ? disk_file_open(ROOM).bytes : map_pages(ROOM);
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
 	struct side side = side_on(team_open(2, &setup), ROOM);
 	uint8_t *model = side.shared.bytes;
 	struct fid_mr *mr = NULL;
@@ -288,16 +289,16 @@ TEST_EACH(blocks_read_as_they_were_written_at_any_offset, layouts)
 	struct remote remote;
 
 	if (rank) {
-		mr = mr_open_as(&side.node, pieces, cut_up(pieces, stored, count * unit, unit),
-				&attr, variant_has("file") ? FI_RMA_PMEM : 0, NULL);
+		mr = mr_open_ext(&side.node, pieces, split_iov(pieces, stored, count * unit, unit),
+				 &attr, variant_has("file") ? FI_RMA_PMEM : 0, NULL);
 		OK(mr_ops(&side.node)->write(mr, 0, NULL, count * unit_of(&attr, WIRE)));
 	}
-	remote = hand_over(&side.node, mr);
+	remote = share_with_rank_0(&side.node, mr);
 	if (!rank) {
-		sign(&attr, model, 0, count);
+		add_wire_tuples(&attr, model, 0, count);
 		access_at_random(&side, &attr, remote, model, count);
 	}
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	if (mr) {
 		OK(mr_ops(&side.node)->read(mr, 0, NULL, count * unit_of(&attr, WIRE)));
 		CHECK(all_zero(stored + count * unit, ROOM - count * unit));
@@ -307,47 +308,48 @@ TEST_EACH(blocks_read_as_they_were_written_at_any_offset, layouts)
 }
 
 /* Both ranks see the stored bytes, of 16 blocks of zeros. */
-struct shelf {
+struct block_region {
 	struct side side;
 	struct fi_weft_block_attr attr;
-	struct volume volume;
+	struct disk_file file;
 	struct fid_mr *mr;
 	struct remote at;
 };
 
-static struct shelf shelf_open(const char *mode, struct fi_weft_block_attr attr)
+static struct block_region block_region_open(const char *mode, struct fi_weft_block_attr attr)
 {
-	const struct setup setup = in_mode(mode, (struct setup){ 0 });
-	struct shelf s = { .attr = attr, .volume = volume_open(16 * unit_of(&attr, STORED)) };
+	const struct setup setup = with_mr_mode(mode, (struct setup){ 0 });
+	struct block_region s = { .attr = attr,
+				  .file = disk_file_open(16 * unit_of(&attr, STORED)) };
 
 	s.side = side_on(team_open(2, &setup), ROOM);
 	if (rank) {
-		s.mr = mr_open_as(&s.side.node, &(struct iovec){ s.volume.bytes, s.volume.len }, 1,
-				  &attr, FI_RMA_PMEM, NULL);
+		s.mr = mr_open_ext(&s.side.node, &(struct iovec){ s.file.bytes, s.file.len }, 1,
+				   &attr, FI_RMA_PMEM, NULL);
 		OK(mr_ops(&s.side.node)->write(s.mr, 0, NULL, 16 * unit_of(&attr, WIRE)));
 	}
-	s.at = hand_over(&s.side.node, s.mr);
+	s.at = share_with_rank_0(&s.side.node, s.mr);
 	return s;
 }
 
-static void shelf_close(struct shelf *s)
+static void block_region_close(struct block_region *s)
 {
-	serve(&s->side.node, !rank);
+	meet_with_progress(&s->side.node, !rank);
 	if (s->mr)
 		OK(fi_close(&s->mr->fid));
 	else
-		unreach(&s->side.node, s->at);
+		release_key(&s->side.node, s->at);
 	side_close(&s->side);
 }
 
 /* Both call it, after rank 0 has had the error. */
-static void expect_report(const struct shelf *s, uint64_t block, enum fi_weft_field field,
-			  bool stored)
+static void expect_bad_block(const struct block_region *s, uint64_t block, enum fi_weft_field field,
+			     bool stored)
 {
-	serve(&s->side.node, !rank);
+	meet_with_progress(&s->side.node, !rank);
 	if (rank)
 		expect_bad(&s->side.node, s->mr, block, field, stored);
-	serve(&s->side.node, !rank);
+	meet_with_progress(&s->side.node, !rank);
 }
 
 static const struct {
@@ -363,61 +365,62 @@ static const struct {
 
 TEST_IN_EVERY_MODE(a_flipped_bit_in_stored_blocks_is_reported_with_its_block_and_field)
 {
-	struct shelf s = shelf_open(variant, layout("512-type1-stored"));
+	struct block_region s = block_region_open(variant, layout("512-type1-stored"));
 	const struct side *side = &s.side;
 
 	for (size_t i = 0; i < COUNT(flips); i++) {
 		const size_t block = i + 3;
 
 		if (!rank) {
-			s.volume.bytes[block * 520 + flips[i].at] ^= 4;
-			s.volume.bytes[15 * (size_t)520] ^= 1;
+			s.file.bytes[block * 520 + flips[i].at] ^= 4;
+			s.file.bytes[15 * (size_t)520] ^= 1;
 			POST(&side->node, read_flags(side, 0, 16 * (size_t)512, s.at, NULL, 0));
-			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, flips[i].words);
-			POST(&side->node, read_flags(side, 0, 1, beyond(s.at, 8000), NULL, 0));
-			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, "guard");
+			EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, flips[i].words);
+			POST(&side->node,
+			     read_flags(side, 0, 1, remote_offset(s.at, 8000), NULL, 0));
+			EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, "guard");
 			/*
 			 * A write to a part must not make the rest look good. One to all mends it.
 			 */
-			post_write(side, 8, beyond(s.at, block * 512 + 8), NULL, 0);
-			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, flips[i].words);
-			post_write(side, 512, beyond(s.at, block * 512), NULL, 0);
+			post_write(side, 8, remote_offset(s.at, block * 512 + 8), NULL, 0);
+			EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, flips[i].words);
+			post_write(side, 512, remote_offset(s.at, block * 512), NULL, 0);
 			EXPECT(&side->node, NULL, 0);
-			s.volume.bytes[15 * (size_t)520] ^= 1;
+			s.file.bytes[15 * (size_t)520] ^= 1;
 			POST(&side->node, read_flags(side, 0, 16 * (size_t)512, s.at, NULL, 0));
 			EXPECT(&side->node, NULL, 0);
 		}
-		expect_report(&s, block, flips[i].field, true);
+		expect_bad_block(&s, block, flips[i].field, true);
 	}
-	shelf_close(&s);
+	block_region_close(&s);
 }
 
 TEST(blocks_that_arrive_bad_are_not_stored)
 {
-	struct shelf s = shelf_open("", layout("512-type2-stored-wire"));
+	struct block_region s = block_region_open("", layout("512-type2-stored-wire"));
 	const struct side *side = &s.side;
 
 	for (size_t i = 0; i < COUNT(flips); i++) {
 		if (!rank) {
 			fill(side->own.bytes, 1040, i);
-			sign(&s.attr, side->own.bytes, 4, 2);
+			add_wire_tuples(&s.attr, side->own.bytes, 4, 2);
 			side->own.bytes[520 + flips[i].at] ^= 1;
-			post_write(side, 1040, beyond(s.at, 4 * (size_t)520), NULL, 0);
-			EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, flips[i].words);
-			CHECK(all_zero(s.volume.bytes + 5 * (size_t)520, 512));
+			post_write(side, 1040, remote_offset(s.at, 4 * (size_t)520), NULL, 0);
+			EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, flips[i].words);
+			CHECK(all_zero(s.file.bytes + 5 * (size_t)520, 512));
 		}
-		expect_report(&s, 5, flips[i].field, false);
+		expect_bad_block(&s, 5, flips[i].field, false);
 	}
 	for (size_t i = 0; !rank && i < 2; i++) {
-		post_write(side, i ? 520 : 512, beyond(s.at, 8 * i), NULL, 0);
-		EXPECT_REFUSAL(&side->node, NULL, FI_EINVAL, "whole blocks");
+		post_write(side, i ? 520 : 512, remote_offset(s.at, 8 * i), NULL, 0);
+		EXPECT_REMOTE_ERROR(&side->node, NULL, FI_EINVAL, "whole blocks");
 	}
-	shelf_close(&s);
+	block_region_close(&s);
 }
 
-static int verdict_on(struct fi_weft_block_attr attr, const char *tuple)
+static int failed_field(struct fi_weft_block_attr attr, const char *tuple)
 {
-	struct node node = lone_node();
+	struct node node = open_rma_node();
 	uint8_t stored[520] = { 0 };
 	struct fid_mr *mr = blocks_open(&node, &attr, stored, 1);
 	struct fi_weft_bad_block bad = { .size = sizeof(bad) };
@@ -436,85 +439,86 @@ TEST(types_masks_and_escapes_say_what_is_checked_of_blocks)
 {
 	struct fi_weft_block_attr two = layout("512-type2-stored"), three = layout("type3-stored");
 
-	EQUAL(verdict_on(two, "0000a1b201020304"), 0);
-	EQUAL(verdict_on(two, "0000a1b201020305"), FI_WEFT_REF_TAG);
-	EQUAL(verdict_on(three, "0000a1b201020305"), 0);
-	EQUAL(verdict_on(two, "1111ffffffffffff"), FI_WEFT_GUARD);
+	EQUAL(failed_field(two, "0000a1b201020304"), 0);
+	EQUAL(failed_field(two, "0000a1b201020305"), FI_WEFT_REF_TAG);
+	EQUAL(failed_field(three, "0000a1b201020305"), 0);
+	EQUAL(failed_field(two, "1111ffffffffffff"), FI_WEFT_GUARD);
 	two.app_ignore = 0x00ff;
-	EQUAL(verdict_on(two, "0000a1cc01020304"), 0);
-	EQUAL(verdict_on(two, "0000a0b201020304"), FI_WEFT_APP_TAG);
+	EQUAL(failed_field(two, "0000a1cc01020304"), 0);
+	EQUAL(failed_field(two, "0000a0b201020304"), FI_WEFT_APP_TAG);
 	two.dif_flags = three.dif_flags = STORED | FI_WEFT_DIF_ESCAPE;
-	EQUAL(verdict_on(two, "1111ffff00000000"), 0);
-	EQUAL(verdict_on(three, "1111ffff00000000"), FI_WEFT_GUARD);
-	EQUAL(verdict_on(three, "1111ffffffffffff"), 0);
+	EQUAL(failed_field(two, "1111ffff00000000"), 0);
+	EQUAL(failed_field(three, "1111ffff00000000"), FI_WEFT_GUARD);
+	EQUAL(failed_field(three, "1111ffffffffffff"), 0);
 }
 
 TEST(a_file_of_encrypted_blocks_holds_no_plaintext_and_shows_a_wrong_key)
 {
 	static const char secret[] = "attack at dawn. ";
-	struct shelf s = shelf_open("", layout("4096-type1-stored-xts256"));
+	struct block_region s = block_region_open("", layout("4096-type1-stored-xts256"));
 	const struct side *side = &s.side;
 	const size_t len = 16 * (size_t)4096;
 
 	if (!rank) {
 		struct fi_weft_block_attr other = layout("4096-type1-stored-xts128");
-		struct fid_mr *mr = blocks_open(&side->node, &other, s.volume.bytes, 16);
+		struct fid_mr *mr = blocks_open(&side->node, &other, s.file.bytes, 16);
 
 		for (size_t i = 0; i < len; i++)
 			side->own.bytes[i] = (uint8_t)secret[i % 16];
-		post_write(side, len - 100, beyond(s.at, 48), NULL, FI_COMMIT_COMPLETE);
+		post_write(side, len - 100, remote_offset(s.at, 48), NULL, FI_COMMIT_COMPLETE);
 		EXPECT(&side->node, NULL, 0);
-		EQUAL(pread(s.volume.fd, side->own.bytes, ROOM, 0), s.volume.len);
-		CHECK(!memmem(side->own.bytes, s.volume.len, secret, 6));
+		EQUAL(pread(s.file.fd, side->own.bytes, ROOM, 0), s.file.len);
+		CHECK(!memmem(side->own.bytes, s.file.len, secret, 6));
 		CHECK(memcmp(side->own.bytes + 4104, side->own.bytes + 8208, 16) != 0);
 		EQUAL(mr_ops(&side->node)->read(mr, 0, side->own.bytes, len), -FI_ECRC);
 		CHECK(all_zero(side->own.bytes, 4096));
 		OK(fi_close(&mr->fid));
 
-		s.volume.bytes[9 * 4104 + 1000] ^= 1;
+		s.file.bytes[9 * 4104 + 1000] ^= 1;
 		POST(&side->node, read_flags(side, 0, len, s.at, NULL, 0));
-		EXPECT_REFUSAL(&side->node, NULL, FI_ECRC, "guard");
+		EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, "guard");
 	}
-	expect_report(&s, 9, FI_WEFT_GUARD, true);
-	shelf_close(&s);
+	expect_bad_block(&s, 9, FI_WEFT_GUARD, true);
+	block_region_close(&s);
 }
 
-TEST_IN_EVERY_MODE(a_window_on_blocks_has_their_offsets_and_no_atomics)
+TEST_IN_EVERY_MODE(a_memory_window_on_blocks_has_their_offsets_and_no_atomics)
 {
-	struct shelf s = shelf_open(variant, layout("512-type1-stored-xts128"));
+	struct block_region s = block_region_open(variant, layout("512-type1-stored-xts128"));
 	const struct side *side = &s.side;
 	struct fid_mr *window = NULL;
 	struct remote at;
 
 	if (rank)
 		OK(mr_ops(&side->node)->window_open(s.mr, 1000, 7192, REMOTE, 0, &window, NULL));
-	at = hand_over(&side->node, window);
+	at = share_with_rank_0(&side->node, window);
 	if (!rank) {
 		fill(side->own.bytes, 7192, 1);
 		post_write(side, 7193, at, NULL, 0);
-		EXPECT_REFUSAL(&side->node, NULL, FI_EACCES, "outside");
+		EXPECT_REMOTE_ERROR(&side->node, NULL, FI_EACCES, "outside");
 		post_write(side, 7192, at, NULL, 0);
 		EXPECT(&side->node, NULL, 0);
 		POST(&side->node, read_flags(side, 0, 8192, s.at, NULL, 0));
 		EXPECT(&side->node, NULL, 0);
-		CHECK(all_zero(side->own.bytes, 1000) && filled(side->own.bytes + 1000, 7192, 1));
+		CHECK(all_zero(side->own.bytes, 1000) &&
+		      has_pattern(side->own.bytes + 1000, 7192, 1));
 		POST(&side->node, fi_atomic(side->node.ep, side->own.bytes, 1, side->own.desc, 1,
 					    at.addr, at.key, FI_UINT64, FI_SUM, NULL));
-		EXPECT_REFUSAL(&side->node, NULL, FI_EOPNOTSUPP, "no atomics");
+		EXPECT_REMOTE_ERROR(&side->node, NULL, FI_EOPNOTSUPP, "no atomics");
 		POST(&side->node, rma_ops(&side->node)->resume(side->node.ep, 1));
-		post_word(side, s.at, 1, NULL);
-		EXPECT_REFUSAL(&side->node, NULL, FI_EOPNOTSUPP, "no atomics");
-		unreach(&side->node, at);
+		post_atomic_write(side, s.at, 1, NULL);
+		EXPECT_REMOTE_ERROR(&side->node, NULL, FI_EOPNOTSUPP, "no atomics");
+		release_key(&side->node, at);
 	}
-	serve(&side->node, !rank);
+	meet_with_progress(&side->node, !rank);
 	if (window)
 		OK(fi_close(&window->fid));
-	shelf_close(&s);
+	block_region_close(&s);
 }
 
 TEST(one_access_can_span_blocks_and_plain_memory)
 {
-	struct shelf s = shelf_open("", layout("512-type1-stored-xts128"));
+	struct block_region s = block_region_open("", layout("512-type1-stored-xts128"));
 	const struct side *side = &s.side;
 	const struct fi_rma_iov targets[] = { { 700, 3000, s.at.key },
 					      { 5, 2000, side->peer.key },
@@ -530,9 +534,9 @@ TEST(one_access_can_span_blocks_and_plain_memory)
 		memset(side->own.bytes, 0, 5500);
 		POST(&side->node, fi_readmsg(side->node.ep, &msg, 0));
 		EXPECT(&side->node, NULL, 0);
-		CHECK(filled(side->own.bytes, 5500, 1));
+		CHECK(has_pattern(side->own.bytes, 5500, 1));
 	}
-	shelf_close(&s);
+	block_region_close(&s);
 }
 
 #define REFUSED(error, change) \
@@ -545,7 +549,7 @@ TEST(one_access_can_span_blocks_and_plain_memory)
 
 TEST(bad_attributes_of_blocks_are_refused)
 {
-	struct node node = lone_node();
+	struct node node = open_rma_node();
 	const struct fi_weft_ops_mr *ops = mr_ops(&node);
 	const struct fi_weft_block_attr sound = layout("512-type1-stored-wire");
 	uint8_t bytes[1040] = { 0 };
@@ -590,7 +594,7 @@ TEST(blocks_need_their_library)
 		uint64_t feature;
 	} needs[] = { { "512-type1-wire", FI_WEFT_HAS_ISAL },
 		      { "512-xts128", FI_WEFT_HAS_OPENSSL } };
-	struct node node = lone_node();
+	struct node node = open_rma_node();
 	uint8_t bytes[512];
 	const struct fi_mr_attr region = { .mr_iov = &(struct iovec){ bytes, sizeof(bytes) },
 					   .iov_count = 1,

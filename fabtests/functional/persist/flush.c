@@ -50,7 +50,7 @@ static void *map_page_before_hole(int fd)
 
 TEST(memory_that_cannot_persist_is_refused_with_the_reason)
 {
-	const struct volume volume = volume_open(2 * PAGE);
+	const struct disk_file file = disk_file_open(2 * PAGE);
 	char in_memory[] = "/dev/shm/weft-test.XXXXXX";
 	const int shm = mkstemp(in_memory);
 	struct node node;
@@ -66,28 +66,28 @@ TEST(memory_that_cannot_persist_is_refused_with_the_reason)
 	refused_as(&node, map_pages(2 * PAGE), FI_EINVAL, "anonymous");
 	refused_as(&node, mmap(NULL, 2 * PAGE, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
 		   FI_EINVAL, "anonymous");
-	refused_as(&node, map_file(volume.fd, MAP_PRIVATE), FI_EINVAL, "private");
+	refused_as(&node, map_file(file.fd, MAP_PRIVATE), FI_EINVAL, "private");
 
-	CHECK(mmap(volume.bytes + PAGE, PAGE, PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
-		   -1, 0) != MAP_FAILED);
-	refused_as(&node, volume.bytes, FI_EINVAL, "anonymous");
-	refused_as(&node, map_page_before_hole(volume.fd), FI_EFAULT, "not mapped");
-	OK(unlink(volume.path));
-	refused_as(&node, map_file(volume.fd, MAP_SHARED), FI_EINVAL, "no name");
-	SETTLES(count_descriptors, fds);
+	CHECK(mmap(file.bytes + PAGE, PAGE, PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+		   0) != MAP_FAILED);
+	refused_as(&node, file.bytes, FI_EINVAL, "anonymous");
+	refused_as(&node, map_page_before_hole(file.fd), FI_EFAULT, "not mapped");
+	OK(unlink(file.path));
+	refused_as(&node, map_file(file.fd, MAP_SHARED), FI_EINVAL, "no name");
+	AWAIT_AT_MOST(count_descriptors, fds);
 	node_close(&node);
 }
 
 TEST(a_persistent_region_leaves_the_locks_on_its_file)
 {
-	const struct volume volume = volume_open(PAGE);
+	const struct disk_file file = disk_file_open(PAGE);
 	struct node node = node_open(&(struct setup){ .caps = FI_RMA });
-	const struct iovec whole = { volume.bytes, PAGE };
+	const struct iovec whole = { file.bytes, PAGE };
 	struct flock lock = { .l_type = F_WRLCK };
 
-	OK(fcntl(volume.fd, F_SETLK, &lock));
-	OK(fi_close(&mr_open_as(&node, &whole, 1, NULL, FI_RMA_PMEM, NULL)->fid));
-	OK(fcntl(volume.fd, F_OFD_GETLK, &lock));
+	OK(fcntl(file.fd, F_SETLK, &lock));
+	OK(fi_close(&mr_open_ext(&node, &whole, 1, NULL, FI_RMA_PMEM, NULL)->fid));
+	OK(fcntl(file.fd, F_OFD_GETLK, &lock));
 	EQUAL(lock.l_pid, getpid());
 	node_close(&node);
 }
@@ -117,20 +117,20 @@ TEST_IN_EVERY_MODE(a_committed_write_is_synced_and_reads_back)
 		const size_t at = 8 * i + i % 2 * PAGE, len = lens[i];
 
 		fill(side->own.bytes, len, i);
-		post_write(side, len, beyond(r.at, at), &r, FI_COMMIT_COMPLETE);
+		post_write(side, len, remote_offset(r.at, at), &r, FI_COMMIT_COMPLETE);
 		EQUAL(EXPECT(&side->node, &r, 0).entry.flags, FI_RMA | FI_WRITE);
 		EQUAL(r.disk->syncs, i + 1);
 		CHECK(r.disk->start <= at);
 		CHECK(r.disk->start + r.disk->len >= at + len);
-		CHECK(filled(r.volume.bytes + at, len, i));
-		POST(&side->node,
-		     read_flags(side, 2 * MIB, len, beyond(r.at, at), &r, FI_COMMIT_COMPLETE));
+		CHECK(has_pattern(r.file.bytes + at, len, i));
+		POST(&side->node, read_flags(side, 2 * MIB, len, remote_offset(r.at, at), &r,
+					     FI_COMMIT_COMPLETE));
 		EXPECT(&side->node, &r, 0);
-		CHECK(filled(side->own.bytes + 2 * MIB, len, i));
+		CHECK(has_pattern(side->own.bytes + 2 * MIB, len, i));
 	}
 	for (uint64_t i = 0; !rank && i < 3; i++) {
 		/* The last changes nothing, and is synced all the same. */
-		commit_sum(side, beyond(r.at, 3 * MIB), i < 2, &r);
+		commit_sum(side, remote_offset(r.at, 3 * MIB), i < 2, &r);
 		EXPECT(&side->node, &r, 0);
 		EQUAL(word_at(side->own.bytes + 8), i);
 		EQUAL(r.disk->syncs, COUNT(lens) + i + 1);
@@ -140,7 +140,7 @@ TEST_IN_EVERY_MODE(a_committed_write_is_synced_and_reads_back)
 
 static void expect_sync(const struct replica *r, unsigned int syncs, size_t start, size_t len)
 {
-	expect_outcomes(&r->side.node, 1);
+	expect_completions(&r->side.node, 1);
 	EQUAL(r->disk->syncs, syncs);
 	EQUAL(r->disk->start, start);
 	EQUAL(r->disk->len, len);
@@ -153,53 +153,53 @@ TEST(one_flush_serves_many_writes_and_syncs_only_what_is_dirty)
 
 	if (!rank) {
 		for (size_t i = 0; i < 64; i++)
-			post_write(side, 100, beyond(r.at, MIB + i * PAGE), &good, 0);
-		post_write(side, 100, beyond(r.at, 3 * MIB), &good, 0);
-		expect_outcomes(&side->node, 65);
+			post_write(side, 100, remote_offset(r.at, MIB + i * PAGE), &good, 0);
+		post_write(side, 100, remote_offset(r.at, 3 * MIB), &good, 0);
+		expect_completions(&side->node, 65);
 		POST(&side->node, rma_ops(&side->node)
 					  ->flush(side->node.ep, side->other, 0, ALL, r.at.key,
 						  FI_WEFT_FLUSH_VISIBLE, 0, &good));
 		post_flush(side, r.at, MIB, &good);
-		post_flush(side, beyond(r.at, MIB), 0, &good);
-		expect_outcomes(&side->node, 3);
+		post_flush(side, remote_offset(r.at, MIB), 0, &good);
+		expect_completions(&side->node, 3);
 		EQUAL(r.disk->syncs, 0);
 
 		post_flush(side, r.at, 2 * MIB, &good);
 		expect_sync(&r, 1, MIB, 64 * PAGE);
 		post_flush(side, r.at, 2 * MIB, &good);
 		expect_sync(&r, 1, MIB, 64 * PAGE);
-		post_flush(side, beyond(r.at, 12345678), ALL, &good);
+		post_flush(side, remote_offset(r.at, 12345678), ALL, &good);
 		expect_sync(&r, 2, 3 * MIB, PAGE);
 	}
 	replica_close(&r);
 }
 
-TEST_IN_EVERY_MODE(a_flush_through_a_window_syncs_its_part_of_each_piece)
+TEST_IN_EVERY_MODE(a_flush_through_a_memory_window_syncs_its_part_of_each_piece)
 {
 	struct replica r = replica_open(NULL);
 	const struct node *node = &r.side.node;
-	const struct iovec pieces[] = { { r.volume.bytes + MIB, PAGE },
-					{ r.volume.bytes + PAGE, 4 * PAGE } };
+	const struct iovec pieces[] = { { r.file.bytes + MIB, PAGE },
+					{ r.file.bytes + PAGE, 4 * PAGE } };
 	struct fid_mr *mr = NULL, *window = NULL;
 	struct remote at;
 
 	if (rank) {
-		mr = mr_open_as(node, pieces, 2, NULL, FI_RMA_PMEM, NULL);
+		mr = mr_open_ext(node, pieces, 2, NULL, FI_RMA_PMEM, NULL);
 		OK(mr_ops(node)->window_open(mr, PAGE - 10, 3 * PAGE, FLUSHABLE, 0, &window, NULL));
 	}
-	at = hand_over(node, window);
+	at = share_with_rank_0(node, window);
 	if (!rank) {
 		post_write(&r.side, 30, at, &good, 0);
-		expect_outcomes(node, 1);
-		OK(memcmp(r.volume.bytes + MIB + PAGE - 10, r.side.own.bytes, 10));
-		OK(memcmp(r.volume.bytes + PAGE, r.side.own.bytes + 10, 20));
-		post_flush(&r.side, beyond(at, 10), 100, &good);
+		expect_completions(node, 1);
+		OK(memcmp(r.file.bytes + MIB + PAGE - 10, r.side.own.bytes, 10));
+		OK(memcmp(r.file.bytes + PAGE, r.side.own.bytes + 10, 20));
+		post_flush(&r.side, remote_offset(at, 10), 100, &good);
 		expect_sync(&r, 1, PAGE, PAGE);
 		post_flush(&r.side, at, ALL, &good);
 		expect_sync(&r, 2, MIB, PAGE);
-		unreach(node, at);
+		release_key(node, at);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	if (window) {
 		OK(fi_close(&window->fid));
 		OK(fi_close(&mr->fid));
@@ -216,7 +216,8 @@ TEST(a_slow_sync_stalls_nothing_else_and_later_flushes_share_the_next)
 	if (!rank) {
 		disk_hold(r.disk);
 		for (size_t i = 0; i < COUNT(flushes); i++) {
-			post_write(side, i == 5 ? 2 * MIB : 100, beyond(r.at, i * PAGE), NULL, 0);
+			post_write(side, i == 5 ? 2 * MIB : 100, remote_offset(r.at, i * PAGE),
+				   NULL, 0);
 			post_flush(side, r.at, ALL, &flushes[i]);
 			EXPECT(&side->node, NULL, 0);
 			disk_await(r.disk, &side->node, 1);
@@ -239,22 +240,22 @@ TEST_IN_EVERY_MODE(an_atomic_write_waits_for_earlier_flushes_and_keeps_its_place
 {
 	struct replica r = replica_open(NULL);
 	const struct side *side = &r.side;
-	const struct remote flag = beyond(r.at, 2 * MIB);
+	const struct remote flag = remote_offset(r.at, 2 * MIB);
 
 	if (!rank) {
 		disk_hold(r.disk);
 		post_write(side, MIB, r.at, &good, 0);
 		post_flush(side, r.at, MIB, &good);
-		post_word(side, flag, 77, &good);
+		post_atomic_write(side, flag, 77, &good);
 		post_flush(side, flag, 8, &good);
 		POST(&side->node, read_flags(side, 2 * MIB, 8, flag, &good, 0));
-		expect_outcomes(&side->node, 1);
+		expect_completions(&side->node, 1);
 		disk_await(r.disk, &side->node, 1);
 		EXPECT_QUIET(&side->node);
-		EQUAL(word_at(r.volume.bytes + 2 * MIB), 0);
+		EQUAL(word_at(r.file.bytes + 2 * MIB), 0);
 
 		r.disk->allowed++;
-		expect_outcomes(&side->node, 3);
+		expect_completions(&side->node, 3);
 		EQUAL(word_at(side->own.bytes + 2 * MIB), 77);
 		disk_await(r.disk, &side->node, 2);
 		EXPECT_QUIET(&side->node);
@@ -267,9 +268,9 @@ TEST_IN_EVERY_MODE(an_atomic_write_waits_for_earlier_flushes_and_keeps_its_place
 /* The writer is stopped before the target sees the first of the four, and until it has done all. */
 TEST(a_commit_costs_one_round_trip)
 {
-	const struct volume volume = volume_open(MIB);
+	const struct disk_file file = disk_file_open(MIB);
 	struct disk *disk = disk_open();
-	const struct setup setup = in_mode("", (struct setup){ .progress = FI_PROGRESS_AUTO });
+	const struct setup setup = with_mr_mode("", (struct setup){ .progress = FI_PROGRESS_AUTO });
 	struct fid_mr *mr = NULL;
 	struct node node;
 
@@ -278,9 +279,9 @@ TEST(a_commit_costs_one_round_trip)
 		disk_watch(disk);
 	node = team_join(&setup);
 	if (rank == 2) {
-		mr = mr_open_as(&node, &(struct iovec){ volume.bytes, MIB }, 1, NULL, FI_RMA_PMEM,
-				NULL);
-		publish(mr);
+		mr = mr_open_ext(&node, &(struct iovec){ file.bytes, MIB }, 1, NULL, FI_RMA_PMEM,
+				 NULL);
+		publish_key(mr);
 	}
 	if (rank)
 		exchange(&node, 3 - rank);
@@ -292,20 +293,20 @@ TEST(a_commit_costs_one_round_trip)
 		team_stop(1);
 		team_resume(2);
 		disk_await(disk, &node, 2);
-		EQUAL(word_at(volume.bytes + PAGE), 5);
+		EQUAL(word_at(file.bytes + PAGE), 5);
 		team_resume(1);
 	} else if (rank == 1) {
 		const struct side side = { node, 2, .own.bytes = map_pages(PAGE) };
-		const struct remote at = reach(&node, 2);
+		const struct remote at = import_key(&node, 2);
 
 		meet(0);
 		post_write(&side, 100, at, &good, 0);
 		post_flush(&side, at, 100, &good);
-		post_word(&side, beyond(at, PAGE), 5, &good);
-		post_flush(&side, beyond(at, PAGE), 8, &good);
+		post_atomic_write(&side, remote_offset(at, PAGE), 5, &good);
+		post_flush(&side, remote_offset(at, PAGE), 8, &good);
 		EXPECT_QUIET(&node);
 		meet(0);
-		expect_outcomes(&node, 4);
+		expect_completions(&node, 4);
 	}
 	barrier();
 	if (mr)
@@ -323,7 +324,7 @@ static void *watch_word(void *word)
 TEST(an_atomic_write_is_never_torn)
 {
 	struct replica r = replica_open(NULL);
-	uint8_t *const words[] = { r.volume.bytes, r.side.shared.bytes };
+	uint8_t *const words[] = { r.file.bytes, r.side.shared.bytes };
 	const struct remote at[] = { r.at, r.side.peer };
 
 	for (size_t i = 0; i < COUNT(words); i++) {
@@ -331,15 +332,15 @@ TEST(an_atomic_write_is_never_torn)
 
 		if (rank) {
 			OK(pthread_create(&watcher, NULL, watch_word, words[i]));
-			serve(&r.side.node, 0);
+			meet_with_progress(&r.side.node, 0);
 			OK(pthread_join(watcher, NULL));
 			continue;
 		}
 		for (uint64_t n = 0; n < 8 * UINT64_C(255); n++)
-			post_word(&r.side, at[i], n % 255 * 0x0101010101010101, &good);
-		post_word(&r.side, at[i], UINT64_MAX, &good);
-		expect_outcomes(&r.side.node, 8 * 255 + 1);
-		serve(&r.side.node, 1);
+			post_atomic_write(&r.side, at[i], n % 255 * 0x0101010101010101, &good);
+		post_atomic_write(&r.side, at[i], UINT64_MAX, &good);
+		expect_completions(&r.side.node, 8 * 255 + 1);
+		meet_with_progress(&r.side.node, 1);
 	}
 	replica_close(&r);
 }
@@ -372,9 +373,9 @@ TEST(storing_a_word_leaves_robust_mutexes_and_joins_working)
 		EQUAL(pthread_mutex_lock(mutex), EOWNERDEAD);
 		OK(pthread_mutex_consistent(mutex));
 		OK(pthread_mutex_unlock(mutex));
-		EQUAL(word_at(r.volume.bytes), 1);
-		EQUAL(word_at(r.volume.bytes + 8), 2);
-		EQUAL(word_at(r.volume.bytes + 16), -4095);
+		EQUAL(word_at(r.file.bytes), 1);
+		EQUAL(word_at(r.file.bytes + 8), 2);
+		EQUAL(word_at(r.file.bytes + 16), -4095);
 	}
 	replica_close(&r);
 }
@@ -404,14 +405,14 @@ static void *add_to_own_region(void *arg)
 
 TEST(atomics_through_two_regions_of_one_file_lose_no_update)
 {
-	const struct volume volume = volume_open(PAGE);
-	const struct setup setup = in_mode("", (struct setup){ 0 });
+	const struct disk_file file = disk_file_open(PAGE);
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
 	struct adder adders[2];
 
 	for (size_t i = 0; i < COUNT(adders); i++) {
 		adders[i].node = node_open(&setup);
-		adders[i].mr = mr_open_as(&adders[i].node, &(struct iovec){ volume.bytes, PAGE }, 1,
-					  NULL, FI_RMA_PMEM, NULL);
+		adders[i].mr = mr_open_ext(&adders[i].node, &(struct iovec){ file.bytes, PAGE }, 1,
+					   NULL, FI_RMA_PMEM, NULL);
 	}
 	for (size_t i = 0; i < COUNT(adders); i++)
 		OK(pthread_create(&adders[i].thread, NULL, add_to_own_region, &adders[i]));
@@ -420,45 +421,45 @@ TEST(atomics_through_two_regions_of_one_file_lose_no_update)
 		OK(fi_close(&adders[i].mr->fid));
 		node_close(&adders[i].node);
 	}
-	EQUAL(word_at(volume.bytes), COUNT(adders) * SUMS);
+	EQUAL(word_at(file.bytes), COUNT(adders) * SUMS);
 }
 
 TEST(a_fenced_commit_first_syncs_earlier_writes_to_every_region)
 {
 	struct replica r = replica_open(NULL);
 	const struct side *side = &r.side;
-	const struct iovec half = { r.volume.bytes + 2 * MIB, 2 * MIB };
-	struct fid_mr *mr = rank ? mr_open_as(&side->node, &half, 1, NULL, FI_RMA_PMEM, NULL) :
+	const struct iovec half = { r.file.bytes + 2 * MIB, 2 * MIB };
+	struct fid_mr *mr = rank ? mr_open_ext(&side->node, &half, 1, NULL, FI_RMA_PMEM, NULL) :
 				   NULL;
-	const struct remote second = hand_over(&side->node, mr);
+	const struct remote second = share_with_rank_0(&side->node, mr);
 
 	if (!rank) {
 		disk_hold(r.disk);
 		post_write(side, 100, r.at, &good, 0);
 		post_write(side, 100, second, &good, 0);
 		post_write(side, 100, side->peer, &good, 0);
-		post_write(side, 8, beyond(r.at, MIB), &good, FENCED_COMMIT | FI_INJECT);
+		post_write(side, 8, remote_offset(r.at, MIB), &good, FENCED_COMMIT | FI_INJECT);
 		memset(side->own.bytes, 0, 8);
-		expect_outcomes(&side->node, 3);
+		expect_completions(&side->node, 3);
 		r.disk->allowed++;
 		disk_await(r.disk, &side->node, 2);
 		EXPECT_QUIET(&side->node);
-		EQUAL(word_at(r.volume.bytes + MIB), 0);
+		EQUAL(word_at(r.file.bytes + MIB), 0);
 		disk_release(r.disk);
 		expect_sync(&r, 3, MIB, PAGE);
-		CHECK(filled(r.volume.bytes + MIB, 8, 1));
+		CHECK(has_pattern(r.file.bytes + MIB, 8, 1));
 
 		post_write(side, 100, second, &good, 0);
 		POST(&side->node,
 		     tsend_flags(&side->node, "done", 4, 1, 9, &good, FENCED_COMMIT | FI_INJECT));
-		expect_outcomes(&side->node, 2);
+		expect_completions(&side->node, 2);
 	} else {
 		await_arrival(&side->node, 0, 9);
 		EQUAL(r.disk->syncs, 4);
 		POST(&side->node, trecv_flags(&side->node, side->own.bytes, 4, 0, 9, &good, 0));
-		expect_outcomes(&side->node, 1);
+		expect_completions(&side->node, 1);
 	}
-	serve(&side->node, !rank);
+	meet_with_progress(&side->node, !rank);
 	if (mr)
 		OK(fi_close(&mr->fid));
 	replica_close(&r);
@@ -472,13 +473,13 @@ TEST(a_fence_waits_for_a_flush)
 		disk_hold(r.disk);
 		post_write(&r.side, 100, r.at, &good, 0);
 		post_flush(&r.side, r.at, ALL, &good);
-		post_write(&r.side, 8, beyond(r.at, MIB), &good, FI_FENCE);
-		expect_outcomes(&r.side.node, 1);
+		post_write(&r.side, 8, remote_offset(r.at, MIB), &good, FI_FENCE);
+		expect_completions(&r.side.node, 1);
 		disk_await(r.disk, &r.side.node, 1);
 		EXPECT_QUIET(&r.side.node);
-		EQUAL(word_at(r.volume.bytes + MIB), 0);
+		EQUAL(word_at(r.file.bytes + MIB), 0);
 		disk_release(r.disk);
-		expect_outcomes(&r.side.node, 2);
+		expect_completions(&r.side.node, 2);
 	}
 	replica_close(&r);
 }
@@ -490,7 +491,7 @@ static void *release_when_asleep(void *disk)
 	return NULL;
 }
 
-TEST(the_target_hears_of_a_commit_only_after_the_sync_and_is_woken_for_it)
+TEST(the_target_sees_a_commit_only_after_the_sync_and_is_woken_for_it)
 {
 	struct replica r = replica_open(
 		&(struct setup){ .tx_flags = FI_COMMIT_COMPLETE, .cq.wait_obj = FI_WAIT_FD });
@@ -522,11 +523,11 @@ TEST(closing_a_region_waits_for_its_syncs_and_syncs_the_rest)
 		post_write(&r.side, 100, r.at, &good, 0);
 		post_flush(&r.side, r.at, ALL, &good);
 		disk_await(r.disk, &r.side.node, 1);
-		post_write(&r.side, 100, beyond(r.at, MIB), &closed, FI_COMMIT_COMPLETE);
-		post_write(&r.side, 100, beyond(r.at, 2 * MIB), &good, 0);
-		expect_outcomes(&r.side.node, 2);
+		post_write(&r.side, 100, remote_offset(r.at, MIB), &closed, FI_COMMIT_COMPLETE);
+		post_write(&r.side, 100, remote_offset(r.at, 2 * MIB), &good, 0);
+		expect_completions(&r.side.node, 2);
 	}
-	serve(&r.side.node, !rank);
+	meet_with_progress(&r.side.node, !rank);
 	if (rank) {
 		OK(fi_close(&r.mr->fid));
 		r.mr = NULL;
@@ -534,10 +535,10 @@ TEST(closing_a_region_waits_for_its_syncs_and_syncs_the_rest)
 		EQUAL(r.disk->start + r.disk->len, 2 * MIB + PAGE);
 	} else {
 		while (fi_read(r.side.node.ep, r.side.own.bytes, 1, NULL, 1, 0, r.at.key, NULL) ||
-		       !next(&r.side.node).entry.err)
+		       !next_completion(&r.side.node).entry.err)
 			progress(&r.side.node);
 		disk_release(r.disk);
-		expect_outcomes(&r.side.node, 2);
+		expect_completions(&r.side.node, 2);
 	}
 	replica_close(&r);
 }
@@ -545,28 +546,28 @@ TEST(closing_a_region_waits_for_its_syncs_and_syncs_the_rest)
 TEST(regions_that_come_and_go_leave_nothing_behind)
 {
 	struct replica r = replica_open(NULL);
-	const struct iovec page = { r.volume.bytes, PAGE };
+	const struct iovec page = { r.file.bytes, PAGE };
 	size_t fds;
 
 	exchange(&r.side.node, !rank);
 	fds = count_descriptors();
 	for (int i = 0; i < 100; i++) {
 		struct fid_mr *mr =
-			rank ? mr_open_as(&r.side.node, &page, 1, NULL, FI_RMA_PMEM, NULL) : NULL;
-		const struct remote at = hand_over(&r.side.node, mr);
+			rank ? mr_open_ext(&r.side.node, &page, 1, NULL, FI_RMA_PMEM, NULL) : NULL;
+		const struct remote at = share_with_rank_0(&r.side.node, mr);
 
 		if (!rank) {
 			post_write(&r.side, 100, at, &good, i % 2 ? FI_COMMIT_COMPLETE : 0);
-			expect_outcomes(&r.side.node, 1);
+			expect_completions(&r.side.node, 1);
 		}
-		serve(&r.side.node, !rank);
+		meet_with_progress(&r.side.node, !rank);
 		if (mr)
 			OK(fi_close(&mr->fid));
 	}
-	serve(&r.side.node, !rank);
+	meet_with_progress(&r.side.node, !rank);
 	EQUAL(r.disk->syncs, 100);
-	SETTLES(count_descriptors, fds + 1);
-	serve(&r.side.node, !rank);
+	AWAIT_AT_MOST(count_descriptors, fds + 1);
+	meet_with_progress(&r.side.node, !rank);
 	if (!rank) {
 		post_write(&r.side, 8, r.at, &good, FENCED_COMMIT);
 		expect_sync(&r, 101, 0, PAGE);
@@ -578,27 +579,27 @@ TEST(flushes_and_atomic_writes_are_counted_and_can_be_triggered)
 {
 	struct replica r = replica_open(NULL);
 	const struct node *node = &r.side.node;
-	struct fid_cntr *cue = cntr_open(node), *landed = cntr_open(node);
+	struct fid_cntr *trigger_cntr = cntr_open(node), *landed = cntr_open(node);
 	struct fi_triggered_context context = { FI_TRIGGER_THRESHOLD,
-						.trigger.threshold = { cue, 1 } };
+						.trigger.threshold = { trigger_cntr, 1 } };
 
 	if (rank)
 		OK(fi_mr_bind(r.mr, &landed->fid, FI_REMOTE_WRITE));
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	if (!rank) {
 		OK(rma_ops(node)->atomic_write(node->ep, 3, 1, r.at.addr, r.at.key,
 					       FI_TRIGGER | FI_COMMIT_COMPLETE, &context));
 		post_flush(&r.side, r.at, ALL, NULL);
 		EXPECT(node, NULL, 0);
-		EQUAL(word_at(r.volume.bytes), 0);
-		OK(fi_cntr_add(cue, 1));
+		EQUAL(word_at(r.file.bytes), 0);
+		OK(fi_cntr_add(trigger_cntr, 1));
 		EXPECT(node, &context, 0);
-		EQUAL(word_at(r.volume.bytes), 3);
+		EQUAL(word_at(r.file.bytes), 3);
 		EQUAL(r.disk->syncs, 1);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	EQUAL(fi_cntr_read(landed), rank);
 	if (rank)
 		OK(fi_close(&r.mr->fid));
-	side_close_with(&r.side, (struct fid_cntr *[]){ cue, landed, NULL });
+	side_close_with(&r.side, (struct fid_cntr *[]){ trigger_cntr, landed, NULL });
 }

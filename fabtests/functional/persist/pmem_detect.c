@@ -20,7 +20,7 @@
 
 struct device {
 	const char *path; /* under /sys/devices */
-	const char *refusal; /* words of the log, or NULL if it is persistent */
+	const char *error_text; /* words of the log, or NULL if it is persistent */
 	const char *region_type; /* devtype of the regionN under ndbus0 */
 	const char *provider; /* of ndbus0 */
 };
@@ -63,9 +63,9 @@ static void make_sysfs(const struct device *device, bool block, dev_t number)
 	OK(chdir("/"));
 }
 
-static void expect_verdicts(const struct device *devices, size_t count, bool block)
+static void check_devices(const struct device *devices, size_t count, bool block)
 {
-	const struct volume volume = volume_open(PAGE);
+	const struct disk_file file = disk_file_open(PAGE);
 	struct stat status;
 	struct node node;
 
@@ -74,8 +74,8 @@ static void expect_verdicts(const struct device *devices, size_t count, bool blo
 	node = node_open(&(struct setup){ .caps = FI_RMA });
 	/* weft finds a mapping's file by name, so this passes it off as a character device. */
 	if (!block)
-		OK(mount("/dev/zero", volume.path, NULL, MS_BIND, NULL));
-	OK(stat(volume.path, &status));
+		OK(mount("/dev/zero", file.path, NULL, MS_BIND, NULL));
+	OK(stat(file.path, &status));
 	for (const struct device *device = devices; device < devices + count; device++) {
 		struct fid_mr *mr;
 		const char *log;
@@ -83,17 +83,18 @@ static void expect_verdicts(const struct device *devices, size_t count, bool blo
 
 		make_sysfs(device, block, block ? status.st_dev : status.st_rdev);
 		start_capture();
-		ret = fi_mr_reg(node.domain, volume.bytes, PAGE, REMOTE, 0, 1, FI_RMA_PMEM, &mr,
+		ret = fi_mr_reg(node.domain, file.bytes, PAGE, REMOTE, 0, 1, FI_RMA_PMEM, &mr,
 				NULL);
 		log = stop_capture();
 		OK(umount("/sys"));
-		if (device->refusal ? ret != -FI_EINVAL || !strstr(log, device->refusal) : ret)
+		if (device->error_text ? ret != -FI_EINVAL || !strstr(log, device->error_text) :
+					 ret)
 			test_fail(__FILE__, __LINE__, "%s gives %d: %s", device->path, ret, log);
 		if (!ret)
 			OK(fi_close(&mr->fid));
 	}
 	if (!block)
-		OK(umount(volume.path));
+		OK(umount(file.path));
 	node_close(&node);
 }
 
@@ -105,14 +106,14 @@ TEST(a_dax_device_is_persistent_only_on_persistent_memory)
 		{ NFIT "dax0.1/dax/dax0.0", NULL, "nd_pmem", "ACPI.NFIT" },
 		{ CXL "pmem_region0/ndbus0/region0/dax0.1/dax0.0", NULL, "nd_pmem", "CXL" },
 #endif
-		{ .path = "platform/hmem.0/dax0.0", .refusal = "volatile" },
-		{ .path = CXL "dax_region0/dax0.0", .refusal = "volatile" },
+		{ .path = "platform/hmem.0/dax0.0", .error_text = "volatile" },
+		{ .path = CXL "dax_region0/dax0.0", .error_text = "volatile" },
 		{ NFIT "dax0.1/dax0.0", "volatile", "nd_volatile", "ACPI.NFIT" },
 		{ VIRTIO "dax0.1/dax0.0", "only by a sync", "nd_pmem", "virtio-pmem" },
-		{ .path = "virtual/mem/zero", .refusal = "not a DAX" },
+		{ .path = "virtual/mem/zero", .error_text = "not a DAX" },
 	};
 
-	expect_verdicts(devices, COUNT(devices), false);
+	check_devices(devices, COUNT(devices), false);
 }
 
 TEST(a_file_on_a_volatile_block_device_is_not_persistent)
@@ -123,9 +124,9 @@ TEST(a_file_on_a_volatile_block_device_is_not_persistent)
 		{ NFIT "pfn0.1/block/pmem0", NULL, "nd_pmem", "ACPI.NFIT" },
 		{ VIRTIO "namespace0.0/block/pmem0", NULL, "nd_pmem", "virtio-pmem" },
 		{ NFIT "pfn0.1/block/pmem0", "volatile", "nd_volatile", "ACPI.NFIT" },
-		{ .path = "virtual/block/ram0/ram0p1", .refusal = "volatile" },
-		{ .path = "virtual/block/zram0", .refusal = "volatile" },
+		{ .path = "virtual/block/ram0/ram0p1", .error_text = "volatile" },
+		{ .path = "virtual/block/zram0", .error_text = "volatile" },
 	};
 
-	expect_verdicts(devices, COUNT(devices), true);
+	check_devices(devices, COUNT(devices), true);
 }

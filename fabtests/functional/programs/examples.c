@@ -89,7 +89,7 @@ static void check_echo(struct client client)
 
 	OK(status_of(client.pid));
 	EQUAL(pread(client.output, bytes, client.len + 1, 0), client.len);
-	CHECK(filled(bytes, client.len, client.len));
+	CHECK(has_pattern(bytes, client.len, client.len));
 	free(bytes);
 	close(client.output);
 }
@@ -146,9 +146,9 @@ TEST(the_log_example_recovers_a_replica_that_is_behind)
 	pid_t servers[2];
 
 	for (size_t i = 0; i < COUNT(servers); i++) {
-		const struct volume volume = volume_open(16 * MIB);
+		const struct disk_file file = disk_file_open(16 * MIB);
 
-		servers[i] = start_server((const char *[]){ "wal", "serve", volume.path, LOOPBACK,
+		servers[i] = start_server((const char *[]){ "wal", "serve", file.path, LOOPBACK,
 							    "0", NULL },
 					  ports[i]);
 	}

@@ -30,7 +30,7 @@
 struct daemon {
 	pid_t pid;
 	int log;
-	char said[1024];
+	char output[1024];
 };
 
 struct peer {
@@ -66,7 +66,7 @@ static struct daemon start_daemon(unsigned int refused)
 	if (access("/dev/net/tun", W_OK))
 		test_skip("/dev/net/tun is not open to this user");
 	without_default_key();
-	bed_team("0");
+	testbed_team("0");
 	CHECK(realpath("/proc/self/exe", self));
 	snprintf(path, sizeof(path), "%s/weft-ipd", dirname(self));
 	OK(pipe2(ends, O_CLOEXEC));
@@ -82,8 +82,8 @@ static struct daemon start_daemon(unsigned int refused)
 	}
 	close(ends[1]);
 	daemon.log = ends[0];
-	for (size_t len = 0; !strstr(daemon.said, "ready"); len = strlen(daemon.said))
-		CHECK(read(daemon.log, daemon.said + len, sizeof(daemon.said) - len - 1) > 0);
+	for (size_t len = 0; !strstr(daemon.output, "ready"); len = strlen(daemon.output))
+		CHECK(read(daemon.log, daemon.output + len, sizeof(daemon.output) - len - 1) > 0);
 	return daemon;
 }
 
@@ -108,7 +108,7 @@ static fi_addr_t insert_port(const struct node *node, uint16_t port)
 	return addr;
 }
 
-static void say(const struct peer *peer, fi_addr_t to, const uint8_t *bytes, size_t len)
+static void send_to_daemon(const struct peer *peer, fi_addr_t to, const uint8_t *bytes, size_t len)
 {
 	POST(&peer->node, fi_send(peer->node.ep, bytes, len, NULL, to, NULL));
 	EXPECT(&peer->node, NULL, 0);
@@ -116,7 +116,7 @@ static void say(const struct peer *peer, fi_addr_t to, const uint8_t *bytes, siz
 
 static const uint8_t question[38] = { 1, 2, 0, 1, [14] = 0xff, 0xff, 10, 9, 0, 1, [37] = 9 };
 
-static struct peer meet_daemon(unsigned int refused)
+static struct peer connect_to_daemon(unsigned int refused)
 {
 	struct peer peer = { .daemon = start_daemon(refused) };
 	const size_t queues = refused ? 1 : 2;
@@ -125,7 +125,7 @@ static struct peer meet_daemon(unsigned int refused)
 	peer.node =
 		node_open(&(struct setup){ .type = FI_EP_DGRAM, .addr_format = FI_SOCKADDR_IN });
 	peer.control = insert_port(&peer.node, 7000);
-	say(&peer, peer.control, question, sizeof(question));
+	send_to_daemon(&peer, peer.control, question, sizeof(question));
 	OK(fi_recv(peer.node.ep, answer, sizeof(answer), NULL, ANY, answer));
 	EQUAL(EXPECT(&peer.node, answer, 0).entry.len, 36 + 2 * queues);
 	CHECK(answer[0] == 1 && answer[1] == 3 && answer[3] == queues);
@@ -134,7 +134,7 @@ static struct peer meet_daemon(unsigned int refused)
 	return peer;
 }
 
-static void part(struct peer *peer)
+static void close_peer(struct peer *peer)
 {
 	end_daemon(&peer->daemon);
 	node_close(&peer->node);
@@ -166,14 +166,14 @@ static size_t make_frame(uint8_t *frame, size_t data, uint8_t segment)
 static void carry_datagrams(const struct peer *peer)
 {
 	const struct sockaddr_in name = { .sin_family = AF_INET, .sin_port = htons(5000) };
-	const int fd = bed_socket(0, AF_INET, SOCK_DGRAM, 0);
+	const int fd = testbed_socket(0, AF_INET, SOCK_DGRAM, 0);
 	uint8_t frame[1000], got[SEGMENTS * SEGMENT];
 
 	OK(bind(fd, (const struct sockaddr *)&name, sizeof(name)));
-	say(peer, peer->queue, frame, make_frame(frame, sizeof(got), SEGMENT));
+	send_to_daemon(peer, peer->queue, frame, make_frame(frame, sizeof(got), SEGMENT));
 	for (size_t at = 0; at < sizeof(got); at += SEGMENT)
 		EQUAL(recv(fd, got + at, sizeof(got) - at, 0), SEGMENT);
-	CHECK(filled(got, sizeof(got), 1));
+	CHECK(has_pattern(got, sizeof(got), 1));
 	close(fd);
 }
 
@@ -193,7 +193,7 @@ static int add_up(const struct fi_weft_counter_stat *counter, void *context)
 static void await_count(const struct peer *peer, const char *name, uint64_t expected)
 {
 	const struct fi_weft_stat_calls calls = { .size = sizeof(calls), .counter = add_up };
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	struct fi_weft_ops_fabric *ops;
 	struct sum sum;
 
@@ -209,39 +209,40 @@ NET_TEST(ipd_counts_and_drops_what_is_malformed_or_oversized)
 {
 	/* A byte and its new value: format, kind, segment, start and offset of the sum; and of IP,
 	 * version, length of the header, length, and a fragment whose sum is undone. */
-	static const uint8_t harms[][2] = { { 0, 2 },	 { 1, 9 },  { 3, 1 },
-					    { 5, 4 },	 { 6, 99 }, { 8, 0x55 },
-					    { 8, 0x44 }, { 11, 0 }, { 14, 0x20 } };
-	struct peer peer = meet_daemon(0);
+	static const uint8_t corruptions[][2] = { { 0, 2 },    { 1, 9 },  { 3, 1 },
+						  { 5, 4 },    { 6, 99 }, { 8, 0x55 },
+						  { 8, 0x44 }, { 11, 0 }, { 14, 0x20 } };
+	struct peer peer = connect_to_daemon(0);
 	uint8_t frame[2000];
 
 	for (int i = 0; i < 2; i++) {
 		const fi_addr_t to = i ? peer.queue : peer.control;
 
-		for (size_t j = 0; j < COUNT(harms); j++) {
+		for (size_t j = 0; j < COUNT(corruptions); j++) {
 			const size_t len = make_frame(frame, 200, 0);
 
-			frame[harms[j][0]] = harms[j][1];
-			say(&peer, to, frame, len);
+			frame[corruptions[j][0]] = corruptions[j][1];
+			send_to_daemon(&peer, to, frame, len);
 		}
 		for (size_t len = 0; len < sizeof(question); len++)
-			say(&peer, to, question, len);
-		say(&peer, to, frame, make_frame(frame, 1501 - HEADERS, 0));
+			send_to_daemon(&peer, to, question, len);
+		send_to_daemon(&peer, to, frame, make_frame(frame, 1501 - HEADERS, 0));
 	}
-	await_count(&peer, "malformed_in", 2 * (COUNT(harms) + sizeof(question)));
+	await_count(&peer, "malformed_in", 2 * (COUNT(corruptions) + sizeof(question)));
 	await_count(&peer, "oversized_in", 2);
 	await_count(&peer, "received", 0);
 	carry_datagrams(&peer);
-	part(&peer);
+	close_peer(&peer);
 }
 
 static const char *const lacks[] = { "only one queue", "no offloads", NULL };
 
 NET_TEST_EACH(ipd_says_what_the_kernel_lacks_and_does_without, lacks)
 {
-	struct peer peer = meet_daemon(variant_has("queue") ? TUNGETFEATURES : TUNSETOFFLOAD);
+	struct peer peer = connect_to_daemon(variant_has("queue") ? TUNGETFEATURES : TUNSETOFFLOAD);
 
-	CHECK(strstr(peer.daemon.said, variant) && strstr(peer.daemon.said, "as with --legacy"));
+	CHECK(strstr(peer.daemon.output, variant) &&
+	      strstr(peer.daemon.output, "as with --legacy"));
 	carry_datagrams(&peer);
-	part(&peer);
+	close_peer(&peer);
 }

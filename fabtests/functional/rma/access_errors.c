@@ -40,10 +40,10 @@ static void refused(const struct side *side, struct remote at, uint64_t rights, 
 			POST(node, (rights == FI_REMOTE_READ ? read_flags : write_flags)(
 					   side, 0, lens[i], at, &bad, 0));
 		POST(node, read_flags(side, MIB, 8, side->peer, NULL, 0));
-		EXPECT_REFUSAL(node, &bad, error, words);
+		EXPECT_REMOTE_ERROR(node, &bad, error, words);
 		EXPECT(node, NULL, 0);
 	}
-	CHECK(filled(side->own.bytes, MIB, 1));
+	CHECK(has_pattern(side->own.bytes, MIB, 1));
 }
 
 static void both_refused(const struct side *side, struct remote at, int error, const char *words)
@@ -54,7 +54,7 @@ static void both_refused(const struct side *side, struct remote at, int error, c
 
 static void close_unchanged(struct side *side)
 {
-	serve(&side->node, !rank);
+	meet_with_progress(&side->node, !rank);
 	CHECK(all_zero(side->shared.bytes, side->shared.len));
 	side_close(side);
 }
@@ -65,13 +65,14 @@ TEST_IN_EVERY_MODE(a_wrong_range_or_alignment_is_refused)
 	const uint64_t key = side.peer.key;
 
 	if (!rank) {
-		both_refused(&side, beyond(side.peer, ROOM), FI_EACCES, "outside");
-		both_refused(&side, beyond(side.peer, ROOM - 7), FI_EACCES, "outside");
-		both_refused(&side, beyond(side.peer, (uint64_t)-8), FI_EACCES, "outside");
+		both_refused(&side, remote_offset(side.peer, ROOM), FI_EACCES, "outside");
+		both_refused(&side, remote_offset(side.peer, ROOM - 7), FI_EACCES, "outside");
+		both_refused(&side, remote_offset(side.peer, (uint64_t)-8), FI_EACCES, "outside");
 		both_refused(&side, (struct remote){ UINT64_MAX - 3, key }, FI_EACCES, "outside");
 		for (uint64_t offset = 1; offset < 8; offset++) {
-			POST(&side.node, add(&side, beyond(side.peer, offset), offset % 2, &side));
-			EXPECT_REFUSAL(&side.node, &side, FI_EINVAL, "aligned");
+			POST(&side.node,
+			     add(&side, remote_offset(side.peer, offset), offset % 2, &side));
+			EXPECT_REMOTE_ERROR(&side.node, &side, FI_EINVAL, "aligned");
 		}
 	}
 	close_unchanged(&side);
@@ -85,17 +86,17 @@ TEST_IN_EVERY_MODE(a_missing_right_or_a_closed_region_is_refused)
 	for (size_t i = 0; i < COUNT(rights); i++) {
 		struct fid_mr *mr = mr_open(&side.node, &(struct iovec){ side.shared.bytes, ROOM },
 					    1, rights[i] | LOCAL, NULL);
-		const struct remote remote = swap_keys(&side.node, mr);
+		const struct remote remote = exchange_keys(&side.node, mr);
 
 		if (!rank)
 			refused(&side, remote, rights[!i], FI_EACCES, "not registered for");
-		serve(&side.node, !rank);
+		meet_with_progress(&side.node, !rank);
 		OK(fi_close(&mr->fid));
-		serve(&side.node, !rank);
+		meet_with_progress(&side.node, !rank);
 		if (!rank)
 			both_refused(&side, remote, FI_ENOKEY, "no region");
-		serve(&side.node, !rank);
-		unreach(&side.node, remote);
+		meet_with_progress(&side.node, !rank);
+		release_key(&side.node, remote);
 	}
 	close_unchanged(&side);
 }
@@ -114,27 +115,28 @@ TEST_IN_EVERY_MODE(one_bad_target_keeps_the_others_unwritten)
 		const struct fi_msg_rma msg = { &iov, &desc, 1, 1, targets, 2, &side, 0 };
 
 		POST(&side.node, fi_writemsg(side.node.ep, &msg, FI_REMOTE_CQ_DATA));
-		EXPECT_REFUSAL(&side.node, &side, FI_EACCES, "outside");
+		EXPECT_REMOTE_ERROR(&side.node, &side, FI_EACCES, "outside");
 	}
-	serve(&side.node, !rank);
-	CHECK(!try_next(&side.node, &(struct done){ 0 }));
+	meet_with_progress(&side.node, !rank);
+	CHECK(!try_completion(&side.node, &(struct completion){ 0 }));
 	close_unchanged(&side);
 }
 
 TEST_IN_EVERY_MODE(another_domain_has_no_part_in_keys_or_descriptors)
 {
 	struct side side = side_open(ROOM, NULL);
-	const struct setup setup = in_mode(variant, (struct setup){ .progress = FI_PROGRESS_AUTO });
+	const struct setup setup = with_mr_mode(variant,
+						(struct setup){ .progress = FI_PROGRESS_AUTO });
 	struct node second = node_open(&setup);
 	const struct region foreign = region_open(&second, KIB, LOCAL);
 	struct fid_cntr *cntr = cntr_open(&second);
 	const struct node *node = &side.node;
-	struct side misled = side;
+	struct side wrong_domain = side;
 
-	serve(node, !rank);
-	misled.other = insert(node, !rank);
-	POST(node, write_flags(&misled, 0, 8, side.peer, &side, 0));
-	EXPECT_REFUSAL(node, &side, FI_ENOKEY, "no region");
+	meet_with_progress(node, !rank);
+	wrong_domain.other = insert_rank(node, !rank);
+	POST(node, write_flags(&wrong_domain, 0, 8, side.peer, &side, 0));
+	EXPECT_REMOTE_ERROR(node, &side, FI_ENOKEY, "no region");
 
 	EQUAL(fi_write(node->ep, foreign.bytes, 8, foreign.desc, side.other, side.peer.addr,
 		       side.peer.key, NULL),
@@ -143,7 +145,7 @@ TEST_IN_EVERY_MODE(another_domain_has_no_part_in_keys_or_descriptors)
 	EQUAL(fi_trecv(node->ep, foreign.bytes, 8, foreign.desc, ANY, 0, 0, NULL), -FI_EACCES);
 	EQUAL(fi_mr_bind(side.shared.mr, &cntr->fid, FI_REMOTE_WRITE), -FI_EINVAL);
 	EQUAL(fi_mr_bind(side.shared.mr, &second.ep->fid, 0), -FI_EINVAL);
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	OK(fi_close(&cntr->fid));
 	region_close(&foreign);
 	node_close(&second);
@@ -160,7 +162,7 @@ TEST(a_refused_inject_is_an_error_entry_and_an_error_count)
 		POST(&side.node, fi_inject_write(side.node.ep, "", 1, side.other, 0,
 						 i % 2 ? side.peer.key : UINT64_MAX - i % 4));
 	for (size_t i = 0; i < 2500; i++)
-		EXPECT_REFUSAL(&side.node, NULL, FI_ENOKEY, "no region");
+		EXPECT_REMOTE_ERROR(&side.node, NULL, FI_ENOKEY, "no region");
 	EQUAL(fi_cntr_readerr(cntr), 2500);
 	OK(fi_cntr_wait(cntr, 2500, -1));
 	side_close_with(&side, (struct fid_cntr *[]){ cntr, NULL });
@@ -213,13 +215,15 @@ static void probe_hole(const struct side *side, struct remote remote, enum hole 
 {
 	const struct node *node = &side->node;
 
-	refused(side, beyond(remote, MIB), FI_REMOTE_WRITE, FI_EFAULT, "not mapped");
+	refused(side, remote_offset(remote, MIB), FI_REMOTE_WRITE, FI_EFAULT, "not mapped");
 	for (size_t len = 16; len <= MIB; len *= 16) {
-		POST(node, write_flags(side, 0, len, beyond(remote, MIB - len / 2), NULL, 0));
-		EXPECT_REFUSAL(node, NULL, FI_EFAULT, "not mapped");
-		POST(node, read_flags(side, MIB, len, beyond(remote, MIB - len / 2), NULL, 0));
+		POST(node,
+		     write_flags(side, 0, len, remote_offset(remote, MIB - len / 2), NULL, 0));
+		EXPECT_REMOTE_ERROR(node, NULL, FI_EFAULT, "not mapped");
+		POST(node,
+		     read_flags(side, MIB, len, remote_offset(remote, MIB - len / 2), NULL, 0));
 		EXPECT(node, NULL, hole == READ_ONLY ? 0 : FI_EFAULT);
-		POST(node, write_flags(side, MIB, len, beyond(remote, MIB - len), NULL, 0));
+		POST(node, write_flags(side, MIB, len, remote_offset(remote, MIB - len), NULL, 0));
 		EXPECT(node, NULL, 0);
 	}
 }
@@ -243,12 +247,12 @@ static void holes(enum hole last)
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == pages.iov_base);
 		OK(fi_mr_refresh(mr, NULL, 0, 0));
 		make_hole((uint8_t *)pages.iov_base + MIB, hole);
-		remote = swap_keys(&side.node, mr);
+		remote = exchange_keys(&side.node, mr);
 		if (!rank)
 			probe_hole(&side, remote, hole);
-		serve(&side.node, !rank);
+		meet_with_progress(&side.node, !rank);
 		CHECK(all_zero(pages.iov_base, MIB));
-		unreach(&side.node, remote);
+		release_key(&side.node, remote);
 		OK(fi_close(&mr->fid));
 	}
 	close_unchanged(&side);
@@ -280,25 +284,28 @@ TEST(the_whole_address_space_can_be_a_region)
 	struct side side = side_open(ROOM, NULL);
 	struct fid_mr *mr = mr_open(&side.node, &(struct iovec){ NULL, UINTPTR_MAX }, 1, REMOTE,
 				    NULL);
-	const struct remote all = swap_keys(&side.node, mr);
+	const struct remote all = exchange_keys(&side.node, mr);
 
 	board->words[rank] = (uintptr_t)side.shared.bytes;
 	board->words[2 + rank] = (uintptr_t)find_mapping("[vvar]", 0);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	if (!rank) {
 		/* It is listed as readable, but parts of it give SIGBUS. */
 		for (size_t at = 0; at < 32 * KIB; at += 4 * KIB) {
 			POST(&side.node,
-			     read_flags(&side, 0, 8, beyond(all, board->words[3] + at), NULL, 0));
-			next(&side.node);
+			     read_flags(&side, 0, 8, remote_offset(all, board->words[3] + at), NULL,
+					0));
+			next_completion(&side.node);
 		}
 		both_refused(&side, all, FI_EFAULT, "not mapped");
-		both_refused(&side, beyond(all, UINT64_MAX - ROOM - 7), FI_EFAULT, "not mapped");
-		POST(&side.node, write_flags(&side, 0, MIB, beyond(all, board->words[1]), NULL, 0));
+		both_refused(&side, remote_offset(all, UINT64_MAX - ROOM - 7), FI_EFAULT,
+			     "not mapped");
+		POST(&side.node,
+		     write_flags(&side, 0, MIB, remote_offset(all, board->words[1]), NULL, 0));
 		EXPECT(&side.node, NULL, 0);
 	}
-	serve(&side.node, !rank);
-	CHECK(!rank || filled(side.shared.bytes, MIB, 1));
+	meet_with_progress(&side.node, !rank);
+	CHECK(!rank || has_pattern(side.shared.bytes, MIB, 1));
 	OK(fi_close(&mr->fid));
 	side_close(&side);
 }
@@ -311,34 +318,34 @@ static bool close_during(const struct side *side, bool write, bool stop)
 {
 	const struct node *node = &side->node;
 	const size_t len = side->own.len;
-	struct region doomed = region_open(node, len, REMOTE);
-	const struct remote remote = swap_keys(node, doomed.mr);
+	struct region closing = region_open(node, len, REMOTE);
+	const struct remote remote = exchange_keys(node, closing.mr);
 
 	if (rank) {
 		memset(side->own.bytes, 1, len);
 		POST(node, (write ? write_flags : read_flags)(side, 0, len, remote, NULL, 0));
 		POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
-		board->words[0] = (uint64_t)next(node).entry.err;
+		board->words[0] = (uint64_t)next_completion(node).entry.err;
 	} else {
 		recv_pattern(node, 1, 0, 1);
 		if (stop)
 			team_stop(1);
-		OK(fi_close(&doomed.mr->fid));
-		doomed.mr = NULL;
-		memset(doomed.bytes, 0, len);
+		OK(fi_close(&closing.mr->fid));
+		closing.mr = NULL;
+		memset(closing.bytes, 0, len);
 		if (stop)
 			team_resume(1);
 	}
-	serve(node, !rank);
-	CHECK(all_zero(doomed.bytes, len) && (!board->words[0] || board->words[0] == FI_ENOKEY));
-	region_close(&doomed);
+	meet_with_progress(node, !rank);
+	CHECK(all_zero(closing.bytes, len) && (!board->words[0] || board->words[0] == FI_ENOKEY));
+	region_close(&closing);
 	return board->words[0];
 }
 
 static const char *const ways_to_close[] = { "write", "read", "write, stopped", "read, stopped",
 					     NULL };
 
-SHM_TEST_EACH(closing_a_region_under_dma_is_safe, ways_to_close)
+SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, ways_to_close)
 {
 	const char *way = variant;
 	struct side side;
@@ -353,7 +360,7 @@ SHM_TEST_EACH(closing_a_region_under_dma_is_safe, ways_to_close)
 	POST(&side.node, read_flags(&side, MIB, MIB, side.peer, NULL, 0));
 	EXPECT(&side.node, NULL, 0);
 	EXPECT(&side.node, NULL, 0);
-	CHECK(filled(side.own.bytes + MIB, MIB, 3));
+	CHECK(has_pattern(side.own.bytes + MIB, MIB, 3));
 	side_close(&side);
 }
 
@@ -365,8 +372,8 @@ static void race_with_close(void)
 	uint64_t seed = 7;
 
 	for (int round = 0; round < 100; round++) {
-		const struct region doomed = region_open(node, 4 * MIB, REMOTE);
-		const struct remote remote = swap_keys(node, doomed.mr);
+		const struct region closing = region_open(node, 4 * MIB, REMOTE);
+		const struct remote remote = exchange_keys(node, closing.mr);
 		const size_t len = 1 + next_random(&seed) % (4 * MIB >> round % 8);
 		const uint64_t polls = next_random(&seed) % 300;
 
@@ -374,16 +381,16 @@ static void race_with_close(void)
 			POST(node, (round % 2 ? write_flags : read_flags)(&side, 0, len, remote,
 									  NULL, 0));
 		for (int i = 0; rank && i < 4; i++) {
-			const int error = next(node).entry.err;
+			const int error = next_completion(node).entry.err;
 
 			CHECK(!error || error == FI_ENOKEY);
 		}
 		for (uint64_t i = 0; i < polls; i++)
 			progress(node);
-		OK(fi_close(&doomed.mr->fid));
-		OK(mprotect(doomed.bytes, doomed.len, PROT_NONE));
-		serve(node, !rank);
-		OK(munmap(doomed.bytes, doomed.len));
+		OK(fi_close(&closing.mr->fid));
+		OK(mprotect(closing.bytes, closing.len, PROT_NONE));
+		meet_with_progress(node, !rank);
+		OK(munmap(closing.bytes, closing.len));
 	}
 	side_close(&side);
 }
@@ -393,13 +400,13 @@ TEST(closing_a_region_at_any_moment_is_safe)
 	race_with_close();
 }
 
-SHM_TEST(closing_a_region_under_a_streamed_transfer_is_safe)
+SHM_TEST(closing_a_region_under_a_sar_transfer_is_safe)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	race_with_close();
 }
 
-TEST(requests_fail_when_their_target_dies)
+TEST(rma_operations_fail_when_their_target_dies)
 {
 	struct side side = side_open(ROOM, NULL);
 	const struct node *node = &side.node;
@@ -454,7 +461,7 @@ TEST(a_reader_gets_nothing_that_was_stored_after_the_close)
 		POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
 		meet(0);
 		meet(0);
-		CHECK(next(node).entry.err == FI_ENOKEY || board->words[0]);
+		CHECK(next_completion(node).entry.err == FI_ENOKEY || board->words[0]);
 		CHECK(all_zero(side.own.bytes, MIB));
 	} else {
 		const double start = seconds();
@@ -489,6 +496,6 @@ TEST(a_target_gets_nothing_that_was_stored_after_its_initiator_closed)
 		fill(side.own.bytes, MIB, 1);
 		team_resume(1);
 	}
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	close_unchanged(&side);
 }

@@ -47,7 +47,7 @@ static bool is_unsigned(int type)
 	return is_integer(type) && type % 2;
 }
 
-static bool makes_sense(enum family family, int type, int op)
+static bool is_valid_atomic(enum family family, int type, int op)
 {
 	const bool compares = op >= FI_CSWAP && op <= FI_MSWAP;
 	const bool bitwise = op == FI_BOR || op == FI_BAND || op == FI_BXOR || op == FI_MSWAP;
@@ -91,7 +91,7 @@ static void put(void *to, int type, number value)
 	case datatype: \
 		return *(const type *)got == *(const type *)wanted;
 
-static bool holds(const void *got, int type, number value)
+static bool equals(const void *got, int type, number value)
 {
 	_Alignas(number) uint8_t bytes[sizeof(number)];
 	const void *wanted = bytes;
@@ -166,7 +166,7 @@ static ssize_t post(const struct side *side, enum family family, int type, int o
 	const size_t offset = first * sizes[type];
 	uint8_t *buf = side->own.bytes + RUN + offset, *compare = buf + RUN,
 		*result = compare + RUN;
-	const struct remote at = beyond(side->peer, offset);
+	const struct remote at = remote_offset(side->peer, offset);
 	struct fid_ep *ep = side->node.ep;
 	void *desc = side->own.desc;
 
@@ -201,38 +201,38 @@ static void check_operation(const struct side *side, enum family family, int typ
 	for (size_t i = 0; i < ELEMENTS; i++) {
 		const number before = value_of(type, i, 0);
 
-		if (!holds(own + 4 * (size_t)RUN + i * size, type,
-			   reference(op, before, value_of(type, i, 1), value_of(type, i, 2))) ||
-		    (family != BASE && !holds(own + 3 * (size_t)RUN + i * size, type, before)))
+		if (!equals(own + 4 * (size_t)RUN + i * size, type,
+			    reference(op, before, value_of(type, i, 1), value_of(type, i, 2))) ||
+		    (family != BASE && !equals(own + 3 * (size_t)RUN + i * size, type, before)))
 			test_fail(__FILE__, __LINE__, "family %d, datatype %d, op %d, element %zu",
 				  family, type, op, i);
 	}
 }
 
-static void check_claims(const struct side *side, enum family family, int type, int op)
+static void check_advertised(const struct side *side, enum family family, int type, int op)
 {
 	static const uint64_t flags[] = { 0, FI_FETCH_ATOMIC, FI_COMPARE_ATOMIC };
 	int (*const valid[])(struct fid_ep *, enum fi_datatype, enum fi_op,
 			     size_t *) = { fi_atomicvalid, fi_fetch_atomicvalid,
 					   fi_compare_atomicvalid };
-	const int verdict = makes_sense(family, type, op) ? 0 : -FI_EOPNOTSUPP;
+	const int expected = is_valid_atomic(family, type, op) ? 0 : -FI_EOPNOTSUPP;
 	struct fi_atomic_attr attr;
 	size_t count;
 
-	EQUAL(valid[family](side->node.ep, type, op, &count), verdict);
+	EQUAL(valid[family](side->node.ep, type, op, &count), expected);
 	EQUAL(fi_query_atomic(side->node.domain, type, op, &attr, flags[family] | FI_TAGGED),
-	      verdict);
-	EQUAL(fi_query_atomic(side->node.domain, type, op, &attr, flags[family]), verdict);
-	if (!verdict) {
+	      expected);
+	EQUAL(fi_query_atomic(side->node.domain, type, op, &attr, flags[family]), expected);
+	if (!expected) {
 		CHECK(attr.size == sizes[type] && attr.count == count);
 		EQUAL(post(side, family, type, op, 0, count + 1), -FI_EMSGSIZE);
 		EQUAL(post(side, family, type, op, 0, 0), -FI_EINVAL);
 	} else if (type < DATATYPES) {
-		EQUAL(post(side, family, type, op, 0, 1), verdict);
+		EQUAL(post(side, family, type, op, 0, 1), expected);
 	}
 }
 
-TEST_IN_EVERY_MODE(every_atomic_that_makes_sense_is_offered_and_right)
+TEST_IN_EVERY_MODE(every_valid_atomic_is_supported_and_right)
 {
 	struct side side = side_open(256 * KIB, NULL);
 
@@ -241,8 +241,8 @@ TEST_IN_EVERY_MODE(every_atomic_that_makes_sense_is_offered_and_right)
 		const int type = i / FAMILIES % (DATATYPES + 1),
 			  op = i / FAMILIES / (DATATYPES + 1);
 
-		check_claims(&side, family, type, op);
-		if (makes_sense(family, type, op))
+		check_advertised(&side, family, type, op);
+		if (is_valid_atomic(family, type, op))
 			check_operation(&side, family, type, op);
 	}
 	EQUAL(fi_query_atomic(side.node.domain, FI_INT8, FI_SUM, NULL,
@@ -323,15 +323,15 @@ TEST_IN_EVERY_MODE(the_longest_atomic_works_on_vectors_and_several_targets)
 	POST(&side.node, fi_compare_atomicmsg(ep, &msg, compares, descs, 2, results, descs, 2, 0));
 	for (int i = 0; i < 3; i++)
 		EXPECT(&side.node, NULL, 0);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	for (uint32_t i = 0; i < WORDS; i++)
 		CHECK(own[2 * WORDS + i] == 2 * i && shared[i] == (i % 2 ? i : 2 * i));
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	POST(&side.node,
 	     fi_compare_atomicv(ep, bufs, descs, 2, compares, descs, 2, results, descs, 2,
 				side.other, at.addr, at.key, FI_UINT32, FI_CSWAP_LT, NULL));
 	EXPECT(&side.node, NULL, 0);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	for (uint32_t i = 0; i < WORDS; i++)
 		EQUAL(shared[i], i);
 	side_close(&side);
@@ -355,10 +355,10 @@ TEST(an_injected_compare_frees_its_operands_and_can_carry_cq_data)
 					   77 };
 
 	if (rank) {
-		const struct done done = EXPECT(&side.node, NULL, 0);
+		const struct completion comp = EXPECT(&side.node, NULL, 0);
 
-		CHECK(done.entry.data == 77 && (done.entry.flags & FI_ATOMIC));
-		CHECK(filled(side.shared.bytes, sizeof(buf), 1));
+		CHECK(comp.entry.data == 77 && (comp.entry.flags & FI_ATOMIC));
+		CHECK(has_pattern(side.shared.bytes, sizeof(buf), 1));
 	} else {
 		fill((uint8_t *)buf, sizeof(buf), 1);
 		OK(fi_compare_atomicmsg(side.node.ep, &msg, &(struct fi_ioc){ compare, WORDS },
@@ -377,19 +377,19 @@ TEST(an_element_that_straddles_two_pieces_is_refused)
 	struct side side = side_open(KIB, NULL);
 	const struct iovec pieces[] = { { side.shared.bytes, 12 }, { side.shared.bytes + 64, 64 } };
 	struct fid_mr *mr = mr_open(&side.node, pieces, 2, REMOTE, NULL);
-	const struct remote remote = swap_keys(&side.node, mr);
+	const struct remote remote = exchange_keys(&side.node, mr);
 	const uint64_t ones[2] = { 1, 1 };
 
 	POST(&side.node, fi_atomic(side.node.ep, ones, 2, NULL, side.other, 0, remote.key,
 				   FI_UINT64, FI_SUM, NULL));
-	EXPECT_REFUSAL(&side.node, NULL, FI_EINVAL, "aligned");
-	serve(&side.node, !rank);
+	EXPECT_REMOTE_ERROR(&side.node, NULL, FI_EINVAL, "aligned");
+	meet_with_progress(&side.node, !rank);
 	CHECK(all_zero(side.shared.bytes, KIB));
 	OK(fi_close(&mr->fid));
 	side_close(&side);
 }
 
-struct tally {
+struct sums {
 	_Atomic uint64_t wide;
 	_Atomic double real;
 	_Atomic uint8_t narrow;
@@ -411,14 +411,14 @@ static void add_ones(const struct node *node, fi_addr_t to, size_t rounds)
 	const double real = 1;
 
 	for (size_t i = 0; i < rounds; i++) {
-		POST(node, fi_inject_atomic(node->ep, &wide, 1, to, offsetof(struct tally, wide), 1,
+		POST(node, fi_inject_atomic(node->ep, &wide, 1, to, offsetof(struct sums, wide), 1,
 					    FI_UINT64, FI_SUM));
-		POST(node, fi_inject_atomic(node->ep, &real, 1, to, offsetof(struct tally, real), 1,
+		POST(node, fi_inject_atomic(node->ep, &real, 1, to, offsetof(struct sums, real), 1,
 					    FI_DOUBLE, FI_SUM));
-		POST(node, fi_inject_atomic(node->ep, &narrow, 1, to,
-					    offsetof(struct tally, narrow), 1, FI_UINT8, FI_SUM));
-		POST(node, fi_inject_atomic(node->ep, &locked, 1, to,
-					    offsetof(struct tally, locked), 1, FI_UINT128, FI_SUM));
+		POST(node, fi_inject_atomic(node->ep, &narrow, 1, to, offsetof(struct sums, narrow),
+					    1, FI_UINT8, FI_SUM));
+		POST(node, fi_inject_atomic(node->ep, &locked, 1, to, offsetof(struct sums, locked),
+					    1, FI_UINT128, FI_SUM));
 	}
 	POST(node, fi_read(node->ep, NULL, 0, NULL, to, 0, 1, NULL));
 	EXPECT(node, NULL, 0);
@@ -428,8 +428,8 @@ static void add_ones(const struct node *node, fi_addr_t to, size_t rounds)
 TEST(atomics_are_atomic_against_the_processor_and_other_endpoints)
 {
 	const size_t rounds = SCALED_DOWN ? 5000 : 100000;
-	const struct setup setup = in_mode("", (struct setup){ 0 });
-	static struct tally tally;
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
+	static struct sums sums;
 	pthread_t threads[2];
 	struct fid_mr *mrs[2];
 	struct node nodes[2];
@@ -439,7 +439,7 @@ TEST(atomics_are_atomic_against_the_processor_and_other_endpoints)
 	if (rank) {
 		nodes[0] = node_open(&setup);
 		meet(0);
-		own = insert(&nodes[0], 0);
+		own = insert_rank(&nodes[0], 0);
 		meet(0);
 		add_ones(&nodes[0], own, rounds);
 		board->words[0]++;
@@ -448,18 +448,17 @@ TEST(atomics_are_atomic_against_the_processor_and_other_endpoints)
 	}
 	for (int i = 0; i < 2; i++) {
 		nodes[i] = node_open(&setup);
-		OK(fi_mr_reg(nodes[i].domain, &tally, sizeof(tally), REMOTE, 0, 1, 0, &mrs[i],
-			     NULL));
+		OK(fi_mr_reg(nodes[i].domain, &sums, sizeof(sums), REMOTE, 0, 1, 0, &mrs[i], NULL));
 		OK(pthread_create(&threads[i], NULL, poll_until_told, &nodes[i]));
 		meet(i + 1);
 		meet(i + 1);
 	}
 	for (; board->words[0] < 2; own++) {
-		double real = tally.real;
+		double real = sums.real;
 
-		tally.wide++;
-		tally.narrow++;
-		while (!atomic_compare_exchange_weak(&tally.real, &real, real + 1))
+		sums.wide++;
+		sums.narrow++;
+		while (!atomic_compare_exchange_weak(&sums.real, &real, real + 1))
 			continue;
 	}
 	for (int i = 0; i < 2; i++) {
@@ -467,8 +466,8 @@ TEST(atomics_are_atomic_against_the_processor_and_other_endpoints)
 		OK(fi_close(&mrs[i]->fid));
 		node_close(&nodes[i]);
 	}
-	EQUAL(tally.wide, own + 2 * rounds);
-	EQUAL(tally.real, own + 2 * rounds);
-	EQUAL(tally.narrow, (uint8_t)(own + 2 * rounds));
-	EQUAL(tally.locked, 2 * rounds);
+	EQUAL(sums.wide, own + 2 * rounds);
+	EQUAL(sums.real, own + 2 * rounds);
+	EQUAL(sums.narrow, (uint8_t)(own + 2 * rounds));
+	EQUAL(sums.locked, 2 * rounds);
 }

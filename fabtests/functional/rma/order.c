@@ -20,7 +20,7 @@ static size_t post_at_end(const struct side *side, enum verb verb, size_t len, s
 			  uint8_t *model, uint8_t *wanted)
 {
 	const struct node *node = &side->node;
-	const struct remote at = beyond(side->peer, SPAN - len);
+	const struct remote at = remote_offset(side->peer, SPAN - len);
 	uint8_t *own = side->own.bytes + from;
 	void *desc = side->own.desc;
 
@@ -78,7 +78,7 @@ TEST_IN_EVERY_MODE(a_small_operation_stays_behind_a_large_one)
 	pairs_of_operations();
 }
 
-SHM_TEST(a_small_operation_stays_behind_a_large_one_that_is_streamed)
+SHM_TEST(a_small_operation_stays_behind_a_large_one_that_uses_sar)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	pairs_of_operations();
@@ -90,18 +90,19 @@ TEST_IN_EVERY_MODE(a_fenced_write_sends_what_an_earlier_read_brought)
 	const struct node *node = &side.node;
 
 	fill(side.shared.bytes, MIB, 1);
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	for (size_t len = 8; !rank && len <= MIB; len = len == 8 ? MIB : SIZE_MAX) {
 		POST(node, read_flags(&side, 0, len, side.peer, NULL, 0));
-		POST(node, write_flags(&side, 0, len / 2, beyond(side.peer, MIB), &side, FI_FENCE));
-		POST(node, write_flags(&side, len / 2, len / 2, beyond(side.peer, MIB + len / 2),
-				       NULL, 0));
-		POST(node, read_flags(&side, MIB, len, beyond(side.peer, MIB), NULL, 0));
+		POST(node, write_flags(&side, 0, len / 2, remote_offset(side.peer, MIB), &side,
+				       FI_FENCE));
+		POST(node, write_flags(&side, len / 2, len / 2,
+				       remote_offset(side.peer, MIB + len / 2), NULL, 0));
+		POST(node, read_flags(&side, MIB, len, remote_offset(side.peer, MIB), NULL, 0));
 		EXPECT(node, NULL, 0);
 		EXPECT(node, &side, 0);
 		EXPECT(node, NULL, 0);
 		EXPECT(node, NULL, 0);
-		CHECK(filled(side.own.bytes + MIB, len, 1));
+		CHECK(has_pattern(side.own.bytes + MIB, len, 1));
 	}
 	side_close(&side);
 }
@@ -113,7 +114,7 @@ static void write_and_send(const struct side *side, size_t len, uint64_t flags)
 	fill(side->own.bytes, len, len);
 	POST(node, write_flags(side, 0, len, side->peer, NULL, 0));
 	POST(node, tsend_flags(node, NULL, 0, 1, 1, NULL, flags));
-	CHECK((next(node).entry.flags & FI_RMA) || !flags);
+	CHECK((next_completion(node).entry.flags & FI_RMA) || !flags);
 	EXPECT(node, NULL, 0);
 }
 
@@ -124,11 +125,11 @@ static void message_after_write(uint64_t order, uint64_t flags)
 	for (size_t len = 8; len <= 8 * MIB; len *= 16) {
 		if (rank) {
 			recv_pattern(&side.node, 0, 0, 1);
-			CHECK(filled(side.shared.bytes, len, len));
+			CHECK(has_pattern(side.shared.bytes, len, len));
 		} else {
 			write_and_send(&side, len, flags);
 		}
-		serve(&side.node, !rank);
+		meet_with_progress(&side.node, !rank);
 	}
 	side_close(&side);
 }
@@ -153,13 +154,14 @@ TEST(a_fenced_write_waits_for_a_long_message_and_can_be_cancelled)
 	fill(side.own.bytes, MIB, 5);
 	if (!rank) {
 		POST(node, tsend_flags(node, side.own.bytes, MIB, 1, 5, &contexts[0], 0));
-		POST(node, write_flags(&side, 0, 8, beyond(side.peer, 8), &contexts[1], FI_FENCE));
+		POST(node,
+		     write_flags(&side, 0, 8, remote_offset(side.peer, 8), &contexts[1], FI_FENCE));
 		POST(node, write_flags(&side, 0, 8, side.peer, &contexts[2], FI_FENCE));
 		EXPECT_QUIET(node);
 		OK(fi_cancel(&node->ep->fid, &contexts[1]));
 		EXPECT(node, &contexts[1], FI_ECANCELED);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	if (rank) {
 		CHECK(all_zero(side.shared.bytes, 16));
 		recv_pattern(node, 0, MIB, 5);
@@ -167,8 +169,9 @@ TEST(a_fenced_write_waits_for_a_long_message_and_can_be_cancelled)
 		EXPECT(node, &contexts[0], 0);
 		EXPECT(node, &contexts[2], 0);
 	}
-	serve(node, !rank);
-	CHECK(!rank || (filled(side.shared.bytes, 8, 5) && all_zero(side.shared.bytes + 8, 8)));
+	meet_with_progress(node, !rank);
+	CHECK(!rank ||
+	      (has_pattern(side.shared.bytes, 8, 5) && all_zero(side.shared.bytes + 8, 8)));
 	side_close(&side);
 }
 
@@ -177,12 +180,12 @@ static void flood(size_t count)
 	static const size_t lens[] = { 8, 2048, 8, 30000, 8, 8, 200000 };
 	struct side side = side_open(MIB, NULL);
 	const struct node *node = &side.node;
-	const struct remote word = beyond(side.peer, MIB - 8);
+	const struct remote word = remote_offset(side.peer, MIB - 8);
 	uint64_t *own = (void *)(side.own.bytes + MIB - 16);
 
 	own[0] = 1;
 	fill(side.shared.bytes, 200000, 2);
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	for (size_t i = 0; i < count; i++) {
 		POST(node, read_flags(&side, 0, lens[i % (i % 64 ? 3 : COUNT(lens))], side.peer,
 				      NULL, 0));
@@ -193,7 +196,7 @@ static void flood(size_t count)
 	for (size_t i = 0; i < 2 * count; i++)
 		EXPECT(node, NULL, 0);
 	EQUAL(own[1], count - 1);
-	CHECK(filled(side.own.bytes, 200000, 2));
+	CHECK(has_pattern(side.own.bytes, 200000, 2));
 	side_close(&side);
 }
 

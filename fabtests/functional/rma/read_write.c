@@ -9,12 +9,12 @@
 #include "functional/sizes.h"
 
 #define ROOM (3 * MIB + 64)
-#define WAIT_MS ((int)PATIENCE * 1000)
+#define WAIT_MS ((int)WAIT_LIMIT * 1000)
 
 static void write_and_read_back(const struct side *side, size_t len, size_t at)
 {
 	const struct node *node = &side->node;
-	const struct remote to = beyond(side->peer, at);
+	const struct remote to = remote_offset(side->peer, at);
 	uint8_t *own = side->own.bytes + 1;
 
 	if (!rank) {
@@ -22,22 +22,22 @@ static void write_and_read_back(const struct side *side, size_t len, size_t at)
 		POST(node, fi_write(node->ep, own, len, side->own.desc, 1, to.addr, to.key, own));
 		EQUAL(EXPECT(node, own, 0).entry.flags, FI_RMA | FI_WRITE);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	if (rank) {
-		CHECK(filled(side->shared.bytes + at, len, len));
+		CHECK(has_pattern(side->shared.bytes + at, len, len));
 		CHECK(all_zero(side->shared.bytes, at) &&
 		      all_zero(side->shared.bytes + at + len, 32));
 		fill(side->shared.bytes + at, len, ~len);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	if (!rank) {
 		POST(node, fi_read(node->ep, own, len, side->own.desc, 1, to.addr, to.key, own));
 		EQUAL(EXPECT(node, own, 0).entry.flags, FI_RMA | FI_READ);
-		CHECK(filled(own, len, ~len) && !own[-1] && all_zero(own + len, 32));
+		CHECK(has_pattern(own, len, ~len) && !own[-1] && all_zero(own + len, 32));
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	memset(side->shared.bytes, 0, at + len);
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 }
 
 static void every_size(void)
@@ -54,7 +54,7 @@ TEST_IN_EVERY_MODE(writes_and_reads_of_every_size_are_exact)
 	every_size();
 }
 
-SHM_TEST(writes_and_reads_are_exact_without_cross_memory_attach_or_bulk_areas)
+SHM_TEST(writes_and_reads_are_exact_without_cross_memory_attach_or_bounce_buffers)
 {
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	setenv("FI_WEFT_SHM_BULK_AREAS", "0", 1);
@@ -83,7 +83,7 @@ SHM_TEST(a_write_that_falls_back_from_cross_memory_attach_writes_no_byte_twice)
 
 	exchange(&side.node, side.other);
 	if (rank) {
-		for (const double end = seconds() + PATIENCE; !*first; progress(&side.node))
+		for (const double end = seconds() + WAIT_LIMIT; !*first; progress(&side.node))
 			CHECK(seconds() < end);
 		*first = 2;
 		refuse_syscall(SYS_process_vm_readv);
@@ -94,7 +94,7 @@ SHM_TEST(a_write_that_falls_back_from_cross_memory_attach_writes_no_byte_twice)
 	barrier();
 	if (!rank)
 		EXPECT(&side.node, &context, 0);
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	CHECK(!rank || (*first == 2 && !memchr(side.shared.bytes, 0, len)));
 	side_close(&side);
 }
@@ -157,7 +157,7 @@ TEST_IN_EVERY_MODE(vectors_on_both_sides_reach_a_scattered_region)
 	for (size_t i = 0; i < PIECES; i++)
 		pieces[i] = (struct iovec){ side.shared.bytes + i * 7 % PIECES * 2 * PIECE, PIECE };
 	mr = mr_open(&side.node, pieces, PIECES, REMOTE, NULL);
-	remote = swap_keys(&side.node, mr);
+	remote = exchange_keys(&side.node, mr);
 	for (int round = 0; !rank && round < 200; round++)
 		transfer_vectors(&side, remote, model, round % 3 != 2, &seed);
 	if (!rank) {
@@ -168,13 +168,13 @@ TEST_IN_EVERY_MODE(vectors_on_both_sides_reach_a_scattered_region)
 		POST(&side.node, write_flags(&side, 0, WHOLE, remote, model, 0));
 		EXPECT(&side.node, model, 0);
 	}
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	fill(model, WHOLE, 9);
 	for (size_t i = 0; rank && i < PIECES; i++) {
 		CHECK(!memcmp(pieces[i].iov_base, model + i * PIECE, PIECE));
 		CHECK(all_zero((uint8_t *)pieces[i].iov_base + PIECE, PIECE));
 	}
-	unreach(&side.node, remote);
+	release_key(&side.node, remote);
 	OK(fi_close(&mr->fid));
 	free(model);
 	side_close(&side);
@@ -219,9 +219,9 @@ TEST_IN_EVERY_MODE(an_injected_write_frees_its_buffer_and_leaves_no_completion)
 		POST(node, read_flags(&side, 0, 1, side.peer, buf, 0));
 		EXPECT(node, buf, 0);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	for (size_t len = 4096; rank && len; at += len, len /= 2)
-		CHECK(filled(side.shared.bytes + at, len, len));
+		CHECK(has_pattern(side.shared.bytes + at, len, len));
 	side_close(&side);
 }
 
@@ -234,14 +234,14 @@ TEST_IN_EVERY_MODE(remote_cq_data_comes_after_the_bytes)
 
 	for (size_t i = 0; i < COUNT(lens); i++) {
 		const size_t len = lens[i];
-		struct done done;
+		struct completion comp;
 
 		fill(side.own.bytes, len, i);
 		if (rank) {
-			done = EXPECT(node, NULL, 0);
-			EQUAL(done.entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
-			CHECK(done.entry.data == ~len && done.entry.len == len && done.source == 0);
-			CHECK(filled(side.shared.bytes, len, i));
+			comp = EXPECT(node, NULL, 0);
+			EQUAL(comp.entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
+			CHECK(comp.entry.data == ~len && comp.entry.len == len && comp.source == 0);
+			CHECK(has_pattern(side.shared.bytes, len, i));
 		} else if (len == 8) {
 			POST(node, fi_inject_writedata(node->ep, side.own.bytes, len, ~len, 1,
 						       to.addr, to.key));
@@ -250,7 +250,7 @@ TEST_IN_EVERY_MODE(remote_cq_data_comes_after_the_bytes)
 						1, to.addr, to.key, &side));
 			EXPECT(node, &side, 0);
 		}
-		serve(node, !rank);
+		meet_with_progress(node, !rank);
 	}
 	side_close(&side);
 }
@@ -290,19 +290,19 @@ TEST_IN_EVERY_MODE(counters_tick_once_for_each_operation)
 			OK(fi_ep_bind(side.node.ep, &cntrs[i]->fid, roles[i]));
 	}
 	mr = mr_open(&side.node, &(struct iovec){ side.shared.bytes, MIB }, 1, REMOTE, cntrs[4]);
-	remote = swap_keys(&side.node, mr);
+	remote = exchange_keys(&side.node, mr);
 	if (!rank)
 		post_one_of_each(&side, remote);
 	for (size_t i = COUNT(roles); i--;)
 		OK(fi_cntr_wait(cntrs[i], counts[rank][i], WAIT_MS));
-	serve(&side.node, !rank);
+	meet_with_progress(&side.node, !rank);
 	for (size_t i = 0; i < COUNT(roles); i++)
 		CHECK(fi_cntr_read(cntrs[i]) == counts[rank][i] && !fi_cntr_readerr(cntrs[i]));
-	CHECK(!try_next(&side.node, &(struct done){ 0 }));
+	CHECK(!try_completion(&side.node, &(struct completion){ 0 }));
 
 	EQUAL(fi_close(&cntrs[4]->fid), -FI_EBUSY);
 	OK(fi_close(&mr->fid));
-	unreach(&side.node, remote);
+	release_key(&side.node, remote);
 	side_close_with(&side, cntrs);
 }
 
@@ -315,14 +315,14 @@ TEST_IN_EVERY_MODE(a_target_that_makes_no_call_still_serves)
 	if (rank) {
 		while (!atomic_load((_Atomic uint64_t *)(void *)(side.shared.bytes + MIB)))
 			continue;
-		CHECK(filled(side.shared.bytes, MIB, 4));
+		CHECK(has_pattern(side.shared.bytes, MIB, 4));
 	} else {
 		fill(side.own.bytes, MIB, 4);
 		POST(node, write_flags(&side, 0, MIB, side.peer, NULL, 0));
 		POST(node, read_flags(&side, MIB, MIB, side.peer, &side, 0));
 		EXPECT(node, NULL, 0);
 		EXPECT(node, &side, 0);
-		CHECK(filled(side.own.bytes + MIB, MIB, 4));
+		CHECK(has_pattern(side.own.bytes + MIB, MIB, 4));
 		POST(node, fi_inject_write(node->ep, &one, sizeof(one), 1, side.peer.addr + MIB,
 					   side.peer.key));
 	}
@@ -331,29 +331,29 @@ TEST_IN_EVERY_MODE(a_target_that_makes_no_call_still_serves)
 
 TEST_IN_EVERY_MODE(an_endpoint_reaches_its_own_regions)
 {
-	const struct setup setup = in_mode(variant, (struct setup){ 0 });
+	const struct setup setup = with_mr_mode(variant, (struct setup){ 0 });
 	struct side side = { node_open(&setup), .other = 0 };
 
-	EQUAL(insert(&side.node, 0), 0);
+	EQUAL(insert_rank(&side.node, 0), 0);
 	side.shared = region_open(&side.node, MIB, REMOTE);
 	side.own = region_open(&side.node, 2 * MIB, LOCAL);
-	publish(side.shared.mr);
-	side.peer = reach(&side.node, 0);
+	publish_key(side.shared.mr);
+	side.peer = import_key(&side.node, 0);
 	for (size_t len = 1; len <= MIB; len *= 16) {
 		fill(side.own.bytes, len, len);
 		POST(&side.node, write_flags(&side, 0, len, side.peer, NULL, 0));
 		POST(&side.node, read_flags(&side, MIB, len, side.peer, &side, 0));
 		EXPECT(&side.node, NULL, 0);
 		EXPECT(&side.node, &side, 0);
-		CHECK(filled(side.shared.bytes, len, len) &&
-		      filled(side.own.bytes + MIB, len, len));
+		CHECK(has_pattern(side.shared.bytes, len, len) &&
+		      has_pattern(side.own.bytes + MIB, len, len));
 	}
 	side_close(&side);
 }
 
 TEST(an_endpoint_with_counters_alone_and_a_target_with_nothing_work)
 {
-	const struct setup setup = in_mode("", (struct setup){ .progress = FI_PROGRESS_AUTO });
+	const struct setup setup = with_mr_mode("", (struct setup){ .progress = FI_PROGRESS_AUTO });
 	struct node node = node_open(&setup);
 	const struct region region = region_open(&node, MIB, REMOTE);
 	uint8_t *payload = pattern(MIB, 1);
@@ -382,10 +382,10 @@ TEST(an_endpoint_with_counters_alone_and_a_target_with_nothing_work)
 	EQUAL(fi_cntr_readerr(cntr), 1);
 
 	OK(fi_read(node.ep, &target, 1, NULL, target, 0, key, eps));
-	EXPECT_REFUSAL(&node, eps, FI_EOPNOTSUPP, "capabilities");
+	EXPECT_REMOTE_ERROR(&node, eps, FI_EOPNOTSUPP, "capabilities");
 	OK(fi_close(&eps[0]->fid));
 	OK(fi_close(&eps[1]->fid));
-	CHECK(filled(region.bytes, MIB, 1));
+	CHECK(has_pattern(region.bytes, MIB, 1));
 	free(payload);
 	OK(fi_close(&cntr->fid));
 	region_close(&region);
@@ -442,11 +442,11 @@ TEST(a_write_with_more_to_follow_leaves_with_the_next_or_by_progress)
 	for (size_t i = 0; !rank && i < 2; i++) {
 		POST(&side.node, write_flags(&side, 0, 8, side.peer, NULL, FI_MORE));
 		POST(&side.node,
-		     write_flags(&side, 8, 8, beyond(side.peer, 8), NULL, i ? FI_MORE : 0));
+		     write_flags(&side, 8, 8, remote_offset(side.peer, 8), NULL, i ? FI_MORE : 0));
 		EXPECT(&side.node, NULL, 0);
 		EXPECT(&side.node, NULL, 0);
 	}
-	serve(&side.node, !rank);
-	CHECK(!rank || filled(side.shared.bytes, 16, 1));
+	meet_with_progress(&side.node, !rank);
+	CHECK(!rank || has_pattern(side.shared.bytes, 16, 1));
 	side_close(&side);
 }

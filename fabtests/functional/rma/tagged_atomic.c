@@ -8,8 +8,8 @@
 #define LONGEST ((size_t)8192)
 
 /* On @count words at @offset. Operands start the side's own memory, and results go after them. */
-static ssize_t amend(const struct side *side, enum fi_op op, bool fetch, size_t count,
-		     uint64_t offset, void *context, uint64_t flags)
+static ssize_t post_tagged_atomic(const struct side *side, enum fi_op op, bool fetch, size_t count,
+				  uint64_t offset, void *context, uint64_t flags)
 {
 	uint64_t *own = (void *)side->own.bytes;
 	const struct fi_ioc operands = { own, count }, compares = { own + LONGEST, count };
@@ -34,25 +34,25 @@ static void receive(const struct side *side, size_t len, void *context)
 				   side->other, TAG - 1, 1, context));
 }
 
-static void be_amended(const struct side *side, enum fi_op op, size_t count, bool expected)
+static void run_target(const struct side *side, enum fi_op op, size_t count, bool expected)
 {
 	uint64_t *words = (void *)side->shared.bytes;
 	const size_t len = (count + 2) * sizeof(*words);
-	struct done done;
+	struct completion comp;
 
 	for (size_t i = 0; i < count + 2; i++)
 		words[i] = 10 * i;
 	if (expected)
 		receive(side, len, words);
-	serve(&side->node, 0);
+	meet_with_progress(&side->node, 0);
 	if (!expected) {
 		EQUAL(await_arrival(&side->node, 0, TAG).entry.len, count * sizeof(*words));
 		receive(side, len, words);
 	}
-	done = EXPECT(&side->node, words, 0);
-	EQUAL(done.entry.flags, FI_RECV | FI_TAGGED | FI_ATOMIC | FI_REMOTE_CQ_DATA);
-	CHECK(done.entry.tag == TAG && done.entry.data == 99 &&
-	      done.entry.len == count * sizeof(*words));
+	comp = EXPECT(&side->node, words, 0);
+	EQUAL(comp.entry.flags, FI_RECV | FI_TAGGED | FI_ATOMIC | FI_REMOTE_CQ_DATA);
+	CHECK(comp.entry.tag == TAG && comp.entry.data == 99 &&
+	      comp.entry.len == count * sizeof(*words));
 	CHECK(!words[0] && words[count + 1] == 10 * (count + 1));
 	for (size_t i = 1; i <= count; i++) {
 		const uint64_t swapped = op == FI_CSWAP && i % 2 ? i : 10 * i;
@@ -61,7 +61,7 @@ static void be_amended(const struct side *side, enum fi_op op, size_t count, boo
 	}
 }
 
-static void do_amend(const struct side *side, enum fi_op op, bool fetch, size_t count)
+static void run_initiator(const struct side *side, enum fi_op op, bool fetch, size_t count)
 {
 	uint64_t *own = (void *)side->own.bytes;
 
@@ -70,15 +70,16 @@ static void do_amend(const struct side *side, enum fi_op op, bool fetch, size_t 
 		own[LONGEST + i] = i % 2 ? 0 : 10 * (i + 1);
 		own[2 * LONGEST + i] = 0;
 	}
-	serve(&side->node, 1);
-	POST(&side->node, amend(side, op, fetch, count, sizeof(*own), own, FI_REMOTE_CQ_DATA));
+	meet_with_progress(&side->node, 1);
+	POST(&side->node,
+	     post_tagged_atomic(side, op, fetch, count, sizeof(*own), own, FI_REMOTE_CQ_DATA));
 	EQUAL(EXPECT(&side->node, own, 0).entry.flags,
 	      FI_ATOMIC | FI_TAGGED | (fetch ? FI_READ : FI_WRITE));
 	for (size_t i = 0; i < count; i++)
 		EQUAL(own[2 * LONGEST + i], fetch ? 10 * (i + 1) : 0);
 }
 
-TEST_IN_EVERY_MODE(a_tagged_atomic_amends_its_receive_expected_or_not)
+TEST_IN_EVERY_MODE(a_tagged_atomic_updates_its_receive_buffer_expected_or_not)
 {
 	static const enum fi_op ops[] = { FI_SUM, FI_SUM, FI_ATOMIC_READ, FI_CSWAP };
 	static const size_t counts[] = { 1, 300, LONGEST };
@@ -88,9 +89,9 @@ TEST_IN_EVERY_MODE(a_tagged_atomic_amends_its_receive_expected_or_not)
 		const size_t op = i / 2 % COUNT(ops), count = counts[i / 2 / COUNT(ops)];
 
 		if (rank)
-			be_amended(&side, ops[op], count, i % 2);
+			run_target(&side, ops[op], count, i % 2);
 		else
-			do_amend(&side, ops[op], op > 0, count);
+			run_initiator(&side, ops[op], op > 0, count);
 	}
 	side_close(&side);
 }
@@ -103,13 +104,13 @@ TEST(tagged_atomics_keep_their_order_and_hold_nothing_else_up)
 
 	own[0] = 5;
 	if (!rank) {
-		POST(node, amend(&side, FI_SUM, false, 1, 0, NULL, FI_INJECT));
+		POST(node, post_tagged_atomic(&side, FI_SUM, false, 1, 0, NULL, FI_INJECT));
 		own[0] = 0;
-		POST(node, amend(&side, FI_ATOMIC_READ, true, 1, 0, NULL, 0));
+		POST(node, post_tagged_atomic(&side, FI_ATOMIC_READ, true, 1, 0, NULL, 0));
 		POST(node, read_flags(&side, 8, 8, side.peer, own, 0));
 		EXPECT(node, own, 0);
 	}
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	for (int i = 0; rank && i < 2; i++)
 		receive(&side, 8, NULL);
 	EXPECT(node, NULL, 0);
@@ -135,8 +136,9 @@ TEST(a_tagged_atomic_that_does_not_fit_fails_on_both_sides)
 		if (rank)
 			receive(&side, 64, &side);
 		else
-			POST(&side.node, amend(&side, FI_SUM, i % 2, 2, cases[i].offset, &side, 0));
-		EXPECT_REFUSAL(&side.node, &side, cases[i].error, cases[i].words);
+			POST(&side.node, post_tagged_atomic(&side, FI_SUM, i % 2, 2,
+							    cases[i].offset, &side, 0));
+		EXPECT_REMOTE_ERROR(&side.node, &side, cases[i].error, cases[i].words);
 	}
 	CHECK(all_zero(side.shared.bytes, KIB));
 	side_close(&side);
@@ -150,24 +152,24 @@ TEST(a_waiting_tagged_atomic_can_be_cancelled_discarded_or_orphaned)
 
 	if (rank) {
 		await_arrival(node, 0, TAG);
-		serve(node, 0);
-		serve(node, 0);
+		meet_with_progress(node, 0);
+		meet_with_progress(node, 0);
 		await_arrival(node, 0, TAG);
 		OK(trecv_flags(node, NULL, 0, 0, TAG, &context, FI_PEEK | FI_DISCARD));
 		EXPECT(node, &context, 0);
-		serve(node, 0);
+		meet_with_progress(node, 0);
 		await_arrival(node, 0, TAG);
 		perish();
 	}
-	POST(node, amend(&side, FI_SUM, true, 1, 0, &context, 0));
-	serve(node, 1);
+	POST(node, post_tagged_atomic(&side, FI_SUM, true, 1, 0, &context, 0));
+	meet_with_progress(node, 1);
 	OK(fi_cancel(&node->ep->fid, &context));
 	EXPECT(node, &context, FI_ECANCELED);
-	serve(node, 1);
-	POST(node, amend(&side, FI_SUM, true, 1, 0, &context, 0));
-	EXPECT_REFUSAL(node, &context, FI_ECANCELED, "discarded");
-	serve(node, 1);
-	POST(node, amend(&side, FI_SUM, true, 1, 0, &context, 0));
+	meet_with_progress(node, 1);
+	POST(node, post_tagged_atomic(&side, FI_SUM, true, 1, 0, &context, 0));
+	EXPECT_REMOTE_ERROR(node, &context, FI_ECANCELED, "discarded");
+	meet_with_progress(node, 1);
+	POST(node, post_tagged_atomic(&side, FI_SUM, true, 1, 0, &context, 0));
 	EXPECT(node, &context, FI_ECONNRESET);
 	team_reap(1);
 	side_close(&side);
@@ -179,10 +181,10 @@ TEST(an_endpoint_without_atomics_keeps_its_receives_from_tagged_ones)
 	struct node plain = node_open(NULL);
 	uint64_t secret = 42;
 
-	side.other = insert(&side.node, rank);
+	side.other = insert_rank(&side.node, rank);
 	OK(trecv_flags(&plain, &secret, sizeof(secret), ANY, TAG, NULL, 0));
-	POST(&side.node, amend(&side, FI_ATOMIC_READ, true, 1, 0, &side, 0));
-	EXPECT_REFUSAL(&side.node, &side, FI_EOPNOTSUPP, "capabilities");
+	POST(&side.node, post_tagged_atomic(&side, FI_ATOMIC_READ, true, 1, 0, &side, 0));
+	EXPECT_REMOTE_ERROR(&side.node, &side, FI_EOPNOTSUPP, "capabilities");
 	CHECK(all_zero(side.own.bytes, MIB));
 	EXPECT_QUIET(&plain);
 	node_close(&plain);
@@ -200,8 +202,8 @@ TEST(a_tagged_atomic_stays_behind_a_long_write)
 	} else {
 		own[MIB] = 5;
 		POST(&side.node,
-		     write_flags(&side, MIB, 15 * MIB, beyond(side.peer, MIB), NULL, 0));
-		POST(&side.node, amend(&side, FI_ATOMIC_READ, true, 1, 0, NULL, 0));
+		     write_flags(&side, MIB, 15 * MIB, remote_offset(side.peer, MIB), NULL, 0));
+		POST(&side.node, post_tagged_atomic(&side, FI_ATOMIC_READ, true, 1, 0, NULL, 0));
 		EXPECT(&side.node, NULL, 0);
 	}
 	EXPECT(&side.node, NULL, 0);

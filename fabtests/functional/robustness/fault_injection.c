@@ -44,12 +44,12 @@ static void close_node(const struct node *node)
 }
 
 /* A send that has been accepted completes, and if that is a success, so does the receive. */
-static bool converse(const struct node nodes[2], const uint8_t *out, uint8_t *in)
+static bool send_one_message(const struct node nodes[2], const uint8_t *out, uint8_t *in)
 {
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	char name[NAME_BYTES];
 	size_t len = sizeof(name);
-	struct done done;
+	struct completion comp;
 	fi_addr_t peer;
 	ssize_t ret;
 
@@ -62,17 +62,17 @@ static bool converse(const struct node nodes[2], const uint8_t *out, uint8_t *in
 		CHECK(seconds() < deadline);
 	if (ret)
 		return false;
-	while (!try_next(&nodes[0], &done)) {
+	while (!try_completion(&nodes[0], &comp)) {
 		progress(&nodes[1]);
 		CHECK(seconds() < deadline);
 	}
-	if (done.entry.err)
+	if (comp.entry.err)
 		return false;
 	/* That tells of a completion for which there was no memory. */
-	done = next(&nodes[1]);
-	CHECK(done.entry.err == FI_EOVERRUN || (!done.entry.err && done.entry.op_context == in));
-	CHECK(filled(in, LEN, 1));
-	return !done.entry.err;
+	comp = next_completion(&nodes[1]);
+	CHECK(comp.entry.err == FI_EOVERRUN || (!comp.entry.err && comp.entry.op_context == in));
+	CHECK(has_pattern(in, LEN, 1));
+	return !comp.entry.err;
 }
 
 static bool attempt(const struct fi_info *hints, uint32_t version)
@@ -80,7 +80,8 @@ static bool attempt(const struct fi_info *hints, uint32_t version)
 	uint8_t *out = pattern(LEN, 1), *in = pattern(LEN, 2);
 	struct node nodes[2] = { 0 };
 	const bool worked = !open_node(&nodes[0], hints, version) &&
-			    !open_node(&nodes[1], hints, version) && converse(nodes, out, in);
+			    !open_node(&nodes[1], hints, version) &&
+			    send_one_message(nodes, out, in);
 
 	close_node(&nodes[0]);
 	close_node(&nodes[1]);
@@ -95,13 +96,13 @@ TEST_EACH(each_allocation_and_system_call_of_connecting_may_fail, keyings)
 {
 	const struct setup setup = { .auth_key = variant_has("keyed") ? "a key for two" : NULL };
 	struct fi_info *hints;
-	size_t fds, refusals = 0;
+	size_t fds, failures = 0;
 
 	/* libibverbs and the kernel would take long over each, and have most of those calls. */
 	without_device("verbs");
 	without_device("xdp");
 	setenv("FI_LOG_PROV", "none", 1);
-	failing_prepare();
+	fault_inject_init();
 	hints = hints_for(&setup);
 	CHECK(attempt(hints, version_for(&setup)));
 	fds = count_descriptors();
@@ -109,17 +110,17 @@ TEST_EACH(each_allocation_and_system_call_of_connecting_may_fail, keyings)
 		const char *failed;
 		bool worked;
 
-		failing_start(number);
+		fault_inject_start(number);
 		worked = attempt(hints, version_for(&setup));
-		failed = failing_stop();
+		failed = fault_inject_stop();
 		if (count_descriptors() != fds)
 			test_fail(__FILE__, __LINE__, "call %ld, of %s, leaves descriptors", number,
 				  failed);
 		if (!failed) {
-			CHECK(worked && refusals > 50);
+			CHECK(worked && failures > 50);
 			break;
 		}
-		refusals += !worked;
+		failures += !worked;
 	}
 	fi_freeinfo(hints);
 }

@@ -18,7 +18,7 @@
 #define USER 61234
 
 static int holder[2];
-static pthread_t ender;
+static pthread_t release_thread;
 
 static ssize_t send_descriptors(size_t count)
 {
@@ -62,7 +62,7 @@ static void start_shortage(void)
 		OK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, holder));
 		EQUAL(send_descriptors(LIMIT + 1), 1);
 		CHECK(send_descriptors(1) < 0 && errno == ETOOMANYREFS);
-		OK(pthread_create(&ender, NULL, end_shortage_soon, NULL));
+		OK(pthread_create(&release_thread, NULL, end_shortage_soon, NULL));
 	}
 	barrier();
 }
@@ -70,7 +70,7 @@ static void start_shortage(void)
 static void await_end_of_shortage(void)
 {
 	if (!rank)
-		OK(pthread_join(ender, NULL));
+		OK(pthread_join(release_thread, NULL));
 }
 
 static const char *const moments[] = { "first endpoint", "second endpoint", "connecting", NULL };
@@ -89,28 +89,28 @@ TEST_EACH(too_many_descriptors_in_flight_only_delay_enabling_and_connecting, mom
 		barrier();
 	}
 	for (int other = 0; other < 2; other++)
-		EQUAL(insert(&node, other), other);
+		EQUAL(insert_rank(&node, other), other);
 	if (variant_has("connecting"))
 		start_shortage();
 	exchange(&node, !rank);
 	/* Unless each has its place on the interface, one would use the kernel's socket. */
-	CHECK(!over_xdp || carried_by(&node, !rank, "xdp"));
+	CHECK(!over_xdp || uses_device(&node, !rank, "xdp"));
 	await_end_of_shortage();
 	team_close(&node);
 }
 
 TEST(too_many_descriptors_in_flight_only_delay_fi_connect)
 {
-	struct end end;
+	struct cm_node cm;
 
 	become_limited();
 	team(2);
 	start_shortage();
-	end = end_join(NULL);
-	exchange(&end.node, 0);
+	cm = cm_connect_pair(NULL);
+	exchange(&cm.node, 0);
 	await_end_of_shortage();
-	serve(&end.node, !rank);
-	end_close(&end);
+	meet_with_progress(&cm.node, !rank);
+	cm_close(&cm);
 }
 
 static int count_ep(const struct fi_weft_ep_stat *ep, void *count)

@@ -34,8 +34,8 @@ static void refuse_on_one_side(int number)
 		refuse_syscall(number);
 	node = node_open(NULL);
 	barrier();
-	insert(&node, 0);
-	insert(&node, 1);
+	insert_rank(&node, 0);
+	insert_rank(&node, 1);
 	large_both_ways(&node);
 	team_close(&node);
 }
@@ -68,29 +68,29 @@ TEST(system_calls_may_be_taken_away_in_the_middle_of_a_job)
 	team_close(&node);
 }
 
-struct hoard {
+struct held_fds {
 	int fds[FD_LIMIT];
 	int count;
 };
 
 /* Takes all descriptors but @spare. */
-static void hoard(struct hoard *hoard, int spare)
+static void exhaust_fds(struct held_fds *held, int spare)
 {
 	const struct rlimit limit = { FD_LIMIT, FD_LIMIT };
 
 	OK(setrlimit(RLIMIT_NOFILE, &limit));
-	hoard->count = 0;
-	while ((hoard->fds[hoard->count] = dup(STDOUT_FILENO)) >= 0)
-		hoard->count++;
+	held->count = 0;
+	while ((held->fds[held->count] = dup(STDOUT_FILENO)) >= 0)
+		held->count++;
 	EQUAL(errno, EMFILE);
 	while (spare--)
-		close(hoard->fds[--hoard->count]);
+		close(held->fds[--held->count]);
 }
 
-static void unhoard(const struct hoard *hoard)
+static void release_fds(const struct held_fds *held)
 {
-	for (int i = 0; i < hoard->count; i++)
-		close(hoard->fds[i]);
+	for (int i = 0; i < held->count; i++)
+		close(held->fds[i]);
 }
 
 TEST(opening_an_endpoint_without_descriptors_fails_cleanly)
@@ -101,10 +101,10 @@ TEST(opening_an_endpoint_without_descriptors_fails_cleanly)
 
 	for (spare = 0; ret; spare++) {
 		struct fid_ep *ep = NULL;
-		struct hoard taken;
+		struct held_fds taken;
 
 		EQUAL(ret, -FI_EMFILE);
-		hoard(&taken, spare);
+		exhaust_fds(&taken, spare);
 		ret = fi_endpoint(node.domain, node.info, &ep, NULL);
 		if (!ret) {
 			OK(fi_ep_bind(ep, &node.av->fid, 0));
@@ -112,7 +112,7 @@ TEST(opening_an_endpoint_without_descriptors_fails_cleanly)
 			ret = fi_enable(ep);
 			OK(fi_close(&ep->fid));
 		}
-		unhoard(&taken);
+		release_fds(&taken);
 		EQUAL(count_descriptors(), fds);
 	}
 	CHECK(spare > 1);
@@ -120,23 +120,23 @@ TEST(opening_an_endpoint_without_descriptors_fails_cleanly)
 }
 
 /* Rank 1 sends. One side has fewer descriptors than the handshake needs, and then enough. */
-static void connect_short_of_descriptors(int poor, int spare)
+static void connect_short_of_descriptors(int short_rank, int spare)
 {
 	struct node node = node_open(NULL);
-	struct hoard taken = { 0 };
+	struct held_fds taken = { 0 };
 	fi_addr_t peer;
 
 	barrier();
-	peer = insert(&node, !rank);
-	if (rank == poor)
-		hoard(&taken, spare);
+	peer = insert_rank(&node, !rank);
+	if (rank == short_rank)
+		exhaust_fds(&taken, spare);
 	barrier();
 	if (rank) {
 		OK(fi_tsend(node.ep, NULL, 0, NULL, peer, 1, &node));
 		EXPECT(&node, &node, FI_EMFILE);
 	}
 	barrier();
-	unhoard(&taken);
+	release_fds(&taken);
 	barrier();
 	(rank ? send_pattern : recv_pattern)(&node, rank ? peer : ANY, 100, 2);
 	team_close(&node);
@@ -165,11 +165,11 @@ TEST(a_reader_can_block_without_descriptors)
 {
 	struct node node = node_open(&(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
 	struct fi_cq_tagged_entry entry;
-	struct hoard taken;
+	struct held_fds taken;
 
-	hoard(&taken, 0);
+	exhaust_fds(&taken, 0);
 	EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, 20), -FI_EAGAIN);
-	unhoard(&taken);
+	release_fds(&taken);
 	node_close(&node);
 }
 
@@ -178,7 +178,7 @@ static void expect_refusal(void)
 	struct node node = node_open(NULL);
 
 	barrier();
-	OK(fi_send(node.ep, NULL, 0, NULL, insert(&node, !rank), &node));
+	OK(fi_send(node.ep, NULL, 0, NULL, insert_rank(&node, !rank), &node));
 	EXPECT(&node, &node, FI_EACCES);
 	team_close(&node);
 }
@@ -197,7 +197,7 @@ TEST(another_user_is_refused)
 TEST(a_user_that_a_namespace_cannot_name_is_refused)
 {
 	without_default_key();
-	become_nameless(__func__);
+	become_unmapped_user(__func__);
 	team(2);
 	expect_refusal();
 }
@@ -222,7 +222,7 @@ TEST(all_connect_at_once_within_a_small_descriptor_limit)
 	team_close(&node);
 }
 
-static int call_own_socket(void)
+static int connect_to_own_socket(void)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -241,12 +241,12 @@ TEST(nonsense_or_silence_on_the_socket_harms_no_one)
 {
 	struct node node = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN });
 	struct fid_ep *ep = node_add_ep(&node);
-	const int silent = call_own_socket();
+	const int silent = connect_to_own_socket();
 	const size_t fds = count_descriptors();
 	uint8_t bytes[200];
 
 	for (size_t len = 1; len <= sizeof(bytes); len++) {
-		const int fd = call_own_socket();
+		const int fd = connect_to_own_socket();
 
 		fill(bytes, sizeof(bytes), len);
 		if (len % 2)
@@ -257,8 +257,8 @@ TEST(nonsense_or_silence_on_the_socket_harms_no_one)
 		close(fd);
 	}
 	/* The silent one may have been accepted since. */
-	SETTLES(count_descriptors, fds + 1);
-	OK(fi_tinject(ep, NULL, 0, insert(&node, 0), 1));
+	AWAIT_AT_MOST(count_descriptors, fds + 1);
+	OK(fi_tinject(ep, NULL, 0, insert_rank(&node, 0), 1));
 	recv_pattern(&node, ANY, 0, 1);
 	close(silent);
 	OK(fi_close(&ep->fid));
@@ -289,12 +289,12 @@ SHM_TEST(garbage_over_a_ring_fails_that_peer_alone)
 			OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &receive));
 			meet(0);
 			scribble(find_mapping("memfd:weft-ring", 0), RINGS_LEN, RINGS_LEN, seed);
-			CHECK(next(&node).entry.err);
+			CHECK(next_completion(&node).entry.err);
 		} else {
 			OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &receive));
 			OK(tsend_flags(&node, NULL, 0, 1, 2, &send, FI_MATCH_COMPLETE));
 			meet(1);
-			CHECK(next(&node).entry.err && next(&node).entry.err);
+			CHECK(next_completion(&node).entry.err && next_completion(&node).entry.err);
 		}
 		meet(!rank);
 	}
@@ -314,7 +314,7 @@ SHM_TEST(garbage_over_the_doorbell_loses_no_message)
 			OK(fi_recv(node.ep, NULL, 0, NULL, ANY, &node));
 		barrier();
 		if (!rank) {
-			EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, (int)PATIENCE * 1000), 1);
+			EQUAL(fi_cq_sread(node.cq, &entry, 1, NULL, (int)WAIT_LIMIT * 1000), 1);
 			continue;
 		}
 		nap(0.1);
@@ -342,8 +342,8 @@ SHM_TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
 	fill(in + ROOM, GUARD, 1);
 	for (int round = 0; round < 300; round++) {
 		struct node node = node_open(NULL);
-		const fi_addr_t self = insert(&node, 0);
-		struct done done;
+		const fi_addr_t self = insert_rank(&node, 0);
+		struct completion comp;
 
 		exchange(&node, self);
 		for (int i = 0; i < RECEIVES; i++) {
@@ -355,9 +355,9 @@ SHM_TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
 		}
 		scribble(find_mapping("memfd:weft-ring", 0), 3 * KIB, 30, next_random(&random));
 		for (int turn = 0; turn < 100; turn++)
-			errors += try_next(&node, &done) && done.entry.err == EPROTO;
+			errors += try_completion(&node, &comp) && comp.entry.err == EPROTO;
 		node_close(&node);
-		CHECK(filled(in + ROOM, GUARD, 1));
+		CHECK(has_pattern(in + ROOM, GUARD, 1));
 	}
 	CHECK(errors > 0);
 	free(in);

@@ -33,17 +33,17 @@ static struct setup measure_with_logging(void)
 	return (struct setup){ .auth_key = variant_has("keyed") ? KEY : NULL };
 }
 
-static void converse_and_lose_peer(const struct setup *setup)
+static void exchange_and_lose_peer(const struct setup *setup)
 {
 	struct node node = team_join(setup);
 
 	flow_both(&node, !rank, 100);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (rank)
 		perish();
 	OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &node));
 	team_reap(1);
-	CHECK(next(&node).entry.err);
+	CHECK(next_completion(&node).entry.err);
 	CHECK(calls_measured > 100);
 	node_close(&node);
 }
@@ -53,7 +53,7 @@ TEST_EACH(connecting_sending_failing_and_logging_take_at_most_8_kib_of_stack, ke
 	const struct setup setup = measure_with_logging();
 
 	team(2);
-	converse_and_lose_peer(&setup);
+	exchange_and_lose_peer(&setup);
 }
 
 NET_TEST_EACH(a_lossy_path_without_offload_takes_at_most_8_kib_of_stack, keyings)
@@ -61,26 +61,26 @@ NET_TEST_EACH(a_lossy_path_without_offload_takes_at_most_8_kib_of_stack, keyings
 	const struct setup setup = measure_with_logging();
 
 	setenv("FI_WEFT_UDP_OFFLOAD", "0", 1);
-	bed_team("01");
+	testbed_team("01");
 	if (!rank)
-		bed_lose(2);
-	converse_and_lose_peer(&setup);
+		testbed_add_loss(2);
+	exchange_and_lose_peer(&setup);
 }
 
 NET_TEST_EACH(multicast_takes_at_most_8_kib_of_stack, keyings)
 {
 	const struct setup setup = measure_with_logging();
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *group;
 
-	enter_lone_host();
-	member = member_open(&setup);
-	group = join(&member, GROUP4, 0);
+	enter_loopback_netns();
+	member = mcast_open(&setup);
+	group = mcast_join(&member, GROUP4, 0);
 	for (uint64_t tag = 0; tag < 40; tag++) {
-		cast(&member.node, group, 100, tag);
-		hear(&member.node, 100, tag);
+		mcast_send(&member.node, group, 100, tag);
+		mcast_recv(&member.node, 100, tag);
 	}
 	CHECK(calls_measured > 40);
 	OK(fi_close(&group->fid));
-	member_close(&member);
+	mcast_close(&member);
 }

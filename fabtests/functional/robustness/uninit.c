@@ -51,7 +51,7 @@ static __attribute__((noinline)) uint8_t *uninitialised(size_t len)
 
 static void check_and_free(uint8_t *bytes, size_t len, uint64_t seed)
 {
-	CHECK(filled(bytes, len, seed));
+	CHECK(has_pattern(bytes, len, seed));
 	check_still_uninitialised(bytes + len);
 	free(bytes);
 }
@@ -90,18 +90,18 @@ TEST_EACH(memory_checkers_see_messages_fill_uninitialised_buffers, settings)
 		uint8_t *bytes;
 
 		if (rank) {
-			serve(&node, 0);
+			meet_with_progress(&node, 0);
 			send_pattern(&node, 0, len, len);
 			continue;
 		}
 		bytes = uninitialised(len + SPARE);
 		if (unexpected) {
-			serve(&node, 1);
+			meet_with_progress(&node, 1);
 			await_arrival(&node, 1, len);
 		}
 		OK(fi_trecv(node.ep, bytes, len + SPARE, NULL, ANY, len, 0, bytes));
 		if (!unexpected)
-			serve(&node, 1);
+			meet_with_progress(&node, 1);
 		expect_received(&node, bytes, len);
 		check_and_free(bytes, len, len);
 	}
@@ -157,7 +157,7 @@ static void write_then_fetch_word(const struct node *node, struct remote at)
 
 TEST_EACH(memory_checkers_see_writes_reads_and_atomics_fill_uninitialised_memory, settings)
 {
-	const struct setup setup = in_mode("", setup_of_variant());
+	const struct setup setup = with_mr_mode("", setup_of_variant());
 	struct node node = team_open(2, &setup);
 
 	for (size_t i = 0; i <= COUNT(lengths); i++) {
@@ -166,14 +166,14 @@ TEST_EACH(memory_checkers_see_writes_reads_and_atomics_fill_uninitialised_memory
 		uint8_t *bytes = uninitialised(len + SPARE);
 		struct fid_mr *mr = mr_open(&node, &(struct iovec){ bytes, len + SPARE }, 1, REMOTE,
 					    NULL);
-		const struct remote at = swap_keys(&node, mr);
+		const struct remote at = exchange_keys(&node, mr);
 
 		if (!rank && atomic)
 			write_then_fetch_word(&node, at);
 		else if (!rank)
 			write_then_read(&node, at, len);
-		serve(&node, !rank);
-		unreach(&node, at);
+		meet_with_progress(&node, !rank);
+		release_key(&node, at);
 		OK(fi_close(&mr->fid));
 		if (rank && atomic)
 			EQUAL(word_at(bytes), 10);
@@ -187,17 +187,17 @@ TEST_EACH(memory_checkers_see_writes_reads_and_atomics_fill_uninitialised_memory
 
 TEST(memory_checkers_see_reads_of_a_persistent_region_fill_uninitialised_buffers)
 {
-	const struct volume volume = volume_open(64 * KIB);
-	const struct setup setup = in_mode("", (struct setup){ .caps = FI_RMA_PMEM });
+	const struct disk_file file = disk_file_open(64 * KIB);
+	const struct setup setup = with_mr_mode("", (struct setup){ .caps = FI_RMA_PMEM });
 	struct node node = team_open(2, &setup);
-	struct fid_mr *mr = rank ? mr_open_as(&node, &(struct iovec){ volume.bytes, volume.len }, 1,
-					      NULL, FI_RMA_PMEM, NULL) :
+	struct fid_mr *mr = rank ? mr_open_ext(&node, &(struct iovec){ file.bytes, file.len }, 1,
+					       NULL, FI_RMA_PMEM, NULL) :
 				   NULL;
-	const struct remote at = hand_over(&node, mr);
+	const struct remote at = share_with_rank_0(&node, mr);
 
 	if (!rank)
 		write_then_read(&node, at, 40000);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (mr) {
 		uint8_t *bytes = uninitialised(40000 + SPARE);
 
@@ -214,7 +214,7 @@ TEST(memory_checkers_find_names_errors_and_statistics_initialised)
 	char *name = (char *)uninitialised(NAME_BYTES), *text = (char *)uninitialised(NAME_BYTES);
 	int *fd = (void *)uninitialised(sizeof(*fd));
 	size_t len = NAME_BYTES;
-	struct done done;
+	struct completion comp;
 
 	OK(fi_av_lookup(node.av, !rank, name, &len));
 	CHECK(fi_av_straddr(node.av, name, text, &(size_t){ NAME_BYTES }) == text);
@@ -223,14 +223,14 @@ TEST(memory_checkers_find_names_errors_and_statistics_initialised)
 	CHECK(*fd >= 0);
 	exchange(&node, !rank);
 	CHECK(!strcmp(stats_of(&node, !rank).peer.state, "up"));
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (rank)
 		perish();
 	OK(fi_trecv(node.ep, NULL, 0, NULL, 1, 1, 0, &node));
 	team_reap(1);
-	done = next(&node);
-	CHECK(done.entry.err);
-	check_blames(&node, &done, 1);
+	comp = next_completion(&node);
+	CHECK(comp.entry.err);
+	check_error_names_peer(&node, &comp, 1);
 	node_close(&node);
 	free(fd);
 	free(text);
@@ -239,26 +239,26 @@ TEST(memory_checkers_find_names_errors_and_statistics_initialised)
 
 TEST(memory_checkers_find_connection_events_initialised)
 {
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_join(NULL);
-	exchange(&end.node, 0);
-	serve(&end.node, !rank);
-	end_close(&end);
+	cm = cm_connect_pair(NULL);
+	exchange(&cm.node, 0);
+	meet_with_progress(&cm.node, !rank);
+	cm_close(&cm);
 }
 
 NET_TEST_EACH(memory_checkers_find_multicast_datagrams_initialised, settings)
 {
 	const struct setup setup = setup_of_variant();
-	struct member member;
+	struct mcast_member member;
 	struct fid_mc *group;
 
-	enter_lone_host();
-	member = member_open(&setup);
-	group = join(&member, GROUP4, 0);
-	cast(&member.node, group, 100, 1);
-	hear(&member.node, 100, 1);
+	enter_loopback_netns();
+	member = mcast_open(&setup);
+	group = mcast_join(&member, GROUP4, 0);
+	mcast_send(&member.node, group, 100, 1);
+	mcast_recv(&member.node, 100, 1);
 	OK(fi_close(&group->fid));
-	member_close(&member);
+	mcast_close(&member);
 }

@@ -19,8 +19,8 @@
 #define KEY "a key that the stranger has too"
 /* Of a native address: see weft_wire(7). */
 #define PORT_AT 2
-#define INCARNATION_AT 32
-#define INCARNATION_LEN 8
+#define INSTANCE_AT 32
+#define INSTANCE_LEN 8
 
 enum { OWNER, PEER, STRANGER, RANKS };
 
@@ -29,18 +29,18 @@ struct guess {
 	char name[FI_WEFT_ADDR_LEN];
 };
 
-static struct guess guess_address(uint64_t incarnation)
+static struct guess guess_address(uint64_t instance)
 {
 	struct guess guess;
 
 	memcpy(guess.name, board->names[OWNER], sizeof(guess.name));
-	memcpy(guess.name + INCARNATION_AT, &incarnation, INCARNATION_LEN);
+	memcpy(guess.name + INSTANCE_AT, &instance, INSTANCE_LEN);
 	return guess;
 }
 
-static fi_addr_t insert_guess(const struct node *node, uint64_t incarnation)
+static fi_addr_t insert_guess(const struct node *node, uint64_t instance)
 {
-	const struct guess guess = guess_address(incarnation);
+	const struct guess guess = guess_address(instance);
 	fi_addr_t addr;
 
 	EQUAL(fi_av_insert(node->av, guess.name, 1, &addr, 0, NULL), 1);
@@ -58,24 +58,24 @@ static in_port_t port_of(int other)
 static bool reveals_an_address(const uint8_t *bytes, size_t len)
 {
 	for (int other = 0; other < team_size; other++) {
-		if (memmem(bytes, len, board->names[other] + INCARNATION_AT, INCARNATION_LEN))
+		if (memmem(bytes, len, board->names[other] + INSTANCE_AT, INSTANCE_LEN))
 			return true;
 	}
 	return false;
 }
 
-static void fork_ranks(bool apart)
+static void fork_ranks(bool two_hosts)
 {
-	if (apart)
-		bed_team("012");
+	if (two_hosts)
+		testbed_team("012");
 	else
 		team(RANKS);
 }
 
-static void intrude(const struct node *node)
+static void run_stranger(const struct node *node)
 {
 	const fi_addr_t by_port = insert_guess(node, 0);
-	const struct remote at = reach(node, OWNER);
+	const struct remote at = import_key(node, OWNER);
 	uint64_t word = 1;
 
 	POST(node, fi_tsend(node->ep, &word, sizeof(word), NULL, by_port, 1, &word));
@@ -84,21 +84,21 @@ static void intrude(const struct node *node)
 	EXPECT(node, &word, FI_EACCES);
 	POST(node, fi_tsend(node->ep, &word, sizeof(word), NULL, insert_guess(node, 1), 1, &word));
 	EXPECT(node, &word, FI_ECONNREFUSED);
-	unreach(node, at);
+	release_key(node, at);
 }
 
 /* The owner learns its peer's address from the first message, and answers. */
-static void admit_only_the_peer(const struct node *node)
+static void run_owner(const struct node *node)
 {
 	const struct region region = region_open(node, KIB, REMOTE);
-	struct done done;
+	struct completion comp;
 	fi_addr_t peer;
 
-	publish(region.mr);
+	publish_key(region.mr);
 	OK(fi_trecv(node->ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
 	start_capture();
 	meet(STRANGER);
-	serve(node, STRANGER);
+	meet_with_progress(node, STRANGER);
 	CHECK(strstr(stop_capture(), "knows only our port"));
 	EXPECT_QUIET(node);
 	CHECK(all_zero(region.bytes, region.len));
@@ -106,13 +106,13 @@ static void admit_only_the_peer(const struct node *node)
 	region_close(&region);
 
 	meet(PEER);
-	done = EXPECT(node, NULL, FI_EADDRNOTAVAIL);
-	CHECK(!memcmp(done.entry.err_data, board->names[PEER], FI_WEFT_ADDR_LEN));
-	EQUAL(fi_av_insert(node->av, done.entry.err_data, 1, &peer, 0, NULL), 1);
+	comp = EXPECT(node, NULL, FI_EADDRNOTAVAIL);
+	CHECK(!memcmp(comp.entry.err_data, board->names[PEER], FI_WEFT_ADDR_LEN));
+	EQUAL(fi_av_insert(node->av, comp.entry.err_data, 1, &peer, 0, NULL), 1);
 	send_pattern(node, peer, 100, 2);
 }
 
-static void keep_stranger_out(bool apart)
+static void keep_stranger_out(bool two_hosts)
 {
 	const struct setup setup = { .caps = FI_SOURCE_ERR,
 				     .auth_key = variant_has("keyed") ? KEY : NULL };
@@ -120,59 +120,59 @@ static void keep_stranger_out(bool apart)
 
 	setenv("FI_LOG_LEVEL", "warn", 1);
 	setenv("FI_LOG_SUBSYS", "ep_ctrl", 1);
-	fork_ranks(apart);
-	node = node_open((struct setup[]){ in_mode("", setup) });
+	fork_ranks(two_hosts);
+	node = node_open((struct setup[]){ with_mr_mode("", setup) });
 	if (rank == OWNER) {
-		admit_only_the_peer(&node);
+		run_owner(&node);
 	} else if (rank == PEER) {
 		meet(OWNER);
-		send_pattern(&node, insert(&node, OWNER), 0, 1);
+		send_pattern(&node, insert_rank(&node, OWNER), 0, 1);
 		recv_pattern(&node, ANY, 100, 2);
 	} else {
 		meet(OWNER);
 		start_capture();
-		intrude(&node);
+		run_stranger(&node);
 		stop_capture();
 		meet(OWNER);
 	}
 	team_close(&node);
 }
 
-static const char *const guards[] = { "plain", "keyed", NULL };
+static const char *const keyings[] = { "plain", "keyed", NULL };
 
-TEST_EACH(a_process_on_this_host_that_knows_only_the_port_is_refused, guards)
+TEST_EACH(a_process_on_this_host_that_knows_only_the_port_is_refused, keyings)
 {
 	keep_stranger_out(false);
 }
 
-NET_TEST_EACH(a_process_on_another_host_that_knows_only_the_port_is_refused, guards)
+NET_TEST_EACH(a_process_on_another_host_that_knows_only_the_port_is_refused, keyings)
 {
 	keep_stranger_out(true);
 }
 
 TEST(a_listener_that_named_no_port_takes_requests_only_by_its_address)
 {
-	struct end end;
+	struct cm_node cm;
 
 	team(2);
-	end = end_open(NULL);
+	cm = cm_open(NULL);
 	if (rank == OWNER)
-		end_listen(&end);
+		cm_listen(&cm);
 	barrier();
 	if (rank != OWNER) {
 		const struct guess guess = guess_address(0);
-		struct fid_ep *ep = end_add_ep(&end, NULL);
+		struct fid_ep *ep = cm_add_ep(&cm, NULL);
 
 		OK(fi_connect(ep, guess.name, NULL, 0));
-		EQUAL(next_failure(&end, ep).err, FI_EACCES);
+		EQUAL(next_eq_error(&cm, ep).err, FI_EACCES);
 		OK(fi_close(&ep->fid));
 	}
-	end.node.ep = rank == OWNER ? end_accept(&end) : end_connect(&end, OWNER);
+	cm.node.ep = rank == OWNER ? cm_accept(&cm) : cm_connect(&cm, OWNER);
 	barrier();
-	end_close(&end);
+	cm_close(&cm);
 }
 
-TEST(every_context_of_a_scalable_endpoint_refuses_a_caller_that_knows_only_the_port)
+TEST(every_context_of_a_scalable_endpoint_refuses_a_peer_that_knows_only_the_port)
 {
 	enum { CONTEXTS = 2 };
 	struct node node = node_open(NULL);
@@ -220,59 +220,61 @@ TEST(an_endpoint_whose_port_is_named_by_fi_setname_is_reached_by_that_port)
 	team_close(&node);
 }
 
-static const char *const places[] = { "00", "01", NULL };
+static const char *const placements[] = { "00", "01", NULL };
 
 /* The owner is stopped, so the first call is still unanswered when the second send is posted. */
-NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_call_by_port_is_in_flight, places)
+NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_connect_by_port_is_in_flight,
+	      placements)
 {
 	const int owner = 1;
 	struct node node;
 
-	bed_team(variant);
+	testbed_team(variant);
 	node = node_open(NULL);
 	barrier();
 	if (rank == owner) {
 		recv_pattern(&node, ANY, 0, 2);
 	} else {
 		char name[FI_WEFT_ADDR_LEN] = { 0 };
-		fi_addr_t by_port, whole = insert(&node, owner);
-		struct done done;
+		fi_addr_t by_port, whole = insert_rank(&node, owner);
+		struct completion comp;
 
-		memcpy(name, board->names[owner], INCARNATION_AT);
+		memcpy(name, board->names[owner], INSTANCE_AT);
 		EQUAL(fi_av_insert(node.av, name, 1, &by_port, 0, NULL), 1);
 		team_stop(owner);
 		OK(fi_tsend(node.ep, NULL, 0, NULL, by_port, 1, &by_port));
 		OK(fi_tsend(node.ep, NULL, 0, NULL, whole, 2, &whole));
 		team_resume(owner);
 		do
-			done = next(&node);
-		while (done.entry.op_context != &whole);
-		EQUAL(done.entry.err, 0);
+			comp = next_completion(&node);
+		while (comp.entry.op_context != &whole);
+		EQUAL(comp.entry.err, 0);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	team_close(&node);
 }
 
 static const char *const sources[] = { "added", "translated", "translated, nonlocal bind", NULL };
 
 /* The caller's datagrams come from an IP address that it has not published. */
-NET_TEST_EACH(a_caller_proves_an_address_only_from_an_ip_address_of_its_own, sources)
+NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_own, sources)
 {
 	const bool own = variant_has("added");
 	struct node node;
 
 	without_device("xdp");
-	node = bed_open("01", NULL);
+	node = testbed_open("01", NULL);
 	if (rank == PEER && own) {
-		bed_run(PEER, "ip addr add " NET4 "77/32 dev eth0");
-		bed_run(PEER, "ip route add " NET4 "1 dev eth0 src " NET4 "77");
+		testbed_run(PEER, "ip addr add " NET4 "77/32 dev eth0");
+		testbed_run(PEER, "ip route add " NET4 "1 dev eth0 src " NET4 "77");
 	} else if (rank == PEER) {
 		set_sysctl("net/ipv4/ip_nonlocal_bind", variant_has("nonlocal") ? "1" : "0");
-		bed_run(OWNER, "ip route add " NET4 "77 via " NET4 "2");
-		bed_run(PEER, "nft add table ip nat");
-		bed_run(PEER,
+		testbed_run(OWNER, "ip route add " NET4 "77 via " NET4 "2");
+		testbed_run(PEER, "nft add table ip nat");
+		testbed_run(
+			PEER,
 			"nft add chain ip nat out { type nat hook postrouting priority 100 ; }");
-		bed_run(PEER, "nft add rule ip nat out snat to " NET4 "77");
+		testbed_run(PEER, "nft add rule ip nat out snat to " NET4 "77");
 	}
 	if (rank == PEER) {
 		POST(&node, fi_tsend(node.ep, NULL, 0, NULL, OWNER, 1, &node));
@@ -280,18 +282,18 @@ NET_TEST_EACH(a_caller_proves_an_address_only_from_an_ip_address_of_its_own, sou
 	} else if (own) {
 		recv_pattern(&node, PEER, 0, 1);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	team_close(&node);
 }
 
 /* The tap sees all that a wrong host or a member of the group could be sent, and more. */
-NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, guards)
+NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, keyings)
 {
 	/* Version 1, IPv4, port 1, and 239.1.2.3. */
 	static const uint8_t group[FI_WEFT_ADDR_LEN] = { 1, 4, 0, 1, 0, 0, 0, 0, 239, 1, 2, 3 };
 	const bool keyed = variant_has("keyed");
 	size_t packets = 0;
-	struct member member;
+	struct mcast_member member;
 	uint8_t bytes[2 * KIB];
 	struct fid_mc *mc;
 	ssize_t len;
@@ -299,23 +301,23 @@ NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, guards)
 
 	without_default_key();
 	without_device("xdp");
-	bed_team("01");
-	tap = bed_socket(rank, AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
-	member = member_open_in_team(
+	testbed_team("01");
+	tap = testbed_socket(rank, AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
+	member = mcast_open_in_team(
 		&(struct setup){ .addr_format = FI_ADDR_WEFT, .auth_key = keyed ? KEY : NULL });
 	exchange(&member.node, !rank);
-	mc = join(&member, group, rank ? FI_SEND : FI_RECV);
+	mc = mcast_join(&member, group, rank ? FI_SEND : FI_RECV);
 	barrier();
 	if (keyed && rank)
-		cast(&member.node, mc, 100, 1);
+		mcast_send(&member.node, mc, 100, 1);
 	else if (keyed)
-		EQUAL(hear(&member.node, 100, 1), 1);
+		EQUAL(mcast_recv(&member.node, 100, 1), 1);
 	for (; (len = recv(tap, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0; packets++)
 		CHECK(!reveals_an_address(bytes, (size_t)len));
 	CHECK(packets >= 3);
 	close(tap);
 	OK(fi_close(&mc->fid));
-	member_close(&member);
+	mcast_close(&member);
 }
 
 /* Passes on one message, which must have no descriptor and no secret. */
@@ -332,7 +334,7 @@ static void relay(int from, int to)
 }
 
 /* The peer has the owner's address with a wrong port, where a process of the same user listens. */
-SHM_TEST(a_call_that_is_relayed_from_another_port_is_refused_and_reveals_nothing)
+SHM_TEST(a_connection_that_is_relayed_from_another_port_is_refused_and_reveals_nothing)
 {
 	const in_port_t wrong_port = htons(1);
 	struct node node;
@@ -343,13 +345,13 @@ SHM_TEST(a_call_that_is_relayed_from_another_port_is_refused_and_reveals_nothing
 	node = node_open(NULL);
 	if (rank == OWNER) {
 		const int listener = endpoint_socket(wrong_port, true);
-		int caller, called;
+		int active, passive;
 
 		barrier();
-		caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-		called = endpoint_socket(port_of(OWNER), false);
-		relay(caller, called);
-		relay(called, caller);
+		active = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+		passive = endpoint_socket(port_of(OWNER), false);
+		relay(active, passive);
+		relay(passive, active);
 	} else {
 		char name[FI_WEFT_ADDR_LEN];
 		fi_addr_t addr;

@@ -54,16 +54,16 @@ static void make_partitions(void)
 		int ret; \
 		start_capture(); \
 		ret = (call); \
-		check_says(stop_capture(), words); \
+		check_log_has(stop_capture(), words); \
 		test_equal(ret, -(error), #call, __FILE__, __LINE__); \
 	} while (0)
 
-static int ask(uint32_t version, const struct fi_info *hints, struct fi_info **info)
+static int getinfo(uint32_t version, const struct fi_info *hints, struct fi_info **info)
 {
 	return fi_getinfo(version, NULL, NULL, 0, hints, info);
 }
 
-static void check_says(const char *log, const char *words)
+static void check_log_has(const char *log, const char *words)
 {
 	if (!strstr(log, words))
 		test_fail(__FILE__, __LINE__, "the log lacks \"%s\":\n%s", words, log);
@@ -76,7 +76,7 @@ TEST(auth_keys_in_the_hints_come_back_and_the_default_does_not)
 	struct fi_info *info;
 
 	OK(setenv("FI_WEFT_AUTH_KEY", "the default key of this process", 1));
-	OK(ask(fi_version(), hints, &info));
+	OK(getinfo(fi_version(), hints, &info));
 	fi_freeinfo(hints);
 	EQUAL(info->domain_attr->auth_key_size, strlen(OURS));
 	OK(memcmp(info->domain_attr->auth_key, OURS, strlen(OURS)));
@@ -84,7 +84,7 @@ TEST(auth_keys_in_the_hints_come_back_and_the_default_does_not)
 	OK(memcmp(info->ep_attr->auth_key, THEIRS, strlen(THEIRS)));
 	fi_freeinfo(info);
 
-	OK(ask(fi_version(), NULL, &info));
+	OK(getinfo(fi_version(), NULL, &info));
 	CHECK(!info->domain_attr->auth_key && !info->domain_attr->auth_key_size);
 	CHECK(!info->ep_attr->auth_key && !info->ep_attr->auth_key_size);
 	fi_freeinfo(info);
@@ -115,14 +115,14 @@ TEST(bad_auth_keys_are_refused_with_the_cause)
 
 		info->domain_attr->auth_key = cases[i].key;
 		info->domain_attr->auth_key_size = cases[i].size;
-		REFUSED(ask(fi_version(), info, &answer), FI_ENODATA, cases[i].words);
+		REFUSED(getinfo(fi_version(), info, &answer), FI_ENODATA, cases[i].words);
 		REFUSED(fi_domain(node.fabric, info, &domain, NULL), FI_EINVAL, cases[i].words);
 		info->domain_attr->auth_key = NULL;
 		info->domain_attr->auth_key_size = 0;
 
 		info->ep_attr->auth_key = cases[i].key;
 		info->ep_attr->auth_key_size = cases[i].size;
-		REFUSED(ask(fi_version(), info, &answer), FI_ENODATA, cases[i].words);
+		REFUSED(getinfo(fi_version(), info, &answer), FI_ENODATA, cases[i].words);
 		REFUSED(fi_endpoint(node.domain, info, &ep, NULL), FI_EINVAL, cases[i].words);
 		info->ep_attr->auth_key = NULL;
 		info->ep_attr->auth_key_size = 0;
@@ -179,10 +179,10 @@ TEST(auth_keys_are_ignored_before_version_1_5)
 static void expect_denial(const struct node *node, const void *context, fi_addr_t peer)
 {
 	const double start = seconds();
-	const struct done done = EXPECT(node, context, FI_EACCES);
+	const struct completion comp = EXPECT(node, context, FI_EACCES);
 
 	CHECK(seconds() - start < PROMPTLY);
-	check_blames(node, &done, peer);
+	check_error_names_peer(node, &comp, peer);
 }
 
 static const char *const mismatches[] = { "other key", "no key", "keyless peer",
@@ -222,14 +222,14 @@ TEST_EACH(every_operation_fails_on_a_peer_with_another_auth_key, mismatches)
 				   buf));
 		expect_denial(&node, buf, 1);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	EXPECT_QUIET(&node);
-	CHECK(filled(buf, MIB, 1));
+	CHECK(has_pattern(buf, MIB, 1));
 	free(buf);
 	team_close(&node);
 }
 
-TEST(a_caller_with_another_auth_key_disturbs_nothing)
+TEST(a_connecting_peer_with_another_auth_key_disturbs_nothing)
 {
 	uint64_t any = 0, directed = 0;
 	struct node node;
@@ -239,16 +239,16 @@ TEST(a_caller_with_another_auth_key_disturbs_nothing)
 	if (!rank) {
 		OK(fi_trecv(node.ep, &any, 8, NULL, ANY, 1, 0, &any));
 		OK(fi_trecv(node.ep, &directed, 8, NULL, 1, 2, 0, &directed));
-		serve(&node, 2);
-		serve(&node, 2);
+		meet_with_progress(&node, 2);
+		meet_with_progress(&node, 2);
 		EXPECT_QUIET(&node);
-		serve(&node, 1);
+		meet_with_progress(&node, 1);
 		EQUAL(EXPECT(&node, &any, 0).source, 1);
 		EQUAL(EXPECT(&node, &directed, 0).source, 1);
 		CHECK(stats_of(&node, 1).ep.denied > 0);
 		EQUAL(stats_of(&node, 1).peers, 1);
 	} else if (rank == 1) {
-		serve(&node, 0);
+		meet_with_progress(&node, 0);
 		send_pattern(&node, 0, 8, 1);
 		send_pattern(&node, 0, 8, 2);
 	} else {
@@ -263,7 +263,7 @@ TEST(a_caller_with_another_auth_key_disturbs_nothing)
 }
 
 /* An endpoint has its address from the start, and its guard only once it is enabled. */
-TEST(a_call_that_comes_before_fi_enable_needs_the_auth_key_too)
+TEST(a_connection_that_comes_before_fi_enable_needs_the_auth_key_too)
 {
 	uint64_t word = 0;
 	struct node node;
@@ -275,15 +275,15 @@ TEST(a_call_that_comes_before_fi_enable_needs_the_auth_key_too)
 		word = (uint64_t)rank;
 		OK(fi_tsend(node.ep, &word, 8, NULL, 0, 1, &word));
 		EXPECT_QUIET(&node);
-		serve(&node, 0);
+		meet_with_progress(&node, 0);
 		EXPECT(&node, &word, rank == 2 ? FI_EACCES : 0);
-		serve(&node, 0);
+		meet_with_progress(&node, 0);
 	} else {
 		meet(1);
 		meet(2);
 		OK(fi_enable(node.ep));
-		serve(&node, 1);
-		serve(&node, 2);
+		meet_with_progress(&node, 1);
+		meet_with_progress(&node, 2);
 		for (int i = 0; i < 2; i++)
 			OK(fi_trecv(node.ep, &word, 8, NULL, ANY, 1, 0, &word));
 		EQUAL(EXPECT(&node, &word, 0).source, 1);
@@ -345,8 +345,8 @@ static void listen_in_both(const struct node *node)
 	EQUAL(EXPECT(node, node->ep, 0).source, 1);
 	OK(fi_trecv(blue, NULL, 0, NULL, ANY, 1, 0, blue));
 	EQUAL(EXPECT(node, blue, 0).source, 2);
-	serve(node, 1);
-	serve(node, 2);
+	meet_with_progress(node, 1);
+	meet_with_progress(node, 2);
 	OK(fi_close(&blue->fid));
 }
 
@@ -361,12 +361,12 @@ TEST(endpoints_of_one_domain_keep_to_their_own_partitions)
 					  .ep_partition = rank ? 0 : RED });
 	if (rank) {
 		barrier();
-		blue = insert(&node, 3);
+		blue = insert_rank(&node, 3);
 		other = rank == 1 ? blue : 0;
 		OK(fi_inject(node.ep, NULL, 0, other));
 		expect_denial(&node, NULL, other);
 		send_pattern(&node, rank == 1 ? 0 : blue, 0, 1);
-		serve(&node, 0);
+		meet_with_progress(&node, 0);
 	} else {
 		listen_in_both(&node);
 	}
@@ -378,42 +378,42 @@ TEST(a_domain_of_a_partition_accepts_nothing_from_outside_it)
 	struct fid_domain *domain;
 	struct fi_info *info;
 	struct fid_ep *ep;
-	struct end end;
+	struct cm_node cm;
 	char *name;
 
 	make_partitions();
-	end = end_open(NULL);
-	end_listen(&end);
-	end.node.ep = end_add_ep(&end, NULL);
-	OK(fi_connect(end.node.ep, board->names[0], NULL, 0));
-	info = EXPECT_EVENT(&end, FI_CONNREQ, &end.pep->fid).info;
+	cm = cm_open(NULL);
+	cm_listen(&cm);
+	cm.node.ep = cm_add_ep(&cm, NULL);
+	OK(fi_connect(cm.node.ep, board->names[0], NULL, 0));
+	info = EXPECT_EVENT(&cm, FI_CONNREQ, &cm.pep->fid).info;
 
 	name = info->domain_attr->name;
 	info->domain_attr->name = (char[]){ "weft.8001" };
-	OK(fi_domain(end.node.fabric, info, &domain, NULL));
+	OK(fi_domain(cm.node.fabric, info, &domain, NULL));
 	info->domain_attr->name = name;
 	EQUAL(fi_endpoint(domain, info, &ep, NULL), -FI_EACCES);
-	OK(fi_reject(end.pep, info->handle, NULL, 0));
+	OK(fi_reject(cm.pep, info->handle, NULL, 0));
 	fi_freeinfo(info);
 	OK(fi_close(&domain->fid));
-	end_close(&end);
+	cm_close(&cm);
 }
 
 TEST(a_listener_with_a_key_of_its_own_is_served_by_its_keyed_domain)
 {
-	struct end end;
+	struct cm_node cm;
 
 	without_default_key();
 	team(2);
-	end = end_join(
+	cm = cm_connect_pair(
 		&(struct setup){ .auth_key = rank ? "the listener's key" : "the domain's key",
 				 .ep_auth_key = "the listener's key" });
-	exchange(&end.node, ANY);
+	exchange(&cm.node, ANY);
 	barrier();
-	end_close(&end);
+	cm_close(&cm);
 }
 
-TEST(a_partition_that_is_refused_leaves_no_unguarded_endpoint)
+TEST(a_partition_that_is_refused_leaves_no_unprotected_endpoint)
 {
 	struct fid_domain *domain;
 	struct fid_ep *ep;
@@ -458,7 +458,7 @@ static const char *listed(const struct fi_info *hints)
 	int ret;
 
 	start_capture();
-	ret = ask(fi_version(), hints, &info);
+	ret = getinfo(fi_version(), hints, &info);
 	stop_capture();
 	CHECK(!ret || ret == -FI_ENODATA);
 	*end = '\0';
@@ -473,7 +473,7 @@ static const char *listed(const struct fi_info *hints)
 	return names;
 }
 
-TEST(partitions_are_listed_only_for_inquiries)
+TEST(partitions_are_listed_only_for_empty_hints_or_fi_info)
 {
 	const char *const named[][2] = {
 		{ "weft", "weft " },  { "weft.0ABC", "weft.0abc " }, { "weft.8003", "" },

@@ -16,18 +16,18 @@ static const char *const steps[] = {
 	NULL,
 };
 
-NET_TEST_EACH(a_keyed_handshake_repeats_any_step_that_is_lost, steps)
+NET_TEST_EACH(a_keyed_handshake_retransmits_any_step_that_is_lost, steps)
 {
 	const bool refused = variant_has("REFUSE");
 	struct node node;
 	char match[128];
 
-	bed_team("01");
+	testbed_team("01");
 	snprintf(match, sizeof(match), "@th,72,8 %ld %s numgen inc mod 1000000 < %d",
 		 strtol(variant, NULL, 10), variant_has("flight") ? "udp length > 200" : "",
 		 LOSSES);
 	if (!rank)
-		bed_drop(match);
+		testbed_drop_udp(match);
 	node = team_join(refused && rank ? &(struct setup){ .auth_key = "another key" } : &keyed);
 	if (refused && rank) {
 		OK(fi_send(node.ep, NULL, 0, NULL, 0, &node));
@@ -37,9 +37,9 @@ NET_TEST_EACH(a_keyed_handshake_repeats_any_step_that_is_lost, steps)
 		exchange(&node, !rank);
 		EQUAL(stats_of(&node, !rank).peer.keys_used, 1);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	EQUAL(ep_stats_of(&node).denied > 0, refused && !rank);
-	EQUAL(bed_dropped(), LOSSES);
+	EQUAL(testbed_dropped(), LOSSES);
 	team_close(&node);
 }
 
@@ -47,19 +47,19 @@ static void serve_all(const struct node *node)
 {
 	for (int other = 0; other < team_size; other++) {
 		if (other != rank)
-			serve(node, other);
+			meet_with_progress(node, other);
 	}
 }
 
-NET_TEST(keyed_calls_that_cross_all_connect_despite_heavy_loss)
+NET_TEST(simultaneous_keyed_connects_all_succeed_despite_heavy_loss)
 {
 	enum { RANKS = 4, ROUNDS = 4 };
 
 	/* All has arrived when they close, and a last acknowledgement may be lost. */
 	setenv("FI_WEFT_LINGER_MS", "0", 1);
-	bed_team("0123");
+	testbed_team("0123");
 	if (!rank)
-		bed_lose(25);
+		testbed_add_loss(25);
 	for (int round = 0; round < ROUNDS; round++) {
 		struct node node = team_join(&keyed);
 
@@ -73,5 +73,5 @@ NET_TEST(keyed_calls_that_cross_all_connect_despite_heavy_loss)
 		EQUAL(ep_stats_of(&node).denied, 0);
 		team_close(&node);
 	}
-	CHECK(bed_dropped() > 0);
+	CHECK(testbed_dropped() > 0);
 }

@@ -25,9 +25,9 @@
 #define STEP_PROOF 6
 
 /* The squatter's name on the board is that of the endpoint that has gone. */
-enum { CALLER, SQUATTER, NEIGHBOUR, RANKS };
+enum { ACTIVE_SIDE, IMPOSTOR, NEIGHBOUR, RANKS };
 
-struct haul {
+struct received {
 	size_t messages;
 	size_t descriptors;
 };
@@ -44,23 +44,23 @@ static in_port_t port_of(int other)
 }
 
 /* With no room for descriptors, the kernel closes them and says so. */
-static size_t take(int fd, struct iovec room, struct haul *haul)
+static size_t recv_and_count(int fd, struct iovec room, struct received *received)
 {
 	struct msghdr msg = { .msg_iov = &room, .msg_iovlen = 1 };
 	const ssize_t len = recvmsg(fd, &msg, 0);
 
 	if (len <= 0)
 		return 0;
-	haul->messages++;
-	haul->descriptors += !!(msg.msg_flags & MSG_CTRUNC);
+	received->messages++;
+	received->descriptors += !!(msg.msg_flags & MSG_CTRUNC);
 	CHECK(!memmem(room.iov_base, (size_t)len, MESSAGE, strlen(MESSAGE)));
 	return (size_t)len;
 }
 
 /* Turns the caller's own message into the answer that it waits for, or the one after that. */
-static void answer(int fd, uint8_t *bytes, size_t len)
+static void send_forged_reply(int fd, uint8_t *bytes, size_t len)
 {
-	const in_port_t port = port_of(SQUATTER);
+	const in_port_t port = port_of(IMPOSTOR);
 	const bool offering = variant_has("offering");
 
 	bytes[STEP_AT] = offering ? STEP_OFFER : STEP_PROOF;
@@ -70,11 +70,11 @@ static void answer(int fd, uint8_t *bytes, size_t len)
 }
 
 /* Lasts until the caller hangs up. */
-static struct haul take_call(int listener)
+static struct received handle_connection(int listener)
 {
 	struct pollfd ends[2] = { { accept4(listener, NULL, NULL, SOCK_CLOEXEC), POLLIN, 0 },
 				  { -1, POLLIN, 0 } };
-	struct haul haul = { 0 };
+	struct received received = { 0 };
 	uint8_t bytes[4 * KIB];
 
 	CHECK(ends[0].fd >= 0);
@@ -84,104 +84,105 @@ static struct haul take_call(int listener)
 		int from;
 		size_t len;
 
-		CHECK(poll(ends, 2, PATIENCE_MS) > 0);
+		CHECK(poll(ends, 2, WAIT_LIMIT_MS) > 0);
 		from = !ends[0].revents;
-		len = take(ends[from].fd, (struct iovec){ bytes, sizeof(bytes) }, &haul);
+		len = recv_and_count(ends[from].fd, (struct iovec){ bytes, sizeof(bytes) },
+				     &received);
 		if (!len) {
 			close(ends[from].fd);
 			ends[from].fd = -1;
 		} else if (variant_has("relaying")) {
 			send(ends[!from].fd, bytes, len, MSG_NOSIGNAL);
 		} else if (!variant_has("silent")) {
-			answer(ends[from].fd, bytes, len);
+			send_forged_reply(ends[from].fd, bytes, len);
 		}
 	}
 	close(ends[1].fd);
-	return haul;
+	return received;
 }
 
-static void squat(bool keyed)
+static void run_impostor(bool keyed)
 {
 	struct node gone = node_open(&by_port);
-	struct haul haul;
+	struct received received;
 	int listener;
 
 	node_close(&gone);
-	listener = endpoint_socket(port_of(SQUATTER), true);
+	listener = endpoint_socket(port_of(IMPOSTOR), true);
 	barrier();
-	haul = take_call(listener);
-	EQUAL(haul.messages > 0, keyed || variant_has("control"));
-	EQUAL(haul.descriptors > 0, variant_has("control"));
+	received = handle_connection(listener);
+	EQUAL(received.messages > 0, keyed || variant_has("control"));
+	EQUAL(received.descriptors > 0, variant_has("control"));
 	barrier();
 	close(listener);
 }
 
 /* The neighbour has the caller's user and key, so the two can talk when nobody is between them. */
-static void live_beside_squatter(int error)
+static void run_honest_rank(int error)
 {
 	struct node node = node_open(&by_port);
-	const int other = rank == CALLER ? NEIGHBOUR : CALLER;
+	const int other = rank == ACTIVE_SIDE ? NEIGHBOUR : ACTIVE_SIDE;
 
 	barrier();
-	if (rank == CALLER) {
+	if (rank == ACTIVE_SIDE) {
 		POST(&node, fi_send(node.ep, MESSAGE, sizeof(MESSAGE), NULL,
-				    insert(&node, SQUATTER), &node));
+				    insert_rank(&node, IMPOSTOR), &node));
 		EXPECT(&node, &node, error);
 	}
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
-	serve(&node, other);
+	meet_with_progress(&node, other);
 	barrier();
 	EXPECT_QUIET(&node);
 	if (error == FI_EACCES && variant_has("keyed"))
 		EQUAL(ep_stats_of(&node).denied, (rank == NEIGHBOUR) == variant_has("relaying"));
-	exchange(&node, insert(&node, other));
-	serve(&node, other);
+	exchange(&node, insert_rank(&node, other));
+	meet_with_progress(&node, other);
 	node_close(&node);
 }
 
-static void call_squatter(int error)
+static void connect_to_impostor(int error)
 {
 	const bool keyed = variant_has("keyed");
-	struct tenant tenant = { .uid = OWNER, .key = keyed ? "the key of the job" : NULL };
+	struct identity identity = { .uid = OWNER, .key = keyed ? "the key of the job" : NULL };
 
-	need_users();
+	require_other_users();
 	/* So that nothing else on the machine can take the name. */
 	enter_namespaces(CLONE_NEWNET);
 	require("ip link set lo up");
 	team(RANKS);
-	if (rank == SQUATTER && !variant_has("control"))
-		tenant = (struct tenant){ .uid = OWNER + 1 };
-	become_tenant(&tenant);
-	if (rank == SQUATTER)
-		squat(keyed);
+	if (rank == IMPOSTOR && !variant_has("control"))
+		identity = (struct identity){ .uid = OWNER + 1 };
+	assume_identity(&identity);
+	if (rank == IMPOSTOR)
+		run_impostor(keyed);
 	else
-		live_beside_squatter(error);
+		run_honest_rank(error);
 }
 
-TEST(without_a_secret_a_squatter_is_told_nothing_at_all)
+TEST(without_a_secret_an_impostor_is_sent_nothing_at_all)
 {
 	variant = "silent";
-	call_squatter(FI_EACCES);
+	connect_to_impostor(FI_EACCES);
 }
 
-static const char *const tricks[] = { "keyed, offering", "keyed, mirroring", "keyed, relaying",
-				      NULL };
+static const char *const behaviours[] = { "keyed, offering", "keyed, mirroring", "keyed, relaying",
+					  NULL };
 
-SHM_TEST_EACH(a_squatter_that_answers_gets_no_data_and_no_descriptor, tricks)
+SHM_TEST_EACH(an_impostor_that_answers_gets_no_data_and_no_descriptor, behaviours)
 {
-	call_squatter(FI_EACCES);
+	connect_to_impostor(FI_EACCES);
 }
 
-SHM_TEST(a_call_to_a_silent_squatter_times_out)
+SHM_TEST(connecting_to_a_silent_impostor_times_out)
 {
 	variant = "keyed, silent";
 	setenv("FI_WEFT_TIMEOUT_MS", "200", 1);
-	call_squatter(FI_ETIMEDOUT);
+	connect_to_impostor(FI_ETIMEDOUT);
 }
 
 /* This shows that the others would notice a descriptor. */
-SHM_TEST(a_relaying_squatter_of_the_same_user_is_trusted_but_reaches_no_wrong_peer)
+SHM_TEST(a_relaying_impostor_of_the_same_user_is_trusted_but_reaches_no_wrong_peer)
 {
 	variant = "relaying, as a control";
-	call_squatter(EPROTO);
+	connect_to_impostor(EPROTO);
 }

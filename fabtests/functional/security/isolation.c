@@ -22,8 +22,8 @@
 
 struct pair {
 	const char *name;
-	struct tenant tenants[2];
-	const char *why[2]; /* what each logs of the other */
+	struct identity identities[2];
+	const char *logged[2]; /* what each logs of the other */
 };
 
 static const struct pair pairs[] = {
@@ -66,18 +66,18 @@ __attribute__((constructor)) static void name_strangers(void)
 		strangers[i] = pairs[i].name;
 }
 
-static void fork_pair(bool apart)
+static void fork_pair(bool two_hosts)
 {
-	need_users();
-	if (apart)
-		bed_team("01");
+	require_other_users();
+	if (two_hosts)
+		testbed_team("01");
 	else
 		team(2);
 }
 
 static bool is_refused(const struct node *node, ssize_t posted)
 {
-	return !posted && next(node).entry.err == FI_EACCES;
+	return !posted && next_completion(node).entry.err == FI_EACCES;
 }
 
 /* Returns how many of the OPERATIONS are refused. */
@@ -93,22 +93,22 @@ static int try_everything(const struct node *node, struct remote at, uint64_t *w
 						    FI_UINT64, FI_SUM, NULL));
 }
 
-static void call_in_vain(const struct node *node)
+static void run_rejected_side(const struct node *node)
 {
 	uint64_t word = 1;
 	struct remote at;
 	int refused = 0;
 
 	meet(!rank);
-	at = reach(node, !rank);
+	at = import_key(node, !rank);
 	start_capture();
 	for (int i = 0; i < ROUNDS; i++)
 		refused += try_everything(node, at, &word);
 	CHECK(strstr(stop_capture(), "Permission denied"));
 	EQUAL(refused, ROUNDS * OPERATIONS);
 	EQUAL(word, 1);
-	unreach(node, at);
-	serve(node, !rank);
+	release_key(node, at);
+	meet_with_progress(node, !rank);
 	meet(!rank);
 }
 
@@ -122,15 +122,15 @@ static size_t occurrences(const char *text, const char *words)
 }
 
 /* Returns the log. A caller may give up, on the kernel's word, before we have seen its call. */
-static const char *hear_calls(const struct node *node)
+static const char *await_rejections(const struct node *node)
 {
 	const uint64_t goal = ep_stats_of(node).denied + (uint64_t)ROUNDS * OPERATIONS;
-	const double deadline = seconds() + PATIENCE;
+	const double deadline = seconds() + WAIT_LIMIT;
 	const char *log;
 
 	start_capture();
 	meet(!rank);
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	while (ep_stats_of(node).denied < goal && seconds() < deadline)
 		progress(node);
 	log = stop_capture();
@@ -138,16 +138,16 @@ static const char *hear_calls(const struct node *node)
 	return log;
 }
 
-static void turn_away(const struct node *node, const char *why)
+static void run_rejecting_side(const struct node *node, const char *logged)
 {
 	const struct region region = region_open(node, KIB, REMOTE);
 	const double start = seconds();
 	const char *log;
 
-	publish(region.mr);
+	publish_key(region.mr);
 	OK(fi_trecv(node->ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
-	log = hear_calls(node);
-	CHECK(strstr(log, "refusing ") && strstr(log, why));
+	log = await_rejections(node);
+	CHECK(strstr(log, "refusing ") && strstr(log, logged));
 	CHECK((double)occurrences(log, "\n") <= 1 + seconds() - start);
 	EXPECT_QUIET(node);
 	CHECK(all_zero(region.bytes, region.len));
@@ -156,9 +156,9 @@ static void turn_away(const struct node *node, const char *why)
 	meet(!rank);
 }
 
-static void refuse_each_other(bool apart)
+static void refuse_each_other(bool two_hosts)
 {
-	const struct setup setup = in_mode("", (struct setup){ 0 });
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
 	const struct pair *pair = pairs;
 
 	while (strcmp(pair->name, variant) != 0)
@@ -167,15 +167,15 @@ static void refuse_each_other(bool apart)
 	setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1);
 	setenv("FI_LOG_LEVEL", "warn", 1);
 	setenv("FI_LOG_SUBSYS", "ep_ctrl", 1);
-	fork_pair(apart);
-	become_tenant(&pair->tenants[rank]);
-	for (int called = 0; called < 2; called++) {
+	fork_pair(two_hosts);
+	assume_identity(&pair->identities[rank]);
+	for (int passive = 0; passive < 2; passive++) {
 		struct node node = team_join(&setup);
 
-		if (rank == called)
-			turn_away(&node, pair->why[rank]);
+		if (rank == passive)
+			run_rejecting_side(&node, pair->logged[rank]);
 		else
-			call_in_vain(&node);
+			run_rejected_side(&node);
 		team_close(&node);
 	}
 }
@@ -192,17 +192,17 @@ NET_TEST_EACH(strangers_on_two_hosts_are_refused_counted_and_logged, strangers)
 
 static const char *const shared[] = { "key", "partition", "key and partition", NULL };
 
-static void talk_as_two_users(bool apart)
+static void talk_as_two_users(bool two_hosts)
 {
-	const struct setup setup = in_mode("", (struct setup){ 0 });
-	const bool sealed = apart || over_udp;
+	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
+	const bool encrypted = two_hosts || over_udp;
 	const size_t len = 2 * MIB;
 	struct stats stats;
 	struct side side;
 
-	fork_pair(apart);
-	become_tenant(&(struct tenant){ rank ? BOB : ANN, variant_has("key") ? LONG_KEY : NULL,
-					variant_has("partition") ? 0x8001 : 0, BLUE });
+	fork_pair(two_hosts);
+	assume_identity(&(struct identity){ rank ? BOB : ANN, variant_has("key") ? LONG_KEY : NULL,
+					    variant_has("partition") ? 0x8001 : 0, BLUE });
 	side = side_on(team_join(&setup), 2 * len);
 	flow_both(&side.node, side.other, 50);
 	for (int from = 0; from < 2; from++)
@@ -213,14 +213,14 @@ static void talk_as_two_users(bool apart)
 	EXPECT(&side.node, NULL, 0);
 	POST(&side.node, read_flags(&side, len, len, side.peer, NULL, 0));
 	EXPECT(&side.node, NULL, 0);
-	serve(&side.node, !rank);
-	CHECK(filled(side.own.bytes + len, len, (uint64_t)rank));
-	CHECK(filled(side.shared.bytes, len, !rank));
+	meet_with_progress(&side.node, !rank);
+	CHECK(has_pattern(side.own.bytes + len, len, (uint64_t)rank));
+	CHECK(has_pattern(side.shared.bytes, len, !rank));
 
 	stats = stats_of(&side.node, side.other);
 	CHECK(stats.ep.flags & FI_WEFT_EP_KEYED);
-	EQUAL(strcmp(stats.peer.device, "shm") != 0, sealed);
-	EQUAL(stats.peer.keys_used, sealed);
+	EQUAL(strcmp(stats.peer.device, "shm") != 0, encrypted);
+	EQUAL(stats.peer.keys_used, encrypted);
 	EQUAL(stats.ep.denied + stats.ep.forged, 0);
 	side_close(&side);
 }
@@ -238,7 +238,7 @@ NET_TEST_EACH(two_users_on_two_hosts_who_share_a_secret_can_talk, shared)
 TEST(a_job_key_is_in_the_bucket_of_its_user_or_partition)
 {
 	static const struct {
-		struct tenant tenant;
+		struct identity identity;
 		uint32_t bucket;
 		uint32_t low;
 	} jobs[] = {
@@ -253,19 +253,19 @@ TEST(a_job_key_is_in_the_bucket_of_its_user_or_partition)
 		{ { ANN, NULL, 1, RED }, FI_WEFT_JOB_PARTITION, 1 },
 		{ { ANN, BLUE, 0xffff, RED }, FI_WEFT_JOB_PARTITION, 0xffff },
 	};
-	const struct tenant *tenant;
+	const struct identity *identity;
 	struct fi_weft_ep_stat stat;
 	struct node node;
 
-	need_users();
+	require_other_users();
 	team(COUNT(jobs));
-	tenant = &jobs[rank].tenant;
-	become_tenant(tenant);
+	identity = &jobs[rank].identity;
+	assume_identity(identity);
 	node = node_open(NULL);
 	stat = ep_stats_of(&node);
 	EQUAL(FI_WEFT_JOB_BUCKET(stat.job_key), jobs[rank].bucket);
 	EQUAL((uint32_t)stat.job_key, jobs[rank].low);
-	EQUAL(!!(stat.flags & FI_WEFT_EP_KEYED), tenant->key || tenant->pkey);
+	EQUAL(!!(stat.flags & FI_WEFT_EP_KEYED), identity->key || identity->pkey);
 	node_close(&node);
 }
 
@@ -273,7 +273,7 @@ TEST(an_endpoint_keeps_the_user_that_opened_it)
 {
 	struct node node;
 
-	need_users();
+	require_other_users();
 	if (over_xdp)
 		setenv("FI_WEFT_DEVICES", "xdp,udp", 1);
 	/* After a change of user, Soft-RoCE serves only the one thread that has opened it. */
@@ -318,18 +318,18 @@ static struct node open_with_short_key(void)
 
 static void send_to_rank_0(const struct node *node, int error)
 {
-	POST(node, fi_tsend(node->ep, NULL, 0, NULL, insert(node, 0), (uint64_t)rank, NULL));
+	POST(node, fi_tsend(node->ep, NULL, 0, NULL, insert_rank(node, 0), (uint64_t)rank, NULL));
 	EXPECT(node, NULL, error);
 }
 
 /* The impostor opens its endpoint as the owner's user, so only the kernel can tell them apart. */
-TEST_EACH(a_short_key_admits_only_its_own_user_by_the_kernels_word, key_holders)
+TEST_EACH(a_short_key_admits_only_its_own_user_as_the_kernel_identifies_it, key_holders)
 {
 	enum { OWNER, SAME_USER, IMPOSTOR, LONG_KEY_USER, RANKS };
 	const bool has_long_key = variant_has("address vector");
 	struct node node;
 
-	need_users();
+	require_other_users();
 	without_device("xdp");
 	without_device("verbs");
 	team(RANKS);

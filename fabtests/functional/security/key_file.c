@@ -40,7 +40,7 @@ struct node_at {
 };
 
 struct layout {
-	const char *refusal; /* words of the log, or NULL if the key is accepted */
+	const char *error_text; /* words of the log, or NULL if the key is accepted */
 	struct node_at nodes[5]; /* the key is NAME in the directory "keys" */
 	const char *home;
 	const char *passwd; /* the user and group databases; they are empty by default */
@@ -164,18 +164,17 @@ static void try_layout(const struct layout *layout, size_t index)
 	const char *log;
 	int ret;
 
-	make_tenant_dir();
-	OK(chdir(TENANT_DIR));
+	make_key_dir();
+	OK(chdir(KEY_DIR));
 	replace_database("/etc/passwd", layout->passwd);
 	replace_database("/etc/group", layout->group);
 	for (const struct node_at *node = layout->nodes; node->path; node++)
 		make_node(node);
 	setenv("HOME", layout->home ? layout->home : "/nonexistent", 1);
 	if (variant_has("file")) {
-		setenv("FI_WEFT_AUTH_KEY_FILE", layout->relative ? NAME : TENANT_DIR "/keys/" NAME,
-		       1);
+		setenv("FI_WEFT_AUTH_KEY_FILE", layout->relative ? NAME : KEY_DIR "/keys/" NAME, 1);
 	} else {
-		setenv("FI_WEFT_PARTITION_DIR", layout->relative ? "." : TENANT_DIR "/keys", 1);
+		setenv("FI_WEFT_PARTITION_DIR", layout->relative ? "." : KEY_DIR "/keys", 1);
 		setenv("FI_WEFT_PARTITION", "1", 1);
 	}
 	if (layout->relative)
@@ -190,7 +189,7 @@ static void try_layout(const struct layout *layout, size_t index)
 	start_capture();
 	ret = open_domain();
 	log = stop_capture();
-	if (layout->refusal ? ret != -FI_EACCES || !strstr(log, layout->refusal) : ret)
+	if (layout->error_text ? ret != -FI_EACCES || !strstr(log, layout->error_text) : ret)
 		test_fail(__FILE__, __LINE__, "layout %zu gives %d: %s", index, ret, log);
 }
 
@@ -199,7 +198,7 @@ static void try_layouts(const struct layout *layouts, size_t count)
 {
 	size_t failures = 0;
 
-	need_users();
+	require_other_users();
 	for (size_t i = 0; i < count; i++) {
 		const pid_t pid = fork();
 		int status;
@@ -259,9 +258,9 @@ SHM_TEST_EACH(a_key_file_that_others_could_have_put_there_is_refused, key_source
 					     ACL("keys/" NAME, S_IFREG | 0640, READER, TEAM,
 						 STRANGER, ACL_WRITE) } },
 		/* An ancestor: of a link's target, of the link, and of the working directory. */
-		{ "chmod o-w " TENANT_DIR "/a\n",
+		{ "chmod o-w " KEY_DIR "/a\n",
 		  .nodes = { DIR("a", 0757, ROOT, ROOT), DIR("a/b", 0755, ROOT, ROOT),
-			     OWN_KEY("a/b"), LINK("keys", TENANT_DIR "/a/b", ROOT) } },
+			     OWN_KEY("a/b"), LINK("keys", KEY_DIR "/a/b", ROOT) } },
 		{ "everyone can write", .nodes = { DIR("a", 0755, ROOT, ROOT), OWN_KEY("a"),
 						   DIR("keys", 0777, ROOT, ROOT),
 						   LINK("keys/" NAME, "../a/" NAME, READER) } },
@@ -314,8 +313,8 @@ SHM_TEST_EACH(a_key_file_that_only_its_holders_can_replace_is_accepted, key_sour
 			     DIR("keys", 0755, ROOT, ROOT),
 			     LINK("keys/" NAME, ".././a//" NAME, ROOT) } },
 		{ .nodes = { DIR("a", 0775, STRANGER, STAFF), DIR("a/b", 0700, READER, READER),
-			     OWN_KEY("a/b"), LINK("keys", TENANT_DIR "/a/b", ROOT) },
-		  .home = TENANT_DIR "/a/b" },
+			     OWN_KEY("a/b"), LINK("keys", KEY_DIR "/a/b", ROOT) },
+		  .home = KEY_DIR "/a/b" },
 		{ .nodes = { DIR("keys", 0755, ROOT, ROOT), TEAM_KEY("keys") },
 		  .in_user_namespace = true },
 		{ .nodes = { DIR("keys", 01777, ROOT, ROOT), OWN_KEY("keys") },
@@ -325,7 +324,7 @@ SHM_TEST_EACH(a_key_file_that_only_its_holders_can_replace_is_accepted, key_sour
 	try_layouts(layouts, COUNT(layouts));
 }
 
-static int note_warning(const struct fi_weft_partition *partition, void *warned)
+static int record_warning(const struct fi_weft_partition *partition, void *warned)
 {
 	*(bool *)warned = *partition->warning;
 	return partition->error;
@@ -337,16 +336,16 @@ SHM_TEST(a_partition_directory_that_everyone_can_write_gets_a_warning_unless_it_
 	struct node node;
 	bool warned;
 
-	need_users();
-	make_tenant_dir();
-	write_key_file(TENANT_DIR "/" NAME, SECRET, ROOT);
+	require_other_users();
+	make_key_dir();
+	write_key_file(KEY_DIR "/" NAME, SECRET, ROOT);
 	node = node_open(NULL);
 	OK(fi_open_ops(&node.fabric->fid, FI_WEFT_PARTITION_OPS, 0, (void **)&ops, NULL));
-	OK(chmod(TENANT_DIR, 0777));
-	EQUAL(ops->check(node.fabric, 1, note_warning, &warned), -FI_EACCES);
+	OK(chmod(KEY_DIR, 0777));
+	EQUAL(ops->check(node.fabric, 1, record_warning, &warned), -FI_EACCES);
 	CHECK(warned);
-	OK(chmod(TENANT_DIR, 01777));
-	OK(ops->check(node.fabric, 1, note_warning, &warned));
+	OK(chmod(KEY_DIR, 01777));
+	OK(ops->check(node.fabric, 1, record_warning, &warned));
 	CHECK(!warned);
 	node_close(&node);
 }

@@ -17,12 +17,12 @@ NET_TEST_EACH(keys_change_under_load_and_every_message_arrives, rates)
 	struct node node;
 	bool often;
 
-	bed_team("01");
+	testbed_team("01");
 	often = !rank || variant_has("both");
 	if (often)
 		setenv("FI_WEFT_REKEY", "16", 1);
 	if (!rank && variant_has("loss"))
-		bed_lose(5);
+		testbed_add_loss(5);
 	node = team_join(&(struct setup){ .auth_key = "the key of the job" });
 	if (rank) {
 		flow_follow(&node, 0);
@@ -33,13 +33,13 @@ NET_TEST_EACH(keys_change_under_load_and_every_message_arrives, rates)
 			flow_run(flow, 20);
 		flow_close(flow);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	stats = stats_of(&node, !rank);
 	if (often)
 		CHECK(stats.peer.keys_used >= (rank ? KEYS / 5 : KEYS));
 	else
 		EQUAL(stats.peer.keys_used, 1);
 	EQUAL(stats.ep.forged, 0);
-	EQUAL(bed_dropped() > 0, variant_has("loss"));
+	EQUAL(testbed_dropped() > 0, variant_has("loss"));
 	team_close(&node);
 }

@@ -17,7 +17,7 @@
 #include "common/identity.h"
 #include "common/system.h"
 
-#define KEY_FILE TENANT_DIR "/8001.key"
+#define KEY_FILE KEY_DIR "/8001.key"
 #define RESTARTED "FABTESTS_RESTARTED"
 #define TEXT_LEN 48
 /* free() overwrites only the start of a copy. */
@@ -32,9 +32,9 @@ struct text {
 };
 
 /* How many mappings have a piece of a text. */
-struct finds {
+struct matches {
 	size_t dumped;
-	size_t hidden;
+	size_t undumpable;
 	size_t unlocked;
 };
 
@@ -86,11 +86,11 @@ static int open_of_holder(const char *name)
 }
 
 /* Searches all that rank 1 can write to. The kernel leaves out of a dump what has the flag dd. */
-static struct finds search_memory(const struct text *text)
+static struct matches search_memory(const struct text *text)
 {
 	FILE *maps = fdopen(open_of_holder("smaps"), "r");
 	const int memory = open_of_holder("mem");
-	struct finds finds = { 0 };
+	struct matches matches = { 0 };
 	char line[1024];
 	bool held = false;
 
@@ -106,14 +106,14 @@ static struct finds search_memory(const struct text *text)
 			held = !strncmp(rest, " rw", 3) && !(SANITIZED && len >= SHADOW_MIN) &&
 			       file_holds(memory, (off_t)start, len, text);
 		} else if (held && !strncmp(line, "VmFlags:", 8)) {
-			++*(strstr(line, " dd") ? &finds.hidden : &finds.dumped);
-			finds.unlocked += !strstr(line, " lo");
+			++*(strstr(line, " dd") ? &matches.undumpable : &matches.dumped);
+			matches.unlocked += !strstr(line, " lo");
 		}
 	}
 	team_resume(1);
 	close(memory);
 	fclose(maps);
-	return finds;
+	return matches;
 }
 
 /* As a careful program would, it wipes its own copy. */
@@ -144,19 +144,19 @@ static struct node use_secret(void)
 	struct node node = variant_has("program") ? open_with_own_key() : node_open(NULL);
 
 	barrier();
-	EQUAL(insert(&node, 0), 0);
-	EQUAL(insert(&node, 1), 1);
+	EQUAL(insert_rank(&node, 0), 0);
+	EQUAL(insert_rank(&node, 1), 1);
 	barrier();
 	flow_both(&node, !rank, 20);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (!rank) {
 		struct node stranger = node_open(&(struct setup){ .auth_key = "another key" });
 
-		OK(fi_send(stranger.ep, NULL, 0, NULL, insert(&stranger, 1), NULL));
+		OK(fi_send(stranger.ep, NULL, 0, NULL, insert_rank(&stranger, 1), NULL));
 		EXPECT(&stranger, NULL, FI_EACCES);
 		node_close(&stranger);
 	}
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	return node;
 }
 
@@ -202,7 +202,7 @@ static void search_holder(int log)
 	/* A sanitizer reads /proc/self/environ into memory of its own. */
 	const bool copied = SANITIZED && variant_has("variable");
 	struct text secret, decoy;
-	struct finds finds;
+	struct matches matches;
 	struct node node;
 
 	make_text(&secret, SECRET_SEED);
@@ -211,20 +211,20 @@ static void search_holder(int log)
 	meet(1);
 	node = use_secret();
 	CHECK(!holds(board->names[1], NAME_BYTES, &secret));
-	finds = search_memory(&secret);
-	CHECK(copied || !finds.dumped);
-	CHECK(finds.hidden > 0);
+	matches = search_memory(&secret);
+	CHECK(copied || !matches.dumped);
+	CHECK(matches.undumpable > 0);
 	if (can_lock())
-		EQUAL(finds.unlocked, 0);
+		EQUAL(matches.unlocked, 0);
 	CHECK(search_memory(&decoy).dumped > 0);
 	meet(1);
 	node_close(&node);
 
 	barrier();
-	finds = search_memory(&secret);
-	CHECK(copied || !finds.dumped);
+	matches = search_memory(&secret);
+	CHECK(copied || !matches.dumped);
 	/* The variable stays for the process's children. */
-	EQUAL(finds.hidden, variant_has("variable"));
+	EQUAL(matches.undumpable, variant_has("variable"));
 	meet(1);
 	team_reap(1);
 	check_log(log, &secret, &decoy);
@@ -234,7 +234,7 @@ static void use_and_search(void)
 {
 	const int log = memfd_create("log", MFD_CLOEXEC);
 
-	make_tenant_dir();
+	make_key_dir();
 	team(2);
 	(rank ? hold_secret : search_holder)(log);
 }
@@ -280,12 +280,12 @@ static void hold_block_key(void)
 	struct text key;
 
 	make_text(&key, SECRET_SEED);
-	mr = mr_open_as(&node, &pages, 1,
-			&(struct fi_weft_block_attr){ .size = sizeof(struct fi_weft_block_attr),
-						      .block_size = 512,
-						      .xts_key = key.bytes,
-						      .xts_key_size = 32 },
-			0, NULL);
+	mr = mr_open_ext(&node, &pages, 1,
+			 &(struct fi_weft_block_attr){ .size = sizeof(struct fi_weft_block_attr),
+						       .block_size = 512,
+						       .xts_key = key.bytes,
+						       .xts_key_size = 32 },
+			 0, NULL);
 	explicit_bzero(&key, sizeof(key));
 	OK(mr_ops(&node)->write(mr, 0, NULL, pages.iov_len));
 	OK(mr_ops(&node)->read(mr, 0, NULL, pages.iov_len));
@@ -308,12 +308,12 @@ TEST(the_key_of_encrypted_blocks_is_in_no_core_dump_and_is_wiped_on_close)
 	}
 	make_text(&key, SECRET_SEED);
 	for (int open = 1; open >= 0; open--) {
-		struct finds finds;
+		struct matches matches;
 
 		meet(1);
-		finds = search_memory(&key);
-		EQUAL(finds.dumped, 0);
-		EQUAL(finds.hidden, open);
+		matches = search_memory(&key);
+		EQUAL(matches.dumped, 0);
+		EQUAL(matches.undumpable, open);
 		meet(1);
 	}
 }

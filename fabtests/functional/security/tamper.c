@@ -25,11 +25,11 @@
 #define TYPE_CLOSE 10
 
 /* Each way; and so one for each bit of the prefix. */
-#define SPOILT (UINT64_C(8) * PREFIX)
+#define CORRUPTIONS (UINT64_C(8) * PREFIX)
 #define KEPT 32
 
 /* Words of the board. The first two count what has been spoilt on its way to each rank. */
-enum { SPOILING = 2, FINISHED, BYTES_SEEN, PIECES_SEEN };
+enum { CORRUPTING = 2, FINISHED, BYTES_SEEN, PIECES_SEEN };
 
 struct datagram {
 	size_t len;
@@ -37,14 +37,14 @@ struct datagram {
 };
 
 /* The relay's socket towards a rank. It has the other rank's port, as the handshake demands. */
-struct face {
+struct relay_socket {
 	int fd;
 	size_t passed;
 	struct datagram kept[KEPT];
 };
 
-static struct face faces[2];
-static uint64_t dice = 1;
+static struct relay_socket relay_sockets[2];
+static uint64_t random_state = 1;
 
 static struct sockaddr_in address_of(int other, const char *ip)
 {
@@ -60,7 +60,7 @@ static void emit(int to, const struct datagram *datagram)
 {
 	const struct sockaddr_in addr = address_of(to, NULL);
 
-	EQUAL(sendto(faces[to].fd, datagram->bytes, datagram->len, 0,
+	EQUAL(sendto(relay_sockets[to].fd, datagram->bytes, datagram->len, 0,
 		     (const struct sockaddr *)&addr, sizeof(addr)),
 	      datagram->len);
 }
@@ -70,56 +70,57 @@ static void flip(struct datagram *datagram, size_t bit)
 	datagram->bytes[bit / 8] ^= (uint8_t)(1U << bit % 8);
 }
 
-static struct datagram spoil(int to, struct datagram datagram, size_t count)
+static struct datagram corrupt(int to, struct datagram datagram, size_t count)
 {
 	if (variant_has("replayed"))
-		return faces[to].kept[next_random(&dice) % KEPT];
+		return relay_sockets[to].kept[next_random(&random_state) % KEPT];
 	if (variant_has("reflected"))
-		return faces[!to].kept[next_random(&dice) % KEPT];
+		return relay_sockets[!to].kept[next_random(&random_state) % KEPT];
 	if (variant_has("prefix")) {
 		flip(&datagram, count);
 	} else if (variant_has("flipped")) {
 		const size_t bits = 8 * ((count % 4 ? datagram.len : HEADER) - PREFIX);
 
-		flip(&datagram, (size_t)8 * PREFIX + next_random(&dice) % bits);
+		flip(&datagram, (size_t)8 * PREFIX + next_random(&random_state) % bits);
 	} else if (variant_has("length")) {
-		datagram.len = HEADER + next_random(&dice) % (datagram.len - HEADER);
+		datagram.len = HEADER + next_random(&random_state) % (datagram.len - HEADER);
 		datagram.bytes[LENGTH_AT] = (uint8_t)datagram.len;
 		datagram.bytes[LENGTH_AT + 1] = (uint8_t)(datagram.len >> 8);
 	} else {
-		datagram.len = 1 + next_random(&dice) % (datagram.len - 1);
+		datagram.len = 1 + next_random(&random_state) % (datagram.len - 1);
 	}
 	return datagram;
 }
 
-static bool is_victim(int to, const struct datagram *datagram)
+static bool should_corrupt(int to, const struct datagram *datagram)
 {
 	const int type = datagram->bytes[TYPE_AT] & 0xf;
 
-	return type >= TYPE_DATA && type <= TYPE_CLOSE && faces[0].passed >= KEPT &&
-	       faces[1].passed >= KEPT && board->words[to] < SPOILT && next_random(&dice) % 4 == 0;
+	return type >= TYPE_DATA && type <= TYPE_CLOSE && relay_sockets[0].passed >= KEPT &&
+	       relay_sockets[1].passed >= KEPT && board->words[to] < CORRUPTIONS &&
+	       next_random(&random_state) % 4 == 0;
 }
 
-static void pass_on(int to, const struct datagram *datagram)
+static void forward(int to, const struct datagram *datagram)
 {
-	struct face *face = &faces[to];
+	struct relay_socket *relay_socket = &relay_sockets[to];
 
 	board->words[BYTES_SEEN] += datagram->len;
 	for (size_t at = 0; at < strlen(SECRET); at += PIECE)
 		board->words[PIECES_SEEN] += !!memmem(datagram->bytes, datagram->len, &SECRET[at],
 						      PIECE);
-	if (is_victim(to, datagram)) {
-		const struct datagram spoilt = spoil(to, *datagram, board->words[to]);
+	if (should_corrupt(to, datagram)) {
+		const struct datagram corrupted = corrupt(to, *datagram, board->words[to]);
 
-		emit(to, &spoilt);
+		emit(to, &corrupted);
 		board->words[to]++;
 		/* Some take the real one's place. But one that reads as a RESET must be belied. */
-		if (!variant_has("prefix") && next_random(&dice) % 4 == 0)
+		if (!variant_has("prefix") && next_random(&random_state) % 4 == 0)
 			return;
 	}
 	emit(to, datagram);
-	if (board->words[SPOILING])
-		face->kept[face->passed++ % KEPT] = *datagram;
+	if (board->words[CORRUPTING])
+		relay_socket->kept[relay_socket->passed++ % KEPT] = *datagram;
 }
 
 static void relay(void)
@@ -130,9 +131,9 @@ static void relay(void)
 	for (int i = 0; i < 2; i++) {
 		const struct sockaddr_in own = address_of(!i, NET4 "3");
 
-		faces[i].fd = bed_socket(RELAY, AF_INET, SOCK_DGRAM, 0);
-		OK(bind(faces[i].fd, (const struct sockaddr *)&own, sizeof(own)));
-		fds[i] = (struct pollfd){ .fd = faces[i].fd, .events = POLLIN };
+		relay_sockets[i].fd = testbed_socket(RELAY, AF_INET, SOCK_DGRAM, 0);
+		OK(bind(relay_sockets[i].fd, (const struct sockaddr *)&own, sizeof(own)));
+		fds[i] = (struct pollfd){ .fd = relay_sockets[i].fd, .events = POLLIN };
 	}
 	barrier();
 	while (board->words[FINISHED] < 2) {
@@ -144,43 +145,43 @@ static void relay(void)
 
 			datagram.len = (size_t)len;
 			if (len >= PREFIX)
-				pass_on(!from, &datagram);
+				forward(!from, &datagram);
 		}
 	}
 	exit(EXIT_SUCCESS);
 }
 
 /* Returns in ranks 0 and 1, connected. Rank 1 has taken the relay for rank 0, and called it. */
-static struct node meet_through_relay(const struct tenant *tenant)
+static struct node connect_through_relay(const struct identity *identity)
 {
-	struct setup setup = in_mode("", (struct setup){ .addr_format = FI_SOCKADDR_IN });
+	struct setup setup = with_mr_mode("", (struct setup){ .addr_format = FI_SOCKADDR_IN });
 	struct sockaddr_in first;
 	struct node node;
 
 	without_default_key();
-	bed_team("012");
+	testbed_team("012");
 	/* Datagrams that the kernel joins would be rejected, and counted, as one. */
-	bed_run(rank, "ethtool -K eth0 gro off");
+	testbed_run(rank, "ethtool -K eth0 gro off");
 	if (rank == RELAY)
 		relay();
-	become_tenant(tenant);
+	assume_identity(identity);
 	setup.node = rank ? NET4 "2" : NET4 "1";
 	setup.service = rank ? "5001" : "5000";
 	node = node_open(&setup);
 	barrier();
 	first = address_of(0, rank ? NET4 "3" : NULL);
 	EQUAL(fi_av_insert(node.av, &first, 1, NULL, 0, NULL), 1);
-	EQUAL(insert(&node, 1), 1);
+	EQUAL(insert_rank(&node, 1), 1);
 	barrier();
 	(rank ? send_pattern : recv_pattern)(&node, rank ? 0 : ANY, 0, 0);
 	exchange(&node, !rank);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	return node;
 }
 
-static void part(struct node *node)
+static void finish(struct node *node)
 {
-	serve(node, !rank);
+	meet_with_progress(node, !rank);
 	node_close(node);
 	board->words[FINISHED]++;
 }
@@ -196,59 +197,60 @@ static void check_counts(const struct fi_weft_ep_stat *before, const struct fi_w
 		CHECK(malformed >= 8 && after->strays - before->strays >= 64 && forged >= 32);
 		return;
 	}
-	EQUAL(replayed, variant_has("replayed") ? SPOILT : 0);
-	EQUAL(malformed, !strcmp(variant, "truncated") ? SPOILT : 0);
-	EQUAL(forged, SPOILT - replayed - malformed);
+	EQUAL(replayed, variant_has("replayed") ? CORRUPTIONS : 0);
+	EQUAL(malformed, !strcmp(variant, "truncated") ? CORRUPTIONS : 0);
+	EQUAL(forged, CORRUPTIONS - replayed - malformed);
 }
 
-static const char *const harms[] = {
+static const char *const corruptions[] = {
 	"replayed",  "reflected",
 	"truncated", "truncated, with its length to match",
 	"flipped",   "flipped in the prefix",
 	NULL,
 };
 
-NET_TEST_EACH(a_spoilt_datagram_is_counted_and_the_sealed_stream_arrives_whole, harms)
+NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrives_whole, corruptions)
 {
 	struct fi_weft_ep_stat before, after;
 	struct node node;
 
 	/* It always joins datagrams, so the counts would fall short. */
 	without_device("xdp");
-	node = meet_through_relay(&(struct tenant){ .key = SECRET });
+	node = connect_through_relay(&(struct identity){ .key = SECRET });
 	before = ep_stats_of(&node);
-	serve(&node, !rank);
+	meet_with_progress(&node, !rank);
 	if (rank) {
 		flow_follow(&node, 0);
 	} else {
 		struct flow *flow = flow_open(&node, 1);
 
-		board->words[SPOILING] = true;
-		for (int i = 0; i < 10000 && board->words[0] + board->words[1] < 2 * SPOILT; i++)
+		board->words[CORRUPTING] = true;
+		for (int i = 0; i < 10000 && board->words[0] + board->words[1] < 2 * CORRUPTIONS;
+		     i++)
 			flow_run(flow, 1);
 		flow_close(flow);
 	}
 	exchange(&node, !rank);
-	EQUAL(board->words[rank], SPOILT);
+	EQUAL(board->words[rank], CORRUPTIONS);
 	OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
 	EXPECT_QUIET(&node);
 	after = ep_stats_of(&node);
 	check_counts(&before, &after);
-	part(&node);
+	finish(&node);
 }
 
-static const char *const seals[] = { "key", "partition", "unsealed, as a control", NULL };
+static const char *const protections[] = { "key", "partition", "unsealed, as a control", NULL };
 
 /* The secret is also the tag and the payload, so one search finds a leak of either. */
-NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, seals)
+NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
 {
 	static const size_t lens[] = { 32, 3000, 300 * KIB };
 	const size_t longest = lens[COUNT(lens) - 1];
-	struct node node =
-		meet_through_relay(&(struct tenant){ .key = variant_has("key") ? SECRET : NULL,
-						     .pkey = variant_has("partition") ? 0x8001 : 0,
-						     .secret = SECRET });
+	struct node node = connect_through_relay(
+		&(struct identity){ .key = variant_has("key") ? SECRET : NULL,
+				    .pkey = variant_has("partition") ? 0x8001 : 0,
+				    .secret = SECRET });
 	const struct region text = region_open(&node, longest, LOCAL);
 	const struct region room = region_open(&node, longest, LOCAL | REMOTE);
 	uint8_t *back = map_pages(longest);
@@ -258,9 +260,9 @@ NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, seals)
 	for (size_t i = 0; i < longest; i++)
 		text.bytes[i] = (uint8_t)SECRET[i % strlen(SECRET)];
 	memcpy(&tag, text.bytes, sizeof(tag));
-	publish(room.mr);
-	serve(&node, !rank);
-	at = reach(&node, !rank);
+	publish_key(room.mr);
+	meet_with_progress(&node, !rank);
+	at = import_key(&node, !rank);
 	for (size_t i = 0; i < COUNT(lens); i++) {
 		OK(fi_trecv(node.ep, back, lens[i], NULL, !rank, tag, 0, NULL));
 		POST(&node, fi_tsend(node.ep, text.bytes, lens[i], NULL, !rank, tag, NULL));
@@ -274,11 +276,11 @@ NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, seals)
 		EXPECT(&node, NULL, 0);
 		OK(memcmp(back, text.bytes, lens[i]));
 	}
-	serve(&node, !rank);
-	unreach(&node, at);
+	meet_with_progress(&node, !rank);
+	release_key(&node, at);
 	region_close(&room);
 	region_close(&text);
-	part(&node);
+	finish(&node);
 	if (rank)
 		return;
 	team_reap(RELAY);

@@ -35,13 +35,13 @@ static void the_table_agrees_with_a_plain_array(void **state)
 
 	weft_av_init(&av, &host, FI_ADDR_WEFT);
 	for (int step = 0; step < 50000; step++) {
-		const uint64_t number = 1 + roll(&seed, 200);
+		const uint64_t number = 1 + pick_below(&seed, 200);
 		const struct weft_addr addr = address(number / KEYS);
 		const uint32_t key = number % KEYS * 1024;
-		fi_addr_t index = roll(&seed, SLOTS);
+		fi_addr_t index = pick_below(&seed, SLOTS);
 
 		assert_int_equal(weft_av_find(&av, &addr, key), lowest(slots, number));
-		if (roll(&seed, 10) < (step / 2000 % 2 ? 3U : 8U)) {
+		if (pick_below(&seed, 10) < (step / 2000 % 2 ? 3U : 8U)) {
 			assert_int_equal(weft_av_remove(&av, index), slots[index] != 0);
 			slots[index] = 0;
 		} else if (lowest(slots, 0) != FI_ADDR_NOTAVAIL) {

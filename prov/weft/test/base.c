@@ -74,13 +74,13 @@ static void an_address_survives_every_format(void **state)
 	uint64_t seed = 0;
 
 	for (size_t i = 0; i < 3000; i++) {
-		struct weft_addr addr = weft_addr_any(roll(&seed, 2) ? 4 : 6), back;
+		struct weft_addr addr = weft_addr_any(pick_below(&seed, 2) ? 4 : 6), back;
 		char bytes[WEFT_ADDR_MAX];
 		size_t len;
 
-		addr.port = (uint16_t)roll(&seed, 1 << 16);
+		addr.port = (uint16_t)pick_below(&seed, 1 << 16);
 		for (size_t b = 0; b < (addr.family == 4 ? 4 : sizeof(addr.ip)); b++)
-			addr.ip[b] = (uint8_t)(roll(&seed, 2) * roll(&seed, 256));
+			addr.ip[b] = (uint8_t)(pick_below(&seed, 2) * pick_below(&seed, 256));
 		len = weft_addr_encode(&addr, formats[i % 3], bytes, sizeof(bytes));
 		assert_int_equal(weft_addr_decode(&back, formats[i % 3], bytes, len), len);
 		assert_memory_equal(&addr, &back, sizeof(addr));
@@ -113,10 +113,10 @@ static void copies_move_their_bytes_and_no_others(void **state)
 	uint64_t seed = 0;
 
 	for (size_t i = 0; i < sizeof(from); i++)
-		from[i] = (uint8_t)(1 + roll(&seed, 255));
+		from[i] = (uint8_t)(1 + pick_below(&seed, 255));
 	for (size_t i = 0; i < 5600; i++) {
-		const size_t len = i / 2, source = roll(&seed, 64);
-		const size_t target = i % 2 ? WEFT_CACHE_LINE : roll(&seed, 128);
+		const size_t len = i / 2, source = pick_below(&seed, 64);
+		const size_t target = i % 2 ? WEFT_CACHE_LINE : pick_below(&seed, 128);
 
 		memset(to, 0, sizeof(to));
 		memset(wanted, 0, sizeof(wanted));
@@ -138,7 +138,7 @@ static void a_pool_finds_each_object_by_its_number(void **state)
 	for (uint32_t i = 0; i < OBJECTS; i++) {
 		const void *object = weft_pool_get(&pool);
 
-		assert_int_equal(weft_pool_number(&pool, object), i);
+		assert_int_equal(weft_pool_index(&pool, object), i);
 		assert_ptr_equal(weft_pool_find(&pool, i), object);
 	}
 	assert_null(weft_pool_find(&pool, OBJECTS));
@@ -150,23 +150,23 @@ static void a_pool_finds_each_object_by_its_number(void **state)
 
 static void a_spare_is_the_largest_freed_and_serves_only_what_fits(void **state)
 {
-	struct weft_spare spare = { 0 };
-	void *small = weft_spare_get(&spare, 2000), *large = weft_spare_get(&spare, 3000);
+	struct weft_buf_cache spare = { 0 };
+	void *small = weft_buf_cache_get(&spare, 2000), *large = weft_buf_cache_get(&spare, 3000);
 	const uintptr_t kept = (uintptr_t)large;
 
-	weft_spare_put(&spare, &large);
-	weft_spare_put(&spare, &small);
+	weft_buf_cache_put(&spare, &large);
+	weft_buf_cache_put(&spare, &small);
 	assert_null(small);
-	weft_spare_put(&spare, &small);
-	large = weft_spare_get(&spare, 3001);
+	weft_buf_cache_put(&spare, &small);
+	large = weft_buf_cache_get(&spare, 3001);
 	assert_int_not_equal((uintptr_t)large, kept);
-	small = weft_spare_get(&spare, 3000);
+	small = weft_buf_cache_get(&spare, 3000);
 	assert_int_equal((uintptr_t)small, kept);
-	assert_null(spare.kept);
-	weft_spare_put(&spare, &small);
-	weft_spare_put(&spare, &large);
-	assert_true(spare.kept && spare.kept->size == 3001);
-	weft_spare_fini(&spare);
+	assert_null(spare.cached);
+	weft_buf_cache_put(&spare, &small);
+	weft_buf_cache_put(&spare, &large);
+	assert_true(spare.cached && spare.cached->size == 3001);
+	weft_buf_cache_fini(&spare);
 }
 
 /* Other releases look for these names, and a zero at the end would make another. */
@@ -203,9 +203,9 @@ static bool becomes(bool crowded)
 		if (crowded)
 			sched_yield();
 		else
-			weft_nap(10 * WEFT_MS);
-	} while (weft_crowded() != crowded && weft_now() < end);
-	return weft_crowded() == crowded;
+			weft_sleep_ns(10 * WEFT_MS);
+	} while (weft_oversubscribed() != crowded && weft_now() < end);
+	return weft_oversubscribed() == crowded;
 }
 
 static void a_crowd_is_noticed_as_it_comes_and_goes(void **state)

@@ -56,11 +56,11 @@ static void assert_gives(struct iovec content, struct iovec key)
 {
 	const struct weft_secret *secret;
 	const uint8_t *bytes;
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 	size_t len;
 
 	store(content);
-	assert_int_equal(weft_keyfile_read(path, MIN, &secret, &why), 0);
+	assert_int_equal(weft_keyfile_read(path, MIN, &secret, &errmsg), 0);
 	bytes = weft_secret_bytes(secret, &len);
 	assert_int_equal(len, key.iov_len);
 	assert_memory_equal(bytes, key.iov_base, len);
@@ -70,13 +70,13 @@ static void assert_gives(struct iovec content, struct iovec key)
 static void assert_refused(const char *name, int error, const char *words)
 {
 	const struct weft_secret *secret = NULL;
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 
-	assert_int_equal(weft_keyfile_read(name, MIN, &secret, &why), error);
+	assert_int_equal(weft_keyfile_read(name, MIN, &secret, &errmsg), error);
 	assert_null(secret);
-	assert_non_null(strstr(why.text, name));
-	assert_non_null(strstr(why.text, words));
-	assert_null(strstr(why.text, KEY));
+	assert_non_null(strstr(errmsg.text, name));
+	assert_non_null(strstr(errmsg.text, words));
+	assert_null(strstr(errmsg.text, KEY));
 }
 
 static void assert_unfit(struct iovec content, const char *words)
@@ -171,7 +171,7 @@ static int mint_while_replacing(int (*how)(const char *, const char *), mode_t m
 	const struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, getegid(), NULL };
 	char parent[] = "/tmp/weft-keys-XXXXXX", old[] = "/tmp/weft-old-XXXXXX";
 	char name[sizeof(parent) + sizeof("/new/0001.key")];
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 	int ret;
 
 	assert_true(mkdtemp(parent) && mkdtemp(old));
@@ -179,7 +179,7 @@ static int mint_while_replacing(int (*how)(const char *, const char *), mode_t m
 	snprintf(name, sizeof(name), "%s/new/0001.key", parent);
 	replace = how;
 	other = old;
-	ret = weft_mint(name, &attr, &why);
+	ret = weft_keygen(name, &attr, &errmsg);
 	replace = NULL;
 	assert_int_equal(unlink(name), ret ? -1 : 0);
 	assert_int_equal(mode_of(dirname(name)), mode);

@@ -26,8 +26,8 @@ static void *call(void *arg)
 	struct arena *arena = caller->arena;
 
 	do {
-		if (!weft_lock_enter_quickly(&arena->lock))
-			weft_lock_enter_slowly(&arena->lock);
+		if (!weft_lock_enter_fast(&arena->lock))
+			weft_lock_enter_slow(&arena->lock);
 		arena->total++;
 		weft_lock_leave(&arena->lock);
 		caller->turns++;
@@ -47,12 +47,12 @@ static void contend(bool serialized)
 	for (int i = 0; i < VISITS; i++) {
 		uint64_t before;
 
-		assert_true(weft_lock_visit(&arena.lock));
+		assert_true(weft_lock_remote(&arena.lock));
 		before = arena.total;
 		for (int spin = 0; spin < 100; spin++)
-			weft_relax();
+			weft_cpu_relax();
 		arena.total = before + 1;
-		weft_lock_end_visit(&arena.lock);
+		weft_unlock_remote(&arena.lock);
 	}
 	arena.over = true;
 	for (size_t i = 0; i < count; i++)
@@ -77,17 +77,17 @@ static void a_caller_kept_out_gets_in_before_the_next_visit(void **state)
 	struct caller caller = { .arena = &arena };
 
 	weft_lock_init(&arena.lock, true);
-	assert_true(weft_lock_visit(&arena.lock));
+	assert_true(weft_lock_remote(&arena.lock));
 	assert_int_equal(pthread_create(&caller.thread, NULL, call, &caller), 0);
-	while (!weft_lock_wanted(&arena.lock))
+	while (!weft_lock_has_waiters(&arena.lock))
 		sched_yield();
 	/* It has to be counted out again, so it may not be cancelled while it waits. */
 	assert_int_equal(pthread_cancel(caller.thread), 0);
-	weft_nap(20 * WEFT_MS);
-	weft_lock_end_visit(&arena.lock);
-	assert_true(weft_lock_visit(&arena.lock));
+	weft_sleep_ns(20 * WEFT_MS);
+	weft_unlock_remote(&arena.lock);
+	assert_true(weft_lock_remote(&arena.lock));
 	assert_int_equal(arena.total, 1);
-	weft_lock_end_visit(&arena.lock);
+	weft_unlock_remote(&arena.lock);
 	pthread_join(caller.thread, NULL);
 	weft_lock_fini(&arena.lock);
 }

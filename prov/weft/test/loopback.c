@@ -16,7 +16,7 @@
 #include "proto/rma/rx_request.h"
 #include "unit.h"
 
-void rig_open(struct rig *rig)
+void loopback_open(struct loopback *loopback)
 {
 	const struct weft_ep_attr attr = { .addr = weft_addr_any(4),
 					   .caps = FI_TAGGED | FI_SEND | FI_RECV | WEFT_ONE_SIDED |
@@ -24,24 +24,26 @@ void rig_open(struct rig *rig)
 					   .tx_depth = 2 * (size_t)OPS };
 	fi_addr_t self;
 
-	*rig = (struct rig){ .host.id = 1 };
-	weft_pd_init(&rig->pd, true, false);
-	weft_av_init(&rig->av, &rig->host, FI_ADDR_WEFT);
-	assert_int_equal(
-		weft_cq_init(&rig->cq, &rig->pd.engines, sizeof(struct fi_cq_entry), false), 0);
-	assert_int_equal(weft_ep_init(&rig->ep, &rig->pd, &rig->host, &attr), 0);
-	assert_int_equal(weft_ep_bind_cq(&rig->ep, &rig->cq, FI_SEND | FI_RECV, false), 0);
-	rig->ep.av = &rig->av;
-	pthread_mutex_lock(&rig->pd.engines.control);
-	assert_int_equal(weft_ep_enable(&rig->ep, WEFT_SIDES), 0);
-	pthread_mutex_unlock(&rig->pd.engines.control);
-	assert_int_equal(weft_av_insert(&rig->av, &rig->ep.port.addr, 0, &self), 0);
-	rig->engine = weft_enter(&rig->ep.member);
+	*loopback = (struct loopback){ .host.id = 1 };
+	weft_pd_init(&loopback->pd, true, false);
+	weft_av_init(&loopback->av, &loopback->host, FI_ADDR_WEFT);
+	assert_int_equal(weft_cq_init(&loopback->cq, &loopback->pd.engines,
+				      sizeof(struct fi_cq_entry), false),
+			 0);
+	assert_int_equal(weft_ep_init(&loopback->ep, &loopback->pd, &loopback->host, &attr), 0);
+	assert_int_equal(weft_ep_bind_cq(&loopback->ep, &loopback->cq, FI_SEND | FI_RECV, false),
+			 0);
+	loopback->ep.av = &loopback->av;
+	pthread_mutex_lock(&loopback->pd.engines.control);
+	assert_int_equal(weft_ep_enable(&loopback->ep, WEFT_BOTH_SIDES), 0);
+	pthread_mutex_unlock(&loopback->pd.engines.control);
+	assert_int_equal(weft_av_insert(&loopback->av, &loopback->ep.transport.addr, 0, &self), 0);
+	loopback->engine = weft_engine_lock(&loopback->ep.member);
 }
 
-static void *map_file(struct rig *rig)
+static void *map_file(struct loopback *loopback)
 {
-	const int fd = mkstemp(strcpy(rig->path, "/var/tmp/weft-test.XXXXXX"));
+	const int fd = mkstemp(strcpy(loopback->path, "/var/tmp/weft-test.XXXXXX"));
 	void *bytes;
 
 	assert_int_equal(ftruncate(fd, ROOM_MAX), 0);
@@ -52,113 +54,117 @@ static void *map_file(struct rig *rig)
 }
 
 /* With tags of zeros, fresh memory passes its checks. */
-static void add_medium(struct rig *rig, bool blocks)
+static void add_medium(struct loopback *loopback, bool blocks)
 {
 	struct weft_codec *codec = blocks ? malloc(sizeof(*codec)) : NULL;
-	struct weft_region *region = &rig->regions[0];
+	struct weft_region *region = &loopback->regions[0];
 
 	if (codec)
-		*codec = (struct weft_codec){ 512, 512, .stored_len = 512 + WEFT_TUPLE };
+		*codec = (struct weft_codec){ 512, 512, .stored_len = 512 + WEFT_DIF_TUPLE_LEN };
 	/* It stays an ordinary region if /var/tmp is on tmpfs. */
-	if (!weft_medium_open(&rig->memory, 1, *rig->path, codec, &region->medium) && blocks)
-		region->len = (size_t)ROOM_MAX / (512 + WEFT_TUPLE) * 512;
-	weft_keys_update(&rig->pd.keys, region);
+	if (!weft_mr_backend_open(&loopback->memory, 1, *loopback->path, codec, &region->backend) &&
+	    blocks)
+		region->len = (size_t)ROOM_MAX / (512 + WEFT_DIF_TUPLE_LEN) * 512;
+	weft_key_table_update(&loopback->pd.keys, region);
 }
 
-static void expose(struct rig *rig, uint64_t *seed)
+static void expose(struct loopback *loopback, uint64_t *seed)
 {
-	const bool persistent = !roll(seed, 8), blocks = WEFT_HAS_GUARDS && !roll(seed, 4);
+	const bool persistent = !pick_below(seed, 8),
+		   blocks = WEFT_HAS_T10_DIF && !pick_below(seed, 4);
 
-	rig->memory = (struct iovec){ persistent ? map_file(rig) : calloc(1, ROOM_MAX), ROOM_MAX };
-	for (size_t i = 0; i < WEFT_COUNT(rig->regions); i++) {
-		rig->regions[i] =
+	loopback->memory = (struct iovec){ persistent ? map_file(loopback) : calloc(1, ROOM_MAX),
+					   ROOM_MAX };
+	for (size_t i = 0; i < WEFT_COUNT(loopback->regions); i++) {
+		loopback->regions[i] =
 			(struct weft_region){ .key = i,
 					      .len = ROOM_MAX,
-					      .root = &rig->regions[i],
-					      .pieces = &rig->memory,
+					      .root = &loopback->regions[i],
+					      .iov = &loopback->memory,
 					      .count = 1,
 					      .access = i ? 0 : WEFT_REMOTE | WEFT_REMOTE_FLUSH,
 					      .secret = 1,
 					      .enabled = true };
-		assert_true(weft_keys_add(&rig->pd.keys, &rig->regions[i]));
+		assert_true(weft_key_table_add(&loopback->pd.keys, &loopback->regions[i]));
 	}
 	if (persistent || blocks)
-		add_medium(rig, blocks);
-	rig->exposed = true;
+		add_medium(loopback, blocks);
+	loopback->exposed = true;
 }
 
 /* The address sanitizer sees any later touch. */
-static void withdraw(struct rig *rig)
+static void withdraw(struct loopback *loopback)
 {
-	if (!rig->exposed)
+	if (!loopback->exposed)
 		return;
-	weft_keys_remove(&rig->pd.keys, &rig->regions[0]);
-	weft_pd_evict(&rig->pd, &rig->regions[0]);
-	weft_medium_close(rig->regions[0].medium);
-	if (*rig->path) {
-		munmap(rig->memory.iov_base, ROOM_MAX);
-		unlink(rig->path);
+	weft_key_table_remove(&loopback->pd.keys, &loopback->regions[0]);
+	weft_pd_abort_accesses(&loopback->pd, &loopback->regions[0]);
+	weft_mr_backend_close(loopback->regions[0].backend);
+	if (*loopback->path) {
+		munmap(loopback->memory.iov_base, ROOM_MAX);
+		unlink(loopback->path);
 	} else {
-		free(rig->memory.iov_base);
+		free(loopback->memory.iov_base);
 	}
-	rig->exposed = false;
+	loopback->exposed = false;
 }
 
-void rig_close(struct rig *rig)
+void loopback_close(struct loopback *loopback)
 {
-	withdraw(rig);
-	weft_leave(rig->engine);
-	weft_eps_stop((struct weft_ep *[]){ &rig->ep }, 1);
-	weft_ep_fini(&rig->ep);
-	weft_cq_fini(&rig->cq, &rig->pd.engines);
-	weft_av_fini(&rig->av);
-	weft_pd_fini(&rig->pd);
-	for (size_t i = 0; i < rig->posted; i++)
-		free(rig->buffers[i].iov_base);
+	withdraw(loopback);
+	weft_engine_unlock(loopback->engine);
+	weft_eps_stop((struct weft_ep *[]){ &loopback->ep }, 1);
+	weft_ep_fini(&loopback->ep);
+	weft_cq_fini(&loopback->cq, &loopback->pd.engines);
+	weft_av_fini(&loopback->av);
+	weft_pd_fini(&loopback->pd);
+	for (size_t i = 0; i < loopback->posted; i++)
+		free(loopback->buffers[i].iov_base);
 }
 
 /* They come from @chan, or with NULL from a poll. */
-static void take_completions(struct rig *rig, struct weft_chan *chan)
+static void take_completions(struct loopback *loopback, struct weft_chan *chan)
 {
 	struct fi_cq_entry entries[4];
 	struct weft_cq_error error;
 	struct weft_cqe cqe;
 
-	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
+	weft_cq_begin_read(&loopback->cq, entries, WEFT_COUNT(entries), NULL);
 	if (chan)
-		weft_intake(&rig->ep, chan);
+		weft_rx_dispatch(&loopback->ep, chan);
 	else
-		weft_ep_poll(&rig->ep);
-	for (size_t count = weft_cq_end_read(&rig->cq); count--;) {
+		weft_ep_poll(&loopback->ep);
+	for (size_t count = weft_cq_end_read(&loopback->cq); count--;) {
 		/* Forged CQ data has no context. */
 		if (entries[count].op_context)
 			++*(unsigned int *)entries[count].op_context;
 	}
-	while (weft_cq_take_error(&rig->cq, &cqe, &error)) {
+	while (weft_cq_take_error(&loopback->cq, &cqe, &error)) {
 		++*(unsigned int *)cqe.entry.op_context;
-		rig->refusals += error.err == EPROTO;
+		loopback->protocol_errors += error.err == EPROTO;
 	}
 }
 
 static uint64_t any_length(uint64_t *seed)
 {
-	return roll(seed, roll(seed, 3) ? 64 : ROOM_MAX);
+	return pick_below(seed, pick_below(seed, 3) ? 64 : ROOM_MAX);
 }
 
-static void post_request(struct rig *rig, const struct weft_op *op, uint64_t *seed)
+static void post_request(struct loopback *loopback, const struct weft_op *op, uint64_t *seed)
 {
 	static const uint64_t kinds[] = { FI_RMA, FI_RMA, FI_ATOMIC, FI_ATOMIC | FI_TAGGED };
-	const uint64_t kind = kinds[roll(seed, WEFT_COUNT(kinds))];
-	const bool fetches = roll(seed, 2);
+	const uint64_t kind = kinds[pick_below(seed, WEFT_COUNT(kinds))];
+	const bool fetches = pick_below(seed, 2);
 	const struct iovec bytes = { op->iov->iov_base,
 				     kind == FI_RMA ? op->len :
 						      weft_min(op->len, WEFT_ATOMIC_MAX) };
-	const struct weft_rma rma = {
-		.ticket = { op->context,
-			    kind | (fetches ? FI_READ : FI_WRITE) | FI_COMPLETION |
-				    (roll(seed, 20) ? 0 : FI_FENCE) |
-				    (roll(seed, *rig->path ? 2 : 20) ? 0 : FI_COMMIT_COMPLETE),
-			    NULL },
+	const struct weft_rma_args args = {
+		.comp = { op->context,
+			  kind | (fetches ? FI_READ : FI_WRITE) | FI_COMPLETION |
+				  (pick_below(seed, 20) ? 0 : FI_FENCE) |
+				  (pick_below(seed, *loopback->path ? 2 : 20) ? 0 :
+										FI_COMMIT_COMPLETE),
+			  NULL },
 		.len = bytes.iov_len,
 		.atomic = { FI_UINT8, FI_SUM },
 		.result_count = fetches,
@@ -166,67 +172,69 @@ static void post_request(struct rig *rig, const struct weft_op *op, uint64_t *se
 		.target_count = 1,
 		.results = { bytes },
 		.sources = { bytes },
-		.targets = { { !roll(seed, 8), roll(seed, 2), roll(seed, 4), bytes.iov_len } },
+		.targets = { { !pick_below(seed, 8), pick_below(seed, 2), pick_below(seed, 4),
+			       bytes.iov_len } },
 	};
 
-	assert_int_equal(weft_request_post(&rig->ep, &rma), 0);
+	assert_int_equal(weft_rma_post(&loopback->ep, &args), 0);
 }
 
-static void post_bare(struct rig *rig, void *context, uint64_t *seed)
+static void post_bare(struct loopback *loopback, void *context, uint64_t *seed)
 {
-	const uint8_t terms = roll(seed, 2) ? WEFT_TERM_FLUSH : WEFT_TERM_WORD;
-	const struct weft_rma resume = { .ticket.flags = FI_RMA | FI_WRITE,
-					 .terms = WEFT_TERM_RESUME };
-	const struct weft_rma rma = {
-		.ticket = { context,
-			    FI_RMA | FI_WRITE | FI_COMPLETION |
-				    (roll(seed, 2) ? 0 : FI_COMMIT_COMPLETE),
-			    NULL },
-		.terms = terms,
+	const uint8_t terms = pick_below(seed, 2) ? WEFT_PERSIST_FLUSH : WEFT_PERSIST_ATOMIC_WRITE;
+	const struct weft_rma_args resume = { .comp.flags = FI_RMA | FI_WRITE,
+					      .persist = WEFT_PERSIST_RESUME };
+	const struct weft_rma_args args = {
+		.comp = { context,
+			  FI_RMA | FI_WRITE | FI_COMPLETION |
+				  (pick_below(seed, 2) ? 0 : FI_COMMIT_COMPLETE),
+			  NULL },
+		.persist = terms,
 		.target_count = 1,
-		.targets = { { .len = terms == WEFT_TERM_WORD ? WEFT_WORD : WEFT_WHOLE_REGION } },
+		.targets = { { .len = terms == WEFT_PERSIST_ATOMIC_WRITE ? WEFT_WORD :
+									   WEFT_WHOLE_REGION } },
 	};
 
-	if (roll(seed, 2))
-		assert_int_equal(weft_request_post(&rig->ep, &resume), 0);
-	assert_int_equal(weft_request_post(&rig->ep, &rma), 0);
+	if (pick_below(seed, 2))
+		assert_int_equal(weft_rma_post(&loopback->ep, &resume), 0);
+	assert_int_equal(weft_rma_post(&loopback->ep, &args), 0);
 }
 
-static void post(struct rig *rig, uint64_t *seed)
+static void post(struct loopback *loopback, uint64_t *seed)
 {
 	static const uint64_t levels[] = { 0, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE };
-	struct iovec *iov = &rig->buffers[rig->posted];
+	struct iovec *iov = &loopback->buffers[loopback->posted];
 	struct weft_op op = {
 		.iov = iov,
 		.iov_count = 1,
 		.len = 1 + any_length(seed),
-		.tag = roll(seed, 3),
-		.context = &rig->completions[rig->posted++],
+		.tag = pick_below(seed, 3),
+		.context = &loopback->completions[loopback->posted++],
 		.flags = FI_TAGGED | FI_COMPLETION,
 	};
 
 	*iov = (struct iovec){ calloc(1, op.len), op.len };
-	if (rig->memory.iov_len && !roll(seed, 6)) {
-		post_bare(rig, op.context, seed);
-	} else if (rig->memory.iov_len && roll(seed, 2)) {
-		post_request(rig, &op, seed);
-	} else if (roll(seed, 2)) {
-		assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
+	if (loopback->memory.iov_len && !pick_below(seed, 6)) {
+		post_bare(loopback, op.context, seed);
+	} else if (loopback->memory.iov_len && pick_below(seed, 2)) {
+		post_request(loopback, &op, seed);
+	} else if (pick_below(seed, 2)) {
+		assert_int_equal(weft_recv_post(&loopback->ep, &op), 0);
 	} else {
-		op.flags |= levels[roll(seed, WEFT_COUNT(levels))];
-		op.flags |= roll(seed, 40) ? 0 : FI_FENCE | FI_COMMIT_COMPLETE;
-		assert_int_equal(weft_send(&rig->ep, &op), 0);
+		op.flags |= levels[pick_below(seed, WEFT_COUNT(levels))];
+		op.flags |= pick_below(seed, 40) ? 0 : FI_FENCE | FI_COMMIT_COMPLETE;
+		assert_int_equal(weft_send(&loopback->ep, &op), 0);
 	}
 }
 
 static uint16_t any_kind(uint64_t type, uint64_t *seed)
 {
-	return (uint16_t)(type | roll(seed, roll(seed, 2) ? 16 : 256) << 8);
+	return (uint16_t)(type | pick_below(seed, pick_below(seed, 2) ? 16 : 256) << 8);
 }
 
 static size_t any_packet_len(uint64_t *seed)
 {
-	return roll(seed, 4) ? WEFT_WORD * roll(seed, 11) : roll(seed, 300);
+	return pick_below(seed, 4) ? WEFT_WORD * pick_below(seed, 11) : pick_below(seed, 300);
 }
 
 /* Its words are mostly small, so that many pass for ids, tags and lengths. */
@@ -234,25 +242,27 @@ static void make_up(uint16_t kind, uint8_t *bytes, size_t len, uint64_t *seed)
 {
 	for (size_t i = 0; i < len / WEFT_WORD; i++)
 		weft_put_word(bytes, i,
-			      roll(seed, 4) ? roll(seed, 4) :
-					      (roll(seed, 8) ? any_length(seed) : ~roll(seed, 4)));
-	if ((kind & WEFT_PKT_TYPE) == WEFT_PKT_REQUEST && len >= WEFT_WORD) {
-		const struct weft_atomic atomic = { (uint8_t)roll(seed, 22),
-						    (uint8_t)roll(seed, 22) };
+			      pick_below(seed, 4) ? pick_below(seed, 4) :
+						    (pick_below(seed, 8) ? any_length(seed) :
+									   ~pick_below(seed, 4)));
+	if ((kind & WEFT_PKT_TYPE) == WEFT_PKT_RMA_REQ && len >= WEFT_WORD) {
+		const struct weft_atomic atomic = { (uint8_t)pick_below(seed, 22),
+						    (uint8_t)pick_below(seed, 22) };
 
 		weft_put_word(bytes, 0,
-			      weft_pack_how(atomic,
-					    roll(seed, 2) ? roll(seed, 9) : any_length(seed)));
+			      weft_op_word(atomic, pick_below(seed, 2) ? pick_below(seed, 9) :
+									 any_length(seed)));
 	}
-	if ((kind & WEFT_PKT_TYPE) == WEFT_PKT_TERMS && len >= 2 * WEFT_WORD) {
-		weft_put_word(bytes, 0, roll(seed, 10));
-		weft_put_word(bytes, 1, weft_pack_how((struct weft_atomic){ 0 }, roll(seed, 3)));
+	if ((kind & WEFT_PKT_TYPE) == WEFT_PKT_PERSIST_REQ && len >= 2 * WEFT_WORD) {
+		weft_put_word(bytes, 0, pick_below(seed, 10));
+		weft_put_word(bytes, 1,
+			      weft_op_word((struct weft_atomic){ 0 }, pick_below(seed, 3)));
 	}
 }
 
-void rig_forge(struct weft_chan *chan, uint64_t *seed)
+void loopback_forge_packet(struct weft_chan *chan, uint64_t *seed)
 {
-	const uint16_t kind = any_kind(roll(seed, WEFT_PKT_CLOSING + 1), seed);
+	const uint16_t kind = any_kind(pick_below(seed, WEFT_PKT_CLOSING + 1), seed);
 	const size_t len = any_packet_len(seed);
 	uint8_t *bytes = weft_chan_reserve(chan, len);
 
@@ -263,134 +273,142 @@ void rig_forge(struct weft_chan *chan, uint64_t *seed)
 	weft_chan_notify(chan);
 }
 
-static bool script_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+static bool scripted_peek(struct weft_chan *chan, struct weft_pkt *pkt)
 {
-	const struct script *script = weft_container(chan, struct script, chan);
+	const struct scripted_chan *scripted = weft_container(chan, struct scripted_chan, chan);
 
-	if (script->left)
-		*pkt = *script->next;
-	return script->left;
+	if (scripted->left)
+		*pkt = *scripted->next;
+	return scripted->left;
 }
 
-static void script_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+static void scripted_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 {
-	struct script *script = weft_container(chan, struct script, chan);
+	struct scripted_chan *scripted = weft_container(chan, struct scripted_chan, chan);
 
-	script->next++;
-	weft_chan_set_pending(chan, --script->left);
+	scripted->next++;
+	weft_chan_set_pending(chan, --scripted->left);
 }
 
-void script_init(struct script *script, const struct weft_chan *real,
-		 const struct weft_pkt *packets, size_t count)
+void scripted_chan_init(struct scripted_chan *scripted, const struct weft_chan *real,
+			const struct weft_pkt *packets, size_t count)
 {
-	static const struct weft_device device = { .peek = script_peek, .consume = script_consume };
+	static const struct weft_device device = { .peek = scripted_peek,
+						   .consume = scripted_consume };
 
-	*script = (struct script){ { .device = &device, .conn = real->conn, .port = real->port },
-				   packets,
-				   count };
-	weft_chan_init_ringless(&script->chan);
-	weft_chan_set_pending(&script->chan, count);
+	*scripted = (struct scripted_chan){
+		{ .device = &device, .conn = real->conn, .transport = real->transport },
+		packets,
+		count
+	};
+	weft_chan_init_ringless(&scripted->chan);
+	weft_chan_set_pending(&scripted->chan, count);
 }
 
 /* Half are messages, which have their own path. The address sanitizer guards each one's end. */
-void rig_forge_batch(struct weft_chan *chan, uint64_t *seed)
+void loopback_forge_batch(struct weft_chan *chan, uint64_t *seed)
 {
-	struct rig *rig = weft_container(chan->port, struct rig, ep.port);
+	struct loopback *loopback = weft_container(chan->transport, struct loopback, ep.transport);
 	struct weft_pkt packets[4];
-	const size_t count = 1 + roll(seed, WEFT_COUNT(packets));
-	struct script script;
+	const size_t count = 1 + pick_below(seed, WEFT_COUNT(packets));
+	struct scripted_chan scripted;
 
 	if (chan->error)
 		return;
 	for (size_t i = 0; i < count; i++) {
 		const uint16_t kind = any_kind(
-			roll(seed, 2) ? WEFT_PKT_MSG : roll(seed, WEFT_PKT_CLOSING + 1), seed);
+			pick_below(seed, 2) ? WEFT_PKT_MSG : pick_below(seed, WEFT_PKT_CLOSING + 1),
+			seed);
 		const size_t len = any_packet_len(seed);
 		uint8_t *bytes = calloc(1, weft_max(len, 1));
 
 		make_up(kind, bytes, len, seed);
 		packets[i] = (struct weft_pkt){ kind, bytes, .len = len };
 	}
-	script_init(&script, chan, packets, count);
-	take_completions(rig, &script.chan);
-	if (script.chan.error)
-		weft_chan_break(chan, script.chan.error);
+	scripted_chan_init(&scripted, chan, packets, count);
+	take_completions(loopback, &scripted.chan);
+	if (scripted.chan.error)
+		weft_chan_set_error(chan, scripted.chan.error);
 	for (size_t i = 0; i < count; i++)
 		free((void *)packets[i].bytes);
 }
 
 /* One byte: mostly of a record that is about to be read, or else of the words that steer. */
-void rig_scribble(struct weft_chan *chan, uint64_t *seed)
+void loopback_corrupt_shm(struct weft_chan *chan, uint64_t *seed)
 {
 	struct weft_shm_lane *lane = weft_shm_chan(chan)->in;
 	const struct iovec places[] = {
 		{ weft_ring_line(&lane->ring, chan->rx.tail), WEFT_RING_HEADER },
 		{ weft_ring_line(&lane->ring, chan->rx.tail), WEFT_CACHE_LINE },
-		{ weft_ring_line(&lane->ring, chan->rx.tail + (uint32_t)roll(seed, 8)),
+		{ weft_ring_line(&lane->ring, chan->rx.tail + (uint32_t)pick_below(seed, 8)),
 		  WEFT_CACHE_LINE },
 		{ &lane->ring.written, sizeof(uint32_t) },
 		{ &lane->ring.consumed, sizeof(uint32_t) },
-		{ &lane->ring.unwatched, sizeof(uint32_t) },
-		{ &lane->bulk_consumed, sizeof(uint32_t) },
-		{ &lane->streaming, 2 * sizeof(uint32_t) },
-		{ &lane->reads_pass, 2 * sizeof(uint32_t) },
+		{ &lane->ring.inactive, sizeof(uint32_t) },
+		{ &lane->bounce_consumed, sizeof(uint32_t) },
+		{ &lane->want_nontemporal, 2 * sizeof(uint32_t) },
+		{ &lane->reads_unguarded, 2 * sizeof(uint32_t) },
 		{ lane->write_cost, sizeof(lane->write_cost) },
-		{ chan->port->bell, 3 * sizeof(uint64_t) },
+		{ chan->transport->doorbell, 3 * sizeof(uint64_t) },
 	};
-	const struct iovec place = places[roll(seed, roll(seed, 2) ? 3 : WEFT_COUNT(places))];
-	uint8_t *byte = (uint8_t *)place.iov_base + roll(seed, place.iov_len);
+	const struct iovec place =
+		places[pick_below(seed, pick_below(seed, 2) ? 3 : WEFT_COUNT(places))];
+	uint8_t *byte = (uint8_t *)place.iov_base + pick_below(seed, place.iov_len);
 
-	*byte ^= (uint8_t)(roll(seed, 2) ? 1U << roll(seed, 8) : roll(seed, 256));
+	*byte ^= (uint8_t)(pick_below(seed, 2) ? 1U << pick_below(seed, 8) : pick_below(seed, 256));
 }
 
-static struct weft_chan *chan_of(struct rig *rig)
+static struct weft_chan *chan_of(struct loopback *loopback)
 {
-	const struct weft_peer *peer = weft_ep_peer(&rig->ep, 0);
+	const struct weft_peer *peer = weft_ep_peer(&loopback->ep, 0);
 
 	return peer && weft_peer_up(peer) ? peer->conn.chan : NULL;
 }
 
-static void step(struct rig *rig, rig_harm_fn *harm, uint64_t steps_per_harm, uint64_t *seed)
+static void step(struct loopback *loopback, loopback_fault_fn *fault, uint64_t steps_per_fault,
+		 uint64_t *seed)
 {
-	post(rig, seed);
-	if (!roll(seed, 100))
-		withdraw(rig);
-	if (!roll(seed, steps_per_harm) && chan_of(rig))
-		harm(chan_of(rig), seed);
-	if (!roll(seed, 10))
-		weft_send_cancel(&rig->ep, &rig->completions[roll(seed, rig->posted)]);
-	for (uint64_t polls = roll(seed, 3); polls; polls--)
-		take_completions(rig, NULL);
+	post(loopback, seed);
+	if (!pick_below(seed, 100))
+		withdraw(loopback);
+	if (!pick_below(seed, steps_per_fault) && chan_of(loopback))
+		fault(chan_of(loopback), seed);
+	if (!pick_below(seed, 10))
+		weft_send_cancel(&loopback->ep,
+				 &loopback->completions[pick_below(seed, loopback->posted)]);
+	for (uint64_t polls = pick_below(seed, 3); polls; polls--)
+		take_completions(loopback, NULL);
 }
 
-void rig_finish(struct rig *rig)
+void loopback_finish(struct loopback *loopback)
 {
-	weft_recv_cancel_all(&rig->ep);
+	weft_recv_cancel_all(&loopback->ep);
 	do
-		take_completions(rig, NULL);
-	while (weft_cq_spilled(&rig->cq));
+		take_completions(loopback, NULL);
+	while (weft_cq_queued(&loopback->cq));
 	for (size_t i = 0; i < OPS; i++)
-		assert_int_equal(rig->completions[i], 1);
+		assert_int_equal(loopback->completions[i], 1);
 }
 
-size_t rig_play(bool exposed, rig_harm_fn *harm, uint64_t steps_per_harm, uint64_t *seed)
+size_t loopback_run(bool exposed, loopback_fault_fn *fault, uint64_t steps_per_fault,
+		    uint64_t *seed)
 {
-	static struct rig rig;
+	static struct loopback loopback;
 	const struct weft_params usual = weft_params;
 
 	/* An address that is nearly right would be the peer's own affair, but we are the peer. */
-	weft_params.shm_cma &= harm != rig_scribble;
-	weft_params.crowded_hz = roll(seed, 2) ? 0 : INT32_MAX;
-	rig_open(&rig);
+	weft_params.shm_cma &= fault != loopback_corrupt_shm;
+	weft_params.crowded_hz = pick_below(seed, 2) ? 0 : INT32_MAX;
+	loopback_open(&loopback);
 	if (exposed)
-		expose(&rig, seed);
-	while (rig.posted < OPS)
-		step(&rig, harm, steps_per_harm, seed);
-	if (chan_of(&rig))
-		weft_chan_break(chan_of(&rig), -ECONNRESET);
-	rig_finish(&rig);
-	rig_close(&rig);
+		expose(&loopback, seed);
+	while (loopback.posted < OPS)
+		step(&loopback, fault, steps_per_fault, seed);
+	if (chan_of(&loopback))
+		weft_chan_set_error(chan_of(&loopback), -ECONNRESET);
+	loopback_finish(&loopback);
+	loopback_close(&loopback);
 	weft_params.shm_cma = usual.shm_cma;
 	weft_params.crowded_hz = usual.crowded_hz;
-	return rig.refusals;
+	return loopback.protocol_errors;
 }

@@ -8,7 +8,7 @@
 #define OPS 40
 #define ROOM_MAX 80000
 
-struct rig {
+struct loopback {
 	struct weft_pd pd;
 	struct weft_host host;
 	struct weft_av av;
@@ -23,30 +23,31 @@ struct rig {
 	struct weft_region regions[2]; /* on that memory: one with every right, and one with none */
 	char path[32]; /* of its file, if it is persistent */
 	bool exposed;
-	size_t refusals;
+	size_t protocol_errors;
 };
 
 /* It is left with its engine held. */
-void rig_open(struct rig *rig);
-void rig_close(struct rig *rig);
+void loopback_open(struct loopback *loopback);
+void loopback_close(struct loopback *loopback);
 /* Cancels the receives that are left, and checks that OPS operations have each completed once. */
-void rig_finish(struct rig *rig);
+void loopback_finish(struct loopback *loopback);
 
 /* A channel with no ring, as a network's. It gives @packets as those of @real's peer. */
-struct script {
+struct scripted_chan {
 	struct weft_chan chan;
 	const struct weft_pkt *next;
 	size_t left;
 };
 
-void script_init(struct script *script, const struct weft_chan *real,
-		 const struct weft_pkt *packets, size_t count);
+void scripted_chan_init(struct scripted_chan *scripted, const struct weft_chan *real,
+			const struct weft_pkt *packets, size_t count);
 
 /* What a bad peer can do: make up packets for the ring or a network, or write to shared memory. */
-typedef void rig_harm_fn(struct weft_chan *chan, uint64_t *seed);
-rig_harm_fn rig_forge, rig_forge_batch, rig_scribble;
+typedef void loopback_fault_fn(struct weft_chan *chan, uint64_t *seed);
+loopback_fault_fn loopback_forge_packet, loopback_forge_batch, loopback_corrupt_shm;
 
 /* Checks that OPS operations each complete once. Returns how many ended in a broken protocol. */
-size_t rig_play(bool exposed, rig_harm_fn *harm, uint64_t steps_per_harm, uint64_t *seed);
+size_t loopback_run(bool exposed, loopback_fault_fn *fault, uint64_t steps_per_fault,
+		    uint64_t *seed);
 
 #endif

@@ -3,9 +3,9 @@
 
 #include "unit.h"
 
-uint64_t roll(uint64_t *seed, uint64_t bound)
+uint64_t pick_below(uint64_t *seed, uint64_t bound)
 {
-	return shuffle(seed, bound);
+	return seeded_random(seed, bound);
 }
 
 /* An argument is a pattern, with * and ?, for the names of the tests to run. */
@@ -18,10 +18,11 @@ int main(int argc, char **argv)
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
 	failed = test_base() + test_lock() + test_ring() + test_match() + test_av() + test_mem() +
-		 test_keyfile() + test_group();
+		 test_keyfile() + test_mcast();
 #if !defined(__SANITIZE_THREAD__)
 	/* These are slow, and have one thread. */
-	failed += test_packets() + test_link() + test_call() + test_seal() + test_verbs();
+	failed += test_packets() + test_rel_stream() + test_rel_handshake() + test_rel_auth() +
+		  test_verbs();
 #endif
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -70,15 +70,15 @@ static struct entry *draw(struct world *world, bool receive)
 
 	if (!entry)
 		abort();
-	entry->tag = roll(&world->seed, world->tags) | roll(&world->seed, 2) << 60;
-	if (!receive || roll(&world->seed, 2))
-		entry->source = &sources[roll(&world->seed, SOURCES)];
-	if (receive && world->grouped && !roll(&world->seed, 3)) {
-		entry->source = &groups[roll(&world->seed, 2)];
+	entry->tag = pick_below(&world->seed, world->tags) | pick_below(&world->seed, 2) << 60;
+	if (!receive || pick_below(&world->seed, 2))
+		entry->source = &sources[pick_below(&world->seed, SOURCES)];
+	if (receive && world->grouped && !pick_below(&world->seed, 3)) {
+		entry->source = &groups[pick_below(&world->seed, 2)];
 		world->match.group_of = group_of;
 	}
-	if (receive && !roll(&world->seed, 4))
-		entry->ignore = masks[roll(&world->seed, world->masks)];
+	if (receive && !pick_below(&world->seed, 4))
+		entry->ignore = masks[pick_below(&world->seed, world->masks)];
 	return entry;
 }
 
@@ -144,10 +144,10 @@ static void arrive(struct world *world)
 static void empty(struct world *world)
 {
 	while (world->receives.count)
-		cancel(world, roll(&world->seed, world->receives.count));
+		cancel(world, pick_below(&world->seed, world->receives.count));
 	while (world->messages.count) {
 		struct entry *message = take_at(&world->messages,
-						roll(&world->seed, world->messages.count));
+						pick_below(&world->seed, world->messages.count));
 
 		weft_match_remove_arrived(&world->match, &message->arrived);
 		free(message);
@@ -161,20 +161,20 @@ static void matching_agrees_with_a_plain_list(void **state)
 
 	weft_match_init(&world.match);
 	for (int phase = 0; phase < 600; phase++) {
-		const uint64_t lean = 1 + roll(&world.seed, 9);
+		const uint64_t lean = 1 + pick_below(&world.seed, 9);
 
 		world.grouped = phase >= 400;
-		world.tags = UINT64_C(1) << roll(&world.seed, 11);
-		world.masks = 1 + roll(&world.seed, WEFT_COUNT(masks));
-		for (uint64_t steps = roll(&world.seed, 1500); steps; steps--) {
-			if (!roll(&world.seed, 30) && world.receives.count)
-				cancel(&world, roll(&world.seed, world.receives.count));
-			else if (roll(&world.seed, 10) < lean)
-				post(&world, !roll(&world.seed, 10));
+		world.tags = UINT64_C(1) << pick_below(&world.seed, 11);
+		world.masks = 1 + pick_below(&world.seed, WEFT_COUNT(masks));
+		for (uint64_t steps = pick_below(&world.seed, 1500); steps; steps--) {
+			if (!pick_below(&world.seed, 30) && world.receives.count)
+				cancel(&world, pick_below(&world.seed, world.receives.count));
+			else if (pick_below(&world.seed, 10) < lean)
+				post(&world, !pick_below(&world.seed, 10));
 			else
 				arrive(&world);
 		}
-		if (!roll(&world.seed, 3))
+		if (!pick_below(&world.seed, 3))
 			empty(&world);
 	}
 	empty(&world);

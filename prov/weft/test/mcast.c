@@ -9,8 +9,8 @@
 #define KEY "sixteen byte key"
 #define TAGGED (WEFT_PKT_MSG | WEFT_PKT_TAGGED)
 
-static struct crowd crowd;
-static struct crowd_sender sender;
+static struct mcast_fixture fixture;
+static struct mcast_sender sender;
 
 static void a_member_survives_any_datagram_and_a_seal_lets_each_in_once(void **state)
 {
@@ -18,45 +18,45 @@ static void a_member_survives_any_datagram_and_a_seal_lets_each_in_once(void **s
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 300; round++)
-		passed += crowd_play(round % 2 && WEFT_HAS_CRYPTO, &seed);
+		passed += mcast_run(round % 2 && WEFT_HAS_CRYPTO, &seed);
 	assert_true(passed > 5000);
 }
 
 static void senders_that_are_made_up_take_bounded_memory(void **state)
 {
-	const struct weft_ep *ep = &crowd.rig.ep;
+	const struct weft_ep *ep = &fixture.loopback.ep;
 
-	crowd_open(&crowd, NULL);
-	crowd_sender_open(&sender, &crowd, 1);
-	for (uint16_t port = 1; port <= WEFT_GROUP_STRANGERS + 100; port++) {
-		struct crowd_gram gram;
+	mcast_fixture_open(&fixture, NULL);
+	mcast_sender_open(&sender, &fixture, 1);
+	for (uint16_t port = 1; port <= WEFT_MCAST_UNKNOWN_SENDERS_MAX + 100; port++) {
+		struct mcast_dgram dgram;
 
-		sender.port.addr.port = htons(port);
-		gram = crowd_say(&sender, TAGGED, 0, 0);
-		assert_true(crowd_hear(&crowd, &gram));
+		sender.transport.addr.port = htons(port);
+		dgram = mcast_make_dgram(&sender, TAGGED, 0, 0);
+		assert_true(mcast_receive(&fixture, &dgram));
 	}
-	assert_int_equal(ep->places.count, WEFT_GROUP_STRANGERS);
+	assert_int_equal(ep->peer_hash.count, WEFT_MCAST_UNKNOWN_SENDERS_MAX);
 	assert_int_equal(ep->datagrams_dropped, 100);
-	crowd_sender_close(&sender);
-	crowd_close(&crowd);
+	mcast_sender_close(&sender);
+	mcast_fixture_close(&fixture);
 }
 
 static void a_sender_must_be_where_it_says(void **state)
 {
-	struct crowd_gram gram;
+	struct mcast_dgram dgram;
 
-	crowd_open(&crowd, NULL);
-	crowd_sender_open(&sender, &crowd, 1);
-	gram = crowd_say(&sender, TAGGED, 0, 0);
-	gram.source.ip[3]++;
-	assert_false(crowd_hear(&crowd, &gram));
-	sender.port.addr.host = crowd.rig.host.id;
-	sender.port.local = true;
-	gram = crowd_say(&sender, TAGGED, 0, 0);
-	assert_false(crowd_hear(&crowd, &gram));
-	assert_int_equal(crowd.rig.ep.port.group_stat.malformed, 2);
-	crowd_sender_close(&sender);
-	crowd_close(&crowd);
+	mcast_fixture_open(&fixture, NULL);
+	mcast_sender_open(&sender, &fixture, 1);
+	dgram = mcast_make_dgram(&sender, TAGGED, 0, 0);
+	dgram.source.ip[3]++;
+	assert_false(mcast_receive(&fixture, &dgram));
+	sender.transport.addr.host = fixture.loopback.host.id;
+	sender.transport.local = true;
+	dgram = mcast_make_dgram(&sender, TAGGED, 0, 0);
+	assert_false(mcast_receive(&fixture, &dgram));
+	assert_int_equal(fixture.loopback.ep.transport.mcast_stat.malformed, 2);
+	mcast_sender_close(&sender);
+	mcast_fixture_close(&fixture);
 }
 
 /* It was worked out from weft_wire(7) with other implementations of HKDF, SipHash and AES-GCM. */
@@ -75,74 +75,75 @@ static void a_sealed_datagram_is_that_of_the_manual(void **state)
 				    .addr = FI_ADDR_UNSPEC,
 				    .tag = 7,
 				    .flags = FI_TAGGED };
-	struct crowd_gram gram;
+	struct mcast_dgram dgram;
 
-	crowd_open(&crowd, KEY);
-	crowd_sender_open(&sender, &crowd, 1);
-	gram = crowd_say(&sender, TAGGED, 7, 5);
-	assert_int_equal(gram.len, strlen(text) / 2);
-	unhex(gram.bytes, text);
-	assert_int_equal(weft_recv_post(&crowd.rig.ep, &op), 0);
-	assert_true(crowd_hear(&crowd, &gram));
+	mcast_fixture_open(&fixture, KEY);
+	mcast_sender_open(&sender, &fixture, 1);
+	dgram = mcast_make_dgram(&sender, TAGGED, 7, 5);
+	assert_int_equal(dgram.len, strlen(text) / 2);
+	unhex(dgram.bytes, text);
+	assert_int_equal(weft_recv_post(&fixture.loopback.ep, &op), 0);
+	assert_true(mcast_receive(&fixture, &dgram));
 	assert_string_equal(got, "hello");
-	crowd_sender_close(&sender);
-	crowd_close(&crowd);
+	mcast_sender_close(&sender);
+	mcast_fixture_close(&fixture);
 }
 
 static void a_datagram_opens_only_in_its_own_group(void **state)
 {
-	struct crowd_gram gram;
+	struct mcast_dgram dgram;
 
-	crowd_open(&crowd, KEY);
-	crowd.group.addr.ip[3]++;
-	crowd_sender_open(&sender, &crowd, 1);
-	crowd.group.addr.ip[3]--;
-	gram = crowd_say(&sender, TAGGED, 0, 0);
-	assert_false(crowd_hear(&crowd, &gram));
-	assert_int_equal(crowd.rig.ep.port.pass.denied, 1);
-	crowd_sender_close(&sender);
-	crowd_close(&crowd);
+	mcast_fixture_open(&fixture, KEY);
+	fixture.group.addr.ip[3]++;
+	mcast_sender_open(&sender, &fixture, 1);
+	fixture.group.addr.ip[3]--;
+	dgram = mcast_make_dgram(&sender, TAGGED, 0, 0);
+	assert_false(mcast_receive(&fixture, &dgram));
+	assert_int_equal(fixture.loopback.ep.transport.creds.denied, 1);
+	mcast_sender_close(&sender);
+	mcast_fixture_close(&fixture);
 }
 
 static void a_late_datagram_opens_only_within_the_window(void **state)
 {
-	static struct crowd_gram grams[2 * WEFT_GROUP_WINDOW];
+	static struct mcast_dgram dgrams[2 * WEFT_MCAST_REPLAY_WINDOW];
 
-	crowd_open(&crowd, KEY);
-	crowd_sender_open(&sender, &crowd, 1);
-	for (size_t i = 0; i < WEFT_COUNT(grams); i++)
-		grams[i] = crowd_say(&sender, TAGGED, 0, 0);
-	for (size_t i = WEFT_COUNT(grams); i--;) {
-		assert_int_equal(crowd_hear(&crowd, &grams[i]), i >= WEFT_GROUP_WINDOW);
-		assert_false(crowd_hear(&crowd, &grams[i]));
+	mcast_fixture_open(&fixture, KEY);
+	mcast_sender_open(&sender, &fixture, 1);
+	for (size_t i = 0; i < WEFT_COUNT(dgrams); i++)
+		dgrams[i] = mcast_make_dgram(&sender, TAGGED, 0, 0);
+	for (size_t i = WEFT_COUNT(dgrams); i--;) {
+		assert_int_equal(mcast_receive(&fixture, &dgrams[i]),
+				 i >= WEFT_MCAST_REPLAY_WINDOW);
+		assert_false(mcast_receive(&fixture, &dgrams[i]));
 	}
-	crowd_sender_close(&sender);
-	crowd_close(&crowd);
+	mcast_sender_close(&sender);
+	mcast_fixture_close(&fixture);
 }
 
 static void only_the_salt_that_has_been_silent_longest_is_forgotten(void **state)
 {
-	struct crowd_gram first[2];
+	struct mcast_dgram first[2];
 
-	crowd_open(&crowd, KEY);
-	for (size_t i = 0; i <= WEFT_GROUP_SALTS; i++) {
-		struct crowd_gram gram;
+	mcast_fixture_open(&fixture, KEY);
+	for (size_t i = 0; i <= WEFT_MCAST_AEAD_SALTS; i++) {
+		struct mcast_dgram dgram;
 
-		crowd_sender_open(&sender, &crowd, 1);
-		gram = crowd_say(&sender, TAGGED, 0, 0);
-		crowd_sender_close(&sender);
+		mcast_sender_open(&sender, &fixture, 1);
+		dgram = mcast_make_dgram(&sender, TAGGED, 0, 0);
+		mcast_sender_close(&sender);
 		if (i < WEFT_COUNT(first))
-			first[i] = gram;
-		if (i == WEFT_GROUP_SALTS)
-			assert_false(crowd_hear(&crowd, &first[0]));
-		assert_true(crowd_hear(&crowd, &gram));
+			first[i] = dgram;
+		if (i == WEFT_MCAST_AEAD_SALTS)
+			assert_false(mcast_receive(&fixture, &first[0]));
+		assert_true(mcast_receive(&fixture, &dgram));
 	}
-	assert_false(crowd_hear(&crowd, &first[1]));
-	assert_true(crowd_hear(&crowd, &first[0]));
-	crowd_close(&crowd);
+	assert_false(mcast_receive(&fixture, &first[1]));
+	assert_true(mcast_receive(&fixture, &first[0]));
+	mcast_fixture_close(&fixture);
 }
 
-int test_group(void)
+int test_mcast(void)
 {
 	const struct CMUnitTest groups[] = {
 		cmocka_unit_test(a_member_survives_any_datagram_and_a_seal_lets_each_in_once),

@@ -8,7 +8,7 @@
 #include "proto/msg/recv.h"
 #include "unit.h"
 
-#define HEADER sizeof(struct weft_groupgram)
+#define HEADER sizeof(struct weft_mcast_hdr)
 #define SENDERS 3
 #define PAYLOAD_MAX 200
 
@@ -21,153 +21,156 @@ static struct weft_addr address(const uint8_t ip[4], uint16_t port)
 	return addr;
 }
 
-void crowd_open(struct crowd *crowd, const char *key)
+void mcast_fixture_open(struct mcast_fixture *fixture, const char *key)
 {
-	struct weft_port *port = &crowd->rig.ep.port;
+	struct weft_transport *transport = &fixture->loopback.ep.transport;
 	const struct weft_secret *secret = NULL;
 
-	rig_open(&crowd->rig);
-	crowd->rig.ep.attr.kind = WEFT_EP_DGRAM;
+	loopback_open(&fixture->loopback);
+	fixture->loopback.ep.attr.kind = WEFT_EP_DGRAM;
 	if (key) {
 		assert_int_equal(weft_secret_get(key, strlen(key), &secret), 0);
-		assert_int_equal(weft_port_guard(port,
-						 &(struct weft_pass_attr){ .user = port->pass.user,
-									   .auths = &secret,
-									   .auth_count = 1 }),
+		assert_int_equal(weft_transport_set_creds(
+					 transport,
+					 &(struct weft_creds_attr){ .user = transport->creds.user,
+								    .auths = &secret,
+								    .auth_count = 1 }),
 				 0);
 		weft_secret_put(secret);
 	}
-	crowd->group = (struct weft_group){ .addr = address((uint8_t[]){ 239, 1, 2, 3 }, 7000) };
-	assert_true(weft_groupgram_guard(port, &crowd->group));
+	fixture->group =
+		(struct weft_mcast_group){ .addr = address((uint8_t[]){ 239, 1, 2, 3 }, 7000) };
+	assert_true(weft_mcast_init_aead(transport, &fixture->group));
 }
 
-void crowd_close(struct crowd *crowd)
+void mcast_fixture_close(struct mcast_fixture *fixture)
 {
-	weft_group_seal_destroy(crowd->group.seal);
-	rig_close(&crowd->rig);
+	weft_mcast_aead_destroy(fixture->group.aead);
+	loopback_close(&fixture->loopback);
 }
 
-void crowd_sender_open(struct crowd_sender *sender, const struct crowd *crowd, uint64_t incarnation)
+void mcast_sender_open(struct mcast_sender *sender, const struct mcast_fixture *fixture,
+		       uint64_t incarnation)
 {
-	*sender = (struct crowd_sender){
-		.port.addr = address((uint8_t[]){ 192, 0, 2, 1 }, 5000),
-		.port.pass = crowd->rig.ep.port.pass,
-		.port.remote = true,
-		.group.addr = crowd->group.addr,
+	*sender = (struct mcast_sender){
+		.transport.addr = address((uint8_t[]){ 192, 0, 2, 1 }, 5000),
+		.transport.creds = fixture->loopback.ep.transport.creds,
+		.transport.remote = true,
+		.group.addr = fixture->group.addr,
 	};
-	sender->port.addr.host = 2;
-	sender->port.addr.incarnation = incarnation;
-	assert_true(weft_groupgram_guard(&sender->port, &sender->group));
+	sender->transport.addr.host = 2;
+	sender->transport.addr.instance = incarnation;
+	assert_true(weft_mcast_init_aead(&sender->transport, &sender->group));
 }
 
-void crowd_sender_close(struct crowd_sender *sender)
+void mcast_sender_close(struct mcast_sender *sender)
 {
-	weft_group_seal_destroy(sender->group.seal);
+	weft_mcast_aead_destroy(sender->group.aead);
 }
 
-static struct crowd_gram wrap(const struct crowd_sender *sender, uint64_t kind, uint64_t tag,
-			      size_t packet_len)
+static struct mcast_dgram wrap(const struct mcast_sender *sender, uint64_t kind, uint64_t tag,
+			       size_t packet_len)
 {
-	struct crowd_gram gram = { .source = sender->port.addr };
+	struct mcast_dgram dgram = { .source = sender->transport.addr };
 
-	gram.source.host = gram.source.incarnation = 0;
-	weft_put_word(gram.bytes + HEADER, 0, kind);
-	weft_put_word(gram.bytes + HEADER, 1, tag);
-	gram.len = weft_groupgram_wrap(&sender->port, &sender->group, gram.bytes, packet_len);
-	assert_in_range(gram.len, HEADER, CROWD_GRAM_MAX);
-	return gram;
+	dgram.source.host = dgram.source.instance = 0;
+	weft_put_word(dgram.bytes + HEADER, 0, kind);
+	weft_put_word(dgram.bytes + HEADER, 1, tag);
+	dgram.len = weft_mcast_encode(&sender->transport, &sender->group, dgram.bytes, packet_len);
+	assert_in_range(dgram.len, HEADER, MCAST_TEST_DGRAM_MAX);
+	return dgram;
 }
 
-struct crowd_gram crowd_say(const struct crowd_sender *sender, uint64_t kind, uint64_t tag,
-			    size_t len)
+struct mcast_dgram mcast_make_dgram(const struct mcast_sender *sender, uint64_t kind, uint64_t tag,
+				    size_t len)
 {
 	return wrap(sender, kind, tag, 3 * WEFT_WORD + len);
 }
 
 /* The copy is as long as the datagram, so that the address sanitizer guards its end. */
-bool crowd_hear(struct crowd *crowd, const struct crowd_gram *gram)
+bool mcast_receive(struct mcast_fixture *fixture, const struct mcast_dgram *dgram)
 {
-	const struct weft_group_arrival arrival = { &crowd->group, gram->source,
-						    malloc(weft_max(gram->len, 1)), gram->len };
-	struct weft_group_packet packet;
+	const struct weft_mcast_rx rx = { &fixture->group, dgram->source,
+					  malloc(weft_max(dgram->len, 1)), dgram->len };
+	struct weft_mcast_packet packet;
 	bool passed;
 
-	assert_non_null(arrival.bytes);
-	weft_copy(arrival.bytes, gram->bytes, gram->len);
-	passed = weft_groupgram_unwrap(&crowd->rig.ep.port, &arrival, &packet);
+	assert_non_null(rx.bytes);
+	weft_copy(rx.bytes, dgram->bytes, dgram->len);
+	passed = weft_mcast_decode(&fixture->loopback.ep.transport, &rx, &packet);
 	if (passed)
-		weft_group_deliver(&crowd->rig.ep, &packet);
-	free(arrival.bytes);
+		weft_mc_deliver(&fixture->loopback.ep, &packet);
+	free(rx.bytes);
 	return passed;
 }
 
 /* A sender that has the secret need not make sense either. */
-static struct crowd_gram make_up(struct crowd_sender *sender, uint64_t *seed)
+static struct mcast_dgram make_up(struct mcast_sender *sender, uint64_t *seed)
 {
 	uint64_t kind = WEFT_PKT_MSG | WEFT_PKT_TAGGED;
 
-	if (!roll(seed, 4))
-		kind ^= UINT64_C(1) << roll(seed, roll(seed, 2) ? 16 : 64);
-	sender->port.role.context = (uint8_t)(roll(seed, 4) ? 0 : roll(seed, 256));
-	return wrap(sender, kind, roll(seed, 3), roll(seed, PAYLOAD_MAX));
+	if (!pick_below(seed, 4))
+		kind ^= UINT64_C(1) << pick_below(seed, pick_below(seed, 2) ? 16 : 64);
+	sender->transport.role.context = (uint8_t)(pick_below(seed, 4) ? 0 : pick_below(seed, 256));
+	return wrap(sender, kind, pick_below(seed, 3), pick_below(seed, PAYLOAD_MAX));
 }
 
-static void spoil(struct crowd_gram *gram, uint64_t *seed)
+static void spoil(struct mcast_dgram *dgram, uint64_t *seed)
 {
-	if (roll(seed, 2)) {
+	if (pick_below(seed, 2)) {
 		uint16_t len;
 
-		gram->len = roll(seed, CROWD_GRAM_MAX + 1);
-		len = htole16((uint16_t)gram->len);
-		if (roll(seed, 4))
-			memcpy(gram->bytes + offsetof(struct weft_groupgram, len), &len,
+		dgram->len = pick_below(seed, MCAST_TEST_DGRAM_MAX + 1);
+		len = htole16((uint16_t)dgram->len);
+		if (pick_below(seed, 4))
+			memcpy(dgram->bytes + offsetof(struct weft_mcast_hdr, len), &len,
 			       sizeof(len));
 	}
-	for (uint64_t changes = roll(seed, 4); changes && gram->len; changes--)
-		gram->bytes[roll(seed, gram->len)] += (uint8_t)roll(seed, 256);
+	for (uint64_t changes = pick_below(seed, 4); changes && dgram->len; changes--)
+		dgram->bytes[pick_below(seed, dgram->len)] += (uint8_t)pick_below(seed, 256);
 }
 
-static void post_receive(struct rig *rig, uint64_t *seed)
+static void post_receive(struct loopback *loopback, uint64_t *seed)
 {
-	struct iovec *iov = &rig->buffers[rig->posted];
+	struct iovec *iov = &loopback->buffers[loopback->posted];
 	const struct weft_op op = {
 		.iov = iov,
 		.iov_count = 1,
-		.len = 1 + roll(seed, PAYLOAD_MAX),
+		.len = 1 + pick_below(seed, PAYLOAD_MAX),
 		.addr = FI_ADDR_UNSPEC,
-		.tag = roll(seed, 3),
-		.context = &rig->completions[rig->posted++],
+		.tag = pick_below(seed, 3),
+		.context = &loopback->completions[loopback->posted++],
 		.flags = FI_TAGGED | FI_COMPLETION,
 	};
 
 	*iov = (struct iovec){ malloc(op.len), op.len };
-	assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
+	assert_int_equal(weft_recv_post(&loopback->ep, &op), 0);
 }
 
-size_t crowd_play(bool keyed, uint64_t *seed)
+size_t mcast_run(bool keyed, uint64_t *seed)
 {
-	static struct crowd_sender senders[SENDERS];
-	static struct crowd_gram sent[OPS];
-	static struct crowd crowd;
+	static struct mcast_sender senders[SENDERS];
+	static struct mcast_dgram sent[OPS];
+	static struct mcast_fixture fixture;
 	bool heard[OPS] = { 0 };
 	size_t passed = 0;
 
-	crowd_open(&crowd, keyed ? "key" : NULL);
+	mcast_fixture_open(&fixture, keyed ? "key" : NULL);
 	for (size_t i = 0; i < SENDERS; i++)
-		crowd_sender_open(&senders[i], &crowd, i + 1);
+		mcast_sender_open(&senders[i], &fixture, i + 1);
 	for (size_t i = 0; i < OPS; i++) {
-		sent[i] = make_up(&senders[roll(seed, SENDERS)], seed);
-		post_receive(&crowd.rig, seed);
-		for (uint64_t tries = roll(seed, 4); tries; tries--) {
-			const size_t which = roll(seed, 2) ? roll(seed, i + 1) : i;
-			struct crowd_gram gram = sent[which];
+		sent[i] = make_up(&senders[pick_below(seed, SENDERS)], seed);
+		post_receive(&fixture.loopback, seed);
+		for (uint64_t tries = pick_below(seed, 4); tries; tries--) {
+			const size_t which = pick_below(seed, 2) ? pick_below(seed, i + 1) : i;
+			struct mcast_dgram dgram = sent[which];
 			bool intact;
 
-			if (roll(seed, 2))
-				spoil(&gram, seed);
-			intact = gram.len == sent[which].len &&
-				 !memcmp(gram.bytes, sent[which].bytes, gram.len);
-			if (crowd_hear(&crowd, &gram)) {
+			if (pick_below(seed, 2))
+				spoil(&dgram, seed);
+			intact = dgram.len == sent[which].len &&
+				 !memcmp(dgram.bytes, sent[which].bytes, dgram.len);
+			if (mcast_receive(&fixture, &dgram)) {
 				assert_true(!keyed || (intact && !heard[which]));
 				heard[which] = true;
 				passed++;
@@ -176,9 +179,9 @@ size_t crowd_play(bool keyed, uint64_t *seed)
 			}
 		}
 	}
-	rig_finish(&crowd.rig);
+	loopback_finish(&fixture.loopback);
 	for (size_t i = 0; i < SENDERS; i++)
-		crowd_sender_close(&senders[i]);
-	crowd_close(&crowd);
+		mcast_sender_close(&senders[i]);
+	mcast_fixture_close(&fixture);
 	return passed;
 }

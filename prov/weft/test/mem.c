@@ -62,25 +62,25 @@ static void keys_are_found_whatever_comes_and_goes(void **state)
 	enum { KEYS = 300 };
 	static struct weft_region regions[KEYS];
 	bool present[KEYS] = { false };
-	struct weft_keys keys;
+	struct weft_key_table keys;
 	uint64_t seed = 0;
 
-	weft_keys_init(&keys, false);
+	weft_key_table_init(&keys, false);
 	for (int step = 0; step < 5000; step++) {
-		const size_t i = roll(&seed, step < 1000 ? 8 : KEYS);
+		const size_t i = pick_below(&seed, step < 1000 ? 8 : KEYS);
 
-		assert_null(weft_keys_find(&keys, UINT64_MAX));
+		assert_null(weft_key_table_find(&keys, UINT64_MAX));
 		regions[i].key = i;
 		if (present[i])
-			weft_keys_remove(&keys, &regions[i]);
+			weft_key_table_remove(&keys, &regions[i]);
 		else
-			assert_true(weft_keys_add(&keys, &regions[i]));
+			assert_true(weft_key_table_add(&keys, &regions[i]));
 		present[i] = !present[i];
 		for (size_t key = 0; key < KEYS; key++)
-			assert_ptr_equal(weft_keys_find(&keys, key),
+			assert_ptr_equal(weft_key_table_find(&keys, key),
 					 present[key] ? &regions[key] : NULL);
 	}
-	weft_keys_fini(&keys);
+	weft_key_table_fini(&keys);
 }
 
 static void a_heap_gives_its_least_whatever_is_taken_out(void **state)
@@ -91,14 +91,14 @@ static void a_heap_gives_its_least_whatever_is_taken_out(void **state)
 	uint64_t seed = 0;
 
 	for (uint64_t step = 1; step < 20000; step++) {
-		struct weft_heap_node *node = &nodes[roll(&seed, NODES)];
+		struct weft_heap_node *node = &nodes[pick_below(&seed, NODES)];
 		const struct weft_heap_node *least = NULL;
 
 		if (node->serial) {
 			weft_heap_remove(&heap, node);
 			node->serial = 0;
 		} else {
-			*node = (struct weft_heap_node){ roll(&seed, 30), step, 0 };
+			*node = (struct weft_heap_node){ pick_below(&seed, 30), step, 0 };
 			assert_true(weft_heap_add(&heap, node));
 		}
 		for (size_t i = 0; i < NODES; i++) {
@@ -106,7 +106,7 @@ static void a_heap_gives_its_least_whatever_is_taken_out(void **state)
 			    (!least || weft_heap_before(&nodes[i], least)))
 				least = &nodes[i];
 		}
-		assert_ptr_equal(weft_heap_least(&heap, 1), least);
+		assert_ptr_equal(weft_heap_min(&heap, 1), least);
 	}
 	weft_heap_fini(&heap);
 }
@@ -134,26 +134,27 @@ static void dirt_holds_all_that_was_written(void **state)
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 100; round++) {
-		const size_t size = round % 2 ? 2 * WEFT_DIRT_RANGES : 1000;
-		struct weft_dirt dirt = { 0 };
+		const size_t size = round % 2 ? 2 * WEFT_DIRTY_RANGES_MAX : 1000;
+		struct weft_dirty_ranges dirt = { 0 };
 		bool model[1000] = { 0 };
 
 		for (int step = 0; step < 200; step++) {
-			const size_t start = shuffle(&seed, size);
-			const size_t end = weft_min(start + shuffle(&seed, 8), size);
-			const bool adds = shuffle(&seed, 3);
+			const size_t start = seeded_random(&seed, size);
+			const size_t end = weft_min(start + seeded_random(&seed, 8), size);
+			const bool adds = seeded_random(&seed, 3);
 
-			(adds ? weft_dirt_add :
-				weft_dirt_remove)(&dirt, (struct weft_range){ start, end });
+			(adds ? weft_dirty_ranges_add :
+				weft_dirty_ranges_remove)(&dirt, (struct weft_range){ start, end });
 			memset(model + start, adds, end - start);
-			assert_in_range(dirt.count, 0, WEFT_DIRT_RANGES);
+			assert_in_range(dirt.count, 0, WEFT_DIRTY_RANGES_MAX);
 		}
 		for (size_t i = 0; i < size; i++) {
 			const struct weft_range place = { i, i + 1 };
 
 			if (model[i] || round % 2)
-				assert_int_equal(!weft_range_empty(weft_dirt_find(&dirt, place)),
-						 model[i]);
+				assert_int_equal(
+					!weft_range_empty(weft_dirty_ranges_find(&dirt, place)),
+					model[i]);
 		}
 	}
 }

@@ -20,7 +20,8 @@ static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 3000; round++) {
-		refusals += rig_play(round % 3, rig_forge, round % 2 ? 5 : 40, &seed);
+		refusals += loopback_run(round % 3, loopback_forge_packet, round % 2 ? 5 : 40,
+					 &seed);
 	}
 	assert_true(refusals > 1000);
 }
@@ -31,7 +32,8 @@ static void every_operation_completes_once_whatever_a_network_brings(void **stat
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 1000; round++)
-		refusals += rig_play(round % 3, rig_forge_batch, round % 2 ? 5 : 40, &seed);
+		refusals += loopback_run(round % 3, loopback_forge_batch, round % 2 ? 5 : 40,
+					 &seed);
 	assert_true(refusals > 300);
 }
 
@@ -41,52 +43,53 @@ static void every_operation_completes_once_whatever_is_written_to_the_ring(void 
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 1000; round++)
-		refusals += rig_play(round % 3, rig_scribble, round % 2 ? 2 : 10, &seed);
+		refusals += loopback_run(round % 3, loopback_corrupt_shm, round % 2 ? 2 : 10,
+					 &seed);
 	assert_true(refusals > 100);
 }
 
 static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **state)
 {
-	static struct rig rig;
+	static struct loopback loopback;
 	struct weft_peer *peer;
 
-	rig_open(&rig);
-	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
-	peer = weft_ep_peer(&rig.ep, 0);
+	loopback_open(&loopback);
+	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
+	peer = weft_ep_peer(&loopback.ep, 0);
 	peer->credit = 0;
-	assert_int_equal(weft_send(&rig.ep, &empty_message), -FI_EAGAIN);
+	assert_int_equal(weft_send(&loopback.ep, &empty_message), -FI_EAGAIN);
 	peer->scarce = true;
-	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
+	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
 	assert_false(weft_list_empty(&peer->offered));
-	rig_close(&rig);
+	loopback_close(&loopback);
 }
 
 static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
 {
 	static uint8_t bytes[32 * WEFT_KIB];
-	static struct rig rig;
+	static struct loopback loopback;
 	const struct weft_op op = { &(struct iovec){ bytes, sizeof(bytes) }, 1, sizeof(bytes),
 				    .flags = FI_TAGGED };
 	const size_t usual = weft_params.crowded_hz;
 	struct weft_peer *peer;
 	bool invited;
 
-	rig_open(&rig);
-	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
-	peer = weft_ep_peer(&rig.ep, 0);
+	loopback_open(&loopback);
+	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
+	peer = weft_ep_peer(&loopback.ep, 0);
 	weft_params.crowded_hz = 0;
 	weft_shm_cma_advise(weft_shm_chan(peer->conn.chan));
 	weft_params.crowded_hz = usual;
-	invited = weft_shm_dma.invited(peer->conn.chan);
-	assert_int_equal(weft_send(&rig.ep, &op), 0);
-	assert_int_equal(rig.ep.tx_count, invited);
+	invited = weft_shm_cma_ops.peer_prefers_read(peer->conn.chan);
+	assert_int_equal(weft_send(&loopback.ep, &op), 0);
+	assert_int_equal(loopback.ep.tx_count, invited);
 
-	peer->conn.chan->dma = false;
+	peer->conn.chan->cma = false;
 	for (int i = 0; i < 10; i++)
-		weft_ep_catch_up(&rig.ep);
-	assert_int_equal(rig.ep.tx_count, 0);
-	assert_int_equal(peer->credit + peer->owed, WEFT_WINDOW);
-	rig_close(&rig);
+		weft_ep_catch_up(&loopback.ep);
+	assert_int_equal(loopback.ep.tx_count, 0);
+	assert_int_equal(peer->credit + peer->owed, WEFT_CREDITS);
+	loopback_close(&loopback);
 	/* An emulator may lack cross-memory attach. */
 	if (!invited)
 		skip();
@@ -94,62 +97,62 @@ static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
 
 static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state)
 {
-	static struct rig rig;
-	const uint64_t words[] = { weft_pack_how((struct weft_atomic){ 0 }, 1), 5, 0 };
+	static struct loopback loopback;
+	const uint64_t words[] = { weft_op_word((struct weft_atomic){ 0 }, 1), 5, 0 };
 	size_t taken = 0;
 	uint8_t head[sizeof(words)];
 
-	rig_open(&rig);
-	assert_int_equal(weft_send(&rig.ep, &(struct weft_op){ .flags = FI_TAGGED }), 0);
+	loopback_open(&loopback);
+	assert_int_equal(weft_send(&loopback.ep, &(struct weft_op){ .flags = FI_TAGGED }), 0);
 	for (size_t i = 0; i < WEFT_COUNT(words); i++)
 		weft_put_word(head, i, words[i]);
 	while (taken < 10000 &&
-	       !weft_serve_request(&rig.ep, weft_ep_peer(&rig.ep, 0),
-				   &(struct weft_pkt){ WEFT_PKT_REQUEST | WEFT_PKT_FETCH, head,
-						       .len = sizeof(head) }))
+	       !weft_rma_on_request(&loopback.ep, weft_ep_peer(&loopback.ep, 0),
+				    &(struct weft_pkt){ WEFT_PKT_RMA_REQ | WEFT_PKT_FETCH, head,
+							.len = sizeof(head) }))
 		taken++;
-	assert_in_range(taken, WEFT_WINDOW / WEFT_JOB_OVERHEAD,
-			WEFT_WINDOW / WEFT_JOB_OVERHEAD + WEFT_RING_LINES);
-	rig_close(&rig);
+	assert_in_range(taken, WEFT_CREDITS / WEFT_RMA_OVERHEAD,
+			WEFT_CREDITS / WEFT_RMA_OVERHEAD + WEFT_RING_LINES);
+	loopback_close(&loopback);
 }
 
-static void post_plain_receive(struct rig *rig)
+static void post_plain_receive(struct loopback *loopback)
 {
 	static char bytes[WEFT_WORD];
 	const struct weft_op op = { &(struct iovec){ bytes, sizeof(bytes) }, 1, sizeof(bytes),
 				    FI_ADDR_UNSPEC, .flags = FI_TAGGED | FI_COMPLETION };
 
-	assert_int_equal(weft_recv_post(&rig->ep, &op), 0);
+	assert_int_equal(weft_recv_post(&loopback->ep, &op), 0);
 }
 
 /* Returns how many completions one batch of the channel gives. */
-static size_t read_batch(struct rig *rig, struct weft_chan *chan)
+static size_t read_batch(struct loopback *loopback, struct weft_chan *chan)
 {
 	struct fi_cq_entry entries[4];
 
-	weft_cq_begin_read(&rig->cq, entries, WEFT_COUNT(entries), NULL);
-	weft_intake(&rig->ep, chan);
-	return weft_cq_end_read(&rig->cq);
+	weft_cq_begin_read(&loopback->cq, entries, WEFT_COUNT(entries), NULL);
+	weft_rx_dispatch(&loopback->ep, chan);
+	return weft_cq_end_read(&loopback->cq);
 }
 
 static void no_message_is_taken_from_a_broken_channel_or_before_a_connection(void **state)
 {
 	enum { SOUND, BROKEN, UNCONNECTED, CASES };
-	static struct rig rig;
+	static struct loopback loopback;
 
 	for (int i = 0; i < CASES; i++) {
 		struct weft_chan *chan;
 
-		rig_open(&rig);
-		post_plain_receive(&rig);
-		assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
-		chan = weft_ep_peer(&rig.ep, 0)->conn.chan;
+		loopback_open(&loopback);
+		post_plain_receive(&loopback);
+		assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
+		chan = weft_ep_peer(&loopback.ep, 0)->conn.chan;
 		if (i == BROKEN)
-			weft_chan_break(chan, -EPROTO);
-		rig.ep.attr.kind = i == UNCONNECTED ? WEFT_EP_MSG : WEFT_EP_RDM;
-		assert_int_equal(read_batch(&rig, chan), i == SOUND);
-		rig.ep.attr.kind = WEFT_EP_RDM;
-		rig_close(&rig);
+			weft_chan_set_error(chan, -EPROTO);
+		loopback.ep.attr.kind = i == UNCONNECTED ? WEFT_EP_MSG : WEFT_EP_RDM;
+		assert_int_equal(read_batch(&loopback, chan), i == SOUND);
+		loopback.ep.attr.kind = WEFT_EP_RDM;
+		loopback_close(&loopback);
 	}
 }
 
@@ -158,33 +161,34 @@ static void a_batch_from_the_network_goes_on_past_its_plain_messages(void **stat
 	static const uint8_t zeros[3 * WEFT_WORD];
 	static const struct weft_pkt packets[] = {
 		{ WEFT_PKT_MSG | WEFT_PKT_TAGGED, zeros, .len = WEFT_WORD },
-		{ WEFT_PKT_STATUS, zeros, .len = sizeof(zeros) },
+		{ WEFT_PKT_CREDIT, zeros, .len = sizeof(zeros) },
 	};
-	static struct rig rig;
-	struct script script;
+	static struct loopback loopback;
+	struct scripted_chan scripted;
 
-	rig_open(&rig);
-	post_plain_receive(&rig);
-	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
-	script_init(&script, weft_ep_peer(&rig.ep, 0)->conn.chan, packets, WEFT_COUNT(packets));
-	assert_int_equal(read_batch(&rig, &script.chan), 1);
-	assert_int_equal(script.left, 0);
-	rig_close(&rig);
+	loopback_open(&loopback);
+	post_plain_receive(&loopback);
+	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
+	scripted_chan_init(&scripted, weft_ep_peer(&loopback.ep, 0)->conn.chan, packets,
+			   WEFT_COUNT(packets));
+	assert_int_equal(read_batch(&loopback, &scripted.chan), 1);
+	assert_int_equal(scripted.left, 0);
+	loopback_close(&loopback);
 }
 
 static void gathering_is_not_taken_for_a_poll_by_the_owner(void **state)
 {
-	static struct rig rig;
+	static struct loopback loopback;
 	uint32_t polls;
 
-	rig_open(&rig);
-	post_plain_receive(&rig);
-	assert_int_equal(weft_send(&rig.ep, &empty_message), 0);
-	polls = rig.ep.polls;
-	weft_wait_gather(&rig.cq.wait);
-	assert_int_equal(weft_cq_spilled(&rig.cq), 1);
-	assert_int_equal(rig.ep.polls, polls);
-	rig_close(&rig);
+	loopback_open(&loopback);
+	post_plain_receive(&loopback);
+	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
+	polls = loopback.ep.polls;
+	weft_wait_drain(&loopback.cq.wait);
+	assert_int_equal(weft_cq_queued(&loopback.cq), 1);
+	assert_int_equal(loopback.ep.polls, polls);
+	loopback_close(&loopback);
 }
 
 int test_packets(void)

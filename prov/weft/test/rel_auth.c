@@ -10,40 +10,40 @@
 #include "unit.h"
 
 #define KEY "a key that both hosts have"
-#define TAPE_MAX 64
+#define CAPTURE_MAX 64
 
-static const struct sim_weather keyed = { .delay = 20 * WEFT_US, .key = KEY };
+static const struct sim_conditions keyed = { .delay = 20 * WEFT_US, .key = KEY };
 
 /* What both hosts have sent. */
-struct tape {
+struct capture {
 	size_t count;
 	struct {
 		uint32_t from;
 		uint32_t to;
 		size_t len;
-	} heads[TAPE_MAX];
-	uint8_t grams[TAPE_MAX][WEFT_GRAM_MIN];
+	} heads[CAPTURE_MAX];
+	uint8_t dgrams[CAPTURE_MAX][WEFT_REL_DGRAM_MIN];
 };
 
-static bool record(struct sim *sim, const struct sim_gram *gram)
+static bool record(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct tape *tape = sim->context;
+	struct capture *capture = sim->context;
 
-	assert_true(tape->count < TAPE_MAX && gram->len <= sizeof(tape->grams[0]));
-	tape->heads[tape->count].from = gram->from;
-	tape->heads[tape->count].to = gram->to;
-	tape->heads[tape->count].len = gram->len;
-	memcpy(tape->grams[tape->count++], gram->bytes, gram->len);
+	assert_true(capture->count < CAPTURE_MAX && dgram->len <= sizeof(capture->dgrams[0]));
+	capture->heads[capture->count].from = dgram->from;
+	capture->heads[capture->count].to = dgram->to;
+	capture->heads[capture->count].len = dgram->len;
+	memcpy(capture->dgrams[capture->count++], dgram->bytes, dgram->len);
 	return true;
 }
 
-static struct sim_end *record_a_link(struct sim *sim, struct tape *tape)
+static struct sim_end *capture_connection(struct sim *sim, struct capture *capture)
 {
 	struct sim_end *end;
 
-	tape->count = 0;
+	capture->count = 0;
 	sim_open(sim, 3, 0, keyed);
-	sim->context = tape;
+	sim->context = capture;
 	sim->tap = record;
 	end = sim_connect(sim, 0, 1);
 	sim_write(end, 10, 10);
@@ -53,14 +53,14 @@ static struct sim_end *record_a_link(struct sim *sim, struct tape *tape)
 	return end;
 }
 
-static struct sim_gram head_at(const struct tape *tape, size_t i)
+static struct sim_dgram head_at(const struct capture *capture, size_t i)
 {
-	return (struct sim_gram){ .from = tape->heads[i].from,
-				  .to = tape->heads[i].to,
-				  .len = tape->heads[i].len };
+	return (struct sim_dgram){ .from = capture->heads[i].from,
+				   .to = capture->heads[i].to,
+				   .len = capture->heads[i].len };
 }
 
-static void play(struct sim *sim, const struct sim_gram *head, const uint8_t *bytes)
+static void play(struct sim *sim, const struct sim_dgram *head, const uint8_t *bytes)
 {
 	sim_inject(sim, head, bytes);
 	sim_run(sim, WEFT_US);
@@ -77,14 +77,14 @@ static void assert_works(struct sim *sim)
 /* Test case 4 of McGrew and Viega, "The Galois/Counter Mode of Operation". */
 static void the_cipher_gives_the_published_values(void **state)
 {
-	uint8_t key[WEFT_GCM_KEY], header[20], plain[60], wanted[76], sealed[76];
-	struct weft_gcm_job job = {
+	uint8_t key[WEFT_GCM_KEY_LEN], header[20], plain[60], wanted[76], sealed[76];
+	struct weft_gcm_op op = {
 		.header = header, .header_len = 20, .in = plain, .out = sealed, .len = 60
 	};
 	struct weft_gcm gcm = { 0 };
 
 	unhex(key, "feffe9928665731c6d6a8f9467308308");
-	unhex(job.nonce, "cafebabefacedbaddecaf888");
+	unhex(op.nonce, "cafebabefacedbaddecaf888");
 	unhex(header, "feedfacedeadbeeffeedfacedeadbeefabaddad2");
 	unhex(plain, "d9313225f88406e5a55909c5aff5269a86a7a9531534f7da2e4c303d8a318a72"
 		     "1c3c0c95956809532fcf0e2449a6b525b16aedf5aa0de657ba637b39");
@@ -92,10 +92,10 @@ static void the_cipher_gives_the_published_values(void **state)
 		      "21d514b25466931c7d8f6a5aac84aa051ba30b396a0aac973d58e091"
 		      "5bc94fbc3221a5db94fae95ae7121a47");
 	assert_int_equal(weft_crypto_start(), 0);
-	assert_true(weft_gcm_set_key(&gcm, key) && weft_gcm_seal(&gcm, &job));
+	assert_true(weft_gcm_set_key(&gcm, key) && weft_gcm_encrypt(&gcm, &op));
 	assert_memory_equal(sealed, wanted, sizeof(wanted));
-	job.in = sealed;
-	assert_true(weft_gcm_open(&gcm, &job));
+	op.in = sealed;
+	assert_true(weft_gcm_decrypt(&gcm, &op));
 	assert_memory_equal(sealed, plain, sizeof(plain));
 	weft_gcm_clear(&gcm);
 }
@@ -103,20 +103,20 @@ static void the_cipher_gives_the_published_values(void **state)
 /* The values were worked out from weft_wire(7) with another implementation of HKDF. */
 static void roots_are_those_of_the_manual(void **state)
 {
-	struct weft_pass_attr attr = { .pkey = 0x8001, .auth_count = 1 };
+	struct weft_creds_attr attr = { .pkey = 0x8001, .auth_count = 1 };
 	const struct weft_secret *auth;
-	uint8_t wanted[WEFT_DIGEST];
-	struct weft_pass pass;
+	uint8_t wanted[WEFT_DIGEST_LEN];
+	struct weft_creds creds;
 
 	assert_int_equal(weft_secret_get("partition", 9, &attr.partition), 0);
 	assert_int_equal(weft_secret_get("key", 3, &auth), 0);
 	attr.auths = &auth;
-	assert_int_equal(weft_pass_init(&pass, &attr), 0);
+	assert_int_equal(weft_creds_init(&creds, &attr), 0);
 	unhex(wanted, "9e4490e0e02374c23af37831e812f7c16f0629ae5d8267fcbf5bfad7db99ce15");
-	assert_memory_equal(pass.roots->keys.psk, wanted, sizeof(wanted));
-	assert_int_equal(pass.roots->keys.hint[0], 0xfd9ded2130dcb8fd);
-	assert_int_equal(pass.job, 0x400008001);
-	weft_pass_fini(&pass);
+	assert_memory_equal(creds.psks->keys.secret, wanted, sizeof(wanted));
+	assert_int_equal(creds.psks->keys.hint[0], 0xfd9ded2130dcb8fd);
+	assert_int_equal(creds.job_key, 0x400008001);
+	weft_creds_fini(&creds);
 	weft_secret_put(auth);
 	weft_secret_put(attr.partition);
 }
@@ -125,7 +125,7 @@ static uint64_t job_of(uid_t uid)
 {
 	uint64_t job;
 
-	assert_int_equal(weft_job_of_user(uid, &job), 0);
+	assert_int_equal(weft_job_key_of_user(uid, &job), 0);
 	return job;
 }
 
@@ -138,7 +138,7 @@ static void a_user_has_its_job_key_even_with_no_descriptor_left(void **state)
 
 	assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
-	ret = weft_job_of_user(1000, &again);
+	ret = weft_job_key_of_user(1000, &again);
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
 	assert_int_equal(ret, 0);
 	assert_int_equal(again, job);
@@ -151,7 +151,7 @@ static void job_keys_fall_into_their_buckets(void **state)
 	assert_int_equal(job_of(999), 0x2000003e7);
 	assert_int_equal(job_of(1000), 0x3000003e8);
 	assert_int_equal(job_of(0xfffe0000), 0x3fffe0000);
-	assert_int_equal(weft_job_of_partition(1000), 0x4000003e8);
+	assert_int_equal(weft_job_key_of_partition(1000), 0x4000003e8);
 }
 
 static void only_the_same_key_connects(void **state)
@@ -164,18 +164,18 @@ static void only_the_same_key_connects(void **state)
 		struct sim_end *end;
 		struct sim sim;
 
-		sim_open(&sim, 2, 0, (struct sim_weather){ .delay = 20 * WEFT_US });
+		sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = 20 * WEFT_US });
 		for (size_t host = 0; host < 2; host++) {
 			/* Neither has a user, and only a long key stands in for one. */
-			sim.hosts[host].pass.user = sim.hosts[host].pass.job = 0;
+			sim.hosts[host].creds.user = sim.hosts[host].creds.job_key = 0;
 			if (keys[i][host])
 				sim_give_key(&sim.hosts[host], keys[i][host]);
 		}
-		end = sim_dial(&sim, 0, 1);
+		end = sim_start_connect(&sim, 0, 1);
 		sim_run(&sim, WEFT_MS);
 		assert_int_equal(end->error, -FI_EACCES);
 		assert_null(sim_end(&sim, 1, 0));
-		assert_int_equal(sim.hosts[1].pass.denied, 1);
+		assert_int_equal(sim.hosts[1].creds.denied, 1);
 		sim_close(&sim);
 	}
 }
@@ -187,8 +187,8 @@ static void the_right_hint_with_the_wrong_key_gets_nowhere(void **state)
 	struct sim sim;
 
 	sim_open(&sim, 2, 0, keyed);
-	sim.hosts[0].pass.roots->keys.psk[0] ^= 1;
-	end = sim_dial(&sim, 0, 1);
+	sim.hosts[0].creds.psks->keys.secret[0] ^= 1;
+	end = sim_start_connect(&sim, 0, 1);
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(end->error, -FI_EACCES);
 	assert_null(sim_end(&sim, 1, 0));
@@ -201,34 +201,34 @@ struct flip {
 	bool reached;
 };
 
-static bool flip_in_flight(struct sim *sim, const struct sim_gram *gram)
+static bool flip_in_flight(struct sim *sim, const struct sim_dgram *dgram)
 {
 	struct flip *flip = sim->context;
-	uint8_t bytes[WEFT_GRAM_MIN];
+	uint8_t bytes[WEFT_REL_DGRAM_MIN];
 
-	if (gram->bytes[1] != flip->type || gram->len <= sizeof(struct weft_call) ||
-	    flip->at >= gram->len)
+	if (dgram->bytes[1] != flip->type || dgram->len <= sizeof(struct weft_handshake_msg) ||
+	    flip->at >= dgram->len)
 		return true;
-	memcpy(bytes, gram->bytes, gram->len);
+	memcpy(bytes, dgram->bytes, dgram->len);
 	bytes[flip->at] ^= 1 << flip->at % 8;
 	flip->reached = true;
-	sim_inject(sim, gram, bytes);
+	sim_inject(sim, dgram, bytes);
 	return false;
 }
 
 /* TLS ignores the version of a record in the clear, and a PROOF says nothing but its flight. */
 static bool means_nothing(const struct flip *flip)
 {
-	const size_t flight = sizeof(struct weft_call);
+	const size_t flight = sizeof(struct weft_handshake_msg);
 
-	if (flip->type == WEFT_GRAM_PROOF)
+	if (flip->type == WEFT_DGRAM_AUTH)
 		return flip->at < flight;
 	return flip->at == flight + 1 || flip->at == flight + 2;
 }
 
 static void no_part_of_a_handshake_can_be_changed(void **state)
 {
-	static const uint8_t types[] = { WEFT_GRAM_HELLO, WEFT_GRAM_WELCOME, WEFT_GRAM_PROOF };
+	static const uint8_t types[] = { WEFT_DGRAM_HELLO, WEFT_DGRAM_WELCOME, WEFT_DGRAM_AUTH };
 
 	for (size_t i = 0; i < WEFT_COUNT(types); i++) {
 		struct flip flip = { .type = types[i], .reached = true };
@@ -241,28 +241,28 @@ static void no_part_of_a_handshake_can_be_changed(void **state)
 			sim_open(&sim, 2, 0, keyed);
 			sim.context = &flip;
 			sim.tap = flip_in_flight;
-			sim_dial(&sim, 0, 1);
+			sim_start_connect(&sim, 0, 1);
 			sim_run(&sim, WEFT_MS);
 			called = sim_end(&sim, 1, 0);
 			if (!means_nothing(&flip))
 				assert_int_equal(called && called->up, !flip.reached);
 			sim_close(&sim);
 		}
-		assert_true(flip.at > sizeof(struct weft_call) + 50);
+		assert_true(flip.at > sizeof(struct weft_handshake_msg) + 50);
 	}
 }
 
 static void no_copy_of_a_datagram_has_any_effect(void **state)
 {
-	const struct weft_port_stat *stat;
-	struct tape tape;
+	const struct weft_transport_stat *stat;
+	struct capture capture;
 	struct sim sim;
 
-	record_a_link(&sim, &tape);
-	stat = &sim.hosts[1].hub.stat;
-	for (size_t i = 0; i < tape.count; i++) {
-		struct sim_gram head = head_at(&tape, i);
-		uint8_t *bytes = tape.grams[i];
+	capture_connection(&sim, &capture);
+	stat = &sim.hosts[1].rel_ep.stat;
+	for (size_t i = 0; i < capture.count; i++) {
+		struct sim_dgram head = head_at(&capture, i);
+		uint8_t *bytes = capture.dgrams[i];
 
 		play(&sim, &head, bytes);
 		for (size_t bit = 0; bit < 8 * head.len; bit++) {
@@ -272,14 +272,15 @@ static void no_copy_of_a_datagram_has_any_effect(void **state)
 		}
 		while (head.len--) {
 			play(&sim, &head, bytes);
-			bytes[offsetof(struct weft_prefix, len)] = (uint8_t)head.len;
-			bytes[offsetof(struct weft_prefix, len) + 1] = (uint8_t)(head.len >> 8);
+			bytes[offsetof(struct weft_dgram_prefix, len)] = (uint8_t)head.len;
+			bytes[offsetof(struct weft_dgram_prefix, len) + 1] = (uint8_t)(head.len >>
+										       8);
 			play(&sim, &head, bytes);
 		}
 	}
 	sim_run(&sim, WEFT_SECOND);
 	assert_int_equal(sim_end(&sim, 1, 0)->read, 10);
-	assert_int_equal(sim_end(&sim, 1, 0)->link.duplicates, 0);
+	assert_int_equal(sim_end(&sim, 1, 0)->rel.duplicates, 0);
 	assert_true(stat->forged > 500 && stat->replayed >= 2);
 	assert_works(&sim);
 	sim_close(&sim);
@@ -288,19 +289,19 @@ static void no_copy_of_a_datagram_has_any_effect(void **state)
 static void a_whole_sealed_link_played_again_delivers_nothing(void **state)
 {
 	struct sim_end *end;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 
-	end = record_a_link(&sim, &tape);
-	weft_link_close(&end->link, false);
+	end = capture_connection(&sim, &capture);
+	weft_rel_close(&end->rel, false);
 	end->error = -ECONNRESET;
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -ECONNRESET);
-	sim_set_away(&sim.hosts[0], true);
-	for (size_t i = 0; i < tape.count; i++) {
-		const struct sim_gram head = head_at(&tape, i);
+	sim_set_paused(&sim.hosts[0], true);
+	for (size_t i = 0; i < capture.count; i++) {
+		const struct sim_dgram head = head_at(&capture, i);
 
-		play(&sim, &head, tape.grams[i]);
+		play(&sim, &head, capture.dgrams[i]);
 	}
 	assert_false(sim_end(&sim, 1, 0)->up);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -FI_EACCES);
@@ -310,23 +311,23 @@ static void a_whole_sealed_link_played_again_delivers_nothing(void **state)
 static void word_of_a_death_is_believed_only_of_a_silent_peer(void **state)
 {
 	for (int error = 0; error >= -ECONNREFUSED; error -= ECONNREFUSED) {
-		const struct sim_gram head = { .to = 1,
-					       .error = error,
-					       .len = sizeof(struct weft_prefix) };
-		struct weft_prefix reset = { WEFT_WIRE_MAGIC, WEFT_GRAM_RESET, sizeof(reset), 0,
-					     0 };
+		const struct sim_dgram head = { .to = 1,
+						.error = error,
+						.len = sizeof(struct weft_dgram_prefix) };
+		struct weft_dgram_prefix reset = { WEFT_WIRE_MAGIC, WEFT_DGRAM_RESET, sizeof(reset),
+						   0, 0 };
 		struct sim sim;
 
 		sim_open(&sim, 2, 0, keyed);
-		reset.id = sim_connect(&sim, 0, 1)->link.id;
-		reset = weft_prefix_swap(reset);
+		reset.id = sim_connect(&sim, 0, 1)->rel.id;
+		reset = weft_dgram_prefix_swap(reset);
 		for (int i = 0; i < 100; i++) {
 			sim_inject(&sim, &head, &reset);
 			sim_run(&sim, 10 * WEFT_MS);
 		}
 		assert_works(&sim);
 		sim_run(&sim, WEFT_MS);
-		sim_set_away(&sim.hosts[0], true);
+		sim_set_paused(&sim.hosts[0], true);
 		sim_inject(&sim, &head, &reset);
 		sim_run(&sim, 300 * WEFT_MS);
 		assert_int_equal(sim_end(&sim, 1, 0)->error, -ECONNRESET);
@@ -337,23 +338,23 @@ static void word_of_a_death_is_believed_only_of_a_silent_peer(void **state)
 /* The last that a host has sent. The weather may repeat it. */
 struct last {
 	uint32_t number;
-	uint8_t tag[WEFT_SEAL_TAG];
+	uint8_t tag[WEFT_AEAD_TAG_LEN];
 };
 
-static bool check_numbers(struct sim *sim, const struct sim_gram *gram)
+static bool check_numbers(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct last *last = (struct last *)sim->context + gram->from;
-	const uint8_t *tag = gram->bytes + gram->len - WEFT_SEAL_TAG;
-	const uint8_t type = gram->bytes[1] & WEFT_GRAM_TYPE;
-	struct weft_prefix prefix = { 0 };
+	struct last *last = (struct last *)sim->context + dgram->from;
+	const uint8_t *tag = dgram->bytes + dgram->len - WEFT_AEAD_TAG_LEN;
+	const uint8_t type = dgram->bytes[1] & WEFT_DGRAM_TYPE_MASK;
+	struct weft_dgram_prefix prefix = { 0 };
 
-	if (type < WEFT_GRAM_DATA || type > WEFT_GRAM_CLOSE)
+	if (type < WEFT_DGRAM_DATA || type > WEFT_DGRAM_CLOSE)
 		return true;
-	assert_true(weft_prefix_get(&prefix, gram->bytes, gram->len));
-	assert_true(weft_before(last->number, prefix.number) ||
-		    !memcmp(last->tag, tag, WEFT_SEAL_TAG));
-	last->number = prefix.number;
-	memcpy(last->tag, tag, WEFT_SEAL_TAG);
+	assert_true(weft_dgram_prefix_get(&prefix, dgram->bytes, dgram->len));
+	assert_true(weft_seq_before(last->number, prefix.seq) ||
+		    !memcmp(last->tag, tag, WEFT_AEAD_TAG_LEN));
+	last->number = prefix.seq;
+	memcpy(last->tag, tag, WEFT_AEAD_TAG_LEN);
 	return true;
 }
 
@@ -363,30 +364,31 @@ static void keys_change_under_load_in_any_weather_and_no_number_comes_twice(void
 	uint64_t keys = 0;
 
 	for (uint64_t round = 0, seed = 0; round < 60; round++) {
-		struct sim_weather weather = sim_any_weather(&seed);
+		struct sim_conditions conditions = sim_random_conditions(&seed);
 		struct sim_end *ends[2];
 		struct last last[2];
 		struct sim sim;
 
-		weft_params.rekey = 16 << roll(&seed, 6);
-		weather.key = KEY;
-		sim_open(&sim, 2, round, weather);
+		weft_params.rekey = 16 << pick_below(&seed, 6);
+		conditions.key = KEY;
+		sim_open(&sim, 2, round, conditions);
 		ends[0] = sim_connect(&sim, 0, 1);
 		ends[1] = sim_end(&sim, 1, 0);
 		for (size_t i = 0; i < 2; i++)
-			last[i] = (struct last){ .number = ends[i]->link.number - 1 };
+			last[i] = (struct last){ .number = ends[i]->rel.next_seq - 1 };
 		sim.context = last;
 		sim.tap = check_numbers;
 		for (int step = 0; step < 20; step++) {
-			sim_write(ends[roll(&seed, 2)], 1 + roll(&seed, 8 << roll(&seed, 18)),
-				  4 << roll(&seed, 15));
-			sim_run(&sim, WEFT_US << roll(&seed, 20));
-			if (!roll(&seed, 10))
-				sim.weather = sim_any_weather(&seed);
+			sim_write(ends[pick_below(&seed, 2)],
+				  1 + pick_below(&seed, 8 << pick_below(&seed, 18)),
+				  4 << pick_below(&seed, 15));
+			sim_run(&sim, WEFT_US << pick_below(&seed, 20));
+			if (!pick_below(&seed, 10))
+				sim.conditions = sim_random_conditions(&seed);
 		}
 		for (size_t i = 0; i < 2; i++) {
 			sim_deliver(&sim, ends[i]);
-			keys += weft_seal_keys_used(ends[i]->link.seal);
+			keys += weft_aead_keys_used(ends[i]->rel.aead);
 		}
 		sim_close(&sim);
 	}
@@ -395,16 +397,16 @@ static void keys_change_under_load_in_any_weather_and_no_number_comes_twice(void
 }
 
 /* Host 2 has a copy of host 0's next datagram get there first, and relays what it is sent. */
-static bool overtake_once(struct sim *sim, const struct sim_gram *gram)
+static bool overtake_once(struct sim *sim, const struct sim_dgram *dgram)
 {
-	if (!gram->from && !sim->context) {
-		sim_inject(sim, &(struct sim_gram){ .from = 2, .to = 1, .len = gram->len },
-			   gram->bytes);
+	if (!dgram->from && !sim->context) {
+		sim_inject(sim, &(struct sim_dgram){ .from = 2, .to = 1, .len = dgram->len },
+			   dgram->bytes);
 		sim->context = sim;
 	}
-	if (gram->to == 2)
-		sim_inject(sim, &(struct sim_gram){ .from = 1, .len = gram->len }, gram->bytes);
-	return gram->to != 2;
+	if (dgram->to == 2)
+		sim_inject(sim, &(struct sim_dgram){ .from = 1, .len = dgram->len }, dgram->bytes);
+	return dgram->to != 2;
 }
 
 static void a_copy_that_comes_first_does_not_move_the_peer(void **state)
@@ -415,12 +417,12 @@ static void a_copy_that_comes_first_does_not_move_the_peer(void **state)
 
 	sim_open(&sim, 3, 0, keyed);
 	end = sim_connect(&sim, 0, 1);
-	before = sim_end(&sim, 1, 0)->link.to;
+	before = sim_end(&sim, 1, 0)->rel.to;
 	sim.tap = overtake_once;
 	sim_write(end, 1, 1);
 	sim_run(&sim, 50 * WEFT_US);
-	assert_int_equal(sim.hosts[1].hub.stat.replayed, 1);
-	assert_true(weft_sockaddr_same(&before, &sim_end(&sim, 1, 0)->link.to));
+	assert_int_equal(sim.hosts[1].rel_ep.stat.replayed, 1);
+	assert_true(weft_sockaddr_same(&before, &sim_end(&sim, 1, 0)->rel.to));
 	sim_close(&sim);
 }
 
@@ -430,10 +432,10 @@ static void a_caller_whose_cookie_has_gone_stale_is_told_to_call_again(void **st
 	struct sim sim;
 
 	sim_open(&sim, 2, 0, keyed);
-	end = sim_dial(&sim, 0, 1);
-	sim_set_away(&sim.hosts[0], true);
+	end = sim_start_connect(&sim, 0, 1);
+	sim_set_paused(&sim.hosts[0], true);
 	sim_run(&sim, 60 * WEFT_SECOND);
-	sim_set_away(&sim.hosts[0], false);
+	sim_set_paused(&sim.hosts[0], false);
 	sim_run(&sim, WEFT_SECOND);
 	assert_int_equal(end->error, -FI_EAGAIN);
 	sim_close(&sim);
@@ -441,41 +443,41 @@ static void a_caller_whose_cookie_has_gone_stale_is_told_to_call_again(void **st
 
 static void a_payload_full_of_calls_is_checked_once(void **state)
 {
-	uint8_t bytes[10 * WEFT_GRAM_MIN];
-	struct sim_gram head = { .to = 1 };
-	struct tape tape;
+	uint8_t bytes[10 * WEFT_REL_DGRAM_MIN];
+	struct sim_dgram head = { .to = 1 };
+	struct capture capture;
 	struct sim sim;
 
-	weft_link_close(&record_a_link(&sim, &tape)->link, false);
+	weft_rel_close(&capture_connection(&sim, &capture)->rel, false);
 	sim_end(&sim, 0, 1)->error = -ECONNRESET;
 	sim_run(&sim, WEFT_MS);
-	tape.grams[2][tape.heads[2].len - 1] ^= 1;
-	for (int i = 0; i < 10; i++, head.len += tape.heads[2].len)
-		memcpy(bytes + head.len, tape.grams[2], tape.heads[2].len);
+	capture.dgrams[2][capture.heads[2].len - 1] ^= 1;
+	for (int i = 0; i < 10; i++, head.len += capture.heads[2].len)
+		memcpy(bytes + head.len, capture.dgrams[2], capture.heads[2].len);
 	play(&sim, &head, bytes);
-	assert_int_equal(sim.hosts[1].pass.denied, 1);
+	assert_int_equal(sim.hosts[1].creds.denied, 1);
 	sim_close(&sim);
 }
 
 static void many_prove_their_key_at_once_under_loss(void **state)
 {
 	enum { PEERS = 200 };
-	struct sim_weather weather = keyed;
+	struct sim_conditions conditions = keyed;
 	struct sim sim;
 
-	weather.loss = 300;
-	weather.repeats = 100;
-	weather.jitter = 5 * WEFT_MS;
-	sim_open(&sim, PEERS + 1, 0, weather);
+	conditions.loss = 300;
+	conditions.duplicates = 100;
+	conditions.jitter = 5 * WEFT_MS;
+	sim_open(&sim, PEERS + 1, 0, conditions);
 	for (uint32_t peer = 1; peer <= PEERS; peer++)
-		sim_write(sim_dial(&sim, peer, 0), 100, 100);
+		sim_write(sim_start_connect(&sim, peer, 0), 100, 100);
 	for (uint32_t peer = 1; peer <= PEERS; peer++)
 		sim_deliver(&sim, sim_end(&sim, peer, 0));
-	assert_int_equal(sim.hosts[0].pass.denied + sim.hosts[0].hub.stat.forged, 0);
+	assert_int_equal(sim.hosts[0].creds.denied + sim.hosts[0].rel_ep.stat.forged, 0);
 	sim_close(&sim);
 }
 
-int test_seal(void)
+int test_rel_auth(void)
 {
 	const struct CMUnitTest seal[] = {
 		cmocka_unit_test(the_cipher_gives_the_published_values),

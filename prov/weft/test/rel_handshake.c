@@ -7,35 +7,36 @@
 #include "sim.h"
 #include "unit.h"
 
-#define TAPE_MAX 32
+#define CAPTURE_MAX 32
 
-static const struct sim_weather calm = { .delay = 20 * WEFT_US };
+static const struct sim_conditions calm = { .delay = 20 * WEFT_US };
 
 /* What host 0 has sent. */
-struct tape {
+struct capture {
 	size_t count;
-	size_t lens[TAPE_MAX];
-	uint8_t grams[TAPE_MAX][256];
+	size_t lens[CAPTURE_MAX];
+	uint8_t dgrams[CAPTURE_MAX][256];
 };
 
-static bool record(struct sim *sim, const struct sim_gram *gram)
+static bool record(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct tape *tape = sim->context;
+	struct capture *capture = sim->context;
 
-	if (!gram->from && tape->count < TAPE_MAX && gram->len <= sizeof(tape->grams[0])) {
-		tape->lens[tape->count] = gram->len;
-		memcpy(tape->grams[tape->count++], gram->bytes, gram->len);
+	if (!dgram->from && capture->count < CAPTURE_MAX &&
+	    dgram->len <= sizeof(capture->dgrams[0])) {
+		capture->lens[capture->count] = dgram->len;
+		memcpy(capture->dgrams[capture->count++], dgram->bytes, dgram->len);
 	}
 	return true;
 }
 
-static struct sim_end *record_a_link(struct sim *sim, struct tape *tape)
+static struct sim_end *capture_connection(struct sim *sim, struct capture *capture)
 {
 	struct sim_end *end;
 
-	*tape = (struct tape){ 0 };
+	*capture = (struct capture){ 0 };
 	sim_open(sim, 3, 0, calm);
-	sim->context = tape;
+	sim->context = capture;
 	sim->tap = record;
 	end = sim_connect(sim, 0, 1);
 	sim_write(end, 1, 1);
@@ -46,7 +47,7 @@ static struct sim_end *record_a_link(struct sim *sim, struct tape *tape)
 
 static void play(struct sim *sim, uint32_t from, const uint8_t *bytes, size_t len)
 {
-	sim_inject(sim, &(struct sim_gram){ .from = from, .to = 1, .len = len }, bytes);
+	sim_inject(sim, &(struct sim_dgram){ .from = from, .to = 1, .len = len }, bytes);
 	sim_run(sim, WEFT_US);
 }
 
@@ -69,131 +70,135 @@ static void the_datagrams_are_those_of_the_manual(void **state)
 					 0,    1, 4,   0x1b, 0x58, 0,	 0,    0, 0, 10, 0, 0, 1 };
 	static const uint8_t data[] = { 0x77, 6, 37, 0, 5, 3, 2, 1, 8, 7, 6, 5, 4, 3,  2,
 					1,    8, 7,  6, 5, 8, 7, 6, 5, 3, 3, 2, 1, 64, 0 };
-	struct tape tape = { 0 };
+	struct capture capture = { 0 };
 	struct sim sim;
 
 	sim_open(&sim, 2, 0, calm);
-	sim.context = &tape;
+	sim.context = &capture;
 	sim.tap = record;
 	sim.id = 0x0102030405060709;
 	sim_write(sim_connect(&sim, 0, 1), 1, 1);
-	assert_int_equal(tape.count, 4);
-	assert_memory_equal(tape.grams[0], hello, sizeof(hello));
-	assert_memory_equal(tape.grams[3], data, sizeof(data));
-	assert_memory_equal(tape.grams[3] + WEFT_HEADER, "\0\0\1\0", WEFT_RECORD_HEAD);
+	assert_int_equal(capture.count, 4);
+	assert_memory_equal(capture.dgrams[0], hello, sizeof(hello));
+	assert_memory_equal(capture.dgrams[3], data, sizeof(data));
+	assert_memory_equal(capture.dgrams[3] + WEFT_DGRAM_HDR_LEN, "\0\0\1\0",
+			    WEFT_RECORD_HDR_LEN);
 	sim_close(&sim);
 }
 
 static void a_whole_link_played_again_delivers_nothing(void **state)
 {
 	struct sim_end *end;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 
-	end = record_a_link(&sim, &tape);
-	weft_link_close(&end->link, true);
+	end = capture_connection(&sim, &capture);
+	weft_rel_close(&end->rel, true);
 	end->error = -ESHUTDOWN;
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -ESHUTDOWN);
 	assert_int_equal(sim_end(&sim, 1, 0)->read, 1);
 
-	for (size_t i = 0; i < tape.count; i++)
-		play(&sim, 0, tape.grams[i], tape.lens[i]);
+	for (size_t i = 0; i < capture.count; i++)
+		play(&sim, 0, capture.dgrams[i], capture.lens[i]);
 	sim_run(&sim, WEFT_MS);
 	assert_false(sim_end(&sim, 1, 0)->up);
-	assert_int_equal(sim.hosts[1].hub.links.count, 0);
+	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 0);
 	sim_close(&sim);
 }
 
 static void a_datagram_from_before_the_offsets_wrapped_is_dropped(void **state)
 {
-	struct weft_header header;
+	struct weft_dgram_hdr header;
 	struct sim_end *end;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 	uint8_t *old;
 
-	end = record_a_link(&sim, &tape);
-	end->link.number += UINT32_MAX / WEFT_GRAM_MAX;
+	end = capture_connection(&sim, &capture);
+	end->rel.next_seq += UINT32_MAX / WEFT_REL_DGRAM_MAX;
 	sim_write(end, 1, 1);
 	sim_deliver(&sim, end);
-	old = tape.grams[3];
-	header = weft_header_get(old);
-	header.offset = end->link.out.written;
-	weft_header_put(old, header);
-	play(&sim, 0, old, tape.lens[3]);
+	old = capture.dgrams[3];
+	header = weft_dgram_hdr_get(old);
+	header.offset = end->rel.sndbuf.written;
+	weft_dgram_hdr_put(old, header);
+	play(&sim, 0, old, capture.lens[3]);
 	assert_int_equal(sim_end(&sim, 1, 0)->read, 2);
-	assert_int_equal(sim_end(&sim, 1, 0)->link.duplicates, 1);
+	assert_int_equal(sim_end(&sim, 1, 0)->rel.duplicates, 1);
 	sim_close(&sim);
 }
 
 static void a_stranger_gets_no_state_and_no_more_than_it_sent(void **state)
 {
-	const struct weft_hub *hub;
+	const struct weft_rel_ep *rel_ep;
 	uint64_t seed = 0;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 
-	record_a_link(&sim, &tape);
+	capture_connection(&sim, &capture);
 	sim_run(&sim, WEFT_MS);
-	hub = &sim.hosts[1].hub;
-	sim_set_away(&sim.hosts[2], true);
+	rel_ep = &sim.hosts[1].rel_ep;
+	sim_set_paused(&sim.hosts[2], true);
 	for (int round = 0; round < 20000; round++) {
-		const size_t pick = roll(&seed, tape.count);
-		const size_t len = roll(&seed, 2) ? tape.lens[pick] :
-						    roll(&seed, sizeof(tape.grams[0]));
-		const uint64_t bytes = sim.bytes, grams = sim.grams;
-		uint8_t gram[sizeof(tape.grams[0])];
+		const size_t pick = pick_below(&seed, capture.count);
+		const size_t len = pick_below(&seed, 2) ?
+					   capture.lens[pick] :
+					   pick_below(&seed, sizeof(capture.dgrams[0]));
+		const uint64_t bytes = sim.bytes, dgrams = sim.dgrams;
+		uint8_t dgram[sizeof(capture.dgrams[0])];
 
-		memcpy(gram, tape.grams[pick], sizeof(gram));
-		gram[offsetof(struct weft_prefix, id)] ^= (uint8_t)(1 + roll(&seed, 255));
-		for (uint64_t flips = roll(&seed, 3); flips; flips--)
-			gram[roll(&seed, 2) ? roll(&seed, 8) : 16 + roll(&seed, 100)] =
-				(uint8_t)roll(&seed, 16);
-		play(&sim, 2, gram, len);
-		assert_true(sim.bytes - bytes <= len && sim.grams - grams <= 1);
+		memcpy(dgram, capture.dgrams[pick], sizeof(dgram));
+		dgram[offsetof(struct weft_dgram_prefix, id)] ^=
+			(uint8_t)(1 + pick_below(&seed, 255));
+		for (uint64_t flips = pick_below(&seed, 3); flips; flips--)
+			dgram[pick_below(&seed, 2) ? pick_below(&seed, 8) :
+						     16 + pick_below(&seed, 100)] =
+				(uint8_t)pick_below(&seed, 16);
+		play(&sim, 2, dgram, len);
+		assert_true(sim.bytes - bytes <= len && sim.dgrams - dgrams <= 1);
 	}
-	assert_int_equal(hub->links.count, 1);
-	assert_true(hub->stat.strays > 1000 && hub->stat.malformed > 1000);
+	assert_int_equal(rel_ep->conns.count, 1);
+	assert_true(rel_ep->stat.unmatched > 1000 && rel_ep->stat.malformed > 1000);
 	sim_close(&sim);
 }
 
 static void a_cookie_is_good_for_one_address_and_a_short_time(void **state)
 {
 	struct sim_end *end;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 
-	end = record_a_link(&sim, &tape);
-	weft_link_close(&end->link, false);
+	end = capture_connection(&sim, &capture);
+	weft_rel_close(&end->rel, false);
 	end->error = -ECONNRESET;
 	sim_run(&sim, WEFT_MS);
-	play(&sim, 2, tape.grams[1], tape.lens[1]);
-	assert_int_equal(sim.hosts[1].hub.links.count, 0);
-	play(&sim, 0, tape.grams[1], tape.lens[1]);
-	assert_int_equal(sim.hosts[1].hub.links.count, 1);
+	play(&sim, 2, capture.dgrams[1], capture.lens[1]);
+	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 0);
+	play(&sim, 0, capture.dgrams[1], capture.lens[1]);
+	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 1);
 	sim_run(&sim, 40 * WEFT_SECOND);
-	play(&sim, 0, tape.grams[1], tape.lens[1]);
-	assert_int_equal(sim.hosts[1].hub.links.count, 0);
+	play(&sim, 0, capture.dgrams[1], capture.lens[1]);
+	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 0);
 	sim_close(&sim);
 }
 
 static void a_forged_source_turns_no_stream_on_a_third_host(void **state)
 {
-	struct weft_header header;
+	struct weft_dgram_hdr header;
 	struct sim_end *end;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 
-	end = record_a_link(&sim, &tape);
-	sim_set_away(&sim.hosts[2], true);
-	header = weft_header_get(tape.grams[2]);
-	header.prefix.number = end->link.number++;
-	weft_header_put(tape.grams[2], header);
-	play(&sim, 2, tape.grams[2], tape.lens[2]);
+	end = capture_connection(&sim, &capture);
+	sim_set_paused(&sim.hosts[2], true);
+	header = weft_dgram_hdr_get(capture.dgrams[2]);
+	header.prefix.seq = end->rel.next_seq++;
+	weft_dgram_hdr_put(capture.dgrams[2], header);
+	play(&sim, 2, capture.dgrams[2], capture.lens[2]);
 	sim_write(sim_end(&sim, 1, 0), WEFT_MIB, SIZE_MAX);
 	sim_deliver(&sim, sim_end(&sim, 1, 0));
-	assert_int_equal(sim.hosts[2].waiting_bytes, tape.lens[2]);
+	assert_int_equal(sim.hosts[2].waiting_bytes, capture.lens[2]);
 	sim_close(&sim);
 }
 
@@ -204,19 +209,20 @@ struct change {
 	uint32_t size; /* of the datagrams that are then used */
 };
 
-static bool change_hello(struct sim *sim, const struct sim_gram *gram)
+static bool change_hello(struct sim *sim, const struct sim_dgram *dgram)
 {
 	const struct change *change = sim->context;
-	uint8_t bytes[sizeof(struct weft_call) + 8] = { 0 };
+	uint8_t bytes[sizeof(struct weft_handshake_msg) + 8] = { 0 };
 
-	if (gram->bytes[1] != WEFT_GRAM_HELLO)
+	if (dgram->bytes[1] != WEFT_DGRAM_HELLO)
 		return true;
-	memcpy(bytes, gram->bytes, gram->len);
+	memcpy(bytes, dgram->bytes, dgram->len);
 	bytes[change->at] = change->value;
-	sim_prove_call(bytes, sim->hosts[0].hub.attr.addr.incarnation,
-		       sim->hosts[1].hub.attr.addr.incarnation);
+	sim_add_proof(bytes, sim->hosts[0].rel_ep.attr.addr.instance,
+		      sim->hosts[1].rel_ep.attr.addr.instance);
 	sim_inject(sim,
-		   &(struct sim_gram){ .to = 1, .len = bytes[offsetof(struct weft_prefix, len)] },
+		   &(struct sim_dgram){ .to = 1,
+					.len = bytes[offsetof(struct weft_dgram_prefix, len)] },
 		   bytes);
 	return false;
 }
@@ -224,16 +230,17 @@ static bool change_hello(struct sim *sim, const struct sim_gram *gram)
 static void what_a_caller_says_is_negotiated_or_refused(void **state)
 {
 	static const struct change changes[] = {
-		{ offsetof(struct weft_prefix, len), sizeof(struct weft_call) + 8, 0, 1472 },
-		{ offsetof(struct weft_call, version), WEFT_WIRE_VERSION + 1, -EPROTO, 0 },
-		{ offsetof(struct weft_call, version), WEFT_WIRE_VERSION - 1, -EPROTO, 0 },
-		{ offsetof(struct weft_call, features), 0xff, 0, 1472 },
-		{ offsetof(struct weft_call, features), 0, 0, WEFT_GRAM_BASE },
-		{ offsetof(struct weft_call, features) + 3, 1, -EPROTO, 0 },
-		{ offsetof(struct weft_call, gram_max) + 1, 3, 0, 0x30c },
-		{ offsetof(struct weft_call, gram_max) + 1, 0, -EPROTO, 0 },
-		{ offsetof(struct weft_call, value), 2, -FI_ENODEV, 0 },
-		{ offsetof(struct weft_call, job), 1, -FI_EACCES, 0 },
+		{ offsetof(struct weft_dgram_prefix, len), sizeof(struct weft_handshake_msg) + 8, 0,
+		  1472 },
+		{ offsetof(struct weft_handshake_msg, version), WEFT_WIRE_VERSION + 1, -EPROTO, 0 },
+		{ offsetof(struct weft_handshake_msg, version), WEFT_WIRE_VERSION - 1, -EPROTO, 0 },
+		{ offsetof(struct weft_handshake_msg, features), 0xff, 0, 1472 },
+		{ offsetof(struct weft_handshake_msg, features), 0, 0, WEFT_REL_DGRAM_BASE },
+		{ offsetof(struct weft_handshake_msg, features) + 3, 1, -EPROTO, 0 },
+		{ offsetof(struct weft_handshake_msg, dgram_max) + 1, 3, 0, 0x30c },
+		{ offsetof(struct weft_handshake_msg, dgram_max) + 1, 0, -EPROTO, 0 },
+		{ offsetof(struct weft_handshake_msg, value), 2, -FI_ENODEV, 0 },
+		{ offsetof(struct weft_handshake_msg, job), 1, -FI_EACCES, 0 },
 	};
 
 	for (size_t i = 0; i < WEFT_COUNT(changes); i++) {
@@ -243,63 +250,64 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 		sim_open(&sim, 2, 0, calm);
 		sim.context = (void *)&changes[i];
 		sim.tap = change_hello;
-		end = sim_dial(&sim, 0, 1);
+		end = sim_start_connect(&sim, 0, 1);
 		sim_run(&sim, WEFT_MS);
 		assert_int_equal(end->error, changes[i].error);
-		assert_int_equal(sim.hosts[1].hub.stat.calls_refused, end->error != 0);
+		assert_int_equal(sim.hosts[1].rel_ep.stat.conns_rejected, end->error != 0);
 		if (!end->error) {
 			end = sim_end(&sim, 1, 0);
 			sim_write(end, WEFT_MIB, SIZE_MAX);
 			sim_deliver(&sim, end);
-			assert_int_equal(end->link.path.size, changes[i].size);
+			assert_int_equal(end->rel.pmtu.size, changes[i].size);
 		}
 		sim_close(&sim);
 	}
 }
 
-static struct weft_call call_in(const struct sim_gram *gram)
+static struct weft_handshake_msg call_in(const struct sim_dgram *dgram)
 {
-	struct weft_call call = { 0 };
+	struct weft_handshake_msg msg = { 0 };
 
-	memcpy(&call, gram->bytes, weft_min(gram->len, sizeof(call)));
-	return weft_call_swap(call);
+	memcpy(&msg, dgram->bytes, weft_min(dgram->len, sizeof(msg)));
+	return weft_handshake_swap(msg);
 }
 
-static void inject_call(struct sim *sim, uint32_t from, uint32_t to, struct weft_call call)
+static void inject_call(struct sim *sim, uint32_t from, uint32_t to, struct weft_handshake_msg msg)
 {
-	call = weft_call_swap(call);
-	sim_inject(sim, &(struct sim_gram){ .from = from, .to = to, .len = sizeof(call) }, &call);
+	msg = weft_handshake_swap(msg);
+	sim_inject(sim, &(struct sim_dgram){ .from = from, .to = to, .len = sizeof(msg) }, &msg);
 }
 
 /* Host 0 has host 1's incarnation, but its call goes to host 2, which the tap plays. */
-static int call_wrong_host(bool (*tap)(struct sim *sim, const struct sim_gram *gram), void *context)
+static int call_wrong_host(bool (*tap)(struct sim *sim, const struct sim_dgram *dgram),
+			   void *context)
 {
 	struct sim_end *end;
 	struct sim sim;
 	int error;
 
 	sim_open(&sim, 3, 0, calm);
-	sim.hosts[0].pass.demands_address = true;
-	sim.hosts[1].pass.demands_address = true;
+	sim.hosts[0].creds.requires_addr_proof = true;
+	sim.hosts[1].creds.requires_addr_proof = true;
 	sim.context = context;
 	sim.tap = tap;
-	end = sim_dial_as(&sim, 0, 2, sim.hosts[1].hub.attr.addr.incarnation);
+	end = sim_start_connect_as(&sim, 0, 2, sim.hosts[1].rel_ep.attr.addr.instance);
 	sim_run(&sim, WEFT_MS);
 	assert_false(end->up);
-	assert_int_equal(sim.hosts[0].hub.links.count + sim.hosts[1].hub.links.count, 0);
+	assert_int_equal(sim.hosts[0].rel_ep.conns.count + sim.hosts[1].rel_ep.conns.count, 0);
 	error = end->error;
 	sim_close(&sim);
 	return error;
 }
 
 /* The context is what it puts for the source in the COOKIE, or NULL to leave that. */
-static bool relay(struct sim *sim, const struct sim_gram *gram)
+static bool relay(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct weft_call call = call_in(gram);
+	struct weft_handshake_msg msg = call_in(dgram);
 
-	if (sim->context && call.prefix.type == WEFT_GRAM_COOKIE)
-		call.to = *(const struct weft_addr *)sim->context;
-	inject_call(sim, 2, !gram->from, call);
+	if (sim->context && msg.prefix.type == WEFT_DGRAM_COOKIE)
+		msg.to = *(const struct weft_addr *)sim->context;
+	inject_call(sim, 2, !dgram->from, msg);
 	return false;
 }
 
@@ -310,28 +318,28 @@ static void a_wrong_host_cannot_relay_a_call_to_the_right_one(void **state)
 	assert_int_equal(call_wrong_host(relay, NULL), -FI_EACCES);
 	assert_int_equal(call_wrong_host(relay, &source), -FI_ECONNREFUSED);
 	source = sim_addr(0);
-	source.host = source.incarnation = 0;
+	source.host = source.instance = 0;
 	assert_int_equal(call_wrong_host(relay, &source), -FI_ECONNREFUSED);
 }
 
 /* With a context, it knows the caller's incarnation, as a server that was once called does. */
-static bool pose_as_peer(struct sim *sim, const struct sim_gram *gram)
+static bool pose_as_peer(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct weft_call call = call_in(gram);
+	struct weft_handshake_msg msg = call_in(dgram);
 
-	if (call.token) {
-		call.prefix.type = WEFT_GRAM_WELCOME;
-		call.token = call.prefix.id++;
-		call.value = 0;
+	if (msg.token) {
+		msg.prefix.type = WEFT_DGRAM_WELCOME;
+		msg.token = msg.prefix.id++;
+		msg.value = 0;
 	} else {
-		call.prefix.type = WEFT_GRAM_COOKIE;
-		call.token = 1;
-		call.to = (struct weft_addr){ 0 };
+		msg.prefix.type = WEFT_DGRAM_COOKIE;
+		msg.token = 1;
+		msg.to = (struct weft_addr){ 0 };
 	}
-	call = weft_call_swap(call);
+	msg = weft_handshake_swap(msg);
 	if (sim->context)
-		sim_prove_call((uint8_t *)&call, sim_addr(2).incarnation, sim_addr(0).incarnation);
-	inject_call(sim, 2, 0, weft_call_swap(call));
+		sim_add_proof((uint8_t *)&msg, sim_addr(2).instance, sim_addr(0).instance);
+	inject_call(sim, 2, 0, weft_handshake_swap(msg));
 	return false;
 }
 
@@ -342,9 +350,9 @@ static void a_wrong_host_cannot_pose_as_the_peer(void **state)
 }
 
 /* It has the caller call itself. */
-static bool reflect(struct sim *sim, const struct sim_gram *gram)
+static bool reflect(struct sim *sim, const struct sim_dgram *dgram)
 {
-	inject_call(sim, 0, 0, call_in(gram));
+	inject_call(sim, 0, 0, call_in(dgram));
 	return false;
 }
 
@@ -355,52 +363,53 @@ static void a_call_that_is_reflected_is_refused(void **state)
 
 static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state)
 {
-	struct weft_call hello;
-	struct tape tape;
+	struct weft_handshake_msg hello;
+	struct capture capture;
 	struct sim sim;
 
-	record_a_link(&sim, &tape);
-	memcpy(&hello, tape.grams[1], sizeof(hello));
-	hello = weft_call_swap(hello);
+	capture_connection(&sim, &capture);
+	memcpy(&hello, capture.dgrams[1], sizeof(hello));
+	hello = weft_handshake_swap(hello);
 	hello.token = 0;
 	/* Host 2 gets a cookie of its own, and brings that with host 0's proof. */
-	sim_set_away(&sim.hosts[2], true);
+	sim_set_paused(&sim.hosts[2], true);
 	inject_call(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
-	hello.token = call_in(weft_list_first(&sim.hosts[2].waiting, struct sim_gram, link)).token;
+	hello.token =
+		call_in(weft_list_first(&sim.hosts[2].waiting, struct sim_dgram, entry)).token;
 	inject_call(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
-	assert_int_equal(sim.hosts[1].hub.stat.calls_refused, 1);
+	assert_int_equal(sim.hosts[1].rel_ep.stat.conns_rejected, 1);
 	assert_null(sim_end(&sim, 1, 2));
 	sim_close(&sim);
 }
 
 static void a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data(void **state)
 {
-	const struct sim_gram bounce = { .to = 1,
-					 .error = -ECONNREFUSED,
-					 .len = sizeof(struct weft_prefix) };
+	const struct sim_dgram bounce = { .to = 1,
+					  .error = -ECONNREFUSED,
+					  .len = sizeof(struct weft_dgram_prefix) };
 	struct sim_end *end;
-	struct tape tape;
+	struct capture capture;
 	struct sim sim;
 
-	end = record_a_link(&sim, &tape);
-	sim_inject(&sim, &bounce, tape.grams[0]);
+	end = capture_connection(&sim, &capture);
+	sim_inject(&sim, &bounce, capture.dgrams[0]);
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, 0);
 
-	sim_set_away(&sim.hosts[1], true);
-	sim_inject(&sim, &bounce, tape.grams[3]);
+	sim_set_paused(&sim.hosts[1], true);
+	sim_inject(&sim, &bounce, capture.dgrams[3]);
 	sim_write(end, 5000, 100);
 	sim_run(&sim, WEFT_MS);
-	sim_set_away(&sim.hosts[1], false);
+	sim_set_paused(&sim.hosts[1], false);
 	sim_run(&sim, WEFT_US);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -ECONNRESET);
 	assert_int_equal(sim_end(&sim, 1, 0)->read, 5001);
 	sim_close(&sim);
 }
 
-int test_call(void)
+int test_rel_handshake(void)
 {
 	const struct CMUnitTest call[] = {
 		cmocka_unit_test(siphash_gives_the_published_values),

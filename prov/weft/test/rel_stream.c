@@ -15,28 +15,29 @@ static void every_byte_arrives_once_and_in_order_in_any_weather(void **state)
 		struct sim_end *ends[2];
 		struct sim sim;
 
-		sim_open(&sim, 2, round, sim_any_weather(&seed));
+		sim_open(&sim, 2, round, sim_random_conditions(&seed));
 		/* Offsets and numbers both wrap early on. */
-		sim.id = ~(roll(&seed, 100) << 32 | roll(&seed, 100000));
+		sim.id = ~(pick_below(&seed, 100) << 32 | pick_below(&seed, 100000));
 		ends[0] = sim_connect(&sim, 0, 1);
 		ends[1] = sim_end(&sim, 1, 0);
 		for (int step = 0; step < 20; step++) {
-			sim_write(ends[roll(&seed, 2)], 1 + roll(&seed, 8 << roll(&seed, 16)),
-				  4 << roll(&seed, 15));
-			sim_run(&sim, WEFT_US << roll(&seed, 20));
-			if (!roll(&seed, 10))
-				sim.weather = sim_any_weather(&seed);
+			sim_write(ends[pick_below(&seed, 2)],
+				  1 + pick_below(&seed, 8 << pick_below(&seed, 16)),
+				  4 << pick_below(&seed, 15));
+			sim_run(&sim, WEFT_US << pick_below(&seed, 20));
+			if (!pick_below(&seed, 10))
+				sim.conditions = sim_random_conditions(&seed);
 		}
 		for (size_t i = 0; i < 2; i++) {
 			sim_deliver(&sim, ends[i]);
-			resent += ends[i]->link.resent;
-			duplicates += ends[i]->link.duplicates;
+			resent += ends[i]->rel.retransmits;
+			duplicates += ends[i]->rel.duplicates;
 		}
 		sim_run(&sim, 5 * WEFT_SECOND);
 		for (size_t i = 0; i < 2; i++) {
-			assert_int_equal(ends[i]->link.out.acked, ends[i]->link.out.written);
-			assert_int_equal(ends[i]->link.flight + ends[i]->link.lost +
-						 sim.hosts[i].hub.kept,
+			assert_int_equal(ends[i]->rel.sndbuf.acked, ends[i]->rel.sndbuf.written);
+			assert_int_equal(ends[i]->rel.in_flight + ends[i]->rel.lost_count +
+						 sim.hosts[i].rel_ep.reorder_bytes,
 					 0);
 		}
 		sim_close(&sim);
@@ -52,14 +53,14 @@ static void a_thousand_peers_send_to_one(void **state)
 		struct sim sim;
 
 		sim_open(&sim, PEERS + 1, loss,
-			 (struct sim_weather){ .loss = loss,
-					       .repeats = loss / 4,
-					       .delay = LAN,
-					       .jitter = loss * WEFT_US / 4,
-					       .ns_per_kib = GIGABIT / 10,
-					       .queue = 256 * WEFT_KIB });
+			 (struct sim_conditions){ .loss = loss,
+						  .duplicates = loss / 4,
+						  .delay = LAN,
+						  .jitter = loss * WEFT_US / 4,
+						  .ns_per_kib = GIGABIT / 10,
+						  .queue = 256 * WEFT_KIB });
 		for (uint32_t peer = 1; peer <= PEERS; peer++)
-			sim_write(sim_dial(&sim, peer, 0), EACH, 20000);
+			sim_write(sim_start_connect(&sim, peer, 0), EACH, 20000);
 		for (uint32_t peer = 1; peer <= PEERS; peer++)
 			sim_deliver(&sim, sim_end(&sim, peer, 0));
 		assert_true(sim.dropped > 0);
@@ -76,13 +77,13 @@ static void a_clean_path_is_filled_with_nothing_sent_twice(void **state)
 	struct sim sim;
 
 	sim_open(&sim, 2, 0,
-		 (struct sim_weather){
+		 (struct sim_conditions){
 			 .delay = LAN, .ns_per_kib = GIGABIT / 10, .queue = WEFT_MIB });
 	end = sim_connect(&sim, 0, 1);
 	sim_write(end, len, SIZE_MAX);
 	assert_true(sim_deliver(&sim, end) < len / WEFT_KIB * GIGABIT / 10 * 112 / 100);
-	assert_int_equal(end->link.resent + sim.dropped, 0);
-	assert_in_range(end->link.probes, 0, 2);
+	assert_int_equal(end->rel.retransmits + sim.dropped, 0);
+	assert_in_range(end->rel.tail_probes, 0, 2);
 	sim_close(&sim);
 }
 
@@ -91,16 +92,16 @@ static void credit_keeps_a_reader_that_is_away_from_overflowing(void **state)
 	struct sim sim;
 
 	sim_open(&sim, 5, 0,
-		 (struct sim_weather){
+		 (struct sim_conditions){
 			 .delay = LAN, .ns_per_kib = GIGABIT / 10, .queue = 8 * WEFT_MIB });
 	for (uint32_t peer = 1; peer < sim.count; peer++)
-		sim_write(sim_dial(&sim, peer, 0), 8 * WEFT_MIB, SIZE_MAX);
+		sim_write(sim_start_connect(&sim, peer, 0), 8 * WEFT_MIB, SIZE_MAX);
 	for (int nap = 0; nap < 5; nap++) {
 		sim_run(&sim, 2 * WEFT_MS);
-		sim_set_away(sim.hosts, true);
+		sim_set_paused(sim.hosts, true);
 		sim_run(&sim, 50 * WEFT_MS);
 		assert_true(sim.hosts->waiting_bytes > SIM_BUFFER / 2);
-		sim_set_away(sim.hosts, false);
+		sim_set_paused(sim.hosts, false);
 	}
 	for (uint32_t peer = 1; peer < sim.count; peer++)
 		sim_deliver(&sim, sim_end(&sim, peer, 0));
@@ -115,10 +116,10 @@ static void a_latecomer_gets_its_share_of_a_bottleneck(void **state)
 		struct sim sim;
 
 		sim_open(&sim, 3, seed,
-			 (struct sim_weather){ .delay = 50 * WEFT_US << seed,
-					       .jitter = 30 * WEFT_US,
-					       .ns_per_kib = (uint64_t)5 * GIGABIT,
-					       .queue = 64 * WEFT_KIB });
+			 (struct sim_conditions){ .delay = 50 * WEFT_US << seed,
+						  .jitter = 30 * WEFT_US,
+						  .ns_per_kib = (uint64_t)5 * GIGABIT,
+						  .queue = 64 * WEFT_KIB });
 		for (uint32_t i = 0; i < 2; i++) {
 			sim_write(sim_connect(&sim, i + 1, 0), SIZE_MAX, SIZE_MAX);
 			sim_run(&sim, 500 * WEFT_MS);
@@ -130,14 +131,14 @@ static void a_latecomer_gets_its_share_of_a_bottleneck(void **state)
 			read[i] = sim_end(&sim, 0, i + 1)->read - read[i];
 		assert_in_range(100 * read[1] / (read[0] + read[1]), 38, 62);
 		assert_true(read[0] + read[1] > 45000000);
-		assert_in_range(sim.dropped, 1, sim.grams / 25);
+		assert_in_range(sim.dropped, 1, sim.dgrams / 25);
 		sim_close(&sim);
 	}
 }
 
-static bool drop_next_data(struct sim *sim, const struct sim_gram *gram)
+static bool drop_next_data(struct sim *sim, const struct sim_dgram *dgram)
 {
-	if ((gram->bytes[1] & WEFT_GRAM_TYPE) == WEFT_GRAM_DATA)
+	if ((dgram->bytes[1] & WEFT_DGRAM_TYPE_MASK) == WEFT_DGRAM_DATA)
 		sim->tap = NULL;
 	return sim->tap;
 }
@@ -147,12 +148,12 @@ static void a_lost_last_datagram_costs_a_few_round_trips(void **state)
 	struct sim_end *end;
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN });
 	end = sim_connect(&sim, 0, 1);
 	sim.tap = drop_next_data;
 	sim_write(end, 1, 1);
 	assert_in_range(sim_deliver(&sim, end), 3 * LAN, 8 * LAN + WEFT_ACK_DELAY + 20 * WEFT_US);
-	assert_int_equal(end->link.probes, 1);
+	assert_int_equal(end->rel.tail_probes, 1);
 	sim_close(&sim);
 }
 
@@ -160,34 +161,34 @@ static void a_lone_record_leaves_at_once_and_a_backlog_packed(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
-	uint64_t grams;
+	uint64_t dgrams;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = WEFT_MS });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = WEFT_MS });
 	end = sim_connect(&sim, 0, 1);
 	sim_run(&sim, 10 * WEFT_MS);
-	grams = sim.grams;
+	dgrams = sim.dgrams;
 	sim_write(end, 1, 1);
-	assert_int_equal(sim.grams, grams + 1);
+	assert_int_equal(sim.dgrams, dgrams + 1);
 	sim_write(end, 200, 1);
-	assert_int_equal(sim.grams, grams + 1);
+	assert_int_equal(sim.dgrams, dgrams + 1);
 	sim_run(&sim, SIM_HOLD);
-	assert_int_equal(sim.grams, grams + 2);
-	assert_int_equal(end->link.out.sent, end->link.out.written);
+	assert_int_equal(sim.dgrams, dgrams + 2);
+	assert_int_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
 	sim_close(&sim);
 }
 
 /* Writes @count records back to back, and returns how many went at once. The owner then polls. */
 static uint64_t went_alone(struct sim *sim, struct sim_end *end, size_t count)
 {
-	const uint64_t before = sim->grams;
+	const uint64_t before = sim->dgrams;
 	uint64_t alone;
 
 	for (size_t i = 0; i < count; i++)
 		sim_write(end, 1, 1);
-	alone = sim->grams - before;
-	weft_hub_poll(end->link.hub, false);
-	weft_hub_flush(end->link.hub);
-	assert_int_equal(end->link.out.sent, end->link.out.written);
+	alone = sim->dgrams - before;
+	weft_rel_ep_poll(end->rel.rel_ep, false);
+	weft_rel_ep_flush(end->rel.rel_ep);
+	assert_int_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
 	return alone;
 }
 
@@ -196,7 +197,7 @@ static void a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait(vo
 	struct sim_end *end;
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN });
 	end = sim_connect(&sim, 0, 1);
 	sim_run(&sim, 10 * WEFT_MS);
 	assert_int_equal(went_alone(&sim, end, 20), 1);
@@ -210,10 +211,10 @@ static void a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait(vo
 	went_alone(&sim, end, 20);
 	went_alone(&sim, end, 20);
 	sim_write(end, 1, 1);
-	assert_int_not_equal(end->link.out.sent, end->link.out.written);
-	weft_hub_poll(end->link.hub, true);
-	weft_hub_flush(end->link.hub);
-	assert_int_equal(end->link.out.sent, end->link.out.written);
+	assert_int_not_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
+	weft_rel_ep_poll(end->rel.rel_ep, true);
+	weft_rel_ep_flush(end->rel.rel_ep);
+	assert_int_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
 	sim_run(&sim, WEFT_MS);
 	for (int i = 0; i < 5; i++)
 		assert_int_not_equal(went_alone(&sim, end, 20), 0);
@@ -224,20 +225,20 @@ static void short_datagrams_cannot_overflow_a_reader_that_is_away(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
-	uint64_t grams;
+	uint64_t dgrams;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN });
 	end = sim_connect(&sim, 0, 1);
 	sim_write(end, WEFT_MIB, SIZE_MAX);
 	sim_deliver(&sim, end);
-	sim_set_away(&sim.hosts[1], true);
-	grams = sim.grams;
+	sim_set_paused(&sim.hosts[1], true);
+	dgrams = sim.dgrams;
 	for (int i = 0; i < 2000; i++) {
 		sim_write(end, 1, 1);
 		sim_run(&sim, 30 * WEFT_US);
 	}
-	assert_in_range(sim.grams - grams, 100, SIM_BUFFER / 512 + 20);
-	sim_set_away(&sim.hosts[1], false);
+	assert_in_range(sim.dgrams - dgrams, 100, SIM_BUFFER / 512 + 20);
+	sim_set_paused(&sim.hosts[1], false);
 	sim_deliver(&sim, end);
 	sim_close(&sim);
 }
@@ -249,14 +250,14 @@ static void a_window_that_was_not_used_does_not_leap(void **state)
 	uint32_t before;
 
 	weft_cubic_init(&cubic, 1000);
-	weft_cubic_acked(&cubic, 990000, 1000, WEFT_MS, now);
-	weft_cubic_lost(&cubic, 1000, false);
-	assert_in_range(cubic.window, 699999, 700000);
-	weft_cubic_acked(&cubic, 1000, 1000, WEFT_MS, now);
-	before = cubic.window;
+	weft_cubic_on_ack(&cubic, 990000, 1000, WEFT_MS, now);
+	weft_cubic_on_loss(&cubic, 1000, false);
+	assert_in_range(cubic.cwnd, 699999, 700000);
+	weft_cubic_on_ack(&cubic, 1000, 1000, WEFT_MS, now);
+	before = cubic.cwnd;
 	now += 20 * WEFT_SECOND;
-	weft_cubic_acked(&cubic, before, 1000, WEFT_MS, now);
-	assert_in_range(cubic.window, before, before + before / 100);
+	weft_cubic_on_ack(&cubic, before, 1000, WEFT_MS, now);
+	assert_in_range(cubic.cwnd, before, before + before / 100);
 }
 
 static void silent_peers_give_way_in_a_congested_carrier(void **state)
@@ -264,12 +265,12 @@ static void silent_peers_give_way_in_a_congested_carrier(void **state)
 	struct sim_end *end;
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN, .loss = 1000 });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN, .loss = 1000 });
 	sim.hosts->congested = true;
-	end = sim_dial(&sim, 0, 1);
+	end = sim_start_connect(&sim, 0, 1);
 	sim_run(&sim, 10 * WEFT_SECOND);
-	assert_in_range(sim.grams, 5, 10);
-	sim.weather.loss = 0;
+	assert_in_range(sim.dgrams, 5, 10);
+	sim.conditions.loss = 0;
 	assert_true(sim_deliver(&sim, end) < 2 * WEFT_SECOND);
 	sim_close(&sim);
 }
@@ -281,7 +282,7 @@ static void stream_for_a_while(struct sim *sim, struct sim_end *end, uint32_t si
 		assert_true(sim_deliver(sim, end) < 3 * WEFT_SECOND);
 		sim_run(sim, 400 * WEFT_MS);
 	}
-	assert_int_equal(end->link.path.size, size);
+	assert_int_equal(end->rel.pmtu.size, size);
 }
 
 static void datagrams_follow_the_path_down_a_black_hole_and_up_again(void **state)
@@ -289,16 +290,16 @@ static void datagrams_follow_the_path_down_a_black_hole_and_up_again(void **stat
 	struct sim_end *end;
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN, .mtu = 9000 });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN, .mtu = 9000 });
 	end = sim_connect(&sim, 0, 1);
 	stream_for_a_while(&sim, end, 8972);
-	sim.weather.hole = 1500;
+	sim.conditions.black_hole_mtu = 1500;
 	stream_for_a_while(&sim, end, 1472);
-	sim.weather.hole = 1000;
+	sim.conditions.black_hole_mtu = 1000;
 	stream_for_a_while(&sim, end, 972);
-	sim.weather.hole = 0;
+	sim.conditions.black_hole_mtu = 0;
 	stream_for_a_while(&sim, end, 8972);
-	sim.weather.mtu = 4000;
+	sim.conditions.mtu = 4000;
 	stream_for_a_while(&sim, end, 3972);
 	sim_close(&sim);
 }
@@ -309,17 +310,17 @@ static void only_silence_for_the_whole_timeout_ends_a_link(void **state)
 		struct sim_end *end;
 		struct sim sim;
 
-		sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN, .loss = 200 });
+		sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN, .loss = 200 });
 		end = sim_connect(&sim, 0, 1);
 		sim_run(&sim, 10 * SIM_TIMEOUT);
-		sim.weather.loss = 1000;
+		sim.conditions.loss = 1000;
 		sim_write(end, len, 1);
 		sim_run(&sim, SIM_TIMEOUT - 2 * WEFT_SECOND);
-		sim.weather.loss = 0;
+		sim.conditions.loss = 0;
 		assert_true(sim_deliver(&sim, end) < WEFT_SECOND / 2);
 		sim_run(&sim, WEFT_SECOND);
 
-		sim.weather.loss = 1000;
+		sim.conditions.loss = 1000;
 		sim_write(end, len, 1);
 		sim_run(&sim, SIM_TIMEOUT - WEFT_SECOND);
 		assert_int_equal(end->error, 0);
@@ -334,20 +335,20 @@ static void a_job_that_is_suspended_as_a_whole_goes_on(void **state)
 	struct sim_end *end;
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN });
 	end = sim_connect(&sim, 0, 1);
 	sim_write(end, WEFT_MIB, SIZE_MAX);
 	for (int step = 0; step < 4; step++) {
-		sim_set_away(&sim.hosts[step % 2], step < 2);
+		sim_set_paused(&sim.hosts[step % 2], step < 2);
 		sim_run(&sim, step == 1 ? 10 * SIM_TIMEOUT : WEFT_SECOND);
 	}
 	sim_deliver(&sim, end);
 	sim_close(&sim);
 }
 
-static bool drop_all_data(struct sim *sim, const struct sim_gram *gram)
+static bool drop_all_data(struct sim *sim, const struct sim_dgram *dgram)
 {
-	return (gram->bytes[1] & WEFT_GRAM_TYPE) != WEFT_GRAM_DATA;
+	return (dgram->bytes[1] & WEFT_DGRAM_TYPE_MASK) != WEFT_DGRAM_DATA;
 }
 
 static void a_path_that_carries_all_but_data_ends_the_link(void **state)
@@ -355,7 +356,7 @@ static void a_path_that_carries_all_but_data_ends_the_link(void **state)
 	struct sim_end *end;
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, (struct sim_weather){ .delay = LAN });
+	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN });
 	end = sim_connect(&sim, 0, 1);
 	sim.tap = drop_all_data;
 	sim_write(end, 1, 1);
@@ -363,11 +364,11 @@ static void a_path_that_carries_all_but_data_ends_the_link(void **state)
 	assert_int_equal(end->error, -ETIMEDOUT);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -ECONNRESET);
 	/* And not by sending as fast as it can. */
-	assert_in_range(sim.grams, 100, 10000);
+	assert_in_range(sim.dgrams, 100, 10000);
 	sim_close(&sim);
 }
 
-int test_link(void)
+int test_rel_stream(void)
 {
 	const struct CMUnitTest link[] = {
 		cmocka_unit_test(every_byte_arrives_once_and_in_order_in_any_weather),

@@ -16,16 +16,16 @@ static int fresh_ring(void **state)
 	memset(&ring, 0, sizeof(ring));
 	weft_ring_tx_init(&tx, &ring);
 	weft_ring_rx_init(&rx, &ring);
-	tx.claims = true;
-	rx.dirties = true;
+	tx.write_prefetch = true;
+	rx.dirty_consumed = true;
 	return 0;
 }
 
 static size_t length_of(uint64_t number)
 {
-	const uint64_t bound = roll(&number, 3) ? WEFT_RING_LINE_MAX : WEFT_RING_RECORD_MAX;
+	const uint64_t bound = pick_below(&number, 3) ? WEFT_RING_LINE_MAX : WEFT_RING_RECORD_MAX;
 
-	return roll(&number, bound + 1);
+	return pick_below(&number, bound + 1);
 }
 
 /* The worst payload there is: every line starts with the mark that the next lap will look for. */
@@ -51,7 +51,7 @@ static bool write_record(uint64_t number)
 	else
 		weft_ring_commit(&tx, (uint16_t)number, len, 0);
 	if (number % 2)
-		weft_ring_claim_for(&tx, len);
+		weft_ring_prefetch_write_for(&tx, len);
 	return true;
 }
 
@@ -67,7 +67,7 @@ static bool read_record(uint64_t number)
 	compose(wanted, record.len, rx.tail, number);
 	assert_memory_equal(record.bytes, wanted, record.len);
 	weft_ring_consume(&rx, record.len);
-	weft_ring_give_back(&rx);
+	weft_ring_release(&rx);
 	return true;
 }
 
@@ -76,15 +76,15 @@ static void old_payload_never_poses_as_a_record(void **state)
 	uint64_t seed = 0, written = 0, read = 0;
 
 	/* The positions pass the end of 32 bits on the way. */
-	tx.head = rx.tail = rx.given = 0U - 100 * WEFT_RING_LINES;
+	tx.head = rx.tail = rx.released = 0U - 100 * WEFT_RING_LINES;
 	ring.consumed = tx.head;
 	ring.written = tx.head;
 	for (size_t line = 0; line < WEFT_RING_LINES; line++)
 		ring.lines[line].header = ~(tx.head + line);
 	while (read < 100000) {
-		for (uint64_t n = roll(&seed, 60); n && write_record(written); n--)
+		for (uint64_t n = pick_below(&seed, 60); n && write_record(written); n--)
 			written++;
-		for (uint64_t n = roll(&seed, 80); n; n--) {
+		for (uint64_t n = pick_below(&seed, 80); n; n--) {
 			assert_true(weft_ring_intact(&rx));
 			assert_int_equal(read_record(read), read < written);
 			read += read < written;

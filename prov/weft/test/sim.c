@@ -13,9 +13,9 @@
 
 #define END(node) weft_container(node, struct sim_end, peers)
 
-static struct sim_host *host_of(const struct weft_hub *hub)
+static struct sim_host *host_of(const struct weft_rel_ep *rel_ep)
 {
-	return weft_container(hub, struct sim_host, hub);
+	return weft_container(rel_ep, struct sim_host, rel_ep);
 }
 
 static union weft_sockaddr sockaddr_of(uint32_t index)
@@ -33,141 +33,142 @@ static uint32_t index_of(const union weft_sockaddr *addr)
 static void wake_at(struct sim_host *host, uint64_t when)
 {
 	weft_heap_remove(&host->sim->wakes, &host->wake);
-	host->wake.key = host->away ? WEFT_NEVER : when;
+	host->wake.key = host->paused ? WEFT_NEVER : when;
 	assert_true(weft_heap_add(&host->sim->wakes, &host->wake));
 }
 
-void sim_set_away(struct sim_host *host, bool away)
+void sim_set_paused(struct sim_host *host, bool paused)
 {
-	host->away = away;
+	host->paused = paused;
 	wake_at(host, host->sim->now);
 }
 
-static struct sim_gram *make_gram(const struct sim_gram *head, const void *bytes)
+static struct sim_dgram *make_gram(const struct sim_dgram *head, const void *bytes)
 {
-	struct sim_gram *gram = malloc(sizeof(*gram) + head->len);
+	struct sim_dgram *dgram = malloc(sizeof(*dgram) + head->len);
 
-	assert_non_null(gram);
-	*gram = *head;
-	memcpy(gram->bytes, bytes, head->len);
-	return gram;
+	assert_non_null(dgram);
+	*dgram = *head;
+	memcpy(dgram->bytes, bytes, head->len);
+	return dgram;
 }
 
-static void land(struct sim *sim, struct sim_gram *gram)
+static void land(struct sim *sim, struct sim_dgram *dgram)
 {
-	struct sim_host *host = &sim->hosts[gram->to];
+	struct sim_host *host = &sim->hosts[dgram->to];
 
 	if (host->waiting_bytes > SIM_BUFFER + SIM_BUFFER / 4) {
 		sim->dropped++;
-		free(gram);
+		free(dgram);
 		return;
 	}
-	host->waiting_bytes += gram->len;
-	weft_list_append(&host->waiting, &gram->link);
+	host->waiting_bytes += dgram->len;
+	weft_list_append(&host->waiting, &dgram->entry);
 	wake_at(host, sim->now);
 }
 
-void sim_inject(struct sim *sim, const struct sim_gram *head, const void *bytes)
+void sim_inject(struct sim *sim, const struct sim_dgram *head, const void *bytes)
 {
 	land(sim, make_gram(head, bytes));
 }
 
 /* Returns when the datagram has passed the way in, or 0 if the queue there is full. */
-static uint64_t pass_bottleneck(struct sim *sim, const struct sim_gram *gram)
+static uint64_t pass_bottleneck(struct sim *sim, const struct sim_dgram *dgram)
 {
-	const uint64_t rate = sim->weather.ns_per_kib;
-	struct sim_host *host = &sim->hosts[gram->to];
+	const uint64_t rate = sim->conditions.ns_per_kib;
+	struct sim_host *host = &sim->hosts[dgram->to];
 	const uint64_t start = weft_max(host->busy_until, sim->now);
 
-	if (rate && (start - sim->now) * WEFT_KIB / rate > sim->weather.queue)
+	if (rate && (start - sim->now) * WEFT_KIB / rate > sim->conditions.queue)
 		return 0;
-	host->busy_until = start + (gram->len + IP_OVERHEAD) * rate / WEFT_KIB;
+	host->busy_until = start + (dgram->len + IP_OVERHEAD) * rate / WEFT_KIB;
 	return host->busy_until;
 }
 
-static void launch(struct sim *sim, struct sim_gram *gram)
+static void launch(struct sim *sim, struct sim_dgram *dgram)
 {
-	const struct sim_weather *weather = &sim->weather;
+	const struct sim_conditions *conditions = &sim->conditions;
 	uint64_t passed = 0;
 
-	gram->flight.serial = sim->grams++;
-	sim->bytes += gram->len;
-	if ((!sim->tap || sim->tap(sim, gram)) && gram->to < sim->count &&
-	    shuffle(&sim->seed, 1000) >= weather->loss &&
-	    (!weather->hole || gram->len + IP_OVERHEAD <= weather->hole))
-		passed = pass_bottleneck(sim, gram);
+	dgram->flight.serial = sim->dgrams++;
+	sim->bytes += dgram->len;
+	if ((!sim->tap || sim->tap(sim, dgram)) && dgram->to < sim->count &&
+	    seeded_random(&sim->seed, 1000) >= conditions->loss &&
+	    (!conditions->black_hole_mtu || dgram->len + IP_OVERHEAD <= conditions->black_hole_mtu))
+		passed = pass_bottleneck(sim, dgram);
 	if (!passed) {
 		sim->dropped++;
-		free(gram);
+		free(dgram);
 		return;
 	}
-	gram->flight.key = passed + weather->delay + shuffle(&sim->seed, weather->jitter + 1);
-	assert_true(weft_heap_add(&sim->flights, &gram->flight));
+	dgram->flight.key = passed + conditions->delay +
+			    seeded_random(&sim->seed, conditions->jitter + 1);
+	assert_true(weft_heap_add(&sim->flights, &dgram->flight));
 }
 
-static int carrier_send(struct weft_hub *hub, const union weft_sockaddr *to, const uint8_t *bytes,
-			size_t len, size_t stride)
+static int carrier_send(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to,
+			const uint8_t *bytes, size_t len, size_t stride)
 {
-	struct sim *sim = host_of(hub)->sim;
+	struct sim *sim = host_of(rel_ep)->sim;
 	int count = 0;
 
-	assert_in_range(len, stride, weft_min(WEFT_BURST_BYTES, stride * WEFT_BURST_GRAMS));
-	if (stride + IP_OVERHEAD > sim->weather.mtu)
+	assert_in_range(len, stride, weft_min(WEFT_BURST_BYTES, stride * WEFT_BURST_DGRAMS));
+	if (stride + IP_OVERHEAD > sim->conditions.mtu)
 		return -EMSGSIZE;
 	for (size_t at = 0; at < len; at += stride, count++) {
-		const struct sim_gram head = { .from = host_of(hub)->index,
-					       .to = index_of(to),
-					       .len = weft_min(stride, len - at) };
+		const struct sim_dgram head = { .from = host_of(rel_ep)->index,
+						.to = index_of(to),
+						.len = weft_min(stride, len - at) };
 
 		launch(sim, make_gram(&head, bytes + at));
-		if (shuffle(&sim->seed, 1000) < sim->weather.repeats)
+		if (seeded_random(&sim->seed, 1000) < sim->conditions.duplicates)
 			launch(sim, make_gram(&head, bytes + at));
 	}
 	return count;
 }
 
 /* Each datagram is freed by the next call, so the address sanitizer sees any later use. */
-static bool carrier_receive(struct weft_hub *hub, struct weft_delivery *delivery)
+static bool carrier_receive(struct weft_rel_ep *rel_ep, struct weft_rx_batch *batch)
 {
-	struct sim_host *host = host_of(hub);
-	struct sim_gram *gram;
+	struct sim_host *host = host_of(rel_ep);
+	struct sim_dgram *dgram;
 
 	free(host->taken);
 	host->taken = NULL;
 	if (weft_list_empty(&host->waiting))
 		return false;
-	gram = host->taken = weft_list_first(&host->waiting, struct sim_gram, link);
-	weft_list_remove(&gram->link);
-	host->waiting_bytes -= gram->len;
-	*delivery = (struct weft_delivery){ gram->bytes,
-					    gram->len,
-					    sockaddr_of(gram->from),
-					    gram->error,
-					    host->sim->weather.hole,
-					    false };
+	dgram = host->taken = weft_list_first(&host->waiting, struct sim_dgram, entry);
+	weft_list_remove(&dgram->entry);
+	host->waiting_bytes -= dgram->len;
+	*batch = (struct weft_rx_batch){ dgram->bytes,
+					 dgram->len,
+					 sockaddr_of(dgram->from),
+					 dgram->error,
+					 host->sim->conditions.black_hole_mtu,
+					 false };
 	return true;
 }
 
-static uint64_t carrier_now(struct weft_hub *hub)
+static uint64_t carrier_now(struct weft_rel_ep *rel_ep)
 {
-	return host_of(hub)->sim->now;
+	return host_of(rel_ep)->sim->now;
 }
 
-static uint64_t carrier_random(struct weft_hub *hub)
+static uint64_t carrier_random(struct weft_rel_ep *rel_ep)
 {
-	struct sim *sim = host_of(hub)->sim;
+	struct sim *sim = host_of(rel_ep)->sim;
 
-	return sim->id ? sim->id-- : 1 + shuffle(&sim->seed, UINT64_MAX);
+	return sim->id ? sim->id-- : 1 + seeded_random(&sim->seed, UINT64_MAX);
 }
 
-static bool carrier_congested(struct weft_hub *hub)
+static bool carrier_congested(struct weft_rel_ep *rel_ep)
 {
-	return host_of(hub)->congested;
+	return host_of(rel_ep)->congested;
 }
 
-static uint32_t carrier_mtu(struct weft_hub *hub, const union weft_sockaddr *to)
+static uint32_t carrier_mtu(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to)
 {
-	return host_of(hub)->sim->weather.mtu;
+	return host_of(rel_ep)->sim->conditions.mtu;
 }
 
 static struct sim_end *add_end(struct sim_host *host, uint32_t peer)
@@ -192,41 +193,41 @@ struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to)
 	return NULL;
 }
 
-static int on_called(struct weft_hub *hub, const struct weft_call *hello,
+static int on_called(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
 		     const struct weft_secret *auth, const union weft_sockaddr *source,
-		     struct weft_link **link)
+		     struct weft_rel_conn **rel)
 {
-	struct sim_host *host = host_of(hub);
+	struct sim_host *host = host_of(rel_ep);
 	struct sim_end *old = sim_end(host->sim, host->index, index_of(source));
 	const bool busy = old && !old->error;
 
-	*link = &(busy ? old : add_end(host, index_of(source)))->link;
+	*rel = &(busy ? old : add_end(host, index_of(source)))->rel;
 	return busy ? -EAGAIN : 0;
 }
 
-static void on_up(struct weft_hub *hub, struct weft_link *link)
+static void on_up(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
-	struct sim_end *end = weft_container(link, struct sim_end, link);
+	struct sim_end *end = weft_container(rel, struct sim_end, rel);
 
 	assert_false(end->up);
 	end->up = true;
 }
 
-static void on_down(struct weft_hub *hub, struct weft_link *link, int error)
+static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int error)
 {
-	struct sim_end *end = weft_container(link, struct sim_end, link);
+	struct sim_end *end = weft_container(rel, struct sim_end, rel);
 
 	assert_true(error < 0 && !end->error);
 	end->error = error;
-	weft_link_close(link, false);
+	weft_rel_close(rel, false);
 }
 
 /* Only a forged call names a witness. */
-static int on_knock(struct weft_hub *hub, struct weft_link *link)
+static int on_knock(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
 	static const int answers[] = { 0, -ECONNREFUSED, -EINPROGRESS, -EAGAIN, -ETIMEDOUT };
 
-	return answers[shuffle(&host_of(hub)->sim->seed, WEFT_COUNT(answers))];
+	return answers[seeded_random(&host_of(rel_ep)->sim->seed, WEFT_COUNT(answers))];
 }
 
 struct weft_addr sim_addr(uint32_t index)
@@ -235,24 +236,24 @@ struct weft_addr sim_addr(uint32_t index)
 	struct weft_addr addr;
 
 	weft_addr_decode(&addr, FI_SOCKADDR, &name, sizeof(name));
-	addr.host = addr.incarnation = index + 1;
+	addr.host = addr.instance = index + 1;
 	return addr;
 }
 
-static int on_check_source(struct weft_hub *hub, struct weft_link *link,
+static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
 			   const struct weft_addr *source)
 {
-	return weft_addr_same_ip(source, &hub->attr.addr) ? 0 : -EADDRNOTAVAIL;
+	return weft_addr_same_ip(source, &rel_ep->attr.addr) ? 0 : -EADDRNOTAVAIL;
 }
 
 /* The offsets are written out from weft_wire(7), so that the proof cannot drift from it unseen. */
-void sim_prove_call(uint8_t *bytes, uint64_t sender, uint64_t receiver)
+void sim_add_proof(uint8_t *bytes, uint64_t sender, uint64_t receiver)
 {
-	uint8_t input[16 + sizeof(struct weft_call) + sizeof(struct weft_addr)] = { 1 };
+	uint8_t input[16 + sizeof(struct weft_handshake_msg) + sizeof(struct weft_addr)] = { 1 };
 	const uint64_t key[2] = { le64toh(receiver), 0 };
 	uint64_t mac;
 
-	memcpy(input + 16, bytes, sizeof(struct weft_call));
+	memcpy(input + 16, bytes, sizeof(struct weft_handshake_msg));
 	memset(input + 16 + 2, 0, 2);
 	memset(input + 16 + 30, 0, 2);
 	memset(input + 16 + 72, 0, 8);
@@ -265,70 +266,72 @@ void sim_prove_call(uint8_t *bytes, uint64_t sender, uint64_t receiver)
 	memcpy(bytes + 112, &mac, 8);
 }
 
-struct sim_weather sim_any_weather(uint64_t *seed)
+struct sim_conditions sim_random_conditions(uint64_t *seed)
 {
 	static const uint32_t mtus[] = { 576, 1280, 1500, 1500, 9000, 65536 };
 
-	return (struct sim_weather){
-		.loss = (uint32_t)(shuffle(seed, 3) ? shuffle(seed, 201) : 200 * shuffle(seed, 2)),
-		.repeats = (uint32_t)(shuffle(seed, 2) * shuffle(seed, 300)),
-		.delay = WEFT_US << shuffle(seed, 16),
-		.jitter = shuffle(seed, 2) * WEFT_US << shuffle(seed, 14),
-		.mtu = mtus[shuffle(seed, WEFT_COUNT(mtus))],
-		.ns_per_kib = shuffle(seed, 2) * GIGABIT,
-		.queue = 16 * WEFT_KIB << shuffle(seed, 5),
+	return (struct sim_conditions){
+		.loss = (uint32_t)(seeded_random(seed, 3) ? seeded_random(seed, 201) :
+							    200 * seeded_random(seed, 2)),
+		.duplicates = (uint32_t)(seeded_random(seed, 2) * seeded_random(seed, 300)),
+		.delay = WEFT_US << seeded_random(seed, 16),
+		.jitter = seeded_random(seed, 2) * WEFT_US << seeded_random(seed, 14),
+		.mtu = mtus[seeded_random(seed, WEFT_COUNT(mtus))],
+		.ns_per_kib = seeded_random(seed, 2) * GIGABIT,
+		.queue = 16 * WEFT_KIB << seeded_random(seed, 5),
 	};
 }
 
-void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather)
+void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_conditions conditions)
 {
-	static const struct weft_carrier carrier = { carrier_now,	carrier_random,
-						     carrier_send,	carrier_receive,
-						     carrier_congested, carrier_mtu };
-	static const struct weft_hub_user user = { on_called, on_up, on_down, on_knock,
-						   on_check_source };
+	static const struct weft_dgram_ops dgram_ops = { carrier_now,	    carrier_random,
+							 carrier_send,	    carrier_receive,
+							 carrier_congested, carrier_mtu };
+	static const struct weft_rel_callbacks callbacks = { on_called, on_up, on_down, on_knock,
+							     on_check_source };
 
 	*sim = (struct sim){ .seed = seed << 32,
 			     .now = 100 * WEFT_SECOND,
-			     .weather = weather,
+			     .conditions = conditions,
 			     .hosts = calloc(hosts, sizeof(struct sim_host)),
 			     .count = hosts };
 	assert_non_null(sim->hosts);
-	if (!weather.mtu)
-		sim->weather.mtu = 1500;
+	if (!conditions.mtu)
+		sim->conditions.mtu = 1500;
 	for (uint32_t i = 0; i < hosts; i++) {
 		struct sim_host *host = &sim->hosts[i];
 
 		host->sim = sim;
 		host->index = i;
 		host->wake = (struct weft_heap_node){ .key = WEFT_NEVER, .serial = i };
-		host->pass.user = host->pass.job = SIM_JOB;
+		host->creds.user = host->creds.job_key = SIM_JOB;
 		weft_list_init(&host->ends);
 		weft_list_init(&host->waiting);
 		assert_true(weft_heap_add(&sim->wakes, &host->wake));
-		weft_hub_init(&host->hub, &(struct weft_hub_attr){ .carrier = &carrier,
-								   .user = &user,
-								   .addr = sim_addr(i),
-								   .pass = &host->pass,
-								   .devices = 1,
-								   .buffer = SIM_BUFFER,
-								   .timeout = SIM_TIMEOUT,
-								   .hold = SIM_HOLD });
-		if (weather.key)
-			sim_give_key(host, weather.key);
+		weft_rel_ep_init(&host->rel_ep,
+				 &(struct weft_rel_ep_attr){ .dgram_ops = &dgram_ops,
+							     .callbacks = &callbacks,
+							     .addr = sim_addr(i),
+							     .creds = &host->creds,
+							     .devices = 1,
+							     .buffer = SIM_BUFFER,
+							     .timeout = SIM_TIMEOUT,
+							     .coalesce_delay = SIM_HOLD });
+		if (conditions.key)
+			sim_give_key(host, conditions.key);
 	}
 }
 
 void sim_give_key(struct sim_host *host, const char *key)
 {
 	const struct weft_secret *secret;
-	const struct weft_pass_attr attr = { .user = host->pass.user,
-					     .auths = &secret,
-					     .auth_count = 1 };
+	const struct weft_creds_attr attr = { .user = host->creds.user,
+					      .auths = &secret,
+					      .auth_count = 1 };
 
 	assert_int_equal(weft_secret_get(key, strlen(key), &secret), 0);
-	weft_pass_fini(&host->pass);
-	assert_int_equal(weft_pass_init(&host->pass, &attr), 0);
+	weft_creds_fini(&host->creds);
+	assert_int_equal(weft_creds_init(&host->creds, &attr), 0);
 	weft_secret_put(secret);
 }
 
@@ -336,15 +339,15 @@ static void close_host(struct sim_host *host)
 {
 	weft_list_each(node, &host->ends) {
 		if (!END(node)->error)
-			weft_link_close(&END(node)->link, true);
+			weft_rel_close(&END(node)->rel, true);
 		free(END(node));
 	}
-	assert_int_equal(host->hub.kept + host->hub.stock.lent, 0);
+	assert_int_equal(host->rel_ep.reorder_bytes + host->rel_ep.pool.bytes_in_use, 0);
 	weft_list_each(node, &host->waiting)
-		free(weft_container(node, struct sim_gram, link));
+		free(weft_container(node, struct sim_dgram, entry));
 	free(host->taken);
-	weft_hub_fini(&host->hub);
-	weft_pass_fini(&host->pass);
+	weft_rel_ep_fini(&host->rel_ep);
+	weft_creds_fini(&host->creds);
 }
 
 void sim_close(struct sim *sim)
@@ -353,27 +356,29 @@ void sim_close(struct sim *sim)
 	for (uint32_t i = 0; i < sim->count; i++)
 		close_host(&sim->hosts[i]);
 	for (size_t i = 0; i < sim->flights.count; i++)
-		free(weft_container(sim->flights.nodes[i], struct sim_gram, flight));
+		free(weft_container(sim->flights.nodes[i], struct sim_dgram, flight));
 	weft_heap_fini(&sim->flights);
 	weft_heap_fini(&sim->wakes);
 	free(sim->hosts);
 }
 
-struct sim_end *sim_dial(struct sim *sim, uint32_t from, uint32_t to)
+struct sim_end *sim_start_connect(struct sim *sim, uint32_t from, uint32_t to)
 {
-	return sim_dial_as(sim, from, to, sim_addr(to).incarnation);
+	return sim_start_connect_as(sim, from, to, sim_addr(to).instance);
 }
 
-struct sim_end *sim_dial_as(struct sim *sim, uint32_t from, uint32_t to, uint64_t incarnation)
+struct sim_end *sim_start_connect_as(struct sim *sim, uint32_t from, uint32_t to,
+				     uint64_t incarnation)
 {
 	struct sim_end *end = add_end(&sim->hosts[from], to);
 	const union weft_sockaddr name = sockaddr_of(to);
 	struct weft_addr peer = sim_addr(to);
 
-	peer.incarnation = incarnation;
-	assert_int_equal(weft_link_dial(&end->host->hub, &end->link, &peer, &name,
-					end->host->pass.count ? end->host->pass.roots->auth : NULL,
-					(struct weft_role){ 0 }),
+	peer.instance = incarnation;
+	assert_int_equal(weft_rel_connect(&end->host->rel_ep, &end->rel, &peer, &name,
+					  end->host->creds.count ? end->host->creds.psks->auth :
+								   NULL,
+					  (struct weft_role){ 0 }),
 			 0);
 	wake_at(end->host, sim->now);
 	return end;
@@ -397,24 +402,25 @@ static const uint8_t *pattern_at(uint64_t offset)
 static bool write_record(struct sim_end *end)
 {
 	uint64_t *seed = &end->host->sim->seed;
-	struct weft_outbox *box = &end->link.out;
+	struct weft_sndbuf *buf = &end->rel.sndbuf;
 	const uint8_t *bytes = pattern_at(end->written);
 	const size_t whole = weft_min(end->wanted,
-				      1 + shuffle(seed, weft_min(end->record_max, PERIOD)));
+				      1 + seeded_random(seed, weft_min(end->record_max, PERIOD)));
 	size_t len = whole;
 
-	if (len <= WEFT_OUTBOX_RESERVE_MAX) {
-		uint8_t *space = weft_outbox_reserve(box, weft_min(len + shuffle(seed, 9),
-								   WEFT_OUTBOX_RESERVE_MAX));
+	if (len <= WEFT_SNDBUF_RESERVE_MAX) {
+		uint8_t *space = weft_sndbuf_reserve(buf, weft_min(len + seeded_random(seed, 9),
+								   WEFT_SNDBUF_RESERVE_MAX));
 
 		if (!space)
 			return false;
 		memcpy(space, bytes, len);
-		weft_outbox_commit(box, space, end->records_written, len);
+		weft_sndbuf_commit(buf, space, end->records_written, len);
 	} else {
-		const size_t head = shuffle(seed, 2) * shuffle(seed, WEFT_OUTBOX_HEAD_MAX + 1);
+		const size_t head = seeded_random(seed, 2) *
+				    seeded_random(seed, WEFT_SNDBUF_HDR_MAX + 1);
 
-		len = weft_outbox_put(box, end->records_written,
+		len = weft_sndbuf_put(buf, end->records_written,
 				      (struct iovec){ (void *)bytes, head },
 				      (struct iovec){ (void *)(bytes + head), len - head });
 		if (!len)
@@ -424,7 +430,7 @@ static bool write_record(struct sim_end *end)
 	end->records_written++;
 	end->written += len;
 	end->wanted -= len;
-	(len == whole ? weft_link_push : weft_link_push_part)(&end->link);
+	(len == whole ? weft_rel_push : weft_rel_push_partial)(&end->rel);
 	return true;
 }
 
@@ -436,10 +442,11 @@ static void write_all(struct sim_end *end)
 
 static void schedule(struct sim_host *host)
 {
-	const struct weft_hub *hub = &host->hub;
-	const bool more = weft_hub_unfinished(hub) || !weft_list_empty(&host->waiting);
+	const struct weft_rel_ep *rel_ep = &host->rel_ep;
+	const bool more = weft_rel_ep_has_work(rel_ep) || !weft_list_empty(&host->waiting);
 
-	wake_at(host, more ? host->sim->now : weft_min(weft_hub_due(hub), hub->hold_due));
+	wake_at(host, more ? host->sim->now :
+			     weft_min(weft_rel_ep_next_timer(rel_ep), rel_ep->coalesce_due));
 }
 
 void sim_write(struct sim_end *end, size_t len, size_t record_max)
@@ -452,26 +459,26 @@ void sim_write(struct sim_end *end, size_t len, size_t record_max)
 
 static void read_record(const struct sim *sim, struct sim_end *end)
 {
-	const struct weft_inbox *box = &end->link.in;
-	const bool right = !memcmp(box->record, pattern_at(end->read), box->record_len);
+	const struct weft_rcvbuf *buf = &end->rel.rcvbuf;
+	const bool right = !memcmp(buf->record, pattern_at(end->read), buf->record_len);
 
-	assert_true(end->up && box->record_len <= WEFT_RECORD_MAX);
-	assert_true(sim->forged || (right && box->kind == end->records_read));
+	assert_true(end->up && buf->record_len <= WEFT_RECORD_MAX);
+	assert_true(sim->forged || (right && buf->kind == end->records_read));
 	end->records_read++;
-	end->read += box->record_len;
+	end->read += buf->record_len;
 }
 
 static void run_host(struct sim_host *host)
 {
-	struct weft_hub *hub = &host->hub;
+	struct weft_rel_ep *rel_ep = &host->rel_ep;
 
-	weft_hub_poll(hub, hub->hold_due <= host->sim->now);
-	for (; hub->reading; weft_hub_consume(hub))
-		read_record(host->sim, weft_container(hub->reading, struct sim_end, link));
-	weft_hub_flush(hub);
+	weft_rel_ep_poll(rel_ep, rel_ep->coalesce_due <= host->sim->now);
+	for (; rel_ep->reading; weft_rel_ep_consume(rel_ep))
+		read_record(host->sim, weft_container(rel_ep->reading, struct sim_end, rel));
+	weft_rel_ep_flush(rel_ep);
 	/* A host with very many ends only reads. */
 	for (struct weft_list *node = host->ends.next;
-	     hub->links.count < 100 && node != &host->ends; node = node->next)
+	     rel_ep->conns.count < 100 && node != &host->ends; node = node->next)
 		write_all(END(node));
 	schedule(host);
 }
@@ -482,15 +489,15 @@ void sim_run(struct sim *sim, uint64_t duration)
 
 	for (;;) {
 		struct weft_heap_node *wake = sim->wakes.nodes[0];
-		struct weft_heap_node *flight = weft_heap_least(&sim->flights,
-								weft_min(wake->key, end));
+		struct weft_heap_node *flight = weft_heap_min(&sim->flights,
+							      weft_min(wake->key, end));
 
 		if (!flight && wake->key > end)
 			break;
 		sim->now = weft_max(sim->now, flight ? flight->key : wake->key);
 		if (flight) {
 			weft_heap_remove(&sim->flights, flight);
-			land(sim, weft_container(flight, struct sim_gram, flight));
+			land(sim, weft_container(flight, struct sim_dgram, flight));
 		} else {
 			run_host(weft_container(wake, struct sim_host, wake));
 		}
@@ -515,7 +522,7 @@ uint64_t sim_deliver(struct sim *sim, const struct sim_end *end)
 
 struct sim_end *sim_connect(struct sim *sim, uint32_t from, uint32_t to)
 {
-	struct sim_end *end = sim_dial(sim, from, to);
+	struct sim_end *end = sim_start_connect(sim, from, to);
 
 	sim_deliver(sim, end);
 	return end;

@@ -10,13 +10,13 @@
 
 #include "dev/rel/rel.h"
 
-struct sim_weather {
+struct sim_conditions {
 	uint32_t loss; /* in a thousand */
-	uint32_t repeats; /* likewise */
+	uint32_t duplicates; /* likewise */
 	uint64_t delay;
 	uint64_t jitter;
 	uint32_t mtu; /* of the first hop */
-	uint32_t hole; /* longer IP packets vanish further on; 0 if none do */
+	uint32_t black_hole_mtu; /* longer IP packets vanish further on; 0 if none do */
 	/* Of the way into each host; 0 is no limit. */
 	uint64_t ns_per_kib;
 	uint64_t queue; /* bytes */
@@ -24,7 +24,7 @@ struct sim_weather {
 };
 
 struct sim_end {
-	struct weft_link link;
+	struct weft_rel_conn rel;
 	struct sim_host *host;
 	struct weft_list peers;
 	uint32_t peer;
@@ -39,23 +39,23 @@ struct sim_end {
 };
 
 struct sim_host {
-	struct weft_hub hub;
-	struct weft_pass pass;
+	struct weft_rel_ep rel_ep;
+	struct weft_creds creds;
 	struct sim *sim;
 	uint32_t index;
 	bool congested;
-	bool away; /* it does not run */
+	bool paused; /* it does not run */
 	struct weft_heap_node wake;
 	struct weft_list ends;
 	struct weft_list waiting; /* datagrams */
 	size_t waiting_bytes;
-	struct sim_gram *taken;
+	struct sim_dgram *taken;
 	uint64_t busy_until; /* its way in */
 };
 
-struct sim_gram {
+struct sim_dgram {
 	struct weft_heap_node flight;
-	struct weft_list link;
+	struct weft_list entry;
 	uint32_t from;
 	uint32_t to;
 	int error;
@@ -66,18 +66,18 @@ struct sim_gram {
 struct sim {
 	uint64_t seed;
 	uint64_t now;
-	struct sim_weather weather;
+	struct sim_conditions conditions;
 	uint64_t id; /* what every random number is, if not 0 */
 	bool forged; /* so streams are not checked */
 	/* Sees each datagram that is sent, and returns whether it goes on. */
-	bool (*tap)(struct sim *sim, const struct sim_gram *gram);
+	bool (*tap)(struct sim *sim, const struct sim_dgram *dgram);
 	void *context;
 
 	struct sim_host *hosts;
 	uint32_t count;
 	struct weft_heap flights;
 	struct weft_heap wakes;
-	uint64_t grams;
+	uint64_t dgrams;
 	uint64_t bytes;
 	uint64_t dropped;
 };
@@ -90,18 +90,19 @@ struct sim {
 
 #define GIGABIT 8192 /* nanoseconds for a KiB */
 
-struct sim_weather sim_any_weather(uint64_t *seed);
-void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_weather weather);
+struct sim_conditions sim_random_conditions(uint64_t *seed);
+void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_conditions conditions);
 void sim_close(struct sim *sim);
 /* The host has no link yet. */
 void sim_give_key(struct sim_host *host, const char *key);
 
 struct weft_addr sim_addr(uint32_t index);
 /* Gives a HELLO or WELCOME the proof of these incarnations, for a COOKIE with no source. */
-void sim_prove_call(uint8_t *bytes, uint64_t sender, uint64_t receiver);
-struct sim_end *sim_dial(struct sim *sim, uint32_t from, uint32_t to);
+void sim_add_proof(uint8_t *bytes, uint64_t sender, uint64_t receiver);
+struct sim_end *sim_start_connect(struct sim *sim, uint32_t from, uint32_t to);
 /* The same for an address with @incarnation, which may be 0 or another host's. */
-struct sim_end *sim_dial_as(struct sim *sim, uint32_t from, uint32_t to, uint64_t incarnation);
+struct sim_end *sim_start_connect_as(struct sim *sim, uint32_t from, uint32_t to,
+				     uint64_t incarnation);
 /* The newest end that @from has for @to, or NULL. */
 struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to);
 /* Dials, and runs until both ends are up. */
@@ -109,8 +110,8 @@ struct sim_end *sim_connect(struct sim *sim, uint32_t from, uint32_t to);
 /* Has the end write @len more bytes as soon as it can. */
 void sim_write(struct sim_end *end, size_t len, size_t record_max);
 /* Puts a datagram straight into a host's buffer. */
-void sim_inject(struct sim *sim, const struct sim_gram *head, const void *bytes);
-void sim_set_away(struct sim_host *host, bool away);
+void sim_inject(struct sim *sim, const struct sim_dgram *head, const void *bytes);
+void sim_set_paused(struct sim_host *host, bool paused);
 
 void sim_run(struct sim *sim, uint64_t duration);
 /* Runs until the peer has read all that @end was to write, and returns how long that took. */

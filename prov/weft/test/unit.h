@@ -20,11 +20,11 @@ int test_match(void);
 int test_av(void);
 int test_mem(void);
 int test_packets(void);
-int test_link(void);
-int test_call(void);
-int test_seal(void);
+int test_rel_stream(void);
+int test_rel_handshake(void);
+int test_rel_auth(void);
 int test_keyfile(void);
-int test_group(void);
+int test_mcast(void);
 int test_verbs(void);
 
 /* Starts libfabric, whose log and parameters the code under test uses, with no provider. */
@@ -37,12 +37,12 @@ static inline void unhex(uint8_t *bytes, const char *text)
 }
 
 /* The same numbers below @bound for the same seed. */
-static inline uint64_t shuffle(uint64_t *seed, uint64_t bound)
+static inline uint64_t seeded_random(uint64_t *seed, uint64_t bound)
 {
 	return weft_mix(++*seed * 0x9e3779b97f4a7c15ULL) % bound;
 }
 
 /* A test's choice: in the unit tests a shuffle(), and in a fuzzer its input. */
-uint64_t roll(uint64_t *seed, uint64_t bound);
+uint64_t pick_below(uint64_t *seed, uint64_t bound);
 
 #endif

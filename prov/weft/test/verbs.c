@@ -10,10 +10,10 @@
 #include "dev/verbs/rc_conn.h"
 #include "dev/verbs/ud_frag.h"
 
-#define HEAD sizeof(struct weft_piece_head)
+#define HEAD sizeof(struct weft_frag_hdr)
 #define STRIDE 1024
 #define GRAM_MAX 5000
-#define SENDERS (WEFT_ASSEMBLIES + 1)
+#define SENDERS (WEFT_REASSEMBLIES + 1)
 
 struct sender {
 	uint8_t gram[GRAM_MAX];
@@ -29,11 +29,11 @@ static struct sender senders[SENDERS];
 static void start_gram(struct sender *sender, size_t len, uint64_t *seed)
 {
 	for (size_t i = 0; i < len; i++)
-		sender->gram[i] = (uint8_t)roll(seed, 256);
+		sender->gram[i] = (uint8_t)pick_below(seed, 256);
 	sender->gram_len = len;
-	sender->len = weft_pieces_len(len, STRIDE);
+	sender->len = weft_frag_total_len(len, STRIDE);
 	sender->sent = 0;
-	weft_pieces_cut(sender->pieces, (struct iovec){ sender->gram, len }, STRIDE, &group, *seed);
+	weft_frag_split(sender->pieces, (struct iovec){ sender->gram, len }, STRIDE, &group, *seed);
 }
 
 static struct iovec next_piece(struct sender *sender)
@@ -45,31 +45,31 @@ static struct iovec next_piece(struct sender *sender)
 	return piece;
 }
 
-/* As weft_assemblies_add(), and what comes out must be the sender's datagram. */
-static int deliver(struct weft_assemblies *assemblies, struct sender *sender)
+/* As weft_reassembler_add(), and what comes out must be the sender's datagram. */
+static int deliver(struct weft_reassembler *reassembler, struct sender *sender)
 {
-	struct weft_piece_head head;
-	struct iovec gram;
-	const int ret = weft_assemblies_add(assemblies, next_piece(sender), &head, &gram);
+	struct weft_frag_hdr hdr;
+	struct iovec dgram;
+	const int ret = weft_reassembler_add(reassembler, next_piece(sender), &hdr, &dgram);
 
 	if (ret == 1) {
-		assert_int_equal(gram.iov_len, sender->gram_len);
-		assert_memory_equal(gram.iov_base, sender->gram, gram.iov_len);
-		assert_int_equal(head.port, group.port);
-		assert_memory_equal(head.ip, group.ip, sizeof(head.ip));
+		assert_int_equal(dgram.iov_len, sender->gram_len);
+		assert_memory_equal(dgram.iov_base, sender->gram, dgram.iov_len);
+		assert_int_equal(hdr.port, group.port);
+		assert_memory_equal(hdr.ip, group.ip, sizeof(hdr.ip));
 	}
 	return ret;
 }
 
 static void pieces_are_those_of_the_manual(void **state)
 {
-	uint8_t expected[2 * HEAD + 3], pieces[sizeof(expected)], gram[] = { 0xa1, 0xa2, 0xa3 };
+	uint8_t expected[2 * HEAD + 3], pieces[sizeof(expected)], dgram[] = { 0xa1, 0xa2, 0xa3 };
 	const struct weft_addr to = { .port = htons(0x1234), .ip = { 0xff, 5, [15] = 9 } };
 
 	unhex(expected, "08070605040302010000030012340000ff050000000000000000000000000009a1a2"
 			"08070605040302010200030012340000ff050000000000000000000000000009a3");
-	assert_int_equal(weft_pieces_len(sizeof(gram), HEAD + 2), sizeof(pieces));
-	weft_pieces_cut(pieces, (struct iovec){ gram, sizeof(gram) }, HEAD + 2, &to,
+	assert_int_equal(weft_frag_total_len(sizeof(dgram), HEAD + 2), sizeof(pieces));
+	weft_frag_split(pieces, (struct iovec){ dgram, sizeof(dgram) }, HEAD + 2, &to,
 			0x0102030405060708);
 	assert_memory_equal(pieces, expected, sizeof(pieces));
 }
@@ -78,135 +78,135 @@ static void pieces_of_many_senders_may_mingle(void **state)
 {
 	static const size_t lens[] = { 1, STRIDE - HEAD, STRIDE - HEAD + 1, 2 * (STRIDE - HEAD),
 				       GRAM_MAX };
-	struct weft_assemblies assemblies = { 0 };
+	struct weft_reassembler reassembler = { 0 };
 	uint64_t seed = 0;
 
 	memset(senders, 0, sizeof(senders));
 	for (int i = 0; i < 2000; i++) {
-		struct sender *sender = &senders[roll(&seed, WEFT_ASSEMBLIES)];
+		struct sender *sender = &senders[pick_below(&seed, WEFT_REASSEMBLIES)];
 		int ret;
 
 		if (sender->sent == sender->len)
-			start_gram(sender, lens[roll(&seed, WEFT_COUNT(lens))], &seed);
-		ret = deliver(&assemblies, sender);
+			start_gram(sender, lens[pick_below(&seed, WEFT_COUNT(lens))], &seed);
+		ret = deliver(&reassembler, sender);
 		assert_int_equal(ret, sender->sent == sender->len);
 	}
-	weft_assemblies_fini(&assemblies);
+	weft_reassembler_fini(&reassembler);
 }
 
 static void a_piece_out_of_turn_or_one_sender_too_many_costs_one_datagram(void **state)
 {
-	struct weft_assemblies assemblies = { 0 };
+	struct weft_reassembler reassembler = { 0 };
 	uint64_t seed = 0;
 	int whole = 0;
 
 	start_gram(senders, GRAM_MAX, &seed);
-	assert_int_equal(deliver(&assemblies, senders), 0);
+	assert_int_equal(deliver(&reassembler, senders), 0);
 	next_piece(senders);
-	assert_int_equal(deliver(&assemblies, senders), -EPROTO);
+	assert_int_equal(deliver(&reassembler, senders), -EPROTO);
 	senders->sent = STRIDE;
-	assert_int_equal(deliver(&assemblies, senders), -EPROTO);
+	assert_int_equal(deliver(&reassembler, senders), -EPROTO);
 
 	for (size_t i = 0; i < SENDERS; i++) {
 		start_gram(&senders[i], STRIDE, &seed);
-		assert_int_equal(deliver(&assemblies, &senders[i]), 0);
+		assert_int_equal(deliver(&reassembler, &senders[i]), 0);
 	}
 	for (size_t i = 0; i < SENDERS; i++)
-		whole += deliver(&assemblies, &senders[i]) == 1;
+		whole += deliver(&reassembler, &senders[i]) == 1;
 	assert_int_equal(whole, SENDERS - 1);
-	weft_assemblies_fini(&assemblies);
+	weft_reassembler_fini(&reassembler);
 }
 
 /* The sanitizers watch the copies. Few ids and lengths let some pieces fit each other. */
 static void any_piece_stays_within_its_datagram(void **state)
 {
 	static const uint16_t numbers[] = { 0, 1, 2, 3, STRIDE - HEAD, UINT16_MAX - 1, UINT16_MAX };
-	struct weft_assemblies assemblies = { 0 };
+	struct weft_reassembler reassembler = { 0 };
 	uint64_t seed = 0;
 	int joined = 0;
 
 	for (int i = 0; i < 100000; i++) {
-		struct weft_piece_head head = {
-			.id = roll(&seed, 3),
-			.offset = htole16(numbers[roll(&seed, WEFT_COUNT(numbers))]),
-			.total = htole16(numbers[roll(&seed, WEFT_COUNT(numbers))]),
+		struct weft_frag_hdr hdr = {
+			.id = pick_below(&seed, 3),
+			.offset = htole16(numbers[pick_below(&seed, WEFT_COUNT(numbers))]),
+			.total = htole16(numbers[pick_below(&seed, WEFT_COUNT(numbers))]),
 		};
-		const size_t len = roll(&seed, 8) ? HEAD - 1 + roll(&seed, 4) : STRIDE;
+		const size_t len = pick_below(&seed, 8) ? HEAD - 1 + pick_below(&seed, 4) : STRIDE;
 		uint8_t *piece = calloc(1, len);
-		struct iovec gram;
+		struct iovec dgram;
 
-		memcpy(piece, &head, weft_min(HEAD, len));
-		if (weft_assemblies_add(&assemblies, (struct iovec){ piece, len }, &head, &gram) ==
-		    1) {
-			assert_true(head.id && head.total);
-			assert_int_equal(gram.iov_len, head.total);
-			assert_int_equal(head.offset + len - HEAD, head.total);
-			joined += head.offset > 0;
+		memcpy(piece, &hdr, weft_min(HEAD, len));
+		if (weft_reassembler_add(&reassembler, (struct iovec){ piece, len }, &hdr,
+					 &dgram) == 1) {
+			assert_true(hdr.id && hdr.total);
+			assert_int_equal(dgram.iov_len, hdr.total);
+			assert_int_equal(hdr.offset + len - HEAD, hdr.total);
+			joined += hdr.offset > 0;
 		}
 		free(piece);
 	}
 	assert_true(joined);
-	weft_assemblies_fini(&assemblies);
+	weft_reassembler_fini(&reassembler);
 }
 
-static struct weft_berth berth_on(enum weft_fabric fabric, uint8_t host)
+static struct weft_ib_port berth_on(enum weft_link_layer fabric, uint8_t host)
 {
-	struct weft_berth berth = { .lid = host,
-				    .pkey = WEFT_PKEY_FULL | 5,
-				    .gid_index = 3,
-				    .port = 2,
-				    .fabric = fabric,
-				    .mtu = IBV_MTU_4096 };
+	struct weft_ib_port ib_port = { .lid = host,
+					.pkey = WEFT_PKEY_FULL | 5,
+					.gid_index = 3,
+					.port_num = 2,
+					.link_layer = fabric,
+					.mtu = IBV_MTU_4096 };
 
-	unhex(berth.gid.raw, fabric == WEFT_ROCE_IPV4 ? "00000000000000000000ffff0a000000" :
-							"fe800000000000000002c90300000000");
-	berth.gid.raw[15] = host;
-	return berth;
+	unhex(ib_port.gid.raw, fabric == WEFT_ROCE_IPV4 ? "00000000000000000000ffff0a000000" :
+							  "fe800000000000000002c90300000000");
+	ib_port.gid.raw[15] = host;
+	return ib_port;
 }
 
-static struct weft_qp_terms terms_on(enum weft_fabric fabric)
+static struct weft_qp_params terms_on(enum weft_link_layer fabric)
 {
-	const struct weft_berth berth = berth_on(fabric, 9);
-	struct weft_qp_terms terms = { .qpn = 100 };
+	const struct weft_ib_port ib_port = berth_on(fabric, 9);
+	struct weft_qp_params params = { .qpn = 100 };
 
-	weft_qp_terms_describe(&terms, &berth);
-	return terms;
+	weft_qp_params_set_port(&params, &ib_port);
+	return params;
 }
 
 static void a_path_has_a_lid_on_infiniband_and_a_grh_where_one_is_needed(void **state)
 {
-	for (enum weft_fabric fabric = WEFT_INFINIBAND; fabric <= WEFT_ROCE_IPV6; fabric++) {
+	for (enum weft_link_layer fabric = WEFT_INFINIBAND; fabric <= WEFT_ROCE_IPV6; fabric++) {
 		for (uint32_t needs = 0; needs < 3; needs++) {
-			struct weft_berth own = berth_on(fabric, 1), peer = berth_on(fabric, 9);
-			struct weft_qp_terms terms = { .qpn = 100 };
+			struct weft_ib_port own = berth_on(fabric, 1), peer = berth_on(fabric, 9);
+			struct weft_qp_params params = { .qpn = 100 };
 			struct ibv_ah_attr path;
 
 			own.needs_grh = needs == 1;
 			peer.needs_grh = needs == 2;
-			weft_qp_terms_describe(&terms, &peer);
-			assert_null(weft_qp_terms_path(&terms, &own, &path));
+			weft_qp_params_set_port(&params, &peer);
+			assert_null(weft_qp_params_to_ah_attr(&params, &own, &path));
 			assert_int_equal(path.dlid, fabric == WEFT_INFINIBAND ? 9 : 0);
 			assert_int_equal(path.is_global, fabric != WEFT_INFINIBAND || needs);
 			assert_memory_equal(&path.grh.dgid, &peer.gid, sizeof(peer.gid));
 			assert_int_equal(path.grh.sgid_index, own.gid_index);
-			assert_int_equal(path.port_num, own.port);
+			assert_int_equal(path.port_num, own.port_num);
 		}
 	}
 }
 
-static void check_refusal(const struct weft_qp_terms *terms, const struct weft_berth *berth,
+static void check_refusal(const struct weft_qp_params *params, const struct weft_ib_port *ib_port,
 			  const char *words)
 {
 	struct ibv_ah_attr path;
-	const char *why = weft_qp_terms_path(terms, berth, &path);
+	const char *why = weft_qp_params_to_ah_attr(params, ib_port, &path);
 
 	assert_true(why && strstr(why, words));
 }
 
 #define REFUSED(on, field, value, words) \
 	do { \
-		const struct weft_berth own = berth_on(on, 1); \
-		struct weft_qp_terms spoilt = terms_on(on); \
+		const struct weft_ib_port own = berth_on(on, 1); \
+		struct weft_qp_params spoilt = terms_on(on); \
 \
 		spoilt.field = value; \
 		check_refusal(&spoilt, &own, words); \
@@ -214,7 +214,7 @@ static void check_refusal(const struct weft_qp_terms *terms, const struct weft_b
 
 static void terms_that_lead_nowhere_or_to_many_are_refused(void **state)
 {
-	REFUSED(WEFT_ROCE_IPV4, fabric, WEFT_ROCE_IPV6, "another kind");
+	REFUSED(WEFT_ROCE_IPV4, link_layer, WEFT_ROCE_IPV6, "another kind");
 	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_512, "no sense");
 	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_4096 + 1, "no sense");
 	REFUSED(WEFT_ROCE_IPV4, gid[12], 239, "no sense");
@@ -229,14 +229,14 @@ static void terms_that_lead_nowhere_or_to_many_are_refused(void **state)
 
 static void a_limited_member_reaches_only_a_full_one(void **state)
 {
-	struct weft_berth berth = berth_on(WEFT_INFINIBAND, 1);
-	struct weft_qp_terms terms = terms_on(WEFT_INFINIBAND);
+	struct weft_ib_port ib_port = berth_on(WEFT_INFINIBAND, 1);
+	struct weft_qp_params params = terms_on(WEFT_INFINIBAND);
 	struct ibv_ah_attr path;
 
-	berth.pkey &= WEFT_PKEY_BASE;
-	assert_null(weft_qp_terms_path(&terms, &berth, &path));
-	terms.pkey &= WEFT_PKEY_BASE;
-	check_refusal(&terms, &berth, "limited members");
+	ib_port.pkey &= WEFT_PKEY_BASE;
+	assert_null(weft_qp_params_to_ah_attr(&params, &ib_port, &path));
+	params.pkey &= WEFT_PKEY_BASE;
+	check_refusal(&params, &ib_port, "limited members");
 }
 
 /* mlx4 takes the offset in a translation block, of 4 KiB to 2 GiB, from the iova. */
@@ -245,8 +245,8 @@ static void an_iova_has_the_offset_of_its_address_in_any_huge_page(void **state)
 	uint64_t seed = 0;
 
 	for (int i = 0; i < 1000; i++) {
-		const uintptr_t address = (uintptr_t)roll(&seed, 1U << 23) << 24 |
-					  roll(&seed, 1U << 24);
+		const uintptr_t address = (uintptr_t)pick_below(&seed, 1U << 23) << 24 |
+					  pick_below(&seed, 1U << 24);
 		const uint64_t iova = weft_next_iova(address);
 
 		for (uint64_t block = 4 * WEFT_KIB; block <= 2048 * (uint64_t)WEFT_MIB; block *= 2)

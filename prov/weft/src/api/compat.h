@@ -15,10 +15,10 @@
 #include "mem/atomic.h"
 #include "proto/av/keyring.h"
 
-#define WEFT_HEADERS FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
+#define WEFT_HEADER_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 
 /* Set in the flags of fi_getinfo() when a utility provider looks for a core to layer over. */
-#define WEFT_LAYERING_PROBE (1ULL << 59)
+#define WEFT_GETINFO_CORE_ONLY (1ULL << 59)
 
 /* Deprecated in 2.0. */
 enum { WEFT_MR_BASIC = 1, WEFT_MR_SCALABLE = 2 };
@@ -28,13 +28,13 @@ enum { WEFT_MR_BASIC = 1, WEFT_MR_SCALABLE = 2 };
 /* Gone from the headers by 1.22, where FI_EP_SOCK_STREAM stands for FI_EP_UNSPEC. */
 #define WEFT_EP_SOCK_STREAM ((enum fi_ep_type)4)
 #define WEFT_EP_SOCK_DGRAM ((enum fi_ep_type)5)
-#if WEFT_HEADERS == FI_VERSION(1, 17)
+#if WEFT_HEADER_VERSION == FI_VERSION(1, 17)
 static_assert(FI_EP_SOCK_STREAM == WEFT_EP_SOCK_STREAM && FI_EP_SOCK_DGRAM == WEFT_EP_SOCK_DGRAM,
 	      "the socket types");
 #endif
 
 /* Added in 1.20. Address vectors have the calls for keys only if the headers do. */
-#define WEFT_HAS_AV_KEYS (WEFT_HEADERS >= FI_VERSION(1, 20))
+#define WEFT_HAS_AV_KEYS (WEFT_HEADER_VERSION >= FI_VERSION(1, 20))
 #define WEFT_AV_AUTH_KEY SIZE_MAX
 
 /* struct fi_ops_av as it has been since 1.20. */
@@ -124,23 +124,23 @@ static inline void *weft_mr_attr_base(const struct fi_mr_attr *attr, uint32_t ap
 	return base;
 }
 
-#if WEFT_HEADERS >= FI_VERSION(2, 0)
+#if WEFT_HEADER_VERSION >= FI_VERSION(2, 0)
 static_assert(offsetof(struct fi_mr_attr, base_mr) == WEFT_MR_ATTR_BASE_MR, "base_mr");
 #endif
-#if WEFT_HEADERS >= FI_VERSION(2, 5)
+#if WEFT_HEADER_VERSION >= FI_VERSION(2, 5)
 static_assert(offsetof(struct fi_domain_attr, max_cntr_value) ==
 		      WEFT_DOMAIN_ATTR_1_17 +
 			      offsetof(struct weft_domain_attr_tail, max_cntr_value),
 	      "the tail");
 #endif
-#if WEFT_HEADERS >= FI_VERSION(2, 6)
+#if WEFT_HEADER_VERSION >= FI_VERSION(2, 6)
 static_assert((int)FI_DIFF == WEFT_DIFF && (int)FI_FLOAT16 == WEFT_FLOAT16 &&
 		      (int)FI_BFLOAT16 == WEFT_BFLOAT16 &&
 		      (int)FI_FLOAT8_E4M3 == WEFT_FLOAT8_E4M3 &&
 		      (int)FI_FLOAT8_E5M2 == WEFT_FLOAT8_E5M2,
 	      "so are those of mem/atomic.h");
 #endif
-#if WEFT_HEADERS >= FI_VERSION(1, 20)
+#if WEFT_HEADER_VERSION >= FI_VERSION(1, 20)
 static_assert(offsetof(struct fi_cq_err_entry, src_addr) == WEFT_ERR_ENTRY_1_5, "src_addr");
 static_assert(offsetof(struct fi_ops_av, set_user_id) ==
 		      offsetof(struct fi_ops_av, av_set) + 3 * sizeof(void (*)(void)),
@@ -149,7 +149,7 @@ static_assert(FI_AUTH_KEY == WEFT_AUTH_KEY && FI_AV_AUTH_KEY == WEFT_AV_AUTH_KEY
 		      sizeof(struct fi_mr_auth_key) == sizeof(struct weft_mr_auth_key),
 	      "keys per address");
 #endif
-#if WEFT_HEADERS >= FI_VERSION(2, 0)
+#if WEFT_HEADER_VERSION >= FI_VERSION(2, 0)
 static_assert((int)FI_PROGRESS_CONTROL_UNIFIED == WEFT_PROGRESS_CONTROL_UNIFIED &&
 		      (int)FI_OPT_MAX_MSG_SIZE == WEFT_OPT_MAX_MSG_SIZE &&
 		      (int)FI_OPT_MAX_TAGGED_SIZE == WEFT_OPT_MAX_TAGGED_SIZE &&

@@ -13,8 +13,8 @@ static int check_build(const char *owner)
 {
 	if (WEFT_HAS_CRYPTO)
 		return 0;
-	return weft_refuse(CORE, FI_ENOSYS,
-			   "%s->auth_key needs OpenSSL, and weft was built without it\n", owner);
+	return weft_api_error(CORE, FI_ENOSYS,
+			      "%s->auth_key needs OpenSSL, and weft was built without it\n", owner);
 }
 
 static int check_key(const char *owner, const uint8_t *key, size_t size)
@@ -22,27 +22,27 @@ static int check_key(const char *owner, const uint8_t *key, size_t size)
 	if (!size)
 		return 0;
 	if (size > WEFT_SECRET_MAX)
-		return weft_refuse(CORE, FI_EINVAL,
-				   "%s->auth_key_size is %zu, and a key has at most %d bytes\n",
-				   owner, size, WEFT_SECRET_MAX);
+		return weft_api_error(CORE, FI_EINVAL,
+				      "%s->auth_key_size is %zu, and a key has at most %d bytes\n",
+				      owner, size, WEFT_SECRET_MAX);
 	if (!key)
-		return weft_refuse(CORE, FI_EINVAL, "%s->auth_key is NULL, and its size is not 0\n",
-				   owner);
+		return weft_api_error(CORE, FI_EINVAL,
+				      "%s->auth_key is NULL, and its size is not 0\n", owner);
 	return check_build(owner);
 }
 
 static int check_by_av(const struct fi_domain_attr *attr, uint32_t version)
 {
 	if (!WEFT_HAS_AV_KEYS)
-		return weft_refuse(
+		return weft_api_error(
 			CORE, FI_ENOSYS,
 			"FI_AV_AUTH_KEY needs weft built with the headers of libfabric 1.20 or later\n");
 	if (FI_VERSION_LT(version, FI_VERSION(1, 20)))
-		return weft_refuse(CORE, FI_EINVAL,
-				   "FI_AV_AUTH_KEY needs version 1.20 of the API, or later\n");
+		return weft_api_error(CORE, FI_EINVAL,
+				      "FI_AV_AUTH_KEY needs version 1.20 of the API, or later\n");
 	if (attr->auth_key)
-		return weft_refuse(CORE, FI_EINVAL,
-				   "FI_AV_AUTH_KEY: domain_attr->auth_key must be NULL\n");
+		return weft_api_error(CORE, FI_EINVAL,
+				      "FI_AV_AUTH_KEY: domain_attr->auth_key must be NULL\n");
 	return check_build("domain_attr");
 }
 
@@ -56,8 +56,8 @@ static int check_domain(const struct fi_domain_attr *attr, uint32_t version)
 static int check_ep(const struct fi_ep_attr *attr, bool by_av)
 {
 	if (by_av && (attr->auth_key || attr->auth_key_size))
-		return weft_refuse(CORE, FI_EINVAL,
-				   "FI_AV_AUTH_KEY: an endpoint has no auth_key of its own\n");
+		return weft_api_error(CORE, FI_EINVAL,
+				      "FI_AV_AUTH_KEY: an endpoint has no auth_key of its own\n");
 	return check_key("ep_attr", attr->auth_key, attr->auth_key_size);
 }
 
@@ -125,97 +125,99 @@ int weft_auth_key_get(const char *owner, const uint8_t *key, size_t size,
 	return 0;
 }
 
-int weft_clearance_join(struct weft_clearance *clearance, uint16_t pkey)
+int weft_api_creds_set_partition(struct weft_api_creds *creds, uint16_t pkey)
 {
 	const struct weft_secret *partition = NULL;
 	const int ret = pkey ? weft_partition_join(pkey, &partition) : 0;
 
 	if (ret)
 		return ret;
-	weft_secret_put(clearance->partition);
-	clearance->partition = partition;
-	clearance->pkey = pkey;
+	weft_secret_put(creds->partition);
+	creds->partition = partition;
+	creds->pkey = pkey;
 	return 0;
 }
 
-static int take_domain_key(struct weft_clearance *clearance, const struct fi_domain_attr *attr,
+static int take_domain_key(struct weft_api_creds *creds, const struct fi_domain_attr *attr,
 			   uint32_t version)
 {
 	int ret;
 
-	clearance->by_default = !weft_has_auth_keys(version) || !attr->auth_key_size;
-	if (clearance->by_default)
-		return weft_auth_default(&clearance->auth);
+	creds->key_from_env = !weft_has_auth_keys(version) || !attr->auth_key_size;
+	if (creds->key_from_env)
+		return weft_default_key_get(&creds->auth);
 	ret = check_domain(attr, version);
-	clearance->by_av = attr->auth_key_size == WEFT_AV_AUTH_KEY;
-	if (ret || clearance->by_av)
+	creds->keys_from_av = attr->auth_key_size == WEFT_AV_AUTH_KEY;
+	if (ret || creds->keys_from_av)
 		return ret;
-	return weft_secret_get(attr->auth_key, attr->auth_key_size, &clearance->auth);
+	return weft_secret_get(attr->auth_key, attr->auth_key_size, &creds->auth);
 }
 
-int weft_clearance_of_domain(struct weft_clearance *clearance, const struct fi_info *info,
-			     uint32_t version)
+int weft_api_creds_init_domain(struct weft_api_creds *creds, const struct fi_info *info,
+			       uint32_t version)
 {
-	const uint16_t named = weft_info_partition(info);
+	const uint16_t named = weft_info_pkey(info);
 	int ret;
 
-	*clearance = (struct weft_clearance){ 0 };
-	ret = take_domain_key(clearance, info->domain_attr, version);
+	*creds = (struct weft_api_creds){ 0 };
+	ret = take_domain_key(creds, info->domain_attr, version);
 	if (ret)
 		return ret;
-	ret = weft_clearance_join(clearance, named ? named : weft_partition_default());
+	ret = weft_api_creds_set_partition(creds, named ? named : weft_partition_default());
 	if (ret)
-		weft_secret_put(clearance->auth);
+		weft_secret_put(creds->auth);
 	return ret;
 }
 
-int weft_clearance_of_ep(struct weft_clearance *clearance, const struct weft_clearance *domain,
-			 const struct fi_info *info, uint32_t version)
+int weft_api_creds_init_ep(struct weft_api_creds *creds, const struct weft_api_creds *domain,
+			   const struct fi_info *info, uint32_t version)
 {
 	static const struct fi_ep_attr none;
 	const struct fi_ep_attr *attr = info->ep_attr && weft_has_auth_keys(version) ?
 						info->ep_attr :
 						&none;
-	const uint16_t named = weft_info_partition(info);
+	const uint16_t named = weft_info_pkey(info);
 	int ret;
 
 	if (named && named != domain->pkey)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "the fi_info is for partition %#06x, and the domain is not\n",
-				   named);
-	*clearance = *domain;
-	clearance->by_default &= !attr->auth_key_size;
-	ret = check_ep(attr, domain->by_av);
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the fi_info is for partition %#06x, and the domain is not\n",
+				      named);
+	*creds = *domain;
+	creds->key_from_env &= !attr->auth_key_size;
+	ret = check_ep(attr, domain->keys_from_av);
 	if (!ret)
 		ret = weft_auth_key_get("ep_attr", attr->auth_key, attr->auth_key_size,
-					domain->auth, &clearance->auth);
+					domain->auth, &creds->auth);
 	if (!ret)
-		weft_secret_hold(clearance->partition);
+		weft_secret_hold(creds->partition);
 	return ret;
 }
 
-int weft_clearance_follow(struct weft_clearance *clearance, const struct weft_clearance *listener,
-			  const struct weft_clearance *domain)
+int weft_api_creds_from_listener(struct weft_api_creds *creds,
+				 const struct weft_api_creds *listener,
+				 const struct weft_api_creds *domain)
 {
-	const struct weft_secret *given = weft_clearance_given(clearance);
+	const struct weft_secret *given = weft_api_creds_explicit_key(creds);
 
-	if (clearance->pkey && clearance->pkey != listener->pkey && clearance->pkey != domain->pkey)
-		return weft_refuse(EP_CTRL, FI_EACCES,
-				   "the domain is for partition %#06x, and the listener is not\n",
-				   clearance->pkey);
+	if (creds->pkey && creds->pkey != listener->pkey && creds->pkey != domain->pkey)
+		return weft_api_error(
+			EP_CTRL, FI_EACCES,
+			"the domain is for partition %#06x, and the listener is not\n",
+			creds->pkey);
 	if (given && given != listener->auth && given != domain->auth)
-		return weft_refuse(EP_CTRL, FI_EACCES,
-				   "the endpoint's auth_key is not that of its listener\n");
-	weft_clearance_fini(clearance);
-	*clearance = *listener;
-	clearance->by_default &= !given;
-	weft_secret_hold(clearance->auth);
-	weft_secret_hold(clearance->partition);
+		return weft_api_error(EP_CTRL, FI_EACCES,
+				      "the endpoint's auth_key is not that of its listener\n");
+	weft_api_creds_fini(creds);
+	*creds = *listener;
+	creds->key_from_env &= !given;
+	weft_secret_hold(creds->auth);
+	weft_secret_hold(creds->partition);
 	return 0;
 }
 
-void weft_clearance_fini(const struct weft_clearance *clearance)
+void weft_api_creds_fini(const struct weft_api_creds *creds)
 {
-	weft_secret_put(clearance->auth);
-	weft_secret_put(clearance->partition);
+	weft_secret_put(creds->auth);
+	weft_secret_put(creds->partition);
 }

@@ -11,21 +11,23 @@
 
 #include "security/keys/secret.h"
 
-struct weft_clearance {
+struct weft_api_creds {
 	const struct weft_secret *auth; /* or NULL */
 	const struct weft_secret *partition; /* with a PKey */
 	uint16_t pkey; /* or 0 */
-	bool by_default; /* the program gave no key, so auth is the environment's */
-	bool by_av; /* FI_AV_AUTH_KEY: the keys are those of address vectors, and auth is NULL */
+	bool key_from_env; /* the program gave no key, so auth is the environment's */
+	bool keys_from_av; /* FI_AV_AUTH_KEY: the keys are those of address vectors, and auth is
+			      NULL */
 };
 
 /*
  * The key that regions inherit, or NULL. The environment's is not: it would shut out the peers of
  * an endpoint with a key of its own, which a program that knows of no other key means to admit.
  */
-static inline const struct weft_secret *weft_clearance_given(const struct weft_clearance *clearance)
+static inline const struct weft_secret *weft_api_creds_explicit_key(
+	const struct weft_api_creds *creds)
 {
-	return clearance->by_default ? NULL : clearance->auth;
+	return creds->key_from_env ? NULL : creds->auth;
 }
 
 /* Whether callers of this version of the API have authorization keys. */
@@ -44,18 +46,19 @@ void weft_auth_keys_wipe(const struct fi_info *info);
 int weft_auth_key_get(const char *owner, const uint8_t *key, size_t size,
 		      const struct weft_secret *inherited, const struct weft_secret **secret);
 
-int weft_clearance_of_domain(struct weft_clearance *clearance, const struct fi_info *info,
-			     uint32_t version);
-int weft_clearance_of_ep(struct weft_clearance *clearance, const struct weft_clearance *domain,
-			 const struct fi_info *info, uint32_t version);
+int weft_api_creds_init_domain(struct weft_api_creds *creds, const struct fi_info *info,
+			       uint32_t version);
+int weft_api_creds_init_ep(struct weft_api_creds *creds, const struct weft_api_creds *domain,
+			   const struct fi_info *info, uint32_t version);
 /* Changes the partition, to none for 0. On failure nothing changes. */
-int weft_clearance_join(struct weft_clearance *clearance, uint16_t pkey);
+int weft_api_creds_set_partition(struct weft_api_creds *creds, uint16_t pkey);
 /*
  * Makes an accepting endpoint's that of its listener, unless the program gave it a key or partition
  * that is neither the listener's nor that of the listener's @domain.
  */
-int weft_clearance_follow(struct weft_clearance *clearance, const struct weft_clearance *listener,
-			  const struct weft_clearance *domain);
-void weft_clearance_fini(const struct weft_clearance *clearance);
+int weft_api_creds_from_listener(struct weft_api_creds *creds,
+				 const struct weft_api_creds *listener,
+				 const struct weft_api_creds *domain);
+void weft_api_creds_fini(const struct weft_api_creds *creds);
 
 #endif

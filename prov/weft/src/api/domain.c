@@ -21,21 +21,22 @@ static int domain_close(struct fid *fid)
 {
 	struct weft_domain *domain = domain_of(fid);
 
-	if (weft_inherited(domain->fabric))
+	if (weft_fabric_inherited(domain->fabric))
 		return 0;
 	if (domain->users)
-		return weft_refuse(DOMAIN, FI_EBUSY, "%zu objects of the domain are still open\n",
-				   (size_t)domain->users);
-	if (domain->mapped.count && (domain->mr_mode & FI_MR_RAW))
-		return weft_refuse(MR, FI_EBUSY, "FI_MR_RAW: %zu keys have not been unmapped\n",
-				   domain->mapped.count);
-	weft_eq_release(domain->eq);
+		return weft_api_error(DOMAIN, FI_EBUSY,
+				      "%zu objects of the domain are still open\n",
+				      (size_t)domain->users);
+	if (domain->raw_keys.count && (domain->mr_mode & FI_MR_RAW))
+		return weft_api_error(MR, FI_EBUSY, "FI_MR_RAW: %zu keys have not been unmapped\n",
+				      domain->raw_keys.count);
+	weft_eq_unbind(domain->eq);
 	weft_raw_keys_fini(domain);
 	weft_descs_fini(domain);
-	pthread_mutex_destroy(&domain->names);
-	weft_audience_put(&domain->pd.badges, domain->audience);
+	pthread_mutex_destroy(&domain->lookup_mutex);
+	weft_mr_acl_put(&domain->pd.key_ids, domain->default_acl);
 	weft_pd_fini(&domain->pd);
-	weft_clearance_fini(&domain->clearance);
+	weft_api_creds_fini(&domain->creds);
 	domain->fabric->users--;
 	free(domain);
 	return 0;
@@ -47,28 +48,29 @@ static int domain_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 	int ret;
 
 	if (flags)
-		return weft_refuse(DOMAIN, FI_EBADFLAGS,
-				   "registration cannot be made asynchronous\n");
-	ret = weft_control_begin(domain);
-	return ret ? ret : weft_control_end(domain, weft_eq_hold(domain->fabric, &domain->eq, eq));
+		return weft_api_error(DOMAIN, FI_EBADFLAGS,
+				      "registration cannot be made asynchronous\n");
+	ret = weft_control_lock(domain);
+	return ret ? ret :
+		     weft_control_unlock(domain, weft_eq_bind(domain->fabric, &domain->eq, eq));
 }
 
 static int domain_control(struct fid *fid, int command, void *arg)
 {
 	struct weft_domain *domain = domain_of(fid);
-	int ret = weft_control_begin(domain);
+	int ret = weft_control_lock(domain);
 
 	if (ret)
 		return ret;
 	if (command == FI_QUEUE_WORK || command == FI_CANCEL_WORK || command == FI_FLUSH_WORK)
-		ret = weft_work_control(domain, command, arg);
+		ret = weft_deferred_work_control(domain, command, arg);
 	else if (command == FI_MAP_RAW_MR)
 		ret = arg ? weft_raw_key_map(domain, arg) : -FI_EINVAL;
 	else if (command == FI_UNMAP_KEY)
 		ret = arg ? weft_raw_key_unmap(domain, *(const uint64_t *)arg) : -FI_EINVAL;
 	else
 		ret = -FI_ENOSYS;
-	return weft_control_end(domain, ret);
+	return weft_control_unlock(domain, ret);
 }
 
 static struct fi_ops fid_ops = {
@@ -102,21 +104,22 @@ int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct
 		     void *context)
 {
 	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
-	const char *field = info && info->domain_attr ? weft_info_objection(info) : "domain_attr";
-	struct weft_clearance clearance;
+	const char *field = info && info->domain_attr ? weft_info_unsupported(info) : "domain_attr";
+	struct weft_api_creds creds;
 	struct weft_domain *domain;
 	int ret;
 
-	if (weft_inherited(fabric))
+	if (weft_fabric_inherited(fabric))
 		return -FI_EOPBADSTATE;
 	if (field)
-		return weft_refuse(DOMAIN, FI_EINVAL, "cannot open a domain with this %s\n", field);
-	ret = weft_clearance_of_domain(&clearance, info, fabric_fid->api_version);
+		return weft_api_error(DOMAIN, FI_EINVAL, "cannot open a domain with this %s\n",
+				      field);
+	ret = weft_api_creds_init_domain(&creds, info, fabric_fid->api_version);
 	if (ret)
 		return ret;
 	domain = malloc(sizeof(*domain));
 	if (!domain) {
-		weft_clearance_fini(&clearance);
+		weft_api_creds_fini(&creds);
 		return -FI_ENOMEM;
 	}
 	*domain = (struct weft_domain){
@@ -124,21 +127,22 @@ int weft_domain_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct
 		.fabric = fabric,
 		.mr_mode = weft_mr_mode_of(info->domain_attr),
 		.addr_format = info->addr_format ? info->addr_format : FI_ADDR_WEFT,
-		.comm = weft_comm_of(info->domain_attr->caps),
-		.automatic = info->domain_attr->data_progress == FI_PROGRESS_AUTO,
-		.directs_regions = (info->caps | info->domain_attr->caps) & FI_DIRECTED_RECV,
-		.clearance = clearance,
+		.comm_caps = weft_comm_caps(info->domain_attr->caps),
+		.auto_progress = info->domain_attr->data_progress == FI_PROGRESS_AUTO,
+		.directed_recv = (info->caps | info->domain_attr->caps) & FI_DIRECTED_RECV,
+		.creds = creds,
 	};
 	weft_pd_init(&domain->pd, info->domain_attr->threading == FI_THREAD_DOMAIN,
 		     domain->mr_mode & FI_MR_VIRT_ADDR);
 	domain->pd.tclass = info->domain_attr->tclass;
-	if (weft_mr_audience_of_key(domain, weft_clearance_given(&clearance), &domain->audience)) {
+	if (weft_mr_acl_from_key(domain, weft_api_creds_explicit_key(&creds),
+				 &domain->default_acl)) {
 		weft_pd_fini(&domain->pd);
-		weft_clearance_fini(&clearance);
+		weft_api_creds_fini(&creds);
 		free(domain);
 		return -FI_ENOMEM;
 	}
-	pthread_mutex_init(&domain->names, NULL);
+	pthread_mutex_init(&domain->lookup_mutex, NULL);
 	weft_descs_init(domain);
 	weft_raw_keys_init(domain);
 	fabric->users++;

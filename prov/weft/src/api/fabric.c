@@ -11,11 +11,12 @@ static int fabric_close(struct fid *fid)
 {
 	struct weft_fabric *fabric = weft_container(fid, struct weft_fabric, fid.fid);
 
-	if (weft_inherited(fabric))
+	if (weft_fabric_inherited(fabric))
 		return 0;
 	if (fabric->users)
-		return weft_refuse(FABRIC, FI_EBUSY, "%zu objects of the fabric are still open\n",
-				   (size_t)fabric->users);
+		return weft_api_error(FABRIC, FI_EBUSY,
+				      "%zu objects of the fabric are still open\n",
+				      (size_t)fabric->users);
 	pthread_mutex_destroy(&fabric->mutex);
 	weft_host_fini(&fabric->host);
 	free(fabric);
@@ -32,10 +33,10 @@ static int trywait_one(struct fid *fid)
 	case FI_CLASS_EQ:
 		return weft_eq_trywait(fid);
 	case FI_CLASS_WAIT:
-		return weft_waitset_trywait(fid);
+		return weft_waitset_trywait_fid(fid);
 	default:
-		return weft_refuse(FABRIC, FI_EINVAL,
-				   "fi_trywait takes queues, counters and wait sets\n");
+		return weft_api_error(FABRIC, FI_EINVAL,
+				      "fi_trywait takes queues, counters and wait sets\n");
 	}
 }
 
@@ -44,7 +45,8 @@ static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int coun
 	int ret = 0;
 
 	if (count < 0 || (count && !fids))
-		return weft_refuse(FABRIC, FI_EINVAL, "fi_trywait needs an array for its count\n");
+		return weft_api_error(FABRIC, FI_EINVAL,
+				      "fi_trywait needs an array for its count\n");
 	for (int i = 0; i < count && !ret; i++)
 		ret = trywait_one(fids[i]);
 	return ret;
@@ -92,7 +94,7 @@ int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void 
 	fabric->fid.api_version = attr->api_version;
 	fabric->generation = weft_process_generation();
 	pthread_mutex_init(&fabric->mutex, NULL);
-	weft_list_init(&fabric->handles);
+	weft_list_init(&fabric->cm_handles);
 	*fid = &fabric->fid;
 	return 0;
 }

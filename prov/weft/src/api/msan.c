@@ -178,7 +178,7 @@ static void wrap_table(struct fid *object, enum place place, marker_fn *const *m
 
 #define SLOT(type, member) (offsetof(struct type, member) / sizeof(void *) - 1)
 #define MARKERS(name) static marker_fn *const name[SLOTS]
-#define mark weft_checker_mark
+#define mark weft_checker_mark_defined
 
 static size_t number(const struct call *call, size_t arg)
 {
@@ -209,11 +209,11 @@ static void mark_sized(const struct call *call, size_t arg)
 	mark(call->args[arg], *(size_t *)call->args[arg + 1]);
 }
 
-MARKER(object_in_1, weft_msan_give_object(call->args[1]))
-MARKER(object_in_2, weft_msan_give_object(call->args[2]))
-MARKER(object_in_3, weft_msan_give_object(call->args[3]))
-MARKER(object_in_4, weft_msan_give_object(call->args[4]))
-MARKER(object_in_6, weft_msan_give_object(call->args[6]))
+MARKER(object_in_1, weft_msan_wrap_object(call->args[1]))
+MARKER(object_in_2, weft_msan_wrap_object(call->args[2]))
+MARKER(object_in_3, weft_msan_wrap_object(call->args[3]))
+MARKER(object_in_4, weft_msan_wrap_object(call->args[4]))
+MARKER(object_in_6, weft_msan_wrap_object(call->args[6]))
 MARKER(sized_in_0, mark_sized(call, 0))
 MARKER(sized_in_1, mark_sized(call, 1))
 MARKER(sized_in_2, mark_sized(call, 2))
@@ -223,13 +223,13 @@ MARKER(bad_block_in_0, mark(call->args[0], sizeof(struct fi_weft_bad_block)))
 
 static void text_in_result(const struct call *call)
 {
-	weft_mark_text_written(call->result);
+	weft_mark_string_defined(call->result);
 }
 
 static void text_in_2(const struct call *call)
 {
 	if (!succeeded(call) && number(call, 3))
-		weft_mark_text_written(call->args[2]);
+		weft_mark_string_defined(call->args[2]);
 }
 
 static void straddr(const struct call *call)
@@ -314,7 +314,7 @@ static void cq_open(const struct call *call)
 
 	if (!succeeded(call))
 		return;
-	weft_msan_give_object(call->args[1]);
+	weft_msan_wrap_object(call->args[1]);
 	cq = *(struct fid_cq **)call->args[1];
 	table = wrapped(cq->ops, OPS, cq_markers);
 	table.entry_size = weft_cq_entry_size(attr->format);
@@ -434,7 +434,7 @@ static void control(const struct call *call)
 	} else if (command == FI_GETWAITOBJ) {
 		mark(arg, sizeof(enum fi_wait_obj));
 	} else if (command == FI_ALIAS) {
-		weft_msan_give_object(((struct fi_alias *)arg)->fid);
+		weft_msan_wrap_object(((struct fi_alias *)arg)->fid);
 	} else if (command == FI_DUP) {
 		give_nic(arg);
 	} else if (command == FI_MAP_RAW_MR) {
@@ -462,7 +462,7 @@ static void wrap_fid_ops(struct fid *object)
 	weft_library_leave();
 }
 
-void weft_msan_give_object(void *out)
+void weft_msan_wrap_object(void *out)
 {
 	static const struct {
 		size_t size;
@@ -514,11 +514,11 @@ static void mark_block(void *block)
 
 static void give_nic(struct fid_nic **out)
 {
-	weft_msan_give_object(out);
+	weft_msan_wrap_object(out);
 	mark_block(*out);
 }
 
-void weft_msan_give_info(struct fi_info **out)
+void weft_msan_mark_info(struct fi_info **out)
 {
 	mark(out, sizeof(void *));
 	for (struct fi_info *info = *out; info; info = info->next) {

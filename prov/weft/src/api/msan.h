@@ -12,7 +12,7 @@
 #include <rdma/fabric.h>
 
 /* @out is where a pointer to a new object, or a list, has just been put for the program. */
-void weft_msan_give_object(void *out);
-void weft_msan_give_info(struct fi_info **out);
+void weft_msan_wrap_object(void *out);
+void weft_msan_mark_info(struct fi_info **out);
 
 #endif

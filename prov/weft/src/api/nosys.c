@@ -15,13 +15,13 @@ long weft_nosys(void)
 	return -FI_ENOSYS;
 }
 
-long weft_wrong_side(void)
+long weft_wrong_direction(void)
 {
 	weft_warn(EP_DATA, "this call needs an endpoint, or a context of its direction\n");
 	return -FI_EOPNOTSUPP;
 }
 
-#define BARRED(table, member) .member = WEFT_STAND_IN((table).member, weft_wrong_side)
+#define BARRED(table, member) .member = WEFT_STUB_CAST((table).member, weft_wrong_direction)
 #define NO_RMA(member) BARRED(weft_no_rma, member)
 #define NO_ATOMIC(member) BARRED(weft_no_atomic, member)
 

@@ -13,13 +13,13 @@
  */
 long weft_nosys(void);
 /* Likewise, for a data call on a handle that lacks its direction: -FI_EOPNOTSUPP. */
-long weft_wrong_side(void);
+long weft_wrong_direction(void);
 
-#define WEFT_STAND_IN(pointer, function) ((__typeof__(pointer))(void (*)(void))(function))
+#define WEFT_STUB_CAST(pointer, function) ((__typeof__(pointer))(void (*)(void))(function))
 
 /* An initializer for @member of struct @table. */
 #define WEFT_NOSYS(table, member) \
-	.member = WEFT_STAND_IN(((struct table *)NULL)->member, weft_nosys)
+	.member = WEFT_STUB_CAST(((struct table *)NULL)->member, weft_nosys)
 
 /* The initializers of a struct fi_ops, less its bind and control. */
 #define WEFT_FID_OPS(close_fn) \

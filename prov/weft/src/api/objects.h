@@ -31,7 +31,7 @@ struct weft_fabric {
 	atomic_size_t users;
 	/* Covers the list, and who has each request. Only a queue's mutex is taken under it. */
 	pthread_mutex_t mutex;
-	struct weft_list handles; /* what an fi_info may name: listeners and their requests */
+	struct weft_list cm_handles; /* what an fi_info may name: listeners and their requests */
 };
 
 struct weft_domain {
@@ -40,21 +40,21 @@ struct weft_domain {
 	struct weft_pd pd;
 	int mr_mode;
 	uint32_t addr_format;
-	uint64_t comm; /* FI_LOCAL_COMM, FI_REMOTE_COMM or both */
-	bool automatic;
-	bool directs_regions; /* FI_DIRECTED_RECV */
-	struct weft_clearance clearance;
-	struct weft_audience *audience; /* of regions that have no key of their own */
+	uint64_t comm_caps; /* FI_LOCAL_COMM, FI_REMOTE_COMM or both */
+	bool auto_progress;
+	bool directed_recv; /* FI_DIRECTED_RECV */
+	struct weft_api_creds creds;
+	struct weft_mr_acl *default_acl; /* of regions that have no key of their own */
 	_Atomic(struct fid *) eq;
 	atomic_size_t users;
 
 	uint64_t desc_tag; /* the top of each of its descriptors */
-	atomic_bool resolves_keys; /* it has mapped keys, or demands them */
+	atomic_bool uses_raw_keys; /* it has mapped keys, or demands them */
 	/* Covers what follows, and what a check of a descriptor reads of a region. */
-	pthread_mutex_t names;
+	pthread_mutex_t lookup_mutex;
 	struct weft_hash descs; /* regions, with FI_MR_LOCAL */
-	uint64_t descs_made;
-	struct weft_hash mapped;
+	uint64_t next_desc_serial;
+	struct weft_hash raw_keys;
 };
 
 struct weft_api_av {
@@ -63,7 +63,7 @@ struct weft_api_av {
 	struct weft_list eps;
 	struct weft_av av;
 	struct weft_av_keys keys;
-	size_t regions; /* that will take its keys when they are enabled */
+	size_t pending_mrs; /* that will take its keys when they are enabled */
 };
 
 struct weft_api_cq {
@@ -76,7 +76,7 @@ struct weft_api_cq {
 };
 
 /* A counter at some moment. */
-struct weft_cntr_mark {
+struct weft_cntr_snapshot {
 	uint64_t value;
 	uint64_t errors;
 	uint64_t edits; /* how often the application had changed it */
@@ -88,32 +88,33 @@ struct weft_api_cntr {
 	struct weft_domain *domain;
 	struct weft_waitobj waitobj;
 	size_t users;
-	struct weft_cntr_mark edited; /* after the last such change */
+	struct weft_cntr_snapshot last_edit; /* after the last such change */
 	/* What the application has been told of. */
 	uint64_t value_seen;
 	uint64_t errors_seen;
-	uint64_t errors_tried; /* errors that fi_trywait() has announced, and that may be unread */
+	uint64_t errors_signaled; /* errors that fi_trywait() has announced, and that may be unread
+				   */
 };
 
 /* What an application holds: an endpoint, an alias, a context or a shared receive context. */
-struct weft_handle {
+struct weft_ep_handle {
 	struct fid_ep fid;
 	struct weft_api_ep *ep;
 	_Atomic uint64_t tx_flags; /* of calls that take none */
 	_Atomic uint64_t rx_flags;
 	uint64_t sides; /* FI_SEND, FI_RECV, both, or for a scalable endpoint neither */
-	struct weft_handle *parent; /* NULL for an endpoint's own */
+	struct weft_ep_handle *parent; /* NULL for an endpoint's own */
 	size_t users; /* handles whose parent it is, and whatever else keeps it from closing */
 	struct fi_ops_msg msg;
 	struct fi_ops_tagged tagged;
 };
 
 /* What an endpoint knows of its connection. An unknown address has version 0. */
-struct weft_dialogue {
-	struct weft_addr name; /* of the listener that it was accepted from */
-	struct weft_addr peer;
-	struct weft_connreq *request; /* that it has yet to answer */
-	struct weft_addr way_back; /* to the peer that made the request */
+struct weft_cm_info {
+	struct weft_addr listener_addr; /* of the listener that it was accepted from */
+	struct weft_addr peer_addr;
+	struct weft_connreq *connreq; /* that it has yet to answer */
+	struct weft_addr return_addr; /* to the peer that made the request */
 };
 
 /*
@@ -124,34 +125,34 @@ struct weft_api_ep {
 	struct weft_domain *domain;
 	bool needs_descs; /* FI_MR_LOCAL */
 	struct weft_ep ep;
-	struct weft_handle own;
+	struct weft_ep_handle handle;
 	struct weft_api_ep *next;
-	uint64_t has_sides; /* in a scalable endpoint, the contexts that it stands for */
-	uint64_t open_sides; /* and those of them that have handles */
-	struct fid *subject; /* of its events, or NULL for none */
-	size_t regions; /* bound with FI_MR_ENDPOINT */
-	struct weft_list av_link;
+	uint64_t ctx_sides; /* in a scalable endpoint, the contexts that it stands for */
+	uint64_t open_ctx_sides; /* and those of them that have handles */
+	struct fid *event_fid; /* of its events, or NULL for none */
+	size_t bound_mrs; /* bound with FI_MR_ENDPOINT */
+	struct weft_list av_entry;
 	_Atomic(struct fid *) eq;
 	struct weft_stx *stx;
-	struct weft_list roster_link;
-	struct weft_uplink uplink;
-	struct weft_clearance clearance;
-	int barred; /* why it may not have the partition that was last asked for, or 0 */
-	struct weft_dialogue dialogue;
+	struct weft_list list_entry;
+	struct weft_netdev_state netdev;
+	struct weft_api_creds creds;
+	int partition_error; /* why it may not have the partition that was last asked for, or 0 */
+	struct weft_cm_info cm_info;
 	struct weft_socket socket; /* if ep.socket points here */
 };
 
-WEFT_INLINE struct weft_handle *weft_handle_of(struct fid_ep *fid)
+WEFT_INLINE struct weft_ep_handle *weft_ep_handle_of(struct fid_ep *fid)
 {
-	return weft_container(fid, struct weft_handle, fid);
+	return weft_container(fid, struct weft_ep_handle, fid);
 }
 
 WEFT_INLINE struct weft_api_ep *weft_api_ep_of(struct fid_ep *fid)
 {
-	return weft_handle_of(fid)->ep;
+	return weft_ep_handle_of(fid)->ep;
 }
 
-static inline struct weft_api_ep *weft_api_ep_around(const struct weft_ep *ep)
+static inline struct weft_api_ep *weft_api_ep_from_proto(const struct weft_ep *ep)
 {
 	return weft_container(ep, struct weft_api_ep, ep);
 }
@@ -159,7 +160,7 @@ static inline struct weft_api_ep *weft_api_ep_around(const struct weft_ep *ep)
 /* Of its chain. */
 static inline struct weft_api_ep *weft_api_ep_first(const struct weft_api_ep *ep)
 {
-	return weft_api_ep_around(ep->ep.owner);
+	return weft_api_ep_from_proto(ep->ep.mr_owner);
 }
 
 /* Where an endpoint's events go, or NULL. */
@@ -168,29 +169,29 @@ static inline struct fid *weft_api_ep_eq(const struct weft_api_ep *ep)
 	return ep->eq ? ep->eq : ep->domain->eq;
 }
 
-static inline bool weft_inherited(const struct weft_fabric *fabric)
+static inline bool weft_fabric_inherited(const struct weft_fabric *fabric)
 {
 	return fabric->generation != weft_process_generation();
 }
 
 /* Takes the domain's control mutex, unless it returns an error. */
-static inline int weft_control_begin(struct weft_domain *domain)
+static inline int weft_control_lock(struct weft_domain *domain)
 {
-	if (weft_inherited(domain->fabric))
+	if (weft_fabric_inherited(domain->fabric))
 		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&domain->pd.engines.control);
 	return 0;
 }
 
 /* Returns @ret. */
-static inline int weft_control_end(struct weft_domain *domain, int ret)
+static inline int weft_control_unlock(struct weft_domain *domain, int ret)
 {
 	pthread_mutex_unlock(&domain->pd.engines.control);
 	return ret;
 }
 
 /* Logs why a call is refused, and is @error. */
-#define weft_refuse(subsystem, error, ...) (weft_warn(subsystem, __VA_ARGS__), -(error))
+#define weft_api_error(subsystem, error, ...) (weft_warn(subsystem, __VA_ARGS__), -(error))
 
 int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context);
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
@@ -227,8 +228,8 @@ bool weft_is_domain(const struct fid_domain *fid);
 struct weft_api_av *weft_av_from(struct fid *fid, const struct weft_domain *domain);
 struct weft_api_cq *weft_cq_from(struct fid *fid, const struct weft_domain *domain);
 struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain);
-struct weft_handle *weft_handle_from(struct fid *fid, const struct weft_domain *domain);
-bool weft_is_handle(const struct fid *fid);
+struct weft_ep_handle *weft_ep_handle_from(struct fid *fid, const struct weft_domain *domain);
+bool weft_is_ep_handle(const struct fid *fid);
 
 extern struct fi_ops_mr weft_mr_ops;
 extern const struct fi_ops_msg weft_msg_ops;

@@ -28,7 +28,7 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 	weft_msan_enter();
 	ret = weft_getinfo(version, node, service, flags, hints, info);
 	if (!ret && weft_checker_is_msan())
-		weft_msan_give_info(info);
+		weft_msan_mark_info(info);
 	weft_msan_leave();
 	return ret;
 }
@@ -41,7 +41,7 @@ static int fabric(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *co
 	weft_msan_enter();
 	ret = load_error ? load_error : weft_fabric_open(attr, fid, context);
 	if (!ret && weft_checker_is_msan())
-		weft_msan_give_object(fid);
+		weft_msan_wrap_object(fid);
 	weft_msan_leave();
 	return ret;
 }
@@ -49,13 +49,13 @@ static int fabric(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *co
 static void load(void)
 {
 	const int errors[] = { weft_process_init(), weft_params_load(), weft_devices_load(),
-			       weft_mr_mode_load(), weft_wanted_load() };
-	const int auth_error = weft_auth_load();
+			       weft_mr_mode_load(), weft_iface_filter_load() };
+	const int auth_error = weft_default_key_load();
 	const int partition_error = weft_partitions_load();
 
-	weft_spelling_check();
+	weft_param_typo_check();
 	load_error = auth_error ? auth_error : partition_error;
-	guarded = load_error || weft_auth_has_default() || weft_partition_default();
+	guarded = load_error || weft_default_key_is_set() || weft_partition_default();
 	for (size_t i = 0; i < WEFT_COUNT(errors); i++) {
 		if (errors[i])
 			load_error = errors[i];

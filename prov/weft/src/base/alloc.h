@@ -9,7 +9,7 @@
 #include "base/compiler.h"
 
 /* Zeroed, and sharing no cache line with anything else. It is given back with free(). */
-static inline void *weft_alloc_apart(size_t size)
+static inline void *weft_alloc_cache_aligned(size_t size)
 {
 	void *object = aligned_alloc(WEFT_CACHE_LINE, weft_round_up(size, WEFT_CACHE_LINE));
 

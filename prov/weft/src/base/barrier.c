@@ -10,17 +10,17 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-enum support { UNKNOWN, WORKS, REFUSED };
+enum support { UNKNOWN, WORKS, UNAVAILABLE };
 
 static struct {
 	const int enrol;
 	const int fence;
 	_Atomic enum support support;
 } scopes[] = {
-	[WEFT_FENCE_THREADS] = { MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
-				 MEMBARRIER_CMD_PRIVATE_EXPEDITED, UNKNOWN },
-	[WEFT_FENCE_PROCESSES] = { MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED,
-				   MEMBARRIER_CMD_GLOBAL_EXPEDITED, UNKNOWN },
+	[WEFT_BARRIER_THREADS] = { MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
+				   MEMBARRIER_CMD_PRIVATE_EXPEDITED, UNKNOWN },
+	[WEFT_BARRIER_PROCESSES] = { MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED,
+				     MEMBARRIER_CMD_GLOBAL_EXPEDITED, UNKNOWN },
 };
 
 static bool membarrier(int command)
@@ -28,23 +28,23 @@ static bool membarrier(int command)
 	return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-bool weft_fence_reaches(enum weft_fence_scope scope)
+bool weft_barrier_register(enum weft_barrier_scope scope)
 {
 	if (scopes[scope].support == UNKNOWN) {
 		const bool works = membarrier(scopes[scope].enrol);
 
 		if (!works)
 			weft_info(CORE, "membarrier: %s; using plain fences\n", strerror(errno));
-		scopes[scope].support = works ? WORKS : REFUSED;
+		scopes[scope].support = works ? WORKS : UNAVAILABLE;
 	}
 	return scopes[scope].support == WORKS;
 }
 
-void weft_fence_heavy(enum weft_fence_scope scope)
+void weft_barrier_heavy(enum weft_barrier_scope scope)
 {
 	uint64_t drained;
 
-	weft_fence_full();
+	weft_barrier_full();
 	if (scopes[scope].support != WORKS || membarrier(scopes[scope].fence))
 		return;
 
@@ -54,10 +54,10 @@ void weft_fence_heavy(enum weft_fence_scope scope)
 	 */
 	drained = weft_now() + WEFT_MS;
 	while (weft_now() < drained)
-		weft_nap(WEFT_MS);
+		weft_sleep_ns(WEFT_MS);
 }
 
-void weft_fence_after_fork(void)
+void weft_barrier_after_fork(void)
 {
 	for (size_t i = 0; i < WEFT_COUNT(scopes); i++)
 		scopes[i].support = UNKNOWN;

@@ -12,23 +12,23 @@
 
 #include "base/compiler.h"
 
-struct weft_spare_block {
+struct weft_buf_cache_block {
 	size_t size;
 	_Alignas(max_align_t) uint8_t bytes[];
 };
 
 /* It starts as zeros. */
-struct weft_spare {
-	struct weft_spare_block *kept;
+struct weft_buf_cache {
+	struct weft_buf_cache_block *cached;
 };
 
 /* NULL if memory is short. The caller has bounded @len. */
-static inline void *weft_spare_get(struct weft_spare *spare, size_t len)
+static inline void *weft_buf_cache_get(struct weft_buf_cache *cache, size_t len)
 {
-	struct weft_spare_block *block = spare->kept;
+	struct weft_buf_cache_block *block = cache->cached;
 
 	if (block && block->size >= len) {
-		spare->kept = NULL;
+		cache->cached = NULL;
 		return block->bytes;
 	}
 	block = malloc(sizeof(*block) + len);
@@ -39,25 +39,25 @@ static inline void *weft_spare_get(struct weft_spare *spare, size_t len)
 }
 
 /* Takes *@bytes, which may be NULL, and leaves NULL. */
-static inline void weft_spare_put(struct weft_spare *spare, void **bytes)
+static inline void weft_buf_cache_put(struct weft_buf_cache *cache, void **bytes)
 {
-	struct weft_spare_block *block, *other = spare->kept;
+	struct weft_buf_cache_block *block, *other = cache->cached;
 
 	if (!*bytes)
 		return;
-	block = (void *)((uint8_t *)*bytes - offsetof(struct weft_spare_block, bytes));
+	block = (void *)((uint8_t *)*bytes - offsetof(struct weft_buf_cache_block, bytes));
 	*bytes = NULL;
 	if (!other || other->size < block->size) {
-		spare->kept = block;
+		cache->cached = block;
 		block = other;
 	}
 	if (block)
 		free(block);
 }
 
-static inline void weft_spare_fini(struct weft_spare *spare)
+static inline void weft_buf_cache_fini(struct weft_buf_cache *cache)
 {
-	free(spare->kept);
+	free(cache->cached);
 }
 
 #endif

@@ -33,7 +33,7 @@ bool weft_checker_is_msan(void)
 	return __msan_unpoison && __msan_scoped_disable_interceptor_checks;
 }
 
-void weft_checker_mark(const void *bytes, size_t len)
+void weft_checker_mark_defined(const void *bytes, size_t len)
 {
 	if (!bytes)
 		return;
@@ -42,7 +42,7 @@ void weft_checker_mark(const void *bytes, size_t len)
 		__msan_unpoison(bytes, len);
 }
 
-void weft_mark_text_written(const char *text)
+void weft_mark_string_defined(const char *text)
 {
 	if (text && weft_checker_is_msan())
 		__msan_unpoison_string(text);

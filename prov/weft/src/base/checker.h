@@ -17,19 +17,19 @@ extern __attribute__((visibility("hidden"))) bool weft_checker_active;
 void weft_checker_init(void);
 bool weft_checker_is_msan(void);
 
-WEFT_COLD void weft_checker_mark(const void *bytes, size_t len);
+WEFT_COLD void weft_checker_mark_defined(const void *bytes, size_t len);
 
 /*
  * These say that memory has been written. The first is for paths that one more branch cannot slow.
  */
-static inline void weft_mark_written(const void *bytes, size_t len)
+static inline void weft_mark_defined(const void *bytes, size_t len)
 {
 	if (weft_unlikely(weft_checker_active))
-		weft_checker_mark(bytes, len);
+		weft_checker_mark_defined(bytes, len);
 }
 
 /* @text may be NULL. */
-void weft_mark_text_written(const char *text);
+void weft_mark_string_defined(const char *text);
 
 /* These go round weft's own work on a thread, and may nest. The C library checks no arguments
  * there. */

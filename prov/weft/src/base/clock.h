@@ -56,7 +56,7 @@ static inline struct timespec weft_timespec(uint64_t ns)
 }
 
 /* A signal may cut it short. Unlike nanosleep(), it is no point at which a thread is cancelled. */
-static inline void weft_nap(uint64_t ns)
+static inline void weft_sleep_ns(uint64_t ns)
 {
 	const struct timespec span = weft_timespec(ns);
 

@@ -36,7 +36,7 @@ static inline size_t weft_max(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
-static inline size_t weft_add_or_max(size_t a, size_t b)
+static inline size_t weft_add_saturating(size_t a, size_t b)
 {
 	return a + weft_min(b, SIZE_MAX - a);
 }
@@ -66,7 +66,7 @@ static inline void weft_prefetch_to_write(const void *address)
 }
 
 /* One turn of a spin loop. */
-static inline void weft_relax(void)
+static inline void weft_cpu_relax(void)
 {
 #if defined(__x86_64__)
 	__builtin_ia32_pause();

@@ -31,7 +31,7 @@ static bool have_avx2;
 static bool from_zen_5;
 
 /* As AMD counts it. */
-static unsigned int family(void)
+static unsigned int cpu_family(void)
 {
 	unsigned int signature, unused[3];
 
@@ -39,18 +39,18 @@ static unsigned int family(void)
 	return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
 }
 
-static void choose_code(void)
+static void detect_cpu(void)
 {
 	have_avx2 = __builtin_cpu_supports("avx2");
-	from_zen_5 = __builtin_cpu_is("amd") && family() >= FAMILY_ZEN_5;
+	from_zen_5 = __builtin_cpu_is("amd") && cpu_family() >= FAMILY_ZEN_5;
 }
 
-bool weft_copy_should_claim(void)
+bool weft_copy_should_prefetchw(void)
 {
 	return !from_zen_5;
 }
 
-bool weft_copy_should_dirty(void)
+bool weft_copy_should_dirty_lines(void)
 {
 	return __builtin_cpu_is("amd");
 }
@@ -109,16 +109,16 @@ static void copy_streaming(void *to, const void *from, size_t len)
 
 #else
 
-static void choose_code(void)
+static void detect_cpu(void)
 {
 }
 
-bool weft_copy_should_claim(void)
+bool weft_copy_should_prefetchw(void)
 {
 	return true;
 }
 
-bool weft_copy_should_dirty(void)
+bool weft_copy_should_dirty_lines(void)
 {
 	return false;
 }
@@ -142,7 +142,7 @@ static void copy_lines(char *to, const char *from, size_t len)
 
 void weft_copy_init(void)
 {
-	choose_code();
+	detect_cpu();
 	if (weft_checker_active)
 		weft_copy_inline = (struct weft_copy_inline){ 0, SIZE_MAX };
 }
@@ -150,7 +150,7 @@ void weft_copy_init(void)
 static WEFT_COLD void copy_and_mark(void *to, const void *from, size_t len)
 {
 	if (len)
-		weft_checker_mark(memcpy(to, from, len), len);
+		weft_checker_mark_defined(memcpy(to, from, len), len);
 }
 
 void weft_copy_long(void *to, const void *from, size_t len)
@@ -164,7 +164,7 @@ void weft_copy_long(void *to, const void *from, size_t len)
 void weft_copy_streaming(void *to, const void *from, size_t len)
 {
 	copy_streaming(to, from, len);
-	weft_mark_written(to, len);
+	weft_mark_defined(to, len);
 }
 
 #define STORE_WORD(type, to, from) \
@@ -195,8 +195,8 @@ WEFT_INLINE size_t copy_aligned(char *to, const char *from, size_t len)
 
 void weft_copy_exact_any(void *to, const void *from, size_t len)
 {
-	weft_fence_stores();
+	weft_barrier_stores();
 	for (size_t done = 0; done < len;)
 		done += copy_aligned((char *)to + done, (const char *)from + done, len - done);
-	weft_mark_written(to, len);
+	weft_mark_defined(to, len);
 }

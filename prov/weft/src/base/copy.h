@@ -33,12 +33,12 @@ void weft_copy_streaming(void *to, const void *from, size_t len);
  * Whether a reader should store to each line that it has taken from another core, once it is done
  * with it. On AMD's Zen 4 the other core then gets the line back up to five times as fast.
  */
-bool weft_copy_should_dirty(void);
+bool weft_copy_should_dirty_lines(void);
 /*
  * Whether a writer of short records should take several lines from the reader's cache at once. On
  * AMD's Zen 5 that costs up to a fifth of the rate, and never gains.
  */
-bool weft_copy_should_claim(void);
+bool weft_copy_should_prefetchw(void);
 
 /* Moves the first and the last @n bytes, which is all of them if n <= len <= 2n. */
 WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t n)

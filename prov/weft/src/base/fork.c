@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/syscall.h"
 
-#define NAP (50 * WEFT_US)
+#define POLL_INTERVAL (50 * WEFT_US)
 /*
  * A fork that has been pending this long, and whose thread is asleep, is taken to wait for another
  * thread. It is far more than a handler waits for a mutex that is only busy.
@@ -62,10 +62,10 @@ static bool forker_is_asleep(void)
 	return name_end && !strncmp(name_end, ") S", 3);
 }
 
-static void nap_unlocked(uint64_t span)
+static void sleep_unlocked(uint64_t span)
 {
 	pthread_mutex_unlock(&gate.mutex);
-	weft_nap(span);
+	weft_sleep_ns(span);
 	pthread_mutex_lock(&gate.mutex);
 }
 
@@ -81,15 +81,15 @@ static void wait_for_fork(void)
 {
 	gate.waiting++;
 	while (gate.pending && !gate.yielding && !forker_is_blocked())
-		nap_unlocked(4 * NAP);
+		sleep_unlocked(4 * POLL_INTERVAL);
 	gate.waiting--;
 }
 
-static void wait_until_closed(void)
+static void drain_critical_sections(void)
 {
 	gate.draining = true;
 	while (gate.open)
-		nap_unlocked(NAP);
+		sleep_unlocked(POLL_INTERVAL);
 	gate.draining = false;
 	gate.since = weft_now();
 }
@@ -112,7 +112,7 @@ void weft_fork_unblock(void)
 	pthread_mutex_lock(&gate.mutex);
 	gate.open--;
 	if (forking)
-		wait_until_closed();
+		drain_critical_sections();
 	pthread_mutex_unlock(&gate.mutex);
 }
 
@@ -122,7 +122,7 @@ void weft_fork_begin(int stat_fd)
 	pthread_mutex_lock(&gate.mutex);
 	gate.pending = true;
 	gate.stat_fd = stat_fd;
-	wait_until_closed();
+	drain_critical_sections();
 	pthread_mutex_unlock(&gate.mutex);
 }
 
@@ -141,9 +141,9 @@ void weft_fork_yield(void)
 	pthread_mutex_lock(&gate.mutex);
 	gate.yielding = true;
 	while (gate.waiting)
-		nap_unlocked(NAP);
+		sleep_unlocked(POLL_INTERVAL);
 	gate.yielding = false;
-	wait_until_closed();
+	drain_critical_sections();
 	pthread_mutex_unlock(&gate.mutex);
 }
 
@@ -152,24 +152,24 @@ bool weft_fork_is_new_child(void)
 	return *state != READY;
 }
 
-void weft_fork_note_child(void)
+void weft_fork_mark_child(void)
 {
 	if (forking)
 		*state = NEW_CHILD;
 }
 
-void weft_fork_reset_child(void (*reset)(bool seen))
+void weft_fork_reset_child(void (*reset)(bool prepared))
 {
 	enum state expected = NEW_CHILD;
 
 	if (*state == NEW_CHILD && atomic_compare_exchange_strong(state, &expected, RESETTING)) {
-		const bool seen = gate.pending;
+		const bool prepared = gate.pending;
 
 		gate = (__typeof__(gate)){ .mutex = PTHREAD_MUTEX_INITIALIZER };
 		forking = false;
-		reset(seen);
+		reset(prepared);
 		*state = READY;
 	}
 	while (*state != READY)
-		weft_nap(NAP);
+		weft_sleep_ns(POLL_INTERVAL);
 }

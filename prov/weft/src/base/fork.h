@@ -38,8 +38,8 @@ bool weft_fork_is_new_child(void);
  * prepare handler has @seen the fork, the program may have reused the numbers of weft's
  * descriptors.
  */
-void weft_fork_reset_child(void (*reset)(bool seen));
+void weft_fork_reset_child(void (*reset)(bool prepared));
 /* For the child handler, where the kernel may have left no sign of the fork. */
-void weft_fork_note_child(void);
+void weft_fork_mark_child(void);
 
 #endif

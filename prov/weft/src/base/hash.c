@@ -10,12 +10,12 @@
 void weft_hash_init(struct weft_hash *table,
 		    uint64_t (*hash_of)(const struct weft_hash *, const struct weft_list *))
 {
-	*table = (struct weft_hash){ .buckets = &table->only, .hash_of = hash_of };
+	*table = (struct weft_hash){ .buckets = &table->first_bucket, .hash_of = hash_of };
 }
 
 void weft_hash_clear(struct weft_hash *table)
 {
-	if (table->buckets != &table->only)
+	if (table->buckets != &table->first_bucket)
 		free(table->buckets);
 	weft_hash_init(table, table->hash_of);
 }
@@ -49,7 +49,7 @@ static WEFT_COLD void grow(struct weft_hash *table)
 			node = next;
 		}
 	}
-	if (table->buckets != &table->only)
+	if (table->buckets != &table->first_bucket)
 		free(table->buckets);
 	table->buckets = buckets;
 	table->mask = size - 1;

@@ -15,7 +15,7 @@ struct weft_hash {
 	size_t mask;
 	size_t count;
 	uint64_t (*hash_of)(const struct weft_hash *table, const struct weft_list *node);
-	struct weft_list *only; /* the bucket of a table that has not grown yet */
+	struct weft_list *first_bucket; /* the bucket of a table that has not grown yet */
 };
 
 static inline struct weft_list **weft_hash_bucket(const struct weft_hash *table, uint64_t hash)

@@ -29,7 +29,7 @@ static inline bool weft_heap_before(const struct weft_heap_node *a, const struct
 }
 
 /* The least node, if its key is at most @limit; or NULL. */
-static inline struct weft_heap_node *weft_heap_least(const struct weft_heap *heap, uint64_t limit)
+static inline struct weft_heap_node *weft_heap_min(const struct weft_heap *heap, uint64_t limit)
 {
 	return heap->count && heap->nodes[0]->key <= limit ? heap->nodes[0] : NULL;
 }

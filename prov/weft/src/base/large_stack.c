@@ -50,7 +50,7 @@ static void put(struct stack *stack)
 	munmap(stack, sizeof(*stack));
 }
 
-void weft_stacks_init(void)
+void weft_large_stack_init(void)
 {
 	put(create());
 }

@@ -11,7 +11,7 @@
 #include "base/compiler.h"
 
 /* Sets one stack aside. Further ones are mapped only while several threads need them at once. */
-void weft_stacks_init(void);
+void weft_large_stack_init(void);
 
 /*
  * Calls @run on this thread, with cancellation disabled. Core dumps leave the stack out. If there

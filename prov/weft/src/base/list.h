@@ -64,17 +64,17 @@ static inline void weft_list_move(struct weft_list *head, struct weft_list *node
 
 /* Finds a node that is @wanted, from both ends at once: what is taken back is mostly near one. */
 static inline struct weft_list *weft_list_search(const struct weft_list *head,
-						 bool (*wanted)(const struct weft_list *,
-								const void *),
+						 bool (*matches)(const struct weft_list *,
+								 const void *),
 						 const void *arg)
 {
-	for (struct weft_list *old = head->next, *young = head->prev; old != head;
-	     old = old->next, young = young->prev) {
-		if (wanted(old, arg))
-			return old;
-		if (wanted(young, arg))
-			return young;
-		if (old == young || old->next == young)
+	for (struct weft_list *front = head->next, *back = head->prev; front != head;
+	     front = front->next, back = back->prev) {
+		if (matches(front, arg))
+			return front;
+		if (matches(back, arg))
+			return back;
+		if (front == back || front->next == back)
 			break;
 	}
 	return NULL;

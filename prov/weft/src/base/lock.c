@@ -7,15 +7,15 @@
 #include "base/fork.h"
 
 enum {
-	GATE_VISITOR = 1 << 0,
-	GATE_PLAIN = 1 << 1, /* no bias: everyone competes for held */
-	GATE_INHERITED = 1 << 2,
-	GATE_FORKING = 1 << 3, /* a fork is pending, or this is its child and not yet reset */
+	FLAG_REMOTE = 1 << 0,
+	FLAG_UNBIASED = 1 << 1, /* no bias: everyone competes for held */
+	FLAG_INHERITED = 1 << 2,
+	FLAG_FORKING = 1 << 3, /* a fork is pending, or this is its child and not yet reset */
 };
 
 #define SPINS 200
 #define YIELDS 20
-#define NAP (20 * WEFT_US)
+#define BACKOFF_SLEEP (20 * WEFT_US)
 
 static pthread_mutex_t all_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_list all = { &all, &all };
@@ -35,44 +35,44 @@ static void unlock_all(void)
 
 void weft_lock_init(struct weft_lock *lock, bool serialized)
 {
-	const bool biased = serialized && weft_fence_reaches(WEFT_FENCE_THREADS);
+	const bool biased = serialized && weft_barrier_register(WEFT_BARRIER_THREADS);
 
 	atomic_init(&lock->held, 0);
 	atomic_init(&lock->waiters, 0);
-	pthread_mutex_init(&lock->visitors, NULL);
+	pthread_mutex_init(&lock->remote_mutex, NULL);
 	lock_all();
-	atomic_init(&lock->gate, (biased ? 0 : GATE_PLAIN) | (all_forking ? GATE_FORKING : 0));
-	weft_list_append(&all, &lock->link);
+	atomic_init(&lock->flags, (biased ? 0 : FLAG_UNBIASED) | (all_forking ? FLAG_FORKING : 0));
+	weft_list_append(&all, &lock->entry);
 	unlock_all();
 }
 
 void weft_lock_fini(struct weft_lock *lock)
 {
 	lock_all();
-	weft_list_remove(&lock->link);
+	weft_list_remove(&lock->entry);
 	unlock_all();
-	pthread_mutex_destroy(&lock->visitors);
+	pthread_mutex_destroy(&lock->remote_mutex);
 }
 
 /* Returns false for an inherited lock. The lock's holder may be waiting for a pending fork. */
-static bool is_usable(unsigned int gate)
+static bool is_usable(unsigned int flags)
 {
-	if ((gate & GATE_INHERITED) || weft_fork_is_new_child())
+	if ((flags & FLAG_INHERITED) || weft_fork_is_new_child())
 		return false;
-	if (gate & GATE_FORKING)
+	if (flags & FLAG_FORKING)
 		weft_fork_yield();
 	return true;
 }
 
 /* The holder may be waiting for this very processor. */
-static void back_off(unsigned int turn)
+static void back_off(unsigned int attempt)
 {
-	if (turn < SPINS)
-		weft_relax();
-	else if (turn < SPINS + YIELDS)
+	if (attempt < SPINS)
+		weft_cpu_relax();
+	else if (attempt < SPINS + YIELDS)
 		sched_yield();
 	else
-		weft_nap(NAP);
+		weft_sleep_ns(BACKOFF_SLEEP);
 }
 
 /*
@@ -80,19 +80,19 @@ static void back_off(unsigned int turn)
  * processor for a whole tick; a thread that wakes from a nap takes it back at once.
  * Returns false once the deadline has passed.
  */
-static bool stand_off(unsigned int turn, uint64_t deadline)
+static bool remote_back_off(unsigned int attempt, uint64_t deadline)
 {
-	if (turn < SPINS) {
-		weft_relax();
+	if (attempt < SPINS) {
+		weft_cpu_relax();
 		return true;
 	}
 	if (weft_now() >= deadline)
 		return false;
-	weft_nap(NAP);
+	weft_sleep_ns(BACKOFF_SLEEP);
 	return true;
 }
 
-static bool seize(struct weft_lock *lock)
+static bool try_lock_unbiased(struct weft_lock *lock)
 {
 	/* Pairs with the release in weft_lock_leave(). */
 	return !atomic_load_explicit(&lock->held, memory_order_relaxed) &&
@@ -103,91 +103,93 @@ static WEFT_NOINLINE bool wait_to_enter(struct weft_lock *lock)
 {
 	bool counted = false;
 
-	for (unsigned int turn = 0;; turn++) {
-		const unsigned int gate = atomic_load_explicit(&lock->gate, memory_order_relaxed);
+	for (unsigned int attempt = 0;; attempt++) {
+		const unsigned int flags = atomic_load_explicit(&lock->flags, memory_order_relaxed);
 
-		if (!is_usable(gate))
+		if (!is_usable(flags))
 			return false;
-		if ((gate & ~GATE_FORKING) == GATE_PLAIN ?
-			    seize(lock) :
-			    weft_lock_enter_biased(lock, GATE_FORKING))
+		if ((flags & ~FLAG_FORKING) == FLAG_UNBIASED ?
+			    try_lock_unbiased(lock) :
+			    weft_lock_enter_biased(lock, FLAG_FORKING))
 			break;
-		if ((gate & GATE_VISITOR) && !counted) {
+		if ((flags & FLAG_REMOTE) && !counted) {
 			lock->waiters++;
 			counted = true;
 		}
-		back_off(turn);
+		back_off(attempt);
 	}
 	if (counted)
 		lock->waiters--;
 	return true;
 }
 
-bool weft_lock_enter_slowly(struct weft_lock *lock)
+bool weft_lock_enter_slow(struct weft_lock *lock)
 {
-	if (atomic_load_explicit(&lock->gate, memory_order_relaxed) == GATE_PLAIN && seize(lock))
+	if (atomic_load_explicit(&lock->flags, memory_order_relaxed) == FLAG_UNBIASED &&
+	    try_lock_unbiased(lock))
 		return true;
 	return wait_to_enter(lock);
 }
 
-static bool lock_visitors(struct weft_lock *lock, uint64_t deadline)
+static bool lock_remote_mutex(struct weft_lock *lock, uint64_t deadline)
 {
 	if (deadline == WEFT_NEVER)
-		return !pthread_mutex_lock(&lock->visitors);
-	for (unsigned int turn = 0; pthread_mutex_trylock(&lock->visitors); turn++) {
-		if (!stand_off(turn, deadline))
+		return !pthread_mutex_lock(&lock->remote_mutex);
+	for (unsigned int attempt = 0; pthread_mutex_trylock(&lock->remote_mutex); attempt++) {
+		if (!remote_back_off(attempt, deadline))
 			return false;
 	}
 	return true;
 }
 
 /* Keeps new callers out, and waits for the one inside. Unless it succeeds, the gate is open. */
-static bool exclude_callers(struct weft_lock *lock, uint64_t deadline)
+static bool exclude_owners(struct weft_lock *lock, uint64_t deadline)
 {
-	bool plain;
+	bool unbiased;
 
-	for (unsigned int turn = 0; weft_lock_wanted(lock); turn++) {
-		if (!stand_off(turn, deadline))
+	for (unsigned int attempt = 0; weft_lock_has_waiters(lock); attempt++) {
+		if (!remote_back_off(attempt, deadline))
 			break;
 	}
-	plain = atomic_fetch_or(&lock->gate, GATE_VISITOR) & GATE_PLAIN;
-	/* Pairs with the light fence in weft_lock_enter_quickly(). */
-	if (!plain)
-		weft_fence_heavy(WEFT_FENCE_THREADS);
+	unbiased = atomic_fetch_or(&lock->flags, FLAG_REMOTE) & FLAG_UNBIASED;
+	/* Pairs with the light fence in weft_lock_enter_fast(). */
+	if (!unbiased)
+		weft_barrier_heavy(WEFT_BARRIER_THREADS);
 	/* The acquire pairs with the release in weft_lock_leave(). */
-	for (unsigned int turn = 0;
-	     plain ? !seize(lock) : atomic_load_explicit(&lock->held, memory_order_acquire);
-	     turn++) {
-		if (!stand_off(turn, deadline)) {
-			atomic_fetch_and(&lock->gate, ~GATE_VISITOR);
+	for (unsigned int attempt = 0;
+	     unbiased ? !try_lock_unbiased(lock) :
+			atomic_load_explicit(&lock->held, memory_order_acquire);
+	     attempt++) {
+		if (!remote_back_off(attempt, deadline)) {
+			atomic_fetch_and(&lock->flags, ~FLAG_REMOTE);
 			return false;
 		}
 	}
 	return true;
 }
 
-bool weft_lock_visit_until(struct weft_lock *lock, uint64_t deadline)
+bool weft_lock_remote_until(struct weft_lock *lock, uint64_t deadline)
 {
-	if (!is_usable(atomic_load(&lock->gate)) || !lock_visitors(lock, deadline))
+	if (!is_usable(atomic_load(&lock->flags)) || !lock_remote_mutex(lock, deadline))
 		return false;
-	if (exclude_callers(lock, deadline))
+	if (exclude_owners(lock, deadline))
 		return true;
-	pthread_mutex_unlock(&lock->visitors);
+	pthread_mutex_unlock(&lock->remote_mutex);
 	return false;
 }
 
-bool weft_lock_visit(struct weft_lock *lock)
+bool weft_lock_remote(struct weft_lock *lock)
 {
-	return weft_lock_visit_until(lock, WEFT_NEVER);
+	return weft_lock_remote_until(lock, WEFT_NEVER);
 }
 
-void weft_lock_end_visit(struct weft_lock *lock)
+void weft_unlock_remote(struct weft_lock *lock)
 {
-	/* Pairs with the acquire in weft_lock_enter_quickly(). */
-	if (atomic_fetch_and_explicit(&lock->gate, ~GATE_VISITOR, memory_order_release) &
-	    GATE_PLAIN)
+	/* Pairs with the acquire in weft_lock_enter_fast(). */
+	if (atomic_fetch_and_explicit(&lock->flags, ~FLAG_REMOTE, memory_order_release) &
+	    FLAG_UNBIASED)
 		weft_lock_leave(lock);
-	pthread_mutex_unlock(&lock->visitors);
+	pthread_mutex_unlock(&lock->remote_mutex);
 }
 
 void weft_locks_set_forking(bool forking)
@@ -195,12 +197,12 @@ void weft_locks_set_forking(bool forking)
 	lock_all();
 	all_forking = forking;
 	weft_list_each(node, &all) {
-		struct weft_lock *lock = weft_container(node, struct weft_lock, link);
+		struct weft_lock *lock = weft_container(node, struct weft_lock, entry);
 
 		if (forking)
-			lock->gate |= GATE_FORKING;
+			lock->flags |= FLAG_FORKING;
 		else
-			lock->gate &= ~GATE_FORKING;
+			lock->flags &= ~FLAG_FORKING;
 	}
 	unlock_all();
 }
@@ -210,5 +212,5 @@ void weft_locks_reset_in_child(void)
 	pthread_mutex_init(&all_mutex, NULL);
 	all_forking = false;
 	weft_list_each(node, &all)
-		weft_container(node, struct weft_lock, link)->gate |= GATE_INHERITED;
+		weft_container(node, struct weft_lock, entry)->flags |= FLAG_INHERITED;
 }

@@ -19,27 +19,27 @@
 
 struct weft_lock {
 	atomic_uint held; /* a caller is inside */
-	atomic_uint gate; /* nonzero sends callers the slow way */
+	atomic_uint flags; /* nonzero sends callers the slow way */
 	atomic_uint waiters; /* callers that a visitor has kept out */
-	pthread_mutex_t visitors;
-	struct weft_list link; /* among all locks of the process */
+	pthread_mutex_t remote_mutex;
+	struct weft_list entry; /* among all locks of the process */
 };
 
 void weft_lock_init(struct weft_lock *lock, bool serialized);
 void weft_lock_fini(struct weft_lock *lock);
 
 /* Both return false, with nothing held, only for a lock inherited through fork(). */
-bool weft_lock_enter_slowly(struct weft_lock *lock);
-bool weft_lock_visit(struct weft_lock *lock);
+bool weft_lock_enter_slow(struct weft_lock *lock);
+bool weft_lock_remote(struct weft_lock *lock);
 /* It also returns false if the lock is still held at @deadline. */
-bool weft_lock_visit_until(struct weft_lock *lock, uint64_t deadline);
-void weft_lock_end_visit(struct weft_lock *lock);
+bool weft_lock_remote_until(struct weft_lock *lock, uint64_t deadline);
+void weft_unlock_remote(struct weft_lock *lock);
 
 /* While it is set all callers take the slow path, which notices a child that is not yet reset. */
 void weft_locks_set_forking(bool forking);
 void weft_locks_reset_in_child(void);
 
-static inline bool weft_lock_wanted(const struct weft_lock *lock)
+static inline bool weft_lock_has_waiters(const struct weft_lock *lock)
 {
 	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);
 }
@@ -53,20 +53,20 @@ WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 /* Succeeds only if the gate has no bits but those @ignored. */
 WEFT_INLINE bool weft_lock_enter_biased(struct weft_lock *lock, unsigned int ignored)
 {
-	if (weft_unlikely(atomic_load_explicit(&lock->gate, memory_order_relaxed) & ~ignored))
+	if (weft_unlikely(atomic_load_explicit(&lock->flags, memory_order_relaxed) & ~ignored))
 		return false;
 	atomic_store_explicit(&lock->held, 1, memory_order_relaxed);
-	/* Pairs with the heavy fence in weft_lock_visit(): it sees held, or we see the gate. */
-	weft_fence_light();
-	/* Pairs with the release in weft_lock_end_visit(): we see what the visitor did. */
-	if (weft_likely(!(atomic_load_explicit(&lock->gate, memory_order_acquire) & ~ignored)))
+	/* Pairs with the heavy fence in weft_lock_remote(): it sees held, or we see the gate. */
+	weft_barrier_light();
+	/* Pairs with the release in weft_unlock_remote(): we see what the visitor did. */
+	if (weft_likely(!(atomic_load_explicit(&lock->flags, memory_order_acquire) & ~ignored)))
 		return true;
 	weft_lock_leave(lock);
 	return false;
 }
 
 /* Succeeds only if the lock is biased and no visitor is near. */
-WEFT_INLINE bool weft_lock_enter_quickly(struct weft_lock *lock)
+WEFT_INLINE bool weft_lock_enter_fast(struct weft_lock *lock)
 {
 	return weft_lock_enter_biased(lock, 0);
 }

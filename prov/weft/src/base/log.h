@@ -26,7 +26,7 @@ __attribute__((cold)) bool weft_log_enabled(enum fi_log_level level, enum fi_log
 #define weft_info(subsystem, ...) weft_log(FI_LOG_INFO, FI_LOG_##subsystem, __VA_ARGS__)
 
 /* Printed at any FI_LOG_LEVEL: for a user's mistake that would otherwise just hide weft. */
-#define weft_complain(...) weft_log_at(FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, __VA_ARGS__)
+#define weft_warn_always(...) weft_log_at(FI_LOG_WARN, FI_LOG_CORE, __func__, __LINE__, __VA_ARGS__)
 
 #define WEFT_QUOTE_MAX 64
 

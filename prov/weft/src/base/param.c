@@ -32,7 +32,7 @@ static void define(const char *name, const char *help, const char *accepted, con
 {
 	fi_param_define(&weft_provider, name, FI_PARAM_STRING, "%s (%s; default: %s)", help,
 			accepted, unset);
-	weft_spelling_add(name);
+	weft_param_typo_add_name(name);
 }
 
 static void trim(const char **text, size_t *len)
@@ -75,15 +75,15 @@ static const char *lookup(const char *name)
 	return text && *text ? text : NULL;
 }
 
-static int refuse(const char *name, const char *text, const char *accepted)
+static int reject_value(const char *name, const char *text, const char *accepted)
 {
 	char quoted[WEFT_QUOTE_MAX];
 	char upper[TEXT_MAX] = "";
 
 	for (size_t i = 0; name[i] && i < sizeof(upper) - 1; i++)
 		upper[i] = (char)toupper((unsigned char)name[i]);
-	weft_complain("FI_WEFT_%s=\"%s\" is not valid: it accepts %s\n", upper,
-		      weft_quote(quoted, text), accepted);
+	weft_warn_always("FI_WEFT_%s=\"%s\" is not valid: it accepts %s\n", upper,
+			 weft_quote(quoted, text), accepted);
 	return -FI_EINVAL;
 }
 
@@ -129,7 +129,7 @@ static int load_row(const struct row *row)
 	if (!text)
 		return 0;
 	if (!parse_row(row, text, &value))
-		return refuse(row->name, text, accepted);
+		return reject_value(row->name, text, accepted);
 	*row->value = value;
 	return 0;
 }
@@ -180,7 +180,7 @@ int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked)
 	if (!text)
 		return 0;
 	found = parse_list(text, param->choices, param->count, picked);
-	return found ? found : refuse(param->name, text, accepted);
+	return found ? found : reject_value(param->name, text, accepted);
 }
 
 static int load_text(const struct weft_text_param *param, const char *unset,
@@ -190,7 +190,7 @@ static int load_text(const struct weft_text_param *param, const char *unset,
 
 	define(param->name, param->help, param->accepted, unset);
 	text = find(param->name);
-	return !text || param->parse(text) ? 0 : refuse(param->name, text, param->accepted);
+	return !text || param->parse(text) ? 0 : reject_value(param->name, text, param->accepted);
 }
 
 int weft_param_load_text(const struct weft_text_param *param)
@@ -198,7 +198,7 @@ int weft_param_load_text(const struct weft_text_param *param)
 	return load_text(param, "any", lookup);
 }
 
-int weft_param_load_guard(const struct weft_text_param *param)
+int weft_param_load_strict(const struct weft_text_param *param)
 {
 	return load_text(param, "none", lookup_even_blank);
 }
@@ -220,7 +220,7 @@ int weft_param_load_path(const struct weft_path_param *param, char path[PATH_MAX
 		used = (size_t)(stpcpy(strchr(path, '\0'), "/") - path);
 	if (!*text || used + strlen(text) >= PATH_MAX) {
 		*path = '\0';
-		return refuse(param->name, text, "a path; unset it for the default");
+		return reject_value(param->name, text, "a path; unset it for the default");
 	}
 	stpcpy(path + used, text);
 	return 0;

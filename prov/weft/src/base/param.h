@@ -92,7 +92,7 @@ struct weft_text_param {
 /* Registers a variable with no default, and parses it if set; or logs and returns -FI_EINVAL. */
 int weft_param_load_text(const struct weft_text_param *param);
 /* The same for one that turns on a protection, so that a blank value is not taken for unset. */
-int weft_param_load_guard(const struct weft_text_param *param);
+int weft_param_load_strict(const struct weft_text_param *param);
 
 struct weft_path_param {
 	const char *name;

@@ -19,7 +19,7 @@
 static const char *names[NAMES_MAX] = { "auth_key", "verbs_port" };
 static size_t count = 2;
 
-void weft_spelling_add(const char *name)
+void weft_param_typo_add_name(const char *name)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (!strcmp(names[i], name))
@@ -41,7 +41,7 @@ static const char *full_name(char out[WEFT_QUOTE_MAX], const char *name)
  * The longest common subsequence, as a share of both lengths. Unlike an edit distance, it does not
  * prefer an unrelated short name to the right one with a word left out.
  */
-static double likeness(const char *a, const char *b)
+static double similarity(const char *a, const char *b)
 {
 	const size_t len = strlen(b);
 	uint8_t row[WEFT_QUOTE_MAX] = { 0 };
@@ -69,14 +69,14 @@ static void check(const char *given)
 	for (size_t i = 0; i < count; i++) {
 		if (!strcmp(given, full_name(real, names[i])))
 			return;
-		if (likeness(word, names[i]) > likeness(word, nearest))
+		if (similarity(word, names[i]) > similarity(word, nearest))
 			nearest = names[i];
 	}
-	weft_complain("weft has no variable %s, so it does nothing: the nearest is %s\n",
-		      weft_quote(quoted, given), full_name(real, nearest));
+	weft_warn_always("weft has no variable %s, so it does nothing: the nearest is %s\n",
+			 weft_quote(quoted, given), full_name(real, nearest));
 }
 
-void weft_spelling_check(void)
+void weft_param_typo_check(void)
 {
 	static atomic_flag done = ATOMIC_FLAG_INIT;
 	char given[WEFT_QUOTE_MAX];

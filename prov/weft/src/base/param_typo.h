@@ -4,10 +4,10 @@
 #define WEFT_BASE_PARAM_TYPO_H
 
 /* @name is a real variable's, without the prefix and in either case. It is not copied. */
-void weft_spelling_add(const char *name);
+void weft_param_typo_add_name(const char *name);
 /*
  * Warns of each other variable at any log level, with the nearest real name and without its value.
  */
-void weft_spelling_check(void);
+void weft_param_typo_check(void);
 
 #endif

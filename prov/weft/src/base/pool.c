@@ -5,12 +5,12 @@
 
 #define FIRST_CHUNK 64U
 
-static unsigned int chunk_of(uint32_t number)
+static unsigned int chunk_of(uint32_t index)
 {
-	return 31U - (unsigned int)__builtin_clz(number / FIRST_CHUNK + 1);
+	return 31U - (unsigned int)__builtin_clz(index / FIRST_CHUNK + 1);
 }
 
-static uint32_t first_number(unsigned int chunk)
+static uint32_t first_index(unsigned int chunk)
 {
 	return FIRST_CHUNK * ((1U << chunk) - 1);
 }
@@ -31,9 +31,9 @@ void weft_pool_fini(struct weft_pool *pool)
 		free(pool->chunks[i]);
 }
 
-void *weft_pool_make(struct weft_pool *pool)
+void *weft_pool_grow(struct weft_pool *pool)
 {
-	const unsigned int chunk = chunk_of(pool->made);
+	const unsigned int chunk = chunk_of(pool->allocated);
 
 	if (chunk == WEFT_POOL_CHUNKS)
 		return NULL;
@@ -41,25 +41,25 @@ void *weft_pool_make(struct weft_pool *pool)
 		pool->chunks[chunk] = aligned_alloc(WEFT_CACHE_LINE, chunk_bytes(pool, chunk));
 	if (!pool->chunks[chunk])
 		return NULL;
-	return weft_pool_find(pool, pool->made++);
+	return weft_pool_find(pool, pool->allocated++);
 }
 
-uint32_t weft_pool_number(const struct weft_pool *pool, const void *object)
+uint32_t weft_pool_index(const struct weft_pool *pool, const void *object)
 {
 	for (unsigned int chunk = 0;; chunk++) {
 		const uintptr_t offset = (uintptr_t)object - (uintptr_t)pool->chunks[chunk];
 
 		if (offset < chunk_bytes(pool, chunk))
-			return first_number(chunk) + (uint32_t)(offset / pool->size);
+			return first_index(chunk) + (uint32_t)(offset / pool->size);
 	}
 }
 
-void *weft_pool_find(const struct weft_pool *pool, uint64_t number)
+void *weft_pool_find(const struct weft_pool *pool, uint64_t index)
 {
 	unsigned int chunk;
 
-	if (number >= pool->made)
+	if (index >= pool->allocated)
 		return NULL;
-	chunk = chunk_of((uint32_t)number);
-	return pool->chunks[chunk] + (number - first_number(chunk)) * pool->size;
+	chunk = chunk_of((uint32_t)index);
+	return pool->chunks[chunk] + (index - first_index(chunk)) * pool->size;
 }

@@ -16,19 +16,19 @@
 struct weft_pool {
 	void **free;
 	size_t size;
-	uint32_t made; /* objects ever handed out */
+	uint32_t allocated; /* objects ever handed out */
 	char *chunks[WEFT_POOL_CHUNKS]; /* each twice the size of the one before */
 };
 
 void weft_pool_init(struct weft_pool *pool, size_t size);
 void weft_pool_fini(struct weft_pool *pool);
-void *weft_pool_make(struct weft_pool *pool);
-uint32_t weft_pool_number(const struct weft_pool *pool, const void *object);
+void *weft_pool_grow(struct weft_pool *pool);
+uint32_t weft_pool_index(const struct weft_pool *pool, const void *object);
 /* NULL if no object ever had @number. */
-void *weft_pool_find(const struct weft_pool *pool, uint64_t number);
+void *weft_pool_find(const struct weft_pool *pool, uint64_t index);
 
 /* NULL if no object is free. Never allocates. */
-static inline void *weft_pool_reuse(struct weft_pool *pool)
+static inline void *weft_pool_try_get(struct weft_pool *pool)
 {
 	void **object = pool->free;
 
@@ -42,7 +42,7 @@ static inline void *weft_pool_reuse(struct weft_pool *pool)
 /* NULL if memory is short. */
 static inline void *weft_pool_get(struct weft_pool *pool)
 {
-	return weft_likely(pool->free) ? weft_pool_reuse(pool) : weft_pool_make(pool);
+	return weft_likely(pool->free) ? weft_pool_try_get(pool) : weft_pool_grow(pool);
 }
 
 static inline void weft_pool_put(struct weft_pool *pool, void *object)

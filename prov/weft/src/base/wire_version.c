@@ -13,9 +13,9 @@
 int weft_version_check(enum weft_version_source source, unsigned int theirs, unsigned int ours)
 {
 	static const char *const names[WEFT_VERSION_SOURCES] = {
-		[WEFT_VERSION_OF_CALLER] = "a peer that called us",
-		[WEFT_VERSION_OF_CALLED] = "a peer that we called",
-		[WEFT_VERSION_OF_GROUP_SENDER] = "a sender to a multicast group",
+		[WEFT_VERSION_OF_ACTIVE_PEER] = "a peer that called us",
+		[WEFT_VERSION_OF_PASSIVE_PEER] = "a peer that we called",
+		[WEFT_VERSION_OF_MCAST_SENDER] = "a sender to a multicast group",
 	};
 	static atomic_bool logged[WEFT_VERSION_SOURCES];
 
@@ -23,9 +23,9 @@ int weft_version_check(enum weft_version_source source, unsigned int theirs, uns
 		return 0;
 	if (atomic_exchange(&logged[source], true))
 		return -EPROTO;
-	if (source == WEFT_VERSION_OF_CALLER)
+	if (source == WEFT_VERSION_OF_ACTIVE_PEER)
 		weft_warn(EP_CTRL, MISMATCH, names[source], theirs, ours);
 	else
-		weft_complain(MISMATCH, names[source], theirs, ours);
+		weft_warn_always(MISMATCH, names[source], theirs, ours);
 	return -EPROTO;
 }

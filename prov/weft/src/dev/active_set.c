@@ -15,89 +15,89 @@
 #include "base/os/fd.h"
 #include "dev/transport.h"
 
-enum watch {
-	UNWATCHED,
-	WATCHED,
+enum active_state {
+	INACTIVE,
+	ACTIVE,
 	/* The peer has been told to ring, but a packet that crossed the news may be on its way. */
-	LEAVING,
+	DEACTIVATING,
 };
 
 #define SWEEP_POLLS 4096
 /* Unless its place is wanted, a channel stays watched through this many sweeps without a packet. */
 #define IDLE_SWEEPS 64
 /* Rings of the bell, with no sleep in between, that earn a channel a place. */
-#define BUSY_RINGS 3
+#define ACTIVATE_STREAK 3
 /* A look at the network is a system call, and takes about as long as this many polls. */
 #define NET_POLL_COST 64
-#define KICK_BATCH 32
+#define WAKEUP_BATCH 32
 
-int weft_port_find_bit(struct weft_port *port)
+int weft_transport_find_doorbell_bit(struct weft_transport *transport)
 {
-	const uint32_t size = port->chans_size;
+	const uint32_t size = transport->chans_size;
 	const size_t larger = weft_max(2 * (size_t)size, 16);
 	struct weft_chan **chans;
 
 	for (uint32_t bit = 0; bit < size; bit++) {
-		if (!port->chans[bit])
+		if (!transport->chans[bit])
 			return (int)bit;
 	}
-	if (size == WEFT_PORT_CHANS) {
+	if (size == WEFT_TRANSPORT_CHANS_MAX) {
 		weft_warn(EP_CTRL, "an endpoint can have %u peers on its own host\n", size);
 		return -FI_ENOSPC;
 	}
-	chans = realloc(port->chans, larger * sizeof(struct weft_chan *));
+	chans = realloc(transport->chans, larger * sizeof(struct weft_chan *));
 	if (!chans)
 		return -FI_ENOMEM;
 	memset(chans + size, 0, (larger - size) * sizeof(struct weft_chan *));
-	port->chans = chans;
-	port->chans_size = (uint32_t)larger;
+	transport->chans = chans;
+	transport->chans_size = (uint32_t)larger;
 	return (int)size;
 }
 
-void weft_port_add_chan(struct weft_port *port, struct weft_chan *chan)
+void weft_transport_add_chan(struct weft_transport *transport, struct weft_chan *chan)
 {
 	if (!chan->ringless)
-		port->chans[chan->bit] = chan;
-	weft_list_init(&chan->ready);
+		transport->chans[chan->doorbell_bit] = chan;
+	weft_list_init(&chan->ready_entry);
 }
 
-static void tell_peer(struct weft_chan *chan)
+static void publish_state(struct weft_chan *chan)
 {
-	_Atomic uint32_t *flag = &chan->rx.ring->unwatched;
-	const uint32_t unwatched = chan->watch != WATCHED;
+	_Atomic uint32_t *flag = &chan->rx.ring->inactive;
+	const uint32_t inactive = chan->active_state != ACTIVE;
 
-	if (atomic_load_explicit(flag, memory_order_relaxed) != unwatched)
-		atomic_store_explicit(flag, unwatched, memory_order_relaxed);
+	if (atomic_load_explicit(flag, memory_order_relaxed) != inactive)
+		atomic_store_explicit(flag, inactive, memory_order_relaxed);
 }
 
-static void set_watch(struct weft_chan *chan, enum watch watch)
+static void set_state(struct weft_chan *chan, enum active_state active_state)
 {
-	chan->watch = watch;
-	chan->heat = 0;
-	tell_peer(chan);
+	chan->active_state = active_state;
+	chan->streak = 0;
+	publish_state(chan);
 }
 
-static void unwatch(struct weft_port *port, uint32_t index)
+static void deactivate(struct weft_transport *transport, uint32_t index)
 {
-	set_watch(port->watched[index], UNWATCHED);
-	port->watched[index] = port->watched[--port->watched_count];
+	set_state(transport->active[index], INACTIVE);
+	transport->active[index] = transport->active[--transport->active_count];
 }
 
-void weft_port_remove_chan(struct weft_port *port, struct weft_chan *chan)
+void weft_transport_remove_chan(struct weft_transport *transport, struct weft_chan *chan)
 {
-	for (uint32_t i = 0; i < port->watched_count; i++) {
-		if (port->watched[i] == chan)
-			unwatch(port, i);
+	for (uint32_t i = 0; i < transport->active_count; i++) {
+		if (transport->active[i] == chan)
+			deactivate(transport, i);
 	}
-	weft_list_detach(&chan->ready);
+	weft_list_detach(&chan->ready_entry);
 	if (!chan->ringless)
-		port->chans[chan->bit] = NULL;
+		transport->chans[chan->doorbell_bit] = NULL;
 }
 
-void weft_port_mark_ready(struct weft_port *port, struct weft_chan *chan)
+void weft_transport_mark_ready(struct weft_transport *transport, struct weft_chan *chan)
 {
-	if (chan->conn->state == WEFT_CONN_UP && weft_list_empty(&chan->ready))
-		weft_list_append(&port->ready, &chan->ready);
+	if (chan->conn->state == WEFT_CONN_UP && weft_list_empty(&chan->ready_entry))
+		weft_list_append(&transport->ready, &chan->ready_entry);
 }
 
 static unsigned int take_lowest(uint64_t *bits)
@@ -108,184 +108,188 @@ static unsigned int take_lowest(uint64_t *bits)
 	return bit;
 }
 
-static void answer_bell(struct weft_port *port)
+static void drain_doorbell(struct weft_transport *transport)
 {
-	/* Pairs with weft_bell_ring(): a bit that we miss here is followed by a new summary. */
-	uint64_t summary = atomic_exchange(&port->bell->summary, 0);
+	/* Pairs with weft_doorbell_ring(): a bit that we miss here is followed by a new summary. */
+	uint64_t summary = atomic_exchange(&transport->doorbell->summary, 0);
 
 	while (summary) {
 		const unsigned int word = take_lowest(&summary);
-		uint64_t bits = atomic_exchange(&port->bell->words[word], 0);
+		uint64_t bits = atomic_exchange(&transport->doorbell->words[word], 0);
 
 		while (bits) {
 			const unsigned int bit = word * 64 + take_lowest(&bits);
 
-			if (bit < port->chans_size && port->chans[bit])
-				weft_port_mark_ready(port, port->chans[bit]);
+			if (bit < transport->chans_size && transport->chans[bit])
+				weft_transport_mark_ready(transport, transport->chans[bit]);
 		}
 	}
 }
 
-void weft_port_polled(struct weft_port *port, struct weft_chan *chan)
+void weft_transport_chan_polled(struct weft_transport *transport, struct weft_chan *chan)
 {
-	if (chan->heat_naps != port->naps) {
-		chan->heat_naps = port->naps;
-		chan->heat = 0;
+	if (chan->streak_arm_count != transport->arm_count) {
+		chan->streak_arm_count = transport->arm_count;
+		chan->streak = 0;
 	}
-	if (!chan->ringless && chan->watch == UNWATCHED && ++chan->heat >= BUSY_RINGS) {
-		chan->heat = 0;
-		if (port->watched_count < WEFT_PORT_WATCHED) {
-			port->watched[port->watched_count++] = chan;
-			set_watch(chan, WATCHED);
+	if (!chan->ringless && chan->active_state == INACTIVE &&
+	    ++chan->streak >= ACTIVATE_STREAK) {
+		chan->streak = 0;
+		if (transport->active_count < WEFT_ACTIVE_SET_MAX) {
+			transport->active[transport->active_count++] = chan;
+			set_state(chan, ACTIVE);
 		} else {
-			port->crowded = true;
+			transport->active_set_full = true;
 		}
 	}
-	if (chan->watch != UNWATCHED || !weft_chan_pending(chan))
-		weft_list_detach(&chan->ready);
+	if (chan->active_state != INACTIVE || !weft_chan_pending(chan))
+		weft_list_detach(&chan->ready_entry);
 }
 
-static void audit(struct weft_port *port, struct weft_chan *chan)
+static void audit(struct weft_transport *transport, struct weft_chan *chan)
 {
 	if (!chan || chan->conn->state != WEFT_CONN_UP)
 		return;
 	if (!weft_ring_intact(&chan->rx))
-		weft_chan_break(chan, -EPROTO);
+		weft_chan_set_error(chan, -EPROTO);
 	chan->device->audit(chan);
-	tell_peer(chan);
-	if (chan->watch == UNWATCHED && weft_chan_pending(chan))
-		weft_port_mark_ready(port, chan);
+	publish_state(chan);
+	if (chan->active_state == INACTIVE && weft_chan_pending(chan))
+		weft_transport_mark_ready(transport, chan);
 }
 
-void weft_port_audit(struct weft_port *port)
+void weft_transport_audit(struct weft_transport *transport)
 {
-	for (uint32_t bit = 0; bit < port->chans_size; bit++)
-		audit(port, port->chans[bit]);
-	weft_port_unsettle(port);
+	for (uint32_t bit = 0; bit < transport->chans_size; bit++)
+		audit(transport, transport->chans[bit]);
+	weft_transport_request_progress(transport);
 }
 
-static void audit_next(struct weft_port *port)
+static void audit_next(struct weft_transport *transport)
 {
-	for (uint32_t i = 0; i < port->chans_size; i++) {
-		struct weft_chan *chan = port->chans[port->next_audit++ % port->chans_size];
+	for (uint32_t i = 0; i < transport->chans_size; i++) {
+		struct weft_chan *chan =
+			transport->chans[transport->next_audit++ % transport->chans_size];
 
 		if (chan) {
-			audit(port, chan);
+			audit(transport, chan);
 			return;
 		}
 	}
 }
 
 /* A whole sweep passes between the two steps of leaving, far longer than any store stays unseen. */
-static void sweep(struct weft_port *port)
+static void sweep(struct weft_transport *transport)
 {
-	for (uint32_t i = port->watched_count; i--;) {
-		struct weft_chan *chan = port->watched[i];
+	for (uint32_t i = transport->active_count; i--;) {
+		struct weft_chan *chan = transport->active[i];
 
 		if (chan->swept_tail != chan->rx.tail) {
 			chan->swept_tail = chan->rx.tail;
-			set_watch(chan, WATCHED);
-		} else if (chan->watch == LEAVING) {
-			unwatch(port, i);
-			weft_port_mark_ready(port, chan);
-		} else if (port->crowded || ++chan->heat >= IDLE_SWEEPS) {
-			set_watch(chan, LEAVING);
+			set_state(chan, ACTIVE);
+		} else if (chan->active_state == DEACTIVATING) {
+			deactivate(transport, i);
+			weft_transport_mark_ready(transport, chan);
+		} else if (transport->active_set_full || ++chan->streak >= IDLE_SWEEPS) {
+			set_state(chan, DEACTIVATING);
 		}
 	}
-	port->crowded = false;
-	audit_next(port);
+	transport->active_set_full = false;
+	audit_next(transport);
 }
 
-static void do_what_is_due(struct weft_port *port)
+static void run_periodic(struct weft_transport *transport)
 {
-	uint32_t stride = SWEEP_POLLS;
+	uint32_t interval = SWEEP_POLLS;
 
-	port->unswept += port->stride;
-	if (port->unswept >= SWEEP_POLLS) {
-		port->unswept = 0;
-		sweep(port);
+	transport->polls_since_sweep += transport->progress_interval;
+	if (transport->polls_since_sweep >= SWEEP_POLLS) {
+		transport->polls_since_sweep = 0;
+		sweep(transport);
 	}
-	port->stride = port->until_due = SWEEP_POLLS;
-	if (port->net)
-		stride = port->net_ops->poll(port->net);
-	port->toll = NET_POLL_COST / stride;
+	transport->progress_interval = transport->polls_until_progress = SWEEP_POLLS;
+	if (transport->net)
+		interval = transport->net_ops->poll(transport->net);
+	transport->net_poll_cost = NET_POLL_COST / interval;
 	/* Something may have unsettled the port meanwhile. */
-	port->stride = port->until_due = (uint32_t)weft_min(stride, port->until_due);
+	transport->progress_interval = transport->polls_until_progress =
+		(uint32_t)weft_min(interval, transport->polls_until_progress);
 }
 
-void weft_port_settle(struct weft_port *port)
+void weft_transport_progress(struct weft_transport *transport)
 {
-	if (!port->until_due)
-		do_what_is_due(port);
-	if (weft_bell_rung(port->bell))
-		answer_bell(port);
-	if (weft_unlikely(!weft_list_empty(&port->broken)))
-		weft_port_report_broken(port);
+	if (!transport->polls_until_progress)
+		run_periodic(transport);
+	if (weft_doorbell_pending(transport->doorbell))
+		drain_doorbell(transport);
+	if (weft_unlikely(!weft_list_empty(&transport->failed)))
+		weft_transport_report_failed(transport);
 }
 
-void weft_port_look_within(struct weft_port *port, uint32_t polls)
+void weft_transport_progress_within(struct weft_transport *transport, uint32_t polls)
 {
-	port->toll = (uint32_t)weft_max(port->toll, NET_POLL_COST / polls);
-	if (port->until_due > polls) {
-		port->stride -= port->until_due - polls;
-		port->until_due = polls;
+	transport->net_poll_cost = (uint32_t)weft_max(transport->net_poll_cost,
+						      NET_POLL_COST / polls);
+	if (transport->polls_until_progress > polls) {
+		transport->progress_interval -= transport->polls_until_progress - polls;
+		transport->polls_until_progress = polls;
 	}
 }
 
-static void clear_kicks(const struct weft_port *port)
+static void clear_wakeups(const struct weft_transport *transport)
 {
-	struct epoll_event events[KICK_BATCH];
-	const int count = epoll_wait(port->data_fd, events, KICK_BATCH, 0);
+	struct epoll_event events[WAKEUP_BATCH];
+	const int count = epoll_wait(transport->data_fd, events, WAKEUP_BATCH, 0);
 
 	for (int i = 0; i < count; i++) {
 		const struct weft_conn *conn = events[i].data.ptr;
-		char kick;
+		char byte;
 
 		if (!conn)
-			weft_event_clear(port->nudge_fd);
-		else if (events[i].data.ptr != &port->net && conn->state == WEFT_CONN_UP)
-			recv(conn->caller.socket, &kick, sizeof(kick), MSG_DONTWAIT);
+			weft_event_clear(transport->wake_fd);
+		else if (events[i].data.ptr != &transport->net && conn->state == WEFT_CONN_UP)
+			recv(conn->unix_peer.socket, &byte, sizeof(byte), MSG_DONTWAIT);
 	}
 }
 
 /* A sleeper has no next sweep in which to look again, so it pays for a fence. */
-static void unwatch_all(struct weft_port *port)
+static void deactivate_all(struct weft_transport *transport)
 {
-	struct weft_chan *chans[WEFT_PORT_WATCHED];
-	const uint32_t count = port->watched_count;
+	struct weft_chan *chans[WEFT_ACTIVE_SET_MAX];
+	const uint32_t count = transport->active_count;
 
 	for (uint32_t i = count; i--;) {
-		chans[i] = port->watched[i];
-		unwatch(port, i);
+		chans[i] = transport->active[i];
+		deactivate(transport, i);
 	}
-	/* Pairs with the light fence in weft_chan_must_ring(). */
-	weft_fence_heavy(WEFT_FENCE_PROCESSES);
+	/* Pairs with the light fence in weft_chan_needs_notify(). */
+	weft_barrier_heavy(WEFT_BARRIER_PROCESSES);
 	for (uint32_t i = 0; i < count; i++) {
 		if (weft_chan_pending(chans[i]))
-			weft_port_mark_ready(port, chans[i]);
+			weft_transport_mark_ready(transport, chans[i]);
 	}
 }
 
 /* Kicks are cleared only here, so data_fd is unreadable only while the port is armed and idle. */
-bool weft_port_arm(struct weft_port *port)
+bool weft_transport_arm(struct weft_transport *transport)
 {
-	const bool quiet = !port->net || port->net_ops->arm(port->net);
+	const bool quiet = !transport->net || transport->net_ops->arm(transport->net);
 
-	clear_kicks(port);
-	if (port->watched_count)
-		unwatch_all(port);
-	port->armed = true;
-	port->naps++;
-	if (weft_bell_sleep(port->bell) && quiet && weft_list_empty(&port->ready) &&
-	    weft_list_empty(&port->broken))
+	clear_wakeups(transport);
+	if (transport->active_count)
+		deactivate_all(transport);
+	transport->armed = true;
+	transport->arm_count++;
+	if (weft_doorbell_arm(transport->doorbell) && quiet && weft_list_empty(&transport->ready) &&
+	    weft_list_empty(&transport->failed))
 		return true;
-	weft_port_nudge(port);
+	weft_transport_wake(transport);
 	return false;
 }
 
-void weft_port_nudge(struct weft_port *port)
+void weft_transport_wake(struct weft_transport *transport)
 {
-	if (port->armed)
-		weft_event_set(port->nudge_fd);
-	port->armed = false;
+	if (transport->armed)
+		weft_event_set(transport->wake_fd);
+	transport->armed = false;
 }

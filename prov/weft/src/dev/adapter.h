@@ -10,8 +10,8 @@ struct weft_adapter {
 	const struct weft_device *device;
 	const char *name;
 	const char *detail;
-	const char *flaw; /* why it cannot be used, or NULL */
-	const char *fix; /* for that, or for what makes a usable one slow; or NULL */
+	const char *problem; /* why it cannot be used, or NULL */
+	const char *remedy; /* for that, or for what makes a usable one slow; or NULL */
 };
 
 typedef int weft_adapter_fn(const struct weft_adapter *adapter, void *context);
@@ -20,6 +20,6 @@ typedef int weft_adapter_fn(const struct weft_adapter *adapter, void *context);
  * What a port at @addr would choose from: by device, and best first. It ends at the first call that
  * does not return 0, and returns that.
  */
-int weft_adapters_survey(const struct weft_addr *addr, weft_adapter_fn *each, void *context);
+int weft_adapters_enumerate(const struct weft_addr *addr, weft_adapter_fn *each, void *context);
 
 #endif

@@ -4,34 +4,36 @@
 #include "base/log.h"
 #include "dev/table.h"
 
-int weft_bypass_open(struct weft_port *port, struct weft_hub *hub, struct weft_bypass **bypass)
+int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
+		      struct weft_alt_dev **alt_dev)
 {
 	const struct weft_device *device, *tried = NULL;
 	int ret = -FI_ENODEV;
 
-	*bypass = NULL;
+	*alt_dev = NULL;
 	for (size_t i = 0; ret && (device = weft_device_allowed(i)) && !device->net; i++) {
-		if (!device->bypass)
+		if (!device->alt_dev)
 			continue;
 		tried = device;
-		ret = device->bypass->open(port, hub, bypass);
+		ret = device->alt_dev->open(transport, rel_ep, alt_dev);
 	}
-	if (!ret || !tried || weft_devices_allow_kernel())
+	if (!ret || !tried || weft_devices_allow_udp())
 		return 0;
-	weft_complain("cannot open the %s device (%s), and FI_WEFT_DEVICES allows no other way to "
-		      "other hosts; see weftctl doctor\n",
-		      tried->name, fi_strerror(-ret));
+	weft_warn_always(
+		"cannot open the %s device (%s), and FI_WEFT_DEVICES allows no other way to "
+		"other hosts; see weftctl doctor\n",
+		tried->name, fi_strerror(-ret));
 	return ret;
 }
 
-int weft_adapters_survey(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
+int weft_adapters_enumerate(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
 {
 	const struct weft_device *device;
 	int ret = 0;
 
 	for (size_t i = 0; !ret && (device = weft_device_built(i)); i++) {
-		if (device->bypass)
-			ret = device->bypass->survey(addr, each, context);
+		if (device->alt_dev)
+			ret = device->alt_dev->enumerate(addr, each, context);
 	}
 	return ret;
 }

@@ -15,40 +15,43 @@
 #include "dev/transport.h"
 
 /* It starts a larger structure of its device's. */
-struct weft_bypass {
-	const struct weft_bypass_ops *ops;
+struct weft_alt_dev {
+	const struct weft_alt_dev_ops *ops;
 	uint32_t features; /* that the port's calls are to offer */
-	const struct weft_group_ops *groups; /* in place of the network's; or NULL */
+	const struct weft_mcast_ops *mcast_ops; /* in place of the network's; or NULL */
 };
 
-struct weft_bypass_ops {
+struct weft_alt_dev_ops {
 	/*
 	 * The port has its address and its secrets. -FI_ENODEV means that the host has nothing for
 	 * this device, and any other failure has been logged.
 	 */
-	int (*open)(struct weft_port *port, struct weft_hub *hub, struct weft_bypass **bypass);
+	int (*open)(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
+		    struct weft_alt_dev **alt_dev);
 	/* Every link has been closed. */
-	void (*shut)(struct weft_bypass *bypass);
+	void (*close)(struct weft_alt_dev *alt_dev);
 	/* The link has come up. Returns 0, or the error that ends it. */
-	int (*meet)(struct weft_bypass *bypass, struct weft_chan *chan, struct weft_link *link);
-	/* As that of struct weft_carrier. hub->now is fresh. */
-	bool (*receive)(struct weft_bypass *bypass, struct weft_delivery *delivery);
+	int (*add_conn)(struct weft_alt_dev *alt_dev, struct weft_chan *chan,
+			struct weft_rel_conn *rel);
+	/* As that of struct weft_dgram_ops. hub->now is fresh. */
+	bool (*receive)(struct weft_alt_dev *alt_dev, struct weft_rx_batch *batch);
 
 	/*
 	 * Moves the descriptors that tell of arrivals into this epoll set, or with -1 out of any.
 	 * Their pointer is the address of port->net. On failure they stay where they were.
 	 */
-	int (*watch)(struct weft_bypass *bypass, int watcher);
+	int (*set_epoll)(struct weft_alt_dev *alt_dev, int watcher);
 	/* Has them become readable at the next arrival. False if one may be waiting already. */
-	bool (*arm)(struct weft_bypass *bypass);
+	bool (*arm)(struct weft_alt_dev *alt_dev);
 	/* Follows any event on port->control_fd with that pointer. It may add descriptors there. */
-	void (*control)(struct weft_bypass *bypass);
+	void (*control)(struct weft_alt_dev *alt_dev);
 
-	/* Its part of weft_adapters_survey(). */
-	int (*survey)(const struct weft_addr *addr, weft_adapter_fn *each, void *context);
+	/* Its part of weft_adapters_enumerate(). */
+	int (*enumerate)(const struct weft_addr *addr, weft_adapter_fn *each, void *context);
 };
 
 /* Opens the best allowed one that works, or leaves *@bypass NULL if the port may do without. */
-int weft_bypass_open(struct weft_port *port, struct weft_hub *hub, struct weft_bypass **bypass);
+int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
+		      struct weft_alt_dev **alt_dev);
 
 #endif

@@ -9,13 +9,13 @@ void weft_chan_init_ringless(struct weft_chan *chan)
 {
 	chan->ringless = true;
 	/* It has no room, and is wary for ever. */
-	chan->tx = (struct weft_ring_tx){ .ring = &no_ring, .wary = 1 };
+	chan->tx = (struct weft_ring_tx){ .ring = &no_ring, .false_mark_lines = 1 };
 	chan->rx = (struct weft_ring_rx){ .ring = &no_ring };
-	chan->must_ring = &always;
+	chan->needs_notify = &always;
 	weft_chan_set_pending(chan, false);
 }
 
-uint32_t weft_chan_taken(const struct weft_chan *chan)
+uint32_t weft_chan_tx_progress(const struct weft_chan *chan)
 {
 	struct weft_chan_stat stat;
 

@@ -13,35 +13,35 @@
 
 #include "base/compiler.h"
 
-#define WEFT_BELL_WORDS 64U
-#define WEFT_BELL_BITS ((size_t)WEFT_BELL_WORDS * 64)
+#define WEFT_DOORBELL_WORDS 64U
+#define WEFT_DOORBELL_BITS ((size_t)WEFT_DOORBELL_WORDS * 64)
 
-struct weft_bell {
+struct weft_doorbell {
 	_Atomic uint64_t summary;
 	_Atomic uint64_t asleep; /* the owner asks to be woken by the next ring */
-	_Atomic uint64_t words[WEFT_BELL_WORDS];
+	_Atomic uint64_t words[WEFT_DOORBELL_WORDS];
 };
 
 /* Returns true to the one caller that must wake the owner. */
-static inline bool weft_bell_ring(struct weft_bell *bell, uint32_t bit)
+static inline bool weft_doorbell_ring(struct weft_doorbell *doorbell, uint32_t bit)
 {
-	atomic_fetch_or(&bell->words[bit / 64], UINT64_C(1) << bit % 64);
-	/* Pairs with weft_bell_sleep(): it sees the summary, or we see that it sleeps. */
-	atomic_fetch_or(&bell->summary, UINT64_C(1) << bit / 64);
-	return atomic_load(&bell->asleep) && atomic_exchange(&bell->asleep, 0);
+	atomic_fetch_or(&doorbell->words[bit / 64], UINT64_C(1) << bit % 64);
+	/* Pairs with weft_doorbell_arm(): it sees the summary, or we see that it sleeps. */
+	atomic_fetch_or(&doorbell->summary, UINT64_C(1) << bit / 64);
+	return atomic_load(&doorbell->asleep) && atomic_exchange(&doorbell->asleep, 0);
 }
 
-WEFT_INLINE bool weft_bell_rung(const struct weft_bell *bell)
+WEFT_INLINE bool weft_doorbell_pending(const struct weft_doorbell *doorbell)
 {
-	return atomic_load_explicit(&bell->summary, memory_order_relaxed);
+	return atomic_load_explicit(&doorbell->summary, memory_order_relaxed);
 }
 
 /* Returns false if the bell has been rung, and then nobody may come to wake the caller. */
-static inline bool weft_bell_sleep(struct weft_bell *bell)
+static inline bool weft_doorbell_arm(struct weft_doorbell *doorbell)
 {
-	/* Pairs with weft_bell_ring(). */
-	atomic_store(&bell->asleep, 1);
-	return !atomic_load(&bell->summary);
+	/* Pairs with weft_doorbell_ring(). */
+	atomic_store(&doorbell->asleep, 1);
+	return !atomic_load(&doorbell->summary);
 }
 
 #endif

@@ -18,12 +18,12 @@ int weft_memfd_create(const char *name, size_t size)
 	const int fd = WEFT_FD(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
 
 	if (fd >= 0 && (ftruncate(fd, (off_t)size) || fcntl(fd, F_ADD_SEALS, SEALS)))
-		return weft_fd_unless(fd, -errno);
+		return weft_fd_close_on_error(fd, -errno);
 	return fd;
 }
 
 /* A file that shrinks, or huge pages that run out, would raise SIGBUS. */
-static bool stays(int fd, size_t size)
+static bool cannot_fault(int fd, size_t size)
 {
 	const int seals = fcntl(fd, F_GET_SEALS);
 	struct statfs fs;
@@ -37,7 +37,7 @@ int weft_memfd_map(int fd, size_t size, void **memory)
 {
 	void *mapped;
 
-	if (!stays(fd, size))
+	if (!cannot_fault(fd, size))
 		return -EPROTO;
 	mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (mapped == MAP_FAILED)

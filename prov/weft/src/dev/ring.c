@@ -14,7 +14,7 @@ void weft_ring_tx_init(struct weft_ring_tx *tx, struct weft_ring *ring)
 	*tx = (struct weft_ring_tx){ .ring = ring,
 				     .head = START,
 				     .limit = START + USABLE,
-				     .claims = weft_copy_should_claim() };
+				     .write_prefetch = weft_copy_should_prefetchw() };
 	atomic_store_explicit(&ring->written, START, memory_order_relaxed);
 }
 
@@ -23,16 +23,16 @@ void weft_ring_rx_init(struct weft_ring_rx *rx, struct weft_ring *ring)
 	*rx = (struct weft_ring_rx){
 		.ring = ring,
 		.tail = START,
-		.given = START,
-		.dirties = weft_copy_should_dirty(),
+		.released = START,
+		.dirty_consumed = weft_copy_should_dirty_lines(),
 	};
 	atomic_store_explicit(&ring->consumed, START, memory_order_relaxed);
-	atomic_store_explicit(&ring->unwatched, 1, memory_order_relaxed);
+	atomic_store_explicit(&ring->inactive, 1, memory_order_relaxed);
 }
 
 bool weft_ring_refresh(struct weft_ring_tx *tx)
 {
-	/* Pairs with the release in weft_ring_give_back(): the reader has left these lines. */
+	/* Pairs with the release in weft_ring_release(): the reader has left these lines. */
 	const uint32_t tail = atomic_load_explicit(&tx->ring->consumed, memory_order_acquire);
 
 	if (tx->head - tail > USABLE)
@@ -42,7 +42,7 @@ bool weft_ring_refresh(struct weft_ring_tx *tx)
 }
 
 /* Whether the first word of a line would pass for the header of a record at @position. */
-static bool poses(struct weft_ring *ring, uint32_t position)
+static bool is_false_mark(struct weft_ring *ring, uint32_t position)
 {
 	const struct weft_line *line = weft_ring_line(ring, position);
 
@@ -50,39 +50,39 @@ static bool poses(struct weft_ring *ring, uint32_t position)
 	       (uint16_t)position;
 }
 
-static void wipe_next(struct weft_ring_tx *tx, uint32_t next)
+static void clear_false_mark(struct weft_ring_tx *tx, uint32_t next)
 {
-	if (poses(tx->ring, next))
+	if (is_false_mark(tx->ring, next))
 		atomic_store_explicit(&weft_ring_line(tx->ring, next)->header, (uint16_t)~next,
 				      memory_order_relaxed);
-	tx->wary -= (uint32_t)weft_min(tx->wary, next - tx->head);
+	tx->false_mark_lines -= (uint32_t)weft_min(tx->false_mark_lines, next - tx->head);
 }
 
-void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16_t note)
+void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16_t flags)
 {
-	const uint32_t next = weft_ring_after(tx->head, weft_ring_lines(len));
-	bool impostor = false;
+	const uint32_t next = weft_ring_next_position(tx->head, weft_ring_lines(len));
+	bool false_mark = false;
 
 	assert(len <= WEFT_RING_RECORD_MAX && weft_ring_has_room(tx, weft_ring_lines(len)));
-	if (weft_unlikely(tx->wary))
-		wipe_next(tx, next);
+	if (weft_unlikely(tx->false_mark_lines))
+		clear_false_mark(tx, next);
 	/* The payload was stored as bytes, and is now loaded as words. */
 	atomic_signal_fence(memory_order_seq_cst);
 	for (uint32_t position = tx->head + 1; position != next; position++)
-		impostor |= poses(tx->ring, position + WEFT_RING_LINES);
-	if (weft_unlikely(impostor))
-		tx->wary = WEFT_RING_LINES;
-	weft_ring_publish(tx, kind, len, note, next);
-	if (weft_ring_lines(len) < WEFT_RING_CLAIM)
-		weft_ring_claim(tx, weft_ring_lines(len));
+		false_mark |= is_false_mark(tx->ring, position + WEFT_RING_LINES);
+	if (weft_unlikely(false_mark))
+		tx->false_mark_lines = WEFT_RING_LINES;
+	weft_ring_publish(tx, kind, len, flags, next);
+	if (weft_ring_lines(len) < WEFT_RING_PREFETCH_LINES)
+		weft_ring_prefetch_write(tx, weft_ring_lines(len));
 }
 
-void weft_ring_claim_for(const struct weft_ring_tx *tx, size_t len)
+void weft_ring_prefetch_write_for(const struct weft_ring_tx *tx, size_t len)
 {
 	const uint32_t lines = weft_ring_lines(len);
 
 	/* The reader may be polling the first, and weft_ring_commit() claims for short records. */
-	if (lines >= WEFT_RING_CLAIM && weft_ring_has_room(tx, lines))
+	if (lines >= WEFT_RING_PREFETCH_LINES && weft_ring_has_room(tx, lines))
 		weft_lines_dirty(weft_ring_line(tx->ring, tx->head) + 1, lines - 1);
 }
 
@@ -93,8 +93,8 @@ bool weft_ring_intact(const struct weft_ring_rx *rx)
 	/* It is stored after the mark, so it may be behind us, but by one record at most. */
 	const int32_t unread = (int32_t)(written - rx->tail);
 
-	if (atomic_load_explicit(&rx->ring->consumed, memory_order_relaxed) != rx->given)
-		atomic_store_explicit(&rx->ring->consumed, rx->given, memory_order_release);
+	if (atomic_load_explicit(&rx->ring->consumed, memory_order_relaxed) != rx->released)
+		atomic_store_explicit(&rx->ring->consumed, rx->released, memory_order_release);
 	if (unread <= 0)
 		return unread >= -(int32_t)weft_ring_lines(WEFT_RING_RECORD_MAX);
 	return unread <= (int32_t)USABLE && weft_ring_pending(rx);

@@ -26,7 +26,7 @@
 /* How many lines ahead a reader that is behind the writer prefetches. */
 #define WEFT_RING_AHEAD 4
 /* How many lines a writer of short records takes from the reader's cache at once. */
-#define WEFT_RING_CLAIM 8U
+#define WEFT_RING_PREFETCH_LINES 8U
 
 struct weft_line {
 	_Atomic uint64_t header; /* from the low end, 16 bits each: mark, kind, length, note */
@@ -39,7 +39,7 @@ struct weft_ring {
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t written;
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t consumed;
 	/* Set by the reader while it does not poll this ring. Seldom changes. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t unwatched;
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t inactive;
 	_Alignas(WEFT_LINE_PAIR) struct weft_line lines[WEFT_RING_LINES + WEFT_RING_SLACK];
 };
 
@@ -47,22 +47,22 @@ struct weft_ring_tx {
 	struct weft_ring *ring;
 	uint32_t head;
 	uint32_t limit; /* head may come this far */
-	uint32_t wary; /* lines to go until no payload can pose as a mark */
-	bool claims; /* see weft_copy_should_claim() */
+	uint32_t false_mark_lines; /* lines to go until no payload can pose as a mark */
+	bool write_prefetch; /* see weft_copy_should_prefetchw() */
 };
 
 struct weft_ring_rx {
 	struct weft_ring *ring;
 	uint32_t tail;
-	uint32_t given; /* the tail that the writer knows of */
-	bool dirties; /* see weft_copy_should_dirty() */
+	uint32_t released; /* the tail that the writer knows of */
+	bool dirty_consumed; /* see weft_copy_should_dirty_lines() */
 };
 
 struct weft_record {
 	const uint8_t *bytes;
 	size_t len; /* not checked yet */
 	uint16_t kind;
-	uint16_t note;
+	uint16_t flags;
 };
 
 /* @ring starts as zeros. Neither end is used until both have been initialized. */
@@ -72,9 +72,9 @@ void weft_ring_rx_init(struct weft_ring_rx *rx, struct weft_ring *ring);
 /* Learns how far the reader has come. False if what it claims is impossible. */
 bool weft_ring_refresh(struct weft_ring_tx *tx);
 /* Publishes a record of any length, for which weft_ring_has_room() has said yes. */
-void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16_t note);
+void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16_t flags);
 /* Takes from the reader's cache the lines that a next record of @len would need. */
-void weft_ring_claim_for(const struct weft_ring_tx *tx, size_t len);
+void weft_ring_prefetch_write_for(const struct weft_ring_tx *tx, size_t len);
 /* False if a record has been destroyed. Repairs the reader's counter. */
 bool weft_ring_intact(const struct weft_ring_rx *rx);
 
@@ -97,7 +97,7 @@ WEFT_INLINE struct weft_line *weft_ring_line(struct weft_ring *ring, uint32_t po
 }
 
 /* Where the record after one of @lines at @position starts. */
-WEFT_INLINE uint32_t weft_ring_after(uint32_t position, uint32_t lines)
+WEFT_INLINE uint32_t weft_ring_next_position(uint32_t position, uint32_t lines)
 {
 	return position + (uint32_t)weft_min(lines, WEFT_RING_LINES - position % WEFT_RING_LINES);
 }
@@ -114,7 +114,7 @@ WEFT_INLINE uint8_t *weft_ring_space(const struct weft_ring_tx *tx)
 }
 
 WEFT_INLINE void weft_ring_publish(struct weft_ring_tx *tx, uint16_t kind, size_t len,
-				   uint16_t note, uint32_t next)
+				   uint16_t flags, uint32_t next)
 {
 	struct weft_ring *ring = tx->ring;
 	const uint32_t head = tx->head;
@@ -123,7 +123,7 @@ WEFT_INLINE void weft_ring_publish(struct weft_ring_tx *tx, uint16_t kind, size_
 	/* Pairs with the acquire in weft_ring_peek(): whoever sees the mark sees the record. */
 	atomic_store_explicit(&weft_ring_line(ring, head)->header,
 			      (uint16_t)head | (uint64_t)kind << 16 | (uint64_t)len << 32 |
-				      (uint64_t)note << 48,
+				      (uint64_t)flags << 48,
 			      memory_order_release);
 	/* Pairs with the acquire in weft_ring_intact(): whoever sees this sees the mark. */
 	atomic_store_explicit(&ring->written, next, memory_order_release);
@@ -132,7 +132,7 @@ WEFT_INLINE void weft_ring_publish(struct weft_ring_tx *tx, uint16_t kind, size_
 /* True if weft_ring_commit_line() may be used. */
 WEFT_INLINE bool weft_ring_line_ready(const struct weft_ring_tx *tx)
 {
-	return tx->head != tx->limit && !tx->wary;
+	return tx->head != tx->limit && !tx->false_mark_lines;
 }
 
 /*
@@ -140,20 +140,20 @@ WEFT_INLINE bool weft_ring_line_ready(const struct weft_ring_tx *tx)
  * Only stores that are queued together wait together, and a few calls' worth fill the queue. So
  * these go in a row. Prefetching the lines for writing gains nothing on Zen 4.
  */
-WEFT_INLINE void weft_ring_claim(const struct weft_ring_tx *tx, uint32_t committed)
+WEFT_INLINE void weft_ring_prefetch_write(const struct weft_ring_tx *tx, uint32_t committed)
 {
 	/* The reader may be polling the line at the head. */
 	const uint32_t first = tx->head + 1;
 
-	if (weft_unlikely(first % WEFT_RING_CLAIM < committed) && tx->claims &&
-	    weft_ring_has_room(tx, 1 + WEFT_RING_CLAIM))
-		weft_lines_dirty(weft_ring_line(tx->ring, first), WEFT_RING_CLAIM);
+	if (weft_unlikely(first % WEFT_RING_PREFETCH_LINES < committed) && tx->write_prefetch &&
+	    weft_ring_has_room(tx, 1 + WEFT_RING_PREFETCH_LINES))
+		weft_lines_dirty(weft_ring_line(tx->ring, first), WEFT_RING_PREFETCH_LINES);
 }
 
 WEFT_INLINE void weft_ring_commit_line(struct weft_ring_tx *tx, uint16_t kind, size_t len)
 {
 	weft_ring_publish(tx, kind, len, 0, tx->head + 1);
-	weft_ring_claim(tx, 1);
+	weft_ring_prefetch_write(tx, 1);
 }
 
 WEFT_INLINE bool weft_ring_peek(const struct weft_ring_rx *rx, struct weft_record *record)
@@ -165,13 +165,13 @@ WEFT_INLINE bool weft_ring_peek(const struct weft_ring_rx *rx, struct weft_recor
 	record->bytes = (const uint8_t *)line + WEFT_RING_HEADER;
 	record->kind = (uint16_t)(header >> 16);
 	record->len = (uint16_t)(header >> 32);
-	record->note = (uint16_t)(header >> 48);
+	record->flags = (uint16_t)(header >> 48);
 	return (uint16_t)header == (uint16_t)rx->tail;
 }
 
 /* Sees only a record of @kind. A note makes its length come out too long for any record. */
-WEFT_INLINE bool weft_ring_peek_for(const struct weft_ring_rx *rx, uint16_t kind,
-				    const uint8_t **bytes, size_t *len)
+WEFT_INLINE bool weft_ring_peek_kind(const struct weft_ring_rx *rx, uint16_t kind,
+				     const uint8_t **bytes, size_t *len)
 {
 	const struct weft_line *line = weft_ring_line(rx->ring, rx->tail);
 	/* Pairs with the release in weft_ring_publish(). */
@@ -196,21 +196,21 @@ WEFT_INLINE void weft_ring_consume(struct weft_ring_rx *rx, size_t len)
 
 	if (weft_likely(len <= WEFT_RING_LINE_MAX)) {
 		rx->tail++;
-		weft_lines_dirty(line, rx->dirties);
+		weft_lines_dirty(line, rx->dirty_consumed);
 	} else {
-		rx->tail = weft_ring_after(rx->tail, weft_ring_lines(len));
-		weft_lines_dirty(line, rx->dirties ? weft_ring_lines(len) : 0);
+		rx->tail = weft_ring_next_position(rx->tail, weft_ring_lines(len));
+		weft_lines_dirty(line, rx->dirty_consumed ? weft_ring_lines(len) : 0);
 	}
 }
 
 /* Returns whether the writer has been given lines. */
-WEFT_INLINE bool weft_ring_give_back(struct weft_ring_rx *rx)
+WEFT_INLINE bool weft_ring_release(struct weft_ring_rx *rx)
 {
-	if (weft_likely(rx->tail - rx->given < WEFT_RING_BATCH))
+	if (weft_likely(rx->tail - rx->released < WEFT_RING_BATCH))
 		return false;
-	rx->given = rx->tail;
+	rx->released = rx->tail;
 	/* Pairs with the acquire in weft_ring_refresh(): we have left these lines. */
-	atomic_store_explicit(&rx->ring->consumed, rx->given, memory_order_release);
+	atomic_store_explicit(&rx->ring->consumed, rx->released, memory_order_release);
 	return true;
 }
 

@@ -9,8 +9,8 @@ struct weft_chan_stat {
 	const char *device; /* that carries it now */
 	uint64_t bytes_sent; /* each once, however often it went */
 	uint64_t bytes_received;
-	uint64_t resent; /* datagrams sent again because they were lost */
-	uint64_t probes; /* and because no word of them came */
+	uint64_t retransmits; /* datagrams sent again because they were lost */
+	uint64_t tail_probes; /* and because no word of them came */
 	uint64_t duplicates; /* datagrams received that held nothing new */
 	uint64_t rtt; /* nanoseconds */
 	uint64_t window; /* bytes that may be in flight */
@@ -21,19 +21,19 @@ struct weft_chan_stat {
 };
 
 /* Datagrams to its groups that a port has dropped. */
-struct weft_group_stat {
-	uint64_t strays;
+struct weft_mcast_stat {
+	uint64_t unmatched;
 	uint64_t malformed;
 	uint64_t forged;
 	uint64_t replayed;
 };
 
-struct weft_port_stat {
-	uint64_t strays; /* datagrams for no connection of ours */
+struct weft_transport_stat {
+	uint64_t unmatched; /* datagrams for no connection of ours */
 	uint64_t malformed;
 	uint64_t forged;
 	uint64_t replayed;
-	uint64_t calls_refused;
+	uint64_t conns_rejected;
 	uint64_t buffer; /* bytes of receive buffer that the kernel gave */
 	bool gso;
 	bool gro;

@@ -31,7 +31,7 @@ static const struct row {
 };
 
 /* Best first. Any other is used only on request. */
-static const uint8_t usual[] = { SHM, VERBS, UDP };
+static const uint8_t default_order[] = { SHM, VERBS, UDP };
 
 static uint8_t order[DEVICES];
 static size_t allowed;
@@ -55,13 +55,13 @@ int weft_devices_load(void)
 	for (allowed = 0; allowed < (size_t)count; allowed++) {
 		if (rows[order[allowed]].device)
 			continue;
-		weft_complain("FI_WEFT_DEVICES names %s, but weft was built without %s\n",
-			      rows[order[allowed]].name, rows[order[allowed]].needs);
+		weft_warn_always("FI_WEFT_DEVICES names %s, but weft was built without %s\n",
+				 rows[order[allowed]].name, rows[order[allowed]].needs);
 		return -FI_EINVAL;
 	}
-	for (size_t i = 0; !count && i < WEFT_COUNT(usual); i++) {
-		if (rows[usual[i]].device)
-			order[allowed++] = usual[i];
+	for (size_t i = 0; !count && i < WEFT_COUNT(default_order); i++) {
+		if (rows[default_order[i]].device)
+			order[allowed++] = default_order[i];
 	}
 	return 0;
 }
@@ -91,7 +91,7 @@ uint32_t weft_devices_allowed(void)
 
 static bool is_local(const struct weft_device *device)
 {
-	return !device->net && !device->bypass;
+	return !device->net && !device->alt_dev;
 }
 
 int weft_devices_choose(uint32_t theirs)
@@ -129,7 +129,7 @@ const struct weft_device *weft_device_for_net(void)
 	return NULL;
 }
 
-bool weft_devices_allow_kernel(void)
+bool weft_devices_allow_udp(void)
 {
 	return weft_devices_allowed() & 1U << UDP;
 }

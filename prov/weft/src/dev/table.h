@@ -25,7 +25,7 @@ const struct weft_device *weft_device_get(uint32_t number);
 /* The device that makes channels to other hosts, or NULL if none that reaches them is allowed. */
 const struct weft_device *weft_device_for_net(void);
 /* Whether that is allowed itself, and does not only shake hands for a bypass. */
-bool weft_devices_allow_kernel(void);
+bool weft_devices_allow_udp(void);
 /* Whether it is to carry same-host traffic as well. */
 bool weft_devices_prefer_net(void);
 /* The device for a port's packets to itself. They never leave it, so it need not be allowed. */

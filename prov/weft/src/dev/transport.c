@@ -15,117 +15,120 @@
 #include "dev/memfd.h"
 #include "dev/table.h"
 
-static int keep(int *slot, int fd)
+static int store_fd(int *slot, int fd)
 {
 	*slot = fd;
 	return fd < 0 ? fd : 0;
 }
 
-static int open_descriptors(struct weft_port *port)
+static int open_descriptors(struct weft_transport *transport)
 {
-	void *bell = NULL;
-	int ret = keep(&port->control_fd, weft_epoll_open());
+	void *doorbell = NULL;
+	int ret = store_fd(&transport->control_fd, weft_epoll_open());
 
 	if (!ret)
-		ret = keep(&port->data_fd, weft_epoll_open());
+		ret = store_fd(&transport->data_fd, weft_epoll_open());
 	if (!ret)
-		ret = keep(&port->nudge_fd, weft_event_open());
+		ret = store_fd(&transport->wake_fd, weft_event_open());
 	if (!ret)
-		ret = keep(&port->spare_fd, weft_event_open());
+		ret = store_fd(&transport->spare_fd, weft_event_open());
 	if (!ret)
-		ret = keep(&port->timer_fd, weft_timer_open());
+		ret = store_fd(&transport->timer_fd, weft_timer_open());
 	if (!ret)
-		ret = keep(&port->bell_fd, weft_memfd_create("weft-bell", sizeof(*port->bell)));
+		ret = store_fd(&transport->doorbell_fd,
+			       weft_memfd_create("weft-bell", sizeof(*transport->doorbell)));
 	if (!ret)
-		ret = weft_memfd_map(port->bell_fd, sizeof(*port->bell), &bell);
-	port->bell = bell;
+		ret = weft_memfd_map(transport->doorbell_fd, sizeof(*transport->doorbell),
+				     &doorbell);
+	transport->doorbell = doorbell;
 	if (!ret)
-		ret = weft_epoll_set(port->data_fd, EPOLL_CTL_ADD, port->nudge_fd, EPOLLIN, NULL);
+		ret = weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, transport->wake_fd, EPOLLIN,
+				     NULL);
 	if (!ret)
-		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, port->timer_fd, EPOLLIN,
-				     &port->timer_fd);
+		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, transport->timer_fd,
+				     EPOLLIN, &transport->timer_fd);
 	return ret;
 }
 
-void weft_port_init(struct weft_port *port, const struct weft_host *host)
+void weft_transport_init(struct weft_transport *transport, const struct weft_host *host)
 {
-	*port = (struct weft_port){
-		.until_due = 1,
-		.stride = 1,
+	*transport = (struct weft_transport){
+		.polls_until_progress = 1,
+		.progress_interval = 1,
 		.host = host,
 		.control_fd = -1,
 		.data_fd = -1,
-		.nudge_fd = -1,
+		.wake_fd = -1,
 		.timer_fd = -1,
-		.bell_fd = -1,
+		.doorbell_fd = -1,
 		.udp_fd = -1,
 		.listen_fd = -1,
 		.spare_fd = -1,
 	};
-	weft_list_init(&port->ready);
-	weft_list_init(&port->paused);
-	weft_list_init(&port->called);
-	weft_list_init(&port->unproved);
-	weft_list_init(&port->broken);
-	weft_list_init(&port->revoking);
-	weft_list_init(&port->bulk_holders);
+	weft_list_init(&transport->ready);
+	weft_list_init(&transport->retry_list);
+	weft_list_init(&transport->accepted);
+	weft_list_init(&transport->unauthenticated);
+	weft_list_init(&transport->failed);
+	weft_list_init(&transport->revoking);
+	weft_list_init(&transport->bounce_holders);
 }
 
-int weft_port_open(struct weft_port *port, const struct weft_port_attr *attr,
-		   const struct weft_port_user *user)
+int weft_transport_open(struct weft_transport *transport, const struct weft_transport_attr *attr,
+			const struct weft_transport_callbacks *callbacks)
 {
-	struct weft_pass_attr no_secrets = { 0 };
+	struct weft_creds_attr no_secrets = { 0 };
 	int ret;
 
-	port->user = user;
-	port->role = (struct weft_role){ .kind = attr->kind, .context = attr->context };
-	port->domain = attr->domain;
-	port->unreliable = attr->unreliable;
-	port->lone = attr->lone;
-	port->local = attr->local;
-	port->remote = attr->remote;
-	ret = weft_job_of_user(geteuid(), &no_secrets.user);
+	transport->callbacks = callbacks;
+	transport->role = (struct weft_role){ .kind = attr->kind, .context = attr->context };
+	transport->domain = attr->domain;
+	transport->unreliable = attr->unreliable;
+	transport->single_peer = attr->single_peer;
+	transport->local = attr->local;
+	transport->remote = attr->remote;
+	ret = weft_job_key_of_user(geteuid(), &no_secrets.user);
 	if (!ret)
-		ret = weft_pass_init(&port->pass, &no_secrets);
+		ret = weft_creds_init(&transport->creds, &no_secrets);
 
 	/* Enrolling takes milliseconds once the service thread exists, so it is done now. */
-	weft_fence_reaches(WEFT_FENCE_PROCESSES);
+	weft_barrier_register(WEFT_BARRIER_PROCESSES);
 	if (!ret)
-		ret = open_descriptors(port);
+		ret = open_descriptors(transport);
 	if (ret)
 		weft_warn(EP_CTRL, "cannot open an endpoint: %s\n", strerror(-ret));
 	else
-		ret = weft_port_rebind(port, &attr->addr);
+		ret = weft_transport_rebind(transport, &attr->addr);
 	if (ret)
-		weft_port_close(port);
+		weft_transport_close(transport);
 	return ret;
 }
 
-int weft_port_guard(struct weft_port *port, const struct weft_pass_attr *attr)
+int weft_transport_set_creds(struct weft_transport *transport, const struct weft_creds_attr *attr)
 {
-	struct weft_pass pass;
-	const int ret = weft_pass_init(&pass, attr);
+	struct weft_creds creds;
+	const int ret = weft_creds_init(&creds, attr);
 
 	if (ret)
 		return ret;
-	weft_pass_fini(&port->pass);
-	port->pass = pass;
+	weft_creds_fini(&transport->creds);
+	transport->creds = creds;
 	return 0;
 }
 
-int weft_port_open_net(struct weft_port *port, struct weft_net **net)
+int weft_transport_open_net(struct weft_transport *transport, struct weft_net **net)
 {
 	const struct weft_device *device = weft_device_for_net();
 	int ret = 0;
 
-	*net = port->net;
+	*net = transport->net;
 	if (device && !*net) {
-		port->net_ops = device->net;
-		ret = device->net->open(port, net);
+		transport->net_ops = device->net;
+		ret = device->net->open(transport, net);
 	}
 	/* A sandbox may lack the socket options, and a job on one host need not mind. */
 	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
-	    !weft_devices_prefer_net() && weft_devices_allow_kernel()) {
+	    !weft_devices_prefer_net() && weft_devices_allow_udp()) {
 		weft_warn(EP_CTRL, "cannot open the %s device (%s): other hosts are out of reach\n",
 			  device->name, strerror(-ret));
 		ret = 0;
@@ -133,49 +136,49 @@ int weft_port_open_net(struct weft_port *port, struct weft_net **net)
 	return ret;
 }
 
-int weft_port_listen(struct weft_port *port, struct weft_net *net)
+int weft_transport_listen(struct weft_transport *transport, struct weft_net *net)
 {
 	int ret = 0;
 
-	port->net = net;
-	if (!port->listening)
-		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, port->listen_fd, EPOLLIN,
-				     &port->listen_fd);
-	port->listening = !ret;
+	transport->net = net;
+	if (!transport->listening)
+		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, transport->listen_fd,
+				     EPOLLIN, &transport->listen_fd);
+	transport->listening = !ret;
 	return ret;
 }
 
-bool weft_port_drained(struct weft_port *port)
+bool weft_transport_drained(struct weft_transport *transport)
 {
-	return !port->net || port->net_ops->drained(port->net);
+	return !transport->net || transport->net_ops->drained(transport->net);
 }
 
-void weft_port_stat(const struct weft_port *port, struct weft_port_stat *stat)
+void weft_transport_stat(const struct weft_transport *transport, struct weft_transport_stat *stat)
 {
-	*stat = (struct weft_port_stat){ 0 };
-	if (port->net)
-		port->net_ops->stat(port->net, stat);
-	stat->strays += port->group_stat.strays;
-	stat->malformed += port->group_stat.malformed;
-	stat->forged += port->group_stat.forged;
-	stat->replayed += port->group_stat.replayed;
+	*stat = (struct weft_transport_stat){ 0 };
+	if (transport->net)
+		transport->net_ops->stat(transport->net, stat);
+	stat->unmatched += transport->mcast_stat.unmatched;
+	stat->malformed += transport->mcast_stat.malformed;
+	stat->forged += transport->mcast_stat.forged;
+	stat->replayed += transport->mcast_stat.replayed;
 }
 
-void weft_port_close(struct weft_port *port)
+void weft_transport_close(struct weft_transport *transport)
 {
-	weft_local_drop_callers(port);
-	if (port->net)
-		port->net_ops->shut(port->net);
-	weft_fd_close(&port->listen_fd);
-	weft_fd_close(&port->udp_fd);
-	if (port->bell)
-		munmap(port->bell, sizeof(*port->bell));
-	weft_fd_close(&port->bell_fd);
-	weft_fd_close(&port->timer_fd);
-	weft_fd_close(&port->spare_fd);
-	weft_fd_close(&port->nudge_fd);
-	weft_fd_close(&port->data_fd);
-	weft_fd_close(&port->control_fd);
-	free(port->chans);
-	weft_pass_fini(&port->pass);
+	weft_local_drop_accepted(transport);
+	if (transport->net)
+		transport->net_ops->close(transport->net);
+	weft_fd_close(&transport->listen_fd);
+	weft_fd_close(&transport->udp_fd);
+	if (transport->doorbell)
+		munmap(transport->doorbell, sizeof(*transport->doorbell));
+	weft_fd_close(&transport->doorbell_fd);
+	weft_fd_close(&transport->timer_fd);
+	weft_fd_close(&transport->spare_fd);
+	weft_fd_close(&transport->wake_fd);
+	weft_fd_close(&transport->data_fd);
+	weft_fd_close(&transport->control_fd);
+	free(transport->chans);
+	weft_creds_fini(&transport->creds);
 }

@@ -70,13 +70,13 @@
 #define MEMBER(datatype, name, type, ...) type name;
 
 #define FUNCTIONS(datatype, name, type, family, ...) \
-	static enum weft_order order_##name(const union weft_cell *a, const union weft_cell *b) \
+	static enum weft_order order_##name(const union weft_atomic_value *a, const union weft_atomic_value *b) \
 	{ \
 		return family##_ORDER(family##_GET(a->name, __VA_ARGS__), \
 				      family##_GET(b->name, __VA_ARGS__)); \
 	} \
-	static void compute_##name(unsigned int op, union weft_cell *value, \
-				   const union weft_cell *operand) \
+	static void compute_##name(unsigned int op, union weft_atomic_value *value, \
+				   const union weft_atomic_value *operand) \
 	{ \
 		__auto_type x = family##_GET(value->name, __VA_ARGS__); \
 		const __auto_type y = family##_GET(operand->name, __VA_ARGS__); \
@@ -84,7 +84,7 @@
 		family##_COMPUTE(op, x, y); \
 		value->name = (type)family##_PUT(x, __VA_ARGS__); \
 	} \
-	static void set_##name(union weft_cell *value, bool truth) \
+	static void set_##name(union weft_atomic_value *value, bool truth) \
 	{ \
 		value->name = (type)family##_PUT(truth, __VA_ARGS__); \
 	}
@@ -94,7 +94,7 @@
 		       order_##name, compute_##name, set_##name },
 /* clang-format on */
 
-union weft_cell {
+union weft_atomic_value {
 	uint8_t bytes[sizeof(_Complex long double)];
 	DATATYPES(MEMBER)
 };
@@ -113,46 +113,47 @@ DATATYPES(FUNCTIONS)
 const struct weft_datatype weft_datatypes[WEFT_DATATYPES] = { DATATYPES(ROW) };
 
 /* One operation on one element. */
-struct change {
+struct element_op {
 	const struct weft_datatype *type;
 	unsigned int op;
-	union weft_cell operand;
-	union weft_cell compare;
+	union weft_atomic_value operand;
+	union weft_atomic_value compare;
 };
 
-static bool is_true(const struct weft_datatype *type, const union weft_cell *value)
+static bool is_true(const struct weft_datatype *type, const union weft_atomic_value *value)
 {
-	static const union weft_cell zero;
+	static const union weft_atomic_value zero;
 
 	return type->order(value, &zero) != WEFT_EQUAL;
 }
 
-static void combine_truths(const struct change *change, union weft_cell *value)
+static void combine_logical(const struct element_op *element_op, union weft_atomic_value *value)
 {
-	const int truths = is_true(change->type, value) + is_true(change->type, &change->operand);
+	const int truths = is_true(element_op->type, value) +
+			   is_true(element_op->type, &element_op->operand);
 
-	if (change->op == FI_LOR)
-		change->type->set(value, truths != 0);
+	if (element_op->op == FI_LOR)
+		element_op->type->set(value, truths != 0);
 	else
-		change->type->set(value, truths == (change->op == FI_LAND ? 2 : 1));
+		element_op->type->set(value, truths == (element_op->op == FI_LAND ? 2 : 1));
 }
 
-static void combine_bits(const struct change *change, union weft_cell *value)
+static void combine_bits(const struct element_op *element_op, union weft_atomic_value *value)
 {
-	const __uint128_t operand = change->operand.u128;
+	const __uint128_t operand = element_op->operand.u128;
 
-	if (change->op == FI_BOR)
+	if (element_op->op == FI_BOR)
 		value->u128 |= operand;
-	else if (change->op == FI_BAND)
+	else if (element_op->op == FI_BAND)
 		value->u128 &= operand;
-	else if (change->op == FI_BXOR)
+	else if (element_op->op == FI_BXOR)
 		value->u128 ^= operand;
 	else
-		value->u128 ^= (value->u128 ^ operand) & change->compare.u128;
+		value->u128 ^= (value->u128 ^ operand) & element_op->compare.u128;
 }
 
 /* Whether the operand is to take the value's place. */
-static bool swaps(const struct change *change, const union weft_cell *value)
+static bool swaps(const struct element_op *element_op, const union weft_atomic_value *value)
 {
 	static const uint8_t orders[WEFT_ATOMIC_OPS] = {
 		[FI_MIN] = WEFT_LESS,
@@ -164,65 +165,67 @@ static bool swaps(const struct change *change, const union weft_cell *value)
 		[FI_CSWAP_GE] = WEFT_GREATER | WEFT_EQUAL,
 		[FI_CSWAP_GT] = WEFT_GREATER,
 	};
-	const union weft_cell *other = weft_atomic_compares(change->op) ? &change->compare :
-									  &change->operand;
+	const union weft_atomic_value *other = weft_atomic_compares(element_op->op) ?
+						       &element_op->compare :
+						       &element_op->operand;
 
-	return change->op == FI_ATOMIC_WRITE ||
-	       (change->type->order(other, value) & orders[change->op]);
+	return element_op->op == FI_ATOMIC_WRITE ||
+	       (element_op->type->order(other, value) & orders[element_op->op]);
 }
 
 /* Returns false if the value is to stay as it is. */
-static bool combine(const struct change *change, union weft_cell *value)
+static bool combine(const struct element_op *element_op, union weft_atomic_value *value)
 {
-	switch (change->op) {
+	switch (element_op->op) {
 	case FI_ATOMIC_READ:
 		return false;
 	case FI_SUM:
 	case FI_PROD:
 	case WEFT_DIFF:
-		change->type->compute(change->op, value, &change->operand);
+		element_op->type->compute(element_op->op, value, &element_op->operand);
 		return true;
 	case FI_LOR:
 	case FI_LAND:
 	case FI_LXOR:
-		combine_truths(change, value);
+		combine_logical(element_op, value);
 		return true;
 	case FI_BOR:
 	case FI_BAND:
 	case FI_BXOR:
 	case FI_MSWAP:
-		combine_bits(change, value);
+		combine_bits(element_op, value);
 		return true;
 	default:
-		if (!swaps(change, value))
+		if (!swaps(element_op, value))
 			return false;
-		*value = change->operand;
+		*value = element_op->operand;
 		return true;
 	}
 }
 
 /* Leaves in @old what the target held. Sums, the usual case, need no loop. */
-#define CHANGE_WORD(bits) \
-	static void change_##bits(const struct change *change, void *target, union weft_cell *old) \
+#define DEFINE_APPLY(bits) \
+	static void apply_##bits(const struct element_op *element_op, void *target, \
+				 union weft_atomic_value *old) \
 	{ \
 		_Atomic uint##bits##_t *word = target; \
-		union weft_cell value = { { 0 } }; \
+		union weft_atomic_value value = { { 0 } }; \
 \
-		if (change->op == FI_SUM && change->type->integer) { \
-			old->u##bits = atomic_fetch_add(word, change->operand.u##bits); \
+		if (element_op->op == FI_SUM && element_op->type->integer) { \
+			old->u##bits = atomic_fetch_add(word, element_op->operand.u##bits); \
 			return; \
 		} \
 		old->u##bits = atomic_load(word); \
 		do \
 			value.u##bits = old->u##bits; \
-		while (combine(change, &value) && \
+		while (combine(element_op, &value) && \
 		       !atomic_compare_exchange_weak(word, &old->u##bits, value.u##bits)); \
 	}
 
-CHANGE_WORD(8)
-CHANGE_WORD(16)
-CHANGE_WORD(32)
-CHANGE_WORD(64)
+DEFINE_APPLY(8)
+DEFINE_APPLY(16)
+DEFINE_APPLY(32)
+DEFINE_APPLY(64)
 
 /* A lock holds its holder's generation, so one that a child inherits held counts as free. */
 static atomic_uint *lock_for(const void *target)
@@ -230,69 +233,73 @@ static atomic_uint *lock_for(const void *target)
 	static struct {
 		_Alignas(WEFT_CACHE_LINE) atomic_uint holder;
 	} locks[64];
-	const unsigned int us = weft_process_generation() + 1;
+	const unsigned int owner = weft_process_generation() + 1;
 	atomic_uint *lock = &locks[(uintptr_t)target / WEFT_CACHE_LINE % WEFT_COUNT(locks)].holder;
 
 	/* Pairs with the release in change_locked(). */
-	while (atomic_exchange_explicit(lock, us, memory_order_acquire) == us)
+	while (atomic_exchange_explicit(lock, owner, memory_order_acquire) == owner)
 		sched_yield();
 	return lock;
 }
 
-static void change_locked(const struct change *change, void *target, union weft_cell *old)
+static void apply_locked(const struct element_op *element_op, void *target,
+			 union weft_atomic_value *old)
 {
 	atomic_uint *lock = lock_for(target);
-	union weft_cell value;
+	union weft_atomic_value value;
 
-	memcpy(old, target, change->type->size);
+	memcpy(old, target, element_op->type->size);
 	value = *old;
-	if (combine(change, &value))
-		weft_copy_exact(target, &value, change->type->size);
+	if (combine(element_op, &value))
+		weft_copy_exact(target, &value, element_op->type->size);
 	atomic_store_explicit(lock, 0, memory_order_release);
 }
 
-WEFT_INLINE void take(union weft_cell *cell, const uint8_t **from, size_t size)
+WEFT_INLINE void read_operand(union weft_atomic_value *value, const uint8_t **from, size_t size)
 {
-	weft_copy_once(cell, *from, size);
+	weft_copy_once(value, *from, size);
 	*from += size;
 }
 
 /* @size and @change_one are constants, so each use is a loop of its own. */
-WEFT_INLINE void change_all(struct weft_atomic atomic, uint8_t *target, size_t len,
-			    struct weft_operands *with, size_t size,
-			    void (*change_one)(const struct change *, void *, union weft_cell *))
+WEFT_INLINE void apply_all(struct weft_atomic atomic, uint8_t *target, size_t len,
+			   struct weft_operands *operands, size_t size,
+			   void (*apply_one)(const struct element_op *, void *,
+					     union weft_atomic_value *))
 {
-	struct change change = { &weft_datatypes[atomic.type], atomic.op, { { 0 } }, { { 0 } } };
-	union weft_cell old = { { 0 } };
+	struct element_op element_op = {
+		&weft_datatypes[atomic.type], atomic.op, { { 0 } }, { { 0 } }
+	};
+	union weft_atomic_value old = { { 0 } };
 
 	for (size_t done = 0; done < len; done += size) {
 		if (atomic.op != FI_ATOMIC_READ)
-			take(&change.operand, &with->operand, size);
+			read_operand(&element_op.operand, &operands->operand, size);
 		if (weft_atomic_compares(atomic.op))
-			take(&change.compare, &with->compare, size);
-		change_one(&change, target + done, &old);
-		if (with->result) {
-			memcpy(with->result, &old, size);
-			with->result += size;
+			read_operand(&element_op.compare, &operands->compare, size);
+		apply_one(&element_op, target + done, &old);
+		if (operands->result) {
+			memcpy(operands->result, &old, size);
+			operands->result += size;
 		}
 	}
 }
 
 void weft_atomic_apply(struct weft_atomic atomic, void *target, size_t len,
-		       struct weft_operands *with)
+		       struct weft_operands *operands)
 {
 	const size_t size = weft_datatypes[atomic.type].size;
 
 	if (weft_unlikely(weft_checker_active) && atomic.op == FI_ATOMIC_WRITE)
-		weft_checker_mark(target, len);
+		weft_checker_mark_defined(target, len);
 	if (size == 8 && (uintptr_t)target % 8 == 0)
-		change_all(atomic, target, len, with, 8, change_64);
+		apply_all(atomic, target, len, operands, 8, apply_64);
 	else if (size == 4)
-		change_all(atomic, target, len, with, 4, change_32);
+		apply_all(atomic, target, len, operands, 4, apply_32);
 	else if (size == 2)
-		change_all(atomic, target, len, with, 2, change_16);
+		apply_all(atomic, target, len, operands, 2, apply_16);
 	else if (size == 1)
-		change_all(atomic, target, len, with, 1, change_8);
+		apply_all(atomic, target, len, operands, 1, apply_8);
 	else
-		change_all(atomic, target, len, with, size, change_locked);
+		apply_all(atomic, target, len, operands, size, apply_locked);
 }

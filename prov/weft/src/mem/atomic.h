@@ -17,7 +17,7 @@
 enum { WEFT_FLOAT16 = 16, WEFT_BFLOAT16, WEFT_FLOAT8_E4M3, WEFT_FLOAT8_E5M2, WEFT_DATATYPES };
 enum { WEFT_DIFF = 19, WEFT_ATOMIC_OPS };
 
-union weft_cell;
+union weft_atomic_value;
 
 enum weft_order { WEFT_LESS = 1, WEFT_EQUAL = 2, WEFT_GREATER = 4, WEFT_UNORDERED = 8 };
 
@@ -26,9 +26,11 @@ struct weft_datatype {
 	uint8_t align;
 	bool integer;
 	uint32_t ops; /* a bit for each that makes sense */
-	enum weft_order (*order)(const union weft_cell *a, const union weft_cell *b);
-	void (*compute)(unsigned int op, union weft_cell *value, const union weft_cell *operand);
-	void (*set)(union weft_cell *value, bool truth);
+	enum weft_order (*order)(const union weft_atomic_value *a,
+				 const union weft_atomic_value *b);
+	void (*compute)(unsigned int op, union weft_atomic_value *value,
+			const union weft_atomic_value *operand);
+	void (*set)(union weft_atomic_value *value, bool truth);
 };
 
 extern const struct weft_datatype weft_datatypes[WEFT_DATATYPES];
@@ -68,7 +70,7 @@ WEFT_INLINE bool weft_atomic_valid(unsigned int type, unsigned int op, bool fetc
 }
 
 /* Whether the bytes are whole elements, properly aligned. */
-WEFT_INLINE bool weft_atomic_fits(struct weft_atomic atomic, const void *target, size_t len)
+WEFT_INLINE bool weft_atomic_is_aligned(struct weft_atomic atomic, const void *target, size_t len)
 {
 	const struct weft_datatype *type = &weft_datatypes[atomic.type];
 
@@ -77,6 +79,6 @@ WEFT_INLINE bool weft_atomic_fits(struct weft_atomic atomic, const void *target,
 
 /* The operation is valid, and fits the target. @with moves on past what is used. */
 void weft_atomic_apply(struct weft_atomic atomic, void *target, size_t len,
-		       struct weft_operands *with);
+		       struct weft_operands *operands);
 
 #endif

@@ -61,7 +61,7 @@ void weft_maps_close(const struct weft_maps *maps)
 		fclose(maps->file);
 }
 
-static bool ask(struct weft_maps *maps, struct weft_mapping *mapping)
+static bool query_next(struct weft_maps *maps, struct weft_mapping *mapping)
 {
 	struct query query = { sizeof(query), QUERY_OR_NEXT, .address = maps->left.start };
 
@@ -105,7 +105,7 @@ static bool parse(const char *line, struct weft_mapping *mapping)
 	return true;
 }
 
-static bool read_on(struct weft_maps *maps, struct weft_mapping *mapping)
+static bool parse_next(struct weft_maps *maps, struct weft_mapping *mapping)
 {
 	char *line = NULL;
 	size_t size = 0;
@@ -124,9 +124,9 @@ bool weft_maps_next(struct weft_maps *maps, struct weft_mapping *mapping)
 
 	if (maps->failed || maps->left.start >= maps->left.end)
 		return false;
-	found = !maps->as_text && ask(maps, mapping);
+	found = !maps->as_text && query_next(maps, mapping);
 	if (maps->as_text)
-		found = read_on(maps, mapping);
+		found = parse_next(maps, mapping);
 	if (!found || mapping->pages.start >= maps->left.end)
 		return false;
 	mapping->whole = mapping->pages;

@@ -27,7 +27,7 @@ static unsigned int width(struct weft_minifloat format)
 }
 
 /* The least magnitude that is not an ordinary number. */
-static uint64_t beyond(struct weft_minifloat format)
+static uint64_t first_non_finite(struct weft_minifloat format)
 {
 	return format.finite ? ones(width(format)) :
 			       ones(format.exponent_bits) << format.fraction_bits;
@@ -48,8 +48,8 @@ double weft_minifloat_value(struct weft_minifloat format, uint16_t bits)
 	double value = (double)digits *
 		       power_of_two((int)exponent - bias(format) - format.fraction_bits);
 
-	if (magnitude >= beyond(format))
-		value = magnitude == beyond(format) && !format.finite ? INFINITY : NAN;
+	if (magnitude >= first_non_finite(format))
+		value = magnitude == first_non_finite(format) && !format.finite ? INFINITY : NAN;
 	return bits >> width(format) ? -value : value;
 }
 
@@ -73,5 +73,5 @@ uint16_t weft_minifloat_bits(struct weft_minifloat format, double value)
 
 	return (uint16_t)(bits >> 63 << width(format) |
 			  (isnan(value) ? ones(width(format)) :
-					  weft_min(magnitude, beyond(format))));
+					  weft_min(magnitude, first_non_finite(format))));
 }

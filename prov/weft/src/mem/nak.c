@@ -6,15 +6,15 @@
 static const struct {
 	int error;
 	const char *text;
-} rows[] = { WEFT_REFUSAL_ROWS(ROW) };
+} rows[] = { WEFT_NAK_ROWS(ROW) };
 
-int weft_errno_of(int code)
+int weft_nak_errno(int code)
 {
-	return weft_is_refusal((uint64_t)code) ? rows[code - WEFT_BEFORE_REFUSALS - 1].error : code;
+	return weft_is_nak((uint64_t)code) ? rows[code - WEFT_NAK_BASE - 1].error : code;
 }
 
-const char *weft_text_of(int code)
+const char *weft_nak_strerror(int code)
 {
-	return weft_is_refusal((uint64_t)code) ? rows[code - WEFT_BEFORE_REFUSALS - 1].text :
-						 fi_strerror(code);
+	return weft_is_nak((uint64_t)code) ? rows[code - WEFT_NAK_BASE - 1].text :
+					     fi_strerror(code);
 }

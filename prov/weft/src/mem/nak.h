@@ -13,7 +13,7 @@
 #include "base/compiler.h"
 
 /* clang-format off */
-#define WEFT_REFUSAL_ROWS(X) /* name, errno, text */ \
+#define WEFT_NAK_ROWS(X) /* name, errno, text */ \
 	X(NO_KEY, FI_ENOKEY, "the target's domain has no region with that key") \
 	X(RANGE, FI_EACCES, "the access reaches outside the region") \
 	X(RIGHT, FI_EACCES, "the region was not registered for that access") \
@@ -46,21 +46,21 @@
 	X(EXITING, FI_ECONNRESET, "the target's process is exiting")
 /* clang-format on */
 
-#define WEFT_REFUSAL_NAME(name, ...) WEFT_REFUSED_##name,
+#define WEFT_NAK_NAME(name, ...) WEFT_NAK_##name,
 
-enum weft_refusal {
-	WEFT_ADMITTED,
-	WEFT_BEFORE_REFUSALS = 4096, /* above every errno */
-	WEFT_REFUSAL_ROWS(WEFT_REFUSAL_NAME) WEFT_AFTER_REFUSALS
+enum weft_nak {
+	WEFT_NAK_NONE,
+	WEFT_NAK_BASE = 4096, /* above every errno */
+	WEFT_NAK_ROWS(WEFT_NAK_NAME) WEFT_NAK_END
 };
 
-static inline bool weft_is_refusal(uint64_t code)
+static inline bool weft_is_nak(uint64_t code)
 {
-	return code > WEFT_BEFORE_REFUSALS && code < WEFT_AFTER_REFUSALS;
+	return code > WEFT_NAK_BASE && code < WEFT_NAK_END;
 }
 
 /* Each takes a refusal or a positive errno. */
-int weft_errno_of(int code);
-const char *weft_text_of(int code);
+int weft_nak_errno(int code);
+const char *weft_nak_strerror(int code);
 
 #endif

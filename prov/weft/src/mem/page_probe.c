@@ -38,7 +38,7 @@ enum { SCAN_GUARD = 0x100 };
 /* Up to here, faulting pages in is quicker than looking at their mappings. */
 #define SHORT (64 * WEFT_KIB)
 
-static enum weft_pages populate(struct weft_extent pages, bool to_write)
+static enum weft_page_state populate(struct weft_extent pages, bool to_write)
 {
 	if (!syscall(SYS_madvise, pages.start, pages.end - pages.start,
 		     to_write ? POPULATE_WRITE : POPULATE_READ))
@@ -59,7 +59,7 @@ static bool allows(const struct weft_mapping *mapping, bool to_write)
 	return !mapping->inode || populate(last, false) != WEFT_PAGES_UNUSABLE;
 }
 
-static enum weft_pages ask_mappings(struct weft_extent pages, bool to_write)
+static enum weft_page_state check_mappings(struct weft_extent pages, bool to_write)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
@@ -94,39 +94,39 @@ static bool has_guard_marker(struct weft_extent pages)
 	return has;
 }
 
-static bool out_of_reach(struct iovec range, struct weft_extent pages)
+static bool beyond_user_space(struct iovec range, struct weft_extent pages)
 {
 	return pages.end - pages.start < range.iov_len;
 }
 
-enum weft_pages weft_pages_survey(struct iovec range, bool to_write)
+enum weft_page_state weft_pages_probe(struct iovec range, bool to_write)
 {
 	const struct weft_extent pages = weft_extent_of(range);
-	enum weft_pages found = WEFT_PAGES_UNKNOWN;
+	enum weft_page_state found = WEFT_PAGES_UNKNOWN;
 
-	if (out_of_reach(range, pages))
+	if (beyond_user_space(range, pages))
 		return WEFT_PAGES_UNUSABLE;
 	if (range.iov_len <= SHORT)
 		found = populate(pages, to_write);
 	if (found != WEFT_PAGES_UNKNOWN || !range.iov_len)
 		return found;
-	found = ask_mappings(pages, to_write);
+	found = check_mappings(pages, to_write);
 	return found == WEFT_PAGES_USABLE && has_guard_marker(pages) ? WEFT_PAGES_UNUSABLE : found;
 }
 
-bool weft_pages_ready(struct iovec range, bool to_write)
+bool weft_pages_fault_in(struct iovec range, bool to_write)
 {
 	const struct weft_extent pages = weft_extent_of(range);
-	enum weft_pages found;
+	enum weft_page_state found;
 
 	/* An access that is going to fail must not fill a long range first. */
-	if (out_of_reach(range, pages) ||
-	    (range.iov_len > SHORT && ask_mappings(pages, to_write) == WEFT_PAGES_UNUSABLE))
+	if (beyond_user_space(range, pages) ||
+	    (range.iov_len > SHORT && check_mappings(pages, to_write) == WEFT_PAGES_UNUSABLE))
 		return false;
 	found = populate(pages, to_write);
 	if (found != WEFT_PAGES_UNKNOWN)
 		return found == WEFT_PAGES_USABLE;
 	/* A kernel that takes the advice for an empty range had a reason to refuse it here. */
 	return populate((struct weft_extent){ 0 }, to_write) == WEFT_PAGES_UNKNOWN &&
-	       ask_mappings(pages, to_write) != WEFT_PAGES_UNUSABLE;
+	       check_mappings(pages, to_write) != WEFT_PAGES_UNUSABLE;
 }

@@ -7,11 +7,11 @@
 
 #include "base/compiler.h"
 
-enum weft_pages { WEFT_PAGES_USABLE, WEFT_PAGES_UNKNOWN, WEFT_PAGES_UNUSABLE };
+enum weft_page_state { WEFT_PAGES_USABLE, WEFT_PAGES_UNKNOWN, WEFT_PAGES_UNUSABLE };
 
 /* For registration. It leaves a long range sparse. */
-enum weft_pages weft_pages_survey(struct iovec range, bool to_write);
+enum weft_page_state weft_pages_probe(struct iovec range, bool to_write);
 /* For an access that is about to be made. It brings the pages in. */
-bool weft_pages_ready(struct iovec range, bool to_write);
+bool weft_pages_fault_in(struct iovec range, bool to_write);
 
 #endif

@@ -17,9 +17,9 @@
  * The memory in doubt is always the call's local side, which the kernel reaches through ordinary
  * faults. Pinning it instead would change a file's pages behind the back of their write-back.
  */
-static bool copy(long call, const void *doubtful, const void *sound, size_t len)
+static bool copy(long call, const void *may_fault, const void *valid, size_t len)
 {
-	const struct iovec local = { (void *)doubtful, len }, remote = { (void *)sound, len };
+	const struct iovec local = { (void *)may_fault, len }, remote = { (void *)valid, len };
 	long ret;
 
 	weft_memcheck_pause();
@@ -28,7 +28,7 @@ static bool copy(long call, const void *doubtful, const void *sound, size_t len)
 	return ret == (long)len;
 }
 
-bool weft_checked_load(void *to, const void *from, size_t len)
+bool weft_safe_copy_from(void *to, const void *from, size_t len)
 {
 	return copy(SYS_process_vm_writev, from, to, len);
 }
@@ -105,7 +105,7 @@ static bool store_word(void *to, uint64_t word)
 	struct word_store store = { to, word, false };
 	long ret;
 
-	weft_fence_stores();
+	weft_barrier_stores();
 	if (word >= FIRST_ERRNO)
 		return store_as_tid_address(to, word) ||
 		       copy(SYS_process_vm_readv, to, &word, sizeof(word));
@@ -115,7 +115,7 @@ static bool store_word(void *to, uint64_t word)
 	return !ret;
 }
 
-bool weft_checked_store(void *to, const void *from, size_t len)
+bool weft_safe_copy_to(void *to, const void *from, size_t len)
 {
 	uint64_t word;
 
@@ -125,11 +125,11 @@ bool weft_checked_store(void *to, const void *from, size_t len)
 	return store_word(to, word);
 }
 
-const char *weft_checked_missing_call(void)
+const char *weft_safe_copy_missing_call(void)
 {
 	uint64_t a = 0, b = 0;
 
-	if (!weft_checked_store(&a, &b, 1) || !weft_checked_load(&a, &b, 1))
+	if (!weft_safe_copy_to(&a, &b, 1) || !weft_safe_copy_from(&a, &b, 1))
 		return "process_vm_readv and process_vm_writev";
 	return store_word(&a, 0) ? NULL : "get_robust_list and set_robust_list";
 }

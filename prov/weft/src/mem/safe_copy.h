@@ -9,11 +9,11 @@
 #include "base/compiler.h"
 
 /* NULL if they work. Otherwise the system calls that a sandbox forbids, or the kernel lacks. */
-const char *weft_checked_missing_call(void);
+const char *weft_safe_copy_missing_call(void);
 
 /* @to is in doubt. An aligned word of 8 bytes, stored by itself, is not torn. */
-bool weft_checked_store(void *to, const void *from, size_t len);
+bool weft_safe_copy_to(void *to, const void *from, size_t len);
 /* @from is in doubt. */
-bool weft_checked_load(void *to, const void *from, size_t len);
+bool weft_safe_copy_from(void *to, const void *from, size_t len);
 
 #endif

@@ -33,17 +33,18 @@ struct weft_addr_proof weft_addr_proof_make(uint64_t sender, uint64_t receiver,
 					 keyed_hash(receiver, MAC, encrypted, transcript) };
 }
 
-uint64_t weft_addr_proof_open(struct weft_addr_proof proof, uint64_t receiver,
-			      struct iovec transcript)
+uint64_t weft_addr_proof_verify(struct weft_addr_proof proof, uint64_t receiver,
+				struct iovec transcript)
 {
 	if (proof.mac != keyed_hash(receiver, MAC, proof.sender, transcript))
 		return 0;
 	return proof.sender ^ keyed_hash(receiver, PAD, 0, transcript);
 }
 
-int weft_addr_proof_check_answer(struct weft_addr_proof proof, uint64_t caller, uint64_t wanted,
-				 struct iovec transcript, uint64_t *called)
+int weft_addr_proof_check_response(struct weft_addr_proof proof, uint64_t own_instance,
+				   uint64_t expected, struct iovec transcript,
+				   uint64_t *peer_instance)
 {
-	*called = weft_addr_proof_open(proof, caller, transcript);
-	return *called && (!wanted || *called == wanted) ? 0 : -FI_ECONNREFUSED;
+	*peer_instance = weft_addr_proof_verify(proof, own_instance, transcript);
+	return *peer_instance && (!expected || *peer_instance == expected) ? 0 : -FI_ECONNREFUSED;
 }

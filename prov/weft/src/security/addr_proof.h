@@ -27,13 +27,14 @@ struct weft_addr_proof {
 struct weft_addr_proof weft_addr_proof_make(uint64_t sender, uint64_t receiver,
 					    struct iovec transcript);
 /* Returns the sender's incarnation, or 0 unless @proof was made for @receiver and @transcript. */
-uint64_t weft_addr_proof_open(struct weft_addr_proof proof, uint64_t receiver,
-			      struct iovec transcript);
+uint64_t weft_addr_proof_verify(struct weft_addr_proof proof, uint64_t receiver,
+				struct iovec transcript);
 /*
  * For the @caller, whose call was to the incarnation @wanted, or with 0 to any. Gives the one that
  * has answered in *@called, and returns 0; or -FI_ECONNREFUSED.
  */
-int weft_addr_proof_check_answer(struct weft_addr_proof proof, uint64_t caller, uint64_t wanted,
-				 struct iovec transcript, uint64_t *called);
+int weft_addr_proof_check_response(struct weft_addr_proof proof, uint64_t own_instance,
+				   uint64_t expected, struct iovec transcript,
+				   uint64_t *peer_instance);
 
 #endif

@@ -8,16 +8,16 @@
 #include "base/param.h"
 #include "security/crypto/secmem.h"
 
-#define WORDS (WEFT_SEAL_WINDOW / 64)
+#define WORDS (WEFT_AEAD_REPLAY_WINDOW / 64)
 
 /* One direction's keys, each made from the secret that the last has left. */
 struct chain {
-	uint8_t secret[WEFT_DIGEST]; /* of the key after the newest that has been made */
-	uint8_t ivs[2][WEFT_GCM_NONCE]; /* by phase */
+	uint8_t secret[WEFT_DIGEST_LEN]; /* of the key after the newest that has been made */
+	uint8_t ivs[2][WEFT_GCM_NONCE_LEN]; /* by phase */
 	uint64_t made;
 };
 
-struct weft_seal {
+struct weft_aead {
 	struct weft_gcm tx_key;
 	struct weft_gcm rx_keys[2]; /* by phase */
 	struct chain tx;
@@ -27,7 +27,7 @@ struct weft_seal {
 	uint64_t rx_index; /* of the present key */
 	uint64_t seen[WORDS]; /* a bit for each number, modulo the window */
 };
-static_assert(sizeof(struct weft_seal) <= 4096, "a connection takes one page of the vault");
+static_assert(sizeof(struct weft_aead) <= 4096, "a connection takes one page of the vault");
 
 static bool is_after(uint32_t a, uint32_t b)
 {
@@ -45,13 +45,13 @@ static void derive_key(void *arg)
 	struct key_request *request = arg;
 	struct chain *chain = request->chain;
 	struct {
-		uint8_t key[WEFT_GCM_KEY];
-		uint8_t iv[WEFT_GCM_NONCE];
-		uint8_t next[WEFT_DIGEST];
+		uint8_t key[WEFT_GCM_KEY_LEN];
+		uint8_t iv[WEFT_GCM_NONCE_LEN];
+		uint8_t next[WEFT_DIGEST_LEN];
 	} made;
-	const bool done = weft_derive((struct iovec){ &made, sizeof(made) },
-				      (struct iovec){ chain->secret, sizeof(chain->secret) },
-				      "weft key", (struct iovec){ 0 }) &&
+	const bool done = weft_hkdf((struct iovec){ &made, sizeof(made) },
+				    (struct iovec){ chain->secret, sizeof(chain->secret) },
+				    "weft key", (struct iovec){ 0 }) &&
 			  weft_gcm_set_key(request->gcm, made.key);
 
 	if (done) {
@@ -59,7 +59,7 @@ static void derive_key(void *arg)
 		memcpy(chain->secret, made.next, sizeof(made.next));
 	}
 	explicit_bzero(&made, sizeof(made));
-	weft_vault_sweep();
+	weft_secmem_wipe_stack();
 	request->done = done;
 }
 
@@ -72,113 +72,113 @@ static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
 }
 
 /* OpenSSL leaves its secrets in memory that it has freed. Without the root, those open nothing. */
-static bool make_secrets(struct iovec out, struct weft_tls *tls, const struct weft_root *root)
+static bool make_secrets(struct iovec out, struct weft_tls *tls, const struct weft_psk *psk)
 {
-	uint8_t both[2][WEFT_DIGEST];
-	bool made = weft_tls_export(tls, (struct iovec){ both[0], WEFT_DIGEST });
+	uint8_t both[2][WEFT_DIGEST_LEN];
+	bool made = weft_tls_export(tls, (struct iovec){ both[0], WEFT_DIGEST_LEN });
 
-	memcpy(both[1], root->keys.psk, WEFT_DIGEST);
-	made = made && weft_derive(out, (struct iovec){ both, sizeof(both) }, "weft seal",
-				   (struct iovec){ 0 });
+	memcpy(both[1], psk->keys.secret, WEFT_DIGEST_LEN);
+	made = made && weft_hkdf(out, (struct iovec){ both, sizeof(both) }, "weft seal",
+				 (struct iovec){ 0 });
 	explicit_bzero(both, sizeof(both));
 	return made;
 }
 
-struct weft_seal *weft_seal_create(struct weft_tls *tls, const struct weft_root *root, bool caller,
+struct weft_aead *weft_aead_create(struct weft_tls *tls, const struct weft_psk *psk, bool active,
 				   uint32_t first)
 {
-	struct weft_seal *seal = weft_vault_alloc(sizeof(*seal));
-	uint8_t secrets[2][WEFT_DIGEST];
-	bool made = seal && make_secrets((struct iovec){ secrets, sizeof(secrets) }, tls, root);
+	struct weft_aead *aead = weft_secmem_alloc(sizeof(*aead));
+	uint8_t secrets[2][WEFT_DIGEST_LEN];
+	bool made = aead && make_secrets((struct iovec){ secrets, sizeof(secrets) }, tls, psk);
 
 	if (made) {
-		memcpy(seal->tx.secret, secrets[!caller], WEFT_DIGEST);
-		memcpy(seal->rx.secret, secrets[caller], WEFT_DIGEST);
-		seal->tx_first = first;
-		seal->newest = first - 1;
-		made = make_key(&seal->tx, &seal->tx_key) && make_key(&seal->rx, &seal->rx_keys[0]);
+		memcpy(aead->tx.secret, secrets[!active], WEFT_DIGEST_LEN);
+		memcpy(aead->rx.secret, secrets[active], WEFT_DIGEST_LEN);
+		aead->tx_first = first;
+		aead->newest = first - 1;
+		made = make_key(&aead->tx, &aead->tx_key) && make_key(&aead->rx, &aead->rx_keys[0]);
 	}
 	explicit_bzero(secrets, sizeof(secrets));
 	if (made)
-		return seal;
-	weft_seal_destroy(seal);
+		return aead;
+	weft_aead_destroy(aead);
 	return NULL;
 }
 
-void weft_seal_destroy(struct weft_seal *seal)
+void weft_aead_destroy(struct weft_aead *aead)
 {
-	if (!seal)
+	if (!aead)
 		return;
-	weft_gcm_clear(&seal->tx_key);
-	weft_gcm_clear(&seal->rx_keys[0]);
-	weft_gcm_clear(&seal->rx_keys[1]);
-	weft_vault_free(seal, sizeof(*seal));
+	weft_gcm_clear(&aead->tx_key);
+	weft_gcm_clear(&aead->rx_keys[0]);
+	weft_gcm_clear(&aead->rx_keys[1]);
+	weft_secmem_free(aead, sizeof(*aead));
 }
 
-uint64_t weft_seal_keys_used(const struct weft_seal *seal)
+uint64_t weft_aead_keys_used(const struct weft_aead *aead)
 {
-	return seal->tx.made;
+	return aead->tx.made;
 }
 
-bool weft_seal_phase(struct weft_seal *seal, uint32_t number, uint32_t echo)
+bool weft_aead_tx_phase(struct weft_aead *aead, uint32_t number, uint32_t echo)
 {
-	if (weft_unlikely(number - seal->tx_first >= weft_params.rekey) &&
-	    !is_after(seal->tx_first, echo) && make_key(&seal->tx, &seal->tx_key))
-		seal->tx_first = number;
-	return (seal->tx.made - 1) % 2;
+	if (weft_unlikely(number - aead->tx_first >= weft_params.rekey) &&
+	    !is_after(aead->tx_first, echo) && make_key(&aead->tx, &aead->tx_key))
+		aead->tx_first = number;
+	return (aead->tx.made - 1) % 2;
 }
 
-bool weft_seal_put(struct weft_seal *seal, const struct weft_sealing *job)
+bool weft_aead_encrypt(struct weft_aead *aead, const struct weft_aead_op *op)
 {
-	const struct weft_gcm_job gcm = weft_sealing_job(job,
-							 seal->tx.ivs[(seal->tx.made - 1) % 2]);
+	const struct weft_gcm_op gcm = weft_aead_gcm_op(op, aead->tx.ivs[(aead->tx.made - 1) % 2]);
 
 	/* A peer that never answers must not bring the numbers round under one key. */
-	if (weft_unlikely(job->number - seal->tx_first >= INT32_MAX)) {
-		seal->tx_first = job->number - INT32_MAX;
+	if (weft_unlikely(op->number - aead->tx_first >= INT32_MAX)) {
+		aead->tx_first = op->number - INT32_MAX;
 		return false;
 	}
-	return weft_gcm_seal(&seal->tx_key, &gcm);
+	return weft_gcm_encrypt(&aead->tx_key, &gcm);
 }
 
 /* A word is cleared as the newest enters it, so the window is up to a word short. */
-static bool is_new(struct weft_seal *seal, uint32_t number)
+static bool is_new(struct weft_aead *aead, uint32_t number)
 {
-	uint64_t *word = &seal->seen[number / 64 % WORDS];
+	uint64_t *word = &aead->seen[number / 64 % WORDS];
 	const uint64_t bit = UINT64_C(1) << number % 64;
 
-	if (weft_likely(is_after(number, seal->newest))) {
-		const size_t entered = weft_min((number - (seal->newest & ~63U)) / 64, WORDS);
+	if (weft_likely(is_after(number, aead->newest))) {
+		const size_t entered = weft_min((number - (aead->newest & ~63U)) / 64, WORDS);
 
 		for (size_t i = 0; i < entered; i++)
-			seal->seen[(number / 64 - i) % WORDS] = 0;
-		seal->newest = number;
-	} else if (seal->newest - number >= WEFT_SEAL_WINDOW - 64 || (*word & bit)) {
+			aead->seen[(number / 64 - i) % WORDS] = 0;
+		aead->newest = number;
+	} else if (aead->newest - number >= WEFT_AEAD_REPLAY_WINDOW - 64 || (*word & bit)) {
 		return false;
 	}
 	*word |= bit;
 	return true;
 }
 
-enum weft_opening weft_seal_open(struct weft_seal *seal, const struct weft_sealing *job, bool phase)
+enum weft_aead_result weft_aead_decrypt(struct weft_aead *aead, const struct weft_aead_op *op,
+					bool phase)
 {
-	const bool turned = phase != seal->rx_index % 2;
-	struct weft_gcm_job gcm;
+	const bool new_phase = phase != aead->rx_index % 2;
+	struct weft_gcm_op gcm;
 
-	if (weft_unlikely(turned)) {
-		if (!is_after(job->number, seal->newest))
-			return WEFT_REPLAYED;
+	if (weft_unlikely(new_phase)) {
+		if (!is_after(op->number, aead->newest))
+			return WEFT_AEAD_REPLAYED;
 		/* The next key is made once, however many forgeries ask for it. */
-		if (seal->rx.made == seal->rx_index + 1 &&
-		    !make_key(&seal->rx, &seal->rx_keys[phase]))
-			return WEFT_FORGED;
+		if (aead->rx.made == aead->rx_index + 1 &&
+		    !make_key(&aead->rx, &aead->rx_keys[phase]))
+			return WEFT_AEAD_FORGED;
 	}
-	gcm = weft_sealing_job(job, seal->rx.ivs[phase]);
-	if (weft_unlikely(!weft_gcm_open(&seal->rx_keys[phase], &gcm)))
-		return WEFT_FORGED;
-	if (weft_unlikely(turned)) {
-		weft_gcm_clear(&seal->rx_keys[!phase]);
-		seal->rx_index++;
+	gcm = weft_aead_gcm_op(op, aead->rx.ivs[phase]);
+	if (weft_unlikely(!weft_gcm_decrypt(&aead->rx_keys[phase], &gcm)))
+		return WEFT_AEAD_FORGED;
+	if (weft_unlikely(new_phase)) {
+		weft_gcm_clear(&aead->rx_keys[!phase]);
+		aead->rx_index++;
 	}
-	return is_new(seal, job->number) ? WEFT_OPENED : WEFT_REPLAYED;
+	return is_new(aead, op->number) ? WEFT_AEAD_OK : WEFT_AEAD_REPLAYED;
 }

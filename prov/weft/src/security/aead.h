@@ -3,7 +3,7 @@
  * The seal on one connection's datagrams: AES-GCM with a key for each direction.
  *
  * Nonce:  a datagram's number, which the user never repeats.
- * Replay: each number opens once, and only within WEFT_SEAL_WINDOW of the newest.
+ * Replay: each number opens once, and only within WEFT_AEAD_REPLAY_WINDOW of the newest.
  * Rekey:  each datagram shows the phase, 0 or 1, of its key. A sender takes the next key after
  *         FI_WEFT_REKEY numbers, once the peer has opened a datagram under the present one. An old
  *         key is wiped at once, and cannot be worked out from a later one.
@@ -15,13 +15,13 @@
 
 #include "security/creds.h"
 
-#define WEFT_SEAL_TAG WEFT_GCM_TAG
-#define WEFT_SEAL_WINDOW 4096U
+#define WEFT_AEAD_TAG_LEN WEFT_GCM_TAG_LEN
+#define WEFT_AEAD_REPLAY_WINDOW 4096U
 
-struct weft_seal;
+struct weft_aead;
 
 /* The body is read at @in and written at @out, which may be the same. The tag follows it. */
-struct weft_sealing {
+struct weft_aead_op {
 	uint32_t number;
 	const uint8_t *header;
 	size_t header_len;
@@ -30,37 +30,37 @@ struct weft_sealing {
 	size_t len;
 };
 
-WEFT_INLINE struct weft_gcm_job weft_sealing_job(const struct weft_sealing *sealing,
-						 const uint8_t *iv)
+WEFT_INLINE struct weft_gcm_op weft_aead_gcm_op(const struct weft_aead_op *aead_op,
+						const uint8_t *iv)
 {
-	struct weft_gcm_job job = { .header = sealing->header,
-				    .header_len = sealing->header_len,
-				    .in = sealing->in,
-				    .out = sealing->out,
-				    .len = sealing->len };
+	struct weft_gcm_op op = { .header = aead_op->header,
+				  .header_len = aead_op->header_len,
+				  .in = aead_op->in,
+				  .out = aead_op->out,
+				  .len = aead_op->len };
 	uint32_t start;
 
-	memcpy(job.nonce, iv, sizeof(job.nonce));
+	memcpy(op.nonce, iv, sizeof(op.nonce));
 	memcpy(&start, iv, sizeof(start));
-	start ^= htole32(sealing->number);
-	memcpy(job.nonce, &start, sizeof(start));
-	return job;
+	start ^= htole32(aead_op->number);
+	memcpy(op.nonce, &start, sizeof(start));
+	return op;
 }
 
-enum weft_opening { WEFT_OPENED, WEFT_FORGED, WEFT_REPLAYED };
+enum weft_aead_result { WEFT_AEAD_OK, WEFT_AEAD_FORGED, WEFT_AEAD_REPLAYED };
 
 /* The handshake has finished. Both sides' numbers start at @first. NULL if memory is short. */
-struct weft_seal *weft_seal_create(struct weft_tls *tls, const struct weft_root *root, bool caller,
+struct weft_aead *weft_aead_create(struct weft_tls *tls, const struct weft_psk *psk, bool active,
 				   uint32_t first);
 /* It takes NULL. */
-void weft_seal_destroy(struct weft_seal *seal);
+void weft_aead_destroy(struct weft_aead *aead);
 
 /* Returns the phase for datagrams from @number on. @echo is the newest that the peer has opened. */
-bool weft_seal_phase(struct weft_seal *seal, uint32_t number, uint32_t echo);
+bool weft_aead_tx_phase(struct weft_aead *aead, uint32_t number, uint32_t echo);
 /* If it fails, nothing may be sent. */
-bool weft_seal_put(struct weft_seal *seal, const struct weft_sealing *job);
-enum weft_opening weft_seal_open(struct weft_seal *seal, const struct weft_sealing *job,
-				 bool phase);
-uint64_t weft_seal_keys_used(const struct weft_seal *seal);
+bool weft_aead_encrypt(struct weft_aead *aead, const struct weft_aead_op *op);
+enum weft_aead_result weft_aead_decrypt(struct weft_aead *aead, const struct weft_aead_op *op,
+					bool phase);
+uint64_t weft_aead_keys_used(const struct weft_aead *aead);
 
 #endif

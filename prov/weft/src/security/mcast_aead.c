@@ -18,29 +18,29 @@
 struct key {
 	struct weft_gcm gcm;
 	struct weft_salt salt;
-	uint8_t iv[WEFT_GCM_NONCE];
+	uint8_t iv[WEFT_GCM_NONCE_LEN];
 	bool made;
 };
 
 /* What has been opened under one salt. */
-struct window {
+struct replay {
 	struct weft_list bucket;
 	struct weft_list age;
 	struct weft_salt salt;
 	uint32_t newest;
 	uint64_t seen; /* bit n is for the number n before the newest */
 };
-static_assert(WEFT_GROUP_WINDOW == 64, "a window is one word");
+static_assert(WEFT_MCAST_REPLAY_WINDOW == 64, "a window is one word");
 
-struct weft_group_seal {
+struct weft_mcast_aead {
 	struct {
-		uint8_t secret[WEFT_DIGEST];
+		uint8_t secret[WEFT_DIGEST_LEN];
 		uint64_t hint[2];
 	} group;
 	uint32_t tx_next;
 	uint32_t rx_victim;
 	struct weft_hash windows;
-	struct weft_list ages; /* the one that has been silent longest comes first */
+	struct weft_list lru; /* the one that has been silent longest comes first */
 	struct key tx;
 	struct key rx[RX_KEYS];
 };
@@ -50,9 +50,9 @@ static uint64_t hash_salt(const struct weft_salt *salt)
 	return salt->hint;
 }
 
-static uint64_t hash_window(const struct weft_hash *table, const struct weft_list *node)
+static uint64_t hash_replay_state(const struct weft_hash *table, const struct weft_list *node)
 {
-	return hash_salt(&weft_container(node, struct window, bucket)->salt);
+	return hash_salt(&weft_container(node, struct replay, bucket)->salt);
 }
 
 static bool same_salt(const struct weft_salt *a, const struct weft_salt *b)
@@ -60,171 +60,172 @@ static bool same_salt(const struct weft_salt *a, const struct weft_salt *b)
 	return !memcmp(a->random, b->random, sizeof(a->random));
 }
 
-static uint64_t hint_for(const struct weft_group_seal *seal, const struct weft_salt *salt)
+static uint64_t hint_for(const struct weft_mcast_aead *aead, const struct weft_salt *salt)
 {
-	return htole64(weft_siphash(seal->group.hint, salt->random, sizeof(salt->random)));
+	return htole64(weft_siphash(aead->group.hint, salt->random, sizeof(salt->random)));
 }
 
-struct weft_group_seal *weft_group_seal_create(const struct weft_root *root, struct iovec name)
+struct weft_mcast_aead *weft_mcast_aead_create(const struct weft_psk *psk, struct iovec name)
 {
-	struct weft_group_seal *seal = weft_vault_alloc_locked(sizeof(*seal));
+	struct weft_mcast_aead *aead = weft_secmem_alloc_locked(sizeof(*aead));
 	bool made;
 
-	if (!seal)
+	if (!aead)
 		return NULL;
-	weft_hash_init(&seal->windows, hash_window);
-	weft_list_init(&seal->ages);
-	made = weft_root_derive(root, (struct iovec){ &seal->group, sizeof(seal->group) },
-				"weft group", name);
-	for (size_t word = 0; word < WEFT_COUNT(seal->group.hint); word++)
-		seal->group.hint[word] = le64toh(seal->group.hint[word]);
-	weft_vault_sweep();
+	weft_hash_init(&aead->windows, hash_replay_state);
+	weft_list_init(&aead->lru);
+	made = weft_psk_derive(psk, (struct iovec){ &aead->group, sizeof(aead->group) },
+			       "weft group", name);
+	for (size_t word = 0; word < WEFT_COUNT(aead->group.hint); word++)
+		aead->group.hint[word] = le64toh(aead->group.hint[word]);
+	weft_secmem_wipe_stack();
 	if (made)
-		return seal;
-	weft_group_seal_destroy(seal);
+		return aead;
+	weft_mcast_aead_destroy(aead);
 	return NULL;
 }
 
-void weft_group_seal_destroy(struct weft_group_seal *seal)
+void weft_mcast_aead_destroy(struct weft_mcast_aead *aead)
 {
-	if (!seal)
+	if (!aead)
 		return;
-	weft_list_each(node, &seal->ages)
-		free(weft_container(node, struct window, age));
-	weft_hash_clear(&seal->windows);
-	weft_gcm_clear(&seal->tx.gcm);
+	weft_list_each(node, &aead->lru)
+		free(weft_container(node, struct replay, age));
+	weft_hash_clear(&aead->windows);
+	weft_gcm_clear(&aead->tx.gcm);
 	for (size_t i = 0; i < RX_KEYS; i++)
-		weft_gcm_clear(&seal->rx[i].gcm);
-	weft_vault_free(seal, sizeof(*seal));
+		weft_gcm_clear(&aead->rx[i].gcm);
+	weft_secmem_free(aead, sizeof(*aead));
 }
 
 struct key_request {
-	struct weft_group_seal *seal;
+	struct weft_mcast_aead *aead;
 	struct key *key;
 };
 
 static void derive_key(void *arg)
 {
-	struct weft_group_seal *seal = ((struct key_request *)arg)->seal;
+	struct weft_mcast_aead *aead = ((struct key_request *)arg)->aead;
 	struct key *key = ((struct key_request *)arg)->key;
 	struct {
-		uint8_t key[WEFT_GCM_KEY];
-		uint8_t iv[WEFT_GCM_NONCE];
+		uint8_t key[WEFT_GCM_KEY_LEN];
+		uint8_t iv[WEFT_GCM_NONCE_LEN];
 	} made = { 0 };
 
-	key->made = weft_derive((struct iovec){ &made, sizeof(made) },
-				(struct iovec){ seal->group.secret, sizeof(seal->group.secret) },
-				"weft group key",
-				(struct iovec){ key->salt.random, sizeof(key->salt.random) }) &&
+	key->made = weft_hkdf((struct iovec){ &made, sizeof(made) },
+			      (struct iovec){ aead->group.secret, sizeof(aead->group.secret) },
+			      "weft group key",
+			      (struct iovec){ key->salt.random, sizeof(key->salt.random) }) &&
 		    weft_gcm_set_key(&key->gcm, made.key);
 	memcpy(key->iv, made.iv, sizeof(made.iv));
 	explicit_bzero(&made, sizeof(made));
-	weft_vault_sweep();
+	weft_secmem_wipe_stack();
 }
 
-static WEFT_COLD bool make_key(struct weft_group_seal *seal, struct key *key, struct weft_salt salt)
+static WEFT_COLD bool make_key(struct weft_mcast_aead *aead, struct key *key, struct weft_salt salt)
 {
 	key->salt = salt;
-	weft_with_large_stack(derive_key, &(struct key_request){ seal, key });
+	weft_with_large_stack(derive_key, &(struct key_request){ aead, key });
 	return key->made;
 }
 
-bool weft_group_seal_next(struct weft_group_seal *seal, struct weft_salt *salt, uint32_t *number)
+bool weft_mcast_aead_next(struct weft_mcast_aead *aead, struct weft_salt *salt, uint32_t *number)
 {
-	if (weft_unlikely(!seal->tx.made || seal->tx_next >= weft_params.rekey)) {
+	if (weft_unlikely(!aead->tx.made || aead->tx_next >= weft_params.rekey)) {
 		if (weft_random_fill(salt->random, sizeof(salt->random)))
 			return false;
-		salt->hint = hint_for(seal, salt);
-		if (!make_key(seal, &seal->tx, *salt))
+		salt->hint = hint_for(aead, salt);
+		if (!make_key(aead, &aead->tx, *salt))
 			return false;
-		seal->tx_next = 0;
+		aead->tx_next = 0;
 	}
-	*salt = seal->tx.salt;
-	*number = seal->tx_next++;
+	*salt = aead->tx.salt;
+	*number = aead->tx_next++;
 	return true;
 }
 
-bool weft_group_seal_put(struct weft_group_seal *seal, const struct weft_sealing *job)
+bool weft_mcast_aead_encrypt(struct weft_mcast_aead *aead, const struct weft_aead_op *op)
 {
-	const struct weft_gcm_job gcm = weft_sealing_job(job, seal->tx.iv);
+	const struct weft_gcm_op gcm = weft_aead_gcm_op(op, aead->tx.iv);
 
-	return weft_gcm_seal(&seal->tx.gcm, &gcm);
+	return weft_gcm_encrypt(&aead->tx.gcm, &gcm);
 }
 
-bool weft_group_seal_knows(const struct weft_group_seal *seal, const struct weft_salt *salt)
+bool weft_mcast_aead_check_salt(const struct weft_mcast_aead *aead, const struct weft_salt *salt)
 {
-	return salt->hint == hint_for(seal, salt);
+	return salt->hint == hint_for(aead, salt);
 }
 
-static struct key *key_for(struct weft_group_seal *seal, const struct weft_salt *salt)
+static struct key *key_for(struct weft_mcast_aead *aead, const struct weft_salt *salt)
 {
 	struct key *key;
 
-	for (key = seal->rx; key < seal->rx + RX_KEYS; key++) {
+	for (key = aead->rx; key < aead->rx + RX_KEYS; key++) {
 		if (key->made && same_salt(&key->salt, salt))
 			return key;
 	}
-	key = &seal->rx[seal->rx_victim++ % RX_KEYS];
-	return make_key(seal, key, *salt) ? key : NULL;
+	key = &aead->rx[aead->rx_victim++ % RX_KEYS];
+	return make_key(aead, key, *salt) ? key : NULL;
 }
 
-static struct window *window_for(struct weft_group_seal *seal, const struct weft_salt *salt)
+static struct replay *replay_state_for(struct weft_mcast_aead *aead, const struct weft_salt *salt)
 {
-	struct window *window;
+	struct replay *replay;
 
-	weft_hash_each(node, &seal->windows, hash_salt(salt)) {
-		window = weft_container(node, struct window, bucket);
-		if (same_salt(&window->salt, salt))
-			return window;
+	weft_hash_each(node, &aead->windows, hash_salt(salt)) {
+		replay = weft_container(node, struct replay, bucket);
+		if (same_salt(&replay->salt, salt))
+			return replay;
 	}
-	if (seal->windows.count < WEFT_GROUP_SALTS) {
-		window = malloc(sizeof(*window));
-		if (!window)
+	if (aead->windows.count < WEFT_MCAST_AEAD_SALTS) {
+		replay = malloc(sizeof(*replay));
+		if (!replay)
 			return NULL;
 	} else {
-		window = weft_list_first(&seal->ages, struct window, age);
-		weft_list_remove(&window->age);
-		weft_hash_remove(&seal->windows, &window->bucket, hash_salt(&window->salt));
+		replay = weft_list_first(&aead->lru, struct replay, age);
+		weft_list_remove(&replay->age);
+		weft_hash_remove(&aead->windows, &replay->bucket, hash_salt(&replay->salt));
 	}
-	*window = (struct window){ .salt = *salt };
-	weft_list_append(&seal->ages, &window->age);
-	weft_hash_add(&seal->windows, &window->bucket, hash_salt(salt));
-	return window;
+	*replay = (struct replay){ .salt = *salt };
+	weft_list_append(&aead->lru, &replay->age);
+	weft_hash_add(&aead->windows, &replay->bucket, hash_salt(salt));
+	return replay;
 }
 
 /* Numbers never wrap under one salt. */
-static bool is_new(struct window *window, uint32_t number)
+static bool is_new(struct replay *replay, uint32_t number)
 {
 	uint32_t behind;
 
-	if (number > window->newest) {
-		const uint32_t ahead = number - window->newest;
+	if (number > replay->newest) {
+		const uint32_t ahead = number - replay->newest;
 
-		window->seen = ahead < WEFT_GROUP_WINDOW ? window->seen << ahead : 0;
-		window->newest = number;
+		replay->seen = ahead < WEFT_MCAST_REPLAY_WINDOW ? replay->seen << ahead : 0;
+		replay->newest = number;
 	}
-	behind = window->newest - number;
-	if (behind >= WEFT_GROUP_WINDOW || (window->seen >> behind & 1))
+	behind = replay->newest - number;
+	if (behind >= WEFT_MCAST_REPLAY_WINDOW || (replay->seen >> behind & 1))
 		return false;
-	window->seen |= UINT64_C(1) << behind;
+	replay->seen |= UINT64_C(1) << behind;
 	return true;
 }
 
-enum weft_opening weft_group_seal_open(struct weft_group_seal *seal, const struct weft_salt *salt,
-				       const struct weft_sealing *job)
+enum weft_aead_result weft_mcast_aead_decrypt(struct weft_mcast_aead *aead,
+					      const struct weft_salt *salt,
+					      const struct weft_aead_op *op)
 {
-	struct key *key = key_for(seal, salt);
-	struct weft_gcm_job gcm;
-	struct window *window;
+	struct key *key = key_for(aead, salt);
+	struct weft_gcm_op gcm;
+	struct replay *replay;
 
 	if (!key)
-		return WEFT_REPLAYED;
-	gcm = weft_sealing_job(job, key->iv);
-	if (!weft_gcm_open(&key->gcm, &gcm))
-		return WEFT_FORGED;
-	window = window_for(seal, salt);
-	if (!window || !is_new(window, job->number))
-		return WEFT_REPLAYED;
-	weft_list_move(&seal->ages, &window->age);
-	return WEFT_OPENED;
+		return WEFT_AEAD_REPLAYED;
+	gcm = weft_aead_gcm_op(op, key->iv);
+	if (!weft_gcm_decrypt(&key->gcm, &gcm))
+		return WEFT_AEAD_FORGED;
+	replay = replay_state_for(aead, salt);
+	if (!replay || !is_new(replay, op->number))
+		return WEFT_AEAD_REPLAYED;
+	weft_list_move(&aead->lru, &replay->age);
+	return WEFT_AEAD_OK;
 }

@@ -4,18 +4,18 @@
  * sender's key comes from the root, the group's name and a random salt that each datagram shows.
  *
  * Nonce:  a datagram's number. After FI_WEFT_REKEY of them the sender draws another salt.
- * Replay: under each of the WEFT_GROUP_SALTS salts that were heard last, a number opens once, and
- *         only within WEFT_GROUP_WINDOW of the newest. Any other salt is taken to be new.
+ * Replay: under each of the WEFT_MCAST_AEAD_SALTS salts that were heard last, a number opens once,
+ * and only within WEFT_MCAST_REPLAY_WINDOW of the newest. Any other salt is taken to be new.
  * Memory: only a datagram that opens makes it grow.
  */
 #ifndef WEFT_SECURITY_MCAST_AEAD_H
 #define WEFT_SECURITY_MCAST_AEAD_H
 #include "security/aead.h"
 
-#define WEFT_GROUP_SALTS 4096U
-#define WEFT_GROUP_WINDOW 64U
+#define WEFT_MCAST_AEAD_SALTS 4096U
+#define WEFT_MCAST_REPLAY_WINDOW 64U
 
-struct weft_group_seal;
+struct weft_mcast_aead;
 
 /* Names a sender's key. Its bytes go on the wire as they are. */
 struct weft_salt {
@@ -24,18 +24,19 @@ struct weft_salt {
 };
 
 /* NULL if memory is short. */
-struct weft_group_seal *weft_group_seal_create(const struct weft_root *root, struct iovec name);
+struct weft_mcast_aead *weft_mcast_aead_create(const struct weft_psk *psk, struct iovec name);
 /* It takes NULL. */
-void weft_group_seal_destroy(struct weft_group_seal *seal);
+void weft_mcast_aead_destroy(struct weft_mcast_aead *aead);
 
-/* Uses up a number, for one weft_group_seal_put(). If either fails, nothing may be sent. */
-bool weft_group_seal_next(struct weft_group_seal *seal, struct weft_salt *salt, uint32_t *number);
-bool weft_group_seal_put(struct weft_group_seal *seal, const struct weft_sealing *job);
+/* Uses up a number, for one weft_mcast_aead_encrypt(). If either fails, nothing may be sent. */
+bool weft_mcast_aead_next(struct weft_mcast_aead *aead, struct weft_salt *salt, uint32_t *number);
+bool weft_mcast_aead_encrypt(struct weft_mcast_aead *aead, const struct weft_aead_op *op);
 
 /* Whether a holder of our root made the salt for this group. */
-bool weft_group_seal_knows(const struct weft_group_seal *seal, const struct weft_salt *salt);
+bool weft_mcast_aead_check_salt(const struct weft_mcast_aead *aead, const struct weft_salt *salt);
 /* Follows that. A datagram that there is no memory to remember counts as replayed. */
-enum weft_opening weft_group_seal_open(struct weft_group_seal *seal, const struct weft_salt *salt,
-				       const struct weft_sealing *job);
+enum weft_aead_result weft_mcast_aead_decrypt(struct weft_mcast_aead *aead,
+					      const struct weft_salt *salt,
+					      const struct weft_aead_op *op);
 
 #endif

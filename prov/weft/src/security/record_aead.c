@@ -7,75 +7,75 @@
 #include "base/os/process.h"
 #include "security/crypto/secmem.h"
 
-struct weft_locker {
+struct weft_record_aead {
 	struct weft_gcm gcm;
 };
 
-static bool derive(struct weft_locker *locker, const struct weft_root *root, struct iovec name,
-		   uint8_t label[WEFT_DIGEST])
+static bool derive(struct weft_record_aead *aead, const struct weft_psk *psk, struct iovec name,
+		   uint8_t label[WEFT_DIGEST_LEN])
 {
-	uint8_t short_name[WEFT_DIGEST], key[WEFT_GCM_KEY];
+	uint8_t short_name[WEFT_DIGEST_LEN], key[WEFT_GCM_KEY_LEN];
 	const struct iovec context = { short_name, sizeof(short_name) };
-	const bool made = weft_derive(context, name, "weft locker name", (struct iovec){ 0 }) &&
-			  weft_root_derive(root, (struct iovec){ label, WEFT_DIGEST },
-					   "weft locker label", context) &&
-			  weft_root_derive(root, (struct iovec){ key, sizeof(key) },
-					   "weft locker key", context) &&
-			  weft_gcm_set_key(&locker->gcm, key);
+	const bool made = weft_hkdf(context, name, "weft locker name", (struct iovec){ 0 }) &&
+			  weft_psk_derive(psk, (struct iovec){ label, WEFT_DIGEST_LEN },
+					  "weft locker label", context) &&
+			  weft_psk_derive(psk, (struct iovec){ key, sizeof(key) },
+					  "weft locker key", context) &&
+			  weft_gcm_set_key(&aead->gcm, key);
 
 	explicit_bzero(key, sizeof(key));
 	return made;
 }
 
-int weft_locker_open(struct weft_locker **locker, const struct weft_pass_attr *secrets,
-		     struct iovec name, uint8_t label[WEFT_DIGEST])
+int weft_record_aead_open(struct weft_record_aead **aead, const struct weft_creds_attr *secrets,
+			  struct iovec name, uint8_t label[WEFT_DIGEST_LEN])
 {
-	struct weft_pass pass;
-	const int ret = weft_pass_init(&pass, secrets);
+	struct weft_creds creds;
+	const int ret = weft_creds_init(&creds, secrets);
 
 	if (ret)
 		return ret;
-	*locker = weft_vault_alloc_locked(sizeof(**locker));
-	if (*locker && !derive(*locker, pass.roots, name, label)) {
-		weft_locker_close(*locker);
-		*locker = NULL;
+	*aead = weft_secmem_alloc_locked(sizeof(**aead));
+	if (*aead && !derive(*aead, creds.psks, name, label)) {
+		weft_record_aead_close(*aead);
+		*aead = NULL;
 	}
-	weft_pass_fini(&pass);
-	weft_vault_sweep();
-	return *locker ? 0 : -FI_ENOMEM;
+	weft_creds_fini(&creds);
+	weft_secmem_wipe_stack();
+	return *aead ? 0 : -FI_ENOMEM;
 }
 
-void weft_locker_close(struct weft_locker *locker)
+void weft_record_aead_close(struct weft_record_aead *aead)
 {
-	if (locker)
-		weft_gcm_clear(&locker->gcm);
-	weft_vault_free(locker, sizeof(*locker));
+	if (aead)
+		weft_gcm_clear(&aead->gcm);
+	weft_secmem_free(aead, sizeof(*aead));
 }
 
-static struct weft_gcm_job job_for(struct iovec place, uint8_t *record, size_t len)
+static struct weft_gcm_op gcm_op_for(struct iovec aad, uint8_t *record, size_t len)
 {
-	struct weft_gcm_job job = { .header = place.iov_base,
-				    .header_len = place.iov_len,
-				    .len = len };
+	struct weft_gcm_op op = { .header = aad.iov_base, .header_len = aad.iov_len, .len = len };
 
-	job.in = job.out = record;
-	memcpy(job.nonce, record + len + WEFT_GCM_TAG, sizeof(job.nonce));
-	return job;
+	op.in = op.out = record;
+	memcpy(op.nonce, record + len + WEFT_GCM_TAG_LEN, sizeof(op.nonce));
+	return op;
 }
 
-bool weft_locker_seal(struct weft_locker *locker, struct iovec place, void *record, size_t len)
+bool weft_record_aead_encrypt(struct weft_record_aead *aead, struct iovec aad, void *record,
+			      size_t len)
 {
-	struct weft_gcm_job job;
+	struct weft_gcm_op op;
 
-	if (weft_random_fill((uint8_t *)record + len + WEFT_GCM_TAG, WEFT_GCM_NONCE))
+	if (weft_random_fill((uint8_t *)record + len + WEFT_GCM_TAG_LEN, WEFT_GCM_NONCE_LEN))
 		return false;
-	job = job_for(place, record, len);
-	return weft_gcm_seal(&locker->gcm, &job);
+	op = gcm_op_for(aad, record, len);
+	return weft_gcm_encrypt(&aead->gcm, &op);
 }
 
-bool weft_locker_unseal(struct weft_locker *locker, struct iovec place, void *record, size_t len)
+bool weft_record_aead_decrypt(struct weft_record_aead *aead, struct iovec aad, void *record,
+			      size_t len)
 {
-	const struct weft_gcm_job job = job_for(place, record, len);
+	const struct weft_gcm_op op = gcm_op_for(aad, record, len);
 
-	return weft_gcm_open(&locker->gcm, &job);
+	return weft_gcm_decrypt(&aead->gcm, &op);
 }

@@ -12,21 +12,23 @@
 #include "security/creds.h"
 
 /* What a sealed record has after its text. */
-#define WEFT_LOCKER_EXTRA (WEFT_GCM_TAG + WEFT_GCM_NONCE)
+#define WEFT_RECORD_AEAD_TRAILER_LEN (WEFT_GCM_TAG_LEN + WEFT_GCM_NONCE_LEN)
 
-struct weft_locker;
+struct weft_record_aead;
 
 /*
  * @secrets has a partition, one authorization key, or both. @label stands for them and the name,
  * and may be shown.
  */
-int weft_locker_open(struct weft_locker **locker, const struct weft_pass_attr *secrets,
-		     struct iovec name, uint8_t label[WEFT_DIGEST]);
+int weft_record_aead_open(struct weft_record_aead **aead, const struct weft_creds_attr *secrets,
+			  struct iovec name, uint8_t label[WEFT_DIGEST_LEN]);
 /* It takes NULL. */
-void weft_locker_close(struct weft_locker *locker);
+void weft_record_aead_close(struct weft_record_aead *aead);
 
 /* Both work in place, on @len bytes of text with the extra behind. @place must be the same. */
-bool weft_locker_seal(struct weft_locker *locker, struct iovec place, void *record, size_t len);
-bool weft_locker_unseal(struct weft_locker *locker, struct iovec place, void *record, size_t len);
+bool weft_record_aead_encrypt(struct weft_record_aead *aead, struct iovec aad, void *record,
+			      size_t len);
+bool weft_record_aead_decrypt(struct weft_record_aead *aead, struct iovec aad, void *record,
+			      size_t len);
 
 #endif

@@ -11,6 +11,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 		assert_true(start_testing());
 	started = true;
 	input_start(bytes, len);
-	crowd_play(roll(NULL, 2) && WEFT_HAS_CRYPTO, NULL);
+	mcast_run(pick_below(NULL, 2) && WEFT_HAS_CRYPTO, NULL);
 	return 0;
 }

@@ -27,7 +27,7 @@ void input_take(void *bytes, size_t len)
 	left -= taken;
 }
 
-uint64_t roll(uint64_t *seed, uint64_t bound)
+uint64_t pick_below(uint64_t *seed, uint64_t bound)
 {
 	uint64_t value = 0;
 

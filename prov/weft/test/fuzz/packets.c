@@ -11,7 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 		assert_true(start_testing());
 	started = true;
 	input_start(bytes, len);
-	rig_play(roll(NULL, 2), roll(NULL, 2) ? rig_forge : rig_forge_batch, 1 + roll(NULL, 8),
-		 NULL);
+	loopback_run(pick_below(NULL, 2),
+		     pick_below(NULL, 2) ? loopback_forge_packet : loopback_forge_batch,
+		     1 + pick_below(NULL, 8), NULL);
 	return 0;
 }

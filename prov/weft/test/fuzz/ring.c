@@ -11,6 +11,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 		assert_true(start_testing());
 	started = true;
 	input_start(bytes, len);
-	rig_play(roll(NULL, 2), rig_scribble, 1 + roll(NULL, 8), NULL);
+	loopback_run(pick_below(NULL, 2), loopback_corrupt_shm, 1 + pick_below(NULL, 8), NULL);
 	return 0;
 }

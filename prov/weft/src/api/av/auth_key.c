@@ -3,13 +3,13 @@
 
 #include "api/objects.h"
 
-int weft_av_keys_init(struct weft_av_keys *keys, struct weft_badges *badges, bool enabled)
+int weft_av_keys_init(struct weft_av_keys *keys, struct weft_key_ids *key_ids, bool enabled)
 {
-	*keys = (struct weft_av_keys){ .badges = badges };
+	*keys = (struct weft_av_keys){ .key_ids = key_ids };
 	if (!enabled)
 		return 0;
-	keys->keys = calloc(WEFT_PASS_KEYS, sizeof(*keys->keys));
-	keys->inserted = calloc(WEFT_PASS_KEYS, sizeof(const struct weft_secret *));
+	keys->keys = calloc(WEFT_CREDS_KEYS_MAX, sizeof(*keys->keys));
+	keys->inserted = calloc(WEFT_CREDS_KEYS_MAX, sizeof(const struct weft_secret *));
 	if (keys->keys && keys->inserted)
 		return 0;
 	free(keys->keys);
@@ -19,8 +19,8 @@ int weft_av_keys_init(struct weft_av_keys *keys, struct weft_badges *badges, boo
 
 void weft_av_keys_fini(const struct weft_av_keys *keys)
 {
-	weft_audience_put(keys->badges, keys->all);
-	for (size_t i = 0; i < keys->top; i++)
+	weft_mr_acl_put(keys->key_ids, keys->all_acl);
+	for (size_t i = 0; i < keys->slots_used; i++)
 		weft_secret_put(keys->keys[i].auth);
 	free(keys->keys);
 	free((void *)keys->inserted);
@@ -29,8 +29,8 @@ void weft_av_keys_fini(const struct weft_av_keys *keys)
 static void set_inserted(struct weft_av_keys *keys, size_t index, const struct weft_secret *auth)
 {
 	keys->inserted[index] = auth;
-	weft_audience_put(keys->badges, keys->all);
-	keys->all = NULL;
+	weft_mr_acl_put(keys->key_ids, keys->all_acl);
+	keys->all_acl = NULL;
 }
 
 /* top if there is none. */
@@ -38,7 +38,7 @@ static size_t find(const struct weft_av_keys *keys, const struct weft_secret *au
 {
 	size_t i = 0;
 
-	while (i < keys->top && keys->keys[i].auth != auth)
+	while (i < keys->slots_used && keys->keys[i].auth != auth)
 		i++;
 	return i;
 }
@@ -52,32 +52,32 @@ int weft_av_keys_insert(struct weft_av_keys *keys, const void *bytes, size_t len
 	if (ret)
 		return ret;
 	i = find(keys, auth);
-	if (i == keys->top)
+	if (i == keys->slots_used)
 		i = find(keys, NULL);
-	if (i == WEFT_PASS_KEYS) {
+	if (i == WEFT_CREDS_KEYS_MAX) {
 		weft_secret_put(auth);
-		return weft_refuse(AV, FI_ENOSPC, "an address vector holds %d keys\n",
-				   WEFT_PASS_KEYS);
+		return weft_api_error(AV, FI_ENOSPC, "an address vector holds %d keys\n",
+				      WEFT_CREDS_KEYS_MAX);
 	}
 	weft_secret_put(keys->keys[i].auth);
 	keys->keys[i].auth = auth;
-	keys->top = weft_max(keys->top, i + 1);
-	if (!keys->keys[i].inserts++)
+	keys->slots_used = weft_max(keys->slots_used, i + 1);
+	if (!keys->keys[i].insert_count++)
 		set_inserted(keys, i, auth);
-	*handle = WEFT_FIRST_HANDLE + i;
+	*handle = WEFT_FIRST_KEY_HANDLE + i;
 	return 0;
 }
 
 const struct weft_secret *weft_av_keys_at(const struct weft_av_keys *keys, fi_addr_t handle)
 {
-	const uint64_t index = handle - WEFT_FIRST_HANDLE;
+	const uint64_t index = handle - WEFT_FIRST_KEY_HANDLE;
 
-	return index < keys->top ? keys->inserted[index] : NULL;
+	return index < keys->slots_used ? keys->inserted[index] : NULL;
 }
 
 static void free_if_unused(struct weft_av_key *key)
 {
-	if (key->inserts || key->addresses)
+	if (key->insert_count || key->addr_count)
 		return;
 	weft_secret_put(key->auth);
 	key->auth = NULL;
@@ -85,29 +85,29 @@ static void free_if_unused(struct weft_av_key *key)
 
 void weft_av_keys_remove(struct weft_av_keys *keys, fi_addr_t handle)
 {
-	const size_t index = handle - WEFT_FIRST_HANDLE;
+	const size_t index = handle - WEFT_FIRST_KEY_HANDLE;
 
-	if (!--keys->keys[index].inserts)
+	if (!--keys->keys[index].insert_count)
 		set_inserted(keys, index, NULL);
 	free_if_unused(&keys->keys[index]);
 }
 
 void weft_av_keys_add_address(const struct weft_av_keys *keys, uint32_t index)
 {
-	keys->keys[index].addresses++;
+	keys->keys[index].addr_count++;
 }
 
 void weft_av_keys_drop_address(const struct weft_av_keys *keys, uint32_t index)
 {
-	keys->keys[index].addresses--;
+	keys->keys[index].addr_count--;
 	free_if_unused(&keys->keys[index]);
 }
 
-struct weft_audience *weft_av_keys_audience(struct weft_av_keys *keys)
+struct weft_mr_acl *weft_av_keys_acl(struct weft_av_keys *keys)
 {
-	const struct weft_audience_attr attr = { .auths = keys->inserted, .count = keys->top };
+	const struct weft_mr_acl_attr attr = { .auths = keys->inserted, .count = keys->slots_used };
 
-	if (!keys->all)
-		keys->all = weft_audience_create(keys->badges, &attr);
-	return weft_audience_hold(keys->all);
+	if (!keys->all_acl)
+		keys->all_acl = weft_mr_acl_create(keys->key_ids, &attr);
+	return weft_mr_acl_hold(keys->all_acl);
 }

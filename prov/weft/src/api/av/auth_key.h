@@ -16,20 +16,20 @@
 
 struct weft_av_key {
 	const struct weft_secret *auth; /* NULL if the index is free */
-	size_t inserts;
-	size_t addresses;
+	size_t insert_count;
+	size_t addr_count;
 };
 
 struct weft_av_keys {
 	struct weft_av_key *keys;
 	const struct weft_secret **inserted; /* by index; NULL for a key that is not */
-	size_t top;
-	struct weft_audience *all; /* made when first wanted, and dropped by any change */
-	struct weft_badges *badges;
+	size_t slots_used;
+	struct weft_mr_acl *all_acl; /* made when first wanted, and dropped by any change */
+	struct weft_key_ids *key_ids;
 };
 
 /* Without @enabled it stays empty, and takes no memory. */
-int weft_av_keys_init(struct weft_av_keys *keys, struct weft_badges *badges, bool enabled);
+int weft_av_keys_init(struct weft_av_keys *keys, struct weft_key_ids *key_ids, bool enabled);
 void weft_av_keys_fini(const struct weft_av_keys *keys);
 
 int weft_av_keys_insert(struct weft_av_keys *keys, const void *bytes, size_t len,
@@ -44,6 +44,6 @@ void weft_av_keys_add_address(const struct weft_av_keys *keys, uint32_t index);
 void weft_av_keys_drop_address(const struct weft_av_keys *keys, uint32_t index);
 
 /* Takes a reference to the audience of all that are inserted. NULL if memory is short. */
-struct weft_audience *weft_av_keys_audience(struct weft_av_keys *keys);
+struct weft_mr_acl *weft_av_keys_acl(struct weft_av_keys *keys);
 
 #endif

@@ -14,19 +14,19 @@
 static int remove_key(struct weft_api_av *av, fi_addr_t handle)
 {
 	if (!weft_av_keys_at(&av->keys, handle))
-		return weft_av_refuse_absent("key", handle);
+		return weft_av_error_not_found("key", handle);
 	weft_list_each(node, &av->eps) {
 		const struct weft_keyring *ring =
-			&weft_container(node, struct weft_api_ep, av_link)->ep.keyring;
+			&weft_container(node, struct weft_api_ep, av_entry)->ep.keyring;
 
-		if (ring->by_av && weft_keyring_at(ring, handle - WEFT_FIRST_HANDLE))
-			return weft_refuse(AV, FI_EBUSY,
-					   "an endpoint that has the key %#llx is still open\n",
-					   (unsigned long long)handle);
+		if (ring->by_av && weft_keyring_at(ring, handle - WEFT_FIRST_KEY_HANDLE))
+			return weft_api_error(AV, FI_EBUSY,
+					      "an endpoint that has the key %#llx is still open\n",
+					      (unsigned long long)handle);
 	}
 	weft_av_keys_remove(&av->keys, handle);
-	if (av->av.ids_only && !weft_av_keys_at(&av->keys, handle))
-		weft_av_set_key_id(&av->av, (uint32_t)(handle - WEFT_FIRST_HANDLE),
+	if (av->av.user_ids_only && !weft_av_keys_at(&av->keys, handle))
+		weft_av_set_key_id(&av->av, (uint32_t)(handle - WEFT_FIRST_KEY_HANDLE),
 				   FI_ADDR_NOTAVAIL);
 	return 0;
 }
@@ -37,7 +37,7 @@ static int remove_address(struct weft_api_av *av, fi_addr_t index)
 
 	index = weft_av_index(&av->av, index);
 	if (!weft_av_get(&av->av, index, &entry))
-		return weft_av_refuse_absent("address", index);
+		return weft_av_error_not_found("address", index);
 	weft_av_remove(&av->av, index);
 	if (weft_av_has_keys(av))
 		weft_av_keys_drop_address(&av->keys, entry.key);
@@ -50,9 +50,9 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 	int ret;
 
 	if (flags & ~(weft_av_has_keys(av) ? WEFT_AUTH_KEY : 0))
-		return weft_refuse(AV, FI_EBADFLAGS,
-				   "removing takes only FI_AUTH_KEY, with FI_AV_AUTH_KEY\n");
-	ret = count && !indices ? -FI_EINVAL : weft_av_begin_change(av);
+		return weft_api_error(AV, FI_EBADFLAGS,
+				      "removing takes only FI_AUTH_KEY, with FI_AV_AUTH_KEY\n");
+	ret = count && !indices ? -FI_EINVAL : weft_av_lock_update(av);
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < count; i++) {
@@ -61,11 +61,11 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 		ret = ret ? ret : error;
 	}
 	if (flags)
-		return weft_av_end_change(av, ret);
+		return weft_av_unlock_update(av, ret);
 	weft_list_each(node, &av->eps)
-		weft_ep_forget(&weft_container(node, struct weft_api_ep, av_link)->ep, indices,
-			       count);
-	return weft_av_end_change(av, ret);
+		weft_ep_av_removed(&weft_container(node, struct weft_api_ep, av_entry)->ep, indices,
+				   count);
+	return weft_av_unlock_update(av, ret);
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t index, void *bytes, size_t *len)
@@ -73,7 +73,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t index, void *bytes, size_t *l
 	struct weft_api_av *av = weft_api_av_of(fid);
 	struct weft_av_entry entry;
 
-	if (weft_inherited(av->domain->fabric))
+	if (weft_fabric_inherited(av->domain->fabric))
 		return -FI_EOPBADSTATE;
 	if (!len || (*len && !bytes) ||
 	    !weft_av_get(&av->av, weft_av_index(&av->av, index), &entry))
@@ -86,9 +86,9 @@ static int av_lookup(struct fid_av *fid, fi_addr_t index, void *bytes, size_t *l
 static int begin_with_keys(const struct weft_api_av *av)
 {
 	if (!weft_av_has_keys(av))
-		return weft_refuse(AV, FI_EINVAL,
-				   "the domain was not opened with FI_AV_AUTH_KEY\n");
-	return weft_control_begin(av->domain);
+		return weft_api_error(AV, FI_EINVAL,
+				      "the domain was not opened with FI_AV_AUTH_KEY\n");
+	return weft_control_lock(av->domain);
 }
 
 static int av_insert_key(struct fid_av *fid, const void *bytes, size_t len, fi_addr_t *handle,
@@ -98,11 +98,11 @@ static int av_insert_key(struct fid_av *fid, const void *bytes, size_t len, fi_a
 	int ret;
 
 	if (flags)
-		return weft_refuse(AV, FI_EBADFLAGS, "inserting a key takes no flags\n");
+		return weft_api_error(AV, FI_EBADFLAGS, "inserting a key takes no flags\n");
 	ret = handle ? begin_with_keys(av) : -FI_EINVAL;
 	if (ret)
 		return ret;
-	return weft_control_end(av->domain, weft_av_keys_insert(&av->keys, bytes, len, handle));
+	return weft_control_unlock(av->domain, weft_av_keys_insert(&av->keys, bytes, len, handle));
 }
 
 static int look_up_key(struct weft_api_av *av, fi_addr_t index, void *bytes, size_t *len)
@@ -113,11 +113,11 @@ static int look_up_key(struct weft_api_av *av, fi_addr_t index, void *bytes, siz
 	const uint8_t *key;
 
 	if (!auth && !weft_av_get(&av->av, index, &entry))
-		return weft_av_refuse_absent("key or address", index);
+		return weft_av_error_not_found("key or address", index);
 	key = weft_secret_bytes(auth ? auth : av->keys.keys[entry.key].auth, len);
 	if (room)
 		memcpy(bytes, key, weft_min(room, *len));
-	weft_vault_sweep();
+	weft_secmem_wipe_stack();
 	return 0;
 }
 
@@ -126,15 +126,15 @@ static int av_lookup_key(struct fid_av *fid, fi_addr_t index, void *bytes, size_
 	struct weft_api_av *av = weft_api_av_of(fid);
 	const int ret = len && (bytes || !*len) ? begin_with_keys(av) : -FI_EINVAL;
 
-	return ret ? ret : weft_control_end(av->domain, look_up_key(av, index, bytes, len));
+	return ret ? ret : weft_control_unlock(av->domain, look_up_key(av, index, bytes, len));
 }
 #endif
 
 static int set_key_id(struct weft_api_av *av, fi_addr_t handle, fi_addr_t id)
 {
 	if (!weft_av_keys_at(&av->keys, handle))
-		return weft_av_refuse_absent("key", handle);
-	return weft_av_set_key_id(&av->av, (uint32_t)(handle - WEFT_FIRST_HANDLE), id);
+		return weft_av_error_not_found("key", handle);
+	return weft_av_set_key_id(&av->av, (uint32_t)(handle - WEFT_FIRST_KEY_HANDLE), id);
 }
 
 static int set_address_id(struct weft_api_av *av, fi_addr_t addr, fi_addr_t id)
@@ -143,9 +143,10 @@ static int set_address_id(struct weft_api_av *av, fi_addr_t addr, fi_addr_t id)
 	const int ret = weft_av_set_id(&av->av, index, id);
 
 	if (ret)
-		return ret == -FI_EINVAL ? weft_av_refuse_absent("address", addr) : ret;
+		return ret == -FI_EINVAL ? weft_av_error_not_found("address", addr) : ret;
 	weft_list_each(node, &av->eps)
-		weft_ep_renew_id(&weft_container(node, struct weft_api_ep, av_link)->ep, index);
+		weft_ep_update_user_id(&weft_container(node, struct weft_api_ep, av_entry)->ep,
+				       index);
 	return 0;
 }
 
@@ -155,15 +156,16 @@ static int av_set_user_id(struct fid_av *fid, fi_addr_t addr, fi_addr_t id, uint
 	int ret;
 
 	if (flags & ~(weft_av_has_keys(av) ? WEFT_AUTH_KEY : 0))
-		return weft_refuse(AV, FI_EBADFLAGS,
-				   "setting an id takes only FI_AUTH_KEY, with FI_AV_AUTH_KEY\n");
-	if (!av->av.ids_only)
-		return weft_refuse(AV, FI_EINVAL,
-				   "the address vector was not opened with FI_AV_USER_ID\n");
-	ret = weft_control_begin(av->domain);
+		return weft_api_error(
+			AV, FI_EBADFLAGS,
+			"setting an id takes only FI_AUTH_KEY, with FI_AV_AUTH_KEY\n");
+	if (!av->av.user_ids_only)
+		return weft_api_error(AV, FI_EINVAL,
+				      "the address vector was not opened with FI_AV_USER_ID\n");
+	ret = weft_control_lock(av->domain);
 	if (ret)
 		return ret;
-	return weft_control_end(av->domain, (flags ? set_key_id : set_address_id)(av, addr, id));
+	return weft_control_unlock(av->domain, (flags ? set_key_id : set_address_id)(av, addr, id));
 }
 
 static const char *av_straddr(struct fid_av *fid, const void *bytes, char *buf, size_t *len)
@@ -182,18 +184,18 @@ static int av_close(struct fid *fid)
 	struct weft_api_av *av = weft_container(fid, struct weft_api_av, fid.fid);
 	struct weft_domain *domain = av->domain;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
-	if (!weft_list_empty(&av->eps) || av->regions)
-		return weft_control_end(
+	if (!weft_list_empty(&av->eps) || av->pending_mrs)
+		return weft_control_unlock(
 			domain,
-			weft_refuse(AV, FI_EBUSY,
-				    "an endpoint or region still has the address vector\n"));
+			weft_api_error(AV, FI_EBUSY,
+				       "an endpoint or region still has the address vector\n"));
 	weft_av_keys_fini(&av->keys);
 	weft_av_fini(&av->av);
 	free(av);
 	domain->users--;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static struct fi_ops fid_ops = {
@@ -233,22 +235,22 @@ int weft_av_open(struct fid_domain *domain_fid, struct fi_av_attr *attr, struct 
 	struct weft_api_av *av;
 	int ret;
 
-	if (weft_inherited(domain->fabric))
+	if (weft_fabric_inherited(domain->fabric))
 		return -FI_EOPBADSTATE;
 	if (!attr || attr->type > FI_AV_TABLE)
-		return weft_refuse(AV, FI_EINVAL,
-				   "the type must be FI_AV_UNSPEC, _MAP or _TABLE\n");
+		return weft_api_error(AV, FI_EINVAL,
+				      "the type must be FI_AV_UNSPEC, _MAP or _TABLE\n");
 	if (attr->rx_ctx_bits < 0 || attr->rx_ctx_bits > WEFT_AV_CONTEXT_BITS_MAX)
-		return weft_refuse(AV, FI_EINVAL, "rx_ctx_bits is at most %d\n",
-				   WEFT_AV_CONTEXT_BITS_MAX);
+		return weft_api_error(AV, FI_EINVAL, "rx_ctx_bits is at most %d\n",
+				      WEFT_AV_CONTEXT_BITS_MAX);
 	if (attr->flags & WEFT_AV_EVENT)
-		return weft_refuse(AV, FI_ENOSYS, "insertion cannot be made asynchronous\n");
+		return weft_api_error(AV, FI_ENOSYS, "insertion cannot be made asynchronous\n");
 	if (attr->flags & ~OPEN_FLAGS)
-		return weft_refuse(
+		return weft_api_error(
 			AV, FI_EBADFLAGS,
 			"an address vector takes FI_SYMMETRIC, FI_READ and FI_AV_USER_ID\n");
 	av = calloc(1, sizeof(*av));
-	if (!av || weft_av_keys_init(&av->keys, &domain->pd.badges, domain->clearance.by_av)) {
+	if (!av || weft_av_keys_init(&av->keys, &domain->pd.key_ids, domain->creds.keys_from_av)) {
 		free(av);
 		return -FI_ENOMEM;
 	}
@@ -257,9 +259,9 @@ int weft_av_open(struct fid_domain *domain_fid, struct fi_av_attr *attr, struct 
 	weft_list_init(&av->eps);
 	weft_av_init(&av->av, &domain->fabric->host, domain->addr_format);
 	av->av.context_bits = (uint32_t)attr->rx_ctx_bits;
-	av->av.ids_only = attr->flags & FI_AV_USER_ID;
+	av->av.user_ids_only = attr->flags & FI_AV_USER_ID;
 	domain->users++;
-	ret = weft_av_take_name(av, attr);
+	ret = weft_av_open_shared(av, attr);
 	if (ret) {
 		av_close(&av->fid.fid);
 		return ret;

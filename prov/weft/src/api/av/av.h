@@ -18,16 +18,16 @@ static inline struct weft_api_av *weft_api_av_of(struct fid_av *fid)
 	return weft_container(fid, struct weft_api_av, fid);
 }
 
-static inline int weft_av_refuse_absent(const char *what, fi_addr_t index)
+static inline int weft_av_error_not_found(const char *what, fi_addr_t index)
 {
-	return weft_refuse(AV, FI_EINVAL, "%s %#llx is not in the address vector\n", what,
-			   (unsigned long long)index);
+	return weft_api_error(AV, FI_EINVAL, "%s %#llx is not in the address vector\n", what,
+			      (unsigned long long)index);
 }
 
 /* FI_AV_AUTH_KEY. */
 static inline bool weft_av_has_keys(const struct weft_api_av *av)
 {
-	return av->domain->clearance.by_av;
+	return av->domain->creds.keys_from_av;
 }
 
 #endif

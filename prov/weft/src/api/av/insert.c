@@ -24,12 +24,12 @@ struct batch {
 
 static int check_ids(const struct weft_api_av *av, const fi_addr_t *ids, size_t count)
 {
-	if (av->av.ids_only || weft_av_has_keys(av))
-		return weft_refuse(
+	if (av->av.user_ids_only || weft_av_has_keys(av))
+		return weft_api_error(
 			AV, FI_EINVAL,
 			"with FI_AV_USER_ID at fi_av_open, or FI_AV_AUTH_KEY, use fi_av_set_user_id\n");
 	if (count && !ids)
-		return weft_refuse(AV, FI_EINVAL, "FI_AV_USER_ID needs the ids in fi_addr\n");
+		return weft_api_error(AV, FI_EINVAL, "FI_AV_USER_ID needs the ids in fi_addr\n");
 	return 0;
 }
 
@@ -43,28 +43,28 @@ static int begin(struct batch *batch, struct fid_av *fid, size_t count, fi_addr_
 	};
 	batch->indices = indices;
 	if (flags & ~(INSERT_FLAGS | (weft_av_has_keys(batch->av) ? WEFT_AUTH_KEY : 0)))
-		return weft_refuse(
+		return weft_api_error(
 			AV, FI_EBADFLAGS,
 			"inserting takes FI_MORE, FI_SYNC_ERR, FI_AV_USER_ID and, with FI_AV_AUTH_KEY, FI_AUTH_KEY\n");
 	if (batch->has_ids && check_ids(batch->av, indices, count))
 		return -FI_EINVAL;
 	if (weft_av_has_keys(batch->av) && count && (!(flags & WEFT_AUTH_KEY) || !indices))
-		return weft_refuse(
+		return weft_api_error(
 			AV, FI_EINVAL,
 			"FI_AV_AUTH_KEY: each address needs FI_AUTH_KEY, and a key in fi_addr\n");
 	if (count > INT_MAX)
-		return weft_refuse(AV, FI_EINVAL, "one call can insert %d addresses\n", INT_MAX);
-	return weft_av_begin_change(batch->av);
+		return weft_api_error(AV, FI_EINVAL, "one call can insert %d addresses\n", INT_MAX);
+	return weft_av_lock_update(batch->av);
 }
 
 static int insert_with_key(struct weft_api_av *av, const struct weft_addr *addr, fi_addr_t handle,
 			   fi_addr_t *index)
 {
-	const uint32_t key = (uint32_t)(handle - WEFT_FIRST_HANDLE);
+	const uint32_t key = (uint32_t)(handle - WEFT_FIRST_KEY_HANDLE);
 	int ret;
 
 	if (!weft_av_keys_at(&av->keys, handle))
-		return weft_av_refuse_absent("key", handle);
+		return weft_av_error_not_found("key", handle);
 	ret = weft_av_insert(&av->av, addr, key, index);
 	if (!ret)
 		weft_av_keys_add_address(&av->keys, key);
@@ -102,7 +102,7 @@ static void add(struct batch *batch, const struct weft_addr *addr, int ret)
 
 static int end(const struct batch *batch)
 {
-	return weft_av_end_change(batch->av, batch->inserted);
+	return weft_av_unlock_update(batch->av, batch->inserted);
 }
 
 /* Decodes the address at *@cursor, and steps over it even if it is bad. */

@@ -19,15 +19,15 @@ static const char *cause_of(int error)
 	}
 }
 
-int weft_av_take_name(struct weft_api_av *av, struct fi_av_attr *attr)
+int weft_av_open_shared(struct weft_api_av *av, struct fi_av_attr *attr)
 {
-	const struct weft_clearance *clearance = &av->domain->clearance;
-	struct weft_avshare_attr share = {
+	const struct weft_api_creds *creds = &av->domain->creds;
+	struct weft_shared_av_attr share = {
 		.name.host = av->domain->fabric->host.id,
-		.secrets = { .pkey = clearance->pkey,
-			     .partition = clearance->partition,
-			     .auths = &clearance->auth,
-			     .auth_count = clearance->auth != NULL },
+		.secrets = { .pkey = creds->pkey,
+			     .partition = creds->partition,
+			     .auths = &creds->auth,
+			     .auth_count = creds->auth != NULL },
 		.writer = !(attr->flags & FI_READ),
 	};
 	const size_t len = attr->name ? strnlen(attr->name, sizeof(share.name.text)) : 0;
@@ -36,43 +36,44 @@ int weft_av_take_name(struct weft_api_av *av, struct fi_av_attr *attr)
 
 	if (!attr->name)
 		return attr->flags & FI_READ ?
-			       weft_refuse(AV, FI_EINVAL, "FI_READ needs a name\n") :
+			       weft_api_error(AV, FI_EINVAL, "FI_READ needs a name\n") :
 			       0;
-	if (!len || len > WEFT_COMMONS_NAME_MAX)
-		return weft_refuse(AV, FI_EINVAL, "a name has 1 to %d bytes\n",
-				   WEFT_COMMONS_NAME_MAX);
-	if (clearance->by_av)
-		return weft_refuse(
+	if (!len || len > WEFT_AV_SEGMENT_NAME_MAX)
+		return weft_api_error(AV, FI_EINVAL, "a name has 1 to %d bytes\n",
+				      WEFT_AV_SEGMENT_NAME_MAX);
+	if (creds->keys_from_av)
+		return weft_api_error(
 			AV, FI_EINVAL,
 			"FI_AV_AUTH_KEY: an address vector with keys cannot be shared\n");
 	memcpy(share.name.text, attr->name, len);
-	ret = weft_av_share(&av->av, &share);
+	ret = weft_av_attach_shared(&av->av, &share);
 	if (ret)
-		return weft_refuse(AV, -ret, "cannot open the address vector '%s': %s\n",
-				   weft_quote(quoted, attr->name), cause_of(ret));
+		return weft_api_error(AV, -ret, "cannot open the address vector '%s': %s\n",
+				      weft_quote(quoted, attr->name), cause_of(ret));
 	if (!attr->map_addr)
-		attr->map_addr = weft_avshare_handles(av->av.share);
+		attr->map_addr = weft_shared_av_handles(av->av.shared);
 	return 0;
 }
 
-int weft_av_begin_change(struct weft_api_av *av)
+int weft_av_lock_update(struct weft_api_av *av)
 {
-	const struct weft_avshare *share = av->av.share;
-	int ret = weft_control_begin(av->domain);
+	const struct weft_shared_av *shared = av->av.shared;
+	int ret = weft_control_lock(av->domain);
 
-	if (ret || !share)
+	if (ret || !shared)
 		return ret;
-	if (!share->commons.token)
-		ret = weft_refuse(AV, FI_EACCES, "the address vector was opened with FI_READ\n");
-	else if (weft_commons_lock(&share->commons))
-		ret = weft_refuse(AV, FI_ETIMEDOUT,
-				  "a process that is changing the address vector does not go on\n");
-	return ret ? weft_control_end(av->domain, ret) : 0;
+	if (!shared->segment.token)
+		ret = weft_api_error(AV, FI_EACCES, "the address vector was opened with FI_READ\n");
+	else if (weft_av_segment_lock(&shared->segment))
+		ret = weft_api_error(
+			AV, FI_ETIMEDOUT,
+			"a process that is changing the address vector does not go on\n");
+	return ret ? weft_control_unlock(av->domain, ret) : 0;
 }
 
-int weft_av_end_change(struct weft_api_av *av, int ret)
+int weft_av_unlock_update(struct weft_api_av *av, int ret)
 {
-	if (av->av.share)
-		weft_commons_unlock(&av->av.share->commons);
-	return weft_control_end(av->domain, ret);
+	if (av->av.shared)
+		weft_av_segment_unlock(&av->av.shared->segment);
+	return weft_control_unlock(av->domain, ret);
 }

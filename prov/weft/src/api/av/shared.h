@@ -6,10 +6,10 @@
 #include "api/objects.h"
 
 /* Shares the table, which is still empty, if @attr has a name. */
-int weft_av_take_name(struct weft_api_av *av, struct fi_av_attr *attr);
+int weft_av_open_shared(struct weft_api_av *av, struct fi_av_attr *attr);
 
-/* These go round a call that inserts or removes, in place of weft_control_begin() and _end(). */
-int weft_av_begin_change(struct weft_api_av *av);
-int weft_av_end_change(struct weft_api_av *av, int ret);
+/* These go round a call that inserts or removes, in place of weft_control_lock() and _end(). */
+int weft_av_lock_update(struct weft_api_av *av);
+int weft_av_unlock_update(struct weft_api_av *av, int ret);
 
 #endif

@@ -9,9 +9,9 @@
 
 static void announce(const struct weft_ep *ep, uint32_t type, struct weft_body data)
 {
-	const struct weft_api_ep *api = weft_api_ep_around(ep);
+	const struct weft_api_ep *api = weft_api_ep_from_proto(ep);
 
-	weft_eq_announce(weft_api_ep_eq(api), type, api->subject, NULL, data);
+	weft_eq_post_cm(weft_api_ep_eq(api), type, api->event_fid, NULL, data);
 }
 
 static void on_connected(struct weft_ep *ep, struct weft_body data)
@@ -21,13 +21,14 @@ static void on_connected(struct weft_ep *ep, struct weft_body data)
 
 static void on_failed(struct weft_ep *ep, int error, const struct weft_body *data)
 {
-	const struct weft_api_ep *api = weft_api_ep_around(ep);
+	const struct weft_api_ep *api = weft_api_ep_from_proto(ep);
 
 	if (error == -FI_ECONNREFUSED)
-		weft_eq_report_refusal(weft_api_ep_eq(api), api->subject,
-				       data ? *data : (struct weft_body){ 0 });
+		weft_eq_post_reject(weft_api_ep_eq(api), api->event_fid,
+				    data ? *data : (struct weft_body){ 0 });
 	else
-		weft_eq_report(weft_api_ep_eq(api), api->subject, -error, &api->dialogue.peer);
+		weft_eq_post_error(weft_api_ep_eq(api), api->event_fid, -error,
+				   &api->cm_info.peer_addr);
 }
 
 static void on_ended(struct weft_ep *ep)
@@ -35,57 +36,58 @@ static void on_ended(struct weft_ep *ep)
 	announce(ep, FI_SHUTDOWN, (struct weft_body){ 0 });
 }
 
-static const struct weft_cm_user user = {
+static const struct weft_cm_callbacks user = {
 	.connected = on_connected,
 	.failed = on_failed,
 	.ended = on_ended,
 };
 
-int weft_cm_create(struct weft_domain *domain, const struct fi_info *info, struct weft_ep_attr attr,
-		   struct weft_api_ep **created)
+int weft_api_cm_create_ep(struct weft_domain *domain, const struct fi_info *info,
+			  struct weft_ep_attr attr, struct weft_api_ep **created)
 {
 	struct weft_addr peer = { 0 };
 	int ret;
 
-	if (domain->clearance.by_av)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "FI_AV_AUTH_KEY: a connection has no address vector\n");
+	if (domain->creds.keys_from_av)
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "FI_AV_AUTH_KEY: a connection has no address vector\n");
 	if (info->dest_addr &&
 	    weft_addr_decode(&peer, info->addr_format ? info->addr_format : domain->addr_format,
 			     info->dest_addr, info->dest_addrlen) < 0)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "dest_addr is not in the format of addr_format\n");
-	ret = info->handle ? weft_pep_place(domain->fabric, info->handle, &attr) : 0;
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "dest_addr is not in the format of addr_format\n");
+	ret = info->handle ? weft_pep_get_ep_addr(domain->fabric, info->handle, &attr) : 0;
 	if (!ret)
 		ret = weft_api_ep_create(domain, info, &attr, created);
 	if (ret)
 		return ret;
-	(*created)->ep.cm.user = &user;
-	(*created)->dialogue.peer = peer;
-	ret = info->handle ? weft_pep_hand_over(info->handle, *created) : 0;
+	(*created)->ep.cm.callbacks = &user;
+	(*created)->cm_info.peer_addr = peer;
+	ret = info->handle ? weft_pep_attach_ep(info->handle, *created) : 0;
 	if (ret)
 		weft_api_ep_destroy(*created);
 	return ret;
 }
 
-void weft_cm_abandon(struct weft_api_ep *ep)
+void weft_api_cm_reject_pending(struct weft_api_ep *ep)
 {
-	struct weft_connreq *request = ep->dialogue.name.version ? weft_connreq_take(ep) : NULL;
+	struct weft_connreq *request = ep->cm_info.listener_addr.version ? weft_connreq_take(ep) :
+									   NULL;
 
 	if (request)
-		weft_connreq_answer(request, NULL, (struct weft_body){ 0 });
+		weft_connreq_respond(request, NULL, (struct weft_body){ 0 });
 }
 
 static int check_kind(const struct weft_api_ep *ep)
 {
-	if (weft_inherited(ep->domain->fabric))
+	if (weft_fabric_inherited(ep->domain->fabric))
 		return -FI_EOPBADSTATE;
 	if (weft_ep_is_connected_kind(&ep->ep))
 		return 0;
-	return weft_refuse(EP_CTRL, FI_ENOSYS, "this type of endpoint has no connection\n");
+	return weft_api_error(EP_CTRL, FI_ENOSYS, "this type of endpoint has no connection\n");
 }
 
-int weft_cm_getpeer(struct fid_ep *fid, void *bytes, size_t *len)
+int weft_api_cm_getpeer(struct fid_ep *fid, void *bytes, size_t *len)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 	int ret;
@@ -95,9 +97,9 @@ int weft_cm_getpeer(struct fid_ep *fid, void *bytes, size_t *len)
 	ret = check_kind(ep);
 	if (ret)
 		return ret;
-	if (ep->ep.cm.state == WEFT_CM_IDLE && !ep->dialogue.name.version)
-		return weft_refuse(EP_CTRL, FI_ENOTCONN, "the endpoint has no peer yet\n");
-	return weft_give_name(&ep->dialogue.peer, ep->domain->addr_format, bytes, len);
+	if (ep->ep.cm.state == WEFT_CM_IDLE && !ep->cm_info.listener_addr.version)
+		return weft_api_error(EP_CTRL, FI_ENOTCONN, "the endpoint has no peer yet\n");
+	return weft_copy_name_out(&ep->cm_info.peer_addr, ep->domain->addr_format, bytes, len);
 }
 
 /* Enables an endpoint for its one connection. On success it has taken the control mutex. */
@@ -106,28 +108,28 @@ static int begin(struct weft_api_ep *ep, const void *data, size_t len, bool acce
 	int ret = !data && len ? -FI_EINVAL : check_kind(ep);
 
 	if (!ret)
-		ret = weft_control_begin(ep->domain);
+		ret = weft_control_lock(ep->domain);
 	if (ret)
 		return ret;
 	if (ep->ep.cm.state != WEFT_CM_IDLE)
-		ret = weft_refuse(
+		ret = weft_api_error(
 			EP_CTRL, ep->ep.cm.state == WEFT_CM_CONNECTED ? FI_EISCONN : FI_EOPBADSTATE,
 			"an endpoint serves one connection\n");
-	else if (accepting != (ep->dialogue.name.version != 0))
-		ret = weft_refuse(
+	else if (accepting != (ep->cm_info.listener_addr.version != 0))
+		ret = weft_api_error(
 			EP_CTRL, FI_EOPBADSTATE,
 			"an endpoint accepts if it was opened for a request, and otherwise connects\n");
 	else if (!weft_api_ep_eq(ep))
-		ret = weft_refuse(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
+		ret = weft_api_error(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
 	else
-		ret = weft_api_ep_enable(ep, WEFT_SIDES);
-	return ret ? weft_control_end(ep->domain, ret) : 0;
+		ret = weft_api_ep_enable(ep, WEFT_BOTH_SIDES);
+	return ret ? weft_control_unlock(ep->domain, ret) : 0;
 }
 
-int weft_cm_call(struct fid_ep *fid, const void *bytes, const void *data, size_t len)
+int weft_api_cm_connect(struct fid_ep *fid, const void *bytes, const void *data, size_t len)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
-	struct weft_addr listener = ep->dialogue.peer;
+	struct weft_addr listener = ep->cm_info.peer_addr;
 	struct weft_engine *engine;
 	int ret = check_kind(ep);
 
@@ -135,22 +137,22 @@ int weft_cm_call(struct fid_ep *fid, const void *bytes, const void *data, size_t
 		return ret;
 	if ((bytes && weft_addr_decode(&listener, ep->domain->addr_format, bytes, SIZE_MAX) < 0) ||
 	    !listener.port)
-		return weft_refuse(
+		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"fi_connect needs an address in the domain's format, with a port\n");
 	ret = begin(ep, data, len, false);
 	if (ret)
 		return ret;
-	weft_host_claim(&ep->domain->fabric->host, &listener);
-	ep->dialogue.peer = listener;
-	engine = weft_visit(&ep->ep.member);
+	weft_host_mark_local(&ep->domain->fabric->host, &listener);
+	ep->cm_info.peer_addr = listener;
+	engine = weft_engine_lock_remote(&ep->ep.member);
 	ret = weft_cm_connect(&ep->ep, &listener, weft_cm_data(data, len));
-	weft_socket_review(&ep->ep);
-	weft_end_visit(engine);
-	return weft_control_end(ep->domain, ret);
+	weft_socket_update(&ep->ep);
+	weft_engine_unlock_remote(engine);
+	return weft_control_unlock(ep->domain, ret);
 }
 
-int weft_cm_accept(struct fid_ep *fid, const void *data, size_t len)
+int weft_api_cm_accept(struct fid_ep *fid, const void *data, size_t len)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 	struct weft_connreq *request;
@@ -161,18 +163,19 @@ int weft_cm_accept(struct fid_ep *fid, const void *data, size_t len)
 		return ret;
 	request = weft_connreq_take(ep);
 	if (!request)
-		return weft_control_end(ep->domain, weft_refuse(EP_CTRL, FI_EOPBADSTATE,
-								"the request has been rejected\n"));
-	engine = weft_visit(&ep->ep.member);
-	ret = weft_cm_expect(&ep->ep, &ep->dialogue.way_back);
-	weft_end_visit(engine);
-	weft_control_end(ep->domain, 0);
-	weft_connreq_answer(request, ret ? NULL : &ep->ep.port.addr,
-			    weft_cm_data(data, ret ? 0 : len));
+		return weft_control_unlock(ep->domain,
+					   weft_api_error(EP_CTRL, FI_EOPBADSTATE,
+							  "the request has been rejected\n"));
+	engine = weft_engine_lock_remote(&ep->ep.member);
+	ret = weft_cm_expect(&ep->ep, &ep->cm_info.return_addr);
+	weft_engine_unlock_remote(engine);
+	weft_control_unlock(ep->domain, 0);
+	weft_connreq_respond(request, ret ? NULL : &ep->ep.transport.addr,
+			     weft_cm_data(data, ret ? 0 : len));
 	return ret;
 }
 
-int weft_cm_shutdown(struct fid_ep *fid, uint64_t flags)
+int weft_api_cm_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 	const int ret = check_kind(ep);
@@ -180,6 +183,6 @@ int weft_cm_shutdown(struct fid_ep *fid, uint64_t flags)
 	if (ret)
 		return ret;
 	if (flags)
-		return weft_refuse(EP_CTRL, FI_EBADFLAGS, "fi_shutdown takes no flags\n");
+		return weft_api_error(EP_CTRL, FI_EBADFLAGS, "fi_shutdown takes no flags\n");
 	return weft_ep_shut_down(&ep->ep);
 }

@@ -24,21 +24,21 @@ struct entry {
 
 struct pep {
 	struct fid_pep fid;
-	struct entry entry;
+	struct entry cm_handle;
 	struct weft_api_ep *ep;
 	struct fi_info *info; /* the pattern of each request's */
 	/* The fabric's mutex covers these. */
-	size_t holds; /* the application's, and one for each request */
+	size_t refcount; /* the application's, and one for each request */
 	bool closed;
 };
 
 struct weft_connreq {
 	struct fid fid;
-	struct entry entry;
+	struct entry cm_handle;
 	struct weft_peer *peer; /* the listener's */
-	struct weft_addr caller;
-	struct weft_addr way_back;
-	struct weft_api_ep *taker;
+	struct weft_addr peer_addr;
+	struct weft_addr return_addr;
+	struct weft_api_ep *accepting_ep;
 };
 
 static struct pep *pep_of(struct fid *fid)
@@ -53,7 +53,7 @@ static struct weft_fabric *fabric_of(const struct pep *pep)
 
 static struct entry *look_up(const struct weft_fabric *fabric, const struct fid *handle)
 {
-	weft_list_each(node, &fabric->handles) {
+	weft_list_each(node, &fabric->cm_handles) {
 		if (weft_container(node, struct entry, link)->fid == handle)
 			return weft_container(node, struct entry, link);
 	}
@@ -66,11 +66,11 @@ static void let_go(struct pep *pep)
 	size_t holds;
 
 	pthread_mutex_lock(&domain->fabric->mutex);
-	holds = --pep->holds;
+	holds = --pep->refcount;
 	pthread_mutex_unlock(&domain->fabric->mutex);
 	if (holds)
 		return;
-	weft_control_begin(domain);
+	weft_control_lock(domain);
 	weft_api_ep_close(pep->ep);
 	fi_close(&domain->fid.fid);
 	fi_freeinfo(pep->info);
@@ -80,9 +80,9 @@ static void let_go(struct pep *pep)
 /* Makes the request the caller's alone. The fabric's mutex is held. */
 static struct weft_connreq *withdraw(struct weft_connreq *request)
 {
-	weft_list_remove(&request->entry.link);
-	if (request->taker)
-		request->taker->dialogue.request = NULL;
+	weft_list_remove(&request->cm_handle.link);
+	if (request->accepting_ep)
+		request->accepting_ep->cm_info.connreq = NULL;
 	return request;
 }
 
@@ -92,19 +92,19 @@ struct weft_connreq *weft_connreq_take(struct weft_api_ep *ep)
 	struct weft_connreq *request;
 
 	pthread_mutex_lock(&fabric->mutex);
-	request = ep->dialogue.request ? withdraw(ep->dialogue.request) : NULL;
+	request = ep->cm_info.connreq ? withdraw(ep->cm_info.connreq) : NULL;
 	pthread_mutex_unlock(&fabric->mutex);
 	return request;
 }
 
-void weft_connreq_answer(struct weft_connreq *request, const struct weft_addr *accepted,
-			 struct weft_body data)
+void weft_connreq_respond(struct weft_connreq *request, const struct weft_addr *accepted,
+			  struct weft_body data)
 {
-	struct pep *pep = request->entry.pep;
-	struct weft_engine *engine = weft_visit(&pep->ep->ep.member);
+	struct pep *pep = request->cm_handle.pep;
+	struct weft_engine *engine = weft_engine_lock_remote(&pep->ep->ep.member);
 
-	weft_cm_answer(request->peer, accepted, data);
-	weft_end_visit(engine);
+	weft_cm_reply(request->peer, accepted, data);
+	weft_engine_unlock_remote(engine);
 	free(request);
 	let_go(pep);
 }
@@ -115,24 +115,25 @@ static int reject(const struct pep *pep, const struct fid *handle, struct weft_b
 	struct weft_connreq *request;
 	const struct entry *entry;
 
-	if (weft_inherited(fabric))
+	if (weft_fabric_inherited(fabric))
 		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&fabric->mutex);
 	entry = look_up(fabric, handle);
 	request = entry && entry->pep == pep && entry->request ? withdraw(entry->request) : NULL;
 	pthread_mutex_unlock(&fabric->mutex);
 	if (!request)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "the handle is no unanswered request of this listener\n");
-	weft_connreq_answer(request, NULL, data);
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the handle is no unanswered request of this listener\n");
+	weft_connreq_respond(request, NULL, data);
 	return 0;
 }
 
 static int request_close(struct fid *fid)
 {
-	const struct pep *pep = weft_container(fid, struct weft_connreq, fid)->entry.pep;
+	const struct pep *pep = weft_container(fid, struct weft_connreq, fid)->cm_handle.pep;
 
-	return weft_inherited(fabric_of(pep)) ? 0 : reject(pep, fid, (struct weft_body){ 0 });
+	return weft_fabric_inherited(fabric_of(pep)) ? 0 :
+						       reject(pep, fid, (struct weft_body){ 0 });
 }
 
 static struct fi_ops request_ops = {
@@ -143,11 +144,11 @@ static struct fi_ops request_ops = {
 
 static struct fi_info *describe_request(const struct pep *pep, const struct weft_addr *caller)
 {
-	const struct weft_places places = { pep->ep->domain->addr_format, pep->ep->ep.port.addr,
-					    .dest = *caller };
+	const struct weft_info_addrs addrs = { pep->ep->domain->addr_format,
+					       pep->ep->ep.transport.addr, .dest = *caller };
 	struct fi_info *info = weft_info_dup(pep->info);
 
-	if (!info || !weft_places_describe(info, &places))
+	if (!info || !weft_info_addrs_fill(info, &addrs))
 		return info;
 	fi_freeinfo(info);
 	return NULL;
@@ -155,10 +156,10 @@ static struct fi_info *describe_request(const struct pep *pep, const struct weft
 
 static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct weft_body data)
 {
-	const struct weft_api_ep *ep = weft_api_ep_around(listener);
+	const struct weft_api_ep *ep = weft_api_ep_from_proto(listener);
 	struct weft_connreq *request = malloc(sizeof(*request));
 	struct weft_fabric *fabric = ep->domain->fabric;
-	struct pep *pep = pep_of(ep->subject);
+	struct pep *pep = pep_of(ep->event_fid);
 	struct fi_info *info = describe_request(pep, &peer->conn.addr);
 	bool told = false;
 
@@ -166,21 +167,21 @@ static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct we
 	if (request && info && !pep->closed) {
 		*request = (struct weft_connreq){
 			.fid = { FI_CLASS_CONNREQ, NULL, &request_ops },
-			.entry = { .fid = &request->fid, .pep = pep, .request = request },
+			.cm_handle = { .fid = &request->fid, .pep = pep, .request = request },
 			.peer = peer,
-			.caller = peer->conn.addr,
-			.way_back = weft_conn_way_back(&peer->conn),
+			.peer_addr = peer->conn.addr,
+			.return_addr = weft_conn_reconnect_addr(&peer->conn),
 		};
 		info->handle = &request->fid;
 		if (weft_checker_is_msan()) {
-			weft_msan_give_info(&info);
-			weft_msan_give_object(&info->handle);
+			weft_msan_mark_info(&info);
+			weft_msan_wrap_object(&info->handle);
 		}
-		told = weft_eq_announce(ep->eq, FI_CONNREQ, ep->subject, info, data);
+		told = weft_eq_post_cm(ep->eq, FI_CONNREQ, ep->event_fid, info, data);
 	}
 	if (told) {
-		weft_list_append(&fabric->handles, &request->entry.link);
-		pep->holds++;
+		weft_list_append(&fabric->cm_handles, &request->cm_handle.link);
+		pep->refcount++;
 	}
 	pthread_mutex_unlock(&fabric->mutex);
 	if (!told) {
@@ -190,24 +191,25 @@ static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct we
 	return told;
 }
 
-static const struct weft_cm_user listener_user = { .asked = on_asked };
+static const struct weft_cm_callbacks listener_user = { .requested = on_asked };
 
 static int check_entry(const struct entry *entry, enum weft_ep_kind kind)
 {
-	if (!entry || (entry->request && entry->request->taker))
-		return weft_refuse(
+	if (!entry || (entry->request && entry->request->accepting_ep))
+		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"the handle is no passive endpoint or waiting request of this fabric\n");
 	if (entry->pep->ep->ep.attr.kind != kind)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "the handle is for another type of endpoint\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the handle is for another type of endpoint\n");
 	if (!entry->request && entry->pep->ep->ep.running)
-		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
-				   "a passive endpoint that listens keeps its address\n");
+		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
+				      "a passive endpoint that listens keeps its address\n");
 	return 0;
 }
 
-int weft_pep_place(struct weft_fabric *fabric, const struct fid *handle, struct weft_ep_attr *attr)
+int weft_pep_get_ep_addr(struct weft_fabric *fabric, const struct fid *handle,
+			 struct weft_ep_attr *attr)
 {
 	const struct entry *entry;
 	int ret;
@@ -220,7 +222,7 @@ int weft_pep_place(struct weft_fabric *fabric, const struct fid *handle, struct 
 
 		/* The caller goes on to whichever of our IP addresses it called. */
 		attr->addr = listener->attr.addr;
-		attr->addr.family = listener->port.addr.family;
+		attr->addr.family = listener->transport.addr.family;
 		attr->addr.port = 0;
 	}
 	pthread_mutex_unlock(&fabric->mutex);
@@ -229,20 +231,20 @@ int weft_pep_place(struct weft_fabric *fabric, const struct fid *handle, struct 
 
 static int give_request(struct weft_connreq *request, struct weft_api_ep *ep)
 {
-	const struct weft_api_ep *listener = request->entry.pep->ep;
-	const int ret = weft_clearance_follow(&ep->clearance, &listener->clearance,
-					      &listener->domain->clearance);
+	const struct weft_api_ep *listener = request->cm_handle.pep->ep;
+	const int ret = weft_api_creds_from_listener(&ep->creds, &listener->creds,
+						     &listener->domain->creds);
 
 	if (ret)
 		return ret;
-	ep->dialogue = (struct weft_dialogue){ listener->ep.port.addr, request->caller, request,
-					       request->way_back };
-	ep->ep.port.named = listener->ep.port.named;
-	request->taker = ep;
+	ep->cm_info = (struct weft_cm_info){ listener->ep.transport.addr, request->peer_addr,
+					     request, request->return_addr };
+	ep->ep.transport.explicit_port = listener->ep.transport.explicit_port;
+	request->accepting_ep = ep;
 	return 0;
 }
 
-int weft_pep_hand_over(const struct fid *handle, struct weft_api_ep *ep)
+int weft_pep_attach_ep(const struct fid *handle, struct weft_api_ep *ep)
 {
 	struct weft_fabric *fabric = ep->domain->fabric;
 	const struct entry *entry;
@@ -254,7 +256,7 @@ int weft_pep_hand_over(const struct fid *handle, struct weft_api_ep *ep)
 	if (!ret && entry->request)
 		ret = give_request(entry->request, ep);
 	else if (!ret)
-		weft_ports_swap_addresses(&entry->pep->ep->ep.port, &ep->ep.port);
+		weft_transports_swap_addresses(&entry->pep->ep->ep.transport, &ep->ep.transport);
 	pthread_mutex_unlock(&fabric->mutex);
 	return ret;
 }
@@ -266,29 +268,29 @@ static int pep_close(struct fid *fid)
 	struct weft_fabric *fabric = fabric_of(pep);
 	struct weft_list unwanted;
 
-	if (weft_inherited(fabric))
+	if (weft_fabric_inherited(fabric))
 		return 0;
 	weft_list_init(&unwanted);
 	pthread_mutex_lock(&fabric->mutex);
 	pep->closed = true;
-	weft_list_remove(&pep->entry.link);
-	weft_list_each(node, &fabric->handles) {
+	weft_list_remove(&pep->cm_handle.link);
+	weft_list_each(node, &fabric->cm_handles) {
 		const struct entry *entry = weft_container(node, struct entry, link);
 
-		if (entry->pep == pep && !entry->request->taker)
+		if (entry->pep == pep && !entry->request->accepting_ep)
 			weft_list_move(&unwanted, node);
 	}
 	pthread_mutex_unlock(&fabric->mutex);
 
 	/* The service thread tells the queue of a lost address. */
 	weft_service_pause();
-	weft_eq_forget(pep->ep->eq, fid);
-	weft_eq_release(pep->ep->eq);
+	weft_eq_purge(pep->ep->eq, fid);
+	weft_eq_unbind(pep->ep->eq);
 	pep->ep->eq = NULL;
 	weft_service_resume();
 	weft_list_each(node, &unwanted)
-		weft_connreq_answer(weft_container(node, struct entry, link)->request, NULL,
-				    (struct weft_body){ 0 });
+		weft_connreq_respond(weft_container(node, struct entry, link)->request, NULL,
+				     (struct weft_body){ 0 });
 	let_go(pep);
 	return 0;
 }
@@ -296,10 +298,10 @@ static int pep_close(struct fid *fid)
 static int pep_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 {
 	struct weft_api_ep *ep = pep_of(fid)->ep;
-	const int ret = weft_control_begin(ep->domain);
+	const int ret = weft_control_lock(ep->domain);
 
 	return ret ? ret :
-		     weft_control_end(ep->domain, weft_eq_hold(ep->domain->fabric, &ep->eq, eq));
+		     weft_control_unlock(ep->domain, weft_eq_bind(ep->domain->fabric, &ep->eq, eq));
 }
 
 static int pep_control(struct fid *fid, int command, void *arg)
@@ -310,12 +312,12 @@ static int pep_control(struct fid *fid, int command, void *arg)
 	if (command != FI_BACKLOG)
 		return -FI_ENOSYS;
 	if (!arg || *(const int *)arg < 1)
-		return weft_refuse(EP_CTRL, FI_EINVAL, "FI_BACKLOG takes a positive int\n");
-	engine = weft_visit(&ep->member);
+		return weft_api_error(EP_CTRL, FI_EINVAL, "FI_BACKLOG takes a positive int\n");
+	engine = weft_engine_lock_remote(&ep->member);
 	if (!engine)
 		return -FI_EOPBADSTATE;
-	ep->cm.backlog = weft_min((size_t) * (const int *)arg, WEFT_PORT_CHANS);
-	weft_end_visit(engine);
+	ep->cm.backlog = weft_min((size_t) * (const int *)arg, WEFT_TRANSPORT_CHANS_MAX);
+	weft_engine_unlock_remote(engine);
 	return 0;
 }
 
@@ -342,18 +344,19 @@ static int pep_setname(struct fid *fid, void *bytes, size_t len)
 static int pep_listen(struct fid_pep *fid)
 {
 	struct weft_api_ep *ep = pep_of(&fid->fid)->ep;
-	int ret = weft_control_begin(ep->domain);
+	int ret = weft_control_lock(ep->domain);
 
 	if (ret)
 		return ret;
 	if (!ep->eq)
-		ret = weft_refuse(EP_CTRL, FI_ENOEQ, "the passive endpoint has no event queue\n");
+		ret = weft_api_error(EP_CTRL, FI_ENOEQ,
+				     "the passive endpoint has no event queue\n");
 	else if (ep->ep.running)
-		ret = weft_refuse(EP_CTRL, FI_EOPBADSTATE,
-				  "the passive endpoint listens already\n");
+		ret = weft_api_error(EP_CTRL, FI_EOPBADSTATE,
+				     "the passive endpoint listens already\n");
 	else
 		ret = weft_api_ep_enable(ep, 0);
-	return weft_control_end(ep->domain, ret);
+	return weft_control_unlock(ep->domain, ret);
 }
 
 static int pep_reject(struct fid_pep *fid, struct fid *handle, const void *data, size_t len)
@@ -395,17 +398,17 @@ static struct fi_ops_cm cm_ops = {
 static int open_listener(struct pep *pep, struct weft_domain *domain, const struct fi_info *info)
 {
 	struct weft_ep_attr attr;
-	int ret = weft_api_ep_read(&attr, domain, info);
+	int ret = weft_api_ep_parse_info(&attr, domain, info);
 
 	if (ret)
 		return ret;
-	if (!weft_is_connected_kind(attr.kind) || domain->clearance.by_av)
-		return weft_refuse(
+	if (!weft_is_connected_kind(attr.kind) || domain->creds.keys_from_av)
+		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"a passive endpoint needs a connected type, and no FI_AV_AUTH_KEY\n");
 	attr.caps &= WEFT_COMM;
-	weft_control_begin(domain);
-	return weft_control_end(domain, weft_api_ep_create(domain, info, &attr, &pep->ep));
+	weft_control_lock(domain);
+	return weft_control_unlock(domain, weft_api_ep_create(domain, info, &attr, &pep->ep));
 }
 
 int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fid_pep **fid,
@@ -434,13 +437,13 @@ int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fi
 		return ret;
 	}
 	pep->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &fid_ops }, &ep_ops, &cm_ops };
-	pep->entry = (struct entry){ .fid = &pep->fid.fid, .pep = pep };
+	pep->cm_handle = (struct entry){ .fid = &pep->fid.fid, .pep = pep };
 	pep->info = pattern;
-	pep->holds = 1;
-	pep->ep->subject = &pep->fid.fid;
+	pep->refcount = 1;
+	pep->ep->event_fid = &pep->fid.fid;
 	pep->ep->ep.cm = (struct weft_cm){ WEFT_CM_LISTENING, &listener_user, .backlog = BACKLOG };
 	pthread_mutex_lock(&fabric->mutex);
-	weft_list_append(&fabric->handles, &pep->entry.link);
+	weft_list_append(&fabric->cm_handles, &pep->cm_handle.link);
 	pthread_mutex_unlock(&fabric->mutex);
 	*fid = &pep->fid;
 	return 0;

@@ -41,26 +41,26 @@ static bool has_news(struct weft_wait *wait)
 {
 	struct weft_api_cntr *api = weft_container(wait, struct weft_api_cntr, cntr.wait);
 	const uint64_t errors = api->cntr.errors;
-	const bool failures = errors != api->errors_seen && errors != api->errors_tried;
+	const bool failures = errors != api->errors_seen && errors != api->errors_signaled;
 
-	api->errors_tried = errors;
+	api->errors_signaled = errors;
 	return see(api, VALUE) || failures;
 }
 
 static uint64_t read_field(struct weft_api_cntr *api, enum field field)
 {
 	struct weft_wait *wait = &api->cntr.wait;
-	struct weft_engine *engine = weft_enter(&wait->member);
+	struct weft_engine *engine = weft_engine_lock(&wait->member);
 	uint64_t number;
 
 	if (!engine)
 		return *number_of(api, field);
 	weft_wait_poll(wait);
-	weft_engine_settle(engine);
+	weft_engine_flush_deferred(engine);
 	number = *number_of(api, field);
 	if (see(api, field))
 		wait->idle = 0;
-	weft_wait_leave(wait, engine);
+	weft_wait_unlock(wait, engine);
 	return number;
 }
 
@@ -77,18 +77,18 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 static int change(struct fid_cntr *fid, enum field field, enum change how, uint64_t amount)
 {
 	struct weft_api_cntr *api = cntr_of(&fid->fid);
-	struct weft_engine *engine = weft_enter(&api->cntr.wait.member);
+	struct weft_engine *engine = weft_engine_lock(&api->cntr.wait.member);
 	uint64_t *number = number_of(api, field);
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	*number = how == ADD ? *number + amount : amount;
 	if (field == ERRORS && how == SET)
-		api->errors_seen = api->errors_tried = amount;
-	api->edited = (struct weft_cntr_mark){ api->cntr.value, api->cntr.errors,
-					       api->edited.edits + 1 };
+		api->errors_seen = api->errors_signaled = amount;
+	api->last_edit = (struct weft_cntr_snapshot){ api->cntr.value, api->cntr.errors,
+						      api->last_edit.edits + 1 };
 	weft_cntr_changed(&api->cntr);
-	weft_leave(engine);
+	weft_engine_unlock(engine);
 	return 0;
 }
 
@@ -149,10 +149,10 @@ static int cntr_control(struct fid *fid, int command, void *arg)
 
 static bool has_triggered_work(struct weft_cntr *cntr)
 {
-	struct weft_engine *engine = weft_visit(&cntr->wait.member);
-	const bool found = cntr->waiting || cntr->holds;
+	struct weft_engine *engine = weft_engine_lock_remote(&cntr->wait.member);
+	const bool found = cntr->trigger_count || cntr->pending_updates;
 
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 	return found;
 }
 
@@ -161,21 +161,21 @@ static int cntr_close(struct fid *fid)
 	struct weft_api_cntr *cntr = cntr_of(fid);
 	struct weft_domain *domain = cntr->domain;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	if (cntr->users || has_triggered_work(&cntr->cntr))
-		return weft_control_end(
+		return weft_control_unlock(
 			domain,
-			weft_refuse(
+			weft_api_error(
 				CNTR, FI_EBUSY,
 				"an endpoint, region, trigger or poll set still has the counter\n"));
-	weft_waitobj_stop(&cntr->waitobj);
-	weft_list_remove(&cntr->cntr.link);
+	weft_waitobj_fini(&cntr->waitobj);
+	weft_list_remove(&cntr->cntr.entry);
 	weft_triggers_fini(&cntr->cntr);
 	weft_wait_fini(&cntr->cntr.wait, &domain->pd.engines);
 	free(cntr);
 	domain->users--;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static struct fi_ops fid_ops = {
@@ -197,7 +197,7 @@ static struct fi_ops_cntr cntr_ops = {
 
 int weft_cntr_trywait(struct fid *fid)
 {
-	return fid->ops == &fid_ops ? weft_waitobj_try(&cntr_of(fid)->waitobj) : -FI_EINVAL;
+	return fid->ops == &fid_ops ? weft_waitobj_trywait(&cntr_of(fid)->waitobj) : -FI_EINVAL;
 }
 
 struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain)
@@ -208,9 +208,10 @@ struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *
 static int check_attr(const struct fi_cntr_attr *attr)
 {
 	if (!attr || attr->events != FI_CNTR_EVENTS_COMP)
-		return weft_refuse(CNTR, FI_EINVAL, "a counter counts FI_CNTR_EVENTS_COMP alone\n");
+		return weft_api_error(CNTR, FI_EINVAL,
+				      "a counter counts FI_CNTR_EVENTS_COMP alone\n");
 	if (attr->flags)
-		return weft_refuse(CNTR, FI_EBADFLAGS, "a counter takes no flags\n");
+		return weft_api_error(CNTR, FI_EBADFLAGS, "a counter takes no flags\n");
 	return weft_waitobj_check(attr->wait_obj);
 }
 
@@ -222,33 +223,33 @@ int weft_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr, str
 	int ret = check_attr(attr);
 
 	if (!ret)
-		ret = weft_control_begin(domain);
+		ret = weft_control_lock(domain);
 	if (ret)
 		return ret;
-	cntr = weft_alloc_apart(sizeof(*cntr));
+	cntr = weft_alloc_cache_aligned(sizeof(*cntr));
 	if (!cntr)
-		return weft_control_end(domain, -FI_ENOMEM);
+		return weft_control_unlock(domain, -FI_ENOMEM);
 	ret = weft_wait_init(&cntr->cntr.wait, &domain->pd.engines,
 			     attr->wait_obj != FI_WAIT_YIELD);
 	if (ret)
 		goto free_cntr;
 	cntr->waitobj = (struct weft_waitobj){ .wait = &cntr->cntr.wait,
 					       .kind = attr->wait_obj,
-					       .has_news = has_news };
-	ret = weft_waitobj_start(&cntr->waitobj, attr->wait_set, domain->fabric);
+					       .is_ready = has_news };
+	ret = weft_waitobj_init(&cntr->waitobj, attr->wait_set, domain->fabric);
 	if (ret)
 		goto fini_wait;
 
 	cntr->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &fid_ops }, &cntr_ops };
 	cntr->domain = domain;
-	weft_list_append(&domain->pd.cntrs, &cntr->cntr.link);
+	weft_list_append(&domain->pd.cntrs, &cntr->cntr.entry);
 	domain->users++;
 	*fid = &cntr->fid;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 
 fini_wait:
 	weft_wait_fini(&cntr->cntr.wait, &domain->pd.engines);
 free_cntr:
 	free(cntr);
-	return weft_control_end(domain, ret);
+	return weft_control_unlock(domain, ret);
 }

@@ -33,19 +33,19 @@ WEFT_INLINE ssize_t read_held(struct weft_cq *cq, void *buf, size_t count, fi_ad
 	}
 	if (weft_unlikely(weft_cq_error_next(cq)))
 		return -FI_EAVAIL;
-	return weft_cq_spilled(cq) ? 0 : -FI_EAGAIN;
+	return weft_cq_queued(cq) ? 0 : -FI_EAGAIN;
 }
 
 static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct weft_cq *cq = &cq_of(&fid->fid)->cq;
-	struct weft_engine *engine = weft_enter(&cq->wait.member);
+	struct weft_engine *engine = weft_engine_lock(&cq->wait.member);
 	ssize_t ret;
 
 	if (weft_unlikely(!engine))
 		return -FI_EOPBADSTATE;
 	ret = read_held(cq, buf, count, sources);
-	weft_wait_leave(&cq->wait, engine);
+	weft_wait_unlock(&cq->wait, engine);
 	return ret;
 }
 
@@ -101,10 +101,10 @@ static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 
 	memcpy(out, &cqe->entry, sizeof(cqe->entry));
 	out->olen = error->olen;
-	out->err = weft_errno_of(error->err);
+	out->err = weft_nak_errno(error->err);
 	out->prov_errno = error->err;
-	weft_error_data_give(error->data, error->data_len, names_peer(error->err), cq->err_data,
-			     &out->err_data, has_size ? &out->err_data_size : NULL);
+	weft_err_data_copy_out(error->data, error->data_len, names_peer(error->err), cq->err_data,
+			       &out->err_data, has_size ? &out->err_data_size : NULL);
 	if (FI_VERSION_GE(version, FI_VERSION(1, 20)))
 		memcpy((char *)out + WEFT_ERR_ENTRY_1_5, &cqe->source, sizeof(cqe->source));
 }
@@ -112,7 +112,7 @@ static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out, uint64_t flags)
 {
 	struct weft_api_cq *cq = cq_of(&fid->fid);
-	struct weft_engine *engine = weft_enter(&cq->cq.wait.member);
+	struct weft_engine *engine = weft_engine_lock(&cq->cq.wait.member);
 	struct weft_cq_error error;
 	struct weft_cqe cqe;
 	bool found;
@@ -123,7 +123,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out, uint6
 	if (found)
 		give_error(cq, &cqe, out);
 	/* A program that only peeks polls by errors alone, and must give way like any other. */
-	weft_wait_leave(&cq->cq.wait, engine);
+	weft_wait_unlock(&cq->cq.wait, engine);
 	return found ? 1 : -FI_EAGAIN;
 }
 
@@ -131,19 +131,19 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out, uint6
 static int cq_signal(struct fid_cq *fid)
 {
 	struct weft_wait *wait = &cq_of(&fid->fid)->cq.wait;
-	struct weft_engine *engine = weft_visit(&wait->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&wait->member);
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	weft_wait_interrupt(wait);
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 	return 0;
 }
 
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	return weft_error_text(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
+	return weft_api_strerror(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
 }
 
 static int cq_control(struct fid *fid, int command, void *arg)
@@ -156,17 +156,17 @@ static int cq_close(struct fid *fid)
 	struct weft_api_cq *cq = cq_of(fid);
 	struct weft_domain *domain = cq->domain;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	if (cq->users)
-		return weft_control_end(
-			domain, weft_refuse(CQ, FI_EBUSY,
-					    "an endpoint or a poll set still has the queue\n"));
-	weft_waitobj_stop(&cq->waitobj);
+		return weft_control_unlock(
+			domain, weft_api_error(CQ, FI_EBUSY,
+					       "an endpoint or a poll set still has the queue\n"));
+	weft_waitobj_fini(&cq->waitobj);
 	weft_cq_fini(&cq->cq, &domain->pd.engines);
 	free(cq);
 	domain->users--;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static struct fi_ops fid_ops = {
@@ -188,12 +188,12 @@ static struct fi_ops_cq cq_ops = {
 
 static bool has_news(struct weft_wait *wait)
 {
-	return weft_cq_has_news(weft_container(wait, struct weft_cq, wait));
+	return weft_cq_is_readable(weft_container(wait, struct weft_cq, wait));
 }
 
 int weft_cq_trywait(struct fid *fid)
 {
-	return fid->ops == &fid_ops ? weft_waitobj_try(&cq_of(fid)->waitobj) : -FI_EINVAL;
+	return fid->ops == &fid_ops ? weft_waitobj_trywait(&cq_of(fid)->waitobj) : -FI_EINVAL;
 }
 
 struct weft_api_cq *weft_cq_from(struct fid *fid, const struct weft_domain *domain)
@@ -218,10 +218,10 @@ static int check_attr(const struct fi_cq_attr *attr)
 {
 	if (!attr || attr->format >= WEFT_COUNT(entry_sizes) ||
 	    attr->wait_cond > FI_CQ_COND_THRESHOLD)
-		return weft_refuse(CQ, FI_EINVAL, "unknown format or wait_cond\n");
+		return weft_api_error(CQ, FI_EINVAL, "unknown format or wait_cond\n");
 	if (attr->flags & ~FI_AFFINITY)
-		return weft_refuse(CQ, FI_EBADFLAGS,
-				   "a completion queue takes FI_AFFINITY alone\n");
+		return weft_api_error(CQ, FI_EBADFLAGS,
+				      "a completion queue takes FI_AFFINITY alone\n");
 	return weft_waitobj_check(attr->wait_obj);
 }
 
@@ -233,20 +233,20 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 	int ret = check_attr(attr);
 
 	if (!ret)
-		ret = weft_control_begin(domain);
+		ret = weft_control_lock(domain);
 	if (ret)
 		return ret;
-	cq = weft_alloc_apart(sizeof(*cq));
+	cq = weft_alloc_cache_aligned(sizeof(*cq));
 	if (!cq)
-		return weft_control_end(domain, -FI_ENOMEM);
+		return weft_control_unlock(domain, -FI_ENOMEM);
 	ret = weft_cq_init(&cq->cq, &domain->pd.engines, entry_sizes[attr->format],
 			   attr->wait_obj != FI_WAIT_YIELD);
 	if (ret)
 		goto free_cq;
 	cq->waitobj = (struct weft_waitobj){ .wait = &cq->cq.wait,
 					     .kind = attr->wait_obj,
-					     .has_news = has_news };
-	ret = weft_waitobj_start(&cq->waitobj, attr->wait_set, domain->fabric);
+					     .is_ready = has_news };
+	ret = weft_waitobj_init(&cq->waitobj, attr->wait_set, domain->fabric);
 	if (ret)
 		goto fini_cq;
 
@@ -261,11 +261,11 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 		attr->wait_cond = FI_CQ_COND_NONE;
 	domain->users++;
 	*fid = &cq->fid;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 
 fini_cq:
 	weft_cq_fini(&cq->cq, &domain->pd.engines);
 free_cq:
 	free(cq);
-	return weft_control_end(domain, ret);
+	return weft_control_unlock(domain, ret);
 }

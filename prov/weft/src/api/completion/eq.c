@@ -39,7 +39,7 @@ struct eq {
 	struct fid_eq fid;
 	struct weft_fabric *fabric;
 	enum fi_wait_obj wait_obj;
-	struct weft_set_member in_set;
+	struct weft_waitset_member set_member;
 	bool writable;
 	atomic_size_t users;
 	pthread_mutex_t mutex;
@@ -96,7 +96,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len
 	struct eq *eq = eq_of(&fid->fid);
 	ssize_t ret;
 
-	if (weft_inherited(eq->fabric))
+	if (weft_fabric_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
 	/* An atfork handler may be polling for an event that the service thread has to deliver. */
 	weft_fork_yield();
@@ -124,8 +124,8 @@ static ssize_t take_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t f
 	out->data = 0;
 	out->err = error->err;
 	out->prov_errno = error->err;
-	weft_error_data_give(error->data, error->len, names_peer(error->err), eq->err_data,
-			     &out->err_data, has_size ? &out->err_data_size : NULL);
+	weft_err_data_copy_out(error->data, error->len, names_peer(error->err), eq->err_data,
+			       &out->err_data, has_size ? &out->err_data_size : NULL);
 	if (!(flags & FI_PEEK))
 		drop(eq, &error->link, error);
 	return has_size ? sizeof(*out) : offsetof(struct fi_eq_err_entry, err_data_size);
@@ -136,7 +136,7 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uin
 	struct eq *eq = eq_of(&fid->fid);
 	ssize_t ret;
 
-	if (weft_inherited(eq->fabric))
+	if (weft_fabric_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&eq->mutex);
 	ret = take_error(eq, entry, flags);
@@ -164,10 +164,11 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf, size
 	struct event *event;
 	bool fits;
 
-	if (weft_inherited(eq->fabric))
+	if (weft_fabric_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
 	if (!eq->writable)
-		return weft_refuse(EQ, FI_EINVAL, "the event queue was opened without FI_WRITE\n");
+		return weft_api_error(EQ, FI_EINVAL,
+				      "the event queue was opened without FI_WRITE\n");
 	event = len < INT32_MAX ?
 			make_event(type, (struct weft_body){ buf, len }, (struct weft_body){ 0 }) :
 			NULL;
@@ -201,29 +202,30 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t le
 static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	return weft_error_text(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
+	return weft_api_strerror(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
 }
 
 static int eq_control(struct fid *fid, int command, void *arg)
 {
 	const struct eq *eq = eq_of(fid);
 
-	if (weft_inherited(eq->fabric))
+	if (weft_fabric_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
-	if (eq->in_set.set)
-		return weft_waitset_control(eq->in_set.set, command, arg);
-	return weft_waitobj_answer(eq->wait_obj, eq->fd, command, arg);
+	if (eq->set_member.set)
+		return weft_waitset_control(eq->set_member.set, command, arg);
+	return weft_waitobj_get(eq->wait_obj, eq->fd, command, arg);
 }
 
 static int eq_close(struct fid *fid)
 {
 	struct eq *eq = eq_of(fid);
 
-	if (weft_inherited(eq->fabric))
+	if (weft_fabric_inherited(eq->fabric))
 		return 0;
 	if (eq->users)
-		return weft_refuse(EQ, FI_EBUSY, "an object is still bound to the event queue\n");
-	weft_waitset_leave(&eq->in_set);
+		return weft_api_error(EQ, FI_EBUSY,
+				      "an object is still bound to the event queue\n");
+	weft_waitset_leave(&eq->set_member);
 	weft_list_each(node, &eq->events)
 		free(weft_container(node, struct event, link));
 	weft_fd_close(&eq->fd);
@@ -248,11 +250,12 @@ static struct fi_ops_eq eq_ops = {
 	.strerror = eq_strerror,
 };
 
-static enum weft_outlook look(struct weft_set_member *member, bool arm)
+static enum weft_wait_status look(struct weft_waitset_member *member, bool arm)
 {
-	struct eq *eq = weft_container(member, struct eq, in_set);
+	struct eq *eq = weft_container(member, struct eq, set_member);
 
-	return eq_read(&eq->fid, NULL, NULL, 0, FI_PEEK) == -FI_EAGAIN ? WEFT_QUIET : WEFT_NEWS;
+	return eq_read(&eq->fid, NULL, NULL, 0, FI_PEEK) == -FI_EAGAIN ? WEFT_WAIT_ARMED :
+									 WEFT_WAIT_READY;
 }
 
 int weft_eq_trywait(struct fid *fid)
@@ -261,26 +264,27 @@ int weft_eq_trywait(struct fid *fid)
 
 	if (fid->ops != &fid_ops)
 		return -FI_EINVAL;
-	if (weft_inherited(eq->fabric))
+	if (weft_fabric_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
-	if (eq->in_set.set)
-		return weft_waitset_try(eq->in_set.set);
+	if (eq->set_member.set)
+		return weft_waitset_trywait(eq->set_member.set);
 	if (!weft_waitobj_has_fd(eq->wait_obj))
-		return weft_refuse(EQ, FI_EINVAL, "fi_trywait needs an object with a descriptor\n");
-	return look(&eq->in_set, true) == WEFT_QUIET ? 0 : -FI_EAGAIN;
+		return weft_api_error(EQ, FI_EINVAL,
+				      "fi_trywait needs an object with a descriptor\n");
+	return look(&eq->set_member, true) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
 }
 
-int weft_eq_hold(const struct weft_fabric *fabric, _Atomic(struct fid *) *slot, struct fid *eq)
+int weft_eq_bind(const struct weft_fabric *fabric, _Atomic(struct fid *) *slot, struct fid *eq)
 {
 	if (!eq || eq->ops != &fid_ops || eq_of(eq)->fabric != fabric || *slot)
-		return weft_refuse(EQ, FI_EINVAL,
-				   "only one event queue, of the same fabric, can be bound\n");
+		return weft_api_error(EQ, FI_EINVAL,
+				      "only one event queue, of the same fabric, can be bound\n");
 	eq_of(eq)->users++;
 	*slot = eq;
 	return 0;
 }
 
-void weft_eq_release(struct fid *eq)
+void weft_eq_unbind(struct fid *eq)
 {
 	if (eq)
 		eq_of(eq)->users--;
@@ -300,8 +304,8 @@ static bool post(struct eq *eq, struct event *event, const struct fid *about, st
 	return true;
 }
 
-bool weft_eq_announce(struct fid *fid, uint32_t type, struct fid *about, struct fi_info *info,
-		      struct weft_body data)
+bool weft_eq_post_cm(struct fid *fid, uint32_t type, struct fid *about, struct fi_info *info,
+		     struct weft_body data)
 {
 	const struct fi_eq_cm_entry entry = { about, info };
 	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
@@ -309,7 +313,7 @@ bool weft_eq_announce(struct fid *fid, uint32_t type, struct fid *about, struct 
 	return post(eq_of(fid), make_event(type, head, data), about, info);
 }
 
-bool weft_eq_complete(struct fid *fid, uint32_t type, struct fid *about)
+bool weft_eq_post_event(struct fid *fid, uint32_t type, struct fid *about)
 {
 	const struct fi_eq_entry entry = { .fid = about, .context = about->context };
 	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
@@ -337,7 +341,7 @@ static void report(struct eq *eq, struct fid *about, int err, struct weft_body d
 	free(error);
 }
 
-void weft_eq_report(struct fid *fid, struct fid *about, int err, const struct weft_addr *addr)
+void weft_eq_post_error(struct fid *fid, struct fid *about, int err, const struct weft_addr *addr)
 {
 	char text[WEFT_ADDR_MAX];
 
@@ -345,12 +349,12 @@ void weft_eq_report(struct fid *fid, struct fid *about, int err, const struct we
 	report(eq_of(fid), about, err, (struct weft_body){ (const void *)text, strlen(text) + 1 });
 }
 
-void weft_eq_report_refusal(struct fid *fid, struct fid *about, struct weft_body data)
+void weft_eq_post_reject(struct fid *fid, struct fid *about, struct weft_body data)
 {
 	report(eq_of(fid), about, FI_ECONNREFUSED, data);
 }
 
-void weft_eq_forget(struct fid *fid, const struct fid *about)
+void weft_eq_purge(struct fid *fid, const struct fid *about)
 {
 	struct eq *eq;
 
@@ -384,11 +388,11 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 
 	if (ret)
 		return ret;
-	if (weft_inherited(fabric))
+	if (weft_fabric_inherited(fabric))
 		return -FI_EOPBADSTATE;
 	if (attr->flags & ~(FI_WRITE | FI_AFFINITY))
-		return weft_refuse(EQ, FI_EBADFLAGS,
-				   "an event queue takes FI_WRITE and FI_AFFINITY\n");
+		return weft_api_error(EQ, FI_EBADFLAGS,
+				      "an event queue takes FI_WRITE and FI_AFFINITY\n");
 	eq = malloc(sizeof(*eq));
 	if (!eq)
 		return -FI_ENOMEM;
@@ -409,9 +413,9 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 	weft_list_init(&eq->events);
 	weft_list_init(&eq->errors);
 	fabric->users++;
-	eq->in_set = (struct weft_set_member){ .fd = eq->fd, .look = look };
+	eq->set_member = (struct weft_waitset_member){ .fd = eq->fd, .poll = look };
 	if (attr->wait_obj == FI_WAIT_SET)
-		ret = weft_waitset_join(&eq->in_set, attr->wait_set, fabric);
+		ret = weft_waitset_join(&eq->set_member, attr->wait_set, fabric);
 	if (ret) {
 		eq_close(&eq->fid.fid);
 		return ret;

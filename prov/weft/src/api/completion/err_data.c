@@ -11,8 +11,8 @@
 #define DOTS "..."
 #define TEXT_MAX 192
 
-void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t *spare,
-			  void **err_data, size_t *size)
+void weft_err_data_copy_out(const void *data, size_t len, bool is_text, uint8_t *spare,
+			    void **err_data, size_t *size)
 {
 	char *own = size && *size ? *err_data : NULL;
 	const size_t given = own ? weft_min(len, *size) : len;
@@ -22,7 +22,7 @@ void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t *s
 		*size = given;
 	if (!own) {
 		*err_data = len ? memcpy(spare, data, len) : NULL;
-		weft_mark_written(spare, len);
+		weft_mark_defined(spare, len);
 		return;
 	}
 	memcpy(own, data, given);
@@ -31,13 +31,13 @@ void weft_error_data_give(const void *data, size_t len, bool is_text, uint8_t *s
 		*own = '\0';
 	if (is_text && given < len)
 		memcpy(own + given - marked, &DOTS[sizeof(DOTS) - marked], marked);
-	weft_mark_written(own, weft_max(given, is_text));
+	weft_mark_defined(own, weft_max(given, is_text));
 }
 
-const char *weft_error_text(int prov_errno, const char *address, char *buf, size_t len)
+const char *weft_api_strerror(int prov_errno, const char *address, char *buf, size_t len)
 {
 	static _Thread_local char spare[TEXT_MAX];
-	const char *text = weft_text_of(prov_errno < 0 ? -prov_errno : prov_errno);
+	const char *text = weft_nak_strerror(prov_errno < 0 ? -prov_errno : prov_errno);
 	const bool named = address && !strncmp(address, ADDRESS_START, strlen(ADDRESS_START));
 
 	if (!buf || !len) {

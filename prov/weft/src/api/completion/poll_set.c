@@ -12,7 +12,7 @@ struct member {
 	struct fid *fid;
 	struct weft_api_cq *cq; /* one of these two */
 	struct weft_api_cntr *cntr;
-	struct weft_cntr_mark told; /* the counter when this set last reported it */
+	struct weft_cntr_snapshot told; /* the counter when this set last reported it */
 };
 
 struct pollset {
@@ -36,10 +36,11 @@ static size_t *users_of(const struct member *member)
 static bool take_change(struct member *member)
 {
 	const struct weft_api_cntr *api = member->cntr;
-	const struct weft_cntr_mark then = member->told.edits == api->edited.edits ? member->told :
-										     api->edited;
+	const struct weft_cntr_snapshot then = member->told.edits == api->last_edit.edits ?
+						       member->told :
+						       api->last_edit;
 
-	member->told = (struct weft_cntr_mark){ api->cntr.value, api->cntr.errors, then.edits };
+	member->told = (struct weft_cntr_snapshot){ api->cntr.value, api->cntr.errors, then.edits };
 	return then.value != api->cntr.value || then.errors != api->cntr.errors;
 }
 
@@ -47,15 +48,15 @@ static bool take_change(struct member *member)
 static bool drive(struct member *member, bool room)
 {
 	struct weft_wait *wait = member->cq ? &member->cq->cq.wait : &member->cntr->cntr.wait;
-	struct weft_engine *engine = weft_enter(&wait->member);
+	struct weft_engine *engine = weft_engine_lock(&wait->member);
 	bool news;
 
 	weft_wait_poll(wait);
-	weft_engine_settle(engine);
-	news = room && (member->cq ? weft_cq_has_news(&member->cq->cq) : take_change(member));
+	weft_engine_flush_deferred(engine);
+	news = room && (member->cq ? weft_cq_is_readable(&member->cq->cq) : take_change(member));
 	if (news)
 		wait->idle = 0;
-	weft_wait_leave(wait, engine);
+	weft_wait_unlock(wait, engine);
 	return news;
 }
 
@@ -65,10 +66,10 @@ static int set_poll(struct fid_poll *fid, void **contexts, int count)
 	struct weft_list reported;
 	int found = 0;
 
-	if (weft_inherited(set->domain->fabric))
+	if (weft_fabric_inherited(set->domain->fabric))
 		return -FI_EOPBADSTATE;
 	if (count < 0 || (count && !contexts))
-		return weft_refuse(DOMAIN, FI_EINVAL, "fi_poll needs an array for its count\n");
+		return weft_api_error(DOMAIN, FI_EINVAL, "fi_poll needs an array for its count\n");
 	weft_list_init(&reported);
 	pthread_mutex_lock(&set->mutex);
 	weft_list_each(node, &set->members) {
@@ -104,11 +105,11 @@ static int add(struct pollset *set, struct fid *fid)
 	struct member *member;
 
 	if (!cq && !cntr)
-		return weft_refuse(
+		return weft_api_error(
 			DOMAIN, FI_EINVAL,
 			"a poll set takes completion queues and counters of its domain\n");
 	if (find(set, fid))
-		return weft_refuse(DOMAIN, FI_EALREADY, "it is in the poll set already\n");
+		return weft_api_error(DOMAIN, FI_EALREADY, "it is in the poll set already\n");
 	member = malloc(sizeof(*member));
 	if (!member)
 		return -FI_ENOMEM;
@@ -123,7 +124,7 @@ static int del(struct pollset *set, struct fid *fid)
 	struct member *member = find(set, fid);
 
 	if (!member)
-		return weft_refuse(DOMAIN, FI_ENOENT, "it is not in the poll set\n");
+		return weft_api_error(DOMAIN, FI_ENOENT, "it is not in the poll set\n");
 	--*users_of(member);
 	weft_list_remove(&member->link);
 	free(member);
@@ -136,16 +137,16 @@ static int change(struct pollset *set, struct fid *fid, uint64_t flags,
 	int ret;
 
 	if (flags)
-		return weft_refuse(DOMAIN, FI_EBADFLAGS, "changing a poll set takes no flags\n");
+		return weft_api_error(DOMAIN, FI_EBADFLAGS, "changing a poll set takes no flags\n");
 	if (!fid)
-		return weft_refuse(DOMAIN, FI_EINVAL, "changing a poll set needs an object\n");
-	ret = weft_control_begin(set->domain);
+		return weft_api_error(DOMAIN, FI_EINVAL, "changing a poll set needs an object\n");
+	ret = weft_control_lock(set->domain);
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&set->mutex);
 	ret = how(set, fid);
 	pthread_mutex_unlock(&set->mutex);
-	return weft_control_end(set->domain, ret);
+	return weft_control_unlock(set->domain, ret);
 }
 
 static int set_add(struct fid_poll *fid, struct fid *member, uint64_t flags)
@@ -163,15 +164,16 @@ static int set_close(struct fid *fid)
 	struct pollset *set = set_of(fid);
 	struct weft_domain *domain = set->domain;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	if (!weft_list_empty(&set->members))
-		return weft_control_end(domain, weft_refuse(DOMAIN, FI_EBUSY,
-							    "the poll set still has members\n"));
+		return weft_control_unlock(domain,
+					   weft_api_error(DOMAIN, FI_EBUSY,
+							  "the poll set still has members\n"));
 	pthread_mutex_destroy(&set->mutex);
 	free(set);
 	domain->users--;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static struct fi_ops fid_ops = {
@@ -193,10 +195,10 @@ int weft_pollset_open(struct fid_domain *domain_fid, struct fi_poll_attr *attr,
 	struct weft_domain *domain = weft_container(domain_fid, struct weft_domain, fid);
 	struct pollset *set;
 
-	if (weft_inherited(domain->fabric))
+	if (weft_fabric_inherited(domain->fabric))
 		return -FI_EOPBADSTATE;
 	if (attr && attr->flags)
-		return weft_refuse(DOMAIN, FI_EBADFLAGS, "a poll set takes no flags\n");
+		return weft_api_error(DOMAIN, FI_EBADFLAGS, "a poll set takes no flags\n");
 	set = malloc(sizeof(*set));
 	if (!set)
 		return -FI_ENOMEM;

@@ -11,7 +11,7 @@ int weft_waitobj_check(enum fi_wait_obj wait_obj)
 	if (weft_waitobj_has_fd(wait_obj) || wait_obj == FI_WAIT_NONE ||
 	    wait_obj == FI_WAIT_YIELD || wait_obj == FI_WAIT_SET)
 		return 0;
-	return weft_refuse(
+	return weft_api_error(
 		CORE, FI_ENOSYS,
 		"wait_obj must be FI_WAIT_NONE, _UNSPEC, _SET, _FD, _POLLFD or _YIELD, not %d\n",
 		wait_obj);
@@ -32,7 +32,7 @@ static int give_list(struct fi_wait_pollfd *list, int fd)
 	return 0;
 }
 
-int weft_waitobj_answer(enum fi_wait_obj wait_obj, int fd, int command, void *arg)
+int weft_waitobj_get(enum fi_wait_obj wait_obj, int fd, int command, void *arg)
 {
 	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
 		return -FI_ENOSYS;
@@ -55,31 +55,31 @@ int weft_waitobj_control(const struct weft_waitobj *obj, int command, void *arg)
 	struct weft_engine *engine;
 	int fd;
 
-	if (obj->in_set.set)
-		return weft_waitset_control(obj->in_set.set, command, arg);
+	if (obj->set_member.set)
+		return weft_waitset_control(obj->set_member.set, command, arg);
 	if (command != FI_GETWAIT || !arg || !weft_waitobj_has_fd(obj->kind))
-		return weft_waitobj_answer(obj->kind, -1, command, arg);
-	engine = weft_visit(&obj->wait->member);
+		return weft_waitobj_get(obj->kind, -1, command, arg);
+	engine = weft_engine_lock_remote(&obj->wait->member);
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	fd = weft_wait_fd(obj->wait);
-	weft_end_visit(engine);
-	return fd < 0 ? fd : weft_waitobj_answer(obj->kind, fd, command, arg);
+	weft_engine_unlock_remote(engine);
+	return fd < 0 ? fd : weft_waitobj_get(obj->kind, fd, command, arg);
 }
 
-static enum weft_outlook look(const struct weft_waitobj *obj, bool arm)
+static enum weft_wait_status look(const struct weft_waitobj *obj, bool arm)
 {
 	struct weft_wait *wait = obj->wait;
 
 	/* A signal that came before this call must not be slept through. */
 	if (wait->interrupt_pending) {
 		wait->interrupt_pending = false;
-		return WEFT_NEWS;
+		return WEFT_WAIT_READY;
 	}
 	weft_wait_poll(wait);
-	if (obj->has_news(wait))
-		return WEFT_NEWS;
-	return arm && weft_wait_arm(wait) ? WEFT_QUIET : WEFT_RESTLESS;
+	if (obj->is_ready(wait))
+		return WEFT_WAIT_READY;
+	return arm && weft_wait_arm(wait) ? WEFT_WAIT_ARMED : WEFT_WAIT_POLL_AGAIN;
 }
 
 static int try_wait(const struct weft_waitobj *obj)
@@ -88,45 +88,45 @@ static int try_wait(const struct weft_waitobj *obj)
 
 	if (fd < 0)
 		return fd;
-	return look(obj, true) == WEFT_QUIET ? 0 : -FI_EAGAIN;
+	return look(obj, true) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
 }
 
-int weft_waitobj_try(const struct weft_waitobj *obj)
+int weft_waitobj_trywait(const struct weft_waitobj *obj)
 {
 	struct weft_engine *engine;
 	int ret;
 
-	if (obj->in_set.set)
-		return weft_waitset_try(obj->in_set.set);
+	if (obj->set_member.set)
+		return weft_waitset_trywait(obj->set_member.set);
 	if (!weft_waitobj_has_fd(obj->kind))
-		return weft_refuse(CORE, FI_EINVAL,
-				   "fi_trywait needs an object with a descriptor\n");
-	engine = weft_enter(&obj->wait->member);
+		return weft_api_error(CORE, FI_EINVAL,
+				      "fi_trywait needs an object with a descriptor\n");
+	engine = weft_engine_lock(&obj->wait->member);
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	ret = try_wait(obj);
-	weft_leave(engine);
+	weft_engine_unlock(engine);
 	return ret;
 }
 
 /* A wait set is the fabric's, so the threading model of a domain does not cover its caller. */
-static enum weft_outlook look_for_set(struct weft_set_member *member, bool arm)
+static enum weft_wait_status look_for_set(struct weft_waitset_member *member, bool arm)
 {
-	const struct weft_waitobj *obj = weft_container(member, struct weft_waitobj, in_set);
+	const struct weft_waitobj *obj = weft_container(member, struct weft_waitobj, set_member);
 	struct weft_wait *wait = obj->wait;
-	struct weft_engine *engine = weft_visit(&wait->member);
-	enum weft_outlook outlook;
+	struct weft_engine *engine = weft_engine_lock_remote(&wait->member);
+	enum weft_wait_status status;
 
 	/* A signal is for the set too, although it has ended a blocking call on the member. */
-	wait->interrupt_pending |= wait->interrupts != wait->interrupts_told;
-	wait->interrupts_told = wait->interrupts;
-	outlook = look(obj, arm);
-	weft_end_visit(engine);
-	return outlook;
+	wait->interrupt_pending |= wait->interrupts != wait->interrupts_reported;
+	wait->interrupts_reported = wait->interrupts;
+	status = look(obj, arm);
+	weft_engine_unlock_remote(engine);
+	return status;
 }
 
-int weft_waitobj_start(struct weft_waitobj *obj, struct fid_wait *set,
-		       const struct weft_fabric *fabric)
+int weft_waitobj_init(struct weft_waitobj *obj, struct fid_wait *set,
+		      const struct weft_fabric *fabric)
 {
 	int fd;
 
@@ -138,13 +138,13 @@ int weft_waitobj_start(struct weft_waitobj *obj, struct fid_wait *set,
 		return fd;
 	if (obj->kind != FI_WAIT_SET)
 		return 0;
-	obj->in_set = (struct weft_set_member){ .fd = fd,
-						.echo = &obj->wait->echo,
-						.look = look_for_set };
-	return weft_waitset_join(&obj->in_set, set, fabric);
+	obj->set_member = (struct weft_waitset_member){ .fd = fd,
+							.set_event_fd = &obj->wait->set_event,
+							.poll = look_for_set };
+	return weft_waitset_join(&obj->set_member, set, fabric);
 }
 
-void weft_waitobj_stop(struct weft_waitobj *obj)
+void weft_waitobj_fini(struct weft_waitobj *obj)
 {
-	weft_waitset_leave(&obj->in_set);
+	weft_waitset_leave(&obj->set_member);
 }

@@ -12,25 +12,25 @@
 struct weft_waitobj {
 	struct weft_wait *wait;
 	enum fi_wait_obj kind;
-	bool (*has_news)(struct weft_wait *wait); /* asked with the engine held */
-	struct weft_set_member in_set;
+	bool (*is_ready)(struct weft_wait *wait); /* asked with the engine held */
+	struct weft_waitset_member set_member;
 };
 
 /*
  * These two need the control mutex. The first takes an object whose in_set is zeros, and whose
  * other members are set. With FI_WAIT_SET it joins @set.
  */
-int weft_waitobj_start(struct weft_waitobj *obj, struct fid_wait *set,
-		       const struct weft_fabric *fabric);
-void weft_waitobj_stop(struct weft_waitobj *obj);
+int weft_waitobj_init(struct weft_waitobj *obj, struct fid_wait *set,
+		      const struct weft_fabric *fabric);
+void weft_waitobj_fini(struct weft_waitobj *obj);
 /* fi_control() and fi_trywait(). A wait set answers for its members. */
 int weft_waitobj_control(const struct weft_waitobj *obj, int command, void *arg);
-int weft_waitobj_try(const struct weft_waitobj *obj);
+int weft_waitobj_trywait(const struct weft_waitobj *obj);
 
 /* 0, or -FI_ENOSYS for a kind of wait object that weft lacks. */
 int weft_waitobj_check(enum fi_wait_obj wait_obj);
 /* FI_GETWAIT and FI_GETWAITOBJ, for an object whose descriptor is @fd. */
-int weft_waitobj_answer(enum fi_wait_obj wait_obj, int fd, int command, void *arg);
+int weft_waitobj_get(enum fi_wait_obj wait_obj, int fd, int command, void *arg);
 
 static inline bool weft_waitobj_has_fd(enum fi_wait_obj wait_obj)
 {

@@ -16,7 +16,7 @@ struct weft_waitset {
 	struct weft_fabric *fabric;
 	enum fi_wait_obj wait_obj;
 	int fd; /* an epoll of the members', and of the echo */
-	int echo; /* an event that members set, and that only a look clears */
+	int event_fd; /* an event that members set, and that only a look clears */
 	pthread_mutex_t mutex;
 	struct weft_list members;
 };
@@ -32,25 +32,26 @@ static bool may_sleep(const struct weft_waitset *set)
 }
 
 /* Every member is driven, so that a busy one cannot starve those behind it. */
-static enum weft_outlook look(struct weft_waitset *set)
+static enum weft_wait_status look(struct weft_waitset *set)
 {
-	enum weft_outlook outlook = may_sleep(set) ? WEFT_QUIET : WEFT_RESTLESS;
+	enum weft_wait_status status = may_sleep(set) ? WEFT_WAIT_ARMED : WEFT_WAIT_POLL_AGAIN;
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&set->mutex);
 	if (may_sleep(set))
-		weft_event_clear(set->echo);
+		weft_event_clear(set->event_fd);
 	weft_list_each(node, &set->members) {
-		struct weft_set_member *member = weft_container(node, struct weft_set_member, link);
-		const enum weft_outlook found = member->look(member, outlook == WEFT_QUIET);
+		struct weft_waitset_member *member =
+			weft_container(node, struct weft_waitset_member, entry);
+		const enum weft_wait_status found = member->poll(member, status == WEFT_WAIT_ARMED);
 
-		if (found > outlook)
-			outlook = found;
+		if (found > status)
+			status = found;
 	}
 	pthread_mutex_unlock(&set->mutex);
 	pthread_setcancelstate(cancel_state, NULL);
-	return outlook;
+	return status;
 }
 
 static int set_wait(struct fid_wait *fid, int timeout)
@@ -59,16 +60,16 @@ static int set_wait(struct fid_wait *fid, int timeout)
 	struct pollfd event = { .fd = set->fd, .events = POLLIN };
 	const uint64_t deadline = weft_deadline(timeout);
 
-	if (weft_inherited(set->fabric))
+	if (weft_fabric_inherited(set->fabric))
 		return -FI_EOPBADSTATE;
 	for (;;) {
-		const enum weft_outlook outlook = look(set);
+		const enum weft_wait_status status = look(set);
 
-		if (outlook == WEFT_NEWS)
+		if (status == WEFT_WAIT_READY)
 			return 0;
 		if (weft_now() >= deadline)
 			return -FI_ETIMEDOUT;
-		if (outlook == WEFT_QUIET) {
+		if (status == WEFT_WAIT_ARMED) {
 			poll(&event, 1, weft_timeout_ms(deadline));
 		} else {
 			pthread_testcancel();
@@ -77,21 +78,21 @@ static int set_wait(struct fid_wait *fid, int timeout)
 	}
 }
 
-int weft_waitset_try(struct weft_waitset *set)
+int weft_waitset_trywait(struct weft_waitset *set)
 {
-	if (weft_inherited(set->fabric))
+	if (weft_fabric_inherited(set->fabric))
 		return -FI_EOPBADSTATE;
 	if (!may_sleep(set))
-		return weft_refuse(FABRIC, FI_EINVAL,
-				   "fi_trywait needs a wait set with a descriptor\n");
-	return look(set) == WEFT_QUIET ? 0 : -FI_EAGAIN;
+		return weft_api_error(FABRIC, FI_EINVAL,
+				      "fi_trywait needs a wait set with a descriptor\n");
+	return look(set) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
 }
 
 int weft_waitset_control(const struct weft_waitset *set, int command, void *arg)
 {
-	if (weft_inherited(set->fabric))
+	if (weft_fabric_inherited(set->fabric))
 		return -FI_EOPBADSTATE;
-	return weft_waitobj_answer(set->wait_obj, set->fd, command, arg);
+	return weft_waitobj_get(set->wait_obj, set->fd, command, arg);
 }
 
 static int set_control(struct fid *fid, int command, void *arg)
@@ -104,15 +105,15 @@ static int set_close(struct fid *fid)
 	struct weft_waitset *set = set_of(fid);
 	bool used;
 
-	if (weft_inherited(set->fabric))
+	if (weft_fabric_inherited(set->fabric))
 		return 0;
 	pthread_mutex_lock(&set->mutex);
 	used = !weft_list_empty(&set->members);
 	pthread_mutex_unlock(&set->mutex);
 	if (used)
-		return weft_refuse(FABRIC, FI_EBUSY,
-				   "a queue or counter of the wait set is still open\n");
-	weft_fd_close(&set->echo);
+		return weft_api_error(FABRIC, FI_EBUSY,
+				      "a queue or counter of the wait set is still open\n");
+	weft_fd_close(&set->event_fd);
 	weft_fd_close(&set->fd);
 	pthread_mutex_destroy(&set->mutex);
 	set->fabric->users--;
@@ -131,37 +132,37 @@ static struct fi_ops_wait wait_ops = {
 	.wait = set_wait,
 };
 
-int weft_waitset_trywait(struct fid *fid)
+int weft_waitset_trywait_fid(struct fid *fid)
 {
-	return fid->ops == &fid_ops ? weft_waitset_try(set_of(fid)) : -FI_EINVAL;
+	return fid->ops == &fid_ops ? weft_waitset_trywait(set_of(fid)) : -FI_EINVAL;
 }
 
-int weft_waitset_join(struct weft_set_member *member, struct fid_wait *fid,
+int weft_waitset_join(struct weft_waitset_member *member, struct fid_wait *fid,
 		      const struct weft_fabric *fabric)
 {
 	struct weft_waitset *set;
 	int ret;
 
 	if (!fid || fid->fid.ops != &fid_ops || set_of(&fid->fid)->fabric != fabric)
-		return weft_refuse(FABRIC, FI_EINVAL,
-				   "FI_WAIT_SET needs a wait_set of the same fabric\n");
+		return weft_api_error(FABRIC, FI_EINVAL,
+				      "FI_WAIT_SET needs a wait_set of the same fabric\n");
 	set = set_of(&fid->fid);
 	ret = weft_epoll_set(set->fd, EPOLL_CTL_ADD, member->fd, EPOLLIN, NULL);
 	if (ret)
-		return weft_refuse(FABRIC, -ret, "cannot add to the wait set: %s\n",
-				   fi_strerror(-ret));
+		return weft_api_error(FABRIC, -ret, "cannot add to the wait set: %s\n",
+				      fi_strerror(-ret));
 	pthread_mutex_lock(&set->mutex);
 	member->set = set;
-	if (member->echo)
-		*member->echo = set->echo;
-	weft_list_append(&set->members, &member->link);
+	if (member->set_event_fd)
+		*member->set_event_fd = set->event_fd;
+	weft_list_append(&set->members, &member->entry);
 	/* A thread that is asleep on the set has not armed this one. */
-	member->look(member, may_sleep(set));
+	member->poll(member, may_sleep(set));
 	pthread_mutex_unlock(&set->mutex);
 	return 0;
 }
 
-void weft_waitset_leave(struct weft_set_member *member)
+void weft_waitset_leave(struct weft_waitset_member *member)
 {
 	struct weft_waitset *set = member->set;
 
@@ -169,7 +170,7 @@ void weft_waitset_leave(struct weft_set_member *member)
 		return;
 	pthread_mutex_lock(&set->mutex);
 	weft_epoll_set(set->fd, EPOLL_CTL_DEL, member->fd, 0, NULL);
-	weft_list_remove(&member->link);
+	weft_list_remove(&member->entry);
 	pthread_mutex_unlock(&set->mutex);
 	member->set = NULL;
 }
@@ -177,10 +178,10 @@ void weft_waitset_leave(struct weft_set_member *member)
 static int check_attr(const struct fi_wait_attr *attr)
 {
 	if (!attr || attr->wait_obj == FI_WAIT_NONE || attr->wait_obj == FI_WAIT_SET)
-		return weft_refuse(FABRIC, FI_EINVAL,
-				   "a wait set needs a wait object of its own\n");
+		return weft_api_error(FABRIC, FI_EINVAL,
+				      "a wait set needs a wait object of its own\n");
 	if (attr->flags)
-		return weft_refuse(FABRIC, FI_EBADFLAGS, "a wait set takes no flags\n");
+		return weft_api_error(FABRIC, FI_EBADFLAGS, "a wait set takes no flags\n");
 	return weft_waitobj_check(attr->wait_obj);
 }
 
@@ -188,7 +189,7 @@ int weft_waitset_open(struct fid_fabric *fabric_fid, struct fi_wait_attr *attr,
 		      struct fid_wait **fid)
 {
 	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
-	int ret = weft_inherited(fabric) ? -FI_EOPBADSTATE : check_attr(attr);
+	int ret = weft_fabric_inherited(fabric) ? -FI_EOPBADSTATE : check_attr(attr);
 	struct weft_waitset *set;
 
 	if (ret)
@@ -201,14 +202,14 @@ int weft_waitset_open(struct fid_fabric *fabric_fid, struct fi_wait_attr *attr,
 		.fabric = fabric,
 		.wait_obj = attr->wait_obj,
 		.fd = weft_epoll_open(),
-		.echo = weft_event_open(),
+		.event_fd = weft_event_open(),
 	};
-	if (set->fd < 0 || set->echo < 0)
-		ret = set->fd < 0 ? set->fd : set->echo;
+	if (set->fd < 0 || set->event_fd < 0)
+		ret = set->fd < 0 ? set->fd : set->event_fd;
 	else
-		ret = weft_epoll_set(set->fd, EPOLL_CTL_ADD, set->echo, EPOLLIN, NULL);
+		ret = weft_epoll_set(set->fd, EPOLL_CTL_ADD, set->event_fd, EPOLLIN, NULL);
 	if (ret) {
-		weft_fd_close(&set->echo);
+		weft_fd_close(&set->event_fd);
 		weft_fd_close(&set->fd);
 		free(set);
 		return ret;

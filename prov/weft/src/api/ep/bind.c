@@ -32,34 +32,35 @@ void weft_bindings_release(const struct weft_bindings *bindings)
 	}
 }
 
-static int bind_av(const struct weft_handle *handle, struct weft_api_av *av)
+static int bind_av(const struct weft_ep_handle *handle, struct weft_api_av *av)
 {
 	const struct weft_api_ep *ep = handle->ep;
 
 	/* Programs bind a scalable endpoint's to each of its contexts too. */
-	if (ep->has_sides && ep->ep.av == &av->av)
+	if (ep->ctx_sides && ep->ep.av == &av->av)
 		return 0;
 	if (ep->ep.av)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "the endpoint already has an address vector\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the endpoint already has an address vector\n");
 	if (ep->ep.running || ep->ep.starting)
-		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
-				   "an address vector is bound before fi_enable\n");
-	weft_each_of_chain(link, ep) {
+		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
+				      "an address vector is bound before fi_enable\n");
+	weft_api_ep_each_ctx(link, ep)
+	{
 		link->ep.av = &av->av;
-		weft_list_append(&av->eps, &link->av_link);
+		weft_list_append(&av->eps, &link->av_entry);
 	}
 	return 0;
 }
 
 /* A context takes the flags of its own direction, and leaves any others. */
-static int bind_cq(const struct weft_handle *handle, struct weft_api_cq *cq, uint64_t flags)
+static int bind_cq(const struct weft_ep_handle *handle, struct weft_api_cq *cq, uint64_t flags)
 {
 	const uint64_t sides = flags & handle->sides;
 	int ret;
 
-	if (!sides || (flags & ~(WEFT_SIDES | FI_SELECTIVE_COMPLETION)))
-		return weft_refuse(
+	if (!sides || (flags & ~(WEFT_BOTH_SIDES | FI_SELECTIVE_COMPLETION)))
+		return weft_api_error(
 			EP_CTRL, FI_EBADFLAGS,
 			"a completion queue is bound for FI_TRANSMIT, FI_RECV or both\n");
 	ret = weft_ep_bind_cq(&handle->ep->ep, &cq->cq, sides, flags & FI_SELECTIVE_COMPLETION);
@@ -68,40 +69,41 @@ static int bind_cq(const struct weft_handle *handle, struct weft_api_cq *cq, uin
 	return ret;
 }
 
-static int bind_cntr(const struct weft_handle *handle, struct weft_api_cntr *cntr, uint64_t flags)
+static int bind_cntr(const struct weft_ep_handle *handle, struct weft_api_cntr *cntr,
+		     uint64_t flags)
 {
 	const uint64_t roles = flags & counted_by(handle->sides);
 	int ret;
 
-	if (!roles || (flags & ~counted_by(WEFT_SIDES)))
-		return weft_refuse(EP_CTRL, FI_EBADFLAGS,
-				   "a counter is bound for kinds of operation\n");
+	if (!roles || (flags & ~counted_by(WEFT_BOTH_SIDES)))
+		return weft_api_error(EP_CTRL, FI_EBADFLAGS,
+				      "a counter is bound for kinds of operation\n");
 	ret = weft_ep_bind_cntr(&handle->ep->ep, &cntr->cntr, roles);
 	if (!ret)
 		cntr->users += (size_t)__builtin_popcountll(roles);
 	return ret;
 }
 
-int weft_handle_bind(const struct weft_handle *handle, struct fid *other, uint64_t flags)
+int weft_ep_handle_bind(const struct weft_ep_handle *handle, struct fid *other, uint64_t flags)
 {
 	struct weft_api_ep *ep = handle->ep;
 	struct weft_api_av *av = weft_av_from(other, ep->domain);
 	struct weft_api_cq *cq = weft_cq_from(other, ep->domain);
 	struct weft_api_cntr *cntr = weft_cntr_from(other, ep->domain);
 
-	if (ep->ep.attr.portless)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "a shared context has the bindings of its endpoints\n");
+	if (ep->ep.attr.is_srx)
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "a shared context has the bindings of its endpoints\n");
 	if (av)
 		return bind_av(handle, av);
 	if (other->fclass == FI_CLASS_EQ)
-		return weft_eq_hold(ep->domain->fabric, &weft_api_ep_first(ep)->eq, other);
+		return weft_eq_bind(ep->domain->fabric, &weft_api_ep_first(ep)->eq, other);
 	if (ep->ep.socket)
-		return weft_refuse(
+		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"a socket endpoint binds only an EQ, and an AV of its own domain\n");
 	if (!handle->sides)
-		return weft_refuse(
+		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"a scalable endpoint binds an AV or EQ, and its contexts the rest\n");
 	if (cq)
@@ -109,8 +111,8 @@ int weft_handle_bind(const struct weft_handle *handle, struct fid *other, uint64
 	if (cntr)
 		return bind_cntr(handle, cntr, flags);
 	if (other->fclass == FI_CLASS_STX_CTX || other->fclass == FI_CLASS_SRX_CTX)
-		return weft_shared_bind(ep, other);
-	return weft_refuse(
+		return weft_shared_ctx_bind(ep, other);
+	return weft_api_error(
 		EP_CTRL, FI_EINVAL,
 		"an endpoint binds an EQ, or an AV, CQ, counter or shared context of its own domain\n");
 }

@@ -9,27 +9,27 @@
 
 #include "api/objects.h"
 
-#define weft_each_of_chain(link, ep) \
+#define weft_api_ep_each_ctx(link, ep) \
 	for (struct weft_api_ep * (link) = weft_api_ep_first(ep); (link); (link) = (link)->next)
 
 /* ep.c */
 
 /* Creates an endpoint or a chain. A failure leaves nothing behind. */
-typedef int weft_api_ep_make_fn(struct weft_domain *domain, const struct fi_info *info,
-				struct weft_ep_attr attr, struct weft_api_ep **made);
+typedef int weft_api_ep_create_fn(struct weft_domain *domain, const struct fi_info *info,
+				  struct weft_ep_attr attr, struct weft_api_ep **made);
 
 /* Reads @info, has @make create it, and presents it. Takes the mutex itself. */
 int weft_api_ep_open(struct fid_domain *domain, const struct fi_info *info, size_t fclass,
-		     weft_api_ep_make_fn *make, struct fid_ep **fid, void *context);
+		     weft_api_ep_create_fn *make, struct fid_ep **fid, void *context);
 /* Checks the fi_info of an endpoint, and reads it. Needs no lock. */
-int weft_api_ep_read(struct weft_ep_attr *attr, const struct weft_domain *domain,
-		     const struct fi_info *info);
+int weft_api_ep_parse_info(struct weft_ep_attr *attr, const struct weft_domain *domain,
+			   const struct fi_info *info);
 /* It has no handle yet. @info is NULL for a shared context, which has no keys. */
 int weft_api_ep_create(struct weft_domain *domain, const struct fi_info *info,
 		       const struct weft_ep_attr *attr, struct weft_api_ep **created);
 /* Gives it its handle. */
-struct fid_ep *weft_api_ep_present(struct weft_api_ep *ep, const struct fi_info *info,
-				   size_t fclass, void *context);
+struct fid_ep *weft_api_ep_init_handle(struct weft_api_ep *ep, const struct fi_info *info,
+				       size_t fclass, void *context);
 /* For a chain that has never run, or has been stopped. */
 void weft_api_ep_destroy(struct weft_api_ep *ep);
 /* Stops and destroys it, and gives the mutex up. */
@@ -38,11 +38,11 @@ void weft_api_ep_close(struct weft_api_ep *ep);
 int weft_api_ep_enable(struct weft_api_ep *ep, uint64_t sides);
 /* Takes the size, order and tclass of a transmit context, where they are not zero. */
 void weft_api_ep_apply_tx_attr(struct weft_api_ep *ep, const struct fi_tx_attr *attr);
-int weft_api_ep_move(struct weft_api_ep *ep, const struct weft_addr *addr);
+int weft_api_ep_set_addr(struct weft_api_ep *ep, const struct weft_addr *addr);
 
 /* binding.c */
 
-int weft_handle_bind(const struct weft_handle *handle, struct fid *other, uint64_t flags);
+int weft_ep_handle_bind(const struct weft_ep_handle *handle, struct fid *other, uint64_t flags);
 
 /* The queues and counters that some sides of one endpoint keep from closing. */
 struct weft_bindings {
@@ -56,8 +56,8 @@ void weft_bindings_release(const struct weft_bindings *bindings);
 /* handle.c */
 
 /* @parent may be NULL. Both sets of flags start empty. */
-void weft_handle_init(struct weft_handle *handle, struct weft_api_ep *ep,
-		      struct weft_handle *parent, size_t fclass, void *context);
+void weft_ep_handle_init(struct weft_ep_handle *handle, struct weft_api_ep *ep,
+			 struct weft_ep_handle *parent, size_t fclass, void *context);
 
 /* option.c. These take the mutex themselves. */
 
@@ -66,7 +66,7 @@ int weft_api_ep_setopt(struct weft_api_ep *ep, int level, int name, const void *
 int weft_api_ep_getname(const struct weft_api_ep *ep, void *bytes, size_t *len);
 int weft_api_ep_setname(struct weft_api_ep *ep, const void *bytes, size_t len);
 /* Gives an address as fi_getname() does. */
-int weft_give_name(const struct weft_addr *addr, uint32_t format, void *bytes, size_t *len);
+int weft_copy_name_out(const struct weft_addr *addr, uint32_t format, void *bytes, size_t *len);
 
 /* sep.c. These take the mutex themselves. */
 
@@ -78,10 +78,10 @@ int weft_sep_rx_ctx(struct fid_ep *sep, int index, struct fi_rx_attr *attr, stru
 /* shared.c */
 
 /* Binds a shared context of either direction. */
-int weft_shared_bind(struct weft_api_ep *ep, struct fid *other);
+int weft_shared_ctx_bind(struct weft_api_ep *ep, struct fid *other);
 /* Whether an endpoint that is about to run suits the shared context that it has, if any. */
-int weft_shared_check(const struct weft_api_ep *ep);
+int weft_shared_ctx_check(const struct weft_api_ep *ep);
 /* The endpoint has stopped. */
-void weft_shared_release(struct weft_api_ep *ep);
+void weft_shared_ctx_release(struct weft_api_ep *ep);
 
 #endif

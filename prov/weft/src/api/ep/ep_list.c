@@ -7,7 +7,7 @@
 static struct {
 	pthread_mutex_t life; /* adding and removing; taken before the service's locks */
 	struct weft_list eps;
-	struct weft_monitor monitor;
+	struct weft_iface_monitor monitor;
 	struct weft_service_client inquiries;
 	bool monitoring;
 	bool answering;
@@ -41,7 +41,8 @@ __attribute__((constructor)) static void hook_fork(void)
 static void review_all(const struct weft_ifaces *list)
 {
 	weft_list_each(node, &roster.eps)
-		weft_uplink_review(weft_container(node, struct weft_api_ep, roster_link), list);
+		weft_netdev_state_update(weft_container(node, struct weft_api_ep, list_entry),
+					 list);
 }
 
 static bool started(int ret, const char *consequence)
@@ -56,49 +57,49 @@ static void add(struct weft_api_ep *ep)
 	struct weft_ifaces list;
 
 	if (!roster.monitoring)
-		roster.monitoring = started(weft_monitor_start(&roster.monitor, review_all),
+		roster.monitoring = started(weft_iface_monitor_start(&roster.monitor, review_all),
 					    "changes to interfaces will go unseen");
 	if (!roster.answering)
-		roster.answering = started(weft_inquiries_start(&roster.inquiries),
+		roster.answering = started(weft_stats_server_start(&roster.inquiries),
 					   "other processes cannot ask for statistics");
 	weft_service_pause();
-	weft_list_append(&roster.eps, &ep->roster_link);
+	weft_list_append(&roster.eps, &ep->list_entry);
 	/* With no monitor, a link that is down now would be taken to stay down. */
 	if (roster.monitoring && !weft_ifaces_read(&list, false)) {
-		weft_uplink_review(ep, &list);
+		weft_netdev_state_update(ep, &list);
 		weft_ifaces_free(&list);
 	}
 	weft_service_resume();
 }
 
-void weft_roster_add(struct weft_api_ep *ep)
+void weft_ep_list_add(struct weft_api_ep *ep)
 {
 	lock();
-	if (weft_list_empty(&ep->roster_link))
+	if (weft_list_empty(&ep->list_entry))
 		add(ep);
 	unlock();
 }
 
-void weft_roster_remove(struct weft_api_ep *ep)
+void weft_ep_list_remove(struct weft_api_ep *ep)
 {
 	if (!ep->ep.running)
 		return;
 	lock();
 	weft_service_pause();
-	weft_list_detach(&ep->roster_link);
+	weft_list_detach(&ep->list_entry);
 	weft_service_resume();
 	if (weft_list_empty(&roster.eps)) {
 		if (roster.answering)
-			weft_inquiries_stop(&roster.inquiries);
+			weft_stats_server_stop(&roster.inquiries);
 		if (roster.monitoring)
-			weft_monitor_stop(&roster.monitor);
+			weft_iface_monitor_stop(&roster.monitor);
 		roster.answering = false;
 		roster.monitoring = false;
 	}
 	unlock();
 }
 
-const struct weft_list *weft_roster(void)
+const struct weft_list *weft_ep_list(void)
 {
 	return &roster.eps;
 }

@@ -12,10 +12,10 @@
 #include "api/objects.h"
 
 /* Each does nothing the second time. */
-void weft_roster_add(struct weft_api_ep *ep);
-void weft_roster_remove(struct weft_api_ep *ep);
+void weft_ep_list_add(struct weft_api_ep *ep);
+void weft_ep_list_remove(struct weft_api_ep *ep);
 
 /* Of roster_link. For the service thread, or a thread that has paused it. */
-const struct weft_list *weft_roster(void);
+const struct weft_list *weft_ep_list(void);
 
 #endif

@@ -12,52 +12,53 @@
 #include "proto/msg/recv.h"
 #include "proto/msg/send.h"
 
-static struct weft_handle *handle_of(struct fid *fid)
+static struct weft_ep_handle *handle_of(struct fid *fid)
 {
-	return weft_container(fid, struct weft_handle, fid.fid);
+	return weft_container(fid, struct weft_ep_handle, fid.fid);
 }
 
-static bool is_context(const struct weft_handle *handle)
+static bool is_context(const struct weft_ep_handle *handle)
 {
 	return handle->parent && handle->parent->sides != handle->sides;
 }
 
 /* The mutex is given up meanwhile. */
-static void stop_context(const struct weft_handle *handle)
+static void stop_context(const struct weft_ep_handle *handle)
 {
 	struct weft_api_ep *ep = handle->ep;
 	const struct weft_bindings bindings = weft_bindings_of(&ep->ep, handle->sides);
 
-	weft_control_end(ep->domain, 0);
+	weft_control_unlock(ep->domain, 0);
 	weft_ep_stop_side(&ep->ep, handle->sides);
-	weft_control_begin(ep->domain);
+	weft_control_lock(ep->domain);
 	weft_bindings_release(&bindings);
-	ep->open_sides &= ~handle->sides;
+	ep->open_ctx_sides &= ~handle->sides;
 }
 
-static int check_idle(const struct weft_handle *handle)
+static int check_idle(const struct weft_ep_handle *handle)
 {
 	if (handle->users)
-		return weft_refuse(
+		return weft_api_error(
 			EP_CTRL, FI_EBUSY,
 			"its aliases, contexts, groups or the endpoints that share it must be closed first\n");
-	if (!handle->parent && handle->ep->regions)
-		return weft_refuse(MR, FI_EBUSY,
-				   "FI_MR_ENDPOINT: the endpoint's regions must be closed first\n");
+	if (!handle->parent && handle->ep->bound_mrs)
+		return weft_api_error(
+			MR, FI_EBUSY,
+			"FI_MR_ENDPOINT: the endpoint's regions must be closed first\n");
 	return 0;
 }
 
 static int handle_close(struct fid *fid)
 {
-	struct weft_handle *handle = handle_of(fid);
+	struct weft_ep_handle *handle = handle_of(fid);
 	struct weft_domain *domain = handle->ep->domain;
 	int ret;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	ret = check_idle(handle);
 	if (ret)
-		return weft_control_end(domain, ret);
+		return weft_control_unlock(domain, ret);
 	if (!handle->parent) {
 		weft_api_ep_close(handle->ep);
 		return 0;
@@ -66,51 +67,51 @@ static int handle_close(struct fid *fid)
 		stop_context(handle);
 	handle->parent->users--;
 	free(handle);
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static int handle_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	const struct weft_handle *handle = handle_of(fid);
+	const struct weft_ep_handle *handle = handle_of(fid);
 	struct weft_domain *domain = handle->ep->domain;
-	const int ret = other ? weft_control_begin(domain) : -FI_EINVAL;
+	const int ret = other ? weft_control_lock(domain) : -FI_EINVAL;
 
-	return ret ? ret : weft_control_end(domain, weft_handle_bind(handle, other, flags));
+	return ret ? ret : weft_control_unlock(domain, weft_ep_handle_bind(handle, other, flags));
 }
 
 /* A context need not be told its direction. */
-static int change_op_flags(struct weft_handle *handle, int command, uint64_t *flags)
+static int change_op_flags(struct weft_ep_handle *handle, int command, uint64_t *flags)
 {
-	const uint64_t side = *flags & WEFT_SIDES ? *flags & WEFT_SIDES : handle->sides;
+	const uint64_t side = *flags & WEFT_BOTH_SIDES ? *flags & WEFT_BOTH_SIDES : handle->sides;
 	const uint64_t tx_flags = WEFT_TX_OP_FLAGS | (handle->ep->ep.attr.caps & FI_MULTICAST);
 	_Atomic uint64_t *defaults = side == FI_SEND ? &handle->tx_flags : &handle->rx_flags;
 
-	if (side == WEFT_SIDES || !(side & handle->sides))
-		return weft_refuse(EP_CTRL, FI_EINVAL, "name one of FI_TRANSMIT and FI_RECV\n");
+	if (side == WEFT_BOTH_SIDES || !(side & handle->sides))
+		return weft_api_error(EP_CTRL, FI_EINVAL, "name one of FI_TRANSMIT and FI_RECV\n");
 	if (command == FI_GETOPSFLAG) {
 		*flags = *defaults;
 		return 0;
 	}
 	if (*flags & ~(side | (side == FI_SEND ? tx_flags : WEFT_RX_OP_FLAGS)) ||
 	    (handle->ep->ep.socket && *flags & ~(side | weft_socket_op_flags(side))))
-		return weft_refuse(EP_CTRL, FI_EBADFLAGS, "those cannot be default flags\n");
+		return weft_api_error(EP_CTRL, FI_EBADFLAGS, "those cannot be default flags\n");
 	*defaults = *flags & ~side;
 	return 0;
 }
 
-static int make_alias(struct weft_handle *parent, const struct fi_alias *request)
+static int make_alias(struct weft_ep_handle *parent, const struct fi_alias *request)
 {
 	uint64_t flags = request->flags;
-	struct weft_handle *alias;
+	struct weft_ep_handle *alias;
 	int ret;
 
 	if (!request->fid)
 		return -FI_EINVAL;
-	alias = weft_alloc_apart(sizeof(*alias));
+	alias = weft_alloc_cache_aligned(sizeof(*alias));
 	if (!alias)
 		return -FI_ENOMEM;
-	weft_handle_init(alias, parent->ep, parent, parent->fid.fid.fclass,
-			 parent->fid.fid.context);
+	weft_ep_handle_init(alias, parent->ep, parent, parent->fid.fid.fclass,
+			    parent->fid.fid.context);
 	alias->tx_flags = parent->tx_flags;
 	alias->rx_flags = parent->rx_flags;
 	ret = change_op_flags(alias, FI_SETOPSFLAG, &flags);
@@ -125,9 +126,9 @@ static int make_alias(struct weft_handle *parent, const struct fi_alias *request
 
 static int handle_control(struct fid *fid, int command, void *arg)
 {
-	struct weft_handle *handle = handle_of(fid);
+	struct weft_ep_handle *handle = handle_of(fid);
 	struct weft_domain *domain = handle->ep->domain;
-	int ret = weft_control_begin(domain);
+	int ret = weft_control_lock(domain);
 
 	if (ret)
 		return ret;
@@ -141,21 +142,21 @@ static int handle_control(struct fid *fid, int command, void *arg)
 		ret = weft_socket_control(&handle->ep->ep, command, arg);
 	else
 		ret = -FI_ENOSYS;
-	return weft_control_end(domain, ret);
+	return weft_control_unlock(domain, ret);
 }
 
 static ssize_t handle_cancel(struct fid *fid, void *context)
 {
 	const uint64_t sides = handle_of(fid)->sides;
 	struct weft_ep *ep = &handle_of(fid)->ep->ep;
-	struct weft_engine *engine = weft_enter(&ep->member);
+	struct weft_engine *engine = weft_engine_lock(&ep->member);
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	if (context && !((sides & FI_RECV) && weft_recv_cancel(ep, context)) &&
 	    !weft_trigger_cancel(ep, context) && (sides & FI_SEND))
 		weft_send_cancel(ep, context);
-	weft_leave(engine);
+	weft_engine_unlock(engine);
 	return 0;
 }
 
@@ -167,7 +168,7 @@ static int handle_getopt(struct fid *fid, int level, int name, void *value, size
 /* What is set on a scalable endpoint holds for all its contexts. */
 static int handle_setopt(struct fid *fid, int level, int name, const void *value, size_t len)
 {
-	const struct weft_handle *handle = handle_of(fid);
+	const struct weft_ep_handle *handle = handle_of(fid);
 	struct weft_api_ep *ep = handle->ep;
 	int ret;
 
@@ -208,47 +209,48 @@ static struct fi_ops_cm cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
 	.setname = handle_setname,
 	.getname = handle_getname,
-	.getpeer = weft_cm_getpeer,
-	.connect = weft_cm_call,
-	.accept = weft_cm_accept,
-	.shutdown = weft_cm_shutdown,
-	.join = weft_mc_join,
+	.getpeer = weft_api_cm_getpeer,
+	.connect = weft_api_cm_connect,
+	.accept = weft_api_cm_accept,
+	.shutdown = weft_api_cm_shutdown,
+	.join = weft_api_mcast_join,
 	WEFT_NOSYS(fi_ops_cm, listen),
 	WEFT_NOSYS(fi_ops_cm, reject),
 };
 
-bool weft_is_handle(const struct fid *fid)
+bool weft_is_ep_handle(const struct fid *fid)
 {
 	return fid->ops == &fid_ops;
 }
 
-struct weft_handle *weft_handle_from(struct fid *fid, const struct weft_domain *domain)
+struct weft_ep_handle *weft_ep_handle_from(struct fid *fid, const struct weft_domain *domain)
 {
-	return weft_is_handle(fid) && handle_of(fid)->ep->domain == domain ? handle_of(fid) : NULL;
+	return weft_is_ep_handle(fid) && handle_of(fid)->ep->domain == domain ? handle_of(fid) :
+										NULL;
 }
 
 static uint64_t sides_of(size_t fclass)
 {
 	if (fclass == FI_CLASS_EP)
-		return WEFT_SIDES;
+		return WEFT_BOTH_SIDES;
 	if (fclass == FI_CLASS_TX_CTX)
 		return FI_SEND;
 	return fclass == FI_CLASS_SEP ? 0 : FI_RECV;
 }
 
-#define BAR(table, member) ((table).member = WEFT_STAND_IN((table).member, weft_wrong_side))
+#define BAR(table, member) ((table).member = WEFT_STUB_CAST((table).member, weft_wrong_direction))
 #define BAR_SENDS(table) \
 	(BAR(table, send), BAR(table, sendv), BAR(table, sendmsg), BAR(table, inject), \
 	 BAR(table, senddata), BAR(table, injectdata))
 #define BAR_RECVS(table) (BAR(table, recv), BAR(table, recvv), BAR(table, recvmsg))
 
 /* With tables of its own, no data call has to ask whether the handle has its direction. */
-void weft_handle_init(struct weft_handle *handle, struct weft_api_ep *ep,
-		      struct weft_handle *parent, size_t fclass, void *context)
+void weft_ep_handle_init(struct weft_ep_handle *handle, struct weft_api_ep *ep,
+			 struct weft_ep_handle *parent, size_t fclass, void *context)
 {
 	const uint64_t sides = sides_of(fclass);
 
-	*handle = (struct weft_handle){
+	*handle = (struct weft_ep_handle){
 		.fid = { .fid = { fclass, context, &fid_ops },
 			 .ops = &ep_ops,
 			 .cm = &cm_ops,
@@ -264,7 +266,7 @@ void weft_handle_init(struct weft_handle *handle, struct weft_api_ep *ep,
 		.tagged = weft_tagged_ops,
 	};
 	if (ep->ep.socket)
-		weft_socket_equip(handle);
+		weft_socket_set_ops(handle);
 	if (!(sides & FI_SEND)) {
 		BAR_SENDS(handle->msg);
 		BAR_SENDS(handle->tagged);

@@ -12,18 +12,18 @@
 
 struct mc {
 	struct fid_mc fid;
-	struct weft_handle *handle;
+	struct weft_ep_handle *handle;
 	struct fid *eq; /* which the endpoint or its domain holds */
-	struct weft_joining joining;
+	struct weft_mc_join membership;
 };
 
 static void leave(struct mc *mc)
 {
 	struct weft_ep *ep = &mc->handle->ep->ep;
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
-	weft_ep_leave(ep, &mc->joining);
-	weft_end_visit(engine);
+	weft_ep_leave(ep, &mc->membership);
+	weft_engine_unlock_remote(engine);
 }
 
 static int mc_close(struct fid *fid)
@@ -31,13 +31,13 @@ static int mc_close(struct fid *fid)
 	struct mc *mc = weft_container(fid, struct mc, fid.fid);
 	struct weft_domain *domain = mc->handle->ep->domain;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	leave(mc);
-	weft_eq_forget(mc->eq, fid);
+	weft_eq_purge(mc->eq, fid);
 	mc->handle->users--;
 	free(mc);
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static struct fi_ops fid_ops = {
@@ -47,25 +47,25 @@ static struct fi_ops fid_ops = {
 };
 
 /* Turns the flags of the call into the sides that join. */
-static int check(const struct weft_handle *handle, uint64_t *flags)
+static int check(const struct weft_ep_handle *handle, uint64_t *flags)
 {
 	const struct weft_ep *ep = &handle->ep->ep;
 	const uint64_t able = handle->sides & ep->attr.caps;
 
-	if (!weft_ep_can(ep, FI_MULTICAST) || ep->attr.portless)
-		return weft_refuse(EP_CTRL, FI_EOPNOTSUPP,
-				   "fi_join takes an FI_EP_DGRAM endpoint with FI_MULTICAST\n");
-	if (*flags & ~WEFT_SIDES)
-		return weft_refuse(EP_CTRL, FI_EBADFLAGS, "fi_join takes FI_SEND and FI_RECV\n");
+	if (!weft_ep_has_caps(ep, FI_MULTICAST) || ep->attr.is_srx)
+		return weft_api_error(EP_CTRL, FI_EOPNOTSUPP,
+				      "fi_join takes an FI_EP_DGRAM endpoint with FI_MULTICAST\n");
+	if (*flags & ~WEFT_BOTH_SIDES)
+		return weft_api_error(EP_CTRL, FI_EBADFLAGS, "fi_join takes FI_SEND and FI_RECV\n");
 	if (!able)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "a scalable endpoint joins groups through its contexts\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "a scalable endpoint joins groups through its contexts\n");
 	if (*flags & ~able)
-		return weft_refuse(EP_CTRL, FI_EINVAL, "the endpoint lacks %s\n",
-				   *flags & ~able & FI_SEND ? "FI_SEND" : "FI_RECV");
-	if (handle->ep->clearance.by_av)
-		return weft_refuse(EP_CTRL, FI_EOPNOTSUPP,
-				   "FI_AV_AUTH_KEY: fi_join cannot say which key a group has\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL, "the endpoint lacks %s\n",
+				      *flags & ~able & FI_SEND ? "FI_SEND" : "FI_RECV");
+	if (handle->ep->creds.keys_from_av)
+		return weft_api_error(EP_CTRL, FI_EOPNOTSUPP,
+				      "FI_AV_AUTH_KEY: fi_join cannot say which key a group has\n");
 	if (!*flags)
 		*flags = able;
 	return 0;
@@ -81,24 +81,24 @@ static int join(struct mc *mc, const void *bytes, uint64_t sides)
 	if (ret)
 		return ret;
 	if (!bytes || weft_addr_decode(&addr, ep->domain->addr_format, bytes, SIZE_MAX) < 0)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "fi_join needs an address in the domain's format\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "fi_join needs an address in the domain's format\n");
 	mc->eq = weft_api_ep_eq(weft_api_ep_first(ep));
 	if (!mc->eq)
-		return weft_refuse(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
-	engine = weft_visit(&ep->ep.member);
-	ret = weft_ep_join(&ep->ep, &mc->joining, &addr, sides);
-	weft_end_visit(engine);
+		return weft_api_error(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
+	engine = weft_engine_lock_remote(&ep->ep.member);
+	ret = weft_ep_join(&ep->ep, &mc->membership, &addr, sides);
+	weft_engine_unlock_remote(engine);
 	return ret;
 }
 
 static int join_status(const struct mc *mc)
 {
 	struct weft_ep *ep = &mc->handle->ep->ep;
-	struct weft_engine *engine = weft_visit(&ep->member);
-	const int ret = weft_group_join_status(&ep->port, mc->joining.group);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
+	const int ret = weft_mcast_join_status(&ep->transport, mc->membership.group);
 
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 	return ret;
 }
 
@@ -113,17 +113,17 @@ static int await_join(struct mc *mc)
 
 	mc->handle->users++;
 	while ((ret = join_status(mc)) == -FI_EINPROGRESS && weft_now() < deadline) {
-		weft_control_end(domain, 0);
+		weft_control_unlock(domain, 0);
 		nanosleep(&interval, NULL);
-		weft_control_begin(domain);
+		weft_control_lock(domain);
 	}
 	mc->handle->users--;
 	if (!ret)
 		return 0;
 	if (ret == -FI_EINPROGRESS)
 		ret = -FI_ETIMEDOUT;
-	weft_warn(EP_CTRL, "cannot join %s: %s\n", weft_addr_text(&mc->joining.group->addr, text),
-		  fi_strerror(-ret));
+	weft_warn(EP_CTRL, "cannot join %s: %s\n",
+		  weft_addr_text(&mc->membership.group->addr, text), fi_strerror(-ret));
 	leave(mc);
 	return ret;
 }
@@ -131,9 +131,9 @@ static int await_join(struct mc *mc)
 /* Another thread may read the event at once, so the caller has the group before that is queued. */
 static int present(struct mc *mc, struct fid_mc **joined)
 {
-	mc->fid.fi_addr = mc->joining.addr;
+	mc->fid.fi_addr = mc->membership.addr;
 	*joined = &mc->fid;
-	if (weft_eq_complete(mc->eq, FI_JOIN_COMPLETE, &mc->fid.fid)) {
+	if (weft_eq_post_event(mc->eq, FI_JOIN_COMPLETE, &mc->fid.fid)) {
 		mc->handle->users++;
 		return 0;
 	}
@@ -142,20 +142,20 @@ static int present(struct mc *mc, struct fid_mc **joined)
 	return -FI_ENOMEM;
 }
 
-int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct fid_mc **joined,
-		 void *context)
+int weft_api_mcast_join(struct fid_ep *fid, const void *bytes, uint64_t flags,
+			struct fid_mc **joined, void *context)
 {
 	struct weft_domain *domain = weft_api_ep_of(fid)->domain;
 	struct mc *mc;
-	int ret = joined ? weft_control_begin(domain) : -FI_EINVAL;
+	int ret = joined ? weft_control_lock(domain) : -FI_EINVAL;
 
 	if (ret)
 		return ret;
 	mc = malloc(sizeof(*mc));
 	if (!mc)
-		return weft_control_end(domain, -FI_ENOMEM);
+		return weft_control_unlock(domain, -FI_ENOMEM);
 	*mc = (struct mc){ .fid.fid = { FI_CLASS_MC, context, &fid_ops },
-			   .handle = weft_handle_of(fid) };
+			   .handle = weft_ep_handle_of(fid) };
 	ret = join(mc, bytes, flags);
 	if (!ret)
 		ret = await_join(mc);
@@ -163,5 +163,5 @@ int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct f
 		ret = present(mc, joined);
 	if (ret)
 		free(mc);
-	return weft_control_end(domain, ret);
+	return weft_control_unlock(domain, ret);
 }

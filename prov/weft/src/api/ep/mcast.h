@@ -5,7 +5,7 @@
 
 #include <rdma/fi_cm.h>
 
-int weft_mc_join(struct fid_ep *fid, const void *bytes, uint64_t flags, struct fid_mc **joined,
-		 void *context);
+int weft_api_mcast_join(struct fid_ep *fid, const void *bytes, uint64_t flags,
+			struct fid_mc **joined, void *context);
 
 #endif

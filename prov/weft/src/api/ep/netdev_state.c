@@ -10,41 +10,42 @@ static uint64_t digest(const struct weft_ifaces *list, int index)
 
 	for (size_t i = 0; i < list->count; i++) {
 		if (list->entries[i].dev.index == index)
-			sum += weft_addr_hash_place(&list->entries[i].addr, UINT64_MAX);
+			sum += weft_addr_hash_ip_port(&list->entries[i].addr, UINT64_MAX);
 	}
 	return sum;
 }
 
 /* A host whose loopback has never been up lists no 127.0.0.1, and has not lost it. */
-static struct weft_uplink look(const struct weft_uplink *before, const struct weft_addr *addr,
-			       const struct weft_ifaces *list)
+static struct weft_netdev_state look(const struct weft_netdev_state *before,
+				     const struct weft_addr *addr, const struct weft_ifaces *list)
 {
 	const struct weft_iface *iface = weft_ifaces_find(list, addr);
 	const struct weft_netdev *dev = iface ? &iface->dev :
 						weft_ifaces_find_dev(list, before->dev.index);
-	struct weft_uplink now = { .lost = !iface && (dev || !weft_addr_is_loopback(addr)) };
+	struct weft_netdev_state now = { .addr_lost = !iface &&
+						      (dev || !weft_addr_is_loopback(addr)) };
 
 	if (dev) {
 		now.dev = *dev;
-		now.addresses = digest(list, dev->index);
+		now.addrs_hash = digest(list, dev->index);
 	}
 	return now;
 }
 
-static bool is_down(const struct weft_uplink *uplink)
+static bool is_down(const struct weft_netdev_state *netdev)
 {
-	return uplink->dev.index && !uplink->dev.up;
+	return netdev->dev.index && !netdev->dev.up;
 }
 
-static void log_changes(const char *address, const struct weft_uplink *before,
-			const struct weft_uplink *now)
+static void log_changes(const char *address, const struct weft_netdev_state *before,
+			const struct weft_netdev_state *now)
 {
 	char name[WEFT_QUOTE_MAX];
 
 	weft_quote(name, now->dev.index ? now->dev.name : before->dev.name);
-	if (now->lost != before->lost)
+	if (now->addr_lost != before->addr_lost)
 		weft_warn(EP_CTRL, "%s: the address %s\n", address,
-			  now->lost ? "has been removed from this host" : "is back");
+			  now->addr_lost ? "has been removed from this host" : "is back");
 	if (!now->dev.index) {
 		if (before->dev.index)
 			weft_warn(EP_CTRL, "%s: %s has been removed\n", address, name);
@@ -59,28 +60,28 @@ static void log_changes(const char *address, const struct weft_uplink *before,
 	if (now->dev.mtu != before->dev.mtu)
 		weft_warn(EP_CTRL, "%s: the MTU of %s has gone from %u to %u\n", address, name,
 			  before->dev.mtu, now->dev.mtu);
-	if (now->addresses != before->addresses && now->lost == before->lost)
+	if (now->addrs_hash != before->addrs_hash && now->addr_lost == before->addr_lost)
 		weft_info(EP_CTRL, "%s: the other addresses of %s have changed\n", address, name);
 }
 
-void weft_uplink_review(struct weft_api_ep *ep, const struct weft_ifaces *list)
+void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *list)
 {
-	struct weft_port *port = &ep->ep.port;
-	const struct weft_uplink before = ep->uplink;
-	struct fid *eq = ep->subject ? weft_api_ep_eq(ep) : NULL;
+	struct weft_transport *transport = &ep->ep.transport;
+	const struct weft_netdev_state before = ep->netdev;
+	struct fid *eq = ep->event_fid ? weft_api_ep_eq(ep) : NULL;
 	char address[WEFT_ADDR_MAX];
 
-	weft_host_learn(port->host, list);
-	ep->uplink = look(&before, &port->addr, list);
-	if (is_down(&ep->uplink) != is_down(&before) || ep->uplink.dev.index != before.dev.index) {
-		struct weft_engine *engine = weft_visit(&ep->ep.member);
+	weft_host_set_ips(transport->host, list);
+	ep->netdev = look(&before, &transport->addr, list);
+	if (is_down(&ep->netdev) != is_down(&before) || ep->netdev.dev.index != before.dev.index) {
+		struct weft_engine *engine = weft_engine_lock_remote(&ep->ep.member);
 
-		port->link_down = is_down(&ep->uplink);
-		port->ifindex = ep->uplink.dev.index;
-		weft_groups_relink(port);
-		weft_end_visit(engine);
+		transport->link_down = is_down(&ep->netdev);
+		transport->ifindex = ep->netdev.dev.index;
+		weft_mcast_rejoin_all(transport);
+		weft_engine_unlock_remote(engine);
 	}
-	log_changes(weft_addr_text(&port->addr, address), &before, &ep->uplink);
-	if (eq && ep->uplink.lost && !before.lost)
-		weft_eq_report(eq, ep->subject, FI_EADDRNOTAVAIL, &port->addr);
+	log_changes(weft_addr_text(&transport->addr, address), &before, &ep->netdev);
+	if (eq && ep->netdev.addr_lost && !before.addr_lost)
+		weft_eq_post_error(eq, ep->event_fid, FI_EADDRNOTAVAIL, &transport->addr);
 }

@@ -15,12 +15,12 @@
 struct weft_api_ep;
 
 /* As last seen. */
-struct weft_uplink {
+struct weft_netdev_state {
 	struct weft_netdev dev; /* its index is 0 if there is none */
-	uint64_t addresses; /* a digest of all that it has */
-	bool lost; /* the published address is gone */
+	uint64_t addrs_hash; /* a digest of all that it has */
+	bool addr_lost; /* the published address is gone */
 };
 
-void weft_uplink_review(struct weft_api_ep *ep, const struct weft_ifaces *list);
+void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *list);
 
 #endif

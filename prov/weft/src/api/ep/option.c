@@ -19,11 +19,11 @@ static int give_option(void *value, size_t *len, const void *ours, size_t size)
 
 static int get_partition(const struct weft_api_ep *ep, void *value, size_t *len)
 {
-	const uint16_t *pkey = &ep->clearance.pkey;
-	const int ret = weft_control_begin(ep->domain);
+	const uint16_t *pkey = &ep->creds.pkey;
+	const int ret = weft_control_lock(ep->domain);
 
 	return ret ? ret :
-		     weft_control_end(ep->domain, give_option(value, len, pkey, sizeof(*pkey)));
+		     weft_control_unlock(ep->domain, give_option(value, len, pkey, sizeof(*pkey)));
 }
 
 int weft_api_ep_getopt(const struct weft_api_ep *ep, int level, int name, void *value, size_t *len)
@@ -55,9 +55,10 @@ static int join(struct weft_api_ep *ep, const void *value, size_t len)
 	uint16_t pkey;
 
 	if (!value || len != sizeof(pkey))
-		return weft_refuse(EP_CTRL, FI_EINVAL, "FI_WEFT_OPT_PARTITION takes a uint16_t\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "FI_WEFT_OPT_PARTITION takes a uint16_t\n");
 	memcpy(&pkey, value, sizeof(pkey));
-	return weft_clearance_join(&ep->clearance, pkey);
+	return weft_api_creds_set_partition(&ep->creds, pkey);
 }
 
 /* A program that ignores a failure must not go on outside the partition, so it bars fi_enable(). */
@@ -65,19 +66,20 @@ static int set_partition(struct weft_api_ep *ep, const void *value, size_t len)
 {
 	int ret = 0;
 
-	weft_each_of_chain(link, ep) {
-		if (link->ep.running || link->ep.starting || link->ep.attr.portless ||
-		    link->dialogue.name.version)
-			return weft_refuse(
+	weft_api_ep_each_ctx(link, ep)
+	{
+		if (link->ep.running || link->ep.starting || link->ep.attr.is_srx ||
+		    link->cm_info.listener_addr.version)
+			return weft_api_error(
 				EP_CTRL, FI_EOPBADSTATE,
 				"the partition is chosen before fi_enable, or by the listener\n");
 	}
-	weft_each_of_chain(link, ep) {
+	weft_api_ep_each_ctx(link, ep)
+	{
 		if (!ret)
 			ret = join(link, value, len);
 	}
-	weft_each_of_chain(link, ep)
-		link->barred = ret;
+	weft_api_ep_each_ctx(link, ep) link->partition_error = ret;
 	return ret;
 }
 
@@ -86,9 +88,9 @@ int weft_api_ep_setopt(struct weft_api_ep *ep, int level, int name, const void *
 	size_t number;
 
 	if (level == FI_OPT_ENDPOINT && name == FI_WEFT_OPT_PARTITION) {
-		const int ret = weft_control_begin(ep->domain);
+		const int ret = weft_control_lock(ep->domain);
 
-		return ret ? ret : weft_control_end(ep->domain, set_partition(ep, value, len));
+		return ret ? ret : weft_control_unlock(ep->domain, set_partition(ep, value, len));
 	}
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
@@ -99,7 +101,7 @@ int weft_api_ep_setopt(struct weft_api_ep *ep, int level, int name, const void *
 	return 0;
 }
 
-int weft_give_name(const struct weft_addr *addr, uint32_t format, void *bytes, size_t *len)
+int weft_copy_name_out(const struct weft_addr *addr, uint32_t format, void *bytes, size_t *len)
 {
 	size_t room;
 
@@ -112,12 +114,12 @@ int weft_give_name(const struct weft_addr *addr, uint32_t format, void *bytes, s
 
 int weft_api_ep_getname(const struct weft_api_ep *ep, void *bytes, size_t *len)
 {
-	const struct weft_addr *listener = &ep->dialogue.name;
+	const struct weft_addr *listener = &ep->cm_info.listener_addr;
 
-	if (ep->ep.attr.portless)
-		return weft_refuse(EP_CTRL, FI_EOPNOTSUPP, "a shared context has no name\n");
-	return weft_give_name(listener->version ? listener : &ep->ep.owner->port.addr,
-			      ep->domain->addr_format, bytes, len);
+	if (ep->ep.attr.is_srx)
+		return weft_api_error(EP_CTRL, FI_EOPNOTSUPP, "a shared context has no name\n");
+	return weft_copy_name_out(listener->version ? listener : &ep->ep.mr_owner->transport.addr,
+				  ep->domain->addr_format, bytes, len);
 }
 
 int weft_api_ep_setname(struct weft_api_ep *ep, const void *bytes, size_t len)
@@ -126,10 +128,11 @@ int weft_api_ep_setname(struct weft_api_ep *ep, const void *bytes, size_t len)
 	int ret;
 
 	if (!bytes || weft_addr_decode(&addr, ep->domain->addr_format, bytes, len) < 0)
-		return weft_refuse(EP_CTRL, FI_EINVAL, "the name is not in the domain's format\n");
-	if (ep->dialogue.name.version)
-		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
-				   "an accepting endpoint has its listener's name\n");
-	ret = weft_control_begin(ep->domain);
-	return ret ? ret : weft_control_end(ep->domain, weft_api_ep_move(ep, &addr));
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the name is not in the domain's format\n");
+	if (ep->cm_info.listener_addr.version)
+		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
+				      "an accepting endpoint has its listener's name\n");
+	ret = weft_control_lock(ep->domain);
+	return ret ? ret : weft_control_unlock(ep->domain, weft_api_ep_set_addr(ep, &addr));
 }

@@ -8,58 +8,59 @@
 #include "api/info/getinfo.h"
 
 /* NULL unless it is a scalable endpoint with such a context. */
-static struct weft_api_ep *find_context(const struct weft_handle *sep, int index, uint64_t side)
+static struct weft_api_ep *find_context(const struct weft_ep_handle *sep, int index, uint64_t side)
 {
 	struct weft_api_ep *ep = sep->sides || index < 0 ? NULL : sep->ep;
 
 	for (; ep && index; index--)
 		ep = ep->next;
-	return ep && (ep->has_sides & side) ? ep : NULL;
+	return ep && (ep->ctx_sides & side) ? ep : NULL;
 }
 
 /* What an attribute leaves at zero comes from the scalable endpoint. */
-static void describe(struct weft_handle *handle, const struct fi_info *wanted)
+static void describe(struct weft_ep_handle *handle, const struct fi_info *wanted)
 {
 	const struct fi_tx_attr *tx = wanted->tx_attr;
 	const struct fi_rx_attr *rx = wanted->rx_attr;
 	struct weft_ep *ep = &handle->ep->ep;
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
 	handle->tx_flags = tx && tx->op_flags ? tx->op_flags : handle->parent->tx_flags;
 	handle->rx_flags = rx && rx->op_flags ? rx->op_flags : handle->parent->rx_flags;
 	if (tx)
 		weft_api_ep_apply_tx_attr(handle->ep, tx);
 	if (handle->sides == FI_RECV)
-		weft_ep_direct_receives(ep, (rx && rx->caps ? rx->caps : ep->attr.caps) &
-						    FI_DIRECTED_RECV);
-	weft_end_visit(engine);
+		weft_ep_set_directed_recv(ep, (rx && rx->caps ? rx->caps : ep->attr.caps) &
+						      FI_DIRECTED_RECV);
+	weft_engine_unlock_remote(engine);
 }
 
-static int make_context(struct weft_handle *sep, int index, uint64_t side,
-			const struct fi_info *wanted, struct weft_handle **made)
+static int make_context(struct weft_ep_handle *sep, int index, uint64_t side,
+			const struct fi_info *wanted, struct weft_ep_handle **made)
 {
 	struct weft_api_ep *ep = find_context(sep, index, side);
-	const char *field = weft_info_objection(wanted);
+	const char *field = weft_info_unsupported(wanted);
 
 	if (!ep)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "this is no scalable endpoint with a context %d\n", index);
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "this is no scalable endpoint with a context %d\n", index);
 	if (field)
-		return weft_refuse(EP_CTRL, FI_EINVAL, "cannot open a context with this %s\n",
-				   field);
-	if (ep->open_sides & side)
-		return weft_refuse(EP_CTRL, FI_EBUSY, "context %d is open already\n", index);
+		return weft_api_error(EP_CTRL, FI_EINVAL, "cannot open a context with this %s\n",
+				      field);
+	if (ep->open_ctx_sides & side)
+		return weft_api_error(EP_CTRL, FI_EBUSY, "context %d is open already\n", index);
 	if (wanted->tx_attr && wanted->tx_attr->tclass &&
-	    wanted->tx_attr->tclass != ep->ep.port.tclass && ep->ep.running)
-		return weft_refuse(
+	    wanted->tx_attr->tclass != ep->ep.transport.tclass && ep->ep.running)
+		return weft_api_error(
 			EP_CTRL, FI_EOPBADSTATE,
 			"a context gets another tclass only before any context is enabled\n");
-	*made = weft_alloc_apart(sizeof(**made));
+	*made = weft_alloc_cache_aligned(sizeof(**made));
 	if (!*made)
 		return -FI_ENOMEM;
-	weft_handle_init(*made, ep, sep, side == FI_SEND ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, NULL);
+	weft_ep_handle_init(*made, ep, sep, side == FI_SEND ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
+			    NULL);
 	describe(*made, wanted);
-	ep->open_sides |= side;
+	ep->open_ctx_sides |= side;
 	sep->users++;
 	return 0;
 }
@@ -68,17 +69,17 @@ static int open_context(struct fid_ep *sep, int index, uint64_t side, const stru
 			struct fid_ep **fid, void *context)
 {
 	struct weft_domain *domain = weft_api_ep_of(sep)->domain;
-	struct weft_handle *handle;
-	int ret = weft_control_begin(domain);
+	struct weft_ep_handle *handle;
+	int ret = weft_control_lock(domain);
 
 	if (ret)
 		return ret;
-	ret = make_context(weft_handle_of(sep), index, side, wanted, &handle);
+	ret = make_context(weft_ep_handle_of(sep), index, side, wanted, &handle);
 	if (!ret) {
 		handle->fid.fid.context = context;
 		*fid = &handle->fid;
 	}
-	return weft_control_end(domain, ret);
+	return weft_control_unlock(domain, ret);
 }
 
 int weft_sep_tx_ctx(struct fid_ep *sep, int index, struct fi_tx_attr *attr, struct fid_ep **fid,
@@ -106,22 +107,23 @@ static int make_chain(struct weft_domain *domain, const struct fi_info *info,
 
 	if (tx_count == FI_SHARED_CONTEXT || rx_count == FI_SHARED_CONTEXT ||
 	    weft_is_connected_kind(attr.kind))
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "a scalable endpoint has no connection and no shared context\n");
+		return weft_api_error(
+			EP_CTRL, FI_EINVAL,
+			"a scalable endpoint has no connection and no shared context\n");
 	if (weft_is_socket_info(info))
-		return weft_refuse(EP_CTRL, FI_EINVAL, "a socket endpoint is not scalable\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL, "a socket endpoint is not scalable\n");
 	*first = NULL;
 	for (; attr.context < weft_max(tx_count, rx_count); attr.context++, attr.addr.port = 0) {
 		ret = weft_api_ep_create(domain, info, &attr, link);
 		if (ret)
 			break;
-		(*link)->ep.owner = &(*first)->ep;
-		(*link)->has_sides = (attr.context < tx_count ? FI_SEND : 0) |
+		(*link)->ep.mr_owner = &(*first)->ep;
+		(*link)->ctx_sides = (attr.context < tx_count ? FI_SEND : 0) |
 				     (attr.context < rx_count ? FI_RECV : 0);
 		link = &(*link)->next;
 	}
 	if (!ret && attr.context > 1)
-		ret = weft_api_ep_move(*first, &addr);
+		ret = weft_api_ep_set_addr(*first, &addr);
 	if (ret && *first)
 		weft_api_ep_destroy(*first);
 	return ret;

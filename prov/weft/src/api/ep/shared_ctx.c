@@ -27,15 +27,16 @@ static int stx_close(struct fid *fid)
 	struct weft_stx *stx = stx_of(fid);
 	struct weft_domain *domain = stx->domain;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	if (stx->users)
-		return weft_control_end(
-			domain, weft_refuse(EP_CTRL, FI_EBUSY,
-					    "the endpoints that share it must be closed first\n"));
+		return weft_control_unlock(
+			domain,
+			weft_api_error(EP_CTRL, FI_EBUSY,
+				       "the endpoints that share it must be closed first\n"));
 	free(stx);
 	domain->users--;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 static struct fi_ops stx_fid_ops = {
@@ -58,12 +59,12 @@ static struct fi_ops_ep stx_ops = {
 /* On success it has taken the control mutex. */
 static int begin_open(struct weft_domain *domain, const struct fi_info *wanted)
 {
-	const char *field = weft_info_objection(wanted);
+	const char *field = weft_info_unsupported(wanted);
 
 	if (field)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "cannot open a shared context with this %s\n", field);
-	return weft_control_begin(domain);
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "cannot open a shared context with this %s\n", field);
+	return weft_control_lock(domain);
 }
 
 int weft_stx_open(struct fid_domain *domain_fid, struct fi_tx_attr *attr, struct fid_stx **fid,
@@ -77,14 +78,14 @@ int weft_stx_open(struct fid_domain *domain_fid, struct fi_tx_attr *attr, struct
 		return ret;
 	stx = malloc(sizeof(*stx));
 	if (!stx)
-		return weft_control_end(domain, -FI_ENOMEM);
+		return weft_control_unlock(domain, -FI_ENOMEM);
 	*stx = (struct weft_stx){ { { FI_CLASS_STX_CTX, context, &stx_fid_ops }, &stx_ops },
 				  domain,
 				  0,
 				  attr ? *attr : (struct fi_tx_attr){ 0 } };
 	domain->users++;
 	*fid = &stx->fid;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 int weft_srx_open(struct fid_domain *domain_fid, struct fi_rx_attr *attr, struct fid_ep **fid,
@@ -94,79 +95,82 @@ int weft_srx_open(struct fid_domain *domain_fid, struct fi_rx_attr *attr, struct
 	const struct fi_info wanted = { .rx_attr = attr };
 	const struct weft_ep_attr ep_attr = {
 		.caps = FI_MSG | FI_TAGGED | FI_RECV | (attr ? attr->caps & FI_DIRECTED_RECV : 0),
-		.portless = true,
+		.is_srx = true,
 	};
 	struct weft_api_ep *ep;
 	int ret = begin_open(domain, &wanted);
 
 	if (ret)
 		return ret;
-	if (domain->clearance.by_av)
-		ret = weft_refuse(EP_CTRL, FI_ENOSYS,
-				  "FI_AV_AUTH_KEY: receive contexts cannot be shared\n");
+	if (domain->creds.keys_from_av)
+		ret = weft_api_error(EP_CTRL, FI_ENOSYS,
+				     "FI_AV_AUTH_KEY: receive contexts cannot be shared\n");
 	else
 		ret = weft_api_ep_create(domain, NULL, &ep_attr, &ep);
 	if (!ret)
-		*fid = weft_api_ep_present(ep, &wanted, FI_CLASS_SRX_CTX, context);
-	return weft_control_end(domain, ret);
+		*fid = weft_api_ep_init_handle(ep, &wanted, FI_CLASS_SRX_CTX, context);
+	return weft_control_unlock(domain, ret);
 }
 
-int weft_shared_bind(struct weft_api_ep *ep, struct fid *other)
+int weft_shared_ctx_bind(struct weft_api_ep *ep, struct fid *other)
 {
-	const struct weft_handle *srx = weft_handle_from(other, ep->domain);
+	const struct weft_ep_handle *srx = weft_ep_handle_from(other, ep->domain);
 	struct weft_stx *stx = other->ops == &stx_fid_ops ? stx_of(other) : NULL;
 
 	if (!srx && (!stx || stx->domain != ep->domain))
-		return weft_refuse(EP_CTRL, FI_EINVAL, "the shared context is another domain's\n");
-	if (ep->has_sides || (stx ? ep->stx != NULL : ep->ep.home != &ep->ep))
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "the endpoint has a context for that direction already\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the shared context is another domain's\n");
+	if (ep->ctx_sides || (stx ? ep->stx != NULL : ep->ep.rx_owner != &ep->ep))
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the endpoint has a context for that direction already\n");
 	if (ep->ep.running || ep->ep.starting)
-		return weft_refuse(EP_CTRL, FI_EOPBADSTATE,
-				   "a shared context is bound before fi_enable\n");
+		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
+				      "a shared context is bound before fi_enable\n");
 	if (stx) {
 		ep->stx = stx;
 		stx->users++;
-		ep->own.tx_flags |= stx->attr.op_flags;
+		ep->handle.tx_flags |= stx->attr.op_flags;
 		weft_api_ep_apply_tx_attr(ep, &stx->attr);
 	} else {
-		weft_ep_bind_home(&ep->ep, &srx->ep->ep);
-		srx->ep->own.users++;
+		weft_ep_bind_srx(&ep->ep, &srx->ep->ep);
+		srx->ep->handle.users++;
 	}
 	return 0;
 }
 
-int weft_shared_check(const struct weft_api_ep *ep)
+int weft_shared_ctx_check(const struct weft_api_ep *ep)
 {
-	const struct weft_av *av = ep->ep.home->av;
+	const struct weft_av *av = ep->ep.rx_owner->av;
 
 	if (!av || av == ep->ep.av || weft_ep_is_connected_kind(&ep->ep))
 		return 0;
-	return weft_refuse(EP_CTRL, FI_EINVAL,
-			   "endpoints that share a receive context need the same address vector\n");
+	return weft_api_error(
+		EP_CTRL, FI_EINVAL,
+		"endpoints that share a receive context need the same address vector\n");
 }
 
 /* Whether another endpoint of the same address vector keeps that open for the home. */
 static bool has_companion(const struct weft_api_ep *ep)
 {
 	weft_list_each(node, &weft_container(ep->ep.av, struct weft_api_av, av)->eps) {
-		const struct weft_api_ep *other = weft_container(node, struct weft_api_ep, av_link);
+		const struct weft_api_ep *other = weft_container(node, struct weft_api_ep,
+								 av_entry);
 
-		if (other != ep && other->ep.home == ep->ep.home)
+		if (other != ep && other->ep.rx_owner == ep->ep.rx_owner)
 			return true;
 	}
 	return false;
 }
 
-void weft_shared_release(struct weft_api_ep *ep)
+void weft_shared_ctx_release(struct weft_api_ep *ep)
 {
-	struct weft_ep *home = ep->ep.home;
+	struct weft_ep *rx_owner = ep->ep.rx_owner;
 
 	if (ep->stx)
 		ep->stx->users--;
-	if (home == &ep->ep)
+	if (rx_owner == &ep->ep)
 		return;
-	if (home->av && home->av == ep->ep.av && !has_companion(ep))
-		weft_ep_forget_av(home);
-	weft_api_ep_around(home)->own.users--;
+	if (rx_owner->av && rx_owner->av == ep->ep.av && !has_companion(ep))
+		weft_ep_unbind_av(rx_owner);
+	weft_api_ep_from_proto(rx_owner)->handle.users--;
 }

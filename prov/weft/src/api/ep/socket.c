@@ -8,7 +8,7 @@
 #define SEND_FLAGS (weft_socket_op_flags(FI_SEND) | FI_MSG | FI_SEND | FI_MORE)
 #define RECV_FLAGS (FI_PEEK | FI_MSG | FI_RECV | FI_MORE)
 
-const char *weft_socket_objection(const struct fi_info *hints)
+const char *weft_socket_unsupported(const struct fi_info *hints)
 {
 	if (hints->tx_attr && (hints->tx_attr->op_flags & ~weft_socket_op_flags(FI_SEND)))
 		return "tx_attr->op_flags";
@@ -25,12 +25,12 @@ const char *weft_socket_objection(const struct fi_info *hints)
 	return NULL;
 }
 
-void weft_socket_describe(struct fi_info *info)
+void weft_socket_adjust_info(struct fi_info *info)
 {
 	size_t *buffered = &info->rx_attr->total_buffered_recv;
 
-	*buffered = info->ep_attr->type == WEFT_EP_SOCK_STREAM ? WEFT_WINDOW :
-								 weft_max(*buffered, WEFT_WINDOW);
+	*buffered = info->ep_attr->type == WEFT_EP_SOCK_STREAM ? WEFT_CREDITS :
+								 weft_max(*buffered, WEFT_CREDITS);
 	info->tx_attr->rma_iov_limit = 0;
 	info->ep_attr->mem_tag_format = 0;
 	info->domain_attr->cq_data_size = 0;
@@ -45,15 +45,15 @@ static ssize_t transfer(struct fid_ep *fid, const struct fi_msg *msg, uint64_t f
 	ssize_t ret;
 
 	if (unknown)
-		return weft_api_refuse_flags(unknown);
+		return weft_api_error_flags(unknown);
 	ret = (sends ? weft_api_check_send : weft_api_check_recv)(fid, &op, msg->desc);
 	if (ret)
 		return ret;
-	engine = weft_enter(&ep->member);
+	engine = weft_engine_lock(&ep->member);
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	ret = sends ? weft_socket_send(ep, &op) : weft_socket_recv(ep, &op);
-	weft_leave(engine);
+	weft_engine_unlock(engine);
 	return ret;
 }
 
@@ -66,7 +66,7 @@ static ssize_t socket_recvv(struct fid_ep *ep, const struct iovec *iov, void **d
 			    fi_addr_t addr, void *context)
 {
 	return socket_recvmsg(ep, &(struct fi_msg){ iov, desc, count, .addr = addr },
-			      weft_handle_of(ep)->rx_flags);
+			      weft_ep_handle_of(ep)->rx_flags);
 }
 
 static ssize_t socket_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
@@ -84,7 +84,7 @@ static ssize_t socket_sendv(struct fid_ep *ep, const struct iovec *iov, void **d
 			    fi_addr_t addr, void *context)
 {
 	return socket_sendmsg(ep, &(struct fi_msg){ iov, desc, count, .addr = addr },
-			      weft_handle_of(ep)->tx_flags);
+			      weft_ep_handle_of(ep)->tx_flags);
 }
 
 static ssize_t socket_send(struct fid_ep *ep, const void *buf, size_t len, void *desc,
@@ -103,11 +103,11 @@ static ssize_t socket_inject(struct fid_ep *ep, const void *buf, size_t len, fi_
 /* It stands for any call, as weft_nosys() does. */
 static long lacking(void)
 {
-	return weft_refuse(EP_DATA, FI_ENOSYS,
-			   "a socket endpoint has no tags and no remote data\n");
+	return weft_api_error(EP_DATA, FI_ENOSYS,
+			      "a socket endpoint has no tags and no remote data\n");
 }
 
-#define LACKING(table, member) .member = WEFT_STAND_IN(((struct table *)NULL)->member, lacking)
+#define LACKING(table, member) .member = WEFT_STUB_CAST(((struct table *)NULL)->member, lacking)
 
 static const struct fi_ops_msg msg_ops = {
 	.size = sizeof(struct fi_ops_msg),
@@ -135,7 +135,7 @@ static const struct fi_ops_tagged tagged_ops = {
 	LACKING(fi_ops_tagged, injectdata),
 };
 
-void weft_socket_equip(struct weft_handle *handle)
+void weft_socket_set_ops(struct weft_ep_handle *handle)
 {
 	handle->msg = msg_ops;
 	handle->tagged = tagged_ops;
@@ -151,15 +151,15 @@ int weft_socket_control(struct weft_ep *ep, int command, void *arg)
 	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
 		return -FI_ENOSYS;
 	if (!arg)
-		return weft_refuse(EP_CTRL, FI_EINVAL,
-				   "the command needs a place for its result\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL,
+				      "the command needs a place for its result\n");
 	if (command == FI_GETWAITOBJ) {
 		*(enum fi_wait_obj *)arg = FI_WAIT_FD;
 		return 0;
 	}
-	engine = weft_visit(&ep->member);
+	engine = weft_engine_lock_remote(&ep->member);
 	fd = weft_socket_fd(ep);
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 	if (fd < 0)
 		return fd;
 	*(int *)arg = fd;
@@ -168,14 +168,14 @@ int weft_socket_control(struct weft_ep *ep, int command, void *arg)
 
 int weft_socket_getpeer(struct weft_api_ep *ep, void *bytes, size_t *len)
 {
-	struct weft_engine *engine = weft_enter(&ep->ep.member);
+	struct weft_engine *engine = weft_engine_lock(&ep->ep.member);
 	struct weft_addr source;
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	source = ep->socket.source;
-	weft_leave(engine);
+	weft_engine_unlock(engine);
 	if (!source.version)
-		return weft_refuse(EP_CTRL, FI_ENOTCONN, "no datagram has been received yet\n");
-	return weft_give_name(&source, ep->domain->addr_format, bytes, len);
+		return weft_api_error(EP_CTRL, FI_ENOTCONN, "no datagram has been received yet\n");
+	return weft_copy_name_out(&source, ep->domain->addr_format, bytes, len);
 }

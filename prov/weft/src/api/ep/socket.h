@@ -17,7 +17,7 @@ static inline bool weft_is_socket_info(const struct fi_info *info)
 }
 
 /* Whether @info names a socket type, and that version of the API has none. */
-static inline bool weft_socket_is_outdated(const struct fi_info *info, uint32_t version)
+static inline bool weft_socket_type_removed(const struct fi_info *info, uint32_t version)
 {
 	return weft_is_socket_info(info) && FI_MAJOR(version) > 1;
 }
@@ -29,12 +29,12 @@ static inline uint64_t weft_socket_op_flags(uint64_t side)
 }
 
 /* A field of @hints that other types could meet and a socket cannot; or NULL. */
-const char *weft_socket_objection(const struct fi_info *hints);
+const char *weft_socket_unsupported(const struct fi_info *hints);
 /* Takes out of a description what a socket lacks. */
-void weft_socket_describe(struct fi_info *info);
+void weft_socket_adjust_info(struct fi_info *info);
 
 /* Gives a new handle of a socket endpoint its data calls. */
-void weft_socket_equip(struct weft_handle *handle);
+void weft_socket_set_ops(struct weft_ep_handle *handle);
 /* FI_GETWAIT and FI_GETWAITOBJ, with the control mutex held. */
 int weft_socket_control(struct weft_ep *ep, int command, void *arg);
 /* fi_getpeer() for datagrams. */

@@ -31,7 +31,7 @@ static int interfaces(struct fid_fabric *fabric,
 
 	if (ret)
 		return ret;
-	weft_ifaces_rank(&list, 0);
+	weft_ifaces_sort(&list, 0);
 	for (size_t i = 0; i < list.count && !ret; i++) {
 		const struct weft_iface *iface = &list.entries[i];
 		const struct fi_weft_iface told = {
@@ -40,16 +40,16 @@ static int interfaces(struct fid_fabric *fabric,
 			.address = weft_iface_cidr(iface, cidr),
 			.kind = kinds[iface->dev.kind],
 			.reason = iface->reason,
-			.flags = (iface->flaw ? 0 : FI_WEFT_IFACE_USABLE) |
+			.flags = (iface->unusable ? 0 : FI_WEFT_IFACE_USABLE) |
 				 (iface->dev.up ? FI_WEFT_IFACE_UP : 0) |
 				 (iface->dev.default_route ? FI_WEFT_IFACE_DEFAULT_ROUTE : 0),
 			.mtu = iface->dev.mtu,
 			.speed = iface->speed,
 		};
 
-		weft_mark_written(&told, sizeof(told));
-		weft_mark_text_written(told.name);
-		weft_mark_text_written(told.address);
+		weft_mark_defined(&told, sizeof(told));
+		weft_mark_string_defined(told.name);
+		weft_mark_string_defined(told.address);
 		ret = each(&told, context);
 	}
 	weft_ifaces_free(&list);
@@ -70,17 +70,17 @@ static int tell_adapter(const struct weft_adapter *adapter, void *context)
 		.device = adapter->device->name,
 		.name = adapter->name,
 		.detail = adapter->detail,
-		.flaw = adapter->flaw ? adapter->flaw : "",
-		.fix = adapter->fix ? adapter->fix : "",
-		.flags = (adapter->flaw ? 0 : FI_WEFT_ADAPTER_USABLE) |
+		.flaw = adapter->problem ? adapter->problem : "",
+		.fix = adapter->remedy ? adapter->remedy : "",
+		.flags = (adapter->problem ? 0 : FI_WEFT_ADAPTER_USABLE) |
 			 (allowed ? FI_WEFT_ADAPTER_ALLOWED : 0),
 	};
 
-	weft_mark_written(&told, sizeof(told));
-	weft_mark_text_written(told.name);
-	weft_mark_text_written(told.detail);
-	weft_mark_text_written(told.flaw);
-	weft_mark_text_written(told.fix);
+	weft_mark_defined(&told, sizeof(told));
+	weft_mark_string_defined(told.name);
+	weft_mark_string_defined(told.detail);
+	weft_mark_string_defined(told.flaw);
+	weft_mark_string_defined(told.fix);
 	return survey->each(&told, survey->context);
 }
 
@@ -95,15 +95,15 @@ static int adapters(struct fid_fabric *fabric,
 
 	if (ret)
 		return ret;
-	ret = weft_ifaces_choose(&list, &addr);
+	ret = weft_ifaces_select(&list, &addr);
 	weft_ifaces_free(&list);
-	return ret ? ret : weft_adapters_survey(&addr, tell_adapter, &survey);
+	return ret ? ret : weft_adapters_enumerate(&addr, tell_adapter, &survey);
 }
 
 static int stat_process(struct fid_fabric *fabric, pid_t pid,
 			const struct fi_weft_stat_calls *calls, void *context)
 {
-	struct weft_census census;
+	struct weft_stats_snapshot snapshot;
 	int ret;
 
 	if (pid < 0 || !calls ||
@@ -111,20 +111,21 @@ static int stat_process(struct fid_fabric *fabric, pid_t pid,
 		return -FI_EINVAL;
 	weft_process_reset_if_child();
 	if (pid && pid != getpid()) {
-		ret = weft_inquire(pid, &census);
+		ret = weft_stats_query(pid, &snapshot);
 	} else {
 		weft_service_pause();
-		ret = weft_census_take(&census);
+		ret = weft_stats_snapshot_take(&snapshot);
 		weft_service_resume();
 	}
 	if (!ret)
-		ret = census.len ? weft_census_tell(&census, calls, context) : -FI_ENOENT;
-	free(census.bytes);
+		ret = snapshot.len ? weft_stats_snapshot_parse(&snapshot, calls, context) :
+				     -FI_ENOENT;
+	free(snapshot.bytes);
 	return ret;
 }
 
-struct fi_weft_ops_fabric weft_inspect_ops = {
-	.size = sizeof(weft_inspect_ops),
+struct fi_weft_ops_fabric weft_ext_fabric_ops = {
+	.size = sizeof(weft_ext_fabric_ops),
 	.features = 0
 #ifdef HAVE_LIBNL
 		    | FI_WEFT_HAS_LIBNL
@@ -149,5 +150,5 @@ struct fi_weft_ops_fabric weft_inspect_ops = {
 	.interfaces = interfaces,
 	.stat = stat_process,
 	.adapters = adapters,
-	.publish = weft_tally_publish,
+	.publish = weft_stats_counters_publish,
 };

@@ -5,6 +5,6 @@
 
 #include <rdma/fi_ext_weft.h>
 
-extern struct fi_weft_ops_fabric weft_inspect_ops;
+extern struct fi_weft_ops_fabric weft_ext_fabric_ops;
 
 #endif

@@ -9,7 +9,7 @@ static size_t cut(const struct weft_span *span, struct iovec *pieces)
 {
 	size_t count = 0;
 
-	if (weft_span_medium(span) && weft_span_medium(span)->codec)
+	if (weft_span_backend(span) && weft_span_backend(span)->codec)
 		return 0;
 	for (size_t done = 0; done < span->len; count++) {
 		const struct iovec piece = weft_spans_at(span, 1, done);
@@ -33,11 +33,11 @@ static int open_on(struct weft_api_mr *parent, const struct weft_span *span, uin
 	cut(span, window->pieces);
 	window->parent = parent;
 	window->region.root = parent->region.root;
-	window->region.medium = weft_span_medium(span);
-	window->region.start = weft_span_start(span);
+	window->region.backend = weft_span_backend(span);
+	window->region.root_offset = weft_span_root_offset(span);
 	window->region.len = span->len;
 	if (parent->domain->mr_mode & FI_MR_VIRT_ADDR)
-		window->region.first = parent->region.first + span->offset;
+		window->region.base_addr = parent->region.base_addr + span->offset;
 	ret = weft_mr_publish(window, NULL);
 	if (ret) {
 		free(window);
@@ -48,25 +48,25 @@ static int open_on(struct weft_api_mr *parent, const struct weft_span *span, uin
 	return 0;
 }
 
-int weft_window_open(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access,
-		     uint64_t flags, struct fid_mr **window, void *context)
+int weft_mw_open(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access, uint64_t flags,
+		 struct fid_mr **window, void *context)
 {
 	struct weft_api_mr *parent = mr ? weft_mr_from(&mr->fid) : NULL;
 	int ret;
 
 	if (!parent || !window)
-		return weft_refuse(MR, FI_EINVAL, "a window opens on a region of weft's\n");
+		return weft_api_error(MR, FI_EINVAL, "a window opens on a region of weft's\n");
 	if (flags)
-		return weft_refuse(MR, FI_EBADFLAGS, "a window takes no flags\n");
-	if (!access || (access & ~(parent->region.access & WEFT_REMOTE_RIGHTS)))
-		return weft_refuse(MR, FI_EACCES,
-				   "a window has some of its region's remote rights\n");
+		return weft_api_error(MR, FI_EBADFLAGS, "a window takes no flags\n");
+	if (!access || (access & ~(parent->region.access & WEFT_REMOTE_ACCESS_FLAGS)))
+		return weft_api_error(MR, FI_EACCES,
+				      "a window has some of its region's remote rights\n");
 	if (offset > parent->region.len || len > parent->region.len - offset)
-		return weft_refuse(MR, FI_EINVAL, "the window reaches outside its region\n");
-	ret = weft_control_begin(parent->domain);
+		return weft_api_error(MR, FI_EINVAL, "the window reaches outside its region\n");
+	ret = weft_control_lock(parent->domain);
 	if (ret)
 		return ret;
 	ret = open_on(parent, &(struct weft_span){ &parent->region, offset, len }, access, window,
 		      context);
-	return weft_control_end(parent->domain, ret);
+	return weft_control_unlock(parent->domain, ret);
 }

@@ -10,7 +10,7 @@ static int reg_blocks(struct fid_domain *domain, const struct fi_mr_attr *attr,
 		      const struct fi_weft_block_attr *blocks, uint64_t flags, struct fid_mr **mr)
 {
 	if (!domain || !weft_is_domain(domain) || !blocks)
-		return weft_refuse(
+		return weft_api_error(
 			MR, FI_EINVAL,
 			"this call takes a domain of weft's, and a fi_weft_block_attr\n");
 	return weft_mr_register(weft_container(domain, struct weft_domain, fid), attr, blocks,
@@ -19,9 +19,9 @@ static int reg_blocks(struct fid_domain *domain, const struct fi_mr_attr *attr,
 
 static struct fi_weft_ops_mr mr_ops = {
 	.size = sizeof(mr_ops),
-	.window_open = weft_window_open,
+	.window_open = weft_mw_open,
 	.reg_blocks = reg_blocks,
-	.bad_block = weft_blocks_bad,
+	.bad_block = weft_blocks_get_bad_block,
 	.read = weft_blocks_read,
 	.write = weft_blocks_write,
 };
@@ -43,7 +43,7 @@ int weft_fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void
 			 void *context)
 {
 	if (is(name, FI_WEFT_FABRIC_OPS))
-		return give(&weft_inspect_ops, flags, ops);
+		return give(&weft_ext_fabric_ops, flags, ops);
 	if (is(name, FI_WEFT_PARTITION_OPS))
 		return give(&weft_partition_ops, flags, ops);
 	return -FI_ENOSYS;

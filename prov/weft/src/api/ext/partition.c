@@ -28,22 +28,22 @@ static uint16_t default_pkey(struct fid_fabric *fabric)
 }
 
 /* In a sticky directory, a key file that another user has put there is refused. */
-static void check_directory(struct weft_why *warning)
+static void check_directory(struct weft_errmsg *warning)
 {
 	const char *path = weft_partition_directory();
-	char name[WEFT_SHOWN_MAX];
+	char name[WEFT_QUOTED_PATH_MAX];
 	struct stat status;
 
 	if (!stat(path, &status) && (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
-		weft_because(warning, 0, "everyone can put a key file there: run chmod o-w %s",
-			     weft_path_shown(name, path));
+		weft_errmsg_set(warning, 0, "everyone can put a key file there: run chmod o-w %s",
+				weft_quote_path(name, path));
 }
 
 static int describe(uint16_t pkey, void *context)
 {
 	const struct listener *listener = context;
 	char path[WEFT_PARTITION_PATH_MAX], label[WEFT_LABEL_MAX], pkey_label[WEFT_LABEL_MAX];
-	struct weft_why reason, warning;
+	struct weft_errmsg reason, warning;
 	struct fi_weft_partition told = {
 		.size = sizeof(told),
 		.pkey = pkey,
@@ -56,7 +56,7 @@ static int describe(uint16_t pkey, void *context)
 	struct stat status;
 
 	*reason.text = *warning.text = '\0';
-	told.error = weft_partition_admit(pkey, NULL, &reason);
+	told.error = weft_partition_check_access(pkey, NULL, &reason);
 	weft_selinux_file_label(path, label);
 	weft_selinux_pkey_label(pkey, pkey_label, &warning);
 	if (!stat(path, &status)) {
@@ -68,12 +68,12 @@ static int describe(uint16_t pkey, void *context)
 	}
 	if (!*warning.text)
 		check_directory(&warning);
-	weft_mark_written(&told, sizeof(told));
-	weft_mark_text_written(told.path);
-	weft_mark_text_written(told.reason);
-	weft_mark_text_written(told.warning);
-	weft_mark_text_written(told.label);
-	weft_mark_text_written(told.pkey_label);
+	weft_mark_defined(&told, sizeof(told));
+	weft_mark_string_defined(told.path);
+	weft_mark_string_defined(told.reason);
+	weft_mark_string_defined(told.warning);
+	weft_mark_string_defined(told.label);
+	weft_mark_string_defined(told.pkey_label);
 	return listener->each(&told, listener->context);
 }
 
@@ -92,34 +92,34 @@ static int check(struct fid_fabric *fabric, uint16_t pkey, fi_weft_partition_fn 
 	return pkey && each ? describe(pkey, &listener) : -FI_EINVAL;
 }
 
-static int tell(int error, const struct weft_why *why, char *text, size_t size)
+static int tell(int error, const struct weft_errmsg *errmsg, char *text, size_t size)
 {
 	if (text)
-		snprintf(text, size, "%s", error ? why->text : "");
+		snprintf(text, size, "%s", error ? errmsg->text : "");
 	return error;
 }
 
-static int mint(uint16_t pkey, struct fi_weft_partition_attr attr, struct weft_why *why)
+static int mint(uint16_t pkey, struct fi_weft_partition_attr attr, struct weft_errmsg *errmsg)
 {
 	char path[WEFT_PARTITION_PATH_MAX], label[WEFT_LABEL_MAX];
-	int ret = weft_keys_possible(why);
+	int ret = weft_keys_supported(errmsg);
 
 	if (!ret && !attr.label) {
-		ret = weft_selinux_pkey_label(pkey, label, why);
+		ret = weft_selinux_pkey_label(pkey, label, errmsg);
 		attr.label = *label ? label : NULL;
 	}
-	return ret ? ret : weft_mint(weft_partition_path(pkey, path), &attr, why);
+	return ret ? ret : weft_keygen(weft_partition_path(pkey, path), &attr, errmsg);
 }
 
 static int create(struct fid_fabric *fabric, uint16_t pkey,
 		  const struct fi_weft_partition_attr *attr, char *text, size_t size)
 {
-	struct weft_why why = { "a PKey and attributes are needed" };
+	struct weft_errmsg errmsg = { "a PKey and attributes are needed" };
 	const bool valid = pkey && attr &&
 			   attr->size >= offsetof(struct fi_weft_partition_attr, label) +
 						 sizeof(attr->label);
 
-	return tell(valid ? mint(pkey, *attr, &why) : -FI_EINVAL, &why, text, size);
+	return tell(valid ? mint(pkey, *attr, &errmsg) : -FI_EINVAL, &errmsg, text, size);
 }
 
 static int remove_file(struct fid_fabric *fabric, uint16_t pkey)

@@ -26,7 +26,7 @@ static int tally_close(struct fid *fid)
 {
 	struct tally *tally = weft_container(fid, struct tally, fid);
 
-	if (weft_inherited(tally->fabric))
+	if (weft_fabric_inherited(tally->fabric))
 		return 0;
 	weft_service_pause();
 	weft_list_remove(&tally->link);
@@ -47,19 +47,19 @@ static bool fits(const char *text)
 	return text && *text && strnlen(text, FI_WEFT_COUNTER_TEXT_LEN) < FI_WEFT_COUNTER_TEXT_LEN;
 }
 
-int weft_tally_publish(struct fid_fabric *fabric, const char *title, const char *const *names,
-		       const uint64_t *values, struct fid **fid)
+int weft_stats_counters_publish(struct fid_fabric *fabric, const char *title,
+				const char *const *names, const uint64_t *values, struct fid **fid)
 {
 	struct weft_fabric *owner = weft_container(fabric, struct weft_fabric, fid);
 	struct tally *tally;
 	size_t count = 0;
 
-	if (weft_inherited(owner))
+	if (weft_fabric_inherited(owner))
 		return -FI_EOPBADSTATE;
 	while (names && count < COUNTERS_MAX && fits(names[count]))
 		count++;
 	if (!count || names[count] || !fits(title) || !values || !fid)
-		return weft_refuse(
+		return weft_api_error(
 			FABRIC, FI_EINVAL,
 			"publishing takes a title and 1 to %d names, of 1 to %d bytes each\n",
 			COUNTERS_MAX, FI_WEFT_COUNTER_TEXT_LEN - 1);
@@ -81,15 +81,16 @@ int weft_tally_publish(struct fid_fabric *fabric, const char *title, const char 
 	return 0;
 }
 
-void weft_tallies_read(void (*each)(const struct fi_weft_counter_stat *counter, void *context),
-		       void *context)
+void weft_stats_counters_read(void (*each)(const struct fi_weft_counter_stat *counter,
+					   void *context),
+			      void *context)
 {
 	weft_list_each(node, &tallies) {
 		const struct tally *tally = weft_container(node, struct tally, link);
 		struct fi_weft_counter_stat counter = { .size = sizeof(counter) };
 
 		memcpy(counter.title, tally->title, sizeof(counter.title));
-		for (size_t i = 0; i < tally->count && !weft_inherited(tally->fabric); i++) {
+		for (size_t i = 0; i < tally->count && !weft_fabric_inherited(tally->fabric); i++) {
 			memcpy(counter.name, tally->names[i], sizeof(counter.name));
 			counter.index = i;
 			counter.value = __atomic_load_n(&tally->values[i], __ATOMIC_RELAXED);

@@ -9,11 +9,12 @@
 
 #include <rdma/fi_ext_weft.h>
 
-int weft_tally_publish(struct fid_fabric *fabric, const char *title, const char *const *names,
-		       const uint64_t *values, struct fid **fid);
+int weft_stats_counters_publish(struct fid_fabric *fabric, const char *title,
+				const char *const *names, const uint64_t *values, struct fid **fid);
 
 /* For the service thread, or a thread that has paused it. */
-void weft_tallies_read(void (*each)(const struct fi_weft_counter_stat *counter, void *context),
-		       void *context);
+void weft_stats_counters_read(void (*each)(const struct fi_weft_counter_stat *counter,
+					   void *context),
+			      void *context);
 
 #endif

@@ -67,8 +67,8 @@ static void put_peer(FILE *out, const struct weft_peer *peer)
 		.unexpected = peer->unexpected,
 		.bytes_sent = link.bytes_sent,
 		.bytes_received = link.bytes_received,
-		.retransmissions = link.resent,
-		.probes = link.probes,
+		.retransmissions = link.retransmits,
+		.probes = link.tail_probes,
 		.duplicates = link.duplicates,
 		.rtt_ns = link.rtt,
 		.window = link.window,
@@ -85,45 +85,45 @@ static void put_peer(FILE *out, const struct weft_peer *peer)
 
 static uint64_t unread(const struct weft_ep *ep)
 {
-	return (ep->tx.cq ? weft_cq_spilled(ep->tx.cq) : 0) +
-	       (uint64_t)(ep->rx.cq && ep->rx.cq != ep->tx.cq ? weft_cq_spilled(ep->rx.cq) : 0);
+	return (ep->tx.cq ? weft_cq_queued(ep->tx.cq) : 0) +
+	       (uint64_t)(ep->rx.cq && ep->rx.cq != ep->tx.cq ? weft_cq_queued(ep->rx.cq) : 0);
 }
 
-static void put_ep(FILE *out, const struct weft_ep *ep, const struct weft_uplink *uplink)
+static void put_ep(FILE *out, const struct weft_ep *ep, const struct weft_netdev_state *netdev)
 {
-	struct weft_port_stat port = { 0 };
+	struct weft_transport_stat port = { 0 };
 	struct fi_weft_ep_stat stat;
 
-	weft_port_stat(&ep->port, &port);
+	weft_transport_stat(&ep->transport, &port);
 	stat = (struct fi_weft_ep_stat){
 		.size = sizeof(stat),
-		.flags = (ep->port.link_down ? FI_WEFT_EP_LINK_DOWN : 0) |
-			 (uplink->lost ? FI_WEFT_EP_ADDR_LOST : 0) |
+		.flags = (ep->transport.link_down ? FI_WEFT_EP_LINK_DOWN : 0) |
+			 (netdev->addr_lost ? FI_WEFT_EP_ADDR_LOST : 0) |
 			 (port.gso ? FI_WEFT_EP_GSO : 0) | (port.gro ? FI_WEFT_EP_GRO : 0) |
-			 (ep->port.pass.count ? FI_WEFT_EP_KEYED : 0),
-		.mtu = uplink->dev.mtu,
+			 (ep->transport.creds.count ? FI_WEFT_EP_KEYED : 0),
+		.mtu = netdev->dev.mtu,
 		.transmits = ep->tx_count,
 		.receives = length(&ep->match[0].posted) + length(&ep->match[1].posted),
-		.unexpected_bytes = ep->kept,
+		.unexpected_bytes = ep->unexpected_bytes,
 		.completions = unread(ep),
-		.requests = ep->requests_seen,
-		.refusals_sent = ep->refusals_sent,
-		.refusals_received = ep->refusals_received,
-		.calls_refused = port.calls_refused,
-		.strays = port.strays,
+		.requests = ep->rma_requests,
+		.refusals_sent = ep->naks_sent,
+		.refusals_received = ep->naks_received,
+		.calls_refused = port.conns_rejected,
+		.strays = port.unmatched,
 		.malformed = port.malformed,
-		.denied = ep->port.pass.denied,
+		.denied = ep->transport.creds.denied,
 		.forged = port.forged,
 		.replayed = port.replayed,
-		.job_key = ep->port.pass.job,
+		.job_key = ep->transport.creds.job_key,
 		.dropped = ep->datagrams_dropped,
 		.buffer = port.buffer,
 	};
-	weft_addr_text(&ep->port.addr, stat.address);
-	memcpy(stat.iface, uplink->dev.name, sizeof(uplink->dev.name));
+	weft_addr_text(&ep->transport.addr, stat.address);
+	memcpy(stat.iface, netdev->dev.name, sizeof(netdev->dev.name));
 	put(out, RECORD_EP, &stat, sizeof(stat));
 	weft_list_each(node, &ep->all_peers)
-		put_peer(out, weft_container(node, struct weft_peer, link));
+		put_peer(out, weft_container(node, struct weft_peer, entry));
 }
 
 static void put_counter(const struct fi_weft_counter_stat *counter, void *out)
@@ -131,24 +131,24 @@ static void put_counter(const struct fi_weft_counter_stat *counter, void *out)
 	put(out, RECORD_COUNTER, counter, sizeof(*counter));
 }
 
-int weft_census_take(struct weft_census *census)
+int weft_stats_snapshot_take(struct weft_stats_snapshot *snapshot)
 {
 	FILE *out;
 	bool failed;
 
-	*census = (struct weft_census){ 0 };
-	out = open_memstream(&census->bytes, &census->len);
+	*snapshot = (struct weft_stats_snapshot){ 0 };
+	out = open_memstream(&snapshot->bytes, &snapshot->len);
 	if (!out)
 		return -FI_ENOMEM;
-	weft_list_each(node, weft_roster()) {
-		struct weft_api_ep *ep = weft_container(node, struct weft_api_ep, roster_link);
-		struct weft_engine *engine = weft_visit(&ep->ep.member);
+	weft_list_each(node, weft_ep_list()) {
+		struct weft_api_ep *ep = weft_container(node, struct weft_api_ep, list_entry);
+		struct weft_engine *engine = weft_engine_lock_remote(&ep->ep.member);
 
-		put_ep(out, &ep->ep, &ep->uplink);
-		weft_end_visit(engine);
+		put_ep(out, &ep->ep, &ep->netdev);
+		weft_engine_unlock_remote(engine);
 	}
-	if (!weft_list_empty(weft_roster()))
-		weft_tallies_read(put_counter, out);
+	if (!weft_list_empty(weft_ep_list()))
+		weft_stats_counters_read(put_counter, out);
 	failed = ferror(out);
 	return fclose(out) || failed ? -FI_ENOMEM : 0;
 }
@@ -165,7 +165,7 @@ static int tell(struct head head, const char *record, const struct fi_weft_stat_
 		ep.size = sizeof(ep);
 		TERMINATE(ep.address);
 		TERMINATE(ep.iface);
-		weft_mark_written(&ep, sizeof(ep));
+		weft_mark_defined(&ep, sizeof(ep));
 		return calls->ep(&ep, context);
 	}
 	if (head.kind == RECORD_PEER && calls->peer) {
@@ -174,7 +174,7 @@ static int tell(struct head head, const char *record, const struct fi_weft_stat_
 		TERMINATE(peer.address);
 		TERMINATE(peer.state);
 		TERMINATE(peer.device);
-		weft_mark_written(&peer, sizeof(peer));
+		weft_mark_defined(&peer, sizeof(peer));
 		return calls->peer(&peer, context);
 	}
 	if (head.kind == RECORD_COUNTER &&
@@ -183,25 +183,25 @@ static int tell(struct head head, const char *record, const struct fi_weft_stat_
 		counter.size = sizeof(counter);
 		TERMINATE(counter.title);
 		TERMINATE(counter.name);
-		weft_mark_written(&counter, sizeof(counter));
+		weft_mark_defined(&counter, sizeof(counter));
 		return calls->counter(&counter, context);
 	}
 	return 0;
 }
 
-int weft_census_tell(const struct weft_census *census, const struct fi_weft_stat_calls *calls,
-		     void *context)
+int weft_stats_snapshot_parse(const struct weft_stats_snapshot *snapshot,
+			      const struct fi_weft_stat_calls *calls, void *context)
 {
 	struct head head;
 	int ret = 0;
 
-	for (size_t at = 0; at < census->len && !ret; at += sizeof(head) + head.len) {
-		if (census->len - at < sizeof(head))
+	for (size_t at = 0; at < snapshot->len && !ret; at += sizeof(head) + head.len) {
+		if (snapshot->len - at < sizeof(head))
 			return -EPROTO;
-		memcpy(&head, census->bytes + at, sizeof(head));
-		if (head.len > census->len - at - sizeof(head) || (!at && head.kind != RECORD_EP))
+		memcpy(&head, snapshot->bytes + at, sizeof(head));
+		if (head.len > snapshot->len - at - sizeof(head) || (!at && head.kind != RECORD_EP))
 			return -EPROTO;
-		ret = tell(head, census->bytes + at + sizeof(head), calls, context);
+		ret = tell(head, snapshot->bytes + at + sizeof(head), calls, context);
 	}
 	return ret;
 }

@@ -14,15 +14,15 @@
 
 #include "base/compiler.h"
 
-struct weft_census {
+struct weft_stats_snapshot {
 	char *bytes; /* to be freed with free() */
 	size_t len;
 };
 
 /* For the service thread, or a thread that has paused it. It visits each engine in turn. */
-int weft_census_take(struct weft_census *census);
+int weft_stats_snapshot_take(struct weft_stats_snapshot *snapshot);
 /* Returns 0, -EPROTO, or the first result of a call that is not 0. */
-int weft_census_tell(const struct weft_census *census, const struct fi_weft_stat_calls *calls,
-		     void *context);
+int weft_stats_snapshot_parse(const struct weft_stats_snapshot *snapshot,
+			      const struct fi_weft_stat_calls *calls, void *context);
 
 #endif

@@ -68,16 +68,16 @@ static struct weft_unix_name name_of(pid_t pid)
 /* Returns a memfd, or a negative errno. */
 static int write_census(void)
 {
-	struct weft_census census;
-	int fd = weft_census_take(&census);
+	struct weft_stats_snapshot snapshot;
+	int fd = weft_stats_snapshot_take(&snapshot);
 
 	if (!fd)
 		fd = WEFT_FD(memfd_create("weft-stat", MFD_CLOEXEC));
-	if (fd >= 0 && write(fd, census.bytes, census.len) != (ssize_t)census.len) {
+	if (fd >= 0 && write(fd, snapshot.bytes, snapshot.len) != (ssize_t)snapshot.len) {
 		weft_fd_close(&fd);
 		fd = -FI_ENOSPC;
 	}
-	free(census.bytes);
+	free(snapshot.bytes);
 	return fd;
 }
 
@@ -87,16 +87,16 @@ static int send_answer(int socket, int fd)
 	int32_t error = fd < 0 ? -fd : 0;
 	struct iovec iov = { &error, sizeof(error) };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
-	WEFT_RIGHTS(1) rights;
+	WEFT_SCM_RIGHTS_BUF(1) rights;
 
-	weft_rights_put(&msg, &rights.header, &fd, !error);
+	weft_scm_rights_put(&msg, &rights.header, &fd, !error);
 	return sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 static void answer(int socket)
 {
 	pid_t pid;
-	const int refusal = weft_cred_admit(socket, &pid);
+	const int refusal = weft_peercred_same_user(socket, &pid);
 	int fd = refusal ? refusal : write_census();
 	const int ret = send_answer(socket, fd);
 
@@ -122,7 +122,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 	weft_fd_close(&socket);
 }
 
-int weft_inquiries_start(struct weft_service_client *client)
+int weft_stats_server_start(struct weft_service_client *client)
 {
 	int fd = weft_unix_listen(name_of(0), BACKLOG);
 	int ret;
@@ -136,7 +136,7 @@ int weft_inquiries_start(struct weft_service_client *client)
 	return ret;
 }
 
-void weft_inquiries_stop(struct weft_service_client *client)
+void weft_stats_server_stop(struct weft_service_client *client)
 {
 	weft_service_leave(client);
 	weft_fd_close(&client->data_fd);
@@ -158,13 +158,13 @@ static int call(int socket, pid_t pid)
 	int ret;
 
 	/* The answer may come before we could look at who gives it. */
-	weft_unix_trust(socket);
+	weft_unix_accept_fds(socket);
 	ret = weft_unix_connect(socket, name_of(pid));
 	if (ret == -ECONNREFUSED)
 		return absence(pid);
 	if (ret)
 		return ret == -EAGAIN ? -FI_EBUSY : ret;
-	ret = weft_cred_admit(socket, &listener);
+	ret = weft_peercred_same_user(socket, &listener);
 	if (ret)
 		return ret;
 	return listener == pid ? 0 : absence(pid);
@@ -187,7 +187,7 @@ static int await(int socket, pid_t pid, uint64_t deadline)
 static int take_answer(int socket)
 {
 	int32_t error = 0;
-	WEFT_RIGHTS(1) rights;
+	WEFT_SCM_RIGHTS_BUF(1) rights;
 	struct iovec iov = { &error, sizeof(error) };
 	struct msghdr msg = {
 		.msg_iov = &iov,
@@ -201,7 +201,7 @@ static int take_answer(int socket)
 	weft_fds_lock();
 	len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (len >= 0)
-		weft_rights_take(&msg, &fd, 1);
+		weft_scm_rights_get(&msg, &fd, 1);
 	weft_fds_unlock();
 	if (fd >= 0)
 		return fd;
@@ -212,45 +212,45 @@ static int take_answer(int socket)
 	return error > 0 && error <= ERRNO_MAX ? -error : fd;
 }
 
-static int read_census(int fd, struct weft_census *census)
+static int read_census(int fd, struct weft_stats_snapshot *snapshot)
 {
 	struct stat file;
 
 	if (fstat(fd, &file) || !S_ISREG(file.st_mode) || file.st_size > CENSUS_MAX)
 		return -EPROTO;
-	census->len = (size_t)file.st_size;
-	census->bytes = malloc(census->len + 1);
-	if (!census->bytes)
+	snapshot->len = (size_t)file.st_size;
+	snapshot->bytes = malloc(snapshot->len + 1);
+	if (!snapshot->bytes)
 		return -FI_ENOMEM;
-	return pread(fd, census->bytes, census->len, 0) == file.st_size ? 0 : -EPROTO;
+	return pread(fd, snapshot->bytes, snapshot->len, 0) == file.st_size ? 0 : -EPROTO;
 }
 
-static int ask(pid_t pid, struct weft_census *census, uint64_t deadline)
+static int ask(pid_t pid, struct weft_stats_snapshot *snapshot, uint64_t deadline)
 {
 	int socket = weft_unix_socket();
 	int ret = socket < 0 ? socket : call(socket, pid);
 	int fd;
 
-	*census = (struct weft_census){ 0 };
+	*snapshot = (struct weft_stats_snapshot){ 0 };
 	/* A stopped process's backlog fills up with the calls that gave up on it. */
 	if (ret == -FI_EBUSY && weft_process_stopped(pid))
 		ret = -FI_EOPBADSTATE;
 	if (!ret)
 		ret = await(socket, pid, deadline);
 	fd = ret ? ret : take_answer(socket);
-	ret = fd < 0 ? fd : read_census(fd, census);
+	ret = fd < 0 ? fd : read_census(fd, snapshot);
 	weft_fd_close(&fd);
 	weft_fd_close(&socket);
 	return ret;
 }
 
-int weft_inquire(pid_t pid, struct weft_census *census)
+int weft_stats_query(pid_t pid, struct weft_stats_snapshot *snapshot)
 {
 	const uint64_t deadline = weft_now() + PATIENCE;
 
 	/* The kernel limits the descriptors that a user has in flight, and that shortage passes. */
-	for (;; weft_nap(RETRY_PAUSE)) {
-		const int ret = ask(pid, census, deadline);
+	for (;; weft_sleep_ns(RETRY_PAUSE)) {
+		const int ret = ask(pid, snapshot, deadline);
 
 		if (ret != -ETOOMANYREFS || weft_now() >= deadline)
 			return ret;

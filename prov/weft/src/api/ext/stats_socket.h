@@ -18,10 +18,10 @@
 #include "base/os/service.h"
 
 /* As joining and leaving the service thread. */
-int weft_inquiries_start(struct weft_service_client *client);
-void weft_inquiries_stop(struct weft_service_client *client);
+int weft_stats_server_start(struct weft_service_client *client);
+void weft_stats_server_stop(struct weft_service_client *client);
 
 /* Fails as fi_weft_ops_fabric.stat() does. Whatever it returns, the census is to be freed. */
-int weft_inquire(pid_t pid, struct weft_census *census);
+int weft_stats_query(pid_t pid, struct weft_stats_snapshot *snapshot);
 
 #endif

@@ -33,13 +33,13 @@
 #define AV_CAPS (FI_SHARED_AV | FI_AV_USER_ID)
 #define ALL_CAPS \
 	(AV_CAPS | KINDS | TX_DIRECTIONS | RX_DIRECTIONS | TX_EXTRAS | RX_EXTRAS | WEFT_COMM)
-#define SOCKET_LACKS (ALL_CAPS & ~(FI_MSG | WEFT_SIDES | WEFT_COMM))
+#define SOCKET_LACKS (ALL_CAPS & ~(FI_MSG | WEFT_BOTH_SIDES | WEFT_COMM))
 
 #define ONE_SIDED_ORDERS \
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RAS | FI_ORDER_WAS | \
 	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
 	 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
-#define ALL_ORDERS (FI_ORDER_SAS | ONE_SIDED_ORDERS | WEFT_SENDS_FOLLOW)
+#define ALL_ORDERS (FI_ORDER_SAS | ONE_SIDED_ORDERS | WEFT_ORDER_SEND_AFTER_RMA)
 
 #define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
 #define PROTOCOL_VERSION 1
@@ -50,7 +50,7 @@
 #define ENDPOINT_FDS 13
 /* For the process, and the program's own. */
 #define SPARE_FDS 32
-#define EP_KEYS_MAX (!WEFT_HAS_CRYPTO ? 0U : WEFT_HAS_AV_KEYS ? WEFT_PASS_KEYS : 1U)
+#define EP_KEYS_MAX (!WEFT_HAS_CRYPTO ? 0U : WEFT_HAS_AV_KEYS ? WEFT_CREDS_KEYS_MAX : 1U)
 
 /* What sets the types of endpoint apart, in the order in which they are listed. */
 static const struct type {
@@ -157,7 +157,7 @@ static size_t key_size(void)
 
 static void check_domain(const char **objection, const struct fi_domain_attr *domain_attr)
 {
-	REQUIRE(is_ours(domain_attr->name) || weft_partition_named(domain_attr->name),
+	REQUIRE(is_ours(domain_attr->name) || weft_pkey_from_domain_name(domain_attr->name),
 		"domain_attr->name");
 	REQUIRE(!domain_attr->domain || weft_is_domain(domain_attr->domain), "domain_attr->domain");
 	AT_MOST(domain_attr, threading, FI_THREAD_ENDPOINT);
@@ -167,7 +167,7 @@ static void check_domain(const char **objection, const struct fi_domain_attr *do
 	AT_MOST(domain_attr, av_type, FI_AV_TABLE);
 	AT_MOST(domain_attr, mr_key_size, key_size());
 	AT_MOST(domain_attr, cq_data_size, sizeof(uint64_t));
-	AT_MOST(domain_attr, mr_iov_limit, WEFT_REGION_PIECES);
+	AT_MOST(domain_attr, mr_iov_limit, WEFT_REGION_IOV_MAX);
 	WITHIN(domain_attr, caps, WEFT_COMM | DOMAIN_EXTRAS | AV_CAPS);
 	AT_MOST(domain_attr, max_err_data, WEFT_ERR_DATA_MAX);
 	REQUIRE(weft_tclass_is_valid(domain_attr->tclass), "domain_attr->tclass");
@@ -195,10 +195,10 @@ static const char *objection_as(const struct type *type, const struct fi_info *h
 		check_ep(objection, type, hints->ep_attr);
 	if (hints->domain_attr)
 		check_domain(objection, hints->domain_attr);
-	return !field && weft_is_socket_type(type->name) ? weft_socket_objection(hints) : field;
+	return !field && weft_is_socket_type(type->name) ? weft_socket_unsupported(hints) : field;
 }
 
-const char *weft_info_objection(const struct fi_info *hints)
+const char *weft_info_unsupported(const struct fi_info *hints)
 {
 	return type_of(hints) ? objection_as(type_of(hints), hints) : "ep_attr->type";
 }
@@ -221,7 +221,7 @@ static uint64_t with_directions(uint64_t caps)
 /* FI_SOURCE_ERR changes what receives do, so it is never given unasked. */
 static uint64_t caps_for(const struct type *type, uint64_t wanted)
 {
-	uint64_t caps = wanted | weft_comm_of(wanted);
+	uint64_t caps = wanted | weft_comm_caps(wanted);
 
 	if (!wanted)
 		caps |= (FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT | TX_EXTRAS) & ~type->idle;
@@ -249,8 +249,8 @@ uint64_t weft_info_ep_caps(const struct fi_info *info)
 
 static uint64_t comm_for(const struct fi_info *hints)
 {
-	return weft_comm_of(hints->caps) &
-	       weft_comm_of(hints->domain_attr ? hints->domain_attr->caps : 0);
+	return weft_comm_caps(hints->caps) &
+	       weft_comm_caps(hints->domain_attr ? hints->domain_attr->caps : 0);
 }
 
 /*
@@ -350,7 +350,7 @@ static void describe_ep(struct fi_ep_attr *attr, const struct type *type,
 /* As many as the process has descriptors and ports for, though it may yet raise its limit. */
 static size_t endpoints_possible(void)
 {
-	const struct weft_port_range ports = weft_wanted_ports();
+	const struct weft_port_range ports = weft_allowed_ports();
 	const size_t most = ports.low ? weft_min(ports.high - ports.low + 1U, ENDPOINTS_MAX) :
 					ENDPOINTS_MAX;
 	struct rlimit fds;
@@ -371,7 +371,7 @@ static void describe_domain(struct fi_info *info, const struct type *type,
 	if (!wanted)
 		wanted = &anything;
 	attr->domain = wanted->domain;
-	attr->name = weft_domain_name(weft_partition_named(wanted->name));
+	attr->name = weft_domain_name(weft_pkey_from_domain_name(wanted->name));
 	attr->threading = wanted->threading ? wanted->threading : FI_THREAD_SAFE;
 	attr->control_progress = wanted->control_progress ? wanted->control_progress :
 							    FI_PROGRESS_AUTO;
@@ -390,7 +390,7 @@ static void describe_domain(struct fi_info *info, const struct type *type,
 	attr->max_ep_rx_ctx = weft_min(weft_max(wanted->max_ep_rx_ctx, endpoints), type->contexts);
 	attr->max_ep_stx_ctx = weft_max(wanted->max_ep_stx_ctx, endpoints);
 	attr->max_ep_srx_ctx = weft_max(wanted->max_ep_srx_ctx, endpoints);
-	attr->mr_iov_limit = WEFT_REGION_PIECES;
+	attr->mr_iov_limit = WEFT_REGION_IOV_MAX;
 	attr->caps = (wanted->caps & WEFT_COMM ? wanted->caps : info->caps) & WEFT_COMM;
 	attr->caps |= (wanted->caps & DOMAIN_EXTRAS) | AV_CAPS;
 	attr->max_err_data = WEFT_ERR_DATA_MAX;
@@ -406,7 +406,7 @@ struct query {
 	uint32_t version;
 	const struct fi_info *given; /* the hints, or NULL */
 	const struct fi_info *hints;
-	struct weft_places places;
+	struct weft_info_addrs addrs;
 };
 
 static int describe(struct fi_info *info, const struct type *type, const struct query *query)
@@ -417,7 +417,7 @@ static int describe(struct fi_info *info, const struct type *type, const struct 
 	describe_ep(info->ep_attr, type, hints->ep_attr);
 	describe_domain(info, type, hints->domain_attr);
 	if (weft_is_socket_type(type->name))
-		weft_socket_describe(info);
+		weft_socket_adjust_info(info);
 	if (weft_mr_mode_negotiate(info, query->given, query->version))
 		return -FI_ENODATA;
 	info->handle = hints->handle;
@@ -426,7 +426,7 @@ static int describe(struct fi_info *info, const struct type *type, const struct 
 	if (!info->fabric_attr->name || !info->domain_attr->name ||
 	    !weft_auth_keys_copy(info, hints, query->version))
 		return -FI_ENOMEM;
-	return weft_places_describe(info, &query->places);
+	return weft_info_addrs_fill(info, &query->addrs);
 }
 
 /* Lists the types that meet the hints, and gives the first objection to one that does not. */
@@ -460,7 +460,7 @@ static int list(struct fi_info **head, const struct type *const *chosen, const s
 			return -FI_ENOMEM;
 		ret = describe(*link, *chosen, query);
 	}
-	return ret ? ret : weft_listing_finish(*head, query->given);
+	return ret ? ret : weft_info_list_partitions(*head, query->given);
 }
 
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -474,23 +474,23 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	int ret;
 
 	/* A layer adds nothing that weft lacks, and would be listed ahead of it. */
-	if (flags & WEFT_LAYERING_PROBE)
+	if (flags & WEFT_GETINFO_CORE_ONLY)
 		return -FI_ENODATA;
 	field = choose_types(query.hints, chosen);
-	if (weft_socket_is_outdated(query.hints, version))
+	if (weft_socket_type_removed(query.hints, version))
 		field = "ep_attr->type";
 	else if (*chosen && weft_auth_keys_check(query.hints, version))
 		field = "auth_key";
 	else if (*chosen)
-		field = weft_places_read(&query.places, node, service, flags, query.hints);
+		field = weft_info_addrs_parse(&query.addrs, node, service, flags, query.hints);
 	if (field) {
 		weft_info(CORE, "cannot meet the hints: %s\n", field);
 		return -FI_ENODATA;
 	}
-	ret = weft_places_locate(&query.places);
+	ret = weft_info_addrs_find_iface(&query.addrs);
 	if (!ret)
 		ret = list(&head, chosen, &query);
-	weft_places_fini(&query.places);
+	weft_info_addrs_fini(&query.addrs);
 	if (!ret) {
 		*result = head;
 		return 0;

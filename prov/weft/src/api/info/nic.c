@@ -22,7 +22,7 @@ struct nic {
 	struct fi_link_attr link;
 
 	char name[WEFT_IFACE_NAME_MAX];
-	struct weft_driver driver;
+	struct weft_driver_info driver;
 	char device_id[ID_MAX];
 	char revision[ID_MAX];
 	char vendor_id[ID_MAX];
@@ -173,7 +173,7 @@ static const char *network_of(uint16_t hw_type)
 	}
 }
 
-struct fid_nic *weft_nic_describe(const struct weft_iface *iface)
+struct fid_nic *weft_nic_create(const struct weft_iface *iface)
 {
 	const struct weft_netdev *dev = &iface->dev;
 	const size_t speed = iface->speed ? iface->speed : weft_ethtool_speed(dev);

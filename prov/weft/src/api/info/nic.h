@@ -8,6 +8,6 @@
 #include "base/net/iface.h"
 
 /* NULL for want of memory. */
-struct fid_nic *weft_nic_describe(const struct weft_iface *iface);
+struct fid_nic *weft_nic_create(const struct weft_iface *iface);
 
 #endif

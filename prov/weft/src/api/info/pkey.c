@@ -18,7 +18,7 @@ struct listing {
 	struct fi_info *last;
 };
 
-uint16_t weft_partition_named(const char *name)
+uint16_t weft_pkey_from_domain_name(const char *name)
 {
 	if (!name || strncasecmp(name, STEM, strlen(STEM)) != 0)
 		return 0;
@@ -28,9 +28,9 @@ uint16_t weft_partition_named(const char *name)
 	return (uint16_t)strtoul(name, NULL, 16);
 }
 
-uint16_t weft_info_partition(const struct fi_info *info)
+uint16_t weft_info_pkey(const struct fi_info *info)
 {
-	return info->domain_attr ? weft_partition_named(info->domain_attr->name) : 0;
+	return info->domain_attr ? weft_pkey_from_domain_name(info->domain_attr->name) : 0;
 }
 
 char *weft_domain_name(uint16_t pkey)
@@ -79,9 +79,9 @@ static int check_member(uint16_t pkey)
 	return 0;
 }
 
-int weft_listing_finish(struct fi_info *info, const struct fi_info *hints)
+int weft_info_list_partitions(struct fi_info *info, const struct fi_info *hints)
 {
-	const uint16_t pkey = weft_info_partition(info);
+	const uint16_t pkey = weft_info_pkey(info);
 	struct listing listing = { info, info };
 
 	if (pkey)

@@ -7,9 +7,9 @@
 #include <stdbool.h>
 
 /* 0 for any other name, and for NULL. */
-uint16_t weft_partition_named(const char *name);
+uint16_t weft_pkey_from_domain_name(const char *name);
 /* The PKey in the name of its domain, or 0. */
-uint16_t weft_info_partition(const struct fi_info *info);
+uint16_t weft_info_pkey(const struct fi_info *info);
 /* The plain name for 0. It is to be freed, and is NULL if memory is short. */
 char *weft_domain_name(uint16_t pkey);
 
@@ -18,6 +18,6 @@ char *weft_domain_name(uint16_t pkey);
  * that the caller may not use. If the caller only inquires, it appends the first entry again for
  * each partition.
  */
-int weft_listing_finish(struct fi_info *info, const struct fi_info *hints);
+int weft_info_list_partitions(struct fi_info *info, const struct fi_info *hints);
 
 #endif

@@ -40,7 +40,7 @@ WEFT_INLINE void *weft_desc_at(void *const *descs, size_t index)
 }
 
 /* Whether weft_descs_check() is sure to pass it. */
-WEFT_INLINE bool weft_desc_idle(const struct weft_api_ep *ep, const void *desc)
+WEFT_INLINE bool weft_desc_skips_check(const struct weft_api_ep *ep, const void *desc)
 {
 	return weft_likely(!ep->needs_descs) &&
 	       (weft_likely(!desc) ||

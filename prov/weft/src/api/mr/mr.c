@@ -19,7 +19,7 @@ static struct weft_api_mr *mr_of(struct fid *fid)
 
 static bool is_keyed(const struct weft_api_mr *mr)
 {
-	return mr->region.access & WEFT_REMOTE_RIGHTS;
+	return mr->region.access & WEFT_REMOTE_ACCESS_FLAGS;
 }
 
 /* Keeps out all who read the region: peers' accesses, and checks of descriptors. */
@@ -27,12 +27,12 @@ static void begin_change(const struct weft_api_mr *mr)
 {
 	if (is_keyed(mr))
 		weft_pd_stop(&mr->domain->pd);
-	pthread_mutex_lock(&mr->domain->names);
+	pthread_mutex_lock(&mr->domain->lookup_mutex);
 }
 
 static void resume(const struct weft_api_mr *mr)
 {
-	pthread_mutex_unlock(&mr->domain->names);
+	pthread_mutex_unlock(&mr->domain->lookup_mutex);
 	if (is_keyed(mr))
 		weft_pd_resume(&mr->domain->pd);
 }
@@ -40,8 +40,8 @@ static void resume(const struct weft_api_mr *mr)
 static void end_change(const struct weft_api_mr *mr)
 {
 	if (is_keyed(mr)) {
-		weft_keys_update(&mr->domain->pd.keys, &mr->region);
-		weft_pd_end_leases(&mr->domain->pd, &mr->region);
+		weft_key_table_update(&mr->domain->pd.keys, &mr->region);
+		weft_pd_revoke_rkeys(&mr->domain->pd, &mr->region);
 	}
 	resume(mr);
 }
@@ -49,12 +49,12 @@ static void end_change(const struct weft_api_mr *mr)
 /* It lets go of the control mutex first, since a last sync may take long. Returns @ret. */
 static int destroy(struct weft_api_mr *mr, int ret)
 {
-	if (mr->region.watched)
+	if (mr->region.monitored)
 		weft_remap_unwatch(&mr->region.remap);
 	weft_mr_auth_fini(mr);
-	weft_control_end(mr->domain, ret);
+	weft_control_unlock(mr->domain, ret);
 	if (!mr->parent)
-		weft_medium_close(mr->region.medium);
+		weft_mr_backend_close(mr->region.backend);
 	/* So that find_base() takes no stale pointer for a region. */
 	explicit_bzero(&mr->fid, sizeof(mr->fid));
 	free(mr);
@@ -67,30 +67,30 @@ static int mr_close(struct fid *fid)
 	struct weft_domain *domain = mr->domain;
 	bool evicted = false;
 
-	if (weft_control_begin(domain))
+	if (weft_control_lock(domain))
 		return 0;
 	if (mr->windows || mr->sub_regions)
-		return weft_control_end(domain,
-					weft_refuse(MR, FI_EBUSY, "the region still has %s open\n",
-						    mr->windows ? "windows" : "sub-regions"));
+		return weft_control_unlock(
+			domain, weft_api_error(MR, FI_EBUSY, "the region still has %s open\n",
+					       mr->windows ? "windows" : "sub-regions"));
 	begin_change(mr);
 	weft_desc_remove(mr);
 	if (is_keyed(mr)) {
-		weft_keys_remove(&domain->pd.keys, &mr->region);
-		evicted = weft_pd_evict(&domain->pd, &mr->region);
+		weft_key_table_remove(&domain->pd.keys, &mr->region);
+		evicted = weft_pd_abort_accesses(&domain->pd, &mr->region);
 	}
 	resume(mr);
 	if (evicted)
-		weft_pd_await_dma(&domain->pd);
-	if (!mr->parent && mr->region.medium && mr->region.medium->store)
-		weft_store_retire(mr->region.medium->store);
+		weft_pd_await_cma(&domain->pd);
+	if (!mr->parent && mr->region.backend && mr->region.backend->syncer)
+		weft_syncer_retire(mr->region.backend->syncer);
 
 	if (mr->parent)
 		mr->parent->windows--;
 	if (mr->base)
 		mr->base->sub_regions--;
 	if (mr->ep)
-		mr->ep->regions--;
+		mr->ep->bound_mrs--;
 	if (mr->region.cntr)
 		weft_container(mr->region.cntr, struct weft_api_cntr, cntr)->users--;
 	domain->users--;
@@ -102,13 +102,13 @@ static int bind_cntr(struct weft_api_mr *mr, struct weft_api_cntr *cntr, uint64_
 	int ret;
 
 	if (flags != FI_REMOTE_WRITE)
-		return weft_refuse(MR, FI_EBADFLAGS, "a region counts FI_REMOTE_WRITE alone\n");
-	if ((mr->domain->mr_mode & FI_MR_RMA_EVENT) && !mr->for_events)
-		return weft_refuse(
+		return weft_api_error(MR, FI_EBADFLAGS, "a region counts FI_REMOTE_WRITE alone\n");
+	if ((mr->domain->mr_mode & FI_MR_RMA_EVENT) && !mr->rma_event)
+		return weft_api_error(
 			MR, FI_EINVAL,
 			"FI_MR_RMA_EVENT: the region was registered without FI_RMA_EVENT\n");
 	if (mr->region.cntr)
-		return weft_refuse(MR, FI_EINVAL, "the region already has a counter\n");
+		return weft_api_error(MR, FI_EINVAL, "the region already has a counter\n");
 	ret = weft_pd_share_cntr(&mr->domain->pd, &cntr->cntr);
 	if (ret)
 		return ret;
@@ -122,29 +122,30 @@ static int bind_cntr(struct weft_api_mr *mr, struct weft_api_cntr *cntr, uint64_
 static int bind_ep(struct weft_api_mr *mr, struct weft_api_ep *ep, uint64_t flags)
 {
 	if (flags)
-		return weft_refuse(MR, FI_EBADFLAGS, "an endpoint is bound with no flags\n");
+		return weft_api_error(MR, FI_EBADFLAGS, "an endpoint is bound with no flags\n");
 	if (!(mr->domain->mr_mode & FI_MR_ENDPOINT))
 		return 0;
 	if (mr->ep)
-		return weft_refuse(MR, FI_EINVAL, "the region already has an endpoint\n");
+		return weft_api_error(MR, FI_EINVAL, "the region already has an endpoint\n");
 	mr->ep = ep;
-	ep->regions++;
+	ep->bound_mrs++;
 	return 0;
 }
 
 static int bind_any(struct weft_api_mr *mr, struct fid *other, uint64_t flags)
 {
 	struct weft_api_cntr *cntr = weft_cntr_from(other, mr->domain);
-	const struct weft_handle *handle = weft_handle_from(other, mr->domain);
+	const struct weft_ep_handle *handle = weft_ep_handle_from(other, mr->domain);
 
 	if (mr->parent)
-		return weft_refuse(MR, FI_EINVAL, "a window has the bindings of its region\n");
-	if (!cntr && (!handle || handle->ep->ep.attr.portless))
-		return weft_refuse(MR, FI_EINVAL,
-				   "a region binds a counter or an endpoint of its own domain\n");
+		return weft_api_error(MR, FI_EINVAL, "a window has the bindings of its region\n");
+	if (!cntr && (!handle || handle->ep->ep.attr.is_srx))
+		return weft_api_error(
+			MR, FI_EINVAL,
+			"a region binds a counter or an endpoint of its own domain\n");
 	if (mr->needs_enable && mr->region.enabled)
-		return weft_refuse(MR, FI_EOPBADSTATE,
-				   "fi_mr_bind must come before fi_mr_enable\n");
+		return weft_api_error(MR, FI_EOPBADSTATE,
+				      "fi_mr_bind must come before fi_mr_enable\n");
 	return cntr ? bind_cntr(mr, cntr, flags) :
 		      bind_ep(mr, weft_api_ep_first(handle->ep), flags);
 }
@@ -152,39 +153,39 @@ static int bind_any(struct weft_api_mr *mr, struct fid *other, uint64_t flags)
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct weft_api_mr *mr = mr_of(fid);
-	const int ret = other ? weft_control_begin(mr->domain) : -FI_EINVAL;
+	const int ret = other ? weft_control_lock(mr->domain) : -FI_EINVAL;
 
-	return ret ? ret : weft_control_end(mr->domain, bind_any(mr, other, flags));
+	return ret ? ret : weft_control_unlock(mr->domain, bind_any(mr, other, flags));
 }
 
 static int enable(struct weft_api_mr *mr)
 {
-	struct weft_audience *before = mr->region.audience, *audience;
+	struct weft_mr_acl *before = mr->region.acl, *acl;
 	int ret;
 
 	if (mr->region.enabled)
 		return 0;
 	if ((mr->domain->mr_mode & FI_MR_ENDPOINT) && !mr->ep)
-		return weft_refuse(
+		return weft_api_error(
 			MR, FI_EOPBADSTATE,
 			"FI_MR_ENDPOINT: the region has not been bound to an endpoint\n");
-	ret = weft_mr_auth_at_enable(mr, &audience);
+	ret = weft_mr_auth_at_enable(mr, &acl);
 	if (ret)
 		return ret;
 	begin_change(mr);
 	mr->region.ep = mr->ep ? &mr->ep->ep : NULL;
-	mr->region.audience = audience;
+	mr->region.acl = acl;
 	mr->region.enabled = true;
 	end_change(mr);
-	weft_audience_put(&mr->domain->pd.badges, before);
+	weft_mr_acl_put(&mr->domain->pd.key_ids, before);
 	return 0;
 }
 
 static bool needs_checks(const struct weft_api_mr *mr)
 {
-	return mr->region.checked ||
+	return mr->region.probe_pages ||
 	       (is_keyed(mr) &&
-		weft_region_survey(&mr->region, mr->region.access & FI_REMOTE_WRITE) !=
+		weft_region_probe(&mr->region, mr->region.access & FI_REMOTE_WRITE) !=
 			WEFT_PAGES_USABLE);
 }
 
@@ -192,28 +193,28 @@ static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
 {
 	struct weft_region *region = &mr->region;
 	const bool whole = !modify->attr.mr_iov || !modify->attr.iov_count;
-	const struct iovec *ranges = whole ? region->pieces : modify->attr.mr_iov;
+	const struct iovec *ranges = whole ? region->iov : modify->attr.mr_iov;
 	const size_t count = whole ? region->count : modify->attr.iov_count;
 	bool checked;
 
 	if (modify->flags)
-		return weft_refuse(MR, FI_EBADFLAGS, "fi_mr_refresh takes no flags\n");
+		return weft_api_error(MR, FI_EBADFLAGS, "fi_mr_refresh takes no flags\n");
 	if (mr->parent)
-		return weft_refuse(MR, FI_EINVAL, "a window is refreshed through its region\n");
-	if (region->medium)
-		return weft_refuse(
+		return weft_api_error(MR, FI_EINVAL, "a window is refreshed through its region\n");
+	if (region->backend)
+		return weft_api_error(
 			MR, FI_EOPNOTSUPP,
 			"a region that is persistent or has blocks is registered anew\n");
 	for (size_t i = 0; i < count; i++) {
-		if (ranges[i].iov_len && !weft_region_holds(region, ranges[i]))
-			return weft_refuse(MR, FI_EINVAL,
-					   "range %zu to refresh is outside the region\n", i);
+		if (ranges[i].iov_len && !weft_region_contains(region, ranges[i]))
+			return weft_api_error(MR, FI_EINVAL,
+					      "range %zu to refresh is outside the region\n", i);
 	}
-	for (size_t i = 0; region->watched && i < count; i++)
+	for (size_t i = 0; region->monitored && i < count; i++)
 		weft_remap_refresh(&region->remap, ranges[i]);
 	checked = needs_checks(mr);
 	begin_change(mr);
-	region->checked = checked;
+	region->probe_pages = checked;
 	end_change(mr);
 	return 0;
 }
@@ -221,7 +222,7 @@ static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
 static int mr_control(struct fid *fid, int command, void *arg)
 {
 	struct weft_api_mr *mr = mr_of(fid);
-	int ret = weft_control_begin(mr->domain);
+	int ret = weft_control_lock(mr->domain);
 
 	if (ret)
 		return ret;
@@ -233,7 +234,7 @@ static int mr_control(struct fid *fid, int command, void *arg)
 		ret = arg ? weft_raw_key_get(&mr->region, arg) : -FI_EINVAL;
 	else
 		ret = -FI_ENOSYS;
-	return weft_control_end(mr->domain, ret);
+	return weft_control_unlock(mr->domain, ret);
 }
 
 static struct fi_ops fid_ops = {
@@ -257,7 +258,7 @@ struct weft_api_mr *weft_mr_create(struct weft_domain *domain, size_t count, uin
 	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &fid_ops };
 	mr->domain = domain;
 	mr->region.root = &mr->region;
-	mr->region.pieces = mr->pieces;
+	mr->region.iov = mr->pieces;
 	mr->region.count = count;
 	mr->region.access = access;
 	mr->region.raw_only = domain->mr_mode & FI_MR_RAW;
@@ -268,20 +269,22 @@ struct weft_api_mr *weft_mr_create(struct weft_domain *domain, size_t count, uin
 /* Chance alone keeps a closed region's key from coming again: one in 2^64 for each new region. */
 static int choose_key(struct weft_api_mr *mr, const uint64_t *wanted)
 {
-	const struct weft_keys *keys = &mr->domain->pd.keys;
+	const struct weft_key_table *keys = &mr->domain->pd.keys;
 	uint64_t random[2];
 
 	if (wanted && is_keyed(mr) && *wanted == FI_KEY_NOTAVAIL)
-		return weft_refuse(MR, FI_EKEYREJECTED, "FI_KEY_NOTAVAIL cannot be a key\n");
-	if (wanted && is_keyed(mr) && weft_keys_find(keys, *wanted))
-		return weft_refuse(MR, FI_ENOKEY, "the key %#llx is in use\n",
-				   (unsigned long long)*wanted);
+		return weft_api_error(MR, FI_EKEYREJECTED, "FI_KEY_NOTAVAIL cannot be a key\n");
+	if (wanted && is_keyed(mr) && weft_key_table_find(keys, *wanted))
+		return weft_api_error(MR, FI_ENOKEY, "the key %#llx is in use\n",
+				      (unsigned long long)*wanted);
 	do {
 		const int ret = weft_random_fill(random, sizeof(random));
 
 		if (ret)
-			return weft_refuse(MR, -ret, "getrandom failed, so there can be no key\n");
-	} while (!random[1] || random[0] == FI_KEY_NOTAVAIL || weft_keys_find(keys, random[0]));
+			return weft_api_error(MR, -ret,
+					      "getrandom failed, so there can be no key\n");
+	} while (!random[1] || random[0] == FI_KEY_NOTAVAIL ||
+		 weft_key_table_find(keys, random[0]));
 	mr->region.key = wanted ? *wanted : random[0];
 	mr->region.secret = random[1];
 	return 0;
@@ -296,7 +299,7 @@ int weft_mr_publish(struct weft_api_mr *mr, const uint64_t *key)
 		return ret;
 	mr->fid.key = mr->region.raw_only ? FI_KEY_NOTAVAIL : mr->region.key;
 	begin_change(mr);
-	added = !is_keyed(mr) || weft_keys_add(&mr->domain->pd.keys, &mr->region);
+	added = !is_keyed(mr) || weft_key_table_add(&mr->domain->pd.keys, &mr->region);
 	if (added)
 		weft_desc_add(mr);
 	resume(mr);
@@ -309,20 +312,20 @@ static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
 	size_t len = 0;
 
 	if (flags & ~(FI_RMA_EVENT | FI_RMA_PMEM | WEFT_AUTH_KEY))
-		return weft_refuse(
+		return weft_api_error(
 			MR, FI_EBADFLAGS,
 			"the registration flags are FI_RMA_EVENT, FI_RMA_PMEM and FI_AUTH_KEY\n");
-	if (attr->iov_count > WEFT_REGION_PIECES || (attr->iov_count && !attr->mr_iov) ||
+	if (attr->iov_count > WEFT_REGION_IOV_MAX || (attr->iov_count && !attr->mr_iov) ||
 	    attr->offset)
-		return weft_refuse(MR, FI_EINVAL, "a region has up to %d pieces, and offset 0\n",
-				   WEFT_REGION_PIECES);
+		return weft_api_error(MR, FI_EINVAL, "a region has up to %d pieces, and offset 0\n",
+				      WEFT_REGION_IOV_MAX);
 	for (size_t i = 0; i < attr->iov_count; i++) {
 		const struct iovec piece = attr->mr_iov[i];
 
 		if (piece.iov_len > UINTPTR_MAX - (uintptr_t)piece.iov_base ||
 		    __builtin_add_overflow(len, piece.iov_len, &len))
-			return weft_refuse(MR, FI_EINVAL, "piece %zu runs past the last address\n",
-					   i);
+			return weft_api_error(MR, FI_EINVAL,
+					      "piece %zu runs past the last address\n", i);
 	}
 	return 0;
 }
@@ -352,21 +355,21 @@ static int describe(struct weft_api_mr *mr, const struct iovec *pieces, uint64_t
 	const int mode = mr->domain->mr_mode;
 
 	if ((mode & FI_MR_VIRT_ADDR) && region->count)
-		region->first = (uintptr_t)pieces[0].iov_base;
+		region->base_addr = (uintptr_t)pieces[0].iov_base;
 	join_pieces(mr, pieces);
-	if ((mode & FI_MR_ALLOCATED) && weft_region_survey(region, written) == WEFT_PAGES_UNUSABLE)
-		return weft_refuse(
+	if ((mode & FI_MR_ALLOCATED) && weft_region_probe(region, written) == WEFT_PAGES_UNUSABLE)
+		return weft_api_error(
 			MR, FI_EFAULT,
 			"FI_MR_ALLOCATED: not all of the region is mapped for its access\n");
-	region->checked = needs_checks(mr);
-	mr->for_events = flags & FI_RMA_EVENT;
-	mr->needs_enable = (mode & FI_MR_ENDPOINT) || ((mode & FI_MR_RMA_EVENT) && mr->for_events);
+	region->probe_pages = needs_checks(mr);
+	mr->rma_event = flags & FI_RMA_EVENT;
+	mr->needs_enable = (mode & FI_MR_ENDPOINT) || ((mode & FI_MR_RMA_EVENT) && mr->rma_event);
 	region->enabled = !mr->needs_enable;
 	/* It costs system calls on every access, so only a test for strict NICs gets it. */
-	region->watched = (weft_mr_mode_forced() & (FI_MR_MMU_NOTIFY | FI_MR_ALLOCATED)) &&
-			  (is_keyed(mr) || (mode & FI_MR_LOCAL));
-	if (region->watched)
-		weft_remap_watch(&region->remap, region->pieces, region->count);
+	region->monitored = (weft_mr_mode_forced() & (FI_MR_MMU_NOTIFY | FI_MR_ALLOCATED)) &&
+			    (is_keyed(mr) || (mode & FI_MR_LOCAL));
+	if (region->monitored)
+		weft_remap_watch(&region->remap, region->iov, region->count);
 	return 0;
 }
 
@@ -376,14 +379,14 @@ static int add_medium(struct weft_region *region, const struct fi_weft_block_att
 	struct weft_codec *codec = NULL;
 	int ret;
 
-	if (blocks && (region->access & ~WEFT_REMOTE_RIGHTS))
-		return weft_refuse(MR, FI_EINVAL, "a region of blocks has only remote rights\n");
-	ret = blocks ? weft_blocks_codec(blocks, region->len, &codec) : 0;
+	if (blocks && (region->access & ~WEFT_REMOTE_ACCESS_FLAGS))
+		return weft_api_error(MR, FI_EINVAL, "a region of blocks has only remote rights\n");
+	ret = blocks ? weft_blocks_create_codec(blocks, region->len, &codec) : 0;
 	if (!ret && (codec || persistent))
-		ret = weft_medium_open(region->pieces, region->count, persistent, codec,
-				       &region->medium);
+		ret = weft_mr_backend_open(region->iov, region->count, persistent, codec,
+					   &region->backend);
 	if (!ret && codec)
-		region->len = region->len / codec->stored_len * codec->outer_len;
+		region->len = region->len / codec->stored_len * codec->wire_len;
 	return ret;
 }
 
@@ -396,7 +399,7 @@ static struct fid_mr *find_base(const struct weft_domain *domain, const struct f
 	struct fid_mr *base = weft_mr_attr_base(attr, domain->fabric->fid.api_version);
 
 	if (!base || (!((uintptr_t)base % _Alignof(struct fid_mr)) &&
-		      weft_pages_ready((struct iovec){ base, sizeof(*base) }, false) &&
+		      weft_pages_fault_in((struct iovec){ base, sizeof(*base) }, false) &&
 		      base->fid.fclass == FI_CLASS_MR))
 		return base;
 	weft_warn(MR, "base_mr is no open region, and is ignored: were the program's headers "
@@ -411,17 +414,18 @@ static int take_base(struct weft_api_mr *mr, const struct iovec *pieces, struct 
 	struct weft_api_mr *base = weft_mr_from(&fid->fid);
 
 	if (!base || base->domain != mr->domain)
-		return weft_refuse(MR, FI_EINVAL, "base_mr is a region of another domain\n");
-	if (base->region.medium && base->region.medium->codec)
-		return weft_refuse(MR, FI_EINVAL, "base_mr has blocks, so open a window on it\n");
+		return weft_api_error(MR, FI_EINVAL, "base_mr is a region of another domain\n");
+	if (base->region.backend && base->region.backend->codec)
+		return weft_api_error(MR, FI_EINVAL,
+				      "base_mr has blocks, so open a window on it\n");
 	for (size_t i = 0; i < mr->region.count; i++) {
-		if (pieces[i].iov_len && !weft_region_holds(&base->region, pieces[i]))
-			return weft_refuse(
+		if (pieces[i].iov_len && !weft_region_contains(&base->region, pieces[i]))
+			return weft_api_error(
 				MR, FI_EINVAL,
 				"piece %zu lies outside base_mr, or the program's headers are older than the API version that it asked for\n",
 				i);
 	}
-	if (base->region.medium)
+	if (base->region.backend)
 		*flags |= FI_RMA_PMEM;
 	mr->base = base;
 	return 0;
@@ -437,12 +441,12 @@ static int open_region(struct weft_domain *domain, const struct fi_mr_attr *attr
 	int ret = fid ? check_attr(attr, flags) : -FI_EINVAL;
 
 	if (!ret)
-		ret = weft_control_begin(domain);
+		ret = weft_control_lock(domain);
 	if (ret)
 		return ret;
 	mr = weft_mr_create(domain, attr->iov_count, attr->access, attr->context);
 	if (!mr)
-		return weft_control_end(domain, -FI_ENOMEM);
+		return weft_control_unlock(domain, -FI_ENOMEM);
 	if (base)
 		ret = take_base(mr, attr->mr_iov, base, &flags);
 	if (!ret)
@@ -458,7 +462,7 @@ static int open_region(struct weft_domain *domain, const struct fi_mr_attr *attr
 	if (mr->base)
 		mr->base->sub_regions++;
 	*fid = &mr->fid;
-	return weft_control_end(domain, 0);
+	return weft_control_unlock(domain, 0);
 }
 
 int weft_mr_register(struct weft_domain *domain, const struct fi_mr_attr *attr,

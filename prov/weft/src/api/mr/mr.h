@@ -5,13 +5,13 @@
 
 #include "api/objects.h"
 
-#define WEFT_REMOTE_RIGHTS (WEFT_REMOTE | WEFT_REMOTE_FLUSH)
+#define WEFT_REMOTE_ACCESS_FLAGS (WEFT_REMOTE | WEFT_REMOTE_FLUSH)
 
 struct weft_api_mr {
 	struct weft_region region;
 	struct fid_mr fid;
 	struct weft_domain *domain;
-	struct weft_list by_desc;
+	struct weft_list desc_entry;
 	struct weft_api_mr *parent; /* of a window */
 	struct weft_api_mr *base; /* of a sub-region */
 	struct weft_api_ep *ep; /* with FI_MR_ENDPOINT */
@@ -20,7 +20,7 @@ struct weft_api_mr {
 	size_t sub_regions;
 	bool all_keys; /* it is open to all that its address vector has when it is enabled */
 	bool needs_enable; /* it started disabled, and takes bindings only until it is enabled */
-	bool for_events; /* it was registered with FI_RMA_EVENT */
+	bool rma_event; /* it was registered with FI_RMA_EVENT */
 	struct iovec pieces[];
 };
 
@@ -35,7 +35,7 @@ struct weft_api_mr *weft_mr_from(struct fid *fid);
 /* fi_mr_regattr(). @blocks may be NULL. */
 int weft_mr_register(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		     const struct fi_weft_block_attr *blocks, uint64_t flags, struct fid_mr **fid);
-int weft_window_open(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access,
-		     uint64_t flags, struct fid_mr **window, void *context);
+int weft_mw_open(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access, uint64_t flags,
+		 struct fid_mr **window, void *context);
 
 #endif

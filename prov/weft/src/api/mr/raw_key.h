@@ -19,12 +19,12 @@ int weft_raw_key_map(struct weft_domain *domain, const struct fi_mr_map_raw *map
 int weft_raw_key_unmap(struct weft_domain *domain, uint64_t key);
 
 /* Gives each target the key and the secret that its key stands for. */
-int weft_raw_keys_resolve(struct weft_domain *domain, struct weft_target *targets, size_t count);
+int weft_raw_keys_resolve(struct weft_domain *domain, struct weft_rma_iov *targets, size_t count);
 
 /* Whether keys can go on the wire as they are. */
-WEFT_INLINE bool weft_raw_keys_idle(const struct weft_domain *domain)
+WEFT_INLINE bool weft_raw_keys_unused(const struct weft_domain *domain)
 {
-	return !atomic_load_explicit(&domain->resolves_keys, memory_order_relaxed);
+	return !atomic_load_explicit(&domain->uses_raw_keys, memory_order_relaxed);
 }
 
 #endif

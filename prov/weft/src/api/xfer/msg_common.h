@@ -25,13 +25,13 @@ ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op, void *const *desc
 ssize_t weft_api_sendmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags);
 ssize_t weft_api_recvmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags);
 
-WEFT_COLD void weft_api_explain_iov(size_t count);
+WEFT_COLD void weft_api_log_bad_iov(size_t count);
 /* Each logs, and returns an error. */
-WEFT_COLD int weft_api_refuse_len(size_t len, size_t limit);
-WEFT_COLD int weft_api_refuse_flags(uint64_t flags);
+WEFT_COLD int weft_api_error_len(size_t len, size_t limit);
+WEFT_COLD int weft_api_error_flags(uint64_t flags);
 
 /* Returns 0. */
-ssize_t weft_api_ring_and_leave(struct weft_chan *chan, struct weft_engine *engine);
+ssize_t weft_api_notify_and_unlock(struct weft_chan *chan, struct weft_engine *engine);
 
 WEFT_INLINE struct weft_ep *weft_ep_of(struct fid_ep *fid)
 {
@@ -39,19 +39,19 @@ WEFT_INLINE struct weft_ep *weft_ep_of(struct fid_ep *fid)
 }
 
 /* Checks a vector. A total that overflows comes out as SIZE_MAX. */
-WEFT_INLINE int weft_api_measure(const struct iovec *iov, size_t count, size_t *total)
+WEFT_INLINE int weft_api_check_iov(const struct iovec *iov, size_t count, size_t *total)
 {
 	size_t len = 0;
 	bool sound = count <= WEFT_IOV_MAX && (iov || !count);
 
 	for (size_t i = 0; sound && i < count; i++) {
 		sound = iov[i].iov_base || !iov[i].iov_len;
-		len = weft_add_or_max(len, iov[i].iov_len);
+		len = weft_add_saturating(len, iov[i].iov_len);
 	}
 	*total = len;
 	if (weft_likely(sound))
 		return 0;
-	weft_api_explain_iov(count);
+	weft_api_log_bad_iov(count);
 	return -FI_EINVAL;
 }
 
@@ -80,26 +80,27 @@ WEFT_INLINE struct weft_op weft_op_of_tagged(const struct fi_msg_tagged *msg)
 /* The flags of a call that takes none. */
 WEFT_INLINE uint64_t weft_tx_flags(struct fid_ep *fid, uint64_t own)
 {
-	const uint64_t defaults = atomic_load_explicit(&weft_handle_of(fid)->tx_flags,
+	const uint64_t defaults = atomic_load_explicit(&weft_ep_handle_of(fid)->tx_flags,
 						       memory_order_relaxed);
 
-	return own | ((defaults | weft_ep_of(fid)->tx.forced) & (WEFT_TX_OP_FLAGS | FI_MULTICAST));
+	return own |
+	       ((defaults | weft_ep_of(fid)->tx.forced_flags) & (WEFT_TX_OP_FLAGS | FI_MULTICAST));
 }
 
 WEFT_INLINE uint64_t weft_rx_flags(struct fid_ep *fid, uint64_t kind)
 {
-	const uint64_t defaults = atomic_load_explicit(&weft_handle_of(fid)->rx_flags,
+	const uint64_t defaults = atomic_load_explicit(&weft_ep_handle_of(fid)->rx_flags,
 						       memory_order_relaxed) |
-				  weft_ep_of(fid)->rx.forced;
+				  weft_ep_of(fid)->rx.forced_flags;
 
 	return kind | (defaults & (kind == FI_MSG ? WEFT_RX_OP_FLAGS : FI_COMPLETION | FI_TRIGGER));
 }
 
-WEFT_INLINE struct weft_engine *weft_api_enter_quickly(struct fid_ep *fid, const void *desc)
+WEFT_INLINE struct weft_engine *weft_api_lock_fast(struct fid_ep *fid, const void *desc)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 
-	return weft_desc_idle(ep, desc) ? weft_enter_quickly(&ep->ep.member) : NULL;
+	return weft_desc_skips_check(ep, desc) ? weft_engine_lock_fast(&ep->ep.member) : NULL;
 }
 
 /* @op is passed by value, so that the common case never has to store it. */
@@ -107,14 +108,14 @@ WEFT_INLINE ssize_t weft_api_send(struct fid_ep *fid, const void *buf, void *des
 				  struct weft_op op)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_engine *engine = weft_api_enter_quickly(fid, desc);
+	struct weft_engine *engine = weft_api_lock_fast(fid, desc);
 
 	if (weft_likely(engine)) {
 		struct weft_chan *chan = weft_send_short(ep, buf, &op);
 
-		if (weft_likely(chan) && weft_chan_must_ring(chan))
-			return weft_api_ring_and_leave(chan, engine);
-		weft_leave_quickly(engine);
+		if (weft_likely(chan) && weft_chan_needs_notify(chan))
+			return weft_api_notify_and_unlock(chan, engine);
+		weft_engine_unlock_fast(engine);
 		if (weft_likely(chan))
 			return 0;
 	}
@@ -128,12 +129,12 @@ WEFT_INLINE ssize_t weft_api_send(struct fid_ep *fid, const void *buf, void *des
 WEFT_INLINE ssize_t weft_api_recv(struct fid_ep *fid, void *buf, void *desc, struct weft_op op)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_engine *engine = weft_api_enter_quickly(fid, desc);
+	struct weft_engine *engine = weft_api_lock_fast(fid, desc);
 
 	if (weft_likely(engine)) {
 		const bool posted = weft_recv_post_simple(ep, buf, &op);
 
-		weft_leave_quickly(engine);
+		weft_engine_unlock_fast(engine);
 		if (weft_likely(posted))
 			return 0;
 	}

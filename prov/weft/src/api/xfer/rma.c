@@ -5,12 +5,12 @@
 #define READ (FI_RMA | FI_READ)
 #define WRITE (FI_RMA | FI_WRITE)
 
-int weft_rma_prepare(struct fid_ep *fid, struct weft_rma *rma, const struct fi_msg_rma *msg,
-		     uint64_t flags)
+int weft_api_rma_prepare(struct fid_ep *fid, struct weft_rma_args *args,
+			 const struct fi_msg_rma *msg, uint64_t flags)
 {
-	struct iovec *local = flags & FI_READ ? rma->results : rma->sources;
+	struct iovec *local = flags & FI_READ ? args->results : args->sources;
 	size_t remote_len = 0;
-	int ret = weft_api_measure(msg->msg_iov, msg->iov_count, &rma->len);
+	int ret = weft_api_check_iov(msg->msg_iov, msg->iov_count, &args->len);
 
 	if (!ret)
 		ret = weft_descs_check(weft_api_ep_of(fid), msg->msg_iov, msg->desc, msg->iov_count,
@@ -18,68 +18,69 @@ int weft_rma_prepare(struct fid_ep *fid, struct weft_rma *rma, const struct fi_m
 	if (ret)
 		return ret;
 	if (msg->rma_iov_count > WEFT_TARGETS_MAX || (msg->rma_iov_count && !msg->rma_iov))
-		return weft_refuse(EP_DATA, FI_EINVAL, "%zu targets: rma_iov_limit is %d\n",
-				   msg->rma_iov_count, WEFT_TARGETS_MAX);
+		return weft_api_error(EP_DATA, FI_EINVAL, "%zu targets: rma_iov_limit is %d\n",
+				      msg->rma_iov_count, WEFT_TARGETS_MAX);
 
-	rma->ticket = (struct weft_ticket){ msg->context, flags, NULL };
-	rma->atomic = (struct weft_atomic){ 0 };
-	rma->terms = 0;
-	rma->addr = msg->addr;
-	rma->data = msg->data;
-	rma->result_count = flags & FI_READ ? (uint8_t)msg->iov_count : 0;
-	rma->source_count = (uint8_t)(msg->iov_count - rma->result_count);
-	rma->target_count = (uint8_t)msg->rma_iov_count;
+	args->comp = (struct weft_comp_info){ msg->context, flags, NULL };
+	args->atomic = (struct weft_atomic){ 0 };
+	args->persist = 0;
+	args->addr = msg->addr;
+	args->data = msg->data;
+	args->result_count = flags & FI_READ ? (uint8_t)msg->iov_count : 0;
+	args->source_count = (uint8_t)(msg->iov_count - args->result_count);
+	args->target_count = (uint8_t)msg->rma_iov_count;
 	for (size_t i = 0; i < msg->iov_count; i++)
 		local[i] = msg->msg_iov[i];
 	for (size_t i = 0; i < msg->rma_iov_count; i++) {
 		const struct fi_rma_iov *target = &msg->rma_iov[i];
 
-		rma->targets[i] = (struct weft_target){ target->key, 0, target->addr, target->len };
-		remote_len = weft_add_or_max(remote_len, target->len);
+		args->targets[i] = (struct weft_rma_iov){ target->key, 0, target->addr,
+							  target->len };
+		remote_len = weft_add_saturating(remote_len, target->len);
 	}
-	return weft_onesided_check(fid, rma, remote_len);
+	return weft_api_rma_check(fid, args, remote_len);
 }
 
 static WEFT_NOINLINE ssize_t post(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	struct weft_rma rma;
-	const int ret = weft_rma_prepare(fid, &rma, msg, flags);
+	struct weft_rma_args args;
+	const int ret = weft_api_rma_prepare(fid, &args, msg, flags);
 
-	return ret ? ret : weft_onesided_post(fid, &rma);
+	return ret ? ret : weft_api_rma_post(fid, &args);
 }
 
 /* @brief is passed by value, so that the common case never has to store it. */
 WEFT_INLINE ssize_t post_one(struct fid_ep *fid, const void *buf, void *desc,
-			     struct weft_brief brief)
+			     struct weft_rma_short_args args)
 {
-	brief.source = buf;
-	brief.result = (void *)buf;
-	if (weft_likely(buf && weft_desc_idle(weft_api_ep_of(fid), desc) &&
-			weft_onesided_short(fid, &brief)))
+	args.source = buf;
+	args.result = (void *)buf;
+	if (weft_likely(buf && weft_desc_skips_check(weft_api_ep_of(fid), desc) &&
+			weft_api_rma_post_fast(fid, &args)))
 		return 0;
 	return post(fid,
-		    &(struct fi_msg_rma){ &(struct iovec){ (void *)buf, brief.len },
-					  (void *[]){ desc }, 1, brief.addr,
-					  &(struct fi_rma_iov){ brief.at, brief.len, brief.key }, 1,
-					  brief.context, brief.data },
-		    brief.flags);
+		    &(struct fi_msg_rma){ &(struct iovec){ (void *)buf, args.len },
+					  (void *[]){ desc }, 1, args.addr,
+					  &(struct fi_rma_iov){ args.raddr, args.len, args.key }, 1,
+					  args.context, args.data },
+		    args.flags);
 }
 
 WEFT_INLINE ssize_t post_msg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags,
 			     uint64_t kind)
 {
-	const int ret = weft_onesided_flags(&flags, kind);
+	const int ret = weft_api_rma_flags(&flags, kind);
 
 	if (weft_unlikely(ret))
 		return ret;
-	flags |= weft_ep_of(fid)->tx.forced;
+	flags |= weft_ep_of(fid)->tx.forced_flags;
 	if (weft_api_ep_of(fid)->needs_descs || msg->iov_count != 1 || msg->rma_iov_count != 1 ||
 	    !msg->msg_iov || !msg->rma_iov || msg->msg_iov->iov_len != msg->rma_iov->len)
 		return post(fid, msg, flags);
 	return post_one(fid, msg->msg_iov->iov_base, weft_desc_at(msg->desc, 0),
-			(struct weft_brief){ msg->addr, msg->context, flags, msg->rma_iov->key,
-					     msg->rma_iov->addr, msg->rma_iov->len,
-					     .data = msg->data });
+			(struct weft_rma_short_args){ msg->addr, msg->context, flags,
+						      msg->rma_iov->key, msg->rma_iov->addr,
+						      msg->rma_iov->len, .data = msg->data });
 }
 
 WEFT_INLINE uint64_t read_flags(struct fid_ep *fid)
@@ -88,29 +89,31 @@ WEFT_INLINE uint64_t read_flags(struct fid_ep *fid)
 }
 
 static ssize_t post_vector(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
-			   const struct weft_brief *brief)
+			   const struct weft_rma_short_args *args)
 {
-	struct fi_rma_iov target = { brief->at, 0, brief->key };
+	struct fi_rma_iov target = { args->raddr, 0, args->key };
 	const struct fi_msg_rma msg = {
-		iov, desc, count, brief->addr, &target, 1, brief->context, 0
+		iov, desc, count, args->addr, &target, 1, args->context, 0
 	};
-	const int ret = weft_api_measure(iov, count, &target.len);
+	const int ret = weft_api_check_iov(iov, count, &target.len);
 
-	return ret ? ret : post(fid, &msg, brief->flags);
+	return ret ? ret : post(fid, &msg, args->flags);
 }
 
 static ssize_t rma_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
-			uint64_t at, uint64_t key, void *context)
+			uint64_t raddr, uint64_t key, void *context)
 {
 	return post_one(ep, buf, desc,
-			(struct weft_brief){ addr, context, read_flags(ep), key, at, .len = len });
+			(struct weft_rma_short_args){ addr, context, read_flags(ep), key, raddr,
+						      .len = len });
 }
 
 static ssize_t rma_readv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
-			 fi_addr_t addr, uint64_t at, uint64_t key, void *context)
+			 fi_addr_t addr, uint64_t raddr, uint64_t key, void *context)
 {
 	return post_vector(ep, iov, desc, count,
-			   &(struct weft_brief){ addr, context, read_flags(ep), key, .at = at });
+			   &(struct weft_rma_short_args){ addr, context, read_flags(ep), key,
+							  .raddr = raddr });
 }
 
 static ssize_t rma_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
@@ -119,19 +122,19 @@ static ssize_t rma_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint
 }
 
 static ssize_t rma_write(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t addr,
-			 uint64_t at, uint64_t key, void *context)
+			 uint64_t raddr, uint64_t key, void *context)
 {
 	return post_one(ep, buf, desc,
-			(struct weft_brief){ addr, context, weft_tx_flags(ep, WRITE), key, at,
-					     .len = len });
+			(struct weft_rma_short_args){ addr, context, weft_tx_flags(ep, WRITE), key,
+						      raddr, .len = len });
 }
 
 static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
-			  fi_addr_t addr, uint64_t at, uint64_t key, void *context)
+			  fi_addr_t addr, uint64_t raddr, uint64_t key, void *context)
 {
 	return post_vector(ep, iov, desc, count,
-			   &(struct weft_brief){ addr, context, weft_tx_flags(ep, WRITE), key,
-						 .at = at });
+			   &(struct weft_rma_short_args){ addr, context, weft_tx_flags(ep, WRITE),
+							  key, .raddr = raddr });
 }
 
 static ssize_t rma_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
@@ -140,29 +143,32 @@ static ssize_t rma_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uin
 }
 
 static ssize_t rma_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
-			  uint64_t at, uint64_t key)
+			  uint64_t raddr, uint64_t key)
 {
 	return post_one(ep, buf, NULL,
-			(struct weft_brief){ addr, NULL, WRITE | FI_INJECT, key, at, .len = len });
+			(struct weft_rma_short_args){ addr, NULL, WRITE | FI_INJECT, key, raddr,
+						      .len = len });
 }
 
 static ssize_t rma_writedata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
-			     uint64_t data, fi_addr_t addr, uint64_t at, uint64_t key,
+			     uint64_t data, fi_addr_t addr, uint64_t raddr, uint64_t key,
 			     void *context)
 {
 	const uint64_t flags = weft_tx_flags(ep, WRITE | FI_REMOTE_CQ_DATA);
 
 	return post_one(ep, buf, desc,
-			(struct weft_brief){ addr, context, flags, key, at, len, .data = data });
+			(struct weft_rma_short_args){ addr, context, flags, key, raddr, len,
+						      .data = data });
 }
 
 static ssize_t rma_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
-			      fi_addr_t addr, uint64_t at, uint64_t key)
+			      fi_addr_t addr, uint64_t raddr, uint64_t key)
 {
 	const uint64_t flags = WRITE | FI_INJECT | FI_REMOTE_CQ_DATA;
 
 	return post_one(ep, buf, NULL,
-			(struct weft_brief){ addr, NULL, flags, key, at, len, .data = data });
+			(struct weft_rma_short_args){ addr, NULL, flags, key, raddr, len,
+						      .data = data });
 }
 
 struct fi_ops_rma weft_rma_ops = {

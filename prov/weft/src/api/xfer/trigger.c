@@ -11,7 +11,7 @@
 /* What a task points to. */
 union arguments {
 	struct weft_op op;
-	struct weft_rma rma;
+	struct weft_rma_args args;
 };
 
 static struct weft_cntr *cntr_in(const struct weft_domain *domain, struct fid_cntr *fid)
@@ -23,41 +23,44 @@ static struct weft_cntr *cntr_in(const struct weft_domain *domain, struct fid_cn
 
 static int refuse_cntr(void)
 {
-	return weft_refuse(CNTR, FI_EINVAL,
-			   "triggers and work take counters of their own domain\n");
+	return weft_api_error(CNTR, FI_EINVAL,
+			      "triggers and work take counters of their own domain\n");
 }
 
-int weft_work_trigger(struct fid_ep *fid, const struct weft_ticket *ticket,
-		      const struct weft_task *task)
+int weft_api_trigger_post(struct fid_ep *fid, const struct weft_comp_info *comp,
+			  const struct weft_task *task)
 {
-	const struct fi_triggered_context *context = ticket->context;
+	const struct fi_triggered_context *context = comp->context;
 	struct weft_domain *domain = weft_api_ep_of(fid)->domain;
-	struct weft_cue cue;
+	struct weft_trigger_cond cond;
 	int ret;
 
-	if (ticket->flags & UNTIMELY)
-		return weft_api_refuse_flags(ticket->flags & (UNTIMELY | FI_TRIGGER));
+	if (comp->flags & UNTIMELY)
+		return weft_api_error_flags(comp->flags & (UNTIMELY | FI_TRIGGER));
 	if (!context)
-		return weft_refuse(EP_DATA, FI_EINVAL, "FI_TRIGGER needs a fi_triggered_context\n");
+		return weft_api_error(EP_DATA, FI_EINVAL,
+				      "FI_TRIGGER needs a fi_triggered_context\n");
 	if (context->event_type != FI_TRIGGER_THRESHOLD)
-		return weft_refuse(EP_DATA, FI_ENOSYS,
-				   "the only trigger is FI_TRIGGER_THRESHOLD\n");
-	cue = (struct weft_cue){ cntr_in(domain, context->trigger.threshold.cntr),
-				 context->trigger.threshold.threshold, NULL };
-	ret = cue.cntr ? weft_control_begin(domain) : refuse_cntr();
-	return ret ? ret : weft_control_end(domain, weft_trigger_add(&domain->pd, &cue, task));
+		return weft_api_error(EP_DATA, FI_ENOSYS,
+				      "the only trigger is FI_TRIGGER_THRESHOLD\n");
+	cond = (struct weft_trigger_cond){ cntr_in(domain, context->trigger.threshold.cntr),
+					   context->trigger.threshold.threshold, NULL };
+	ret = cond.cntr ? weft_control_lock(domain) : refuse_cntr();
+	return ret ? ret : weft_control_unlock(domain, weft_trigger_add(&domain->pd, &cond, task));
 }
 
 static int take_ep(const struct weft_domain *domain, struct fid_ep *fid, uint64_t flags,
 		   struct weft_task *task)
 {
-	if (!fid || !weft_handle_from(&fid->fid, domain))
-		return weft_refuse(DOMAIN, FI_EINVAL, "work takes an endpoint of its own domain\n");
+	if (!fid || !weft_ep_handle_from(&fid->fid, domain))
+		return weft_api_error(DOMAIN, FI_EINVAL,
+				      "work takes an endpoint of its own domain\n");
 	if (weft_ep_of(fid)->socket)
-		return weft_refuse(DOMAIN, FI_ENOSYS, "a socket endpoint takes no deferred work\n");
+		return weft_api_error(DOMAIN, FI_ENOSYS,
+				      "a socket endpoint takes no deferred work\n");
 	if (flags & (UNTIMELY | FI_MULTI_RECV))
-		return weft_refuse(DOMAIN, FI_ENOSYS,
-				   "work cannot inject, probe or take many messages\n");
+		return weft_api_error(DOMAIN, FI_ENOSYS,
+				      "work cannot inject, probe or take many messages\n");
 	task->ep = weft_ep_of(fid);
 	return 0;
 }
@@ -82,23 +85,23 @@ static int take_message(const struct weft_domain *domain, const struct fi_deferr
 }
 
 static int take_rma(const struct weft_domain *domain, const struct fi_deferred_work *work,
-		    struct weft_task *task, struct weft_rma *rma)
+		    struct weft_task *task, struct weft_rma_args *args)
 {
 	const struct fi_op_rma *op = work->op.rma;
 	uint64_t flags = op->flags;
 	int ret = take_ep(domain, op->ep, flags, task);
 
 	if (!ret)
-		ret = weft_onesided_flags(
-			&flags, FI_RMA | (work->op_type == FI_OP_READ ? FI_READ : FI_WRITE));
-	return ret ? ret : weft_rma_prepare(op->ep, rma, &op->msg, flags);
+		ret = weft_api_rma_flags(&flags, FI_RMA | (work->op_type == FI_OP_READ ? FI_READ :
+											 FI_WRITE));
+	return ret ? ret : weft_api_rma_prepare(op->ep, args, &op->msg, flags);
 }
 
 #define BUFFERS(vector) \
-	((struct weft_buffers){ (vector).msg_iov, (vector).desc, (vector).iov_count })
+	((struct weft_ioc_vec){ (vector).msg_iov, (vector).desc, (vector).iov_count })
 
 static int take_atomic(const struct weft_domain *domain, const struct fi_deferred_work *work,
-		       struct weft_task *task, struct weft_rma *rma)
+		       struct weft_task *task, struct weft_rma_args *args)
 {
 	const struct fi_op_compare_atomic *compare = work->op.compare_atomic;
 	const struct fi_op_fetch_atomic *fetch = work->op.fetch_atomic;
@@ -108,32 +111,33 @@ static int take_atomic(const struct weft_domain *domain, const struct fi_deferre
 	int ret;
 
 	if (work->op_type == FI_OP_COMPARE_ATOMIC) {
-		call = (struct weft_atomic_call){ WEFT_COMPARE, &compare->msg,
+		call = (struct weft_atomic_call){ WEFT_FAMILY_COMPARE, &compare->msg,
 						  BUFFERS(compare->compare),
 						  BUFFERS(compare->fetch) };
 		ep = compare->ep;
 		flags = compare->flags;
 	} else if (work->op_type == FI_OP_FETCH_ATOMIC) {
-		call = (struct weft_atomic_call){ WEFT_FETCH, &fetch->msg,
+		call = (struct weft_atomic_call){ WEFT_FAMILY_FETCH, &fetch->msg,
 						  .result = BUFFERS(fetch->fetch) };
 		ep = fetch->ep;
 		flags = fetch->flags;
 	} else {
-		call = (struct weft_atomic_call){ WEFT_BASE, .msg = &work->op.atomic->msg };
+		call = (struct weft_atomic_call){ WEFT_FAMILY_BASE, .msg = &work->op.atomic->msg };
 		ep = work->op.atomic->ep;
 		flags = work->op.atomic->flags;
 	}
 	ret = take_ep(domain, ep, flags, task);
 	if (!ret)
-		ret = weft_onesided_flags(&flags, weft_family_flags(call.family));
-	return ret ? ret : weft_atomic_prepare(ep, rma, &call, flags);
+		ret = weft_api_rma_flags(&flags, weft_family_flags(call.family));
+	return ret ? ret : weft_api_atomic_prepare(ep, args, &call, flags);
 }
 
 static int take_change(const struct weft_domain *domain, const struct fi_deferred_work *work,
 		       struct weft_task *task)
 {
 	if (work->completion_cntr)
-		return weft_refuse(CNTR, FI_EINVAL, "work on a counter has no completion_cntr\n");
+		return weft_api_error(CNTR, FI_EINVAL,
+				      "work on a counter has no completion_cntr\n");
 	task->kind = work->op_type == FI_OP_CNTR_SET ? WEFT_TASK_SET : WEFT_TASK_ADD;
 	task->cntr = cntr_in(domain, work->op.cntr->cntr);
 	task->value = work->op.cntr->value;
@@ -151,35 +155,35 @@ static int take_task(const struct weft_domain *domain, const struct fi_deferred_
 		return take_message(domain, work, task, &arguments->op);
 	case FI_OP_READ:
 	case FI_OP_WRITE:
-		return take_rma(domain, work, task, &arguments->rma);
+		return take_rma(domain, work, task, &arguments->args);
 	case FI_OP_ATOMIC:
 	case FI_OP_FETCH_ATOMIC:
 	case FI_OP_COMPARE_ATOMIC:
-		return take_atomic(domain, work, task, &arguments->rma);
+		return take_atomic(domain, work, task, &arguments->args);
 	case FI_OP_CNTR_SET:
 	case FI_OP_CNTR_ADD:
 		return take_change(domain, work, task);
 	default:
-		return weft_refuse(DOMAIN, FI_ENOSYS, "there is no work of op_type %d\n",
-				   work->op_type);
+		return weft_api_error(DOMAIN, FI_ENOSYS, "there is no work of op_type %d\n",
+				      work->op_type);
 	}
 }
 
 static int queue(struct weft_domain *domain, struct fi_deferred_work *work)
 {
-	const struct weft_cue cue = { cntr_in(domain, work->triggering_cntr), work->threshold,
-				      &work->context };
+	const struct weft_trigger_cond cond = { cntr_in(domain, work->triggering_cntr),
+						work->threshold, &work->context };
 	union arguments arguments;
-	struct weft_task task = { WEFT_TASK_REQUEST, .rma = &arguments.rma,
+	struct weft_task task = { WEFT_TASK_RMA, .args = &arguments.args,
 				  .cntr = cntr_in(domain, work->completion_cntr) };
 	int ret;
 
-	if (!cue.cntr || (work->completion_cntr && !task.cntr))
+	if (!cond.cntr || (work->completion_cntr && !task.cntr))
 		return refuse_cntr();
 	if (!work->op.msg)
-		return weft_refuse(DOMAIN, FI_EINVAL, "the work has no op\n");
+		return weft_api_error(DOMAIN, FI_EINVAL, "the work has no op\n");
 	ret = take_task(domain, work, &task, &arguments);
-	return ret ? ret : weft_trigger_add(&domain->pd, &cue, &task);
+	return ret ? ret : weft_trigger_add(&domain->pd, &cond, &task);
 }
 
 static int cancel(const struct weft_domain *domain, const struct fi_deferred_work *work)
@@ -190,18 +194,18 @@ static int cancel(const struct weft_domain *domain, const struct fi_deferred_wor
 
 	if (!cntr)
 		return refuse_cntr();
-	engine = weft_visit(&cntr->wait.member);
+	engine = weft_engine_lock_remote(&cntr->wait.member);
 	found = weft_trigger_cancel_work(cntr, &work->context);
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 	return found ? 0 : -FI_ENOENT;
 }
 
 static void flush_one(struct weft_cntr *cntr)
 {
-	struct weft_engine *engine = weft_visit(&cntr->wait.member);
+	struct weft_engine *engine = weft_engine_lock_remote(&cntr->wait.member);
 
 	weft_triggers_flush_work(cntr);
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 }
 
 /* fi_trigger(3) does not say how a counter is named: so by itself, or by work that waits on it. */
@@ -210,7 +214,7 @@ static int flush(const struct weft_domain *domain, const void *arg)
 	struct weft_cntr *named = NULL;
 
 	weft_list_each(node, &domain->pd.cntrs) {
-		struct weft_api_cntr *cntr = weft_container(node, struct weft_api_cntr, cntr.link);
+		struct weft_api_cntr *cntr = weft_container(node, struct weft_api_cntr, cntr.entry);
 
 		if (!arg && cntr->cntr.triggers)
 			flush_one(&cntr->cntr);
@@ -229,7 +233,7 @@ static int flush(const struct weft_domain *domain, const void *arg)
 	return 0;
 }
 
-int weft_work_control(struct weft_domain *domain, int command, void *arg)
+int weft_deferred_work_control(struct weft_domain *domain, int command, void *arg)
 {
 	if (command == FI_FLUSH_WORK)
 		return flush(domain, arg);

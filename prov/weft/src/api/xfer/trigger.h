@@ -7,10 +7,10 @@
 #include "proto/ep/trigger.h"
 
 /* @ticket is the task's. Its context says when. */
-int weft_work_trigger(struct fid_ep *fid, const struct weft_ticket *ticket,
-		      const struct weft_task *task);
+int weft_api_trigger_post(struct fid_ep *fid, const struct weft_comp_info *comp,
+			  const struct weft_task *task);
 
 /* FI_QUEUE_WORK, FI_CANCEL_WORK and FI_FLUSH_WORK. Needs the control mutex. */
-int weft_work_control(struct weft_domain *domain, int command, void *arg);
+int weft_deferred_work_control(struct weft_domain *domain, int command, void *arg);
 
 #endif

@@ -201,7 +201,7 @@ static struct weft_addr in_family(const struct weft_addr *addr, uint8_t family)
 
 size_t weft_addr_encode(const struct weft_addr *addr, uint32_t format, void *bytes, size_t size)
 {
-	const struct weft_addr spelled = in_family(addr, weft_addr_format_family(format));
+	const struct weft_addr converted = in_family(addr, weft_addr_format_family(format));
 	union weft_sockaddr sa;
 	const void *from = addr;
 	size_t len = sizeof(*addr);
@@ -209,7 +209,7 @@ size_t weft_addr_encode(const struct weft_addr *addr, uint32_t format, void *byt
 	if (format == FI_ADDR_STR)
 		return encode_text(addr, bytes, size);
 	if (format != FI_ADDR_WEFT) {
-		len = encode_sockaddr(&spelled, &sa);
+		len = encode_sockaddr(&converted, &sa);
 		from = &sa;
 	}
 	if (size)
@@ -269,7 +269,7 @@ int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *serv
 }
 
 /* A port on this host belongs to one endpoint, whichever of the host's addresses it is bound to. */
-bool weft_addr_same_place(const struct weft_addr *a, const struct weft_addr *b, uint64_t host)
+bool weft_addr_same_ip_port(const struct weft_addr *a, const struct weft_addr *b, uint64_t host)
 {
 	if (a->port != b->port)
 		return false;
@@ -278,7 +278,7 @@ bool weft_addr_same_place(const struct weft_addr *a, const struct weft_addr *b, 
 	return weft_addr_same_ip(a, b);
 }
 
-uint64_t weft_addr_hash_place(const struct weft_addr *addr, uint64_t host)
+uint64_t weft_addr_hash_ip_port(const struct weft_addr *addr, uint64_t host)
 {
 	uint64_t ip[2] = { 0 };
 

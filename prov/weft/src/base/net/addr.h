@@ -26,7 +26,7 @@ struct weft_addr {
 	uint32_t scope; /* of a link-local IPv6 address */
 	uint8_t ip[16]; /* IPv4 fills the first four bytes */
 	uint64_t host; /* one boot and network namespace, or 0 if unknown */
-	uint64_t incarnation; /* random, or 0 if unknown */
+	uint64_t instance; /* random, or 0 if unknown */
 };
 static_assert(sizeof(struct weft_addr) == FI_WEFT_ADDR_LEN, "the native format is public");
 
@@ -85,8 +85,8 @@ const char *weft_addr_text(const struct weft_addr *addr, char out[WEFT_ADDR_MAX]
 int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *service, uint8_t family,
 		      bool numeric);
 
-/* Both addresses have been through weft_host_claim(), and @host is this host's id. */
-bool weft_addr_same_place(const struct weft_addr *a, const struct weft_addr *b, uint64_t host);
-uint64_t weft_addr_hash_place(const struct weft_addr *addr, uint64_t host);
+/* Both addresses have been through weft_host_mark_local(), and @host is this host's id. */
+bool weft_addr_same_ip_port(const struct weft_addr *a, const struct weft_addr *b, uint64_t host);
+uint64_t weft_addr_hash_ip_port(const struct weft_addr *addr, uint64_t host);
 
 #endif

@@ -10,20 +10,20 @@
 
 #define WEFT_DRIVER_TEXT_MAX 32
 
-struct weft_driver {
+struct weft_driver_info {
 	char name[WEFT_DRIVER_TEXT_MAX];
 	char firmware[WEFT_DRIVER_TEXT_MAX];
 	char bus[WEFT_DRIVER_TEXT_MAX]; /* such as 0000:3b:00.0 */
 };
 
-struct weft_queues {
+struct weft_netdev_queues {
 	uint32_t rx;
 	uint32_t tx;
 };
 
 /* In Mbit/s. */
 uint32_t weft_ethtool_speed(const struct weft_netdev *dev);
-struct weft_driver weft_ethtool_driver(const struct weft_netdev *dev);
-struct weft_queues weft_ethtool_queues(const struct weft_netdev *dev);
+struct weft_driver_info weft_ethtool_driver(const struct weft_netdev *dev);
+struct weft_netdev_queues weft_ethtool_queues(const struct weft_netdev *dev);
 
 #endif

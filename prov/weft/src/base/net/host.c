@@ -23,7 +23,7 @@ static int read_id(uint64_t *id)
 	const int ret = weft_read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text));
 	struct stat net;
 
-	if (weft_is_shortage(ret))
+	if (weft_is_resource_error(ret))
 		return ret;
 	/* Without /proc, the host's name has to do. */
 	if (ret)
@@ -52,7 +52,7 @@ int weft_host_init(struct weft_host *host)
 
 	ret = weft_ifaces_read_or_none(&list, false);
 	if (!ret)
-		ret = weft_host_learn(host, &list);
+		ret = weft_host_set_ips(host, &list);
 	weft_ifaces_free(&list);
 	if (ret)
 		weft_host_fini(host);
@@ -66,7 +66,7 @@ void weft_host_fini(struct weft_host *host)
 	free(host->ips);
 }
 
-int weft_host_learn(const struct weft_host *host, const struct weft_ifaces *list)
+int weft_host_set_ips(const struct weft_host *host, const struct weft_ifaces *list)
 {
 	struct weft_host_ips *ips = host->ips;
 	struct weft_addr *addrs;
@@ -100,7 +100,7 @@ static bool has_ip(struct weft_host_ips *ips, const struct weft_addr *addr)
 	return found;
 }
 
-void weft_host_claim(const struct weft_host *host, struct weft_addr *addr)
+void weft_host_mark_local(const struct weft_host *host, struct weft_addr *addr)
 {
 	if (!addr->host && (weft_addr_is_loopback(addr) || weft_addr_is_wildcard(addr) ||
 			    (host->ips && has_ip(host->ips, addr))))

@@ -18,9 +18,9 @@ int weft_host_init(struct weft_host *host);
 void weft_host_fini(struct weft_host *host);
 
 /* Takes the host's addresses to be those of @list. Short of memory, it keeps the old. */
-int weft_host_learn(const struct weft_host *host, const struct weft_ifaces *list);
+int weft_host_set_ips(const struct weft_host *host, const struct weft_ifaces *list);
 
 /* Gives an address that has no host id this host's, if its IP address is one of ours. */
-void weft_host_claim(const struct weft_host *host, struct weft_addr *addr);
+void weft_host_mark_local(const struct weft_host *host, struct weft_addr *addr);
 
 #endif

@@ -17,7 +17,7 @@ int weft_ifaces_read_or_none(struct weft_ifaces *list, bool routes)
 {
 	const int ret = weft_ifaces_read(list, routes);
 
-	if (!ret || weft_is_shortage(ret))
+	if (!ret || weft_is_resource_error(ret))
 		return ret;
 	weft_warn(FABRIC, "cannot list interfaces (%s); using loopback\n", strerror(-ret));
 	return 0;

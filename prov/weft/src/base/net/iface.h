@@ -48,8 +48,8 @@ struct weft_iface {
 	bool secondary; /* or temporary */
 	size_t position; /* in the kernel's order */
 
-	/* weft_ifaces_rank() fills these in. */
-	const char *flaw; /* why it cannot be published, or NULL */
+	/* weft_ifaces_sort() fills these in. */
+	const char *unusable; /* why it cannot be published, or NULL */
 	const char *reason; /* for its place */
 	uint32_t preference; /* its place in FI_WEFT_IFACE */
 	uint32_t speed; /* Mbit/s, or 0 if unknown */

@@ -10,7 +10,7 @@
 
 #define ITEMS_MAX 32
 #define SEPARATORS ", \t\r\n"
-#define INVENTORY_MAX 700
+#define ADDRESS_LIST_MAX 700
 
 /* An interface's name, or else a network. */
 struct item {
@@ -78,18 +78,18 @@ static bool parse_ports(const char *text)
 	return true;
 }
 
-static const char *inventory(const struct weft_ifaces *list, char out[INVENTORY_MAX])
+static const char *list_addresses(const struct weft_ifaces *list, char out[ADDRESS_LIST_MAX])
 {
 	char name[WEFT_QUOTE_MAX], cidr[WEFT_ADDR_MAX];
 	size_t used = 0;
 
-	snprintf(out, INVENTORY_MAX, "no address");
-	for (size_t i = 0; i < list->count && used < INVENTORY_MAX; i++) {
+	snprintf(out, ADDRESS_LIST_MAX, "no address");
+	for (size_t i = 0; i < list->count && used < ADDRESS_LIST_MAX; i++) {
 		const struct weft_iface *iface = &list->entries[i];
 
 		if (iface->addr.version)
 			used += (size_t)snprintf(
-				out + used, INVENTORY_MAX - used, "%s%s %s", used ? ", " : "",
+				out + used, ADDRESS_LIST_MAX - used, "%s%s %s", used ? ", " : "",
 				weft_quote(name, *iface->label ? iface->label : iface->dev.name),
 				weft_iface_cidr(iface, cidr));
 	}
@@ -103,26 +103,26 @@ static int load_ifaces(void)
 		"up to 32 interface names or networks such as 10.1.0.0/16, separated by commas",
 		parse_ifaces
 	};
-	char text[INVENTORY_MAX];
+	char text[ADDRESS_LIST_MAX];
 	struct weft_ifaces list;
 
 	if (weft_param_load_text(&param)) {
 		if (!weft_ifaces_read(&list, false))
-			weft_complain("for FI_WEFT_IFACE, this host has %s\n",
-				      inventory(&list, text));
+			weft_warn_always("for FI_WEFT_IFACE, this host has %s\n",
+					 list_addresses(&list, text));
 		weft_ifaces_free(&list);
 		return -FI_EINVAL;
 	}
 #ifndef HAVE_LIBNL
 	if (item_count) {
-		weft_complain("FI_WEFT_IFACE is set, but this weft was built without libnl\n");
+		weft_warn_always("FI_WEFT_IFACE is set, but this weft was built without libnl\n");
 		return -FI_EINVAL;
 	}
 #endif
 	return 0;
 }
 
-int weft_wanted_load(void)
+int weft_iface_filter_load(void)
 {
 	static const struct weft_text_param param = {
 		"port_range", "UDP ports from which an endpoint that names none takes one",
@@ -133,7 +133,7 @@ int weft_wanted_load(void)
 	return weft_param_load_text(&param) ? -FI_EINVAL : ret;
 }
 
-bool weft_wanted_ifaces(void)
+bool weft_iface_filter_is_set(void)
 {
 	return item_count;
 }
@@ -166,12 +166,12 @@ static int find_index(const struct weft_ifaces *list, const char *name)
 	return strchr(name, ':') ? 0 : weft_netdev_index(name);
 }
 
-void weft_wanted_prefer(struct weft_ifaces *list)
+void weft_iface_filter_apply(struct weft_ifaces *list)
 {
 	for (size_t i = 0; i < list->count; i++)
-		list->entries[i].preference = item_count ? WEFT_UNWANTED : 0;
-	for (uint32_t place = 0; place < item_count; place++) {
-		const struct item *item = &items[place];
+		list->entries[i].preference = item_count ? WEFT_IFACE_EXCLUDED : 0;
+	for (uint32_t position = 0; position < item_count; position++) {
+		const struct item *item = &items[position];
 		const int index = *item->name ? find_index(list, item->name) : 0;
 
 		for (size_t i = 0; i < list->count; i++) {
@@ -180,27 +180,27 @@ void weft_wanted_prefer(struct weft_ifaces *list)
 			if (*item->name ?
 				    iface->dev.index == index || !strcmp(item->name, iface->label) :
 				    is_in_network(item, iface))
-				iface->preference = (uint32_t)weft_min(iface->preference, place);
+				iface->preference = (uint32_t)weft_min(iface->preference, position);
 		}
 	}
 }
 
 /* An MPI asks many times over, so it is said only once at every log level. */
-void weft_wanted_none(const struct weft_ifaces *list, uint8_t family)
+void weft_iface_filter_warn_no_match(const struct weft_ifaces *list, uint8_t family)
 {
-	static atomic_flag told = ATOMIC_FLAG_INIT;
-	char text[INVENTORY_MAX], name[8] = "IP";
+	static atomic_flag logged = ATOMIC_FLAG_INIT;
+	char text[ADDRESS_LIST_MAX], name[8] = "IP";
 
-	if (atomic_flag_test_and_set(&told) &&
+	if (atomic_flag_test_and_set(&logged) &&
 	    !fi_log_enabled(&weft_provider, FI_LOG_WARN, FI_LOG_CORE))
 		return;
 	if (family)
 		snprintf(name, sizeof(name), "IPv%u", family);
-	weft_complain("FI_WEFT_IFACE=\"%s\" matches no usable %s address: this host has %s\n",
-		      as_given, name, inventory(list, text));
+	weft_warn_always("FI_WEFT_IFACE=\"%s\" matches no usable %s address: this host has %s\n",
+			 as_given, name, list_addresses(list, text));
 }
 
-struct weft_port_range weft_wanted_ports(void)
+struct weft_port_range weft_allowed_ports(void)
 {
 	return ports;
 }

@@ -5,7 +5,7 @@
 
 #include "base/net/iface.h"
 
-#define WEFT_UNWANTED UINT32_MAX
+#define WEFT_IFACE_EXCLUDED UINT32_MAX
 
 struct weft_port_range {
 	uint16_t low; /* 0 if the kernel may choose */
@@ -13,17 +13,18 @@ struct weft_port_range {
 };
 
 /* Reads both. Logs each bad value, and then returns -FI_EINVAL. */
-int weft_wanted_load(void);
+int weft_iface_filter_load(void);
 
 /* Whether FI_WEFT_IFACE is set. */
-bool weft_wanted_ifaces(void);
+bool weft_iface_filter_is_set(void);
 /*
- * Sets each preference: the first item of FI_WEFT_IFACE that matches, or WEFT_UNWANTED; 0 if unset.
+ * Sets each preference: the first item of FI_WEFT_IFACE that matches, or WEFT_IFACE_EXCLUDED; 0 if
+ * unset.
  */
-void weft_wanted_prefer(struct weft_ifaces *list);
+void weft_iface_filter_apply(struct weft_ifaces *list);
 /* Says that FI_WEFT_IFACE allows no address of @family, which may be 0, and what there is. */
-void weft_wanted_none(const struct weft_ifaces *list, uint8_t family);
+void weft_iface_filter_warn_no_match(const struct weft_ifaces *list, uint8_t family);
 
-struct weft_port_range weft_wanted_ports(void);
+struct weft_port_range weft_allowed_ports(void);
 
 #endif

@@ -9,7 +9,7 @@
 #include "base/os/socket.h"
 
 /* Between looks, so that a host full of containers that come and go cannot keep the thread busy. */
-#define REST (50 * WEFT_MS)
+#define MIN_INTERVAL (50 * WEFT_MS)
 #define DRAIN_MAX 1024
 
 static void drain(int fd)
@@ -20,31 +20,32 @@ static void drain(int fd)
 
 static void run(struct weft_service_client *client, unsigned int events)
 {
-	struct weft_monitor *monitor = weft_container(client, struct weft_monitor, service);
+	struct weft_iface_monitor *monitor = weft_container(client, struct weft_iface_monitor,
+							    service);
 	struct weft_ifaces list;
 
-	if (!(events & WEFT_SERVICE_DATA) && !monitor->behind) {
+	if (!(events & WEFT_SERVICE_DATA) && !monitor->stale) {
 		client->due = WEFT_NEVER;
 		weft_service_watch_data(client, true);
 		return;
 	}
 	drain(client->data_fd);
-	monitor->behind = weft_ifaces_read(&list, false);
-	if (!monitor->behind)
+	monitor->stale = weft_ifaces_read(&list, false);
+	if (!monitor->stale)
 		monitor->changed(&list);
 	weft_ifaces_free(&list);
-	client->due = weft_now() + (monitor->behind ? WEFT_SECOND : REST);
+	client->due = weft_now() + (monitor->stale ? WEFT_SECOND : MIN_INTERVAL);
 }
 
-int weft_monitor_start(struct weft_monitor *monitor,
-		       void (*changed)(const struct weft_ifaces *list))
+int weft_iface_monitor_start(struct weft_iface_monitor *monitor,
+			     void (*changed)(const struct weft_ifaces *list))
 {
 	int fd = weft_netlink_socket(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
 	int ret;
 
 	if (fd < 0)
 		return fd;
-	*monitor = (struct weft_monitor){
+	*monitor = (struct weft_iface_monitor){
 		.service = { .run = run, .control_fd = -1, .data_fd = fd },
 		.changed = changed,
 	};
@@ -54,7 +55,7 @@ int weft_monitor_start(struct weft_monitor *monitor,
 	return ret;
 }
 
-void weft_monitor_stop(struct weft_monitor *monitor)
+void weft_iface_monitor_stop(struct weft_iface_monitor *monitor)
 {
 	weft_service_leave(&monitor->service);
 	weft_fd_close(&monitor->service.data_fd);

@@ -13,14 +13,14 @@
 #include "base/net/iface.h"
 #include "base/os/service.h"
 
-struct weft_monitor {
+struct weft_iface_monitor {
 	struct weft_service_client service;
 	void (*changed)(const struct weft_ifaces *list);
-	bool behind; /* the last look failed */
+	bool stale; /* the last look failed */
 };
 
-int weft_monitor_start(struct weft_monitor *monitor,
-		       void (*changed)(const struct weft_ifaces *list));
-void weft_monitor_stop(struct weft_monitor *monitor);
+int weft_iface_monitor_start(struct weft_iface_monitor *monitor,
+			     void (*changed)(const struct weft_ifaces *list));
+void weft_iface_monitor_stop(struct weft_iface_monitor *monitor);
 
 #endif

@@ -25,7 +25,7 @@ struct route {
 };
 
 /* The socket lives only while fork() is held off, so no child inherits it. */
-static int begin(struct nl_sock **sock)
+static int open_socket(struct nl_sock **sock)
 {
 	int ret;
 
@@ -41,7 +41,7 @@ static int begin(struct nl_sock **sock)
 	return ret;
 }
 
-static void end(struct nl_sock *sock)
+static void close_socket(struct nl_sock *sock)
 {
 	nl_socket_free(sock);
 	weft_library_leave();
@@ -215,7 +215,7 @@ int weft_ifaces_read(struct weft_ifaces *list, bool routes)
 {
 	struct nl_cache *links = NULL, *addrs = NULL;
 	struct nl_sock *sock;
-	int ret = begin(&sock);
+	int ret = open_socket(&sock);
 
 	*list = (struct weft_ifaces){ 0 };
 	if (ret)
@@ -227,13 +227,13 @@ int weft_ifaces_read(struct weft_ifaces *list, bool routes)
 		ret = combine(list, sock, links, addrs, routes);
 	nl_cache_free(addrs);
 	nl_cache_free(links);
-	end(sock);
+	close_socket(sock);
 	if (!ret)
 		return 0;
 	return ret == -NLE_NOMEM ? -ENOMEM : -EIO;
 }
 
-static int take_index(struct nl_msg *msg, void *index)
+static int parse_index(struct nl_msg *msg, void *index)
 {
 	struct nlmsghdr *header = nlmsg_hdr(msg);
 
@@ -250,19 +250,19 @@ int weft_netdev_index(const char *name)
 	struct nl_msg *msg;
 	int index = 0;
 
-	if (begin(&sock))
+	if (open_socket(&sock))
 		return 0;
-	nl_socket_modify_cb(sock, NL_CB_VALID, NL_CB_CUSTOM, take_index, &index);
+	nl_socket_modify_cb(sock, NL_CB_VALID, NL_CB_CUSTOM, parse_index, &index);
 	msg = nlmsg_alloc_simple(RTM_GETLINK, 0);
 	if (msg && !nlmsg_append(msg, &head, sizeof(head), NLMSG_ALIGNTO) &&
 	    !nla_put_string(msg, IFLA_ALT_IFNAME, name) && nl_send_auto(sock, msg) >= 0)
 		nl_recvmsgs_default(sock);
 	nlmsg_free(msg);
-	end(sock);
+	close_socket(sock);
 	return index;
 }
 
-static int take_route(struct nl_msg *msg, void *arg)
+static int parse_route(struct nl_msg *msg, void *arg)
 {
 	struct route *found = arg;
 	struct rtnl_route *route;
@@ -289,7 +289,7 @@ static bool look_up(struct nl_sock *sock, const struct weft_addr *to, struct rou
 			  nl_send_auto(sock, msg) >= 0;
 
 	nlmsg_free(msg);
-	nl_socket_modify_cb(sock, NL_CB_VALID, NL_CB_CUSTOM, take_route, found);
+	nl_socket_modify_cb(sock, NL_CB_VALID, NL_CB_CUSTOM, parse_route, found);
 	return sent && !nl_recvmsgs_default(sock) && found->index && !nl_wait_for_ack(sock);
 }
 
@@ -306,14 +306,14 @@ static void find_mtu(void *arg)
 	struct nl_sock *sock;
 	uint32_t mtu = 0;
 
-	if (begin(&sock))
+	if (open_socket(&sock))
 		return;
 	if (look_up(sock, query->to, &route) &&
 	    !rtnl_link_get_kernel(sock, route.index, NULL, &link)) {
 		mtu = rtnl_link_get_mtu(link);
 		rtnl_link_put(link);
 	}
-	end(sock);
+	close_socket(sock);
 	query->mtu = route.mtu && route.mtu < mtu ? route.mtu : mtu;
 }
 

@@ -11,7 +11,7 @@
 
 /* clang-format off */
 #define CRITERIA(X) /* weightiest first: name, cost, why the first won, why another lost */ \
-	X(FLAW, iface->flaw != NULL, "the only usable address", NULL) \
+	X(UNUSABLE, iface->unusable != NULL, "the only usable address", NULL) \
 	X(CARRIER, !iface->dev.up, "the only one that is up", "down, or without a carrier") \
 	X(PREFERENCE, iface->preference, "first in FI_WEFT_IFACE", "later in FI_WEFT_IFACE") \
 	X(KIND, iface->dev.kind, "the likeliest to reach other hosts", NULL) \
@@ -48,7 +48,7 @@ static uint64_t cost_of(const struct weft_iface *iface, enum criterion criterion
 
 static enum criterion first_difference(const struct weft_iface *a, const struct weft_iface *b)
 {
-	enum criterion criterion = FLAW;
+	enum criterion criterion = UNUSABLE;
 
 	while (criterion < POSITION && cost_of(a, criterion) == cost_of(b, criterion))
 		criterion++;
@@ -63,11 +63,11 @@ static int compare(const void *a, const void *b)
 	       (cost_of(a, criterion) < cost_of(b, criterion));
 }
 
-static const char *flaw_of(const struct weft_iface *iface, uint8_t family)
+static const char *why_unusable(const struct weft_iface *iface, uint8_t family)
 {
 	if (!iface->addr.version)
 		return "has no address";
-	if (iface->preference == WEFT_UNWANTED)
+	if (iface->preference == WEFT_IFACE_EXCLUDED)
 		return "not in FI_WEFT_IFACE";
 	if (family && iface->addr.family != family)
 		return "of the other family";
@@ -85,13 +85,13 @@ static const char *flaw_of(const struct weft_iface *iface, uint8_t family)
 static void measure_distances(struct weft_ifaces *list)
 {
 	struct weft_iface *entries = list->entries;
-	bool rivals = false, some_near = false;
+	bool several_netdevs = false, some_near = false;
 	size_t equals = 1;
 
 	for (; equals < list->count && first_difference(entries, &entries[equals]) > DISTANCE;
 	     equals++)
-		rivals |= entries[equals].dev.index != entries->dev.index;
-	if (!rivals || entries->flaw)
+		several_netdevs |= entries[equals].dev.index != entries->dev.index;
+	if (!several_netdevs || entries->unusable)
 		return;
 	for (size_t i = 0; i < equals; i++) {
 		const enum weft_distance distance = weft_netdev_distance(entries[i].dev.name);
@@ -105,57 +105,57 @@ static void measure_distances(struct weft_ifaces *list)
 }
 
 /* The winner is compared with the best of another interface, and the others with the winner. */
-static void explain(struct weft_ifaces *list)
+static void set_reasons(struct weft_ifaces *list)
 {
 	struct weft_iface *best = list->entries;
-	const struct weft_iface *rival = NULL;
+	const struct weft_iface *runner_up = NULL;
 
 	for (struct weft_iface *iface = best + list->count - 1; iface > best; iface--) {
 		const enum criterion criterion = first_difference(best, iface);
 
-		if (iface->flaw) {
-			iface->reason = iface->flaw;
+		if (iface->unusable) {
+			iface->reason = iface->unusable;
 			continue;
 		}
 		iface->reason = criterion == KIND ? lost_by_kind[iface->dev.kind] : lost[criterion];
-		if (!rival || rival->dev.index == best->dev.index ||
+		if (!runner_up || runner_up->dev.index == best->dev.index ||
 		    iface->dev.index != best->dev.index)
-			rival = iface;
+			runner_up = iface;
 	}
-	if (best->flaw)
-		best->reason = best->flaw;
+	if (best->unusable)
+		best->reason = best->unusable;
 	else
-		best->reason = won[rival ? first_difference(best, rival) : FLAW];
+		best->reason = won[runner_up ? first_difference(best, runner_up) : UNUSABLE];
 }
 
-void weft_ifaces_rank(struct weft_ifaces *list, uint8_t family)
+void weft_ifaces_sort(struct weft_ifaces *list, uint8_t family)
 {
 	if (!list->count)
 		return;
-	weft_wanted_prefer(list);
+	weft_iface_filter_apply(list);
 	for (size_t i = 0; i < list->count; i++) {
 		struct weft_iface *iface = &list->entries[i];
 
-		iface->flaw = flaw_of(iface, family);
-		if (!iface->flaw && iface->dev.up && iface->dev.kind != WEFT_IFACE_LOOPBACK)
+		iface->unusable = why_unusable(iface, family);
+		if (!iface->unusable && iface->dev.up && iface->dev.kind != WEFT_IFACE_LOOPBACK)
 			iface->speed = weft_ethtool_speed(&iface->dev);
 	}
 	qsort(list->entries, list->count, sizeof(*list->entries), compare);
 	measure_distances(list);
-	explain(list);
+	set_reasons(list);
 }
 
-int weft_ifaces_choose(struct weft_ifaces *list, struct weft_addr *addr)
+int weft_ifaces_select(struct weft_ifaces *list, struct weft_addr *addr)
 {
 	struct weft_addr best = weft_addr_loopback(addr->family);
 
 	if (!weft_addr_is_wildcard(addr))
 		return 0;
-	weft_ifaces_rank(list, addr->family);
-	if (list->count && !list->entries->flaw) {
+	weft_ifaces_sort(list, addr->family);
+	if (list->count && !list->entries->unusable) {
 		best = list->entries->addr;
-	} else if (weft_wanted_ifaces()) {
-		weft_wanted_none(list, addr->family);
+	} else if (weft_iface_filter_is_set()) {
+		weft_iface_filter_warn_no_match(list, addr->family);
 		return -FI_EADDRNOTAVAIL;
 	}
 	addr->family = best.family;

@@ -11,12 +11,12 @@
 #include "base/net/iface.h"
 
 /* Sorts a list that has its routes, best first. @family may be 0. Entries with a flaw come last. */
-void weft_ifaces_rank(struct weft_ifaces *list, uint8_t family);
+void weft_ifaces_sort(struct weft_ifaces *list, uint8_t family);
 
 /*
  * Replaces a wildcard IP address by the best one, or by loopback for want of any. Its family may
  * be 0, and is then chosen too. Logs and returns -FI_EADDRNOTAVAIL if FI_WEFT_IFACE allows none.
  */
-int weft_ifaces_choose(struct weft_ifaces *list, struct weft_addr *addr);
+int weft_ifaces_select(struct weft_ifaces *list, struct weft_addr *addr);
 
 #endif

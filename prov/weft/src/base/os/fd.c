@@ -14,8 +14,8 @@
 #include "base/fork.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool *ours;
-static size_t tracked;
+static bool *is_tracked;
+static size_t table_size;
 
 void weft_fds_lock(void)
 {
@@ -33,19 +33,19 @@ int weft_fd_track(int fd)
 {
 	if (fd < 0)
 		return -errno;
-	if ((size_t)fd >= tracked) {
+	if ((size_t)fd >= table_size) {
 		const size_t larger = 2 * (size_t)fd + 64;
-		bool *grown = realloc(ours, larger);
+		bool *grown = realloc(is_tracked, larger);
 
 		if (!grown) {
 			close(fd);
 			return -ENOMEM;
 		}
-		memset(grown + tracked, 0, larger - tracked);
-		ours = grown;
-		tracked = larger;
+		memset(grown + table_size, 0, larger - table_size);
+		is_tracked = grown;
+		table_size = larger;
 	}
-	ours[fd] = true;
+	is_tracked[fd] = true;
 	return fd;
 }
 
@@ -75,15 +75,15 @@ void weft_fd_close(int *fd)
 	if (*fd < 0)
 		return;
 	weft_fds_lock();
-	if ((size_t)*fd < tracked)
-		ours[*fd] = false;
+	if ((size_t)*fd < table_size)
+		is_tracked[*fd] = false;
 	close(*fd);
 	weft_fds_unlock();
 	*fd = -1;
 }
 
 /* dup3() releases the file while its number stays tracked, so a fork meanwhile leaks nothing. */
-void weft_fd_close_slowly(int *fd)
+void weft_fd_close_unlocked(int *fd)
 {
 	int placeholder = *fd < 0 ? -1 : weft_event_open();
 
@@ -99,7 +99,7 @@ void weft_fds_close(int *fds, size_t count)
 		weft_fd_close(&fds[i]);
 }
 
-int weft_fd_unless(int fd, int error)
+int weft_fd_close_on_error(int fd, int error)
 {
 	if (error)
 		weft_fd_close(&fd);
@@ -109,10 +109,10 @@ int weft_fd_unless(int fd, int error)
 void weft_fds_reset_in_child(bool owned)
 {
 	pthread_mutex_init(&mutex, NULL);
-	for (size_t fd = 0; fd < tracked; fd++) {
-		if (owned && ours[fd])
+	for (size_t fd = 0; fd < table_size; fd++) {
+		if (owned && is_tracked[fd])
 			close((int)fd);
-		ours[fd] = false;
+		is_tracked[fd] = false;
 	}
 }
 
@@ -131,7 +131,7 @@ int weft_read_text(const char *path, char *text, size_t size)
 	return ret;
 }
 
-bool weft_is_shortage(int error)
+bool weft_is_resource_error(int error)
 {
 	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
 }

@@ -25,10 +25,10 @@ int weft_fd_track_pair_and_unlock(int result, int fds[2]);
 /* Closes *@fd unless it is negative, and makes it so. */
 void weft_fd_close(int *fd);
 /* The same, for a file that the kernel is slow to release. It does not hold the lock meanwhile. */
-void weft_fd_close_slowly(int *fd);
+void weft_fd_close_unlocked(int *fd);
 void weft_fds_close(int *fds, size_t count);
 /* Returns @fd; or if @error is not 0, closes it and returns that. */
-int weft_fd_unless(int fd, int error);
+int weft_fd_close_on_error(int fd, int error);
 
 /* Forgets the inherited descriptors, and with @owned closes them. */
 void weft_fds_reset_in_child(bool owned);
@@ -36,7 +36,7 @@ void weft_fds_reset_in_child(bool owned);
 /* Reads the start of a small file, and terminates it. Returns 0 or a negative errno. */
 int weft_read_text(const char *path, char *text, size_t size);
 /* Whether a call failed for want of descriptors or memory, which says nothing of its subject. */
-bool weft_is_shortage(int error);
+bool weft_is_resource_error(int error);
 
 /* An event is an eventfd used as a flag. */
 int weft_event_open(void);

@@ -8,9 +8,9 @@
 
 #define PERIOD (8 * WEFT_MS)
 /* Turns grow longer with the work in them, so a crowd has gone only at this part of the rate. */
-#define ABATED 0.25
+#define HYSTERESIS 0.25
 
-bool weft_crowded(void)
+bool weft_oversubscribed(void)
 {
 	static _Thread_local struct {
 		uint64_t when;
@@ -27,7 +27,8 @@ bool weft_crowded(void)
 		const double hz = (double)(usage.ru_nivcsw - last.switches) * WEFT_SECOND /
 				  (double)(now - last.when);
 
-		last.crowded = hz >= (double)weft_params.crowded_hz * (last.crowded ? ABATED : 1);
+		last.crowded = hz >=
+			       (double)weft_params.crowded_hz * (last.crowded ? HYSTERESIS : 1);
 		last.when = now;
 		last.switches = usage.ru_nivcsw;
 	}

@@ -9,6 +9,6 @@
  * Whether the calling thread has lately shared its processor with others that take short turns, as
  * ranks do that wait for each other. It reads the clock, and seldom makes a system call.
  */
-bool weft_crowded(void);
+bool weft_oversubscribed(void);
 
 #endif

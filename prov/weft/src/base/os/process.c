@@ -51,18 +51,18 @@ void weft_child_hook_add(struct weft_child_hook *hook)
 	child_hooks = hook;
 }
 
-static void reset_child(bool seen)
+static void reset_child(bool prepared)
 {
 	generation++;
 	forks = 0;
 	pthread_mutex_init(&fork_mutex, NULL);
 	pthread_mutex_init(&library_mutex, NULL);
-	weft_fence_after_fork();
-	weft_fds_reset_in_child(seen);
+	weft_barrier_after_fork();
+	weft_fds_reset_in_child(prepared);
 	weft_locks_reset_in_child();
 	weft_service_reset_in_child();
 	for (const struct weft_child_hook *hook = child_hooks; hook; hook = hook->next)
-		hook->reset(seen);
+		hook->reset(prepared);
 }
 
 void weft_process_reset_if_child(void)
@@ -103,7 +103,7 @@ static void in_parent(void)
 
 static void in_child(void)
 {
-	weft_fork_note_child();
+	weft_fork_mark_child();
 	weft_process_reset_if_child();
 }
 
@@ -116,7 +116,7 @@ int weft_process_init(void)
 	weft_copy_init();
 	if (hooked)
 		return 0;
-	weft_stacks_init();
+	weft_large_stack_init();
 	ret = weft_fork_init();
 	if (!ret)
 		ret = -pthread_atfork(before_fork, in_parent, in_child);

@@ -8,53 +8,53 @@
 #include "base/os/socket.h"
 
 /* Two or three of these fill the smallest buffer that the kernel allows. */
-#define BALLAST 2048
+#define FILLER_LEN 2048
 
-int weft_lamp_open(struct weft_lamp *lamp)
+int weft_ready_fd_open(struct weft_ready_fd *ready_fd)
 {
 	int fds[2];
 	int ret = WEFT_FD_PAIR(fds, socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
 					       0, fds));
 
-	*lamp = (struct weft_lamp){ .fd = fds[0], .back = fds[1], .writable = true };
-	if (!ret && !weft_socket_set(lamp->fd, SOL_SOCKET, SO_SNDBUF, 1))
+	*ready_fd = (struct weft_ready_fd){ .fd = fds[0], .peer_fd = fds[1], .writable = true };
+	if (!ret && !weft_socket_set(ready_fd->fd, SOL_SOCKET, SO_SNDBUF, 1))
 		ret = -errno;
 	if (ret)
-		weft_lamp_close(lamp);
+		weft_ready_fd_close(ready_fd);
 	return ret;
 }
 
-void weft_lamp_close(struct weft_lamp *lamp)
+void weft_ready_fd_close(struct weft_ready_fd *ready_fd)
 {
-	weft_fd_close(&lamp->fd);
-	weft_fd_close(&lamp->back);
-	*lamp = WEFT_LAMP_CLOSED;
+	weft_fd_close(&ready_fd->fd);
+	weft_fd_close(&ready_fd->peer_fd);
+	*ready_fd = WEFT_READY_FD_CLOSED;
 }
 
-static bool put(int fd, size_t len)
+static bool send_zeros(int fd, size_t len)
 {
-	static const char zeros[BALLAST];
+	static const char zeros[FILLER_LEN];
 
 	return send(fd, zeros, len, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
-static void empty(int fd)
+static void drain(int fd)
 {
-	char bytes[BALLAST];
+	char bytes[FILLER_LEN];
 
 	while (recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT) == sizeof(bytes))
 		continue;
 }
 
-void weft_lamp_show(struct weft_lamp *lamp, bool readable, bool writable)
+void weft_ready_fd_set(struct weft_ready_fd *ready_fd, bool readable, bool writable)
 {
-	if (lamp->readable && !readable)
-		empty(lamp->fd);
-	lamp->readable = readable && (lamp->readable || put(lamp->back, 1));
+	if (ready_fd->readable && !readable)
+		drain(ready_fd->fd);
+	ready_fd->readable = readable && (ready_fd->readable || send_zeros(ready_fd->peer_fd, 1));
 
-	if (writable && !lamp->writable)
-		empty(lamp->back);
-	while (!writable && lamp->writable && put(lamp->fd, BALLAST))
+	if (writable && !ready_fd->writable)
+		drain(ready_fd->peer_fd);
+	while (!writable && ready_fd->writable && send_zeros(ready_fd->fd, FILLER_LEN))
 		continue;
-	lamp->writable = writable;
+	ready_fd->writable = writable;
 }

@@ -12,19 +12,19 @@
 
 #include "base/compiler.h"
 
-struct weft_lamp {
+struct weft_ready_fd {
 	int fd; /* to be polled; negative until it is opened */
-	int back;
+	int peer_fd;
 	bool readable;
 	bool writable;
 };
 
-#define WEFT_LAMP_CLOSED ((struct weft_lamp){ .fd = -1, .back = -1 })
+#define WEFT_READY_FD_CLOSED ((struct weft_ready_fd){ .fd = -1, .peer_fd = -1 })
 
 /* It starts writable only. Returns 0 or a negative errno. */
-int weft_lamp_open(struct weft_lamp *lamp);
-void weft_lamp_close(struct weft_lamp *lamp);
+int weft_ready_fd_open(struct weft_ready_fd *ready_fd);
+void weft_ready_fd_close(struct weft_ready_fd *ready_fd);
 /* Makes no system call unless something changes. What the kernel refuses, the next call retries. */
-void weft_lamp_show(struct weft_lamp *lamp, bool readable, bool writable);
+void weft_ready_fd_set(struct weft_ready_fd *ready_fd, bool readable, bool writable);
 
 #endif

@@ -10,7 +10,7 @@
 #include "base/os/fd.h"
 #include "base/os/thread.h"
 
-#define CLIENT(node) weft_container(node, struct weft_service_client, link)
+#define CLIENT(node) weft_container(node, struct weft_service_client, entry)
 #define BATCH 32
 /* At exit, clients are drained at least this often. */
 #define DRAIN_PERIOD (10 * WEFT_MS)
@@ -108,7 +108,7 @@ static uint64_t run_clients(const struct epoll_event *events, int count)
 	return next;
 }
 
-static void *serve(void *unused)
+static void *service_thread(void *unused)
 {
 	struct epoll_event events[BATCH];
 	int count = 0;
@@ -153,7 +153,7 @@ static int spawn(void)
 	service.pid = getpid();
 	service.exiting = false;
 	service.running = true;
-	ret = weft_thread_start(&service.thread, serve, NULL);
+	ret = weft_thread_start(&service.thread, service_thread, NULL);
 	if (ret)
 		service.running = false;
 	return ret;
@@ -189,23 +189,23 @@ static void stop(void)
 	weft_fd_close(&service.epoll);
 }
 
-static void drop(struct weft_service_client *client)
+static void remove_client(struct weft_service_client *client)
 {
 	pthread_mutex_lock(&service.mutex);
 	mute(client);
-	weft_list_detach(&client->link);
+	weft_list_detach(&client->entry);
 	pthread_mutex_unlock(&service.mutex);
 	if (weft_list_empty(&service.clients))
 		stop();
 }
 
-static int add(struct weft_service_client *client)
+static int add_client(struct weft_service_client *client)
 {
 	int ret;
 
 	pthread_mutex_lock(&service.mutex);
 	client->muted = false;
-	weft_list_append(&service.clients, &client->link);
+	weft_list_append(&service.clients, &client->entry);
 	ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->data_fd, 0, &client->data_fd);
 	if (!ret && client->control_fd >= 0)
 		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, client->control_fd, 0,
@@ -213,7 +213,7 @@ static int add(struct weft_service_client *client)
 	weft_event_set(service.changed);
 	pthread_mutex_unlock(&service.mutex);
 	if (ret)
-		drop(client);
+		remove_client(client);
 	return ret;
 }
 
@@ -224,7 +224,7 @@ int weft_service_join(struct weft_service_client *client)
 	pthread_mutex_lock(&service.life);
 	ret = service.running ? 0 : start();
 	if (!ret)
-		ret = add(client);
+		ret = add_client(client);
 	pthread_mutex_unlock(&service.life);
 	return ret;
 }
@@ -232,7 +232,7 @@ int weft_service_join(struct weft_service_client *client)
 void weft_service_leave(struct weft_service_client *client)
 {
 	pthread_mutex_lock(&service.life);
-	drop(client);
+	remove_client(client);
 	pthread_mutex_unlock(&service.life);
 }
 
@@ -318,7 +318,7 @@ void weft_service_fini(void)
 		pthread_mutex_unlock(&service.life);
 	}
 	if (stuck)
-		weft_complain(
+		weft_warn_always(
 			"exit() has interrupted the holder of a lock that weft needs: any messages "
 			"that have not been delivered yet are lost\n");
 	pthread_setcancelstate(cancel_state, NULL);

@@ -30,7 +30,7 @@ struct weft_service_client {
 	uint64_t due; /* run() sets the next */
 
 	bool muted;
-	struct weft_list link;
+	struct weft_list entry;
 };
 
 int weft_service_join(struct weft_service_client *client);

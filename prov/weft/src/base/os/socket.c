@@ -13,6 +13,6 @@ int weft_netlink_socket(uint32_t groups)
 		WEFT_FD(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
 
 	if (fd >= 0 && bind(fd, (const struct sockaddr *)&name, sizeof(name)))
-		return weft_fd_unless(fd, -errno);
+		return weft_fd_close_on_error(fd, -errno);
 	return fd;
 }

@@ -12,7 +12,7 @@ struct start {
 	void *arg;
 };
 
-static void *begin(void *arg)
+static void *thread_main(void *arg)
 {
 	const struct start start = *(struct start *)arg;
 
@@ -32,7 +32,7 @@ int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
 	*start = (struct start){ run, arg };
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	ret = -pthread_create(thread, NULL, begin, start);
+	ret = -pthread_create(thread, NULL, thread_main, start);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (ret)
 		free(start);

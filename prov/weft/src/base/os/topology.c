@@ -16,22 +16,24 @@
 #include "base/os/fd.h"
 #include "base/os/process.h"
 
-enum shape { UNSEEN, FLAT, UNEVEN };
+enum numa_state { UNKNOWN, SINGLE_NODE, MULTI_NODE };
 
-static bool is_flat(void)
+static bool is_single_node(void)
 {
-	static _Atomic enum shape shape;
+	static _Atomic enum numa_state numa_state;
 	char nodes[16];
 
-	if (shape == UNSEEN) {
+	if (numa_state == UNKNOWN) {
 		const int ret = weft_read_text("/sys/devices/system/node/online", nodes,
 					       sizeof(nodes));
 
-		if (weft_is_shortage(ret))
+		if (weft_is_resource_error(ret))
 			return true;
-		shape = getenv("HWLOC_XMLFILE") || (!ret && strpbrk(nodes, "-,")) ? UNEVEN : FLAT;
+		numa_state = getenv("HWLOC_XMLFILE") || (!ret && strpbrk(nodes, "-,")) ?
+				     MULTI_NODE :
+				     SINGLE_NODE;
 	}
-	return shape == FLAT;
+	return numa_state == SINGLE_NODE;
 }
 
 static hwloc_topology_t load(void)
@@ -85,7 +87,7 @@ enum weft_distance weft_netdev_distance(const char *name)
 	hwloc_topology_t topology;
 	cpu_set_t near_set, bound;
 
-	if (is_flat() || sched_getaffinity(0, sizeof(bound), &bound) ||
+	if (is_single_node() || sched_getaffinity(0, sizeof(bound), &bound) ||
 	    CPU_COUNT(&bound) >= sysconf(_SC_NPROCESSORS_ONLN))
 		return WEFT_DISTANCE_UNKNOWN;
 	topology = get_topology();
@@ -97,9 +99,9 @@ enum weft_distance weft_netdev_distance(const char *name)
 	return CPU_COUNT(&near_set) ? WEFT_NEAR : WEFT_FAR;
 }
 
-void weft_place_near_caller(void *memory, size_t len)
+void weft_numa_prefer_local(void *memory, size_t len)
 {
-	hwloc_topology_t topology = is_flat() ? NULL : get_topology();
+	hwloc_topology_t topology = is_single_node() ? NULL : get_topology();
 	const int cpu = topology ? sched_getcpu() : -1;
 	hwloc_obj_t pu = cpu < 0 ? NULL : hwloc_get_pu_obj_by_os_index(topology, (unsigned int)cpu);
 
@@ -116,7 +118,7 @@ enum weft_distance weft_netdev_distance(const char *name)
 	return WEFT_DISTANCE_UNKNOWN;
 }
 
-void weft_place_near_caller(void *memory, size_t len)
+void weft_numa_prefer_local(void *memory, size_t len)
 {
 }
 

@@ -17,6 +17,6 @@ enum weft_distance { WEFT_DISTANCE_UNKNOWN, WEFT_NEAR, WEFT_FAR };
 enum weft_distance weft_netdev_distance(const char *name);
 
 /* Has untouched, page-aligned memory come from the caller's NUMA node, while that has any. */
-void weft_place_near_caller(void *memory, size_t len);
+void weft_numa_prefer_local(void *memory, size_t len);
 
 #endif

@@ -40,7 +40,7 @@ int weft_unix_socket(void)
 	return fd;
 }
 
-void weft_unix_trust(int socket)
+void weft_unix_accept_fds(int socket)
 {
 	pass_rights(socket, true);
 }
@@ -62,24 +62,24 @@ int weft_unix_listen(struct weft_unix_name name, int backlog)
 
 	if (!ret && listen(fd, backlog))
 		ret = -errno;
-	return weft_fd_unless(fd, ret);
+	return weft_fd_close_on_error(fd, ret);
 }
 
-void weft_rights_put(struct msghdr *msg, struct cmsghdr *room, const int *fds, size_t count)
+void weft_scm_rights_put(struct msghdr *msg, struct cmsghdr *cmsg, const int *fds, size_t count)
 {
 	const size_t len = count * sizeof(int);
 
 	if (!count)
 		return;
-	msg->msg_control = memset(room, 0, CMSG_SPACE(len));
+	msg->msg_control = memset(cmsg, 0, CMSG_SPACE(len));
 	msg->msg_controllen = CMSG_SPACE(len);
-	room->cmsg_level = SOL_SOCKET;
-	room->cmsg_type = SCM_RIGHTS;
-	room->cmsg_len = CMSG_LEN(len);
-	memcpy(CMSG_DATA(room), fds, len);
+	cmsg->cmsg_level = SOL_SOCKET;
+	cmsg->cmsg_type = SCM_RIGHTS;
+	cmsg->cmsg_len = CMSG_LEN(len);
+	memcpy(CMSG_DATA(cmsg), fds, len);
 }
 
-size_t weft_rights_take(const struct msghdr *msg, int *fds, size_t max)
+size_t weft_scm_rights_get(const struct msghdr *msg, int *fds, size_t max)
 {
 	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);
 	size_t count;

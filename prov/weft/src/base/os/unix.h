@@ -28,21 +28,21 @@ int weft_unix_listen(struct weft_unix_name name, int backlog);
 
 int weft_unix_bind(int socket, struct weft_unix_name name);
 int weft_unix_connect(int socket, struct weft_unix_name name);
-void weft_unix_trust(int socket);
+void weft_unix_accept_fds(int socket);
 
 /* The type of a message's room for @count descriptors. */
-#define WEFT_RIGHTS(count) \
+#define WEFT_SCM_RIGHTS_BUF(count) \
 	union { \
 		struct cmsghdr header; \
 		char space[CMSG_SPACE((count) * sizeof(int))]; \
 	}
 
 /* Has @msg carry @count descriptors, or none, in @room. */
-void weft_rights_put(struct msghdr *msg, struct cmsghdr *room, const int *fds, size_t count);
+void weft_scm_rights_put(struct msghdr *msg, struct cmsghdr *cmsg, const int *fds, size_t count);
 /*
  * Tracks up to @max that came with @msg, under the same weft_fds_lock() as its recvmsg(). Returns
  * how many. One that cannot be kept is left as an error.
  */
-size_t weft_rights_take(const struct msghdr *msg, int *fds, size_t max);
+size_t weft_scm_rights_get(const struct msghdr *msg, int *fds, size_t max);
 
 #endif

@@ -17,14 +17,14 @@
 /* A port that the kernel picks may be taken on another IP address, and with it the Unix name. */
 #define BIND_TRIES 16
 /* A row may run into a port that is taken. */
-#define ROW_TRIES 256
+#define CONSECUTIVE_TRIES 256
 
 static struct weft_unix_name name_of(const struct weft_addr *addr)
 {
 	return weft_unix_name("weft:%u", ntohs(addr->port));
 }
 
-int weft_port_connect(const struct weft_addr *addr, bool named)
+int weft_transport_connect_unix(const struct weft_addr *addr, bool named)
 {
 	const int fd = weft_unix_socket();
 	int ret = 0;
@@ -33,7 +33,7 @@ int weft_port_connect(const struct weft_addr *addr, bool named)
 		return fd;
 	if (named)
 		ret = weft_unix_bind(fd, weft_unix_name("weft-dial:%016" PRIx64, weft_random()));
-	return weft_fd_unless(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
+	return weft_fd_close_on_error(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
 }
 
 /* Fills in the port that was bound. */
@@ -48,30 +48,31 @@ static int bind_udp(struct weft_addr *addr)
 	/* IPv4 peers would come under addresses that are not known for what they are. */
 	if ((addr->family == 6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
 	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
-		return weft_fd_unless(fd, -errno);
+		return weft_fd_close_on_error(fd, -errno);
 	addr->port = addr->family == 4 ? name.in.sin_port : name.in6.sin6_port;
 	return fd;
 }
 
-static int bind_both(struct weft_port *port, struct weft_addr addr)
+static int bind_both(struct weft_transport *transport, struct weft_addr addr)
 {
 	int udp = bind_udp(&addr);
-	const int listener = udp < 0 ? udp : weft_unix_listen(name_of(&addr), WEFT_PORT_CHANS);
+	const int listener = udp < 0 ? udp :
+				       weft_unix_listen(name_of(&addr), WEFT_TRANSPORT_CHANS_MAX);
 
 	if (listener < 0) {
 		weft_fd_close(&udp);
 		return listener;
 	}
-	weft_fd_close(&port->listen_fd);
-	weft_fd_close(&port->udp_fd);
-	port->udp_fd = udp;
-	port->listen_fd = listener;
-	port->addr = addr;
+	weft_fd_close(&transport->listen_fd);
+	weft_fd_close(&transport->udp_fd);
+	transport->udp_fd = udp;
+	transport->listen_fd = listener;
+	transport->addr = addr;
 	return 0;
 }
 
 /* It starts anywhere in the range, so that ranks that start together do not race for each port. */
-static int bind_in_range(struct weft_port *port, struct weft_addr addr,
+static int bind_in_range(struct weft_transport *transport, struct weft_addr addr,
 			 struct weft_port_range range)
 {
 	const uint32_t count = range.high - range.low + 1U;
@@ -80,27 +81,28 @@ static int bind_in_range(struct weft_port *port, struct weft_addr addr,
 
 	for (uint32_t i = 0; i < count && ret == -EADDRINUSE; i++) {
 		addr.port = htons((uint16_t)(range.low + (start + i) % count));
-		ret = bind_both(port, addr);
+		ret = bind_both(transport, addr);
 	}
 	if (ret == -EADDRINUSE)
-		weft_complain("every port of FI_WEFT_PORT_RANGE=%u-%u is taken: each endpoint on "
-			      "this host needs one\n",
-			      range.low, range.high);
+		weft_warn_always(
+			"every port of FI_WEFT_PORT_RANGE=%u-%u is taken: each endpoint on "
+			"this host needs one\n",
+			range.low, range.high);
 	else if (ret == -EACCES)
-		weft_complain("FI_WEFT_PORT_RANGE=%u-%u has ports that this user may not bind\n",
-			      range.low, range.high);
+		weft_warn_always("FI_WEFT_PORT_RANGE=%u-%u has ports that this user may not bind\n",
+				 range.low, range.high);
 	return ret;
 }
 
-static int bind_somewhere(struct weft_port *port, struct weft_addr addr)
+static int bind_any_port(struct weft_transport *transport, struct weft_addr addr)
 {
-	const struct weft_port_range range = weft_wanted_ports();
+	const struct weft_port_range range = weft_allowed_ports();
 	int ret = -EADDRINUSE;
 
 	if (!addr.port && range.low)
-		return bind_in_range(port, addr, range);
+		return bind_in_range(transport, addr, range);
 	for (int tries = addr.port ? 1 : BIND_TRIES; tries && ret == -EADDRINUSE; tries--)
-		ret = bind_both(port, addr);
+		ret = bind_both(transport, addr);
 	return ret;
 }
 
@@ -111,24 +113,24 @@ static int choose_ip(const struct weft_host *host, struct weft_addr *addr)
 	int ret = weft_ifaces_read_or_none(&list, weft_addr_is_wildcard(addr));
 
 	if (!ret)
-		ret = weft_host_learn(host, &list);
+		ret = weft_host_set_ips(host, &list);
 	if (!ret)
-		ret = weft_ifaces_choose(&list, addr);
+		ret = weft_ifaces_select(&list, addr);
 	weft_ifaces_free(&list);
 	return ret;
 }
 
-static bool is_at(const struct weft_port *port, const struct weft_addr *addr)
+static bool is_bound_to(const struct weft_transport *transport, const struct weft_addr *addr)
 {
-	return port->udp_fd >= 0 && addr->port == port->addr.port &&
-	       addr->family == port->addr.family &&
-	       (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &port->addr));
+	return transport->udp_fd >= 0 && addr->port == transport->addr.port &&
+	       addr->family == transport->addr.family &&
+	       (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &transport->addr));
 }
 
 /* Binds all but the first, after it. */
-static int bind_rest(struct weft_port *const *ports, size_t count, struct weft_addr addr)
+static int bind_rest(struct weft_transport *const *ports, size_t count, struct weft_addr addr)
 {
-	const struct weft_port_range range = weft_wanted_ports();
+	const struct weft_port_range range = weft_allowed_ports();
 	const size_t first = ntohs(ports[0]->addr.port);
 	int ret = first + count - 1 > (range.low && !addr.port ? range.high : UINT16_MAX) ?
 			  -EADDRINUSE :
@@ -146,12 +148,13 @@ static int bind_rest(struct weft_port *const *ports, size_t count, struct weft_a
 	return ret;
 }
 
-static int bind_row(struct weft_port *const *ports, size_t count, struct weft_addr addr)
+static int bind_consecutive(struct weft_transport *const *ports, size_t count,
+			    struct weft_addr addr)
 {
 	int ret = -EADDRINUSE;
 
-	for (int tries = addr.port ? 1 : ROW_TRIES; tries && ret == -EADDRINUSE; tries--) {
-		ret = is_at(ports[0], &addr) ? 0 : bind_somewhere(ports[0], addr);
+	for (int tries = addr.port ? 1 : CONSECUTIVE_TRIES; tries && ret == -EADDRINUSE; tries--) {
+		ret = is_bound_to(ports[0], &addr) ? 0 : bind_any_port(ports[0], addr);
 		if (ret)
 			return ret;
 		ret = bind_rest(ports, count, addr);
@@ -160,25 +163,27 @@ static int bind_row(struct weft_port *const *ports, size_t count, struct weft_ad
 }
 
 /* The incarnation is a secret, so nothing stands in for the kernel's random source. */
-static int draw_incarnation(uint64_t *incarnation)
+static int generate_instance(uint64_t *instance)
 {
 	int ret;
 
 	do
-		ret = weft_random_fill(incarnation, sizeof(*incarnation));
-	while (!ret && !*incarnation);
+		ret = weft_random_fill(instance, sizeof(*instance));
+	while (!ret && !*instance);
 	if (ret)
-		weft_complain("an endpoint's address needs random bits, and getrandom fails: %s\n",
-			      strerror(-ret));
+		weft_warn_always(
+			"an endpoint's address needs random bits, and getrandom fails: %s\n",
+			strerror(-ret));
 	return ret;
 }
 
-int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struct weft_addr *addr)
+int weft_transports_bind_consecutive(struct weft_transport *const *ports, size_t count,
+				     const struct weft_addr *addr)
 {
 	struct weft_addr published = *addr, bound = *addr;
 	char text[WEFT_ADDR_MAX];
-	uint64_t incarnation;
-	int ret = draw_incarnation(&incarnation);
+	uint64_t instance;
+	int ret = generate_instance(&instance);
 
 	if (ret)
 		return ret;
@@ -188,9 +193,9 @@ int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struc
 		return ret;
 	}
 	bound.family = published.family;
-	if (weft_wanted_ifaces())
+	if (weft_iface_filter_is_set())
 		bound = published;
-	ret = bind_row(ports, count, bound);
+	ret = bind_consecutive(ports, count, bound);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot bind %s%s: %s\n", weft_addr_text(&bound, text),
 			  count > 1 ? " and a port after it for each further context" : "",
@@ -200,17 +205,17 @@ int weft_ports_line_up(struct weft_port *const *ports, size_t count, const struc
 	for (size_t i = 0; i < count; i++) {
 		memcpy(ports[i]->addr.ip, published.ip, sizeof(published.ip));
 		ports[i]->addr.host = ports[i]->host->id;
-		ports[i]->addr.incarnation = incarnation;
-		ports[i]->named = addr->port != 0;
+		ports[i]->addr.instance = instance;
+		ports[i]->explicit_port = addr->port != 0;
 	}
 	return 0;
 }
 
-int weft_port_rebind(struct weft_port *port, const struct weft_addr *addr)
+int weft_transport_rebind(struct weft_transport *transport, const struct weft_addr *addr)
 {
-	if (!is_at(port, addr))
-		return weft_ports_line_up(&port, 1, addr);
-	port->named = true;
+	if (!is_bound_to(transport, addr))
+		return weft_transports_bind_consecutive(&transport, 1, addr);
+	transport->explicit_port = true;
 	return 0;
 }
 
@@ -234,29 +239,29 @@ static void search_ifaces(void *arg)
  * The host's list of addresses may be stale, so the interfaces are read again. A bind would prove
  * nothing: with ip_nonlocal_bind it succeeds for any address.
  */
-int weft_port_check_own_ip(const struct weft_port *port, struct weft_addr addr)
+int weft_transport_check_own_ip(const struct weft_transport *transport, struct weft_addr addr)
 {
 	struct ip_search search = { &addr, 0 };
 
 	addr.port = 0;
 	addr.host = 0;
-	weft_host_claim(port->host, &addr);
-	if (!addr.host && !weft_addr_same_ip(&addr, &port->addr))
+	weft_host_mark_local(transport->host, &addr);
+	if (!addr.host && !weft_addr_same_ip(&addr, &transport->addr))
 		weft_with_large_stack(search_ifaces, &search);
 	return search.result;
 }
 
-void weft_ports_swap_addresses(struct weft_port *a, struct weft_port *b)
+void weft_transports_swap_addresses(struct weft_transport *a, struct weft_transport *b)
 {
 	const struct weft_addr addr = a->addr;
 	const int udp_fd = a->udp_fd, listen_fd = a->listen_fd;
-	const bool named = a->named;
+	const bool named = a->explicit_port;
 
 	a->addr = b->addr;
 	a->udp_fd = b->udp_fd;
 	a->listen_fd = b->listen_fd;
-	a->named = b->named;
-	b->named = named;
+	a->explicit_port = b->explicit_port;
+	b->explicit_port = named;
 	b->addr = addr;
 	b->udp_fd = udp_fd;
 	b->listen_fd = listen_fd;

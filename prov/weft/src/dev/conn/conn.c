@@ -10,262 +10,269 @@
 #include "dev/conn/unix_handshake.h"
 #include "dev/table.h"
 
-#define PAUSE (10 * WEFT_MS)
+#define RETRY_DELAY (10 * WEFT_MS)
 /* Long enough for a peer to find out that a link which is in the way has ended. */
-#define ALIAS_PATIENCE (2 * WEFT_SECOND)
+#define EISCONN_TIMEOUT (2 * WEFT_SECOND)
 #define EVENTS_MAX 256
 
 void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr)
 {
-	*conn = (struct weft_conn){ .addr = *addr, .caller.socket = -1 };
-	weft_list_init(&conn->link);
+	*conn = (struct weft_conn){ .addr = *addr, .unix_peer.socket = -1 };
+	weft_list_init(&conn->entry);
 }
 
 /* A child that is being forked may share the socket, so closing alone would leave it watched. */
-static void hang_up(struct weft_port *port, struct weft_conn *conn, bool orderly)
+static void disconnect(struct weft_transport *transport, struct weft_conn *conn, bool orderly)
 {
-	const int socket = conn->caller.socket;
+	const int socket = conn->unix_peer.socket;
 
 	if (conn->chan) {
-		weft_port_remove_chan(port, conn->chan);
+		weft_transport_remove_chan(transport, conn->chan);
 		conn->chan->device->close(conn->chan, orderly);
 		conn->chan = NULL;
 		/* The peer may have taken our request to be woken, and its kick goes with it. */
-		weft_port_nudge(port);
+		weft_transport_wake(transport);
 	}
 	if (socket >= 0) {
-		weft_epoll_set(port->control_fd, EPOLL_CTL_DEL, socket, 0, NULL);
-		weft_epoll_set(port->data_fd, EPOLL_CTL_DEL, socket, 0, NULL);
-		weft_fd_close(&conn->caller.socket);
+		weft_epoll_set(transport->control_fd, EPOLL_CTL_DEL, socket, 0, NULL);
+		weft_epoll_set(transport->data_fd, EPOLL_CTL_DEL, socket, 0, NULL);
+		weft_fd_close(&conn->unix_peer.socket);
 	}
 	weft_tls_close(conn->tls);
 	conn->tls = NULL;
-	weft_list_detach(&conn->link);
+	weft_list_detach(&conn->entry);
 	conn->state = WEFT_CONN_IDLE;
 }
 
-void weft_conn_close(struct weft_port *port, struct weft_conn *conn, bool orderly)
+void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, bool orderly)
 {
-	hang_up(port, conn, orderly);
+	disconnect(transport, conn, orderly);
 	conn->since = 0;
-	conn->wanted = false;
-	conn->by_net = false;
-	conn->by_port = false;
+	conn->requested = false;
+	conn->use_net = false;
+	conn->wildcard_instance = false;
 }
 
-void weft_port_wake_within(const struct weft_port *port, uint64_t wait)
+void weft_transport_set_timer(const struct weft_transport *transport, uint64_t wait)
 {
 	struct itimerspec timer = { 0 };
 	uint64_t left;
 
-	timerfd_gettime(port->timer_fd, &timer);
+	timerfd_gettime(transport->timer_fd, &timer);
 	left = (uint64_t)timer.it_value.tv_sec * WEFT_SECOND + (uint64_t)timer.it_value.tv_nsec;
 	/* Setting a timer that has gone off takes that back, so the wait is never a long one. */
-	timer.it_value = weft_timespec(weft_min(weft_min(wait, 10 * PAUSE), left ? left : wait));
-	timerfd_settime(port->timer_fd, 0, &timer, NULL);
+	timer.it_value =
+		weft_timespec(weft_min(weft_min(wait, 10 * RETRY_DELAY), left ? left : wait));
+	timerfd_settime(transport->timer_fd, 0, &timer, NULL);
 }
 
-void weft_port_retry_soon(const struct weft_port *port)
+void weft_transport_retry_soon(const struct weft_transport *transport)
 {
-	weft_port_wake_within(port, PAUSE / 2 + weft_random() % PAUSE);
+	weft_transport_set_timer(transport, RETRY_DELAY / 2 + weft_random() % RETRY_DELAY);
 }
 
 /* Whether the obstacle may pass: both sides called at once, or an old channel lingers. */
-static bool is_passing(const struct weft_conn *conn, int error)
+static bool is_transient(const struct weft_conn *conn, int error)
 {
 	if (error == -FI_EISCONN)
-		return weft_now() < conn->since + ALIAS_PATIENCE;
+		return weft_now() < conn->since + EISCONN_TIMEOUT;
 	/* A peer also hangs up on a call given up for another. If it died, we soon hear. */
 	return error == -FI_EAGAIN || error == -FI_ECONNRESET;
 }
 
-void weft_conn_fail(struct weft_port *port, struct weft_conn *conn, int error)
+void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, int error)
 {
-	if (conn->state == WEFT_CONN_UP || !conn->wanted) {
-		port->user->down(port, conn, error);
+	if (conn->state == WEFT_CONN_UP || !conn->requested) {
+		transport->callbacks->down(transport, conn, error);
 		return;
 	}
 	if (!conn->since)
 		conn->since = weft_now();
 	/* A neighbour that allows no device of the Unix socket may allow the network. */
-	if (error == -FI_ENODEV && conn->caller.socket >= 0 && port->net) {
-		conn->by_net = true;
+	if (error == -FI_ENODEV && conn->unix_peer.socket >= 0 && transport->net) {
+		conn->use_net = true;
 		error = -FI_EAGAIN;
 	}
 	/* The peer may have refused us only for want of its incarnation, which we have by now. */
-	if (error == -FI_EACCES && conn->by_port && conn->addr.incarnation)
+	if (error == -FI_EACCES && conn->wildcard_instance && conn->addr.instance)
 		error = -FI_EAGAIN;
-	if (is_passing(conn, error)) {
-		if (weft_now() < conn->since + WEFT_CONN_PATIENCE) {
-			hang_up(port, conn, false);
-			if (weft_list_empty(&port->paused))
-				weft_port_retry_soon(port);
-			weft_list_append(&port->paused, &conn->link);
-			conn->state = WEFT_CONN_PAUSED;
+	if (is_transient(conn, error)) {
+		if (weft_now() < conn->since + WEFT_CONN_TIMEOUT) {
+			disconnect(transport, conn, false);
+			if (weft_list_empty(&transport->retry_list))
+				weft_transport_retry_soon(transport);
+			weft_list_append(&transport->retry_list, &conn->entry);
+			conn->state = WEFT_CONN_RETRY_WAIT;
 			return;
 		}
 		error = -FI_ETIMEDOUT;
 	}
-	port->user->down(port, conn, error);
+	transport->callbacks->down(transport, conn, error);
 }
 
-void weft_chan_break(struct weft_chan *chan, int error)
+void weft_chan_set_error(struct weft_chan *chan, int error)
 {
 	if (chan->error)
 		return;
 	chan->error = error;
-	weft_list_move(&chan->port->broken, &chan->conn->link);
-	weft_port_unsettle(chan->port);
-	weft_port_nudge(chan->port);
+	weft_list_move(&chan->transport->failed, &chan->conn->entry);
+	weft_transport_request_progress(chan->transport);
+	weft_transport_wake(chan->transport);
 }
 
-void weft_port_report_broken(struct weft_port *port)
+void weft_transport_report_failed(struct weft_transport *transport)
 {
-	while (!weft_list_empty(&port->broken)) {
-		struct weft_conn *conn = weft_list_first(&port->broken, struct weft_conn, link);
+	while (!weft_list_empty(&transport->failed)) {
+		struct weft_conn *conn = weft_list_first(&transport->failed, struct weft_conn,
+							 entry);
 
-		weft_chan_revoke_dma(conn->chan);
-		if (weft_chan_dma_in_flight(conn->chan)) {
-			weft_list_move(&port->revoking, &conn->link);
-			weft_port_retry_soon(port);
+		weft_chan_revoke_cma(conn->chan);
+		if (weft_chan_cma_in_flight(conn->chan)) {
+			weft_list_move(&transport->revoking, &conn->entry);
+			weft_transport_retry_soon(transport);
 		} else {
-			port->user->down(port, conn, conn->chan->error);
+			transport->callbacks->down(transport, conn, conn->chan->error);
 		}
 	}
 }
 
-void weft_conn_adopt(struct weft_port *port, struct weft_conn *conn,
-		     const struct weft_device *device)
+void weft_conn_attach_chan(struct weft_transport *transport, struct weft_conn *conn,
+			   const struct weft_device *device)
 {
 	struct weft_chan *chan = conn->chan;
 
 	chan->conn = conn;
-	chan->port = port;
+	chan->transport = transport;
 	chan->device = device;
-	weft_port_add_chan(port, chan);
+	weft_transport_add_chan(transport, chan);
 }
 
-void weft_conn_come_up(struct weft_port *port, struct weft_conn *conn)
+void weft_conn_established(struct weft_transport *transport, struct weft_conn *conn)
 {
 	conn->state = WEFT_CONN_UP;
 	/* The peer may have rung while we were not ready to hear it. */
-	weft_port_mark_ready(port, conn->chan);
-	port->user->up(port, conn);
+	weft_transport_mark_ready(transport, conn->chan);
+	transport->callbacks->up(transport, conn);
 }
 
 /* If both sides call at once, one call stands: on one host, that from the lower port. */
-static bool yields_to(const struct weft_port *port, const struct weft_conn *conn,
+static bool yields_to(const struct weft_transport *transport, const struct weft_conn *conn,
 		      const struct weft_addr *from)
 {
-	if (conn->state != WEFT_CONN_CALLING)
-		return conn->state == WEFT_CONN_IDLE || conn->state == WEFT_CONN_PAUSED;
-	if (from->host == port->host->id)
-		return ntohs(from->port) < ntohs(port->addr.port);
-	return memcmp(&from->incarnation, &port->addr.incarnation, sizeof(from->incarnation)) < 0;
+	if (conn->state != WEFT_CONN_HELLO_SENT)
+		return conn->state == WEFT_CONN_IDLE || conn->state == WEFT_CONN_RETRY_WAIT;
+	if (from->host == transport->host->id)
+		return ntohs(from->port) < ntohs(transport->addr.port);
+	return memcmp(&from->instance, &transport->addr.instance, sizeof(from->instance)) < 0;
 }
 
-static bool reaches(const struct weft_port *port, const struct weft_addr *addr)
+static bool reaches(const struct weft_transport *transport, const struct weft_addr *addr)
 {
-	return addr->host == port->host->id ? port->local : port->remote;
+	return addr->host == transport->host->id ? transport->local : transport->remote;
 }
 
-int weft_conn_claim(struct weft_port *port, const struct weft_claim *claim, struct weft_conn **conn)
+int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_req *req,
+		     struct weft_conn **conn)
 {
 	int ret;
 
 	*conn = NULL;
-	if (claim->role.kind != port->role.kind || claim->role.wanted != port->role.context ||
-	    !reaches(port, claim->from))
+	if (req->role.kind != transport->role.kind ||
+	    req->role.peer_context != transport->role.context || !reaches(transport, req->from))
 		return -FI_ECONNREFUSED;
-	ret = port->user->claim(port, claim, conn);
+	ret = transport->callbacks->conn_request(transport, req, conn);
 	if (ret)
 		return ret;
-	if (!yields_to(port, *conn, claim->from))
+	if (!yields_to(transport, *conn, req->from))
 		return -FI_EAGAIN;
-	hang_up(port, *conn, false);
-	(*conn)->addr = *claim->from;
-	(*conn)->auth = claim->auth;
-	(*conn)->state = WEFT_CONN_OFFERED;
+	disconnect(transport, *conn, false);
+	(*conn)->addr = *req->from;
+	(*conn)->auth = req->auth;
+	(*conn)->state = WEFT_CONN_OFFER_SENT;
 	return 0;
 }
 
-static void dial(struct weft_port *port, struct weft_conn *conn)
+static void start_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
-	const bool by_net = conn->by_net || weft_devices_prefer_net();
+	const bool use_net = conn->use_net || weft_devices_prefer_net();
 	int ret;
 
-	conn->by_port = !conn->addr.incarnation;
-	if ((port->pass.count || conn->auth) && !weft_pass_root(&port->pass, conn->auth))
+	conn->wildcard_instance = !conn->addr.instance;
+	if ((transport->creds.count || conn->auth) &&
+	    !weft_creds_psk_by_key(&transport->creds, conn->auth))
 		ret = -FI_EACCES;
-	else if (!reaches(port, &conn->addr))
+	else if (!reaches(transport, &conn->addr))
 		ret = -FI_EHOSTUNREACH;
-	else if (conn->addr.host == port->host->id &&
-		 (!by_net || conn->addr.port == port->addr.port))
-		ret = weft_local_dial(port, conn);
+	else if (conn->addr.host == transport->host->id &&
+		 (!use_net || conn->addr.port == transport->addr.port))
+		ret = weft_local_connect(transport, conn);
 	else
-		ret = port->net ? port->net_ops->dial(port->net, conn) : -FI_EHOSTUNREACH;
+		ret = transport->net ? transport->net_ops->connect(transport->net, conn) :
+				       -FI_EHOSTUNREACH;
 	if (ret)
-		weft_conn_fail(port, conn, ret);
+		weft_conn_fail(transport, conn, ret);
 }
 
-void weft_conn_dial(struct weft_port *port, struct weft_conn *conn)
+void weft_conn_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
-	conn->wanted = true;
+	conn->requested = true;
 	if (conn->state == WEFT_CONN_IDLE)
-		dial(port, conn);
+		start_connect(transport, conn);
 }
 
-void weft_conn_dial_later(struct weft_port *port, struct weft_conn *conn, uint64_t wait)
+void weft_conn_connect_later(struct weft_transport *transport, struct weft_conn *conn,
+			     uint64_t wait)
 {
-	conn->wanted = true;
-	conn->state = WEFT_CONN_PAUSED;
-	weft_list_append(&port->paused, &conn->link);
-	weft_port_wake_within(port, wait);
+	conn->requested = true;
+	conn->state = WEFT_CONN_RETRY_WAIT;
+	weft_list_append(&transport->retry_list, &conn->entry);
+	weft_transport_set_timer(transport, wait);
 }
 
-struct weft_addr weft_conn_way_back(const struct weft_conn *conn)
+struct weft_addr weft_conn_reconnect_addr(const struct weft_conn *conn)
 {
 	const struct weft_chan *chan = conn->chan;
 	struct weft_addr addr = conn->addr;
 
-	if (addr.host != chan->port->host->id && chan->device->locate)
-		chan->device->locate(chan, &addr);
+	if (addr.host != chan->transport->host->id && chan->device->get_peer_ip)
+		chan->device->get_peer_ip(chan, &addr);
 	return addr;
 }
 
-static void resume(struct weft_port *port)
+static void handle_timer(struct weft_transport *transport)
 {
 	struct weft_list due;
 
-	weft_event_clear(port->timer_fd);
-	if (weft_port_listen(port, port->net))
-		weft_port_retry_soon(port);
-	weft_local_expire(port);
-	weft_list_splice(&port->broken, &port->revoking);
-	weft_port_report_broken(port);
+	weft_event_clear(transport->timer_fd);
+	if (weft_transport_listen(transport, transport->net))
+		weft_transport_retry_soon(transport);
+	weft_local_expire(transport);
+	weft_list_splice(&transport->failed, &transport->revoking);
+	weft_transport_report_failed(transport);
 	weft_list_init(&due);
-	weft_list_splice(&due, &port->paused);
+	weft_list_splice(&due, &transport->retry_list);
 	while (!weft_list_empty(&due)) {
-		struct weft_conn *conn = weft_list_first(&due, struct weft_conn, link);
+		struct weft_conn *conn = weft_list_first(&due, struct weft_conn, entry);
 
-		hang_up(port, conn, false);
-		dial(port, conn);
+		disconnect(transport, conn, false);
+		start_connect(transport, conn);
 	}
 }
 
 /* One event at a time, because handling it may free the connection that another names. */
-void weft_port_control(struct weft_port *port)
+void weft_transport_control(struct weft_transport *transport)
 {
 	struct epoll_event event;
 
-	for (int i = 0; i < EVENTS_MAX && epoll_wait(port->control_fd, &event, 1, 0) == 1; i++) {
-		if (event.data.ptr == &port->listen_fd)
-			weft_local_accept(port);
-		else if (event.data.ptr == &port->timer_fd)
-			resume(port);
-		else if (event.data.ptr == &port->net)
-			port->net_ops->control(port->net);
+	for (int i = 0; i < EVENTS_MAX && epoll_wait(transport->control_fd, &event, 1, 0) == 1;
+	     i++) {
+		if (event.data.ptr == &transport->listen_fd)
+			weft_local_accept(transport);
+		else if (event.data.ptr == &transport->timer_fd)
+			handle_timer(transport);
+		else if (event.data.ptr == &transport->net)
+			transport->net_ops->control(transport->net);
 		else
-			weft_local_hear(port, event.data.ptr);
+			weft_local_handle_event(transport, event.data.ptr);
 	}
 }

@@ -9,7 +9,7 @@ struct weft_role {
 	uint8_t kind; /* the protocol's. Only ports of one kind connect */
 	/* Places in a row of consecutive ports that share an incarnation. A lone port has 0. */
 	uint8_t context;
-	uint8_t wanted;
+	uint8_t peer_context;
 };
 
 #endif

@@ -13,11 +13,12 @@ struct name {
 	uint16_t len;
 };
 
-static int refuse(struct weft_port *port, const struct weft_conn *conn, const char *why)
+static int deny(struct weft_transport *transport, const struct weft_conn *conn, const char *why)
 {
-	char who[WEFT_CRED_TEXT_MAX];
+	char who[WEFT_PEERCRED_TEXT_MAX];
 
-	return weft_pass_refuse(&port->pass, weft_cred_text(conn->caller.socket, who), why);
+	return weft_creds_reject(&transport->creds, weft_peercred_text(conn->unix_peer.socket, who),
+				 why);
 }
 
 /* What the proof of an incarnation covers. Both sides are on one host, so any byte order does. */
@@ -29,53 +30,54 @@ struct transcript {
 	uint16_t to_port;
 };
 
-static struct transcript transcript_of(const struct weft_port *port, const struct weft_conn *conn,
-				       const struct weft_hello *message)
+static struct transcript transcript_of(const struct weft_transport *transport,
+				       const struct weft_conn *conn,
+				       const struct weft_unix_msg *message)
 {
-	return (struct transcript){ conn->nonce, port->host->id, message->step, message->from.port,
-				    message->to_port };
+	return (struct transcript){ conn->nonce, transport->host->id, message->type,
+				    message->from.port, message->to_port };
 }
 
-void weft_prove_address(const struct weft_port *port, const struct weft_conn *conn,
-			struct weft_hello *message)
+void weft_unix_auth_add_proof(const struct weft_transport *transport, const struct weft_conn *conn,
+			      struct weft_unix_msg *message)
 {
 	struct transcript transcript;
 
 	message->nonce = conn->nonce;
 	message->to_port = conn->addr.port;
-	transcript = transcript_of(port, conn, message);
-	message->proof = weft_addr_proof_make(port->addr.incarnation, conn->addr.incarnation,
+	transcript = transcript_of(transport, conn, message);
+	message->proof = weft_addr_proof_make(transport->addr.instance, conn->addr.instance,
 					      (struct iovec){ &transcript, sizeof(transcript) });
 }
 
-int weft_prove_check_hello(struct weft_port *port, struct weft_conn *call,
-			   const struct weft_hello *hello, struct weft_addr *peer)
+int weft_unix_auth_check_hello(struct weft_transport *transport, struct weft_conn *incoming,
+			       const struct weft_unix_msg *hello, struct weft_addr *peer)
 {
 	struct transcript transcript;
 	int ret;
 
 	/* A relayed call. An endpoint that demands no address would admit the relay anyway. */
-	if (port->pass.demands_address && hello->to_port != port->addr.port)
+	if (transport->creds.requires_addr_proof && hello->to_port != transport->addr.port)
 		return -FI_ECONNREFUSED;
-	call->nonce = hello->nonce;
-	transcript = transcript_of(port, call, hello);
+	incoming->nonce = hello->nonce;
+	transcript = transcript_of(transport, incoming, hello);
 	*peer = hello->from;
-	ret = weft_pass_check_address(&port->pass, port->addr.incarnation, hello->proof,
-				      (struct iovec){ &transcript, sizeof(transcript) },
-				      &peer->incarnation);
-	return ret == -FI_EACCES ? refuse(port, call, WEFT_WHY_ADDRESS) : ret;
+	ret = weft_creds_check_address(&transport->creds, transport->addr.instance, hello->proof,
+				       (struct iovec){ &transcript, sizeof(transcript) },
+				       &peer->instance);
+	return ret == -FI_EACCES ? deny(transport, incoming, WEFT_REJECT_REASON_ADDRESS) : ret;
 }
 
-int weft_prove_check_offer(const struct weft_port *port, const struct weft_conn *conn,
-			   const struct weft_hello *offer, struct weft_addr *peer)
+int weft_unix_auth_check_offer(const struct weft_transport *transport, const struct weft_conn *conn,
+			       const struct weft_unix_msg *offer, struct weft_addr *peer)
 {
-	struct transcript transcript = transcript_of(port, conn, offer);
+	struct transcript transcript = transcript_of(transport, conn, offer);
 
 	*peer = offer->from;
-	return weft_addr_proof_check_answer(offer->proof, port->addr.incarnation,
-					    conn->addr.incarnation,
-					    (struct iovec){ &transcript, sizeof(transcript) },
-					    &peer->incarnation);
+	return weft_addr_proof_check_response(offer->proof, transport->addr.instance,
+					      conn->addr.instance,
+					      (struct iovec){ &transcript, sizeof(transcript) },
+					      &peer->instance);
 }
 
 static bool read_name(struct name *name, int socket, bool ours)
@@ -88,31 +90,31 @@ static bool read_name(struct name *name, int socket, bool ours)
 	return !ret;
 }
 
-static int start(const struct weft_port *port, struct weft_conn *conn, const struct weft_root *root,
-		 bool caller)
+static int start_tls(const struct weft_transport *transport, struct weft_conn *conn,
+		     const struct weft_psk *psk, bool active)
 {
 	struct {
 		uint64_t host; /* whose names they are */
 		struct name caller;
 		struct name called;
-	} binding = { .host = port->host->id };
+	} binding = { .host = transport->host->id };
 
 	static_assert(sizeof(binding) == 8 + 2 * (sizeof(struct sockaddr_un) + 2), "no padding");
-	if (!read_name(&binding.caller, conn->caller.socket, caller) ||
-	    !read_name(&binding.called, conn->caller.socket, !caller))
+	if (!read_name(&binding.caller, conn->unix_peer.socket, active) ||
+	    !read_name(&binding.called, conn->unix_peer.socket, !active))
 		return -errno;
-	conn->tls = weft_root_prove(root, (struct iovec){ &binding, sizeof(binding) }, caller);
+	conn->tls = weft_psk_start_tls(psk, (struct iovec){ &binding, sizeof(binding) }, active);
 	return conn->tls ? 0 : -FI_ENOMEM;
 }
 
-static int step(struct weft_port *port, struct weft_conn *conn, const struct weft_flight *in,
-		struct weft_flight *out)
+static int step_tls(struct weft_transport *transport, struct weft_conn *conn,
+		    const struct weft_tls_flight *in, struct weft_tls_flight *out)
 {
 	const int ret = weft_tls_step(conn->tls, (struct iovec){ (void *)in->bytes, in->len },
 				      (struct iovec){ 0 }, out);
 
 	if (ret < 0)
-		return refuse(port, conn, WEFT_WHY_KEY);
+		return deny(transport, conn, WEFT_REJECT_REASON_KEY);
 	if (ret) {
 		weft_tls_close(conn->tls);
 		conn->tls = NULL;
@@ -120,52 +122,55 @@ static int step(struct weft_port *port, struct weft_conn *conn, const struct wef
 	return 0;
 }
 
-int weft_prove_ask(struct weft_port *port, struct weft_conn *conn, struct weft_hello *hello)
+int weft_unix_auth_tls_start(struct weft_transport *transport, struct weft_conn *conn,
+			     struct weft_unix_msg *hello)
 {
-	const struct weft_root *root = weft_pass_root(&port->pass, conn->auth);
-	static const struct weft_flight none;
+	const struct weft_psk *psk = weft_creds_psk_by_key(&transport->creds, conn->auth);
+	static const struct weft_tls_flight none;
 	int ret;
 
-	if (!root)
+	if (!psk)
 		return 0;
-	hello->job = root->job;
-	hello->hint = weft_root_hint(root, conn->nonce);
-	ret = start(port, conn, root, true);
-	return ret ? ret : step(port, conn, &none, &hello->flight);
+	hello->job = psk->job_key;
+	hello->hint = weft_psk_hint(psk, conn->nonce);
+	ret = start_tls(transport, conn, psk, true);
+	return ret ? ret : step_tls(transport, conn, &none, &hello->flight);
 }
 
-int weft_prove_finish(struct weft_port *port, struct weft_conn *conn,
-		      const struct weft_hello *proof, struct weft_hello *hello)
+int weft_unix_auth_tls_finish(struct weft_transport *transport, struct weft_conn *conn,
+			      const struct weft_unix_msg *proof, struct weft_unix_msg *hello)
 {
-	if (proof->step != WEFT_PROOF)
-		return refuse(port, conn, WEFT_WHY_KEY);
-	return step(port, conn, &proof->flight, &hello->flight);
+	if (proof->type != WEFT_UNIX_AUTH)
+		return deny(transport, conn, WEFT_REJECT_REASON_KEY);
+	return step_tls(transport, conn, &proof->flight, &hello->flight);
 }
 
-int weft_prove_hear(struct weft_port *port, struct weft_conn *call, const struct weft_hello *hello)
+int weft_unix_auth_tls_accept(struct weft_transport *transport, struct weft_conn *incoming,
+			      const struct weft_unix_msg *hello)
 {
-	struct weft_hello proof = weft_hello_make(WEFT_PROOF, &port->addr, 0);
-	const struct weft_root *root;
-	char text[WEFT_WHY_MAX];
+	struct weft_unix_msg proof = weft_unix_msg_make(WEFT_UNIX_AUTH, &transport->addr, 0);
+	const struct weft_psk *psk;
+	char text[WEFT_REJECT_REASON_MAX];
 	const char *why;
 	int ret;
 
-	if (call->tls)
-		return step(port, call, &hello->flight, &proof.flight);
-	if (!port->pass.count && !hello->hint)
+	if (incoming->tls)
+		return step_tls(transport, incoming, &hello->flight, &proof.flight);
+	if (!transport->creds.count && !hello->hint)
 		return 0;
-	root = weft_pass_find(&port->pass, hello->nonce, hello->hint);
-	why = weft_pass_objection(&port->pass, root, hello->job, hello->hint, text);
+	psk = weft_creds_psk_by_hint(&transport->creds, hello->nonce, hello->hint);
+	why = weft_creds_reject_reason(&transport->creds, psk, hello->job, hello->hint, text);
 	if (why)
-		return refuse(port, call, why);
-	call->auth = root->auth;
+		return deny(transport, incoming, why);
+	incoming->auth = psk->auth;
 	/* Only now is it known whether the caller's key is one that checks the user. */
-	ret = weft_cred_vet(&port->pass, root, call->caller.socket, &call->caller.pid);
+	ret = weft_peercred_check(&transport->creds, psk, incoming->unix_peer.socket,
+				  &incoming->unix_peer.pid);
 	if (!ret)
-		ret = start(port, call, root, false);
+		ret = start_tls(transport, incoming, psk, false);
 	if (!ret)
-		ret = step(port, call, &hello->flight, &proof.flight);
+		ret = step_tls(transport, incoming, &hello->flight, &proof.flight);
 	if (!ret)
-		ret = weft_hello_send(call->caller.socket, &proof);
-	return ret ? ret : WEFT_PROVE_MORE;
+		ret = weft_unix_msg_send(incoming->unix_peer.socket, &proof);
+	return ret ? ret : WEFT_UNIX_AUTH_MORE;
 }

@@ -19,20 +19,22 @@
 #include "dev/transport.h"
 
 /* Adds the proof of conn->addr's incarnation to a HELLO or an OFFER. */
-void weft_prove_address(const struct weft_port *port, const struct weft_conn *conn,
-			struct weft_hello *message);
+void weft_unix_auth_add_proof(const struct weft_transport *transport, const struct weft_conn *conn,
+			      struct weft_unix_msg *message);
 /* Each checks that proof, and gives the peer's whole address in *@peer. */
-int weft_prove_check_hello(struct weft_port *port, struct weft_conn *call,
-			   const struct weft_hello *hello, struct weft_addr *peer);
-int weft_prove_check_offer(const struct weft_port *port, const struct weft_conn *conn,
-			   const struct weft_hello *offer, struct weft_addr *peer);
+int weft_unix_auth_check_hello(struct weft_transport *transport, struct weft_conn *incoming,
+			       const struct weft_unix_msg *hello, struct weft_addr *peer);
+int weft_unix_auth_check_offer(const struct weft_transport *transport, const struct weft_conn *conn,
+			       const struct weft_unix_msg *offer, struct weft_addr *peer);
 
 /* The caller's steps in proving a secret. Each adds to the @hello that is about to be sent. */
-int weft_prove_ask(struct weft_port *port, struct weft_conn *conn, struct weft_hello *hello);
-int weft_prove_finish(struct weft_port *port, struct weft_conn *conn,
-		      const struct weft_hello *proof, struct weft_hello *hello);
+int weft_unix_auth_tls_start(struct weft_transport *transport, struct weft_conn *conn,
+			     struct weft_unix_msg *hello);
+int weft_unix_auth_tls_finish(struct weft_transport *transport, struct weft_conn *conn,
+			      const struct weft_unix_msg *proof, struct weft_unix_msg *hello);
 /* The called side's, for each HELLO. Returns 0 once the caller may come in, with call->auth set. */
-#define WEFT_PROVE_MORE 1
-int weft_prove_hear(struct weft_port *port, struct weft_conn *call, const struct weft_hello *hello);
+#define WEFT_UNIX_AUTH_MORE 1
+int weft_unix_auth_tls_accept(struct weft_transport *transport, struct weft_conn *incoming,
+			      const struct weft_unix_msg *hello);
 
 #endif

@@ -22,413 +22,426 @@
  * Other users, who have not proved a secret yet, get so many descriptors, each for so long at
  * least.
  */
-#define STRANGERS_MAX 128
-#define STRANGER_PATIENCE WEFT_SECOND
+#define UNAUTHENTICATED_MAX 128
+#define UNAUTHENTICATED_GRACE WEFT_SECOND
 
-static void drop_caller(struct weft_port *port, struct weft_conn *conn)
+static void drop_incoming(struct weft_transport *transport, struct weft_conn *conn)
 {
-	weft_conn_close(port, conn, false);
+	weft_conn_close(transport, conn, false);
 	free(conn);
 }
 
-void weft_local_drop_callers(struct weft_port *port)
+void weft_local_drop_accepted(struct weft_transport *transport)
 {
-	weft_list_each(node, &port->called)
-		drop_caller(port, weft_container(node, struct weft_conn, link));
+	weft_list_each(node, &transport->accepted)
+		drop_incoming(transport, weft_container(node, struct weft_conn, entry));
 }
 
-static void refuse(const struct weft_port *port, int socket, int error)
+static void send_reject(const struct weft_transport *transport, int socket, int error)
 {
-	const struct weft_hello refusal = weft_hello_make(WEFT_REFUSE, &port->addr,
-							  (uint32_t)-error);
+	const struct weft_unix_msg reject = weft_unix_msg_make(WEFT_UNIX_REJECT, &transport->addr,
+							       (uint32_t)-error);
 
-	weft_hello_send(socket, &refusal);
+	weft_unix_msg_send(socket, &reject);
 }
 
-static void adopt(struct weft_port *port, struct weft_conn *conn, const struct weft_device *device,
-		  int bit)
+static void attach_chan(struct weft_transport *transport, struct weft_conn *conn,
+			const struct weft_device *device, int bit)
 {
-	conn->chan->bit = (uint32_t)bit;
-	weft_conn_adopt(port, conn, device);
+	conn->chan->doorbell_bit = (uint32_t)bit;
+	weft_conn_attach_chan(transport, conn, device);
 }
 
 /* The part of coming up that can fail. */
-static int prepare_kicks(const struct weft_port *port, struct weft_conn *conn)
+static int register_wakeups(const struct weft_transport *transport, struct weft_conn *conn)
 {
-	return weft_epoll_set(port->data_fd, EPOLL_CTL_ADD, conn->caller.socket, 0, conn);
+	return weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, conn->unix_peer.socket, 0, conn);
 }
 
-static void come_up(struct weft_port *port, struct weft_conn *conn)
+static void establish(struct weft_transport *transport, struct weft_conn *conn)
 {
-	const int socket = conn->caller.socket;
+	const int socket = conn->unix_peer.socket;
 
 	/* From now on its bytes are wake-ups, and only its hang-up is a matter of control. */
 	if (socket >= 0) {
-		weft_epoll_set(port->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
-		weft_epoll_set(port->data_fd, EPOLL_CTL_MOD, socket, EPOLLIN, conn);
+		weft_epoll_set(transport->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
+		weft_epoll_set(transport->data_fd, EPOLL_CTL_MOD, socket, EPOLLIN, conn);
 	}
-	weft_conn_come_up(port, conn);
+	weft_conn_established(transport, conn);
 }
 
-static int dial_self(struct weft_port *port, struct weft_conn *conn)
+static int connect_self(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const struct weft_device *device = weft_device_for_loop();
 	int bit, ret;
 
-	if ((conn->addr.incarnation && conn->addr.incarnation != port->addr.incarnation) ||
-	    conn->context != port->role.context)
+	if ((conn->addr.instance && conn->addr.instance != transport->addr.instance) ||
+	    conn->context != transport->role.context)
 		return -FI_ECONNREFUSED;
-	bit = weft_port_find_bit(port);
-	ret = bit < 0 ? bit : device->loop(port, (uint32_t)bit, &conn->chan);
+	bit = weft_transport_find_doorbell_bit(transport);
+	ret = bit < 0 ? bit : device->open_loopback(transport, (uint32_t)bit, &conn->chan);
 	if (ret)
 		return ret;
-	adopt(port, conn, device, bit);
-	conn->addr = port->addr;
-	come_up(port, conn);
+	attach_chan(transport, conn, device, bit);
+	conn->addr = transport->addr;
+	establish(transport, conn);
 	return 0;
 }
 
-static int vet_called(struct weft_port *port, const struct weft_conn *conn, int socket, pid_t *pid)
+static int check_listener(struct weft_transport *transport, const struct weft_conn *conn,
+			  int socket, pid_t *pid)
 {
-	return weft_cred_vet(&port->pass, weft_pass_root(&port->pass, conn->auth), socket, pid);
+	return weft_peercred_check(&transport->creds,
+				   weft_creds_psk_by_key(&transport->creds, conn->auth), socket,
+				   pid);
 }
 
-int weft_local_vet(struct weft_port *port, const struct weft_conn *conn)
+int weft_local_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
 {
-	int socket = weft_port_connect(&conn->addr, false);
+	int socket = weft_transport_connect_unix(&conn->addr, false);
 	pid_t pid;
-	const int ret = socket < 0 ? socket : vet_called(port, conn, socket, &pid);
+	const int ret = socket < 0 ? socket : check_listener(transport, conn, socket, &pid);
 
 	weft_fd_close(&socket);
 	return ret;
 }
 
-static struct weft_hello hello_for(const struct weft_port *port, const struct weft_conn *conn)
+static struct weft_unix_msg hello_for(const struct weft_transport *transport,
+				      const struct weft_conn *conn)
 {
-	struct weft_hello hello = weft_hello_make(WEFT_HELLO, &port->addr, weft_devices_allowed());
+	struct weft_unix_msg hello = weft_unix_msg_make(WEFT_UNIX_HELLO, &transport->addr,
+							weft_devices_allowed());
 
-	hello.role = weft_conn_role(port, conn);
-	weft_prove_address(port, conn, &hello);
+	hello.role = weft_conn_role(transport, conn);
+	weft_unix_auth_add_proof(transport, conn, &hello);
 	return hello;
 }
 
-static int say_hello(const struct weft_conn *conn, const struct weft_hello *hello)
+static int send_hello(const struct weft_conn *conn, const struct weft_unix_msg *hello)
 {
 	int ret;
 
 	if (!conn->tls)
-		weft_unix_trust(conn->caller.socket);
-	ret = weft_hello_send(conn->caller.socket, hello);
+		weft_unix_accept_fds(conn->unix_peer.socket);
+	ret = weft_unix_msg_send(conn->unix_peer.socket, hello);
 	/* A peer that has hung up already may have said why. */
 	return ret == -ECONNRESET ? 0 : ret;
 }
 
-int weft_local_dial(struct weft_port *port, struct weft_conn *conn)
+int weft_local_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
-	struct weft_hello hello;
+	struct weft_unix_msg hello;
 	int socket, ret;
 
-	if (conn->addr.port == port->addr.port)
-		return dial_self(port, conn);
+	if (conn->addr.port == transport->addr.port)
+		return connect_self(transport, conn);
 
-	socket = weft_port_connect(&conn->addr, port->pass.count);
+	socket = weft_transport_connect_unix(&conn->addr, transport->creds.count);
 	if (socket < 0)
 		return socket;
-	conn->caller.socket = socket;
-	conn->state = WEFT_CONN_CALLING;
+	conn->unix_peer.socket = socket;
+	conn->state = WEFT_CONN_HELLO_SENT;
 	conn->nonce = weft_random();
-	hello = hello_for(port, conn);
-	ret = vet_called(port, conn, socket, &conn->caller.pid);
+	hello = hello_for(transport, conn);
+	ret = check_listener(transport, conn, socket, &conn->unix_peer.pid);
 	if (!ret)
-		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN, conn);
+		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN, conn);
 	if (!ret)
-		ret = weft_prove_ask(port, conn, &hello);
+		ret = weft_unix_auth_tls_start(transport, conn, &hello);
 	if (ret)
 		return ret;
-	if (conn->tls && !conn->caller.pid && weft_params.timeout_ms) {
+	if (conn->tls && !conn->unix_peer.pid && weft_params.timeout_ms) {
 		conn->deadline = weft_now() + weft_params.timeout_ms * WEFT_MS;
-		weft_list_append(&port->unproved, &conn->link);
-		weft_port_wake_within(port, weft_params.timeout_ms * WEFT_MS);
+		weft_list_append(&transport->unauthenticated, &conn->entry);
+		weft_transport_set_timer(transport, weft_params.timeout_ms * WEFT_MS);
 	}
-	return say_hello(conn, &hello);
+	return send_hello(conn, &hello);
 }
 
-void weft_local_expire(struct weft_port *port)
+void weft_local_expire(struct weft_transport *transport)
 {
-	while (!weft_list_empty(&port->unproved)) {
-		struct weft_conn *conn = weft_list_first(&port->unproved, struct weft_conn, link);
+	while (!weft_list_empty(&transport->unauthenticated)) {
+		struct weft_conn *conn = weft_list_first(&transport->unauthenticated,
+							 struct weft_conn, entry);
 		const uint64_t now = weft_now();
 
 		if (now < conn->deadline) {
-			weft_port_wake_within(port, conn->deadline - now);
+			weft_transport_set_timer(transport, conn->deadline - now);
 			return;
 		}
-		weft_conn_fail(port, conn, -FI_ETIMEDOUT);
+		weft_conn_fail(transport, conn, -FI_ETIMEDOUT);
 	}
 }
 
-static int take_proof(struct weft_port *port, struct weft_conn *conn,
-		      const struct weft_hello *proof)
+static int handle_auth(struct weft_transport *transport, struct weft_conn *conn,
+		       const struct weft_unix_msg *proof)
 {
-	struct weft_hello hello = hello_for(port, conn);
-	const int ret = weft_prove_finish(port, conn, proof, &hello);
+	struct weft_unix_msg hello = hello_for(transport, conn);
+	const int ret = weft_unix_auth_tls_finish(transport, conn, proof, &hello);
 
-	weft_list_detach(&conn->link);
-	return ret ? ret : say_hello(conn, &hello);
+	weft_list_detach(&conn->entry);
+	return ret ? ret : send_hello(conn, &hello);
 }
 
-static int answer_offer(struct weft_port *port, struct weft_conn *conn,
-			const struct weft_hello *offer)
+static int answer_offer(struct weft_transport *transport, struct weft_conn *conn,
+			const struct weft_unix_msg *offer)
 {
 	const struct weft_device *device = weft_device_get(offer->value);
-	struct weft_hello answer = weft_hello_make(WEFT_ANSWER, &port->addr, 0);
+	struct weft_unix_msg answer = weft_unix_msg_make(WEFT_UNIX_ANSWER, &transport->addr, 0);
 	struct weft_addr peer;
 	int bit, ret;
 
-	if (!device || !weft_addr_same_place(&offer->from, &conn->addr, port->host->id))
+	if (!device || !weft_addr_same_ip_port(&offer->from, &conn->addr, transport->host->id))
 		return -EPROTO;
-	ret = weft_prove_check_offer(port, conn, offer, &peer);
+	ret = weft_unix_auth_check_offer(transport, conn, offer, &peer);
 	if (ret)
 		return ret;
-	bit = weft_port_find_bit(port);
+	bit = weft_transport_find_doorbell_bit(transport);
 	if (bit < 0)
 		return bit;
-	ret = device->answer(port, &conn->caller, (uint32_t)bit, &offer->terms, &answer.terms,
-			     &conn->chan);
+	ret = device->answer(transport, &conn->unix_peer, (uint32_t)bit, &offer->params,
+			     &answer.params, &conn->chan);
 	if (ret)
 		return ret;
-	adopt(port, conn, device, bit);
+	attach_chan(transport, conn, device, bit);
 	conn->addr = peer;
-	conn->state = WEFT_CONN_ANSWERED;
-	ret = prepare_kicks(port, conn);
-	return ret ? ret : weft_hello_send(conn->caller.socket, &answer);
+	conn->state = WEFT_CONN_ANSWER_SENT;
+	ret = register_wakeups(transport, conn);
+	return ret ? ret : weft_unix_msg_send(conn->unix_peer.socket, &answer);
 }
 
-static int confirm_answer(struct weft_port *port, struct weft_conn *conn,
-			  const struct weft_hello *answer)
+static int confirm_answer(struct weft_transport *transport, struct weft_conn *conn,
+			  const struct weft_unix_msg *answer)
 {
-	const struct weft_hello ready = weft_hello_make(WEFT_READY, &port->addr, 0);
-	int ret = conn->chan->device->confirm(conn->chan, &answer->terms);
+	const struct weft_unix_msg ready = weft_unix_msg_make(WEFT_UNIX_READY, &transport->addr, 0);
+	int ret = conn->chan->device->confirm(conn->chan, &answer->params);
 
 	if (!ret)
-		ret = prepare_kicks(port, conn);
-	return ret ? ret : weft_hello_send(conn->caller.socket, &ready);
+		ret = register_wakeups(transport, conn);
+	return ret ? ret : weft_unix_msg_send(conn->unix_peer.socket, &ready);
 }
 
-static int take_reply(struct weft_port *port, struct weft_conn *conn,
-		      const struct weft_hello *reply)
+static int handle_reply(struct weft_transport *transport, struct weft_conn *conn,
+			const struct weft_unix_msg *reply)
 {
-	if (reply->step == WEFT_REFUSE)
+	if (reply->type == WEFT_UNIX_REJECT)
 		return reply->value && reply->value <= ERRNO_MAX ? -(int)reply->value : -EPROTO;
 	if (conn->tls)
-		return take_proof(port, conn, reply);
-	if (conn->state == WEFT_CONN_CALLING && reply->step == WEFT_OFFER)
-		return answer_offer(port, conn, reply);
-	if (conn->state == WEFT_CONN_OFFERED && reply->step == WEFT_ANSWER)
-		return confirm_answer(port, conn, reply);
-	return conn->state == WEFT_CONN_ANSWERED && reply->step == WEFT_READY ? 0 : -EPROTO;
+		return handle_auth(transport, conn, reply);
+	if (conn->state == WEFT_CONN_HELLO_SENT && reply->type == WEFT_UNIX_OFFER)
+		return answer_offer(transport, conn, reply);
+	if (conn->state == WEFT_CONN_OFFER_SENT && reply->type == WEFT_UNIX_ANSWER)
+		return confirm_answer(transport, conn, reply);
+	return conn->state == WEFT_CONN_ANSWER_SENT && reply->type == WEFT_UNIX_READY ? 0 : -EPROTO;
 }
 
-static void hear_reply(struct weft_port *port, struct weft_conn *conn)
+static void receive_reply(struct weft_transport *transport, struct weft_conn *conn)
 {
-	struct weft_hello reply;
-	int ret = weft_hello_receive(conn->caller.socket,
-				     conn->state == WEFT_CONN_OFFERED ? WEFT_VERSION_OF_CALLER :
-									WEFT_VERSION_OF_CALLED,
-				     &reply);
+	struct weft_unix_msg reply;
+	int ret = weft_unix_msg_receive(conn->unix_peer.socket,
+					conn->state == WEFT_CONN_OFFER_SENT ?
+						WEFT_VERSION_OF_ACTIVE_PEER :
+						WEFT_VERSION_OF_PASSIVE_PEER,
+					&reply);
 
 	if (ret == -EAGAIN)
 		return;
 	if (!ret) {
-		ret = take_reply(port, conn, &reply);
-		weft_hello_done(&reply);
+		ret = handle_reply(transport, conn, &reply);
+		weft_unix_msg_close_fds(&reply);
 	}
 	if (ret) {
-		refuse(port, conn->caller.socket, ret);
-		weft_conn_fail(port, conn, ret);
-	} else if (reply.step == WEFT_ANSWER || reply.step == WEFT_READY) {
-		come_up(port, conn);
+		send_reject(transport, conn->unix_peer.socket, ret);
+		weft_conn_fail(transport, conn, ret);
+	} else if (reply.type == WEFT_UNIX_ANSWER || reply.type == WEFT_UNIX_READY) {
+		establish(transport, conn);
 	}
 }
 
-static int make_offer(struct weft_port *port, struct weft_conn *conn, uint32_t number)
+static int make_offer(struct weft_transport *transport, struct weft_conn *conn, uint32_t number)
 {
 	const struct weft_device *device = weft_device_get(number);
-	struct weft_hello offer = weft_hello_make(WEFT_OFFER, &port->addr, number);
-	const int bit = weft_port_find_bit(port);
+	struct weft_unix_msg offer = weft_unix_msg_make(WEFT_UNIX_OFFER, &transport->addr, number);
+	const int bit = weft_transport_find_doorbell_bit(transport);
 	int ret;
 
 	if (bit < 0)
 		return bit;
-	ret = weft_epoll_set(port->control_fd, EPOLL_CTL_MOD, conn->caller.socket, EPOLLIN, conn);
+	ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_MOD, conn->unix_peer.socket, EPOLLIN,
+			     conn);
 	if (!ret)
-		ret = device->offer(port, &conn->caller, (uint32_t)bit, &offer.terms, &conn->chan);
+		ret = device->offer(transport, &conn->unix_peer, (uint32_t)bit, &offer.params,
+				    &conn->chan);
 	if (ret)
 		return ret;
-	adopt(port, conn, device, bit);
-	weft_prove_address(port, conn, &offer);
-	weft_unix_trust(conn->caller.socket);
-	return weft_hello_send(conn->caller.socket, &offer);
+	attach_chan(transport, conn, device, bit);
+	weft_unix_auth_add_proof(transport, conn, &offer);
+	weft_unix_accept_fds(conn->unix_peer.socket);
+	return weft_unix_msg_send(conn->unix_peer.socket, &offer);
 }
 
 /*
  * Hands the call to the user's connection for that peer, unless its proof has to go on or it is
  * refused.
  */
-static int take_call(struct weft_port *port, struct weft_conn *call, const struct weft_hello *hello)
+static int handle_hello(struct weft_transport *transport, struct weft_conn *incoming,
+			const struct weft_unix_msg *hello)
 {
 	const int device = weft_devices_choose(hello->value);
 	struct weft_conn *conn;
 	struct weft_addr peer;
 	int ret;
 
-	if (hello->step != WEFT_HELLO || hello->from.host != port->host->id ||
-	    hello->from.port == port->addr.port)
+	if (hello->type != WEFT_UNIX_HELLO || hello->from.host != transport->host->id ||
+	    hello->from.port == transport->addr.port)
 		return -EPROTO;
-	ret = weft_prove_check_hello(port, call, hello, &peer);
+	ret = weft_unix_auth_check_hello(transport, incoming, hello, &peer);
 	if (ret)
 		return ret;
 	if (device < 0)
 		return device;
-	ret = weft_prove_hear(port, call, hello);
+	ret = weft_unix_auth_tls_accept(transport, incoming, hello);
 	if (!ret)
-		ret = weft_conn_claim(port, &(struct weft_claim){ &peer, call->auth, hello->role },
-				      &conn);
+		ret = weft_conn_accept(
+			transport, &(struct weft_conn_req){ &peer, incoming->auth, hello->role },
+			&conn);
 	if (ret)
 		return ret;
 
-	conn->caller = call->caller;
-	conn->nonce = call->nonce;
-	call->caller.socket = -1;
-	ret = make_offer(port, conn, (uint32_t)device);
+	conn->unix_peer = incoming->unix_peer;
+	conn->nonce = incoming->nonce;
+	incoming->unix_peer.socket = -1;
+	ret = make_offer(transport, conn, (uint32_t)device);
 	if (ret) {
-		refuse(port, conn->caller.socket, ret);
-		weft_conn_fail(port, conn, ret);
+		send_reject(transport, conn->unix_peer.socket, ret);
+		weft_conn_fail(transport, conn, ret);
 	}
 	return 0;
 }
 
-static void hear_hello(struct weft_port *port, struct weft_conn *call)
+static void receive_hello(struct weft_transport *transport, struct weft_conn *incoming)
 {
-	struct weft_hello hello;
-	int ret = weft_hello_receive(call->caller.socket, WEFT_VERSION_OF_CALLER, &hello);
+	struct weft_unix_msg hello;
+	int ret = weft_unix_msg_receive(incoming->unix_peer.socket, WEFT_VERSION_OF_ACTIVE_PEER,
+					&hello);
 
 	if (ret == -EAGAIN)
 		return;
 	if (!ret) {
-		ret = take_call(port, call, &hello);
-		weft_hello_done(&hello);
+		ret = handle_hello(transport, incoming, &hello);
+		weft_unix_msg_close_fds(&hello);
 	}
-	if (ret == WEFT_PROVE_MORE)
+	if (ret == WEFT_UNIX_AUTH_MORE)
 		return;
 	if (ret)
-		refuse(port, call->caller.socket, ret);
-	drop_caller(port, call);
+		send_reject(transport, incoming->unix_peer.socket, ret);
+	drop_incoming(transport, incoming);
 }
 
-static int accept_socket(const struct weft_port *port)
+static int accept_socket(const struct weft_transport *transport)
 {
-	return WEFT_FD(accept4(port->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	return WEFT_FD(accept4(transport->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 /* A caller left in the queue would wait for ever, and keep the listener readable. */
-static void turn_away(struct weft_port *port, int error)
+static void reject_without_fd(struct weft_transport *transport, int error)
 {
 	int socket;
 
 	weft_warn(EP_CTRL, "cannot accept a peer: %s\n", fi_strerror(-error));
-	weft_fd_close(&port->spare_fd);
-	socket = accept_socket(port);
+	weft_fd_close(&transport->spare_fd);
+	socket = accept_socket(transport);
 	if (socket >= 0) {
-		refuse(port, socket, error);
+		send_reject(transport, socket, error);
 		weft_fd_close(&socket);
 	} else {
-		weft_epoll_set(port->control_fd, EPOLL_CTL_DEL, port->listen_fd, 0, NULL);
-		port->listening = false;
-		weft_port_retry_soon(port);
+		weft_epoll_set(transport->control_fd, EPOLL_CTL_DEL, transport->listen_fd, 0, NULL);
+		transport->listening = false;
+		weft_transport_retry_soon(transport);
 	}
-	port->spare_fd = weft_event_open();
+	transport->spare_fd = weft_event_open();
 }
 
 /* One that has merely been slow calls again. */
-static void drop_silent_callers(struct weft_port *port)
+static void drop_timed_out(struct weft_transport *transport)
 {
-	weft_list_each(node, &port->called) {
-		struct weft_conn *call = weft_container(node, struct weft_conn, link);
+	weft_list_each(node, &transport->accepted) {
+		struct weft_conn *incoming = weft_container(node, struct weft_conn, entry);
 
-		if (weft_now() < call->since + WEFT_CONN_PATIENCE)
+		if (weft_now() < incoming->since + WEFT_CONN_TIMEOUT)
 			return;
-		refuse(port, call->caller.socket, -FI_EAGAIN);
-		drop_caller(port, call);
+		send_reject(transport, incoming->unix_peer.socket, -FI_EAGAIN);
+		drop_incoming(transport, incoming);
 	}
 }
 
-static int make_room_for_stranger(struct weft_port *port)
+static int limit_unauthenticated(struct weft_transport *transport)
 {
 	struct weft_conn *oldest = NULL;
 	size_t count = 0;
 
-	weft_list_each(node, &port->called) {
-		struct weft_conn *call = weft_container(node, struct weft_conn, link);
+	weft_list_each(node, &transport->accepted) {
+		struct weft_conn *incoming = weft_container(node, struct weft_conn, entry);
 
-		if (!call->caller.pid && !count++)
-			oldest = call;
+		if (!incoming->unix_peer.pid && !count++)
+			oldest = incoming;
 	}
-	if (count <= STRANGERS_MAX)
+	if (count <= UNAUTHENTICATED_MAX)
 		return 0;
-	if (weft_now() < oldest->since + STRANGER_PATIENCE)
+	if (weft_now() < oldest->since + UNAUTHENTICATED_GRACE)
 		return -FI_EAGAIN;
-	refuse(port, oldest->caller.socket, -FI_EAGAIN);
-	drop_caller(port, oldest);
+	send_reject(transport, oldest->unix_peer.socket, -FI_EAGAIN);
+	drop_incoming(transport, oldest);
 	return 0;
 }
 
-void weft_local_accept(struct weft_port *port)
+void weft_local_accept(struct weft_transport *transport)
 {
-	struct weft_conn *call;
+	struct weft_conn *incoming;
 	int socket, ret;
 
-	drop_silent_callers(port);
-	socket = accept_socket(port);
+	drop_timed_out(transport);
+	socket = accept_socket(transport);
 	if (socket < 0) {
 		if (socket != -EAGAIN && socket != -ECONNABORTED)
-			turn_away(port, socket);
+			reject_without_fd(transport, socket);
 		return;
 	}
-	call = malloc(sizeof(*call));
-	if (!call) {
-		refuse(port, socket, -FI_ENOMEM);
+	incoming = malloc(sizeof(*incoming));
+	if (!incoming) {
+		send_reject(transport, socket, -FI_ENOMEM);
 		weft_fd_close(&socket);
 		return;
 	}
-	weft_conn_init(call, &port->addr);
-	call->state = WEFT_CONN_CALLED;
-	call->since = weft_now();
-	call->caller.socket = socket;
-	weft_list_append(&port->called, &call->link);
-	ret = weft_cred_vet(&port->pass, NULL, socket, &call->caller.pid);
-	if (!ret && port->pass.count && !call->caller.pid)
-		ret = make_room_for_stranger(port);
+	weft_conn_init(incoming, &transport->addr);
+	incoming->state = WEFT_CONN_ACCEPTED;
+	incoming->since = weft_now();
+	incoming->unix_peer.socket = socket;
+	weft_list_append(&transport->accepted, &incoming->entry);
+	ret = weft_peercred_check(&transport->creds, NULL, socket, &incoming->unix_peer.pid);
+	if (!ret && transport->creds.count && !incoming->unix_peer.pid)
+		ret = limit_unauthenticated(transport);
 	if (!ret)
-		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN, call);
+		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN,
+				     incoming);
 	if (ret) {
-		refuse(port, socket, ret);
-		drop_caller(port, call);
+		send_reject(transport, socket, ret);
+		drop_incoming(transport, incoming);
 	}
 }
 
-void weft_local_hear(struct weft_port *port, struct weft_conn *conn)
+void weft_local_handle_event(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const struct weft_chan *chan = conn->chan;
 
-	if (conn->state == WEFT_CONN_CALLED)
-		hear_hello(port, conn);
+	if (conn->state == WEFT_CONN_ACCEPTED)
+		receive_hello(transport, conn);
 	else if (conn->state != WEFT_CONN_UP)
-		hear_reply(port, conn);
+		receive_reply(transport, conn);
 	else if (chan->error)
-		port->user->down(port, conn, chan->error);
+		transport->callbacks->down(transport, conn, chan->error);
 	else
-		port->user->down(port, conn,
-				 chan->device->left_in_order(chan) ? -FI_ESHUTDOWN :
-								     -FI_ECONNRESET);
+		transport->callbacks->down(
+			transport, conn,
+			chan->device->peer_closed_orderly(chan) ? -FI_ESHUTDOWN : -FI_ECONNRESET);
 }

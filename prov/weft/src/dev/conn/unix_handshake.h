@@ -5,17 +5,17 @@
 
 #include "dev/transport.h"
 
-/* Unless it fails, it ends in weft_conn_come_up() or weft_conn_fail(), perhaps at once. */
-int weft_local_dial(struct weft_port *port, struct weft_conn *conn);
+/* Unless it fails, it ends in weft_conn_established() or weft_conn_fail(), perhaps at once. */
+int weft_local_connect(struct weft_transport *transport, struct weft_conn *conn);
 /* Asks the kernel whose endpoint is at @conn's port of this host. Returns 0 if it may be a peer. */
-int weft_local_vet(struct weft_port *port, const struct weft_conn *conn);
+int weft_local_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
 /* The listener is readable. */
-void weft_local_accept(struct weft_port *port);
+void weft_local_accept(struct weft_transport *transport);
 /* The connection's socket is readable, or has hung up. */
-void weft_local_hear(struct weft_port *port, struct weft_conn *conn);
-void weft_local_drop_callers(struct weft_port *port);
+void weft_local_handle_event(struct weft_transport *transport, struct weft_conn *conn);
+void weft_local_drop_accepted(struct weft_transport *transport);
 
 /* Fails the calls that other users have left unanswered for the time-out. */
-void weft_local_expire(struct weft_port *port);
+void weft_local_expire(struct weft_transport *transport);
 
 #endif

@@ -13,14 +13,14 @@
 #define MAGIC "weft"
 #define WIRE_VERSION 2
 /* An address without its incarnation, which only a proof carries. */
-#define ADDR_LEN offsetof(struct weft_addr, incarnation)
-#define FDS_MAX WEFT_COUNT(((struct weft_terms *)NULL)->fds)
+#define ADDR_LEN offsetof(struct weft_addr, instance)
+#define FDS_MAX WEFT_COUNT(((struct weft_chan_params *)NULL)->fds)
 
 /* Little-endian. A later release may add to the end; the longer message is then cut to this. */
 struct wire {
 	char magic[4];
 	uint16_t version; /* changes only when releases cannot work together */
-	uint16_t step;
+	uint16_t type;
 	uint8_t features; /* optional behaviour, used only where both sides set a bit; none yet */
 	struct weft_role role;
 	uint32_t value;
@@ -35,45 +35,46 @@ struct wire {
 	uint64_t job;
 	uint64_t hint;
 	uint64_t flight_len;
-	uint8_t flight[WEFT_FLIGHT_MAX];
+	uint8_t flight[WEFT_TLS_FLIGHT_MAX];
 };
 #define PLAIN_LEN offsetof(struct wire, job)
 static_assert(PLAIN_LEN == 112 && sizeof(struct wire) == 520, "the handshake's layout is fixed");
 
-struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from, uint32_t value)
+struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
+					uint32_t value)
 {
-	return (struct weft_hello){
-		.step = step, .value = value, .from = *from, .terms.fds = { -1, -1 }
+	return (struct weft_unix_msg){
+		.type = type, .value = value, .from = *from, .params.fds = { -1, -1 }
 	};
 }
 
-int weft_hello_send(int socket, const struct weft_hello *hello)
+int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 {
 	struct wire wire = {
 		.magic = MAGIC,
 		.version = htole16(WIRE_VERSION),
-		.step = htole16((uint16_t)hello->step),
-		.role = hello->role,
-		.value = htole32(hello->value),
-		.proof = hello->proof,
-		.to_port = hello->to_port,
-		.nonce = htole64(hello->nonce),
-		.job = htole64(hello->job),
-		.hint = htole64(hello->hint),
-		.flight_len = htole64(hello->flight.len),
+		.type = htole16((uint16_t)message->type),
+		.role = message->role,
+		.value = htole32(message->value),
+		.proof = message->proof,
+		.to_port = message->to_port,
+		.nonce = htole64(message->nonce),
+		.job = htole64(message->job),
+		.hint = htole64(message->hint),
+		.flight_len = htole64(message->flight.len),
 	};
-	struct iovec iov = { &wire, hello->flight.len ? sizeof(wire) : PLAIN_LEN };
+	struct iovec iov = { &wire, message->flight.len ? sizeof(wire) : PLAIN_LEN };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
-	WEFT_RIGHTS(FDS_MAX) rights;
+	WEFT_SCM_RIGHTS_BUF(FDS_MAX) rights;
 	size_t count = 0;
 
 	for (size_t i = 0; i < WEFT_COUNT(wire.words); i++)
-		wire.words[i] = htole64(hello->terms.words[i]);
-	memcpy(wire.from, &hello->from, sizeof(wire.from));
-	memcpy(wire.flight, hello->flight.bytes, hello->flight.len);
-	while (count < FDS_MAX && hello->terms.fds[count] >= 0)
+		wire.words[i] = htole64(message->params.words[i]);
+	memcpy(wire.from, &message->from, sizeof(wire.from));
+	memcpy(wire.flight, message->flight.bytes, message->flight.len);
+	while (count < FDS_MAX && message->params.fds[count] >= 0)
 		count++;
-	weft_rights_put(&msg, &rights.header, hello->terms.fds, count);
+	weft_scm_rights_put(&msg, &rights.header, message->params.fds, count);
 	if (sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
 		return 0;
 	/* The kernel limits the descriptors that all of a user's processes have in flight. */
@@ -82,21 +83,21 @@ int weft_hello_send(int socket, const struct weft_hello *hello)
 	return errno == EPIPE ? -ECONNRESET : -errno;
 }
 
-static int take_rights(const struct msghdr *msg, struct weft_terms *terms)
+static int take_rights(const struct msghdr *msg, struct weft_chan_params *params)
 {
-	const size_t count = weft_rights_take(msg, terms->fds, FDS_MAX);
+	const size_t count = weft_scm_rights_get(msg, params->fds, FDS_MAX);
 
 	for (size_t i = 0; i < count; i++) {
-		if (terms->fds[i] < 0)
-			return terms->fds[i];
+		if (params->fds[i] < 0)
+			return params->fds[i];
 	}
 	return msg->msg_flags & MSG_CTRUNC ? -EMFILE : 0;
 }
 
-static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
+static int read_wire(int socket, struct wire *wire, struct weft_chan_params *params)
 {
 	struct iovec iov = { wire, sizeof(*wire) };
-	WEFT_RIGHTS(FDS_MAX) rights;
+	WEFT_SCM_RIGHTS_BUF(FDS_MAX) rights;
 	struct msghdr msg = {
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
@@ -111,7 +112,7 @@ static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
 	/* A peer that closes with our message unread is reported once, ahead of what it sent. */
 	if (len < 0 && errno == ECONNRESET)
 		len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	ret = len < 0 ? -errno : take_rights(&msg, terms);
+	ret = len < 0 ? -errno : take_rights(&msg, params);
 	weft_fds_unlock();
 	if (ret)
 		return ret;
@@ -123,49 +124,51 @@ static int read_wire(int socket, struct wire *wire, struct weft_terms *terms)
 	return len == PLAIN_LEN || len == sizeof(*wire) ? 0 : -EPROTO;
 }
 
-static int parse(const struct wire *wire, enum weft_version_source source, struct weft_hello *hello)
+static int parse(const struct wire *wire, enum weft_version_source source,
+		 struct weft_unix_msg *message)
 {
-	const uint16_t step = le16toh(wire->step);
+	const uint16_t type = le16toh(wire->type);
 
 	if (memcmp(wire->magic, MAGIC, sizeof(wire->magic)) != 0)
 		return -EPROTO;
 	if (weft_version_check(source, le16toh(wire->version), WIRE_VERSION))
 		return -EPROTO;
-	memcpy(&hello->from, wire->from, sizeof(wire->from));
-	if (step < WEFT_HELLO || step > WEFT_PROOF || le64toh(wire->flight_len) > WEFT_FLIGHT_MAX ||
-	    !weft_addr_valid(&hello->from))
+	memcpy(&message->from, wire->from, sizeof(wire->from));
+	if (type < WEFT_UNIX_HELLO || type > WEFT_UNIX_AUTH ||
+	    le64toh(wire->flight_len) > WEFT_TLS_FLIGHT_MAX || !weft_addr_valid(&message->from))
 		return -EPROTO;
-	hello->step = step;
-	hello->value = le32toh(wire->value);
-	hello->proof = wire->proof;
-	hello->to_port = wire->to_port;
-	hello->nonce = le64toh(wire->nonce);
-	hello->role = wire->role;
-	hello->job = le64toh(wire->job);
-	hello->hint = le64toh(wire->hint);
-	hello->flight.len = le64toh(wire->flight_len);
-	memcpy(hello->flight.bytes, wire->flight, hello->flight.len);
+	message->type = type;
+	message->value = le32toh(wire->value);
+	message->proof = wire->proof;
+	message->to_port = wire->to_port;
+	message->nonce = le64toh(wire->nonce);
+	message->role = wire->role;
+	message->job = le64toh(wire->job);
+	message->hint = le64toh(wire->hint);
+	message->flight.len = le64toh(wire->flight_len);
+	memcpy(message->flight.bytes, wire->flight, message->flight.len);
 	for (size_t i = 0; i < WEFT_COUNT(wire->words); i++)
-		hello->terms.words[i] = le64toh(wire->words[i]);
+		message->params.words[i] = le64toh(wire->words[i]);
 	return 0;
 }
 
-int weft_hello_receive(int socket, enum weft_version_source source, struct weft_hello *hello)
+int weft_unix_msg_receive(int socket, enum weft_version_source source,
+			  struct weft_unix_msg *message)
 {
 	struct wire wire = { 0 };
 	int ret;
 
-	*hello = (struct weft_hello){ .terms.fds = { -1, -1 } };
-	ret = read_wire(socket, &wire, &hello->terms);
+	*message = (struct weft_unix_msg){ .params.fds = { -1, -1 } };
+	ret = read_wire(socket, &wire, &message->params);
 	if (!ret)
-		ret = parse(&wire, source, hello);
+		ret = parse(&wire, source, message);
 	if (ret)
-		weft_hello_done(hello);
+		weft_unix_msg_close_fds(message);
 	return ret;
 }
 
-void weft_hello_done(struct weft_hello *hello)
+void weft_unix_msg_close_fds(struct weft_unix_msg *message)
 {
 	for (size_t i = 0; i < FDS_MAX; i++)
-		weft_fd_close(&hello->terms.fds[i]);
+		weft_fd_close(&message->params.fds[i]);
 }

@@ -21,34 +21,42 @@
 #include "security/addr_proof.h"
 #include "security/crypto/crypto.h"
 
-enum weft_step { WEFT_HELLO = 1, WEFT_OFFER, WEFT_ANSWER, WEFT_READY, WEFT_REFUSE, WEFT_PROOF };
+enum weft_unix_msg_type {
+	WEFT_UNIX_HELLO = 1,
+	WEFT_UNIX_OFFER,
+	WEFT_UNIX_ANSWER,
+	WEFT_UNIX_READY,
+	WEFT_UNIX_REJECT,
+	WEFT_UNIX_AUTH
+};
 
-struct weft_hello {
-	enum weft_step step;
+struct weft_unix_msg {
+	enum weft_unix_msg_type type;
 	uint32_t value; /* HELLO: the devices allowed. OFFER: the one chosen. REFUSE: an errno */
 	struct weft_addr from; /* its incarnation is not sent */
 	uint16_t to_port; /* with a proof: the port that it is meant for; big-endian */
 	uint64_t nonce; /* with a proof: the caller's */
 	struct weft_addr_proof proof;
 	struct weft_role role; /* in a HELLO */
-	struct weft_terms terms;
+	struct weft_chan_params params;
 
 	/* Zeros unless a secret is being proved. */
 	uint64_t job;
 	uint64_t hint;
-	struct weft_flight flight;
+	struct weft_tls_flight flight;
 };
 
-struct weft_hello weft_hello_make(enum weft_step step, const struct weft_addr *from,
-				  uint32_t value);
+struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
+					uint32_t value);
 /* -EAGAIN means that the whole handshake is worth trying again soon. */
-int weft_hello_send(int socket, const struct weft_hello *hello);
+int weft_unix_msg_send(int socket, const struct weft_unix_msg *message);
 
 /*
- * Returns 0, and then weft_hello_done() is owed; -EAGAIN; -ECONNRESET for a hang-up; -EMFILE if
- * descriptors were dropped; or -EPROTO.
+ * Returns 0, and then weft_unix_msg_close_fds() is owed; -EAGAIN; -ECONNRESET for a hang-up;
+ * -EMFILE if descriptors were dropped; or -EPROTO.
  */
-int weft_hello_receive(int socket, enum weft_version_source source, struct weft_hello *hello);
-void weft_hello_done(struct weft_hello *hello);
+int weft_unix_msg_receive(int socket, enum weft_version_source source,
+			  struct weft_unix_msg *message);
+void weft_unix_msg_close_fds(struct weft_unix_msg *message);
 
 #endif

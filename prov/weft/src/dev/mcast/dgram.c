@@ -5,98 +5,99 @@
 
 #include "base/wire_version.h"
 
-#define HEADER sizeof(struct weft_groupgram)
+#define HEADER sizeof(struct weft_mcast_hdr)
 /* The bytes that a seal leaves readable. */
-#define CLEAR offsetof(struct weft_groupgram, from.incarnation)
+#define AAD_LEN offsetof(struct weft_mcast_hdr, from.instance)
 
-bool weft_groupgram_guard(const struct weft_port *port, struct weft_group *group)
+bool weft_mcast_init_aead(const struct weft_transport *transport, struct weft_mcast_group *group)
 {
 	struct weft_addr name = weft_addr_any(group->addr.family);
 
-	if (!port->pass.count)
+	if (!transport->creds.count)
 		return true;
 	name.port = group->addr.port;
 	memcpy(name.ip, group->addr.ip, sizeof(name.ip));
-	group->seal = weft_group_seal_create(port->pass.roots,
+	group->aead = weft_mcast_aead_create(transport->creds.psks,
 					     (struct iovec){ &name, sizeof(name) });
-	return group->seal;
+	return group->aead;
 }
 
-static struct weft_sealing sealing_of(uint8_t *bytes, uint32_t number, size_t len)
+static struct weft_aead_op aead_op_of(uint8_t *bytes, uint32_t seq, size_t len)
 {
-	return (struct weft_sealing){ number,	     bytes,	    CLEAR,
-				      bytes + CLEAR, bytes + CLEAR, HEADER - CLEAR + len };
+	return (struct weft_aead_op){
+		seq, bytes, AAD_LEN, bytes + AAD_LEN, bytes + AAD_LEN, HEADER - AAD_LEN + len
+	};
 }
 
-size_t weft_groupgram_wrap(const struct weft_port *port, const struct weft_group *group,
-			   uint8_t *bytes, size_t len)
+size_t weft_mcast_encode(const struct weft_transport *transport,
+			 const struct weft_mcast_group *group, uint8_t *bytes, size_t len)
 {
-	const size_t whole = HEADER + len + (group->seal ? WEFT_SEAL_TAG : 0);
-	struct weft_sealing sealing = sealing_of(bytes, 0, len);
-	struct weft_groupgram header = {
-		.magic = WEFT_GROUPGRAM_MAGIC,
-		.version = WEFT_GROUPGRAM_VERSION,
-		.flags = (group->seal ? WEFT_GROUPGRAM_SEALED : 0) |
-			 (port->local ? WEFT_GROUPGRAM_LOCAL : 0) |
-			 (port->remote ? WEFT_GROUPGRAM_REMOTE : 0),
-		.context = port->role.context,
-		.len = htole16((uint16_t)whole),
+	const size_t total = HEADER + len + (group->aead ? WEFT_AEAD_TAG_LEN : 0);
+	struct weft_aead_op sealing = aead_op_of(bytes, 0, len);
+	struct weft_mcast_hdr header = {
+		.magic = WEFT_MCAST_MAGIC,
+		.version = WEFT_MCAST_VERSION,
+		.flags = (group->aead ? WEFT_MCAST_ENCRYPTED : 0) |
+			 (transport->local ? WEFT_MCAST_LOCAL : 0) |
+			 (transport->remote ? WEFT_MCAST_REMOTE : 0),
+		.context = transport->role.context,
+		.len = htole16((uint16_t)total),
 		.port = group->addr.port,
-		.job = htole64(port->pass.job),
-		.from = port->addr,
+		.job = htole64(transport->creds.job_key),
+		.from = transport->addr,
 	};
 
-	if (group->seal && !weft_group_seal_next(group->seal, &header.salt, &sealing.number))
+	if (group->aead && !weft_mcast_aead_next(group->aead, &header.salt, &sealing.number))
 		return 0;
-	header.number = htole32(sealing.number);
+	header.seq = htole32(sealing.number);
 	memcpy(bytes, &header, HEADER);
-	return !group->seal || weft_group_seal_put(group->seal, &sealing) ? whole : 0;
+	return !group->aead || weft_mcast_aead_encrypt(group->aead, &sealing) ? total : 0;
 }
 
-static size_t overhead_of(const struct weft_groupgram *header)
+static size_t overhead_of(const struct weft_mcast_hdr *header)
 {
-	return HEADER + (header->flags & WEFT_GROUPGRAM_SEALED ? WEFT_SEAL_TAG : 0);
+	return HEADER + (header->flags & WEFT_MCAST_ENCRYPTED ? WEFT_AEAD_TAG_LEN : 0);
 }
 
 /* A sender must be at the IP address that it states, and on this host only if that address is. */
-static bool is_sound(const struct weft_port *port, const struct weft_groupgram *header,
-		     const struct weft_group_arrival *arrival)
+static bool is_valid(const struct weft_transport *transport, const struct weft_mcast_hdr *header,
+		     const struct weft_mcast_rx *rx)
 {
 	const struct weft_addr *from = &header->from;
-	struct weft_addr source = arrival->source;
+	struct weft_addr source = rx->source;
 
-	if (header->magic != WEFT_GROUPGRAM_MAGIC ||
-	    weft_version_check(WEFT_VERSION_OF_GROUP_SENDER, header->version,
-			       WEFT_GROUPGRAM_VERSION) ||
-	    le16toh(header->len) != arrival->len || arrival->len < overhead_of(header) ||
+	if (header->magic != WEFT_MCAST_MAGIC ||
+	    weft_version_check(WEFT_VERSION_OF_MCAST_SENDER, header->version, WEFT_MCAST_VERSION) ||
+	    le16toh(header->len) != rx->len || rx->len < overhead_of(header) ||
 	    !weft_addr_valid(from) || !from->port || !from->host ||
 	    !weft_addr_same_ip(from, &source))
 		return false;
-	weft_host_claim(port->host, &source);
-	return (source.host == port->host->id) == (from->host == port->host->id);
+	weft_host_mark_local(transport->host, &source);
+	return (source.host == transport->host->id) == (from->host == transport->host->id);
 }
 
-static bool is_for_us(const struct weft_port *port, const struct weft_groupgram *header,
-		      const struct weft_group *group)
+static bool is_for_us(const struct weft_transport *transport, const struct weft_mcast_hdr *header,
+		      const struct weft_mcast_group *group)
 {
 	if (header->port != group->addr.port)
 		return false;
-	if (header->from.host == port->host->id)
-		return port->local && (header->flags & WEFT_GROUPGRAM_LOCAL);
-	return port->remote && (header->flags & WEFT_GROUPGRAM_REMOTE);
+	if (header->from.host == transport->host->id)
+		return transport->local && (header->flags & WEFT_MCAST_LOCAL);
+	return transport->remote && (header->flags & WEFT_MCAST_REMOTE);
 }
 
-static bool is_admitted(struct weft_port *port, const struct weft_groupgram *header,
-			const struct weft_group *group)
+static bool is_authorized(struct weft_transport *transport, const struct weft_mcast_hdr *header,
+			  const struct weft_mcast_group *group)
 {
-	char text[WEFT_WHY_MAX], who[WEFT_ADDR_MAX];
-	const char *why = weft_pass_objection(&port->pass, port->pass.roots, le64toh(header->job),
-					      header->flags & WEFT_GROUPGRAM_SEALED, text);
+	char text[WEFT_REJECT_REASON_MAX], who[WEFT_ADDR_MAX];
+	const char *why = weft_creds_reject_reason(&transport->creds, transport->creds.psks,
+						   le64toh(header->job),
+						   header->flags & WEFT_MCAST_ENCRYPTED, text);
 
-	if (!why && group->seal && !weft_group_seal_knows(group->seal, &header->salt))
-		why = WEFT_WHY_KEY;
+	if (!why && group->aead && !weft_mcast_aead_check_salt(group->aead, &header->salt))
+		why = WEFT_REJECT_REASON_KEY;
 	if (why)
-		weft_pass_refuse(&port->pass, weft_addr_text(&header->from, who), why);
+		weft_creds_reject(&transport->creds, weft_addr_text(&header->from, who), why);
 	return !why;
 }
 
@@ -106,37 +107,37 @@ static bool drop(uint64_t *count)
 	return false;
 }
 
-bool weft_groupgram_unwrap(struct weft_port *port, const struct weft_group_arrival *arrival,
-			   struct weft_group_packet *packet)
+bool weft_mcast_decode(struct weft_transport *transport, const struct weft_mcast_rx *rx,
+		       struct weft_mcast_packet *packet)
 {
-	const struct weft_group *group = arrival->group;
-	struct weft_group_stat *stat = &port->group_stat;
-	enum weft_opening opening = WEFT_OPENED;
-	struct weft_groupgram header;
-	struct weft_sealing sealing;
+	const struct weft_mcast_group *group = rx->group;
+	struct weft_mcast_stat *stat = &transport->mcast_stat;
+	enum weft_aead_result opening = WEFT_AEAD_OK;
+	struct weft_mcast_hdr header;
+	struct weft_aead_op sealing;
 	size_t len;
 
-	if (arrival->len < HEADER)
+	if (rx->len < HEADER)
 		return drop(&stat->malformed);
-	memcpy(&header, arrival->bytes, HEADER);
-	if (!is_sound(port, &header, arrival))
+	memcpy(&header, rx->bytes, HEADER);
+	if (!is_valid(transport, &header, rx))
 		return drop(&stat->malformed);
-	if (!is_for_us(port, &header, group))
-		return drop(&stat->strays);
-	if (!is_admitted(port, &header, group))
+	if (!is_for_us(transport, &header, group))
+		return drop(&stat->unmatched);
+	if (!is_authorized(transport, &header, group))
 		return false;
-	len = arrival->len - overhead_of(&header);
-	sealing = sealing_of(arrival->bytes, le32toh(header.number), len);
-	if (group->seal)
-		opening = weft_group_seal_open(group->seal, &header.salt, &sealing);
-	if (opening != WEFT_OPENED)
-		return drop(opening == WEFT_FORGED ? &stat->forged : &stat->replayed);
-	memcpy(&header.from.incarnation, arrival->bytes + CLEAR, sizeof(header.from.incarnation));
-	if (!header.from.incarnation)
+	len = rx->len - overhead_of(&header);
+	sealing = aead_op_of(rx->bytes, le32toh(header.seq), len);
+	if (group->aead)
+		opening = weft_mcast_aead_decrypt(group->aead, &header.salt, &sealing);
+	if (opening != WEFT_AEAD_OK)
+		return drop(opening == WEFT_AEAD_FORGED ? &stat->forged : &stat->replayed);
+	memcpy(&header.from.instance, rx->bytes + AAD_LEN, sizeof(header.from.instance));
+	if (!header.from.instance)
 		return drop(&stat->malformed);
-	*packet = (struct weft_group_packet){ header.from, header.context, arrival->bytes + HEADER,
+	*packet = (struct weft_mcast_packet){ header.from, header.context, rx->bytes + HEADER,
 					      len };
 	/* The sender knows the link by another number. */
-	packet->from.scope = arrival->source.scope;
+	packet->from.scope = rx->source.scope;
 	return true;
 }

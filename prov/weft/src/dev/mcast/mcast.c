@@ -9,22 +9,23 @@
 
 /* A look is a system call. Beside busy neighbours it gets one quick poll in STRIDE. */
 #define STRIDE 16
-#define QUICK_STRIDE (4 * WEFT_US)
+#define BUSY_POLL_GAP (4 * WEFT_US)
 
-static_assert(sizeof(struct weft_groupgram) + WEFT_GROUP_PACKET_MAX + WEFT_SEAL_TAG <= 65507,
+static_assert(sizeof(struct weft_mcast_hdr) + WEFT_MCAST_PACKET_MAX + WEFT_AEAD_TAG_LEN <= 65507,
 	      "UDP carries the longest");
 
-static const struct weft_group_ops *ops_of(const struct weft_port *port)
+static const struct weft_mcast_ops *ops_of(const struct weft_transport *transport)
 {
-	return port->net_ops->groups(port->net);
+	return transport->net_ops->mcast_ops(transport->net);
 }
 
-static bool is_received(const struct weft_port *port, const struct weft_addr *addr)
+static bool is_received(const struct weft_transport *transport, const struct weft_addr *addr)
 {
-	if (!port->groups)
+	if (!transport->mcast)
 		return false;
-	weft_list_each(node, &port->groups->all) {
-		const struct weft_group *group = weft_container(node, struct weft_group, link);
+	weft_list_each(node, &transport->mcast->groups) {
+		const struct weft_mcast_group *group = weft_container(node, struct weft_mcast_group,
+								      entry);
 
 		if (group->receives && group->addr.port == addr->port &&
 		    weft_addr_same_ip(&group->addr, addr))
@@ -33,155 +34,159 @@ static bool is_received(const struct weft_port *port, const struct weft_addr *ad
 	return false;
 }
 
-static int refuse(const struct weft_group *wanted, int error, const char *why)
+static int join_failed(const struct weft_mcast_group *attr, int error, const char *why)
 {
 	char text[WEFT_ADDR_MAX];
 
-	weft_warn(EP_CTRL, "cannot join %s: %s\n", weft_addr_text(&wanted->addr, text), why);
+	weft_warn(EP_CTRL, "cannot join %s: %s\n", weft_addr_text(&attr->addr, text), why);
 	return error;
 }
 
-static int check(const struct weft_port *port, const struct weft_group *wanted)
+static int check_join(const struct weft_transport *transport, const struct weft_mcast_group *attr)
 {
-	if (!weft_addr_is_multicast(&wanted->addr))
-		return refuse(wanted, -FI_EINVAL, "it is no multicast address");
-	if (wanted->addr.family != port->addr.family)
-		return refuse(wanted, -FI_EINVAL, "the endpoint's address is of the other family");
-	if (!port->net)
-		return refuse(wanted, -FI_EOPNOTSUPP, "no device that is in use has multicast");
-	if (port->pass.count > 1)
-		return refuse(wanted, -FI_EOPNOTSUPP, "the endpoint has several keys");
-	if (weft_pass_checks_user(&port->pass, NULL) && !port->pass.user)
-		return refuse(wanted, -FI_EACCES, "a user namespace leaves us with no user id");
-	if (!port->ifindex)
-		return refuse(wanted, -FI_EADDRNOTAVAIL, "no interface has the endpoint's address");
-	if (port->addr.family == 6 && weft_addr_is_loopback(&port->addr))
-		return refuse(wanted, -FI_EADDRNOTAVAIL, "loopback carries no IPv6 multicast");
-	if (wanted->receives && is_received(port, &wanted->addr))
-		return refuse(wanted, -FI_EADDRINUSE, "the endpoint receives from it already");
+	if (!weft_addr_is_multicast(&attr->addr))
+		return join_failed(attr, -FI_EINVAL, "it is no multicast address");
+	if (attr->addr.family != transport->addr.family)
+		return join_failed(attr, -FI_EINVAL,
+				   "the endpoint's address is of the other family");
+	if (!transport->net)
+		return join_failed(attr, -FI_EOPNOTSUPP, "no device that is in use has multicast");
+	if (transport->creds.count > 1)
+		return join_failed(attr, -FI_EOPNOTSUPP, "the endpoint has several keys");
+	if (weft_creds_checks_user(&transport->creds, NULL) && !transport->creds.user)
+		return join_failed(attr, -FI_EACCES, "a user namespace leaves us with no user id");
+	if (!transport->ifindex)
+		return join_failed(attr, -FI_EADDRNOTAVAIL,
+				   "no interface has the endpoint's address");
+	if (transport->addr.family == 6 && weft_addr_is_loopback(&transport->addr))
+		return join_failed(attr, -FI_EADDRNOTAVAIL, "loopback carries no IPv6 multicast");
+	if (attr->receives && is_received(transport, &attr->addr))
+		return join_failed(attr, -FI_EADDRINUSE, "the endpoint receives from it already");
 	return 0;
 }
 
-static int open_groups(struct weft_port *port)
+static int open_set(struct weft_transport *transport)
 {
-	struct weft_groups *groups;
-	const int ret = ops_of(port)->open(port, &groups);
+	struct weft_mcast_set *set;
+	const int ret = ops_of(transport)->open(transport, &set);
 
 	if (ret)
 		return ret;
-	groups->port = port;
-	weft_list_init(&groups->all);
-	port->groups = groups;
+	set->transport = transport;
+	weft_list_init(&set->groups);
+	transport->mcast = set;
 	return 0;
 }
 
-static void close_if_empty(struct weft_port *port)
+static void close_if_empty(struct weft_transport *transport)
 {
-	if (!port->groups || !weft_list_empty(&port->groups->all))
+	if (!transport->mcast || !weft_list_empty(&transport->mcast->groups))
 		return;
-	ops_of(port)->close(port->groups);
-	port->groups = NULL;
+	ops_of(transport)->close(transport->mcast);
+	transport->mcast = NULL;
 }
 
-int weft_group_join(struct weft_port *port, const struct weft_group *wanted,
-		    struct weft_group **group)
+int weft_mcast_join(struct weft_transport *transport, const struct weft_mcast_group *attr,
+		    struct weft_mcast_group **group)
 {
-	int ret = check(port, wanted);
+	int ret = check_join(transport, attr);
 
 	if (ret)
 		return ret;
-	ret = port->groups ? 0 : open_groups(port);
+	ret = transport->mcast ? 0 : open_set(transport);
 	if (!ret)
-		ret = ops_of(port)->join(port->groups, wanted, group);
+		ret = ops_of(transport)->join(transport->mcast, attr, group);
 	if (ret) {
-		close_if_empty(port);
-		return refuse(wanted, ret, strerror(-ret));
+		close_if_empty(transport);
+		return join_failed(attr, ret, strerror(-ret));
 	}
-	weft_list_append(&port->groups->all, &(*group)->link);
-	port->groups->receiving += wanted->receives;
-	if (!weft_groupgram_guard(port, *group)) {
-		weft_group_leave(port, *group);
-		return refuse(wanted, -FI_ENOMEM, "there is no memory for its keys");
+	weft_list_append(&transport->mcast->groups, &(*group)->entry);
+	transport->mcast->rx_count += attr->receives;
+	if (!weft_mcast_init_aead(transport, *group)) {
+		weft_mcast_leave(transport, *group);
+		return join_failed(attr, -FI_ENOMEM, "there is no memory for its keys");
 	}
-	weft_port_unsettle(port);
+	weft_transport_request_progress(transport);
 	return 0;
 }
 
-void weft_group_leave(struct weft_port *port, struct weft_group *group)
+void weft_mcast_leave(struct weft_transport *transport, struct weft_mcast_group *group)
 {
-	weft_list_remove(&group->link);
-	port->groups->receiving -= group->receives;
-	weft_group_seal_destroy(group->seal);
-	ops_of(port)->leave(port->groups, group);
-	close_if_empty(port);
+	weft_list_remove(&group->entry);
+	transport->mcast->rx_count -= group->receives;
+	weft_mcast_aead_destroy(group->aead);
+	ops_of(transport)->leave(transport->mcast, group);
+	close_if_empty(transport);
 }
 
-void weft_groups_relink(struct weft_port *port)
+void weft_mcast_rejoin_all(struct weft_transport *transport)
 {
-	if (!port->groups)
+	if (!transport->mcast)
 		return;
-	weft_list_each(node, &port->groups->all) {
-		struct weft_group *group = weft_container(node, struct weft_group, link);
-		const int ret = ops_of(port)->relink(port->groups, group);
+	weft_list_each(node, &transport->mcast->groups) {
+		struct weft_mcast_group *group = weft_container(node, struct weft_mcast_group,
+								entry);
+		const int ret = ops_of(transport)->rejoin(transport->mcast, group);
 
 		if (ret)
-			refuse(group, ret, strerror(-ret));
+			join_failed(group, ret, strerror(-ret));
 	}
 }
 
-int weft_group_put(struct weft_port *port, const struct weft_group *group, struct iovec head,
-		   const struct iovec *body, size_t count)
+int weft_mcast_send(struct weft_transport *transport, const struct weft_mcast_group *group,
+		    struct iovec head, const struct iovec *body, size_t count)
 {
-	struct weft_groups *groups = port->groups;
-	uint8_t *packet = groups->gram + sizeof(struct weft_groupgram);
+	struct weft_mcast_set *set = transport->mcast;
+	uint8_t *packet = set->dgram + sizeof(struct weft_mcast_hdr);
 	char text[WEFT_ADDR_MAX];
 	size_t len = head.iov_len;
 	int ret;
 
 	for (size_t i = 0; i < count; i++)
 		len += body[i].iov_len;
-	assert(len <= WEFT_GROUP_PACKET_MAX);
+	assert(len <= WEFT_MCAST_PACKET_MAX);
 	memcpy(packet, head.iov_base, head.iov_len);
 	weft_iov_gather(packet + head.iov_len, body, count);
-	len = weft_groupgram_wrap(port, group, groups->gram, len);
-	ret = len ? ops_of(port)->send(groups, group, len) : -FI_ENOMEM;
+	len = weft_mcast_encode(transport, group, set->dgram, len);
+	ret = len ? ops_of(transport)->send(set, group, len) : -FI_ENOMEM;
 	if (ret == -FI_EAGAIN)
 		return ret;
-	if (ret && ret != groups->trouble)
+	if (ret && ret != set->last_error)
 		weft_warn(EP_DATA, "dropping datagrams to %s: %s\n",
 			  weft_addr_text(&group->addr, text), strerror(-ret));
-	groups->trouble = ret;
+	set->last_error = ret;
 	return ret;
 }
 
-bool weft_groups_look(struct weft_port *port)
+bool weft_mcast_poll(struct weft_transport *transport)
 {
-	struct weft_groups *groups = port->groups;
+	struct weft_mcast_set *set = transport->mcast;
 	uint64_t now;
 
-	if (!groups->receiving)
+	if (!set->rx_count)
 		return false;
 	now = weft_now();
-	weft_port_look_within(
-		port, port->watched_count && now - groups->looked < QUICK_STRIDE ? STRIDE : 1);
-	groups->looked = now;
-	ops_of(port)->look(groups);
+	weft_transport_progress_within(
+		transport,
+		transport->active_count && now - set->last_poll < BUSY_POLL_GAP ? STRIDE : 1);
+	set->last_poll = now;
+	ops_of(transport)->poll(set);
 	return true;
 }
 
-int weft_groups_take(struct weft_port *port, struct weft_group_packet *packet)
+int weft_mcast_receive(struct weft_transport *transport, struct weft_mcast_packet *packet)
 {
-	struct weft_group_arrival arrival;
-	const int ret = ops_of(port)->receive(port->groups, &arrival);
+	struct weft_mcast_rx rx;
+	const int ret = ops_of(transport)->receive(transport->mcast, &rx);
 
 	if (ret == -EAGAIN)
 		return ret;
 	/* More may be waiting. And this one no longer wakes a sleeper, who may want it. */
-	weft_port_unsettle(port);
-	weft_port_nudge(port);
+	weft_transport_request_progress(transport);
+	weft_transport_wake(transport);
 	if (ret) {
-		port->group_stat.strays++;
+		transport->mcast_stat.unmatched++;
 		return ret;
 	}
-	return weft_groupgram_unwrap(port, &arrival, packet) ? 0 : -EPROTO;
+	return weft_mcast_decode(transport, &rx, packet) ? 0 : -EPROTO;
 }

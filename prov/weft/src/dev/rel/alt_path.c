@@ -1,65 +1,65 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "dev/rel/internal.h"
 
-void weft_link_add_shortcut(struct weft_link *link, struct weft_shortcut *shortcut)
+void weft_rel_add_alt_path(struct weft_rel_conn *rel, struct weft_alt_path *alt_path)
 {
-	link->shortcut = shortcut;
-	link->stranded = shortcut->sole;
-	shortcut->asked = link->echo;
-	weft_link_schedule(link);
+	rel->alt_path = alt_path;
+	rel->awaiting_alt_path = alt_path->no_fallback;
+	alt_path->ack_req_seq = rel->echoed_seq;
+	weft_rel_schedule(rel);
 }
 
-void weft_link_take_shortcut(struct weft_link *link)
+void weft_rel_use_alt_path(struct weft_rel_conn *rel)
 {
-	struct weft_shortcut *shortcut = link->shortcut;
+	struct weft_alt_path *alt_path = rel->alt_path;
 
-	if (link->bypassing)
+	if (rel->on_alt_path)
 		return;
-	link->bypassing = true;
-	link->stranded = false;
-	shortcut->trying = false;
-	shortcut->first = link->number;
-	if (shortcut->gram_max) {
-		weft_link_reset_path(link, (uint32_t)weft_min(shortcut->gram_max, link->gram_max));
-		link->advanced = link->hub->now;
+	rel->on_alt_path = true;
+	rel->awaiting_alt_path = false;
+	alt_path->probing = false;
+	alt_path->first_seq = rel->next_seq;
+	if (alt_path->dgram_max) {
+		weft_rel_reset_pmtu(rel, (uint32_t)weft_min(alt_path->dgram_max, rel->dgram_max));
+		rel->last_progress = rel->rel_ep->now;
 	}
-	weft_link_resume(link);
+	weft_rel_resume(rel);
 }
 
 /* What was on its way may have gone with the shortcut, and the peer's answer will tell. */
-void weft_link_leave_shortcut(struct weft_link *link)
+void weft_rel_leave_alt_path(struct weft_rel_conn *rel)
 {
-	link->shortcut->trying = false;
-	if (!link->bypassing)
+	rel->alt_path->probing = false;
+	if (!rel->on_alt_path)
 		return;
-	link->bypassing = false;
-	link->stranded = link->shortcut->sole;
-	link->shortcut->asked = link->echo;
-	if (link->shortcut->gram_max)
-		weft_link_reset_path(link, 0);
-	link->must_ask = true;
-	link->backoff = 0;
-	link->loss_due = link->hub->now;
-	weft_link_resume(link);
+	rel->on_alt_path = false;
+	rel->awaiting_alt_path = rel->alt_path->no_fallback;
+	rel->alt_path->ack_req_seq = rel->echoed_seq;
+	if (rel->alt_path->dgram_max)
+		weft_rel_reset_pmtu(rel, 0);
+	rel->ack_req_pending = true;
+	rel->backoff = 0;
+	rel->loss_due = rel->rel_ep->now;
+	weft_rel_resume(rel);
 }
 
-bool weft_link_ask_again(struct weft_link *link)
+bool weft_rel_request_ack(struct weft_rel_conn *rel)
 {
-	link->must_ask = true;
-	if (weft_before(link->echo, link->shortcut->asked))
+	rel->ack_req_pending = true;
+	if (weft_seq_before(rel->echoed_seq, rel->alt_path->ack_req_seq))
 		return false;
-	link->shortcut->asked = link->number;
+	rel->alt_path->ack_req_seq = rel->next_seq;
 	return true;
 }
 
-void weft_link_tend_at(struct weft_link *link, uint64_t due)
+void weft_rel_set_alt_path_timer(struct weft_rel_conn *rel, uint64_t due)
 {
-	link->shortcut->due = due;
-	weft_link_schedule(link);
+	rel->alt_path->due = due;
+	weft_rel_schedule(rel);
 }
 
-void weft_link_resume(struct weft_link *link)
+void weft_rel_resume(struct weft_rel_conn *rel)
 {
-	link->retry_due = WEFT_NEVER;
-	weft_link_soil(link);
+	rel->retry_due = WEFT_NEVER;
+	weft_rel_mark_dirty(rel);
 }

@@ -14,61 +14,61 @@
 #include "base/compiler.h"
 
 /* The longest body of a TERMS. */
-#define WEFT_TERMS_MAX 64U
+#define WEFT_ALT_PARAMS_MAX 64U
 
-struct weft_link;
+struct weft_rel_conn;
 
-struct weft_shortcut_ops {
+struct weft_alt_path_ops {
 	const char *name;
 	/*
-	 * As that of struct weft_carrier, and it makes no call on the link. Without a path of its
+	 * As that of struct weft_dgram_ops, and it makes no call on the link. Without a path of its
 	 * own, it may return -ENOTCONN to leave the datagrams to the carrier.
 	 */
-	int (*send)(struct weft_link *link, const uint8_t *bytes, size_t len, size_t stride);
+	int (*send)(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len, size_t stride);
 	/* The link is closing, and has sent its last. */
-	void (*close)(struct weft_link *link);
+	void (*close)(struct weft_rel_conn *rel);
 
 	/* The rest are optional. */
 	/* Its time has come. Returns 0, or the error that ends the link. */
-	int (*tend)(struct weft_link *link);
+	int (*timer)(struct weft_rel_conn *rel);
 	/* The peer has sent TERMS. */
-	void (*told)(struct weft_link *link, const uint8_t *terms, size_t len);
+	void (*params_received)(struct weft_rel_conn *rel, const uint8_t *params, size_t len);
 	/* These two are for a path of its own: a trial has got through, or data does not. */
-	void (*proved)(struct weft_link *link);
-	void (*lost)(struct weft_link *link);
+	void (*probe_acked)(struct weft_rel_conn *rel);
+	void (*lost)(struct weft_rel_conn *rel);
 };
 
 /* It starts, or lies in, a larger structure of its device's. */
-struct weft_shortcut {
-	const struct weft_shortcut_ops *ops;
+struct weft_alt_path {
+	const struct weft_alt_path_ops *ops;
 	uint64_t due; /* of tend() */
-	uint32_t gram_max; /* of a path of its own; 0 if it follows the carrier's */
+	uint32_t dgram_max; /* of a path of its own; 0 if it follows the carrier's */
 	uint32_t credit; /* bytes that it can keep waiting, if more than the carrier */
 	bool lossless; /* until it fails, and says so */
-	bool sole; /* data waits for it, and never takes the carrier */
+	bool no_fallback; /* data waits for it, and never takes the carrier */
 
 	/* The link's. */
-	bool trying;
+	bool probing;
 	uint32_t token; /* of the trial */
-	uint32_t asked; /* the number that the last question has, at least */
-	uint32_t first; /* the number of the first datagram that took it */
+	uint32_t ack_req_seq; /* the number that the last question has, at least */
+	uint32_t first_seq; /* the number of the first datagram that took it */
 };
 
 /* The link is up, and has none. It is not taken yet. */
-void weft_link_add_shortcut(struct weft_link *link, struct weft_shortcut *shortcut);
+void weft_rel_add_alt_path(struct weft_rel_conn *rel, struct weft_alt_path *alt_path);
 /* These two do nothing if it is so already. */
-void weft_link_take_shortcut(struct weft_link *link);
-void weft_link_leave_shortcut(struct weft_link *link);
+void weft_rel_use_alt_path(struct weft_rel_conn *rel);
+void weft_rel_leave_alt_path(struct weft_rel_conn *rel);
 /* Has tend() called at @due. */
-void weft_link_tend_at(struct weft_link *link, uint64_t due);
+void weft_rel_set_alt_path_timer(struct weft_rel_conn *rel, uint64_t due);
 /* It has room again, after a send that gave -EAGAIN. */
-void weft_link_resume(struct weft_link *link);
+void weft_rel_resume(struct weft_rel_conn *rel);
 
 /* Sends TERMS once, by the carrier. */
-void weft_link_tell(struct weft_link *link, const void *terms, size_t len);
+void weft_rel_send_alt_params(struct weft_rel_conn *rel, const void *params, size_t len);
 /* Sends one of its longest datagrams by the shortcut. The peer's answer leads to proved(). */
-void weft_link_try_shortcut(struct weft_link *link);
+void weft_rel_probe_alt_path(struct weft_rel_conn *rel);
 /* For tend(): has the peer asked for an ack. Returns whether it has answered since last time. */
-bool weft_link_ask_again(struct weft_link *link);
+bool weft_rel_request_ack(struct weft_rel_conn *rel);
 
 #endif

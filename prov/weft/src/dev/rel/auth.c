@@ -4,97 +4,102 @@
 
 #include "dev/rel/internal.h"
 
-static_assert(sizeof(struct weft_call) + WEFT_FLIGHT_MAX <= WEFT_GRAM_MIN, "any path carries it");
+static_assert(sizeof(struct weft_handshake_msg) + WEFT_TLS_FLIGHT_MAX <= WEFT_REL_DGRAM_MIN,
+	      "any path carries it");
 
-struct weft_proving *weft_proving_open(const struct weft_root *root, const struct weft_call *hello,
-				       bool caller)
+struct weft_rel_auth *weft_rel_auth_open(const struct weft_psk *psk,
+					 const struct weft_handshake_msg *hello, bool active_side)
 {
-	struct weft_proving *proving = calloc(1, sizeof(*proving));
-	struct weft_call terms = weft_call_terms(*hello);
+	struct weft_rel_auth *auth = calloc(1, sizeof(*auth));
+	struct weft_handshake_msg fields = weft_handshake_transcript(*hello);
 
-	if (proving)
-		proving->tls = weft_root_prove(root, (struct iovec){ &terms, sizeof(terms) },
-					       caller);
-	if (proving && !proving->tls)
-		weft_proving_close(&proving);
-	return proving;
+	if (auth)
+		auth->tls = weft_psk_start_tls(psk, (struct iovec){ &fields, sizeof(fields) },
+					       active_side);
+	if (auth && !auth->tls)
+		weft_rel_auth_close(&auth);
+	return auth;
 }
 
-void weft_proving_close(struct weft_proving **proving)
+void weft_rel_auth_close(struct weft_rel_auth **auth)
 {
-	if (*proving)
-		weft_tls_close((*proving)->tls);
-	free(*proving);
-	*proving = NULL;
+	if (*auth)
+		weft_tls_close((*auth)->tls);
+	free(*auth);
+	*auth = NULL;
 }
 
-int weft_proving_step(struct weft_proving *proving, struct iovec flight,
-		      const struct weft_call *welcome)
+int weft_rel_auth_step(struct weft_rel_auth *auth, struct iovec flight,
+		       const struct weft_handshake_msg *welcome)
 {
-	struct weft_call terms = weft_call_terms(welcome ? *welcome : (struct weft_call){ 0 });
+	struct weft_handshake_msg fields =
+		weft_handshake_transcript(welcome ? *welcome : (struct weft_handshake_msg){ 0 });
 
-	return weft_tls_step(proving->tls, flight, (struct iovec){ &terms, sizeof(terms) },
-			     &proving->flight);
+	return weft_tls_step(auth->tls, flight, (struct iovec){ &fields, sizeof(fields) },
+			     &auth->flight);
 }
 
-bool weft_link_make_seal(struct weft_link *link, bool caller)
+bool weft_rel_init_aead(struct weft_rel_conn *rel, bool active_side)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (!hub->sealed)
-		hub->sealed = malloc(WEFT_BURST_BYTES);
-	if (hub->sealed)
-		link->seal = weft_seal_create(link->proving->tls, link->root, caller, link->number);
-	weft_tls_close(link->proving->tls);
-	link->proving->tls = NULL;
-	return link->seal;
+	if (!rel_ep->encrypt_buf)
+		rel_ep->encrypt_buf = malloc(WEFT_BURST_BYTES);
+	if (rel_ep->encrypt_buf)
+		rel->aead = weft_aead_create(rel->auth->tls, rel->psk, active_side, rel->next_seq);
+	weft_tls_close(rel->auth->tls);
+	rel->auth->tls = NULL;
+	return rel->aead;
 }
 
-bool weft_link_unseal(struct weft_link *link, uint8_t *bytes)
+bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 {
-	struct weft_header header = weft_header_get(bytes);
-	struct weft_port_stat *stat = &link->hub->stat;
-	enum weft_opening opening = WEFT_FORGED;
+	struct weft_dgram_hdr header = weft_dgram_hdr_get(bytes);
+	struct weft_transport_stat *stat = &rel->rel_ep->stat;
+	enum weft_aead_result opening = WEFT_AEAD_FORGED;
 
-	if (weft_unlikely(!link->seal)) {
-		stat->strays++;
+	if (weft_unlikely(!rel->aead)) {
+		stat->unmatched++;
 		return false;
 	}
-	if (weft_likely(header.prefix.len >= WEFT_HEADER + WEFT_SEAL_TAG)) {
-		header.prefix.len -= WEFT_SEAL_TAG;
-		opening = weft_seal_open(link->seal,
-					 &(struct weft_sealing){ header.prefix.number, bytes,
-								 WEFT_HEADER, bytes + WEFT_HEADER,
-								 bytes + WEFT_HEADER,
-								 header.prefix.len - WEFT_HEADER },
-					 header.prefix.type & WEFT_GRAM_PHASE);
+	if (weft_likely(header.prefix.len >= WEFT_DGRAM_HDR_LEN + WEFT_AEAD_TAG_LEN)) {
+		header.prefix.len -= WEFT_AEAD_TAG_LEN;
+		opening = weft_aead_decrypt(
+			rel->aead,
+			&(struct weft_aead_op){ header.prefix.seq, bytes, WEFT_DGRAM_HDR_LEN,
+						bytes + WEFT_DGRAM_HDR_LEN,
+						bytes + WEFT_DGRAM_HDR_LEN,
+						header.prefix.len - WEFT_DGRAM_HDR_LEN },
+			header.prefix.type & WEFT_DGRAM_KEY_PHASE);
 	}
-	if (weft_unlikely(opening != WEFT_OPENED)) {
+	if (weft_unlikely(opening != WEFT_AEAD_OK)) {
 		/* The peer has not moved: a copy from elsewhere has overtaken its datagram. */
-		if (opening == WEFT_REPLAYED &&
-		    weft_sockaddr_same(&link->hub->delivery.from, &link->source))
-			link->challenged = 0;
-		++*(opening == WEFT_FORGED ? &stat->forged : &stat->replayed);
+		if (opening == WEFT_AEAD_REPLAYED &&
+		    weft_sockaddr_same(&rel->rel_ep->batch.from, &rel->source))
+			rel->challenge_time = 0;
+		++*(opening == WEFT_AEAD_FORGED ? &stat->forged : &stat->replayed);
 		return false;
 	}
-	if (weft_unlikely(link->proving))
-		weft_proving_close(&link->proving);
-	weft_header_put(bytes, header);
+	if (weft_unlikely(rel->auth))
+		weft_rel_auth_close(&rel->auth);
+	weft_dgram_hdr_put(bytes, header);
 	return true;
 }
 
-bool weft_link_seal(struct weft_link *link, struct weft_header header, const uint8_t *body,
-		    uint8_t *out)
+bool weft_rel_encrypt(struct weft_rel_conn *rel, struct weft_dgram_hdr header, const uint8_t *body,
+		      uint8_t *out)
 {
-	const struct weft_sealing job = { header.prefix.number, out,
-					  WEFT_HEADER,		body,
-					  out + WEFT_HEADER,	header.prefix.len - WEFT_HEADER };
+	const struct weft_aead_op job = {
+		header.prefix.seq,	  out,
+		WEFT_DGRAM_HDR_LEN,	  body,
+		out + WEFT_DGRAM_HDR_LEN, header.prefix.len - WEFT_DGRAM_HDR_LEN
+	};
 
-	if (weft_unlikely(!link->seal))
+	if (weft_unlikely(!rel->aead))
 		return false;
-	header.prefix.len += WEFT_SEAL_TAG;
-	if (weft_seal_phase(link->seal, job.number, link->echo))
-		header.prefix.type |= WEFT_GRAM_PHASE;
-	weft_header_put(out, header);
-	return weft_seal_put(link->seal, &job);
+	header.prefix.len += WEFT_AEAD_TAG_LEN;
+	if (weft_aead_tx_phase(rel->aead, job.number, rel->echoed_seq))
+		header.prefix.type |= WEFT_DGRAM_KEY_PHASE;
+	weft_dgram_hdr_put(out, header);
+	return weft_aead_encrypt(rel->aead, &job);
 }

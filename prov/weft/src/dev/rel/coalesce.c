@@ -4,117 +4,120 @@
 
 /* A record that comes later than this after the last is alone. */
 #define BACK_TO_BACK (25 * WEFT_US)
-#define LONE_MAX 8
+#define IMMEDIATE_MAX 8
 /* After so many backlogs in a row, another is expected. A wrong guess that was dear takes more. */
 #define BACKLOGS 2
-#define BACKLOGS_DISTRUSTED 100
+#define BACKLOGS_PENALTY 100
 
 /* A caller that sends a few records and then goes away is better served by not waiting for more. */
-static void learn_from_hold(struct weft_link *link, bool unattended)
+static void adapt_coalescing(struct weft_rel_conn *rel, bool unattended)
 {
-	if (link->held >= LONE_MAX) {
-		link->lone_max = 1;
-		if (link->backlogs < BACKLOGS)
-			link->backlogs++;
+	if (rel->coalesced >= IMMEDIATE_MAX) {
+		rel->immediate_max = 1;
+		if (rel->backlogs < BACKLOGS)
+			rel->backlogs++;
 		return;
 	}
 	if (unattended)
-		link->lone_max = (uint16_t)weft_min(link->lone_max + link->held, LONE_MAX);
-	if (unattended && link->backlogs == BACKLOGS)
-		link->backlogs = -BACKLOGS_DISTRUSTED;
-	else if (link->backlogs > 0)
-		link->backlogs = 0;
+		rel->immediate_max = (uint16_t)weft_min(rel->immediate_max + rel->coalesced,
+							IMMEDIATE_MAX);
+	if (unattended && rel->backlogs == BACKLOGS)
+		rel->backlogs = -BACKLOGS_PENALTY;
+	else if (rel->backlogs > 0)
+		rel->backlogs = 0;
 }
 
-void weft_hub_end_hold(struct weft_hub *hub, bool unattended)
+void weft_rel_ep_end_coalescing(struct weft_rel_ep *rel_ep, bool unattended)
 {
-	weft_list_each(node, &hub->dirty) {
-		struct weft_link *link = weft_container(node, struct weft_link, dirty);
+	weft_list_each(node, &rel_ep->dirty) {
+		struct weft_rel_conn *rel = weft_container(node, struct weft_rel_conn, dirty_entry);
 
-		if (link->held)
-			learn_from_hold(link, unattended);
+		if (rel->coalesced)
+			adapt_coalescing(rel, unattended);
 	}
-	weft_hub_flush(hub);
+	weft_rel_ep_flush(rel_ep);
 }
 
-static void send_all(struct weft_link *link)
+static void send_all(struct weft_rel_conn *rel)
 {
-	weft_list_detach(&link->dirty);
-	link->held = 0;
-	link->stuck = false;
-	if (weft_unlikely(link->verdict || link->state != WEFT_LINK_UP))
+	weft_list_detach(&rel->dirty_entry);
+	rel->coalesced = 0;
+	rel->window_blocked = false;
+	if (weft_unlikely(rel->close_error || rel->state != WEFT_REL_UP))
 		return;
-	weft_link_emit(link, true);
-	weft_link_schedule(link);
+	weft_rel_transmit(rel, true);
+	weft_rel_schedule(rel);
 }
 
-void weft_hub_flush(struct weft_hub *hub)
+void weft_rel_ep_flush(struct weft_rel_ep *rel_ep)
 {
-	hub->batching = false;
-	hub->deferring = false;
-	hub->hold_due = WEFT_NEVER;
-	while (!weft_list_empty(&hub->dirty)) {
-		struct weft_link *link = weft_list_first(&hub->dirty, struct weft_link, dirty);
+	rel_ep->batching = false;
+	rel_ep->deferring = false;
+	rel_ep->coalesce_due = WEFT_NEVER;
+	while (!weft_list_empty(&rel_ep->dirty)) {
+		struct weft_rel_conn *rel = weft_list_first(&rel_ep->dirty, struct weft_rel_conn,
+							    dirty_entry);
 
-		if (link->out.sending)
-			hub->now = hub->attr.carrier->now(hub);
-		send_all(link);
+		if (rel->sndbuf.sending)
+			rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
+		send_all(rel);
 	}
 }
 
-static void hold(struct weft_link *link)
+static void start_coalescing(struct weft_rel_conn *rel)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	weft_link_soil(link);
-	if (!hub->batching && hub->hold_due == WEFT_NEVER)
-		hub->hold_due = hub->attr.carrier->now(hub) + hub->attr.hold;
+	weft_rel_mark_dirty(rel);
+	if (!rel_ep->batching && rel_ep->coalesce_due == WEFT_NEVER)
+		rel_ep->coalesce_due = rel_ep->attr.dgram_ops->now(rel_ep) +
+				       rel_ep->attr.coalesce_delay;
 }
 
-void weft_link_push_part(struct weft_link *link)
+void weft_rel_push_partial(struct weft_rel_conn *rel)
 {
-	hold(link);
-	if (!weft_outbox_has_burst(&link->out) || link->stuck || link->verdict)
+	start_coalescing(rel);
+	if (!weft_sndbuf_has_burst(&rel->sndbuf) || rel->window_blocked || rel->close_error)
 		return;
-	link->hub->now = link->hub->attr.carrier->now(link->hub);
-	weft_link_emit(link, false);
-	link->stuck = weft_outbox_has_burst(&link->out);
+	rel->rel_ep->now = rel->rel_ep->attr.dgram_ops->now(rel->rel_ep);
+	weft_rel_transmit(rel, false);
+	rel->window_blocked = weft_sndbuf_has_burst(&rel->sndbuf);
 }
 
-void weft_link_defer(struct weft_link *link)
+void weft_rel_defer(struct weft_rel_conn *rel)
 {
-	weft_link_soil(link);
-	link->hub->deferring = true;
+	weft_rel_mark_dirty(rel);
+	rel->rel_ep->deferring = true;
 }
 
 /* The first record of a backlog would have a datagram to itself, and delay the rest by as much. */
-static bool goes_alone(struct weft_link *link)
+static bool should_send_now(struct weft_rel_conn *rel)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 	bool follows;
 
-	hub->now = hub->attr.carrier->now(hub);
-	follows = hub->attr.hold && hub->now - link->sent_at <= BACK_TO_BACK;
-	if (!follows || link->polls != hub->polls)
-		link->lone = 0;
-	link->polls = hub->polls;
-	if (follows && link->backlogs == BACKLOGS)
+	rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
+	follows = rel_ep->attr.coalesce_delay && rel_ep->now - rel->last_tx <= BACK_TO_BACK;
+	if (!follows || rel->last_push_poll != rel_ep->polls)
+		rel->immediate_count = 0;
+	rel->last_push_poll = rel_ep->polls;
+	if (follows && rel->backlogs == BACKLOGS)
 		return false;
-	return link->lone++ < link->lone_max;
+	return rel->immediate_count++ < rel->immediate_max;
 }
 
-void weft_link_push(struct weft_link *link)
+void weft_rel_push(struct weft_rel_conn *rel)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (link->held || hub->batching || !goes_alone(link)) {
-		link->held += !hub->batching;
-		weft_link_push_part(link);
+	if (rel->coalesced || rel_ep->batching || !should_send_now(rel)) {
+		rel->coalesced += !rel_ep->batching;
+		weft_rel_push_partial(rel);
 		return;
 	}
-	send_all(link);
-	if (weft_unlikely(hub->deferring))
-		weft_hub_flush(hub);
-	if (weft_list_empty(&hub->dirty))
-		hub->hold_due = WEFT_NEVER;
+	send_all(rel);
+	if (weft_unlikely(rel_ep->deferring))
+		weft_rel_ep_flush(rel_ep);
+	if (weft_list_empty(&rel_ep->dirty))
+		rel_ep->coalesce_due = WEFT_NEVER;
 }

@@ -7,20 +7,20 @@
 #define C 0.4
 #define BETA 0.7
 #define ALPHA (3 * (1 - BETA) / (1 + BETA))
-#define STILL (10 * WEFT_MS)
-#define FIRST_UNITS 10
-#define MIN_UNITS 2
+#define APP_LIMITED_SLACK (10 * WEFT_MS)
+#define INITIAL_SEGMENTS 10
+#define MIN_SEGMENTS 2
 
-static void set_window(struct weft_cubic *cubic, double window)
+static void set_cwnd(struct weft_cubic *cubic, double window)
 {
-	cubic->exact = window < WEFT_CREDIT_MAX ? window : WEFT_CREDIT_MAX;
-	cubic->window = (uint32_t)cubic->exact;
+	cubic->cwnd_exact = window < WEFT_CREDIT_MAX ? window : WEFT_CREDIT_MAX;
+	cubic->cwnd = (uint32_t)cubic->cwnd_exact;
 }
 
-void weft_cubic_init(struct weft_cubic *cubic, uint32_t unit)
+void weft_cubic_init(struct weft_cubic *cubic, uint32_t mss)
 {
-	*cubic = (struct weft_cubic){ .threshold = UINT32_MAX };
-	set_window(cubic, FIRST_UNITS * unit);
+	*cubic = (struct weft_cubic){ .ssthresh = UINT32_MAX };
+	set_cwnd(cubic, INITIAL_SEGMENTS * mss);
 }
 
 /* By Newton's method, which spares the library a dependency on libm. */
@@ -35,61 +35,61 @@ static double cube_root(double x)
 	return root;
 }
 
-static void start_curve(struct weft_cubic *cubic, uint32_t unit, uint64_t now)
+static void start_epoch(struct weft_cubic *cubic, uint32_t mss, uint64_t now)
 {
 	cubic->epoch = now;
-	cubic->reno = cubic->exact;
-	cubic->climb = 0;
-	if (cubic->summit > cubic->exact)
-		cubic->climb = cube_root((cubic->summit - cubic->exact) / unit / C);
+	cubic->w_est = cubic->cwnd_exact;
+	cubic->k = 0;
+	if (cubic->w_max > cubic->cwnd_exact)
+		cubic->k = cube_root((cubic->w_max - cubic->cwnd_exact) / mss / C);
 	else
-		cubic->summit = cubic->exact;
+		cubic->w_max = cubic->cwnd_exact;
 }
 
-void weft_cubic_acked(struct weft_cubic *cubic, uint32_t bytes, uint32_t unit, uint64_t rtt,
-		      uint64_t now)
+void weft_cubic_on_ack(struct weft_cubic *cubic, uint32_t bytes, uint32_t mss, uint64_t rtt,
+		       uint64_t now)
 {
-	const double share = bytes / cubic->exact;
+	const double share = bytes / cubic->cwnd_exact;
 	double t, target;
 
-	if (cubic->window < cubic->threshold) {
-		set_window(cubic,
-			   (double)weft_min((size_t)cubic->window + bytes, cubic->threshold));
+	if (cubic->cwnd < cubic->ssthresh) {
+		set_cwnd(cubic, (double)weft_min((size_t)cubic->cwnd + bytes, cubic->ssthresh));
 		return;
 	}
 	if (!cubic->epoch)
-		start_curve(cubic, unit, now);
+		start_epoch(cubic, mss, now);
 	/* The curve stands still while the window is not the limit. */
-	else if (now - cubic->grown > 2 * rtt + STILL)
-		cubic->epoch += now - cubic->grown;
-	cubic->grown = now;
-	t = (double)(now - cubic->epoch + rtt) / (double)WEFT_SECOND - cubic->climb;
-	target = cubic->summit + C * t * t * t * unit;
-	cubic->reno += (cubic->reno < cubic->prior ? ALPHA : 1) * unit * share;
-	if (target < cubic->reno)
-		target = cubic->reno;
+	else if (now - cubic->last_update > 2 * rtt + APP_LIMITED_SLACK)
+		cubic->epoch += now - cubic->last_update;
+	cubic->last_update = now;
+	t = (double)(now - cubic->epoch + rtt) / (double)WEFT_SECOND - cubic->k;
+	target = cubic->w_max + C * t * t * t * mss;
+	cubic->w_est += (cubic->w_est < cubic->cwnd_prior ? ALPHA : 1) * mss * share;
+	if (target < cubic->w_est)
+		target = cubic->w_est;
 	else
-		target = cubic->exact + (target - cubic->exact) * (share < 1 ? share : 1);
-	if (target > cubic->exact + bytes / 2.0)
-		target = cubic->exact + bytes / 2.0;
-	if (target > cubic->exact)
-		set_window(cubic, target);
+		target = cubic->cwnd_exact + (target - cubic->cwnd_exact) * (share < 1 ? share : 1);
+	if (target > cubic->cwnd_exact + bytes / 2.0)
+		target = cubic->cwnd_exact + bytes / 2.0;
+	if (target > cubic->cwnd_exact)
+		set_cwnd(cubic, target);
 }
 
-void weft_cubic_lost(struct weft_cubic *cubic, uint32_t unit, bool severe)
+void weft_cubic_on_loss(struct weft_cubic *cubic, uint32_t mss, bool severe)
 {
-	cubic->prior = cubic->window;
+	cubic->cwnd_prior = cubic->cwnd;
 	/* A summit below the last means that a newcomer needs room, so we aim lower still. */
-	cubic->summit = cubic->exact < cubic->summit ? cubic->exact * (1 + BETA) / 2 : cubic->exact;
-	cubic->threshold = (uint32_t)weft_max((size_t)(cubic->exact * BETA),
-					      (size_t)MIN_UNITS * unit);
+	cubic->w_max = cubic->cwnd_exact < cubic->w_max ? cubic->cwnd_exact * (1 + BETA) / 2 :
+							  cubic->cwnd_exact;
+	cubic->ssthresh = (uint32_t)weft_max((size_t)(cubic->cwnd_exact * BETA),
+					     (size_t)MIN_SEGMENTS * mss);
 	cubic->epoch = 0;
-	set_window(cubic, severe ? MIN_UNITS * unit : cubic->threshold);
+	set_cwnd(cubic, severe ? MIN_SEGMENTS * mss : cubic->ssthresh);
 }
 
-void weft_cubic_idled(struct weft_cubic *cubic, uint32_t unit)
+void weft_cubic_on_idle(struct weft_cubic *cubic, uint32_t mss)
 {
-	cubic->threshold = (uint32_t)weft_max(cubic->threshold, cubic->window - cubic->window / 4);
+	cubic->ssthresh = (uint32_t)weft_max(cubic->ssthresh, cubic->cwnd - cubic->cwnd / 4);
 	cubic->epoch = 0;
-	set_window(cubic, (double)weft_min(cubic->window, (size_t)FIRST_UNITS * unit));
+	set_cwnd(cubic, (double)weft_min(cubic->cwnd, (size_t)INITIAL_SEGMENTS * mss));
 }

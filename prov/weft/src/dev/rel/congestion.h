@@ -9,25 +9,25 @@
 #include "base/compiler.h"
 
 struct weft_cubic {
-	uint32_t window;
-	uint32_t threshold; /* where slow start ends */
+	uint32_t cwnd;
+	uint32_t ssthresh; /* where slow start ends */
 	uint64_t epoch; /* when the curve started, or 0 */
-	uint64_t grown; /* when it was last followed */
-	uint32_t prior; /* the window at the last loss */
-	double exact; /* the window with its fraction */
-	double summit; /* where the curve is flat */
-	double reno; /* what Reno would have by now */
-	double climb; /* seconds from the epoch to the summit */
+	uint64_t last_update; /* when it was last followed */
+	uint32_t cwnd_prior; /* the window at the last loss */
+	double cwnd_exact; /* the window with its fraction */
+	double w_max; /* where the curve is flat */
+	double w_est; /* what Reno would have by now */
+	double k; /* seconds from the epoch to the summit */
 };
 
 /* Throughout, @unit is the payload of a full datagram. */
-void weft_cubic_init(struct weft_cubic *cubic, uint32_t unit);
+void weft_cubic_init(struct weft_cubic *cubic, uint32_t mss);
 /* For bytes that were sent while the window was the limit. */
-void weft_cubic_acked(struct weft_cubic *cubic, uint32_t bytes, uint32_t unit, uint64_t rtt,
-		      uint64_t now);
+void weft_cubic_on_ack(struct weft_cubic *cubic, uint32_t bytes, uint32_t mss, uint64_t rtt,
+		       uint64_t now);
 /* Once for each round trip with loss. It is @severe if the path was silent for long as well. */
-void weft_cubic_lost(struct weft_cubic *cubic, uint32_t unit, bool severe);
+void weft_cubic_on_loss(struct weft_cubic *cubic, uint32_t mss, bool severe);
 /* Nothing has been sent for so long that the window says little. */
-void weft_cubic_idled(struct weft_cubic *cubic, uint32_t unit);
+void weft_cubic_on_idle(struct weft_cubic *cubic, uint32_t mss);
 
 #endif

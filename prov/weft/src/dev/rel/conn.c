@@ -4,143 +4,149 @@
 
 #include "dev/rel/internal.h"
 
-#define FIRST_REORDER 3
+#define INITIAL_REORDER 3
 #define PROBE_SLACK (40 * WEFT_US)
 #define BACKOFF_MAX 20
 #define CHALLENGE_GAP (10 * WEFT_MS)
 #define TRIM_PERIOD (200 * WEFT_MS)
-#define DOUBT (250 * WEFT_MS)
-#define ERA (5 * WEFT_MS)
+#define SUSPECT_TIMEOUT (250 * WEFT_MS)
+#define CREDIT_EPOCH (5 * WEFT_MS)
 
-static void set_unit(struct weft_link *link)
+static void update_mss(struct weft_rel_conn *rel)
 {
-	const uint32_t unit = link->path.size - link->out.overhead;
+	const uint32_t mss = rel->pmtu.size - rel->sndbuf.overhead;
 
 	/* The segment that is being filled ends here, so that none is longer than it should be. */
-	if (unit != link->out.unit)
-		link->out.room = 0;
-	link->out.unit = unit;
+	if (mss != rel->sndbuf.mss)
+		rel->sndbuf.room = 0;
+	rel->sndbuf.mss = mss;
 }
 
-uint32_t weft_link_ceiling(struct weft_link *link)
+uint32_t weft_rel_pmtu_ceiling(struct weft_rel_conn *rel)
 {
-	const uint32_t mtu = link->hub->attr.carrier->mtu(link->hub, &link->to);
+	const uint32_t mtu = rel->rel_ep->attr.dgram_ops->mtu(rel->rel_ep, &rel->to);
 
-	return (uint32_t)weft_min(weft_path_payload(weft_link_family(link), mtu), link->gram_max);
+	return (uint32_t)weft_min(weft_pmtu_payload(weft_rel_family(rel), mtu), rel->dgram_max);
 }
 
-void weft_link_shrink(struct weft_link *link, uint32_t bound)
+void weft_rel_lower_pmtu(struct weft_rel_conn *rel, uint32_t bound)
 {
-	weft_path_fall(&link->path, bound);
-	link->probed = link->number;
-	set_unit(link);
+	weft_pmtu_lower(&rel->pmtu, bound);
+	rel->pmtu_probe_seq = rel->next_seq;
+	update_mss(rel);
 }
 
-void weft_link_reset_path(struct weft_link *link, uint32_t size)
+void weft_rel_reset_pmtu(struct weft_rel_conn *rel, uint32_t size)
 {
-	weft_path_init(&link->path, weft_link_family(link), link->gram_max);
+	weft_pmtu_init(&rel->pmtu, weft_rel_family(rel), rel->dgram_max);
 	if (size)
-		weft_path_fix(&link->path, size);
-	link->probed = link->number;
-	set_unit(link);
-	weft_cubic_init(&link->cubic, link->out.unit);
+		weft_pmtu_set_fixed(&rel->pmtu, size);
+	rel->pmtu_probe_seq = rel->next_seq;
+	update_mss(rel);
+	weft_cubic_init(&rel->cubic, rel->sndbuf.mss);
 }
 
 /* Both streams, and both series of numbers, start from the id, so wrapping is an everyday event. */
-void weft_link_start(struct weft_link *link)
+void weft_rel_start(struct weft_rel_conn *rel)
 {
-	const uint32_t offset = (uint32_t)link->id, number = (uint32_t)(link->id >> 32);
-	const uint32_t overhead = WEFT_HEADER + weft_link_trailer(link);
+	const uint32_t offset = (uint32_t)rel->id, seq = (uint32_t)(rel->id >> 32);
+	const uint32_t overhead = WEFT_DGRAM_HDR_LEN + weft_rel_tag_len(rel);
 
-	weft_path_init(&link->path, weft_link_family(link), link->gram_max);
-	weft_outbox_init(&link->out, &link->hub->stock, offset, link->path.size - overhead,
+	weft_pmtu_init(&rel->pmtu, weft_rel_family(rel), rel->dgram_max);
+	weft_sndbuf_init(&rel->sndbuf, &rel->rel_ep->pool, offset, rel->pmtu.size - overhead,
 			 overhead);
-	weft_inbox_init(&link->in, &link->hub->kept, offset);
-	weft_cubic_init(&link->cubic, link->out.unit);
-	link->credit = WEFT_CREDIT_FIRST;
-	link->asked = link->limited = offset;
-	link->number = link->recovery = link->probed = number;
-	link->echo = link->newest = number - 1;
-	link->reorder = FIRST_REORDER;
-	link->heard = link->newest_at = link->advanced = link->hub->now;
-	weft_link_meet_witness(link);
+	weft_rcvbuf_init(&rel->rcvbuf, &rel->rel_ep->reorder_bytes, offset);
+	weft_cubic_init(&rel->cubic, rel->sndbuf.mss);
+	rel->credit = WEFT_CREDIT_INITIAL;
+	rel->ack_req_offset = rel->cwnd_limited_offset = offset;
+	rel->next_seq = rel->recovery_seq = rel->pmtu_probe_seq = seq;
+	rel->echoed_seq = rel->max_rx_seq = seq - 1;
+	rel->reorder_threshold = INITIAL_REORDER;
+	rel->last_rx = rel->max_rx_time = rel->last_progress = rel->rel_ep->now;
+	weft_rel_reset_liveness(rel);
 }
 
-static void count_sender(struct weft_link *link)
+static void count_sender(struct weft_rel_conn *rel)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (hub->now >= hub->era_end) {
-		hub->senders_before = hub->now < hub->era_end + ERA ? hub->senders : 0;
-		hub->senders = 0;
-		hub->era++;
-		hub->era_end = hub->now + ERA;
+	if (rel_ep->now >= rel_ep->credit_epoch_end) {
+		rel_ep->prev_senders = rel_ep->now < rel_ep->credit_epoch_end + CREDIT_EPOCH ?
+					       rel_ep->senders :
+					       0;
+		rel_ep->senders = 0;
+		rel_ep->credit_epoch++;
+		rel_ep->credit_epoch_end = rel_ep->now + CREDIT_EPOCH;
 	}
-	link->era = hub->era;
-	hub->senders++;
-	hub->credit = (uint32_t)weft_min(
-		hub->attr.buffer / weft_max(hub->senders, hub->senders_before), WEFT_CREDIT_MAX);
+	rel->credit_epoch = rel_ep->credit_epoch;
+	rel_ep->senders++;
+	rel_ep->credit = (uint32_t)weft_min(rel_ep->attr.buffer /
+						    weft_max(rel_ep->senders, rel_ep->prev_senders),
+					    WEFT_CREDIT_MAX);
 }
 
-WEFT_INLINE void take_data(struct weft_link *link, const struct weft_header *header,
-			   const uint8_t *bytes)
+WEFT_INLINE void handle_data(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
+			     const uint8_t *bytes)
 {
-	struct weft_hub *hub = link->hub;
-	const uint32_t before = link->in.received;
-	const enum weft_arrival arrival = weft_inbox_add(
-		&link->in, header->offset, bytes + WEFT_HEADER, header->prefix.len - WEFT_HEADER);
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
+	const uint32_t before = rel->rcvbuf.received;
+	const enum weft_rcvbuf_result result =
+		weft_rcvbuf_add(&rel->rcvbuf, header->offset, bytes + WEFT_DGRAM_HDR_LEN,
+				header->prefix.len - WEFT_DGRAM_HDR_LEN);
 
-	hub->active = hub->now;
-	link->bytes_received += link->in.received - before;
-	link->duplicates += arrival == WEFT_DUPLICATE;
-	link->ack_due = arrival == WEFT_IN_ORDER ?
-				weft_min(link->ack_due, hub->now + WEFT_ACK_DELAY) :
-				0;
-	if (weft_unlikely(link->era != hub->era || hub->now >= hub->era_end))
-		count_sender(link);
+	rel_ep->last_active = rel_ep->now;
+	rel->bytes_received += rel->rcvbuf.received - before;
+	rel->duplicates += result == WEFT_RCVBUF_DUPLICATE;
+	rel->ack_due = result == WEFT_RCVBUF_IN_ORDER ?
+			       weft_min(rel->ack_due, rel_ep->now + WEFT_ACK_DELAY) :
+			       0;
+	if (weft_unlikely(rel->credit_epoch != rel_ep->credit_epoch ||
+			  rel_ep->now >= rel_ep->credit_epoch_end))
+		count_sender(rel);
 }
 
-static void take_probed(struct weft_link *link, const struct weft_header *header,
-			const uint8_t *bytes)
+static void handle_probe_ack(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
+			     const uint8_t *bytes)
 {
 	uint32_t size;
 
-	memcpy(&size, bytes + WEFT_HEADER, sizeof(size));
-	if (link->shortcut && link->shortcut->trying && header->offset == link->shortcut->token) {
-		link->shortcut->ops->proved(link);
+	memcpy(&size, bytes + WEFT_DGRAM_HDR_LEN, sizeof(size));
+	if (rel->alt_path && rel->alt_path->probing && header->offset == rel->alt_path->token) {
+		rel->alt_path->ops->probe_acked(rel);
 		return;
 	}
-	if (link->challenged && header->offset == link->challenge) {
-		link->to = link->source = link->moved;
-		link->challenged = 0;
-		link->backoff = 0;
-		weft_cubic_init(&link->cubic, link->out.unit);
-		weft_link_meet_witness(link);
+	if (rel->challenge_time && header->offset == rel->challenge) {
+		rel->to = rel->source = rel->new_source;
+		rel->challenge_time = 0;
+		rel->backoff = 0;
+		weft_cubic_init(&rel->cubic, rel->sndbuf.mss);
+		weft_rel_reset_liveness(rel);
 		return;
 	}
-	if (header->offset - link->probed >= link->number - link->probed)
+	if (header->offset - rel->pmtu_probe_seq >= rel->next_seq - rel->pmtu_probe_seq)
 		return;
-	weft_path_confirm(&link->path, le32toh(size) + weft_link_trailer(link), link->hub->now);
-	set_unit(link);
+	weft_pmtu_confirm(&rel->pmtu, le32toh(size) + weft_rel_tag_len(rel), rel->rel_ep->now);
+	update_mss(rel);
 }
 
-static bool is_sound(const struct weft_link *link, const struct weft_header *header)
+static bool is_valid(const struct weft_rel_conn *rel, const struct weft_dgram_hdr *header)
 {
-	const size_t body = header->prefix.len - WEFT_HEADER;
+	const size_t body = header->prefix.len - WEFT_DGRAM_HDR_LEN;
 
-	if (weft_before(link->out.sent, header->ack) || !weft_before(header->echo, link->number) ||
-	    header->prefix.len > WEFT_GRAM_MAX)
+	if (weft_seq_before(rel->sndbuf.sent, header->ack) ||
+	    !weft_seq_before(header->echo, rel->next_seq) ||
+	    header->prefix.len > WEFT_REL_DGRAM_MAX)
 		return false;
-	switch (header->prefix.type & WEFT_GRAM_TYPE) {
-	case WEFT_GRAM_DATA:
+	switch (header->prefix.type & WEFT_DGRAM_TYPE_MASK) {
+	case WEFT_DGRAM_DATA:
 		return body;
-	case WEFT_GRAM_ACK:
-		return body % sizeof(struct weft_ack_range) == 0 &&
-		       body <= WEFT_RANGES_MAX * sizeof(struct weft_ack_range);
-	case WEFT_GRAM_PROBED:
+	case WEFT_DGRAM_ACK:
+		return body % sizeof(struct weft_sack_range) == 0 &&
+		       body <= WEFT_SACK_RANGES_MAX * sizeof(struct weft_sack_range);
+	case WEFT_DGRAM_PROBE_ACK:
 		return body == sizeof(uint32_t);
-	case WEFT_GRAM_TERMS:
-		return body <= WEFT_TERMS_MAX;
+	case WEFT_DGRAM_ALT_PARAMS:
+		return body <= WEFT_ALT_PARAMS_MAX;
 	default:
 		return true;
 	}
@@ -151,159 +157,162 @@ static bool is_sound(const struct weft_link *link, const struct weft_header *hea
  * change. But one whose datagrams start to come from elsewhere has moved, once it has shown that it
  * can be reached there.
  */
-static void follow(struct weft_link *link, const union weft_sockaddr *from)
+static void check_migration(struct weft_rel_conn *rel, const union weft_sockaddr *from)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
 	if (from->any.sa_family == AF_UNSPEC ||
-	    weft_likely(weft_sockaddr_same(from, &link->source)) ||
-	    hub->now - link->challenged < CHALLENGE_GAP || !(link->features & WEFT_FEATURE_PROBES))
+	    weft_likely(weft_sockaddr_same(from, &rel->source)) ||
+	    rel_ep->now - rel->challenge_time < CHALLENGE_GAP ||
+	    !(rel->features & WEFT_FEATURE_PROBES))
 		return;
-	if (!link->challenged || !weft_sockaddr_same(from, &link->moved))
-		link->challenge = (uint32_t)hub->attr.carrier->random(hub);
-	link->moved = *from;
-	link->challenged = hub->now;
-	weft_link_challenge(link);
+	if (!rel->challenge_time || !weft_sockaddr_same(from, &rel->new_source))
+		rel->challenge = (uint32_t)rel_ep->attr.dgram_ops->random(rel_ep);
+	rel->new_source = *from;
+	rel->challenge_time = rel_ep->now;
+	weft_rel_send_path_challenge(rel);
 }
 
-static void take_news(struct weft_link *link, const struct weft_header *header,
-		      const uint8_t *bytes)
+static void handle_newest(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
+			  const uint8_t *bytes)
 {
-	const size_t ranges = (header->prefix.type & WEFT_GRAM_TYPE) == WEFT_GRAM_ACK ?
-				      (header->prefix.len - WEFT_HEADER) /
-					      sizeof(struct weft_ack_range) :
+	const size_t ranges = (header->prefix.type & WEFT_DGRAM_TYPE_MASK) == WEFT_DGRAM_ACK ?
+				      (header->prefix.len - WEFT_DGRAM_HDR_LEN) /
+					      sizeof(struct weft_sack_range) :
 				      0;
 
-	link->newest = header->prefix.number;
-	link->newest_at = link->heard = link->hub->now;
-	link->trouble = 0;
-	if (link->out.acked == link->out.sent)
-		link->backoff = 0;
-	link->credit = (uint32_t)weft_min((size_t)header->credit * WEFT_CREDIT_UNIT,
-					  WEFT_CREDIT_MAX);
-	follow(link, &link->hub->delivery.from);
-	if (header->ack != link->out.acked || header->echo != link->echo || ranges)
-		weft_link_acked(link, header, bytes + WEFT_HEADER, ranges);
+	rel->max_rx_seq = header->prefix.seq;
+	rel->max_rx_time = rel->last_rx = rel->rel_ep->now;
+	rel->soft_error = 0;
+	if (rel->sndbuf.acked == rel->sndbuf.sent)
+		rel->backoff = 0;
+	rel->credit = (uint32_t)weft_min((size_t)header->credit * WEFT_CREDIT_UNIT,
+					 WEFT_CREDIT_MAX);
+	check_migration(rel, &rel->rel_ep->batch.from);
+	if (header->ack != rel->sndbuf.acked || header->echo != rel->echoed_seq || ranges)
+		weft_rel_process_ack(rel, header, bytes + WEFT_DGRAM_HDR_LEN, ranges);
 }
 
-bool weft_link_receive(struct weft_link *link, const uint8_t *bytes)
+bool weft_rel_receive(struct weft_rel_conn *rel, const uint8_t *bytes)
 {
-	const struct weft_header header = weft_header_get(bytes);
-	const uint8_t type = header.prefix.type & WEFT_GRAM_TYPE;
+	const struct weft_dgram_hdr header = weft_dgram_hdr_get(bytes);
+	const uint8_t type = header.prefix.type & WEFT_DGRAM_TYPE_MASK;
 
-	if (weft_likely(weft_before(link->newest, header.prefix.number))) {
-		if (weft_unlikely(!is_sound(link, &header)))
+	if (weft_likely(weft_seq_before(rel->max_rx_seq, header.prefix.seq))) {
+		if (weft_unlikely(!is_valid(rel, &header)))
 			return false;
-		take_news(link, &header, bytes);
-	} else if (link->newest - header.prefix.number >= WEFT_NUMBERS_KEPT) {
-		link->duplicates++;
+		handle_newest(rel, &header, bytes);
+	} else if (rel->max_rx_seq - header.prefix.seq >= WEFT_SEQ_WINDOW) {
+		rel->duplicates++;
 		return true;
-	} else if (!is_sound(link, &header)) {
+	} else if (!is_valid(rel, &header)) {
 		return false;
 	}
 
-	if (weft_likely(type == WEFT_GRAM_DATA)) {
-		take_data(link, &header, bytes);
-	} else if (type == WEFT_GRAM_PROBE && header.prefix.len > link->probe_len) {
-		link->probe_len = header.prefix.len;
-		link->probe_token = header.offset;
-	} else if (type == WEFT_GRAM_PROBED) {
-		take_probed(link, &header, bytes);
-	} else if (type == WEFT_GRAM_CLOSE) {
-		link->verdict = header.offset == link->in.received &&
-						!(header.prefix.type & WEFT_GRAM_ABRUPT) ?
-					-ESHUTDOWN :
-					-ECONNRESET;
-	} else if (type == WEFT_GRAM_TERMS && link->shortcut && link->shortcut->ops->told) {
-		link->shortcut->ops->told(link, bytes + WEFT_HEADER,
-					  header.prefix.len - WEFT_HEADER);
+	if (weft_likely(type == WEFT_DGRAM_DATA)) {
+		handle_data(rel, &header, bytes);
+	} else if (type == WEFT_DGRAM_PROBE && header.prefix.len > rel->probe_len) {
+		rel->probe_len = header.prefix.len;
+		rel->probe_token = header.offset;
+	} else if (type == WEFT_DGRAM_PROBE_ACK) {
+		handle_probe_ack(rel, &header, bytes);
+	} else if (type == WEFT_DGRAM_CLOSE) {
+		rel->close_error = header.offset == rel->rcvbuf.received &&
+						   !(header.prefix.type & WEFT_DGRAM_ABORT) ?
+					   -ESHUTDOWN :
+					   -ECONNRESET;
+	} else if (type == WEFT_DGRAM_ALT_PARAMS && rel->alt_path &&
+		   rel->alt_path->ops->params_received) {
+		rel->alt_path->ops->params_received(rel, bytes + WEFT_DGRAM_HDR_LEN,
+						    header.prefix.len - WEFT_DGRAM_HDR_LEN);
 	}
-	if (header.prefix.type & WEFT_GRAM_ASK) {
-		link->ack_due = 0;
-		link->hailed |= !link->hub->delivery.bypassed;
+	if (header.prefix.type & WEFT_DGRAM_ACK_REQ) {
+		rel->ack_due = 0;
+		rel->ack_on_primary |= !rel->rel_ep->batch.via_alt_path;
 	}
-	weft_link_soil(link);
+	weft_rel_mark_dirty(rel);
 	return true;
 }
 
-static bool awaits_ack(const struct weft_link *link)
+static bool awaits_ack(const struct weft_rel_conn *rel)
 {
-	return link->out.acked != link->out.sent;
+	return rel->sndbuf.acked != rel->sndbuf.sent;
 }
 
-static bool in_doubt(const struct weft_link *link)
+static bool is_suspect(const struct weft_rel_conn *rel)
 {
-	return weft_unlikely(link->trouble == -ECONNRESET);
+	return weft_unlikely(rel->soft_error == -ECONNRESET);
 }
 
-int weft_link_doubt(struct weft_link *link)
+int weft_rel_suspect_reset(struct weft_rel_conn *rel)
 {
-	if (!link->seal || link->state != WEFT_LINK_UP)
+	if (!rel->aead || rel->state != WEFT_REL_UP)
 		return -ECONNRESET;
-	if (!in_doubt(link))
-		link->doubt_end = link->hub->now + DOUBT + 4 * link->rtt;
-	link->trouble = -ECONNRESET;
+	if (!is_suspect(rel))
+		rel->suspect_deadline = rel->rel_ep->now + SUSPECT_TIMEOUT + 4 * rel->srtt;
+	rel->soft_error = -ECONNRESET;
 	return 0;
 }
 
 /* Probes come ever more slowly, but at least four times in the longest quiet. */
-static uint64_t probe_due(const struct weft_link *link)
+static uint64_t probe_due(const struct weft_rel_conn *rel)
 {
-	const uint64_t quiet = weft_hub_quiet_max(link->hub);
+	const uint64_t keepalive = weft_rel_ep_keepalive_interval(rel->rel_ep);
 	uint64_t wait;
 
-	if (in_doubt(link))
-		return link->sent_at + DOUBT / 16;
-	if (!awaits_ack(link))
-		return weft_max(link->heard + quiet, link->sent_at + quiet / 4);
-	wait = link->rtt + weft_max(4 * link->rtt_spread, PROBE_SLACK) +
-	       (link->asked == link->out.sent ? 0 : WEFT_ACK_DELAY);
-	if (weft_link_lossless(link))
-		wait = weft_max(wait, WEFT_LOSSLESS_PATIENCE);
-	return link->sent_at +
-	       weft_min(wait << link->backoff, weft_max(quiet / 4, weft_min(2 * link->rtt, quiet)));
+	if (is_suspect(rel))
+		return rel->last_tx + SUSPECT_TIMEOUT / 16;
+	if (!awaits_ack(rel))
+		return weft_max(rel->last_rx + keepalive, rel->last_tx + keepalive / 4);
+	wait = rel->srtt + weft_max(4 * rel->rttvar, PROBE_SLACK) +
+	       (rel->ack_req_offset == rel->sndbuf.sent ? 0 : WEFT_ACK_DELAY);
+	if (weft_rel_lossless(rel))
+		wait = weft_max(wait, WEFT_REL_LOSSLESS_TIMEOUT);
+	return rel->last_tx + weft_min(wait << rel->backoff,
+				       weft_max(keepalive / 4, weft_min(2 * rel->srtt, keepalive)));
 }
 
 /* A peer that answers, but never gets our data, is no more use than one that is silent. */
-static uint64_t end_due(const struct weft_link *link)
+static uint64_t timeout_due(const struct weft_rel_conn *rel)
 {
-	const uint64_t timeout = link->hub->attr.timeout;
+	const uint64_t timeout = rel->rel_ep->attr.timeout;
 
-	if (in_doubt(link))
-		return link->doubt_end;
+	if (is_suspect(rel))
+		return rel->suspect_deadline;
 	if (!timeout)
 		return WEFT_NEVER;
-	return timeout + (awaits_ack(link) ? weft_min(link->heard, link->advanced) : link->heard);
+	return timeout +
+	       (awaits_ack(rel) ? weft_min(rel->last_rx, rel->last_progress) : rel->last_rx);
 }
 
-uint64_t weft_link_due(const struct weft_link *link)
+uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel)
 {
-	const uint64_t end = weft_min(weft_max(end_due(link), link->hub->now + WEFT_MS),
-				      link->shortcut ? link->shortcut->due : WEFT_NEVER);
+	const uint64_t end = weft_min(weft_max(timeout_due(rel), rel->rel_ep->now + WEFT_MS),
+				      rel->alt_path ? rel->alt_path->due : WEFT_NEVER);
 
-	if (weft_unlikely(link->state != WEFT_LINK_UP))
-		return weft_min(weft_call_due(link), end);
-	return weft_min(weft_min(weft_min(link->ack_due, link->loss_due),
-				 weft_min(link->retry_due, link->path.due)),
-			weft_min(probe_due(link), weft_min(link->knock_due, end)));
+	if (weft_unlikely(rel->state != WEFT_REL_UP))
+		return weft_min(weft_handshake_due(rel), end);
+	return weft_min(weft_min(weft_min(rel->ack_due, rel->loss_due),
+				 weft_min(rel->retry_due, rel->pmtu.due)),
+			weft_min(probe_due(rel), weft_min(rel->liveness_due, end)));
 }
 
 /*
  * What is sent to a host that has vanished waits in the kernel for its neighbour, and takes room
  * that all links share. So when that is short, a peer that has been silent is asked less often.
  */
-static bool gives_way(struct weft_link *link)
+static bool skip_probe(struct weft_rel_conn *rel)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (link->backoff >= WEFT_UNANSWERED &&
-	    hub->now - link->tried < 4 * weft_hub_quiet_max(hub) &&
-	    hub->attr.carrier->congested(hub)) {
-		link->sent_at = hub->now;
-		link->backoff += link->backoff < BACKOFF_MAX;
+	if (rel->backoff >= WEFT_REL_SILENT_PROBES &&
+	    rel_ep->now - rel->last_probe < 4 * weft_rel_ep_keepalive_interval(rel_ep) &&
+	    rel_ep->attr.dgram_ops->congested(rel_ep)) {
+		rel->last_tx = rel_ep->now;
+		rel->backoff += rel->backoff < BACKOFF_MAX;
 		return true;
 	}
-	link->tried = hub->now;
+	rel->last_probe = rel_ep->now;
 	return false;
 }
 
@@ -311,68 +320,70 @@ static bool gives_way(struct weft_link *link)
  * The first probe carries data, which mends a lone loss. Later ones are empty, since the likeliest
  * cause is by then a peer that is computing.
  */
-static void probe(struct weft_link *link)
+static void send_probe(struct weft_rel_conn *rel)
 {
-	if (awaits_ack(link) && !link->backoff && !link->stranded && !weft_link_lossless(link)) {
-		link->probes++;
-		weft_link_probe_tail(link);
+	if (awaits_ack(rel) && !rel->backoff && !rel->awaiting_alt_path &&
+	    !weft_rel_lossless(rel)) {
+		rel->tail_probes++;
+		weft_rel_send_tail_probe(rel);
 	} else {
-		link->must_ask = true;
+		rel->ack_req_pending = true;
 	}
-	link->sent_at = link->hub->now;
-	link->backoff += link->backoff < BACKOFF_MAX;
+	rel->last_tx = rel->rel_ep->now;
+	rel->backoff += rel->backoff < BACKOFF_MAX;
 }
 
 /* The timer runs at least once in each longest quiet, whatever else the link is doing. */
-static void trim(struct weft_link *link)
+static void trim(struct weft_rel_conn *rel)
 {
-	const struct weft_hub *hub = link->hub;
+	const struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (hub->now - link->trimmed < TRIM_PERIOD || link->out.acked != link->out.written ||
-	    hub->reading == link)
+	if (rel_ep->now - rel->last_trim < TRIM_PERIOD ||
+	    rel->sndbuf.acked != rel->sndbuf.written || rel_ep->reading == rel)
 		return;
-	weft_outbox_clear(&link->out);
-	weft_inbox_trim(&link->in);
-	link->trimmed = hub->now;
+	weft_sndbuf_clear(&rel->sndbuf);
+	weft_rcvbuf_trim(&rel->rcvbuf);
+	rel->last_trim = rel_ep->now;
 }
 
-int weft_link_tick(struct weft_link *link)
+int weft_rel_run_timers(struct weft_rel_conn *rel)
 {
-	const uint64_t now = link->hub->now;
+	const uint64_t now = rel->rel_ep->now;
 	/* The time for which we ourselves were away is not held against the peer. */
-	const uint64_t late = now - link->timer.key;
+	const uint64_t late = now - rel->timer.key;
 
-	if (late > weft_hub_quiet_max(link->hub) / 4) {
-		link->heard = weft_min(link->heard + late, now);
-		link->doubt_end += late;
-		link->advanced = awaits_ack(link) ? weft_min(link->advanced + late, now) :
-						    link->advanced;
-		link->must_ask = true;
+	if (late > weft_rel_ep_keepalive_interval(rel->rel_ep) / 4) {
+		rel->last_rx = weft_min(rel->last_rx + late, now);
+		rel->suspect_deadline += late;
+		rel->last_progress = awaits_ack(rel) ? weft_min(rel->last_progress + late, now) :
+						       rel->last_progress;
+		rel->ack_req_pending = true;
 	}
 	/* Its answer may be waiting behind other peers' data. */
-	if (link->hub->dry >= end_due(link) ||
-	    now >= weft_add_or_max(end_due(link), weft_max(link->hub->attr.timeout, WEFT_SECOND)))
-		return link->trouble ? link->trouble : -ETIMEDOUT;
-	if (link->state != WEFT_LINK_UP) {
-		if (now >= weft_call_due(link) && !gives_way(link))
-			weft_call_send(link);
+	if (rel->rel_ep->last_rx_empty >= timeout_due(rel) ||
+	    now >= weft_add_saturating(timeout_due(rel),
+				       weft_max(rel->rel_ep->attr.timeout, WEFT_SECOND)))
+		return rel->soft_error ? rel->soft_error : -ETIMEDOUT;
+	if (rel->state != WEFT_REL_UP) {
+		if (now >= weft_handshake_due(rel) && !skip_probe(rel))
+			weft_handshake_send(rel);
 		return 0;
 	}
-	if (link->shortcut && now >= link->shortcut->due) {
-		const int error = link->shortcut->ops->tend(link);
+	if (rel->alt_path && now >= rel->alt_path->due) {
+		const int error = rel->alt_path->ops->timer(rel);
 
 		if (error)
 			return error;
 	}
-	if (now >= link->retry_due)
-		link->retry_due = WEFT_NEVER;
-	if (now >= link->loss_due)
-		weft_link_find_losses(link);
-	if (now >= link->path.due)
-		weft_link_probe_path(link);
-	if (now >= probe_due(link) && !gives_way(link))
-		probe(link);
-	weft_link_emit(link, true);
-	trim(link);
-	return weft_link_knock(link);
+	if (now >= rel->retry_due)
+		rel->retry_due = WEFT_NEVER;
+	if (now >= rel->loss_due)
+		weft_rel_detect_losses(rel);
+	if (now >= rel->pmtu.due)
+		weft_rel_send_pmtu_probes(rel);
+	if (now >= probe_due(rel) && !skip_probe(rel))
+		send_probe(rel);
+	weft_rel_transmit(rel, true);
+	trim(rel);
+	return weft_rel_check_liveness(rel);
 }

@@ -5,415 +5,418 @@
 
 #include "dev/rel/internal.h"
 
-#define DELIVERIES_MAX 32
-#define TICKS_MAX 64
+#define BATCHES_MAX 32
+#define TIMERS_MAX 64
 /* More than any carrier keeps waiting. */
-#define DOOM_DELIVERIES 65536
+#define CLOSE_BATCHES_MAX 65536
 #define CLOSE_COPIES 3
 
 /* A dead process is found out only by sending to it. With many peers that has to be rarer. */
-#define QUIET (400 * WEFT_MS)
-#define QUIET_PER_LINK (400 * WEFT_US)
+#define KEEPALIVE_MIN (400 * WEFT_MS)
+#define KEEPALIVE_PER_CONN (400 * WEFT_US)
 
 /* A peer chooses ids, so it must not be able to choose their buckets. */
-static uint64_t hash_id(const struct weft_hub *hub, uint64_t id)
+static uint64_t hash_id(const struct weft_rel_ep *rel_ep, uint64_t id)
 {
-	return weft_mix(id ^ hub->salt);
+	return weft_mix(id ^ rel_ep->salt);
 }
 
-static uint64_t hash_link(const struct weft_hash *table, const struct weft_list *node)
+static uint64_t hash_conn(const struct weft_hash *table, const struct weft_list *node)
 {
-	return hash_id(weft_container(table, struct weft_hub, links),
-		       weft_container(node, struct weft_link, by_id)->id);
+	return hash_id(weft_container(table, struct weft_rel_ep, conns),
+		       weft_container(node, struct weft_rel_conn, hash_entry)->id);
 }
 
-void weft_hub_init(struct weft_hub *hub, const struct weft_hub_attr *attr)
+void weft_rel_ep_init(struct weft_rel_ep *rel_ep, const struct weft_rel_ep_attr *attr)
 {
-	memset(hub, 0, offsetof(struct weft_hub, stock));
-	hub->attr = *attr;
-	hub->hold_due = WEFT_NEVER;
-	hub->credit = WEFT_CREDIT_FIRST;
-	hub->salt = attr->carrier->random(hub);
-	for (size_t i = 0; i < WEFT_COUNT(hub->secret); i++)
-		hub->secret[i] = attr->carrier->random(hub);
-	weft_list_init(&hub->dirty);
-	weft_list_init(&hub->doomed);
-	weft_hash_init(&hub->links, hash_link);
-	weft_stock_init(&hub->stock);
+	memset(rel_ep, 0, offsetof(struct weft_rel_ep, pool));
+	rel_ep->attr = *attr;
+	rel_ep->coalesce_due = WEFT_NEVER;
+	rel_ep->credit = WEFT_CREDIT_INITIAL;
+	rel_ep->salt = attr->dgram_ops->random(rel_ep);
+	for (size_t i = 0; i < WEFT_COUNT(rel_ep->cookie_secret); i++)
+		rel_ep->cookie_secret[i] = attr->dgram_ops->random(rel_ep);
+	weft_list_init(&rel_ep->dirty);
+	weft_list_init(&rel_ep->closing);
+	weft_hash_init(&rel_ep->conns, hash_conn);
+	weft_block_pool_init(&rel_ep->pool);
 }
 
-void weft_hub_fini(struct weft_hub *hub)
+void weft_rel_ep_fini(struct weft_rel_ep *rel_ep)
 {
-	free(hub->sealed);
-	weft_stock_fini(&hub->stock);
-	weft_heap_fini(&hub->timers);
-	weft_hash_clear(&hub->links);
+	free(rel_ep->encrypt_buf);
+	weft_block_pool_fini(&rel_ep->pool);
+	weft_heap_fini(&rel_ep->timers);
+	weft_hash_clear(&rel_ep->conns);
 }
 
-uint64_t weft_hub_quiet_max(const struct weft_hub *hub)
+uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep)
 {
-	const uint64_t quiet = weft_max(QUIET, hub->links.count * QUIET_PER_LINK);
+	const uint64_t interval = weft_max(KEEPALIVE_MIN, rel_ep->conns.count * KEEPALIVE_PER_CONN);
 
-	return hub->attr.timeout ? weft_min(quiet, hub->attr.timeout / 4) : quiet;
+	return rel_ep->attr.timeout ? weft_min(interval, rel_ep->attr.timeout / 4) : interval;
 }
 
-bool weft_link_init(struct weft_hub *hub, struct weft_link *link, uint64_t id,
-		    const union weft_sockaddr *to)
+bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64_t id,
+		   const union weft_sockaddr *to)
 {
-	*link = (struct weft_link){ .id = id,
-				    .lone_max = 1,
-				    .loss_due = WEFT_NEVER,
-				    .retry_due = WEFT_NEVER,
-				    .heard = hub->now,
-				    .ack_due = WEFT_NEVER,
-				    .timer.key = hub->now,
-				    .to = *to };
-	if (!weft_heap_add(&hub->timers, &link->timer))
+	*rel = (struct weft_rel_conn){ .id = id,
+				       .immediate_max = 1,
+				       .loss_due = WEFT_NEVER,
+				       .retry_due = WEFT_NEVER,
+				       .last_rx = rel_ep->now,
+				       .ack_due = WEFT_NEVER,
+				       .timer.key = rel_ep->now,
+				       .to = *to };
+	if (!weft_heap_add(&rel_ep->timers, &rel->timer))
 		return false;
-	link->hub = hub;
-	weft_outbox_init(&link->out, &hub->stock, 0, 0, 0);
-	weft_inbox_init(&link->in, &hub->kept, 0);
-	weft_list_init(&link->dirty);
-	weft_list_init(&link->doomed);
-	weft_hash_add(&hub->links, &link->by_id, hash_id(hub, id));
+	rel->rel_ep = rel_ep;
+	weft_sndbuf_init(&rel->sndbuf, &rel_ep->pool, 0, 0, 0);
+	weft_rcvbuf_init(&rel->rcvbuf, &rel_ep->reorder_bytes, 0);
+	weft_list_init(&rel->dirty_entry);
+	weft_list_init(&rel->closing_entry);
+	weft_hash_add(&rel_ep->conns, &rel->hash_entry, hash_id(rel_ep, id));
 	return true;
 }
 
-void weft_link_rename(struct weft_link *link, uint64_t id)
+void weft_rel_set_id(struct weft_rel_conn *rel, uint64_t id)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	weft_hash_remove(&hub->links, &link->by_id, hash_id(hub, link->id));
-	link->id = id;
-	weft_hash_add(&hub->links, &link->by_id, hash_id(hub, id));
+	weft_hash_remove(&rel_ep->conns, &rel->hash_entry, hash_id(rel_ep, rel->id));
+	rel->id = id;
+	weft_hash_add(&rel_ep->conns, &rel->hash_entry, hash_id(rel_ep, id));
 }
 
-struct weft_link *weft_hub_find(struct weft_hub *hub, uint64_t id)
+struct weft_rel_conn *weft_rel_ep_find(struct weft_rel_ep *rel_ep, uint64_t id)
 {
-	if (weft_likely(hub->recent && hub->recent->id == id))
-		return hub->recent;
-	weft_hash_each(node, &hub->links, hash_id(hub, id)) {
-		struct weft_link *link = weft_container(node, struct weft_link, by_id);
+	if (weft_likely(rel_ep->last_found && rel_ep->last_found->id == id))
+		return rel_ep->last_found;
+	weft_hash_each(node, &rel_ep->conns, hash_id(rel_ep, id)) {
+		struct weft_rel_conn *rel = weft_container(node, struct weft_rel_conn, hash_entry);
 
-		if (link->id == id)
-			return hub->recent = link;
+		if (rel->id == id)
+			return rel_ep->last_found = rel;
 	}
 	return NULL;
 }
 
-static struct weft_prefix reset_for(uint64_t id)
+static struct weft_dgram_prefix reset_for(uint64_t id)
 {
-	return weft_prefix_swap((struct weft_prefix){ WEFT_WIRE_MAGIC, WEFT_GRAM_RESET,
-						      sizeof(struct weft_prefix), 0, id });
+	return weft_dgram_prefix_swap((struct weft_dgram_prefix){
+		WEFT_WIRE_MAGIC, WEFT_DGRAM_RESET, sizeof(struct weft_dgram_prefix), 0, id });
 }
 
 /* Nobody stays to hear whether a CLOSE came, so it goes several times. */
-void weft_link_close(struct weft_link *link, bool orderly)
+void weft_rel_close(struct weft_rel_conn *rel, bool orderly)
 {
-	struct weft_hub *hub = link->hub;
-	const bool tells = orderly ? link->state != WEFT_LINK_CALLING :
-				     link->state == WEFT_LINK_UP && !link->verdict;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
+	const bool send_close = orderly ? rel->state != WEFT_REL_HELLO_SENT :
+					  rel->state == WEFT_REL_UP && !rel->close_error;
 
-	if (!hub)
+	if (!rel_ep)
 		return;
-	for (int i = 0; tells && i < CLOSE_COPIES; i++)
-		weft_link_signal(link, WEFT_GRAM_CLOSE | (orderly ? 0 : WEFT_GRAM_ABRUPT));
-	if (link->shortcut)
-		link->shortcut->ops->close(link);
-	if (hub->reading == link)
-		hub->reading = NULL;
-	hub->recent = NULL;
-	weft_list_remove(&link->dirty);
-	weft_list_remove(&link->doomed);
-	weft_hash_remove(&hub->links, &link->by_id, hash_id(hub, link->id));
-	weft_heap_remove(&hub->timers, &link->timer);
-	weft_outbox_clear(&link->out);
-	weft_inbox_clear(&link->in);
-	weft_proving_close(&link->proving);
-	weft_seal_destroy(link->seal);
-	link->seal = NULL;
+	for (int i = 0; send_close && i < CLOSE_COPIES; i++)
+		weft_rel_send_ctrl(rel, WEFT_DGRAM_CLOSE | (orderly ? 0 : WEFT_DGRAM_ABORT));
+	if (rel->alt_path)
+		rel->alt_path->ops->close(rel);
+	if (rel_ep->reading == rel)
+		rel_ep->reading = NULL;
+	rel_ep->last_found = NULL;
+	weft_list_remove(&rel->dirty_entry);
+	weft_list_remove(&rel->closing_entry);
+	weft_hash_remove(&rel_ep->conns, &rel->hash_entry, hash_id(rel_ep, rel->id));
+	weft_heap_remove(&rel_ep->timers, &rel->timer);
+	weft_sndbuf_clear(&rel->sndbuf);
+	weft_rcvbuf_clear(&rel->rcvbuf);
+	weft_rel_auth_close(&rel->auth);
+	weft_aead_destroy(rel->aead);
+	rel->aead = NULL;
 }
 
-void weft_link_stat(const struct weft_link *link, struct weft_chan_stat *stat)
+void weft_rel_stat(const struct weft_rel_conn *rel, struct weft_chan_stat *stat)
 {
 	*stat = (struct weft_chan_stat){
-		.device = link->bypassing ? link->shortcut->ops->name : NULL,
-		.bytes_sent = link->bytes_sent,
-		.bytes_received = link->bytes_received,
-		.resent = link->resent,
-		.probes = link->probes,
-		.duplicates = link->duplicates,
-		.rtt = link->rtt,
-		.window = weft_min(link->cubic.window, link->credit),
-		.in_flight = link->out.sent - link->out.acked,
-		.unsent = link->out.written - link->out.sent,
-		.datagram_max = link->path.size,
-		.keys_used = link->seal ? weft_seal_keys_used(link->seal) : 0,
+		.device = rel->on_alt_path ? rel->alt_path->ops->name : NULL,
+		.bytes_sent = rel->bytes_sent,
+		.bytes_received = rel->bytes_received,
+		.retransmits = rel->retransmits,
+		.tail_probes = rel->tail_probes,
+		.duplicates = rel->duplicates,
+		.rtt = rel->srtt,
+		.window = weft_min(rel->cubic.cwnd, rel->credit),
+		.in_flight = rel->sndbuf.sent - rel->sndbuf.acked,
+		.unsent = rel->sndbuf.written - rel->sndbuf.sent,
+		.datagram_max = rel->pmtu.size,
+		.keys_used = rel->aead ? weft_aead_keys_used(rel->aead) : 0,
 	};
 }
 
 /* The heap has room for a node that has just left it. */
-static void set_timer(struct weft_link *link, uint64_t due)
+static void set_timer(struct weft_rel_conn *rel, uint64_t due)
 {
-	weft_heap_remove(&link->hub->timers, &link->timer);
-	link->timer.key = weft_max(due, link->hub->now + 1);
-	weft_heap_add(&link->hub->timers, &link->timer);
+	weft_heap_remove(&rel->rel_ep->timers, &rel->timer);
+	rel->timer.key = weft_max(due, rel->rel_ep->now + 1);
+	weft_heap_add(&rel->rel_ep->timers, &rel->timer);
 }
 
 /* A timer that has become early is left to run out, so a busy link seldom touches the heap. */
-void weft_link_schedule(struct weft_link *link)
+void weft_rel_schedule(struct weft_rel_conn *rel)
 {
-	const uint64_t due = weft_link_due(link);
+	const uint64_t due = weft_rel_next_timer(rel);
 
-	if (due < link->timer.key)
-		set_timer(link, due);
+	if (due < rel->timer.key)
+		set_timer(rel, due);
 }
 
 /* What the peer sent before it went may still be waiting, so the end comes after that. */
-void weft_link_doom(struct weft_link *link, int error)
+void weft_rel_defer_close(struct weft_rel_conn *rel, int error)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (!link->verdict)
-		link->verdict = error;
-	if (weft_list_empty(&hub->doomed))
-		hub->doom_in = DOOM_DELIVERIES;
-	weft_list_move(&hub->doomed, &link->doomed);
+	if (!rel->close_error)
+		rel->close_error = error;
+	if (weft_list_empty(&rel_ep->closing))
+		rel_ep->close_countdown = CLOSE_BATCHES_MAX;
+	weft_list_move(&rel_ep->closing, &rel->closing_entry);
 }
 
-static void take_rumour(struct weft_link *link)
+static void handle_reset(struct weft_rel_conn *rel)
 {
-	const int error = weft_link_doubt(link);
+	const int error = weft_rel_suspect_reset(rel);
 
 	if (error)
-		weft_link_doom(link, error);
+		weft_rel_defer_close(rel, error);
 	else
-		weft_link_schedule(link);
+		weft_rel_schedule(rel);
 }
 
-static void bury(struct weft_hub *hub)
+static void finish_closing(struct weft_rel_ep *rel_ep)
 {
-	while (!weft_list_empty(&hub->doomed)) {
-		struct weft_link *link = weft_list_first(&hub->doomed, struct weft_link, doomed);
+	while (!weft_list_empty(&rel_ep->closing)) {
+		struct weft_rel_conn *rel = weft_list_first(&rel_ep->closing, struct weft_rel_conn,
+							    closing_entry);
 
-		hub->attr.user->down(hub, link, link->verdict);
+		rel_ep->attr.callbacks->down(rel_ep, rel, rel->close_error);
 	}
 }
 
-void weft_hub_reply(struct weft_hub *hub, const void *bytes, size_t len)
+void weft_rel_ep_reply(struct weft_rel_ep *rel_ep, const void *bytes, size_t len)
 {
-	if (!hub->replied)
-		hub->attr.carrier->send(hub, &hub->delivery.from, bytes, len, len);
-	hub->replied = true;
+	if (!rel_ep->replied)
+		rel_ep->attr.dgram_ops->send(rel_ep, &rel_ep->batch.from, bytes, len, len);
+	rel_ep->replied = true;
 }
 
-void weft_hub_reset(struct weft_hub *hub, uint64_t id)
+void weft_rel_ep_send_reset(struct weft_rel_ep *rel_ep, uint64_t id)
 {
-	const struct weft_prefix reset = reset_for(id);
+	const struct weft_dgram_prefix reset = reset_for(id);
 
-	hub->stat.strays++;
-	weft_hub_reply(hub, &reset, sizeof(reset));
+	rel_ep->stat.unmatched++;
+	weft_rel_ep_reply(rel_ep, &reset, sizeof(reset));
 }
 
 /* A stream that makes no sense yields nothing more. */
-WEFT_INLINE bool next_record(struct weft_hub *hub, struct weft_link *link)
+WEFT_INLINE bool next_record(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
-	const int ret = weft_inbox_next(&link->in);
+	const int ret = weft_rcvbuf_next(&rel->rcvbuf);
 
-	hub->reading = ret > 0 ? link : NULL;
+	rel_ep->reading = ret > 0 ? rel : NULL;
 	if (weft_unlikely(ret < 0)) {
-		link->broken = true;
-		weft_link_doom(link, ret);
+		rel->corrupt = true;
+		weft_rel_defer_close(rel, ret);
 	}
 	return ret > 0;
 }
 
-static void take_for_link(struct weft_hub *hub, struct weft_link *link, uint8_t *bytes)
+static void receive_for_conn(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint8_t *bytes)
 {
-	if (weft_unlikely(link->broken) || link->state == WEFT_LINK_CALLING) {
-		hub->stat.strays++;
+	if (weft_unlikely(rel->corrupt) || rel->state == WEFT_REL_HELLO_SENT) {
+		rel_ep->stat.unmatched++;
 		return;
 	}
-	if (link->root && !weft_link_unseal(link, bytes))
+	if (rel->psk && !weft_rel_decrypt(rel, bytes))
 		return;
-	if (weft_unlikely(!weft_link_receive(link, bytes))) {
-		hub->stat.malformed++;
+	if (weft_unlikely(!weft_rel_receive(rel, bytes))) {
+		rel_ep->stat.malformed++;
 		return;
 	}
-	if (weft_unlikely(link->state == WEFT_LINK_CALLED)) {
-		weft_link_measure(link, hub->now - link->sent_at);
-		link->state = WEFT_LINK_UP;
-		link->backoff = 0;
-		hub->attr.user->up(hub, link);
+	if (weft_unlikely(rel->state == WEFT_REL_WELCOME_SENT)) {
+		weft_rel_update_rtt(rel, rel_ep->now - rel->last_tx);
+		rel->state = WEFT_REL_UP;
+		rel->backoff = 0;
+		rel_ep->attr.callbacks->up(rel_ep, rel);
 	}
-	if (weft_unlikely(link->verdict))
-		weft_link_doom(link, link->verdict);
-	next_record(hub, link);
+	if (weft_unlikely(rel->close_error))
+		weft_rel_defer_close(rel, rel->close_error);
+	next_record(rel_ep, rel);
 }
 
 /* Returns the datagram that the delivery starts with, and leaves the rest; or NULL. */
-WEFT_INLINE uint8_t *cut(struct weft_delivery *delivery, struct weft_prefix *prefix)
+WEFT_INLINE uint8_t *next_dgram(struct weft_rx_batch *batch, struct weft_dgram_prefix *prefix)
 {
-	uint8_t *bytes = delivery->bytes;
+	uint8_t *bytes = batch->bytes;
 
-	if (weft_unlikely(!weft_prefix_get(prefix, bytes, delivery->len) ||
-			  prefix->len > delivery->len))
+	if (weft_unlikely(!weft_dgram_prefix_get(prefix, bytes, batch->len) ||
+			  prefix->len > batch->len))
 		return NULL;
-	delivery->bytes += prefix->len;
-	delivery->len -= prefix->len;
+	batch->bytes += prefix->len;
+	batch->len -= prefix->len;
 	return bytes;
 }
 
 /* False if it is malformed. */
-static bool take_datagram(struct weft_hub *hub)
+static bool dispatch_dgram(struct weft_rel_ep *rel_ep)
 {
-	struct weft_prefix prefix;
-	uint8_t *bytes = cut(&hub->delivery, &prefix);
-	struct weft_link *link;
+	struct weft_dgram_prefix prefix;
+	uint8_t *bytes = next_dgram(&rel_ep->batch, &prefix);
+	struct weft_rel_conn *rel;
 	uint8_t type;
 
 	if (!bytes)
 		return false;
-	if ((prefix.type >= WEFT_GRAM_HELLO && prefix.type <= WEFT_GRAM_REFUSE) ||
-	    prefix.type == WEFT_GRAM_PROOF)
-		return weft_call_receive(hub, bytes, prefix.len);
-	link = weft_hub_find(hub, prefix.id);
-	if (prefix.type == WEFT_GRAM_RESET) {
-		if (link)
-			take_rumour(link);
-		hub->stat.strays += !link;
+	if ((prefix.type >= WEFT_DGRAM_HELLO && prefix.type <= WEFT_DGRAM_REJECT) ||
+	    prefix.type == WEFT_DGRAM_AUTH)
+		return weft_handshake_receive(rel_ep, bytes, prefix.len);
+	rel = weft_rel_ep_find(rel_ep, prefix.id);
+	if (prefix.type == WEFT_DGRAM_RESET) {
+		if (rel)
+			handle_reset(rel);
+		rel_ep->stat.unmatched += !rel;
 		return true;
 	}
-	type = prefix.type & WEFT_GRAM_TYPE;
-	if (type < WEFT_GRAM_DATA || (type > WEFT_GRAM_CLOSE && type != WEFT_GRAM_TERMS) ||
-	    prefix.len < WEFT_HEADER)
+	type = prefix.type & WEFT_DGRAM_TYPE_MASK;
+	if (type < WEFT_DGRAM_DATA || (type > WEFT_DGRAM_CLOSE && type != WEFT_DGRAM_ALT_PARAMS) ||
+	    prefix.len < WEFT_DGRAM_HDR_LEN)
 		return false;
-	if (link)
-		take_for_link(hub, link, bytes);
-	else if (type != WEFT_GRAM_CLOSE)
-		weft_hub_reset(hub, prefix.id);
+	if (rel)
+		receive_for_conn(rel_ep, rel, bytes);
+	else if (type != WEFT_DGRAM_CLOSE)
+		weft_rel_ep_send_reset(rel_ep, prefix.id);
 	return true;
 }
 
 /* Only who has seen a datagram can quote its id. */
-static void take_bounce(struct weft_hub *hub)
+static void handle_icmp_error(struct weft_rel_ep *rel_ep)
 {
-	const struct weft_delivery *bounce = &hub->delivery;
-	struct weft_prefix prefix;
-	struct weft_link *link = weft_prefix_get(&prefix, bounce->bytes, bounce->len) ?
-					 weft_hub_find(hub, prefix.id) :
-					 NULL;
+	const struct weft_rx_batch *icmp = &rel_ep->batch;
+	struct weft_dgram_prefix prefix;
+	struct weft_rel_conn *rel = weft_dgram_prefix_get(&prefix, icmp->bytes, icmp->len) ?
+					    weft_rel_ep_find(rel_ep, prefix.id) :
+					    NULL;
 	uint32_t bound;
 
-	if (!link)
+	if (!rel)
 		return;
-	if (bounce->error == -ECONNREFUSED && link->state == WEFT_LINK_CALLING) {
-		weft_link_doom(link, -ECONNREFUSED);
-	} else if (bounce->error == -ECONNREFUSED) {
-		take_rumour(link);
-	} else if (bounce->error != -EMSGSIZE) {
-		link->trouble = bounce->error;
-	} else if (link->state == WEFT_LINK_UP && !weft_link_off_path(link)) {
-		bound = weft_path_payload(weft_link_family(link), bounce->mtu);
-		if (bound < link->path.size)
-			weft_link_shrink(link, bound);
-		else if (bound < link->path.ceiling && link->path.due != WEFT_NEVER)
-			weft_path_search(&link->path, bound, hub->now);
-		weft_link_soil(link);
+	if (icmp->error == -ECONNREFUSED && rel->state == WEFT_REL_HELLO_SENT) {
+		weft_rel_defer_close(rel, -ECONNREFUSED);
+	} else if (icmp->error == -ECONNREFUSED) {
+		handle_reset(rel);
+	} else if (icmp->error != -EMSGSIZE) {
+		rel->soft_error = icmp->error;
+	} else if (rel->state == WEFT_REL_UP && !weft_rel_on_separate_path(rel)) {
+		bound = weft_pmtu_payload(weft_rel_family(rel), icmp->mtu);
+		if (bound < rel->pmtu.size)
+			weft_rel_lower_pmtu(rel, bound);
+		else if (bound < rel->pmtu.ceiling && rel->pmtu.due != WEFT_NEVER)
+			weft_pmtu_search(&rel->pmtu, bound, rel_ep->now);
+		weft_rel_mark_dirty(rel);
 	}
 }
 
-static bool refill(struct weft_hub *hub)
+static bool receive_batch(struct weft_rel_ep *rel_ep)
 {
-	struct weft_delivery *delivery = &hub->delivery;
+	struct weft_rx_batch *batch = &rel_ep->batch;
 
-	if (!hub->attr.carrier->receive(hub, delivery)) {
-		delivery->len = 0;
-		hub->dry = hub->now;
-		bury(hub);
+	if (!rel_ep->attr.dgram_ops->receive(rel_ep, batch)) {
+		batch->len = 0;
+		rel_ep->last_rx_empty = rel_ep->now;
+		finish_closing(rel_ep);
 		return false;
 	}
-	hub->replied = delivery->from.any.sa_family == AF_UNSPEC;
-	if (weft_unlikely(delivery->error)) {
-		take_bounce(hub);
-		delivery->len = 0;
-	} else if (weft_unlikely(!delivery->len)) {
-		hub->stat.malformed++;
+	rel_ep->replied = batch->from.any.sa_family == AF_UNSPEC;
+	if (weft_unlikely(batch->error)) {
+		handle_icmp_error(rel_ep);
+		batch->len = 0;
+	} else if (weft_unlikely(!batch->len)) {
+		rel_ep->stat.malformed++;
 	}
-	if (weft_unlikely(!weft_list_empty(&hub->doomed)) && !hub->doom_in--)
-		bury(hub);
+	if (weft_unlikely(!weft_list_empty(&rel_ep->closing)) && !rel_ep->close_countdown--)
+		finish_closing(rel_ep);
 	return true;
 }
 
-static void run_timers(struct weft_hub *hub)
+static void run_timers(struct weft_rel_ep *rel_ep)
 {
-	for (int i = 0; i < TICKS_MAX && weft_hub_due(hub) <= hub->now; i++) {
-		struct weft_link *link = weft_container(hub->timers.nodes[0], struct weft_link,
-							timer);
-		const int error = link->verdict ? 0 : weft_link_tick(link);
+	for (int i = 0; i < TIMERS_MAX && weft_rel_ep_next_timer(rel_ep) <= rel_ep->now; i++) {
+		struct weft_rel_conn *rel = weft_container(rel_ep->timers.nodes[0],
+							   struct weft_rel_conn, timer);
+		const int error = rel->close_error ? 0 : weft_rel_run_timers(rel);
 
 		if (error)
-			weft_link_doom(link, error);
-		set_timer(link, link->verdict ? WEFT_NEVER : weft_link_due(link));
+			weft_rel_defer_close(rel, error);
+		set_timer(rel, rel->close_error ? WEFT_NEVER : weft_rel_next_timer(rel));
 	}
 }
 
-bool weft_hub_poll(struct weft_hub *hub, bool unattended)
+bool weft_rel_ep_poll(struct weft_rel_ep *rel_ep, bool unattended)
 {
-	int deliveries = 0;
+	int batches = 0;
 
-	hub->now = hub->attr.carrier->now(hub);
-	hub->polls++;
+	rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
+	rel_ep->polls++;
 	/* What has been held is not kept waiting for a look at the carrier. */
-	if (hub->hold_due != WEFT_NEVER || hub->deferring)
-		weft_hub_end_hold(hub, unattended);
-	hub->batching = true;
-	while (!hub->reading) {
-		if (hub->delivery.len) {
-			if (weft_likely(take_datagram(hub)))
+	if (rel_ep->coalesce_due != WEFT_NEVER || rel_ep->deferring)
+		weft_rel_ep_end_coalescing(rel_ep, unattended);
+	rel_ep->batching = true;
+	while (!rel_ep->reading) {
+		if (rel_ep->batch.len) {
+			if (weft_likely(dispatch_dgram(rel_ep)))
 				continue;
-			hub->stat.malformed++;
-			hub->delivery.len = 0;
+			rel_ep->stat.malformed++;
+			rel_ep->batch.len = 0;
 		}
-		if (deliveries == DELIVERIES_MAX || !refill(hub))
+		if (batches == BATCHES_MAX || !receive_batch(rel_ep))
 			break;
-		deliveries++;
+		batches++;
 	}
-	if (weft_hub_due(hub) <= hub->now)
-		run_timers(hub);
-	return deliveries;
+	if (weft_rel_ep_next_timer(rel_ep) <= rel_ep->now)
+		run_timers(rel_ep);
+	return batches;
 }
 
-bool weft_hub_consume(struct weft_hub *hub)
+bool weft_rel_ep_consume(struct weft_rel_ep *rel_ep)
 {
-	struct weft_link *link = hub->reading;
-	struct weft_prefix prefix;
+	struct weft_rel_conn *rel = rel_ep->reading;
+	struct weft_dgram_prefix prefix;
 
-	if (next_record(hub, link))
+	if (next_record(rel_ep, rel))
 		return true;
 	/* The rest of a burst is taken here, since it can need no callback. */
-	while (!hub->reading && weft_prefix_get(&prefix, hub->delivery.bytes, hub->delivery.len) &&
-	       prefix.id == link->id && (prefix.type & WEFT_GRAM_TYPE) == WEFT_GRAM_DATA &&
-	       prefix.len >= WEFT_HEADER && prefix.len <= hub->delivery.len)
-		take_for_link(hub, link, cut(&hub->delivery, &prefix));
-	return hub->reading;
+	while (!rel_ep->reading &&
+	       weft_dgram_prefix_get(&prefix, rel_ep->batch.bytes, rel_ep->batch.len) &&
+	       prefix.id == rel->id && (prefix.type & WEFT_DGRAM_TYPE_MASK) == WEFT_DGRAM_DATA &&
+	       prefix.len >= WEFT_DGRAM_HDR_LEN && prefix.len <= rel_ep->batch.len)
+		receive_for_conn(rel_ep, rel, next_dgram(&rel_ep->batch, &prefix));
+	return rel_ep->reading;
 }
 
-bool weft_hub_drained(struct weft_hub *hub)
+bool weft_rel_ep_drained(struct weft_rel_ep *rel_ep)
 {
 	bool drained = true;
 
-	hub->now = hub->attr.carrier->now(hub);
-	for (size_t i = 0; i < hub->timers.count; i++) {
-		struct weft_link *link = weft_container(hub->timers.nodes[i], struct weft_link,
-							timer);
+	rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
+	for (size_t i = 0; i < rel_ep->timers.count; i++) {
+		struct weft_rel_conn *rel = weft_container(rel_ep->timers.nodes[i],
+							   struct weft_rel_conn, timer);
 
-		if (link->out.acked == link->out.written)
+		if (rel->sndbuf.acked == rel->sndbuf.written)
 			continue;
 		drained = false;
-		link->must_ask |= link->asked != link->out.written && !link->out.sending;
-		weft_link_soil(link);
+		rel->ack_req_pending |= rel->ack_req_offset != rel->sndbuf.written &&
+					!rel->sndbuf.sending;
+		weft_rel_mark_dirty(rel);
 	}
-	weft_hub_flush(hub);
+	weft_rel_ep_flush(rel_ep);
 	return drained;
 }

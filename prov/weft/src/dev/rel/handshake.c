@@ -20,15 +20,15 @@
 #include "dev/rel/internal.h"
 #include "security/crypto/siphash.h"
 
-#define FIRST_WAIT (2 * WEFT_MS)
+#define INITIAL_RTO (2 * WEFT_MS)
 #define BACKOFF_MAX 10
 #define WELCOME_WAIT (200 * WEFT_MS)
 #define COOKIE_LIFE (16 * WEFT_SECOND)
 
-static uint32_t features_of(const struct weft_hub *hub)
+static uint32_t features_of(const struct weft_rel_ep *rel_ep)
 {
-	return hub->attr.features | WEFT_FEATURE_PROBES |
-	       (BYTE_ORDER == BIG_ENDIAN ? WEFT_FEATURE_BIG_OPERANDS : 0);
+	return rel_ep->attr.features | WEFT_FEATURE_PROBES |
+	       (BYTE_ORDER == BIG_ENDIAN ? WEFT_FEATURE_BIG_ENDIAN : 0);
 }
 
 /* By their numbers on the wire. The first stands for any other. */
@@ -45,151 +45,156 @@ static uint8_t reason_for(int error)
 	return reason;
 }
 
-static struct weft_call call_for(uint8_t type, uint64_t id)
+static struct weft_handshake_msg msg_for(uint8_t type, uint64_t id)
 {
-	return (struct weft_call){ .prefix = { WEFT_WIRE_MAGIC, type, sizeof(struct weft_call), 0,
-					       id },
-				   .version = WEFT_WIRE_VERSION };
+	return (struct weft_handshake_msg){ .prefix = { WEFT_WIRE_MAGIC, type,
+							sizeof(struct weft_handshake_msg), 0, id },
+					    .version = WEFT_WIRE_VERSION };
 }
 
-static struct weft_call own_call(const struct weft_hub *hub, const struct weft_root *root,
-				 uint8_t type, uint64_t id)
+static struct weft_handshake_msg own_msg(const struct weft_rel_ep *rel_ep,
+					 const struct weft_psk *psk, uint8_t type, uint64_t id)
 {
-	struct weft_call call = call_for(type, id);
+	struct weft_handshake_msg msg = msg_for(type, id);
 
-	call.gram_max = WEFT_GRAM_MAX;
-	call.witness = hub->attr.witness;
-	call.from = hub->attr.addr;
-	call.job = weft_pass_job(hub->attr.pass, root);
-	call.hint = root ? weft_root_hint(root, id) : 0;
-	return call;
+	msg.dgram_max = WEFT_REL_DGRAM_MAX;
+	msg.liveness_port = rel_ep->attr.liveness_port;
+	msg.from = rel_ep->attr.addr;
+	msg.job = weft_creds_job_key(rel_ep->attr.creds, psk);
+	msg.hint = psk ? weft_psk_hint(psk, id) : 0;
+	return msg;
 }
 
 /* What the proof of an incarnation covers. */
 struct transcript {
-	struct weft_call terms;
+	struct weft_handshake_msg fields;
 	struct weft_addr source; /* HELLO: the to of its COOKIE. WELCOME: zeros */
 };
 static_assert(sizeof(struct transcript) <= WEFT_ADDR_TRANSCRIPT_MAX, "it can be proved");
 
-static struct transcript transcript_of(const struct weft_call *call, struct weft_addr source)
+static struct transcript transcript_of(const struct weft_handshake_msg *msg,
+				       struct weft_addr source)
 {
-	struct transcript transcript = { weft_call_terms(*call), source };
+	struct transcript transcript = { weft_handshake_transcript(*msg), source };
 
-	transcript.terms.from.incarnation = 0;
-	transcript.terms.to.incarnation = 0;
+	transcript.fields.from.instance = 0;
+	transcript.fields.to.instance = 0;
 	return transcript;
 }
 
-static struct weft_addr_proof proof_in(const struct weft_call *call)
+static struct weft_addr_proof proof_in(const struct weft_handshake_msg *msg)
 {
-	return (struct weft_addr_proof){ call->from.incarnation, call->to.incarnation };
+	return (struct weft_addr_proof){ msg->from.instance, msg->to.instance };
 }
 
 /* Replaces the two incarnations with their proof. */
-static struct weft_call with_proof(struct weft_call call, struct weft_addr source)
+static struct weft_handshake_msg with_proof(struct weft_handshake_msg msg, struct weft_addr source)
 {
-	struct transcript transcript = transcript_of(&call, source);
+	struct transcript transcript = transcript_of(&msg, source);
 	const struct weft_addr_proof proof =
-		weft_addr_proof_make(call.from.incarnation, call.to.incarnation,
+		weft_addr_proof_make(msg.from.instance, msg.to.instance,
 				     (struct iovec){ &transcript, sizeof(transcript) });
 
-	call.from.incarnation = proof.sender;
-	call.to.incarnation = proof.mac;
-	return call;
+	msg.from.instance = proof.sender;
+	msg.to.instance = proof.mac;
+	return msg;
 }
 
-static struct weft_call hello_for(const struct weft_link *link)
+static struct weft_handshake_msg hello_for(const struct weft_rel_conn *rel)
 {
-	struct weft_call call = own_call(link->hub, link->root, WEFT_GRAM_HELLO, link->id);
+	struct weft_handshake_msg msg = own_msg(rel->rel_ep, rel->psk, WEFT_DGRAM_HELLO, rel->id);
 
-	call.features = features_of(link->hub);
-	call.value = (uint8_t)link->hub->attr.devices;
-	call.role = link->role;
-	call.token = link->token;
-	call.to = link->peer;
-	if (link->token)
-		return with_proof(call, link->seen_as);
+	msg.features = features_of(rel->rel_ep);
+	msg.value = (uint8_t)rel->rel_ep->attr.devices;
+	msg.role = rel->role;
+	msg.token = rel->token;
+	msg.to = rel->peer;
+	if (rel->token)
+		return with_proof(msg, rel->seen_as);
 	/* There is no challenge to answer yet. The id only keeps the field from being zero. */
-	call.from.incarnation = htole64(link->id);
-	call.to.incarnation = 0;
-	return call;
+	msg.from.instance = htole64(rel->id);
+	msg.to.instance = 0;
+	return msg;
 }
 
 /* It is made both before there is a link, and from one. */
-struct answer {
-	const struct weft_root *root;
+struct welcome_params {
+	const struct weft_psk *psk;
 	uint64_t id;
 	uint64_t hello_id;
 	uint32_t features;
 	const struct weft_addr *to;
 };
 
-static struct weft_call welcome_for(const struct weft_hub *hub, const struct answer *answer)
+static struct weft_handshake_msg welcome_for(const struct weft_rel_ep *rel_ep,
+					     const struct welcome_params *welcome_params)
 {
-	struct weft_call call = own_call(hub, answer->root, WEFT_GRAM_WELCOME, answer->id);
+	struct weft_handshake_msg msg = own_msg(rel_ep, welcome_params->psk, WEFT_DGRAM_WELCOME,
+						welcome_params->id);
 
-	call.features = answer->features;
-	call.value = (uint8_t)hub->attr.device;
-	call.token = answer->hello_id;
-	call.to = *answer->to;
-	return with_proof(call, (struct weft_addr){ 0 });
+	msg.features = welcome_params->features;
+	msg.value = (uint8_t)rel_ep->attr.device;
+	msg.token = welcome_params->hello_id;
+	msg.to = *welcome_params->to;
+	return with_proof(msg, (struct weft_addr){ 0 });
 }
 
-static void transmit(struct weft_link *link, struct weft_call call)
+static void transmit(struct weft_rel_conn *rel, struct weft_handshake_msg msg)
 {
-	uint8_t bytes[sizeof(call) + WEFT_FLIGHT_MAX];
-	const size_t len = sizeof(call) + (link->proving ? link->proving->flight.len : 0);
+	uint8_t bytes[sizeof(msg) + WEFT_TLS_FLIGHT_MAX];
+	const size_t len = sizeof(msg) + (rel->auth ? rel->auth->flight.len : 0);
 
-	call.prefix.len = (uint16_t)len;
-	call.flight = (uint16_t)(len - sizeof(call));
-	if (call.flight)
-		memcpy(bytes + sizeof(call), link->proving->flight.bytes, call.flight);
-	call = weft_call_swap(call);
-	memcpy(bytes, &call, sizeof(call));
-	if (link->hub->attr.carrier->send(link->hub, &link->to, bytes, len, len) == -EHOSTUNREACH)
-		link->trouble = -EHOSTUNREACH;
+	msg.prefix.len = (uint16_t)len;
+	msg.flight_len = (uint16_t)(len - sizeof(msg));
+	if (msg.flight_len)
+		memcpy(bytes + sizeof(msg), rel->auth->flight.bytes, msg.flight_len);
+	msg = weft_handshake_swap(msg);
+	memcpy(bytes, &msg, sizeof(msg));
+	if (rel->rel_ep->attr.dgram_ops->send(rel->rel_ep, &rel->to, bytes, len, len) ==
+	    -EHOSTUNREACH)
+		rel->soft_error = -EHOSTUNREACH;
 }
 
-void weft_call_send(struct weft_link *link)
+void weft_handshake_send(struct weft_rel_conn *rel)
 {
-	const struct answer answer = { link->root, link->id, link->token, link->features,
-				       &link->peer };
+	const struct welcome_params welcome_params = { rel->psk, rel->id, rel->token, rel->features,
+						       &rel->peer };
 
-	transmit(link, link->state == WEFT_LINK_CALLING ? hello_for(link) :
-							  welcome_for(link->hub, &answer));
-	link->sent_at = link->hub->now;
-	link->backoff += link->backoff < BACKOFF_MAX;
+	transmit(rel, rel->state == WEFT_REL_HELLO_SENT ?
+			      hello_for(rel) :
+			      welcome_for(rel->rel_ep, &welcome_params));
+	rel->last_tx = rel->rel_ep->now;
+	rel->backoff += rel->backoff < BACKOFF_MAX;
 }
 
-uint64_t weft_call_due(const struct weft_link *link)
+uint64_t weft_handshake_due(const struct weft_rel_conn *rel)
 {
-	return link->sent_at +
-	       weft_min(FIRST_WAIT / 2 << link->backoff, weft_hub_quiet_max(link->hub) / 4);
+	return rel->last_tx + weft_min(INITIAL_RTO / 2 << rel->backoff,
+				       weft_rel_ep_keepalive_interval(rel->rel_ep) / 4);
 }
 
-int weft_link_dial(struct weft_hub *hub, struct weft_link *link, const struct weft_addr *peer,
-		   const union weft_sockaddr *to, const struct weft_secret *auth,
-		   struct weft_role role)
+int weft_rel_connect(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
+		     const struct weft_addr *peer, const union weft_sockaddr *to,
+		     const struct weft_secret *auth, struct weft_role role)
 {
-	if (hub->links.count >= WEFT_HUB_LINKS)
+	if (rel_ep->conns.count >= WEFT_REL_CONNS_MAX)
 		return -FI_ENOSPC;
-	hub->active = hub->now = hub->attr.carrier->now(hub);
-	if (!weft_link_init(hub, link, hub->attr.carrier->random(hub), to))
+	rel_ep->last_active = rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
+	if (!weft_rel_init(rel_ep, rel, rel_ep->attr.dgram_ops->random(rel_ep), to))
 		return -FI_ENOMEM;
-	link->state = WEFT_LINK_CALLING;
-	link->root = weft_pass_root(hub->attr.pass, auth);
-	link->peer = *peer;
-	link->role = role;
-	weft_call_send(link);
+	rel->state = WEFT_REL_HELLO_SENT;
+	rel->psk = weft_creds_psk_by_key(rel_ep->attr.creds, auth);
+	rel->peer = *peer;
+	rel->role = role;
+	weft_handshake_send(rel);
 	return 0;
 }
 
-static struct weft_addr source_of(const struct weft_hub *hub)
+static struct weft_addr source_of(const struct weft_rel_ep *rel_ep)
 {
 	struct weft_addr source;
 
-	weft_addr_decode(&source, FI_SOCKADDR, &hub->delivery.from, sizeof(hub->delivery.from));
+	weft_addr_decode(&source, FI_SOCKADDR, &rel_ep->batch.from, sizeof(rel_ep->batch.from));
 	return source;
 }
 
@@ -197,150 +202,158 @@ static struct weft_addr source_of(const struct weft_hub *hub)
  * A wrong host could relay our challenge to a peer that calls it, and bring back the answer. So the
  * proof also covers where the HELLO comes from, and a caller proves only a source that is its own.
  */
-static struct weft_addr source_to_prove(const struct weft_hub *hub)
+static struct weft_addr source_to_prove(const struct weft_rel_ep *rel_ep)
 {
-	struct weft_addr source = source_of(hub);
+	struct weft_addr source = source_of(rel_ep);
 
 	source.scope = 0;
-	return hub->attr.pass->demands_address ? source : (struct weft_addr){ 0 };
+	return rel_ep->attr.creds->requires_addr_proof ? source : (struct weft_addr){ 0 };
 }
 
-static void send_cookie(struct weft_hub *hub, const struct weft_call *hello, uint64_t cookie)
+static void send_cookie(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+			uint64_t cookie)
 {
-	struct weft_call call = call_for(WEFT_GRAM_COOKIE, hello->prefix.id);
+	struct weft_handshake_msg msg = msg_for(WEFT_DGRAM_COOKIE, hello->prefix.id);
 
-	call.token = cookie;
-	call.to = source_to_prove(hub);
-	call = weft_call_swap(call);
-	weft_hub_reply(hub, &call, sizeof(call));
+	msg.token = cookie;
+	msg.to = source_to_prove(rel_ep);
+	msg = weft_handshake_swap(msg);
+	weft_rel_ep_reply(rel_ep, &msg, sizeof(msg));
 }
 
-static void send_refusal(struct weft_hub *hub, const struct weft_call *hello, int error)
+static void send_reject(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+			int error)
 {
-	struct weft_call call = call_for(WEFT_GRAM_REFUSE, hello->prefix.id);
+	struct weft_handshake_msg msg = msg_for(WEFT_DGRAM_REJECT, hello->prefix.id);
 
-	hub->stat.calls_refused += error != -FI_EAGAIN;
-	call.value = reason_for(error);
-	call = weft_call_swap(call);
-	weft_hub_reply(hub, &call, sizeof(call));
+	rel_ep->stat.conns_rejected += error != -FI_EAGAIN;
+	msg.value = reason_for(error);
+	msg = weft_handshake_swap(msg);
+	weft_rel_ep_reply(rel_ep, &msg, sizeof(msg));
 }
 
-static uint64_t cookie_for(const struct weft_hub *hub, const struct weft_call *hello, uint64_t when)
+static uint64_t cookie_for(const struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+			   uint64_t when)
 {
 	struct {
 		struct weft_addr source;
 		uint64_t id;
 		uint64_t period;
-	} input = { source_of(hub), hello->prefix.id, when / COOKIE_LIFE };
+	} input = { source_of(rel_ep), hello->prefix.id, when / COOKIE_LIFE };
 
-	return weft_siphash(hub->secret, &input, sizeof(input)) | 1;
+	return weft_siphash(rel_ep->cookie_secret, &input, sizeof(input)) | 1;
 }
 
-static int deny(struct weft_hub *hub, const char *why)
+static int deny(struct weft_rel_ep *rel_ep, const char *why)
 {
-	const struct weft_addr source = source_of(hub);
+	const struct weft_addr source = source_of(rel_ep);
 	char text[WEFT_ADDR_MAX];
 
-	return weft_pass_refuse(hub->attr.pass, weft_addr_text(&source, text), why);
+	return weft_creds_reject(rel_ep->attr.creds, weft_addr_text(&source, text), why);
 }
 
-static int check_version(const struct weft_call *call)
+static int check_version(const struct weft_handshake_msg *msg)
 {
-	return weft_version_check(call->prefix.type == WEFT_GRAM_HELLO ? WEFT_VERSION_OF_CALLER :
-									 WEFT_VERSION_OF_CALLED,
-				  call->version, WEFT_WIRE_VERSION);
+	return weft_version_check(msg->prefix.type == WEFT_DGRAM_HELLO ?
+					  WEFT_VERSION_OF_ACTIVE_PEER :
+					  WEFT_VERSION_OF_PASSIVE_PEER,
+				  msg->version, WEFT_WIRE_VERSION);
 }
 
 /* Puts the caller's incarnation into @hello, in place of its proof. */
-static int open_hello(struct weft_hub *hub, struct weft_call *hello)
+static int verify_hello(struct weft_rel_ep *rel_ep, struct weft_handshake_msg *hello)
 {
-	struct transcript transcript = transcript_of(hello, source_to_prove(hub));
-	const int ret = weft_pass_check_address(hub->attr.pass, hub->attr.addr.incarnation,
-						proof_in(hello),
-						(struct iovec){ &transcript, sizeof(transcript) },
-						&hello->from.incarnation);
+	struct transcript transcript = transcript_of(hello, source_to_prove(rel_ep));
+	const int ret = weft_creds_check_address(rel_ep->attr.creds, rel_ep->attr.addr.instance,
+						 proof_in(hello),
+						 (struct iovec){ &transcript, sizeof(transcript) },
+						 &hello->from.instance);
 
-	return ret == -FI_EACCES ? deny(hub, WEFT_WHY_ADDRESS) : ret;
+	return ret == -FI_EACCES ? deny(rel_ep, WEFT_REJECT_REASON_ADDRESS) : ret;
 }
 
 /* Likewise the called side's. */
-static int open_welcome(const struct weft_link *link, struct weft_call *welcome)
+static int verify_welcome(const struct weft_rel_conn *rel, struct weft_handshake_msg *welcome)
 {
 	struct transcript transcript = transcript_of(welcome, (struct weft_addr){ 0 });
 
-	return weft_addr_proof_check_answer(proof_in(welcome), link->hub->attr.addr.incarnation,
-					    link->peer.incarnation,
-					    (struct iovec){ &transcript, sizeof(transcript) },
-					    &welcome->from.incarnation);
+	return weft_addr_proof_check_response(proof_in(welcome), rel->rel_ep->attr.addr.instance,
+					      rel->peer.instance,
+					      (struct iovec){ &transcript, sizeof(transcript) },
+					      &welcome->from.instance);
 }
 
 /* Why we and the sender of a HELLO or a WELCOME cannot work together, or 0. */
-static int mismatch(struct weft_hub *hub, const struct weft_call *call,
-		    const struct weft_root *root)
+static int check_compatible(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *msg,
+			    const struct weft_psk *psk)
 {
-	char text[WEFT_WHY_MAX];
-	const char *why = weft_pass_objection(hub->attr.pass, root, call->job, call->hint, text);
+	char text[WEFT_REJECT_REASON_MAX];
+	const char *why = weft_creds_reject_reason(rel_ep->attr.creds, psk, msg->job, msg->hint,
+						   text);
 
-	if (((call->features ^ features_of(hub)) & ~(uint32_t)WEFT_FEATURES_OPTIONAL) ||
-	    call->gram_max < WEFT_GRAM_MIN)
+	if (((msg->features ^ features_of(rel_ep)) & ~(uint32_t)WEFT_FEATURES_OPTIONAL) ||
+	    msg->dgram_max < WEFT_REL_DGRAM_MIN)
 		return -EPROTO;
-	return why ? deny(hub, why) : 0;
+	return why ? deny(rel_ep, why) : 0;
 }
 
-static void agree(struct weft_link *link, const struct weft_call *call)
+static void apply_peer_params(struct weft_rel_conn *rel, const struct weft_handshake_msg *msg)
 {
-	link->peer = call->from;
-	link->source = link->hub->delivery.from;
-	link->witness = call->witness;
-	link->features = call->features & features_of(link->hub);
-	link->gram_max = (uint32_t)weft_min(call->gram_max, WEFT_GRAM_MAX);
-	link->backoff = 0;
-	link->trouble = 0;
-	weft_link_start(link);
+	rel->peer = msg->from;
+	rel->source = rel->rel_ep->batch.from;
+	rel->liveness_port = msg->liveness_port;
+	rel->features = msg->features & features_of(rel->rel_ep);
+	rel->dgram_max = (uint32_t)weft_min(msg->dgram_max, WEFT_REL_DGRAM_MAX);
+	rel->backoff = 0;
+	rel->soft_error = 0;
+	weft_rel_start(rel);
 }
 
 /* It leaves our flight in *@proving, which is to be closed whatever it returns. */
-static int check_secret(struct weft_hub *hub, const struct weft_call *hello, struct iovec flight,
-			const struct answer *answer, struct weft_proving **proving)
+static int check_psk(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+		     struct iovec flight, const struct welcome_params *welcome_params,
+		     struct weft_rel_auth **auth)
 {
-	struct weft_call welcome;
+	struct weft_handshake_msg welcome;
 
-	*proving = weft_proving_open(answer->root, hello, false);
-	if (!*proving)
+	*auth = weft_rel_auth_open(welcome_params->psk, hello, false);
+	if (!*auth)
 		return -FI_ENOMEM;
-	welcome = welcome_for(hub, answer);
-	return weft_proving_step(*proving, flight, &welcome) ? deny(hub, WEFT_WHY_KEY) : 0;
+	welcome = welcome_for(rel_ep, welcome_params);
+	return weft_rel_auth_step(*auth, flight, &welcome) ? deny(rel_ep, WEFT_REJECT_REASON_KEY) :
+							     0;
 }
 
 /* On success the link takes *@proving, unless the HELLO is a repeat. */
-static int make_link(struct weft_hub *hub, const struct weft_call *hello,
-		     const struct answer *answer, struct weft_proving **proving)
+static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+		       const struct welcome_params *welcome_params, struct weft_rel_auth **auth)
 {
-	struct weft_link *link = NULL;
-	const int ret = hub->attr.user->called(hub, hello, answer->root ? answer->root->auth : NULL,
-					       &hub->delivery.from, &link);
+	struct weft_rel_conn *rel = NULL;
+	const int ret = rel_ep->attr.callbacks->conn_request(
+		rel_ep, hello, welcome_params->psk ? welcome_params->psk->auth : NULL,
+		&rel_ep->batch.from, &rel);
 
-	if (ret && link && link->state != WEFT_LINK_CALLING && link->token == hello->prefix.id)
+	if (ret && rel && rel->state != WEFT_REL_HELLO_SENT && rel->token == hello->prefix.id)
 		return 0;
 	/* If the peer has forgotten the link that is in the way, its RESET makes room. */
-	if (ret && link && link->state == WEFT_LINK_UP) {
-		link->must_ask = true;
-		weft_link_soil(link);
+	if (ret && rel && rel->state == WEFT_REL_UP) {
+		rel->ack_req_pending = true;
+		weft_rel_mark_dirty(rel);
 	}
 	if (ret)
 		return ret;
 
-	if (!weft_link_init(hub, link, answer->id, &hub->delivery.from)) {
-		hub->attr.user->down(hub, link, -FI_ENOMEM);
+	if (!weft_rel_init(rel_ep, rel, welcome_params->id, &rel_ep->batch.from)) {
+		rel_ep->attr.callbacks->down(rel_ep, rel, -FI_ENOMEM);
 		return -FI_ENOMEM;
 	}
-	link->state = WEFT_LINK_CALLED;
-	link->token = hello->prefix.id;
-	link->root = answer->root;
-	link->proving = *proving;
-	*proving = NULL;
-	agree(link, hello);
-	weft_call_send(link);
+	rel->state = WEFT_REL_WELCOME_SENT;
+	rel->token = hello->prefix.id;
+	rel->psk = welcome_params->psk;
+	rel->auth = *auth;
+	*auth = NULL;
+	apply_peer_params(rel, hello);
+	weft_handshake_send(rel);
 	return 0;
 }
 
@@ -348,220 +361,225 @@ static int make_link(struct weft_hub *hub, const struct weft_call *hello,
  * A sealed link has fresh keys, so its id need not be fresh. It follows from the HELLO, so that a
  * repeat of that is known without the cost of TLS.
  */
-static uint64_t id_for(struct weft_hub *hub, const struct weft_call *hello)
+static uint64_t id_for(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello)
 {
 	const uint64_t input[] = { hello->prefix.id, hello->token };
 
-	return hello->hint ? weft_siphash(hub->secret, input, sizeof(input)) | 1 :
-			     hub->attr.carrier->random(hub);
+	return hello->hint ? weft_siphash(rel_ep->cookie_secret, input, sizeof(input)) | 1 :
+			     rel_ep->attr.dgram_ops->random(rel_ep);
 }
 
-static int admit(struct weft_hub *hub, const struct weft_call *hello, struct iovec flight)
+static int accept_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+			struct iovec flight)
 {
-	struct weft_call opened = *hello;
-	struct answer answer = { .hello_id = hello->prefix.id,
-				 .features = hello->features & features_of(hub),
-				 .to = &opened.from };
-	struct weft_proving *proving = NULL;
-	int ret = open_hello(hub, &opened);
+	struct weft_handshake_msg verified = *hello;
+	struct welcome_params welcome_params = { .hello_id = hello->prefix.id,
+						 .features = hello->features & features_of(rel_ep),
+						 .to = &verified.from };
+	struct weft_rel_auth *auth = NULL;
+	int ret = verify_hello(rel_ep, &verified);
 
 	if (ret)
 		return ret;
-	answer.root = weft_pass_find(hub->attr.pass, hello->prefix.id, hello->hint);
-	ret = mismatch(hub, hello, answer.root);
-	if (!ret && !(hello->value & 1U << hub->attr.device))
+	welcome_params.psk = weft_creds_psk_by_hint(rel_ep->attr.creds, hello->prefix.id,
+						    hello->hint);
+	ret = check_compatible(rel_ep, hello, welcome_params.psk);
+	if (!ret && !(hello->value & 1U << rel_ep->attr.device))
 		ret = -FI_ENODEV;
 	if (ret)
 		return ret;
-	answer.id = id_for(hub, hello);
-	if (weft_hub_find(hub, answer.id))
+	welcome_params.id = id_for(rel_ep, hello);
+	if (weft_rel_ep_find(rel_ep, welcome_params.id))
 		return 0;
-	if (hub->links.count >= WEFT_HUB_LINKS)
+	if (rel_ep->conns.count >= WEFT_REL_CONNS_MAX)
 		return -FI_ENOSPC;
 	if (hello->hint)
-		ret = check_secret(hub, hello, flight, &answer, &proving);
+		ret = check_psk(rel_ep, hello, flight, &welcome_params, &auth);
 	if (!ret)
-		ret = make_link(hub, &opened, &answer, &proving);
-	weft_proving_close(&proving);
+		ret = create_conn(rel_ep, &verified, &welcome_params, &auth);
+	weft_rel_auth_close(&auth);
 	return ret;
 }
 
-static void on_hello(struct weft_hub *hub, const struct weft_call *hello, struct iovec flight)
+static void on_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+		     struct iovec flight)
 {
-	const uint64_t cookie = cookie_for(hub, hello, hub->now);
+	const uint64_t cookie = cookie_for(rel_ep, hello, rel_ep->now);
 	int ret;
 
 	/* One UDP payload buys one answer, and one run of TLS. */
-	if (hub->replied)
+	if (rel_ep->replied)
 		return;
 	ret = check_version(hello);
 	if (!ret && hello->token != cookie &&
-	    hello->token != cookie_for(hub, hello, hub->now - COOKIE_LIFE)) {
-		send_cookie(hub, hello, cookie);
+	    hello->token != cookie_for(rel_ep, hello, rel_ep->now - COOKIE_LIFE)) {
+		send_cookie(rel_ep, hello, cookie);
 		return;
 	}
 	if (!ret)
-		ret = admit(hub, hello, flight);
-	hub->replied = !ret;
+		ret = accept_hello(rel_ep, hello, flight);
+	rel_ep->replied = !ret;
 	if (ret)
-		send_refusal(hub, hello, ret);
+		send_reject(rel_ep, hello, ret);
 }
 
-static struct weft_link *find_call(struct weft_hub *hub, uint64_t id)
+static struct weft_rel_conn *find_connecting(struct weft_rel_ep *rel_ep, uint64_t id)
 {
-	struct weft_link *link = weft_hub_find(hub, id);
+	struct weft_rel_conn *rel = weft_rel_ep_find(rel_ep, id);
 
-	return link && link->state == WEFT_LINK_CALLING ? link : NULL;
+	return rel && rel->state == WEFT_REL_HELLO_SENT ? rel : NULL;
 }
 
-static void on_welcome(struct weft_hub *hub, const struct weft_call *welcome, struct iovec flight)
+static void on_welcome(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *welcome,
+		       struct iovec flight)
 {
-	struct weft_link *link = weft_hub_find(hub, welcome->prefix.id);
-	struct weft_call opened = *welcome;
+	struct weft_rel_conn *rel = weft_rel_ep_find(rel_ep, welcome->prefix.id);
+	struct weft_handshake_msg verified = *welcome;
 	int ret;
 
-	if (link) {
-		if (link->state == WEFT_LINK_UP && link->proving)
-			transmit(link, call_for(WEFT_GRAM_PROOF, link->id));
-		link->must_ask = link->state == WEFT_LINK_UP;
-		weft_link_soil(link);
+	if (rel) {
+		if (rel->state == WEFT_REL_UP && rel->auth)
+			transmit(rel, msg_for(WEFT_DGRAM_AUTH, rel->id));
+		rel->ack_req_pending = rel->state == WEFT_REL_UP;
+		weft_rel_mark_dirty(rel);
 		return;
 	}
-	link = find_call(hub, welcome->token);
-	if (!link) {
-		weft_hub_reset(hub, welcome->prefix.id);
+	rel = find_connecting(rel_ep, welcome->token);
+	if (!rel) {
+		weft_rel_ep_send_reset(rel_ep, welcome->prefix.id);
 		return;
 	}
-	ret = welcome->value != hub->attr.device ? -EPROTO : check_version(welcome);
+	ret = welcome->value != rel_ep->attr.device ? -EPROTO : check_version(welcome);
 	if (!ret)
-		ret = open_welcome(link, &opened);
+		ret = verify_welcome(rel, &verified);
 	if (!ret)
-		ret = mismatch(hub, welcome, link->root);
-	if (!ret && link->root &&
-	    (!link->proving || weft_proving_step(link->proving, flight, welcome) != 1))
-		ret = deny(hub, WEFT_WHY_KEY);
+		ret = check_compatible(rel_ep, welcome, rel->psk);
+	if (!ret && rel->psk && (!rel->auth || weft_rel_auth_step(rel->auth, flight, welcome) != 1))
+		ret = deny(rel_ep, WEFT_REJECT_REASON_KEY);
 	if (ret) {
-		hub->attr.user->down(hub, link, ret);
+		rel_ep->attr.callbacks->down(rel_ep, rel, ret);
 		return;
 	}
-	weft_link_measure(link, hub->now - link->sent_at);
-	weft_link_rename(link, welcome->prefix.id);
-	agree(link, &opened);
-	if (link->root && !weft_link_make_seal(link, true)) {
-		hub->attr.user->down(hub, link, -FI_ENOMEM);
+	weft_rel_update_rtt(rel, rel_ep->now - rel->last_tx);
+	weft_rel_set_id(rel, welcome->prefix.id);
+	apply_peer_params(rel, &verified);
+	if (rel->psk && !weft_rel_init_aead(rel, true)) {
+		rel_ep->attr.callbacks->down(rel_ep, rel, -FI_ENOMEM);
 		return;
 	}
-	if (link->root)
-		transmit(link, call_for(WEFT_GRAM_PROOF, link->id));
-	link->state = WEFT_LINK_UP;
-	link->token = 0;
-	link->ack_due = 0;
-	weft_link_soil(link);
-	hub->attr.user->up(hub, link);
+	if (rel->psk)
+		transmit(rel, msg_for(WEFT_DGRAM_AUTH, rel->id));
+	rel->state = WEFT_REL_UP;
+	rel->token = 0;
+	rel->ack_due = 0;
+	weft_rel_mark_dirty(rel);
+	rel_ep->attr.callbacks->up(rel_ep, rel);
 }
 
-static void on_proof(struct weft_hub *hub, const struct weft_call *proof, struct iovec flight)
+static void on_auth(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *proof,
+		    struct iovec flight)
 {
-	struct weft_link *link = weft_hub_find(hub, proof->prefix.id);
+	struct weft_rel_conn *rel = weft_rel_ep_find(rel_ep, proof->prefix.id);
 
-	if (!link || link->state != WEFT_LINK_CALLED || !link->root || link->seal)
-		hub->stat.strays++;
-	else if (weft_proving_step(link->proving, flight, NULL) != 1)
-		hub->attr.user->down(hub, link, deny(hub, WEFT_WHY_KEY));
-	else if (!weft_link_make_seal(link, false))
-		hub->attr.user->down(hub, link, -FI_ENOMEM);
+	if (!rel || rel->state != WEFT_REL_WELCOME_SENT || !rel->psk || rel->aead)
+		rel_ep->stat.unmatched++;
+	else if (weft_rel_auth_step(rel->auth, flight, NULL) != 1)
+		rel_ep->attr.callbacks->down(rel_ep, rel, deny(rel_ep, WEFT_REJECT_REASON_KEY));
+	else if (!weft_rel_init_aead(rel, false))
+		rel_ep->attr.callbacks->down(rel_ep, rel, -FI_ENOMEM);
 }
 
 /* The flight vouches for the cookie, so a copy of it is no good from elsewhere or for long. */
-static int start_proving(struct weft_link *link)
+static int start_tls(struct weft_rel_conn *rel)
 {
-	const struct weft_call hello = hello_for(link);
+	const struct weft_handshake_msg hello = hello_for(rel);
 
-	link->proving = weft_proving_open(link->root, &hello, true);
-	if (!link->proving || weft_proving_step(link->proving, (struct iovec){ 0 }, NULL))
+	rel->auth = weft_rel_auth_open(rel->psk, &hello, true);
+	if (!rel->auth || weft_rel_auth_step(rel->auth, (struct iovec){ 0 }, NULL))
 		return -FI_ENOMEM;
-	link->proving->since = link->hub->now;
+	rel->auth->since = rel->rel_ep->now;
 	return 0;
 }
 
 /* See source_to_prove(). A call without an incarnation proves nothing, and so can go on. */
-static int check_source(struct weft_link *link, const struct weft_addr *source)
+static int check_source(struct weft_rel_conn *rel, const struct weft_addr *source)
 {
-	struct weft_hub *hub = link->hub;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
 	int ret;
 
-	if (!source->version || !link->peer.incarnation)
+	if (!source->version || !rel->peer.instance)
 		return 0;
-	ret = weft_addr_valid(source) ? hub->attr.user->check_source(hub, link, source) : -EPROTO;
+	ret = weft_addr_valid(source) ? rel_ep->attr.callbacks->check_source(rel_ep, rel, source) :
+					-EPROTO;
 	if (ret != -FI_EADDRNOTAVAIL)
 		return ret;
-	return deny(hub, "our datagrams reach it from an address that is not ours: "
-			 "a relay or address translation lies between");
+	return deny(rel_ep, "our datagrams reach it from an address that is not ours: "
+			    "a relay or address translation lies between");
 }
 
-static int take_cookie(struct weft_link *link, const struct weft_call *cookie)
+static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg *cookie)
 {
 	/* Only the first is answered at once, so that no peer can keep us in a loop. */
-	const bool first = !link->token;
+	const bool first = !rel->token;
 	int ret;
 
-	if (!cookie->token || cookie->token == link->token)
+	if (!cookie->token || cookie->token == rel->token)
 		return 0;
 	/* A WELCOME for our flight may be on its way. If none comes, its cookie is stale. */
-	if (link->proving)
-		return link->hub->now - link->proving->since < WELCOME_WAIT ? 0 : -FI_EAGAIN;
-	ret = check_source(link, &cookie->to);
+	if (rel->auth)
+		return rel->rel_ep->now - rel->auth->since < WELCOME_WAIT ? 0 : -FI_EAGAIN;
+	ret = check_source(rel, &cookie->to);
 	if (ret)
 		return ret;
-	link->seen_as = cookie->to;
-	link->token = cookie->token;
-	link->trouble = 0;
-	if (link->root && start_proving(link))
+	rel->seen_as = cookie->to;
+	rel->token = cookie->token;
+	rel->soft_error = 0;
+	if (rel->psk && start_tls(rel))
 		return -FI_ENOMEM;
 	if (first) {
-		link->backoff = 0;
-		weft_call_send(link);
-		weft_link_schedule(link);
+		rel->backoff = 0;
+		weft_handshake_send(rel);
+		weft_rel_schedule(rel);
 	}
 	return 0;
 }
 
-bool weft_call_receive(struct weft_hub *hub, const uint8_t *bytes, size_t len)
+bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, size_t len)
 {
-	struct weft_link *link;
-	struct weft_call call;
+	struct weft_rel_conn *rel;
+	struct weft_handshake_msg msg;
 	struct iovec flight;
 	int ret;
 
-	if (len < sizeof(call) || hub->delivery.from.any.sa_family == AF_UNSPEC)
+	if (len < sizeof(msg) || rel_ep->batch.from.any.sa_family == AF_UNSPEC)
 		return false;
-	memcpy(&call, bytes, sizeof(call));
-	call = weft_call_swap(call);
-	if (call.flight > len - sizeof(call))
+	memcpy(&msg, bytes, sizeof(msg));
+	msg = weft_handshake_swap(msg);
+	if (msg.flight_len > len - sizeof(msg))
 		return false;
-	flight = (struct iovec){ (void *)(bytes + len - call.flight), call.flight };
-	if (call.prefix.type == WEFT_GRAM_PROOF) {
-		on_proof(hub, &call, flight);
+	flight = (struct iovec){ (void *)(bytes + len - msg.flight_len), msg.flight_len };
+	if (msg.prefix.type == WEFT_DGRAM_AUTH) {
+		on_auth(rel_ep, &msg, flight);
 		return true;
 	}
-	if (call.prefix.type == WEFT_GRAM_HELLO || call.prefix.type == WEFT_GRAM_WELCOME) {
-		if (!weft_addr_valid(&call.from) || !call.from.incarnation || !call.from.host ||
-		    !call.prefix.id)
+	if (msg.prefix.type == WEFT_DGRAM_HELLO || msg.prefix.type == WEFT_DGRAM_WELCOME) {
+		if (!weft_addr_valid(&msg.from) || !msg.from.instance || !msg.from.host ||
+		    !msg.prefix.id)
 			return false;
-		(call.prefix.type == WEFT_GRAM_HELLO ? on_hello : on_welcome)(hub, &call, flight);
+		(msg.prefix.type == WEFT_DGRAM_HELLO ? on_hello : on_welcome)(rel_ep, &msg, flight);
 		return true;
 	}
-	link = find_call(hub, call.prefix.id);
-	if (!link) {
-		hub->stat.strays++;
+	rel = find_connecting(rel_ep, msg.prefix.id);
+	if (!rel) {
+		rel_ep->stat.unmatched++;
 		return true;
 	}
-	ret = check_version(&call);
-	if (!ret && call.prefix.type == WEFT_GRAM_REFUSE)
-		ret = reasons[call.value < WEFT_COUNT(reasons) ? call.value : 0];
+	ret = check_version(&msg);
+	if (!ret && msg.prefix.type == WEFT_DGRAM_REJECT)
+		ret = reasons[msg.value < WEFT_COUNT(reasons) ? msg.value : 0];
 	else if (!ret)
-		ret = take_cookie(link, &call);
+		ret = on_cookie(rel, &msg);
 	if (ret)
-		hub->attr.user->down(hub, link, ret);
+		rel_ep->attr.callbacks->down(rel_ep, rel, ret);
 	return true;
 }

@@ -6,65 +6,65 @@
 #include "dev/rel/rel.h"
 
 /* Probes without an answer, after which a peer counts as silent. */
-#define WEFT_UNANSWERED 2
+#define WEFT_REL_SILENT_PROBES 2
 /* Where nothing is lost, a peer that takes less than this to answer is only slow. */
-#define WEFT_LOSSLESS_PATIENCE (100 * WEFT_MS)
+#define WEFT_REL_LOSSLESS_TIMEOUT (100 * WEFT_MS)
 
 /* hub.c */
 
 /* Gives the link its place in the hub. False if memory is short. */
-bool weft_link_init(struct weft_hub *hub, struct weft_link *link, uint64_t id,
-		    const union weft_sockaddr *to);
-struct weft_link *weft_hub_find(struct weft_hub *hub, uint64_t id);
-void weft_link_rename(struct weft_link *link, uint64_t id);
+bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64_t id,
+		   const union weft_sockaddr *to);
+struct weft_rel_conn *weft_rel_ep_find(struct weft_rel_ep *rel_ep, uint64_t id);
+void weft_rel_set_id(struct weft_rel_conn *rel, uint64_t id);
 /* Brings the timer forward to what the link's state needs. */
-void weft_link_schedule(struct weft_link *link);
+void weft_rel_schedule(struct weft_rel_conn *rel);
 /* Answers a datagram that belongs to no link, with one that is no longer. */
-void weft_hub_reply(struct weft_hub *hub, const void *bytes, size_t len);
-void weft_hub_reset(struct weft_hub *hub, uint64_t id);
+void weft_rel_ep_reply(struct weft_rel_ep *rel_ep, const void *bytes, size_t len);
+void weft_rel_ep_send_reset(struct weft_rel_ep *rel_ep, uint64_t id);
 /* How long a link may be quiet before its peer is asked for a sign of life. */
-uint64_t weft_hub_quiet_max(const struct weft_hub *hub);
+uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep);
 
-WEFT_INLINE uint32_t weft_link_trailer(const struct weft_link *link)
+WEFT_INLINE uint32_t weft_rel_tag_len(const struct weft_rel_conn *rel)
 {
-	return link->root ? WEFT_SEAL_TAG : 0;
+	return rel->psk ? WEFT_AEAD_TAG_LEN : 0;
 }
 
-static inline uint8_t weft_link_family(const struct weft_link *link)
+static inline uint8_t weft_rel_family(const struct weft_rel_conn *rel)
 {
-	return link->to.any.sa_family == AF_INET ? 4 : 6;
+	return rel->to.any.sa_family == AF_INET ? 4 : 6;
 }
 
 /* Whether it has taken a shortcut whose path is not the carrier's. */
-WEFT_INLINE bool weft_link_off_path(const struct weft_link *link)
+WEFT_INLINE bool weft_rel_on_separate_path(const struct weft_rel_conn *rel)
 {
-	return link->bypassing && link->shortcut->gram_max;
+	return rel->on_alt_path && rel->alt_path->dgram_max;
 }
 
-WEFT_INLINE bool weft_link_lossless(const struct weft_link *link)
+WEFT_INLINE bool weft_rel_lossless(const struct weft_rel_conn *rel)
 {
-	assert(link->shortcut || !link->bypassing);
-	return link->bypassing && link->shortcut->lossless;
+	assert(rel->alt_path || !rel->on_alt_path);
+	return rel->on_alt_path && rel->alt_path->lossless;
 }
 
-WEFT_INLINE void weft_link_soil(struct weft_link *link)
+WEFT_INLINE void weft_rel_mark_dirty(struct weft_rel_conn *rel)
 {
-	if (weft_list_empty(&link->dirty))
-		weft_list_append(&link->hub->dirty, &link->dirty);
+	if (weft_list_empty(&rel->dirty_entry))
+		weft_list_append(&rel->rel_ep->dirty, &rel->dirty_entry);
 }
 
 /* pack.c */
 
-/* Sends what has been held. @unattended is as for weft_hub_poll(). */
-void weft_hub_end_hold(struct weft_hub *hub, bool unattended);
+/* Sends what has been held. @unattended is as for weft_rel_ep_poll(). */
+void weft_rel_ep_end_coalescing(struct weft_rel_ep *rel_ep, bool unattended);
 
 /* call.c */
 
 /* Handles a datagram of the handshake. False if it is malformed. */
-bool weft_call_receive(struct weft_hub *hub, const uint8_t *bytes, size_t len);
+bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, size_t len);
 /* Sends the HELLO or the WELCOME, once more. */
-void weft_call_send(struct weft_link *link);
-uint64_t weft_call_due(const struct weft_link *link);
+void weft_handshake_send(struct weft_rel_conn *rel);
+uint64_t weft_handshake_due(const struct weft_rel_conn *rel);
 
 /* proof.c */
 
@@ -72,74 +72,74 @@ uint64_t weft_call_due(const struct weft_link *link);
  * The part of the handshake that proves a secret. It lasts until the peer is known to have
  * finished.
  */
-struct weft_proving {
+struct weft_rel_auth {
 	struct weft_tls *tls; /* NULL after our last step */
 	uint64_t since;
-	struct weft_flight flight; /* ours, to send and to repeat */
+	struct weft_tls_flight flight; /* ours, to send and to repeat */
 };
 
 /* @hello has its cookie. NULL if memory is short. */
-struct weft_proving *weft_proving_open(const struct weft_root *root, const struct weft_call *hello,
-				       bool caller);
+struct weft_rel_auth *weft_rel_auth_open(const struct weft_psk *psk,
+					 const struct weft_handshake_msg *hello, bool active_side);
 /* Takes NULL too, and leaves it. */
-void weft_proving_close(struct weft_proving **proving);
+void weft_rel_auth_close(struct weft_rel_auth **auth);
 /* As weft_tls_step(). @welcome is NULL unless it goes with the flight that is taken or made. */
-int weft_proving_step(struct weft_proving *proving, struct iovec flight,
-		      const struct weft_call *welcome);
+int weft_rel_auth_step(struct weft_rel_auth *auth, struct iovec flight,
+		       const struct weft_handshake_msg *welcome);
 /* Follows the last step, once the link has its id. False if memory is short. */
-bool weft_link_make_seal(struct weft_link *link, bool caller);
+bool weft_rel_init_aead(struct weft_rel_conn *rel, bool active_side);
 /* Opens a datagram in place, and takes the tag off its length. If not, it has been counted. */
-bool weft_link_unseal(struct weft_link *link, uint8_t *bytes);
+bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes);
 /* Writes the header and the sealed body at @out. The header's length lacks the tag. */
-bool weft_link_seal(struct weft_link *link, struct weft_header header, const uint8_t *body,
-		    uint8_t *out);
+bool weft_rel_encrypt(struct weft_rel_conn *rel, struct weft_dgram_hdr header, const uint8_t *body,
+		      uint8_t *out);
 
 /* link.c */
 
 /* The id, the peer's features and its longest datagram are known. */
-void weft_link_start(struct weft_link *link);
+void weft_rel_start(struct weft_rel_conn *rel);
 /* Handles a datagram with a header. False if it is malformed, and then nothing has changed. */
-bool weft_link_receive(struct weft_link *link, const uint8_t *bytes);
-uint64_t weft_link_due(const struct weft_link *link);
+bool weft_rel_receive(struct weft_rel_conn *rel, const uint8_t *bytes);
+uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel);
 /* Does what is due. Returns 0, or the error that ends the link. */
-int weft_link_tick(struct weft_link *link);
+int weft_rel_run_timers(struct weft_rel_conn *rel);
 /*
  * There is word, which nobody vouches for, that the peer is gone. A sealed link believes it only if
  * the peer then stays silent. Returns 0, or the error that ends the link now.
  */
-int weft_link_doubt(struct weft_link *link);
+int weft_rel_suspect_reset(struct weft_rel_conn *rel);
 /* The longest datagram that both ends could take. */
-uint32_t weft_link_ceiling(struct weft_link *link);
+uint32_t weft_rel_pmtu_ceiling(struct weft_rel_conn *rel);
 /* Datagrams of the present size do not get through. @bound is the most that might. */
-void weft_link_shrink(struct weft_link *link, uint32_t bound);
+void weft_rel_lower_pmtu(struct weft_rel_conn *rel, uint32_t bound);
 /* The path is another. It is known to carry @size, or with 0 has yet to be searched. */
-void weft_link_reset_path(struct weft_link *link, uint32_t size);
+void weft_rel_reset_pmtu(struct weft_rel_conn *rel, uint32_t size);
 
 /* knock.c */
 
 /* The way to the peer is new. */
-void weft_link_meet_witness(struct weft_link *link);
+void weft_rel_reset_liveness(struct weft_rel_conn *rel);
 /* Knocks if that is due, or the peer is silent. Returns 0, or the error that ends the link. */
-int weft_link_knock(struct weft_link *link);
+int weft_rel_check_liveness(struct weft_rel_conn *rel);
 
 /* emit.c */
 
 /* Sends what the windows allow, and an ack if one is due. Unless @all, the last block stays. */
-void weft_link_emit(struct weft_link *link, bool all);
+void weft_rel_transmit(struct weft_rel_conn *rel, bool all);
 /* Sends a datagram with no data. */
-void weft_link_signal(struct weft_link *link, uint8_t type);
-void weft_link_probe_path(struct weft_link *link);
+void weft_rel_send_ctrl(struct weft_rel_conn *rel, uint8_t type);
+void weft_rel_send_pmtu_probes(struct weft_rel_conn *rel);
 /* Sends a PROBE, no longer than any datagram, to where the peer seems to have moved. */
-void weft_link_challenge(struct weft_link *link);
+void weft_rel_send_path_challenge(struct weft_rel_conn *rel);
 /* Sends the oldest segment again, whatever the windows say. */
-void weft_link_probe_tail(struct weft_link *link);
+void weft_rel_send_tail_probe(struct weft_rel_conn *rel);
 
 /* loss.c */
 
 /* Takes in what a header, and perhaps @count ranges, say of our bytes. They have been checked. */
-void weft_link_acked(struct weft_link *link, const struct weft_header *header,
-		     const uint8_t *ranges, size_t count);
-void weft_link_find_losses(struct weft_link *link);
-void weft_link_measure(struct weft_link *link, uint64_t rtt);
+void weft_rel_process_ack(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
+			  const uint8_t *ranges, size_t count);
+void weft_rel_detect_losses(struct weft_rel_conn *rel);
+void weft_rel_update_rtt(struct weft_rel_conn *rel, uint64_t rtt);
 
 #endif

@@ -10,38 +10,38 @@
 #include "dev/rel/internal.h"
 
 #define FIRST_TRIES 3
-#define LOOK_AGAIN (2 * WEFT_MS)
+#define RECHECK_DELAY (2 * WEFT_MS)
 
-void weft_link_meet_witness(struct weft_link *link)
+void weft_rel_reset_liveness(struct weft_rel_conn *rel)
 {
-	const struct weft_hub *hub = link->hub;
-	const bool useful = link->witness && link->peer.host != hub->attr.addr.host;
+	const struct weft_rel_ep *rel_ep = rel->rel_ep;
+	const bool useful = rel->liveness_port && rel->peer.host != rel_ep->attr.addr.host;
 
-	link->vouched = false;
-	link->knocks = 0;
-	link->knock_due = useful ? hub->now : WEFT_NEVER;
+	rel->liveness_reachable = false;
+	rel->liveness_failures = 0;
+	rel->liveness_due = useful ? rel_ep->now : WEFT_NEVER;
 }
 
-int weft_link_knock(struct weft_link *link)
+int weft_rel_check_liveness(struct weft_rel_conn *rel)
 {
-	struct weft_hub *hub = link->hub;
-	const uint64_t gap = weft_hub_quiet_max(hub) / 4;
-	const bool silent = link->vouched && link->backoff >= WEFT_UNANSWERED &&
-			    hub->now >= weft_max(link->heard, link->knocked) + gap;
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
+	const uint64_t gap = weft_rel_ep_keepalive_interval(rel_ep) / 4;
+	const bool silent = rel->liveness_reachable && rel->backoff >= WEFT_REL_SILENT_PROBES &&
+			    rel_ep->now >= weft_max(rel->last_rx, rel->last_liveness_probe) + gap;
 	int ret;
 
-	if (!silent && hub->now < link->knock_due)
+	if (!silent && rel_ep->now < rel->liveness_due)
 		return 0;
-	ret = hub->attr.user->knock(hub, link);
-	link->knocked = hub->now;
-	link->knock_due = WEFT_NEVER;
+	ret = rel_ep->attr.callbacks->probe_liveness(rel_ep, rel);
+	rel->last_liveness_probe = rel_ep->now;
+	rel->liveness_due = WEFT_NEVER;
 	if (ret == -EINPROGRESS)
-		link->knock_due = hub->now + weft_max(link->rtt, LOOK_AGAIN);
+		rel->liveness_due = rel_ep->now + weft_max(rel->srtt, RECHECK_DELAY);
 	else if (!ret)
-		link->vouched = true;
-	else if (link->vouched)
-		return ret == -ECONNREFUSED ? weft_link_doubt(link) : 0;
-	else if (ret == -EAGAIN || (ret != -ECONNREFUSED && ++link->knocks < FIRST_TRIES))
-		link->knock_due = hub->now + gap;
+		rel->liveness_reachable = true;
+	else if (rel->liveness_reachable)
+		return ret == -ECONNREFUSED ? weft_rel_suspect_reset(rel) : 0;
+	else if (ret == -EAGAIN || (ret != -ECONNREFUSED && ++rel->liveness_failures < FIRST_TRIES))
+		rel->liveness_due = rel_ep->now + gap;
 	return 0;
 }

@@ -14,181 +14,186 @@
 #define BLACK_HOLE 4
 #define SEVERE_BACKOFF 6
 
-void weft_link_measure(struct weft_link *link, uint64_t rtt)
+void weft_rel_update_rtt(struct weft_rel_conn *rel, uint64_t rtt)
 {
-	if (!link->rtt) {
-		link->rtt = rtt + 1;
-		link->rtt_spread = rtt / 2;
+	if (!rel->srtt) {
+		rel->srtt = rtt + 1;
+		rel->rttvar = rtt / 2;
 		return;
 	}
 	/* A peer that was computing answers late, which says nothing of the path. */
-	rtt = weft_min(rtt, 4 * link->rtt);
-	link->rtt_spread =
-		(3 * link->rtt_spread + (rtt > link->rtt ? rtt - link->rtt : link->rtt - rtt)) / 4;
-	link->rtt = (7 * link->rtt + rtt) / 8 + 1;
+	rtt = weft_min(rtt, 4 * rel->srtt);
+	rel->rttvar = (3 * rel->rttvar + (rtt > rel->srtt ? rtt - rel->srtt : rel->srtt - rtt)) / 4;
+	rel->srtt = (7 * rel->srtt + rtt) / 8 + 1;
 }
 
 /* Returns the bytes by which the window may grow for it. */
-static uint32_t arrive(struct weft_link *link, struct weft_segment *segment,
-		       const struct weft_header *header)
+static uint32_t segment_acked(struct weft_rel_conn *rel, struct weft_segment *segment,
+			      const struct weft_dgram_hdr *header)
 {
-	const uint64_t took = link->hub->now - segment->sent;
+	const uint64_t took = rel->rel_ep->now - segment->sent_at;
 	const enum weft_segment_state was = segment->state;
 
-	if (was == WEFT_SEGMENT_HELD)
+	if (was == WEFT_SEGMENT_SACKED)
 		return 0;
-	segment->state = WEFT_SEGMENT_HELD;
-	link->backoff = 0;
+	segment->state = WEFT_SEGMENT_SACKED;
+	rel->backoff = 0;
 	if (was == WEFT_SEGMENT_LOST)
-		link->lost--;
+		rel->lost_count--;
 	else
-		link->flight -= segment->len;
+		rel->in_flight -= segment->len;
 
-	if (segment->number == header->echo && header->delay < UINT16_MAX)
-		weft_link_measure(link, took - weft_min(took, header->delay * WEFT_US));
+	if (segment->seq == header->echo && header->delay < UINT16_MAX)
+		weft_rel_update_rtt(rel, took - weft_min(took, header->delay * WEFT_US));
 	/* It was given up too soon: the copy that came is older than the one that replaced it. */
 	if (segment->losses &&
-	    (was == WEFT_SEGMENT_LOST || weft_before(header->echo, segment->number)))
-		link->reorder = (uint16_t)weft_min(2 * (size_t)link->reorder, REORDER_MAX);
-	return weft_before(segment->offset, link->limited) &&
-			       !weft_before(segment->number, link->recovery) ?
+	    (was == WEFT_SEGMENT_LOST || weft_seq_before(header->echo, segment->seq)))
+		rel->reorder_threshold = (uint16_t)weft_min(2 * (size_t)rel->reorder_threshold,
+							    REORDER_MAX);
+	return weft_seq_before(segment->offset, rel->cwnd_limited_offset) &&
+			       !weft_seq_before(segment->seq, rel->recovery_seq) ?
 		       segment->len :
 		       0;
 }
 
-static struct weft_ack_range range_at(const uint8_t *ranges, size_t index)
+static struct weft_sack_range range_at(const uint8_t *ranges, size_t index)
 {
-	struct weft_ack_range range;
+	struct weft_sack_range range;
 
 	memcpy(&range, ranges + index * sizeof(range), sizeof(range));
-	return weft_ack_range_swap(range);
+	return weft_sack_range_swap(range);
 }
 
 /* The ranges are in order, or else they tell us less. */
-static uint32_t take_ranges(struct weft_link *link, const struct weft_header *header,
-			    const uint8_t *ranges, size_t count)
+static uint32_t process_sack(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
+			     const uint8_t *ranges, size_t count)
 {
-	struct weft_ack_range range = range_at(ranges, 0);
-	uint32_t earned = 0;
+	struct weft_sack_range range = range_at(ranges, 0);
+	uint32_t cwnd_bytes = 0;
 	size_t next = 1;
 
-	weft_list_each(node, &link->out.blocks) {
-		struct weft_block *block = weft_block_of(node);
+	weft_list_each(node, &rel->sndbuf.blocks) {
+		struct weft_sndbuf_block *block = weft_sndbuf_block_of(node);
 
-		for (uint32_t i = block->first; i < block->fresh; i++) {
+		for (uint32_t i = block->first; i < block->first_unsent; i++) {
 			struct weft_segment *segment = &block->segments[i];
 
-			while (weft_before(range.end, segment->offset + segment->len)) {
+			while (weft_seq_before(range.end, segment->offset + segment->len)) {
 				if (next == count)
-					return earned;
+					return cwnd_bytes;
 				range = range_at(ranges, next++);
 			}
-			if (!weft_before(segment->offset, range.start))
-				earned += arrive(link, segment, header);
+			if (!weft_seq_before(segment->offset, range.start))
+				cwnd_bytes += segment_acked(rel, segment, header);
 		}
 	}
-	return earned;
+	return cwnd_bytes;
 }
 
-static void lose(struct weft_link *link, struct weft_segment *segment, bool severe)
+static void mark_lost(struct weft_rel_conn *rel, struct weft_segment *segment, bool severe)
 {
 	segment->state = WEFT_SEGMENT_LOST;
-	link->flight -= segment->len;
-	link->lost++;
-	if (!weft_before(segment->number, link->recovery)) {
-		link->recovery = link->number;
-		link->reorder -= link->reorder / 8;
-		weft_cubic_lost(&link->cubic, link->out.unit, severe);
+	rel->in_flight -= segment->len;
+	rel->lost_count++;
+	if (!weft_seq_before(segment->seq, rel->recovery_seq)) {
+		rel->recovery_seq = rel->next_seq;
+		rel->reorder_threshold -= rel->reorder_threshold / 8;
+		weft_cubic_on_loss(&rel->cubic, rel->sndbuf.mss, severe);
 	}
 	segment->losses = segment->losses % (4 * BLACK_HOLE) + 1;
-	if (weft_link_off_path(link)) {
+	if (weft_rel_on_separate_path(rel)) {
 		if (segment->losses % (2 * BLACK_HOLE) == 0)
-			link->shortcut->ops->lost(link);
-		weft_link_soil(link);
+			rel->alt_path->ops->lost(rel);
+		weft_rel_mark_dirty(rel);
 		return;
 	}
 	/* The first size gets through nearly everywhere, so giving it up takes more evidence. */
-	if (segment->len + link->out.overhead >
-		    (link->path.size > WEFT_GRAM_BASE ? WEFT_GRAM_BASE : WEFT_GRAM_MIN) &&
-	    segment->losses % (link->path.size > WEFT_GRAM_BASE ? BLACK_HOLE : 4 * BLACK_HOLE) == 0)
-		weft_link_shrink(link, link->path.size);
-	weft_link_soil(link);
+	if (segment->len + rel->sndbuf.overhead > (rel->pmtu.size > WEFT_REL_DGRAM_BASE ?
+							   WEFT_REL_DGRAM_BASE :
+							   WEFT_REL_DGRAM_MIN) &&
+	    segment->losses %
+			    (rel->pmtu.size > WEFT_REL_DGRAM_BASE ? BLACK_HOLE : 4 * BLACK_HOLE) ==
+		    0)
+		weft_rel_lower_pmtu(rel, rel->pmtu.size);
+	weft_rel_mark_dirty(rel);
 }
 
 /* A later datagram has come. On a lossless shortcut that only shows the carrier to be quicker. */
-static uint64_t loss_due(const struct weft_link *link, const struct weft_segment *segment,
+static uint64_t loss_due(const struct weft_rel_conn *rel, const struct weft_segment *segment,
 			 uint64_t wait)
 {
-	if (weft_link_lossless(link) &&
-	    segment->number - link->shortcut->first < link->number - link->shortcut->first)
-		return segment->sent + weft_max(wait, 4 * WEFT_LOSSLESS_PATIENCE);
-	return link->echo - segment->number >= link->reorder ? 0 : segment->sent + wait;
+	if (weft_rel_lossless(rel) &&
+	    segment->seq - rel->alt_path->first_seq < rel->next_seq - rel->alt_path->first_seq)
+		return segment->sent_at + weft_max(wait, 4 * WEFT_REL_LOSSLESS_TIMEOUT);
+	return rel->echoed_seq - segment->seq >= rel->reorder_threshold ? 0 :
+									  segment->sent_at + wait;
 }
 
-static void find_losses(struct weft_link *link, bool severe)
+static void detect_losses(struct weft_rel_conn *rel, bool severe)
 {
 	/* Where datagrams have been seen to overtake each other, they get more time as well. */
-	const uint64_t wait = link->rtt +
-			      weft_max(link->rtt * weft_min(link->reorder, 48) / 24, LOSS_WAIT_MIN);
+	const uint64_t wait = rel->srtt +
+			      weft_max(rel->srtt * weft_min(rel->reorder_threshold, 48) / 24,
+				       LOSS_WAIT_MIN);
 
-	link->loss_due = WEFT_NEVER;
-	weft_list_each(node, &link->out.blocks) {
-		struct weft_block *block = weft_block_of(node);
+	rel->loss_due = WEFT_NEVER;
+	weft_list_each(node, &rel->sndbuf.blocks) {
+		struct weft_sndbuf_block *block = weft_sndbuf_block_of(node);
 
-		for (uint32_t i = block->first; i < block->fresh; i++) {
+		for (uint32_t i = block->first; i < block->first_unsent; i++) {
 			struct weft_segment *segment = &block->segments[i];
 			uint64_t due;
 
-			if (segment->state != WEFT_SEGMENT_FLYING ||
-			    weft_before(link->echo, segment->number))
+			if (segment->state != WEFT_SEGMENT_IN_FLIGHT ||
+			    weft_seq_before(rel->echoed_seq, segment->seq))
 				continue;
-			due = loss_due(link, segment, wait);
-			if (link->hub->now >= due)
-				lose(link, segment, severe);
+			due = loss_due(rel, segment, wait);
+			if (rel->rel_ep->now >= due)
+				mark_lost(rel, segment, severe);
 			else
-				link->loss_due = weft_min(link->loss_due, due);
+				rel->loss_due = weft_min(rel->loss_due, due);
 		}
 	}
 }
 
-void weft_link_find_losses(struct weft_link *link)
+void weft_rel_detect_losses(struct weft_rel_conn *rel)
 {
-	find_losses(link, false);
+	detect_losses(rel, false);
 }
 
-void weft_link_acked(struct weft_link *link, const struct weft_header *header,
-		     const uint8_t *ranges, size_t count)
+void weft_rel_process_ack(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
+			  const uint8_t *ranges, size_t count)
 {
-	const bool severe = link->backoff >= SEVERE_BACKOFF;
-	struct weft_outbox *box = &link->out;
-	uint32_t earned = 0;
+	const bool severe = rel->backoff >= SEVERE_BACKOFF;
+	struct weft_sndbuf *buf = &rel->sndbuf;
+	uint32_t cwnd_bytes = 0;
 
-	while (box->acked != box->sent) {
-		struct weft_segment *oldest = weft_outbox_oldest(box);
+	while (buf->acked != buf->sent) {
+		struct weft_segment *oldest = weft_sndbuf_oldest(buf);
 
-		if (weft_before(header->ack, oldest->offset + oldest->len))
+		if (weft_seq_before(header->ack, oldest->offset + oldest->len))
 			break;
-		earned += arrive(link, oldest, header);
-		link->advanced = link->hub->now;
-		weft_outbox_drop_oldest(box);
+		cwnd_bytes += segment_acked(rel, oldest, header);
+		rel->last_progress = rel->rel_ep->now;
+		weft_sndbuf_drop_oldest(buf);
 	}
 	if (count)
-		earned += take_ranges(link, header, ranges, count);
-	if (earned)
-		weft_cubic_acked(&link->cubic, earned, box->unit, link->rtt, link->hub->now);
+		cwnd_bytes += process_sack(rel, header, ranges, count);
+	if (cwnd_bytes)
+		weft_cubic_on_ack(&rel->cubic, cwnd_bytes, buf->mss, rel->srtt, rel->rel_ep->now);
 	/* Marks that fall half of the space behind would pass for the future. */
-	if (weft_before(link->limited, box->acked))
-		link->limited = box->acked;
-	if (link->number - link->recovery > UINT32_MAX / 4)
-		link->recovery = link->number - UINT32_MAX / 4;
+	if (weft_seq_before(rel->cwnd_limited_offset, buf->acked))
+		rel->cwnd_limited_offset = buf->acked;
+	if (rel->next_seq - rel->recovery_seq > UINT32_MAX / 4)
+		rel->recovery_seq = rel->next_seq - UINT32_MAX / 4;
 
-	if (((header->prefix.type & WEFT_GRAM_GAPS) && !count) ||
-	    !weft_before(link->echo, header->echo))
+	if (((header->prefix.type & WEFT_DGRAM_GAPS) && !count) ||
+	    !weft_seq_before(rel->echoed_seq, header->echo))
 		return;
-	link->echo = header->echo;
-	link->loss_due = WEFT_NEVER;
-	if (box->acked == box->sent)
+	rel->echoed_seq = header->echo;
+	rel->loss_due = WEFT_NEVER;
+	if (buf->acked == buf->sent)
 		return;
-	if (count || !weft_before(link->echo, weft_outbox_oldest(box)->number))
-		find_losses(link, severe);
+	if (count || !weft_seq_before(rel->echoed_seq, weft_sndbuf_oldest(buf)->seq))
+		detect_losses(rel, severe);
 }

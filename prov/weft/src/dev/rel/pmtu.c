@@ -6,86 +6,88 @@
 
 #define ROUNDS 5
 #define FIRST_WAIT (4 * WEFT_MS)
-#define REST (10 * WEFT_SECOND)
+#define SEARCH_INTERVAL (10 * WEFT_SECOND)
 
 /* Jumbo frames, IPoIB, Ethernet, PPPoE, VXLAN, WireGuard, and the least of IPv6. */
 static const uint16_t mtus[] = { 8000, 4092, 2044, 1500, 1492, 1450, 1420, 1380, 1280, 1000 };
-static_assert(WEFT_COUNT(mtus) < WEFT_PATH_PROBES_MAX, "a round holds them, and the ceiling");
+static_assert(WEFT_COUNT(mtus) < WEFT_PMTU_PROBES_MAX, "a round holds them, and the ceiling");
 
 static uint8_t overhead(uint8_t family)
 {
 	return family == 4 ? 28 : 48;
 }
 
-uint32_t weft_path_payload(uint8_t family, uint32_t mtu)
+uint32_t weft_pmtu_payload(uint8_t family, uint32_t mtu)
 {
-	const size_t least = WEFT_GRAM_MIN + overhead(family);
+	const size_t least = WEFT_REL_DGRAM_MIN + overhead(family);
 
-	return (uint32_t)weft_min(weft_max(mtu, least) - overhead(family), WEFT_GRAM_MAX);
+	return (uint32_t)weft_min(weft_max(mtu, least) - overhead(family), WEFT_REL_DGRAM_MAX);
 }
 
-void weft_path_init(struct weft_path *path, uint8_t family, uint32_t ceiling)
+void weft_pmtu_init(struct weft_pmtu *pmtu, uint8_t family, uint32_t ceiling)
 {
-	*path = (struct weft_path){ .due = WEFT_NEVER,
-				    .size = (uint32_t)weft_min(ceiling, WEFT_GRAM_BASE),
+	*pmtu = (struct weft_pmtu){ .due = WEFT_NEVER,
+				    .size = (uint32_t)weft_min(ceiling, WEFT_REL_DGRAM_BASE),
 				    .ceiling = ceiling,
 				    .overhead = overhead(family) };
 }
 
-void weft_path_fix(struct weft_path *path, uint32_t size)
+void weft_pmtu_set_fixed(struct weft_pmtu *pmtu, uint32_t size)
 {
-	path->size = path->ceiling = size;
-	path->due = path->rested = WEFT_NEVER;
+	pmtu->size = pmtu->ceiling = size;
+	pmtu->due = pmtu->next_search = WEFT_NEVER;
 }
 
-static void rest(struct weft_path *path, uint64_t now)
+static void end_search(struct weft_pmtu *pmtu, uint64_t now)
 {
-	path->due = WEFT_NEVER;
-	path->rested = now + REST;
+	pmtu->due = WEFT_NEVER;
+	pmtu->next_search = now + SEARCH_INTERVAL;
 }
 
-void weft_path_search(struct weft_path *path, uint32_t ceiling, uint64_t now)
+void weft_pmtu_search(struct weft_pmtu *pmtu, uint32_t ceiling, uint64_t now)
 {
-	path->ceiling = ceiling;
-	path->round = 0;
-	path->due = now;
-	path->rested = WEFT_NEVER;
-	if (path->size >= ceiling)
-		rest(path, now);
+	pmtu->ceiling = ceiling;
+	pmtu->round = 0;
+	pmtu->due = now;
+	pmtu->next_search = WEFT_NEVER;
+	if (pmtu->size >= ceiling)
+		end_search(pmtu, now);
 }
 
-size_t weft_path_round(struct weft_path *path, uint32_t sizes[WEFT_PATH_PROBES_MAX], uint64_t now)
+size_t weft_pmtu_next_round(struct weft_pmtu *pmtu, uint32_t sizes[WEFT_PMTU_PROBES_MAX],
+			    uint64_t now)
 {
 	size_t count = 0;
 
-	sizes[count++] = path->ceiling;
-	for (size_t i = 0; path->round && i < WEFT_COUNT(mtus); i++) {
-		const uint32_t size = mtus[i] - path->overhead;
+	sizes[count++] = pmtu->ceiling;
+	for (size_t i = 0; pmtu->round && i < WEFT_COUNT(mtus); i++) {
+		const uint32_t size = mtus[i] - pmtu->overhead;
 
-		if (size > path->size && size < path->ceiling)
+		if (size > pmtu->size && size < pmtu->ceiling)
 			sizes[count++] = size;
 	}
-	path->due = now + (FIRST_WAIT << 2 * path->round);
-	if (++path->round == ROUNDS)
-		rest(path, now);
+	pmtu->due = now + (FIRST_WAIT << 2 * pmtu->round);
+	if (++pmtu->round == ROUNDS)
+		end_search(pmtu, now);
 	return count;
 }
 
-void weft_path_confirm(struct weft_path *path, uint32_t size, uint64_t now)
+void weft_pmtu_confirm(struct weft_pmtu *pmtu, uint32_t size, uint64_t now)
 {
-	if (size <= path->size || size > path->ceiling)
+	if (size <= pmtu->size || size > pmtu->ceiling)
 		return;
-	path->size = size;
-	if (size == path->ceiling)
-		rest(path, now);
+	pmtu->size = size;
+	if (size == pmtu->ceiling)
+		end_search(pmtu, now);
 }
 
-void weft_path_fall(struct weft_path *path, uint32_t bound)
+void weft_pmtu_lower(struct weft_pmtu *pmtu, uint32_t bound)
 {
-	if (bound < path->size)
-		path->size = bound;
+	if (bound < pmtu->size)
+		pmtu->size = bound;
 	else
-		path->size = path->size > WEFT_GRAM_BASE ? WEFT_GRAM_BASE : WEFT_GRAM_MIN;
-	path->due = WEFT_NEVER;
-	path->rested = 0;
+		pmtu->size = pmtu->size > WEFT_REL_DGRAM_BASE ? WEFT_REL_DGRAM_BASE :
+								WEFT_REL_DGRAM_MIN;
+	pmtu->due = WEFT_NEVER;
+	pmtu->next_search = 0;
 }

@@ -11,34 +11,35 @@
 
 #include "base/compiler.h"
 
-#define WEFT_PATH_PROBES_MAX 12
+#define WEFT_PMTU_PROBES_MAX 12
 
-struct weft_path {
+struct weft_pmtu {
 	uint64_t due; /* of the next round of probes */
-	uint64_t rested; /* before which no new search starts */
+	uint64_t next_search; /* before which no new search starts */
 	uint32_t size;
 	uint32_t ceiling;
 	uint8_t overhead; /* of IP and UDP */
 	uint8_t round;
 };
 
-void weft_path_init(struct weft_path *path, uint8_t family, uint32_t ceiling);
+void weft_pmtu_init(struct weft_pmtu *pmtu, uint8_t family, uint32_t ceiling);
 /* The size is known by other means, and no search starts. */
-void weft_path_fix(struct weft_path *path, uint32_t size);
+void weft_pmtu_set_fixed(struct weft_pmtu *pmtu, uint32_t size);
 /* The UDP payload that fits an IP MTU, within what weft uses. */
-uint32_t weft_path_payload(uint8_t family, uint32_t mtu);
+uint32_t weft_pmtu_payload(uint8_t family, uint32_t mtu);
 
 /* A search is worth starting if this is true. */
-static inline bool weft_path_may_grow(const struct weft_path *path, uint64_t now)
+static inline bool weft_pmtu_may_grow(const struct weft_pmtu *pmtu, uint64_t now)
 {
-	return now >= path->rested;
+	return now >= pmtu->next_search;
 }
 
-void weft_path_search(struct weft_path *path, uint32_t ceiling, uint64_t now);
+void weft_pmtu_search(struct weft_pmtu *pmtu, uint32_t ceiling, uint64_t now);
 /* The round is due. Returns how many sizes to probe. */
-size_t weft_path_round(struct weft_path *path, uint32_t sizes[WEFT_PATH_PROBES_MAX], uint64_t now);
-void weft_path_confirm(struct weft_path *path, uint32_t size, uint64_t now);
+size_t weft_pmtu_next_round(struct weft_pmtu *pmtu, uint32_t sizes[WEFT_PMTU_PROBES_MAX],
+			    uint64_t now);
+void weft_pmtu_confirm(struct weft_pmtu *pmtu, uint32_t size, uint64_t now);
 /* The present size does not get through. @bound is the most that might. */
-void weft_path_fall(struct weft_path *path, uint32_t bound);
+void weft_pmtu_lower(struct weft_pmtu *pmtu, uint32_t bound);
 
 #endif

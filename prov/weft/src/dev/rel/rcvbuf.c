@@ -5,204 +5,211 @@
 #include <stdlib.h>
 
 /* It makes short pieces count, which bounds the time spent in their list. */
-#define PIECE_COST 512
+#define FRAGMENT_COST 512
 
-struct piece {
-	struct weft_list link;
+struct fragment {
+	struct weft_list entry;
 	uint32_t offset;
 	uint32_t len;
 	uint8_t bytes[];
 };
 
-struct weft_gaps {
-	struct weft_list pieces; /* by offset; they may overlap */
+struct weft_reorder_queue {
+	struct weft_list fragments; /* by offset; they may overlap */
 	size_t cost;
 	size_t count;
-	struct weft_ack_range ranges[WEFT_RANGES_MAX];
+	struct weft_sack_range ranges[WEFT_SACK_RANGES_MAX];
 };
 
-#define PIECE(node) weft_container(node, struct piece, link)
+#define FRAGMENT(node) weft_container(node, struct fragment, entry)
 
-void weft_inbox_init(struct weft_inbox *box, size_t *kept, uint32_t offset)
+void weft_rcvbuf_init(struct weft_rcvbuf *buf, size_t *total_queued, uint32_t offset)
 {
-	*box = (struct weft_inbox){ .opened = offset, .received = offset };
-	box->kept = kept;
+	*buf = (struct weft_rcvbuf){ .bytes_end = offset, .received = offset };
+	buf->total_queued = total_queued;
 }
 
-static void drop(struct weft_inbox *box, struct piece *piece)
+static void drop(struct weft_rcvbuf *buf, struct fragment *fragment)
 {
-	box->gaps->cost -= piece->len + PIECE_COST;
-	*box->kept -= piece->len + PIECE_COST;
-	weft_list_remove(&piece->link);
-	free(piece);
+	buf->reorder->cost -= fragment->len + FRAGMENT_COST;
+	*buf->total_queued -= fragment->len + FRAGMENT_COST;
+	weft_list_remove(&fragment->entry);
+	free(fragment);
 }
 
-void weft_inbox_clear(struct weft_inbox *box)
+void weft_rcvbuf_clear(struct weft_rcvbuf *buf)
 {
-	if (box->gaps) {
-		weft_list_each(node, &box->gaps->pieces)
-			drop(box, PIECE(node));
+	if (buf->reorder) {
+		weft_list_each(node, &buf->reorder->fragments)
+			drop(buf, FRAGMENT(node));
 	}
-	free(box->gaps);
-	free(box->partial);
-	weft_inbox_init(box, box->kept, box->received);
+	free(buf->reorder);
+	free(buf->partial);
+	weft_rcvbuf_init(buf, buf->total_queued, buf->received);
 }
 
-void weft_inbox_trim(struct weft_inbox *box)
+void weft_rcvbuf_trim(struct weft_rcvbuf *buf)
 {
-	if (box->partial_len)
+	if (buf->partial_len)
 		return;
-	free(box->partial);
-	box->partial = NULL;
+	free(buf->partial);
+	buf->partial = NULL;
 }
 
-size_t weft_inbox_ranges(const struct weft_inbox *box, const struct weft_ack_range **ranges)
+size_t weft_rcvbuf_sack_ranges(const struct weft_rcvbuf *buf, const struct weft_sack_range **ranges)
 {
-	*ranges = box->gaps ? box->gaps->ranges : NULL;
-	return box->gaps ? box->gaps->count : 0;
+	*ranges = buf->reorder ? buf->reorder->ranges : NULL;
+	return buf->reorder ? buf->reorder->count : 0;
 }
 
 /* Has @inserted ranges, 0 or 1, stand where @removed did. */
-static void splice(struct weft_gaps *gaps, size_t at, size_t removed, size_t inserted)
+static void splice(struct weft_reorder_queue *reorder, size_t at, size_t removed, size_t inserted)
 {
-	memmove(&gaps->ranges[at + inserted], &gaps->ranges[at + removed],
-		(gaps->count - at - removed) * sizeof(*gaps->ranges));
-	gaps->count += inserted - removed;
+	memmove(&reorder->ranges[at + inserted], &reorder->ranges[at + removed],
+		(reorder->count - at - removed) * sizeof(*reorder->ranges));
+	reorder->count += inserted - removed;
 }
 
-static bool store(struct weft_inbox *box, uint32_t offset, const uint8_t *bytes, uint32_t len)
+static bool store(struct weft_rcvbuf *buf, uint32_t offset, const uint8_t *bytes, uint32_t len)
 {
-	struct weft_gaps *gaps = box->gaps;
-	struct weft_list *after = gaps->pieces.prev;
-	const size_t cost = len + PIECE_COST;
-	struct piece *piece;
+	struct weft_reorder_queue *reorder = buf->reorder;
+	struct weft_list *after = reorder->fragments.prev;
+	const size_t cost = len + FRAGMENT_COST;
+	struct fragment *fragment;
 
-	if (gaps->cost + cost > WEFT_CREDIT_MAX || *box->kept + cost > WEFT_INBOXES_MAX)
+	if (reorder->cost + cost > WEFT_CREDIT_MAX ||
+	    *buf->total_queued + cost > WEFT_RCVBUF_TOTAL_MAX)
 		return false;
-	piece = malloc(sizeof(*piece) + len);
-	if (!piece)
+	fragment = malloc(sizeof(*fragment) + len);
+	if (!fragment)
 		return false;
-	piece->offset = offset;
-	piece->len = len;
-	memcpy(piece->bytes, bytes, len);
-	while (after != &gaps->pieces && weft_before(offset, PIECE(after)->offset))
+	fragment->offset = offset;
+	fragment->len = len;
+	memcpy(fragment->bytes, bytes, len);
+	while (after != &reorder->fragments && weft_seq_before(offset, FRAGMENT(after)->offset))
 		after = after->prev;
-	weft_list_append(after->next, &piece->link);
-	gaps->cost += cost;
-	*box->kept += cost;
+	weft_list_append(after->next, &fragment->entry);
+	reorder->cost += cost;
+	*buf->total_queued += cost;
 	return true;
 }
 
-static enum weft_arrival keep(struct weft_inbox *box, uint32_t offset, const uint8_t *bytes,
-			      uint32_t len)
+static enum weft_rcvbuf_result queue_out_of_order(struct weft_rcvbuf *buf, uint32_t offset,
+						  const uint8_t *bytes, uint32_t len)
 {
-	struct weft_gaps *gaps = box->gaps;
-	struct weft_ack_range joined = { offset, offset + len };
+	struct weft_reorder_queue *reorder = buf->reorder;
+	struct weft_sack_range joined = { offset, offset + len };
 	size_t first = 0, last;
 
-	while (first < gaps->count && weft_before(gaps->ranges[first].end, offset))
+	while (first < reorder->count && weft_seq_before(reorder->ranges[first].end, offset))
 		first++;
 	for (last = first;
-	     last < gaps->count && !weft_before(offset + len, gaps->ranges[last].start); last++) {
-		const struct weft_ack_range *range = &gaps->ranges[last];
+	     last < reorder->count && !weft_seq_before(offset + len, reorder->ranges[last].start);
+	     last++) {
+		const struct weft_sack_range *range = &reorder->ranges[last];
 
-		if (!weft_before(offset, range->start) && !weft_before(range->end, offset + len))
-			return WEFT_DUPLICATE;
-		if (weft_before(range->start, joined.start))
+		if (!weft_seq_before(offset, range->start) &&
+		    !weft_seq_before(range->end, offset + len))
+			return WEFT_RCVBUF_DUPLICATE;
+		if (weft_seq_before(range->start, joined.start))
 			joined.start = range->start;
-		if (weft_before(joined.end, range->end))
+		if (weft_seq_before(joined.end, range->end))
 			joined.end = range->end;
 	}
-	if ((first == last && gaps->count == WEFT_RANGES_MAX) || !store(box, offset, bytes, len))
-		return WEFT_DROPPED;
-	splice(gaps, first, last - first, 1);
-	gaps->ranges[first] = joined;
-	return WEFT_EARLY;
+	if ((first == last && reorder->count == WEFT_SACK_RANGES_MAX) ||
+	    !store(buf, offset, bytes, len))
+		return WEFT_RCVBUF_DROPPED;
+	splice(reorder, first, last - first, 1);
+	reorder->ranges[first] = joined;
+	return WEFT_RCVBUF_OUT_OF_ORDER;
 }
 
-enum weft_arrival weft_inbox_add_slowly(struct weft_inbox *box, uint32_t offset,
-					const uint8_t *bytes, uint32_t len)
+enum weft_rcvbuf_result weft_rcvbuf_add_slow(struct weft_rcvbuf *buf, uint32_t offset,
+					     const uint8_t *bytes, uint32_t len)
 {
-	const int64_t ahead = (int32_t)(offset - box->received);
-	struct weft_gaps *gaps = box->gaps;
+	const int64_t ahead = (int32_t)(offset - buf->received);
+	struct weft_reorder_queue *reorder = buf->reorder;
 
 	if (ahead + len <= 0)
-		return WEFT_DUPLICATE;
+		return WEFT_RCVBUF_DUPLICATE;
 	if (ahead + len > WEFT_CREDIT_MAX)
-		return WEFT_DROPPED;
+		return WEFT_RCVBUF_DROPPED;
 	if (ahead > 0) {
-		if (!gaps && (box->gaps = calloc(1, sizeof(*gaps))))
-			weft_list_init(&box->gaps->pieces);
-		return box->gaps ? keep(box, offset, bytes, len) : WEFT_DROPPED;
+		if (!reorder && (buf->reorder = calloc(1, sizeof(*reorder))))
+			weft_list_init(&buf->reorder->fragments);
+		return buf->reorder ? queue_out_of_order(buf, offset, bytes, len) :
+				      WEFT_RCVBUF_DROPPED;
 	}
-	box->bytes = bytes - ahead;
-	box->len = (uint32_t)(len + ahead);
-	box->opened = box->received = offset + len;
-	while (gaps && gaps->count && !weft_before(box->received, gaps->ranges[0].start)) {
-		if (weft_before(box->received, gaps->ranges[0].end))
-			box->received = gaps->ranges[0].end;
-		splice(gaps, 0, 1, 0);
+	buf->bytes = bytes - ahead;
+	buf->len = (uint32_t)(len + ahead);
+	buf->bytes_end = buf->received = offset + len;
+	while (reorder && reorder->count &&
+	       !weft_seq_before(buf->received, reorder->ranges[0].start)) {
+		if (weft_seq_before(buf->received, reorder->ranges[0].end))
+			buf->received = reorder->ranges[0].end;
+		splice(reorder, 0, 1, 0);
 	}
-	return WEFT_FILLS_GAP;
+	return WEFT_RCVBUF_FILLS_GAP;
 }
 
 /* Turns to the next piece that has come into order. The one before it is no longer in use. */
-static bool open_piece(struct weft_inbox *box)
+static bool next_fragment(struct weft_rcvbuf *buf)
 {
-	if (!box->gaps)
+	if (!buf->reorder)
 		return false;
-	weft_list_each(node, &box->gaps->pieces) {
-		struct piece *piece = PIECE(node);
-		const uint32_t seen = box->opened - piece->offset;
+	weft_list_each(node, &buf->reorder->fragments) {
+		struct fragment *fragment = FRAGMENT(node);
+		const uint32_t seen = buf->bytes_end - fragment->offset;
 
-		if (weft_before(box->opened, piece->offset))
+		if (weft_seq_before(buf->bytes_end, fragment->offset))
 			return false;
-		if (seen < piece->len) {
-			box->bytes = piece->bytes + seen;
-			box->len = piece->len - seen;
-			box->opened += box->len;
+		if (seen < fragment->len) {
+			buf->bytes = fragment->bytes + seen;
+			buf->len = fragment->len - seen;
+			buf->bytes_end += buf->len;
 			return true;
 		}
-		drop(box, piece);
+		drop(buf, fragment);
 	}
-	free(box->gaps);
-	box->gaps = NULL;
+	free(buf->reorder);
+	buf->reorder = NULL;
 	return false;
 }
 
 /* Returns whether the partial record has that many bytes now. */
-static bool gather(struct weft_inbox *box, uint32_t wanted)
+static bool gather(struct weft_rcvbuf *buf, uint32_t wanted)
 {
-	const uint32_t len = wanted > box->partial_len ?
-				     (uint32_t)weft_min(wanted - box->partial_len, box->len) :
+	const uint32_t len = wanted > buf->partial_len ?
+				     (uint32_t)weft_min(wanted - buf->partial_len, buf->len) :
 				     0;
 
-	memcpy(box->partial + box->partial_len, box->bytes, len);
-	box->partial_len += len;
-	box->bytes += len;
-	box->len -= len;
-	return box->partial_len >= wanted;
+	memcpy(buf->partial + buf->partial_len, buf->bytes, len);
+	buf->partial_len += len;
+	buf->bytes += len;
+	buf->len -= len;
+	return buf->partial_len >= wanted;
 }
 
-int weft_inbox_next_slowly(struct weft_inbox *box)
+int weft_rcvbuf_next_slow(struct weft_rcvbuf *buf)
 {
-	while (box->len || open_piece(box)) {
+	while (buf->len || next_fragment(buf)) {
 		uint32_t head;
 
-		if (weft_inbox_take_whole(box))
+		if (weft_rcvbuf_take_whole(buf))
 			return 1;
-		if (!box->partial && !(box->partial = malloc(WEFT_RECORD_HEAD + WEFT_RECORD_MAX)))
+		if (!buf->partial &&
+		    !(buf->partial = malloc(WEFT_RECORD_HDR_LEN + WEFT_RECORD_MAX)))
 			return -ENOMEM;
-		if (!gather(box, WEFT_RECORD_HEAD))
+		if (!gather(buf, WEFT_RECORD_HDR_LEN))
 			continue;
-		head = weft_record_head_get(box->partial);
+		head = weft_record_hdr_get(buf->partial);
 		if (head >> 16 > WEFT_RECORD_MAX)
 			return -EPROTO;
-		if (gather(box, WEFT_RECORD_HEAD + (head >> 16))) {
-			box->record = box->partial + WEFT_RECORD_HEAD;
-			box->record_len = (uint16_t)(head >> 16);
-			box->kind = (uint16_t)head;
-			box->partial_len = 0;
+		if (gather(buf, WEFT_RECORD_HDR_LEN + (head >> 16))) {
+			buf->record = buf->partial + WEFT_RECORD_HDR_LEN;
+			buf->record_len = (uint16_t)(head >> 16);
+			buf->kind = (uint16_t)head;
+			buf->partial_len = 0;
 			return 1;
 		}
 	}

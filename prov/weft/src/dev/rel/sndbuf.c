@@ -9,9 +9,9 @@
 #define BACKLOG_BULK (96 * WEFT_KIB)
 #define BACKLOG_MAX (128 * WEFT_KIB)
 /* Past this, an outbox gets a block only if it has none. */
-#define LENT_MAX (64 * WEFT_MIB)
+#define POOL_BYTES_MAX (64 * WEFT_MIB)
 /* Less room than this is not worth a record of its own. */
-#define PIECE_MIN 64
+#define FRAGMENT_MIN 64
 
 enum { SMALL, LARGE };
 
@@ -20,258 +20,259 @@ static const struct {
 	uint8_t count_max;
 	uint8_t spare_max;
 } kinds[] = {
-	[SMALL] = { 3 * WEFT_KIB, 16, 64 }, [LARGE] = { WEFT_BURST_BYTES, WEFT_BURST_GRAMS, 24 }
+	[SMALL] = { 3 * WEFT_KIB, 16, 64 }, [LARGE] = { WEFT_BURST_BYTES, WEFT_BURST_DGRAMS, 24 }
 };
 
-static_assert(WEFT_GRAM_MAX + WEFT_OUTBOX_HEAD_MAX + PIECE_MIN <= WEFT_RECORD_MAX,
+static_assert(WEFT_REL_DGRAM_MAX + WEFT_SNDBUF_HDR_MAX + FRAGMENT_MIN <= WEFT_RECORD_MAX,
 	      "put() keeps to it");
 
-void weft_stock_init(struct weft_stock *stock)
+void weft_block_pool_init(struct weft_block_pool *pool)
 {
 	for (size_t kind = SMALL; kind <= LARGE; kind++) {
-		weft_list_init(&stock->spare[kind]);
-		stock->spare_count[kind] = 0;
+		weft_list_init(&pool->free_list[kind]);
+		pool->free_count[kind] = 0;
 	}
-	stock->lent = 0;
+	pool->bytes_in_use = 0;
 }
 
-void weft_stock_fini(struct weft_stock *stock)
+void weft_block_pool_fini(struct weft_block_pool *pool)
 {
 	for (size_t kind = SMALL; kind <= LARGE; kind++) {
-		weft_list_each(node, &stock->spare[kind])
-			free(weft_block_of(node));
+		weft_list_each(node, &pool->free_list[kind])
+			free(weft_sndbuf_block_of(node));
 	}
 }
 
-static struct weft_block *make_block(size_t kind)
+static struct weft_sndbuf_block *make_block(size_t kind)
 {
-	const size_t head = weft_round_up(
-		sizeof(struct weft_block) + kinds[kind].count_max * sizeof(struct weft_segment),
-		WEFT_CACHE_LINE);
-	struct weft_block *block = aligned_alloc(
+	const size_t head =
+		weft_round_up(sizeof(struct weft_sndbuf_block) +
+				      kinds[kind].count_max * sizeof(struct weft_segment),
+			      WEFT_CACHE_LINE);
+	struct weft_sndbuf_block *block = aligned_alloc(
 		WEFT_CACHE_LINE, weft_round_up(head + kinds[kind].size, WEFT_CACHE_LINE));
 
 	if (block)
-		*block = (struct weft_block){ .bytes = (uint8_t *)block + head,
-					      .size = kinds[kind].size,
-					      .count_max = kinds[kind].count_max };
+		*block = (struct weft_sndbuf_block){ .bytes = (uint8_t *)block + head,
+						     .size = kinds[kind].size,
+						     .count_max = kinds[kind].count_max };
 	return block;
 }
 
 /* The spare that was used last is the likeliest to be in the cache. */
-static struct weft_block *borrow(struct weft_stock *stock, size_t kind)
+static struct weft_sndbuf_block *pool_get(struct weft_block_pool *pool, size_t kind)
 {
-	struct weft_block *block;
+	struct weft_sndbuf_block *block;
 
-	if (stock->spare_count[kind]) {
-		block = weft_block_of(stock->spare[kind].prev);
-		weft_list_remove(&block->link);
-		stock->spare_count[kind]--;
+	if (pool->free_count[kind]) {
+		block = weft_sndbuf_block_of(pool->free_list[kind].prev);
+		weft_list_remove(&block->entry);
+		pool->free_count[kind]--;
 	} else {
 		block = make_block(kind);
 	}
 	if (!block)
 		return NULL;
 	block->first = 0;
-	block->fresh = 0;
+	block->first_unsent = 0;
 	block->count = 0;
-	stock->lent += block->size;
+	pool->bytes_in_use += block->size;
 	return block;
 }
 
-static void give_back(struct weft_stock *stock, struct weft_block *block)
+static void pool_put(struct weft_block_pool *pool, struct weft_sndbuf_block *block)
 {
 	const size_t kind = block->size == kinds[LARGE].size;
 
-	weft_list_remove(&block->link);
-	stock->lent -= block->size;
-	if (stock->spare_count[kind] == kinds[kind].spare_max) {
+	weft_list_remove(&block->entry);
+	pool->bytes_in_use -= block->size;
+	if (pool->free_count[kind] == kinds[kind].spare_max) {
 		free(block);
 		return;
 	}
-	weft_list_append(&stock->spare[kind], &block->link);
-	stock->spare_count[kind]++;
+	weft_list_append(&pool->free_list[kind], &block->entry);
+	pool->free_count[kind]++;
 }
 
-void weft_outbox_init(struct weft_outbox *box, struct weft_stock *stock, uint32_t offset,
-		      uint32_t unit, uint32_t overhead)
+void weft_sndbuf_init(struct weft_sndbuf *buf, struct weft_block_pool *pool, uint32_t offset,
+		      uint32_t mss, uint32_t overhead)
 {
-	*box = (struct weft_outbox){ .acked = offset,
+	*buf = (struct weft_sndbuf){ .acked = offset,
 				     .sent = offset,
 				     .written = offset,
-				     .unit = unit,
+				     .mss = mss,
 				     .overhead = overhead,
-				     .stock = stock };
-	weft_list_init(&box->blocks);
+				     .pool = pool };
+	weft_list_init(&buf->blocks);
 }
 
-void weft_outbox_clear(struct weft_outbox *box)
+void weft_sndbuf_clear(struct weft_sndbuf *buf)
 {
-	weft_list_each(node, &box->blocks)
-		give_back(box->stock, weft_block_of(node));
-	weft_outbox_init(box, box->stock, box->written, box->unit, box->overhead);
+	weft_list_each(node, &buf->blocks)
+		pool_put(buf->pool, weft_sndbuf_block_of(node));
+	weft_sndbuf_init(buf, buf->pool, buf->written, buf->mss, buf->overhead);
 }
 
-static struct weft_block *last_block(const struct weft_outbox *box)
+static struct weft_sndbuf_block *last_block(const struct weft_sndbuf *buf)
 {
-	return weft_block_of(box->blocks.prev);
+	return weft_sndbuf_block_of(buf->blocks.prev);
 }
 
-static size_t used(const struct weft_outbox *box, const struct weft_block *block)
+static size_t used(const struct weft_sndbuf *buf, const struct weft_sndbuf_block *block)
 {
 	const struct weft_segment *end = block->segments + block->count;
 
-	return block->count ? (size_t)end[-1].at + box->overhead + end[-1].len : 0;
+	return block->count ? (size_t)end[-1].block_offset + buf->overhead + end[-1].len : 0;
 }
 
-static bool fits(const struct weft_outbox *box, size_t len)
+static bool fits(const struct weft_sndbuf *buf, size_t len)
 {
-	const struct weft_block *block = last_block(box);
+	const struct weft_sndbuf_block *block = last_block(buf);
 	size_t more;
 
-	if (weft_list_empty(&box->blocks))
+	if (weft_list_empty(&buf->blocks))
 		return false;
-	if (len <= box->room)
+	if (len <= buf->room)
 		return true;
-	more = len - box->room <= box->unit ? 1 : (len - box->room + box->unit - 1) / box->unit;
+	more = len - buf->room <= buf->mss ? 1 : (len - buf->room + buf->mss - 1) / buf->mss;
 	return block->count + more <= block->count_max &&
-	       used(box, block) + len + more * box->overhead <= block->size;
+	       used(buf, block) + len + more * buf->overhead <= block->size;
 }
 
 /* @len is what the caller has in all, by which it tells a lone record from a stream. */
-static bool add_block(struct weft_outbox *box, size_t len)
+static bool add_block(struct weft_sndbuf *buf, size_t len)
 {
-	const bool idle = box->acked == box->written;
-	struct weft_block *block;
+	const bool idle = buf->acked == buf->written;
+	struct weft_sndbuf_block *block;
 
-	if (!idle && box->stock->lent >= LENT_MAX)
+	if (!idle && buf->pool->bytes_in_use >= POOL_BYTES_MAX)
 		return false;
-	block = borrow(box->stock, idle && len <= sizeof(box->stock->scratch) ? SMALL : LARGE);
+	block = pool_get(buf->pool, idle && len <= sizeof(buf->pool->scratch) ? SMALL : LARGE);
 	if (!block)
 		return false;
-	weft_list_append(&box->blocks, &block->link);
+	weft_list_append(&buf->blocks, &block->entry);
 	/* A reservation that was not used may have left an empty one. */
-	if (block->link.prev != &box->blocks && !weft_block_of(block->link.prev)->count)
-		give_back(box->stock, weft_block_of(block->link.prev));
-	box->room = 0;
+	if (block->entry.prev != &buf->blocks && !weft_sndbuf_block_of(block->entry.prev)->count)
+		pool_put(buf->pool, weft_sndbuf_block_of(block->entry.prev));
+	buf->room = 0;
 	return true;
 }
 
-static void open_segment(struct weft_outbox *box)
+static void open_segment(struct weft_sndbuf *buf)
 {
-	struct weft_block *block = last_block(box);
-	const size_t at = used(box, block);
+	struct weft_sndbuf_block *block = last_block(buf);
+	const size_t at = used(buf, block);
 
-	box->open = &block->segments[block->count++];
-	*box->open = (struct weft_segment){ .offset = box->written, .at = (uint16_t)at };
-	box->at = block->bytes + at + WEFT_HEADER;
-	box->room = (uint32_t)weft_min(box->unit, block->size - at - box->overhead);
-	if (!box->sending)
-		box->sending = block;
+	buf->open = &block->segments[block->count++];
+	*buf->open = (struct weft_segment){ .offset = buf->written, .block_offset = (uint16_t)at };
+	buf->cursor = block->bytes + at + WEFT_DGRAM_HDR_LEN;
+	buf->room = (uint32_t)weft_min(buf->mss, block->size - at - buf->overhead);
+	if (!buf->sending)
+		buf->sending = block;
 }
 
 /* fits() has said yes. */
-static void append(struct weft_outbox *box, const uint8_t *bytes, size_t len)
+static void append(struct weft_sndbuf *buf, const uint8_t *bytes, size_t len)
 {
 	while (len) {
 		size_t part;
 
-		if (!box->room)
-			open_segment(box);
-		part = weft_min(len, box->room);
-		weft_copy(box->at, bytes, part);
-		weft_outbox_grow(box, part);
+		if (!buf->room)
+			open_segment(buf);
+		part = weft_min(len, buf->room);
+		weft_copy(buf->cursor, bytes, part);
+		weft_sndbuf_grow(buf, part);
 		bytes += part;
 		len -= part;
 	}
 }
 
-uint8_t *weft_outbox_reserve_slowly(struct weft_outbox *box, size_t len)
+uint8_t *weft_sndbuf_reserve_slow(struct weft_sndbuf *buf, size_t len)
 {
-	assert(len <= WEFT_OUTBOX_RESERVE_MAX);
-	len += WEFT_RECORD_HEAD;
-	if (box->written - box->sent >= BACKLOG_MAX || (!fits(box, len) && !add_block(box, len)))
+	assert(len <= WEFT_SNDBUF_RESERVE_MAX);
+	len += WEFT_RECORD_HDR_LEN;
+	if (buf->written - buf->sent >= BACKLOG_MAX || (!fits(buf, len) && !add_block(buf, len)))
 		return NULL;
-	return box->stock->scratch + WEFT_RECORD_HEAD;
+	return buf->pool->scratch + WEFT_RECORD_HDR_LEN;
 }
 
-void weft_outbox_commit_slowly(struct weft_outbox *box, uint16_t kind, size_t len)
+void weft_sndbuf_commit_slow(struct weft_sndbuf *buf, uint16_t kind, size_t len)
 {
-	weft_record_head_put(box->stock->scratch, kind, len);
-	append(box, box->stock->scratch, WEFT_RECORD_HEAD + len);
+	weft_record_hdr_put(buf->pool->scratch, kind, len);
+	append(buf, buf->pool->scratch, WEFT_RECORD_HDR_LEN + len);
 }
 
 /* As much as ends with a segment. */
-static size_t piece_len(const struct weft_outbox *box, size_t lead, size_t len)
+static size_t fragment_len(const struct weft_sndbuf *buf, size_t lead, size_t len)
 {
-	return weft_min(len, box->room + (box->room < lead + PIECE_MIN ? box->unit : 0) - lead);
+	return weft_min(len, buf->room + (buf->room < lead + FRAGMENT_MIN ? buf->mss : 0) - lead);
 }
 
 /* Whoever read the block's last contents, a core or a NIC, may still hold their cache lines. */
-static void claim_ahead(const struct weft_outbox *box)
+static void prefetch_write(const struct weft_sndbuf *buf)
 {
-	struct weft_block *block = last_block(box);
-	const size_t from = used(box, block) + box->unit;
-	const size_t to = weft_min(from + box->unit, (size_t)block->size);
+	struct weft_sndbuf_block *block = last_block(buf);
+	const size_t from = used(buf, block) + buf->mss;
+	const size_t to = weft_min(from + buf->mss, (size_t)block->size);
 
 	for (size_t at = from; at < to; at += WEFT_CACHE_LINE)
 		weft_prefetch_to_write(block->bytes + at);
 }
 
-size_t weft_outbox_put(struct weft_outbox *box, uint16_t kind, struct iovec head, struct iovec body)
+size_t weft_sndbuf_put(struct weft_sndbuf *buf, uint16_t kind, struct iovec head, struct iovec body)
 {
-	const size_t lead = WEFT_RECORD_HEAD + head.iov_len;
-	size_t len = piece_len(box, lead, body.iov_len);
-	uint8_t start[WEFT_RECORD_HEAD + WEFT_OUTBOX_HEAD_MAX];
+	const size_t lead = WEFT_RECORD_HDR_LEN + head.iov_len;
+	size_t len = fragment_len(buf, lead, body.iov_len);
+	uint8_t start[WEFT_RECORD_HDR_LEN + WEFT_SNDBUF_HDR_MAX];
 
-	if (box->written - box->sent >= BACKLOG_BULK)
+	if (buf->written - buf->sent >= BACKLOG_BULK)
 		return 0;
-	if (!fits(box, lead + len)) {
-		if (!add_block(box, lead + body.iov_len))
+	if (!fits(buf, lead + len)) {
+		if (!add_block(buf, lead + body.iov_len))
 			return 0;
-		len = piece_len(box, lead, body.iov_len);
+		len = fragment_len(buf, lead, body.iov_len);
 	}
-	if (!box->room)
-		open_segment(box);
-	if (weft_likely(!head.iov_len && lead <= box->room)) {
-		weft_record_head_put(box->at, kind, len);
-		weft_outbox_grow(box, lead);
+	if (!buf->room)
+		open_segment(buf);
+	if (weft_likely(!head.iov_len && lead <= buf->room)) {
+		weft_record_hdr_put(buf->cursor, kind, len);
+		weft_sndbuf_grow(buf, lead);
 	} else {
-		weft_record_head_put(start, kind, head.iov_len + len);
-		weft_copy_short(start + WEFT_RECORD_HEAD, head.iov_base, head.iov_len);
-		append(box, start, lead);
+		weft_record_hdr_put(start, kind, head.iov_len + len);
+		weft_copy_short(start + WEFT_RECORD_HDR_LEN, head.iov_base, head.iov_len);
+		append(buf, start, lead);
 	}
-	append(box, body.iov_base, len);
-	if (body.iov_len - len > box->unit)
-		claim_ahead(box);
+	append(buf, body.iov_base, len);
+	if (body.iov_len - len > buf->mss)
+		prefetch_write(buf);
 	return len;
 }
 
-void weft_outbox_advance(struct weft_outbox *box, uint32_t count)
+void weft_sndbuf_mark_sent(struct weft_sndbuf *buf, uint32_t count)
 {
-	struct weft_block *block = box->sending;
-	const struct weft_segment *last = &block->segments[block->fresh + count - 1];
+	struct weft_sndbuf_block *block = buf->sending;
+	const struct weft_segment *last = &block->segments[block->first_unsent + count - 1];
 
-	block->fresh += (uint8_t)count;
-	box->gone += count;
-	box->sent = last->offset + last->len;
-	if (block->fresh < block->count)
+	block->first_unsent += (uint8_t)count;
+	buf->unacked_segments += count;
+	buf->sent = last->offset + last->len;
+	if (block->first_unsent < block->count)
 		return;
-	if (box->sent == box->written) {
-		box->sending = NULL;
-		box->room = 0;
+	if (buf->sent == buf->written) {
+		buf->sending = NULL;
+		buf->room = 0;
 	} else {
-		box->sending = weft_block_of(block->link.next);
+		buf->sending = weft_sndbuf_block_of(block->entry.next);
 	}
 }
 
-void weft_outbox_drop_oldest(struct weft_outbox *box)
+void weft_sndbuf_drop_oldest(struct weft_sndbuf *buf)
 {
-	struct weft_block *block = weft_block_of(box->blocks.next);
+	struct weft_sndbuf_block *block = weft_sndbuf_block_of(buf->blocks.next);
 	const struct weft_segment *oldest = &block->segments[block->first++];
 
-	box->acked = oldest->offset + oldest->len;
-	box->gone--;
+	buf->acked = oldest->offset + oldest->len;
+	buf->unacked_segments--;
 	if (block->first == block->count)
-		give_back(box->stock, block);
+		pool_put(buf->pool, block);
 }

@@ -5,111 +5,114 @@
 
 #include "dev/rel/internal.h"
 
-#define RETRY (50 * WEFT_US)
+#define RETRY_DELAY (50 * WEFT_US)
 /* The least that a datagram takes of the peer's credit, since it takes that of its buffer. */
-#define GRAM_COST 512
+#define DGRAM_MIN_CREDIT 512
 /* Blocks that are freed soon are still in the cache when they are used again. */
-#define ASK_MAX (180 * WEFT_KIB)
+#define ACK_REQ_BYTES_MAX (180 * WEFT_KIB)
 #define IDLE (200 * WEFT_MS)
 /* From this window up, a burst waits until it can go whole. */
 #define WIDE_WINDOW (128 * WEFT_KIB)
 
-static uint32_t credit_for(const struct weft_link *link)
+static uint32_t credit_for(const struct weft_rel_conn *rel)
 {
-	return (uint32_t)weft_max(link->hub->credit, link->bypassing ? link->shortcut->credit : 0);
+	return (uint32_t)weft_max(rel->rel_ep->credit,
+				  rel->on_alt_path ? rel->alt_path->credit : 0);
 }
 
-static struct weft_header header_for(const struct weft_link *link, uint8_t type)
+static struct weft_dgram_hdr header_for(const struct weft_rel_conn *rel, uint8_t type)
 {
-	const struct weft_hub *hub = link->hub;
-	const struct weft_ack_range *ranges;
+	const struct weft_rel_ep *rel_ep = rel->rel_ep;
+	const struct weft_sack_range *ranges;
 
-	if (weft_unlikely(link->in.gaps) && weft_inbox_ranges(&link->in, &ranges))
-		type |= WEFT_GRAM_GAPS;
-	return (struct weft_header){
-		.prefix = { WEFT_WIRE_MAGIC, type, WEFT_HEADER, link->number, link->id },
-		.offset = link->out.written,
-		.ack = link->in.received,
-		.echo = link->newest,
-		.credit = (uint16_t)(credit_for(link) / WEFT_CREDIT_UNIT),
-		.delay = (uint16_t)weft_min((hub->now - link->newest_at) / WEFT_US, UINT16_MAX),
+	if (weft_unlikely(rel->rcvbuf.reorder) && weft_rcvbuf_sack_ranges(&rel->rcvbuf, &ranges))
+		type |= WEFT_DGRAM_GAPS;
+	return (struct weft_dgram_hdr){
+		.prefix = { WEFT_WIRE_MAGIC, type, WEFT_DGRAM_HDR_LEN, rel->next_seq, rel->id },
+		.offset = rel->sndbuf.written,
+		.ack = rel->rcvbuf.received,
+		.echo = rel->max_rx_seq,
+		.credit = (uint16_t)(credit_for(rel) / WEFT_CREDIT_UNIT),
+		.delay = (uint16_t)weft_min((rel_ep->now - rel->max_rx_time) / WEFT_US, UINT16_MAX),
 	};
 }
 
-static int give_carrier(struct weft_link *link, const uint8_t *bytes, size_t len, size_t stride)
+static int send_primary(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len, size_t stride)
 {
-	const int ret = link->hub->attr.carrier->send(link->hub, &link->to, bytes, len, stride);
+	const int ret = rel->rel_ep->attr.dgram_ops->send(rel->rel_ep, &rel->to, bytes, len,
+							  stride);
 
 	if (weft_unlikely(ret == -EHOSTUNREACH))
-		link->trouble = ret;
+		rel->soft_error = ret;
 	return ret;
 }
 
 /* For data. */
-WEFT_INLINE int carry(struct weft_link *link, const uint8_t *bytes, size_t len, size_t stride)
+WEFT_INLINE int send_data(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len,
+			  size_t stride)
 {
-	const int ret = link->bypassing ? link->shortcut->ops->send(link, bytes, len, stride) :
-					  -ENOTCONN;
+	const int ret = rel->on_alt_path ? rel->alt_path->ops->send(rel, bytes, len, stride) :
+					   -ENOTCONN;
 
-	return ret == -ENOTCONN ? give_carrier(link, bytes, len, stride) : ret;
+	return ret == -ENOTCONN ? send_primary(rel, bytes, len, stride) : ret;
 }
 
 /* Takes the next number. The body follows the header's place in @bytes, with room for a tag. */
-static size_t finish_one(struct weft_link *link, uint8_t *bytes, struct weft_header header)
+static size_t finish_dgram(struct weft_rel_conn *rel, uint8_t *bytes, struct weft_dgram_hdr header)
 {
-	link->number++;
-	if (link->root)
-		return weft_link_seal(link, header, bytes + WEFT_HEADER, bytes) ?
-			       header.prefix.len + WEFT_SEAL_TAG :
+	rel->next_seq++;
+	if (rel->psk)
+		return weft_rel_encrypt(rel, header, bytes + WEFT_DGRAM_HDR_LEN, bytes) ?
+			       header.prefix.len + WEFT_AEAD_TAG_LEN :
 			       0;
-	weft_header_put(bytes, header);
+	weft_dgram_hdr_put(bytes, header);
 	return header.prefix.len;
 }
 
-static void send_one(struct weft_link *link, uint8_t *bytes, struct weft_header header)
+static void send_one(struct weft_rel_conn *rel, uint8_t *bytes, struct weft_dgram_hdr header)
 {
-	const size_t len = finish_one(link, bytes, header);
+	const size_t len = finish_dgram(rel, bytes, header);
 
 	if (len)
-		give_carrier(link, bytes, len, len);
+		send_primary(rel, bytes, len, len);
 }
 
 /* A question to a silent peer, and the answer to one, must not depend on a shortcut. */
-static void send_ack(struct weft_link *link, uint8_t *bytes, struct weft_header header)
+static void send_ack(struct weft_rel_conn *rel, uint8_t *bytes, struct weft_dgram_hdr header)
 {
-	const bool plainly = !link->bypassing || link->hailed ||
-			     (link->backoff && (header.prefix.type & WEFT_GRAM_ASK));
-	const size_t len = finish_one(link, bytes, header);
+	const bool use_primary = !rel->on_alt_path || rel->ack_on_primary ||
+				 (rel->backoff && (header.prefix.type & WEFT_DGRAM_ACK_REQ));
+	const size_t len = finish_dgram(rel, bytes, header);
 
-	if (len && (plainly || link->shortcut->ops->send(link, bytes, len, len) < 0))
-		give_carrier(link, bytes, len, len);
+	if (len && (use_primary || rel->alt_path->ops->send(rel, bytes, len, len) < 0))
+		send_primary(rel, bytes, len, len);
 }
 
-void weft_link_signal(struct weft_link *link, uint8_t type)
+void weft_rel_send_ctrl(struct weft_rel_conn *rel, uint8_t type)
 {
-	uint8_t bytes[WEFT_HEADER + WEFT_RANGES_MAX * sizeof(struct weft_ack_range) +
-		      WEFT_SEAL_TAG];
-	struct weft_header header = header_for(link, type);
-	const struct weft_ack_range *ranges;
-	const size_t count = weft_inbox_ranges(&link->in, &ranges);
+	uint8_t bytes[WEFT_DGRAM_HDR_LEN + WEFT_SACK_RANGES_MAX * sizeof(struct weft_sack_range) +
+		      WEFT_AEAD_TAG_LEN];
+	struct weft_dgram_hdr header = header_for(rel, type);
+	const struct weft_sack_range *ranges;
+	const size_t count = weft_rcvbuf_sack_ranges(&rel->rcvbuf, &ranges);
 
-	for (size_t i = 0; (type & WEFT_GRAM_TYPE) == WEFT_GRAM_ACK && i < count; i++) {
-		const struct weft_ack_range range = weft_ack_range_swap(ranges[i]);
+	for (size_t i = 0; (type & WEFT_DGRAM_TYPE_MASK) == WEFT_DGRAM_ACK && i < count; i++) {
+		const struct weft_sack_range range = weft_sack_range_swap(ranges[i]);
 
 		memcpy(bytes + header.prefix.len, &range, sizeof(range));
 		header.prefix.len += sizeof(range);
 	}
-	((type & WEFT_GRAM_TYPE) == WEFT_GRAM_ACK ? send_ack : send_one)(link, bytes, header);
+	((type & WEFT_DGRAM_TYPE_MASK) == WEFT_DGRAM_ACK ? send_ack : send_one)(rel, bytes, header);
 }
 
-void weft_link_tell(struct weft_link *link, const void *terms, size_t len)
+void weft_rel_send_alt_params(struct weft_rel_conn *rel, const void *params, size_t len)
 {
-	uint8_t bytes[WEFT_HEADER + WEFT_TERMS_MAX + WEFT_SEAL_TAG];
-	struct weft_header header = header_for(link, WEFT_GRAM_TERMS);
+	uint8_t bytes[WEFT_DGRAM_HDR_LEN + WEFT_ALT_PARAMS_MAX + WEFT_AEAD_TAG_LEN];
+	struct weft_dgram_hdr header = header_for(rel, WEFT_DGRAM_ALT_PARAMS);
 
 	header.prefix.len += (uint16_t)len;
-	memcpy(bytes + WEFT_HEADER, terms, len);
-	send_one(link, bytes, header);
+	memcpy(bytes + WEFT_DGRAM_HDR_LEN, params, len);
+	send_one(rel, bytes, header);
 }
 
 /*
@@ -117,191 +120,195 @@ void weft_link_tell(struct weft_link *link, const void *terms, size_t len)
  */
 static uint8_t *alloc_datagram(void)
 {
-	return calloc(1, WEFT_GRAM_MAX);
+	return calloc(1, WEFT_REL_DGRAM_MAX);
 }
 
-void weft_link_try_shortcut(struct weft_link *link)
+void weft_rel_probe_alt_path(struct weft_rel_conn *rel)
 {
-	struct weft_shortcut *shortcut = link->shortcut;
-	struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
+	struct weft_alt_path *alt_path = rel->alt_path;
+	struct weft_dgram_hdr header = header_for(rel, WEFT_DGRAM_PROBE);
 	uint8_t *bytes = alloc_datagram();
 	size_t len;
 
-	if (!shortcut->trying)
-		shortcut->token = (uint32_t)link->hub->attr.carrier->random(link->hub);
-	shortcut->trying = true;
+	if (!alt_path->probing)
+		alt_path->token = (uint32_t)rel->rel_ep->attr.dgram_ops->random(rel->rel_ep);
+	alt_path->probing = true;
 	header.prefix.len =
-		(uint16_t)(weft_min(shortcut->gram_max, link->gram_max) - weft_link_trailer(link));
-	header.offset = shortcut->token;
-	len = bytes ? finish_one(link, bytes, header) : 0;
+		(uint16_t)(weft_min(alt_path->dgram_max, rel->dgram_max) - weft_rel_tag_len(rel));
+	header.offset = alt_path->token;
+	len = bytes ? finish_dgram(rel, bytes, header) : 0;
 	if (len)
-		shortcut->ops->send(link, bytes, len, len);
+		alt_path->ops->send(rel, bytes, len, len);
 	free(bytes);
 }
 
-static void answer_probe(struct weft_link *link)
+static void answer_probe(struct weft_rel_conn *rel)
 {
-	uint8_t bytes[WEFT_HEADER + sizeof(uint32_t) + WEFT_SEAL_TAG];
-	struct weft_header header = header_for(link, WEFT_GRAM_PROBED);
-	const uint32_t len = htole32(link->probe_len);
+	uint8_t bytes[WEFT_DGRAM_HDR_LEN + sizeof(uint32_t) + WEFT_AEAD_TAG_LEN];
+	struct weft_dgram_hdr header = header_for(rel, WEFT_DGRAM_PROBE_ACK);
+	const uint32_t len = htole32(rel->probe_len);
 
 	header.prefix.len += sizeof(len);
-	header.offset = link->probe_token;
-	memcpy(bytes + WEFT_HEADER, &len, sizeof(len));
-	send_one(link, bytes, header);
-	link->probe_len = 0;
+	header.offset = rel->probe_token;
+	memcpy(bytes + WEFT_DGRAM_HDR_LEN, &len, sizeof(len));
+	send_one(rel, bytes, header);
+	rel->probe_len = 0;
 }
 
-void weft_link_probe_path(struct weft_link *link)
+void weft_rel_send_pmtu_probes(struct weft_rel_conn *rel)
 {
 	uint8_t *bytes = alloc_datagram();
-	uint32_t sizes[WEFT_PATH_PROBES_MAX];
-	const size_t count = weft_path_round(&link->path, sizes, link->hub->now);
+	uint32_t sizes[WEFT_PMTU_PROBES_MAX];
+	const size_t count = weft_pmtu_next_round(&rel->pmtu, sizes, rel->rel_ep->now);
 
 	for (size_t i = 0; bytes && i < count; i++) {
-		struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
+		struct weft_dgram_hdr header = header_for(rel, WEFT_DGRAM_PROBE);
 
-		header.prefix.len = (uint16_t)(sizes[i] - weft_link_trailer(link));
-		header.offset = link->number;
-		send_one(link, bytes, header);
+		header.prefix.len = (uint16_t)(sizes[i] - weft_rel_tag_len(rel));
+		header.offset = rel->next_seq;
+		send_one(rel, bytes, header);
 	}
 	free(bytes);
 }
 
-void weft_link_challenge(struct weft_link *link)
+void weft_rel_send_path_challenge(struct weft_rel_conn *rel)
 {
-	struct weft_header header = header_for(link, WEFT_GRAM_PROBE);
-	uint8_t bytes[WEFT_HEADER + WEFT_SEAL_TAG];
+	struct weft_dgram_hdr header = header_for(rel, WEFT_DGRAM_PROBE);
+	uint8_t bytes[WEFT_DGRAM_HDR_LEN + WEFT_AEAD_TAG_LEN];
 	size_t len;
 
-	header.offset = link->challenge;
-	len = finish_one(link, bytes, header);
+	header.offset = rel->challenge;
+	len = finish_dgram(rel, bytes, header);
 	if (len)
-		link->hub->attr.carrier->send(link->hub, &link->moved, bytes, len, len);
+		rel->rel_ep->attr.dgram_ops->send(rel->rel_ep, &rel->new_source, bytes, len, len);
 }
 
-static void note_gone(struct weft_link *link, struct weft_segment *segment, uint32_t number)
+static void mark_in_flight(struct weft_rel_conn *rel, struct weft_segment *segment, uint32_t seq)
 {
 	if (weft_unlikely(segment->state == WEFT_SEGMENT_LOST)) {
-		link->lost--;
-		link->resent++;
+		rel->lost_count--;
+		rel->retransmits++;
 	}
-	if (weft_likely(segment->state != WEFT_SEGMENT_FLYING))
-		link->flight += segment->len;
-	segment->state = WEFT_SEGMENT_FLYING;
-	segment->number = number;
-	segment->sent = link->hub->now;
+	if (weft_likely(segment->state != WEFT_SEGMENT_IN_FLIGHT))
+		rel->in_flight += segment->len;
+	segment->state = WEFT_SEGMENT_IN_FLIGHT;
+	segment->seq = seq;
+	segment->sent_at = rel->rel_ep->now;
 }
 
 /* For a segment that was made before the path shrank. What the carrier refuses counts as lost. */
-static WEFT_COLD void send_in_pieces(struct weft_link *link, const struct weft_block *block,
-				     struct weft_segment *segment)
+static WEFT_COLD void send_resegmented(struct weft_rel_conn *rel,
+				       const struct weft_sndbuf_block *block,
+				       struct weft_segment *segment)
 {
 	uint8_t *bytes = alloc_datagram();
 
-	for (uint32_t done = 0; bytes && done < segment->len; done += link->out.unit) {
-		size_t len = weft_min(segment->len - done, link->out.unit);
-		struct weft_header header = header_for(link, WEFT_GRAM_DATA | WEFT_GRAM_ASK);
+	for (uint32_t done = 0; bytes && done < segment->len; done += rel->sndbuf.mss) {
+		size_t len = weft_min(segment->len - done, rel->sndbuf.mss);
+		struct weft_dgram_hdr header = header_for(rel,
+							  WEFT_DGRAM_DATA | WEFT_DGRAM_ACK_REQ);
 
 		header.prefix.len += (uint16_t)len;
 		header.offset = segment->offset + done;
-		memcpy(bytes + WEFT_HEADER, block->bytes + segment->at + WEFT_HEADER + done, len);
-		len = finish_one(link, bytes, header);
+		memcpy(bytes + WEFT_DGRAM_HDR_LEN,
+		       block->bytes + segment->block_offset + WEFT_DGRAM_HDR_LEN + done, len);
+		len = finish_dgram(rel, bytes, header);
 		if (len)
-			carry(link, bytes, len, len);
+			send_data(rel, bytes, len, len);
 	}
 	free(bytes);
-	note_gone(link, segment, link->number - 1);
+	mark_in_flight(rel, segment, rel->next_seq - 1);
 }
 
 /* Segments of one block that go as one buffer. */
 struct burst {
-	struct weft_block *block;
+	struct weft_sndbuf_block *block;
 	const struct weft_segment *run;
 	uint32_t count;
-	bool ask; /* the last wants its ack at once */
+	bool ack_req; /* the last wants its ack at once */
 	size_t stride;
 	size_t len;
-	struct weft_header header; /* of the first */
+	struct weft_dgram_hdr header; /* of the first */
 };
 
-WEFT_INLINE struct weft_header header_at(const struct burst *burst, uint32_t i)
+WEFT_INLINE struct weft_dgram_hdr header_at(const struct burst *burst, uint32_t i)
 {
-	struct weft_header header = burst->header;
+	struct weft_dgram_hdr header = burst->header;
 
-	header.prefix.type |= burst->ask && i == burst->count - 1 ? WEFT_GRAM_ASK : 0;
-	header.prefix.len = (uint16_t)(WEFT_HEADER + burst->run[i].len);
-	header.prefix.number += i;
+	header.prefix.type |= burst->ack_req && i == burst->count - 1 ? WEFT_DGRAM_ACK_REQ : 0;
+	header.prefix.len = (uint16_t)(WEFT_DGRAM_HDR_LEN + burst->run[i].len);
+	header.prefix.seq += i;
 	header.offset = burst->run[i].offset;
 	return header;
 }
 
-WEFT_INLINE int send_plain(struct weft_link *link, const struct burst *burst)
+WEFT_INLINE int send_plain(struct weft_rel_conn *rel, const struct burst *burst)
 {
-	uint8_t *bytes = burst->block->bytes + burst->run->at;
+	uint8_t *bytes = burst->block->bytes + burst->run->block_offset;
 
 	for (uint32_t i = 0; i < burst->count; i++)
-		weft_header_put(bytes + i * burst->stride, header_at(burst, i));
-	return carry(link, bytes, burst->len, burst->stride);
+		weft_dgram_hdr_put(bytes + i * burst->stride, header_at(burst, i));
+	return send_data(rel, bytes, burst->len, burst->stride);
 }
 
 /* The numbers are used up even if the carrier takes nothing, so that no nonce serves twice. */
-static int send_sealed(struct weft_link *link, const struct burst *burst)
+static int send_encrypted(struct weft_rel_conn *rel, const struct burst *burst)
 {
-	const struct weft_block *block = burst->block;
-	uint8_t *bytes = link->hub->sealed;
+	const struct weft_sndbuf_block *block = burst->block;
+	uint8_t *bytes = rel->rel_ep->encrypt_buf;
 
-	link->number += burst->count;
+	rel->next_seq += burst->count;
 	for (uint32_t i = 0; i < burst->count; i++) {
-		if (!weft_link_seal(link, header_at(burst, i),
-				    block->bytes + burst->run[i].at + WEFT_HEADER,
-				    bytes + i * burst->stride))
+		if (!weft_rel_encrypt(rel, header_at(burst, i),
+				      block->bytes + burst->run[i].block_offset +
+					      WEFT_DGRAM_HDR_LEN,
+				      bytes + i * burst->stride))
 			return -ENOMEM;
 	}
-	return carry(link, bytes, burst->len, burst->stride);
+	return send_data(rel, bytes, burst->len, burst->stride);
 }
 
 /* Returns how many of the segments went. With @ask, the last wants its ack at once. */
-static uint32_t send_run(struct weft_link *link, struct weft_block *block, uint32_t first,
-			 uint32_t count, bool ask)
+static uint32_t send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *block, uint32_t first,
+			 uint32_t count, bool ack_req)
 {
 	struct weft_segment *run = &block->segments[first];
-	const size_t stride = link->out.overhead + run->len;
+	const size_t stride = rel->sndbuf.overhead + run->len;
 	const struct burst burst = { block,
 				     run,
 				     count,
-				     ask,
+				     ack_req,
 				     stride,
 				     count * stride - run->len + run[count - 1].len,
-				     header_for(link, WEFT_GRAM_DATA) };
+				     header_for(rel, WEFT_DGRAM_DATA) };
 	int ret;
 
-	link->sent_at = link->hub->active = link->hub->now;
-	if (weft_unlikely(run->len > link->out.unit)) {
-		send_in_pieces(link, block, run);
+	rel->last_tx = rel->rel_ep->last_active = rel->rel_ep->now;
+	if (weft_unlikely(run->len > rel->sndbuf.mss)) {
+		send_resegmented(rel, block, run);
 		return 1;
 	}
-	ret = link->root ? send_sealed(link, &burst) : send_plain(link, &burst);
-	if (weft_unlikely(ret == -EMSGSIZE) && link->path.size > WEFT_GRAM_MIN) {
-		weft_link_shrink(link, weft_link_ceiling(link));
+	ret = rel->psk ? send_encrypted(rel, &burst) : send_plain(rel, &burst);
+	if (weft_unlikely(ret == -EMSGSIZE) && rel->pmtu.size > WEFT_REL_DGRAM_MIN) {
+		weft_rel_lower_pmtu(rel, weft_rel_pmtu_ceiling(rel));
 		ret = -EAGAIN;
 	}
 	if (weft_unlikely(ret == -EAGAIN)) {
-		link->retry_due = link->hub->now + weft_max(RETRY, link->rtt / 8);
+		rel->retry_due = rel->rel_ep->now + weft_max(RETRY_DELAY, rel->srtt / 8);
 		return 0;
 	}
 	count = ret < 0 ? count : (uint32_t)ret;
 	for (uint32_t i = 0; i < count; i++)
-		note_gone(link, &run[i], burst.header.prefix.number + i);
-	if (!link->root)
-		link->number += count;
-	if (weft_likely(!(burst.header.prefix.type & WEFT_GRAM_GAPS)))
-		link->ack_due = WEFT_NEVER;
+		mark_in_flight(rel, &run[i], burst.header.prefix.seq + i);
+	if (!rel->psk)
+		rel->next_seq += count;
+	if (weft_likely(!(burst.header.prefix.type & WEFT_DGRAM_GAPS)))
+		rel->ack_due = WEFT_NEVER;
 	return count;
 }
 
 /* How many segments from @first could be one buffer for GSO. */
-static uint32_t run_length(const struct weft_block *block, uint32_t first)
+static uint32_t run_length(const struct weft_sndbuf_block *block, uint32_t first)
 {
 	const struct weft_segment *run = &block->segments[first];
 	uint32_t count = 1;
@@ -318,7 +325,8 @@ static uint32_t bytes_of(const struct weft_segment *run, uint32_t count)
 }
 
 /* How many of @count segments fit @room. One always does if nothing else would bring an ack. */
-static uint32_t within(const struct weft_segment *run, uint32_t count, int64_t room, bool idle)
+static uint32_t count_fitting(const struct weft_segment *run, uint32_t count, int64_t room,
+			      bool idle)
 {
 	if (weft_likely(bytes_of(run, count) <= room))
 		return count;
@@ -326,114 +334,117 @@ static uint32_t within(const struct weft_segment *run, uint32_t count, int64_t r
 }
 
 /* Returns whether none is left. */
-static bool resend(struct weft_link *link)
+static bool retransmit_lost(struct weft_rel_conn *rel)
 {
-	weft_list_each(node, &link->out.blocks) {
-		struct weft_block *block = weft_block_of(node);
+	weft_list_each(node, &rel->sndbuf.blocks) {
+		struct weft_sndbuf_block *block = weft_sndbuf_block_of(node);
 
-		for (uint32_t i = block->first; i < block->fresh && link->lost; i++) {
+		for (uint32_t i = block->first; i < block->first_unsent && rel->lost_count; i++) {
 			const struct weft_segment *run = &block->segments[i];
 			uint32_t count;
 
 			if (run->state != WEFT_SEGMENT_LOST)
 				continue;
 			/* The oldest holds up the rest, so it goes even into a full window. */
-			count = within(run, run_length(block, i),
-				       (int64_t)link->cubic.window - link->flight,
-				       !link->flight || (run->offset == link->out.acked &&
-							 run->losses == 1));
-			if (!count || !send_run(link, block, i, count, true))
+			count = count_fitting(run, run_length(block, i),
+					      (int64_t)rel->cubic.cwnd - rel->in_flight,
+					      !rel->in_flight ||
+						      (run->offset == rel->sndbuf.acked &&
+						       run->losses == 1));
+			if (!count || !send_run(rel, block, i, count, true))
 				return false;
 		}
 	}
-	return !link->lost;
+	return !rel->lost_count;
 }
 
-static void start_afresh(struct weft_link *link)
+static void restart_after_idle(struct weft_rel_conn *rel)
 {
-	const uint64_t now = link->hub->now;
+	const uint64_t now = rel->rel_ep->now;
 
-	if (weft_unlikely(now - link->advanced > IDLE))
-		weft_cubic_idled(&link->cubic, link->out.unit);
-	link->advanced = now;
-	link->asked = link->out.sent;
-	link->backoff = 0;
+	if (weft_unlikely(now - rel->last_progress > IDLE))
+		weft_cubic_on_idle(&rel->cubic, rel->sndbuf.mss);
+	rel->last_progress = now;
+	rel->ack_req_offset = rel->sndbuf.sent;
+	rel->backoff = 0;
 }
 
 /* Returns whether any went. */
-static bool send_fresh(struct weft_link *link)
+static bool send_new(struct weft_rel_conn *rel)
 {
-	struct weft_outbox *box = &link->out;
-	struct weft_block *block = box->sending;
-	const struct weft_segment *run = &block->segments[block->fresh];
-	const uint32_t length = run_length(block, block->fresh);
-	const uint32_t window = (uint32_t)weft_min(link->cubic.window, link->credit);
-	const int64_t room = (int64_t)link->cubic.window - link->flight;
-	const int64_t credit = (int64_t)link->credit -
-			       (int64_t)weft_max(box->sent - box->acked,
-						 (size_t)box->gone * GRAM_COST);
-	const bool ack_coming = weft_before(box->acked, link->asked);
-	uint32_t count = within(run, length, room < credit ? room : credit,
-				box->sent == box->acked);
+	struct weft_sndbuf *buf = &rel->sndbuf;
+	struct weft_sndbuf_block *block = buf->sending;
+	const struct weft_segment *run = &block->segments[block->first_unsent];
+	const uint32_t length = run_length(block, block->first_unsent);
+	const uint32_t window = (uint32_t)weft_min(rel->cubic.cwnd, rel->credit);
+	const int64_t room = (int64_t)rel->cubic.cwnd - rel->in_flight;
+	const int64_t credit = (int64_t)rel->credit -
+			       (int64_t)weft_max(buf->sent - buf->acked,
+						 (size_t)buf->unacked_segments * DGRAM_MIN_CREDIT);
+	const bool ack_coming = weft_seq_before(buf->acked, rel->ack_req_offset);
+	uint32_t count = count_fitting(run, length, room < credit ? room : credit,
+				       buf->sent == buf->acked);
 	uint32_t end;
-	bool ask;
+	bool ack_req;
 
 	if (weft_unlikely(count < length)) {
 		if (room < credit)
-			link->limited = box->written;
+			rel->cwnd_limited_offset = buf->written;
 		if (ack_coming && window >= WIDE_WINDOW)
 			return false;
 	}
 	if (weft_unlikely(!count)) {
-		link->must_ask |= !ack_coming && weft_before(link->asked, box->sent);
+		rel->ack_req_pending |= !ack_coming &&
+					weft_seq_before(rel->ack_req_offset, buf->sent);
 		return false;
 	}
 	end = run->offset + bytes_of(run, count);
-	ask = end - link->asked >= weft_min(window / 4, ASK_MAX) || (count < length && !ack_coming);
-	count = send_run(link, block, block->fresh, count, ask);
+	ack_req = end - rel->ack_req_offset >= weft_min(window / 4, ACK_REQ_BYTES_MAX) ||
+		  (count < length && !ack_coming);
+	count = send_run(rel, block, block->first_unsent, count, ack_req);
 	if (weft_unlikely(!count))
 		return false;
-	link->bytes_sent += bytes_of(run, count);
-	weft_outbox_advance(box, count);
-	if (ask && box->sent == end)
-		link->asked = end;
-	if (run->len == box->unit &&
-	    weft_unlikely(weft_path_may_grow(&link->path, link->hub->now)) &&
-	    (link->features & WEFT_FEATURE_PROBES)) {
-		weft_path_search(&link->path, weft_link_ceiling(link), link->hub->now);
-		link->probed = link->number;
+	rel->bytes_sent += bytes_of(run, count);
+	weft_sndbuf_mark_sent(buf, count);
+	if (ack_req && buf->sent == end)
+		rel->ack_req_offset = end;
+	if (run->len == buf->mss &&
+	    weft_unlikely(weft_pmtu_may_grow(&rel->pmtu, rel->rel_ep->now)) &&
+	    (rel->features & WEFT_FEATURE_PROBES)) {
+		weft_pmtu_search(&rel->pmtu, weft_rel_pmtu_ceiling(rel), rel->rel_ep->now);
+		rel->pmtu_probe_seq = rel->next_seq;
 	}
 	return true;
 }
 
-void weft_link_emit(struct weft_link *link, bool all)
+void weft_rel_transmit(struct weft_rel_conn *rel, bool all)
 {
-	struct weft_outbox *box = &link->out;
+	struct weft_sndbuf *buf = &rel->sndbuf;
 
-	if (box->sending && box->acked == box->sent)
-		start_afresh(link);
-	if (weft_likely(link->retry_due == WEFT_NEVER && !link->stranded) &&
-	    (weft_likely(!link->lost) || resend(link))) {
-		while ((all ? box->sending != NULL : weft_outbox_has_burst(box)) &&
-		       send_fresh(link))
+	if (buf->sending && buf->acked == buf->sent)
+		restart_after_idle(rel);
+	if (weft_likely(rel->retry_due == WEFT_NEVER && !rel->awaiting_alt_path) &&
+	    (weft_likely(!rel->lost_count) || retransmit_lost(rel))) {
+		while ((all ? buf->sending != NULL : weft_sndbuf_has_burst(buf)) && send_new(rel))
 			continue;
 	}
-	if (weft_unlikely(link->probe_len))
-		answer_probe(link);
-	if (link->ack_due <= link->hub->now || link->must_ask ||
-	    (weft_unlikely(link->hailed) && link->bypassing)) {
-		weft_link_signal(link, WEFT_GRAM_ACK | (link->must_ask ? WEFT_GRAM_ASK : 0));
-		if (link->must_ask)
-			link->asked = box->sent;
-		link->must_ask = false;
-		link->ack_due = WEFT_NEVER;
+	if (weft_unlikely(rel->probe_len))
+		answer_probe(rel);
+	if (rel->ack_due <= rel->rel_ep->now || rel->ack_req_pending ||
+	    (weft_unlikely(rel->ack_on_primary) && rel->on_alt_path)) {
+		weft_rel_send_ctrl(rel, WEFT_DGRAM_ACK |
+						(rel->ack_req_pending ? WEFT_DGRAM_ACK_REQ : 0));
+		if (rel->ack_req_pending)
+			rel->ack_req_offset = buf->sent;
+		rel->ack_req_pending = false;
+		rel->ack_due = WEFT_NEVER;
 	}
-	link->hailed = false;
+	rel->ack_on_primary = false;
 }
 
-void weft_link_probe_tail(struct weft_link *link)
+void weft_rel_send_tail_probe(struct weft_rel_conn *rel)
 {
-	struct weft_block *block = weft_block_of(link->out.blocks.next);
+	struct weft_sndbuf_block *block = weft_sndbuf_block_of(rel->sndbuf.blocks.next);
 
-	send_run(link, block, block->first, 1, true);
+	send_run(rel, block, block->first, 1, true);
 }

@@ -21,57 +21,58 @@
 #include "dev/shm/segment.h"
 #include "dev/transport.h"
 
-#define BULK_MIN 512
-#define PIECE_MIN (4 * WEFT_KIB)
-#define PIECE_MAX (WEFT_SHM_BULK / 4)
+#define BOUNCE_MIN 512
+#define FRAGMENT_MIN (4 * WEFT_KIB)
+#define FRAGMENT_MAX (WEFT_SHM_BOUNCE_SIZE / 4)
 /* The reader announces room after this much, so a blocked writer always has room to hear of. */
-#define ROOM_STEP (WEFT_SHM_BULK / 4)
+#define ROOM_STEP (WEFT_SHM_BOUNCE_SIZE / 4)
 /* Lines that pieces leave free in the ring, so that short packets get past a long transfer. */
-#define RING_KEPT (WEFT_RING_LINES / 4)
+#define RING_RESERVED (WEFT_RING_LINES / 4)
 /* A channel with no area looks for an idle one each time it has sent this much. */
-#define SQUEEZED_MAX (4 * WEFT_MIB)
+#define EVICT_INTERVAL (4 * WEFT_MIB)
 
 /* One body in SAMPLE is timed, and the other way is tried for TRIAL bodies in ROUND. */
 #define SAMPLE 8
 #define TRIAL 8
 #define ROUND 1024
 
-#define NOTE_APART 1
+#define RECORD_BOUNCED 1
 
 /* Follows the head in the record of a body that lies in the bulk area. */
-struct piece {
+struct fragment {
 	uint32_t len;
-	uint32_t way;
+	uint32_t store_mode;
 };
-static_assert(WEFT_HEAD_MAX + sizeof(struct piece) <= WEFT_RING_LINE_MAX, "it fits one line");
+static_assert(WEFT_PKT_HDR_MAX + sizeof(struct fragment) <= WEFT_RING_LINE_MAX, "it fits one line");
 
 static uint32_t span(size_t len)
 {
 	return (uint32_t)weft_round_up(len, WEFT_CACHE_LINE);
 }
 
-static bool learn_room(struct weft_shm_chan *shm)
+static bool refresh_limit(struct weft_shm_chan *shm)
 {
 	/* Pairs with the release in give_back(): the reader has left these bytes. */
-	const uint32_t tail = atomic_load_explicit(&shm->out->bulk_consumed, memory_order_acquire);
+	const uint32_t tail = atomic_load_explicit(&shm->out->bounce_consumed,
+						   memory_order_acquire);
 
-	if (shm->bulk_tx.head - tail > WEFT_SHM_BULK)
+	if (shm->bounce_tx.head - tail > WEFT_SHM_BOUNCE_SIZE)
 		return false;
-	shm->bulk_tx.limit = tail + (uint32_t)WEFT_SHM_BULK;
+	shm->bounce_tx.limit = tail + (uint32_t)WEFT_SHM_BOUNCE_SIZE;
 	return true;
 }
 
 /* Frees the area of a channel that has sent nothing since the last call. */
-static bool evict_idle(struct weft_port *port)
+static bool evict_idle(struct weft_transport *transport)
 {
-	weft_list_each(node, &port->bulk_holders) {
+	weft_list_each(node, &transport->bounce_holders) {
 		struct weft_shm_chan *shm = weft_container(node, struct weft_shm_chan,
-							   bulk_tx.holder);
-		struct weft_shm_bulk_tx *tx = &shm->bulk_tx;
+							   bounce_tx.holder_entry);
+		struct weft_shm_bounce_tx *tx = &shm->bounce_tx;
 
-		if (tx->seen_head == tx->head && learn_room(shm) &&
-		    tx->limit - tx->head == WEFT_SHM_BULK) {
-			madvise(tx->area, WEFT_SHM_BULK, MADV_REMOVE);
+		if (tx->seen_head == tx->head && refresh_limit(shm) &&
+		    tx->limit - tx->head == WEFT_SHM_BOUNCE_SIZE) {
+			madvise(tx->buf, WEFT_SHM_BOUNCE_SIZE, MADV_REMOVE);
 			weft_list_detach(node);
 			return true;
 		}
@@ -80,32 +81,32 @@ static bool evict_idle(struct weft_port *port)
 	return false;
 }
 
-bool weft_shm_has_area(struct weft_shm_chan *shm, size_t len)
+bool weft_shm_acquire_bounce(struct weft_shm_chan *shm, size_t len)
 {
-	struct weft_port *port = shm->chan.port;
-	struct weft_shm_bulk_tx *tx = &shm->bulk_tx;
+	struct weft_transport *transport = shm->chan.transport;
+	struct weft_shm_bounce_tx *tx = &shm->bounce_tx;
 	size_t held = 0;
 
-	if (!weft_list_empty(&tx->holder))
+	if (!weft_list_empty(&tx->holder_entry))
 		return true;
-	weft_list_each(node, &port->bulk_holders)
+	weft_list_each(node, &transport->bounce_holders)
 		held++;
 	if (held >= weft_params.shm_bulk_areas) {
-		tx->squeezed += len;
-		if (tx->squeezed < SQUEEZED_MAX)
+		tx->unbuffered_bytes += len;
+		if (tx->unbuffered_bytes < EVICT_INTERVAL)
 			return false;
-		tx->squeezed = 0;
-		if (!evict_idle(port))
+		tx->unbuffered_bytes = 0;
+		if (!evict_idle(transport))
 			return false;
 	}
-	weft_list_append(&port->bulk_holders, &tx->holder);
+	weft_list_append(&transport->bounce_holders, &tx->holder_entry);
 	return true;
 }
 
 /* NULL unless the record fits with RING_KEPT lines to spare. */
 static uint8_t *reserve(struct weft_chan *chan, size_t len)
 {
-	const uint32_t lines = weft_ring_lines(len) + RING_KEPT;
+	const uint32_t lines = weft_ring_lines(len) + RING_RESERVED;
 
 	if (!weft_ring_has_room(&chan->tx, lines) && !weft_shm_find_room(chan, lines))
 		return NULL;
@@ -115,7 +116,7 @@ static uint8_t *reserve(struct weft_chan *chan, size_t len)
 static ssize_t put_in_ring(struct weft_shm_chan *shm, uint16_t kind, const void *head,
 			   size_t head_len, const void *body, size_t len)
 {
-	const size_t n = weft_min(len, WEFT_RING_RECORD_MAX - WEFT_HEAD_MAX);
+	const size_t n = weft_min(len, WEFT_RING_RECORD_MAX - WEFT_PKT_HDR_MAX);
 	uint8_t *space = reserve(&shm->chan, head_len + n);
 
 	if (!space)
@@ -123,207 +124,214 @@ static ssize_t put_in_ring(struct weft_shm_chan *shm, uint16_t kind, const void 
 	weft_copy_short(space, head, head_len);
 	weft_copy(space + head_len, body, n);
 	weft_chan_commit(&shm->chan, kind, head_len + n);
-	shm->bulk_tx.squeezed += n;
+	shm->bounce_tx.unbuffered_bytes += n;
 	return (ssize_t)n;
 }
 
 /* Small pieces start the reader sooner, and large ones cost less per byte. */
-static size_t piece_len(const struct weft_shm_bulk_tx *tx, size_t len)
+static size_t fragment_len(const struct weft_shm_bounce_tx *tx, size_t len)
 {
-	const size_t wanted = weft_min(weft_round_up(len / 4 + 1, PIECE_MIN), PIECE_MAX);
+	const size_t wanted = weft_min(weft_round_up(len / 4 + 1, FRAGMENT_MIN), FRAGMENT_MAX);
 
-	return weft_min(weft_min(len, wanted), WEFT_SHM_BULK - tx->head % WEFT_SHM_BULK);
+	return weft_min(weft_min(len, wanted),
+			WEFT_SHM_BOUNCE_SIZE - tx->head % WEFT_SHM_BOUNCE_SIZE);
 }
 
 /* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
-static void note_cost(uint32_t *cost, uint64_t ticks, size_t len)
+static void update_cost(uint32_t *cost, uint64_t ticks, size_t len)
 {
 	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
 
 	*cost = *cost ? (*cost + (uint32_t)weft_min(sample, 2 * (size_t)*cost) + 1) / 2 : sample;
 }
 
-static void copy_in(uint8_t *to, const void *body, struct piece piece)
+static void copy_in(uint8_t *to, const void *body, struct fragment fragment)
 {
-	if (piece.way == WEFT_SHM_STREAMED)
-		weft_copy_streaming(to, body, piece.len);
+	if (fragment.store_mode == WEFT_SHM_STORE_NONTEMPORAL)
+		weft_copy_streaming(to, body, fragment.len);
 	else
-		weft_copy(to, body, piece.len);
+		weft_copy(to, body, fragment.len);
 }
 
 /* The first lap is left out, because it is spent on page faults. */
-static bool wants_timing(struct weft_shm_bulk_tx *tx, struct piece piece)
+static bool wants_timing(struct weft_shm_bounce_tx *tx, struct fragment fragment)
 {
-	if (piece.len < PIECE_MIN || (!tx->bodies && tx->head <= WEFT_SHM_BULK))
+	if (fragment.len < FRAGMENT_MIN || (!tx->fragments && tx->head <= WEFT_SHM_BOUNCE_SIZE))
 		return false;
-	tx->bodies = piece.way == tx->way ? tx->bodies + 1 : 1;
-	tx->way = piece.way;
-	return tx->bodies <= TRIAL || tx->bodies % SAMPLE == 0;
+	tx->fragments = fragment.store_mode == tx->store_mode ? tx->fragments + 1 : 1;
+	tx->store_mode = fragment.store_mode;
+	return tx->fragments <= TRIAL || tx->fragments % SAMPLE == 0;
 }
 
 static void copy_in_timed(struct weft_shm_chan *shm, uint8_t *to, const void *body,
-			  struct piece piece)
+			  struct fragment fragment)
 {
-	uint32_t *cost = &shm->bulk_tx.cost[piece.way];
+	uint32_t *cost = &shm->bounce_tx.cost[fragment.store_mode];
 	const uint64_t started = weft_ticks();
 
-	copy_in(to, body, piece);
+	copy_in(to, body, fragment);
 	/* Orders nothing: the stores are to have finished when the clock is read. */
-	weft_fence_full();
-	note_cost(cost, weft_ticks() - started, piece.len);
-	atomic_store_explicit(&shm->out->write_cost[piece.way], *cost, memory_order_relaxed);
+	weft_barrier_full();
+	update_cost(cost, weft_ticks() - started, fragment.len);
+	atomic_store_explicit(&shm->out->write_cost[fragment.store_mode], *cost,
+			      memory_order_relaxed);
 }
 
-static ssize_t put_in_area(struct weft_shm_chan *shm, uint16_t kind, const void *head,
-			   size_t head_len, const void *body, size_t len)
+static ssize_t put_in_bounce(struct weft_shm_chan *shm, uint16_t kind, const void *head,
+			     size_t head_len, const void *body, size_t len)
 {
-	struct weft_shm_bulk_tx *tx = &shm->bulk_tx;
-	const struct piece piece = {
-		.len = (uint32_t)piece_len(tx, len),
-		.way = atomic_load_explicit(&shm->out->streaming, memory_order_relaxed) ?
-			       WEFT_SHM_STREAMED :
-			       WEFT_SHM_CACHED,
+	struct weft_shm_bounce_tx *tx = &shm->bounce_tx;
+	const struct fragment fragment = {
+		.len = (uint32_t)fragment_len(tx, len),
+		.store_mode = atomic_load_explicit(&shm->out->want_nontemporal,
+						   memory_order_relaxed) ?
+				      WEFT_SHM_STORE_NONTEMPORAL :
+				      WEFT_SHM_STORE_CACHED,
 	};
-	uint8_t *to = tx->area + tx->head % WEFT_SHM_BULK;
+	uint8_t *to = tx->buf + tx->head % WEFT_SHM_BOUNCE_SIZE;
 	uint8_t *space;
 
-	if (tx->limit - tx->head < span(piece.len) && !learn_room(shm))
-		weft_chan_break(&shm->chan, -EPROTO);
-	if (tx->limit - tx->head < span(piece.len))
+	if (tx->limit - tx->head < span(fragment.len) && !refresh_limit(shm))
+		weft_chan_set_error(&shm->chan, -EPROTO);
+	if (tx->limit - tx->head < span(fragment.len))
 		return -FI_EAGAIN;
-	space = reserve(&shm->chan, head_len + sizeof(piece));
+	space = reserve(&shm->chan, head_len + sizeof(fragment));
 	if (!space)
 		return -FI_EAGAIN;
 
-	if (wants_timing(tx, piece))
-		copy_in_timed(shm, to, body, piece);
+	if (wants_timing(tx, fragment))
+		copy_in_timed(shm, to, body, fragment);
 	else
-		copy_in(to, body, piece);
-	tx->head += span(piece.len);
+		copy_in(to, body, fragment);
+	tx->head += span(fragment.len);
 	weft_copy_short(space, head, head_len);
-	memcpy(space + head_len, &piece, sizeof(piece));
-	weft_ring_commit(&shm->chan.tx, kind, head_len + sizeof(piece), NOTE_APART);
-	return piece.len;
+	memcpy(space + head_len, &fragment, sizeof(fragment));
+	weft_ring_commit(&shm->chan.tx, kind, head_len + sizeof(fragment), RECORD_BOUNCED);
+	return fragment.len;
 }
 
 ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		     const void *body, size_t len)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
-	const bool apart = len >= BULK_MIN && weft_shm_has_area(shm, 0);
-	const ssize_t ret = (apart ? put_in_area : put_in_ring)(shm, kind, head, head_len, body,
-								len);
+	const bool bounced = len >= BOUNCE_MIN && weft_shm_acquire_bounce(shm, 0);
+	const ssize_t ret = (bounced ? put_in_bounce : put_in_ring)(shm, kind, head, head_len, body,
+								    len);
 
 	if (ret > 0)
 		weft_chan_notify(chan);
 	return ret;
 }
 
-static bool on_trial(const struct weft_shm_bulk_rx *rx)
+static bool on_trial(const struct weft_shm_bounce_rx *rx)
 {
-	return rx->bodies % ROUND < TRIAL;
+	return rx->fragments % ROUND < TRIAL;
 }
 
 /* The writer's figures are untrusted, but they can only choose between two sound ways. */
-static uint64_t total_cost(const struct weft_shm_chan *shm, enum weft_shm_way way)
+static uint64_t total_cost(const struct weft_shm_chan *shm, enum weft_shm_store_mode mode)
 {
-	return (uint64_t)shm->bulk_rx.cost[way] +
-	       atomic_load_explicit(&shm->in->write_cost[way], memory_order_relaxed);
+	return (uint64_t)shm->bounce_rx.cost[mode] +
+	       atomic_load_explicit(&shm->in->write_cost[mode], memory_order_relaxed);
 }
 
-static enum weft_shm_way best_way(const struct weft_shm_chan *shm)
+static enum weft_shm_store_mode best_store_mode(const struct weft_shm_chan *shm)
 {
-	const uint64_t cached = total_cost(shm, WEFT_SHM_CACHED);
+	const uint64_t cached = total_cost(shm, WEFT_SHM_STORE_CACHED);
 
 	/* Streaming takes memory bandwidth from everyone else, so it has to win clearly. */
-	if (shm->bulk_rx.cost[WEFT_SHM_STREAMED] &&
-	    total_cost(shm, WEFT_SHM_STREAMED) < cached - cached / 8)
-		return WEFT_SHM_STREAMED;
-	return WEFT_SHM_CACHED;
+	if (shm->bounce_rx.cost[WEFT_SHM_STORE_NONTEMPORAL] &&
+	    total_cost(shm, WEFT_SHM_STORE_NONTEMPORAL) < cached - cached / 8)
+		return WEFT_SHM_STORE_NONTEMPORAL;
+	return WEFT_SHM_STORE_CACHED;
 }
 
 /*
  * In a conversation, the lines then travel while the protocol looks for their place. In a stream
  * the copy finds them soon enough, and this would only add to the work.
  */
-static void prefetch_if_answered(struct weft_shm_chan *shm, const struct weft_pkt *pkt)
+static void prefetch_if_ping_pong(struct weft_shm_chan *shm, const struct weft_pkt *pkt)
 {
-	const size_t len = weft_min(pkt->apart_len, PIECE_MIN);
+	const size_t len = weft_min(pkt->bounce_len, FRAGMENT_MIN);
 
-	if (shm->bulk_rx.answered_head == shm->chan.tx.head)
+	if (shm->bounce_rx.tx_head_at_rx == shm->chan.tx.head)
 		return;
-	shm->bulk_rx.answered_head = shm->chan.tx.head;
+	shm->bounce_rx.tx_head_at_rx = shm->chan.tx.head;
 	for (size_t at = 0; at < len; at += WEFT_CACHE_LINE)
-		__builtin_prefetch(pkt->apart + at);
+		__builtin_prefetch(pkt->bounce + at);
 }
 
-bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt)
+bool weft_shm_bounce_peek(struct weft_chan *chan, struct weft_pkt *pkt)
 {
-	struct weft_shm_bulk_rx *rx = &weft_shm_chan(chan)->bulk_rx;
-	const size_t offset = rx->tail % WEFT_SHM_BULK;
-	struct piece piece;
+	struct weft_shm_bounce_rx *rx = &weft_shm_chan(chan)->bounce_rx;
+	const size_t offset = rx->tail % WEFT_SHM_BOUNCE_SIZE;
+	struct fragment fragment;
 
-	if (pkt->len < sizeof(piece))
+	if (pkt->len < sizeof(fragment))
 		return false;
-	pkt->len -= sizeof(piece);
-	weft_copy_once(&piece, pkt->bytes + pkt->len, sizeof(piece));
-	if (!piece.len || piece.len > WEFT_SHM_BULK - offset || piece.way >= WEFT_SHM_WAYS)
+	pkt->len -= sizeof(fragment);
+	weft_copy_once(&fragment, pkt->bytes + pkt->len, sizeof(fragment));
+	if (!fragment.len || fragment.len > WEFT_SHM_BOUNCE_SIZE - offset ||
+	    fragment.store_mode >= WEFT_SHM_STORE_MODES)
 		return false;
-	pkt->apart = rx->area + offset;
-	pkt->apart_len = piece.len;
-	prefetch_if_answered(weft_shm_chan(chan), pkt);
+	pkt->bounce = rx->buf + offset;
+	pkt->bounce_len = fragment.len;
+	prefetch_if_ping_pong(weft_shm_chan(chan), pkt);
 
-	rx->way = piece.way;
+	rx->store_mode = fragment.store_mode;
 	rx->started = 0;
-	if (piece.len >= PIECE_MIN && (rx->way != rx->best || rx->bodies % SAMPLE == 0))
+	if (fragment.len >= FRAGMENT_MIN &&
+	    (rx->store_mode != rx->best_mode || rx->fragments % SAMPLE == 0))
 		rx->started = weft_ticks();
 	return true;
 }
 
-static void advise(struct weft_shm_chan *shm)
+static void request_store_mode(struct weft_shm_chan *shm)
 {
-	const struct weft_shm_bulk_rx *rx = &shm->bulk_rx;
-	const uint32_t streaming = (rx->best == WEFT_SHM_STREAMED) != on_trial(rx);
+	const struct weft_shm_bounce_rx *rx = &shm->bounce_rx;
+	const uint32_t nontemporal = (rx->best_mode == WEFT_SHM_STORE_NONTEMPORAL) != on_trial(rx);
 
-	if (atomic_load_explicit(&shm->in->streaming, memory_order_relaxed) != streaming)
-		atomic_store_explicit(&shm->in->streaming, streaming, memory_order_relaxed);
+	if (atomic_load_explicit(&shm->in->want_nontemporal, memory_order_relaxed) != nontemporal)
+		atomic_store_explicit(&shm->in->want_nontemporal, nontemporal,
+				      memory_order_relaxed);
 }
 
-static void give_back(struct weft_shm_chan *shm)
+static void publish_consumed(struct weft_shm_chan *shm)
 {
 	/* Pairs with the acquire in learn_room(). */
-	atomic_store_explicit(&shm->in->bulk_consumed, shm->bulk_rx.tail, memory_order_release);
+	atomic_store_explicit(&shm->in->bounce_consumed, shm->bounce_rx.tail, memory_order_release);
 }
 
-void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt)
+void weft_shm_bounce_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
-	struct weft_shm_bulk_rx *rx = &shm->bulk_rx;
+	struct weft_shm_bounce_rx *rx = &shm->bounce_rx;
 	const uint32_t before = rx->tail;
 
-	if (chan->rx.dirties && rx->way == WEFT_SHM_CACHED)
-		weft_lines_dirty((struct weft_line *)(void *)(rx->area + before % WEFT_SHM_BULK),
-				 span(pkt->apart_len) / WEFT_CACHE_LINE);
+	if (chan->rx.dirty_consumed && rx->store_mode == WEFT_SHM_STORE_CACHED)
+		weft_lines_dirty(
+			(struct weft_line *)(void *)(rx->buf + before % WEFT_SHM_BOUNCE_SIZE),
+			span(pkt->bounce_len) / WEFT_CACHE_LINE);
 	if (rx->started) {
-		note_cost(&rx->cost[rx->way], weft_ticks() - rx->started, pkt->apart_len);
-		rx->best = best_way(shm);
+		update_cost(&rx->cost[rx->store_mode], weft_ticks() - rx->started, pkt->bounce_len);
+		rx->best_mode = best_store_mode(shm);
 	}
-	rx->tail += span(pkt->apart_len);
-	give_back(shm);
+	rx->tail += span(pkt->bounce_len);
+	publish_consumed(shm);
 	if (before / ROOM_STEP != rx->tail / ROOM_STEP)
 		weft_chan_notify(chan);
-	if (before / WEFT_SHM_BULK != rx->tail / WEFT_SHM_BULK)
+	if (before / WEFT_SHM_BOUNCE_SIZE != rx->tail / WEFT_SHM_BOUNCE_SIZE)
 		weft_shm_cma_advise(shm);
 	/* The first lap is left out, because it is spent on page faults. */
-	if (pkt->apart_len >= PIECE_MIN && (rx->bodies || rx->tail > WEFT_SHM_BULK)) {
-		rx->bodies++;
-		advise(shm);
+	if (pkt->bounce_len >= FRAGMENT_MIN && (rx->fragments || rx->tail > WEFT_SHM_BOUNCE_SIZE)) {
+		rx->fragments++;
+		request_store_mode(shm);
 	}
 }
 
-void weft_shm_bulk_audit(struct weft_shm_chan *shm)
+void weft_shm_bounce_audit(struct weft_shm_chan *shm)
 {
-	if (atomic_load_explicit(&shm->in->bulk_consumed, memory_order_relaxed) !=
-	    shm->bulk_rx.tail)
-		give_back(shm);
+	if (atomic_load_explicit(&shm->in->bounce_consumed, memory_order_relaxed) !=
+	    shm->bounce_rx.tail)
+		publish_consumed(shm);
 }

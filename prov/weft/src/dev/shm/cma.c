@@ -27,17 +27,17 @@
 #include "dev/shm/segment.h"
 #include "dev/transport.h"
 
-#define GRACE (5 * WEFT_SECOND)
+#define REVOKE_GRACE (5 * WEFT_SECOND)
 /* After two failures in a row, DMA is off for this long. Each further failure doubles the time. */
-#define PAUSE (50 * WEFT_MS)
+#define RETRY_DELAY (50 * WEFT_MS)
 #define FAILURES_MAX 20
 #define CLAIM_TRIES 64
 /* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
-#define GATE_HINTS UINT64_C(0x00003fffffff0000)
+#define GUARD_PAGE_HINTS UINT64_C(0x00003fffffff0000)
 
 /* A share is its serial number over its slot. The shared word has the pieces left in that place. */
-#define SERIAL(share) ((share) >> 32)
-#define LOW(share) ((uint32_t)(share))
+#define SERIAL(coop_id) ((coop_id) >> 32)
+#define LOW(coop_id) ((uint32_t)(coop_id))
 
 static void *remote_pointer(uint64_t address)
 {
@@ -63,58 +63,60 @@ static int count_failure(struct weft_shm_chan *shm, int ret)
 			  "cross-memory attach to process %d failed (%s); streaming instead\n",
 			  cma->pid, fi_strerror(-ret));
 	if (cma->failures >= 2) {
-		shm->chan.dma = false;
-		cma->retry_at = weft_now() + (PAUSE << (cma->failures - 2));
+		shm->chan.cma = false;
+		cma->retry_at = weft_now() + (RETRY_DELAY << (cma->failures - 2));
 	}
 	return ret;
 }
 
-static uint32_t peer_reading(const struct weft_chan *chan)
+static uint32_t peer_advice(const struct weft_chan *chan)
 {
-	return atomic_load_explicit(&weft_shm_chan(chan)->out->reading, memory_order_relaxed);
+	return atomic_load_explicit(&weft_shm_chan(chan)->out->cma_advice, memory_order_relaxed);
 }
 
 /* A ring alone takes several turns of both sides to pass that much. */
 static bool cma_preferred(struct weft_chan *chan, size_t len)
 {
-	return !weft_shm_has_area(weft_shm_chan(chan), len) &&
-	       peer_reading(chan) != WEFT_SHM_CANNOT_READ;
+	return !weft_shm_acquire_bounce(weft_shm_chan(chan), len) &&
+	       peer_advice(chan) != WEFT_SHM_CANNOT_READ;
 }
 
-static bool cma_invited(const struct weft_chan *chan)
+static bool cma_peer_prefers_read(const struct weft_chan *chan)
 {
-	return peer_reading(chan) == WEFT_SHM_ASKS_TO_READ;
+	return peer_advice(chan) == WEFT_SHM_PREFERS_READ;
 }
 
-static void set_inside(const struct weft_shm_chan *shm, bool inside)
+static void set_in_cma(const struct weft_shm_chan *shm, bool in_cma)
 {
 	/* Pairs with cma_in_flight(): it sees this flag, or the kernel sees its protection. */
-	atomic_store(&shm->out->inside, inside);
+	atomic_store(&shm->out->in_cma, in_cma);
 }
 
 static int read_peer(struct weft_shm_chan *shm, void *local, uint64_t remote, size_t len)
 {
-	const uint64_t gate = atomic_load_explicit(&shm->out->gate, memory_order_relaxed);
-	const size_t knock_len = gate &&
-				 !atomic_load_explicit(&shm->out->reads_pass, memory_order_relaxed);
-	uint64_t token = 0;
-	char knock;
-	const struct iovec to[] = { { &knock, knock_len },
+	const uint64_t guard_page = atomic_load_explicit(&shm->out->guard_page,
+							 memory_order_relaxed);
+	const size_t guard_len = guard_page && !atomic_load_explicit(&shm->out->reads_unguarded,
+								     memory_order_relaxed);
+	uint64_t cookie = 0;
+	char guard_byte;
+	const struct iovec to[] = { { &guard_byte, guard_len },
 				    { local, len },
-				    { &token, sizeof(token) } };
-	const struct iovec from[] = { { remote_pointer(gate), knock_len },
+				    { &cookie, sizeof(cookie) } };
+	const struct iovec from[] = { { remote_pointer(guard_page), guard_len },
 				      { remote_pointer(remote), len },
-				      { remote_pointer(shm->cma.peer_token_at), sizeof(token) } };
+				      { remote_pointer(shm->cma.peer_cookie_addr),
+					sizeof(cookie) } };
 	int ret;
 
-	set_inside(shm, true);
+	set_in_cma(shm, true);
 	ret = outcome(process_vm_readv(shm->cma.pid, to, 3, from, 3, 0),
-		      knock_len + len + sizeof(token));
-	set_inside(shm, false);
-	if (!ret && token != shm->cma.peer_token)
+		      guard_len + len + sizeof(cookie));
+	set_in_cma(shm, false);
+	if (!ret && cookie != shm->cma.peer_cookie)
 		ret = -ECONNRESET;
 	if (!ret)
-		weft_mark_written(local, len);
+		weft_mark_defined(local, len);
 	shm->cma.can_read = !ret;
 	return count_failure(shm, ret);
 }
@@ -122,17 +124,17 @@ static int read_peer(struct weft_shm_chan *shm, void *local, uint64_t remote, si
 /* Two copies beat one only while each has a processor to itself. */
 void weft_shm_cma_advise(struct weft_shm_chan *shm)
 {
-	const bool crowded = shm->chan.dma && weft_crowded();
-	enum weft_shm_reading reading = WEFT_SHM_MAY_READ;
+	const bool oversubscribed = shm->chan.cma && weft_oversubscribed();
+	enum weft_shm_cma_advice advice = WEFT_SHM_MAY_READ;
 
-	if (crowded && !shm->cma.can_read)
+	if (oversubscribed && !shm->cma.can_read)
 		read_peer(shm, NULL, 0, 0);
-	if (!shm->chan.dma)
-		reading = WEFT_SHM_CANNOT_READ;
-	else if (crowded && shm->cma.can_read)
-		reading = WEFT_SHM_ASKS_TO_READ;
-	if (atomic_load_explicit(&shm->in->reading, memory_order_relaxed) != reading)
-		atomic_store_explicit(&shm->in->reading, reading, memory_order_relaxed);
+	if (!shm->chan.cma)
+		advice = WEFT_SHM_CANNOT_READ;
+	else if (oversubscribed && shm->cma.can_read)
+		advice = WEFT_SHM_PREFERS_READ;
+	if (atomic_load_explicit(&shm->in->cma_advice, memory_order_relaxed) != advice)
+		atomic_store_explicit(&shm->in->cma_advice, advice, memory_order_relaxed);
 }
 
 static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len)
@@ -146,31 +148,33 @@ static int cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t
 static int cma_write(struct weft_chan *chan, const void *local, uint64_t remote, size_t len)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
-	const uint64_t gate = atomic_load_explicit(&shm->out->gate, memory_order_relaxed);
-	char knock = 0;
-	const struct iovec from[] = { { &knock, 1 }, { (void *)local, len } };
-	const struct iovec to[] = { { remote_pointer(gate), 1 }, { remote_pointer(remote), len } };
+	const uint64_t guard_page = atomic_load_explicit(&shm->out->guard_page,
+							 memory_order_relaxed);
+	char guard_byte = 0;
+	const struct iovec from[] = { { &guard_byte, 1 }, { (void *)local, len } };
+	const struct iovec to[] = { { remote_pointer(guard_page), 1 },
+				    { remote_pointer(remote), len } };
 	int ret;
 
-	set_inside(shm, true);
+	set_in_cma(shm, true);
 	weft_memcheck_pause();
 	ret = outcome(process_vm_writev(shm->cma.pid, from, 2, to, 2, 0), len + 1);
 	weft_memcheck_resume();
-	set_inside(shm, false);
+	set_in_cma(shm, false);
 	return count_failure(shm, ret);
 }
 
-static bool open_gate(struct weft_shm_chan *shm)
+static bool map_guard_page(struct weft_shm_chan *shm)
 {
-	void *gate = mmap(remote_pointer(weft_random() & GATE_HINTS), 1, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *guard_page = mmap(remote_pointer(weft_random() & GUARD_PAGE_HINTS), 1,
+				PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	if (gate == MAP_FAILED)
+	if (guard_page == MAP_FAILED)
 		return false;
-	madvise(gate, 1, MADV_DONTFORK);
-	shm->cma.gate = gate;
-	atomic_store_explicit(&shm->in->reads_pass, true, memory_order_relaxed);
-	atomic_store_explicit(&shm->in->gate, (uintptr_t)gate, memory_order_relaxed);
+	madvise(guard_page, 1, MADV_DONTFORK);
+	shm->cma.guard_page = guard_page;
+	atomic_store_explicit(&shm->in->reads_unguarded, true, memory_order_relaxed);
+	atomic_store_explicit(&shm->in->guard_page, (uintptr_t)guard_page, memory_order_relaxed);
 	return true;
 }
 
@@ -179,72 +183,73 @@ static bool cma_guard_reads(struct weft_chan *chan)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
 
-	if (!shm->cma.guards_reads && (shm->cma.gate || open_gate(shm))) {
+	if (!shm->cma.guards_reads && (shm->cma.guard_page || map_guard_page(shm))) {
 		shm->cma.guards_reads = true;
-		atomic_store_explicit(&shm->in->reads_pass, false, memory_order_relaxed);
+		atomic_store_explicit(&shm->in->reads_unguarded, false, memory_order_relaxed);
 	}
 	return shm->cma.guards_reads;
 }
 
-static weft_share_t cma_share(struct weft_chan *chan, uint32_t pieces)
+static weft_coop_id_t cma_coop_open(struct weft_chan *chan, uint32_t parts)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
 	struct weft_shm_cma *cma = &shm->cma;
 	uint32_t slot = 0;
 	uint64_t serial;
 
-	while (slot < WEFT_SHM_SHARES && cma->opened[slot])
+	while (slot < WEFT_SHM_COOP_SLOTS && cma->coop_initial[slot])
 		slot++;
-	if (slot == WEFT_SHM_SHARES || (!cma->gate && !open_gate(shm)))
+	if (slot == WEFT_SHM_COOP_SLOTS || (!cma->guard_page && !map_guard_page(shm)))
 		return 0;
-	cma->shares_made = cma->shares_made % UINT32_MAX + 1;
-	serial = (uint64_t)cma->shares_made << 32;
-	cma->opened[slot] = serial | pieces;
+	cma->coop_serial = cma->coop_serial % UINT32_MAX + 1;
+	serial = (uint64_t)cma->coop_serial << 32;
+	cma->coop_initial[slot] = serial | parts;
 	/* The packet that tells the peer of the share publishes this word and the gate. */
-	atomic_store_explicit(&shm->in->shares[slot], serial | pieces, memory_order_relaxed);
+	atomic_store_explicit(&shm->in->coop_words[slot], serial | parts, memory_order_relaxed);
 	return serial | slot;
 }
 
-static bool cma_claim(struct weft_chan *chan, weft_share_t share, bool ours)
+static bool cma_coop_claim(struct weft_chan *chan, weft_coop_id_t coop_id, bool ours)
 {
 	const struct weft_shm_chan *shm = weft_shm_chan(chan);
-	_Atomic uint64_t *word = &(ours ? shm->in : shm->out)->shares[LOW(share) % WEFT_SHM_SHARES];
+	_Atomic uint64_t *word =
+		&(ours ? shm->in : shm->out)->coop_words[LOW(coop_id) % WEFT_SHM_COOP_SLOTS];
 	uint64_t left = atomic_load(word);
 
 	/* The peer copies a whole piece between claims, so an honest one cannot win this often. */
-	for (int i = 0; i < CLAIM_TRIES && SERIAL(left) == SERIAL(share) && LOW(left); i++) {
+	for (int i = 0; i < CLAIM_TRIES && SERIAL(left) == SERIAL(coop_id) && LOW(left); i++) {
 		if (atomic_compare_exchange_strong(word, &left, left - 1))
 			return true;
 	}
 	return false;
 }
 
-static void cma_unshare(struct weft_chan *chan, weft_share_t share)
+static void cma_coop_close(struct weft_chan *chan, weft_coop_id_t coop_id)
 {
-	weft_shm_chan(chan)->cma.opened[LOW(share)] = 0;
+	weft_shm_chan(chan)->cma.coop_initial[LOW(coop_id)] = 0;
 }
 
 void weft_shm_cma_audit(struct weft_shm_chan *shm)
 {
 	if (shm->cma.retry_at && weft_now() >= shm->cma.retry_at) {
 		shm->cma.retry_at = 0;
-		shm->chan.dma = true;
+		shm->chan.cma = true;
 	}
-	if (atomic_load_explicit(&shm->in->reading, memory_order_relaxed) != WEFT_SHM_MAY_READ)
+	if (atomic_load_explicit(&shm->in->cma_advice, memory_order_relaxed) != WEFT_SHM_MAY_READ)
 		weft_shm_cma_advise(shm);
-	for (size_t slot = 0; slot < WEFT_SHM_SHARES; slot++) {
-		const uint64_t opened = shm->cma.opened[slot];
-		const uint64_t left = opened ? atomic_load(&shm->in->shares[slot]) : 0;
+	for (size_t slot = 0; slot < WEFT_SHM_COOP_SLOTS; slot++) {
+		const uint64_t initial = shm->cma.coop_initial[slot];
+		const uint64_t left = initial ? atomic_load(&shm->in->coop_words[slot]) : 0;
 
-		if (SERIAL(left) != SERIAL(opened) || left > opened)
-			weft_chan_break(&shm->chan, -EPROTO);
+		if (SERIAL(left) != SERIAL(initial) || left > initial)
+			weft_chan_set_error(&shm->chan, -EPROTO);
 	}
 }
 
-static bool any_share_open(const struct weft_shm_cma *cma)
+static bool any_coop_open(const struct weft_shm_cma *cma)
 {
-	for (size_t slot = 0; slot < WEFT_SHM_SHARES; slot++) {
-		if (cma->opened[slot])
+	for (size_t slot = 0; slot < WEFT_SHM_COOP_SLOTS; slot++) {
+		if (cma->coop_initial[slot])
 			return true;
 	}
 	return false;
@@ -257,11 +262,11 @@ static bool hung_up(const struct weft_shm_chan *shm)
 	return shm->socket < 0 || poll(&peer, 1, 0) > 0;
 }
 
-static void wipe_token(struct weft_shm_cma *cma)
+static void wipe_cookie(struct weft_shm_cma *cma)
 {
-	explicit_bzero(&cma->token, sizeof(cma->token));
+	explicit_bzero(&cma->cookie, sizeof(cma->cookie));
 	/* Pairs with the kernel's read of the token: who sees a later store sees the wipe. */
-	weft_fence_full();
+	weft_barrier_full();
 }
 
 static void cma_revoke(struct weft_chan *chan)
@@ -272,17 +277,17 @@ static void cma_revoke(struct weft_chan *chan)
 		return;
 	cma->revoked = true;
 	cma->retry_at = 0;
-	chan->dma = false;
-	atomic_store_explicit(&weft_shm_chan(chan)->in->reading, WEFT_SHM_CANNOT_READ,
+	chan->cma = false;
+	atomic_store_explicit(&weft_shm_chan(chan)->in->cma_advice, WEFT_SHM_CANNOT_READ,
 			      memory_order_relaxed);
 	/* A read that is past the gate is waited for, so it may as well succeed. */
 	if (!cma->guards_reads)
-		wipe_token(cma);
-	if (!cma->guards_reads && !any_share_open(cma))
+		wipe_cookie(cma);
+	if (!cma->guards_reads && !any_coop_open(cma))
 		return;
-	mprotect(cma->gate, 1, PROT_NONE);
-	weft_fence_full();
-	cma->gate_closed = weft_now();
+	mprotect(cma->guard_page, 1, PROT_NONE);
+	weft_barrier_full();
+	cma->protected_at = weft_now();
 }
 
 /*
@@ -296,43 +301,43 @@ static bool cma_in_flight(struct weft_chan *chan)
 	bool overdue;
 
 	/* The load pairs with set_inside(). */
-	if (!cma->gate_closed || !atomic_load(&shm->in->inside) || hung_up(shm) ||
+	if (!cma->protected_at || !atomic_load(&shm->in->in_cma) || hung_up(shm) ||
 	    weft_process_stopped(cma->pid)) {
-		cma->gate_closed = 0;
+		cma->protected_at = 0;
 		return false;
 	}
-	overdue = weft_now() - cma->gate_closed > GRACE;
+	overdue = weft_now() - cma->protected_at > REVOKE_GRACE;
 	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
 	if (overdue || chan->error)
 		shutdown(shm->socket, SHUT_WR);
-	if (overdue && !cma->complained)
-		weft_complain(
+	if (overdue && !cma->warned)
+		weft_warn_always(
 			"still waiting for process %d to finish a copy to or from our memory\n",
 			cma->pid);
-	cma->complained |= overdue;
+	cma->warned |= overdue;
 	return true;
 }
 
 void weft_shm_cma_close(struct weft_shm_chan *shm)
 {
 	cma_revoke(&shm->chan);
-	wipe_token(&shm->cma);
+	wipe_cookie(&shm->cma);
 	while (cma_in_flight(&shm->chan))
-		weft_nap(WEFT_MS);
+		weft_sleep_ns(WEFT_MS);
 	/* While the peer can still knock, nothing writable may take the gate's place. */
-	if (shm->cma.gate && (!any_share_open(&shm->cma) || hung_up(shm)))
-		munmap(shm->cma.gate, 1);
+	if (shm->cma.guard_page && (!any_coop_open(&shm->cma) || hung_up(shm)))
+		munmap(shm->cma.guard_page, 1);
 }
 
-const struct weft_dma_ops weft_shm_dma = {
+const struct weft_cma_ops weft_shm_cma_ops = {
 	.min_len = 16 * WEFT_KIB,
 	.preferred = cma_preferred,
-	.invited = cma_invited,
+	.peer_prefers_read = cma_peer_prefers_read,
 	.read = cma_read,
 	.write = cma_write,
-	.share = cma_share,
-	.claim = cma_claim,
-	.unshare = cma_unshare,
+	.coop_open = cma_coop_open,
+	.coop_claim = cma_coop_claim,
+	.coop_close = cma_coop_close,
 	.guard_reads = cma_guard_reads,
 	.revoke = cma_revoke,
 	.in_flight = cma_in_flight,

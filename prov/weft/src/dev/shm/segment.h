@@ -13,31 +13,36 @@
 #include "dev/chan.h"
 #include "dev/doorbell.h"
 
-#define WEFT_SHM_BULK (256 * WEFT_KIB)
+#define WEFT_SHM_BOUNCE_SIZE (256 * WEFT_KIB)
 /* Bulk areas are whole pages at any page size. */
 #define WEFT_SHM_ALIGN (64 * WEFT_KIB)
-#define WEFT_SHM_SHARES 8
+#define WEFT_SHM_COOP_SLOTS 8
 
-enum weft_shm_way { WEFT_SHM_CACHED, WEFT_SHM_STREAMED, WEFT_SHM_WAYS };
+enum weft_shm_store_mode {
+	WEFT_SHM_STORE_CACHED,
+	WEFT_SHM_STORE_NONTEMPORAL,
+	WEFT_SHM_STORE_MODES
+};
 
 /* What a reader says about reading from the writer's memory. */
-enum weft_shm_reading { WEFT_SHM_MAY_READ, WEFT_SHM_ASKS_TO_READ, WEFT_SHM_CANNOT_READ };
+enum weft_shm_cma_advice { WEFT_SHM_MAY_READ, WEFT_SHM_PREFERS_READ, WEFT_SHM_CANNOT_READ };
 
 struct weft_shm_lane {
 	/* The reader's, and seldom changed. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t streaming; /* it asks for streaming stores */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t
+		want_nontemporal; /* it asks for streaming stores */
 	_Atomic uint32_t closed; /* it has left in order */
-	_Atomic uint64_t gate; /* the page that admits the writer to the reader's memory */
-	_Atomic uint32_t reads_pass; /* the gate is for writes alone */
-	_Atomic uint32_t reading; /* enum weft_shm_reading */
+	_Atomic uint64_t guard_page; /* the page that admits the writer to the reader's memory */
+	_Atomic uint32_t reads_unguarded; /* the gate is for writes alone */
+	_Atomic uint32_t cma_advice; /* enum weft_shm_cma_advice */
 
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bulk_consumed;
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bounce_consumed;
 
 	/* The writer's. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t inside; /* it may be past the gate */
-	_Atomic uint32_t write_cost[WEFT_SHM_WAYS];
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t in_cma; /* it may be past the gate */
+	_Atomic uint32_t write_cost[WEFT_SHM_STORE_MODES];
 
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint64_t shares[WEFT_SHM_SHARES];
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint64_t coop_words[WEFT_SHM_COOP_SLOTS];
 
 	struct weft_ring ring;
 };
@@ -45,61 +50,62 @@ struct weft_shm_lane {
 struct weft_shm_segment {
 	struct weft_shm_lane lanes[2];
 	uint8_t unused[WEFT_SHM_ALIGN - 2 * sizeof(struct weft_shm_lane)];
-	uint8_t bulk[2][WEFT_SHM_BULK];
+	uint8_t bounce[2][WEFT_SHM_BOUNCE_SIZE];
 };
 
-struct weft_shm_bulk_tx {
-	uint8_t *area;
+struct weft_shm_bounce_tx {
+	uint8_t *buf;
 	uint32_t head;
 	uint32_t limit;
 	uint32_t seen_head; /* when another channel last wanted our area's place */
-	size_t squeezed; /* bytes that found no area */
-	uint32_t bodies; /* since the way changed */
-	enum weft_shm_way way;
-	uint32_t cost[WEFT_SHM_WAYS]; /* ticks to write a KiB */
-	struct weft_list holder;
+	size_t unbuffered_bytes; /* bytes that found no area */
+	uint32_t fragments; /* since the way changed */
+	enum weft_shm_store_mode store_mode;
+	uint32_t cost[WEFT_SHM_STORE_MODES]; /* ticks to write a KiB */
+	struct weft_list holder_entry;
 };
 
-struct weft_shm_bulk_rx {
-	uint8_t *area;
+struct weft_shm_bounce_rx {
+	uint8_t *buf;
 	uint32_t tail;
-	uint32_t bodies;
-	uint32_t answered_head; /* the channel's tx.head when the last body came */
+	uint32_t fragments;
+	uint32_t tx_head_at_rx; /* the channel's tx.head when the last body came */
 	uint64_t started; /* ticks, if the present body is being timed */
-	enum weft_shm_way way; /* of the present body */
-	enum weft_shm_way best;
-	uint32_t cost[WEFT_SHM_WAYS]; /* ticks to read a KiB */
+	enum weft_shm_store_mode store_mode; /* of the present body */
+	enum weft_shm_store_mode best_mode;
+	uint32_t cost[WEFT_SHM_STORE_MODES]; /* ticks to read a KiB */
 };
 
 struct weft_shm_cma {
 	pid_t pid;
-	uint64_t token; /* the peer reads it after our bytes, to know that they were on offer */
-	uint64_t peer_token;
-	uint64_t peer_token_at;
-	void *gate;
+	uint64_t cookie; /* the peer reads it after our bytes, to know that they were on offer */
+	uint64_t peer_cookie;
+	uint64_t peer_cookie_addr;
+	void *guard_page;
 	bool guards_reads;
 	bool revoked;
-	bool complained; /* that a move outlasts the revocation */
-	uint64_t gate_closed; /* when, while a move may still be past the gate; or 0 */
+	bool warned; /* that a move outlasts the revocation */
+	uint64_t protected_at; /* when, while a move may still be past the gate; or 0 */
 	bool can_read; /* the last read worked */
 	uint8_t failures; /* of moves, in a row */
 	uint64_t retry_at; /* when DMA that has kept failing is tried again; or 0 */
-	uint64_t opened[WEFT_SHM_SHARES]; /* what each share's word started as; 0 if it is free */
-	uint32_t shares_made;
+	uint64_t coop_initial[WEFT_SHM_COOP_SLOTS]; /* what each share's word started as; 0 if it is
+						       free */
+	uint32_t coop_serial;
 };
 
 struct weft_shm_chan {
 	struct weft_chan chan;
-	struct weft_bell *bell; /* the peer's */
-	uint32_t bell_bit;
-	bool fenced; /* the peer's heavy fence does not reach us */
+	struct weft_doorbell *doorbell; /* the peer's */
+	uint32_t doorbell_bit;
+	bool needs_full_barrier; /* the peer's heavy fence does not reach us */
 	int socket; /* or -1 on a channel to ourselves */
 	int memfd; /* until the peer has it */
 	struct weft_shm_segment *segment;
 	struct weft_shm_lane *out;
 	struct weft_shm_lane *in;
-	struct weft_shm_bulk_tx bulk_tx;
-	struct weft_shm_bulk_rx bulk_rx;
+	struct weft_shm_bounce_tx bounce_tx;
+	struct weft_shm_bounce_rx bounce_rx;
 	struct weft_shm_cma cma;
 };
 
@@ -113,15 +119,15 @@ bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines);
 
 /* bulk.c */
 /* Whether the channel has a bulk area, or can get one now that it has @len more bytes to send. */
-bool weft_shm_has_area(struct weft_shm_chan *shm, size_t len);
+bool weft_shm_acquire_bounce(struct weft_shm_chan *shm, size_t len);
 ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		     const void *body, size_t len);
-bool weft_shm_find_body(struct weft_chan *chan, struct weft_pkt *pkt);
-void weft_shm_drop_body(struct weft_chan *chan, const struct weft_pkt *pkt);
-void weft_shm_bulk_audit(struct weft_shm_chan *shm);
+bool weft_shm_bounce_peek(struct weft_chan *chan, struct weft_pkt *pkt);
+void weft_shm_bounce_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
+void weft_shm_bounce_audit(struct weft_shm_chan *shm);
 
 /* cma.c */
-extern const struct weft_dma_ops weft_shm_dma;
+extern const struct weft_cma_ops weft_shm_cma_ops;
 /* The peer is sending much. Tells it whether we can, or would rather, do the copying. */
 void weft_shm_cma_advise(struct weft_shm_chan *shm);
 void weft_shm_cma_audit(struct weft_shm_chan *shm);

@@ -18,17 +18,17 @@
 #include "dev/transport.h"
 
 /* The terms. Only the offer has a segment. */
-enum { WORD_BIT, WORD_FLAGS, WORD_TOKEN, WORD_TOKEN_AT };
-enum { FD_BELL, FD_SEGMENT };
-enum { CAN_FENCE = 1 << 0, CAN_CMA = 1 << 1 };
+enum { WORD_BIT, WORD_FLAGS, WORD_COOKIE, WORD_COOKIE_ADDR };
+enum { FD_DOORBELL, FD_SEGMENT };
+enum { CAN_MEMBARRIER = 1 << 0, CAN_CMA = 1 << 1 };
 
-enum side { CALLED, CALLER };
+enum side { PASSIVE, ACTIVE };
 
 static const _Atomic uint32_t always = 1;
 
 static uint64_t own_flags(void)
 {
-	return (weft_fence_reaches(WEFT_FENCE_PROCESSES) ? CAN_FENCE : 0) |
+	return (weft_barrier_register(WEFT_BARRIER_PROCESSES) ? CAN_MEMBARRIER : 0) |
 	       (weft_params.shm_cma ? CAN_CMA : 0);
 }
 
@@ -42,31 +42,31 @@ static void shm_close(struct weft_chan *chan, bool orderly)
 		weft_shm_cma_close(shm);
 		munmap(shm->segment, sizeof(*shm->segment));
 	}
-	if (shm->bell)
-		munmap(shm->bell, sizeof(*shm->bell));
-	weft_list_detach(&shm->bulk_tx.holder);
+	if (shm->doorbell)
+		munmap(shm->doorbell, sizeof(*shm->doorbell));
+	weft_list_detach(&shm->bounce_tx.holder_entry);
 	weft_fd_close(&shm->memfd);
 	free(shm);
 }
 
-static bool shm_left_in_order(const struct weft_chan *chan)
+static bool shm_peer_closed_orderly(const struct weft_chan *chan)
 {
 	return atomic_load_explicit(&weft_shm_chan(chan)->out->closed, memory_order_acquire) == 1;
 }
 
-static struct weft_shm_chan *create(const struct weft_caller *caller)
+static struct weft_shm_chan *create(const struct weft_unix_peer *unix_peer)
 {
-	struct weft_shm_chan *shm = weft_alloc_apart(sizeof(*shm));
+	struct weft_shm_chan *shm = weft_alloc_cache_aligned(sizeof(*shm));
 
 	if (!shm)
 		return NULL;
 	*shm = (struct weft_shm_chan){
 		.chan.commit_delivers = true,
-		.socket = caller->socket,
+		.socket = unix_peer->socket,
 		.memfd = -1,
-		.cma = { .pid = caller->pid, .token = weft_random() },
+		.cma = { .pid = unix_peer->pid, .cookie = weft_random() },
 	};
-	weft_list_init(&shm->bulk_tx.holder);
+	weft_list_init(&shm->bounce_tx.holder_entry);
 	return shm;
 }
 
@@ -80,8 +80,8 @@ static int map_segment(struct weft_shm_chan *shm, int fd, enum side out, enum si
 	shm->segment = memory;
 	shm->out = &shm->segment->lanes[out];
 	shm->in = &shm->segment->lanes[in];
-	shm->bulk_tx.area = shm->segment->bulk[out];
-	shm->bulk_rx.area = shm->segment->bulk[in];
+	shm->bounce_tx.buf = shm->segment->bounce[out];
+	shm->bounce_rx.buf = shm->segment->bounce[in];
 	weft_ring_tx_init(&shm->chan.tx, &shm->out->ring);
 	weft_ring_rx_init(&shm->chan.rx, &shm->in->ring);
 	return 0;
@@ -90,41 +90,41 @@ static int map_segment(struct weft_shm_chan *shm, int fd, enum side out, enum si
 static int create_segment(struct weft_shm_chan *shm, enum side in)
 {
 	shm->memfd = weft_memfd_create("weft-ring", sizeof(*shm->segment));
-	return shm->memfd < 0 ? shm->memfd : map_segment(shm, shm->memfd, CALLED, in);
+	return shm->memfd < 0 ? shm->memfd : map_segment(shm, shm->memfd, PASSIVE, in);
 }
 
-static struct weft_terms own_terms(const struct weft_shm_chan *shm, const struct weft_port *port,
-				   uint32_t bit)
+static struct weft_chan_params own_params(const struct weft_shm_chan *shm,
+					  const struct weft_transport *transport, uint32_t bit)
 {
-	return (struct weft_terms){
+	return (struct weft_chan_params){
 		.words = { [WORD_BIT] = bit,
 			   [WORD_FLAGS] = own_flags(),
-			   [WORD_TOKEN] = shm->cma.token,
-			   [WORD_TOKEN_AT] = (uintptr_t)&shm->cma.token },
-		.fds = { [FD_BELL] = port->bell_fd, [FD_SEGMENT] = shm->memfd },
+			   [WORD_COOKIE] = shm->cma.cookie,
+			   [WORD_COOKIE_ADDR] = (uintptr_t)&shm->cma.cookie },
+		.fds = { [FD_DOORBELL] = transport->doorbell_fd, [FD_SEGMENT] = shm->memfd },
 	};
 }
 
-static int shm_confirm(struct weft_chan *chan, const struct weft_terms *terms)
+static int shm_confirm(struct weft_chan *chan, const struct weft_chan_params *params)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
-	const uint64_t agreed = terms->words[WORD_FLAGS] & own_flags();
-	void *bell;
+	const uint64_t agreed = params->words[WORD_FLAGS] & own_flags();
+	void *doorbell;
 	int ret;
 
 	weft_fd_close(&shm->memfd);
-	if (terms->words[WORD_BIT] >= WEFT_BELL_BITS)
+	if (params->words[WORD_BIT] >= WEFT_DOORBELL_BITS)
 		return -EPROTO;
-	ret = weft_memfd_map(terms->fds[FD_BELL], sizeof(*shm->bell), &bell);
+	ret = weft_memfd_map(params->fds[FD_DOORBELL], sizeof(*shm->doorbell), &doorbell);
 	if (ret)
 		return ret;
-	shm->bell = bell;
-	shm->bell_bit = (uint32_t)terms->words[WORD_BIT];
-	shm->fenced = !(agreed & CAN_FENCE);
-	shm->cma.peer_token = terms->words[WORD_TOKEN];
-	shm->cma.peer_token_at = terms->words[WORD_TOKEN_AT];
-	chan->must_ring = shm->fenced ? &always : &shm->out->ring.unwatched;
-	chan->dma = (agreed & CAN_CMA) && shm->cma.pid;
+	shm->doorbell = doorbell;
+	shm->doorbell_bit = (uint32_t)params->words[WORD_BIT];
+	shm->needs_full_barrier = !(agreed & CAN_MEMBARRIER);
+	shm->cma.peer_cookie = params->words[WORD_COOKIE];
+	shm->cma.peer_cookie_addr = params->words[WORD_COOKIE_ADDR];
+	chan->needs_notify = shm->needs_full_barrier ? &always : &shm->out->ring.inactive;
+	chan->cma = (agreed & CAN_CMA) && shm->cma.pid;
 	return 0;
 }
 
@@ -137,76 +137,78 @@ static int finish(struct weft_shm_chan *shm, int ret, struct weft_chan **chan)
 	return ret;
 }
 
-static int shm_offer(struct weft_port *port, const struct weft_caller *caller, uint32_t bit,
-		     struct weft_terms *offer, struct weft_chan **chan)
+static int shm_offer(struct weft_transport *transport, const struct weft_unix_peer *unix_peer,
+		     uint32_t bit, struct weft_chan_params *offer, struct weft_chan **chan)
 {
-	struct weft_shm_chan *shm = create(caller);
+	struct weft_shm_chan *shm = create(unix_peer);
 	int ret;
 
 	if (!shm)
 		return -ENOMEM;
-	ret = create_segment(shm, CALLER);
-	*offer = own_terms(shm, port, bit);
+	ret = create_segment(shm, ACTIVE);
+	*offer = own_params(shm, transport, bit);
 	return finish(shm, ret, chan);
 }
 
-static int shm_answer(struct weft_port *port, const struct weft_caller *caller, uint32_t bit,
-		      const struct weft_terms *offer, struct weft_terms *answer,
-		      struct weft_chan **chan)
+static int shm_answer(struct weft_transport *transport, const struct weft_unix_peer *unix_peer,
+		      uint32_t bit, const struct weft_chan_params *offer,
+		      struct weft_chan_params *answer, struct weft_chan **chan)
 {
-	struct weft_shm_chan *shm = create(caller);
+	struct weft_shm_chan *shm = create(unix_peer);
 	int ret;
 
 	if (!shm)
 		return -ENOMEM;
-	ret = map_segment(shm, offer->fds[FD_SEGMENT], CALLER, CALLED);
+	ret = map_segment(shm, offer->fds[FD_SEGMENT], ACTIVE, PASSIVE);
 	if (!ret)
 		ret = shm_confirm(&shm->chan, offer);
-	*answer = own_terms(shm, port, bit);
+	*answer = own_params(shm, transport, bit);
 	return finish(shm, ret, chan);
 }
 
 /* Both ends use the one lane, and we are our own peer. */
-static int shm_loop(struct weft_port *port, uint32_t bit, struct weft_chan **chan)
+static int shm_open_loopback(struct weft_transport *transport, uint32_t bit,
+			     struct weft_chan **chan)
 {
-	const struct weft_caller self = { .socket = -1, .pid = getpid() };
+	const struct weft_unix_peer self = { .socket = -1, .pid = getpid() };
 	struct weft_shm_chan *shm = create(&self);
-	struct weft_terms terms;
+	struct weft_chan_params params;
 	int ret;
 
 	if (!shm)
 		return -ENOMEM;
-	ret = create_segment(shm, CALLED);
-	terms = own_terms(shm, port, bit);
+	ret = create_segment(shm, PASSIVE);
+	params = own_params(shm, transport, bit);
 	if (!ret)
-		ret = shm_confirm(&shm->chan, &terms);
+		ret = shm_confirm(&shm->chan, &params);
 	return finish(shm, ret, chan);
 }
 
-static void shm_ring(struct weft_chan *chan)
+static void shm_notify(struct weft_chan *chan)
 {
-	static const char kick;
+	static const char wakeup;
 	const struct weft_shm_chan *shm = weft_shm_chan(chan);
 
-	if (shm->fenced) {
-		/* Pairs with the fence in weft_port_arm(), which cannot stand in for this one. */
-		weft_fence_full();
-		if (!atomic_load_explicit(&chan->tx.ring->unwatched, memory_order_relaxed))
+	if (shm->needs_full_barrier) {
+		/* Pairs with the fence in weft_transport_arm(), which cannot stand in for this one.
+		 */
+		weft_barrier_full();
+		if (!atomic_load_explicit(&chan->tx.ring->inactive, memory_order_relaxed))
 			return;
 	}
-	if (!weft_bell_ring(shm->bell, shm->bell_bit))
+	if (!weft_doorbell_ring(shm->doorbell, shm->doorbell_bit))
 		return;
 	/* If the socket is full the peer has kicks enough, and if it is dead we hear so anyway. */
 	if (shm->socket >= 0)
-		send(shm->socket, &kick, sizeof(kick), MSG_DONTWAIT | MSG_NOSIGNAL);
+		send(shm->socket, &wakeup, sizeof(wakeup), MSG_DONTWAIT | MSG_NOSIGNAL);
 	else
-		weft_port_nudge(chan->port);
+		weft_transport_wake(chan->transport);
 }
 
 bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines)
 {
 	if (weft_unlikely(!weft_ring_refresh(&chan->tx)))
-		weft_chan_break(chan, -EPROTO);
+		weft_chan_set_error(chan, -EPROTO);
 	return weft_ring_has_room(&chan->tx, lines);
 }
 
@@ -217,12 +219,12 @@ static uint8_t *shm_reserve(struct weft_chan *chan, size_t len)
 
 static void shm_commit(struct weft_chan *chan, uint16_t kind, size_t len)
 {
-	const bool answers = chan->tx.head == chan->answered_head;
+	const bool is_reply = chan->tx.head == chan->tx_head_at_rx;
 
 	weft_ring_commit(&chan->tx, kind, len, 0);
 	/* There is time before the next answer. In a stream it would only add to the work. */
-	if (answers)
-		weft_ring_claim_for(&chan->tx, len);
+	if (is_reply)
+		weft_ring_prefetch_write_for(&chan->tx, len);
 }
 
 /* A record with a note describes a body that lies apart. */
@@ -238,22 +240,23 @@ static bool shm_peek(struct weft_chan *chan, struct weft_pkt *pkt)
 		.len = record.len,
 		.record_len = record.len,
 	};
-	if (record.len <= WEFT_RING_RECORD_MAX && (!record.note || weft_shm_find_body(chan, pkt)))
+	if (record.len <= WEFT_RING_RECORD_MAX &&
+	    (!record.flags || weft_shm_bounce_peek(chan, pkt)))
 		return true;
-	weft_chan_break(chan, -EPROTO);
+	weft_chan_set_error(chan, -EPROTO);
 	return false;
 }
 
 static void shm_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 {
-	if (pkt->apart)
-		weft_shm_drop_body(chan, pkt);
+	if (pkt->bounce)
+		weft_shm_bounce_consume(chan, pkt);
 	weft_ring_consume(&chan->rx, pkt->record_len);
 }
 
 static void shm_audit(struct weft_chan *chan)
 {
-	weft_shm_bulk_audit(weft_shm_chan(chan));
+	weft_shm_bounce_audit(weft_shm_chan(chan));
 	weft_shm_cma_audit(weft_shm_chan(chan));
 }
 
@@ -262,15 +265,15 @@ const struct weft_device weft_shm_device = {
 	.offer = shm_offer,
 	.answer = shm_answer,
 	.confirm = shm_confirm,
-	.loop = shm_loop,
+	.open_loopback = shm_open_loopback,
 	.close = shm_close,
-	.left_in_order = shm_left_in_order,
-	.ring = shm_ring,
+	.peer_closed_orderly = shm_peer_closed_orderly,
+	.notify = shm_notify,
 	.reserve = shm_reserve,
 	.commit = shm_commit,
 	.put = weft_shm_put,
 	.peek = shm_peek,
 	.consume = shm_consume,
 	.audit = shm_audit,
-	.dma = &weft_shm_dma,
+	.cma = &weft_shm_cma_ops,
 };

@@ -6,121 +6,129 @@
 #include "base/os/fd.h"
 #include "base/os/socket.h"
 
-#define STREAK 64
-#define SILENCE (100 * WEFT_MS)
-#define SETTLE (20 * WEFT_MS)
+#define CONNECT_STREAK 64
+#define REPLY_TIMEOUT (100 * WEFT_MS)
+#define RECONNECT_GAP (20 * WEFT_MS)
 /* A lane that has been empty this many times is looked at once in SELDOM. */
-#define QUIET_LOOKS 256
-#define SELDOM 16
+#define IDLE_POLLS 256
+#define IDLE_POLL_INTERVAL 16
 
-int weft_lanes_init(struct weft_lanes *lanes, int fd, uint8_t family, uint8_t tos,
-		    const uint64_t *now)
+int weft_udp_sockets_init(struct weft_udp_sockets *sockets, int fd, uint8_t family, uint8_t tos,
+			  const uint64_t *now)
 {
-	*lanes = (struct weft_lanes){ .express.fd = -1, .tos = tos, .now = now };
+	*sockets = (struct weft_udp_sockets){ .connected.fd = -1, .tos = tos, .now = now };
 	if (!weft_socket_set_tos(fd, family, tos))
 		return -errno;
-	return weft_udp_socket_init(&lanes->common, fd, family);
+	return weft_udp_socket_init(&sockets->unconnected, fd, family);
 }
 
-void weft_lanes_fini(struct weft_lanes *lanes)
+void weft_udp_sockets_fini(struct weft_udp_sockets *sockets)
 {
-	weft_fd_close(&lanes->express.fd);
-	weft_udp_socket_fini(&lanes->common);
+	weft_fd_close(&sockets->connected.fd);
+	weft_udp_socket_fini(&sockets->unconnected);
 }
 
-WEFT_INLINE bool is_express(const struct weft_lanes *lanes, const union weft_sockaddr *to)
+WEFT_INLINE bool is_connected_to(const struct weft_udp_sockets *sockets,
+				 const union weft_sockaddr *to)
 {
-	return lanes->express.fd >= 0 && !lanes->failed && weft_sockaddr_same(to, &lanes->peer);
+	return sockets->connected.fd >= 0 && !sockets->connected_failed &&
+	       weft_sockaddr_same(to, &sockets->peer);
 }
 
 /*
  * It keeps the source address that it had when it was connected. If that is gone, IPv4 refuses to
  * send, but with IPv6 the only sign is that nothing comes back.
  */
-WEFT_INLINE bool goes_express(struct weft_lanes *lanes, const union weft_sockaddr *to)
+WEFT_INLINE bool use_connected(struct weft_udp_sockets *sockets, const union weft_sockaddr *to)
 {
-	if (!is_express(lanes, to))
+	if (!is_connected_to(sockets, to))
 		return false;
-	if (!lanes->unanswered)
-		lanes->unanswered = *lanes->now;
-	lanes->failed = *lanes->now - lanes->unanswered > SILENCE;
-	lanes->streak = 0;
-	return !lanes->failed;
+	if (!sockets->unanswered_since)
+		sockets->unanswered_since = *sockets->now;
+	sockets->connected_failed = *sockets->now - sockets->unanswered_since > REPLY_TIMEOUT;
+	sockets->dest_streak = 0;
+	return !sockets->connected_failed;
 }
 
-int weft_lanes_send(struct weft_lanes *lanes, const union weft_sockaddr *to, const uint8_t *bytes,
-		    size_t len, size_t stride)
+int weft_udp_sockets_send(struct weft_udp_sockets *sockets, const union weft_sockaddr *to,
+			  const uint8_t *bytes, size_t len, size_t stride)
 {
-	if (goes_express(lanes, to)) {
-		const int ret = weft_udp_send(&lanes->express, NULL, bytes, len, stride);
+	if (use_connected(sockets, to)) {
+		const int ret = weft_udp_send(&sockets->connected, NULL, bytes, len, stride);
 
-		lanes->failed = ret == -EHOSTUNREACH;
-		if (weft_likely(!lanes->failed))
+		sockets->connected_failed = ret == -EHOSTUNREACH;
+		if (weft_likely(!sockets->connected_failed))
 			return ret;
 	}
-	if (!weft_sockaddr_same(to, &lanes->last)) {
-		lanes->last = *to;
-		lanes->streak = 0;
+	if (!weft_sockaddr_same(to, &sockets->last_dest)) {
+		sockets->last_dest = *to;
+		sockets->dest_streak = 0;
 	}
-	lanes->streak++;
-	return weft_udp_send(&lanes->common, to, bytes, len, stride);
+	sockets->dest_streak++;
+	return weft_udp_send(&sockets->unconnected, to, bytes, len, stride);
 }
 
-static bool take(struct weft_lanes *lanes, struct weft_udp_socket *udp,
-		 struct weft_delivery *delivery)
+static bool receive_one(struct weft_udp_sockets *sockets, struct weft_udp_socket *udp,
+			struct weft_rx_batch *batch)
 {
-	const bool found = weft_udp_receive(udp, delivery);
+	const bool found = weft_udp_receive(udp, batch);
 
-	udp->empty = found ? 0 : udp->empty + (udp->empty < QUIET_LOOKS);
-	if (found && udp == &lanes->express && !delivery->error)
-		lanes->unanswered = 0;
+	udp->empty_polls = found ? 0 : udp->empty_polls + (udp->empty_polls < IDLE_POLLS);
+	if (found && udp == &sockets->connected && !batch->error)
+		sockets->unanswered_since = 0;
 	return found;
 }
 
-static bool wants_review(const struct weft_lanes *lanes)
+static bool needs_reconnect(const struct weft_udp_sockets *sockets)
 {
-	return lanes->streak >= STREAK || lanes->failed;
+	return sockets->dest_streak >= CONNECT_STREAK || sockets->connected_failed;
 }
 
-bool weft_lanes_receive(struct weft_lanes *lanes, struct weft_delivery *delivery, bool thorough)
+bool weft_udp_sockets_receive(struct weft_udp_sockets *sockets, struct weft_rx_batch *batch,
+			      bool poll_both)
 {
-	struct weft_udp_socket *first = &lanes->express, *second = &lanes->common;
-	const bool swapped = second->empty < first->empty;
+	struct weft_udp_socket *first = &sockets->connected, *second = &sockets->unconnected;
+	const bool swapped = second->empty_polls < first->empty_polls;
 
-	lanes->dry = false;
+	sockets->drained = false;
 	if (first->fd < 0) {
-		lanes->dry = !take(lanes, second, delivery);
-		return !lanes->dry;
+		sockets->drained = !receive_one(sockets, second, batch);
+		return !sockets->drained;
 	}
 	/* Two that are never empty take turns, and one that has long been is still looked at. */
-	lanes->looks++;
-	if (swapped != (lanes->looks % (first->empty || second->empty ? SELDOM : 2) == 0)) {
+	sockets->poll_count++;
+	if (swapped !=
+	    (sockets->poll_count %
+		     (first->empty_polls || second->empty_polls ? IDLE_POLL_INTERVAL : 2) ==
+	     0)) {
 		first = second;
-		second = &lanes->express;
+		second = &sockets->connected;
 	}
-	if (take(lanes, first, delivery))
+	if (receive_one(sockets, first, batch))
 		return true;
-	if (!thorough && !wants_review(lanes) && !second->errors && second->empty == QUIET_LOOKS &&
-	    lanes->looks % SELDOM)
+	if (!poll_both && !needs_reconnect(sockets) && !second->errqueue_pending &&
+	    second->empty_polls == IDLE_POLLS && sockets->poll_count % IDLE_POLL_INTERVAL)
 		return false;
-	lanes->dry = !take(lanes, second, delivery);
-	return !lanes->dry;
+	sockets->drained = !receive_one(sockets, second, batch);
+	return !sockets->drained;
 }
 
-void weft_lanes_review(struct weft_lanes *lanes)
+void weft_udp_sockets_reconnect(struct weft_udp_sockets *sockets)
 {
-	if (weft_likely(!wants_review(lanes)) || *lanes->now < lanes->settled || !lanes->dry)
+	if (weft_likely(!needs_reconnect(sockets)) || *sockets->now < sockets->reconnect_after ||
+	    !sockets->drained)
 		return;
-	weft_fd_close(&lanes->express.fd);
-	lanes->peer = lanes->last;
-	if (!lanes->failed)
-		weft_udp_socket_twin(&lanes->express, &lanes->common, &lanes->peer);
-	if (lanes->express.fd >= 0 &&
-	    !weft_socket_set_tos(lanes->express.fd, lanes->peer.any.sa_family == AF_INET ? 4 : 6,
-				 lanes->tos))
-		weft_fd_close(&lanes->express.fd);
-	lanes->streak = 0;
-	lanes->unanswered = 0;
-	lanes->failed = false;
-	lanes->settled = *lanes->now + SETTLE;
+	weft_fd_close(&sockets->connected.fd);
+	sockets->peer = sockets->last_dest;
+	if (!sockets->connected_failed)
+		weft_udp_socket_open_connected(&sockets->connected, &sockets->unconnected,
+					       &sockets->peer);
+	if (sockets->connected.fd >= 0 &&
+	    !weft_socket_set_tos(sockets->connected.fd,
+				 sockets->peer.any.sa_family == AF_INET ? 4 : 6, sockets->tos))
+		weft_fd_close(&sockets->connected.fd);
+	sockets->dest_streak = 0;
+	sockets->unanswered_since = 0;
+	sockets->connected_failed = false;
+	sockets->reconnect_after = *sockets->now + RECONNECT_GAP;
 }

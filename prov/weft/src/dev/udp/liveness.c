@@ -14,9 +14,9 @@
 #include "base/syscall.h"
 
 #define BACKLOG 128
-#define KNOCKS_MAX 8
+#define PROBES_MAX 8
 /* For so many seconds, a connection that sends nothing is not queued for accepting. */
-#define DEFER 30
+#define DEFER_ACCEPT_SECONDS 30
 
 static in_port_t *port_of(union weft_sockaddr *name)
 {
@@ -29,9 +29,9 @@ static int tcp_socket(const union weft_sockaddr *name)
 }
 
 /* Outside a range that is set aside for weft, the program may want the UDP port's number itself. */
-static bool listen_beside(int fd, union weft_sockaddr *name)
+static bool bind_and_listen(int fd, union weft_sockaddr *name)
 {
-	const struct weft_port_range range = weft_wanted_ports();
+	const struct weft_port_range range = weft_allowed_ports();
 	const uint16_t port = ntohs(*port_of(name));
 	socklen_t len = sizeof(*name);
 
@@ -40,53 +40,53 @@ static bool listen_beside(int fd, union weft_sockaddr *name)
 	return (name->any.sa_family == AF_INET ||
 		weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) &&
 	       weft_socket_set(fd, SOL_SOCKET, SO_RCVBUF, 1) &&
-	       weft_socket_set(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, DEFER) &&
+	       weft_socket_set(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, DEFER_ACCEPT_SECONDS) &&
 	       !bind(fd, &name->any, len) && !listen(fd, BACKLOG) &&
 	       !getsockname(fd, &name->any, &len);
 }
 
-void weft_witness_open(struct weft_witness *witness, int udp_fd)
+void weft_liveness_port_open(struct weft_liveness_port *liveness_port, int udp_fd)
 {
 	union weft_sockaddr name = { 0 };
 	socklen_t len = sizeof(name);
 
-	*witness = (struct weft_witness){ .fd = -1 };
+	*liveness_port = (struct weft_liveness_port){ .fd = -1 };
 	if (!weft_params.udp_witness || getsockname(udp_fd, &name.any, &len))
 		return;
-	witness->fd = tcp_socket(&name);
-	if (witness->fd >= 0 && listen_beside(witness->fd, &name)) {
-		witness->port = ntohs(*port_of(&name));
+	liveness_port->fd = tcp_socket(&name);
+	if (liveness_port->fd >= 0 && bind_and_listen(liveness_port->fd, &name)) {
+		liveness_port->port = ntohs(*port_of(&name));
 		return;
 	}
 	weft_info(EP_CTRL, "no TCP port (%s): other hosts will learn of our death by ICMP alone\n",
 		  strerror(errno));
-	weft_fd_close(&witness->fd);
+	weft_fd_close(&liveness_port->fd);
 }
 
-void weft_witness_close(struct weft_witness *witness)
+void weft_liveness_port_close(struct weft_liveness_port *liveness_port)
 {
-	weft_fd_close(&witness->fd);
+	weft_fd_close(&liveness_port->fd);
 }
 
-void weft_knock_end(struct weft_witness *ours, struct weft_knock *knock)
+void weft_liveness_probe_end(struct weft_liveness_port *local, struct weft_liveness_probe *probe)
 {
-	ours->knocks -= knock->fd >= 0;
-	weft_fd_close(&knock->fd);
+	local->probe_count -= probe->fd >= 0;
+	weft_fd_close(&probe->fd);
 }
 
-static bool start(struct weft_witness *ours, struct weft_knock *knock,
-		  const union weft_sockaddr *to)
+static bool start_probe(struct weft_liveness_port *local, struct weft_liveness_probe *probe,
+			const union weft_sockaddr *to)
 {
 	/* Closing then resets the connection, and neither kernel remembers it. */
-	static const struct linger abrupt = { .l_onoff = 1 };
+	static const struct linger reset_on_close = { .l_onoff = 1 };
 
-	if (!weft_params.udp_witness || ours->knocks == KNOCKS_MAX)
+	if (!weft_params.udp_witness || local->probe_count == PROBES_MAX)
 		return false;
-	knock->fd = tcp_socket(to);
-	if (knock->fd < 0)
+	probe->fd = tcp_socket(to);
+	if (probe->fd < 0)
 		return false;
-	ours->knocks++;
-	setsockopt(knock->fd, SOL_SOCKET, SO_LINGER, &abrupt, sizeof(abrupt));
+	local->probe_count++;
+	setsockopt(probe->fd, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof(reset_on_close));
 	return true;
 }
 
@@ -98,23 +98,23 @@ static int try_connect(int fd, const union weft_sockaddr *to)
 	return ret == -EALREADY ? -EINPROGRESS : ret;
 }
 
-int weft_knock(struct weft_witness *ours, struct weft_knock *knock, union weft_sockaddr to,
-	       uint16_t port, uint64_t patience)
+int weft_liveness_probe(struct weft_liveness_port *local, struct weft_liveness_probe *probe,
+			union weft_sockaddr to, uint16_t port, uint64_t timeout)
 {
 	int ret = -EINPROGRESS;
 
 	*port_of(&to) = htons(port);
-	if (knock->fd < 0) {
-		if (!start(ours, knock, &to))
+	if (probe->fd < 0) {
+		if (!start_probe(local, probe, &to))
 			return -EAGAIN;
-		knock->end = weft_now() + patience;
-		ret = try_connect(knock->fd, &to);
+		probe->deadline = weft_now() + timeout;
+		ret = try_connect(probe->fd, &to);
 	}
 	if (ret == -EINPROGRESS)
-		ret = try_connect(knock->fd, &to);
-	if (ret == -EINPROGRESS && weft_now() >= knock->end)
+		ret = try_connect(probe->fd, &to);
+	if (ret == -EINPROGRESS && weft_now() >= probe->deadline)
 		ret = -ETIMEDOUT;
 	if (ret != -EINPROGRESS)
-		weft_knock_end(ours, knock);
+		weft_liveness_probe_end(local, probe);
 	return ret;
 }

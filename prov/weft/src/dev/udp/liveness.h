@@ -10,27 +10,27 @@
 #define WEFT_DEV_UDP_LIVENESS_H
 #include "base/net/addr.h"
 
-struct weft_witness {
+struct weft_liveness_port {
 	int fd; /* or -1 */
 	uint16_t port; /* or 0 */
-	uint32_t knocks; /* ours, that are under way */
+	uint32_t probe_count; /* ours, that are under way */
 };
 
-struct weft_knock {
+struct weft_liveness_probe {
 	int fd; /* -1 unless it is under way */
-	uint64_t end;
+	uint64_t deadline;
 };
 
 /* Listens where @udp_fd is bound, if it can. */
-void weft_witness_open(struct weft_witness *witness, int udp_fd);
-void weft_witness_close(struct weft_witness *witness);
+void weft_liveness_port_open(struct weft_liveness_port *liveness_port, int udp_fd);
+void weft_liveness_port_close(struct weft_liveness_port *liveness_port);
 
 /*
  * Starts a knock at @port on the host of @to, or looks at the one that is under way. Returns as
- * weft_hub_user.knock() does.
+ * weft_rel_callbacks.knock() does.
  */
-int weft_knock(struct weft_witness *ours, struct weft_knock *knock, union weft_sockaddr to,
-	       uint16_t port, uint64_t patience);
-void weft_knock_end(struct weft_witness *ours, struct weft_knock *knock);
+int weft_liveness_probe(struct weft_liveness_port *local, struct weft_liveness_probe *probe,
+			union weft_sockaddr to, uint16_t port, uint64_t timeout);
+void weft_liveness_probe_end(struct weft_liveness_port *local, struct weft_liveness_probe *probe);
 
 #endif

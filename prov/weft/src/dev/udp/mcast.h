@@ -11,6 +11,6 @@
 
 #include "dev/mcast/mcast.h"
 
-extern const struct weft_group_ops weft_udp_group_ops;
+extern const struct weft_mcast_ops weft_udp_mcast_ops;
 
 #endif

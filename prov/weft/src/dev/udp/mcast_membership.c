@@ -7,19 +7,19 @@
 #include "base/os/fd.h"
 #include "base/os/process.h"
 
-struct weft_membership {
-	struct weft_list link;
+struct weft_ip_membership {
+	struct weft_list entry;
 	struct weft_addr group; /* its host tells network namespaces apart */
 	int ifindex;
 	int fd;
-	size_t holders;
+	size_t refs;
 };
 
 /* The mutex of weft_library_enter() covers these, since fork() knows of that one. */
 static struct weft_list memberships = { &memberships, &memberships };
 static unsigned int generation;
 
-static int change(const struct weft_membership *membership, int option)
+static int set_membership(const struct weft_ip_membership *membership, int option)
 {
 	struct group_req request = { .gr_interface = (uint32_t)membership->ifindex };
 	const int level = membership->group.family == 4 ? IPPROTO_IP : IPPROTO_IPV6;
@@ -29,74 +29,77 @@ static int change(const struct weft_membership *membership, int option)
 	return setsockopt(membership->fd, level, option, &request, sizeof(request)) ? -errno : 0;
 }
 
-static struct weft_membership *find(const struct weft_port *port, const struct weft_addr *group)
+static struct weft_ip_membership *find(const struct weft_transport *transport,
+				       const struct weft_addr *group)
 {
 	if (generation != weft_process_generation()) {
 		generation = weft_process_generation();
 		weft_list_init(&memberships);
 	}
 	weft_list_each(node, &memberships) {
-		struct weft_membership *known = weft_container(node, struct weft_membership, link);
+		struct weft_ip_membership *known = weft_container(node, struct weft_ip_membership,
+								  entry);
 
-		if (known->ifindex == port->ifindex && known->group.host == port->host->id &&
+		if (known->ifindex == transport->ifindex &&
+		    known->group.host == transport->host->id &&
 		    weft_addr_same_ip(&known->group, group))
 			return known;
 	}
 	return NULL;
 }
 
-static int create(const struct weft_port *port, const struct weft_addr *group,
-		  struct weft_membership **created)
+static int create(const struct weft_transport *transport, const struct weft_addr *group,
+		  struct weft_ip_membership **created)
 {
-	struct weft_membership *membership = malloc(sizeof(*membership));
+	struct weft_ip_membership *membership = malloc(sizeof(*membership));
 	const int family = weft_addr_af(group);
 	int ret;
 
 	if (!membership)
 		return -ENOMEM;
-	*membership = (struct weft_membership){
+	*membership = (struct weft_ip_membership){
 		.group = *group,
-		.ifindex = port->ifindex,
+		.ifindex = transport->ifindex,
 		.fd = WEFT_FD(socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
 	};
-	membership->group.host = port->host->id;
-	ret = membership->fd < 0 ? membership->fd : change(membership, MCAST_JOIN_GROUP);
+	membership->group.host = transport->host->id;
+	ret = membership->fd < 0 ? membership->fd : set_membership(membership, MCAST_JOIN_GROUP);
 	if (ret) {
 		weft_fd_close(&membership->fd);
 		free(membership);
 		return ret;
 	}
-	weft_list_append(&memberships, &membership->link);
+	weft_list_append(&memberships, &membership->entry);
 	*created = membership;
 	return 0;
 }
 
-int weft_membership_hold(const struct weft_port *port, const struct weft_addr *group,
-			 struct weft_membership **held)
+int weft_ip_membership_get(const struct weft_transport *transport, const struct weft_addr *group,
+			   struct weft_ip_membership **ref)
 {
 	int ret;
 
 	weft_library_enter();
-	*held = find(port, group);
-	ret = *held ? 0 : create(port, group, held);
+	*ref = find(transport, group);
+	ret = *ref ? 0 : create(transport, group, ref);
 	if (!ret)
-		(*held)->holders++;
+		(*ref)->refs++;
 	weft_library_leave();
 	return ret;
 }
 
-void weft_membership_release(struct weft_membership **held)
+void weft_ip_membership_put(struct weft_ip_membership **ref)
 {
-	struct weft_membership *membership = *held;
+	struct weft_ip_membership *membership = *ref;
 
 	if (!membership)
 		return;
-	*held = NULL;
+	*ref = NULL;
 	weft_library_enter();
-	if (!--membership->holders) {
-		weft_list_remove(&membership->link);
+	if (!--membership->refs) {
+		weft_list_remove(&membership->entry);
 		/* A child that has only just been forked may still have the socket. */
-		change(membership, MCAST_LEAVE_GROUP);
+		set_membership(membership, MCAST_LEAVE_GROUP);
 		weft_fd_close(&membership->fd);
 		free(membership);
 	}

@@ -11,12 +11,12 @@
 
 #include "dev/transport.h"
 
-struct weft_membership;
+struct weft_ip_membership;
 
 /* On the port's interface. Only the IP address of @group counts. Returns 0 or a negative errno. */
-int weft_membership_hold(const struct weft_port *port, const struct weft_addr *group,
-			 struct weft_membership **held);
+int weft_ip_membership_get(const struct weft_transport *transport, const struct weft_addr *group,
+			   struct weft_ip_membership **ref);
 /* Lets go of *@held unless it is NULL, and makes it so. */
-void weft_membership_release(struct weft_membership **held);
+void weft_ip_membership_put(struct weft_ip_membership **ref);
 
 #endif

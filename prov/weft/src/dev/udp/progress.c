@@ -22,233 +22,240 @@
 #include "dev/udp/net.h"
 
 /* How late a timer may run because the owner has left. */
-#define GRACE WEFT_MS
+#define TIMER_SLACK WEFT_MS
 /* The alarm is put off once it is this near: by the next poll it could be too late. */
-#define MARGIN (GRACE * 3 / 4)
+#define REARM_MARGIN (TIMER_SLACK * 3 / 4)
 /* Unless it is for held records, since it would then be brought forward again at once. */
-#define HOLD_MARGIN (50 * WEFT_US)
+#define COALESCE_REARM_MARGIN (50 * WEFT_US)
 /*
  * Beside busy neighbours: remote peers are busy for this long after a record, and get one poll in
  * STRIDE if polls are quick.
  */
-#define WARMTH WEFT_MS
-#define STRIDE 16
-#define QUICK_STRIDE (4 * WEFT_US)
+#define ACTIVE_TIME WEFT_MS
+#define POLL_INTERVAL 16
+#define FAST_POLL_GAP (4 * WEFT_US)
 /* An owner that was away this long may catch up for as long again, up to the maximum. */
-#define ABSENCE (50 * WEFT_US)
+#define CATCH_UP_MIN (50 * WEFT_US)
 #define CATCH_UP_MAX (2 * WEFT_MS)
 /* Beside a busy bypass, a quiet socket waits this long for a look. */
-#define SOCKET_GAP (100 * WEFT_US)
-#define BYPASS_WARMTH (100 * WEFT_MS)
+#define SOCKET_POLL_GAP (100 * WEFT_US)
+#define ALT_ACTIVE_TIME (100 * WEFT_MS)
 /* Looks with no sleep, after which the sleepers are taken to have gone. */
-#define WAKEFUL 1024
+#define POLLS_BEFORE_UNARM 1024
 
-static int enrol(const struct weft_net *net, int watcher, int op)
+static int epoll_ctl_sockets(const struct weft_net *net, int epoll_fd, int op)
 {
-	const int express = net->lanes.express.fd;
-	const int ret = weft_epoll_set(watcher, op, net->lanes.common.fd, EPOLLIN, &net->port->net);
+	const int connected_fd = net->sockets.connected.fd;
+	const int ret = weft_epoll_set(epoll_fd, op, net->sockets.unconnected.fd, EPOLLIN,
+				       &net->transport->net);
 
-	return ret || express < 0 ? ret :
-				    weft_epoll_set(watcher, op, express, EPOLLIN, &net->port->net);
+	return ret || connected_fd < 0 ?
+		       ret :
+		       weft_epoll_set(epoll_fd, op, connected_fd, EPOLLIN, &net->transport->net);
 }
 
-static int watch(struct weft_net *net, int watcher)
+static int move_to_epoll(struct weft_net *net, int epoll_fd)
 {
 	int ret = 0;
 
-	if (watcher == net->watcher)
+	if (epoll_fd == net->epoll_fd)
 		return 0;
-	if (watcher >= 0)
-		ret = enrol(net, watcher, EPOLL_CTL_ADD);
-	if (!ret && net->bypass)
-		ret = net->bypass->ops->watch(net->bypass, watcher);
+	if (epoll_fd >= 0)
+		ret = epoll_ctl_sockets(net, epoll_fd, EPOLL_CTL_ADD);
+	if (!ret && net->alt_dev)
+		ret = net->alt_dev->ops->set_epoll(net->alt_dev, epoll_fd);
 	if (ret) {
-		enrol(net, watcher, EPOLL_CTL_DEL);
+		epoll_ctl_sockets(net, epoll_fd, EPOLL_CTL_DEL);
 		return ret;
 	}
 	/* A sleeper that counted on the socket has to arm again. */
-	if (net->watcher == net->port->data_fd)
-		weft_port_nudge(net->port);
-	if (net->watcher >= 0)
-		enrol(net, net->watcher, EPOLL_CTL_DEL);
-	net->watcher = watcher;
+	if (net->epoll_fd == net->transport->data_fd)
+		weft_transport_wake(net->transport);
+	if (net->epoll_fd >= 0)
+		epoll_ctl_sockets(net, net->epoll_fd, EPOLL_CTL_DEL);
+	net->epoll_fd = epoll_fd;
 	return 0;
 }
 
-static bool arm_bypass(const struct weft_net *net)
+static bool arm_alt_dev(const struct weft_net *net)
 {
-	return !net->bypass || net->bypass->ops->arm(net->bypass);
+	return !net->alt_dev || net->alt_dev->ops->arm(net->alt_dev);
 }
 
 /* Gives the socket to the service thread, unless something has just come. */
-static bool hand_over(struct weft_net *net)
+static bool hand_to_service_thread(struct weft_net *net)
 {
-	const int control_fd = net->port->control_fd;
+	const int control_fd = net->transport->control_fd;
 
-	return net->watcher == control_fd || (arm_bypass(net) && !watch(net, control_fd));
+	return net->epoll_fd == control_fd || (arm_alt_dev(net) && !move_to_epoll(net, control_fd));
 }
 
-static void set_alarm(struct weft_net *net, uint64_t when)
+static void set_timer(struct weft_net *net, uint64_t when)
 {
 	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
 
-	net->alarm = when;
-	net->margin = when == net->hub.hold_due ? HOLD_MARGIN : MARGIN;
-	timerfd_settime(net->alarm_fd, TFD_TIMER_ABSTIME, &once, NULL);
+	net->timer_expiry = when;
+	net->timer_margin = when == net->rel_ep.coalesce_due ? COALESCE_REARM_MARGIN : REARM_MARGIN;
+	timerfd_settime(net->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
 }
 
-static uint64_t next_due(const struct weft_net *net, uint64_t grace)
+static uint64_t next_due(const struct weft_net *net, uint64_t slack)
 {
-	return weft_min(net->hub.hold_due, weft_add_or_max(weft_hub_due(&net->hub), grace));
+	return weft_min(net->rel_ep.coalesce_due,
+			weft_add_saturating(weft_rel_ep_next_timer(&net->rel_ep), slack));
 }
 
-WEFT_INLINE void keep_alarm(struct weft_net *net)
+WEFT_INLINE void update_timer(struct weft_net *net)
 {
-	const uint64_t due = next_due(net, GRACE);
+	const uint64_t due = next_due(net, TIMER_SLACK);
 
-	if (weft_unlikely(due < net->alarm ||
-			  (net->alarm < net->hub.now + net->margin && due > net->alarm)))
-		set_alarm(net, due);
+	if (weft_unlikely(due < net->timer_expiry ||
+			  (net->timer_expiry < net->rel_ep.now + net->timer_margin &&
+			   due > net->timer_expiry)))
+		set_timer(net, due);
 }
 
-int weft_udp_attend_start(struct weft_net *net)
+int weft_udp_progress_start(struct weft_net *net)
 {
-	const int ret = weft_epoll_set(net->port->control_fd, EPOLL_CTL_ADD, net->alarm_fd, EPOLLIN,
-				       &net->port->net);
+	const int ret = weft_epoll_set(net->transport->control_fd, EPOLL_CTL_ADD, net->timer_fd,
+				       EPOLLIN, &net->transport->net);
 
-	return ret ? ret : watch(net, net->port->control_fd);
+	return ret ? ret : move_to_epoll(net, net->transport->control_fd);
 }
 
-void weft_udp_attend_stop(struct weft_net *net)
+void weft_udp_progress_stop(struct weft_net *net)
 {
-	watch(net, -1);
-	weft_epoll_set(net->port->control_fd, EPOLL_CTL_DEL, net->alarm_fd, 0, NULL);
+	move_to_epoll(net, -1);
+	weft_epoll_set(net->transport->control_fd, EPOLL_CTL_DEL, net->timer_fd, 0, NULL);
 }
 
-void weft_udp_attend_sent(struct weft_net *net)
+void weft_udp_schedule_progress(struct weft_net *net)
 {
-	if (net->hub.batching)
+	if (net->rel_ep.batching)
 		return;
-	weft_port_unsettle(net->port);
-	keep_alarm(net);
+	weft_transport_request_progress(net->transport);
+	update_timer(net);
 }
 
-static bool from_socket(struct weft_net *net, struct weft_delivery *delivery, bool thorough)
+static bool receive_from_socket(struct weft_net *net, struct weft_rx_batch *batch, bool poll_both)
 {
-	net->socket_due = net->hub.now + SOCKET_GAP;
-	if (!weft_lanes_receive(&net->lanes, delivery, thorough))
+	net->socket_poll_due = net->rel_ep.now + SOCKET_POLL_GAP;
+	if (!weft_udp_sockets_receive(&net->sockets, batch, poll_both))
 		return false;
-	net->socket_heard = net->hub.now;
-	delivery->bypassed = false;
+	net->socket_rx_time = net->rel_ep.now;
+	batch->via_alt_path = false;
 	return true;
 }
 
-bool weft_udp_attend_receive(struct weft_net *net, struct weft_delivery *delivery)
+bool weft_udp_progress_receive(struct weft_net *net, struct weft_rx_batch *batch)
 {
-	const uint64_t now = net->hub.now;
-	const bool closely = net->watcher >= 0 || now - net->polled > WEFT_MS ||
-			     !weft_list_empty(&net->hub.doomed);
-	const bool due = now >= net->socket_due;
+	const uint64_t now = net->rel_ep.now;
+	const bool poll_all = net->epoll_fd >= 0 || now - net->poll_time > WEFT_MS ||
+			      !weft_list_empty(&net->rel_ep.closing);
+	const bool due = now >= net->socket_poll_due;
 
-	if (!net->bypass)
-		return from_socket(net, delivery, closely || now < net->catch_up_end);
-	if (due && from_socket(net, delivery, true))
+	if (!net->alt_dev)
+		return receive_from_socket(net, batch, poll_all || now < net->catch_up_end);
+	if (due && receive_from_socket(net, batch, true))
 		return true;
-	if (net->bypass->ops->receive(net->bypass, delivery)) {
-		net->bypass_heard = now;
-		delivery->bypassed = true;
+	if (net->alt_dev->ops->receive(net->alt_dev, batch)) {
+		net->alt_rx_time = now;
+		batch->via_alt_path = true;
 		return true;
 	}
-	if (due || (!closely && now - net->bypass_heard < BYPASS_WARMTH &&
-		    now - net->socket_heard > WARMTH))
+	if (due || (!poll_all && now - net->alt_rx_time < ALT_ACTIVE_TIME &&
+		    now - net->socket_rx_time > ACTIVE_TIME))
 		return false;
-	return from_socket(net, delivery, closely || now < net->catch_up_end);
+	return receive_from_socket(net, batch, poll_all || now < net->catch_up_end);
 }
 
-static void look(struct weft_net *net, bool unattended)
+static void poll_rel_ep(struct weft_net *net, bool on_service_thread)
 {
-	struct weft_hub *hub = &net->hub;
+	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
 	/* What we take from the socket no longer wakes a sleeper, who may want it. */
-	if (weft_hub_poll(hub, unattended) && net->watcher == net->port->data_fd)
-		weft_port_nudge(net->port);
-	if (hub->reading) {
-		weft_chan_set_pending(weft_chan_of_link(hub->reading), true);
-		weft_port_mark_ready(net->port, weft_chan_of_link(hub->reading));
+	if (weft_rel_ep_poll(rel_ep, on_service_thread) && net->epoll_fd == net->transport->data_fd)
+		weft_transport_wake(net->transport);
+	if (rel_ep->reading) {
+		weft_chan_set_pending(weft_chan_of_rel(rel_ep->reading), true);
+		weft_transport_mark_ready(net->transport, weft_chan_of_rel(rel_ep->reading));
 	}
 }
 
 uint32_t weft_udp_poll(struct weft_net *net)
 {
-	struct weft_port *port = net->port;
-	struct weft_hub *hub = &net->hub;
-	const uint64_t before = net->polled;
+	struct weft_transport *transport = net->transport;
+	struct weft_rel_ep *rel_ep = &net->rel_ep;
+	const uint64_t last_poll = net->poll_time;
 
-	if (!hub->links.count && !weft_hub_unfinished(hub) && hand_over(net))
+	if (!rel_ep->conns.count && !weft_rel_ep_has_work(rel_ep) && hand_to_service_thread(net))
 		return UINT32_MAX;
-	look(net, false);
-	net->polled = hub->now;
-	if (hub->now - before > ABSENCE && hub->now >= net->catch_up_end && !net->catching_up)
-		net->catch_up_end = hub->now + weft_min(hub->now - before, CATCH_UP_MAX);
-	if (port->watched_count && hub->now - hub->active > WARMTH && !weft_hub_unfinished(hub) &&
-	    hand_over(net))
+	poll_rel_ep(net, false);
+	net->poll_time = rel_ep->now;
+	if (rel_ep->now - last_poll > CATCH_UP_MIN && rel_ep->now >= net->catch_up_end &&
+	    !net->catching_up)
+		net->catch_up_end = rel_ep->now + weft_min(rel_ep->now - last_poll, CATCH_UP_MAX);
+	if (transport->active_count && rel_ep->now - rel_ep->last_active > ACTIVE_TIME &&
+	    !weft_rel_ep_has_work(rel_ep) && hand_to_service_thread(net))
 		return UINT32_MAX;
-	if (weft_unlikely(net->watcher >= 0) &&
-	    (net->watcher != port->data_fd || ++net->wakeful >= WAKEFUL))
-		watch(net, -1);
-	if (net->watcher < 0)
-		weft_lanes_review(&net->lanes);
-	return port->watched_count && !weft_hub_unfinished(hub) &&
-			       hub->now - before < QUICK_STRIDE ?
-		       STRIDE :
+	if (weft_unlikely(net->epoll_fd >= 0) &&
+	    (net->epoll_fd != transport->data_fd || ++net->polls_since_arm >= POLLS_BEFORE_UNARM))
+		move_to_epoll(net, -1);
+	if (net->epoll_fd < 0)
+		weft_udp_sockets_reconnect(&net->sockets);
+	return transport->active_count && !weft_rel_ep_has_work(rel_ep) &&
+			       rel_ep->now - last_poll < FAST_POLL_GAP ?
+		       POLL_INTERVAL :
 		       1;
 }
 
 bool weft_udp_flush(struct weft_net *net)
 {
-	struct weft_hub *hub = &net->hub;
+	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
-	if (!hub->batching)
+	if (!rel_ep->batching)
 		return false;
-	weft_hub_flush(hub);
-	keep_alarm(net);
-	net->catching_up = net->polled < net->catch_up_end && hub->dry != net->polled;
+	weft_rel_ep_flush(rel_ep);
+	update_timer(net);
+	net->catching_up = net->poll_time < net->catch_up_end &&
+			   rel_ep->last_rx_empty != net->poll_time;
 	return net->catching_up;
 }
 
 bool weft_udp_arm(struct weft_net *net)
 {
-	struct weft_port *port = net->port;
+	struct weft_transport *transport = net->transport;
 
-	net->wakeful = 0;
-	weft_port_unsettle(port);
-	weft_hub_flush(&net->hub);
-	if (next_due(net, 0) < net->alarm)
-		set_alarm(net, next_due(net, 0));
-	if (weft_hub_unfinished(&net->hub))
+	net->polls_since_arm = 0;
+	weft_transport_request_progress(transport);
+	weft_rel_ep_flush(&net->rel_ep);
+	if (next_due(net, 0) < net->timer_expiry)
+		set_timer(net, next_due(net, 0));
+	if (weft_rel_ep_has_work(&net->rel_ep))
 		return false;
-	return net->hub.links.count ? arm_bypass(net) && !watch(net, port->data_fd) :
-				      hand_over(net);
+	return net->rel_ep.conns.count ?
+		       arm_alt_dev(net) && !move_to_epoll(net, transport->data_fd) :
+		       hand_to_service_thread(net);
 }
 
 /* Records are left to whoever polls. Until that has read them, the socket is of no interest. */
 void weft_udp_control(struct weft_net *net)
 {
-	struct weft_port *port = net->port;
-	struct weft_hub *hub = &net->hub;
+	struct weft_transport *transport = net->transport;
+	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
-	if (net->bypass)
-		net->bypass->ops->control(net->bypass);
-	look(net, true);
-	weft_hub_flush(hub);
-	set_alarm(net, !hub->reading && (weft_hub_unfinished(hub) || !arm_bypass(net)) ?
-			       hub->now :
+	if (net->alt_dev)
+		net->alt_dev->ops->control(net->alt_dev);
+	poll_rel_ep(net, true);
+	weft_rel_ep_flush(rel_ep);
+	set_timer(net, !rel_ep->reading && (weft_rel_ep_has_work(rel_ep) || !arm_alt_dev(net)) ?
+			       rel_ep->now :
 			       next_due(net, 0));
-	if (hub->reading)
-		watch(net, -1);
-	else if (net->watcher < 0)
-		watch(net, port->control_fd);
-	weft_port_unsettle(port);
+	if (rel_ep->reading)
+		move_to_epoll(net, -1);
+	else if (net->epoll_fd < 0)
+		move_to_epoll(net, transport->control_fd);
+	weft_transport_request_progress(transport);
 	/* An ack may have made room, which no peer will announce again. */
-	weft_port_nudge(port);
+	weft_transport_wake(transport);
 }

@@ -16,7 +16,7 @@
 #include "base/syscall.h"
 
 #define MESSAGES_MAX 16
-#define SPACE (64 * WEFT_KIB)
+#define RX_BUF_SIZE (64 * WEFT_KIB)
 /* The error of an earlier datagram, to any peer, fails one call. So each is made again. */
 #define TRIES 3
 
@@ -44,7 +44,7 @@ static bool configure(struct weft_udp_socket *udp, int fd, uint8_t family)
 		.fd = fd,
 		.gso = weft_params.udp_offload && weft_socket_set(fd, SOL_UDP, UDP_SEGMENT, 0),
 		.gro = weft_params.udp_offload && weft_socket_set(fd, SOL_UDP, UDP_GRO, 1),
-		.buffer = (size_t)buffer,
+		.rcvbuf_size = (size_t)buffer,
 	};
 	return true;
 }
@@ -53,16 +53,17 @@ int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family)
 {
 	if (!configure(udp, fd, family))
 		return -errno;
-	udp->space = mmap(NULL, SPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (udp->space == MAP_FAILED)
+	udp->rx_buf = mmap(NULL, RX_BUF_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			   -1, 0);
+	if (udp->rx_buf == MAP_FAILED)
 		return -errno;
-	weft_place_near_caller(udp->space, SPACE);
+	weft_numa_prefer_local(udp->rx_buf, RX_BUF_SIZE);
 	return 0;
 }
 
 void weft_udp_socket_fini(const struct weft_udp_socket *udp)
 {
-	munmap(udp->space, SPACE);
+	munmap(udp->rx_buf, RX_BUF_SIZE);
 }
 
 static socklen_t name_len(const union weft_sockaddr *name)
@@ -73,7 +74,7 @@ static socklen_t name_len(const union weft_sockaddr *name)
 }
 
 /* The port can be shared only for this moment, and even then only by our own user. */
-static bool bind_beside(int fd, int other)
+static bool bind_same_port(int fd, int other)
 {
 	union weft_sockaddr name;
 	socklen_t len = sizeof(name);
@@ -86,20 +87,20 @@ static bool bind_beside(int fd, int other)
 	return bound && weft_socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 0);
 }
 
-void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_socket *udp,
-			  const union weft_sockaddr *peer)
+void weft_udp_socket_open_connected(struct weft_udp_socket *sock, const struct weft_udp_socket *udp,
+				    const union weft_sockaddr *peer)
 {
-	const bool six = peer->any.sa_family == AF_INET6;
+	const bool v6 = peer->any.sa_family == AF_INET6;
 	int fd = WEFT_FD(socket(peer->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-	if (fd < 0 || (six && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
-	    !configure(twin, fd, six ? 6 : 4) || !bind_beside(fd, udp->fd) ||
+	if (fd < 0 || (v6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+	    !configure(sock, fd, v6 ? 6 : 4) || !bind_same_port(fd, udp->fd) ||
 	    weft_syscall(SYS_connect, fd, peer, name_len(peer), 0, 0, 0))
 		weft_fd_close(&fd);
-	twin->fd = fd;
-	twin->connected = peer;
-	twin->gso &= udp->gso;
-	twin->space = udp->space;
+	sock->fd = fd;
+	sock->peer = peer;
+	sock->gso &= udp->gso;
+	sock->rx_buf = udp->rx_buf;
 }
 
 WEFT_INLINE int send_one(int fd, const union weft_sockaddr *to, const uint8_t *bytes, size_t len)
@@ -109,8 +110,7 @@ WEFT_INLINE int send_one(int fd, const union weft_sockaddr *to, const uint8_t *b
 	return ret < 0 ? (int)ret : 1;
 }
 
-static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec bytes,
-			  uint16_t stride)
+static int send_gso(int fd, const union weft_sockaddr *to, struct iovec bytes, uint16_t stride)
 {
 	union {
 		struct cmsghdr header;
@@ -135,7 +135,7 @@ static int send_segmented(int fd, const union weft_sockaddr *to, struct iovec by
 /*
  * Sends the first MESSAGES_MAX datagrams. The headers of a whole burst would take 5 KiB of stack.
  */
-static WEFT_NOINLINE int send_some(int fd, const union weft_sockaddr *to, struct iovec bytes,
+static WEFT_NOINLINE int send_mmsg(int fd, const union weft_sockaddr *to, struct iovec bytes,
 				   size_t stride)
 {
 	struct mmsghdr msgs[MESSAGES_MAX];
@@ -159,7 +159,7 @@ static int send_each(int fd, const union weft_sockaddr *to, struct iovec bytes, 
 
 	for (size_t at = 0; at < bytes.iov_len && ret == MESSAGES_MAX;
 	     at += MESSAGES_MAX * stride) {
-		ret = send_some(fd, to,
+		ret = send_mmsg(fd, to,
 				(struct iovec){ (uint8_t *)bytes.iov_base + at,
 						bytes.iov_len - at },
 				stride);
@@ -172,14 +172,14 @@ static int send_each(int fd, const union weft_sockaddr *to, struct iovec bytes, 
 static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union weft_sockaddr *to,
 				    struct iovec bytes, size_t stride)
 {
-	const int first = udp->gso ? send_segmented(udp->fd, to, bytes, (uint16_t)stride) : -EIO;
+	const int first = udp->gso ? send_gso(udp->fd, to, bytes, (uint16_t)stride) : -EIO;
 	int ret;
 
 	/* These mean a route that cannot segment; or, on some kernels, too long a segment. */
 	if (first != -EIO && first != -EINVAL)
 		return first;
 	ret = send_each(udp->fd, to, bytes, stride);
-	udp->errors |= ret > 0 && (size_t)ret * stride < bytes.iov_len;
+	udp->errqueue_pending |= ret > 0 && (size_t)ret * stride < bytes.iov_len;
 	if (udp->gso && ret > 0) {
 		weft_info(EP_DATA, "the kernel refuses GSO (%s); sending datagrams one by one\n",
 			  strerror(-first));
@@ -208,7 +208,7 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 		/* The last two are a full queue and a firewall: drops, as by a switch. */
 		if (weft_likely(ret > 0) || ret == -EAGAIN || ret == -ENOBUFS || ret == -EPERM)
 			return ret;
-		udp->errors = true;
+		udp->errqueue_pending = true;
 		if (!--tries)
 			return is_unreachable(-ret) ? -EHOSTUNREACH : ret;
 	}
@@ -224,7 +224,7 @@ bool weft_udp_congested(const struct weft_udp_socket *udp)
 }
 
 /* An error of our own has been told by the call that had it, and is given no bytes. */
-static void describe_bounce(struct weft_delivery *delivery, const struct msghdr *msg)
+static void parse_sock_error(struct weft_rx_batch *batch, const struct msghdr *msg)
 {
 	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);
 	struct sock_extended_err error = { 0 };
@@ -232,21 +232,21 @@ static void describe_bounce(struct weft_delivery *delivery, const struct msghdr 
 	if (header && header->cmsg_len >= CMSG_LEN(sizeof(error)))
 		memcpy(&error, CMSG_DATA(header), sizeof(error));
 	if (error.ee_origin != SO_EE_ORIGIN_ICMP && error.ee_origin != SO_EE_ORIGIN_ICMP6)
-		delivery->len = 0;
-	delivery->error = error.ee_errno == ECONNREFUSED || error.ee_errno == EMSGSIZE ?
-				  -(int)error.ee_errno :
-				  -EHOSTUNREACH;
-	delivery->mtu = error.ee_info;
+		batch->len = 0;
+	batch->error = error.ee_errno == ECONNREFUSED || error.ee_errno == EMSGSIZE ?
+			       -(int)error.ee_errno :
+			       -EHOSTUNREACH;
+	batch->mtu = error.ee_info;
 }
 
-static WEFT_COLD bool receive_bounce(struct weft_udp_socket *udp, struct weft_delivery *delivery)
+static WEFT_COLD bool receive_sock_error(struct weft_udp_socket *udp, struct weft_rx_batch *batch)
 {
 	union {
 		struct cmsghdr header;
 		char space[CMSG_SPACE(sizeof(struct sock_extended_err) +
 				      sizeof(union weft_sockaddr))];
 	} control;
-	struct iovec iov = { udp->space, sizeof(struct weft_prefix) };
+	struct iovec iov = { udp->rx_buf, sizeof(struct weft_dgram_prefix) };
 	struct msghdr msg = { .msg_iov = &iov,
 			      .msg_iovlen = 1,
 			      .msg_control = &control,
@@ -254,37 +254,37 @@ static WEFT_COLD bool receive_bounce(struct weft_udp_socket *udp, struct weft_de
 	const long len = weft_syscall(SYS_recvmsg, udp->fd, &msg, MSG_ERRQUEUE | MSG_DONTWAIT, 0, 0,
 				      0);
 
-	udp->errors = len >= 0;
+	udp->errqueue_pending = len >= 0;
 	if (len < 0)
 		return false;
-	*delivery = (struct weft_delivery){ .bytes = udp->space, .len = (size_t)len };
-	describe_bounce(delivery, &msg);
+	*batch = (struct weft_rx_batch){ .bytes = udp->rx_buf, .len = (size_t)len };
+	parse_sock_error(batch, &msg);
 	return true;
 }
 
-bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *delivery)
+bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_rx_batch *batch)
 {
 	for (int tries = TRIES; tries--;) {
-		socklen_t from_len = sizeof(delivery->from);
+		socklen_t from_len = sizeof(batch->from);
 		long len;
 
-		if (weft_unlikely(udp->errors) && receive_bounce(udp, delivery))
+		if (weft_unlikely(udp->errqueue_pending) && receive_sock_error(udp, batch))
 			return true;
-		len = weft_syscall(SYS_recvfrom, udp->fd, udp->space, SPACE, MSG_DONTWAIT,
-				   udp->peer ? NULL : &delivery->from, &from_len);
+		len = weft_syscall(SYS_recvfrom, udp->fd, udp->rx_buf, RX_BUF_SIZE, MSG_DONTWAIT,
+				   udp->known_source ? NULL : &batch->from, &from_len);
 		if (len >= 0) {
-			delivery->bytes = udp->space;
-			delivery->len = (size_t)len;
-			delivery->error = 0;
-			if (udp->peer)
-				delivery->from = *udp->peer;
+			batch->bytes = udp->rx_buf;
+			batch->len = (size_t)len;
+			batch->error = 0;
+			if (udp->known_source)
+				batch->from = *udp->known_source;
 			return true;
 		}
 		if (weft_likely(len == -EAGAIN)) {
-			udp->peer = udp->connected;
+			udp->known_source = udp->peer;
 			break;
 		}
-		udp->errors = true;
+		udp->errqueue_pending = true;
 	}
 	return false;
 }

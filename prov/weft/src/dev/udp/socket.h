@@ -14,13 +14,13 @@ struct weft_udp_socket {
 	int fd;
 	bool gso;
 	bool gro;
-	bool errors; /* the error queue may have something */
-	uint32_t empty; /* looks since it last had something, for its user to count */
-	size_t buffer; /* what the kernel gave for receiving, in its own accounting */
-	uint8_t *space;
-	const union weft_sockaddr *connected;
-	/* The same, once nothing can be left of what came before it was connected. */
+	bool errqueue_pending; /* the error queue may have something */
+	uint32_t empty_polls; /* looks since it last had something, for its user to count */
+	size_t rcvbuf_size; /* what the kernel gave for receiving, in its own accounting */
+	uint8_t *rx_buf;
 	const union weft_sockaddr *peer;
+	/* The same, once nothing can be left of what came before it was connected. */
+	const union weft_sockaddr *known_source;
 };
 
 /* @fd is bound, and stays the caller's. */
@@ -30,13 +30,13 @@ void weft_udp_socket_fini(const struct weft_udp_socket *udp);
  * Opens another on the same port, connected to @peer, or leaves its fd -1. It borrows @peer and the
  * space, and needs only to have its fd closed.
  */
-void weft_udp_socket_twin(struct weft_udp_socket *twin, const struct weft_udp_socket *udp,
-			  const union weft_sockaddr *peer);
+void weft_udp_socket_open_connected(struct weft_udp_socket *sock, const struct weft_udp_socket *udp,
+				    const union weft_sockaddr *peer);
 
-/* As in struct weft_carrier. A twin takes no @to. Any lack of a way is -EHOSTUNREACH. */
+/* As in struct weft_dgram_ops. A twin takes no @to. Any lack of a way is -EHOSTUNREACH. */
 int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, const uint8_t *bytes,
 		  size_t len, size_t stride);
 bool weft_udp_congested(const struct weft_udp_socket *udp);
-bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_delivery *delivery);
+bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_rx_batch *batch);
 
 #endif

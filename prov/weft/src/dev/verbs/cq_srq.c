@@ -21,19 +21,19 @@ struct completion {
 	uint32_t len;
 };
 
-static int register_slots(struct weft_queues *queues, uint32_t receives)
+static int register_slots(struct weft_cq_srq *queues, uint32_t receives)
 {
-	queues->receives = receives;
-	queues->sends = receives / 2;
-	queues->slots_len = (size_t)(receives + queues->sends) * WEFT_SLOT_STRIDE;
+	queues->rx_slots = receives;
+	queues->tx_slots = receives / 2;
+	queues->slots_len = (size_t)(receives + queues->tx_slots) * WEFT_SLOT_STRIDE;
 	queues->slots = mmap(NULL, queues->slots_len, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (queues->slots == MAP_FAILED)
 		return weft_verbs_errno();
 	/* Or a fork would copy them all. */
 	madvise(queues->slots, queues->slots_len, MADV_DONTFORK);
-	weft_place_near_caller(queues->slots, queues->slots_len);
-	queues->mr = ibv_reg_mr_iova2(queues->tenancy->pd, queues->slots, queues->slots_len,
+	weft_numa_prefer_local(queues->slots, queues->slots_len);
+	queues->mr = ibv_reg_mr_iova2(queues->pd_ref->pd, queues->slots, queues->slots_len,
 				      (uintptr_t)queues->slots, IBV_ACCESS_LOCAL_WRITE);
 	if (!queues->mr) {
 		const int ret = weft_verbs_errno();
@@ -42,15 +42,15 @@ static int register_slots(struct weft_queues *queues, uint32_t receives)
 		return ret;
 	}
 	queues->lkey = queues->mr->lkey;
-	for (uint32_t i = 0; i < queues->sends; i++)
+	for (uint32_t i = 0; i < queues->tx_slots; i++)
 		queues->free[queues->free_count++] = (uint16_t)(receives + i);
 	return 0;
 }
 
-static int open_cq(struct weft_queues *queues)
+static int open_cq(struct weft_cq_srq *queues)
 {
-	struct ibv_context *context = queues->tenancy->context;
-	struct ibv_cq_init_attr_ex attr = { .cqe = queues->receives + WEFT_SENDS_MAX,
+	struct ibv_context *context = queues->pd_ref->context;
+	struct ibv_cq_init_attr_ex attr = { .cqe = queues->rx_slots + WEFT_SENDS_MAX,
 					    .wc_flags = IBV_WC_EX_WITH_BYTE_LEN,
 					    .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
 					    .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED };
@@ -69,47 +69,47 @@ static int open_cq(struct weft_queues *queues)
 }
 
 /* Posts the newest @count spent slots with one doorbell. Those that are refused stay spent. */
-static int repost(struct weft_queues *queues, uint32_t count)
+static int repost(struct weft_cq_srq *queues, uint32_t count)
 {
 	struct ibv_recv_wr wrs[REPOST_MAX], *bad = wrs;
 	struct ibv_sge sges[REPOST_MAX];
 	int ret;
 
 	for (uint32_t i = 0; i < count; i++) {
-		const uint16_t slot = queues->spent[queues->spent_count - 1 - i];
+		const uint16_t slot = queues->repost[queues->repost_count - 1 - i];
 
-		sges[i] = (struct ibv_sge){ (uintptr_t)weft_slot(queues, slot), WEFT_SLOT_BYTES,
+		sges[i] = (struct ibv_sge){ (uintptr_t)weft_slot_buf(queues, slot), WEFT_SLOT_BYTES,
 					    queues->lkey };
 		wrs[i] = (struct ibv_recv_wr){ slot, i + 1 < count ? &wrs[i + 1] : NULL, &sges[i],
 					       1 };
 	}
 	ret = ibv_post_srq_recv(queues->srq, wrs, &bad);
-	queues->spent_count -= ret ? (uint32_t)(bad - wrs) : count;
+	queues->repost_count -= ret ? (uint32_t)(bad - wrs) : count;
 	return -abs(ret);
 }
 
-static int open_srq(struct weft_queues *queues)
+static int open_srq(struct weft_cq_srq *queues)
 {
-	struct ibv_srq_init_attr attr = { .attr = { .max_wr = queues->receives, .max_sge = 1 } };
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = queues->rx_slots, .max_sge = 1 } };
 	int ret = 0;
 
-	queues->srq = ibv_create_srq(queues->tenancy->pd, &attr);
+	queues->srq = ibv_create_srq(queues->pd_ref->pd, &attr);
 	if (!queues->srq)
 		return weft_verbs_errno();
-	for (uint32_t i = 0; i < queues->receives; i++)
-		queues->spent[queues->spent_count++] = (uint16_t)i;
-	while (queues->spent_count && !ret)
-		ret = repost(queues, (uint32_t)weft_min(queues->spent_count, REPOST_MAX));
+	for (uint32_t i = 0; i < queues->rx_slots; i++)
+		queues->repost[queues->repost_count++] = (uint16_t)i;
+	while (queues->repost_count && !ret)
+		ret = repost(queues, (uint32_t)weft_min(queues->repost_count, REPOST_MAX));
 	return ret;
 }
 
-int weft_queues_open(struct weft_queues *queues, const struct weft_tenancy *tenancy,
+int weft_cq_srq_open(struct weft_cq_srq *queues, const struct weft_pd_ref *pd_ref,
 		     uint32_t receives, bool datagrams)
 {
 	int ret;
 
-	*queues = (struct weft_queues){ .tenancy = tenancy,
-					.skip = datagrams ? sizeof(struct ibv_grh) : 0 };
+	*queues = (struct weft_cq_srq){ .pd_ref = pd_ref,
+					.grh_len = datagrams ? sizeof(struct ibv_grh) : 0 };
 	weft_list_init(&queues->retired);
 	do {
 		ret = register_slots(queues, receives);
@@ -120,11 +120,11 @@ int weft_queues_open(struct weft_queues *queues, const struct weft_tenancy *tena
 	if (!ret)
 		ret = open_srq(queues);
 	if (ret)
-		weft_queues_close(queues);
+		weft_cq_srq_close(queues);
 	return ret;
 }
 
-void weft_queues_close(struct weft_queues *queues)
+void weft_cq_srq_close(struct weft_cq_srq *queues)
 {
 	for (uint32_t i = 0; i < queues->qps_size; i++) {
 		if (queues->qps[i])
@@ -141,10 +141,10 @@ void weft_queues_close(struct weft_queues *queues)
 		ibv_dereg_mr(queues->mr);
 		munmap(queues->slots, queues->slots_len);
 	}
-	memset(queues, 0, offsetof(struct weft_queues, spent));
+	memset(queues, 0, offsetof(struct weft_cq_srq, repost));
 }
 
-static WEFT_NOINLINE bool poll_plainly(const struct weft_queues *queues, struct completion *done)
+static WEFT_NOINLINE bool poll_legacy(const struct weft_cq_srq *queues, struct completion *done)
 {
 	struct ibv_wc wc;
 
@@ -156,12 +156,12 @@ static WEFT_NOINLINE bool poll_plainly(const struct weft_queues *queues, struct 
 }
 
 /* One at a time, since a datagram is used before the next is taken. */
-WEFT_INLINE bool poll_one(const struct weft_queues *queues, struct completion *done)
+WEFT_INLINE bool poll_one(const struct weft_cq_srq *queues, struct completion *done)
 {
 	struct ibv_cq_ex *cq = queues->cq_ex;
 
 	if (weft_unlikely(!cq))
-		return poll_plainly(queues, done);
+		return poll_legacy(queues, done);
 	if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
 		return false;
 	*done = (struct completion){ cq->wr_id, cq->status, 0 };
@@ -172,20 +172,20 @@ WEFT_INLINE bool poll_one(const struct weft_queues *queues, struct completion *d
 }
 
 /* Returns 1 for a datagram, 0 if the queue is empty, or -EAGAIN if it has done enough for now. */
-WEFT_INLINE int take(struct weft_queues *queues, struct weft_filled *filled)
+WEFT_INLINE int poll_for_dgram(struct weft_cq_srq *queues, struct weft_rx_slot *rx)
 {
 	struct completion done;
 
 	for (int i = 0; i < COMPLETIONS_MAX; i++) {
 		if (!poll_one(queues, &done))
 			return 0;
-		queues->heard = true;
+		queues->saw_completion = true;
 		if (done.id >= WEFT_SLOTS_MAX) {
 			weft_qp_complete(queues, done.id, done.status);
-		} else if (weft_unlikely(done.len <= queues->skip)) {
-			queues->spent[queues->spent_count++] = (uint16_t)done.id;
+		} else if (weft_unlikely(done.len <= queues->grh_len)) {
+			queues->repost[queues->repost_count++] = (uint16_t)done.id;
 		} else {
-			*filled = (struct weft_filled){ (uint16_t)done.id, (uint16_t)done.len };
+			*rx = (struct weft_rx_slot){ (uint16_t)done.id, (uint16_t)done.len };
 			return 1;
 		}
 	}
@@ -193,60 +193,60 @@ WEFT_INLINE int take(struct weft_queues *queues, struct weft_filled *filled)
 }
 
 /* The slot of the last datagram is among them, so this is only for when that has been used. */
-WEFT_INLINE void replenish(struct weft_queues *queues)
+WEFT_INLINE void replenish(struct weft_cq_srq *queues)
 {
-	const uint32_t batch = (uint32_t)weft_min(queues->receives / 4, REPOST_MAX);
+	const uint32_t batch = (uint32_t)weft_min(queues->rx_slots / 4, REPOST_MAX);
 
-	while (weft_unlikely(queues->spent_count >= batch) && !repost(queues, batch))
+	while (weft_unlikely(queues->repost_count >= batch) && !repost(queues, batch))
 		continue;
 }
 
-bool weft_queues_receive(struct weft_queues *queues, uint64_t now, struct iovec *gram)
+bool weft_cq_srq_receive(struct weft_cq_srq *queues, uint64_t now, struct iovec *dgram)
 {
-	struct weft_filled filled;
+	struct weft_rx_slot rx;
 	int ret = 1;
 
 	replenish(queues);
-	if (weft_unlikely(queues->early_count)) {
-		filled = queues->early[queues->early_first++ % WEFT_SLOTS_MAX];
-		queues->early_count--;
+	if (weft_unlikely(queues->backlog_count)) {
+		rx = queues->backlog[queues->backlog_first++ % WEFT_SLOTS_MAX];
+		queues->backlog_count--;
 	} else {
-		ret = take(queues, &filled);
+		ret = poll_for_dgram(queues, &rx);
 	}
 	if (!ret && weft_unlikely(!weft_list_empty(&queues->retired)))
 		weft_qps_reap(queues, now);
 	if (ret <= 0)
 		return false;
-	queues->spent[queues->spent_count++] = filled.slot;
-	*gram = (struct iovec){ weft_slot(queues, filled.slot) + queues->skip,
-				filled.len - queues->skip };
+	queues->repost[queues->repost_count++] = rx.slot;
+	*dgram = (struct iovec){ weft_slot_buf(queues, rx.slot) + queues->grh_len,
+				 rx.len - queues->grh_len };
 	return true;
 }
 
 /* It ends, because no slot is posted again meanwhile. */
-void weft_queues_settle(struct weft_queues *queues)
+void weft_cq_srq_drain(struct weft_cq_srq *queues)
 {
-	struct weft_filled filled;
+	struct weft_rx_slot rx;
 
-	for (int ret; (ret = take(queues, &filled));) {
+	for (int ret; (ret = poll_for_dgram(queues, &rx));) {
 		if (ret > 0)
-			queues->early[(queues->early_first + queues->early_count++) %
-				      WEFT_SLOTS_MAX] = filled;
+			queues->backlog[(queues->backlog_first + queues->backlog_count++) %
+					WEFT_SLOTS_MAX] = rx;
 	}
 }
 
-bool weft_queues_arm(struct weft_queues *queues)
+bool weft_cq_srq_arm(struct weft_cq_srq *queues)
 {
 	struct ibv_cq *cq;
 	void *context;
 
-	if (queues->early_count)
+	if (queues->backlog_count)
 		return false;
 	while (!ibv_get_cq_event(queues->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 	ibv_req_notify_cq(queues->cq, 0);
 	/* What came before the request raises no event. */
-	queues->heard = false;
-	weft_queues_settle(queues);
-	return !queues->heard;
+	queues->saw_completion = false;
+	weft_cq_srq_drain(queues);
+	return !queues->saw_completion;
 }

@@ -16,7 +16,7 @@
 #include "base/os/topology.h"
 #include "base/param.h"
 
-#define SURVEY_FDS 4
+#define SPARE_FDS 4
 #define CANDIDATES_MAX 64
 /* An address vector has eight bits for the index. */
 #define GIDS_MAX 256
@@ -29,13 +29,13 @@
 #define MEMLOCK_AMPLE (256 * WEFT_MIB)
 
 /* Of a GID, best first. */
-enum merit { OUR_ADDRESS, OUR_FAMILY, ROUTABLE, LINK_LOCAL, UNROUTED, USELESS };
+enum gid_score { OUR_ADDRESS, OUR_FAMILY, ROUTABLE, LINK_LOCAL, UNROUTED, USELESS };
 
 struct candidate {
-	struct weft_berth berth;
-	const char *flaw;
+	struct weft_ib_port ib_port;
+	const char *problem;
 	const char *fix;
-	uint32_t rank; /* the least is the best */
+	uint32_t score; /* the least is the best */
 };
 
 static struct {
@@ -66,7 +66,7 @@ static bool parse_allowed(const char *text)
 	return !text[strspn(text, WEFT_BLANKS)];
 }
 
-int weft_berths_load(void)
+int weft_ib_port_load_param(void)
 {
 	static const struct weft_text_param param = {
 		"verbs_port", "The RDMA adapter to use",
@@ -83,13 +83,13 @@ int weft_berths_load(void)
  */
 static int check_descriptors(void)
 {
-	int fds[SURVEY_FDS], ret = 0;
+	int fds[SPARE_FDS], ret = 0;
 
-	for (size_t i = 0; i < SURVEY_FDS; i++) {
+	for (size_t i = 0; i < SPARE_FDS; i++) {
 		fds[i] = WEFT_FD(eventfd(0, EFD_CLOEXEC));
 		ret = fds[i] < 0 ? fds[i] : ret;
 	}
-	for (size_t i = 0; i < SURVEY_FDS; i++)
+	for (size_t i = 0; i < SPARE_FDS; i++)
 		weft_fd_close(&fds[i]);
 	return ret;
 }
@@ -106,7 +106,7 @@ static struct ibv_device **list_devices(void)
 	return devices;
 }
 
-bool weft_berths_exist(void)
+bool weft_ib_ports_exist(void)
 {
 	struct ibv_device **devices = list_devices();
 	bool found = false;
@@ -119,7 +119,7 @@ bool weft_berths_exist(void)
 	return found;
 }
 
-static enum weft_fabric fabric_of(const struct ibv_gid_entry *entry)
+static enum weft_link_layer link_layer_of(const struct ibv_gid_entry *entry)
 {
 	struct in6_addr ip;
 
@@ -129,11 +129,11 @@ static enum weft_fabric fabric_of(const struct ibv_gid_entry *entry)
 	return IN6_IS_ADDR_V4MAPPED(&ip) ? WEFT_ROCE_IPV4 : WEFT_ROCE_IPV6;
 }
 
-static enum merit merit_of(const struct ibv_gid_entry *entry, const struct weft_addr *addr)
+static enum gid_score score_gid(const struct ibv_gid_entry *entry, const struct weft_addr *addr)
 {
 	const uint8_t *raw = entry->gid.raw;
 
-	switch (fabric_of(entry)) {
+	switch (link_layer_of(entry)) {
 	case WEFT_INFINIBAND:
 		return OUR_ADDRESS;
 	case WEFT_ROCE_IPV4:
@@ -151,23 +151,23 @@ static enum merit merit_of(const struct ibv_gid_entry *entry, const struct weft_
 	}
 }
 
-static enum merit choose_gid(struct ibv_context *context, const struct weft_wish *wish, size_t room,
-			     struct weft_berth *berth)
+static enum gid_score choose_gid(struct ibv_context *context, const struct weft_ib_hints *hints,
+				 size_t room, struct weft_ib_port *ib_port)
 {
 	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
 	const ssize_t count = entries ? ibv_query_gid_table(context, entries, room, 0) : 0;
-	enum merit best = USELESS;
+	enum gid_score best = USELESS;
 
 	for (ssize_t i = 0; i < count; i++) {
 		const struct ibv_gid_entry *entry = &entries[i];
 
-		if (entry->port_num != berth->port || entry->gid_index >= GIDS_MAX ||
-		    merit_of(entry, wish->addr) >= best)
+		if (entry->port_num != ib_port->port_num || entry->gid_index >= GIDS_MAX ||
+		    score_gid(entry, hints->addr) >= best)
 			continue;
-		best = merit_of(entry, wish->addr);
-		berth->gid = entry->gid;
-		berth->gid_index = (uint8_t)entry->gid_index;
-		berth->fabric = (uint8_t)fabric_of(entry);
+		best = score_gid(entry, hints->addr);
+		ib_port->gid = entry->gid;
+		ib_port->gid_index = (uint8_t)entry->gid_index;
+		ib_port->link_layer = (uint8_t)link_layer_of(entry);
 	}
 	free(entries);
 	return best;
@@ -175,76 +175,80 @@ static enum merit choose_gid(struct ibv_context *context, const struct weft_wish
 
 /* The partition's own, as a full member if that can be had. Otherwise the port's first. */
 static bool choose_pkey(struct ibv_context *context, uint16_t wanted, uint16_t table_len,
-			struct weft_berth *berth)
+			struct weft_ib_port *ib_port)
 {
 	for (uint16_t i = 0; i < table_len; i++) {
 		__be16 entry;
 		uint16_t pkey;
 
-		if (ibv_query_pkey(context, berth->port, i, &entry))
+		if (ibv_query_pkey(context, ib_port->port_num, i, &entry))
 			break;
 		pkey = be16toh(entry);
-		if (!(pkey & WEFT_PKEY_BASE) || (berth->pkey && ((pkey ^ wanted) & WEFT_PKEY_BASE)))
+		if (!(pkey & WEFT_PKEY_BASE) ||
+		    (ib_port->pkey && ((pkey ^ wanted) & WEFT_PKEY_BASE)))
 			continue;
-		berth->pkey = pkey;
-		berth->pkey_index = i;
+		ib_port->pkey = pkey;
+		ib_port->pkey_index = i;
 		if (!wanted || pkey == (wanted | WEFT_PKEY_FULL))
 			break;
 	}
-	return berth->pkey;
+	return ib_port->pkey;
 }
 
-static void flaw(struct candidate *candidate, const char *why, const char *fix)
+static void reject(struct candidate *candidate, const char *why, const char *fix)
 {
-	candidate->flaw = why;
+	candidate->problem = why;
 	candidate->fix = fix;
-	candidate->rank = UINT32_MAX;
+	candidate->score = UINT32_MAX;
 }
 
-static void examine(struct ibv_context *context, const struct ibv_device_attr *device,
-		    const struct weft_wish *wish, struct candidate *candidate)
+static void query_port(struct ibv_context *context, const struct ibv_device_attr *device,
+		       const struct weft_ib_hints *hints, struct candidate *candidate)
 {
-	struct weft_berth *berth = &candidate->berth;
+	struct weft_ib_port *ib_port = &candidate->ib_port;
 	struct ibv_port_attr port;
-	enum merit merit;
+	enum gid_score gid_score;
 
-	if (ibv_query_port(context, berth->port, &port) || port.state != IBV_PORT_ACTIVE) {
-		flaw(candidate, "the port is not active",
-		     "check its cable, and on InfiniBand that a subnet manager runs");
+	if (ibv_query_port(context, ib_port->port_num, &port) || port.state != IBV_PORT_ACTIVE) {
+		reject(candidate, "the port is not active",
+		       "check its cable, and on InfiniBand that a subnet manager runs");
 		return;
 	}
-	merit = choose_gid(
-		context, wish,
-		weft_min((size_t)port.gid_tbl_len * device->phys_port_cnt, GID_TABLE_MAX), berth);
-	berth->lid = port.lid;
-	berth->mtu = (uint8_t)port.active_mtu;
-	berth->message_max = port.max_msg_sz;
-	berth->needs_grh = port.flags & IBV_QPF_GRH_REQUIRED;
-	berth->posts_plainly = device->vendor_id == VENDOR_BROADCOM;
-	berth->reads_served = (uint8_t)weft_min((size_t)device->max_qp_rd_atom, READS_MAX);
-	berth->reads_asked = (uint8_t)weft_min((size_t)device->max_qp_init_rd_atom, READS_MAX);
-	candidate->rank = (uint32_t)merit << 2 | (berth->fabric != WEFT_INFINIBAND) << 1;
+	gid_score = choose_gid(
+		context, hints,
+		weft_min((size_t)port.gid_tbl_len * device->phys_port_cnt, GID_TABLE_MAX), ib_port);
+	ib_port->lid = port.lid;
+	ib_port->mtu = (uint8_t)port.active_mtu;
+	ib_port->message_max = port.max_msg_sz;
+	ib_port->needs_grh = port.flags & IBV_QPF_GRH_REQUIRED;
+	ib_port->no_wr_api = device->vendor_id == VENDOR_BROADCOM;
+	ib_port->responder_resources = (uint8_t)weft_min((size_t)device->max_qp_rd_atom, READS_MAX);
+	ib_port->initiator_depth = (uint8_t)weft_min((size_t)device->max_qp_init_rd_atom,
+						     READS_MAX);
+	candidate->score = (uint32_t)gid_score << 2 | (ib_port->link_layer != WEFT_INFINIBAND) << 1;
 	if (!device->max_srq)
-		flaw(candidate, "it has no shared receive queues", NULL);
-	else if (merit == USELESS)
-		flaw(candidate, "it has no GID", "give its network interface an address");
-	else if (!choose_pkey(context, wish->pkey, port.pkey_tbl_len, berth))
-		flaw(candidate, "it has no PKey", "have the subnet manager put it in a partition");
+		reject(candidate, "it has no shared receive queues", NULL);
+	else if (gid_score == USELESS)
+		reject(candidate, "it has no GID", "give its network interface an address");
+	else if (!choose_pkey(context, hints->pkey, port.pkey_tbl_len, ib_port))
+		reject(candidate, "it has no PKey",
+		       "have the subnet manager put it in a partition");
 	else if (port.active_mtu < IBV_MTU_1024)
-		flaw(candidate, "its MTU is below 1024",
-		     "raise the MTU of the port or its interface");
+		reject(candidate, "its MTU is below 1024",
+		       "raise the MTU of the port or its interface");
 }
 
-static bool is_wanted(const struct weft_wish *wish, const struct weft_berth *berth)
+static bool is_wanted(const struct weft_ib_hints *hints, const struct weft_ib_port *ib_port)
 {
-	if (wish->adapter)
-		return !strcmp(wish->adapter, berth->adapter) && wish->port == berth->port;
-	return !*allowed.adapter || (!strcmp(allowed.adapter, berth->adapter) &&
-				     (!allowed.port || allowed.port == berth->port));
+	if (hints->adapter)
+		return !strcmp(hints->adapter, ib_port->adapter) &&
+		       hints->port_num == ib_port->port_num;
+	return !*allowed.adapter || (!strcmp(allowed.adapter, ib_port->adapter) &&
+				     (!allowed.port || allowed.port == ib_port->port_num));
 }
 
 /* Returns how many it has added, of at most @room. */
-static size_t add_ports(struct ibv_device *device, const struct weft_wish *wish,
+static size_t add_ports(struct ibv_device *device, const struct weft_ib_hints *hints,
 			struct candidate *candidates, size_t room)
 {
 	struct ibv_context *context = ibv_open_device(device);
@@ -254,20 +258,21 @@ static size_t add_ports(struct ibv_device *device, const struct weft_wish *wish,
 
 	for (size_t i = 0; i < count; i++) {
 		struct candidate *candidate = memset(&candidates[i], 0, sizeof(*candidate));
-		struct weft_berth *berth = &candidate->berth;
+		struct weft_ib_port *ib_port = &candidate->ib_port;
 
-		snprintf(berth->adapter, sizeof(berth->adapter), "%s", ibv_get_device_name(device));
-		berth->port = (uint8_t)(i + 1);
-		if (!is_wanted(wish, berth))
-			flaw(candidate, "FI_WEFT_VERBS_PORT names another", NULL);
+		snprintf(ib_port->adapter, sizeof(ib_port->adapter), "%s",
+			 ibv_get_device_name(device));
+		ib_port->port_num = (uint8_t)(i + 1);
+		if (!is_wanted(hints, ib_port))
+			reject(candidate, "FI_WEFT_VERBS_PORT names another", NULL);
 		else if (device->transport_type != IBV_TRANSPORT_IB)
-			flaw(candidate, "it is neither InfiniBand nor RoCE", NULL);
+			reject(candidate, "it is neither InfiniBand nor RoCE", NULL);
 		else if (!opened)
-			flaw(candidate, "it cannot be opened",
-			     "let this user read and write /dev/infiniband/uverbs*");
+			reject(candidate, "it cannot be opened",
+			       "let this user read and write /dev/infiniband/uverbs*");
 		else
-			examine(context, &attr, wish, candidate);
-		candidate->rank |= weft_netdev_distance(berth->adapter) == WEFT_FAR;
+			query_port(context, &attr, hints, candidate);
+		candidate->score |= weft_netdev_distance(ib_port->adapter) == WEFT_FAR;
 	}
 	if (context)
 		ibv_close_device(context);
@@ -275,7 +280,8 @@ static size_t add_ports(struct ibv_device *device, const struct weft_wish *wish,
 }
 
 /* Best first, and equals in the library's order. */
-static size_t rank_all(const struct weft_wish *wish, struct candidate candidates[CANDIDATES_MAX])
+static size_t list_candidates(const struct weft_ib_hints *hints,
+			      struct candidate candidates[CANDIDATES_MAX])
 {
 	struct ibv_device **devices = list_devices();
 	size_t count = 0;
@@ -283,13 +289,13 @@ static size_t rank_all(const struct weft_wish *wish, struct candidate candidates
 	if (!devices)
 		return 0;
 	for (size_t i = 0; devices[i]; i++)
-		count += add_ports(devices[i], wish, candidates + count, CANDIDATES_MAX - count);
+		count += add_ports(devices[i], hints, candidates + count, CANDIDATES_MAX - count);
 	ibv_free_device_list(devices);
 	for (size_t i = 1; i < count; i++) {
 		const struct candidate moved = candidates[i];
 		size_t at = i;
 
-		for (; at && candidates[at - 1].rank > moved.rank; at--)
+		for (; at && candidates[at - 1].score > moved.score; at--)
 			candidates[at] = candidates[at - 1];
 		candidates[at] = moved;
 	}
@@ -297,7 +303,7 @@ static size_t rank_all(const struct weft_wish *wish, struct candidate candidates
 }
 
 /* It may run inside a progress call, whose stack has no room for the candidates. */
-int weft_berth_choose(const struct weft_wish *wish, struct weft_berth *berth)
+int weft_ib_port_choose(const struct weft_ib_hints *hints, struct weft_ib_port *ib_port)
 {
 	struct candidate *candidates;
 	int ret = check_descriptors();
@@ -307,25 +313,25 @@ int weft_berth_choose(const struct weft_wish *wish, struct weft_berth *berth)
 	candidates = malloc(CANDIDATES_MAX * sizeof(*candidates));
 	if (!candidates)
 		return -FI_ENOMEM;
-	if (rank_all(wish, candidates) && !candidates->flaw)
-		*berth = candidates->berth;
+	if (list_candidates(hints, candidates) && !candidates->problem)
+		*ib_port = candidates->ib_port;
 	else
 		ret = -FI_ENODEV;
 	free(candidates);
 	return ret;
 }
 
-bool weft_berth_holds(struct ibv_context *context, const struct weft_wish *wish,
-		      const struct weft_berth *berth)
+bool weft_ib_port_unchanged(struct ibv_context *context, const struct weft_ib_hints *hints,
+			    const struct weft_ib_port *ib_port)
 {
-	struct candidate now = { .berth.port = berth->port };
+	struct candidate now = { .ib_port.port_num = ib_port->port_num };
 	struct ibv_device_attr attr;
 
-	memcpy(now.berth.adapter, berth->adapter, sizeof(berth->adapter));
+	memcpy(now.ib_port.adapter, ib_port->adapter, sizeof(ib_port->adapter));
 	if (ibv_query_device(context, &attr))
 		return false;
-	examine(context, &attr, wish, &now);
-	return !now.flaw && !memcmp(&now.berth, berth, sizeof(*berth));
+	query_port(context, &attr, hints, &now);
+	return !now.problem && !memcmp(&now.ib_port, ib_port, sizeof(*ib_port));
 }
 
 static const char *advise_on_memlock(void)
@@ -337,36 +343,37 @@ static const char *advise_on_memlock(void)
 	return "raise the limit on locked memory (ulimit -l unlimited), or long messages are copied";
 }
 
-static const char *describe(const struct weft_berth *berth, char *text, size_t size)
+static const char *describe(const struct weft_ib_port *ib_port, char *text, size_t size)
 {
-	static const char *const fabrics[] = { [WEFT_INFINIBAND] = "InfiniBand",
-					       [WEFT_ROCE_V1] = "RoCE v1",
-					       [WEFT_ROCE_IPV4] = "RoCE v2",
-					       [WEFT_ROCE_IPV6] = "RoCE v2" };
+	static const char *const link_layers[] = { [WEFT_INFINIBAND] = "InfiniBand",
+						   [WEFT_ROCE_V1] = "RoCE v1",
+						   [WEFT_ROCE_IPV4] = "RoCE v2",
+						   [WEFT_ROCE_IPV6] = "RoCE v2" };
 	char gid[INET6_ADDRSTRLEN];
 
-	snprintf(text, size, "%s, GID %u (%s), PKey 0x%04x, MTU %u", fabrics[berth->fabric],
-		 berth->gid_index, inet_ntop(AF_INET6, berth->gid.raw, gid, sizeof(gid)),
-		 berth->pkey, weft_mtu_bytes(berth->mtu));
+	snprintf(text, size, "%s, GID %u (%s), PKey 0x%04x, MTU %u",
+		 link_layers[ib_port->link_layer], ib_port->gid_index,
+		 inet_ntop(AF_INET6, ib_port->gid.raw, gid, sizeof(gid)), ib_port->pkey,
+		 weft_mtu_bytes(ib_port->mtu));
 	return text;
 }
 
-int weft_berths_survey(const struct weft_wish *wish, const struct weft_device *device,
-		       weft_adapter_fn *each, void *context)
+int weft_ib_ports_enumerate(const struct weft_ib_hints *hints, const struct weft_device *device,
+			    weft_adapter_fn *each, void *context)
 {
 	struct candidate candidates[CANDIDATES_MAX];
-	const size_t count = rank_all(wish, candidates);
+	const size_t count = list_candidates(hints, candidates);
 	int ret = 0;
 
 	for (const struct candidate *it = candidates; it < candidates + count && !ret; it++) {
 		char name[IBV_SYSFS_NAME_MAX + 8], detail[128];
 
-		snprintf(name, sizeof(name), "%s:%u", it->berth.adapter, it->berth.port);
+		snprintf(name, sizeof(name), "%s:%u", it->ib_port.adapter, it->ib_port.port_num);
 		ret = each(
 			&(struct weft_adapter){
 				device, name,
-				it->flaw ? "" : describe(&it->berth, detail, sizeof(detail)),
-				it->flaw, it->flaw ? it->fix : advise_on_memlock() },
+				it->problem ? "" : describe(&it->ib_port, detail, sizeof(detail)),
+				it->problem, it->problem ? it->fix : advise_on_memlock() },
 			context);
 	}
 	return ret;

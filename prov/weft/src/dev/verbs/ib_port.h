@@ -16,47 +16,47 @@
 #define WEFT_PKEY_FULL 0x8000
 
 /* By their numbers in TERMS. Only berths on equal fabrics can reach each other. */
-enum weft_fabric { WEFT_INFINIBAND = 1, WEFT_ROCE_V1, WEFT_ROCE_IPV4, WEFT_ROCE_IPV6 };
+enum weft_link_layer { WEFT_INFINIBAND = 1, WEFT_ROCE_V1, WEFT_ROCE_IPV4, WEFT_ROCE_IPV6 };
 
 /* What a port would like. */
-struct weft_wish {
+struct weft_ib_hints {
 	const struct weft_addr *addr;
 	uint16_t pkey; /* or 0 */
 	const char *adapter; /* NULL for any that the user allows */
-	uint8_t port; /* with that */
+	uint8_t port_num; /* with that */
 };
 
 /* It has no padding, so two can be compared as bytes. */
-struct weft_berth {
+struct weft_ib_port {
 	union ibv_gid gid;
 	char adapter[IBV_SYSFS_NAME_MAX];
 	uint16_t lid;
 	uint16_t pkey;
 	uint16_t pkey_index;
 	uint8_t gid_index;
-	uint8_t port;
-	uint8_t fabric;
+	uint8_t port_num;
+	uint8_t link_layer;
 	uint8_t mtu; /* an enum ibv_mtu */
-	uint8_t reads_served; /* that a queue pair can have under way, either way */
-	uint8_t reads_asked;
+	uint8_t responder_resources; /* that a queue pair can have under way, either way */
+	uint8_t initiator_depth;
 	uint32_t message_max;
 	uint32_t needs_grh; /* even on InfiniBand, as a virtual function does */
-	uint32_t posts_plainly; /* its ibv_wr calls are not to be used */
+	uint32_t no_wr_api; /* its ibv_wr calls are not to be used */
 };
 
 /* Reads FI_WEFT_VERBS_PORT. Logs a bad value, and then returns -FI_EINVAL. */
-int weft_berths_load(void);
+int weft_ib_port_load_param(void);
 
 /* Whether the host has an adapter at all. It opens none. */
-bool weft_berths_exist(void);
+bool weft_ib_ports_exist(void);
 /* The best that is usable. Fails with -FI_ENODEV, or for want of descriptors. */
-int weft_berth_choose(const struct weft_wish *wish, struct weft_berth *berth);
+int weft_ib_port_choose(const struct weft_ib_hints *hints, struct weft_ib_port *ib_port);
 /* Whether @berth, on the adapter of @context, is still usable and as it was. */
-bool weft_berth_holds(struct ibv_context *context, const struct weft_wish *wish,
-		      const struct weft_berth *berth);
+bool weft_ib_port_unchanged(struct ibv_context *context, const struct weft_ib_hints *hints,
+			    const struct weft_ib_port *ib_port);
 /* Each has @device. */
-int weft_berths_survey(const struct weft_wish *wish, const struct weft_device *device,
-		       weft_adapter_fn *each, void *context);
+int weft_ib_ports_enumerate(const struct weft_ib_hints *hints, const struct weft_device *device,
+			    weft_adapter_fn *each, void *context);
 
 static inline uint32_t weft_mtu_bytes(uint8_t mtu)
 {

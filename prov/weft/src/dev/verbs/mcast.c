@@ -16,115 +16,119 @@
 #include "dev/verbs/qp.h"
 #include "dev/verbs/ud_frag.h"
 
-#define REST (500 * WEFT_MS)
+#define REJOIN_GAP (500 * WEFT_MS)
 /* The kernel's own "not supported", for IPv6 on RoCE v2. */
 #define ENOTSUPP 524
-#define PIECE_MIN 1024
-#define PIECES_MAX (WEFT_GROUP_GRAM_MAX / (PIECE_MIN - sizeof(struct weft_piece_head)) + 1)
+#define FRAG_SIZE 1024
+#define FRAGS_MAX (WEFT_MCAST_DGRAM_MAX / (FRAG_SIZE - sizeof(struct weft_frag_hdr)) + 1)
 #define RECEIVES 256
-static_assert(PIECES_MAX <= RECEIVES / 2 - 32 && PIECES_MAX <= WEFT_QP_DEPTH - 32,
+static_assert(FRAGS_MAX <= RECEIVES / 2 - 32 && FRAGS_MAX <= WEFT_QP_DEPTH - 32,
 	      "the longest datagram fits beside what was not signalled");
 
 /* One multicast address, which groups with different ports share. */
 struct membership {
-	struct weft_list link;
+	struct weft_list entry;
 	struct weft_addr addr;
-	size_t users;
+	size_t refs;
 	size_t receivers; /* of those */
 	bool attached; /* the queue pair is */
 	struct rdma_cm_id *id; /* NULL unless a join has begun */
-	struct weft_target_qp target; /* its ah is NULL until that has ended */
+	struct weft_ud_dest ud_dest; /* its ah is NULL until that has ended */
 	union ibv_gid gid;
 	uint16_t lid;
 	int error; /* of the last join */
 };
 
 struct member {
-	struct weft_group group;
+	struct weft_mcast_group group;
 	struct membership *membership;
 };
 
-struct fabric {
-	struct weft_groups groups;
-	struct rdma_event_channel *events;
+struct verbs_mcast {
+	struct weft_mcast_set set;
+	struct rdma_event_channel *cm_channel;
 	struct weft_list memberships;
 	struct weft_qp *qp; /* NULL unless the tenancy and the queues are open */
 	uint16_t pkey; /* that the tenancy wished for */
-	uint32_t naps; /* the port's, when the queues were last armed */
-	bool watched; /* they are in its data_fd */
+	uint32_t last_arm_count; /* the port's, when the queues were last armed */
+	bool in_epoll; /* they are in its data_fd */
 	uint64_t next_id;
-	uint64_t rested; /* before which a send does not try to join again */
-	struct weft_tenancy tenancy;
-	struct weft_queues queues;
-	struct weft_assemblies assemblies;
-	uint8_t pieces[PIECES_MAX * PIECE_MIN];
+	uint64_t rejoin_time; /* before which a send does not try to join again */
+	struct weft_pd_ref pd_ref;
+	struct weft_cq_srq queues;
+	struct weft_reassembler reassembler;
+	uint8_t tx_frags[FRAGS_MAX * FRAG_SIZE];
 };
 
-#define MEMBERSHIP(node) weft_container(node, struct membership, link)
+#define MEMBERSHIP(node) weft_container(node, struct membership, entry)
 
-static struct fabric *fabric_of(struct weft_groups *groups)
+static struct verbs_mcast *mcast_of(struct weft_mcast_set *set)
 {
-	return weft_container(groups, struct fabric, groups);
+	return weft_container(set, struct verbs_mcast, set);
 }
 
-static struct membership *membership_of(const struct weft_group *group)
+static struct membership *membership_of(const struct weft_mcast_group *group)
 {
 	return weft_container(group, struct member, group)->membership;
 }
 
-static union weft_sockaddr name_of(const struct weft_port *port, struct weft_addr addr)
+static union weft_sockaddr sockaddr_of(const struct weft_transport *transport,
+				       struct weft_addr addr)
 {
 	union weft_sockaddr name;
 
 	addr.port = 0;
-	addr.scope = htonl((uint32_t)port->ifindex);
+	addr.scope = htonl((uint32_t)transport->ifindex);
 	weft_addr_encode(&addr, FI_SOCKADDR, &name, sizeof(name));
 	return name;
 }
 
-static struct weft_wish wish_at(const struct weft_port *port, const char *adapter, uint8_t number)
+static struct weft_ib_hints hints_for(const struct weft_transport *transport, const char *adapter,
+				      uint8_t number)
 {
-	return (struct weft_wish){ .addr = &port->addr, .adapter = adapter, .port = number };
+	return (struct weft_ib_hints){ .addr = &transport->addr,
+				       .adapter = adapter,
+				       .port_num = number };
 }
 
 /* Has the queue pair take the address's datagrams, or not. */
-static int attach(const struct fabric *fabric, struct membership *membership, bool wanted)
+static int attach(const struct verbs_mcast *mcast, struct membership *membership, bool wanted)
 {
 	int error = 0;
 
 	if (wanted && !membership->attached)
-		error = ibv_attach_mcast(fabric->qp->qp, &membership->gid, membership->lid);
+		error = ibv_attach_mcast(mcast->qp->qp, &membership->gid, membership->lid);
 	else if (!wanted && membership->attached)
-		ibv_detach_mcast(fabric->qp->qp, &membership->gid, membership->lid);
+		ibv_detach_mcast(mcast->qp->qp, &membership->gid, membership->lid);
 	membership->attached = wanted && !error;
 	return -abs(error);
 }
 
 /* Nobody looks at the queues of a port that only sends, so they must wake nobody. */
-static int watch(struct fabric *fabric, bool wanted)
+static int set_in_epoll(struct verbs_mcast *mcast, bool wanted)
 {
-	struct weft_port *port = fabric->groups.port;
-	const int ret = wanted == fabric->watched ?
+	struct weft_transport *transport = mcast->set.transport;
+	const int ret = wanted == mcast->in_epoll ?
 				0 :
-				weft_epoll_set(port->data_fd,
+				weft_epoll_set(transport->data_fd,
 					       wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
-					       fabric->queues.channel->fd, EPOLLIN, &port->net);
+					       mcast->queues.channel->fd, EPOLLIN, &transport->net);
 
-	fabric->watched = wanted && !ret;
+	mcast->in_epoll = wanted && !ret;
 	return ret;
 }
 
-static int listen_to(struct fabric *fabric, struct membership *membership)
+static int update_receiving(struct verbs_mcast *mcast, struct membership *membership)
 {
-	const int ret = membership->receivers ? watch(fabric, true) : 0;
+	const int ret = membership->receivers ? set_in_epoll(mcast, true) : 0;
 
-	return ret ? ret : attach(fabric, membership, membership->receivers);
+	return ret ? ret : attach(mcast, membership, membership->receivers);
 }
 
-static void resign(const struct fabric *fabric, struct membership *membership)
+static void leave_group(const struct verbs_mcast *mcast, struct membership *membership)
 {
-	attach(fabric, membership, false);
-	weft_qp_forget(fabric->qp, &membership->target);
+	attach(mcast, membership, false);
+	weft_qp_release_ah(mcast->qp, &membership->ud_dest);
 	weft_library_enter();
 	if (membership->id)
 		rdma_destroy_id(membership->id);
@@ -132,46 +136,48 @@ static void resign(const struct fabric *fabric, struct membership *membership)
 	membership->id = NULL;
 }
 
-static void withdraw(struct fabric *fabric)
+static void close_qp(struct verbs_mcast *mcast)
 {
-	weft_list_each(node, &fabric->memberships)
-		resign(fabric, MEMBERSHIP(node));
-	watch(fabric, false);
-	weft_queues_close(&fabric->queues);
-	weft_tenancy_end(&fabric->tenancy);
-	fabric->qp = NULL;
+	weft_list_each(node, &mcast->memberships)
+		leave_group(mcast, MEMBERSHIP(node));
+	set_in_epoll(mcast, false);
+	weft_cq_srq_close(&mcast->queues);
+	weft_pd_ref_close(&mcast->pd_ref);
+	mcast->qp = NULL;
 }
 
 /* The queue pair goes where the kernel has put @id, and into the partition of its interface. */
-static int provide(struct fabric *fabric, const struct rdma_cm_id *id)
+static int open_qp(struct verbs_mcast *mcast, const struct rdma_cm_id *id)
 {
-	struct weft_port *port = fabric->groups.port;
-	struct weft_wish wish = wish_at(port, ibv_get_device_name(id->verbs->device), id->port_num);
+	struct weft_transport *transport = mcast->set.transport;
+	struct weft_ib_hints hints = hints_for(transport, ibv_get_device_name(id->verbs->device),
+					       id->port_num);
 	int ret;
 
-	fabric->pkey = wish.pkey = be16toh(id->route.addr.addr.ibaddr.pkey);
-	ret = weft_tenancy_begin(&fabric->tenancy, port, &wish);
+	mcast->pkey = hints.pkey = be16toh(id->route.addr.addr.ibaddr.pkey);
+	ret = weft_pd_ref_open(&mcast->pd_ref, transport, &hints);
 	if (!ret)
-		ret = weft_queues_open(&fabric->queues, &fabric->tenancy, RECEIVES, true);
-	if (!ret && fabric->queues.receives < RECEIVES)
+		ret = weft_cq_srq_open(&mcast->queues, &mcast->pd_ref, RECEIVES, true);
+	if (!ret && mcast->queues.rx_slots < RECEIVES)
 		ret = -FI_ENOMEM;
-	if (!ret && !(fabric->qp = weft_qp_open_unreliable(&fabric->queues, RDMA_UDP_QKEY)))
+	if (!ret && !(mcast->qp = weft_qp_create_ud(&mcast->queues, RDMA_UDP_QKEY)))
 		ret = weft_verbs_errno();
 	if (ret)
-		withdraw(fabric);
+		close_qp(mcast);
 	return ret;
 }
 
 /* It ends in an event. */
-static int apply(struct fabric *fabric, struct membership *membership)
+static int join_group(struct verbs_mcast *mcast, struct membership *membership)
 {
-	const struct weft_port *port = fabric->groups.port;
-	union weft_sockaddr us = name_of(port, port->addr), group = name_of(port, membership->addr);
+	const struct weft_transport *transport = mcast->set.transport;
+	union weft_sockaddr local = sockaddr_of(transport, transport->addr),
+			    group = sockaddr_of(transport, membership->addr);
 	int ret = 0;
 
 	weft_library_enter();
-	if (rdma_create_id(fabric->events, &membership->id, membership, RDMA_PS_UDP) ||
-	    rdma_bind_addr(membership->id, &us.any))
+	if (rdma_create_id(mcast->cm_channel, &membership->id, membership, RDMA_PS_UDP) ||
+	    rdma_bind_addr(membership->id, &local.any))
 		ret = weft_verbs_errno();
 	weft_library_leave();
 	if (!ret && !membership->id->verbs)
@@ -179,241 +185,241 @@ static int apply(struct fabric *fabric, struct membership *membership)
 	if (ret == -FI_ENODEV)
 		weft_warn(EP_CTRL,
 			  "groups need an address on the RDMA adapter; set FI_WEFT_IFACE\n");
-	if (!ret && !fabric->qp)
-		ret = provide(fabric, membership->id);
+	if (!ret && !mcast->qp)
+		ret = open_qp(mcast, membership->id);
 	if (!ret && rdma_join_multicast(membership->id, &group.any, membership))
 		ret = errno == ENOTSUPP ? -FI_EOPNOTSUPP : weft_verbs_errno();
 	if (ret)
-		resign(fabric, membership);
+		leave_group(mcast, membership);
 	return membership->error = ret;
 }
 
-static void apply_for_all(void *arg)
+static void join_all(void *arg)
 {
-	struct fabric *fabric = arg;
+	struct verbs_mcast *mcast = arg;
 
-	weft_list_each(node, &fabric->memberships) {
-		if (!MEMBERSHIP(node)->id && !fabric->groups.port->link_down)
-			apply(fabric, MEMBERSHIP(node));
+	weft_list_each(node, &mcast->memberships) {
+		if (!MEMBERSHIP(node)->id && !mcast->set.transport->link_down)
+			join_group(mcast, MEMBERSHIP(node));
 	}
 }
 
-static int take_up(struct fabric *fabric, struct membership *membership,
-		   struct rdma_ud_param joined)
+static int finish_join(struct verbs_mcast *mcast, struct membership *membership,
+		       struct rdma_ud_param joined)
 {
 	joined.ah_attr.grh.hop_limit = (uint8_t)weft_params.multicast_hops;
-	joined.ah_attr.grh.traffic_class = weft_tclass_byte(fabric->groups.port->tclass,
+	joined.ah_attr.grh.traffic_class = weft_tclass_byte(mcast->set.transport->tclass,
 							    joined.ah_attr.grh.traffic_class);
 	membership->gid = joined.ah_attr.grh.dgid;
 	membership->lid = joined.ah_attr.dlid;
-	membership->target = (struct weft_target_qp){
-		ibv_create_ah(fabric->tenancy.pd, &joined.ah_attr), joined.qp_num, joined.qkey
+	membership->ud_dest = (struct weft_ud_dest){
+		ibv_create_ah(mcast->pd_ref.pd, &joined.ah_attr), joined.qp_num, joined.qkey
 	};
-	return membership->target.ah ? listen_to(fabric, membership) : weft_verbs_errno();
+	return membership->ud_dest.ah ? update_receiving(mcast, membership) : weft_verbs_errno();
 }
 
 /* Returns whether all has to start again, as when the subnet manager has forgotten its groups. */
-static bool take_event(struct fabric *fabric, const struct rdma_cm_event *event,
-		       struct membership *membership)
+static bool handle_cm_event(struct verbs_mcast *mcast, const struct rdma_cm_event *event,
+			    struct membership *membership)
 {
 	if (event->event == RDMA_CM_EVENT_MULTICAST_JOIN)
-		membership->error = take_up(fabric, membership, event->param.ud);
-	else if (event->event == RDMA_CM_EVENT_MULTICAST_ERROR && !membership->target.ah)
+		membership->error = finish_join(mcast, membership, event->param.ud);
+	else if (event->event == RDMA_CM_EVENT_MULTICAST_ERROR && !membership->ud_dest.ah)
 		membership->error = event->status < 0 ? event->status : -FI_ECONNREFUSED;
 	else
 		return true;
 	if (membership->error)
-		resign(fabric, membership);
+		leave_group(mcast, membership);
 	return false;
 }
 
-void weft_verbs_groups_control(struct weft_groups *groups)
+void weft_verbs_mcast_control(struct weft_mcast_set *set)
 {
-	struct fabric *fabric = fabric_of(groups);
-	const struct weft_berth *berth = &fabric->tenancy.berth;
-	struct weft_wish wish = wish_at(groups->port, berth->adapter, berth->port);
+	struct verbs_mcast *mcast = mcast_of(set);
+	const struct weft_ib_port *ib_port = &mcast->pd_ref.ib_port;
+	struct weft_ib_hints hints = hints_for(set->transport, ib_port->adapter, ib_port->port_num);
 	struct rdma_cm_event *event;
 	bool stale;
 
-	wish.pkey = fabric->pkey;
-	stale = fabric->qp && (!weft_tenancy_lasts(&fabric->tenancy, &wish) ||
-			       fabric->qp->failure != IBV_WC_SUCCESS);
-	while (!stale && !rdma_get_cm_event(fabric->events, &event)) {
+	hints.pkey = mcast->pkey;
+	stale = mcast->qp && (!weft_pd_ref_check(&mcast->pd_ref, &hints) ||
+			      mcast->qp->failure != IBV_WC_SUCCESS);
+	while (!stale && !rdma_get_cm_event(mcast->cm_channel, &event)) {
 		const struct rdma_cm_event copy = *event;
 
 		/* An id, and so an event, exists only while the queue pair does. */
-		assert(fabric->qp);
+		assert(mcast->qp);
 		rdma_ack_cm_event(event);
-		stale = take_event(fabric, &copy, copy.id->context);
+		stale = handle_cm_event(mcast, &copy, copy.id->context);
 	}
 	if (stale) {
-		withdraw(fabric);
-		apply_for_all(fabric);
+		close_qp(mcast);
+		join_all(mcast);
 	}
 }
 
-static void verbs_close(struct weft_groups *groups)
+static void verbs_close(struct weft_mcast_set *set)
 {
-	struct fabric *fabric = fabric_of(groups);
+	struct verbs_mcast *mcast = mcast_of(set);
 
-	withdraw(fabric);
-	weft_epoll_set(groups->port->control_fd, EPOLL_CTL_DEL, fabric->events->fd, 0, NULL);
-	rdma_destroy_event_channel(fabric->events);
-	weft_assemblies_fini(&fabric->assemblies);
-	free(fabric);
+	close_qp(mcast);
+	weft_epoll_set(set->transport->control_fd, EPOLL_CTL_DEL, mcast->cm_channel->fd, 0, NULL);
+	rdma_destroy_event_channel(mcast->cm_channel);
+	weft_reassembler_fini(&mcast->reassembler);
+	free(mcast);
 }
 
-static int verbs_open(struct weft_port *port, struct weft_groups **groups)
+static int verbs_open(struct weft_transport *transport, struct weft_mcast_set **set)
 {
-	struct fabric *fabric = calloc(1, sizeof(*fabric));
+	struct verbs_mcast *mcast = calloc(1, sizeof(*mcast));
 	int ret;
 
-	if (!fabric)
+	if (!mcast)
 		return -FI_ENOMEM;
 	weft_library_enter();
-	fabric->events = rdma_create_event_channel();
+	mcast->cm_channel = rdma_create_event_channel();
 	weft_library_leave();
-	if (!fabric->events) {
+	if (!mcast->cm_channel) {
 		ret = weft_verbs_errno();
-		free(fabric);
+		free(mcast);
 		return ret;
 	}
-	fabric->groups.port = port;
-	fabric->next_id = weft_random();
-	weft_list_init(&fabric->memberships);
-	ret = fcntl(fabric->events->fd, F_SETFL, O_NONBLOCK) ?
+	mcast->set.transport = transport;
+	mcast->next_id = weft_random();
+	weft_list_init(&mcast->memberships);
+	ret = fcntl(mcast->cm_channel->fd, F_SETFL, O_NONBLOCK) ?
 		      weft_verbs_errno() :
-		      weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, fabric->events->fd, EPOLLIN,
-				     &port->net);
+		      weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, mcast->cm_channel->fd,
+				     EPOLLIN, &transport->net);
 	if (ret)
-		verbs_close(&fabric->groups);
+		verbs_close(&mcast->set);
 	else
-		*groups = &fabric->groups;
+		*set = &mcast->set;
 	return ret;
 }
 
-static struct membership *hold_membership(struct fabric *fabric, const struct weft_addr *addr)
+static struct membership *get_membership(struct verbs_mcast *mcast, const struct weft_addr *addr)
 {
 	struct membership *membership;
 
-	weft_list_each(node, &fabric->memberships) {
+	weft_list_each(node, &mcast->memberships) {
 		if (weft_addr_same_ip(&MEMBERSHIP(node)->addr, addr)) {
-			MEMBERSHIP(node)->users++;
+			MEMBERSHIP(node)->refs++;
 			return MEMBERSHIP(node);
 		}
 	}
 	membership = malloc(sizeof(*membership));
 	if (!membership)
 		return NULL;
-	*membership = (struct membership){ .addr = *addr, .users = 1 };
-	weft_list_append(&fabric->memberships, &membership->link);
+	*membership = (struct membership){ .addr = *addr, .refs = 1 };
+	weft_list_append(&mcast->memberships, &membership->entry);
 	return membership;
 }
 
-static void verbs_leave(struct weft_groups *groups, struct weft_group *group)
+static void verbs_leave(struct weft_mcast_set *set, struct weft_mcast_group *group)
 {
 	struct membership *membership = membership_of(group);
-	struct fabric *fabric = fabric_of(groups);
-	struct iovec piece;
+	struct verbs_mcast *mcast = mcast_of(set);
+	struct iovec frag;
 
 	membership->receivers -= group->receives;
-	attach(fabric, membership, membership->attached && membership->receivers);
-	if (!--membership->users) {
-		resign(fabric, membership);
-		weft_list_remove(&membership->link);
+	attach(mcast, membership, membership->attached && membership->receivers);
+	if (!--membership->refs) {
+		leave_group(mcast, membership);
+		weft_list_remove(&membership->entry);
 		free(membership);
 	}
-	if (fabric->watched && !groups->receiving) {
-		watch(fabric, false);
-		while (weft_queues_receive(&fabric->queues, 0, &piece))
+	if (mcast->in_epoll && !set->rx_count) {
+		set_in_epoll(mcast, false);
+		while (weft_cq_srq_receive(&mcast->queues, 0, &frag))
 			continue;
 	}
 	free(weft_container(group, struct member, group));
 }
 
-static int start_join(struct fabric *fabric, struct membership *membership)
+static int start_join(struct verbs_mcast *mcast, struct membership *membership)
 {
-	if (membership->target.ah)
-		return listen_to(fabric, membership);
-	return membership->id || fabric->groups.port->link_down ? 0 : apply(fabric, membership);
+	if (membership->ud_dest.ah)
+		return update_receiving(mcast, membership);
+	return membership->id || mcast->set.transport->link_down ? 0 :
+								   join_group(mcast, membership);
 }
 
-static int verbs_join_status(const struct weft_group *group)
+static int verbs_join_status(const struct weft_mcast_group *group)
 {
 	const struct membership *membership = membership_of(group);
 
-	return membership->id && !membership->target.ah ? -FI_EINPROGRESS : membership->error;
+	return membership->id && !membership->ud_dest.ah ? -FI_EINPROGRESS : membership->error;
 }
 
-static int verbs_join(struct weft_groups *groups, const struct weft_group *wanted,
-		      struct weft_group **group)
+static int verbs_join(struct weft_mcast_set *set, const struct weft_mcast_group *attr,
+		      struct weft_mcast_group **group)
 {
 	struct member *member = malloc(sizeof(*member));
-	struct membership *membership = member ? hold_membership(fabric_of(groups), &wanted->addr) :
-						 NULL;
+	struct membership *membership = member ? get_membership(mcast_of(set), &attr->addr) : NULL;
 	int ret;
 
 	if (!membership) {
 		free(member);
 		return -FI_ENOMEM;
 	}
-	*member = (struct member){ *wanted, membership };
-	membership->receivers += wanted->receives;
-	ret = start_join(fabric_of(groups), membership);
+	*member = (struct member){ *attr, membership };
+	membership->receivers += attr->receives;
+	ret = start_join(mcast_of(set), membership);
 	if (ret)
-		verbs_leave(groups, &member->group);
+		verbs_leave(set, &member->group);
 	else
 		*group = &member->group;
 	return ret;
 }
 
-static int verbs_relink(struct weft_groups *groups, struct weft_group *group)
+static int verbs_rejoin(struct weft_mcast_set *set, struct weft_mcast_group *group)
 {
 	struct membership *membership = membership_of(group);
 
-	if (groups->port->link_down || !groups->port->ifindex)
-		withdraw(fabric_of(groups));
+	if (set->transport->link_down || !set->transport->ifindex)
+		close_qp(mcast_of(set));
 	else if (!membership->id)
-		return apply(fabric_of(groups), membership);
+		return join_group(mcast_of(set), membership);
 	return 0;
 }
 
 /* No event follows a join that has failed, or every failure of the queue pair. */
-static void recover(struct fabric *fabric)
+static void recover(struct verbs_mcast *mcast)
 {
 	const uint64_t now = weft_now();
 
-	if (fabric->qp && fabric->qp->failure != IBV_WC_SUCCESS)
-		withdraw(fabric);
-	if (now < fabric->rested)
+	if (mcast->qp && mcast->qp->failure != IBV_WC_SUCCESS)
+		close_qp(mcast);
+	if (now < mcast->rejoin_time)
 		return;
-	fabric->rested = now + REST;
-	weft_with_large_stack(apply_for_all, fabric);
+	mcast->rejoin_time = now + REJOIN_GAP;
+	weft_with_large_stack(join_all, mcast);
 }
 
-static int verbs_send(struct weft_groups *groups, const struct weft_group *group, size_t len)
+static int verbs_send(struct weft_mcast_set *set, const struct weft_mcast_group *group, size_t len)
 {
-	struct fabric *fabric = fabric_of(groups);
-	const struct weft_target_qp *target = &membership_of(group)->target;
+	struct verbs_mcast *mcast = mcast_of(set);
+	const struct weft_ud_dest *ud_dest = &membership_of(group)->ud_dest;
 	size_t stride, whole;
 
-	if (!target->ah || fabric->qp->failure != IBV_WC_SUCCESS)
-		recover(fabric);
-	if (!target->ah)
+	if (!ud_dest->ah || mcast->qp->failure != IBV_WC_SUCCESS)
+		recover(mcast);
+	if (!ud_dest->ah)
 		return -FI_ENETDOWN;
 	/* Nobody could tell the members' MTUs, so pieces have the least that weft takes. */
-	whole = weft_pieces_len(len, PIECE_MIN);
-	stride = weft_min(whole, PIECE_MIN);
-	if (weft_qp_room(fabric->qp, stride) * stride < whole) {
-		weft_queues_settle(&fabric->queues);
-		if (weft_qp_room(fabric->qp, stride) * stride < whole)
+	whole = weft_frag_total_len(len, FRAG_SIZE);
+	stride = weft_min(whole, FRAG_SIZE);
+	if (weft_qp_room(mcast->qp, stride) * stride < whole) {
+		weft_cq_srq_drain(&mcast->queues);
+		if (weft_qp_room(mcast->qp, stride) * stride < whole)
 			return -FI_EAGAIN;
 	}
-	fabric->next_id += fabric->next_id == UINT64_MAX ? 2 : 1;
-	weft_pieces_cut(fabric->pieces, (struct iovec){ groups->gram, len }, PIECE_MIN,
-			&group->addr, fabric->next_id);
+	mcast->next_id += mcast->next_id == UINT64_MAX ? 2 : 1;
+	weft_frag_split(mcast->tx_frags, (struct iovec){ set->dgram, len }, FRAG_SIZE, &group->addr,
+			mcast->next_id);
 	for (size_t done = 0; done < whole;) {
-		const int ret = weft_qp_send(fabric->qp, target, fabric->pieces + done,
+		const int ret = weft_qp_send(mcast->qp, ud_dest, mcast->tx_frags + done,
 					     whole - done, stride);
 
 		if (ret < 0)
@@ -423,74 +429,73 @@ static int verbs_send(struct weft_groups *groups, const struct weft_group *group
 	return 0;
 }
 
-static void verbs_look(struct weft_groups *groups)
+static void verbs_poll(struct weft_mcast_set *set)
 {
 }
 
 /* The adapter does not tell the sender's IP address, so that is taken on trust. */
-static int deliver(struct fabric *fabric, const struct weft_piece_head *head, struct iovec gram,
-		   struct weft_group_arrival *arrival)
+static int deliver(struct verbs_mcast *mcast, const struct weft_frag_hdr *hdr, struct iovec dgram,
+		   struct weft_mcast_rx *rx)
 {
-	struct weft_groups *groups = &fabric->groups;
+	struct weft_mcast_set *set = &mcast->set;
 
-	if (gram.iov_len < sizeof(struct weft_groupgram))
+	if (dgram.iov_len < sizeof(struct weft_mcast_hdr))
 		return -EPROTO;
-	*arrival = (struct weft_group_arrival){ .bytes = gram.iov_base, .len = gram.iov_len };
-	memcpy(&arrival->source, arrival->bytes + offsetof(struct weft_groupgram, from),
-	       sizeof(arrival->source));
-	arrival->source.scope = groups->port->addr.scope;
-	arrival->source.host = 0;
-	weft_list_each(node, &groups->all) {
-		arrival->group = weft_container(node, struct weft_group, link);
-		if (arrival->group->receives && arrival->group->addr.port == head->port &&
-		    !memcmp(arrival->group->addr.ip, head->ip, sizeof(head->ip)))
+	*rx = (struct weft_mcast_rx){ .bytes = dgram.iov_base, .len = dgram.iov_len };
+	memcpy(&rx->source, rx->bytes + offsetof(struct weft_mcast_hdr, from), sizeof(rx->source));
+	rx->source.scope = set->transport->addr.scope;
+	rx->source.host = 0;
+	weft_list_each(node, &set->groups) {
+		rx->group = weft_container(node, struct weft_mcast_group, entry);
+		if (rx->group->receives && rx->group->addr.port == hdr->port &&
+		    !memcmp(rx->group->addr.ip, hdr->ip, sizeof(hdr->ip)))
 			return 0;
 	}
 	return -ENODEV;
 }
 
 /* An event may come after its completion was taken, so the queues are armed after any sleep. */
-static bool is_dry(struct fabric *fabric)
+static bool rearm_if_needed(struct verbs_mcast *mcast)
 {
-	const uint32_t naps = fabric->groups.port->naps;
+	const uint32_t arm_count = mcast->set.transport->arm_count;
 
-	if (!fabric->queues.heard && fabric->naps == naps)
+	if (!mcast->queues.saw_completion && mcast->last_arm_count == arm_count)
 		return true;
-	fabric->naps = naps;
-	return weft_queues_arm(&fabric->queues);
+	mcast->last_arm_count = arm_count;
+	return weft_cq_srq_arm(&mcast->queues);
 }
 
-static int verbs_receive(struct weft_groups *groups, struct weft_group_arrival *arrival)
+static int verbs_receive(struct weft_mcast_set *set, struct weft_mcast_rx *rx)
 {
-	struct fabric *fabric = fabric_of(groups);
-	struct weft_piece_head head;
-	struct iovec piece, gram;
+	struct verbs_mcast *mcast = mcast_of(set);
+	struct weft_frag_hdr hdr;
+	struct iovec frag, dgram;
 	int ret = 0;
 
-	for (int i = 0; fabric->qp && !ret; i++) {
+	for (int i = 0; mcast->qp && !ret; i++) {
 		if (i == RECEIVES) {
-			weft_port_unsettle(groups->port);
-			weft_port_nudge(groups->port);
+			weft_transport_request_progress(set->transport);
+			weft_transport_wake(set->transport);
 			break;
 		}
-		if (weft_queues_receive(&fabric->queues, 0, &piece))
-			ret = weft_assemblies_add(&fabric->assemblies, piece, &head, &gram);
-		else if (is_dry(fabric))
+		if (weft_cq_srq_receive(&mcast->queues, 0, &frag))
+			ret = weft_reassembler_add(&mcast->reassembler, frag, &hdr, &dgram);
+		else if (rearm_if_needed(mcast))
 			break;
 	}
 	if (ret <= 0)
 		return ret ? ret : -EAGAIN;
-	return deliver(fabric, &head, gram, arrival);
+	return deliver(mcast, &hdr, dgram, rx);
 }
 
-const struct weft_group_ops weft_verbs_group_ops = {
+const struct weft_mcast_ops weft_verbs_mcast_ops = {
 	.open = verbs_open,
 	.join = verbs_join,
 	.join_status = verbs_join_status,
 	.leave = verbs_leave,
 	.close = verbs_close,
-	.relink = verbs_relink,
+	.rejoin = verbs_rejoin,
 	.send = verbs_send,
-	.look = verbs_look,
+	.poll = verbs_poll,
 	.receive = verbs_receive,
 };

@@ -10,8 +10,8 @@
 
 #include "dev/mcast/mcast.h"
 
-extern const struct weft_group_ops weft_verbs_group_ops;
+extern const struct weft_mcast_ops weft_verbs_mcast_ops;
 /* As the control() of a bypass. */
-void weft_verbs_groups_control(struct weft_groups *groups);
+void weft_verbs_mcast_control(struct weft_mcast_set *set);
 
 #endif

@@ -16,22 +16,22 @@
 #include "base/os/process.h"
 
 /* Some drivers tell nobody of a removal, and wait until their last user has gone. */
-#define ROLL_CALL (2 * WEFT_SECOND)
+#define REMOVAL_CHECK_PERIOD (2 * WEFT_SECOND)
 
-enum news { LOOK_AGAIN = 1 << 0, START_AGAIN = 1 << 1 };
+enum actions { RECHECK_PORT = 1 << 0, REOPEN = 1 << 1 };
 
-struct weft_nic {
-	struct weft_list link;
-	struct weft_list tenancies;
+struct weft_ib_device {
+	struct weft_list entry;
+	struct weft_list refs;
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	const void *domain;
 	bool dead;
-	bool mourned; /* its tenants have been told so */
+	bool death_reported; /* its tenants have been told so */
 };
 
 /* This, and all that is shared, is used only between weft_library_enter() and its leave. */
-static struct weft_list nics = { &nics, &nics };
+static struct weft_list open_devices = { &open_devices, &open_devices };
 
 /*
  * libibverbs does not tell which mappings are a context's, so this takes all of them; no child may
@@ -66,16 +66,16 @@ static void drop_adapter_mappings(void)
 static void release_in_child(bool owns_fds)
 {
 	if (!owns_fds)
-		weft_list_init(&nics);
-	if (weft_list_empty(&nics))
+		weft_list_init(&open_devices);
+	if (weft_list_empty(&open_devices))
 		return;
-	weft_list_each(node, &nics) {
-		struct weft_nic *nic = weft_container(node, struct weft_nic, link);
+	weft_list_each(node, &open_devices) {
+		struct weft_ib_device *ib_dev = weft_container(node, struct weft_ib_device, entry);
 
-		close(nic->context->cmd_fd);
-		close(nic->context->async_fd);
+		close(ib_dev->context->cmd_fd);
+		close(ib_dev->context->async_fd);
 	}
-	weft_list_init(&nics);
+	weft_list_init(&open_devices);
 	drop_adapter_mappings();
 }
 
@@ -86,13 +86,14 @@ __attribute__((constructor)) static void hook_fork(void)
 	weft_child_hook_add(&hook);
 }
 
-struct weft_wish weft_wish_of(const struct weft_port *port)
+struct weft_ib_hints weft_ib_hints_of(const struct weft_transport *transport)
 {
-	const uint16_t pkey = (uint16_t)port->pass.job;
+	const uint16_t pkey = (uint16_t)transport->creds.job_key;
 
-	return (struct weft_wish){ .addr = &port->addr,
-				   .pkey = port->pass.job == weft_job_of_partition(pkey) ? pkey :
-											   0 };
+	return (struct weft_ib_hints){
+		.addr = &transport->addr,
+		.pkey = transport->creds.job_key == weft_job_key_of_partition(pkey) ? pkey : 0
+	};
 }
 
 static struct ibv_context *open_by_name(const char *name)
@@ -110,45 +111,45 @@ static struct ibv_context *open_by_name(const char *name)
 	return context;
 }
 
-static void close_if_vacant(struct weft_nic *nic)
+static void close_if_unused(struct weft_ib_device *ib_dev)
 {
-	if (!weft_list_empty(&nic->tenancies))
+	if (!weft_list_empty(&ib_dev->refs))
 		return;
-	if (nic->pd)
-		ibv_dealloc_pd(nic->pd);
-	if (nic->context)
-		ibv_close_device(nic->context);
-	weft_list_remove(&nic->link);
-	free(nic);
+	if (ib_dev->pd)
+		ibv_dealloc_pd(ib_dev->pd);
+	if (ib_dev->context)
+		ibv_close_device(ib_dev->context);
+	weft_list_remove(&ib_dev->entry);
+	free(ib_dev);
 }
 
-static struct weft_nic *open_nic(const void *domain, const char *name)
+static struct weft_ib_device *open_device(const void *domain, const char *name)
 {
-	struct weft_nic *nic = malloc(sizeof(*nic));
+	struct weft_ib_device *ib_dev = malloc(sizeof(*ib_dev));
 
-	if (!nic)
+	if (!ib_dev)
 		return NULL;
-	*nic = (struct weft_nic){ .context = open_by_name(name), .domain = domain };
-	weft_list_init(&nic->tenancies);
-	weft_list_append(&nics, &nic->link);
-	if (nic->context && !fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK))
-		nic->pd = ibv_alloc_pd(nic->context);
-	if (nic->pd)
-		return nic;
-	close_if_vacant(nic);
+	*ib_dev = (struct weft_ib_device){ .context = open_by_name(name), .domain = domain };
+	weft_list_init(&ib_dev->refs);
+	weft_list_append(&open_devices, &ib_dev->entry);
+	if (ib_dev->context && !fcntl(ib_dev->context->async_fd, F_SETFL, O_NONBLOCK))
+		ib_dev->pd = ibv_alloc_pd(ib_dev->context);
+	if (ib_dev->pd)
+		return ib_dev;
+	close_if_unused(ib_dev);
 	return NULL;
 }
 
-static struct weft_nic *find_nic(const void *domain, const char *name)
+static struct weft_ib_device *get_device(const void *domain, const char *name)
 {
-	weft_list_each(node, &nics) {
-		struct weft_nic *nic = weft_container(node, struct weft_nic, link);
+	weft_list_each(node, &open_devices) {
+		struct weft_ib_device *ib_dev = weft_container(node, struct weft_ib_device, entry);
 
-		if (nic->domain == domain && !nic->dead &&
-		    !strcmp(ibv_get_device_name(nic->context->device), name))
-			return nic;
+		if (ib_dev->domain == domain && !ib_dev->dead &&
+		    !strcmp(ibv_get_device_name(ib_dev->context->device), name))
+			return ib_dev;
 	}
-	return open_nic(domain, name);
+	return open_device(domain, name);
 }
 
 bool weft_pins_survive_fork(void)
@@ -170,87 +171,88 @@ static bool prepare_for_fork(void)
 	return false;
 }
 
-static bool move_in(struct weft_tenancy *tenancy)
+static bool take_ref(struct weft_pd_ref *pd_ref)
 {
 	weft_library_enter();
 	if (prepare_for_fork())
-		tenancy->nic = find_nic(tenancy->port->domain, tenancy->berth.adapter);
-	if (tenancy->nic)
-		weft_list_append(&tenancy->nic->tenancies, &tenancy->link);
+		pd_ref->ib_dev = get_device(pd_ref->transport->domain, pd_ref->ib_port.adapter);
+	if (pd_ref->ib_dev)
+		weft_list_append(&pd_ref->ib_dev->refs, &pd_ref->entry);
 	weft_library_leave();
-	return tenancy->nic;
+	return pd_ref->ib_dev;
 }
 
-static void call_in(const struct weft_tenancy *tenancy, uint64_t wait)
+static void set_timer(const struct weft_pd_ref *pd_ref, uint64_t wait)
 {
-	const struct itimerspec timer = { weft_timespec(ROLL_CALL), weft_timespec(wait) };
+	const struct itimerspec timer = { weft_timespec(REMOVAL_CHECK_PERIOD),
+					  weft_timespec(wait) };
 
-	timerfd_settime(tenancy->timer_fd, 0, &timer, NULL);
+	timerfd_settime(pd_ref->timer_fd, 0, &timer, NULL);
 }
 
-void weft_tenancy_wake(const struct weft_tenancy *tenancy)
+void weft_pd_ref_wake(const struct weft_pd_ref *pd_ref)
 {
-	call_in(tenancy, 1);
+	set_timer(pd_ref, 1);
 }
 
 /* Two tenancies of one port may have the same adapter, and each needs a descriptor of its own. */
-static int enrol(struct weft_tenancy *tenancy)
+static int add_to_epoll(struct weft_pd_ref *pd_ref)
 {
-	struct weft_port *port = tenancy->port;
+	struct weft_transport *transport = pd_ref->transport;
 	int ret;
 
-	tenancy->events_fd = WEFT_FD(fcntl(tenancy->context->async_fd, F_DUPFD_CLOEXEC, 0));
-	if (tenancy->events_fd < 0)
-		return tenancy->events_fd;
-	ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, tenancy->events_fd, EPOLLIN,
-			     &port->net);
+	pd_ref->async_fd = WEFT_FD(fcntl(pd_ref->context->async_fd, F_DUPFD_CLOEXEC, 0));
+	if (pd_ref->async_fd < 0)
+		return pd_ref->async_fd;
+	ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, pd_ref->async_fd, EPOLLIN,
+			     &transport->net);
 	return ret ? ret :
-		     weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, tenancy->timer_fd, EPOLLIN,
-				    &port->net);
+		     weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, pd_ref->timer_fd, EPOLLIN,
+				    &transport->net);
 }
 
-int weft_tenancy_begin(struct weft_tenancy *tenancy, struct weft_port *port,
-		       const struct weft_wish *wish)
+int weft_pd_ref_open(struct weft_pd_ref *pd_ref, struct weft_transport *transport,
+		     const struct weft_ib_hints *hints)
 {
 	int ret;
 
-	*tenancy = (struct weft_tenancy){ .port = port, .events_fd = -1 };
-	ret = weft_berth_choose(wish, &tenancy->berth);
+	*pd_ref = (struct weft_pd_ref){ .transport = transport, .async_fd = -1 };
+	ret = weft_ib_port_choose(hints, &pd_ref->ib_port);
 	if (ret)
 		return ret;
-	tenancy->timer_fd = weft_timer_open();
-	if (tenancy->timer_fd < 0)
-		return tenancy->timer_fd;
-	call_in(tenancy, ROLL_CALL);
-	if (!move_in(tenancy)) {
-		weft_fd_close(&tenancy->timer_fd);
+	pd_ref->timer_fd = weft_timer_open();
+	if (pd_ref->timer_fd < 0)
+		return pd_ref->timer_fd;
+	set_timer(pd_ref, REMOVAL_CHECK_PERIOD);
+	if (!take_ref(pd_ref)) {
+		weft_fd_close(&pd_ref->timer_fd);
 		return -FI_ENODEV;
 	}
-	tenancy->context = tenancy->nic->context;
-	tenancy->pd = tenancy->nic->pd;
-	ret = enrol(tenancy);
+	pd_ref->context = pd_ref->ib_dev->context;
+	pd_ref->pd = pd_ref->ib_dev->pd;
+	ret = add_to_epoll(pd_ref);
 	if (ret)
-		weft_tenancy_end(tenancy);
+		weft_pd_ref_close(pd_ref);
 	return ret;
 }
 
-void weft_tenancy_end(struct weft_tenancy *tenancy)
+void weft_pd_ref_close(struct weft_pd_ref *pd_ref)
 {
-	if (!tenancy->pd)
+	if (!pd_ref->pd)
 		return;
-	weft_epoll_set(tenancy->port->control_fd, EPOLL_CTL_DEL, tenancy->events_fd, 0, NULL);
-	weft_epoll_set(tenancy->port->control_fd, EPOLL_CTL_DEL, tenancy->timer_fd, 0, NULL);
-	weft_fd_close(&tenancy->events_fd);
+	weft_epoll_set(pd_ref->transport->control_fd, EPOLL_CTL_DEL, pd_ref->async_fd, 0, NULL);
+	weft_epoll_set(pd_ref->transport->control_fd, EPOLL_CTL_DEL, pd_ref->timer_fd, 0, NULL);
+	weft_fd_close(&pd_ref->async_fd);
 	weft_library_enter();
-	weft_list_remove(&tenancy->link);
-	close_if_vacant(tenancy->nic);
+	weft_list_remove(&pd_ref->entry);
+	close_if_unused(pd_ref->ib_dev);
 	weft_library_leave();
-	weft_fd_close(&tenancy->timer_fd);
-	tenancy->pd = NULL;
+	weft_fd_close(&pd_ref->timer_fd);
+	pd_ref->pd = NULL;
 }
 
 /* A queue pair's own troubles show in its completions, or in its peer's. */
-static unsigned int news_of(enum ibv_event_type type)
+static unsigned int action_for(enum ibv_event_type type)
 {
 	switch (type) {
 	case IBV_EVENT_PORT_ACTIVE:
@@ -259,61 +261,61 @@ static unsigned int news_of(enum ibv_event_type type)
 	case IBV_EVENT_PKEY_CHANGE:
 	case IBV_EVENT_GID_CHANGE:
 	case IBV_EVENT_SM_CHANGE:
-		return LOOK_AGAIN;
+		return RECHECK_PORT;
 	case IBV_EVENT_CLIENT_REREGISTER:
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_DEVICE_FATAL:
-		return START_AGAIN;
+		return REOPEN;
 	default:
 		return 0;
 	}
 }
 
-static void spread(struct weft_nic *nic, unsigned int news)
+static void notify_refs(struct weft_ib_device *ib_dev, unsigned int actions)
 {
-	weft_list_each(node, &nic->tenancies) {
-		struct weft_tenancy *tenancy = weft_container(node, struct weft_tenancy, link);
+	weft_list_each(node, &ib_dev->refs) {
+		struct weft_pd_ref *pd_ref = weft_container(node, struct weft_pd_ref, entry);
 
-		tenancy->news |= news;
-		weft_tenancy_wake(tenancy);
+		pd_ref->pending_actions |= actions;
+		weft_pd_ref_wake(pd_ref);
 	}
 }
 
-static void read_events(struct weft_nic *nic)
+static void read_events(struct weft_ib_device *ib_dev)
 {
 	struct ibv_async_event event;
-	unsigned int news = 0;
+	unsigned int actions = 0;
 
-	while (!ibv_get_async_event(nic->context, &event)) {
-		if (news_of(event.event_type))
+	while (!ibv_get_async_event(ib_dev->context, &event)) {
+		if (action_for(event.event_type))
 			weft_info(EP_CTRL, "%s reports: %s\n",
-				  ibv_get_device_name(nic->context->device),
+				  ibv_get_device_name(ib_dev->context->device),
 				  ibv_event_type_str(event.event_type));
-		news |= news_of(event.event_type);
-		nic->dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+		actions |= action_for(event.event_type);
+		ib_dev->dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
 		ibv_ack_async_event(&event);
 	}
 	/* The descriptor of an adapter that has been removed fails, and stays readable. */
-	nic->dead |= errno != EAGAIN && errno != EINTR;
-	if (news || (nic->dead && !nic->mourned))
-		spread(nic, nic->dead ? START_AGAIN : news);
-	nic->mourned = nic->dead;
+	ib_dev->dead |= errno != EAGAIN && errno != EINTR;
+	if (actions || (ib_dev->dead && !ib_dev->death_reported))
+		notify_refs(ib_dev, ib_dev->dead ? REOPEN : actions);
+	ib_dev->death_reported = ib_dev->dead;
 }
 
-bool weft_tenancy_lasts(struct weft_tenancy *tenancy, const struct weft_wish *wish)
+bool weft_pd_ref_check(struct weft_pd_ref *pd_ref, const struct weft_ib_hints *hints)
 {
-	struct weft_nic *nic = tenancy->nic;
-	unsigned int news;
+	struct weft_ib_device *ib_dev = pd_ref->ib_dev;
+	unsigned int actions;
 	uint64_t ticks;
 
 	weft_library_enter();
-	if (read(tenancy->timer_fd, &ticks, sizeof(ticks)) > 0)
-		nic->dead |= access(nic->context->device->dev_path, F_OK) && errno == ENOENT;
-	read_events(nic);
-	news = tenancy->news;
-	tenancy->news = 0;
+	if (read(pd_ref->timer_fd, &ticks, sizeof(ticks)) > 0)
+		ib_dev->dead |= access(ib_dev->context->device->dev_path, F_OK) && errno == ENOENT;
+	read_events(ib_dev);
+	actions = pd_ref->pending_actions;
+	pd_ref->pending_actions = 0;
 	weft_library_leave();
-	return !news ||
-	       (news == LOOK_AGAIN && weft_berth_holds(tenancy->context, wish, &tenancy->berth));
+	return !actions || (actions == RECHECK_PORT &&
+			    weft_ib_port_unchanged(pd_ref->context, hints, &pd_ref->ib_port));
 }

@@ -16,28 +16,28 @@
 #include "dev/verbs/ib_port.h"
 
 /* One user's hold on it. */
-struct weft_tenancy {
+struct weft_pd_ref {
 	struct ibv_context *context;
 	struct ibv_pd *pd; /* NULL unless it has begun */
-	struct weft_berth berth;
+	struct weft_ib_port ib_port;
 
-	struct weft_port *port;
-	struct weft_nic *nic;
-	struct weft_list link;
-	int events_fd;
+	struct weft_transport *transport;
+	struct weft_ib_device *ib_dev;
+	struct weft_list entry;
+	int async_fd;
 	int timer_fd;
-	unsigned int news;
+	unsigned int pending_actions;
 };
 
 /* Chooses a berth. Events then make port->control_fd readable, with the pointer of port->net. */
-int weft_tenancy_begin(struct weft_tenancy *tenancy, struct weft_port *port,
-		       const struct weft_wish *wish);
+int weft_pd_ref_open(struct weft_pd_ref *pd_ref, struct weft_transport *transport,
+		     const struct weft_ib_hints *hints);
 /* All that was made in the protection domain has been destroyed. It need not have begun. */
-void weft_tenancy_end(struct weft_tenancy *tenancy);
+void weft_pd_ref_close(struct weft_pd_ref *pd_ref);
 /* Makes such an event. Any thread may call it while the tenancy lasts. */
-void weft_tenancy_wake(const struct weft_tenancy *tenancy);
+void weft_pd_ref_wake(const struct weft_pd_ref *pd_ref);
 /* Follows such an event. False if the berth has changed, or the queues on it may be of no use. */
-bool weft_tenancy_lasts(struct weft_tenancy *tenancy, const struct weft_wish *wish);
+bool weft_pd_ref_check(struct weft_pd_ref *pd_ref, const struct weft_ib_hints *hints);
 
 /* Follows a call into the libraries that has failed. Not all of them set errno. */
 static inline int weft_verbs_errno(void)
@@ -49,6 +49,6 @@ static inline int weft_verbs_errno(void)
 bool weft_pins_survive_fork(void);
 
 /* What the port would like of any adapter. */
-struct weft_wish weft_wish_of(const struct weft_port *port);
+struct weft_ib_hints weft_ib_hints_of(const struct weft_transport *transport);
 
 #endif

@@ -16,35 +16,35 @@
 #define RETRIES 6
 /* A peer whose receive queue is empty is tried every 0.64 ms, for ever. */
 #define RNR_TIMER 12
-#define RNR_FOR_EVER 7
+#define RNR_RETRY_INFINITE 7
 /*
  * A queue pair in error may yet complete a receive that it had begun. Some libraries drop its
  * completions when it is destroyed, and the slot would be lost.
  */
-#define RETIREMENT (100 * WEFT_MS)
+#define QP_DESTROY_DELAY (100 * WEFT_MS)
 
 /* No unreliable send waits so long. One that was not signalled may never be seen to end. */
-#define LAPSE WEFT_SECOND
+#define AH_DESTROY_DELAY WEFT_SECOND
 
-#define OPS_UNRELIABLE ((uint64_t)IBV_QP_EX_WITH_SEND)
-#define OPS_RELIABLE (OPS_UNRELIABLE | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE)
+#define OPS_UD ((uint64_t)IBV_QP_EX_WITH_SEND)
+#define OPS_RC (OPS_UD | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE)
 #ifdef HAVE_IBV_WR_FLUSH
-#define OPS_PLACING (OPS_RELIABLE | IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE)
-#define ACCESS_PLACING (IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT)
+#define OPS_FLUSH (OPS_RC | IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE)
+#define ACCESS_FLUSH (IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT)
 #else
-#define OPS_PLACING OPS_RELIABLE
-#define ACCESS_PLACING 0
+#define OPS_FLUSH OPS_RC
+#define ACCESS_FLUSH 0
 #endif
 
 /* An address handle that posted sends may still need. */
-struct lapsed {
-	struct weft_list link;
+struct retired_ah {
+	struct weft_list entry;
 	struct ibv_ah *ah;
 	uint32_t posted;
-	uint64_t end;
+	uint64_t deadline;
 };
 
-static bool find_place(struct weft_queues *queues, struct weft_qp *qp)
+static bool assign_id(struct weft_cq_srq *queues, struct weft_qp *qp)
 {
 	const uint32_t size = queues->qps_size;
 	uint32_t index = 0;
@@ -61,8 +61,8 @@ static bool find_place(struct weft_queues *queues, struct weft_qp *qp)
 	}
 	while (queues->qps[index])
 		index++;
-	queues->next_qp = queues->next_qp % (UINT32_MAX / WEFT_QPS_MAX) + 1;
-	qp->id = queues->next_qp * WEFT_QPS_MAX + index;
+	queues->qp_serial = queues->qp_serial % (UINT32_MAX / WEFT_QPS_MAX) + 1;
+	qp->id = queues->qp_serial * WEFT_QPS_MAX + index;
 	queues->qps[index] = qp;
 	queues->qp_count++;
 	return true;
@@ -71,7 +71,7 @@ static bool find_place(struct weft_queues *queues, struct weft_qp *qp)
 /* With no @ops it is made for ibv_post_send(). No verb tells how much can go inline. */
 static bool create(struct weft_qp *qp, enum ibv_qp_type type, uint64_t ops)
 {
-	const struct weft_queues *queues = qp->queues;
+	const struct weft_cq_srq *queues = qp->queues;
 
 	for (uint32_t wanted = INLINE_WANTED;; wanted = wanted > 64 ? wanted / 2 : 0) {
 		struct ibv_qp_init_attr_ex attr = {
@@ -84,11 +84,11 @@ static bool create(struct weft_qp *qp, enum ibv_qp_type type, uint64_t ops)
 			.qp_type = type,
 			.comp_mask = IBV_QP_INIT_ATTR_PD |
 				     (ops ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
-			.pd = queues->tenancy->pd,
+			.pd = queues->pd_ref->pd,
 			.send_ops_flags = ops,
 		};
 
-		qp->qp = ibv_create_qp_ex(queues->tenancy->context, &attr);
+		qp->qp = ibv_create_qp_ex(queues->pd_ref->context, &attr);
 		if (qp->qp) {
 			qp->ex = ops ? ibv_qp_to_qp_ex(qp->qp) : NULL;
 			qp->inline_max = (uint32_t)weft_min(attr.cap.max_inline_data,
@@ -101,7 +101,7 @@ static bool create(struct weft_qp *qp, enum ibv_qp_type type, uint64_t ops)
 }
 
 /* A library may accept operations that it does not have. */
-static bool has_placing(const struct ibv_qp_ex *ex)
+static bool has_flush_ops(const struct ibv_qp_ex *ex)
 {
 #ifdef HAVE_IBV_WR_FLUSH
 	return ex && ex->wr_flush && ex->wr_atomic_write;
@@ -110,17 +110,17 @@ static bool has_placing(const struct ibv_qp_ex *ex)
 #endif
 }
 
-static struct weft_qp *give_up(struct weft_qp *qp, int error)
+static struct weft_qp *fail_create(struct weft_qp *qp, int error)
 {
 	weft_qp_destroy(qp);
 	errno = error;
 	return NULL;
 }
 
-static struct weft_qp *open_qp(struct weft_queues *queues, enum ibv_qp_type type, uint64_t best)
+static struct weft_qp *open_qp(struct weft_cq_srq *queues, enum ibv_qp_type type, uint64_t best)
 {
-	const uint64_t least = type == IBV_QPT_RC ? OPS_RELIABLE : OPS_UNRELIABLE;
-	const bool extended = weft_params.verbs_extended && !queues->tenancy->berth.posts_plainly;
+	const uint64_t least = type == IBV_QPT_RC ? OPS_RC : OPS_UD;
+	const bool extended = weft_params.verbs_extended && !queues->pd_ref->ib_port.no_wr_api;
 	struct weft_qp *qp;
 
 	if (queues->qp_count >= weft_params.verbs_queue_pairs) {
@@ -128,54 +128,54 @@ static struct weft_qp *open_qp(struct weft_queues *queues, enum ibv_qp_type type
 		return NULL;
 	}
 	qp = calloc(1, sizeof(*qp));
-	if (!qp || !find_place(queues, qp)) {
+	if (!qp || !assign_id(queues, qp)) {
 		free(qp);
 		return NULL;
 	}
 	qp->queues = queues;
 	qp->psn = (uint32_t)weft_random() & PSN_MASK;
-	weft_list_init(&qp->link);
-	weft_list_init(&qp->lapsed);
+	weft_list_init(&qp->retired_entry);
+	weft_list_init(&qp->retired_ahs);
 	if (extended && best != least && create(qp, type, best))
-		qp->places = has_placing(qp->ex);
+		qp->has_flush = has_flush_ops(qp->ex);
 	if (qp->qp || (extended && create(qp, type, least)) || create(qp, type, 0))
 		return qp;
-	return give_up(qp, errno);
+	return fail_create(qp, errno);
 }
 
-static int initialize(const struct weft_qp *qp, struct ibv_qp_attr attr, int mask)
+static int modify_to_init(const struct weft_qp *qp, struct ibv_qp_attr attr, int mask)
 {
-	const struct weft_berth *berth = &qp->queues->tenancy->berth;
+	const struct weft_ib_port *ib_port = &qp->queues->pd_ref->ib_port;
 
 	attr.qp_state = IBV_QPS_INIT;
-	attr.pkey_index = berth->pkey_index;
-	attr.port_num = berth->port;
+	attr.pkey_index = ib_port->pkey_index;
+	attr.port_num = ib_port->port_num;
 	return ibv_modify_qp(qp->qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | mask);
 }
 
-struct weft_qp *weft_qp_open_reliable(struct weft_queues *queues, bool exposed)
+struct weft_qp *weft_qp_create_rc(struct weft_cq_srq *queues, bool remote_access)
 {
-	struct weft_qp *qp = open_qp(queues, IBV_QPT_RC, OPS_RELIABLE | exposed * OPS_PLACING);
+	struct weft_qp *qp = open_qp(queues, IBV_QPT_RC, OPS_RC | remote_access * OPS_FLUSH);
 	struct ibv_qp_attr attr = { 0 };
 	int error;
 
 	if (!qp)
 		return NULL;
-	if (exposed)
+	if (remote_access)
 		attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
-				       qp->places * ACCESS_PLACING;
-	error = initialize(qp, attr, IBV_QP_ACCESS_FLAGS);
-	return error ? give_up(qp, error) : qp;
+				       qp->has_flush * ACCESS_FLUSH;
+	error = modify_to_init(qp, attr, IBV_QP_ACCESS_FLAGS);
+	return error ? fail_create(qp, error) : qp;
 }
 
-struct weft_qp *weft_qp_open_unreliable(struct weft_queues *queues, uint32_t qkey)
+struct weft_qp *weft_qp_create_ud(struct weft_cq_srq *queues, uint32_t qkey)
 {
-	struct weft_qp *qp = open_qp(queues, IBV_QPT_UD, OPS_UNRELIABLE);
+	struct weft_qp *qp = open_qp(queues, IBV_QPT_UD, OPS_UD);
 	int error;
 
 	if (!qp)
 		return NULL;
-	error = initialize(qp, (struct ibv_qp_attr){ .qkey = qkey }, IBV_QP_QKEY);
+	error = modify_to_init(qp, (struct ibv_qp_attr){ .qkey = qkey }, IBV_QP_QKEY);
 	if (!error)
 		error = ibv_modify_qp(qp->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR },
 				      IBV_QP_STATE);
@@ -183,24 +183,24 @@ struct weft_qp *weft_qp_open_unreliable(struct weft_queues *queues, uint32_t qke
 		error = ibv_modify_qp(
 			qp->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS, .sq_psn = qp->psn },
 			IBV_QP_STATE | IBV_QP_SQ_PSN);
-	return error ? give_up(qp, error) : qp;
+	return error ? fail_create(qp, error) : qp;
 }
 
-int weft_qp_connect(struct weft_qp *qp, const struct weft_partner *partner)
+int weft_qp_connect(struct weft_qp *qp, const struct weft_remote_qp *remote)
 {
-	const struct weft_berth *berth = &qp->queues->tenancy->berth;
+	const struct weft_ib_port *ib_port = &qp->queues->pd_ref->ib_port;
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR,
-				    .path_mtu = partner->mtu,
-				    .rq_psn = partner->psn & PSN_MASK,
+				    .path_mtu = remote->mtu,
+				    .rq_psn = remote->psn & PSN_MASK,
 				    .sq_psn = qp->psn,
-				    .dest_qp_num = partner->qpn,
-				    .ah_attr = partner->path,
-				    .max_rd_atomic = partner->reads,
-				    .max_dest_rd_atomic = berth->reads_served,
+				    .dest_qp_num = remote->qpn,
+				    .ah_attr = remote->ah_attr,
+				    .max_rd_atomic = remote->max_rd_atomic,
+				    .max_dest_rd_atomic = ib_port->responder_resources,
 				    .min_rnr_timer = RNR_TIMER,
 				    .timeout = ACK_TIMEOUT,
 				    .retry_cnt = RETRIES,
-				    .rnr_retry = RNR_FOR_EVER };
+				    .rnr_retry = RNR_RETRY_INFINITE };
 	const int error = ibv_modify_qp(qp->qp, &attr,
 					IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
 						IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -208,7 +208,7 @@ int weft_qp_connect(struct weft_qp *qp, const struct weft_partner *partner)
 
 	if (error)
 		return -abs(error);
-	qp->mtu = partner->mtu;
+	qp->mtu = remote->mtu;
 	attr.qp_state = IBV_QPS_RTS;
 	return -abs(ibv_modify_qp(qp->qp, &attr,
 				  IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
@@ -216,7 +216,7 @@ int weft_qp_connect(struct weft_qp *qp, const struct weft_partner *partner)
 					  IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
-void weft_qp_fail(struct weft_qp *qp)
+void weft_qp_to_error(struct weft_qp *qp)
 {
 	ibv_modify_qp(qp->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
 	if (qp->failure == IBV_WC_SUCCESS)
@@ -225,66 +225,66 @@ void weft_qp_fail(struct weft_qp *qp)
 
 void weft_qp_retire(struct weft_qp *qp, uint64_t now)
 {
-	weft_qp_fail(qp);
+	weft_qp_to_error(qp);
 	qp->owner = NULL;
-	qp->end = now + RETIREMENT;
-	weft_list_append(&qp->queues->retired, &qp->link);
+	qp->destroy_time = now + QP_DESTROY_DELAY;
+	weft_list_append(&qp->queues->retired, &qp->retired_entry);
 }
 
-void weft_qps_reap(struct weft_queues *queues, uint64_t now)
+void weft_qps_reap(struct weft_cq_srq *queues, uint64_t now)
 {
 	weft_list_each(node, &queues->retired) {
-		struct weft_qp *qp = weft_container(node, struct weft_qp, link);
+		struct weft_qp *qp = weft_container(node, struct weft_qp, retired_entry);
 
-		if (now < qp->end)
+		if (now < qp->destroy_time)
 			break;
 		weft_qp_destroy(qp);
 	}
 }
 
-static void destroy_lapsed(struct weft_qp *qp, uint64_t now)
+static void destroy_retired_ahs(struct weft_qp *qp, uint64_t now)
 {
-	weft_list_each(node, &qp->lapsed) {
-		struct lapsed *lapsed = weft_container(node, struct lapsed, link);
+	weft_list_each(node, &qp->retired_ahs) {
+		struct retired_ah *retired_ah = weft_container(node, struct retired_ah, entry);
 
-		if (now < lapsed->end && !weft_qp_has_done(qp, lapsed->posted))
+		if (now < retired_ah->deadline && !weft_qp_has_completed(qp, retired_ah->posted))
 			break;
-		ibv_destroy_ah(lapsed->ah);
-		weft_list_remove(&lapsed->link);
-		free(lapsed);
+		ibv_destroy_ah(retired_ah->ah);
+		weft_list_remove(&retired_ah->entry);
+		free(retired_ah);
 	}
 }
 
-void weft_qp_forget(struct weft_qp *qp, struct weft_target_qp *target)
+void weft_qp_release_ah(struct weft_qp *qp, struct weft_ud_dest *ud_dest)
 {
-	struct lapsed *lapsed;
+	struct retired_ah *retired_ah;
 	uint64_t now;
 
-	if (!target->ah)
+	if (!ud_dest->ah)
 		return;
 	now = weft_now();
-	lapsed = malloc(sizeof(*lapsed));
-	if (lapsed) {
-		*lapsed = (struct lapsed){ .ah = target->ah,
-					   .posted = qp->posted,
-					   .end = now + LAPSE };
-		weft_list_append(&qp->lapsed, &lapsed->link);
+	retired_ah = malloc(sizeof(*retired_ah));
+	if (retired_ah) {
+		*retired_ah = (struct retired_ah){ .ah = ud_dest->ah,
+						   .posted = qp->posted,
+						   .deadline = now + AH_DESTROY_DELAY };
+		weft_list_append(&qp->retired_ahs, &retired_ah->entry);
 	} else {
-		ibv_destroy_ah(target->ah);
+		ibv_destroy_ah(ud_dest->ah);
 	}
-	target->ah = NULL;
-	destroy_lapsed(qp, now);
+	ud_dest->ah = NULL;
+	destroy_retired_ahs(qp, now);
 }
 
 void weft_qp_destroy(struct weft_qp *qp)
 {
-	struct weft_queues *queues = qp->queues;
+	struct weft_cq_srq *queues = qp->queues;
 
 	if (qp->qp)
 		ibv_destroy_qp(qp->qp);
-	destroy_lapsed(qp, WEFT_NEVER);
-	weft_qp_release(qp, qp->posted);
-	weft_list_remove(&qp->link);
+	destroy_retired_ahs(qp, WEFT_NEVER);
+	weft_qp_release_wrs(qp, qp->posted);
+	weft_list_remove(&qp->retired_entry);
 	queues->qps[qp->id % WEFT_QPS_MAX] = NULL;
 	queues->qp_count--;
 	free(qp);

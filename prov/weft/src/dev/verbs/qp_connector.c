@@ -3,9 +3,9 @@
 
 #include "base/os/thread.h"
 
-void weft_connector_init(struct weft_connector *connector, const struct weft_tenancy *tenancy)
+void weft_connector_init(struct weft_connector *connector, const struct weft_pd_ref *pd_ref)
 {
-	*connector = (struct weft_connector){ .tenancy = tenancy,
+	*connector = (struct weft_connector){ .pd_ref = pd_ref,
 					      .mutex = PTHREAD_MUTEX_INITIALIZER };
 	weft_list_init(&connector->queued);
 	weft_list_init(&connector->finished);
@@ -18,14 +18,14 @@ static struct weft_connect_request *pop(struct weft_list *list)
 	if (weft_list_empty(list))
 		return NULL;
 	weft_list_remove(first);
-	return weft_container(first, struct weft_connect_request, link);
+	return weft_container(first, struct weft_connect_request, entry);
 }
 
 static int execute(const struct weft_connector *connector, struct weft_connect_request *request)
 {
 	if (request->qp)
-		return weft_qp_connect(request->qp, &request->partner);
-	request->ah = ibv_create_ah(connector->tenancy->pd, &request->partner.path);
+		return weft_qp_connect(request->qp, &request->remote);
+	request->ah = ibv_create_ah(connector->pd_ref->pd, &request->remote.ah_attr);
 	return request->ah ? 0 : -FI_EHOSTUNREACH;
 }
 
@@ -42,8 +42,8 @@ static void *work(void *arg)
 		pthread_mutex_unlock(&connector->mutex);
 		request->error = execute(connector, request);
 		pthread_mutex_lock(&connector->mutex);
-		weft_list_append(&connector->finished, &request->link);
-		weft_tenancy_wake(connector->tenancy);
+		weft_list_append(&connector->finished, &request->entry);
+		weft_pd_ref_wake(connector->pd_ref);
 	}
 	worker->working = false;
 	pthread_mutex_unlock(&connector->mutex);
@@ -97,7 +97,7 @@ int weft_connector_submit(struct weft_connector *connector, struct weft_connect_
 	ret = add_worker(connector);
 	if (!ret)
 		weft_list_append(retry ? &connector->queued : connector->queued.next,
-				 &request->link);
+				 &request->entry);
 	pthread_mutex_unlock(&connector->mutex);
 	connector->outstanding += !ret;
 	return ret;
@@ -110,7 +110,7 @@ bool weft_connector_cancel(struct weft_connector *connector, struct weft_connect
 	pthread_mutex_lock(&connector->mutex);
 	cancelled = !request->started;
 	if (cancelled)
-		weft_list_remove(&request->link);
+		weft_list_remove(&request->entry);
 	pthread_mutex_unlock(&connector->mutex);
 	connector->outstanding -= cancelled;
 	return cancelled;

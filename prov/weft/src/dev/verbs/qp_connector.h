@@ -22,17 +22,17 @@
 struct weft_connect_request {
 	void *owner;
 	struct weft_qp *qp; /* to be connected; or NULL to create an address handle */
-	struct weft_partner partner;
+	struct weft_remote_qp remote;
 
 	struct ibv_ah *ah;
 	int error;
 
-	struct weft_list link;
+	struct weft_list entry;
 	bool started;
 };
 
 struct weft_connector {
-	const struct weft_tenancy *tenancy;
+	const struct weft_pd_ref *pd_ref;
 	size_t outstanding; /* requests; the tenancy and their queue pairs must outlast them */
 
 	pthread_mutex_t mutex; /* the rest */
@@ -46,7 +46,7 @@ struct weft_connector {
 	} workers[WEFT_CONNECT_WORKERS];
 };
 
-void weft_connector_init(struct weft_connector *connector, const struct weft_tenancy *tenancy);
+void weft_connector_init(struct weft_connector *connector, const struct weft_pd_ref *pd_ref);
 /*
  * When the request finishes, the tenancy is woken. A @retry queues behind all first attempts. Fails
  * only if no thread can be started.

@@ -9,63 +9,66 @@
 /* Queue pairs 0 and 1 are the subnet's management. */
 #define QPN_MIN 2
 #define LID_MULTICAST 0xc000
-#define HOPS 64
+#define HOP_LIMIT 64
 
-struct weft_qp_terms weft_qp_terms_swap(struct weft_qp_terms terms)
+struct weft_qp_params weft_qp_params_swap(struct weft_qp_params params)
 {
-	terms.round = htole32(terms.round);
-	terms.qpn = htole32(terms.qpn);
-	terms.psn = htole32(terms.psn);
-	terms.lid = htole16(terms.lid);
-	terms.pkey = htole16(terms.pkey);
-	return terms;
+	params.attempt = htole32(params.attempt);
+	params.qpn = htole32(params.qpn);
+	params.psn = htole32(params.psn);
+	params.lid = htole16(params.lid);
+	params.pkey = htole16(params.pkey);
+	return params;
 }
 
-void weft_qp_terms_describe(struct weft_qp_terms *terms, const struct weft_berth *berth)
+void weft_qp_params_set_port(struct weft_qp_params *params, const struct weft_ib_port *ib_port)
 {
-	terms->flags |= berth->needs_grh ? WEFT_TERMS_GLOBAL : 0;
-	terms->fabric = berth->fabric;
-	terms->mtu = berth->mtu;
-	terms->lid = berth->lid;
-	terms->pkey = berth->pkey;
-	terms->reads = berth->reads_served;
-	memcpy(terms->gid, berth->gid.raw, sizeof(terms->gid));
+	params->flags |= ib_port->needs_grh ? WEFT_QP_PARAMS_GLOBAL : 0;
+	params->link_layer = ib_port->link_layer;
+	params->mtu = ib_port->mtu;
+	params->lid = ib_port->lid;
+	params->pkey = ib_port->pkey;
+	params->responder_resources = ib_port->responder_resources;
+	memcpy(params->gid, ib_port->gid.raw, sizeof(params->gid));
 }
 
-static bool is_one_port(const struct weft_qp_terms *terms)
+static bool is_unicast(const struct weft_qp_params *params)
 {
-	if (terms->fabric == WEFT_INFINIBAND)
-		return terms->lid && terms->lid < LID_MULTICAST;
-	return terms->fabric == WEFT_ROCE_IPV4 ? terms->gid[12] < 224 : terms->gid[0] != 0xff;
+	if (params->link_layer == WEFT_INFINIBAND)
+		return params->lid && params->lid < LID_MULTICAST;
+	return params->link_layer == WEFT_ROCE_IPV4 ? params->gid[12] < 224 :
+						      params->gid[0] != 0xff;
 }
 
-const char *weft_qp_terms_path(const struct weft_qp_terms *terms, const struct weft_berth *berth,
-			       struct ibv_ah_attr *path)
+const char *weft_qp_params_to_ah_attr(const struct weft_qp_params *params,
+				      const struct weft_ib_port *ib_port,
+				      struct ibv_ah_attr *ah_attr)
 {
-	const bool infiniband = berth->fabric == WEFT_INFINIBAND;
+	const bool infiniband = ib_port->link_layer == WEFT_INFINIBAND;
 
-	if (terms->fabric != berth->fabric)
+	if (params->link_layer != ib_port->link_layer)
 		return "its adapter is on another kind of fabric";
-	if (terms->mtu < IBV_MTU_1024 || terms->mtu > IBV_MTU_4096 || terms->qpn < QPN_MIN ||
-	    terms->qpn >= QPN_MAX || !is_one_port(terms))
+	if (params->mtu < IBV_MTU_1024 || params->mtu > IBV_MTU_4096 || params->qpn < QPN_MIN ||
+	    params->qpn >= QPN_MAX || !is_unicast(params))
 		return "its terms make no sense";
 	if (infiniband &&
-	    memcmp(terms->gid, berth->gid.raw, sizeof(berth->gid.global.subnet_prefix)) != 0)
+	    memcmp(params->gid, ib_port->gid.raw, sizeof(ib_port->gid.global.subnet_prefix)) != 0)
 		return "it is in another subnet";
-	if ((terms->pkey ^ berth->pkey) & WEFT_PKEY_BASE)
+	if ((params->pkey ^ ib_port->pkey) & WEFT_PKEY_BASE)
 		return "its adapter has another PKey";
-	if (!((terms->pkey | berth->pkey) & WEFT_PKEY_FULL))
+	if (!((params->pkey | ib_port->pkey) & WEFT_PKEY_FULL))
 		return "both are limited members of their partition";
 
-	*path = (struct ibv_ah_attr){
-		.grh = { .sgid_index = berth->gid_index,
-			 .hop_limit = HOPS,
+	*ah_attr = (struct ibv_ah_attr){
+		.grh = { .sgid_index = ib_port->gid_index,
+			 .hop_limit = HOP_LIMIT,
 			 .traffic_class = (uint8_t)weft_params.verbs_traffic_class },
-		.dlid = infiniband ? terms->lid : 0,
+		.dlid = infiniband ? params->lid : 0,
 		.sl = (uint8_t)weft_params.verbs_service_level,
-		.is_global = !infiniband || berth->needs_grh || (terms->flags & WEFT_TERMS_GLOBAL),
-		.port_num = berth->port
+		.is_global = !infiniband || ib_port->needs_grh ||
+			     (params->flags & WEFT_QP_PARAMS_GLOBAL),
+		.port_num = ib_port->port_num
 	};
-	memcpy(path->grh.dgid.raw, terms->gid, sizeof(terms->gid));
+	memcpy(ah_attr->grh.dgid.raw, params->gid, sizeof(params->gid));
 	return NULL;
 }

@@ -6,8 +6,8 @@
 #include "dev/verbs/qp.h"
 
 /* A request is signalled once so many have not been, or those hold so many slots. */
-#define QUIET_MAX 32
-#define QUIET_SLOTS_MAX 8
+#define UNSIGNALLED_MAX 32
+#define UNSIGNALLED_SLOTS_MAX 8
 /* Work requests in one ibv_post_send(). They lie on the caller's stack, which may be small. */
 #define CHAIN_MAX 16U
 
@@ -18,7 +18,7 @@ struct batch {
 	unsigned int flags;
 	unsigned int last_flags;
 	const struct ibv_sge *sges;
-	const struct weft_target_qp *to;
+	const struct weft_ud_dest *to;
 	uint64_t remote;
 	uint32_t rkey;
 };
@@ -30,19 +30,21 @@ WEFT_INLINE uint64_t wr_id_of(const struct weft_qp *qp, uint32_t ahead)
 
 WEFT_INLINE uint32_t requests_left(const struct weft_qp *qp)
 {
-	return (uint32_t)weft_min(WEFT_QP_DEPTH - (qp->posted - qp->done),
+	return (uint32_t)weft_min(WEFT_QP_DEPTH - (qp->posted - qp->completed),
 				  WEFT_SENDS_MAX - qp->queues->outstanding);
 }
 
 /* A peer that has stopped keeps what it was sent, so none gets more than half of what is left. */
 static uint32_t slots_left(const struct weft_qp *qp)
 {
-	const struct weft_queues *queues = qp->queues;
-	const uint32_t share = (uint32_t)weft_max((queues->free_count + qp->held) / 2, 1);
+	const struct weft_cq_srq *queues = qp->queues;
+	const uint32_t share = (uint32_t)weft_max((queues->free_count + qp->slots_held) / 2, 1);
 
 	if (qp->qp->qp_type == IBV_QPT_UD)
 		return queues->free_count;
-	return qp->held < share ? (uint32_t)weft_min(share - qp->held, queues->free_count) : 0;
+	return qp->slots_held < share ?
+		       (uint32_t)weft_min(share - qp->slots_held, queues->free_count) :
+		       0;
 }
 
 uint32_t weft_qp_room(const struct weft_qp *qp, size_t len)
@@ -52,15 +54,16 @@ uint32_t weft_qp_room(const struct weft_qp *qp, size_t len)
 }
 
 /* Copies the bytes of the request that is @ahead of the next into a slot. */
-static struct ibv_sge stage(struct weft_qp *qp, uint32_t ahead, const void *bytes, size_t len)
+static struct ibv_sge copy_to_slot(struct weft_qp *qp, uint32_t ahead, const void *bytes,
+				   size_t len)
 {
-	struct weft_queues *queues = qp->queues;
+	struct weft_cq_srq *queues = qp->queues;
 	const uint16_t slot = queues->free[--queues->free_count];
 
 	qp->slots[(qp->posted + ahead) % WEFT_QP_DEPTH] = slot;
-	qp->held++;
-	qp->held_quietly++;
-	return (struct ibv_sge){ (uintptr_t)memcpy(weft_slot(queues, slot), bytes, len),
+	qp->slots_held++;
+	qp->unsignalled_slots++;
+	return (struct ibv_sge){ (uintptr_t)memcpy(weft_slot_buf(queues, slot), bytes, len),
 				 (uint32_t)len, queues->lkey };
 }
 
@@ -70,13 +73,13 @@ static struct ibv_sge stage(struct weft_qp *qp, uint32_t ahead, const void *byte
  */
 WEFT_INLINE bool must_signal(const struct weft_qp *qp, uint32_t count)
 {
-	const struct weft_queues *queues = qp->queues;
+	const struct weft_cq_srq *queues = qp->queues;
 
-	return qp->posted + count - qp->signalled >= QUIET_MAX ||
+	return qp->posted + count - qp->signalled >= UNSIGNALLED_MAX ||
 	       queues->outstanding + count >= WEFT_SENDS_MAX / 2 ||
-	       (qp->held_quietly &&
-		(qp->held_quietly >= weft_min(QUIET_SLOTS_MAX, queues->sends / 8) ||
-		 queues->free_count <= queues->sends / 2));
+	       (qp->unsignalled_slots &&
+		(qp->unsignalled_slots >= weft_min(UNSIGNALLED_SLOTS_MAX, queues->tx_slots / 8) ||
+		 queues->free_count <= queues->tx_slots / 2));
 }
 
 WEFT_INLINE int post_extended(const struct weft_qp *qp, const struct batch *batch)
@@ -106,7 +109,7 @@ WEFT_INLINE int post_extended(const struct weft_qp *qp, const struct batch *batc
 	return ibv_wr_complete(ex);
 }
 
-static WEFT_NOINLINE int post_plainly(const struct weft_qp *qp, struct batch batch)
+static WEFT_NOINLINE int post_legacy(const struct weft_qp *qp, struct batch batch)
 {
 	struct ibv_send_wr wrs[CHAIN_MAX], *bad;
 	int error = 0;
@@ -141,12 +144,12 @@ WEFT_INLINE int account(struct weft_qp *qp, uint32_t count, bool signalled, int 
 	qp->queues->outstanding += count;
 	if (signalled) {
 		qp->signalled = qp->posted;
-		qp->held_quietly = 0;
+		qp->unsignalled_slots = 0;
 	}
 	if (weft_likely(!error))
 		return 0;
 	qp->failure = IBV_WC_GENERAL_ERR;
-	qp->refusal = error;
+	qp->post_errno = error;
 	return -EIO;
 }
 
@@ -154,26 +157,26 @@ WEFT_INLINE int post(struct weft_qp *qp, struct batch batch, bool signalled)
 {
 	batch.last_flags = batch.flags | (signalled ? IBV_SEND_SIGNALED : 0);
 	return account(qp, batch.count, signalled,
-		       weft_likely(qp->ex) ? post_extended(qp, &batch) : post_plainly(qp, batch));
+		       weft_likely(qp->ex) ? post_extended(qp, &batch) : post_legacy(qp, batch));
 }
 
-static WEFT_NOINLINE int send_many(struct weft_qp *qp, const struct weft_target_qp *to,
+static WEFT_NOINLINE int send_many(struct weft_qp *qp, const struct weft_ud_dest *to,
 				   struct iovec bytes, size_t stride)
 {
-	const size_t wanted = weft_min((bytes.iov_len + stride - 1) / stride, WEFT_BURST_GRAMS);
+	const size_t wanted = weft_min((bytes.iov_len + stride - 1) / stride, WEFT_BURST_DGRAMS);
 	const uint32_t count = (uint32_t)weft_min(wanted, weft_qp_room(qp, stride));
 	const bool copied = stride > qp->inline_max;
-	struct ibv_sge sges[WEFT_BURST_GRAMS];
+	struct ibv_sge sges[WEFT_BURST_DGRAMS];
 	int ret;
 
 	if (!count)
 		return -EAGAIN;
 	for (uint32_t i = 0; i < count; i++) {
-		const uint8_t *gram = (const uint8_t *)bytes.iov_base + i * stride;
+		const uint8_t *dgram = (const uint8_t *)bytes.iov_base + i * stride;
 		const size_t len = weft_min(stride, bytes.iov_len - i * stride);
 
-		sges[i] = copied ? stage(qp, i, gram, len) :
-				   (struct ibv_sge){ (uintptr_t)gram, (uint32_t)len, 0 };
+		sges[i] = copied ? copy_to_slot(qp, i, dgram, len) :
+				   (struct ibv_sge){ (uintptr_t)dgram, (uint32_t)len, 0 };
 	}
 	ret = post(qp,
 		   (struct batch){ .opcode = IBV_WR_SEND,
@@ -185,7 +188,7 @@ static WEFT_NOINLINE int send_many(struct weft_qp *qp, const struct weft_target_
 	return ret ? ret : (int)count;
 }
 
-int weft_qp_send(struct weft_qp *qp, const struct weft_target_qp *to, const uint8_t *bytes,
+int weft_qp_send(struct weft_qp *qp, const struct weft_ud_dest *to, const uint8_t *bytes,
 		 size_t len, size_t stride)
 {
 	const struct ibv_sge sge = { (uintptr_t)bytes, (uint32_t)len, 0 };
@@ -205,8 +208,8 @@ int weft_qp_send(struct weft_qp *qp, const struct weft_target_qp *to, const uint
 	return ret ? ret : 1;
 }
 
-int weft_qp_move(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_sge local,
-		 uint64_t remote, uint32_t rkey)
+int weft_qp_post_rdma(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_sge local,
+		      uint64_t remote, uint32_t rkey)
 {
 	if (qp->failure != IBV_WC_SUCCESS)
 		return -EIO;
@@ -230,22 +233,23 @@ int weft_qp_move(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_sge l
  * It checks the rkey of each packet, so a write of several can be denied after it has begun. The
  * first packet is therefore a request of its own.
  */
-int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes, uint64_t remote,
-		  uint32_t rkey)
+int weft_qp_post_write_flush(struct weft_qp *qp, enum weft_rdma_flush_op op, struct iovec bytes,
+			     uint64_t remote, uint32_t rkey)
 {
 	const uint32_t head = (uint32_t)weft_min(bytes.iov_len, weft_mtu_bytes(qp->mtu));
-	const uint32_t count = what == WEFT_PLACE_NOTHING ? 1 : 2 + (head < bytes.iov_len);
+	const uint32_t count = op == WEFT_RDMA_FLUSH_ONLY ? 1 : 2 + (head < bytes.iov_len);
 	struct ibv_qp_ex *ex = qp->ex;
 
 	if (qp->failure != IBV_WC_SUCCESS)
 		return -EIO;
-	if (requests_left(qp) < count || (what == WEFT_PLACE_BYTES && !slots_left(qp)))
+	if (requests_left(qp) < count || (op == WEFT_RDMA_WRITE_FLUSH && !slots_left(qp)))
 		return -EAGAIN;
 	ibv_wr_start(ex);
 	ex->wr_id = wr_id_of(qp, 0);
 	ex->wr_flags = 0;
-	if (what == WEFT_PLACE_BYTES) {
-		const struct ibv_sge sge = stage(qp, count - 2, bytes.iov_base, bytes.iov_len);
+	if (op == WEFT_RDMA_WRITE_FLUSH) {
+		const struct ibv_sge sge = copy_to_slot(qp, count - 2, bytes.iov_base,
+							bytes.iov_len);
 
 		ibv_wr_rdma_write(ex, rkey, remote);
 		ibv_wr_set_sge(ex, sge.lkey, sge.addr, head);
@@ -254,7 +258,7 @@ int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes
 			ibv_wr_rdma_write(ex, rkey, remote + head);
 			ibv_wr_set_sge(ex, sge.lkey, sge.addr + head, sge.length - head);
 		}
-	} else if (what == WEFT_PLACE_WORD) {
+	} else if (op == WEFT_RDMA_ATOMIC_WRITE_FLUSH) {
 		ibv_wr_atomic_write(ex, rkey, remote, bytes.iov_base);
 	}
 	ex->wr_id = wr_id_of(qp, count - 1);
@@ -265,51 +269,51 @@ int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes
 
 #else
 
-int weft_qp_place(struct weft_qp *qp, enum weft_placing what, struct iovec bytes, uint64_t remote,
-		  uint32_t rkey)
+int weft_qp_post_write_flush(struct weft_qp *qp, enum weft_rdma_flush_op op, struct iovec bytes,
+			     uint64_t remote, uint32_t rkey)
 {
 	return -EOPNOTSUPP;
 }
 
 #endif
 
-void weft_qp_release(struct weft_qp *qp, uint32_t end)
+void weft_qp_release_wrs(struct weft_qp *qp, uint32_t end)
 {
-	struct weft_queues *queues = qp->queues;
+	struct weft_cq_srq *queues = qp->queues;
 
-	for (uint32_t number = qp->done; qp->held && number != end; number++) {
+	for (uint32_t number = qp->completed; qp->slots_held && number != end; number++) {
 		uint16_t *slot = &qp->slots[number % WEFT_QP_DEPTH];
 
 		if (!*slot)
 			continue;
 		queues->free[queues->free_count++] = *slot;
 		*slot = 0;
-		qp->held--;
+		qp->slots_held--;
 	}
-	queues->outstanding -= end - qp->done;
-	qp->done = end;
+	queues->outstanding -= end - qp->completed;
+	qp->completed = end;
 }
 
-static WEFT_COLD void note_failure(struct weft_qp *qp, uint32_t number, enum ibv_wc_status status)
+static WEFT_COLD void record_failure(struct weft_qp *qp, uint32_t number, enum ibv_wc_status status)
 {
 	if (qp->failure == IBV_WC_SUCCESS)
 		qp->failure = status;
 	if (status == IBV_WC_REM_ACCESS_ERR && !qp->access_denied) {
 		qp->access_denied = true;
-		qp->denied = number;
+		qp->denied_wr = number;
 	}
 }
 
-void weft_qp_complete(struct weft_queues *queues, uint64_t wr_id, enum ibv_wc_status status)
+void weft_qp_complete(struct weft_cq_srq *queues, uint64_t wr_id, enum ibv_wc_status status)
 {
 	struct weft_qp *qp = weft_qp_find(queues, (uint32_t)(wr_id >> 32));
 
 	if (!qp)
 		return;
 	if (status == IBV_WC_SUCCESS)
-		weft_qp_release(qp, (uint32_t)wr_id);
+		weft_qp_release_wrs(qp, (uint32_t)wr_id);
 	else
-		note_failure(qp, (uint32_t)wr_id, status);
+		record_failure(qp, (uint32_t)wr_id, status);
 	if (qp->owner)
-		queues->stirred(qp);
+		queues->on_completion(qp);
 }

@@ -22,192 +22,196 @@
 #define WAIT_DOUBLINGS 7
 #define TRIES 12
 /* No peer can have us make queue pairs faster than this. */
-#define ROUND_GAP (10 * WEFT_MS)
-#define REST WEFT_SECOND
-#define REST_DOUBLINGS 6
+#define ATTEMPT_GAP (10 * WEFT_MS)
+#define RETRY_DELAY WEFT_SECOND
+#define RETRY_DOUBLINGS 6
 /* A way that has been open this long is forgiven its earlier failures. */
-#define STEADY WEFT_SECOND
+#define STABLE_TIME WEFT_SECOND
 /* The adapter holds a sender back for want of a slot, so the link's credit need not. */
 #define CREDIT (1U << 20)
 
-static struct weft_way *way_of(const struct weft_link *link)
+static struct weft_rc_conn *rc_conn_of(const struct weft_rel_conn *rel)
 {
-	return weft_container(link->shortcut, struct weft_way, shortcut);
+	return weft_container(rel->alt_path, struct weft_rc_conn, alt_path);
 }
 
-static uint64_t now_of(const struct weft_way *way)
+static uint64_t now_of(const struct weft_rc_conn *rc)
 {
-	return way->verbs->hub->now;
+	return rc->verbs->rel_ep->now;
 }
 
-static bool is_exposed(const struct weft_way *way)
+static bool allows_rdma(const struct weft_rc_conn *rc)
 {
-	return way->rdma.ops;
+	return rc->rdma.ops;
 }
 
-static void tell(const struct weft_way *way, uint8_t flags)
+static void send_params(const struct weft_rc_conn *rc, uint8_t flags)
 {
-	struct weft_qp_terms terms = { .device = (uint8_t)weft_device_number(&weft_verbs_device),
-				       .flags = way->qp ? flags : WEFT_TERMS_DECLINED,
-				       .round = way->round };
+	struct weft_qp_params params = { .device = (uint8_t)weft_device_number(&weft_verbs_device),
+					 .flags = rc->qp ? flags : WEFT_QP_PARAMS_DECLINED,
+					 .attempt = rc->attempt };
 
-	if (way->qp) {
-		weft_qp_terms_describe(&terms, &way->verbs->tenancy.berth);
-		terms.flags |= way->state >= WEFT_WAY_CONNECTED ? WEFT_TERMS_READY : 0;
-		terms.qpn = way->qp->qp->qp_num;
-		terms.psn = way->qp->psn;
-		terms.abilities = (is_exposed(way) ? WEFT_SERVES_MOVES : 0) |
-				  (way->qp->places ? WEFT_SERVES_PLACING : 0);
+	if (rc->qp) {
+		weft_qp_params_set_port(&params, &rc->verbs->pd_ref.ib_port);
+		params.flags |= rc->state >= WEFT_RC_CONNECTED ? WEFT_QP_PARAMS_READY : 0;
+		params.qpn = rc->qp->qp->qp_num;
+		params.psn = rc->qp->psn;
+		params.caps = (allows_rdma(rc) ? WEFT_QP_CAP_RDMA : 0) |
+			      (rc->qp->has_flush ? WEFT_QP_CAP_FLUSH : 0);
 	}
-	terms = weft_qp_terms_swap(terms);
-	weft_link_tell(way->link, &terms, sizeof(terms));
+	params = weft_qp_params_swap(params);
+	weft_rel_send_alt_params(rc->rel, &params, sizeof(params));
 }
 
 /* A request that a worker has started keeps its queue pair until it has finished. */
-static void abandon_request(struct weft_way *way)
+static void abandon_request(struct weft_rc_conn *rc)
 {
-	if (weft_connector_cancel(&way->verbs->connector, way->request)) {
-		free(way->request);
+	if (weft_connector_cancel(&rc->verbs->connector, rc->request)) {
+		free(rc->request);
 	} else {
-		way->request->owner = NULL;
-		way->qp->owner = NULL;
-		way->qp = NULL;
+		rc->request->owner = NULL;
+		rc->qp->owner = NULL;
+		rc->qp = NULL;
 	}
-	way->request = NULL;
+	rc->request = NULL;
 }
 
-static void let_go(struct weft_way *way)
+static void release_qp(struct weft_rc_conn *rc)
 {
-	if (way->request)
-		abandon_request(way);
-	weft_qp_forget(way->qp, &way->target);
-	if (way->qp && way->qp != way->verbs->common)
-		weft_qp_retire(way->qp, now_of(way));
-	way->qp = NULL;
+	if (rc->request)
+		abandon_request(rc);
+	weft_qp_release_ah(rc->qp, &rc->ud_dest);
+	if (rc->qp && rc->qp != rc->verbs->ud_qp)
+		weft_qp_retire(rc->qp, now_of(rc));
+	rc->qp = NULL;
 }
 
-static void end_round(struct weft_way *way)
+static void end_attempt(struct weft_rc_conn *rc)
 {
-	if (way->state == WEFT_WAY_OPEN) {
-		way->shut = now_of(way);
-		if (way->shut - way->begun > STEADY)
-			way->failures = 0;
+	if (rc->state == WEFT_RC_ESTABLISHED) {
+		rc->down_since = now_of(rc);
+		if (rc->down_since - rc->attempt_start > STABLE_TIME)
+			rc->failures = 0;
 	}
-	weft_link_leave_shortcut(way->link);
-	let_go(way);
-	way->state = WEFT_WAY_RESTING;
+	weft_rel_leave_alt_path(rc->rel);
+	release_qp(rc);
+	rc->state = WEFT_RC_IDLE;
 }
 
 /* A way that worked is tried again at once, and one that keeps failing ever more seldom. */
-static void rest(struct weft_way *way, const char *why)
+static void back_off(struct weft_rc_conn *rc, const char *why)
 {
-	const bool was_open = way->state == WEFT_WAY_OPEN;
+	const bool was_established = rc->state == WEFT_RC_ESTABLISHED;
 	char text[WEFT_ADDR_MAX];
 	uint64_t wait;
 
-	end_round(way);
-	if (was_open || !way->failures)
-		weft_warn(EP_CTRL, "%s verbs to %s%s: %s\n", was_open ? "lost" : "cannot use",
-			  weft_addr_text(&way->link->peer, text),
-			  way->shortcut.sole ? "" : ", so using udp for now", why);
-	wait = (was_open ? ROUND_GAP : REST) << weft_min(way->failures, REST_DOUBLINGS);
+	end_attempt(rc);
+	if (was_established || !rc->failures)
+		weft_warn(EP_CTRL, "%s verbs to %s%s: %s\n",
+			  was_established ? "lost" : "cannot use",
+			  weft_addr_text(&rc->rel->peer, text),
+			  rc->alt_path.no_fallback ? "" : ", so using udp for now", why);
+	wait = (was_established ? ATTEMPT_GAP : RETRY_DELAY)
+	       << weft_min(rc->failures, RETRY_DOUBLINGS);
 	/* To find that our own adapter is still not there disturbs nobody. */
-	if (!way->verbs->open || way->shortcut.sole)
-		wait = weft_min(wait, REST);
-	way->failures += way->failures < UINT8_MAX;
-	weft_link_tend_at(way->link, now_of(way) + wait);
+	if (!rc->verbs->open || rc->alt_path.no_fallback)
+		wait = weft_min(wait, RETRY_DELAY);
+	rc->failures += rc->failures < UINT8_MAX;
+	weft_rel_set_alt_path_timer(rc->rel, now_of(rc) + wait);
 }
 
-void weft_way_break(struct weft_way *way, const char *why)
+void weft_rc_conn_reset(struct weft_rc_conn *rc, const char *why)
 {
-	rest(way, why);
-	tell(way, 0);
+	back_off(rc, why);
+	send_params(rc, 0);
 }
 
-static void wait_for_peer(struct weft_way *way)
+static void wait_for_peer(struct weft_rc_conn *rc)
 {
-	weft_link_tend_at(way->link, now_of(way) + (FIRST_WAIT << way->waits));
-	way->waits += way->waits < WAIT_DOUBLINGS;
+	weft_rel_set_alt_path_timer(rc->rel, now_of(rc) + (FIRST_WAIT << rc->backoff));
+	rc->backoff += rc->backoff < WAIT_DOUBLINGS;
 }
 
-static bool begin_round(struct weft_way *way, uint32_t round)
+static bool begin_attempt(struct weft_rc_conn *rc, uint32_t attempt)
 {
-	struct weft_verbs *verbs = way->verbs;
+	struct weft_verbs *verbs = rc->verbs;
 	int ret;
 
-	end_round(way);
-	way->round = round;
-	way->begun = now_of(way);
-	way->waits = way->tries = 0;
-	way->peer_ready = false;
-	ret = weft_verbs_provide(verbs);
+	end_attempt(rc);
+	rc->attempt = attempt;
+	rc->attempt_start = now_of(rc);
+	rc->backoff = rc->retries = 0;
+	rc->peer_ready = false;
+	ret = weft_verbs_ensure_open(verbs);
 	if (!ret) {
-		way->qp = verbs->common ? verbs->common :
-					  weft_qp_open_reliable(&verbs->queues, is_exposed(way));
+		rc->qp = verbs->ud_qp ? verbs->ud_qp :
+					weft_qp_create_rc(&verbs->queues, allows_rdma(rc));
 		ret = -errno;
 	}
-	if (!way->qp) {
-		weft_way_break(way, ret == -ENOSPC ? "FI_WEFT_VERBS_QUEUE_PAIRS are all in use" :
-						     fi_strerror(-ret));
+	if (!rc->qp) {
+		weft_rc_conn_reset(rc, ret == -ENOSPC ? "FI_WEFT_VERBS_QUEUE_PAIRS are all in use" :
+							fi_strerror(-ret));
 		return false;
 	}
-	if (!verbs->common)
-		way->qp->owner = way;
-	way->state = WEFT_WAY_OFFERED;
-	wait_for_peer(way);
+	if (!verbs->ud_qp)
+		rc->qp->owner = rc;
+	rc->state = WEFT_RC_QP_CREATED;
+	wait_for_peer(rc);
 	return true;
 }
 
 /* Returns why it cannot, or NULL. */
-static const char *start_connecting(struct weft_way *way, const struct weft_qp_terms *theirs)
+static const char *start_connecting(struct weft_rc_conn *rc,
+				    const struct weft_qp_params *remote_params)
 {
-	struct weft_verbs *verbs = way->verbs;
-	const struct weft_berth *berth = &verbs->tenancy.berth;
-	struct weft_partner partner = { .qpn = theirs->qpn,
-					.psn = theirs->psn,
-					.mtu = (uint8_t)weft_min(theirs->mtu, berth->mtu),
-					.reads = (uint8_t)weft_min(theirs->reads,
-								   berth->reads_asked) };
-	const char *why = weft_qp_terms_path(theirs, berth, &partner.path);
+	struct weft_verbs *verbs = rc->verbs;
+	const struct weft_ib_port *ib_port = &verbs->pd_ref.ib_port;
+	struct weft_remote_qp remote = { .qpn = remote_params->qpn,
+					 .psn = remote_params->psn,
+					 .mtu = (uint8_t)weft_min(remote_params->mtu, ib_port->mtu),
+					 .max_rd_atomic = (uint8_t)weft_min(
+						 remote_params->responder_resources,
+						 ib_port->initiator_depth) };
+	const char *why = weft_qp_params_to_ah_attr(remote_params, ib_port, &remote.ah_attr);
 	struct weft_connect_request *request;
 
 	if (why)
 		return why;
-	partner.path.grh.traffic_class = weft_tclass_byte(verbs->port->tclass,
-							  partner.path.grh.traffic_class);
+	remote.ah_attr.grh.traffic_class = weft_tclass_byte(verbs->transport->tclass,
+							    remote.ah_attr.grh.traffic_class);
 	request = malloc(sizeof(*request));
 	if (!request)
 		return fi_strerror(FI_ENOMEM);
-	*request = (struct weft_connect_request){ .owner = way,
-						  .qp = verbs->common ? NULL : way->qp,
-						  .partner = partner };
-	if (weft_connector_submit(&verbs->connector, request, way->failures)) {
+	*request = (struct weft_connect_request){ .owner = rc,
+						  .qp = verbs->ud_qp ? NULL : rc->qp,
+						  .remote = remote };
+	if (weft_connector_submit(&verbs->connector, request, rc->failures)) {
 		free(request);
 		return "no thread can be started to connect it";
 	}
-	way->request = request;
-	way->shortcut.gram_max = verbs->common ? weft_mtu_bytes(partner.mtu) : WEFT_SLOT_BYTES;
-	way->abilities = partner.reads ? theirs->abilities : 0;
-	way->state = WEFT_WAY_CONNECTING;
-	way->shortcut.due = WEFT_NEVER;
+	rc->request = request;
+	rc->alt_path.dgram_max = verbs->ud_qp ? weft_mtu_bytes(remote.mtu) : WEFT_SLOT_BYTES;
+	rc->peer_caps = remote.max_rd_atomic ? remote_params->caps : 0;
+	rc->state = WEFT_RC_CONNECTING;
+	rc->alt_path.due = WEFT_NEVER;
 	return NULL;
 }
 
-void weft_ways_take_connects(struct weft_verbs *verbs)
+void weft_rc_conns_reap_connects(struct weft_verbs *verbs)
 {
 	struct weft_connect_request *request;
 
 	while ((request = weft_connector_take(&verbs->connector))) {
-		struct weft_way *way = request->owner;
+		struct weft_rc_conn *rc = request->owner;
 
-		if (way) {
-			way->request = NULL;
-			way->connect_error = request->error;
-			way->target = (struct weft_target_qp){ request->ah, request->partner.qpn,
-							       WEFT_QKEY };
-			weft_link_tend_at(way->link, 0);
+		if (rc) {
+			rc->request = NULL;
+			rc->connect_error = request->error;
+			rc->ud_dest = (struct weft_ud_dest){ request->ah, request->remote.qpn,
+							     WEFT_QKEY };
+			weft_rel_set_alt_path_timer(rc->rel, 0);
 		} else if (request->qp) {
-			weft_qp_retire(request->qp, verbs->hub->now);
+			weft_qp_retire(request->qp, verbs->rel_ep->now);
 		} else if (request->ah) {
 			ibv_destroy_ah(request->ah);
 		}
@@ -215,207 +219,209 @@ void weft_ways_take_connects(struct weft_verbs *verbs)
 	}
 }
 
-static void try_if_ready(struct weft_way *way)
+static void probe_if_ready(struct weft_rc_conn *rc)
 {
-	if (way->state != WEFT_WAY_CONNECTED || !way->peer_ready)
+	if (rc->state != WEFT_RC_CONNECTED || !rc->peer_ready)
 		return;
-	way->state = WEFT_WAY_TRYING;
-	weft_link_try_shortcut(way->link);
+	rc->state = WEFT_RC_PROBING;
+	weft_rel_probe_alt_path(rc->rel);
 }
 
-static void finish_connecting(struct weft_way *way)
+static void finish_connecting(struct weft_rc_conn *rc)
 {
-	if (way->connect_error) {
-		weft_way_break(way, fi_strerror(-way->connect_error));
+	if (rc->connect_error) {
+		weft_rc_conn_reset(rc, fi_strerror(-rc->connect_error));
 		return;
 	}
-	way->state = WEFT_WAY_CONNECTED;
-	way->waits = way->tries = 0;
-	try_if_ready(way);
-	tell(way, 0);
-	wait_for_peer(way);
+	rc->state = WEFT_RC_CONNECTED;
+	rc->backoff = rc->retries = 0;
+	probe_if_ready(rc);
+	send_params(rc, 0);
+	wait_for_peer(rc);
 }
 
-static void take_terms(struct weft_way *way, const struct weft_qp_terms *theirs)
+static void apply_peer_params(struct weft_rc_conn *rc, const struct weft_qp_params *remote_params)
 {
-	const char *why = way->state == WEFT_WAY_OFFERED ? start_connecting(way, theirs) : NULL;
+	const char *why = rc->state == WEFT_RC_QP_CREATED ? start_connecting(rc, remote_params) :
+							    NULL;
 
 	if (why) {
-		weft_way_break(way, why);
+		weft_rc_conn_reset(rc, why);
 		return;
 	}
-	way->peer_ready |= (theirs->flags & WEFT_TERMS_READY) != 0;
+	rc->peer_ready |= (remote_params->flags & WEFT_QP_PARAMS_READY) != 0;
 	/*
 	 * A peer that is still connecting will end with READY or DECLINED, however long it takes.
 	 */
-	if (!way->peer_ready)
-		way->tries = 0;
-	try_if_ready(way);
-	if (theirs->flags & WEFT_TERMS_ASK)
-		tell(way, 0);
+	if (!rc->peer_ready)
+		rc->retries = 0;
+	probe_if_ready(rc);
+	if (remote_params->flags & WEFT_QP_PARAMS_ASK)
+		send_params(rc, 0);
 }
 
-static void told(struct weft_link *link, const uint8_t *bytes, size_t len)
+static void on_peer_params(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len)
 {
-	struct weft_way *way = way_of(link);
-	struct weft_qp_terms theirs;
+	struct weft_rc_conn *rc = rc_conn_of(rel);
+	struct weft_qp_params remote_params;
 	bool declined;
 
-	if (len < sizeof(theirs) || bytes[0] != weft_device_number(&weft_verbs_device))
+	if (len < sizeof(remote_params) || bytes[0] != weft_device_number(&weft_verbs_device))
 		return;
-	memcpy(&theirs, bytes, sizeof(theirs));
-	theirs = weft_qp_terms_swap(theirs);
-	declined = theirs.flags & WEFT_TERMS_DECLINED;
-	if (declined && !weft_before(theirs.round, way->round)) {
-		way->round = theirs.round;
-		if (way->state != WEFT_WAY_RESTING)
-			rest(way, "the peer has no queue pair for it");
-	} else if (weft_before(way->round, theirs.round)) {
-		if (now_of(way) - way->begun >= ROUND_GAP && begin_round(way, theirs.round))
-			take_terms(way, &theirs);
-	} else if (theirs.round == way->round && way->qp) {
-		take_terms(way, &theirs);
-	} else if (theirs.flags & WEFT_TERMS_ASK) {
-		tell(way, 0);
+	memcpy(&remote_params, bytes, sizeof(remote_params));
+	remote_params = weft_qp_params_swap(remote_params);
+	declined = remote_params.flags & WEFT_QP_PARAMS_DECLINED;
+	if (declined && !weft_seq_before(remote_params.attempt, rc->attempt)) {
+		rc->attempt = remote_params.attempt;
+		if (rc->state != WEFT_RC_IDLE)
+			back_off(rc, "the peer has no queue pair for it");
+	} else if (weft_seq_before(rc->attempt, remote_params.attempt)) {
+		if (now_of(rc) - rc->attempt_start >= ATTEMPT_GAP &&
+		    begin_attempt(rc, remote_params.attempt))
+			apply_peer_params(rc, &remote_params);
+	} else if (remote_params.attempt == rc->attempt && rc->qp) {
+		apply_peer_params(rc, &remote_params);
+	} else if (remote_params.flags & WEFT_QP_PARAMS_ASK) {
+		send_params(rc, 0);
 	}
 }
 
-static void proved(struct weft_link *link)
+static void on_probe_acked(struct weft_rel_conn *rel)
 {
-	struct weft_way *way = way_of(link);
-	const struct weft_berth *berth = &way->verbs->tenancy.berth;
+	struct weft_rc_conn *rc = rc_conn_of(rel);
+	const struct weft_ib_port *ib_port = &rc->verbs->pd_ref.ib_port;
 	char text[WEFT_ADDR_MAX];
 
 	weft_info(EP_CTRL, "reached %s by verbs, from %s:%u with PKey 0x%04x\n",
-		  weft_addr_text(&link->peer, text), berth->adapter, berth->port, berth->pkey);
-	way->state = WEFT_WAY_OPEN;
-	way->shortcut.due = WEFT_NEVER;
-	weft_link_take_shortcut(link);
+		  weft_addr_text(&rel->peer, text), ib_port->adapter, ib_port->port_num,
+		  ib_port->pkey);
+	rc->state = WEFT_RC_ESTABLISHED;
+	rc->alt_path.due = WEFT_NEVER;
+	weft_rel_use_alt_path(rel);
 }
 
-static void lost(struct weft_link *link)
+static void on_path_lost(struct weft_rel_conn *rel)
 {
-	weft_link_tend_at(link, 0);
+	weft_rel_set_alt_path_timer(rel, 0);
 }
 
-static bool is_given_up(const struct weft_way *way)
+static bool has_timed_out(const struct weft_rc_conn *rc)
 {
-	const uint64_t timeout = way->verbs->hub->attr.timeout;
+	const uint64_t timeout = rc->verbs->rel_ep->attr.timeout;
 
-	return way->shortcut.sole && timeout && now_of(way) - way->shut > timeout;
+	return rc->alt_path.no_fallback && timeout && now_of(rc) - rc->down_since > timeout;
 }
 
 /*
  * A try counts only once the peer has shown that it has come that far. One that is merely slow
  * would be slower still for making new queue pairs, and the link finds out one that is dead.
  */
-static void try_again(struct weft_way *way)
+static void retry(struct weft_rc_conn *rc)
 {
-	const bool trying = way->state == WEFT_WAY_TRYING;
+	const bool probing = rc->state == WEFT_RC_PROBING;
 
-	if (weft_link_ask_again(way->link)) {
-		if (++way->tries == TRIES) {
-			weft_way_break(way, trying ? "a trial did not arrive" :
-						     "the peer did not answer");
+	if (weft_rel_request_ack(rc->rel)) {
+		if (++rc->retries == TRIES) {
+			weft_rc_conn_reset(rc, probing ? "a trial did not arrive" :
+							 "the peer did not answer");
 			return;
 		}
-		if (trying)
-			weft_link_try_shortcut(way->link);
+		if (probing)
+			weft_rel_probe_alt_path(rc->rel);
 		else
-			tell(way, WEFT_TERMS_ASK);
+			send_params(rc, WEFT_QP_PARAMS_ASK);
 	}
-	wait_for_peer(way);
+	wait_for_peer(rc);
 }
 
-static int tend(struct weft_link *link)
+static int on_timer(struct weft_rel_conn *rel)
 {
-	struct weft_way *way = way_of(link);
+	struct weft_rc_conn *rc = rc_conn_of(rel);
 
-	if (way->state == WEFT_WAY_RESTING) {
-		if (is_given_up(way))
+	if (rc->state == WEFT_RC_IDLE) {
+		if (has_timed_out(rc))
 			return -FI_EHOSTUNREACH;
-		if (begin_round(way, way->round + 1))
-			tell(way, WEFT_TERMS_ASK);
-	} else if (way->qp->failure != IBV_WC_SUCCESS) {
-		way->verbs->stale |= way->qp == way->verbs->common;
-		weft_way_break(way, way->qp->refusal ? fi_strerror(way->qp->refusal) :
-						       ibv_wc_status_str(way->qp->failure));
-	} else if (way->state == WEFT_WAY_CONNECTING) {
-		way->shortcut.due = WEFT_NEVER;
-		if (!way->request)
-			finish_connecting(way);
-	} else if (way->state == WEFT_WAY_OPEN) {
-		weft_way_break(way, "what is sent does not arrive");
+		if (begin_attempt(rc, rc->attempt + 1))
+			send_params(rc, WEFT_QP_PARAMS_ASK);
+	} else if (rc->qp->failure != IBV_WC_SUCCESS) {
+		rc->verbs->stale |= rc->qp == rc->verbs->ud_qp;
+		weft_rc_conn_reset(rc, rc->qp->post_errno ? fi_strerror(rc->qp->post_errno) :
+							    ibv_wc_status_str(rc->qp->failure));
+	} else if (rc->state == WEFT_RC_CONNECTING) {
+		rc->alt_path.due = WEFT_NEVER;
+		if (!rc->request)
+			finish_connecting(rc);
+	} else if (rc->state == WEFT_RC_ESTABLISHED) {
+		weft_rc_conn_reset(rc, "what is sent does not arrive");
 	} else {
-		try_again(way);
+		retry(rc);
 	}
 	return 0;
 }
 
-void weft_way_stirred(struct weft_qp *qp)
+void weft_rc_conn_on_completion(struct weft_qp *qp)
 {
-	struct weft_way *way = qp->owner;
+	struct weft_rc_conn *rc = qp->owner;
 
 	if (weft_unlikely(qp->failure != IBV_WC_SUCCESS))
-		weft_link_tend_at(way->link, 0);
-	else if (weft_unlikely(way->starved))
-		weft_link_resume(way->link);
-	way->starved = false;
+		weft_rel_set_alt_path_timer(rc->rel, 0);
+	else if (weft_unlikely(rc->send_blocked))
+		weft_rel_resume(rc->rel);
+	rc->send_blocked = false;
 }
 
 /* The link keeps what a failed queue pair refuses, as it does for a full one. */
-static int send_by(struct weft_link *link, const uint8_t *bytes, size_t len, size_t stride)
+static int rc_send(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len, size_t stride)
 {
-	struct weft_way *way = way_of(link);
-	const int ret = weft_qp_send(way->qp, way->to, bytes, len, stride);
+	struct weft_rc_conn *rc = rc_conn_of(rel);
+	const int ret = weft_qp_send(rc->qp, rc->to, bytes, len, stride);
 
 	if (weft_likely(ret > 0))
 		return ret;
 	if (ret == -EIO)
-		way->shortcut.due = 0;
-	way->starved = true;
+		rc->alt_path.due = 0;
+	rc->send_blocked = true;
 	return -EAGAIN;
 }
 
-static void close_way(struct weft_link *link)
+static void rc_close(struct weft_rel_conn *rel)
 {
-	struct weft_way *way = way_of(link);
+	struct weft_rc_conn *rc = rc_conn_of(rel);
 
-	let_go(way);
-	weft_list_remove(&way->node);
-	free(way);
+	release_qp(rc);
+	weft_list_remove(&rc->entry);
+	free(rc);
 }
 
-static const struct weft_shortcut_ops ops = {
-	"verbs", send_by, close_way, tend, told, proved, lost
-};
+static const struct weft_alt_path_ops ops = { "verbs",	      rc_send,	      rc_close,	   on_timer,
+					      on_peer_params, on_probe_acked, on_path_lost };
 
 /* An adapter would move sealed bytes in the clear. */
-static bool may_expose(const struct weft_verbs *verbs, const struct weft_link *link)
+static bool may_allow_rdma(const struct weft_verbs *verbs, const struct weft_rel_conn *rel)
 {
-	return !link->seal && !verbs->port->unreliable && weft_pins_survive_fork();
+	return !rel->aead && !verbs->transport->unreliable && weft_pins_survive_fork();
 }
 
-int weft_way_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_link *link)
+int weft_rc_conn_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_rel_conn *rel)
 {
-	const bool reliable = !verbs->port->unreliable;
-	struct weft_way *way = malloc(sizeof(*way));
+	const bool reliable = !verbs->transport->unreliable;
+	struct weft_rc_conn *rc = malloc(sizeof(*rc));
 
-	if (!way)
+	if (!rc)
 		return -FI_ENOMEM;
-	*way = (struct weft_way){ .shortcut = { .ops = &ops,
-						.credit = reliable ? CREDIT : 0,
-						.lossless = reliable,
-						.sole = !weft_devices_allow_kernel() },
-				  .to = reliable ? NULL : &way->target,
-				  .verbs = verbs,
-				  .link = link,
-				  .shut = verbs->hub->now };
-	if (may_expose(verbs, link)) {
-		way->rdma = (struct weft_rdma){ &weft_verbs_rdma_ops, weft_params.verbs_rdma_min };
-		chan->rdma = &way->rdma;
+	*rc = (struct weft_rc_conn){ .alt_path = { .ops = &ops,
+						   .credit = reliable ? CREDIT : 0,
+						   .lossless = reliable,
+						   .no_fallback = !weft_devices_allow_udp() },
+				     .to = reliable ? NULL : &rc->ud_dest,
+				     .verbs = verbs,
+				     .rel = rel,
+				     .down_since = verbs->rel_ep->now };
+	if (may_allow_rdma(verbs, rel)) {
+		rc->rdma = (struct weft_rdma){ &weft_verbs_rdma_ops, weft_params.verbs_rdma_min };
+		chan->rdma = &rc->rdma;
 	}
-	weft_list_append(&verbs->ways, &way->node);
-	weft_link_add_shortcut(link, &way->shortcut);
+	weft_list_append(&verbs->rc_conns, &rc->entry);
+	weft_rel_add_alt_path(rel, &rc->alt_path);
 	return 0;
 }

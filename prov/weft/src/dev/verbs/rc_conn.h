@@ -15,73 +15,73 @@
 #define WEFT_QKEY 0x77656674U
 
 struct weft_verbs {
-	struct weft_bypass bypass;
-	struct weft_port *port;
-	struct weft_hub *hub;
+	struct weft_alt_dev alt_dev;
+	struct weft_transport *transport;
+	struct weft_rel_ep *rel_ep;
 	bool open; /* the tenancy and the queues are */
 	bool stale; /* they are to be closed, once the hub and the connector have done with them */
-	int watcher;
-	int trouble; /* why they could last not be opened, or 0 */
-	uint64_t wary; /* until when that is not tried again */
-	struct weft_qp *common; /* an unreliable port's one queue pair */
-	struct weft_list ways;
-	struct weft_list holds;
-	size_t hold_count;
-	struct weft_tenancy tenancy;
+	int epoll_fd;
+	int open_error; /* why they could last not be opened, or 0 */
+	uint64_t retry_time; /* until when that is not tried again */
+	struct weft_qp *ud_qp; /* an unreliable port's one queue pair */
+	struct weft_list rc_conns;
+	struct weft_list mrs;
+	size_t mr_count;
+	struct weft_pd_ref pd_ref;
 	struct weft_connector connector;
-	struct weft_queues queues;
+	struct weft_cq_srq queues;
 };
 
-enum weft_way_state {
-	WEFT_WAY_RESTING,
-	WEFT_WAY_OFFERED, /* it has a queue pair */
-	WEFT_WAY_CONNECTING, /* in the connector */
-	WEFT_WAY_CONNECTED, /* to the peer's */
-	WEFT_WAY_TRYING, /* and that to ours */
-	WEFT_WAY_OPEN,
+enum weft_rc_conn_state {
+	WEFT_RC_IDLE,
+	WEFT_RC_QP_CREATED, /* it has a queue pair */
+	WEFT_RC_CONNECTING, /* in the connector */
+	WEFT_RC_CONNECTED, /* to the peer's */
+	WEFT_RC_PROBING, /* and that to ours */
+	WEFT_RC_ESTABLISHED,
 };
 
-struct weft_way {
-	struct weft_shortcut shortcut;
+struct weft_rc_conn {
+	struct weft_alt_path alt_path;
 	struct weft_qp *qp; /* NULL while it rests */
-	const struct weft_target_qp *to; /* NULL if that is reliable */
-	bool starved;
+	const struct weft_ud_dest *to; /* NULL if that is reliable */
+	bool send_blocked;
 	struct weft_verbs *verbs;
-	struct weft_link *link;
-	struct weft_list node;
-	struct weft_target_qp target;
+	struct weft_rel_conn *rel;
+	struct weft_list entry;
+	struct weft_ud_dest ud_dest;
 	struct weft_rdma rdma;
 
-	enum weft_way_state state;
+	enum weft_rc_conn_state state;
 	struct weft_connect_request *request; /* until the connector has finished it */
 	int connect_error; /* its result */
 	bool peer_ready; /* it has sent READY in this round */
-	uint32_t round;
-	uint8_t waits; /* in this round */
-	uint8_t tries; /* of which the peer has heard */
+	uint32_t attempt;
+	uint8_t backoff; /* in this round */
+	uint8_t retries; /* of which the peer has heard */
 	uint8_t failures; /* of rounds, in a row */
-	uint8_t abilities; /* the peer's */
-	uint64_t begun; /* when the last round was */
-	uint64_t shut; /* when it was last open, or else was made */
+	uint8_t peer_caps; /* the peer's */
+	uint64_t attempt_start; /* when the last round was */
+	uint64_t down_since; /* when it was last open, or else was made */
 };
 
 /* What a way's adapter does for the peer, by their bits in TERMS. */
-enum weft_ability { WEFT_SERVES_MOVES = 1 << 0, WEFT_SERVES_PLACING = 1 << 1 };
+enum weft_qp_cap { WEFT_QP_CAP_RDMA = 1 << 0, WEFT_QP_CAP_FLUSH = 1 << 1 };
 
 /* verbs.c */
 
 /* Opens the tenancy and the queues, unless they are. */
-int weft_verbs_provide(struct weft_verbs *verbs);
+int weft_verbs_ensure_open(struct weft_verbs *verbs);
 
 /* way.c */
 
-int weft_way_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_link *link);
+int weft_rc_conn_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_rel_conn *rel);
 /* Gives up its queue pair, and starts a new round shortly. */
-void weft_way_break(struct weft_way *way, const char *why);
+void weft_rc_conn_reset(struct weft_rc_conn *rc, const char *why);
 /* Takes the requests that the connector has finished. */
-void weft_ways_take_connects(struct weft_verbs *verbs);
+void weft_rc_conns_reap_connects(struct weft_verbs *verbs);
 /* As that of struct weft_queues. */
-void weft_way_stirred(struct weft_qp *qp);
+void weft_rc_conn_on_completion(struct weft_qp *qp);
 
 /* hold.c */
 
@@ -89,6 +89,6 @@ extern const struct weft_rdma_ops weft_verbs_rdma_ops;
 /* The iova at which to register a new grant whose first byte is at @address. */
 uint64_t weft_next_iova(uintptr_t address);
 /* The protection domain is about to go. */
-void weft_holds_void(struct weft_verbs *verbs);
+void weft_verbs_dereg_all(struct weft_verbs *verbs);
 
 #endif

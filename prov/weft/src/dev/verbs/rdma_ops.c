@@ -14,9 +14,9 @@
 #include "dev/verbs/rc_conn.h"
 
 /* Offers may wait any time, and must not pin all that the process may. */
-#define HOLDS_MAX 256
+#define MRS_MAX 256
 /* Packets wait behind one. */
-#define PIECE_MAX WEFT_MIB
+#define WR_LEN_MAX WEFT_MIB
 #define SERIAL_SHIFT 40
 /*
  * mlx4 chooses its translation blocks, of up to this size, from the CPU address, and then takes the
@@ -30,31 +30,31 @@
 #define ACCESS_FLUSH 0
 #endif
 
-static_assert(WEFT_PLACE_MAX <= WEFT_SLOT_BYTES, "a write is placed from a slot");
+static_assert(WEFT_RDMA_FLUSH_WRITE_MAX <= WEFT_SLOT_BYTES, "a write is placed from a slot");
 
-struct hold {
-	struct weft_hold hold;
-	struct weft_list link;
+struct rdma_mr {
+	struct weft_rdma_handle base;
+	struct weft_list entry;
 	struct weft_verbs *verbs;
 	struct ibv_mr *mr; /* NULL once it is void */
 
 	/* Of a move. */
 	uint32_t qp_id;
-	uint32_t first; /* the numbers of its work requests, once any bytes are posted */
-	uint32_t last;
+	uint32_t first_wr; /* the numbers of its work requests, once any bytes are posted */
+	uint32_t last_wr;
 	enum ibv_wr_opcode opcode;
 	struct weft_rdma_addr remote;
 	size_t posted;
 };
 
-static struct weft_way *way_of(struct weft_rdma *rdma)
+static struct weft_rc_conn *rc_conn_of(struct weft_rdma *rdma)
 {
-	return weft_container(rdma, struct weft_way, rdma);
+	return weft_container(rdma, struct weft_rc_conn, rdma);
 }
 
-static struct hold *hold_of(struct weft_hold *hold)
+static struct rdma_mr *rdma_mr_of(struct weft_rdma_handle *handle)
 {
-	return weft_container(hold, struct hold, hold);
+	return weft_container(handle, struct rdma_mr, base);
 }
 
 uint64_t weft_next_iova(uintptr_t address)
@@ -65,189 +65,192 @@ uint64_t weft_next_iova(uintptr_t address)
 	       address % TRANSLATION_BLOCK_MAX;
 }
 
-static bool serves(const struct weft_way *way, enum weft_ability ability)
+static bool peer_supports(const struct weft_rc_conn *rc, enum weft_qp_cap cap)
 {
-	return way->state == WEFT_WAY_OPEN && (way->abilities & ability);
+	return rc->state == WEFT_RC_ESTABLISHED && (rc->peer_caps & cap);
 }
 
-static struct hold *take_hold(struct weft_verbs *verbs, struct iovec bytes, uint64_t address,
-			      unsigned int access)
+static struct rdma_mr *register_mr(struct weft_verbs *verbs, struct iovec bytes, uint64_t address,
+				   unsigned int access)
 {
-	struct hold *hold = verbs->hold_count < HOLDS_MAX ? calloc(1, sizeof(*hold)) : NULL;
+	struct rdma_mr *rmr = verbs->mr_count < MRS_MAX ? calloc(1, sizeof(*rmr)) : NULL;
 
-	if (!hold)
+	if (!rmr)
 		return NULL;
-	hold->mr = ibv_reg_mr_iova2(verbs->tenancy.pd, bytes.iov_base, bytes.iov_len, address,
-				    access);
-	if (!hold->mr) {
+	rmr->mr = ibv_reg_mr_iova2(verbs->pd_ref.pd, bytes.iov_base, bytes.iov_len, address,
+				   access);
+	if (!rmr->mr) {
 		weft_info(EP_DATA,
 			  "the adapter refuses %zu bytes (%s); packets carry them instead\n",
 			  bytes.iov_len, strerror(errno));
-		free(hold);
+		free(rmr);
 		return NULL;
 	}
-	hold->hold.ops = &weft_verbs_rdma_ops;
-	hold->verbs = verbs;
+	rmr->base.ops = &weft_verbs_rdma_ops;
+	rmr->verbs = verbs;
 	/* The adapter is about to fill them, unseen by a memory checker. */
 	if ((access & IBV_ACCESS_LOCAL_WRITE) && !(access & ACCESS_FLUSH))
-		weft_mark_written(bytes.iov_base, bytes.iov_len);
-	weft_list_append(&verbs->holds, &hold->link);
-	verbs->hold_count++;
-	return hold;
+		weft_mark_defined(bytes.iov_base, bytes.iov_len);
+	weft_list_append(&verbs->mrs, &rmr->entry);
+	verbs->mr_count++;
+	return rmr;
 }
 
-static bool can_place(struct weft_rdma *rdma)
+static bool can_flush(struct weft_rdma *rdma)
 {
-	return serves(way_of(rdma), WEFT_SERVES_PLACING) && way_of(rdma)->qp->places;
+	return peer_supports(rc_conn_of(rdma), WEFT_QP_CAP_FLUSH) &&
+	       rc_conn_of(rdma)->qp->has_flush;
 }
 
-static struct weft_hold *grant(struct weft_rdma *rdma, struct iovec bytes, enum weft_grant grant)
+static struct weft_rdma_handle *grant(struct weft_rdma *rdma, struct iovec bytes,
+				      enum weft_rdma_access grant)
 {
 	static const unsigned int access[] = {
-		[WEFT_GRANT_READ] = IBV_ACCESS_REMOTE_READ,
-		[WEFT_GRANT_WRITE] = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
-		[WEFT_GRANT_PLACE] = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-				     ACCESS_FLUSH,
+		[WEFT_RDMA_ACCESS_READ] = IBV_ACCESS_REMOTE_READ,
+		[WEFT_RDMA_ACCESS_WRITE] = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+		[WEFT_RDMA_ACCESS_FLUSH] = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+					   ACCESS_FLUSH,
 	};
-	const struct weft_way *way = way_of(rdma);
+	const struct weft_rc_conn *rc = rc_conn_of(rdma);
 	const uint64_t iova = weft_next_iova((uintptr_t)bytes.iov_base);
-	struct hold *hold = serves(way, WEFT_SERVES_MOVES) ?
-				    take_hold(way->verbs, bytes, iova, access[grant]) :
-				    NULL;
+	struct rdma_mr *rmr = peer_supports(rc, WEFT_QP_CAP_RDMA) ?
+				      register_mr(rc->verbs, bytes, iova, access[grant]) :
+				      NULL;
 
-	if (!hold)
+	if (!rmr)
 		return NULL;
-	hold->hold.addr = (struct weft_rdma_addr){ iova, hold->mr->rkey };
-	return &hold->hold;
+	rmr->base.addr = (struct weft_rdma_addr){ iova, rmr->mr->rkey };
+	return &rmr->base;
 }
 
 static bool is_pending(const struct weft_qp *qp, uint32_t last)
 {
-	return qp && qp->failure == IBV_WC_SUCCESS && !weft_qp_has_done(qp, last);
+	return qp && qp->failure == IBV_WC_SUCCESS && !weft_qp_has_completed(qp, last);
 }
 
 /* Of the work requests numbered @first to @last, as the poll() of dev/rdma.h gives it. */
-static int outcome(const struct weft_qp *qp, uint32_t first, uint32_t last)
+static int wr_status(const struct weft_qp *qp, uint32_t first, uint32_t last)
 {
 	if (is_pending(qp, last))
 		return -FI_EINPROGRESS;
 	if (!qp)
 		return -FI_EIO;
 	/* A queue pair that weft has failed may have unread completions that tell more. */
-	if (!weft_qp_has_done(qp, last))
-		weft_queues_settle(qp->queues);
-	if (weft_qp_has_done(qp, last))
+	if (!weft_qp_has_completed(qp, last))
+		weft_cq_srq_drain(qp->queues);
+	if (weft_qp_has_completed(qp, last))
 		return 0;
-	return qp->access_denied && qp->denied == first ? -FI_ECANCELED : -FI_EIO;
+	return qp->access_denied && qp->denied_wr == first ? -FI_ECANCELED : -FI_EIO;
 }
 
-static struct weft_qp *qp_of(const struct hold *hold)
+static struct weft_qp *qp_of(const struct rdma_mr *rmr)
 {
-	return hold->mr && hold->qp_id ? weft_qp_find(&hold->verbs->queues, hold->qp_id) : NULL;
+	return rmr->mr && rmr->qp_id ? weft_qp_find(&rmr->verbs->queues, rmr->qp_id) : NULL;
 }
 
 /* One piece is under way at a time. */
-static int poll_hold(struct weft_hold *public)
+static int poll_rdma(struct weft_rdma_handle *base)
 {
-	struct hold *hold = hold_of(public);
-	struct weft_qp *qp = qp_of(hold);
+	struct rdma_mr *rmr = rdma_mr_of(base);
+	struct weft_qp *qp = qp_of(rmr);
 	size_t len;
 	int ret;
 
-	if (!hold->qp_id)
-		return hold->mr ? 0 : -FI_EIO;
-	if (hold->posted) {
-		ret = outcome(qp, hold->first, hold->last);
-		if (ret || hold->posted == hold->mr->length)
+	if (!rmr->qp_id)
+		return rmr->mr ? 0 : -FI_EIO;
+	if (rmr->posted) {
+		ret = wr_status(qp, rmr->first_wr, rmr->last_wr);
+		if (ret || rmr->posted == rmr->mr->length)
 			return ret;
 	}
 	if (!qp || qp->failure != IBV_WC_SUCCESS)
-		return hold->posted ? -FI_EIO : -FI_ECANCELED;
-	len = weft_min(hold->mr->length - hold->posted,
-		       weft_min(PIECE_MAX, hold->verbs->tenancy.berth.message_max));
-	ret = weft_qp_move(qp, hold->opcode,
-			   (struct ibv_sge){ (uintptr_t)hold->mr->addr + hold->posted,
-					     (uint32_t)len, hold->mr->lkey },
-			   hold->remote.iova + hold->posted, hold->remote.rkey);
+		return rmr->posted ? -FI_EIO : -FI_ECANCELED;
+	len = weft_min(rmr->mr->length - rmr->posted,
+		       weft_min(WR_LEN_MAX, rmr->verbs->pd_ref.ib_port.message_max));
+	ret = weft_qp_post_rdma(qp, rmr->opcode,
+				(struct ibv_sge){ (uintptr_t)rmr->mr->addr + rmr->posted,
+						  (uint32_t)len, rmr->mr->lkey },
+				rmr->remote.iova + rmr->posted, rmr->remote.rkey);
 	if (ret == -EAGAIN)
 		return -FI_EINPROGRESS;
-	if (!hold->posted)
-		hold->first = qp->posted;
-	hold->last = qp->posted;
-	hold->posted += len;
+	if (!rmr->posted)
+		rmr->first_wr = qp->posted;
+	rmr->last_wr = qp->posted;
+	rmr->posted += len;
 	return ret ? -FI_EIO : -FI_EINPROGRESS;
 }
 
-static struct weft_hold *move(struct weft_rdma *rdma, struct iovec bytes,
-			      struct weft_rdma_addr remote, bool write)
+static struct weft_rdma_handle *start_rw(struct weft_rdma *rdma, struct iovec bytes,
+					 struct weft_rdma_addr remote, bool write)
 {
-	const struct weft_way *way = way_of(rdma);
-	struct hold *hold = serves(way, WEFT_SERVES_MOVES) ?
-				    take_hold(way->verbs, bytes, (uintptr_t)bytes.iov_base,
-					      write ? 0 : IBV_ACCESS_LOCAL_WRITE) :
-				    NULL;
+	const struct weft_rc_conn *rc = rc_conn_of(rdma);
+	struct rdma_mr *rmr = peer_supports(rc, WEFT_QP_CAP_RDMA) ?
+				      register_mr(rc->verbs, bytes, (uintptr_t)bytes.iov_base,
+						  write ? 0 : IBV_ACCESS_LOCAL_WRITE) :
+				      NULL;
 
-	if (!hold)
+	if (!rmr)
 		return NULL;
-	hold->qp_id = way->qp->id;
-	hold->opcode = write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
-	hold->remote = remote;
-	return &hold->hold;
+	rmr->qp_id = rc->qp->id;
+	rmr->opcode = write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+	rmr->remote = remote;
+	return &rmr->base;
 }
 
 /* Work that has been posted can be taken back only with all that is on its queue pair. */
-static void make_void(struct hold *hold)
+static void deregister(struct rdma_mr *rmr)
 {
-	struct weft_qp *qp = qp_of(hold);
+	struct weft_qp *qp = qp_of(rmr);
 
-	if (hold->posted && is_pending(qp, hold->last)) {
-		weft_qp_fail(qp);
-		weft_way_stirred(qp);
+	if (rmr->posted && is_pending(qp, rmr->last_wr)) {
+		weft_qp_to_error(qp);
+		weft_rc_conn_on_completion(qp);
 	}
-	if (hold->mr)
-		ibv_dereg_mr(hold->mr);
-	hold->mr = NULL;
+	if (rmr->mr)
+		ibv_dereg_mr(rmr->mr);
+	rmr->mr = NULL;
 }
 
-static void release(struct weft_hold *public)
+static void release(struct weft_rdma_handle *base)
 {
-	struct hold *hold = hold_of(public);
+	struct rdma_mr *rmr = rdma_mr_of(base);
 
-	make_void(hold);
-	weft_list_remove(&hold->link);
-	hold->verbs->hold_count--;
-	free(hold);
+	deregister(rmr);
+	weft_list_remove(&rmr->entry);
+	rmr->verbs->mr_count--;
+	free(rmr);
 }
 
-void weft_holds_void(struct weft_verbs *verbs)
+void weft_verbs_dereg_all(struct weft_verbs *verbs)
 {
-	weft_list_each(node, &verbs->holds)
-		make_void(weft_container(node, struct hold, link));
+	weft_list_each(node, &verbs->mrs)
+		deregister(weft_container(node, struct rdma_mr, entry));
 }
 
-static int place(struct weft_rdma *rdma, enum weft_placing what, struct iovec bytes,
-		 struct weft_rdma_addr remote, struct weft_place_ticket *ticket)
+static int post_flush(struct weft_rdma *rdma, enum weft_rdma_flush_op op, struct iovec bytes,
+		      struct weft_rdma_addr remote, struct weft_rdma_flush_id *flush_id)
 {
-	struct weft_qp *qp = way_of(rdma)->qp;
+	struct weft_qp *qp = rc_conn_of(rdma)->qp;
 	uint32_t before;
 	int ret;
 
-	if (!can_place(rdma) || (what == WEFT_PLACE_WORD && remote.iova % sizeof(uint64_t)))
+	if (!can_flush(rdma) ||
+	    (op == WEFT_RDMA_ATOMIC_WRITE_FLUSH && remote.iova % sizeof(uint64_t)))
 		return -FI_EOPNOTSUPP;
 	before = qp->posted;
-	ret = weft_qp_place(qp, what, bytes, remote.iova, remote.rkey);
+	ret = weft_qp_post_write_flush(qp, op, bytes, remote.iova, remote.rkey);
 	if (qp->failure != IBV_WC_SUCCESS)
-		weft_way_stirred(qp);
+		weft_rc_conn_on_completion(qp);
 	/* Requests that the library gave an error for may still have gone: placed() fails them. */
-	*ticket = (struct weft_place_ticket){ qp->id, before + 1, qp->posted };
+	*flush_id = (struct weft_rdma_flush_id){ qp->id, before + 1, qp->posted };
 	return qp->posted == before ? ret : 0;
 }
 
-static int placed(struct weft_rdma *rdma, struct weft_place_ticket ticket)
+static int poll_flush(struct weft_rdma *rdma, struct weft_rdma_flush_id flush_id)
 {
-	return outcome(weft_qp_find(&way_of(rdma)->verbs->queues, ticket.qp_id), ticket.first,
-		       ticket.last);
+	return wr_status(weft_qp_find(&rc_conn_of(rdma)->verbs->queues, flush_id.qp_id),
+			 flush_id.first, flush_id.last);
 }
 
-const struct weft_rdma_ops weft_verbs_rdma_ops = { grant,     move,  poll_hold, release,
-						   can_place, place, placed };
+const struct weft_rdma_ops weft_verbs_rdma_ops = { grant,     start_rw,	  poll_rdma, release,
+						   can_flush, post_flush, poll_flush };

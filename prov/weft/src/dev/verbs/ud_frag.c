@@ -5,87 +5,87 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define HEAD sizeof(struct weft_piece_head)
+#define HDR_LEN sizeof(struct weft_frag_hdr)
 
-size_t weft_pieces_len(size_t len, size_t stride)
+size_t weft_frag_total_len(size_t len, size_t stride)
 {
-	return len + HEAD * ((len + stride - HEAD - 1) / (stride - HEAD));
+	return len + HDR_LEN * ((len + stride - HDR_LEN - 1) / (stride - HDR_LEN));
 }
 
-void weft_pieces_cut(uint8_t *out, struct iovec gram, size_t stride, const struct weft_addr *group,
+void weft_frag_split(uint8_t *out, struct iovec dgram, size_t stride, const struct weft_addr *group,
 		     uint64_t id)
 {
-	struct weft_piece_head head = { .id = htole64(id),
-					.total = htole16((uint16_t)gram.iov_len),
-					.port = group->port };
+	struct weft_frag_hdr hdr = { .id = htole64(id),
+				     .total = htole16((uint16_t)dgram.iov_len),
+				     .port = group->port };
 
-	memcpy(head.ip, group->ip, sizeof(head.ip));
-	for (size_t done = 0; done < gram.iov_len; done += stride - HEAD, out += stride) {
-		head.offset = htole16((uint16_t)done);
-		memcpy(out, &head, HEAD);
-		memcpy(out + HEAD, (const uint8_t *)gram.iov_base + done,
-		       weft_min(stride - HEAD, gram.iov_len - done));
+	memcpy(hdr.ip, group->ip, sizeof(hdr.ip));
+	for (size_t done = 0; done < dgram.iov_len; done += stride - HDR_LEN, out += stride) {
+		hdr.offset = htole16((uint16_t)done);
+		memcpy(out, &hdr, HDR_LEN);
+		memcpy(out + HDR_LEN, (const uint8_t *)dgram.iov_base + done,
+		       weft_min(stride - HDR_LEN, dgram.iov_len - done));
 	}
 }
 
-void weft_assemblies_fini(struct weft_assemblies *assemblies)
+void weft_reassembler_fini(struct weft_reassembler *reassembler)
 {
-	for (size_t i = 0; i < WEFT_ASSEMBLIES; i++)
-		free(assemblies->all[i].bytes);
+	for (size_t i = 0; i < WEFT_REASSEMBLIES; i++)
+		free(reassembler->all[i].bytes);
 }
 
-static struct weft_assembly *find(struct weft_assemblies *assemblies, uint64_t id)
+static struct weft_reassembly *find(struct weft_reassembler *reassembler, uint64_t id)
 {
-	for (size_t i = 0; i < WEFT_ASSEMBLIES; i++) {
-		if (assemblies->all[i].next.id == id)
-			return &assemblies->all[i];
+	for (size_t i = 0; i < WEFT_REASSEMBLIES; i++) {
+		if (reassembler->all[i].next.id == id)
+			return &reassembler->all[i];
 	}
 	return NULL;
 }
 
-static struct weft_assembly *start(struct weft_assemblies *assemblies,
-				   const struct weft_piece_head *head)
+static struct weft_reassembly *start(struct weft_reassembler *reassembler,
+				     const struct weft_frag_hdr *hdr)
 {
-	struct weft_assembly *assembly = find(assemblies, 0);
+	struct weft_reassembly *reassembly = find(reassembler, 0);
 
-	if (!assembly)
-		assembly = &assemblies->all[assemblies->turn++ % WEFT_ASSEMBLIES];
-	if (!assembly->bytes)
-		assembly->bytes = malloc(UINT16_MAX);
-	if (!assembly->bytes)
+	if (!reassembly)
+		reassembly = &reassembler->all[reassembler->next_victim++ % WEFT_REASSEMBLIES];
+	if (!reassembly->bytes)
+		reassembly->bytes = malloc(UINT16_MAX);
+	if (!reassembly->bytes)
 		return NULL;
-	assembly->next = *head;
-	return assembly;
+	reassembly->next = *hdr;
+	return reassembly;
 }
 
-int weft_assemblies_add(struct weft_assemblies *assemblies, struct iovec piece,
-			struct weft_piece_head *head, struct iovec *gram)
+int weft_reassembler_add(struct weft_reassembler *reassembler, struct iovec frag,
+			 struct weft_frag_hdr *hdr, struct iovec *dgram)
 {
-	const size_t len = piece.iov_len - HEAD;
-	struct weft_assembly *assembly;
+	const size_t len = frag.iov_len - HDR_LEN;
+	struct weft_reassembly *reassembly;
 
-	if (piece.iov_len <= HEAD)
+	if (frag.iov_len <= HDR_LEN)
 		return -EPROTO;
-	memcpy(head, piece.iov_base, HEAD);
-	head->offset = le16toh(head->offset);
-	head->total = le16toh(head->total);
-	if (!head->id || head->offset + len > head->total)
+	memcpy(hdr, frag.iov_base, HDR_LEN);
+	hdr->offset = le16toh(hdr->offset);
+	hdr->total = le16toh(hdr->total);
+	if (!hdr->id || hdr->offset + len > hdr->total)
 		return -EPROTO;
-	*gram = (struct iovec){ (uint8_t *)piece.iov_base + HEAD, len };
-	if (len == head->total)
+	*dgram = (struct iovec){ (uint8_t *)frag.iov_base + HDR_LEN, len };
+	if (len == hdr->total)
 		return 1;
-	assembly = head->offset ? find(assemblies, head->id) : start(assemblies, head);
-	if (!assembly)
+	reassembly = hdr->offset ? find(reassembler, hdr->id) : start(reassembler, hdr);
+	if (!reassembly)
 		return -EPROTO;
-	if (memcmp(&assembly->next, head, HEAD) != 0) {
-		assembly->next.id = 0;
+	if (memcmp(&reassembly->next, hdr, HDR_LEN) != 0) {
+		reassembly->next.id = 0;
 		return -EPROTO;
 	}
-	memcpy(assembly->bytes + head->offset, gram->iov_base, len);
-	assembly->next.offset += (uint16_t)len;
-	if (assembly->next.offset < head->total)
+	memcpy(reassembly->bytes + hdr->offset, dgram->iov_base, len);
+	reassembly->next.offset += (uint16_t)len;
+	if (reassembly->next.offset < hdr->total)
 		return 0;
-	assembly->next.id = 0;
-	*gram = (struct iovec){ assembly->bytes, head->total };
+	reassembly->next.id = 0;
+	*dgram = (struct iovec){ reassembly->bytes, hdr->total };
 	return 1;
 }

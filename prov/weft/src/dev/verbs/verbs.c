@@ -15,214 +15,218 @@
 #include "dev/verbs/rc_conn.h"
 
 /* For a port with one peer. */
-#define LONE_RECEIVES 64
-#define NO_BERTH_REST (500 * WEFT_MS)
+#define SINGLE_PEER_RX_SLOTS 64
+#define OPEN_RETRY_GAP (500 * WEFT_MS)
 
-static struct weft_verbs *verbs_of(struct weft_bypass *bypass)
+static struct weft_verbs *verbs_of(struct weft_alt_dev *alt_dev)
 {
-	return weft_container(bypass, struct weft_verbs, bypass);
+	return weft_container(alt_dev, struct weft_verbs, alt_dev);
 }
 
-static int enrol(const struct weft_verbs *verbs, int watcher, int op)
+static int epoll_ctl_cq(const struct weft_verbs *verbs, int epoll_fd, int op)
 {
-	if (watcher < 0 || !verbs->queues.channel)
+	if (epoll_fd < 0 || !verbs->queues.channel)
 		return 0;
-	return weft_epoll_set(watcher, op, verbs->queues.channel->fd, EPOLLIN, &verbs->port->net);
+	return weft_epoll_set(epoll_fd, op, verbs->queues.channel->fd, EPOLLIN,
+			      &verbs->transport->net);
 }
 
-static void withdraw(struct weft_verbs *verbs)
+static void close_adapter(struct weft_verbs *verbs)
 {
 	/* Later queue pairs must not have the ids of these. */
-	const uint32_t next_qp = verbs->queues.next_qp;
+	const uint32_t qp_serial = verbs->queues.qp_serial;
 
-	weft_holds_void(verbs);
-	enrol(verbs, verbs->watcher, EPOLL_CTL_DEL);
-	weft_queues_close(&verbs->queues);
-	weft_tenancy_end(&verbs->tenancy);
-	verbs->queues.next_qp = next_qp;
-	verbs->common = NULL;
+	weft_verbs_dereg_all(verbs);
+	epoll_ctl_cq(verbs, verbs->epoll_fd, EPOLL_CTL_DEL);
+	weft_cq_srq_close(&verbs->queues);
+	weft_pd_ref_close(&verbs->pd_ref);
+	verbs->queues.qp_serial = qp_serial;
+	verbs->ud_qp = NULL;
 	verbs->open = verbs->stale = false;
 }
 
 static int open_queues(struct weft_verbs *verbs)
 {
-	const struct weft_port *port = verbs->port;
+	const struct weft_transport *transport = verbs->transport;
 	const size_t receives = weft_min(weft_params.verbs_receives,
-					 port->lone ? LONE_RECEIVES : SIZE_MAX);
-	const uint32_t next_qp = verbs->queues.next_qp;
-	const int ret = weft_queues_open(&verbs->queues, &verbs->tenancy, (uint32_t)receives,
-					 port->unreliable);
+					 transport->single_peer ? SINGLE_PEER_RX_SLOTS : SIZE_MAX);
+	const uint32_t qp_serial = verbs->queues.qp_serial;
+	const int ret = weft_cq_srq_open(&verbs->queues, &verbs->pd_ref, (uint32_t)receives,
+					 transport->unreliable);
 
-	verbs->queues.next_qp = next_qp;
-	verbs->queues.stirred = weft_way_stirred;
+	verbs->queues.qp_serial = qp_serial;
+	verbs->queues.on_completion = weft_rc_conn_on_completion;
 	if (ret)
 		return ret;
-	if (port->unreliable &&
-	    !(verbs->common = weft_qp_open_unreliable(&verbs->queues, WEFT_QKEY)))
+	if (transport->unreliable && !(verbs->ud_qp = weft_qp_create_ud(&verbs->queues, WEFT_QKEY)))
 		return -FI_EIO;
-	return enrol(verbs, verbs->watcher, EPOLL_CTL_ADD);
+	return epoll_ctl_cq(verbs, verbs->epoll_fd, EPOLL_CTL_ADD);
 }
 
 /* Leaves its result in verbs->trouble. */
 static void open_adapter(void *arg)
 {
 	struct weft_verbs *verbs = arg;
-	const struct weft_wish wish = weft_wish_of(verbs->port);
-	int ret = weft_tenancy_begin(&verbs->tenancy, verbs->port, &wish);
+	const struct weft_ib_hints hints = weft_ib_hints_of(verbs->transport);
+	int ret = weft_pd_ref_open(&verbs->pd_ref, verbs->transport, &hints);
 
 	if (!ret)
 		ret = open_queues(verbs);
-	if (ret == -FI_ENOMEM && ret != verbs->trouble)
+	if (ret == -FI_ENOMEM && ret != verbs->open_error)
 		weft_warn(EP_CTRL, "cannot lock memory for the verbs device; raise ulimit -l\n");
-	verbs->trouble = ret;
+	verbs->open_error = ret;
 	verbs->open = !ret;
 	if (ret) {
-		withdraw(verbs);
-		verbs->wary = verbs->hub->now + NO_BERTH_REST;
+		close_adapter(verbs);
+		verbs->retry_time = verbs->rel_ep->now + OPEN_RETRY_GAP;
 	}
 }
 
-int weft_verbs_provide(struct weft_verbs *verbs)
+int weft_verbs_ensure_open(struct weft_verbs *verbs)
 {
 	if (verbs->open)
 		return verbs->stale ? -FI_EAGAIN : 0;
 	/* libibverbs lists adapters through libnl, which goes too deep for a progress call. */
-	if (!verbs->trouble || verbs->hub->now >= verbs->wary)
+	if (!verbs->open_error || verbs->rel_ep->now >= verbs->retry_time)
 		weft_with_large_stack(open_adapter, verbs);
-	return verbs->trouble;
+	return verbs->open_error;
 }
 
-static WEFT_COLD void start_anew(struct weft_verbs *verbs)
+static WEFT_COLD void reset_all(struct weft_verbs *verbs)
 {
-	weft_list_each(node, &verbs->ways) {
-		struct weft_way *way = weft_container(node, struct weft_way, node);
+	weft_list_each(node, &verbs->rc_conns) {
+		struct weft_rc_conn *rc = weft_container(node, struct weft_rc_conn, entry);
 
-		if (way->qp)
-			weft_way_break(way, "the adapter or its port has changed");
+		if (rc->qp)
+			weft_rc_conn_reset(rc, "the adapter or its port has changed");
 	}
 	if (!verbs->connector.outstanding)
-		withdraw(verbs);
+		close_adapter(verbs);
 }
 
-static bool verbs_receive(struct weft_bypass *bypass, struct weft_delivery *delivery)
+static bool verbs_receive(struct weft_alt_dev *alt_dev, struct weft_rx_batch *batch)
 {
-	struct weft_verbs *verbs = verbs_of(bypass);
-	struct iovec gram;
+	struct weft_verbs *verbs = verbs_of(alt_dev);
+	struct iovec dgram;
 
 	if (weft_unlikely(verbs->stale))
-		start_anew(verbs);
-	if (!verbs->open || !weft_queues_receive(&verbs->queues, verbs->hub->now, &gram))
+		reset_all(verbs);
+	if (!verbs->open || !weft_cq_srq_receive(&verbs->queues, verbs->rel_ep->now, &dgram))
 		return false;
-	delivery->bytes = gram.iov_base;
-	delivery->len = gram.iov_len;
-	delivery->from.any.sa_family = AF_UNSPEC;
-	delivery->error = 0;
+	batch->bytes = dgram.iov_base;
+	batch->len = dgram.iov_len;
+	batch->from.any.sa_family = AF_UNSPEC;
+	batch->error = 0;
 	return true;
 }
 
-static int verbs_meet(struct weft_bypass *bypass, struct weft_chan *chan, struct weft_link *link)
+static int verbs_add_conn(struct weft_alt_dev *alt_dev, struct weft_chan *chan,
+			  struct weft_rel_conn *rel)
 {
-	const bool sole = !weft_devices_allow_kernel();
+	const bool verbs_only = !weft_devices_allow_udp();
 	char text[WEFT_ADDR_MAX];
 
-	if (link->features & WEFT_FEATURE_QUEUE_PAIRS)
-		return weft_way_open(verbs_of(bypass), chan, link);
-	if (!sole)
+	if (rel->features & WEFT_FEATURE_QUEUE_PAIRS)
+		return weft_rc_conn_open(verbs_of(alt_dev), chan, rel);
+	if (!verbs_only)
 		return 0;
 	weft_warn(EP_CTRL, "%s has no verbs device, and FI_WEFT_DEVICES does not allow udp\n",
-		  weft_addr_text(&link->peer, text));
+		  weft_addr_text(&rel->peer, text));
 	return -FI_ENODEV;
 }
 
-static int verbs_watch(struct weft_bypass *bypass, int watcher)
+static int verbs_set_epoll(struct weft_alt_dev *alt_dev, int epoll_fd)
 {
-	struct weft_verbs *verbs = verbs_of(bypass);
-	const int ret = enrol(verbs, watcher, EPOLL_CTL_ADD);
+	struct weft_verbs *verbs = verbs_of(alt_dev);
+	const int ret = epoll_ctl_cq(verbs, epoll_fd, EPOLL_CTL_ADD);
 
 	if (ret)
 		return ret;
-	enrol(verbs, verbs->watcher, EPOLL_CTL_DEL);
-	verbs->watcher = watcher;
+	epoll_ctl_cq(verbs, verbs->epoll_fd, EPOLL_CTL_DEL);
+	verbs->epoll_fd = epoll_fd;
 	return 0;
 }
 
-static bool verbs_arm(struct weft_bypass *bypass)
+static bool verbs_arm(struct weft_alt_dev *alt_dev)
 {
-	struct weft_verbs *verbs = verbs_of(bypass);
+	struct weft_verbs *verbs = verbs_of(alt_dev);
 
 	if (verbs->stale && !verbs->connector.outstanding)
 		return false;
-	return !verbs->open || weft_queues_arm(&verbs->queues);
+	return !verbs->open || weft_cq_srq_arm(&verbs->queues);
 }
 
-static void verbs_control(struct weft_bypass *bypass)
+static void verbs_control(struct weft_alt_dev *alt_dev)
 {
-	struct weft_verbs *verbs = verbs_of(bypass);
-	const struct weft_wish wish = weft_wish_of(verbs->port);
+	struct weft_verbs *verbs = verbs_of(alt_dev);
+	const struct weft_ib_hints hints = weft_ib_hints_of(verbs->transport);
 
-	if (verbs->open && !weft_tenancy_lasts(&verbs->tenancy, &wish))
+	if (verbs->open && !weft_pd_ref_check(&verbs->pd_ref, &hints))
 		verbs->stale = true;
-	weft_ways_take_connects(verbs);
-	if (bypass->groups && verbs->port->groups)
-		weft_verbs_groups_control(verbs->port->groups);
+	weft_rc_conns_reap_connects(verbs);
+	if (alt_dev->mcast_ops && verbs->transport->mcast)
+		weft_verbs_mcast_control(verbs->transport->mcast);
 }
 
-static void verbs_shut(struct weft_bypass *bypass)
+static void verbs_close(struct weft_alt_dev *alt_dev)
 {
-	struct weft_verbs *verbs = verbs_of(bypass);
+	struct weft_verbs *verbs = verbs_of(alt_dev);
 
 	weft_connector_wait(&verbs->connector);
-	weft_ways_take_connects(verbs);
-	withdraw(verbs);
+	weft_rc_conns_reap_connects(verbs);
+	close_adapter(verbs);
 	free(verbs);
 }
 
 /* A job on one host never needs the adapter, so it is not opened unless nothing else would do. */
-static int verbs_open(struct weft_port *port, struct weft_hub *hub, struct weft_bypass **bypass)
+static int verbs_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
+		      struct weft_alt_dev **alt_dev)
 {
-	const bool sole = !weft_devices_allow_kernel();
-	const struct weft_wish wish = weft_wish_of(port);
+	const bool verbs_only = !weft_devices_allow_udp();
+	const struct weft_ib_hints hints = weft_ib_hints_of(transport);
 	struct weft_verbs *verbs;
-	struct weft_berth berth;
-	const int ret = sole		    ? weft_berth_choose(&wish, &berth) :
-			weft_berths_exist() ? 0 :
-					      -FI_ENODEV;
+	struct weft_ib_port ib_port;
+	const int ret = verbs_only	      ? weft_ib_port_choose(&hints, &ib_port) :
+			weft_ib_ports_exist() ? 0 :
+						-FI_ENODEV;
 
 	if (ret)
 		return ret;
-	verbs = weft_alloc_apart(sizeof(*verbs));
+	verbs = weft_alloc_cache_aligned(sizeof(*verbs));
 	if (!verbs)
 		return -FI_ENOMEM;
 	/* A group has no handshake in which to find out whether all its members have an adapter. */
-	verbs->bypass = (struct weft_bypass){ weft_verbs_device.bypass, WEFT_FEATURE_QUEUE_PAIRS,
-					      sole && port->remote ? &weft_verbs_group_ops : NULL };
-	verbs->port = port;
-	verbs->hub = hub;
-	verbs->watcher = -1;
-	weft_list_init(&verbs->ways);
-	weft_list_init(&verbs->holds);
-	weft_connector_init(&verbs->connector, &verbs->tenancy);
-	*bypass = &verbs->bypass;
+	verbs->alt_dev = (struct weft_alt_dev){ weft_verbs_device.alt_dev, WEFT_FEATURE_QUEUE_PAIRS,
+						verbs_only && transport->remote ?
+							&weft_verbs_mcast_ops :
+							NULL };
+	verbs->transport = transport;
+	verbs->rel_ep = rel_ep;
+	verbs->epoll_fd = -1;
+	weft_list_init(&verbs->rc_conns);
+	weft_list_init(&verbs->mrs);
+	weft_connector_init(&verbs->connector, &verbs->pd_ref);
+	*alt_dev = &verbs->alt_dev;
 	return 0;
 }
 
-static int verbs_survey(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
+static int verbs_enumerate(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
 {
-	return weft_berths_survey(&(struct weft_wish){ .addr = addr }, &weft_verbs_device, each,
-				  context);
+	return weft_ib_ports_enumerate(&(struct weft_ib_hints){ .addr = addr }, &weft_verbs_device,
+				       each, context);
 }
 
-static const struct weft_bypass_ops ops = {
+static const struct weft_alt_dev_ops ops = {
 	.open = verbs_open,
-	.shut = verbs_shut,
-	.meet = verbs_meet,
+	.close = verbs_close,
+	.add_conn = verbs_add_conn,
 	.receive = verbs_receive,
-	.watch = verbs_watch,
+	.set_epoll = verbs_set_epoll,
 	.arm = verbs_arm,
 	.control = verbs_control,
-	.survey = verbs_survey,
+	.enumerate = verbs_enumerate,
 };
 
 const struct weft_device weft_verbs_device = { .name = "verbs",
-					       .load = weft_berths_load,
-					       .bypass = &ops };
+					       .load = weft_ib_port_load_param,
+					       .alt_dev = &ops };

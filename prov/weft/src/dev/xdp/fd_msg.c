@@ -9,15 +9,15 @@
 #include "base/os/unix.h"
 #include "base/syscall.h"
 
-int weft_parcel_send(int socket, struct weft_parcel parcel, uint64_t deadline)
+int weft_fd_msg_send(int socket, struct weft_fd_msg fd_msg, uint64_t deadline)
 {
-	struct iovec iov = { parcel.bytes, parcel.len };
+	struct iovec iov = { fd_msg.bytes, fd_msg.len };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
-	WEFT_RIGHTS(WEFT_PARCEL_FDS) rights;
+	WEFT_SCM_RIGHTS_BUF(WEFT_FD_MSG_FDS) rights;
 	long ret;
 
-	weft_rights_put(&msg, &rights.header, parcel.fds, parcel.count);
-	for (;; weft_nap(WEFT_MS)) {
+	weft_scm_rights_put(&msg, &rights.header, fd_msg.fds, fd_msg.count);
+	for (;; weft_sleep_ns(WEFT_MS)) {
 		ret = weft_syscall(SYS_sendmsg, socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL, 0, 0, 0);
 		if (ret != -ETOOMANYREFS || weft_now() >= deadline)
 			break;
@@ -27,8 +27,8 @@ int weft_parcel_send(int socket, struct weft_parcel parcel, uint64_t deadline)
 	return ret < 0 ? (int)ret : 0;
 }
 
-static int judge(const struct msghdr *msg, long len, const int *fds, size_t count,
-		 const struct weft_parcel *wanted)
+static int validate(const struct msghdr *msg, long len, const int *fds, size_t count,
+		    const struct weft_fd_msg *wanted)
 {
 	if (len <= 0)
 		return len ? (int)len : -ECONNRESET;
@@ -44,27 +44,27 @@ static int judge(const struct msghdr *msg, long len, const int *fds, size_t coun
 		       -EPROTO;
 }
 
-int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags)
+int weft_fd_msg_receive(int socket, struct weft_fd_msg fd_msg, int flags)
 {
-	struct iovec iov = { parcel.bytes, parcel.len };
-	WEFT_RIGHTS(WEFT_PARCEL_FDS) rights = { .space = "" };
+	struct iovec iov = { fd_msg.bytes, fd_msg.len };
+	WEFT_SCM_RIGHTS_BUF(WEFT_FD_MSG_FDS) rights = { .space = "" };
 	struct msghdr msg = { .msg_iov = &iov,
 			      .msg_iovlen = 1,
 			      .msg_control = &rights,
 			      .msg_controllen = sizeof(rights) };
-	int fds[WEFT_PARCEL_FDS], ret;
+	int fds[WEFT_FD_MSG_FDS], ret;
 	size_t count;
 	long len;
 
 	weft_fds_lock();
 	len = weft_syscall(SYS_recvmsg, socket, &msg, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC, 0, 0,
 			   0);
-	count = len < 0 ? 0 : weft_rights_take(&msg, fds, WEFT_COUNT(fds));
+	count = len < 0 ? 0 : weft_scm_rights_get(&msg, fds, WEFT_COUNT(fds));
 	weft_fds_unlock();
-	ret = judge(&msg, len, fds, count, &parcel);
+	ret = validate(&msg, len, fds, count, &fd_msg);
 	if (ret)
 		weft_fds_close(fds, count);
 	else if (count)
-		memcpy(parcel.fds, fds, count * sizeof(int));
+		memcpy(fd_msg.fds, fds, count * sizeof(int));
 	return ret;
 }

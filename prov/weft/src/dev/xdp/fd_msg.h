@@ -5,9 +5,9 @@
 
 #include "dev/xdp/program.h"
 
-#define WEFT_PARCEL_FDS WEFT_XDP_QUEUES_MAX
+#define WEFT_FD_MSG_FDS WEFT_XDP_QUEUES_MAX
 
-struct weft_parcel {
+struct weft_fd_msg {
 	void *bytes;
 	size_t len;
 	int *fds;
@@ -18,11 +18,11 @@ struct weft_parcel {
  * The kernel limits the descriptors that all of a user's processes have in flight. While there are
  * too many, this tries again until @deadline, which may be 0, and then returns -ETOOMANYREFS.
  */
-int weft_parcel_send(int socket, struct weft_parcel parcel, uint64_t deadline);
+int weft_fd_msg_send(int socket, struct weft_fd_msg fd_msg, uint64_t deadline);
 /*
  * Never waits. Takes one of just that size, or with MSG_PEEK a copy. Otherwise it keeps no
  * descriptor, and returns -EAGAIN, -ECONNRESET, -EMFILE or -EPROTO.
  */
-int weft_parcel_receive(int socket, struct weft_parcel parcel, int flags);
+int weft_fd_msg_receive(int socket, struct weft_fd_msg fd_msg, int flags);
 
 #endif

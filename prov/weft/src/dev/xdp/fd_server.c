@@ -24,25 +24,25 @@
 /* Of the names that the kernel chooses. */
 #define NAME_DIGITS 5
 
-struct caller {
-	struct weft_list link;
-	uint64_t answer;
+struct client {
+	struct weft_list entry;
+	uint64_t expected;
 	int fd;
 };
 
-static struct weft_unix_name name_of(int index)
+static struct weft_unix_name server_name(int ifindex)
 {
-	return weft_unix_name("weft-xdp:%d", index);
+	return weft_unix_name("weft-xdp:%d", ifindex);
 }
 
-int weft_door_make(int index)
+int weft_fd_server_listen(int ifindex)
 {
-	return weft_unix_listen(name_of(index), BACKLOG);
+	return weft_unix_listen(server_name(ifindex), BACKLOG);
 }
 
-static int reach(int index)
+static int connect_to_server(int ifindex)
 {
-	const struct weft_unix_name name = name_of(index);
+	const struct weft_unix_name name = server_name(ifindex);
 	const int fd = weft_unix_socket();
 	int ret;
 
@@ -52,47 +52,47 @@ static int reach(int index)
 	ret = (int)weft_syscall(SYS_bind, fd, &name.addr, sizeof(sa_family_t), 0, 0, 0);
 	if (!ret)
 		ret = (int)weft_syscall(SYS_connect, fd, &name.addr, name.len, 0, 0, 0);
-	return weft_fd_unless(fd, ret);
+	return weft_fd_close_on_error(fd, ret);
 }
 
-bool weft_door_exists(int index)
+bool weft_fd_server_exists(int ifindex)
 {
-	int fd = reach(index);
+	int fd = connect_to_server(ifindex);
 	const bool exists = fd >= 0 || fd == -EAGAIN;
 
 	weft_fd_close(&fd);
 	return exists;
 }
 
-static bool trust(int fd)
+static bool is_same_user(int fd)
 {
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) || peer.uid != geteuid())
 		return false;
-	weft_unix_trust(fd);
+	weft_unix_accept_fds(fd);
 	return true;
 }
 
 /* What the credential must say. @call is the system call that gives the caller's name. */
-static bool find_answer(int fd, long call, uint64_t challenge, uint64_t *answer)
+static bool bind_challenge(int fd, long getname_syscall, uint64_t challenge, uint64_t *expected)
 {
 	struct sockaddr_un name = { 0 };
 	socklen_t len = sizeof(name);
 
-	if (weft_syscall(call, fd, &name, &len, 0, 0, 0) || *name.sun_path ||
+	if (weft_syscall(getname_syscall, fd, &name, &len, 0, 0, 0) || *name.sun_path ||
 	    len != offsetof(struct sockaddr_un, sun_path) + 1 + NAME_DIGITS ||
 	    strspn(name.sun_path + 1, "0123456789abcdef") != NAME_DIGITS)
 		return false;
-	*answer = challenge << 4 * NAME_DIGITS | strtoul(name.sun_path + 1, NULL, 16);
+	*expected = challenge << 4 * NAME_DIGITS | strtoul(name.sun_path + 1, NULL, 16);
 	return true;
 }
 
-static int await(int fd, struct weft_parcel parcel, uint64_t deadline)
+static int receive_blocking(int fd, struct weft_fd_msg fd_msg, uint64_t deadline)
 {
 	for (;;) {
-		const int ret = weft_parcel_receive(fd, parcel, 0);
+		const int ret = weft_fd_msg_receive(fd, fd_msg, 0);
 		const uint64_t now = weft_now();
 		struct pollfd readable = { .fd = fd, .events = POLLIN };
 		struct timespec left;
@@ -106,102 +106,106 @@ static int await(int fd, struct weft_parcel parcel, uint64_t deadline)
 	}
 }
 
-static struct weft_parcel welcome(struct weft_site *site)
+static struct weft_fd_msg fds_message(struct weft_shared_umem *shared)
 {
-	return (struct weft_parcel){ &site->plan, sizeof(site->plan), site->fds, WEFT_SITE_FDS };
+	return (struct weft_fd_msg){ &shared->layout, sizeof(shared->layout), shared->fds,
+				     WEFT_SHARED_FDS };
 }
 
-static int converse(struct weft_site *site, int fd, uint64_t deadline)
+static int client_handshake(struct weft_shared_umem *shared, int fd, uint64_t deadline)
 {
-	uint64_t words[2] = { 0 }, answer;
+	uint64_t words[2] = { 0 }, expected;
 	int credential,
-		ret = await(fd, (struct weft_parcel){ words, sizeof(words), NULL, 0 }, deadline);
+		ret = receive_blocking(fd, (struct weft_fd_msg){ words, sizeof(words), NULL, 0 },
+				       deadline);
 
-	if (ret || words[0] != REVISION || !find_answer(fd, SYS_getsockname, words[1], &answer))
+	if (ret || words[0] != REVISION ||
+	    !bind_challenge(fd, SYS_getsockname, words[1], &expected))
 		return ret ? ret : -EPROTO;
-	credential = weft_xdp_credential(answer);
+	credential = weft_xdp_credential(expected);
 	if (credential < 0)
 		return credential;
-	ret = weft_parcel_send(fd, (struct weft_parcel){ words, 1, &credential, 1 }, deadline);
+	ret = weft_fd_msg_send(fd, (struct weft_fd_msg){ words, 1, &credential, 1 }, deadline);
 	weft_fd_close(&credential);
-	return ret ? ret : await(fd, welcome(site), deadline);
+	return ret ? ret : receive_blocking(fd, fds_message(shared), deadline);
 }
 
-int weft_door_knock(struct weft_site *site, int index, uint64_t deadline)
+int weft_fd_server_fetch(struct weft_shared_umem *shared, int ifindex, uint64_t deadline)
 {
-	int fd = reach(index);
+	int fd = connect_to_server(ifindex);
 	int ret = fd;
 
 	if (fd >= 0)
-		ret = trust(fd) ? converse(site, fd, deadline) : -EUSERS;
+		ret = is_same_user(fd) ? client_handshake(shared, fd, deadline) : -EUSERS;
 	weft_fd_close(&fd);
-	if (!ret && (site->plan.index != index || !weft_plan_valid(&site->plan)))
+	if (!ret && (shared->layout.ifindex != ifindex || !weft_umem_layout_valid(&shared->layout)))
 		ret = -EPROTO;
 	if (ret == -ECONNREFUSED || ret == -ECONNRESET)
 		return -EAGAIN;
 	return ret == -EPROTO ? -EUSERS : ret;
 }
 
-static void drop(struct weft_site *site, struct caller *caller)
+static void drop_client(struct weft_shared_umem *shared, struct client *client)
 {
-	weft_epoll_set(site->watcher, EPOLL_CTL_DEL, caller->fd, 0, NULL);
-	weft_fd_close(&caller->fd);
-	weft_list_remove(&caller->link);
-	free(caller);
+	weft_epoll_set(shared->epoll_fd, EPOLL_CTL_DEL, client->fd, 0, NULL);
+	weft_fd_close(&client->fd);
+	weft_list_remove(&client->entry);
+	free(client);
 }
 
-static void greet(struct weft_site *site, int fd)
+static void send_challenge(struct weft_shared_umem *shared, int fd)
 {
-	uint64_t words[2] = { REVISION, weft_random() }, answer = 0;
-	struct caller *caller = trust(fd) && find_answer(fd, SYS_getpeername, words[1], &answer) ?
-					malloc(sizeof(*caller)) :
+	uint64_t words[2] = { REVISION, weft_random() }, expected = 0;
+	struct client *client = is_same_user(fd) && bind_challenge(fd, SYS_getpeername, words[1],
+								   &expected) ?
+					malloc(sizeof(*client)) :
 					NULL;
 
-	if (!caller) {
+	if (!client) {
 		weft_fd_close(&fd);
 		return;
 	}
-	*caller = (struct caller){ .answer = answer, .fd = fd };
-	weft_list_append(&site->callers, &caller->link);
-	if (weft_epoll_set(site->watcher, EPOLL_CTL_ADD, fd, EPOLLIN, site->context) ||
-	    weft_parcel_send(fd, (struct weft_parcel){ words, sizeof(words), NULL, 0 }, 0))
-		drop(site, caller);
+	*client = (struct client){ .expected = expected, .fd = fd };
+	weft_list_append(&shared->clients, &client->entry);
+	if (weft_epoll_set(shared->epoll_fd, EPOLL_CTL_ADD, fd, EPOLLIN, shared->context) ||
+	    weft_fd_msg_send(fd, (struct weft_fd_msg){ words, sizeof(words), NULL, 0 }, 0))
+		drop_client(shared, client);
 }
 
-static void hear(struct weft_site *site, struct caller *caller)
+static void check_credential(struct weft_shared_umem *shared, struct client *client)
 {
 	int credential = -1;
 	uint8_t byte;
-	const int ret = weft_parcel_receive(caller->fd,
-					    (struct weft_parcel){ &byte, 1, &credential, 1 }, 0);
+	const int ret = weft_fd_msg_receive(client->fd,
+					    (struct weft_fd_msg){ &byte, 1, &credential, 1 }, 0);
 
 	if (ret == -EAGAIN)
 		return;
 	/*
 	 * The service thread must not wait. If this fails, the caller sees a hang-up and retries.
 	 */
-	if (!ret && weft_xdp_credential_valid(credential, caller->answer))
-		weft_parcel_send(caller->fd, welcome(site), 0);
+	if (!ret && weft_xdp_credential_valid(credential, client->expected))
+		weft_fd_msg_send(client->fd, fds_message(shared), 0);
 	weft_fd_close(&credential);
-	drop(site, caller);
+	drop_client(shared, client);
 }
 
-void weft_door_answer(struct weft_site *site)
+void weft_fd_server_progress(struct weft_shared_umem *shared)
 {
-	weft_list_each(node, &site->callers)
-		hear(site, weft_container(node, struct caller, link));
+	weft_list_each(node, &shared->clients)
+		check_credential(shared, weft_container(node, struct client, entry));
 	for (int i = 0; i <= BACKLOG; i++) {
-		const int fd = WEFT_FD((int)syscall(SYS_accept4, site->fds[WEFT_SITE_DOOR], NULL,
-						    NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+		const int fd = WEFT_FD((int)syscall(SYS_accept4, shared->fds[WEFT_SHARED_LISTENER],
+						    NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 
 		if (fd < 0)
 			return;
-		greet(site, fd);
+		send_challenge(shared, fd);
 	}
 }
 
-void weft_door_dismiss(struct weft_site *site)
+void weft_fd_server_drop_clients(struct weft_shared_umem *shared)
 {
-	weft_list_each(node, &site->callers)
-		drop(site, weft_container(node, struct caller, link));
+	weft_list_each(node, &shared->clients)
+		drop_client(shared, weft_container(node, struct client, entry));
 }

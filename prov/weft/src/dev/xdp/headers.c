@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "dev/xdp/headers.h"
 
-#define HOPS 64
+#define HOP_LIMIT 64
 
 static uint16_t fold(uint64_t sum)
 {
@@ -33,33 +33,33 @@ WEFT_INLINE uint32_t sum_of(const void *start, size_t len)
 }
 
 /* Of the pseudo-header, but for its length. */
-WEFT_INLINE uint32_t pseudo_sum(const struct weft_headers *headers, bool six)
+WEFT_INLINE uint32_t pseudo_sum(const struct weft_headers *headers, bool v6)
 {
 	const uint8_t *bytes = (const uint8_t *)headers;
 
 	return htons(IPPROTO_UDP) +
-	       (six ? sum_of(bytes + offsetof(struct weft_headers, v6.ip.ip6_src),
-			     2 * sizeof(struct in6_addr)) :
-		      sum_of(bytes + offsetof(struct weft_headers, v4.ip.saddr),
-			     2 * sizeof(struct in_addr)));
+	       (v6 ? sum_of(bytes + offsetof(struct weft_headers, v6.ip.ip6_src),
+			    2 * sizeof(struct in6_addr)) :
+		     sum_of(bytes + offsetof(struct weft_headers, v4.ip.saddr),
+			    2 * sizeof(struct in_addr)));
 }
 
-void weft_stencil_init(struct weft_stencil *stencil, const uint8_t from_mac[ETH_ALEN],
-		       const uint8_t to_mac[ETH_ALEN], const struct weft_addr *from,
-		       const struct weft_addr *to, uint8_t tos)
+void weft_hdr_template_init(struct weft_hdr_template *tmpl, const uint8_t from_mac[ETH_ALEN],
+			    const uint8_t to_mac[ETH_ALEN], const struct weft_addr *from,
+			    const struct weft_addr *to, uint8_t tos)
 {
 	const struct udphdr udp = { .source = from->port, .dest = to->port };
-	struct weft_headers *headers = &stencil->headers;
-	const bool six = to->family == 6;
+	struct weft_headers *headers = &tmpl->headers;
+	const bool v6 = to->family == 6;
 
-	memset(stencil, 0, sizeof(*stencil));
+	memset(tmpl, 0, sizeof(*tmpl));
 	memcpy(headers->eth.h_dest, to_mac, ETH_ALEN);
 	memcpy(headers->eth.h_source, from_mac, ETH_ALEN);
-	headers->eth.h_proto = htons(six ? ETH_P_IPV6 : ETH_P_IP);
-	if (six) {
+	headers->eth.h_proto = htons(v6 ? ETH_P_IPV6 : ETH_P_IP);
+	if (v6) {
 		headers->v6.ip.ip6_flow = htonl(6U << 28 | (uint32_t)tos << 20);
 		headers->v6.ip.ip6_nxt = IPPROTO_UDP;
-		headers->v6.ip.ip6_hlim = HOPS;
+		headers->v6.ip.ip6_hlim = HOP_LIMIT;
 		memcpy(&headers->v6.ip.ip6_src, from->ip, sizeof(struct in6_addr));
 		memcpy(&headers->v6.ip.ip6_dst, to->ip, sizeof(struct in6_addr));
 		headers->v6.udp = udp;
@@ -68,15 +68,15 @@ void weft_stencil_init(struct weft_stencil *stencil, const uint8_t from_mac[ETH_
 						 .ihl = sizeof(struct iphdr) / 4,
 						 .tos = tos,
 						 .frag_off = htons(IP_DF),
-						 .ttl = HOPS,
+						 .ttl = HOP_LIMIT,
 						 .protocol = IPPROTO_UDP };
 		memcpy(&headers->v4.ip.saddr, from->ip, sizeof(struct in_addr));
 		memcpy(&headers->v4.ip.daddr, to->ip, sizeof(struct in_addr));
 		headers->v4.udp = udp;
-		stencil->ip_sum = sum_of(&headers->v4.ip, sizeof(struct iphdr));
+		tmpl->ip_sum = sum_of(&headers->v4.ip, sizeof(struct iphdr));
 	}
-	stencil->len = six ? WEFT_HEADERS_V6 : WEFT_HEADERS_V4;
-	stencil->udp_sum = pseudo_sum(headers, six) + sum_of(&udp, sizeof(udp));
+	tmpl->len = v6 ? WEFT_HEADERS_V6 : WEFT_HEADERS_V4;
+	tmpl->udp_sum = pseudo_sum(headers, v6) + sum_of(&udp, sizeof(udp));
 }
 
 static void put(uint8_t *header, size_t offset, uint16_t value)
@@ -84,36 +84,36 @@ static void put(uint8_t *header, size_t offset, uint16_t value)
 	memcpy(header + offset, &value, sizeof(value));
 }
 
-void weft_stencil_apply(const struct weft_stencil *stencil, uint8_t *packet, const uint8_t *payload,
-			size_t len)
+void weft_hdr_template_apply(const struct weft_hdr_template *tmpl, uint8_t *packet,
+			     const uint8_t *payload, size_t len)
 {
 	const uint16_t udp_len = htons((uint16_t)(sizeof(struct udphdr) + len));
-	const uint16_t ip_len = htons((uint16_t)(stencil->len - ETH_HLEN + len));
-	const uint16_t check = ~fold(stencil->udp_sum + 2U * udp_len + sum_of(payload, len));
-	uint8_t *ip = packet + ETH_HLEN, *udp = packet + stencil->len - sizeof(struct udphdr);
+	const uint16_t ip_len = htons((uint16_t)(tmpl->len - ETH_HLEN + len));
+	const uint16_t check = ~fold(tmpl->udp_sum + 2U * udp_len + sum_of(payload, len));
+	uint8_t *ip = packet + ETH_HLEN, *udp = packet + tmpl->len - sizeof(struct udphdr);
 
-	memcpy(packet, (const uint8_t *)&stencil->headers + offsetof(struct weft_headers, eth),
+	memcpy(packet, (const uint8_t *)&tmpl->headers + offsetof(struct weft_headers, eth),
 	       WEFT_HEADERS_V6);
-	if (stencil->len == WEFT_HEADERS_V6) {
+	if (tmpl->len == WEFT_HEADERS_V6) {
 		put(ip, offsetof(struct ip6_hdr, ip6_plen), udp_len);
 	} else {
 		put(ip, offsetof(struct iphdr, tot_len), ip_len);
-		put(ip, offsetof(struct iphdr, check), ~fold(stencil->ip_sum + ip_len));
+		put(ip, offsetof(struct iphdr, check), ~fold(tmpl->ip_sum + ip_len));
 	}
 	put(udp, offsetof(struct udphdr, len), udp_len);
 	put(udp, offsetof(struct udphdr, check), check ? check : UINT16_MAX);
 }
 
 /* A source that no other host can have is refused, as by the kernel, or a reply would go there. */
-static bool read_v4(struct weft_label *label, const struct weft_headers *headers,
+static bool read_v4(struct weft_parsed_hdr *parsed, const struct weft_headers *headers,
 		    const struct weft_addr *to)
 {
 	const struct iphdr *ip = &headers->v4.ip;
 	const uint32_t net = ntohl(ip->saddr) >> IN_CLASSA_NSHIFT;
 
-	label->from.in = (struct sockaddr_in){ .sin_family = AF_INET,
-					       .sin_port = headers->v4.udp.source,
-					       .sin_addr.s_addr = ip->saddr };
+	parsed->from.in = (struct sockaddr_in){ .sin_family = AF_INET,
+						.sin_port = headers->v4.udp.source,
+						.sin_addr.s_addr = ip->saddr };
 	return headers->eth.h_proto == htons(ETH_P_IP) && ip->version == 4 &&
 	       ip->ihl == sizeof(*ip) / 4 && sum_of(ip, sizeof(*ip)) == UINT16_MAX &&
 	       ntohs(ip->tot_len) == sizeof(*ip) + ntohs(headers->v4.udp.len) &&
@@ -121,16 +121,16 @@ static bool read_v4(struct weft_label *label, const struct weft_headers *headers
 	       !IN_MULTICAST(ntohl(ip->saddr)) && ip->saddr != INADDR_BROADCAST;
 }
 
-static bool read_v6(struct weft_label *label, const struct weft_headers *headers,
-		    const struct weft_addr *to, int index)
+static bool read_v6(struct weft_parsed_hdr *parsed, const struct weft_headers *headers,
+		    const struct weft_addr *to, int ifindex)
 {
 	const struct ip6_hdr *ip = &headers->v6.ip;
 
-	label->from.in6 = (struct sockaddr_in6){
+	parsed->from.in6 = (struct sockaddr_in6){
 		.sin6_family = AF_INET6,
 		.sin6_port = headers->v6.udp.source,
 		.sin6_addr = ip->ip6_src,
-		.sin6_scope_id = IN6_IS_ADDR_LINKLOCAL(&ip->ip6_src) ? (uint32_t)index : 0,
+		.sin6_scope_id = IN6_IS_ADDR_LINKLOCAL(&ip->ip6_src) ? (uint32_t)ifindex : 0,
 	};
 	/* The prefix ::/64 holds the unspecified address, loopback, and those mapped from IPv4. */
 	return headers->eth.h_proto == htons(ETH_P_IPV6) && ip->ip6_vfc >> 4 == 6 &&
@@ -140,36 +140,36 @@ static bool read_v6(struct weft_label *label, const struct weft_headers *headers
 	       !IN6_IS_ADDR_MULTICAST(&ip->ip6_src);
 }
 
-bool weft_label_read(struct weft_label *label, const uint8_t *packet, size_t len,
-		     const struct weft_addr *to, int index)
+bool weft_hdr_parse(struct weft_parsed_hdr *parsed, const uint8_t *packet, size_t len,
+		    const struct weft_addr *to, int ifindex)
 {
-	const bool six = to->family == 6;
+	const bool v6 = to->family == 6;
 	struct weft_headers headers;
-	const struct udphdr *udp = six ? &headers.v6.udp : &headers.v4.udp;
+	const struct udphdr *udp = v6 ? &headers.v6.udp : &headers.v4.udp;
 
 	/* The program leaves any that is shorter to the kernel. */
 	if (len < WEFT_HEADERS_V6)
 		return false;
 	memcpy((uint8_t *)&headers + offsetof(struct weft_headers, eth), packet, WEFT_HEADERS_V6);
-	if (!(six ? read_v6(label, &headers, to, index) : read_v4(label, &headers, to)) ||
+	if (!(v6 ? read_v6(parsed, &headers, to, ifindex) : read_v4(parsed, &headers, to)) ||
 	    udp->dest != to->port || ntohs(udp->len) <= sizeof(*udp))
 		return false;
-	label->start = six ? WEFT_HEADERS_V6 : WEFT_HEADERS_V4;
-	label->len = ntohs(udp->len) - sizeof(*udp);
-	label->pseudo_sum = pseudo_sum(&headers, six) + udp->len;
-	label->udp_sum = sum_of(udp, sizeof(*udp));
-	label->check = udp->check;
+	parsed->payload_offset = v6 ? WEFT_HEADERS_V6 : WEFT_HEADERS_V4;
+	parsed->len = ntohs(udp->len) - sizeof(*udp);
+	parsed->pseudo_sum = pseudo_sum(&headers, v6) + udp->len;
+	parsed->udp_sum = sum_of(udp, sizeof(*udp));
+	parsed->check = udp->check;
 	return true;
 }
 
 /* A checksum of 0 stands for none, and weft always sends one. */
-bool weft_label_fits(const struct weft_label *label, const uint8_t *payload)
+bool weft_hdr_csum_ok(const struct weft_parsed_hdr *parsed, const uint8_t *payload)
 {
-	return label->check &&
-	       fold(label->pseudo_sum + label->udp_sum + sum_of(payload, label->len)) == UINT16_MAX;
+	return parsed->check && fold(parsed->pseudo_sum + parsed->udp_sum +
+				     sum_of(payload, parsed->len)) == UINT16_MAX;
 }
 
-bool weft_label_unfinished(const struct weft_label *label)
+bool weft_hdr_csum_partial(const struct weft_parsed_hdr *parsed)
 {
-	return label->check == fold(label->pseudo_sum);
+	return parsed->check == fold(parsed->pseudo_sum);
 }

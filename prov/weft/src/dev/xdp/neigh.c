@@ -12,8 +12,8 @@
 #include "base/os/socket.h"
 #include "base/syscall.h"
 
-#define NEWS_MAX 256
-#define KNOWN (NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP)
+#define EVENTS_MAX 256
+#define NUD_USABLE (NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP)
 
 /* Returns 0; -EAGAIN if nothing is waiting; or another error for a message that is lost. */
 static int receive(int fd, union weft_netlink_message *message)
@@ -25,7 +25,7 @@ static int receive(int fd, union weft_netlink_message *message)
 	return nlmsg_ok(&message->header, (int)len) ? 0 : -EMSGSIZE;
 }
 
-static struct nl_msg *question(int type, void *head, size_t len)
+static struct nl_msg *new_request(int type, void *head, size_t len)
 {
 	struct nl_msg *msg = nlmsg_alloc_simple(type, NLM_F_REQUEST);
 
@@ -37,70 +37,71 @@ static struct nl_msg *question(int type, void *head, size_t len)
 }
 
 /* Frees @msg, which may not be @complete. Returns the head of the answer, or NULL. */
-static const void *ask(struct weft_atlas *atlas, struct nl_msg *msg, bool complete, int head_len,
-		       union weft_netlink_message *answer)
+static const void *transact(struct weft_neigh *neigh, struct nl_msg *msg, bool complete,
+			    int head_len, union weft_netlink_message *reply)
 {
 	struct nlmsghdr *header = complete ? nlmsg_hdr(msg) : NULL;
-	bool answered = false;
+	bool replied = false;
 
 	if (header) {
-		header->nlmsg_seq = ++atlas->sequence;
-		weft_syscall(SYS_sendto, atlas->fd, header, header->nlmsg_len, 0, NULL, 0);
+		header->nlmsg_seq = ++neigh->sequence;
+		weft_syscall(SYS_sendto, neigh->request_fd, header, header->nlmsg_len, 0, NULL, 0);
 	}
 	nlmsg_free(msg);
-	answer->header = (struct nlmsghdr){ 0 };
-	while (complete && !answered && !receive(atlas->fd, answer))
-		answered = answer->header.nlmsg_seq == atlas->sequence;
-	return answered && answer->header.nlmsg_type != NLMSG_ERROR &&
-			       nlmsg_valid_hdr(&answer->header, head_len) ?
-		       nlmsg_data(&answer->header) :
+	reply->header = (struct nlmsghdr){ 0 };
+	while (complete && !replied && !receive(neigh->request_fd, reply))
+		replied = reply->header.nlmsg_seq == neigh->sequence;
+	return replied && reply->header.nlmsg_type != NLMSG_ERROR &&
+			       nlmsg_valid_hdr(&reply->header, head_len) ?
+		       nlmsg_data(&reply->header) :
 		       NULL;
 }
 
 /* Copies an attribute, if there is one of that length. */
-static bool get(union weft_netlink_message *message, int head_len, int type, void *value, int len)
+static bool get_attr(union weft_netlink_message *message, int head_len, int type, void *value,
+		     int len)
 {
 	const struct nlattr *attr = nlmsg_find_attr(&message->header, head_len, type);
 
 	return attr && nla_len(attr) == len && nla_memcpy(value, attr, len);
 }
 
-static bool read_interface(struct weft_atlas *atlas)
+static bool read_interface(struct weft_neigh *neigh)
 {
-	struct ifinfomsg head = { .ifi_index = atlas->index };
-	struct nl_msg *msg = question(RTM_GETLINK, &head, sizeof(head));
-	union weft_netlink_message *answer = &atlas->message;
-	const struct ifinfomsg *found = ask(atlas, msg, msg, sizeof(head), answer);
+	struct ifinfomsg head = { .ifi_index = neigh->ifindex };
+	struct nl_msg *msg = new_request(RTM_GETLINK, &head, sizeof(head));
+	union weft_netlink_message *reply = &neigh->message;
+	const struct ifinfomsg *found = transact(neigh, msg, msg, sizeof(head), reply);
 	const struct nlattr *xdp, *attached;
 
-	atlas->up = found && weft_netdev_flags_up(found->ifi_flags) &&
-		    get(answer, sizeof(head), IFLA_ADDRESS, atlas->mac, ETH_ALEN) &&
-		    get(answer, sizeof(head), IFLA_MTU, &atlas->mtu, sizeof(atlas->mtu));
-	xdp = found ? nlmsg_find_attr(&answer->header, sizeof(head), IFLA_XDP) : NULL;
+	neigh->up = found && weft_netdev_flags_up(found->ifi_flags) &&
+		    get_attr(reply, sizeof(head), IFLA_ADDRESS, neigh->mac, ETH_ALEN) &&
+		    get_attr(reply, sizeof(head), IFLA_MTU, &neigh->mtu, sizeof(neigh->mtu));
+	xdp = found ? nlmsg_find_attr(&reply->header, sizeof(head), IFLA_XDP) : NULL;
 	attached = xdp ? nla_find(nla_data(xdp), nla_len(xdp), IFLA_XDP_ATTACHED) : NULL;
-	atlas->has_program = attached && nla_get_u8(attached) != XDP_ATTACHED_NONE;
+	neigh->has_program = attached && nla_get_u8(attached) != XDP_ATTACHED_NONE;
 	return found;
 }
 
 /* The sockets are our own and not libnl's, so that a forked child closes them. */
-int weft_atlas_open(struct weft_atlas *atlas, int index)
+int weft_neigh_open(struct weft_neigh *neigh, int ifindex)
 {
 	const uint32_t groups = RTMGRP_LINK | RTMGRP_NEIGH | RTMGRP_IPV4_IFADDR |
 				RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_IPV6_IFADDR |
 				RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1);
 
-	atlas->index = index;
-	atlas->fd = weft_netlink_socket(0);
-	atlas->news = weft_netlink_socket(groups);
-	if (atlas->fd < 0 || atlas->news < 0)
-		return atlas->fd < 0 ? atlas->fd : atlas->news;
-	return read_interface(atlas) ? 0 : -ENODEV;
+	neigh->ifindex = ifindex;
+	neigh->request_fd = weft_netlink_socket(0);
+	neigh->event_fd = weft_netlink_socket(groups);
+	if (neigh->request_fd < 0 || neigh->event_fd < 0)
+		return neigh->request_fd < 0 ? neigh->request_fd : neigh->event_fd;
+	return read_interface(neigh) ? 0 : -ENODEV;
 }
 
-void weft_atlas_close(struct weft_atlas *atlas)
+void weft_neigh_close(struct weft_neigh *neigh)
 {
-	weft_fd_close(&atlas->fd);
-	weft_fd_close(&atlas->news);
+	weft_fd_close(&neigh->request_fd);
+	weft_fd_close(&neigh->event_fd);
 }
 
 static int ip_len(const struct weft_addr *addr)
@@ -119,85 +120,88 @@ static bool describe_flow(struct nl_msg *msg, const struct weft_addr *from,
 	       !nla_put_u16(msg, RTA_SPORT, from->port) && !nla_put_u16(msg, RTA_DPORT, to->port);
 }
 
-static bool find_route(struct weft_atlas *atlas, const struct weft_addr *from,
-		       const struct weft_addr *to, struct weft_hop *hop)
+static bool find_route(struct weft_neigh *neigh, const struct weft_addr *from,
+		       const struct weft_addr *to, struct weft_next_hop *hop)
 {
 	const uint8_t bits = (uint8_t)(8 * ip_len(to));
 	struct rtmsg head = { .rtm_family = weft_addr_af(to),
 			      .rtm_dst_len = bits,
 			      .rtm_src_len = weft_addr_is_wildcard(from) ? 0 : bits };
-	struct nl_msg *msg = question(RTM_GETROUTE, &head, sizeof(head));
-	union weft_netlink_message *answer = &atlas->message;
-	const struct rtmsg *found = ask(atlas, msg, msg && describe_flow(msg, from, to),
-					sizeof(head), answer);
-	int index = 0;
+	struct nl_msg *msg = new_request(RTM_GETROUTE, &head, sizeof(head));
+	union weft_netlink_message *reply = &neigh->message;
+	const struct rtmsg *found = transact(neigh, msg, msg && describe_flow(msg, from, to),
+					     sizeof(head), reply);
+	int ifindex = 0;
 
 	/* A tunnel, or a gateway of the other family, is left to the kernel. */
 	if (!found || found->rtm_type != RTN_UNICAST ||
-	    !get(answer, sizeof(head), RTA_OIF, &index, sizeof(index)) || index != atlas->index ||
-	    nlmsg_find_attr(&answer->header, sizeof(head), RTA_ENCAP) ||
-	    nlmsg_find_attr(&answer->header, sizeof(head), RTA_VIA))
+	    !get_attr(reply, sizeof(head), RTA_OIF, &ifindex, sizeof(ifindex)) ||
+	    ifindex != neigh->ifindex || nlmsg_find_attr(&reply->header, sizeof(head), RTA_ENCAP) ||
+	    nlmsg_find_attr(&reply->header, sizeof(head), RTA_VIA))
 		return false;
 	hop->source = *from;
 	hop->next = *to;
-	get(answer, sizeof(head), RTA_GATEWAY, hop->next.ip, ip_len(to));
+	get_attr(reply, sizeof(head), RTA_GATEWAY, hop->next.ip, ip_len(to));
 	return !weft_addr_is_wildcard(from) ||
-	       get(answer, sizeof(head), RTA_PREFSRC, hop->source.ip, ip_len(to));
+	       get_attr(reply, sizeof(head), RTA_PREFSRC, hop->source.ip, ip_len(to));
 }
 
-static bool find_neighbour(struct weft_atlas *atlas, struct weft_hop *hop)
+static bool find_neighbour(struct weft_neigh *neigh, struct weft_next_hop *hop)
 {
-	struct ndmsg head = { .ndm_family = weft_addr_af(&hop->next), .ndm_ifindex = atlas->index };
-	struct nl_msg *msg = question(RTM_GETNEIGH, &head, sizeof(head));
-	union weft_netlink_message *answer = &atlas->message;
-	const struct ndmsg *found =
-		ask(atlas, msg, msg && !nla_put(msg, NDA_DST, ip_len(&hop->next), hop->next.ip),
-		    sizeof(head), answer);
+	struct ndmsg head = { .ndm_family = weft_addr_af(&hop->next),
+			      .ndm_ifindex = neigh->ifindex };
+	struct nl_msg *msg = new_request(RTM_GETNEIGH, &head, sizeof(head));
+	union weft_netlink_message *reply = &neigh->message;
+	const struct ndmsg *found = transact(
+		neigh, msg, msg && !nla_put(msg, NDA_DST, ip_len(&hop->next), hop->next.ip),
+		sizeof(head), reply);
 
 	hop->stale = found && (found->ndm_state & NUD_STALE);
-	return found && (found->ndm_state & KNOWN) &&
-	       get(answer, sizeof(head), NDA_LLADDR, hop->mac, ETH_ALEN);
+	return found && (found->ndm_state & NUD_USABLE) &&
+	       get_attr(reply, sizeof(head), NDA_LLADDR, hop->mac, ETH_ALEN);
 }
 
-bool weft_atlas_find(struct weft_atlas *atlas, const struct weft_addr *from,
-		     const struct weft_addr *to, struct weft_hop *hop)
+bool weft_neigh_lookup(struct weft_neigh *neigh, const struct weft_addr *from,
+		       const struct weft_addr *to, struct weft_next_hop *hop)
 {
-	*hop = (struct weft_hop){ 0 };
-	return atlas->up && find_route(atlas, from, to, hop) && find_neighbour(atlas, hop);
+	*hop = (struct weft_next_hop){ 0 };
+	return neigh->up && find_route(neigh, from, to, hop) && find_neighbour(neigh, hop);
 }
 
-static bool is_of_neighbour(const union weft_netlink_message *news)
+static bool is_neighbour_event(const union weft_netlink_message *event)
 {
-	return news->header.nlmsg_type == RTM_NEWNEIGH || news->header.nlmsg_type == RTM_DELNEIGH;
+	return event->header.nlmsg_type == RTM_NEWNEIGH || event->header.nlmsg_type == RTM_DELNEIGH;
 }
 
-static bool read_neighbour(const struct weft_atlas *atlas, union weft_netlink_message *news,
+static bool read_neighbour(const struct weft_neigh *neigh, union weft_netlink_message *event,
 			   struct weft_addr *addr)
 {
-	const struct ndmsg *head = nlmsg_data(&news->header);
+	const struct ndmsg *head = nlmsg_data(&event->header);
 
-	if (!nlmsg_valid_hdr(&news->header, sizeof(*head)) || head->ndm_ifindex != atlas->index)
+	if (!nlmsg_valid_hdr(&event->header, sizeof(*head)) || head->ndm_ifindex != neigh->ifindex)
 		return false;
 	*addr = weft_addr_any(head->ndm_family == AF_INET ? 4 : 6);
-	return get(news, sizeof(*head), NDA_DST, addr->ip, ip_len(addr));
+	return get_attr(event, sizeof(*head), NDA_DST, addr->ip, ip_len(addr));
 }
 
 /* News only prompts a question, so it need not be complete, or true. */
-void weft_atlas_update(struct weft_atlas *atlas,
-		       void (*changed)(struct weft_atlas *atlas, const struct weft_addr *neighbour))
+void weft_neigh_read_events(struct weft_neigh *neigh,
+			    void (*changed)(struct weft_neigh *neigh,
+					    const struct weft_addr *neighbour))
 {
 	struct weft_addr neighbour;
-	union weft_netlink_message *news = &atlas->message;
-	bool anything = false;
+	union weft_netlink_message *event = &neigh->message;
+	bool other_change = false;
 
-	for (int i = 0, ret; i < NEWS_MAX && (ret = receive(atlas->news, news)) != -EAGAIN; i++) {
-		if (ret || !is_of_neighbour(news))
-			anything = true;
-		else if (read_neighbour(atlas, news, &neighbour))
-			changed(atlas, &neighbour);
+	for (int i = 0, ret; i < EVENTS_MAX && (ret = receive(neigh->event_fd, event)) != -EAGAIN;
+	     i++) {
+		if (ret || !is_neighbour_event(event))
+			other_change = true;
+		else if (read_neighbour(neigh, event, &neighbour))
+			changed(neigh, &neighbour);
 	}
-	if (anything) {
-		read_interface(atlas);
-		changed(atlas, NULL);
+	if (other_change) {
+		read_interface(neigh);
+		changed(neigh, NULL);
 	}
 }

@@ -19,10 +19,10 @@ union weft_netlink_message {
 	uint8_t space[8192];
 };
 
-struct weft_atlas {
-	int index;
-	int fd; /* for questions */
-	int news; /* readable when something has changed */
+struct weft_neigh {
+	int ifindex;
+	int request_fd; /* for questions */
+	int event_fd; /* readable when something has changed */
 	uint32_t sequence;
 
 	/* Of the interface. */
@@ -34,7 +34,7 @@ struct weft_atlas {
 	union weft_netlink_message message; /* the last received; too large for the stack */
 };
 
-struct weft_hop {
+struct weft_next_hop {
 	struct weft_addr source; /* that the kernel would send from */
 	struct weft_addr
 		next; /* the gateway, or the peer itself; zeros if there is no route here */
@@ -42,16 +42,16 @@ struct weft_hop {
 	bool stale; /* the kernel checks that when it next sends there */
 };
 
-/* @atlas is zeroed. Whatever it returns, weft_atlas_close() follows. */
-int weft_atlas_open(struct weft_atlas *atlas, int index);
-void weft_atlas_close(struct weft_atlas *atlas);
+/* @atlas is zeroed. Whatever it returns, weft_neigh_close() follows. */
+int weft_neigh_open(struct weft_neigh *neigh, int ifindex);
+void weft_neigh_close(struct weft_neigh *neigh);
 
 /* Whether datagrams from a socket at @from leave by our interface, to a neighbour that is known. */
-bool weft_atlas_find(struct weft_atlas *atlas, const struct weft_addr *from,
-		     const struct weft_addr *to, struct weft_hop *hop);
+bool weft_neigh_lookup(struct weft_neigh *neigh, const struct weft_addr *from,
+		       const struct weft_addr *to, struct weft_next_hop *hop);
 /* Reads the news. It names each @neighbour that has changed, or NULL if anything may have. */
-void weft_atlas_update(struct weft_atlas *atlas,
-		       void (*changed)(struct weft_atlas *atlas,
-				       const struct weft_addr *neighbour));
+void weft_neigh_read_events(struct weft_neigh *neigh,
+			    void (*changed)(struct weft_neigh *neigh,
+					    const struct weft_addr *neighbour));
 
 #endif

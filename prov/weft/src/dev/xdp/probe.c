@@ -22,15 +22,16 @@
 #define MANY_QUEUES 16
 
 /* Returns @error. */
-__attribute__((format(printf, 4, 5))) static int blame(struct weft_xdp_flaw *flaw, int error,
-						       const char *fix, const char *format, ...)
+__attribute__((format(printf, 4, 5))) static int set_problem(struct weft_xdp_problem *problem,
+							     int error, const char *fix,
+							     const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(flaw->text, sizeof(flaw->text), format, args);
+	vsnprintf(problem->text, sizeof(problem->text), format, args);
 	va_end(args);
-	flaw->fix = fix;
+	problem->fix = fix;
 	return error;
 }
 
@@ -43,9 +44,9 @@ static bool capable(unsigned int capability)
 	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
-static size_t mebibytes(const struct weft_plan *plan)
+static size_t mebibytes(const struct weft_umem_layout *layout)
 {
-	return (weft_plan_memory(plan) + WEFT_MIB - 1) / WEFT_MIB;
+	return (weft_umem_total_size(layout) + WEFT_MIB - 1) / WEFT_MIB;
 }
 
 int weft_xdp_find_dev(const struct weft_addr *addr, struct weft_netdev *dev)
@@ -63,23 +64,27 @@ int weft_xdp_find_dev(const struct weft_addr *addr, struct weft_netdev *dev)
 	return iface ? 0 : -FI_ENODEV;
 }
 
-void weft_xdp_explain(int error, const struct weft_plan *plan, struct weft_xdp_flaw *flaw)
+void weft_xdp_explain(int error, const struct weft_umem_layout *layout,
+		      struct weft_xdp_problem *problem)
 {
 	if (error == -EBUSY)
-		blame(flaw, error, "end what uses it, or name another interface in FI_WEFT_IFACE",
-		      "it has an XDP program or an AF_XDP socket that is not weft's");
+		set_problem(problem, error,
+			    "end what uses it, or name another interface in FI_WEFT_IFACE",
+			    "it has an XDP program or an AF_XDP socket that is not weft's");
 	else if (error == -ENOBUFS && !capable(CAP_IPC_LOCK))
-		blame(flaw, error, "grant it, raise ulimit -l, or lower FI_WEFT_XDP_ENDPOINTS",
-		      "the process lacks CAP_IPC_LOCK, and its memlock limit leaves less than %zu MiB",
-		      mebibytes(plan));
+		set_problem(
+			problem, error, "grant it, raise ulimit -l, or lower FI_WEFT_XDP_ENDPOINTS",
+			"the process lacks CAP_IPC_LOCK, and its memlock limit leaves less than %zu MiB",
+			mebibytes(layout));
 	else if (error == -EPERM)
-		blame(flaw, error, FIX_PRIVILEGES ", outside any user namespace or sandbox",
-		      "the kernel does not honour the process's CAP_BPF and CAP_NET_ADMIN");
+		set_problem(problem, error,
+			    FIX_PRIVILEGES ", outside any user namespace or sandbox",
+			    "the kernel does not honour the process's CAP_BPF and CAP_NET_ADMIN");
 	else
-		blame(flaw, error, "dmesg may say more", "%s", strerror(-error));
+		set_problem(problem, error, "dmesg may say more", "%s", strerror(-error));
 }
 
-int weft_xdp_vet(const struct weft_netdev *dev, struct weft_xdp_flaw *flaw)
+int weft_xdp_check_prereqs(const struct weft_netdev *dev, struct weft_xdp_problem *problem)
 {
 	const bool raw = capable(CAP_NET_RAW), admin = capable(CAP_NET_ADMIN);
 	const bool bpf = capable(CAP_BPF) || capable(CAP_SYS_ADMIN);
@@ -87,77 +92,81 @@ int weft_xdp_vet(const struct weft_netdev *dev, struct weft_xdp_flaw *flaw)
 	int fd;
 
 	if (dev->hw_type != ARPHRD_ETHER)
-		return blame(flaw, -FI_ENODEV, "name an Ethernet interface in FI_WEFT_IFACE",
-			     "it is not Ethernet");
+		return set_problem(problem, -FI_ENODEV,
+				   "name an Ethernet interface in FI_WEFT_IFACE",
+				   "it is not Ethernet");
 	if (!raw || !admin || !bpf)
-		return blame(flaw, -FI_EACCES, FIX_PRIVILEGES, "the process lacks%s%s%s",
-			     raw ? "" : " CAP_NET_RAW", admin ? "" : " CAP_NET_ADMIN",
-			     bpf ? "" : " CAP_BPF");
-	fd = weft_xdp_socket_idle();
+		return set_problem(problem, -FI_EACCES, FIX_PRIVILEGES, "the process lacks%s%s%s",
+				   raw ? "" : " CAP_NET_RAW", admin ? "" : " CAP_NET_ADMIN",
+				   bpf ? "" : " CAP_BPF");
+	fd = weft_xsk_socket_unbound();
 	if (fd < 0)
-		return blame(flaw, fd, FIX_KERNEL, "no AF_XDP socket can be made (%s)",
-			     strerror(-fd));
-	modern = weft_xdp_socket_modern(fd);
+		return set_problem(problem, fd, FIX_KERNEL, "no AF_XDP socket can be made (%s)",
+				   strerror(-fd));
+	modern = weft_xsk_kernel_supported(fd);
 	weft_fd_close(&fd);
-	return modern ? 0 : blame(flaw, -FI_ENOSYS, FIX_KERNEL, "the kernel's AF_XDP is too old");
+	return modern ? 0 :
+			set_problem(problem, -FI_ENOSYS, FIX_KERNEL,
+				    "the kernel's AF_XDP is too old");
 }
 
-static int try_loading(const struct weft_plan *plan)
+static int try_loading(const struct weft_umem_layout *layout)
 {
-	int fds[] = { weft_xdp_ports_map(), weft_xdp_sockets_map(plan->queues), -1 };
+	int fds[] = { weft_xdp_ports_map(), weft_xdp_sockets_map(layout->queues), -1 };
 	int ret = fds[0] < 0 ? fds[0] : fds[1];
 
 	if (ret >= 0)
-		ret = fds[2] = weft_xdp_program(fds[0], fds[1], plan->queues);
+		ret = fds[2] = weft_xdp_load_program(fds[0], fds[1], layout->queues);
 	weft_fds_close(fds, WEFT_COUNT(fds));
 	return ret < 0 ? ret : 0;
 }
 
 /* What the first endpoint would meet. */
-static int foresee(const struct weft_plan *plan)
+static int check_first_open(const struct weft_umem_layout *layout)
 {
 	struct rlimit locked = { 0 };
-	struct weft_atlas atlas;
-	const int ret = weft_atlas_open(&atlas, plan->index);
+	struct weft_neigh neigh;
+	const int ret = weft_neigh_open(&neigh, layout->ifindex);
 
-	weft_atlas_close(&atlas);
-	if (ret || atlas.has_program)
+	weft_neigh_close(&neigh);
+	if (ret || neigh.has_program)
 		return ret ? ret : -EBUSY;
 	getrlimit(RLIMIT_MEMLOCK, &locked);
-	return capable(CAP_IPC_LOCK) || locked.rlim_cur >= weft_plan_memory(plan) ? 0 : -ENOBUFS;
+	return capable(CAP_IPC_LOCK) || locked.rlim_cur >= weft_umem_total_size(layout) ? 0 :
+											  -ENOBUFS;
 }
 
-static int tell(const struct weft_netdev *dev, weft_adapter_fn *each, void *context)
+static int describe_adapter(const struct weft_netdev *dev, weft_adapter_fn *each, void *context)
 {
-	const struct weft_plan plan = weft_plan_make(dev);
-	const bool in_use = weft_door_exists(dev->index);
-	struct weft_xdp_flaw flaw = { 0 };
-	int ret = weft_xdp_vet(dev, &flaw);
+	const struct weft_umem_layout layout = weft_umem_layout_choose(dev);
+	const bool in_use = weft_fd_server_exists(dev->index);
+	struct weft_xdp_problem problem = { 0 };
+	int ret = weft_xdp_check_prereqs(dev, &problem);
 	char detail[128];
 
 	if (!ret) {
-		ret = try_loading(&plan);
+		ret = try_loading(&layout);
 		if (!ret && !in_use)
-			ret = foresee(&plan);
+			ret = check_first_open(&layout);
 		if (ret)
-			weft_xdp_explain(ret, &plan, &flaw);
+			weft_xdp_explain(ret, &layout, &problem);
 	}
-	if (!ret && plan.queues > MANY_QUEUES)
-		flaw.fix = "every poll looks at each queue, so have fewer with ethtool -L";
+	if (!ret && layout.queues > MANY_QUEUES)
+		problem.fix = "every poll looks at each queue, so have fewer with ethtool -L";
 	snprintf(detail, sizeof(detail), "%s, %u queue%s, %u endpoint%s in %zu MiB%s",
-		 weft_ethtool_driver(dev).name, plan.queues, plan.queues == 1 ? "" : "s",
-		 plan.seats, plan.seats == 1 ? "" : "s", mebibytes(&plan),
+		 weft_ethtool_driver(dev).name, layout.queues, layout.queues == 1 ? "" : "s",
+		 layout.slots, layout.slots == 1 ? "" : "s", mebibytes(&layout),
 		 in_use ? ", in use by weft" : "");
 	return each(&(struct weft_adapter){ &weft_xdp_device, dev->name, detail,
-					    ret ? flaw.text : NULL, flaw.fix },
+					    ret ? problem.text : NULL, problem.fix },
 		    context);
 }
 
-int weft_xdp_survey(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
+int weft_xdp_enumerate(const struct weft_addr *addr, weft_adapter_fn *each, void *context)
 {
 	struct weft_netdev dev;
 
 	if (weft_addr_is_loopback(addr) || weft_xdp_find_dev(addr, &dev))
 		return 0;
-	return tell(&dev, each, context);
+	return describe_adapter(&dev, each, context);
 }

@@ -59,7 +59,7 @@ int weft_xdp_sockets_map(uint32_t sockets)
 
 /* Calls take their arguments from 1 on, and keep those from 6. */
 enum { RESULT, ARG1, ARG2, ARG3, WORD, PACKET, CONTEXT, IP_HIGH, IP_LOW, STACK = 10 };
-enum label { SIX, UDP, PASS, LABELS };
+enum label { IPV6, UDP, PASS, LABELS };
 
 #define INSN(code, dst, src, off, imm) ((struct bpf_insn){ code, dst, src, off, (int32_t)(imm) })
 #define SET(dst, value) INSN(BPF_ALU64 | BPF_MOV | BPF_K, dst, 0, 0, value)
@@ -84,11 +84,11 @@ enum label { SIX, UDP, PASS, LABELS };
 
 static uint32_t assemble(struct bpf_insn *insns, size_t count)
 {
-	int places[LABELS] = { 0 }, len = 0;
+	int label_offsets[LABELS] = { 0 }, len = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		if (insns[i].code == UINT8_MAX)
-			places[insns[i].off] = len;
+			label_offsets[insns[i].off] = len;
 		else
 			insns[len++] = insns[i];
 	}
@@ -96,12 +96,12 @@ static uint32_t assemble(struct bpf_insn *insns, size_t count)
 		const int op = BPF_OP(insns[i].code);
 
 		if (BPF_CLASS(insns[i].code) == BPF_JMP && op != BPF_CALL && op != BPF_EXIT)
-			insns[i].off = (int16_t)(places[insns[i].off] - i - 1);
+			insns[i].off = (int16_t)(label_offsets[insns[i].off] - i - 1);
 	}
 	return (uint32_t)len;
 }
 
-int weft_xdp_program(int ports, int sockets, uint32_t queues)
+int weft_xdp_load_program(int ports, int sockets, uint32_t queues)
 {
 	struct bpf_insn insns[] = {
 		COPY(CONTEXT, ARG1),
@@ -111,7 +111,7 @@ int weft_xdp_program(int ports, int sockets, uint32_t queues)
 		ADD(WORD, WEFT_HEADERS_V6),
 		IF_REG(WORD, BPF_JGT, ARG2, PASS),
 		LOAD(BPF_H, WORD, PACKET, AT(eth.h_proto)),
-		IF(WORD, BPF_JEQ, htons(ETH_P_IPV6), SIX),
+		IF(WORD, BPF_JEQ, htons(ETH_P_IPV6), IPV6),
 		IF(WORD, BPF_JNE, htons(ETH_P_IP), PASS),
 
 		/* IPv4, with no options, and no fragment. */
@@ -125,7 +125,7 @@ int weft_xdp_program(int ports, int sockets, uint32_t queues)
 		ADD(PACKET, AT(v4.udp)),
 		GOTO(UDP),
 
-		LABEL(SIX),
+		LABEL(IPV6),
 		LOAD(BPF_B, WORD, PACKET, AT(v6.ip.ip6_nxt)),
 		LOAD(BPF_DW, IP_HIGH, PACKET, AT(v6.ip.ip6_dst)),
 		LOAD(BPF_DW, IP_LOW, PACKET, AT(v6.ip.ip6_dst) + sizeof(uint64_t)),
@@ -136,7 +136,7 @@ int weft_xdp_program(int ports, int sockets, uint32_t queues)
 		IF(WORD, BPF_JNE, IPPROTO_UDP, PASS),
 		LOAD(BPF_H, WORD, PACKET, offsetof(struct udphdr, len)),
 		NTOHS(WORD),
-		IF(WORD, BPF_JGT, sizeof(struct udphdr) + WEFT_GRAM_MAX, PASS),
+		IF(WORD, BPF_JGT, sizeof(struct udphdr) + WEFT_REL_DGRAM_MAX, PASS),
 		LOAD(BPF_H, WORD, PACKET, offsetof(struct udphdr, dest)),
 		STORE(BPF_W, STACK, KEY, WORD),
 
@@ -181,13 +181,13 @@ int weft_xdp_program(int ports, int sockets, uint32_t queues)
 	}
 }
 
-int weft_xdp_attach(int program, int index, bool generic)
+int weft_xdp_attach(int program, int ifindex, bool generic)
 {
 	union bpf_attr attr;
 	int link;
 
 	cleared(&attr)->link_create.prog_fd = (uint32_t)program;
-	attr.link_create.target_ifindex = (uint32_t)index;
+	attr.link_create.target_ifindex = (uint32_t)ifindex;
 	attr.link_create.attach_type = BPF_XDP;
 	attr.link_create.flags = generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
 	link = WEFT_FD(bpf(BPF_LINK_CREATE, &attr));
@@ -195,7 +195,8 @@ int weft_xdp_attach(int program, int index, bool generic)
 	return link == -EEXIST ? -EBUSY : link;
 }
 
-static int change(enum bpf_cmd command, int map, uint32_t key, const void *value, uint64_t flags)
+static int map_command(enum bpf_cmd command, int map, uint32_t key, const void *value,
+		       uint64_t flags)
 {
 	union bpf_attr attr;
 
@@ -206,17 +207,19 @@ static int change(enum bpf_cmd command, int map, uint32_t key, const void *value
 	return bpf(command, &attr) ? -errno : 0;
 }
 
-int weft_xdp_hold(int sockets, uint32_t key, int socket, bool replace)
+int weft_xskmap_insert(int sockets, uint32_t key, int socket, bool replace)
 {
-	return change(BPF_MAP_UPDATE_ELEM, sockets, key, &socket, replace ? BPF_ANY : BPF_NOEXIST);
+	return map_command(BPF_MAP_UPDATE_ELEM, sockets, key, &socket,
+			   replace ? BPF_ANY : BPF_NOEXIST);
 }
 
-void weft_xdp_let_go(int sockets, uint32_t key)
+void weft_xskmap_delete(int sockets, uint32_t key)
 {
-	change(BPF_MAP_DELETE_ELEM, sockets, key, NULL, 0);
+	map_command(BPF_MAP_DELETE_ELEM, sockets, key, NULL, 0);
 }
 
-int weft_xdp_steer(int ports, int sockets, const struct weft_addr *addr, uint32_t first, int pulse)
+int weft_xdp_steer(int ports, int sockets, const struct weft_addr *addr, uint32_t first,
+		   int sentinel)
 {
 	struct target target;
 	uint32_t word;
@@ -229,11 +232,12 @@ int weft_xdp_steer(int ports, int sockets, const struct weft_addr *addr, uint32_
 		target.ip[1] = word;
 	else
 		memcpy(target.ip, addr->ip, sizeof(target.ip));
-	ret = change(BPF_MAP_UPDATE_ELEM, ports, addr->port, &target, BPF_ANY);
-	return ret ? ret : weft_xdp_hold(sockets, WEFT_XDP_KEY_PORTS + addr->port, pulse, true);
+	ret = map_command(BPF_MAP_UPDATE_ELEM, ports, addr->port, &target, BPF_ANY);
+	return ret ? ret :
+		     weft_xskmap_insert(sockets, WEFT_XDP_KEY_PORTS + addr->port, sentinel, true);
 }
 
-static const char *spell(uint64_t challenge, char name[BPF_OBJ_NAME_LEN])
+static const char *challenge_name(uint64_t challenge, char name[BPF_OBJ_NAME_LEN])
 {
 	snprintf(name, BPF_OBJ_NAME_LEN, "%015" PRIx64, challenge & UINT64_MAX >> 4);
 	return name;
@@ -243,7 +247,7 @@ int weft_xdp_credential(uint64_t challenge)
 {
 	char name[BPF_OBJ_NAME_LEN];
 
-	return make_map(BPF_MAP_TYPE_XSKMAP, sizeof(int), 1, spell(challenge, name));
+	return make_map(BPF_MAP_TYPE_XSKMAP, sizeof(int), 1, challenge_name(challenge, name));
 }
 
 /*
@@ -270,5 +274,6 @@ bool weft_xdp_credential_valid(int credential, uint64_t challenge)
 	attr.info.info_len = offsetof(struct bpf_map_info, name) + sizeof(info.name);
 	attr.info.info = (uintptr_t)&info;
 	return !bpf(BPF_OBJ_GET_INFO_BY_FD, &attr) && info.type == BPF_MAP_TYPE_XSKMAP &&
-	       !strncmp(info.name, spell(challenge, name), sizeof(name)) && is_map(credential);
+	       !strncmp(info.name, challenge_name(challenge, name), sizeof(name)) &&
+	       is_map(credential);
 }

@@ -15,32 +15,33 @@
 
 #include "base/net/addr.h"
 
-#define WEFT_XDP_SEATS_MAX 128U
+#define WEFT_XDP_SLOTS_MAX 128U
 #define WEFT_XDP_QUEUES_MAX 128U
 
 /* The keys of the map of sockets. */
 enum {
 	WEFT_XDP_KEY_PORTS = 0, /* a pulse for each UDP port */
 	WEFT_XDP_KEY_LOCK = UINT16_MAX + 1, /* that of the endpoint that is taking a seat */
-	WEFT_XDP_KEY_SEATS, /* that of each seat's holder */
-	WEFT_XDP_KEY_SOCKETS = WEFT_XDP_KEY_SEATS + WEFT_XDP_SEATS_MAX, /* by seat, then by queue */
+	WEFT_XDP_KEY_SLOTS, /* that of each seat's holder */
+	WEFT_XDP_KEY_SOCKETS = WEFT_XDP_KEY_SLOTS + WEFT_XDP_SLOTS_MAX, /* by seat, then by queue */
 };
 
 /* These three return descriptors. */
 int weft_xdp_ports_map(void);
 int weft_xdp_sockets_map(uint32_t sockets);
-int weft_xdp_program(int ports, int sockets, uint32_t queues);
+int weft_xdp_load_program(int ports, int sockets, uint32_t queues);
 /*
  * Returns a link, and the program stays until the last copy of that is closed; or -EBUSY if the
  * interface has a program already.
  */
-int weft_xdp_attach(int program, int index, bool generic);
+int weft_xdp_attach(int program, int ifindex, bool generic);
 
 /* Enters a socket under @key. Unless it is to @replace, another that is there gives -EEXIST. */
-int weft_xdp_hold(int sockets, uint32_t key, int socket, bool replace);
-void weft_xdp_let_go(int sockets, uint32_t key);
+int weft_xskmap_insert(int sockets, uint32_t key, int socket, bool replace);
+void weft_xskmap_delete(int sockets, uint32_t key);
 /* While @pulse lasts, datagrams to @addr go to the sockets from key @first on. */
-int weft_xdp_steer(int ports, int sockets, const struct weft_addr *addr, uint32_t first, int pulse);
+int weft_xdp_steer(int ports, int sockets, const struct weft_addr *addr, uint32_t first,
+		   int sentinel);
 
 /* A descriptor that only who may attach programs can make, in answer to @challenge. */
 int weft_xdp_credential(uint64_t challenge);

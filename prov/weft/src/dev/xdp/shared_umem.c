@@ -13,44 +13,45 @@
 #include "dev/xdp/program.h"
 
 /* A site that has just ended takes a moment to let go of the interface. */
-#define ATTACH_PATIENCE WEFT_SECOND
+#define ATTACH_TIMEOUT WEFT_SECOND
 
 /*
  * A second endpoint of this process copies the descriptors of the first, and so waits for no other
  * process. The list is under the descriptors' lock, which fork() respects.
  */
-static struct weft_list *open_sites(void)
+static struct weft_list *process_list(void)
 {
-	static struct weft_list sites;
+	static struct weft_list list;
 	static unsigned int generation;
 
-	if (!sites.next || generation != weft_process_generation())
-		weft_list_init(&sites);
+	if (!list.next || generation != weft_process_generation())
+		weft_list_init(&list);
 	generation = weft_process_generation();
-	return &sites;
+	return &list;
 }
 
-static int copy(struct weft_site *site, const struct weft_site *other)
+static int copy(struct weft_shared_umem *shared, const struct weft_shared_umem *other)
 {
-	site->plan = other->plan;
-	for (size_t i = 0; i < WEFT_SITE_FDS; i++) {
-		site->fds[i] = weft_fd_track(fcntl(other->fds[i], F_DUPFD_CLOEXEC, 0));
-		if (site->fds[i] < 0)
-			return site->fds[i];
+	shared->layout = other->layout;
+	for (size_t i = 0; i < WEFT_SHARED_FDS; i++) {
+		shared->fds[i] = weft_fd_track(fcntl(other->fds[i], F_DUPFD_CLOEXEC, 0));
+		if (shared->fds[i] < 0)
+			return shared->fds[i];
 	}
 	return 0;
 }
 
-static int join_here(struct weft_site *site, int index)
+static int join_in_process(struct weft_shared_umem *shared, int ifindex)
 {
 	int ret = -EAGAIN;
 
 	weft_fds_lock();
-	weft_list_each(node, open_sites()) {
-		const struct weft_site *other = weft_container(node, struct weft_site, link);
+	weft_list_each(node, process_list()) {
+		const struct weft_shared_umem *other = weft_container(node, struct weft_shared_umem,
+								      entry);
 
-		if (other->host == site->host && other->plan.index == index) {
-			ret = copy(site, other);
+		if (other->host == shared->host && other->layout.ifindex == ifindex) {
+			ret = copy(shared, other);
 			break;
 		}
 	}
@@ -58,131 +59,133 @@ static int join_here(struct weft_site *site, int index)
 	return ret;
 }
 
-static int keep(struct weft_site *site, enum weft_site_fd which, int fd)
+static int set_fd(struct weft_shared_umem *shared, enum weft_shared_umem_fd which, int fd)
 {
-	site->fds[which] = fd;
+	shared->fds[which] = fd;
 	return fd < 0 ? fd : 0;
 }
 
-static int attach(struct weft_plan *plan, int program)
+static int attach(struct weft_umem_layout *layout, int program)
 {
-	const uint64_t deadline = weft_now() + ATTACH_PATIENCE;
+	const uint64_t deadline = weft_now() + ATTACH_TIMEOUT;
 
 	for (;;) {
-		const int link = weft_xdp_attach(program, plan->index, plan->generic);
+		const int link = weft_xdp_attach(program, layout->ifindex, layout->generic);
 
 		if (link == -EBUSY && weft_now() < deadline)
-			weft_nap(WEFT_MS);
-		else if (link < 0 && link != -EBUSY && link != -EMFILE && !plan->generic)
-			weft_plan_go_generic(plan);
+			weft_sleep_ns(WEFT_MS);
+		else if (link < 0 && link != -EBUSY && link != -EMFILE && !layout->generic)
+			weft_umem_layout_set_generic(layout);
 		else
 			return link;
 	}
 }
 
-static int install_program(struct weft_site *site)
+static int install_program(struct weft_shared_umem *shared)
 {
-	struct weft_plan *plan = &site->plan;
-	int program, ret = keep(site, WEFT_SITE_PORTS, weft_xdp_ports_map());
+	struct weft_umem_layout *layout = &shared->layout;
+	int program, ret = set_fd(shared, WEFT_SHARED_PORTS_MAP, weft_xdp_ports_map());
 
 	if (!ret)
-		ret = keep(site, WEFT_SITE_SOCKETS,
-			   weft_xdp_sockets_map(plan->seats * plan->queues));
+		ret = set_fd(shared, WEFT_SHARED_XSKMAP,
+			     weft_xdp_sockets_map(layout->slots * layout->queues));
 	if (ret)
 		return ret;
-	program = weft_xdp_program(site->fds[WEFT_SITE_PORTS], site->fds[WEFT_SITE_SOCKETS],
-				   plan->queues);
-	ret = program < 0 ? program : keep(site, WEFT_SITE_LINK, attach(plan, program));
+	program = weft_xdp_load_program(shared->fds[WEFT_SHARED_PORTS_MAP],
+					shared->fds[WEFT_SHARED_XSKMAP], layout->queues);
+	ret = program < 0 ? program : set_fd(shared, WEFT_SHARED_BPF_LINK, attach(layout, program));
 	weft_fd_close(&program);
 	return ret;
 }
 
-static int make_depot(struct weft_site *site)
+static int create_store(struct weft_shared_umem *shared)
 {
 	int ends[2];
 	const int ret = WEFT_FD_PAIR(ends,
 				     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
 
-	site->fds[WEFT_SITE_DEPOT_IN] = ends[0];
-	site->fds[WEFT_SITE_DEPOT_OUT] = ends[1];
+	shared->fds[WEFT_SHARED_STORE_IN] = ends[0];
+	shared->fds[WEFT_SHARED_STORE_OUT] = ends[1];
 	return ret;
 }
 
-static int found(struct weft_site *site, const struct weft_netdev *dev)
+static int create(struct weft_shared_umem *shared, const struct weft_netdev *dev)
 {
-	int ret = keep(site, WEFT_SITE_DOOR, weft_door_make(dev->index));
+	int ret = set_fd(shared, WEFT_SHARED_LISTENER, weft_fd_server_listen(dev->index));
 
 	if (ret)
 		return ret == -EADDRINUSE ? -EAGAIN : ret;
-	site->founder = true;
-	site->plan = weft_plan_make(dev);
-	ret = install_program(site);
+	shared->creator = true;
+	shared->layout = weft_umem_layout_choose(dev);
+	ret = install_program(shared);
 	if (!ret)
-		ret = keep(site, WEFT_SITE_MEMORY,
-			   weft_memfd_create("weft-xdp", weft_plan_memory(&site->plan)));
-	return ret ? ret : make_depot(site);
+		ret = set_fd(shared, WEFT_SHARED_MEMFD,
+			     weft_memfd_create("weft-xdp", weft_umem_total_size(&shared->layout)));
+	return ret ? ret : create_store(shared);
 }
 
-static int join_or_found(struct weft_site *site, const struct weft_netdev *dev)
+static int join_or_create(struct weft_shared_umem *shared, const struct weft_netdev *dev)
 {
-	const uint64_t deadline = weft_now() + WEFT_SITE_PATIENCE;
+	const uint64_t deadline = weft_now() + WEFT_SHARED_JOIN_TIMEOUT;
 
-	for (; weft_now() < deadline; weft_nap(WEFT_MS)) {
-		int ret = join_here(site, dev->index);
+	for (; weft_now() < deadline; weft_sleep_ns(WEFT_MS)) {
+		int ret = join_in_process(shared, dev->index);
 
 		if (ret == -EAGAIN)
-			ret = weft_door_knock(site, dev->index, deadline);
+			ret = weft_fd_server_fetch(shared, dev->index, deadline);
 		if (ret == -EAGAIN)
-			ret = found(site, dev);
+			ret = create(shared, dev);
 		if (ret != -EAGAIN)
 			return ret;
 	}
 	return -ETIMEDOUT;
 }
 
-int weft_site_enter(struct weft_site *site, uint64_t host, const struct weft_netdev *dev)
+int weft_shared_umem_join(struct weft_shared_umem *shared, uint64_t host,
+			  const struct weft_netdev *dev)
 {
 	void *memory = NULL;
 	int ret;
 
-	*site = (struct weft_site){ .host = host, .watcher = -1 };
-	memset(site->fds, -1, sizeof(site->fds));
-	weft_list_init(&site->link);
-	weft_list_init(&site->callers);
-	ret = join_or_found(site, dev);
+	*shared = (struct weft_shared_umem){ .host = host, .epoll_fd = -1 };
+	memset(shared->fds, -1, sizeof(shared->fds));
+	weft_list_init(&shared->entry);
+	weft_list_init(&shared->clients);
+	ret = join_or_create(shared, dev);
 	if (!ret)
-		ret = weft_memfd_map(site->fds[WEFT_SITE_MEMORY], weft_plan_memory(&site->plan),
-				     &memory);
-	site->memory = memory;
+		ret = weft_memfd_map(shared->fds[WEFT_SHARED_MEMFD],
+				     weft_umem_total_size(&shared->layout), &memory);
+	shared->memory = memory;
 	return ret;
 }
 
-int weft_site_open(struct weft_site *site, int watcher, void *context)
+int weft_shared_umem_serve(struct weft_shared_umem *shared, int epoll_fd, void *context)
 {
 	/* By edge, or a member that has no descriptor to spare would be woken without end. */
-	const int ret = weft_epoll_set(watcher, EPOLL_CTL_ADD, site->fds[WEFT_SITE_DOOR],
+	const int ret = weft_epoll_set(epoll_fd, EPOLL_CTL_ADD, shared->fds[WEFT_SHARED_LISTENER],
 				       EPOLLIN | EPOLLET, context);
 
 	if (ret)
 		return ret;
-	site->watcher = watcher;
-	site->context = context;
+	shared->epoll_fd = epoll_fd;
+	shared->context = context;
 	weft_fds_lock();
-	weft_list_append(open_sites(), &site->link);
+	weft_list_append(process_list(), &shared->entry);
 	weft_fds_unlock();
 	return 0;
 }
 
-void weft_site_leave(struct weft_site *site)
+void weft_shared_umem_leave(struct weft_shared_umem *shared)
 {
 	weft_fds_lock();
-	weft_list_detach(&site->link);
+	weft_list_detach(&shared->entry);
 	weft_fds_unlock();
-	weft_door_dismiss(site);
-	if (site->watcher >= 0)
-		weft_epoll_set(site->watcher, EPOLL_CTL_DEL, site->fds[WEFT_SITE_DOOR], 0, NULL);
-	if (site->memory)
-		munmap(site->memory, weft_plan_memory(&site->plan));
-	for (size_t i = 0; i < WEFT_SITE_FDS; i++)
-		weft_fd_close_slowly(&site->fds[i]);
+	weft_fd_server_drop_clients(shared);
+	if (shared->epoll_fd >= 0)
+		weft_epoll_set(shared->epoll_fd, EPOLL_CTL_DEL, shared->fds[WEFT_SHARED_LISTENER],
+			       0, NULL);
+	if (shared->memory)
+		munmap(shared->memory, weft_umem_total_size(&shared->layout));
+	for (size_t i = 0; i < WEFT_SHARED_FDS; i++)
+		weft_fd_close_unlocked(&shared->fds[i]);
 }

@@ -5,71 +5,74 @@
 #include "base/param.h"
 #include "dev/xdp/xsk_set.h"
 
-#define STALL (100 * WEFT_MS)
+#define TX_STALL_TIMEOUT (100 * WEFT_MS)
 
-WEFT_INLINE bool put(struct weft_xdp_queue *queue, const struct weft_stencil *stencil,
-		     const uint8_t *bytes, uint32_t len)
+WEFT_INLINE bool write_packet(struct weft_xsk *xsk, const struct weft_hdr_template *tmpl,
+			      const uint8_t *bytes, uint32_t len)
 {
-	uint32_t part = (uint32_t)weft_min(len, queue->frame - stencil->len);
+	uint32_t part = (uint32_t)weft_min(len, xsk->frame_size - tmpl->len);
 	uint8_t *frame;
 
-	if (!weft_xdp_has_room(queue,
-			       part == len ? 1 : (stencil->len + len - 1) / queue->frame + 1))
+	if (!weft_xsk_tx_has_room(xsk,
+				  part == len ? 1 : (tmpl->len + len - 1) / xsk->frame_size + 1))
 		return false;
-	frame = weft_xdp_write(queue, stencil->len + part, part < len);
-	weft_stencil_apply(stencil, frame, bytes, len);
-	memcpy(frame + stencil->len, bytes, part);
+	frame = weft_xsk_tx_reserve(xsk, tmpl->len + part, part < len);
+	weft_hdr_template_apply(tmpl, frame, bytes, len);
+	memcpy(frame + tmpl->len, bytes, part);
 	for (uint32_t done = part; done < len; done += part) {
-		part = (uint32_t)weft_min(len - done, queue->frame);
-		memcpy(weft_xdp_write(queue, part, done + part < len), bytes + done, part);
+		part = (uint32_t)weft_min(len - done, xsk->frame_size);
+		memcpy(weft_xsk_tx_reserve(xsk, part, done + part < len), bytes + done, part);
 	}
 	return true;
 }
 
 /* A queue that has stopped for good must not stop the links. */
-static WEFT_COLD int stall(struct weft_seat *seat, uint64_t now)
+static WEFT_COLD int handle_tx_full(struct weft_xsk_set *set, uint64_t now)
 {
-	if (!seat->stalled)
-		seat->stalled = now;
-	return now - seat->stalled < STALL || weft_xdp_reclaim(seat->sender) ? -EAGAIN : -ENOTCONN;
+	if (!set->tx_full_since)
+		set->tx_full_since = now;
+	return now - set->tx_full_since < TX_STALL_TIMEOUT || weft_xsk_tx_reclaim(set->tx_xsk) ?
+		       -EAGAIN :
+		       -ENOTCONN;
 }
 
-int weft_seat_send(struct weft_seat *seat, const struct weft_stencil *stencil, const uint8_t *bytes,
-		   size_t len, size_t stride, uint64_t now)
+int weft_xsk_set_send(struct weft_xsk_set *set, const struct weft_hdr_template *tmpl,
+		      const uint8_t *bytes, size_t len, size_t stride, uint64_t now)
 {
 	int count = 0;
 
 	for (size_t at = 0; at < len; at += stride, count++) {
-		if (!put(seat->sender, stencil, bytes + at, (uint32_t)weft_min(stride, len - at)))
+		if (!write_packet(set->tx_xsk, tmpl, bytes + at,
+				  (uint32_t)weft_min(stride, len - at)))
 			break;
 	}
-	weft_xdp_publish(seat->sender);
+	weft_xsk_tx_submit(set->tx_xsk);
 	if (weft_unlikely(!count))
-		return stall(seat, now);
-	seat->stalled = 0;
+		return handle_tx_full(set, now);
+	set->tx_full_since = 0;
 	return count;
 }
 
 /* NULL if it does not lie in a frame that receives. */
-WEFT_INLINE const uint8_t *bytes_of(const struct weft_seat *seat,
-				    const struct weft_xdp_queue *queue, struct xdp_desc part)
+WEFT_INLINE const uint8_t *bytes_of(const struct weft_xsk_set *set, const struct weft_xsk *xsk,
+				    struct xdp_desc part)
 {
-	const uint64_t end = (uint64_t)weft_plan_rx_frames(seat->plan) * queue->frame;
+	const uint64_t end = (uint64_t)weft_umem_rx_frames(set->layout) * xsk->frame_size;
 
-	return part.addr < end && part.len <= end - part.addr ? queue->area + part.addr : NULL;
+	return part.addr < end && part.len <= end - part.addr ? xsk->area + part.addr : NULL;
 }
 
 /* Consumes a packet, and copies up to @len of its bytes from @start on. False if it had fewer. */
-WEFT_INLINE bool take(const struct weft_seat *seat, struct weft_xdp_queue *queue, uint8_t *out,
-		      size_t start, size_t len)
+WEFT_INLINE bool copy_packet(const struct weft_xsk_set *set, struct weft_xsk *xsk, uint8_t *out,
+			     size_t start, size_t len)
 {
 	struct xdp_desc part;
 
 	do {
 		const uint8_t *bytes;
 
-		part = weft_xdp_peek(queue);
-		bytes = bytes_of(seat, queue, part);
+		part = weft_xsk_rx_peek(xsk);
+		bytes = bytes_of(set, xsk, part);
 		if (bytes && part.len > start) {
 			const size_t count = weft_min(part.len - start, len);
 
@@ -78,98 +81,98 @@ WEFT_INLINE bool take(const struct weft_seat *seat, struct weft_xdp_queue *queue
 			len -= count;
 		}
 		start = 0;
-		weft_xdp_consume(queue, part.addr);
-	} while ((part.options & XDP_PKT_CONTD) && weft_xdp_waiting(queue));
+		weft_xsk_rx_release(xsk, part.addr);
+	} while ((part.options & XDP_PKT_CONTD) && weft_xsk_rx_ready(xsk));
 	return !len;
 }
 
-WEFT_INLINE bool read_label(const struct weft_seat *seat, const struct weft_xdp_queue *queue,
-			    struct weft_label *label)
+WEFT_INLINE bool parse_next(const struct weft_xsk_set *set, const struct weft_xsk *xsk,
+			    struct weft_parsed_hdr *parsed)
 {
-	const struct xdp_desc part = weft_xdp_peek(queue);
-	const uint8_t *bytes = bytes_of(seat, queue, part);
+	const struct xdp_desc part = weft_xsk_rx_peek(xsk);
+	const uint8_t *bytes = bytes_of(set, xsk, part);
 
-	return bytes && weft_label_read(label, bytes, part.len, &seat->addr, seat->plan->index) &&
-	       label->len <= WEFT_GRAM_MAX;
+	return bytes && weft_hdr_parse(parsed, bytes, part.len, &set->addr, set->layout->ifindex) &&
+	       parsed->len <= WEFT_REL_DGRAM_MAX;
 }
 
-WEFT_INLINE bool take_intact(const struct weft_seat *seat, struct weft_xdp_queue *queue,
-			     const struct weft_label *label, uint8_t *out)
+WEFT_INLINE bool copy_and_verify(const struct weft_xsk_set *set, struct weft_xsk *xsk,
+				 const struct weft_parsed_hdr *parsed, uint8_t *out)
 {
-	return take(seat, queue, out, label->start, label->len) &&
-	       ((seat->plan->virtual && weft_label_unfinished(label)) ||
-		weft_label_fits(label, out));
+	return copy_packet(set, xsk, out, parsed->payload_offset, parsed->len) &&
+	       ((set->layout->virtual && weft_hdr_csum_partial(parsed)) ||
+		weft_hdr_csum_ok(parsed, out));
 }
 
 /* Joins the datagrams that follow each other from one source, as GRO would. */
-static void gather(struct weft_seat *seat, struct weft_xdp_queue *queue,
-		   struct weft_delivery *delivery)
+static void receive_batch(struct weft_xsk_set *set, struct weft_xsk *xsk,
+			  struct weft_rx_batch *batch)
 {
-	struct weft_label label;
+	struct weft_parsed_hdr parsed;
 
-	*delivery = (struct weft_delivery){ .bytes = seat->space };
-	if (weft_unlikely(!read_label(seat, queue, &label))) {
-		take(seat, queue, seat->space, 0, 0);
+	*batch = (struct weft_rx_batch){ .bytes = set->rx_buf };
+	if (weft_unlikely(!parse_next(set, xsk, &parsed))) {
+		copy_packet(set, xsk, set->rx_buf, 0, 0);
 		return;
 	}
-	delivery->from = label.from;
+	batch->from = parsed.from;
 	do {
-		if (weft_unlikely(!take_intact(seat, queue, &label, seat->space + delivery->len))) {
-			seat->spoilt = delivery->len;
+		if (weft_unlikely(!copy_and_verify(set, xsk, &parsed, set->rx_buf + batch->len))) {
+			set->corrupt_pending = batch->len;
 			return;
 		}
-		delivery->len += label.len;
-	} while (queue->head != queue->tail && read_label(seat, queue, &label) &&
-		 weft_sockaddr_same(&label.from, &delivery->from) &&
-		 label.len <= sizeof(seat->space) - delivery->len);
+		batch->len += parsed.len;
+	} while (xsk->rx_cons != xsk->rx_prod && parse_next(set, xsk, &parsed) &&
+		 weft_sockaddr_same(&parsed.from, &batch->from) &&
+		 parsed.len <= sizeof(set->rx_buf) - batch->len);
 }
 
-static uint32_t after(const struct weft_seat *seat, uint32_t queue)
+static uint32_t next_index(const struct weft_xsk_set *set, uint32_t queue)
 {
-	return queue + 1 < seat->count ? queue + 1 : 0;
+	return queue + 1 < set->xsk_count ? queue + 1 : 0;
 }
 
 /* The queues take turns, so that a busy one does not keep the others waiting. */
-WEFT_INLINE struct weft_xdp_queue *find_waiting(struct weft_seat *seat)
+WEFT_INLINE struct weft_xsk *find_rx_ready(struct weft_xsk_set *set)
 {
-	for (uint32_t left = seat->count; left; left--) {
-		struct weft_xdp_queue *queue = &seat->queues[seat->next];
+	for (uint32_t left = set->xsk_count; left; left--) {
+		struct weft_xsk *xsk = &set->xsks[set->next_rx];
 
-		seat->next = after(seat, seat->next);
-		if (weft_xdp_waiting(queue))
-			return queue;
+		set->next_rx = next_index(set, set->next_rx);
+		if (weft_xsk_rx_ready(xsk))
+			return xsk;
 	}
 	return NULL;
 }
 
-bool weft_seat_waiting(struct weft_seat *seat)
+bool weft_xsk_set_rx_ready(struct weft_xsk_set *set)
 {
-	if (seat->sender->behind)
-		weft_xdp_publish(seat->sender);
-	return find_waiting(seat);
+	if (set->tx_xsk->tx_pending)
+		weft_xsk_tx_submit(set->tx_xsk);
+	return find_rx_ready(set);
 }
 
-bool weft_seat_receive(struct weft_seat *seat, struct weft_delivery *delivery)
+bool weft_xsk_set_receive(struct weft_xsk_set *set, struct weft_rx_batch *batch)
 {
-	struct weft_xdp_queue *queue;
+	struct weft_xsk *xsk;
 
-	if (weft_unlikely(seat->spoilt)) {
-		seat->spoilt = false;
-		*delivery = (struct weft_delivery){ .bytes = seat->space };
+	if (weft_unlikely(set->corrupt_pending)) {
+		set->corrupt_pending = false;
+		*batch = (struct weft_rx_batch){ .bytes = set->rx_buf };
 		return true;
 	}
-	if (weft_unlikely(seat->sender->behind))
-		weft_xdp_publish(seat->sender);
-	queue = find_waiting(seat);
-	if (!queue && weft_params.xdp_busy_poll) {
-		seat->polled = after(seat, seat->polled);
-		weft_xdp_prod(&seat->queues[seat->polled]);
-		queue = find_waiting(seat);
+	if (weft_unlikely(set->tx_xsk->tx_pending))
+		weft_xsk_tx_submit(set->tx_xsk);
+	xsk = find_rx_ready(set);
+	if (!xsk && weft_params.xdp_busy_poll) {
+		set->last_busy_polled = next_index(set, set->last_busy_polled);
+		weft_xsk_wake_rx(&set->xsks[set->last_busy_polled]);
+		xsk = find_rx_ready(set);
 	}
-	if (!queue)
+	if (!xsk)
 		return false;
-	gather(seat, queue, delivery);
-	if (weft_unlikely(weft_xdp_wants_prod(&queue->fill)))
-		weft_xdp_prod(queue);
+	receive_batch(set, xsk, batch);
+	if (weft_unlikely(weft_xsk_needs_wakeup(&xsk->fill)))
+		weft_xsk_wake_rx(xsk);
 	return true;
 }

@@ -17,37 +17,37 @@
 #define WEFT_XDP_FRAME_MAX 4096U
 #define WEFT_XDP_HEADROOM 256U
 
-struct weft_plan {
-	int32_t index; /* of the interface */
+struct weft_umem_layout {
+	int32_t ifindex; /* of the interface */
 	uint32_t queues;
 	uint32_t tx_queues; /* the first so many can send too */
-	uint32_t seats;
-	uint32_t ring; /* entries in a seat's receive ring */
-	uint32_t frame; /* bytes */
-	uint32_t mode; /* the flags that the first sockets were bound with */
+	uint32_t slots;
+	uint32_t rx_ring_size; /* entries in a seat's receive ring */
+	uint32_t frame_size; /* bytes */
+	uint32_t bind_flags; /* the flags that the first sockets were bound with */
 	uint16_t generic; /* the program runs after the driver, and not in it */
 	uint16_t virtual; /* checksums may arrive unfinished */
 };
 
-struct weft_plan weft_plan_make(const struct weft_netdev *dev);
+struct weft_umem_layout weft_umem_layout_choose(const struct weft_netdev *dev);
 /* Revises it for a driver that has refused the program. */
-void weft_plan_go_generic(struct weft_plan *plan);
+void weft_umem_layout_set_generic(struct weft_umem_layout *layout);
 /* For one that another process has made. */
-bool weft_plan_valid(const struct weft_plan *plan);
+bool weft_umem_layout_valid(const struct weft_umem_layout *layout);
 
-static inline uint32_t weft_plan_rx_frames(const struct weft_plan *plan)
+static inline uint32_t weft_umem_rx_frames(const struct weft_umem_layout *layout)
 {
-	return (plan->seats + 1) * plan->ring;
+	return (layout->slots + 1) * layout->rx_ring_size;
 }
 
-static inline uint32_t weft_plan_tx_frames(const struct weft_plan *plan)
+static inline uint32_t weft_umem_tx_frames(const struct weft_umem_layout *layout)
 {
-	return (plan->seats + plan->tx_queues - 1) / plan->tx_queues * WEFT_XDP_TX_FRAMES;
+	return (layout->slots + layout->tx_queues - 1) / layout->tx_queues * WEFT_XDP_TX_FRAMES;
 }
 
 /* Bytes: of a queue's frames, of its area, and of all the areas. */
-size_t weft_plan_umem(const struct weft_plan *plan);
-size_t weft_plan_area(const struct weft_plan *plan);
-size_t weft_plan_memory(const struct weft_plan *plan);
+size_t weft_umem_size(const struct weft_umem_layout *layout);
+size_t weft_umem_area_size(const struct weft_umem_layout *layout);
+size_t weft_umem_total_size(const struct weft_umem_layout *layout);
 
 #endif

@@ -14,205 +14,208 @@
 #include "dev/xdp/xsk_set.h"
 
 /* Between two looks at the tables for one link, however fast the news comes. */
-#define REST (10 * WEFT_MS)
+#define LOOKUP_GAP (10 * WEFT_MS)
 /* Of a receive ring's entries, what each is good for in the peers' credit. */
 #define ENTRY_CREDIT 1024U
 
 struct xdp {
-	struct weft_bypass bypass;
-	struct weft_port *port;
+	struct weft_alt_dev alt_dev;
+	struct weft_transport *transport;
 	struct weft_addr bound; /* the UDP socket's, which may be the wildcard */
-	struct weft_list ways;
-	int watcher;
-	struct weft_atlas atlas;
-	struct weft_site site;
-	struct weft_seat seat;
+	struct weft_list paths;
+	int epoll_fd;
+	struct weft_neigh neigh;
+	struct weft_shared_umem shared;
+	struct weft_xsk_set set;
 };
 
-struct way {
-	struct weft_shortcut shortcut;
+struct path {
+	struct weft_alt_path alt_path;
 	struct xdp *xdp;
 	union weft_sockaddr to; /* that the rest is for */
-	uint32_t gram_max;
-	struct weft_stencil stencil;
-	struct weft_hop hop;
-	uint64_t looked;
-	struct weft_link *link;
-	struct weft_list among;
+	uint32_t dgram_max;
+	struct weft_hdr_template tmpl;
+	struct weft_next_hop hop;
+	uint64_t lookup_time;
+	struct weft_rel_conn *rel;
+	struct weft_list entry;
 };
 
-static struct xdp *xdp_of(const struct weft_bypass *bypass)
+static struct xdp *xdp_of(const struct weft_alt_dev *alt_dev)
 {
-	return weft_container(bypass, struct xdp, bypass);
+	return weft_container(alt_dev, struct xdp, alt_dev);
 }
 
-static struct way *way_of(const struct weft_link *link)
+static struct path *path_of(const struct weft_rel_conn *rel)
 {
-	return weft_container(link->shortcut, struct way, shortcut);
+	return weft_container(rel->alt_path, struct path, alt_path);
 }
 
 /*
  * The kernel gets what is too long, and says so. It also gets a datagram for a neighbour that has
  * gone stale, or it would never find out whether that is still there.
  */
-static int way_send(struct weft_link *link, const uint8_t *bytes, size_t len, size_t stride)
+static int path_send(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len, size_t stride)
 {
-	struct way *way = way_of(link);
+	struct path *path = path_of(rel);
 
-	if (weft_unlikely(!weft_sockaddr_same(&link->to, &way->to))) {
-		way->shortcut.due = link->hub->now;
+	if (weft_unlikely(!weft_sockaddr_same(&rel->to, &path->to))) {
+		path->alt_path.due = rel->rel_ep->now;
 		return -ENOTCONN;
 	}
-	if (weft_unlikely(way->hop.stale || weft_min(len, stride) > way->gram_max)) {
-		way->hop.stale = false;
+	if (weft_unlikely(path->hop.stale || weft_min(len, stride) > path->dgram_max)) {
+		path->hop.stale = false;
 		return -ENOTCONN;
 	}
-	return weft_seat_send(&way->xdp->seat, &way->stencil, bytes, len, stride, link->hub->now);
+	return weft_xsk_set_send(&path->xdp->set, &path->tmpl, bytes, len, stride,
+				 rel->rel_ep->now);
 }
 
 /* With zero-copy, the kernel would mix the parts of packets from the seats that share a queue. */
-static bool can_send_parts(const struct weft_plan *plan)
+static bool can_send_multi_buffer(const struct weft_umem_layout *layout)
 {
-	return (plan->mode & XDP_USE_SG) &&
-	       (!(plan->mode & XDP_ZEROCOPY) || plan->seats <= plan->tx_queues);
+	return (layout->bind_flags & XDP_USE_SG) &&
+	       (!(layout->bind_flags & XDP_ZEROCOPY) || layout->slots <= layout->tx_queues);
 }
 
-static int way_tend(struct weft_link *link)
+static int path_refresh(struct weft_rel_conn *rel)
 {
-	struct way *way = way_of(link);
-	struct xdp *xdp = way->xdp;
-	size_t longest = ETH_HLEN + xdp->atlas.mtu;
+	struct path *path = path_of(rel);
+	struct xdp *xdp = path->xdp;
+	size_t longest = ETH_HLEN + xdp->neigh.mtu;
 	struct weft_addr to;
 
-	way->shortcut.due = WEFT_NEVER;
-	way->looked = link->hub->now;
-	way->to = link->to;
-	weft_addr_decode(&to, FI_SOCKADDR, &link->to, sizeof(link->to));
-	if (!weft_atlas_find(&xdp->atlas, &xdp->bound, &to, &way->hop)) {
-		weft_link_leave_shortcut(link);
+	path->alt_path.due = WEFT_NEVER;
+	path->lookup_time = rel->rel_ep->now;
+	path->to = rel->to;
+	weft_addr_decode(&to, FI_SOCKADDR, &rel->to, sizeof(rel->to));
+	if (!weft_neigh_lookup(&xdp->neigh, &xdp->bound, &to, &path->hop)) {
+		weft_rel_leave_alt_path(rel);
 		return 0;
 	}
-	weft_stencil_init(&way->stencil, xdp->atlas.mac, way->hop.mac, &way->hop.source, &to,
-			  weft_tclass_byte(xdp->port->tclass, 0));
-	if (!can_send_parts(&xdp->site.plan))
-		longest = weft_min(longest, xdp->site.plan.frame);
-	way->gram_max = (uint32_t)(longest - way->stencil.len);
-	weft_link_take_shortcut(link);
+	weft_hdr_template_init(&path->tmpl, xdp->neigh.mac, path->hop.mac, &path->hop.source, &to,
+			       weft_tclass_byte(xdp->transport->tclass, 0));
+	if (!can_send_multi_buffer(&xdp->shared.layout))
+		longest = weft_min(longest, xdp->shared.layout.frame_size);
+	path->dgram_max = (uint32_t)(longest - path->tmpl.len);
+	weft_rel_use_alt_path(rel);
 	return 0;
 }
 
-static void way_close(struct weft_link *link)
+static void path_close(struct weft_rel_conn *rel)
 {
-	weft_list_remove(&way_of(link)->among);
-	free(way_of(link));
+	weft_list_remove(&path_of(rel)->entry);
+	free(path_of(rel));
 }
 
-static const struct weft_shortcut_ops way_ops = {
+static const struct weft_alt_path_ops path_ops = {
 	.name = "xdp",
-	.send = way_send,
-	.close = way_close,
-	.tend = way_tend,
+	.send = path_send,
+	.close = path_close,
+	.timer = path_refresh,
 };
 
 /* The handshake has just gone through the kernel, which therefore knows the neighbour. */
-static int xdp_meet(struct weft_bypass *bypass, struct weft_chan *chan, struct weft_link *link)
+static int xdp_add_conn(struct weft_alt_dev *alt_dev, struct weft_chan *chan,
+			struct weft_rel_conn *rel)
 {
-	struct way *way = weft_alloc_apart(sizeof(*way));
+	struct path *path = weft_alloc_cache_aligned(sizeof(*path));
 
-	if (!way)
+	if (!path)
 		return -FI_ENOMEM;
-	way->shortcut = (struct weft_shortcut){ .ops = &way_ops, .due = WEFT_NEVER };
-	way->xdp = xdp_of(bypass);
-	way->link = link;
-	weft_list_append(&way->xdp->ways, &way->among);
-	weft_link_add_shortcut(link, &way->shortcut);
-	return way_tend(link);
+	path->alt_path = (struct weft_alt_path){ .ops = &path_ops, .due = WEFT_NEVER };
+	path->xdp = xdp_of(alt_dev);
+	path->rel = rel;
+	weft_list_append(&path->xdp->paths, &path->entry);
+	weft_rel_add_alt_path(rel, &path->alt_path);
+	return path_refresh(rel);
 }
 
-static void on_news(struct weft_atlas *atlas, const struct weft_addr *neighbour)
+static void on_neigh_event(struct weft_neigh *neigh, const struct weft_addr *neighbour)
 {
 	const uint64_t now = weft_now();
 
-	weft_list_each(node, &weft_container(atlas, struct xdp, atlas)->ways) {
-		const struct way *way = weft_container(node, struct way, among);
+	weft_list_each(node, &weft_container(neigh, struct xdp, neigh)->paths) {
+		const struct path *path = weft_container(node, struct path, entry);
 
-		if (way->shortcut.due == WEFT_NEVER &&
-		    (!neighbour || weft_addr_same_ip(neighbour, &way->hop.next)))
-			weft_link_tend_at(way->link, weft_max(now, way->looked + REST));
+		if (path->alt_path.due == WEFT_NEVER &&
+		    (!neighbour || weft_addr_same_ip(neighbour, &path->hop.next)))
+			weft_rel_set_alt_path_timer(path->rel,
+						    weft_max(now, path->lookup_time + LOOKUP_GAP));
 	}
 }
 
-static void xdp_control(struct weft_bypass *bypass)
+static void xdp_control(struct weft_alt_dev *alt_dev)
 {
-	weft_door_answer(&xdp_of(bypass)->site);
-	weft_atlas_update(&xdp_of(bypass)->atlas, on_news);
+	weft_fd_server_progress(&xdp_of(alt_dev)->shared);
+	weft_neigh_read_events(&xdp_of(alt_dev)->neigh, on_neigh_event);
 }
 
-static bool xdp_receive(struct weft_bypass *bypass, struct weft_delivery *delivery)
+static bool xdp_receive(struct weft_alt_dev *alt_dev, struct weft_rx_batch *batch)
 {
-	return weft_seat_receive(&xdp_of(bypass)->seat, delivery);
+	return weft_xsk_set_receive(&xdp_of(alt_dev)->set, batch);
 }
 
-static bool xdp_arm(struct weft_bypass *bypass)
+static bool xdp_arm(struct weft_alt_dev *alt_dev)
 {
-	return !weft_seat_waiting(&xdp_of(bypass)->seat);
+	return !weft_xsk_set_rx_ready(&xdp_of(alt_dev)->set);
 }
 
-static void unwatch(const struct xdp *xdp, int watcher)
+static void remove_from_epoll(const struct xdp *xdp, int epoll_fd)
 {
-	for (uint32_t i = 0; watcher >= 0 && i < xdp->seat.count; i++)
-		weft_epoll_set(watcher, EPOLL_CTL_DEL, xdp->seat.queues[i].fd, 0, NULL);
+	for (uint32_t i = 0; epoll_fd >= 0 && i < xdp->set.xsk_count; i++)
+		weft_epoll_set(epoll_fd, EPOLL_CTL_DEL, xdp->set.xsks[i].fd, 0, NULL);
 }
 
-static int xdp_watch(struct weft_bypass *bypass, int watcher)
+static int xdp_set_epoll(struct weft_alt_dev *alt_dev, int epoll_fd)
 {
-	struct xdp *xdp = xdp_of(bypass);
+	struct xdp *xdp = xdp_of(alt_dev);
 	int ret = 0;
 
-	for (uint32_t i = 0; watcher >= 0 && !ret && i < xdp->seat.count; i++)
-		ret = weft_epoll_set(watcher, EPOLL_CTL_ADD, xdp->seat.queues[i].fd, EPOLLIN,
-				     &xdp->port->net);
-	unwatch(xdp, ret ? watcher : xdp->watcher);
+	for (uint32_t i = 0; epoll_fd >= 0 && !ret && i < xdp->set.xsk_count; i++)
+		ret = weft_epoll_set(epoll_fd, EPOLL_CTL_ADD, xdp->set.xsks[i].fd, EPOLLIN,
+				     &xdp->transport->net);
+	remove_from_epoll(xdp, ret ? epoll_fd : xdp->epoll_fd);
 	if (!ret)
-		xdp->watcher = watcher;
+		xdp->epoll_fd = epoll_fd;
 	return ret;
 }
 
-static void xdp_shut(struct weft_bypass *bypass)
+static void xdp_close(struct weft_alt_dev *alt_dev)
 {
-	struct xdp *xdp = xdp_of(bypass);
+	struct xdp *xdp = xdp_of(alt_dev);
 
-	unwatch(xdp, xdp->watcher);
-	weft_atlas_close(&xdp->atlas);
-	weft_seat_leave(&xdp->seat);
-	weft_site_leave(&xdp->site);
+	remove_from_epoll(xdp, xdp->epoll_fd);
+	weft_neigh_close(&xdp->neigh);
+	weft_xsk_set_close(&xdp->set);
+	weft_shared_umem_leave(&xdp->shared);
 	free(xdp);
 }
 
 static int start(struct xdp *xdp, const struct weft_netdev *dev)
 {
-	struct weft_port *port = xdp->port;
+	struct weft_transport *transport = xdp->transport;
 	union weft_sockaddr name = { 0 };
 	socklen_t len = sizeof(name);
-	int ret = weft_site_enter(&xdp->site, port->host->id, dev);
+	int ret = weft_shared_umem_join(&xdp->shared, transport->host->id, dev);
 
 	if (!ret)
-		ret = weft_seat_take(&xdp->seat, &xdp->site, &port->addr);
+		ret = weft_xsk_set_open(&xdp->set, &xdp->shared, &transport->addr);
 	if (!ret)
-		ret = weft_atlas_open(&xdp->atlas, dev->index);
+		ret = weft_neigh_open(&xdp->neigh, dev->index);
 	if (!ret)
-		ret = weft_epoll_set(port->control_fd, EPOLL_CTL_ADD, xdp->atlas.news, EPOLLIN,
-				     &port->net);
-	if (!ret && getsockname(port->udp_fd, &name.any, &len))
+		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, xdp->neigh.event_fd,
+				     EPOLLIN, &transport->net);
+	if (!ret && getsockname(transport->udp_fd, &name.any, &len))
 		ret = -errno;
 	if (ret)
 		return ret;
 	weft_addr_decode(&xdp->bound, FI_SOCKADDR, &name, sizeof(name));
-	return weft_site_open(&xdp->site, port->control_fd, &port->net);
+	return weft_shared_umem_serve(&xdp->shared, transport->control_fd, &transport->net);
 }
 
 /* Other endpoints are no reason to fail. NULL if @error is not about them. */
-static const char *crowded_out(int error)
+static const char *sharing_error_text(int error)
 {
 	switch (error) {
 	case -EDQUOT:
@@ -228,80 +231,83 @@ static const char *crowded_out(int error)
 	}
 }
 
-static void complain(const struct weft_netdev *dev, const struct weft_xdp_flaw *flaw)
+static void log_problem(const struct weft_netdev *dev, const struct weft_xdp_problem *problem)
 {
-	weft_complain("cannot use AF_XDP on %s: %s; %s\n", dev->name, flaw->text, flaw->fix);
+	weft_warn_always("cannot use AF_XDP on %s: %s; %s\n", dev->name, problem->text,
+			 problem->fix);
 }
 
-static int give_up(struct xdp *xdp, const struct weft_netdev *dev, int error)
+static int fail_open(struct xdp *xdp, const struct weft_netdev *dev, int error)
 {
-	struct weft_xdp_flaw flaw;
+	struct weft_xdp_problem problem;
 
-	if (crowded_out(error)) {
+	if (sharing_error_text(error)) {
 		weft_warn(EP_CTRL, "AF_XDP on %s %s, so this endpoint uses the kernel's socket\n",
-			  dev->name, crowded_out(error));
+			  dev->name, sharing_error_text(error));
 		error = 0;
 	} else {
-		weft_xdp_explain(error, &xdp->site.plan, &flaw);
-		complain(dev, &flaw);
+		weft_xdp_explain(error, &xdp->shared.layout, &problem);
+		log_problem(dev, &problem);
 	}
-	xdp_shut(&xdp->bypass);
+	xdp_close(&xdp->alt_dev);
 	return error;
 }
 
-static int open_on(struct weft_port *port, const struct weft_netdev *dev, struct weft_hub *hub,
-		   struct weft_bypass **bypass)
+static int open_on(struct weft_transport *transport, const struct weft_netdev *dev,
+		   struct weft_rel_ep *rel_ep, struct weft_alt_dev **alt_dev)
 {
-	struct xdp *xdp = weft_alloc_apart(sizeof(*xdp));
-	const struct weft_plan *plan;
+	struct xdp *xdp = weft_alloc_cache_aligned(sizeof(*xdp));
+	const struct weft_umem_layout *layout;
 	int ret;
 
 	if (!xdp)
 		return -FI_ENOMEM;
-	xdp->bypass.ops = weft_xdp_device.bypass;
-	xdp->port = port;
-	xdp->watcher = xdp->seat.pulse = xdp->atlas.fd = xdp->atlas.news = -1;
-	weft_list_init(&xdp->ways);
+	xdp->alt_dev.ops = weft_xdp_device.alt_dev;
+	xdp->transport = transport;
+	xdp->epoll_fd = xdp->set.sentinel = xdp->neigh.request_fd = xdp->neigh.event_fd = -1;
+	weft_list_init(&xdp->paths);
 	ret = start(xdp, dev);
 	if (ret)
-		return give_up(xdp, dev, ret);
-	plan = &xdp->site.plan;
+		return fail_open(xdp, dev, ret);
+	layout = &xdp->shared.layout;
 	weft_info(EP_CTRL, "AF_XDP on %s: %s mode, %s, queues: %u, endpoint %u of %u\n", dev->name,
-		  plan->generic ? "generic" : "native",
-		  plan->mode & XDP_ZEROCOPY ? "zero-copy" : "copying", plan->queues,
-		  xdp->seat.number + 1, plan->seats);
-	hub->attr.buffer = (uint32_t)weft_min(hub->attr.buffer, (size_t)plan->ring * ENTRY_CREDIT);
-	*bypass = &xdp->bypass;
+		  layout->generic ? "generic" : "native",
+		  layout->bind_flags & XDP_ZEROCOPY ? "zero-copy" : "copying", layout->queues,
+		  xdp->set.slot + 1, layout->slots);
+	rel_ep->attr.buffer = (uint32_t)weft_min(rel_ep->attr.buffer,
+						 (size_t)layout->rx_ring_size * ENTRY_CREDIT);
+	*alt_dev = &xdp->alt_dev;
 	return 0;
 }
 
-static int xdp_open(struct weft_port *port, struct weft_hub *hub, struct weft_bypass **bypass)
+static int xdp_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
+		    struct weft_alt_dev **alt_dev)
 {
-	struct weft_xdp_flaw flaw;
+	struct weft_xdp_problem problem;
 	struct weft_netdev dev;
 	int ret;
 
 	/* Its peers are all on this host, and the kernel is the only way to those. */
-	if (weft_addr_is_loopback(&port->addr))
+	if (weft_addr_is_loopback(&transport->addr))
 		return 0;
-	ret = weft_xdp_find_dev(&port->addr, &dev);
+	ret = weft_xdp_find_dev(&transport->addr, &dev);
 	if (ret)
 		return ret;
-	ret = weft_xdp_vet(&dev, &flaw);
+	ret = weft_xdp_check_prereqs(&dev, &problem);
 	if (ret)
-		complain(&dev, &flaw);
-	return ret ? ret : open_on(port, &dev, hub, bypass);
+		log_problem(&dev, &problem);
+	return ret ? ret : open_on(transport, &dev, rel_ep, alt_dev);
 }
 
-static const struct weft_bypass_ops bypass_ops = {
+static const struct weft_alt_dev_ops alt_dev_ops = {
 	.open = xdp_open,
-	.shut = xdp_shut,
-	.meet = xdp_meet,
+	.close = xdp_close,
+	.add_conn = xdp_add_conn,
 	.receive = xdp_receive,
-	.watch = xdp_watch,
+	.set_epoll = xdp_set_epoll,
 	.arm = xdp_arm,
 	.control = xdp_control,
-	.survey = weft_xdp_survey,
+	.enumerate = weft_xdp_enumerate,
 };
 
-const struct weft_device weft_xdp_device = { .name = "xdp", .bypass = &bypass_ops };
+const struct weft_device weft_xdp_device = { .name = "xdp", .alt_dev = &alt_dev_ops };

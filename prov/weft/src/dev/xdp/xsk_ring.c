@@ -11,19 +11,19 @@
 #define LAP_BITS (WEFT_XDP_FRAME_MIN - 1)
 /* A mark is 0 while its frame is free. Otherwise this, above it the completion ring's producer. */
 #define IN_USE 1U
-#define KICK_BATCH 32
+#define COPY_TX_BATCH 32
 
 /*
  * Whoever swaps the entry has that place. Anybody who then finds it taken moves the producer on,
  * and so nobody waits for the one who took it.
  */
-void weft_xdp_fill(struct weft_xdp_queue *queue, uint64_t addr)
+void weft_xsk_fill(struct weft_xsk *xsk, uint64_t addr)
 {
-	const struct weft_xdp_ring *ring = &queue->fill;
+	const struct weft_xsk_ring *ring = &xsk->fill;
 	const int shift = __builtin_ctz(ring->size);
 	_Atomic uint64_t *entries = ring->entries;
 
-	addr &= ~(uint64_t)(queue->frame - 1);
+	addr &= ~(uint64_t)(xsk->frame_size - 1);
 	for (bool placed = false; !placed;) {
 		uint32_t at = atomic_load(ring->producer);
 		_Atomic uint64_t *entry = &entries[at & (ring->size - 1)];
@@ -38,20 +38,20 @@ void weft_xdp_fill(struct weft_xdp_queue *queue, uint64_t addr)
 	}
 }
 
-void weft_xdp_prod(const struct weft_xdp_queue *queue)
+void weft_xsk_wake_rx(const struct weft_xsk *xsk)
 {
-	weft_syscall(SYS_recvfrom, queue->fd, NULL, 0, MSG_DONTWAIT, NULL, NULL);
+	weft_syscall(SYS_recvfrom, xsk->fd, NULL, 0, MSG_DONTWAIT, NULL, NULL);
 }
 
 /*
  * Frees the frames that have been sent, whoever's they are. Several may do so at once, and one may
  * be far behind. So a completion frees a frame only if it came after the frame was marked.
  */
-static void reap(struct weft_xdp_queue *queue)
+static void reap_completions(struct weft_xsk *xsk)
 {
-	const struct weft_xdp_ring *ring = &queue->done;
+	const struct weft_xsk_ring *ring = &xsk->comp;
 	const _Atomic uint64_t *entries = ring->entries;
-	const int shift = __builtin_ctz(queue->frame);
+	const int shift = __builtin_ctz(xsk->frame_size);
 	uint32_t start = atomic_load(ring->consumer);
 	/* Pairs with the kernel's release of the producer. */
 	const uint32_t end = atomic_load_explicit(ring->producer, memory_order_acquire);
@@ -61,90 +61,90 @@ static void reap(struct weft_xdp_queue *queue)
 	for (uint32_t at = start; at != end; at++) {
 		const uint64_t addr = atomic_load_explicit(&entries[at & (ring->size - 1)],
 							   memory_order_relaxed);
-		const uint64_t frame = (addr >> shift) - queue->rx_frames;
-		uint32_t mark = frame < queue->tx_frames ? atomic_load(&queue->marks[frame]) : 0;
+		const uint64_t frame = (addr >> shift) - xsk->rx_frames;
+		uint32_t mark = frame < xsk->tx_frames ? atomic_load(&xsk->tx_marks[frame]) : 0;
 
 		if (mark && (int32_t)((at << 1 | IN_USE) - mark) >= 0)
-			atomic_compare_exchange_strong(&queue->marks[frame], &mark, 0);
+			atomic_compare_exchange_strong(&xsk->tx_marks[frame], &mark, 0);
 	}
 	atomic_compare_exchange_strong(ring->consumer, &start, end);
 }
 
 /* A seat sends from its frames in turn. */
-static uint32_t frame_at(const struct weft_xdp_queue *queue, uint32_t at)
+static uint32_t frame_at(const struct weft_xsk *xsk, uint32_t at)
 {
-	return queue->first + at % WEFT_XDP_TX_FRAMES;
+	return xsk->first_tx_frame + at % WEFT_XDP_TX_FRAMES;
 }
 
-bool weft_xdp_has_room(struct weft_xdp_queue *queue, uint32_t frames)
+bool weft_xsk_tx_has_room(struct weft_xsk *xsk, uint32_t frames)
 {
 	for (uint32_t i = 0; i < frames; i++) {
-		const _Atomic uint32_t *mark = &queue->marks[frame_at(queue, queue->written + i)];
+		const _Atomic uint32_t *mark = &xsk->tx_marks[frame_at(xsk, xsk->tx_prod + i)];
 
 		if (weft_likely(!atomic_load_explicit(mark, memory_order_acquire)))
 			continue;
-		reap(queue);
+		reap_completions(xsk);
 		if (atomic_load_explicit(mark, memory_order_acquire))
 			return false;
 	}
 	return true;
 }
 
-uint8_t *weft_xdp_write(struct weft_xdp_queue *queue, uint32_t len, bool more)
+uint8_t *weft_xsk_tx_reserve(struct weft_xsk *xsk, uint32_t len, bool more)
 {
-	const uint32_t frame = frame_at(queue, queue->written);
-	const uint64_t addr = (uint64_t)(queue->rx_frames + frame) * queue->frame;
-	const uint32_t completed = atomic_load_explicit(queue->done.producer, memory_order_relaxed);
-	struct xdp_desc *entries = queue->tx.entries;
+	const uint32_t frame = frame_at(xsk, xsk->tx_prod);
+	const uint64_t addr = (uint64_t)(xsk->rx_frames + frame) * xsk->frame_size;
+	const uint32_t completed = atomic_load_explicit(xsk->comp.producer, memory_order_relaxed);
+	struct xdp_desc *entries = xsk->tx.entries;
 
-	atomic_store_explicit(&queue->marks[frame], completed << 1 | IN_USE, memory_order_relaxed);
-	entries[queue->written++ & (queue->tx.size - 1)] =
+	atomic_store_explicit(&xsk->tx_marks[frame], completed << 1 | IN_USE, memory_order_relaxed);
+	entries[xsk->tx_prod++ & (xsk->tx.size - 1)] =
 		(struct xdp_desc){ addr, len, more ? XDP_PKT_CONTD : 0 };
-	return queue->area + addr;
+	return xsk->area + addr;
 }
 
-static long kick(const struct weft_xdp_queue *queue)
+static long wake_tx(const struct weft_xsk *xsk)
 {
-	return weft_syscall(SYS_sendto, queue->fd, NULL, 0, MSG_DONTWAIT, NULL, 0);
+	return weft_syscall(SYS_sendto, xsk->fd, NULL, 0, MSG_DONTWAIT, NULL, 0);
 }
 
-static uint32_t taken(const struct weft_xdp_queue *queue)
+static uint32_t tx_consumed(const struct weft_xsk *xsk)
 {
-	return atomic_load_explicit(queue->tx.consumer, memory_order_acquire);
+	return atomic_load_explicit(xsk->tx.consumer, memory_order_acquire);
 }
 
 /*
  * In copy mode the call itself sends, but only a batch, and it stops at a packet that is dropped.
  * Older kernels do not show what a full batch has taken.
  */
-static void kick_all(struct weft_xdp_queue *queue)
+static void wake_tx_copy_mode(struct weft_xsk *xsk)
 {
-	uint32_t batches = (queue->written - taken(queue)) / KICK_BATCH + 1;
+	uint32_t batches = (xsk->tx_prod - tx_consumed(xsk)) / COPY_TX_BATCH + 1;
 	long ret;
 
 	do
-		ret = kick(queue);
+		ret = wake_tx(xsk);
 	while (ret == -EBUSY || (ret == -EAGAIN && batches--));
 }
 
-void weft_xdp_publish(struct weft_xdp_queue *queue)
+void weft_xsk_tx_submit(struct weft_xsk *xsk)
 {
 	/* Pairs with the kernel's acquire of the producer. */
-	atomic_store_explicit(queue->tx.producer, queue->written, memory_order_release);
-	if (!queue->zero_copy)
-		kick_all(queue);
-	else if (weft_params.xdp_busy_poll || weft_xdp_wants_prod(&queue->tx))
-		kick(queue);
-	queue->behind = taken(queue) != queue->written;
-	reap(queue);
+	atomic_store_explicit(xsk->tx.producer, xsk->tx_prod, memory_order_release);
+	if (!xsk->zero_copy)
+		wake_tx_copy_mode(xsk);
+	else if (weft_params.xdp_busy_poll || weft_xsk_needs_wakeup(&xsk->tx))
+		wake_tx(xsk);
+	xsk->tx_pending = tx_consumed(xsk) != xsk->tx_prod;
+	reap_completions(xsk);
 }
 
 /* Should one still be on its way after all, its checksum will be wrong. */
-bool weft_xdp_reclaim(struct weft_xdp_queue *queue)
+bool weft_xsk_tx_reclaim(struct weft_xsk *xsk)
 {
-	if (taken(queue) != queue->written)
+	if (tx_consumed(xsk) != xsk->tx_prod)
 		return false;
 	for (uint32_t i = 0; i < WEFT_XDP_TX_FRAMES; i++)
-		atomic_store(&queue->marks[queue->first + i], 0);
+		atomic_store(&xsk->tx_marks[xsk->first_tx_frame + i], 0);
 	return true;
 }

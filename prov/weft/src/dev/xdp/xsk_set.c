@@ -9,35 +9,36 @@
 #include "base/os/fd.h"
 #include "dev/xdp/fd_msg.h"
 
-static uint8_t *area_of(const struct weft_site *site, uint32_t queue)
+static uint8_t *area_of(const struct weft_shared_umem *shared, uint32_t queue)
 {
-	return site->memory + queue * weft_plan_area(&site->plan);
+	return shared->memory + queue * weft_umem_area_size(&shared->layout);
 }
 
-static uint32_t first_key(const struct weft_plan *plan, uint32_t number)
+static uint32_t first_key(const struct weft_umem_layout *layout, uint32_t slot)
 {
-	return WEFT_XDP_KEY_SOCKETS + number * plan->queues;
+	return WEFT_XDP_KEY_SOCKETS + slot * layout->queues;
 }
 
 /* It is for the depot, whose offset for peeking is shared, and whose order is that of the seats. */
-static int lock(const struct weft_seat *seat, int sockets)
+static int lock_store(const struct weft_xsk_set *set, int sockets)
 {
-	const uint64_t deadline = weft_now() + WEFT_SITE_PATIENCE;
+	const uint64_t deadline = weft_now() + WEFT_SHARED_JOIN_TIMEOUT;
 	int ret;
 
-	while ((ret = weft_xdp_hold(sockets, WEFT_XDP_KEY_LOCK, seat->pulse, false)) == -EEXIST) {
+	while ((ret = weft_xskmap_insert(sockets, WEFT_XDP_KEY_LOCK, set->sentinel, false)) ==
+	       -EEXIST) {
 		if (weft_now() >= deadline)
 			return -ETIMEDOUT;
-		weft_nap(WEFT_MS);
+		weft_sleep_ns(WEFT_MS);
 	}
 	return ret;
 }
 
-static int claim(struct weft_seat *seat, int sockets)
+static int claim_slot(struct weft_xsk_set *set, int sockets)
 {
-	for (seat->number = 0; seat->number < seat->plan->seats; seat->number++) {
-		const int ret = weft_xdp_hold(sockets, WEFT_XDP_KEY_SEATS + seat->number,
-					      seat->pulse, false);
+	for (set->slot = 0; set->slot < set->layout->slots; set->slot++) {
+		const int ret = weft_xskmap_insert(sockets, WEFT_XDP_KEY_SLOTS + set->slot,
+						   set->sentinel, false);
 
 		if (ret != -EEXIST)
 			return ret;
@@ -46,132 +47,134 @@ static int claim(struct weft_seat *seat, int sockets)
 }
 
 /* -EAGAIN if that seat has not been built. */
-static int fetch(const struct weft_site *site, uint32_t number, int *fds)
+static int load_sockets(const struct weft_shared_umem *shared, uint32_t slot, int *fds)
 {
-	const int depot = site->fds[WEFT_SITE_DEPOT_OUT];
+	const int store = shared->fds[WEFT_SHARED_STORE_OUT];
 	uint8_t byte;
 
-	if (setsockopt(depot, SOL_SOCKET, SO_PEEK_OFF, &number, sizeof(number)))
+	if (setsockopt(store, SOL_SOCKET, SO_PEEK_OFF, &slot, sizeof(slot)))
 		return -errno;
-	return weft_parcel_receive(depot, (struct weft_parcel){ &byte, 1, fds, site->plan.queues },
-				   MSG_PEEK);
+	return weft_fd_msg_receive(
+		store, (struct weft_fd_msg){ &byte, 1, fds, shared->layout.queues }, MSG_PEEK);
 }
 
-static int build(struct weft_site *site, uint32_t number, int *fds)
+static int create_sockets(struct weft_shared_umem *shared, uint32_t slot, int *fds)
 {
-	struct weft_plan *plan = &site->plan;
+	struct weft_umem_layout *layout = &shared->layout;
 	uint8_t byte = 0;
-	int ret = site->founder ? 0 : fetch(site, 0, fds);
+	int ret = shared->creator ? 0 : load_sockets(shared, 0, fds);
 
-	for (uint32_t i = 0; !ret && i < plan->queues; i++) {
+	for (uint32_t i = 0; !ret && i < layout->queues; i++) {
 		int first = fds[i];
 
-		fds[i] = site->founder ? weft_xdp_socket_first(plan, i, area_of(site, i)) :
-					 weft_xdp_socket_beside(plan, number, i, first);
+		fds[i] = shared->creator ?
+				 weft_xsk_socket_with_umem(layout, i, area_of(shared, i)) :
+				 weft_xsk_socket_sharing_umem(layout, slot, i, first);
 		weft_fd_close(&first);
 		ret = fds[i] < 0 ? fds[i] :
-				   weft_xdp_hold(site->fds[WEFT_SITE_SOCKETS],
-						 first_key(plan, number) + i, fds[i], true);
+				   weft_xskmap_insert(shared->fds[WEFT_SHARED_XSKMAP],
+						      first_key(layout, slot) + i, fds[i], true);
 	}
 	return ret ? ret :
-		     weft_parcel_send(site->fds[WEFT_SITE_DEPOT_IN],
-				      (struct weft_parcel){ &byte, 1, fds, plan->queues },
-				      weft_now() + WEFT_SITE_PATIENCE);
+		     weft_fd_msg_send(shared->fds[WEFT_SHARED_STORE_IN],
+				      (struct weft_fd_msg){ &byte, 1, fds, layout->queues },
+				      weft_now() + WEFT_SHARED_JOIN_TIMEOUT);
 }
 
 /* Frames come into use only with their seat, since fewer are kinder to the caches. */
-static void bring_frames(const struct weft_seat *seat, struct weft_xdp_queue *queue)
+static void add_rx_frames(const struct weft_xsk_set *set, struct weft_xsk *xsk)
 {
-	const uint32_t ring = seat->plan->ring, end = (seat->number + 2) * ring;
+	const uint32_t ring = set->layout->rx_ring_size, end = (set->slot + 2) * ring;
 
 	for (uint32_t frame = end - ring; frame < end; frame++)
-		weft_xdp_fill(queue, (uint64_t)frame * queue->frame);
+		weft_xsk_fill(xsk, (uint64_t)frame * xsk->frame_size);
 }
 
-static void drain(struct weft_xdp_queue *queue)
+static void drain(struct weft_xsk *xsk)
 {
-	for (uint32_t i = 0; i < queue->rx.size && weft_xdp_waiting(queue); i++)
-		weft_xdp_consume(queue, weft_xdp_peek(queue).addr);
-	weft_xdp_prod(queue);
+	for (uint32_t i = 0; i < xsk->rx.size && weft_xsk_rx_ready(xsk); i++)
+		weft_xsk_rx_release(xsk, weft_xsk_rx_peek(xsk).addr);
+	weft_xsk_wake_rx(xsk);
 }
 
 /*
  * A builder that dies gives up the lock a moment before its seat. If that one is passed over, the
  * next would go to its place in the depot.
  */
-static int claim_in_order(struct weft_seat *seat, const struct weft_site *site)
+static int claim_in_order(struct weft_xsk_set *set, const struct weft_shared_umem *shared)
 {
-	const int sockets = site->fds[WEFT_SITE_SOCKETS];
-	const uint64_t deadline = weft_now() + WEFT_SITE_PATIENCE;
+	const int sockets = shared->fds[WEFT_SHARED_XSKMAP];
+	const uint64_t deadline = weft_now() + WEFT_SHARED_JOIN_TIMEOUT;
 	int fds[WEFT_XDP_QUEUES_MAX];
 
-	for (; weft_now() < deadline; weft_nap(WEFT_MS)) {
-		int ret = claim(seat, sockets);
+	for (; weft_now() < deadline; weft_sleep_ns(WEFT_MS)) {
+		int ret = claim_slot(set, sockets);
 
-		if (ret || !seat->number)
+		if (ret || !set->slot)
 			return ret;
 		memset(fds, -1, sizeof(fds));
-		ret = fetch(site, seat->number - 1, fds);
-		weft_fds_close(fds, site->plan.queues);
+		ret = load_sockets(shared, set->slot - 1, fds);
+		weft_fds_close(fds, shared->layout.queues);
 		if (ret != -EAGAIN)
 			return ret;
-		weft_xdp_let_go(sockets, WEFT_XDP_KEY_SEATS + seat->number);
+		weft_xskmap_delete(sockets, WEFT_XDP_KEY_SLOTS + set->slot);
 	}
 	return -ETIMEDOUT;
 }
 
-static int furnish(struct weft_seat *seat, struct weft_site *site)
+static int open_sockets(struct weft_xsk_set *set, struct weft_shared_umem *shared)
 {
 	int fds[WEFT_XDP_QUEUES_MAX], ret;
 	bool fresh;
 
 	memset(fds, -1, sizeof(fds));
-	ret = fetch(site, seat->number, fds);
+	ret = load_sockets(shared, set->slot, fds);
 	fresh = ret == -EAGAIN;
 	if (fresh)
-		ret = build(site, seat->number, fds);
-	for (uint32_t i = 0; !ret && i < site->plan.queues; i++) {
-		ret = weft_xdp_queue_open(&seat->queues[seat->count++], fds[i], &site->plan,
-					  seat->number, i, area_of(site, i));
+		ret = create_sockets(shared, set->slot, fds);
+	for (uint32_t i = 0; !ret && i < shared->layout.queues; i++) {
+		ret = weft_xsk_open(&set->xsks[set->xsk_count++], fds[i], &shared->layout,
+				    set->slot, i, area_of(shared, i));
 		fds[i] = -1;
-		if (!ret && fresh && seat->number)
-			bring_frames(seat, &seat->queues[i]);
+		if (!ret && fresh && set->slot)
+			add_rx_frames(set, &set->xsks[i]);
 		if (!ret)
-			drain(&seat->queues[i]);
+			drain(&set->xsks[i]);
 	}
-	weft_fds_close(fds, site->plan.queues);
+	weft_fds_close(fds, shared->layout.queues);
 	return ret;
 }
 
-int weft_seat_take(struct weft_seat *seat, struct weft_site *site, const struct weft_addr *addr)
+int weft_xsk_set_open(struct weft_xsk_set *set, struct weft_shared_umem *shared,
+		      const struct weft_addr *addr)
 {
-	const int sockets = site->fds[WEFT_SITE_SOCKETS];
+	const int sockets = shared->fds[WEFT_SHARED_XSKMAP];
 	int ret;
 
-	seat->plan = &site->plan;
-	seat->addr = *addr;
-	seat->pulse = weft_xdp_socket_idle();
-	seat->queues = calloc(site->plan.queues, sizeof(*seat->queues));
-	if (seat->pulse < 0 || !seat->queues)
-		return seat->pulse < 0 ? seat->pulse : -ENOMEM;
-	ret = lock(seat, sockets);
+	set->layout = &shared->layout;
+	set->addr = *addr;
+	set->sentinel = weft_xsk_socket_unbound();
+	set->xsks = calloc(shared->layout.queues, sizeof(*set->xsks));
+	if (set->sentinel < 0 || !set->xsks)
+		return set->sentinel < 0 ? set->sentinel : -ENOMEM;
+	ret = lock_store(set, sockets);
 	if (!ret)
-		ret = claim_in_order(seat, site);
+		ret = claim_in_order(set, shared);
 	if (!ret)
-		ret = furnish(seat, site);
+		ret = open_sockets(set, shared);
 	/* After a failure the lock and the seat go with the pulse. */
 	if (ret)
 		return ret;
-	weft_xdp_let_go(sockets, WEFT_XDP_KEY_LOCK);
-	seat->sender = &seat->queues[seat->number % site->plan.tx_queues];
-	return weft_xdp_steer(site->fds[WEFT_SITE_PORTS], sockets, addr,
-			      first_key(&site->plan, seat->number), seat->pulse);
+	weft_xskmap_delete(sockets, WEFT_XDP_KEY_LOCK);
+	set->tx_xsk = &set->xsks[set->slot % shared->layout.tx_queues];
+	return weft_xdp_steer(shared->fds[WEFT_SHARED_PORTS_MAP], sockets, addr,
+			      first_key(&shared->layout, set->slot), set->sentinel);
 }
 
-void weft_seat_leave(struct weft_seat *seat)
+void weft_xsk_set_close(struct weft_xsk_set *set)
 {
-	while (seat->count)
-		weft_xdp_queue_close(&seat->queues[--seat->count]);
-	free(seat->queues);
-	weft_fd_close_slowly(&seat->pulse);
+	while (set->xsk_count)
+		weft_xsk_close(&set->xsks[--set->xsk_count]);
+	free(set->xsks);
+	weft_fd_close_unlocked(&set->sentinel);
 }

@@ -16,37 +16,38 @@
 #include "dev/xdp/shared_umem.h"
 #include "dev/xdp/xsk.h"
 
-struct weft_seat {
-	const struct weft_plan *plan;
-	struct weft_xdp_queue *queues;
-	struct weft_xdp_queue *sender; /* one of them */
-	uint32_t count;
-	uint32_t next; /* to be looked at */
-	uint32_t polled; /* last, by busy polling */
-	uint32_t number;
-	int pulse;
-	bool spoilt; /* a damaged packet has followed the last delivery */
-	uint64_t stalled; /* since when there has been no room to send, or 0 */
+struct weft_xsk_set {
+	const struct weft_umem_layout *layout;
+	struct weft_xsk *xsks;
+	struct weft_xsk *tx_xsk; /* one of them */
+	uint32_t xsk_count;
+	uint32_t next_rx; /* to be looked at */
+	uint32_t last_busy_polled; /* last, by busy polling */
+	uint32_t slot;
+	int sentinel;
+	bool corrupt_pending; /* a damaged packet has followed the last delivery */
+	uint64_t tx_full_since; /* since when there has been no room to send, or 0 */
 	struct weft_addr addr;
-	uint8_t space[WEFT_BURST_BYTES];
+	uint8_t rx_buf[WEFT_BURST_BYTES];
 };
 
 /* seat.c */
 
 /*
  * From now on datagrams to @addr come here. -EDQUOT means that all seats are taken. Whatever it
- * returns, weft_seat_leave() follows.
+ * returns, weft_xsk_set_close() follows.
  */
-int weft_seat_take(struct weft_seat *seat, struct weft_site *site, const struct weft_addr *addr);
-void weft_seat_leave(struct weft_seat *seat);
+int weft_xsk_set_open(struct weft_xsk_set *set, struct weft_shared_umem *shared,
+		      const struct weft_addr *addr);
+void weft_xsk_set_close(struct weft_xsk_set *set);
 
 /* carry.c */
 
-/* As in struct weft_shortcut_ops. */
-int weft_seat_send(struct weft_seat *seat, const struct weft_stencil *stencil, const uint8_t *bytes,
-		   size_t len, size_t stride, uint64_t now);
-/* As in struct weft_carrier. A damaged packet is a delivery of no bytes. */
-bool weft_seat_receive(struct weft_seat *seat, struct weft_delivery *delivery);
-bool weft_seat_waiting(struct weft_seat *seat);
+/* As in struct weft_alt_path_ops. */
+int weft_xsk_set_send(struct weft_xsk_set *set, const struct weft_hdr_template *tmpl,
+		      const uint8_t *bytes, size_t len, size_t stride, uint64_t now);
+/* As in struct weft_dgram_ops. A damaged packet is a delivery of no bytes. */
+bool weft_xsk_set_receive(struct weft_xsk_set *set, struct weft_rx_batch *batch);
+bool weft_xsk_set_rx_ready(struct weft_xsk_set *set);
 
 #endif

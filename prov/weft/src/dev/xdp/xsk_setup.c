@@ -11,7 +11,7 @@
 #include "dev/xdp/xsk.h"
 
 /* A site that is ending keeps the queues until the kernel has closed its sockets, one by one. */
-#define BIND_PATIENCE (30 * WEFT_SECOND)
+#define BIND_TIMEOUT (30 * WEFT_SECOND)
 /* Enough that only the frames limit what is on its way. */
 #define SEND_BUFFER (WEFT_XDP_TX_FRAMES * 2 * WEFT_XDP_FRAME_MAX)
 #define BUSY_POLL_US 20
@@ -28,25 +28,25 @@ static uint32_t power_of_two(uint32_t least)
 }
 
 /* Both have room for all their frames, so neither is ever full. */
-static uint32_t fill_size(const struct weft_plan *plan)
+static uint32_t fill_size(const struct weft_umem_layout *layout)
 {
-	return power_of_two(weft_plan_rx_frames(plan));
+	return power_of_two(weft_umem_rx_frames(layout));
 }
 
-static uint32_t done_size(const struct weft_plan *plan)
+static uint32_t comp_size(const struct weft_umem_layout *layout)
 {
-	return power_of_two(weft_plan_tx_frames(plan));
+	return power_of_two(weft_umem_tx_frames(layout));
 }
 
 /* The kernel sizes an array by a queue's first transmit ring, and fills it from them all. */
-static uint32_t tx_size(const struct weft_plan *plan)
+static uint32_t tx_size(const struct weft_umem_layout *layout)
 {
-	return done_size(plan);
+	return comp_size(layout);
 }
 
-static bool sends(const struct weft_plan *plan, uint32_t seat, uint32_t queue)
+static bool is_tx_queue(const struct weft_umem_layout *layout, uint32_t slot, uint32_t queue)
 {
-	return seat % plan->tx_queues == queue;
+	return slot % layout->tx_queues == queue;
 }
 
 static int new_socket(void)
@@ -54,31 +54,31 @@ static int new_socket(void)
 	return WEFT_FD(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
 }
 
-static int bind_to(int fd, int index, uint32_t queue, uint32_t flags, int first)
+static int bind_to(int fd, int ifindex, uint32_t queue, uint32_t flags, int first)
 {
-	const struct sockaddr_xdp name = { AF_XDP, (uint16_t)flags, (uint32_t)index, queue,
+	const struct sockaddr_xdp name = { AF_XDP, (uint16_t)flags, (uint32_t)ifindex, queue,
 					   (uint32_t)first };
 
 	return bind(fd, (const struct sockaddr *)&name, sizeof(name)) ? -errno : 0;
 }
 
 /* The flag is the newest of our needs, and is checked before the interface is looked for. */
-bool weft_xdp_socket_modern(int fd)
+bool weft_xsk_kernel_supported(int fd)
 {
 	return bind_to(fd, 0, 0, XDP_USE_SG, 0) == -ENODEV;
 }
 
-static int add_rings(int fd, const struct weft_plan *plan, uint32_t seat, uint32_t queue)
+static int add_rings(int fd, const struct weft_umem_layout *layout, uint32_t slot, uint32_t queue)
 {
-	const int ret = size_ring(fd, XDP_RX_RING, plan->ring);
+	const int ret = size_ring(fd, XDP_RX_RING, layout->rx_ring_size);
 
-	if (ret || !sends(plan, seat, queue))
+	if (ret || !is_tx_queue(layout, slot, queue))
 		return ret;
 	weft_socket_set(fd, SOL_SOCKET, SO_SNDBUFFORCE, SEND_BUFFER);
-	return size_ring(fd, XDP_TX_RING, tx_size(plan));
+	return size_ring(fd, XDP_TX_RING, tx_size(layout));
 }
 
-static int add_umem(int fd, const struct weft_plan *plan, const uint8_t *area)
+static int add_umem(int fd, const struct weft_umem_layout *layout, const uint8_t *area)
 {
 	struct xdp_umem_reg umem;
 	int ret;
@@ -86,138 +86,139 @@ static int add_umem(int fd, const struct weft_plan *plan, const uint8_t *area)
 	/* Later kernels have a field where older headers have padding. */
 	memset(&umem, 0, sizeof(umem));
 	umem.addr = (uintptr_t)area;
-	umem.len = weft_plan_umem(plan);
-	umem.chunk_size = plan->frame;
+	umem.len = weft_umem_size(layout);
+	umem.chunk_size = layout->frame_size;
 	if (setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &umem, sizeof(umem)))
 		return -errno;
-	ret = size_ring(fd, XDP_UMEM_FILL_RING, fill_size(plan));
-	return ret ? ret : size_ring(fd, XDP_UMEM_COMPLETION_RING, done_size(plan));
+	ret = size_ring(fd, XDP_UMEM_FILL_RING, fill_size(layout));
+	return ret ? ret : size_ring(fd, XDP_UMEM_COMPLETION_RING, comp_size(layout));
 }
 
-static int bind_first(int fd, const struct weft_plan *plan, uint32_t queue)
+static int bind_first(int fd, const struct weft_umem_layout *layout, uint32_t queue)
 {
-	const uint64_t deadline = weft_now() + BIND_PATIENCE;
+	const uint64_t deadline = weft_now() + BIND_TIMEOUT;
 	int ret;
 
-	while ((ret = bind_to(fd, plan->index, queue, plan->mode, 0)) == -EBUSY &&
+	while ((ret = bind_to(fd, layout->ifindex, queue, layout->bind_flags, 0)) == -EBUSY &&
 	       weft_now() < deadline)
-		weft_nap(WEFT_MS);
+		weft_sleep_ns(WEFT_MS);
 	return ret;
 }
 
 /* A driver may do without a copy only if no packet takes several frames. */
-static int bind_best(int fd, struct weft_plan *plan)
+static int bind_best(int fd, struct weft_umem_layout *layout)
 {
 	static const uint32_t modes[] = { XDP_ZEROCOPY | XDP_USE_SG, XDP_ZEROCOPY,
 					  XDP_COPY | XDP_USE_SG };
 	int ret = -EOPNOTSUPP;
 
 	for (size_t i = 0; i < WEFT_COUNT(modes) && ret && ret != -EBUSY; i++) {
-		if (((modes[i] & XDP_ZEROCOPY) && plan->generic) ||
-		    (!(modes[i] & XDP_USE_SG) && plan->frame > WEFT_XDP_FRAME_MIN))
+		if (((modes[i] & XDP_ZEROCOPY) && layout->generic) ||
+		    (!(modes[i] & XDP_USE_SG) && layout->frame_size > WEFT_XDP_FRAME_MIN))
 			continue;
-		plan->mode = modes[i] | XDP_USE_NEED_WAKEUP;
-		ret = bind_first(fd, plan, 0);
+		layout->bind_flags = modes[i] | XDP_USE_NEED_WAKEUP;
+		ret = bind_first(fd, layout, 0);
 	}
 	return ret;
 }
 
 /* Some kernels let only a socket with a receive ring into a map. */
-int weft_xdp_socket_idle(void)
+int weft_xsk_socket_unbound(void)
 {
 	const int fd = new_socket();
 
-	return weft_fd_unless(fd, fd < 0 ? fd : size_ring(fd, XDP_RX_RING, 1));
+	return weft_fd_close_on_error(fd, fd < 0 ? fd : size_ring(fd, XDP_RX_RING, 1));
 }
 
-static int map_ring(struct weft_xdp_ring *ring, int fd, uint64_t where,
-		    const struct xdp_ring_offset *layout, uint32_t size, size_t entry)
+static int map_ring(struct weft_xsk_ring *ring, int fd, uint64_t pgoff,
+		    const struct xdp_ring_offset *ring_offsets, uint32_t size, size_t entry)
 {
-	const size_t len = layout->desc + size * entry;
+	const size_t len = ring_offsets->desc + size * entry;
 	uint8_t *bytes;
 	int ret;
 
 	/* A child's copy of the mapping would keep the socket open. */
 	weft_fds_lock();
 	bytes = mmap64(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd,
-		       (off64_t)where);
+		       (off64_t)pgoff);
 	ret = bytes == MAP_FAILED ? -errno : 0;
 	if (bytes != MAP_FAILED)
 		madvise(bytes, len, MADV_DONTFORK);
 	weft_fds_unlock();
 	if (ret)
 		return ret;
-	*ring = (struct weft_xdp_ring){ .producer = (void *)(bytes + layout->producer),
-					.consumer = (void *)(bytes + layout->consumer),
-					.flags = (void *)(bytes + layout->flags),
-					.entries = bytes + layout->desc,
+	*ring = (struct weft_xsk_ring){ .producer = (void *)(bytes + ring_offsets->producer),
+					.consumer = (void *)(bytes + ring_offsets->consumer),
+					.flags = (void *)(bytes + ring_offsets->flags),
+					.entries = bytes + ring_offsets->desc,
 					.size = size,
 					.mapping = bytes,
-					.mapped = len };
+					.mapping_len = len };
 	return 0;
 }
 
 /* Once it is bound for zero-copy, even the host's own traffic on the queue needs these frames. */
-static int fill_first(int fd, const struct weft_plan *plan)
+static int fill_first(int fd, const struct weft_umem_layout *layout)
 {
-	struct weft_xdp_queue queue = { .frame = plan->frame };
-	struct xdp_mmap_offsets layouts;
-	socklen_t len = sizeof(layouts);
+	struct weft_xsk xsk = { .frame_size = layout->frame_size };
+	struct xdp_mmap_offsets offsets;
+	socklen_t len = sizeof(offsets);
 	int ret;
 
-	if (getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &layouts, &len))
+	if (getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &len))
 		return -errno;
-	ret = map_ring(&queue.fill, fd, XDP_UMEM_PGOFF_FILL_RING, &layouts.fr, fill_size(plan),
+	ret = map_ring(&xsk.fill, fd, XDP_UMEM_PGOFF_FILL_RING, &offsets.fr, fill_size(layout),
 		       sizeof(uint64_t));
 	if (ret)
 		return ret;
-	for (uint32_t frame = 0; frame < 2 * plan->ring; frame++)
-		weft_xdp_fill(&queue, (uint64_t)frame * plan->frame);
-	munmap(queue.fill.mapping, queue.fill.mapped);
+	for (uint32_t frame = 0; frame < 2 * layout->rx_ring_size; frame++)
+		weft_xsk_fill(&xsk, (uint64_t)frame * layout->frame_size);
+	munmap(xsk.fill.mapping, xsk.fill.mapping_len);
 	return 0;
 }
 
-int weft_xdp_socket_first(struct weft_plan *plan, uint32_t queue, uint8_t *area)
+int weft_xsk_socket_with_umem(struct weft_umem_layout *layout, uint32_t queue, uint8_t *area)
 {
 	const int fd = new_socket();
-	int ret = fd < 0 ? fd : add_umem(fd, plan, area);
+	int ret = fd < 0 ? fd : add_umem(fd, layout, area);
 
 	if (!ret)
-		ret = add_rings(fd, plan, 0, queue);
+		ret = add_rings(fd, layout, 0, queue);
 	if (!ret)
-		ret = fill_first(fd, plan);
+		ret = fill_first(fd, layout);
 	if (!ret)
-		ret = queue ? bind_first(fd, plan, queue) : bind_best(fd, plan);
-	return weft_fd_unless(fd, ret);
+		ret = queue ? bind_first(fd, layout, queue) : bind_best(fd, layout);
+	return weft_fd_close_on_error(fd, ret);
 }
 
-int weft_xdp_socket_beside(const struct weft_plan *plan, uint32_t seat, uint32_t queue, int first)
+int weft_xsk_socket_sharing_umem(const struct weft_umem_layout *layout, uint32_t slot,
+				 uint32_t queue, int first)
 {
 	const int fd = new_socket();
-	int ret = fd < 0 ? fd : add_rings(fd, plan, seat, queue);
+	int ret = fd < 0 ? fd : add_rings(fd, layout, slot, queue);
 
 	if (!ret)
-		ret = bind_to(fd, plan->index, queue, XDP_SHARED_UMEM, first);
-	return weft_fd_unless(fd, ret);
+		ret = bind_to(fd, layout->ifindex, queue, XDP_SHARED_UMEM, first);
+	return weft_fd_close_on_error(fd, ret);
 }
 
-static int open_sending(struct weft_xdp_queue *queue, const struct xdp_mmap_offsets *layouts,
-			const struct weft_plan *plan, uint32_t seat)
+static int open_tx(struct weft_xsk *xsk, const struct xdp_mmap_offsets *offsets,
+		   const struct weft_umem_layout *layout, uint32_t slot)
 {
-	int ret = map_ring(&queue->tx, queue->fd, XDP_PGOFF_TX_RING, &layouts->tx, tx_size(plan),
+	int ret = map_ring(&xsk->tx, xsk->fd, XDP_PGOFF_TX_RING, &offsets->tx, tx_size(layout),
 			   sizeof(struct xdp_desc));
 
 	if (!ret)
-		ret = map_ring(&queue->done, queue->fd, XDP_UMEM_PGOFF_COMPLETION_RING,
-			       &layouts->cr, done_size(plan), sizeof(uint64_t));
+		ret = map_ring(&xsk->comp, xsk->fd, XDP_UMEM_PGOFF_COMPLETION_RING, &offsets->cr,
+			       comp_size(layout), sizeof(uint64_t));
 	if (ret)
 		return ret;
-	queue->marks = (void *)(queue->area + weft_plan_umem(plan));
-	queue->rx_frames = weft_plan_rx_frames(plan);
-	queue->tx_frames = weft_plan_tx_frames(plan);
-	queue->first = seat / plan->tx_queues * WEFT_XDP_TX_FRAMES;
-	queue->written = atomic_load(queue->tx.producer);
-	queue->zero_copy = plan->mode & XDP_ZEROCOPY;
+	xsk->tx_marks = (void *)(xsk->area + weft_umem_size(layout));
+	xsk->rx_frames = weft_umem_rx_frames(layout);
+	xsk->tx_frames = weft_umem_tx_frames(layout);
+	xsk->first_tx_frame = slot / layout->tx_queues * WEFT_XDP_TX_FRAMES;
+	xsk->tx_prod = atomic_load(xsk->tx.producer);
+	xsk->zero_copy = layout->bind_flags & XDP_ZEROCOPY;
 	return 0;
 }
 
@@ -231,37 +232,36 @@ static void set_busy_polling(int fd)
 	weft_socket_set(fd, SOL_SOCKET, SO_BUSY_POLL_BUDGET, BUSY_POLL_BUDGET);
 }
 
-int weft_xdp_queue_open(struct weft_xdp_queue *queue, int fd, const struct weft_plan *plan,
-			uint32_t seat, uint32_t number, uint8_t *area)
+int weft_xsk_open(struct weft_xsk *xsk, int fd, const struct weft_umem_layout *layout,
+		  uint32_t slot, uint32_t number, uint8_t *area)
 {
-	struct xdp_mmap_offsets layouts;
-	socklen_t len = sizeof(layouts);
+	struct xdp_mmap_offsets offsets;
+	socklen_t len = sizeof(offsets);
 	int ret;
 
-	*queue = (struct weft_xdp_queue){ .frame = plan->frame, .fd = fd };
-	queue->area = area;
-	if (getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &layouts, &len))
+	*xsk = (struct weft_xsk){ .frame_size = layout->frame_size, .fd = fd };
+	xsk->area = area;
+	if (getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &len))
 		return -errno;
-	ret = map_ring(&queue->rx, fd, XDP_PGOFF_RX_RING, &layouts.rx, plan->ring,
+	ret = map_ring(&xsk->rx, fd, XDP_PGOFF_RX_RING, &offsets.rx, layout->rx_ring_size,
 		       sizeof(struct xdp_desc));
 	if (!ret)
-		ret = map_ring(&queue->fill, fd, XDP_UMEM_PGOFF_FILL_RING, &layouts.fr,
-			       fill_size(plan), sizeof(uint64_t));
+		ret = map_ring(&xsk->fill, fd, XDP_UMEM_PGOFF_FILL_RING, &offsets.fr,
+			       fill_size(layout), sizeof(uint64_t));
 	if (ret)
 		return ret;
-	queue->head = queue->tail = atomic_load(queue->rx.consumer);
+	xsk->rx_cons = xsk->rx_prod = atomic_load(xsk->rx.consumer);
 	set_busy_polling(fd);
-	return sends(plan, seat, number) ? open_sending(queue, &layouts, plan, seat) : 0;
+	return is_tx_queue(layout, slot, number) ? open_tx(xsk, &offsets, layout, slot) : 0;
 }
 
-void weft_xdp_queue_close(struct weft_xdp_queue *queue)
+void weft_xsk_close(struct weft_xsk *xsk)
 {
-	const struct weft_xdp_ring *rings[] = { &queue->rx, &queue->fill, &queue->tx,
-						&queue->done };
+	const struct weft_xsk_ring *rings[] = { &xsk->rx, &xsk->fill, &xsk->tx, &xsk->comp };
 
 	for (size_t i = 0; i < WEFT_COUNT(rings); i++) {
 		if (rings[i]->mapping)
-			munmap(rings[i]->mapping, rings[i]->mapped);
+			munmap(rings[i]->mapping, rings[i]->mapping_len);
 	}
-	weft_fd_close_slowly(&queue->fd);
+	weft_fd_close_unlocked(&xsk->fd);
 }

@@ -15,17 +15,17 @@
 #include "security/crypto/crypto.h"
 
 #ifdef HAVE_ISAL
-#define WEFT_HAS_GUARDS true
+#define WEFT_HAS_T10_DIF true
 #else
-#define WEFT_HAS_GUARDS false
+#define WEFT_HAS_T10_DIF false
 #endif
 
 #define WEFT_BLOCK_MAX 4096
-#define WEFT_TUPLE 8
-#define WEFT_UNIT_MAX (WEFT_BLOCK_MAX + WEFT_TUPLE)
+#define WEFT_DIF_TUPLE_LEN 8
+#define WEFT_BLOCK_WITH_DIF_MAX (WEFT_BLOCK_MAX + WEFT_DIF_TUPLE_LEN)
 
 struct weft_bad_block {
-	enum weft_refusal field; /* 0 if there is none */
+	enum weft_nak field; /* 0 if there is none */
 	bool arriving; /* it came from a writer, and was not stored */
 	uint64_t index;
 	uint32_t expected;
@@ -34,31 +34,31 @@ struct weft_bad_block {
 
 struct weft_codec {
 	size_t data_len;
-	size_t outer_len; /* as peers see it */
+	size_t wire_len; /* as peers see it */
 	size_t stored_len;
 	struct weft_xts *xts; /* or NULL */
 	uint64_t first_tweak;
 	uint32_t first_ref;
-	bool refs_count; /* or else all are the first, and none is checked */
+	bool ref_increments; /* or else all are the first, and none is checked */
 	bool escapes;
 	uint16_t app_tag;
 	uint16_t app_ignore;
 
 	struct weft_bad_block bad; /* the first */
-	uint8_t scratch[WEFT_UNIT_MAX];
+	uint8_t scratch[WEFT_BLOCK_WITH_DIF_MAX];
 };
 
 /* A block that is refused leaves @stored as it was. */
-enum weft_refusal weft_codec_encode(struct weft_codec *codec, uint64_t index, uint8_t *stored,
-				    const uint8_t *outer);
-enum weft_refusal weft_codec_decode(struct weft_codec *codec, uint64_t index, uint8_t *outer,
-				    const uint8_t *stored);
+enum weft_nak weft_codec_encode(struct weft_codec *codec, uint64_t index, uint8_t *stored,
+				const uint8_t *wire);
+enum weft_nak weft_codec_decode(struct weft_codec *codec, uint64_t index, uint8_t *wire,
+				const uint8_t *stored);
 /* Makes a valid block of zeros. */
-void weft_codec_blank(const struct weft_codec *codec, uint64_t index, uint8_t *outer);
+void weft_codec_zero_block(const struct weft_codec *codec, uint64_t index, uint8_t *wire);
 
-static inline bool weft_codec_takes_tuples(const struct weft_codec *codec)
+static inline bool weft_codec_wire_has_dif(const struct weft_codec *codec)
 {
-	return codec->outer_len > codec->data_len;
+	return codec->wire_len > codec->data_len;
 }
 
 #endif

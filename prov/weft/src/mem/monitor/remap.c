@@ -39,7 +39,7 @@ static uint64_t hash_group(const struct weft_hash *table, const struct weft_list
 	return weft_mix(GROUP(node)->number);
 }
 
-static void start_afresh(bool owns_fds)
+static void reset_state(bool owns_fds)
 {
 	pthread_mutex_init(&watch.mutex, NULL);
 	weft_hash_init(&watch.groups, hash_group);
@@ -48,9 +48,9 @@ static void start_afresh(bool owns_fds)
 
 __attribute__((constructor)) static void init(void)
 {
-	static struct weft_child_hook hook = { .reset = start_afresh };
+	static struct weft_child_hook hook = { .reset = reset_state };
 
-	start_afresh(true);
+	reset_state(true);
 	weft_child_hook_add(&hook);
 }
 
@@ -99,7 +99,7 @@ static bool next_page(struct cursor *at)
 
 		if (at->piece == at->remap->count)
 			return false;
-		piece = weft_extent_of(at->remap->pieces[at->piece++]);
+		piece = weft_extent_of(at->remap->iov[at->piece++]);
 		at->left = (struct weft_extent){ weft_max(piece.start, at->within.start),
 						 weft_min(piece.end, at->within.end) };
 		at->index = at->next_index + (at->left.start - piece.start) / page_size;
@@ -113,7 +113,7 @@ static bool next_page(struct cursor *at)
 #define each_page(at, region, extent) \
 	for (struct cursor at = { region, .within = (extent) }; next_page(&(at));)
 
-static bool hold(uintptr_t address)
+static bool watch_page(uintptr_t address)
 {
 	struct group *group = find_group(address);
 
@@ -130,7 +130,7 @@ static bool hold(uintptr_t address)
 }
 
 /* Returns whether nobody watches the page any more. */
-static bool let_go(uintptr_t address)
+static bool unwatch_page(uintptr_t address)
 {
 	struct group *group = find_group(address);
 	const bool last = !--page_in(group, address)->watchers;
@@ -150,15 +150,15 @@ static void stop(struct weft_remap *remap, size_t held)
 	each_page(at, remap, everywhere) {
 		if (at.index >= held)
 			break;
-		if (!let_go(at.address))
+		if (!unwatch_page(at.address))
 			continue;
 		if (at.address != run.end) {
-			weft_unmark(watch.marks, run);
+			weft_uffd_unregister(watch.marks, run);
 			run.start = at.address;
 		}
 		run.end = at.address + weft_page_size();
 	}
-	weft_unmark(watch.marks, run);
+	weft_uffd_unregister(watch.marks, run);
 	free(remap->generations);
 	remap->generations = NULL;
 	if (!watch.groups.count) {
@@ -170,60 +170,60 @@ static void stop(struct weft_remap *remap, size_t held)
 static void give_up(struct weft_remap *remap, size_t held)
 {
 	weft_warn(MR, "cannot watch the region at %p: remapping will go unseen\n",
-		  remap->pieces[0].iov_base);
+		  remap->iov[0].iov_base);
 	stop(remap, held);
 }
 
-static bool mark_mapping(struct weft_extent pages)
+static bool register_mapping(struct weft_extent pages)
 {
-	if (weft_is_marked(watch.marks, pages))
+	if (weft_uffd_is_registered(watch.marks, pages))
 		return true;
 	for (uintptr_t address = pages.start; address < pages.end; address += weft_page_size())
 		page_at(address)->generation++;
-	return weft_mark(watch.marks, pages);
+	return weft_uffd_register(watch.marks, pages);
 }
 
 static void accept_range(struct weft_remap *remap, struct iovec range)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
-	bool marked = true;
+	bool registered = true;
 
 	if (!remap->generations)
 		return;
 	weft_maps_open(&maps, weft_extent_of(range));
-	while (marked && weft_maps_next(&maps, &mapping))
-		marked = mark_mapping(mapping.pages);
+	while (registered && weft_maps_next(&maps, &mapping))
+		registered = register_mapping(mapping.pages);
 	weft_maps_close(&maps);
 	each_page(at, remap, weft_extent_of(range))
 		remap->generations[at.index] = page_at(at.address)->generation;
-	if (!marked || maps.failed)
+	if (!registered || maps.failed)
 		give_up(remap, SIZE_MAX);
 }
 
 static void start(struct weft_remap *remap, size_t pages)
 {
 	if (watch.marks < 0)
-		watch.marks = weft_marks_open();
+		watch.marks = weft_uffd_open();
 	if (watch.marks >= 0 && pages <= WEFT_REMAP_MAX / weft_page_size())
 		remap->generations = calloc(pages, sizeof(*remap->generations));
 	each_page(at, remap, everywhere) {
-		if (!remap->generations || !hold(at.address)) {
+		if (!remap->generations || !watch_page(at.address)) {
 			give_up(remap, at.index);
 			return;
 		}
 	}
 	for (size_t i = 0; i < remap->count; i++)
-		accept_range(remap, remap->pieces[i]);
+		accept_range(remap, remap->iov[i]);
 }
 
-void weft_remap_watch(struct weft_remap *remap, const struct iovec *pieces, size_t count)
+void weft_remap_watch(struct weft_remap *remap, const struct iovec *iov, size_t count)
 {
 	size_t pages = 0;
 
-	*remap = (struct weft_remap){ pieces, count, NULL };
+	*remap = (struct weft_remap){ iov, count, NULL };
 	for (size_t i = 0; i < count; i++) {
-		const struct weft_extent piece = weft_extent_of(pieces[i]);
+		const struct weft_extent piece = weft_extent_of(iov[i]);
 
 		pages += (piece.end - piece.start) / weft_page_size();
 	}
@@ -254,7 +254,7 @@ static bool changed(const struct weft_remap *remap, struct weft_extent pages)
 		if (remap->generations[at.index] != page_at(at.address)->generation)
 			return true;
 	}
-	return !weft_all_marked(watch.marks, pages);
+	return !weft_uffd_all_registered(watch.marks, pages);
 }
 
 bool weft_remap_changed(const struct weft_remap *remap, struct iovec range)

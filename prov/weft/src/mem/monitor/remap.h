@@ -18,13 +18,13 @@
 #define WEFT_REMAP_MAX (16384 * WEFT_MIB)
 
 struct weft_remap {
-	const struct iovec *pieces;
+	const struct iovec *iov;
 	size_t count;
 	uint32_t *generations; /* NULL if it is not being watched */
 };
 
 /* @pieces last until weft_remap_unwatch(). */
-void weft_remap_watch(struct weft_remap *remap, const struct iovec *pieces, size_t count);
+void weft_remap_watch(struct weft_remap *remap, const struct iovec *iov, size_t count);
 void weft_remap_unwatch(struct weft_remap *remap);
 /* Accepts whatever is mapped in @range now. */
 void weft_remap_refresh(struct weft_remap *remap, struct iovec range);

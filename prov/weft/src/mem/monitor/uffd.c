@@ -26,7 +26,7 @@ static int open_with(uint64_t features)
 	return -EINVAL;
 }
 
-int weft_marks_open(void)
+int weft_uffd_open(void)
 {
 	const int fd = open_with(ANY_MAPPING);
 
@@ -39,38 +39,39 @@ static struct uffdio_range range_of(struct weft_extent pages)
 }
 
 /* Lifts a protection that was never set. */
-bool weft_is_marked(int marks, struct weft_extent pages)
+bool weft_uffd_is_registered(int uffd, struct weft_extent pages)
 {
-	struct uffdio_writeprotect lift = { range_of(pages), UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
+	struct uffdio_writeprotect unprotect = { range_of(pages),
+						 UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
 
-	return !ioctl(marks, UFFDIO_WRITEPROTECT, &lift) || errno != ENOENT;
+	return !ioctl(uffd, UFFDIO_WRITEPROTECT, &unprotect) || errno != ENOENT;
 }
 
-bool weft_mark(int marks, struct weft_extent pages)
+bool weft_uffd_register(int uffd, struct weft_extent pages)
 {
-	struct uffdio_register mark = { range_of(pages), .mode = UFFDIO_REGISTER_MODE_WP };
+	struct uffdio_register reg = { range_of(pages), .mode = UFFDIO_REGISTER_MODE_WP };
 
-	return !ioctl(marks, UFFDIO_REGISTER, &mark);
+	return !ioctl(uffd, UFFDIO_REGISTER, &reg);
 }
 
-bool weft_all_marked(int marks, struct weft_extent pages)
+bool weft_uffd_all_registered(int uffd, struct weft_extent pages)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
-	bool marked = true;
+	bool registered = true;
 
 	/* Before Linux 6.4 this fails across mappings. */
-	if (weft_is_marked(marks, pages))
+	if (weft_uffd_is_registered(uffd, pages))
 		return true;
 	weft_maps_open(&maps, pages);
-	while (marked && weft_maps_next(&maps, &mapping))
-		marked = weft_is_marked(marks, mapping.pages);
+	while (registered && weft_maps_next(&maps, &mapping))
+		registered = weft_uffd_is_registered(uffd, mapping.pages);
 	weft_maps_close(&maps);
-	return marked;
+	return registered;
 }
 
 /* Some kernels would let it take off another library's registration too, so it looks first. */
-void weft_unmark(int marks, struct weft_extent pages)
+void weft_uffd_unregister(int uffd, struct weft_extent pages)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
@@ -79,8 +80,8 @@ void weft_unmark(int marks, struct weft_extent pages)
 	while (weft_maps_next(&maps, &mapping)) {
 		struct uffdio_range range = range_of(mapping.pages);
 
-		if (weft_is_marked(marks, mapping.pages))
-			ioctl(marks, UFFDIO_UNREGISTER, &range);
+		if (weft_uffd_is_registered(uffd, mapping.pages))
+			ioctl(uffd, UFFDIO_UNREGISTER, &range);
 	}
 	weft_maps_close(&maps);
 }

@@ -11,14 +11,14 @@
 #include "mem/maps.h"
 
 /* Returns the descriptor that holds the marks, or a negative errno. */
-int weft_marks_open(void);
+int weft_uffd_open(void);
 
 /* For part of one mapping. */
-bool weft_is_marked(int marks, struct weft_extent pages);
-bool weft_mark(int marks, struct weft_extent pages);
+bool weft_uffd_is_registered(int uffd, struct weft_extent pages);
+bool weft_uffd_register(int uffd, struct weft_extent pages);
 
 /* For any range. They pass over what is not mapped. */
-bool weft_all_marked(int marks, struct weft_extent pages);
-void weft_unmark(int marks, struct weft_extent pages);
+bool weft_uffd_all_registered(int uffd, struct weft_extent pages);
+void weft_uffd_unregister(int uffd, struct weft_extent pages);
 
 #endif

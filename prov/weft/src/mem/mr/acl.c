@@ -5,29 +5,29 @@
 
 #define AUTH_SIZE sizeof(const struct weft_secret *)
 
-uint8_t weft_badge_take(struct weft_badges *badges, const struct weft_secret *auth)
+uint8_t weft_key_id_get(struct weft_key_ids *key_ids, const struct weft_secret *auth)
 {
 	uint8_t found = 0;
 
-	for (uint8_t badge = 1; auth && badge < WEFT_BADGES; badge++) {
-		if (badges->holders[badge] && badges->of[badge] == auth) {
-			found = badge;
+	for (uint8_t key_id = 1; auth && key_id < WEFT_KEY_IDS; key_id++) {
+		if (key_ids->references[key_id] && key_ids->auth[key_id] == auth) {
+			found = key_id;
 			break;
 		}
-		if (!badges->holders[badge] && !found)
-			found = badge;
+		if (!key_ids->references[key_id] && !found)
+			found = key_id;
 	}
 	if (found) {
-		badges->of[found] = auth;
-		badges->holders[found]++;
+		key_ids->auth[found] = auth;
+		key_ids->references[found]++;
 	}
 	return found;
 }
 
-void weft_badge_give_back(struct weft_badges *badges, uint8_t badge)
+void weft_key_id_put(struct weft_key_ids *key_ids, uint8_t key_id)
 {
-	if (badge && badge != WEFT_BADGE_NOBODYS)
-		badges->holders[badge]--;
+	if (key_id && key_id != WEFT_KEY_ID_UNMATCHED)
+		key_ids->references[key_id]--;
 }
 
 static int compare(const void *a, const void *b)
@@ -37,56 +37,56 @@ static int compare(const void *a, const void *b)
 	return ((uintptr_t)*left > (uintptr_t)*right) - ((uintptr_t)*left < (uintptr_t)*right);
 }
 
-struct weft_audience *weft_audience_create(struct weft_badges *badges,
-					   const struct weft_audience_attr *attr)
+struct weft_mr_acl *weft_mr_acl_create(struct weft_key_ids *key_ids,
+				       const struct weft_mr_acl_attr *attr)
 {
-	struct weft_audience *audience = malloc(sizeof(*audience) + attr->count * AUTH_SIZE);
-	uint8_t badge = 0;
+	struct weft_mr_acl *acl = malloc(sizeof(*acl) + attr->count * AUTH_SIZE);
+	uint8_t key_id = 0;
 
-	if (!audience)
+	if (!acl)
 		return NULL;
-	*audience = (struct weft_audience){ .references = 1, .host = attr->host };
+	*acl = (struct weft_mr_acl){ .references = 1, .host = attr->host };
 	for (size_t i = 0; i < attr->count; i++) {
 		if (attr->auths[i])
-			audience->auths[audience->count++] = weft_secret_hold(attr->auths[i]);
+			acl->auths[acl->count++] = weft_secret_hold(attr->auths[i]);
 	}
-	qsort((void *)audience->auths, audience->count, AUTH_SIZE, compare);
-	if (attr->only)
-		audience->only = *attr->only;
-	else if (audience->count == 1)
-		badge = weft_badge_take(badges, audience->auths[0]);
-	audience->badge = badge ? badge : WEFT_BADGE_NOBODYS;
-	return audience;
+	qsort((void *)acl->auths, acl->count, AUTH_SIZE, compare);
+	if (attr->only_addr)
+		acl->only_addr = *attr->only_addr;
+	else if (acl->count == 1)
+		key_id = weft_key_id_get(key_ids, acl->auths[0]);
+	acl->key_id = key_id ? key_id : WEFT_KEY_ID_UNMATCHED;
+	return acl;
 }
 
-struct weft_audience *weft_audience_hold(struct weft_audience *audience)
+struct weft_mr_acl *weft_mr_acl_hold(struct weft_mr_acl *acl)
 {
-	if (audience)
-		audience->references++;
-	return audience;
+	if (acl)
+		acl->references++;
+	return acl;
 }
 
-void weft_audience_put(struct weft_badges *badges, struct weft_audience *audience)
+void weft_mr_acl_put(struct weft_key_ids *key_ids, struct weft_mr_acl *acl)
 {
-	if (!audience || --audience->references)
+	if (!acl || --acl->references)
 		return;
-	weft_badge_give_back(badges, audience->badge);
-	for (size_t i = 0; i < audience->count; i++)
-		weft_secret_put(audience->auths[i]);
-	free(audience);
+	weft_key_id_put(key_ids, acl->key_id);
+	for (size_t i = 0; i < acl->count; i++)
+		weft_secret_put(acl->auths[i]);
+	free(acl);
 }
 
-static bool is_at(const struct weft_audience *audience, const struct weft_addr *addr)
+static bool addr_matches(const struct weft_mr_acl *acl, const struct weft_addr *addr)
 {
-	const struct weft_addr *only = &audience->only;
+	const struct weft_addr *only = &acl->only_addr;
 
-	return !only->version || (weft_addr_same_place(only, addr, audience->host) &&
-				  (!only->incarnation || only->incarnation == addr->incarnation));
+	return !only->version || (weft_addr_same_ip_port(only, addr, acl->host) &&
+				  (!only->instance || only->instance == addr->instance));
 }
 
-bool weft_audience_admits(const struct weft_audience *audience, struct weft_visitor visitor)
+bool weft_mr_acl_allows(const struct weft_mr_acl *acl, struct weft_initiator initiator)
 {
-	return !audience || (bsearch((const void *)&visitor.auth, (const void *)audience->auths,
-				     audience->count, AUTH_SIZE, compare) &&
-			     is_at(audience, visitor.addr));
+	return !acl || (bsearch((const void *)&initiator.auth, (const void *)acl->auths, acl->count,
+				AUTH_SIZE, compare) &&
+			addr_matches(acl, initiator.addr));
 }

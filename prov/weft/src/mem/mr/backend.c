@@ -10,12 +10,12 @@
 #include "mem/safe_copy.h"
 
 /* A medium's spare room holds a block as peers see it, and then a batch of stored ones. */
-#define BATCH_AT weft_round_up(WEFT_UNIT_MAX, WEFT_CACHE_LINE)
-#define BATCH_MAX (WEFT_MEDIUM_RUN + WEFT_KIB)
+#define BATCH_AT weft_round_up(WEFT_BLOCK_WITH_DIF_MAX, WEFT_CACHE_LINE)
+#define BATCH_MAX (WEFT_MR_BACKEND_CHUNK + WEFT_KIB)
 /* A multiple of every datatype's size. */
-#define CELLS_MAX WEFT_KIB
+#define ATOMIC_CHUNK WEFT_KIB
 
-static bool may_fail(struct iovec piece)
+static bool is_file_backed(struct iovec piece)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
@@ -37,175 +37,179 @@ static void drop_codec(struct weft_codec *codec)
 	free(codec);
 }
 
-static int require_checked_copies(void)
+static int require_safe_copy(void)
 {
-	const char *missing = weft_checked_missing_call();
+	const char *missing = weft_safe_copy_missing_call();
 
 	if (missing)
 		weft_warn(MR, "such a region needs %s\n", missing);
 	return missing ? -FI_EPERM : 0;
 }
 
-int weft_medium_open(const struct iovec *pieces, size_t count, bool persistent,
-		     struct weft_codec *codec, struct weft_medium **out)
+int weft_mr_backend_open(const struct iovec *iov, size_t count, bool persistent,
+			 struct weft_codec *codec, struct weft_mr_backend **out)
 {
-	struct weft_medium *medium = malloc(sizeof(*medium) + (codec ? BATCH_AT + BATCH_MAX : 0));
+	struct weft_mr_backend *backend =
+		malloc(sizeof(*backend) + (codec ? BATCH_AT + BATCH_MAX : 0));
 	int ret = 0;
 
-	if (!medium) {
+	if (!backend) {
 		drop_codec(codec);
 		return -FI_ENOMEM;
 	}
-	*medium = (struct weft_medium){ PTHREAD_MUTEX_INITIALIZER, pieces, count, .codec = codec,
-					.checked = persistent };
-	for (size_t i = 0; !medium->checked && i < count; i++)
-		medium->checked = may_fail(pieces[i]);
+	*backend = (struct weft_mr_backend){ PTHREAD_MUTEX_INITIALIZER, iov, count, .codec = codec,
+					     .may_fault = persistent };
+	for (size_t i = 0; !backend->may_fault && i < count; i++)
+		backend->may_fault = is_file_backed(iov[i]);
 	if (persistent)
-		ret = weft_store_open(pieces, count, &medium->store);
-	if (!ret && medium->checked)
-		ret = require_checked_copies();
+		ret = weft_syncer_open(iov, count, &backend->syncer);
+	if (!ret && backend->may_fault)
+		ret = require_safe_copy();
 	if (ret)
-		weft_medium_close(medium);
+		weft_mr_backend_close(backend);
 	else
-		*out = medium;
+		*out = backend;
 	return ret;
 }
 
-void weft_medium_close(struct weft_medium *medium)
+void weft_mr_backend_close(struct weft_mr_backend *backend)
 {
-	if (!medium)
+	if (!backend)
 		return;
-	if (medium->store)
-		weft_store_close(medium->store);
-	drop_codec(medium->codec);
-	pthread_mutex_destroy(&medium->mutex);
-	free(medium);
+	if (backend->syncer)
+		weft_syncer_close(backend->syncer);
+	drop_codec(backend->codec);
+	pthread_mutex_destroy(&backend->mutex);
+	free(backend);
 }
 
-struct weft_range weft_medium_stored(const struct weft_medium *medium, size_t offset, size_t len)
+struct weft_range weft_mr_backend_stored_range(const struct weft_mr_backend *backend, size_t offset,
+					       size_t len)
 {
-	const struct weft_codec *codec = medium->codec;
+	const struct weft_codec *codec = backend->codec;
 
 	if (!codec || !len)
 		return (struct weft_range){ offset, offset + len };
-	return (struct weft_range){ offset / codec->outer_len * codec->stored_len,
-				    ((offset + len - 1) / codec->outer_len + 1) *
+	return (struct weft_range){ offset / codec->wire_len * codec->stored_len,
+				    ((offset + len - 1) / codec->wire_len + 1) *
 					    codec->stored_len };
 }
 
-bool weft_medium_takes(const struct weft_medium *medium, size_t offset, size_t len)
+bool weft_mr_backend_write_aligned(const struct weft_mr_backend *backend, size_t offset, size_t len)
 {
-	const struct weft_codec *codec = medium->codec;
+	const struct weft_codec *codec = backend->codec;
 
-	return !codec || !weft_codec_takes_tuples(codec) ||
-	       !(offset % codec->outer_len || len % codec->outer_len);
+	return !codec || !weft_codec_wire_has_dif(codec) ||
+	       !(offset % codec->wire_len || len % codec->wire_len);
 }
 
-size_t weft_medium_run(const struct weft_medium *medium, size_t offset, size_t len)
+size_t weft_mr_backend_chunk_len(const struct weft_mr_backend *backend, size_t offset, size_t len)
 {
-	const size_t unit = medium->codec ? medium->codec->outer_len : WEFT_BLOCK_MAX;
+	const size_t unit = backend->codec ? backend->codec->wire_len : WEFT_BLOCK_MAX;
 
-	return len <= WEFT_MEDIUM_RUN ? len : WEFT_MEDIUM_RUN - (offset + WEFT_MEDIUM_RUN) % unit;
+	return len <= WEFT_MR_BACKEND_CHUNK ?
+		       len :
+		       WEFT_MR_BACKEND_CHUNK - (offset + WEFT_MR_BACKEND_CHUNK) % unit;
 }
 
-static enum weft_refusal check(const struct weft_medium *medium, size_t at, size_t len)
+static enum weft_nak check(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
-	return medium->store ?
-		       weft_store_check(medium->store, (struct weft_range){ at, at + len }) :
-		       WEFT_ADMITTED;
+	return backend->syncer ?
+		       weft_syncer_check(backend->syncer, (struct weft_range){ at, at + len }) :
+		       WEFT_NAK_NONE;
 }
 
 /* The contiguous stored bytes at @at, up to @len. */
-static struct iovec piece_at(const struct weft_medium *medium, size_t at, size_t len)
+static struct iovec piece_at(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
-	const struct iovec piece = weft_iov_at(medium->pieces, medium->count, at);
+	const struct iovec piece = weft_iov_at(backend->iov, backend->count, at);
 
 	assert(piece.iov_base);
 	return (struct iovec){ piece.iov_base, weft_min(piece.iov_len, len) };
 }
 
 /* load() and save() move stored bytes. */
-static enum weft_refusal load(const struct weft_medium *medium, size_t at, uint8_t *to, size_t len)
+static enum weft_nak load(const struct weft_mr_backend *backend, size_t at, uint8_t *to, size_t len)
 {
-	enum weft_refusal refusal = check(medium, at, len);
+	enum weft_nak nak = check(backend, at, len);
 
-	for (size_t done = 0; !refusal && done < len;) {
-		const struct iovec piece = piece_at(medium, at + done, len - done);
+	for (size_t done = 0; !nak && done < len;) {
+		const struct iovec piece = piece_at(backend, at + done, len - done);
 
-		if (!medium->checked)
+		if (!backend->may_fault)
 			memcpy(to + done, piece.iov_base, piece.iov_len);
-		else if (!weft_checked_load(to + done, piece.iov_base, piece.iov_len))
-			refusal = WEFT_REFUSED_FAULT;
+		else if (!weft_safe_copy_from(to + done, piece.iov_base, piece.iov_len))
+			nak = WEFT_NAK_FAULT;
 		done += piece.iov_len;
 	}
-	weft_mark_written(to, len);
-	return refusal;
+	weft_mark_defined(to, len);
+	return nak;
 }
 
-static enum weft_refusal save(const struct weft_medium *medium, size_t at, const uint8_t *from,
-			      size_t len)
+static enum weft_nak save(const struct weft_mr_backend *backend, size_t at, const uint8_t *from,
+			  size_t len)
 {
-	enum weft_refusal refusal = check(medium, at, len);
+	enum weft_nak nak = check(backend, at, len);
 
-	for (size_t done = 0; !refusal && done < len;) {
-		const struct iovec piece = piece_at(medium, at + done, len - done);
+	for (size_t done = 0; !nak && done < len;) {
+		const struct iovec piece = piece_at(backend, at + done, len - done);
 
-		if (!medium->checked)
+		if (!backend->may_fault)
 			memcpy(piece.iov_base, from + done, piece.iov_len);
-		else if (!weft_checked_store(piece.iov_base, from + done, piece.iov_len))
-			refusal = WEFT_REFUSED_FAULT;
-		weft_mark_written(piece.iov_base, piece.iov_len);
+		else if (!weft_safe_copy_to(piece.iov_base, from + done, piece.iov_len))
+			nak = WEFT_NAK_FAULT;
+		weft_mark_defined(piece.iov_base, piece.iov_len);
 		done += piece.iov_len;
 	}
-	if (!refusal && medium->store)
-		weft_store_wrote(medium->store, (struct weft_range){ at, at + len });
-	return refusal;
+	if (!nak && backend->syncer)
+		weft_syncer_mark_dirty(backend->syncer, (struct weft_range){ at, at + len });
+	return nak;
 }
 
 /* Where the codec can get at stored blocks as they lie, or NULL. */
-static uint8_t *in_place(const struct weft_medium *medium, size_t at, size_t len)
+static uint8_t *in_place(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
-	const struct iovec piece = weft_iov_at(medium->pieces, medium->count, at);
+	const struct iovec piece = weft_iov_at(backend->iov, backend->count, at);
 
-	return !medium->checked && piece.iov_len >= len ? piece.iov_base : NULL;
+	return !backend->may_fault && piece.iov_len >= len ? piece.iov_base : NULL;
 }
 
-static enum weft_refusal read_blocks(struct weft_medium *medium, size_t first, size_t count,
-				     uint8_t *to)
+static enum weft_nak read_blocks(struct weft_mr_backend *backend, size_t first, size_t count,
+				 uint8_t *to)
 {
-	struct weft_codec *codec = medium->codec;
+	struct weft_codec *codec = backend->codec;
 	const size_t at = first * codec->stored_len, len = count * codec->stored_len;
-	uint8_t *stored = in_place(medium, at, len);
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	uint8_t *stored = in_place(backend, at, len);
+	enum weft_nak nak = WEFT_NAK_NONE;
 
 	if (!stored) {
-		stored = medium->spare + BATCH_AT;
-		refusal = load(medium, at, stored, len);
+		stored = backend->scratch + BATCH_AT;
+		nak = load(backend, at, stored, len);
 	}
-	for (size_t i = 0; !refusal && i < count; i++, to += codec->outer_len) {
-		refusal = weft_codec_decode(codec, first + i, to, stored + i * codec->stored_len);
-		if (refusal)
-			memset(to, 0, codec->outer_len);
+	for (size_t i = 0; !nak && i < count; i++, to += codec->wire_len) {
+		nak = weft_codec_decode(codec, first + i, to, stored + i * codec->stored_len);
+		if (nak)
+			memset(to, 0, codec->wire_len);
 	}
-	return refusal;
+	return nak;
 }
 
-static enum weft_refusal write_blocks(struct weft_medium *medium, size_t first, size_t count,
-				      const uint8_t *from)
+static enum weft_nak write_blocks(struct weft_mr_backend *backend, size_t first, size_t count,
+				  const uint8_t *from)
 {
-	struct weft_codec *codec = medium->codec;
+	struct weft_codec *codec = backend->codec;
 	const size_t at = first * codec->stored_len, len = count * codec->stored_len;
 	/* To steal ciphertext, OpenSSL first puts the end of the plain text in its output. */
 	const bool steals = codec->xts && codec->stored_len > codec->data_len;
-	uint8_t *place = steals ? NULL : in_place(medium, at, len);
-	uint8_t *stored = place ? place : medium->spare + BATCH_AT;
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	uint8_t *place = steals ? NULL : in_place(backend, at, len);
+	uint8_t *stored = place ? place : backend->scratch + BATCH_AT;
+	enum weft_nak nak = WEFT_NAK_NONE;
 
-	for (size_t i = 0; !refusal && i < count; i++)
-		refusal = weft_codec_encode(codec, first + i, stored + i * codec->stored_len,
-					    from + i * codec->outer_len);
-	weft_mark_written(stored, refusal ? 0 : len);
-	return refusal || place ? refusal : save(medium, at, stored, len);
+	for (size_t i = 0; !nak && i < count; i++)
+		nak = weft_codec_encode(codec, first + i, stored + i * codec->stored_len,
+					from + i * codec->wire_len);
+	weft_mark_defined(stored, nak ? 0 : len);
+	return nak || place ? nak : save(backend, at, stored, len);
 }
 
 /* The next step of an access: whole blocks, or else part of one. */
@@ -218,128 +222,130 @@ struct step {
 
 static struct step step_at(const struct weft_codec *codec, size_t offset, size_t len)
 {
-	struct step step = { offset / codec->outer_len, .skip = offset % codec->outer_len };
+	struct step step = { offset / codec->wire_len, .skip = offset % codec->wire_len };
 
 	if (!step.skip)
-		step.whole = weft_min(len / codec->outer_len, BATCH_MAX / codec->stored_len);
-	step.len = step.whole ? step.whole * codec->outer_len :
-				weft_min(len, codec->outer_len - step.skip);
+		step.whole = weft_min(len / codec->wire_len, BATCH_MAX / codec->stored_len);
+	step.len = step.whole ? step.whole * codec->wire_len :
+				weft_min(len, codec->wire_len - step.skip);
 	return step;
 }
 
-static enum weft_refusal read_step(struct weft_medium *medium, struct step step, uint8_t *to)
+static enum weft_nak read_step(struct weft_mr_backend *backend, struct step step, uint8_t *to)
 {
-	enum weft_refusal refusal;
+	enum weft_nak nak;
 
 	if (step.whole)
-		return read_blocks(medium, step.block, step.whole, to);
-	refusal = read_blocks(medium, step.block, 1, medium->spare);
-	if (!refusal)
-		memcpy(to, medium->spare + step.skip, step.len);
-	return refusal;
+		return read_blocks(backend, step.block, step.whole, to);
+	nak = read_blocks(backend, step.block, 1, backend->scratch);
+	if (!nak)
+		memcpy(to, backend->scratch + step.skip, step.len);
+	return nak;
 }
 
-static enum weft_refusal write_step(struct weft_medium *medium, struct step step,
-				    const uint8_t *from)
+static enum weft_nak write_step(struct weft_mr_backend *backend, struct step step,
+				const uint8_t *from)
 {
-	enum weft_refusal refusal;
+	enum weft_nak nak;
 
 	if (step.whole)
-		return write_blocks(medium, step.block, step.whole, from);
-	refusal = read_blocks(medium, step.block, 1, medium->spare);
-	if (refusal)
-		return refusal;
-	memcpy(medium->spare + step.skip, from, step.len);
-	return write_blocks(medium, step.block, 1, medium->spare);
+		return write_blocks(backend, step.block, step.whole, from);
+	nak = read_blocks(backend, step.block, 1, backend->scratch);
+	if (nak)
+		return nak;
+	memcpy(backend->scratch + step.skip, from, step.len);
+	return write_blocks(backend, step.block, 1, backend->scratch);
 }
 
-static void end_access(struct weft_medium *medium)
+static void end_access(struct weft_mr_backend *backend)
 {
-	if (medium->codec && medium->codec->xts)
-		weft_xts_unload(medium->codec->xts);
-	pthread_mutex_unlock(&medium->mutex);
+	if (backend->codec && backend->codec->xts)
+		weft_xts_unload(backend->codec->xts);
+	pthread_mutex_unlock(&backend->mutex);
 }
 
-enum weft_refusal weft_medium_read(struct weft_medium *medium, size_t offset, void *to, size_t len)
+enum weft_nak weft_mr_backend_read(struct weft_mr_backend *backend, size_t offset, void *to,
+				   size_t len)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	enum weft_nak nak = WEFT_NAK_NONE;
 
-	pthread_mutex_lock(&medium->mutex);
-	if (!medium->codec)
-		refusal = load(medium, offset, to, len);
-	for (size_t done = 0; medium->codec && !refusal && done < len;) {
-		const struct step step = step_at(medium->codec, offset + done, len - done);
+	pthread_mutex_lock(&backend->mutex);
+	if (!backend->codec)
+		nak = load(backend, offset, to, len);
+	for (size_t done = 0; backend->codec && !nak && done < len;) {
+		const struct step step = step_at(backend->codec, offset + done, len - done);
 
-		refusal = read_step(medium, step, (uint8_t *)to + done);
-		weft_mark_written((uint8_t *)to + done, step.len);
+		nak = read_step(backend, step, (uint8_t *)to + done);
+		weft_mark_defined((uint8_t *)to + done, step.len);
 		done += step.len;
 	}
-	end_access(medium);
-	return refusal;
+	end_access(backend);
+	return nak;
 }
 
-enum weft_refusal weft_medium_write(struct weft_medium *medium, size_t offset, const void *from,
-				    size_t len)
+enum weft_nak weft_mr_backend_write(struct weft_mr_backend *backend, size_t offset,
+				    const void *from, size_t len)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	enum weft_nak nak = WEFT_NAK_NONE;
 
-	pthread_mutex_lock(&medium->mutex);
-	if (!medium->codec)
-		refusal = save(medium, offset, from, len);
-	for (size_t done = 0; medium->codec && !refusal && done < len;) {
-		const struct step step = step_at(medium->codec, offset + done, len - done);
+	pthread_mutex_lock(&backend->mutex);
+	if (!backend->codec)
+		nak = save(backend, offset, from, len);
+	for (size_t done = 0; backend->codec && !nak && done < len;) {
+		const struct step step = step_at(backend->codec, offset + done, len - done);
 
-		refusal = write_step(medium, step, (const uint8_t *)from + done);
+		nak = write_step(backend, step, (const uint8_t *)from + done);
 		done += step.len;
 	}
-	end_access(medium);
-	return refusal;
+	end_access(backend);
+	return nak;
 }
 
-static enum weft_refusal amend(const struct weft_medium *medium, size_t offset, size_t len,
-			       struct weft_atomic atomic, struct weft_operands *with)
+static enum weft_nak apply_atomic(const struct weft_mr_backend *backend, size_t offset, size_t len,
+				  struct weft_atomic atomic, struct weft_operands *operands)
 {
-	_Alignas(WEFT_CACHE_LINE) uint8_t before[CELLS_MAX], after[CELLS_MAX];
-	const enum weft_refusal refusal = load(medium, offset, before, len);
+	_Alignas(WEFT_CACHE_LINE) uint8_t before[ATOMIC_CHUNK], after[ATOMIC_CHUNK];
+	const enum weft_nak nak = load(backend, offset, before, len);
 
-	if (refusal)
-		return refusal;
-	weft_atomic_apply(atomic, memcpy(after, before, len), len, with);
+	if (nak)
+		return nak;
+	weft_atomic_apply(atomic, memcpy(after, before, len), len, operands);
 	if (memcmp(before, after, len) != 0)
-		return save(medium, offset, after, len);
+		return save(backend, offset, after, len);
 	/* Whoever stored the same value may not have made it persist. */
 	if (atomic.op != FI_ATOMIC_READ)
-		weft_store_wrote(medium->store, (struct weft_range){ offset, offset + len });
-	return WEFT_ADMITTED;
+		weft_syncer_mark_dirty(backend->syncer,
+				       (struct weft_range){ offset, offset + len });
+	return WEFT_NAK_NONE;
 }
 
-enum weft_refusal weft_medium_amend(struct weft_medium *medium, size_t offset, size_t len,
-				    struct weft_atomic atomic, struct weft_operands *with)
+enum weft_nak weft_mr_backend_atomic(struct weft_mr_backend *backend, size_t offset, size_t len,
+				     struct weft_atomic atomic, struct weft_operands *operands)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	enum weft_nak nak = WEFT_NAK_NONE;
 
-	pthread_mutex_lock(&medium->mutex);
-	for (size_t at = offset, step; !refusal && at < offset + len; at += step) {
-		struct weft_range range = { at, at + weft_min(offset + len - at, CELLS_MAX) };
-		pthread_mutex_t *of_file = weft_store_atomics_mutex(medium->store, &range);
+	pthread_mutex_lock(&backend->mutex);
+	for (size_t at = offset, step; !nak && at < offset + len; at += step) {
+		struct weft_range range = { at, at + weft_min(offset + len - at, ATOMIC_CHUNK) };
+		pthread_mutex_t *of_file = weft_syncer_atomics_mutex(backend->syncer, &range);
 
 		/* An element that lies across two files counts as in the first. */
 		step = weft_round_up(range.end - at, weft_datatypes[atomic.type].size);
 		pthread_mutex_lock(of_file);
-		refusal = amend(medium, at, step, atomic, with);
+		nak = apply_atomic(backend, at, step, atomic, operands);
 		pthread_mutex_unlock(of_file);
 	}
-	pthread_mutex_unlock(&medium->mutex);
-	return refusal;
+	pthread_mutex_unlock(&backend->mutex);
+	return nak;
 }
 
-struct weft_bad_block weft_medium_take_bad_block(struct weft_medium *medium)
+struct weft_bad_block weft_mr_backend_take_bad_block(struct weft_mr_backend *backend)
 {
 	struct weft_bad_block bad;
 
-	pthread_mutex_lock(&medium->mutex);
-	bad = medium->codec->bad;
-	medium->codec->bad = (struct weft_bad_block){ 0 };
-	pthread_mutex_unlock(&medium->mutex);
+	pthread_mutex_lock(&backend->mutex);
+	bad = backend->codec->bad;
+	backend->codec->bad = (struct weft_bad_block){ 0 };
+	pthread_mutex_unlock(&backend->mutex);
 	return bad;
 }

@@ -13,45 +13,45 @@ static struct weft_span rest_at(const struct weft_span *spans, size_t offset)
 	return (struct weft_span){ spans->region, spans->offset + offset, spans->len - offset };
 }
 
-static bool have_room(struct weft_stage *stage)
+static bool alloc_buffer(struct weft_mr_bounce *bounce)
 {
-	if (!stage->bytes)
-		stage->bytes = malloc(WEFT_MEDIUM_RUN);
-	return stage->bytes;
+	if (!bounce->bytes)
+		bounce->bytes = malloc(WEFT_MR_BACKEND_CHUNK);
+	return bounce->bytes;
 }
 
 /* @rest starts with what the stage holds. *@len becomes how much is taken. */
-static enum weft_refusal gather(struct weft_stage *stage, struct weft_span rest,
-				const uint8_t *from, size_t *len)
+static enum weft_nak gather(struct weft_mr_bounce *bounce, struct weft_span rest,
+			    const uint8_t *from, size_t *len)
 {
-	struct weft_medium *medium = weft_span_medium(&rest);
-	const size_t at = weft_span_start(&rest);
-	const size_t run = weft_medium_run(medium, at, rest.len);
+	struct weft_mr_backend *backend = weft_span_backend(&rest);
+	const size_t at = weft_span_root_offset(&rest);
+	const size_t chunk = weft_mr_backend_chunk_len(backend, at, rest.len);
 
-	*len = weft_min(*len, run - stage->len);
-	if (*len == run)
-		return weft_medium_write(medium, at, from, run);
-	if (!have_room(stage))
-		return WEFT_REFUSED_NO_MEMORY;
-	weft_copy(stage->bytes + stage->len, from, *len);
-	stage->len += *len;
-	if (stage->len < run)
-		return WEFT_ADMITTED;
-	stage->len = 0;
-	return weft_medium_write(medium, at, stage->bytes, run);
+	*len = weft_min(*len, chunk - bounce->len);
+	if (*len == chunk)
+		return weft_mr_backend_write(backend, at, from, chunk);
+	if (!alloc_buffer(bounce))
+		return WEFT_NAK_NO_MEMORY;
+	weft_copy(bounce->bytes + bounce->len, from, *len);
+	bounce->len += *len;
+	if (bounce->len < chunk)
+		return WEFT_NAK_NONE;
+	bounce->len = 0;
+	return weft_mr_backend_write(backend, at, bounce->bytes, chunk);
 }
 
-enum weft_refusal weft_stage_write(struct weft_stage *stage, const struct weft_span *spans,
+enum weft_nak weft_mr_bounce_write(struct weft_mr_bounce *bounce, const struct weft_span *spans,
 				   size_t offset, const uint8_t *from, size_t len)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	enum weft_nak nak = WEFT_NAK_NONE;
 
-	for (size_t done = 0; !refusal && done < len;) {
-		const struct weft_span rest = rest_at(spans, offset + done - stage->len);
+	for (size_t done = 0; !nak && done < len;) {
+		const struct weft_span rest = rest_at(spans, offset + done - bounce->len);
 		size_t part = len - done;
 
-		if (weft_unlikely(weft_span_medium(&rest))) {
-			refusal = gather(stage, rest, from + done, &part);
+		if (weft_unlikely(weft_span_backend(&rest))) {
+			nak = gather(bounce, rest, from + done, &part);
 		} else {
 			const struct iovec place = weft_spans_at(&rest, 1, 0);
 
@@ -60,29 +60,30 @@ enum weft_refusal weft_stage_write(struct weft_stage *stage, const struct weft_s
 		}
 		done += part;
 	}
-	return refusal;
+	return nak;
 }
 
-enum weft_refusal weft_stage_read(struct weft_stage *stage, const struct weft_span *spans,
+enum weft_nak weft_mr_bounce_read(struct weft_mr_bounce *bounce, const struct weft_span *spans,
 				  size_t offset, struct iovec *bytes)
 {
 	const struct weft_span rest = rest_at(spans, offset);
-	struct weft_medium *medium = weft_span_medium(&rest);
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	struct weft_mr_backend *backend = weft_span_backend(&rest);
+	enum weft_nak nak = WEFT_NAK_NONE;
 
-	if (weft_likely(!medium)) {
+	if (weft_likely(!backend)) {
 		*bytes = weft_spans_at(&rest, 1, 0);
-		return WEFT_ADMITTED;
+		return WEFT_NAK_NONE;
 	}
-	if (!have_room(stage))
-		return WEFT_REFUSED_NO_MEMORY;
-	if (offset - stage->start >= stage->len) {
-		stage->start = offset;
-		stage->len = weft_medium_run(medium, weft_span_start(&rest), rest.len);
-		refusal = weft_medium_read(medium, weft_span_start(&rest), stage->bytes,
-					   stage->len);
+	if (!alloc_buffer(bounce))
+		return WEFT_NAK_NO_MEMORY;
+	if (offset - bounce->start >= bounce->len) {
+		bounce->start = offset;
+		bounce->len = weft_mr_backend_chunk_len(backend, weft_span_root_offset(&rest),
+							rest.len);
+		nak = weft_mr_backend_read(backend, weft_span_root_offset(&rest), bounce->bytes,
+					   bounce->len);
 	}
-	*bytes = (struct iovec){ stage->bytes + (offset - stage->start),
-				 stage->len - (offset - stage->start) };
-	return refusal;
+	*bytes = (struct iovec){ bounce->bytes + (offset - bounce->start),
+				 bounce->len - (offset - bounce->start) };
+	return nak;
 }

@@ -10,17 +10,17 @@
 #include "mem/mr/region.h"
 
 /* One serves one access. It starts as zeros, and the owner frees bytes. */
-struct weft_stage {
+struct weft_mr_bounce {
 	uint8_t *bytes;
 	size_t start; /* in the access, of what it holds */
 	size_t len;
 };
 
 /* Each call goes on from the last. All has been placed once the spans are full. */
-enum weft_refusal weft_stage_write(struct weft_stage *stage, const struct weft_span *spans,
+enum weft_nak weft_mr_bounce_write(struct weft_mr_bounce *bounce, const struct weft_span *spans,
 				   size_t offset, const uint8_t *from, size_t len);
 /* Gives some of the bytes from @offset on, which lies inside the spans. */
-enum weft_refusal weft_stage_read(struct weft_stage *stage, const struct weft_span *spans,
+enum weft_nak weft_mr_bounce_read(struct weft_mr_bounce *bounce, const struct weft_span *spans,
 				  size_t offset, struct iovec *bytes);
 
 #endif

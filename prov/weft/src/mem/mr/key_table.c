@@ -9,59 +9,60 @@
 #define HUGE_PAGE (2 * WEFT_MIB)
 #define DIRECT_MAX ((UINT64_C(1) << 48) - 1)
 
-void weft_keys_init(struct weft_keys *keys, bool by_address)
+void weft_key_table_init(struct weft_key_table *table, bool by_address)
 {
 	static struct weft_key_slot none;
 
-	*keys = (struct weft_keys){ .slots = &none, .address_mask = by_address ? UINTPTR_MAX : 0 };
+	*table = (struct weft_key_table){ .slots = &none,
+					  .address_mask = by_address ? UINTPTR_MAX : 0 };
 }
 
-void weft_keys_fini(const struct weft_keys *keys)
+void weft_key_table_fini(const struct weft_key_table *table)
 {
-	if (keys->regions)
-		free(keys->slots);
-	free(keys->regions);
+	if (table->regions)
+		free(table->slots);
+	free(table->regions);
 }
 
-static size_t index_of(const struct weft_keys *keys, uint64_t key)
+static size_t index_of(const struct weft_key_table *table, uint64_t key)
 {
-	return (size_t)(weft_keys_slot(keys, key) - keys->slots);
+	return (size_t)(weft_key_table_slot(table, key) - table->slots);
 }
 
-const struct weft_region *weft_keys_find(const struct weft_keys *keys, uint64_t key)
+const struct weft_region *weft_key_table_find(const struct weft_key_table *table, uint64_t key)
 {
-	const size_t i = index_of(keys, key);
+	const size_t i = index_of(table, key);
 
-	return keys->slots[i].inverse ? keys->regions[i] : NULL;
+	return table->slots[i].inverted_key ? table->regions[i] : NULL;
 }
 
 static bool is_plain(const struct weft_region *region)
 {
 	return region->root == region && region->count == 1 && region->len <= DIRECT_MAX &&
-	       region->enabled && !region->ep && !region->raw_only && !region->checked &&
-	       !region->watched && !region->medium;
+	       region->enabled && !region->ep && !region->raw_only && !region->probe_pages &&
+	       !region->monitored && !region->backend;
 }
 
-void weft_keys_update(const struct weft_keys *keys, const struct weft_region *region)
+void weft_key_table_update(const struct weft_key_table *table, const struct weft_region *region)
 {
-	const size_t i = index_of(keys, region->key);
-	struct weft_key_slot *slot = &keys->slots[i];
+	const size_t i = index_of(table, region->key);
+	struct weft_key_slot *slot = &table->slots[i];
 
-	keys->regions[i] = region;
-	*slot = (struct weft_key_slot){ .inverse = ~region->key, .cntr = region->cntr };
+	table->regions[i] = region;
+	*slot = (struct weft_key_slot){ .inverted_key = ~region->key, .cntr = region->cntr };
 	if (!is_plain(region))
 		return;
-	slot->base = region->pieces[0].iov_base;
+	slot->base = region->iov[0].iov_base;
 	slot->len = region->len;
-	slot->direct = (region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) |
-		       (region->audience ? region->audience->badge : 0);
+	slot->fast_access = (region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) |
+			    (region->acl ? region->acl->key_id : 0);
 }
 
-bool weft_keys_grant(const struct weft_keys *keys, const struct weft_key_slot *slot,
-		     struct weft_visitor visitor, uint64_t rights)
+bool weft_key_table_acl_allows(const struct weft_key_table *table, const struct weft_key_slot *slot,
+			       struct weft_initiator initiator, uint64_t rights)
 {
-	return weft_slot_grants(slot, WEFT_BADGE_NOBODYS, rights) &&
-	       weft_audience_admits(keys->regions[slot - keys->slots]->audience, visitor);
+	return weft_key_slot_allows(slot, WEFT_KEY_ID_UNMATCHED, rights) &&
+	       weft_mr_acl_allows(table->regions[slot - table->slots]->acl, initiator);
 }
 
 /* With small pages, a lookup in a large table would miss the TLB as well. */
@@ -75,16 +76,17 @@ static struct weft_key_slot *make_slots(size_t size)
 	return slots ? memset(slots, 0, bytes) : NULL;
 }
 
-static void move(const struct weft_keys *keys, size_t to, const struct weft_keys *from, size_t i)
+static void move(const struct weft_key_table *table, size_t to, const struct weft_key_table *from,
+		 size_t i)
 {
-	keys->slots[to] = from->slots[i];
-	keys->regions[to] = from->regions[i];
+	table->slots[to] = from->slots[i];
+	table->regions[to] = from->regions[i];
 }
 
-static bool grow(struct weft_keys *keys)
+static bool grow(struct weft_key_table *table)
 {
-	const size_t size = weft_max(FIRST_SIZE, 2 * (keys->mask + 1));
-	const struct weft_keys old = *keys;
+	const size_t size = weft_max(FIRST_SIZE, 2 * (table->mask + 1));
+	const struct weft_key_table old = *table;
 	const struct weft_region **regions = calloc(size, sizeof(struct weft_region *));
 	struct weft_key_slot *slots = regions ? make_slots(size) : NULL;
 
@@ -92,40 +94,41 @@ static bool grow(struct weft_keys *keys)
 		free(regions);
 		return false;
 	}
-	keys->slots = slots;
-	keys->regions = regions;
-	keys->mask = size - 1;
+	table->slots = slots;
+	table->regions = regions;
+	table->mask = size - 1;
 	for (size_t i = 0; old.count && i <= old.mask; i++) {
-		if (old.slots[i].inverse)
-			move(keys, index_of(keys, ~old.slots[i].inverse), &old, i);
+		if (old.slots[i].inverted_key)
+			move(table, index_of(table, ~old.slots[i].inverted_key), &old, i);
 	}
-	weft_keys_fini(&old);
+	weft_key_table_fini(&old);
 	return true;
 }
 
-bool weft_keys_add(struct weft_keys *keys, const struct weft_region *region)
+bool weft_key_table_add(struct weft_key_table *table, const struct weft_region *region)
 {
-	if (2 * keys->count >= keys->mask && !grow(keys))
+	if (2 * table->count >= table->mask && !grow(table))
 		return false;
-	weft_keys_update(keys, region);
-	keys->count++;
+	weft_key_table_update(table, region);
+	table->count++;
 	return true;
 }
 
 /* Each later slot of the run moves into the gap, unless that would put it before its home. */
-void weft_keys_remove(struct weft_keys *keys, const struct weft_region *region)
+void weft_key_table_remove(struct weft_key_table *table, const struct weft_region *region)
 {
-	const size_t mask = keys->mask;
-	size_t gap = index_of(keys, region->key);
+	const size_t mask = table->mask;
+	size_t gap = index_of(table, region->key);
 
-	for (size_t i = (gap + 1) & mask; keys->slots[i].inverse; i = (i + 1) & mask) {
-		const size_t home = weft_keys_home(keys, ~keys->slots[i].inverse);
+	for (size_t i = (gap + 1) & mask; table->slots[i].inverted_key; i = (i + 1) & mask) {
+		const size_t hash_index = weft_key_table_hash_index(table,
+								    ~table->slots[i].inverted_key);
 
-		if (((i - home) & mask) >= ((i - gap) & mask)) {
-			move(keys, gap, keys, i);
+		if (((i - hash_index) & mask) >= ((i - gap) & mask)) {
+			move(table, gap, table, i);
 			gap = i;
 		}
 	}
-	keys->slots[gap] = (struct weft_key_slot){ 0 };
-	keys->count--;
+	table->slots[gap] = (struct weft_key_slot){ 0 };
+	table->count--;
 }

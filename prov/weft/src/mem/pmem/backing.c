@@ -8,14 +8,14 @@
 #include "mem/pmem/cache_flush.h"
 
 /* Bytes that follow one another in the region, in memory and in a file. */
-struct weft_stretch {
+struct weft_backing_segment {
 	struct weft_range range;
 	uint8_t *address;
 	uint8_t *sync_address; /* of the same bytes in sync_pages; without those, address */
-	struct iovec sync_pages; /* from weft_file_map_again() */
+	struct iovec sync_pages; /* from weft_pmem_file_map_again() */
 	uint64_t offset; /* in the file */
 	struct weft_mapping mapping;
-	struct weft_file *file;
+	struct weft_pmem_file *file;
 	weft_write_back_fn *write_back; /* NULL if it needs a sync */
 };
 
@@ -23,68 +23,69 @@ struct weft_stretch {
  * An instruction that writes the cache back raises SIGBUS on a page that has been truncated. So it
  * is only for a DAX device, and the kernel writes a DAX file back, in msync().
  */
-static int choose_way(struct weft_stretch *stretch, const char **why)
+static int choose_persist_method(struct weft_backing_segment *segment, const char **why)
 {
-	const char *way = "msync";
+	const char *method = "msync";
 
-	if (weft_file_is_dax_device(stretch->file)) {
-		stretch->write_back = weft_write_back_choose(&way);
-		if (!stretch->write_back) {
+	if (weft_pmem_file_is_dax_device(segment->file)) {
+		segment->write_back = weft_write_back_choose(&method);
+		if (!segment->write_back) {
 			*why = "weft cannot write this processor's cache back";
 			return -FI_ENOSYS;
 		}
 	}
-	weft_info(MR, "%zu bytes persist by %s\n", stretch->range.end - stretch->range.start, way);
+	weft_info(MR, "%zu bytes persist by %s\n", segment->range.end - segment->range.start,
+		  method);
 	return 0;
 }
 
-static void map_for_syncs(struct weft_stretch *stretch)
+static void map_for_syncs(struct weft_backing_segment *segment)
 {
-	const struct weft_mapping *mapping = &stretch->mapping;
+	const struct weft_mapping *mapping = &segment->mapping;
 
-	stretch->sync_address = stretch->address;
-	if (stretch->write_back || !mapping->writable)
+	segment->sync_address = segment->address;
+	if (segment->write_back || !mapping->writable)
 		return;
-	stretch->sync_pages = weft_file_map_again(stretch->file, mapping);
-	if (stretch->sync_pages.iov_base)
-		stretch->sync_address = (uint8_t *)stretch->sync_pages.iov_base +
-					((uintptr_t)stretch->address - mapping->pages.start);
+	segment->sync_pages = weft_pmem_file_map_again(segment->file, mapping);
+	if (segment->sync_pages.iov_base)
+		segment->sync_address = (uint8_t *)segment->sync_pages.iov_base +
+					((uintptr_t)segment->address - mapping->pages.start);
 	else
 		weft_warn(MR, "FI_RMA_PMEM: the file cannot be opened again, so a sync through the "
 			      "program's mapping or descriptor may hide a failed write-back\n");
 }
 
 /* Adds the start of *@rest, which lies in @mapping, and takes it off. */
-static int add(struct weft_backing *backing, const struct weft_mapping *mapping, struct iovec *rest,
-	       const char **why)
+static int add_segment(struct weft_backing *backing, const struct weft_mapping *mapping,
+		       struct iovec *rest, const char **why)
 {
 	const uintptr_t address = (uintptr_t)rest->iov_base;
 	const size_t len = weft_min(rest->iov_len, mapping->pages.end - address);
-	const size_t start = backing->count ? backing->stretches[backing->count - 1].range.end : 0;
-	struct weft_stretch *stretch = reallocarray(backing->stretches, backing->count + 1,
-						    sizeof(*stretch));
+	const size_t start = backing->count ? backing->segments[backing->count - 1].range.end : 0;
+	struct weft_backing_segment *segment = reallocarray(backing->segments, backing->count + 1,
+							    sizeof(*segment));
 	int ret;
 
-	if (!stretch) {
+	if (!segment) {
 		*why = "memory is short";
 		return -FI_ENOMEM;
 	}
-	backing->stretches = stretch;
-	stretch += backing->count;
-	*stretch =
-		(struct weft_stretch){ { start, start + len },
-				       rest->iov_base,
-				       .mapping = *mapping,
-				       .offset = mapping->offset + address - mapping->whole.start };
-	ret = weft_file_get(mapping, &stretch->file, why);
+	backing->segments = segment;
+	segment += backing->count;
+	*segment = (struct weft_backing_segment){ { start, start + len },
+						  rest->iov_base,
+						  .mapping = *mapping,
+						  .offset = mapping->offset + address -
+							    mapping->whole.start };
+	ret = weft_pmem_file_get(mapping, &segment->file, why);
 	if (ret)
 		return ret;
 	backing->count++;
-	*rest = (struct iovec){ stretch->address + len, rest->iov_len - len };
-	return choose_way(stretch, why);
+	*rest = (struct iovec){ segment->address + len, rest->iov_len - len };
+	return choose_persist_method(segment, why);
 }
 
-static int add_piece(struct weft_backing *backing, struct iovec rest)
+static int add_iov(struct weft_backing *backing, struct iovec rest)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
@@ -94,7 +95,7 @@ static int add_piece(struct weft_backing *backing, struct iovec rest)
 	weft_maps_open(&maps, weft_extent_of(rest));
 	while (!ret && weft_maps_next(&maps, &mapping) &&
 	       mapping.pages.start <= (uintptr_t)rest.iov_base)
-		ret = add(backing, &mapping, &rest, &why);
+		ret = add_segment(backing, &mapping, &rest, &why);
 	weft_maps_close(&maps);
 	if (!ret && rest.iov_len) {
 		why = maps.failed ? "/proc/self/maps cannot be read" : "it is not mapped";
@@ -106,16 +107,16 @@ static int add_piece(struct weft_backing *backing, struct iovec rest)
 	return ret;
 }
 
-int weft_backing_open(struct weft_backing *backing, const struct iovec *pieces, size_t count)
+int weft_backing_open(struct weft_backing *backing, const struct iovec *iov, size_t count)
 {
 	int ret = 0;
 
 	*backing = (struct weft_backing){ 0 };
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = add_piece(backing, pieces[i]);
+		ret = add_iov(backing, iov[i]);
 	/* It comes last, or a new mapping could fill a hole in the region. */
 	for (size_t i = 0; !ret && i < backing->count; i++)
-		map_for_syncs(&backing->stretches[i]);
+		map_for_syncs(&backing->segments[i]);
 	if (ret)
 		weft_backing_close(backing);
 	return ret;
@@ -124,58 +125,58 @@ int weft_backing_open(struct weft_backing *backing, const struct iovec *pieces, 
 void weft_backing_close(struct weft_backing *backing)
 {
 	for (size_t i = 0; i < backing->count; i++) {
-		const struct weft_stretch *stretch = &backing->stretches[i];
+		const struct weft_backing_segment *segment = &backing->segments[i];
 
-		if (stretch->sync_pages.iov_base)
-			munmap(stretch->sync_pages.iov_base, stretch->sync_pages.iov_len);
-		weft_file_put(stretch->file);
+		if (segment->sync_pages.iov_base)
+			munmap(segment->sync_pages.iov_base, segment->sync_pages.iov_len);
+		weft_pmem_file_put(segment->file);
 	}
-	free(backing->stretches);
+	free(backing->segments);
 	*backing = (struct weft_backing){ 0 };
 }
 
-static int compare(const void *offset, const void *stretch)
+static int compare(const void *offset, const void *segment)
 {
-	const struct weft_range range = ((const struct weft_stretch *)stretch)->range;
+	const struct weft_range range = ((const struct weft_backing_segment *)segment)->range;
 
 	return *(const size_t *)offset < range.start ? -1 : *(const size_t *)offset >= range.end;
 }
 
 /* Takes the first part off *@rest, as a stretch of its own. False if there is none. */
-static bool take(const struct weft_backing *backing, struct weft_range *rest,
-		 struct weft_stretch *part)
+static bool next_part(const struct weft_backing *backing, struct weft_range *rest,
+		      struct weft_backing_segment *part)
 {
-	const struct weft_stretch *stretch;
+	const struct weft_backing_segment *segment;
 
 	if (weft_range_empty(*rest) || !backing->count)
 		return false;
-	stretch = bsearch(&rest->start, backing->stretches, backing->count, sizeof(*stretch),
+	segment = bsearch(&rest->start, backing->segments, backing->count, sizeof(*segment),
 			  compare);
-	if (!stretch)
+	if (!segment)
 		return false;
-	*part = *stretch;
-	part->range = weft_range_common(stretch->range, *rest);
-	part->address += rest->start - stretch->range.start;
-	part->sync_address += rest->start - stretch->range.start;
-	part->offset += rest->start - stretch->range.start;
+	*part = *segment;
+	part->range = weft_range_intersect(segment->range, *rest);
+	part->address += rest->start - segment->range.start;
+	part->sync_address += rest->start - segment->range.start;
+	part->offset += rest->start - segment->range.start;
 	rest->start = part->range.end;
 	return true;
 }
 
-static struct iovec bytes_of(const struct weft_stretch *part)
+static struct iovec bytes_of(const struct weft_backing_segment *part)
 {
 	return (struct iovec){ part->address, part->range.end - part->range.start };
 }
 
-static enum weft_refusal check(const struct weft_stretch *part)
+static enum weft_nak check(const struct weft_backing_segment *part)
 {
-	return weft_file_check(part->file, part->offset + bytes_of(part).iov_len);
+	return weft_pmem_file_check(part->file, part->offset + bytes_of(part).iov_len);
 }
 
 bool weft_backing_is_dax_device(const struct weft_backing *backing)
 {
 	for (size_t i = 0; i < backing->count; i++) {
-		if (!weft_file_is_dax_device(backing->stretches[i].file))
+		if (!weft_pmem_file_is_dax_device(backing->segments[i].file))
 			return false;
 	}
 	return true;
@@ -185,31 +186,31 @@ pthread_mutex_t *weft_backing_atomics_mutex(const struct weft_backing *backing,
 					    struct weft_range *range)
 {
 	struct weft_range rest = *range;
-	struct weft_stretch part;
+	struct weft_backing_segment part;
 
-	if (!take(backing, &rest, &part))
+	if (!next_part(backing, &rest, &part))
 		abort();
 	*range = part.range;
-	return weft_file_atomics_mutex(part.file);
+	return weft_pmem_file_atomics_mutex(part.file);
 }
 
-enum weft_refusal weft_backing_check(const struct weft_backing *backing, struct weft_range range)
+enum weft_nak weft_backing_check(const struct weft_backing *backing, struct weft_range range)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
-	struct weft_stretch part;
+	enum weft_nak nak = WEFT_NAK_NONE;
+	struct weft_backing_segment part;
 
-	while (!refusal && take(backing, &range, &part))
-		refusal = check(&part);
-	return refusal;
+	while (!nak && next_part(backing, &range, &part))
+		nak = check(&part);
+	return nak;
 }
 
 struct weft_range weft_backing_write_back(const struct weft_backing *backing,
 					  struct weft_range range)
 {
 	struct weft_range unsynced = { 0 };
-	struct weft_stretch part;
+	struct weft_backing_segment part;
 
-	while (take(backing, &range, &part)) {
+	while (next_part(backing, &range, &part)) {
 		if (part.write_back)
 			part.write_back(bytes_of(&part));
 		else
@@ -218,18 +219,18 @@ struct weft_range weft_backing_write_back(const struct weft_backing *backing,
 	return unsynced;
 }
 
-enum weft_refusal weft_backing_sync(const struct weft_backing *backing, struct weft_range range)
+enum weft_nak weft_backing_sync(const struct weft_backing *backing, struct weft_range range)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
-	struct weft_stretch part;
+	enum weft_nak nak = WEFT_NAK_NONE;
+	struct weft_backing_segment part;
 
-	while (!refusal && take(backing, &range, &part)) {
+	while (!nak && next_part(backing, &range, &part)) {
 		if (!part.write_back)
-			refusal = weft_file_sync(part.file,
-						 (struct iovec){ part.sync_address,
-								 bytes_of(&part).iov_len });
-		if (!refusal)
-			refusal = check(&part);
+			nak = weft_pmem_file_sync(part.file,
+						  (struct iovec){ part.sync_address,
+								  bytes_of(&part).iov_len });
+		if (!nak)
+			nak = check(&part);
 	}
-	return refusal;
+	return nak;
 }

@@ -12,12 +12,12 @@
 #include "mem/pmem/file.h"
 
 struct weft_backing {
-	struct weft_stretch *stretches; /* in order */
+	struct weft_backing_segment *segments; /* in order */
 	size_t count;
 };
 
 /* Logs why the memory cannot persist, and returns a negative errno. */
-int weft_backing_open(struct weft_backing *backing, const struct iovec *pieces, size_t count);
+int weft_backing_open(struct weft_backing *backing, const struct iovec *iov, size_t count);
 void weft_backing_close(struct weft_backing *backing);
 
 bool weft_backing_is_dax_device(const struct weft_backing *backing);
@@ -25,11 +25,11 @@ bool weft_backing_is_dax_device(const struct weft_backing *backing);
 pthread_mutex_t *weft_backing_atomics_mutex(const struct weft_backing *backing,
 					    struct weft_range *range);
 /* Whether its files are sound, and hold @range. */
-enum weft_refusal weft_backing_check(const struct weft_backing *backing, struct weft_range range);
+enum weft_nak weft_backing_check(const struct weft_backing *backing, struct weft_range range);
 /* Makes what is on a DAX device persist. Returns the least range that still needs a sync. */
 struct weft_range weft_backing_write_back(const struct weft_backing *backing,
 					  struct weft_range range);
 /* It takes as long as the disks do. */
-enum weft_refusal weft_backing_sync(const struct weft_backing *backing, struct weft_range range);
+enum weft_nak weft_backing_sync(const struct weft_backing *backing, struct weft_range range);
 
 #endif

@@ -43,7 +43,7 @@ static int match(const char *directory, const char *name, const char *value, boo
 	snprintf(path, sizeof(path), "%s/%s", directory, name);
 	ret = weft_read_text(path, text, sizeof(text));
 	*found |= !ret && !strcmp(text, value);
-	return weft_is_shortage(ret) ? ret : 0;
+	return weft_is_resource_error(ret) ? ret : 0;
 }
 
 static int read_traits(const char *kind, dev_t device, struct traits *traits, const char **why)
@@ -56,7 +56,7 @@ static int read_traits(const char *kind, dev_t device, struct traits *traits, co
 	*why = "descriptors or memory are short";
 	path = realpath(link, NULL);
 	if (!path)
-		return weft_is_shortage(-errno) ? -errno : 0;
+		return weft_is_resource_error(-errno) ? -errno : 0;
 	traits->ram_disk = !fnmatch("*/virtual/block/ram[0-9]*", path, 0) ||
 			   !fnmatch("*/virtual/block/zram[0-9]*", path, 0);
 	for (; !ret && *path; *strrchr(path, '/') = '\0') {

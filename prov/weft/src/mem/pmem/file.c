@@ -22,21 +22,21 @@
 #include "base/syscall.h"
 #include "mem/pmem/device_check.h"
 
-struct weft_file {
-	struct weft_list link;
+struct weft_pmem_file {
+	struct weft_list entry;
 	unsigned int users;
 	unsigned int generation;
 	int fd;
 	struct statx status; /* when it was opened */
 	pthread_mutex_t syncing; /* so that none succeeds before another's failure is recorded */
 	pthread_mutex_t atomics;
-	_Atomic(enum weft_refusal) failure;
+	_Atomic(enum weft_nak) failure;
 };
 
 /* weft_library_enter() covers it, and the counts of users. */
 static struct weft_list files = { &files, &files };
 
-static int examine(int fd, unsigned int mask, struct statx *status)
+static int stat_fd(int fd, unsigned int mask, struct statx *status)
 {
 	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, mask, status) ? -errno : 0;
 }
@@ -56,7 +56,7 @@ static bool is_under(const char *path, const char *directory)
 }
 
 /* An upper layer that lies outside this mount namespace is taken on trust. */
-static bool forgets(const struct mntent *overlay)
+static bool is_volatile_overlay(const struct mntent *overlay)
 {
 	const char *upper = hasmntopt(overlay, "upperdir");
 	char path[PATH_MAX];
@@ -69,7 +69,7 @@ static bool forgets(const struct mntent *overlay)
 }
 
 /* Of the mounts that lead to @path, the last is the one that shows. */
-static bool overlay_forgets(const char *path)
+static bool on_volatile_overlay(const char *path)
 {
 	FILE *mounts = setmntent("/proc/thread-self/mounts", "re");
 	char text[2 * PATH_MAX];
@@ -78,7 +78,7 @@ static bool overlay_forgets(const char *path)
 
 	while (mounts && getmntent_r(mounts, &mount, text, sizeof(text))) {
 		if (is_under(path, mount.mnt_dir))
-			found = forgets(&mount);
+			found = is_volatile_overlay(&mount);
 	}
 	if (mounts)
 		endmntent(mounts);
@@ -86,8 +86,8 @@ static bool overlay_forgets(const char *path)
 }
 
 /* For a regular file. NULL if its file system can persist. */
-static const char *objection(const struct weft_file *file, const struct weft_mapping *mapping,
-			     const char *path)
+static const char *why_not_persistent(const struct weft_pmem_file *file,
+				      const struct weft_mapping *mapping, const char *path)
 {
 	struct statfs system;
 
@@ -95,11 +95,11 @@ static const char *objection(const struct weft_file *file, const struct weft_map
 		return "its file is on tmpfs, ramfs or hugetlbfs";
 	/* An overlay's numbers for inodes are not always those of the mappings. */
 	if (system.f_type == OVERLAYFS_SUPER_MAGIC)
-		return overlay_forgets(path) ? "its file is on a volatile overlay" : NULL;
+		return on_volatile_overlay(path) ? "its file is on a volatile overlay" : NULL;
 	return file->status.stx_ino == mapping->inode ? NULL : "its name leads to another file";
 }
 
-static int check_persistent(const struct weft_file *file, const struct weft_mapping *mapping,
+static int check_persistent(const struct weft_pmem_file *file, const struct weft_mapping *mapping,
 			    const char *path, const char **why)
 {
 	const struct statx *status = &file->status;
@@ -110,7 +110,7 @@ static int check_persistent(const struct weft_file *file, const struct weft_mapp
 		return weft_char_device_check_persistent(itself, why);
 	if (S_ISBLK(status->stx_mode))
 		return weft_block_device_check_persistent(itself, why);
-	*why = objection(file, mapping, path);
+	*why = why_not_persistent(file, mapping, path);
 	return *why ? -FI_EINVAL : weft_block_device_check_persistent(disk, why);
 }
 
@@ -122,7 +122,8 @@ static bool is_nameless(const char *path)
 	return path[0] != '/' || (len > strlen(mark) && !strcmp(path + len - strlen(mark), mark));
 }
 
-static int open_mapped(struct weft_file *file, const struct weft_mapping *mapping, const char **why)
+static int open_mapped(struct weft_pmem_file *file, const struct weft_mapping *mapping,
+		       const char **why)
 {
 	char path[PATH_MAX];
 	int ret = weft_mapping_path(mapping, path);
@@ -135,20 +136,21 @@ static int open_mapped(struct weft_file *file, const struct weft_mapping *mappin
 		*why = "it is anonymous, or its file has no name";
 		return -FI_EINVAL;
 	}
-	ret = file->fd < 0 ? file->fd : examine(file->fd, STATX_TYPE | STATX_INO, &file->status);
+	ret = file->fd < 0 ? file->fd : stat_fd(file->fd, STATX_TYPE | STATX_INO, &file->status);
 	return ret ? ret : check_persistent(file, mapping, path, why);
 }
 
 static bool is_same(const struct weft_list *node, const void *arg)
 {
-	const struct weft_file *a = weft_container(node, struct weft_file, link), *b = arg;
+	const struct weft_pmem_file *a = weft_container(node, struct weft_pmem_file, entry),
+				    *b = arg;
 
 	return a->generation == b->generation && a->status.stx_ino == b->status.stx_ino &&
 	       a->status.stx_dev_major == b->status.stx_dev_major &&
 	       a->status.stx_dev_minor == b->status.stx_dev_minor;
 }
 
-static void destroy(struct weft_file *file)
+static void destroy(struct weft_pmem_file *file)
 {
 	weft_fd_close(&file->fd);
 	pthread_mutex_destroy(&file->syncing);
@@ -156,25 +158,26 @@ static void destroy(struct weft_file *file)
 	free(file);
 }
 
-static struct weft_file *share(struct weft_file *fresh)
+static struct weft_pmem_file *find_or_insert(struct weft_pmem_file *fresh)
 {
 	const struct weft_list *node;
-	struct weft_file *file;
+	struct weft_pmem_file *file;
 
 	weft_library_enter();
 	node = weft_list_search(&files, is_same, fresh);
-	file = node ? weft_container(node, struct weft_file, link) : fresh;
+	file = node ? weft_container(node, struct weft_pmem_file, entry) : fresh;
 	if (!file->users++)
-		weft_list_append(&files, &file->link);
+		weft_list_append(&files, &file->entry);
 	weft_library_leave();
 	if (file != fresh)
 		destroy(fresh);
 	return file;
 }
 
-int weft_file_get(const struct weft_mapping *mapping, struct weft_file **file, const char **why)
+int weft_pmem_file_get(const struct weft_mapping *mapping, struct weft_pmem_file **file,
+		       const char **why)
 {
-	struct weft_file *fresh;
+	struct weft_pmem_file *fresh;
 	int ret;
 
 	if (!mapping->inode || !mapping->shared) {
@@ -186,52 +189,52 @@ int weft_file_get(const struct weft_mapping *mapping, struct weft_file **file, c
 		*why = "memory is short";
 		return -FI_ENOMEM;
 	}
-	*fresh = (struct weft_file){ .generation = weft_process_generation(),
-				     .fd = -1,
-				     .syncing = PTHREAD_MUTEX_INITIALIZER,
-				     .atomics = PTHREAD_MUTEX_INITIALIZER };
+	*fresh = (struct weft_pmem_file){ .generation = weft_process_generation(),
+					  .fd = -1,
+					  .syncing = PTHREAD_MUTEX_INITIALIZER,
+					  .atomics = PTHREAD_MUTEX_INITIALIZER };
 	ret = open_mapped(fresh, mapping, why);
 	if (ret)
 		destroy(fresh);
 	else
-		*file = share(fresh);
+		*file = find_or_insert(fresh);
 	return ret;
 }
 
-void weft_file_put(struct weft_file *file)
+void weft_pmem_file_put(struct weft_pmem_file *file)
 {
 	bool last;
 
 	weft_library_enter();
 	last = !--file->users;
 	if (last)
-		weft_list_remove(&file->link);
+		weft_list_remove(&file->entry);
 	weft_library_leave();
 	if (last)
 		destroy(file);
 }
 
-bool weft_file_is_dax_device(const struct weft_file *file)
+bool weft_pmem_file_is_dax_device(const struct weft_pmem_file *file)
 {
 	return S_ISCHR(file->status.stx_mode);
 }
 
-pthread_mutex_t *weft_file_atomics_mutex(struct weft_file *file)
+pthread_mutex_t *weft_pmem_file_atomics_mutex(struct weft_pmem_file *file)
 {
 	return &file->atomics;
 }
 
 /* The rest of a file's last page takes stores, and a sync of what has been cut off succeeds. */
-enum weft_refusal weft_file_check(const struct weft_file *file, uint64_t end)
+enum weft_nak weft_pmem_file_check(const struct weft_pmem_file *file, uint64_t end)
 {
-	const enum weft_refusal failure = file->failure;
+	const enum weft_nak failure = file->failure;
 	struct statx now;
 
 	if (failure || !S_ISREG(file->status.stx_mode))
 		return failure;
-	if (examine(file->fd, STATX_SIZE | STATX_NLINK, &now))
-		return WEFT_REFUSED_FAULT;
-	return now.stx_nlink && now.stx_size >= end ? WEFT_ADMITTED : WEFT_REFUSED_TRUNCATED;
+	if (stat_fd(file->fd, STATX_SIZE | STATX_NLINK, &now))
+		return WEFT_NAK_FAULT;
+	return now.stx_nlink && now.stx_size >= end ? WEFT_NAK_NONE : WEFT_NAK_TRUNCATED;
 }
 
 struct reopening {
@@ -274,7 +277,8 @@ static bool maps_same_file(struct iovec pages, const struct weft_mapping *origin
 	return same;
 }
 
-struct iovec weft_file_map_again(const struct weft_file *file, const struct weft_mapping *mapping)
+struct iovec weft_pmem_file_map_again(const struct weft_pmem_file *file,
+				      const struct weft_mapping *mapping)
 {
 	struct reopening reopening = { .mapping = mapping, .pages = MAP_FAILED };
 	struct iovec pages;
@@ -289,7 +293,7 @@ struct iovec weft_file_map_again(const struct weft_file *file, const struct weft
 	return (struct iovec){ 0 };
 }
 
-enum weft_refusal weft_file_sync(struct weft_file *file, struct iovec range)
+enum weft_nak weft_pmem_file_sync(struct weft_pmem_file *file, struct iovec range)
 {
 	const struct weft_extent pages = weft_extent_of(range);
 	long ret = 0;
@@ -302,10 +306,10 @@ enum weft_refusal weft_file_sync(struct weft_file *file, struct iovec range)
 	weft_memcheck_resume();
 	/* That one means that the program has unmapped it, which says nothing of the file. */
 	if (ret && ret != -ENOMEM)
-		file->failure = ret == -ENOSPC || ret == -EDQUOT ? WEFT_REFUSED_SYNC_SPACE :
-								   WEFT_REFUSED_SYNC_IO;
+		file->failure = ret == -ENOSPC || ret == -EDQUOT ? WEFT_NAK_SYNC_SPACE :
+								   WEFT_NAK_SYNC_IO;
 	pthread_mutex_unlock(&file->syncing);
 	if (ret)
 		weft_warn(MR, "msync of a persistent region failed: %s\n", fi_strerror((int)-ret));
-	return ret == -ENOMEM ? WEFT_REFUSED_HOLE : file->failure;
+	return ret == -ENOMEM ? WEFT_NAK_HOLE : file->failure;
 }

@@ -11,16 +11,16 @@
 #define IDLE_MAX WEFT_SECOND
 #define EVERYTHING ((struct weft_range){ 0, SIZE_MAX })
 
-struct weft_store {
+struct weft_syncer {
 	struct weft_backing backing;
-	atomic_size_t holds;
-	_Atomic(enum weft_refusal) failure;
+	atomic_size_t references;
+	_Atomic(enum weft_nak) failure;
 	atomic_bool retired;
 
 	pthread_mutex_t mutex; /* the rest */
 	pthread_cond_t changed;
-	struct weft_dirt dirt; /* that nobody has asked for */
-	struct weft_range wanted; /* of the next round */
+	struct weft_dirty_ranges dirty; /* that nobody has asked for */
+	struct weft_range requested; /* of the next round */
 	struct weft_range syncing;
 	uint64_t rounds; /* that have begun */
 	struct weft_list waiting;
@@ -32,235 +32,239 @@ struct weft_store {
 
 static _Atomic uint64_t retirements;
 
-int weft_store_open(const struct iovec *pieces, size_t count, struct weft_store **out)
+int weft_syncer_open(const struct iovec *iov, size_t count, struct weft_syncer **out)
 {
-	struct weft_store *store = malloc(sizeof(*store));
+	struct weft_syncer *syncer = malloc(sizeof(*syncer));
 	int ret;
 
-	if (!store)
+	if (!syncer)
 		return -FI_ENOMEM;
-	*store = (struct weft_store){ .holds = 1,
-				      .mutex = PTHREAD_MUTEX_INITIALIZER,
-				      .changed = PTHREAD_COND_INITIALIZER };
-	weft_list_init(&store->waiting);
-	ret = weft_backing_open(&store->backing, pieces, count);
+	*syncer = (struct weft_syncer){ .references = 1,
+					.mutex = PTHREAD_MUTEX_INITIALIZER,
+					.changed = PTHREAD_COND_INITIALIZER };
+	weft_list_init(&syncer->waiting);
+	ret = weft_backing_open(&syncer->backing, iov, count);
 	if (ret)
-		free(store);
+		free(syncer);
 	else
-		*out = store;
+		*out = syncer;
 	return ret;
 }
 
-static void put(struct weft_store *store)
+static void put(struct weft_syncer *syncer)
 {
-	if (--store->holds)
+	if (--syncer->references)
 		return;
-	pthread_cond_destroy(&store->changed);
-	pthread_mutex_destroy(&store->mutex);
-	free(store);
+	pthread_cond_destroy(&syncer->changed);
+	pthread_mutex_destroy(&syncer->mutex);
+	free(syncer);
 }
 
 /* An event is set with the mutex held, so weft_sync_fini() is the end of its use. */
-static void settle(struct weft_store *store)
+static void complete_round(struct weft_syncer *syncer)
 {
-	int unset = -1;
+	int event_to_set = -1;
 
-	weft_list_each(node, &store->waiting) {
-		struct weft_sync *sync = weft_container(node, struct weft_sync, link);
+	weft_list_each(node, &syncer->waiting) {
+		struct weft_sync *sync = weft_container(node, struct weft_sync, entry);
 
-		if (sync->round > store->rounds)
+		if (sync->round > syncer->rounds)
 			continue;
-		if (unset >= 0 && unset != sync->event)
-			weft_event_set(unset);
-		unset = sync->event;
+		if (event_to_set >= 0 && event_to_set != sync->event)
+			weft_event_set(event_to_set);
+		event_to_set = sync->event;
 		weft_list_detach(node);
-		sync->outcome = store->failure;
+		sync->outcome = syncer->failure;
 		atomic_store_explicit(&sync->pending, false, memory_order_release);
 	}
-	if (unset >= 0)
-		weft_event_set(unset);
+	if (event_to_set >= 0)
+		weft_event_set(event_to_set);
 }
 
 /* The mutex is held, but not during the sync. */
-static void run_round(struct weft_store *store)
+static void run_round(struct weft_syncer *syncer)
 {
-	const struct weft_range range = store->wanted;
+	const struct weft_range range = syncer->requested;
 
-	store->rounds++;
-	store->syncing = range;
-	store->wanted = (struct weft_range){ 0 };
-	pthread_mutex_unlock(&store->mutex);
-	if (!store->failure)
-		store->failure = weft_backing_sync(&store->backing, range);
-	pthread_mutex_lock(&store->mutex);
-	store->syncing = (struct weft_range){ 0 };
-	settle(store);
+	syncer->rounds++;
+	syncer->syncing = range;
+	syncer->requested = (struct weft_range){ 0 };
+	pthread_mutex_unlock(&syncer->mutex);
+	if (!syncer->failure)
+		syncer->failure = weft_backing_sync(&syncer->backing, range);
+	pthread_mutex_lock(&syncer->mutex);
+	syncer->syncing = (struct weft_range){ 0 };
+	complete_round(syncer);
 }
 
-static bool await_work(struct weft_store *store)
+static bool await_work(struct weft_syncer *syncer)
 {
 	const struct timespec deadline = weft_timespec(weft_now() + IDLE_MAX);
 
-	while (weft_range_empty(store->wanted) && !store->closing &&
-	       !pthread_cond_clockwait(&store->changed, &store->mutex, CLOCK_MONOTONIC, &deadline))
+	while (weft_range_empty(syncer->requested) && !syncer->closing &&
+	       !pthread_cond_clockwait(&syncer->changed, &syncer->mutex, CLOCK_MONOTONIC,
+				       &deadline))
 		continue;
-	return !weft_range_empty(store->wanted);
+	return !weft_range_empty(syncer->requested);
 }
 
 static void *work(void *arg)
 {
-	struct weft_store *store = arg;
+	struct weft_syncer *syncer = arg;
 
 	pthread_setname_np(pthread_self(), "weft-sync");
-	pthread_mutex_lock(&store->mutex);
-	while (await_work(store))
-		run_round(store);
-	store->working = false;
-	pthread_mutex_unlock(&store->mutex);
+	pthread_mutex_lock(&syncer->mutex);
+	while (await_work(syncer))
+		run_round(syncer);
+	syncer->working = false;
+	pthread_mutex_unlock(&syncer->mutex);
 	return NULL;
 }
 
-static void join(struct weft_store *store)
+static void join(struct weft_syncer *syncer)
 {
-	if (store->joinable)
-		weft_thread_join(store->thread);
-	store->joinable = false;
+	if (syncer->joinable)
+		weft_thread_join(syncer->thread);
+	syncer->joinable = false;
 }
 
 /* The mutex is held. A thread that is not working has let go of it for good. */
-static bool have_worker(struct weft_store *store)
+static bool ensure_worker(struct weft_syncer *syncer)
 {
-	if (!store->working) {
-		join(store);
-		store->working = store->joinable = !weft_thread_start(&store->thread, work, store);
+	if (!syncer->working) {
+		join(syncer);
+		syncer->working = syncer->joinable = !weft_thread_start(&syncer->thread, work,
+									syncer);
 	}
-	return store->working;
+	return syncer->working;
 }
 
-static void want(struct weft_store *store, struct weft_range dirty)
+static void add_to_next_round(struct weft_syncer *syncer, struct weft_range dirty)
 {
-	weft_dirt_remove(&store->dirt, dirty);
-	store->wanted = weft_range_hull(store->wanted, dirty);
+	weft_dirty_ranges_remove(&syncer->dirty, dirty);
+	syncer->requested = weft_range_hull(syncer->requested, dirty);
 }
 
-void weft_store_retire(struct weft_store *store)
+void weft_syncer_retire(struct weft_syncer *syncer)
 {
-	store->retired = true;
+	syncer->retired = true;
 	retirements++;
 }
 
-uint64_t weft_stores_retired(void)
+uint64_t weft_syncers_retired(void)
 {
 	return retirements;
 }
 
 /* No dirt is left once it is closing, so nobody starts another thread. */
-void weft_store_close(struct weft_store *store)
+void weft_syncer_close(struct weft_syncer *syncer)
 {
-	pthread_mutex_lock(&store->mutex);
-	store->closing = true;
-	store->wanted = weft_range_hull(store->wanted, weft_dirt_find(&store->dirt, EVERYTHING));
-	store->dirt.count = 0;
-	if (!store->working)
-		run_round(store);
-	pthread_mutex_unlock(&store->mutex);
-	pthread_cond_signal(&store->changed);
-	join(store);
-	weft_backing_close(&store->backing);
-	put(store);
+	pthread_mutex_lock(&syncer->mutex);
+	syncer->closing = true;
+	syncer->requested = weft_range_hull(syncer->requested,
+					    weft_dirty_ranges_find(&syncer->dirty, EVERYTHING));
+	syncer->dirty.count = 0;
+	if (!syncer->working)
+		run_round(syncer);
+	pthread_mutex_unlock(&syncer->mutex);
+	pthread_cond_signal(&syncer->changed);
+	join(syncer);
+	weft_backing_close(&syncer->backing);
+	put(syncer);
 }
 
-bool weft_store_is_dax_device(const struct weft_store *store)
+bool weft_syncer_is_dax_device(const struct weft_syncer *syncer)
 {
-	return weft_backing_is_dax_device(&store->backing);
+	return weft_backing_is_dax_device(&syncer->backing);
 }
 
-pthread_mutex_t *weft_store_atomics_mutex(const struct weft_store *store, struct weft_range *range)
+pthread_mutex_t *weft_syncer_atomics_mutex(const struct weft_syncer *syncer,
+					   struct weft_range *range)
 {
-	return weft_backing_atomics_mutex(&store->backing, range);
+	return weft_backing_atomics_mutex(&syncer->backing, range);
 }
 
-enum weft_refusal weft_store_check(const struct weft_store *store, struct weft_range range)
+enum weft_nak weft_syncer_check(const struct weft_syncer *syncer, struct weft_range range)
 {
-	const enum weft_refusal failure = store->failure;
+	const enum weft_nak failure = syncer->failure;
 
-	return failure ? failure : weft_backing_check(&store->backing, range);
+	return failure ? failure : weft_backing_check(&syncer->backing, range);
 }
 
-void weft_store_wrote(struct weft_store *store, struct weft_range range)
+void weft_syncer_mark_dirty(struct weft_syncer *syncer, struct weft_range range)
 {
-	range = weft_backing_write_back(&store->backing, range);
-	pthread_mutex_lock(&store->mutex);
-	weft_dirt_add(&store->dirt, range);
-	pthread_mutex_unlock(&store->mutex);
+	range = weft_backing_write_back(&syncer->backing, range);
+	pthread_mutex_lock(&syncer->mutex);
+	weft_dirty_ranges_add(&syncer->dirty, range);
+	pthread_mutex_unlock(&syncer->mutex);
 }
 
-void weft_sync_init(struct weft_sync *sync, struct weft_store *store, struct weft_range range)
+void weft_sync_init(struct weft_sync *sync, struct weft_syncer *syncer, struct weft_range range)
 {
-	store->holds++;
-	*sync = (struct weft_sync){ .store = store, .range = range };
-	weft_list_init(&sync->link);
+	syncer->references++;
+	*sync = (struct weft_sync){ .syncer = syncer, .range = range };
+	weft_list_init(&sync->entry);
 }
 
 void weft_sync_fini(struct weft_sync *sync)
 {
-	pthread_mutex_lock(&sync->store->mutex);
-	weft_list_remove(&sync->link);
-	pthread_mutex_unlock(&sync->store->mutex);
-	put(sync->store);
+	pthread_mutex_lock(&sync->syncer->mutex);
+	weft_list_remove(&sync->entry);
+	pthread_mutex_unlock(&sync->syncer->mutex);
+	put(sync->syncer);
 }
 
 /* The mutex is held. The round that will have synced @range, or 0 if one has. */
-static uint64_t round_for(const struct weft_store *store, struct weft_range range)
+static uint64_t round_for(const struct weft_syncer *syncer, struct weft_range range)
 {
-	if (weft_ranges_meet(range, store->wanted) ||
-	    !weft_range_empty(weft_dirt_find(&store->dirt, range)))
-		return store->rounds + 1;
-	return weft_ranges_meet(range, store->syncing) ? store->rounds : 0;
+	if (weft_ranges_overlap(range, syncer->requested) ||
+	    !weft_range_empty(weft_dirty_ranges_find(&syncer->dirty, range)))
+		return syncer->rounds + 1;
+	return weft_ranges_overlap(range, syncer->syncing) ? syncer->rounds : 0;
 }
 
-bool weft_sync_is_needless(const struct weft_sync *sync)
+bool weft_sync_is_clean(const struct weft_sync *sync)
 {
-	struct weft_store *store = sync->store;
+	struct weft_syncer *syncer = sync->syncer;
 	bool needless;
 
-	pthread_mutex_lock(&store->mutex);
-	needless = !round_for(store, sync->range) && !store->failure;
-	pthread_mutex_unlock(&store->mutex);
+	pthread_mutex_lock(&syncer->mutex);
+	needless = !round_for(syncer, sync->range) && !syncer->failure;
+	pthread_mutex_unlock(&syncer->mutex);
 	return needless;
 }
 
-bool weft_sync_is_hopeless(const struct weft_sync *sync)
+bool weft_sync_has_failed(const struct weft_sync *sync)
 {
-	return sync->store->failure;
+	return sync->syncer->failure;
 }
 
 bool weft_sync_is_retired(const struct weft_sync *sync)
 {
-	return sync->store->retired;
+	return sync->syncer->retired;
 }
 
-void weft_sync_ask(struct weft_sync *sync, int event)
+void weft_sync_request(struct weft_sync *sync, int event)
 {
-	struct weft_store *store = sync->store;
+	struct weft_syncer *syncer = sync->syncer;
 	struct weft_range dirty;
 	bool fresh;
 
-	pthread_mutex_lock(&store->mutex);
-	dirty = weft_dirt_find(&store->dirt, sync->range);
-	sync->round = round_for(store, sync->range);
-	sync->outcome = store->failure;
-	if (!sync->outcome && !weft_range_empty(dirty) && !have_worker(store))
-		sync->outcome = WEFT_REFUSED_NO_MEMORY;
+	pthread_mutex_lock(&syncer->mutex);
+	dirty = weft_dirty_ranges_find(&syncer->dirty, sync->range);
+	sync->round = round_for(syncer, sync->range);
+	sync->outcome = syncer->failure;
+	if (!sync->outcome && !weft_range_empty(dirty) && !ensure_worker(syncer))
+		sync->outcome = WEFT_NAK_NO_MEMORY;
 	fresh = !sync->outcome && !weft_range_empty(dirty);
 	if (fresh)
-		want(store, dirty);
+		add_to_next_round(syncer, dirty);
 	if (!sync->outcome && sync->round) {
 		sync->event = event;
 		sync->pending = true;
-		weft_list_append(&store->waiting, &sync->link);
+		weft_list_append(&syncer->waiting, &sync->entry);
 	}
-	pthread_mutex_unlock(&store->mutex);
+	pthread_mutex_unlock(&syncer->mutex);
 	if (fresh)
-		pthread_cond_signal(&store->changed);
+		pthread_cond_signal(&syncer->changed);
 }

@@ -7,7 +7,7 @@
  * next. The thread exists only while there is work, and for a moment after.
  *
  * Errors:  once a sync has failed, everything does.
- * Threads: any. No call but weft_store_close() waits for a disk.
+ * Threads: any. No call but weft_syncer_close() waits for a disk.
  */
 #ifndef WEFT_MEM_PMEM_SYNCER_H
 #define WEFT_MEM_PMEM_SYNCER_H
@@ -19,46 +19,47 @@
 #include "mem/nak.h"
 #include "mem/pmem/dirty_ranges.h"
 
-struct weft_store;
+struct weft_syncer;
 
 /* A wish for a range to persist. It keeps its store's memory, though that may have closed. */
 struct weft_sync {
-	struct weft_store *store;
+	struct weft_syncer *syncer;
 	struct weft_range range; /* the owner may widen it until it asks */
 
-	struct weft_list link;
+	struct weft_list entry;
 	uint64_t round;
 	int event;
-	enum weft_refusal outcome; /* once it is not pending */
+	enum weft_nak outcome; /* once it is not pending */
 	atomic_bool pending;
 };
 
 /* Logs why it fails. */
-int weft_store_open(const struct iovec *pieces, size_t count, struct weft_store **out);
+int weft_syncer_open(const struct iovec *iov, size_t count, struct weft_syncer **out);
 /* Its region has gone, so no flush can name it any more. */
-void weft_store_retire(struct weft_store *store);
+void weft_syncer_retire(struct weft_syncer *syncer);
 /* How many have been, in this process. */
-uint64_t weft_stores_retired(void);
+uint64_t weft_syncers_retired(void);
 /* Syncs all dirt, which may take long. When it returns, nobody touches the memory. */
-void weft_store_close(struct weft_store *store);
+void weft_syncer_close(struct weft_syncer *syncer);
 
 /* Then it never has dirt, and its pages cannot be taken away. */
-bool weft_store_is_dax_device(const struct weft_store *store);
+bool weft_syncer_is_dax_device(const struct weft_syncer *syncer);
 /* As weft_backing_atomics_mutex(). */
-pthread_mutex_t *weft_store_atomics_mutex(const struct weft_store *store, struct weft_range *range);
+pthread_mutex_t *weft_syncer_atomics_mutex(const struct weft_syncer *syncer,
+					   struct weft_range *range);
 /* Whether @range may be read or written. */
-enum weft_refusal weft_store_check(const struct weft_store *store, struct weft_range range);
-void weft_store_wrote(struct weft_store *store, struct weft_range range);
+enum weft_nak weft_syncer_check(const struct weft_syncer *syncer, struct weft_range range);
+void weft_syncer_mark_dirty(struct weft_syncer *syncer, struct weft_range range);
 
-void weft_sync_init(struct weft_sync *sync, struct weft_store *store, struct weft_range range);
+void weft_sync_init(struct weft_sync *sync, struct weft_syncer *syncer, struct weft_range range);
 /* It may still be pending. */
 void weft_sync_fini(struct weft_sync *sync);
 /* Whether asking would succeed at once. */
-bool weft_sync_is_needless(const struct weft_sync *sync);
-bool weft_sync_is_hopeless(const struct weft_sync *sync);
+bool weft_sync_is_clean(const struct weft_sync *sync);
+bool weft_sync_has_failed(const struct weft_sync *sync);
 bool weft_sync_is_retired(const struct weft_sync *sync);
 /* If it is then pending, the eventfd @event is set when that ends. */
-void weft_sync_ask(struct weft_sync *sync, int event);
+void weft_sync_request(struct weft_sync *sync, int event);
 
 static inline bool weft_sync_is_pending(const struct weft_sync *sync)
 {

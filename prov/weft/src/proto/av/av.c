@@ -23,26 +23,26 @@ void weft_av_fini(struct weft_av *av)
 	free(av->ids.ids);
 	free(av->key_ids.ids);
 	free(av->history);
-	if (av->share)
-		weft_avshare_close(av->share);
-	free(av->share);
+	if (av->shared)
+		weft_shared_av_close(av->shared);
+	free(av->shared);
 }
 
-int weft_av_share(struct weft_av *av, const struct weft_avshare_attr *attr)
+int weft_av_attach_shared(struct weft_av *av, const struct weft_shared_av_attr *attr)
 {
-	struct weft_avshare *share = malloc(sizeof(*share));
-	const int ret = share ? weft_avshare_open(share, attr, av->format) : -FI_ENOMEM;
+	struct weft_shared_av *shared = malloc(sizeof(*shared));
+	const int ret = shared ? weft_shared_av_open(shared, attr, av->format) : -FI_ENOMEM;
 
 	if (ret)
-		free(share);
+		free(shared);
 	else
-		av->share = share;
+		av->shared = shared;
 	return ret;
 }
 
 static uint32_t *bucket(const struct weft_av *av, const struct weft_addr *addr, uint32_t key)
 {
-	return &av->buckets[(weft_addr_hash_place(addr, av->host->id) + key) & (av->size - 1)];
+	return &av->buckets[(weft_addr_hash_ip_port(addr, av->host->id) + key) & (av->size - 1)];
 }
 
 static void link_entry(struct weft_av *av, uint32_t index)
@@ -60,7 +60,7 @@ static int grow(struct weft_av *av)
 	struct weft_av_entry *entries = realloc(av->entries, size * sizeof(*entries));
 	uint32_t *buckets = calloc(size, sizeof(*buckets));
 	uint32_t *holes = malloc(size * sizeof(*holes));
-	struct weft_av_history *history = av->share ?
+	struct weft_av_history *history = av->shared ?
 						  realloc(av->history, size * sizeof(*history)) :
 						  NULL;
 
@@ -68,7 +68,7 @@ static int grow(struct weft_av *av)
 		av->entries = entries;
 	if (history)
 		av->history = history;
-	if (!entries || !buckets || !holes || (av->share && !history)) {
+	if (!entries || !buckets || !holes || (av->shared && !history)) {
 		free(buckets);
 		free(holes);
 		return -FI_ENOMEM;
@@ -117,7 +117,7 @@ static struct weft_av_entry *entry_at(const struct weft_av *av, fi_addr_t index)
 
 static fi_addr_t default_id(const struct weft_av *av, fi_addr_t index)
 {
-	return av->ids_only ? FI_ADDR_NOTAVAIL : index;
+	return av->user_ids_only ? FI_ADDR_NOTAVAIL : index;
 }
 
 static int reserve_id(const struct weft_av *av, struct weft_av_ids *table, size_t index)
@@ -141,7 +141,7 @@ static void fill_entry(struct weft_av *av, uint32_t index, const struct weft_add
 {
 	av->entries[index].addr = *addr;
 	av->entries[index].key = key;
-	weft_host_claim(av->host, &av->entries[index].addr);
+	weft_host_mark_local(av->host, &av->entries[index].addr);
 	link_entry(av, index);
 	av->inserts++;
 }
@@ -188,9 +188,9 @@ static int copy_slot(void *arg, uint32_t index, uint64_t stamp, const struct wef
 
 static int catch_up(struct weft_av *av)
 {
-	if (!av->share || !weft_avshare_has_news(av->share))
+	if (!av->shared || !weft_shared_av_changed(av->shared))
 		return 0;
-	return weft_avshare_read(av->share, av->top, copy_slot, av);
+	return weft_shared_av_read(av->shared, av->top, copy_slot, av);
 }
 
 /* Takes the mutex whatever it returns. Short of memory, a reader makes do with the old copy. */
@@ -202,7 +202,7 @@ static int enter(struct weft_av *av)
 
 void weft_av_refresh(struct weft_av *av)
 {
-	if (!weft_avshare_has_news(av->share))
+	if (!weft_shared_av_changed(av->shared))
 		return;
 	enter(av);
 	pthread_mutex_unlock(&av->mutex);
@@ -220,7 +220,7 @@ bool weft_av_removed(struct weft_av *av, fi_addr_t index, uint64_t since)
 
 static uint32_t lowest_free(struct weft_av *av)
 {
-	if (!av->share)
+	if (!av->shared)
 		return av->hole_count ? av->holes[0] : av->top;
 	while (entry_at(av, av->first_free))
 		av->first_free++;
@@ -232,13 +232,13 @@ static int insert_held(struct weft_av *av, struct weft_addr addr, uint32_t key, 
 {
 	const uint32_t i = lowest_free(av);
 
-	if (i == (av->share ? WEFT_AVSHARE_MAX : WEFT_AV_MAX))
+	if (i == (av->shared ? WEFT_SHARED_AV_MAX : WEFT_AV_MAX))
 		return -FI_ENOSPC;
 	if ((i == av->size && grow(av)) || (id && reserve_id(av, &av->ids, i)))
 		return -FI_ENOMEM;
-	if (av->share) {
-		weft_host_claim(av->host, &addr);
-		if (!weft_avshare_write(av->share, i, &addr))
+	if (av->shared) {
+		weft_host_mark_local(av->host, &addr);
+		if (!weft_shared_av_write(av->shared, i, &addr))
 			return -FI_ENOMEM;
 		catch_up(av);
 	} else {
@@ -278,8 +278,8 @@ bool weft_av_remove(struct weft_av *av, fi_addr_t index)
 
 	enter(av);
 	found = entry_at(av, index);
-	if (found && av->share) {
-		weft_avshare_write(av->share, (uint32_t)index, NULL);
+	if (found && av->shared) {
+		weft_shared_av_write(av->shared, (uint32_t)index, NULL);
 		catch_up(av);
 	} else if (found) {
 		free_entry(av, (uint32_t)index);
@@ -310,8 +310,8 @@ fi_addr_t weft_av_find(struct weft_av *av, const struct weft_addr *addr, uint32_
 		const struct weft_addr *entry = &av->entries[i - 1].addr;
 
 		if (av->entries[i - 1].key == key &&
-		    weft_addr_same_place(entry, addr, av->host->id) &&
-		    (!entry->incarnation || entry->incarnation == addr->incarnation))
+		    weft_addr_same_ip_port(entry, addr, av->host->id) &&
+		    (!entry->instance || entry->instance == addr->instance))
 			found = weft_min(found, i - 1);
 	}
 	pthread_mutex_unlock(&av->mutex);
@@ -335,7 +335,7 @@ fi_addr_t weft_av_id(struct weft_av *av, fi_addr_t index)
 
 fi_addr_t weft_av_key_id(struct weft_av *av, uint32_t key)
 {
-	return av->ids_only ? get_id(av, &av->key_ids, key) : WEFT_FIRST_HANDLE + key;
+	return av->user_ids_only ? get_id(av, &av->key_ids, key) : WEFT_FIRST_KEY_HANDLE + key;
 }
 
 static int set_id(const struct weft_av *av, struct weft_av_ids *table, size_t index, fi_addr_t id)

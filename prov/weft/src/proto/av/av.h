@@ -50,11 +50,12 @@ struct weft_av {
 	size_t size; /* of all three arrays; a power of two */
 	_Atomic uint32_t inserts; /* tells a reader whether a failed search is worth repeating */
 
-	bool ids_only; /* an entry with no user id has FI_ADDR_NOTAVAIL for one, not its index */
+	bool user_ids_only; /* an entry with no user id has FI_ADDR_NOTAVAIL for one, not its index
+			     */
 	struct weft_av_ids ids;
 	struct weft_av_ids key_ids;
 
-	struct weft_avshare *share; /* NULL unless it has a name; and then there are no holes */
+	struct weft_shared_av *shared; /* NULL unless it has a name; and then there are no holes */
 	struct weft_av_history *history;
 	uint32_t first_free; /* no entry below it is */
 	_Atomic uint64_t removals;
@@ -63,7 +64,7 @@ struct weft_av {
 void weft_av_init(struct weft_av *av, const struct weft_host *host, uint32_t format);
 void weft_av_fini(struct weft_av *av);
 /* Follows weft_av_init(). From then on, inserting and removing need the lock of the commons. */
-int weft_av_share(struct weft_av *av, const struct weft_avshare_attr *attr);
+int weft_av_attach_shared(struct weft_av *av, const struct weft_shared_av_attr *attr);
 
 /* These two use the lowest free index. */
 int weft_av_insert_as(struct weft_av *av, const struct weft_addr *addr, fi_addr_t id,

@@ -6,13 +6,13 @@
 
 void weft_keyring_init(struct weft_keyring *ring)
 {
-	*ring = (struct weft_keyring){ .keys = &ring->sole, .count = 1, .sole.held = true };
+	*ring = (struct weft_keyring){ .keys = &ring->sole, .count = 1, .sole.present = true };
 }
 
-void weft_keyring_clear(struct weft_keyring *ring, struct weft_badges *badges)
+void weft_keyring_clear(struct weft_keyring *ring, struct weft_key_ids *key_ids)
 {
 	for (size_t i = 0; i < ring->count; i++)
-		weft_badge_give_back(badges, ring->keys[i].badge);
+		weft_key_id_put(key_ids, ring->keys[i].badge);
 	if (ring->by_av)
 		free(ring->keys);
 	weft_keyring_init(ring);
@@ -24,7 +24,7 @@ void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth,
 	ring->sole.badge = badge;
 }
 
-int weft_keyring_fill(struct weft_keyring *ring, struct weft_badges *badges,
+int weft_keyring_fill(struct weft_keyring *ring, struct weft_key_ids *key_ids,
 		      const struct weft_secret *const *auths, size_t count)
 {
 	struct weft_ep_key *keys = malloc(count * sizeof(*keys));
@@ -34,22 +34,22 @@ int weft_keyring_fill(struct weft_keyring *ring, struct weft_badges *badges,
 	for (size_t i = 0; i < count; i++)
 		keys[i] = (struct weft_ep_key){ .auth = auths[i],
 						.index = (uint16_t)i,
-						.badge = weft_badge_take(badges, auths[i]),
-						.held = auths[i] != NULL };
+						.badge = weft_key_id_get(key_ids, auths[i]),
+						.present = auths[i] != NULL };
 	*ring = (struct weft_keyring){ .keys = keys, .count = count, .by_av = true };
 	return 0;
 }
 
 const struct weft_ep_key *weft_keyring_at(const struct weft_keyring *ring, uint64_t index)
 {
-	return index < ring->count && ring->keys[index].held ? &ring->keys[index] : NULL;
+	return index < ring->count && ring->keys[index].present ? &ring->keys[index] : NULL;
 }
 
 const struct weft_ep_key *weft_keyring_find(const struct weft_keyring *ring,
 					    const struct weft_secret *auth)
 {
 	for (size_t i = 0; i < ring->count; i++) {
-		if (ring->keys[i].held && ring->keys[i].auth == auth)
+		if (ring->keys[i].present && ring->keys[i].auth == auth)
 			return &ring->keys[i];
 	}
 	return NULL;

@@ -14,13 +14,13 @@
 #define WEFT_AUTH_KEY (1ULL << 57)
 
 /* A handle is this plus an index: fi_av_lookup_auth_key() must tell it from an address. */
-#define WEFT_FIRST_HANDLE (1ULL << 48)
+#define WEFT_FIRST_KEY_HANDLE (1ULL << 48)
 
 struct weft_ep_key {
 	const struct weft_secret *auth;
 	uint16_t index;
 	uint8_t badge;
-	bool held; /* false for an index that the endpoint lacks */
+	bool present; /* false for an index that the endpoint lacks */
 };
 
 struct weft_keyring {
@@ -33,13 +33,13 @@ struct weft_keyring {
 /* It has the index 0, with no secret. */
 void weft_keyring_init(struct weft_keyring *ring);
 /* Leaves it as weft_keyring_init() does. */
-void weft_keyring_clear(struct weft_keyring *ring, struct weft_badges *badges);
+void weft_keyring_clear(struct weft_keyring *ring, struct weft_key_ids *key_ids);
 /*
  * Each follows one of those two. The caller keeps the secrets until the ring is cleared, which
  * gives the badges back. @auths is by index, with NULL for one that is free.
  */
 void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth, uint8_t badge);
-int weft_keyring_fill(struct weft_keyring *ring, struct weft_badges *badges,
+int weft_keyring_fill(struct weft_keyring *ring, struct weft_key_ids *key_ids,
 		      const struct weft_secret *const *auths, size_t count);
 
 /* Each is NULL if the endpoint has no such key. */

@@ -18,35 +18,35 @@
 #define MODE 0700
 #define TOKEN_SIZE 0x57
 #define HEAD_SIZE 4096
-#define LEAST_SIZE (HEAD_SIZE + WEFT_COMMONS_BYTES + TOKEN_SIZE)
+#define LEAST_SIZE (HEAD_SIZE + WEFT_AV_SEGMENT_BYTES + TOKEN_SIZE)
 #define SIZE_STEP 256
 #define SIZES 65536
 
-#define PATIENCE (10 * WEFT_SECOND)
-#define NAP (50 * WEFT_US)
+#define TIMEOUT (10 * WEFT_SECOND)
+#define RETRY_DELAY (50 * WEFT_US)
 
 /* A change of layout, here or in what it holds, takes new values. */
 #define PROPOSED UINT64_C(0x7765667461763070)
 #define ADOPTED UINT64_C(0x7765667461763061)
 
-struct weft_commons_head {
+struct weft_av_segment_header {
 	_Atomic uint64_t state; /* stored after the name; 0 before that, and once withdrawn */
 	_Atomic uint32_t holder; /* the id of a token plus one, or 0 */
-	struct weft_commons_name name;
+	struct weft_av_segment_name name;
 };
-static_assert(sizeof(struct weft_commons_head) <= HEAD_SIZE, "the head fits");
+static_assert(sizeof(struct weft_av_segment_header) <= HEAD_SIZE, "the head fits");
 
 struct search {
-	const struct weft_commons_name *name;
+	const struct weft_av_segment_name *name;
 	size_t size;
 	bool writer;
 	int own_id; /* of our proposal, or -1 */
 	/* The results. */
-	struct weft_commons_head *adopted; /* left attached */
-	int rival_id; /* the lowest of others' proposals, or -1 */
+	struct weft_av_segment_header *adopted; /* left attached */
+	int other_id; /* the lowest of others' proposals, or -1 */
 };
 
-static size_t size_for(const struct weft_commons_name *name)
+static size_t size_for(const struct weft_av_segment_name *name)
 {
 	static const uint64_t key[2];
 
@@ -109,35 +109,35 @@ static int create(size_t size, void **bytes)
 
 static int examine(struct search *search, int id)
 {
-	struct weft_commons_head *head = attach(id, search->size, search->writer);
+	struct weft_av_segment_header *header = attach(id, search->size, search->writer);
 	struct shmid_ds info;
 	uint64_t state = 0;
 
-	if (!head)
+	if (!header)
 		return has_vanished(errno) ? 0 : -errno;
 	/* Only now can the id no longer pass to another segment. */
 	if (!shmctl(id, IPC_STAT, &info) && is_ours(&info) && info.shm_segsz == search->size)
-		state = atomic_load(&head->state);
-	if (state && memcmp(&head->name, search->name, sizeof(head->name)) != 0)
+		state = atomic_load(&header->state);
+	if (state && memcmp(&header->name, search->name, sizeof(header->name)) != 0)
 		state = 0;
 	if (state == ADOPTED) {
-		search->adopted = head;
+		search->adopted = header;
 		return 0;
 	}
-	if (state == PROPOSED && (search->rival_id < 0 || id < search->rival_id))
-		search->rival_id = id;
-	shmdt(head);
+	if (state == PROPOSED && (search->other_id < 0 || id < search->other_id))
+		search->other_id = id;
+	shmdt(header);
 	return 0;
 }
 
 /* It also removes the litter of a process that was killed inside create(). */
-static int look_around(struct search *search)
+static int scan_segments(struct search *search)
 {
 	struct shm_info totals;
 	const int last = shmctl(0, SHM_INFO, (struct shmid_ds *)&totals);
 	int ret = last < 0 ? -errno : 0;
 
-	search->rival_id = -1;
+	search->other_id = -1;
 	for (int index = 0; index <= last && !ret; index++) {
 		struct shmid_ds info;
 		const int id = shmctl(index, SHM_STAT, &info);
@@ -152,7 +152,7 @@ static int look_around(struct search *search)
 	return ret;
 }
 
-static int propose(struct search *search, struct weft_commons_head **own)
+static int propose(struct search *search, struct weft_av_segment_header **own)
 {
 	void *bytes = NULL;
 	const int id = create(search->size, &bytes);
@@ -166,7 +166,7 @@ static int propose(struct search *search, struct weft_commons_head **own)
 	return 0;
 }
 
-static void withdraw(struct search *search, struct weft_commons_head **own)
+static void withdraw(struct search *search, struct weft_av_segment_header **own)
 {
 	if (!*own)
 		return;
@@ -183,69 +183,69 @@ static void withdraw(struct search *search, struct weft_commons_head **own)
  */
 static int find_or_create(struct search *search)
 {
-	const uint64_t deadline = weft_now() + PATIENCE;
-	struct weft_commons_head *own = NULL;
+	const uint64_t deadline = weft_now() + TIMEOUT;
+	struct weft_av_segment_header *own = NULL;
 	int ret = 0;
 
 	while (!ret) {
-		ret = look_around(search);
+		ret = scan_segments(search);
 		if (ret || search->adopted)
 			break;
 		if (!search->writer)
 			return -FI_ENOENT;
-		if (search->rival_id < 0 && own) {
+		if (search->other_id < 0 && own) {
 			atomic_store(&own->state, ADOPTED);
 			search->adopted = own;
 			return 0;
 		}
-		if (search->rival_id < 0) {
+		if (search->other_id < 0) {
 			ret = propose(search, &own);
 			continue;
 		}
-		if (search->rival_id < search->own_id)
+		if (search->other_id < search->own_id)
 			withdraw(search, &own);
-		weft_nap(NAP + weft_random() % WEFT_MS);
+		weft_sleep_ns(RETRY_DELAY + weft_random() % WEFT_MS);
 		ret = weft_now() < deadline ? 0 : -FI_ETIMEDOUT;
 	}
 	withdraw(search, &own);
 	return ret;
 }
 
-int weft_commons_open(struct weft_commons *commons, const struct weft_commons_name *name,
-		      bool writer)
+int weft_av_segment_open(struct weft_av_segment *segment, const struct weft_av_segment_name *name,
+			 bool writer)
 {
 	struct search search = { name, size_for(name), writer, .own_id = -1 };
 	uint64_t job;
-	int ret = weft_job_of_user(geteuid(), &job);
+	int ret = weft_job_key_of_user(geteuid(), &job);
 
-	*commons = (struct weft_commons){ 0 };
+	*segment = (struct weft_av_segment){ 0 };
 	if (ret)
 		return ret;
 	/* A user that its namespace does not map cannot be told from any other. */
 	if (!job)
 		return -FI_EACCES;
-	commons->token_id = writer ? create(TOKEN_SIZE, &commons->token) : 0;
-	if (commons->token_id < 0)
-		return commons->token_id;
+	segment->token_id = writer ? create(TOKEN_SIZE, &segment->token) : 0;
+	if (segment->token_id < 0)
+		return segment->token_id;
 	ret = find_or_create(&search);
-	commons->head = search.adopted;
+	segment->header = search.adopted;
 	if (ret)
-		weft_commons_close(commons);
+		weft_av_segment_close(segment);
 	else
-		commons->bytes = (char *)commons->head + HEAD_SIZE;
+		segment->bytes = (char *)segment->header + HEAD_SIZE;
 	return ret;
 }
 
-void weft_commons_close(const struct weft_commons *commons)
+void weft_av_segment_close(const struct weft_av_segment *segment)
 {
-	if (commons->head)
-		shmdt(commons->head);
-	if (commons->token)
-		shmdt(commons->token);
+	if (segment->header)
+		shmdt(segment->header);
+	if (segment->token)
+		shmdt(segment->token);
 }
 
 /* A token goes with its process's memory, so by then none of that one's threads can write. */
-static bool lives(uint32_t holder)
+static bool is_alive(uint32_t holder)
 {
 	struct shmid_ds info;
 
@@ -253,23 +253,23 @@ static bool lives(uint32_t holder)
 	       info.shm_segsz == TOKEN_SIZE;
 }
 
-int weft_commons_lock(const struct weft_commons *commons)
+int weft_av_segment_lock(const struct weft_av_segment *segment)
 {
-	const uint32_t self = (uint32_t)commons->token_id + 1;
-	const uint64_t deadline = weft_now() + PATIENCE;
+	const uint32_t self = (uint32_t)segment->token_id + 1;
+	const uint64_t deadline = weft_now() + TIMEOUT;
 
 	do {
-		uint32_t holder = atomic_load(&commons->head->holder);
+		uint32_t holder = atomic_load(&segment->header->holder);
 
-		if (holder != self && lives(holder))
-			weft_nap(NAP);
-		else if (atomic_compare_exchange_strong(&commons->head->holder, &holder, self))
+		if (holder != self && is_alive(holder))
+			weft_sleep_ns(RETRY_DELAY);
+		else if (atomic_compare_exchange_strong(&segment->header->holder, &holder, self))
 			return 0;
 	} while (weft_now() < deadline);
 	return -FI_ETIMEDOUT;
 }
 
-void weft_commons_unlock(const struct weft_commons *commons)
+void weft_av_segment_unlock(const struct weft_av_segment *segment)
 {
-	atomic_store(&commons->head->holder, 0);
+	atomic_store(&segment->header->holder, 0);
 }

@@ -7,7 +7,7 @@
  * Openers search the kernel's list for segments that their own user created.
  *
  * Trust:   the user's other processes can write every byte.
- * Threads: the caller serializes the calls on one struct weft_commons.
+ * Threads: the caller serializes the calls on one struct weft_av_segment.
  * Fork:    a child has none of it mapped, and makes no call on it.
  */
 #ifndef WEFT_PROTO_AV_SEGMENT_H
@@ -15,19 +15,19 @@
 
 #include "base/compiler.h"
 
-#define WEFT_COMMONS_NAME_MAX 255
+#define WEFT_AV_SEGMENT_NAME_MAX 255
 /* What each holds. It starts as zeros, and only pages that are touched take memory. */
-#define WEFT_COMMONS_BYTES ((size_t)92 << 20)
+#define WEFT_AV_SEGMENT_BYTES ((size_t)92 << 20)
 
 /* It is compared as bytes. */
-struct weft_commons_name {
+struct weft_av_segment_name {
 	uint64_t host;
 	uint64_t is_digest; /* so that no text can pose as one */
-	char text[WEFT_COMMONS_NAME_MAX + 1];
+	char text[WEFT_AV_SEGMENT_NAME_MAX + 1];
 };
 
-struct weft_commons {
-	struct weft_commons_head *head;
+struct weft_av_segment {
+	struct weft_av_segment_header *header;
 	void *bytes;
 	/* A writer's own small segment. The lock holds its id, which is valid while we live. */
 	void *token;
@@ -35,12 +35,12 @@ struct weft_commons {
 };
 
 /* Only a writer creates it: a reader gets -FI_ENOENT. */
-int weft_commons_open(struct weft_commons *commons, const struct weft_commons_name *name,
-		      bool writer);
-void weft_commons_close(const struct weft_commons *commons);
+int weft_av_segment_open(struct weft_av_segment *segment, const struct weft_av_segment_name *name,
+			 bool writer);
+void weft_av_segment_close(const struct weft_av_segment *segment);
 
 /* For writers. -FI_ETIMEDOUT if a process that lives keeps the lock for long. */
-int weft_commons_lock(const struct weft_commons *commons);
-void weft_commons_unlock(const struct weft_commons *commons);
+int weft_av_segment_lock(const struct weft_av_segment *segment);
+void weft_av_segment_unlock(const struct weft_av_segment *segment);
 
 #endif

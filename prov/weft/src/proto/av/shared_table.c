@@ -11,7 +11,8 @@ union record {
 	struct weft_addr addr; /* a sealed one has the locker's extra behind it */
 	uint64_t words[WORDS];
 };
-static_assert(sizeof(struct weft_addr) + WEFT_LOCKER_EXTRA <= sizeof(union record), "a seal fits");
+static_assert(sizeof(struct weft_addr) + WEFT_RECORD_AEAD_TRAILER_LEN <= sizeof(union record),
+	      "a seal fits");
 
 /* All accesses are sequentially consistent: only the load of begun is on a data path. */
 struct slot {
@@ -19,32 +20,32 @@ struct slot {
 	_Atomic uint64_t words[WORDS];
 };
 
-struct weft_avshare_table {
+struct weft_shared_av_table {
 	/* Changes are numbered from 1. These differ during one, and after its writer's death. */
 	_Atomic uint64_t begun;
 	_Atomic uint64_t done;
 	_Atomic uint32_t top; /* no slot from here on has been used */
 	_Atomic uint32_t format; /* set by the first writer to open it */
 	_Atomic uint32_t journal[JOURNAL]; /* the slot of each recent change */
-	struct slot slots[WEFT_AVSHARE_MAX];
-	fi_addr_t handles[WEFT_AVSHARE_MAX]; /* for the application: weft never reads them */
+	struct slot slots[WEFT_SHARED_AV_MAX];
+	fi_addr_t handles[WEFT_SHARED_AV_MAX]; /* for the application: weft never reads them */
 };
 static_assert(sizeof(struct slot) == 80, "processes of different builds share this layout");
-static_assert(sizeof(struct weft_avshare_table) <= WEFT_COMMONS_BYTES, "the table fits");
+static_assert(sizeof(struct weft_shared_av_table) <= WEFT_AV_SEGMENT_BYTES, "the table fits");
 
-static int open_locker(struct weft_avshare *share, const struct weft_avshare_attr *attr,
-		       struct weft_commons_name *shown)
+static int open_locker(struct weft_shared_av *shared, const struct weft_shared_av_attr *attr,
+		       struct weft_av_segment_name *shown)
 {
 	const struct iovec text = { (void *)attr->name.text, strlen(attr->name.text) };
 
 	*shown = attr->name;
 	if (!attr->secrets.pkey && !attr->secrets.auth_count)
 		return 0;
-	*shown = (struct weft_commons_name){ .host = attr->name.host, .is_digest = true };
-	return weft_locker_open(&share->locker, &attr->secrets, text, (uint8_t *)shown->text);
+	*shown = (struct weft_av_segment_name){ .host = attr->name.host, .is_digest = true };
+	return weft_record_aead_open(&shared->aead, &attr->secrets, text, (uint8_t *)shown->text);
 }
 
-static bool agree_on_format(struct weft_avshare_table *table, uint32_t format, bool writer)
+static bool agree_on_format(struct weft_shared_av_table *table, uint32_t format, bool writer)
 {
 	uint32_t theirs = 0;
 
@@ -55,49 +56,49 @@ static bool agree_on_format(struct weft_avshare_table *table, uint32_t format, b
 	return !theirs || theirs == format;
 }
 
-int weft_avshare_open(struct weft_avshare *share, const struct weft_avshare_attr *attr,
-		      uint32_t format)
+int weft_shared_av_open(struct weft_shared_av *shared, const struct weft_shared_av_attr *attr,
+			uint32_t format)
 {
-	struct weft_commons_name name;
+	struct weft_av_segment_name name;
 	int ret;
 
-	*share = (struct weft_avshare){ 0 };
-	ret = open_locker(share, attr, &name);
+	*shared = (struct weft_shared_av){ 0 };
+	ret = open_locker(shared, attr, &name);
 	if (ret)
 		return ret;
-	ret = weft_commons_open(&share->commons, &name, attr->writer);
+	ret = weft_av_segment_open(&shared->segment, &name, attr->writer);
 	if (ret) {
-		weft_locker_close(share->locker);
+		weft_record_aead_close(shared->aead);
 		return ret;
 	}
-	share->table = share->commons.bytes;
-	if (agree_on_format(share->table, format, attr->writer))
+	shared->table = shared->segment.bytes;
+	if (agree_on_format(shared->table, format, attr->writer))
 		return 0;
-	weft_avshare_close(share);
+	weft_shared_av_close(shared);
 	return -FI_EINVAL;
 }
 
-void weft_avshare_close(const struct weft_avshare *share)
+void weft_shared_av_close(const struct weft_shared_av *shared)
 {
-	weft_commons_close(&share->commons);
-	weft_locker_close(share->locker);
+	weft_av_segment_close(&shared->segment);
+	weft_record_aead_close(shared->aead);
 }
 
-fi_addr_t *weft_avshare_handles(const struct weft_avshare *share)
+fi_addr_t *weft_shared_av_handles(const struct weft_shared_av *shared)
 {
-	return share->table->handles;
+	return shared->table->handles;
 }
 
-bool weft_avshare_has_news(const struct weft_avshare *share)
+bool weft_shared_av_changed(const struct weft_shared_av *shared)
 {
-	return share->table->begun != share->seen;
+	return shared->table->begun != shared->seen;
 }
 
 /* A slot that changes meanwhile was free at some moment, and a later change tells the rest. */
-static int read_slot(const struct weft_avshare *share, uint32_t index, weft_avshare_take_fn *take,
-		     void *arg)
+static int read_slot(const struct weft_shared_av *shared, uint32_t index,
+		     weft_shared_av_slot_fn *take, void *arg)
 {
-	const struct slot *slot = &share->table->slots[index];
+	const struct slot *slot = &shared->table->slots[index];
 	const uint64_t stamp = slot->stamp;
 	uint64_t place[] = { index, stamp };
 	union record record;
@@ -106,18 +107,18 @@ static int read_slot(const struct weft_avshare *share, uint32_t index, weft_avsh
 	for (size_t i = 0; i < WORDS; i++)
 		record.words[i] = slot->words[i];
 	used = stamp && slot->stamp == stamp &&
-	       (!share->locker ||
-		weft_locker_unseal(share->locker, (struct iovec){ place, sizeof(place) }, &record,
-				   sizeof(record.addr))) &&
+	       (!shared->aead ||
+		weft_record_aead_decrypt(shared->aead, (struct iovec){ place, sizeof(place) },
+					 &record, sizeof(record.addr))) &&
 	       weft_addr_valid(&record.addr) && record.addr.port;
 	return take(arg, index, used ? stamp : 0, &record.addr);
 }
 
-int weft_avshare_read(struct weft_avshare *share, uint32_t known, weft_avshare_take_fn *take,
-		      void *arg)
+int weft_shared_av_read(struct weft_shared_av *shared, uint32_t known, weft_shared_av_slot_fn *take,
+			void *arg)
 {
-	const struct weft_avshare_table *table = share->table;
-	const uint64_t seen = share->seen;
+	const struct weft_shared_av_table *table = shared->table;
+	const uint64_t seen = shared->seen;
 	const uint64_t begun = table->begun;
 	/* Writers take turns, so only the last change can be under way. */
 	const uint64_t done = table->done == begun ? begun : begun - 1;
@@ -125,25 +126,25 @@ int weft_avshare_read(struct weft_avshare *share, uint32_t known, weft_avshare_t
 	int ret = 0;
 
 	for (uint64_t i = 1; count < JOURNAL && i <= count && !ret; i++)
-		ret = read_slot(share, table->journal[(seen + i) % JOURNAL] % WEFT_AVSHARE_MAX,
+		ret = read_slot(shared, table->journal[(seen + i) % JOURNAL] % WEFT_SHARED_AV_MAX,
 				take, arg);
 	/* The journal may also have come round while we read it. */
 	if (count >= JOURNAL || table->begun - seen >= JOURNAL) {
 		const uint32_t top = table->top;
-		const uint32_t end = weft_min(weft_max(top, known), WEFT_AVSHARE_MAX);
+		const uint32_t end = weft_min(weft_max(top, known), WEFT_SHARED_AV_MAX);
 
 		for (uint32_t index = 0; index < end && !ret; index++)
-			ret = read_slot(share, index, take, arg);
+			ret = read_slot(shared, index, take, arg);
 	}
 	if (!ret)
-		share->seen = done;
+		shared->seen = done;
 	return ret;
 }
 
-bool weft_avshare_write(const struct weft_avshare *share, uint32_t index,
-			const struct weft_addr *addr)
+bool weft_shared_av_write(const struct weft_shared_av *shared, uint32_t index,
+			  const struct weft_addr *addr)
 {
-	struct weft_avshare_table *table = share->table;
+	struct weft_shared_av_table *table = shared->table;
 	struct slot *slot = &table->slots[index];
 	const uint64_t change = table->begun + 1;
 	uint64_t place[] = { index, change };
@@ -151,9 +152,9 @@ bool weft_avshare_write(const struct weft_avshare *share, uint32_t index,
 
 	if (addr)
 		memcpy(&record, addr, sizeof(*addr));
-	if (addr && share->locker &&
-	    !weft_locker_seal(share->locker, (struct iovec){ place, sizeof(place) }, &record,
-			      sizeof(record.addr)))
+	if (addr && shared->aead &&
+	    !weft_record_aead_encrypt(shared->aead, (struct iovec){ place, sizeof(place) }, &record,
+				      sizeof(record.addr)))
 		return false;
 	if (index >= table->top)
 		table->top = index + 1;

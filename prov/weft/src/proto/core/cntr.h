@@ -11,12 +11,13 @@ struct weft_cntr {
 	struct weft_wait wait;
 	uint64_t value;
 	uint64_t errors;
-	size_t waiting; /* triggers that it has yet to set off */
+	size_t trigger_count; /* triggers that it has yet to set off */
 	struct weft_triggers *triggers; /* made when first needed */
-	size_t holds; /* operations that have yet to change it, other than through a binding */
+	size_t pending_updates; /* operations that have yet to change it, other than through a
+				   binding */
 
 	/* The control mutex covers these. */
-	struct weft_list link; /* in its domain */
+	struct weft_list entry; /* in its domain */
 	bool shared; /* any target of the domain may count on it */
 };
 
@@ -24,15 +25,15 @@ struct weft_cntr {
 void weft_triggers_check(struct weft_cntr *cntr);
 
 /* Whether a change need not be followed by weft_cntr_changed(). */
-WEFT_INLINE bool weft_cntr_unheeded(const struct weft_cntr *cntr)
+WEFT_INLINE bool weft_cntr_has_no_waiters(const struct weft_cntr *cntr)
 {
-	return !(cntr->wait.armed | cntr->waiting);
+	return !(cntr->wait.armed | cntr->trigger_count);
 }
 
 WEFT_INLINE void weft_cntr_changed(struct weft_cntr *cntr)
 {
 	weft_wait_changed(&cntr->wait);
-	if (weft_unlikely(cntr->waiting))
+	if (weft_unlikely(cntr->trigger_count))
 		weft_triggers_check(cntr);
 }
 

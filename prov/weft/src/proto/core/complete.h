@@ -10,15 +10,15 @@
 #include "proto/core/ep.h"
 
 /* What a completion needs to know of its operation. */
-struct weft_ticket {
+struct weft_comp_info {
 	void *context;
 	uint64_t flags;
 	struct weft_cntr *cntr; /* meant only with WEFT_OP_DEFERRED; may be NULL */
 };
 
-WEFT_INLINE struct weft_ticket weft_op_ticket(const struct weft_op *op)
+WEFT_INLINE struct weft_comp_info weft_op_comp_info(const struct weft_op *op)
 {
-	return (struct weft_ticket){ op->context, op->flags, op->cntr };
+	return (struct weft_comp_info){ op->context, op->flags, op->cntr };
 }
 
 /* Whether the application may take an operation with these flags to have gone once it is posted. */
@@ -28,17 +28,17 @@ WEFT_INLINE bool weft_is_inject(uint64_t flags)
 }
 
 void weft_count_deferred(const struct weft_ep *ep, struct weft_cntr *bound,
-			 const struct weft_ticket *ticket, bool failed);
+			 const struct weft_comp_info *comp, bool failed);
 /* For a negative errno or a refusal. If a connection has failed, they name the peer. */
 struct weft_cq_error weft_error_details(const struct weft_ep *ep, int error);
-void weft_report_unusual(struct weft_ep *ep, const struct weft_ticket *ticket, int error);
+void weft_complete_tx_slow(struct weft_ep *ep, const struct weft_comp_info *comp, int error);
 
 /* Counts on @bound, the endpoint's counter for the operation, or as deferred work says. */
-WEFT_INLINE void weft_count(const struct weft_ep *ep, struct weft_cntr *bound,
-			    const struct weft_ticket *ticket, bool failed)
+WEFT_INLINE void weft_count_completion(const struct weft_ep *ep, struct weft_cntr *bound,
+				       const struct weft_comp_info *comp, bool failed)
 {
-	if (weft_unlikely(ticket->flags & WEFT_OP_DEFERRED))
-		weft_count_deferred(ep, bound, ticket, failed);
+	if (weft_unlikely(comp->flags & WEFT_OP_DEFERRED))
+		weft_count_deferred(ep, bound, comp, failed);
 	else if (weft_likely(!ep->closing))
 		weft_cntr_count(bound, failed);
 }
@@ -60,17 +60,16 @@ WEFT_INLINE struct weft_cntr *weft_tx_cntr(const struct weft_ep *ep, uint64_t fl
 }
 
 /* For a send, or a one-sided operation. @error may be a refusal, and is negative or 0. */
-WEFT_INLINE void weft_report_tx(struct weft_ep *ep, const struct weft_ticket *ticket, int error)
+WEFT_INLINE void weft_complete_tx(struct weft_ep *ep, const struct weft_comp_info *comp, int error)
 {
 	if (weft_unlikely(error || ep->closing || !ep->tx.cq)) {
-		weft_report_unusual(ep, ticket, error);
-	} else if (ticket->flags & FI_COMPLETION) {
-		const struct fi_cq_tagged_entry entry = weft_tx_entry(ticket->context,
-								      ticket->flags);
+		weft_complete_tx_slow(ep, comp, error);
+	} else if (comp->flags & FI_COMPLETION) {
+		const struct fi_cq_tagged_entry entry = weft_tx_entry(comp->context, comp->flags);
 
 		weft_cq_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL);
 	}
-	weft_count(ep, weft_tx_cntr(ep, ticket->flags), ticket, error);
+	weft_count_completion(ep, weft_tx_cntr(ep, comp->flags), comp, error);
 }
 
 #endif

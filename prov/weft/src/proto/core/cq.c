@@ -18,22 +18,22 @@ void weft_cq_fini(struct weft_cq *cq, struct weft_engines *engines)
 {
 	for (; cq->head != cq->tail; cq->head++)
 		free(weft_cq_at(cq, cq->head)->error);
-	free(cq->spill);
+	free(cq->queue);
 	weft_wait_fini(&cq->wait, engines);
 }
 
 static WEFT_COLD bool grow(struct weft_cq *cq)
 {
 	const uint32_t size = cq->size ? 2 * cq->size : FIRST_SIZE;
-	struct weft_cqe *spill = size ? aligned_alloc(WEFT_CACHE_LINE, size * sizeof(*spill)) :
+	struct weft_cqe *queue = size ? aligned_alloc(WEFT_CACHE_LINE, size * sizeof(*queue)) :
 					NULL;
 
-	if (!spill)
+	if (!queue)
 		return false;
 	for (uint32_t i = 0; i < cq->size; i++)
-		spill[i] = *weft_cq_at(cq, cq->head + i);
-	free(cq->spill);
-	cq->spill = spill;
+		queue[i] = *weft_cq_at(cq, cq->head + i);
+	free(cq->queue);
+	cq->queue = queue;
 	cq->head = 0;
 	cq->tail = cq->size;
 	cq->size = size;
@@ -50,7 +50,7 @@ static WEFT_COLD void overrun(struct weft_cq *cq)
 
 static bool append(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, fi_addr_t source)
 {
-	if (weft_unlikely(weft_cq_spilled(cq) == cq->size) && !grow(cq))
+	if (weft_unlikely(weft_cq_queued(cq) == cq->size) && !grow(cq))
 		return false;
 	cq->room = 0;
 	weft_cq_push(cq, entry, source);
@@ -58,7 +58,7 @@ static bool append(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, f
 	return true;
 }
 
-void weft_cq_spill(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, fi_addr_t source)
+void weft_cq_enqueue(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, fi_addr_t source)
 {
 	if (weft_unlikely(!append(cq, entry, source)))
 		overrun(cq);
@@ -82,7 +82,7 @@ bool weft_cq_take_error(struct weft_cq *cq, struct weft_cqe *cqe, struct weft_cq
 {
 	if (!weft_cq_error_next(cq))
 		return false;
-	if (weft_cq_spilled(cq)) {
+	if (weft_cq_queued(cq)) {
 		*cqe = *weft_cq_at(cq, cq->head++);
 		*error = *cqe->error;
 		free(cqe->error);

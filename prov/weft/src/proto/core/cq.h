@@ -44,7 +44,7 @@ struct weft_cq {
 	fi_addr_t *out_sources;
 	size_t entry_size;
 
-	struct weft_cqe *spill;
+	struct weft_cqe *queue;
 	uint32_t head;
 	uint32_t tail;
 	uint32_t size; /* a power of two */
@@ -56,37 +56,37 @@ int weft_cq_init(struct weft_cq *cq, struct weft_engines *engines, size_t entry_
 		 bool may_sleep);
 void weft_cq_fini(struct weft_cq *cq, struct weft_engines *engines);
 
-void weft_cq_spill(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, fi_addr_t source);
+void weft_cq_enqueue(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, fi_addr_t source);
 void weft_cq_write_error(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 			 fi_addr_t source, const struct weft_cq_error *error);
 /* Takes the oldest completion if it is an error. */
 bool weft_cq_take_error(struct weft_cq *cq, struct weft_cqe *cqe, struct weft_cq_error *error);
 
-WEFT_INLINE uint32_t weft_cq_spilled(const struct weft_cq *cq)
+WEFT_INLINE uint32_t weft_cq_queued(const struct weft_cq *cq)
 {
 	return cq->tail - cq->head;
 }
 
 WEFT_INLINE struct weft_cqe *weft_cq_at(const struct weft_cq *cq, uint32_t position)
 {
-	return &cq->spill[position & (cq->size - 1)];
+	return &cq->queue[position & (cq->size - 1)];
 }
 
 /* Whether the next thing to read is an error. */
 WEFT_INLINE bool weft_cq_error_next(const struct weft_cq *cq)
 {
-	return weft_cq_spilled(cq) ? weft_cq_at(cq, cq->head)->error != NULL : cq->overrun;
+	return weft_cq_queued(cq) ? weft_cq_at(cq, cq->head)->error != NULL : cq->overrun;
 }
 
-static inline bool weft_cq_has_news(const struct weft_cq *cq)
+static inline bool weft_cq_is_readable(const struct weft_cq *cq)
 {
-	return weft_cq_spilled(cq) || cq->overrun;
+	return weft_cq_queued(cq) || cq->overrun;
 }
 
 /* Whether weft_cq_push() may be used. */
 WEFT_INLINE bool weft_cq_can_push(const struct weft_cq *cq)
 {
-	return weft_cq_spilled(cq) != cq->size && !cq->wait.armed;
+	return weft_cq_queued(cq) != cq->size && !cq->wait.armed;
 }
 
 WEFT_INLINE void weft_cq_push(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
@@ -96,8 +96,8 @@ WEFT_INLINE void weft_cq_push(struct weft_cq *cq, const struct fi_cq_tagged_entr
 }
 
 /* The reader's array has room. */
-WEFT_INLINE void weft_cq_hand_over(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
-				   fi_addr_t source)
+WEFT_INLINE void weft_cq_write_direct(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
+				      fi_addr_t source)
 {
 	struct fi_cq_tagged_entry *out = (void *)cq->out;
 	const size_t size = cq->entry_size;
@@ -125,9 +125,9 @@ WEFT_INLINE void weft_cq_write(struct weft_cq *cq, const struct fi_cq_tagged_ent
 			       fi_addr_t source)
 {
 	if (weft_likely(cq->room))
-		weft_cq_hand_over(cq, entry, source);
+		weft_cq_write_direct(cq, entry, source);
 	else
-		weft_cq_spill(cq, entry, source);
+		weft_cq_enqueue(cq, entry, source);
 }
 
 /* Lends the queue an array, and moves into it what was spilled. */
@@ -143,7 +143,7 @@ WEFT_INLINE void weft_cq_begin_read(struct weft_cq *cq, void *out, size_t count,
 			cq->room = 0;
 			return;
 		}
-		weft_cq_hand_over(cq, &cqe->entry, cqe->source);
+		weft_cq_write_direct(cq, &cqe->entry, cqe->source);
 	}
 }
 

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/core/ctrl.h"
 
-bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count)
+bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count)
 {
 	struct weft_chan *chan = peer->conn.chan;
-	uint8_t *head = weft_chan_reserve(chan, count * WEFT_WORD);
+	uint8_t *hdr = weft_chan_reserve(chan, count * WEFT_WORD);
 
-	if (!head)
+	if (!hdr)
 		return false;
 	for (size_t i = 0; i < count; i++)
-		weft_put_word(head, i, words[i]);
+		weft_put_word(hdr, i, words[i]);
 	weft_chan_commit(chan, kind, count * WEFT_WORD);
 	weft_chan_notify(chan);
 	return true;
@@ -17,45 +17,46 @@ bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words,
 
 static bool ends_request(uint16_t kind)
 {
-	return kind == WEFT_PKT_REFUSAL || kind == WEFT_PKT_SYNCED;
+	return kind == WEFT_PKT_RMA_NAK || kind == WEFT_PKT_COMMIT_DONE;
 }
 
-void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
+void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 		    const uint64_t *words, size_t count)
 {
-	struct weft_note *note;
+	struct weft_ctrl_pkt *ctrl;
 
-	if (weft_list_empty(&peer->notes) && weft_note_try(peer, kind, words, count))
+	if (weft_list_empty(&peer->notes) && weft_ctrl_try_send(peer, kind, words, count))
 		return;
 	/* Only a peer that asks for more than it may, and never reads, gets this far behind. */
-	note = peer->note_count < 2 * WEFT_OPS_MAX ? weft_pool_get(&ep->notes) : NULL;
-	if (!note) {
-		weft_chan_break(peer->conn.chan, -FI_ENOMEM);
+	ctrl = peer->note_count < 2 * WEFT_OPS_MAX ? weft_pool_get(&ep->ctrl_pkts) : NULL;
+	if (!ctrl) {
+		weft_chan_set_error(peer->conn.chan, -FI_ENOMEM);
 		return;
 	}
-	assert(count <= WEFT_COUNT(note->words));
-	note->kind = kind;
-	note->count = (uint16_t)count;
-	memcpy(note->words, words, count * WEFT_WORD);
-	weft_list_append(&peer->notes, &note->link);
+	assert(count <= WEFT_COUNT(ctrl->words));
+	ctrl->kind = kind;
+	ctrl->count = (uint16_t)count;
+	memcpy(ctrl->words, words, count * WEFT_WORD);
+	weft_list_append(&peer->notes, &ctrl->entry);
 	peer->note_count++;
 	peer->refusals += ends_request(kind);
-	weft_peer_keep_busy(ep, peer);
+	weft_peer_schedule(ep, peer);
 }
 
-void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id, unsigned int outcome)
+void weft_ctrl_send_fin(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
+			unsigned int outcome)
 {
 	const uint64_t words[] = { id, outcome };
 
-	ep->refusals_sent += weft_is_refusal(outcome);
-	weft_note_send(ep, peer, WEFT_PKT_DONE, words, WEFT_COUNT(words));
+	ep->naks_sent += weft_is_nak(outcome);
+	weft_ctrl_send(ep, peer, WEFT_PKT_FIN, words, WEFT_COUNT(words));
 }
 
-static bool try_status(struct weft_peer *peer)
+static bool try_credit_update(struct weft_peer *peer)
 {
-	const uint64_t words[] = { peer->owed, peer->acks, peer->withheld >= WEFT_CREDIT_SCARCE };
+	const uint64_t words[] = { peer->owed, peer->acks, peer->withheld >= WEFT_CREDIT_LOW };
 
-	if (!weft_note_try(peer, WEFT_PKT_STATUS, words, WEFT_COUNT(words)))
+	if (!weft_ctrl_try_send(peer, WEFT_PKT_CREDIT, words, WEFT_COUNT(words)))
 		return false;
 	peer->owed = 0;
 	peer->acks = 0;
@@ -63,34 +64,34 @@ static bool try_status(struct weft_peer *peer)
 	return true;
 }
 
-void weft_status_send(struct weft_ep *ep, struct weft_peer *peer)
+void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (!try_status(peer))
-		weft_peer_keep_busy(ep, peer);
+	if (!try_credit_update(peer))
+		weft_peer_schedule(ep, peer);
 }
 
-bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer)
+bool weft_ctrl_flush(struct weft_ep *ep, struct weft_peer *peer)
 {
-	bool sent = weft_status_due(peer) && try_status(peer);
+	bool sent = weft_credit_update_due(peer) && try_credit_update(peer);
 
 	weft_list_each(node, &peer->notes) {
-		struct weft_note *note = weft_container(node, struct weft_note, link);
+		struct weft_ctrl_pkt *ctrl = weft_container(node, struct weft_ctrl_pkt, entry);
 
-		if (!weft_note_try(peer, note->kind, note->words, note->count))
+		if (!weft_ctrl_try_send(peer, ctrl->kind, ctrl->words, ctrl->count))
 			break;
-		peer->refusals -= ends_request(note->kind);
+		peer->refusals -= ends_request(ctrl->kind);
 		weft_list_remove(node);
-		weft_pool_put(&ep->notes, note);
+		weft_pool_put(&ep->ctrl_pkts, ctrl);
 		peer->note_count--;
 		sent = true;
 	}
 	return sent;
 }
 
-void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer)
+void weft_ctrl_drop(struct weft_ep *ep, struct weft_peer *peer)
 {
 	weft_list_each(node, &peer->notes)
-		weft_pool_put(&ep->notes, weft_container(node, struct weft_note, link));
+		weft_pool_put(&ep->ctrl_pkts, weft_container(node, struct weft_ctrl_pkt, entry));
 	weft_list_init(&peer->notes);
 	peer->note_count = 0;
 	peer->refusals = 0;

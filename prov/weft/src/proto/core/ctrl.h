@@ -9,26 +9,27 @@
 #include "proto/core/peer.h"
 
 /* One that is waiting for room. */
-struct weft_note {
-	struct weft_list link;
+struct weft_ctrl_pkt {
+	struct weft_list entry;
 	uint64_t words[3];
 	uint16_t kind;
 	uint16_t count;
 };
 
 /* False if there is no room now. */
-bool weft_note_try(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
+bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
 /* Takes up to three words. If it cannot even be queued, the connection breaks. */
-void weft_note_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
+void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 		    const uint64_t *words, size_t count);
 /* Ends one of the peer's offers. @outcome may be a refusal. */
-void weft_note_done(struct weft_ep *ep, struct weft_peer *peer, uint64_t id, unsigned int outcome);
+void weft_ctrl_send_fin(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
+			unsigned int outcome);
 /* Sends what is queued, and a STATUS if one is due. Returns whether anything went. */
-bool weft_notes_flush(struct weft_ep *ep, struct weft_peer *peer);
-void weft_notes_drop(struct weft_ep *ep, struct weft_peer *peer);
-void weft_status_send(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_ctrl_flush(struct weft_ep *ep, struct weft_peer *peer);
+void weft_ctrl_drop(struct weft_ep *ep, struct weft_peer *peer);
+void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer);
 
-WEFT_INLINE bool weft_status_due(const struct weft_peer *peer)
+WEFT_INLINE bool weft_credit_update_due(const struct weft_peer *peer)
 {
 	return peer->acks || peer->news || peer->owed >= WEFT_CREDIT_BATCH;
 }

@@ -16,7 +16,7 @@ void weft_engines_init(struct weft_engines *engines, bool serialized)
 void weft_engines_fini(struct weft_engines *engines)
 {
 	weft_list_each(node, &engines->spares) {
-		struct weft_engine *engine = weft_container(node, struct weft_engine, spare);
+		struct weft_engine *engine = weft_container(node, struct weft_engine, spare_entry);
 
 		weft_lock_fini(&engine->lock);
 		free(engine);
@@ -33,15 +33,15 @@ int weft_member_init(struct weft_engines *engines, struct weft_member *member)
 		if (!engine)
 			return -FI_ENOMEM;
 		weft_lock_init(&engine->lock, engines->serialized);
-		weft_list_init(&engine->errands);
+		weft_list_init(&engine->deferred);
 		weft_list_init(&engine->members);
 		engine->stopped = false;
-		engine->refused = 0;
+		engine->lock_timed_out_at = 0;
 	} else {
-		engine = weft_list_first(&engines->spares, struct weft_engine, spare);
-		weft_list_remove(&engine->spare);
+		engine = weft_list_first(&engines->spares, struct weft_engine, spare_entry);
+		weft_list_remove(&engine->spare_entry);
 	}
-	weft_list_append(&engine->members, &member->link);
+	weft_list_append(&engine->members, &member->entry);
 	atomic_init(&member->engine, engine);
 	return 0;
 }
@@ -50,9 +50,9 @@ void weft_member_fini(struct weft_engines *engines, struct weft_member *member)
 {
 	struct weft_engine *engine = weft_engine_of(member);
 
-	weft_list_remove(&member->link);
+	weft_list_remove(&member->entry);
 	if (weft_list_empty(&engine->members))
-		weft_list_append(&engines->spares, &engine->spare);
+		weft_list_append(&engines->spares, &engine->spare_entry);
 }
 
 /* Takes as many steps as the smaller has members. */
@@ -77,55 +77,55 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 		drop = weft_engine_of(a);
 	}
 	/* Nobody is in @drop while its members leave, and nobody in @keep knows them yet. */
-	weft_lock_visit(&drop->lock);
+	weft_lock_remote(&drop->lock);
 	weft_list_each(node, &drop->members) {
 		/* Pairs with the acquire in weft_engine_of(). */
-		atomic_store_explicit(&weft_container(node, struct weft_member, link)->engine, keep,
-				      memory_order_release);
+		atomic_store_explicit(&weft_container(node, struct weft_member, entry)->engine,
+				      keep, memory_order_release);
 	}
-	weft_lock_end_visit(&drop->lock);
+	weft_unlock_remote(&drop->lock);
 	weft_list_splice(&keep->members, &drop->members);
-	weft_list_append(&engines->spares, &drop->spare);
+	weft_list_append(&engines->spares, &drop->spare_entry);
 }
 
-void weft_engine_run_errands(struct weft_engine *engine)
+void weft_engine_run_deferred(struct weft_engine *engine)
 {
-	while (!weft_list_empty(&engine->errands)) {
-		struct weft_errand *errand = weft_list_first(&engine->errands, struct weft_errand,
-							     link);
+	while (!weft_list_empty(&engine->deferred)) {
+		struct weft_deferred_cb *cb = weft_list_first(&engine->deferred,
+							      struct weft_deferred_cb, entry);
 
-		weft_list_remove(&errand->link);
-		errand->run(errand);
+		weft_list_remove(&cb->entry);
+		cb->run(cb);
 	}
 }
 
-struct weft_engine *weft_enter_slowly(struct weft_member *member)
+struct weft_engine *weft_engine_lock_slow(struct weft_member *member)
 {
 	for (;;) {
 		struct weft_engine *engine = weft_engine_of(member);
 
-		if (!weft_lock_enter_slowly(&engine->lock))
+		if (!weft_lock_enter_slow(&engine->lock))
 			return NULL;
 		if (weft_likely(engine == weft_engine_of(member)))
 			return engine;
-		weft_leave(engine);
+		weft_engine_unlock(engine);
 	}
 }
 
-struct weft_engine *weft_visit(struct weft_member *member)
+struct weft_engine *weft_engine_lock_remote(struct weft_member *member)
 {
-	return weft_visit_until(member, WEFT_NEVER);
+	return weft_engine_lock_remote_until(member, WEFT_NEVER);
 }
 
-struct weft_engine *weft_visit_until(struct weft_member *member, uint64_t deadline)
+struct weft_engine *weft_engine_lock_remote_until(struct weft_member *member, uint64_t deadline)
 {
 	for (;;) {
 		struct weft_engine *engine = weft_engine_of(member);
 
-		if (!weft_lock_visit_until(&engine->lock, deadline))
+		if (!weft_lock_remote_until(&engine->lock, deadline))
 			return NULL;
 		if (engine == weft_engine_of(member))
 			return engine;
-		weft_end_visit(engine);
+		weft_engine_unlock_remote(engine);
 	}
 }

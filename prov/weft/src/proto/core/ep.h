@@ -28,20 +28,20 @@
 #define WEFT_INJECT_MAX 4096
 #define WEFT_CONTEXTS_MAX 64
 
-#define WEFT_LEVELS \
+#define WEFT_COMPLETION_LEVELS \
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | \
 	 FI_COMMIT_COMPLETE)
 /* The flags that an endpoint can have as defaults. */
-#define WEFT_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_TRIGGER | WEFT_LEVELS)
+#define WEFT_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_TRIGGER | WEFT_COMPLETION_LEVELS)
 #define WEFT_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)
 
-#define WEFT_SIDES (FI_SEND | FI_RECV)
+#define WEFT_BOTH_SIDES (FI_SEND | FI_RECV)
 #define WEFT_ONE_SIDED (FI_RMA | FI_ATOMIC)
 #define WEFT_REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 /* An operation's flags, from the provider's own range. */
-#define WEFT_OP_PLAIN (1ULL << 60) /* a receive of one buffer, one message and one completion */
-#define WEFT_OP_FIRED (1ULL << 61) /* a trigger has set it off */
+#define WEFT_OP_SIMPLE (1ULL << 60) /* a receive of one buffer, one message and one completion */
+#define WEFT_OP_TRIGGERED (1ULL << 61) /* a trigger has set it off */
 #define WEFT_OP_DEFERRED (1ULL << 62) /* deferred work, which has its own counter */
 #define WEFT_OP_EAGER (1ULL << 63) /* a send that is never offered */
 
@@ -80,11 +80,11 @@ struct weft_peer_table {
 };
 
 /* One direction of an endpoint. */
-struct weft_side {
+struct weft_ep_side {
 	struct weft_cq *cq;
-	uint64_t forced; /* FI_COMPLETION, unless completions are selective */
+	uint64_t forced_flags; /* FI_COMPLETION, unless completions are selective */
 	bool enabled;
-	bool allowed; /* whether the capabilities allow messages */
+	bool has_msg_caps; /* whether the capabilities allow messages */
 };
 
 /* A data call's arguments. */
@@ -104,7 +104,7 @@ struct weft_op {
 /* The wait of a close, a shutdown or exit() for what the endpoint has accepted. */
 struct weft_linger {
 	uint64_t grace_end; /* until then it also waits for operations that have not completed */
-	uint64_t reviewed; /* when the peers' progress was last looked at */
+	uint64_t last_check; /* when the peers' progress was last looked at */
 	bool undelivered; /* a peer that was not given up then lacked what had been promised */
 };
 
@@ -114,87 +114,88 @@ struct weft_ep_attr {
 	size_t tx_depth; /* operations that may queue for one peer that has no room */
 	enum weft_ep_kind kind;
 	uint8_t context; /* its index in a scalable endpoint */
-	bool portless;
-	bool automatic; /* FI_PROGRESS_AUTO */
-	bool sends_follow; /* FI_ORDER_SAW or FI_ORDER_SAR */
+	bool is_srx;
+	bool auto_progress; /* FI_PROGRESS_AUTO */
+	bool send_after_rma; /* FI_ORDER_SAW or FI_ORDER_SAR */
 };
 
 struct weft_ep {
 	struct weft_member member;
 	struct weft_peer_table table;
-	struct weft_side tx;
-	struct weft_side rx;
+	struct weft_ep_side tx;
+	struct weft_ep_side rx;
 	struct weft_cntr *cntrs[WEFT_CNTR_ROLES];
 	fi_addr_t any_source; /* all ones makes every receive undirected */
 	bool wants_source;
-	bool posts_simply; /* weft_recv_post_simple() may be used */
+	bool fast_recv_ok; /* weft_recv_post_simple() may be used */
 	_Atomic uint32_t polls; /* tells the service thread that the owner is here */
-	struct weft_list busy; /* peers with work that no packet will prompt */
+	struct weft_list busy_peers; /* peers with work that no packet will prompt */
 	struct weft_pool recvs;
 	struct weft_match match[2]; /* untagged, tagged */
-	struct weft_port port;
+	struct weft_transport transport;
 
 	struct weft_ep_attr attr;
 	struct weft_pd *pd;
-	struct weft_peer *partner; /* while it is connected, whatever address a call names */
+	struct weft_peer *connected_peer; /* while it is connected, whatever address a call names */
 	struct weft_peer_table *contexts; /* peers' further receive contexts; made on first use */
-	struct weft_ep *home;
-	const struct weft_ep *owner; /* what regions are bound to: itself, or context 0 */
+	struct weft_ep *rx_owner;
+	const struct weft_ep *mr_owner; /* what regions are bound to: itself, or context 0 */
 	size_t msg_max;
 	bool running; /* it answers peers */
 	bool starting; /* weft_ep_enable() has released the control mutex for a while */
-	bool withdrawn;
+	bool removed_from_pd;
 	bool closing;
 	bool exiting; /* it is closing for exit(), and other threads may still call it */
 	uint32_t tx_count; /* sends and requests */
-	uint64_t requests_seen; /* from peers, so far */
-	uint64_t atomics_seen; /* among those */
-	uint64_t refusals_sent;
-	uint64_t refusals_received;
+	uint64_t rma_requests; /* from peers, so far */
+	uint64_t atomic_requests; /* among those */
+	uint64_t naks_sent;
+	uint64_t naks_received;
 	uint64_t datagrams_dropped;
-	const struct weft_addr *failing; /* the peer whose operations are being failed, or NULL */
-	struct weft_pool requests;
+	const struct weft_addr
+		*failing_peer; /* the peer whose operations are being failed, or NULL */
+	struct weft_pool rma_ops;
 	struct weft_av *av;
 	/*
 	 * With a named address vector these tables, one for each context, stand in for table and
 	 * contexts. weft_ep_peer() knows no peer then, so each use looks for removals first.
 	 */
-	struct weft_peer_table *named;
+	struct weft_peer_table *shared_av_tables;
 	uint64_t removals_seen;
 	atomic_size_t min_multi_recv;
-	size_t kept; /* cost of the unexpected messages held */
-	size_t orphaned; /* and of those past the budget whose connections have ended */
-	size_t pulled_injects; /* and of those that were pulled from senders that closed */
+	size_t unexpected_bytes; /* cost of the unexpected messages held */
+	size_t orphaned_bytes; /* and of those past the budget whose connections have ended */
+	size_t buffered_inject_bytes; /* and of those that were pulled from senders that closed */
 	struct weft_pool sends;
 	struct weft_pool unexpected;
-	struct weft_pool notes;
-	struct weft_pool jobs;
-	struct weft_pool borrowings; /* receives that serve loans */
-	struct weft_spare copies; /* of the payloads of injects and tagged atomics */
+	struct weft_pool ctrl_pkts;
+	struct weft_pool target_ops;
+	struct weft_pool xfer_recvs; /* receives that serve loans */
+	struct weft_buf_cache inject_bufs; /* of the payloads of injects and tagged atomics */
 	struct weft_list claimed;
-	struct weft_list active_jobs;
-	struct weft_list leases; /* of the peers that have any */
+	struct weft_list active_target_ops;
+	struct weft_list rkey_caches; /* of the peers that have any */
 	struct weft_list triggers;
-	struct weft_list target_link; /* in its domain, if it serves peers' accesses */
+	struct weft_list target_entry; /* in its domain, if it serves peers' accesses */
 	struct weft_list all_peers;
-	struct weft_hash places; /* peers by address and key */
-	struct weft_hash joinings; /* of multicast groups, by fi_addr_t */
+	struct weft_hash peer_hash; /* peers by address and key */
+	struct weft_hash mc_joins; /* of multicast groups, by fi_addr_t */
 	struct weft_keyring keyring;
-	struct weft_list sharers; /* whose home it is, and that run */
-	struct weft_list sharer_link;
-	bool complained; /* of a broken promise, at the default log level */
+	struct weft_list srx_users; /* whose home it is, and that run */
+	struct weft_list srx_entry;
+	bool loss_logged; /* of a broken promise, at the default log level */
 	struct weft_cm cm;
 	struct weft_socket *socket; /* NULL unless it is a socket endpoint */
 
 	/* The service thread's. */
 	struct weft_service_client service;
 	uint32_t polls_seen;
-	uint64_t requests_then; /* when it last stood in */
-	uint32_t turns; /* for which it goes on standing in, though the owner polls */
-	uint64_t patience;
-	uint64_t locked_out; /* since when it has found the engine held; or 0 */
+	uint64_t rma_requests_seen; /* when it last stood in */
+	uint32_t async_rounds; /* for which it goes on standing in, though the owner polls */
+	uint64_t idle_check_period;
+	uint64_t lock_busy_since; /* since when it has found the engine held; or 0 */
 	uint64_t exit_deadline; /* by which it must get the engine, once the process is exiting */
-	struct weft_linger exit_wait;
+	struct weft_linger exit_linger;
 };
 
 int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
@@ -207,7 +208,7 @@ int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool
 /* @flags has WEFT_CNTR_FLAG() of each role. */
 int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags);
 /* It comes before the endpoint runs. */
-void weft_ep_bind_home(struct weft_ep *ep, struct weft_ep *home);
+void weft_ep_bind_srx(struct weft_ep *ep, struct weft_ep *rx_owner);
 /*
  * Has it run, if it does not yet. @sides has FI_SEND, FI_RECV, both or neither. It releases the
  * control mutex for a while, so a caller first waits for any other with weft_ep_await_start().
@@ -215,11 +216,11 @@ void weft_ep_bind_home(struct weft_ep *ep, struct weft_ep *home);
 int weft_ep_enable(struct weft_ep *ep, uint64_t sides);
 void weft_ep_await_start(const struct weft_ep *ep);
 /* The entries have been removed from the address vector. */
-void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
+void weft_ep_av_removed(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
 /* The entry has a new user id. */
-void weft_ep_renew_id(struct weft_ep *ep, fi_addr_t index);
+void weft_ep_update_user_id(struct weft_ep *ep, fi_addr_t index);
 /* A home gives up the address vector of the endpoints that it has had. */
-void weft_ep_forget_av(struct weft_ep *ep);
+void weft_ep_unbind_av(struct weft_ep *ep);
 
 WEFT_INLINE bool weft_is_connected_kind(enum weft_ep_kind kind)
 {
@@ -238,13 +239,13 @@ static inline bool weft_ep_is_unconnected(const struct weft_ep *ep)
 }
 
 /* The engine is held. */
-static inline void weft_ep_direct_receives(struct weft_ep *ep, bool directed)
+static inline void weft_ep_set_directed_recv(struct weft_ep *ep, bool directed)
 {
 	ep->any_source = directed ? 0 : FI_ADDR_UNSPEC;
 }
 
 /* Whether what it receives is reported. */
-WEFT_INLINE bool weft_ep_hears(const struct weft_ep *ep)
+WEFT_INLINE bool weft_ep_reports_rx(const struct weft_ep *ep)
 {
 	return ep->rx.cq && !ep->closing;
 }
@@ -256,31 +257,32 @@ static inline int weft_ep_disabled_error(const struct weft_ep *ep)
 }
 
 /* Why a side cannot take an operation, or 0. The engine is held. */
-static inline int weft_ep_refusal(const struct weft_ep *ep, const struct weft_side *side)
+static inline int weft_ep_check_side(const struct weft_ep *ep, const struct weft_ep_side *side)
 {
 	if (weft_unlikely(!side->enabled))
 		return weft_ep_disabled_error(ep);
-	if (weft_unlikely(!side->allowed))
+	if (weft_unlikely(!side->has_msg_caps))
 		return -FI_EOPNOTSUPP;
-	return weft_likely(side->cq) || ep->attr.portless ? 0 : -FI_ENOCQ;
+	return weft_likely(side->cq) || ep->attr.is_srx ? 0 : -FI_ENOCQ;
 }
 
-WEFT_INLINE bool weft_ep_can(const struct weft_ep *ep, uint64_t caps)
+WEFT_INLINE bool weft_ep_has_caps(const struct weft_ep *ep, uint64_t caps)
 {
 	return (ep->attr.caps & caps) == caps;
 }
 
 /* The same for a one-sided operation with those flags. */
-static inline int weft_ep_refusal_for(const struct weft_ep *ep, uint64_t flags)
+static inline int weft_ep_check_rma(const struct weft_ep *ep, uint64_t flags)
 {
 	if (weft_unlikely(!ep->tx.enabled))
 		return weft_ep_disabled_error(ep);
-	return weft_ep_can(ep, flags & (WEFT_ONE_SIDED | FI_READ | FI_WRITE)) ? 0 : -FI_EOPNOTSUPP;
+	return weft_ep_has_caps(ep, flags & (WEFT_ONE_SIDED | FI_READ | FI_WRITE)) ? 0 :
+										     -FI_EOPNOTSUPP;
 }
 
 WEFT_INLINE bool weft_ep_cq_has_room(const struct weft_ep *ep)
 {
-	return !ep->tx.cq || weft_cq_spilled(ep->tx.cq) < WEFT_CQ_MAX;
+	return !ep->tx.cq || weft_cq_queued(ep->tx.cq) < WEFT_CQ_MAX;
 }
 
 /* Its own, which stay empty if it has another home. */
@@ -289,7 +291,8 @@ WEFT_INLINE struct weft_match *weft_ep_match(struct weft_ep *ep, bool tagged)
 	return &ep->match[tagged];
 }
 
-WEFT_INLINE struct weft_peer *weft_table_get(const struct weft_peer_table *table, fi_addr_t index)
+WEFT_INLINE struct weft_peer *weft_peer_table_get(const struct weft_peer_table *table,
+						  fi_addr_t index)
 {
 	return weft_likely(index < table->size) ? table->peers[index] : NULL;
 }
@@ -302,11 +305,11 @@ WEFT_INLINE struct weft_peer *weft_ep_peer(const struct weft_ep *ep, fi_addr_t a
 	if (weft_likely(addr < ep->table.size))
 		return ep->table.peers[addr];
 	if (!ep->contexts)
-		return ep->partner;
+		return ep->connected_peer;
 	assert(ep->av);
 	context = weft_av_context(ep->av, addr);
 	return context < WEFT_CONTEXTS_MAX ?
-		       weft_table_get(&ep->contexts[context], weft_av_index(ep->av, addr)) :
+		       weft_peer_table_get(&ep->contexts[context], weft_av_index(ep->av, addr)) :
 		       NULL;
 }
 

@@ -18,7 +18,7 @@ static struct weft_arrived *indexed_arrival(const struct weft_list *node,
 /* Tags that count up in their low bits get neighbouring buckets, which spares cache misses. */
 static uint64_t key(const struct weft_match *match, const void *source, uint64_t tag)
 {
-	tag &= ~match->loose;
+	tag &= ~match->unhashed_bits;
 	return weft_mix((tag >> 3) + (uintptr_t)source * 0x9e3779b97f4a7c15ULL) + (tag & 7);
 }
 
@@ -73,7 +73,7 @@ void weft_match_fini(struct weft_match *match)
 
 static bool has_key(const struct weft_match *match, uint64_t ignore)
 {
-	return !(ignore & ~match->loose);
+	return !(ignore & ~match->unhashed_bits);
 }
 
 static bool nothing_indexed(const struct weft_match *match)
@@ -92,22 +92,22 @@ void weft_match_drop_indexes(struct weft_match *match)
 	}
 	weft_list_init(&match->masked);
 	match->keyed_any = 0;
-	match->eager = 0;
+	match->index_on_post = 0;
 	weft_match_fini(match);
 }
 
 static bool could_have_key(const struct weft_match *match, uint64_t ignore)
 {
 	return !has_key(match, ignore) &&
-	       __builtin_popcountll(match->loose | ignore) <= WEFT_MATCH_LOOSE_BITS;
+	       __builtin_popcountll(match->unhashed_bits | ignore) <= WEFT_MATCH_UNHASHED_BITS;
 }
 
 /* Bits are only added while anything is indexed, so the indexes are dropped a few times at most. */
-static void loosen(struct weft_match *match, uint64_t ignore)
+static void unhash_bits(struct weft_match *match, uint64_t ignore)
 {
 	if (!nothing_indexed(match))
 		weft_match_drop_indexes(match);
-	match->loose |= ignore;
+	match->unhashed_bits |= ignore;
 }
 
 static void index_one(struct weft_match *match, struct weft_posted *posted)
@@ -130,7 +130,7 @@ static WEFT_NOINLINE void index_posted(struct weft_match *match)
 	uint64_t ignore = 0;
 
 	if (nothing_indexed(match))
-		match->loose = 0;
+		match->unhashed_bits = 0;
 	for (; node->prev != head && !POSTED(node->prev, order)->serial; node = node->prev) {
 		const uint64_t more = ignore | POSTED(node->prev, order)->ignore;
 
@@ -138,7 +138,7 @@ static WEFT_NOINLINE void index_posted(struct weft_match *match)
 			ignore = more;
 	}
 	if (ignore) {
-		loosen(match, ignore);
+		unhash_bits(match, ignore);
 		node = head->next;
 	}
 	for (; node != head; node = node->next)
@@ -150,7 +150,7 @@ void weft_match_index_newest(struct weft_match *match)
 {
 	struct weft_posted *posted = POSTED(match->posted.prev, order);
 
-	match->eager--;
+	match->index_on_post--;
 	if (weft_likely(!could_have_key(match, posted->ignore)))
 		index_one(match, posted);
 	else
@@ -179,10 +179,10 @@ static struct weft_posted *look_up_posted(struct weft_match *match, const void *
 {
 	struct weft_posted *best = NULL;
 
-	if (!match->eager)
+	if (!match->index_on_post)
 		index_posted(match);
 	/* Deep searches come in runs. If these many posts pass without one, the run is over. */
-	match->eager = match->keyed.mask + 1;
+	match->index_on_post = match->keyed.mask + 1;
 	if (match->keyed.count != match->keyed_any)
 		best = older_keyed(match, source, source, tag, best);
 	if (match->keyed_any)
@@ -214,7 +214,7 @@ struct weft_posted *weft_match_find_posted(struct weft_match *match, const void 
 
 	if (weft_unlikely(match->group_of))
 		return look_up_with_group(match, source, tag);
-	if (match->eager && match->keyed.count > SHALLOW)
+	if (match->index_on_post && match->keyed.count > SHALLOW)
 		return look_up_posted(match, source, tag);
 	weft_list_each(node, &match->posted) {
 		if (weft_posted_fits(POSTED(node, order), source, tag))
@@ -225,8 +225,8 @@ struct weft_posted *weft_match_find_posted(struct weft_match *match, const void 
 	return NULL;
 }
 
-void weft_match_foresee(const struct weft_match *match, const void *source, uint64_t sooner,
-			uint64_t later)
+void weft_match_prefetch(const struct weft_match *match, const void *source, uint64_t sooner,
+			 uint64_t later)
 {
 	const void *key_source = 2 * match->keyed_any > match->keyed.count ? NULL : source;
 	const struct weft_list *node = *weft_hash_bucket(&match->keyed,
@@ -312,9 +312,9 @@ struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const voi
 		if (++depth != SHALLOW)
 			continue;
 		if (nothing_indexed(match))
-			match->loose = 0;
+			match->unhashed_bits = 0;
 		if (could_have_key(match, ignore))
-			loosen(match, ignore);
+			unhash_bits(match, ignore);
 		if (source || has_key(match, ignore))
 			return look_up_arrived(match, &wanted);
 	}

@@ -6,7 +6,7 @@
  * Speed:   each side is a list, which is all that shallow queues ever touch. A search that gets
  *          past the first few entries brings hash tables up to date and uses those.
  * Masks:   MPI ignores a few protocol bits in every receive, so the tables leave up to
- *          WEFT_MATCH_LOOSE_BITS such bits out of the key. Receives with wider masks are
+ *          WEFT_MATCH_UNHASHED_BITS such bits out of the key. Receives with wider masks are
  *          tried in order, and try in order the messages of their source, or of all.
  * Groups:  a receive may name a group of sources in place of one. It tries in order the messages
  *          of its tag.
@@ -17,7 +17,7 @@
 
 #include "base/hash.h"
 
-#define WEFT_MATCH_LOOSE_BITS 6
+#define WEFT_MATCH_UNHASHED_BITS 6
 
 struct weft_posted {
 	struct weft_list order;
@@ -41,8 +41,9 @@ struct weft_match {
 	struct weft_list posted;
 	struct weft_list arrived;
 
-	size_t eager; /* receives to index as they are posted, while they are still in the cache */
-	uint64_t loose; /* tag bits that the keys leave out */
+	size_t index_on_post; /* receives to index as they are posted, while they are still in the
+				 cache */
+	uint64_t unhashed_bits; /* tag bits that the keys leave out */
 	uint64_t serial;
 	struct weft_hash keyed; /* receives, by source and tag */
 	size_t keyed_any; /* how many of those take any source */
@@ -71,8 +72,8 @@ struct weft_arrived *weft_match_find_in_group(struct weft_match *match, const vo
  * Prefetches for two messages that are expected: the receive for the @sooner, and the bucket for
  * the @later. A wrong guess does no harm.
  */
-void weft_match_foresee(const struct weft_match *match, const void *source, uint64_t sooner,
-			uint64_t later);
+void weft_match_prefetch(const struct weft_match *match, const void *source, uint64_t sooner,
+			 uint64_t later);
 
 void weft_match_index_newest(struct weft_match *match);
 void weft_match_unindex_posted(struct weft_match *match, const struct weft_posted *posted);
@@ -86,7 +87,7 @@ WEFT_INLINE bool weft_posted_fits(const struct weft_posted *posted, const void *
 }
 
 /* Whether searches have so many receives to choose from that they miss the cache. */
-WEFT_INLINE bool weft_match_is_vast(const struct weft_match *match)
+WEFT_INLINE bool weft_match_is_large(const struct weft_match *match)
 {
 	return match->keyed.count > 1024;
 }
@@ -109,7 +110,7 @@ WEFT_INLINE void weft_match_add_posted(struct weft_match *match, struct weft_pos
 {
 	posted->serial = 0;
 	weft_list_append(&match->posted, &posted->order);
-	if (weft_unlikely(match->eager))
+	if (weft_unlikely(match->index_on_post))
 		weft_match_index_newest(match);
 }
 

@@ -7,62 +7,64 @@
 #include "proto/msg/unexpected.h"
 
 /* One endpoint lives at a place. Others that are connected there are dead, and not found out. */
-#define PLACE_MAX 16
+#define INSTANCES_PER_ADDR_MAX 16
 
-#define PEER(node) weft_container(node, struct weft_peer, link)
+#define PEER(node) weft_container(node, struct weft_peer, entry)
 
-static struct weft_place place_of(const struct weft_peer *peer)
+static struct weft_peer_key key_of(const struct weft_peer *peer)
 {
-	return (struct weft_place){ peer->conn.addr, peer->conn.context, peer->key };
+	return (struct weft_peer_key){ peer->conn.addr, peer->conn.context, peer->key };
 }
 
 /* The one peer of a connection changes its address. */
-static uint64_t hash_place(const struct weft_ep *ep, const struct weft_place *place)
+static uint64_t hash_key(const struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	if (weft_ep_is_connected_kind(ep) && !ep->cm.backlog)
 		return 0;
-	return weft_addr_hash_place(&place->addr, ep->port.host->id) + place->key->index;
+	return weft_addr_hash_ip_port(&peer_key->addr, ep->transport.host->id) +
+	       peer_key->key->index;
 }
 
 static uint64_t hash_peer(const struct weft_hash *table, const struct weft_list *node)
 {
-	const struct weft_peer *peer = weft_container(node, struct weft_peer, place);
-	const struct weft_place place = place_of(peer);
+	const struct weft_peer *peer = weft_container(node, struct weft_peer, hash_entry);
+	const struct weft_peer_key peer_key = key_of(peer);
 
-	return hash_place(peer->ep, &place);
+	return hash_key(peer->ep, &peer_key);
 }
 
-static bool is_at(const struct weft_peer *peer, const struct weft_place *place)
+static bool has_key(const struct weft_peer *peer, const struct weft_peer_key *peer_key)
 {
-	return peer->key == place->key && peer->conn.context == place->context &&
-	       weft_addr_same_place(&peer->conn.addr, &place->addr, peer->ep->port.host->id);
+	return peer->key == peer_key->key && peer->conn.context == peer_key->context &&
+	       weft_addr_same_ip_port(&peer->conn.addr, &peer_key->addr,
+				      peer->ep->transport.host->id);
 }
 
 void weft_peers_init(struct weft_ep *ep)
 {
 	weft_list_init(&ep->all_peers);
-	weft_hash_init(&ep->places, hash_peer);
+	weft_hash_init(&ep->peer_hash, hash_peer);
 }
 
 /* It is its own source. */
-static struct weft_peer *create(struct weft_ep *ep, const struct weft_place *place)
+static struct weft_peer *create(struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
-	struct weft_peer *peer = weft_alloc_apart(sizeof(*peer));
+	struct weft_peer *peer = weft_alloc_cache_aligned(sizeof(*peer));
 
 	if (!peer)
 		return NULL;
 	*peer = (struct weft_peer){ .id = FI_ADDR_NOTAVAIL,
 				    .addr = FI_ADDR_NOTAVAIL,
 				    .source = peer,
-				    .badge = place->key->badge,
+				    .badge = peer_key->key->badge,
 				    .ep = ep,
-				    .key = place->key };
-	weft_conn_init(&peer->conn, &place->addr);
-	peer->conn.auth = place->key->auth;
-	peer->conn.context = place->context;
+				    .key = peer_key->key };
+	weft_conn_init(&peer->conn, &peer_key->addr);
+	peer->conn.auth = peer_key->key->auth;
+	peer->conn.context = peer_key->context;
 	weft_list_init(&peer->asked);
 	weft_list_init(&peer->jobs);
-	weft_list_init(&peer->busy);
+	weft_list_init(&peer->busy_entry);
 	weft_list_init(&peer->notes);
 	weft_list_init(&peer->queued);
 	weft_list_init(&peer->unacked);
@@ -75,8 +77,8 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_place *pla
 	weft_list_init(&peer->amends);
 	weft_list_init(&peer->awaited);
 	weft_list_init(&peer->parked);
-	weft_list_append(&ep->all_peers, &peer->link);
-	weft_hash_add(&ep->places, &peer->place, hash_place(ep, place));
+	weft_list_append(&ep->all_peers, &peer->entry);
+	weft_hash_add(&ep->peer_hash, &peer->hash_entry, hash_key(ep, peer_key));
 	return peer;
 }
 
@@ -84,14 +86,14 @@ static void free_if_idle(struct weft_peer *peer)
 {
 	if (peer->uses || peer->members || peer->unexpected || peer->conn.state != WEFT_CONN_IDLE)
 		return;
-	weft_hash_remove(&peer->ep->places, &peer->place,
-			 hash_peer(&peer->ep->places, &peer->place));
-	weft_list_remove(&peer->link);
+	weft_hash_remove(&peer->ep->peer_hash, &peer->hash_entry,
+			 hash_peer(&peer->ep->peer_hash, &peer->hash_entry));
+	weft_list_remove(&peer->entry);
 	peer->source->members -= peer->source != peer;
 	free(peer);
 }
 
-void weft_peer_reap(struct weft_peer *peer)
+void weft_peer_free_if_idle(struct weft_peer *peer)
 {
 	struct weft_peer *source = peer->source != peer ? peer->source : NULL;
 
@@ -112,20 +114,20 @@ static void set_source(struct weft_peer *peer, struct weft_peer *source)
 	}
 }
 
-void weft_peers_leave_home(struct weft_ep *ep)
+void weft_peers_leave_srx(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->all_peers)
 		set_source(PEER(node), PEER(node));
 }
 
-bool weft_peers_dma_in_flight(const struct weft_ep *ep)
+bool weft_peers_cma_in_flight(const struct weft_ep *ep)
 {
 	bool in_flight = false;
 
 	weft_list_each(node, &ep->all_peers) {
-		const struct weft_peer *peer = weft_container(node, struct weft_peer, link);
+		const struct weft_peer *peer = weft_container(node, struct weft_peer, entry);
 
-		in_flight |= weft_peer_up(peer) && weft_chan_dma_in_flight(peer->conn.chan);
+		in_flight |= weft_peer_up(peer) && weft_chan_cma_in_flight(peer->conn.chan);
 	}
 	return in_flight;
 }
@@ -134,188 +136,189 @@ void weft_peers_fini(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->all_peers)
 		free(PEER(node));
-	weft_hash_clear(&ep->places);
+	weft_hash_clear(&ep->peer_hash);
 }
 
 /* How well a peer at the right place fits an address; 0 if it is somebody else. */
-static int fitness(const struct weft_peer *peer, uint64_t incarnation)
+static int match_score(const struct weft_peer *peer, uint64_t instance)
 {
-	const uint64_t known = peer->conn.addr.incarnation;
+	const uint64_t known = peer->conn.addr.instance;
 
-	if (incarnation)
-		return known == incarnation ? 2 : !known;
+	if (instance)
+		return known == instance ? 2 : !known;
 	/* Whoever is there now, or may be; or else the last, if its messages may be wanted. */
 	if (peer->conn.state != WEFT_CONN_IDLE)
-		return 4 + (peer->conn.state >= WEFT_CONN_OFFERED);
+		return 4 + (peer->conn.state >= WEFT_CONN_OFFER_SENT);
 	if (peer->exact)
 		return !peer->gone;
 	return 2 + peer->loose;
 }
 
-struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_place *place)
+struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	struct weft_peer *best = NULL;
-	int best_fit = 0;
+	int best_score = 0;
 
-	weft_hash_each(node, &ep->places, hash_place(ep, place)) {
-		struct weft_peer *peer = weft_container(node, struct weft_peer, place);
-		const int fit = fitness(peer, place->addr.incarnation);
+	weft_hash_each(node, &ep->peer_hash, hash_key(ep, peer_key)) {
+		struct weft_peer *peer = weft_container(node, struct weft_peer, hash_entry);
+		const int score = match_score(peer, peer_key->addr.instance);
 
-		if (fit > best_fit && is_at(peer, place)) {
+		if (score > best_score && has_key(peer, peer_key)) {
 			best = peer;
-			best_fit = fit;
+			best_score = score;
 		}
 	}
 	return best;
 }
 
 /* Turns the place of a peer into that of its source. Returns whose that is, or NULL for itself. */
-static struct weft_ep *go_to_source(struct weft_ep *ep, struct weft_place *place)
+static struct weft_ep *to_source_key(struct weft_ep *ep, struct weft_peer_key *peer_key)
 {
-	if (weft_ep_is_connected_kind(ep) || (ep->home == ep && !place->context))
+	if (weft_ep_is_connected_kind(ep) || (ep->rx_owner == ep && !peer_key->context))
 		return NULL;
-	place->addr.port = htons((uint16_t)(ntohs(place->addr.port) - place->context));
-	place->context = 0;
-	if (ep->home != ep)
-		place->key = &ep->home->keyring.sole;
-	return ep->home;
+	peer_key->addr.port = htons((uint16_t)(ntohs(peer_key->addr.port) - peer_key->context));
+	peer_key->context = 0;
+	if (ep->rx_owner != ep)
+		peer_key->key = &ep->rx_owner->keyring.sole;
+	return ep->rx_owner;
 }
 
 bool weft_peer_find_source(struct weft_peer *peer)
 {
-	struct weft_place place = place_of(peer);
-	struct weft_ep *home = go_to_source(peer->ep, &place);
+	struct weft_peer_key peer_key = key_of(peer);
+	struct weft_ep *rx_owner = to_source_key(peer->ep, &peer_key);
 	struct weft_peer *source;
 
-	if (!home)
+	if (!rx_owner)
 		return true;
-	source = weft_peer_find(home, &place);
+	source = weft_peer_find(rx_owner, &peer_key);
 	if (!source)
-		source = create(home, &place);
+		source = create(rx_owner, &peer_key);
 	if (source)
 		set_source(peer, source);
 	return source;
 }
 
-struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_place *place)
+struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
-	struct weft_peer *peer = create(ep, place);
+	struct weft_peer *peer = create(ep, peer_key);
 
 	if (!peer || weft_peer_find_source(peer))
 		return peer;
-	weft_peer_reap(peer);
+	weft_peer_free_if_idle(peer);
 	return NULL;
 }
 
-static size_t count_connected(const struct weft_ep *ep, const struct weft_place *place)
+static size_t count_connected(const struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	size_t count = 0;
 
-	weft_hash_each(node, &ep->places, hash_place(ep, place)) {
-		const struct weft_peer *peer = weft_container(node, struct weft_peer, place);
+	weft_hash_each(node, &ep->peer_hash, hash_key(ep, peer_key)) {
+		const struct weft_peer *peer = weft_container(node, struct weft_peer, hash_entry);
 
-		count += peer->conn.state >= WEFT_CONN_OFFERED && is_at(peer, place);
+		count += peer->conn.state >= WEFT_CONN_OFFER_SENT && has_key(peer, peer_key);
 	}
 	return count;
 }
 
 /* A successor takes the place of a loosely known peer, once that one's hang-up is heard. */
-static bool is_taken(const struct weft_ep *ep, struct weft_place place)
+static bool awaits_disconnect(const struct weft_ep *ep, struct weft_peer_key peer_key)
 {
 	const struct weft_peer *peer;
 
-	if (weft_peer_find(ep, &place))
+	if (weft_peer_find(ep, &peer_key))
 		return false;
-	place.addr.incarnation = 0;
-	peer = weft_peer_find(ep, &place);
+	peer_key.addr.instance = 0;
+	peer = weft_peer_find(ep, &peer_key);
 	return peer && peer->loose && !peer->exact;
 }
 
-int weft_peer_meet(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
-		   const struct weft_ep_key *key, struct weft_peer **peer)
+int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
+			 const struct weft_ep_key *key, struct weft_peer **peer)
 {
-	const struct weft_place place = { *from, context, key };
-	struct weft_place whole = place;
-	const struct weft_ep *home = go_to_source(ep, &whole);
+	const struct weft_peer_key peer_key = { *from, context, key };
+	struct weft_peer_key whole = peer_key;
+	const struct weft_ep *rx_owner = to_source_key(ep, &whole);
 
 	if (context >= WEFT_CONTEXTS_MAX || context >= ntohs(from->port))
 		return -FI_ECONNREFUSED;
-	if (home && is_taken(home, whole))
+	if (rx_owner && awaits_disconnect(rx_owner, whole))
 		return -FI_EAGAIN;
-	*peer = weft_peer_find(ep, &place);
-	if (!*peer && count_connected(ep, &place) < PLACE_MAX && !is_taken(ep, place))
-		*peer = weft_peer_create(ep, &place);
+	*peer = weft_peer_find(ep, &peer_key);
+	if (!*peer && count_connected(ep, &peer_key) < INSTANCES_PER_ADDR_MAX &&
+	    !awaits_disconnect(ep, peer_key))
+		*peer = weft_peer_create(ep, &peer_key);
 	return *peer ? 0 : -FI_EAGAIN;
 }
 
-void weft_peer_loosen(struct weft_peer *peer)
+void weft_peer_reset_instance(struct weft_peer *peer)
 {
 	if (!peer->loose || peer->exact || peer->conn.state != WEFT_CONN_IDLE)
 		return;
-	if (peer->unexpected && peer->conn.addr.incarnation && peer->source == peer) {
-		peer->former = peer->conn.addr.incarnation;
-		weft_unexpected_mark_former(peer);
+	if (peer->unexpected && peer->conn.addr.instance && peer->source == peer) {
+		peer->former = peer->conn.addr.instance;
+		weft_unexpected_mark_previous(peer);
 	}
-	peer->conn.addr.incarnation = 0;
+	peer->conn.addr.instance = 0;
 }
 
 /* An exact address must not match what a predecessor sent, so that gets a peer of its own. */
-static bool part_from_former(struct weft_peer *peer, uint64_t incarnation)
+static bool split_off_previous(struct weft_peer *peer, uint64_t instance)
 {
-	struct weft_place place = place_of(peer);
-	struct weft_peer *former;
+	struct weft_peer_key peer_key = key_of(peer);
+	struct weft_peer *previous;
 
-	if (!incarnation || !peer->former || peer->former == incarnation)
+	if (!instance || !peer->former || peer->former == instance)
 		return true;
-	place.addr.incarnation = peer->former;
-	former = create(peer->ep, &place);
-	if (!former)
+	peer_key.addr.instance = peer->former;
+	previous = create(peer->ep, &peer_key);
+	if (!previous)
 		return false;
-	former->exact = true;
-	former->gone = true;
+	previous->exact = true;
+	previous->gone = true;
 	peer->former = 0;
-	weft_unexpected_move_former(peer, former);
-	weft_peer_reap(former);
+	weft_unexpected_move_previous(peer, previous);
+	weft_peer_free_if_idle(previous);
 	return true;
 }
 
 /* No flush may vouch for what was written to the peer that the address led to before. */
-static void inherit_bans(struct weft_peer *heir, const struct weft_place *place)
+static void inherit_errors(struct weft_peer *successor, const struct weft_peer_key *peer_key)
 {
-	weft_hash_each(node, &heir->ep->places, hash_place(heir->ep, place)) {
-		struct weft_peer *former = weft_container(node, struct weft_peer, place);
+	weft_hash_each(node, &successor->ep->peer_hash, hash_key(successor->ep, peer_key)) {
+		struct weft_peer *previous = weft_container(node, struct weft_peer, hash_entry);
 
-		if (!former->parted || !is_at(former, place))
+		if (!previous->parted || !has_key(previous, peer_key))
 			continue;
-		former->parted = false;
-		heir->our_bans |= former->our_bans;
-		if (!heir->fence_error)
-			heir->fence_error = former->fence_error;
+		previous->parted = false;
+		successor->our_bans |= previous->our_bans;
+		if (!successor->fence_error)
+			successor->fence_error = previous->fence_error;
 	}
 }
 
-struct weft_peer *weft_peer_reach(struct weft_ep *ep, const struct weft_place *place)
+struct weft_peer *weft_peer_for_av_entry(struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
-	struct weft_peer *peer = weft_peer_find(ep, place);
+	struct weft_peer *peer = weft_peer_find(ep, peer_key);
 
 	if (!peer)
-		peer = weft_peer_create(ep, place);
-	if (!peer || !part_from_former(peer, place->addr.incarnation))
+		peer = weft_peer_create(ep, peer_key);
+	if (!peer || !split_off_previous(peer, peer_key->addr.instance))
 		return NULL;
-	if (!place->addr.incarnation)
-		inherit_bans(peer, place);
+	if (!peer_key->addr.instance)
+		inherit_errors(peer, peer_key);
 	return peer;
 }
 
-void weft_peer_dial(struct weft_ep *ep, struct weft_peer *peer)
+void weft_peer_connect(struct weft_ep *ep, struct weft_peer *peer)
 {
 	peer->dialled |= peer->conn.state == WEFT_CONN_IDLE;
-	weft_conn_dial(&ep->port, &peer->conn);
+	weft_conn_connect(&ep->transport, &peer->conn);
 }
 
-void weft_peer_keep_busy(struct weft_ep *ep, struct weft_peer *peer)
+void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (weft_list_empty(&peer->busy))
-		weft_list_append(&ep->busy, &peer->busy);
-	weft_port_nudge(&ep->port);
+	if (weft_list_empty(&peer->busy_entry))
+		weft_list_append(&ep->busy_peers, &peer->busy_entry);
+	weft_transport_wake(&ep->transport);
 }

@@ -19,13 +19,13 @@
 #include "proto/core/ep.h"
 #include "proto/core/wire.h"
 
-struct weft_leases;
-struct weft_ledger;
+struct weft_rkey_cache;
+struct weft_dirty_list;
 struct weft_recv;
 struct weft_unexpected;
 
 /* What tells peers apart, but for the incarnation in the address. */
-struct weft_place {
+struct weft_peer_key {
 	struct weft_addr addr;
 	uint8_t context;
 	const struct weft_ep_key *key;
@@ -41,7 +41,8 @@ struct weft_peer {
 	bool news; /* whether it should think credit scarce has changed */
 	bool clear; /* it is up, and nothing is queued for it */
 	uint32_t lent_at; /* the microsecond, modulo 2^32, in which its LENT offer came */
-	fi_addr_t id; /* what weft_book_id() gives, or FI_ADDR_NOTAVAIL if that must be asked */
+	fi_addr_t id; /* what weft_peer_source_id() gives, or FI_ADDR_NOTAVAIL if that must be asked
+		       */
 	struct weft_peer *source;
 
 	/* Our requests. */
@@ -59,7 +60,7 @@ struct weft_peer {
 	uint32_t note_count;
 	uint32_t refusals; /* and SYNCEDs, among the notes */
 	struct weft_conn conn;
-	struct weft_list busy;
+	struct weft_list busy_entry;
 	struct weft_list notes;
 
 	struct weft_list queued; /* sends and requests */
@@ -85,16 +86,16 @@ struct weft_peer {
 
 	/* Persistence, for our requests. */
 	struct weft_list awaited; /* that it has parked */
-	uint32_t committing; /* how many of those, and of the asked, have WEFT_TERM_COMMIT */
+	uint32_t committing; /* how many of those, and of the asked, have WEFT_PERSIST_COMMIT */
 	int fence_error; /* for the next fenced commit */
 	uint32_t credit_returned; /* ever */
-	uint32_t followed; /* weft_peer_spent(), when a request last started */
+	uint32_t followed; /* weft_peer_credits_spent(), when a request last started */
 	uint8_t our_bans;
 	/* And for its requests. */
 	uint8_t its_bans;
 	struct weft_list parked;
-	struct weft_leases *leases; /* NULL until either side has given one */
-	struct weft_ledger *ledger; /* NULL until it writes to a persistent region */
+	struct weft_rkey_cache *rkeys; /* NULL until either side has given one */
+	struct weft_dirty_list *dirty; /* NULL until it writes to a persistent region */
 
 	uint32_t withheld; /* credit held back for unexpected messages past the budget */
 	uint32_t offers; /* that no receive has taken */
@@ -118,36 +119,36 @@ struct weft_peer {
 	bool gone; /* as far as we know, nobody answers to its address */
 	bool left; /* it closed in order */
 	uint8_t denied; /* FI_EACCES or EPROTO if the peer refused our last call so; or 0 */
-	struct weft_list link;
-	struct weft_list place;
+	struct weft_list entry;
+	struct weft_list hash_entry;
 };
 static_assert(sizeof(struct weft_peer) <= 640, "an idle peer and its link cost under 2 KiB");
 
 void weft_peers_init(struct weft_ep *ep);
 /* The endpoint is closing, and has another home. */
-void weft_peers_leave_home(struct weft_ep *ep);
+void weft_peers_leave_srx(struct weft_ep *ep);
 void weft_peers_fini(struct weft_ep *ep);
-/* Whether weft_chan_dma_in_flight() is true of any. */
-bool weft_peers_dma_in_flight(const struct weft_ep *ep);
+/* Whether weft_chan_cma_in_flight() is true of any. */
+bool weft_peers_cma_in_flight(const struct weft_ep *ep);
 
 /* The peer that best fits the place, or NULL. */
-struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_place *place);
+struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_peer_key *peer_key);
 /* These two give NULL if memory is short. The second finds or makes the peer for an entry. */
-struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_place *place);
-struct weft_peer *weft_peer_reach(struct weft_ep *ep, const struct weft_place *place);
+struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_peer_key *peer_key);
+struct weft_peer *weft_peer_for_av_entry(struct weft_ep *ep, const struct weft_peer_key *peer_key);
 /* Finds or makes the peer for an endpoint that we have heard from. -FI_EAGAIN means "not yet". */
-int weft_peer_meet(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
-		   const struct weft_ep_key *key, struct weft_peer **peer);
+int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
+			 const struct weft_ep_key *key, struct weft_peer **peer);
 /* Its incarnation has become known. False if memory is short. */
 bool weft_peer_find_source(struct weft_peer *peer);
 /* Lets an idle peer that is known only loosely stand for whoever comes next. */
-void weft_peer_loosen(struct weft_peer *peer);
+void weft_peer_reset_instance(struct weft_peer *peer);
 /* Frees the peer if nothing keeps it. */
-void weft_peer_reap(struct weft_peer *peer);
+void weft_peer_free_if_idle(struct weft_peer *peer);
 /* Connects, unless that is done or under way. A failure completes the peer's operations. */
-void weft_peer_dial(struct weft_ep *ep, struct weft_peer *peer);
+void weft_peer_connect(struct weft_ep *ep, struct weft_peer *peer);
 /* Has progress come back to the peer until it has nothing left to do. */
-void weft_peer_keep_busy(struct weft_ep *ep, struct weft_peer *peer);
+void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer);
 
 WEFT_INLINE struct weft_peer *weft_peer_of(const struct weft_conn *conn)
 {
@@ -159,13 +160,13 @@ WEFT_INLINE bool weft_peer_up(const struct weft_peer *peer)
 	return peer->conn.state == WEFT_CONN_UP;
 }
 
-WEFT_INLINE struct weft_visitor weft_peer_visitor(const struct weft_peer *peer)
+WEFT_INLINE struct weft_initiator weft_peer_initiator(const struct weft_peer *peer)
 {
-	return (struct weft_visitor){ peer->conn.auth, &peer->conn.addr };
+	return (struct weft_initiator){ peer->conn.auth, &peer->conn.addr };
 }
 
 /* Whether an operation of the peer's is waiting for a word from us. */
-static inline bool weft_peer_owes(const struct weft_peer *peer)
+static inline bool weft_peer_awaits_response(const struct weft_peer *peer)
 {
 	return peer->acks || peer->served || peer->lent || !weft_list_empty(&peer->notes) ||
 	       !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->parked) ||
@@ -173,13 +174,13 @@ static inline bool weft_peer_owes(const struct weft_peer *peer)
 }
 
 /* Whether a request of ours is waiting for a word from it. */
-static inline bool weft_peer_is_asked(const struct weft_peer *peer)
+static inline bool weft_peer_has_rma_outstanding(const struct weft_peer *peer)
 {
 	return !weft_list_empty(&peer->asked) || peer->committing;
 }
 
 /* It moves with each message that leaves whole. */
-static inline uint32_t weft_peer_spent(const struct weft_peer *peer)
+static inline uint32_t weft_peer_credits_spent(const struct weft_peer *peer)
 {
 	return peer->credit_returned - peer->credit;
 }

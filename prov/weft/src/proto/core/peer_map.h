@@ -13,32 +13,32 @@
 
 #include "proto/core/peer.h"
 
-void weft_book_fini(struct weft_ep *ep);
+void weft_peer_map_fini(struct weft_ep *ep);
 
 /* Finds or makes the peer for an address that weft_ep_peer() does not know. */
-int weft_book_open(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer);
+int weft_peer_map_resolve(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer);
 /* NULL unless the address has been used, and not removed since. It knows named vectors too. */
-struct weft_peer *weft_book_in_use(struct weft_ep *ep, fi_addr_t addr);
+struct weft_peer *weft_peer_map_lookup(struct weft_ep *ep, fi_addr_t addr);
 /* The size of all its tables, and so a bound on the peers that are in use under an fi_addr_t. */
-size_t weft_book_slots(const struct weft_ep *ep);
+size_t weft_peer_map_slots(const struct weft_ep *ep);
 
 /* The index of the peer's source, which may have been inserted since it was last looked for. */
-fi_addr_t weft_book_addr(struct weft_peer *peer);
+fi_addr_t weft_peer_av_index(struct weft_peer *peer);
 /* The same as a completion gives it: a user id takes the place of the index. */
-fi_addr_t weft_book_id(struct weft_peer *peer);
+fi_addr_t weft_peer_source_id(struct weft_peer *peer);
 
 /* The entry has been removed, or has a new user id. Each tells the endpoint's home too. */
-void weft_book_forget(struct weft_ep *ep, fi_addr_t index);
-void weft_book_renew_id(struct weft_ep *ep, fi_addr_t index);
+void weft_peer_map_remove(struct weft_ep *ep, fi_addr_t index);
+void weft_peer_map_update_user_id(struct weft_ep *ep, fi_addr_t index);
 /* A home is giving its address vector up. */
-void weft_book_forget_all(struct weft_ep *ep);
+void weft_peer_map_clear(struct weft_ep *ep);
 /* The peer's connection has ended. It may be freed. */
-void weft_book_settle(struct weft_peer *peer);
+void weft_peer_map_on_disconnect(struct weft_peer *peer);
 
-static inline int weft_book_get(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer)
+static inline int weft_peer_map_get(struct weft_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
 	*peer = weft_ep_peer(ep, addr);
-	return weft_likely(*peer) ? 0 : weft_book_open(ep, addr, peer);
+	return weft_likely(*peer) ? 0 : weft_peer_map_resolve(ep, addr, peer);
 }
 
 #endif

@@ -13,69 +13,69 @@
 #include "proto/core/peer.h"
 
 /* A place in the queue. */
-struct weft_turn {
-	struct weft_list link;
-	bool request; /* or else a send; set as it joins the queue, which a loan never does */
+struct weft_txq_entry {
+	struct weft_list entry;
+	bool is_rma; /* or else a send; set as it joins the queue, which a loan never does */
 };
 
 /* What came of trying to send the oldest. */
-enum weft_advance { WEFT_STUCK, WEFT_PARTLY_GONE, WEFT_GONE };
+enum weft_tx_result { WEFT_TX_BLOCKED, WEFT_TX_PARTIAL, WEFT_TX_SENT };
 
 /* Sends what is queued, as far as it can. Returns whether anything went. */
-bool weft_queue_flush(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_txq_flush(struct weft_ep *ep, struct weft_peer *peer);
 /* Sets peer->clear, peer->brisk and peer->direct to what the state of the peer allows. */
-void weft_queue_review(const struct weft_ep *ep, struct weft_peer *peer);
-void weft_queue_review_all(const struct weft_ep *ep);
+void weft_txq_update_fast_path(const struct weft_ep *ep, struct weft_peer *peer);
+void weft_txq_update_fast_paths(const struct weft_ep *ep);
 /* The newest could not leave at once. The peer's operations may have failed when it returns. */
-void weft_queue_wait(struct weft_ep *ep, struct weft_peer *peer);
-void weft_queue_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-void weft_queue_fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
-		     int error);
+void weft_txq_schedule(struct weft_ep *ep, struct weft_peer *peer);
+void weft_txq_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
+void weft_txq_fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
+		   int error);
 /* Cancels an operation of which nothing has left. Returns whether there was one. */
-bool weft_queue_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context);
+bool weft_txq_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context);
 
 /* These two take the link of one that is in the queue. */
-static inline bool weft_turn_is_request(const struct weft_list *node)
+static inline bool weft_txq_is_rma(const struct weft_list *node)
 {
-	return weft_container(node, struct weft_turn, link)->request;
+	return weft_container(node, struct weft_txq_entry, entry)->is_rma;
 }
 
-const struct weft_ticket *weft_turn_ticket(const struct weft_list *node);
+const struct weft_comp_info *weft_txq_comp_info(const struct weft_list *node);
 
-static inline void weft_queue_add(struct weft_peer *peer, struct weft_turn *turn, bool request)
+static inline void weft_txq_add(struct weft_peer *peer, struct weft_txq_entry *txq, bool request)
 {
-	turn->request = request;
-	weft_list_append(&peer->queued, &turn->link);
+	txq->is_rma = request;
+	weft_list_append(&peer->queued, &txq->entry);
 	peer->queued_count++;
 }
 
 /* Leaves the turn on no list. */
-static inline void weft_queue_remove(struct weft_peer *peer, struct weft_turn *turn)
+static inline void weft_txq_remove(struct weft_peer *peer, struct weft_txq_entry *txq)
 {
-	weft_list_detach(&turn->link);
+	weft_list_detach(&txq->entry);
 	peer->queued_count--;
 }
 
 /* Whether another operation may wait for the peer. One that a trigger set off cannot try again. */
-static inline bool weft_queue_has_room(const struct weft_ep *ep, const struct weft_peer *peer,
-				       uint64_t flags)
+static inline bool weft_txq_has_room(const struct weft_ep *ep, const struct weft_peer *peer,
+				     uint64_t flags)
 {
 	return ep->tx_count < WEFT_OPS_MAX &&
-	       ((flags & WEFT_OP_FIRED) ||
+	       ((flags & WEFT_OP_TRIGGERED) ||
 		(peer->queued_count < ep->attr.tx_depth && weft_ep_cq_has_room(ep)));
 }
 
 /* For what a receive will take. */
-static inline bool weft_queue_lets_message_go(const struct weft_ep *ep,
-					      const struct weft_peer *peer, uint64_t flags)
+static inline bool weft_txq_msg_may_start(const struct weft_ep *ep, const struct weft_peer *peer,
+					  uint64_t flags)
 {
 	if (flags & FI_FENCE)
-		return !peer->open_messages && !weft_peer_is_asked(peer);
-	return !peer->lasting || !ep->attr.sends_follow;
+		return !peer->open_messages && !weft_peer_has_rma_outstanding(peer);
+	return !peer->lasting || !ep->attr.send_after_rma;
 }
 
 /* The peer carries requests out in order, so a fence need not wait for those that end at once. */
-static inline bool weft_queue_lets_request_go(const struct weft_peer *peer, uint64_t flags)
+static inline bool weft_txq_rma_may_start(const struct weft_peer *peer, uint64_t flags)
 {
 	return !(flags & FI_FENCE) || (!peer->open_messages && !peer->lasting && !peer->committing);
 }

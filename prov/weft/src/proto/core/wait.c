@@ -13,7 +13,9 @@
 
 int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool may_sleep)
 {
-	*wait = (struct weft_wait){ .may_sleep = may_sleep, .fd = -1, .event = -1, .echo = -1 };
+	*wait = (struct weft_wait){
+		.may_sleep = may_sleep, .fd = -1, .event = -1, .set_event = -1
+	};
 	return weft_member_init(engines, &wait->member);
 }
 
@@ -50,7 +52,7 @@ int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep)
 	if (!eps)
 		return -FI_ENOMEM;
 	wait->eps = eps;
-	ret = wait->fd < 0 ? 0 : watch(wait, ep->port.data_fd);
+	ret = wait->fd < 0 ? 0 : watch(wait, ep->transport.data_fd);
 	if (ret)
 		return ret;
 	eps[wait->ep_count++] = ep;
@@ -67,7 +69,7 @@ void weft_wait_detach(struct weft_wait *wait, struct weft_ep *ep)
 		return;
 	wait->eps[i] = wait->eps[--wait->ep_count];
 	if (wait->fd >= 0)
-		weft_epoll_set(wait->fd, EPOLL_CTL_DEL, ep->port.data_fd, 0, NULL);
+		weft_epoll_set(wait->fd, EPOLL_CTL_DEL, ep->transport.data_fd, 0, NULL);
 }
 
 int weft_wait_fd(struct weft_wait *wait)
@@ -82,7 +84,7 @@ int weft_wait_fd(struct weft_wait *wait)
 	wait->event = weft_event_open();
 	ret = wait->event < 0 ? wait->event : watch(wait, wait->event);
 	for (uint32_t i = 0; i < wait->ep_count && !ret; i++)
-		ret = watch(wait, wait->eps[i]->port.data_fd);
+		ret = watch(wait, wait->eps[i]->transport.data_fd);
 	if (!ret)
 		return wait->fd;
 	weft_fd_close(&wait->event);
@@ -93,10 +95,10 @@ int weft_wait_fd(struct weft_wait *wait)
 void weft_wait_wake(struct weft_wait *wait)
 {
 	wait->armed = false;
-	wait->unwoken = wait->sleepers;
+	wait->wakeups_pending = wait->sleepers;
 	weft_event_set(wait->event);
-	if (wait->echo >= 0)
-		weft_event_set(wait->echo);
+	if (wait->set_event >= 0)
+		weft_event_set(wait->set_event);
 }
 
 bool weft_wait_arm(struct weft_wait *wait)
@@ -104,7 +106,7 @@ bool weft_wait_arm(struct weft_wait *wait)
 	bool idle = true;
 
 	/* Clearing the event now would take it from a sleeper that has yet to see it. */
-	if (wait->unwoken)
+	if (wait->wakeups_pending)
 		return false;
 	if (!wait->armed)
 		weft_event_clear(wait->event);
@@ -144,63 +146,63 @@ struct waiter {
 	int cancel_state; /* the caller's */
 };
 
-static void come_back(struct waiter *waiter)
+static void relock(struct waiter *waiter)
 {
 	struct weft_wait *wait = waiter->wait;
 
-	waiter->engine = weft_enter(&wait->member);
+	waiter->engine = weft_engine_lock(&wait->member);
 	if (waiter->engine && waiter->rest == SLEEP) {
 		wait->sleepers--;
-		wait->unwoken -= wait->unwoken > 0;
+		wait->wakeups_pending -= wait->wakeups_pending > 0;
 	}
 }
 
-static void depart(const struct waiter *waiter)
+static void finish_wait(const struct waiter *waiter)
 {
 	if (!waiter->engine)
 		return;
 	waiter->wait->blocked--;
-	weft_leave(waiter->engine);
+	weft_engine_unlock(waiter->engine);
 }
 
 static void on_cancel(void *waiter)
 {
-	come_back(waiter);
-	depart(waiter);
+	relock(waiter);
+	finish_wait(waiter);
 }
 
 /* The one place where the thread can be cancelled. Returns false if a signal came. */
 static bool sleep_cancellably(struct waiter *waiter, int fd, int timeout_ms)
 {
 	struct pollfd event = { .fd = fd, .events = POLLIN };
-	bool quiet;
+	bool no_signal;
 
 	pthread_cleanup_push(on_cancel, waiter);
 	pthread_setcancelstate(waiter->cancel_state, NULL);
-	quiet = poll(&event, 1, timeout_ms) >= 0 || errno != EINTR;
+	no_signal = poll(&event, 1, timeout_ms) >= 0 || errno != EINTR;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	pthread_cleanup_pop(0);
-	return quiet;
+	return no_signal;
 }
 
 /* Gives the engine up for a while. Returns false if a signal came. */
 static bool rest(struct waiter *waiter, uint64_t deadline)
 {
 	const int fd = waiter->wait->fd;
-	bool quiet = true;
+	bool no_signal = true;
 
 	waiter->wait->sleepers += waiter->rest == SLEEP;
-	weft_leave(waiter->engine);
+	weft_engine_unlock(waiter->engine);
 	if (waiter->rest == SPIN)
-		weft_relax();
+		weft_cpu_relax();
 	else if (waiter->rest == SLEEP)
-		quiet = sleep_cancellably(waiter, fd, weft_timeout_ms(deadline));
+		no_signal = sleep_cancellably(waiter, fd, weft_timeout_ms(deadline));
 	else
-		quiet = sleep_cancellably(waiter, -1, waiter->rest == NAP);
+		no_signal = sleep_cancellably(waiter, -1, waiter->rest == NAP);
 	if (waiter->rest == YIELD)
 		sched_yield();
-	come_back(waiter);
-	return quiet;
+	relock(waiter);
+	return no_signal;
 }
 
 static ssize_t keep_trying(struct waiter *waiter, ssize_t (*attempt)(void *), void *arg,
@@ -209,20 +211,20 @@ static ssize_t keep_trying(struct waiter *waiter, ssize_t (*attempt)(void *), vo
 	struct weft_wait *wait = waiter->wait;
 	const uint32_t interrupts = wait->interrupts;
 	uint64_t spin_end = 0;
-	bool quiet = true;
+	bool no_signal = true;
 	ssize_t ret;
 
 	while ((ret = attempt(arg)) == -FI_EAGAIN) {
 		const uint64_t now = weft_now();
 
-		if (wait->interrupt_pending || wait->interrupts != interrupts || !quiet) {
+		if (wait->interrupt_pending || wait->interrupts != interrupts || !no_signal) {
 			wait->interrupt_pending = false;
 			return -FI_EINTR;
 		}
 		if (now >= deadline)
 			return -FI_ETIMEDOUT;
 		waiter->rest = choose_rest(wait, now, &spin_end);
-		quiet = rest(waiter, deadline);
+		no_signal = rest(waiter, deadline);
 		if (!waiter->engine)
 			return -FI_EOPBADSTATE;
 	}
@@ -239,11 +241,11 @@ ssize_t weft_wait_for(struct weft_wait *wait, ssize_t (*attempt)(void *), void *
 	ssize_t ret = -FI_EOPBADSTATE;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &waiter.cancel_state);
-	waiter.engine = weft_enter(&wait->member);
+	waiter.engine = weft_engine_lock(&wait->member);
 	if (waiter.engine) {
 		wait->blocked++;
 		ret = keep_trying(&waiter, attempt, arg, deadline);
-		depart(&waiter);
+		finish_wait(&waiter);
 	}
 	pthread_setcancelstate(waiter.cancel_state, NULL);
 	return ret;

@@ -25,14 +25,14 @@ struct weft_wait {
 	bool armed;
 	bool may_sleep; /* otherwise a blocking call only yields */
 	uint32_t sleepers;
-	uint32_t unwoken; /* sleepers that the event is meant for */
+	uint32_t wakeups_pending; /* sleepers that the event is meant for */
 	uint32_t blocked; /* threads inside weft_wait_for() */
 	uint32_t interrupts; /* so far */
-	uint32_t interrupts_told; /* to its wait set */
+	uint32_t interrupts_reported; /* to its wait set */
 	bool interrupt_pending; /* the last one found no call to end */
 	int fd; /* made when first needed */
 	int event;
-	int echo; /* its wait set's event, which a blocking call here does not clear; or -1 */
+	int set_event; /* its wait set's event, which a blocking call here does not clear; or -1 */
 };
 
 /* These two need the control mutex instead. */

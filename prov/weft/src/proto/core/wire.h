@@ -53,104 +53,111 @@
 #include "dev/chan.h"
 #include "mem/atomic.h"
 
-enum weft_kind {
+enum weft_pkt_kind {
 	WEFT_PKT_MSG = 1,
-	WEFT_PKT_MORE,
-	WEFT_PKT_OFFER,
-	WEFT_PKT_PULL,
-	WEFT_PKT_CHUNK,
-	WEFT_PKT_HELP,
-	WEFT_PKT_HELPED,
-	WEFT_PKT_RECALL,
-	WEFT_PKT_DONE,
-	WEFT_PKT_STATUS,
-	WEFT_PKT_REQUEST,
-	WEFT_PKT_BODY,
-	WEFT_PKT_ANSWER,
-	WEFT_PKT_REFUSAL,
-	WEFT_PKT_LEND,
-	WEFT_PKT_RESULT,
+	WEFT_PKT_MSG_CONT,
+	WEFT_PKT_RTS,
+	WEFT_PKT_CTS,
+	WEFT_PKT_RNDV_DATA,
+	WEFT_PKT_COOP_REQ,
+	WEFT_PKT_COOP_DONE,
+	WEFT_PKT_RNDV_CANCEL,
+	WEFT_PKT_FIN,
+	WEFT_PKT_CREDIT,
+	WEFT_PKT_RMA_REQ,
+	WEFT_PKT_RMA_DATA,
+	WEFT_PKT_RMA_RESP,
+	WEFT_PKT_RMA_NAK,
+	WEFT_PKT_READ_RTS,
+	WEFT_PKT_TAGGED_RESP,
 	WEFT_PKT_CONNECT,
 	WEFT_PKT_ACCEPT,
 	WEFT_PKT_REJECT,
-	WEFT_PKT_TERMS,
-	WEFT_PKT_PARKED,
-	WEFT_PKT_SYNCED,
-	WEFT_PKT_LEASE,
-	WEFT_PKT_UNLEASE,
-	WEFT_PKT_UNLEASED,
+	WEFT_PKT_PERSIST_REQ,
+	WEFT_PKT_COMMIT_PENDING,
+	WEFT_PKT_COMMIT_DONE,
+	WEFT_PKT_RKEY,
+	WEFT_PKT_RKEY_RELEASE,
+	WEFT_PKT_RKEY_RELEASED,
 	WEFT_PKT_CLOSING,
 	WEFT_PKT_TYPE = 0xff,
 
 	WEFT_PKT_TAGGED = 1 << 8,
-	WEFT_PKT_DATA = 1 << 9,
-	WEFT_PKT_ACK = 1 << 10,
+	WEFT_PKT_CQ_DATA = 1 << 9,
+	WEFT_PKT_ACK_REQ = 1 << 10,
 	WEFT_PKT_LONG = 1 << 11,
 	WEFT_PKT_ATOMIC = 1 << 12,
 	WEFT_PKT_FETCH = 1 << 13,
-	WEFT_PKT_LENT = 1 << 14,
-	WEFT_PKT_VOID = 1 << 15, /* on a CHUNK or a MORE */
+	WEFT_PKT_SINGLE_COPY = 1 << 14,
+	WEFT_PKT_ABORT = 1 << 15, /* on a CHUNK or a MORE */
 	WEFT_PKT_INJECTED = 1 << 15, /* on an OFFER */
 	/* No packet has this type. It marks the envelope of a MSG from a multicast group. */
-	WEFT_PKT_FROM_GROUP = 0xff,
+	WEFT_PKT_FROM_MCAST = 0xff,
 };
 
-enum weft_term {
+enum weft_persist_flag {
 	/* It is done once what it has written, or covers, persists. */
-	WEFT_TERM_COMMIT = 1 << 0,
+	WEFT_PERSIST_COMMIT = 1 << 0,
 	/* It moves nothing, and covers its target; with none, all the connection's writes. */
-	WEFT_TERM_FLUSH = 1 << 1,
+	WEFT_PERSIST_FLUSH = 1 << 1,
 	/* It stores its data in its target of 8 bytes, once nothing is parked. */
-	WEFT_TERM_WORD = 1 << 2,
+	WEFT_PERSIST_ATOMIC_WRITE = 1 << 2,
 	/* It has no target, and lifts the bans. */
-	WEFT_TERM_RESUME = 1 << 3,
-	WEFT_TERMS_BARE = WEFT_TERM_FLUSH | WEFT_TERM_WORD | WEFT_TERM_RESUME, /* with no payload */
+	WEFT_PERSIST_RESUME = 1 << 3,
+	WEFT_PERSIST_NO_PAYLOAD = WEFT_PERSIST_FLUSH | WEFT_PERSIST_ATOMIC_WRITE |
+				  WEFT_PERSIST_RESUME, /* with no payload */
 };
 
 /*
  * The terms that a failed request bans from then on. Both sides keep count: the target for the
  * requests that are on their way, and the initiator for failures that the target never saw.
  */
-static inline uint8_t weft_bans_for(uint16_t kind, uint8_t terms)
+static inline uint8_t weft_latch_bits(uint16_t kind, uint8_t persist)
 {
-	if (terms & WEFT_TERM_FLUSH)
-		return WEFT_TERM_WORD;
+	if (persist & WEFT_PERSIST_FLUSH)
+		return WEFT_PERSIST_ATOMIC_WRITE;
 	if ((kind & WEFT_PKT_FETCH) && !(kind & WEFT_PKT_ATOMIC))
 		return 0;
-	return WEFT_TERM_WORD | WEFT_TERM_FLUSH;
+	return WEFT_PERSIST_ATOMIC_WRITE | WEFT_PERSIST_FLUSH;
 }
 
 /* A DONE may have a refusal in place of one of these. */
-enum weft_outcome { WEFT_TAKEN, WEFT_RECALLED, WEFT_DECLINED, WEFT_OUTCOMES };
+enum weft_fin_status {
+	WEFT_FIN_RECEIVED,
+	WEFT_FIN_CANCELLED,
+	WEFT_FIN_DECLINED,
+	WEFT_FIN_STATUS_COUNT
+};
 
 #define WEFT_WORD sizeof(uint64_t)
-#define WEFT_HEAD_WORDS (WEFT_HEAD_MAX / WEFT_WORD)
+#define WEFT_HDR_WORDS (WEFT_PKT_HDR_MAX / WEFT_WORD)
 
-static inline bool weft_is_lent_offer(uint16_t kind)
+static inline bool weft_is_single_copy_rts(uint16_t kind)
 {
-	return (kind & (WEFT_PKT_TYPE | WEFT_PKT_LENT)) == (WEFT_PKT_OFFER | WEFT_PKT_LENT);
+	return (kind & (WEFT_PKT_TYPE | WEFT_PKT_SINGLE_COPY)) ==
+	       (WEFT_PKT_RTS | WEFT_PKT_SINGLE_COPY);
 }
 
 /* A longer body is left to the device to cut up and place. */
 #define WEFT_PIO_BODY_MAX 2048
-static_assert(WEFT_PIO_BODY_MAX + WEFT_HEAD_MAX <= WEFT_PIO_MAX, "it fits one packet");
+static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX, "it fits one packet");
 /* The most that one poll streams to one peer. */
-#define WEFT_STREAM_BURST (512 * WEFT_KIB)
+#define WEFT_SAR_BURST (512 * WEFT_KIB)
 
 /*
  * A sender may have MSGs of this much cost for which no credit has come back, and REQUESTs of this
  * much cost that have not been answered.
  */
-#define WEFT_WINDOW (1U << 20)
+#define WEFT_CREDITS (1U << 20)
 /* It covers what the receiver spends to keep an unexpected message. */
 #define WEFT_MSG_OVERHEAD 128U
-#define WEFT_EAGER_LIMIT (WEFT_WINDOW / 8)
+#define WEFT_EAGER_LIMIT (WEFT_CREDITS / 8)
 /* Credit goes back in batches, since a sender rarely needs it. */
-#define WEFT_CREDIT_BATCH (WEFT_WINDOW / 4)
+#define WEFT_CREDIT_BATCH (WEFT_CREDITS / 4)
 /* With less than this withheld, a sender that waits is sure to get credit for any MSG. */
-#define WEFT_CREDIT_SCARCE (WEFT_WINDOW / 2)
-static_assert(WEFT_CREDIT_SCARCE + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_MSG_OVERHEAD <=
-		      WEFT_WINDOW,
+#define WEFT_CREDIT_LOW (WEFT_CREDITS / 2)
+static_assert(WEFT_CREDIT_LOW + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_MSG_OVERHEAD <=
+		      WEFT_CREDITS,
 	      "waiting for credit ends");
 /* The most sends, or receives, that an endpoint holds; so also the most offers from one peer. */
 #define WEFT_OPS_MAX (1U << 21)
@@ -159,34 +166,34 @@ static_assert(WEFT_CREDIT_SCARCE + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_M
 #define WEFT_DGRAM_MAX (63 * WEFT_KIB)
 static_assert(WEFT_DGRAM_MAX <= WEFT_EAGER_LIMIT, "a datagram is never offered");
 
-#define WEFT_BRIEF_HEAD (3 * WEFT_WORD)
+#define WEFT_RMA_SHORT_HDR (3 * WEFT_WORD)
 #define WEFT_LONG_WORDS 4
 #define WEFT_TARGET_WORDS 4
 #define WEFT_TARGETS_MAX 4
 /* The regions that a peer can have on lease. */
-#define WEFT_LEASES 4
+#define WEFT_RKEY_SLOTS 4
 /* The most bytes that one atomic changes. */
 #define WEFT_ATOMIC_MAX (64 * WEFT_KIB)
 /* It covers what the target spends to keep a request. */
-#define WEFT_JOB_OVERHEAD 512U
-#define WEFT_HOW_NUMBER_MAX ((UINT64_C(1) << 48) - 1)
+#define WEFT_RMA_OVERHEAD 512U
+#define WEFT_OP_WORD_VALUE_MAX ((UINT64_C(1) << 48) - 1)
 
-WEFT_INLINE uint64_t weft_pack_how(struct weft_atomic atomic, uint64_t number)
+WEFT_INLINE uint64_t weft_op_word(struct weft_atomic atomic, uint64_t value)
 {
-	return number << 16 | (uint64_t)atomic.op << 8 | atomic.type;
+	return value << 16 | (uint64_t)atomic.op << 8 | atomic.type;
 }
 
-WEFT_INLINE struct weft_atomic weft_how_atomic(uint64_t how)
+WEFT_INLINE struct weft_atomic weft_op_word_atomic(uint64_t op_word)
 {
-	return (struct weft_atomic){ .type = (uint8_t)how, .op = (uint8_t)(how >> 8) };
+	return (struct weft_atomic){ .type = (uint8_t)op_word, .op = (uint8_t)(op_word >> 8) };
 }
 
-WEFT_INLINE uint64_t weft_how_number(uint64_t how)
+WEFT_INLINE uint64_t weft_op_word_value(uint64_t op_word)
 {
-	return how >> 16;
+	return op_word >> 16;
 }
 
-static inline bool weft_atomic_sane(uint16_t kind, struct weft_atomic atomic, size_t len)
+static inline bool weft_atomic_well_formed(uint16_t kind, struct weft_atomic atomic, size_t len)
 {
 	return weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH) && len &&
 	       len <= WEFT_ATOMIC_MAX && len % weft_datatypes[atomic.type].size == 0;
@@ -209,9 +216,9 @@ WEFT_INLINE uint64_t weft_rights_for(uint16_t kind, struct weft_atomic atomic)
 }
 
 /* @kept is how much of its body the target may have to keep. It keeps an atomic's results too. */
-WEFT_INLINE size_t weft_request_cost(uint16_t kind, size_t len, size_t kept)
+WEFT_INLINE size_t weft_rma_cost(uint16_t kind, size_t len, size_t buffered)
 {
-	return WEFT_JOB_OVERHEAD + kept +
+	return WEFT_RMA_OVERHEAD + buffered +
 	       ((kind & WEFT_PKT_ATOMIC) && (kind & WEFT_PKT_FETCH) ? len : 0);
 }
 
@@ -231,17 +238,17 @@ static inline uint32_t weft_piece_count(size_t len)
 	return (uint32_t)((len + weft_piece_len(len) - 1) / weft_piece_len(len));
 }
 
-WEFT_INLINE void weft_put_word(void *head, size_t index, uint64_t value)
+WEFT_INLINE void weft_put_word(void *hdr, size_t index, uint64_t value)
 {
 	value = htole64(value);
-	memcpy((uint8_t *)head + index * WEFT_WORD, &value, WEFT_WORD);
+	memcpy((uint8_t *)hdr + index * WEFT_WORD, &value, WEFT_WORD);
 }
 
-WEFT_INLINE uint64_t weft_get_word(const void *head, size_t index)
+WEFT_INLINE uint64_t weft_get_word(const void *hdr, size_t index)
 {
 	uint64_t value;
 
-	memcpy(&value, (const uint8_t *)head + index * WEFT_WORD, WEFT_WORD);
+	memcpy(&value, (const uint8_t *)hdr + index * WEFT_WORD, WEFT_WORD);
 	/* The peer can change the word, so the compiler must not load it a second time. */
 	__asm__("" : "+r"(value));
 	return le64toh(value);
@@ -259,36 +266,37 @@ static inline bool weft_pkt_take(struct weft_pkt *pkt, uint64_t *value)
 }
 
 /* Where an offered payload waits. On the wire, the rkey is the upper half of the id's word. */
-struct weft_offer {
+struct weft_rndv_desc {
 	uint32_t id;
 	uint32_t rkey; /* if where is an iova */
-	uint64_t where;
+	uint64_t addr;
 };
 
-static inline uint64_t weft_offer_id_word(struct weft_offer offer)
+static inline uint64_t weft_rndv_desc_id_word(struct weft_rndv_desc desc)
 {
-	return (uint64_t)offer.rkey << 32 | offer.id;
+	return (uint64_t)desc.rkey << 32 | desc.id;
 }
 
-static inline bool weft_pkt_take_offer(struct weft_pkt *pkt, struct weft_offer *offer)
+static inline bool weft_pkt_take_rndv_desc(struct weft_pkt *pkt, struct weft_rndv_desc *desc)
 {
 	uint64_t word;
 
 	if (!weft_pkt_take(pkt, &word))
 		return false;
-	offer->id = (uint32_t)word;
-	offer->rkey = (uint32_t)(word >> 32);
-	return weft_pkt_take(pkt, &offer->where);
+	desc->id = (uint32_t)word;
+	desc->rkey = (uint32_t)(word >> 32);
+	return weft_pkt_take(pkt, &desc->addr);
 }
 
-static inline struct weft_offer weft_offer_of_grant(uint32_t id, const struct weft_hold *grant)
+static inline struct weft_rndv_desc weft_rndv_desc_of_mr(uint32_t id,
+							 const struct weft_rdma_handle *grant)
 {
-	return (struct weft_offer){ id, grant->addr.rkey, grant->addr.iova };
+	return (struct weft_rndv_desc){ id, grant->addr.rkey, grant->addr.iova };
 }
 
-static inline struct weft_rdma_addr weft_offer_rdma_addr(const struct weft_offer *offer)
+static inline struct weft_rdma_addr weft_rndv_desc_rdma_addr(const struct weft_rndv_desc *desc)
 {
-	return (struct weft_rdma_addr){ offer->where, offer->rkey };
+	return (struct weft_rdma_addr){ desc->addr, desc->rkey };
 }
 
 struct weft_body {
@@ -299,8 +307,8 @@ struct weft_body {
 /* The whole head has been taken. */
 static inline struct weft_body weft_pkt_body(const struct weft_pkt *pkt)
 {
-	return pkt->apart ? (struct weft_body){ pkt->apart, pkt->apart_len } :
-			    (struct weft_body){ pkt->bytes, pkt->len };
+	return pkt->bounce ? (struct weft_body){ pkt->bounce, pkt->bounce_len } :
+			     (struct weft_body){ pkt->bytes, pkt->len };
 }
 
 #endif

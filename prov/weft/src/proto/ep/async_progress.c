@@ -8,17 +8,17 @@
 #include "proto/ep_types/socket.h"
 
 /* Each look takes the processor from a polling owner, so they grow rarer while it stays. */
-#define PATIENCE_MIN WEFT_MS
-#define PATIENCE_AUTO (8 * WEFT_MS)
-#define PATIENCE_MANUAL (32 * WEFT_MS)
+#define IDLE_CHECK_MIN WEFT_MS
+#define IDLE_CHECK_AUTO (8 * WEFT_MS)
+#define IDLE_CHECK_MANUAL (32 * WEFT_MS)
 #define AUDIT_PERIOD (250 * WEFT_MS)
 /* How long it waits for an engine at a time, and at exit in all. */
-#define LOCK_PATIENCE (20 * WEFT_MS)
-#define EXIT_LOCK_PATIENCE (2 * WEFT_SECOND)
+#define LOCK_TIMEOUT (20 * WEFT_MS)
+#define EXIT_LOCK_TIMEOUT (2 * WEFT_SECOND)
 
 /* A request that the owner left to us buys this many more turns, up to the maximum. */
-#define TURNS_PER_REQUEST 8
-#define TURNS_MAX 32
+#define ROUNDS_PER_REQUEST 8
+#define ROUNDS_MAX 32
 
 static uint32_t polls(const struct weft_ep *ep)
 {
@@ -31,96 +31,100 @@ static bool is_connecting(const struct weft_ep *ep)
 	return weft_ep_is_connected_kind(ep) && ep->cm.state < WEFT_CM_CONNECTED;
 }
 
-static void stand_back(struct weft_ep *ep)
+static void leave_to_app(struct weft_ep *ep)
 {
-	if (ep->attr.automatic)
-		ep->patience = weft_min(weft_max(2 * ep->patience, PATIENCE_MIN), PATIENCE_AUTO);
+	if (ep->attr.auto_progress)
+		ep->idle_check_period = weft_min(
+			weft_max(2 * ep->idle_check_period, IDLE_CHECK_MIN), IDLE_CHECK_AUTO);
 	else
-		ep->patience = PATIENCE_MANUAL;
-	ep->turns = 0;
+		ep->idle_check_period = IDLE_CHECK_MANUAL;
+	ep->async_rounds = 0;
 	ep->polls_seen = polls(ep);
-	ep->service.due = weft_now() + ep->patience;
+	ep->service.due = weft_now() + ep->idle_check_period;
 }
 
 /* Each turn uses one up, and so does each request that the owner served since the last. */
 static void catch_up(struct weft_ep *ep)
 {
-	const uint64_t before = ep->requests_seen;
-	const size_t used = before - ep->requests_then + 1;
+	const uint64_t before = ep->rma_requests;
+	const size_t used = before - ep->rma_requests_seen + 1;
 
 	weft_ep_catch_up(ep);
-	ep->requests_then = ep->requests_seen;
-	if (ep->attr.automatic)
-		ep->turns = (uint32_t)weft_min(
-			ep->turns + (ep->requests_seen - before) * TURNS_PER_REQUEST, TURNS_MAX);
-	ep->turns -= (uint32_t)weft_min(ep->turns, ep->patience ? 1 : used);
+	ep->rma_requests_seen = ep->rma_requests;
+	if (ep->attr.auto_progress)
+		ep->async_rounds = (uint32_t)weft_min(
+			ep->async_rounds + (ep->rma_requests - before) * ROUNDS_PER_REQUEST,
+			ROUNDS_MAX);
+	ep->async_rounds -= (uint32_t)weft_min(ep->async_rounds, ep->idle_check_period ? 1 : used);
 }
 
 /*
  * An engine that has just been waited for in vain is not waited for again by each of its endpoints.
  */
-static struct weft_engine *visit_briefly(struct weft_ep *ep, uint64_t patience)
+static struct weft_engine *lock_briefly(struct weft_ep *ep, uint64_t timeout)
 {
-	struct weft_engine *engine = weft_engine_of(&ep->member), *visited;
+	struct weft_engine *engine = weft_engine_of(&ep->member), *locked;
 	const uint64_t now = weft_now();
-	const bool waits = patience && now - engine->refused > PATIENCE_MIN;
+	const bool waits = timeout && now - engine->lock_timed_out_at > IDLE_CHECK_MIN;
 
-	visited = weft_visit_until(&ep->member, waits ? now + patience : now);
-	if (!visited)
-		engine->refused = weft_now();
-	return visited;
+	locked = weft_engine_lock_remote_until(&ep->member, waits ? now + timeout : now);
+	if (!locked)
+		engine->lock_timed_out_at = weft_now();
+	return locked;
 }
 
 /* Returns NULL if the engine stays held. The longer that lasts, the later the next try comes. */
-static struct weft_engine *try_visit(struct weft_ep *ep, uint64_t patience)
+static struct weft_engine *try_lock(struct weft_ep *ep, uint64_t timeout)
 {
-	struct weft_engine *engine = visit_briefly(ep, patience);
+	struct weft_engine *engine = lock_briefly(ep, timeout);
 
 	if (engine) {
-		ep->locked_out = 0;
+		ep->lock_busy_since = 0;
 		return engine;
 	}
-	if (!ep->locked_out)
-		ep->locked_out = weft_now();
-	ep->service.due = weft_now() + PATIENCE_MIN +
-			  weft_min((weft_now() - ep->locked_out) / 4, AUDIT_PERIOD);
+	if (!ep->lock_busy_since)
+		ep->lock_busy_since = weft_now();
+	ep->service.due = weft_now() + IDLE_CHECK_MIN +
+			  weft_min((weft_now() - ep->lock_busy_since) / 4, AUDIT_PERIOD);
 	weft_service_watch_control(&ep->service, false);
 	return NULL;
 }
 
-static void stand_in(struct weft_ep *ep, bool audit)
+static void make_progress(struct weft_ep *ep, bool audit)
 {
-	struct weft_engine *engine = try_visit(ep, LOCK_PATIENCE);
+	struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
 
 	if (!engine)
 		return;
 	if (audit) {
-		weft_port_audit(&ep->port);
+		weft_transport_audit(&ep->transport);
 		ep->service.due = weft_now() + AUDIT_PERIOD;
 	}
 	catch_up(ep);
-	weft_socket_review(ep);
+	weft_socket_update(ep);
 	ep->polls_seen = polls(ep);
 	/* An owner that wants the lock is back, though it has not polled yet. */
-	ep->patience = weft_lock_wanted(&engine->lock) && !ep->turns ? PATIENCE_MIN : 0;
-	if (weft_socket_is_watched(ep))
-		ep->patience = 0;
-	weft_end_visit(engine);
-	if (ep->patience)
-		ep->service.due = weft_now() + ep->patience;
-	weft_service_watch_data(&ep->service, !ep->patience);
+	ep->idle_check_period = weft_lock_has_waiters(&engine->lock) && !ep->async_rounds ?
+					IDLE_CHECK_MIN :
+					0;
+	if (weft_socket_has_fd(ep))
+		ep->idle_check_period = 0;
+	weft_engine_unlock_remote(engine);
+	if (ep->idle_check_period)
+		ep->service.due = weft_now() + ep->idle_check_period;
+	weft_service_watch_data(&ep->service, !ep->idle_check_period);
 }
 
 static void run(struct weft_service_client *client, unsigned int events)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	const bool standing_in = !ep->patience;
+	const bool active = !ep->idle_check_period;
 
-	if (ep->locked_out)
+	if (ep->lock_busy_since)
 		events |= WEFT_SERVICE_CONTROL;
 	if (events & WEFT_SERVICE_CONTROL) {
-		const bool unwatched = ep->locked_out;
-		struct weft_engine *engine = try_visit(ep, LOCK_PATIENCE);
+		const bool unwatched = ep->lock_busy_since;
+		struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
 
 		if (!engine)
 			return;
@@ -130,39 +134,39 @@ static void run(struct weft_service_client *client, unsigned int events)
 		if (ep->running && unwatched)
 			weft_service_watch_control(client, true);
 		if (ep->running)
-			weft_port_control(&ep->port);
-		weft_socket_review(ep);
-		weft_end_visit(engine);
+			weft_transport_control(&ep->transport);
+		weft_socket_update(ep);
+		weft_engine_unlock_remote(engine);
 	}
 	/* Its owner may go to sleep in poll() at any time, and does not say so. */
-	if (weft_socket_is_watched(ep) && (events != WEFT_SERVICE_CONTROL || !standing_in)) {
-		stand_in(ep, events & WEFT_SERVICE_TIME);
+	if (weft_socket_has_fd(ep) && (events != WEFT_SERVICE_CONTROL || !active)) {
+		make_progress(ep, events & WEFT_SERVICE_TIME);
 		return;
 	}
-	if (!(events & WEFT_SERVICE_TIME) && !(standing_in && (events & WEFT_SERVICE_DATA)))
+	if (!(events & WEFT_SERVICE_TIME) && !(active && (events & WEFT_SERVICE_DATA)))
 		return;
-	if (polls(ep) == ep->polls_seen || ep->turns || is_connecting(ep)) {
-		stand_in(ep, events & WEFT_SERVICE_TIME);
+	if (polls(ep) == ep->polls_seen || ep->async_rounds || is_connecting(ep)) {
+		make_progress(ep, events & WEFT_SERVICE_TIME);
 		return;
 	}
-	if (standing_in)
+	if (active)
 		weft_service_watch_data(client, false);
-	stand_back(ep);
+	leave_to_app(ep);
 }
 
 static bool drain(struct weft_service_client *client)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
 	const bool given_up = ep->exit_deadline && weft_now() >= ep->exit_deadline;
-	struct weft_engine *engine = try_visit(ep, given_up ? 0 : LOCK_PATIENCE);
+	struct weft_engine *engine = try_lock(ep, given_up ? 0 : LOCK_TIMEOUT);
 	bool drained;
 
 	if (engine || !ep->exit_deadline)
-		ep->exit_deadline = weft_now() + EXIT_LOCK_PATIENCE;
+		ep->exit_deadline = weft_now() + EXIT_LOCK_TIMEOUT;
 	if (!engine)
 		return given_up;
 	drained = weft_ep_exit_step(ep);
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 	if (!drained) {
 		weft_service_watch_control(client, true);
 		weft_service_watch_data(client, true);
@@ -172,33 +176,33 @@ static bool drain(struct weft_service_client *client)
 
 static void end(struct weft_service_client *client)
 {
-	static bool complained;
+	static bool logged;
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	const bool given_up = ep->locked_out;
-	struct weft_engine *engine = given_up ? NULL : try_visit(ep, LOCK_PATIENCE);
+	const bool given_up = ep->lock_busy_since;
+	struct weft_engine *engine = given_up ? NULL : try_lock(ep, LOCK_TIMEOUT);
 
 	if (engine) {
 		weft_ep_exit(ep);
-		weft_end_visit(engine);
+		weft_engine_unlock_remote(engine);
 	}
-	if (given_up && !complained)
-		weft_complain(
+	if (given_up && !logged)
+		weft_warn_always(
 			"exit() has interrupted a call on an endpoint: any messages that it has "
 			"not delivered yet are lost\n");
-	complained |= given_up;
+	logged |= given_up;
 }
 
-int weft_cover_start(struct weft_ep *ep)
+int weft_async_progress_start(struct weft_ep *ep)
 {
 	ep->service = (struct weft_service_client){
 		.run = run,
 		.drain = drain,
 		.end = end,
-		.control_fd = ep->port.control_fd,
-		.data_fd = ep->port.data_fd,
+		.control_fd = ep->transport.control_fd,
+		.data_fd = ep->transport.data_fd,
 	};
-	stand_back(ep);
-	if (is_connecting(ep) || weft_socket_is_watched(ep))
+	leave_to_app(ep);
+	if (is_connecting(ep) || weft_socket_has_fd(ep))
 		ep->service.due = 0;
 	return weft_service_join(&ep->service);
 }

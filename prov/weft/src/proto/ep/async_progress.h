@@ -18,6 +18,6 @@
 #include "proto/core/ep.h"
 
 /* Ended by weft_service_leave(). */
-int weft_cover_start(struct weft_ep *ep);
+int weft_async_progress_start(struct weft_ep *ep);
 
 #endif

@@ -16,57 +16,58 @@
 #include "proto/rma/target_op.h"
 #include "proto/rndv/rndv_recv.h"
 
-static int on_claim(struct weft_port *port, const struct weft_claim *claim, struct weft_conn **conn)
+static int on_incoming(struct weft_transport *transport, const struct weft_conn_req *req,
+		       struct weft_conn **conn)
 {
-	struct weft_ep *ep = weft_ep_of_port(port);
-	const struct weft_ep_key *key = weft_keyring_find(&ep->keyring, claim->auth);
+	struct weft_ep *ep = weft_ep_of_transport(transport);
+	const struct weft_ep_key *key = weft_keyring_find(&ep->keyring, req->auth);
 	struct weft_peer *peer;
 	int ret;
 
-	if (!key || ep->home->orphaned > WEFT_ORPHANED_MAX)
+	if (!key || ep->rx_owner->orphaned_bytes > WEFT_ORPHANED_MAX)
 		return -FI_EAGAIN;
-	ret = weft_peer_meet(ep, claim->from, claim->role.context, key, &peer);
+	ret = weft_peer_for_sender(ep, req->from, req->role.context, key, &peer);
 	if (!ret)
 		*conn = &peer->conn;
 	return ret;
 }
 
 /* Sends that have completed cannot fail any more, so one entry with no context stands for them. */
-static void report_hole(struct weft_ep *ep, struct weft_peer *peer, int error)
+static void report_lost_sends(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	const struct weft_ticket nobodys = { .flags = FI_MSG };
+	const struct weft_comp_info no_context = { .flags = FI_MSG };
 	char text[WEFT_ADDR_MAX];
 
 	weft_warn(EP_DATA, "messages to %s that had completed may be lost\n",
 		  weft_addr_text(&peer->conn.addr, text));
-	ep->failing = &peer->conn.addr;
-	weft_report_tx(ep, &nobodys, error);
-	ep->failing = NULL;
+	ep->failing_peer = &peer->conn.addr;
+	weft_complete_tx(ep, &no_context, error);
+	ep->failing_peer = NULL;
 	peer->doubted = 0;
 }
 
-static void on_up(struct weft_port *port, struct weft_conn *conn)
+static void on_up(struct weft_transport *transport, struct weft_conn *conn)
 {
 	struct weft_peer *peer = weft_peer_of(conn);
-	struct weft_ep *ep = weft_ep_of_port(port);
+	struct weft_ep *ep = weft_ep_of_transport(transport);
 	char text[WEFT_ADDR_MAX];
 
 	weft_info(EP_CTRL, "connected to %s by %s\n", weft_addr_text(&conn->addr, text),
 		  conn->chan->device->name);
 	if (!weft_peer_find_source(peer))
-		weft_chan_break(conn->chan, -FI_ENOMEM);
+		weft_chan_set_error(conn->chan, -FI_ENOMEM);
 	peer->source->ways++;
-	if (peer->doubted == conn->addr.incarnation)
-		report_hole(ep, peer, -FI_ECONNRESET);
+	if (peer->doubted == conn->addr.instance)
+		report_lost_sends(ep, peer, -FI_ECONNRESET);
 	peer->doubted = 0;
-	peer->credit = WEFT_WINDOW;
-	peer->request_credit = WEFT_WINDOW;
+	peer->credit = WEFT_CREDITS;
+	peer->request_credit = WEFT_CREDITS;
 	peer->scarce = false;
 	peer->gone = false;
 	peer->left = false;
 	peer->denied = 0;
-	weft_queue_flush(ep, peer);
-	weft_peer_keep_busy(ep, peer);
+	weft_txq_flush(ep, peer);
+	weft_peer_schedule(ep, peer);
 }
 
 /* Whether the peer will not have us: it has another user, key, partition or wire format. */
@@ -75,37 +76,37 @@ static bool is_denial(const struct weft_peer *peer, int error)
 	return error == -FI_EACCES || (error == -EPROTO && !weft_peer_up(peer));
 }
 
-void weft_contact_end(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly)
+void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly)
 {
 	const bool denied = is_denial(peer, error);
 
 	peer->source->ways -= weft_peer_up(peer);
 	/* Writes that had completed may have been lost with the peer. */
 	if (weft_peer_up(peer))
-		weft_commit_note_failure(peer, WEFT_PKT_REQUEST, 0);
+		weft_latch_set(peer, WEFT_PKT_RMA_REQ, 0);
 	/* This comes first, to stop its DMA. */
-	weft_conn_close(&ep->port, &peer->conn, orderly);
-	weft_queue_review(ep, peer);
+	weft_conn_close(&ep->transport, &peer->conn, orderly);
+	weft_txq_update_fast_path(ep, peer);
 	weft_send_fail_all(ep, peer, error);
-	weft_fetch_fail_all(ep, peer, error);
-	weft_answer_fail_all(ep, peer, error);
-	if (peer->leases)
-		weft_leases_end(ep, peer, error);
+	weft_rndv_recv_fail_all(ep, peer, error);
+	weft_rma_fail_outstanding(ep, peer, error);
+	if (peer->rkeys)
+		weft_rkey_cache_close(ep, peer, error);
 	if (ep->attr.kind == WEFT_EP_DGRAM && !denied) {
 		ep->datagrams_dropped += peer->queued_count;
-		weft_queue_fail_all(ep, peer, 0);
+		weft_txq_fail_all(ep, peer, 0);
 	} else {
-		weft_queue_fail_all(ep, peer, error);
+		weft_txq_fail_all(ep, peer, error);
 	}
-	weft_amends_fail_all(ep, peer, error);
-	weft_jobs_drop(ep, peer);
+	weft_tagged_atomics_fail_all(ep, peer, error);
+	weft_target_ops_drop(ep, peer);
 	weft_unexpected_orphan(ep, peer);
 	if (peer->filling)
 		weft_recv_complete(ep, peer->filling, error);
 	peer->filling = NULL;
 	peer->missing = 0;
-	weft_notes_drop(ep, peer);
-	weft_list_detach(&peer->busy);
+	weft_ctrl_drop(ep, peer);
+	weft_list_detach(&peer->busy_entry);
 }
 
 /* Whether the error shows that no message can come, rather than that we could not send one. */
@@ -130,30 +131,30 @@ static void log_end(const struct weft_conn *conn, int error, bool was_up)
 			  weft_addr_text(&conn->addr, text), fi_strerror(-error));
 }
 
-static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
+static void on_down(struct weft_transport *transport, struct weft_conn *conn, int error)
 {
 	struct weft_peer *peer = weft_peer_of(conn);
-	struct weft_ep *ep = weft_ep_of_port(port);
+	struct weft_ep *ep = weft_ep_of_transport(transport);
 	const bool was_up = weft_peer_up(peer);
 	/* Only a call of our own counts, so that a stranger's cannot end our receives. */
-	const bool denied = conn->wanted && is_denial(peer, error);
+	const bool denied = conn->requested && is_denial(peer, error);
 	const bool reliable = ep->attr.kind != WEFT_EP_DGRAM;
 
 	if (was_up)
-		weft_intake_drain(ep, peer);
-	if (was_up && reliable && weft_chan_in_doubt(conn->chan))
-		peer->doubted = conn->addr.incarnation;
+		weft_rx_drain(ep, peer);
+	if (was_up && reliable && weft_chan_completed_unacked(conn->chan))
+		peer->doubted = conn->addr.instance;
 	/* No error completion will say it. */
 	if ((ep->closing || !ep->tx.enabled) && error != -FI_ESHUTDOWN &&
-	    weft_peer_lacks_promised(peer))
-		weft_promise_log_broken(ep, peer, fi_strerror(-error));
+	    weft_peer_has_undelivered(peer))
+		weft_peer_log_undelivered(ep, peer, fi_strerror(-error));
 	peer->left |= error == -FI_ESHUTDOWN;
-	if (error == -FI_ESHUTDOWN || ((was_up || conn->wanted) && (reliable || denied)))
+	if (error == -FI_ESHUTDOWN || ((was_up || conn->requested) && (reliable || denied)))
 		log_end(conn, error, was_up);
-	if (conn->wanted)
+	if (conn->requested)
 		peer->denied = denied ? (uint8_t)-error : 0;
-	ep->failing = &conn->addr;
-	weft_contact_end(ep, peer, error, false);
+	ep->failing_peer = &conn->addr;
+	weft_peer_disconnect(ep, peer, error, false);
 	/*
 	 * Another connection of the source may hold messages, so receives wait for the last. A peer
 	 * known both ways is about to be parted, which would strand receives that stayed.
@@ -162,26 +163,26 @@ static void on_down(struct weft_port *port, struct weft_conn *conn, int error)
 	    (peer->source == peer && peer->exact && peer->loose &&
 	     (peer->left || is_final(peer, error, was_up))))
 		weft_recv_fail_directed(ep, peer->source, error);
-	ep->failing = NULL;
+	ep->failing_peer = NULL;
 	/* What a dead peer has missed does not matter, unless it turns out to be alive. */
 	if (was_up && peer->doubted && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
-		report_hole(ep, peer, error);
+		report_lost_sends(ep, peer, error);
 	peer->gone |= peer->left || is_final(peer, error, was_up);
-	weft_book_settle(peer);
+	weft_peer_map_on_disconnect(peer);
 }
 
-void weft_contacts_end(struct weft_ep *ep)
+void weft_peers_disconnect(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->all_peers) {
-		struct weft_peer *peer = weft_container(node, struct weft_peer, link);
+		struct weft_peer *peer = weft_container(node, struct weft_peer, entry);
 
-		weft_contact_end(ep, peer, -FI_ECANCELED,
-				 !ep->exiting && !weft_peer_has_injects(peer));
+		weft_peer_disconnect(ep, peer, -FI_ECANCELED,
+				     !ep->exiting && !weft_peer_has_injects(peer));
 	}
 }
 
-const struct weft_port_user weft_contact_port_user = {
-	.claim = on_claim,
+const struct weft_transport_callbacks weft_rdm_conn_events = {
+	.conn_request = on_incoming,
 	.up = on_up,
 	.down = on_down,
 };

@@ -10,16 +10,16 @@
 #include "proto/core/peer.h"
 
 /* For an endpoint that any peer may call. */
-extern const struct weft_port_user weft_contact_port_user;
+extern const struct weft_transport_callbacks weft_rdm_conn_events;
 
 /* Closes the connection, and completes all that needed it with @error. */
-void weft_contact_end(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly);
+void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly);
 /* The same for every peer: in order, unless the process is exiting or injects are dropped. */
-void weft_contacts_end(struct weft_ep *ep);
+void weft_peers_disconnect(struct weft_ep *ep);
 
-static inline struct weft_ep *weft_ep_of_port(const struct weft_port *port)
+static inline struct weft_ep *weft_ep_of_transport(const struct weft_transport *transport)
 {
-	return weft_container(port, struct weft_ep, port);
+	return weft_container(transport, struct weft_ep, transport);
 }
 
 #endif

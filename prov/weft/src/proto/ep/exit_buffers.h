@@ -14,6 +14,6 @@
 
 #include "proto/core/ep.h"
 
-void weft_ep_abandon_buffers(struct weft_ep *ep);
+void weft_ep_detach_buffers(struct weft_ep *ep);
 
 #endif

@@ -13,7 +13,7 @@
 
 #include "proto/core/ep.h"
 
-/* Follows weft_pd_withdraw(), for up to WEFT_CONTEXTS_MAX at once. Nothing more is reported. */
+/* Follows weft_pd_remove_ep(), for up to WEFT_CONTEXTS_MAX at once. Nothing more is reported. */
 void weft_eps_stop(struct weft_ep *const *eps, size_t count);
 /*
  * For exit(). The first gets on with delivering, arms the port, and returns whether the wait is

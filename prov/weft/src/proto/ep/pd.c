@@ -5,22 +5,22 @@
 #include "proto/rma/rkey_cache.h"
 #include "proto/rma/target_op.h"
 
-#define TARGET(node) weft_container(node, struct weft_ep, target_link)
-#define CNTR(node) weft_container(node, struct weft_cntr, link)
+#define TARGET(node) weft_container(node, struct weft_ep, target_entry)
+#define CNTR(node) weft_container(node, struct weft_cntr, entry)
 
 void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address)
 {
-	weft_keys_init(&pd->keys, by_address);
+	weft_key_table_init(&pd->keys, by_address);
 	weft_engines_init(&pd->engines, serialized);
 	weft_list_init(&pd->targets);
 	weft_list_init(&pd->cntrs);
-	pd->badges = (struct weft_badges){ 0 };
+	pd->key_ids = (struct weft_key_ids){ 0 };
 }
 
 void weft_pd_fini(struct weft_pd *pd)
 {
 	weft_engines_fini(&pd->engines);
-	weft_keys_fini(&pd->keys);
+	weft_key_table_fini(&pd->keys);
 }
 
 /* Only the holder of the control mutex is ever in two engines, so their order does not matter. */
@@ -30,7 +30,7 @@ void weft_pd_stop(struct weft_pd *pd)
 		struct weft_engine *engine = weft_engine_of(&TARGET(node)->member);
 
 		if (!engine->stopped)
-			weft_visit(&TARGET(node)->member);
+			weft_engine_lock_remote(&TARGET(node)->member);
 		engine->stopped = true;
 	}
 }
@@ -41,45 +41,45 @@ void weft_pd_resume(struct weft_pd *pd)
 		struct weft_engine *engine = weft_engine_of(&TARGET(node)->member);
 
 		if (engine->stopped)
-			weft_end_visit(engine);
+			weft_engine_unlock_remote(engine);
 		engine->stopped = false;
 	}
 }
 
-void weft_pd_end_leases(struct weft_pd *pd, const struct weft_region *region)
+void weft_pd_revoke_rkeys(struct weft_pd *pd, const struct weft_region *region)
 {
 	weft_list_each(node, &pd->targets)
-		weft_leases_revoke(TARGET(node), region);
+		weft_rkeys_revoke(TARGET(node), region);
 }
 
-bool weft_pd_evict(struct weft_pd *pd, const struct weft_region *region)
+bool weft_pd_abort_accesses(struct weft_pd *pd, const struct weft_region *region)
 {
-	bool evicted = false;
+	bool aborted = false;
 
-	weft_pd_end_leases(pd, region);
+	weft_pd_revoke_rkeys(pd, region);
 	weft_list_each(node, &pd->targets)
-		evicted |= weft_jobs_evict(TARGET(node), region);
-	return evicted;
+		aborted |= weft_target_ops_abort(TARGET(node), region);
+	return aborted;
 }
 
-static bool dma_in_flight(struct weft_pd *pd)
+static bool cma_in_flight(struct weft_pd *pd)
 {
 	bool in_flight = false;
 
 	weft_list_each(node, &pd->targets) {
-		struct weft_engine *engine = weft_visit(&TARGET(node)->member);
+		struct weft_engine *engine = weft_engine_lock_remote(&TARGET(node)->member);
 
-		in_flight |= weft_peers_dma_in_flight(TARGET(node));
-		weft_end_visit(engine);
+		in_flight |= weft_peers_cma_in_flight(TARGET(node));
+		weft_engine_unlock_remote(engine);
 	}
 	return in_flight;
 }
 
-void weft_pd_await_dma(struct weft_pd *pd)
+void weft_pd_await_cma(struct weft_pd *pd)
 {
-	while (dma_in_flight(pd)) {
+	while (cma_in_flight(pd)) {
 		pthread_mutex_unlock(&pd->engines.control);
-		weft_nap(WEFT_MS);
+		weft_sleep_ns(WEFT_MS);
 		pthread_mutex_lock(&pd->engines.control);
 	}
 }
@@ -90,9 +90,9 @@ static int share(struct weft_pd *pd, struct weft_cntr *cntr, struct weft_ep *ep)
 	int ret;
 
 	weft_members_join(&pd->engines, &cntr->wait.member, &ep->member);
-	engine = weft_visit(&ep->member);
-	ret = ep->withdrawn ? 0 : weft_wait_attach(&cntr->wait, ep);
-	weft_end_visit(engine);
+	engine = weft_engine_lock_remote(&ep->member);
+	ret = ep->removed_from_pd ? 0 : weft_wait_attach(&cntr->wait, ep);
+	weft_engine_unlock_remote(engine);
 	return ret;
 }
 
@@ -104,7 +104,7 @@ int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep)
 		if (ret)
 			return ret;
 	}
-	weft_list_move(&pd->targets, &ep->target_link);
+	weft_list_move(&pd->targets, &ep->target_entry);
 	return 0;
 }
 
@@ -122,15 +122,15 @@ int weft_pd_share_cntr(struct weft_pd *pd, struct weft_cntr *cntr)
 	return 0;
 }
 
-void weft_pd_withdraw(struct weft_pd *pd, struct weft_ep *ep)
+void weft_pd_remove_ep(struct weft_pd *pd, struct weft_ep *ep)
 {
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
-	ep->withdrawn = true;
-	weft_triggers_drop_for(ep, WEFT_SIDES);
+	ep->removed_from_pd = true;
+	weft_triggers_drop_for(ep, WEFT_BOTH_SIDES);
 	weft_list_each(node, &pd->cntrs) {
 		if (weft_engine_of(&CNTR(node)->wait.member) == engine)
 			weft_wait_detach(&CNTR(node)->wait, ep);
 	}
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 }

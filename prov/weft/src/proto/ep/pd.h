@@ -14,11 +14,11 @@
 #include "proto/core/cntr.h"
 
 struct weft_pd {
-	struct weft_keys keys;
+	struct weft_key_table keys;
 	struct weft_engines engines;
 	struct weft_list targets; /* enabled endpoints that serve peers' accesses */
 	struct weft_list cntrs;
-	struct weft_badges badges;
+	struct weft_key_ids key_ids;
 	uint32_t tclass; /* of endpoints that name none */
 };
 
@@ -30,16 +30,16 @@ void weft_pd_fini(struct weft_pd *pd);
 void weft_pd_stop(struct weft_pd *pd);
 void weft_pd_resume(struct weft_pd *pd);
 /* The domain is stopped. When it returns, peers reach the region only by way of its checks. */
-void weft_pd_end_leases(struct weft_pd *pd, const struct weft_region *region);
+void weft_pd_revoke_rkeys(struct weft_pd *pd, const struct weft_region *region);
 /* Likewise. If it returns false no peer touches its memory, and otherwise after
- * weft_pd_await_dma(). */
-bool weft_pd_evict(struct weft_pd *pd, const struct weft_region *region);
+ * weft_pd_await_cma(). */
+bool weft_pd_abort_accesses(struct weft_pd *pd, const struct weft_region *region);
 /* Waits for peers' copies that are still in the kernel. It releases the control mutex meanwhile. */
-void weft_pd_await_dma(struct weft_pd *pd);
+void weft_pd_await_cma(struct weft_pd *pd);
 
 int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep);
 /* The endpoint is about to close: no counter drives it any more, and its triggers are dropped. */
-void weft_pd_withdraw(struct weft_pd *pd, struct weft_ep *ep);
+void weft_pd_remove_ep(struct weft_pd *pd, struct weft_ep *ep);
 /* Lets any target count on @cntr, for as long as that lasts. */
 int weft_pd_share_cntr(struct weft_pd *pd, struct weft_cntr *cntr);
 

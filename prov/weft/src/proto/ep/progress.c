@@ -17,66 +17,68 @@
 
 static bool has_work(const struct weft_peer *peer)
 {
-	return peer->queued_count || weft_status_due(peer) || !weft_list_empty(&peer->notes) ||
-	       !weft_list_empty(&peer->streaming) || !weft_list_empty(&peer->helping) ||
-	       !weft_list_empty(&peer->recalling) || !weft_list_empty(&peer->fetching) ||
-	       peer->served || !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->parked) ||
-	       !weft_list_empty(&peer->amends) || peer->lent ||
-	       (peer->leases && weft_leases_busy(peer));
+	return peer->queued_count || weft_credit_update_due(peer) ||
+	       !weft_list_empty(&peer->notes) || !weft_list_empty(&peer->streaming) ||
+	       !weft_list_empty(&peer->helping) || !weft_list_empty(&peer->recalling) ||
+	       !weft_list_empty(&peer->fetching) || peer->served || !weft_list_empty(&peer->jobs) ||
+	       !weft_list_empty(&peer->parked) || !weft_list_empty(&peer->amends) || peer->lent ||
+	       (peer->rkeys && weft_native_busy(peer));
 }
 
 /* With @last, nobody may poll again until a peer rings. */
-static bool work_busy(struct weft_ep *ep, bool last)
+static bool progress_busy_peers(struct weft_ep *ep, bool last)
 {
 	bool worked = false;
 
-	weft_list_each(node, &ep->busy) {
-		struct weft_peer *peer = weft_container(node, struct weft_peer, busy);
+	weft_list_each(node, &ep->busy_peers) {
+		struct weft_peer *peer = weft_container(node, struct weft_peer, busy_entry);
 
-		worked |= peer->lent && weft_unexpected_take_in(ep, peer, last);
-		worked |= weft_notes_flush(ep, peer);
-		worked |= weft_fetch_work(ep, peer);
-		worked |= weft_jobs_work(ep, peer);
-		worked |= peer->served && weft_reply_served(peer);
-		worked |= weft_amends_work(ep, peer);
-		worked |= peer->leases && weft_leases_work(ep, peer);
-		worked |= weft_queue_flush(ep, peer);
-		worked |= weft_offer_work(ep, peer);
+		worked |= peer->lent && weft_unexpected_buffer_single_copy(ep, peer, last);
+		worked |= weft_ctrl_flush(ep, peer);
+		worked |= weft_rndv_recv_progress(ep, peer);
+		worked |= weft_target_ops_progress(ep, peer);
+		worked |= peer->served && weft_response_send_acks(peer);
+		worked |= weft_tagged_atomics_progress(ep, peer);
+		worked |= peer->rkeys && weft_native_progress(ep, peer);
+		worked |= weft_txq_flush(ep, peer);
+		worked |= weft_rndv_send_progress(ep, peer);
 		if (!has_work(peer))
 			weft_list_detach(node);
 	}
 	return worked;
 }
 
-bool weft_progress_chores(struct weft_ep *ep)
+bool weft_ep_poll_slow(struct weft_ep *ep)
 {
-	struct weft_port *port = &ep->port;
+	struct weft_transport *transport = &ep->transport;
 	bool worked = false;
 
 	do {
-		weft_port_settle(port);
-		weft_list_each(node, &port->ready) {
-			struct weft_chan *chan = weft_container(node, struct weft_chan, ready);
+		weft_transport_progress(transport);
+		weft_list_each(node, &transport->ready) {
+			struct weft_chan *chan = weft_container(node, struct weft_chan,
+								ready_entry);
 
 			worked |= weft_chan_pending(chan);
-			weft_intake(ep, chan);
-			weft_port_polled(port, chan);
+			weft_rx_dispatch(ep, chan);
+			weft_transport_chan_polled(transport, chan);
 		}
-		worked |= work_busy(ep, false);
-	} while (weft_port_flush(port, !weft_lock_wanted(&weft_engine_of(&ep->member)->lock)));
-	if (weft_unlikely(port->groups))
-		worked |= weft_groups_poll(ep);
+		worked |= progress_busy_peers(ep, false);
+	} while (weft_transport_flush(transport,
+				      !weft_lock_has_waiters(&weft_engine_of(&ep->member)->lock)));
+	if (weft_unlikely(transport->mcast))
+		worked |= weft_mc_poll(ep);
 	return worked;
 }
 
 bool weft_ep_arm(struct weft_ep *ep)
 {
-	if (!weft_port_arm(&ep->port))
+	if (!weft_transport_arm(&ep->transport))
 		return false;
 	/* Room that a peer made before it saw us arm came with no ring, so we look once more. */
-	if (work_busy(ep, true))
-		weft_port_nudge(&ep->port);
-	return ep->port.armed;
+	if (progress_busy_peers(ep, true))
+		weft_transport_wake(&ep->transport);
+	return ep->transport.armed;
 }
 
 void weft_ep_catch_up(struct weft_ep *ep)
@@ -84,19 +86,19 @@ void weft_ep_catch_up(struct weft_ep *ep)
 	const uint64_t deadline = weft_now() + CATCH_UP;
 	struct weft_engine *engine = weft_engine_of(&ep->member);
 
-	while (weft_ep_poll(ep) && weft_now() < deadline && !weft_lock_wanted(&engine->lock))
-		weft_engine_settle(engine);
+	while (weft_ep_poll(ep) && weft_now() < deadline && !weft_lock_has_waiters(&engine->lock))
+		weft_engine_flush_deferred(engine);
 	weft_ep_arm(ep);
 }
 
-void weft_wait_gather(const struct weft_wait *wait)
+void weft_wait_drain(const struct weft_wait *wait)
 {
 	for (uint32_t i = 0; i < wait->ep_count; i++) {
 		struct weft_ep *ep = wait->eps[i];
 		const uint32_t polls = atomic_load_explicit(&ep->polls, memory_order_relaxed);
-		uint32_t batches = WEFT_RING_LINES / WEFT_INTAKE_BATCH;
+		uint32_t batches = WEFT_RING_LINES / WEFT_RX_BATCH;
 
-		weft_port_unsettle(&ep->port);
+		weft_transport_request_progress(&ep->transport);
 		while (batches && weft_ep_poll(ep))
 			batches--;
 		/* The service thread would take these polls for the owner's, and stand back. */

@@ -9,11 +9,11 @@
 
 #include "proto/core/peer.h"
 
-#define WEFT_INTAKE_BATCH 64
+#define WEFT_RX_BATCH 64
 
 /* Handles a batch of the channel's packets. */
-void weft_intake(struct weft_ep *ep, struct weft_chan *chan);
+void weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan);
 /* Handles all that a departed peer left in its channel. */
-void weft_intake_drain(struct weft_ep *ep, struct weft_peer *peer);
+void weft_rx_drain(struct weft_ep *ep, struct weft_peer *peer);
 
 #endif

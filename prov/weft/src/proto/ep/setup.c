@@ -15,23 +15,23 @@
 
 #define MIN_MULTI_RECV 64
 
-static int open_port(struct weft_ep *ep)
+static int open_transport(struct weft_ep *ep)
 {
 	const uint64_t caps = ep->attr.caps;
-	const struct weft_port_attr attr = {
+	const struct weft_transport_attr attr = {
 		.addr = ep->attr.addr,
 		.domain = ep->pd,
 		.kind = (uint8_t)ep->attr.kind,
 		.context = ep->attr.context,
 		.unreliable = ep->attr.kind == WEFT_EP_DGRAM,
-		.lone = weft_ep_is_connected_kind(ep),
+		.single_peer = weft_ep_is_connected_kind(ep),
 		.local = (caps & FI_LOCAL_COMM) || !(caps & FI_REMOTE_COMM),
 		.remote = (caps & FI_REMOTE_COMM) || !(caps & FI_LOCAL_COMM),
 	};
 
-	return weft_port_open(&ep->port, &attr,
-			      weft_ep_is_connected_kind(ep) ? &weft_cm_port_user :
-							      &weft_contact_port_user);
+	return weft_transport_open(&ep->transport, &attr,
+				   weft_ep_is_connected_kind(ep) ? &weft_cm_conn_events :
+								   &weft_rdm_conn_events);
 }
 
 int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
@@ -42,44 +42,44 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 	int ret;
 
 	*ep = (struct weft_ep){
-		.tx.allowed = messages && (attr->caps & FI_SEND),
-		.rx.allowed = messages && (attr->caps & FI_RECV),
+		.tx.has_msg_caps = messages && (attr->caps & FI_SEND),
+		.rx.has_msg_caps = messages && (attr->caps & FI_RECV),
 		.wants_source = !connected && (attr->caps & FI_SOURCE),
 		.attr = *attr,
 		.pd = pd,
-		.home = ep,
-		.owner = ep,
+		.rx_owner = ep,
+		.mr_owner = ep,
 		.msg_max = attr->kind == WEFT_EP_DGRAM ? WEFT_DGRAM_MAX : WEFT_MSG_MAX,
 		.min_multi_recv = MIN_MULTI_RECV,
 	};
-	weft_ep_direct_receives(ep, !connected && (attr->caps & FI_DIRECTED_RECV));
-	ep->rx.enabled = ep->posts_simply = attr->portless;
-	weft_list_init(&ep->sharers);
-	weft_list_init(&ep->sharer_link);
-	weft_list_init(&ep->busy);
+	weft_ep_set_directed_recv(ep, !connected && (attr->caps & FI_DIRECTED_RECV));
+	ep->rx.enabled = ep->fast_recv_ok = attr->is_srx;
+	weft_list_init(&ep->srx_users);
+	weft_list_init(&ep->srx_entry);
+	weft_list_init(&ep->busy_peers);
 	weft_list_init(&ep->claimed);
-	weft_list_init(&ep->active_jobs);
-	weft_list_init(&ep->leases);
+	weft_list_init(&ep->active_target_ops);
+	weft_list_init(&ep->rkey_caches);
 	weft_list_init(&ep->triggers);
-	weft_list_init(&ep->target_link);
+	weft_list_init(&ep->target_entry);
 	weft_match_init(weft_ep_match(ep, false));
 	weft_match_init(weft_ep_match(ep, true));
 	weft_pool_init(&ep->recvs, sizeof(struct weft_recv));
 	weft_pool_init(&ep->sends, sizeof(struct weft_send));
 	weft_pool_init(&ep->unexpected, sizeof(struct weft_unexpected));
-	weft_pool_init(&ep->notes, sizeof(struct weft_note));
-	weft_pool_init(&ep->requests, sizeof(struct weft_request));
-	weft_pool_init(&ep->jobs, sizeof(struct weft_job));
-	weft_pool_init(&ep->borrowings, sizeof(struct weft_recv));
+	weft_pool_init(&ep->ctrl_pkts, sizeof(struct weft_ctrl_pkt));
+	weft_pool_init(&ep->rma_ops, sizeof(struct weft_rma_op));
+	weft_pool_init(&ep->target_ops, sizeof(struct weft_target_op));
+	weft_pool_init(&ep->xfer_recvs, sizeof(struct weft_recv));
 	weft_peers_init(ep);
-	weft_joinings_init(ep);
+	weft_mc_joins_init(ep);
 	weft_keyring_init(&ep->keyring);
-	weft_port_init(&ep->port, host);
+	weft_transport_init(&ep->transport, host);
 
 	ret = weft_member_init(&ep->pd->engines, &ep->member);
-	if (ret || attr->portless)
+	if (ret || attr->is_srx)
 		return ret;
-	ret = open_port(ep);
+	ret = open_transport(ep);
 	if (ret)
 		weft_member_fini(&ep->pd->engines, &ep->member);
 	return ret;
@@ -87,19 +87,19 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 
 void weft_ep_fini(struct weft_ep *ep)
 {
-	weft_list_remove(&ep->target_link);
+	weft_list_remove(&ep->target_entry);
 	weft_unexpected_drop_all(ep);
-	weft_book_fini(ep);
+	weft_peer_map_fini(ep);
 	weft_peers_fini(ep);
-	if (!ep->attr.portless)
-		weft_port_close(&ep->port);
-	weft_keyring_clear(&ep->keyring, &ep->pd->badges);
+	if (!ep->attr.is_srx)
+		weft_transport_close(&ep->transport);
+	weft_keyring_clear(&ep->keyring, &ep->pd->key_ids);
 	weft_member_fini(&ep->pd->engines, &ep->member);
-	weft_spare_fini(&ep->copies);
-	weft_pool_fini(&ep->borrowings);
-	weft_pool_fini(&ep->jobs);
-	weft_pool_fini(&ep->requests);
-	weft_pool_fini(&ep->notes);
+	weft_buf_cache_fini(&ep->inject_bufs);
+	weft_pool_fini(&ep->xfer_recvs);
+	weft_pool_fini(&ep->target_ops);
+	weft_pool_fini(&ep->rma_ops);
+	weft_pool_fini(&ep->ctrl_pkts);
 	weft_pool_fini(&ep->unexpected);
 	weft_pool_fini(&ep->sends);
 	weft_pool_fini(&ep->recvs);
@@ -114,17 +114,17 @@ static int attach(struct weft_ep *ep, struct weft_wait *wait)
 	int ret;
 
 	weft_members_join(&ep->pd->engines, &wait->member, &ep->member);
-	engine = weft_visit(&ep->member);
+	engine = weft_engine_lock_remote(&ep->member);
 	ret = weft_wait_attach(wait, ep);
 	if (ret)
-		weft_end_visit(engine);
+		weft_engine_unlock_remote(engine);
 	return ret;
 }
 
-static void set_cq(struct weft_side *side, struct weft_cq *cq, bool selective)
+static void set_cq(struct weft_ep_side *side, struct weft_cq *cq, bool selective)
 {
 	side->cq = cq;
-	side->forced = selective ? 0 : FI_COMPLETION;
+	side->forced_flags = selective ? 0 : FI_COMPLETION;
 }
 
 int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool selective)
@@ -145,7 +145,7 @@ int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool
 		set_cq(&ep->tx, cq, selective);
 	if (sides & FI_RECV)
 		set_cq(&ep->rx, cq, selective);
-	weft_end_visit(weft_engine_of(&ep->member));
+	weft_engine_unlock_remote(weft_engine_of(&ep->member));
 	return 0;
 }
 
@@ -167,41 +167,41 @@ int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags
 			ep->cntrs[role] = cntr;
 	}
 	if (flags & FI_REMOTE_WRITE)
-		weft_leases_revoke(ep, NULL);
-	weft_end_visit(weft_engine_of(&ep->member));
+		weft_rkeys_revoke(ep, NULL);
+	weft_engine_unlock_remote(weft_engine_of(&ep->member));
 	return 0;
 }
 
-void weft_ep_bind_home(struct weft_ep *ep, struct weft_ep *home)
+void weft_ep_bind_srx(struct weft_ep *ep, struct weft_ep *rx_owner)
 {
 	struct weft_engine *engine;
 
-	weft_members_join(&ep->pd->engines, &home->member, &ep->member);
-	engine = weft_visit(&ep->member);
-	ep->home = home;
+	weft_members_join(&ep->pd->engines, &rx_owner->member, &ep->member);
+	engine = weft_engine_lock_remote(&ep->member);
+	ep->rx_owner = rx_owner;
 	/* Receives for connections alone name no source, whatever they pass for one. */
-	if (weft_ep_is_connected_kind(ep) && !home->av)
-		weft_ep_direct_receives(home, false);
-	weft_end_visit(engine);
+	if (weft_ep_is_connected_kind(ep) && !rx_owner->av)
+		weft_ep_set_directed_recv(rx_owner, false);
+	weft_engine_unlock_remote(engine);
 }
 
 /*
  * A one-sided operation that had neither queue nor counter could fail unseen. Programs that only
  * transmit often keep FI_RECV, so with a transmit queue the lack of the other is left to receives.
  */
-static const char *missing_queue(const struct weft_ep *ep, uint64_t sides)
+static const char *missing_cq(const struct weft_ep *ep, uint64_t sides)
 {
 	const bool reads = (ep->attr.caps & FI_READ) && !ep->cntrs[WEFT_CNTR_READ];
 	const bool writes = (ep->attr.caps & FI_WRITE) && !ep->cntrs[WEFT_CNTR_WRITE];
 
-	if ((sides & FI_SEND) && !ep->tx.cq && (ep->tx.allowed || reads || writes))
+	if ((sides & FI_SEND) && !ep->tx.cq && (ep->tx.has_msg_caps || reads || writes))
 		return "FI_TRANSMIT";
 	/* What comes to it takes a shared receive, whatever its capabilities. */
-	if (ep->home != ep)
+	if (ep->rx_owner != ep)
 		return ep->rx.cq ? NULL : "FI_RECV";
-	if (sides == WEFT_SIDES && ep->tx.cq)
+	if (sides == WEFT_BOTH_SIDES && ep->tx.cq)
 		return NULL;
-	return (sides & FI_RECV) && ep->rx.allowed && !ep->rx.cq ? "FI_RECV" : NULL;
+	return (sides & FI_RECV) && ep->rx.has_msg_caps && !ep->rx.cq ? "FI_RECV" : NULL;
 }
 
 /* A device may wait seconds for other processes, so the control mutex is released meanwhile. */
@@ -211,7 +211,7 @@ static int open_net(struct weft_ep *ep, struct weft_net **net)
 
 	ep->starting = true;
 	pthread_mutex_unlock(&ep->pd->engines.control);
-	ret = weft_port_open_net(&ep->port, net);
+	ret = weft_transport_open_net(&ep->transport, net);
 	pthread_mutex_lock(&ep->pd->engines.control);
 	ep->starting = false;
 	return ret;
@@ -221,7 +221,7 @@ void weft_ep_await_start(const struct weft_ep *ep)
 {
 	while (ep->starting) {
 		pthread_mutex_unlock(&ep->pd->engines.control);
-		weft_nap(WEFT_MS);
+		weft_sleep_ns(WEFT_MS);
 		pthread_mutex_lock(&ep->pd->engines.control);
 	}
 }
@@ -233,21 +233,22 @@ static int start(struct weft_ep *ep)
 	int ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
 
 	if (!ret)
-		ret = weft_cover_start(ep);
+		ret = weft_async_progress_start(ep);
 	if (ret)
 		return ret;
 	ret = open_net(ep, &net);
-	engine = weft_visit(&ep->member);
+	engine = weft_engine_lock_remote(&ep->member);
 	if (!ret)
-		ret = weft_port_listen(&ep->port, net);
+		ret = weft_transport_listen(&ep->transport, net);
 	ep->running = !ret;
-	if (!ret && !ep->home->av && !weft_ep_is_connected_kind(ep)) {
-		ep->home->av = ep->av;
-		weft_ep_direct_receives(ep->home, weft_ep_can(ep->home, FI_DIRECTED_RECV));
+	if (!ret && !ep->rx_owner->av && !weft_ep_is_connected_kind(ep)) {
+		ep->rx_owner->av = ep->av;
+		weft_ep_set_directed_recv(ep->rx_owner,
+					  weft_ep_has_caps(ep->rx_owner, FI_DIRECTED_RECV));
 	}
-	if (!ret && ep->home != ep)
-		weft_list_append(&ep->home->sharers, &ep->sharer_link);
-	weft_end_visit(engine);
+	if (!ret && ep->rx_owner != ep)
+		weft_list_append(&ep->rx_owner->srx_users, &ep->srx_entry);
+	weft_engine_unlock_remote(engine);
 	if (ret)
 		weft_service_leave(&ep->service);
 	else
@@ -257,7 +258,7 @@ static int start(struct weft_ep *ep)
 
 int weft_ep_enable(struct weft_ep *ep, uint64_t sides)
 {
-	const char *missing = ep->socket ? NULL : missing_queue(ep, sides);
+	const char *missing = ep->socket ? NULL : missing_cq(ep, sides);
 	struct weft_engine *engine;
 	int ret;
 
@@ -272,38 +273,38 @@ int weft_ep_enable(struct weft_ep *ep, uint64_t sides)
 	ret = ep->running ? 0 : start(ep);
 	if (ret)
 		return ret;
-	engine = weft_visit(&ep->member);
+	engine = weft_engine_lock_remote(&ep->member);
 	ep->tx.enabled |= (sides & FI_SEND) != 0;
 	ep->rx.enabled |= (sides & FI_RECV) != 0;
-	ep->posts_simply = ep->rx.enabled && ep->cm.state != WEFT_CM_ENDED;
-	weft_queue_review_all(ep);
-	weft_socket_review(ep);
-	weft_end_visit(engine);
+	ep->fast_recv_ok = ep->rx.enabled && ep->cm.state != WEFT_CM_ENDED;
+	weft_txq_update_fast_paths(ep);
+	weft_socket_update(ep);
+	weft_engine_unlock_remote(engine);
 	return 0;
 }
 
-void weft_ep_forget(struct weft_ep *ep, const fi_addr_t *addrs, size_t count)
+void weft_ep_av_removed(struct weft_ep *ep, const fi_addr_t *addrs, size_t count)
 {
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
 	for (size_t i = 0; i < count; i++)
-		weft_book_forget(ep, weft_av_index(ep->av, addrs[i]));
-	weft_end_visit(engine);
+		weft_peer_map_remove(ep, weft_av_index(ep->av, addrs[i]));
+	weft_engine_unlock_remote(engine);
 }
 
-void weft_ep_renew_id(struct weft_ep *ep, fi_addr_t index)
+void weft_ep_update_user_id(struct weft_ep *ep, fi_addr_t index)
 {
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
-	weft_book_renew_id(ep, index);
-	weft_end_visit(engine);
+	weft_peer_map_update_user_id(ep, index);
+	weft_engine_unlock_remote(engine);
 }
 
-void weft_ep_forget_av(struct weft_ep *ep)
+void weft_ep_unbind_av(struct weft_ep *ep)
 {
-	struct weft_engine *engine = weft_visit(&ep->member);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
-	weft_book_forget_all(ep);
+	weft_peer_map_clear(ep);
 	ep->av = NULL;
-	weft_end_visit(engine);
+	weft_engine_unlock_remote(engine);
 }

@@ -10,7 +10,7 @@
 
 #define TRIGGER(node, member) weft_container(node, struct trigger, member)
 
-enum basis { SUCCESSES, ALL_ENDS, BASES };
+enum basis { SUCCESSES, ALL_COMPLETIONS, BASES };
 
 struct weft_triggers {
 	struct weft_pool pool;
@@ -19,14 +19,14 @@ struct weft_triggers {
 };
 
 struct trigger {
-	_Alignas(WEFT_CACHE_LINE) struct weft_errand errand;
-	struct weft_heap_node place;
-	struct weft_list ep_link;
-	struct weft_cue cue; /* its cntr is NULL once it has stopped waiting */
-	struct weft_triggers *home;
+	_Alignas(WEFT_CACHE_LINE) struct weft_deferred_cb cb;
+	struct weft_heap_node heap_node;
+	struct weft_list ep_entry;
+	struct weft_trigger_cond cond; /* its cntr is NULL once it has stopped waiting */
+	struct weft_triggers *owner;
 	struct weft_task task;
 	union {
-		struct weft_rma rma;
+		struct weft_rma_args args;
 		struct {
 			struct weft_op op;
 			struct iovec iov[WEFT_IOV_MAX];
@@ -36,34 +36,34 @@ struct trigger {
 
 static struct weft_heap *heap_of(const struct trigger *trigger)
 {
-	return &trigger->home->heaps[trigger->cue.work ? ALL_ENDS : SUCCESSES];
+	return &trigger->owner->heaps[trigger->cond.work ? ALL_COMPLETIONS : SUCCESSES];
 }
 
-static struct weft_ticket ticket_of(const struct trigger *trigger)
+static struct weft_comp_info comp_info_of(const struct trigger *trigger)
 {
-	if (trigger->task.kind == WEFT_TASK_REQUEST)
-		return trigger->rma.ticket;
-	return weft_op_ticket(&trigger->op);
+	if (trigger->task.kind == WEFT_TASK_RMA)
+		return trigger->args.comp;
+	return weft_op_comp_info(&trigger->op);
 }
 
 static void stop_waiting(struct trigger *trigger)
 {
-	weft_heap_remove(heap_of(trigger), &trigger->place);
-	weft_list_remove(&trigger->ep_link);
-	trigger->cue.cntr->waiting--;
-	trigger->cue.cntr = NULL;
+	weft_heap_remove(heap_of(trigger), &trigger->heap_node);
+	weft_list_remove(&trigger->ep_entry);
+	trigger->cond.cntr->trigger_count--;
+	trigger->cond.cntr = NULL;
 }
 
 static void fail(const struct trigger *trigger, int error)
 {
-	const struct weft_ticket ticket = ticket_of(trigger);
+	const struct weft_comp_info comp = comp_info_of(trigger);
 
-	if (trigger->task.kind == WEFT_TASK_REQUEST)
-		weft_request_note_unposted(trigger->task.ep, &trigger->rma);
+	if (trigger->task.kind == WEFT_TASK_RMA)
+		weft_rma_fail_unposted(trigger->task.ep, &trigger->args);
 	if (trigger->task.kind == WEFT_TASK_RECV)
-		weft_recv_report_unposted(trigger->task.ep, &ticket, trigger->op.tag, error);
+		weft_recv_complete_unmatched(trigger->task.ep, &comp, trigger->op.tag, error);
 	else
-		weft_report_tx(trigger->task.ep, &ticket, error);
+		weft_complete_tx(trigger->task.ep, &comp, error);
 }
 
 static ssize_t perform(const struct trigger *trigger)
@@ -74,35 +74,35 @@ static ssize_t perform(const struct trigger *trigger)
 		return weft_send(task->ep, &trigger->op);
 	if (task->kind == WEFT_TASK_RECV)
 		return weft_recv_post(task->ep, &trigger->op);
-	if (task->kind == WEFT_TASK_REQUEST)
-		return weft_request_post(task->ep, &trigger->rma);
+	if (task->kind == WEFT_TASK_RMA)
+		return weft_rma_post(task->ep, &trigger->args);
 	task->cntr->value = task->value + (task->kind == WEFT_TASK_ADD ? task->cntr->value : 0);
-	task->cntr->holds--;
+	task->cntr->pending_updates--;
 	weft_cntr_changed(task->cntr);
 	return 0;
 }
 
-static void fire(struct weft_errand *errand)
+static void fire(struct weft_deferred_cb *cb)
 {
-	struct trigger *trigger = TRIGGER(errand, errand);
+	struct trigger *trigger = TRIGGER(cb, cb);
 	const int ret = (int)perform(trigger);
 
 	/* Nobody is there to try again. */
 	if (ret)
 		fail(trigger, ret == -FI_EAGAIN ? -FI_ENOSPC : ret);
-	weft_pool_put(&trigger->home->pool, trigger);
+	weft_pool_put(&trigger->owner->pool, trigger);
 }
 
 static struct trigger *next_due(const struct weft_cntr *cntr)
 {
 	const struct weft_heap *heaps = cntr->triggers->heaps;
-	const uint64_t ends = weft_add_or_max(cntr->value, cntr->errors);
-	struct weft_heap_node *due = weft_heap_least(&heaps[SUCCESSES], cntr->value);
-	struct weft_heap_node *work = weft_heap_least(&heaps[ALL_ENDS], ends);
+	const uint64_t ends = weft_add_saturating(cntr->value, cntr->errors);
+	struct weft_heap_node *due = weft_heap_min(&heaps[SUCCESSES], cntr->value);
+	struct weft_heap_node *work = weft_heap_min(&heaps[ALL_COMPLETIONS], ends);
 
 	if (!due || (work && weft_heap_before(work, due)))
 		due = work;
-	return due ? TRIGGER(due, place) : NULL;
+	return due ? TRIGGER(due, heap_node) : NULL;
 }
 
 void weft_triggers_check(struct weft_cntr *cntr)
@@ -111,19 +111,19 @@ void weft_triggers_check(struct weft_cntr *cntr)
 
 	while ((trigger = next_due(cntr))) {
 		stop_waiting(trigger);
-		weft_engine_add_errand(weft_engine_of(&cntr->wait.member), &trigger->errand);
+		weft_engine_defer(weft_engine_of(&cntr->wait.member), &trigger->cb);
 	}
 }
 
 static void keep_arguments(struct trigger *trigger)
 {
 	const struct weft_task *task = &trigger->task;
-	const uint64_t added = WEFT_OP_FIRED | (trigger->cue.work ? WEFT_OP_DEFERRED : 0);
+	const uint64_t added = WEFT_OP_TRIGGERED | (trigger->cond.work ? WEFT_OP_DEFERRED : 0);
 
-	if (task->kind == WEFT_TASK_REQUEST) {
-		weft_rma_copy(&trigger->rma, task->rma);
-		trigger->rma.ticket.flags = (task->rma->ticket.flags & ~FI_TRIGGER) | added;
-		trigger->rma.ticket.cntr = task->cntr;
+	if (task->kind == WEFT_TASK_RMA) {
+		weft_rma_args_copy(&trigger->args, task->args);
+		trigger->args.comp.flags = (task->args->comp.flags & ~FI_TRIGGER) | added;
+		trigger->args.comp.cntr = task->cntr;
 	} else if (task->ep) {
 		trigger->op = *task->op;
 		trigger->op.iov = trigger->iov;
@@ -144,37 +144,37 @@ static struct weft_triggers *triggers_of(struct weft_cntr *cntr)
 	return cntr->triggers;
 }
 
-static int enqueue(const struct weft_cue *cue, const struct weft_task *task)
+static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task *task)
 {
-	struct weft_triggers *triggers = triggers_of(cue->cntr);
+	struct weft_triggers *triggers = triggers_of(cond->cntr);
 	struct trigger *trigger = triggers ? weft_pool_get(&triggers->pool) : NULL;
 
 	if (!trigger)
 		return -FI_ENOMEM;
-	trigger->errand.run = fire;
-	trigger->place = (struct weft_heap_node){ cue->threshold, triggers->serial++, 0 };
-	trigger->cue = *cue;
-	trigger->home = triggers;
+	trigger->cb.run = fire;
+	trigger->heap_node = (struct weft_heap_node){ cond->threshold, triggers->serial++, 0 };
+	trigger->cond = *cond;
+	trigger->owner = triggers;
 	trigger->task = *task;
-	if (!weft_heap_add(heap_of(trigger), &trigger->place)) {
-		trigger->cue.cntr = NULL;
+	if (!weft_heap_add(heap_of(trigger), &trigger->heap_node)) {
+		trigger->cond.cntr = NULL;
 		weft_pool_put(&triggers->pool, trigger);
 		return -FI_ENOMEM;
 	}
 
 	keep_arguments(trigger);
-	weft_list_init(&trigger->ep_link);
+	weft_list_init(&trigger->ep_entry);
 	if (task->ep)
-		weft_list_append(&task->ep->triggers, &trigger->ep_link);
+		weft_list_append(&task->ep->triggers, &trigger->ep_entry);
 	if (task->cntr)
-		task->cntr->holds++;
-	if (cue->work) {
-		const uint64_t number = weft_pool_number(&triggers->pool, trigger);
+		task->cntr->pending_updates++;
+	if (cond->work) {
+		const uint64_t number = weft_pool_index(&triggers->pool, trigger);
 
-		memcpy(cue->work, &number, sizeof(number));
+		memcpy(cond->work, &number, sizeof(number));
 	}
-	cue->cntr->waiting++;
-	weft_triggers_check(cue->cntr);
+	cond->cntr->trigger_count++;
+	weft_triggers_check(cond->cntr);
 	return 0;
 }
 
@@ -186,26 +186,27 @@ static int prepare(const struct weft_task *task)
 	void *source;
 	int ret;
 
-	if (task->kind == WEFT_TASK_REQUEST) {
-		ret = weft_ep_refusal_for(ep, task->rma->ticket.flags);
-		ret = ret ? ret : weft_book_get(ep, task->rma->addr, &peer);
+	if (task->kind == WEFT_TASK_RMA) {
+		ret = weft_ep_check_rma(ep, task->args->comp.flags);
+		ret = ret ? ret : weft_peer_map_get(ep, task->args->addr, &peer);
 	} else if (task->kind == WEFT_TASK_RECV) {
-		ret = weft_recv_refusal(ep);
+		ret = weft_recv_check_ep(ep);
 		ret = ret ? ret : weft_recv_source(ep, task->op, &source);
 	} else {
-		ret = weft_ep_refusal(ep, &ep->tx);
+		ret = weft_ep_check_side(ep, &ep->tx);
 		if (!ret)
-			ret = weft_is_for_group(ep, task->op) ?
-				      weft_group_refusal(ep, task->op) :
-				      weft_book_get(ep, task->op->addr, &peer);
+			ret = weft_is_mc_send(ep, task->op) ?
+				      weft_mc_check_send(ep, task->op) :
+				      weft_peer_map_get(ep, task->op->addr, &peer);
 	}
-	return ret || !task->cntr || ep->attr.portless ? ret :
-							 weft_wait_attach(&task->cntr->wait, ep);
+	return ret || !task->cntr || ep->attr.is_srx ? ret :
+						       weft_wait_attach(&task->cntr->wait, ep);
 }
 
-int weft_trigger_add(struct weft_pd *pd, const struct weft_cue *cue, const struct weft_task *task)
+int weft_trigger_add(struct weft_pd *pd, const struct weft_trigger_cond *cond,
+		     const struct weft_task *task)
 {
-	struct weft_member *member = &cue->cntr->wait.member;
+	struct weft_member *member = &cond->cntr->wait.member;
 	struct weft_engine *engine;
 	int ret;
 
@@ -214,32 +215,32 @@ int weft_trigger_add(struct weft_pd *pd, const struct weft_cue *cue, const struc
 	if (task->cntr)
 		weft_members_join(&pd->engines, member, &task->cntr->wait.member);
 	/* Queueing work is a control call, which a program need not keep apart from data calls. */
-	engine = cue->work ? weft_visit(member) : weft_enter(member);
+	engine = cond->work ? weft_engine_lock_remote(member) : weft_engine_lock(member);
 	ret = task->ep ? prepare(task) : 0;
 	if (!ret)
-		ret = cue->cntr->waiting < WEFT_OPS_MAX ? enqueue(cue, task) : -FI_ENOSPC;
-	if (cue->work)
-		weft_end_visit(engine);
+		ret = cond->cntr->trigger_count < WEFT_OPS_MAX ? enqueue(cond, task) : -FI_ENOSPC;
+	if (cond->work)
+		weft_engine_unlock_remote(engine);
 	else
-		weft_leave(engine);
+		weft_engine_unlock(engine);
 	return ret;
 }
 
 static void drop(struct trigger *trigger)
 {
-	if (trigger->task.kind == WEFT_TASK_REQUEST && !trigger->task.ep->withdrawn)
-		weft_request_note_unposted(trigger->task.ep, &trigger->rma);
+	if (trigger->task.kind == WEFT_TASK_RMA && !trigger->task.ep->removed_from_pd)
+		weft_rma_fail_unposted(trigger->task.ep, &trigger->args);
 	stop_waiting(trigger);
 	if (trigger->task.cntr)
-		trigger->task.cntr->holds--;
-	weft_pool_put(&trigger->home->pool, trigger);
+		trigger->task.cntr->pending_updates--;
+	weft_pool_put(&trigger->owner->pool, trigger);
 }
 
 static bool has_context(const struct weft_list *node, const void *context)
 {
-	const struct trigger *trigger = TRIGGER(node, ep_link);
+	const struct trigger *trigger = TRIGGER(node, ep_entry);
 
-	return !trigger->cue.work && ticket_of(trigger).context == context;
+	return !trigger->cond.work && comp_info_of(trigger).context == context;
 }
 
 bool weft_trigger_cancel(struct weft_ep *ep, const void *context)
@@ -249,10 +250,10 @@ bool weft_trigger_cancel(struct weft_ep *ep, const void *context)
 
 	if (!node)
 		return false;
-	trigger = TRIGGER(node, ep_link);
+	trigger = TRIGGER(node, ep_entry);
 	stop_waiting(trigger);
 	fail(trigger, -FI_ECANCELED);
-	weft_pool_put(&trigger->home->pool, trigger);
+	weft_pool_put(&trigger->owner->pool, trigger);
 	return true;
 }
 
@@ -263,7 +264,7 @@ bool weft_trigger_cancel_work(struct weft_cntr *cntr, const struct fi_context2 *
 
 	memcpy(&number, work, sizeof(number));
 	trigger = cntr->triggers ? weft_pool_find(&cntr->triggers->pool, number) : NULL;
-	if (!trigger || !trigger->cue.cntr || trigger->cue.work != work)
+	if (!trigger || !trigger->cond.cntr || trigger->cond.work != work)
 		return false;
 	drop(trigger);
 	return true;
@@ -271,16 +272,17 @@ bool weft_trigger_cancel_work(struct weft_cntr *cntr, const struct fi_context2 *
 
 void weft_triggers_flush_work(struct weft_cntr *cntr)
 {
-	const struct weft_heap *heap = cntr->triggers ? &cntr->triggers->heaps[ALL_ENDS] : NULL;
+	const struct weft_heap *heap = cntr->triggers ? &cntr->triggers->heaps[ALL_COMPLETIONS] :
+							NULL;
 
 	while (heap && heap->count)
-		drop(TRIGGER(heap->nodes[heap->count - 1], place));
+		drop(TRIGGER(heap->nodes[heap->count - 1], heap_node));
 }
 
 void weft_triggers_drop_for(struct weft_ep *ep, uint64_t sides)
 {
 	weft_list_each(node, &ep->triggers) {
-		struct trigger *trigger = TRIGGER(node, ep_link);
+		struct trigger *trigger = TRIGGER(node, ep_entry);
 
 		if (sides & (trigger->task.kind == WEFT_TASK_RECV ? FI_RECV : FI_SEND))
 			drop(trigger);

@@ -15,7 +15,7 @@
 enum weft_task_kind {
 	WEFT_TASK_SEND,
 	WEFT_TASK_RECV,
-	WEFT_TASK_REQUEST,
+	WEFT_TASK_RMA,
 	WEFT_TASK_SET,
 	WEFT_TASK_ADD,
 };
@@ -25,13 +25,13 @@ struct weft_task {
 	enum weft_task_kind kind;
 	struct weft_ep *ep; /* NULL for the two that change a counter */
 	const struct weft_op *op;
-	const struct weft_rma *rma;
+	const struct weft_rma_args *args;
 	struct weft_cntr *cntr; /* to change; or to count the completion of deferred work, if any */
 	uint64_t value;
 };
 
 /* When. */
-struct weft_cue {
+struct weft_trigger_cond {
 	struct weft_cntr *cntr;
 	uint64_t threshold;
 	/* For deferred work, whose threshold counts errors too. It keeps the trigger's number. */
@@ -39,7 +39,8 @@ struct weft_cue {
 };
 
 /* This needs the control mutex. */
-int weft_trigger_add(struct weft_pd *pd, const struct weft_cue *cue, const struct weft_task *task);
+int weft_trigger_add(struct weft_pd *pd, const struct weft_trigger_cond *cond,
+		     const struct weft_task *task);
 
 /* The rest need the engine held. Those that cancel return whether there was anything to. */
 

@@ -7,64 +7,64 @@
 #include "proto/msg/send.h"
 #include "proto/rma/rma_op.h"
 
-#define BROKEN "messages to %s that had completed or were injected may be lost: %s\n"
+#define LOSS_FORMAT "messages to %s that had completed or were injected may be lost: %s\n"
 
-static bool turn_is_inject(const struct weft_list *node, const void *unused)
+static bool queued_is_inject(const struct weft_list *node, const void *unused)
 {
-	return weft_is_inject(weft_turn_ticket(node)->flags);
+	return weft_is_inject(weft_txq_comp_info(node)->flags);
 }
 
 static bool send_is_inject(const struct weft_list *node, const void *unused)
 {
-	return weft_is_inject(weft_send_of(node)->ticket.flags);
+	return weft_is_inject(weft_send_of(node)->comp.flags);
 }
 
-static bool request_is_inject(const struct weft_list *node, const void *unused)
+static bool rma_is_inject(const struct weft_list *node, const void *unused)
 {
-	return weft_is_inject(weft_request_of(node)->rma.ticket.flags);
+	return weft_is_inject(weft_rma_op_of(node)->args.comp.flags);
 }
 
 bool weft_peer_has_injects(const struct weft_peer *peer)
 {
-	return weft_list_search(&peer->queued, turn_is_inject, NULL) ||
+	return weft_list_search(&peer->queued, queued_is_inject, NULL) ||
 	       weft_list_search(&peer->offered, send_is_inject, NULL) ||
 	       weft_list_search(&peer->streaming, send_is_inject, NULL) ||
 	       weft_list_search(&peer->unacked, send_is_inject, NULL) ||
-	       weft_list_search(&peer->asked, request_is_inject, NULL) ||
-	       weft_list_search(&peer->awaited, request_is_inject, NULL);
+	       weft_list_search(&peer->asked, rma_is_inject, NULL) ||
+	       weft_list_search(&peer->awaited, rma_is_inject, NULL);
 }
 
-bool weft_peer_lacks_promised(const struct weft_peer *peer)
+bool weft_peer_has_undelivered(const struct weft_peer *peer)
 {
 	if (peer->ep->attr.kind == WEFT_EP_DGRAM)
 		return false;
-	return (weft_peer_up(peer) &&
-		(weft_chan_in_doubt(peer->conn.chan) || weft_socket_has_unsent(peer->ep))) ||
+	return (weft_peer_up(peer) && (weft_chan_completed_unacked(peer->conn.chan) ||
+				       weft_socket_has_unsent(peer->ep))) ||
 	       weft_peer_has_injects(peer);
 }
 
-void weft_promise_announce_close(struct weft_ep *ep, struct weft_peer *peer)
+void weft_peer_send_closing(struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool due = false;
 
 	weft_list_each(node, &peer->offered) {
 		struct weft_send *send = weft_send_of(node);
 
-		due |= weft_is_inject(send->ticket.flags) && !send->announced;
-		send->announced = true;
+		due |= weft_is_inject(send->comp.flags) && !send->closing_sent;
+		send->closing_sent = true;
 	}
 	if (due)
-		weft_note_send(ep, peer, WEFT_PKT_CLOSING, &(uint64_t){ 0 }, 0);
+		weft_ctrl_send(ep, peer, WEFT_PKT_CLOSING, &(uint64_t){ 0 }, 0);
 }
 
-void weft_promise_log_broken(struct weft_ep *ep, const struct weft_peer *peer, const char *why)
+void weft_peer_log_undelivered(struct weft_ep *ep, const struct weft_peer *peer, const char *why)
 {
 	char text[WEFT_ADDR_MAX];
 
 	weft_addr_text(&peer->conn.addr, text);
-	if (ep->complained)
-		weft_warn(EP_CTRL, BROKEN, text, why);
+	if (ep->loss_logged)
+		weft_warn(EP_CTRL, LOSS_FORMAT, text, why);
 	else
-		weft_complain(BROKEN, text, why);
-	ep->complained = true;
+		weft_warn_always(LOSS_FORMAT, text, why);
+	ep->loss_logged = true;
 }

@@ -15,10 +15,10 @@
 /* Whether an inject to the peer has yet to leave, or to be answered. It searches its operations. */
 bool weft_peer_has_injects(const struct weft_peer *peer);
 /* Whether the peer may lack anything that was promised. */
-bool weft_peer_lacks_promised(const struct weft_peer *peer);
+bool weft_peer_has_undelivered(const struct weft_peer *peer);
 /* Sends CLOSING if injects have been offered to the peer since the last. */
-void weft_promise_announce_close(struct weft_ep *ep, struct weft_peer *peer);
+void weft_peer_send_closing(struct weft_ep *ep, struct weft_peer *peer);
 /* Logs that the peer may never get what was promised: at the default level, the first time. */
-void weft_promise_log_broken(struct weft_ep *ep, const struct weft_peer *peer, const char *why);
+void weft_peer_log_undelivered(struct weft_ep *ep, const struct weft_peer *peer, const char *why);
 
 #endif

@@ -24,17 +24,17 @@ struct weft_peer;
 enum weft_cm_state {
 	WEFT_CM_IDLE,
 	WEFT_CM_LISTENING,
-	WEFT_CM_ASKING, /* its peer is the listener */
-	WEFT_CM_ANSWERED, /* and is about to hang up on that */
-	WEFT_CM_JOINING, /* its peer is the other end */
+	WEFT_CM_REQ_SENT, /* its peer is the listener */
+	WEFT_CM_REP_RECEIVED, /* and is about to hang up on that */
+	WEFT_CM_CONNECTING, /* its peer is the other end */
 	WEFT_CM_CONNECTED,
 	WEFT_CM_ENDED,
 	WEFT_CM_FAILED,
 };
 
-struct weft_cm_user {
-	/* True means that weft_cm_answer() will follow. */
-	bool (*asked)(struct weft_ep *listener, struct weft_peer *peer, struct weft_body data);
+struct weft_cm_callbacks {
+	/* True means that weft_cm_reply() will follow. */
+	bool (*requested)(struct weft_ep *listener, struct weft_peer *peer, struct weft_body data);
 	/* An attempt ends in one of these, unless it is given up. A refusal may have @data. */
 	void (*connected)(struct weft_ep *ep, struct weft_body data);
 	void (*failed)(struct weft_ep *ep, int error, const struct weft_body *data);
@@ -44,16 +44,16 @@ struct weft_cm_user {
 
 struct weft_cm {
 	_Atomic enum weft_cm_state state;
-	const struct weft_cm_user *user;
+	const struct weft_cm_callbacks *callbacks;
 	size_t backlog; /* nonzero for a listener, from the start */
 	struct weft_peer *peer;
-	struct weft_errand cancelling; /* of its receives, once the peer has gone */
-	struct weft_addr next; /* that the listener has named */
+	struct weft_deferred_cb cancel_recvs; /* of its receives, once the peer has gone */
+	struct weft_addr accepted_addr; /* that the listener has named */
 	size_t data_len; /* of what we ask with, and then of the answer */
 	uint8_t data[WEFT_CM_DATA_MAX];
 };
 
-extern const struct weft_port_user weft_cm_port_user;
+extern const struct weft_transport_callbacks weft_cm_conn_events;
 
 /* fi_cm(3) has private data that is too long cut short. */
 static inline struct weft_body weft_cm_data(const void *bytes, size_t len)
@@ -63,14 +63,13 @@ static inline struct weft_body weft_cm_data(const void *bytes, size_t len)
 
 /* Data is at most WEFT_CM_DATA_MAX bytes. These two need a running endpoint that is idle. */
 int weft_cm_connect(struct weft_ep *ep, const struct weft_addr *listener, struct weft_body data);
-int weft_cm_expect(struct weft_ep *ep, const struct weft_addr *caller);
+int weft_cm_expect(struct weft_ep *ep, const struct weft_addr *active);
 /* Sends the peer to @accepted, or with NULL rejects it. */
-void weft_cm_answer(struct weft_peer *peer, const struct weft_addr *accepted,
-		    struct weft_body data);
+void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, struct weft_body data);
 /* Ends the connection, or the attempt at one. */
-int weft_cm_hang_up(struct weft_ep *ep);
+int weft_cm_disconnect(struct weft_ep *ep);
 /* Logs why an endpoint has no partner, and returns an error. */
-int weft_cm_refusal(const struct weft_ep *ep);
+int weft_ep_not_connected(const struct weft_ep *ep);
 int weft_cm_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
 #endif

@@ -4,7 +4,7 @@
 #include "proto/msg/send.h"
 
 /* A peer that has made no room for this long is not merely behind. */
-#define PATIENCE (250 * WEFT_MS)
+#define STALL_MAX (250 * WEFT_MS)
 
 #define ON_THE_WIRE (FI_MSG | FI_TAGGED | FI_REMOTE_CQ_DATA)
 /* Deferred work with no counter and no FI_COMPLETION tells nobody of its success. */
@@ -19,18 +19,18 @@ static bool is_worth_retrying(struct weft_peer *peer, uint64_t flags)
 	if (!peer->stalled || head != peer->stalled_head)
 		peer->stalled = now;
 	peer->stalled_head = head;
-	return now - peer->stalled < PATIENCE && !(flags & WEFT_OP_FIRED);
+	return now - peer->stalled < STALL_MAX && !(flags & WEFT_OP_TRIGGERED);
 }
 
 /* Only the first sends to a peer complete later, since they have to learn whether it refuses us. */
-ssize_t weft_datagram_send(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op)
+ssize_t weft_ep_dgram_send(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op)
 {
-	const struct weft_ticket ticket = weft_op_ticket(op);
+	const struct weft_comp_info comp = weft_op_comp_info(op);
 	const bool at_once = weft_peer_up(peer);
 	struct weft_op bare = *op;
 	ssize_t ret;
 
-	bare.flags &= ~(WEFT_LEVELS | FI_FENCE);
+	bare.flags &= ~(WEFT_COMPLETION_LEVELS | FI_FENCE);
 	if (at_once) {
 		bare.flags = (op->flags & ON_THE_WIRE) | UNREPORTED;
 		bare.context = NULL;
@@ -45,6 +45,6 @@ ssize_t weft_datagram_send(struct weft_ep *ep, struct weft_peer *peer, const str
 	else
 		ep->datagrams_dropped++;
 	if (at_once || ret)
-		weft_report_tx(ep, &ticket, 0);
+		weft_complete_tx(ep, &comp, 0);
 	return 0;
 }

@@ -11,6 +11,6 @@
 
 #include "proto/core/peer.h"
 
-ssize_t weft_datagram_send(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op);
+ssize_t weft_ep_dgram_send(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op);
 
 #endif

@@ -16,21 +16,21 @@ static_assert(WEFT_DGRAM_MAX <= PIECE_MAX && PIECE_MAX <= WEFT_EAGER_LIMIT, "a p
 /* Credit for a piece's own overhead, and for the mark of the end. */
 #define RESERVE (2 * WEFT_MSG_OVERHEAD)
 
-#define WAITING(node) weft_container(node, struct weft_unexpected, arrived.order)
+#define UNEXPECTED(node) weft_container(node, struct weft_unexpected, arrived.order)
 
 void weft_socket_init(struct weft_socket *socket, struct weft_ep *ep)
 {
-	*socket = (struct weft_socket){ .lamp = WEFT_LAMP_CLOSED };
+	*socket = (struct weft_socket){ .ready_fd = WEFT_READY_FD_CLOSED };
 	ep->socket = socket;
-	ep->attr.automatic = true;
+	ep->attr.auto_progress = true;
 	/* Even a stream that only receives sends the mark. */
-	ep->tx.allowed = true;
+	ep->tx.has_msg_caps = true;
 }
 
 void weft_socket_fini(struct weft_socket *socket)
 {
-	weft_lamp_close(&socket->lamp);
-	free(socket->held.iov_base);
+	weft_ready_fd_close(&socket->ready_fd);
+	free(socket->pending.iov_base);
 }
 
 static bool is_stream(const struct weft_ep *ep)
@@ -43,7 +43,7 @@ static bool is_over(const struct weft_ep *ep)
 	return ep->cm.state > WEFT_CM_CONNECTED;
 }
 
-static int refusal(const struct weft_ep *ep, uint64_t side)
+static int check_side(const struct weft_ep *ep, uint64_t side)
 {
 	if (ep->exiting)
 		return weft_ep_disabled_error(ep);
@@ -51,7 +51,7 @@ static int refusal(const struct weft_ep *ep, uint64_t side)
 		weft_warn(EP_DATA, "the endpoint is not enabled\n");
 		return -FI_EOPBADSTATE;
 	}
-	if (weft_ep_can(ep, side))
+	if (weft_ep_has_caps(ep, side))
 		return 0;
 	weft_warn(EP_DATA, "the endpoint lacks %s\n", side == FI_SEND ? "FI_SEND" : "FI_RECV");
 	return -FI_EOPNOTSUPP;
@@ -61,23 +61,23 @@ static int inject(struct weft_ep *ep, struct weft_peer *peer, struct weft_op pie
 {
 	piece.flags = FI_MSG | FI_INJECT | WEFT_OP_EAGER;
 	return (int)(is_stream(ep) ? weft_send_to(ep, peer, &piece) :
-				     weft_datagram_send(ep, peer, &piece));
+				     weft_ep_dgram_send(ep, peer, &piece));
 }
 
-static int inject_or_hold(struct weft_ep *ep, struct weft_peer *peer, struct weft_op piece)
+static int inject_or_buffer(struct weft_ep *ep, struct weft_peer *peer, struct weft_op piece)
 {
 	struct weft_socket *socket = ep->socket;
 	const int ret = inject(ep, peer, piece);
 
 	if (ret != -FI_EAGAIN)
 		return ret;
-	if (!socket->held.iov_base && !(socket->held.iov_base = malloc(PIECE_MAX)))
+	if (!socket->pending.iov_base && !(socket->pending.iov_base = malloc(PIECE_MAX)))
 		return -FI_ENOMEM;
-	weft_iov_gather(socket->held.iov_base, piece.iov, piece.iov_count);
-	socket->held.iov_len = piece.len;
-	socket->held_for = piece.addr;
-	socket->holding = true;
-	weft_port_nudge(&ep->port);
+	weft_iov_gather(socket->pending.iov_base, piece.iov, piece.iov_count);
+	socket->pending.iov_len = piece.len;
+	socket->pending_addr = piece.addr;
+	socket->has_pending = true;
+	weft_transport_wake(&ep->transport);
 	return 0;
 }
 
@@ -89,33 +89,35 @@ static bool is_worth_retrying(int ret)
 static void flush(struct weft_ep *ep)
 {
 	struct weft_socket *socket = ep->socket;
-	const struct weft_op piece = { &socket->held, 1, socket->held.iov_len,
-				       .addr = socket->held_for };
+	const struct weft_op piece = { &socket->pending, 1, socket->pending.iov_len,
+				       .addr = socket->pending_addr };
 
 	/* Its address may have left the address vector, and been given to another. */
-	if (socket->holding) {
-		struct weft_peer *peer = weft_book_in_use(ep, piece.addr);
+	if (socket->has_pending) {
+		struct weft_peer *peer = weft_peer_map_lookup(ep, piece.addr);
 
-		socket->holding = peer && is_worth_retrying(inject(ep, peer, piece));
+		socket->has_pending = peer && is_worth_retrying(inject(ep, peer, piece));
 	}
-	if (socket->state == WEFT_STREAM_ENDING && !socket->holding &&
-	    (!ep->partner || !is_worth_retrying(inject(ep, ep->partner, (struct weft_op){ 0 }))))
+	if (socket->state == WEFT_STREAM_ENDING && !socket->has_pending &&
+	    (!ep->connected_peer ||
+	     !is_worth_retrying(inject(ep, ep->connected_peer, (struct weft_op){ 0 }))))
 		socket->state = WEFT_STREAM_ENDED;
 }
 
 /* How much the next piece of a connected stream may carry. */
 static size_t stream_room(const struct weft_ep *ep)
 {
-	const uint32_t credit = ep->partner ? ep->partner->credit : 0;
+	const uint32_t credit = ep->connected_peer ? ep->connected_peer->credit : 0;
 
-	return ep->socket->holding || credit <= RESERVE ? 0 : weft_min(credit - RESERVE, PIECE_MAX);
+	return ep->socket->has_pending || credit <= RESERVE ? 0 :
+							      weft_min(credit - RESERVE, PIECE_MAX);
 }
 
 /* Whether a send would give something other than -FI_EAGAIN, on an endpoint that is ready. */
 static bool is_writable(const struct weft_ep *ep)
 {
 	if (!is_stream(ep))
-		return ep->tx.enabled && !ep->socket->holding;
+		return ep->tx.enabled && !ep->socket->has_pending;
 	return is_over(ep) || ep->socket->state != WEFT_STREAM_OPEN || stream_room(ep);
 }
 
@@ -140,8 +142,8 @@ static ssize_t send_stream(struct weft_ep *ep, const struct weft_op *op)
 	size_t done = 0;
 	int ret = 0;
 
-	if (!ep->partner)
-		return weft_cm_refusal(ep);
+	if (!ep->connected_peer)
+		return weft_ep_not_connected(ep);
 	if (ep->socket->state != WEFT_STREAM_OPEN) {
 		weft_warn(EP_DATA, "the stream is being shut down\n");
 		return -FI_ENOTCONN;
@@ -150,7 +152,7 @@ static ssize_t send_stream(struct weft_ep *ep, const struct weft_op *op)
 		struct iovec iov[WEFT_IOV_MAX];
 		const struct weft_op piece = cut(op, done, stream_room(ep), iov);
 
-		ret = piece.len ? inject_or_hold(ep, ep->partner, piece) : -FI_EAGAIN;
+		ret = piece.len ? inject_or_buffer(ep, ep->connected_peer, piece) : -FI_EAGAIN;
 		done += ret ? 0 : piece.len;
 	}
 	return done ? (ssize_t)done : ret;
@@ -160,7 +162,7 @@ static ssize_t send_datagram(struct weft_ep *ep, const struct weft_op *op)
 {
 	struct weft_peer *peer;
 	/* A look-up could put a new peer at the address that the held datagram is for. */
-	int ret = ep->socket->holding ? -FI_EAGAIN : weft_book_get(ep, op->addr, &peer);
+	int ret = ep->socket->has_pending ? -FI_EAGAIN : weft_peer_map_get(ep, op->addr, &peer);
 
 	if (ret)
 		return ret;
@@ -172,13 +174,13 @@ static ssize_t send_datagram(struct weft_ep *ep, const struct weft_op *op)
 			  ret == -FI_EACCES ? "user, key or partition" : "release of weft");
 		return ret;
 	}
-	ret = inject_or_hold(ep, peer, *op);
+	ret = inject_or_buffer(ep, peer, *op);
 	return ret ? ret : (ssize_t)op->len;
 }
 
 ssize_t weft_socket_send(struct weft_ep *ep, const struct weft_op *op)
 {
-	ssize_t ret = refusal(ep, FI_SEND);
+	ssize_t ret = check_side(ep, FI_SEND);
 
 	if (ret)
 		return ret;
@@ -188,9 +190,9 @@ ssize_t weft_socket_send(struct weft_ep *ep, const struct weft_op *op)
 	}
 	ret = is_stream(ep) ? send_stream(ep, op) : send_datagram(ep, op);
 	/* Room may come at once, and after a short count the caller may wait for an edge. */
-	if (ret > 0 && (size_t)ret < op->len && ep->socket->watched)
-		weft_lamp_show(&ep->socket->lamp, ep->socket->lamp.readable, false);
-	weft_socket_review(ep);
+	if (ret > 0 && (size_t)ret < op->len && ep->socket->has_fd)
+		weft_ready_fd_set(&ep->socket->ready_fd, ep->socket->ready_fd.readable, false);
+	weft_socket_update(ep);
 	return ret;
 }
 
@@ -203,10 +205,10 @@ static struct weft_list *arrivals(struct weft_ep *ep)
 static struct weft_unexpected *next_message(struct weft_ep *ep)
 {
 	weft_list_each(node, arrivals(ep)) {
-		if (weft_unexpected_is_whole(WAITING(node)))
-			return WAITING(node);
-		if (WAITING(node)->lost)
-			weft_unexpected_discard(WAITING(node));
+		if (weft_unexpected_is_whole(UNEXPECTED(node)))
+			return UNEXPECTED(node);
+		if (UNEXPECTED(node)->lost)
+			weft_unexpected_discard(UNEXPECTED(node));
 	}
 	return NULL;
 }
@@ -217,12 +219,12 @@ static bool is_readable(struct weft_ep *ep)
 }
 
 /* For a stream that has nothing to read, not even the mark. */
-static int why_nothing(const struct weft_ep *ep)
+static int empty_stream_result(const struct weft_ep *ep)
 {
 	if (ep->cm.state == WEFT_CM_CONNECTED)
 		return -FI_EAGAIN;
 	if (ep->cm.state != WEFT_CM_ENDED)
-		return weft_cm_refusal(ep);
+		return weft_ep_not_connected(ep);
 	if (ep->socket->state != WEFT_STREAM_OPEN)
 		return 0;
 	weft_warn(EP_DATA, "the connection was lost before the peer had ended its stream\n");
@@ -235,38 +237,38 @@ static ssize_t recv_stream(struct weft_ep *ep, const struct weft_op *op)
 	size_t done = 0;
 
 	if (!next_message(ep))
-		return why_nothing(ep);
+		return empty_stream_result(ep);
 	weft_list_each(node, arrivals(ep)) {
-		struct weft_unexpected *waiting = WAITING(node);
+		struct weft_unexpected *unexp = UNEXPECTED(node);
 		struct weft_body body;
 
-		if (done == op->len || !weft_unexpected_is_whole(waiting) || !waiting->len)
+		if (done == op->len || !weft_unexpected_is_whole(unexp) || !unexp->len)
 			break;
-		body = weft_unexpected_unread(waiting);
+		body = weft_unexpected_unread(unexp);
 		body.len = weft_min(body.len, op->len - done);
 		weft_iov_scatter(op->iov, op->iov_count, done, body.bytes, body.len);
 		done += body.len;
 		if (!(op->flags & FI_PEEK))
-			weft_unexpected_read(waiting, body.len);
+			weft_unexpected_read(unexp, body.len);
 	}
 	return (ssize_t)done;
 }
 
 static ssize_t recv_datagram(struct weft_ep *ep, const struct weft_op *op)
 {
-	struct weft_unexpected *waiting = next_message(ep);
+	struct weft_unexpected *unexp = next_message(ep);
 	struct weft_body body;
 
-	if (!waiting)
+	if (!unexp)
 		return -FI_EAGAIN;
-	body = weft_unexpected_unread(waiting);
+	body = weft_unexpected_unread(unexp);
 	weft_iov_scatter(op->iov, op->iov_count, 0, body.bytes, body.len);
-	ep->socket->source = waiting->peer->source->conn.addr;
+	ep->socket->source = unexp->peer->source->conn.addr;
 	/* One that began to arrive sooner must not get ahead of one that has been seen. */
 	if (!(op->flags & FI_PEEK))
-		weft_unexpected_discard(waiting);
-	else if (arrivals(ep)->next != &waiting->arrived.order)
-		weft_list_move(arrivals(ep)->next, &waiting->arrived.order);
+		weft_unexpected_discard(unexp);
+	else if (arrivals(ep)->next != &unexp->arrived.order)
+		weft_list_move(arrivals(ep)->next, &unexp->arrived.order);
 	if (body.len <= op->len)
 		return (ssize_t)body.len;
 	weft_warn(EP_DATA, "a datagram of %zu bytes does not fit %zu\n", body.len, op->len);
@@ -275,7 +277,7 @@ static ssize_t recv_datagram(struct weft_ep *ep, const struct weft_op *op)
 
 ssize_t weft_socket_recv(struct weft_ep *ep, const struct weft_op *op)
 {
-	ssize_t ret = refusal(ep, FI_RECV);
+	ssize_t ret = check_side(ep, FI_RECV);
 
 	if (ret)
 		return ret;
@@ -283,17 +285,17 @@ ssize_t weft_socket_recv(struct weft_ep *ep, const struct weft_op *op)
 	if (!is_readable(ep) || (op->flags & FI_PEEK))
 		weft_ep_poll(ep);
 	ret = is_stream(ep) ? recv_stream(ep, op) : recv_datagram(ep, op);
-	weft_socket_review(ep);
+	weft_socket_update(ep);
 	return ret;
 }
 
-void weft_socket_review(struct weft_ep *ep)
+void weft_socket_update(struct weft_ep *ep)
 {
 	if (!ep->socket)
 		return;
 	flush(ep);
-	if (weft_socket_is_watched(ep))
-		weft_lamp_show(&ep->socket->lamp, is_readable(ep), is_writable(ep));
+	if (weft_socket_has_fd(ep))
+		weft_ready_fd_set(&ep->socket->ready_fd, is_readable(ep), is_writable(ep));
 }
 
 bool weft_socket_finish(struct weft_ep *ep)
@@ -302,9 +304,9 @@ bool weft_socket_finish(struct weft_ep *ep)
 
 	if (!socket)
 		return true;
-	if (ep->partner && socket->state == WEFT_STREAM_OPEN)
+	if (ep->connected_peer && socket->state == WEFT_STREAM_OPEN)
 		socket->state = WEFT_STREAM_ENDING;
-	weft_socket_review(ep);
+	weft_socket_update(ep);
 	return !weft_socket_has_unsent(ep);
 }
 
@@ -313,18 +315,18 @@ int weft_socket_fd(struct weft_ep *ep)
 	struct weft_socket *socket = ep->socket;
 	int ret;
 
-	if (socket->watched)
-		return socket->lamp.fd;
-	ret = weft_lamp_open(&socket->lamp);
+	if (socket->has_fd)
+		return socket->ready_fd.fd;
+	ret = weft_ready_fd_open(&socket->ready_fd);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot make the endpoint's descriptor: %s\n",
 			  fi_strerror(-ret));
 		return ret;
 	}
-	socket->watched = true;
-	weft_socket_review(ep);
+	socket->has_fd = true;
+	weft_socket_update(ep);
 	/* The service thread may be standing back. */
 	if (ep->running)
-		weft_port_wake_within(&ep->port, 1);
-	return socket->lamp.fd;
+		weft_transport_set_timer(&ep->transport, 1);
+	return socket->ready_fd.fd;
 }

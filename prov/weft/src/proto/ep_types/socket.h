@@ -9,7 +9,7 @@
  *            all that was taken can be delivered although nobody reads. An empty message marks
  *            the end, and a connection that ends without one has been cut short.
  * Polling:   once there is a descriptor, the service thread sleeps on the port for the owner.
- *            Whoever has driven the endpoint calls weft_socket_review() before leaving it.
+ *            Whoever has driven the endpoint calls weft_socket_update() before leaving it.
  * Threads:   unless it says otherwise, a call needs the engine held.
  */
 #ifndef WEFT_PROTO_EP_TYPES_SOCKET_H
@@ -25,12 +25,12 @@ enum weft_stream_state {
 };
 
 struct weft_socket {
-	struct weft_lamp lamp;
-	atomic_bool watched; /* the lamp is open; the service thread reads this with no lock */
+	struct weft_ready_fd ready_fd;
+	atomic_bool has_fd; /* the lamp is open; the service thread reads this with no lock */
 	enum weft_stream_state state; /* of what we send */
-	bool holding;
-	struct iovec held; /* its buffer is made on first need, and kept */
-	fi_addr_t held_for;
+	bool has_pending;
+	struct iovec pending; /* its buffer is made on first need, and kept */
+	fi_addr_t pending_addr;
 	struct weft_addr source; /* of the latest datagram that was read; version 0 before that */
 };
 
@@ -48,7 +48,7 @@ int weft_socket_fd(struct weft_ep *ep);
 /* The rest take an endpoint of any type. */
 
 /* Sends what is held, and brings the descriptor up to date. */
-void weft_socket_review(struct weft_ep *ep);
+void weft_socket_update(struct weft_ep *ep);
 /* Ends a stream. Returns whether nothing is held any more, and is repeated until then. */
 bool weft_socket_finish(struct weft_ep *ep);
 
@@ -56,12 +56,12 @@ bool weft_socket_finish(struct weft_ep *ep);
 /* Whether bytes that it has accepted, or the mark of the end, have yet to be sent. */
 static inline bool weft_socket_has_unsent(const struct weft_ep *ep)
 {
-	return ep->socket && (ep->socket->holding || ep->socket->state == WEFT_STREAM_ENDING);
+	return ep->socket && (ep->socket->has_pending || ep->socket->state == WEFT_STREAM_ENDING);
 }
 
-static inline bool weft_socket_is_watched(const struct weft_ep *ep)
+static inline bool weft_socket_has_fd(const struct weft_ep *ep)
 {
-	return ep->socket && ep->socket->watched;
+	return ep->socket && ep->socket->has_fd;
 }
 
 #endif

@@ -7,83 +7,85 @@
 #include "proto/rma/tagged_atomic.h"
 #include "proto/rndv/xfer.h"
 
-#define PREPULL(pointer) weft_container(pointer, struct weft_prepull, loan)
+#define BUFFERED(pointer) weft_container(pointer, struct weft_buffered_rndv, xfer)
 
-struct weft_prepull {
-	struct weft_loan loan; /* open while the pull goes on */
-	struct weft_offer offer;
+struct weft_buffered_rndv {
+	struct weft_rndv_xfer xfer; /* open while the pull goes on */
+	struct weft_rndv_desc desc;
 	struct weft_recv *recv; /* the receive that has matched the offer meanwhile, or NULL */
 	int error; /* that ended the pull */
 	bool discarded;
 	_Alignas(max_align_t) uint8_t payload[];
 };
 
-static void complete_recv(struct weft_ep *ep, struct weft_prepull *prepull, struct weft_recv *recv)
+static void complete_recv(struct weft_ep *ep, struct weft_buffered_rndv *buffered,
+			  struct weft_recv *recv)
 {
-	if (prepull->error || ep->exiting) {
-		weft_recv_complete(ep, recv, prepull->error ? prepull->error : -FI_ECANCELED);
+	if (buffered->error || ep->exiting) {
+		weft_recv_complete(ep, recv, buffered->error ? buffered->error : -FI_ECANCELED);
 	} else if (recv->msg.kind & WEFT_PKT_ATOMIC) {
-		recv->offer = prepull->offer;
-		weft_amend_start(ep, recv, prepull->payload);
+		recv->desc = buffered->desc;
+		weft_tagged_atomic_start(ep, recv, buffered->payload);
 	} else {
-		weft_recv_place(recv, (struct weft_body){ prepull->payload, recv->msg.len });
+		weft_recv_copy_in(recv, (struct weft_body){ buffered->payload, recv->msg.len });
 		weft_recv_complete(ep, recv, 0);
 	}
-	free(prepull);
+	free(buffered);
 }
 
-static void place_chunk(struct weft_loan *loan, size_t offset, struct weft_body body)
+static void copy_in(struct weft_rndv_xfer *xfer, size_t offset, struct weft_body body)
 {
-	weft_copy(PREPULL(loan)->payload + offset, body.bytes, body.len);
+	weft_copy(BUFFERED(xfer)->payload + offset, body.bytes, body.len);
 }
 
-static void pull_ended(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-		       int error)
+static void xfer_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+		      int error)
 {
-	struct weft_prepull *prepull = PREPULL(loan);
+	struct weft_buffered_rndv *buffered = BUFFERED(xfer);
 
 	if (!error)
-		weft_note_done(ep, peer, prepull->offer.id, WEFT_TAKEN);
-	prepull->error = error;
-	if (prepull->recv)
-		complete_recv(ep, prepull, prepull->recv);
-	else if (prepull->discarded)
-		free(prepull);
+		weft_ctrl_send_fin(ep, peer, buffered->desc.id, WEFT_FIN_RECEIVED);
+	buffered->error = error;
+	if (buffered->recv)
+		complete_recv(ep, buffered, buffered->recv);
+	else if (buffered->discarded)
+		free(buffered);
 }
 
-struct weft_prepull *weft_prepull_start(struct weft_ep *ep, struct weft_peer *peer,
-					const struct weft_offer *offer, size_t len)
+struct weft_buffered_rndv *weft_buffered_rndv_start(struct weft_ep *ep, struct weft_peer *peer,
+						    const struct weft_rndv_desc *desc, size_t len)
 {
-	struct weft_prepull *prepull = malloc(sizeof(*prepull) + len);
+	struct weft_buffered_rndv *buffered = malloc(sizeof(*buffered) + len);
 
-	if (!prepull)
+	if (!buffered)
 		return NULL;
-	*prepull = (struct weft_prepull){ .loan = { .place = place_chunk, .ended = pull_ended },
-					  .offer = *offer };
+	*buffered = (struct weft_buffered_rndv){ .xfer = { .copy_in = copy_in, .done = xfer_done },
+						 .desc = *desc };
 	if (!len) {
-		weft_note_done(ep, peer, offer->id, WEFT_TAKEN);
-	} else if (!weft_loan_borrow(ep, peer, &prepull->loan,
-				     &(struct weft_offer){ .id = offer->id }, len, NULL)) {
-		free(prepull);
+		weft_ctrl_send_fin(ep, peer, desc->id, WEFT_FIN_RECEIVED);
+	} else if (!weft_rndv_xfer_recv(ep, peer, &buffered->xfer,
+					&(struct weft_rndv_desc){ .id = desc->id }, len, NULL)) {
+		free(buffered);
 		return NULL;
 	}
-	return prepull;
+	return buffered;
 }
 
-void weft_prepull_deliver(struct weft_ep *ep, struct weft_prepull *prepull, struct weft_recv *recv)
+void weft_buffered_rndv_deliver(struct weft_ep *ep, struct weft_buffered_rndv *buffered,
+				struct weft_recv *recv)
 {
-	if (!weft_loan_open(&prepull->loan)) {
-		complete_recv(ep, prepull, recv);
+	if (!weft_rndv_xfer_active(&buffered->xfer)) {
+		complete_recv(ep, buffered, recv);
 		return;
 	}
-	prepull->recv = recv;
-	prepull->loan.fills_recv = true;
+	buffered->recv = recv;
+	buffered->xfer.fills_recv = true;
 }
 
-void weft_prepull_discard(struct weft_prepull *prepull)
+void weft_buffered_rndv_discard(struct weft_buffered_rndv *buffered)
 {
-	if (weft_loan_open(&prepull->loan))
-		prepull->discarded = true;
+	if (weft_rndv_xfer_active(&buffered->xfer))
+		buffered->discarded = true;
 	else
-		free(prepull);
+		free(buffered);
 }

@@ -12,14 +12,15 @@
 
 #include "proto/msg/recv.h"
 
-struct weft_prepull;
+struct weft_buffered_rndv;
 
 /* @len is at most WEFT_EAGER_LIMIT. Returns NULL, having done nothing, if memory is short. */
-struct weft_prepull *weft_prepull_start(struct weft_ep *ep, struct weft_peer *peer,
-					const struct weft_offer *offer, size_t len);
+struct weft_buffered_rndv *weft_buffered_rndv_start(struct weft_ep *ep, struct weft_peer *peer,
+						    const struct weft_rndv_desc *desc, size_t len);
 /* Completes @recv, now or when the payload is whole, and then frees @prepull. */
-void weft_prepull_deliver(struct weft_ep *ep, struct weft_prepull *prepull, struct weft_recv *recv);
+void weft_buffered_rndv_deliver(struct weft_ep *ep, struct weft_buffered_rndv *buffered,
+				struct weft_recv *recv);
 /* Frees @prepull, now or when the pull ends. */
-void weft_prepull_discard(struct weft_prepull *prepull);
+void weft_buffered_rndv_discard(struct weft_buffered_rndv *buffered);
 
 #endif

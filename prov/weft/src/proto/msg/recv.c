@@ -10,21 +10,21 @@
 
 static struct weft_match *match_of(struct weft_ep *ep, const struct weft_recv *recv)
 {
-	return weft_ep_match(ep->home, recv->ticket.flags & FI_TAGGED);
+	return weft_ep_match(ep->rx_owner, recv->comp.flags & FI_TAGGED);
 }
 
 /* What belongs to no message is reported by any one of a home's endpoints. */
-static struct weft_ep *spokesman(struct weft_ep *ep)
+static struct weft_ep *reporting_ep(struct weft_ep *ep)
 {
-	if (weft_ep_hears(ep) || weft_list_empty(&ep->home->sharers))
+	if (weft_ep_reports_rx(ep) || weft_list_empty(&ep->rx_owner->srx_users))
 		return ep;
-	return weft_list_first(&ep->home->sharers, struct weft_ep, sharer_link);
+	return weft_list_first(&ep->rx_owner->srx_users, struct weft_ep, srx_entry);
 }
 
 /* A shared context outlives the last of its endpoints, so that one reports even as it closes. */
 static bool reports(const struct weft_ep *ep)
 {
-	return weft_ep_hears(ep) || (ep->home != ep && ep->rx.cq && !ep->exiting);
+	return weft_ep_reports_rx(ep) || (ep->rx_owner != ep && ep->rx.cq && !ep->exiting);
 }
 
 static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
@@ -35,54 +35,54 @@ static void report_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *en
 	weft_cq_write_error(ep->rx.cq, entry, source, &details);
 }
 
-static void count(const struct weft_ep *ep, const struct weft_ticket *ticket, bool failed)
+static void count(const struct weft_ep *ep, const struct weft_comp_info *comp, bool failed)
 {
-	weft_count(ep, ep->cntrs[WEFT_CNTR_RECV], ticket, failed);
+	weft_count_completion(ep, ep->cntrs[WEFT_CNTR_RECV], comp, failed);
 }
 
-void weft_recv_report_unposted(struct weft_ep *ep, const struct weft_ticket *ticket, uint64_t tag,
-			       int error)
+void weft_recv_complete_unmatched(struct weft_ep *ep, const struct weft_comp_info *comp,
+				  uint64_t tag, int error)
 {
 	const struct fi_cq_tagged_entry entry = {
-		.op_context = ticket->context,
-		.flags = FI_RECV | (ticket->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)),
+		.op_context = comp->context,
+		.flags = FI_RECV | (comp->flags & (FI_MSG | FI_TAGGED | FI_MULTI_RECV)),
 		.tag = tag,
 	};
 
-	ep = spokesman(ep);
+	ep = reporting_ep(ep);
 	if (reports(ep))
 		report_error(ep, &entry, FI_ADDR_NOTAVAIL, error);
-	count(ep, ticket, true);
+	count(ep, comp, true);
 }
 
 /* Ends a receive that no message has: a failed one, or a FI_MULTI_RECV buffer with no part left. */
-static void end_unmatched(struct weft_ep *ep, struct weft_recv *recv, int error)
+static void complete_unmatched(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
 	const struct fi_cq_tagged_entry release = {
-		.op_context = recv->ticket.context,
+		.op_context = recv->comp.context,
 		.flags = FI_MULTI_RECV,
 		.tag = recv->posted.tag,
 	};
 
 	if (error)
-		weft_recv_report_unposted(ep, &recv->ticket, recv->posted.tag, error);
-	else if (reports(spokesman(ep)))
-		weft_cq_write(spokesman(ep)->rx.cq, &release, FI_ADDR_NOTAVAIL);
-	weft_pool_put(&ep->home->recvs, recv);
+		weft_recv_complete_unmatched(ep, &recv->comp, recv->posted.tag, error);
+	else if (reports(reporting_ep(ep)))
+		weft_cq_write(reporting_ep(ep)->rx.cq, &release, FI_ADDR_NOTAVAIL);
+	weft_pool_put(&ep->rx_owner->recvs, recv);
 }
 
-static void withdraw(struct weft_ep *ep, struct weft_recv *recv, int error)
+static void unpost(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
 	weft_match_remove_posted(match_of(ep, recv), &recv->posted);
-	if ((recv->ticket.flags & FI_MULTI_RECV) && recv->multi.parts) {
+	if ((recv->comp.flags & FI_MULTI_RECV) && recv->multi.pending_recvs) {
 		recv->multi.retired = true;
 		recv->multi.error = error;
 	} else {
-		end_unmatched(ep, recv, error);
+		complete_unmatched(ep, recv, error);
 	}
 }
 
-static struct fi_cq_tagged_entry entry_for(const struct weft_envelope *msg, void *context)
+static struct fi_cq_tagged_entry cq_entry_for(const struct weft_envelope *msg, void *context)
 {
 	return (struct fi_cq_tagged_entry){
 		.op_context = context,
@@ -96,11 +96,11 @@ static struct fi_cq_tagged_entry entry_for(const struct weft_envelope *msg, void
 /* Returns whether it wrote an entry without error, which then carries @more_flags. */
 static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, uint64_t more_flags)
 {
-	struct fi_cq_tagged_entry entry = entry_for(&recv->msg, recv->ticket.context);
-	fi_addr_t source = weft_book_id(recv->msg.peer);
+	struct fi_cq_tagged_entry entry = cq_entry_for(&recv->msg, recv->comp.context);
+	fi_addr_t source = weft_peer_source_id(recv->msg.peer);
 	struct weft_cq_error details;
 
-	if (recv->ticket.flags & FI_DISCARD) {
+	if (recv->comp.flags & FI_DISCARD) {
 		weft_cq_write(ep->rx.cq, &entry, source);
 		return true;
 	}
@@ -108,12 +108,12 @@ static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, 
 	if (weft_likely(!error && entry.len <= recv->size &&
 			(source != FI_ADDR_NOTAVAIL || !ep->wants_source ||
 			 !(ep->attr.caps & FI_SOURCE_ERR) ||
-			 weft_book_addr(recv->msg.peer) != FI_ADDR_NOTAVAIL))) {
+			 weft_peer_av_index(recv->msg.peer) != FI_ADDR_NOTAVAIL))) {
 		entry.flags |= more_flags;
-		if (recv->ticket.flags & FI_COMPLETION)
+		if (recv->comp.flags & FI_COMPLETION)
 			weft_cq_write(ep->rx.cq, &entry, source);
-		count(ep, &recv->ticket, false);
-		return recv->ticket.flags & FI_COMPLETION;
+		count(ep, &recv->comp, false);
+		return recv->comp.flags & FI_COMPLETION;
 	}
 
 	details = weft_error_details(ep, error);
@@ -132,72 +132,75 @@ static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, 
 			source = weft_av_key_id(ep->av, recv->msg.peer->key->index);
 	}
 	weft_cq_write_error(ep->rx.cq, &entry, source, &details);
-	count(ep, &recv->ticket, true);
+	count(ep, &recv->comp, true);
 	return false;
 }
 
 void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
-	struct weft_recv *whole = recv->whole;
-	const bool last = whole && !--whole->multi.parts && whole->multi.retired;
-	const bool releases = last && !whole->multi.error;
-	bool told = false;
+	struct weft_recv *multi_buf = recv->multi_buf;
+	const bool last = multi_buf && !--multi_buf->multi.pending_recvs &&
+			  multi_buf->multi.retired;
+	const bool releases = last && !multi_buf->multi.error;
+	bool reported = false;
 
 	/* Only now is it known whose queue a shared receive goes to. */
-	if (ep->home != ep && !(recv->ticket.flags & WEFT_OP_DEFERRED))
-		recv->ticket.flags |= ep->rx.forced;
+	if (ep->rx_owner != ep && !(recv->comp.flags & WEFT_OP_DEFERRED))
+		recv->comp.flags |= ep->rx.forced_flags;
 	/* The context outlives an endpoint that closes, so its receive must not vanish. */
-	if (weft_unlikely(!weft_ep_hears(ep)))
-		ep = spokesman(ep);
+	if (weft_unlikely(!weft_ep_reports_rx(ep)))
+		ep = reporting_ep(ep);
 	if (reports(ep))
-		told = report(ep, recv, error, releases ? FI_MULTI_RECV : 0);
+		reported = report(ep, recv, error, releases ? FI_MULTI_RECV : 0);
 	else
-		count(ep, &recv->ticket, true);
-	weft_pool_put(&ep->home->recvs, recv);
-	if (releases && told)
-		weft_pool_put(&ep->home->recvs, whole);
+		count(ep, &recv->comp, true);
+	weft_pool_put(&ep->rx_owner->recvs, recv);
+	if (releases && reported)
+		weft_pool_put(&ep->rx_owner->recvs, multi_buf);
 	else if (last)
-		end_unmatched(ep, whole, whole->multi.error);
+		complete_unmatched(ep, multi_buf, multi_buf->multi.error);
 }
 
-static void assign(struct weft_recv *recv, const struct weft_envelope *msg, struct weft_recv *whole)
+static void assign(struct weft_recv *recv, const struct weft_envelope *msg,
+		   struct weft_recv *multi_buf)
 {
 	recv->msg = *msg;
 	recv->done = 0;
-	recv->whole = whole;
-	recv->loan = NULL;
+	recv->multi_buf = multi_buf;
+	recv->xfer = NULL;
 }
 
-static struct weft_recv *cut_part(struct weft_ep *ep, struct weft_recv *whole,
-				  const struct weft_envelope *msg)
+static struct weft_recv *carve_from_multi(struct weft_ep *ep, struct weft_recv *multi_buf,
+					  const struct weft_envelope *msg)
 {
-	struct weft_recv *part = weft_pool_get(&ep->home->recvs);
-	struct weft_multi *multi = &whole->multi;
+	struct weft_recv *part = weft_pool_get(&ep->rx_owner->recvs);
+	struct weft_multi_recv *multi = &multi_buf->multi;
 
 	if (!part)
 		return NULL;
-	part->ticket.context = whole->ticket.context;
-	part->ticket.flags = whole->ticket.flags & ~FI_MULTI_RECV;
-	part->size = weft_min(msg->len, whole->size - multi->used);
+	part->comp.context = multi_buf->comp.context;
+	part->comp.flags = multi_buf->comp.flags & ~FI_MULTI_RECV;
+	part->size = weft_min(msg->len, multi_buf->size - multi->used);
 	part->iov_count = 1;
-	part->iov[0] = (struct iovec){ (char *)whole->iov[0].iov_base + multi->used, part->size };
-	assign(part, msg, whole);
+	part->iov[0] = (struct iovec){ (char *)multi_buf->iov[0].iov_base + multi->used,
+				       part->size };
+	assign(part, msg, multi_buf);
 
-	multi->parts++;
+	multi->pending_recvs++;
 	multi->used += part->size;
 	/* Empty messages take no room, and must not buy completions without end. */
-	multi->retired = whole->size - multi->used < weft_max(multi->min_left, 1) ||
-			 ++multi->messages >= whole->size;
+	multi->retired = multi_buf->size - multi->used < weft_max(multi->min_left, 1) ||
+			 ++multi->messages >= multi_buf->size;
 	if (multi->retired)
-		weft_match_remove_posted(match_of(ep, whole), &whole->posted);
+		weft_match_remove_posted(match_of(ep, multi_buf), &multi_buf->posted);
 	return part;
 }
 
 struct weft_recv *weft_recv_take(struct weft_ep *ep, struct weft_recv *posted,
 				 const struct weft_envelope *msg)
 {
-	if (posted->ticket.flags & FI_MULTI_RECV)
-		return cut_part(ep, posted, msg);
+	if (posted->comp.flags & FI_MULTI_RECV)
+		return carve_from_multi(ep, posted, msg);
 	weft_match_remove_posted(match_of(ep, posted), &posted->posted);
 	assign(posted, msg, NULL);
 	return posted;
@@ -208,16 +211,16 @@ static int create(struct weft_ep *ep, const struct weft_op *op, const void *sour
 {
 	struct weft_recv *recv;
 
-	if (!ep->home->recvs.free && ep->home->recvs.made >= WEFT_OPS_MAX)
+	if (!ep->rx_owner->recvs.free && ep->rx_owner->recvs.allocated >= WEFT_OPS_MAX)
 		return -FI_EAGAIN;
-	recv = weft_pool_get(&ep->home->recvs);
+	recv = weft_pool_get(&ep->rx_owner->recvs);
 	if (!recv)
 		return -FI_ENOMEM;
-	weft_recv_describe(recv, op, source);
+	weft_recv_fill_in(recv, op, source);
 	if (op->iov_count == 1 &&
 	    (op->flags & (FI_COMPLETION | FI_MULTI_RECV | WEFT_OP_DEFERRED)) == FI_COMPLETION)
-		recv->ticket.flags |= WEFT_OP_PLAIN;
-	recv->ticket.cntr = op->cntr;
+		recv->comp.flags |= WEFT_OP_SIMPLE;
+	recv->comp.cntr = op->cntr;
 	recv->iov_count = op->iov_count;
 	for (size_t i = 0; i < op->iov_count; i++)
 		recv->iov[i] = op->iov[i];
@@ -226,21 +229,21 @@ static int create(struct weft_ep *ep, const struct weft_op *op, const void *sour
 }
 
 /* Gives a new receive the waiting message, or discards that. */
-static int consume(struct weft_ep *ep, const struct weft_op *op, struct weft_unexpected *waiting)
+static int consume(struct weft_ep *ep, const struct weft_op *op, struct weft_unexpected *unexp)
 {
-	const struct weft_envelope msg = weft_unexpected_envelope(waiting);
+	const struct weft_envelope msg = weft_unexpected_envelope(unexp);
 	struct weft_recv *recv;
 	const int ret = create(ep, op, NULL, &recv);
 
 	if (ret)
 		return ret;
 	assign(recv, &msg, NULL);
-	weft_unexpected_deliver(waiting, recv);
+	weft_unexpected_deliver(unexp, recv);
 	return 0;
 }
 
-static struct weft_unexpected *find_waiting(struct weft_ep *ep, const struct weft_op *op,
-					    const void *source)
+static struct weft_unexpected *find_unexpected(struct weft_ep *ep, const struct weft_op *op,
+					       const void *source)
 {
 	struct weft_match *match = weft_ep_match(ep, op->flags & FI_TAGGED);
 
@@ -252,7 +255,7 @@ static struct weft_unexpected *find_waiting(struct weft_ep *ep, const struct wef
 
 static int peek(struct weft_ep *ep, const struct weft_op *op, const void *source)
 {
-	struct weft_unexpected *waiting = find_waiting(ep, op, source);
+	struct weft_unexpected *unexp = find_unexpected(ep, op, source);
 	struct fi_cq_tagged_entry entry = {
 		.op_context = op->context,
 		.flags = FI_RECV | FI_TAGGED,
@@ -260,75 +263,75 @@ static int peek(struct weft_ep *ep, const struct weft_op *op, const void *source
 	};
 	struct weft_envelope msg;
 
-	if (!weft_ep_hears(spokesman(ep)))
+	if (!weft_ep_reports_rx(reporting_ep(ep)))
 		return -FI_ENOCQ;
-	if (!waiting) {
-		weft_wait_poll(&spokesman(ep)->rx.cq->wait);
-		waiting = find_waiting(ep, op, source);
+	if (!unexp) {
+		weft_wait_poll(&reporting_ep(ep)->rx.cq->wait);
+		unexp = find_unexpected(ep, op, source);
 	}
-	if (!waiting) {
-		report_error(spokesman(ep), &entry, FI_ADDR_NOTAVAIL, -FI_ENOMSG);
+	if (!unexp) {
+		report_error(reporting_ep(ep), &entry, FI_ADDR_NOTAVAIL, -FI_ENOMSG);
 		return 0;
 	}
 	if (op->flags & FI_DISCARD)
-		return consume(ep, op, waiting);
+		return consume(ep, op, unexp);
 	if (op->flags & FI_CLAIM)
-		weft_unexpected_claim(ep, waiting, op->context);
-	msg = weft_unexpected_envelope(waiting);
-	entry = entry_for(&msg, op->context);
-	weft_cq_write(spokesman(msg.peer->ep)->rx.cq, &entry, weft_book_id(msg.peer));
+		weft_unexpected_claim(ep, unexp, op->context);
+	msg = weft_unexpected_envelope(unexp);
+	entry = cq_entry_for(&msg, op->context);
+	weft_cq_write(reporting_ep(msg.peer->ep)->rx.cq, &entry, weft_peer_source_id(msg.peer));
 	return 0;
 }
 
 static int take_claimed(struct weft_ep *ep, const struct weft_op *op)
 {
-	struct weft_unexpected *waiting = weft_unexpected_claimed(ep, op->context);
+	struct weft_unexpected *unexp = weft_unexpected_claimed(ep, op->context);
 
-	if (waiting)
-		return consume(ep, op, waiting);
+	if (unexp)
+		return consume(ep, op, unexp);
 	weft_warn(EP_DATA, "FI_CLAIM with a context that has claimed no message\n");
 	return -FI_EINVAL;
 }
 
 /* Returns whether the buffer is still posted. */
-static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft_recv *whole)
+static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft_recv *multi_buf)
 {
-	struct weft_unexpected *waiting;
+	struct weft_unexpected *unexp;
 	bool posted = true;
 
-	whole->multi = (struct weft_multi){ .min_left = ep->min_multi_recv };
-	while (posted && (waiting = find_waiting(ep, op, whole->posted.source))) {
-		const struct weft_envelope msg = weft_unexpected_envelope(waiting);
-		struct weft_recv *part = cut_part(ep, whole, &msg);
+	multi_buf->multi = (struct weft_multi_recv){ .min_left = ep->min_multi_recv };
+	while (posted && (unexp = find_unexpected(ep, op, multi_buf->posted.source))) {
+		const struct weft_envelope msg = weft_unexpected_envelope(unexp);
+		struct weft_recv *part = carve_from_multi(ep, multi_buf, &msg);
 
 		if (!part) {
 			/* Staying posted would let a later message overtake this one. */
-			withdraw(ep, whole, -FI_ENOMEM);
+			unpost(ep, multi_buf, -FI_ENOMEM);
 			return false;
 		}
-		posted = !whole->multi.retired;
-		weft_unexpected_deliver(waiting, part);
+		posted = !multi_buf->multi.retired;
+		weft_unexpected_deliver(unexp, part);
 	}
 	return posted;
 }
 
 /* Only a connection can tell us that the source has died, or that it will not have us. */
-static bool worth_dialling(const struct weft_peer *source)
+static bool should_connect(const struct weft_peer *source)
 {
-	if (source->ep->attr.portless || source->ep->attr.kind == WEFT_EP_DGRAM)
+	if (source->ep->attr.is_srx || source->ep->attr.kind == WEFT_EP_DGRAM)
 		return false;
 	return source->denied || (!source->left && (source->exact || !source->dialled));
 }
 
 static int post(struct weft_ep *ep, const struct weft_op *op, void *source)
 {
-	struct weft_unexpected *waiting = op->flags & FI_MULTI_RECV ? NULL :
-								      find_waiting(ep, op, source);
+	struct weft_unexpected *unexp = op->flags & FI_MULTI_RECV ? NULL :
+								    find_unexpected(ep, op, source);
 	struct weft_recv *recv;
 	int ret;
 
-	if (waiting)
-		return consume(ep, op, waiting);
+	if (unexp)
+		return consume(ep, op, unexp);
 	ret = create(ep, op, source, &recv);
 	if (ret)
 		return ret;
@@ -336,9 +339,9 @@ static int post(struct weft_ep *ep, const struct weft_op *op, void *source)
 	if ((op->flags & FI_MULTI_RECV) && !fill_multi(ep, op, recv))
 		return 0;
 	if (weft_unlikely(ep->cm.state == WEFT_CM_ENDED))
-		withdraw(ep, recv, -FI_ECANCELED);
-	else if (source && !(op->flags & WEFT_AUTH_KEY) && worth_dialling(source))
-		weft_peer_dial(ep, source);
+		unpost(ep, recv, -FI_ECANCELED);
+	else if (source && !(op->flags & WEFT_AUTH_KEY) && should_connect(source))
+		weft_peer_connect(ep, source);
 	return 0;
 }
 
@@ -353,7 +356,7 @@ static WEFT_NOINLINE int find_key(struct weft_ep *ep, const struct weft_op *op, 
 		weft_warn(EP_DATA, "FI_AUTH_KEY needs FI_AV_AUTH_KEY and FI_DIRECTED_RECV\n");
 		return -FI_EBADFLAGS;
 	}
-	*source = (void *)weft_keyring_at(&ep->keyring, op->addr - WEFT_FIRST_HANDLE);
+	*source = (void *)weft_keyring_at(&ep->keyring, op->addr - WEFT_FIRST_KEY_HANDLE);
 	if (*source) {
 		weft_ep_match(ep, op->flags & FI_TAGGED)->group_of = key_of;
 	} else if (op->addr != FI_ADDR_UNSPEC) {
@@ -374,15 +377,15 @@ int weft_recv_source(struct weft_ep *ep, const struct weft_op *op, void **source
 		return find_key(ep, op, source);
 	ret = addr == FI_ADDR_UNSPEC ?
 		      0 :
-		      weft_book_get(ep, ep->av ? weft_av_index(ep->av, addr) : addr, &peer);
+		      weft_peer_map_get(ep, ep->av ? weft_av_index(ep->av, addr) : addr, &peer);
 	*source = peer;
 	return ret;
 }
 
-int weft_recv_refusal(const struct weft_ep *ep)
+int weft_recv_check_ep(const struct weft_ep *ep)
 {
-	if (weft_likely(ep->home == ep))
-		return weft_ep_refusal(ep, &ep->rx);
+	if (weft_likely(ep->rx_owner == ep))
+		return weft_ep_check_side(ep, &ep->rx);
 	weft_warn(EP_DATA, "receives go to the shared context that the endpoint is bound to\n");
 	return -FI_EOPNOTSUPP;
 }
@@ -390,7 +393,7 @@ int weft_recv_refusal(const struct weft_ep *ep)
 ssize_t weft_recv_post(struct weft_ep *ep, const struct weft_op *op)
 {
 	void *source;
-	int ret = weft_recv_refusal(ep);
+	int ret = weft_recv_check_ep(ep);
 
 	if (ret)
 		return ret;
@@ -404,19 +407,19 @@ ssize_t weft_recv_post(struct weft_ep *ep, const struct weft_op *op)
 
 static bool has_context(const struct weft_list *node, const void *context)
 {
-	return RECV(node)->ticket.context == context;
+	return RECV(node)->comp.context == context;
 }
 
 bool weft_recv_cancel(struct weft_ep *ep, const void *context)
 {
-	struct weft_list *node = weft_list_search(&weft_ep_match(ep->home, true)->posted,
+	struct weft_list *node = weft_list_search(&weft_ep_match(ep->rx_owner, true)->posted,
 						  has_context, context);
 
 	if (!node)
-		node = weft_list_search(&weft_ep_match(ep->home, false)->posted, has_context,
+		node = weft_list_search(&weft_ep_match(ep->rx_owner, false)->posted, has_context,
 					context);
 	if (node)
-		withdraw(ep, RECV(node), -FI_ECANCELED);
+		unpost(ep, RECV(node), -FI_ECANCELED);
 	return node != NULL;
 }
 
@@ -424,15 +427,15 @@ bool weft_recv_cancel(struct weft_ep *ep, const void *context)
 void weft_recv_fail_directed(struct weft_ep *ep, const struct weft_peer *peer, int error)
 {
 	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++) {
-		weft_list_each(node, &ep->home->match[i].posted) {
+		weft_list_each(node, &ep->rx_owner->match[i].posted) {
 			if (!peer || RECV(node)->posted.source == peer)
-				withdraw(ep, RECV(node), error);
+				unpost(ep, RECV(node), error);
 		}
 	}
 }
 
 void weft_recv_cancel_all(struct weft_ep *ep)
 {
-	if (ep->home == ep)
+	if (ep->rx_owner == ep)
 		weft_recv_fail_directed(ep, NULL, -FI_ECANCELED);
 }

@@ -17,37 +17,37 @@
 #include "proto/core/complete.h"
 #include "proto/core/txq.h"
 
-struct weft_loan;
+struct weft_rndv_xfer;
 
 enum weft_send_state {
 	WEFT_SEND_FREE,
 	WEFT_SEND_QUEUED,
 	WEFT_SEND_UNACKED,
-	WEFT_SEND_OFFERED,
-	WEFT_SEND_RECALLING, /* offered, and RECALL has yet to go */
-	WEFT_SEND_STREAMING,
-	WEFT_SEND_HELPING,
+	WEFT_SEND_RTS_SENT,
+	WEFT_SEND_CANCELLING, /* offered, and RECALL has yet to go */
+	WEFT_SEND_SAR,
+	WEFT_SEND_COOP,
 };
 
 struct weft_send {
-	_Alignas(WEFT_CACHE_LINE) struct weft_turn turn; /* on the peer's list for its state */
+	_Alignas(WEFT_CACHE_LINE) struct weft_txq_entry txq; /* on the peer's list for its state */
 	struct weft_peer *peer;
 	enum weft_send_state state;
 	uint32_t iov_count;
-	struct weft_ticket ticket;
-	struct weft_loan *loan; /* which it serves, if it is no message */
-	bool called_in; /* its buffer has been taken back, and is not read any more */
-	bool lent; /* it was offered in place of a MSG */
-	bool announced; /* a CLOSING has followed its offer */
+	struct weft_comp_info comp;
+	struct weft_rndv_xfer *xfer; /* which it serves, if it is no message */
+	bool revoked; /* its buffer has been taken back, and is not read any more */
+	bool single_copy; /* it was offered in place of a MSG */
+	bool closing_sent; /* a CLOSING has followed its offer */
 	uint64_t tag;
 	uint64_t data;
 	size_t len;
 	size_t done; /* bytes; or pieces, while helping */
-	size_t wanted; /* by the receive that took the offer */
-	uint64_t where;
-	weft_share_t share;
-	struct weft_hold *grant;
-	void *copy; /* of an injected payload */
+	size_t recv_len; /* by the receive that took the offer */
+	uint64_t recv_addr;
+	weft_coop_id_t coop;
+	struct weft_rdma_handle *mr;
+	void *inject_buf; /* of an injected payload */
 	struct iovec iov[WEFT_IOV_MAX];
 };
 
@@ -58,41 +58,40 @@ ssize_t weft_send_to(struct weft_ep *ep, struct weft_peer *peer, const struct we
 struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 				   const struct weft_op *op);
 /* Lets the peer's DMA reach its payload, if that can be. Otherwise where is 0. */
-struct weft_offer weft_send_expose(const struct weft_ep *ep, struct weft_send *send);
-enum weft_advance weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
-				    struct weft_send *send);
+struct weft_rndv_desc weft_rndv_expose(const struct weft_ep *ep, struct weft_send *send);
+enum weft_tx_result weft_send_advance(struct weft_ep *ep, struct weft_peer *peer,
+				      struct weft_send *send);
 /* Takes @send off its list. */
 void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error);
 /* Those that have left. */
 void weft_send_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 /* Whether a LENT offer has yet to be read. */
-bool weft_send_has_lent(const struct weft_peer *peer);
+bool weft_rndv_has_single_copy(const struct weft_peer *peer);
 /* Cancels a send or a request that has not left, or asks for its offer back. */
 void weft_send_cancel(struct weft_ep *ep, const void *context);
 /* Asks for all the offers back that no receive has started on, but for those of injects. */
-void weft_send_recall_all(struct weft_ep *ep, struct weft_peer *peer);
+void weft_rndv_cancel_all(struct weft_ep *ep, struct weft_peer *peer);
 /* Handles a STATUS packet. */
-int weft_send_on_status(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
-WEFT_INLINE uint16_t weft_kind_of(uint64_t flags, enum weft_kind type)
+WEFT_INLINE uint16_t weft_msg_kind(uint64_t flags, enum weft_pkt_kind type)
 {
 	return (uint16_t)(type | (flags & FI_TAGGED ? WEFT_PKT_TAGGED : 0) |
-			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_DATA : 0));
+			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_CQ_DATA : 0));
 }
 
-WEFT_INLINE uint16_t weft_offer_kind_of(uint64_t flags)
+WEFT_INLINE uint16_t weft_rts_kind(uint64_t flags)
 {
-	return weft_kind_of(flags, WEFT_PKT_OFFER) |
-	       (weft_is_inject(flags) ? WEFT_PKT_INJECTED : 0);
+	return weft_msg_kind(flags, WEFT_PKT_RTS) | (weft_is_inject(flags) ? WEFT_PKT_INJECTED : 0);
 }
 
 /* Writes the words that start a MSG or an OFFER, and returns how many. */
-WEFT_INLINE size_t weft_put_envelope(void *head, uint64_t flags, uint64_t tag, uint64_t data)
+WEFT_INLINE size_t weft_put_envelope(void *hdr, uint64_t flags, uint64_t tag, uint64_t data)
 {
-	weft_put_word(head, 0, tag);
+	weft_put_word(hdr, 0, tag);
 	if (!(flags & FI_REMOTE_CQ_DATA))
 		return 1;
-	weft_put_word(head, 1, data);
+	weft_put_word(hdr, 1, data);
 	return 2;
 }
 
@@ -101,9 +100,9 @@ WEFT_INLINE size_t weft_envelope_len(uint64_t flags)
 	return flags & FI_REMOTE_CQ_DATA ? 2 * WEFT_WORD : WEFT_WORD;
 }
 
-WEFT_INLINE struct weft_send *weft_send_of(const struct weft_list *link)
+WEFT_INLINE struct weft_send *weft_send_of(const struct weft_list *entry)
 {
-	return weft_container(link, struct weft_send, turn.link);
+	return weft_container(entry, struct weft_send, txq.entry);
 }
 
 /*
@@ -114,29 +113,29 @@ WEFT_INLINE struct weft_chan *weft_send_short(struct weft_ep *ep, const void *bu
 					      const struct weft_op *op)
 {
 	const size_t len = op->len;
-	const size_t head_len = weft_envelope_len(op->flags);
+	const size_t hdr_len = weft_envelope_len(op->flags);
 	struct weft_peer *peer = weft_ep_peer(ep, op->addr);
 	struct weft_cntr *cntr = ep->cntrs[WEFT_CNTR_SEND];
 	struct weft_chan *chan;
-	uint8_t *head;
+	uint8_t *hdr;
 
 	if (weft_unlikely(
-		    !peer || (!buf && len) || len > WEFT_PIO_SHORT - head_len ||
+		    !peer || (!buf && len) || len > WEFT_PIO_SHORT - hdr_len ||
 		    (op->flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE |
 				  FI_FENCE | FI_TRIGGER | FI_MULTICAST))))
 		return NULL;
 	chan = peer->direct;
 	if (weft_unlikely(!chan || peer->credit < weft_msg_cost(len) ||
-			  (cntr && !weft_cntr_unheeded(cntr)) ||
+			  (cntr && !weft_cntr_has_no_waiters(cntr)) ||
 			  ((op->flags & FI_COMPLETION) && !weft_cq_can_push(ep->tx.cq))))
 		return NULL;
-	head = weft_chan_reserve_short(chan);
-	if (weft_unlikely(!head))
+	hdr = weft_chan_reserve_short(chan);
+	if (weft_unlikely(!hdr))
 		return NULL;
 
-	weft_put_envelope(head, op->flags, op->tag, op->data);
-	weft_copy_short(head + head_len, buf, len);
-	weft_chan_commit_short(chan, weft_kind_of(op->flags, WEFT_PKT_MSG), head_len + len);
+	weft_put_envelope(hdr, op->flags, op->tag, op->data);
+	weft_copy_short(hdr + hdr_len, buf, len);
+	weft_chan_commit_short(chan, weft_msg_kind(op->flags, WEFT_PKT_MSG), hdr_len + len);
 	peer->credit -= weft_msg_cost(len);
 
 	if (op->flags & FI_COMPLETION) {

@@ -11,131 +11,131 @@
 #include "proto/msg/buffered_rndv.h"
 #include "proto/rndv/rndv_recv.h"
 
-#define WAITING(node) weft_container(node, struct weft_unexpected, arrived.order)
+#define UNEXPECTED(node) weft_container(node, struct weft_unexpected, arrived.order)
 /*
  * How long a LENT offer waits for the receive that spares it a second copy, while its sender waits:
  * about the time of that copy, or on a crowded host that of a turn on the processor.
  */
-#define LENT_PATIENCE_US 20
-#define LENT_PATIENCE_CROWDED_US 2000
+#define SINGLE_COPY_WAIT_US 20
+#define SINGLE_COPY_WAIT_OVERSUBSCRIBED_US 2000
 
-static bool is_offer(const struct weft_unexpected *waiting)
+static bool is_rts(const struct weft_unexpected *unexp)
 {
-	return (waiting->kind & WEFT_PKT_TYPE) == WEFT_PKT_OFFER;
+	return (unexp->kind & WEFT_PKT_TYPE) == WEFT_PKT_RTS;
 }
 
-static bool is_tiny(const struct weft_unexpected *waiting)
+static bool is_tiny(const struct weft_unexpected *unexp)
 {
-	return waiting->len <= sizeof(waiting->tiny);
+	return unexp->len <= sizeof(unexp->tiny);
 }
 
-static uint8_t *payload_of(struct weft_unexpected *waiting)
+static uint8_t *payload_of(struct weft_unexpected *unexp)
 {
-	return is_tiny(waiting) ? waiting->tiny : waiting->payload;
+	return is_tiny(unexp) ? unexp->tiny : unexp->payload;
 }
 
-static void free_payload(const struct weft_unexpected *waiting)
+static void free_payload(const struct weft_unexpected *unexp)
 {
-	if (waiting->prepulled && waiting->prepull)
-		weft_prepull_discard(waiting->prepull);
-	else if (!is_offer(waiting) && !is_tiny(waiting))
-		free(waiting->payload);
+	if (unexp->is_buffered_rndv && unexp->buffered)
+		weft_buffered_rndv_discard(unexp->buffered);
+	else if (!is_rts(unexp) && !is_tiny(unexp))
+		free(unexp->payload);
 }
 
-static struct weft_ep *home_of(const struct weft_unexpected *waiting)
+static struct weft_ep *rx_owner_of(const struct weft_unexpected *unexp)
 {
-	return waiting->peer->ep->home;
+	return unexp->peer->ep->rx_owner;
 }
 
-static struct weft_peer *source_of(const struct weft_unexpected *waiting)
+static struct weft_peer *source_of(const struct weft_unexpected *unexp)
 {
-	return (struct weft_peer *)waiting->arrived.source;
+	return (struct weft_peer *)unexp->arrived.source;
 }
 
-static struct weft_match *match_of(const struct weft_unexpected *waiting)
+static struct weft_match *match_of(const struct weft_unexpected *unexp)
 {
-	return weft_ep_match(home_of(waiting), waiting->kind & WEFT_PKT_TAGGED);
+	return weft_ep_match(rx_owner_of(unexp), unexp->kind & WEFT_PKT_TAGGED);
 }
 
 /* A message counts for its peer, and for its source if that is another. */
-static void count(const struct weft_unexpected *waiting, size_t step)
+static void count(const struct weft_unexpected *unexp, size_t step)
 {
-	waiting->peer->unexpected += step;
-	if (source_of(waiting) != waiting->peer)
-		source_of(waiting)->unexpected += step;
+	unexp->peer->unexpected += step;
+	if (source_of(unexp) != unexp->peer)
+		source_of(unexp)->unexpected += step;
 }
 
-static void set_withheld(struct weft_peer *peer, uint32_t withheld)
+static void set_credits_held(struct weft_peer *peer, uint32_t held)
 {
-	peer->news |= (withheld >= WEFT_CREDIT_SCARCE) != (peer->withheld >= WEFT_CREDIT_SCARCE);
-	peer->withheld = withheld;
+	peer->news |= (held >= WEFT_CREDIT_LOW) != (peer->withheld >= WEFT_CREDIT_LOW);
+	peer->withheld = held;
 }
 
 static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_envelope *msg)
 {
-	struct weft_unexpected *waiting = weft_pool_get(&ep->home->unexpected);
+	struct weft_unexpected *unexp = weft_pool_get(&ep->rx_owner->unexpected);
 
-	if (!waiting)
+	if (!unexp)
 		return NULL;
-	waiting->arrived.tag = msg->tag;
-	waiting->arrived.source = msg->peer->source;
-	waiting->peer = msg->peer;
-	waiting->data = msg->data;
-	waiting->len = msg->len;
-	waiting->kind = msg->kind;
-	waiting->state = WEFT_UNEXPECTED_WAITING;
-	waiting->withheld = false;
-	waiting->lost = false;
-	waiting->orphaned = false;
-	waiting->prepulled = false;
-	waiting->pulled_inject = false;
-	waiting->former = false;
-	weft_match_add_arrived(match_of(waiting), &waiting->arrived);
-	count(waiting, 1);
-	return waiting;
+	unexp->arrived.tag = msg->tag;
+	unexp->arrived.source = msg->peer->source;
+	unexp->peer = msg->peer;
+	unexp->data = msg->data;
+	unexp->len = msg->len;
+	unexp->kind = msg->kind;
+	unexp->state = WEFT_UNEXPECTED_WAITING;
+	unexp->credit_held = false;
+	unexp->lost = false;
+	unexp->orphaned = false;
+	unexp->is_buffered_rndv = false;
+	unexp->buffered_inject = false;
+	unexp->from_previous = false;
+	weft_match_add_arrived(match_of(unexp), &unexp->arrived);
+	count(unexp, 1);
+	return unexp;
 }
 
 /* A socket has no other place for datagrams, so it always gets some room; and no use for tags. */
 static bool has_room_for_datagram(const struct weft_ep *ep, const struct weft_envelope *msg)
 {
-	const size_t kept = ep->home->kept + weft_msg_cost(msg->len);
+	const size_t kept = ep->rx_owner->unexpected_bytes + weft_msg_cost(msg->len);
 
 	if (weft_likely(!ep->socket))
 		return kept <= weft_params.unexpected_max;
-	return kept <= weft_max(weft_params.unexpected_max, WEFT_WINDOW) &&
+	return kept <= weft_max(weft_params.unexpected_max, WEFT_CREDITS) &&
 	       !(msg->kind & WEFT_PKT_TAGGED);
 }
 
-static bool withholds(const struct weft_ep *ep)
+static bool holds_credit(const struct weft_ep *ep)
 {
 	return ep->attr.kind == WEFT_EP_STREAM ||
-	       (ep->home->kept > weft_params.unexpected_max && !ep->socket);
+	       (ep->rx_owner->unexpected_bytes > weft_params.unexpected_max && !ep->socket);
 }
 
-static bool is_past_window(const struct weft_peer *peer, size_t len)
+static bool exceeds_credits(const struct weft_peer *peer, size_t len)
 {
-	return peer->withheld + weft_msg_cost(len) > WEFT_WINDOW;
+	return peer->withheld + weft_msg_cost(len) > WEFT_CREDITS;
 }
 
-static void charge(const struct weft_ep *ep, struct weft_unexpected *waiting)
+static void charge(const struct weft_ep *ep, struct weft_unexpected *unexp)
 {
-	const uint32_t cost = weft_msg_cost(waiting->len);
-	struct weft_peer *peer = waiting->peer;
+	const uint32_t cost = weft_msg_cost(unexp->len);
+	struct weft_peer *peer = unexp->peer;
 
-	ep->home->kept += cost;
-	waiting->withheld = withholds(ep);
-	if (waiting->withheld)
-		set_withheld(peer, peer->withheld + cost);
+	ep->rx_owner->unexpected_bytes += cost;
+	unexp->credit_held = holds_credit(ep);
+	if (unexp->credit_held)
+		set_credits_held(peer, peer->withheld + cost);
 	else
 		peer->owed += cost;
 }
 
-int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
-			 struct weft_body start)
+int weft_unexpected_add_eager(struct weft_ep *ep, const struct weft_envelope *msg,
+			      struct weft_body start)
 {
 	const uint32_t cost = weft_msg_cost(msg->len);
 	struct weft_peer *peer = msg->peer;
-	struct weft_unexpected *waiting;
+	struct weft_unexpected *unexp;
 	uint8_t *payload = NULL;
 
 	if (ep->attr.kind == WEFT_EP_DGRAM && !has_room_for_datagram(ep, msg)) {
@@ -143,22 +143,22 @@ int weft_unexpected_keep(struct weft_ep *ep, const struct weft_envelope *msg,
 		peer->owed += cost;
 		return 0;
 	}
-	if (is_past_window(peer, msg->len) ||
+	if (exceeds_credits(peer, msg->len) ||
 	    (ep->attr.kind == WEFT_EP_STREAM && (msg->kind & ~WEFT_PKT_LONG) != WEFT_PKT_MSG))
 		return -EPROTO;
-	if (msg->len > sizeof(waiting->tiny) && !(payload = malloc(msg->len)))
+	if (msg->len > sizeof(unexp->tiny) && !(payload = malloc(msg->len)))
 		return -FI_ENOMEM;
-	waiting = create(ep, msg);
-	if (!waiting) {
+	unexp = create(ep, msg);
+	if (!unexp) {
 		free(payload);
 		return -FI_ENOMEM;
 	}
-	waiting->payload = payload;
-	waiting->read = 0;
-	weft_copy(payload ? payload : waiting->tiny, start.bytes, start.len);
+	unexp->payload = payload;
+	unexp->read = 0;
+	weft_copy(payload ? payload : unexp->tiny, start.bytes, start.len);
 	if (start.len < msg->len)
-		peer->keeping = waiting;
-	charge(ep, waiting);
+		peer->keeping = unexp;
+	charge(ep, unexp);
 	return 0;
 }
 
@@ -168,385 +168,388 @@ static uint32_t microsecond(void)
 }
 
 /* Makes a LENT offer an ordinary one, which costs no credit. Returns whether it was one. */
-static bool stop_lending(struct weft_unexpected *waiting)
+static bool end_single_copy(struct weft_unexpected *unexp)
 {
-	struct weft_peer *peer = waiting->peer;
+	struct weft_peer *peer = unexp->peer;
 
-	if (!weft_is_lent_offer(waiting->kind) || waiting->lost)
+	if (!weft_is_single_copy_rts(unexp->kind) || unexp->lost)
 		return false;
-	waiting->kind &= ~WEFT_PKT_LENT;
+	unexp->kind &= ~WEFT_PKT_SINGLE_COPY;
 	peer->lent = 0;
-	peer->owed += weft_msg_cost(waiting->len);
+	peer->owed += weft_msg_cost(unexp->len);
 	return true;
 }
 
-void weft_unexpected_add(struct weft_peer *peer, struct weft_body body)
+void weft_unexpected_append(struct weft_peer *peer, struct weft_body body)
 {
-	struct weft_unexpected *waiting = peer->keeping;
+	struct weft_unexpected *unexp = peer->keeping;
 
-	weft_copy(payload_of(waiting) + waiting->len - peer->missing, body.bytes, body.len);
+	weft_copy(payload_of(unexp) + unexp->len - peer->missing, body.bytes, body.len);
 	if (body.len == peer->missing)
 		peer->keeping = NULL;
 }
 
-static void return_credit(const struct weft_unexpected *waiting)
+static void return_credit(const struct weft_unexpected *unexp)
 {
-	struct weft_peer *peer = waiting->peer;
+	struct weft_peer *peer = unexp->peer;
 
-	if (!waiting->withheld)
+	if (!unexp->credit_held)
 		return;
-	set_withheld(peer, peer->withheld - weft_msg_cost(waiting->len));
-	peer->owed += weft_msg_cost(waiting->len);
-	if (weft_status_due(peer))
-		weft_status_send(peer->ep, peer);
+	set_credits_held(peer, peer->withheld - weft_msg_cost(unexp->len));
+	peer->owed += weft_msg_cost(unexp->len);
+	if (weft_credit_update_due(peer))
+		weft_credit_update_send(peer->ep, peer);
 }
 
-void weft_unexpected_lose_partial(struct weft_peer *peer)
+void weft_unexpected_abort_partial(struct weft_peer *peer)
 {
-	struct weft_unexpected *waiting = peer->keeping;
+	struct weft_unexpected *unexp = peer->keeping;
 
-	return_credit(waiting);
-	waiting->withheld = false;
-	waiting->lost = true;
-	waiting->left = false;
+	return_credit(unexp);
+	unexp->credit_held = false;
+	unexp->lost = true;
+	unexp->closed_in_order = false;
 	peer->keeping = NULL;
 }
 
-static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *waiting,
+static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *unexp,
 			    struct weft_recv *recv)
 {
 	struct weft_peer *peer = recv->msg.peer;
-	const size_t missing = peer->keeping == waiting ? peer->missing : 0;
+	const size_t missing = peer->keeping == unexp ? peer->missing : 0;
 
-	weft_recv_place(recv, (struct weft_body){ payload_of(waiting), waiting->len - missing });
+	weft_recv_copy_in(recv, (struct weft_body){ payload_of(unexp), unexp->len - missing });
 	if (missing) {
 		peer->keeping = NULL;
 		peer->filling = recv;
 	} else {
 		weft_recv_complete(ep, recv, 0);
 	}
-	return_credit(waiting);
+	return_credit(unexp);
 }
 
-static size_t cost_of(const struct weft_unexpected *waiting)
+static size_t cost_of(const struct weft_unexpected *unexp)
 {
-	return weft_msg_cost(is_offer(waiting) ? 0 : waiting->len);
+	return weft_msg_cost(is_rts(unexp) ? 0 : unexp->len);
 }
 
-static void unlist(struct weft_unexpected *waiting)
+static void unlist(struct weft_unexpected *unexp)
 {
-	if (waiting->state == WEFT_UNEXPECTED_CLAIMED)
-		weft_list_remove(&waiting->arrived.order);
+	if (unexp->state == WEFT_UNEXPECTED_CLAIMED)
+		weft_list_remove(&unexp->arrived.order);
 	else
-		weft_match_remove_arrived(match_of(waiting), &waiting->arrived);
+		weft_match_remove_arrived(match_of(unexp), &unexp->arrived);
 }
 
-static void release(struct weft_unexpected *waiting)
+static void release(struct weft_unexpected *unexp)
 {
-	struct weft_peer *peer = waiting->peer;
+	struct weft_peer *peer = unexp->peer;
 	/* The peer may have had another source since. */
-	struct weft_peer *former = source_of(waiting) != peer->source ? source_of(waiting) : NULL;
+	struct weft_peer *previous = source_of(unexp) != peer->source ? source_of(unexp) : NULL;
 	const struct weft_ep *ep = peer->ep;
 
-	stop_lending(waiting);
-	if (!is_offer(waiting))
-		ep->home->kept -= weft_msg_cost(waiting->len);
-	if (waiting->orphaned)
-		ep->home->orphaned -= cost_of(waiting);
-	if (waiting->pulled_inject)
-		ep->home->pulled_injects -= cost_of(waiting);
-	free_payload(waiting);
-	waiting->state = WEFT_UNEXPECTED_FREE;
-	count(waiting, (size_t)-1);
-	weft_pool_put(&ep->home->unexpected, waiting);
-	if (former && former != peer)
-		weft_peer_reap(former);
-	weft_peer_reap(peer);
+	end_single_copy(unexp);
+	if (!is_rts(unexp))
+		ep->rx_owner->unexpected_bytes -= weft_msg_cost(unexp->len);
+	if (unexp->orphaned)
+		ep->rx_owner->orphaned_bytes -= cost_of(unexp);
+	if (unexp->buffered_inject)
+		ep->rx_owner->buffered_inject_bytes -= cost_of(unexp);
+	free_payload(unexp);
+	unexp->state = WEFT_UNEXPECTED_FREE;
+	count(unexp, (size_t)-1);
+	weft_pool_put(&ep->rx_owner->unexpected, unexp);
+	if (previous && previous != peer)
+		weft_peer_free_if_idle(previous);
+	weft_peer_free_if_idle(peer);
 }
 
-static struct weft_offer offer_of(const struct weft_unexpected *waiting)
+static struct weft_rndv_desc desc_of(const struct weft_unexpected *unexp)
 {
-	return (struct weft_offer){ waiting->id, waiting->rkey, waiting->where };
+	return (struct weft_rndv_desc){ unexp->id, unexp->rkey, unexp->addr };
 }
 
-void weft_unexpected_deliver(struct weft_unexpected *waiting, struct weft_recv *recv)
+void weft_unexpected_deliver(struct weft_unexpected *unexp, struct weft_recv *recv)
 {
-	struct weft_peer *peer = waiting->peer;
+	struct weft_peer *peer = unexp->peer;
 	struct weft_ep *ep = peer->ep;
 
-	unlist(waiting);
-	if (waiting->lost) {
-		weft_recv_complete(ep, recv, waiting->left ? -FI_ESHUTDOWN : -FI_ECONNRESET);
-	} else if (waiting->prepulled) {
-		weft_prepull_deliver(ep, waiting->prepull, recv);
-		waiting->prepull = NULL;
-		return_credit(waiting);
-	} else if (is_offer(waiting)) {
-		const struct weft_offer offer = offer_of(waiting);
+	unlist(unexp);
+	if (unexp->lost) {
+		weft_recv_complete(ep, recv,
+				   unexp->closed_in_order ? -FI_ESHUTDOWN : -FI_ECONNRESET);
+	} else if (unexp->is_buffered_rndv) {
+		weft_buffered_rndv_deliver(ep, unexp->buffered, recv);
+		unexp->buffered = NULL;
+		return_credit(unexp);
+	} else if (is_rts(unexp)) {
+		const struct weft_rndv_desc desc = desc_of(unexp);
 
 		peer->offers--;
-		(stop_lending(waiting) ? weft_fetch_lent : weft_fetch_start)(ep, recv, &offer);
+		(end_single_copy(unexp) ? weft_rndv_recv_single_copy :
+					  weft_rndv_recv_start)(ep, recv, &desc);
 	} else {
-		deliver_payload(ep, waiting, recv);
+		deliver_payload(ep, unexp, recv);
 	}
-	release(waiting);
+	release(unexp);
 }
 
-struct weft_body weft_unexpected_unread(struct weft_unexpected *waiting)
+struct weft_body weft_unexpected_unread(struct weft_unexpected *unexp)
 {
-	return (struct weft_body){ payload_of(waiting) + waiting->read,
-				   waiting->len - waiting->read };
+	return (struct weft_body){ payload_of(unexp) + unexp->read, unexp->len - unexp->read };
 }
 
-void weft_unexpected_read(struct weft_unexpected *waiting, size_t len)
+void weft_unexpected_read(struct weft_unexpected *unexp, size_t len)
 {
-	waiting->read += (uint32_t)len;
-	if (waiting->read == waiting->len)
-		weft_unexpected_discard(waiting);
+	unexp->read += (uint32_t)len;
+	if (unexp->read == unexp->len)
+		weft_unexpected_discard(unexp);
 }
 
-void weft_unexpected_discard(struct weft_unexpected *waiting)
+void weft_unexpected_discard(struct weft_unexpected *unexp)
 {
-	unlist(waiting);
-	return_credit(waiting);
-	release(waiting);
+	unlist(unexp);
+	return_credit(unexp);
+	release(unexp);
 }
 
-static bool is_live_offer(const struct weft_unexpected *waiting)
+static bool is_live_rts(const struct weft_unexpected *unexp)
 {
-	return is_offer(waiting) && !waiting->lost;
+	return is_rts(unexp) && !unexp->lost;
 }
 
 /* The outcome of an offer that no receive will take. */
-static unsigned int declined(const struct weft_ep *ep)
+static unsigned int decline_status(const struct weft_ep *ep)
 {
-	return ep->exiting ? WEFT_REFUSED_EXITING : WEFT_DECLINED;
+	return ep->exiting ? WEFT_NAK_EXITING : WEFT_FIN_DECLINED;
 }
 
-static void drop_offer(struct weft_ep *ep, struct weft_unexpected *waiting, unsigned int why)
+static void drop_rts(struct weft_ep *ep, struct weft_unexpected *unexp, unsigned int status)
 {
-	struct weft_peer *peer = waiting->peer;
+	struct weft_peer *peer = unexp->peer;
 
-	weft_match_remove_arrived(match_of(waiting), &waiting->arrived);
-	weft_note_done(ep, peer, waiting->id, why);
+	weft_match_remove_arrived(match_of(unexp), &unexp->arrived);
+	weft_ctrl_send_fin(ep, peer, unexp->id, status);
 	peer->offers--;
-	release(waiting);
+	release(unexp);
 }
 
 /* Its payload must wait for a receive after all, and none can come once the endpoint closes. */
-static void leave_at_sender(struct weft_ep *ep, struct weft_unexpected *waiting)
+static void leave_at_sender(struct weft_ep *ep, struct weft_unexpected *unexp)
 {
-	stop_lending(waiting);
-	if (ep->closing && waiting->state == WEFT_UNEXPECTED_WAITING)
-		drop_offer(ep, waiting, declined(ep));
+	end_single_copy(unexp);
+	if (ep->closing && unexp->state == WEFT_UNEXPECTED_WAITING)
+		drop_rts(ep, unexp, decline_status(ep));
 }
 
 /* The payload of an offer is here, or on its way, and it counts as a MSG from now on. */
-static void become_msg(struct weft_unexpected *waiting)
+static void convert_to_eager(struct weft_unexpected *unexp)
 {
-	waiting->kind &= ~(WEFT_PKT_TYPE | WEFT_PKT_LENT | WEFT_PKT_INJECTED);
-	waiting->kind |= WEFT_PKT_MSG;
-	waiting->read = 0;
-	waiting->peer->offers--;
+	unexp->kind &= ~(WEFT_PKT_TYPE | WEFT_PKT_SINGLE_COPY | WEFT_PKT_INJECTED);
+	unexp->kind |= WEFT_PKT_MSG;
+	unexp->read = 0;
+	unexp->peer->offers--;
 }
 
 /* Each of these two returns false, having changed nothing, if it cannot get the payload. */
-static bool read_payload(struct weft_ep *ep, struct weft_unexpected *waiting)
+static bool read_payload(struct weft_ep *ep, struct weft_unexpected *unexp)
 {
-	struct weft_peer *peer = waiting->peer;
-	uint8_t *payload = malloc(waiting->len);
+	struct weft_peer *peer = unexp->peer;
+	uint8_t *payload = malloc(unexp->len);
 
-	if (!payload ||
-	    !weft_fetch_read_lent(peer->conn.chan, payload, waiting->where, waiting->len)) {
+	if (!payload || !weft_rndv_cma_read(peer->conn.chan, payload, unexp->addr, unexp->len)) {
 		free(payload);
 		return false;
 	}
-	weft_note_done(ep, peer, waiting->id, WEFT_TAKEN);
-	waiting->payload = payload;
-	become_msg(waiting);
+	weft_ctrl_send_fin(ep, peer, unexp->id, WEFT_FIN_RECEIVED);
+	unexp->payload = payload;
+	convert_to_eager(unexp);
 	return true;
 }
 
-static bool pull_payload(struct weft_ep *ep, struct weft_unexpected *waiting)
+static bool start_buffered_rndv(struct weft_ep *ep, struct weft_unexpected *unexp)
 {
-	const struct weft_offer offer = offer_of(waiting);
-	struct weft_prepull *prepull = weft_prepull_start(ep, waiting->peer, &offer, waiting->len);
+	const struct weft_rndv_desc desc = desc_of(unexp);
+	struct weft_buffered_rndv *buffered = weft_buffered_rndv_start(ep, unexp->peer, &desc,
+								       unexp->len);
 
-	if (!prepull)
+	if (!buffered)
 		return false;
-	waiting->prepull = prepull;
-	waiting->prepulled = true;
-	become_msg(waiting);
+	unexp->buffered = buffered;
+	unexp->is_buffered_rndv = true;
+	convert_to_eager(unexp);
 	return true;
 }
 
-bool weft_unexpected_take_in(struct weft_ep *ep, struct weft_peer *peer, bool at_once)
+bool weft_unexpected_buffer_single_copy(struct weft_ep *ep, struct weft_peer *peer, bool at_once)
 {
-	struct weft_unexpected *waiting;
+	struct weft_unexpected *unexp;
 
 	if (!peer->lent ||
 	    (!at_once && microsecond() - peer->lent_at <
-				 (weft_crowded() ? LENT_PATIENCE_CROWDED_US : LENT_PATIENCE_US)))
+				 (weft_oversubscribed() ? SINGLE_COPY_WAIT_OVERSUBSCRIBED_US :
+							  SINGLE_COPY_WAIT_US)))
 		return false;
-	waiting = weft_pool_find(&ep->home->unexpected, peer->lent - 1);
-	if (is_past_window(peer, waiting->len)) {
-		leave_at_sender(ep, waiting);
-	} else if (read_payload(ep, waiting) || pull_payload(ep, waiting)) {
+	unexp = weft_pool_find(&ep->rx_owner->unexpected, peer->lent - 1);
+	if (exceeds_credits(peer, unexp->len)) {
+		leave_at_sender(ep, unexp);
+	} else if (read_payload(ep, unexp) || start_buffered_rndv(ep, unexp)) {
 		peer->lent = 0;
-		charge(ep, waiting);
+		charge(ep, unexp);
 	}
 	return true;
 }
 
-int weft_unexpected_keep_offer(struct weft_ep *ep, const struct weft_envelope *msg,
-			       const struct weft_offer *offer)
+int weft_unexpected_add_rts(struct weft_ep *ep, const struct weft_envelope *msg,
+			    const struct weft_rndv_desc *desc)
 {
-	const bool lent = weft_is_lent_offer(msg->kind);
+	const bool single_copy = weft_is_single_copy_rts(msg->kind);
 	struct weft_peer *peer = msg->peer;
-	struct weft_unexpected *waiting;
+	struct weft_unexpected *unexp;
 
 	if (ep->attr.kind == WEFT_EP_STREAM)
 		return -EPROTO;
-	if (ep->closing && !lent) {
-		weft_note_done(ep, peer, offer->id, declined(ep));
+	if (ep->closing && !single_copy) {
+		weft_ctrl_send_fin(ep, peer, desc->id, decline_status(ep));
 		return 0;
 	}
-	if (lent)
-		weft_unexpected_take_in(ep, peer, true);
+	if (single_copy)
+		weft_unexpected_buffer_single_copy(ep, peer, true);
 	if (peer->offers == WEFT_OPS_MAX)
 		return -EPROTO;
-	waiting = lent && peer->lent ? NULL : create(ep, msg);
-	if (!waiting)
+	unexp = single_copy && peer->lent ? NULL : create(ep, msg);
+	if (!unexp)
 		return -FI_ENOMEM;
-	waiting->id = offer->id;
-	waiting->rkey = offer->rkey;
-	waiting->where = offer->where;
+	unexp->id = desc->id;
+	unexp->rkey = desc->rkey;
+	unexp->addr = desc->addr;
 	peer->offers++;
-	if (lent) {
-		peer->lent = (uint32_t)weft_pool_number(&ep->home->unexpected, waiting) + 1;
+	if (single_copy) {
+		peer->lent = (uint32_t)weft_pool_index(&ep->rx_owner->unexpected, unexp) + 1;
 		peer->lent_at = microsecond();
-		weft_peer_keep_busy(ep, peer);
+		weft_peer_schedule(ep, peer);
 	}
 	return 0;
 }
 
-struct offer_name {
+struct rts_id {
 	const struct weft_peer *peer;
 	uint64_t id;
 };
 
-static bool is_named(const struct weft_list *node, const void *arg)
+static bool has_rts_id(const struct weft_list *node, const void *arg)
 {
-	const struct weft_unexpected *waiting = WAITING(node);
-	const struct offer_name *name = arg;
+	const struct weft_unexpected *unexp = UNEXPECTED(node);
+	const struct rts_id *name = arg;
 
-	return waiting->peer == name->peer && is_live_offer(waiting) && waiting->id == name->id;
+	return unexp->peer == name->peer && is_live_rts(unexp) && unexp->id == name->id;
 }
 
-int weft_unexpected_on_recall(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_unexpected_on_rndv_cancel(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	const struct weft_match *match = weft_ep_match(ep->home, pkt->kind & WEFT_PKT_TAGGED);
-	struct offer_name name = { .peer = peer };
+	const struct weft_match *match = weft_ep_match(ep->rx_owner, pkt->kind & WEFT_PKT_TAGGED);
+	struct rts_id name = { .peer = peer };
 	struct weft_list *node;
 
 	if (!weft_pkt_take(pkt, &name.id))
 		return -EPROTO;
-	node = peer->offers ? weft_list_search(&match->arrived, is_named, &name) : NULL;
+	node = peer->offers ? weft_list_search(&match->arrived, has_rts_id, &name) : NULL;
 	if (node)
-		drop_offer(ep, WAITING(node), WEFT_RECALLED);
+		drop_rts(ep, UNEXPECTED(node), WEFT_FIN_CANCELLED);
 	return 0;
 }
 
-void weft_unexpected_decline_offers(struct weft_ep *ep)
+void weft_unexpected_decline_rts(struct weft_ep *ep)
 {
 	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++) {
-		weft_list_each(node, &ep->home->match[i].arrived) {
-			struct weft_unexpected *waiting = WAITING(node);
+		weft_list_each(node, &ep->rx_owner->match[i].arrived) {
+			struct weft_unexpected *unexp = UNEXPECTED(node);
 
 			/* An inject can wait for a receive context that is opened again. */
-			if (is_live_offer(waiting) && !weft_is_lent_offer(waiting->kind) &&
-			    waiting->peer->ep == ep &&
-			    (ep->closing || !(waiting->kind & WEFT_PKT_INJECTED)))
-				drop_offer(ep, waiting, declined(ep));
+			if (is_live_rts(unexp) && !weft_is_single_copy_rts(unexp->kind) &&
+			    unexp->peer->ep == ep &&
+			    (ep->closing || !(unexp->kind & WEFT_PKT_INJECTED)))
+				drop_rts(ep, unexp, decline_status(ep));
 		}
 	}
 }
 
-void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *waiting, void *context)
+void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *unexp, void *context)
 {
-	const uint64_t number = weft_pool_number(&ep->home->unexpected, waiting);
+	const uint64_t number = weft_pool_index(&ep->rx_owner->unexpected, unexp);
 
-	weft_match_remove_arrived(match_of(waiting), &waiting->arrived);
-	weft_list_append(&ep->claimed, &waiting->arrived.order);
-	waiting->state = WEFT_UNEXPECTED_CLAIMED;
+	weft_match_remove_arrived(match_of(unexp), &unexp->arrived);
+	weft_list_append(&ep->claimed, &unexp->arrived.order);
+	unexp->state = WEFT_UNEXPECTED_CLAIMED;
 	/* It is in no index now, so a link is free to say whose it is. */
-	waiting->arrived.index[0].next = context;
+	unexp->arrived.index[0].next = context;
 	memcpy(context, &number, sizeof(number));
 }
 
 struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const void *context)
 {
-	struct weft_unexpected *waiting;
+	struct weft_unexpected *unexp;
 	uint64_t number;
 
 	memcpy(&number, context, sizeof(number));
-	waiting = weft_pool_find(&ep->home->unexpected, number);
-	if (!waiting || waiting->state != WEFT_UNEXPECTED_CLAIMED)
+	unexp = weft_pool_find(&ep->rx_owner->unexpected, number);
+	if (!unexp || unexp->state != WEFT_UNEXPECTED_CLAIMED)
 		return NULL;
-	return waiting->arrived.index[0].next == context ? waiting : NULL;
+	return unexp->arrived.index[0].next == context ? unexp : NULL;
 }
 
-static void each_message(const struct weft_ep *home,
-			 void (*visit)(struct weft_unexpected *, const void *), const void *arg)
+static void each_message(const struct weft_ep *rx_owner,
+			 void (*fn)(struct weft_unexpected *, const void *), const void *arg)
 {
-	const struct weft_list *const lists[] = { &home->match[0].arrived, &home->match[1].arrived,
-						  &home->claimed };
+	const struct weft_list *const lists[] = { &rx_owner->match[0].arrived,
+						  &rx_owner->match[1].arrived, &rx_owner->claimed };
 
 	for (size_t i = 0; i < WEFT_COUNT(lists); i++) {
 		weft_list_each(node, lists[i])
-			visit(WAITING(node), arg);
+			fn(UNEXPECTED(node), arg);
 	}
 }
 
-static void pull_inject(struct weft_unexpected *waiting, const void *peer)
+static void buffer_inject(struct weft_unexpected *unexp, const void *peer)
 {
-	struct weft_ep *home = home_of(waiting);
+	struct weft_ep *rx_owner = rx_owner_of(unexp);
 
-	if (waiting->peer != peer || !is_live_offer(waiting) ||
-	    !(waiting->kind & WEFT_PKT_INJECTED) || home->pulled_injects > WEFT_CLOSING_MAX ||
-	    !pull_payload(waiting->peer->ep, waiting))
+	if (unexp->peer != peer || !is_live_rts(unexp) || !(unexp->kind & WEFT_PKT_INJECTED) ||
+	    rx_owner->buffered_inject_bytes > WEFT_BUFFERED_INJECTS_MAX ||
+	    !start_buffered_rndv(unexp->peer->ep, unexp))
 		return;
-	waiting->pulled_inject = true;
-	home->kept += cost_of(waiting);
-	home->pulled_injects += cost_of(waiting);
+	unexp->buffered_inject = true;
+	rx_owner->unexpected_bytes += cost_of(unexp);
+	rx_owner->buffered_inject_bytes += cost_of(unexp);
 }
 
-void weft_unexpected_pull_injects(struct weft_ep *ep, const struct weft_peer *peer)
+void weft_unexpected_on_closing(struct weft_ep *ep, const struct weft_peer *peer)
 {
 	if (peer->offers)
-		each_message(ep->home, pull_inject, peer);
+		each_message(ep->rx_owner, buffer_inject, peer);
 }
 
-static void orphan(struct weft_unexpected *waiting, const void *arg)
+static void orphan(struct weft_unexpected *unexp, const void *arg)
 {
 	const struct weft_peer *peer = arg;
 
-	if (waiting->peer != peer)
+	if (unexp->peer != peer)
 		return;
-	waiting->orphaned |= is_live_offer(waiting) || waiting->withheld;
-	if (is_live_offer(waiting) || waiting == peer->keeping) {
-		waiting->lost = true;
-		waiting->left = peer->left;
+	unexp->orphaned |= is_live_rts(unexp) || unexp->credit_held;
+	if (is_live_rts(unexp) || unexp == peer->keeping) {
+		unexp->lost = true;
+		unexp->closed_in_order = peer->left;
 	}
-	waiting->withheld = false;
+	unexp->credit_held = false;
 }
 
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 {
 	/* A walk for each peer would be wasted once the endpoint is past lingering. */
 	if ((peer->keeping || peer->offers || peer->withheld) && ep->running) {
-		each_message(ep->home, orphan, peer);
-		ep->home->orphaned += peer->withheld + (size_t)peer->offers * weft_msg_cost(0);
+		each_message(ep->rx_owner, orphan, peer);
+		ep->rx_owner->orphaned_bytes += peer->withheld +
+						(size_t)peer->offers * weft_msg_cost(0);
 	}
 	peer->keeping = NULL;
 	peer->offers = 0;
@@ -554,54 +557,54 @@ void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 	peer->withheld = 0;
 }
 
-static void mark_former(struct weft_unexpected *waiting, const void *source)
+static void mark_previous(struct weft_unexpected *unexp, const void *source)
 {
-	waiting->former |= source_of(waiting) == source;
+	unexp->from_previous |= source_of(unexp) == source;
 }
 
-void weft_unexpected_mark_former(const struct weft_peer *peer)
+void weft_unexpected_mark_previous(const struct weft_peer *peer)
 {
-	each_message(peer->ep->home, mark_former, peer);
+	each_message(peer->ep->rx_owner, mark_previous, peer);
 }
 
-static void move_former(struct weft_unexpected *waiting, const void *arg)
+static void move_previous(struct weft_unexpected *unexp, const void *arg)
 {
 	struct weft_peer *const *move = arg;
 
-	if (!waiting->former || source_of(waiting) != move[0])
+	if (!unexp->from_previous || source_of(unexp) != move[0])
 		return;
-	count(waiting, (size_t)-1);
-	waiting->arrived.source = move[1];
-	if (waiting->peer == move[0])
-		waiting->peer = move[1];
-	count(waiting, 1);
+	count(unexp, (size_t)-1);
+	unexp->arrived.source = move[1];
+	if (unexp->peer == move[0])
+		unexp->peer = move[1];
+	count(unexp, 1);
 }
 
-void weft_unexpected_move_former(struct weft_peer *from, struct weft_peer *to)
+void weft_unexpected_move_previous(struct weft_peer *from, struct weft_peer *to)
 {
-	struct weft_ep *home = from->ep->home;
+	struct weft_ep *rx_owner = from->ep->rx_owner;
 
-	for (size_t i = 0; i < WEFT_COUNT(home->match); i++)
-		weft_match_drop_indexes(&home->match[i]);
-	each_message(home, move_former, (struct weft_peer *[]){ from, to });
+	for (size_t i = 0; i < WEFT_COUNT(rx_owner->match); i++)
+		weft_match_drop_indexes(&rx_owner->match[i]);
+	each_message(rx_owner, move_previous, (struct weft_peer *[]){ from, to });
 }
 
-static void drop_from(struct weft_unexpected *waiting, const void *ep)
+static void drop_from(struct weft_unexpected *unexp, const void *ep)
 {
-	if (waiting->peer->ep != ep)
+	if (unexp->peer->ep != ep)
 		return;
-	unlist(waiting);
-	release(waiting);
+	unlist(unexp);
+	release(unexp);
 }
 
 void weft_unexpected_drop_from(const struct weft_ep *ep)
 {
-	each_message(ep->home, drop_from, ep);
+	each_message(ep->rx_owner, drop_from, ep);
 }
 
-static void drop(struct weft_unexpected *waiting, const void *unused)
+static void drop(struct weft_unexpected *unexp, const void *unused)
 {
-	free_payload(waiting);
+	free_payload(unexp);
 }
 
 void weft_unexpected_drop_all(struct weft_ep *ep)

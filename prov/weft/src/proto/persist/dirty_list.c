@@ -5,174 +5,176 @@
 
 #include "base/hash.h"
 
-#define DEBT(node) weft_container(node, struct debt, link)
-#define FILED(node) weft_container(node, struct debt, by_store)
-#define FIRST_REVIEW 16
+#define FLUSH(node) weft_container(node, struct pending_flush, entry)
+#define HASHED(node) weft_container(node, struct pending_flush, by_store)
+#define FIRST_PRUNE 16
 
-struct debt {
-	struct weft_list link;
+struct pending_flush {
+	struct weft_list entry;
 	struct weft_list by_store; /* while it is in a ledger */
 	struct weft_sync sync;
 };
 
-struct weft_ledger {
-	struct weft_list debts;
+struct weft_dirty_list {
+	struct weft_list flushes;
 	struct weft_hash by_store;
-	size_t review_at; /* debts */
-	uint64_t retired; /* stores, when it last looked */
+	size_t prune_at; /* debts */
+	uint64_t closed_seen; /* stores, when it last looked */
 };
 
-static struct debt *create(struct weft_list *debts, const struct weft_span *span)
+static struct pending_flush *create(struct weft_list *flushes, const struct weft_span *span)
 {
-	struct debt *debt = malloc(sizeof(*debt));
+	struct pending_flush *flush = malloc(sizeof(*flush));
 
-	if (debt) {
-		weft_sync_init(&debt->sync, weft_span_medium(span)->store, weft_span_stored(span));
-		weft_list_append(debts, &debt->link);
+	if (flush) {
+		weft_sync_init(&flush->sync, weft_span_backend(span)->syncer,
+			       weft_span_stored_range(span));
+		weft_list_append(flushes, &flush->entry);
 	}
-	return debt;
+	return flush;
 }
 
-static void destroy(struct debt *debt)
+static void destroy(struct pending_flush *flush)
 {
-	weft_list_remove(&debt->link);
-	weft_sync_fini(&debt->sync);
-	free(debt);
+	weft_list_remove(&flush->entry);
+	weft_sync_fini(&flush->sync);
+	free(flush);
 }
 
-bool weft_debts_add(struct weft_list *debts, const struct weft_span *span)
+bool weft_flushes_add(struct weft_list *flushes, const struct weft_span *span)
 {
-	return create(debts, span);
+	return create(flushes, span);
 }
 
-static uint64_t hash_store(const struct weft_store *store)
+static uint64_t hash_store(const struct weft_syncer *syncer)
 {
-	return weft_mix((uintptr_t)store);
+	return weft_mix((uintptr_t)syncer);
 }
 
-static uint64_t hash_debt(const struct weft_hash *table, const struct weft_list *node)
+static uint64_t hash_flush(const struct weft_hash *table, const struct weft_list *node)
 {
-	return hash_store(FILED(node)->sync.store);
+	return hash_store(HASHED(node)->sync.syncer);
 }
 
-static struct weft_ledger *open_ledger(void)
+static struct weft_dirty_list *create_list(void)
 {
-	struct weft_ledger *ledger = malloc(sizeof(*ledger));
+	struct weft_dirty_list *dirty = malloc(sizeof(*dirty));
 
-	if (ledger) {
-		weft_list_init(&ledger->debts);
-		weft_hash_init(&ledger->by_store, hash_debt);
-		ledger->review_at = FIRST_REVIEW;
-		ledger->retired = 0;
+	if (dirty) {
+		weft_list_init(&dirty->flushes);
+		weft_hash_init(&dirty->by_store, hash_flush);
+		dirty->prune_at = FIRST_PRUNE;
+		dirty->closed_seen = 0;
 	}
-	return ledger;
+	return dirty;
 }
 
-static void take(struct weft_ledger *ledger, bool (*wanted)(const struct weft_sync *),
-		 struct weft_list *debts)
+static void take(struct weft_dirty_list *dirty, bool (*wanted)(const struct weft_sync *),
+		 struct weft_list *flushes)
 {
-	weft_list_each(node, &ledger->debts) {
-		const struct debt *debt = DEBT(node);
+	weft_list_each(node, &dirty->flushes) {
+		const struct pending_flush *flush = FLUSH(node);
 
-		if (!wanted(&debt->sync))
+		if (!wanted(&flush->sync))
 			continue;
-		weft_hash_remove(&ledger->by_store, &debt->by_store, hash_store(debt->sync.store));
-		weft_list_move(debts, node);
+		weft_hash_remove(&dirty->by_store, &flush->by_store,
+				 hash_store(flush->sync.syncer));
+		weft_list_move(flushes, node);
 	}
 }
 
-static void drop(struct weft_ledger *ledger, bool (*unwanted)(const struct weft_sync *))
+static void drop(struct weft_dirty_list *dirty, bool (*unwanted)(const struct weft_sync *))
 {
-	struct weft_list debts;
+	struct weft_list flushes;
 
-	weft_list_init(&debts);
-	take(ledger, unwanted, &debts);
-	weft_debts_drop(&debts);
+	weft_list_init(&flushes);
+	take(dirty, unwanted, &flushes);
+	weft_flushes_drop(&flushes);
 }
 
 /* Flushes, and the closing of regions, pay debts without the ledger's knowledge. */
-static void review(struct weft_ledger *ledger)
+static void prune(struct weft_dirty_list *dirty)
 {
-	drop(ledger, weft_sync_is_needless);
-	ledger->review_at = 2 * ledger->by_store.count + FIRST_REVIEW;
+	drop(dirty, weft_sync_is_clean);
+	dirty->prune_at = 2 * dirty->by_store.count + FIRST_PRUNE;
 }
 
-void weft_ledger_take_retired(struct weft_ledger *ledger, struct weft_list *debts)
+void weft_dirty_list_take_closed(struct weft_dirty_list *dirty, struct weft_list *flushes)
 {
-	const uint64_t retired = weft_stores_retired();
+	const uint64_t retired = weft_syncers_retired();
 
-	if (!ledger || ledger->retired == retired)
+	if (!dirty || dirty->closed_seen == retired)
 		return;
-	ledger->retired = retired;
-	take(ledger, weft_sync_is_retired, debts);
+	dirty->closed_seen = retired;
+	take(dirty, weft_sync_is_retired, flushes);
 }
 
-void weft_ledger_forgive(struct weft_ledger *ledger)
+void weft_dirty_list_drop_failed(struct weft_dirty_list *dirty)
 {
-	if (ledger)
-		drop(ledger, weft_sync_is_hopeless);
+	if (dirty)
+		drop(dirty, weft_sync_has_failed);
 }
 
-static bool enter(struct weft_ledger *ledger, const struct weft_span *span)
+static bool add_range(struct weft_dirty_list *dirty, const struct weft_span *span)
 {
-	const struct weft_store *store = weft_span_medium(span)->store;
-	struct debt *debt;
+	const struct weft_syncer *syncer = weft_span_backend(span)->syncer;
+	struct pending_flush *flush;
 
-	weft_hash_each(node, &ledger->by_store, hash_store(store)) {
-		struct weft_sync *sync = &FILED(node)->sync;
+	weft_hash_each(node, &dirty->by_store, hash_store(syncer)) {
+		struct weft_sync *sync = &HASHED(node)->sync;
 
-		if (sync->store == store) {
-			sync->range = weft_range_hull(sync->range, weft_span_stored(span));
+		if (sync->syncer == syncer) {
+			sync->range = weft_range_hull(sync->range, weft_span_stored_range(span));
 			return true;
 		}
 	}
-	if (ledger->by_store.count >= ledger->review_at)
-		review(ledger);
-	debt = create(&ledger->debts, span);
-	if (debt)
-		weft_hash_add(&ledger->by_store, &debt->by_store, hash_store(store));
-	return debt;
+	if (dirty->by_store.count >= dirty->prune_at)
+		prune(dirty);
+	flush = create(&dirty->flushes, span);
+	if (flush)
+		weft_hash_add(&dirty->by_store, &flush->by_store, hash_store(syncer));
+	return flush;
 }
 
-bool weft_ledger_add(struct weft_ledger **ledger, const struct weft_span *span)
+bool weft_dirty_list_add(struct weft_dirty_list **dirty, const struct weft_span *span)
 {
-	if (!*ledger)
-		*ledger = open_ledger();
-	return *ledger && enter(*ledger, span);
+	if (!*dirty)
+		*dirty = create_list();
+	return *dirty && add_range(*dirty, span);
 }
 
-void weft_ledger_close(struct weft_ledger **ledger, struct weft_list *debts)
+void weft_dirty_list_close(struct weft_dirty_list **dirty, struct weft_list *flushes)
 {
-	if (!*ledger)
+	if (!*dirty)
 		return;
-	weft_list_splice(debts, &(*ledger)->debts);
-	weft_hash_clear(&(*ledger)->by_store);
-	free(*ledger);
-	*ledger = NULL;
+	weft_list_splice(flushes, &(*dirty)->flushes);
+	weft_hash_clear(&(*dirty)->by_store);
+	free(*dirty);
+	*dirty = NULL;
 }
 
-void weft_debts_ask(const struct weft_list *debts, int event)
+void weft_flushes_start(const struct weft_list *flushes, int event)
 {
-	weft_list_each(node, debts)
-		weft_sync_ask(&DEBT(node)->sync, event);
+	weft_list_each(node, flushes)
+		weft_sync_request(&FLUSH(node)->sync, event);
 }
 
-bool weft_debts_collect(struct weft_list *debts, enum weft_refusal *refusal)
+bool weft_flushes_collect(struct weft_list *flushes, enum weft_nak *nak)
 {
-	weft_list_each(node, debts) {
-		struct debt *debt = DEBT(node);
+	weft_list_each(node, flushes) {
+		struct pending_flush *flush = FLUSH(node);
 
-		if (weft_sync_is_pending(&debt->sync))
+		if (weft_sync_is_pending(&flush->sync))
 			return false;
-		if (!*refusal)
-			*refusal = debt->sync.outcome;
-		destroy(debt);
+		if (!*nak)
+			*nak = flush->sync.outcome;
+		destroy(flush);
 	}
 	return true;
 }
 
-void weft_debts_drop(struct weft_list *debts)
+void weft_flushes_drop(struct weft_list *flushes)
 {
-	weft_list_each(node, debts)
-		destroy(DEBT(node));
+	weft_list_each(node, flushes)
+		destroy(FLUSH(node));
 }

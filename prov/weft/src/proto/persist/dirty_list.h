@@ -12,25 +12,25 @@
 
 #include "mem/mr/region.h"
 
-struct weft_ledger;
+struct weft_dirty_list;
 
 /* The span's region is persistent. These two return false if memory is short. */
-bool weft_debts_add(struct weft_list *debts, const struct weft_span *span);
+bool weft_flushes_add(struct weft_list *flushes, const struct weft_span *span);
 /* It makes the ledger if need be. */
-bool weft_ledger_add(struct weft_ledger **ledger, const struct weft_span *span);
+bool weft_dirty_list_add(struct weft_dirty_list **dirty, const struct weft_span *span);
 /*
  * These take NULL. The first moves to @debts those of regions that have been closed, since their
  * keys may name the same file again. The second drops those that can never be paid.
  */
-void weft_ledger_take_retired(struct weft_ledger *ledger, struct weft_list *debts);
-void weft_ledger_forgive(struct weft_ledger *ledger);
+void weft_dirty_list_take_closed(struct weft_dirty_list *dirty, struct weft_list *flushes);
+void weft_dirty_list_drop_failed(struct weft_dirty_list *dirty);
 /* Moves its debts to @debts, and frees it. */
-void weft_ledger_close(struct weft_ledger **ledger, struct weft_list *debts);
+void weft_dirty_list_close(struct weft_dirty_list **dirty, struct weft_list *flushes);
 
 /* @event is set when any is paid. */
-void weft_debts_ask(const struct weft_list *debts, int event);
+void weft_flushes_start(const struct weft_list *flushes, int event);
 /* Drops those that have been paid. Returns whether all have. A failure goes to *@refusal. */
-bool weft_debts_collect(struct weft_list *debts, enum weft_refusal *refusal);
-void weft_debts_drop(struct weft_list *debts);
+bool weft_flushes_collect(struct weft_list *flushes, enum weft_nak *nak);
+void weft_flushes_drop(struct weft_list *flushes);
 
 #endif

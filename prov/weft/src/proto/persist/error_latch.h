@@ -18,18 +18,18 @@ WEFT_INLINE bool weft_is_fenced_commit(uint64_t flags)
 }
 
 /* A request of that kind has failed. */
-void weft_commit_note_failure(struct weft_peer *peer, uint16_t kind, uint8_t terms);
+void weft_latch_set(struct weft_peer *peer, uint16_t kind, uint8_t persist);
 /* The same for one with those flags. A fenced commit passes its failure only to those queued. */
-void weft_commit_note_request(struct weft_peer *peer, uint64_t flags, uint8_t terms);
+void weft_latch_set_for_op(struct weft_peer *peer, uint64_t flags, uint8_t persist);
 /* One fails out of its turn, so no resumption that is queued before @place may forgive it. */
-void weft_commit_void_resumptions(const struct weft_peer *peer, const struct weft_list *place);
+void weft_rma_void_resumes(const struct weft_peer *peer, const struct weft_list *place);
 
-int weft_commit_take_error(struct weft_peer *peer);
+int weft_latch_take_fence_error(struct weft_peer *peer);
 
 /* For the oldest in the queue, once past its fence: the error that it must fail with, or 0. */
-WEFT_INLINE int weft_commit_verdict(struct weft_peer *peer, uint64_t flags)
+WEFT_INLINE int weft_latch_check_fence(struct weft_peer *peer, uint64_t flags)
 {
-	return weft_unlikely(weft_is_fenced_commit(flags)) ? weft_commit_take_error(peer) : 0;
+	return weft_unlikely(weft_is_fenced_commit(flags)) ? weft_latch_take_fence_error(peer) : 0;
 }
 
 #endif

@@ -6,6 +6,6 @@
 #include "proto/rma/target_op.h"
 
 /* Fills in the job's spans. */
-enum weft_refusal weft_job_admit(const struct weft_ep *ep, struct weft_job *job);
+enum weft_nak weft_target_op_check_access(const struct weft_ep *ep, struct weft_target_op *op);
 
 #endif

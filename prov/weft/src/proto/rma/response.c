@@ -8,197 +8,196 @@
 #include "proto/msg/send.h"
 #include "proto/rndv/rndv_send.h"
 
-WEFT_INLINE struct weft_request *oldest(const struct weft_peer *peer)
+WEFT_INLINE struct weft_rma_op *oldest(const struct weft_peer *peer)
 {
-	return weft_list_empty(&peer->asked) ? NULL : weft_request_of(peer->asked.next);
+	return weft_list_empty(&peer->asked) ? NULL : weft_rma_op_of(peer->asked.next);
 }
 
-WEFT_INLINE size_t results_missing(const struct weft_request *request)
+WEFT_INLINE size_t results_missing(const struct weft_rma_op *op)
 {
-	return request->rma.ticket.flags & FI_READ ? request->rma.len - request->done : 0;
+	return op->args.comp.flags & FI_READ ? op->args.len - op->done : 0;
 }
 
 /* The target has no more use for its payload, and holds no other request up for it. */
-WEFT_INLINE void pass(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request)
+WEFT_INLINE void release_payload(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
 {
-	if (weft_unlikely(request->lends)) {
-		weft_hold_release(&request->loan.hold);
-		if (request->loan.lent)
-			weft_send_complete(ep, request->loan.lent, 0);
+	if (weft_unlikely(op->rndv)) {
+		weft_rdma_handle_release(&op->xfer.rdma);
+		if (op->xfer.send)
+			weft_send_complete(ep, op->xfer.send, 0);
 	}
-	peer->lasting -= request->lasting;
+	peer->lasting -= op->deferred;
 }
 
-WEFT_INLINE void end(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
-		     int error)
+WEFT_INLINE void end(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op, int error)
 {
-	weft_list_remove(&request->turn.link);
-	peer->request_credit += request->cost;
-	if (weft_unlikely(request->terms & WEFT_TERM_COMMIT))
+	weft_list_remove(&op->txq.entry);
+	peer->request_credit += op->cost;
+	if (weft_unlikely(op->persist & WEFT_PERSIST_COMMIT))
 		peer->committing--;
-	weft_request_complete(ep, peer, request, error);
+	weft_rma_op_complete(ep, peer, op, error);
 }
 
-WEFT_INLINE void settle(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
+WEFT_INLINE void finish(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
 			int error)
 {
-	pass(ep, peer, request);
-	end(ep, peer, request, error);
+	release_payload(ep, peer, op);
+	end(ep, peer, op, error);
 }
 
-static int error_of(uint64_t refusal)
+static int error_of(uint64_t nak)
 {
-	return weft_is_refusal(refusal) ? -(int)refusal : -FI_EOTHER;
+	return weft_is_nak(nak) ? -(int)nak : -FI_EOTHER;
 }
 
-static bool is_borrowing(const struct weft_request *request)
+static bool is_receiving_rndv(const struct weft_rma_op *op)
 {
-	return request->lends && request->loan.borrowed;
+	return op->rndv && op->xfer.recv;
 }
 
 /* Whether the target may have written all its results through the adapter. */
-static bool is_granted(const struct weft_request *request)
+static bool results_written_by_rdma(const struct weft_rma_op *op)
 {
-	return request->lends && request->loan.hold && !request->done;
+	return op->rndv && op->xfer.rdma && !op->done;
 }
 
-WEFT_INLINE bool take_results(struct weft_request *request, struct weft_body body)
+WEFT_INLINE bool take_results(struct weft_rma_op *op, struct weft_body body)
 {
-	const struct weft_rma *rma = &request->rma;
+	const struct weft_rma_args *args = &op->args;
 
-	if (weft_unlikely(body.len > results_missing(request) || is_borrowing(request)))
+	if (weft_unlikely(body.len > results_missing(op) || is_receiving_rndv(op)))
 		return false;
-	if (weft_likely(rma->result_count == 1))
-		weft_copy((char *)rma->results[0].iov_base + request->done, body.bytes, body.len);
+	if (weft_likely(args->result_count == 1))
+		weft_copy((char *)args->results[0].iov_base + op->done, body.bytes, body.len);
 	else
-		weft_iov_scatter(rma->results, rma->result_count, request->done, body.bytes,
-				 body.len);
-	request->done += body.len;
+		weft_iov_scatter(args->results, args->result_count, op->done, body.bytes, body.len);
+	op->done += body.len;
 	return true;
 }
 
-static void place_borrowed(struct weft_loan *loan, size_t offset, struct weft_body body)
+static void copy_in_results(struct weft_rndv_xfer *xfer, size_t offset, struct weft_body body)
 {
-	const struct weft_rma *rma = &weft_container(loan, struct weft_request, loan)->rma;
+	const struct weft_rma_args *args = &weft_container(xfer, struct weft_rma_op, xfer)->args;
 
-	weft_iov_scatter(rma->results, rma->result_count, offset, body.bytes, body.len);
+	weft_iov_scatter(args->results, args->result_count, offset, body.bytes, body.len);
 }
 
 /* Only the target knows whether its region stayed open, so the request still needs its answer. */
-static void borrowed(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan, int error)
+static void results_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+			 int error)
 {
-	struct weft_request *request = weft_container(loan, struct weft_request, loan);
+	struct weft_rma_op *op = weft_container(xfer, struct weft_rma_op, xfer);
 
 	if (!error)
-		request->done = request->rma.len;
+		op->done = op->args.len;
 	if (weft_peer_up(peer))
-		weft_note_done(ep, peer, request->rma.data, WEFT_TAKEN);
+		weft_ctrl_send_fin(ep, peer, op->args.data, WEFT_FIN_RECEIVED);
 }
 
-static int on_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
-		   struct weft_pkt *pkt)
+static int on_read_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
+		       struct weft_pkt *pkt)
 {
-	struct weft_offer offer;
+	struct weft_rndv_desc desc;
 
-	if (!weft_pkt_take_offer(pkt, &offer) || !request->lends || request->loan.hold ||
-	    request->done || !results_missing(request) || is_borrowing(request))
+	if (!weft_pkt_take_rndv_desc(pkt, &desc) || !op->rndv || op->xfer.rdma || op->done ||
+	    !results_missing(op) || is_receiving_rndv(op))
 		return -EPROTO;
 	/* A read has no CQ data, so the field is free to keep the id. */
-	request->rma.data = offer.id;
-	request->loan = (struct weft_loan){ .place = place_borrowed, .ended = borrowed };
-	if (!weft_loan_borrow(ep, peer, &request->loan, &offer, request->rma.len,
-			      request->rma.results[0].iov_base))
-		weft_chan_break(peer->conn.chan, -FI_ENOMEM);
+	op->args.data = desc.id;
+	op->xfer = (struct weft_rndv_xfer){ .copy_in = copy_in_results, .done = results_done };
+	if (!weft_rndv_xfer_recv(ep, peer, &op->xfer, &desc, op->args.len,
+				 op->args.results[0].iov_base))
+		weft_chan_set_error(peer->conn.chan, -FI_ENOMEM);
 	return 0;
 }
 
-static int on_refusal(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
-		      struct weft_pkt *pkt)
+static int on_nak(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
+		  struct weft_pkt *pkt)
 {
-	uint64_t refusal;
+	uint64_t nak;
 
-	if (!weft_pkt_take(pkt, &refusal) || is_borrowing(request))
+	if (!weft_pkt_take(pkt, &nak) || is_receiving_rndv(op))
 		return -EPROTO;
-	settle(ep, peer, request, error_of(refusal));
+	finish(ep, peer, op, error_of(nak));
 	return 0;
 }
 
-static int on_parked(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request)
+static int on_commit_pending(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
 {
-	if (!(request->terms & WEFT_TERM_COMMIT) || (request->rma.ticket.flags & FI_READ))
+	if (!(op->persist & WEFT_PERSIST_COMMIT) || (op->args.comp.flags & FI_READ))
 		return -EPROTO;
-	pass(ep, peer, request);
-	weft_list_move(&peer->awaited, &request->turn.link);
+	release_payload(ep, peer, op);
+	weft_list_move(&peer->awaited, &op->txq.entry);
 	return 0;
 }
 
 /* False if none is parked. */
-static bool end_awaited(struct weft_ep *ep, struct weft_peer *peer, int error)
+static bool end_pending_commit(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	if (weft_list_empty(&peer->awaited))
 		return false;
-	end(ep, peer, weft_request_of(peer->awaited.next), error);
+	end(ep, peer, weft_rma_op_of(peer->awaited.next), error);
 	return true;
 }
 
-int weft_answer_on_synced(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rma_on_commit_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	uint64_t count, refusal;
+	uint64_t count, nak;
 
-	if (!weft_pkt_take(pkt, &count) || !weft_pkt_take(pkt, &refusal))
+	if (!weft_pkt_take(pkt, &count) || !weft_pkt_take(pkt, &nak))
 		return -EPROTO;
-	while (count && end_awaited(ep, peer, 0))
+	while (count && end_pending_commit(ep, peer, 0))
 		count--;
-	return count || (refusal && !end_awaited(ep, peer, error_of(refusal))) ? -EPROTO : 0;
+	return count || (nak && !end_pending_commit(ep, peer, error_of(nak))) ? -EPROTO : 0;
 }
 
-int weft_answer_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const uint16_t type = pkt->kind & WEFT_PKT_TYPE;
-	struct weft_request *request;
-	uint64_t served;
+	struct weft_rma_op *op;
+	uint64_t acks;
 
-	if (weft_unlikely(!weft_pkt_take(pkt, &served)))
+	if (weft_unlikely(!weft_pkt_take(pkt, &acks)))
 		return -EPROTO;
-	for (; served; served--) {
-		request = oldest(peer);
-		if (weft_unlikely(!request || (results_missing(request) && !is_granted(request) &&
-					       !ep->exiting)))
+	for (; acks; acks--) {
+		op = oldest(peer);
+		if (weft_unlikely(!op || (results_missing(op) && !results_written_by_rdma(op) &&
+					  !ep->exiting)))
 			return -EPROTO;
-		settle(ep, peer, request, 0);
+		finish(ep, peer, op, 0);
 	}
-	if (type == WEFT_PKT_ANSWER && !weft_pkt_body(pkt).len)
+	if (type == WEFT_PKT_RMA_RESP && !weft_pkt_body(pkt).len)
 		return 0;
 
-	request = oldest(peer);
-	if (weft_unlikely(!request))
+	op = oldest(peer);
+	if (weft_unlikely(!op))
 		return -EPROTO;
-	if (weft_unlikely(type == WEFT_PKT_PARKED))
-		return on_parked(ep, peer, request);
-	if (weft_unlikely(type != WEFT_PKT_ANSWER))
-		return (type == WEFT_PKT_LEND ? on_lend : on_refusal)(ep, peer, request, pkt);
-	if (weft_unlikely(!take_results(request, weft_pkt_body(pkt))))
+	if (weft_unlikely(type == WEFT_PKT_COMMIT_PENDING))
+		return on_commit_pending(ep, peer, op);
+	if (weft_unlikely(type != WEFT_PKT_RMA_RESP))
+		return (type == WEFT_PKT_READ_RTS ? on_read_rts : on_nak)(ep, peer, op, pkt);
+	if (weft_unlikely(!take_results(op, weft_pkt_body(pkt))))
 		return -EPROTO;
-	if (weft_likely(!results_missing(request)))
-		settle(ep, peer, request, 0);
+	if (weft_likely(!results_missing(op)))
+		finish(ep, peer, op, 0);
 	return 0;
 }
 
-int weft_answer_on_result(struct weft_ep *ep, const struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rma_on_tagged_response(struct weft_ep *ep, const struct weft_peer *peer,
+				struct weft_pkt *pkt)
 {
-	const struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
+	const struct weft_send *send = weft_rndv_take_send(ep, peer, pkt);
 
-	if (!send || !(send->ticket.flags & FI_ATOMIC) || !weft_pkt_body(pkt).len ||
-	    !take_results(weft_container(send->loan, struct weft_request, loan),
-			  weft_pkt_body(pkt)))
+	if (!send || !(send->comp.flags & FI_ATOMIC) || !weft_pkt_body(pkt).len ||
+	    !take_results(weft_container(send->xfer, struct weft_rma_op, xfer), weft_pkt_body(pkt)))
 		return -EPROTO;
 	return 0;
 }
 
-void weft_answer_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
+void weft_rma_fail_outstanding(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	while (end_awaited(ep, peer, error))
+	while (end_pending_commit(ep, peer, error))
 		continue;
 	while (oldest(peer))
-		settle(ep, peer, oldest(peer), error);
+		finish(ep, peer, oldest(peer), error);
 }

@@ -6,10 +6,11 @@
 #include "proto/rma/rma_op.h"
 
 /* Handles ANSWER, REFUSAL, LEND and PARKED. */
-int weft_answer_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_answer_on_synced(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_answer_on_result(struct weft_ep *ep, const struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rma_on_commit_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rma_on_tagged_response(struct weft_ep *ep, const struct weft_peer *peer,
+				struct weft_pkt *pkt);
 /* The connection, and with it every loan, has ended. */
-void weft_answer_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
+void weft_rma_fail_outstanding(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

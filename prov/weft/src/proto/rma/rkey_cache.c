@@ -9,257 +9,263 @@
 
 /* After so many failures in a row, the adapters are taken to be unable. */
 #define FAILURES_MAX 3
-#define UNPLACEABLE (FI_ATOMIC | FI_READ | FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT)
+#define NOT_NATIVE (FI_ATOMIC | FI_READ | FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT)
 
-struct weft_leases {
-	struct weft_list link; /* among the endpoint's */
+struct weft_rkey_cache {
+	struct weft_list entry; /* among the endpoint's */
 	struct weft_peer *peer;
-	struct given {
+	struct exported_rkey {
 		const struct weft_region *region; /* NULL if it is free */
-		struct weft_hold *hold; /* NULL if the adapter has refused */
-	} given[WEFT_LEASES];
-	struct taken {
+		struct weft_rdma_handle *mr; /* NULL if the adapter has refused */
+	} exported[WEFT_RKEY_SLOTS];
+	struct imported_rkey {
 		uint64_t key;
-		uint64_t first;
+		uint64_t base;
 		uint64_t len;
-		struct weft_offer offer; /* its where is 0 if it is free */
-	} taken[WEFT_LEASES];
-	struct weft_list placing;
+		struct weft_rndv_desc desc; /* its where is 0 if it is free */
+	} imported[WEFT_RKEY_SLOTS];
+	struct weft_list native_ops;
 	uint32_t failures;
 	int fault; /* from placed() for the oldest placing, until UNLEASED has come; or 0 */
 };
 
-static struct weft_leases *leases_of(struct weft_ep *ep, struct weft_peer *peer)
+static struct weft_rkey_cache *cache_of(struct weft_ep *ep, struct weft_peer *peer)
 {
-	struct weft_leases *leases = peer->leases;
+	struct weft_rkey_cache *rkeys = peer->rkeys;
 
-	if (leases || !(leases = calloc(1, sizeof(*leases))))
-		return leases;
-	leases->peer = peer;
-	weft_list_init(&leases->placing);
-	weft_list_append(&ep->leases, &leases->link);
-	peer->leases = leases;
-	weft_queue_review(ep, peer);
-	return leases;
+	if (rkeys || !(rkeys = calloc(1, sizeof(*rkeys))))
+		return rkeys;
+	rkeys->peer = peer;
+	weft_list_init(&rkeys->native_ops);
+	weft_list_append(&ep->rkey_caches, &rkeys->entry);
+	peer->rkeys = rkeys;
+	weft_txq_update_fast_path(ep, peer);
+	return rkeys;
 }
 
-static bool is_leasable(const struct weft_ep *ep, const struct weft_region *region)
+static bool is_exportable(const struct weft_ep *ep, const struct weft_region *region)
 {
 	const uint64_t rights = FI_REMOTE_WRITE | WEFT_REMOTE_FLUSH;
-	const struct weft_medium *medium = region->medium;
+	const struct weft_mr_backend *backend = region->backend;
 
-	return medium && medium->store && !medium->codec && region->root == region &&
-	       region->count == 1 && (region->access & rights) == rights && !region->audience &&
-	       !region->raw_only && !region->checked && !region->watched && !region->cntr &&
-	       !ep->cntrs[WEFT_CNTR_REMOTE_WRITE] && weft_store_is_dax_device(medium->store);
+	return backend && backend->syncer && !backend->codec && region->root == region &&
+	       region->count == 1 && (region->access & rights) == rights && !region->acl &&
+	       !region->raw_only && !region->probe_pages && !region->monitored && !region->cntr &&
+	       !ep->cntrs[WEFT_CNTR_REMOTE_WRITE] && weft_syncer_is_dax_device(backend->syncer);
 }
 
-static struct given *find_given(struct weft_leases *leases, const struct weft_region *region)
+static struct exported_rkey *find_exported(struct weft_rkey_cache *rkeys,
+					   const struct weft_region *region)
 {
-	for (size_t i = 0; i < WEFT_LEASES; i++) {
-		if (leases->given[i].region == region)
-			return &leases->given[i];
+	for (size_t i = 0; i < WEFT_RKEY_SLOTS; i++) {
+		if (rkeys->exported[i].region == region)
+			return &rkeys->exported[i];
 	}
 	return NULL;
 }
 
 /* A peer that asks us although it has a lease may have dropped that, so it is told again. */
-void weft_lease_offer(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region)
+void weft_rkey_export(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region)
 {
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
-	struct weft_leases *leases = is_leasable(ep, region) ? leases_of(ep, peer) : NULL;
-	struct given *given;
+	struct weft_rkey_cache *rkeys = is_exportable(ep, region) ? cache_of(ep, peer) : NULL;
+	struct exported_rkey *exported;
 
-	if (!leases || !rdma->ops->can_place(rdma))
+	if (!rkeys || !rdma->ops->can_flush(rdma))
 		return;
-	given = find_given(leases, region);
-	if (given && given->hold && rdma->ops->poll(given->hold)) {
-		weft_hold_release(&given->hold);
-		given->region = NULL;
-		given = NULL;
+	exported = find_exported(rkeys, region);
+	if (exported && exported->mr && rdma->ops->poll(exported->mr)) {
+		weft_rdma_handle_release(&exported->mr);
+		exported->region = NULL;
+		exported = NULL;
 	}
-	if (!given && (given = find_given(leases, NULL)))
-		*given = (struct given){ region, rdma->ops->grant(rdma, *region->pieces,
-								  WEFT_GRANT_PLACE) };
-	if (given && given->hold && !peer->note_count) {
-		const struct weft_offer offer = weft_offer_of_grant(0, given->hold);
-		const uint64_t words[] = {
-			(uint64_t)(given - leases->given), region->key, region->first, region->len,
-			weft_offer_id_word(offer),	   offer.where
+	if (!exported && (exported = find_exported(rkeys, NULL)))
+		*exported = (struct exported_rkey){
+			region, rdma->ops->reg_mr(rdma, *region->iov, WEFT_RDMA_ACCESS_FLUSH)
 		};
+	if (exported && exported->mr && !peer->note_count) {
+		const struct weft_rndv_desc desc = weft_rndv_desc_of_mr(0, exported->mr);
+		const uint64_t words[] = { (uint64_t)(exported - rkeys->exported),
+					   region->key,
+					   region->base_addr,
+					   region->len,
+					   weft_rndv_desc_id_word(desc),
+					   desc.addr };
 
-		weft_note_try(peer, WEFT_PKT_LEASE, words, WEFT_COUNT(words));
+		weft_ctrl_try_send(peer, WEFT_PKT_RKEY, words, WEFT_COUNT(words));
 	}
 }
 
-static void take_back(struct weft_ep *ep, struct weft_leases *leases, uint64_t index)
+static void revoke_slot(struct weft_ep *ep, struct weft_rkey_cache *rkeys, uint64_t index)
 {
-	struct given *given = &leases->given[index];
+	struct exported_rkey *exported = &rkeys->exported[index];
 
-	if (given->hold)
-		weft_note_send(ep, leases->peer, WEFT_PKT_LEASE, &index, 1);
-	weft_hold_release(&given->hold);
-	given->region = NULL;
+	if (exported->mr)
+		weft_ctrl_send(ep, rkeys->peer, WEFT_PKT_RKEY, &index, 1);
+	weft_rdma_handle_release(&exported->mr);
+	exported->region = NULL;
 }
 
-void weft_leases_revoke(struct weft_ep *ep, const struct weft_region *region)
+void weft_rkeys_revoke(struct weft_ep *ep, const struct weft_region *region)
 {
-	weft_list_each(node, &ep->leases) {
-		struct weft_leases *leases = weft_container(node, struct weft_leases, link);
+	weft_list_each(node, &ep->rkey_caches) {
+		struct weft_rkey_cache *rkeys = weft_container(node, struct weft_rkey_cache, entry);
 
-		for (size_t i = 0; i < WEFT_LEASES; i++) {
-			if (!region || leases->given[i].region == region)
-				take_back(ep, leases, i);
+		for (size_t i = 0; i < WEFT_RKEY_SLOTS; i++) {
+			if (!region || rkeys->exported[i].region == region)
+				revoke_slot(ep, rkeys, i);
 		}
 	}
 }
 
-static void release_given(struct weft_leases *leases)
+static void release_exported(struct weft_rkey_cache *rkeys)
 {
-	for (size_t i = 0; i < WEFT_LEASES; i++) {
-		weft_hold_release(&leases->given[i].hold);
-		leases->given[i].region = NULL;
+	for (size_t i = 0; i < WEFT_RKEY_SLOTS; i++) {
+		weft_rdma_handle_release(&rkeys->exported[i].mr);
+		rkeys->exported[i].region = NULL;
 	}
 }
 
-int weft_lease_on_unlease(struct weft_ep *ep, struct weft_peer *peer)
+int weft_rkey_on_release(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (!peer->leases)
+	if (!peer->rkeys)
 		return -EPROTO;
-	release_given(peer->leases);
-	weft_note_send(ep, peer, WEFT_PKT_UNLEASED, &(uint64_t){ 0 }, 0);
+	release_exported(peer->rkeys);
+	weft_ctrl_send(ep, peer, WEFT_PKT_RKEY_RELEASED, &(uint64_t){ 0 }, 0);
 	return 0;
 }
 
-int weft_lease_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rkey_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	struct taken taken = { 0 };
+	struct imported_rkey imported = { 0 };
 	uint64_t index;
 
-	if (!weft_pkt_take(pkt, &index) || index >= WEFT_LEASES || !peer->conn.chan->rdma ||
+	if (!weft_pkt_take(pkt, &index) || index >= WEFT_RKEY_SLOTS || !peer->conn.chan->rdma ||
 	    (pkt->len &&
-	     !(weft_pkt_take(pkt, &taken.key) && weft_pkt_take(pkt, &taken.first) &&
-	       weft_pkt_take(pkt, &taken.len) && weft_pkt_take_offer(pkt, &taken.offer))))
+	     !(weft_pkt_take(pkt, &imported.key) && weft_pkt_take(pkt, &imported.base) &&
+	       weft_pkt_take(pkt, &imported.len) && weft_pkt_take_rndv_desc(pkt, &imported.desc))))
 		return -EPROTO;
-	if (leases_of(ep, peer) && peer->leases->failures < FAILURES_MAX)
-		peer->leases->taken[index] = taken;
+	if (cache_of(ep, peer) && peer->rkeys->failures < FAILURES_MAX)
+		peer->rkeys->imported[index] = imported;
 	return 0;
 }
 
-static const struct taken *find_taken(const struct weft_leases *leases, struct weft_target target)
+static const struct imported_rkey *find_imported(const struct weft_rkey_cache *rkeys,
+						 struct weft_rma_iov target)
 {
-	for (const struct taken *it = leases->taken; it < leases->taken + WEFT_LEASES; it++) {
-		const uint64_t offset = target.addr - it->first;
+	for (const struct imported_rkey *it = rkeys->imported;
+	     it < rkeys->imported + WEFT_RKEY_SLOTS; it++) {
+		const uint64_t offset = target.addr - it->base;
 
-		if (it->offer.where && it->key == target.key && !target.secret &&
-		    target.addr >= it->first && offset <= it->len && target.len <= it->len - offset)
+		if (it->desc.addr && it->key == target.key && !target.secret &&
+		    target.addr >= it->base && offset <= it->len && target.len <= it->len - offset)
 			return it;
 	}
 	return NULL;
 }
 
-static int place(const struct weft_peer *peer, struct weft_request *request)
+static int post_native(const struct weft_peer *peer, struct weft_rma_op *op)
 {
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
-	struct weft_rma *rma = &request->rma;
-	enum weft_placing what = WEFT_PLACE_BYTES;
-	const struct taken *lease;
+	struct weft_rma_args *args = &op->args;
+	enum weft_rdma_flush_op opcode = WEFT_RDMA_WRITE_FLUSH;
+	const struct imported_rkey *imported;
 	struct weft_rdma_addr remote;
 	struct iovec bytes;
 
-	if ((rma->ticket.flags & UNPLACEABLE) || rma->target_count != 1 || peer->our_bans ||
-	    peer->leases->fault || !weft_list_empty(&peer->asked) ||
-	    !weft_list_empty(&peer->awaited) || peer->followed != weft_peer_spent(peer))
+	if ((args->comp.flags & NOT_NATIVE) || args->target_count != 1 || peer->our_bans ||
+	    peer->rkeys->fault || !weft_list_empty(&peer->asked) ||
+	    !weft_list_empty(&peer->awaited) || peer->followed != weft_peer_credits_spent(peer))
 		return -FI_EOPNOTSUPP;
-	if (request->terms & WEFT_TERM_WORD) {
-		what = WEFT_PLACE_WORD;
-		bytes = (struct iovec){ &rma->data, WEFT_WORD };
-	} else if (request->terms & WEFT_TERM_FLUSH) {
+	if (op->persist & WEFT_PERSIST_ATOMIC_WRITE) {
+		opcode = WEFT_RDMA_ATOMIC_WRITE_FLUSH;
+		bytes = (struct iovec){ &args->data, WEFT_WORD };
+	} else if (op->persist & WEFT_PERSIST_FLUSH) {
 		/* The writes before it have each had their own, so it need not cover them again. */
-		what = WEFT_PLACE_NOTHING;
-		bytes = (struct iovec){ NULL, weft_min(rma->targets[0].len, WEFT_WORD) };
+		opcode = WEFT_RDMA_FLUSH_ONLY;
+		bytes = (struct iovec){ NULL, weft_min(args->targets[0].len, WEFT_WORD) };
 	} else {
-		bytes = rma->source_count == 1 ? rma->sources[0] : (struct iovec){ 0 };
+		bytes = args->source_count == 1 ? args->sources[0] : (struct iovec){ 0 };
 	}
-	lease = find_taken(peer->leases, rma->targets[0]);
-	if (!lease || !bytes.iov_len || bytes.iov_len > WEFT_PLACE_MAX)
+	imported = find_imported(peer->rkeys, args->targets[0]);
+	if (!imported || !bytes.iov_len || bytes.iov_len > WEFT_RDMA_FLUSH_WRITE_MAX)
 		return -FI_EOPNOTSUPP;
-	remote = weft_offer_rdma_addr(&lease->offer);
-	remote.iova += rma->targets[0].addr - lease->first;
-	return rdma->ops->place(rdma, what, bytes, remote, &request->placing);
+	remote = weft_rndv_desc_rdma_addr(&imported->desc);
+	remote.iova += args->targets[0].addr - imported->base;
+	return rdma->ops->post_flush(rdma, opcode, bytes, remote, &op->native);
 }
 
-enum weft_lease_use weft_lease_use(struct weft_ep *ep, struct weft_peer *peer,
-				   struct weft_request *request)
+enum weft_native_post weft_native_post(struct weft_ep *ep, struct weft_peer *peer,
+				       struct weft_rma_op *op)
 {
-	if (place(peer, request))
-		return weft_leases_busy(peer) ? WEFT_LEASE_WAIT : WEFT_LEASE_UNUSED;
-	weft_queue_remove(peer, &request->turn);
-	weft_list_append(&peer->leases->placing, &request->turn.link);
+	if (post_native(peer, op))
+		return weft_native_busy(peer) ? WEFT_NATIVE_WAIT : WEFT_NATIVE_DECLINED;
+	weft_txq_remove(peer, &op->txq);
+	weft_list_append(&peer->rkeys->native_ops, &op->txq.entry);
 	peer->lasting++;
 	peer->committing++;
-	weft_queue_review(ep, peer);
-	weft_peer_keep_busy(ep, peer);
-	return WEFT_LEASE_USED;
+	weft_txq_update_fast_path(ep, peer);
+	weft_peer_schedule(ep, peer);
+	return WEFT_NATIVE_POSTED;
 }
 
-static void take_off(struct weft_peer *peer, const struct weft_request *request)
+static void unlist(struct weft_peer *peer, const struct weft_rma_op *op)
 {
-	weft_list_remove(&request->turn.link);
+	weft_list_remove(&op->txq.entry);
 	peer->lasting--;
 	peer->committing--;
 }
 
 /* They have had their turn, so no fence holds them back again. */
-static void send_again(struct weft_peer *peer)
+static void requeue(struct weft_peer *peer)
 {
-	struct weft_leases *leases = peer->leases;
+	struct weft_rkey_cache *rkeys = peer->rkeys;
 
-	while (weft_leases_busy(peer)) {
-		struct weft_request *request = weft_request_of(leases->placing.prev);
+	while (weft_native_busy(peer)) {
+		struct weft_rma_op *op = weft_rma_op_of(rkeys->native_ops.prev);
 
-		take_off(peer, request);
-		request->rma.ticket.flags &= ~FI_FENCE;
-		weft_list_append(peer->queued.next, &request->turn.link);
+		unlist(peer, op);
+		op->args.comp.flags &= ~FI_FENCE;
+		weft_list_append(peer->queued.next, &op->txq.entry);
 		peer->queued_count++;
 	}
 }
 
-static void fail_placings(struct weft_ep *ep, struct weft_peer *peer, int error)
+static void fail_native_ops(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	weft_list_each(node, &peer->leases->placing) {
-		struct weft_request *request = weft_request_of(node);
+	weft_list_each(node, &peer->rkeys->native_ops) {
+		struct weft_rma_op *op = weft_rma_op_of(node);
 
-		take_off(peer, request);
-		weft_request_complete(ep, peer, request, error);
+		unlist(peer, op);
+		weft_rma_op_complete(ep, peer, op, error);
 	}
 }
 
-int weft_lease_on_unleased(struct weft_ep *ep, struct weft_peer *peer)
+int weft_rkey_on_released(struct weft_ep *ep, struct weft_peer *peer)
 {
-	struct weft_leases *leases = peer->leases;
+	struct weft_rkey_cache *rkeys = peer->rkeys;
 
-	if (!leases || !leases->fault)
+	if (!rkeys || !rkeys->fault)
 		return -EPROTO;
-	if (leases->fault == -FI_ECANCELED)
-		send_again(peer);
+	if (rkeys->fault == -FI_ECANCELED)
+		requeue(peer);
 	else
-		fail_placings(ep, peer, -WEFT_REFUSED_INTERRUPTED);
-	memset(leases->taken, 0, sizeof(leases->taken));
-	leases->failures++;
-	leases->fault = 0;
-	weft_queue_review(ep, peer);
+		fail_native_ops(ep, peer, -WEFT_NAK_INTERRUPTED);
+	memset(rkeys->imported, 0, sizeof(rkeys->imported));
+	rkeys->failures++;
+	rkeys->fault = 0;
+	weft_txq_update_fast_path(ep, peer);
 	return 0;
 }
 
-bool weft_leases_work(struct weft_ep *ep, struct weft_peer *peer)
+bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
 	bool worked = false;
 
-	while (weft_leases_busy(peer) && !peer->leases->fault) {
-		struct weft_request *request = weft_request_of(peer->leases->placing.next);
-		const int ret = rdma->ops->placed(rdma, request->placing);
+	while (weft_native_busy(peer) && !peer->rkeys->fault) {
+		struct weft_rma_op *op = weft_rma_op_of(peer->rkeys->native_ops.next);
+		const int ret = rdma->ops->poll_flush(rdma, op->native);
 
 		if (ret == -FI_EINPROGRESS)
 			break;
@@ -267,31 +273,31 @@ bool weft_leases_work(struct weft_ep *ep, struct weft_peer *peer)
 		if (ret) {
 			weft_info(EP_DATA,
 				  "a write under a lease has failed; giving the leases up\n");
-			peer->leases->fault = ret;
-			weft_note_send(ep, peer, WEFT_PKT_UNLEASE, &(uint64_t){ 0 }, 0);
+			peer->rkeys->fault = ret;
+			weft_ctrl_send(ep, peer, WEFT_PKT_RKEY_RELEASE, &(uint64_t){ 0 }, 0);
 			break;
 		}
-		peer->leases->failures = 0;
-		take_off(peer, request);
-		weft_request_complete(ep, peer, request, 0);
+		peer->rkeys->failures = 0;
+		unlist(peer, op);
+		weft_rma_op_complete(ep, peer, op, 0);
 	}
 	if (worked)
-		weft_queue_review(ep, peer);
+		weft_txq_update_fast_path(ep, peer);
 	return worked;
 }
 
-bool weft_leases_busy(const struct weft_peer *peer)
+bool weft_native_busy(const struct weft_peer *peer)
 {
-	return !weft_list_empty(&peer->leases->placing);
+	return !weft_list_empty(&peer->rkeys->native_ops);
 }
 
-void weft_leases_end(struct weft_ep *ep, struct weft_peer *peer, int error)
+void weft_rkey_cache_close(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	struct weft_leases *leases = peer->leases;
+	struct weft_rkey_cache *rkeys = peer->rkeys;
 
-	release_given(leases);
-	fail_placings(ep, peer, error);
-	weft_list_remove(&leases->link);
-	free(leases);
-	peer->leases = NULL;
+	release_exported(rkeys);
+	fail_native_ops(ep, peer, error);
+	weft_list_remove(&rkeys->entry);
+	free(rkeys);
+	peer->rkeys = NULL;
 }

@@ -22,26 +22,26 @@
 
 /* The target's side. */
 
-void weft_lease_offer(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region);
+void weft_rkey_export(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region);
 /* When it returns, no adapter touches the region for a lease. NULL stands for all. */
-void weft_leases_revoke(struct weft_ep *ep, const struct weft_region *region);
-int weft_lease_on_unlease(struct weft_ep *ep, struct weft_peer *peer);
+void weft_rkeys_revoke(struct weft_ep *ep, const struct weft_region *region);
+int weft_rkey_on_release(struct weft_ep *ep, struct weft_peer *peer);
 
 /* The initiator's side. All but the first two need peer->leases. */
 
-int weft_lease_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_lease_on_unleased(struct weft_ep *ep, struct weft_peer *peer);
+int weft_rkey_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rkey_on_released(struct weft_ep *ep, struct weft_peer *peer);
 
-enum weft_lease_use { WEFT_LEASE_USED, WEFT_LEASE_WAIT, WEFT_LEASE_UNUSED };
+enum weft_native_post { WEFT_NATIVE_POSTED, WEFT_NATIVE_WAIT, WEFT_NATIVE_DECLINED };
 
 /* For the oldest in the queue, whose turn it is. If a lease is used, it has left the queue. */
-enum weft_lease_use weft_lease_use(struct weft_ep *ep, struct weft_peer *peer,
-				   struct weft_request *request);
+enum weft_native_post weft_native_post(struct weft_ep *ep, struct weft_peer *peer,
+				       struct weft_rma_op *op);
 /* Completes the placings that have ended. Returns whether there were any. */
-bool weft_leases_work(struct weft_ep *ep, struct weft_peer *peer);
-bool weft_leases_busy(const struct weft_peer *peer);
+bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_native_busy(const struct weft_peer *peer);
 
 /* For both. The channel has been closed. */
-void weft_leases_end(struct weft_ep *ep, struct weft_peer *peer, int error);
+void weft_rkey_cache_close(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

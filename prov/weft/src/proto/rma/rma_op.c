@@ -12,14 +12,14 @@
 #include "proto/rma/rkey_cache.h"
 
 /* With room for terms. */
-#define LONG_HEAD(targets) \
+#define LONG_HDR(targets) \
 	((1 + WEFT_LONG_WORDS + WEFT_TARGET_WORDS * (size_t)(targets)) * WEFT_WORD)
 /* A longer body follows its request in pieces. */
-#define INLINE_MAX (WEFT_PIO_MAX - LONG_HEAD(WEFT_TARGETS_MAX))
+#define INLINE_MAX (WEFT_PIO_MAX - LONG_HDR(WEFT_TARGETS_MAX))
 
-void weft_rma_copy(struct weft_rma *to, const struct weft_rma *from)
+void weft_rma_args_copy(struct weft_rma_args *to, const struct weft_rma_args *from)
 {
-	memcpy(to, from, offsetof(struct weft_rma, results));
+	memcpy(to, from, offsetof(struct weft_rma_args, results));
 	memcpy(to->results, from->results, from->result_count * sizeof(*to->results));
 	memcpy(to->sources, from->sources, from->source_count * sizeof(*to->sources));
 	memcpy(to->targets, from->targets, from->target_count * sizeof(*to->targets));
@@ -27,404 +27,401 @@ void weft_rma_copy(struct weft_rma *to, const struct weft_rma *from)
 	to->data = from->data;
 }
 
-static size_t body_len(const struct weft_rma *rma)
+static size_t body_len(const struct weft_rma_args *args)
 {
-	return weft_body_len(weft_request_kind(rma->ticket.flags), rma->atomic, rma->len);
+	return weft_body_len(weft_rma_kind(args->comp.flags), args->atomic, args->len);
 }
 
-static void release(struct weft_ep *ep, struct weft_request *request)
+static void release(struct weft_ep *ep, struct weft_rma_op *op)
 {
-	weft_pool_put(&ep->requests, request);
+	weft_pool_put(&ep->rma_ops, op);
 	ep->tx_count--;
 }
 
 /* A barrier or a resumption, of which the application hears nothing. */
-static bool is_silent(const struct weft_request *request)
+static bool is_silent(const struct weft_rma_op *op)
 {
-	return (request->terms & WEFT_TERMS_BARE) && !request->rma.target_count;
+	return (op->persist & WEFT_PERSIST_NO_PAYLOAD) && !op->args.target_count;
 }
 
-void weft_request_complete(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
-			   int error)
+void weft_rma_op_complete(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
+			  int error)
 {
 	if (weft_unlikely(error))
-		weft_commit_note_request(peer, request->rma.ticket.flags, request->terms);
-	if (weft_likely(!is_silent(request)))
-		weft_report_tx(ep, &request->rma.ticket, error);
-	else if (error && (request->terms & WEFT_TERM_FLUSH))
+		weft_latch_set_for_op(peer, op->args.comp.flags, op->persist);
+	if (weft_likely(!is_silent(op)))
+		weft_complete_tx(ep, &op->args.comp, error);
+	else if (error && (op->persist & WEFT_PERSIST_FLUSH))
 		peer->fence_error = error;
-	release(ep, request);
+	release(ep, op);
 }
 
-void weft_request_note_unposted(struct weft_ep *ep, const struct weft_rma *rma)
+void weft_rma_fail_unposted(struct weft_ep *ep, const struct weft_rma_args *args)
 {
 	struct weft_peer *peer;
 
-	if (weft_book_get(ep, rma->addr, &peer))
+	if (weft_peer_map_get(ep, args->addr, &peer))
 		return;
-	weft_commit_void_resumptions(peer, &peer->queued);
-	weft_commit_note_request(peer, rma->ticket.flags, rma->terms);
+	weft_rma_void_resumes(peer, &peer->queued);
+	weft_latch_set_for_op(peer, args->comp.flags, args->persist);
 }
 
-void weft_request_abandon(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request,
-			  int error)
+void weft_rma_op_fail_queued(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
+			     int error)
 {
-	weft_commit_void_resumptions(peer, &request->turn.link);
-	weft_queue_remove(peer, &request->turn);
-	weft_spare_put(&ep->copies, &request->copy);
-	weft_request_complete(ep, peer, request, error);
+	weft_rma_void_resumes(peer, &op->txq.entry);
+	weft_txq_remove(peer, &op->txq);
+	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
+	weft_rma_op_complete(ep, peer, op, error);
 }
 
 /* The sources may already be the copy. */
-static void copy_sources(struct weft_request *request)
+static void copy_sources(struct weft_rma_op *op)
 {
-	struct weft_rma *rma = &request->rma;
+	struct weft_rma_args *args = &op->args;
 
-	if (!request->copy || rma->sources[0].iov_base == request->copy)
+	if (!op->inject_buf || args->sources[0].iov_base == op->inject_buf)
 		return;
-	weft_iov_gather(request->copy, rma->sources, rma->source_count);
-	rma->sources[0] = (struct iovec){ request->copy, body_len(rma) };
-	rma->source_count = 1;
+	weft_iov_gather(op->inject_buf, args->sources, args->source_count);
+	args->sources[0] = (struct iovec){ op->inject_buf, body_len(args) };
+	args->source_count = 1;
 }
 
-static void tagged_ended(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-			 int error)
+static void tagged_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+			int error)
 {
-	struct weft_request *request = weft_container(loan, struct weft_request, loan);
+	struct weft_rma_op *op = weft_container(xfer, struct weft_rma_op, xfer);
 
-	if (!error && (request->rma.ticket.flags & FI_READ) && request->done != request->rma.len)
+	if (!error && (op->args.comp.flags & FI_READ) && op->done != op->args.len)
 		error = -EPROTO;
 	peer->open_messages--;
-	weft_spare_put(&ep->copies, &request->copy);
-	weft_request_complete(ep, peer, request, error);
+	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
+	weft_rma_op_complete(ep, peer, op, error);
 }
 
 /* It may wait any time for its receive, so it travels as an offer, and holds no request up. */
-static enum weft_advance offer_tagged(struct weft_ep *ep, struct weft_peer *peer,
-				      struct weft_request *request)
+static enum weft_tx_result send_tagged_rts(struct weft_ep *ep, struct weft_peer *peer,
+					   struct weft_rma_op *op)
 {
-	const struct weft_rma *rma = &request->rma;
-	const uint64_t flags = rma->ticket.flags;
-	const uint16_t kind = (weft_request_kind(flags) & ~WEFT_PKT_TYPE) |
-			      weft_offer_kind_of(flags);
+	const struct weft_rma_args *args = &op->args;
+	const uint64_t flags = args->comp.flags;
+	const uint16_t kind = (weft_rma_kind(flags) & ~WEFT_PKT_TYPE) | weft_rts_kind(flags);
 	struct weft_chan *chan = peer->conn.chan;
-	struct weft_offer offer;
-	uint8_t *head;
+	struct weft_rndv_desc desc;
+	uint8_t *hdr;
 	size_t words;
 
-	head = weft_chan_reserve(chan, WEFT_HEAD_MAX);
-	if (!head)
-		return WEFT_STUCK;
-	request->loan.ended = tagged_ended;
-	if (!weft_loan_lend(ep, peer, &request->loan,
-			    (struct iovec){ request->copy, body_len(rma) }, false, &offer)) {
-		weft_request_abandon(ep, peer, request, -FI_ENOMEM);
-		return WEFT_GONE;
+	hdr = weft_chan_reserve(chan, WEFT_PKT_HDR_MAX);
+	if (!hdr)
+		return WEFT_TX_BLOCKED;
+	op->xfer.done = tagged_done;
+	if (!weft_rndv_xfer_send(ep, peer, &op->xfer,
+				 (struct iovec){ op->inject_buf, body_len(args) }, false, &desc)) {
+		weft_rma_op_fail_queued(ep, peer, op, -FI_ENOMEM);
+		return WEFT_TX_SENT;
 	}
 	/* That lets fi_cancel() and a RESULT find it. */
-	request->loan.lent->ticket = (struct weft_ticket){ rma->ticket.context, flags, NULL };
-	copy_sources(request);
+	op->xfer.send->comp = (struct weft_comp_info){ args->comp.context, flags, NULL };
+	copy_sources(op);
 
-	words = weft_put_envelope(head, flags, rma->targets[0].key, rma->data);
-	weft_put_word(head, words++, rma->len);
-	weft_put_word(head, words++, offer.id);
-	weft_put_word(head, words++, weft_pack_how(rma->atomic, rma->targets[0].addr));
+	words = weft_put_envelope(hdr, flags, args->targets[0].key, args->data);
+	weft_put_word(hdr, words++, args->len);
+	weft_put_word(hdr, words++, desc.id);
+	weft_put_word(hdr, words++, weft_op_word(args->atomic, args->targets[0].addr));
 	weft_chan_commit(chan, kind, words * WEFT_WORD);
 	weft_chan_notify(chan);
-	weft_queue_remove(peer, &request->turn);
+	weft_txq_remove(peer, &op->txq);
 	peer->open_messages++;
-	return WEFT_GONE;
+	return WEFT_TX_SENT;
 }
 
 /* For a read it is the target that knows whether a loan pays. */
-static bool may_lend(const struct weft_rma *rma, struct weft_chan *chan)
+static bool may_use_rndv(const struct weft_rma_args *args, struct weft_chan *chan)
 {
-	if ((rma->ticket.flags & (FI_ATOMIC | FI_INJECT)) || rma->target_count != 1 ||
-	    rma->source_count + rma->result_count != 1)
+	if ((args->comp.flags & (FI_ATOMIC | FI_INJECT)) || args->target_count != 1 ||
+	    args->source_count + args->result_count != 1)
 		return false;
-	if (weft_chan_moves(chan, rma->len))
+	if (weft_chan_prefers_rdma(chan, args->len))
 		return true;
-	if (rma->ticket.flags & FI_READ)
-		return chan->dma && rma->len >= chan->device->dma->min_len;
-	return weft_loan_pays(chan, rma->len) && weft_loan_can_guard(chan);
+	if (args->comp.flags & FI_READ)
+		return chan->cma && args->len >= chan->device->cma->min_len;
+	return weft_rndv_xfer_is_faster(chan, args->len) && weft_rndv_xfer_is_revocable(chan);
 }
 
-static size_t put_long_head(uint8_t *head, const struct weft_rma *rma,
-			    const struct weft_offer *offer)
+static size_t put_long_hdr(uint8_t *hdr, const struct weft_rma_args *args,
+			   const struct weft_rndv_desc *desc)
 {
 	size_t words = 0;
 
-	weft_put_word(head, words++, weft_pack_how(rma->atomic, rma->target_count));
-	weft_put_word(head, words++, rma->data);
-	weft_put_word(head, words++, weft_offer_id_word(*offer));
-	weft_put_word(head, words++, offer->where);
-	for (size_t i = 0; i < rma->target_count; i++) {
-		weft_put_word(head, words++, rma->targets[i].key);
-		weft_put_word(head, words++, rma->targets[i].secret);
-		weft_put_word(head, words++, rma->targets[i].addr);
-		weft_put_word(head, words++, rma->targets[i].len);
+	weft_put_word(hdr, words++, weft_op_word(args->atomic, args->target_count));
+	weft_put_word(hdr, words++, args->data);
+	weft_put_word(hdr, words++, weft_rndv_desc_id_word(*desc));
+	weft_put_word(hdr, words++, desc->addr);
+	for (size_t i = 0; i < args->target_count; i++) {
+		weft_put_word(hdr, words++, args->targets[i].key);
+		weft_put_word(hdr, words++, args->targets[i].secret);
+		weft_put_word(hdr, words++, args->targets[i].addr);
+		weft_put_word(hdr, words++, args->targets[i].len);
 	}
 	return words * WEFT_WORD;
 }
 
 /* The answer completes the request, whatever becomes of its loan. */
-static void payload_returned(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-			     int error)
+static void payload_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+			 int error)
 {
 }
 
-static size_t inline_len(const struct weft_request *request)
+static size_t inline_len(const struct weft_rma_op *op)
 {
-	return request->lends || body_len(&request->rma) > INLINE_MAX ? 0 : body_len(&request->rma);
+	return op->rndv || body_len(&op->args) > INLINE_MAX ? 0 : body_len(&op->args);
 }
 
-static void put_request(struct weft_chan *chan, uint8_t *head, struct weft_request *request,
-			const struct weft_offer *offer)
+static void put_request(struct weft_chan *chan, uint8_t *hdr, struct weft_rma_op *op,
+			const struct weft_rndv_desc *desc)
 {
-	const struct weft_rma *rma = &request->rma;
-	uint16_t kind = weft_request_kind(rma->ticket.flags);
-	size_t head_len = 0;
+	const struct weft_rma_args *args = &op->args;
+	uint16_t kind = weft_rma_kind(args->comp.flags);
+	size_t hdr_len = 0;
 
-	if (request->terms) {
-		kind = (kind & ~WEFT_PKT_TYPE) | WEFT_PKT_TERMS;
-		weft_put_word(head, 0, request->terms);
-		head_len = WEFT_WORD;
+	if (op->persist) {
+		kind = (kind & ~WEFT_PKT_TYPE) | WEFT_PKT_PERSIST_REQ;
+		weft_put_word(hdr, 0, op->persist);
+		hdr_len = WEFT_WORD;
 	}
-	if (rma->target_count == 1 && !rma->targets[0].secret && !request->lends && !head_len) {
-		head_len = weft_put_brief(head, &(struct weft_brief){ .flags = rma->ticket.flags,
-								      .key = rma->targets[0].key,
-								      .at = rma->targets[0].addr,
-								      .len = rma->len,
-								      .data = rma->data,
-								      .atomic = rma->atomic });
+	if (args->target_count == 1 && !args->targets[0].secret && !op->rndv && !hdr_len) {
+		hdr_len = weft_put_rma_short_hdr(
+			hdr, &(struct weft_rma_short_args){ .flags = args->comp.flags,
+							    .key = args->targets[0].key,
+							    .raddr = args->targets[0].addr,
+							    .len = args->len,
+							    .data = args->data,
+							    .atomic = args->atomic });
 	} else {
-		kind |= WEFT_PKT_LONG | (request->lends ? WEFT_PKT_LENT : 0);
-		head_len += put_long_head(head + head_len, rma, offer);
+		kind |= WEFT_PKT_LONG | (op->rndv ? WEFT_PKT_SINGLE_COPY : 0);
+		hdr_len += put_long_hdr(hdr + hdr_len, args, desc);
 	}
-	if (inline_len(request))
-		weft_iov_gather(head + head_len, rma->sources, rma->source_count);
-	weft_chan_commit(chan, kind, head_len + inline_len(request));
-	weft_chan_notify_unless(chan, request->more);
-	request->done = request->lends ? body_len(rma) : inline_len(request);
+	if (inline_len(op))
+		weft_iov_gather(hdr + hdr_len, args->sources, args->source_count);
+	weft_chan_commit(chan, kind, hdr_len + inline_len(op));
+	weft_chan_notify_or_defer(chan, op->more);
+	op->done = op->rndv ? body_len(args) : inline_len(op);
 }
 
-static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_request *request)
+static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
 {
-	const struct weft_rma *rma = &request->rma;
-	const uint64_t flags = rma->ticket.flags;
+	const struct weft_rma_args *args = &op->args;
+	const uint64_t flags = args->comp.flags;
 	struct weft_chan *chan = peer->conn.chan;
-	struct weft_offer offer = { 0 };
-	size_t cost, kept;
-	uint8_t *head;
+	struct weft_rndv_desc desc = { 0 };
+	size_t cost, buffered;
+	uint8_t *hdr;
 
-	if (peer->request_credit < WEFT_JOB_OVERHEAD)
+	if (peer->request_credit < WEFT_RMA_OVERHEAD)
 		return false;
-	request->lends = may_lend(rma, chan);
-	head = weft_chan_reserve(chan, LONG_HEAD(rma->target_count) + inline_len(request));
-	if (!head)
+	op->rndv = may_use_rndv(args, chan);
+	hdr = weft_chan_reserve(chan, LONG_HDR(args->target_count) + inline_len(op));
+	if (!hdr)
 		return false;
-	if (request->lends && (flags & FI_WRITE)) {
-		request->loan.ended = payload_returned;
-		request->lends = weft_loan_lend(ep, peer, &request->loan, rma->sources[0], true,
-						&offer);
-	} else if (request->lends && chan->rdma) {
-		request->loan.hold = chan->rdma->ops->grant(chan->rdma, rma->results[0],
-							    WEFT_GRANT_WRITE);
-		if (request->loan.hold)
-			offer = weft_offer_of_grant(0, request->loan.hold);
+	if (op->rndv && (flags & FI_WRITE)) {
+		op->xfer.done = payload_done;
+		op->rndv = weft_rndv_xfer_send(ep, peer, &op->xfer, args->sources[0], true, &desc);
+	} else if (op->rndv && chan->rdma) {
+		op->xfer.rdma = chan->rdma->ops->reg_mr(chan->rdma, args->results[0],
+							WEFT_RDMA_ACCESS_WRITE);
+		if (op->xfer.rdma)
+			desc = weft_rndv_desc_of_mr(0, op->xfer.rdma);
 	}
-	kept = !request->lends && (peer->lasting || (flags & FI_ATOMIC)) ? body_len(rma) : 0;
-	cost = weft_request_cost(weft_request_kind(flags), rma->len, kept);
+	buffered = !op->rndv && (peer->lasting || (flags & FI_ATOMIC)) ? body_len(args) : 0;
+	cost = weft_rma_cost(weft_rma_kind(flags), args->len, buffered);
 	if (cost > peer->request_credit)
 		return false;
 
 	peer->request_credit -= (uint32_t)cost;
-	request->cost = (uint32_t)cost;
-	request->lasting = request->lends || (flags & FI_READ) || (rma->terms & WEFT_TERM_WORD);
-	request->started = true;
-	put_request(chan, head, request, &offer);
-	if (request->forgives) {
+	op->cost = (uint32_t)cost;
+	op->deferred = op->rndv || (flags & FI_READ) || (args->persist & WEFT_PERSIST_ATOMIC_WRITE);
+	op->started = true;
+	put_request(chan, hdr, op, &desc);
+	if (op->clears_latch) {
 		peer->our_bans = 0;
 		peer->fence_error = 0;
 	}
 	return true;
 }
 
-static bool has_its_turn(const struct weft_ep *ep, const struct weft_peer *peer,
-			 const struct weft_rma *rma)
+static bool may_start(const struct weft_ep *ep, const struct weft_peer *peer,
+		      const struct weft_rma_args *args)
 {
-	if (rma->ticket.flags & FI_TAGGED)
-		return !peer->lasting && weft_queue_lets_message_go(ep, peer, rma->ticket.flags);
+	if (args->comp.flags & FI_TAGGED)
+		return !peer->lasting && weft_txq_msg_may_start(ep, peer, args->comp.flags);
 	/* It forgives exactly the requests before it, so their failures must all have come. */
-	if (rma->terms & WEFT_TERM_RESUME)
-		return !weft_peer_is_asked(peer);
-	return weft_queue_lets_request_go(peer, rma->ticket.flags);
+	if (args->persist & WEFT_PERSIST_RESUME)
+		return !weft_peer_has_rma_outstanding(peer);
+	return weft_txq_rma_may_start(peer, args->comp.flags);
 }
 
 /* The error that it must fail with in place of leaving, or 0. */
-static int verdict(struct weft_peer *peer, const struct weft_request *request)
+static int latched_error(struct weft_peer *peer, const struct weft_rma_op *op)
 {
-	const int error = weft_commit_verdict(peer, request->rma.ticket.flags);
+	const int error = weft_latch_check_fence(peer, op->args.comp.flags);
 
-	if (!error && (request->terms & peer->our_bans) && !is_silent(request))
-		return -WEFT_REFUSED_SUPPRESSED;
+	if (!error && (op->persist & peer->our_bans) && !is_silent(op))
+		return -WEFT_NAK_SUPPRESSED;
 	return error;
 }
 
-enum weft_advance weft_request_advance(struct weft_ep *ep, struct weft_peer *peer,
-				       struct weft_request *request)
+enum weft_tx_result weft_rma_op_advance(struct weft_ep *ep, struct weft_peer *peer,
+					struct weft_rma_op *op)
 {
-	const struct weft_rma *rma = &request->rma;
-	const size_t len = body_len(rma);
-	const bool starting = !request->started;
-	enum weft_lease_use use;
+	const struct weft_rma_args *args = &op->args;
+	const size_t len = body_len(args);
+	const bool starting = !op->started;
+	enum weft_native_post use;
 	size_t moved = 0;
 	int error;
 
-	if (starting && !has_its_turn(ep, peer, rma))
-		return WEFT_STUCK;
-	error = starting ? verdict(peer, request) : 0;
+	if (starting && !may_start(ep, peer, args))
+		return WEFT_TX_BLOCKED;
+	error = starting ? latched_error(peer, op) : 0;
 	if (error) {
-		weft_request_abandon(ep, peer, request, error);
-		return WEFT_GONE;
+		weft_rma_op_fail_queued(ep, peer, op, error);
+		return WEFT_TX_SENT;
 	}
-	use = starting && weft_unlikely(peer->leases) ? weft_lease_use(ep, peer, request) :
-							WEFT_LEASE_UNUSED;
-	if (use != WEFT_LEASE_UNUSED)
-		return use == WEFT_LEASE_USED ? WEFT_GONE : WEFT_STUCK;
-	if (rma->ticket.flags & FI_TAGGED)
-		return offer_tagged(ep, peer, request);
-	if (starting && !start(ep, peer, request))
-		return WEFT_STUCK;
+	use = starting && weft_unlikely(peer->rkeys) ? weft_native_post(ep, peer, op) :
+						       WEFT_NATIVE_DECLINED;
+	if (use != WEFT_NATIVE_DECLINED)
+		return use == WEFT_NATIVE_POSTED ? WEFT_TX_SENT : WEFT_TX_BLOCKED;
+	if (args->comp.flags & FI_TAGGED)
+		return send_tagged_rts(ep, peer, op);
+	if (starting && !start(ep, peer, op))
+		return WEFT_TX_BLOCKED;
 	if (starting)
-		peer->followed = weft_peer_spent(peer);
-	while (request->done < len && moved < WEFT_STREAM_BURST) {
-		const struct iovec rest = weft_iov_at(rma->sources, rma->source_count,
-						      request->done);
-		const ssize_t taken = weft_chan_put(peer->conn.chan, WEFT_PKT_BODY, NULL, 0,
+		peer->followed = weft_peer_credits_spent(peer);
+	while (op->done < len && moved < WEFT_SAR_BURST) {
+		const struct iovec rest = weft_iov_at(args->sources, args->source_count, op->done);
+		const ssize_t taken = weft_chan_put(peer->conn.chan, WEFT_PKT_RMA_DATA, NULL, 0,
 						    rest.iov_base, rest.iov_len);
 
 		if (taken < 0)
 			break;
-		request->done += (size_t)taken;
+		op->done += (size_t)taken;
 		moved += (size_t)taken;
 	}
-	if (request->done < len)
-		return starting || moved ? WEFT_PARTLY_GONE : WEFT_STUCK;
-	weft_spare_put(&ep->copies, &request->copy);
-	weft_queue_remove(peer, &request->turn);
-	weft_request_await(ep, peer, request);
-	peer->committing += request->terms & WEFT_TERM_COMMIT;
-	return WEFT_GONE;
+	if (op->done < len)
+		return starting || moved ? WEFT_TX_PARTIAL : WEFT_TX_BLOCKED;
+	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
+	weft_txq_remove(peer, &op->txq);
+	weft_rma_op_await_response(ep, peer, op);
+	peer->committing += op->persist & WEFT_PERSIST_COMMIT;
+	return WEFT_TX_SENT;
 }
 
-static uint8_t terms_of(const struct weft_rma *rma)
+static uint8_t persist_flags_of(const struct weft_rma_args *args)
 {
-	const uint64_t flags = rma->ticket.flags;
-	const bool writes = weft_rights_for(weft_request_kind(flags), rma->atomic) &
-			    FI_REMOTE_WRITE;
+	const uint64_t flags = args->comp.flags;
+	const bool writes = weft_rights_for(weft_rma_kind(flags), args->atomic) & FI_REMOTE_WRITE;
 
 	if ((flags & FI_COMMIT_COMPLETE) && writes && !(flags & FI_TAGGED))
-		return rma->terms | WEFT_TERM_COMMIT;
-	return rma->terms;
+		return args->persist | WEFT_PERSIST_COMMIT;
+	return args->persist;
 }
 
 /* It is in no queue yet. */
-static struct weft_request *create(struct weft_ep *ep, const struct weft_peer *peer,
-				   const struct weft_rma *rma)
+static struct weft_rma_op *create(struct weft_ep *ep, const struct weft_peer *peer,
+				  const struct weft_rma_args *args)
 {
-	const bool may_wait = body_len(rma) > INLINE_MAX || !weft_peer_up(peer) ||
-			      weft_is_fenced_commit(rma->ticket.flags);
-	struct weft_request *request = weft_pool_get(&ep->requests);
+	const bool may_wait = body_len(args) > INLINE_MAX || !weft_peer_up(peer) ||
+			      weft_is_fenced_commit(args->comp.flags);
+	struct weft_rma_op *op = weft_pool_get(&ep->rma_ops);
 
-	if (!request)
+	if (!op)
 		return NULL;
 	ep->tx_count++;
 	/* Made now, though it may not be needed: once a part has gone there is no way back. */
-	request->copy = NULL;
-	if (body_len(rma) && (rma->ticket.flags & (FI_TAGGED | (may_wait ? FI_INJECT : 0))) &&
-	    !(request->copy = weft_spare_get(&ep->copies, body_len(rma)))) {
-		release(ep, request);
+	op->inject_buf = NULL;
+	if (body_len(args) && (args->comp.flags & (FI_TAGGED | (may_wait ? FI_INJECT : 0))) &&
+	    !(op->inject_buf = weft_buf_cache_get(&ep->inject_bufs, body_len(args)))) {
+		release(ep, op);
 		return NULL;
 	}
-	request->done = 0;
-	request->lends = false;
-	request->started = false;
-	request->more = false;
-	request->forgives = rma->terms & WEFT_TERM_RESUME;
-	request->terms = terms_of(rma);
-	request->loan = (struct weft_loan){ 0 };
-	weft_rma_copy(&request->rma, rma);
-	return request;
+	op->done = 0;
+	op->rndv = false;
+	op->started = false;
+	op->more = false;
+	op->clears_latch = args->persist & WEFT_PERSIST_RESUME;
+	op->persist = persist_flags_of(args);
+	op->xfer = (struct weft_rndv_xfer){ 0 };
+	weft_rma_args_copy(&op->args, args);
+	return op;
 }
 
-bool weft_request_add_barrier(struct weft_ep *ep, struct weft_peer *peer)
+bool weft_rma_queue_flush_all(struct weft_ep *ep, struct weft_peer *peer)
 {
 	/* No call of fi_cancel() has that context. */
-	const struct weft_rma barrier = { .ticket = { peer, FI_RMA | FI_WRITE | FI_COMMIT_COMPLETE,
-						      NULL },
-					  .terms = WEFT_TERM_FLUSH };
-	struct weft_request *request = create(ep, peer, &barrier);
+	const struct weft_rma_args flush_all = {
+		.comp = { peer, FI_RMA | FI_WRITE | FI_COMMIT_COMPLETE, NULL },
+		.persist = WEFT_PERSIST_FLUSH
+	};
+	struct weft_rma_op *op = create(ep, peer, &flush_all);
 
-	if (request)
-		weft_queue_add(peer, &request->turn, true);
-	return request;
+	if (op)
+		weft_txq_add(peer, &op->txq, true);
+	return op;
 }
 
-static int post_fenced_commit(struct weft_ep *ep, struct weft_peer *peer,
-			      struct weft_request *request)
+static int post_fenced_commit(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
 {
-	if (!weft_request_add_barrier(ep, peer)) {
-		weft_spare_put(&ep->copies, &request->copy);
-		release(ep, request);
+	if (!weft_rma_queue_flush_all(ep, peer)) {
+		weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
+		release(ep, op);
 		return -FI_ENOMEM;
 	}
-	weft_queue_add(peer, &request->turn, true);
-	copy_sources(request);
+	weft_txq_add(peer, &op->txq, true);
+	copy_sources(op);
 	if (weft_peer_up(peer))
-		weft_queue_flush(ep, peer);
-	weft_queue_wait(ep, peer);
+		weft_txq_flush(ep, peer);
+	weft_txq_schedule(ep, peer);
 	return 0;
 }
 
-ssize_t weft_request_post(struct weft_ep *ep, const struct weft_rma *rma)
+ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args)
 {
-	const uint64_t flags = rma->ticket.flags;
-	struct weft_request *request;
+	const uint64_t flags = args->comp.flags;
+	struct weft_rma_op *op;
 	struct weft_peer *peer;
-	int ret = weft_ep_refusal_for(ep, flags);
+	int ret = weft_ep_check_rma(ep, flags);
 
 	if (!ret)
-		ret = weft_book_get(ep, rma->addr, &peer);
+		ret = weft_peer_map_get(ep, args->addr, &peer);
 	if (ret)
 		return ret;
 	/* A caller that only posts has not read the answers that give its credit back. */
-	if (weft_peer_up(peer) && (peer->request_credit < WEFT_WINDOW / 2 || (flags & FI_FENCE)))
+	if (weft_peer_up(peer) && (peer->request_credit < WEFT_CREDITS / 2 || (flags & FI_FENCE)))
 		weft_ep_poll(ep);
 	if (weft_peer_up(peer) && !peer->clear)
-		weft_queue_flush(ep, peer);
-	if (!weft_queue_has_room(ep, peer, flags))
+		weft_txq_flush(ep, peer);
+	if (!weft_txq_has_room(ep, peer, flags))
 		return -FI_EAGAIN;
-	request = create(ep, peer, rma);
-	if (!request)
+	op = create(ep, peer, args);
+	if (!op)
 		return -FI_ENOMEM;
 	if (weft_is_fenced_commit(flags))
-		return post_fenced_commit(ep, peer, request);
-	weft_queue_add(peer, &request->turn, true);
-	request->more = (flags & (FI_MORE | WEFT_OP_FIRED)) == FI_MORE;
-	if (peer->clear && weft_request_advance(ep, peer, request) == WEFT_GONE)
+		return post_fenced_commit(ep, peer, op);
+	weft_txq_add(peer, &op->txq, true);
+	op->more = (flags & (FI_MORE | WEFT_OP_TRIGGERED)) == FI_MORE;
+	if (peer->clear && weft_rma_op_advance(ep, peer, op) == WEFT_TX_SENT)
 		return 0;
-	request->more = false;
+	op->more = false;
 
 	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait. */
-	if ((flags & FI_INJECT) && !request->started && weft_peer_up(peer)) {
-		weft_queue_remove(peer, &request->turn);
-		weft_spare_put(&ep->copies, &request->copy);
-		release(ep, request);
+	if ((flags & FI_INJECT) && !op->started && weft_peer_up(peer)) {
+		weft_txq_remove(peer, &op->txq);
+		weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
+		release(ep, op);
 		return -FI_EAGAIN;
 	}
 	if (flags & FI_INJECT)
-		copy_sources(request);
-	weft_queue_wait(ep, peer);
+		copy_sources(op);
+	weft_txq_schedule(ep, peer);
 	return 0;
 }

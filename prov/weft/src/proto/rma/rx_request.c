@@ -4,25 +4,25 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static bool take_brief(struct weft_job *job, struct weft_pkt *pkt, uint64_t how)
+static bool take_short(struct weft_target_op *op, struct weft_pkt *pkt, uint64_t op_word)
 {
-	struct weft_target *target = &job->targets[0];
+	struct weft_rma_iov *target = &op->targets[0];
 
-	job->count = 1;
-	*target = (struct weft_target){ .len = weft_how_number(how) };
-	return !(pkt->kind & WEFT_PKT_LENT) && weft_pkt_take(pkt, &target->key) &&
+	op->target_count = 1;
+	*target = (struct weft_rma_iov){ .len = weft_op_word_value(op_word) };
+	return !(pkt->kind & WEFT_PKT_SINGLE_COPY) && weft_pkt_take(pkt, &target->key) &&
 	       weft_pkt_take(pkt, &target->addr) &&
-	       (!(pkt->kind & WEFT_PKT_DATA) || weft_pkt_take(pkt, &job->data));
+	       (!(pkt->kind & WEFT_PKT_CQ_DATA) || weft_pkt_take(pkt, &op->data));
 }
 
-static bool take_long(struct weft_job *job, struct weft_pkt *pkt, uint64_t how)
+static bool take_long(struct weft_target_op *op, struct weft_pkt *pkt, uint64_t op_word)
 {
-	if (weft_how_number(how) > WEFT_TARGETS_MAX || !weft_pkt_take(pkt, &job->data) ||
-	    !weft_pkt_take_offer(pkt, &job->offer))
+	if (weft_op_word_value(op_word) > WEFT_TARGETS_MAX || !weft_pkt_take(pkt, &op->data) ||
+	    !weft_pkt_take_rndv_desc(pkt, &op->desc))
 		return false;
-	job->count = (uint32_t)weft_how_number(how);
-	for (size_t i = 0; i < job->count; i++) {
-		struct weft_target *target = &job->targets[i];
+	op->target_count = (uint32_t)weft_op_word_value(op_word);
+	for (size_t i = 0; i < op->target_count; i++) {
+		struct weft_rma_iov *target = &op->targets[i];
 
 		if (!weft_pkt_take(pkt, &target->key) || !weft_pkt_take(pkt, &target->secret) ||
 		    !weft_pkt_take(pkt, &target->addr) || !weft_pkt_take(pkt, &target->len))
@@ -31,151 +31,156 @@ static bool take_long(struct weft_job *job, struct weft_pkt *pkt, uint64_t how)
 	return true;
 }
 
-static bool take_terms(struct weft_job *job, struct weft_pkt *pkt)
+static bool take_persist_flags(struct weft_target_op *op, struct weft_pkt *pkt)
 {
-	uint64_t terms = 0;
+	uint64_t persist = 0;
 
-	if ((pkt->kind & WEFT_PKT_TYPE) == WEFT_PKT_TERMS &&
-	    (!weft_pkt_take(pkt, &terms) || !terms || terms > UINT8_MAX))
+	if ((pkt->kind & WEFT_PKT_TYPE) == WEFT_PKT_PERSIST_REQ &&
+	    (!weft_pkt_take(pkt, &persist) || !persist || persist > UINT8_MAX))
 		return false;
-	job->terms = (uint8_t)terms;
+	op->persist = (uint8_t)persist;
 	return true;
 }
 
-static bool terms_are_sane(const struct weft_job *job)
+static bool persist_flags_valid(const struct weft_target_op *op)
 {
-	const bool bare = job->kind == (WEFT_PKT_TERMS | WEFT_PKT_LONG);
+	const bool no_payload = op->kind == (WEFT_PKT_PERSIST_REQ | WEFT_PKT_LONG);
 
-	switch (job->terms) {
-	case WEFT_TERM_COMMIT:
-		return weft_rights_for(job->kind, job->atomic) & FI_REMOTE_WRITE;
-	case WEFT_TERM_FLUSH:
-		return bare && job->count == 1;
-	case WEFT_TERM_FLUSH | WEFT_TERM_COMMIT:
-		return bare && job->count <= 1;
-	case WEFT_TERM_WORD:
-	case WEFT_TERM_WORD | WEFT_TERM_COMMIT:
-		return bare && job->count == 1 && job->targets[0].len == WEFT_WORD;
-	case WEFT_TERM_RESUME:
-		return bare && !job->count;
+	switch (op->persist) {
+	case WEFT_PERSIST_COMMIT:
+		return weft_rights_for(op->kind, op->atomic) & FI_REMOTE_WRITE;
+	case WEFT_PERSIST_FLUSH:
+		return no_payload && op->target_count == 1;
+	case WEFT_PERSIST_FLUSH | WEFT_PERSIST_COMMIT:
+		return no_payload && op->target_count <= 1;
+	case WEFT_PERSIST_ATOMIC_WRITE:
+	case WEFT_PERSIST_ATOMIC_WRITE | WEFT_PERSIST_COMMIT:
+		return no_payload && op->target_count == 1 && op->targets[0].len == WEFT_WORD;
+	case WEFT_PERSIST_RESUME:
+		return no_payload && !op->target_count;
 	default:
 		return false;
 	}
 }
 
 /* Fills in what was asked, and how much is to come and to go. */
-static bool parse(struct weft_job *job, struct weft_pkt *pkt)
+static bool parse(struct weft_target_op *op, struct weft_pkt *pkt)
 {
 	const uint16_t kind = pkt->kind;
-	uint64_t how;
+	uint64_t op_word;
 
-	job->data = 0;
-	if (!take_terms(job, pkt) || !weft_pkt_take(pkt, &how) ||
-	    !(kind & WEFT_PKT_LONG ? take_long : take_brief)(job, pkt, how))
+	op->data = 0;
+	if (!take_persist_flags(op, pkt) || !weft_pkt_take(pkt, &op_word) ||
+	    !(kind & WEFT_PKT_LONG ? take_long : take_short)(op, pkt, op_word))
 		return false;
-	job->kind = kind;
-	job->atomic = weft_how_atomic(how);
-	job->len = 0;
-	if (job->terms && !terms_are_sane(job))
+	op->kind = kind;
+	op->atomic = weft_op_word_atomic(op_word);
+	op->len = 0;
+	if (op->persist && !persist_flags_valid(op))
 		return false;
-	for (size_t i = 0; !(job->terms & WEFT_TERMS_BARE) && i < job->count; i++) {
-		if (job->targets[i].len > WEFT_MSG_MAX - job->len)
+	for (size_t i = 0; !(op->persist & WEFT_PERSIST_NO_PAYLOAD) && i < op->target_count; i++) {
+		if (op->targets[i].len > WEFT_MSG_MAX - op->len)
 			return false;
-		job->len += job->targets[i].len;
+		op->len += op->targets[i].len;
 	}
-	job->body_len = kind & WEFT_PKT_LENT ? 0 : weft_body_len(kind, job->atomic, job->len);
-	job->unsent = kind & WEFT_PKT_FETCH ? job->len : 0;
+	op->body_len = kind & WEFT_PKT_SINGLE_COPY ? 0 : weft_body_len(kind, op->atomic, op->len);
+	op->unsent = kind & WEFT_PKT_FETCH ? op->len : 0;
 	if (kind & WEFT_PKT_ATOMIC)
-		return !(kind & WEFT_PKT_LENT) && weft_atomic_sane(kind, job->atomic, job->len);
-	return job->len || !(kind & WEFT_PKT_LENT);
+		return !(kind & WEFT_PKT_SINGLE_COPY) &&
+		       weft_atomic_well_formed(kind, op->atomic, op->len);
+	return op->len || !(kind & WEFT_PKT_SINGLE_COPY);
 }
 
-static struct weft_job *arriving(const struct weft_peer *peer)
+static struct weft_target_op *arriving(const struct weft_peer *peer)
 {
-	struct weft_job *newest = weft_container(peer->jobs.prev, struct weft_job, link);
+	struct weft_target_op *newest = weft_container(peer->jobs.prev, struct weft_target_op,
+						       entry);
 
-	return weft_list_empty(&peer->jobs) || newest->arrived == newest->body_len ? NULL : newest;
+	return weft_list_empty(&peer->jobs) || newest->received == newest->body_len ? NULL : newest;
 }
 
 /* Makes room for what the job must keep. */
-static int provide(struct weft_peer *peer, struct weft_job *job)
+static int reserve_buffer(struct weft_peer *peer, struct weft_target_op *op)
 {
-	const bool keeps = (job->kind & WEFT_PKT_ATOMIC) || !weft_list_empty(&peer->jobs);
-	const size_t cost = weft_request_cost(job->kind, job->len, keeps ? job->body_len : 0);
+	const bool buffers = (op->kind & WEFT_PKT_ATOMIC) || !weft_list_empty(&peer->jobs);
+	const size_t cost = weft_rma_cost(op->kind, op->len, buffers ? op->body_len : 0);
 
 	/* A request whose refusal has not left is still unanswered. */
-	if (cost + peer->jobs_cost + (size_t)peer->refusals * WEFT_JOB_OVERHEAD > WEFT_WINDOW)
+	if (cost + peer->jobs_cost + (size_t)peer->refusals * WEFT_RMA_OVERHEAD > WEFT_CREDITS)
 		return -EPROTO;
-	job->cost = (uint32_t)cost;
-	job->kept = cost > WEFT_JOB_OVERHEAD ? malloc(cost - WEFT_JOB_OVERHEAD) : NULL;
-	return job->kept || cost == WEFT_JOB_OVERHEAD ? 0 : -FI_ENOMEM;
+	op->cost = (uint32_t)cost;
+	op->buf = cost > WEFT_RMA_OVERHEAD ? malloc(cost - WEFT_RMA_OVERHEAD) : NULL;
+	return op->buf || cost == WEFT_RMA_OVERHEAD ? 0 : -FI_ENOMEM;
 }
 
-static void take_body(struct weft_ep *ep, struct weft_job *job, struct weft_body body)
+static void take_body(struct weft_ep *ep, struct weft_target_op *op, struct weft_body body)
 {
-	struct weft_peer *peer = job->peer;
+	struct weft_peer *peer = op->peer;
 
-	if (job->started)
-		weft_job_place(job, job->arrived, body);
+	if (op->started)
+		weft_target_op_write(op, op->received, body);
 	else if (body.len)
-		weft_copy(job->kept + job->arrived, body.bytes, body.len);
-	job->arrived += body.len;
-	if (job->arrived < job->body_len)
+		weft_copy(op->buf + op->received, body.bytes, body.len);
+	op->received += body.len;
+	if (op->received < op->body_len)
 		return;
 	/* A job behind another gets its turn when progress comes back to the peer. */
-	if (peer->jobs.next == &job->link)
-		weft_jobs_work(ep, peer);
+	if (peer->jobs.next == &op->entry)
+		weft_target_ops_progress(ep, peer);
 	if (!weft_list_empty(&peer->jobs))
-		weft_peer_keep_busy(ep, peer);
+		weft_peer_schedule(ep, peer);
 }
 
-static int make_job(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+static int create_target_op(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	struct weft_job *job = weft_pool_get(&ep->jobs);
+	struct weft_target_op *op = weft_pool_get(&ep->target_ops);
 	int ret = -EPROTO;
 
-	if (!job)
+	if (!op)
 		return -FI_ENOMEM;
-	if (!arriving(peer) && parse(job, pkt) && weft_pkt_body(pkt).len <= job->body_len)
-		ret = provide(peer, job);
+	if (!arriving(peer) && parse(op, pkt) && weft_pkt_body(pkt).len <= op->body_len)
+		ret = reserve_buffer(peer, op);
 	if (ret) {
-		weft_pool_put(&ep->jobs, job);
+		weft_pool_put(&ep->target_ops, op);
 		return ret;
 	}
 
-	job->peer = peer;
-	job->started = false;
-	job->booked = false;
-	job->arrived = 0;
-	job->loan = (struct weft_loan){ 0 };
-	job->stage = (struct weft_stage){ 0 };
-	weft_list_init(&job->debts);
-	weft_list_init(&job->active);
-	weft_list_append(&peer->jobs, &job->link);
-	peer->jobs_cost += job->cost;
-	weft_count_seen(ep, job->kind);
-	if (job->body_len && !job->kept)
-		weft_job_start(ep, job);
-	take_body(ep, job, weft_pkt_body(pkt));
+	op->peer = peer;
+	op->started = false;
+	op->dirty_recorded = false;
+	op->received = 0;
+	op->xfer = (struct weft_rndv_xfer){ 0 };
+	op->bounce = (struct weft_mr_bounce){ 0 };
+	weft_list_init(&op->flushes);
+	weft_list_init(&op->active_entry);
+	weft_list_append(&peer->jobs, &op->entry);
+	peer->jobs_cost += op->cost;
+	weft_count_request(ep, op->kind);
+	if (op->body_len && !op->buf)
+		weft_target_op_start(ep, op);
+	take_body(ep, op, weft_pkt_body(pkt));
 	return 0;
 }
 
-int weft_serve_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rma_on_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	const bool brief = (pkt->kind & ~(WEFT_PKT_FETCH | WEFT_PKT_ATOMIC)) == WEFT_PKT_REQUEST &&
-			   pkt->len >= WEFT_BRIEF_HEAD;
+	const bool is_short = (pkt->kind & ~(WEFT_PKT_FETCH | WEFT_PKT_ATOMIC)) ==
+				      WEFT_PKT_RMA_REQ &&
+			      pkt->len >= WEFT_RMA_SHORT_HDR;
 
 	/* A device without rings brings even the common case here. */
-	return brief && weft_serve_plain(ep, peer, pkt, pkt->kind) ? 0 : make_job(ep, peer, pkt);
+	return is_short && weft_rma_on_request_fast(ep, peer, pkt, pkt->kind) ?
+		       0 :
+		       create_target_op(ep, peer, pkt);
 }
 
-int weft_serve_body(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rma_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const struct weft_body body = weft_pkt_body(pkt);
-	struct weft_job *job = arriving(peer);
+	struct weft_target_op *op = arriving(peer);
 
-	if (!job || body.len > job->body_len - job->arrived)
+	if (!op || body.len > op->body_len - op->received)
 		return -EPROTO;
-	take_body(ep, job, body);
+	take_body(ep, op, body);
 	return 0;
 }

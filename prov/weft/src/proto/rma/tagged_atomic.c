@@ -8,190 +8,189 @@
 #include "proto/core/ctrl.h"
 #include "proto/rndv/xfer.h"
 
-#define AMEND(node) weft_container(node, struct amend, link)
+#define TAGGED_OP(node) weft_container(node, struct tagged_op, entry)
 
-struct amend {
-	struct weft_list link;
+struct tagged_op {
+	struct weft_list entry;
 	struct weft_recv *recv;
-	struct weft_loan loan;
+	struct weft_rndv_xfer xfer;
 	size_t body_len;
 	size_t unsent; /* of its results */
 	bool applied;
-	bool prepulled; /* its offer has ended already */
+	bool buffered; /* its offer has ended already */
 	uint8_t bytes[]; /* its body, and then its results */
 };
 
 static struct weft_atomic atomic_of(const struct weft_recv *recv)
 {
-	return weft_how_atomic(recv->offer.where);
+	return weft_op_word_atomic(recv->desc.addr);
 }
 
 /* The contiguous bytes that start @done into those that the atomic changes. */
-static struct iovec place_at(const struct weft_recv *recv, size_t done)
+static struct iovec target_at(const struct weft_recv *recv, size_t done)
 {
 	struct iovec place = weft_iov_at(recv->iov, recv->iov_count,
-					 weft_how_number(recv->offer.where) + done);
+					 weft_op_word_value(recv->desc.addr) + done);
 
 	place.iov_len = weft_min(place.iov_len, recv->msg.len - done);
 	return place;
 }
 
-static enum weft_refusal check(const struct weft_recv *recv)
+static enum weft_nak check(const struct weft_recv *recv)
 {
-	if (recv->ticket.flags & FI_DISCARD)
-		return WEFT_REFUSED_DISCARDED;
-	if (weft_how_number(recv->offer.where) + recv->msg.len > recv->size)
-		return WEFT_REFUSED_SHORT_RECV;
+	if (recv->comp.flags & FI_DISCARD)
+		return WEFT_NAK_DISCARDED;
+	if (weft_op_word_value(recv->desc.addr) + recv->msg.len > recv->size)
+		return WEFT_NAK_SHORT_RECV;
 	for (size_t done = 0; done < recv->msg.len;) {
-		const struct iovec place = place_at(recv, done);
+		const struct iovec place = target_at(recv, done);
 
-		if (!weft_atomic_fits(atomic_of(recv), place.iov_base, place.iov_len))
-			return WEFT_REFUSED_ALIGNMENT;
+		if (!weft_atomic_is_aligned(atomic_of(recv), place.iov_base, place.iov_len))
+			return WEFT_NAK_ALIGNMENT;
 		done += place.iov_len;
 	}
-	return WEFT_ADMITTED;
+	return WEFT_NAK_NONE;
 }
 
-static void take_operands(struct weft_loan *loan, size_t offset, struct weft_body body)
+static void take_operands(struct weft_rndv_xfer *xfer, size_t offset, struct weft_body body)
 {
-	weft_copy(weft_container(loan, struct amend, loan)->bytes + offset, body.bytes, body.len);
+	weft_copy(weft_container(xfer, struct tagged_op, xfer)->bytes + offset, body.bytes,
+		  body.len);
 }
 
 /* Nothing but the end of the connection is left to stop the operands from coming. */
-static void operands_taken(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-			   int error)
+static void operands_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+			  int error)
 {
 	if (error && weft_peer_up(peer))
-		weft_chan_break(peer->conn.chan, -EPROTO);
-	weft_peer_keep_busy(ep, peer);
+		weft_chan_set_error(peer->conn.chan, -EPROTO);
+	weft_peer_schedule(ep, peer);
 }
 
-static void apply_operands(const struct weft_recv *recv, struct weft_operands with)
+static void apply_operands(const struct weft_recv *recv, struct weft_operands operands)
 {
 	for (size_t done = 0; done < recv->msg.len;) {
-		const struct iovec place = place_at(recv, done);
+		const struct iovec place = target_at(recv, done);
 
-		weft_atomic_apply(atomic_of(recv), place.iov_base, place.iov_len, &with);
+		weft_atomic_apply(atomic_of(recv), place.iov_base, place.iov_len, &operands);
 		done += place.iov_len;
 	}
 }
 
-static void apply(struct amend *amend)
+static void apply(struct tagged_op *op)
 {
-	apply_operands(amend->recv,
-		       (struct weft_operands){ amend->bytes, amend->bytes + amend->recv->msg.len,
-					       amend->unsent ? amend->bytes + amend->body_len :
-							       NULL });
-	amend->applied = true;
+	apply_operands(op->recv,
+		       (struct weft_operands){ op->bytes, op->bytes + op->recv->msg.len,
+					       op->unsent ? op->bytes + op->body_len : NULL });
+	op->applied = true;
 }
 
-static enum weft_refusal enqueue(struct weft_ep *ep, struct weft_recv *recv,
-				 const uint8_t *operands)
+static enum weft_nak enqueue(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
 {
 	const size_t body_len = weft_body_len(recv->msg.kind, atomic_of(recv), recv->msg.len);
 	const size_t results_len = recv->msg.kind & WEFT_PKT_FETCH ? recv->msg.len : 0;
-	struct amend *amend = malloc(sizeof(*amend) + body_len + results_len);
+	struct tagged_op *op = malloc(sizeof(*op) + body_len + results_len);
 	struct weft_peer *peer = recv->msg.peer;
 
-	if (!amend)
-		return WEFT_REFUSED_NO_MEMORY;
-	*amend = (struct amend){
+	if (!op)
+		return WEFT_NAK_NO_MEMORY;
+	*op = (struct tagged_op){
 		.recv = recv,
-		.loan = { .place = take_operands, .ended = operands_taken },
+		.xfer = { .copy_in = take_operands, .done = operands_done },
 		.body_len = body_len,
 		.unsent = results_len,
-		.prepulled = operands,
+		.buffered = operands,
 	};
 	if (operands) {
-		weft_copy(amend->bytes, operands, body_len);
-	} else if (body_len && !weft_loan_borrow(ep, peer, &amend->loan,
-						 &(struct weft_offer){ .id = recv->offer.id },
-						 body_len, NULL)) {
-		free(amend);
-		return WEFT_REFUSED_NO_MEMORY;
+		weft_copy(op->bytes, operands, body_len);
+	} else if (body_len && !weft_rndv_xfer_recv(ep, peer, &op->xfer,
+						    &(struct weft_rndv_desc){ .id = recv->desc.id },
+						    body_len, NULL)) {
+		free(op);
+		return WEFT_NAK_NO_MEMORY;
 	}
-	weft_list_append(&peer->amends, &amend->link);
-	weft_peer_keep_busy(ep, peer);
-	return WEFT_ADMITTED;
+	weft_list_append(&peer->amends, &op->entry);
+	weft_peer_schedule(ep, peer);
+	return WEFT_NAK_NONE;
 }
 
-void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
+void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
 {
-	enum weft_refusal refusal = check(recv);
+	enum weft_nak nak = check(recv);
 
 	/* With none ahead of it, it needs no connection. */
-	if (!refusal && operands && weft_list_empty(&recv->msg.peer->amends)) {
+	if (!nak && operands && weft_list_empty(&recv->msg.peer->amends)) {
 		apply_operands(recv, (struct weft_operands){ operands, operands, NULL });
 		weft_recv_complete(ep, recv, 0);
 		return;
 	}
-	if (!refusal)
-		refusal = enqueue(ep, recv, operands);
-	if (!refusal)
+	if (!nak)
+		nak = enqueue(ep, recv, operands);
+	if (!nak)
 		return;
 	if (!operands)
-		weft_note_done(ep, recv->msg.peer, recv->offer.id, refusal);
-	weft_recv_complete(ep, recv, -(int)refusal);
+		weft_ctrl_send_fin(ep, recv->msg.peer, recv->desc.id, nak);
+	weft_recv_complete(ep, recv, -(int)nak);
 }
 
 /* Returns whether any went. */
-static bool put_results(struct weft_chan *chan, struct amend *amend)
+static bool put_results(struct weft_chan *chan, struct tagged_op *op)
 {
-	const uint8_t *end = amend->bytes + amend->body_len + amend->recv->msg.len;
-	const size_t before = amend->unsent;
-	uint64_t head;
+	const uint8_t *end = op->bytes + op->body_len + op->recv->msg.len;
+	const size_t before = op->unsent;
+	uint64_t hdr;
 
-	weft_put_word(&head, 0, amend->recv->offer.id);
-	while (amend->unsent) {
-		const ssize_t taken = weft_chan_put(chan, WEFT_PKT_RESULT, &head, sizeof(head),
-						    end - amend->unsent, amend->unsent);
+	weft_put_word(&hdr, 0, op->recv->desc.id);
+	while (op->unsent) {
+		const ssize_t taken = weft_chan_put(chan, WEFT_PKT_TAGGED_RESP, &hdr, sizeof(hdr),
+						    end - op->unsent, op->unsent);
 
 		if (taken < 0)
 			break;
-		amend->unsent -= (size_t)taken;
+		op->unsent -= (size_t)taken;
 	}
-	return amend->unsent != before;
+	return op->unsent != before;
 }
 
-static void finish(struct weft_ep *ep, struct amend *amend, int error)
+static void finish(struct weft_ep *ep, struct tagged_op *op, int error)
 {
-	weft_list_remove(&amend->link);
-	weft_recv_complete(ep, amend->recv, error);
-	free(amend);
+	weft_list_remove(&op->entry);
+	weft_recv_complete(ep, op->recv, error);
+	free(op);
 }
 
-bool weft_amends_work(struct weft_ep *ep, struct weft_peer *peer)
+bool weft_tagged_atomics_progress(struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool worked = false;
 
 	weft_list_each(node, &peer->amends) {
-		struct amend *amend = AMEND(node);
+		struct tagged_op *op = TAGGED_OP(node);
 
-		if (weft_loan_open(&amend->loan) || peer->conn.chan->error)
+		if (weft_rndv_xfer_active(&op->xfer) || peer->conn.chan->error)
 			break;
-		if (!amend->applied && !ep->exiting)
-			apply(amend);
-		if (amend->applied) {
-			worked |= put_results(peer->conn.chan, amend);
-			if (amend->unsent)
+		if (!op->applied && !ep->exiting)
+			apply(op);
+		if (op->applied) {
+			worked |= put_results(peer->conn.chan, op);
+			if (op->unsent)
 				break;
 		}
-		if (!amend->prepulled)
-			weft_note_done(ep, peer, amend->recv->offer.id,
-				       amend->applied ? WEFT_TAKEN : WEFT_REFUSED_EXITING);
-		finish(ep, amend, amend->applied ? 0 : -FI_ECANCELED);
+		if (!op->buffered)
+			weft_ctrl_send_fin(ep, peer, op->recv->desc.id,
+					   op->applied ? WEFT_FIN_RECEIVED : WEFT_NAK_EXITING);
+		finish(ep, op, op->applied ? 0 : -FI_ECANCELED);
 		worked = true;
 	}
 	return worked;
 }
 
-void weft_amends_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
+void weft_tagged_atomics_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	weft_list_each(node, &peer->amends) {
-		struct amend *amend = AMEND(node);
+		struct tagged_op *op = TAGGED_OP(node);
 
-		if (amend->prepulled && !amend->applied && !ep->exiting)
-			apply(amend);
-		finish(ep, amend, amend->applied ? 0 : error);
+		if (op->buffered && !op->applied && !ep->exiting)
+			apply(op);
+		finish(ep, op, op->applied ? 0 : error);
 	}
 }

@@ -17,10 +17,10 @@
  * @recv has been matched, and has its offer. @operands is NULL unless they have been pulled
  * already, which has ended the offer; such an atomic fetches nothing.
  */
-void weft_amend_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands);
+void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands);
 /* Returns whether it did anything. */
-bool weft_amends_work(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_tagged_atomics_progress(struct weft_ep *ep, struct weft_peer *peer);
 /* The connection, and with it every loan, has ended. */
-void weft_amends_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
+void weft_tagged_atomics_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

@@ -10,230 +10,231 @@
 #include "proto/rma/check_access.h"
 #include "proto/rma/rkey_cache.h"
 
-#define JOB(node) weft_container(node, struct weft_job, link)
+#define TARGET_OP(node) weft_container(node, struct weft_target_op, entry)
 
-void weft_job_place(struct weft_job *job, size_t offset, struct weft_body body)
+void weft_target_op_write(struct weft_target_op *op, size_t offset, struct weft_body body)
 {
-	if (!job->refusal)
-		job->refusal = weft_stage_write(&job->stage, job->spans, offset, body.bytes,
-						body.len);
+	if (!op->nak)
+		op->nak = weft_mr_bounce_write(&op->bounce, op->spans, offset, body.bytes,
+					       body.len);
 }
 
-static bool modifies(const struct weft_job *job)
+static bool modifies(const struct weft_target_op *op)
 {
-	return (weft_rights_for(job->kind, job->atomic) & FI_REMOTE_WRITE) &&
-	       !(job->terms & WEFT_TERM_FLUSH);
+	return (weft_rights_for(op->kind, op->atomic) & FI_REMOTE_WRITE) &&
+	       !(op->persist & WEFT_PERSIST_FLUSH);
 }
 
-static bool counted_before(const struct weft_job *job, size_t index)
+static bool counted_before(const struct weft_target_op *op, size_t index)
 {
 	for (size_t i = 0; i < index; i++) {
-		if (job->spans[i].region->root == job->spans[index].region->root)
+		if (op->spans[i].region->root == op->spans[index].region->root)
 			return true;
 	}
 	return false;
 }
 
 /* The job is done with its regions, and the application may see what it did. */
-static void announce(struct weft_ep *ep, struct weft_job *job)
+static void report_access(struct weft_ep *ep, struct weft_target_op *op)
 {
 	const struct fi_cq_tagged_entry entry = {
-		.flags = (job->kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA) | FI_REMOTE_CQ_DATA |
-			 (job->kind & WEFT_PKT_FETCH ? FI_REMOTE_READ : FI_REMOTE_WRITE),
-		.len = job->len,
-		.data = job->data,
+		.flags = (op->kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA) | FI_REMOTE_CQ_DATA |
+			 (op->kind & WEFT_PKT_FETCH ? FI_REMOTE_READ : FI_REMOTE_WRITE),
+		.len = op->len,
+		.data = op->data,
 	};
 
-	weft_list_detach(&job->active);
-	for (size_t i = 0; modifies(job) && i < job->count; i++) {
-		if (!counted_before(job, i))
-			weft_cntr_count(job->spans[i].region->root->cntr, false);
+	weft_list_detach(&op->active_entry);
+	for (size_t i = 0; modifies(op) && i < op->target_count; i++) {
+		if (!counted_before(op, i))
+			weft_cntr_count(op->spans[i].region->root->cntr, false);
 	}
-	if ((job->kind & WEFT_PKT_DATA) && weft_ep_hears(ep))
-		weft_cq_write(ep->rx.cq, &entry, weft_book_id(job->peer));
-	weft_count_served(ep, job->kind);
+	if ((op->kind & WEFT_PKT_CQ_DATA) && weft_ep_reports_rx(ep))
+		weft_cq_write(ep->rx.cq, &entry, weft_peer_source_id(op->peer));
+	weft_count_remote_access(ep, op->kind);
 }
 
-static bool book_span(struct weft_job *job, const struct weft_span *span)
+static bool record_span(struct weft_target_op *op, const struct weft_span *span)
 {
-	if (job->terms & WEFT_TERM_COMMIT)
-		return weft_debts_add(&job->debts, span);
-	return !weft_span_medium(span) || !weft_span_medium(span)->store || !modifies(job) ||
-	       weft_ledger_add(&job->peer->ledger, span);
+	if (op->persist & WEFT_PERSIST_COMMIT)
+		return weft_flushes_add(&op->flushes, span);
+	return !weft_span_backend(span) || !weft_span_backend(span)->syncer || !modifies(op) ||
+	       weft_dirty_list_add(&op->peer->dirty, span);
 }
 
 /* All its bytes have been placed. If it commits, their syncs begin. */
-static void book(struct weft_ep *ep, struct weft_job *job)
+static void record_dirty(struct weft_ep *ep, struct weft_target_op *op)
 {
-	job->booked = true;
-	for (size_t i = 0; !job->refusal && i < job->count; i++) {
-		if (!book_span(job, &job->spans[i]))
-			job->refusal = WEFT_REFUSED_NO_MEMORY;
+	op->dirty_recorded = true;
+	for (size_t i = 0; !op->nak && i < op->target_count; i++) {
+		if (!record_span(op, &op->spans[i]))
+			op->nak = WEFT_NAK_NO_MEMORY;
 	}
-	if (weft_likely(!job->terms))
+	if (weft_likely(!op->persist))
 		return;
-	if (job->terms & WEFT_TERM_RESUME) {
-		job->peer->its_bans = 0;
-		weft_ledger_forgive(job->peer->ledger);
+	if (op->persist & WEFT_PERSIST_RESUME) {
+		op->peer->its_bans = 0;
+		weft_dirty_list_drop_failed(op->peer->dirty);
 	}
-	if ((job->terms & WEFT_TERM_FLUSH) && !job->count)
-		weft_ledger_close(&job->peer->ledger, &job->debts);
-	else if (job->terms == (WEFT_TERM_FLUSH | WEFT_TERM_COMMIT) && !job->refusal)
-		weft_ledger_take_retired(job->peer->ledger, &job->debts);
+	if ((op->persist & WEFT_PERSIST_FLUSH) && !op->target_count)
+		weft_dirty_list_close(&op->peer->dirty, &op->flushes);
+	else if (op->persist == (WEFT_PERSIST_FLUSH | WEFT_PERSIST_COMMIT) && !op->nak)
+		weft_dirty_list_take_closed(op->peer->dirty, &op->flushes);
 	/* Closing a region pays its debts, and these two have nothing to announce. */
-	if (job->terms & (WEFT_TERM_FLUSH | WEFT_TERM_RESUME))
-		weft_list_detach(&job->active);
-	if ((job->terms & WEFT_TERM_FLUSH) && !(job->terms & WEFT_TERM_COMMIT))
-		weft_fence_full();
-	weft_debts_ask(&job->debts, ep->port.nudge_fd);
+	if (op->persist & (WEFT_PERSIST_FLUSH | WEFT_PERSIST_RESUME))
+		weft_list_detach(&op->active_entry);
+	if ((op->persist & WEFT_PERSIST_FLUSH) && !(op->persist & WEFT_PERSIST_COMMIT))
+		weft_barrier_full();
+	weft_flushes_start(&op->flushes, ep->transport.wake_fd);
 }
 
-static enum weft_refusal apply_to(const struct weft_span *span, struct weft_atomic atomic,
-				  struct weft_operands *with)
+static enum weft_nak apply_to(const struct weft_span *span, struct weft_atomic atomic,
+			      struct weft_operands *operands)
 {
-	if (weft_span_medium(span))
-		return weft_medium_amend(weft_span_medium(span), weft_span_start(span), span->len,
-					 atomic, with);
+	if (weft_span_backend(span))
+		return weft_mr_backend_atomic(weft_span_backend(span), weft_span_root_offset(span),
+					      span->len, atomic, operands);
 	for (size_t done = 0; done < span->len;) {
 		const struct iovec place = weft_spans_at(span, 1, done);
 
-		weft_atomic_apply(atomic, place.iov_base, place.iov_len, with);
+		weft_atomic_apply(atomic, place.iov_base, place.iov_len, operands);
 		done += place.iov_len;
 	}
-	return WEFT_ADMITTED;
+	return WEFT_NAK_NONE;
 }
 
-static void apply(struct weft_ep *ep, struct weft_job *job)
+static void apply(struct weft_ep *ep, struct weft_target_op *op)
 {
-	struct weft_operands with = { job->kept, job->kept + job->len,
-				      job->unsent ? job->kept + job->body_len : NULL };
+	struct weft_operands operands = { op->buf, op->buf + op->len,
+					  op->unsent ? op->buf + op->body_len : NULL };
 
-	for (size_t i = 0; !job->refusal && i < job->count; i++)
-		job->refusal = apply_to(&job->spans[i], job->atomic, &with);
-	book(ep, job);
-	if (!job->refusal && !job->terms)
-		announce(ep, job);
+	for (size_t i = 0; !op->nak && i < op->target_count; i++)
+		op->nak = apply_to(&op->spans[i], op->atomic, &operands);
+	record_dirty(ep, op);
+	if (!op->nak && !op->persist)
+		report_access(ep, op);
 }
 
 /* Where a job's bytes lie, if that is one piece that DMA may reach; or NULL. */
-static void *whole_of(const struct weft_job *job)
+static void *contiguous_buf(const struct weft_target_op *op)
 {
-	const struct iovec place = weft_spans_at(job->spans, 1, 0);
+	const struct iovec place = weft_spans_at(op->spans, 1, 0);
 
-	return place.iov_len == job->len && !weft_span_medium(job->spans) ? place.iov_base : NULL;
+	return place.iov_len == op->len && !weft_span_backend(op->spans) ? place.iov_base : NULL;
 }
 
-static void place_borrowed(struct weft_loan *loan, size_t offset, struct weft_body body)
+static void copy_in(struct weft_rndv_xfer *xfer, size_t offset, struct weft_body body)
 {
-	weft_job_place(weft_container(loan, struct weft_job, loan), offset, body);
+	weft_target_op_write(weft_container(xfer, struct weft_target_op, xfer), offset, body);
 }
 
-static void loan_ended(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-		       int error)
+static void xfer_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+		      int error)
 {
-	struct weft_job *job = weft_container(loan, struct weft_job, loan);
+	struct weft_target_op *op = weft_container(xfer, struct weft_target_op, xfer);
 
-	job->unsent = 0;
-	if (error && !job->refusal)
-		job->refusal = error == -WEFT_REFUSED_INTERRUPTED ? WEFT_REFUSED_INTERRUPTED :
-								    WEFT_REFUSED_CLOSED;
-	weft_peer_keep_busy(ep, peer);
+	op->unsent = 0;
+	if (error && !op->nak)
+		op->nak = error == -WEFT_NAK_INTERRUPTED ? WEFT_NAK_INTERRUPTED : WEFT_NAK_CLOSED;
+	weft_peer_schedule(ep, peer);
 }
 
 /* A read that can be neither written to its place nor lent is streamed. */
-static void start_loan(struct weft_ep *ep, struct weft_job *job)
+static void start_rndv(struct weft_ep *ep, struct weft_target_op *op)
 {
-	void *whole = whole_of(job);
-	struct weft_peer *peer = job->peer;
+	void *buf = contiguous_buf(op);
+	struct weft_peer *peer = op->peer;
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
-	struct weft_offer offer;
+	struct weft_rndv_desc desc;
 
-	job->loan = (struct weft_loan){ .place = place_borrowed,
-					.ended = loan_ended,
-					.at_most_once = true };
-	if (!(job->kind & WEFT_PKT_FETCH)) {
-		if (!weft_loan_borrow(ep, peer, &job->loan, &job->offer, job->len, whole))
-			job->refusal = WEFT_REFUSED_NO_MEMORY;
+	op->xfer = (struct weft_rndv_xfer){ .copy_in = copy_in,
+					    .done = xfer_done,
+					    .at_most_once = true };
+	if (!(op->kind & WEFT_PKT_FETCH)) {
+		if (!weft_rndv_xfer_recv(ep, peer, &op->xfer, &op->desc, op->len, buf))
+			op->nak = WEFT_NAK_NO_MEMORY;
 	} else if (rdma) {
-		if (whole && job->offer.where)
-			job->loan.hold = rdma->ops->move(rdma, (struct iovec){ whole, job->len },
-							 weft_offer_rdma_addr(&job->offer), true);
-	} else if (whole && weft_loan_pays(peer->conn.chan, job->len) &&
-		   weft_loan_can_guard(peer->conn.chan) &&
-		   weft_loan_lend(ep, peer, &job->loan, (struct iovec){ whole, job->len }, true,
-				  &offer)) {
-		const uint64_t words[] = { peer->served, offer.id, offer.where };
+		if (buf && op->desc.addr)
+			op->xfer.rdma = rdma->ops->start_rw(rdma, (struct iovec){ buf, op->len },
+							    weft_rndv_desc_rdma_addr(&op->desc),
+							    true);
+	} else if (buf && weft_rndv_xfer_is_faster(peer->conn.chan, op->len) &&
+		   weft_rndv_xfer_is_revocable(peer->conn.chan) &&
+		   weft_rndv_xfer_send(ep, peer, &op->xfer, (struct iovec){ buf, op->len }, true,
+				       &desc)) {
+		const uint64_t words[] = { peer->served, desc.id, desc.addr };
 
 		peer->served = 0;
-		weft_note_send(ep, peer, WEFT_PKT_LEND, words, WEFT_COUNT(words));
+		weft_ctrl_send(ep, peer, WEFT_PKT_READ_RTS, words, WEFT_COUNT(words));
 	}
 }
 
-void weft_job_start(struct weft_ep *ep, struct weft_job *job)
+void weft_target_op_start(struct weft_ep *ep, struct weft_target_op *op)
 {
-	job->started = true;
-	job->refusal = weft_job_admit(ep, job);
-	if (job->refusal)
+	op->started = true;
+	op->nak = weft_target_op_check_access(ep, op);
+	if (op->nak)
 		return;
-	weft_list_append(&ep->active_jobs, &job->active);
-	if (weft_unlikely(job->terms & WEFT_TERMS_BARE) && job->count && job->peer->conn.chan->rdma)
-		weft_lease_offer(ep, job->peer, job->spans[0].region);
-	if (job->kind & WEFT_PKT_ATOMIC)
-		apply(ep, job);
-	else if (job->kind & WEFT_PKT_LENT)
-		start_loan(ep, job);
-	else if (job->terms & WEFT_TERM_WORD)
-		weft_job_place(job, 0, (struct weft_body){ (uint8_t *)&job->data, WEFT_WORD });
+	weft_list_append(&ep->active_target_ops, &op->active_entry);
+	if (weft_unlikely(op->persist & WEFT_PERSIST_NO_PAYLOAD) && op->target_count &&
+	    op->peer->conn.chan->rdma)
+		weft_rkey_export(ep, op->peer, op->spans[0].region);
+	if (op->kind & WEFT_PKT_ATOMIC)
+		apply(ep, op);
+	else if (op->kind & WEFT_PKT_SINGLE_COPY)
+		start_rndv(ep, op);
+	else if (op->persist & WEFT_PERSIST_ATOMIC_WRITE)
+		weft_target_op_write(op, 0, (struct weft_body){ (uint8_t *)&op->data, WEFT_WORD });
 	else
-		weft_job_place(job, 0, (struct weft_body){ job->kept, job->arrived });
+		weft_target_op_write(op, 0, (struct weft_body){ op->buf, op->received });
 }
 
 /* The job is refused if they cannot be had. */
-static struct iovec results_at(struct weft_job *job, size_t offset)
+static struct iovec results_at(struct weft_target_op *op, size_t offset)
 {
 	struct iovec results = { 0 };
 
-	if (job->kind & WEFT_PKT_ATOMIC)
-		return (struct iovec){ job->kept + job->body_len + offset, job->len - offset };
-	job->refusal = weft_stage_read(&job->stage, job->spans, offset, &results);
+	if (op->kind & WEFT_PKT_ATOMIC)
+		return (struct iovec){ op->buf + op->body_len + offset, op->len - offset };
+	op->nak = weft_mr_bounce_read(&op->bounce, op->spans, offset, &results);
 	return results;
 }
 
-static size_t put_short_results(struct weft_job *job)
+static size_t put_short_results(struct weft_target_op *op)
 {
-	uint8_t *results = weft_reply_reserve(job->peer, job->len);
+	uint8_t *results = weft_response_reserve(op->peer, op->len);
 
 	if (!results)
 		return 0;
-	for (size_t done = 0; done < job->len;) {
-		const struct iovec piece = results_at(job, done);
+	for (size_t done = 0; done < op->len;) {
+		const struct iovec piece = results_at(op, done);
 
-		if (job->refusal)
+		if (op->nak)
 			return 0;
 		weft_copy(results + done, piece.iov_base, piece.iov_len);
 		done += piece.iov_len;
 	}
-	weft_reply_commit(job->peer, results, job->len);
-	return job->len;
+	weft_response_commit(op->peer, results, op->len);
+	return op->len;
 }
 
 /* Returns how many bytes went. */
-static size_t put_results(struct weft_job *job)
+static size_t put_results(struct weft_target_op *op)
 {
-	struct weft_peer *peer = job->peer;
+	struct weft_peer *peer = op->peer;
 	struct iovec rest;
-	uint64_t head;
+	uint64_t hdr;
 	ssize_t taken;
 
-	if (job->len <= WEFT_PIO_BODY_MAX)
-		return put_short_results(job);
+	if (op->len <= WEFT_PIO_BODY_MAX)
+		return put_short_results(op);
 	if (peer->note_count)
 		return 0;
-	rest = results_at(job, job->len - job->unsent);
-	if (job->refusal)
+	rest = results_at(op, op->len - op->unsent);
+	if (op->nak)
 		return 0;
-	weft_put_word(&head, 0, peer->served);
-	taken = weft_chan_put(peer->conn.chan, WEFT_PKT_ANSWER, &head, sizeof(head), rest.iov_base,
+	weft_put_word(&hdr, 0, peer->served);
+	taken = weft_chan_put(peer->conn.chan, WEFT_PKT_RMA_RESP, &hdr, sizeof(hdr), rest.iov_base,
 			      rest.iov_len);
 	if (taken < 0)
 		return 0;
@@ -241,146 +242,147 @@ static size_t put_results(struct weft_job *job)
 	return (size_t)taken;
 }
 
-static void release(struct weft_ep *ep, struct weft_job *job)
+static void release(struct weft_ep *ep, struct weft_target_op *op)
 {
-	job->peer->jobs_cost -= job->cost;
-	weft_list_remove(&job->link);
-	weft_list_remove(&job->active);
-	weft_hold_release(&job->loan.hold);
-	weft_debts_drop(&job->debts);
-	free(job->stage.bytes);
-	free(job->kept);
-	weft_pool_put(&ep->jobs, job);
+	op->peer->jobs_cost -= op->cost;
+	weft_list_remove(&op->entry);
+	weft_list_remove(&op->active_entry);
+	weft_rdma_handle_release(&op->xfer.rdma);
+	weft_flushes_drop(&op->flushes);
+	free(op->bounce.bytes);
+	free(op->buf);
+	weft_pool_put(&ep->target_ops, op);
 }
 
 /* A peer with the wrong key is the site's business. Other refusals are the program's. */
-static WEFT_COLD void note_refusal(struct weft_ep *ep, const struct weft_job *job)
+static WEFT_COLD void record_nak(struct weft_ep *ep, const struct weft_target_op *op)
 {
-	const char *why = weft_text_of(job->refusal);
+	const char *why = weft_nak_strerror(op->nak);
 	char text[WEFT_ADDR_MAX];
 
-	ep->refusals_sent++;
-	job->peer->its_bans |= weft_bans_for(job->kind, job->terms);
-	if (job->refusal == WEFT_REFUSED_AUTH_KEY)
-		weft_pass_refuse(&ep->port.pass, weft_addr_text(&job->peer->conn.addr, text), why);
+	ep->naks_sent++;
+	op->peer->its_bans |= weft_latch_bits(op->kind, op->persist);
+	if (op->nak == WEFT_NAK_AUTH_KEY)
+		weft_creds_reject(&ep->transport.creds, weft_addr_text(&op->peer->conn.addr, text),
+				  why);
 	else
 		weft_info(EP_DATA, "refused a peer's access: %s\n", why);
 }
 
 /* @answered is whether its results have done that. */
-static void finish(struct weft_ep *ep, struct weft_job *job, bool answered)
+static void finish(struct weft_ep *ep, struct weft_target_op *op, bool responded)
 {
-	struct weft_peer *peer = job->peer;
+	struct weft_peer *peer = op->peer;
 
-	if (job->refusal) {
-		const uint64_t words[] = { peer->served, job->refusal };
+	if (op->nak) {
+		const uint64_t words[] = { peer->served, op->nak };
 
-		note_refusal(ep, job);
+		record_nak(ep, op);
 		peer->served = 0;
-		weft_note_send(ep, peer, WEFT_PKT_REFUSAL, words, WEFT_COUNT(words));
+		weft_ctrl_send(ep, peer, WEFT_PKT_RMA_NAK, words, WEFT_COUNT(words));
 	} else {
-		if (!weft_list_empty(&job->active))
-			announce(ep, job);
-		peer->served += !answered;
+		if (!weft_list_empty(&op->active_entry))
+			report_access(ep, op);
+		peer->served += !responded;
 	}
-	release(ep, job);
+	release(ep, op);
 }
 
-static void park(struct weft_ep *ep, struct weft_job *job)
+static void defer_commit(struct weft_ep *ep, struct weft_target_op *op)
 {
-	struct weft_peer *peer = job->peer;
-	const uint64_t served = peer->served;
+	struct weft_peer *peer = op->peer;
+	const uint64_t acks = peer->served;
 
 	peer->served = 0;
-	weft_note_send(ep, peer, WEFT_PKT_PARKED, &served, 1);
-	weft_list_move(&peer->parked, &job->link);
+	weft_ctrl_send(ep, peer, WEFT_PKT_COMMIT_PENDING, &acks, 1);
+	weft_list_move(&peer->parked, &op->entry);
 	/* The window does not count it. */
-	free(job->stage.bytes);
-	job->stage.bytes = NULL;
-	weft_peer_keep_busy(ep, peer);
+	free(op->bounce.bytes);
+	op->bounce.bytes = NULL;
+	weft_peer_schedule(ep, peer);
 }
 
 /* Ends the oldest parked jobs whose debts are paid, up to one that fails. Returns whether any. */
-static bool unpark(struct weft_ep *ep, struct weft_peer *peer)
+static bool finish_commits(struct weft_ep *ep, struct weft_peer *peer)
 {
-	enum weft_refusal refusal = WEFT_ADMITTED;
+	enum weft_nak nak = WEFT_NAK_NONE;
 	uint64_t count = 0;
 
 	weft_list_each(node, &peer->parked) {
-		struct weft_job *job = JOB(node);
+		struct weft_target_op *op = TARGET_OP(node);
 
-		if (refusal || !weft_debts_collect(&job->debts, &job->refusal))
+		if (nak || !weft_flushes_collect(&op->flushes, &op->nak))
 			break;
-		refusal = job->refusal;
-		if (refusal)
-			note_refusal(ep, job);
-		else if (!weft_list_empty(&job->active))
-			announce(ep, job);
-		count += !refusal;
-		release(ep, job);
+		nak = op->nak;
+		if (nak)
+			record_nak(ep, op);
+		else if (!weft_list_empty(&op->active_entry))
+			report_access(ep, op);
+		count += !nak;
+		release(ep, op);
 	}
-	if (count || refusal)
-		weft_note_send(ep, peer, WEFT_PKT_SYNCED, (uint64_t[]){ count, refusal }, 2);
-	return count || refusal;
+	if (count || nak)
+		weft_ctrl_send(ep, peer, WEFT_PKT_COMMIT_DONE, (uint64_t[]){ count, nak }, 2);
+	return count || nak;
 }
 
-static bool may_start(const struct weft_job *job)
+static bool may_start(const struct weft_target_op *op)
 {
-	if (job->terms & WEFT_TERM_WORD)
-		return weft_list_empty(&job->peer->parked);
-	return job->arrived == job->body_len || !(job->kind & WEFT_PKT_ATOMIC);
+	if (op->persist & WEFT_PERSIST_ATOMIC_WRITE)
+		return weft_list_empty(&op->peer->parked);
+	return op->received == op->body_len || !(op->kind & WEFT_PKT_ATOMIC);
 }
 
 /* Gets on with writing a read's results to the peer. If that fails, they are all still unsent. */
-static bool has_moved(struct weft_job *job)
+static bool rdma_write_done(struct weft_target_op *op)
 {
-	const int ret = job->loan.hold->ops->poll(job->loan.hold);
+	const int ret = op->xfer.rdma->ops->poll(op->xfer.rdma);
 
 	if (ret == -FI_EINPROGRESS)
 		return false;
 	if (!ret)
-		job->unsent = 0;
-	weft_hold_release(&job->loan.hold);
+		op->unsent = 0;
+	weft_rdma_handle_release(&op->xfer.rdma);
 	return true;
 }
 
 /* Returns whether others may follow. *@moved grows by the bytes sent, and by one for any step. */
-static bool work(struct weft_ep *ep, struct weft_job *job, size_t *moved)
+static bool progress_op(struct weft_ep *ep, struct weft_target_op *op, size_t *moved)
 {
-	bool answered = false;
+	bool responded = false;
 
-	if (!job->started && may_start(job)) {
-		weft_job_start(ep, job);
+	if (!op->started && may_start(op)) {
+		weft_target_op_start(ep, op);
 		++*moved;
 	}
-	if (!job->started || job->arrived != job->body_len || weft_loan_open(&job->loan) ||
-	    (job->loan.hold && !has_moved(job)))
+	if (!op->started || op->received != op->body_len || weft_rndv_xfer_active(&op->xfer) ||
+	    (op->xfer.rdma && !rdma_write_done(op)))
 		return false;
-	if (!job->booked)
-		book(ep, job);
-	if (weft_unlikely(job->terms & WEFT_TERM_COMMIT) && !job->refusal) {
-		const bool paid = weft_list_empty(&job->peer->parked) &&
-				  weft_debts_collect(&job->debts, &job->refusal);
+	if (!op->dirty_recorded)
+		record_dirty(ep, op);
+	if (weft_unlikely(op->persist & WEFT_PERSIST_COMMIT) && !op->nak) {
+		const bool durable = weft_list_empty(&op->peer->parked) &&
+				     weft_flushes_collect(&op->flushes, &op->nak);
 
 		/* Results come only in their turn, so a job that has any waits where it is. */
-		if (!job->unsent && !paid) {
-			park(ep, job);
+		if (!op->unsent && !durable) {
+			defer_commit(ep, op);
 			++*moved;
 			return true;
 		}
-		if (!paid)
+		if (!durable)
 			return false;
 	}
-	while (job->unsent && !job->refusal) {
-		const size_t sent = *moved < WEFT_STREAM_BURST ? put_results(job) : 0;
+	while (op->unsent && !op->nak) {
+		const size_t sent = *moved < WEFT_SAR_BURST ? put_results(op) : 0;
 
-		if (!sent && !job->refusal)
+		if (!sent && !op->nak)
 			return false;
-		job->unsent -= sent;
+		op->unsent -= sent;
 		*moved += sent;
-		answered = true;
+		responded = true;
 	}
-	finish(ep, job, answered);
+	finish(ep, op, responded);
 	++*moved;
 	return true;
 }
@@ -389,56 +391,57 @@ static bool work(struct weft_ep *ep, struct weft_job *job, size_t *moved)
  * It stops only at a job that lasts or is still arriving. The initiator counts on that: once it has
  * the answers to all that last, nothing is kept here.
  */
-bool weft_jobs_work(struct weft_ep *ep, struct weft_peer *peer)
+bool weft_target_ops_progress(struct weft_ep *ep, struct weft_peer *peer)
 {
 	size_t moved = 0;
 
-	while (weft_unlikely(!weft_list_empty(&peer->parked)) && unpark(ep, peer))
+	while (weft_unlikely(!weft_list_empty(&peer->parked)) && finish_commits(ep, peer))
 		moved++;
 	weft_list_each(node, &peer->jobs) {
-		if (!work(ep, JOB(node), &moved))
+		if (!progress_op(ep, TARGET_OP(node), &moved))
 			break;
 	}
 	return moved;
 }
 
-void weft_jobs_drop(struct weft_ep *ep, struct weft_peer *peer)
+void weft_target_ops_drop(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_list debts;
 
 	weft_list_splice(&peer->jobs, &peer->parked);
 	weft_list_each(node, &peer->jobs)
-		release(ep, JOB(node));
+		release(ep, TARGET_OP(node));
 	weft_list_init(&debts);
-	weft_ledger_close(&peer->ledger, &debts);
-	weft_debts_drop(&debts);
+	weft_dirty_list_close(&peer->dirty, &debts);
+	weft_flushes_drop(&debts);
 	peer->served = 0;
 	peer->its_bans = 0;
 }
 
-static bool uses(const struct weft_job *job, const struct weft_region *region)
+static bool uses(const struct weft_target_op *op, const struct weft_region *region)
 {
-	for (size_t i = 0; i < job->count; i++) {
-		if (job->spans[i].region == region)
+	for (size_t i = 0; i < op->target_count; i++) {
+		if (op->spans[i].region == region)
 			return true;
 	}
 	return false;
 }
 
-bool weft_jobs_evict(struct weft_ep *ep, const struct weft_region *region)
+bool weft_target_ops_abort(struct weft_ep *ep, const struct weft_region *region)
 {
-	bool evicted = false;
+	bool aborted = false;
 
-	weft_list_each(node, &ep->active_jobs) {
-		struct weft_job *job = weft_container(node, struct weft_job, active);
+	weft_list_each(node, &ep->active_target_ops) {
+		struct weft_target_op *op = weft_container(node, struct weft_target_op,
+							   active_entry);
 
-		if (region && !uses(job, region))
+		if (region && !uses(op, region))
 			continue;
 		weft_list_detach(node);
-		job->refusal = region ? WEFT_REFUSED_CLOSED : WEFT_REFUSED_EXITING;
-		weft_loan_call_in(job->peer, &job->loan);
-		weft_peer_keep_busy(ep, job->peer);
-		evicted = true;
+		op->nak = region ? WEFT_NAK_CLOSED : WEFT_NAK_EXITING;
+		weft_rndv_xfer_revoke(op->peer, &op->xfer);
+		weft_peer_schedule(ep, op->peer);
+		aborted = true;
 	}
-	return evicted;
+	return aborted;
 }

@@ -15,59 +15,59 @@
 #include "proto/core/ctrl.h"
 #include "proto/rndv/xfer.h"
 
-struct weft_job {
-	struct weft_list link; /* among the peer's jobs, or those parked */
-	struct weft_list active; /* among the endpoint's, while it has a hold on regions */
+struct weft_target_op {
+	struct weft_list entry; /* among the peer's jobs, or those parked */
+	struct weft_list active_entry; /* among the endpoint's, while it has a hold on regions */
 	struct weft_peer *peer;
 
 	/* What was asked. */
 	uint16_t kind;
 	struct weft_atomic atomic;
-	uint8_t terms;
-	uint32_t count;
+	uint8_t persist;
+	uint32_t target_count;
 	size_t len;
 	uint64_t data;
-	struct weft_offer offer;
-	struct weft_target targets[WEFT_TARGETS_MAX];
+	struct weft_rndv_desc desc;
+	struct weft_rma_iov targets[WEFT_TARGETS_MAX];
 
 	uint32_t cost;
 	bool started;
-	bool booked; /* its debts */
-	enum weft_refusal refusal;
+	bool dirty_recorded; /* its debts */
+	enum weft_nak nak;
 	size_t body_len; /* that comes in packets */
-	size_t arrived;
+	size_t received;
 	size_t unsent; /* of its results */
 	/* The body, unless it goes straight to its place; then an atomic's results. */
-	uint8_t *kept;
+	uint8_t *buf;
 	struct weft_span spans[WEFT_TARGETS_MAX];
-	struct weft_loan loan;
-	struct weft_stage stage;
-	struct weft_list debts;
+	struct weft_rndv_xfer xfer;
+	struct weft_mr_bounce bounce;
+	struct weft_list flushes;
 };
-static_assert(sizeof(struct weft_job) < WEFT_JOB_OVERHEAD, "the window bounds our memory");
+static_assert(sizeof(struct weft_target_op) < WEFT_RMA_OVERHEAD, "the window bounds our memory");
 
 /* Admits the job, and begins it. It is the peer's oldest. */
-void weft_job_start(struct weft_ep *ep, struct weft_job *job);
+void weft_target_op_start(struct weft_ep *ep, struct weft_target_op *op);
 /* Writes bytes of a started write to their place, unless it has been refused. */
-void weft_job_place(struct weft_job *job, size_t offset, struct weft_body body);
+void weft_target_op_write(struct weft_target_op *op, size_t offset, struct weft_body body);
 
 /* Gets on with the peer's jobs, and answers what it can. Returns whether it did anything. */
-bool weft_jobs_work(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_target_ops_progress(struct weft_ep *ep, struct weft_peer *peer);
 /* The connection, and with it every loan, has ended. */
-void weft_jobs_drop(struct weft_ep *ep, struct weft_peer *peer);
+void weft_target_ops_drop(struct weft_ep *ep, struct weft_peer *peer);
 /*
  * Refuses the jobs that are using the region, or with NULL any region, because the process is
  * exiting. Returns whether there were any.
  */
-bool weft_jobs_evict(struct weft_ep *ep, const struct weft_region *region);
+bool weft_target_ops_abort(struct weft_ep *ep, const struct weft_region *region);
 
-WEFT_INLINE bool weft_ep_serves(const struct weft_ep *ep, uint16_t kind, uint64_t rights)
+WEFT_INLINE bool weft_ep_is_target_for(const struct weft_ep *ep, uint16_t kind, uint64_t rights)
 {
-	return weft_ep_can(ep, rights | (kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA));
+	return weft_ep_has_caps(ep, rights | (kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA));
 }
 
 /* Counts a request that has been carried out. */
-WEFT_INLINE void weft_count_served(struct weft_ep *ep, uint16_t kind)
+WEFT_INLINE void weft_count_remote_access(struct weft_ep *ep, uint16_t kind)
 {
 	if (weft_likely(!ep->closing))
 		weft_cntr_count(ep->cntrs[kind & WEFT_PKT_FETCH ? WEFT_CNTR_REMOTE_READ :
@@ -76,31 +76,31 @@ WEFT_INLINE void weft_count_served(struct weft_ep *ep, uint16_t kind)
 }
 
 /* Where the results of the peer's oldest request go, or NULL if they cannot go now. */
-WEFT_INLINE uint8_t *weft_reply_reserve(struct weft_peer *peer, size_t len)
+WEFT_INLINE uint8_t *weft_response_reserve(struct weft_peer *peer, size_t len)
 {
-	uint8_t *head = weft_likely(!peer->note_count) ?
-				weft_chan_reserve(peer->conn.chan, WEFT_WORD + len) :
-				NULL;
+	uint8_t *hdr = weft_likely(!peer->note_count) ?
+			       weft_chan_reserve(peer->conn.chan, WEFT_WORD + len) :
+			       NULL;
 
-	return weft_likely(head) ? head + WEFT_WORD : NULL;
+	return weft_likely(hdr) ? hdr + WEFT_WORD : NULL;
 }
 
 /* Sends them, with word of the requests before that needed only that. */
-WEFT_INLINE void weft_reply_commit(struct weft_peer *peer, uint8_t *results, size_t len)
+WEFT_INLINE void weft_response_commit(struct weft_peer *peer, uint8_t *results, size_t len)
 {
 	weft_put_word(results - WEFT_WORD, 0, peer->served);
-	weft_chan_commit(peer->conn.chan, WEFT_PKT_ANSWER, WEFT_WORD + len);
+	weft_chan_commit(peer->conn.chan, WEFT_PKT_RMA_RESP, WEFT_WORD + len);
 	weft_chan_notify(peer->conn.chan);
 	peer->served = 0;
 }
 
 /* Sends that word alone. False if it cannot go now. */
-WEFT_INLINE bool weft_reply_served(struct weft_peer *peer)
+WEFT_INLINE bool weft_response_send_acks(struct weft_peer *peer)
 {
-	uint8_t *results = weft_reply_reserve(peer, 0);
+	uint8_t *results = weft_response_reserve(peer, 0);
 
 	if (weft_likely(results))
-		weft_reply_commit(peer, results, 0);
+		weft_response_commit(peer, results, 0);
 	return results;
 }
 

@@ -11,24 +11,26 @@
 #include "proto/msg/recv.h"
 
 /* @recv has been matched, and @offer is what it was matched with. */
-void weft_fetch_start(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
+void weft_rndv_recv_start(struct weft_ep *ep, struct weft_recv *recv,
+			  const struct weft_rndv_desc *desc);
 /* The same for an offer that is LENT. On a crowded host the receive has completed on return, unless
  * DMA fails. */
-void weft_fetch_lent(struct weft_ep *ep, struct weft_recv *recv, const struct weft_offer *offer);
+void weft_rndv_recv_single_copy(struct weft_ep *ep, struct weft_recv *recv,
+				const struct weft_rndv_desc *desc);
 /* Of such an offer. Returns whether it could. */
-bool weft_fetch_read_lent(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
+bool weft_rndv_cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 
 /* These return -EPROTO for a packet that makes no sense. */
-int weft_fetch_on_chunk(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_fetch_on_helped(struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rndv_on_coop_done(struct weft_peer *peer, struct weft_pkt *pkt);
 
 /* Moves a bounded amount. Returns whether it did anything. */
-bool weft_fetch_work(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_rndv_recv_progress(struct weft_ep *ep, struct weft_peer *peer);
 /* Has all that is left of a loan come through place(). Returns whether the peer can still write. */
-bool weft_fetch_leave_buffer(struct weft_recv *recv);
+bool weft_rndv_recv_detach_buffer(struct weft_recv *recv);
 /* The channel has been closed. */
-void weft_fetch_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
+void weft_rndv_recv_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 /* Whether any of its transfers fills a receive that the application posted. */
-bool weft_fetch_has_recvs(const struct weft_peer *peer);
+bool weft_rndv_has_app_recvs(const struct weft_peer *peer);
 
 #endif

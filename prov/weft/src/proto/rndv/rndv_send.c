@@ -7,8 +7,8 @@
 #include "proto/core/ctrl.h"
 #include "proto/msg/send.h"
 
-struct weft_send *weft_offer_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
-				       struct weft_pkt *pkt)
+struct weft_send *weft_rndv_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
+				      struct weft_pkt *pkt)
 {
 	struct weft_send *send;
 	uint64_t id;
@@ -16,113 +16,116 @@ struct weft_send *weft_offer_take_send(const struct weft_ep *ep, const struct we
 	if (!weft_pkt_take(pkt, &id))
 		return NULL;
 	send = weft_pool_find(&ep->sends, id);
-	if (!send || (send->state != WEFT_SEND_OFFERED && send->state != WEFT_SEND_RECALLING &&
-		      send->state != WEFT_SEND_HELPING))
+	if (!send || (send->state != WEFT_SEND_RTS_SENT && send->state != WEFT_SEND_CANCELLING &&
+		      send->state != WEFT_SEND_COOP))
 		return NULL;
 	return send->peer == peer ? send : NULL;
 }
 
-static bool take_wanted(struct weft_send *send, struct weft_pkt *pkt)
+static bool take_recv_len(struct weft_send *send, struct weft_pkt *pkt)
 {
-	uint64_t wanted;
+	uint64_t len;
 
-	if (!weft_pkt_take(pkt, &wanted) || !wanted || wanted > send->len)
+	if (!weft_pkt_take(pkt, &len) || !len || len > send->len)
 		return false;
-	send->wanted = wanted;
+	send->recv_len = len;
 	send->done = 0;
 	return true;
 }
 
-static void become(struct weft_send *send, enum weft_send_state state, struct weft_list *list)
+static void set_state(struct weft_send *send, enum weft_send_state state, struct weft_list *list)
 {
 	send->state = state;
-	weft_list_move(list, &send->turn.link);
+	weft_list_move(list, &send->txq.entry);
 }
 
-int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rndv_on_cts(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
+	struct weft_send *send = weft_rndv_take_send(ep, peer, pkt);
 
-	if (!send || !take_wanted(send, pkt))
+	if (!send || !take_recv_len(send, pkt))
 		return -EPROTO;
-	become(send, WEFT_SEND_STREAMING, &peer->streaming);
-	weft_peer_keep_busy(ep, peer);
+	set_state(send, WEFT_SEND_SAR, &peer->streaming);
+	weft_peer_schedule(ep, peer);
 	return 0;
 }
 
-int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rndv_on_coop_req(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
+	struct weft_send *send = weft_rndv_take_send(ep, peer, pkt);
 
-	if (!send || send->share || send->iov_count != 1 || !take_wanted(send, pkt) ||
-	    !weft_pkt_take(pkt, &send->where) || !weft_pkt_take(pkt, &send->share) || !send->share)
+	if (!send || send->coop || send->iov_count != 1 || !take_recv_len(send, pkt) ||
+	    !weft_pkt_take(pkt, &send->recv_addr) || !weft_pkt_take(pkt, &send->coop) ||
+	    !send->coop)
 		return -EPROTO;
-	become(send, WEFT_SEND_HELPING, &peer->helping);
-	weft_peer_keep_busy(ep, peer);
+	set_state(send, WEFT_SEND_COOP, &peer->helping);
+	weft_peer_schedule(ep, peer);
 	return 0;
 }
 
-int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+int weft_rndv_on_fin(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	static const int errors[WEFT_OUTCOMES] = {
-		[WEFT_RECALLED] = -FI_ECANCELED, [WEFT_DECLINED] = -FI_ESHUTDOWN
+	static const int errors[WEFT_FIN_STATUS_COUNT] = {
+		[WEFT_FIN_CANCELLED] = -FI_ECANCELED, [WEFT_FIN_DECLINED] = -FI_ESHUTDOWN
 	};
-	struct weft_send *send = weft_offer_take_send(ep, peer, pkt);
-	uint64_t outcome;
+	struct weft_send *send = weft_rndv_take_send(ep, peer, pkt);
+	uint64_t status;
 
-	if (!send || !weft_pkt_take(pkt, &outcome) ||
-	    (outcome >= WEFT_OUTCOMES && !weft_is_refusal(outcome)))
+	if (!send || !weft_pkt_take(pkt, &status) ||
+	    (status >= WEFT_FIN_STATUS_COUNT && !weft_is_nak(status)))
 		return -EPROTO;
-	weft_send_complete(ep, send, outcome < WEFT_OUTCOMES ? errors[outcome] : -(int)outcome);
+	weft_send_complete(ep, send,
+			   status < WEFT_FIN_STATUS_COUNT ? errors[status] : -(int)status);
 	return 0;
 }
 
 /* RECALL is never queued, so it cannot fall behind a new offer with the same id. */
-static bool recall(const struct weft_ep *ep, struct weft_peer *peer)
+static bool send_cancels(const struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool sent = false;
 
 	weft_list_each(node, &peer->recalling) {
 		struct weft_send *send = weft_send_of(node);
-		const uint64_t id = weft_pool_number(&ep->sends, send);
+		const uint64_t id = weft_pool_index(&ep->sends, send);
 
-		if (!weft_note_try(peer,
-				   weft_kind_of(send->ticket.flags & FI_TAGGED, WEFT_PKT_RECALL),
-				   &id, 1))
+		if (!weft_ctrl_try_send(
+			    peer, weft_msg_kind(send->comp.flags & FI_TAGGED, WEFT_PKT_RNDV_CANCEL),
+			    &id, 1))
 			break;
-		become(send, WEFT_SEND_OFFERED, &peer->offered);
+		set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
 		sent = true;
 	}
 	return sent;
 }
 
 /* Returns how many of the bytes wanted are dealt with, or -FI_EAGAIN. */
-static ssize_t put_chunk(struct weft_peer *peer, const struct weft_send *send)
+static ssize_t put_data(struct weft_peer *peer, const struct weft_send *send)
 {
 	const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
-	const size_t left = send->wanted - send->done;
+	const size_t left = send->recv_len - send->done;
 
-	if (!send->called_in)
-		return weft_chan_put(peer->conn.chan, WEFT_PKT_CHUNK, NULL, 0, rest.iov_base,
+	if (!send->revoked)
+		return weft_chan_put(peer->conn.chan, WEFT_PKT_RNDV_DATA, NULL, 0, rest.iov_base,
 				     weft_min(rest.iov_len, left));
-	return weft_note_try(peer, WEFT_PKT_CHUNK | WEFT_PKT_VOID, NULL, 0) ? (ssize_t)left :
-									      -FI_EAGAIN;
+	return weft_ctrl_try_send(peer, WEFT_PKT_RNDV_DATA | WEFT_PKT_ABORT, NULL, 0) ?
+		       (ssize_t)left :
+		       -FI_EAGAIN;
 }
 
-static bool stream(struct weft_peer *peer)
+static bool send_data(struct weft_peer *peer)
 {
 	size_t moved = 0;
 
-	while (moved < WEFT_STREAM_BURST && !weft_list_empty(&peer->streaming)) {
+	while (moved < WEFT_SAR_BURST && !weft_list_empty(&peer->streaming)) {
 		struct weft_send *send = weft_send_of(peer->streaming.next);
-		const ssize_t taken = put_chunk(peer, send);
+		const ssize_t taken = put_data(peer, send);
 
 		if (taken < 0)
 			break;
 		moved += (size_t)taken;
 		send->done += (size_t)taken;
-		if (send->done == send->wanted)
-			become(send, WEFT_SEND_OFFERED, &peer->offered);
+		if (send->done == send->recv_len)
+			set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
 	}
 	return moved;
 }
@@ -131,41 +134,41 @@ static bool stream(struct weft_peer *peer)
 static bool write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send)
 {
 	struct weft_chan *chan = peer->conn.chan;
-	const size_t piece = weft_piece_len(send->wanted);
-	const size_t offset = (weft_piece_count(send->wanted) - ++send->done) * piece;
-	const int ret = chan->device->dma->write(chan, (const char *)send->iov[0].iov_base + offset,
-						 send->where + offset,
-						 weft_min(piece, send->wanted - offset));
-	const uint64_t words[] = { weft_pool_number(&ep->sends, send), ret != 0 };
+	const size_t piece = weft_piece_len(send->recv_len);
+	const size_t offset = (weft_piece_count(send->recv_len) - ++send->done) * piece;
+	const int ret = chan->device->cma->write(chan, (const char *)send->iov[0].iov_base + offset,
+						 send->recv_addr + offset,
+						 weft_min(piece, send->recv_len - offset));
+	const uint64_t words[] = { weft_pool_index(&ep->sends, send), ret != 0 };
 
-	weft_note_send(ep, peer, WEFT_PKT_HELPED, words, WEFT_COUNT(words));
+	weft_ctrl_send(ep, peer, WEFT_PKT_COOP_DONE, words, WEFT_COUNT(words));
 	return !ret;
 }
 
-static bool help(struct weft_ep *ep, struct weft_peer *peer)
+static bool coop_copy(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_chan *chan = peer->conn.chan;
 
 	weft_list_each(node, &peer->helping) {
 		struct weft_send *send = weft_send_of(node);
 
-		if (chan->dma && send->done < weft_piece_count(send->wanted) &&
-		    chan->device->dma->claim(chan, send->share, false)) {
+		if (chan->cma && send->done < weft_piece_count(send->recv_len) &&
+		    chan->device->cma->coop_claim(chan, send->coop, false)) {
 			/* The receiver counts on our pieces lying end to end. */
 			if (!write_piece(ep, peer, send))
-				become(send, WEFT_SEND_OFFERED, &peer->offered);
+				set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
 			return true;
 		}
-		become(send, WEFT_SEND_OFFERED, &peer->offered);
+		set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
 	}
 	return false;
 }
 
-bool weft_offer_work(struct weft_ep *ep, struct weft_peer *peer)
+bool weft_rndv_send_progress(struct weft_ep *ep, struct weft_peer *peer)
 {
-	bool worked = recall(ep, peer);
+	bool worked = send_cancels(ep, peer);
 
-	worked |= stream(peer);
-	worked |= help(ep, peer);
+	worked |= send_data(peer);
+	worked |= coop_copy(ep, peer);
 	return worked;
 }

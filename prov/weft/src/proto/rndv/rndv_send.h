@@ -11,14 +11,14 @@
 struct weft_send;
 
 /* Takes an id off the packet, and finds the send if the peer has any business with it. */
-struct weft_send *weft_offer_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
-				       struct weft_pkt *pkt);
+struct weft_send *weft_rndv_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
+				      struct weft_pkt *pkt);
 
-int weft_offer_on_pull(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_offer_on_help(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_offer_on_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rndv_on_cts(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rndv_on_coop_req(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+int weft_rndv_on_fin(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
 /* Moves a bounded amount. Returns whether it did anything. */
-bool weft_offer_work(struct weft_ep *ep, struct weft_peer *peer);
+bool weft_rndv_send_progress(struct weft_ep *ep, struct weft_peer *peer);
 
 #endif

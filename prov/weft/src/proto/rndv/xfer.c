@@ -6,19 +6,19 @@
 #include "proto/msg/send.h"
 #include "proto/rndv/rndv_recv.h"
 
-bool weft_loan_pays(struct weft_chan *chan, size_t len)
+bool weft_rndv_xfer_is_faster(struct weft_chan *chan, size_t len)
 {
-	return chan->dma && len >= chan->device->dma->min_len &&
-	       (len > weft_params.eager_max || chan->device->dma->preferred(chan, len));
+	return chan->cma && len >= chan->device->cma->min_len &&
+	       (len > weft_params.eager_max || chan->device->cma->preferred(chan, len));
 }
 
-bool weft_loan_can_guard(struct weft_chan *chan)
+bool weft_rndv_xfer_is_revocable(struct weft_chan *chan)
 {
-	return chan->dma && chan->device->dma->guard_reads(chan);
+	return chan->cma && chan->device->cma->guard_reads(chan);
 }
 
-bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-		    struct iovec bytes, bool exposed, struct weft_offer *offer)
+bool weft_rndv_xfer_send(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+			 struct iovec bytes, bool exposed, struct weft_rndv_desc *desc)
 {
 	const struct weft_op op = { &bytes, 1, .len = bytes.iov_len };
 	struct weft_send *send = ep->tx_count < WEFT_OPS_MAX ? weft_send_create(ep, peer, &op) :
@@ -26,44 +26,44 @@ bool weft_loan_lend(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan
 
 	if (!send)
 		return false;
-	send->state = WEFT_SEND_OFFERED;
-	send->loan = loan;
-	weft_list_append(&peer->offered, &send->turn.link);
-	loan->lent = send;
-	*offer = exposed ? weft_send_expose(ep, send) :
-			   (struct weft_offer){ .id = weft_pool_number(&ep->sends, send) };
+	send->state = WEFT_SEND_RTS_SENT;
+	send->xfer = xfer;
+	weft_list_append(&peer->offered, &send->txq.entry);
+	xfer->send = send;
+	*desc = exposed ? weft_rndv_expose(ep, send) :
+			  (struct weft_rndv_desc){ .id = weft_pool_index(&ep->sends, send) };
 	return true;
 }
 
-bool weft_loan_borrow(struct weft_ep *ep, struct weft_peer *peer, struct weft_loan *loan,
-		      const struct weft_offer *offer, size_t len, void *whole)
+bool weft_rndv_xfer_recv(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
+			 const struct weft_rndv_desc *desc, size_t len, void *buf)
 {
-	struct weft_recv *recv = weft_pool_get(&ep->borrowings);
+	struct weft_recv *recv = weft_pool_get(&ep->xfer_recvs);
 
 	if (!recv)
 		return false;
 	recv->size = len;
-	recv->iov_count = whole != NULL;
-	recv->iov[0] = (struct iovec){ whole, len };
+	recv->iov_count = buf != NULL;
+	recv->iov[0] = (struct iovec){ buf, len };
 	recv->msg = (struct weft_envelope){ .peer = peer, .len = len };
-	recv->loan = loan;
-	loan->borrowed = recv;
-	weft_fetch_start(ep, recv, offer);
+	recv->xfer = xfer;
+	xfer->recv = recv;
+	weft_rndv_recv_start(ep, recv, desc);
 	return true;
 }
 
-void weft_loan_call_in(struct weft_peer *peer, struct weft_loan *loan)
+void weft_rndv_xfer_revoke(struct weft_peer *peer, struct weft_rndv_xfer *xfer)
 {
 	struct weft_chan *chan = peer->conn.chan;
-	bool exposed = loan->lent;
+	bool exposed = xfer->send;
 
-	weft_hold_release(&loan->hold);
-	if (loan->lent)
-		loan->lent->called_in = true;
-	if (loan->borrowed)
-		exposed = weft_fetch_leave_buffer(loan->borrowed);
+	weft_rdma_handle_release(&xfer->rdma);
+	if (xfer->send)
+		xfer->send->revoked = true;
+	if (xfer->recv)
+		exposed = weft_rndv_recv_detach_buffer(xfer->recv);
 	if (!exposed)
 		return;
 	weft_info(EP_DATA, "a buffer was taken back under DMA; streaming from now on\n");
-	weft_chan_revoke_dma(chan);
+	weft_chan_revoke_cma(chan);
 }

@@ -16,30 +16,30 @@
 #define WEFT_HAS_CRYPTO false
 #endif
 
-#define WEFT_DIGEST 32
+#define WEFT_DIGEST_LEN 32
 
 /* openssl.c */
 
 /* Sets the libraries up, once. It comes before any other call. Logs why it fails. */
 int weft_crypto_start(void);
 /* HKDF with SHA-256 (RFC 5869). Its info is @label, a zero byte and @context. */
-bool weft_derive(struct iovec out, struct iovec key, const char *label, struct iovec context);
+bool weft_hkdf(struct iovec out, struct iovec key, const char *label, struct iovec context);
 
 /*
  * A TLS 1.3 handshake with a pre-shared key and X25519, in three flights that the user carries.
  * The second also carries terms, which the caller must have learnt in some other way as well.
  */
-#define WEFT_FLIGHT_MAX 384
+#define WEFT_TLS_FLIGHT_MAX 384
 
 struct weft_tls;
 
-struct weft_flight {
+struct weft_tls_flight {
 	size_t len;
-	uint8_t bytes[WEFT_FLIGHT_MAX];
+	uint8_t bytes[WEFT_TLS_FLIGHT_MAX];
 };
 
 /* NULL if memory is short. */
-struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST], bool caller);
+struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST_LEN], bool active);
 /* It takes NULL. */
 void weft_tls_close(struct weft_tls *tls);
 /*
@@ -47,17 +47,17 @@ void weft_tls_close(struct weft_tls *tls);
  * empty at the called side's last. Returns 1 once the peer has proved the key, 0 if another step is
  * needed, or -FI_EACCES.
  */
-int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec terms,
-		  struct weft_flight *out);
+int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec conn_params,
+		  struct weft_tls_flight *out);
 /* After the last step. */
 bool weft_tls_export(struct weft_tls *tls, struct iovec out);
 
 /* gcm_ipsec.c or gcm_openssl.c */
 
 /* AES-128-GCM. */
-#define WEFT_GCM_KEY 16
-#define WEFT_GCM_NONCE 12
-#define WEFT_GCM_TAG 16
+#define WEFT_GCM_KEY_LEN 16
+#define WEFT_GCM_NONCE_LEN 12
+#define WEFT_GCM_TAG_LEN 16
 
 /* It starts as zeros, and belongs in the vault. */
 struct weft_gcm {
@@ -68,8 +68,8 @@ struct weft_gcm {
 };
 
 /* The header is only authenticated, and the tag follows the text. */
-struct weft_gcm_job {
-	uint8_t nonce[WEFT_GCM_NONCE];
+struct weft_gcm_op {
+	uint8_t nonce[WEFT_GCM_NONCE_LEN];
 	const uint8_t *header;
 	size_t header_len;
 	const uint8_t *in;
@@ -79,11 +79,11 @@ struct weft_gcm_job {
 
 bool weft_gcm_start(void);
 /* It may have had another key. */
-bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY]);
+bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY_LEN]);
 void weft_gcm_clear(struct weft_gcm *gcm);
 /* If either fails, what it has written is of no use. */
-bool weft_gcm_seal(struct weft_gcm *gcm, const struct weft_gcm_job *job);
-bool weft_gcm_open(struct weft_gcm *gcm, const struct weft_gcm_job *job);
+bool weft_gcm_encrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op);
+bool weft_gcm_decrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op);
 
 /* xts.c */
 

@@ -35,7 +35,7 @@ bool weft_gcm_start(void)
 	return manager;
 }
 
-bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY])
+bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY_LEN])
 {
 	IMB_AES128_GCM_PRE(manager, key, schedule_of(gcm));
 	return true;
@@ -46,22 +46,21 @@ void weft_gcm_clear(struct weft_gcm *gcm)
 	explicit_bzero(gcm, sizeof(*gcm));
 }
 
-bool weft_gcm_seal(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+bool weft_gcm_encrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op)
 {
 	struct gcm_context_data state;
 
-	IMB_AES128_GCM_ENC(manager, schedule_of(gcm), &state, job->out, job->in, job->len,
-			   job->nonce, job->header, job->header_len, job->out + job->len,
-			   WEFT_GCM_TAG);
+	IMB_AES128_GCM_ENC(manager, schedule_of(gcm), &state, op->out, op->in, op->len, op->nonce,
+			   op->header, op->header_len, op->out + op->len, WEFT_GCM_TAG_LEN);
 	return true;
 }
 
-bool weft_gcm_open(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+bool weft_gcm_decrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op)
 {
 	struct gcm_context_data state;
-	uint8_t tag[WEFT_GCM_TAG] = { 0 };
+	uint8_t tag[WEFT_GCM_TAG_LEN] = { 0 };
 
-	IMB_AES128_GCM_DEC(manager, schedule_of(gcm), &state, job->out, job->in, job->len,
-			   job->nonce, job->header, job->header_len, tag, sizeof(tag));
-	return !CRYPTO_memcmp(tag, job->in + job->len, sizeof(tag));
+	IMB_AES128_GCM_DEC(manager, schedule_of(gcm), &state, op->out, op->in, op->len, op->nonce,
+			   op->header, op->header_len, tag, sizeof(tag));
+	return !CRYPTO_memcmp(tag, op->in + op->len, sizeof(tag));
 }

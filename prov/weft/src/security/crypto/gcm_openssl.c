@@ -14,7 +14,7 @@ bool weft_gcm_start(void)
 	return cipher;
 }
 
-bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY])
+bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY_LEN])
 {
 	bool done;
 
@@ -34,26 +34,26 @@ void weft_gcm_clear(struct weft_gcm *gcm)
 	gcm->context = NULL;
 }
 
-static bool run(EVP_CIPHER_CTX *context, const struct weft_gcm_job *job, bool sealing)
+static bool run(EVP_CIPHER_CTX *context, const struct weft_gcm_op *op, bool encrypt)
 {
 	int len;
 
-	return EVP_CipherInit_ex2(context, NULL, NULL, job->nonce, sealing, NULL) &&
-	       (sealing || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, WEFT_GCM_TAG,
-					       (void *)(job->in + job->len)) > 0) &&
-	       EVP_CipherUpdate(context, NULL, &len, job->header, (int)job->header_len) &&
-	       (!job->len || EVP_CipherUpdate(context, job->out, &len, job->in, (int)job->len)) &&
-	       EVP_CipherFinal_ex(context, job->out + job->len, &len) > 0;
+	return EVP_CipherInit_ex2(context, NULL, NULL, op->nonce, encrypt, NULL) &&
+	       (encrypt || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, WEFT_GCM_TAG_LEN,
+					       (void *)(op->in + op->len)) > 0) &&
+	       EVP_CipherUpdate(context, NULL, &len, op->header, (int)op->header_len) &&
+	       (!op->len || EVP_CipherUpdate(context, op->out, &len, op->in, (int)op->len)) &&
+	       EVP_CipherFinal_ex(context, op->out + op->len, &len) > 0;
 }
 
-bool weft_gcm_seal(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+bool weft_gcm_encrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op)
 {
-	return run(gcm->context, job, true) &&
-	       EVP_CIPHER_CTX_ctrl(gcm->context, EVP_CTRL_AEAD_GET_TAG, WEFT_GCM_TAG,
-				   job->out + job->len) > 0;
+	return run(gcm->context, op, true) &&
+	       EVP_CIPHER_CTX_ctrl(gcm->context, EVP_CTRL_AEAD_GET_TAG, WEFT_GCM_TAG_LEN,
+				   op->out + op->len) > 0;
 }
 
-bool weft_gcm_open(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+bool weft_gcm_decrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op)
 {
-	return run(gcm->context, job, false);
+	return run(gcm->context, op, false);
 }

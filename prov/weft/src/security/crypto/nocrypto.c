@@ -9,12 +9,12 @@ int weft_crypto_start(void)
 	return -FI_ENOSYS;
 }
 
-bool weft_derive(struct iovec out, struct iovec key, const char *label, struct iovec context)
+bool weft_hkdf(struct iovec out, struct iovec key, const char *label, struct iovec context)
 {
 	return false;
 }
 
-struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST], bool caller)
+struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST_LEN], bool active)
 {
 	return NULL;
 }
@@ -23,8 +23,8 @@ void weft_tls_close(struct weft_tls *tls)
 {
 }
 
-int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec terms,
-		  struct weft_flight *out)
+int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec conn_params,
+		  struct weft_tls_flight *out)
 {
 	return -FI_EACCES;
 }
@@ -34,7 +34,7 @@ bool weft_tls_export(struct weft_tls *tls, struct iovec out)
 	return false;
 }
 
-bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY])
+bool weft_gcm_set_key(struct weft_gcm *gcm, const uint8_t key[WEFT_GCM_KEY_LEN])
 {
 	return false;
 }
@@ -43,12 +43,12 @@ void weft_gcm_clear(struct weft_gcm *gcm)
 {
 }
 
-bool weft_gcm_seal(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+bool weft_gcm_encrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op)
 {
 	return false;
 }
 
-bool weft_gcm_open(struct weft_gcm *gcm, const struct weft_gcm_job *job)
+bool weft_gcm_decrypt(struct weft_gcm *gcm, const struct weft_gcm_op *op)
 {
 	return false;
 }

@@ -25,14 +25,14 @@
 #define IDENTITY "weft"
 #define EXPORTER "EXPERIMENTAL weft seal"
 /* From the range for private use. */
-#define TERMS_EXTENSION 0xff77
+#define CONN_PARAMS_EXTENSION 0xff77
 #define INFO_MAX 512
 
 struct weft_tls {
 	SSL *ssl;
 	SSL_SESSION *psk;
-	struct iovec terms; /* during a step */
-	bool agreed; /* on those */
+	struct iovec conn_params; /* during a step */
+	bool params_match; /* on those */
 };
 
 /* They last as long as the process, since OpenSSL may be gone by the time that weft ends. */
@@ -42,9 +42,9 @@ static SSL_CTX *context;
 
 /* A program that has started OpenSSL itself ends it in exit(), while the service thread runs on. */
 static atomic_bool ended;
-static atomic_bool inside;
+static atomic_bool in_openssl;
 
-static void on_end(void)
+static void on_openssl_exit(void)
 {
 	uint64_t deadline;
 
@@ -53,7 +53,7 @@ static void on_end(void)
 	deadline = weft_now() + WEFT_SECOND;
 	/* Pairs with weft_openssl_enter(): it sees the end, or we see that it is inside. */
 	ended = true;
-	while (inside && weft_now() < deadline)
+	while (in_openssl && weft_now() < deadline)
 		sched_yield();
 }
 
@@ -65,12 +65,12 @@ OSSL_LIB_CTX *weft_openssl_library(void)
 bool weft_openssl_enter(void)
 {
 	weft_library_enter();
-	inside = true;
+	in_openssl = true;
 	if (!ended) {
 		ERR_set_mark();
 		return true;
 	}
-	inside = false;
+	in_openssl = false;
 	weft_library_leave();
 	return false;
 }
@@ -78,9 +78,9 @@ bool weft_openssl_enter(void)
 void weft_openssl_leave(void)
 {
 	ERR_pop_to_mark();
-	inside = false;
+	in_openssl = false;
 	weft_library_leave();
-	weft_vault_sweep();
+	weft_secmem_wipe_stack();
 }
 
 struct call {
@@ -110,7 +110,7 @@ static bool call_openssl(bool (*run)(void *arg), void *arg)
 	return call.done;
 }
 
-static int lend_psk(const SSL *ssl, SSL_SESSION **session)
+static int get_psk_session(const SSL *ssl, SSL_SESSION **session)
 {
 	const struct weft_tls *tls = SSL_get_app_data(ssl);
 
@@ -123,33 +123,36 @@ static int use_psk(SSL *ssl, const EVP_MD *digest, const unsigned char **identit
 {
 	*identity = (const unsigned char *)IDENTITY;
 	*len = strlen(IDENTITY);
-	return lend_psk(ssl, session);
+	return get_psk_session(ssl, session);
 }
 
 static int find_psk(SSL *ssl, const unsigned char *identity, size_t len, SSL_SESSION **session)
 {
-	return lend_psk(ssl, session);
+	return get_psk_session(ssl, session);
 }
 
 /* The caller asks with an empty extension. */
 /* NOLINTBEGIN(readability-non-const-parameter): OpenSSL dictates the signatures */
-static int add_terms(SSL *ssl, unsigned int type, unsigned int message, const unsigned char **out,
-		     size_t *len, X509 *certificate, size_t index, int *alert, void *unused)
+static int add_conn_params(SSL *ssl, unsigned int type, unsigned int message,
+			   const unsigned char **out, size_t *len, X509 *certificate, size_t index,
+			   int *alert, void *unused)
 {
 	const struct weft_tls *tls = SSL_get_app_data(ssl);
 
-	*out = tls->terms.iov_base;
-	*len = SSL_is_server(ssl) ? tls->terms.iov_len : 0;
+	*out = tls->conn_params.iov_base;
+	*len = SSL_is_server(ssl) ? tls->conn_params.iov_len : 0;
 	return 1;
 }
 
-static int check_terms(SSL *ssl, unsigned int type, unsigned int message, const unsigned char *in,
-		       size_t len, X509 *certificate, size_t index, int *alert, void *unused)
+static int check_conn_params(SSL *ssl, unsigned int type, unsigned int message,
+			     const unsigned char *in, size_t len, X509 *certificate, size_t index,
+			     int *alert, void *unused)
 {
 	struct weft_tls *tls = SSL_get_app_data(ssl);
 
-	tls->agreed = SSL_is_server(ssl) || (len == tls->terms.iov_len &&
-					     (!len || !memcmp(in, tls->terms.iov_base, len)));
+	tls->params_match = SSL_is_server(ssl) ||
+			    (len == tls->conn_params.iov_len &&
+			     (!len || !memcmp(in, tls->conn_params.iov_base, len)));
 	return 1;
 }
 /* NOLINTEND(readability-non-const-parameter) */
@@ -167,16 +170,16 @@ static bool configure(SSL_CTX *ctx)
 	       SSL_CTX_set_max_proto_version(ctx, TLS1_3_VERSION) &&
 	       SSL_CTX_set_ciphersuites(ctx, SUITE) && SSL_CTX_set1_groups_list(ctx, "X25519") &&
 	       SSL_CTX_set1_sigalgs_list(ctx, "ed25519") && SSL_CTX_set_num_tickets(ctx, 0) &&
-	       SSL_CTX_add_custom_ext(ctx, TERMS_EXTENSION,
+	       SSL_CTX_add_custom_ext(ctx, CONN_PARAMS_EXTENSION,
 				      SSL_EXT_CLIENT_HELLO | SSL_EXT_TLS1_3_ENCRYPTED_EXTENSIONS,
-				      add_terms, NULL, NULL, check_terms, NULL);
+				      add_conn_params, NULL, NULL, check_conn_params, NULL);
 }
 
 static bool start(void)
 {
 	SSL_CTX *ctx;
 
-	if (!library && OPENSSL_atexit(on_end))
+	if (!library && OPENSSL_atexit(on_openssl_exit))
 		library = OSSL_LIB_CTX_new();
 	if (library && !hkdf)
 		hkdf = EVP_KDF_fetch(library, OSSL_KDF_NAME_HKDF, NULL);
@@ -201,8 +204,8 @@ int weft_crypto_start(void)
 	weft_openssl_leave();
 	if (started)
 		return 0;
-	weft_complain("OpenSSL cannot give TLS 1.3 with X25519 and AES-GCM: %s\n",
-		      reason ? reason : "out of memory");
+	weft_warn_always("OpenSSL cannot give TLS 1.3 with X25519 and AES-GCM: %s\n",
+			 reason ? reason : "out of memory");
 	return -FI_ENOSYS;
 }
 
@@ -213,16 +216,16 @@ struct derivation {
 
 static bool derive(void *arg)
 {
-	const struct derivation *job = arg;
+	const struct derivation *args = arg;
 	EVP_KDF_CTX *kdf = EVP_KDF_CTX_new(hkdf);
-	const bool done = kdf &&
-			  EVP_KDF_derive(kdf, job->out.iov_base, job->out.iov_len, job->params) > 0;
+	const bool done = kdf && EVP_KDF_derive(kdf, args->out.iov_base, args->out.iov_len,
+						args->params) > 0;
 
 	EVP_KDF_CTX_free(kdf);
 	return done;
 }
 
-bool weft_derive(struct iovec out, struct iovec key, const char *label, struct iovec more)
+bool weft_hkdf(struct iovec out, struct iovec key, const char *label, struct iovec more)
 {
 	const size_t lead = strlen(label) + 1;
 	uint8_t info[INFO_MAX];
@@ -241,18 +244,18 @@ bool weft_derive(struct iovec out, struct iovec key, const char *label, struct i
 	return call_openssl(derive, &(struct derivation){ out, params });
 }
 
-struct opening {
+struct open_args {
 	struct weft_tls *tls;
 	const uint8_t *psk;
-	bool caller;
+	bool active;
 };
 
 static bool prepare(void *arg)
 {
 	static const uint8_t suite[] = { 0x13, 0x01 };
-	const struct opening *opening = arg;
-	struct weft_tls *tls = opening->tls;
-	const bool caller = opening->caller;
+	const struct open_args *open_args = arg;
+	struct weft_tls *tls = open_args->tls;
+	const bool active = open_args->active;
 
 	tls->ssl = SSL_new(context);
 	tls->psk = SSL_SESSION_new();
@@ -260,21 +263,21 @@ static bool prepare(void *arg)
 		return false;
 	SSL_set0_rbio(tls->ssl, BIO_new(BIO_s_mem()));
 	SSL_set0_wbio(tls->ssl, BIO_new(BIO_s_mem()));
-	(caller ? SSL_set_connect_state : SSL_set_accept_state)(tls->ssl);
+	(active ? SSL_set_connect_state : SSL_set_accept_state)(tls->ssl);
 	/* No authority is trusted, so no certificate can stand in for the key. */
-	SSL_set_verify(tls->ssl, caller ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
+	SSL_set_verify(tls->ssl, active ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
 	return SSL_get_rbio(tls->ssl) && SSL_get_wbio(tls->ssl) &&
 	       SSL_set_app_data(tls->ssl, tls) &&
-	       SSL_SESSION_set1_master_key(tls->psk, opening->psk, WEFT_DIGEST) &&
+	       SSL_SESSION_set1_master_key(tls->psk, open_args->psk, WEFT_DIGEST_LEN) &&
 	       SSL_SESSION_set_cipher(tls->psk, SSL_CIPHER_find(tls->ssl, suite)) &&
 	       SSL_SESSION_set_protocol_version(tls->psk, TLS1_3_VERSION);
 }
 
-struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST], bool caller)
+struct weft_tls *weft_tls_open(const uint8_t psk[WEFT_DIGEST_LEN], bool active)
 {
 	struct weft_tls *tls = calloc(1, sizeof(*tls));
 
-	if (tls && call_openssl(prepare, &(struct opening){ tls, psk, caller }))
+	if (tls && call_openssl(prepare, &(struct open_args){ tls, psk, active }))
 		return tls;
 	weft_tls_close(tls);
 	return NULL;
@@ -296,21 +299,22 @@ void weft_tls_close(struct weft_tls *tls)
 	free(tls);
 }
 
-static int step(struct weft_tls *tls, struct iovec in, struct weft_flight *out)
+static int step(struct weft_tls *tls, struct iovec in, struct weft_tls_flight *out)
 {
 	BIO *from_peer = SSL_get_rbio(tls->ssl), *to_peer = SSL_get_wbio(tls->ssl);
 	const bool first = SSL_in_before(tls->ssl);
 	bool done;
 
-	if (in.iov_len > WEFT_FLIGHT_MAX ||
+	if (in.iov_len > WEFT_TLS_FLIGHT_MAX ||
 	    (in.iov_len && BIO_write(from_peer, in.iov_base, (int)in.iov_len) != (int)in.iov_len))
 		return -FI_EACCES;
 	done = SSL_do_handshake(tls->ssl) == 1;
 	/* Each side has two steps, and a flight that is cut short is not waited for. */
 	if (done == first || (!done && !SSL_want_read(tls->ssl)) ||
-	    BIO_pending(to_peer) > WEFT_FLIGHT_MAX)
+	    BIO_pending(to_peer) > WEFT_TLS_FLIGHT_MAX)
 		return -FI_EACCES;
-	if ((done || SSL_is_server(tls->ssl)) && (!SSL_session_reused(tls->ssl) || !tls->agreed))
+	if ((done || SSL_is_server(tls->ssl)) &&
+	    (!SSL_session_reused(tls->ssl) || !tls->params_match))
 		return -FI_EACCES;
 	BIO_read_ex(to_peer, out->bytes, sizeof(out->bytes), &out->len);
 	return done || out->len ? done : -FI_EACCES;
@@ -319,7 +323,7 @@ static int step(struct weft_tls *tls, struct iovec in, struct weft_flight *out)
 struct exchange {
 	struct weft_tls *tls;
 	struct iovec in;
-	struct weft_flight *out;
+	struct weft_tls_flight *out;
 	int result;
 };
 
@@ -331,13 +335,13 @@ static bool exchange_flights(void *arg)
 	return true;
 }
 
-int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec terms,
-		  struct weft_flight *out)
+int weft_tls_step(struct weft_tls *tls, struct iovec in, struct iovec conn_params,
+		  struct weft_tls_flight *out)
 {
 	struct exchange exchange = { tls, in, out, 0 };
 
 	out->len = 0;
-	tls->terms = terms;
+	tls->conn_params = conn_params;
 	return call_openssl(exchange_flights, &exchange) ? exchange.result : -FI_EACCES;
 }
 
@@ -348,10 +352,10 @@ struct key_export {
 
 static bool export_key(void *arg)
 {
-	const struct key_export *job = arg;
+	const struct key_export *args = arg;
 
-	return SSL_export_keying_material(job->ssl, job->out.iov_base, job->out.iov_len, EXPORTER,
-					  strlen(EXPORTER), NULL, 0, 0) > 0;
+	return SSL_export_keying_material(args->ssl, args->out.iov_base, args->out.iov_len,
+					  EXPORTER, strlen(EXPORTER), NULL, 0, 0) > 0;
 }
 
 bool weft_tls_export(struct weft_tls *tls, struct iovec out)

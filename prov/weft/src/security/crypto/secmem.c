@@ -7,11 +7,11 @@
 #include "base/large_stack.h"
 
 /* Deeper than a TLS handshake goes. */
-#define DEEP_SWEEP (24 * WEFT_KIB)
+#define DEEP_WIPE_LEN (24 * WEFT_KIB)
 /* Deeper than weft's own handling of a key goes, with the registers that a signal saves. */
-#define SHALLOW_SWEEP (4 * WEFT_KIB)
+#define SHALLOW_WIPE_LEN (4 * WEFT_KIB)
 
-void *weft_vault_alloc(size_t size)
+void *weft_secmem_alloc(size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -23,16 +23,16 @@ void *weft_vault_alloc(size_t size)
 	return NULL;
 }
 
-void *weft_vault_alloc_locked(size_t size)
+void *weft_secmem_alloc_locked(size_t size)
 {
-	void *memory = weft_vault_alloc(size);
+	void *memory = weft_secmem_alloc(size);
 
 	if (memory)
 		mlock(memory, size);
 	return memory;
 }
 
-void weft_vault_free(void *memory, size_t size)
+void weft_secmem_free(void *memory, size_t size)
 {
 	if (!memory)
 		return;
@@ -58,25 +58,25 @@ static void clear_vectors(void)
 #endif
 }
 
-static WEFT_NOINLINE void sweep_deeply(void)
+static WEFT_NOINLINE void wipe_deep(void)
 {
-	uint8_t below[DEEP_SWEEP];
+	uint8_t below[DEEP_WIPE_LEN];
 
 	explicit_bzero(below, sizeof(below));
 }
 
-static WEFT_NOINLINE void sweep_shallowly(void)
+static WEFT_NOINLINE void wipe_shallow(void)
 {
-	uint8_t below[SHALLOW_SWEEP];
+	uint8_t below[SHALLOW_WIPE_LEN];
 
 	explicit_bzero(below, sizeof(below));
 }
 
-void weft_vault_sweep(void)
+void weft_secmem_wipe_stack(void)
 {
 	clear_vectors();
 	if (weft_on_large_stack())
-		sweep_deeply();
+		wipe_deep();
 	else
-		sweep_shallowly();
+		wipe_shallow();
 }

@@ -5,16 +5,16 @@
 #include "base/compiler.h"
 
 /* Zeroed whole pages, or NULL. */
-void *weft_vault_alloc(size_t size);
+void *weft_secmem_alloc(size_t size);
 /* The same, and kept out of swap as far as the limit allows. For what outlasts a connection. */
-void *weft_vault_alloc_locked(size_t size);
+void *weft_secmem_alloc_locked(size_t size);
 /* @memory may be NULL. */
-void weft_vault_free(void *memory, size_t size);
+void weft_secmem_free(void *memory, size_t size);
 
 /*
  * Wipes what calls that have returned may have left on this thread's stack and in its registers.
  * It goes 4 KiB deep, or further under weft_with_large_stack(), which a data call therefore needs.
  */
-void weft_vault_sweep(void);
+void weft_secmem_wipe_stack(void);
 
 #endif

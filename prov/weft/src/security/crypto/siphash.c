@@ -9,7 +9,7 @@ static uint64_t rotate(uint64_t word, unsigned int bits)
 	return word << bits | word >> (64 - bits);
 }
 
-static void stir(uint64_t v[4], int rounds)
+static void sip_rounds(uint64_t v[4], int rounds)
 {
 	while (rounds--) {
 		v[0] += v[1];
@@ -35,10 +35,10 @@ uint64_t weft_siphash(const uint64_t key[2], const void *bytes, size_t len)
 		memcpy(&word, (const uint8_t *)bytes + at, weft_min(len - at, sizeof(word)));
 		word = le64toh(word) | (len - at < sizeof(word) ? (uint64_t)len << 56 : 0);
 		v[3] ^= word;
-		stir(v, 2);
+		sip_rounds(v, 2);
 		v[0] ^= word;
 	}
 	v[2] ^= 0xff;
-	stir(v, 4);
+	sip_rounds(v, 4);
 	return v[0] ^ v[1] ^ v[2] ^ v[3];
 }

@@ -36,7 +36,7 @@ struct weft_xts {
 	uint8_t key[KEY_MAX];
 };
 
-static void take_calls(struct weft_xts *xts, const OSSL_DISPATCH *call)
+static void save_dispatch(struct weft_xts *xts, const OSSL_DISPATCH *call)
 {
 	for (; call->function_id; call++) {
 		if (call->function_id == OSSL_FUNC_CIPHER_NEWCTX)
@@ -52,7 +52,7 @@ static void take_calls(struct weft_xts *xts, const OSSL_DISPATCH *call)
 	}
 }
 
-static bool find_calls(struct weft_xts *xts, const OSSL_PROVIDER *provider)
+static bool find_dispatch(struct weft_xts *xts, const OSSL_PROVIDER *provider)
 {
 	/* This is the first of the names that colons divide. */
 	const char *name = EVP_CIPHER_get0_name(xts->cipher);
@@ -63,7 +63,7 @@ static bool find_calls(struct weft_xts *xts, const OSSL_PROVIDER *provider)
 	for (const OSSL_ALGORITHM *one = all; one && one->algorithm_names; one++) {
 		if (strcspn(one->algorithm_names, ":") == strlen(name) &&
 		    !strncmp(one->algorithm_names, name, strlen(name)))
-			take_calls(xts, one->implementation);
+			save_dispatch(xts, one->implementation);
 	}
 	OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_CIPHER, all);
 	return xts->newctx && xts->freectx && xts->encrypting.init && xts->decrypting.init &&
@@ -71,32 +71,32 @@ static bool find_calls(struct weft_xts *xts, const OSSL_PROVIDER *provider)
 }
 
 /* Overwrites the key schedule with that of a key that is no secret. */
-static bool set_public_key(const struct weft_xts *xts, struct direction *direction)
+static bool set_dummy_key(const struct weft_xts *xts, struct direction *direction)
 {
 	/* OpenSSL refuses equal halves. */
-	static const uint8_t public_key[KEY_MAX] = { 1 };
+	static const uint8_t dummy_key[KEY_MAX] = { 1 };
 
 	direction->loaded = false;
-	return direction->init(direction->context, public_key, xts->key_len, NULL, 0, NULL);
+	return direction->init(direction->context, dummy_key, xts->key_len, NULL, 0, NULL);
 }
 
 static bool make_context(const struct weft_xts *xts, struct direction *direction)
 {
 	direction->context =
 		xts->newctx(OSSL_PROVIDER_get0_provider_ctx(EVP_CIPHER_get0_provider(xts->cipher)));
-	return direction->context && set_public_key(xts, direction);
+	return direction->context && set_dummy_key(xts, direction);
 }
 
 struct weft_xts *weft_xts_open(const void *key, size_t len)
 {
-	struct weft_xts *xts = weft_crypto_start() ? NULL : weft_vault_alloc_locked(sizeof(*xts));
+	struct weft_xts *xts = weft_crypto_start() ? NULL : weft_secmem_alloc_locked(sizeof(*xts));
 	bool ready = false;
 
 	if (xts && weft_openssl_enter()) {
 		xts->key_len = len;
 		xts->cipher = EVP_CIPHER_fetch(weft_openssl_library(),
 					       len == 32 ? "AES-128-XTS" : "AES-256-XTS", NULL);
-		ready = xts->cipher && find_calls(xts, EVP_CIPHER_get0_provider(xts->cipher)) &&
+		ready = xts->cipher && find_dispatch(xts, EVP_CIPHER_get0_provider(xts->cipher)) &&
 			make_context(xts, &xts->encrypting) && make_context(xts, &xts->decrypting);
 		weft_openssl_leave();
 	}
@@ -105,7 +105,7 @@ struct weft_xts *weft_xts_open(const void *key, size_t len)
 		return NULL;
 	}
 	memcpy(xts->key, key, len);
-	weft_vault_sweep();
+	weft_secmem_wipe_stack();
 	return xts;
 }
 
@@ -119,7 +119,7 @@ void weft_xts_close(struct weft_xts *xts)
 		EVP_CIPHER_free(xts->cipher);
 		weft_openssl_leave();
 	}
-	weft_vault_free(xts, sizeof(*xts));
+	weft_secmem_free(xts, sizeof(*xts));
 }
 
 static bool run(const struct weft_xts *xts, struct direction *direction, uint64_t number, void *out,
@@ -139,9 +139,9 @@ static bool run(const struct weft_xts *xts, struct direction *direction, uint64_
 void weft_xts_unload(struct weft_xts *xts)
 {
 	if (xts->encrypting.loaded)
-		set_public_key(xts, &xts->encrypting);
+		set_dummy_key(xts, &xts->encrypting);
 	if (xts->decrypting.loaded)
-		set_public_key(xts, &xts->decrypting);
+		set_dummy_key(xts, &xts->decrypting);
 }
 
 bool weft_xts_encrypt(struct weft_xts *xts, uint64_t number, void *out, const void *in, size_t len)

@@ -21,7 +21,7 @@ struct lookup {
 };
 
 /* Turns the outcome of a getpwuid_r() or the like into 1, 0 for no entry, or a negative errno. */
-static int outcome(int error, const void *entry)
+static int lookup_result(int error, const void *entry)
 {
 	return entry ? 1 : error == ENOENT || error == ESRCH ? 0 : -error;
 }
@@ -31,7 +31,7 @@ static int find_user(struct lookup *lookup, uid_t uid)
 	struct passwd *found = NULL;
 	const int error = getpwuid_r(uid, &lookup->user, lookup->user_text, ENTRY_MAX, &found);
 
-	return outcome(error, found);
+	return lookup_result(error, found);
 }
 
 static int is_member(struct lookup *lookup, gid_t gid)
@@ -70,7 +70,7 @@ static int group_names_only_user(struct lookup *lookup)
 
 	/* An entry that does not fit has many members. */
 	if (!found)
-		return error == ERANGE ? 0 : outcome(error, NULL);
+		return error == ERANGE ? 0 : lookup_result(error, NULL);
 	for (char *const *member = group.gr_mem; *member; member++) {
 		if (strcmp(*member, name) != 0)
 			return 0;

@@ -16,7 +16,7 @@ static struct iovec key;
 static char key_file[PATH_MAX];
 
 /* Anywhere else a string belongs to the program, and may be read-only. */
-static bool made_by_kernel(const char *text)
+static bool in_initial_environ(const char *text)
 {
 	const uintptr_t low = getauxval(AT_RANDOM);
 
@@ -27,41 +27,42 @@ static bool made_by_kernel(const char *text)
  * Moves the variable out of the block that core dumps and /proc/PID/environ show. Children still
  * inherit it. Returns a second copy of the value, which is ours to change and never freed, or NULL.
  */
-static char *hide(char *value)
+static char *hide_from_environ(char *value)
 {
 	const size_t len = strlen(value);
 	const size_t size = sizeof(VARIABLE "=") + len;
-	char *entry = weft_vault_alloc_locked(2 * size);
+	char *entry = weft_secmem_alloc_locked(2 * size);
 
 	if (!entry)
 		return NULL;
 	memcpy(stpcpy(entry, VARIABLE "="), value, len + 1);
 	memcpy(entry + size, value, len + 1);
 	if (putenv(entry)) {
-		weft_vault_free(entry, 2 * size);
+		weft_secmem_free(entry, 2 * size);
 		return NULL;
 	}
-	if (made_by_kernel(value))
+	if (in_initial_environ(value))
 		explicit_bzero(value, len);
 	return entry + size;
 }
 
-static int load_key(char *value, struct weft_why *why)
+static int load_key(char *value, struct weft_errmsg *errmsg)
 {
-	value = hide(value);
+	value = hide_from_environ(value);
 	if (!value)
-		return weft_because(why, -FI_ENOMEM, "no memory for " VARIABLE);
-	key = weft_key_within((struct iovec){ value, strlen(value) });
+		return weft_errmsg_set(errmsg, -FI_ENOMEM, "no memory for " VARIABLE);
+	key = weft_key_extract((struct iovec){ value, strlen(value) });
 	if (!key.iov_len)
-		return weft_because(why, -FI_EINVAL,
-				    VARIABLE " is set but empty: give it a key, or unset it");
+		return weft_errmsg_set(errmsg, -FI_EINVAL,
+				       VARIABLE " is set but empty: give it a key, or unset it");
 	if (key.iov_len > WEFT_SECRET_MAX)
-		return weft_because(why, -FI_EINVAL, VARIABLE " is too long: use at most %d bytes",
-				    WEFT_SECRET_MAX);
+		return weft_errmsg_set(errmsg, -FI_EINVAL,
+				       VARIABLE " is too long: use at most %d bytes",
+				       WEFT_SECRET_MAX);
 	return 0;
 }
 
-int weft_auth_load(void)
+int weft_default_key_load(void)
 {
 	static const struct weft_path_param file = {
 		.name = "auth_key_file",
@@ -71,31 +72,31 @@ int weft_auth_load(void)
 	/* It is no parameter to libfabric, which would log it, and copy it for fi_info to print. */
 	char *value = getenv(VARIABLE);
 	const int file_error = weft_param_load_path(&file, key_file);
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 	int ret = 0;
 
 	if (value) {
-		ret = load_key(value, &why);
-		weft_vault_sweep();
+		ret = load_key(value, &errmsg);
+		weft_secmem_wipe_stack();
 	}
 	if (value && *key_file)
-		ret = weft_because(&why, -FI_EINVAL,
-				   VARIABLE " and " VARIABLE "_FILE are both set: unset one");
+		ret = weft_errmsg_set(&errmsg, -FI_EINVAL,
+				      VARIABLE " and " VARIABLE "_FILE are both set: unset one");
 	if (!ret && (value || *key_file))
-		ret = weft_keys_possible(&why);
+		ret = weft_keys_supported(&errmsg);
 	if (ret)
-		weft_complain("%s\n", why.text);
+		weft_warn_always("%s\n", errmsg.text);
 	return ret ? ret : file_error;
 }
 
-bool weft_auth_has_default(void)
+bool weft_default_key_is_set(void)
 {
 	return key.iov_len || *key_file;
 }
 
-int weft_auth_default(const struct weft_secret **secret)
+int weft_default_key_get(const struct weft_secret **secret)
 {
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 	int ret;
 
 	*secret = NULL;
@@ -103,8 +104,8 @@ int weft_auth_default(const struct weft_secret **secret)
 		return weft_secret_get(key.iov_base, key.iov_len, secret);
 	if (!*key_file)
 		return 0;
-	ret = weft_keyfile_read(key_file, 1, secret, &why);
+	ret = weft_keyfile_read(key_file, 1, secret, &errmsg);
 	if (ret)
-		weft_complain(VARIABLE "_FILE: %s\n", why.text);
+		weft_warn_always(VARIABLE "_FILE: %s\n", errmsg.text);
 	return ret;
 }

@@ -5,13 +5,13 @@
 #include "security/keys/keyfile.h"
 
 /* Registers and reads the variables. Logs why it fails. */
-int weft_auth_load(void);
-bool weft_auth_has_default(void);
+int weft_default_key_load(void);
+bool weft_default_key_is_set(void);
 
 /*
  * Takes a reference, or gives NULL if there is no such key. A key file is read now. Logs why it
  * fails.
  */
-int weft_auth_default(const struct weft_secret **secret);
+int weft_default_key_get(const struct weft_secret **secret);
 
 #endif

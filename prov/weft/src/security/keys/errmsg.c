@@ -8,19 +8,19 @@
 #include <stdio.h>
 #include <string.h>
 
-int weft_because(struct weft_why *why, int error, const char *format, ...)
+int weft_errmsg_set(struct weft_errmsg *errmsg, int error, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(why->text, sizeof(why->text), format, args);
+	vsnprintf(errmsg->text, sizeof(errmsg->text), format, args);
 	va_end(args);
 	return error;
 }
 
-const char *weft_path_shown(char out[WEFT_SHOWN_MAX], const char *path)
+const char *weft_quote_path(char out[WEFT_QUOTED_PATH_MAX], const char *path)
 {
-	const char *const last = out + WEFT_SHOWN_MAX - sizeof("'\\''...'");
+	const char *const last = out + WEFT_QUOTED_PATH_MAX - sizeof("'\\''...'");
 	bool plain = true;
 	char *end = out;
 

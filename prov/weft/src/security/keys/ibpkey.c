@@ -13,7 +13,7 @@
 #define RETRY_US 10000
 #define RETRIES 3000
 
-struct gathering {
+struct collect_args {
 	sepol_handle_t *handle;
 	struct weft_ibpkeys *list;
 };
@@ -51,33 +51,35 @@ static int copy_policy(struct iovec *image)
 	return ret;
 }
 
-static int gather(const sepol_ibpkey_t *record, void *context)
+static int collect_rule(const sepol_ibpkey_t *record, void *context)
 {
-	const struct gathering *gathering = context;
-	struct weft_ibpkey *rule = &gathering->list->rules[gathering->list->count];
+	const struct collect_args *collect_args = context;
+	struct weft_ibpkey *rule = &collect_args->list->rules[collect_args->list->count];
 
 	rule->subnet = sepol_ibpkey_get_subnet_prefix_bytes(record);
 	rule->low = sepol_ibpkey_get_low(record);
 	rule->high = sepol_ibpkey_get_high(record);
-	if (sepol_context_to_string(gathering->handle, sepol_ibpkey_get_con(record), &rule->label))
+	if (sepol_context_to_string(collect_args->handle, sepol_ibpkey_get_con(record),
+				    &rule->label))
 		return -1;
-	gathering->list->count++;
+	collect_args->list->count++;
 	return 0;
 }
 
 /* sepol_ibpkey_query() would miss a PKey that lies inside a range. */
-static int gather_all(sepol_handle_t *handle, const sepol_policydb_t *policy,
-		      struct weft_ibpkeys *list)
+static int collect_rules(sepol_handle_t *handle, const sepol_policydb_t *policy,
+			 struct weft_ibpkeys *list)
 {
-	struct gathering gathering = { handle, list };
+	struct collect_args collect_args = { handle, list };
 	unsigned int count = 0;
 
 	sepol_ibpkey_count(handle, policy, &count);
 	if (!count)
 		return 0;
 	list->rules = calloc(count, sizeof(*list->rules));
-	return !list->rules || sepol_ibpkey_iterate(handle, policy, gather, &gathering) ? -ENOMEM :
-											  0;
+	return !list->rules || sepol_ibpkey_iterate(handle, policy, collect_rule, &collect_args) ?
+		       -ENOMEM :
+		       0;
 }
 
 static int parse(struct iovec image, struct weft_ibpkeys *list)
@@ -92,7 +94,7 @@ static int parse(struct iovec image, struct weft_ibpkeys *list)
 		sepol_policy_file_set_handle(file, handle);
 		sepol_policy_file_set_mem(file, image.iov_base, image.iov_len);
 		ret = sepol_policydb_read(policy, file) ? -EPROTO :
-							  gather_all(handle, policy, list);
+							  collect_rules(handle, policy, list);
 		sepol_policydb_free(policy);
 	}
 	sepol_policy_file_free(file);

@@ -27,7 +27,7 @@ static long overflow_id(struct id_kind *kind)
 	char text[32];
 	const int ret = weft_read_text(kind->overflow_path, text, sizeof(text));
 
-	if (!weft_is_shortage(ret))
+	if (!weft_is_resource_error(ret))
 		kind->last_overflow = ret ? OVERFLOW_ID : strtol(text, NULL, 10);
 	return kind->last_overflow < 0 ? ret : kind->last_overflow;
 }
@@ -43,7 +43,7 @@ static int is_unmapped(struct id_kind *kind, id_t id)
 	if (id != (id_t)overflow)
 		return 0;
 	ret = weft_read_text(kind->map_path, text, sizeof(text));
-	if (weft_is_shortage(ret))
+	if (weft_is_resource_error(ret))
 		return ret;
 	return ret || !strstr(text, ALL_IDS);
 }
@@ -58,27 +58,27 @@ int weft_gid_is_unmapped(gid_t gid)
 	return is_unmapped(&gids, gid);
 }
 
-int weft_job_of_user(uid_t uid, uint64_t *job)
+int weft_job_key_of_user(uid_t uid, uint64_t *job_key)
 {
 	const uint64_t bucket = uid < FIRST_USER ? FI_WEFT_JOB_SYSTEM : FI_WEFT_JOB_USER;
 	const int ret = weft_uid_is_unmapped(uid);
 
-	*job = ret ? 0 : (uid ? bucket : FI_WEFT_JOB_ADMIN) << 32 | uid;
+	*job_key = ret ? 0 : (uid ? bucket : FI_WEFT_JOB_ADMIN) << 32 | uid;
 	return ret < 0 ? ret : 0;
 }
 
-uint64_t weft_job_of_partition(uint16_t pkey)
+uint64_t weft_job_key_of_partition(uint16_t pkey)
 {
 	return (uint64_t)FI_WEFT_JOB_PARTITION << 32 | pkey;
 }
 
-const char *weft_job_text(uint64_t job, char out[WEFT_JOB_TEXT_MAX])
+const char *weft_job_key_text(uint64_t job_key, char out[WEFT_JOB_KEY_TEXT_MAX])
 {
-	if (!job)
-		snprintf(out, WEFT_JOB_TEXT_MAX, "no user or partition");
-	else if (FI_WEFT_JOB_BUCKET(job) == FI_WEFT_JOB_PARTITION)
-		snprintf(out, WEFT_JOB_TEXT_MAX, "partition 0x%04x", (uint32_t)job);
+	if (!job_key)
+		snprintf(out, WEFT_JOB_KEY_TEXT_MAX, "no user or partition");
+	else if (FI_WEFT_JOB_BUCKET(job_key) == FI_WEFT_JOB_PARTITION)
+		snprintf(out, WEFT_JOB_KEY_TEXT_MAX, "partition 0x%04x", (uint32_t)job_key);
 	else
-		snprintf(out, WEFT_JOB_TEXT_MAX, "user %u", (uint32_t)job);
+		snprintf(out, WEFT_JOB_KEY_TEXT_MAX, "user %u", (uint32_t)job_key);
 	return out;
 }

@@ -13,16 +13,16 @@
 
 #include "base/compiler.h"
 
-#define WEFT_JOB_TEXT_MAX 48
+#define WEFT_JOB_KEY_TEXT_MAX 48
 
 /* Whether the id stands for all that the user namespace does not map: 1, 0 or a shortage. */
 int weft_uid_is_unmapped(uid_t uid);
 int weft_gid_is_unmapped(gid_t gid);
 
 /* Fails only for want of descriptors or memory. */
-int weft_job_of_user(uid_t uid, uint64_t *job);
-uint64_t weft_job_of_partition(uint16_t pkey);
+int weft_job_key_of_user(uid_t uid, uint64_t *job_key);
+uint64_t weft_job_key_of_partition(uint16_t pkey);
 /* Such as "user 1000". Returns @out. */
-const char *weft_job_text(uint64_t job, char out[WEFT_JOB_TEXT_MAX]);
+const char *weft_job_key_text(uint64_t job_key, char out[WEFT_JOB_KEY_TEXT_MAX]);
 
 #endif

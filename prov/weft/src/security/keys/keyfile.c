@@ -16,7 +16,7 @@
 #include "security/keys/posix_acl.h"
 
 /* A file is shorter than this. */
-#define ROOM (4 * WEFT_KIB)
+#define FILE_SIZE_LIMIT (4 * WEFT_KIB)
 #define TRIES_MAX 4
 #define BOM "\xef\xbb\xbf"
 
@@ -33,14 +33,16 @@ static bool is_blank(uint8_t byte)
 /* Shaped like UTF-8, with no control characters: random bytes hardly ever are. */
 static bool is_text(const uint8_t *bytes, size_t len)
 {
-	int owed = 0;
+	int continuations = 0;
 
 	for (const uint8_t *byte = bytes; byte < bytes + len; byte++) {
-		if (((*byte & 0xc0) == 0x80) != (owed > 0) || (*byte < ' ' && !is_blank(*byte)))
+		if (((*byte & 0xc0) == 0x80) != (continuations > 0) ||
+		    (*byte < ' ' && !is_blank(*byte)))
 			return false;
-		owed = owed ? owed - 1 : (*byte >= 0xc0) + (*byte >= 0xe0) + (*byte >= 0xf0);
+		continuations = continuations ? continuations - 1 :
+						(*byte >= 0xc0) + (*byte >= 0xe0) + (*byte >= 0xf0);
 	}
-	return !owed;
+	return !continuations;
 }
 
 /* Returns the new length. */
@@ -66,7 +68,7 @@ static size_t join_lines(uint8_t *text, size_t len)
 	return kept;
 }
 
-struct iovec weft_key_within(struct iovec content)
+struct iovec weft_key_extract(struct iovec content)
 {
 	uint8_t *key = content.iov_base;
 	size_t len = content.iov_len;
@@ -82,13 +84,13 @@ struct iovec weft_key_within(struct iovec content)
 	return (struct iovec){ key, join_lines(key, len) };
 }
 
-int weft_keys_possible(struct weft_why *why)
+int weft_keys_supported(struct weft_errmsg *errmsg)
 {
 	if (WEFT_HAS_CRYPTO)
 		return 0;
-	return weft_because(why, -FI_ENOSYS,
-			    "keys and partitions need OpenSSL, and weft was built without it: "
-			    "install libssl-dev and build weft again");
+	return weft_errmsg_set(errmsg, -FI_ENOSYS,
+			       "keys and partitions need OpenSSL, and weft was built without it: "
+			       "install libssl-dev and build weft again");
 }
 
 /* A byte order mark and two ASCII characters: one random key in 2^31 starts so. */
@@ -98,23 +100,24 @@ static bool is_utf16(const uint8_t *bytes, size_t len)
 			    (!memcmp(bytes, "\xfe\xff", 2) && !bytes[2] && !bytes[4]));
 }
 
-static int unreadable(const char *name, int error, struct weft_why *why)
+static int error_unreadable(const char *name, int error, struct weft_errmsg *errmsg)
 {
 	if (error == -ENOENT)
-		return weft_because(why, error, "the key file %s does not exist on this host",
-				    name);
+		return weft_errmsg_set(errmsg, error, "the key file %s does not exist on this host",
+				       name);
 	if (error == -EACCES)
-		return weft_because(
-			why, error,
+		return weft_errmsg_set(
+			errmsg, error,
 			"user %u may not read the key file %s: ask its owner for access "
 			"(ls -lZ shows its group, mode and label)",
 			geteuid(), name);
-	return weft_because(why, error, "cannot read the key file %s: %s", name, strerror(-error));
+	return weft_errmsg_set(errmsg, error, "cannot read the key file %s: %s", name,
+			       strerror(-error));
 }
 
-static int irregular(const char *name, struct weft_why *why)
+static int error_not_regular(const char *name, struct weft_errmsg *errmsg)
 {
-	return weft_because(why, -FI_EINVAL, "the key file %s is not a regular file", name);
+	return weft_errmsg_set(errmsg, -FI_EINVAL, "the key file %s is not a regular file", name);
 }
 
 struct file_access {
@@ -124,12 +127,12 @@ struct file_access {
 
 static int read_access(int fd, const struct stat *file, struct file_access *access)
 {
-	struct weft_acl *acl = malloc(sizeof(*acl));
-	const int ret = acl ? weft_acl_read(NULL, fd, file, acl) : -ENOMEM;
+	struct weft_posix_acl *acl = malloc(sizeof(*acl));
+	const int ret = acl ? weft_posix_acl_read(NULL, fd, file, acl) : -ENOMEM;
 
 	*access = (struct file_access){ 0 };
 	for (size_t i = 0; !ret && i < acl->count; i++) {
-		const struct weft_acl_entry entry = acl->entries[i];
+		const struct weft_posix_acl_entry entry = acl->entries[i];
 
 		access->group_reads |= entry.tag == ACL_GROUP_OBJ && entry.rights & ACL_READ;
 		access->non_reader_writes |= (entry.rights & (ACL_READ | ACL_WRITE)) == ACL_WRITE;
@@ -152,47 +155,48 @@ static struct weft_key_holders holders_of(const struct stat *file, bool group_re
 }
 
 static int check_path(const char *path, const struct stat *opened, bool group_reads,
-		      const char *name, struct weft_why *why)
+		      const char *name, struct weft_errmsg *errmsg)
 {
 	struct stat found;
-	const int ret = weft_key_path_check(path, holders_of(opened, group_reads), &found, why);
+	const int ret = weft_key_path_check(path, holders_of(opened, group_reads), &found, errmsg);
 
 	if (ret || (found.st_dev == opened->st_dev && found.st_ino == opened->st_ino))
 		return ret;
-	return weft_because(why, -FI_EAGAIN, "the key file %s was replaced as it was opened", name);
+	return weft_errmsg_set(errmsg, -FI_EAGAIN, "the key file %s was replaced as it was opened",
+			       name);
 }
 
-static int check_inode(int fd, const char *path, const char *name, struct weft_why *why)
+static int check_inode(int fd, const char *path, const char *name, struct weft_errmsg *errmsg)
 {
 	struct file_access access;
 	struct stat status;
 	int ret;
 
 	if (fstat(fd, &status))
-		return unreadable(name, -errno, why);
+		return error_unreadable(name, -errno, errmsg);
 	if (!S_ISREG(status.st_mode))
-		return irregular(name, why);
+		return error_not_regular(name, errmsg);
 	if (status.st_mode & (S_IROTH | S_IWOTH))
-		return weft_because(why, -FI_EACCES,
-				    "everyone can %s the key file %s: run chmod o-rwx %s",
-				    status.st_mode & S_IROTH ? "read" : "write", name, name);
+		return weft_errmsg_set(errmsg, -FI_EACCES,
+				       "everyone can %s the key file %s: run chmod o-rwx %s",
+				       status.st_mode & S_IROTH ? "read" : "write", name, name);
 	ret = read_access(fd, &status, &access);
 	if (ret)
-		return unreadable(name, ret, why);
+		return error_unreadable(name, ret, errmsg);
 	if (access.non_reader_writes)
-		return weft_because(why, -FI_EACCES,
-				    "users who may not read the key file %s can write it: "
-				    "run chmod g-w %s",
-				    name, name);
-	return check_path(path, &status, access.group_reads, name, why);
+		return weft_errmsg_set(errmsg, -FI_EACCES,
+				       "users who may not read the key file %s can write it: "
+				       "run chmod g-w %s",
+				       name, name);
+	return check_path(path, &status, access.group_reads, name, errmsg);
 }
 
-static ssize_t fill(int fd, uint8_t *room)
+static ssize_t read_all(int fd, uint8_t *buf)
 {
 	size_t len = 0;
 
-	while (len < ROOM) {
-		const ssize_t got = TEMP_FAILURE_RETRY(read(fd, room + len, ROOM - len));
+	while (len < FILE_SIZE_LIMIT) {
+		const ssize_t got = TEMP_FAILURE_RETRY(read(fd, buf + len, FILE_SIZE_LIMIT - len));
 
 		if (got < 0)
 			return -errno;
@@ -203,74 +207,76 @@ static ssize_t fill(int fd, uint8_t *room)
 	return (ssize_t)len;
 }
 
-static int take_key(struct iovec content, const char *name, size_t min,
-		    const struct weft_secret **secret, struct weft_why *why)
+static int parse_key(struct iovec content, const char *name, size_t min,
+		     const struct weft_secret **secret, struct weft_errmsg *errmsg)
 {
 	struct iovec key;
 	int ret;
 
 	if (is_utf16(content.iov_base, content.iov_len))
-		return weft_because(why, -FI_EINVAL, "the key file %s is UTF-16: save it as UTF-8",
-				    name);
-	key = weft_key_within(content);
-	if (content.iov_len == ROOM || key.iov_len > WEFT_SECRET_MAX || key.iov_len < min)
-		return weft_because(why, -FI_EINVAL,
-				    "the key file %s is %s: it needs a key of %zu to %d bytes",
-				    name,
-				    content.iov_len == ROOM || key.iov_len >= min ? "too long" :
-				    key.iov_len					  ? "too short" :
-										    "empty",
-				    min, WEFT_SECRET_MAX);
+		return weft_errmsg_set(errmsg, -FI_EINVAL,
+				       "the key file %s is UTF-16: save it as UTF-8", name);
+	key = weft_key_extract(content);
+	if (content.iov_len == FILE_SIZE_LIMIT || key.iov_len > WEFT_SECRET_MAX ||
+	    key.iov_len < min)
+		return weft_errmsg_set(errmsg, -FI_EINVAL,
+				       "the key file %s is %s: it needs a key of %zu to %d bytes",
+				       name,
+				       content.iov_len == FILE_SIZE_LIMIT || key.iov_len >= min ?
+					       "too long" :
+				       key.iov_len ? "too short" :
+						     "empty",
+				       min, WEFT_SECRET_MAX);
 	ret = secret ? weft_secret_get(key.iov_base, key.iov_len, secret) : 0;
-	return ret ? unreadable(name, ret, why) : 0;
+	return ret ? error_unreadable(name, ret, errmsg) : 0;
 }
 
 static int read_key(int fd, const char *name, size_t min, const struct weft_secret **secret,
-		    struct weft_why *why)
+		    struct weft_errmsg *errmsg)
 {
-	uint8_t *room = weft_vault_alloc_locked(ROOM);
-	const ssize_t len = room ? fill(fd, room) : -ENOMEM;
-	const int ret = len < 0 ? unreadable(name, (int)len, why) :
-				  take_key((struct iovec){ room, (size_t)len }, name, min, secret,
-					   why);
+	uint8_t *buf = weft_secmem_alloc_locked(FILE_SIZE_LIMIT);
+	const ssize_t len = buf ? read_all(fd, buf) : -ENOMEM;
+	const int ret = len < 0 ? error_unreadable(name, (int)len, errmsg) :
+				  parse_key((struct iovec){ buf, (size_t)len }, name, min, secret,
+					    errmsg);
 
-	weft_vault_free(room, ROOM);
-	weft_vault_sweep();
+	weft_secmem_free(buf, FILE_SIZE_LIMIT);
+	weft_secmem_wipe_stack();
 	return ret;
 }
 
 static int open_and_read(const char *path, const char *name, size_t min,
-			 const struct weft_secret **secret, struct weft_why *why)
+			 const struct weft_secret **secret, struct weft_errmsg *errmsg)
 {
 	struct stat status;
 	int fd, ret;
 
 	/* Merely opening a device may act on it. */
 	if (!stat(path, &status) && !S_ISREG(status.st_mode))
-		return irregular(name, why);
+		return error_not_regular(name, errmsg);
 	/* It may have become a FIFO or a terminal since, and that must not make us wait. */
 	fd = WEFT_FD(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 	if (fd < 0)
-		return unreadable(name, fd, why);
-	ret = check_inode(fd, path, name, why);
+		return error_unreadable(name, fd, errmsg);
+	ret = check_inode(fd, path, name, errmsg);
 	if (!ret)
-		ret = read_key(fd, name, min, secret, why);
+		ret = read_key(fd, name, min, secret, errmsg);
 	weft_fd_close(&fd);
 	return ret;
 }
 
 int weft_keyfile_read(const char *path, size_t min, const struct weft_secret **secret,
-		      struct weft_why *why)
+		      struct weft_errmsg *errmsg)
 {
-	char name[WEFT_SHOWN_MAX];
-	int tries = 0, ret = weft_keys_possible(why);
+	char name[WEFT_QUOTED_PATH_MAX];
+	int tries = 0, ret = weft_keys_supported(errmsg);
 
 	if (ret)
 		return ret;
-	weft_path_shown(name, path);
+	weft_quote_path(name, path);
 	/* A key may be rotated between the open and the check of its path. */
 	do
-		ret = open_and_read(path, name, min, secret, why);
+		ret = open_and_read(path, name, min, secret, errmsg);
 	while (ret == -FI_EAGAIN && ++tries < TRIES_MAX);
 	return ret;
 }

@@ -13,16 +13,16 @@
 #include "security/keys/secret.h"
 
 /* The key that a file's or a variable's @content gives, gathered in place. It may be empty. */
-struct iovec weft_key_within(struct iovec content);
+struct iovec weft_key_extract(struct iovec content);
 
 /* Returns 0, or -FI_ENOSYS in a build that can have no keys. */
-int weft_keys_possible(struct weft_why *why);
+int weft_keys_supported(struct weft_errmsg *errmsg);
 
 /*
  * Reads a key of at least @min bytes, and takes a reference. With a NULL @secret it only tells
  * whether that would succeed. Returns -FI_EINVAL for a file that is unfit, or the system's error.
  */
 int weft_keyfile_read(const char *path, size_t min, const struct weft_secret **secret,
-		      struct weft_why *why);
+		      struct weft_errmsg *errmsg);
 
 #endif

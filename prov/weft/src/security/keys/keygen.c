@@ -22,41 +22,42 @@
 /* A dot and 16 hex digits. */
 #define SUFFIX_LEN 17
 
-struct fresh {
+struct new_key {
 	uint8_t bytes[KEY_BYTES];
 	char line[2 * KEY_BYTES + 1];
 };
 
-static int failed(struct weft_why *why, int error, const char *action, const char *path)
+static int keygen_error(struct weft_errmsg *errmsg, int error, const char *action, const char *path)
 {
-	char name[WEFT_SHOWN_MAX];
+	char name[WEFT_QUOTED_PATH_MAX];
 
-	return weft_because(why, error, "cannot %s %s: %s", action, weft_path_shown(name, path),
-			    strerror(-error));
+	return weft_errmsg_set(errmsg, error, "cannot %s %s: %s", action,
+			       weft_quote_path(name, path), strerror(-error));
 }
 
 /*
  * Members must be able to look into it, whatever the umask. But whoever can write to its parent may
  * have put a link or a private directory in its place. So the mode is set only if nobody could.
  */
-static int make_directory(const char *path, struct weft_why *why)
+static int make_directory(const char *path, struct weft_errmsg *errmsg)
 {
 	struct stat status;
 
 	if (mkdir(path, DIRECTORY_MODE))
-		return errno == EEXIST ? 0 : failed(why, -errno, "make the directory", path);
-	if (!weft_key_path_check(path, WEFT_NO_KEY_HOLDERS, &status, why) &&
+		return errno == EEXIST ? 0 :
+					 keygen_error(errmsg, -errno, "make the directory", path);
+	if (!weft_key_path_check(path, WEFT_NO_KEY_HOLDERS, &status, errmsg) &&
 	    chmod(path, DIRECTORY_MODE))
-		return failed(why, -errno, "set the mode of", path);
+		return keygen_error(errmsg, -errno, "set the mode of", path);
 	return 0;
 }
 
 /* Makes the directories of @path, and never anything where untrusted users could redirect it. */
-static int make_parents(char *path, struct weft_key_holders holders, struct weft_why *why)
+static int make_parents(char *path, struct weft_key_holders holders, struct weft_errmsg *errmsg)
 {
 	for (char *slash = path;;) {
 		struct stat status;
-		int ret = weft_key_path_check(path, holders, &status, why);
+		int ret = weft_key_path_check(path, holders, &status, errmsg);
 
 		if (ret != -ENOENT)
 			return ret;
@@ -64,7 +65,7 @@ static int make_parents(char *path, struct weft_key_holders holders, struct weft
 		if (!slash)
 			return 0;
 		*slash = '\0';
-		ret = make_directory(path, why);
+		ret = make_directory(path, errmsg);
 		*slash = '/';
 		if (ret)
 			return ret;
@@ -74,7 +75,7 @@ static int make_parents(char *path, struct weft_key_holders holders, struct weft
 static int write_key(int fd)
 {
 	static const char digits[] = "0123456789abcdef";
-	struct fresh *key = weft_vault_alloc_locked(sizeof(*key));
+	struct new_key *key = weft_secmem_alloc_locked(sizeof(*key));
 	int ret = key ? weft_random_fill(key->bytes, sizeof(key->bytes)) : -ENOMEM;
 
 	if (!ret) {
@@ -87,51 +88,53 @@ static int write_key(int fd)
 		if (write(fd, key->line, sizeof(key->line)) != sizeof(key->line) || fsync(fd))
 			ret = -errno;
 	}
-	weft_vault_free(key, sizeof(*key));
-	weft_vault_sweep();
+	weft_secmem_free(key, sizeof(*key));
+	weft_secmem_wipe_stack();
 	return ret;
 }
 
 /* Every guard is in place before there is anything to read. */
-static int furnish(int fd, const char *path, const struct fi_weft_partition_attr *attr,
-		   struct weft_why *why)
+static int protect_and_write(int fd, const char *path, const struct fi_weft_partition_attr *attr,
+			     struct weft_errmsg *errmsg)
 {
-	int ret = attr->label ? weft_selinux_relabel(fd, attr->label, why) : 0;
+	int ret = attr->label ? weft_selinux_relabel(fd, attr->label, errmsg) : 0;
 
 	if (ret)
 		return ret;
 	/* The directory's default ACL would add members whom nobody named. */
 	fremovexattr(fd, "system.posix_acl_access");
 	if (fchown(fd, attr->owner, attr->group))
-		return failed(why, -errno, "set the owner and group of", path);
+		return keygen_error(errmsg, -errno, "set the owner and group of", path);
 	if (fchmod(fd, attr->group == (gid_t)-1 ? 0600 : 0640))
-		return failed(why, -errno, "set the mode of", path);
+		return keygen_error(errmsg, -errno, "set the mode of", path);
 	ret = write_key(fd);
-	return ret ? failed(why, ret, "write", path) : 0;
+	return ret ? keygen_error(errmsg, ret, "write", path) : 0;
 }
 
-int weft_mint(const char *path, const struct fi_weft_partition_attr *attr, struct weft_why *why)
+int weft_keygen(const char *path, const struct fi_weft_partition_attr *attr,
+		struct weft_errmsg *errmsg)
 {
 	const size_t len = strlen(path);
-	char draft[PATH_MAX];
+	char temp_path[PATH_MAX];
 	int fd, ret;
 
-	if (len >= sizeof(draft) - SUFFIX_LEN)
-		return failed(why, -ENAMETOOLONG, "create", path);
-	memcpy(draft, path, len + 1);
-	ret = make_parents(draft, (struct weft_key_holders){ attr->owner, attr->group }, why);
+	if (len >= sizeof(temp_path) - SUFFIX_LEN)
+		return keygen_error(errmsg, -ENAMETOOLONG, "create", path);
+	memcpy(temp_path, path, len + 1);
+	ret = make_parents(temp_path, (struct weft_key_holders){ attr->owner, attr->group },
+			   errmsg);
 	if (ret)
 		return ret;
-	snprintf(draft + len, sizeof(draft) - len, ".%016" PRIx64, weft_random());
+	snprintf(temp_path + len, sizeof(temp_path) - len, ".%016" PRIx64, weft_random());
 	/* Not mkstemp(): SELinux may let the caller write the key and not read it. */
-	fd = WEFT_FD(open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+	fd = WEFT_FD(open(temp_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 	if (fd < 0)
-		return failed(why, fd, "create", path);
-	ret = furnish(fd, path, attr, why);
+		return keygen_error(errmsg, fd, "create", path);
+	ret = protect_and_write(fd, path, attr, errmsg);
 	weft_fd_close(&fd);
 	/* Unlike rename(), it replaces nothing, on any file system. */
-	if (!ret && link(draft, path))
-		ret = failed(why, -errno, "create", path);
-	unlink(draft);
+	if (!ret && link(temp_path, path))
+		ret = keygen_error(errmsg, -errno, "create", path);
+	unlink(temp_path);
 	return ret;
 }

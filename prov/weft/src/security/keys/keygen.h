@@ -11,6 +11,7 @@
  * and guarded, or not at all, and never replaces another. Returns 0, -FI_EACCES for a path that
  * others could change, or the system's error.
  */
-int weft_mint(const char *path, const struct fi_weft_partition_attr *attr, struct weft_why *why);
+int weft_keygen(const char *path, const struct fi_weft_partition_attr *attr,
+		struct weft_errmsg *errmsg);
 
 #endif

@@ -20,27 +20,28 @@
 
 struct walk {
 	struct weft_key_holders holders;
-	struct weft_why *why;
-	char key[WEFT_SHOWN_MAX];
-	char shown[WEFT_SHOWN_MAX];
+	struct weft_errmsg *errmsg;
+	char key[WEFT_QUOTED_PATH_MAX];
+	char shown[WEFT_QUOTED_PATH_MAX];
 	char done[PATH_MAX]; /* the part that has been walked */
 	struct stat status; /* of done */
 	char todo[PATH_MAX];
 	const char *next; /* what is left: in the path given, or after a link in todo */
 	char scratch[PATH_MAX];
 	unsigned int links;
-	struct weft_acl acl; /* of done */
+	struct weft_posix_acl acl; /* of done */
 };
 
-static const char *shown(struct walk *walk)
+static const char *quoted_path(struct walk *walk)
 {
-	return weft_path_shown(walk->shown, walk->done);
+	return weft_quote_path(walk->shown, walk->done);
 }
 
-static int failed(struct walk *walk, int error)
+static int walk_error(struct walk *walk, int error)
 {
-	return weft_because(walk->why, error, "cannot check the path of the key file %s, at %s: %s",
-			    walk->key, shown(walk), strerror(-error));
+	return weft_errmsg_set(walk->errmsg, error,
+			       "cannot check the path of the key file %s, at %s: %s", walk->key,
+			       quoted_path(walk), strerror(-error));
 }
 
 /* Whether @gid is no group, or any that the user namespace does not map: 1, 0 or a shortage. */
@@ -98,11 +99,11 @@ static int check_owner(struct walk *walk)
 	if (!ret)
 		ret = trusts_user(walk, owner, shared);
 	if (ret)
-		return ret < 0 ? failed(walk, ret) : 0;
-	return weft_because(walk->why, -FI_EACCES,
-			    "user %u owns %s, and so could replace the key file %s: "
-			    "move the file, or change that owner",
-			    owner, shown(walk), walk->key);
+		return ret < 0 ? walk_error(walk, ret) : 0;
+	return weft_errmsg_set(walk->errmsg, -FI_EACCES,
+			       "user %u owns %s, and so could replace the key file %s: "
+			       "move the file, or change that owner",
+			       owner, quoted_path(walk), walk->key);
 }
 
 /* Returns 1, 0 or an error. */
@@ -114,11 +115,11 @@ static int has_untrusted_writers(struct walk *walk)
 		return 1;
 	if (!(walk->status.st_mode & S_IWGRP))
 		return 0;
-	ret = weft_acl_read(walk->done, -1, &walk->status, &walk->acl);
+	ret = weft_posix_acl_read(walk->done, -1, &walk->status, &walk->acl);
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < walk->acl.count; i++) {
-		const struct weft_acl_entry entry = walk->acl.entries[i];
+		const struct weft_posix_acl_entry entry = walk->acl.entries[i];
 
 		if (!(entry.rights & ACL_WRITE))
 			continue;
@@ -134,12 +135,12 @@ static int refuse_writable(struct walk *walk)
 {
 	const bool everyone = walk->status.st_mode & S_IWOTH;
 
-	return weft_because(walk->why, -FI_EACCES,
-			    "%s can write to a directory on the path of the key file %s: "
-			    "run chmod %s %s",
-			    everyone ? "everyone" : "users who do not share the key", walk->key,
-			    everyone ? (walk->status.st_mode & S_IWGRP ? "go-w" : "o-w") : "g-w",
-			    shown(walk));
+	return weft_errmsg_set(walk->errmsg, -FI_EACCES,
+			       "%s can write to a directory on the path of the key file %s: "
+			       "run chmod %s %s",
+			       everyone ? "everyone" : "users who do not share the key", walk->key,
+			       everyone ? (walk->status.st_mode & S_IWGRP ? "go-w" : "o-w") : "g-w",
+			       quoted_path(walk));
 }
 
 /*
@@ -152,14 +153,14 @@ static int check_sticky_entry(struct walk *walk)
 	const int unmapped = weft_uid_is_unmapped(owner);
 
 	if (unmapped < 0)
-		return failed(walk, unmapped);
+		return walk_error(walk, unmapped);
 	if (!unmapped && (!owner || owner == geteuid()) &&
 	    (S_ISDIR(walk->status.st_mode) || walk->status.st_nlink <= 1))
 		return 0;
-	return weft_because(walk->why, -FI_EACCES,
-			    "another user could have put %s in its sticky directory: "
-			    "move the key file %s",
-			    shown(walk), walk->key);
+	return weft_errmsg_set(walk->errmsg, -FI_EACCES,
+			       "another user could have put %s in its sticky directory: "
+			       "move the key file %s",
+			       quoted_path(walk), walk->key);
 }
 
 /* Like ssh, it trusts what lies above the caller's home: whoever controls that has the account. */
@@ -175,7 +176,7 @@ static int start_at_top(struct walk *walk)
 		return 0;
 	}
 	strcpy(walk->done, "/");
-	return stat("/", &walk->status) ? failed(walk, -errno) : 0;
+	return stat("/", &walk->status) ? walk_error(walk, -errno) : 0;
 }
 
 /* Puts the path in scratch before what is left to walk. */
@@ -184,7 +185,7 @@ static int prepend(struct walk *walk)
 	const size_t len = strlen(walk->scratch), room = sizeof(walk->scratch) - len;
 
 	if ((size_t)snprintf(walk->scratch + len, room, "/%s", walk->next) >= room)
-		return failed(walk, -ENAMETOOLONG);
+		return walk_error(walk, -ENAMETOOLONG);
 	walk->next = memcpy(walk->todo, walk->scratch, sizeof(walk->todo));
 	return *walk->todo == '/' ? start_at_top(walk) : 0;
 }
@@ -197,16 +198,16 @@ static int follow(struct walk *walk, size_t parent_len)
 	struct statfs system;
 
 	if (len < 0 || ++walk->links > LINKS_MAX)
-		return failed(walk, len < 0 ? -errno : -ELOOP);
+		return walk_error(walk, len < 0 ? -errno : -ELOOP);
 	walk->scratch[len] = '\0';
 	walk->done[parent_len] = '\0';
 	if (statfs(walk->done, &system) || stat(walk->done, &walk->status))
-		return failed(walk, -errno);
+		return walk_error(walk, -errno);
 	if (system.f_type != PROC_SUPER_MAGIC)
 		return prepend(walk);
 	/* A link such as /proc/self/fd/3 leads to an open file, whatever its text says. */
 	walk->done[parent_len] = cut;
-	return stat(walk->done, &walk->status) ? failed(walk, -errno) : 0;
+	return stat(walk->done, &walk->status) ? walk_error(walk, -errno) : 0;
 }
 
 /* Checks the directory done, and moves on to its entry of the next name. */
@@ -215,21 +216,21 @@ static int descend(struct walk *walk)
 	const size_t parent_len = strlen(walk->done), room = sizeof(walk->done) - parent_len;
 	const int name_len = (int)strcspn(walk->next, "/");
 	int exposed;
-	int ret = S_ISDIR(walk->status.st_mode) ? check_owner(walk) : failed(walk, -ENOTDIR);
+	int ret = S_ISDIR(walk->status.st_mode) ? check_owner(walk) : walk_error(walk, -ENOTDIR);
 
 	if (ret)
 		return ret;
 	exposed = has_untrusted_writers(walk);
 	if (exposed < 0)
-		return failed(walk, exposed);
+		return walk_error(walk, exposed);
 	if (exposed && !(walk->status.st_mode & S_ISVTX))
 		return refuse_writable(walk);
 	if ((size_t)snprintf(walk->done + parent_len, room, "%s%.*s", parent_len > 1 ? "/" : "",
 			     name_len, walk->next) >= room)
-		return failed(walk, -ENAMETOOLONG);
+		return walk_error(walk, -ENAMETOOLONG);
 	walk->next += name_len;
 	if (lstat(walk->done, &walk->status))
-		return failed(walk, -errno);
+		return walk_error(walk, -errno);
 	ret = exposed ? check_sticky_entry(walk) : 0;
 	return !ret && S_ISLNK(walk->status.st_mode) ? follow(walk, parent_len) : ret;
 }
@@ -248,21 +249,21 @@ static int walk_all(struct walk *walk)
 }
 
 int weft_key_path_check(const char *path, struct weft_key_holders holders, struct stat *found,
-			struct weft_why *why)
+			struct weft_errmsg *errmsg)
 {
 	struct walk *walk;
 	int ret;
 
 	if (*path != '/')
-		return weft_because(why, -FI_EINVAL,
-				    "the key file's path is relative to an unknown directory");
+		return weft_errmsg_set(errmsg, -FI_EINVAL,
+				       "the key file's path is relative to an unknown directory");
 	walk = calloc(1, sizeof(*walk));
 	if (!walk)
-		return weft_because(why, -FI_ENOMEM, "memory is short");
+		return weft_errmsg_set(errmsg, -FI_ENOMEM, "memory is short");
 	walk->holders = holders;
-	walk->why = why;
+	walk->errmsg = errmsg;
 	walk->next = path;
-	weft_path_shown(walk->key, path);
+	weft_quote_path(walk->key, path);
 	ret = walk_all(walk);
 	*found = walk->status;
 	free(walk);

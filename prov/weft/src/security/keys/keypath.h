@@ -27,6 +27,6 @@ struct weft_key_holders {
  * or the system's error. With -ENOENT, all directories up to the missing name have passed.
  */
 int weft_key_path_check(const char *path, struct weft_key_holders holders, struct stat *found,
-			struct weft_why *why);
+			struct weft_errmsg *errmsg);
 
 #endif

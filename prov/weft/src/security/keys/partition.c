@@ -52,11 +52,11 @@ int weft_partitions_load(void)
 		.unset = "/etc/weft/partitions",
 	};
 	const int dir_error = weft_param_load_path(&dir, directory);
-	int ret = weft_param_load_guard(&pkey);
-	struct weft_why why;
+	int ret = weft_param_load_strict(&pkey);
+	struct weft_errmsg errmsg;
 
-	if (default_pkey && weft_keys_possible(&why)) {
-		weft_complain("FI_WEFT_PARTITION: %s\n", why.text);
+	if (default_pkey && weft_keys_supported(&errmsg)) {
+		weft_warn_always("FI_WEFT_PARTITION: %s\n", errmsg.text);
 		ret = -FI_ENOSYS;
 	}
 	return ret ? ret : dir_error;
@@ -79,19 +79,20 @@ const char *weft_partition_path(uint16_t pkey, char out[WEFT_PARTITION_PATH_MAX]
 }
 
 /* The file comes first, so that a refusal is the kernel's, and is audited. */
-int weft_partition_admit(uint16_t pkey, const struct weft_secret **secret, struct weft_why *why)
+int weft_partition_check_access(uint16_t pkey, const struct weft_secret **secret,
+				struct weft_errmsg *errmsg)
 {
 	char path[WEFT_PARTITION_PATH_MAX];
 	int ret;
 
 	if (!pkey)
-		return weft_because(why, -FI_EINVAL, "a PKey is 1 to 0xffff");
-	ret = weft_keyfile_read(weft_partition_path(pkey, path), SECRET_MIN, secret, why);
+		return weft_errmsg_set(errmsg, -FI_EINVAL, "a PKey is 1 to 0xffff");
+	ret = weft_keyfile_read(weft_partition_path(pkey, path), SECRET_MIN, secret, errmsg);
 	if (ret == -FI_EACCES)
-		weft_selinux_explain(path, why);
+		weft_selinux_explain(path, errmsg);
 	if (ret)
 		return ret;
-	ret = weft_selinux_check_pkey(pkey, why);
+	ret = weft_selinux_check_pkey(pkey, errmsg);
 	if (ret && secret) {
 		weft_secret_put(*secret);
 		*secret = NULL;
@@ -101,14 +102,14 @@ int weft_partition_admit(uint16_t pkey, const struct weft_secret **secret, struc
 
 int weft_partition_join(uint16_t pkey, const struct weft_secret **secret)
 {
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 	int ret;
 
 	*secret = NULL;
-	ret = weft_partition_admit(pkey, secret, &why);
+	ret = weft_partition_check_access(pkey, secret, &errmsg);
 	if (ret)
-		weft_complain("cannot join partition 0x%04x: %s%s\n", pkey, why.text,
-			      ret == -FI_ENOENT ? "; see weftctl partition list" : "");
+		weft_warn_always("cannot join partition 0x%04x: %s%s\n", pkey, errmsg.text,
+				 ret == -FI_ENOENT ? "; see weftctl partition list" : "");
 	return ret;
 }
 
@@ -150,10 +151,10 @@ static int walk(const struct pkeys *found, bool (*wanted)(uint16_t pkey),
 static bool may_join(uint16_t pkey)
 {
 	char path[WEFT_PARTITION_PATH_MAX];
-	struct weft_why why;
+	struct weft_errmsg errmsg;
 
-	return !weft_selinux_check_pkey(pkey, &why) &&
-	       !weft_keyfile_read(weft_partition_path(pkey, path), SECRET_MIN, NULL, &why);
+	return !weft_selinux_check_pkey(pkey, &errmsg) &&
+	       !weft_keyfile_read(weft_partition_path(pkey, path), SECRET_MIN, NULL, &errmsg);
 }
 
 int weft_partitions_each(int (*each)(uint16_t pkey, void *context), void *context)

@@ -26,7 +26,8 @@ const char *weft_partition_path(uint16_t pkey, char out[WEFT_PARTITION_PATH_MAX]
 /* Takes a reference; or logs why not, and returns -FI_EACCES, -FI_ENOENT or the like. */
 int weft_partition_join(uint16_t pkey, const struct weft_secret **secret);
 /* The same, with @why in place of the log. With a NULL @secret it only asks. */
-int weft_partition_admit(uint16_t pkey, const struct weft_secret **secret, struct weft_why *why);
+int weft_partition_check_access(uint16_t pkey, const struct weft_secret **secret,
+				struct weft_errmsg *errmsg);
 
 /*
  * Calls @each for the partitions that the caller may join, in ascending order, and logs nothing.

@@ -11,11 +11,12 @@
 
 struct stored_acl {
 	struct posix_acl_xattr_header header;
-	struct posix_acl_xattr_entry entries[WEFT_ACL_ENTRIES_MAX];
+	struct posix_acl_xattr_entry entries[WEFT_POSIX_ACL_ENTRIES_MAX];
 };
 
 /* With an ACL, the group's bits of the mode are the mask. */
-static void add(struct weft_acl *acl, const struct stat *status, struct weft_acl_entry entry)
+static void add(struct weft_posix_acl *acl, const struct stat *status,
+		struct weft_posix_acl_entry entry)
 {
 	entry.rights &= (status->st_mode & S_IRWXG) >> 3;
 	if (entry.tag == ACL_GROUP_OBJ)
@@ -24,7 +25,8 @@ static void add(struct weft_acl *acl, const struct stat *status, struct weft_acl
 		acl->entries[acl->count++] = entry;
 }
 
-int weft_acl_read(const char *path, int fd, const struct stat *status, struct weft_acl *acl)
+int weft_posix_acl_read(const char *path, int fd, const struct stat *status,
+			struct weft_posix_acl *acl)
 {
 	struct stored_acl *stored = calloc(1, sizeof(*stored));
 	int ret = 0;
@@ -37,15 +39,15 @@ int weft_acl_read(const char *path, int fd, const struct stat *status, struct we
 		    fgetxattr(fd, ATTRIBUTE, stored, sizeof(*stored))) < 0 &&
 	    errno != ENODATA && errno != EOPNOTSUPP && errno != ENOSYS)
 		ret = -errno;
-	for (size_t i = 0; i < WEFT_ACL_ENTRIES_MAX && stored->entries[i].e_tag; i++) {
+	for (size_t i = 0; i < WEFT_POSIX_ACL_ENTRIES_MAX && stored->entries[i].e_tag; i++) {
 		const struct posix_acl_xattr_entry entry = stored->entries[i];
 
 		add(acl, status,
-		    (struct weft_acl_entry){ le16toh(entry.e_tag), le16toh(entry.e_perm),
-					     le32toh(entry.e_id) });
+		    (struct weft_posix_acl_entry){ le16toh(entry.e_tag), le16toh(entry.e_perm),
+						   le32toh(entry.e_id) });
 	}
 	if (!acl->count)
-		add(acl, status, (struct weft_acl_entry){ ACL_GROUP_OBJ, S_IRWXO, 0 });
+		add(acl, status, (struct weft_posix_acl_entry){ ACL_GROUP_OBJ, S_IRWXO, 0 });
 	free(stored);
 	return ret;
 }

@@ -7,23 +7,24 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#define WEFT_ACL_ENTRIES_MAX 512
+#define WEFT_POSIX_ACL_ENTRIES_MAX 512
 
-struct weft_acl_entry {
+struct weft_posix_acl_entry {
 	uint16_t tag; /* ACL_GROUP_OBJ, ACL_GROUP or ACL_USER */
 	uint16_t rights; /* with the mask applied */
 	uint32_t id; /* for ACL_GROUP_OBJ, the file's group */
 };
 
-struct weft_acl {
+struct weft_posix_acl {
 	size_t count;
-	struct weft_acl_entry entries[WEFT_ACL_ENTRIES_MAX];
+	struct weft_posix_acl_entry entries[WEFT_POSIX_ACL_ENTRIES_MAX];
 };
 
 /*
  * Reads that of @path, or of @fd if @path is NULL. A file without an ACL gets one entry, for its
  * group. Returns 0 or a negative errno.
  */
-int weft_acl_read(const char *path, int fd, const struct stat *status, struct weft_acl *acl);
+int weft_posix_acl_read(const char *path, int fd, const struct stat *status,
+			struct weft_posix_acl *acl);
 
 #endif

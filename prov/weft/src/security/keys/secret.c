@@ -11,7 +11,7 @@
 #include "security/crypto/siphash.h"
 
 struct weft_secret {
-	struct weft_list link;
+	struct weft_list entry;
 	uint64_t hash;
 	size_t references;
 	size_t len;
@@ -24,7 +24,7 @@ static uint64_t salt[2];
 
 static uint64_t hash_of(const struct weft_hash *table, const struct weft_list *node)
 {
-	return weft_container(node, struct weft_secret, link)->hash;
+	return weft_container(node, struct weft_secret, entry)->hash;
 }
 
 static struct weft_secret *find_or_add(const void *bytes, size_t len)
@@ -39,18 +39,18 @@ static struct weft_secret *find_or_add(const void *bytes, size_t len)
 	}
 	hash = weft_siphash(salt, bytes, len);
 	weft_hash_each(node, &known, hash) {
-		secret = weft_container(node, struct weft_secret, link);
+		secret = weft_container(node, struct weft_secret, entry);
 		if (secret->hash == hash && secret->len == len &&
 		    !memcmp(secret->bytes, bytes, len))
 			return secret;
 	}
-	secret = weft_vault_alloc_locked(sizeof(*secret));
+	secret = weft_secmem_alloc_locked(sizeof(*secret));
 	if (!secret)
 		return NULL;
 	secret->hash = hash;
 	secret->len = len;
 	memcpy(secret->bytes, bytes, len);
-	weft_hash_add(&known, &secret->link, hash);
+	weft_hash_add(&known, &secret->entry, hash);
 	return secret;
 }
 
@@ -59,7 +59,8 @@ int weft_secret_get(const void *bytes, size_t len, const struct weft_secret **se
 	struct weft_secret *found;
 
 	if (!WEFT_HAS_CRYPTO) {
-		weft_complain("keys and partitions need OpenSSL, and weft was built without it\n");
+		weft_warn_always(
+			"keys and partitions need OpenSSL, and weft was built without it\n");
 		return -FI_ENOSYS;
 	}
 	if (!bytes || !len || len > WEFT_SECRET_MAX) {
@@ -71,7 +72,7 @@ int weft_secret_get(const void *bytes, size_t len, const struct weft_secret **se
 	if (found)
 		found->references++;
 	weft_library_leave();
-	weft_vault_sweep();
+	weft_secmem_wipe_stack();
 	*secret = found;
 	return found ? 0 : -FI_ENOMEM;
 }
@@ -94,8 +95,8 @@ void weft_secret_put(const struct weft_secret *secret)
 		return;
 	weft_library_enter();
 	if (!--own->references) {
-		weft_hash_remove(&known, &own->link, own->hash);
-		weft_vault_free(own, sizeof(*own));
+		weft_hash_remove(&known, &own->entry, own->hash);
+		weft_secmem_free(own, sizeof(*own));
 	}
 	if (!known.count)
 		weft_hash_clear(&known);

@@ -36,8 +36,8 @@ static struct weft_ibpkeys ibpkeys;
 static unsigned int ibpkeys_seqno; /* of the policy that they came from, or 0 */
 
 /* Returns 0, -FI_EACCES if the policy forbids it, or -FI_EIO if it will not say. */
-static int decide(const char *self, const char *label, const char *class_name,
-		  const char *permission, struct av_decision *decision)
+static int check_permission(const char *self, const char *label, const char *class_name,
+			    const char *permission, struct av_decision *decision)
 {
 	const security_class_t class = string_to_security_class(class_name);
 	const access_vector_t wanted = class ? string_to_av_perm(class, permission) : 0;
@@ -52,22 +52,22 @@ static int decide(const char *self, const char *label, const char *class_name,
 /* A failure may take long, so it stands for a while: a listing asks again for each partition. */
 static int read_labels(void)
 {
-	static uint64_t stands_until;
+	static uint64_t retry_at;
 	static int error;
 
 	weft_ibpkeys_free(&ibpkeys);
-	if (!error || weft_now() >= stands_until) {
+	if (!error || weft_now() >= retry_at) {
 		error = weft_ibpkeys_read(&ibpkeys);
-		stands_until = weft_now() + WEFT_SECOND;
+		retry_at = weft_now() + WEFT_SECOND;
 	}
 	return error;
 }
 
 /* Every decision carries the number of the policy that made it. */
-static int refresh(const char *self, struct weft_why *why)
+static int refresh(const char *self, struct weft_errmsg *errmsg)
 {
 	struct av_decision decision;
-	int ret = decide(self, self, "infiniband_pkey", "access", &decision);
+	int ret = check_permission(self, self, "infiniband_pkey", "access", &decision);
 
 	if (ret == -FI_EIO) {
 		ret = -EACCES;
@@ -79,24 +79,24 @@ static int refresh(const char *self, struct weft_why *why)
 		ibpkeys_seqno = ret ? 0 : decision.seqno;
 	}
 	if (ret == -EACCES)
-		return weft_because(why, ret,
-				    "SELinux does not let %s read the PKeys' labels: "
-				    "call weft_user for it in the policy",
-				    self);
-	return ret ? weft_because(why, ret, "cannot read the PKeys' labels from SELinux: %s",
-				  strerror(-ret)) :
+		return weft_errmsg_set(errmsg, ret,
+				       "SELinux does not let %s read the PKeys' labels: "
+				       "call weft_user for it in the policy",
+				       self);
+	return ret ? weft_errmsg_set(errmsg, ret, "cannot read the PKeys' labels from SELinux: %s",
+				     strerror(-ret)) :
 		     0;
 }
 
 /* Gives the caller's context, or NULL. leave() follows whatever it returns. */
-static int enter(char **self, struct weft_why *why)
+static int enter(char **self, struct weft_errmsg *errmsg)
 {
 	weft_library_enter();
 	*self = NULL;
 	if (getcon_raw(self) || !*self)
-		return weft_because(why, -FI_EIO,
-				    "cannot learn the process's SELinux context: mount /proc");
-	return refresh(*self, why);
+		return weft_errmsg_set(errmsg, -FI_EIO,
+				       "cannot learn the process's SELinux context: mount /proc");
+	return refresh(*self, errmsg);
 }
 
 static void leave(char *self)
@@ -105,7 +105,7 @@ static void leave(char *self)
 	weft_library_leave();
 }
 
-int weft_selinux_check_pkey(uint16_t pkey, struct weft_why *why)
+int weft_selinux_check_pkey(uint16_t pkey, struct weft_errmsg *errmsg)
 {
 	const struct weft_ibpkey *rule = NULL;
 	struct av_decision decision;
@@ -114,21 +114,21 @@ int weft_selinux_check_pkey(uint16_t pkey, struct weft_why *why)
 
 	if (!policy_has_pkeys())
 		return 0;
-	ret = enter(&self, why);
+	ret = enter(&self, errmsg);
 	while (!ret && (rule = weft_ibpkeys_next(&ibpkeys, pkey, rule))) {
-		if (decide(self, rule->label, "infiniband_pkey", "access", &decision))
-			ret = weft_because(why, -FI_EACCES,
-					   "SELinux denies %s infiniband_pkey access to %s: "
-					   "call weft_member for them in the policy",
-					   self, rule->label);
+		if (check_permission(self, rule->label, "infiniband_pkey", "access", &decision))
+			ret = weft_errmsg_set(errmsg, -FI_EACCES,
+					      "SELinux denies %s infiniband_pkey access to %s: "
+					      "call weft_member for them in the policy",
+					      self, rule->label);
 	}
 	leave(self);
 	return ret;
 }
 
-void weft_selinux_explain(const char *path, struct weft_why *why)
+void weft_selinux_explain(const char *path, struct weft_errmsg *errmsg)
 {
-	char label[WEFT_LABEL_MAX], name[WEFT_SHOWN_MAX];
+	char label[WEFT_LABEL_MAX], name[WEFT_QUOTED_PATH_MAX];
 	struct av_decision decision;
 	char *self = NULL;
 
@@ -137,15 +137,15 @@ void weft_selinux_explain(const char *path, struct weft_why *why)
 	weft_selinux_file_label(path, label);
 	weft_library_enter();
 	if (*label && !getcon_raw(&self) && self &&
-	    decide(self, label, "file", "read", &decision) == -FI_EACCES)
-		weft_because(why, 0,
-			     "SELinux does not let %s read the key file %s, which is %s: "
-			     "call weft_member for them in the policy",
-			     self, weft_path_shown(name, path), label);
+	    check_permission(self, label, "file", "read", &decision) == -FI_EACCES)
+		weft_errmsg_set(errmsg, 0,
+				"SELinux does not let %s read the key file %s, which is %s: "
+				"call weft_member for them in the policy",
+				self, weft_quote_path(name, path), label);
 	leave(self);
 }
 
-int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_why *why)
+int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_errmsg *errmsg)
 {
 	const struct weft_ibpkey *rule;
 	char *self;
@@ -154,22 +154,23 @@ int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct we
 	*label = '\0';
 	if (!policy_has_pkeys())
 		return 0;
-	ret = enter(&self, why);
+	ret = enter(&self, errmsg);
 	rule = ret ? NULL : weft_ibpkeys_next(&ibpkeys, pkey, NULL);
 	if (rule && snprintf(label, WEFT_LABEL_MAX, "%s", rule->label) >= WEFT_LABEL_MAX)
-		ret = weft_because(why, -FI_EINVAL, "the PKey's SELinux label is too long");
+		ret = weft_errmsg_set(errmsg, -FI_EINVAL, "the PKey's SELinux label is too long");
 	leave(self);
 	return ret;
 }
 
 /* Root may store a label that the policy does not know, or with no policy: it guards nothing. */
-int weft_selinux_relabel(int fd, const char *label, struct weft_why *why)
+int weft_selinux_relabel(int fd, const char *label, struct weft_errmsg *errmsg)
 {
 	if (security_getenforce() < 0)
-		return weft_because(why, -FI_ENOSYS, "a label needs SELinux, which is off here");
+		return weft_errmsg_set(errmsg, -FI_ENOSYS,
+				       "a label needs SELinux, which is off here");
 	if (security_check_context_raw(label) || fsetxattr(fd, XATTR, label, strlen(label) + 1, 0))
-		return weft_because(
-			why, -errno,
+		return weft_errmsg_set(
+			errmsg, -errno,
 			"cannot give a key file the label %s (%s): the policy must call "
 			"weft_partition for its type and weft_admin for the caller",
 			label, strerror(errno));
@@ -185,49 +186,52 @@ static const char *tail_of(const char *label)
 	return type ? type : label;
 }
 
-void weft_selinux_compare(const char *file_label, const char *pkey_label, struct weft_why *warning)
+void weft_selinux_compare(const char *file_label, const char *pkey_label,
+			  struct weft_errmsg *warning)
 {
 	if (strcmp(tail_of(file_label), tail_of(pkey_label)) != 0)
-		weft_because(warning, 0,
-			     "the key file's label does not enforce the PKey's, which a modified "
-			     "weft could ignore: run chcon %s on it",
-			     pkey_label);
+		weft_errmsg_set(
+			warning, 0,
+			"the key file's label does not enforce the PKey's, which a modified "
+			"weft could ignore: run chcon %s on it",
+			pkey_label);
 	else if (!security_getenforce())
-		weft_because(warning, 0, "SELinux is permissive, so no label is enforced");
+		weft_errmsg_set(warning, 0, "SELinux is permissive, so no label is enforced");
 }
 
 #else
 
-static int not_built(const char *what, struct weft_why *why)
+static int not_built(const char *what, struct weft_errmsg *why)
 {
-	return weft_because(why, -FI_ENOSYS,
-			    "%s need libselinux, and weft was built without it: "
-			    "install libselinux1-dev and build weft again",
-			    what);
+	return weft_errmsg_set(why, -FI_ENOSYS,
+			       "%s need libselinux, and weft was built without it: "
+			       "install libselinux1-dev and build weft again",
+			       what);
 }
 
 /* The policy may label the PKey, and to carry on would be to ignore that. */
-int weft_selinux_check_pkey(uint16_t pkey, struct weft_why *why)
+int weft_selinux_check_pkey(uint16_t pkey, struct weft_errmsg *why)
 {
 	return policy_has_pkeys() ? not_built("partitions under SELinux", why) : 0;
 }
 
-void weft_selinux_explain(const char *path, struct weft_why *why)
+void weft_selinux_explain(const char *path, struct weft_errmsg *why)
 {
 }
 
-int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_why *why)
+int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_errmsg *why)
 {
 	*label = '\0';
 	return weft_selinux_check_pkey(pkey, why);
 }
 
-int weft_selinux_relabel(int fd, const char *label, struct weft_why *why)
+int weft_selinux_relabel(int fd, const char *label, struct weft_errmsg *why)
 {
 	return not_built("labels", why);
 }
 
-void weft_selinux_compare(const char *file_label, const char *pkey_label, struct weft_why *warning)
+void weft_selinux_compare(const char *file_label, const char *pkey_label,
+			  struct weft_errmsg *warning)
 {
 }
 
