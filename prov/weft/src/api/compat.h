@@ -39,7 +39,7 @@ static_assert(FI_EP_SOCK_STREAM == WEFT_EP_SOCK_STREAM && FI_EP_SOCK_DGRAM == WE
 
 /* struct fi_ops_av as it has been since 1.20. */
 struct weft_ops_av {
-	struct fi_ops_av known;
+	struct fi_ops_av base;
 #if !WEFT_HAS_AV_KEYS
 	void (*key_calls[2])(void);
 	int (*set_user_id)(struct fid_av *av, fi_addr_t addr, fi_addr_t id, uint64_t flags);

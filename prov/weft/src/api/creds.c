@@ -9,7 +9,7 @@
 #include "security/keys/default_key.h"
 #include "security/keys/partition.h"
 
-static int check_build(const char *owner)
+static int check_has_crypto(const char *owner)
 {
 	if (WEFT_HAS_CRYPTO)
 		return 0;
@@ -28,10 +28,10 @@ static int check_key(const char *owner, const uint8_t *key, size_t size)
 	if (!key)
 		return weft_api_error(CORE, FI_EINVAL,
 				      "%s->auth_key is NULL, and its size is not 0\n", owner);
-	return check_build(owner);
+	return check_has_crypto(owner);
 }
 
-static int check_by_av(const struct fi_domain_attr *attr, uint32_t version)
+static int check_av_auth_key(const struct fi_domain_attr *attr, uint32_t version)
 {
 	if (!WEFT_HAS_AV_KEYS)
 		return weft_api_error(
@@ -43,13 +43,13 @@ static int check_by_av(const struct fi_domain_attr *attr, uint32_t version)
 	if (attr->auth_key)
 		return weft_api_error(CORE, FI_EINVAL,
 				      "FI_AV_AUTH_KEY: domain_attr->auth_key must be NULL\n");
-	return check_build("domain_attr");
+	return check_has_crypto("domain_attr");
 }
 
 static int check_domain(const struct fi_domain_attr *attr, uint32_t version)
 {
 	if (attr->auth_key_size == WEFT_AV_AUTH_KEY)
-		return check_by_av(attr, version);
+		return check_av_auth_key(attr, version);
 	return check_key("domain_attr", attr->auth_key, attr->auth_key_size);
 }
 
@@ -138,8 +138,8 @@ int weft_api_creds_set_partition(struct weft_api_creds *creds, uint16_t pkey)
 	return 0;
 }
 
-static int take_domain_key(struct weft_api_creds *creds, const struct fi_domain_attr *attr,
-			   uint32_t version)
+static int get_domain_key(struct weft_api_creds *creds, const struct fi_domain_attr *attr,
+			  uint32_t version)
 {
 	int ret;
 
@@ -156,14 +156,14 @@ static int take_domain_key(struct weft_api_creds *creds, const struct fi_domain_
 int weft_api_creds_init_domain(struct weft_api_creds *creds, const struct fi_info *info,
 			       uint32_t version)
 {
-	const uint16_t named = weft_info_pkey(info);
+	const uint16_t pkey = weft_info_pkey(info);
 	int ret;
 
 	*creds = (struct weft_api_creds){ 0 };
-	ret = take_domain_key(creds, info->domain_attr, version);
+	ret = get_domain_key(creds, info->domain_attr, version);
 	if (ret)
 		return ret;
-	ret = weft_api_creds_set_partition(creds, named ? named : weft_partition_default());
+	ret = weft_api_creds_set_partition(creds, pkey ? pkey : weft_partition_default());
 	if (ret)
 		weft_secret_put(creds->auth);
 	return ret;
@@ -176,13 +176,13 @@ int weft_api_creds_init_ep(struct weft_api_creds *creds, const struct weft_api_c
 	const struct fi_ep_attr *attr = info->ep_attr && weft_has_auth_keys(version) ?
 						info->ep_attr :
 						&none;
-	const uint16_t named = weft_info_pkey(info);
+	const uint16_t pkey = weft_info_pkey(info);
 	int ret;
 
-	if (named && named != domain->pkey)
+	if (pkey && pkey != domain->pkey)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
 				      "the fi_info is for partition %#06x, and the domain is not\n",
-				      named);
+				      pkey);
 	*creds = *domain;
 	creds->key_from_env &= !attr->auth_key_size;
 	ret = check_ep(attr, domain->keys_from_av);
@@ -198,19 +198,19 @@ int weft_api_creds_from_listener(struct weft_api_creds *creds,
 				 const struct weft_api_creds *listener,
 				 const struct weft_api_creds *domain)
 {
-	const struct weft_secret *given = weft_api_creds_explicit_key(creds);
+	const struct weft_secret *explicit_key = weft_api_creds_explicit_key(creds);
 
 	if (creds->pkey && creds->pkey != listener->pkey && creds->pkey != domain->pkey)
 		return weft_api_error(
 			EP_CTRL, FI_EACCES,
 			"the domain is for partition %#06x, and the listener is not\n",
 			creds->pkey);
-	if (given && given != listener->auth && given != domain->auth)
+	if (explicit_key && explicit_key != listener->auth && explicit_key != domain->auth)
 		return weft_api_error(EP_CTRL, FI_EACCES,
 				      "the endpoint's auth_key is not that of its listener\n");
 	weft_api_creds_fini(creds);
 	*creds = *listener;
-	creds->key_from_env &= !given;
+	creds->key_from_env &= !explicit_key;
 	weft_secret_hold(creds->auth);
 	weft_secret_hold(creds->partition);
 	return 0;

@@ -30,7 +30,7 @@ typedef void *op_fn(struct fid *object, PARAMETERS);
 #define TABLES_MAX 96
 
 /* An object's tables, in the order of its pointers to them; and then those of the extensions. */
-enum place {
+enum table_id {
 	FID,
 	OPS,
 	SECOND,
@@ -42,7 +42,7 @@ enum place {
 	X_MR,
 	X_FABRIC,
 	X_PARTITION,
-	PLACES
+	TABLE_IDS
 };
 
 struct call {
@@ -67,11 +67,11 @@ struct table {
 
 static struct table tables[TABLES_MAX];
 static atomic_size_t table_count;
-static const struct table *_Atomic extensions[PLACES];
+static const struct table *_Atomic extensions[TABLE_IDS];
 
-static void **pointer_to_table(struct fid *object, enum place place)
+static void **pointer_to_table(struct fid *object, enum table_id table_id)
 {
-	return (void **)&object->ops + place;
+	return (void **)&object->ops + table_id;
 }
 
 static const struct table *find_patched(const void *original)
@@ -83,16 +83,16 @@ static const struct table *find_patched(const void *original)
 	return NULL;
 }
 
-static const struct table *table_of(struct fid *object, enum place place)
+static const struct table *table_of(struct fid *object, enum table_id table_id)
 {
-	if (place >= X_RMA)
-		return extensions[place];
-	return place == FID ? find_patched(object->ops) : *pointer_to_table(object, place);
+	if (table_id >= X_RMA)
+		return extensions[table_id];
+	return table_id == FID ? find_patched(object->ops) : *pointer_to_table(object, table_id);
 }
 
-static void *wrap(enum place place, size_t slot, struct fid *object, PARAMETERS)
+static void *wrap(enum table_id table_id, size_t slot, struct fid *object, PARAMETERS)
 {
-	struct call call = { object, table_of(object, place), { ARGUMENTS }, NULL };
+	struct call call = { object, table_of(object, table_id), { ARGUMENTS }, NULL };
 
 	weft_msan_enter();
 	call.result = call.table->real[slot](object, ARGUMENTS);
@@ -103,26 +103,26 @@ static void *wrap(enum place place, size_t slot, struct fid *object, PARAMETERS)
 }
 
 /* clang-format off */
-#define EACH_SLOT(X, place) \
-	X(place, 0) X(place, 1) X(place, 2) X(place, 3) X(place, 4) X(place, 5) X(place, 6) \
-	X(place, 7) X(place, 8) X(place, 9) X(place, 10) X(place, 11) X(place, 12) X(place, 13)
+#define EACH_SLOT(X, table_id) \
+	X(table_id, 0) X(table_id, 1) X(table_id, 2) X(table_id, 3) X(table_id, 4) X(table_id, 5) X(table_id, 6) \
+	X(table_id, 7) X(table_id, 8) X(table_id, 9) X(table_id, 10) X(table_id, 11) X(table_id, 12) X(table_id, 13)
 #define EACH(X) \
 	EACH_SLOT(X, FID) EACH_SLOT(X, OPS) EACH_SLOT(X, SECOND) EACH_SLOT(X, MSG) \
 	EACH_SLOT(X, RMA) EACH_SLOT(X, TAGGED) EACH_SLOT(X, ATOMIC) EACH_SLOT(X, X_RMA) \
 	EACH_SLOT(X, X_MR) EACH_SLOT(X, X_FABRIC) EACH_SLOT(X, X_PARTITION)
 /* clang-format on */
 
-#define WRAPPER(place, slot) \
-	static WEFT_COLD void *wrap_##place##_##slot(struct fid *object, PARAMETERS) \
+#define WRAPPER(table_id, slot) \
+	static WEFT_COLD void *wrap_##table_id##_##slot(struct fid *object, PARAMETERS) \
 	{ \
-		return wrap(place, slot, object, ARGUMENTS); \
+		return wrap(table_id, slot, object, ARGUMENTS); \
 	}
 EACH(WRAPPER)
 
-#define ROW(place, slot) [place][slot] = wrap_##place##_##slot,
-static op_fn *const wrappers[PLACES][SLOTS] = { EACH(ROW) };
+#define ROW(table_id, slot) [table_id][slot] = wrap_##table_id##_##slot,
+static op_fn *const wrappers[TABLE_IDS][SLOTS] = { EACH(ROW) };
 
-static struct table wrapped(const void *real, enum place place, marker_fn *const *markers)
+static struct table wrapped(const void *real, enum table_id table_id, marker_fn *const *markers)
 {
 	struct table table = { .size = weft_min(*(const size_t *)real,
 						offsetof(struct table, real)),
@@ -131,10 +131,10 @@ static struct table wrapped(const void *real, enum place place, marker_fn *const
 	memcpy(table.real, (const size_t *)real + 1, table.size - sizeof(size_t));
 	for (size_t slot = 0; slot < SLOTS; slot++) {
 		/* The first word of that extension is its features. */
-		const bool is_op = table.real[slot] && (place != X_FABRIC || slot);
+		const bool is_op = table.real[slot] && (table_id != X_FABRIC || slot);
 
-		table.ops[slot] = is_op && wrappers[place][slot] ? wrappers[place][slot] :
-								   table.real[slot];
+		table.ops[slot] = is_op && wrappers[table_id][slot] ? wrappers[table_id][slot] :
+								      table.real[slot];
 	}
 	return table;
 }
@@ -157,21 +157,21 @@ static struct table *intern(const struct table *table)
 
 static const struct table *replace(void **pointer, struct table table)
 {
-	struct table *lasting;
+	struct table *interned;
 
 	weft_library_enter();
-	lasting = intern(&table);
+	interned = intern(&table);
 	weft_library_leave();
-	if (lasting)
-		*pointer = lasting;
-	return lasting;
+	if (interned)
+		*pointer = interned;
+	return interned;
 }
 
-static void wrap_table(struct fid *object, enum place place, marker_fn *const *markers)
+static void wrap_table(struct fid *object, enum table_id table_id, marker_fn *const *markers)
 {
-	void **pointer = pointer_to_table(object, place);
+	void **pointer = pointer_to_table(object, table_id);
 
-	replace(pointer, wrapped(*pointer, place, markers));
+	replace(pointer, wrapped(*pointer, table_id, markers));
 }
 
 /* What each operation leaves for the program. */
@@ -390,7 +390,7 @@ static void ops_open(const struct call *call)
 {
 	static const struct {
 		const char *name;
-		enum place place;
+		enum table_id place;
 		marker_fn *const *markers;
 	} known[] = {
 		{ FI_WEFT_RMA_OPS, X_RMA, NULL },
@@ -419,7 +419,7 @@ static void mark_wait(struct fid *object, void *arg)
 		mark(list->fd, list->nfds * sizeof(*list->fd));
 }
 
-static void give_nic(struct fid_nic **out);
+static void wrap_nic(struct fid_nic **out);
 
 static void control(const struct call *call)
 {
@@ -436,7 +436,7 @@ static void control(const struct call *call)
 	} else if (command == FI_ALIAS) {
 		weft_msan_wrap_object(((struct fi_alias *)arg)->fid);
 	} else if (command == FI_DUP) {
-		give_nic(arg);
+		wrap_nic(arg);
 	} else if (command == FI_MAP_RAW_MR) {
 		mark(((struct fi_mr_map_raw *)arg)->key, sizeof(uint64_t));
 	} else if (command == FI_GET_RAW_MR) {
@@ -467,7 +467,7 @@ void weft_msan_wrap_object(void *out)
 	static const struct {
 		size_t size;
 		marker_fn *const *markers[2]; /* for OPS and SECOND */
-		enum place last;
+		enum table_id last;
 	} classes[] = {
 		[FI_CLASS_FABRIC] = { sizeof(struct fid_fabric), { fabric_markers }, OPS },
 		[FI_CLASS_DOMAIN] = { sizeof(struct fid_domain),
@@ -498,11 +498,11 @@ void weft_msan_wrap_object(void *out)
 	if (object->fclass >= WEFT_COUNT(classes))
 		return;
 	mark(object, classes[object->fclass].size);
-	for (enum place place = OPS; place <= classes[object->fclass].last; place++)
-		wrap_table(object, place,
-			   place <= SECOND ? classes[object->fclass].markers[place - OPS] :
-			   place == ATOMIC ? atomic_markers :
-					     NULL);
+	for (enum table_id table_id = OPS; table_id <= classes[object->fclass].last; table_id++)
+		wrap_table(object, table_id,
+			   table_id <= SECOND ? classes[object->fclass].markers[table_id - OPS] :
+			   table_id == ATOMIC ? atomic_markers :
+						NULL);
 }
 
 /* The sanitizer's allocator knows the exact size of a block. */
@@ -512,7 +512,7 @@ static void mark_block(void *block)
 		mark(block, malloc_usable_size(block));
 }
 
-static void give_nic(struct fid_nic **out)
+static void wrap_nic(struct fid_nic **out)
 {
 	weft_msan_wrap_object(out);
 	mark_block(*out);
@@ -541,6 +541,6 @@ void weft_msan_mark_info(struct fi_info **out)
 		for (size_t i = 0; i < WEFT_COUNT(blocks); i++)
 			mark_block(blocks[i]);
 		if (info->nic)
-			give_nic(&info->nic);
+			wrap_nic(&info->nic);
 	}
 }

@@ -7,9 +7,9 @@
 
 long weft_nosys(void)
 {
-	static atomic_flag told = ATOMIC_FLAG_INIT;
+	static atomic_flag warned = ATOMIC_FLAG_INIT;
 
-	if (!atomic_flag_test_and_set(&told))
+	if (!atomic_flag_test_and_set(&warned))
 		weft_warn(CORE,
 			  "the program made a call that weft does not offer; see fi_weft(7)\n");
 	return -FI_ENOSYS;
@@ -21,9 +21,10 @@ long weft_wrong_direction(void)
 	return -FI_EOPNOTSUPP;
 }
 
-#define BARRED(table, member) .member = WEFT_STUB_CAST((table).member, weft_wrong_direction)
-#define NO_RMA(member) BARRED(weft_no_rma, member)
-#define NO_ATOMIC(member) BARRED(weft_no_atomic, member)
+#define WRONG_DIRECTION(table, member) \
+	.member = WEFT_STUB_CAST((table).member, weft_wrong_direction)
+#define NO_RMA(member) WRONG_DIRECTION(weft_no_rma, member)
+#define NO_ATOMIC(member) WRONG_DIRECTION(weft_no_atomic, member)
 
 struct fi_ops_rma weft_no_rma = {
 	.size = sizeof(struct fi_ops_rma),

@@ -15,7 +15,7 @@
 /* A provider that fails to load is never mentioned again, so weft loads and then declines. */
 static int load_error;
 /* With secrets it fails in fi_fabric(), so that a program does not pass it over unawares. */
-static bool guarded;
+static bool has_secrets;
 
 static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		   const struct fi_info *hints, struct fi_info **info)
@@ -23,7 +23,7 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 	int ret;
 
 	weft_process_reset_if_child();
-	if (load_error && !guarded)
+	if (load_error && !has_secrets)
 		return -FI_ENODATA;
 	weft_msan_enter();
 	ret = weft_getinfo(version, node, service, flags, hints, info);
@@ -55,7 +55,7 @@ static void load(void)
 
 	weft_param_typo_check();
 	load_error = auth_error ? auth_error : partition_error;
-	guarded = load_error || weft_default_key_is_set() || weft_partition_default();
+	has_secrets = load_error || weft_default_key_is_set() || weft_partition_default();
 	for (size_t i = 0; i < WEFT_COUNT(errors); i++) {
 		if (errors[i])
 			load_error = errors[i];

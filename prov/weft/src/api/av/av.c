@@ -16,10 +16,10 @@ static int remove_key(struct weft_api_av *av, fi_addr_t handle)
 	if (!weft_av_keys_at(&av->keys, handle))
 		return weft_av_error_not_found("key", handle);
 	weft_list_each(node, &av->eps) {
-		const struct weft_keyring *ring =
+		const struct weft_keyring *keyring =
 			&weft_container(node, struct weft_api_ep, av_entry)->ep.keyring;
 
-		if (ring->by_av && weft_keyring_at(ring, handle - WEFT_FIRST_KEY_HANDLE))
+		if (keyring->by_av && weft_keyring_at(keyring, handle - WEFT_FIRST_KEY_HANDLE))
 			return weft_api_error(AV, FI_EBUSY,
 					      "an endpoint that has the key %#llx is still open\n",
 					      (unsigned long long)handle);
@@ -83,7 +83,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t index, void *bytes, size_t *l
 }
 
 #if WEFT_HAS_AV_KEYS
-static int begin_with_keys(const struct weft_api_av *av)
+static int lock_if_has_keys(const struct weft_api_av *av)
 {
 	if (!weft_av_has_keys(av))
 		return weft_api_error(AV, FI_EINVAL,
@@ -99,7 +99,7 @@ static int av_insert_key(struct fid_av *fid, const void *bytes, size_t len, fi_a
 
 	if (flags)
 		return weft_api_error(AV, FI_EBADFLAGS, "inserting a key takes no flags\n");
-	ret = handle ? begin_with_keys(av) : -FI_EINVAL;
+	ret = handle ? lock_if_has_keys(av) : -FI_EINVAL;
 	if (ret)
 		return ret;
 	return weft_control_unlock(av->domain, weft_av_keys_insert(&av->keys, bytes, len, handle));
@@ -124,7 +124,7 @@ static int look_up_key(struct weft_api_av *av, fi_addr_t index, void *bytes, siz
 static int av_lookup_key(struct fid_av *fid, fi_addr_t index, void *bytes, size_t *len)
 {
 	struct weft_api_av *av = weft_api_av_of(fid);
-	const int ret = len && (bytes || !*len) ? begin_with_keys(av) : -FI_EINVAL;
+	const int ret = len && (bytes || !*len) ? lock_if_has_keys(av) : -FI_EINVAL;
 
 	return ret ? ret : weft_control_unlock(av->domain, look_up_key(av, index, bytes, len));
 }
@@ -205,17 +205,17 @@ static struct fi_ops fid_ops = {
 };
 
 static struct weft_ops_av av_ops = {
-	.known.size = sizeof(struct weft_ops_av),
-	.known.insert = weft_api_av_insert,
-	.known.insertsvc = weft_api_av_insertsvc,
-	.known.insertsym = weft_api_av_insertsym,
-	.known.remove = av_remove,
-	.known.lookup = av_lookup,
-	.known.straddr = av_straddr,
+	.base.size = sizeof(struct weft_ops_av),
+	.base.insert = weft_api_av_insert,
+	.base.insertsvc = weft_api_av_insertsvc,
+	.base.insertsym = weft_api_av_insertsym,
+	.base.remove = av_remove,
+	.base.lookup = av_lookup,
+	.base.straddr = av_straddr,
 #if WEFT_HAS_AV_KEYS
-	.known.insert_auth_key = av_insert_key,
-	.known.lookup_auth_key = av_lookup_key,
-	.known.set_user_id = av_set_user_id,
+	.base.insert_auth_key = av_insert_key,
+	.base.lookup_auth_key = av_lookup_key,
+	.base.set_user_id = av_set_user_id,
 #else
 	.set_user_id = av_set_user_id,
 #endif
@@ -254,7 +254,7 @@ int weft_av_open(struct fid_domain *domain_fid, struct fi_av_attr *attr, struct 
 		free(av);
 		return -FI_ENOMEM;
 	}
-	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops.known };
+	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops.base };
 	av->domain = domain;
 	weft_list_init(&av->eps);
 	weft_av_init(&av->av, &domain->fabric->host, domain->addr_format);

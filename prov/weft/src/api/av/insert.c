@@ -33,8 +33,8 @@ static int check_ids(const struct weft_api_av *av, const fi_addr_t *ids, size_t 
 	return 0;
 }
 
-static int begin(struct batch *batch, struct fid_av *fid, size_t count, fi_addr_t *indices,
-		 uint64_t flags, void *context)
+static int batch_begin(struct batch *batch, struct fid_av *fid, size_t count, fi_addr_t *indices,
+		       uint64_t flags, void *context)
 {
 	*batch = (struct batch){
 		.av = weft_api_av_of(fid),
@@ -83,7 +83,7 @@ static int insert(const struct batch *batch, const struct weft_addr *addr, fi_ad
 }
 
 /* @addr is read only if @ret is not an error. */
-static void add(struct batch *batch, const struct weft_addr *addr, int ret)
+static void batch_add(struct batch *batch, const struct weft_addr *addr, int ret)
 {
 	fi_addr_t index = FI_ADDR_NOTAVAIL;
 
@@ -100,7 +100,7 @@ static void add(struct batch *batch, const struct weft_addr *addr, int ret)
 	batch->inserted += !ret;
 }
 
-static int end(const struct batch *batch)
+static int batch_end(const struct batch *batch)
 {
 	return weft_av_unlock_update(batch->av, batch->inserted);
 }
@@ -149,16 +149,16 @@ int weft_api_av_insert(struct fid_av *fid, const void *addrs, size_t count, fi_a
 
 	if (count && !addrs)
 		return -FI_EINVAL;
-	ret = begin(&batch, fid, count, indices, flags, context);
+	ret = batch_begin(&batch, fid, count, indices, flags, context);
 	if (ret)
 		return ret;
 	pointers = count && format == FI_ADDR_STR && holds_pointers(addrs);
 	for (size_t i = 0; i < count; i++) {
 		struct weft_addr addr;
 
-		add(&batch, &addr, decode_next(&addr, format, &cursor, pointers));
+		batch_add(&batch, &addr, decode_next(&addr, format, &cursor, pointers));
 	}
-	return end(&batch);
+	return batch_end(&batch);
 }
 
 static bool add_to_ip(struct weft_addr *addr, size_t step)
@@ -176,13 +176,14 @@ static bool add_to_ip(struct weft_addr *addr, size_t step)
 static bool add_to_name(char out[NI_MAXHOST], const char *name, size_t step)
 {
 	const size_t len = strlen(name);
-	size_t stem = len;
+	size_t prefix_len = len;
 
-	while (stem && isdigit((unsigned char)name[stem - 1]))
-		stem--;
-	return stem < len && len < NI_MAXHOST &&
-	       snprintf(out, NI_MAXHOST, "%.*s%0*llu", (int)stem, name, (int)(len - stem),
-			strtoull(name + stem, NULL, 10) + step) < NI_MAXHOST;
+	while (prefix_len && isdigit((unsigned char)name[prefix_len - 1]))
+		prefix_len--;
+	return prefix_len < len && len < NI_MAXHOST &&
+	       snprintf(out, NI_MAXHOST, "%.*s%0*llu", (int)prefix_len, name,
+			(int)(len - prefix_len),
+			strtoull(name + prefix_len, NULL, 10) + step) < NI_MAXHOST;
 }
 
 static int resolve_nth(struct weft_addr *addr, const char *node, size_t n, const char *service,
@@ -229,18 +230,19 @@ int weft_api_av_insertsym(struct fid_av *fid, const char *node, size_t nodes, co
 		return -FI_EINVAL;
 	if (count && count <= INT_MAX && !(lookups = look_up_names(node, nodes, service, family)))
 		return -FI_ENOMEM;
-	ret = begin(&batch, fid, count, indices, flags, context);
+	ret = batch_begin(&batch, fid, count, indices, flags, context);
 	for (size_t n = 0; !ret && lookups && n < nodes; n++) {
 		struct weft_addr addr = lookups[n].addr;
 		const size_t first = ntohs(addr.port);
 
 		for (size_t port = first; port < first + services; port++) {
 			addr.port = htons((uint16_t)port);
-			add(&batch, &addr, port <= UINT16_MAX ? lookups[n].error : -FI_EINVAL);
+			batch_add(&batch, &addr,
+				  port <= UINT16_MAX ? lookups[n].error : -FI_EINVAL);
 		}
 	}
 	free(lookups);
-	return ret ? ret : end(&batch);
+	return ret ? ret : batch_end(&batch);
 }
 
 int weft_api_av_insertsvc(struct fid_av *fid, const char *node, const char *service,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "api/av/shared.h"
 
-static const char *cause_of(int error)
+static const char *open_error_text(int error)
 {
 	switch (error) {
 	case -FI_ENOENT:
@@ -49,7 +49,7 @@ int weft_av_open_shared(struct weft_api_av *av, struct fi_av_attr *attr)
 	ret = weft_av_attach_shared(&av->av, &share);
 	if (ret)
 		return weft_api_error(AV, -ret, "cannot open the address vector '%s': %s\n",
-				      weft_quote(quoted, attr->name), cause_of(ret));
+				      weft_quote(quoted, attr->name), open_error_text(ret));
 	if (!attr->map_addr)
 		attr->map_addr = weft_shared_av_handles(av->av.shared);
 	return 0;

@@ -7,7 +7,7 @@
 #include "api/ep/socket.h"
 #include "proto/ep/linger.h"
 
-static void announce(const struct weft_ep *ep, uint32_t type, struct weft_body data)
+static void post_cm_event(const struct weft_ep *ep, uint32_t type, struct weft_body data)
 {
 	const struct weft_api_ep *api = weft_api_ep_from_proto(ep);
 
@@ -16,7 +16,7 @@ static void announce(const struct weft_ep *ep, uint32_t type, struct weft_body d
 
 static void on_connected(struct weft_ep *ep, struct weft_body data)
 {
-	announce(ep, FI_CONNECTED, data);
+	post_cm_event(ep, FI_CONNECTED, data);
 }
 
 static void on_failed(struct weft_ep *ep, int error, const struct weft_body *data)
@@ -31,15 +31,15 @@ static void on_failed(struct weft_ep *ep, int error, const struct weft_body *dat
 				   &api->cm_info.peer_addr);
 }
 
-static void on_ended(struct weft_ep *ep)
+static void on_shutdown(struct weft_ep *ep)
 {
-	announce(ep, FI_SHUTDOWN, (struct weft_body){ 0 });
+	post_cm_event(ep, FI_SHUTDOWN, (struct weft_body){ 0 });
 }
 
-static const struct weft_cm_callbacks user = {
+static const struct weft_cm_callbacks callbacks = {
 	.connected = on_connected,
 	.failed = on_failed,
-	.ended = on_ended,
+	.ended = on_shutdown,
 };
 
 int weft_api_cm_create_ep(struct weft_domain *domain, const struct fi_info *info,
@@ -61,7 +61,7 @@ int weft_api_cm_create_ep(struct weft_domain *domain, const struct fi_info *info
 		ret = weft_api_ep_create(domain, info, &attr, created);
 	if (ret)
 		return ret;
-	(*created)->ep.cm.callbacks = &user;
+	(*created)->ep.cm.callbacks = &callbacks;
 	(*created)->cm_info.peer_addr = peer;
 	ret = info->handle ? weft_pep_attach_ep(info->handle, *created) : 0;
 	if (ret)
@@ -78,7 +78,7 @@ void weft_api_cm_reject_pending(struct weft_api_ep *ep)
 		weft_connreq_respond(request, NULL, (struct weft_body){ 0 });
 }
 
-static int check_kind(const struct weft_api_ep *ep)
+static int check_connected_type(const struct weft_api_ep *ep)
 {
 	if (weft_fabric_inherited(ep->domain->fabric))
 		return -FI_EOPBADSTATE;
@@ -94,7 +94,7 @@ int weft_api_cm_getpeer(struct fid_ep *fid, void *bytes, size_t *len)
 
 	if (ep->ep.socket && ep->ep.attr.kind == WEFT_EP_DGRAM)
 		return weft_socket_getpeer(ep, bytes, len);
-	ret = check_kind(ep);
+	ret = check_connected_type(ep);
 	if (ret)
 		return ret;
 	if (ep->ep.cm.state == WEFT_CM_IDLE && !ep->cm_info.listener_addr.version)
@@ -103,9 +103,9 @@ int weft_api_cm_getpeer(struct fid_ep *fid, void *bytes, size_t *len)
 }
 
 /* Enables an endpoint for its one connection. On success it has taken the control mutex. */
-static int begin(struct weft_api_ep *ep, const void *data, size_t len, bool accepting)
+static int lock_and_enable(struct weft_api_ep *ep, const void *data, size_t len, bool accepting)
 {
-	int ret = !data && len ? -FI_EINVAL : check_kind(ep);
+	int ret = !data && len ? -FI_EINVAL : check_connected_type(ep);
 
 	if (!ret)
 		ret = weft_control_lock(ep->domain);
@@ -131,7 +131,7 @@ int weft_api_cm_connect(struct fid_ep *fid, const void *bytes, const void *data,
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 	struct weft_addr listener = ep->cm_info.peer_addr;
 	struct weft_engine *engine;
-	int ret = check_kind(ep);
+	int ret = check_connected_type(ep);
 
 	if (ret)
 		return ret;
@@ -140,7 +140,7 @@ int weft_api_cm_connect(struct fid_ep *fid, const void *bytes, const void *data,
 		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"fi_connect needs an address in the domain's format, with a port\n");
-	ret = begin(ep, data, len, false);
+	ret = lock_and_enable(ep, data, len, false);
 	if (ret)
 		return ret;
 	weft_host_mark_local(&ep->domain->fabric->host, &listener);
@@ -157,7 +157,7 @@ int weft_api_cm_accept(struct fid_ep *fid, const void *data, size_t len)
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 	struct weft_connreq *request;
 	struct weft_engine *engine;
-	int ret = begin(ep, data, len, true);
+	int ret = lock_and_enable(ep, data, len, true);
 
 	if (ret)
 		return ret;
@@ -178,7 +178,7 @@ int weft_api_cm_accept(struct fid_ep *fid, const void *data, size_t len)
 int weft_api_cm_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
-	const int ret = check_kind(ep);
+	const int ret = check_connected_type(ep);
 
 	if (ret)
 		return ret;

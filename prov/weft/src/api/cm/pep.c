@@ -15,8 +15,8 @@
 #define BACKLOG 1024
 
 /* What an fi_info's handle may be. The application's pointer is looked up, never followed. */
-struct entry {
-	struct weft_list link;
+struct cm_handle {
+	struct weft_list entry;
 	struct fid *fid;
 	struct pep *pep;
 	struct weft_connreq *request; /* NULL for the passive endpoint itself */
@@ -24,7 +24,7 @@ struct entry {
 
 struct pep {
 	struct fid_pep fid;
-	struct entry cm_handle;
+	struct cm_handle cm_handle;
 	struct weft_api_ep *ep;
 	struct fi_info *info; /* the pattern of each request's */
 	/* The fabric's mutex covers these. */
@@ -34,7 +34,7 @@ struct pep {
 
 struct weft_connreq {
 	struct fid fid;
-	struct entry cm_handle;
+	struct cm_handle cm_handle;
 	struct weft_peer *peer; /* the listener's */
 	struct weft_addr peer_addr;
 	struct weft_addr return_addr;
@@ -51,24 +51,24 @@ static struct weft_fabric *fabric_of(const struct pep *pep)
 	return pep->ep->domain->fabric;
 }
 
-static struct entry *look_up(const struct weft_fabric *fabric, const struct fid *handle)
+static struct cm_handle *find_cm_handle(const struct weft_fabric *fabric, const struct fid *handle)
 {
 	weft_list_each(node, &fabric->cm_handles) {
-		if (weft_container(node, struct entry, link)->fid == handle)
-			return weft_container(node, struct entry, link);
+		if (weft_container(node, struct cm_handle, entry)->fid == handle)
+			return weft_container(node, struct cm_handle, entry);
 	}
 	return NULL;
 }
 
-static void let_go(struct pep *pep)
+static void pep_put(struct pep *pep)
 {
 	struct weft_domain *domain = pep->ep->domain;
-	size_t holds;
+	size_t refcount;
 
 	pthread_mutex_lock(&domain->fabric->mutex);
-	holds = --pep->refcount;
+	refcount = --pep->refcount;
 	pthread_mutex_unlock(&domain->fabric->mutex);
-	if (holds)
+	if (refcount)
 		return;
 	weft_control_lock(domain);
 	weft_api_ep_close(pep->ep);
@@ -78,9 +78,9 @@ static void let_go(struct pep *pep)
 }
 
 /* Makes the request the caller's alone. The fabric's mutex is held. */
-static struct weft_connreq *withdraw(struct weft_connreq *request)
+static struct weft_connreq *unlink_request(struct weft_connreq *request)
 {
-	weft_list_remove(&request->cm_handle.link);
+	weft_list_remove(&request->cm_handle.entry);
 	if (request->accepting_ep)
 		request->accepting_ep->cm_info.connreq = NULL;
 	return request;
@@ -92,7 +92,7 @@ struct weft_connreq *weft_connreq_take(struct weft_api_ep *ep)
 	struct weft_connreq *request;
 
 	pthread_mutex_lock(&fabric->mutex);
-	request = ep->cm_info.connreq ? withdraw(ep->cm_info.connreq) : NULL;
+	request = ep->cm_info.connreq ? unlink_request(ep->cm_info.connreq) : NULL;
 	pthread_mutex_unlock(&fabric->mutex);
 	return request;
 }
@@ -106,20 +106,22 @@ void weft_connreq_respond(struct weft_connreq *request, const struct weft_addr *
 	weft_cm_reply(request->peer, accepted, data);
 	weft_engine_unlock_remote(engine);
 	free(request);
-	let_go(pep);
+	pep_put(pep);
 }
 
 static int reject(const struct pep *pep, const struct fid *handle, struct weft_body data)
 {
 	struct weft_fabric *fabric = fabric_of(pep);
 	struct weft_connreq *request;
-	const struct entry *entry;
+	const struct cm_handle *cm_handle;
 
 	if (weft_fabric_inherited(fabric))
 		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&fabric->mutex);
-	entry = look_up(fabric, handle);
-	request = entry && entry->pep == pep && entry->request ? withdraw(entry->request) : NULL;
+	cm_handle = find_cm_handle(fabric, handle);
+	request = cm_handle && cm_handle->pep == pep && cm_handle->request ?
+			  unlink_request(cm_handle->request) :
+			  NULL;
 	pthread_mutex_unlock(&fabric->mutex);
 	if (!request)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
@@ -142,10 +144,10 @@ static struct fi_ops request_ops = {
 	WEFT_NOSYS(fi_ops, control),
 };
 
-static struct fi_info *describe_request(const struct pep *pep, const struct weft_addr *caller)
+static struct fi_info *create_request_info(const struct pep *pep, const struct weft_addr *peer_addr)
 {
 	const struct weft_info_addrs addrs = { pep->ep->domain->addr_format,
-					       pep->ep->ep.transport.addr, .dest = *caller };
+					       pep->ep->ep.transport.addr, .dest = *peer_addr };
 	struct fi_info *info = weft_info_dup(pep->info);
 
 	if (!info || !weft_info_addrs_fill(info, &addrs))
@@ -154,14 +156,14 @@ static struct fi_info *describe_request(const struct pep *pep, const struct weft
 	return NULL;
 }
 
-static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct weft_body data)
+static bool on_connreq(struct weft_ep *listener, struct weft_peer *peer, struct weft_body data)
 {
 	const struct weft_api_ep *ep = weft_api_ep_from_proto(listener);
 	struct weft_connreq *request = malloc(sizeof(*request));
 	struct weft_fabric *fabric = ep->domain->fabric;
 	struct pep *pep = pep_of(ep->event_fid);
-	struct fi_info *info = describe_request(pep, &peer->conn.addr);
-	bool told = false;
+	struct fi_info *info = create_request_info(pep, &peer->conn.addr);
+	bool posted = false;
 
 	pthread_mutex_lock(&fabric->mutex);
 	if (request && info && !pep->closed) {
@@ -177,32 +179,32 @@ static bool on_asked(struct weft_ep *listener, struct weft_peer *peer, struct we
 			weft_msan_mark_info(&info);
 			weft_msan_wrap_object(&info->handle);
 		}
-		told = weft_eq_post_cm(ep->eq, FI_CONNREQ, ep->event_fid, info, data);
+		posted = weft_eq_post_cm(ep->eq, FI_CONNREQ, ep->event_fid, info, data);
 	}
-	if (told) {
-		weft_list_append(&fabric->cm_handles, &request->cm_handle.link);
+	if (posted) {
+		weft_list_append(&fabric->cm_handles, &request->cm_handle.entry);
 		pep->refcount++;
 	}
 	pthread_mutex_unlock(&fabric->mutex);
-	if (!told) {
+	if (!posted) {
 		fi_freeinfo(info);
 		free(request);
 	}
-	return told;
+	return posted;
 }
 
-static const struct weft_cm_callbacks listener_user = { .requested = on_asked };
+static const struct weft_cm_callbacks listener_callbacks = { .requested = on_connreq };
 
-static int check_entry(const struct entry *entry, enum weft_ep_kind kind)
+static int check_cm_handle(const struct cm_handle *cm_handle, enum weft_ep_kind kind)
 {
-	if (!entry || (entry->request && entry->request->accepting_ep))
+	if (!cm_handle || (cm_handle->request && cm_handle->request->accepting_ep))
 		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
 			"the handle is no passive endpoint or waiting request of this fabric\n");
-	if (entry->pep->ep->ep.attr.kind != kind)
+	if (cm_handle->pep->ep->ep.attr.kind != kind)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
 				      "the handle is for another type of endpoint\n");
-	if (!entry->request && entry->pep->ep->ep.running)
+	if (!cm_handle->request && cm_handle->pep->ep->ep.running)
 		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
 				      "a passive endpoint that listens keeps its address\n");
 	return 0;
@@ -211,14 +213,14 @@ static int check_entry(const struct entry *entry, enum weft_ep_kind kind)
 int weft_pep_get_ep_addr(struct weft_fabric *fabric, const struct fid *handle,
 			 struct weft_ep_attr *attr)
 {
-	const struct entry *entry;
+	const struct cm_handle *cm_handle;
 	int ret;
 
 	pthread_mutex_lock(&fabric->mutex);
-	entry = look_up(fabric, handle);
-	ret = check_entry(entry, attr->kind);
+	cm_handle = find_cm_handle(fabric, handle);
+	ret = check_cm_handle(cm_handle, attr->kind);
 	if (!ret) {
-		const struct weft_ep *listener = &entry->pep->ep->ep;
+		const struct weft_ep *listener = &cm_handle->pep->ep->ep;
 
 		/* The caller goes on to whichever of our IP addresses it called. */
 		attr->addr = listener->attr.addr;
@@ -229,7 +231,7 @@ int weft_pep_get_ep_addr(struct weft_fabric *fabric, const struct fid *handle,
 	return ret;
 }
 
-static int give_request(struct weft_connreq *request, struct weft_api_ep *ep)
+static int attach_request(struct weft_connreq *request, struct weft_api_ep *ep)
 {
 	const struct weft_api_ep *listener = request->cm_handle.pep->ep;
 	const int ret = weft_api_creds_from_listener(&ep->creds, &listener->creds,
@@ -247,16 +249,17 @@ static int give_request(struct weft_connreq *request, struct weft_api_ep *ep)
 int weft_pep_attach_ep(const struct fid *handle, struct weft_api_ep *ep)
 {
 	struct weft_fabric *fabric = ep->domain->fabric;
-	const struct entry *entry;
+	const struct cm_handle *cm_handle;
 	int ret;
 
 	pthread_mutex_lock(&fabric->mutex);
-	entry = look_up(fabric, handle);
-	ret = check_entry(entry, ep->ep.attr.kind);
-	if (!ret && entry->request)
-		ret = give_request(entry->request, ep);
+	cm_handle = find_cm_handle(fabric, handle);
+	ret = check_cm_handle(cm_handle, ep->ep.attr.kind);
+	if (!ret && cm_handle->request)
+		ret = attach_request(cm_handle->request, ep);
 	else if (!ret)
-		weft_transports_swap_addresses(&entry->pep->ep->ep.transport, &ep->ep.transport);
+		weft_transports_swap_addresses(&cm_handle->pep->ep->ep.transport,
+					       &ep->ep.transport);
 	pthread_mutex_unlock(&fabric->mutex);
 	return ret;
 }
@@ -266,19 +269,19 @@ static int pep_close(struct fid *fid)
 {
 	struct pep *pep = pep_of(fid);
 	struct weft_fabric *fabric = fabric_of(pep);
-	struct weft_list unwanted;
+	struct weft_list to_reject;
 
 	if (weft_fabric_inherited(fabric))
 		return 0;
-	weft_list_init(&unwanted);
+	weft_list_init(&to_reject);
 	pthread_mutex_lock(&fabric->mutex);
 	pep->closed = true;
-	weft_list_remove(&pep->cm_handle.link);
+	weft_list_remove(&pep->cm_handle.entry);
 	weft_list_each(node, &fabric->cm_handles) {
-		const struct entry *entry = weft_container(node, struct entry, link);
+		const struct cm_handle *cm_handle = weft_container(node, struct cm_handle, entry);
 
-		if (entry->pep == pep && !entry->request->accepting_ep)
-			weft_list_move(&unwanted, node);
+		if (cm_handle->pep == pep && !cm_handle->request->accepting_ep)
+			weft_list_move(&to_reject, node);
 	}
 	pthread_mutex_unlock(&fabric->mutex);
 
@@ -288,10 +291,10 @@ static int pep_close(struct fid *fid)
 	weft_eq_unbind(pep->ep->eq);
 	pep->ep->eq = NULL;
 	weft_service_resume();
-	weft_list_each(node, &unwanted)
-		weft_connreq_respond(weft_container(node, struct entry, link)->request, NULL,
+	weft_list_each(node, &to_reject)
+		weft_connreq_respond(weft_container(node, struct cm_handle, entry)->request, NULL,
 				     (struct weft_body){ 0 });
-	let_go(pep);
+	pep_put(pep);
 	return 0;
 }
 
@@ -415,7 +418,7 @@ int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fi
 		  void *context)
 {
 	struct weft_fabric *fabric = weft_container(fabric_fid, struct weft_fabric, fid);
-	struct fi_info *pattern;
+	struct fi_info *info_template;
 	struct fid_domain *domain;
 	struct pep *pep;
 	int ret = weft_domain_open(fabric_fid, info, &domain, NULL);
@@ -424,26 +427,27 @@ int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fi
 		return ret;
 	pep = calloc(1, sizeof(*pep));
 	/* An accepting endpoint has its keys from the listener. */
-	pattern = fi_dupinfo(info);
-	if (pattern)
-		weft_auth_keys_wipe(pattern);
-	ret = pep && pattern ?
+	info_template = fi_dupinfo(info);
+	if (info_template)
+		weft_auth_keys_wipe(info_template);
+	ret = pep && info_template ?
 		      open_listener(pep, weft_container(domain, struct weft_domain, fid), info) :
 		      -FI_ENOMEM;
 	if (ret) {
-		fi_freeinfo(pattern);
+		fi_freeinfo(info_template);
 		free(pep);
 		fi_close(&domain->fid);
 		return ret;
 	}
 	pep->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &fid_ops }, &ep_ops, &cm_ops };
-	pep->cm_handle = (struct entry){ .fid = &pep->fid.fid, .pep = pep };
-	pep->info = pattern;
+	pep->cm_handle = (struct cm_handle){ .fid = &pep->fid.fid, .pep = pep };
+	pep->info = info_template;
 	pep->refcount = 1;
 	pep->ep->event_fid = &pep->fid.fid;
-	pep->ep->ep.cm = (struct weft_cm){ WEFT_CM_LISTENING, &listener_user, .backlog = BACKLOG };
+	pep->ep->ep.cm = (struct weft_cm){ WEFT_CM_LISTENING, &listener_callbacks,
+					   .backlog = BACKLOG };
 	pthread_mutex_lock(&fabric->mutex);
-	weft_list_append(&fabric->cm_handles, &pep->cm_handle.link);
+	weft_list_append(&fabric->cm_handles, &pep->cm_handle.entry);
 	pthread_mutex_unlock(&fabric->mutex);
 	*fid = &pep->fid;
 	return 0;

@@ -10,7 +10,7 @@
 enum field { VALUE, ERRORS };
 enum change { ADD, SET };
 
-struct goal {
+struct wait_args {
 	struct weft_api_cntr *api;
 	uint64_t threshold;
 	uint64_t errors;
@@ -22,29 +22,29 @@ static struct weft_api_cntr *cntr_of(struct fid *fid)
 	return weft_container(fid, struct weft_api_cntr, fid.fid);
 }
 
-static uint64_t *number_of(struct weft_api_cntr *api, enum field field)
+static uint64_t *field_of(struct weft_api_cntr *api, enum field field)
 {
 	return field == VALUE ? &api->cntr.value : &api->cntr.errors;
 }
 
 /* Returns whether the number had changed unseen. */
-static bool see(struct weft_api_cntr *api, enum field field)
+static bool mark_seen(struct weft_api_cntr *api, enum field field)
 {
 	uint64_t *seen = field == VALUE ? &api->value_seen : &api->errors_seen;
-	const bool changed = *seen != *number_of(api, field);
+	const bool changed = *seen != *field_of(api, field);
 
-	*seen = *number_of(api, field);
+	*seen = *field_of(api, field);
 	return changed;
 }
 
-static bool has_news(struct weft_wait *wait)
+static bool is_ready(struct weft_wait *wait)
 {
 	struct weft_api_cntr *api = weft_container(wait, struct weft_api_cntr, cntr.wait);
 	const uint64_t errors = api->cntr.errors;
 	const bool failures = errors != api->errors_seen && errors != api->errors_signaled;
 
 	api->errors_signaled = errors;
-	return see(api, VALUE) || failures;
+	return mark_seen(api, VALUE) || failures;
 }
 
 static uint64_t read_field(struct weft_api_cntr *api, enum field field)
@@ -54,11 +54,11 @@ static uint64_t read_field(struct weft_api_cntr *api, enum field field)
 	uint64_t number;
 
 	if (!engine)
-		return *number_of(api, field);
+		return *field_of(api, field);
 	weft_wait_poll(wait);
 	weft_engine_flush_deferred(engine);
-	number = *number_of(api, field);
-	if (see(api, field))
+	number = *field_of(api, field);
+	if (mark_seen(api, field))
 		wait->idle = 0;
 	weft_wait_unlock(wait, engine);
 	return number;
@@ -74,16 +74,16 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 	return read_field(cntr_of(&fid->fid), ERRORS);
 }
 
-static int change(struct fid_cntr *fid, enum field field, enum change how, uint64_t amount)
+static int change(struct fid_cntr *fid, enum field field, enum change op, uint64_t amount)
 {
 	struct weft_api_cntr *api = cntr_of(&fid->fid);
 	struct weft_engine *engine = weft_engine_lock(&api->cntr.wait.member);
-	uint64_t *number = number_of(api, field);
+	uint64_t *number = field_of(api, field);
 
 	if (!engine)
 		return -FI_EOPBADSTATE;
-	*number = how == ADD ? *number + amount : amount;
-	if (field == ERRORS && how == SET)
+	*number = op == ADD ? *number + amount : amount;
+	if (field == ERRORS && op == SET)
 		api->errors_seen = api->errors_signaled = amount;
 	api->last_edit = (struct weft_cntr_snapshot){ api->cntr.value, api->cntr.errors,
 						      api->last_edit.edits + 1 };
@@ -113,31 +113,31 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 }
 
 /* The service thread can count an error at any time, so one from before the call ends it too. */
-static ssize_t attempt_goal(void *arg)
+static ssize_t try_wait(void *arg)
 {
-	struct goal *goal = arg;
-	struct weft_cntr *cntr = &goal->api->cntr;
+	struct wait_args *wait_args = arg;
+	struct weft_cntr *cntr = &wait_args->api->cntr;
 
-	if (!goal->started)
-		goal->errors = goal->api->errors_seen;
-	goal->started = true;
+	if (!wait_args->started)
+		wait_args->errors = wait_args->api->errors_seen;
+	wait_args->started = true;
 	weft_wait_poll(&cntr->wait);
-	if (cntr->value >= goal->threshold)
+	if (cntr->value >= wait_args->threshold)
 		return 0;
-	if (cntr->errors == goal->errors)
+	if (cntr->errors == wait_args->errors)
 		return -FI_EAGAIN;
-	see(goal->api, ERRORS);
+	mark_seen(wait_args->api, ERRORS);
 	return -FI_EAVAIL;
 }
 
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
-	struct goal goal = { .api = cntr_of(&fid->fid), .threshold = threshold };
+	struct wait_args wait_args = { .api = cntr_of(&fid->fid), .threshold = threshold };
 	const uint64_t deadline = weft_deadline(timeout);
 	ssize_t ret;
 
 	do
-		ret = weft_wait_for(&goal.api->cntr.wait, attempt_goal, &goal, deadline);
+		ret = weft_wait_for(&wait_args.api->cntr.wait, try_wait, &wait_args, deadline);
 	while (ret == -FI_EINTR);
 	return (int)ret;
 }
@@ -235,7 +235,7 @@ int weft_cntr_open(struct fid_domain *domain_fid, struct fi_cntr_attr *attr, str
 		goto free_cntr;
 	cntr->waitobj = (struct weft_waitobj){ .wait = &cntr->cntr.wait,
 					       .kind = attr->wait_obj,
-					       .is_ready = has_news };
+					       .is_ready = is_ready };
 	ret = weft_waitobj_init(&cntr->waitobj, attr->wait_set, domain->fabric);
 	if (ret)
 		goto fini_wait;

@@ -20,7 +20,7 @@ static struct weft_api_cq *cq_of(struct fid *fid)
 	return weft_container(fid, struct weft_api_cq, fid.fid);
 }
 
-WEFT_INLINE ssize_t read_held(struct weft_cq *cq, void *buf, size_t count, fi_addr_t *sources)
+WEFT_INLINE ssize_t read_locked(struct weft_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
 	size_t filled;
 
@@ -44,7 +44,7 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_
 
 	if (weft_unlikely(!engine))
 		return -FI_EOPBADSTATE;
-	ret = read_held(cq, buf, count, sources);
+	ret = read_locked(cq, buf, count, sources);
 	weft_wait_unlock(&cq->wait, engine);
 	return ret;
 }
@@ -54,11 +54,11 @@ static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 	return cq_readfrom(fid, buf, count, NULL);
 }
 
-static ssize_t attempt_read(void *arg)
+static ssize_t try_read(void *arg)
 {
 	const struct read *read = arg;
 
-	return read_held(read->cq, read->buf, read->count, read->sources);
+	return read_locked(read->cq, read->buf, read->count, read->sources);
 }
 
 /* fi_cq(3) makes the threshold in @cond a hint, and one completion is always worth returning. */
@@ -69,7 +69,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr
 	ssize_t ret;
 
 	read.sources = sources;
-	ret = weft_wait_for(&read.cq->wait, attempt_read, &read, weft_deadline(timeout));
+	ret = weft_wait_for(&read.cq->wait, try_read, &read, weft_deadline(timeout));
 
 	return ret == -FI_ETIMEDOUT || ret == -FI_EINTR ? -FI_EAGAIN : ret;
 }
@@ -83,7 +83,7 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void 
  * With FI_SOURCE_ERR, err_data is an address in the domain's format, and has no terminator. The
  * other three are expected, and programs often read them into an entry that they have not cleared.
  */
-static bool names_peer(int prov_errno)
+static bool err_data_is_peer_name(int prov_errno)
 {
 	const long err = labs(prov_errno);
 
@@ -92,8 +92,8 @@ static bool names_peer(int prov_errno)
 }
 
 /* The caller's structure is as long as its API version says, whatever our headers do. */
-static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
-		       struct fi_cq_err_entry *out)
+static void fill_err_entry(struct weft_api_cq *cq, const struct weft_cqe *cqe,
+			   struct fi_cq_err_entry *out)
 {
 	const uint32_t version = cq->domain->fabric->fid.api_version;
 	const bool has_size = FI_VERSION_GE(version, FI_VERSION(1, 5));
@@ -103,8 +103,8 @@ static void give_error(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 	out->olen = error->olen;
 	out->err = weft_nak_errno(error->err);
 	out->prov_errno = error->err;
-	weft_err_data_copy_out(error->data, error->data_len, names_peer(error->err), cq->err_data,
-			       &out->err_data, has_size ? &out->err_data_size : NULL);
+	weft_err_data_copy_out(error->data, error->data_len, err_data_is_peer_name(error->err),
+			       cq->err_data, &out->err_data, has_size ? &out->err_data_size : NULL);
 	if (FI_VERSION_GE(version, FI_VERSION(1, 20)))
 		memcpy((char *)out + WEFT_ERR_ENTRY_1_5, &cqe->source, sizeof(cqe->source));
 }
@@ -121,7 +121,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out, uint6
 		return -FI_EOPBADSTATE;
 	found = weft_cq_take_error(&cq->cq, &cqe, &error);
 	if (found)
-		give_error(cq, &cqe, out);
+		fill_err_entry(cq, &cqe, out);
 	/* A program that only peeks polls by errors alone, and must give way like any other. */
 	weft_wait_unlock(&cq->cq.wait, engine);
 	return found ? 1 : -FI_EAGAIN;
@@ -143,7 +143,8 @@ static int cq_signal(struct fid_cq *fid)
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	return weft_api_strerror(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
+	return weft_api_strerror(prov_errno, err_data_is_peer_name(prov_errno) ? err_data : NULL,
+				 buf, len);
 }
 
 static int cq_control(struct fid *fid, int command, void *arg)
@@ -186,7 +187,7 @@ static struct fi_ops_cq cq_ops = {
 	.strerror = cq_strerror,
 };
 
-static bool has_news(struct weft_wait *wait)
+static bool is_ready(struct weft_wait *wait)
 {
 	return weft_cq_is_readable(weft_container(wait, struct weft_cq, wait));
 }
@@ -245,7 +246,7 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 		goto free_cq;
 	cq->waitobj = (struct weft_waitobj){ .wait = &cq->cq.wait,
 					     .kind = attr->wait_obj,
-					     .is_ready = has_news };
+					     .is_ready = is_ready };
 	ret = weft_waitobj_init(&cq->waitobj, attr->wait_set, domain->fabric);
 	if (ret)
 		goto fini_cq;

@@ -18,17 +18,17 @@
 #define SIZE_MIN 1024
 
 struct event {
-	struct weft_list link;
+	struct weft_list entry;
 	uint32_t type;
-	const struct fid *about; /* NULL for the application's own */
+	const struct fid *object; /* NULL for the application's own */
 	struct fi_info *info; /* that goes to the reader */
-	size_t least; /* a reader may leave out the bytes past these */
+	size_t min_len; /* a reader may leave out the bytes past these */
 	size_t len;
 	uint8_t bytes[];
 };
 
 struct error {
-	struct weft_list link;
+	struct weft_list entry;
 	struct fid *fid;
 	int err;
 	size_t len;
@@ -56,14 +56,14 @@ static struct eq *eq_of(struct fid *fid)
 	return weft_container(fid, struct eq, fid.fid);
 }
 
-static void add(struct eq *eq, struct weft_list *list, struct weft_list *node)
+static void add_entry(struct eq *eq, struct weft_list *list, struct weft_list *node)
 {
 	weft_list_append(list, node);
 	if (!eq->count++)
 		weft_event_set(eq->fd);
 }
 
-static void drop(struct eq *eq, const struct weft_list *node, void *entry)
+static void remove_entry(struct eq *eq, const struct weft_list *node, void *entry)
 {
 	weft_list_remove(node);
 	free(entry);
@@ -71,15 +71,15 @@ static void drop(struct eq *eq, const struct weft_list *node, void *entry)
 		weft_event_clear(eq->fd);
 }
 
-static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64_t flags)
+static ssize_t read_event(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64_t flags)
 {
-	struct event *event = weft_list_first(&eq->events, struct event, link);
+	struct event *event = weft_list_first(&eq->events, struct event, entry);
 
 	if (!eq->count)
 		return -FI_EAGAIN;
 	if (!weft_list_empty(&eq->errors))
 		return -FI_EAVAIL;
-	if (len < event->least)
+	if (len < event->min_len)
 		return -FI_ETOOSMALL;
 	len = weft_min(len, event->len);
 	if (type)
@@ -87,7 +87,7 @@ static ssize_t take(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64
 	if (len)
 		memcpy(buf, event->bytes, len);
 	if (!(flags & FI_PEEK))
-		drop(eq, &event->link, event);
+		remove_entry(eq, &event->entry, event);
 	return (ssize_t)len;
 }
 
@@ -101,21 +101,21 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len
 	/* An atfork handler may be polling for an event that the service thread has to deliver. */
 	weft_fork_yield();
 	pthread_mutex_lock(&eq->mutex);
-	ret = take(eq, type, buf, len, flags);
+	ret = read_event(eq, type, buf, len, flags);
 	pthread_mutex_unlock(&eq->mutex);
 	return ret;
 }
 
-static bool names_peer(int prov_errno)
+static bool err_data_is_peer_name(int prov_errno)
 {
 	return prov_errno != FI_ECONNREFUSED && prov_errno != -FI_ECONNREFUSED;
 }
 
 /* Before API version 1.5 the caller's structure has no err_data_size. */
-static ssize_t take_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t flags)
+static ssize_t read_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t flags)
 {
 	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
-	struct error *error = weft_list_first(&eq->errors, struct error, link);
+	struct error *error = weft_list_first(&eq->errors, struct error, entry);
 
 	if (weft_list_empty(&eq->errors))
 		return -FI_EAGAIN;
@@ -124,10 +124,10 @@ static ssize_t take_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t f
 	out->data = 0;
 	out->err = error->err;
 	out->prov_errno = error->err;
-	weft_err_data_copy_out(error->data, error->len, names_peer(error->err), eq->err_data,
-			       &out->err_data, has_size ? &out->err_data_size : NULL);
+	weft_err_data_copy_out(error->data, error->len, err_data_is_peer_name(error->err),
+			       eq->err_data, &out->err_data, has_size ? &out->err_data_size : NULL);
 	if (!(flags & FI_PEEK))
-		drop(eq, &error->link, error);
+		remove_entry(eq, &error->entry, error);
 	return has_size ? sizeof(*out) : offsetof(struct fi_eq_err_entry, err_data_size);
 }
 
@@ -139,7 +139,7 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uin
 	if (weft_fabric_inherited(eq->fabric))
 		return -FI_EOPBADSTATE;
 	pthread_mutex_lock(&eq->mutex);
-	ret = take_error(eq, entry, flags);
+	ret = read_error(eq, entry, flags);
 	pthread_mutex_unlock(&eq->mutex);
 	return ret;
 }
@@ -151,7 +151,7 @@ static struct event *make_event(uint32_t type, struct weft_body head, struct wef
 
 	if (!event)
 		return NULL;
-	*event = (struct event){ .type = type, .least = head.len, .len = head.len + tail.len };
+	*event = (struct event){ .type = type, .min_len = head.len, .len = head.len + tail.len };
 	weft_copy(event->bytes, head.bytes, head.len);
 	weft_copy(event->bytes + head.len, tail.bytes, tail.len);
 	return event;
@@ -178,7 +178,7 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf, size
 	pthread_mutex_lock(&eq->mutex);
 	fits = eq->count < eq->size;
 	if (fits)
-		add(eq, &eq->events, &event->link);
+		add_entry(eq, &eq->events, &event->entry);
 	pthread_mutex_unlock(&eq->mutex);
 	if (fits)
 		return (ssize_t)len;
@@ -202,7 +202,8 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t le
 static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	return weft_api_strerror(prov_errno, names_peer(prov_errno) ? err_data : NULL, buf, len);
+	return weft_api_strerror(prov_errno, err_data_is_peer_name(prov_errno) ? err_data : NULL,
+				 buf, len);
 }
 
 static int eq_control(struct fid *fid, int command, void *arg)
@@ -227,7 +228,7 @@ static int eq_close(struct fid *fid)
 				      "an object is still bound to the event queue\n");
 	weft_waitset_leave(&eq->set_member);
 	weft_list_each(node, &eq->events)
-		free(weft_container(node, struct event, link));
+		free(weft_container(node, struct event, entry));
 	weft_fd_close(&eq->fd);
 	pthread_mutex_destroy(&eq->mutex);
 	eq->fabric->users--;
@@ -250,7 +251,7 @@ static struct fi_ops_eq eq_ops = {
 	.strerror = eq_strerror,
 };
 
-static enum weft_wait_status look(struct weft_waitset_member *member, bool arm)
+static enum weft_wait_status poll_member(struct weft_waitset_member *member, bool arm)
 {
 	struct eq *eq = weft_container(member, struct eq, set_member);
 
@@ -271,7 +272,7 @@ int weft_eq_trywait(struct fid *fid)
 	if (!weft_waitobj_has_fd(eq->wait_obj))
 		return weft_api_error(EQ, FI_EINVAL,
 				      "fi_trywait needs an object with a descriptor\n");
-	return look(&eq->set_member, true) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
+	return poll_member(&eq->set_member, true) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
 }
 
 int weft_eq_bind(const struct weft_fabric *fabric, _Atomic(struct fid *) *slot, struct fid *eq)
@@ -290,38 +291,38 @@ void weft_eq_unbind(struct fid *eq)
 		eq_of(eq)->users--;
 }
 
-static bool post(struct eq *eq, struct event *event, const struct fid *about, struct fi_info *info)
+static bool post(struct eq *eq, struct event *event, const struct fid *object, struct fi_info *info)
 {
 	if (!event) {
 		weft_warn(EQ, "out of memory: an event is lost\n");
 		return false;
 	}
-	event->about = about;
+	event->object = object;
 	event->info = info;
 	pthread_mutex_lock(&eq->mutex);
-	add(eq, &eq->events, &event->link);
+	add_entry(eq, &eq->events, &event->entry);
 	pthread_mutex_unlock(&eq->mutex);
 	return true;
 }
 
-bool weft_eq_post_cm(struct fid *fid, uint32_t type, struct fid *about, struct fi_info *info,
+bool weft_eq_post_cm(struct fid *fid, uint32_t type, struct fid *object, struct fi_info *info,
 		     struct weft_body data)
 {
-	const struct fi_eq_cm_entry entry = { about, info };
+	const struct fi_eq_cm_entry entry = { object, info };
 	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
 
-	return post(eq_of(fid), make_event(type, head, data), about, info);
+	return post(eq_of(fid), make_event(type, head, data), object, info);
 }
 
-bool weft_eq_post_event(struct fid *fid, uint32_t type, struct fid *about)
+bool weft_eq_post_event(struct fid *fid, uint32_t type, struct fid *object)
 {
-	const struct fi_eq_entry entry = { .fid = about, .context = about->context };
+	const struct fi_eq_entry entry = { .fid = object, .context = object->context };
 	const struct weft_body head = { (const void *)&entry, sizeof(entry) };
 
-	return post(eq_of(fid), make_event(type, head, (struct weft_body){ 0 }), about, NULL);
+	return post(eq_of(fid), make_event(type, head, (struct weft_body){ 0 }), object, NULL);
 }
 
-static void report(struct eq *eq, struct fid *about, int err, struct weft_body data)
+static void post_error(struct eq *eq, struct fid *object, int err, struct weft_body data)
 {
 	struct error *error = malloc(sizeof(*error));
 	bool fits;
@@ -330,9 +331,9 @@ static void report(struct eq *eq, struct fid *about, int err, struct weft_body d
 	/* Only an address can be lost again and again. The application cannot take up the room. */
 	fits = error && (err != FI_EADDRNOTAVAIL || eq->count < 2 * eq->size);
 	if (fits) {
-		*error = (struct error){ .fid = about, .err = err, .len = data.len };
+		*error = (struct error){ .fid = object, .err = err, .len = data.len };
 		weft_copy(error->data, data.bytes, data.len);
-		add(eq, &eq->errors, &error->link);
+		add_entry(eq, &eq->errors, &error->entry);
 	}
 	pthread_mutex_unlock(&eq->mutex);
 	if (fits)
@@ -341,20 +342,21 @@ static void report(struct eq *eq, struct fid *about, int err, struct weft_body d
 	free(error);
 }
 
-void weft_eq_post_error(struct fid *fid, struct fid *about, int err, const struct weft_addr *addr)
+void weft_eq_post_error(struct fid *fid, struct fid *object, int err, const struct weft_addr *addr)
 {
 	char text[WEFT_ADDR_MAX];
 
 	weft_addr_text(addr, text);
-	report(eq_of(fid), about, err, (struct weft_body){ (const void *)text, strlen(text) + 1 });
+	post_error(eq_of(fid), object, err,
+		   (struct weft_body){ (const void *)text, strlen(text) + 1 });
 }
 
-void weft_eq_post_reject(struct fid *fid, struct fid *about, struct weft_body data)
+void weft_eq_post_reject(struct fid *fid, struct fid *object, struct weft_body data)
 {
-	report(eq_of(fid), about, FI_ECONNREFUSED, data);
+	post_error(eq_of(fid), object, FI_ECONNREFUSED, data);
 }
 
-void weft_eq_purge(struct fid *fid, const struct fid *about)
+void weft_eq_purge(struct fid *fid, const struct fid *object)
 {
 	struct eq *eq;
 
@@ -363,17 +365,17 @@ void weft_eq_purge(struct fid *fid, const struct fid *about)
 	eq = eq_of(fid);
 	pthread_mutex_lock(&eq->mutex);
 	weft_list_each(node, &eq->errors) {
-		struct error *error = weft_container(node, struct error, link);
+		struct error *error = weft_container(node, struct error, entry);
 
-		if (error->fid == about)
-			drop(eq, node, error);
+		if (error->fid == object)
+			remove_entry(eq, node, error);
 	}
 	weft_list_each(node, &eq->events) {
-		struct event *event = weft_container(node, struct event, link);
+		struct event *event = weft_container(node, struct event, entry);
 
-		if (event->about == about) {
+		if (event->object == object) {
 			fi_freeinfo(event->info);
-			drop(eq, node, event);
+			remove_entry(eq, node, event);
 		}
 	}
 	pthread_mutex_unlock(&eq->mutex);
@@ -413,7 +415,7 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 	weft_list_init(&eq->events);
 	weft_list_init(&eq->errors);
 	fabric->users++;
-	eq->set_member = (struct weft_waitset_member){ .fd = eq->fd, .poll = look };
+	eq->set_member = (struct weft_waitset_member){ .fd = eq->fd, .poll = poll_member };
 	if (attr->wait_obj == FI_WAIT_SET)
 		ret = weft_waitset_join(&eq->set_member, attr->wait_set, fabric);
 	if (ret) {

@@ -18,7 +18,7 @@ static_assert(WEFT_ERR_DATA_MAX >= WEFT_ADDR_MAX, "it may be an address");
  * Fills in an entry's err_data and err_data_size. @size is NULL if the caller's API version has
  * none. A caller that brings no buffer is lent @spare, which has room for @len.
  */
-void weft_err_data_copy_out(const void *data, size_t len, bool is_text, uint8_t *spare,
+void weft_err_data_copy_out(const void *data, size_t len, bool is_text, uint8_t *fallback,
 			    void **err_data, size_t *size);
 
 /* @address may be NULL. With no @buf, the text lasts until the thread's next call. */

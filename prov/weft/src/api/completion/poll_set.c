@@ -8,11 +8,11 @@
 #include "proto/ep/progress.h"
 
 struct member {
-	struct weft_list link;
+	struct weft_list entry;
 	struct fid *fid;
 	struct weft_api_cq *cq; /* one of these two */
 	struct weft_api_cntr *cntr;
-	struct weft_cntr_snapshot told; /* the counter when this set last reported it */
+	struct weft_cntr_snapshot last_seen; /* the counter when this set last reported it */
 };
 
 struct pollset {
@@ -33,31 +33,32 @@ static size_t *users_of(const struct member *member)
 }
 
 /* What the application has done to a counter itself is no news. */
-static bool take_change(struct member *member)
+static bool cntr_changed(struct member *member)
 {
 	const struct weft_api_cntr *api = member->cntr;
-	const struct weft_cntr_snapshot then = member->told.edits == api->last_edit.edits ?
-						       member->told :
+	const struct weft_cntr_snapshot last = member->last_seen.edits == api->last_edit.edits ?
+						       member->last_seen :
 						       api->last_edit;
 
-	member->told = (struct weft_cntr_snapshot){ api->cntr.value, api->cntr.errors, then.edits };
-	return then.value != api->cntr.value || then.errors != api->cntr.errors;
+	member->last_seen = (struct weft_cntr_snapshot){ api->cntr.value, api->cntr.errors,
+							 last.edits };
+	return last.value != api->cntr.value || last.errors != api->cntr.errors;
 }
 
 /* Returns whether it is to be reported. Without @room, its news keeps. */
-static bool drive(struct member *member, bool room)
+static bool poll_member(struct member *member, bool room)
 {
 	struct weft_wait *wait = member->cq ? &member->cq->cq.wait : &member->cntr->cntr.wait;
 	struct weft_engine *engine = weft_engine_lock(&wait->member);
-	bool news;
+	bool ready;
 
 	weft_wait_poll(wait);
 	weft_engine_flush_deferred(engine);
-	news = room && (member->cq ? weft_cq_is_readable(&member->cq->cq) : take_change(member));
-	if (news)
+	ready = room && (member->cq ? weft_cq_is_readable(&member->cq->cq) : cntr_changed(member));
+	if (ready)
 		wait->idle = 0;
 	weft_wait_unlock(wait, engine);
-	return news;
+	return ready;
 }
 
 static int set_poll(struct fid_poll *fid, void **contexts, int count)
@@ -73,9 +74,9 @@ static int set_poll(struct fid_poll *fid, void **contexts, int count)
 	weft_list_init(&reported);
 	pthread_mutex_lock(&set->mutex);
 	weft_list_each(node, &set->members) {
-		struct member *member = weft_container(node, struct member, link);
+		struct member *member = weft_container(node, struct member, entry);
 
-		if (drive(member, found < count) && found < count) {
+		if (poll_member(member, found < count) && found < count) {
 			contexts[found++] = member->fid->context;
 			weft_list_remove(node);
 			weft_list_append(&reported, node);
@@ -90,7 +91,7 @@ static int set_poll(struct fid_poll *fid, void **contexts, int count)
 static struct member *find(const struct pollset *set, const struct fid *fid)
 {
 	weft_list_each(node, &set->members) {
-		struct member *member = weft_container(node, struct member, link);
+		struct member *member = weft_container(node, struct member, entry);
 
 		if (member->fid == fid)
 			return member;
@@ -115,7 +116,7 @@ static int add(struct pollset *set, struct fid *fid)
 		return -FI_ENOMEM;
 	*member = (struct member){ .fid = fid, .cq = cq, .cntr = cntr };
 	++*users_of(member);
-	weft_list_append(&set->members, &member->link);
+	weft_list_append(&set->members, &member->entry);
 	return 0;
 }
 
@@ -126,13 +127,13 @@ static int del(struct pollset *set, struct fid *fid)
 	if (!member)
 		return weft_api_error(DOMAIN, FI_ENOENT, "it is not in the poll set\n");
 	--*users_of(member);
-	weft_list_remove(&member->link);
+	weft_list_remove(&member->entry);
 	free(member);
 	return 0;
 }
 
 static int change(struct pollset *set, struct fid *fid, uint64_t flags,
-		  int (*how)(struct pollset *set, struct fid *fid))
+		  int (*op)(struct pollset *set, struct fid *fid))
 {
 	int ret;
 
@@ -144,7 +145,7 @@ static int change(struct pollset *set, struct fid *fid, uint64_t flags,
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&set->mutex);
-	ret = how(set, fid);
+	ret = op(set, fid);
 	pthread_mutex_unlock(&set->mutex);
 	return weft_control_unlock(set->domain, ret);
 }

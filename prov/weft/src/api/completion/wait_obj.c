@@ -18,7 +18,7 @@ int weft_waitobj_check(enum fi_wait_obj wait_obj)
 }
 
 /* The list is one descriptor, which never changes. */
-static int give_list(struct fi_wait_pollfd *list, int fd)
+static int get_pollfd_list(struct fi_wait_pollfd *list, int fd)
 {
 	const size_t room = list->nfds;
 
@@ -45,7 +45,7 @@ int weft_waitobj_get(enum fi_wait_obj wait_obj, int fd, int command, void *arg)
 	if (!weft_waitobj_has_fd(wait_obj))
 		return -FI_ENODATA;
 	if (wait_obj == FI_WAIT_POLLFD)
-		return give_list(arg, fd);
+		return get_pollfd_list(arg, fd);
 	*(int *)arg = fd;
 	return 0;
 }
@@ -67,7 +67,7 @@ int weft_waitobj_control(const struct weft_waitobj *obj, int command, void *arg)
 	return fd < 0 ? fd : weft_waitobj_get(obj->kind, fd, command, arg);
 }
 
-static enum weft_wait_status look(const struct weft_waitobj *obj, bool arm)
+static enum weft_wait_status poll_object(const struct weft_waitobj *obj, bool arm)
 {
 	struct weft_wait *wait = obj->wait;
 
@@ -88,7 +88,7 @@ static int try_wait(const struct weft_waitobj *obj)
 
 	if (fd < 0)
 		return fd;
-	return look(obj, true) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
+	return poll_object(obj, true) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
 }
 
 int weft_waitobj_trywait(const struct weft_waitobj *obj)
@@ -110,7 +110,7 @@ int weft_waitobj_trywait(const struct weft_waitobj *obj)
 }
 
 /* A wait set is the fabric's, so the threading model of a domain does not cover its caller. */
-static enum weft_wait_status look_for_set(struct weft_waitset_member *member, bool arm)
+static enum weft_wait_status poll_member(struct weft_waitset_member *member, bool arm)
 {
 	const struct weft_waitobj *obj = weft_container(member, struct weft_waitobj, set_member);
 	struct weft_wait *wait = obj->wait;
@@ -120,7 +120,7 @@ static enum weft_wait_status look_for_set(struct weft_waitset_member *member, bo
 	/* A signal is for the set too, although it has ended a blocking call on the member. */
 	wait->interrupt_pending |= wait->interrupts != wait->interrupts_reported;
 	wait->interrupts_reported = wait->interrupts;
-	status = look(obj, arm);
+	status = poll_object(obj, arm);
 	weft_engine_unlock_remote(engine);
 	return status;
 }
@@ -140,7 +140,7 @@ int weft_waitobj_init(struct weft_waitobj *obj, struct fid_wait *set,
 		return 0;
 	obj->set_member = (struct weft_waitset_member){ .fd = fd,
 							.set_event_fd = &obj->wait->set_event,
-							.poll = look_for_set };
+							.poll = poll_member };
 	return weft_waitset_join(&obj->set_member, set, fabric);
 }
 

@@ -32,7 +32,7 @@ static bool may_sleep(const struct weft_waitset *set)
 }
 
 /* Every member is driven, so that a busy one cannot starve those behind it. */
-static enum weft_wait_status look(struct weft_waitset *set)
+static enum weft_wait_status poll_members(struct weft_waitset *set)
 {
 	enum weft_wait_status status = may_sleep(set) ? WEFT_WAIT_ARMED : WEFT_WAIT_POLL_AGAIN;
 	int cancel_state;
@@ -63,7 +63,7 @@ static int set_wait(struct fid_wait *fid, int timeout)
 	if (weft_fabric_inherited(set->fabric))
 		return -FI_EOPBADSTATE;
 	for (;;) {
-		const enum weft_wait_status status = look(set);
+		const enum weft_wait_status status = poll_members(set);
 
 		if (status == WEFT_WAIT_READY)
 			return 0;
@@ -85,7 +85,7 @@ int weft_waitset_trywait(struct weft_waitset *set)
 	if (!may_sleep(set))
 		return weft_api_error(FABRIC, FI_EINVAL,
 				      "fi_trywait needs a wait set with a descriptor\n");
-	return look(set) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
+	return poll_members(set) == WEFT_WAIT_ARMED ? 0 : -FI_EAGAIN;
 }
 
 int weft_waitset_control(const struct weft_waitset *set, int command, void *arg)

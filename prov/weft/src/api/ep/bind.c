@@ -3,7 +3,7 @@
 #include "api/completion/eq.h"
 #include "api/ep/ep.h"
 
-static uint64_t counted_by(uint64_t sides)
+static uint64_t cntr_flags_for(uint64_t sides)
 {
 	return (sides & FI_SEND ? WEFT_TX_COUNTED : 0) | (sides & FI_RECV ? WEFT_RX_COUNTED : 0);
 }
@@ -14,7 +14,7 @@ struct weft_bindings weft_bindings_of(const struct weft_ep *ep, uint64_t sides)
 						   sides & FI_RECV ? ep->rx.cq : NULL } };
 
 	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
-		if (counted_by(sides) & WEFT_CNTR_FLAG(role))
+		if (cntr_flags_for(sides) & WEFT_CNTR_FLAG(role))
 			bindings.cntrs[role] = ep->cntrs[role];
 	}
 	return bindings;
@@ -45,10 +45,10 @@ static int bind_av(const struct weft_ep_handle *handle, struct weft_api_av *av)
 	if (ep->ep.running || ep->ep.starting)
 		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
 				      "an address vector is bound before fi_enable\n");
-	weft_api_ep_each_ctx(link, ep)
+	weft_api_ep_each_ctx(ctx, ep)
 	{
-		link->ep.av = &av->av;
-		weft_list_append(&av->eps, &link->av_entry);
+		ctx->ep.av = &av->av;
+		weft_list_append(&av->eps, &ctx->av_entry);
 	}
 	return 0;
 }
@@ -72,10 +72,10 @@ static int bind_cq(const struct weft_ep_handle *handle, struct weft_api_cq *cq, 
 static int bind_cntr(const struct weft_ep_handle *handle, struct weft_api_cntr *cntr,
 		     uint64_t flags)
 {
-	const uint64_t roles = flags & counted_by(handle->sides);
+	const uint64_t roles = flags & cntr_flags_for(handle->sides);
 	int ret;
 
-	if (!roles || (flags & ~counted_by(WEFT_BOTH_SIDES)))
+	if (!roles || (flags & ~cntr_flags_for(WEFT_BOTH_SIDES)))
 		return weft_api_error(EP_CTRL, FI_EBADFLAGS,
 				      "a counter is bound for kinds of operation\n");
 	ret = weft_ep_bind_cntr(&handle->ep->ep, &cntr->cntr, roles);

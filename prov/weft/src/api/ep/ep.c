@@ -34,9 +34,9 @@ static void destroy(struct weft_api_ep *ep)
 
 void weft_api_ep_destroy(struct weft_api_ep *ep)
 {
-	for (struct weft_api_ep *link = weft_api_ep_first(ep), *next; link; link = next) {
-		next = link->next;
-		destroy(link);
+	for (struct weft_api_ep *ctx = weft_api_ep_first(ep), *next; ctx; ctx = next) {
+		next = ctx->next;
+		destroy(ctx);
 	}
 }
 
@@ -46,13 +46,13 @@ void weft_api_ep_close(struct weft_api_ep *ep)
 	struct weft_ep *eps[WEFT_CONTEXTS_MAX];
 	size_t count = 0;
 
-	weft_api_ep_each_ctx(link, ep) weft_pd_remove_ep(&domain->pd, &link->ep);
+	weft_api_ep_each_ctx(ctx, ep) weft_pd_remove_ep(&domain->pd, &ctx->ep);
 	weft_control_unlock(domain, 0);
 	weft_api_cm_reject_pending(ep);
-	weft_api_ep_each_ctx(link, ep)
+	weft_api_ep_each_ctx(ctx, ep)
 	{
-		weft_ep_list_remove(link);
-		eps[count++] = &link->ep;
+		weft_ep_list_remove(ctx);
+		eps[count++] = &ctx->ep;
 	}
 	weft_eps_stop(eps, count);
 	weft_control_lock(domain);
@@ -60,7 +60,7 @@ void weft_api_ep_close(struct weft_api_ep *ep)
 	weft_control_unlock(domain, 0);
 }
 
-static int take_keys(struct weft_api_ep *ep)
+static int fill_keyring(struct weft_api_ep *ep)
 {
 	struct weft_key_ids *key_ids = &ep->domain->pd.key_ids;
 	const struct weft_av_keys *keys;
@@ -83,9 +83,9 @@ static int take_keys(struct weft_api_ep *ep)
 			      "FI_AV_AUTH_KEY: the address vector needs a key before fi_enable\n");
 }
 
-static int guard(struct weft_api_ep *ep)
+static int init_creds(struct weft_api_ep *ep)
 {
-	const struct weft_keyring *ring = &ep->ep.keyring;
+	const struct weft_keyring *keyring = &ep->ep.keyring;
 	const struct weft_secret *auths[WEFT_CREDS_KEYS_MAX];
 	/* Callers may know a named port, or a socket address, and nothing more. */
 	const bool by_port = ep->ep.transport.explicit_port ||
@@ -96,9 +96,9 @@ static int guard(struct weft_api_ep *ep)
 					.partition = ep->creds.partition,
 					.auths = auths };
 
-	for (size_t i = 0; i < ring->count; i++) {
-		if (ring->keys[i].auth)
-			auths[attr.auth_count++] = ring->keys[i].auth;
+	for (size_t i = 0; i < keyring->count; i++) {
+		if (keyring->keys[i].auth)
+			auths[attr.auth_count++] = keyring->keys[i].auth;
 	}
 	return weft_transport_set_creds(&ep->ep.transport, &attr);
 }
@@ -115,9 +115,9 @@ static int start(struct weft_api_ep *ep, uint64_t sides)
 				      "the endpoint was refused the partition that it asked for\n");
 	ret = weft_shared_ctx_check(ep);
 	if (!ret)
-		ret = take_keys(ep);
+		ret = fill_keyring(ep);
 	if (!ret)
-		ret = guard(ep);
+		ret = init_creds(ep);
 	if (!ret)
 		ret = weft_ep_enable(&ep->ep, sides);
 	if (ret)
@@ -132,10 +132,10 @@ int weft_api_ep_enable(struct weft_api_ep *ep, uint64_t sides)
 	int ret = ep->ep.attr.is_srx ? 0 : start(ep, sides);
 
 	/* A peer may call any context as soon as it has heard from one. */
-	weft_api_ep_each_ctx(link, ep)
+	weft_api_ep_each_ctx(ctx, ep)
 	{
-		if (!ret && link != ep)
-			ret = start(link, 0);
+		if (!ret && ctx != ep)
+			ret = start(ctx, 0);
 	}
 	return ret;
 }
@@ -146,12 +146,12 @@ int weft_api_ep_set_addr(struct weft_api_ep *ep, const struct weft_addr *addr)
 	size_t count = 0;
 	int ret;
 
-	weft_api_ep_each_ctx(link, ep)
+	weft_api_ep_each_ctx(ctx, ep)
 	{
-		if (link->ep.running || link->ep.starting || link->ep.attr.is_srx)
+		if (ctx->ep.running || ctx->ep.starting || ctx->ep.attr.is_srx)
 			return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
 					      "an endpoint gets its name before fi_enable\n");
-		transports[count++] = &link->ep.transport;
+		transports[count++] = &ctx->ep.transport;
 	}
 	ret = count > 1 ? weft_transports_bind_consecutive(transports, count, addr) :
 			  weft_transport_rebind(&ep->ep.transport, addr);
@@ -247,7 +247,7 @@ struct fid_ep *weft_api_ep_init_handle(struct weft_api_ep *ep, const struct fi_i
 }
 
 int weft_api_ep_open(struct fid_domain *domain_fid, const struct fi_info *info, size_t fclass,
-		     weft_api_ep_create_fn *make, struct fid_ep **fid, void *context)
+		     weft_api_ep_create_fn *create, struct fid_ep **fid, void *context)
 {
 	struct weft_domain *domain = weft_container(domain_fid, struct weft_domain, fid);
 	struct weft_ep_attr attr;
@@ -258,26 +258,26 @@ int weft_api_ep_open(struct fid_domain *domain_fid, const struct fi_info *info, 
 		ret = weft_control_lock(domain);
 	if (ret)
 		return ret;
-	ret = make(domain, info, attr, &ep);
+	ret = create(domain, info, attr, &ep);
 	if (!ret)
 		*fid = weft_api_ep_init_handle(ep, info, fclass, context);
 	return weft_control_unlock(domain, ret);
 }
 
-static int make_one(struct weft_domain *domain, const struct fi_info *info,
-		    struct weft_ep_attr attr, struct weft_api_ep **made)
+static int create_single(struct weft_domain *domain, const struct fi_info *info,
+			 struct weft_ep_attr attr, struct weft_api_ep **created)
 {
 	const int ret = weft_is_connected_kind(attr.kind) ?
-				weft_api_cm_create_ep(domain, info, attr, made) :
-				weft_api_ep_create(domain, info, &attr, made);
+				weft_api_cm_create_ep(domain, info, attr, created) :
+				weft_api_ep_create(domain, info, &attr, created);
 
 	if (!ret && weft_is_socket_info(info))
-		weft_socket_init(&(*made)->socket, &(*made)->ep);
+		weft_socket_init(&(*created)->socket, &(*created)->ep);
 	return ret;
 }
 
 int weft_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **fid,
 		 void *context)
 {
-	return weft_api_ep_open(domain, info, FI_CLASS_EP, make_one, fid, context);
+	return weft_api_ep_open(domain, info, FI_CLASS_EP, create_single, fid, context);
 }

@@ -9,18 +9,18 @@
 
 #include "api/objects.h"
 
-#define weft_api_ep_each_ctx(link, ep) \
-	for (struct weft_api_ep * (link) = weft_api_ep_first(ep); (link); (link) = (link)->next)
+#define weft_api_ep_each_ctx(ctx, ep) \
+	for (struct weft_api_ep * (ctx) = weft_api_ep_first(ep); (ctx); (ctx) = (ctx)->next)
 
 /* ep.c */
 
 /* Creates an endpoint or a chain. A failure leaves nothing behind. */
 typedef int weft_api_ep_create_fn(struct weft_domain *domain, const struct fi_info *info,
-				  struct weft_ep_attr attr, struct weft_api_ep **made);
+				  struct weft_ep_attr attr, struct weft_api_ep **created);
 
 /* Reads @info, has @make create it, and presents it. Takes the mutex itself. */
 int weft_api_ep_open(struct fid_domain *domain, const struct fi_info *info, size_t fclass,
-		     weft_api_ep_create_fn *make, struct fid_ep **fid, void *context);
+		     weft_api_ep_create_fn *create, struct fid_ep **fid, void *context);
 /* Checks the fi_info of an endpoint, and reads it. Needs no lock. */
 int weft_api_ep_parse_info(struct weft_ep_attr *attr, const struct weft_domain *domain,
 			   const struct fi_info *info);

@@ -5,42 +5,42 @@
 #include "base/net/iface_monitor.h"
 
 static struct {
-	pthread_mutex_t life; /* adding and removing; taken before the service's locks */
+	pthread_mutex_t mutex; /* adding and removing; taken before the service's locks */
 	struct weft_list eps;
 	struct weft_iface_monitor monitor;
-	struct weft_service_client inquiries;
+	struct weft_service_client stats_server;
 	bool monitoring;
-	bool answering;
-} roster = { .life = PTHREAD_MUTEX_INITIALIZER, .eps = { &roster.eps, &roster.eps } };
+	bool serving_stats;
+} ep_list = { .mutex = PTHREAD_MUTEX_INITIALIZER, .eps = { &ep_list.eps, &ep_list.eps } };
 
 static void lock(void)
 {
-	pthread_mutex_lock(&roster.life);
+	pthread_mutex_lock(&ep_list.mutex);
 }
 
 static void unlock(void)
 {
-	pthread_mutex_unlock(&roster.life);
+	pthread_mutex_unlock(&ep_list.mutex);
 }
 
-static void start_afresh(bool owns_fds)
+static void reset_in_child(bool owns_fds)
 {
-	weft_list_init(&roster.eps);
-	roster.monitoring = false;
-	roster.answering = false;
-	pthread_mutex_init(&roster.life, NULL);
+	weft_list_init(&ep_list.eps);
+	ep_list.monitoring = false;
+	ep_list.serving_stats = false;
+	pthread_mutex_init(&ep_list.mutex, NULL);
 }
 
 __attribute__((constructor)) static void hook_fork(void)
 {
-	static struct weft_child_hook hook = { .reset = start_afresh };
+	static struct weft_child_hook hook = { .reset = reset_in_child };
 
 	weft_child_hook_add(&hook);
 }
 
-static void review_all(const struct weft_ifaces *list)
+static void update_all_netdevs(const struct weft_ifaces *list)
 {
-	weft_list_each(node, &roster.eps)
+	weft_list_each(node, &ep_list.eps)
 		weft_netdev_state_update(weft_container(node, struct weft_api_ep, list_entry),
 					 list);
 }
@@ -56,16 +56,17 @@ static void add(struct weft_api_ep *ep)
 {
 	struct weft_ifaces list;
 
-	if (!roster.monitoring)
-		roster.monitoring = started(weft_iface_monitor_start(&roster.monitor, review_all),
-					    "changes to interfaces will go unseen");
-	if (!roster.answering)
-		roster.answering = started(weft_stats_server_start(&roster.inquiries),
-					   "other processes cannot ask for statistics");
+	if (!ep_list.monitoring)
+		ep_list.monitoring =
+			started(weft_iface_monitor_start(&ep_list.monitor, update_all_netdevs),
+				"changes to interfaces will go unseen");
+	if (!ep_list.serving_stats)
+		ep_list.serving_stats = started(weft_stats_server_start(&ep_list.stats_server),
+						"other processes cannot ask for statistics");
 	weft_service_pause();
-	weft_list_append(&roster.eps, &ep->list_entry);
+	weft_list_append(&ep_list.eps, &ep->list_entry);
 	/* With no monitor, a link that is down now would be taken to stay down. */
-	if (roster.monitoring && !weft_ifaces_read(&list, false)) {
+	if (ep_list.monitoring && !weft_ifaces_read(&list, false)) {
 		weft_netdev_state_update(ep, &list);
 		weft_ifaces_free(&list);
 	}
@@ -88,18 +89,18 @@ void weft_ep_list_remove(struct weft_api_ep *ep)
 	weft_service_pause();
 	weft_list_detach(&ep->list_entry);
 	weft_service_resume();
-	if (weft_list_empty(&roster.eps)) {
-		if (roster.answering)
-			weft_stats_server_stop(&roster.inquiries);
-		if (roster.monitoring)
-			weft_iface_monitor_stop(&roster.monitor);
-		roster.answering = false;
-		roster.monitoring = false;
+	if (weft_list_empty(&ep_list.eps)) {
+		if (ep_list.serving_stats)
+			weft_stats_server_stop(&ep_list.stats_server);
+		if (ep_list.monitoring)
+			weft_iface_monitor_stop(&ep_list.monitor);
+		ep_list.serving_stats = false;
+		ep_list.monitoring = false;
 	}
 	unlock();
 }
 
 const struct weft_list *weft_ep_list(void)
 {
-	return &roster.eps;
+	return &ep_list.eps;
 }

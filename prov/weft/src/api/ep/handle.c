@@ -35,7 +35,7 @@ static void stop_context(const struct weft_ep_handle *handle)
 	ep->open_ctx_sides &= ~handle->sides;
 }
 
-static int check_idle(const struct weft_ep_handle *handle)
+static int check_unused(const struct weft_ep_handle *handle)
 {
 	if (handle->users)
 		return weft_api_error(
@@ -56,7 +56,7 @@ static int handle_close(struct fid *fid)
 
 	if (weft_control_lock(domain))
 		return 0;
-	ret = check_idle(handle);
+	ret = check_unused(handle);
 	if (ret)
 		return weft_control_unlock(domain, ret);
 	if (!handle->parent) {
@@ -238,11 +238,12 @@ static uint64_t sides_of(size_t fclass)
 	return fclass == FI_CLASS_SEP ? 0 : FI_RECV;
 }
 
-#define BAR(table, member) ((table).member = WEFT_STUB_CAST((table).member, weft_wrong_direction))
-#define BAR_SENDS(table) \
-	(BAR(table, send), BAR(table, sendv), BAR(table, sendmsg), BAR(table, inject), \
-	 BAR(table, senddata), BAR(table, injectdata))
-#define BAR_RECVS(table) (BAR(table, recv), BAR(table, recvv), BAR(table, recvmsg))
+#define DISABLE(table, member) \
+	((table).member = WEFT_STUB_CAST((table).member, weft_wrong_direction))
+#define DISABLE_SENDS(table) \
+	(DISABLE(table, send), DISABLE(table, sendv), DISABLE(table, sendmsg), \
+	 DISABLE(table, inject), DISABLE(table, senddata), DISABLE(table, injectdata))
+#define DISABLE_RECVS(table) (DISABLE(table, recv), DISABLE(table, recvv), DISABLE(table, recvmsg))
 
 /* With tables of its own, no data call has to ask whether the handle has its direction. */
 void weft_ep_handle_init(struct weft_ep_handle *handle, struct weft_api_ep *ep,
@@ -268,11 +269,11 @@ void weft_ep_handle_init(struct weft_ep_handle *handle, struct weft_api_ep *ep,
 	if (ep->ep.socket)
 		weft_socket_set_ops(handle);
 	if (!(sides & FI_SEND)) {
-		BAR_SENDS(handle->msg);
-		BAR_SENDS(handle->tagged);
+		DISABLE_SENDS(handle->msg);
+		DISABLE_SENDS(handle->tagged);
 	}
 	if (!(sides & FI_RECV)) {
-		BAR_RECVS(handle->msg);
-		BAR_RECVS(handle->tagged);
+		DISABLE_RECVS(handle->msg);
+		DISABLE_RECVS(handle->tagged);
 	}
 }

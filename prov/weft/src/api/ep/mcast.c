@@ -50,24 +50,24 @@ static struct fi_ops fid_ops = {
 static int check(const struct weft_ep_handle *handle, uint64_t *flags)
 {
 	const struct weft_ep *ep = &handle->ep->ep;
-	const uint64_t able = handle->sides & ep->attr.caps;
+	const uint64_t allowed = handle->sides & ep->attr.caps;
 
 	if (!weft_ep_has_caps(ep, FI_MULTICAST) || ep->attr.is_srx)
 		return weft_api_error(EP_CTRL, FI_EOPNOTSUPP,
 				      "fi_join takes an FI_EP_DGRAM endpoint with FI_MULTICAST\n");
 	if (*flags & ~WEFT_BOTH_SIDES)
 		return weft_api_error(EP_CTRL, FI_EBADFLAGS, "fi_join takes FI_SEND and FI_RECV\n");
-	if (!able)
+	if (!allowed)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
 				      "a scalable endpoint joins groups through its contexts\n");
-	if (*flags & ~able)
+	if (*flags & ~allowed)
 		return weft_api_error(EP_CTRL, FI_EINVAL, "the endpoint lacks %s\n",
-				      *flags & ~able & FI_SEND ? "FI_SEND" : "FI_RECV");
+				      *flags & ~allowed & FI_SEND ? "FI_SEND" : "FI_RECV");
 	if (handle->ep->creds.keys_from_av)
 		return weft_api_error(EP_CTRL, FI_EOPNOTSUPP,
 				      "FI_AV_AUTH_KEY: fi_join cannot say which key a group has\n");
 	if (!*flags)
-		*flags = able;
+		*flags = allowed;
 	return 0;
 }
 
@@ -129,7 +129,7 @@ static int await_join(struct mc *mc)
 }
 
 /* Another thread may read the event at once, so the caller has the group before that is queued. */
-static int present(struct mc *mc, struct fid_mc **joined)
+static int complete_join(struct mc *mc, struct fid_mc **joined)
 {
 	mc->fid.fi_addr = mc->membership.addr;
 	*joined = &mc->fid;
@@ -160,7 +160,7 @@ int weft_api_mcast_join(struct fid_ep *fid, const void *bytes, uint64_t flags,
 	if (!ret)
 		ret = await_join(mc);
 	if (!ret)
-		ret = present(mc, joined);
+		ret = complete_join(mc, joined);
 	if (ret)
 		free(mc);
 	return weft_control_unlock(domain, ret);

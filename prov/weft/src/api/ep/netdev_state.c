@@ -4,7 +4,7 @@
 #include "api/completion/eq.h"
 #include "dev/mcast/mcast.h"
 
-static uint64_t digest(const struct weft_ifaces *list, int index)
+static uint64_t hash_addrs(const struct weft_ifaces *list, int index)
 {
 	uint64_t sum = 0;
 
@@ -16,8 +16,9 @@ static uint64_t digest(const struct weft_ifaces *list, int index)
 }
 
 /* A host whose loopback has never been up lists no 127.0.0.1, and has not lost it. */
-static struct weft_netdev_state look(const struct weft_netdev_state *before,
-				     const struct weft_addr *addr, const struct weft_ifaces *list)
+static struct weft_netdev_state current_state(const struct weft_netdev_state *before,
+					      const struct weft_addr *addr,
+					      const struct weft_ifaces *list)
 {
 	const struct weft_iface *iface = weft_ifaces_find(list, addr);
 	const struct weft_netdev *dev = iface ? &iface->dev :
@@ -27,7 +28,7 @@ static struct weft_netdev_state look(const struct weft_netdev_state *before,
 
 	if (dev) {
 		now.dev = *dev;
-		now.addrs_hash = digest(list, dev->index);
+		now.addrs_hash = hash_addrs(list, dev->index);
 	}
 	return now;
 }
@@ -72,7 +73,7 @@ void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *
 	char address[WEFT_ADDR_MAX];
 
 	weft_host_set_ips(transport->host, list);
-	ep->netdev = look(&before, &transport->addr, list);
+	ep->netdev = current_state(&before, &transport->addr, list);
 	if (is_down(&ep->netdev) != is_down(&before) || ep->netdev.dev.index != before.dev.index) {
 		struct weft_engine *engine = weft_engine_lock_remote(&ep->ep.member);
 

@@ -3,7 +3,7 @@
 #include "api/compat.h"
 #include "api/ep/ep.h"
 
-static int give_option(void *value, size_t *len, const void *ours, size_t size)
+static int copy_option_out(void *value, size_t *len, const void *src, size_t size)
 {
 	size_t room;
 
@@ -13,7 +13,7 @@ static int give_option(void *value, size_t *len, const void *ours, size_t size)
 	*len = size;
 	if (room < size)
 		return -FI_ETOOSMALL;
-	memcpy(value, ours, size);
+	memcpy(value, src, size);
 	return 0;
 }
 
@@ -23,7 +23,8 @@ static int get_partition(const struct weft_api_ep *ep, void *value, size_t *len)
 	const int ret = weft_control_lock(ep->domain);
 
 	return ret ? ret :
-		     weft_control_unlock(ep->domain, give_option(value, len, pkey, sizeof(*pkey)));
+		     weft_control_unlock(ep->domain,
+					 copy_option_out(value, len, pkey, sizeof(*pkey)));
 }
 
 int weft_api_ep_getopt(const struct weft_api_ep *ep, int level, int name, void *value, size_t *len)
@@ -47,10 +48,10 @@ int weft_api_ep_getopt(const struct weft_api_ep *ep, int level, int name, void *
 		number = WEFT_INJECT_MAX;
 	else
 		return -FI_ENOPROTOOPT;
-	return give_option(value, len, &number, sizeof(number));
+	return copy_option_out(value, len, &number, sizeof(number));
 }
 
-static int join(struct weft_api_ep *ep, const void *value, size_t len)
+static int join_partition(struct weft_api_ep *ep, const void *value, size_t len)
 {
 	uint16_t pkey;
 
@@ -66,20 +67,20 @@ static int set_partition(struct weft_api_ep *ep, const void *value, size_t len)
 {
 	int ret = 0;
 
-	weft_api_ep_each_ctx(link, ep)
+	weft_api_ep_each_ctx(ctx, ep)
 	{
-		if (link->ep.running || link->ep.starting || link->ep.attr.is_srx ||
-		    link->cm_info.listener_addr.version)
+		if (ctx->ep.running || ctx->ep.starting || ctx->ep.attr.is_srx ||
+		    ctx->cm_info.listener_addr.version)
 			return weft_api_error(
 				EP_CTRL, FI_EOPBADSTATE,
 				"the partition is chosen before fi_enable, or by the listener\n");
 	}
-	weft_api_ep_each_ctx(link, ep)
+	weft_api_ep_each_ctx(ctx, ep)
 	{
 		if (!ret)
-			ret = join(link, value, len);
+			ret = join_partition(ctx, value, len);
 	}
-	weft_api_ep_each_ctx(link, ep) link->partition_error = ret;
+	weft_api_ep_each_ctx(ctx, ep) ctx->partition_error = ret;
 	return ret;
 }
 

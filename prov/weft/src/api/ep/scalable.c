@@ -18,7 +18,7 @@ static struct weft_api_ep *find_context(const struct weft_ep_handle *sep, int in
 }
 
 /* What an attribute leaves at zero comes from the scalable endpoint. */
-static void describe(struct weft_ep_handle *handle, const struct fi_info *wanted)
+static void apply_ctx_attr(struct weft_ep_handle *handle, const struct fi_info *wanted)
 {
 	const struct fi_tx_attr *tx = wanted->tx_attr;
 	const struct fi_rx_attr *rx = wanted->rx_attr;
@@ -36,7 +36,7 @@ static void describe(struct weft_ep_handle *handle, const struct fi_info *wanted
 }
 
 static int make_context(struct weft_ep_handle *sep, int index, uint64_t side,
-			const struct fi_info *wanted, struct weft_ep_handle **made)
+			const struct fi_info *wanted, struct weft_ep_handle **created)
 {
 	struct weft_api_ep *ep = find_context(sep, index, side);
 	const char *field = weft_info_unsupported(wanted);
@@ -54,12 +54,12 @@ static int make_context(struct weft_ep_handle *sep, int index, uint64_t side,
 		return weft_api_error(
 			EP_CTRL, FI_EOPBADSTATE,
 			"a context gets another tclass only before any context is enabled\n");
-	*made = weft_alloc_cache_aligned(sizeof(**made));
-	if (!*made)
+	*created = weft_alloc_cache_aligned(sizeof(**created));
+	if (!*created)
 		return -FI_ENOMEM;
-	weft_ep_handle_init(*made, ep, sep, side == FI_SEND ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
+	weft_ep_handle_init(*created, ep, sep, side == FI_SEND ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX,
 			    NULL);
-	describe(*made, wanted);
+	apply_ctx_attr(*created, wanted);
 	ep->open_ctx_sides |= side;
 	sep->users++;
 	return 0;
@@ -102,7 +102,7 @@ static int make_chain(struct weft_domain *domain, const struct fi_info *info,
 	const size_t tx_count = weft_max(info->ep_attr ? info->ep_attr->tx_ctx_cnt : 0, 1);
 	const size_t rx_count = weft_max(info->ep_attr ? info->ep_attr->rx_ctx_cnt : 0, 1);
 	const struct weft_addr addr = attr.addr;
-	struct weft_api_ep **link = first;
+	struct weft_api_ep **ctx = first;
 	int ret = 0;
 
 	if (tx_count == FI_SHARED_CONTEXT || rx_count == FI_SHARED_CONTEXT ||
@@ -114,13 +114,13 @@ static int make_chain(struct weft_domain *domain, const struct fi_info *info,
 		return weft_api_error(EP_CTRL, FI_EINVAL, "a socket endpoint is not scalable\n");
 	*first = NULL;
 	for (; attr.context < weft_max(tx_count, rx_count); attr.context++, attr.addr.port = 0) {
-		ret = weft_api_ep_create(domain, info, &attr, link);
+		ret = weft_api_ep_create(domain, info, &attr, ctx);
 		if (ret)
 			break;
-		(*link)->ep.mr_owner = &(*first)->ep;
-		(*link)->ctx_sides = (attr.context < tx_count ? FI_SEND : 0) |
-				     (attr.context < rx_count ? FI_RECV : 0);
-		link = &(*link)->next;
+		(*ctx)->ep.mr_owner = &(*first)->ep;
+		(*ctx)->ctx_sides = (attr.context < tx_count ? FI_SEND : 0) |
+				    (attr.context < rx_count ? FI_RECV : 0);
+		ctx = &(*ctx)->next;
 	}
 	if (!ret && attr.context > 1)
 		ret = weft_api_ep_set_addr(*first, &addr);

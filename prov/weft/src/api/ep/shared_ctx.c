@@ -150,7 +150,7 @@ int weft_shared_ctx_check(const struct weft_api_ep *ep)
 }
 
 /* Whether another endpoint of the same address vector keeps that open for the home. */
-static bool has_companion(const struct weft_api_ep *ep)
+static bool av_used_by_other_ep(const struct weft_api_ep *ep)
 {
 	weft_list_each(node, &weft_container(ep->ep.av, struct weft_api_av, av)->eps) {
 		const struct weft_api_ep *other = weft_container(node, struct weft_api_ep,
@@ -170,7 +170,7 @@ void weft_shared_ctx_release(struct weft_api_ep *ep)
 		ep->stx->users--;
 	if (rx_owner == &ep->ep)
 		return;
-	if (rx_owner->av && rx_owner->av == ep->ep.av && !has_companion(ep))
+	if (rx_owner->av && rx_owner->av == ep->ep.av && !av_used_by_other_ep(ep))
 		weft_ep_unbind_av(rx_owner);
 	weft_api_ep_from_proto(rx_owner)->handle.users--;
 }

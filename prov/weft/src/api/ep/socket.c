@@ -101,13 +101,14 @@ static ssize_t socket_inject(struct fid_ep *ep, const void *buf, size_t len, fi_
 }
 
 /* It stands for any call, as weft_nosys() does. */
-static long lacking(void)
+static long unsupported(void)
 {
 	return weft_api_error(EP_DATA, FI_ENOSYS,
 			      "a socket endpoint has no tags and no remote data\n");
 }
 
-#define LACKING(table, member) .member = WEFT_STUB_CAST(((struct table *)NULL)->member, lacking)
+#define UNSUPPORTED(table, member) \
+	.member = WEFT_STUB_CAST(((struct table *)NULL)->member, unsupported)
 
 static const struct fi_ops_msg msg_ops = {
 	.size = sizeof(struct fi_ops_msg),
@@ -118,21 +119,21 @@ static const struct fi_ops_msg msg_ops = {
 	.sendv = socket_sendv,
 	.sendmsg = socket_sendmsg,
 	.inject = socket_inject,
-	LACKING(fi_ops_msg, senddata),
-	LACKING(fi_ops_msg, injectdata),
+	UNSUPPORTED(fi_ops_msg, senddata),
+	UNSUPPORTED(fi_ops_msg, injectdata),
 };
 
 static const struct fi_ops_tagged tagged_ops = {
 	.size = sizeof(struct fi_ops_tagged),
-	LACKING(fi_ops_tagged, recv),
-	LACKING(fi_ops_tagged, recvv),
-	LACKING(fi_ops_tagged, recvmsg),
-	LACKING(fi_ops_tagged, send),
-	LACKING(fi_ops_tagged, sendv),
-	LACKING(fi_ops_tagged, sendmsg),
-	LACKING(fi_ops_tagged, inject),
-	LACKING(fi_ops_tagged, senddata),
-	LACKING(fi_ops_tagged, injectdata),
+	UNSUPPORTED(fi_ops_tagged, recv),
+	UNSUPPORTED(fi_ops_tagged, recvv),
+	UNSUPPORTED(fi_ops_tagged, recvmsg),
+	UNSUPPORTED(fi_ops_tagged, send),
+	UNSUPPORTED(fi_ops_tagged, sendv),
+	UNSUPPORTED(fi_ops_tagged, sendmsg),
+	UNSUPPORTED(fi_ops_tagged, inject),
+	UNSUPPORTED(fi_ops_tagged, senddata),
+	UNSUPPORTED(fi_ops_tagged, injectdata),
 };
 
 void weft_socket_set_ops(struct weft_ep_handle *handle)

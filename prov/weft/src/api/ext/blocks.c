@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#define TUPLES (FI_WEFT_DIF_STORED | FI_WEFT_DIF_WIRE)
+#define DIF_TUPLE_FLAGS (FI_WEFT_DIF_STORED | FI_WEFT_DIF_WIRE)
 
 static int check_integrity(const struct fi_weft_block_attr *attr)
 {
@@ -15,7 +15,8 @@ static int check_integrity(const struct fi_weft_block_attr *attr)
 	if (attr->dif_type > 3)
 		return weft_api_error(MR, FI_EINVAL, "dif_type is %u, and not 1, 2 or 3\n",
 				      attr->dif_type);
-	if (!(attr->dif_flags & TUPLES) || (attr->dif_flags & ~(TUPLES | FI_WEFT_DIF_ESCAPE)))
+	if (!(attr->dif_flags & DIF_TUPLE_FLAGS) ||
+	    (attr->dif_flags & ~(DIF_TUPLE_FLAGS | FI_WEFT_DIF_ESCAPE)))
 		return weft_api_error(
 			MR, FI_EBADFLAGS,
 			"dif_flags has FI_WEFT_DIF_STORED, _WIRE or both, and perhaps _ESCAPE\n");
@@ -47,9 +48,9 @@ static int check_key(const struct fi_weft_block_attr *attr)
 				      "encryption needs OpenSSL, which this build lacks\n");
 }
 
-static size_t unit_of(const struct fi_weft_block_attr *attr, uint32_t where)
+static size_t block_len(const struct fi_weft_block_attr *attr, uint32_t dif_flag)
 {
-	return attr->block_size + (attr->dif_flags & where ? WEFT_DIF_TUPLE_LEN : 0);
+	return attr->block_size + (attr->dif_flags & dif_flag ? WEFT_DIF_TUPLE_LEN : 0);
 }
 
 static int check(const struct fi_weft_block_attr *attr, size_t len)
@@ -68,7 +69,7 @@ static int check(const struct fi_weft_block_attr *attr, size_t len)
 		ret = check_key(attr);
 	if (ret)
 		return ret;
-	unit = unit_of(attr, FI_WEFT_DIF_STORED);
+	unit = block_len(attr, FI_WEFT_DIF_STORED);
 	if (len % unit)
 		return weft_api_error(MR, FI_EINVAL, "%zu bytes are not whole blocks of %zu\n", len,
 				      unit);
@@ -87,8 +88,8 @@ int weft_blocks_create_codec(const struct fi_weft_block_attr *attr, size_t len,
 		return ret ? ret : -FI_ENOMEM;
 	*codec = (struct weft_codec){
 		.data_len = attr->block_size,
-		.wire_len = unit_of(attr, FI_WEFT_DIF_WIRE),
-		.stored_len = unit_of(attr, FI_WEFT_DIF_STORED),
+		.wire_len = block_len(attr, FI_WEFT_DIF_WIRE),
+		.stored_len = block_len(attr, FI_WEFT_DIF_STORED),
 		.xts = attr->xts_key ? weft_xts_open(attr->xts_key, attr->xts_key_size) : NULL,
 		.first_tweak = attr->first_block,
 		.first_ref = attr->dif_type == 1 ? (uint32_t)attr->first_block : attr->ref_tag,
@@ -155,13 +156,13 @@ static enum weft_nak write_zeros(struct weft_mr_backend *backend, size_t offset,
 	return weft_mr_backend_write(backend, offset, run, len);
 }
 
-static int move(struct weft_mr_backend *backend, size_t offset, uint8_t *buf, size_t len,
-		bool writes)
+static int copy_range(struct weft_mr_backend *backend, size_t offset, uint8_t *buf, size_t len,
+		      bool writes)
 {
-	uint8_t *spare = buf ? NULL : malloc(WEFT_MR_BACKEND_CHUNK);
+	uint8_t *scratch = buf ? NULL : malloc(WEFT_MR_BACKEND_CHUNK);
 	enum weft_nak nak = WEFT_NAK_NONE;
 
-	if (!buf && !spare)
+	if (!buf && !scratch)
 		return -FI_ENOMEM;
 	if (writes && !weft_mr_backend_write_aligned(backend, offset, len))
 		nak = WEFT_NAK_PART_BLOCK;
@@ -170,14 +171,14 @@ static int move(struct weft_mr_backend *backend, size_t offset, uint8_t *buf, si
 			     run = weft_mr_backend_chunk_len(backend, at, len - done);
 
 		if (!writes)
-			nak = weft_mr_backend_read(backend, at, buf ? buf + done : spare, run);
+			nak = weft_mr_backend_read(backend, at, buf ? buf + done : scratch, run);
 		else if (buf)
 			nak = weft_mr_backend_write(backend, at, buf + done, run);
 		else
-			nak = write_zeros(backend, at, spare, run);
+			nak = write_zeros(backend, at, scratch, run);
 		done += run;
 	}
-	free(spare);
+	free(scratch);
 	return nak ? weft_api_error(MR, weft_nak_errno(nak), "%s\n", weft_nak_strerror(nak)) : 0;
 }
 
@@ -190,7 +191,7 @@ static int access_region(struct fid_mr *fid, uint64_t offset, void *buf, size_t 
 		return ret;
 	if (offset > region->len || len > region->len - offset)
 		return weft_api_error(MR, FI_EINVAL, "%s\n", weft_nak_strerror(WEFT_NAK_RANGE));
-	return move(region->backend, offset, buf, len, writes);
+	return copy_range(region->backend, offset, buf, len, writes);
 }
 
 int weft_blocks_read(struct fid_mr *fid, uint64_t offset, void *buf, size_t len)

@@ -34,8 +34,8 @@ static int interfaces(struct fid_fabric *fabric,
 	weft_ifaces_sort(&list, 0);
 	for (size_t i = 0; i < list.count && !ret; i++) {
 		const struct weft_iface *iface = &list.entries[i];
-		const struct fi_weft_iface told = {
-			.size = sizeof(told),
+		const struct fi_weft_iface out = {
+			.size = sizeof(out),
 			.name = iface->dev.name,
 			.address = weft_iface_cidr(iface, cidr),
 			.kind = kinds[iface->dev.kind],
@@ -47,26 +47,26 @@ static int interfaces(struct fid_fabric *fabric,
 			.speed = iface->speed,
 		};
 
-		weft_mark_defined(&told, sizeof(told));
-		weft_mark_string_defined(told.name);
-		weft_mark_string_defined(told.address);
-		ret = each(&told, context);
+		weft_mark_defined(&out, sizeof(out));
+		weft_mark_string_defined(out.name);
+		weft_mark_string_defined(out.address);
+		ret = each(&out, context);
 	}
 	weft_ifaces_free(&list);
 	return ret;
 }
 
-struct survey {
+struct adapter_callback {
 	int (*each)(const struct fi_weft_adapter *adapter, void *context);
 	void *context;
 };
 
-static int tell_adapter(const struct weft_adapter *adapter, void *context)
+static int report_adapter(const struct weft_adapter *adapter, void *context)
 {
-	const struct survey *survey = context;
+	const struct adapter_callback *adapter_callback = context;
 	const bool allowed = weft_devices_allowed() & 1U << weft_device_number(adapter->device);
-	const struct fi_weft_adapter told = {
-		.size = sizeof(told),
+	const struct fi_weft_adapter out = {
+		.size = sizeof(out),
 		.device = adapter->device->name,
 		.name = adapter->name,
 		.detail = adapter->detail,
@@ -76,19 +76,19 @@ static int tell_adapter(const struct weft_adapter *adapter, void *context)
 			 (allowed ? FI_WEFT_ADAPTER_ALLOWED : 0),
 	};
 
-	weft_mark_defined(&told, sizeof(told));
-	weft_mark_string_defined(told.name);
-	weft_mark_string_defined(told.detail);
-	weft_mark_string_defined(told.flaw);
-	weft_mark_string_defined(told.fix);
-	return survey->each(&told, survey->context);
+	weft_mark_defined(&out, sizeof(out));
+	weft_mark_string_defined(out.name);
+	weft_mark_string_defined(out.detail);
+	weft_mark_string_defined(out.flaw);
+	weft_mark_string_defined(out.fix);
+	return adapter_callback->each(&out, adapter_callback->context);
 }
 
 static int adapters(struct fid_fabric *fabric,
 		    int (*each)(const struct fi_weft_adapter *adapter, void *context),
 		    void *context)
 {
-	struct survey survey = { .each = each, .context = context };
+	struct adapter_callback adapter_callback = { .each = each, .context = context };
 	struct weft_addr addr = { .version = WEFT_ADDR_VERSION };
 	struct weft_ifaces list;
 	int ret = each ? weft_ifaces_read_or_none(&list, true) : -FI_EINVAL;
@@ -97,7 +97,7 @@ static int adapters(struct fid_fabric *fabric,
 		return ret;
 	ret = weft_ifaces_select(&list, &addr);
 	weft_ifaces_free(&list);
-	return ret ? ret : weft_adapters_enumerate(&addr, tell_adapter, &survey);
+	return ret ? ret : weft_adapters_enumerate(&addr, report_adapter, &adapter_callback);
 }
 
 static int stat_process(struct fid_fabric *fabric, pid_t pid,

@@ -5,7 +5,7 @@
 #include "api/mr/mr.h"
 
 /* Cuts the window's pieces from the span, and returns how many; or only counts them. */
-static size_t cut(const struct weft_span *span, struct iovec *pieces)
+static size_t span_to_iov(const struct weft_span *span, struct iovec *pieces)
 {
 	size_t count = 0;
 
@@ -24,13 +24,13 @@ static size_t cut(const struct weft_span *span, struct iovec *pieces)
 static int open_on(struct weft_api_mr *parent, const struct weft_span *span, uint64_t access,
 		   struct fid_mr **fid, void *context)
 {
-	struct weft_api_mr *window = weft_mr_create(parent->domain, cut(span, NULL), access,
+	struct weft_api_mr *window = weft_mr_create(parent->domain, span_to_iov(span, NULL), access,
 						    context);
 	int ret;
 
 	if (!window)
 		return -FI_ENOMEM;
-	cut(span, window->pieces);
+	span_to_iov(span, window->pieces);
 	window->parent = parent;
 	window->region.root = parent->region.root;
 	window->region.backend = weft_span_backend(span);

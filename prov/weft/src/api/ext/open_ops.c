@@ -26,12 +26,12 @@ static struct fi_weft_ops_mr mr_ops = {
 	.write = weft_blocks_write,
 };
 
-static bool is(const char *name, const char *wanted)
+static bool name_is(const char *name, const char *wanted)
 {
 	return name && !strcmp(name, wanted);
 }
 
-static int give(void *table, uint64_t flags, void **ops)
+static int return_ops(void *table, uint64_t flags, void **ops)
 {
 	if (flags || !ops)
 		return flags ? -FI_EBADFLAGS : -FI_EINVAL;
@@ -42,19 +42,19 @@ static int give(void *table, uint64_t flags, void **ops)
 int weft_fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			 void *context)
 {
-	if (is(name, FI_WEFT_FABRIC_OPS))
-		return give(&weft_ext_fabric_ops, flags, ops);
-	if (is(name, FI_WEFT_PARTITION_OPS))
-		return give(&weft_partition_ops, flags, ops);
+	if (name_is(name, FI_WEFT_FABRIC_OPS))
+		return return_ops(&weft_ext_fabric_ops, flags, ops);
+	if (name_is(name, FI_WEFT_PARTITION_OPS))
+		return return_ops(&weft_partition_ops, flags, ops);
 	return -FI_ENOSYS;
 }
 
 int weft_domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			 void *context)
 {
-	if (is(name, FI_WEFT_MR_OPS))
-		return give(&mr_ops, flags, ops);
-	if (is(name, FI_WEFT_RMA_OPS))
-		return give(&weft_persist_ops, flags, ops);
+	if (name_is(name, FI_WEFT_MR_OPS))
+		return return_ops(&mr_ops, flags, ops);
+	if (name_is(name, FI_WEFT_RMA_OPS))
+		return return_ops(&weft_persist_ops, flags, ops);
 	return -FI_ENOSYS;
 }

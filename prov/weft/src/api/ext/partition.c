@@ -12,7 +12,7 @@
 #include "security/keys/partition.h"
 #include "security/keys/selinux.h"
 
-struct listener {
+struct callback {
 	fi_weft_partition_fn *each;
 	void *context;
 };
@@ -39,13 +39,13 @@ static void check_directory(struct weft_errmsg *warning)
 				weft_quote_path(name, path));
 }
 
-static int describe(uint16_t pkey, void *context)
+static int report_partition(uint16_t pkey, void *context)
 {
-	const struct listener *listener = context;
+	const struct callback *callback = context;
 	char path[WEFT_PARTITION_PATH_MAX], label[WEFT_LABEL_MAX], pkey_label[WEFT_LABEL_MAX];
 	struct weft_errmsg reason, warning;
-	struct fi_weft_partition told = {
-		.size = sizeof(told),
+	struct fi_weft_partition out = {
+		.size = sizeof(out),
 		.pkey = pkey,
 		.path = weft_partition_path(pkey, path),
 		.reason = reason.text,
@@ -56,50 +56,51 @@ static int describe(uint16_t pkey, void *context)
 	struct stat status;
 
 	*reason.text = *warning.text = '\0';
-	told.error = weft_partition_check_access(pkey, NULL, &reason);
+	out.error = weft_partition_check_access(pkey, NULL, &reason);
 	weft_selinux_file_label(path, label);
 	weft_selinux_pkey_label(pkey, pkey_label, &warning);
 	if (!stat(path, &status)) {
-		told.owner = status.st_uid;
-		told.group = status.st_gid;
-		told.mode = status.st_mode;
+		out.owner = status.st_uid;
+		out.group = status.st_gid;
+		out.mode = status.st_mode;
 		if (*pkey_label)
 			weft_selinux_compare(label, pkey_label, &warning);
 	}
 	if (!*warning.text)
 		check_directory(&warning);
-	weft_mark_defined(&told, sizeof(told));
-	weft_mark_string_defined(told.path);
-	weft_mark_string_defined(told.reason);
-	weft_mark_string_defined(told.warning);
-	weft_mark_string_defined(told.label);
-	weft_mark_string_defined(told.pkey_label);
-	return listener->each(&told, listener->context);
+	weft_mark_defined(&out, sizeof(out));
+	weft_mark_string_defined(out.path);
+	weft_mark_string_defined(out.reason);
+	weft_mark_string_defined(out.warning);
+	weft_mark_string_defined(out.label);
+	weft_mark_string_defined(out.pkey_label);
+	return callback->each(&out, callback->context);
 }
 
 static int list(struct fid_fabric *fabric, fi_weft_partition_fn *each, void *context)
 {
-	struct listener listener = { each, context };
+	struct callback callback = { each, context };
 
-	return each ? weft_partition_files_each(describe, &listener) : -FI_EINVAL;
+	return each ? weft_partition_files_each(report_partition, &callback) : -FI_EINVAL;
 }
 
 static int check(struct fid_fabric *fabric, uint16_t pkey, fi_weft_partition_fn *each,
 		 void *context)
 {
-	struct listener listener = { each, context };
+	struct callback callback = { each, context };
 
-	return pkey && each ? describe(pkey, &listener) : -FI_EINVAL;
+	return pkey && each ? report_partition(pkey, &callback) : -FI_EINVAL;
 }
 
-static int tell(int error, const struct weft_errmsg *errmsg, char *text, size_t size)
+static int copy_errmsg(int error, const struct weft_errmsg *errmsg, char *text, size_t size)
 {
 	if (text)
 		snprintf(text, size, "%s", error ? errmsg->text : "");
 	return error;
 }
 
-static int mint(uint16_t pkey, struct fi_weft_partition_attr attr, struct weft_errmsg *errmsg)
+static int create_key_file(uint16_t pkey, struct fi_weft_partition_attr attr,
+			   struct weft_errmsg *errmsg)
 {
 	char path[WEFT_PARTITION_PATH_MAX], label[WEFT_LABEL_MAX];
 	int ret = weft_keys_supported(errmsg);
@@ -119,7 +120,8 @@ static int create(struct fid_fabric *fabric, uint16_t pkey,
 			   attr->size >= offsetof(struct fi_weft_partition_attr, label) +
 						 sizeof(attr->label);
 
-	return tell(valid ? mint(pkey, *attr, &errmsg) : -FI_EINVAL, &errmsg, text, size);
+	return copy_errmsg(valid ? create_key_file(pkey, *attr, &errmsg) : -FI_EINVAL, &errmsg,
+			   text, size);
 }
 
 static int remove_file(struct fid_fabric *fabric, uint16_t pkey)

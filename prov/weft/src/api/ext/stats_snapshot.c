@@ -25,7 +25,7 @@ struct head {
 static_assert(FI_WEFT_ADDR_TEXT_LEN >= WEFT_ADDR_MAX && FI_WEFT_NAME_LEN >= WEFT_IFACE_NAME_MAX,
 	      "the public fields have room");
 
-static uint64_t length(const struct weft_list *head)
+static uint64_t list_length(const struct weft_list *head)
 {
 	uint64_t count = 0;
 
@@ -35,7 +35,7 @@ static uint64_t length(const struct weft_list *head)
 	return count;
 }
 
-static void put(FILE *out, uint32_t kind, const void *record, uint32_t len)
+static void put_record(FILE *out, uint32_t kind, const void *record, uint32_t len)
 {
 	fwrite(&(struct head){ kind, len }, sizeof(struct head), 1, out);
 	fwrite(record, len, 1, out);
@@ -53,37 +53,38 @@ static const char *state_of(const struct weft_peer *peer)
 static void put_peer(FILE *out, const struct weft_peer *peer)
 {
 	const struct weft_chan *chan = weft_peer_up(peer) ? peer->conn.chan : NULL;
-	struct weft_chan_stat link = { 0 };
+	struct weft_chan_stat chan_stat = { 0 };
 	struct fi_weft_peer_stat stat;
 
 	if (chan)
-		weft_chan_stat(chan, &link);
+		weft_chan_stat(chan, &chan_stat);
 	stat = (struct fi_weft_peer_stat){
 		.size = sizeof(stat),
 		.fi_addr = peer->addr,
 		.queued = peer->queued_count,
-		.unfinished = peer->open_messages + length(&peer->asked) + length(&peer->awaited),
-		.serving = length(&peer->jobs) + length(&peer->parked),
+		.unfinished = peer->open_messages + list_length(&peer->asked) +
+			      list_length(&peer->awaited),
+		.serving = list_length(&peer->jobs) + list_length(&peer->parked),
 		.unexpected = peer->unexpected,
-		.bytes_sent = link.bytes_sent,
-		.bytes_received = link.bytes_received,
-		.retransmissions = link.retransmits,
-		.probes = link.tail_probes,
-		.duplicates = link.duplicates,
-		.rtt_ns = link.rtt,
-		.window = link.window,
-		.in_flight = link.in_flight,
-		.unsent = link.unsent,
-		.datagram_max = link.datagram_max,
-		.keys_used = link.keys_used,
+		.bytes_sent = chan_stat.bytes_sent,
+		.bytes_received = chan_stat.bytes_received,
+		.retransmissions = chan_stat.retransmits,
+		.probes = chan_stat.tail_probes,
+		.duplicates = chan_stat.duplicates,
+		.rtt_ns = chan_stat.rtt,
+		.window = chan_stat.window,
+		.in_flight = chan_stat.in_flight,
+		.unsent = chan_stat.unsent,
+		.datagram_max = chan_stat.datagram_max,
+		.keys_used = chan_stat.keys_used,
 	};
 	weft_addr_text(&peer->conn.addr, stat.address);
 	snprintf(stat.state, sizeof(stat.state), "%s", state_of(peer));
-	snprintf(stat.device, sizeof(stat.device), "%s", chan ? link.device : "");
-	put(out, RECORD_PEER, &stat, sizeof(stat));
+	snprintf(stat.device, sizeof(stat.device), "%s", chan ? chan_stat.device : "");
+	put_record(out, RECORD_PEER, &stat, sizeof(stat));
 }
 
-static uint64_t unread(const struct weft_ep *ep)
+static uint64_t unread_completions(const struct weft_ep *ep)
 {
 	return (ep->tx.cq ? weft_cq_queued(ep->tx.cq) : 0) +
 	       (uint64_t)(ep->rx.cq && ep->rx.cq != ep->tx.cq ? weft_cq_queued(ep->rx.cq) : 0);
@@ -91,44 +92,45 @@ static uint64_t unread(const struct weft_ep *ep)
 
 static void put_ep(FILE *out, const struct weft_ep *ep, const struct weft_netdev_state *netdev)
 {
-	struct weft_transport_stat port = { 0 };
+	struct weft_transport_stat transport = { 0 };
 	struct fi_weft_ep_stat stat;
 
-	weft_transport_stat(&ep->transport, &port);
+	weft_transport_stat(&ep->transport, &transport);
 	stat = (struct fi_weft_ep_stat){
 		.size = sizeof(stat),
 		.flags = (ep->transport.link_down ? FI_WEFT_EP_LINK_DOWN : 0) |
 			 (netdev->addr_lost ? FI_WEFT_EP_ADDR_LOST : 0) |
-			 (port.gso ? FI_WEFT_EP_GSO : 0) | (port.gro ? FI_WEFT_EP_GRO : 0) |
+			 (transport.gso ? FI_WEFT_EP_GSO : 0) |
+			 (transport.gro ? FI_WEFT_EP_GRO : 0) |
 			 (ep->transport.creds.count ? FI_WEFT_EP_KEYED : 0),
 		.mtu = netdev->dev.mtu,
 		.transmits = ep->tx_count,
-		.receives = length(&ep->match[0].posted) + length(&ep->match[1].posted),
+		.receives = list_length(&ep->match[0].posted) + list_length(&ep->match[1].posted),
 		.unexpected_bytes = ep->unexpected_bytes,
-		.completions = unread(ep),
+		.completions = unread_completions(ep),
 		.requests = ep->rma_requests,
 		.refusals_sent = ep->naks_sent,
 		.refusals_received = ep->naks_received,
-		.calls_refused = port.conns_rejected,
-		.strays = port.unmatched,
-		.malformed = port.malformed,
+		.calls_refused = transport.conns_rejected,
+		.strays = transport.unmatched,
+		.malformed = transport.malformed,
 		.denied = ep->transport.creds.denied,
-		.forged = port.forged,
-		.replayed = port.replayed,
+		.forged = transport.forged,
+		.replayed = transport.replayed,
 		.job_key = ep->transport.creds.job_key,
 		.dropped = ep->datagrams_dropped,
-		.buffer = port.buffer,
+		.buffer = transport.buffer,
 	};
 	weft_addr_text(&ep->transport.addr, stat.address);
 	memcpy(stat.iface, netdev->dev.name, sizeof(netdev->dev.name));
-	put(out, RECORD_EP, &stat, sizeof(stat));
+	put_record(out, RECORD_EP, &stat, sizeof(stat));
 	weft_list_each(node, &ep->all_peers)
 		put_peer(out, weft_container(node, struct weft_peer, entry));
 }
 
 static void put_counter(const struct fi_weft_counter_stat *counter, void *out)
 {
-	put(out, RECORD_COUNTER, counter, sizeof(*counter));
+	put_record(out, RECORD_COUNTER, counter, sizeof(*counter));
 }
 
 int weft_stats_snapshot_take(struct weft_stats_snapshot *snapshot)
@@ -153,8 +155,8 @@ int weft_stats_snapshot_take(struct weft_stats_snapshot *snapshot)
 	return fclose(out) || failed ? -FI_ENOMEM : 0;
 }
 
-static int tell(struct head head, const char *record, const struct fi_weft_stat_calls *calls,
-		void *context)
+static int dispatch_record(struct head head, const char *record,
+			   const struct fi_weft_stat_calls *calls, void *context)
 {
 	struct fi_weft_counter_stat counter = { 0 };
 	struct fi_weft_peer_stat peer = { 0 };
@@ -201,7 +203,7 @@ int weft_stats_snapshot_parse(const struct weft_stats_snapshot *snapshot,
 		memcpy(&head, snapshot->bytes + at, sizeof(head));
 		if (head.len > snapshot->len - at - sizeof(head) || (!at && head.kind != RECORD_EP))
 			return -EPROTO;
-		ret = tell(head, snapshot->bytes + at + sizeof(head), calls, context);
+		ret = dispatch_record(head, snapshot->bytes + at + sizeof(head), calls, context);
 	}
 	return ret;
 }

@@ -19,11 +19,11 @@
 #include "security/peercred.h"
 
 /* After each answer, so that callers, whoever they are, get little of the thread's time. */
-#define REST (5 * WEFT_MS)
+#define RESPONSE_PAUSE (5 * WEFT_MS)
 #define BACKLOG 64
-#define PATIENCE (5 * WEFT_SECOND)
+#define QUERY_TIMEOUT (5 * WEFT_SECOND)
 #define RETRY_PAUSE (20 * WEFT_MS)
-#define CENSUS_MAX ((off_t)1 << 30)
+#define SNAPSHOT_MAX ((off_t)1 << 30)
 #define ERRNO_MAX 4095
 
 /* 0 if it is not ours to see. A @pid of 0 is this process. */
@@ -55,18 +55,18 @@ static long inner_pid(pid_t pid)
 }
 
 /* Containers that share the host's network repeat each other's process ids. */
-static struct weft_unix_name name_of(pid_t pid)
+static struct weft_unix_name socket_name(pid_t pid)
 {
 	const ino_t ours = namespace_of(0, "pid"), theirs = namespace_of(pid, "pid");
-	const bool apart = theirs && theirs != ours;
+	const bool other_ns = theirs && theirs != ours;
 	const long id = pid ? pid : getpid();
 
-	return weft_unix_name("weft-stat:%ju:%ld", (uintmax_t)(apart ? theirs : ours),
-			      apart ? inner_pid(pid) : id);
+	return weft_unix_name("weft-stat:%ju:%ld", (uintmax_t)(other_ns ? theirs : ours),
+			      other_ns ? inner_pid(pid) : id);
 }
 
 /* Returns a memfd, or a negative errno. */
-static int write_census(void)
+static int write_snapshot(void)
 {
 	struct weft_stats_snapshot snapshot;
 	int fd = weft_stats_snapshot_take(&snapshot);
@@ -82,7 +82,7 @@ static int write_census(void)
 }
 
 /* Sends @fd, or the error that it stands for if it is negative. */
-static int send_answer(int socket, int fd)
+static int send_response(int socket, int fd)
 {
 	int32_t error = fd < 0 ? -fd : 0;
 	struct iovec iov = { &error, sizeof(error) };
@@ -93,15 +93,15 @@ static int send_answer(int socket, int fd)
 	return sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-static void answer(int socket)
+static void respond(int socket)
 {
 	pid_t pid;
-	const int refusal = weft_peercred_same_user(socket, &pid);
-	int fd = refusal ? refusal : write_census();
-	const int ret = send_answer(socket, fd);
+	const int denied = weft_peercred_same_user(socket, &pid);
+	int fd = denied ? denied : write_snapshot();
+	const int ret = send_response(socket, fd);
 
 	if (ret)
-		send_answer(socket, ret);
+		send_response(socket, ret);
 	weft_fd_close(&fd);
 }
 
@@ -116,15 +116,15 @@ static void run(struct weft_service_client *client, unsigned int events)
 	}
 	socket = WEFT_FD(accept4(client->data_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 	if (socket >= 0)
-		answer(socket);
+		respond(socket);
 	/* With no descriptor to accept it, the call stays, and would wake the thread each time. */
-	client->due = weft_now() + (socket < 0 ? WEFT_SECOND : REST);
+	client->due = weft_now() + (socket < 0 ? WEFT_SECOND : RESPONSE_PAUSE);
 	weft_fd_close(&socket);
 }
 
 int weft_stats_server_start(struct weft_service_client *client)
 {
-	int fd = weft_unix_listen(name_of(0), BACKLOG);
+	int fd = weft_unix_listen(socket_name(0), BACKLOG);
 	int ret;
 
 	if (fd < 0)
@@ -143,7 +143,7 @@ void weft_stats_server_stop(struct weft_service_client *client)
 }
 
 /* Why nothing of the process listens here. */
-static int absence(pid_t pid)
+static int no_server_error(pid_t pid)
 {
 	const ino_t theirs = namespace_of(pid, "net");
 
@@ -152,25 +152,25 @@ static int absence(pid_t pid)
 	return theirs && theirs != namespace_of(0, "net") ? -FI_ENETUNREACH : -FI_ENOENT;
 }
 
-static int call(int socket, pid_t pid)
+static int connect_server(int socket, pid_t pid)
 {
 	pid_t listener;
 	int ret;
 
 	/* The answer may come before we could look at who gives it. */
 	weft_unix_accept_fds(socket);
-	ret = weft_unix_connect(socket, name_of(pid));
+	ret = weft_unix_connect(socket, socket_name(pid));
 	if (ret == -ECONNREFUSED)
-		return absence(pid);
+		return no_server_error(pid);
 	if (ret)
 		return ret == -EAGAIN ? -FI_EBUSY : ret;
 	ret = weft_peercred_same_user(socket, &listener);
 	if (ret)
 		return ret;
-	return listener == pid ? 0 : absence(pid);
+	return listener == pid ? 0 : no_server_error(pid);
 }
 
-static int await(int socket, pid_t pid, uint64_t deadline)
+static int await_response(int socket, pid_t pid, uint64_t deadline)
 {
 	struct pollfd ready = { .fd = socket, .events = POLLIN };
 
@@ -184,7 +184,7 @@ static int await(int socket, pid_t pid, uint64_t deadline)
 }
 
 /* Returns the memfd, or a negative errno. */
-static int take_answer(int socket)
+static int recv_response(int socket)
 {
 	int32_t error = 0;
 	WEFT_SCM_RIGHTS_BUF(1) rights;
@@ -212,11 +212,11 @@ static int take_answer(int socket)
 	return error > 0 && error <= ERRNO_MAX ? -error : fd;
 }
 
-static int read_census(int fd, struct weft_stats_snapshot *snapshot)
+static int read_snapshot(int fd, struct weft_stats_snapshot *snapshot)
 {
 	struct stat file;
 
-	if (fstat(fd, &file) || !S_ISREG(file.st_mode) || file.st_size > CENSUS_MAX)
+	if (fstat(fd, &file) || !S_ISREG(file.st_mode) || file.st_size > SNAPSHOT_MAX)
 		return -EPROTO;
 	snapshot->len = (size_t)file.st_size;
 	snapshot->bytes = malloc(snapshot->len + 1);
@@ -225,10 +225,10 @@ static int read_census(int fd, struct weft_stats_snapshot *snapshot)
 	return pread(fd, snapshot->bytes, snapshot->len, 0) == file.st_size ? 0 : -EPROTO;
 }
 
-static int ask(pid_t pid, struct weft_stats_snapshot *snapshot, uint64_t deadline)
+static int query_once(pid_t pid, struct weft_stats_snapshot *snapshot, uint64_t deadline)
 {
 	int socket = weft_unix_socket();
-	int ret = socket < 0 ? socket : call(socket, pid);
+	int ret = socket < 0 ? socket : connect_server(socket, pid);
 	int fd;
 
 	*snapshot = (struct weft_stats_snapshot){ 0 };
@@ -236,9 +236,9 @@ static int ask(pid_t pid, struct weft_stats_snapshot *snapshot, uint64_t deadlin
 	if (ret == -FI_EBUSY && weft_process_stopped(pid))
 		ret = -FI_EOPBADSTATE;
 	if (!ret)
-		ret = await(socket, pid, deadline);
-	fd = ret ? ret : take_answer(socket);
-	ret = fd < 0 ? fd : read_census(fd, snapshot);
+		ret = await_response(socket, pid, deadline);
+	fd = ret ? ret : recv_response(socket);
+	ret = fd < 0 ? fd : read_snapshot(fd, snapshot);
 	weft_fd_close(&fd);
 	weft_fd_close(&socket);
 	return ret;
@@ -246,11 +246,11 @@ static int ask(pid_t pid, struct weft_stats_snapshot *snapshot, uint64_t deadlin
 
 int weft_stats_query(pid_t pid, struct weft_stats_snapshot *snapshot)
 {
-	const uint64_t deadline = weft_now() + PATIENCE;
+	const uint64_t deadline = weft_now() + QUERY_TIMEOUT;
 
 	/* The kernel limits the descriptors that a user has in flight, and that shortage passes. */
 	for (;; weft_sleep_ns(RETRY_PAUSE)) {
-		const int ret = ask(pid, snapshot, deadline);
+		const int ret = query_once(pid, snapshot, deadline);
 
 		if (ret != -ETOOMANYREFS || weft_now() >= deadline)
 			return ret;

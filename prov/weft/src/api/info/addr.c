@@ -68,7 +68,7 @@ void weft_info_addrs_fini(struct weft_info_addrs *addrs)
 	weft_ifaces_free(&addrs->ifaces);
 }
 
-static bool give(const struct weft_addr *addr, uint32_t format, void **bytes, size_t *len)
+static bool encode_addr(const struct weft_addr *addr, uint32_t format, void **bytes, size_t *len)
 {
 	free(*bytes);
 	*len = addr->version ? weft_addr_encode(addr, format, NULL, 0) : 0;
@@ -82,8 +82,8 @@ int weft_info_addrs_fill(struct fi_info *info, const struct weft_info_addrs *add
 	if (addrs->iface)
 		info->nic = weft_nic_create(addrs->iface);
 	if ((addrs->iface && !info->nic) ||
-	    !give(&addrs->src, addrs->format, &info->src_addr, &info->src_addrlen) ||
-	    !give(&addrs->dest, addrs->format, &info->dest_addr, &info->dest_addrlen))
+	    !encode_addr(&addrs->src, addrs->format, &info->src_addr, &info->src_addrlen) ||
+	    !encode_addr(&addrs->dest, addrs->format, &info->dest_addr, &info->dest_addrlen))
 		return -FI_ENOMEM;
 	return 0;
 }

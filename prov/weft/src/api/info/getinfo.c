@@ -22,8 +22,8 @@
 
 #define MESSAGES (FI_MSG | FI_TAGGED)
 #define KINDS (MESSAGES | WEFT_ONE_SIDED)
-#define INITIATES (FI_READ | FI_WRITE)
-#define TX_DIRECTIONS (FI_SEND | INITIATES)
+#define INITIATOR_DIRECTIONS (FI_READ | FI_WRITE)
+#define TX_DIRECTIONS (FI_SEND | INITIATOR_DIRECTIONS)
 #define RX_DIRECTIONS (FI_RECV | WEFT_REMOTE)
 #define TX_EXTRAS (FI_RMA_PMEM | FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX | FI_MULTICAST)
 #define RX_EXTRAS \
@@ -33,7 +33,7 @@
 #define AV_CAPS (FI_SHARED_AV | FI_AV_USER_ID)
 #define ALL_CAPS \
 	(AV_CAPS | KINDS | TX_DIRECTIONS | RX_DIRECTIONS | TX_EXTRAS | RX_EXTRAS | WEFT_COMM)
-#define SOCKET_LACKS (ALL_CAPS & ~(FI_MSG | WEFT_BOTH_SIDES | WEFT_COMM))
+#define SOCKET_UNSUPPORTED (ALL_CAPS & ~(FI_MSG | WEFT_BOTH_SIDES | WEFT_COMM))
 
 #define ONE_SIDED_ORDERS \
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RAS | FI_ORDER_WAS | \
@@ -49,15 +49,15 @@
 #define ENDPOINTS_MAX 16384
 #define ENDPOINT_FDS 13
 /* For the process, and the program's own. */
-#define SPARE_FDS 32
+#define RESERVED_FDS 32
 #define EP_KEYS_MAX (!WEFT_HAS_CRYPTO ? 0U : WEFT_HAS_AV_KEYS ? WEFT_CREDS_KEYS_MAX : 1U)
 
 /* What sets the types of endpoint apart, in the order in which they are listed. */
 static const struct type {
 	enum fi_ep_type name;
 	enum weft_ep_kind kind;
-	uint64_t lacks; /* capabilities */
-	uint64_t idle; /* those that do nothing for it, and are given only on request */
+	uint64_t unsupported_caps; /* capabilities */
+	uint64_t inert_caps; /* those that do nothing for it, and are given only on request */
 	size_t msg_max;
 	size_t contexts;
 } types[] = {
@@ -65,10 +65,11 @@ static const struct type {
 	{ FI_EP_MSG, WEFT_EP_MSG, FI_SOURCE_ERR | FI_NAMED_RX_CTX | FI_MULTICAST,
 	  FI_DIRECTED_RECV | FI_SOURCE, WEFT_MSG_MAX, 1 },
 	{ FI_EP_DGRAM, WEFT_EP_DGRAM,
-	  WEFT_ONE_SIDED | INITIATES | WEFT_REMOTE | FI_RMA_EVENT | FI_RMA_PMEM | FI_FENCE, 0,
-	  WEFT_DGRAM_MAX, WEFT_CONTEXTS_MAX },
-	{ WEFT_EP_SOCK_STREAM, WEFT_EP_STREAM, SOCKET_LACKS, 0, WEFT_MSG_MAX, 1 },
-	{ WEFT_EP_SOCK_DGRAM, WEFT_EP_DGRAM, SOCKET_LACKS, 0, WEFT_DGRAM_MAX, 1 },
+	  WEFT_ONE_SIDED | INITIATOR_DIRECTIONS | WEFT_REMOTE | FI_RMA_EVENT | FI_RMA_PMEM |
+		  FI_FENCE,
+	  0, WEFT_DGRAM_MAX, WEFT_CONTEXTS_MAX },
+	{ WEFT_EP_SOCK_STREAM, WEFT_EP_STREAM, SOCKET_UNSUPPORTED, 0, WEFT_MSG_MAX, 1 },
+	{ WEFT_EP_SOCK_DGRAM, WEFT_EP_DGRAM, SOCKET_UNSUPPORTED, 0, WEFT_DGRAM_MAX, 1 },
 };
 
 /* NULL for one that weft lacks. */
@@ -84,14 +85,14 @@ static const struct type *type_of(const struct fi_info *info)
 }
 
 /* Each check names its field in *objection, unless an earlier one has failed. */
-#define REQUIRE(condition, field) require(objection, condition, field)
+#define REQUIRE(condition, field) require(bad_field, condition, field)
 #define AT_MOST(attr, field, limit) REQUIRE((attr)->field <= (limit), #attr "->" #field)
 #define WITHIN(attr, field, bits) REQUIRE(!((attr)->field & ~(uint64_t)(bits)), #attr "->" #field)
 
-static void require(const char **objection, bool met, const char *field)
+static void require(const char **bad_field, bool met, const char *field)
 {
-	if (!met && !*objection)
-		*objection = field;
+	if (!met && !*bad_field)
+		*bad_field = field;
 }
 
 static bool is_ours(const char *name)
@@ -99,11 +100,11 @@ static bool is_ours(const char *name)
 	return !name || !strcasecmp(name, WEFT_NAME);
 }
 
-static void check_tx(const char **objection, const struct type *type,
+static void check_tx(const char **bad_field, const struct type *type,
 		     const struct fi_tx_attr *tx_attr)
 {
-	WITHIN(tx_attr, caps, ALL_CAPS & ~type->lacks);
-	WITHIN(tx_attr, op_flags, WEFT_TX_OP_FLAGS | (FI_MULTICAST & ~type->lacks));
+	WITHIN(tx_attr, caps, ALL_CAPS & ~type->unsupported_caps);
+	WITHIN(tx_attr, op_flags, WEFT_TX_OP_FLAGS | (FI_MULTICAST & ~type->unsupported_caps));
 	WITHIN(tx_attr, msg_order, ALL_ORDERS);
 	WITHIN(tx_attr, comp_order, 0);
 	AT_MOST(tx_attr, inject_size, WEFT_INJECT_MAX);
@@ -113,10 +114,10 @@ static void check_tx(const char **objection, const struct type *type,
 	REQUIRE(weft_tclass_is_valid(tx_attr->tclass), "tx_attr->tclass");
 }
 
-static void check_rx(const char **objection, const struct type *type,
+static void check_rx(const char **bad_field, const struct type *type,
 		     const struct fi_rx_attr *rx_attr)
 {
-	WITHIN(rx_attr, caps, ALL_CAPS & ~type->lacks);
+	WITHIN(rx_attr, caps, ALL_CAPS & ~type->unsupported_caps);
 	WITHIN(rx_attr, op_flags, WEFT_RX_OP_FLAGS);
 	WITHIN(rx_attr, msg_order, ALL_ORDERS);
 	WITHIN(rx_attr, comp_order, 0);
@@ -124,7 +125,7 @@ static void check_rx(const char **objection, const struct type *type,
 	AT_MOST(rx_attr, iov_limit, WEFT_IOV_MAX);
 }
 
-static void check_ep(const char **objection, const struct type *type,
+static void check_ep(const char **bad_field, const struct type *type,
 		     const struct fi_ep_attr *ep_attr)
 {
 	REQUIRE(!ep_attr->protocol || ep_attr->protocol == FI_PROTO_WEFT, "ep_attr->protocol");
@@ -136,7 +137,7 @@ static void check_ep(const char **objection, const struct type *type,
 		AT_MOST(ep_attr, rx_ctx_cnt, type->contexts);
 }
 
-static void check_counts(const char **objection, const struct fi_domain_attr *domain_attr)
+static void check_counts(const char **bad_field, const struct fi_domain_attr *domain_attr)
 {
 	AT_MOST(domain_attr, cq_cnt, OBJECTS_MAX);
 	AT_MOST(domain_attr, cntr_cnt, OBJECTS_MAX);
@@ -155,7 +156,7 @@ static size_t key_size(void)
 	return weft_mr_mode_forced() & FI_MR_RAW ? WEFT_RAW_KEY_LEN : sizeof(uint64_t);
 }
 
-static void check_domain(const char **objection, const struct fi_domain_attr *domain_attr)
+static void check_domain(const char **bad_field, const struct fi_domain_attr *domain_attr)
 {
 	REQUIRE(is_ours(domain_attr->name) || weft_pkey_from_domain_name(domain_attr->name),
 		"domain_attr->name");
@@ -171,16 +172,16 @@ static void check_domain(const char **objection, const struct fi_domain_attr *do
 	WITHIN(domain_attr, caps, WEFT_COMM | DOMAIN_EXTRAS | AV_CAPS);
 	AT_MOST(domain_attr, max_err_data, WEFT_ERR_DATA_MAX);
 	REQUIRE(weft_tclass_is_valid(domain_attr->tclass), "domain_attr->tclass");
-	check_counts(objection, domain_attr);
+	check_counts(bad_field, domain_attr);
 }
 
-static const char *objection_as(const struct type *type, const struct fi_info *hints)
+static const char *unsupported_for_type(const struct type *type, const struct fi_info *hints)
 {
 	const uint64_t caps = hints->caps | (hints->rx_attr ? hints->rx_attr->caps : 0);
 	const char *field = NULL;
-	const char **objection = &field;
+	const char **bad_field = &field;
 
-	REQUIRE(!(hints->caps & (~ALL_CAPS | type->lacks)), "caps");
+	REQUIRE(!(hints->caps & (~ALL_CAPS | type->unsupported_caps)), "caps");
 	REQUIRE(!(caps & FI_SOURCE_ERR) || (caps & FI_SOURCE), "caps");
 	REQUIRE(!hints->fabric_attr || !hints->fabric_attr->fabric ||
 			weft_is_fabric(hints->fabric_attr->fabric),
@@ -188,19 +189,19 @@ static const char *objection_as(const struct type *type, const struct fi_info *h
 	REQUIRE(!hints->addr_format || weft_addr_format_known(hints->addr_format), "addr_format");
 	REQUIRE(!hints->fabric_attr || is_ours(hints->fabric_attr->name), "fabric_attr->name");
 	if (hints->tx_attr)
-		check_tx(objection, type, hints->tx_attr);
+		check_tx(bad_field, type, hints->tx_attr);
 	if (hints->rx_attr)
-		check_rx(objection, type, hints->rx_attr);
+		check_rx(bad_field, type, hints->rx_attr);
 	if (hints->ep_attr)
-		check_ep(objection, type, hints->ep_attr);
+		check_ep(bad_field, type, hints->ep_attr);
 	if (hints->domain_attr)
-		check_domain(objection, hints->domain_attr);
+		check_domain(bad_field, hints->domain_attr);
 	return !field && weft_is_socket_type(type->name) ? weft_socket_unsupported(hints) : field;
 }
 
 const char *weft_info_unsupported(const struct fi_info *hints)
 {
-	return type_of(hints) ? objection_as(type_of(hints), hints) : "ep_attr->type";
+	return type_of(hints) ? unsupported_for_type(type_of(hints), hints) : "ep_attr->type";
 }
 
 enum weft_ep_kind weft_info_kind(const struct fi_info *info)
@@ -209,12 +210,12 @@ enum weft_ep_kind weft_info_kind(const struct fi_info *info)
 }
 
 /* A kind of transfer that has none of its directions named has them all. */
-static uint64_t with_directions(uint64_t caps)
+static uint64_t add_default_directions(uint64_t caps)
 {
 	if ((caps & MESSAGES) && !(caps & (FI_SEND | FI_RECV)))
 		caps |= FI_SEND | FI_RECV;
-	if ((caps & WEFT_ONE_SIDED) && !(caps & (INITIATES | WEFT_REMOTE)))
-		caps |= INITIATES | WEFT_REMOTE;
+	if ((caps & WEFT_ONE_SIDED) && !(caps & (INITIATOR_DIRECTIONS | WEFT_REMOTE)))
+		caps |= INITIATOR_DIRECTIONS | WEFT_REMOTE;
 	return caps;
 }
 
@@ -224,27 +225,30 @@ static uint64_t caps_for(const struct type *type, uint64_t wanted)
 	uint64_t caps = wanted | weft_comm_caps(wanted);
 
 	if (!wanted)
-		caps |= (FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT | TX_EXTRAS) & ~type->idle;
+		caps |= (FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT | TX_EXTRAS) &
+			~type->inert_caps;
 	if (!(caps & KINDS) && (caps & (FI_SEND | FI_RECV)))
-		caps |= MESSAGES | (caps & (INITIATES | WEFT_REMOTE) ? WEFT_ONE_SIDED : 0);
+		caps |= MESSAGES |
+			(caps & (INITIATOR_DIRECTIONS | WEFT_REMOTE) ? WEFT_ONE_SIDED : 0);
 	if (!(caps & KINDS))
-		caps |= caps & (INITIATES | WEFT_REMOTE) ? WEFT_ONE_SIDED : KINDS;
-	caps = with_directions(caps);
+		caps |= caps & (INITIATOR_DIRECTIONS | WEFT_REMOTE) ? WEFT_ONE_SIDED : KINDS;
+	caps = add_default_directions(caps);
 	if ((caps & FI_MSG) && (caps & FI_RECV))
 		caps |= FI_MULTI_RECV;
 	if (!(caps & FI_MSG) || !weft_device_for_net())
 		caps &= ~FI_MULTICAST;
-	return caps & ~type->lacks;
+	return caps & ~type->unsupported_caps;
 }
 
 /* Sandia OpenSHMEM names only the remote directions, and leaves the others to tx_attr. */
 uint64_t weft_info_ep_caps(const struct fi_info *info)
 {
 	const uint64_t caps = caps_for(type_of(info), info->caps);
-	const uint64_t tx = info->tx_attr ? with_directions(info->tx_attr->caps) : 0;
+	const uint64_t tx = info->tx_attr ? add_default_directions(info->tx_attr->caps) : 0;
 
-	return caps & WEFT_ONE_SIDED ? caps | (caps & INITIATES ? 0 : tx & INITIATES) :
-				       caps & ~(INITIATES | WEFT_REMOTE);
+	return caps & WEFT_ONE_SIDED ?
+		       caps | (caps & INITIATOR_DIRECTIONS ? 0 : tx & INITIATOR_DIRECTIONS) :
+		       caps & ~(INITIATOR_DIRECTIONS | WEFT_REMOTE);
 }
 
 static uint64_t comm_for(const struct fi_info *hints)
@@ -257,7 +261,7 @@ static uint64_t comm_for(const struct fi_info *hints)
  * Only hints are held to this. The fi_info that opens an object may have had its caps narrowed by
  * the program, and may be as short as the program's headers make it.
  */
-static void check_hints(const char **objection, const struct type *type,
+static void check_hints(const char **bad_field, const struct type *type,
 			const struct fi_info *hints)
 {
 	const uint64_t absent = (KINDS | FI_MULTICAST) & ~caps_for(type, hints->caps);
@@ -280,10 +284,10 @@ static uint64_t side_caps(uint64_t caps, uint64_t wanted, uint64_t directions, u
 		caps &= wanted | directions | (wanted & KINDS ? 0 : KINDS);
 	if (!(caps & directions & (FI_SEND | FI_RECV)))
 		caps &= ~MESSAGES;
-	if (!(caps & directions & (INITIATES | WEFT_REMOTE)))
+	if (!(caps & directions & (INITIATOR_DIRECTIONS | WEFT_REMOTE)))
 		caps &= ~WEFT_ONE_SIDED;
 	if (!(caps & WEFT_ONE_SIDED))
-		caps &= ~(INITIATES | WEFT_REMOTE);
+		caps &= ~(INITIATOR_DIRECTIONS | WEFT_REMOTE);
 	return caps & directions ? caps & (KINDS | directions | extras) : 0;
 }
 
@@ -296,8 +300,8 @@ static uint64_t mode_for(uint64_t offered)
 	return offered == UINT64_MAX ? 0 : offered & FI_MSG_PREFIX;
 }
 
-static void describe_sides(struct fi_info *info, const struct type *type,
-			   const struct fi_info *hints)
+static void fill_tx_rx_attr(struct fi_info *info, const struct type *type,
+			    const struct fi_info *hints)
 {
 	const struct fi_tx_attr tx = hints->tx_attr ? *hints->tx_attr : (struct fi_tx_attr){ 0 };
 	const struct fi_rx_attr rx = hints->rx_attr ? *hints->rx_attr : (struct fi_rx_attr){ 0 };
@@ -331,8 +335,8 @@ static void describe_sides(struct fi_info *info, const struct type *type,
 }
 
 /* The structures may be longer than our headers know, so fields are set one by one. */
-static void describe_ep(struct fi_ep_attr *attr, const struct type *type,
-			const struct fi_ep_attr *wanted)
+static void fill_ep_attr(struct fi_ep_attr *attr, const struct type *type,
+			 const struct fi_ep_attr *wanted)
 {
 	attr->type = type->name;
 	attr->protocol = FI_PROTO_WEFT;
@@ -357,19 +361,19 @@ static size_t endpoints_possible(void)
 
 	if (getrlimit(RLIMIT_NOFILE, &fds))
 		return most;
-	return weft_min(most, (weft_max(fds.rlim_cur, SPARE_FDS + ENDPOINT_FDS) - SPARE_FDS) /
+	return weft_min(most, (weft_max(fds.rlim_cur, RESERVED_FDS + ENDPOINT_FDS) - RESERVED_FDS) /
 				      ENDPOINT_FDS);
 }
 
-static void describe_domain(struct fi_info *info, const struct type *type,
-			    const struct fi_domain_attr *wanted)
+static void fill_domain_attr(struct fi_info *info, const struct type *type,
+			     const struct fi_domain_attr *wanted)
 {
 	const size_t endpoints = endpoints_possible();
-	static const struct fi_domain_attr anything;
+	static const struct fi_domain_attr no_hints;
 	struct fi_domain_attr *attr = info->domain_attr;
 
 	if (!wanted)
-		wanted = &anything;
+		wanted = &no_hints;
 	attr->domain = wanted->domain;
 	attr->name = weft_domain_name(weft_pkey_from_domain_name(wanted->name));
 	attr->threading = wanted->threading ? wanted->threading : FI_THREAD_SAFE;
@@ -404,21 +408,21 @@ static void describe_domain(struct fi_info *info, const struct type *type,
 /* What fi_getinfo() was asked, apart from the type of endpoint. */
 struct query {
 	uint32_t version;
-	const struct fi_info *given; /* the hints, or NULL */
+	const struct fi_info *app_hints; /* the hints, or NULL */
 	const struct fi_info *hints;
 	struct weft_info_addrs addrs;
 };
 
-static int describe(struct fi_info *info, const struct type *type, const struct query *query)
+static int fill_info(struct fi_info *info, const struct type *type, const struct query *query)
 {
 	const struct fi_info *hints = query->hints;
 
-	describe_sides(info, type, hints);
-	describe_ep(info->ep_attr, type, hints->ep_attr);
-	describe_domain(info, type, hints->domain_attr);
+	fill_tx_rx_attr(info, type, hints);
+	fill_ep_attr(info->ep_attr, type, hints->ep_attr);
+	fill_domain_attr(info, type, hints->domain_attr);
 	if (weft_is_socket_type(type->name))
 		weft_socket_adjust_info(info);
-	if (weft_mr_mode_negotiate(info, query->given, query->version))
+	if (weft_mr_mode_negotiate(info, query->app_hints, query->version))
 		return -FI_ENODATA;
 	info->handle = hints->handle;
 	info->fabric_attr->fabric = hints->fabric_attr ? hints->fabric_attr->fabric : NULL;
@@ -440,7 +444,7 @@ static const char *choose_types(const struct fi_info *hints, const struct type *
 
 		if (any ? weft_is_socket_type(type->name) : type != type_of(hints))
 			continue;
-		field = objection_as(type, hints);
+		field = unsupported_for_type(type, hints);
 		check_hints(&field, type, hints);
 		if (!field)
 			*chosen++ = type;
@@ -449,25 +453,26 @@ static const char *choose_types(const struct fi_info *hints, const struct type *
 	return first ? first : "ep_attr->type";
 }
 
-static int list(struct fi_info **head, const struct type *const *chosen, const struct query *query)
+static int build_list(struct fi_info **head, const struct type *const *chosen,
+		      const struct query *query)
 {
-	struct fi_info **link = head;
+	struct fi_info **next = head;
 	int ret = 0;
 
-	for (; *chosen && !ret; chosen++, link = &(*link)->next) {
-		*link = fi_allocinfo();
-		if (!*link)
+	for (; *chosen && !ret; chosen++, next = &(*next)->next) {
+		*next = fi_allocinfo();
+		if (!*next)
 			return -FI_ENOMEM;
-		ret = describe(*link, *chosen, query);
+		ret = fill_info(*next, *chosen, query);
 	}
-	return ret ? ret : weft_info_list_partitions(*head, query->given);
+	return ret ? ret : weft_info_list_partitions(*head, query->app_hints);
 }
 
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		 const struct fi_info *hints, struct fi_info **result)
 {
-	static const struct fi_info anything;
-	struct query query = { version, hints, .hints = hints ? hints : &anything };
+	static const struct fi_info no_hints;
+	struct query query = { version, hints, .hints = hints ? hints : &no_hints };
 	const struct type *chosen[WEFT_COUNT(types) + 1] = { NULL };
 	struct fi_info *head = NULL;
 	const char *field;
@@ -489,7 +494,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	}
 	ret = weft_info_addrs_find_iface(&query.addrs);
 	if (!ret)
-		ret = list(&head, chosen, &query);
+		ret = build_list(&head, chosen, &query);
 	weft_info_addrs_fini(&query.addrs);
 	if (!ret) {
 		*result = head;

@@ -122,14 +122,14 @@ static struct fi_ops fid_ops = {
 };
 
 /* Takes a number in hexadecimal, and the character that must follow it. */
-static bool take_field(const char **text, char follower, unsigned long max, unsigned long *value)
+static bool parse_hex(const char **text, char delim, unsigned long max, unsigned long *value)
 {
 	const char *start = *text;
 	char *end;
 
 	*value = strtoul(start, &end, 16);
 	*text = end + 1;
-	return end != start && *end == follower && *value <= max;
+	return end != start && *end == delim && *value <= max;
 }
 
 static void read_id(const char *bus, const char *file, char id[ID_MAX])
@@ -146,10 +146,9 @@ static void describe_bus(struct nic *nic)
 	unsigned long domain, bus, device, function;
 	const char *text = nic->driver.bus;
 
-	if (!take_field(&text, ':', UINT16_MAX, &domain) ||
-	    !take_field(&text, ':', UINT8_MAX, &bus) ||
-	    !take_field(&text, '.', UINT8_MAX, &device) ||
-	    !take_field(&text, '\0', UINT8_MAX, &function))
+	if (!parse_hex(&text, ':', UINT16_MAX, &domain) ||
+	    !parse_hex(&text, ':', UINT8_MAX, &bus) || !parse_hex(&text, '.', UINT8_MAX, &device) ||
+	    !parse_hex(&text, '\0', UINT8_MAX, &function))
 		return;
 	nic->bus.bus_type = FI_BUS_PCI;
 	nic->bus.attr.pci = (struct fi_pci_attr){ (uint16_t)domain, (uint8_t)bus, (uint8_t)device,

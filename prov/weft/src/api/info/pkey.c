@@ -10,19 +10,19 @@
 #include "api/info/getinfo.h"
 #include "security/keys/partition.h"
 
-#define STEM WEFT_NAME "."
+#define NAME_PREFIX WEFT_NAME "."
 #define DIGITS 4
 
-struct listing {
-	const struct fi_info *plain;
+struct info_list {
+	const struct fi_info *first;
 	struct fi_info *last;
 };
 
 uint16_t weft_pkey_from_domain_name(const char *name)
 {
-	if (!name || strncasecmp(name, STEM, strlen(STEM)) != 0)
+	if (!name || strncasecmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
 		return 0;
-	name += strlen(STEM);
+	name += strlen(NAME_PREFIX);
 	if (strspn(name, "0123456789abcdefABCDEF") != DIGITS || name[DIGITS])
 		return 0;
 	return (uint16_t)strtoul(name, NULL, 16);
@@ -39,18 +39,18 @@ char *weft_domain_name(uint16_t pkey)
 
 	if (!pkey)
 		return strdup(WEFT_NAME);
-	return asprintf(&name, STEM "%0*x", DIGITS, pkey) < 0 ? NULL : name;
+	return asprintf(&name, NAME_PREFIX "%0*x", DIGITS, pkey) < 0 ? NULL : name;
 }
 
 static int append(uint16_t pkey, void *context)
 {
-	struct listing *listing = context;
-	struct fi_info *info = weft_info_dup(listing->plain);
+	struct info_list *info_list = context;
+	struct fi_info *info = weft_info_dup(info_list->first);
 
 	if (!info)
 		return -FI_ENOMEM;
-	listing->last->next = info;
-	listing->last = info;
+	info_list->last->next = info;
+	info_list->last = info;
 	free(info->domain_attr->name);
 	info->domain_attr->name = weft_domain_name(pkey);
 	return info->domain_attr->name ? 0 : -FI_ENOMEM;
@@ -60,7 +60,7 @@ static int append(uint16_t pkey, void *context)
  * Listing reads every key file, and libraries spread their ranks over the entries. Each rank of
  * MPICH starts with no hints, exactly as the fi_info tool does, so only the name tells those apart.
  */
-static bool only_inquires(const struct fi_info *hints)
+static bool is_enumerating(const struct fi_info *hints)
 {
 	const struct fi_domain_attr *domain = hints ? hints->domain_attr : NULL;
 
@@ -82,11 +82,11 @@ static int check_member(uint16_t pkey)
 int weft_info_list_partitions(struct fi_info *info, const struct fi_info *hints)
 {
 	const uint16_t pkey = weft_info_pkey(info);
-	struct listing listing = { info, info };
+	struct info_list info_list = { info, info };
 
 	if (pkey)
 		return check_member(pkey);
-	while (listing.last->next)
-		listing.last = listing.last->next;
-	return only_inquires(hints) ? weft_partitions_each(append, &listing) : 0;
+	while (info_list.last->next)
+		info_list.last = info_list.last->next;
+	return is_enumerating(hints) ? weft_partitions_each(append, &info_list) : 0;
 }

@@ -3,8 +3,8 @@
 
 #include "api/compat.h"
 
-static int create(struct weft_domain *domain, const struct weft_secret *auth,
-		  const struct weft_addr *only, struct weft_mr_acl **acl)
+static int create_acl(struct weft_domain *domain, const struct weft_secret *auth,
+		      const struct weft_addr *only, struct weft_mr_acl **acl)
 {
 	const struct weft_mr_acl_attr attr = { &auth, 1, only, domain->fabric->host.id };
 
@@ -16,10 +16,10 @@ int weft_mr_acl_from_key(struct weft_domain *domain, const struct weft_secret *a
 			 struct weft_mr_acl **acl)
 {
 	*acl = NULL;
-	return auth ? create(domain, auth, NULL, acl) : 0;
+	return auth ? create_acl(domain, auth, NULL, acl) : 0;
 }
 
-static int take_key(struct weft_api_mr *mr, const struct fi_mr_attr *attr)
+static int acl_from_attr(struct weft_api_mr *mr, const struct fi_mr_attr *attr)
 {
 	struct weft_domain *domain = mr->domain;
 	const struct weft_secret *auth;
@@ -32,13 +32,13 @@ static int take_key(struct weft_api_mr *mr, const struct fi_mr_attr *attr)
 	ret = weft_auth_key_get("fi_mr_attr", attr->auth_key, attr->auth_key_size, NULL, &auth);
 	if (ret)
 		return ret;
-	ret = create(domain, auth, NULL, &mr->region.acl);
+	ret = create_acl(domain, auth, NULL, &mr->region.acl);
 	weft_secret_put(auth);
 	return ret;
 }
 
-static int take_source(struct weft_api_mr *mr, struct weft_api_av *av, fi_addr_t source,
-		       uint64_t flags)
+static int acl_from_source(struct weft_api_mr *mr, struct weft_api_av *av, fi_addr_t source,
+			   uint64_t flags)
 {
 	const struct weft_secret *auth = weft_av_keys_at(&av->keys, source);
 	struct weft_av_entry entry;
@@ -48,16 +48,16 @@ static int take_source(struct weft_api_mr *mr, struct weft_api_av *av, fi_addr_t
 			MR, FI_EINVAL,
 			"without FI_DIRECTED_RECV, src_addr must be FI_ADDR_UNSPEC\n");
 	if ((flags & WEFT_AUTH_KEY) && auth)
-		return create(mr->domain, auth, NULL, &mr->region.acl);
+		return create_acl(mr->domain, auth, NULL, &mr->region.acl);
 	if (!(flags & WEFT_AUTH_KEY) && weft_av_get(&av->av, source, &entry))
-		return create(mr->domain, av->keys.keys[entry.key].auth, &entry.addr,
-			      &mr->region.acl);
+		return create_acl(mr->domain, av->keys.keys[entry.key].auth, &entry.addr,
+				  &mr->region.acl);
 	return weft_api_error(MR, FI_EINVAL, "src_addr %#llx is no %s of the address vector\n",
 			      (unsigned long long)source,
 			      flags & WEFT_AUTH_KEY ? "key" : "address");
 }
 
-static int take_from_av(struct weft_api_mr *mr, const struct fi_mr_attr *attr, uint64_t flags)
+static int acl_from_av(struct weft_api_mr *mr, const struct fi_mr_attr *attr, uint64_t flags)
 {
 	struct weft_mr_auth_key given;
 	struct weft_api_av *av;
@@ -77,7 +77,7 @@ static int take_from_av(struct weft_api_mr *mr, const struct fi_mr_attr *attr, u
 		av->pending_mrs++;
 	}
 	if (given.src_addr != FI_ADDR_UNSPEC)
-		return take_source(mr, av, given.src_addr, flags);
+		return acl_from_source(mr, av, given.src_addr, flags);
 	mr->all_keys = true;
 	mr->region.acl = weft_av_keys_acl(&av->keys);
 	return mr->region.acl ? 0 : -FI_ENOMEM;
@@ -86,10 +86,10 @@ static int take_from_av(struct weft_api_mr *mr, const struct fi_mr_attr *attr, u
 int weft_mr_auth_init(struct weft_api_mr *mr, const struct fi_mr_attr *attr, uint64_t flags)
 {
 	if (mr->domain->creds.keys_from_av)
-		return take_from_av(mr, attr, flags);
+		return acl_from_av(mr, attr, flags);
 	if (flags & WEFT_AUTH_KEY)
 		return weft_api_error(MR, FI_EBADFLAGS, "FI_AUTH_KEY needs FI_AV_AUTH_KEY\n");
-	return take_key(mr, attr);
+	return acl_from_attr(mr, attr);
 }
 
 int weft_mr_auth_at_enable(struct weft_api_mr *mr, struct weft_mr_acl **acl)

@@ -17,33 +17,33 @@ static struct weft_api_mr *mr_of(struct fid *fid)
 	return weft_container(fid, struct weft_api_mr, fid.fid);
 }
 
-static bool is_keyed(const struct weft_api_mr *mr)
+static bool has_remote_access(const struct weft_api_mr *mr)
 {
 	return mr->region.access & WEFT_REMOTE_ACCESS_FLAGS;
 }
 
 /* Keeps out all who read the region: peers' accesses, and checks of descriptors. */
-static void begin_change(const struct weft_api_mr *mr)
+static void lock_region(const struct weft_api_mr *mr)
 {
-	if (is_keyed(mr))
+	if (has_remote_access(mr))
 		weft_pd_stop(&mr->domain->pd);
 	pthread_mutex_lock(&mr->domain->lookup_mutex);
 }
 
-static void resume(const struct weft_api_mr *mr)
+static void unlock_region(const struct weft_api_mr *mr)
 {
 	pthread_mutex_unlock(&mr->domain->lookup_mutex);
-	if (is_keyed(mr))
+	if (has_remote_access(mr))
 		weft_pd_resume(&mr->domain->pd);
 }
 
-static void end_change(const struct weft_api_mr *mr)
+static void commit_and_unlock(const struct weft_api_mr *mr)
 {
-	if (is_keyed(mr)) {
+	if (has_remote_access(mr)) {
 		weft_key_table_update(&mr->domain->pd.keys, &mr->region);
 		weft_pd_revoke_rkeys(&mr->domain->pd, &mr->region);
 	}
-	resume(mr);
+	unlock_region(mr);
 }
 
 /* It lets go of the control mutex first, since a last sync may take long. Returns @ret. */
@@ -73,13 +73,13 @@ static int mr_close(struct fid *fid)
 		return weft_control_unlock(
 			domain, weft_api_error(MR, FI_EBUSY, "the region still has %s open\n",
 					       mr->windows ? "windows" : "sub-regions"));
-	begin_change(mr);
+	lock_region(mr);
 	weft_desc_remove(mr);
-	if (is_keyed(mr)) {
+	if (has_remote_access(mr)) {
 		weft_key_table_remove(&domain->pd.keys, &mr->region);
 		evicted = weft_pd_abort_accesses(&domain->pd, &mr->region);
 	}
-	resume(mr);
+	unlock_region(mr);
 	if (evicted)
 		weft_pd_await_cma(&domain->pd);
 	if (!mr->parent && mr->region.backend && mr->region.backend->syncer)
@@ -113,9 +113,9 @@ static int bind_cntr(struct weft_api_mr *mr, struct weft_api_cntr *cntr, uint64_
 	if (ret)
 		return ret;
 	cntr->users++;
-	begin_change(mr);
+	lock_region(mr);
 	mr->region.cntr = &cntr->cntr;
-	end_change(mr);
+	commit_and_unlock(mr);
 	return 0;
 }
 
@@ -160,7 +160,7 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 static int enable(struct weft_api_mr *mr)
 {
-	struct weft_mr_acl *before = mr->region.acl, *acl;
+	struct weft_mr_acl *old_acl = mr->region.acl, *acl;
 	int ret;
 
 	if (mr->region.enabled)
@@ -172,19 +172,19 @@ static int enable(struct weft_api_mr *mr)
 	ret = weft_mr_auth_at_enable(mr, &acl);
 	if (ret)
 		return ret;
-	begin_change(mr);
+	lock_region(mr);
 	mr->region.ep = mr->ep ? &mr->ep->ep : NULL;
 	mr->region.acl = acl;
 	mr->region.enabled = true;
-	end_change(mr);
-	weft_mr_acl_put(&mr->domain->pd.key_ids, before);
+	commit_and_unlock(mr);
+	weft_mr_acl_put(&mr->domain->pd.key_ids, old_acl);
 	return 0;
 }
 
-static bool needs_checks(const struct weft_api_mr *mr)
+static bool needs_page_checks(const struct weft_api_mr *mr)
 {
 	return mr->region.probe_pages ||
-	       (is_keyed(mr) &&
+	       (has_remote_access(mr) &&
 		weft_region_probe(&mr->region, mr->region.access & FI_REMOTE_WRITE) !=
 			WEFT_PAGES_USABLE);
 }
@@ -212,10 +212,10 @@ static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
 	}
 	for (size_t i = 0; region->monitored && i < count; i++)
 		weft_remap_refresh(&region->remap, ranges[i]);
-	checked = needs_checks(mr);
-	begin_change(mr);
+	checked = needs_page_checks(mr);
+	lock_region(mr);
 	region->probe_pages = checked;
-	end_change(mr);
+	commit_and_unlock(mr);
 	return 0;
 }
 
@@ -272,9 +272,9 @@ static int choose_key(struct weft_api_mr *mr, const uint64_t *wanted)
 	const struct weft_key_table *keys = &mr->domain->pd.keys;
 	uint64_t random[2];
 
-	if (wanted && is_keyed(mr) && *wanted == FI_KEY_NOTAVAIL)
+	if (wanted && has_remote_access(mr) && *wanted == FI_KEY_NOTAVAIL)
 		return weft_api_error(MR, FI_EKEYREJECTED, "FI_KEY_NOTAVAIL cannot be a key\n");
-	if (wanted && is_keyed(mr) && weft_key_table_find(keys, *wanted))
+	if (wanted && has_remote_access(mr) && weft_key_table_find(keys, *wanted))
 		return weft_api_error(MR, FI_ENOKEY, "the key %#llx is in use\n",
 				      (unsigned long long)*wanted);
 	do {
@@ -298,11 +298,11 @@ int weft_mr_publish(struct weft_api_mr *mr, const uint64_t *key)
 	if (ret)
 		return ret;
 	mr->fid.key = mr->region.raw_only ? FI_KEY_NOTAVAIL : mr->region.key;
-	begin_change(mr);
-	added = !is_keyed(mr) || weft_key_table_add(&mr->domain->pd.keys, &mr->region);
+	lock_region(mr);
+	added = !has_remote_access(mr) || weft_key_table_add(&mr->domain->pd.keys, &mr->region);
 	if (added)
 		weft_desc_add(mr);
-	resume(mr);
+	unlock_region(mr);
 	mr->domain->users += added;
 	return added ? 0 : -FI_ENOMEM;
 }
@@ -331,7 +331,7 @@ static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
 }
 
 /* Pieces that touch become one, so that a buffer or an element may lie across them. */
-static void join_pieces(struct weft_api_mr *mr, const struct iovec *pieces)
+static void merge_iov(struct weft_api_mr *mr, const struct iovec *pieces)
 {
 	size_t count = 0;
 
@@ -348,7 +348,7 @@ static void join_pieces(struct weft_api_mr *mr, const struct iovec *pieces)
 	mr->region.count = count;
 }
 
-static int describe(struct weft_api_mr *mr, const struct iovec *pieces, uint64_t flags)
+static int init_region(struct weft_api_mr *mr, const struct iovec *pieces, uint64_t flags)
 {
 	struct weft_region *region = &mr->region;
 	const bool written = region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
@@ -356,25 +356,25 @@ static int describe(struct weft_api_mr *mr, const struct iovec *pieces, uint64_t
 
 	if ((mode & FI_MR_VIRT_ADDR) && region->count)
 		region->base_addr = (uintptr_t)pieces[0].iov_base;
-	join_pieces(mr, pieces);
+	merge_iov(mr, pieces);
 	if ((mode & FI_MR_ALLOCATED) && weft_region_probe(region, written) == WEFT_PAGES_UNUSABLE)
 		return weft_api_error(
 			MR, FI_EFAULT,
 			"FI_MR_ALLOCATED: not all of the region is mapped for its access\n");
-	region->probe_pages = needs_checks(mr);
+	region->probe_pages = needs_page_checks(mr);
 	mr->rma_event = flags & FI_RMA_EVENT;
 	mr->needs_enable = (mode & FI_MR_ENDPOINT) || ((mode & FI_MR_RMA_EVENT) && mr->rma_event);
 	region->enabled = !mr->needs_enable;
 	/* It costs system calls on every access, so only a test for strict NICs gets it. */
 	region->monitored = (weft_mr_mode_forced() & (FI_MR_MMU_NOTIFY | FI_MR_ALLOCATED)) &&
-			    (is_keyed(mr) || (mode & FI_MR_LOCAL));
+			    (has_remote_access(mr) || (mode & FI_MR_LOCAL));
 	if (region->monitored)
 		weft_remap_watch(&region->remap, region->iov, region->count);
 	return 0;
 }
 
-static int add_medium(struct weft_region *region, const struct fi_weft_block_attr *blocks,
-		      bool persistent)
+static int open_backend(struct weft_region *region, const struct fi_weft_block_attr *blocks,
+			bool persistent)
 {
 	struct weft_codec *codec = NULL;
 	int ret;
@@ -408,8 +408,8 @@ static struct fid_mr *find_base(const struct weft_domain *domain, const struct f
 }
 
 /* A sub-region of a persistent region is persistent too, so *@flags may gain FI_RMA_PMEM. */
-static int take_base(struct weft_api_mr *mr, const struct iovec *pieces, struct fid_mr *fid,
-		     uint64_t *flags)
+static int set_base(struct weft_api_mr *mr, const struct iovec *pieces, struct fid_mr *fid,
+		    uint64_t *flags)
 {
 	struct weft_api_mr *base = weft_mr_from(&fid->fid);
 
@@ -436,7 +436,7 @@ static int open_region(struct weft_domain *domain, const struct fi_mr_attr *attr
 		       struct fid_mr *base, const struct fi_weft_block_attr *blocks, uint64_t flags,
 		       struct fid_mr **fid)
 {
-	const bool own_key = domain->mr_mode & (FI_MR_PROV_KEY | FI_MR_RAW);
+	const bool provider_key = domain->mr_mode & (FI_MR_PROV_KEY | FI_MR_RAW);
 	struct weft_api_mr *mr;
 	int ret = fid ? check_attr(attr, flags) : -FI_EINVAL;
 
@@ -448,15 +448,15 @@ static int open_region(struct weft_domain *domain, const struct fi_mr_attr *attr
 	if (!mr)
 		return weft_control_unlock(domain, -FI_ENOMEM);
 	if (base)
-		ret = take_base(mr, attr->mr_iov, base, &flags);
+		ret = set_base(mr, attr->mr_iov, base, &flags);
 	if (!ret)
-		ret = describe(mr, attr->mr_iov, flags);
+		ret = init_region(mr, attr->mr_iov, flags);
 	if (!ret)
-		ret = add_medium(&mr->region, blocks, flags & FI_RMA_PMEM);
+		ret = open_backend(&mr->region, blocks, flags & FI_RMA_PMEM);
 	if (!ret)
 		ret = weft_mr_auth_init(mr, attr, flags);
 	if (!ret)
-		ret = weft_mr_publish(mr, own_key ? NULL : &attr->requested_key);
+		ret = weft_mr_publish(mr, provider_key ? NULL : &attr->requested_key);
 	if (ret)
 		return destroy(mr, ret);
 	if (mr->base)

@@ -19,7 +19,7 @@ static uint64_t hash_mapped(const struct weft_hash *table, const struct weft_lis
 	return MAPPED(node)->handle;
 }
 
-static void review(struct weft_domain *domain)
+static void update_uses_raw_keys(struct weft_domain *domain)
 {
 	domain->uses_raw_keys = domain->raw_keys.count || (domain->mr_mode & FI_MR_RAW);
 }
@@ -42,7 +42,7 @@ static void drop(struct weft_domain *domain, struct mapped *mapped)
 void weft_raw_keys_init(struct weft_domain *domain)
 {
 	weft_hash_init(&domain->raw_keys, hash_mapped);
-	review(domain);
+	update_uses_raw_keys(domain);
 }
 
 void weft_raw_keys_fini(struct weft_domain *domain)
@@ -98,7 +98,7 @@ int weft_raw_key_map(struct weft_domain *domain, const struct fi_mr_map_raw *map
 	while (mapped->handle == FI_KEY_NOTAVAIL || find(domain, mapped->handle));
 	*map->key = mapped->handle;
 	weft_hash_add(&domain->raw_keys, &mapped->entry, mapped->handle);
-	review(domain);
+	update_uses_raw_keys(domain);
 	pthread_mutex_unlock(&domain->lookup_mutex);
 	return 0;
 }
@@ -115,7 +115,7 @@ int weft_raw_key_unmap(struct weft_domain *domain, uint64_t key)
 	else
 		ret = weft_api_error(MR, FI_EINVAL,
 				     "the key to unmap is not mapped in this domain\n");
-	review(domain);
+	update_uses_raw_keys(domain);
 	pthread_mutex_unlock(&domain->lookup_mutex);
 	return ret;
 }

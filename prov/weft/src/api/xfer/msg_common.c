@@ -4,7 +4,7 @@
 #include "api/xfer/trigger.h"
 
 /* Programs pass these to say what they are doing, and they change nothing. */
-#define IDLE_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_MORE)
+#define IGNORED_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_MORE)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 void weft_api_log_bad_iov(size_t count)
@@ -58,7 +58,7 @@ WEFT_INLINE int check_send(struct fid_ep *fid, struct weft_op *op, void *const *
  * Programs written for tcp post a length with no buffer where they expect an empty message. On a
  * connection or a shared context, that is a receive of no bytes.
  */
-static WEFT_COLD int excuse_missing_buffer(struct fid_ep *fid, struct weft_op *op)
+static WEFT_COLD int allow_null_buffer(struct fid_ep *fid, struct weft_op *op)
 {
 	if (op->iov_count != 1 || !op->iov || (op->flags & FI_MULTI_RECV) ||
 	    (weft_ep_of(fid)->attr.kind != WEFT_EP_MSG && fid->fid.fclass != FI_CLASS_SRX_CTX))
@@ -71,7 +71,7 @@ static WEFT_COLD int excuse_missing_buffer(struct fid_ep *fid, struct weft_op *o
 WEFT_INLINE int check_recv(struct fid_ep *fid, struct weft_op *op, void *const *desc)
 {
 	if (weft_unlikely(weft_api_check_iov(op->iov, op->iov_count, &op->len)))
-		return excuse_missing_buffer(fid, op);
+		return allow_null_buffer(fid, op);
 	if (weft_unlikely((op->flags & FI_MULTI_RECV) && op->iov_count != 1))
 		return weft_api_error(EP_DATA, FI_EINVAL, "FI_MULTI_RECV takes one buffer\n");
 	return check_descs(fid, op, desc, FI_RECV);
@@ -140,11 +140,11 @@ ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op, void *const *desc
 
 int weft_api_send_flags(struct weft_op *op, uint64_t flags)
 {
-	const uint64_t meant = WEFT_SEND_FLAGS | FI_MULTICAST;
+	const uint64_t supported = WEFT_SEND_FLAGS | FI_MULTICAST;
 
-	if (weft_unlikely(flags & ~(meant | IDLE_FLAGS)))
-		return weft_api_error_flags(flags & ~(meant | IDLE_FLAGS));
-	op->flags |= flags & meant;
+	if (weft_unlikely(flags & ~(supported | IGNORED_FLAGS)))
+		return weft_api_error_flags(flags & ~(supported | IGNORED_FLAGS));
+	op->flags |= flags & supported;
 	return 0;
 }
 
@@ -165,14 +165,14 @@ static int check_probe(struct weft_op *op)
 
 int weft_api_recv_flags(struct weft_op *op, uint64_t flags)
 {
-	const uint64_t meant = FI_COMPLETION | FI_TRIGGER | WEFT_AUTH_KEY |
-			       (op->flags & FI_TAGGED ? PROBE_FLAGS : FI_MULTI_RECV);
-	const uint64_t unknown = flags &
-				 ~(meant | IDLE_FLAGS | FI_REMOTE_CQ_DATA | WEFT_COMPLETION_LEVELS);
+	const uint64_t supported = FI_COMPLETION | FI_TRIGGER | WEFT_AUTH_KEY |
+				   (op->flags & FI_TAGGED ? PROBE_FLAGS : FI_MULTI_RECV);
+	const uint64_t unknown = flags & ~(supported | IGNORED_FLAGS | FI_REMOTE_CQ_DATA |
+					   WEFT_COMPLETION_LEVELS);
 
 	if (weft_unlikely(unknown))
 		return weft_api_error_flags(unknown);
-	op->flags |= flags & meant;
+	op->flags |= flags & supported;
 	return flags & PROBE_FLAGS ? check_probe(op) : 0;
 }
 

@@ -42,14 +42,14 @@ WEFT_INLINE struct weft_ep *weft_ep_of(struct fid_ep *fid)
 WEFT_INLINE int weft_api_check_iov(const struct iovec *iov, size_t count, size_t *total)
 {
 	size_t len = 0;
-	bool sound = count <= WEFT_IOV_MAX && (iov || !count);
+	bool valid = count <= WEFT_IOV_MAX && (iov || !count);
 
-	for (size_t i = 0; sound && i < count; i++) {
-		sound = iov[i].iov_base || !iov[i].iov_len;
+	for (size_t i = 0; valid && i < count; i++) {
+		valid = iov[i].iov_base || !iov[i].iov_len;
 		len = weft_add_saturating(len, iov[i].iov_len);
 	}
 	*total = len;
-	if (weft_likely(sound))
+	if (weft_likely(valid))
 		return 0;
 	weft_api_log_bad_iov(count);
 	return -FI_EINVAL;

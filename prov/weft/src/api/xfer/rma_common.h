@@ -49,12 +49,12 @@ WEFT_INLINE uint64_t weft_family_flags(enum weft_atomic_family family)
 /* Turns the flags of a msg call into those of an operation of the given @kind. */
 WEFT_INLINE int weft_api_rma_flags(uint64_t *flags, uint64_t kind)
 {
-	const uint64_t idle = WEFT_ONE_SIDED | FI_READ | FI_WRITE | FI_SEND | FI_RECV;
-	const uint64_t meant = WEFT_SEND_FLAGS | FI_MORE | (kind & FI_ATOMIC ? FI_TAGGED : 0);
+	const uint64_t ignored = WEFT_ONE_SIDED | FI_READ | FI_WRITE | FI_SEND | FI_RECV;
+	const uint64_t supported = WEFT_SEND_FLAGS | FI_MORE | (kind & FI_ATOMIC ? FI_TAGGED : 0);
 
-	if (weft_unlikely(*flags & ~(meant | idle)))
-		return weft_api_error_flags(*flags & ~(meant | idle));
-	*flags = (*flags & meant) | kind;
+	if (weft_unlikely(*flags & ~(supported | ignored)))
+		return weft_api_error_flags(*flags & ~(supported | ignored));
+	*flags = (*flags & supported) | kind;
 	/* A read has nothing to inject, and tells its target nothing. */
 	if (kind == (FI_RMA | FI_READ))
 		*flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);

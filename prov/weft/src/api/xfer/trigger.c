@@ -6,7 +6,7 @@
 #include "api/xfer/rma_common.h"
 
 /* Either would have the buffer or the context used before its time. */
-#define UNTIMELY (FI_INJECT | FI_PEEK | FI_CLAIM | FI_DISCARD)
+#define UNDEFERRABLE_FLAGS (FI_INJECT | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 /* What a task points to. */
 union arguments {
@@ -14,14 +14,14 @@ union arguments {
 	struct weft_rma_args args;
 };
 
-static struct weft_cntr *cntr_in(const struct weft_domain *domain, struct fid_cntr *fid)
+static struct weft_cntr *domain_cntr(const struct weft_domain *domain, struct fid_cntr *fid)
 {
 	struct weft_api_cntr *cntr = fid ? weft_cntr_from(&fid->fid, domain) : NULL;
 
 	return cntr ? &cntr->cntr : NULL;
 }
 
-static int refuse_cntr(void)
+static int error_bad_cntr(void)
 {
 	return weft_api_error(CNTR, FI_EINVAL,
 			      "triggers and work take counters of their own domain\n");
@@ -35,22 +35,22 @@ int weft_api_trigger_post(struct fid_ep *fid, const struct weft_comp_info *comp,
 	struct weft_trigger_cond cond;
 	int ret;
 
-	if (comp->flags & UNTIMELY)
-		return weft_api_error_flags(comp->flags & (UNTIMELY | FI_TRIGGER));
+	if (comp->flags & UNDEFERRABLE_FLAGS)
+		return weft_api_error_flags(comp->flags & (UNDEFERRABLE_FLAGS | FI_TRIGGER));
 	if (!context)
 		return weft_api_error(EP_DATA, FI_EINVAL,
 				      "FI_TRIGGER needs a fi_triggered_context\n");
 	if (context->event_type != FI_TRIGGER_THRESHOLD)
 		return weft_api_error(EP_DATA, FI_ENOSYS,
 				      "the only trigger is FI_TRIGGER_THRESHOLD\n");
-	cond = (struct weft_trigger_cond){ cntr_in(domain, context->trigger.threshold.cntr),
+	cond = (struct weft_trigger_cond){ domain_cntr(domain, context->trigger.threshold.cntr),
 					   context->trigger.threshold.threshold, NULL };
-	ret = cond.cntr ? weft_control_lock(domain) : refuse_cntr();
+	ret = cond.cntr ? weft_control_lock(domain) : error_bad_cntr();
 	return ret ? ret : weft_control_unlock(domain, weft_trigger_add(&domain->pd, &cond, task));
 }
 
-static int take_ep(const struct weft_domain *domain, struct fid_ep *fid, uint64_t flags,
-		   struct weft_task *task)
+static int parse_ep(const struct weft_domain *domain, struct fid_ep *fid, uint64_t flags,
+		    struct weft_task *task)
 {
 	if (!fid || !weft_ep_handle_from(&fid->fid, domain))
 		return weft_api_error(DOMAIN, FI_EINVAL,
@@ -58,22 +58,22 @@ static int take_ep(const struct weft_domain *domain, struct fid_ep *fid, uint64_
 	if (weft_ep_of(fid)->socket)
 		return weft_api_error(DOMAIN, FI_ENOSYS,
 				      "a socket endpoint takes no deferred work\n");
-	if (flags & (UNTIMELY | FI_MULTI_RECV))
+	if (flags & (UNDEFERRABLE_FLAGS | FI_MULTI_RECV))
 		return weft_api_error(DOMAIN, FI_ENOSYS,
 				      "work cannot inject, probe or take many messages\n");
 	task->ep = weft_ep_of(fid);
 	return 0;
 }
 
-static int take_message(const struct weft_domain *domain, const struct fi_deferred_work *work,
-			struct weft_task *task, struct weft_op *op)
+static int parse_msg(const struct weft_domain *domain, const struct fi_deferred_work *work,
+		     struct weft_task *task, struct weft_op *op)
 {
 	const bool tagged = work->op_type == FI_OP_TSEND || work->op_type == FI_OP_TRECV;
 	const bool sends = work->op_type == FI_OP_TSEND || work->op_type == FI_OP_SEND;
 	struct fid_ep *ep = tagged ? work->op.tagged->ep : work->op.msg->ep;
 	const uint64_t flags = tagged ? work->op.tagged->flags : work->op.msg->flags;
 	void **desc = tagged ? work->op.tagged->msg.desc : work->op.msg->msg.desc;
-	int ret = take_ep(domain, ep, flags, task);
+	int ret = parse_ep(domain, ep, flags, task);
 
 	*op = tagged ? weft_op_of_tagged(&work->op.tagged->msg) :
 		       weft_op_of_msg(&work->op.msg->msg);
@@ -84,12 +84,12 @@ static int take_message(const struct weft_domain *domain, const struct fi_deferr
 	return ret ? ret : (sends ? weft_api_check_send : weft_api_check_recv)(ep, op, desc);
 }
 
-static int take_rma(const struct weft_domain *domain, const struct fi_deferred_work *work,
-		    struct weft_task *task, struct weft_rma_args *args)
+static int parse_rma(const struct weft_domain *domain, const struct fi_deferred_work *work,
+		     struct weft_task *task, struct weft_rma_args *args)
 {
 	const struct fi_op_rma *op = work->op.rma;
 	uint64_t flags = op->flags;
-	int ret = take_ep(domain, op->ep, flags, task);
+	int ret = parse_ep(domain, op->ep, flags, task);
 
 	if (!ret)
 		ret = weft_api_rma_flags(&flags, FI_RMA | (work->op_type == FI_OP_READ ? FI_READ :
@@ -100,8 +100,8 @@ static int take_rma(const struct weft_domain *domain, const struct fi_deferred_w
 #define BUFFERS(vector) \
 	((struct weft_ioc_vec){ (vector).msg_iov, (vector).desc, (vector).iov_count })
 
-static int take_atomic(const struct weft_domain *domain, const struct fi_deferred_work *work,
-		       struct weft_task *task, struct weft_rma_args *args)
+static int parse_atomic(const struct weft_domain *domain, const struct fi_deferred_work *work,
+			struct weft_task *task, struct weft_rma_args *args)
 {
 	const struct fi_op_compare_atomic *compare = work->op.compare_atomic;
 	const struct fi_op_fetch_atomic *fetch = work->op.fetch_atomic;
@@ -126,43 +126,43 @@ static int take_atomic(const struct weft_domain *domain, const struct fi_deferre
 		ep = work->op.atomic->ep;
 		flags = work->op.atomic->flags;
 	}
-	ret = take_ep(domain, ep, flags, task);
+	ret = parse_ep(domain, ep, flags, task);
 	if (!ret)
 		ret = weft_api_rma_flags(&flags, weft_family_flags(call.family));
 	return ret ? ret : weft_api_atomic_prepare(ep, args, &call, flags);
 }
 
-static int take_change(const struct weft_domain *domain, const struct fi_deferred_work *work,
-		       struct weft_task *task)
+static int parse_cntr_op(const struct weft_domain *domain, const struct fi_deferred_work *work,
+			 struct weft_task *task)
 {
 	if (work->completion_cntr)
 		return weft_api_error(CNTR, FI_EINVAL,
 				      "work on a counter has no completion_cntr\n");
 	task->kind = work->op_type == FI_OP_CNTR_SET ? WEFT_TASK_SET : WEFT_TASK_ADD;
-	task->cntr = cntr_in(domain, work->op.cntr->cntr);
+	task->cntr = domain_cntr(domain, work->op.cntr->cntr);
 	task->value = work->op.cntr->value;
-	return task->cntr ? 0 : refuse_cntr();
+	return task->cntr ? 0 : error_bad_cntr();
 }
 
-static int take_task(const struct weft_domain *domain, const struct fi_deferred_work *work,
-		     struct weft_task *task, union arguments *arguments)
+static int parse_task(const struct weft_domain *domain, const struct fi_deferred_work *work,
+		      struct weft_task *task, union arguments *arguments)
 {
 	switch (work->op_type) {
 	case FI_OP_RECV:
 	case FI_OP_SEND:
 	case FI_OP_TRECV:
 	case FI_OP_TSEND:
-		return take_message(domain, work, task, &arguments->op);
+		return parse_msg(domain, work, task, &arguments->op);
 	case FI_OP_READ:
 	case FI_OP_WRITE:
-		return take_rma(domain, work, task, &arguments->args);
+		return parse_rma(domain, work, task, &arguments->args);
 	case FI_OP_ATOMIC:
 	case FI_OP_FETCH_ATOMIC:
 	case FI_OP_COMPARE_ATOMIC:
-		return take_atomic(domain, work, task, &arguments->args);
+		return parse_atomic(domain, work, task, &arguments->args);
 	case FI_OP_CNTR_SET:
 	case FI_OP_CNTR_ADD:
-		return take_change(domain, work, task);
+		return parse_cntr_op(domain, work, task);
 	default:
 		return weft_api_error(DOMAIN, FI_ENOSYS, "there is no work of op_type %d\n",
 				      work->op_type);
@@ -171,29 +171,29 @@ static int take_task(const struct weft_domain *domain, const struct fi_deferred_
 
 static int queue(struct weft_domain *domain, struct fi_deferred_work *work)
 {
-	const struct weft_trigger_cond cond = { cntr_in(domain, work->triggering_cntr),
+	const struct weft_trigger_cond cond = { domain_cntr(domain, work->triggering_cntr),
 						work->threshold, &work->context };
 	union arguments arguments;
 	struct weft_task task = { WEFT_TASK_RMA, .args = &arguments.args,
-				  .cntr = cntr_in(domain, work->completion_cntr) };
+				  .cntr = domain_cntr(domain, work->completion_cntr) };
 	int ret;
 
 	if (!cond.cntr || (work->completion_cntr && !task.cntr))
-		return refuse_cntr();
+		return error_bad_cntr();
 	if (!work->op.msg)
 		return weft_api_error(DOMAIN, FI_EINVAL, "the work has no op\n");
-	ret = take_task(domain, work, &task, &arguments);
+	ret = parse_task(domain, work, &task, &arguments);
 	return ret ? ret : weft_trigger_add(&domain->pd, &cond, &task);
 }
 
 static int cancel(const struct weft_domain *domain, const struct fi_deferred_work *work)
 {
-	struct weft_cntr *cntr = cntr_in(domain, work->triggering_cntr);
+	struct weft_cntr *cntr = domain_cntr(domain, work->triggering_cntr);
 	struct weft_engine *engine;
 	bool found;
 
 	if (!cntr)
-		return refuse_cntr();
+		return error_bad_cntr();
 	engine = weft_engine_lock_remote(&cntr->wait.member);
 	found = weft_trigger_cancel_work(cntr, &work->context);
 	weft_engine_unlock_remote(engine);
@@ -224,9 +224,9 @@ static int flush(const struct weft_domain *domain, const void *arg)
 	if (arg && !named) {
 		struct fid_cntr *fid = ((const struct fi_deferred_work *)arg)->triggering_cntr;
 
-		named = cntr_in(domain, fid);
+		named = domain_cntr(domain, fid);
 		if (!named)
-			return refuse_cntr();
+			return error_bad_cntr();
 	}
 	if (named)
 		flush_one(named);
