@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What differs between versions of libfabric. One binary serves 1.17 to 2.x, whichever headers
- * built it, so whatever came or went in that span is given here by its value.
+ * Differences between versions of libfabric. One binary runs with 1.17 to 2.x, whichever headers it
+ * was built with, so whatever was added or removed in that span is defined here by its value.
  */
 #ifndef WEFT_API_COMPAT_H
 #define WEFT_API_COMPAT_H
@@ -17,15 +17,20 @@
 
 #define WEFT_HEADER_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 
-/* Set in the flags of fi_getinfo() when a utility provider looks for a core to layer over. */
+/*
+ * Set in the flags of fi_getinfo() when a utility provider looks for a core provider to layer over.
+ */
 #define WEFT_GETINFO_CORE_ONLY (1ULL << 59)
 
-/* Deprecated in 2.0. */
+/* FI_MR_BASIC, FI_MR_SCALABLE, FI_LOCAL_MR and the AV flag FI_EVENT, deprecated in 2.0. */
 enum { WEFT_MR_BASIC = 1, WEFT_MR_SCALABLE = 2 };
 #define WEFT_LOCAL_MR (1ULL << 55)
 #define WEFT_AV_EVENT (1ULL << 24)
 
-/* Gone from the headers by 1.22, where FI_EP_SOCK_STREAM stands for FI_EP_UNSPEC. */
+/*
+ * The socket endpoint types. The headers of 1.22 lack them, and define FI_EP_SOCK_STREAM as
+ * FI_EP_UNSPEC.
+ */
 #define WEFT_EP_SOCK_STREAM ((enum fi_ep_type)4)
 #define WEFT_EP_SOCK_DGRAM ((enum fi_ep_type)5)
 #if WEFT_HEADER_VERSION == FI_VERSION(1, 17)
@@ -33,11 +38,11 @@ static_assert(FI_EP_SOCK_STREAM == WEFT_EP_SOCK_STREAM && FI_EP_SOCK_DGRAM == WE
 	      "the socket types");
 #endif
 
-/* Added in 1.20. Address vectors have the calls for keys only if the headers do. */
+/* FI_AV_AUTH_KEY came in 1.20. weft offers it only if built with headers that declare its calls. */
 #define WEFT_HAS_AV_KEYS (WEFT_HEADER_VERSION >= FI_VERSION(1, 20))
 #define WEFT_AV_AUTH_KEY SIZE_MAX
 
-/* struct fi_ops_av as it has been since 1.20. */
+/* struct fi_ops_av with the members added in 1.20, even if the headers are older. */
 struct weft_ops_av {
 	struct fi_ops_av base;
 #if !WEFT_HAS_AV_KEYS
@@ -51,7 +56,7 @@ struct weft_mr_auth_key {
 	fi_addr_t src_addr;
 };
 
-/* Added in 1.21 to 2.0. */
+/* Enum values added between 1.21 and 2.0. */
 enum {
 	WEFT_PROGRESS_CONTROL_UNIFIED = 3,
 	WEFT_OPT_MAX_MSG_SIZE = 12,
@@ -64,11 +69,11 @@ enum {
 	WEFT_OPT_INJECT_ATOMIC_SIZE = 19,
 };
 
-/* The length of struct fi_cq_err_entry before 1.5, and from then until src_addr came in 1.20. */
+/* The size of struct fi_cq_err_entry before 1.5, and from 1.5 until src_addr was added in 1.20. */
 #define WEFT_ERR_ENTRY_1_0 offsetof(struct fi_cq_err_entry, err_data_size)
 #define WEFT_ERR_ENTRY_1_5 (WEFT_ERR_ENTRY_1_0 + sizeof(size_t))
 
-/* The end of struct fi_domain_attr, which grew in 1.20, 2.0 and 2.5. */
+/* The members appended to struct fi_domain_attr in 1.20, 2.0 and 2.5. */
 struct weft_domain_attr_tail {
 	size_t max_ep_auth_key;
 	uint32_t max_group_id;
@@ -78,7 +83,7 @@ struct weft_domain_attr_tail {
 
 #define WEFT_DOMAIN_ATTR_1_17 (offsetof(struct fi_domain_attr, tclass) + sizeof(size_t))
 
-/* How much of it the running library allocates, and so passes to providers. */
+/* Returns how many bytes of struct weft_domain_attr_tail the running libfabric allocates. */
 static inline size_t weft_domain_attr_tail_len(void)
 {
 	if (FI_VERSION_GE(fi_version(), FI_VERSION(2, 5)))
@@ -103,7 +108,7 @@ static inline void weft_domain_attr_tail_set(struct fi_domain_attr *attr,
 	memcpy((char *)attr + WEFT_DOMAIN_ATTR_1_17, tail, weft_domain_attr_tail_len());
 }
 
-/* The end of struct fi_mr_attr, which grew in 1.19, 1.22 and 2.0. */
+/* The members appended to struct fi_mr_attr in 1.19, 1.22 and 2.0. */
 struct weft_mr_attr_tail {
 	void *hmem_data;
 	size_t page_size;
@@ -114,7 +119,10 @@ struct weft_mr_attr_tail {
 	(offsetof(struct fi_mr_attr, device) + sizeof(uint64_t) + \
 	 offsetof(struct weft_mr_attr_tail, base_mr))
 
-/* The program allocates @attr, so the API version that it asked for gives the length. */
+/*
+ * Returns attr->base_mr, or NULL before API version 2.0. The program allocates @attr, so its size
+ * depends on the API version that the program asked for.
+ */
 static inline void *weft_mr_attr_base(const struct fi_mr_attr *attr, uint32_t api_version)
 {
 	void *base = NULL;

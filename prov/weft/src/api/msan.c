@@ -26,10 +26,13 @@
 typedef void *op_fn(struct fid *object, PARAMETERS);
 
 #define SLOTS 16
-/* There are about 40 different tables in all. */
+/* The most distinct operation tables that can be wrapped. weft has about 40. */
 #define TABLES_MAX 96
 
-/* An object's tables, in the order of its pointers to them; and then those of the extensions. */
+/*
+ * Identifies an operation table: first an object's, in the order of its pointers to them, then the
+ * extensions'.
+ */
 enum table_id {
 	FID,
 	OPS,
@@ -48,21 +51,20 @@ enum table_id {
 struct call {
 	struct fid *object;
 	const struct table *table;
-	void *args[15]; /* after the object */
+	void *args[15]; /* the arguments that follow the object */
 	void *result;
 };
 
 typedef void marker_fn(const struct call *call);
 
-/* It starts like each of libfabric's tables of operations. */
+/* A wrapped operation table. It starts as libfabric's tables do: a size, then function pointers. */
 struct table {
 	size_t size;
 	op_fn *ops[SLOTS];
 	op_fn *real[SLOTS];
-	marker_fn *const *markers; /* by slot; or NULL */
-	size_t entry_size; /* of a completion queue */
-	const void
-		*patched; /* the original, if it has been overwritten with this one's operations */
+	marker_fn *const *markers; /* for each slot, the function that marks its results; or NULL */
+	size_t entry_size; /* for a completion queue, the size of an entry */
+	const void *patched; /* the original table, if it was overwritten in place */
 };
 
 static struct table tables[TABLES_MAX];
@@ -130,7 +132,7 @@ static struct table wrapped(const void *real, enum table_id table_id, marker_fn 
 
 	memcpy(table.real, (const size_t *)real + 1, table.size - sizeof(size_t));
 	for (size_t slot = 0; slot < SLOTS; slot++) {
-		/* The first word of that extension is its features. */
+		/* The first slot of fi_weft_ops_fabric holds its features, and not a function. */
 		const bool is_op = table.real[slot] && (table_id != X_FABRIC || slot);
 
 		table.ops[slot] = is_op && wrappers[table_id][slot] ? wrappers[table_id][slot] :
@@ -140,7 +142,8 @@ static struct table wrapped(const void *real, enum table_id table_id, marker_fn 
 }
 
 /*
- * Returns a lasting copy of @table, or NULL if there is no room. It is inside weft_library_enter().
+ * Returns a permanent copy of @table, or NULL if tables[] is full. Call it inside
+ * weft_library_enter().
  */
 static struct table *intern(const struct table *table)
 {
@@ -174,7 +177,7 @@ static void wrap_table(struct fid *object, enum table_id table_id, marker_fn *co
 	replace(pointer, wrapped(*pointer, table_id, markers));
 }
 
-/* What each operation leaves for the program. */
+/* Markers: each marks as initialized what one operation has written to the application's memory. */
 
 #define SLOT(type, member) (offsetof(struct type, member) / sizeof(void *) - 1)
 #define MARKERS(name) static marker_fn *const name[SLOTS]
@@ -190,7 +193,7 @@ static bool succeeded(const struct call *call)
 	return !(int)(intptr_t)call->result;
 }
 
-/* For a result that counts entries or bytes. */
+/* Returns the result of a call that returns a number of entries or bytes; 0 for an error. */
 static size_t returned_count(const struct call *call)
 {
 	return (int)(intptr_t)call->result > 0 ? (unsigned int)(uintptr_t)call->result : 0;
@@ -203,7 +206,7 @@ static size_t returned_count(const struct call *call)
 			(marking); \
 	}
 
-/* For a buffer whose size the next argument points to. */
+/* Marks the buffer in argument @arg, whose size the next argument points to. */
 static void mark_sized(const struct call *call, size_t arg)
 {
 	mark(call->args[arg], *(size_t *)call->args[arg + 1]);
@@ -238,7 +241,10 @@ static void straddr(const struct call *call)
 		mark(call->result, strnlen(call->result, *(size_t *)call->args[2]) + 1);
 }
 
-/* @arg is the array of handles. The flags and the context follow it. */
+/*
+ * Marks the results of an address vector insert. Argument @arg is the fi_addr_t array, and the
+ * flags and the context follow it.
+ */
 static void mark_inserted(const struct call *call, size_t arg, size_t count)
 {
 	if ((int)(intptr_t)call->result < 0)
@@ -447,7 +453,10 @@ static void control(const struct call *call)
 
 MARKERS(fid_markers) = { [SLOT(fi_ops, control)] = control, [SLOT(fi_ops, ops_open)] = ops_open };
 
-/* weft knows its objects by the address of this table, so it is changed in place. */
+/*
+ * Wraps the object's struct fi_ops in place, because weft recognizes its objects by that table's
+ * address.
+ */
 static void wrap_fid_ops(struct fid *object)
 {
 	struct table table;
@@ -466,7 +475,7 @@ void weft_msan_wrap_object(void *out)
 {
 	static const struct {
 		size_t size;
-		marker_fn *const *markers[2]; /* for OPS and SECOND */
+		marker_fn *const *markers[2]; /* for the tables OPS and SECOND */
 		enum table_id last;
 	} classes[] = {
 		[FI_CLASS_FABRIC] = { sizeof(struct fid_fabric), { fabric_markers }, OPS },
@@ -483,7 +492,7 @@ void weft_msan_wrap_object(void *out)
 		[FI_CLASS_AV] = { sizeof(struct fid_av), { av_markers }, OPS },
 		[FI_CLASS_MR] = { sizeof(struct fid_mr), { NULL }, FID },
 		[FI_CLASS_EQ] = { sizeof(struct fid_eq), { eq_markers }, OPS },
-		[FI_CLASS_CQ] = { sizeof(struct fid_cq), { NULL }, FID }, /* see cq_open() */
+		[FI_CLASS_CQ] = { sizeof(struct fid_cq), { NULL }, FID }, /* cq_open() wraps OPS */
 		[FI_CLASS_CNTR] = { sizeof(struct fid_cntr), { NULL }, OPS },
 		[FI_CLASS_WAIT] = { sizeof(struct fid_wait), { NULL }, OPS },
 		[FI_CLASS_POLL] = { sizeof(struct fid_poll), { poll_markers }, OPS },
@@ -505,7 +514,7 @@ void weft_msan_wrap_object(void *out)
 						NULL);
 }
 
-/* The sanitizer's allocator knows the exact size of a block. */
+/* Marks a whole heap block. The sanitizer's malloc_usable_size() returns the exact size. */
 static void mark_block(void *block)
 {
 	if (block)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * libfabric's objects, each wrapped round the protocol's.
+ * libfabric's objects. Each pairs a fid with the protocol layer's object of the same kind.
  *
- * Lifetime: an object that others use refuses to close, with -FI_EBUSY.
- * Fork:     in a child, closing an inherited object does nothing, and using one gives
+ * Lifetime: closing an object that others still use returns -FI_EBUSY.
+ * Fork:     in a child, closing an inherited object does nothing, and using one returns
  *           -FI_EOPBADSTATE.
  */
 #ifndef WEFT_API_OBJECTS_H
@@ -29,9 +29,13 @@ struct weft_fabric {
 	struct weft_host host;
 	unsigned int generation;
 	atomic_size_t users;
-	/* Covers the list, and who has each request. Only a queue's mutex is taken under it. */
+	/*
+	 * Protects cm_handles, and which endpoint owns each connection request. Only an event
+	 * queue's mutex is taken under it.
+	 */
 	pthread_mutex_t mutex;
-	struct weft_list cm_handles; /* what an fi_info may name: listeners and their requests */
+	/* Valid values of fi_info.handle: passive endpoints and their requests. */
+	struct weft_list cm_handles;
 };
 
 struct weft_domain {
@@ -42,17 +46,19 @@ struct weft_domain {
 	uint32_t addr_format;
 	uint64_t comm_caps; /* FI_LOCAL_COMM, FI_REMOTE_COMM or both */
 	bool auto_progress;
-	bool directed_recv; /* FI_DIRECTED_RECV */
+	/* FI_DIRECTED_RECV: a region may be restricted to one key or source address. */
+	bool directed_recv;
 	struct weft_api_creds creds;
-	struct weft_mr_acl *default_acl; /* of regions that have no key of their own */
+	/* The ACL of regions that have no key of their own, or NULL. */
+	struct weft_mr_acl *default_acl;
 	_Atomic(struct fid *) eq;
 	atomic_size_t users;
 
-	uint64_t desc_tag; /* the top of each of its descriptors */
-	atomic_bool uses_raw_keys; /* it has mapped keys, or demands them */
-	/* Covers what follows, and what a check of a descriptor reads of a region. */
+	uint64_t desc_tag; /* the upper bits of each of the domain's descriptors */
+	atomic_bool uses_raw_keys; /* raw_keys is not empty, or FI_MR_RAW is in force */
+	/* Protects the fields below, and the fields of a region that a descriptor check reads. */
 	pthread_mutex_t lookup_mutex;
-	struct weft_hash descs; /* regions, with FI_MR_LOCAL */
+	struct weft_hash descs; /* with FI_MR_LOCAL, the regions, hashed by descriptor */
 	uint64_t next_desc_serial;
 	struct weft_hash raw_keys;
 };
@@ -63,7 +69,8 @@ struct weft_api_av {
 	struct weft_list eps;
 	struct weft_av av;
 	struct weft_av_keys keys;
-	size_t pending_mrs; /* that will take its keys when they are enabled */
+	/* Disabled regions that will take their keys from this address vector. */
+	size_t pending_mrs;
 };
 
 struct weft_api_cq {
@@ -72,14 +79,15 @@ struct weft_api_cq {
 	struct weft_domain *domain;
 	struct weft_waitobj waitobj;
 	size_t users;
-	uint8_t err_data[WEFT_ADDR_MAX]; /* of the last error, for a caller with no buffer */
+	/* The last error's err_data, for a reader that supplies no buffer. */
+	uint8_t err_data[WEFT_ADDR_MAX];
 };
 
-/* A counter at some moment. */
+/* The state of a counter at one moment. */
 struct weft_cntr_snapshot {
 	uint64_t value;
 	uint64_t errors;
-	uint64_t edits; /* how often the application had changed it */
+	uint64_t edits; /* how many times the application had set or added to the counter */
 };
 
 struct weft_api_cntr {
@@ -88,58 +96,67 @@ struct weft_api_cntr {
 	struct weft_domain *domain;
 	struct weft_waitobj waitobj;
 	size_t users;
-	struct weft_cntr_snapshot last_edit; /* after the last such change */
-	/* What the application has been told of. */
+	struct weft_cntr_snapshot last_edit; /* the state after the application's last set or add */
+	/* The value and the error count that the application has last seen. */
 	uint64_t value_seen;
 	uint64_t errors_seen;
-	uint64_t errors_signaled; /* errors that fi_trywait() has announced, and that may be unread
-				   */
+	/* The error count at the last fi_trywait(); those errors may be unread. */
+	uint64_t errors_signaled;
 };
 
-/* What an application holds: an endpoint, an alias, a context or a shared receive context. */
+/*
+ * The fid_ep that an application holds: an endpoint, an alias, a transmit or receive context, or a
+ * shared receive context.
+ */
 struct weft_ep_handle {
 	struct fid_ep fid;
 	struct weft_api_ep *ep;
-	_Atomic uint64_t tx_flags; /* of calls that take none */
+	_Atomic uint64_t tx_flags; /* default op_flags, for the calls that take no flags */
 	_Atomic uint64_t rx_flags;
-	uint64_t sides; /* FI_SEND, FI_RECV, both, or for a scalable endpoint neither */
-	struct weft_ep_handle *parent; /* NULL for an endpoint's own */
-	size_t users; /* handles whose parent it is, and whatever else keeps it from closing */
+	/* Its directions: FI_SEND, FI_RECV, both, or neither for a scalable endpoint. */
+	uint64_t sides;
+	/* The handle that an alias or a context was opened from; or NULL. */
+	struct weft_ep_handle *parent;
+	/* Aliases, contexts, multicast groups and sharing endpoints that keep it open. */
+	size_t users;
 	struct fi_ops_msg msg;
 	struct fi_ops_tagged tagged;
 };
 
-/* What an endpoint knows of its connection. An unknown address has version 0. */
+/* The connection management state of a connected endpoint. An unset address has version 0. */
 struct weft_cm_info {
-	struct weft_addr listener_addr; /* of the listener that it was accepted from */
+	/* Set only if the endpoint was opened for a connection request. */
+	struct weft_addr listener_addr;
 	struct weft_addr peer_addr;
-	struct weft_connreq *connreq; /* that it has yet to answer */
-	struct weft_addr return_addr; /* to the peer that made the request */
+	struct weft_connreq *connreq; /* the request that it has yet to accept or reject, or NULL */
+	struct weft_addr return_addr; /* the address at which the requesting peer can be reached */
 };
 
 /*
- * A scalable endpoint is a chain of these, each a transmit and a receive context of one index. The
- * first has the handle, and the event queue.
+ * An endpoint. A scalable endpoint is a chain of these, each holding the transmit and the receive
+ * context of one index. The first of the chain has the scalable endpoint's handle and event queue.
  */
 struct weft_api_ep {
 	struct weft_domain *domain;
-	bool needs_descs; /* FI_MR_LOCAL */
+	bool needs_descs; /* FI_MR_LOCAL is in force */
 	struct weft_ep ep;
 	struct weft_ep_handle handle;
 	struct weft_api_ep *next;
-	uint64_t ctx_sides; /* in a scalable endpoint, the contexts that it stands for */
-	uint64_t open_ctx_sides; /* and those of them that have handles */
-	struct fid *event_fid; /* of its events, or NULL for none */
-	size_t bound_mrs; /* bound with FI_MR_ENDPOINT */
+	/* In a scalable endpoint, which contexts this index has: FI_SEND, FI_RECV. */
+	uint64_t ctx_sides;
+	uint64_t open_ctx_sides; /* the contexts in ctx_sides that are open */
+	struct fid *event_fid; /* the fid that its events name, or NULL if it has no events */
+	size_t bound_mrs; /* regions bound to it with FI_MR_ENDPOINT */
 	struct weft_list av_entry;
 	_Atomic(struct fid *) eq;
 	struct weft_stx *stx;
 	struct weft_list list_entry;
 	struct weft_netdev_state netdev;
 	struct weft_api_creds creds;
-	int partition_error; /* why it may not have the partition that was last asked for, or 0 */
+	/* The error of the last FI_WEFT_OPT_PARTITION, or 0; it makes fi_enable() fail. */
+	int partition_error;
 	struct weft_cm_info cm_info;
-	struct weft_socket socket; /* if ep.socket points here */
+	struct weft_socket socket; /* in use only if ep.socket points to it */
 };
 
 WEFT_INLINE struct weft_ep_handle *weft_ep_handle_of(struct fid_ep *fid)
@@ -157,13 +174,13 @@ static inline struct weft_api_ep *weft_api_ep_from_proto(const struct weft_ep *e
 	return weft_container(ep, struct weft_api_ep, ep);
 }
 
-/* Of its chain. */
+/* Returns the first endpoint of a scalable endpoint's chain; for any other endpoint, @ep. */
 static inline struct weft_api_ep *weft_api_ep_first(const struct weft_api_ep *ep)
 {
 	return weft_api_ep_from_proto(ep->ep.mr_owner);
 }
 
-/* Where an endpoint's events go, or NULL. */
+/* Returns the endpoint's event queue, or else its domain's, or NULL. */
 static inline struct fid *weft_api_ep_eq(const struct weft_api_ep *ep)
 {
 	return ep->eq ? ep->eq : ep->domain->eq;
@@ -174,7 +191,7 @@ static inline bool weft_fabric_inherited(const struct weft_fabric *fabric)
 	return fabric->generation != weft_process_generation();
 }
 
-/* Takes the domain's control mutex, unless it returns an error. */
+/* Takes the domain's control mutex. In a forked child, returns -FI_EOPBADSTATE instead. */
 static inline int weft_control_lock(struct weft_domain *domain)
 {
 	if (weft_fabric_inherited(domain->fabric))
@@ -183,14 +200,14 @@ static inline int weft_control_lock(struct weft_domain *domain)
 	return 0;
 }
 
-/* Returns @ret. */
+/* Releases the domain's control mutex, and returns @ret. */
 static inline int weft_control_unlock(struct weft_domain *domain, int ret)
 {
 	pthread_mutex_unlock(&domain->pd.engines.control);
 	return ret;
 }
 
-/* Logs why a call is refused, and is @error. */
+/* Logs why a call fails, and evaluates to -@error. */
 #define weft_api_error(subsystem, error, ...) (weft_warn(subsystem, __VA_ARGS__), -(error))
 
 int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context);
@@ -215,7 +232,9 @@ int weft_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid
 int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **fid,
 		  void *context);
 
-/* Each gives -FI_EINVAL for an object that is not one of weft's of that class. */
+/*
+ * fi_trywait() on one object. Each returns -FI_EINVAL unless @fid is weft's object of that class.
+ */
 int weft_eq_trywait(struct fid *fid);
 int weft_cq_trywait(struct fid *fid);
 size_t weft_cq_entry_size(enum fi_cq_format format);
@@ -224,7 +243,7 @@ int weft_cntr_trywait(struct fid *fid);
 bool weft_is_fabric(const struct fid_fabric *fid);
 bool weft_is_domain(const struct fid_domain *fid);
 
-/* NULL unless @fid is such an object of @domain. */
+/* Each returns the object of @fid, or NULL unless @fid is of that class and belongs to @domain. */
 struct weft_api_av *weft_av_from(struct fid *fid, const struct weft_domain *domain);
 struct weft_api_cq *weft_cq_from(struct fid *fid, const struct weft_domain *domain);
 struct weft_api_cntr *weft_cntr_from(struct fid *fid, const struct weft_domain *domain);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The library's one exported symbol. */
+/* The provider's entry point, fi_prov_ini(), which is the library's only exported symbol. */
 #include "api/info/getinfo.h"
 #include "api/mr/mode.h"
 #include "api/msan.h"
@@ -12,9 +12,15 @@
 #include "security/keys/default_key.h"
 #include "security/keys/partition.h"
 
-/* A provider that fails to load is never mentioned again, so weft loads and then declines. */
+/*
+ * The error from loading the configuration, or 0. libfabric silently drops a provider that fails to
+ * load, so weft loads anyway and fails later calls.
+ */
 static int load_error;
-/* With secrets it fails in fi_fabric(), so that a program does not pass it over unawares. */
+/*
+ * A key or partition is configured. load_error then fails fi_fabric() and not fi_getinfo(), so that
+ * a program does not silently fall back to another provider.
+ */
 static bool has_secrets;
 
 static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -70,7 +76,10 @@ struct fi_provider *fi_prov_ini(void)
 	load();
 	weft_msan_leave();
 	weft_provider.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR);
-	/* The core skips a provider that is older than the version asked for. See compat.h. */
+	/*
+	 * Claim the running library's version: libfabric skips a provider that is older than the
+	 * version asked for. See compat.h.
+	 */
 	weft_provider.fi_version = fi_version();
 	weft_provider.getinfo = getinfo;
 	weft_provider.fabric = fabric;

@@ -33,7 +33,7 @@ static void set_inserted(struct weft_av_keys *keys, size_t index, const struct w
 	keys->all_acl = NULL;
 }
 
-/* top if there is none. */
+/* Returns the index of the first slot that holds @auth, or keys->slots_used if none does. */
 static size_t find(const struct weft_av_keys *keys, const struct weft_secret *auth)
 {
 	size_t i = 0;

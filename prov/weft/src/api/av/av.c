@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An address vector's life, and its calls other than those that insert addresses. */
+/* Address vectors: open, close, remove, lookup, user ids and the calls for authorization keys. */
 #include "api/av/av.h"
 
 #include <stdlib.h>

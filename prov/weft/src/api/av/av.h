@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the files of the fi_av(3) calls share. */
+/* Declarations shared by the files that implement fi_av(3). */
 #ifndef WEFT_API_AV_AV_H
 #define WEFT_API_AV_AV_H
 
 #include "api/objects.h"
 
-/* avinsert.c */
+/* fi_av_insert(), fi_av_insertsym() and fi_av_insertsvc(), in insert.c. */
 int weft_api_av_insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t *indices,
 		       uint64_t flags, void *context);
 int weft_api_av_insertsym(struct fid_av *fid, const char *node, size_t nodes, const char *service,
@@ -24,7 +24,7 @@ static inline int weft_av_error_not_found(const char *what, fi_addr_t index)
 			      (unsigned long long)index);
 }
 
-/* FI_AV_AUTH_KEY. */
+/* Returns whether the address vector's domain was opened with FI_AV_AUTH_KEY. */
 static inline bool weft_av_has_keys(const struct weft_api_av *av)
 {
 	return av->domain->creds.keys_from_av;

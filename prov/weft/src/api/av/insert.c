@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Inserting only records an address: peers are contacted when first used. */
+/*
+ * The fi_av_insert() family. Inserting only records an address: a peer is connected on first use.
+ */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <limits.h>
@@ -12,12 +14,12 @@
 
 #define INSERT_FLAGS (FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID)
 
-/* The results of one call that inserts. */
+/* The state of one insert call, while it goes through its addresses. */
 struct batch {
 	struct weft_api_av *av;
 	fi_addr_t *indices;
 	int *errors;
-	bool has_ids; /* in the indices */
+	bool has_ids; /* FI_AV_USER_ID: on entry, indices[] holds the user ids */
 	size_t done;
 	int inserted;
 };
@@ -82,7 +84,10 @@ static int insert(const struct batch *batch, const struct weft_addr *addr, fi_ad
 	return weft_av_insert(&batch->av->av, addr, 0, index);
 }
 
-/* @addr is read only if @ret is not an error. */
+/*
+ * Inserts the next address of @batch and records the outcome. If @ret is negative, that error is
+ * recorded instead, and @addr is not read.
+ */
 static void batch_add(struct batch *batch, const struct weft_addr *addr, int ret)
 {
 	fi_addr_t index = FI_ADDR_NOTAVAIL;
@@ -105,7 +110,10 @@ static int batch_end(const struct batch *batch)
 	return weft_av_unlock_update(batch->av, batch->inserted);
 }
 
-/* Decodes the address at *@cursor, and steps over it even if it is bad. */
+/*
+ * Decodes the address at *@cursor, and advances the cursor even if the address is malformed.
+ * Returns a negative errno on failure.
+ */
 static int decode_next(struct weft_addr *addr, uint32_t format, const char **cursor, bool pointers)
 {
 	const char *bytes = *cursor;
@@ -130,8 +138,9 @@ static int decode_next(struct weft_addr *addr, uint32_t format, const char **cur
 }
 
 /*
- * fi_av(3) gives strings as an array of pointers, but many programs pass the text itself, as
- * fi_getname() wrote it. A pointer has a zero among its high bytes, and no address is that short.
+ * Returns whether an FI_ADDR_STR argument is an array of pointers, as fi_av(3) specifies. Many
+ * programs pass the text itself, as fi_getname() wrote it. A pointer has a zero among its high
+ * bytes, and no address string is that short.
  */
 static bool holds_pointers(const char *bytes)
 {
@@ -172,7 +181,10 @@ static bool add_to_ip(struct weft_addr *addr, size_t step)
 	return !step;
 }
 
-/* "node08" and 3 give "node11". */
+/*
+ * Adds @step to the number that ends a host name: "node08" and 3 give "node11". Returns false if
+ * the name ends in no number, or is too long.
+ */
 static bool add_to_name(char out[NI_MAXHOST], const char *name, size_t step)
 {
 	const size_t len = strlen(name);
@@ -205,7 +217,8 @@ struct lookup {
 };
 
 /*
- * A name server may take seconds, so this runs before any lock is taken. NULL if memory is short.
+ * Resolves @nodes consecutive host names or IP addresses. Returns an array for the caller to free,
+ * or NULL if out of memory. A name server may take seconds, so no lock may be held.
  */
 static struct lookup *look_up_names(const char *node, size_t nodes, const char *service,
 				    uint8_t family)

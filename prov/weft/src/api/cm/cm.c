@@ -102,7 +102,10 @@ int weft_api_cm_getpeer(struct fid_ep *fid, void *bytes, size_t *len)
 	return weft_copy_name_out(&ep->cm_info.peer_addr, ep->domain->addr_format, bytes, len);
 }
 
-/* Enables an endpoint for its one connection. On success it has taken the control mutex. */
+/*
+ * Checks that the endpoint may connect or accept, and enables it. On success, returns with the
+ * control mutex held.
+ */
 static int lock_and_enable(struct weft_api_ep *ep, const void *data, size_t len, bool accepting)
 {
 	int ret = !data && len ? -FI_EINVAL : check_connected_type(ep);

@@ -14,7 +14,10 @@
 
 #define BACKLOG 1024
 
-/* What an fi_info's handle may be. The application's pointer is looked up, never followed. */
+/*
+ * A valid value of fi_info.handle, in the fabric's cm_handles. The application's pointer is looked
+ * up there, and never dereferenced.
+ */
 struct cm_handle {
 	struct weft_list entry;
 	struct fid *fid;
@@ -26,16 +29,16 @@ struct pep {
 	struct fid_pep fid;
 	struct cm_handle cm_handle;
 	struct weft_api_ep *ep;
-	struct fi_info *info; /* the pattern of each request's */
-	/* The fabric's mutex covers these. */
-	size_t refcount; /* the application's, and one for each request */
+	struct fi_info *info; /* the template for the fi_info of each FI_CONNREQ */
+	/* The fabric's mutex protects the fields below. */
+	size_t refcount; /* one for the application, and one for each pending request */
 	bool closed;
 };
 
 struct weft_connreq {
 	struct fid fid;
 	struct cm_handle cm_handle;
-	struct weft_peer *peer; /* the listener's */
+	struct weft_peer *peer; /* the connecting side, as a peer of the listening endpoint */
 	struct weft_addr peer_addr;
 	struct weft_addr return_addr;
 	struct weft_api_ep *accepting_ep;
@@ -77,7 +80,9 @@ static void pep_put(struct pep *pep)
 	free(pep);
 }
 
-/* Makes the request the caller's alone. The fabric's mutex is held. */
+/*
+ * Unlinks @request from the fabric and from its endpoint, and returns it. Needs the fabric's mutex.
+ */
 static struct weft_connreq *unlink_request(struct weft_connreq *request)
 {
 	weft_list_remove(&request->cm_handle.entry);
@@ -222,7 +227,10 @@ int weft_pep_get_ep_addr(struct weft_fabric *fabric, const struct fid *handle,
 	if (!ret) {
 		const struct weft_ep *listener = &cm_handle->pep->ep->ep;
 
-		/* The caller goes on to whichever of our IP addresses it called. */
+		/*
+		 * Bind as the listener did: the peer continues with whichever local IP address it
+		 * connected to.
+		 */
 		attr->addr = listener->attr.addr;
 		attr->addr.family = listener->transport.addr.family;
 		attr->addr.port = 0;
@@ -264,7 +272,10 @@ int weft_pep_attach_ep(const struct fid *handle, struct weft_api_ep *ep)
 	return ret;
 }
 
-/* Requests that endpoints have been opened for can still be accepted. */
+/*
+ * Closes the passive endpoint and rejects its pending requests. A request for which an endpoint has
+ * been opened can still be accepted.
+ */
 static int pep_close(struct fid *fid)
 {
 	struct pep *pep = pep_of(fid);
@@ -285,7 +296,7 @@ static int pep_close(struct fid *fid)
 	}
 	pthread_mutex_unlock(&fabric->mutex);
 
-	/* The service thread tells the queue of a lost address. */
+	/* Pause the service thread, which posts to this event queue when the address is lost. */
 	weft_service_pause();
 	weft_eq_purge(pep->ep->eq, fid);
 	weft_eq_unbind(pep->ep->eq);
@@ -426,7 +437,7 @@ int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fi
 	if (ret)
 		return ret;
 	pep = calloc(1, sizeof(*pep));
-	/* An accepting endpoint has its keys from the listener. */
+	/* The template holds no keys: an accepting endpoint takes its keys from the listener. */
 	info_template = fi_dupinfo(info);
 	if (info_template)
 		weft_auth_keys_wipe(info_template);

@@ -27,7 +27,7 @@ static uint64_t *field_of(struct weft_api_cntr *api, enum field field)
 	return field == VALUE ? &api->cntr.value : &api->cntr.errors;
 }
 
-/* Returns whether the number had changed unseen. */
+/* Records that the application has seen the current @field. Returns whether it had changed. */
 static bool mark_seen(struct weft_api_cntr *api, enum field field)
 {
 	uint64_t *seen = field == VALUE ? &api->value_seen : &api->errors_seen;
@@ -112,7 +112,10 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	return change(fid, ERRORS, SET, value);
 }
 
-/* The service thread can count an error at any time, so one from before the call ends it too. */
+/*
+ * One attempt of fi_cntr_wait(). The service thread can count an error at any time, so an unread
+ * error from before the call also ends the wait.
+ */
 static ssize_t try_wait(void *arg)
 {
 	struct wait_args *wait_args = arg;

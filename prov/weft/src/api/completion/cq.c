@@ -61,7 +61,7 @@ static ssize_t try_read(void *arg)
 	return read_locked(read->cq, read->buf, read->count, read->sources);
 }
 
-/* fi_cq(3) makes the threshold in @cond a hint, and one completion is always worth returning. */
+/* fi_cq_sreadfrom(). The threshold in @cond, which fi_cq(3) makes a hint, is ignored. */
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
 			    const void *cond, int timeout)
 {
@@ -80,8 +80,9 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void 
 }
 
 /*
- * With FI_SOURCE_ERR, err_data is an address in the domain's format, and has no terminator. The
- * other three are expected, and programs often read them into an entry that they have not cleared.
+ * Returns whether the err_data of this error is the peer's address as text. FI_EADDRNOTAVAIL
+ * (FI_SOURCE_ERR) carries an unterminated address in the domain's format instead. FI_ENOMSG,
+ * FI_ECANCELED and FI_ETRUNC are routine, and programs often read them into an uninitialized entry.
  */
 static bool err_data_is_peer_name(int prov_errno)
 {
@@ -91,7 +92,10 @@ static bool err_data_is_peer_name(int prov_errno)
 	       err != FI_ETRUNC;
 }
 
-/* The caller's structure is as long as its API version says, whatever our headers do. */
+/*
+ * Fills in the application's error entry, whose size depends on its API version and not on weft's
+ * headers.
+ */
 static void fill_err_entry(struct weft_api_cq *cq, const struct weft_cqe *cqe,
 			   struct fi_cq_err_entry *out)
 {
@@ -122,12 +126,18 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out, uint6
 	found = weft_cq_take_error(&cq->cq, &cqe, &error);
 	if (found)
 		fill_err_entry(cq, &cqe, out);
-	/* A program that only peeks polls by errors alone, and must give way like any other. */
+	/*
+	 * A program that only uses FI_PEEK polls through error entries, and must yield the CPU like
+	 * any other poller.
+	 */
 	weft_wait_unlock(&cq->cq.wait, engine);
 	return found ? 1 : -FI_EAGAIN;
 }
 
-/* It is meant for a thread other than the reader, so it cannot count on being serialized. */
+/*
+ * fi_cq_signal() comes from a thread other than the reader, so it takes the engine's lock whatever
+ * the threading model.
+ */
 static int cq_signal(struct fid_cq *fid)
 {
 	struct weft_wait *wait = &cq_of(&fid->fid)->cq.wait;

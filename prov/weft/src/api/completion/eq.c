@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Event queues. An error goes ahead of any event. The size limits only what an application writes
- * and what may repeat: the rest is bounded by the objects that it is about.
+ * Event queues. Errors are read before any event. The queue's size limits only fi_eq_write() and
+ * errors that can repeat; the number of other entries is bounded by the objects that they refer to.
  */
 #include "api/completion/eq.h"
 
@@ -20,9 +20,9 @@
 struct event {
 	struct weft_list entry;
 	uint32_t type;
-	const struct fid *object; /* NULL for the application's own */
-	struct fi_info *info; /* that goes to the reader */
-	size_t min_len; /* a reader may leave out the bytes past these */
+	const struct fid *object; /* the event's object; NULL for an event from fi_eq_write() */
+	struct fi_info *info; /* with FI_CONNREQ; the reader becomes its owner */
+	size_t min_len; /* bytes that the reader's buffer must hold; the rest may be truncated */
 	size_t len;
 	uint8_t bytes[];
 };
@@ -45,10 +45,11 @@ struct eq {
 	pthread_mutex_t mutex;
 	struct weft_list events;
 	struct weft_list errors;
-	size_t count; /* of both */
+	size_t count; /* entries in events and errors together */
 	size_t size;
-	int fd; /* readable while there are any */
-	uint8_t err_data[WEFT_ERR_DATA_MAX]; /* of the last error, for a caller with no buffer */
+	int fd; /* eventfd, readable while count is not 0 */
+	/* The last error's err_data, for a reader that supplies no buffer. */
+	uint8_t err_data[WEFT_ERR_DATA_MAX];
 };
 
 static struct eq *eq_of(struct fid *fid)
@@ -144,7 +145,7 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uin
 	return ret;
 }
 
-/* The bytes are @head and then @tail. */
+/* Allocates an event whose data is @head followed by @tail. Returns NULL if out of memory. */
 static struct event *make_event(uint32_t type, struct weft_body head, struct weft_body tail)
 {
 	struct event *event = malloc(sizeof(*event) + head.len + tail.len);
@@ -328,7 +329,10 @@ static void post_error(struct eq *eq, struct fid *object, int err, struct weft_b
 	bool fits;
 
 	pthread_mutex_lock(&eq->mutex);
-	/* Only an address can be lost again and again. The application cannot take up the room. */
+	/*
+	 * Only FI_EADDRNOTAVAIL can repeat without bound. Its limit is twice the queue's size, so
+	 * that fi_eq_write() cannot use up the room.
+	 */
 	fits = error && (err != FI_EADDRNOTAVAIL || eq->count < 2 * eq->size);
 	if (fits) {
 		*error = (struct error){ .fid = object, .err = err, .len = data.len };
@@ -422,7 +426,7 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 		eq_close(&eq->fid.fid);
 		return ret;
 	}
-	/* It is advisory, and the caller is told that it is not in force. */
+	/* FI_AFFINITY is advisory. Clearing it shows the caller that it is not in force. */
 	if (attr->flags & FI_AFFINITY)
 		attr->flags &= ~FI_AFFINITY;
 	*fid = &eq->fid;

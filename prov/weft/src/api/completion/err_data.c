@@ -26,7 +26,10 @@ void weft_err_data_copy_out(const void *data, size_t len, bool is_text, uint8_t 
 		return;
 	}
 	memcpy(app_buf, data, copied);
-	/* Not before the copy: GCC 12 drops a store that even an empty one follows. */
+	/*
+	 * This store must follow the memcpy(): GCC 12 drops it if even a zero-length copy comes
+	 * after it.
+	 */
 	if (is_text && !copied)
 		*app_buf = '\0';
 	if (is_text && copied < len)

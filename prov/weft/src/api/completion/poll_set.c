@@ -10,15 +10,15 @@
 struct member {
 	struct weft_list entry;
 	struct fid *fid;
-	struct weft_api_cq *cq; /* one of these two */
+	struct weft_api_cq *cq; /* exactly one of cq and cntr is set */
 	struct weft_api_cntr *cntr;
-	struct weft_cntr_snapshot last_seen; /* the counter when this set last reported it */
+	struct weft_cntr_snapshot last_seen; /* the counter's state when this set last checked it */
 };
 
 struct pollset {
 	struct fid_poll fid;
 	struct weft_domain *domain;
-	pthread_mutex_t mutex; /* a change of the list needs the control mutex too */
+	pthread_mutex_t mutex; /* protects members; changing the list needs the control mutex too */
 	struct weft_list members;
 };
 
@@ -32,7 +32,10 @@ static size_t *users_of(const struct member *member)
 	return member->cq ? &member->cq->users : &member->cntr->users;
 }
 
-/* What the application has done to a counter itself is no news. */
+/*
+ * Returns whether a counter has changed since the last check. The application's own sets and adds
+ * do not count.
+ */
 static bool cntr_changed(struct member *member)
 {
 	const struct weft_api_cntr *api = member->cntr;
@@ -45,7 +48,10 @@ static bool cntr_changed(struct member *member)
 	return last.value != api->cntr.value || last.errors != api->cntr.errors;
 }
 
-/* Returns whether it is to be reported. Without @room, its news keeps. */
+/*
+ * Progresses @member, and returns whether to report it. Without @room it returns false, and a later
+ * call reports the member.
+ */
 static bool poll_member(struct member *member, bool room)
 {
 	struct weft_wait *wait = member->cq ? &member->cq->cq.wait : &member->cntr->cntr.wait;
@@ -82,7 +88,9 @@ static int set_poll(struct fid_poll *fid, void **contexts, int count)
 			weft_list_append(&reported, node);
 		}
 	}
-	/* They go to the back, so that a short array comes round to all. */
+	/*
+	 * Reported members go to the back, so that every member gets its turn when @count is small.
+	 */
 	weft_list_splice(&set->members, &reported);
 	pthread_mutex_unlock(&set->mutex);
 	return found;

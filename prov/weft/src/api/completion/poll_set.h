@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Poll sets: one call drives some of a domain's completion queues and counters.
+ * Poll sets: one fi_poll() call progresses several of a domain's completion queues and counters.
  *
- * Threads: fi_poll() is a data call on each member.
- * Order:   the domain's control mutex, the set's mutex, an engine.
+ * Threads: fi_poll() counts as a data call on each member.
+ * Locks:   in order, the domain's control mutex, the set's mutex, an engine.
  */
 #ifndef WEFT_API_COMPLETION_POLL_SET_H
 #define WEFT_API_COMPLETION_POLL_SET_H

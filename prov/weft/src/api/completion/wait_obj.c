@@ -17,7 +17,7 @@ int weft_waitobj_check(enum fi_wait_obj wait_obj)
 		wait_obj);
 }
 
-/* The list is one descriptor, which never changes. */
+/* FI_GETWAIT for FI_WAIT_POLLFD. The list is always the one descriptor @fd. */
 static int get_pollfd_list(struct fi_wait_pollfd *list, int fd)
 {
 	const size_t room = list->nfds;
@@ -71,7 +71,7 @@ static enum weft_wait_status poll_object(const struct weft_waitobj *obj, bool ar
 {
 	struct weft_wait *wait = obj->wait;
 
-	/* A signal that came before this call must not be slept through. */
+	/* An earlier fi_cq_signal() must keep the caller from sleeping. */
 	if (wait->interrupt_pending) {
 		wait->interrupt_pending = false;
 		return WEFT_WAIT_READY;
@@ -109,7 +109,10 @@ int weft_waitobj_trywait(const struct weft_waitobj *obj)
 	return ret;
 }
 
-/* A wait set is the fabric's, so the threading model of a domain does not cover its caller. */
+/*
+ * Polls a member for its wait set. A wait set belongs to the fabric, so the domain's threading
+ * model does not serialize the caller, and the engine is always locked.
+ */
 static enum weft_wait_status poll_member(struct weft_waitset_member *member, bool arm)
 {
 	const struct weft_waitobj *obj = weft_container(member, struct weft_waitobj, set_member);
@@ -117,7 +120,10 @@ static enum weft_wait_status poll_member(struct weft_waitset_member *member, boo
 	struct weft_engine *engine = weft_engine_lock_remote(&wait->member);
 	enum weft_wait_status status;
 
-	/* A signal is for the set too, although it has ended a blocking call on the member. */
+	/*
+	 * Report an fi_cq_signal() to the set too, even if it has already ended a blocking call on
+	 * the member.
+	 */
 	wait->interrupt_pending |= wait->interrupts != wait->interrupts_reported;
 	wait->interrupts_reported = wait->interrupts;
 	status = poll_object(obj, arm);
@@ -130,7 +136,7 @@ int weft_waitobj_init(struct weft_waitobj *obj, struct fid_wait *set,
 {
 	int fd;
 
-	/* Unless the application has asked for a descriptor, that is made when first needed. */
+	/* For the other kinds of wait object, the file descriptor is created on first use. */
 	if (obj->kind != FI_WAIT_FD && obj->kind != FI_WAIT_POLLFD && obj->kind != FI_WAIT_SET)
 		return 0;
 	fd = weft_wait_fd(obj->wait);

@@ -15,8 +15,8 @@ struct weft_waitset {
 	struct fid_wait fid;
 	struct weft_fabric *fabric;
 	enum fi_wait_obj wait_obj;
-	int fd; /* an epoll of the members', and of the echo */
-	int event_fd; /* an event that members set, and that only a look clears */
+	int fd; /* an epoll descriptor for the members' fds and for event_fd */
+	int event_fd; /* an eventfd that members signal, and that only poll_members() clears */
 	pthread_mutex_t mutex;
 	struct weft_list members;
 };
@@ -31,7 +31,7 @@ static bool may_sleep(const struct weft_waitset *set)
 	return weft_waitobj_has_fd(set->wait_obj);
 }
 
-/* Every member is driven, so that a busy one cannot starve those behind it. */
+/* Polls every member, so that a busy one cannot starve the others, and returns the set's status. */
 static enum weft_wait_status poll_members(struct weft_waitset *set)
 {
 	enum weft_wait_status status = may_sleep(set) ? WEFT_WAIT_ARMED : WEFT_WAIT_POLL_AGAIN;

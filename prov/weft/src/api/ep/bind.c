@@ -36,7 +36,7 @@ static int bind_av(const struct weft_ep_handle *handle, struct weft_api_av *av)
 {
 	const struct weft_api_ep *ep = handle->ep;
 
-	/* Programs bind a scalable endpoint's to each of its contexts too. */
+	/* Some programs bind a scalable endpoint's address vector to each of its contexts too. */
 	if (ep->ctx_sides && ep->ep.av == &av->av)
 		return 0;
 	if (ep->ep.av)
@@ -53,7 +53,7 @@ static int bind_av(const struct weft_ep_handle *handle, struct weft_api_av *av)
 	return 0;
 }
 
-/* A context takes the flags of its own direction, and leaves any others. */
+/* Binds a completion queue. A transmit or receive context ignores the other direction's flag. */
 static int bind_cq(const struct weft_ep_handle *handle, struct weft_api_cq *cq, uint64_t flags)
 {
 	const uint64_t sides = flags & handle->sides;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint's life: opening, enabling and closing. */
+/* Opening, enabling and closing endpoints. */
 #include "api/ep/ep.h"
 
 #include <stdlib.h>
@@ -66,7 +66,10 @@ static int fill_keyring(struct weft_api_ep *ep)
 	const struct weft_av_keys *keys;
 
 	if (!ep->creds.keys_from_av) {
-		/* With no badge, its peers reach regions with no key by the shortest path. */
+		/*
+		 * The environment's key gets no key id, so that peers reach regions without a key
+		 * by the fast path.
+		 */
 		weft_keyring_set(&ep->ep.keyring, ep->creds.auth,
 				 weft_key_id_get(key_ids, weft_api_creds_explicit_key(&ep->creds)));
 		return 0;
@@ -87,7 +90,10 @@ static int init_creds(struct weft_api_ep *ep)
 {
 	const struct weft_keyring *keyring = &ep->ep.keyring;
 	const struct weft_secret *auths[WEFT_CREDS_KEYS_MAX];
-	/* Callers may know a named port, or a socket address, and nothing more. */
+	/*
+	 * With a port that the program chose, or a sockaddr format, connecting peers may not know
+	 * this endpoint's instance id.
+	 */
 	const bool by_port = ep->ep.transport.explicit_port ||
 			     ep->domain->addr_format != FI_ADDR_WEFT;
 	struct weft_creds_attr attr = { .user = ep->ep.transport.creds.user,
@@ -131,7 +137,7 @@ int weft_api_ep_enable(struct weft_api_ep *ep, uint64_t sides)
 {
 	int ret = ep->ep.attr.is_srx ? 0 : start(ep, sides);
 
-	/* A peer may call any context as soon as it has heard from one. */
+	/* Start all contexts: a peer may connect to any of them once it has heard from one. */
 	weft_api_ep_each_ctx(ctx, ep)
 	{
 		if (!ret && ctx != ep)

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the kinds of endpoint share. A call that takes an endpoint of a chain works on all of it.
+ * Internal calls shared by all kinds of endpoint.
  *
- * Locks: unless it says otherwise, a call needs the domain's control mutex.
+ * A scalable endpoint is a chain of struct weft_api_ep, one for each context index; any other
+ * endpoint is a chain of one. The calls that enable, name, close or destroy an endpoint act on its
+ * whole chain.
+ *
+ * Locks: unless noted otherwise, a call needs the domain's control mutex.
  */
 #ifndef WEFT_API_EP_EP_H
 #define WEFT_API_EP_EP_H
@@ -14,37 +18,42 @@
 
 /* ep.c */
 
-/* Creates an endpoint or a chain. A failure leaves nothing behind. */
+/* Creates an endpoint, or the chain of a scalable endpoint. A failure leaves nothing behind. */
 typedef int weft_api_ep_create_fn(struct weft_domain *domain, const struct fi_info *info,
 				  struct weft_ep_attr attr, struct weft_api_ep **created);
 
-/* Reads @info, has @make create it, and presents it. Takes the mutex itself. */
+/*
+ * Opens an endpoint: parses @info, calls @make, and sets up the handle. Takes the control mutex
+ * itself.
+ */
 int weft_api_ep_open(struct fid_domain *domain, const struct fi_info *info, size_t fclass,
 		     weft_api_ep_create_fn *create, struct fid_ep **fid, void *context);
-/* Checks the fi_info of an endpoint, and reads it. Needs no lock. */
+/* Validates an endpoint's fi_info, and fills in @attr from it. Needs no lock. */
 int weft_api_ep_parse_info(struct weft_ep_attr *attr, const struct weft_domain *domain,
 			   const struct fi_info *info);
-/* It has no handle yet. @info is NULL for a shared context, which has no keys. */
+/*
+ * Allocates an endpoint with no handle yet. @info is NULL for a shared context, which has no keys.
+ */
 int weft_api_ep_create(struct weft_domain *domain, const struct fi_info *info,
 		       const struct weft_ep_attr *attr, struct weft_api_ep **created);
-/* Gives it its handle. */
+/* Initializes the endpoint's own handle, and returns the fid_ep for the application. */
 struct fid_ep *weft_api_ep_init_handle(struct weft_api_ep *ep, const struct fi_info *info,
 				       size_t fclass, void *context);
-/* For a chain that has never run, or has been stopped. */
+/* Frees a chain that has never been enabled, or has been stopped. */
 void weft_api_ep_destroy(struct weft_api_ep *ep);
-/* Stops and destroys it, and gives the mutex up. */
+/* Stops and destroys the chain of @ep. Returns with the control mutex released. */
 void weft_api_ep_close(struct weft_api_ep *ep);
-/* Has the chain run, and enables those sides of @ep. */
+/* Starts every endpoint of the chain, and enables @sides (FI_SEND, FI_RECV) of @ep. */
 int weft_api_ep_enable(struct weft_api_ep *ep, uint64_t sides);
-/* Takes the size, order and tclass of a transmit context, where they are not zero. */
+/* Applies the size, msg_order and tclass of a transmit context's @attr, where they are not zero. */
 void weft_api_ep_apply_tx_attr(struct weft_api_ep *ep, const struct fi_tx_attr *attr);
 int weft_api_ep_set_addr(struct weft_api_ep *ep, const struct weft_addr *addr);
 
-/* binding.c */
+/* bind.c */
 
 int weft_ep_handle_bind(const struct weft_ep_handle *handle, struct fid *other, uint64_t flags);
 
-/* The queues and counters that some sides of one endpoint keep from closing. */
+/* The completion queues and counters that an endpoint holds references to. */
 struct weft_bindings {
 	struct weft_cq *cqs[2];
 	struct weft_cntr *cntrs[WEFT_CNTR_ROLES];
@@ -55,33 +64,39 @@ void weft_bindings_release(const struct weft_bindings *bindings);
 
 /* handle.c */
 
-/* @parent may be NULL. Both sets of flags start empty. */
+/*
+ * Initializes a handle of @ep, with no default operation flags. @parent is NULL for the endpoint's
+ * own handle.
+ */
 void weft_ep_handle_init(struct weft_ep_handle *handle, struct weft_api_ep *ep,
 			 struct weft_ep_handle *parent, size_t fclass, void *context);
 
-/* option.c. These take the mutex themselves. */
+/* option.c. Call these without the control mutex. */
 
 int weft_api_ep_getopt(const struct weft_api_ep *ep, int level, int name, void *value, size_t *len);
 int weft_api_ep_setopt(struct weft_api_ep *ep, int level, int name, const void *value, size_t len);
 int weft_api_ep_getname(const struct weft_api_ep *ep, void *bytes, size_t *len);
 int weft_api_ep_setname(struct weft_api_ep *ep, const void *bytes, size_t len);
-/* Gives an address as fi_getname() does. */
+/* Copies @addr out to the application, with the length and error conventions of fi_getname(). */
 int weft_copy_name_out(const struct weft_addr *addr, uint32_t format, void *bytes, size_t *len);
 
-/* sep.c. These take the mutex themselves. */
+/* scalable.c. Call these without the control mutex. */
 
 int weft_sep_tx_ctx(struct fid_ep *sep, int index, struct fi_tx_attr *attr, struct fid_ep **fid,
 		    void *context);
 int weft_sep_rx_ctx(struct fid_ep *sep, int index, struct fi_rx_attr *attr, struct fid_ep **fid,
 		    void *context);
 
-/* shared.c */
+/* shared_ctx.c */
 
-/* Binds a shared context of either direction. */
+/* Binds the shared transmit or receive context @other to @ep. */
 int weft_shared_ctx_bind(struct weft_api_ep *ep, struct fid *other);
-/* Whether an endpoint that is about to run suits the shared context that it has, if any. */
+/*
+ * Before @ep is enabled, checks that it has the address vector of its shared receive context, if
+ * any.
+ */
 int weft_shared_ctx_check(const struct weft_api_ep *ep);
-/* The endpoint has stopped. */
+/* Drops a stopped endpoint's references to its shared contexts. */
 void weft_shared_ctx_release(struct weft_api_ep *ep);
 
 #endif

@@ -5,7 +5,8 @@
 #include "base/net/iface_monitor.h"
 
 static struct {
-	pthread_mutex_t mutex; /* adding and removing; taken before the service's locks */
+	/* Serializes add and remove; taken before the service thread's locks. */
+	pthread_mutex_t mutex;
 	struct weft_list eps;
 	struct weft_iface_monitor monitor;
 	struct weft_service_client stats_server;
@@ -65,7 +66,10 @@ static void add(struct weft_api_ep *ep)
 						"other processes cannot ask for statistics");
 	weft_service_pause();
 	weft_list_append(&ep_list.eps, &ep->list_entry);
-	/* With no monitor, a link that is down now would be taken to stay down. */
+	/*
+	 * Without the monitor, leave the link's state unread: a link that is down now would never
+	 * be seen to come up.
+	 */
 	if (ep_list.monitoring && !weft_ifaces_read(&list, false)) {
 		weft_netdev_state_update(ep, &list);
 		weft_ifaces_free(&list);

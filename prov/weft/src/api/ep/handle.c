@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The control calls of a fid_ep, whatever it stands for, and aliases. */
+/*
+ * The control calls of a fid_ep, which is an endpoint, an alias, a context or a shared receive
+ * context.
+ */
 #include <stdlib.h>
 
 #include "api/cm/cm.h"
@@ -22,7 +25,10 @@ static bool is_context(const struct weft_ep_handle *handle)
 	return handle->parent && handle->parent->sides != handle->sides;
 }
 
-/* The mutex is given up meanwhile. */
+/*
+ * Stops a closing transmit or receive context and releases its bindings. The control mutex is
+ * dropped meanwhile.
+ */
 static void stop_context(const struct weft_ep_handle *handle)
 {
 	struct weft_api_ep *ep = handle->ep;
@@ -79,7 +85,10 @@ static int handle_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return ret ? ret : weft_control_unlock(domain, weft_ep_handle_bind(handle, other, flags));
 }
 
-/* A context need not be told its direction. */
+/*
+ * FI_GETOPSFLAG and FI_SETOPSFLAG. On a transmit or receive context, *@flags need not name the
+ * direction.
+ */
 static int change_op_flags(struct weft_ep_handle *handle, int command, uint64_t *flags)
 {
 	const uint64_t side = *flags & WEFT_BOTH_SIDES ? *flags & WEFT_BOTH_SIDES : handle->sides;
@@ -165,7 +174,7 @@ static int handle_getopt(struct fid *fid, int level, int name, void *value, size
 	return weft_api_ep_getopt(handle_of(fid)->ep, level, name, value, len);
 }
 
-/* What is set on a scalable endpoint holds for all its contexts. */
+/* fi_setopt(). An option set on a scalable endpoint applies to all its contexts. */
 static int handle_setopt(struct fid *fid, int level, int name, const void *value, size_t len)
 {
 	const struct weft_ep_handle *handle = handle_of(fid);
@@ -245,7 +254,10 @@ static uint64_t sides_of(size_t fclass)
 	 DISABLE(table, inject), DISABLE(table, senddata), DISABLE(table, injectdata))
 #define DISABLE_RECVS(table) (DISABLE(table, recv), DISABLE(table, recvv), DISABLE(table, recvmsg))
 
-/* With tables of its own, no data call has to ask whether the handle has its direction. */
+/*
+ * Each handle gets its own msg and tagged tables, with stubs for a direction that it lacks, so that
+ * no data call has to check the direction.
+ */
 void weft_ep_handle_init(struct weft_ep_handle *handle, struct weft_api_ep *ep,
 			 struct weft_ep_handle *parent, size_t fclass, void *context)
 {

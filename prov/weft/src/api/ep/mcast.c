@@ -13,7 +13,7 @@
 struct mc {
 	struct fid_mc fid;
 	struct weft_ep_handle *handle;
-	struct fid *eq; /* which the endpoint or its domain holds */
+	struct fid *eq; /* the endpoint's or the domain's event queue; they hold the reference */
 	struct weft_mc_join membership;
 };
 
@@ -46,7 +46,7 @@ static struct fi_ops fid_ops = {
 	WEFT_NOSYS(fi_ops, control),
 };
 
-/* Turns the flags of the call into the sides that join. */
+/* Validates fi_join(). If *@flags names no direction, sets it to all that the handle has. */
 static int check(const struct weft_ep_handle *handle, uint64_t *flags)
 {
 	const struct weft_ep *ep = &handle->ep->ep;
@@ -102,7 +102,10 @@ static int join_status(const struct mc *mc)
 	return ret;
 }
 
-/* A subnet manager may take seconds to answer, so no lock is held while this sleeps. */
+/*
+ * Polls until the join completes or times out. A subnet manager may take seconds to answer, so the
+ * control mutex is dropped while sleeping.
+ */
 static int await_join(struct mc *mc)
 {
 	struct weft_domain *domain = mc->handle->ep->domain;
@@ -128,7 +131,7 @@ static int await_join(struct mc *mc)
 	return ret;
 }
 
-/* Another thread may read the event at once, so the caller has the group before that is queued. */
+/* Sets *@joined, and only then queues FI_JOIN_COMPLETE, which another thread may read at once. */
 static int complete_join(struct mc *mc, struct fid_mc **joined)
 {
 	mc->fid.fi_addr = mc->membership.addr;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Multicast groups. An open one keeps the handle that joined it from closing. */
+/* fi_join(). An open multicast group keeps the endpoint handle that joined it from closing. */
 #ifndef WEFT_API_EP_MCAST_H
 #define WEFT_API_EP_MCAST_H
 

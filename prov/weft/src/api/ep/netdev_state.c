@@ -15,7 +15,10 @@ static uint64_t hash_addrs(const struct weft_ifaces *list, int index)
 	return sum;
 }
 
-/* A host whose loopback has never been up lists no 127.0.0.1, and has not lost it. */
+/*
+ * Returns the current state of the interface that has, or last had, @addr. A host whose loopback
+ * has never been up lists no 127.0.0.1, which does not count as a lost address.
+ */
 static struct weft_netdev_state current_state(const struct weft_netdev_state *before,
 					      const struct weft_addr *addr,
 					      const struct weft_ifaces *list)

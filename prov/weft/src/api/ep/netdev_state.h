@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The interface that has an endpoint's published address, and what is done when it changes.
+ * Tracks the network interface that has an endpoint's published address.
  *
- * Every change is logged. The port and its groups are told of the link. The loss of the address is
- * an FI_EADDRNOTAVAIL on the endpoint's event queue, or else on its domain's.
+ * Every change is logged. A change of the link's state is passed on to the transport and its
+ * multicast groups. Loss of the address posts FI_EADDRNOTAVAIL to the endpoint's event queue, or
+ * else to its domain's.
  *
  * Threads: the service thread, or a thread that has paused it.
  */
@@ -14,11 +15,11 @@
 
 struct weft_api_ep;
 
-/* As last seen. */
+/* The state of the interface at the last update. */
 struct weft_netdev_state {
-	struct weft_netdev dev; /* its index is 0 if there is none */
-	uint64_t addrs_hash; /* a digest of all that it has */
-	bool addr_lost; /* the published address is gone */
+	struct weft_netdev dev; /* dev.index is 0 if there is no such interface */
+	uint64_t addrs_hash; /* a hash of all the interface's addresses, to detect changes */
+	bool addr_lost; /* the host no longer has the published address */
 };
 
 void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *list);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint's options and its name. */
+/* fi_getopt(), fi_setopt(), fi_getname() and fi_setname() for endpoints. */
 #include "api/compat.h"
 #include "api/ep/ep.h"
 
@@ -62,7 +62,10 @@ static int join_partition(struct weft_api_ep *ep, const void *value, size_t len)
 	return weft_api_creds_set_partition(&ep->creds, pkey);
 }
 
-/* A program that ignores a failure must not go on outside the partition, so it bars fi_enable(). */
+/*
+ * Sets FI_WEFT_OPT_PARTITION. A failure makes fi_enable() fail too, so that a program that ignores
+ * the error does not run outside the partition.
+ */
 static int set_partition(struct weft_api_ep *ep, const void *value, size_t len)
 {
 	int ret = 0;

@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Scalable endpoints. The contexts of each index are an endpoint of the protocol's, with its own
- * engine and port, so threads that keep to their own share nothing.
+ * Scalable endpoints. The transmit and receive contexts of each index form one protocol endpoint,
+ * with its own engine and transport, so threads that use different indices share nothing.
  */
 #include "api/ep/ep.h"
 #include "api/ep/socket.h"
 #include "api/info/getinfo.h"
 
-/* NULL unless it is a scalable endpoint with such a context. */
+/*
+ * Returns the endpoint that holds context @index for @side, or NULL if @sep is no scalable endpoint
+ * or lacks that context.
+ */
 static struct weft_api_ep *find_context(const struct weft_ep_handle *sep, int index, uint64_t side)
 {
 	struct weft_api_ep *ep = sep->sides || index < 0 ? NULL : sep->ep;
@@ -17,7 +20,7 @@ static struct weft_api_ep *find_context(const struct weft_ep_handle *sep, int in
 	return ep && (ep->ctx_sides & side) ? ep : NULL;
 }
 
-/* What an attribute leaves at zero comes from the scalable endpoint. */
+/* Applies a new context's attributes. Those left at zero come from the scalable endpoint. */
 static void apply_ctx_attr(struct weft_ep_handle *handle, const struct fi_info *wanted)
 {
 	const struct fi_tx_attr *tx = wanted->tx_attr;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Shared contexts. A receive context is the home of its endpoints. A transmit context only passes
- * its attributes on to them: a send needs nothing of the endpoint's but its peer's channel, so
+ * Shared transmit and receive contexts. A shared receive context is an endpoint without a
+ * transport, which holds the posted receives for the endpoints bound to it. A shared transmit
+ * context only passes its attributes on to its endpoints: a send needs only the peer's channel, so
  * there is no queue to share.
  */
 #include <stdlib.h>
@@ -56,7 +57,7 @@ static struct fi_ops_ep stx_ops = {
 	WEFT_NOSYS(fi_ops_ep, tx_size_left),
 };
 
-/* On success it has taken the control mutex. */
+/* Validates a shared context's attributes. On success, returns with the control mutex held. */
 static int begin_open(struct weft_domain *domain, const struct fi_info *wanted)
 {
 	const char *field = weft_info_unsupported(wanted);
@@ -149,7 +150,10 @@ int weft_shared_ctx_check(const struct weft_api_ep *ep)
 		"endpoints that share a receive context need the same address vector\n");
 }
 
-/* Whether another endpoint of the same address vector keeps that open for the home. */
+/*
+ * Returns whether another endpoint has the same address vector and shared receive context as @ep,
+ * and so keeps the address vector open for that context.
+ */
 static bool av_used_by_other_ep(const struct weft_api_ep *ep)
 {
 	weft_list_each(node, &weft_container(ep->ep.av, struct weft_api_av, av)->eps) {

@@ -100,7 +100,7 @@ static ssize_t socket_inject(struct fid_ep *ep, const void *buf, size_t len, fi_
 	return socket_sendmsg(ep, &(struct fi_msg){ &iov, NULL, 1, .addr = addr }, FI_INJECT);
 }
 
-/* It stands for any call, as weft_nosys() does. */
+/* The stub for tagged and remote CQ data calls. Like weft_nosys(), it fits any slot of a table. */
 static long unsupported(void)
 {
 	return weft_api_error(EP_DATA, FI_ENOSYS,

@@ -143,7 +143,10 @@ int weft_blocks_get_bad_block(struct fid_mr *fid, struct fi_weft_bad_block *out)
 	return 0;
 }
 
-/* @run has room for all that is asked. */
+/*
+ * Writes @len bytes of zeros at @offset, with valid DIF tuples if the codec expects them from
+ * writers. @run is scratch space of at least @len bytes.
+ */
 static enum weft_nak write_zeros(struct weft_mr_backend *backend, size_t offset, uint8_t *run,
 				 size_t len)
 {

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Regions of blocks, and the owner's access to a medium, of <rdma/fi_ext_weft.h>. */
+/*
+ * The calls of FI_WEFT_MR_OPS for block regions (T10-DIF and AES-XTS; see weft_blocks(7)), and for
+ * the owner's reads and writes of a block region or a persistent region.
+ */
 #ifndef WEFT_API_EXT_BLOCKS_H
 #define WEFT_API_EXT_BLOCKS_H
 
 #include "api/mr/mr.h"
 
-/* Checks @attr against a region of @len stored bytes. The codec is for weft_mr_backend_open(). */
+/*
+ * Checks @attr for a region of @len stored bytes, and allocates the codec that it describes. The
+ * caller passes the codec on to weft_medium_open().
+ */
 int weft_blocks_create_codec(const struct fi_weft_block_attr *attr, size_t len,
 			     struct weft_codec **out);
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_WEFT_FABRIC_OPS: what a tool may learn of this host, and of the processes on it. */
+/*
+ * FI_WEFT_FABRIC_OPS: lets tools list the host's devices and interfaces, and read a process's
+ * statistics.
+ */
 #ifndef WEFT_API_EXT_FABRIC_OPS_H
 #define WEFT_API_EXT_FABRIC_OPS_H
 

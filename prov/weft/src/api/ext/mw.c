@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Memory windows, of <rdma/fi_ext_weft.h>. */
+/* Memory windows: fi_weft_ops_mr.window_open() of <rdma/fi_ext_weft.h>. */
 #include <stdlib.h>
 
 #include "api/mr/mr.h"
 
-/* Cuts the window's pieces from the span, and returns how many; or only counts them. */
+/*
+ * Stores the iovecs that make up @span in @pieces, unless that is NULL, and returns their number. A
+ * window on a block region has none.
+ */
 static size_t span_to_iov(const struct weft_span *span, struct iovec *pieces)
 {
 	size_t count = 0;

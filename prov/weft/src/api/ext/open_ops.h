@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_open_ops(): the tables of <rdma/fi_ext_weft.h> that a fabric and a domain give. */
+/*
+ * fi_open_ops() on a fabric and on a domain: returns the operation tables of <rdma/fi_ext_weft.h>.
+ */
 #ifndef WEFT_API_EXT_OPEN_OPS_H
 #define WEFT_API_EXT_OPEN_OPS_H
 

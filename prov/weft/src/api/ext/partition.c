@@ -27,7 +27,10 @@ static uint16_t default_pkey(struct fid_fabric *fabric)
 	return weft_partition_default();
 }
 
-/* In a sticky directory, a key file that another user has put there is refused. */
+/*
+ * Warns if everyone can write to the partition directory. A sticky directory is safe, because
+ * another user's key file in it is refused.
+ */
 static void check_directory(struct weft_errmsg *warning)
 {
 	const char *path = weft_partition_directory();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The calls that list, check, make and remove partitions. */
+/* FI_WEFT_PARTITION_OPS: the calls that list, check, create and remove partitions. */
 #ifndef WEFT_API_EXT_PARTITION_H
 #define WEFT_API_EXT_PARTITION_H
 

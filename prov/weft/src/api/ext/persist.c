@@ -8,7 +8,7 @@
 /* NOLINTNEXTLINE(misc-redundant-expression): they must stay so */
 static_assert(FI_WEFT_REMOTE_FLUSH == WEFT_REMOTE_FLUSH, "a region's rights are the caller's");
 
-/* The ticket has the caller's flags, and any that the call adds. */
+/* Posts @rma as a write. On entry its flags are only those that the application passed. */
 static ssize_t post(struct fid_ep *fid, struct weft_rma_args *args)
 {
 	int ret;
@@ -61,7 +61,7 @@ static ssize_t atomic_write(struct fid_ep *ep, uint64_t value, fi_addr_t dest, u
 
 static ssize_t resume(struct fid_ep *ep, fi_addr_t dest)
 {
-	/* No call of fi_cancel() has that context. */
+	/* This private context keeps fi_cancel() from ever matching the operation. */
 	struct weft_rma_args args = { .comp.context = &weft_persist_ops,
 				      .persist = WEFT_PERSIST_RESUME,
 				      .addr = dest };

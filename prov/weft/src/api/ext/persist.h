@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Flushes and atomic writes, of <rdma/fi_ext_weft.h>. */
+/* FI_WEFT_RMA_OPS: remote flush and atomic write. See weft_persistence(7). */
 #ifndef WEFT_API_EXT_PERSIST_H
 #define WEFT_API_EXT_PERSIST_H
 

@@ -19,7 +19,7 @@ struct counter_set {
 	char names[][FI_WEFT_COUNTER_TEXT_LEN];
 };
 
-/* It changes only while the service is paused. */
+/* All published sets of counters. The list changes only while the service thread is paused. */
 static struct weft_list counter_sets = { &counter_sets, &counter_sets };
 
 static int counter_set_close(struct fid *fid)

@@ -10,7 +10,9 @@
 #include "dev/stat.h"
 #include "proto/core/peer.h"
 
-/* Lists have no counts, and the owner waits while one is walked. */
+/*
+ * The most entries counted in a list. Lists store no length, and the engine stays locked meanwhile.
+ */
 #define COUNT_MAX 65536
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')

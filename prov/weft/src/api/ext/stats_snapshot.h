@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The statistics of a process, as bytes that can be handed to another on the same host.
+ * A snapshot of a process's statistics, serialized so that another process on the host can read it.
  *
- * Format: records, each a kind, a length and a structure of fi_ext_weft.h. An endpoint's record is
- *         followed by those of its peers, and counters come last. A reader skips kinds and
- *         fields that it does not know, and takes fields that are missing to be 0.
- * Trust:  the reader checks every length, and terminates every string.
+ * Format: a sequence of records, each a kind, a length and a structure of fi_ext_weft.h. An
+ *         endpoint's record is followed by its peers' records, and counters come last. A reader
+ *         skips unknown kinds and fields, and takes missing fields to be 0.
+ * Trust: the reader checks every length, and terminates every string.
  */
 #ifndef WEFT_API_EXT_STATS_SNAPSHOT_H
 #define WEFT_API_EXT_STATS_SNAPSHOT_H
@@ -15,13 +15,19 @@
 #include "base/compiler.h"
 
 struct weft_stats_snapshot {
-	char *bytes; /* to be freed with free() */
+	char *bytes; /* the records; the caller frees them with free() */
 	size_t len;
 };
 
-/* For the service thread, or a thread that has paused it. It visits each engine in turn. */
+/*
+ * Serializes this process's statistics, locking each endpoint's engine in turn. Only the service
+ * thread, or a thread that has paused it, may call this.
+ */
 int weft_stats_snapshot_take(struct weft_stats_snapshot *snapshot);
-/* Returns 0, -EPROTO, or the first result of a call that is not 0. */
+/*
+ * Passes each record to its callback in @calls. Returns 0, -EPROTO for a malformed snapshot, or the
+ * first nonzero result of a callback.
+ */
 int weft_stats_snapshot_parse(const struct weft_stats_snapshot *snapshot,
 			      const struct fi_weft_stat_calls *calls, void *context);
 

@@ -18,7 +18,9 @@
 #include "base/os/unix.h"
 #include "security/peercred.h"
 
-/* After each answer, so that callers, whoever they are, get little of the thread's time. */
+/*
+ * The pause after each response, which limits the service thread's time that any client can take.
+ */
 #define RESPONSE_PAUSE (5 * WEFT_MS)
 #define BACKLOG 64
 #define QUERY_TIMEOUT (5 * WEFT_SECOND)
@@ -26,7 +28,9 @@
 #define SNAPSHOT_MAX ((off_t)1 << 30)
 #define ERRNO_MAX 4095
 
-/* 0 if it is not ours to see. A @pid of 0 is this process. */
+/*
+ * Returns the inode of the @kind namespace of @pid (0 for this process), or 0 if it is not visible.
+ */
 static ino_t namespace_of(pid_t pid, const char *kind)
 {
 	struct stat file;
@@ -39,7 +43,7 @@ static ino_t namespace_of(pid_t pid, const char *kind)
 	return stat(path, &file) ? 0 : file.st_ino;
 }
 
-/* The id that the process has for itself, which is the last of its NSpid line. */
+/* Returns the id of @pid in its own PID namespace, the last one on its NSpid line; or else @pid. */
 static long inner_pid(pid_t pid)
 {
 	char text[8192];
@@ -54,7 +58,10 @@ static long inner_pid(pid_t pid)
 	return line ? strtol(line, NULL, 10) : pid;
 }
 
-/* Containers that share the host's network repeat each other's process ids. */
+/*
+ * Returns the name of the socket of @pid (0 for this process). The name includes the PID namespace,
+ * because containers that share the host's network can have the same process ids.
+ */
 static struct weft_unix_name socket_name(pid_t pid)
 {
 	const ino_t ours = namespace_of(0, "pid"), theirs = namespace_of(pid, "pid");
@@ -65,7 +72,7 @@ static struct weft_unix_name socket_name(pid_t pid)
 			      other_ns ? inner_pid(pid) : id);
 }
 
-/* Returns a memfd, or a negative errno. */
+/* Returns a memfd that holds a new snapshot, or a negative errno. */
 static int write_snapshot(void)
 {
 	struct weft_stats_snapshot snapshot;
@@ -81,7 +88,7 @@ static int write_snapshot(void)
 	return fd;
 }
 
-/* Sends @fd, or the error that it stands for if it is negative. */
+/* Sends the descriptor @fd or, if @fd is negative, that error. */
 static int send_response(int socket, int fd)
 {
 	int32_t error = fd < 0 ? -fd : 0;
@@ -117,7 +124,10 @@ static void run(struct weft_service_client *client, unsigned int events)
 	socket = WEFT_FD(accept4(client->data_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 	if (socket >= 0)
 		respond(socket);
-	/* With no descriptor to accept it, the call stays, and would wake the thread each time. */
+	/*
+	 * If accept() fails for lack of descriptors, the connection stays pending and would keep
+	 * waking the thread, so pause longer.
+	 */
 	client->due = weft_now() + (socket < 0 ? WEFT_SECOND : RESPONSE_PAUSE);
 	weft_fd_close(&socket);
 }
@@ -142,7 +152,7 @@ void weft_stats_server_stop(struct weft_service_client *client)
 	weft_fd_close(&client->data_fd);
 }
 
-/* Why nothing of the process listens here. */
+/* Returns the error that explains why @pid has no statistics socket in this network namespace. */
 static int no_server_error(pid_t pid)
 {
 	const ino_t theirs = namespace_of(pid, "net");
@@ -157,7 +167,10 @@ static int connect_server(int socket, pid_t pid)
 	pid_t listener;
 	int ret;
 
-	/* The answer may come before we could look at who gives it. */
+	/*
+	 * Allow descriptors to be passed now: the response may arrive before the server's
+	 * credentials are checked.
+	 */
 	weft_unix_accept_fds(socket);
 	ret = weft_unix_connect(socket, socket_name(pid));
 	if (ret == -ECONNREFUSED)
@@ -183,7 +196,7 @@ static int await_response(int socket, pid_t pid, uint64_t deadline)
 	return 0;
 }
 
-/* Returns the memfd, or a negative errno. */
+/* Receives the response. Returns its memfd, or a negative errno. */
 static int recv_response(int socket)
 {
 	int32_t error = 0;
@@ -232,7 +245,7 @@ static int query_once(pid_t pid, struct weft_stats_snapshot *snapshot, uint64_t 
 	int fd;
 
 	*snapshot = (struct weft_stats_snapshot){ 0 };
-	/* A stopped process's backlog fills up with the calls that gave up on it. */
+	/* A stopped process's backlog fills up with the connections of clients that gave up. */
 	if (ret == -FI_EBUSY && weft_process_stopped(pid))
 		ret = -FI_EOPBADSTATE;
 	if (!ret)
@@ -248,7 +261,10 @@ int weft_stats_query(pid_t pid, struct weft_stats_snapshot *snapshot)
 {
 	const uint64_t deadline = weft_now() + QUERY_TIMEOUT;
 
-	/* The kernel limits the descriptors that a user has in flight, and that shortage passes. */
+	/*
+	 * Retry on ETOOMANYREFS: the kernel limits a user's descriptors in flight, and the shortage
+	 * is transient.
+	 */
 	for (;; weft_sleep_ns(RETRY_PAUSE)) {
 		const int ret = query_once(pid, snapshot, deadline);
 

@@ -7,7 +7,7 @@
 #include "api/info/nic.h"
 #include "base/net/iface_select.h"
 
-/* The IPv4 wildcard is also what no wish at all looks like. */
+/* An unspecified source address is stored as the IPv4 wildcard, so the two are treated alike. */
 bool weft_info_addrs_family_unspec(const struct weft_addr *src, uint32_t format, bool has_dest)
 {
 	return src->family == 4 && weft_addr_is_wildcard(src) && !has_dest &&

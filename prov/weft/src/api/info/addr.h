@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The addresses in an fi_info, and the interface that they lead to. */
+/* The source and destination addresses of an fi_info, and the local interface that they select. */
 #ifndef WEFT_API_INFO_ADDR_H
 #define WEFT_API_INFO_ADDR_H
 
@@ -10,21 +10,31 @@
 struct weft_info_addrs {
 	uint32_t format;
 	struct weft_addr src;
-	struct weft_addr dest; /* version 0 if there is none */
+	struct weft_addr dest; /* version is 0 if there is no destination */
 	struct weft_ifaces ifaces;
-	const struct weft_iface *iface; /* that an endpoint would publish, or NULL */
+	/* The interface whose address an endpoint would publish, or NULL. */
+	const struct weft_iface *iface;
 };
 
-/* Takes the arguments of fi_getinfo(). Returns NULL, or the name of one that makes no sense. */
+/*
+ * Initializes @addrs from the arguments of fi_getinfo(). Returns NULL, or the name of an invalid
+ * argument.
+ */
 const char *weft_info_addrs_parse(struct weft_info_addrs *addrs, const char *node,
 				  const char *service, uint64_t flags, const struct fi_info *hints);
-/* Finds the interface, and so the family if that is still open. Even a failure needs the next. */
+/*
+ * Chooses the interface, and with it the address family if that is unspecified. Call
+ * weft_info_addrs_fini() afterwards, even on failure.
+ */
 int weft_info_addrs_find_iface(struct weft_info_addrs *addrs);
 void weft_info_addrs_fini(struct weft_info_addrs *addrs);
-/* Replaces the addresses of @info, and gives it the interface if there is one. */
+/* Replaces the addresses in @info, and sets info->nic if an interface was chosen. */
 int weft_info_addrs_fill(struct fi_info *info, const struct weft_info_addrs *addrs);
 
-/* Whether an endpoint at @src takes its family, too, from the best interface. */
+/*
+ * Returns whether the address family is left open, so that an endpoint at @src takes the best
+ * interface's.
+ */
 bool weft_info_addrs_family_unspec(const struct weft_addr *src, uint32_t format, bool has_dest);
 
 #endif

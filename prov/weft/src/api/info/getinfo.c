@@ -44,20 +44,24 @@
 #define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
 #define PROTOCOL_VERSION 1
 #define RX_DEPTH 65536
-/* Objects are limited by memory and descriptors alone. An endpoint also takes a UDP port. */
+/*
+ * The object counts that weft reports. Only memory and file descriptors really limit them, and for
+ * endpoints also UDP ports.
+ */
 #define OBJECTS_MAX (1 << 20)
 #define ENDPOINTS_MAX 16384
 #define ENDPOINT_FDS 13
-/* For the process, and the program's own. */
+/* File descriptors set aside for weft's per-process state and for the program itself. */
 #define RESERVED_FDS 32
 #define EP_KEYS_MAX (!WEFT_HAS_CRYPTO ? 0U : WEFT_HAS_AV_KEYS ? WEFT_CREDS_KEYS_MAX : 1U)
 
-/* What sets the types of endpoint apart, in the order in which they are listed. */
+/* The properties of each endpoint type, in the order in which fi_getinfo() lists the types. */
 static const struct type {
 	enum fi_ep_type name;
 	enum weft_ep_kind kind;
-	uint64_t unsupported_caps; /* capabilities */
-	uint64_t inert_caps; /* those that do nothing for it, and are given only on request */
+	uint64_t unsupported_caps; /* capabilities that the type does not have */
+	/* Capabilities that have no effect on the type; granted only on request. */
+	uint64_t inert_caps;
 	size_t msg_max;
 	size_t contexts;
 } types[] = {
@@ -72,7 +76,9 @@ static const struct type {
 	{ WEFT_EP_SOCK_DGRAM, WEFT_EP_DGRAM, SOCKET_UNSUPPORTED, 0, WEFT_DGRAM_MAX, 1 },
 };
 
-/* NULL for one that weft lacks. */
+/*
+ * Returns the endpoint type that @info asks for (FI_EP_RDM if none), or NULL if it is unsupported.
+ */
 static const struct type *type_of(const struct fi_info *info)
 {
 	const enum fi_ep_type name = info->ep_attr ? info->ep_attr->type : FI_EP_UNSPEC;
@@ -84,7 +90,7 @@ static const struct type *type_of(const struct fi_info *info)
 	return NULL;
 }
 
-/* Each check names its field in *objection, unless an earlier one has failed. */
+/* A failed check stores its field's name in *bad_field, unless an earlier check has failed. */
 #define REQUIRE(condition, field) require(bad_field, condition, field)
 #define AT_MOST(attr, field, limit) REQUIRE((attr)->field <= (limit), #attr "->" #field)
 #define WITHIN(attr, field, bits) REQUIRE(!((attr)->field & ~(uint64_t)(bits)), #attr "->" #field)
@@ -209,7 +215,10 @@ enum weft_ep_kind weft_info_kind(const struct fi_info *info)
 	return type_of(info)->kind;
 }
 
-/* A kind of transfer that has none of its directions named has them all. */
+/*
+ * Adds every direction for each kind of transfer (messages; RMA and atomics) of which @caps names
+ * none.
+ */
 static uint64_t add_default_directions(uint64_t caps)
 {
 	if ((caps & MESSAGES) && !(caps & (FI_SEND | FI_RECV)))
@@ -219,7 +228,10 @@ static uint64_t add_default_directions(uint64_t caps)
 	return caps;
 }
 
-/* FI_SOURCE_ERR changes what receives do, so it is never given unasked. */
+/*
+ * Returns the capabilities granted for @wanted. FI_SOURCE_ERR changes how receives behave, so it is
+ * granted only on request.
+ */
 static uint64_t caps_for(const struct type *type, uint64_t wanted)
 {
 	uint64_t caps = wanted | weft_comm_caps(wanted);
@@ -240,7 +252,10 @@ static uint64_t caps_for(const struct type *type, uint64_t wanted)
 	return caps & ~type->unsupported_caps;
 }
 
-/* Sandia OpenSHMEM names only the remote directions, and leaves the others to tx_attr. */
+/*
+ * Sandia OpenSHMEM sets only the remote directions in info->caps, and FI_READ and FI_WRITE in
+ * tx_attr->caps.
+ */
 uint64_t weft_info_ep_caps(const struct fi_info *info)
 {
 	const uint64_t caps = caps_for(type_of(info), info->caps);
@@ -258,8 +273,8 @@ static uint64_t comm_for(const struct fi_info *hints)
 }
 
 /*
- * Only hints are held to this. The fi_info that opens an object may have had its caps narrowed by
- * the program, and may be as short as the program's headers make it.
+ * The checks that apply to hints only. In the fi_info that opens an object, the program may have
+ * narrowed the caps, and the structures may be as short as the program's headers make them.
  */
 static void check_hints(const char **bad_field, const struct type *type,
 			const struct fi_info *hints)
@@ -277,7 +292,9 @@ static void check_hints(const char **bad_field, const struct type *type,
 	REQUIRE(!hints->rx_attr || !(hints->rx_attr->caps & absent), "rx_attr->caps");
 }
 
-/* The part of @caps that belongs to one side, narrowed to what its hints name. */
+/*
+ * Returns the transmit or the receive part of @caps, narrowed to @wanted, the hints for that side.
+ */
 static uint64_t side_caps(uint64_t caps, uint64_t wanted, uint64_t directions, uint64_t extras)
 {
 	if (wanted)
@@ -292,8 +309,8 @@ static uint64_t side_caps(uint64_t caps, uint64_t wanted, uint64_t directions, u
 }
 
 /*
- * weft needs no mode. Some programs that name FI_MSG_PREFIX run only if it is kept, and a prefix of
- * no bytes costs nothing.
+ * Returns the mode bits to report. weft needs none, but some programs that offer FI_MSG_PREFIX run
+ * only if it is kept, and a prefix of 0 bytes costs nothing.
  */
 static uint64_t mode_for(uint64_t offered)
 {
@@ -334,7 +351,10 @@ static void fill_tx_rx_attr(struct fi_info *info, const struct type *type,
 	};
 }
 
-/* The structures may be longer than our headers know, so fields are set one by one. */
+/*
+ * Fills in @attr field by field, because libfabric's structure may be longer than in weft's
+ * headers.
+ */
 static void fill_ep_attr(struct fi_ep_attr *attr, const struct type *type,
 			 const struct fi_ep_attr *wanted)
 {
@@ -351,7 +371,7 @@ static void fill_ep_attr(struct fi_ep_attr *attr, const struct type *type,
 	attr->rx_ctx_cnt = wanted && wanted->rx_ctx_cnt ? wanted->rx_ctx_cnt : 1;
 }
 
-/* As many as the process has descriptors and ports for, though it may yet raise its limit. */
+/* Returns how many endpoints the current RLIMIT_NOFILE and the allowed UDP ports suffice for. */
 static size_t endpoints_possible(void)
 {
 	const struct weft_port_range ports = weft_allowed_ports();
@@ -405,10 +425,10 @@ static void fill_domain_attr(struct fi_info *info, const struct type *type,
 						       .max_err_cntr_value = UINT64_MAX });
 }
 
-/* What fi_getinfo() was asked, apart from the type of endpoint. */
+/* The parsed arguments of one fi_getinfo() call. */
 struct query {
 	uint32_t version;
-	const struct fi_info *app_hints; /* the hints, or NULL */
+	const struct fi_info *app_hints; /* the application's hints, or NULL */
 	const struct fi_info *hints;
 	struct weft_info_addrs addrs;
 };
@@ -433,7 +453,10 @@ static int fill_info(struct fi_info *info, const struct type *type, const struct
 	return weft_info_addrs_fill(info, &query->addrs);
 }
 
-/* Lists the types that meet the hints, and gives the first objection to one that does not. */
+/*
+ * Stores the endpoint types that satisfy @hints in @chosen. Returns the name of the first field
+ * that ruled a type out, for the log in case no type is left.
+ */
 static const char *choose_types(const struct fi_info *hints, const struct type **chosen)
 {
 	const bool any = !hints->ep_attr || hints->ep_attr->type == FI_EP_UNSPEC;
@@ -478,7 +501,10 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	const char *field;
 	int ret;
 
-	/* A layer adds nothing that weft lacks, and would be listed ahead of it. */
+	/*
+	 * Refuse utility providers: they add nothing that weft lacks, and would be listed ahead of
+	 * it.
+	 */
 	if (flags & WEFT_GETINFO_CORE_ONLY)
 		return -FI_ENODATA;
 	field = choose_types(query.hints, chosen);
@@ -511,7 +537,7 @@ struct fi_info *weft_info_dup(const struct fi_info *info)
 	const struct weft_domain_attr_tail tail = weft_domain_attr_tail_get(info->domain_attr);
 	struct fi_info *copy = fi_dupinfo(info);
 
-	/* It copies only as much as our headers know. */
+	/* fi_dupinfo() copies only the members that weft's headers declare. */
 	if (copy)
 		weft_domain_attr_tail_set(copy->domain_attr, &tail);
 	return copy;

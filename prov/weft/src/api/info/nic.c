@@ -14,7 +14,7 @@
 #define ID_MAX 16
 #define MEGA 1000000
 
-/* One allocation holds it all. */
+/* A fid_nic with all its attributes and strings, in one allocation. */
 struct nic {
 	struct fid_nic fid;
 	struct fi_device_attr device;
@@ -81,7 +81,7 @@ static int nic_control(struct fid *fid, int command, void *arg)
 	return *result ? 0 : -FI_ENOMEM;
 }
 
-/* It appends to what @buf holds, indented as a part of an fi_info. */
+/* Appends the NIC's description to the string in @buf, indented as a part of an fi_info. */
 static int nic_tostr(const struct fid *fid, char *buf, size_t len)
 {
 	const struct nic *nic = nic_of(fid);
@@ -121,7 +121,10 @@ static struct fi_ops fid_ops = {
 	.tostr = nic_tostr,
 };
 
-/* Takes a number in hexadecimal, and the character that must follow it. */
+/*
+ * Parses a hexadecimal number of at most @max, which @follower must end, and advances *@text past
+ * both.
+ */
 static bool parse_hex(const char **text, char delim, unsigned long max, unsigned long *value)
 {
 	const char *start = *text;

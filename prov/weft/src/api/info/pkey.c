@@ -57,8 +57,10 @@ static int append(uint16_t pkey, void *context)
 }
 
 /*
- * Listing reads every key file, and libraries spread their ranks over the entries. Each rank of
- * MPICH starts with no hints, exactly as the fi_info tool does, so only the name tells those apart.
+ * Returns whether the application is only enumerating domains. Other callers get no entries for
+ * partitions: listing reads every key file, and libraries spread their ranks over the entries. Each
+ * MPICH rank starts with no hints, exactly as the fi_info tool does, so only the program's name
+ * tells the two apart.
  */
 static bool is_enumerating(const struct fi_info *hints)
 {

@@ -7,7 +7,7 @@
 
 #define BASIC_BITS (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
-/* In the order of their bits. */
+/* The names of the FI_MR_* bits, in order, starting at FI_MR_LOCAL. */
 static const char *const names[] = { "LOCAL",	 "RAW",	       "VIRT_ADDR", "ALLOCATED",
 				     "PROV_KEY", "MMU_NOTIFY", "RMA_EVENT", "ENDPOINT" };
 static_assert(FI_MR_LOCAL << (WEFT_COUNT(names) - 1) == FI_MR_ENDPOINT, "the bits are adjacent");
@@ -34,7 +34,10 @@ int weft_mr_mode_forced(void)
 	return forced;
 }
 
-/* Before 1.5 there were two modes, and no mode stood for either. */
+/*
+ * Returns FI_MR_BASIC or FI_MR_SCALABLE if the application uses the modes of API versions before
+ * 1.5, and otherwise 0. In those versions, an mr_mode of 0 allowed either.
+ */
 static int old_mode(const struct fi_info *hints, uint32_t version)
 {
 	const int wanted = hints && hints->domain_attr ? hints->domain_attr->mr_mode : 0;
@@ -71,7 +74,10 @@ int weft_mr_mode_negotiate(struct fi_info *info, const struct fi_info *hints, ui
 	return lacking;
 }
 
-/* A program names addresses and keys as its fi_info says, even if it has set the bits itself. */
+/*
+ * A program passes addresses and keys as its fi_info says, so FI_MR_VIRT_ADDR and FI_MR_PROV_KEY
+ * are honored even if the program has set them itself.
+ */
 int weft_mr_mode_of(const struct fi_domain_attr *attr)
 {
 	if (attr->mr_mode == WEFT_MR_BASIC)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The life of a region: registering, binding, enabling, refreshing and closing it. */
+/* Memory regions: register, bind, enable, refresh and close. */
 #include "api/mr/mr.h"
 
 #include <stdlib.h>
@@ -22,7 +22,7 @@ static bool has_remote_access(const struct weft_api_mr *mr)
 	return mr->region.access & WEFT_REMOTE_ACCESS_FLAGS;
 }
 
-/* Keeps out all who read the region: peers' accesses, and checks of descriptors. */
+/* Locks out every reader of the region: peers' accesses, and checks of local descriptors. */
 static void lock_region(const struct weft_api_mr *mr)
 {
 	if (has_remote_access(mr))
@@ -46,7 +46,10 @@ static void commit_and_unlock(const struct weft_api_mr *mr)
 	unlock_region(mr);
 }
 
-/* It lets go of the control mutex first, since a last sync may take long. Returns @ret. */
+/*
+ * Releases the control mutex, frees the region and returns @ret. The mutex goes first, because the
+ * last sync of a persistent region may take long.
+ */
 static int destroy(struct weft_api_mr *mr, int ret)
 {
 	if (mr->region.monitored)
@@ -55,7 +58,7 @@ static int destroy(struct weft_api_mr *mr, int ret)
 	weft_control_unlock(mr->domain, ret);
 	if (!mr->parent)
 		weft_mr_backend_close(mr->region.backend);
-	/* So that find_base() takes no stale pointer for a region. */
+	/* Clear the fid, so that find_base() does not mistake a stale pointer for a region. */
 	explicit_bzero(&mr->fid, sizeof(mr->fid));
 	free(mr);
 	return ret;
@@ -266,7 +269,10 @@ struct weft_api_mr *weft_mr_create(struct weft_domain *domain, size_t count, uin
 	return mr;
 }
 
-/* Chance alone keeps a closed region's key from coming again: one in 2^64 for each new region. */
+/*
+ * Sets the region's key, to *@wanted or at random, and its raw key's secret. Closed regions' keys
+ * are not tracked: the chance that a new random key repeats a given one is 2^-64.
+ */
 static int choose_key(struct weft_api_mr *mr, const uint64_t *wanted)
 {
 	const struct weft_key_table *keys = &mr->domain->pd.keys;
@@ -330,7 +336,10 @@ static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
 	return 0;
 }
 
-/* Pieces that touch become one, so that a buffer or an element may lie across them. */
+/*
+ * Copies the iovecs into the region. Adjacent ones are merged, so that a buffer or an atomic
+ * element may span them.
+ */
 static void merge_iov(struct weft_api_mr *mr, const struct iovec *pieces)
 {
 	size_t count = 0;
@@ -365,7 +374,10 @@ static int init_region(struct weft_api_mr *mr, const struct iovec *pieces, uint6
 	mr->rma_event = flags & FI_RMA_EVENT;
 	mr->needs_enable = (mode & FI_MR_ENDPOINT) || ((mode & FI_MR_RMA_EVENT) && mr->rma_event);
 	region->enabled = !mr->needs_enable;
-	/* It costs system calls on every access, so only a test for strict NICs gets it. */
+	/*
+	 * Detecting remapped pages costs system calls on every access, so it is done only if
+	 * FI_WEFT_MR_MODE asks to emulate a strict NIC.
+	 */
 	region->monitored = (weft_mr_mode_forced() & (FI_MR_MMU_NOTIFY | FI_MR_ALLOCATED)) &&
 			    (has_remote_access(mr) || (mode & FI_MR_LOCAL));
 	if (region->monitored)
@@ -391,8 +403,9 @@ static int open_backend(struct weft_region *region, const struct fi_weft_block_a
 }
 
 /*
- * A program that was built with older headers, and asks for fi_version(), has no base_mr: other
- * bytes lie in its place. So a value that leads to no region counts as NULL.
+ * Returns attr->base_mr, or NULL. A program that was built with older headers, but asks for
+ * fi_version(), has other bytes in the place of base_mr. So a value that points to no region counts
+ * as NULL.
  */
 static struct fid_mr *find_base(const struct weft_domain *domain, const struct fi_mr_attr *attr)
 {
@@ -407,7 +420,10 @@ static struct fid_mr *find_base(const struct weft_domain *domain, const struct f
 	return NULL;
 }
 
-/* A sub-region of a persistent region is persistent too, so *@flags may gain FI_RMA_PMEM. */
+/*
+ * Makes @mr a sub-region of @fid. A sub-region of a persistent region is persistent too, so *@flags
+ * may gain FI_RMA_PMEM.
+ */
 static int set_base(struct weft_api_mr *mr, const struct iovec *pieces, struct fid_mr *fid,
 		    uint64_t *flags)
 {
@@ -431,7 +447,7 @@ static int set_base(struct weft_api_mr *mr, const struct iovec *pieces, struct f
 	return 0;
 }
 
-/* It reads no field of @attr after the authorization key. @base and @blocks may be NULL. */
+/* Registers a region. Reads no field of @attr past auth_key. @base and @blocks may be NULL. */
 static int open_region(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		       struct fid_mr *base, const struct fi_weft_block_attr *blocks, uint64_t flags,
 		       struct fid_mr **fid)

@@ -9,7 +9,7 @@
 
 struct mapped {
 	struct weft_list entry;
-	uint64_t handle; /* random, so its own hash */
+	uint64_t handle; /* the key that the application uses; random, so it is its own hash */
 	uint64_t key;
 	uint64_t secret;
 };
@@ -63,7 +63,10 @@ int weft_raw_key_get(const struct weft_region *region, const struct fi_mr_raw_at
 	if (!attr->key_size)
 		return -FI_EINVAL;
 	room = attr->raw_key ? *attr->key_size : 0;
-	/* Without FI_MR_RAW, mr_key_size is 8, and by fi_mr(3) a buffer of that size will do. */
+	/*
+	 * Without FI_MR_RAW, mr_key_size is 8, and fi_mr(3) says that a buffer of that size
+	 * suffices.
+	 */
 	*attr->key_size = room == WEFT_WORD && !region->raw_only ? WEFT_WORD : WEFT_RAW_KEY_LEN;
 	if (room < *attr->key_size)
 		return -FI_ETOOSMALL;

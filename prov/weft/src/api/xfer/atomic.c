@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The fi_atomic(3) calls. */
+/* The fi_atomic(3) calls. A short atomic on single buffers takes an inlined fast path. */
 #include "api/xfer/rma_common.h"
 
-/* One buffer of a call. */
+/* A local buffer and its descriptor. */
 struct buffer {
 	const void *bytes;
 	void *desc;
 };
 
-/* A call with one buffer of each kind. */
+/*
+ * The arguments of an atomic with one target, and one buffer each for operand, result and compare.
+ */
 struct single_call {
 	enum weft_atomic_family family;
 	uint64_t flags;
@@ -23,7 +25,10 @@ struct single_call {
 	uint64_t data;
 };
 
-/* Before 2.0, the value of FI_DIFF marked the end of the operations. */
+/*
+ * Returns whether the calls of @family support @op on @datatype. FI_DIFF needs API version 2.0:
+ * before that, its value marked the end of enum fi_op.
+ */
 WEFT_INLINE bool is_supported(const struct weft_domain *domain, enum weft_atomic_family family,
 			      unsigned int datatype, unsigned int op)
 {
@@ -38,7 +43,10 @@ static size_t bytes_of(size_t count, size_t size)
 	return count > SIZE_MAX / size ? SIZE_MAX : count * size;
 }
 
-/* Appends the buffers to @iov as bytes. They hold rma->len, unless they are the first to say. */
+/*
+ * Checks @buffers, and appends them to the results (for FI_READ) or the sources of @rma, with their
+ * lengths in bytes. The first vector sets rma->len, and later ones must have the same total.
+ */
 static int add_local_buffers(struct fid_ep *fid, struct weft_rma_args *args,
 			     const struct weft_ioc_vec *buffers, uint64_t access)
 {
@@ -78,7 +86,10 @@ static int add_targets(struct fid_ep *fid, struct weft_rma_args *args,
 	for (size_t i = 0; i < msg->rma_iov_count; i++) {
 		const struct fi_rma_ioc *target = &msg->rma_iov[i];
 		const size_t len = bytes_of(target->count, weft_datatypes[msg->datatype].size);
-		/* An offset too large for the wire becomes the largest, which no receive holds. */
+		/*
+		 * A tagged atomic's offset is clamped to the wire format's limit, which lies beyond
+		 * every receive buffer.
+		 */
 		const uint64_t raddr = tagged ? weft_min(target->addr, WEFT_OP_WORD_VALUE_MAX) :
 						target->addr;
 
@@ -150,7 +161,10 @@ WEFT_INLINE bool fast_path_allows(const struct weft_api_ep *ep, struct buffer bu
 	return buffer.bytes && weft_desc_skips_check(ep, buffer.desc);
 }
 
-/* @call is passed by value, so that the common case never has to store it. */
+/*
+ * Tries the fast path, and falls back to the general one. @call is passed by value, so that the
+ * fast path never has to store it in memory.
+ */
 WEFT_INLINE ssize_t post_single(struct fid_ep *fid, struct single_call call)
 {
 	const struct weft_api_ep *ep = weft_api_ep_of(fid);
@@ -181,7 +195,7 @@ WEFT_INLINE ssize_t post_single(struct fid_ep *fid, struct single_call call)
 	return post_single_slow(fid, call);
 }
 
-/* False unless the vector is one buffer of @count elements. */
+/* If @buffers is one buffer of @count elements, copies it to *@buffer and returns true. */
 WEFT_INLINE bool get_single_buffer(struct buffer *buffer, struct weft_ioc_vec buffers, size_t count)
 {
 	if (buffers.count != 1 || !buffers.iov || buffers.iov->count != count)
@@ -222,7 +236,10 @@ WEFT_INLINE uint64_t default_flags(struct fid_ep *fid, enum weft_atomic_family f
 	return weft_tx_flags(fid, weft_family_flags(family));
 }
 
-/* @head has all but the buffers, and the target's count. */
+/*
+ * Posts an atomic that has vectors of buffers. @common holds the other arguments, except for the
+ * target's element count, which is summed here.
+ */
 static ssize_t post_vectors(struct fid_ep *fid, struct single_call common,
 			    struct weft_ioc_vec operands, struct weft_ioc_vec result,
 			    struct weft_ioc_vec compare)
@@ -242,7 +259,7 @@ static ssize_t post_vectors(struct fid_ep *fid, struct single_call common,
 		    common.flags);
 }
 
-/* What every call that takes no msg begins with, from its parameters of the same names. */
+/* Initializes a struct single_call, up to its buffers, from the enclosing function's parameters. */
 #define COMMON_FIELDS(family, count) \
 	family, default_flags(ep, family), addr, { raddr, count, key }, datatype, op, \
 		.context = context

@@ -3,7 +3,7 @@
 
 #include "api/xfer/trigger.h"
 
-/* Programs pass these to say what they are doing, and they change nothing. */
+/* Flags that programs pass to describe the call, and that have no effect. */
 #define IGNORED_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_MORE)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
@@ -55,8 +55,9 @@ WEFT_INLINE int check_send(struct fid_ep *fid, struct weft_op *op, void *const *
 }
 
 /*
- * Programs written for tcp post a length with no buffer where they expect an empty message. On a
- * connection or a shared context, that is a receive of no bytes.
+ * Programs written for the tcp provider post a NULL buffer with a length where they expect an empty
+ * message. On FI_EP_MSG or a shared receive context, that becomes a receive of 0 bytes. Any other
+ * invalid vector returns -FI_EINVAL.
  */
 static WEFT_COLD int allow_null_buffer(struct fid_ep *fid, struct weft_op *op)
 {
@@ -157,7 +158,7 @@ static int check_probe(struct weft_op *op)
 				      "FI_DISCARD goes with one of FI_PEEK and FI_CLAIM\n");
 	if ((probe & FI_CLAIM) && !op->context)
 		return weft_api_error(EP_DATA, FI_EINVAL, "FI_CLAIM needs a struct fi_context\n");
-	/* Only a plain claim takes the payload, so the others need not describe a buffer. */
+	/* Only FI_CLAIM by itself receives the payload, so the other probes ignore the buffers. */
 	if (probe != FI_CLAIM)
 		op->iov_count = 0;
 	return 0;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The bodies of the fi_msg(3) and fi_tagged(3) calls. Each call inlines the common case, with its
- * constant arguments folded in, and leaves everything else to one function out of line.
+ * Code shared by the fi_msg(3) and fi_tagged(3) calls. Each call inlines the fast path, with its
+ * constant arguments folded in, and leaves everything else to one out-of-line function.
  */
 #ifndef WEFT_API_XFER_MSG_COMMON_H
 #define WEFT_API_XFER_MSG_COMMON_H
@@ -12,25 +12,28 @@
 
 #define WEFT_SEND_FLAGS (WEFT_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE)
 
-/* These check the flags of a msg call, and add them to those in @op. */
+/* Validate the @flags of a call such as fi_sendmsg() or fi_recvmsg(), and add them to op->flags. */
 int weft_api_send_flags(struct weft_op *op, uint64_t flags);
 int weft_api_recv_flags(struct weft_op *op, uint64_t flags);
-/* These check every other argument, and set op->len. */
+/* Validate the buffers and descriptors of a send or a receive, and set op->len. */
 int weft_api_check_send(struct fid_ep *fid, struct weft_op *op, void *const *desc);
 int weft_api_check_recv(struct fid_ep *fid, struct weft_op *op, void *const *desc);
 
-/* These check, and post. */
+/* The general path: validate a send or a receive, and post it. */
 ssize_t weft_api_sendv(struct fid_ep *fid, struct weft_op *op, void *const *desc);
 ssize_t weft_api_recvv(struct fid_ep *fid, struct weft_op *op, void *const *desc);
 ssize_t weft_api_sendmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags);
 ssize_t weft_api_recvmsg(struct fid_ep *fid, struct weft_op *op, void *const *desc, uint64_t flags);
 
 WEFT_COLD void weft_api_log_bad_iov(size_t count);
-/* Each logs, and returns an error. */
+/* Log, and return -FI_EMSGSIZE and -FI_EBADFLAGS respectively. */
 WEFT_COLD int weft_api_error_len(size_t len, size_t limit);
 WEFT_COLD int weft_api_error_flags(uint64_t flags);
 
-/* Returns 0. */
+/*
+ * Notifies the peer of @chan, unlocks @engine and returns 0. It is out of line, so that the fast
+ * path can end in a tail call.
+ */
 ssize_t weft_api_notify_and_unlock(struct weft_chan *chan, struct weft_engine *engine);
 
 WEFT_INLINE struct weft_ep *weft_ep_of(struct fid_ep *fid)
@@ -38,7 +41,10 @@ WEFT_INLINE struct weft_ep *weft_ep_of(struct fid_ep *fid)
 	return &weft_api_ep_of(fid)->ep;
 }
 
-/* Checks a vector. A total that overflows comes out as SIZE_MAX. */
+/*
+ * Validates @iov, and sets *@total to its length in bytes, or to SIZE_MAX on overflow. Returns 0 or
+ * -FI_EINVAL.
+ */
 WEFT_INLINE int weft_api_check_iov(const struct iovec *iov, size_t count, size_t *total)
 {
 	size_t len = 0;
@@ -77,7 +83,7 @@ WEFT_INLINE struct weft_op weft_op_of_tagged(const struct fi_msg_tagged *msg)
 				 .flags = FI_TAGGED };
 }
 
-/* The flags of a call that takes none. */
+/* Returns the flags of a transmit call that takes none: @own plus the handle's defaults. */
 WEFT_INLINE uint64_t weft_tx_flags(struct fid_ep *fid, uint64_t own)
 {
 	const uint64_t defaults = atomic_load_explicit(&weft_ep_handle_of(fid)->tx_flags,
@@ -103,7 +109,10 @@ WEFT_INLINE struct weft_engine *weft_api_lock_fast(struct fid_ep *fid, const voi
 	return weft_desc_skips_check(ep, desc) ? weft_engine_lock_fast(&ep->ep.member) : NULL;
 }
 
-/* @op is passed by value, so that the common case never has to store it. */
+/*
+ * Sends one buffer, by the fast path if possible. @op is passed by value, so that the fast path
+ * never has to store it in memory.
+ */
 WEFT_INLINE ssize_t weft_api_send(struct fid_ep *fid, const void *buf, void *desc,
 				  struct weft_op op)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The fi_rma(3) calls. */
+/* The fi_rma(3) calls. A short transfer of one buffer takes an inlined fast path. */
 #include "api/xfer/rma_common.h"
 
 #define READ (FI_RMA | FI_READ)
@@ -49,7 +49,10 @@ static WEFT_NOINLINE ssize_t post(struct fid_ep *fid, const struct fi_msg_rma *m
 	return ret ? ret : weft_api_rma_post(fid, &args);
 }
 
-/* @brief is passed by value, so that the common case never has to store it. */
+/*
+ * Posts a read or write of one buffer, by the fast path if possible. @brief is passed by value, so
+ * that the fast path never has to store it in memory.
+ */
 WEFT_INLINE ssize_t post_one(struct fid_ep *fid, const void *buf, void *desc,
 			     struct weft_rma_short_args args)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the fi_rma(3) and fi_atomic(3) calls share with each other, and with deferred work. */
+/* Code shared by the fi_rma(3) and fi_atomic(3) calls, and by their deferred forms. */
 #ifndef WEFT_API_XFER_RMA_COMMON_H
 #define WEFT_API_XFER_RMA_COMMON_H
 
@@ -10,14 +10,14 @@
 #include "api/xfer/msg_common.h"
 #include "proto/rma/rma_op.h"
 
-/* One vector of a call. */
+/* A vector of an atomic's local buffers, with their descriptors. */
 struct weft_ioc_vec {
 	const struct fi_ioc *iov;
 	void **desc;
 	size_t count;
 };
 
-/* The three families of fi_atomic(3). */
+/* The three families of calls: fi_atomic(), fi_fetch_atomic() and fi_compare_atomic(). */
 enum weft_atomic_family { WEFT_FAMILY_BASE, WEFT_FAMILY_FETCH, WEFT_FAMILY_COMPARE };
 
 struct weft_atomic_call {
@@ -27,15 +27,21 @@ struct weft_atomic_call {
 	struct weft_ioc_vec result;
 };
 
-/* These check every argument, and fill in @rma. @flags are the operation's. */
+/*
+ * Validate all arguments of an RMA or an atomic, and fill in @rma. @flags are the operation's final
+ * flags, with its type and direction.
+ */
 int weft_api_rma_prepare(struct fid_ep *fid, struct weft_rma_args *args,
 			 const struct fi_msg_rma *msg, uint64_t flags);
 int weft_api_atomic_prepare(struct fid_ep *fid, struct weft_rma_args *args,
 			    const struct weft_atomic_call *call, uint64_t flags);
 
-/* Makes the last checks of either. */
+/*
+ * The last step of preparing @rma: checks its length against the limit and against @remote_len, and
+ * resolves raw keys.
+ */
 int weft_api_rma_check(struct fid_ep *fid, struct weft_rma_args *args, size_t remote_len);
-/* Posts it, or has it wait for its trigger. */
+/* Posts a prepared operation or, with FI_TRIGGER, queues it on its counter. */
 ssize_t weft_api_rma_post(struct fid_ep *fid, const struct weft_rma_args *args);
 
 int weft_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
@@ -46,7 +52,10 @@ WEFT_INLINE uint64_t weft_family_flags(enum weft_atomic_family family)
 	return FI_ATOMIC | (family == WEFT_FAMILY_BASE ? FI_WRITE : FI_READ);
 }
 
-/* Turns the flags of a msg call into those of an operation of the given @kind. */
+/*
+ * Validates the *@flags of a call such as fi_writemsg(), and turns them into those of an operation
+ * of @kind.
+ */
 WEFT_INLINE int weft_api_rma_flags(uint64_t *flags, uint64_t kind)
 {
 	const uint64_t ignored = WEFT_ONE_SIDED | FI_READ | FI_WRITE | FI_SEND | FI_RECV;
@@ -55,13 +64,16 @@ WEFT_INLINE int weft_api_rma_flags(uint64_t *flags, uint64_t kind)
 	if (weft_unlikely(*flags & ~(supported | ignored)))
 		return weft_api_error_flags(*flags & ~(supported | ignored));
 	*flags = (*flags & supported) | kind;
-	/* A read has nothing to inject, and tells its target nothing. */
+	/* A read has no data to inject, and delivers no CQ data to its target. */
 	if (kind == (FI_RMA | FI_READ))
 		*flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
 	return 0;
 }
 
-/* The common case, for buffers whose descriptors are idle. False means only "not so". */
+/*
+ * The fast path of a short RMA or atomic whose descriptors need no check. Returns false if it does
+ * not apply; the caller then takes the general path, which reports any error.
+ */
 WEFT_INLINE bool weft_api_rma_post_fast(struct fid_ep *fid, const struct weft_rma_short_args *args)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);

@@ -5,10 +5,13 @@
 
 #include "api/xfer/rma_common.h"
 
-/* Either would have the buffer or the context used before its time. */
+/*
+ * Flags that a triggered operation cannot have: each would use the buffer or the context before the
+ * trigger fires.
+ */
 #define UNDEFERRABLE_FLAGS (FI_INJECT | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
-/* What a task points to. */
+/* Storage for the operation that a struct weft_task points to. */
 union arguments {
 	struct weft_op op;
 	struct weft_rma_args args;
@@ -208,7 +211,10 @@ static void flush_one(struct weft_cntr *cntr)
 	weft_engine_unlock_remote(engine);
 }
 
-/* fi_trigger(3) does not say how a counter is named: so by itself, or by work that waits on it. */
+/*
+ * FI_FLUSH_WORK. fi_trigger(3) does not say how @arg names a counter, so it may be the fid_cntr, or
+ * a fi_deferred_work that waits on the counter. NULL means all counters.
+ */
 static int flush(const struct weft_domain *domain, const void *arg)
 {
 	struct weft_cntr *named = NULL;

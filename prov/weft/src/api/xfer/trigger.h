@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_trigger(3): operations posted with FI_TRIGGER, and a domain's deferred work. */
+/* fi_trigger(3): operations posted with FI_TRIGGER, and a domain's deferred work queue. */
 #ifndef WEFT_API_XFER_TRIGGER_H
 #define WEFT_API_XFER_TRIGGER_H
 
 #include "api/objects.h"
 #include "proto/ep/trigger.h"
 
-/* @ticket is the task's. Its context says when. */
+/*
+ * Queues @task, an operation posted with FI_TRIGGER. @ticket is the task's completion data, whose
+ * context is a struct fi_triggered_context that gives the counter and the threshold.
+ */
 int weft_api_trigger_post(struct fid_ep *fid, const struct weft_comp_info *comp,
 			  const struct weft_task *task);
 
