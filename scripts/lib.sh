@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2034
-# What the scripts share. Source it; it sets $root.
+# Functions that the scripts share. Sourcing this file sets $root to the top of the source tree.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev
 	libnl-route-3-dev libhwloc-dev libssl-dev libselinux1-dev libsepol-dev libisal-dev
 	libibverbs-dev librdmacm-dev)
-# For its headers, without which memcheck takes what a peer has written for uninitialised.
+# valgrind is here for its headers, without which memcheck takes what a peer has written for uninitialised.
 [[ $HOSTTYPE != @(x86_64|aarch64|powerpc64le|s390x) ]] || BUILD_PACKAGES+=(valgrind)
 [[ $HOSTTYPE != x86_64 ]] || BUILD_PACKAGES+=(libipsec-mb-dev)
 TESTBED_PACKAGES=(iproute2 nftables ethtool util-linux mount hostname)
@@ -20,6 +20,41 @@ LINT_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}"
 
 say() {
 	printf '\n== %s\n' "$*"
+}
+
+# Sets $cpu_seconds to the CPU time that this shell's finished children have used.
+read_cpu_seconds() {
+	local stat
+
+	read -ra stat </proc/$BASHPID/stat
+	cpu_seconds=$(((stat[15] + stat[16]) / 100))
+}
+
+timings=()
+
+# timed TITLE COMMAND...: runs COMMAND under a heading, and prints how long it took. The line is
+# also kept for show_timings. COMMAND stays subject to set -e, unless timed itself is a condition.
+timed() {
+	local start=$SECONDS cpu_seconds cpu_before status
+
+	say "$1"
+	read_cpu_seconds
+	cpu_before=$cpu_seconds
+	"${@:2}"
+	status=$?
+	read_cpu_seconds
+	timings+=("$(printf '%4d s, %4d s of CPU: %s' $((SECONDS - start)) $((cpu_seconds - cpu_before)) "$1")")
+	echo "-- ${timings[-1]}"
+	return $status
+}
+
+# show_timings BUDGET: lists the times of all steps. It warns if the script has run for more than
+# BUDGET minutes, but does not fail, since a busy machine is no fault of the change.
+show_timings() {
+	say "Times"
+	printf '%s\n' "${timings[@]}"
+	printf '%4d s in all\n' $SECONDS
+	((SECONDS <= 60 * $1)) || echo "WARNING: ${0##*/} is meant to take under $1 minutes on two idle cores"
 }
 
 die() {
@@ -51,7 +86,8 @@ install_packages() {
 		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# configure refuses to work apart from a tree that has been configured in place, so that is copied.
+# Prints the source directory to configure from. configure refuses an out-of-tree build of a tree
+# that has been configured in place, so the sources of such a tree are copied.
 source_tree() {
 	if [[ ! -f $root/config.status ]]; then
 		echo "$root"
@@ -71,7 +107,7 @@ build() {
 
 	build=$root/build/$1
 	shift
-	say "Building in ${build#"$root"/}"
+	echo "Building in ${build#"$root"/}"
 	[[ -x $root/configure ]] || quietly "$root/autogen.sh"
 	tree=$(source_tree)
 	mkdir -p "$build"
@@ -85,7 +121,7 @@ build() {
 	unset FI_PROVIDER
 }
 
-# build_tests SANITIZERS: as build, with the test programs. The list may be empty.
+# build_tests SANITIZERS: as build, with the test programs. SANITIZERS may be empty.
 build_tests() {
 	if [[ $1 ]]; then
 		build "${1//,/-}" --enable-debug --enable-sanitizers="$1" ${CI:+--enable-werror}
@@ -95,18 +131,20 @@ build_tests() {
 	quietly make -C "$build" -j"$(nproc)" check-programs
 }
 
+FUZZERS=(link packets ring group ipd)
+
 build_fuzzers() {
 	build fuzz CC=clang --enable-debug --enable-sanitizers=fuzzer-no-link,address,undefined
-	quietly make -C "$build" -j"$(nproc)" bin/fuzz-{link,packets,ring,group,ipd}
+	quietly make -C "$build" -j"$(nproc)" "${FUZZERS[@]/#/bin/fuzz-}"
 }
 
-# new_debian DIRECTORY OPTION...: makes a Debian 12 there, with the options of mmdebstrap.
+# new_debian DIRECTORY OPTION...: installs Debian 12 in DIRECTORY. The options go to mmdebstrap.
 new_debian() {
 	quietly mmdebstrap --aptopt="$(apt-config dump Acquire | grep '^Acquire::\(Check\|http\)')" \
 		"${@:2}" bookworm "$1"
 }
 
-# Whether scripts/testbed works for this user on this kernel. If not, it says why.
+# Succeeds if scripts/testbed works for this user on this kernel, and otherwise prints the reason.
 have_testbed() {
 	local output
 

@@ -2,8 +2,8 @@
 # Runs MPI programs on weft. Source it after lib.sh, and call build first.
 # shellcheck disable=SC2154
 
-# name_mpi PREFIX: has check_mpi use the MPI under PREFIX, and the program that use_mpi has built.
-name_mpi() {
+# select_mpi PREFIX: makes launch and check_mpi use the MPI that is installed under PREFIX.
+select_mpi() {
 	local suffix=''
 
 	# Debian's mpicc may be another MPI's.
@@ -13,67 +13,75 @@ name_mpi() {
 	mpi_program=$build/bin/mpi-check
 }
 
-# use_mpi PREFIX: the same, and builds that from fabtests/mpi.
+# use_mpi PREFIX: as select_mpi, and builds the test program in fabtests/mpi with that MPI.
 use_mpi() {
-	name_mpi "$1"
+	select_mpi "$1"
 	OMPI_CC=gcc MPICH_CC=gcc quietly "$mpi_cc" -O2 -Wall -Wextra -pthread \
 		-Wl,-rpath,"$1/lib" -o "$mpi_program" "$root"/fabtests/mpi/*.c
 }
 
-# How launch runs a job. With options for scripts/testbed, it has two ranks on each of four hosts.
-mpi_bed=()
-# Both MPIs would use shared memory of their own on one host, unless told to leave it to weft.
-mpi_told=true
+# build_mpi_benchmark PREFIX: builds bin/bench-mpi with the selected MPI, which is under PREFIX.
+build_mpi_benchmark() {
+	OMPI_CC=gcc MPICH_CC=gcc quietly "$mpi_cc" -O2 -Wall -Wextra -I"$root/fabtests" -Wl,-rpath,"$1/lib" \
+		-o "$build/bin/bench-mpi" "$root/fabtests/benchmarks/mpi.c"
+}
+
+# Options for scripts/testbed. If there are any, launch puts two ranks on each of four hosts.
+mpi_testbed=()
+# Whether to force all traffic through weft. By default both MPIs use their own shared memory on one host.
+mpi_forced=true
 # The job's authorization key, if it has one.
 mpi_key=''
 # Whether ranks on one host reach each other through its RDMA adapter.
 mpi_verbs=false
 
+# launch MPIEXEC_ARGUMENT...: runs a job on weft, as the mpi_ variables above say.
 launch() {
 	local settings=(FI_PROVIDER_PATH="$FI_PROVIDER_PATH" FI_PROVIDER=weft
 		FI_LOG_LEVEL=info FI_LOG_PROV=weft FI_LOG_SUBSYS=ep_ctrl)
 	local hosts=host1:2,host2:2,host3:2,host4:2 options=() setting
 
 	# Outside a test bed, weft must not see the machine's real network.
-	((${#mpi_bed[@]})) || settings+=(FI_WEFT_IFACE=lo)
+	((${#mpi_testbed[@]})) || settings+=(FI_WEFT_IFACE=lo)
 	[[ ! $mpi_key ]] || settings+=(FI_WEFT_AUTH_KEY="$mpi_key")
 	! $mpi_verbs || settings+=(FI_WEFT_DEVICES=verbs)
 	if [[ $("$mpi_run" --version 2>&1) == *HYDRA* ]]; then
 		# An MPICH that was built with UCX as well would not load libfabric at all.
 		settings+=(MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_DEBUG_SUMMARY=1)
-		! $mpi_told || settings+=(MPIR_CVAR_NOLOCAL=1)
+		! $mpi_forced || settings+=(MPIR_CVAR_NOLOCAL=1)
 		options=(-host 127.0.0.1 -launcher fork)
-		((${#mpi_bed[@]} == 0)) || options=(-hosts "$hosts" -launcher rsh -launcher-exec "$root/scripts/on-host")
+		((${#mpi_testbed[@]} == 0)) || options=(-hosts "$hosts" -launcher rsh -launcher-exec "$root/scripts/on-host")
 	else
 		options=(--allow-run-as-root --oversubscribe --bind-to none --mca opal_common_ofi_verbose 1)
 		for setting in "${settings[@]}"; do options+=(-x "${setting%%=*}"); done
-		if $mpi_told; then
+		if $mpi_forced; then
 			options+=(--mca mtl_ofi_provider_include weft
 				--mca pml cm --mca mtl ofi --mca btl "${mpi_btls:-self}" --mca osc rdma)
 		elif [[ $mpi_run == *.openmpi ]]; then
 			# Debian's configuration file turns libfabric off.
 			options+=(--mca mtl ofi)
 		fi
-		if ((${#mpi_bed[@]})); then
+		if ((${#mpi_testbed[@]})); then
 			# Open MPI takes each host for a machine with processors of its own, and would spin.
 			options+=(--host "$hosts" --mca mpi_yield_when_idle 1)
 			settings+=(OMPI_MCA_plm_rsh_agent=on-host PRTE_MCA_plm_ssh_agent=on-host)
 		fi
 	fi
 
-	if ((${#mpi_bed[@]})); then
-		"$root/scripts/testbed" "${mpi_bed[@]}" timeout --foreground -k 5 300 \
+	if ((${#mpi_testbed[@]})); then
+		"$root/scripts/testbed" "${mpi_testbed[@]}" timeout --foreground -k 5 300 \
 			on-host host1 "$(printf '%q ' env "${settings[@]}" "$mpi_run" "${options[@]}" "$@")" </dev/null
 	else
 		env "${settings[@]}" timeout 300 "$mpi_run" "${options[@]}" "$@"
 	fi
 }
 
-# Reads a job's output. Each rank must have used udp to other hosts and nothing else, and shm
-# within its own host if the MPI was told to leave that to weft. With a key, every udp channel must
-# have been sealed, and otherwise none. With $mpi_verbs, each is a link that has gone over to verbs.
+# check_channels RANKS: checks weft's log in a job's output, on standard input. Each rank must have
+# used udp, and nothing else, to other hosts, and with $mpi_forced shm within its own host. With a
+# key, every udp channel must be encrypted, and otherwise none. With $mpi_verbs, each rank must have
+# moved a connection from udp to verbs.
 check_channels() {
-	awk -v ranks="$1" -v apart=$((${#mpi_bed[@]} > 0)) -v told="$mpi_told" -v keyed=${#mpi_key} \
+	awk -v ranks="$1" -v multihost=$((${#mpi_testbed[@]} > 0)) -v forced="$mpi_forced" -v keyed=${#mpi_key} \
 		-v verbs="$mpi_verbs" '
 	function complain(why) { print why; bad = 1 }
 	{ sub(/.*libfabric:/, "libfabric:") } # after an unfinished line of another stream
@@ -83,27 +91,27 @@ check_channels() {
 		process[++ends] = fields[2]; address[ends] = $(NF - 2); device[ends] = $NF
 		used[fields[2], $NF]++; total[$NF]++
 	}
-	/^libfabric:[0-9]+:.*weft.* sealed the link to / { sealed++ }
+	/^libfabric:[0-9]+:.*weft.* sealed the link to / { encrypted++ }
 	/^libfabric:[0-9]+:.*weft.* reached .* by verbs, / { split($1, fields, ":"); used[fields[2], "verbs"]++ }
 	END {
-		home = verbs == "true" ? "udp" : "shm"
+		local_device = verbs == "true" ? "udp" : "shm"
 		if (introduced != ranks) complain("only " introduced + 0 " ranks said where they are")
 		for (i = 1; i <= ends; i++) {
-			near = !apart || index(address[i], "10.0.0." substr(host[process[i]], 5) ":")
-			if (device[i] != (near ? home : "udp"))
+			near = !multihost || index(address[i], "10.0.0." substr(host[process[i]], 5) ":")
+			if (device[i] != (near ? local_device : "udp"))
 				complain(host[process[i]] " reached " address[i] " by " device[i])
 		}
 		for (p in host) {
-			if (apart && !used[p, "udp"]) complain("process " p " did not use udp")
-			if (told == "true" && !used[p, home]) complain("process " p " did not use " home)
+			if (multihost && !used[p, "udp"]) complain("process " p " did not use udp")
+			if (forced == "true" && !used[p, local_device]) complain("process " p " did not use " local_device)
 			if (verbs == "true" && !used[p, "verbs"]) complain("process " p " did not use verbs")
-			shortcuts += used[p, "verbs"]
+			on_verbs += used[p, "verbs"]
 			hosts += !seen[host[p]]++
 		}
-		if (hosts != (apart ? 4 : 1)) complain("the ranks were on " hosts + 0 " hosts")
-		if (sealed != (keyed ? total["udp"] : 0)) complain("the key and the seals do not agree")
-		printf "channel ends in the log of weft: %d by shm, %d by udp, %d of them on verbs, %d sealed\n",
-			total["shm"], total["udp"], shortcuts, sealed
+		if (hosts != (multihost ? 4 : 1)) complain("the ranks were on " hosts + 0 " hosts")
+		if (encrypted != (keyed ? total["udp"] : 0)) complain("channels must be encrypted if and only if there is a key")
+		printf "channel ends in the log of weft: %d by shm, %d by udp, %d of them on verbs, %d encrypted\n",
+			total["shm"], total["udp"], on_verbs, encrypted
 		exit bad
 	}'
 }
@@ -127,7 +135,7 @@ check_mpi() {
 	fi
 }
 
-# check_one_sided RANKS: the same, and MPI must have used weft's own RMA and atomics.
+# check_one_sided RANKS: as check_mpi, and MPI must have used weft's own RMA and atomics.
 check_one_sided() {
 	local mpi_btls=self,ofi flag
 
@@ -144,19 +152,19 @@ check_one_sided() {
 	}' <<<"$mpi_output"
 }
 
-# across_hosts PERCENT CHECK...: runs a check of 8 ranks on four hosts, which lose so much of their UDP.
+# across_hosts PERCENT CHECK...: runs a check of 8 ranks on four hosts, with PERCENT loss of UDP.
 across_hosts() {
-	local mpi_bed=(--hosts 4)
+	local mpi_testbed=(--hosts 4)
 
-	(($1 == 0)) || mpi_bed+=(--udp-loss "$1")
+	(($1 == 0)) || mpi_testbed+=(--udp-loss "$1")
 	"$2" 8 "${@:3}" || return
 	(($1 == 0)) || grep -E '^testbed: dropped [1-9][0-9]{2,} ' <<<"$mpi_output" ||
 		{ echo "hardly any packets were dropped" && return 1; }
 }
 
-# untold CHECK...: the MPI gets FI_PROVIDER, and no more than it needs to load libfabric.
-untold() {
-	local mpi_told=false
+# with_mpi_defaults CHECK...: the MPI gets FI_PROVIDER, and only the options it needs to load libfabric.
+with_mpi_defaults() {
+	local mpi_forced=false
 
 	"$@"
 }
@@ -168,8 +176,8 @@ by_verbs() {
 	"$@"
 }
 
-# sealed CHECK...: the job gets one more variable, FI_WEFT_AUTH_KEY, which its output must not show.
-sealed() {
+# with_key CHECK...: the job gets a random FI_WEFT_AUTH_KEY, which its output must not show.
+with_key() {
 	local mpi_key
 
 	mpi_key=$(head -c 30 /dev/urandom | base64)

@@ -21,8 +21,8 @@ run_mpich() {
 		"$mpi_run" -host 127.0.0.1 -launcher fork -n "$2" "$build/bin/bench-mpi" "${@:3}"
 }
 
-# crowded_rows PEER MARK
-crowded_rows() {
+# oversubscribed_rows PEER MARK
+oversubscribed_rows() {
 	row '8 ranks, all-to-all, 8 B' "$@" 8 all-to-all 8
 	row '  64 KiB' "$@" 8 all-to-all 65536
 	row '8 ranks, stencil' "$@" 8 stencil 0
@@ -35,9 +35,9 @@ open_mpi_rows() {
 	heading
 	row '8 B latency' own '<= 1.1' 2 latency 8
 	row '1 MiB bandwidth' own '>= 1.5' 2 bandwidth "$MIB"
-	# Open MPI takes no provider that keeps to one host, and so not shm.
-	crowded_rows tcp '<= 1'
-	crowded_rows own ''
+	# Open MPI rejects a provider that cannot reach other hosts, so shm is not compared.
+	oversubscribed_rows tcp '<= 1'
+	oversubscribed_rows own ''
 }
 
 mpich_rows() {
@@ -45,8 +45,8 @@ mpich_rows() {
 
 	say "MPICH on one host"
 	heading
-	crowded_rows shm '<= 1'
-	crowded_rows tcp '<= 1'
+	oversubscribed_rows shm '<= 1'
+	oversubscribed_rows tcp '<= 1'
 }
 
 mpi_rows() {
@@ -54,8 +54,7 @@ mpi_rows() {
 
 	[[ $peers ]] || install_packages "${MPI_PACKAGES[@]}"
 	[[ -x $mpi/bin/ompi_info || -x $mpi/bin/mpichversion ]] || die "$mpi has neither Open MPI nor MPICH"
-	name_mpi "$mpi"
-	OMPI_CC=gcc MPICH_CC=gcc quietly "$mpi_cc" -O2 -Wall -Wextra -I"$root/fabtests" -Wl,-rpath,"$mpi/lib" \
-		-o "$build/bin/bench-mpi" "$root/fabtests/benchmarks/mpi.c"
+	select_mpi "$mpi"
+	build_mpi_benchmark "$mpi"
 	if [[ -x $mpi/bin/ompi_info ]]; then open_mpi_rows; else mpich_rows; fi
 }
