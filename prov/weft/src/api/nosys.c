@@ -17,7 +17,7 @@ long weft_nosys(void)
 
 long weft_wrong_direction(void)
 {
-	weft_warn(EP_DATA, "this call needs an endpoint, or a context of its direction\n");
+	weft_warn(EP_DATA, "the endpoint or context does not support this call's direction\n");
 	return -FI_EOPNOTSUPP;
 }
 

@@ -5,11 +5,11 @@ static const char *open_error_text(int error)
 {
 	switch (error) {
 	case -FI_ENOENT:
-		return "FI_READ needs one that exists, and no process with this user and key has it open";
+		return "FI_READ needs an existing address vector, and no process with this user and key has it open";
 	case -FI_EINVAL:
 		return "it has another address format, or kernel.shmmax is too small";
 	case -FI_ETIMEDOUT:
-		return "a process that is creating it does not go on";
+		return "timed out waiting for the process that is creating it";
 	case -FI_ENOSPC:
 		return "kernel.shmmni or kernel.shmall is used up";
 	case -FI_EACCES:
@@ -67,7 +67,7 @@ int weft_av_lock_update(struct weft_api_av *av)
 	else if (weft_av_segment_lock(&shared->segment))
 		ret = weft_api_error(
 			AV, FI_ETIMEDOUT,
-			"a process that is changing the address vector does not go on\n");
+			"timed out waiting for another process to unlock the address vector\n");
 	return ret ? weft_control_unlock(av->domain, ret) : 0;
 }
 

@@ -117,11 +117,11 @@ static int lock_and_enable(struct weft_api_ep *ep, const void *data, size_t len,
 	if (ep->ep.cm.state != WEFT_CM_IDLE)
 		ret = weft_api_error(
 			EP_CTRL, ep->ep.cm.state == WEFT_CM_CONNECTED ? FI_EISCONN : FI_EOPBADSTATE,
-			"an endpoint serves one connection\n");
+			"an endpoint can be connected only once\n");
 	else if (accepting != (ep->cm_info.listener_addr.version != 0))
 		ret = weft_api_error(
 			EP_CTRL, FI_EOPBADSTATE,
-			"an endpoint accepts if it was opened for a request, and otherwise connects\n");
+			"use fi_accept on an endpoint opened for a request, and fi_connect on any other\n");
 	else if (!weft_api_ep_eq(ep))
 		ret = weft_api_error(EP_CTRL, FI_ENOEQ, "the endpoint has no event queue\n");
 	else

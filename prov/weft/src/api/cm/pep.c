@@ -129,8 +129,9 @@ static int reject(const struct pep *pep, const struct fid *handle, struct weft_b
 			  NULL;
 	pthread_mutex_unlock(&fabric->mutex);
 	if (!request)
-		return weft_api_error(EP_CTRL, FI_EINVAL,
-				      "the handle is no unanswered request of this listener\n");
+		return weft_api_error(
+			EP_CTRL, FI_EINVAL,
+			"the handle is not a pending connection request of this listener\n");
 	weft_connreq_respond(request, NULL, data);
 	return 0;
 }
@@ -205,13 +206,14 @@ static int check_cm_handle(const struct cm_handle *cm_handle, enum weft_ep_kind 
 	if (!cm_handle || (cm_handle->request && cm_handle->request->accepting_ep))
 		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
-			"the handle is no passive endpoint or waiting request of this fabric\n");
+			"the handle is not a passive endpoint or a pending connection request of this fabric\n");
 	if (cm_handle->pep->ep->ep.attr.kind != kind)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
 				      "the handle is for another type of endpoint\n");
 	if (!cm_handle->request && cm_handle->pep->ep->ep.running)
-		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
-				      "a passive endpoint that listens keeps its address\n");
+		return weft_api_error(
+			EP_CTRL, FI_EOPBADSTATE,
+			"cannot take over the address of a listening passive endpoint\n");
 	return 0;
 }
 
@@ -367,7 +369,7 @@ static int pep_listen(struct fid_pep *fid)
 				     "the passive endpoint has no event queue\n");
 	else if (ep->ep.running)
 		ret = weft_api_error(EP_CTRL, FI_EOPBADSTATE,
-				     "the passive endpoint listens already\n");
+				     "the passive endpoint is already listening\n");
 	else
 		ret = weft_api_ep_enable(ep, 0);
 	return weft_control_unlock(ep->domain, ret);

@@ -118,7 +118,8 @@ static int add(struct pollset *set, struct fid *fid)
 			DOMAIN, FI_EINVAL,
 			"a poll set takes completion queues and counters of its domain\n");
 	if (find(set, fid))
-		return weft_api_error(DOMAIN, FI_EALREADY, "it is in the poll set already\n");
+		return weft_api_error(DOMAIN, FI_EALREADY,
+				      "the object is already in the poll set\n");
 	member = malloc(sizeof(*member));
 	if (!member)
 		return -FI_ENOMEM;
@@ -133,7 +134,7 @@ static int del(struct pollset *set, struct fid *fid)
 	struct member *member = find(set, fid);
 
 	if (!member)
-		return weft_api_error(DOMAIN, FI_ENOENT, "it is not in the poll set\n");
+		return weft_api_error(DOMAIN, FI_ENOENT, "the object is not in the poll set\n");
 	--*users_of(member);
 	weft_list_remove(&member->entry);
 	free(member);

@@ -44,7 +44,7 @@ static int bind_av(const struct weft_ep_handle *handle, struct weft_api_av *av)
 				      "the endpoint already has an address vector\n");
 	if (ep->ep.running || ep->ep.starting)
 		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
-				      "an address vector is bound before fi_enable\n");
+				      "an address vector must be bound before fi_enable\n");
 	weft_api_ep_each_ctx(ctx, ep)
 	{
 		ctx->ep.av = &av->av;
@@ -76,8 +76,9 @@ static int bind_cntr(const struct weft_ep_handle *handle, struct weft_api_cntr *
 	int ret;
 
 	if (!roles || (flags & ~cntr_flags_for(WEFT_BOTH_SIDES)))
-		return weft_api_error(EP_CTRL, FI_EBADFLAGS,
-				      "a counter is bound for kinds of operation\n");
+		return weft_api_error(
+			EP_CTRL, FI_EBADFLAGS,
+			"a counter must be bound with FI_SEND, FI_RECV, FI_READ, FI_WRITE or their remote forms\n");
 	ret = weft_ep_bind_cntr(&handle->ep->ep, &cntr->cntr, roles);
 	if (!ret)
 		cntr->users += (size_t)__builtin_popcountll(roles);
@@ -92,8 +93,9 @@ int weft_ep_handle_bind(const struct weft_ep_handle *handle, struct fid *other, 
 	struct weft_api_cntr *cntr = weft_cntr_from(other, ep->domain);
 
 	if (ep->ep.attr.is_srx)
-		return weft_api_error(EP_CTRL, FI_EINVAL,
-				      "a shared context has the bindings of its endpoints\n");
+		return weft_api_error(
+			EP_CTRL, FI_EINVAL,
+			"a shared context cannot be bound: it uses its endpoints' bindings\n");
 	if (av)
 		return bind_av(handle, av);
 	if (other->fclass == FI_CLASS_EQ)
@@ -105,7 +107,7 @@ int weft_ep_handle_bind(const struct weft_ep_handle *handle, struct fid *other, 
 	if (!handle->sides)
 		return weft_api_error(
 			EP_CTRL, FI_EINVAL,
-			"a scalable endpoint binds an AV or EQ, and its contexts the rest\n");
+			"a scalable endpoint binds only an AV or EQ: bind other objects to its contexts\n");
 	if (cq)
 		return bind_cq(handle, cq, flags);
 	if (cntr)

@@ -117,8 +117,9 @@ static int start(struct weft_api_ep *ep, uint64_t sides)
 	if (ep->ep.running)
 		return sides ? weft_ep_enable(&ep->ep, sides) : 0;
 	if (ep->partition_error)
-		return weft_api_error(EP_CTRL, -ep->partition_error,
-				      "the endpoint was refused the partition that it asked for\n");
+		return weft_api_error(
+			EP_CTRL, -ep->partition_error,
+			"cannot enable the endpoint, because setting FI_WEFT_OPT_PARTITION failed\n");
 	ret = weft_shared_ctx_check(ep);
 	if (!ret)
 		ret = fill_keyring(ep);
@@ -156,7 +157,7 @@ int weft_api_ep_set_addr(struct weft_api_ep *ep, const struct weft_addr *addr)
 	{
 		if (ctx->ep.running || ctx->ep.starting || ctx->ep.attr.is_srx)
 			return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
-					      "an endpoint gets its name before fi_enable\n");
+					      "fi_setname must come before fi_enable\n");
 		transports[count++] = &ctx->ep.transport;
 	}
 	ret = count > 1 ? weft_transports_bind_consecutive(transports, count, addr) :

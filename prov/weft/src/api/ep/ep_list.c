@@ -60,10 +60,11 @@ static void add(struct weft_api_ep *ep)
 	if (!ep_list.monitoring)
 		ep_list.monitoring =
 			started(weft_iface_monitor_start(&ep_list.monitor, update_all_netdevs),
-				"changes to interfaces will go unseen");
+				"cannot monitor the network interfaces");
 	if (!ep_list.serving_stats)
-		ep_list.serving_stats = started(weft_stats_server_start(&ep_list.stats_server),
-						"other processes cannot ask for statistics");
+		ep_list.serving_stats =
+			started(weft_stats_server_start(&ep_list.stats_server),
+				"other processes cannot query this one's statistics");
 	weft_service_pause();
 	weft_list_append(&ep_list.eps, &ep->list_entry);
 	/*

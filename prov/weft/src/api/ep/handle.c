@@ -103,7 +103,8 @@ static int change_op_flags(struct weft_ep_handle *handle, int command, uint64_t 
 	}
 	if (*flags & ~(side | (side == FI_SEND ? tx_flags : WEFT_RX_OP_FLAGS)) ||
 	    (handle->ep->ep.socket && *flags & ~(side | weft_socket_op_flags(side))))
-		return weft_api_error(EP_CTRL, FI_EBADFLAGS, "those cannot be default flags\n");
+		return weft_api_error(EP_CTRL, FI_EBADFLAGS,
+				      "these flags cannot be default op_flags\n");
 	*defaults = *flags & ~side;
 	return 0;
 }

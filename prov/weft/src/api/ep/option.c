@@ -76,7 +76,7 @@ static int set_partition(struct weft_api_ep *ep, const void *value, size_t len)
 		    ctx->cm_info.listener_addr.version)
 			return weft_api_error(
 				EP_CTRL, FI_EOPBADSTATE,
-				"the partition is chosen before fi_enable, or by the listener\n");
+				"the partition must be set before fi_enable, and an accepting endpoint has its listener's\n");
 	}
 	weft_api_ep_each_ctx(ctx, ep)
 	{

@@ -46,7 +46,8 @@ static int make_context(struct weft_ep_handle *sep, int index, uint64_t side,
 
 	if (!ep)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
-				      "this is no scalable endpoint with a context %d\n", index);
+				      "this is not a scalable endpoint, or it has no context %d\n",
+				      index);
 	if (field)
 		return weft_api_error(EP_CTRL, FI_EINVAL, "cannot open a context with this %s\n",
 				      field);
@@ -56,7 +57,7 @@ static int make_context(struct weft_ep_handle *sep, int index, uint64_t side,
 	    wanted->tx_attr->tclass != ep->ep.transport.tclass && ep->ep.running)
 		return weft_api_error(
 			EP_CTRL, FI_EOPBADSTATE,
-			"a context gets another tclass only before any context is enabled\n");
+			"a context's tclass cannot change once any context is enabled\n");
 	*created = weft_alloc_cache_aligned(sizeof(**created));
 	if (!*created)
 		return -FI_ENOMEM;

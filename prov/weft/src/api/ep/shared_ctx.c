@@ -126,7 +126,7 @@ int weft_shared_ctx_bind(struct weft_api_ep *ep, struct fid *other)
 				      "the endpoint has a context for that direction already\n");
 	if (ep->ep.running || ep->ep.starting)
 		return weft_api_error(EP_CTRL, FI_EOPBADSTATE,
-				      "a shared context is bound before fi_enable\n");
+				      "a shared context must be bound before fi_enable\n");
 	if (stx) {
 		ep->stx = stx;
 		stx->users++;

@@ -152,8 +152,7 @@ int weft_socket_control(struct weft_ep *ep, int command, void *arg)
 	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
 		return -FI_ENOSYS;
 	if (!arg)
-		return weft_api_error(EP_CTRL, FI_EINVAL,
-				      "the command needs a place for its result\n");
+		return weft_api_error(EP_CTRL, FI_EINVAL, "the command's argument is NULL\n");
 	if (command == FI_GETWAITOBJ) {
 		*(enum fi_wait_obj *)arg = FI_WAIT_FD;
 		return 0;

@@ -100,7 +100,7 @@ int weft_blocks_create_codec(const struct fi_weft_block_attr *attr, size_t len,
 	};
 	if (attr->xts_key && !codec->xts) {
 		free(codec);
-		return weft_api_error(MR, FI_ENOSYS, "OpenSSL cannot give AES-XTS\n");
+		return weft_api_error(MR, FI_ENOSYS, "OpenSSL does not provide AES-XTS\n");
 	}
 	*out = codec;
 	return 0;

@@ -58,12 +58,14 @@ int weft_mw_open(struct fid_mr *mr, uint64_t offset, size_t len, uint64_t access
 	int ret;
 
 	if (!parent || !window)
-		return weft_api_error(MR, FI_EINVAL, "a window opens on a region of weft's\n");
+		return weft_api_error(MR, FI_EINVAL,
+				      "a window must be opened on one of weft's regions\n");
 	if (flags)
 		return weft_api_error(MR, FI_EBADFLAGS, "a window takes no flags\n");
 	if (!access || (access & ~(parent->region.access & WEFT_REMOTE_ACCESS_FLAGS)))
-		return weft_api_error(MR, FI_EACCES,
-				      "a window has some of its region's remote rights\n");
+		return weft_api_error(
+			MR, FI_EACCES,
+			"a window's access must be a nonempty subset of its region's remote rights\n");
 	if (offset > parent->region.len || len > parent->region.len - offset)
 		return weft_api_error(MR, FI_EINVAL, "the window reaches outside its region\n");
 	ret = weft_control_lock(parent->domain);

@@ -52,7 +52,7 @@ static int acl_from_source(struct weft_api_mr *mr, struct weft_api_av *av, fi_ad
 	if (!(flags & WEFT_AUTH_KEY) && weft_av_get(&av->av, source, &entry))
 		return create_acl(mr->domain, av->keys.keys[entry.key].auth, &entry.addr,
 				  &mr->region.acl);
-	return weft_api_error(MR, FI_EINVAL, "src_addr %#llx is no %s of the address vector\n",
+	return weft_api_error(MR, FI_EINVAL, "src_addr %#llx matches no %s of the address vector\n",
 			      (unsigned long long)source,
 			      flags & WEFT_AUTH_KEY ? "key" : "address");
 }

@@ -141,7 +141,8 @@ static int bind_any(struct weft_api_mr *mr, struct fid *other, uint64_t flags)
 	const struct weft_ep_handle *handle = weft_ep_handle_from(other, mr->domain);
 
 	if (mr->parent)
-		return weft_api_error(MR, FI_EINVAL, "a window has the bindings of its region\n");
+		return weft_api_error(MR, FI_EINVAL,
+				      "a window cannot be bound: it uses its region's bindings\n");
 	if (!cntr && (!handle || handle->ep->ep.attr.is_srx))
 		return weft_api_error(
 			MR, FI_EINVAL,
@@ -203,11 +204,12 @@ static int refresh(struct weft_api_mr *mr, const struct fi_mr_modify *modify)
 	if (modify->flags)
 		return weft_api_error(MR, FI_EBADFLAGS, "fi_mr_refresh takes no flags\n");
 	if (mr->parent)
-		return weft_api_error(MR, FI_EINVAL, "a window is refreshed through its region\n");
+		return weft_api_error(MR, FI_EINVAL,
+				      "a window cannot be refreshed: refresh its region\n");
 	if (region->backend)
 		return weft_api_error(
 			MR, FI_EOPNOTSUPP,
-			"a region that is persistent or has blocks is registered anew\n");
+			"a persistent or block region cannot be refreshed: register it again\n");
 	for (size_t i = 0; i < count; i++) {
 		if (ranges[i].iov_len && !weft_region_contains(region, ranges[i]))
 			return weft_api_error(MR, FI_EINVAL,
@@ -288,7 +290,7 @@ static int choose_key(struct weft_api_mr *mr, const uint64_t *wanted)
 
 		if (ret)
 			return weft_api_error(MR, -ret,
-					      "getrandom failed, so there can be no key\n");
+					      "cannot generate a key: getrandom failed\n");
 	} while (!random[1] || random[0] == FI_KEY_NOTAVAIL ||
 		 weft_key_table_find(keys, random[0]));
 	mr->region.key = wanted ? *wanted : random[0];
@@ -323,7 +325,8 @@ static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
 			"the registration flags are FI_RMA_EVENT, FI_RMA_PMEM and FI_AUTH_KEY\n");
 	if (attr->iov_count > WEFT_REGION_IOV_MAX || (attr->iov_count && !attr->mr_iov) ||
 	    attr->offset)
-		return weft_api_error(MR, FI_EINVAL, "a region has up to %d pieces, and offset 0\n",
+		return weft_api_error(MR, FI_EINVAL,
+				      "a region takes up to %d iovecs, and its offset must be 0\n",
 				      WEFT_REGION_IOV_MAX);
 	for (size_t i = 0; i < attr->iov_count; i++) {
 		const struct iovec piece = attr->mr_iov[i];
@@ -331,7 +334,8 @@ static int check_attr(const struct fi_mr_attr *attr, uint64_t flags)
 		if (piece.iov_len > UINTPTR_MAX - (uintptr_t)piece.iov_base ||
 		    __builtin_add_overflow(len, piece.iov_len, &len))
 			return weft_api_error(MR, FI_EINVAL,
-					      "piece %zu runs past the last address\n", i);
+					      "iovec %zu runs past the end of the address space\n",
+					      i);
 	}
 	return 0;
 }
@@ -415,7 +419,7 @@ static struct fid_mr *find_base(const struct weft_domain *domain, const struct f
 		      weft_pages_fault_in((struct iovec){ base, sizeof(*base) }, false) &&
 		      base->fid.fclass == FI_CLASS_MR))
 		return base;
-	weft_warn(MR, "base_mr is no open region, and is ignored: were the program's headers "
+	weft_warn(MR, "base_mr is not an open region, and is ignored: were the program's headers "
 		      "older than the API version that it asked for?\n");
 	return NULL;
 }
@@ -438,7 +442,7 @@ static int set_base(struct weft_api_mr *mr, const struct iovec *pieces, struct f
 		if (pieces[i].iov_len && !weft_region_contains(&base->region, pieces[i]))
 			return weft_api_error(
 				MR, FI_EINVAL,
-				"piece %zu lies outside base_mr, or the program's headers are older than the API version that it asked for\n",
+				"iovec %zu lies outside base_mr, or the program's headers are older than the API version that it asked for\n",
 				i);
 	}
 	if (base->region.backend)

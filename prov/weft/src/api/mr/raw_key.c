@@ -87,7 +87,7 @@ int weft_raw_key_map(struct weft_domain *domain, const struct fi_mr_map_raw *map
 	if (!map->raw_key || !map->key ||
 	    (map->key_size != WEFT_RAW_KEY_LEN && map->key_size != WEFT_WORD))
 		return weft_api_error(MR, FI_EINVAL,
-				      "%zu bytes are not what fi_mr_raw_attr gives\n",
+				      "a key of %zu bytes is not a raw key from fi_mr_raw_attr\n",
 				      map->key_size);
 	mapped = malloc(sizeof(*mapped));
 	if (!mapped)

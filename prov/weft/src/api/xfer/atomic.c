@@ -65,7 +65,7 @@ static int add_local_buffers(struct fid_ep *fid, struct weft_rma_args *args,
 	if (!len || (args->len && len != args->len))
 		return weft_api_error(
 			EP_DATA, FI_EINVAL,
-			"an atomic's vectors have the same number of elements, at least one\n");
+			"an atomic's vectors must have the same number of elements, at least one\n");
 	args->len = len;
 	*used += (uint8_t)buffers->count;
 	return weft_descs_check(weft_api_ep_of(fid), iov, buffers->desc, buffers->count, access);

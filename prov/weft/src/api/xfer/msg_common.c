@@ -9,7 +9,7 @@
 
 void weft_api_log_bad_iov(size_t count)
 {
-	weft_warn(EP_DATA, "%zu pieces: iov_limit is %d, and none may be NULL\n", count,
+	weft_warn(EP_DATA, "%zu iovecs: iov_limit is %d, and none may be NULL\n", count,
 		  WEFT_IOV_MAX);
 }
 

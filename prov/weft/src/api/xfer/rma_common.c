@@ -13,8 +13,10 @@ int weft_api_rma_check(struct fid_ep *fid, struct weft_rma_args *args, size_t re
 	if (args->len > limit)
 		return weft_api_error_len(args->len, limit);
 	if (remote_len != args->len)
-		return weft_api_error(EP_DATA, FI_EINVAL, "%zu bytes here, but %zu at the target\n",
-				      args->len, remote_len);
+		return weft_api_error(
+			EP_DATA, FI_EINVAL,
+			"the local buffers hold %zu bytes, but the target ranges %zu\n", args->len,
+			remote_len);
 	if (flags & FI_TAGGED)
 		return 0;
 	return weft_raw_keys_resolve(weft_api_ep_of(fid)->domain, args->targets,

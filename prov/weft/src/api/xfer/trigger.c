@@ -27,7 +27,7 @@ static struct weft_cntr *domain_cntr(const struct weft_domain *domain, struct fi
 static int error_bad_cntr(void)
 {
 	return weft_api_error(CNTR, FI_EINVAL,
-			      "triggers and work take counters of their own domain\n");
+			      "triggers and deferred work need counters of the same domain\n");
 }
 
 int weft_api_trigger_post(struct fid_ep *fid, const struct weft_comp_info *comp,
@@ -57,13 +57,14 @@ static int parse_ep(const struct weft_domain *domain, struct fid_ep *fid, uint64
 {
 	if (!fid || !weft_ep_handle_from(&fid->fid, domain))
 		return weft_api_error(DOMAIN, FI_EINVAL,
-				      "work takes an endpoint of its own domain\n");
+				      "deferred work needs an endpoint of the same domain\n");
 	if (weft_ep_of(fid)->socket)
 		return weft_api_error(DOMAIN, FI_ENOSYS,
 				      "a socket endpoint takes no deferred work\n");
 	if (flags & (UNDEFERRABLE_FLAGS | FI_MULTI_RECV))
-		return weft_api_error(DOMAIN, FI_ENOSYS,
-				      "work cannot inject, probe or take many messages\n");
+		return weft_api_error(
+			DOMAIN, FI_ENOSYS,
+			"deferred work takes no FI_INJECT, FI_PEEK, FI_CLAIM, FI_DISCARD or FI_MULTI_RECV\n");
 	task->ep = weft_ep_of(fid);
 	return 0;
 }
@@ -184,7 +185,7 @@ static int queue(struct weft_domain *domain, struct fi_deferred_work *work)
 	if (!cond.cntr || (work->completion_cntr && !task.cntr))
 		return error_bad_cntr();
 	if (!work->op.msg)
-		return weft_api_error(DOMAIN, FI_EINVAL, "the work has no op\n");
+		return weft_api_error(DOMAIN, FI_EINVAL, "the deferred work has no op\n");
 	ret = parse_task(domain, work, &task, &arguments);
 	return ret ? ret : weft_trigger_add(&domain->pd, &cond, &task);
 }
