@@ -82,8 +82,9 @@ struct fi_weft_ops_rma {
 
 /* Block regions, with T10-DIF integrity and AES-XTS encryption. See weft_blocks(7). */
 #define FI_WEFT_DIF_STORED (1U << 0) /* in memory, a DIF tuple follows each block */
-#define FI_WEFT_DIF_WIRE (1U << 1) /* in peers' reads and writes, a DIF tuple follows each block \
-				    */
+#define FI_WEFT_DIF_WIRE \
+	(1U << 1) /* in peers' reads and writes, a DIF tuple follows each block \
+		   */
 #define FI_WEFT_DIF_ESCAPE (1U << 2) /* tags of all ones disable a block's checks */
 
 struct fi_weft_block_attr {

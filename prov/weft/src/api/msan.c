@@ -355,7 +355,7 @@ MARKERS(av_markers) = {
 	[SLOT(fi_ops_av, insertsym)] = av_insertsym,
 	[SLOT(fi_ops_av, lookup)] = sized_in_1,
 	[SLOT(fi_ops_av, straddr)] = straddr,
-	/* insert_auth_key and lookup_auth_key, which older headers lack. */
+	/* The slots of insert_auth_key and lookup_auth_key, which older headers lack. */
 	[SLOT(fi_ops_av, av_set) + 1] = word_in_2,
 	[SLOT(fi_ops_av, av_set) + 2] = sized_in_1,
 };

@@ -27,7 +27,7 @@
 struct weft_fabric {
 	struct fid_fabric fid;
 	struct weft_host host;
-	unsigned int generation;
+	unsigned int generation; /* weft_process_generation() when the fabric was opened */
 	atomic_size_t users;
 	/*
 	 * Protects cm_handles, and which endpoint owns each connection request. Only an event
@@ -60,7 +60,7 @@ struct weft_domain {
 	pthread_mutex_t lookup_mutex;
 	struct weft_hash descs; /* with FI_MR_LOCAL, the regions, hashed by descriptor */
 	uint64_t next_desc_serial;
-	struct weft_hash raw_keys;
+	struct weft_hash raw_keys; /* the keys mapped with fi_mr_map_raw() */
 };
 
 struct weft_api_av {
@@ -113,11 +113,11 @@ struct weft_ep_handle {
 	struct weft_api_ep *ep;
 	_Atomic uint64_t tx_flags; /* default op_flags, for the calls that take no flags */
 	_Atomic uint64_t rx_flags;
-	/* Its directions: FI_SEND, FI_RECV, both, or neither for a scalable endpoint. */
+	/* The handle's directions: FI_SEND, FI_RECV, both, or neither for a scalable endpoint. */
 	uint64_t sides;
 	/* The handle that an alias or a context was opened from; or NULL. */
 	struct weft_ep_handle *parent;
-	/* Aliases, contexts, multicast groups and sharing endpoints that keep it open. */
+	/* Aliases, contexts, multicast groups and sharing endpoints that keep the handle open. */
 	size_t users;
 	struct fi_ops_msg msg;
 	struct fi_ops_tagged tagged;
@@ -128,7 +128,7 @@ struct weft_cm_info {
 	/* Set only if the endpoint was opened for a connection request. */
 	struct weft_addr listener_addr;
 	struct weft_addr peer_addr;
-	struct weft_connreq *connreq; /* the request that it has yet to accept or reject, or NULL */
+	struct weft_connreq *connreq; /* the request not yet accepted or rejected, or NULL */
 	struct weft_addr return_addr; /* the address at which the requesting peer can be reached */
 };
 
@@ -141,22 +141,22 @@ struct weft_api_ep {
 	bool needs_descs; /* FI_MR_LOCAL is in force */
 	struct weft_ep ep;
 	struct weft_ep_handle handle;
-	struct weft_api_ep *next;
+	struct weft_api_ep *next; /* in a scalable endpoint, the next context index */
 	/* In a scalable endpoint, which contexts this index has: FI_SEND, FI_RECV. */
 	uint64_t ctx_sides;
 	uint64_t open_ctx_sides; /* the contexts in ctx_sides that are open */
-	struct fid *event_fid; /* the fid that its events name, or NULL if it has no events */
-	size_t bound_mrs; /* regions bound to it with FI_MR_ENDPOINT */
+	struct fid *event_fid; /* the fid in the endpoint's events, or NULL for no events */
+	size_t bound_mrs; /* regions bound with FI_MR_ENDPOINT */
 	struct weft_list av_entry;
 	_Atomic(struct fid *) eq;
 	struct weft_stx *stx;
-	struct weft_list list_entry;
+	struct weft_list list_entry; /* in weft_ep_list(), once enabled */
 	struct weft_netdev_state netdev;
 	struct weft_api_creds creds;
 	/* The error of the last FI_WEFT_OPT_PARTITION, or 0; it makes fi_enable() fail. */
 	int partition_error;
 	struct weft_cm_info cm_info;
-	struct weft_socket socket; /* in use only if ep.socket points to it */
+	struct weft_socket socket; /* socket state; in use only if ep.socket points here */
 };
 
 WEFT_INLINE struct weft_ep_handle *weft_ep_handle_of(struct fid_ep *fid)
@@ -186,6 +186,7 @@ static inline struct fid *weft_api_ep_eq(const struct weft_api_ep *ep)
 	return ep->eq ? ep->eq : ep->domain->eq;
 }
 
+/* Returns whether this process is a forked child of the one that opened @fabric. */
 static inline bool weft_fabric_inherited(const struct weft_fabric *fabric)
 {
 	return fabric->generation != weft_process_generation();

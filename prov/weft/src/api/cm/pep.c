@@ -22,7 +22,8 @@ struct cm_handle {
 	struct weft_list entry;
 	struct fid *fid;
 	struct pep *pep;
-	struct weft_connreq *request; /* NULL for the passive endpoint itself */
+	/* The connection request; NULL if the handle is the passive endpoint itself. */
+	struct weft_connreq *request;
 };
 
 struct pep {

@@ -265,7 +265,10 @@ int weft_cq_open(struct fid_domain *domain_fid, struct fi_cq_attr *attr, struct 
 	cq->domain = domain;
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
-	/* These two are advisory, and the caller is told that neither is in force. */
+	/*
+	 * FI_AFFINITY and wait_cond are advisory. Clearing them shows the caller that neither is in
+	 * force.
+	 */
 	if (attr->flags & FI_AFFINITY)
 		attr->flags &= ~FI_AFFINITY;
 	if (attr->wait_cond != FI_CQ_COND_NONE)

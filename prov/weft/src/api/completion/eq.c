@@ -112,7 +112,9 @@ static bool err_data_is_peer_name(int prov_errno)
 	return prov_errno != FI_ECONNREFUSED && prov_errno != -FI_ECONNREFUSED;
 }
 
-/* Before API version 1.5 the caller's structure has no err_data_size. */
+/*
+ * Implements fi_eq_readerr(). Before API version 1.5, the caller's structure has no err_data_size.
+ */
 static ssize_t read_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t flags)
 {
 	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));

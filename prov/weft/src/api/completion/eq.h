@@ -24,14 +24,14 @@ bool weft_eq_post_cm(struct fid *fid, uint32_t type, struct fid *object, struct 
 		     struct weft_body data);
 /* Queues an event that is a struct fi_eq_entry. Returns false if out of memory. */
 bool weft_eq_post_event(struct fid *fid, uint32_t type, struct fid *object);
-/* Queues the error @err, a positive errno, for the object @about. Its err_data is @addr as text. */
+/* Queues the error @err, a positive errno, for @object. Its err_data is @addr as text. */
 void weft_eq_post_error(struct fid *fid, struct fid *object, int err, const struct weft_addr *addr);
 /*
  * Queues FI_ECONNREFUSED. Its err_data is @data, from the listener's fi_reject(), and is never
  * treated as text.
  */
 void weft_eq_post_reject(struct fid *fid, struct fid *object, struct weft_body data);
-/* Discards the unread events and errors of the closing object @about. @fid may be NULL. */
+/* Discards the unread events and errors of the closing @object. @fid may be NULL. */
 void weft_eq_purge(struct fid *fid, const struct fid *object);
 
 #endif

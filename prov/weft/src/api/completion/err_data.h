@@ -17,7 +17,7 @@ static_assert(WEFT_ERR_DATA_MAX >= WEFT_ADDR_MAX, "it may be an address");
 /*
  * Copies @len bytes of @data to an error entry's *@err_data, and sets its err_data_size, *@size.
  * @size is NULL if the application's API version has no such field. If the application supplies no
- * buffer, *@err_data is pointed at a copy in @spare, which must have room for @len bytes.
+ * buffer, *@err_data is pointed at a copy in @fallback, which must have room for @len bytes.
  */
 void weft_err_data_copy_out(const void *data, size_t len, bool is_text, uint8_t *fallback,
 			    void **err_data, size_t *size);

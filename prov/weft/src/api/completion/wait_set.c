@@ -156,7 +156,9 @@ int weft_waitset_join(struct weft_waitset_member *member, struct fid_wait *fid,
 	if (member->set_event_fd)
 		*member->set_event_fd = set->event_fd;
 	weft_list_append(&set->members, &member->entry);
-	/* A thread that is asleep on the set has not armed this one. */
+	/*
+	 * Arm the new member now, because a thread that already sleeps on the set has not armed it.
+	 */
 	member->poll(member, may_sleep(set));
 	pthread_mutex_unlock(&set->mutex);
 	return 0;

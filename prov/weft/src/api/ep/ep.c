@@ -60,6 +60,7 @@ void weft_api_ep_close(struct weft_api_ep *ep)
 	weft_control_unlock(domain, 0);
 }
 
+/* Gives the endpoint its own key or, with FI_AV_AUTH_KEY, those of its address vector. */
 static int fill_keyring(struct weft_api_ep *ep)
 {
 	struct weft_key_ids *key_ids = &ep->domain->pd.key_ids;

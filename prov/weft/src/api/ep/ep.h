@@ -13,6 +13,7 @@
 
 #include "api/objects.h"
 
+/* Iterates over the whole chain that @ep belongs to. */
 #define weft_api_ep_each_ctx(ctx, ep) \
 	for (struct weft_api_ep * (ctx) = weft_api_ep_first(ep); (ctx); (ctx) = (ctx)->next)
 
@@ -23,7 +24,7 @@ typedef int weft_api_ep_create_fn(struct weft_domain *domain, const struct fi_in
 				  struct weft_ep_attr attr, struct weft_api_ep **created);
 
 /*
- * Opens an endpoint: parses @info, calls @make, and sets up the handle. Takes the control mutex
+ * Opens an endpoint: parses @info, calls @create, and sets up the handle. Takes the control mutex
  * itself.
  */
 int weft_api_ep_open(struct fid_domain *domain, const struct fi_info *info, size_t fclass,
@@ -47,6 +48,7 @@ void weft_api_ep_close(struct weft_api_ep *ep);
 int weft_api_ep_enable(struct weft_api_ep *ep, uint64_t sides);
 /* Applies the size, msg_order and tclass of a transmit context's @attr, where they are not zero. */
 void weft_api_ep_apply_tx_attr(struct weft_api_ep *ep, const struct fi_tx_attr *attr);
+/* Rebinds the chain to the local address @addr. Fails once any of its endpoints is enabled. */
 int weft_api_ep_set_addr(struct weft_api_ep *ep, const struct weft_addr *addr);
 
 /* bind.c */

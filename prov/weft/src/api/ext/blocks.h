@@ -10,7 +10,7 @@
 
 /*
  * Checks @attr for a region of @len stored bytes, and allocates the codec that it describes. The
- * caller passes the codec on to weft_medium_open().
+ * caller passes the codec on to weft_mr_backend_open().
  */
 int weft_blocks_create_codec(const struct fi_weft_block_attr *attr, size_t len,
 			     struct weft_codec **out);

@@ -8,7 +8,7 @@
 /* NOLINTNEXTLINE(misc-redundant-expression): they must stay so */
 static_assert(FI_WEFT_REMOTE_FLUSH == WEFT_REMOTE_FLUSH, "a region's rights are the caller's");
 
-/* Posts @rma as a write. On entry its flags are only those that the application passed. */
+/* Posts @args as a write. On entry its flags are only those that the application passed. */
 static ssize_t post(struct fid_ep *fid, struct weft_rma_args *args)
 {
 	int ret;

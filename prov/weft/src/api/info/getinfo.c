@@ -50,6 +50,7 @@
  */
 #define OBJECTS_MAX (1 << 20)
 #define ENDPOINTS_MAX 16384
+/* File descriptors counted for each endpoint. */
 #define ENDPOINT_FDS 13
 /* File descriptors set aside for weft's per-process state and for the program itself. */
 #define RESERVED_FDS 32

@@ -122,7 +122,7 @@ static struct fi_ops fid_ops = {
 };
 
 /*
- * Parses a hexadecimal number of at most @max, which @follower must end, and advances *@text past
+ * Parses a hexadecimal number of at most @max, which @delim must end, and advances *@text past
  * both.
  */
 static bool parse_hex(const char **text, char delim, unsigned long max, unsigned long *value)

@@ -57,6 +57,7 @@ static int acl_from_source(struct weft_api_mr *mr, struct weft_api_av *av, fi_ad
 			      flags & WEFT_AUTH_KEY ? "key" : "address");
 }
 
+/* With FI_AV_AUTH_KEY, sets the ACL from the struct fi_mr_auth_key in attr->auth_key. */
 static int acl_from_av(struct weft_api_mr *mr, const struct fi_mr_attr *attr, uint64_t flags)
 {
 	struct weft_mr_auth_key given;

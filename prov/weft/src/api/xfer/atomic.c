@@ -44,8 +44,8 @@ static size_t bytes_of(size_t count, size_t size)
 }
 
 /*
- * Checks @buffers, and appends them to the results (for FI_READ) or the sources of @rma, with their
- * lengths in bytes. The first vector sets rma->len, and later ones must have the same total.
+ * Checks @buffers, and appends them to the results (for FI_READ) or the sources of @args, with
+ * their lengths in bytes. The first vector sets args->len, and later ones must have the same total.
  */
 static int add_local_buffers(struct fid_ep *fid, struct weft_rma_args *args,
 			     const struct weft_ioc_vec *buffers, uint64_t access)

@@ -50,7 +50,7 @@ static WEFT_NOINLINE ssize_t post(struct fid_ep *fid, const struct fi_msg_rma *m
 }
 
 /*
- * Posts a read or write of one buffer, by the fast path if possible. @brief is passed by value, so
+ * Posts a read or write of one buffer, by the fast path if possible. @args is passed by value, so
  * that the fast path never has to store it in memory.
  */
 WEFT_INLINE ssize_t post_one(struct fid_ep *fid, const void *buf, void *desc,

@@ -28,8 +28,8 @@ struct weft_atomic_call {
 };
 
 /*
- * Validate all arguments of an RMA or an atomic, and fill in @rma. @flags are the operation's final
- * flags, with its type and direction.
+ * Validate all arguments of an RMA or an atomic, and fill in @args. @flags are the operation's
+ * final flags, with its type and direction.
  */
 int weft_api_rma_prepare(struct fid_ep *fid, struct weft_rma_args *args,
 			 const struct fi_msg_rma *msg, uint64_t flags);
@@ -37,8 +37,8 @@ int weft_api_atomic_prepare(struct fid_ep *fid, struct weft_rma_args *args,
 			    const struct weft_atomic_call *call, uint64_t flags);
 
 /*
- * The last step of preparing @rma: checks its length against the limit and against @remote_len, and
- * resolves raw keys.
+ * The last step of preparing @args: checks its length against the limit and against @remote_len,
+ * and resolves raw keys.
  */
 int weft_api_rma_check(struct fid_ep *fid, struct weft_rma_args *args, size_t remote_len);
 /* Posts a prepared operation or, with FI_TRIGGER, queues it on its counter. */

@@ -7,7 +7,7 @@
 #include "proto/ep/trigger.h"
 
 /*
- * Queues @task, an operation posted with FI_TRIGGER. @ticket is the task's completion data, whose
+ * Queues @task, an operation posted with FI_TRIGGER. @comp is the task's completion data, whose
  * context is a struct fi_triggered_context that gives the counter and the threshold.
  */
 int weft_api_trigger_post(struct fid_ep *fid, const struct weft_comp_info *comp,
