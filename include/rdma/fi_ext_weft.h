@@ -40,8 +40,8 @@
 /*
  * Remote flush and atomic write, described in weft_persistence(7):
  *
- * 	struct fi_weft_ops_rma *ops;
- * 	fi_open_ops(&domain->fid, FI_WEFT_RMA_OPS, 0, (void **)&ops, NULL);
+ *	struct fi_weft_ops_rma *ops;
+ *	fi_open_ops(&domain->fid, FI_WEFT_RMA_OPS, 0, (void **)&ops, NULL);
  *
  * flush() and atomic_write() generate completions and counter events as writes do. Their @flags may
  * have FI_COMPLETION, FI_FENCE, FI_TRIGGER and FI_MORE.
@@ -120,8 +120,8 @@ struct fi_weft_bad_block {
 /*
  * Memory windows and block regions, described in weft_memory(7) and weft_blocks(7):
  *
- * 	struct fi_weft_ops_mr *ops;
- * 	fi_open_ops(&domain->fid, FI_WEFT_MR_OPS, 0, (void **)&ops, NULL);
+ *	struct fi_weft_ops_mr *ops;
+ *	fi_open_ops(&domain->fid, FI_WEFT_MR_OPS, 0, (void **)&ops, NULL);
  */
 #define FI_WEFT_MR_OPS "weft_mr_ops"
 
@@ -159,8 +159,8 @@ struct fi_weft_ops_mr {
  * The devices and interfaces that weft would use on this host, and the statistics of a running
  * process. weftctl(1) shows the same.
  *
- * 	struct fi_weft_ops_fabric *ops;
- * 	fi_open_ops(&fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&ops, NULL);
+ *	struct fi_weft_ops_fabric *ops;
+ *	fi_open_ops(&fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&ops, NULL);
  *
  * Each structure starts with its size, and may grow at the end. A structure that is passed to a
  * callback is valid until the callback returns. Callbacks run with no lock held. A callback that
@@ -204,15 +204,14 @@ struct fi_weft_ep_stat {
 
 	/* Current values. */
 	uint64_t transmits; /* transmit operations that have not completed */
-	uint64_t
-		/* Unmatched receives; up to 65536 tagged and 65536 untagged are counted. */
-		receives;
+	/* Unmatched receives; up to 65536 tagged and 65536 untagged are counted. */
+	uint64_t receives;
 	uint64_t unexpected_bytes;
 	uint64_t completions; /* unread completions in the endpoint's queues */
 
 	/* Totals since the endpoint was opened. */
 	uint64_t requests; /* reads, writes and atomics received from peers */
-	/* peers' requests that were answered with a remote access error (NAK). */
+	/* Peers' requests that were answered with a remote access error (NAK). */
 	uint64_t refusals_sent;
 	uint64_t refusals_received;
 	uint64_t calls_refused; /* incoming connections that were refused */
@@ -327,13 +326,13 @@ struct fi_weft_ops_fabric {
 	 * Reports the enabled endpoints of process @pid, or of the calling process if @pid is 0,
 	 * through @calls. Waits up to 5 s for the other process. The errors are:
 	 *
-	 * 	-ESRCH		there is no such process
-	 * 	-FI_EACCES	the process is another user's, even if the caller is root
-	 * 	-FI_ENOENT	the process has no enabled endpoint
-	 * 	-FI_ENETUNREACH	the process is in another network namespace
-	 * 	-FI_EOPBADSTATE	the process is stopped
-	 * 	-FI_ETIMEDOUT	the process did not respond
-	 * 	-ETOOMANYREFS	the user had too many descriptors in flight for the whole wait
+	 *	-ESRCH		there is no such process
+	 *	-FI_EACCES	the process is another user's, even if the caller is root
+	 *	-FI_ENOENT	the process has no enabled endpoint
+	 *	-FI_ENETUNREACH	the process is in another network namespace
+	 *	-FI_EOPBADSTATE	the process is stopped
+	 *	-FI_ETIMEDOUT	the process did not respond
+	 *	-ETOOMANYREFS	the user had too many descriptors in flight for the whole wait
 	 */
 	int (*stat)(struct fid_fabric *fabric, pid_t pid, const struct fi_weft_stat_calls *calls,
 		    void *context);
@@ -359,8 +358,8 @@ struct fi_weft_ops_fabric {
  * The partitions of this host, described in weft_partitions(7). The rules of FI_WEFT_FABRIC_OPS for
  * structures and callbacks hold here too. No call reveals a key.
  *
- * 	struct fi_weft_ops_partition *ops;
- * 	fi_open_ops(&fabric->fid, FI_WEFT_PARTITION_OPS, 0, (void **)&ops, NULL);
+ *	struct fi_weft_ops_partition *ops;
+ *	fi_open_ops(&fabric->fid, FI_WEFT_PARTITION_OPS, 0, (void **)&ops, NULL);
  */
 #define FI_WEFT_PARTITION_OPS "weft_partition_ops"
 

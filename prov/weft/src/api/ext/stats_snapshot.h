@@ -5,7 +5,7 @@
  * Format: a sequence of records, each a kind, a length and a structure of fi_ext_weft.h. An
  *         endpoint's record is followed by its peers' records, and counters come last. A reader
  *         skips unknown kinds and fields, and takes missing fields to be 0.
- * Trust: the reader checks every length, and terminates every string.
+ * Trust:  the reader checks every length, and terminates every string.
  */
 #ifndef WEFT_API_EXT_STATS_SNAPSHOT_H
 #define WEFT_API_EXT_STATS_SNAPSHOT_H
