@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The benchmark's link, on any libfabric provider. */
+/* The benchmark's backend for any libfabric provider. */
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -69,7 +69,10 @@ void backend_load(const struct backend_config *needs)
 		hints->domain_attr->control_progress = CONTROL_UNIFIED;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(needs->provider);
-	/* shm would take the node for its name, and verbs has none but its adapter's. */
+	/*
+	 * The shm provider would take the address as its name, and verbs accepts only its
+	 * adapter's.
+	 */
 	if (strcmp(needs->provider, "shm") != 0 && !strstr(needs->provider, "verbs"))
 		TRY(fi_getinfo(fi_version(), needs->address, NULL, FI_SOURCE, hints, &ofi.info));
 	else
@@ -124,7 +127,7 @@ static struct fi_info *await(uint32_t expected)
 	return entry.info;
 }
 
-/* Both listen, and the second calls the first. */
+/* Both processes listen, but only the second connects, to the name @first. */
 static void connect_pair(const struct backend_name *first)
 {
 	if (memcmp(first, &ofi.name, sizeof(*first)) != 0) {
@@ -177,7 +180,7 @@ void backend_close(void)
 
 static void fail_with_cq_error(void)
 {
-	/* The library's error entry may be longer than these headers'. */
+	/* The library's error entry may be longer than the one in these headers. */
 	struct fi_cq_err_entry error[2] = { 0 };
 
 	TRY(fi_cq_readerr(ofi.cq, error, 0));

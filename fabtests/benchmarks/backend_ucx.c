@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The benchmark's link on UCX, over shared memory or, between hosts, over TCP. */
+/* The benchmark's backend for UCX, over shared memory or, between hosts, over TCP. */
 #include <stdlib.h>
 #include <string.h>
 #include <ucp/api/ucp.h>
@@ -127,7 +127,10 @@ void backend_recv(void *buf, size_t len, uint64_t tag)
 		"ucp_tag_recv_nbx");
 }
 
-/* The program's own memory, as for the others. Memory that UCX allocates can be mapped by peers. */
+/*
+ * Registers the program's own memory, as the libfabric backend does. Memory that UCX allocates
+ * itself could be mapped by peers.
+ */
 void backend_register(void *buf, size_t len, struct backend_key *keys, size_t count)
 {
 	const ucp_mem_map_params_t params = { .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |

@@ -10,10 +10,10 @@
 #define TEAM_MAX 256
 #define BYSTANDERS_MAX 1024
 
-/* What a process does while it waits for the others. */
+/* What a process does while it waits at a barrier. */
 enum wait_mode { POLLING, COMPUTING, SLEEPING };
 
-/* What a run must turn out to have been. */
+/* Whether a run must have had an authorization key in force; see -K. */
 enum keying { EITHER, KEYED, UNKEYED };
 
 struct options {
@@ -21,19 +21,20 @@ struct options {
 	enum backend_type type;
 	size_t size;
 	size_t window; /* messages in flight, or receives posted */
-	size_t span; /* bytes of buffer to cycle through; 0 reuses one message's worth */
+	size_t span; /* bytes of buffer to cycle through; 0 reuses one message's buffer */
 	size_t regions;
-	size_t regions_used; /* 0 means all */
+	size_t regions_used; /* how many of @regions are accessed; 0 means all */
 	enum wait_mode target;
 	bool delivered;
 	enum keying keying;
 	size_t processes;
 	size_t milliseconds;
-	size_t rounds; /* 0 means as many as fill the time */
-	size_t start; /* seconds since 1970; 0 means after a warm-up */
+	size_t rounds; /* rounds to measure; 0 means as many as fill @milliseconds */
+	/* When goodput starts to count, in seconds since 1970; 0 means after a warm-up. */
+	size_t start;
 	const char *hosts[2]; /* network namespaces of even and odd ranks; NULL means this one */
 	size_t bystanders;
-	const char *bystander_host; /* NULL means rank 0's */
+	const char *bystander_host; /* network namespace of the bystanders; NULL means rank 0's */
 };
 
 /*
@@ -41,27 +42,30 @@ struct options {
  * A bystander is a further process, which exchanges one message with each member and then sleeps.
  */
 int team_start(const struct options *options, size_t processes);
-/* Moves to this process's host, and loads the link there. It does not return in a bystander. */
+/*
+ * Enters this process's network namespace, and loads the backend there. Never returns in a
+ * bystander.
+ */
 void team_load(const struct options *options, struct backend_config needs);
-/* Opens the link, and connects it to every process. */
+/* Opens the backend, and connects it to every process. */
 void team_connect(void);
-/* An open link makes progress meanwhile, unless another manner has been set. */
+/* Waits for the whole team. In POLLING mode, a connected backend makes progress meanwhile. */
 void team_barrier(void);
 void team_set_wait_mode(enum wait_mode mode);
-/* Gives everyone the sum of all @value. */
+/* Returns, in every rank, the sum of all ranks' @value. */
 double team_sum(double value);
-/* One-way time of a cache line between ranks 0 and 1, in microseconds. */
+/* Returns the one-way latency of a cache line between ranks 0 and 1, in microseconds. */
 double team_cache_line_latency(void);
-/* Returns only in rank 0, when all have succeeded. */
+/* Closes the backend. Returns only in rank 0, once all other ranks have succeeded. */
 void team_finish(void);
 
 double seconds(void);
-/* The proportional set size in bytes, which counts a shared page once over all who map it. */
+/* Returns the proportional set size in bytes, which divides a shared page among all who map it. */
 double pss_bytes(void);
-/* The value of the option that getopt() has just given. */
+/* Parses optarg as the value of @option, and exits unless it is from @min to @max. */
 size_t number(int option, size_t min, size_t max);
 
-/* Each returns its figure in rank 0. */
+/* Each measurement returns its figure in rank 0. */
 double measure_latency(const struct options *options, int rank);
 double measure_poll(const struct options *options, int rank);
 double measure_rate(const struct options *options, int rank);

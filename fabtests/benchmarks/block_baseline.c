@@ -7,7 +7,7 @@
 
 #include "benchmarks/run.h"
 
-/* In place, and with no copy, which is the least that the work can be. */
+/* Processes each block in place and with no copy, which is the least work possible. */
 static void process_blocks(const struct fi_weft_block_attr *blocks, EVP_CIPHER_CTX *cipher,
 			   uint8_t *bytes, size_t len)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What ISA-L and OpenSSL do with blocks by themselves. */
+/* The speed of ISA-L and OpenSSL alone on blocks, as a baseline for regions of blocks. */
 #ifndef WEFT_BENCHMARKS_BLOCK_BASELINE_H
 #define WEFT_BENCHMARKS_BLOCK_BASELINE_H
 
@@ -7,7 +7,10 @@
 
 #include "benchmarks/bench.h"
 
-/* Bytes a second, of guards if @blocks has integrity, and of the cipher if it has a key. */
+/*
+ * Returns bytes a second, for T10-DIF guards if @blocks has a dif_type, and AES-XTS if it has a
+ * key.
+ */
 double block_baseline_speed(const struct fi_weft_block_attr *blocks, bool encrypting,
 			    const struct options *options);
 

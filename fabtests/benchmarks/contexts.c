@@ -66,7 +66,7 @@ static void send_window(struct worker *worker)
 		check_stamps((const uint8_t *)&worker->in[i], sizeof(uint64_t), worker->serial++);
 }
 
-/* Returns messages a second. */
+/* Sends for @time seconds, and returns the rate in messages a second. */
 static double send_for(struct worker *worker, double time)
 {
 	const uint64_t first = worker->serial;
@@ -200,7 +200,7 @@ int main(int argc, char **argv)
 	if (option != -1 || optind != argc)
 		die("the options are -p PROVIDER (weft), -n THREADS (1) and -t MS (200)");
 	info = get_info(provider, (size_t)threads);
-	/* As bench prints it, with no times of a cache line. */
+	/* The format is bin/bench's, with zeros for the two cache-line latencies. */
 	printf("%.4g M/s 0 0\n", measure(info, threads) / 1e6);
 	fi_freeinfo(info);
 	return EXIT_SUCCESS;

@@ -28,7 +28,10 @@ static struct insn_count insn_count;
 static volatile sig_atomic_t stepping;
 static uint64_t steps_left;
 
-/* The clock is well ahead of the kernel's, so no alarm wakes a thread that would share the work. */
+/*
+ * Nanoseconds by which the fake clock runs ahead of the kernel's. Timers then never expire, so none
+ * wakes a thread that would share the work.
+ */
 static _Atomic int64_t clock_offset = 3600 * SECOND;
 static _Atomic int64_t stopped_at;
 static int (*real_gettime)(clockid_t, struct timespec *);
@@ -46,7 +49,10 @@ static int64_t real_time(void)
 	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* Takes the place of the C library's, which it calls even when stopped, so that the cost counts. */
+/*
+ * Replaces the C library's clock_gettime(). It calls the real one even while the clock is stopped,
+ * so that the cost counts.
+ */
 __attribute__((visibility("default"))) int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
 	int64_t now;
@@ -104,7 +110,7 @@ static void count(uintptr_t at)
 	static uintptr_t previous;
 	const enum owner owner = owner_at(at);
 
-	/* An instruction with a rep prefix traps at each turn. */
+	/* An instruction with a rep prefix traps at each iteration, but counts once. */
 	if (at == previous)
 		return;
 	previous = at;

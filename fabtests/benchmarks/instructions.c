@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The instructions that a message costs its sender and its receiver together. The two take turns,
- * and one polls only when what the other sent has had time to arrive, so no waiting is counted.
+ * Counts the instructions that a message costs its sender and its receiver together. The two take
+ * turns, and one polls only when what the other sent has had time to arrive, so no waiting is
+ * counted.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 
 #define WARM_UP_MESSAGES 1024
 #define ARRIVAL_US 20000
-/* What the stopped clock allows for a message, and for a turn. */
+/* How far the stopped clock advances for each message, and for each turn. */
 #define MESSAGE_NS 100
 #define TURN_NS 1000
 #define STEPS_PER_MESSAGE_MAX 100000
@@ -32,7 +33,7 @@ static void send_window(const struct run *run)
 
 	for (size_t i = 0; i < run->slots; i++)
 		backend_send(!run->rank, run->out + i * size, size, TAG_DATA);
-	/* A provider may hold messages until it is polled. */
+	/* A provider may hold messages back until it is polled. */
 	backend_progress();
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One measurement between processes on this machine. */
+/* bin/bench and bin/bench-ucx: each run makes one measurement between processes on this machine. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -65,7 +65,7 @@ static _Noreturn void usage(FILE *out, int status)
 	exit(status);
 }
 
-/* The index of the option's word among three. */
+/* Returns the index of optarg among the three @words, or exits. */
 static int parse_choice(int option, const char *const words[3])
 {
 	for (int i = 0; i < 3; i++) {

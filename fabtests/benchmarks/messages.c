@@ -48,7 +48,10 @@ static void poll_once(struct run *run)
 	backend_progress();
 }
 
-/* The two have just been busy with each other, as they would be in a program. */
+/*
+ * Times an empty poll just after a ping-pong, so that the peer is active, as it would be in a
+ * program.
+ */
 double measure_poll(const struct options *options, int rank)
 {
 	struct run run = prepare(options, rank, 1);
@@ -109,7 +112,10 @@ double measure_bandwidth(const struct options *options, int rank)
 	return (double)window_bytes / time_round(&run, stream) / 1e9;
 }
 
-/* Another pair may share our processors, so a full window gives way. */
+/*
+ * Posts one send or receive. With a full window it yields, since another pair may share the
+ * processors.
+ */
 static void post_next(struct run *run)
 {
 	if (backend_pending() >= run->options->window) {
@@ -124,7 +130,7 @@ static void post_next(struct run *run)
 	run->serial++;
 }
 
-/* Returns how many messages have completed by then. */
+/* Posts until the time @end, and returns how many messages have completed in all. */
 static size_t post_until(struct run *run, double end)
 {
 	while (seconds() < end)
@@ -146,7 +152,7 @@ static double seconds_to_start(const struct options *options)
 	return left;
 }
 
-/* The stream never pauses, and a stall counts for as long as it lasts within the time. */
+/* Measures over a fixed time in which the stream never pauses, so that stalls count in full. */
 double measure_goodput(const struct options *options, int rank)
 {
 	const double duration = (double)options->milliseconds / 1e3;
@@ -226,7 +232,7 @@ static void all_to_all(struct run *run)
 		stamp(run->out + to * size, size, run->serial + rank * count + to);
 		backend_send((int)to, run->out + to * size, size, rank);
 	}
-	/* The barrier gives way to other processes while it polls, and link_wait() need not. */
+	/* The barrier yields the processor while it polls, which backend_wait() may not. */
 	team_barrier();
 	backend_wait();
 	for (size_t from = 0; from < count; from++)

@@ -10,7 +10,7 @@
 #define TRIAL_SECONDS 0.05
 #define SECONDS 0.3
 #define WINDOW 64
-/* Of the square of cells that each rank has, without the halo. */
+/* The side of each rank's square of cells in the stencil, without the halo. */
 #define SIDE 64
 
 static int rank, ranks, size;
@@ -74,7 +74,7 @@ static void all_to_all(void)
 
 static uint64_t grids[2][SIDE + 2][SIDE + 2];
 
-/* The ranks form a torus. @grid gets a halo from the four neighbours. */
+/* Fills the halo of @grid from the four neighbours. The ranks form a torus. */
 static void exchange_halos(uint64_t (*grid)[SIDE + 2])
 {
 	static MPI_Comm torus = MPI_COMM_NULL;

@@ -17,7 +17,7 @@ static inline void check(ssize_t ret, const char *call)
 		die("%s: %s", call, fi_strerror((int)-ret));
 }
 
-/* Repeats a call while it gives -FI_EAGAIN. */
+/* Repeats @call while it returns -FI_EAGAIN, driving progress. */
 #define POST(call) \
 	do { \
 		ssize_t ret; \
@@ -26,7 +26,7 @@ static inline void check(ssize_t ret, const char *call)
 		check(ret, #call); \
 	} while (0)
 
-/* For calls that the link lacks, once it is connected. */
+/* The objects of the connected libfabric backend, for calls that backend.h lacks. */
 struct backend_ofi {
 	struct fi_info *info;
 	struct fid_domain *domain;
@@ -36,7 +36,10 @@ struct backend_ofi {
 };
 
 struct backend_ofi backend_ofi(void);
-/* For one such operation, which link_wait() then waits for. */
+/*
+ * Returns the context for one operation posted on those objects, which backend_wait() then waits
+ * for.
+ */
 void *backend_context(void);
 
 #endif

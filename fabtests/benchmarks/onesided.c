@@ -13,7 +13,7 @@
 
 static size_t region;
 
-/* Rank 0 learns the keys in a shuffled order, so that it can take them in turn. */
+/* Rank 1 registers @bytes and sends the keys shuffled, so that rank 0 can use them in sequence. */
 static void expose(const struct run *run, uint8_t *bytes)
 {
 	const size_t count = run->options->regions;
@@ -103,7 +103,9 @@ double measure_write_rate(const struct options *options, int rank)
 	return SLOTS / time_writes(options, rank, write_many) / 1e6;
 }
 
-/* Each slot has its own stamp, so a read that did nothing leaves the wrong one. */
+/*
+ * Reads one slot. Each slot has its own stamp, so a read that did nothing leaves the wrong stamp.
+ */
 static void read_one(struct run *run)
 {
 	const size_t size = run->options->size;
@@ -161,7 +163,10 @@ double measure_fetch_add(const struct options *options, int rank)
 	return took * 1e6;
 }
 
-/* As for messages, a window goes from one buffer to one buffer, and the target answers. */
+/*
+ * A window of writes goes from one buffer to one buffer, and the target answers, as in the
+ * bandwidth test for messages.
+ */
 static void write_window(struct run *run)
 {
 	const size_t size = run->options->size;

@@ -162,7 +162,7 @@ static void one_round(struct run *run)
 		chosen->round(run);
 }
 
-/* Its blocks are written first, so that no sync has to allocate one. */
+/* Creates and maps a file. Its blocks are written first, so that no sync has to allocate one. */
 static uint8_t *map_file(const uint8_t *zeros, size_t len)
 {
 	void *bytes = MAP_FAILED;
@@ -259,7 +259,7 @@ static _Noreturn void usage(void)
 	    "  -p library    what ISA-L or OpenSSL alone does with such blocks, in place of weft");
 }
 
-/* Returns whether it is the library that is measured. */
+/* Parses the options. Returns true for -p library, which measures ISA-L or OpenSSL alone. */
 static bool parse(int argc, char **argv, struct options *options)
 {
 	static const char key[64] = "a key whose two halves, as anybody can see, are not the same.";
@@ -305,7 +305,7 @@ int main(int argc, char **argv)
 	if (options.size % (has_blocks() ? blocks.block_size : 8) ||
 	    (has_blocks() && chosen->kind < WRITES) || (library && !has_blocks()))
 		die("blocks go with write and read, and the size is whole blocks or words");
-	/* As bench prints them, with no times of a cache line. */
+	/* The format is bin/bench's, with zeros for the two cache-line latencies. */
 	if (library)
 		printf("%.4g GB/s 0 0\n",
 		       block_baseline_speed(&blocks, chosen->kind == WRITES, &options) / 1e9);

@@ -21,16 +21,16 @@ struct run {
 	int rank;
 	uint8_t *out;
 	uint8_t *in;
-	size_t slots; /* messages that fit each buffer */
-	size_t used; /* of those in the receiving one */
+	size_t slots; /* how many messages fit @out, and @in */
+	size_t used; /* how many slots of @in have been received into */
 	uint64_t serial;
 	size_t *order;
-	double excluded; /* seconds */
+	double excluded; /* seconds to leave out of the measured time */
 };
 
-/* Zeroed, and freed with free(). */
+/* Allocates page-aligned, zeroed memory, to be freed with free(). */
 void *allocate(size_t len);
-/* The numbers below @count, in the same shuffled order each time. */
+/* Returns the numbers below @count, in the same shuffled order each time. */
 size_t *shuffled(size_t count);
 
 struct run prepare(const struct options *options, int rank, size_t slots);

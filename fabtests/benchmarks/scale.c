@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What one endpoint's memory grows by for each address, and for each idle peer on another host.
- * Rank 0 has that endpoint. The other ranks open the peers, many each. They take turns and are
- * stopped in between, since the probes of 10,000 endpoints would keep two processors busy.
+ * Measures how much one endpoint's memory grows for each address, and for each idle peer on another
+ * host. Rank 0 has that endpoint. The other ranks open the peers, many each. They take turns and
+ * are stopped in between, since the keepalives of 10,000 endpoints would keep two processors busy.
  */
 #include <arpa/inet.h>
 #include <rdma/fi_cm.h>
@@ -24,7 +24,7 @@
 #define PEERS_A_PROCESS 250
 #define PEERS_MAX 20000
 #define IDLE_SECONDS 2
-/* For the last acknowledgements to leave. */
+/* How long a process waits before it stops, so that its last acknowledgements leave. */
 #define ACK_DELAY_US 20000
 
 struct name {
@@ -36,7 +36,7 @@ struct peer {
 	struct fid_cq *cq;
 };
 
-/* Nothing is sent to them. They are of the range that RFC 2544 keeps for benchmarks. */
+/* Inserts addresses to which nothing is sent, from the range that RFC 2544 keeps for benchmarks. */
 static void insert_unused_addresses(size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -97,7 +97,7 @@ static void measure(size_t peers)
 		kill(pids[i], SIGCONT);
 }
 
-/* It sends its name, and gets that back. */
+/* Opens the endpoint of @peer, sends its name to rank 0, and waits for the echo. */
 static void open_and_ping(struct peer *peer)
 {
 	const struct backend_ofi ofi = backend_ofi();

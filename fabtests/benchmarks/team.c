@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The benchmark's processes, which meet on a page of their own and not through the link. */
+/*
+ * The benchmark's processes, which synchronize through shared memory and not through the backend.
+ */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -40,7 +42,7 @@ static struct board {
 } * board;
 
 static unsigned int size;
-static unsigned int bystanders; /* whose ranks follow the team's */
+static unsigned int bystanders; /* how many; their ranks follow the team's */
 static unsigned int barriers;
 static int rank;
 static bool connected;
@@ -56,7 +58,7 @@ void die(const char *format, ...)
 	vfprintf(stderr, format, args);
 	va_end(args);
 	fputc('\n', stderr);
-	/* The others would wait for this one for ever. They end with rank 0. */
+	/* The other processes would wait for this one for ever. Ending rank 0 ends them all. */
 	if (rank)
 		kill(getppid(), SIGTERM);
 	_exit(EXIT_FAILURE);
@@ -84,7 +86,7 @@ double pss_bytes(void)
 	die("cannot read /proc/self/smaps_rollup");
 }
 
-/* Takes the rank-th of the processors that we may use. */
+/* Pins this process to the rank-th of the processors that it may use. */
 static void pin(void)
 {
 	cpu_set_t allowed, one;
@@ -141,7 +143,10 @@ int team_start(const struct options *options, size_t processes)
 	return rank;
 }
 
-/* As "ip netns exec" does. Libraries look for interfaces in /sys, which has to be mounted anew. */
+/*
+ * Enters a network namespace as "ip netns exec" does. Libraries look for interfaces in /sys, so
+ * that is mounted anew.
+ */
 static void enter_netns(const char *host)
 {
 	char path[PATH_MAX];
@@ -184,21 +189,24 @@ static void meet_bystanders(void)
 		pthread_barrier_wait(&board->with_bystanders);
 }
 
-/* The members have the last word, since they go on polling. */
+/*
+ * A bystander's whole run. It sends first and the members reply, since only the members go on
+ * polling.
+ */
 static _Noreturn void run_bystander(void)
 {
 	char nothing = 0;
 
 	backend_open(&board->names[rank]);
-	meet_bystanders(); /* in team_load() */
-	meet_bystanders(); /* in team_connect(), once all names are there */
+	meet_bystanders(); /* pairs with team_load() */
+	meet_bystanders(); /* pairs with team_connect(), once all names are there */
 	backend_connect(board->names, (int)size);
 	for (int member = 0; member < (int)size; member++) {
 		backend_send(member, &nothing, 0, TAG_GREETING);
 		backend_recv(&nothing, 0, TAG_GREETING);
 	}
 	backend_wait();
-	meet_bystanders(); /* in team_finish() */
+	meet_bystanders(); /* pairs with team_finish() */
 	backend_close();
 	exit(EXIT_SUCCESS);
 }
@@ -274,7 +282,7 @@ double team_sum(double value)
 	return sum;
 }
 
-/* Lines differ in how far their home is from the two cores, so it takes many in turn. */
+/* Cache lines differ in their distance from the two cores, so this averages over many. */
 double team_cache_line_latency(void)
 {
 	static unsigned int trip;

@@ -31,7 +31,10 @@ int __wrap_fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, vo
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-/* libfabric may be linked with libnl, whose constructors would be reported before main(). */
+/*
+ * libfabric may be linked with libnl, whose constructors MemorySanitizer would report before
+ * main().
+ */
 __attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) =
 	__msan_scoped_disable_interceptor_checks;
 

@@ -17,7 +17,7 @@
 static char line[COMMAND_BYTES];
 static char output[4096];
 
-/* Returns 0 or an errno. */
+/* Spawns a program from PATH or an sbin directory. Returns 0 or an errno. */
 static int start(pid_t *pid, char *const *words, int output_fd)
 {
 	static const char *const places[] = { "", "/usr/sbin/", "/sbin/" };

@@ -9,9 +9,14 @@
 
 #define COMMAND_BYTES 1024
 
-/* It must succeed. Returns what it printed, which lasts until the next command. */
+/*
+ * Runs a command, and fails the test if the command fails. Returns its output, which is valid until
+ * the next command.
+ */
 const char *command(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* For the first use of a tool or a kernel feature: if the command fails, the test is skipped. */
+/*
+ * Runs a command, and skips the test if it fails. For the first use of a tool or a kernel feature.
+ */
 void require(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

@@ -58,7 +58,10 @@ struct disk *disk_open(void)
 	return disk;
 }
 
-/* weft syncs through a mapping of its own. */
+/*
+ * Returns the file offset that is mapped at @address. weft syncs through a mapping of its own, so
+ * the address alone says nothing.
+ */
 static size_t file_offset_of(uint64_t address)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");

@@ -12,7 +12,10 @@
 #include "common/node.h"
 
 /* clang-format off */
-/* Each with what it returns when it fails. All take six words or fewer. */
+/*
+ * The functions that can be failed, each with its return value on failure. None has over six
+ * arguments.
+ */
 #define FUNCTIONS(X) \
 	X(malloc, 0) X(calloc, 0) X(realloc, 0) X(reallocarray, 0) X(aligned_alloc, 0) \
 	X(strdup, 0) X(fopen, 0) X(opendir, 0) X(mmap64, -1) \
@@ -38,7 +41,10 @@ static bool should_fail(const char *name)
 	return true;
 }
 
-/* It needs no memory to take a descriptor out of a set. */
+/*
+ * Defines the wrapper of one function. Of epoll_ctl(), only EPOLL_CTL_ADD fails: the rest need no
+ * memory.
+ */
 #define WRAPPER(name, failure) \
 	static function_fn *real_##name; \
 	static long wrap_##name(long a, long b, long c, long d, long e, long f) \

@@ -8,7 +8,7 @@
 #define WINDOW 16
 #define LONGEST_BITS 18
 #define LONGEST ((size_t)1 << LONGEST_BITS)
-/* A message's CQ data is its number, with this added on the last. */
+/* A message's CQ data is its number. The last message of a flow also has this bit set. */
 #define LAST (1ULL << 63)
 
 struct slot {
@@ -21,7 +21,7 @@ struct slot {
 struct direction {
 	uint64_t posted;
 	uint64_t completed;
-	uint64_t total; /* UINT64_MAX until it is known */
+	uint64_t total; /* messages in the whole flow; UINT64_MAX until known */
 	struct slot slots[WINDOW];
 };
 
@@ -33,7 +33,7 @@ struct flow {
 	struct direction in;
 };
 
-/* Each order of magnitude is as likely as the next. */
+/* Returns the length of message @number. Each order of magnitude is equally likely. */
 static size_t length_of(uint64_t number)
 {
 	const size_t limit = LONGEST >> next_random(&number) % LONGEST_BITS;
@@ -85,7 +85,7 @@ static void check_arrival(const struct slot *slot, const struct fi_cq_err_entry 
 	in->completed++;
 }
 
-/* Returns whether a completion came. */
+/* Handles one completion, if there is one, and returns whether there was. */
 static bool step(const struct node *node)
 {
 	struct slot *slot;

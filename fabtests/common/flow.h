@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Traffic to keep going while something happens to the network.
+ * Checked background traffic, to keep going while a test disturbs the network.
  *
- * A flow is an endless run of messages of mixed lengths, each way between two ranks. All have one
- * tag, so only their order matches them. One that is lost, repeated, early, damaged or failed ends
- * the test. No other completion may come to the node while it runs.
+ * A flow is an endless run of messages of mixed lengths, in both directions between two ranks. All
+ * have one tag, so they match by order alone. A message that is lost, duplicated, reordered,
+ * damaged or failed ends the test. No other completion may come to the node while a flow runs.
  */
 #ifndef WEFT_COMMON_FLOW_H
 #define WEFT_COMMON_FLOW_H
@@ -13,17 +13,17 @@
 
 struct flow;
 
-/* Both sides call it. It waits for nothing. */
+/* Starts a flow to @peer, which must open one too. Does not block. */
 struct flow *flow_open(const struct node *node, fi_addr_t peer);
-/* Returns once so many more messages have come, with others under way. */
+/* Returns once @messages more messages have been received, with others still in flight. */
 void flow_run(struct flow *flow, uint64_t messages);
-/* Returns after so long, whether anything comes or not. */
+/* Drives the flow for @duration seconds, whether anything arrives or not. */
 void flow_run_for(struct flow *flow, double duration);
-/* Stops sending, and returns once the peer has too and all has arrived. */
+/* Stops sending, and returns once the peer has stopped too and every message has arrived. */
 void flow_close(struct flow *flow);
-/* The whole of the other side's part: opens a flow, and runs it until the peer closes. */
+/* The passive rank's whole part: opens a flow, and runs it until @peer closes its own. */
 void flow_follow(const struct node *node, fi_addr_t peer);
-/* Both sides call it, to run a flow of at least so many messages from start to end. */
+/* Both ranks call this, to open a flow, send at least @messages messages, and close it. */
 void flow_both(const struct node *node, fi_addr_t peer, uint64_t messages);
 
 #endif

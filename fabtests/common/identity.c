@@ -52,6 +52,9 @@ void assume_identity(const struct identity *identity)
 	if (!identity->uid)
 		return;
 	become_user(identity->uid);
-	/* Members that are different users cannot kill each other when one fails. */
+	/*
+	 * Ranks that are different users cannot kill each other when one fails, so each limits its
+	 * own time.
+	 */
 	alarm(2 * (unsigned int)WAIT_LIMIT);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * struct fi_mr_attr at the length that it has in libfabric 2.0. A program that asks for
- * fi_version() must give that, whichever headers built it.
+ * fi_version() must pass that length, whichever headers it was built with.
  */
 #ifndef WEFT_COMMON_MR_ATTR_H
 #define WEFT_COMMON_MR_ATTR_H
@@ -28,7 +28,7 @@ static inline const struct fi_mr_attr *fill_mr_attr(union full_mr_attr *full,
 	return &full->attr;
 }
 
-/* Each gives a copy of *@attr that lasts until the end of the block. */
+/* Both macros yield a full-length copy of *@attr, valid until the end of the enclosing block. */
 #define SUB_MR_ATTR(attr, base) fill_mr_attr(&(union full_mr_attr){ .as_in_1_17 = "" }, attr, base)
 #define FULL_MR_ATTR(attr) SUB_MR_ATTR(attr, NULL)
 

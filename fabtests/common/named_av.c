@@ -43,7 +43,7 @@ struct fid_av *named_av_open(const struct node *node, uint64_t flags)
 	return av;
 }
 
-/* The port repeats the number, so that an address that is torn shows. */
+/* Encodes @number in both the IP address and the port, so that a torn address can be detected. */
 struct sockaddr_in numbered_addr(uint32_t number)
 {
 	return (struct sockaddr_in){ .sin_family = AF_INET,

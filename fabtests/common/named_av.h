@@ -9,11 +9,13 @@
 
 #define AV_NAME "the team's addresses"
 
-/* Forks a team that has all System V shared memory to itself. */
+/* Forks a team in a new IPC namespace, so that it sees only its own System V shared memory. */
 void named_av_team(int size);
 size_t count_segments(void);
 
-/* A node for numbered addresses, whose own address vector has no name. @key may be NULL. */
+/*
+ * Opens an FI_SOCKADDR_IN node whose own address vector has no name. @key is its auth key, or NULL.
+ */
 struct node numbered_node(const char *key);
 int named_av_try_open(const struct node *node, const char *name, uint64_t flags,
 		      struct fid_av **av);
@@ -21,7 +23,7 @@ struct fid_av *named_av_open(const struct node *node, uint64_t flags);
 
 struct sockaddr_in numbered_addr(uint32_t number);
 fi_addr_t insert_numbered(struct fid_av *av, uint32_t number);
-/* -1 if the entry is free. */
+/* Returns the number of the address at @index, or -1 if that entry is free. */
 int64_t number_at(struct fid_av *av, fi_addr_t index);
 
 #endif

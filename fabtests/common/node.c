@@ -221,7 +221,7 @@ bool try_completion(const struct node *node, struct completion *comp)
 		return false;
 	if (ret == -FI_EAVAIL) {
 		ret = fi_cq_readerr(node->cq, &comp->entry, 0);
-		/* Another thread has taken it. */
+		/* Another thread has read the error entry first. */
 		if (ret == -FI_EAGAIN && node->info->domain_attr->threading == FI_THREAD_SAFE)
 			return false;
 		CHECK(comp->entry.err > 0);
@@ -307,7 +307,10 @@ void sleep_in_poll(const struct node *node, const void *context)
 	CHECK(!comp.entry.err && comp.entry.op_context == context);
 }
 
-/* A sanitizer checks the copy of a whole run, which is far cheaper than each word of it. */
+/*
+ * Generates a run of the pattern without sanitizer checks. The sanitizer checks the caller's
+ * memcpy() of the whole run, which is far cheaper than checking each word.
+ */
 __attribute__((no_sanitize("address", "thread", "undefined"))) static void make_words(
 	uint64_t *words, size_t offset, size_t len, uint64_t seed)
 {

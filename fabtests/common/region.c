@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* libfabric 2 warns of their names. */
+/* FI_MR_BASIC and FI_MR_SCALABLE, whose names are deprecated in libfabric 2. */
 enum { MODE_BASIC = 1, MODE_SCALABLE = 2 };
 
 struct published_key {
@@ -18,7 +18,7 @@ struct published_key {
 #define EVERY_BIT "LOCAL,VIRT_ADDR,ALLOCATED,PROV_KEY,RAW,MMU_NOTIFY,RMA_EVENT,ENDPOINT"
 
 #if defined(__SANITIZE_THREAD__)
-/* It is slow, and a bit on its own brings no threads together that all of them do not. */
+/* The thread sanitizer is slow, and no single mode bit causes a race that EVERY_BIT does not. */
 const char *const mr_modes[] = { "", "BASIC", EVERY_BIT, NULL };
 #else
 const char *const mr_modes[] = {

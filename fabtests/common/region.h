@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Registered memory, used as a portable program would: so the same test runs in every mode.
- *
- * A mode is BASIC, SCALABLE, or a value for FI_WEFT_MR_MODE.
+ * Registered memory, used as a portable program would, so that one test runs in every registration
+ * mode. A mode is "BASIC", "SCALABLE", or a value for FI_WEFT_MR_MODE.
  */
 #ifndef WEFT_COMMON_REGION_H
 #define WEFT_COMMON_REGION_H
@@ -27,13 +26,16 @@ struct region {
 	size_t len;
 };
 
-/* How a peer names the start of a region. */
+/* The address and key with which an initiator names a byte of a peer's region. */
 struct remote {
 	uint64_t addr;
 	uint64_t key;
 };
 
-/* One of two processes, each with memory for the other to reach and memory of its own. */
+/*
+ * One of two processes in an RMA test. @shared is the region that the peer may access, and @own is
+ * for local buffers. @other is the peer's fi_addr_t, and @peer is the start of the peer's @shared.
+ */
 struct side {
 	struct node node;
 	fi_addr_t other;
@@ -42,45 +44,58 @@ struct side {
 	struct remote peer;
 };
 
-/* Adds the one-sided capabilities, and puts the mode in force. libfabric is not loaded yet. */
+/*
+ * Returns @setup with the one-sided capabilities added, and selects the registration @mode. Call it
+ * before libfabric is loaded, since it sets FI_WEFT_MR_MODE.
+ */
 struct setup with_mr_mode(const char *mode, struct setup setup);
 int mr_mode_of(const struct node *node);
 
-/* Zeroed pages. */
+/* Maps @len bytes of anonymous, zeroed memory. */
 uint8_t *map_pages(size_t len);
-/* Binds and enables it as the mode demands. @cntr may be NULL. */
+/* Binds and enables @mr as the node's registration mode demands. @cntr may be NULL. */
 void mr_make_ready(const struct node *node, struct fid_mr *mr, struct fid_cntr *cntr);
-/* Registers it, and does that. */
+/* Registers @pieces under a new key, and calls mr_make_ready(). */
 struct fid_mr *mr_open(const struct node *node, const struct iovec *pieces, size_t count,
 		       uint64_t access, struct fid_cntr *cntr);
-/* The same, with the authorization key @auth. */
+/* As mr_open(), with the authorization key @auth. */
 struct fid_mr *mr_open_keyed(const struct node *node, const struct iovec *pieces, size_t count,
 			     uint64_t access, struct fid_cntr *cntr, const char *auth);
-/* Zeroed pages with every right, under @key. @auth and @flags are fi_mr_regattr()'s. */
+/*
+ * Maps zeroed pages and registers them with every access right, under @key. @auth (the
+ * authorization key) and @flags are passed to fi_mr_regattr().
+ */
 struct region region_open_keyed(const struct node *node, size_t len, uint64_t key,
 				struct iovec auth, uint64_t flags);
 struct region region_open(const struct node *node, size_t len, uint64_t access);
 void region_close(const struct region *region);
 
-/* Puts its raw key on the board, and takes another member's off. */
+/*
+ * publish_key() puts a region's key on the board. import_key() reads the key of rank @other, and
+ * maps it if the mode has FI_MR_RAW; release_key() unmaps it.
+ */
 void publish_key(struct fid_mr *mr);
 struct remote import_key(const struct node *node, int other);
 void release_key(const struct node *node, struct remote remote);
-/* Maps the raw key in any mode. It is to be unmapped with fi_mr_unmap_key(). */
+/* As import_key(), but maps the raw key in any mode. Unmap it with fi_mr_unmap_key(). */
 struct remote import_raw_key(const struct node *node, int other);
-/* Both sides call it, and each gives a region to the other. */
+/* Both ranks of a pair call this with a region. Returns the address and key of the other's. */
 struct remote exchange_keys(const struct node *node, struct fid_mr *mr);
 
-/* Forks, in the mode that the test's variant names. @setup may be NULL. */
+/*
+ * Forks a pair in the mode that the test's variant names, with regions of @len. @setup may be NULL.
+ */
 struct side side_open(size_t len, const struct setup *setup);
-/* The same for two that have joined already, with the setup that in_mode() gave. */
+/* As side_open(), for a pair that already has nodes, opened with a setup from with_mr_mode(). */
 struct side side_on(struct node node, size_t len);
-/* Serves the other until it is here too. */
+/* Drives progress until the other rank, if it is alive, calls this too. Then closes everything. */
 void side_close(struct side *side);
-/* The same, closing counters that are bound to the endpoint too. @cntrs ends with NULL. */
+/*
+ * As side_close(), and also closes counters that are bound to the endpoint. @cntrs ends with NULL.
+ */
 void side_close_with(struct side *side, struct fid_cntr *const *cntrs);
 
-/* The msg calls, between the side's own memory at @from and the peer's at @at. */
+/* fi_writemsg() and fi_readmsg(), between offset @from or @to of side->own and the peer's @at. */
 ssize_t write_flags(const struct side *side, size_t from, size_t len, struct remote at,
 		    void *context, uint64_t flags);
 ssize_t read_flags(const struct side *side, size_t to, size_t len, struct remote at, void *context,
@@ -92,7 +107,7 @@ static inline struct remote remote_offset(struct remote remote, uint64_t offset)
 }
 
 struct fid_cntr *cntr_open(const struct node *node);
-/* The next completion must be an error whose text has @words. */
+/* Waits for the next completion, which must be @error for @context, with @words in its text. */
 void expect_remote_error_at(const struct node *node, const void *context, int error,
 			    const char *words, const char *file, int line);
 #define EXPECT_REMOTE_ERROR(node, context, error, words) \

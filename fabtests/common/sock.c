@@ -2,7 +2,10 @@
 #include "common/sock.h"
 
 #define ROUNDS 400
-/* weft looks at an idle endpoint every 250 ms, so a lost wake-up shows only as such a delay. */
+/*
+ * Seconds after which a receive counts as late. weft checks an idle endpoint every 250 ms, so a
+ * lost wake-up shows only as a delay of that length.
+ */
 #define LATE 0.2
 
 int sock_fd(struct fid_ep *ep)

@@ -8,16 +8,22 @@
 #include "common/node.h"
 #include "common/system.h"
 
-/* Below the limit. It is deeper than any one frame, so a call cannot step over it. */
+/*
+ * Bytes that are filled with PAINT below the stack limit. No frame is as large, so a call cannot
+ * skip them.
+ */
 #define PAINTED (32 * KIB)
 #define PAINT UINT64_C(0x5ac35ac35ac35ac3)
-/* The sanitizers put red zones in each frame, and take 2 KiB for each malloc() or memcpy(). */
+/*
+ * A factor on the limit: the sanitizers put red zones in each frame, and take 2 KiB for each
+ * malloc() or memcpy().
+ */
 #define ALLOWANCE (SANITIZED ? 3 : 1)
 
 size_t stack_limit;
 atomic_size_t calls_measured;
 
-/* Every operation takes its object first, and at most 15 more words. */
+/* The generic signature of an operation: its object, and at most 15 more arguments of one word. */
 #define WORDS \
 	long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, \
 		long l, long m, long n, long o
@@ -26,14 +32,17 @@ typedef long op_fn(struct fid *object, WORDS);
 
 #define SLOTS 20
 
-/* It takes the place of one of libfabric's tables of operations, which all start with a size. */
+/* Replaces one of libfabric's tables of operations, all of which start with a size. */
 struct table {
 	size_t size;
 	op_fn *ops[SLOTS];
 	op_fn *real[SLOTS];
 };
 
-/* The tables of an object follow its struct fid. Only an endpoint has more than the first. */
+/*
+ * An object's pointers to its tables, which follow its struct fid. Only an endpoint has more than
+ * OPS.
+ */
 enum field { OPS, CM, MSG, RMA, TAGGED, ATOMIC, FIELDS };
 
 static struct table **tables_of(struct fid *object)
@@ -46,7 +55,9 @@ static void instrument(struct fid *object);
 __attribute__((no_sanitize("address", "thread", "undefined"), noinline)) static long measure(
 	enum field field, size_t slot, struct fid *object, WORDS)
 {
-	/* The frame of this function, with the words that it passes on, counts as the callee's. */
+	/*
+	 * The frame of this function, with the arguments that it passes on, counts as the callee's.
+	 */
 	volatile uint64_t *const top = (uint64_t *)__builtin_frame_address(0) -
 				       stack_limit * ALLOWANCE / sizeof(*top);
 	volatile uint64_t *const bottom = top - PAINTED / sizeof(*top);
@@ -87,7 +98,10 @@ static op_fn *const measurers[FIELDS][SLOTS] = { EACH(ROW) };
 
 #define SLOT(type, member) (offsetof(struct type, member) / sizeof(void *) - 1)
 
-/* An operation that opens an object, and gives it in the argument @out. */
+/*
+ * Wraps an operation that opens an object and returns it through argument @out, to instrument that
+ * object.
+ */
 #define OPENER(type, member, out) \
 	static long open_##member(struct fid *object, WORDS) \
 	{ \
@@ -111,7 +125,10 @@ EP_OPENERS(OPENER)
 
 #define USE_OPENER(type, member, out) table.ops[SLOT(type, member)] = open_##member;
 
-/* Equal tables are shared, so that opening and closing objects leaves memory as it was. */
+/*
+ * Returns a lasting copy of @table. Equal tables share one, so opening and closing objects uses no
+ * memory.
+ */
 static struct table *intern(const struct table *table)
 {
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -127,7 +144,7 @@ static struct table *intern(const struct table *table)
 	return found;
 }
 
-/* Measures the first @measured operations of one table. */
+/* Replaces one table of @object with a copy whose first @measured operations are measured. */
 static void instrument_table(struct fid *object, enum field field, size_t measured)
 {
 	const struct table *real = tables_of(object)[field];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What weft tells about a node, whose endpoint must be the only one in its process. */
+/* weft's statistics for a node, whose endpoint must be the only one in its process. */
 #ifndef WEFT_COMMON_STATS_H
 #define WEFT_COMMON_STATS_H
 
@@ -14,7 +14,7 @@ struct stats {
 };
 
 struct fi_weft_ep_stat ep_stats_of(const struct node *node);
-/* @peer has been used. */
+/* Returns the statistics of the endpoint and of @peer, which must already have been used. */
 struct stats stats_of(const struct node *node, fi_addr_t peer);
 bool uses_device(const struct node *node, fi_addr_t peer, const char *device);
 

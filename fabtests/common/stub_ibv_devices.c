@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * As libfabric starts, several of its providers examine every RDMA adapter, whatever FI_PROVIDER
- * says. In a guest that takes longer than most tests do, so they are shown none.
+ * says. In a guest that takes longer than most tests do, so this stub shows libfabric.so no
+ * adapters.
  */
 #include <dlfcn.h>
 #include <errno.h>

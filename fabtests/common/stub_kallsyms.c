@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * As libfabric starts, its verbs provider searches the kernel's symbols for GPU support, whatever
- * FI_PROVIDER says. That takes longer than most tests do, so it is shown none.
+ * As libfabric starts, its verbs provider searches /proc/kallsyms for GPU support, whatever
+ * FI_PROVIDER says. That takes longer than most tests do, so this stub opens /dev/null instead.
  */
 #include <dlfcn.h>
 #include <stdio.h>

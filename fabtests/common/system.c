@@ -78,7 +78,10 @@ size_t heap_bytes(void)
 	return mallinfo2().uordblks;
 }
 
-/* The counters behind statm lag by some pages for each processor, and this walks the tables. */
+/*
+ * Reads smaps_rollup, which walks the page tables. The counters behind statm lag by some pages per
+ * processor.
+ */
 size_t resident_bytes(void)
 {
 	FILE *file = fopen("/proc/self/smaps_rollup", "re");
@@ -218,7 +221,7 @@ static void start_loopback(void)
 	require("ip link set lo mtu 1500 up");
 	if (!loss_percent)
 		return;
-	/* Otherwise a batch of segments would only ever be lost whole. */
+	/* With segmentation offload, a batch of segments would only ever be lost whole. */
 	require("ethtool -K lo tx-udp-segmentation off");
 	add_loss_at_hook("input");
 }
@@ -240,7 +243,10 @@ void require_xdp(void)
 		test_skip("only the machine's own root may load an XDP program");
 }
 
-/* It ends with the test's processes, which keep it open. */
+/*
+ * Creates the namespace that sends packets back. It lasts as long as the test's processes, which
+ * keep it open.
+ */
 static void start_mirror(int own_netns)
 {
 	OK(unshare(CLONE_NEWNET));
@@ -309,7 +315,7 @@ void keep_capabilities(uint64_t mask)
 	OK(syscall(SYS_capset, &header, sets));
 }
 
-/* The provider is loaded first, since the other user may not be able to read it. */
+/* Loads the provider first, since the new user may not be able to read the library. */
 void become_user(uid_t uid)
 {
 	load_provider();
@@ -320,7 +326,10 @@ void become_user(uid_t uid)
 	OK(setuid(uid));
 	if (device_is("xdp"))
 		keep_capabilities(XDP_CAPABILITIES);
-	/* Changing users makes a process private, even from its own leak checker. */
+	/*
+	 * Changing users makes a process undumpable, which would shut out even its own leak
+	 * checker.
+	 */
 	OK(prctl(PR_SET_DUMPABLE, 1));
 	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
 }
@@ -330,7 +339,10 @@ void become_nobody(void)
 	become_user(NOBODY);
 }
 
-/* unshare() would refuse a process with threads, which the thread sanitizer makes of any. */
+/*
+ * Uses clone(), since unshare() refuses a process with threads, and the thread sanitizer always
+ * adds one.
+ */
 void become_unmapped_user(const char *test)
 {
 	int status;
@@ -339,7 +351,7 @@ void become_unmapped_user(const char *test)
 	if (getenv(UNMAPPED_USER))
 		return;
 	setenv(UNMAPPED_USER, "1", 1);
-	/* No privilege holds there. */
+	/* The new namespace has no privileges for xdp, so allow the fallback to udp. */
 	if (over_xdp)
 		setenv("FI_WEFT_DEVICES", "xdp,udp", 1);
 	pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);

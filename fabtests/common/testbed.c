@@ -12,7 +12,10 @@
 #include "common/command.h"
 #include "common/system.h"
 
-/* The switch's comes first. They stay open across exec, so that ip can be given them. */
+/*
+ * Descriptors of the network namespaces: the switch's, and then each host's. They stay open across
+ * exec, so that ip(8) can be given them.
+ */
 static int namespaces[1 + HOSTS_MAX];
 static int hosts;
 static int own_host = SWITCH;
@@ -58,7 +61,9 @@ static void add_host(void)
 	command("ip link set port%d master switch up", host);
 }
 
-/* The kernel acts on a new carrier in its own time. */
+/*
+ * Waits until the link of @host forwards packets. The kernel acts on a new carrier asynchronously.
+ */
 static void await_link(int host)
 {
 	while (!strstr(testbed_run(SWITCH, "ip -details link show port%d", host),

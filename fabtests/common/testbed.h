@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A test bed: hosts on a switch, with faults to order.
+ * A test bed: simulated hosts on a switch that can inject faults.
  *
- * Each host is a network namespace whose eth0 is joined by veth to a bridge in another, the switch.
- * There host 0 is on port0, and so on. Packets cross the switch one by one, as on a wire. The
- * namespaces have no names and no way out, and end with the test's processes however those end.
+ * Each host is a network namespace whose eth0 is joined by veth to a bridge in another namespace,
+ * the switch. Host 0 is on the switch's port0, and so on. Packets cross the switch one by one, as
+ * on a wire. The namespaces have no names and no route out, and disappear with the test's processes
+ * however those end.
  */
 #ifndef WEFT_COMMON_TESTBED_H
 #define WEFT_COMMON_TESTBED_H
@@ -13,40 +14,48 @@
 
 #define SWITCH (-1)
 #define HOSTS_MAX 8
-/* Host N has these with N + 1 appended, in a /24 and a /64. Both are set aside for examples. */
+/* Address prefixes, reserved for documentation. Host N appends N + 1, in a /24 and a /64. */
 #define NET4 "192.0.2."
 #define NET6 "2001:db8::"
 
 /*
- * Builds the bed, or skips the test, and forks a team. @places has a digit for each rank: its host.
- * So in "001" ranks 0 and 1 are neighbours.
+ * Builds the test bed, or skips the test, and forks a team. @placement has one digit for each rank:
+ * the number of its host. So in "001" ranks 0 and 1 share a host.
  */
 void testbed_team(const char *placement);
-/* The same, and the team then joins. */
+/* Calls testbed_team(), and returns this rank's node from team_join(). */
 struct node testbed_open(const char *placement, const struct setup *setup);
 
-/* Runs a command on a host or the SWITCH, as command() does. */
+/* Runs a command on a host or on the SWITCH, as command() does. Returns its output. */
 const char *testbed_run(int host, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Opens a socket on a host. */
+/* Opens a socket in the network namespace of a host, or of the SWITCH. */
 int testbed_socket(int host, int family, int type, int protocol);
 
-/* Sets every interface's. It is 1500 at first. */
+/* Sets the MTU of every interface, which starts at 1500. */
 void testbed_set_mtu(int mtu);
-/* Limits what the switch sends to @host, and returns how many packets that has cost. */
+/*
+ * Limits the rate at which the switch sends to @host. testbed_queue_drops() returns how many
+ * packets have overflowed the queue since.
+ */
 void testbed_rate_limit(int host, int megabits, size_t queue_bytes);
 uint64_t testbed_queue_drops(int host);
 
-/* Until bed_heal(), the switch drops the UDP datagrams that fit an nftables @match; or any packets.
+/*
+ * Until testbed_clear_faults(), the switch drops UDP datagrams that fit the nftables @match, any
+ * packets that fit it, or a random @percent of UDP datagrams.
  */
 void testbed_drop_udp(const char *match);
 void testbed_drop_any(const char *match);
 void testbed_add_loss(int percent);
-/* Cuts a host off from everything, ARP included, and tells nobody. */
+/* Silently drops all packets to and from @host, ARP included. */
 void testbed_isolate(int host);
 void testbed_clear_faults(void);
 uint64_t testbed_dropped(void);
 
-/* From now on the switch counts, under a @name, the UDP datagrams that it passes and that match. */
+/*
+ * From now on the switch counts, under @name, the UDP datagrams that it forwards and that fit
+ * @match.
+ */
 void testbed_add_counter(const char *name, const char *match);
 uint64_t testbed_read_counter(const char *name);
 

@@ -7,14 +7,17 @@
 
 #include "common/testbed.h"
 
-/* An nftables match for the datagrams of a link that have data. */
+/* An nftables match for the datagrams of a reliable connection that carry data. */
 #define NFT_DATA_PACKETS "@th,72,8 & 0x0f == 6"
 
-/* As bed_team(), and the ranks will ask for xdp alone. */
+/* As testbed_team(), with FI_WEFT_DEVICES set to xdp alone. */
 void xdp_team(const char *placement);
-/* The host's own stack drops all data, both ways, so that only AF_XDP can carry any. */
+/*
+ * Makes the kernel stack of @host drop all data packets, both ways, so that only AF_XDP carries
+ * any.
+ */
 void xdp_block_kernel_path(int host);
-/* "xdp" or "xdpgeneric" if the interface has a program, and otherwise "". */
+/* Returns "xdp" or "xdpgeneric" if the interface has an XDP program, and otherwise "". */
 const char *xdp_mode(int host, const char *iface);
 void xdp_await_no_program(int host);
 

@@ -22,7 +22,7 @@ static ssize_t or_errno(ssize_t ret)
 	return ret < 0 ? -errno : ret;
 }
 
-/* connect() */
+/* Takes the place of connect(). */
 static void connect_to_server(const struct net *net, struct fid_ep *ep)
 {
 	struct fi_eq_err_entry error = { 0 };
@@ -37,7 +37,7 @@ static void connect_to_server(const struct net *net, struct fid_ep *ep)
 	must(ret, "cannot connect");
 }
 
-/* recv(). Returns how many bytes have come back. */
+/* Takes the place of recv(), and prints the data. Returns how many bytes have come back. */
 static size_t print_echo(struct fid_ep *ep)
 {
 	static char buf[BUF_BYTES];

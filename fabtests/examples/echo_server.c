@@ -15,16 +15,16 @@
 #define CLIENTS 64
 
 struct client {
-	struct fid_ep *ep; /* NULL for a free place */
-	size_t start, end; /* of what has yet to go back */
+	struct fid_ep *ep; /* NULL if the slot is free */
+	size_t start, end; /* range of @buf that has yet to be sent back */
 	char buf[65536];
 };
 
 static struct client clients[CLIENTS];
-/* One for each client, and then the event queue's. */
+/* One descriptor for each client, and then the event queue's. */
 static struct pollfd fds[CLIENTS + 1];
 
-/* socket(), bind(), listen() and getsockname() */
+/* Takes the place of socket(), bind(), listen() and getsockname(). */
 static struct fid_pep *start_listening(const struct net *net)
 {
 	struct sockaddr_in name;
@@ -40,7 +40,7 @@ static struct fid_pep *start_listening(const struct net *net)
 	return listener;
 }
 
-/* close() */
+/* Takes the place of close(). */
 static void drop(int i)
 {
 	fi_close(&clients[i].ep->fid);
@@ -48,7 +48,7 @@ static void drop(int i)
 	fds[i].fd = -1;
 }
 
-/* accept() */
+/* Takes the place of accept(). */
 static void accept_client(const struct net *net, struct fid_pep *listener, struct fi_info *request)
 {
 	struct fid_ep *ep;
@@ -67,7 +67,10 @@ static void accept_client(const struct net *net, struct fid_pep *listener, struc
 		drop(i);
 }
 
-/* Only requests matter here: a client's own descriptor tells of its end or failure. */
+/*
+ * Handles connection requests, and ignores other events: a client's own descriptor reports its end
+ * or failure.
+ */
 static void take_events(const struct net *net, struct fid_pep *listener)
 {
 	struct fid *queue = &net->eq->fid;
@@ -86,7 +89,7 @@ static void take_events(const struct net *net, struct fid_pep *listener)
 	} while (fi_trywait(net->fabric, &queue, 1) == -FI_EAGAIN);
 }
 
-/* recv() and send() */
+/* Takes the place of recv() and send(). */
 static void echo(int i)
 {
 	struct client *client = &clients[i];

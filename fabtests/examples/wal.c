@@ -30,7 +30,7 @@ struct wal {
 	struct fi_weft_ops_rma *ops;
 	size_t pending;
 
-	size_t count; /* of replicas, whose addresses are 0 and up */
+	size_t count; /* number of replicas, whose fi_addr_t are 0 and up */
 	uint64_t held[WAL_REPLICAS_MAX];
 	uint64_t len;
 	char log[CAPACITY];
@@ -69,7 +69,10 @@ static struct wal *open_endpoint(const char *host, const char *port)
 	return wal;
 }
 
-/* A flush keeps a file's bytes. Its size and its name are for its owner to make safe. */
+/*
+ * Creates or opens a replica's file, and maps it. A flush persists only a file's bytes, so the size
+ * and the directory entry are synced here.
+ */
 static void *map_file(const char *path)
 {
 	const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -108,7 +111,9 @@ unsigned int wal_serve(const char *path, const char *host, const char *port)
 	return ntohs(name.sin_port);
 }
 
-/* No more than four are ever posted for a replica, so there is always room. */
+/*
+ * At most four operations are ever outstanding for a replica, so a post never returns -FI_EAGAIN.
+ */
 #define POST(wal, call) (MUST(call), (wal)->pending++)
 
 static void finish(struct wal *wal)
@@ -127,7 +132,10 @@ static void finish(struct wal *wal)
 	}
 }
 
-/* The four go together. The length is stored only once the bytes under it are safe. */
+/*
+ * Posts a write, a flush, an atomic write and a flush to each replica, without waiting in between.
+ * The replica stores the new length only once the bytes that it covers are persistent.
+ */
 uint64_t wal_commit(struct wal *wal)
 {
 	const struct fi_weft_ops_rma *ops = wal->ops;
@@ -148,7 +156,10 @@ uint64_t wal_commit(struct wal *wal)
 	return wal->len;
 }
 
-/* A crash can leave some replicas one commit ahead. It is whole there, so the others get it too. */
+/*
+ * A crash can leave some replicas one commit ahead. That commit is complete there, so it is copied
+ * to the rest.
+ */
 static void recover(struct wal *wal)
 {
 	fi_addr_t longest = 0;

@@ -2,9 +2,9 @@
 /*
  * A write-ahead log that is kept on several replicas. weft_persistence(7) walks through it.
  *
- * A replica is a file. Its first word says how many bytes of log follow the first page. There is
- * one writer at a time, and it needs every replica; an empty file can take a lost one's place.
- * Any failure ends the program, and the next wal_open() puts the replicas right.
+ * A replica is a file, whose first word says how many bytes of log follow the first page. There is
+ * one writer at a time, and it needs every replica; an empty file can take a lost replica's place.
+ * Any failure ends the program, and the next wal_open() makes the replicas agree again.
  */
 #ifndef WEFT_EXAMPLES_WAL_H
 #define WEFT_EXAMPLES_WAL_H
@@ -17,17 +17,22 @@
 
 struct wal;
 
-/* Serves @path from a thread of the provider's, until the program ends. Returns the port. */
+/*
+ * Serves @path as a replica, from the provider's thread, until the program ends. Returns the port.
+ */
 unsigned int wal_serve(const char *path, const char *host, const char *port);
 
-/* @places has a host and a port for each replica. They all agree when it returns. */
+/*
+ * Opens the log. @places has a host and a port for each replica. The replicas agree when this
+ * returns.
+ */
 struct wal *wal_open(char *const *places, size_t count);
 void wal_close(struct wal *wal);
 
-/* All that has been appended, *@len bytes. */
+/* Returns all that has been appended, and its length in *@len. */
 const char *wal_bytes(const struct wal *wal, uint64_t *len);
 void wal_append(struct wal *wal, const void *bytes, size_t len);
-/* When it returns, all that has been appended survives a power cut. Returns its length. */
+/* Makes all that has been appended survive a power cut. Returns the log's length. */
 uint64_t wal_commit(struct wal *wal);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Lengths on both sides of every point at which a message changes its way of travelling. */
+/* Lengths on both sides of every threshold at which a message changes protocol or packet format. */
 #ifndef WEFT_FUNCTIONAL_SIZES_H
 #define WEFT_FUNCTIONAL_SIZES_H
 

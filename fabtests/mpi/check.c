@@ -60,7 +60,7 @@ static void check_and_free(uint8_t *buf, int len, int seed, const MPI_Status *st
 
 enum style { POSTED_FIRST, SYNCHRONOUS, PROBED, CLAIMED, STYLES };
 
-/* Everyone sends to the right. */
+/* Every rank sends one message to its right neighbour, and receives one from its left. */
 static void shift(int len, int tag, enum style style)
 {
 	uint8_t *out = pattern(len, rank + tag), *in = allocate((size_t)len);
@@ -118,7 +118,7 @@ static void matching_order(void)
 		out[i] = i;
 		MPI_Isend(&out[i], 1, MPI_INT, right, i / 2, MPI_COMM_WORLD, &requests[i]);
 	}
-	/* Tags are taken last to first, and the two messages of each in the order sent. */
+	/* Tags are received last to first, and the two messages with each tag in the order sent. */
 	for (int i = MESSAGES - 2; i >= 0; i -= 2) {
 		MPI_Recv(&in[i], 1, MPI_INT, left, i / 2, MPI_COMM_WORLD, &status);
 		MPI_Recv(&in[i + 1], 1, MPI_INT, MPI_ANY_SOURCE, i / 2, MPI_COMM_WORLD, &status);
@@ -197,7 +197,7 @@ static void run(const char *name, void (*part)(void))
 		printf("checked on %d ranks: %s\n", size, name);
 }
 
-/* libfabric's log names only the process. */
+/* libfabric's log names only the process id, so print which rank has it. */
 static void print_rank_and_pid(void)
 {
 	char host[MPI_MAX_PROCESSOR_NAME];

@@ -20,7 +20,7 @@ static inline void check(bool good, const char *text, const char *file, int line
 		fail(text, file, line);
 }
 
-/* Each is freed with free(). */
+/* allocate() returns zeros, and pattern() bytes that depend on @seed. Free both with free(). */
 void *allocate(size_t len);
 uint8_t *pattern(int len, int seed);
 

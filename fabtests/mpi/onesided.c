@@ -21,7 +21,7 @@ static MPI_Group group_of(int member)
 	return group;
 }
 
-/* Opens an epoch in which everyone reaches to the right. */
+/* Opens an epoch in which every rank accesses the window of its right neighbour. */
 static void begin(MPI_Win win, enum sync sync)
 {
 	MPI_Group from = group_of(left), to = group_of(right);
@@ -151,7 +151,10 @@ void puts_and_gets(void)
 
 enum { TICKETS, SUM, SWAPPED, WORDS };
 
-/* Returns the sum of the tickets that this rank drew. */
+/*
+ * Updates shared counters in a race with the other ranks. Returns the sum of the values that it
+ * fetched.
+ */
 static int64_t contend(MPI_Win win, bool swap)
 {
 	const int64_t one = 1;
@@ -193,7 +196,7 @@ static void accumulate_with(MPI_Info info, bool swap)
 	free(words);
 }
 
-/* MPICH emulates atomics unless it is promised sums alone. */
+/* Runs with three sets of hints, since MPICH emulates atomics unless it is promised only sums. */
 void accumulates(void)
 {
 	MPI_Info info;

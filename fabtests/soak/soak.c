@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Each rank looks after one worker, and the first after the network too. */
+/* Each rank supervises one worker process. Rank 0 also varies the network's packet loss. */
 #include "soak/soak.h"
 
 #include <signal.h>
@@ -16,7 +16,10 @@
 #define LIFE_SECONDS 40
 #define LOSS_MAX 5
 #define ROUND_SECONDS 5
-/* Of a worker that is never ended: the last tenth's least, over the first half's most. */
+/*
+ * How far the memory of a worker that is never restarted may grow: its minimum in the last tenth of
+ * the run, less its maximum in the first half.
+ */
 #define GROWTH_MAX MIB
 
 static struct soak_state *soak_state;

@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A long run of all kinds of operation, among workers that die and come back. See scripts/soak. */
+/*
+ * A long run of all kinds of operation, among workers that are killed and restarted. See
+ * scripts/soak.
+ */
 #ifndef WEFT_SOAK_SOAK_H
 #define WEFT_SOAK_SOAK_H
 
 #include "common/node.h"
 
-/* Two on each host. Those of even rank are never ended. */
+/* Two workers run on each host. The workers of even rank are never restarted. */
 #define WORKERS 4
 
-/* What the team shares. Times are those of seconds(). */
+/* State that all processes share. Times come from seconds(). */
 struct soak_state {
 	struct worker_status {
-		atomic_uint instance; /* it is odd while the worker is there */
+		/* Incremented at each start and end, so odd while the worker runs. */
+		atomic_uint instance;
 		_Atomic double changed;
 		atomic_bool leave;
 		atomic_ullong done;
@@ -21,7 +25,7 @@ struct soak_state {
 	atomic_bool over;
 };
 
-/* It is the worker of this rank, until it is told to leave. */
+/* Runs the worker of this rank, until its leave flag is set. */
 void run_worker(struct soak_state *shared, uint64_t seed);
 
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One endpoint, whose threads all post to any worker and take each other's completions. */
+/*
+ * A worker has one endpoint, whose threads all post to any worker and read each other's
+ * completions.
+ */
 #include <arpa/inet.h>
 #include <pthread.h>
 #include <rdma/fi_atomic.h>
@@ -18,14 +21,17 @@
 #define INJECT_MAX 4096
 #define FIRST_PORT 7000
 #define KEY 1
-/* For so long after a worker has gone or come, operations to it may fail. */
+/* For this long after a worker has ended or started, operations to it may fail. */
 #define GRACE_SECONDS 5
 #define TAGS_KEPT 65536
 
 enum step { SEND, SEND_DELIVERED, INJECT, READ, WRITE, ADD, SWAP, STEPS, READ_BACK, RECEIVE };
 enum state { FREE, TAKEN, POSTED };
 
-/* Each slot of each worker has a plot of its own in every region. */
+/*
+ * The target of one slot's writes and atomics. Every region has an area for each slot of each
+ * worker.
+ */
 struct area {
 	uint64_t count;
 	uint8_t bytes[LEN_MAX];
@@ -35,14 +41,14 @@ struct slot {
 	_Atomic enum state state;
 	enum step step;
 	fi_addr_t peer;
-	unsigned int instance; /* the peer's, as it was posted */
+	unsigned int instance; /* the peer's instance number when the operation was posted */
 	_Atomic double posted;
 	size_t len;
 	uint64_t tag;
 	uint64_t operands[2];
 	uint64_t fetched;
 	struct known {
-		unsigned int instance; /* of the peer whose count it is; or 0 */
+		unsigned int instance; /* instance of the peer for which @count holds, or 0 */
 		uint64_t count;
 	} known[WORKERS];
 	uint8_t bytes[LEN_MAX];
@@ -92,7 +98,7 @@ static ssize_t start(struct slot *slot)
 	}
 }
 
-/* If there is no room, the slot is free again. */
+/* Posts the slot's operation. On -FI_EAGAIN the slot becomes free again. */
 static void post(struct slot *slot)
 {
 	ssize_t ret;
@@ -131,7 +137,7 @@ static void post_receive(struct slot *slot)
 
 static void check_message(struct slot *slot, const struct fi_cq_err_entry *entry)
 {
-	/* Its sender may die before all of it has come. */
+	/* A receive may fail, since its sender may die before the whole message has arrived. */
 	if (!entry->err) {
 		CHECK(has_pattern(slot->bytes, entry->len, entry->tag));
 		CHECK(atomic_exchange(&seen_tags[entry->tag >> 56][entry->tag % TAGS_KEPT],
@@ -140,7 +146,10 @@ static void check_message(struct slot *slot, const struct fi_cq_err_entry *entry
 	post_receive(slot);
 }
 
-/* An atomic that ran twice, or not at all, would show in the next. */
+/*
+ * Checks the value that an atomic fetched. An atomic that ran twice, or not at all, shows in the
+ * next one.
+ */
 static void check_count(struct slot *slot, bool same_instance)
 {
 	struct known *known = &slot->known[slot->peer];
@@ -167,7 +176,7 @@ static void complete(const struct fi_cq_err_entry *entry)
 	struct slot *slot = entry->op_context;
 	bool same_instance;
 
-	/* It tells that messages may have been lost with a peer. */
+	/* An error with no context reports that messages may have been lost with a peer. */
 	if (!slot && entry->err)
 		return;
 	CHECK(slot && atomic_exchange(&slot->state, TAKEN) == POSTED);
@@ -215,7 +224,9 @@ static void *run(void *seed)
 		if (next_random(&random) % 256)
 			continue;
 		soak_state->workers[rank].resident = resident_bytes();
-		/* If the other thread rests too, weft's stands in. */
+		/*
+		 * If the other thread sleeps too, this exercises async progress by weft's thread.
+		 */
 		nap(0.1);
 	}
 	return NULL;
@@ -249,7 +260,7 @@ void run_worker(struct soak_state *shared, uint64_t seed)
 					  .threading = FI_THREAD_SAFE,
 					  .tx_flags = FI_DELIVERY_COMPLETE,
 					  .disabled = true });
-	/* All is touched now, so that no growth of ours is taken for weft's. */
+	/* Touch all of the worker's memory now, so that later growth can only be weft's. */
 	memset(&region, 0, sizeof(region));
 	memset(slots, 0, sizeof(slots));
 	memset(seen_tags, 0, sizeof(seen_tags));

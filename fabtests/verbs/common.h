@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the tests of the verbs device share. They change the host, so they run only in the guest. */
+/*
+ * Helpers for the tests of the verbs device. Those tests change the host, so they run only in a
+ * guest.
+ */
 #ifndef WEFT_VERBS_COMMON_H
 #define WEFT_VERBS_COMMON_H
 
@@ -9,9 +12,11 @@
 
 /* Starts a test, with FI_WEFT_DEVICES set to @devices unless that is NULL. */
 void use_devices(const char *devices);
-/* Makes progress until @peer, which has been used, is reached by @device. */
+/* Drives progress until the connection to @peer, which has been used, goes through @device. */
 void await_device(const struct node *node, fi_addr_t peer, const char *device);
-/* Both ranks of a pair call it, and then both use verbs. */
+/*
+ * Both ranks of a pair call this. It returns once their connection goes through the verbs device.
+ */
 void await_verbs(const struct node *node);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What can happen to an adapter, while messages flow. */
+/* Faults of the adapter, its port and its queue pairs, while messages flow. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 #include "verbs/common.h"
 
 #define WINDOW 8
-/* The link runs over loopback, so that it outlives the adapter's interface. */
+/* The connection's UDP traffic runs over loopback, so that it outlives the adapter's interface. */
 #define ON_LOOPBACK (&(struct setup){ .node = "127.0.0.1" })
 
 static const uint16_t first_pkeys[] = { 0xffff, 0 };
@@ -50,7 +50,9 @@ static void repair_fault(void)
 	}
 }
 
-/* Short and long messages go both ways, in order, and rank 0 calls @midway among them. */
+/*
+ * Sends short and long messages both ways, and checks their order. Rank 0 calls @midway among them.
+ */
 static void flow(const struct node *node, uint64_t seed, void (*midway)(void))
 {
 	static const size_t lens[WINDOW] = { 8, 3000, MIB, 0, 60000, 100, 300 * KIB, 8 };
@@ -167,7 +169,10 @@ TEST_EACH(a_connect_that_blocks_holds_up_no_endpoint, connects)
 	barrier();
 	if (variant_has("fatal") && !rank) {
 		adapter_inject_event(IBV_EVENT_DEVICE_FATAL);
-		/* A real event has weft ask for the one that was made up. */
+		/*
+		 * Cause a real event, so that weft calls ibv_get_async_event() and gets the
+		 * injected one.
+		 */
 		command("ip address add 198.51.100.1/24 dev dummy0");
 		command("ip address delete 198.51.100.1/24 dev dummy0");
 	}
@@ -347,7 +352,9 @@ TEST_EACH(members_join_again_after_a_fault_of_the_adapter, mcast_faults)
 	mc = mcast_join(&member, GROUP4, 0);
 	inject_fault();
 	repair_fault();
-	/* This is a real event, and has weft ask for the one that was made up. */
+	/*
+	 * Cause a real event, so that weft calls ibv_get_async_event() and gets the injected one.
+	 */
 	command("ip address add 198.51.100.1/24 dev dummy0");
 	command("ip address delete 198.51.100.1/24 dev dummy0");
 	await_new_queue_pair(1);

@@ -10,10 +10,10 @@
 #include "common/system.h"
 #include "verbs/common.h"
 
-/* It is several pieces, and ends inside a page. */
+/* A payload length that takes several RDMA operations, and ends inside a page. */
 #define LONG (2 * MIB + 4097)
 #define ODD 13
-/* Packets would take this many sends at least. */
+/* The least number of sends that LONG bytes would take as packets. */
 #define PACKETS (LONG / (8 * KIB))
 
 static struct side open_side(size_t len)
@@ -25,7 +25,7 @@ static struct side open_side(size_t len)
 	return side;
 }
 
-/* Rank 0 sends, writes and reads. */
+/* Rank 0 sends, writes and reads LONG bytes at odd offsets, and both ranks check them. */
 static void send_write_and_read(const struct side *side, uint64_t seed)
 {
 	const struct node *node = &side->node;
@@ -164,7 +164,10 @@ TEST_EACH(closing_a_region_stops_the_adapter, directions)
 		OK((variant_has("write") ? write_flags : read_flags)(&side, 0, len, side.peer,
 								     &context, 0));
 		CHECK(next_completion(&side.node).entry.err);
-		/* The target has written this to its memory since. */
+		/*
+		 * The target wrote 2s to the memory after closing the region, and a read must not
+		 * have seen them.
+		 */
 		CHECK(!memchr(side.own.bytes, 2, len));
 	} else {
 		while (adapter_counts().registered < 2)
@@ -241,7 +244,7 @@ TEST(a_long_read_whose_rdma_fails_goes_in_packets)
 
 #define DAX "/dev/dax0.0"
 #define DAX_LEN (2 * MIB)
-/* More than one packet. */
+/* A record length that takes more than one packet. */
 #define RECORD 5000
 #define COMMITS 8
 
@@ -259,7 +262,9 @@ static void commit(const struct side *side, size_t number)
 	expect_completions(&side->node, 4);
 }
 
-/* Rank 1 gives a region on the DAX device, and rank 0 commits to it once. */
+/*
+ * Opens a pair in which rank 1's region is on the DAX device, and rank 0 has committed to it once.
+ */
 static struct side open_dax(void)
 {
 	struct side side = open_side(DAX_LEN);
@@ -385,7 +390,7 @@ TEST_EACH(a_write_to_dax_by_cached_rkey_whose_outcome_is_unknown_fails, write_ki
 	}
 	meet_with_progress(&side.node, !rank);
 	CHECK(!rank || *watched_byte == 2);
-	/* With the lease deregistered, no delayed packet can land either. */
+	/* The registration behind the cached rkey is gone, so no delayed packet can land either. */
 	EQUAL(adapter_counts().registered, 1);
 	barrier();
 	if (!rank) {

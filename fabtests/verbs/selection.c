@@ -89,7 +89,7 @@ TEST(a_path_that_does_not_work_falls_back_to_udp_until_it_does)
 
 static const char *const slow_steps[] = { "making", "connecting", NULL };
 
-/* Starting again would add to the work of a host that is already behind. */
+/* Starting again with a new queue pair would add to the work of a host that is already behind. */
 TEST_EACH(a_slow_peer_is_waited_for_with_the_same_queue_pair, slow_steps)
 {
 	struct node node;

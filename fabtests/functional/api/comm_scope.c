@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_LOCAL_COMM and FI_REMOTE_COMM. */
+/* FI_LOCAL_COMM and FI_REMOTE_COMM: which hosts an endpoint may communicate with. */
 #include "common/testbed.h"
 
 static const char *const reaches[] = { "local", "remote", NULL };
 
-/* Rank 0 is restricted, rank 1 is its neighbour, and rank 2 is not. */
+/* Rank 0 has the restricted capabilities. Rank 1 is on its host, and rank 2 on another. */
 NET_TEST_EACH(an_endpoint_keeps_to_the_hosts_that_it_asked_for, reaches)
 {
 	const uint64_t caps = variant_has("local") ? FI_LOCAL_COMM : FI_REMOTE_COMM;

@@ -118,13 +118,13 @@ TEST(hints_are_honoured_and_no_mode_is_taken_up)
 	EQUAL(info->domain_attr->av_type, FI_AV_MAP);
 	EQUAL(info->domain_attr->mr_mode, 0);
 
-	/* MPICH asks again with the whole of the first answer. */
+	/* MPICH calls fi_getinfo() again, with the whole of the first answer as its hints. */
 	info = getinfo(FI_VERSION(1, 9), info);
 	CHECK(info);
 	fi_freeinfo(info);
 }
 
-/* The types in the answer, as a decimal digit each. */
+/* Returns the endpoint types that fi_getinfo() lists, in order, as one decimal digit each. */
 static int types_for(uint64_t caps, size_t contexts, size_t msg_max)
 {
 	struct fi_info *hints = plain_hints();

@@ -24,7 +24,7 @@ TEST_EACH(as_many_endpoints_open_as_the_domain_says, shortages)
 	count = node.info->domain_attr->ep_cnt;
 	EQUAL(count, by_ports ? 5 : 36);
 	EQUAL(node.info->domain_attr->max_ep_rx_ctx, count);
-	/* The 16 that get AF_XDP take 11 more each, as weft_xdp(7) says. */
+	/* The 16 endpoints that get AF_XDP take 11 more descriptors each, as weft_xdp(7) says. */
 	if (over_xdp)
 		OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 512 + 16 * 11, limit.rlim_max }));
 	for (size_t i = 1; i < count; i++)
@@ -42,7 +42,7 @@ TEST_EACH(as_many_counters_and_queues_open_as_the_domain_says, objects)
 	const bool counters = variant_has("counters");
 	const size_t stated = counters ? node.info->domain_attr->cntr_cnt :
 					 node.info->domain_attr->cq_cnt - 1;
-	/* A sanitizer would take gigabytes for them all. */
+	/* A sanitizer would take gigabytes for the full number of objects. */
 	const size_t count = SCALED_DOWN ? stated / 64 : stated;
 	struct fid **fids = calloc(count, sizeof(struct fid *));
 

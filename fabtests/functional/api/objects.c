@@ -138,7 +138,7 @@ TEST(opening_and_closing_leaks_no_descriptor_thread_or_mapping)
 		node_close(&node);
 	}
 	EQUAL(count_descriptors(), fds);
-	/* A thread that has been joined stays listed for a moment. */
+	/* A thread that has been joined stays listed in /proc for a moment. */
 	AWAIT_AT_MOST(count_threads, threads);
 	CHECK(!find_mapping("memfd:weft", 0));
 }

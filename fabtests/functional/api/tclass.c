@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An attribute that is accepted takes effect, or is reported as not in force. */
+/*
+ * Traffic classes and other attributes: one that is accepted takes effect, or is reported as not in
+ * force.
+ */
 #include <stdio.h>
 
 #include "common/mcast.h"
 #include "common/testbed.h"
 
-/* Enough for a peer to get a connected socket. */
+/* Enough round trips for the udp device to give the peer a connected socket. */
 #define EXCHANGES 300
 
 static const char *network(void)
@@ -21,7 +24,10 @@ static const char *own_ip(void)
 	return ip;
 }
 
-/* The switch counts the datagrams from host 0 that have @dscp, and those that have another. */
+/*
+ * Makes the switch count the datagrams from host 0 that have @dscp, and those that have another
+ * DSCP.
+ */
 static void count_marks(int dscp)
 {
 	const char *ip = variant_has("IPv6") ? "ip6" : "ip";

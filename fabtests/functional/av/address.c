@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Addresses, address vectors, and who a message is from. */
+/* Addresses, address vectors, and the source that a completion reports. */
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <netdb.h>

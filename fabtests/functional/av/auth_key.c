@@ -63,7 +63,10 @@ static bool has_key(const struct node *node, fi_addr_t addr, const char *key)
 	       !memcmp(found, key, len);
 }
 
-/* It is enabled with the first @count keys. */
+/*
+ * Opens a node with FI_AV_AUTH_KEY, and inserts the first @count keys. It is enabled unless @count
+ * is 0.
+ */
 static struct node open_with_keys(struct setup setup, size_t count, fi_addr_t *handles)
 {
 	struct node node;
@@ -158,7 +161,10 @@ TEST(av_keys_are_inserted_looked_up_and_removed)
 	OK(remove_key(&node, blue));
 	EQUAL(remove_key(&node, blue), -FI_EINVAL);
 
-	/* An address never comes to mean another key. */
+	/*
+	 * A handle is not reused while an address refers to it, so the address never comes to mean
+	 * another key.
+	 */
 	CHECK(insert_key(&node, keys[GREEN]) != blue && has_key(&node, late, keys[BLUE]));
 	OK(fi_av_remove(node.av, &late, 1, 0));
 	EQUAL(insert_key(&node, "a key that takes the free handle"), blue);
@@ -215,7 +221,10 @@ TEST_EACH(av_keys_make_two_peers_of_one_endpoint, formats)
 	team_close(&node);
 }
 
-/* Rank 0 serves. The others are ordinary programs, rank 2 with the blue key and the rest red. */
+/*
+ * Opens an ordinary node, a client of rank 0. Rank 2 has the blue key, and the other clients the
+ * red one.
+ */
 static struct node open_client(uint64_t caps)
 {
 	const struct node node = node_open(
@@ -256,7 +265,10 @@ static void receive_by_key(const struct node *node, const fi_addr_t *handles)
 	uint64_t words[3];
 	const struct iovec iov = { words, sizeof(*words) };
 
-	/* Posted first: the oldest that fits wins, whether it names a key or nobody. */
+	/*
+	 * Receives that are posted first: the oldest that fits matches, whether it names a key or
+	 * not.
+	 */
 	OK(recv_by_key(node, &words[0], handles[BLUE], 1));
 	OK(recv_by_key(node, &words[1], handles[RED], 1));
 	OK(recv_by_key(node, &words[2], ANY, 1));
@@ -267,7 +279,7 @@ static void receive_by_key(const struct node *node, const fi_addr_t *handles)
 	request_send(node, 2, 1);
 	expect_from(node, &words[0], 2);
 
-	/* Arrived first. */
+	/* Messages that arrive before their receives. */
 	for (int client = 1; client <= 3; client++)
 		request_send(node, client, 2);
 	OK(trecv_flags(node, NULL, 0, handles[BLUE], 2, words, FI_AUTH_KEY | FI_PEEK));
@@ -338,7 +350,10 @@ TEST(av_keys_direct_triggered_receives_of_many_messages)
 	node_close(&node);
 }
 
-/* Rank 1's key came after fi_enable(), rank 2's went before it, and rank 3's is the default. */
+/*
+ * Rank 1's key is inserted after fi_enable(), rank 2's is removed before it, and rank 3's is the
+ * default key.
+ */
 TEST(av_keys_that_an_endpoint_lacks_admit_nobody)
 {
 	struct node node;
@@ -389,7 +404,10 @@ TEST(av_keys_name_an_unknown_source)
 	}
 	node = open_with_keys((struct setup){ .caps = FI_SOURCE_ERR }, 2, handles);
 	barrier();
-	/* Known under the other key, it is still unknown under its own. */
+	/*
+	 * Rank 2 is inserted under the red key only, so it is still an unknown source under its
+	 * own, the blue one.
+	 */
 	insert_with(&node, 2, handles[RED]);
 	for (int key = RED; key <= BLUE; key++) {
 		const struct iovec iov = { &words[key], 8 };
@@ -423,7 +441,7 @@ static struct region region_for(const struct node *node, uint64_t key, fi_addr_t
 TEST(av_keys_protect_regions)
 {
 	enum { EVERYBODY, EARLY_KEYS, BLUE_KEY, RANK_3, REGIONS };
-	/* By region and rank. */
+	/* Which writes are allowed, indexed by region and by rank. */
 	static const bool allowed[REGIONS][4] = { [EVERYBODY] = { false, true, true, true },
 						  [EARLY_KEYS] = { false, true, false, true },
 						  [BLUE_KEY] = { false, false, true, false },

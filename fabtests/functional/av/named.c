@@ -8,7 +8,10 @@
 #include "common/named_av.h"
 #include "common/region.h"
 
-/* Rank 0 inserts the whole team, and the others only read. */
+/*
+ * Opens a node with the named AV. Rank 0 inserts the whole team, and the others open it with
+ * FI_READ.
+ */
 static struct node join_by_name(struct setup setup)
 {
 	struct node node;
@@ -157,7 +160,7 @@ TEST(a_named_av_serves_the_contexts_of_a_scalable_endpoint)
 		EQUAL(EXPECT(&node, &rx[i % 2], 0).source, peer);
 	}
 	meet_with_progress(&node, !rank);
-	/* Each removes the entry that the other uses. */
+	/* Each rank removes the entry that the other uses. */
 	OK(fi_av_remove(av, &(fi_addr_t){ !peer }, 1, 0));
 	barrier();
 	EQUAL(fi_tinject(tx, NULL, 0, fi_rx_addr(peer, 1, 1), 1), -FI_EINVAL);

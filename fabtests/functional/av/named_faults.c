@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Named address vectors among strangers, deaths and damaged memory. */
+/* Named address vectors with other users and keys, killed writers, and damaged memory. */
 #include <errno.h>
 #include <string.h>
 #include <sys/shm.h>
@@ -9,10 +9,10 @@
 #include "common/system.h"
 
 #define ENTRIES 50
-/* More than weft has touched with so many entries. */
+/* Bytes at the start of the AV's segment: more than weft touches for ENTRIES entries. */
 #define SPAN (64 * KIB)
 
-/* The id of the largest segment. */
+/* Returns the id of the largest System V segment, which holds the AV's table. */
 static int table_segment(void)
 {
 	struct shm_info totals;
@@ -106,7 +106,9 @@ TEST_EACH(a_named_av_shows_its_contents_only_without_a_key, keyings)
 	node_close(&node);
 }
 
-/* With a key, whatever is still there must be what was inserted. */
+/*
+ * Looks up every index. With a key, an entry that is still valid must be the one that was inserted.
+ */
 static void read_all(struct fid_av *av)
 {
 	for (int i = 0; i < 2 * ENTRIES; i++) {
@@ -132,7 +134,10 @@ TEST_EACH(a_named_av_survives_scribbling, keyings)
 
 		for (uint32_t i = 0; i < ENTRIES; i++)
 			insert_numbered(writer, i);
-		/* The last round leaves nothing as it was, not even the counts and the lock. */
+		/*
+		 * Overwrite random bytes. The last round overwrites everything, even the counts and
+		 * the lock.
+		 */
 		for (int i = 0; i < 500; i++)
 			bytes[next_random(&state) % SPAN] = (uint8_t)next_random(&state);
 		if (round == 99)
@@ -148,7 +153,7 @@ TEST_EACH(a_named_av_survives_scribbling, keyings)
 	node_close(&node);
 }
 
-/* It has the lock nearly all the time. */
+/* Inserts and removes addresses for ever, and so holds the AV's lock nearly all the time. */
 static _Noreturn void churn(struct fid_av *av)
 {
 	struct sockaddr_in addrs[ENTRIES];
@@ -181,7 +186,7 @@ TEST(a_named_av_outlives_writers_that_are_killed_as_they_write)
 		meet(victim);
 		while (board->words[0] != (uint64_t)victim)
 			nap(1e-3);
-		/* Readers wait for nobody, and see no address that is half written. */
+		/* Readers take no lock, and must see no address that is half written. */
 		for (fi_addr_t i = 0; i < 5000; i++)
 			CHECK(number_at(av, i % ENTRIES) < mark);
 		team_stop(victim);

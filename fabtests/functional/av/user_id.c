@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_AV_USER_ID. */
+/* FI_AV_USER_ID: completions report an id of the program's choice as their source. */
 #include <string.h>
 
 #include "common/named_av.h"
@@ -7,7 +7,9 @@
 
 #define ID 0x1d00000000000000ULL
 
-/* fi_av_set_user_id(), as a program with the headers of 1.20 or later makes the call. */
+/*
+ * Calls fi_av_set_user_id() as a program with the headers of 1.20 or later would, with any headers.
+ */
 static int set_id(struct fid_av *av, fi_addr_t addr, fi_addr_t id, uint64_t flags)
 {
 	int (*call)(struct fid_av * av, fi_addr_t addr, fi_addr_t id, uint64_t flags);
@@ -24,7 +26,10 @@ static fi_addr_t insert_as(const struct node *node, int other, fi_addr_t id)
 	return id;
 }
 
-/* Both sides call it. The message finds its receive posted, and then it does not. */
+/*
+ * Both ranks call this. Checks that @id is the source of an expected message, and of an unexpected
+ * one.
+ */
 static void expect_source(const struct node *node, fi_addr_t peer, fi_addr_t id)
 {
 	OK(fi_trecv(node->ep, NULL, 0, NULL, peer, 1, 0, &id));
@@ -61,7 +66,7 @@ TEST_EACH(a_user_id_from_insertion_is_the_source_until_removal, types)
 
 TEST(a_user_id_can_be_set_and_changed)
 {
-	/* An entry with no id is still known, so it raises no error. */
+	/* An entry with no user id is still a known source, so it raises no FI_SOURCE_ERR error. */
 	struct node node = team_open(2, &(struct setup){ .caps = FI_AV_USER_ID | FI_SOURCE_ERR,
 							 .av_flags = FI_AV_USER_ID });
 	fi_addr_t peer = !rank;

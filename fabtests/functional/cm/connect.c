@@ -182,7 +182,7 @@ TEST_EACH(a_rejected_connection_request_is_refused, rejections)
 		EQUAL(error.err, FI_ECONNREFUSED);
 		EQUAL(error.err_data_size, variant_has("data") ? 11 : 0);
 		CHECK(!error.err_data_size || !memcmp(error.err_data, "fi_sockaddr", 11));
-		/* What a peer says is never taken for text. */
+		/* fi_eq_strerror() must not treat the peer's private data as text. */
 		CHECK(!strstr(fi_eq_strerror(cm.eq, error.prov_errno, error.err_data, NULL, 0),
 			      "fi_"));
 		EQUAL(fi_inject(cm.node.ep, NULL, 0, ANY), -FI_ENOTCONN);

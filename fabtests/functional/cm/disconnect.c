@@ -68,7 +68,7 @@ TEST_EACH(the_end_of_a_connection_is_reported_after_its_messages, endings)
 
 static const char *const postings[] = { "before", "after", NULL };
 
-/* A program that stops at the first error would otherwise miss them. */
+/* A program that stops at the first error would otherwise miss the messages that have arrived. */
 SHM_TEST_EACH(receives_are_cancelled_after_what_has_arrived_on_other_connections, postings)
 {
 	enum { OTHERS = 3, MESSAGES = 100 };
@@ -280,7 +280,10 @@ static void cycle(struct cm_node *cm, int count)
 		}
 		OK(fi_close(&cm->node.ep->fid));
 		cm->node.ep = NULL;
-		/* The next request must not come before the end of this one is seen. */
+		/*
+		 * The next connection request must not arrive before rank 0 has seen this
+		 * connection's FI_SHUTDOWN.
+		 */
 		barrier();
 	}
 }
@@ -294,7 +297,10 @@ TEST(ten_thousand_connections_leak_nothing)
 	cm = cm_open(NULL);
 	if (!rank)
 		cm_listen(&cm);
-	/* A queue opens two descriptors when it is first slept on, which any cycle may be. */
+	/*
+	 * A queue opens two descriptors when it is first slept on. Make that happen before they are
+	 * counted.
+	 */
 	OK(fi_control(&cm.node.cq->fid, FI_GETWAIT, &(int){ 0 }));
 	barrier();
 	cycle(&cm, 100);
@@ -305,7 +311,10 @@ TEST(ten_thousand_connections_leak_nothing)
 	AWAIT_AT_MOST(count_descriptors, fds);
 	if (!SANITIZED) {
 		AWAIT_AT_MOST(count_mappings, mappings + 4);
-		/* The least that a connection could leak is 32 bytes. */
+		/*
+		 * A leak would be at least 32 bytes for each connection, which is over this
+		 * allowance.
+		 */
 		AWAIT_AT_MOST(heap_bytes, heap + 100 * KIB);
 	}
 	barrier();

@@ -15,8 +15,9 @@ static const struct setup with_wait_fd = { .cq.wait_obj = FI_WAIT_FD };
 static const struct setup threaded = { .cq.wait_obj = FI_WAIT_UNSPEC, .threading = FI_THREAD_SAFE };
 
 /*
- * Both sides sleep at every step. A lost wake-up is made good by the next audit, so it shows only
- * as a pause of about 250 ms: one such may be the machine's doing, but not many.
+ * A ping-pong in which both ranks sleep at every step. weft's periodic check makes up for a lost
+ * wake-up, which so shows only as a pause of about 250 ms. One pause may be the machine's doing,
+ * but not many.
  */
 static void blocking_ping_pong(void (*sleep_for)(const struct node *, const void *))
 {
@@ -273,7 +274,10 @@ TEST(each_thread_on_a_counter_wakes_at_its_own_threshold)
 	node_close(&node);
 }
 
-/* A context is a flag that whichever thread reads the completion sets. */
+/*
+ * Reads completions until *@flag is set. Each context is a flag, set by whichever thread reads its
+ * completion.
+ */
 static void wait_for_flag(const struct node *node, const atomic_bool *flag)
 {
 	while (!*flag) {
@@ -321,7 +325,7 @@ TEST(threads_share_one_endpoint)
 	team_close(&node);
 }
 
-/* Each turn joins the busy queue's engine to a new one, so the data calls change locks. */
+/* Each iteration merges the busy queue's engine with a new one, so the data calls change locks. */
 static void *rearrange(void *arg)
 {
 	const struct node *node = arg;
@@ -370,7 +374,9 @@ TEST(automatic_progress_moves_data_while_nobody_calls)
 	node = team_open(2, &(struct setup){ .progress = FI_PROGRESS_AUTO,
 					     .bind_flags = FI_SELECTIVE_COMPLETION });
 	buf = pattern(4 * MIB, rank ? 0 : 1);
-	/* Rank 1 passes the message back, so it comes home only if rank 0's side works unattended.
+	/*
+	 * Rank 1 replies only after receiving, so the reply arrives only if rank 0 makes progress
+	 * with no calls.
 	 */
 	if (rank) {
 		recv_pattern(&node, 0, 4 * MIB, 1);
@@ -400,7 +406,10 @@ TEST(messages_from_many_quiet_and_busy_peers_all_arrive)
 
 	for (size_t i = 0; i < PEERS; i++)
 		eps[i] = node_add_ep(&node);
-	/* The busy few keep changing, so channels are watched, crowded out and watched again. */
+	/*
+	 * The few busy peers keep changing, so channels enter the active set, are evicted, and
+	 * enter it again.
+	 */
 	for (uint64_t i = 0; i < (SCALED_DOWN ? 6000 : 30000); i++) {
 		const size_t from = (i / 1000 * 5 + next_random(&random) % (i % 50 ? 10 : PEERS)) %
 				    PEERS;

@@ -28,7 +28,10 @@ TEST(every_format_fills_its_own_entries_and_no_more)
 			OK(fi_trecv(node.ep, bufs[n], sizeof(bufs[n]), NULL, ANY, n, 0, bufs[n]));
 			OK(fi_tinjectdata(node.ep, "four", 4, n + 10, self, n));
 		}
-		/* Once straight into the array, and once by way of the queue. */
+		/*
+		 * Each format runs twice: with completions written straight into the array, and by
+		 * way of the queue.
+		 */
 		if (i % 2)
 			progress(&node);
 		EQUAL(fi_cq_readfrom(node.cq, entries, 3, sources), 3);
@@ -170,8 +173,10 @@ TEST(each_completion_level_waits_for_what_it_promises)
 		OK(tsend_flags(&node, buf, lens[i], 1, 1, &delivered, FI_DELIVERY_COMPLETE));
 		OK(tsend_flags(&node, buf, lens[i], 1, 1, &matched, FI_MATCH_COMPLETE));
 		EXPECT(&node, &injected, 0);
-		/* Shared memory takes a message for a stopped process, which cannot acknowledge
-		 * one. */
+		/*
+		 * Over shm a message reaches a stopped process's ring. Over udp a stopped process
+		 * cannot acknowledge it.
+		 */
 		if (!over_udp)
 			EXPECT(&node, &transmitted, 0);
 		EXPECT_QUIET(&node);
@@ -209,7 +214,7 @@ TEST(counters_count_each_operation_once)
 	uint8_t *buf = pattern(MIB, 0);
 	struct fid_cntr *cntr;
 
-	/* Bound after fi_enable(), as OpenSHMEM does. */
+	/* The counter is bound after fi_enable(), as OpenSHMEM does. */
 	OK(fi_cntr_open(node.domain, &attr, &cntr, NULL));
 	OK(fi_ep_bind(node.ep, &cntr->fid, rank ? FI_SEND : FI_RECV));
 	for (size_t i = 0; i < COUNT(lens); i++) {

@@ -21,7 +21,9 @@ static struct fid_cntr *add_cntr(const struct node *node, struct fid_poll *set, 
 	return cntr;
 }
 
-/* An endpoint, not yet enabled, whose queue is in the set and has @view for its context. */
+/*
+ * Opens an endpoint in @view, not yet enabled, whose queue is in @set and has @view as its context.
+ */
 static void add_view(const struct node *node, struct fid_poll *set, struct node *view)
 {
 	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_TAGGED };
@@ -82,7 +84,9 @@ TEST(a_poll_set_drives_its_queues_and_names_those_with_entries)
 	}
 	barrier();
 
-	/* Errors count, and a short array comes round to all. */
+	/*
+	 * Error entries count too, and calls with room for one context return each queue in turn.
+	 */
 	for (int i = 0; i < VIEWS; i++) {
 		OK(fi_trecv(views[i].ep, NULL, 0, NULL, ANY, 2, 0, buf));
 		OK(fi_cancel(&views[i].ep->fid, buf));
@@ -125,7 +129,10 @@ TEST(a_poll_set_names_a_counter_once_for_what_the_provider_did)
 	CHECK(await_one(sets[0]) == &node);
 	EQUAL(fi_poll(sets[0], &context, 1), 0);
 	EQUAL(fi_cntr_read(cntr), 11);
-	/* Each set keeps its own news, also past a call that has no room for it. */
+	/*
+	 * Each set tracks a counter's changes separately, and a call with no room does not consume
+	 * them.
+	 */
 	EQUAL(fi_poll(sets[1], NULL, 0), 0);
 	EQUAL(fi_poll(sets[1], &context, 1), 1);
 

@@ -172,7 +172,7 @@ TEST(a_trigger_can_be_cancelled_and_dies_with_its_endpoint)
 	node_close(&node);
 }
 
-/* Each step waits for the one before, on the one counter. Only the last asks to complete. */
+/* Each operation waits for the one before, on one counter. Only the last asks for a completion. */
 TEST_IN_EVERY_MODE(every_kind_of_deferred_work_runs_in_its_turn)
 {
 	struct side side = side_open(KIB, NULL);

@@ -46,7 +46,10 @@ static struct fid_eq *eq_in(const struct node *node, struct fid_wait *set)
 	return eq;
 }
 
-/* An endpoint that reports to @cq alone, or counts its receives too. Its name is on the board. */
+/*
+ * Opens an endpoint that is bound to @cq, and to @cntr for receives unless that is NULL. Its name
+ * goes on the board at @slot.
+ */
 static struct node view_on(const struct node *node, struct fid_cq *cq, struct fid_cntr *cntr,
 			   int slot)
 {
@@ -81,7 +84,7 @@ static int fd_of(struct fid *fid)
 	return fd.fd;
 }
 
-/* As an event loop would, with an epoll of its own. It may return for nothing. */
+/* Sleeps on @fid as an event loop would, with an epoll of its own. It may return spuriously. */
 static void sleep_natively(const struct node *node, struct fid *fid)
 {
 	struct epoll_event event = { .events = EPOLLIN };
@@ -120,7 +123,10 @@ static size_t len_of(uint64_t round)
 	return round % 10 < 8 ? 8 : MIB;
 }
 
-/* Rank 1's part: messages to slots 2 and 3 in turn, at moments before and after rank 0 sleeps. */
+/*
+ * Rank 1's part: sends to the names at slots 2 and 3 in turn, at moments before and after rank 0
+ * sleeps.
+ */
 static void send_rounds(const struct node *node)
 {
 	const fi_addr_t first = insert_rank(node, 2);
@@ -234,7 +240,10 @@ TEST(a_wait_set_sleeps_until_its_timeout)
 	EQUAL(fi_wait(set, 400), -FI_ETIMEDOUT);
 	CHECK(seconds() - start >= 0.4 && processor_seconds() - spent < 0.1);
 
-	/* An entry stays news until it is read, and a member answers for the set. */
+	/*
+	 * A member gives the set's descriptor, and the set stays ready until the member's entry is
+	 * read.
+	 */
 	EQUAL(fd_of(fid), fd_of(&set->fid));
 	OK(fi_trecv(view.ep, NULL, 0, NULL, ANY, 1, 0, &view));
 	OK(fi_cancel(&view.ep->fid, &view));
@@ -295,7 +304,10 @@ static void *read_until_signalled(void *cq)
 
 static const char *const member_calls[] = { "counter", "signal", NULL };
 
-/* The set's sleeper is slow to get a processor, and the member's has gone back to sleep by then. */
+/*
+ * Models a thread on the set that is slow to run: by then a thread on the member has woken and
+ * slept again.
+ */
 TEST_EACH(a_wait_set_keeps_its_wake_up_from_a_members_own_blocking_call, member_calls)
 {
 	struct node node = node_open(&(struct setup){ .threading = FI_THREAD_SAFE });

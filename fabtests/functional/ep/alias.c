@@ -50,7 +50,7 @@ TEST(an_alias_makes_plain_calls_triggered)
 	EQUAL(fi_ep_alias(node.ep, &alias, FI_TRANSMIT | FI_PEEK), -FI_EBADFLAGS);
 	OK(fi_ep_alias(node.ep, &alias, FI_TRANSMIT | FI_TRIGGER));
 	OK(fi_tsend(alias, NULL, 0, NULL, 0, 5, &context));
-	/* The operation is the endpoint's. */
+	/* The triggered send belongs to the endpoint, so it outlives the alias. */
 	OK(fi_close(&alias->fid));
 	EXPECT_QUIET(&node);
 	OK(fi_cntr_add(trigger_cntr, 1));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_EP_DGRAM. */
+/* FI_EP_DGRAM endpoints. */
 #include <rdma/fi_ext_weft.h>
 #include <rdma/fi_rma.h>
 #include <stdlib.h>
@@ -104,7 +104,10 @@ TEST_EACH(datagrams_that_nobody_takes_are_dropped_and_their_sends_succeed, recei
 	if (rank || !variant_has("dead"))
 		meet_with_progress(&node, !rank);
 	CHECK(SANITIZED || resident_bytes() < before + (over_xdp ? 96 : 48) * MIB);
-	/* An absent receiver's are dropped by the sender, and an idle one's by itself. */
+	/*
+	 * The sender drops datagrams for a dead or stopped receiver. A receiver that posts nothing
+	 * drops them itself.
+	 */
 	if (rank != (variant_has("dead") || variant_has("stopped")))
 		CHECK(ep_stats_of(&node).dropped > 3000);
 	if (rank)
@@ -144,7 +147,7 @@ TEST(a_datagram_with_the_wrong_key_is_refused)
 	team_close(&node);
 }
 
-/* Each time, the sender has to be told to try again before it may drop any. */
+/* Each time the receiver stops, the sender must get -FI_EAGAIN before any datagram is dropped. */
 SHM_TEST(a_datagram_peer_that_has_caught_up_is_waited_for_again)
 {
 	const struct timespec past_drop_delay = { .tv_nsec = 300000000 };

@@ -9,7 +9,7 @@
 #define CONTEXTS 3
 #define BITS 2
 
-/* The node's endpoint is the scalable one, and its queue is unused. */
+/* A scalable endpoint and its contexts. node.ep is the scalable endpoint, and node.cq is unused. */
 struct sep {
 	struct node node;
 	struct node tx[CONTEXTS];
@@ -95,7 +95,10 @@ static void send_between_all_contexts(struct setup setup, size_t len)
 			send_pattern(&sep.tx[from], context_of(!rank, to), len, pair);
 			continue;
 		}
-		/* Whichever context sent it, it comes from the endpoint. */
+		/*
+		 * Whichever context sent the message, its source is the scalable endpoint's
+		 * address.
+		 */
 		OK(fi_trecv(sep.rx[to].ep, buf, len, NULL, pair % 3 ? (fi_addr_t)!rank : ANY, 0,
 			    UINT64_MAX, buf));
 		EQUAL(EXPECT(&sep.rx[to], buf, 0).source, !rank);
@@ -282,7 +285,10 @@ TEST(a_context_closes_and_opens_again_while_the_other_direction_goes_on)
 	sep_close(&sep);
 }
 
-/* Most of the injects wait at their sender, and would fail with the connection. */
+/*
+ * Most of the peer's injects wait at their sender, and would fail if the close ended the
+ * connection.
+ */
 TEST(closing_a_transmit_context_with_an_unmatched_send_spares_what_the_peer_has_sent)
 {
 	enum { INJECTS = 400, LEN = 4 * KIB };

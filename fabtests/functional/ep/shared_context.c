@@ -7,7 +7,7 @@
 #define MEMBERS 2
 
 struct shared_ctx {
-	struct node node; /* whose own endpoint shares nothing */
+	struct node node; /* its own endpoint uses neither shared context */
 	struct fid_stx *stx;
 	struct fid_ep *srx;
 	struct node members[MEMBERS];
@@ -36,7 +36,10 @@ static void close_member(struct node *member)
 	member->ep = NULL;
 }
 
-/* Rank 0 has the members. In every address vector they follow the team. */
+/*
+ * Opens the contexts, and in rank 0 the member endpoints that share them. In every address vector
+ * the members follow the ranks.
+ */
 static struct shared_ctx shared_ctx_open(int size, const struct setup *setup)
 {
 	struct shared_ctx shared_ctx = { .node = team_open(size, setup) };
@@ -67,7 +70,7 @@ static void shared_ctx_close(struct shared_ctx *shared_ctx)
 	barrier();
 	for (int i = 0; i < MEMBERS; i++)
 		close_member(&shared_ctx->members[i]);
-	/* The address vector closes before the context that has used it. */
+	/* The address vector must be able to close before the shared context that has used it. */
 	OK(fi_close(&shared_ctx->node.ep->fid));
 	OK(fi_close(&shared_ctx->node.av->fid));
 	OK(fi_close(&shared_ctx->stx->fid));
@@ -101,7 +104,10 @@ TEST_EACH(a_shared_receive_completes_where_its_message_came, kinds)
 			const struct node peeking = node_view(view, shared_ctx.srx, view->cq);
 
 			meet(1);
-			/* A peek that finds nothing is answered by the first member. */
+			/*
+			 * A peek that finds nothing completes on the first member's queue, so only
+			 * that member is peeked for.
+			 */
 			if (tag % MEMBERS == 0)
 				await_arrival(&peeking, ANY, tag);
 		}
@@ -170,7 +176,7 @@ TEST(shared_receives_outlive_an_endpoint)
 	OK(fi_cancel(&shared_ctx.srx->fid, &contexts[1]));
 	EXPECT(&shared_ctx.members[1], &contexts[1], FI_ECANCELED);
 
-	/* What had come to the closed endpoint went with it. */
+	/* The unexpected message that had come to the closed endpoint was dropped with it. */
 	OK(fi_trecv(shared_ctx.srx, NULL, 0, NULL, ANY, 9, 0, NULL));
 	EXPECT_QUIET(&shared_ctx.members[1]);
 	shared_ctx_close(&shared_ctx);
@@ -199,7 +205,7 @@ TEST_EACH(a_shared_receive_completes_though_its_endpoint_closes, closings)
 	OK(fi_close(&closing.ep->fid));
 	shared_ctx.members[0].ep = NULL;
 
-	/* The service thread may have finished it before the endpoint began to close. */
+	/* The service thread may have finished the receive before the endpoint began to close. */
 	if (!try_completion(&closing, &comp))
 		CHECK(lingers && try_completion(&shared_ctx.members[1], &comp));
 	CHECK(comp.entry.op_context == buf);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the two types of socket endpoint share: who is offered them, and what they refuse. */
+/*
+ * What the two types of socket endpoint share: when fi_getinfo() lists them, and what they refuse.
+ */
 #include <fcntl.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
@@ -178,7 +180,7 @@ TEST_EACH(a_socket_is_readable_just_while_it_has_something, types)
 
 	EQUAL(fi_recv(ep, buf, sizeof(buf), NULL, ANY, NULL), -FI_EAGAIN);
 	barrier();
-	/* Rank 0 has no descriptor until the data is there. */
+	/* Rank 0 asks for its descriptor only after the data has arrived. */
 	if (rank) {
 		EQUAL(sock_poll(ep, POLLIN | POLLOUT, 0), POLLOUT);
 		EQUAL(sock_send(ep, "early", 5, 0), 5);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_EP_SOCK_DGRAM. */
+/* FI_EP_SOCK_DGRAM endpoints. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,7 +116,7 @@ TEST(socket_datagrams_mix_with_plain_ones_that_have_no_tag)
 
 static const char *const vectors[] = { "plain", "named", NULL };
 
-/* They overfill the ring many times, and all fit the receiver's memory. */
+/* The datagrams overfill the shm ring many times, but all fit the receiver's buffer. */
 TEST_EACH(socket_datagrams_that_find_no_room_at_first_are_not_lost, vectors)
 {
 	enum { TOTAL = 4000 };

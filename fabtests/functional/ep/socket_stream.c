@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_EP_SOCK_STREAM. */
+/* FI_EP_SOCK_STREAM endpoints. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #include "common/system.h"
 #include "common/testbed.h"
 
-/* The most that is taken from a sender and not read. */
+/* The most bytes that a stream accepts from its sender before the receiver reads any. */
 #define WINDOW MIB
 #define PIECES 8
 
@@ -21,7 +21,7 @@ static const struct setup stream = { .type = EP_SOCK_STREAM };
 /* One direction of a stream, as one side sees it. */
 struct flow {
 	struct fid_ep *ep;
-	uint8_t *bytes; /* all of them; a reader's start as zeros */
+	uint8_t *bytes; /* the whole stream; a reader's starts as zeros */
 	size_t len;
 	size_t done;
 	uint64_t random;
@@ -33,7 +33,10 @@ static struct flow flow_of(struct fid_ep *ep, size_t len, bool sends)
 			      (uint64_t)(2 * rank + sends) };
 }
 
-/* Cuts what comes next into pieces of any size up to 256 KiB, empty ones included. */
+/*
+ * Cuts the next bytes of @flow into pieces of any size up to 256 KiB, empty ones included. Returns
+ * their count.
+ */
 static size_t choose_pieces(struct flow *flow, struct iovec *iov, size_t *len)
 {
 	const size_t count = 1 + next_random(&flow->random) % PIECES;
@@ -51,7 +54,7 @@ static size_t choose_pieces(struct flow *flow, struct iovec *iov, size_t *len)
 	return count;
 }
 
-/* Makes one call. Returns whether that took or gave all that was asked. */
+/* Makes one send or receive call. Returns whether it transferred all that was asked. */
 static bool advance(struct flow *flow, bool sends, bool ready)
 {
 	struct iovec iov[PIECES];
@@ -98,7 +101,10 @@ static void drive_by_poll(struct flow *out, struct flow *in)
 	}
 }
 
-/* As epoll(7) allows for streams, a short count is taken to mean that an edge will follow. */
+/*
+ * Uses edge-triggered epoll. As epoll(7) allows for streams, a short count means that an edge will
+ * follow.
+ */
 static void drive_by_edges(struct flow *out, struct flow *in)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLOUT | EPOLLET };
@@ -169,7 +175,10 @@ NET_TEST(a_socket_stream_crosses_a_lossy_network)
 	CHECK(rank || testbed_dropped());
 }
 
-/* Sends in steps until the descriptor stays unwritable, with at least @least taken. */
+/*
+ * Sends @step bytes at a time until the descriptor stays unwritable, and at least @least. Returns
+ * the total.
+ */
 static size_t send_until_full(struct fid_ep *ep, const uint8_t *bytes, size_t step, size_t least)
 {
 	size_t sent = 0;
@@ -184,7 +193,7 @@ static size_t send_until_full(struct fid_ep *ep, const uint8_t *bytes, size_t st
 	return sent;
 }
 
-/* Returns how many bytes came, all of them right, before a call gave @last. */
+/* Reads and checks bytes until a call returns @last. Returns how many bytes were read. */
 static size_t read_to_the_end(struct fid_ep *ep, ssize_t last)
 {
 	uint8_t *buf = malloc(2 * WINDOW);
@@ -211,7 +220,7 @@ TEST_EACH(a_socket_stream_that_is_not_read_stops_its_sender, steps)
 	team(2);
 	cm = cm_connect_pair(&stream);
 	if (rank) {
-		/* Each send also counts for 128 bytes. */
+		/* Each send also uses 128 bytes of the WINDOW. */
 		const size_t least = (WINDOW - 8 * KIB) / (step + 128) * step;
 
 		board->words[0] = send_until_full(cm.node.ep, bytes, step, least);
@@ -231,7 +240,10 @@ TEST_EACH(a_socket_stream_that_is_not_read_stops_its_sender, steps)
 	cm_close(&cm);
 }
 
-/* The sender has gone before the receiver makes its first call. */
+/*
+ * Rank 1 sends and exits before rank 0 makes its first receive call, which must still get every
+ * byte.
+ */
 static void fill_and_leave(void)
 {
 	const bool bytewise = variant_has("bytewise");
@@ -281,7 +293,7 @@ NET_TEST_EACH(a_socket_stream_ends_after_all_that_was_sent_despite_loss, endings
 	fill_and_leave();
 }
 
-/* Stops rank 1, and sends it all that can be sent. */
+/* Stops rank 1, and sends to it until -FI_EAGAIN. Returns how many bytes were accepted. */
 static size_t send_to_the_stopped(struct fid_ep *ep, const uint8_t *bytes)
 {
 	size_t sent = 0;

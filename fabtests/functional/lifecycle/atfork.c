@@ -15,7 +15,7 @@
 static struct node parents;
 static size_t descriptors_without_weft;
 
-/* Connects two endpoints, which takes the service thread, and sends between them. */
+/* Connects @node to a new endpoint, which needs the service thread, and sends a message to it. */
 static void send_to_new_endpoint(const struct node *node, bool sleeping)
 {
 	struct fid_cq *cq = cq_open(node);
@@ -68,7 +68,10 @@ static void in_child(void)
 		load_provider();
 }
 
-/* After start_test(), the child checks that it has nothing of its parent's endpoints left. */
+/*
+ * Forks a child and waits for it. After start_test(), the child checks that none of its parent's
+ * endpoints' descriptors are left.
+ */
 static void fork_and_wait(void (*in_the_child)(void))
 {
 	const pid_t child = fork();
@@ -85,7 +88,10 @@ static void fork_and_wait(void (*in_the_child)(void))
 	EQUAL(status, 0);
 }
 
-/* libibverbs keeps descriptors of its own open in a child. */
+/*
+ * Counts the descriptors before weft is loaded. Leaves out verbs, since libibverbs keeps its own
+ * open in a child.
+ */
 static void start_test(void)
 {
 	without_device("verbs");
@@ -119,7 +125,7 @@ TEST_EACH(an_atfork_handler_may_open_and_use_endpoints, handlers)
 	EQUAL(insert_rank(&parents, 0), 0);
 	exchange(&parents, 0);
 	fork_and_wait(NULL);
-	/* What the child tried to send has not arrived. */
+	/* The message that the child tried to send must not have arrived. */
 	OK(fi_trecv(parents.ep, NULL, 0, NULL, ANY, 2, 0, NULL));
 	EXPECT_QUIET(&parents);
 	exchange(&parents, 0);
@@ -173,7 +179,10 @@ static void *use_node_with_mutex_held(void *unused)
 		nap(1e-3);
 	use_own_node();
 	unlock_programs_mutex();
-	/* The thread sanitizer would report a thread that has ended as leaked in the child. */
+	/*
+	 * Outlive the fork: the thread sanitizer would report a thread that has ended as leaked in
+	 * the child.
+	 */
 	while (!forked)
 		nap(1e-3);
 	return NULL;
@@ -208,7 +217,7 @@ static void use_own_node_if_possible(void)
 		load_provider();
 }
 
-/* The C library runs no handler of weft's for the fork during which weft is loaded. */
+/* The C library runs none of weft's handlers for the fork during which weft is loaded. */
 TEST(a_child_knows_itself_if_weft_was_first_loaded_by_a_prepare_handler)
 {
 	without_device("verbs");
@@ -218,11 +227,17 @@ TEST(a_child_knows_itself_if_weft_was_first_loaded_by_a_prepare_handler)
 	node_close(&parents);
 }
 
-/* No handler runs for _Fork(), so weft learns of it when the numbers are the child's own. */
+/*
+ * No handler runs for _Fork(), so weft notices the fork only after the child has reused the
+ * descriptor numbers.
+ */
 TEST(a_child_of_a_fork_without_handlers_keeps_the_files_that_it_opens)
 {
 	enum { FIRST = 3, COUNT = 64 };
-	/* It has no thread, which could hold the allocator's lock. */
+	/*
+	 * A disabled endpoint has no service thread, which could hold the allocator's lock across
+	 * _Fork().
+	 */
 	struct node node = node_open(&(struct setup){ .disabled = true });
 	const pid_t child = _Fork();
 	int status = -1;

@@ -69,7 +69,10 @@ TEST(an_orderly_close_fails_sends_but_leaves_receives_to_cancel)
 	node_close(&node);
 }
 
-/* The sender is in the middle of writing pieces into the buffer, or stopped there. */
+/*
+ * At the close, the sender is writing pieces into the receive buffer, or is stopped in the middle
+ * of that.
+ */
 TEST(after_close_nobody_touches_a_receive_buffer)
 {
 	const size_t len = 32 * MIB;
@@ -150,7 +153,9 @@ TEST(a_forked_child_does_not_keep_its_dead_parent_looking_alive)
 	struct node node = team_open(2, NULL);
 
 	exchange(&node, !rank);
-	/* What it has injected could die with it. */
+	/*
+	 * Wait until rank 0 has the exchange: what rank 1 has injected could be lost when it dies.
+	 */
 	meet_with_progress(&node, !rank);
 	if (rank && fork())
 		perish();
@@ -183,7 +188,10 @@ TEST(injects_below_the_budget_outlive_their_sender_whatever_it_has_not_read)
 		POST(&node, fi_tinject(node.ep, buf, sizeof(buf), 0, i));
 	}
 	if (rank) {
-		/* An inject that has started may finish in a later call. */
+		/*
+		 * An inject that has started may finish in a later call, so wait for a send behind
+		 * them all.
+		 */
 		POST(&node, tsend_flags(&node, NULL, 0, 0, INJECTS, NULL, FI_TRANSMIT_COMPLETE));
 		EXPECT(&node, NULL, 0);
 	} else {

@@ -15,7 +15,7 @@
 
 enum { RECEIVER, SENDER };
 
-/* With no budget, most of these stay at their sender until it leaves. */
+/* With FI_WEFT_UNEXPECTED_MAX=0, most of this many injects stay at their sender until it exits. */
 #define INJECTS 600
 #define LEN (4 * KIB)
 
@@ -35,7 +35,10 @@ static void recv_all(const struct node *node)
 		recv_pattern(node, ANY, LEN, tag);
 }
 
-/* Returns only in the sender. The receiver posts nothing until that has exited. */
+/*
+ * Returns only in the sender, after its injects. The receiver posts nothing until the sender has
+ * exited.
+ */
 static struct node inject_to_late_receiver(const struct setup *setup)
 {
 	struct node node;
@@ -55,7 +58,10 @@ static struct node inject_to_late_receiver(const struct setup *setup)
 
 static void exit_slowly(int signal)
 {
-	/* Meanwhile the service thread finds the owner away, and comes for its lock. */
+	/*
+	 * Meanwhile the service thread sees that the program makes no progress, and tries to take
+	 * its lock.
+	 */
 	nap(0.1);
 	exit(EXIT_SUCCESS);
 }
@@ -124,8 +130,9 @@ TEST(exit_delivers_beside_a_thread_that_sends_and_gives_that_no_error)
 }
 
 /*
- * Only rank 0 can stop another, so ranks 1 and 2 receive and send, and address 0 is the other. The
- * receiver is stopped from hold_receiver() until the sender is exiting. Returns only in those two.
+ * Only rank 0 can stop another rank, so it only controls: rank 1 receives and rank 2 sends, each
+ * with the other at address 0. The receiver is stopped from hold_receiver() until the sender is
+ * exiting. Returns only in ranks 1 and 2.
  */
 static struct node open_with_controller(const struct setup *setup)
 {
@@ -158,7 +165,7 @@ static void hold_receiver(void)
 	meet(0);
 }
 
-/* A receive is refused once exit() has reached weft. */
+/* Sets words[0] once exit() has reached weft, which is when a receive is first refused. */
 static void *await_exit(void *ep)
 {
 	int context;
@@ -210,7 +217,7 @@ TEST(exit_in_a_forked_child_sends_nothing)
 
 	exchange(&node, !rank);
 	if (rank == RECEIVER) {
-		/* The end of the connection would fail it. */
+		/* This receive would fail if the child's exit ended the connection. */
 		OK(fi_trecv(node.ep, NULL, 0, NULL, SENDER, 1, 0, &node));
 		meet(SENDER);
 		EXPECT(&node, &node, 0);
@@ -226,14 +233,14 @@ TEST(exit_in_a_forked_child_sends_nothing)
 	team_close(&node);
 }
 
-/* An exit handler may have freed them, so here a touch is a crash. */
+/* An exit handler may have freed the buffers, so the test makes any access to them a crash. */
 TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 {
 	const size_t len = MIB;
 	const struct setup setup = with_mr_mode("SCALABLE",
 						(struct setup){ .threading = FI_THREAD_SAFE });
 	struct node node = open_with_controller(&setup);
-	static struct region region; /* it stays open at exit */
+	static struct region region; /* static, since it stays open at exit */
 	struct remote peer;
 
 	region = region_open(&node, len, REMOTE | LOCAL);
@@ -266,7 +273,7 @@ TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 	release_receiver_at_exit(node.ep);
 }
 
-/* Both wait for the connection. */
+/* The send and the inject are both still waiting for the connection at exit(). */
 TEST(a_send_that_exit_abandons_fails_and_a_later_inject_is_not_taken_for_it)
 {
 	struct node node = open_with_controller(&(struct setup){ .threading = FI_THREAD_SAFE });
@@ -290,7 +297,10 @@ TEST(a_send_that_exit_abandons_fails_and_a_later_inject_is_not_taken_for_it)
 	release_receiver_at_exit(node.ep);
 }
 
-/* OpenSSL then ends in an exit handler, which runs before weft's. The key has yet to be proved. */
+/*
+ * OpenSSL then cleans up in an exit handler that runs before weft's, while the handshake is yet to
+ * be done.
+ */
 TEST(exit_delivers_with_a_key_in_a_program_that_has_started_openssl)
 {
 	void *crypto = dlopen("libcrypto.so.3", RTLD_NOW);
@@ -330,7 +340,7 @@ NET_TEST_EACH(an_unclean_end_fails_receives_and_is_logged, deaths)
 	exchange(&node, !rank);
 	if (rank == SENDER) {
 		meet(RECEIVER);
-		/* The first congestion window holds only the start of it. */
+		/* The first congestion window holds only the start of this message. */
 		send_pattern(&node, RECEIVER, 64 * KIB, 1);
 		meet(RECEIVER);
 		meet(RECEIVER);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What has completed or was injected arrives, whether its sender closes or exits. */
+/* A send that has completed or was injected arrives, even if its sender then closes or exits. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 
 enum { RECEIVER, SENDER };
 
-/* With no budget, these cost a few times a sender's credit. */
+/* With FI_WEFT_UNEXPECTED_MAX=0, this many injects use up a sender's credits a few times. */
 #define INJECTS 1200
 #define WARNING "that had completed or were injected may be lost"
 
@@ -119,7 +119,10 @@ TEST_EACH(an_injected_tagged_atomic_outlives_its_sender, endings)
 	node_close(&node);
 }
 
-/* The second is pulled as its sender closes, while the operand of the first is still there. */
+/*
+ * The receiver fetches the second atomic's operand as the sender closes, while the first's is still
+ * at the sender.
+ */
 TEST(tagged_atomics_keep_their_order_when_their_sender_closes)
 {
 	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
@@ -135,7 +138,7 @@ TEST(tagged_atomics_keep_their_order_when_their_sender_closes)
 		return;
 	}
 	await_arrival(&node, ANY, 9);
-	/* If the pull is not over by then, the test shows less, but still holds. */
+	/* If the operand has not been fetched by then, the test shows less, but still passes. */
 	nap(0.3);
 	for (int i = 0; i < 2; i++)
 		OK(fi_trecv(node.ep, &word, sizeof(word), NULL, ANY, 9, 0, &word));
@@ -163,7 +166,7 @@ TEST(peers_that_exit_with_matched_tagged_atomics_do_not_wait_for_each_other)
 	exit(EXIT_SUCCESS);
 }
 
-/* The first sender leaves more than the 256 MiB at which a receiver stops taking calls. */
+/* The first sender leaves more than the 256 MiB at which a receiver stops accepting connections. */
 SHM_TEST(injects_buffered_for_a_departed_sender_block_no_later_connection)
 {
 	static const uint8_t buf[4 * KIB];
@@ -186,7 +189,7 @@ TEST_EACH(injected_writes_outlive_their_sender_and_follow_its_others, endings)
 {
 	const size_t len = 2 * MIB;
 	const struct setup setup = with_mr_mode("SCALABLE", (struct setup){ 0 });
-	static struct side side; /* it stays open at exit */
+	static struct side side; /* static, since it stays open at exit */
 	const uint64_t flag = 1;
 
 	side = side_on(team_open(2, &setup), len + 8);
@@ -204,12 +207,12 @@ TEST_EACH(injected_writes_outlive_their_sender_and_follow_its_others, endings)
 	CHECK(has_pattern(side.shared.bytes, len, 3) && side.shared.bytes[len] == 1);
 }
 
-/* The timeout is longer than a test may take. */
+/* The timeout is longer than a test may take, so any waiting fails the test. */
 TEST_EACH(peers_that_leave_at_once_do_not_wait_for_each_other, endings)
 {
 	const uint64_t word = 1;
 	struct setup setup;
-	static struct side side; /* it stays open at exit */
+	static struct side side; /* static, since it stays open at exit */
 
 	OK(setenv("FI_WEFT_UNEXPECTED_MAX", "0", 1));
 	OK(setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1));
@@ -219,14 +222,20 @@ TEST_EACH(peers_that_leave_at_once_do_not_wait_for_each_other, endings)
 	meet_with_progress(&side.node, !rank);
 	POST(&side.node,
 	     fi_inject_write(side.node.ep, &word, 8, side.other, side.peer.addr, side.peer.key));
-	/* The other may have gone, having seen the last of ours, and that is logged. */
+	/*
+	 * Hide the log: the other rank may already have gone, after receiving all of ours, and weft
+	 * warns of that.
+	 */
 	start_capture();
 	if (variant_has("close"))
 		OK(fi_close(&side.node.ep->fid));
 	exit(EXIT_SUCCESS);
 }
 
-/* Each one's first endpoint has nothing to deliver, and is called by the other's second. */
+/*
+ * Each rank's first endpoint has nothing to deliver, but the other rank's second endpoint connects
+ * to it.
+ */
 TEST(an_exiting_process_answers_on_all_endpoints_until_all_have_delivered)
 {
 	struct node node;
@@ -239,7 +248,10 @@ TEST(an_exiting_process_answers_on_all_endpoints_until_all_have_delivered)
 	barrier();
 	OK(fi_tinject(second, NULL, 0, (fi_addr_t)rank, 1));
 	OK(fi_tinject(second, NULL, 0, !rank, 1));
-	/* The other may have gone before it is called, and that is logged. */
+	/*
+	 * Hide the log: the other rank may have gone before we connect to it, and weft warns of
+	 * that.
+	 */
 	start_capture();
 	exit(EXIT_SUCCESS);
 }
@@ -258,7 +270,7 @@ NET_TEST_EACH(completed_sends_outlast_an_outage_after_their_sender_leaves, endin
 		leave(&node);
 	}
 	meet(SENDER);
-	/* It is longer than the wait for operations that have not completed. */
+	/* The outage is longer than a close waits for operations that have not completed. */
 	nap(2.5);
 	testbed_clear_faults();
 	team_reap(SENDER);
@@ -266,7 +278,7 @@ NET_TEST_EACH(completed_sends_outlast_an_outage_after_their_sender_leaves, endin
 	node_close(&node);
 }
 
-/* No connection stands when the first injects are made. */
+/* No connection exists yet when the first injects are posted. */
 NET_TEST_EACH(injects_to_several_hosts_outlive_their_sender_under_loss, endings)
 {
 	enum { RANKS = 4, LAST = RANKS - 1 };
@@ -296,7 +308,7 @@ static void *kill_soon(void *unused)
 	return NULL;
 }
 
-/* Rank 0 sends here, since only it can stop the other. */
+/* Rank 0 is the sender here, since only rank 0 can stop another rank. */
 TEST_EACH(close_gives_up_on_a_peer_that_takes_nothing_and_says_so, failures)
 {
 	const bool dies = variant_has("dead");

@@ -13,7 +13,7 @@
 #define STEPS 6
 #define WINDOW 8
 
-/* Each of these travels differently. */
+/* Lengths and flags, each of which makes a send use a different protocol. */
 static const struct protocol {
 	size_t len;
 	uint64_t flags;
@@ -36,8 +36,9 @@ static void post_window(const struct node *node, const struct protocol *protocol
 }
 
 /*
- * Step 0 never enables the endpoint, and step 1 dies in the handshake. The others are connected,
- * and die after more and more turns of sending and receiving.
+ * A victim's whole run. At step 0 it never enables its endpoint, and at step 1 it dies in the
+ * handshake. At later steps it connects, and dies after more and more turns of sending and
+ * receiving.
  */
 static _Noreturn void run_victim(const struct node *node, const struct protocol *protocol, int step,
 				 uint8_t *out, uint8_t *in)
@@ -58,7 +59,10 @@ static _Noreturn void run_victim(const struct node *node, const struct protocol 
 	perish();
 }
 
-/* Every operation completes exactly once, and one that succeeds is whole. */
+/*
+ * Checks that every operation with @victim completes exactly once, and that a successful receive is
+ * intact.
+ */
 static void check_survivor(const struct node *node, const struct protocol *protocol, int victim,
 			   int step, uint8_t *out, uint8_t *in)
 {
@@ -169,7 +173,7 @@ TEST(what_a_dead_peer_sent_whole_is_received_and_the_rest_fails)
 	free(buf);
 }
 
-/* Rank 1 holds the port first and dies with a message unread. Rank 2 then takes its place. */
+/* Rank 1 holds port 7000 first, and dies with a message unread. Rank 2 then opens the same port. */
 static struct node replace_server(uint32_t format)
 {
 	struct node node;
@@ -241,7 +245,7 @@ SHM_TEST(a_tiny_dev_shm_is_enough_and_sigkill_leaves_nothing_behind)
 	struct node node;
 
 	enter_namespaces(CLONE_NEWNS | CLONE_NEWIPC);
-	/* The provider is loaded first, in case it lies in one of these places. */
+	/* The provider is loaded first, in case the new mounts would hide it. */
 	load_provider();
 	for (size_t i = 0; i < COUNT(places); i++)
 		OK(mount("none", places[i], "tmpfs", 0, "size=1m"));
@@ -262,7 +266,7 @@ SHM_TEST(a_tiny_dev_shm_is_enough_and_sigkill_leaves_nothing_behind)
 	node_close(&node);
 }
 
-/* In one process: a second endpoint that listens on port 7000. */
+/* Opens another node in this process, on port 7000. */
 static struct node open_server(uint32_t format)
 {
 	return node_open(&(struct setup){ .addr_format = format, .service = "7000" });

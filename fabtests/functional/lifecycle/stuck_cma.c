@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A peer's cross-memory copy that stays in the kernel, waiting for a page of the peer's own. */
+/* A peer's cross-memory copy that is stuck in the kernel, waiting for a page of the peer's own. */
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
@@ -14,7 +14,7 @@
 
 #define LEN (64 * MIB)
 
-enum { STUCK, SERVED }; /* words of the board */
+enum { STUCK, SERVED }; /* indexes into board->words */
 
 static void *release_page(void *arg)
 {
@@ -29,7 +29,10 @@ static void *release_page(void *arg)
 	return NULL;
 }
 
-/* The last page of the payload is missing, so a copy from it stays in the kernel. */
+/*
+ * Sends or writes a payload whose last page userfaultfd holds back, so that a copy from it blocks
+ * in the kernel.
+ */
 static void send_from_slow_memory(const struct side *side)
 {
 	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -54,13 +57,16 @@ static void send_from_slow_memory(const struct side *side)
 	OK(pthread_join(thread, NULL));
 }
 
-/* The copy is released only when another endpoint of the closing process has been served. */
+/*
+ * Uses another endpoint of the closing process. The stuck copy is released only after that has
+ * worked.
+ */
 static void *use_other_endpoint(void *arg)
 {
 	const struct node *node = arg;
 	struct node sender;
 
-	/* By then the close is waiting. If it is not, the test shows less, but still holds. */
+	/* By then the close is waiting. If it is not, the test shows less, but still passes. */
 	nap(0.3);
 	sender = node_open(NULL);
 	send_pattern(&sender, insert_ep(&sender, node->ep), 100, 5);
@@ -78,7 +84,7 @@ SHM_TEST_EACH(close_outwaits_a_write_that_is_stuck_in_the_kernel_and_holds_up_no
 						(struct setup){ .threading = FI_THREAD_SAFE });
 	const int probe = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
 	struct node other;
-	static struct side side; /* it stays open at exit */
+	static struct side side; /* static, since it stays open at exit */
 	pthread_t thread;
 	uint8_t *buf;
 

@@ -21,7 +21,7 @@ static void leave_and_close(struct mcast_member *member, struct fid_mc *mc)
 	mcast_close(member);
 }
 
-/* All send in turn. */
+/* Every rank joins @group and sends to it in turn, at several lengths. */
 static void send_in_turn(const struct setup *setup, const void *group)
 {
 	static const size_t lens[] = { 0, 1, 1400, 9000, LONGEST };
@@ -58,7 +58,7 @@ NET_TEST_EACH(multicast_reaches_every_member_once, networks)
 		send_in_turn(&(struct setup){ .addr_format = FI_SOCKADDR_IN6 }, &six);
 }
 
-/* One member has the port that is in the group's address. */
+/* One member's endpoint has the port that is in the group's address. */
 NET_TEST(multicast_works_on_loopback_whatever_ports_the_members_have)
 {
 	static const char *const ports[] = { "7000", "7001", NULL };
@@ -234,7 +234,10 @@ NET_TEST(multicast_can_be_triggered)
 	node_close(&member.node);
 }
 
-/* By then the two poll each other's rings, which must not keep them from the group. */
+/*
+ * After the exchanges the two ranks poll each other's shm rings, which must not starve the group's
+ * socket.
+ */
 NET_TEST(multicast_and_unicast_share_receives)
 {
 	struct mcast_member member;
@@ -312,7 +315,7 @@ NET_TEST_EACH(multicast_wakes_a_member, sleeps)
 	leave_and_close(&member, mc);
 }
 
-/* Context 1 does the work, and is known by the endpoint's own address. */
+/* Context 1 joins and sends, and the source is reported as the scalable endpoint's own address. */
 NET_TEST(multicast_is_joined_through_the_contexts_of_a_scalable_endpoint)
 {
 	struct mcast_member member, sides[2];
@@ -414,7 +417,7 @@ NET_TEST(multicast_that_nobody_receives_takes_bounded_memory)
 	leave_and_close(&member, mc);
 }
 
-/* Each directed receive makes a peer. */
+/* Each directed receive makes the endpoint create a peer. */
 NET_TEST(multicast_from_an_unknown_source_is_kept_beside_the_many_peers_of_a_named_av)
 {
 	struct sockaddr_in group = { .sin_family = AF_INET, .sin_port = htons(7000) };
@@ -487,7 +490,7 @@ NET_TEST(multicast_joins_that_cannot_work_are_refused)
 	EQUAL(try_join(&node, GROUP4, 0), -FI_ENOEQ);
 	OK(fi_close(&node.ep->fid));
 
-	/* Its event goes with it. */
+	/* Closing the group also removes its unread FI_JOIN_COMPLETE event. */
 	OK(fi_join(member.node.ep, GROUP4, 0, &mc, NULL));
 	EQUAL(try_join(&member.node, GROUP4, FI_RECV), -FI_EADDRINUSE);
 	EQUAL(fi_close(&member.node.ep->fid), -FI_EBUSY);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the kernel and the switch see of multicast groups. */
+/* Multicast memberships, as the kernel and the switch see them. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +27,9 @@ static struct fid_mc *join_as(const struct mcast_member *member, uint64_t sides)
 	return mcast_join(member, variant_has("IPv6") ? GROUP6 : GROUP4, sides);
 }
 
-/* ip names the number only if it is not 1. */
+/*
+ * Returns how many sockets on @host are in the group. ip(8) prints the number only if it is not 1.
+ */
 static long memberships(int host)
 {
 	const char *found = strstr(testbed_run(host, "ip maddress show dev eth0"), group_ip());
@@ -78,7 +80,7 @@ static void set_link(const char *state)
 		testbed_run(1, "ip link set eth0 %s", state);
 }
 
-/* Nobody queries, so the switch learns only what a host tells it unasked. */
+/* There is no IGMP or MLD querier, so the switch learns only from a host's unsolicited reports. */
 NET_TEST_EACH(multicast_members_join_again_after_a_link_flap, flaps)
 {
 	struct mcast_member member;
@@ -141,7 +143,7 @@ NET_TEST(multicast_follows_an_address_to_another_interface)
 
 static const char *const reaches[] = { "local", "remote", NULL };
 
-/* Rank 0 is restricted, rank 1 is its neighbour, and rank 2 is not. */
+/* Rank 0 has the restricted capabilities. Rank 1 is on its host, and rank 2 on another. */
 NET_TEST_EACH(multicast_keeps_to_the_hosts_that_an_endpoint_asked_for, reaches)
 {
 	const uint64_t caps = variant_has("local") ? FI_LOCAL_COMM : FI_REMOTE_COMM;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Who hears whom in a multicast group, and what the seal is good for. */
+/*
+ * Multicast isolation between users, keys and partitions, and the encryption of multicast
+ * datagrams.
+ */
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +19,7 @@
 #define BOB 1001
 #define RED "the secret that is called red"
 #define BLUE "the secret that is called blue"
-/* See weft_wire(7). */
+/* Offsets and lengths in a multicast datagram: see weft_wire(7). */
 #define VERSION_AT 1
 #define NUMBER_AT 8
 #define SALT_AT 24
@@ -63,7 +66,7 @@ static void await_dropped(const struct node *node, uint64_t count)
 	EQUAL(dropped(node), count);
 }
 
-/* Each host has a member of each camp. */
+/* Each host has one member with each of the two identities. */
 NET_TEST_EACH(multicast_groups_at_one_address_are_kept_apart, case_names)
 {
 	const struct identity_pair *identity_pair = cases;
@@ -106,7 +109,7 @@ static struct sockaddr_in group_socket_address(void)
 	return addr;
 }
 
-/* A plain socket on loopback that is in the group. */
+/* Opens a plain UDP socket on loopback that is a member of the group. */
 static int open_tap(void)
 {
 	const struct sockaddr_in addr = group_socket_address();
@@ -144,7 +147,10 @@ static void inject_datagram(int tap, const struct datagram *datagram)
 
 static const char *const protections[] = { "sealed", "plain", NULL };
 
-/* The member is not yet in the group when the datagram is first sent, so only copies reach it. */
+/*
+ * The member joins to receive only after the datagram is first sent, so only the test's copies
+ * reach it.
+ */
 NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, protections)
 {
 	const bool encrypted = variant_has("sealed");
@@ -218,7 +224,10 @@ NET_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
 	mcast_close(&member);
 }
 
-/* The senders take turns, change their keys often, and leave and join again. */
+/*
+ * Two senders take turns and rekey every 16 datagrams. One of them leaves the group and joins
+ * again.
+ */
 NET_TEST(multicast_senders_never_reuse_a_nonce_under_one_key)
 {
 	static struct datagram seen[200];
@@ -253,7 +262,9 @@ NET_TEST(multicast_senders_never_reuse_a_nonce_under_one_key)
 		}
 		salts += fresh;
 	}
-	/* 100 from the one, and 5 and then 95 from the other. */
+	/*
+	 * One sender sent 100 datagrams, and the other 5 and then 95, with a new salt for every 16.
+	 */
 	EQUAL(salts, 7 + 1 + 6);
 	close(tap);
 	for (size_t i = 0; i < 2; i++) {

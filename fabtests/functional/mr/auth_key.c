@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Regions that are open to one authorization key. */
+/* Regions that only the holders of one authorization key may access. */
 #include <rdma/fi_ext_weft.h>
 #include <rdma/fi_trigger.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@
 #define SECOND "the second authorization key"
 #define ERROR_TEXT "authorization key"
 
-/* The regions' keys. */
+/* The requested keys of the regions, named for the authorization key that each region has. */
 enum { INHERITS = 1, FOR_FIRST, FOR_SECOND, FOR_NOBODY };
 
 static struct iovec text(const char *key)
@@ -23,7 +23,10 @@ static struct iovec text(const char *key)
 	return (struct iovec){ (void *)key, key ? strlen(key) : 0 };
 }
 
-/* An endpoint with a key of its own, which may be NULL. Its name goes on the board at @place. */
+/*
+ * Adds an endpoint with its own authorization @key, which may be NULL. Its name goes on the board
+ * at @slot.
+ */
 static struct fid_ep *add_ep(const struct node *node, const char *key, int slot)
 {
 	struct fi_ep_attr *attr = node->info->ep_attr;
@@ -47,7 +50,10 @@ static void expect(const struct side *side, const void *context, bool allowed)
 		EXPECT_REMOTE_ERROR(&side->node, context, FI_EACCES, ERROR_TEXT);
 }
 
-/* Empty, one line, one packet, many packets, and DMA where that is to be had. */
+/*
+ * Writes and reads nothing, one cache line, one packet, many packets, and enough for cross-memory
+ * attach.
+ */
 static void try_transfers(const struct side *side, struct remote at, bool allowed)
 {
 	const size_t sizes[] = { 0, 8, 200, 12 * KIB, LEN };
@@ -89,7 +95,7 @@ static void try_every_path(const struct side *side, uint64_t key, bool allowed)
 	try_atomics(side, (struct remote){ 0, key }, allowed);
 }
 
-/* @open is a region that the side may use, and it is to stay zeros. */
+/* Tries the forbidden region @key beside the allowed region @open, which must stay zeros. */
 static void try_beside_allowed_region(const struct side *side, uint64_t key, uint64_t open)
 {
 	const struct fi_rma_iov targets[] = { { 0, 8, open }, { 0, 8, key } };
@@ -105,7 +111,10 @@ static void try_beside_allowed_region(const struct side *side, uint64_t key, uin
 	expect(side, NULL, false);
 	OK(write_flags(side, 0, 8, at, contexts, FI_COMPLETION | FI_REMOTE_CQ_DATA));
 	expect(side, contexts, false);
-	/* An outsider is not told where the region ends. */
+	/*
+	 * An initiator with the wrong key gets the same error past the end, so it cannot learn the
+	 * region's length.
+	 */
 	OK(write_flags(side, 0, 8, remote_offset(at, LEN), contexts, FI_COMPLETION));
 	expect(side, contexts, false);
 
@@ -221,7 +230,10 @@ TEST_EACH(a_region_is_closed_to_every_auth_key_but_its_own, targets)
 	close_initiator(&second);
 }
 
-/* Each waits for the counter, so it starts inside another call. */
+/*
+ * Tries a triggered write and a deferred read. Both wait for a counter, so they start inside
+ * another call.
+ */
 static void try_triggered(const struct side *side, struct remote at, bool allowed)
 {
 	struct fid_cntr *trigger_cntr = cntr_open(&side->node), *ended = cntr_open(&side->node);
@@ -337,7 +349,7 @@ TEST(accesses_with_another_auth_key_are_counted_and_logged_sparingly)
 	node_close(&node);
 }
 
-/* A domain numbers only so many keys, and gives a number out again once it is free. */
+/* A domain has a limited number of key ids, and reuses an id once it is free. */
 TEST(regions_stay_apart_among_hundreds_of_auth_keys)
 {
 	enum { REGIONS = 300 };

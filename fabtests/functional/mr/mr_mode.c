@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_WEFT_MR_MODE: what it demands, and the mistakes that it names. */
+/* FI_WEFT_MR_MODE: what each mode bit demands, and the errors that name a program's mistakes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,14 +10,14 @@
 #include "common/system.h"
 
 #define PAGES (64 * KIB)
-/* FI_LOCAL_MR, FI_MR_BASIC and FI_MR_SCALABLE, of whose names libfabric 2 warns. */
+/* FI_LOCAL_MR, FI_MR_BASIC and FI_MR_SCALABLE, whose names are deprecated in libfabric 2. */
 #define OLD_LOCAL (1ULL << 55)
 enum { BASIC = 1, SCALABLE = 2 };
 
 static const char *const names[] = { "LOCAL",	 "RAW",	       "VIRT_ADDR", "ALLOCATED",
 				     "PROV_KEY", "MMU_NOTIFY", "RMA_EVENT", "ENDPOINT" };
 
-/* The call must give @error, and log @words. */
+/* Checks that @call fails with @error, and that the log has @words. */
 #define EXPECT_LOGGED_ERROR(call, error, words) \
 	do { \
 		ssize_t ret; \
@@ -28,7 +28,7 @@ static const char *const names[] = { "LOCAL",	 "RAW",	       "VIRT_ADDR", "ALLOC
 		test_equal(ret, -(error), #call, __FILE__, __LINE__); \
 	} while (0)
 
-/* A process that is its own peer. */
+/* Opens a side that is its own peer, in the registration @mode. */
 static struct side open_alone(const char *mode)
 {
 	const struct setup setup = with_mr_mode(mode, (struct setup){ 0 });
@@ -51,7 +51,10 @@ static int write_error(const struct side *side, struct remote at)
 	return next_completion(&side->node).entry.err;
 }
 
-/* The words of the extended Hamming code: among them, any three modes come in all eight ways. */
+/*
+ * Combinations of mode bits: the words of the extended Hamming code, in which any three bits take
+ * all eight values.
+ */
 static const char *mixes[16 + 1];
 
 __attribute__((constructor)) static void list_mixes(void)
@@ -88,7 +91,7 @@ TEST_EACH(mixes_of_modes_are_put_in_force_and_work, mixes)
 	side_close(&side);
 }
 
-/* The registration mode that comes of the hints, or -FI_ENODATA. */
+/* Returns the mr_mode that fi_getinfo() gives for these hints, or -FI_ENODATA. */
 static int negotiate(uint32_t version, int mr_mode, uint64_t mode)
 {
 	struct fi_info *hints = hints_for(&(struct setup){ .caps = FI_RMA, .mr_mode = mr_mode });
@@ -272,7 +275,7 @@ TEST(the_notify_mode_names_pages_that_were_remapped_with_no_refresh)
 	OK(fi_mr_refresh(side.shared.mr, &middle, 1, 0));
 	OK(write_error(&side, at));
 
-	/* Registering the new pages afresh does not mend the old region. */
+	/* Registering the new pages as another region does not refresh the old region. */
 	remap(middle.iov_base);
 	newer = mr_open(&side.node, &middle, 1, REMOTE, NULL);
 	OK(write_error(&side, (struct remote){ 0, fi_mr_key(newer) }));

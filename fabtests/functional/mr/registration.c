@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registration, keys and windows. */
+/* Memory registration, keys and memory windows. */
 #include <pthread.h>
 #include <rdma/fi_ext_weft.h>
 #include <stdlib.h>
@@ -50,7 +50,7 @@ TEST(bad_registrations_are_refused)
 	      -FI_EKEYREJECTED);
 	EQUAL(fi_mr_regattr(node.domain, FULL_MR_ATTR(&keyed), 0, mrs), -FI_EINVAL);
 
-	/* Only regions that peers can reach need keys of their own. */
+	/* Only regions with remote access need unique keys. */
 	OK(fi_mr_reg(node.domain, pieces, 1, LOCAL, 0, 1, 0, &mrs[0], NULL));
 	EQUAL(write_byte(&node, 0, 1), FI_ENOKEY);
 	OK(fi_mr_reg(node.domain, pieces, 1, REMOTE, 0, 1, 0, &mrs[1], NULL));
@@ -103,7 +103,10 @@ TEST(provider_keys_are_random_and_not_reused)
 		keys[i] = fi_mr_key(mr);
 		OK(fi_close(&mr->fid));
 	}
-	/* Each bit differs from that of the key before about half of the time: 12 sigmas. */
+	/*
+	 * Each bit must differ from the previous key's about half of the time. The bound is 12
+	 * standard deviations.
+	 */
 	for (int bit = 0; bit < 64; bit++) {
 		int changes = 0;
 

@@ -7,7 +7,10 @@
 #define PAGE (4 * KIB)
 #define SUB_KEY 7
 
-/* libfabric 1.x cannot ask for API 2.0, but a provider learns the version from this field alone. */
+/*
+ * Opens a node with API @version. libfabric 1.x cannot ask for 2.0, but a provider reads only
+ * fabric->api_version.
+ */
 static struct node open_with_api(uint32_t version)
 {
 	const struct setup setup = with_mr_mode("", (struct setup){ 0 });

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Sends up to FI_WEFT_EAGER_MAX need no receive, whatever carries them on this host. */
+/* Sends up to FI_WEFT_EAGER_MAX complete with no receive posted, whichever way shm carries them. */
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -10,7 +10,7 @@
 static const size_t lens[] = { 16 * KIB, 40 * KIB + 3, 64 * KIB };
 static const char *const cma_states[] = { "with cross-memory attach", "where it is refused", NULL };
 
-/* An endpoint has bulk areas for six peers. */
+/* There are more ranks than the six peers for which an endpoint has bounce buffers. */
 SHM_TEST_EACH(every_rank_can_send_before_any_receives, cma_states)
 {
 	enum { RANKS = 10 };
@@ -32,7 +32,10 @@ SHM_TEST_EACH(every_rank_can_send_before_any_receives, cma_states)
 	team_close(&node);
 }
 
-/* The receiver's first read fails, and the receive comes while the payload is being streamed. */
+/*
+ * The receiver's first cross-memory read fails, and the receive is posted while the payload arrives
+ * by SAR.
+ */
 SHM_TEST(a_receive_matches_an_unexpected_message_whose_data_is_still_arriving)
 {
 	const size_t len = 64 * KIB;
@@ -65,7 +68,10 @@ SHM_TEST(a_receive_matches_an_unexpected_message_whose_data_is_still_arriving)
 	free(buf);
 }
 
-/* Only cross-memory attach can take a long message from a sender that is stopped. */
+/*
+ * Returns whether a long message arrives from a stopped sender, which only cross-memory attach can
+ * do.
+ */
 static bool arrives_from_stopped_sender(const struct node *node)
 {
 	uint8_t *buf = pattern(MIB, (uint64_t)rank);
@@ -99,7 +105,7 @@ SHM_TEST(cross_memory_attach_resumes_after_a_temporary_failure)
 	struct node node;
 
 	keep_capabilities(0);
-	/* Yama otherwise admits only a process's ancestors. */
+	/* Without PR_SET_PTRACER, Yama lets only a process's ancestors read its memory. */
 	team(2);
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	node = team_join(NULL);

@@ -12,7 +12,7 @@ TEST(directed_and_wildcard_receives_match_in_posting_order)
 	static const struct {
 		fi_addr_t from;
 		uint64_t tag, ignore;
-		int turn; /* of the message that takes it */
+		int turn; /* number of the message that matches it, or -1 */
 	} receives[] = {
 		{ 2, 5, 0, -1 },	  { 1, 6, 0, 5 },
 		{ 0, 0, UINT64_MAX, -1 }, { ANY, 7, 0, -1 },
@@ -137,7 +137,9 @@ static void fill_multi(const struct node *node, size_t total, bool posted)
 		recv_pattern(node, 1, 0, 1);
 		post_multi(node, buf, total + 9, 10, 0);
 	}
-	/* A short message may complete before a long one that came first, but the release is last.
+	/*
+	 * A short message may complete before a long one that came first, but FI_MULTI_RECV is on
+	 * the last completion.
 	 */
 	for (size_t left = COUNT(sizes); left--;) {
 		const struct completion comp = EXPECT(node, buf, 0);
@@ -247,7 +249,9 @@ static void flood(const struct node *node, size_t count)
 {
 	uint8_t *buf = pattern(count + KIB, 3);
 
-	/* Message i is the pattern from byte i on, so that a million need no buffers of their own.
+	/*
+	 * Message i is the pattern from byte i on, so that a million messages need no buffers of
+	 * their own.
 	 */
 	for (size_t i = 0; i < count; i++)
 		POST(node, fi_tsend(node->ep, buf + i, KIB, NULL, 0, i, NULL));
@@ -265,7 +269,10 @@ static void drain_flood(const struct node *node, size_t count)
 	const size_t before = resident_bytes();
 
 	recv_pattern(node, 1, 100 * KIB, count);
-	/* These searches have to be quick too, and what they build counts. */
+	/*
+	 * These peeks have to be quick too, and any index that they build counts against the memory
+	 * bound.
+	 */
 	for (size_t i = count; i--;)
 		EQUAL(await_arrival(node, i % 2 ? 1 : ANY, i).entry.len, KIB);
 	CHECK(SANITIZED || resident_bytes() < before + 128 * MIB);
@@ -294,7 +301,10 @@ static void drain_flood(const struct node *node, size_t count)
 
 TEST(a_million_unexpected_messages_stay_small_and_let_a_wanted_one_past)
 {
-	/* Over udp a million take minutes on a busy host, and a fifth still outweigh the bound. */
+	/*
+	 * Over udp a million messages take minutes on a busy host, and a fifth of them still exceed
+	 * the memory bound.
+	 */
 	const size_t most = over_udp ? 200000 : 1000000;
 	const size_t count = SCALED_DOWN || loss_percent ? 50000 : most;
 	struct node node = team_open(2, &(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
@@ -322,7 +332,7 @@ TEST(injects_past_the_budget_wait_in_a_copy_and_credit_comes_back)
 	for (uint64_t i = 0; !rank && i < MESSAGES; i++)
 		recv_pattern(&node, 1, sizeof(buf), i);
 	exchange(&node, !rank);
-	/* With no receive posted, only credit lets this complete. */
+	/* With no receive posted, this send completes only if the credits have been returned. */
 	if (rank)
 		send_pattern(&node, 0, 60 * KIB, 1);
 	team_close(&node);

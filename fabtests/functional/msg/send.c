@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Messages of every size, by every call and every way. */
+/* Messages of every size, by every send call and every protocol. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,7 +15,10 @@
 
 enum timing { POSTED, UNEXPECTED };
 
-/* Rank 1 sends @len bytes to a receive of @room, and all that the receiver sees is checked. */
+/*
+ * Rank 1 sends @len bytes to a receive of @room bytes, and rank 0 checks the completion and the
+ * buffer.
+ */
 static void transfer(const struct node *node, size_t len, size_t room, enum timing timing)
 {
 	const size_t placed = len < room ? len : room;
@@ -74,11 +77,14 @@ TEST(the_device_that_was_chosen_carries_the_messages)
 {
 	struct node node = team_open(2, NULL);
 
-	/* Each side tries its own way, and only an answer shows that ours has been taken. */
+	/*
+	 * Each direction switches to the device separately, and only a reply shows that ours has
+	 * switched.
+	 */
 	exchange(&node, !rank);
 	exchange(&node, !rank);
 	CHECK(uses_device(&node, !rank, over_udp ? only_device : "shm"));
-	/* It is all but certain that one of so many datagrams is lost. */
+	/* With packet loss on, it is all but certain that one of so many datagrams is lost. */
 	for (uint64_t i = 0; i < 4; i++)
 		(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, i);
 	CHECK(rank || !loss_percent || stats_of(&node, 1).peer.retransmissions > 0);
@@ -186,7 +192,7 @@ TEST(vectors_of_any_shape_meet)
 			OK(fi_trecvv(node.ep, iov, NULL, count, 1, i, 0, buf));
 		else
 			OK(fi_recvv(node.ep, iov, NULL, count, 1, buf));
-		/* The vector is the caller's again as soon as the call returns. */
+		/* The iovec array may be reused as soon as the call returns. */
 		memset(iov, 0, sizeof(iov));
 		EXPECT(&node, buf, 0);
 		CHECK(has_pattern(buf, len, i));
@@ -252,7 +258,7 @@ TEST(every_send_call_delivers_and_inject_frees_the_buffer)
 {
 	struct node node = team_open(2, NULL);
 
-	/* Largest first, so that the first inject has to wait for the connection. */
+	/* The largest size goes first, so that the first inject has to wait for the connection. */
 	for (size_t i = COUNT(sizes); i--;) {
 		for (int call = CALLS - 1; call >= 0 && sizes[i] <= node.info->tx_attr->inject_size;
 		     call--) {
@@ -281,7 +287,9 @@ TEST(tagged_and_untagged_messages_never_meet)
 	node_close(&node);
 }
 
-/* Everyone sends to everyone at once, with no receive posted until all has been sent. */
+/*
+ * Every rank sends to every rank at once, and posts no receive until it has posted all its sends.
+ */
 TEST(crossing_streams_of_mixed_sizes_keep_their_order)
 {
 	enum { RANKS = 12, MESSAGES = 40 };
@@ -307,14 +315,20 @@ TEST(crossing_streams_of_mixed_sizes_keep_their_order)
 			memset(in, 0, comp.entry.len);
 		}
 	}
-	/* Of two calls that cross, one is given up. That does not make it a stranger's. */
+	/*
+	 * When two peers connect to each other at once, one attempt is dropped. That must not count
+	 * as denied.
+	 */
 	EQUAL(ep_stats_of(&node).denied, 0);
 	team_close(&node);
 	free(in);
 	free(out);
 }
 
-/* All but its two ends is one small file mapped over and over, to spare memory. */
+/*
+ * Maps @len bytes. To spare memory, all but @end bytes at each end are one small file mapped over
+ * and over.
+ */
 static uint8_t *map_huge(size_t len, size_t end)
 {
 	const size_t step = 8 * MIB;
@@ -334,7 +348,10 @@ static uint8_t *map_huge(size_t len, size_t end)
 static void beyond_4_gib(void)
 {
 	const size_t end = 8 * MIB;
-	/* The thread sanitizer would keep several bytes for each that is touched. Loss is slow. */
+	/*
+	 * Use a shorter message where 4 GiB costs too much: a sanitizer keeps several bytes for
+	 * each one, and loss is slow.
+	 */
 	const size_t len = (SCALED_DOWN || loss_percent ? 64 : 4096) * MIB + end + 3;
 	struct node node = team_open(2, NULL);
 	uint8_t *buf = map_huge(len, end);

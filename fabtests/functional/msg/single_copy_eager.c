@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* On a crowded host a receiver reads messages itself, and their sends still need no receive. */
+/*
+ * Single-copy eager sends: on an oversubscribed host the receiver reads a message from the sender's
+ * buffer, and the send must still complete with no receive posted.
+ */
 #include <stdlib.h>
 #include <sys/syscall.h>
 
@@ -7,12 +10,12 @@
 #include "common/system.h"
 
 #define LEN (48 * KIB)
-/* They cost several times a sender's credit. */
+/* Enough messages of LEN bytes to use up a sender's credits several times. */
 #define MANY 80
 
 enum { SENDER, RECEIVER };
 
-/* A receiver looks at its host after each 256 KiB. */
+/* Sends enough for the receiver to check for oversubscription, which it does after each 256 KiB. */
 static void warm_up(const struct node *node, int sender)
 {
 	for (int i = 0; i < 6; i++)
@@ -20,7 +23,10 @@ static void warm_up(const struct node *node, int sender)
 	exchange(node, !rank);
 }
 
-/* Both call it. A send that is copied completes even while its receiver is stopped. */
+/*
+ * Both ranks call this. Returns whether a send is single-copy. A send that is copied completes even
+ * while its receiver is stopped.
+ */
 static bool uses_single_copy(const struct node *node)
 {
 	uint8_t *out = pattern(LEN, 7);
@@ -144,7 +150,10 @@ static size_t len_of(size_t i)
 	return i % 2 ? 8 : LEN;
 }
 
-/* Posts this rank's side of message @i, and returns its buffer. A receive is in three pieces. */
+/*
+ * Posts this rank's send or receive of message @i, and returns its buffer. A receive is in three
+ * pieces.
+ */
 static uint8_t *post_side(const struct node *node, size_t i)
 {
 	uint8_t *buf = pattern(LEN, rank == SENDER ? i : MANY);

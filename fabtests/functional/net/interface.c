@@ -20,7 +20,9 @@
 #define REMOVE_OURS "ip addr del " OURS "/24 dev eth0"
 #define RESTORE_OURS "ip addr add " OURS "/24 dev eth0"
 
-/* The last endpoint and the last peer. */
+/*
+ * A process's statistics: how many endpoints and peers it has, and the last of each to be reported.
+ */
 struct snapshot {
 	size_t eps;
 	size_t peers;
@@ -28,7 +30,10 @@ struct snapshot {
 	struct fi_weft_peer_stat peer;
 };
 
-/* Its eth0 has a carrier, and leads nowhere. */
+/*
+ * Enters a new network namespace whose eth0 has a carrier and leads nowhere. @cidr is its address,
+ * or NULL.
+ */
 static void make_host(const char *cidr)
 {
 	enter_namespaces(CLONE_NEWNET);
@@ -294,7 +299,7 @@ NET_TEST(a_lost_address_is_one_error_on_the_endpoints_queue_or_else_the_domains)
 	EQUAL(fi_eq_readerr(shared, &error, FI_PEEK), sizeof(error));
 	CHECK(error.fid == &second->fid);
 	CHECK(strstr(fi_eq_strerror(shared, error.prov_errno, small, NULL, 0), "//192..."));
-	/* An entry does not outlive the endpoint that it points to. */
+	/* An error entry does not outlive the endpoint that it points to. */
 	OK(fi_close(&second->fid));
 	EQUAL(eq_next(shared, 0), -FI_EAGAIN);
 
@@ -316,7 +321,10 @@ NET_TEST(a_lost_address_is_one_error_on_the_endpoints_queue_or_else_the_domains)
 	fi_freeinfo(node.info);
 }
 
-/* In this namespace. Each subscribes to links and to both kinds of address. */
+/*
+ * Counts weft's netlink monitors in this namespace: the sockets that subscribe to links and to both
+ * kinds of address.
+ */
 static size_t count_monitors(void)
 {
 	FILE *file = fopen("/proc/self/net/netlink", "re");
@@ -425,7 +433,7 @@ NET_TEST(an_errors_text_names_the_peer_whatever_room_the_caller_gives)
 			CHECK(!strchr(text, ':') || !strcmp(strchr(text, '\0') - 3, "..."));
 	}
 
-	/* The next error has no data, and must not be told with the last one's. */
+	/* The next error has no err_data, and its text must not include the previous error's. */
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, &node));
 	OK(fi_cancel(&node.ep->fid, &node));
 	EQUAL(fi_cq_readerr(node.cq, error, 0), 1);
@@ -449,7 +457,10 @@ static int connect_to_stats_socket(pid_t pid)
 	return fd;
 }
 
-/* Rank 1 makes no call while it is asked, and some callers never read their answers. */
+/*
+ * Rank 1 makes no libfabric call while its statistics are read, and some clients never read their
+ * replies.
+ */
 TEST(statistics_show_the_queues_and_naks_of_a_process_that_computes)
 {
 	struct side side = side_open(KIB, NULL);
@@ -490,7 +501,10 @@ TEST(statistics_show_the_queues_and_naks_of_a_process_that_computes)
 	side_close(&side);
 }
 
-/* The caller here is no weft, so it is the answering side that must refuse. */
+/*
+ * The client here is a plain socket that checks nothing, so the refusal must come from the serving
+ * side.
+ */
 TEST(statistics_are_not_sent_to_another_user)
 {
 	struct node node;
@@ -572,7 +586,10 @@ TEST(a_program_publishes_counters_until_it_closes_them)
 	OK(ops->publish(node.fabric, "mine", names, values, &fid));
 	values[1] = 3;
 	CHECK(!strcmp(published(&node, size), "mine.0 in=1;mine.1 out=3;"));
-	/* A program that was built before there were counters. */
+	/*
+	 * A program built with the shorter structure, which has no counter callback, is given no
+	 * counters.
+	 */
 	CHECK(!*published(&node, offsetof(struct fi_weft_stat_calls, counter)));
 	OK(fi_close(fid));
 	CHECK(!*published(&node, size));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A network that loses datagrams, at random or because it is full. */
+/* A network that loses datagrams, at random or from congestion. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -10,7 +10,7 @@
 #include "common/testbed.h"
 #include "functional/sizes.h"
 
-/* Each starts with the percentage that is lost. */
+/* Each variant starts with the percentage of datagrams that is lost. */
 static const char *const conditions[] = {
 	"3%", "3%, IPv6", "3%, no offload", "3%, stock buffers", "15%", NULL,
 };
@@ -24,7 +24,7 @@ static struct setup in_conditions(void)
 	return with_mr_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
 }
 
-/* The loss starts before the two connect. */
+/* Opens a pair on two hosts. The loss starts before they connect. */
 static struct side open_lossy(size_t len)
 {
 	const struct setup setup = in_conditions();
@@ -49,7 +49,7 @@ NET_TEST_EACH(messages_of_every_size_arrive_once_and_in_order_despite_loss, cond
 	struct side side = open_lossy(KIB);
 
 	flow_both(&side.node, side.other, 400);
-	/* One at a time, so that what is lost is often the last that was sent. */
+	/* Send one message at a time, so that the lost datagram is often the last one sent. */
 	for (size_t i = 0; i < 2 * COUNT(sizes); i++)
 		(i % 2 == (size_t)rank ? send_pattern : recv_pattern)(&side.node, side.other,
 								      sizes[i / 2], i);
@@ -65,7 +65,7 @@ NET_TEST_EACH(writes_and_reads_keep_their_bytes_and_order_despite_loss, conditio
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		const size_t len = sizes[i];
 
-		/* The read must see the second write, which covers the first. */
+		/* The read must see the second write, which overwrites the first. */
 		fill(side.own.bytes, len, i);
 		POST(node, write_flags(&side, len / 2, len / 2, side.peer, NULL, 0));
 		POST(node, write_flags(&side, 0, len, side.peer, NULL, 0));
@@ -134,7 +134,7 @@ NET_TEST_EACH(many_senders_get_through_a_bottleneck_with_a_small_queue, senders)
 		CHECK(rank || has_pattern(bufs[i], LEN, i));
 		free(bufs[i]);
 	}
-	/* Senders that did not slow down would lose most of what they sent. */
+	/* Senders with no congestion control would lose most of what they sent. */
 	if (!rank) {
 		const uint64_t lost = testbed_queue_drops(0);
 
@@ -175,7 +175,10 @@ static long wakeups(void)
 	return usage.ru_nvcsw;
 }
 
-/* Only the link's probes wake it, and those back off. A timer for each retry made thousands. */
+/*
+ * Only the connection's probes wake the sender, and they back off. A timer for each retry would
+ * wake it thousands of times.
+ */
 NET_TEST(a_sender_behind_a_full_congestion_window_sleeps)
 {
 	struct node node = testbed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });

@@ -16,7 +16,7 @@ static void shorten_timeout(void)
 	setenv("FI_WEFT_TIMEOUT_MS", "1000", 1);
 }
 
-/* An exchange after which the peer is known to have all that we have sent. */
+/* Exchanges messages, and waits until the peer has acknowledged all that we have sent. */
 static void exchange_and_await_ack(const struct node *node, fi_addr_t peer)
 {
 	exchange(node, peer);
@@ -53,7 +53,7 @@ NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
 	team_close(&node);
 }
 
-/* Posts one of everything that needs rank 1's answer, and returns how many that is. */
+/* Posts one operation of each kind that needs an answer from rank 1, and returns how many. */
 static int post_everything(const struct side *side)
 {
 	const struct node *node = &side->node;
@@ -87,7 +87,7 @@ static void expect_all_to_fail(const struct side *side, int count, int error)
 
 static const char *const silences[] = { "cut off", "cut off, IPv6", "stopped", NULL };
 
-/* Rank 1 falls silent, and rank 2 on a third host looks on. */
+/* Rank 1 falls silent, while rank 2, on a third host, must be unaffected. */
 NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others, silences)
 {
 	const struct setup setup =
@@ -100,7 +100,7 @@ NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others
 	shorten_timeout();
 	node = testbed_open("012", &setup);
 	if (rank == 2) {
-		/* It would fail if the connection broke, even for a moment. */
+		/* These directed receives would fail if the connection broke, even for a moment. */
 		recv_pattern(&node, 0, MIB, 1);
 		recv_pattern(&node, 0, MIB, 2);
 		node_close(&node);
@@ -173,7 +173,10 @@ NET_TEST(an_address_that_no_host_has_fails_after_the_timeout)
 
 	shorten_timeout();
 	node = testbed_open("0", NULL);
-	/* ARP then gives up, and says so, well within the time-out. */
+	/*
+	 * With fast retries, ARP gives up and reports the host unreachable well within weft's
+	 * timeout.
+	 */
 	testbed_run(0, "ip ntable change name arp_cache dev eth0 retrans 50");
 	EQUAL(fi_av_insertsvc(node.av, NET4 "99", "7000", &addr, 0, NULL), 1);
 	start = seconds();
@@ -221,7 +224,10 @@ NET_TEST(a_job_that_is_suspended_for_longer_than_the_timeout_goes_on)
 		team_stop(1);
 		team_stop(2);
 		nap(1.5 * TIMEOUT);
-		/* The first to wake finds that its peer has been silent for too long. */
+		/*
+		 * The first rank to resume finds that its peer has been silent for longer than the
+		 * timeout.
+		 */
 		team_resume(1);
 		nap(0.1 * TIMEOUT);
 		team_resume(2);
@@ -244,7 +250,7 @@ NET_TEST_EACH(a_killed_remote_process_is_noticed_within_a_second, deaths)
 	exchange(node, side.other);
 	if (rank && variant_has("idle"))
 		pause();
-	/* The busy one dies when the first bytes of a long write have come. */
+	/* In the busy variants, rank 1 dies when the first bytes of a long write have arrived. */
 	while (rank && !side.shared.bytes[0])
 		progress(node);
 	if (rank)
@@ -270,7 +276,10 @@ NET_TEST_EACH(a_killed_remote_process_is_noticed_within_a_second, deaths)
 
 static const char *const networks[] = { "IPv4", "IPv6", "no ICMP", NULL };
 
-/* Linux sends one host about six ICMP errors at once, and these need 48. */
+/*
+ * Linux sends one host only about six ICMP errors at once, and these 48 connections would need one
+ * each.
+ */
 NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_second, networks)
 {
 	enum { LIVING = 12, DYING = 4 };
@@ -351,7 +360,7 @@ NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_hello)
 	struct node node = testbed_open("01", NULL);
 
 	if (!rank) {
-		/* All but HELLO. */
+		/* Drop all of rank 0's datagrams but HELLO. */
 		testbed_drop_udp("iifname port0 @th,72,8 != 1");
 		OK(tsend_flags(&node, NULL, 0, 1, 1, &node, FI_MATCH_COMPLETE));
 		send_pattern(&node, 1, 0, 2);
@@ -366,7 +375,7 @@ NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_hello)
 	node_close(&node);
 }
 
-/* Both sides call it. Rank 2 must get this message, and none that was meant for rank 1. */
+/* Ranks 0 and 2 call this. Rank 2 must get this message, and none that was meant for rank 1. */
 static void exchange_with_successor(const struct node *node, fi_addr_t successor)
 {
 	if (rank) {
@@ -382,7 +391,7 @@ static void exchange_with_successor(const struct node *node, fi_addr_t successor
 
 /*
  * Rank 2 takes over the IP address and port of rank 1, on the same host or from another. The switch
- * passes nothing meanwhile, so the first that rank 0 hears of it is from rank 2.
+ * forwards nothing meanwhile, so rank 0 first learns of the change from rank 2.
  */
 static void replace_server(bool same_host, uint32_t format, bool connected)
 {
@@ -478,7 +487,10 @@ NET_TEST(a_restarted_active_side_replaces_its_old_connection)
 
 static const char *const endings[] = { "we give up", "it gives up", NULL };
 
-/* In the second case the link ends in a reset, as if the peer had died, but it has not. */
+/*
+ * When the peer gives up, the connection ends in a reset as if the peer had died, although it has
+ * not.
+ */
 NET_TEST_EACH(a_completed_send_that_is_lost_with_its_connection_is_reported, endings)
 {
 	const bool ours = variant_has("we give");
@@ -514,7 +526,9 @@ NET_TEST_EACH(a_completed_send_that_is_lost_with_its_connection_is_reported, end
 	team_close(&node);
 }
 
-/* Each message is a datagram, and the owner polls too often for weft's thread to stand in. */
+/*
+ * Each message is a datagram. The program polls every 4 ms, too often for async progress to start.
+ */
 NET_TEST(a_program_that_polls_rarely_takes_many_datagrams_each_time)
 {
 	enum { MESSAGES = 200 };

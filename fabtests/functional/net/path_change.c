@@ -5,7 +5,9 @@
 
 static const char *const families[] = { "IPv4", "IPv6", NULL };
 
-/* Rank 0 plays @scene in the middle of a flow, which must go on afterwards. */
+/*
+ * Rank 0 calls @change in the middle of a flow, which must go on afterwards with no IP fragments.
+ */
 static void during_flow(int mtu, void (*change)(struct flow *))
 {
 	struct node node;
@@ -33,7 +35,9 @@ static void during_flow(int mtu, void (*change)(struct flow *))
 	team_close(&node);
 }
 
-/* There are more of them than probes would account for. */
+/*
+ * Runs the flow until the switch has seen more large datagrams than MTU probes would account for.
+ */
 static void await_large_datagrams(struct flow *flow)
 {
 	const uint64_t goal = testbed_read_counter("large") + 200;
@@ -97,13 +101,13 @@ NET_TEST(datagrams_grow_again_when_the_mtu_is_raised)
 	during_flow(9000, raise_mtu);
 }
 
-/* Rank 0's host has no route meanwhile, and rank 1's hears nothing. */
+/* Takes host 0's link down for half a second: rank 0 has no route, and rank 1 receives nothing. */
 static void take_link_down(struct flow *flow)
 {
 	testbed_run(0, "ip link set eth0 down");
 	flow_run_for(flow, 0.5);
 	testbed_run(0, "ip link set eth0 up");
-	/* IPv6 addresses do not outlast the link. */
+	/* The kernel removes IPv6 addresses when a link goes down. */
 	testbed_run(0, "ip address add " NET6 "1/64 dev eth0 nodad");
 }
 
@@ -135,7 +139,10 @@ static void renumber(int host)
 		    six ? "nodad" : "");
 }
 
-/* One of them made the call, and the other took it. */
+/*
+ * Changes the address of both hosts: one is the connection's active side, and the other its passive
+ * side.
+ */
 static void renumber_each_in_turn(struct flow *flow)
 {
 	renumber(0);
@@ -157,7 +164,7 @@ NET_TEST(an_idle_peer_is_found_at_its_new_address)
 	if (rank)
 		renumber(1);
 	barrier();
-	/* Rank 1 has nothing to say until this has reached it. */
+	/* Rank 1 sends nothing until this message has reached it. */
 	(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, 1);
 	team_close(&node);
 }

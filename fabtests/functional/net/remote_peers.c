@@ -12,7 +12,7 @@
 #include "common/system.h"
 #include "common/testbed.h"
 
-/* Where rank 0 has one peer of each kind. */
+/* A placement in which rank 0 has one peer on its own host, and one on another. */
 #define NEAR_AND_FAR "001"
 enum { NEAR = 1, FAR = 2 };
 
@@ -23,7 +23,7 @@ static fi_addr_t sender_of(uint64_t turn)
 	return next_random(&turn) % 2 ? NEAR : FAR;
 }
 
-/* Each message has been delivered before the next is sent, whoever sends that. */
+/* Ranks 1 and 2 send in a random order. Each message has been delivered before the next is sent. */
 static void send_in_turns(const struct node *node)
 {
 	for (uint64_t turn = 0; turn < TURNS; turn++) {
@@ -78,7 +78,7 @@ static void *poll_until_both_are_done(void *node)
 	return NULL;
 }
 
-/* Returns the sum of the tickets that it drew. */
+/* Does @count fetch-and-adds on rank 0's counter, and returns the sum of the values fetched. */
 static uint64_t fetch_and_add(const struct node *node, size_t count)
 {
 	enum { WINDOW = 50 };
@@ -208,7 +208,7 @@ NET_TEST(an_address_that_leads_nowhere_is_named_with_the_reason)
 {
 	struct node node;
 
-	/* So none of these is found out by waiting. */
+	/* With the timeout off, none of these errors can come from waiting. */
 	setenv("FI_WEFT_TIMEOUT_MS", "0", 1);
 	node = testbed_open("01", NULL);
 	if (!rank) {
@@ -253,7 +253,10 @@ NET_TEST_EACH(two_hosts_that_connect_to_each_other_at_once_lose_nothing, ways_to
 		struct node node = team_join(&setup);
 		double start;
 
-		/* A barrier naps, and would let one call arrive before the other is made. */
+		/*
+		 * Spin, since barrier() sleeps and would let one connection request arrive before
+		 * the other is sent.
+		 */
 		for (board->words[0]++; board->words[0] < 2 * round;)
 			continue;
 		start = seconds() + (double)(next_random(&random) % 30) * 1e-6;
@@ -305,7 +308,10 @@ NET_TEST_EACH(a_remote_message_wakes_a_sleeper, ways_to_sleep)
 
 		meet(!rank);
 		if (rank) {
-			/* Before and after weft's own thread has looked in. */
+			/*
+			 * Send both before and after the sleeping rank's service thread has checked
+			 * the endpoint.
+			 */
 			nap(i % 2 ? 0.1 : 0.005);
 			send_pattern(&node, 0, len, i);
 		} else {
@@ -359,7 +365,10 @@ NET_TEST(descriptors_do_not_grow_with_remote_peers)
 			recv_pattern(&node, ANY, 0, i);
 		}
 	}
-	/* A peer that is slow to answer costs a knock at its witness, for a moment. */
+	/*
+	 * A peer that is slow to answer briefly costs a descriptor, for a probe of its liveness
+	 * port.
+	 */
 	for (const double deadline = seconds() + WAIT_LIMIT; !rank && count_descriptors() > fds;
 	     progress(&node))
 		CHECK(seconds() < deadline);

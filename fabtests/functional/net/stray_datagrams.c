@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Datagrams that belong to no connection, or make no sense. */
+/* Datagrams that belong to no connection, or are malformed. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <linux/if_ether.h>
@@ -15,7 +15,10 @@
 
 #define DATAGRAM_MAX 1472
 #define SAMPLES_MAX 64
-/* Every length that a header may have, and then longer ones up to DATAGRAM_MAX. */
+/*
+ * Strays have every length below this, which covers all headers, and the samples' lengths up to
+ * DATAGRAM_MAX.
+ */
 #define SHORT_LENGTHS 128
 #define LENGTHS (SHORT_LENGTHS + SAMPLES_MAX)
 #define BATCH 64
@@ -26,7 +29,7 @@ struct sample {
 	uint8_t bytes[DATAGRAM_MAX];
 };
 
-/* Each mouth sends datagrams of one length, so that a reply can be held against it. */
+/* A socket that sends datagrams of one length, so that a reply can be checked to be no longer. */
 struct sender {
 	int fd;
 	size_t len;
@@ -58,7 +61,10 @@ static void keep_samples(int tap)
 	close(tap);
 }
 
-/* A whole connection from rank 1 to rank 0, from the call to the close, gives real datagrams. */
+/*
+ * Captures real datagrams as samples: a whole connection from rank 1 to rank 0, from handshake to
+ * close.
+ */
 static void capture_connection(const struct node *node)
 {
 	static const size_t lens[] = { 0, 8, 300, 3000 };
@@ -86,7 +92,10 @@ static void capture_connection(const struct node *node)
 	}
 }
 
-/* They are on rank 1's host, and speak to rank 0's endpoint. */
+/*
+ * Returns the sender for @len, opening it if need be. Senders are on rank 1's host, and send to
+ * rank 0's endpoint.
+ */
 static struct sender *sender_for(size_t len)
 {
 	struct sender *sender = senders;
@@ -136,7 +145,7 @@ static void send_stray(uint64_t *random)
 	check_replies(sender);
 }
 
-/* Both sides call it. Each batch comes while a real message is on its way. */
+/* Both ranks call this. Each batch of strays arrives while a real message is in flight. */
 static void talk_amid_strays(const struct node *node, uint64_t random)
 {
 	for (uint64_t tag = 0; tag < BATCHES; tag++) {
@@ -159,7 +168,10 @@ static void check_counts(const struct fi_weft_ep_stat *before, const struct fi_w
 	const uint64_t strays = after->strays - before->strays;
 	const uint64_t malformed = after->malformed - before->malformed;
 
-	/* A call that is well formed is neither, and gets a cookie. */
+	/*
+	 * A well-formed connection request counts as neither stray nor malformed, and gets a cookie
+	 * in reply.
+	 */
 	CHECK(strays + malformed + replies >= (size_t)2 * BATCHES * BATCH);
 	CHECK(variant_has("replayed") ? strays > malformed : malformed > 0);
 }
@@ -172,23 +184,29 @@ NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 	size_t resident, replies = 0;
 	struct node node;
 
-	/* A tap does not see what it takes. */
+	/* A packet tap does not see the frames that AF_XDP takes. */
 	without_device("xdp");
 	node = testbed_open("01", &(struct setup){ .addr_format = FI_SOCKADDR_IN });
-	/* The kernel could otherwise round the heap up to a huge page at any time. */
+	/*
+	 * Disable huge pages, or the kernel could round the heap up to one at any time and spoil
+	 * the measurement.
+	 */
 	OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
-	/* Datagrams that the kernel joins would be rejected, and counted, as one. */
+	/* Datagrams that GRO merges would be rejected, and counted, as one. */
 	testbed_run(rank, "ethtool -K eth0 gro off");
 	capture_connection(&node);
 	exchange(&node, !rank);
 	before = stats_of(&node, !rank);
-	/* The first round touches the buffers that any traffic would. */
+	/*
+	 * The first round touches the buffers that any traffic would, so only the second is
+	 * measured.
+	 */
 	talk_amid_strays(&node, 1);
 	resident = resident_bytes();
 	talk_amid_strays(&node, 2);
 	CHECK(SANITIZED || resident_bytes() < resident + 256 * KIB);
 
-	/* None of them has become a message. */
+	/* No stray may have been delivered as a message. */
 	OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 0, UINT64_MAX, NULL));
 	OK(fi_recv(node.ep, NULL, 0, NULL, ANY, NULL));
 	EXPECT_QUIET(&node);

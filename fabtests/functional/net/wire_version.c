@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A peer of another release fails our operations, and the log says why. */
+/* A peer with another version of the wire format fails our operations, and the log says why. */
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "common/system.h"
 #include "common/testbed.h"
 
-/* See weft_wire(7). */
+/* Offsets and values in addresses and handshake messages: see weft_wire(7). */
 #define PORT_AT 2
 #define TYPE_AT 1
 #define REFUSE 4
@@ -21,7 +21,7 @@
 
 enum { ACTIVE_SIDE, OTHER_RELEASE };
 
-/* Returns a socket that has the port of an endpoint which has closed. */
+/* Returns a UDP or Unix socket on the port of this rank's endpoint, which has been closed. */
 static int take_over_port(bool remote)
 {
 	struct sockaddr_in addr = { .sin_family = AF_INET };
@@ -35,7 +35,7 @@ static int take_over_port(bool remote)
 	return fd;
 }
 
-/* The answer is the caller's own message, with another version. */
+/* Answers one connection request with the request itself, changed to another version. */
 static void refuse_connection(int listener, bool remote)
 {
 	const int fd = remote ? listener : accept4(listener, NULL, NULL, SOCK_CLOEXEC);

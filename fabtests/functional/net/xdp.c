@@ -29,7 +29,10 @@ static struct node join_team(void)
 				 .cq.wait_obj = FI_WAIT_FD });
 }
 
-/* Ranks 0 and 1 are on the hosts of those numbers. */
+/*
+ * Opens a node on hosts whose kernel stacks drop data packets. Ranks 0 and 1 must be on hosts 0 and
+ * 1.
+ */
 static struct node open_xdp_only(const char *placement)
 {
 	xdp_team(placement);
@@ -46,7 +49,9 @@ static void await_device(const struct node *node, struct flow *flow, const char 
 	}
 }
 
-/* Both ranks call it. It returns once many datagrams that fill the MTU have crossed the switch. */
+/*
+ * Both ranks call this. It returns once many datagrams that fill the MTU have crossed the switch.
+ */
 static void flow_until_full(const struct node *node, int mtu)
 {
 	char match[64];
@@ -62,7 +67,7 @@ static void flow_until_full(const struct node *node, int mtu)
 	}
 }
 
-/* A bridge has no XDP of its own. */
+/* Moves the host's address to a bridge, which has no native XDP and so forces generic mode. */
 static void move_address_to_bridge(int host)
 {
 	testbed_run(host, "ip address flush dev eth0");
@@ -102,7 +107,7 @@ NET_TEST_EACH(xdp_carries_all_data_between_two_hosts, settings)
 	xdp_await_no_program(rank);
 }
 
-/* The kernel leaves a checksum to veth, which leaves it unfinished, unless it is told not to. */
+/* With veth, the kernel's UDP checksums stay unfinished, unless transmit offload is turned off. */
 static const char *const senders[] = {
 	"IPv4", "IPv6", "finished", "finished, IPv6", "jumbo", "whole bursts", NULL,
 };
@@ -132,7 +137,7 @@ NET_TEST_EACH(an_xdp_host_talks_to_a_udp_host, senders)
 	team_close(&node);
 }
 
-/* Each seat sends on a queue of its own, and veth delivers on the queue of the same number. */
+/* Each endpoint sends on a queue of its own, and veth delivers on the queue of the same number. */
 NET_TEST(xdp_receives_on_every_queue)
 {
 	enum { QUEUES = 4 };
@@ -239,19 +244,19 @@ NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
 	publish_port(&node);
 	port = (uint16_t)board->words[0];
 	check_arrives(address_at(0, 0), 100);
-	/* It comes in fragments. */
+	/* This datagram arrives in IP fragments. */
 	check_arrives(address_at(0, 0), 5000);
 	check_arrives(address_at(SPARE_HOST, port), 100);
 	check_connects(address_at(0, port));
 
-	/* A port is the kernel's again as soon as its endpoint has gone. */
+	/* A port's traffic goes to the kernel again as soon as its endpoint has closed. */
 	other = node_add_ep(&node);
 	OK(fi_close(&other->fid));
 	check_arrives(address_at(0, port == PORT ? PORT + 1 : PORT), 100);
 	node_close(&node);
 }
 
-/* Nothing tells rank 0 but its kernel's table of neighbours. */
+/* Rank 0 can learn the new MAC address only from its kernel's neighbour table. */
 NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 {
 	struct node node = open_xdp_only("01");
@@ -262,7 +267,10 @@ NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 	} else {
 		flow = flow_open(&node, 1);
 		flow_run(flow, 50);
-		/* XDP sees frames for any address, where a NIC would not. */
+		/*
+		 * On veth, XDP sees frames for any MAC address, so drop those that a NIC would
+		 * filter out.
+		 */
 		testbed_run(1, "ip link set eth0 address 02:00:00:00:00:77");
 		testbed_drop_udp(NFT_DATA_PACKETS
 				 " oifname port1 ether daddr != 02:00:00:00:00:77");
@@ -300,7 +308,7 @@ NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
 	team_close(&node);
 }
 
-/* The frames were made for the smaller, so a packet takes several. */
+/* The UMEM's frames were sized for the smaller MTU, so a packet takes several. */
 NET_TEST(xdp_takes_jumbo_frames_that_come_later)
 {
 	struct node node = open_xdp_only("01");
@@ -366,7 +374,10 @@ NET_TEST(xdp_leaves_a_peer_behind_another_interface_to_the_kernel)
 	team_close(&node);
 }
 
-/* A sound one has data for a link that nobody knows, and so is counted as a stray. */
+/*
+ * A test frame. Undamaged, it has data for a connection that does not exist, and is counted as a
+ * stray.
+ */
 struct frame {
 	uint16_t gap;
 	struct ether_header eth;
@@ -432,7 +443,7 @@ static struct frame frame_with(enum damage damage, uint16_t port)
 	return frame;
 }
 
-/* What it sends goes straight to host 0. */
+/* Opens a packet socket on the switch's port0, whose frames go straight to host 0. */
 static int tap_port0(void)
 {
 	const int fd = testbed_socket(SWITCH, AF_PACKET, SOCK_RAW, 0);

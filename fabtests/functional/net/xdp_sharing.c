@@ -21,7 +21,10 @@
 #include "common/system.h"
 #include "common/xdp.h"
 
-/* Each of the two has just opened its node, or has had it for long. */
+/*
+ * Two ranks call this, with new or old nodes, to insert each other and run a flow. Returns the
+ * peer's address.
+ */
 static fi_addr_t insert_and_exchange(const struct node *node, int other)
 {
 	fi_addr_t peer;
@@ -33,7 +36,9 @@ static fi_addr_t insert_and_exchange(const struct node *node, int other)
 	return peer;
 }
 
-/* All is acknowledged by the end, so a death that follows leaves nothing in doubt. */
+/*
+ * Runs a flow with @other until all is acknowledged, so that a death afterwards loses no message.
+ */
 static fi_addr_t exchange_until_acked(const struct node *node, int other)
 {
 	const fi_addr_t peer = insert_and_exchange(node, other);
@@ -44,7 +49,7 @@ static fi_addr_t exchange_until_acked(const struct node *node, int other)
 	return peer;
 }
 
-/* All start at once, and so race to be the first on their interface. */
+/* All ranks start at once, and so race to be the first on their interface. */
 NET_TEST(all_ranks_of_a_host_use_xdp_on_one_queue)
 {
 	struct node node;
@@ -122,7 +127,10 @@ static void *enable(void *ep)
 	return NULL;
 }
 
-/* The endpoints on loopback need no place on the interface, and share all else with the waiter. */
+/*
+ * The endpoints on loopback need no AF_XDP socket, and share everything else with the endpoint that
+ * waits.
+ */
 NET_TEST(an_endpoint_that_waits_for_a_stopped_rank_holds_up_no_other)
 {
 	struct node node, first, second;
@@ -160,7 +168,7 @@ NET_TEST(an_endpoint_that_waits_for_a_stopped_rank_holds_up_no_other)
 	node_close(&node);
 }
 
-/* More than a receive ring holds. */
+/* Sends to the port of @victim more datagrams than a receive ring holds. */
 static void flood(int host, int victim)
 {
 	const struct sockaddr_in to = address_at(host, (uint16_t)board->words[victim]);
@@ -174,8 +182,8 @@ static void flood(int host, int victim)
 }
 
 /*
- * The victims take turns at one seat, and each dies with a full ring: in all, with more frames than
- * there are. The first of them has founded the site.
+ * The victims take turns in one endpoint slot, and each dies with a full ring: in all, with more
+ * frames than the UMEM has. The first victim created the UMEM and the program.
  */
 NET_TEST(ranks_that_stop_and_die_take_nothing_from_the_others)
 {
@@ -219,7 +227,7 @@ NET_TEST(ranks_that_stop_and_die_take_nothing_from_the_others)
 	node_close(&node);
 }
 
-/* A child that it has forked lives on, and keeps nothing either. */
+/* A child that rank 1 has forked lives on, and must keep nothing attached either. */
 NET_TEST(nothing_stays_attached_after_sigkill)
 {
 	struct node node;
@@ -243,13 +251,13 @@ NET_TEST(nothing_stays_attached_after_sigkill)
 	CHECK(*xdp_mode(0, "eth0"));
 	team_kill(2);
 	xdp_await_no_program(0);
-	/* The queue is free as well. */
+	/* The interface's queue must be free again too, so a new endpoint can use it. */
 	node = node_open(NULL);
 	CHECK(*xdp_mode(0, "eth0"));
 	node_close(&node);
 }
 
-/* Returns what was printed. */
+/* Checks that fi_enable() fails, and returns what was logged. */
 static const char *enable_error_log(void)
 {
 	struct node node = node_open(&(struct setup){ .disabled = true });
@@ -340,7 +348,7 @@ NET_TEST_EACH(another_program_on_the_interface_is_left_alone, hooks)
 	CHECK(strstr(command("ip link show eth0"), before));
 }
 
-/* The descriptors would give it the privileges that it has not shown. */
+/* The UMEM's and program's descriptors would give the client privileges that it has not proved. */
 NET_TEST(a_client_with_no_credential_is_given_no_descriptors)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Regions of blocks: integrity and encryption. */
+/* Regions of blocks: T10-DIF integrity and AES-XTS encryption. */
 #include <assert.h>
 #include <endian.h>
 #include <fcntl.h>
@@ -39,7 +39,10 @@ static bool starts_with(const uint8_t *bytes, const char *hex)
 	return !memcmp(bytes, wanted, from_hex(wanted, hex));
 }
 
-/* @name has the block size, and any of type1 to type3, stored, wire, xts128 and xts256. */
+/*
+ * Parses @name, which has the block size, and any of type1 to type3, stored, wire, xts128 and
+ * xts256.
+ */
 static struct fi_weft_block_attr layout(const char *name)
 {
 	static uint8_t key[64];
@@ -47,7 +50,7 @@ static struct fi_weft_block_attr layout(const char *name)
 	struct fi_weft_block_attr attr = {
 		.size = sizeof(attr),
 		.block_size = strstr(name, "4096") ? 4096 : 512,
-		/* Reference tags wrap, and tweaks do not. */
+		/* Block numbers pass 2^32, where reference tags wrap and XTS tweaks do not. */
 		.first_block = 0x1fffffffe,
 		.dif_type = type ? (uint32_t)(type[4] - '0') : 0,
 		.dif_flags = (strstr(name, "stored") ? STORED : 0) |
@@ -90,7 +93,7 @@ static void put_tuple(const struct fi_weft_block_attr *attr, uint8_t *block, siz
 	memcpy(block + attr->block_size, &tuple, TUPLE);
 }
 
-/* Gives tuples to blocks as peers see them, if they have any. */
+/* Adds DIF tuples to @count blocks in the wire format, if that format has tuples. */
 static void add_wire_tuples(const struct fi_weft_block_attr *attr, uint8_t *blocks, size_t first,
 			    size_t count)
 {
@@ -123,7 +126,10 @@ static struct node open_rma_node(void)
 	return node_open(&(struct setup){ .caps = FI_RMA });
 }
 
-/* Those of SBC-3 for the guard, and the usual check value. Zeros in front change none. */
+/*
+ * The vectors are SBC-3's for the guard, and the usual CRC check value. Leading zeros change none
+ * of them.
+ */
 TEST(guards_of_blocks_match_the_published_vectors)
 {
 	static const char *const vectors[][2] = {
@@ -151,7 +157,7 @@ TEST(guards_of_blocks_match_the_published_vectors)
 	node_close(&node);
 }
 
-/* Vectors 4 and 10 of IEEE 1619-2007. */
+/* The test vectors are numbers 4 and 10 of IEEE 1619-2007. */
 TEST(encrypted_blocks_match_the_published_vectors)
 {
 	static const struct {
@@ -185,7 +191,10 @@ TEST(encrypted_blocks_match_the_published_vectors)
 	node_close(&node);
 }
 
-/* Each has three blocks, whose data counts from 0 to 250 over and over. They never change. */
+/*
+ * Sample files of the stored format, which must never change. Each has three blocks, whose data
+ * counts from 0 to 250 over and over.
+ */
 static const char *const samples[] = {
 	"512-type1-stored", "4096-type2-stored",       "512-type3-stored",	   "512-xts128",
 	"4096-xts256",	    "512-type1-stored-xts256", "4096-type2-stored-xts128", NULL,
@@ -227,7 +236,10 @@ static const char *const layouts[] = {
 	NULL,
 };
 
-/* Out of order, and cut in the middle of a block and of a tuple. */
+/*
+ * For a "pieces" variant, splits the memory into three pieces: out of order, and cut in the middle
+ * of a block and of a tuple. Returns the number of pieces.
+ */
 static size_t split_iov(struct iovec pieces[3], void *start, size_t len, size_t unit)
 {
 	uint8_t *bytes = start;
@@ -307,7 +319,7 @@ TEST_EACH(blocks_read_as_they_were_written_at_any_offset, layouts)
 	side_close(&side);
 }
 
-/* Both ranks see the stored bytes, of 16 blocks of zeros. */
+/* A pair in which rank 1 has a region of 16 blocks of zeros, in a file that both ranks map. */
 struct block_region {
 	struct side side;
 	struct fi_weft_block_attr attr;
@@ -342,7 +354,10 @@ static void block_region_close(struct block_region *s)
 	side_close(&s->side);
 }
 
-/* Both call it, after rank 0 has had the error. */
+/*
+ * Both ranks call this after rank 0 has had the error. Rank 1 checks which block is reported as
+ * bad.
+ */
 static void expect_bad_block(const struct block_region *s, uint64_t block, enum fi_weft_field field,
 			     bool stored)
 {
@@ -353,7 +368,7 @@ static void expect_bad_block(const struct block_region *s, uint64_t block, enum 
 }
 
 static const struct {
-	size_t at; /* in a block of 512 */
+	size_t at; /* offset in a 512-byte block and its tuple */
 	enum fi_weft_field field;
 	const char *words;
 } flips[] = {
@@ -380,7 +395,8 @@ TEST_IN_EVERY_MODE(a_flipped_bit_in_stored_blocks_is_reported_with_its_block_and
 			     read_flags(side, 0, 1, remote_offset(s.at, 8000), NULL, 0));
 			EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, "guard");
 			/*
-			 * A write to a part must not make the rest look good. One to all mends it.
+			 * A write to part of a bad block must not make the rest look good. A write
+			 * to the whole block repairs it.
 			 */
 			post_write(side, 8, remote_offset(s.at, block * 512 + 8), NULL, 0);
 			EXPECT_REMOTE_ERROR(&side->node, NULL, FI_ECRC, flips[i].words);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What fails on the way to persistence, and what that cancels. */
+/*
+ * Failed writes and syncs to persistent regions, and the later operations that a failure cancels.
+ */
 #include <fcntl.h>
 #include <linux/loop.h>
 #include <pthread.h>
@@ -142,7 +144,10 @@ static void fail_a_sync(int cause, int error)
 		disk_release(r.disk);
 		expect_completions(&side->node, 6);
 
-		/* The kernel tells of it once, and the next sync would succeed. */
+		/*
+		 * The kernel reports a write-back error once, and the next sync would succeed. weft
+		 * must remember the error.
+		 */
 		r.disk->error = 0;
 		for (int i = 0; i < 2; i++) {
 			resume(side);
@@ -174,7 +179,7 @@ TEST(a_sync_on_a_full_disk_suppresses_the_flag_and_its_file_keeps_failing)
 	fail_a_sync(ENOSPC, FI_ENOSPC);
 }
 
-/* Returns a block device that keeps its blocks in @backing, and goes when it is closed. */
+/* Opens a loop device that keeps its blocks in @backing, and disappears when it is closed. */
 static int open_loop_device(int backing)
 {
 	const struct loop_config config = { .fd = (uint32_t)backing,
@@ -232,7 +237,10 @@ TEST(a_failed_write_cancels_flushes_and_flags_until_resumed)
 	const struct side *side = &r.side;
 	int outside = FI_EACCES;
 
-	/* First the target has to know, and then the initiator does. */
+	/*
+	 * In the first round the target cancels the flush. In the second the initiator knows of the
+	 * failure, and does.
+	 */
 	for (int known = 0; !rank && known < 2; known++) {
 		team_stop(1);
 		if (!known)
@@ -447,7 +455,7 @@ TEST(the_target_outlives_a_writer_that_leaves_during_a_sync)
 
 static const char *const namings[] = { "by service", "by service and by name", NULL };
 
-/* The first may have taken the writes with it. */
+/* The target's earlier instance may have lost the writes when it closed. */
 NET_TEST_EACH(a_flush_does_not_cover_writes_to_an_earlier_instance_of_the_target, namings)
 {
 	static const char port[] = "7000";

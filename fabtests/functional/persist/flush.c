@@ -38,7 +38,10 @@ static void *map_file(int fd, int flags)
 	return mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, flags, fd, 0);
 }
 
-/* The hole is long, so that a mapping that another thread makes does not fill its start. */
+/*
+ * Maps one page with a hole after it. The hole is long, so that another thread's mapping does not
+ * fill its start.
+ */
 static void *map_page_before_hole(int fd)
 {
 	uint8_t *pages = mmap(NULL, 1024 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -129,7 +132,7 @@ TEST_IN_EVERY_MODE(a_committed_write_is_synced_and_reads_back)
 		CHECK(has_pattern(side->own.bytes + 2 * MIB, len, i));
 	}
 	for (uint64_t i = 0; !rank && i < 3; i++) {
-		/* The last changes nothing, and is synced all the same. */
+		/* The last atomic adds 0, and is synced all the same. */
 		commit_sum(side, remote_offset(r.at, 3 * MIB), i < 2, &r);
 		EXPECT(&side->node, &r, 0);
 		EQUAL(word_at(side->own.bytes + 8), i);
@@ -265,7 +268,10 @@ TEST_IN_EVERY_MODE(an_atomic_write_waits_for_earlier_flushes_and_keeps_its_place
 	replica_close(&r);
 }
 
-/* The writer is stopped before the target sees the first of the four, and until it has done all. */
+/*
+ * The writer is stopped from before the target sees the first of its four operations until the
+ * target has done them all.
+ */
 TEST(a_commit_costs_one_round_trip)
 {
 	const struct disk_file file = disk_file_open(MIB);

@@ -19,10 +19,11 @@
 #define VIRTIO "pci0000:00/0000:00:04.0/virtio1/ndbus0/region0/"
 
 struct device {
-	const char *path; /* under /sys/devices */
-	const char *error_text; /* words of the log, or NULL if it is persistent */
-	const char *region_type; /* devtype of the regionN under ndbus0 */
-	const char *provider; /* of ndbus0 */
+	const char *path; /* the device's directory under /sys/devices */
+	/* Text that the log must have, or NULL if the device is persistent. */
+	const char *error_text;
+	const char *region_type; /* contents of devtype in the regionN under ndbus0 */
+	const char *provider; /* contents of provider in ndbus0 */
 };
 
 static void write_attribute(const char *directory, const char *name, const char *value)
@@ -72,7 +73,10 @@ static void check_devices(const struct device *devices, size_t count, bool block
 	enter_namespaces(CLONE_NEWNS);
 	OK(setenv("FI_LOG_LEVEL", "warn", 1));
 	node = node_open(&(struct setup){ .caps = FI_RMA });
-	/* weft finds a mapping's file by name, so this passes it off as a character device. */
+	/*
+	 * weft finds a mapping's file by name, so this mount makes the file look like a character
+	 * device.
+	 */
 	if (!block)
 		OK(mount("/dev/zero", file.path, NULL, MS_BIND, NULL));
 	OK(stat(file.path, &status));

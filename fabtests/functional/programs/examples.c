@@ -16,7 +16,9 @@
 
 #define LOOPBACK "127.0.0.1"
 
-/* @words ends with NULL. The program ends with the test. */
+/*
+ * Starts a program that lies beside this one, and that ends with the test. @words ends with NULL.
+ */
 static pid_t run(const char *const *words, int input, int output)
 {
 	char self[PATH_MAX], path[2 * PATH_MAX];
@@ -40,7 +42,7 @@ static pid_t start(const char *name, const char *port, int input, int output)
 	return run((const char *[]){ name, LOOPBACK, port, NULL }, input, output);
 }
 
-/* @words has port 0. The one that it gets goes to @port. */
+/* Starts a server whose @words ask for port 0, and stores in @port the port that it reports. */
 static pid_t start_server(const char *const *words, char port[8])
 {
 	char line[64] = "";
@@ -121,7 +123,10 @@ TEST(the_socket_echo_example_serves_several_clients_at_once)
 	EQUAL(status_of(server), SIGKILL);
 }
 
-/* @second may be NULL. */
+/*
+ * Runs "wal @verb" on the replicas at the ports @first and @second, which may be NULL. With @text
+ * as its input, it must print @expected.
+ */
 static void wal_prints(const char *verb, const char *first, const char *second, const char *text,
 		       const char *expected)
 {

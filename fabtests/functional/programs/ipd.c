@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weft-ipd, beside a peer that is written from its manual. util/test has the rest of its tests. */
+/* weft-ipd, against a peer that is written from its manual. util/test has the rest of its tests. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -56,7 +56,10 @@ static void refuse_ioctl(unsigned int request)
 	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ COUNT(steps), steps }));
 }
 
-/* It has 10.9.0.1, and is the test's neighbour. The kernel does not know @refused, unless 0. */
+/*
+ * Starts weft-ipd at 10.9.0.1, on the test's host. The ioctl @refused, unless 0, fails as on an old
+ * kernel.
+ */
 static struct daemon start_daemon(unsigned int refused)
 {
 	char self[PATH_MAX], path[2 * PATH_MAX];
@@ -140,7 +143,10 @@ static void close_peer(struct peer *peer)
 	node_close(&peer->node);
 }
 
-/* UDP from 10.9.0.2 to port 5000, with its sum left undone. Returns the length. */
+/*
+ * Builds a frame of UDP from 10.9.0.2 to port 5000, with its checksum left unfinished. Returns the
+ * length.
+ */
 static size_t make_frame(uint8_t *frame, size_t data, uint8_t segment)
 {
 	const uint8_t head[FRAME_HEAD + HEADERS] = { 1, 1, 0,	 segment,   0,		 20,
@@ -207,8 +213,11 @@ static void await_count(const struct peer *peer, const char *name, uint64_t expe
 
 NET_TEST(ipd_counts_and_drops_what_is_malformed_or_oversized)
 {
-	/* A byte and its new value: format, kind, segment, start and offset of the sum; and of IP,
-	 * version, length of the header, length, and a fragment whose sum is undone. */
+	/*
+	 * Each entry is an offset and its new value. They damage the frame's format, kind, segment
+	 * size, checksum start and checksum offset; and then IP's version, header length and total
+	 * length, and make a fragment whose checksum is unfinished.
+	 */
 	static const uint8_t corruptions[][2] = { { 0, 2 },    { 1, 9 },  { 3, 1 },
 						  { 5, 4 },    { 6, 99 }, { 8, 0x55 },
 						  { 8, 0x44 }, { 11, 0 }, { 14, 0x20 } };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Accesses that a target refuses, and regions that go away. */
+/* Accesses that fail the target's access check, and regions that are closed during an access. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,7 +23,10 @@ static ssize_t add(const struct side *side, struct remote at, bool fetch, void *
 			 FI_SUM, context);
 }
 
-/* Each way of writing, or of reading, fails; and a good access right behind it does not. */
+/*
+ * Checks that writes or reads, as @rights says, and atomics at @at all fail with @error, and that a
+ * valid read right behind each succeeds.
+ */
 static void refused(const struct side *side, struct remote at, uint64_t rights, int error,
 		    const char *words)
 {
@@ -205,7 +208,7 @@ static void make_hole(uint8_t *at, enum hole hole)
 	else if (hole == PAST_END_OF_FILE)
 		CHECK(mmap(at, 64 * KIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
 		      at);
-	/* A kernel that has no guard markers gets a plain guard page. */
+	/* On a kernel that has no guard markers, fall back to PROT_NONE. */
 	else if (hole != GUARD_MARKER || madvise(at, 64 * KIB, GUARD_INSTALL))
 		OK(mprotect(at, 64 * KIB, hole == READ_ONLY ? PROT_READ : PROT_NONE));
 	close(file);
@@ -232,7 +235,7 @@ static void holes(enum hole last)
 {
 	struct side side = side_open(ROOM, NULL);
 
-	/* The channel's own mappings are made first, or one of them could land in the hole. */
+	/* Make the channel create its own mappings first, or one of them could land in the hole. */
 	POST(&side.node, write_flags(&side, 0, MIB, side.peer, NULL, 0));
 	EXPECT(&side.node, NULL, 0);
 	for (enum hole hole = 0; hole <= last; hole++) {
@@ -242,7 +245,10 @@ static void holes(enum hole last)
 
 		make_hole((uint8_t *)pages.iov_base + MIB, hole);
 		mr = mr_open(&side.node, &pages, 1, REMOTE, NULL);
-		/* A time without the hole must not make it forget. */
+		/*
+		 * A refresh while the hole is filled must not make weft forget that the region can
+		 * have holes.
+		 */
 		CHECK(mmap(pages.iov_base, ROOM, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == pages.iov_base);
 		OK(fi_mr_refresh(mr, NULL, 0, 0));
@@ -290,7 +296,10 @@ TEST(the_whole_address_space_can_be_a_region)
 	board->words[2 + rank] = (uintptr_t)find_mapping("[vvar]", 0);
 	meet_with_progress(&side.node, !rank);
 	if (!rank) {
-		/* It is listed as readable, but parts of it give SIGBUS. */
+		/*
+		 * [vvar] is listed as readable, but parts of it raise SIGBUS. These reads must not
+		 * crash the target.
+		 */
 		for (size_t at = 0; at < 32 * KIB; at += 4 * KIB) {
 			POST(&side.node,
 			     read_flags(&side, 0, 8, remote_offset(all, board->words[3] + at), NULL,
@@ -311,8 +320,8 @@ TEST(the_whole_address_space_can_be_a_region)
 }
 
 /*
- * Rank 0 closes its region under a long transfer, and at once uses the memory for something else.
- * Returns whether it was in time.
+ * Rank 0 closes its region during a long transfer, and at once uses the memory for something else.
+ * Returns whether the close came before the transfer had finished.
  */
 static bool close_during(const struct side *side, bool write, bool stop)
 {
@@ -364,7 +373,10 @@ SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, ways_to_close)
 	side_close(&side);
 }
 
-/* Whatever the moment, an access ends well or with a refusal, and the pages are never touched. */
+/*
+ * Closes regions at random moments. Each access must succeed or fail with FI_ENOKEY, and the pages
+ * must not be touched after the close.
+ */
 static void race_with_close(void)
 {
 	struct side side = side_open(4 * MIB, NULL);
@@ -436,7 +448,10 @@ TEST(a_target_outlives_an_initiator_that_dies_in_the_middle)
 	for (int i = 0; rank && i < 50; i++) {
 		POST(node,
 		     (i % 2 ? write_flags : read_flags)(&side, 0, 64 * MIB, side.peer, NULL, 0));
-		/* With no DMA, a message would come only after all the writes in front of it. */
+		/*
+		 * Without cross-memory attach, a message arrives only after all the writes in front
+		 * of it, so send it early.
+		 */
 		if (i == (over_udp ? 0 : 49))
 			POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
 	}
@@ -470,7 +485,7 @@ TEST(a_reader_gets_nothing_that_was_stored_after_the_close)
 		meet(1);
 		recv_pattern(node, 1, 0, 1);
 		team_stop(1);
-		/* After that long, weft's own thread may have served the read. */
+		/* After 20 ms, async progress may have completed the read before the close. */
 		board->words[0] = seconds() - start > 0.02;
 		OK(fi_close(&side.shared.mr->fid));
 		side.shared.mr = NULL;

@@ -9,13 +9,16 @@
 #include "common/region.h"
 #include "common/system.h"
 
-/* What libfabric 2 added, by value. */
+/* The datatypes and operations that libfabric 2 added, by value, since older headers lack them. */
 enum { FLOAT16 = 16, BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2, DATATYPES };
 enum { DIFF = 19, OPS };
 
 enum family { BASE, FETCH, COMPARE, FAMILIES };
 
-/* Every value below is exact in it, as in the datatype under test. */
+/*
+ * The type of the reference arithmetic. Every value below is exact in it, and in the datatype under
+ * test.
+ */
 typedef long double complex number;
 
 /* clang-format off */
@@ -58,7 +61,7 @@ static bool is_valid_atomic(enum family family, int type, int op)
 	       (!orders || !is_complex(type)) && (op != DIFF || FI_MAJOR(fi_version()) >= 2);
 }
 
-/* The formats that C lacks, for whole numbers from -4 to 4, as their standards give them. */
+/* Stores a whole number from -4 to 4 in one of the 8-bit and 16-bit float formats that C lacks. */
 static void put_small(void *to, int type, int value)
 {
 	static const uint16_t bits[][5] = { { 0, 0x3c00, 0x4000, 0x4200, 0x4400 },
@@ -100,7 +103,7 @@ static bool equals(const void *got, int type, number value)
 	switch (type) {
 		EACH_C_TYPE(SAME)
 	default:
-		/* Zero has two signs. */
+		/* Both +0 and -0 count as zero. */
 		if (value == 0)
 			return !(sizes[type] == 2 ? *(const uint16_t *)got & 0x7fff :
 						    *(const uint8_t *)got & 0x7f);
@@ -108,7 +111,7 @@ static bool equals(const void *got, int type, number value)
 	}
 }
 
-/* As fi_atomic(3) writes them. */
+/* Returns the target's new value, by the formulas of fi_atomic(3). */
 static number reference(int op, number addr, number buf, number compare)
 {
 	const int a = (int)creall(addr), b = (int)creall(buf), c = (int)creall(compare);
@@ -149,7 +152,10 @@ static number reference(int op, number addr, number buf, number compare)
 
 enum { VALUES = 4, ELEMENTS = VALUES * VALUES * VALUES, RUN = ELEMENTS * sizeof(number) };
 
-/* Over all elements, the three @roles have every combination of values. */
+/*
+ * Returns an element's target (@role 0), operand (1) or compare value (2). Over all elements, the
+ * three take every combination of values.
+ */
 static number value_of(int type, size_t element, size_t role)
 {
 	static const int reals[VALUES] = { 0, 1, 2, -2 };
@@ -251,7 +257,10 @@ TEST_IN_EVERY_MODE(every_valid_atomic_is_supported_and_right)
 	side_close(&side);
 }
 
-/* Applies one operation to a value at the peer, and leaves the outcome in *@value. */
+/*
+ * Writes *@value to the peer, applies one atomic to it there, and reads the result back into
+ * *@value.
+ */
 static void apply(const struct side *side, int type, int op, void *value, const void *operand,
 		  const void *compare)
 {
@@ -424,7 +433,10 @@ static void add_ones(const struct node *node, fi_addr_t to, size_t rounds)
 	EXPECT(node, NULL, 0);
 }
 
-/* Two domains, each with a thread and an initiator of its own, and the processor itself. */
+/*
+ * Three writers update the same memory: two domains, each with its own thread and initiator, and
+ * the processor.
+ */
 TEST(atomics_are_atomic_against_the_processor_and_other_endpoints)
 {
 	const size_t rounds = SCALED_DOWN ? 5000 : 100000;

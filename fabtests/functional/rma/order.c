@@ -15,7 +15,10 @@ enum { SPAN = 1200 * 1024 };
 
 enum verb { WRITE, READ, ADD, FETCH_ADD, VERBS };
 
-/* Posts an operation that ends where all others do, and does the same to @model and @wanted. */
+/*
+ * Posts an operation on the last @len bytes of the peer's SPAN, and applies it to @model (the
+ * peer's memory) and @wanted (our own). Returns how many bytes of our own memory it uses.
+ */
 static size_t post_at_end(const struct side *side, enum verb verb, size_t len, size_t from,
 			  uint8_t *model, uint8_t *wanted)
 {
@@ -47,7 +50,10 @@ static size_t post_at_end(const struct side *side, enum verb verb, size_t len, s
 	return verb == FETCH_ADD ? 2 * len : len;
 }
 
-/* Every verb, short and long, follows every other with no wait. Both sides do it at once. */
+/*
+ * Every kind of operation, short and long, follows every other with no wait. Both ranks do this at
+ * once.
+ */
 static void pairs_of_operations(void)
 {
 	struct side side = side_open(4 * (size_t)SPAN, &(struct setup){ .order = ORDERS });

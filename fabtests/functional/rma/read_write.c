@@ -73,7 +73,10 @@ SHM_TEST(writes_and_reads_are_exact_when_cross_memory_writes_are_refused)
 	every_size();
 }
 
-/* The target's own store stands for any later write. */
+/*
+ * The target's own store to the first byte stands for any later write, which a repeated copy would
+ * undo.
+ */
 SHM_TEST(a_write_that_falls_back_from_cross_memory_attach_writes_no_byte_twice)
 {
 	const size_t len = 64 * MIB;
@@ -108,7 +111,7 @@ static void cut(size_t len, size_t *lens, size_t count, uint64_t *seed)
 		lens[i] = i == count - 1 ? len : next_random(seed) % (len + 1);
 }
 
-/* Writes or reads by the vectors that the seed gives, and does the same to or with @model. */
+/* Writes or reads with random local and remote vectors, and applies the same transfer to @model. */
 static void transfer_vectors(const struct side *side, struct remote remote, uint8_t *model,
 			     bool write, uint64_t *seed)
 {
@@ -206,7 +209,7 @@ TEST_IN_EVERY_MODE(an_injected_write_frees_its_buffer_and_leaves_no_completion)
 	uint8_t buf[4097];
 	size_t at = 0;
 
-	/* The longest goes first, and so before there is a connection. */
+	/* The longest inject goes first, and so before there is a connection. */
 	for (size_t len = 4096; !rank && len; at += len, len /= 2) {
 		fill(buf, len, len);
 		POST(node,
@@ -255,7 +258,7 @@ TEST_IN_EVERY_MODE(remote_cq_data_comes_after_the_bytes)
 	side_close(&side);
 }
 
-/* Five that modify, of which one fetches; and three that only read. */
+/* Posts five operations that modify the target, of which one fetches, and three that only read. */
 static void post_one_of_each(const struct side *side, struct remote at)
 {
 	const struct node *node = &side->node;

@@ -7,7 +7,10 @@
 #define TAG 0x1234500000000001ULL
 #define LONGEST ((size_t)8192)
 
-/* On @count words at @offset. Operands start the side's own memory, and results go after them. */
+/*
+ * Posts a tagged atomic on @count words at @offset of the peer's receive. side->own holds the
+ * operands, then the compare values, then the results, LONGEST words apart.
+ */
 static ssize_t post_tagged_atomic(const struct side *side, enum fi_op op, bool fetch, size_t count,
 				  uint64_t offset, void *context, uint64_t flags)
 {

@@ -43,7 +43,10 @@ static void close_node(const struct node *node)
 	fi_freeinfo(node->info);
 }
 
-/* A send that has been accepted completes, and if that is a success, so does the receive. */
+/*
+ * Sends one message, and returns whether it arrived. A send that was posted must complete, and if
+ * it succeeds, so must the receive.
+ */
 static bool send_one_message(const struct node nodes[2], const uint8_t *out, uint8_t *in)
 {
 	const double deadline = seconds() + WAIT_LIMIT;
@@ -68,7 +71,7 @@ static bool send_one_message(const struct node nodes[2], const uint8_t *out, uin
 	}
 	if (comp.entry.err)
 		return false;
-	/* That tells of a completion for which there was no memory. */
+	/* FI_EOVERRUN reports a completion for which there was no memory. */
 	comp = next_completion(&nodes[1]);
 	CHECK(comp.entry.err == FI_EOVERRUN || (!comp.entry.err && comp.entry.op_context == in));
 	CHECK(has_pattern(in, LEN, 1));
@@ -98,7 +101,10 @@ TEST_EACH(each_allocation_and_system_call_of_connecting_may_fail, keyings)
 	struct fi_info *hints;
 	size_t fds, failures = 0;
 
-	/* libibverbs and the kernel would take long over each, and have most of those calls. */
+	/*
+	 * With verbs and xdp each attempt would take long, and most of their calls are not the
+	 * provider's own.
+	 */
 	without_device("verbs");
 	without_device("xdp");
 	setenv("FI_LOG_PROV", "none", 1);

@@ -14,7 +14,10 @@
 #include "common/system.h"
 
 #define LIMIT 128
-/* No other test has this user, whose count of descriptors in flight is the whole host's. */
+/*
+ * A user that no other test has, since a user's descriptors in flight are counted over the whole
+ * host.
+ */
 #define USER 61234
 
 static int holder[2];
@@ -45,7 +48,9 @@ static void *end_shortage_soon(void *unused)
 	return NULL;
 }
 
-/* Root is exempt from the limit. */
+/*
+ * Lowers RLIMIT_NOFILE, and leaves root, which is exempt from the limit on descriptors in flight.
+ */
 static void become_limited(void)
 {
 	if (can_become_nobody())
@@ -54,7 +59,7 @@ static void become_limited(void)
 	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ LIMIT, LIMIT }));
 }
 
-/* Both ranks call it. The shortage has begun when it returns, and soon ends. */
+/* Both ranks call this. When it returns, no descriptor can be sent for the next 0.3 seconds. */
 static void start_shortage(void)
 {
 	barrier();
@@ -93,7 +98,9 @@ TEST_EACH(too_many_descriptors_in_flight_only_delay_enabling_and_connecting, mom
 	if (variant_has("connecting"))
 		start_shortage();
 	exchange(&node, !rank);
-	/* Unless each has its place on the interface, one would use the kernel's socket. */
+	/*
+	 * An endpoint that failed to get an AF_XDP socket would fall back to the kernel's socket.
+	 */
 	CHECK(!over_xdp || uses_device(&node, !rank, "xdp"));
 	await_end_of_shortage();
 	team_close(&node);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Surroundings that refuse things, and peers that misbehave. */
+/* Hosts that refuse system calls or run out of descriptors, and peers that misbehave. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@
 #include "common/system.h"
 
 #define FD_LIMIT 128
-/* The rings and their counters, at the start of the memory that a pair shares. */
+/* The length of the rings and their counters, at the start of the memory that a pair shares. */
 #define RINGS_LEN (38 * KIB)
 
 static void large_both_ways(const struct node *node)
@@ -73,7 +73,7 @@ struct held_fds {
 	int count;
 };
 
-/* Takes all descriptors but @spare. */
+/* Lowers the descriptor limit, and uses up all descriptors but @spare. */
 static void exhaust_fds(struct held_fds *held, int spare)
 {
 	const struct rlimit limit = { FD_LIMIT, FD_LIMIT };
@@ -119,7 +119,10 @@ TEST(opening_an_endpoint_without_descriptors_fails_cleanly)
 	node_close(&node);
 }
 
-/* Rank 1 sends. One side has fewer descriptors than the handshake needs, and then enough. */
+/*
+ * Rank 1 sends twice. First @short_rank has only @spare descriptors, too few for the handshake;
+ * then enough.
+ */
 static void connect_short_of_descriptors(int short_rank, int spare)
 {
 	struct node node = node_open(NULL);
@@ -142,14 +145,19 @@ static void connect_short_of_descriptors(int short_rank, int spare)
 	team_close(&node);
 }
 
-/* Nobody's id is also that of unmapped users, and it takes a descriptor to tell them apart. */
+/*
+ * Unmapped users also appear with nobody's uid, and weft needs a descriptor to tell the two apart.
+ */
 static const char *const users[] = { "own", "nobody", NULL };
 
 TEST_EACH(a_connection_without_descriptors_fails_and_later_works, users)
 {
 	without_device("xdp");
 	without_device("verbs");
-	/* Over udp, only the kernel's word on the peer takes a descriptor. */
+	/*
+	 * Over udp, a connection takes a descriptor only to ask the kernel for the peer's user, as
+	 * it does with no key.
+	 */
 	if (over_udp)
 		without_default_key();
 	if (variant_has("nobody") && can_become_nobody())
@@ -202,8 +210,7 @@ TEST(a_user_that_a_namespace_cannot_name_is_refused)
 	expect_refusal();
 }
 
-/* The kernel holds a user's descriptors in flight to the same limit as those open. Root is exempt.
- */
+/* The kernel applies RLIMIT_NOFILE to a user's descriptors in flight too. Root is exempt. */
 TEST(all_connect_at_once_within_a_small_descriptor_limit)
 {
 	enum { RANKS = 32, LIMIT = 3 * RANKS };
@@ -256,7 +263,7 @@ TEST(nonsense_or_silence_on_the_socket_harms_no_one)
 		EQUAL(recv(fd, bytes, sizeof(bytes), 0), 0);
 		close(fd);
 	}
-	/* The silent one may have been accepted since. */
+	/* The silent connection may have been accepted since the descriptors were counted. */
 	AWAIT_AT_MOST(count_descriptors, fds + 1);
 	OK(fi_tinject(ep, NULL, 0, insert_rank(&node, 0), 1));
 	recv_pattern(&node, ANY, 0, 1);
@@ -265,7 +272,10 @@ TEST(nonsense_or_silence_on_the_socket_harms_no_one)
 	node_close(&node);
 }
 
-/* Overwrites @bytes of the first @len of a mapping, which the provider may unmap meanwhile. */
+/*
+ * Overwrites @bytes of the first @len bytes of @mapping. It uses a second mapping, since the
+ * provider may unmap the first meanwhile.
+ */
 static void scribble(void *mapping, size_t len, size_t bytes, uint64_t seed)
 {
 	uint8_t *memory = mremap(mapping, 0, len, MREMAP_MAYMOVE);
@@ -318,7 +328,9 @@ SHM_TEST(garbage_over_the_doorbell_loses_no_message)
 			continue;
 		}
 		nap(0.1);
-		/* The first round wipes the request to be woken, which only the audit makes good.
+		/*
+		 * The first round erases the request for a wake-up, so only weft's periodic check
+		 * finds the message.
 		 */
 		for (size_t i = 0; i < 2 && !seed; i++)
 			memset(find_mapping("memfd:weft-bell", i), 0, 512);
@@ -329,7 +341,10 @@ SHM_TEST(garbage_over_the_doorbell_loses_no_message)
 	team_close(&node);
 }
 
-/* A few bytes may change a payload or a tag unseen. They must never reach past a buffer. */
+/*
+ * A few stray bytes may change a payload or a tag undetected, but must never cause a write past a
+ * buffer.
+ */
 SHM_TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
 {
 	enum { ROOM = 3000, GUARD = 4096, RECEIVES = 16 };

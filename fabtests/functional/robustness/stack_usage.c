@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Data and progress calls fit the small stacks of user-level threads. These are the deepest paths;
- * "functional -s 8" measures those of every other test.
+ * Data and progress calls fit the small stacks of user-level threads. These tests take the deepest
+ * paths; "functional -s 8" measures the calls of every other test.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +22,8 @@ static struct setup measure_with_logging(void)
 {
 	stack_limit = 8 * KIB;
 	/*
-	 * The log goes nowhere. Like stderr it is unbuffered, which takes the C library most stack.
+	 * Discard the log. Keep the stream unbuffered like stderr, for which the C library takes
+	 * the most stack.
 	 */
 	stderr = fopen("/dev/null", "we");
 	CHECK(stderr);

@@ -22,7 +22,10 @@
 #define SPARE 16
 #define LONGEST (2 * MIB)
 
-/* Inline, in the ring, in a bulk area, and by rendezvous in one piece and in several. */
+/*
+ * Lengths that go inline, in the ring, in a bounce buffer, and by rendezvous in one piece and in
+ * several.
+ */
 static const size_t lengths[] = { 1, 8, 40, 64, 1500, 40000, 100000, LONGEST };
 
 static const char *const settings[] = { "plain", "keyed", "without cross-memory attach", NULL };
@@ -30,7 +33,10 @@ static const char *const settings[] = { "plain", "keyed", "without cross-memory 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 extern intptr_t __msan_test_shadow(const volatile void *bytes, size_t len) __attribute__((weak));
 
-/* weft hides none of the program's own faults: what it has not written stays uninitialised. */
+/*
+ * Checks that weft hides none of the program's own faults: a byte that it has not written stays
+ * uninitialised.
+ */
 static void check_still_uninitialised(const uint8_t *byte)
 {
 	uint8_t bits = 0;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint that named no port admits only holders of its address, and keeps that a secret. */
+/*
+ * An endpoint that named no port admits only peers that hold its whole address, and keeps the
+ * address's instance id secret.
+ */
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
 #include <sched.h>
@@ -17,14 +20,14 @@
 #include "common/testbed.h"
 
 #define KEY "a key that the stranger has too"
-/* Of a native address: see weft_wire(7). */
+/* Offsets and lengths in a native address: see weft_wire(7). */
 #define PORT_AT 2
 #define INSTANCE_AT 32
 #define INSTANCE_LEN 8
 
 enum { OWNER, PEER, STRANGER, RANKS };
 
-/* What a process can make of the owner's address from a port scan. */
+/* The owner's address as a port scan would reveal it, with a guessed instance id. */
 struct guess {
 	char name[FI_WEFT_ADDR_LEN];
 };
@@ -87,7 +90,10 @@ static void run_stranger(const struct node *node)
 	release_key(node, at);
 }
 
-/* The owner learns its peer's address from the first message, and answers. */
+/*
+ * The owner refuses the stranger. It then learns its peer's address from the first message, and
+ * answers.
+ */
 static void run_owner(const struct node *node)
 {
 	const struct region region = region_open(node, KIB, REMOTE);
@@ -222,7 +228,10 @@ TEST(an_endpoint_whose_port_is_named_by_fi_setname_is_reached_by_that_port)
 
 static const char *const placements[] = { "00", "01", NULL };
 
-/* The owner is stopped, so the first call is still unanswered when the second send is posted. */
+/*
+ * The owner is stopped, so the first connection request is unanswered when the second send is
+ * posted.
+ */
 NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_connect_by_port_is_in_flight,
 	      placements)
 {
@@ -256,7 +265,7 @@ NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_connect_by_port_is_
 
 static const char *const sources[] = { "added", "translated", "translated, nonlocal bind", NULL };
 
-/* The caller's datagrams come from an IP address that it has not published. */
+/* The active side's datagrams come from an IP address that it has not published. */
 NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_own, sources)
 {
 	const bool own = variant_has("added");
@@ -286,10 +295,10 @@ NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_o
 	team_close(&node);
 }
 
-/* The tap sees all that a wrong host or a member of the group could be sent, and more. */
+/* The packet tap sees all that a wrong host or a member of the group could be sent, and more. */
 NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, keyings)
 {
-	/* Version 1, IPv4, port 1, and 239.1.2.3. */
+	/* A group's native address: version 1, IPv4, port 1, and 239.1.2.3. */
 	static const uint8_t group[FI_WEFT_ADDR_LEN] = { 1, 4, 0, 1, 0, 0, 0, 0, 239, 1, 2, 3 };
 	const bool keyed = variant_has("keyed");
 	size_t packets = 0;
@@ -320,7 +329,7 @@ NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, keyings)
 	mcast_close(&member);
 }
 
-/* Passes on one message, which must have no descriptor and no secret. */
+/* Forwards one message, which must carry no descriptor and no instance id. */
 static void relay(int from, int to)
 {
 	uint8_t bytes[KIB];

@@ -36,7 +36,7 @@ static void write_key_file(uint16_t pkey, mode_t mode)
 	OK(close(fd));
 }
 
-/* They lie in a file system that ends with the test. */
+/* Creates the partitions' key files, in a tmpfs that ends with the test. */
 static void make_partitions(void)
 {
 	enter_namespaces(CLONE_NEWNS);
@@ -48,7 +48,7 @@ static void make_partitions(void)
 	write_key_file(EXPOSED, 0644);
 }
 
-/* The call fails, and the log says why. */
+/* Checks that @call fails with @error, and that the log has @words. */
 #define REFUSED(call, error, words) \
 	do { \
 		int ret; \
@@ -140,7 +140,10 @@ static bool is_keyed(const struct node *node, fi_addr_t peer)
 
 static const char *const key_sources[] = { "domain", "endpoint", "environment", NULL };
 
-/* Rank 1 always has it from its domain. Each source outranks those after it in the list. */
+/*
+ * Rank 1 always gets the key from its domain. An endpoint's key overrides its domain's, and either
+ * overrides the environment's.
+ */
 TEST_EACH(an_auth_key_is_the_same_wherever_it_comes_from, key_sources)
 {
 	struct setup setup = { .auth_key = OURS };
@@ -175,7 +178,9 @@ TEST(auth_keys_are_ignored_before_version_1_5)
 	team_close(&node);
 }
 
-/* It comes from the peer's answer, and not at the end of some timeout. */
+/*
+ * Expects FI_EACCES promptly: the error must come from the peer's answer, and not from a timeout.
+ */
 static void expect_denial(const struct node *node, const void *context, fi_addr_t peer)
 {
 	const double start = seconds();
@@ -262,7 +267,7 @@ TEST(a_connecting_peer_with_another_auth_key_disturbs_nothing)
 	team_close(&node);
 }
 
-/* An endpoint has its address from the start, and its guard only once it is enabled. */
+/* An endpoint has its address from the start, but its credentials only once it is enabled. */
 TEST(a_connection_that_comes_before_fi_enable_needs_the_auth_key_too)
 {
 	uint64_t word = 0;
@@ -308,7 +313,7 @@ static int set_partition(struct fid_ep *ep, uint16_t pkey)
 	return fi_setopt(&ep->fid, FI_OPT_ENDPOINT, FI_WEFT_OPT_PARTITION, &pkey, sizeof(pkey));
 }
 
-/* The option outranks the name, and the name the environment. */
+/* The endpoint option overrides the domain's name, and the name overrides the environment. */
 TEST(a_partition_is_chosen_by_option_name_or_environment)
 {
 	const struct setup setups[] = { { .partition = BLUE, .ep_partition = RED },
@@ -333,7 +338,10 @@ TEST(a_partition_is_chosen_by_option_name_or_environment)
 	team_close(&node);
 }
 
-/* The node's own endpoint is the red one. The blue one's name is put on the board as rank 3's. */
+/*
+ * Receives from each partition. The node's own endpoint is in RED. A new one is in BLUE, and its
+ * name goes on the board as rank 3's.
+ */
 static void listen_in_both(const struct node *node)
 {
 	struct fid_ep *blue = node_add_ep(node);
@@ -449,7 +457,10 @@ TEST(a_partition_that_is_refused_leaves_no_unprotected_endpoint)
 	node_close(&node);
 }
 
-/* The names of the domains of the answer's FI_EP_RDM entries, each followed by a space. */
+/*
+ * Returns the domain names of the FI_EP_RDM entries that fi_getinfo() lists, each followed by a
+ * space.
+ */
 static const char *listed(const struct fi_info *hints)
 {
 	static char names[NAME_BYTES];

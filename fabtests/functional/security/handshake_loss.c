@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A secret is proved, or a caller refused, although datagrams of the handshake are lost. */
+/* Authentication succeeds, or a peer is refused, although datagrams of the handshake are lost. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,7 +10,7 @@
 
 static const struct setup keyed = { .auth_key = "the key of the job" };
 
-/* Each starts with its type on the wire. */
+/* The handshake datagram to drop. Each name starts with the datagram's type number on the wire. */
 static const char *const steps[] = {
 	"1, HELLO", "1, HELLO with a flight", "2, COOKIE", "3, WELCOME", "11, PROOF", "4, REFUSE",
 	NULL,
@@ -55,7 +55,10 @@ NET_TEST(simultaneous_keyed_connects_all_succeed_despite_heavy_loss)
 {
 	enum { RANKS = 4, ROUNDS = 4 };
 
-	/* All has arrived when they close, and a last acknowledgement may be lost. */
+	/*
+	 * Do not linger: everything has arrived when the ranks close, but a last acknowledgement
+	 * may be lost.
+	 */
 	setenv("FI_WEFT_LINGER_MS", "0", 1);
 	testbed_team("0123");
 	if (!rank)

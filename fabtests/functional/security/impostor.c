@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Another user holds the Unix socket name of an endpoint that has gone. */
+/* An impostor, another user, listens on the Unix socket name of an endpoint that has closed. */
 #include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
@@ -16,7 +16,7 @@
 
 #define MESSAGE "for the endpoint that has gone"
 #define OWNER 1000
-/* Of the handshake's messages: see dev/conn/unix_msg.c. */
+/* Offsets and values in the handshake messages on the Unix socket: see dev/conn/unix_msg.c. */
 #define STEP_AT 6
 #define VALUE_AT 12
 #define PORT_AT 18
@@ -24,7 +24,7 @@
 #define STEP_OFFER 2
 #define STEP_PROOF 6
 
-/* The squatter's name on the board is that of the endpoint that has gone. */
+/* The ranks. The impostor's name on the board is that of the endpoint that has closed. */
 enum { ACTIVE_SIDE, IMPOSTOR, NEIGHBOUR, RANKS };
 
 struct received {
@@ -32,7 +32,7 @@ struct received {
 	size_t descriptors;
 };
 
-/* These carry no incarnation, which would give the squatter away by itself. */
+/* Socket addresses carry no instance id, which would expose the impostor by itself. */
 static const struct setup by_port = { .addr_format = FI_SOCKADDR_IN };
 
 static in_port_t port_of(int other)
@@ -43,7 +43,10 @@ static in_port_t port_of(int other)
 	return addr.sin_port;
 }
 
-/* With no room for descriptors, the kernel closes them and says so. */
+/*
+ * Receives one message and counts it. With no room for descriptors, the kernel closes any and sets
+ * MSG_CTRUNC.
+ */
 static size_t recv_and_count(int fd, struct iovec room, struct received *received)
 {
 	struct msghdr msg = { .msg_iov = &room, .msg_iovlen = 1 };
@@ -57,7 +60,10 @@ static size_t recv_and_count(int fd, struct iovec room, struct received *receive
 	return (size_t)len;
 }
 
-/* Turns the caller's own message into the answer that it waits for, or the one after that. */
+/*
+ * Turns the active side's own message into the reply that it waits for, or the step after that, and
+ * sends it.
+ */
 static void send_forged_reply(int fd, uint8_t *bytes, size_t len)
 {
 	const in_port_t port = port_of(IMPOSTOR);
@@ -69,7 +75,10 @@ static void send_forged_reply(int fd, uint8_t *bytes, size_t len)
 	send(fd, bytes, offering ? PLAIN_LEN : len, MSG_NOSIGNAL);
 }
 
-/* Lasts until the caller hangs up. */
+/*
+ * Handles one connection as the variant says, until the active side disconnects. Returns what was
+ * received.
+ */
 static struct received handle_connection(int listener)
 {
 	struct pollfd ends[2] = { { accept4(listener, NULL, NULL, SOCK_CLOEXEC), POLLIN, 0 },
@@ -117,7 +126,10 @@ static void run_impostor(bool keyed)
 	close(listener);
 }
 
-/* The neighbour has the caller's user and key, so the two can talk when nobody is between them. */
+/*
+ * The neighbour has the active side's user and key, so the two can talk when nobody is between
+ * them.
+ */
 static void run_honest_rank(int error)
 {
 	struct node node = node_open(&by_port);
@@ -146,7 +158,7 @@ static void connect_to_impostor(int error)
 	struct identity identity = { .uid = OWNER, .key = keyed ? "the key of the job" : NULL };
 
 	require_other_users();
-	/* So that nothing else on the machine can take the name. */
+	/* A network namespace keeps anything else on the machine from taking the socket's name. */
 	enter_namespaces(CLONE_NEWNET);
 	require("ip link set lo up");
 	team(RANKS);
@@ -180,7 +192,7 @@ SHM_TEST(connecting_to_a_silent_impostor_times_out)
 	connect_to_impostor(FI_ETIMEDOUT);
 }
 
-/* This shows that the others would notice a descriptor. */
+/* A control: it shows that the other tests in this file would notice a descriptor. */
 SHM_TEST(a_relaying_impostor_of_the_same_user_is_trusted_but_reaches_no_wrong_peer)
 {
 	variant = "relaying, as a control";

@@ -23,7 +23,7 @@
 struct pair {
 	const char *name;
 	struct identity identities[2];
-	const char *logged[2]; /* what each logs of the other */
+	const char *logged[2]; /* what each rank logs when it refuses the other */
 };
 
 static const struct pair pairs[] = {
@@ -80,7 +80,7 @@ static bool is_refused(const struct node *node, ssize_t posted)
 	return !posted && next_completion(node).entry.err == FI_EACCES;
 }
 
-/* Returns how many of the OPERATIONS are refused. */
+/* Tries a send, a write, a read and an atomic. Returns how many of them fail with FI_EACCES. */
 static int try_everything(const struct node *node, struct remote at, uint64_t *word)
 {
 	const size_t len = sizeof(*word);
@@ -121,7 +121,10 @@ static size_t occurrences(const char *text, const char *words)
 	return count;
 }
 
-/* Returns the log. A caller may give up, on the kernel's word, before we have seen its call. */
+/*
+ * Waits until every attempt has been counted as denied, and returns the log. The active side may
+ * give up, on learning our user from the kernel, before we have seen its connection.
+ */
 static const char *await_rejections(const struct node *node)
 {
 	const uint64_t goal = ep_stats_of(node).denied + (uint64_t)ROUNDS * OPERATIONS;
@@ -163,7 +166,7 @@ static void refuse_each_other(bool two_hosts)
 
 	while (strcmp(pair->name, variant) != 0)
 		pair++;
-	/* No time-out can stand in for a refusal. */
+	/* With so long a timeout, an error can only come from a refusal. */
 	setenv("FI_WEFT_TIMEOUT_MS", "3600000", 1);
 	setenv("FI_LOG_LEVEL", "warn", 1);
 	setenv("FI_LOG_SUBSYS", "ep_ctrl", 1);
@@ -276,7 +279,7 @@ TEST(an_endpoint_keeps_the_user_that_opened_it)
 	require_other_users();
 	if (over_xdp)
 		setenv("FI_WEFT_DEVICES", "xdp,udp", 1);
-	/* After a change of user, Soft-RoCE serves only the one thread that has opened it. */
+	/* After a change of user, Soft-RoCE works only for the one thread that has opened it. */
 	if (device_is("verbs"))
 		setenv("FI_WEFT_DEVICES", "verbs,udp", 1);
 	node = team_open(2, &(struct setup){ .disabled = true });
@@ -297,7 +300,9 @@ static const char *const key_holders[] = {
 	NULL,
 };
 
-/* In an address vector, the short key lies beside a long one, which does admit other users. */
+/*
+ * Opens a node with SHORT_KEY. An address vector also gets LONG_KEY, which does admit other users.
+ */
 static struct node open_with_short_key(void)
 {
 #ifdef FI_AV_AUTH_KEY
@@ -322,7 +327,10 @@ static void send_to_rank_0(const struct node *node, int error)
 	EXPECT(node, NULL, error);
 }
 
-/* The impostor opens its endpoint as the owner's user, so only the kernel can tell them apart. */
+/*
+ * The impostor opens its endpoint as the owner's user and then changes user, so only the kernel can
+ * expose it.
+ */
 TEST_EACH(a_short_key_admits_only_its_own_user_as_the_kernel_identifies_it, key_holders)
 {
 	enum { OWNER, SAME_USER, IMPOSTOR, LONG_KEY_USER, RANKS };

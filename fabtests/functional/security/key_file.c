@@ -34,16 +34,18 @@ struct node_at {
 	mode_t mode;
 	uid_t owner;
 	gid_t group;
-	const char *target; /* of a symbolic link; or of a hard one, if it has a mode */
+	const char *target; /* what a symbolic link points to; with a mode, a hard link */
 	uid_t acl_user;
-	uint16_t acl_user_rights; /* the mode has the rights of the group, and not the mask */
+	/* Rights of @acl_user; @mode has the group's rights, not the ACL mask. */
+	uint16_t acl_user_rights;
 };
 
 struct layout {
-	const char *error_text; /* words of the log, or NULL if the key is accepted */
-	struct node_at nodes[5]; /* the key is NAME in the directory "keys" */
+	const char *error_text; /* text that the log must have, or NULL if the key is accepted */
+	struct node_at nodes[5]; /* files to create; the key is NAME in the directory "keys" */
 	const char *home;
-	const char *passwd; /* the user and group databases; they are empty by default */
+	/* Contents of /etc/passwd, as @group is of /etc/group; empty by default. */
+	const char *passwd;
 	const char *group;
 	bool as_root;
 	bool in_user_namespace;
@@ -99,7 +101,10 @@ static void set_acl(const struct node_at *node)
 	OK(setxattr(node->path, "system.posix_acl_access", &acl, sizeof(acl), 0));
 }
 
-/* Only this process sees it, since make_tenant_dir() has given it a mount namespace. */
+/*
+ * Mounts @text over @path. Only this process sees it, since make_key_dir() has entered a mount
+ * namespace.
+ */
 static void replace_database(const char *path, const char *text)
 {
 	write_key_file("database", text ? text : "", ROOT);
@@ -123,14 +128,14 @@ static void make_node(const struct node_at *node)
 		set_acl(node);
 }
 
-/* As "unshare -r" does: every other user, root included, is unmapped there. */
+/*
+ * Enters a user namespace as "unshare -r" does: every other user, root included, is unmapped there.
+ */
 static void enter_user_namespace(void)
 {
 	FILE *map;
 	int status;
-	/*
-	 * unshare() would refuse a process with threads, which the thread sanitizer makes of any.
-	 */
+	/* unshare() refuses a process with threads, and the thread sanitizer always adds one. */
 	const pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
 
 	if (pid < 0)
@@ -144,7 +149,7 @@ static void enter_user_namespace(void)
 	OK(fclose(map));
 }
 
-/* Returns the first error in opening a domain with the key. */
+/* Opens a domain and an endpoint with the key. Returns the first error, or 0. */
 static int open_domain(void)
 {
 	struct fi_info *info, *hints = hints_for(&(struct setup){ 0 });
@@ -193,7 +198,7 @@ static void try_layout(const struct layout *layout, size_t index)
 		test_fail(__FILE__, __LINE__, "layout %zu gives %d: %s", index, ret, log);
 }
 
-/* Each has a process of its own, since weft reads its variables once. */
+/* Tries each layout in a process of its own, since weft reads its variables once. */
 static void try_layouts(const struct layout *layouts, size_t count)
 {
 	size_t failures = 0;
@@ -236,7 +241,7 @@ SHM_TEST_EACH(a_key_file_that_others_could_have_put_there_is_refused, key_source
 		{ "user 60003 owns", .passwd = ACCOUNTS,
 		  .nodes = { DIR("keys", 02755, STRANGER, TEAM),
 			     KEY("keys", 0640, STRANGER, TEAM) } },
-		/* The mode shows the ACL's mask, and the group may not read. */
+		/* The key's mode shows the ACL's mask, although the group may not read the key. */
 		{ "chmod g-w", .nodes = { DIR("keys", 0775, ROOT, TEAM),
 					  ACL("keys/" NAME, S_IFREG | 0600, READER, TEAM, COLLEAGUE,
 					      ACL_READ) } },
@@ -248,16 +253,19 @@ SHM_TEST_EACH(a_key_file_that_others_could_have_put_there_is_refused, key_source
 		{ "chmod g-w", .passwd = ACCOUNTS "guest:x:60004:60001::/:\n",
 		  .group = PRIVATE_GROUP,
 		  .nodes = { DIR("keys", 0775, READER, READER), OWN_KEY("keys") } },
-		/* Unmapped groups all look alike. */
+		/* In a user namespace, all unmapped groups have the same id. */
 		{ "chmod g-w", .in_user_namespace = true,
 		  .nodes = { DIR("keys", 0775, ROOT, STAFF), KEY("keys", 0640, READER, TEAM) } },
-		/* The file itself can be written by users who cannot read it. */
+		/* The key file itself can be written by users who cannot read it. */
 		{ "can write it",
 		  .nodes = { DIR("keys", 0755, ROOT, ROOT), KEY("keys", 0620, READER, TEAM) } },
 		{ "can write it", .nodes = { DIR("keys", 0755, ROOT, ROOT),
 					     ACL("keys/" NAME, S_IFREG | 0640, READER, TEAM,
 						 STRANGER, ACL_WRITE) } },
-		/* An ancestor: of a link's target, of the link, and of the working directory. */
+		/*
+		 * Everyone can write to an ancestor: of a link's target, of the link, or of the
+		 * working directory.
+		 */
 		{ "chmod o-w " KEY_DIR "/a\n",
 		  .nodes = { DIR("a", 0757, ROOT, ROOT), DIR("a/b", 0755, ROOT, ROOT),
 			     OWN_KEY("a/b"), LINK("keys", KEY_DIR "/a/b", ROOT) } },
@@ -267,7 +275,10 @@ SHM_TEST_EACH(a_key_file_that_others_could_have_put_there_is_refused, key_source
 		{ "everyone can write", .relative = true,
 		  .nodes = { DIR("a", 0777, ROOT, ROOT), DIR("a/b", 0755, ROOT, ROOT),
 			     OWN_KEY("a/b"), LINK("keys", "a/b", ROOT) } },
-		/* Another's file, directory, symbolic link or hard link in a sticky directory. */
+		/*
+		 * A sticky directory holds another user's file, directory, symbolic link or hard
+		 * link.
+		 */
 		{ "sticky", .nodes = { DIR("keys", 01777, ROOT, ROOT), TEAM_KEY("keys") } },
 		{ "sticky",
 		  .nodes = { DIR("a", 01777, ROOT, ROOT), DIR("a/b", 0755, COLLEAGUE, TEAM),

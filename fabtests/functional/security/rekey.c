@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A sealed connection changes its keys while it is busy. */
+/* An encrypted connection changes its keys while it is busy. */
 #include <stdlib.h>
 
 #include "common/flow.h"

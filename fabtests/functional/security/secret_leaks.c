@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Where a secret may be found. Rank 1 uses one, and rank 0 searches its log, address and memory.
- * The secret is made after the fork, or before an exec, so the test leaves no copy in rank 1.
+ * Checks that a secret does not leak. Rank 1 uses one, and rank 0 searches rank 1's log, address
+ * and memory. The secret is made after the fork, or before an exec, so the test itself leaves no
+ * copy in rank 1.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -20,18 +21,24 @@
 #define KEY_FILE KEY_DIR "/8001.key"
 #define RESTARTED "FABTESTS_RESTARTED"
 #define TEXT_LEN 48
-/* free() overwrites only the start of a copy. */
+/* The search is for pieces of this many bytes, since free() overwrites only the start of a copy. */
 #define PIECE 12
 #define SECRET_SEED 1
 #define DECOY_SEED 2
-/* A sanitizer's mappings that are longer hold its own records, and none of the program's bytes. */
+/*
+ * Under a sanitizer, mappings of this length or more hold shadow memory, and none of the program's
+ * bytes.
+ */
 #define SHADOW_MIN (64 * MIB)
 
 struct text {
 	char bytes[TEXT_LEN + 1];
 };
 
-/* How many mappings have a piece of a text. */
+/*
+ * Counts the mappings that hold a piece of a text: those in a core dump, those not, and those not
+ * locked.
+ */
 struct matches {
 	size_t dumped;
 	size_t undumpable;
@@ -45,7 +52,7 @@ static void make_text(struct text *text, uint64_t seed)
 	text->bytes[TEXT_LEN] = '\0';
 }
 
-/* As it is, or in hexadecimal. */
+/* Whether @bytes has any piece of @text as it is, or its first piece in hexadecimal. */
 static bool holds(const void *bytes, size_t len, const struct text *text)
 {
 	char hex[2 * PIECE + 1];
@@ -59,7 +66,10 @@ static bool holds(const void *bytes, size_t len, const struct text *text)
 	return memmem(bytes, len, hex, sizeof(hex) - 1);
 }
 
-/* It reads in runs that overlap, because fresh memory is dear under a sanitizer. */
+/*
+ * Searches a range of @fd. It reads overlapping runs into one buffer, since fresh memory is costly
+ * under a sanitizer.
+ */
 static bool file_holds(int fd, off_t start, size_t len, const struct text *text)
 {
 	static char copy[64 * KIB];
@@ -85,7 +95,10 @@ static int open_of_holder(const char *name)
 	return fd;
 }
 
-/* Searches all that rank 1 can write to. The kernel leaves out of a dump what has the flag dd. */
+/*
+ * Searches all of rank 1's writable memory. The kernel leaves mappings with the flag dd out of a
+ * core dump.
+ */
 static struct matches search_memory(const struct text *text)
 {
 	FILE *maps = fdopen(open_of_holder("smaps"), "r");
@@ -116,7 +129,10 @@ static struct matches search_memory(const struct text *text)
 	return matches;
 }
 
-/* As a careful program would, it wipes its own copy. */
+/*
+ * Opens a node with a key that the program supplies, and then wipes its own copy as a careful
+ * program would.
+ */
 static struct node open_with_own_key(void)
 {
 	struct node node = node_open(&(struct setup){ .disabled = true });
@@ -138,7 +154,7 @@ static struct node open_with_own_key(void)
 	return node;
 }
 
-/* Returns with the two connected, after rank 1 has also refused a caller. */
+/* Returns with the two ranks connected, after rank 1 has also refused a peer with another key. */
 static struct node use_secret(void)
 {
 	struct node node = variant_has("program") ? open_with_own_key() : node_open(NULL);
@@ -189,7 +205,7 @@ static void check_log(int log, const struct text *secret, const struct text *dec
 	CHECK(holds(text, len, decoy) && !holds(text, len, secret));
 }
 
-/* A sanitizer makes mlock() do nothing. */
+/* Whether weft can lock its secrets in memory. A sanitizer makes mlock() do nothing. */
 static bool can_lock(void)
 {
 	struct rlimit limit;
@@ -223,7 +239,7 @@ static void search_holder(int log)
 	barrier();
 	matches = search_memory(&secret);
 	CHECK(copied || !matches.dumped);
-	/* The variable stays for the process's children. */
+	/* A key from the environment stays there, for the process's children. */
 	EQUAL(matches.undumpable, variant_has("variable"));
 	meet(1);
 	team_reap(1);
@@ -251,7 +267,10 @@ TEST_EACH(a_secret_is_in_no_log_address_or_core_dump_and_is_wiped_on_close, sour
 	use_and_search();
 }
 
-/* It starts again, so that the variable is where the kernel puts it. */
+/*
+ * The test executes itself again, so that the variable is on the initial stack, where the kernel
+ * puts it.
+ */
 TEST(a_secret_from_the_environment_is_in_no_log_address_or_core_dump)
 {
 	struct text secret;
@@ -262,7 +281,9 @@ TEST(a_secret_from_the_environment_is_in_no_log_address_or_core_dump)
 		use_and_search();
 		return;
 	}
-	/* After the restart, a skip would look like a failure. */
+	/*
+	 * Skip now if namespaces are not allowed: after the exec, a skip would look like a failure.
+	 */
 	enter_namespaces(CLONE_NEWNS);
 	make_text(&secret, SECRET_SEED);
 	setenv("FI_WEFT_AUTH_KEY", secret.bytes, 1);
@@ -318,7 +339,7 @@ TEST(the_key_of_encrypted_blocks_is_in_no_core_dump_and_is_wiped_on_close)
 	}
 }
 
-/* fi_info -e prints their values. */
+/* "fi_info -e" prints the values of the parameters. */
 TEST(a_secret_from_the_environment_is_not_among_the_parameters)
 {
 	struct fi_param *params;
@@ -335,7 +356,10 @@ TEST(a_secret_from_the_environment_is_not_among_the_parameters)
 	EQUAL(mentions, 1);
 }
 
-/* Trimmed once, this would start with a byte order mark, and give a child another key. */
+/*
+ * If weft trimmed this key in place, it would then start with a byte order mark, and give a child
+ * another key.
+ */
 TEST(a_secret_stays_in_the_environment_as_it_was_given)
 {
 	static const char given[] = "\n\xef\xbb\xbf six\r\nteen byte key \n";

@@ -15,7 +15,7 @@
 #define SECRET "Kq3vZ8xWm1Tb7LpYc5Rn0HdGs9FjA2uE"
 #define PIECE 8
 #define RELAY 2
-/* See weft_wire(7). */
+/* Offsets, lengths and types in a datagram: see weft_wire(7). */
 #define DATAGRAM_MAX 1472
 #define PREFIX 16
 #define HEADER 32
@@ -24,11 +24,13 @@
 #define TYPE_DATA 6
 #define TYPE_CLOSE 10
 
-/* Each way; and so one for each bit of the prefix. */
+/* How many datagrams are corrupted in each direction: one for each bit of the prefix. */
 #define CORRUPTIONS (UINT64_C(8) * PREFIX)
 #define KEPT 32
 
-/* Words of the board. The first two count what has been spoilt on its way to each rank. */
+/*
+ * Indexes into board->words. Words 0 and 1 count the datagrams corrupted on their way to each rank.
+ */
 enum { CORRUPTING = 2, FINISHED, BYTES_SEEN, PIECES_SEEN };
 
 struct datagram {
@@ -114,7 +116,10 @@ static void forward(int to, const struct datagram *datagram)
 
 		emit(to, &corrupted);
 		board->words[to]++;
-		/* Some take the real one's place. But one that reads as a RESET must be belied. */
+		/*
+		 * Sometimes drop the real datagram. But a damaged prefix may read as a RESET, which
+		 * the real one must refute.
+		 */
 		if (!variant_has("prefix") && next_random(&random_state) % 4 == 0)
 			return;
 	}
@@ -151,7 +156,7 @@ static void relay(void)
 	exit(EXIT_SUCCESS);
 }
 
-/* Returns in ranks 0 and 1, connected. Rank 1 has taken the relay for rank 0, and called it. */
+/* Returns in ranks 0 and 1, connected through the relay, which rank 1 has taken for rank 0. */
 static struct node connect_through_relay(const struct identity *identity)
 {
 	struct setup setup = with_mr_mode("", (struct setup){ .addr_format = FI_SOCKADDR_IN });
@@ -160,7 +165,7 @@ static struct node connect_through_relay(const struct identity *identity)
 
 	without_default_key();
 	testbed_team("012");
-	/* Datagrams that the kernel joins would be rejected, and counted, as one. */
+	/* Datagrams that GRO merges would be rejected, and counted, as one. */
 	testbed_run(rank, "ethtool -K eth0 gro off");
 	if (rank == RELAY)
 		relay();
@@ -193,7 +198,10 @@ static void check_counts(const struct fi_weft_ep_stat *before, const struct fi_w
 	const uint64_t malformed = after->malformed - before->malformed;
 
 	if (variant_has("prefix")) {
-		/* Those with another magic or id never reach the seal. Another number breaks it. */
+		/*
+		 * A wrong magic or connection id is rejected before decryption. A wrong packet
+		 * number fails authentication.
+		 */
 		CHECK(malformed >= 8 && after->strays - before->strays >= 64 && forged >= 32);
 		return;
 	}
@@ -214,7 +222,7 @@ NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrives_wh
 	struct fi_weft_ep_stat before, after;
 	struct node node;
 
-	/* It always joins datagrams, so the counts would fall short. */
+	/* The xdp device always merges datagrams, so the counts would fall short. */
 	without_device("xdp");
 	node = connect_through_relay(&(struct identity){ .key = SECRET });
 	before = ep_stats_of(&node);
