@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which channels a port polls, and how it sleeps.
+ * Which channels a transport polls, and how the transport prepares to block.
  *
- * A watched channel is polled directly, and its peer pays nothing to be heard. The peer of any
- * other channel rings the bell. Keeping the watched few makes an idle poll's cost a constant.
+ * A channel in the active set is polled directly, so its peer need not notify us. The peer of any
+ * other channel sets a doorbell bit. The active set is small, which bounds the cost of an idle
+ * poll.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -18,16 +19,21 @@
 enum active_state {
 	INACTIVE,
 	ACTIVE,
-	/* The peer has been told to ring, but a packet that crossed the news may be on its way. */
+	/*
+	 * The peer has been told to use the doorbell, but the channel is still polled, for a packet
+	 * that the peer sent before it saw the flag.
+	 */
 	DEACTIVATING,
 };
 
 #define SWEEP_POLLS 4096
-/* Unless its place is wanted, a channel stays watched through this many sweeps without a packet. */
+/* Sweeps without a packet for which a channel stays active, unless another needs its slot. */
 #define IDLE_SWEEPS 64
-/* Rings of the bell, with no sleep in between, that earn a channel a place. */
+/* Doorbell notifications, with no sleep in between, after which a channel joins the active set. */
 #define ACTIVATE_STREAK 3
-/* A look at the network is a system call, and takes about as long as this many polls. */
+/*
+ * Polling the network device is a system call, which costs about as much as this many idle polls.
+ */
 #define NET_POLL_COST 64
 #define WAKEUP_BATCH 32
 
@@ -110,7 +116,10 @@ static unsigned int take_lowest(uint64_t *bits)
 
 static void drain_doorbell(struct weft_transport *transport)
 {
-	/* Pairs with weft_doorbell_ring(): a bit that we miss here is followed by a new summary. */
+	/*
+	 * Pairs with weft_doorbell_ring(): a bit that we miss here is followed by a new summary
+	 * bit.
+	 */
 	uint64_t summary = atomic_exchange(&transport->doorbell->summary, 0);
 
 	while (summary) {
@@ -178,7 +187,10 @@ static void audit_next(struct weft_transport *transport)
 	}
 }
 
-/* A whole sweep passes between the two steps of leaving, far longer than any store stays unseen. */
+/*
+ * Removes idle channels from the active set, in two steps, and audits one channel. A whole sweep
+ * passes between the steps, far longer than a store can stay invisible, so no barrier is needed.
+ */
 static void sweep(struct weft_transport *transport)
 {
 	for (uint32_t i = transport->active_count; i--;) {
@@ -211,7 +223,9 @@ static void run_periodic(struct weft_transport *transport)
 	if (transport->net)
 		interval = transport->net_ops->poll(transport->net);
 	transport->net_poll_cost = NET_POLL_COST / interval;
-	/* Something may have unsettled the port meanwhile. */
+	/*
+	 * The device's poll may have called weft_transport_request_progress(); keep that request.
+	 */
 	transport->progress_interval = transport->polls_until_progress =
 		(uint32_t)weft_min(interval, transport->polls_until_progress);
 }
@@ -252,7 +266,10 @@ static void clear_wakeups(const struct weft_transport *transport)
 	}
 }
 
-/* A sleeper has no next sweep in which to look again, so it pays for a fence. */
+/*
+ * Empties the active set before blocking. No later sweep will catch a packet that raced with the
+ * flag, so a heavy barrier is needed.
+ */
 static void deactivate_all(struct weft_transport *transport)
 {
 	struct weft_chan *chans[WEFT_ACTIVE_SET_MAX];
@@ -262,7 +279,7 @@ static void deactivate_all(struct weft_transport *transport)
 		chans[i] = transport->active[i];
 		deactivate(transport, i);
 	}
-	/* Pairs with the light fence in weft_chan_needs_notify(). */
+	/* Pairs with the light barrier in weft_chan_needs_notify(). */
 	weft_barrier_heavy(WEFT_BARRIER_PROCESSES);
 	for (uint32_t i = 0; i < count; i++) {
 		if (weft_chan_pending(chans[i]))
@@ -270,7 +287,10 @@ static void deactivate_all(struct weft_transport *transport)
 	}
 }
 
-/* Kicks are cleared only here, so data_fd is unreadable only while the port is armed and idle. */
+/*
+ * Wake-ups are cleared only here, so data_fd is unreadable only while the transport is armed and
+ * idle.
+ */
 bool weft_transport_arm(struct weft_transport *transport)
 {
 	const bool quiet = !transport->net || transport->net_ops->arm(transport->net);

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A device that takes the datagrams of a port's links past the kernel.
+ * An alternate-path device (verbs or xdp): carries the datagrams of a transport's reliable
+ * connections without going through the kernel's network stack.
  *
- * It has no handshake and no channel of its own. The network device makes each link, and the bypass
- * may then give it a shortcut (dev/rel/alt_path.h). A port has at most one.
+ * Such a device has no handshake and no channel of its own. The network device (udp) sets up each
+ * connection, and the alternate-path device may then add an alternate path to the connection
+ * (dev/rel/alt_path.h). A transport has at most one alternate-path device open.
  *
- * Threads: as for the port. None of the calls waits, except open and shut, which hold no lock.
+ * Threads: as for the transport. No call blocks, except open() and close(), which are called with
+ *          no lock held.
  */
 #ifndef WEFT_DEV_ALT_DEV_H
 #define WEFT_DEV_ALT_DEV_H
@@ -14,43 +17,55 @@
 #include "dev/rel/rel.h"
 #include "dev/transport.h"
 
-/* It starts a larger structure of its device's. */
+/* An open alternate-path device. It is the first member of the device's own structure. */
 struct weft_alt_dev {
 	const struct weft_alt_dev_ops *ops;
-	uint32_t features; /* that the port's calls are to offer */
-	const struct weft_mcast_ops *mcast_ops; /* in place of the network's; or NULL */
+	uint32_t features; /* WEFT_FEATURE_* bits for the transport's handshakes to advertise */
+	const struct weft_mcast_ops *mcast_ops; /* used instead of the network device's; or NULL */
 };
 
 struct weft_alt_dev_ops {
 	/*
-	 * The port has its address and its secrets. -FI_ENODEV means that the host has nothing for
-	 * this device, and any other failure has been logged.
+	 * Opens the device for a transport whose address and credentials are set. Returns
+	 * -FI_ENODEV if the host has no adapter for this device; any other failure has been logged.
 	 */
 	int (*open)(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
 		    struct weft_alt_dev **alt_dev);
-	/* Every link has been closed. */
+	/* Closes the device, after all connections have been closed. */
 	void (*close)(struct weft_alt_dev *alt_dev);
-	/* The link has come up. Returns 0, or the error that ends it. */
+	/*
+	 * Called when a connection is established. Returns 0, or an error that ends the connection.
+	 */
 	int (*add_conn)(struct weft_alt_dev *alt_dev, struct weft_chan *chan,
 			struct weft_rel_conn *rel);
-	/* As that of struct weft_dgram_ops. hub->now is fresh. */
+	/* Same contract as weft_dgram_ops.receive(). rel_ep->now is up to date. */
 	bool (*receive)(struct weft_alt_dev *alt_dev, struct weft_rx_batch *batch);
 
 	/*
-	 * Moves the descriptors that tell of arrivals into this epoll set, or with -1 out of any.
-	 * Their pointer is the address of port->net. On failure they stay where they were.
+	 * Moves the descriptors that signal arrivals into the given epoll set, or with -1 out of
+	 * any set. Their epoll data pointer is &transport->net. On failure they stay where they
+	 * were.
 	 */
 	int (*set_epoll)(struct weft_alt_dev *alt_dev, int watcher);
-	/* Has them become readable at the next arrival. False if one may be waiting already. */
+	/*
+	 * Makes the next arrival signal the descriptors. Returns false if a datagram may be waiting
+	 * already.
+	 */
 	bool (*arm)(struct weft_alt_dev *alt_dev);
-	/* Follows any event on port->control_fd with that pointer. It may add descriptors there. */
+	/*
+	 * Called after any event on transport->control_fd whose data pointer is &transport->net.
+	 * The device may add its own descriptors to control_fd.
+	 */
 	void (*control)(struct weft_alt_dev *alt_dev);
 
-	/* Its part of weft_adapters_enumerate(). */
+	/* Lists this device's adapters for weft_adapters_enumerate(). */
 	int (*enumerate)(const struct weft_addr *addr, weft_adapter_fn *each, void *context);
 };
 
-/* Opens the best allowed one that works, or leaves *@bypass NULL if the port may do without. */
+/*
+ * Opens the best allowed alternate-path device that works. If none does, returns 0 with *@alt_dev
+ * NULL, unless FI_WEFT_DEVICES leaves no other route to other hosts.
+ */
 int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
 		      struct weft_alt_dev **alt_dev);
 

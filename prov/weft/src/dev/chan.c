@@ -1,14 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "dev/transport.h"
 
-/* Never written. No packet has kind 0, so none of the inlined calls takes one from it. */
+/*
+ * The dummy ring of ringless channels; never written. No packet has kind 0, so
+ * weft_chan_peek_kind() never finds a packet in it.
+ */
 static struct weft_ring no_ring;
 static const _Atomic uint32_t always = 1;
 
 void weft_chan_init_ringless(struct weft_chan *chan)
 {
 	chan->ringless = true;
-	/* It has no room, and is wary for ever. */
+	/*
+	 * No room and a permanent false-mark count divert every reserve and commit to the device.
+	 */
 	chan->tx = (struct weft_ring_tx){ .ring = &no_ring, .false_mark_lines = 1 };
 	chan->rx = (struct weft_ring_rx){ .ring = &no_ring };
 	chan->needs_notify = &always;

@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What a device gives the protocol: a channel of reliable, ordered, flow-controlled packets.
+ * The channel: what a device gives the protocol layer. It carries reliable, ordered,
+ * flow-controlled packets to and from one peer.
  *
- * Packet:   a kind, a head of a few words and a body. The device understands none of them.
- * PIO:      reserve space, write the packet in place, commit. It then belongs to the device.
- * Doorbell: weft_chan_notify() tells the peer of all that was committed.
- * Poll:     peek at a packet, use it in place, consume it; release once after a batch.
- * Bulk:     weft_chan_put() takes as much of a long body as suits the device.
- * Rings:    where the two ends share rings, the calls for short packets are inlined. A channel
- *           that has none is given rings that send every call on to its device.
- * DMA:      optional. Moves bytes straight between the two users' buffers. See also rdma.h.
- * Threads:  the caller serializes all calls on a port and its channels. None of them waits.
- * Errors:   a channel that finds its peer misbehaving sets error and reports no room or no packet.
+ *   Packet:   a kind, a header of a few words and a body. The device interprets none of them.
+ *   PIO:      reserve space, write the packet in place, commit. The device then owns the packet.
+ *   Doorbell: weft_chan_notify() notifies the peer of everything committed so far.
+ *   Poll:     peek at a packet, use it in place, consume it; release once after a batch.
+ *   Bulk:     weft_chan_put() copies as much of a long body as suits the device.
+ *   Rings:    where the two ends share rings, the calls for short packets are inlined. A channel
+ *             without rings gets dummy rings that divert every call to its device.
+ *   CMA:      optional. Copies directly between the two processes' buffers. See also rdma.h.
+ *   Threads:  the caller serializes all calls on a transport and its channels. No call blocks.
+ *   Errors:   a channel that detects a protocol violation sets chan->error, and reports no room
+ *             or no packet.
  */
 #ifndef WEFT_DEV_CHAN_H
 #define WEFT_DEV_CHAN_H
@@ -26,7 +28,7 @@
 #include "dev/stat.h"
 
 #define WEFT_PKT_HDR_MAX 48
-/* weft_chan_reserve() takes packets up to this long. */
+/* The longest packet that weft_chan_reserve() accepts, in bytes. */
 #define WEFT_PIO_MAX WEFT_RING_RECORD_MAX
 
 struct weft_alt_dev_ops;
@@ -36,102 +38,127 @@ struct weft_mcast_ops;
 struct weft_net;
 struct weft_transport;
 
-/* The bytes are the peer's to change at any time, so each is read once. */
+/* A received packet. The peer can change the bytes at any time, so read each byte only once. */
 struct weft_pkt {
 	uint16_t kind;
-	const uint8_t *bytes; /* the head, and the body if it is not apart */
+	const uint8_t *bytes; /* the header, then the body unless it is in the bounce buffer */
 	size_t len;
-	const uint8_t *bounce;
+	const uint8_t *bounce; /* the body if it is in the bounce buffer, or NULL */
 	size_t bounce_len;
-	size_t record_len;
+	size_t record_len; /* length of the ring record, for consume() */
 };
 
 struct weft_chan {
 	struct weft_ring_tx tx;
-	/* Nonzero if a commit must be followed by weft_device.ring(). */
+	/* Points to a flag that is nonzero if a commit must be followed by weft_device.notify(). */
 	const _Atomic uint32_t *needs_notify;
 	struct weft_ring_rx rx;
 	struct weft_conn *conn;
-	uint32_t tx_head_at_rx; /* tx.head when packets last came */
-	uint32_t last_rx_poll; /* and the number of that poll */
-	int error;
+	uint32_t tx_head_at_rx; /* tx.head when packets last arrived */
+	uint32_t last_rx_poll; /* number of the poll in which packets last arrived */
+	int error; /* negative errno once the channel has failed */
 
-	/* What the protocol chooses by. */
-	bool cma; /* the device clears it while DMA keeps failing, and for good to revoke it */
-	bool commit_delivers; /* a committed packet no longer depends on this host or process */
+	/* Capabilities from which the protocol layer chooses how to send. */
+	bool cma; /* CMA is usable; cleared while copies keep failing, and for good on revocation */
+	/* A commit puts the packet in the peer's memory, so delivery needs nothing more of us. */
+	bool commit_delivers;
 
-	bool ringless; /* it has no doorbell bit either: its device marks it ready */
+	bool ringless; /* no shared rings and no doorbell bit; the device marks the channel ready */
 	const struct weft_device *device;
 	struct weft_transport *transport;
 
-	/* The port's, for choosing which channels to poll. */
+	/* State with which the transport chooses the channels to poll (active_set.c). */
 	uint32_t doorbell_bit;
-	uint32_t swept_tail;
-	uint32_t streak_arm_count; /* the port's, when heat started to count */
+	uint32_t swept_tail; /* rx.tail at the last sweep of the active set */
+	uint32_t streak_arm_count; /* transport->arm_count when streak started counting */
 	uint8_t active_state;
 	uint8_t streak;
-	struct weft_list ready_entry;
+	struct weft_list ready_entry; /* on transport->ready */
 
-	struct weft_rdma *rdma; /* or NULL. No channel has both this and DMA */
+	struct weft_rdma *rdma; /* RDMA by the adapter, or NULL; never together with cma */
 };
 
-/* One side's half of setting up a channel, carried by the handshake. */
+/* One side's device-specific channel parameters, carried by the Unix-socket handshake. */
 struct weft_chan_params {
 	uint64_t words[4];
 	int fds[2]; /* negative if unused */
 };
 
-/* The other end of a handshake. */
+/* The peer process at the other end of a Unix-socket handshake. */
 struct weft_unix_peer {
-	int socket; /* stays open as long as the channel */
-	pid_t pid;
+	int socket; /* stays open as long as the channel does */
+	pid_t pid; /* 0 if the peer is of another user, or not visible to us */
 };
 
-/* A transfer that both sides work on, each claiming pieces from its own end. */
+/*
+ * Identifies a cooperative copy: a transfer that sender and receiver copy together, claiming parts
+ * from opposite ends of the buffer.
+ */
 typedef uint64_t weft_coop_id_t;
 
 struct weft_cma_ops {
-	size_t min_len; /* below which packets are always quicker */
-	/* Whether packets would be a poor way to send @len bytes now, even if credit allows. */
+	size_t min_len; /* bytes below which packets are always faster than CMA */
+	/*
+	 * Returns true if CMA would now beat packets for @len bytes, even if credits allow packets.
+	 */
 	bool (*preferred)(struct weft_chan *chan, size_t len);
-	/* Whether the peer asks to read messages itself, as they arrive. */
+	/*
+	 * Returns true if the peer asks for single-copy eager: to read messages by CMA on arrival.
+	 */
 	bool (*peer_prefers_read)(const struct weft_chan *chan);
-	/* @remote is where the peer said its buffer is. The move has finished on return. */
+	/* Synchronous copies from and to the peer. @remote is the address that the peer gave. */
 	int (*read)(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 	int (*write)(struct weft_chan *chan, const void *local, uint64_t remote, size_t len);
 
-	/* The receiver opens a share, which lets the peer write. Returns 0 if none is free. */
+	/*
+	 * Opens a cooperative copy at the receiver, which allows the peer to write. Returns its id,
+	 * or 0 if no slot is free.
+	 */
 	weft_coop_id_t (*coop_open)(struct weft_chan *chan, uint32_t parts);
-	/* Takes one piece. False once none is left, or the share has been closed. */
+	/*
+	 * Claims one part of a cooperative copy; @ours is true at the side that opened it. Returns
+	 * false once no part is left, or the copy has been closed.
+	 */
 	bool (*coop_claim)(struct weft_chan *chan, weft_coop_id_t coop_id, bool ours);
 	void (*coop_close)(struct weft_chan *chan, weft_coop_id_t coop_id);
 
 	/*
-	 * A read that comes after its buffer was taken back fails, but may have copied by then.
-	 * Once this has returned true, it copies nothing.
+	 * By default, a peer's read after revoke() fails but may have copied bytes by then. Once
+	 * guard_reads() has returned true, such a read copies nothing.
 	 */
 	bool (*guard_reads)(struct weft_chan *chan);
-	/* The peer's moves fail from now on, for as long as the channel lasts. */
+	/* Makes the peer's copies fail from now on, for the life of the channel. */
 	void (*revoke)(struct weft_chan *chan);
-	/* Whether a move that began before revoke() may still touch our memory. */
+	/* Returns true if a copy that the peer began before revoke() may still touch our memory. */
 	bool (*in_flight)(struct weft_chan *chan);
 };
 
-/* A device that reaches other hosts has a struct weft_net for each port, and its own handshake. */
+/*
+ * Operations of a network device: one that reaches other hosts. Such a device has a struct weft_net
+ * for each transport, and its own handshake.
+ */
 struct weft_net_ops {
 	int (*open)(struct weft_transport *transport, struct weft_net **net);
 	void (*close)(struct weft_net *net);
-	/* Unless it fails, it ends in weft_conn_established() or weft_conn_fail(). */
+	/*
+	 * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() follows.
+	 */
 	int (*connect)(struct weft_net *net, struct weft_conn *conn);
-	/* Marks channels ready. Returns in how many of the owner's polls to call it again. */
+	/*
+	 * Receives, and marks channels ready. Returns the number of the user's polls until the next
+	 * call.
+	 */
 	uint32_t (*poll)(struct weft_net *net);
-	/* Follows poll() and the handling of packets, and sends the answers. True asks for more. */
+	/*
+	 * Sends acks and responses, after poll() and the handling of packets. Returns true to be
+	 * polled again at once.
+	 */
 	bool (*flush)(struct weft_net *net);
-	/* As weft_transport_arm(). */
+	/* The device's part of weft_transport_arm(), with the same return value. */
 	bool (*arm)(struct weft_net *net);
-	/* For an event on control_fd whose pointer is the address of port->net. */
+	/* Handles an event on transport->control_fd whose data pointer is &transport->net. */
 	void (*control)(struct weft_net *net);
-	/* Whether the peers have all that was committed. */
+	/* Returns true if the peers have acknowledged everything that was committed. */
 	bool (*drained)(struct weft_net *net);
 	void (*stat)(const struct weft_net *net, struct weft_transport_stat *stat);
 	const struct weft_mcast_ops *(*mcast_ops)(const struct weft_net *net);
@@ -139,15 +166,19 @@ struct weft_net_ops {
 
 struct weft_device {
 	const char *name;
-	/* Optional. Reads parameters of its own. Logs a bad value, and then returns -FI_EINVAL. */
+	/*
+	 * Optional. Reads the device's parameters. Logs a bad value, and then returns -FI_EINVAL.
+	 */
 	int (*load)(void);
 	const struct weft_net_ops *net;
-	const struct weft_alt_dev_ops *alt_dev; /* with this it has nothing else */
+	/* An alternate-path device has no other operations. */
+	const struct weft_alt_dev_ops *alt_dev;
 
 	/*
-	 * Any other is set up over the Unix socket.
-	 * The called side makes an offer, the caller answers it and the called side confirms.
-	 * Descriptors in terms that are sent stay the device's, and those received the port's.
+	 * A device with neither net nor alt_dev is set up over the Unix socket: the passive side
+	 * calls offer(), the active side answer(), and the passive side confirm(). @bit is our
+	 * doorbell bit for the channel. Descriptors in parameters that are sent stay the device's;
+	 * received descriptors stay the transport's.
 	 */
 	int (*offer)(struct weft_transport *transport, const struct weft_unix_peer *unix_peer,
 		     uint32_t bit, struct weft_chan_params *offer, struct weft_chan **chan);
@@ -155,54 +186,68 @@ struct weft_device {
 		      uint32_t bit, const struct weft_chan_params *offer,
 		      struct weft_chan_params *answer, struct weft_chan **chan);
 	int (*confirm)(struct weft_chan *chan, const struct weft_chan_params *answer);
-	/* Optional: a channel from the port to itself. */
+	/* Optional. Opens a channel from the transport to itself. */
 	int (*open_loopback)(struct weft_transport *transport, uint32_t bit,
 			     struct weft_chan **chan);
 	/*
-	 * When it returns, the peer can no longer write to our buffers. It is the one call that
-	 * waits, and only while weft_chan_cma_in_flight() would be true.
+	 * Closes the channel; on return the peer can no longer write to our buffers. This is the
+	 * only call that blocks, and only while weft_chan_cma_in_flight() would return true.
 	 */
 	void (*close)(struct weft_chan *chan, bool orderly);
-	/* After a hang-up: whether the peer closed in order. */
+	/*
+	 * After the socket has hung up: returns true if the peer closed in order.
+	 */
 	bool (*peer_closed_orderly)(const struct weft_chan *chan);
 
 	void (*notify)(struct weft_chan *chan);
-	/* Optional, in its place: what was committed may wait for the port's next ring or poll. */
+	/*
+	 * Optional alternative to notify(): committed packets may wait for the transport's next
+	 * notify or poll.
+	 */
 	void (*notify_deferred)(struct weft_chan *chan);
-	/* These two are called only where the inlined calls give up. */
+	/* reserve() and commit() are called only where the inline fast paths do not apply. */
 	uint8_t *(*reserve)(struct weft_chan *chan, size_t len);
 	void (*commit)(struct weft_chan *chan, uint16_t kind, size_t len);
-	/* Returns how much of @body went, or -FI_EAGAIN. */
+	/* Sends a header and part of @body. Returns the bytes of @body sent, or -FI_EAGAIN. */
 	ssize_t (*put)(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		       const void *body, size_t len);
 	bool (*peek)(struct weft_chan *chan, struct weft_pkt *pkt);
 	void (*consume)(struct weft_chan *chan, const struct weft_pkt *pkt);
 	/*
-	 * Unless commit_delivers. The protocol has told its user that all so far has been sent; and
-	 * whether the peer may lack some of what was so promised.
+	 * Needed unless commit_delivers is set. mark_completed() records that the application has
+	 * been given completions for everything committed so far. completed_unacked() returns true
+	 * if the peer may lack some of that data.
 	 */
 	void (*mark_completed)(struct weft_chan *chan);
 	bool (*completed_unacked)(const struct weft_chan *chan);
-	/* With rings: called now and then, to repair what the peer may have overwritten. */
+	/*
+	 * For channels with rings. Called periodically to repair what the peer may have
+	 * overwritten.
+	 */
 	void (*audit)(struct weft_chan *chan);
-	/* Optional. */
+	/* Optional. Fills in the channel's statistics. */
 	void (*stat)(const struct weft_chan *chan, struct weft_chan_stat *stat);
-	/* With a network: gives @addr the IP address that the channel sends to. */
+	/*
+	 * For network devices. Sets the IP address in @addr to the one that the channel sends to.
+	 */
 	void (*get_peer_ip)(const struct weft_chan *chan, struct weft_addr *addr);
 
 	const struct weft_cma_ops *cma;
 };
 
-/* Fills in the first part of a zeroed channel that has no rings. */
+/* Gives a zeroed channel dummy rings, for a device that has no shared rings. */
 void weft_chan_init_ringless(struct weft_chan *chan);
 
-/* For such a channel. Its ring is all zeros, which read as a mark at position 0 and at no other. */
+/*
+ * Sets what weft_chan_pending() returns for a ringless channel. The dummy ring is all zeros, which
+ * read as a valid mark at position 0 and at no other position.
+ */
 WEFT_INLINE void weft_chan_set_pending(struct weft_chan *chan, bool pending)
 {
 	chan->rx.tail = !pending;
 }
 
-/* NULL if there is no room now. */
+/* Returns space for a packet of @len bytes, or NULL if there is no room now. */
 WEFT_INLINE uint8_t *weft_chan_reserve(struct weft_chan *chan, size_t len)
 {
 	if (weft_unlikely(!weft_ring_has_room(&chan->tx, weft_ring_lines(len))))
@@ -218,7 +263,11 @@ WEFT_INLINE void weft_chan_commit(struct weft_chan *chan, uint16_t kind, size_t 
 		chan->device->commit(chan, kind, len);
 }
 
-/* The same two steps with no call, for up to WEFT_PIO_SHORT bytes. NULL means only "not so". */
+/*
+ * Reserve and commit with no function call, for packets of up to WEFT_PIO_SHORT bytes.
+ * weft_chan_reserve_short() returns NULL if this fast path does not apply; weft_chan_reserve() may
+ * still succeed.
+ */
 #define WEFT_PIO_SHORT WEFT_RING_LINE_MAX
 
 WEFT_INLINE uint8_t *weft_chan_reserve_short(const struct weft_chan *chan)
@@ -233,8 +282,10 @@ WEFT_INLINE void weft_chan_commit_short(struct weft_chan *chan, uint16_t kind, s
 
 WEFT_INLINE bool weft_chan_needs_notify(const struct weft_chan *chan)
 {
-	/* Pairs with the heavy fence in weft_transport_arm(): it sees our packet, or we see its
-	 * flag. */
+	/*
+	 * Pairs with the heavy barrier in weft_transport_arm(): the peer sees our packet, or we see
+	 * its flag.
+	 */
 	weft_barrier_light();
 	return weft_unlikely(atomic_load_explicit(chan->needs_notify, memory_order_relaxed));
 }
@@ -245,7 +296,7 @@ WEFT_INLINE void weft_chan_notify(struct weft_chan *chan)
 		chan->device->notify(chan);
 }
 
-/* @more is the application's word that another operation follows at once. */
+/* Notifies the peer, or defers that if @more (FI_MORE) says that another operation follows. */
 WEFT_INLINE void weft_chan_notify_or_defer(struct weft_chan *chan, bool more)
 {
 	if (weft_unlikely(more) && chan->device->notify_deferred)
@@ -254,7 +305,7 @@ WEFT_INLINE void weft_chan_notify_or_defer(struct weft_chan *chan, bool more)
 		weft_chan_notify(chan);
 }
 
-/* Whether @len bytes are worth moving by its adapter, if it has one. */
+/* Returns true if the channel has RDMA, and RDMA beats packets for @len bytes. */
 static inline bool weft_chan_prefers_rdma(const struct weft_chan *chan, size_t len)
 {
 	return chan->rdma && len >= chan->rdma->min_len;
@@ -282,7 +333,10 @@ static inline bool weft_chan_completed_unacked(const struct weft_chan *chan)
 	return !chan->commit_delivers && chan->device->completed_unacked(chan);
 }
 
-/* Commits and notifies. @len is not 0. */
+/*
+ * Copies a header and part of @body into a packet, commits it and notifies the peer. @len must not
+ * be 0. Returns the bytes of @body sent, or -FI_EAGAIN.
+ */
 static inline ssize_t weft_chan_put(struct weft_chan *chan, uint16_t kind, const void *head,
 				    size_t head_len, const void *body, size_t len)
 {
@@ -295,8 +349,9 @@ WEFT_INLINE bool weft_chan_pending(const struct weft_chan *chan)
 }
 
 /*
- * Sees only a packet of @kind; false means only "not so". Its first WEFT_PIO_SHORT bytes can be
- * read, and it is whole only if its length is within WEFT_PIO_MAX.
+ * Inline peek: returns true if the next packet is in the ring and has @kind. After false,
+ * weft_chan_peek() may still find a packet. The first WEFT_PIO_SHORT bytes can always be read; the
+ * caller must check pkt->len against WEFT_PIO_MAX before it reads more.
  */
 WEFT_INLINE bool weft_chan_peek_kind(const struct weft_chan *chan, uint16_t kind,
 				     struct weft_pkt *pkt)
@@ -305,8 +360,9 @@ WEFT_INLINE bool weft_chan_peek_kind(const struct weft_chan *chan, uint16_t kind
 }
 
 /*
- * Packets have come, in the owner's poll of that number. Returns how many lines we sent after the
- * ones before, if we then had to wait; or else 0. A few lines mean that the two ends take turns.
+ * Records that packets have arrived in poll number @poll. Returns the ring lines that we sent since
+ * the previous arrival if we then had to wait, and otherwise 0. A small nonzero result indicates
+ * ping-pong traffic.
  */
 WEFT_INLINE uint32_t weft_chan_track_rx(struct weft_chan *chan, uint32_t poll)
 {
@@ -319,8 +375,9 @@ WEFT_INLINE uint32_t weft_chan_track_rx(struct weft_chan *chan, uint32_t poll)
 }
 
 /*
- * Starts to take the line of the next short packet from the peer. A store gets it soonest, but an
- * atomic operation would wait for that store, so that is only for a caller that expects none.
+ * Starts to acquire the cache line in which our next short packet will be written. A store
+ * (@use_store) acquires the line soonest, but a later atomic operation would wait for that store,
+ * so a caller that expects an atomic uses the prefetch.
  */
 WEFT_INLINE void weft_chan_prefetch_tx(const struct weft_chan *chan, bool use_store)
 {
@@ -332,13 +389,16 @@ WEFT_INLINE void weft_chan_prefetch_tx(const struct weft_chan *chan, bool use_st
 		weft_prefetch_to_write(line);
 }
 
-/* For a reader that finds packets waiting, and so expects more behind them. */
+/* Prefetches ahead in the receive ring, for a reader that is behind the writer. */
 WEFT_INLINE void weft_chan_prefetch_rx(const struct weft_chan *chan)
 {
 	__builtin_prefetch(weft_ring_line(chan->rx.ring, chan->rx.tail + WEFT_RING_AHEAD));
 }
 
-/* Where the packet @n after the next would be, if it has come and all are short. Only for hints. */
+/*
+ * Returns where the @n'th packet after the next would be, if it has arrived and all packets are
+ * short. The bytes are unchecked, so use them only as a prefetch hint.
+ */
 WEFT_INLINE const uint8_t *weft_chan_peek_ahead(const struct weft_chan *chan, uint32_t n)
 {
 	return weft_ring_line(chan->rx.ring, chan->rx.tail + n)->bytes;
@@ -359,7 +419,7 @@ static inline void weft_chan_consume(struct weft_chan *chan, const struct weft_p
 	chan->device->consume(chan, pkt);
 }
 
-/* The peer may be waiting for the room, so it hears of it as it would of a packet. */
+/* Returns consumed ring space to the peer, and notifies the peer, which may be waiting for room. */
 WEFT_INLINE void weft_chan_release(struct weft_chan *chan)
 {
 	if (weft_ring_release(&chan->rx))

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The doorbell page: how quiet peers get an endpoint's attention.
+ * The doorbell page: a shared bitmap in which a peer flags its channel after writing to it, unless
+ * the endpoint is polling that channel anyway.
  *
- * Each channel has a bit, and each word of bits has a bit in the summary, so an idle poll reads
- * one word however many channels there are.
+ * Each channel has a bit, and each word of bits has a bit in the summary, so an idle poll reads one
+ * word however many channels there are.
  *
- * Trust: every peer maps the page and can write every byte. A false ring costs one look at a
- *        ring, and a lost one is made good by the port's audit.
+ * Trust: every peer maps the page and can write every byte. A spurious bit costs one poll of a
+ *        ring, and a lost bit is made good by weft_transport_audit().
  */
 #ifndef WEFT_DEV_DOORBELL_H
 #define WEFT_DEV_DOORBELL_H
@@ -18,15 +19,16 @@
 
 struct weft_doorbell {
 	_Atomic uint64_t summary;
-	_Atomic uint64_t asleep; /* the owner asks to be woken by the next ring */
+	/* Set by the page's owner before it blocks; the next peer to set a bit wakes the owner. */
+	_Atomic uint64_t asleep;
 	_Atomic uint64_t words[WEFT_DOORBELL_WORDS];
 };
 
-/* Returns true to the one caller that must wake the owner. */
+/* Sets a channel's bit. Returns true to the one caller that must wake the sleeping owner. */
 static inline bool weft_doorbell_ring(struct weft_doorbell *doorbell, uint32_t bit)
 {
 	atomic_fetch_or(&doorbell->words[bit / 64], UINT64_C(1) << bit % 64);
-	/* Pairs with weft_doorbell_arm(): it sees the summary, or we see that it sleeps. */
+	/* Pairs with weft_doorbell_arm(): the owner sees the summary, or we see asleep. */
 	atomic_fetch_or(&doorbell->summary, UINT64_C(1) << bit / 64);
 	return atomic_load(&doorbell->asleep) && atomic_exchange(&doorbell->asleep, 0);
 }
@@ -36,10 +38,13 @@ WEFT_INLINE bool weft_doorbell_pending(const struct weft_doorbell *doorbell)
 	return atomic_load_explicit(&doorbell->summary, memory_order_relaxed);
 }
 
-/* Returns false if the bell has been rung, and then nobody may come to wake the caller. */
+/*
+ * Requests a wake-up at the next weft_doorbell_ring(). Returns false if a bit is already set; the
+ * caller must then not block, since no wake-up may come.
+ */
 static inline bool weft_doorbell_arm(struct weft_doorbell *doorbell)
 {
-	/* Pairs with weft_doorbell_ring(). */
+	/* Pairs with weft_doorbell_ring(): we see the summary, or the peer sees asleep. */
 	atomic_store(&doorbell->asleep, 1);
 	return !atomic_load(&doorbell->summary);
 }

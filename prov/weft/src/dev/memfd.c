@@ -22,7 +22,10 @@ int weft_memfd_create(const char *name, size_t size)
 	return fd;
 }
 
-/* A file that shrinks, or huge pages that run out, would raise SIGBUS. */
+/*
+ * Returns true for a sealed tmpfs file of @size bytes. A file that shrinks, or huge pages that run
+ * out, would raise SIGBUS.
+ */
 static bool cannot_fault(int fd, size_t size)
 {
 	const int seals = fcntl(fd, F_GET_SEALS);
@@ -43,7 +46,7 @@ int weft_memfd_map(int fd, size_t size, void **memory)
 	if (mapped == MAP_FAILED)
 		return -errno;
 	madvise(mapped, size, MADV_DONTFORK);
-	/* A huge page would turn the first touch of a sparse area into a lot of memory. */
+	/* With huge pages, the first touch of a sparse area would allocate far too much memory. */
 	madvise(mapped, size, MADV_NOHUGEPAGE);
 	*memory = mapped;
 	return 0;

@@ -3,10 +3,10 @@
 
 #include "base/copy.h"
 
-/* Positions start one lap in, so that a fresh ring's zeros are no marks. */
+/* Positions start one lap in, so that the zeros of a new ring are not valid marks. */
 #define START WEFT_RING_LINES
 
-/* One line stays free, for wipe_next() to write in. */
+/* One line stays free, for clear_false_mark() to write in. */
 #define USABLE (WEFT_RING_LINES - 1)
 
 void weft_ring_tx_init(struct weft_ring_tx *tx, struct weft_ring *ring)
@@ -32,7 +32,9 @@ void weft_ring_rx_init(struct weft_ring_rx *rx, struct weft_ring *ring)
 
 bool weft_ring_refresh(struct weft_ring_tx *tx)
 {
-	/* Pairs with the release in weft_ring_release(): the reader has left these lines. */
+	/*
+	 * Pairs with the release in weft_ring_release(): the reader has finished with these lines.
+	 */
 	const uint32_t tail = atomic_load_explicit(&tx->ring->consumed, memory_order_acquire);
 
 	if (tx->head - tail > USABLE)
@@ -41,7 +43,7 @@ bool weft_ring_refresh(struct weft_ring_tx *tx)
 	return true;
 }
 
-/* Whether the first word of a line would pass for the header of a record at @position. */
+/* Returns true if a line's first word would pass for the header of a record at @position. */
 static bool is_false_mark(struct weft_ring *ring, uint32_t position)
 {
 	const struct weft_line *line = weft_ring_line(ring, position);
@@ -66,7 +68,7 @@ void weft_ring_commit(struct weft_ring_tx *tx, uint16_t kind, size_t len, uint16
 	assert(len <= WEFT_RING_RECORD_MAX && weft_ring_has_room(tx, weft_ring_lines(len)));
 	if (weft_unlikely(tx->false_mark_lines))
 		clear_false_mark(tx, next);
-	/* The payload was stored as bytes, and is now loaded as words. */
+	/* Compiler barrier: the payload was stored as bytes, and is now loaded as atomic words. */
 	atomic_signal_fence(memory_order_seq_cst);
 	for (uint32_t position = tx->head + 1; position != next; position++)
 		false_mark |= is_false_mark(tx->ring, position + WEFT_RING_LINES);
@@ -81,7 +83,10 @@ void weft_ring_prefetch_write_for(const struct weft_ring_tx *tx, size_t len)
 {
 	const uint32_t lines = weft_ring_lines(len);
 
-	/* The reader may be polling the first, and weft_ring_commit() claims for short records. */
+	/*
+	 * Skip the first line, which the reader may be polling. weft_ring_commit() prefetches for
+	 * short records.
+	 */
 	if (lines >= WEFT_RING_PREFETCH_LINES && weft_ring_has_room(tx, lines))
 		weft_lines_dirty(weft_ring_line(tx->ring, tx->head) + 1, lines - 1);
 }
@@ -90,7 +95,7 @@ bool weft_ring_intact(const struct weft_ring_rx *rx)
 {
 	/* Pairs with the second release in weft_ring_publish(). */
 	const uint32_t written = atomic_load_explicit(&rx->ring->written, memory_order_acquire);
-	/* It is stored after the mark, so it may be behind us, but by one record at most. */
+	/* written is stored after the mark, so it may lag our tail, but by one record at most. */
 	const int32_t unread = (int32_t)(written - rx->tail);
 
 	if (atomic_load_explicit(&rx->ring->consumed, memory_order_relaxed) != rx->released)

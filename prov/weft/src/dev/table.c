@@ -8,13 +8,13 @@
 #include "dev/verbs/verbs.h"
 #include "dev/xdp/xdp.h"
 
-/* Numbers are only ever added at the end. */
+/* The handshake sends these device numbers, so new ones are only ever added at the end. */
 enum { SHM, UDP, XDP, VERBS, DEVICES };
 
 static const struct row {
 	const char *name;
-	const struct weft_device *device; /* NULL if this build lacks it */
-	const char *needs; /* to be built */
+	const struct weft_device *device; /* NULL if this build lacks the device */
+	const char *needs; /* libraries that the device needs to be built */
 } rows[DEVICES] = {
 	[SHM] = { "shm", &weft_shm_device, NULL },
 	[UDP] = { "udp", &weft_udp_device, NULL },
@@ -30,7 +30,7 @@ static const struct row {
 #endif
 };
 
-/* Best first. Any other is used only on request. */
+/* The default of FI_WEFT_DEVICES, best first. Any other device is used only on request. */
 static const uint8_t default_order[] = { SHM, VERBS, UDP };
 
 static uint8_t order[DEVICES];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The devices that weft has, and those of them that FI_WEFT_DEVICES allows. */
+/* The table of devices, and those of them that FI_WEFT_DEVICES allows. */
 #ifndef WEFT_DEV_TABLE_H
 #define WEFT_DEV_TABLE_H
 
@@ -8,27 +8,34 @@
 /* Reads FI_WEFT_DEVICES. Logs a bad value, and then returns -FI_EINVAL. */
 int weft_devices_load(void);
 
-/* Each gives NULL past the last. The allowed come best first. */
+/* Return the @index'th allowed device (best first) or built device; NULL past the last. */
 const struct weft_device *weft_device_allowed(size_t index);
 const struct weft_device *weft_device_built(size_t index);
 
-/* A bit for each allowed device. A device's number is part of the handshake. */
+/*
+ * Returns a mask with the bit of each allowed device's number. The handshake sends these numbers.
+ */
 uint32_t weft_devices_allowed(void);
 uint32_t weft_device_number(const struct weft_device *device);
 
-/* These two know only allowed devices that are set up over the Unix socket. */
-/* The number of the best among @theirs, or -FI_ENODEV. */
+/*
+ * Returns the number of the best same-host device that we allow and that is in the mask @theirs; or
+ * -FI_ENODEV.
+ */
 int weft_devices_choose(uint32_t theirs);
-/* NULL unless @number is that of one. */
+/* Returns the allowed same-host device with @number, or NULL. */
 const struct weft_device *weft_device_get(uint32_t number);
 
-/* The device that makes channels to other hosts, or NULL if none that reaches them is allowed. */
+/* Returns the network device, or NULL if no allowed device reaches other hosts. */
 const struct weft_device *weft_device_for_net(void);
-/* Whether that is allowed itself, and does not only shake hands for a bypass. */
+/* Returns true if udp may carry data, and does not only run handshakes for verbs or xdp. */
 bool weft_devices_allow_udp(void);
-/* Whether it is to carry same-host traffic as well. */
+/* Returns true if the network device is to carry same-host traffic as well. */
 bool weft_devices_prefer_net(void);
-/* The device for a port's packets to itself. They never leave it, so it need not be allowed. */
+/*
+ * Returns the device for a transport's packets to itself. Such packets never leave the process, so
+ * FI_WEFT_DEVICES need not allow the device.
+ */
 const struct weft_device *weft_device_for_loop(void);
 
 #endif

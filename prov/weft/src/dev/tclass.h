@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* libfabric's traffic classes, and the DSCP with which each marks a packet. */
+/* libfabric's traffic classes, and the DSCP with which each class marks a packet. */
 #ifndef WEFT_DEV_TCLASS_H
 #define WEFT_DEV_TCLASS_H
 
@@ -16,8 +16,8 @@ static inline bool weft_tclass_is_valid(uint32_t tclass)
 }
 
 /*
- * The IPv4 type of service, or the traffic class of IPv6 or a GRH, for a valid @tclass. @usual is
- * the byte that the device sends by default, whose ECN bits are kept.
+ * Returns the IPv4 type of service, or the traffic class of IPv6 or a GRH, for a valid @tclass.
+ * @usual is the byte that the device sends by default, whose ECN bits are kept.
  */
 static inline uint8_t weft_tclass_byte(uint32_t tclass, uint8_t usual)
 {

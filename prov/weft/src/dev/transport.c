@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A port's life: opening, guarding, listening and closing. */
+/* Opening a transport, setting its credentials, listening and closing. */
 #include "dev/transport.h"
 
 #include <errno.h>
@@ -91,7 +91,7 @@ int weft_transport_open(struct weft_transport *transport, const struct weft_tran
 	if (!ret)
 		ret = weft_creds_init(&transport->creds, &no_secrets);
 
-	/* Enrolling takes milliseconds once the service thread exists, so it is done now. */
+	/* Register for membarrier() now: that takes milliseconds once the service thread exists. */
 	weft_barrier_register(WEFT_BARRIER_PROCESSES);
 	if (!ret)
 		ret = open_descriptors(transport);
@@ -126,7 +126,7 @@ int weft_transport_open_net(struct weft_transport *transport, struct weft_net **
 		transport->net_ops = device->net;
 		ret = device->net->open(transport, net);
 	}
-	/* A sandbox may lack the socket options, and a job on one host need not mind. */
+	/* A sandbox may lack the socket options, which does not matter to a job on one host. */
 	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
 	    !weft_devices_prefer_net() && weft_devices_allow_udp()) {
 		weft_warn(EP_CTRL, "cannot open the %s device (%s): other hosts are out of reach\n",

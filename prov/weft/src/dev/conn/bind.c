@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A port's address: its UDP socket, and the Unix socket that is named after it. */
+/* Binding a transport's address: its UDP socket, and the Unix socket named after the UDP port. */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -14,9 +14,12 @@
 #include "base/os/unix.h"
 #include "dev/transport.h"
 
-/* A port that the kernel picks may be taken on another IP address, and with it the Unix name. */
+/*
+ * Attempts with a port that the kernel picks. Another endpoint may hold the same port number on
+ * another IP address, and with it the Unix socket's name.
+ */
 #define BIND_TRIES 16
-/* A row may run into a port that is taken. */
+/* Attempts to find enough consecutive free port numbers. */
 #define CONSECUTIVE_TRIES 256
 
 static struct weft_unix_name name_of(const struct weft_addr *addr)
@@ -36,7 +39,7 @@ int weft_transport_connect_unix(const struct weft_addr *addr, bool named)
 	return weft_fd_close_on_error(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
 }
 
-/* Fills in the port that was bound. */
+/* Returns a UDP socket bound to @addr, or a negative errno. Stores the bound port in @addr. */
 static int bind_udp(struct weft_addr *addr)
 {
 	union weft_sockaddr name;
@@ -45,7 +48,9 @@ static int bind_udp(struct weft_addr *addr)
 
 	if (fd < 0)
 		return fd;
-	/* IPv4 peers would come under addresses that are not known for what they are. */
+	/*
+	 * Without IPV6_V6ONLY, IPv4 peers would appear under mapped addresses that match no peer.
+	 */
 	if ((addr->family == 6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
 	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
 		return weft_fd_close_on_error(fd, -errno);
@@ -71,7 +76,10 @@ static int bind_both(struct weft_transport *transport, struct weft_addr addr)
 	return 0;
 }
 
-/* It starts anywhere in the range, so that ranks that start together do not race for each port. */
+/*
+ * Binds a free port of @range. The search starts at a random port, so that ranks that start
+ * together do not race for each port.
+ */
 static int bind_in_range(struct weft_transport *transport, struct weft_addr addr,
 			 struct weft_port_range range)
 {
@@ -106,7 +114,7 @@ static int bind_any_port(struct weft_transport *transport, struct weft_addr addr
 	return ret;
 }
 
-/* The interfaces may have changed since the fabric was opened. */
+/* Chooses the IP address to publish. Rereads the interfaces, which may have changed. */
 static int choose_ip(const struct weft_host *host, struct weft_addr *addr)
 {
 	struct weft_ifaces list;
@@ -127,7 +135,7 @@ static bool is_bound_to(const struct weft_transport *transport, const struct wef
 	       (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &transport->addr));
 }
 
-/* Binds all but the first, after it. */
+/* Binds the second and later transports to the port numbers that follow that of the first. */
 static int bind_rest(struct weft_transport *const *ports, size_t count, struct weft_addr addr)
 {
 	const struct weft_port_range range = weft_allowed_ports();
@@ -136,7 +144,7 @@ static int bind_rest(struct weft_transport *const *ports, size_t count, struct w
 			  -EADDRINUSE :
 			  0;
 
-	/* They may be in each other's way. */
+	/* Release the old ports first: one transport may hold the port that another needs. */
 	for (size_t i = 1; i < count; i++) {
 		weft_fd_close(&ports[i]->listen_fd);
 		weft_fd_close(&ports[i]->udp_fd);
@@ -162,7 +170,7 @@ static int bind_consecutive(struct weft_transport *const *ports, size_t count,
 	return ret;
 }
 
-/* The incarnation is a secret, so nothing stands in for the kernel's random source. */
+/* Generates a nonzero instance id. The id is a secret, so getrandom() has no fallback here. */
 static int generate_instance(uint64_t *instance)
 {
 	int ret;
@@ -236,8 +244,8 @@ static void search_ifaces(void *arg)
 }
 
 /*
- * The host's list of addresses may be stale, so the interfaces are read again. A bind would prove
- * nothing: with ip_nonlocal_bind it succeeds for any address.
+ * The host's cached list of addresses may be stale, so on a miss the interfaces are read again. A
+ * trial bind() would prove nothing: with ip_nonlocal_bind it succeeds for any address.
  */
 int weft_transport_check_own_ip(const struct weft_transport *transport, struct weft_addr addr)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The life of a connection: dialling, being called, trying again and ending. */
+/* The connection state machine for every device: connect, accept, retry and disconnect. */
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -11,7 +11,10 @@
 #include "dev/table.h"
 
 #define RETRY_DELAY (10 * WEFT_MS)
-/* Long enough for a peer to find out that a link which is in the way has ended. */
+/*
+ * How long to retry after -FI_EISCONN: enough for the peer to detect that its old, conflicting
+ * connection has ended.
+ */
 #define EISCONN_TIMEOUT (2 * WEFT_SECOND)
 #define EVENTS_MAX 256
 
@@ -21,7 +24,10 @@ void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr)
 	weft_list_init(&conn->entry);
 }
 
-/* A child that is being forked may share the socket, so closing alone would leave it watched. */
+/*
+ * Closes the channel and the socket. The socket is removed from the epoll sets explicitly: a child
+ * that is being forked may share it, and close() alone would then leave it registered.
+ */
 static void disconnect(struct weft_transport *transport, struct weft_conn *conn, bool orderly)
 {
 	const int socket = conn->unix_peer.socket;
@@ -30,7 +36,10 @@ static void disconnect(struct weft_transport *transport, struct weft_conn *conn,
 		weft_transport_remove_chan(transport, conn->chan);
 		conn->chan->device->close(conn->chan, orderly);
 		conn->chan = NULL;
-		/* The peer may have taken our request to be woken, and its kick goes with it. */
+		/*
+		 * The peer may have consumed our wake-up request, and its wake-up byte is lost with
+		 * the socket.
+		 */
 		weft_transport_wake(transport);
 	}
 	if (socket >= 0) {
@@ -60,7 +69,10 @@ void weft_transport_set_timer(const struct weft_transport *transport, uint64_t w
 
 	timerfd_gettime(transport->timer_fd, &timer);
 	left = (uint64_t)timer.it_value.tv_sec * WEFT_SECOND + (uint64_t)timer.it_value.tv_nsec;
-	/* Setting a timer that has gone off takes that back, so the wait is never a long one. */
+	/*
+	 * Setting a timerfd discards an expiry that has not been read, so the wait is capped to
+	 * bound the delay of that expiry's work.
+	 */
 	timer.it_value =
 		weft_timespec(weft_min(weft_min(wait, 10 * RETRY_DELAY), left ? left : wait));
 	timerfd_settime(transport->timer_fd, 0, &timer, NULL);
@@ -71,12 +83,14 @@ void weft_transport_retry_soon(const struct weft_transport *transport)
 	weft_transport_set_timer(transport, RETRY_DELAY / 2 + weft_random() % RETRY_DELAY);
 }
 
-/* Whether the obstacle may pass: both sides called at once, or an old channel lingers. */
+/* Returns true if a retry may succeed: both sides connected at once, or an old channel remains. */
 static bool is_transient(const struct weft_conn *conn, int error)
 {
 	if (error == -FI_EISCONN)
 		return weft_now() < conn->since + EISCONN_TIMEOUT;
-	/* A peer also hangs up on a call given up for another. If it died, we soon hear. */
+	/*
+	 * A peer also resets an attempt that it drops for another. If it died, the retry finds out.
+	 */
 	return error == -FI_EAGAIN || error == -FI_ECONNRESET;
 }
 
@@ -88,12 +102,14 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 	}
 	if (!conn->since)
 		conn->since = weft_now();
-	/* A neighbour that allows no device of the Unix socket may allow the network. */
+	/* A same-host peer that allows no same-host device may still allow the network device. */
 	if (error == -FI_ENODEV && conn->unix_peer.socket >= 0 && transport->net) {
 		conn->use_net = true;
 		error = -FI_EAGAIN;
 	}
-	/* The peer may have refused us only for want of its incarnation, which we have by now. */
+	/*
+	 * The peer may have rejected us only because we lacked its instance id, which we now have.
+	 */
 	if (error == -FI_EACCES && conn->wildcard_instance && conn->addr.instance)
 		error = -FI_EAGAIN;
 	if (is_transient(conn, error)) {
@@ -150,12 +166,16 @@ void weft_conn_attach_chan(struct weft_transport *transport, struct weft_conn *c
 void weft_conn_established(struct weft_transport *transport, struct weft_conn *conn)
 {
 	conn->state = WEFT_CONN_UP;
-	/* The peer may have rung while we were not ready to hear it. */
+	/* A doorbell bit that the peer set before the connection was up has been ignored. */
 	weft_transport_mark_ready(transport, conn->chan);
 	transport->callbacks->up(transport, conn);
 }
 
-/* If both sides call at once, one call stands: on one host, that from the lower port. */
+/*
+ * Returns true if an incoming request from @from may take over @conn. If both sides connect at
+ * once, the attempt from the lower port number wins on one host, and that from the lower instance
+ * id between hosts.
+ */
 static bool yields_to(const struct weft_transport *transport, const struct weft_conn *conn,
 		      const struct weft_addr *from)
 {
@@ -259,7 +279,9 @@ static void handle_timer(struct weft_transport *transport)
 	}
 }
 
-/* One event at a time, because handling it may free the connection that another names. */
+/*
+ * Takes one event at a time, because handling one may free the connection that another refers to.
+ */
 void weft_transport_control(struct weft_transport *transport)
 {
 	struct epoll_event event;

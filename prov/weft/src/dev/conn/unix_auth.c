@@ -21,7 +21,9 @@ static int deny(struct weft_transport *transport, const struct weft_conn *conn, 
 				 why);
 }
 
-/* What the proof of an incarnation covers. Both sides are on one host, so any byte order does. */
+/*
+ * The data that the proof of an instance id covers. Both sides are on one host: native byte order.
+ */
 struct transcript {
 	uint64_t nonce;
 	uint64_t host;
@@ -56,7 +58,10 @@ int weft_unix_auth_check_hello(struct weft_transport *transport, struct weft_con
 	struct transcript transcript;
 	int ret;
 
-	/* A relayed call. An endpoint that demands no address would admit the relay anyway. */
+	/*
+	 * Reject a HELLO that was meant for another port, and so has been relayed. An endpoint that
+	 * does not demand a proof of its address would accept the relay itself anyway.
+	 */
 	if (transport->creds.requires_addr_proof && hello->to_port != transport->addr.port)
 		return -FI_ECONNREFUSED;
 	incoming->nonce = hello->nonce;
@@ -94,7 +99,7 @@ static int start_tls(const struct weft_transport *transport, struct weft_conn *c
 		     const struct weft_psk *psk, bool active)
 {
 	struct {
-		uint64_t host; /* whose names they are */
+		uint64_t host; /* the host on which the two socket names are unique */
 		struct name caller;
 		struct name called;
 	} binding = { .host = transport->host->id };
@@ -163,7 +168,9 @@ int weft_unix_auth_tls_accept(struct weft_transport *transport, struct weft_conn
 	if (why)
 		return deny(transport, incoming, why);
 	incoming->auth = psk->auth;
-	/* Only now is it known whether the caller's key is one that checks the user. */
+	/*
+	 * Check the user again: only now do we know whether the peer's key requires the same user.
+	 */
 	ret = weft_peercred_check(&transport->creds, psk, incoming->unix_peer.socket,
 				  &incoming->unix_peer.pid);
 	if (!ret)

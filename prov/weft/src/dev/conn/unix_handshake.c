@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Connections on one host: the handshake on the Unix socket, and its hang-up. */
+/* Same-host connections: the handshake on the Unix socket, and detection of the peer's exit. */
 #include "dev/conn/unix_handshake.h"
 
 #include <errno.h>
@@ -19,8 +19,8 @@
 
 #define ERRNO_MAX 4095
 /*
- * Other users, who have not proved a secret yet, get so many descriptors, each for so long at
- * least.
+ * Limits on accepted sockets from other users that have not proved a PSK yet: how many are kept,
+ * and how long each is kept at least before a newer one may replace it.
  */
 #define UNAUTHENTICATED_MAX 128
 #define UNAUTHENTICATED_GRACE WEFT_SECOND
@@ -52,7 +52,7 @@ static void attach_chan(struct weft_transport *transport, struct weft_conn *conn
 	weft_conn_attach_chan(transport, conn, device);
 }
 
-/* The part of coming up that can fail. */
+/* Adds the socket to data_fd with no events. This is the step of establish() that could fail. */
 static int register_wakeups(const struct weft_transport *transport, struct weft_conn *conn)
 {
 	return weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, conn->unix_peer.socket, 0, conn);
@@ -62,7 +62,7 @@ static void establish(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const int socket = conn->unix_peer.socket;
 
-	/* From now on its bytes are wake-ups, and only its hang-up is a matter of control. */
+	/* From now on bytes on the socket are wake-ups, and only a hang-up is a control event. */
 	if (socket >= 0) {
 		weft_epoll_set(transport->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
 		weft_epoll_set(transport->data_fd, EPOLL_CTL_MOD, socket, EPOLLIN, conn);
@@ -124,7 +124,10 @@ static int send_hello(const struct weft_conn *conn, const struct weft_unix_msg *
 	if (!conn->tls)
 		weft_unix_accept_fds(conn->unix_peer.socket);
 	ret = weft_unix_msg_send(conn->unix_peer.socket, hello);
-	/* A peer that has hung up already may have said why. */
+	/*
+	 * A peer that has already closed may have sent a REJECT with the reason, so go on to read
+	 * it.
+	 */
 	return ret == -ECONNRESET ? 0 : ret;
 }
 
@@ -281,8 +284,8 @@ static int make_offer(struct weft_transport *transport, struct weft_conn *conn, 
 }
 
 /*
- * Hands the call to the user's connection for that peer, unless its proof has to go on or it is
- * refused.
+ * Handles a HELLO: authenticates the peer, hands the socket to the user's connection for that peer,
+ * and sends an OFFER. Returns 0, WEFT_UNIX_AUTH_MORE, or the error with which to reject.
  */
 static int handle_hello(struct weft_transport *transport, struct weft_conn *incoming,
 			const struct weft_unix_msg *hello)
@@ -343,7 +346,10 @@ static int accept_socket(const struct weft_transport *transport)
 	return WEFT_FD(accept4(transport->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-/* A caller left in the queue would wait for ever, and keep the listener readable. */
+/*
+ * Accepts and rejects a peer with the spare descriptor, after accept() has failed. A peer left in
+ * the backlog would wait for ever, and keep the listening socket readable.
+ */
 static void reject_without_fd(struct weft_transport *transport, int error)
 {
 	int socket;
@@ -362,7 +368,7 @@ static void reject_without_fd(struct weft_transport *transport, int error)
 	transport->spare_fd = weft_event_open();
 }
 
-/* One that has merely been slow calls again. */
+/* Drops accepted sockets whose handshake has timed out. -FI_EAGAIN makes a slow peer retry. */
 static void drop_timed_out(struct weft_transport *transport)
 {
 	weft_list_each(node, &transport->accepted) {

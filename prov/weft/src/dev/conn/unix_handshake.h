@@ -1,21 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The port's dealings with peers on its own host, over Unix sockets. */
+/* Connections to peers on the same host, which are set up over Unix sockets. */
 #ifndef WEFT_DEV_CONN_UNIX_HANDSHAKE_H
 #define WEFT_DEV_CONN_UNIX_HANDSHAKE_H
 
 #include "dev/transport.h"
 
-/* Unless it fails, it ends in weft_conn_established() or weft_conn_fail(), perhaps at once. */
+/*
+ * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() is called,
+ * perhaps before the return.
+ */
 int weft_local_connect(struct weft_transport *transport, struct weft_conn *conn);
-/* Asks the kernel whose endpoint is at @conn's port of this host. Returns 0 if it may be a peer. */
+/*
+ * Checks, with the kernel's peer credentials, who owns the endpoint at @conn's port number on this
+ * host. Returns 0 if that user is allowed as a peer.
+ */
 int weft_local_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
-/* The listener is readable. */
+/* Accepts one connection. Called when the listening socket is readable. */
 void weft_local_accept(struct weft_transport *transport);
-/* The connection's socket is readable, or has hung up. */
+/* Advances the handshake or reports a disconnect, when @conn's socket is readable or hung up. */
 void weft_local_handle_event(struct weft_transport *transport, struct weft_conn *conn);
 void weft_local_drop_accepted(struct weft_transport *transport);
 
-/* Fails the calls that other users have left unanswered for the time-out. */
+/*
+ * Fails our connection attempts to other users' endpoints that have not authenticated within
+ * FI_WEFT_TIMEOUT_MS.
+ */
 void weft_local_expire(struct weft_transport *transport);
 
 #endif

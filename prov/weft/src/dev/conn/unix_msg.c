@@ -12,16 +12,19 @@
 
 #define MAGIC "weft"
 #define WIRE_VERSION 2
-/* An address without its incarnation, which only a proof carries. */
+/* Bytes of an address without its instance id, which only a proof carries. */
 #define ADDR_LEN offsetof(struct weft_addr, instance)
 #define FDS_MAX WEFT_COUNT(((struct weft_chan_params *)NULL)->fds)
 
-/* Little-endian. A later release may add to the end; the longer message is then cut to this. */
+/*
+ * A handshake message on the wire; little-endian. A later release may add fields at the end, which
+ * this release truncates on receipt.
+ */
 struct wire {
 	char magic[4];
-	uint16_t version; /* changes only when releases cannot work together */
+	uint16_t version; /* changes only when releases cannot interoperate */
 	uint16_t type;
-	uint8_t features; /* optional behaviour, used only where both sides set a bit; none yet */
+	uint8_t features; /* optional behaviour, used where both sides set a bit; none is defined */
 	struct weft_role role;
 	uint32_t value;
 	uint8_t from[ADDR_LEN];
@@ -31,7 +34,7 @@ struct wire {
 	uint16_t to_port;
 	uint8_t unused[6];
 
-	/* Only with a flight. */
+	/* The remaining fields are sent only with a TLS flight. */
 	uint64_t job;
 	uint64_t hint;
 	uint64_t flight_len;
@@ -77,7 +80,9 @@ int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 	weft_scm_rights_put(&msg, &rights.header, message->params.fds, count);
 	if (sendmsg(socket, &msg, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
 		return 0;
-	/* The kernel limits the descriptors that all of a user's processes have in flight. */
+	/*
+	 * The kernel limits the descriptors that one user's processes have in flight; retry later.
+	 */
 	if (errno == ETOOMANYREFS)
 		return -EAGAIN;
 	return errno == EPIPE ? -ECONNRESET : -errno;
@@ -109,7 +114,10 @@ static int read_wire(int socket, struct wire *wire, struct weft_chan_params *par
 
 	weft_fds_lock();
 	len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	/* A peer that closes with our message unread is reported once, ahead of what it sent. */
+	/*
+	 * If the peer closed with our message unread, ECONNRESET is reported once, ahead of the
+	 * peer's last message.
+	 */
 	if (len < 0 && errno == ECONNRESET)
 		len = recvmsg(socket, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	ret = len < 0 ? -errno : take_rights(&msg, params);
@@ -118,7 +126,10 @@ static int read_wire(int socket, struct wire *wire, struct weft_chan_params *par
 		return ret;
 	if (!len)
 		return -ECONNRESET;
-	/* Another version has other lengths, and parse() names it. */
+	/*
+	 * Another version has other lengths. Skip the length check, so that parse() logs the
+	 * version.
+	 */
 	if (le16toh(wire->version) != WIRE_VERSION)
 		return 0;
 	return len == PLAIN_LEN || len == sizeof(*wire) ? 0 : -EPROTO;

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The messages of the handshake, on a Unix socket.
+ * The messages of the handshake on the Unix socket.
  *
- * The caller says HELLO; the called side makes an OFFER on the best device that both allow; the
- * caller gives its ANSWER; the called side says READY. Either may send REFUSE instead. Neither uses
- * the channel while the other can still fail to set it up. From then on the socket carries only
- * one-byte wake-ups, and its hang-up.
+ * The active side sends HELLO; the passive side sends an OFFER for the best device that both allow;
+ * the active side sends its ANSWER; the passive side sends READY. Either may send REJECT instead.
+ * Neither side uses the channel while the other can still fail to set it up. After READY the socket
+ * carries only one-byte wake-ups, and its hang-up signals the peer's exit.
  *
- * A HELLO and an OFFER carry a proof of the receiver's incarnation. No message has an incarnation
- * in the clear. With a secret in force, three flights of TLS come first: in a HELLO, a PROOF, and a
+ * A HELLO and an OFFER prove that the sender knows the receiver's instance id. No message has an
+ * instance id in the clear. With a PSK, three TLS flights come first: in a HELLO, an AUTH, and a
  * second HELLO.
  */
 #ifndef WEFT_DEV_CONN_UNIX_MSG_H
@@ -32,15 +32,16 @@ enum weft_unix_msg_type {
 
 struct weft_unix_msg {
 	enum weft_unix_msg_type type;
-	uint32_t value; /* HELLO: the devices allowed. OFFER: the one chosen. REFUSE: an errno */
-	struct weft_addr from; /* its incarnation is not sent */
-	uint16_t to_port; /* with a proof: the port that it is meant for; big-endian */
-	uint64_t nonce; /* with a proof: the caller's */
+	/* HELLO: mask of allowed devices. OFFER: the chosen device. REJECT: an errno. */
+	uint32_t value;
+	struct weft_addr from; /* the sender's address; the instance id is not sent */
+	uint16_t to_port; /* with a proof: the receiver's port number; big-endian */
+	uint64_t nonce; /* with a proof: the active side's nonce */
 	struct weft_addr_proof proof;
-	struct weft_role role; /* in a HELLO */
+	struct weft_role role; /* HELLO only */
 	struct weft_chan_params params;
 
-	/* Zeros unless a secret is being proved. */
+	/* The job key, PSK hint and TLS flight are zero unless a PSK is being authenticated. */
 	uint64_t job;
 	uint64_t hint;
 	struct weft_tls_flight flight;
@@ -48,12 +49,12 @@ struct weft_unix_msg {
 
 struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
 					uint32_t value);
-/* -EAGAIN means that the whole handshake is worth trying again soon. */
+/* Sends a message. Returns 0 or a negative errno; after -EAGAIN, retry the whole handshake soon. */
 int weft_unix_msg_send(int socket, const struct weft_unix_msg *message);
 
 /*
- * Returns 0, and then weft_unix_msg_close_fds() is owed; -EAGAIN; -ECONNRESET for a hang-up;
- * -EMFILE if descriptors were dropped; or -EPROTO.
+ * Receives a message. Returns 0, after which the caller must call weft_unix_msg_close_fds();
+ * -EAGAIN; -ECONNRESET for a hang-up; -EMFILE if descriptors were dropped; or -EPROTO.
  */
 int weft_unix_msg_receive(int socket, enum weft_version_source source,
 			  struct weft_unix_msg *message);

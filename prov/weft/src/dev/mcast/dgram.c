@@ -6,7 +6,7 @@
 #include "base/wire_version.h"
 
 #define HEADER sizeof(struct weft_mcast_hdr)
-/* The bytes that a seal leaves readable. */
+/* The leading header bytes that are authenticated but not encrypted. */
 #define AAD_LEN offsetof(struct weft_mcast_hdr, from.instance)
 
 bool weft_mcast_init_aead(const struct weft_transport *transport, struct weft_mcast_group *group)
@@ -59,7 +59,10 @@ static size_t overhead_of(const struct weft_mcast_hdr *header)
 	return HEADER + (header->flags & WEFT_MCAST_ENCRYPTED ? WEFT_AEAD_TAG_LEN : 0);
 }
 
-/* A sender must be at the IP address that it states, and on this host only if that address is. */
+/*
+ * Returns true if the header is well formed, the sender's stated IP address is the datagram's
+ * source, and the sender claims to be on this host exactly if that address is.
+ */
 static bool is_valid(const struct weft_transport *transport, const struct weft_mcast_hdr *header,
 		     const struct weft_mcast_rx *rx)
 {
@@ -137,7 +140,7 @@ bool weft_mcast_decode(struct weft_transport *transport, const struct weft_mcast
 		return drop(&stat->malformed);
 	*packet = (struct weft_mcast_packet){ header.from, header.context, rx->bytes + HEADER,
 					      len };
-	/* The sender knows the link by another number. */
+	/* An IPv6 scope id is local to a host, so use ours and not the sender's. */
 	packet->from.scope = rx->source.scope;
 	return true;
 }

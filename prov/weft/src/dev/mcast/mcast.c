@@ -7,12 +7,15 @@
 #include "base/log.h"
 #include "dev/mcast/dgram.h"
 
-/* A look is a system call. Beside busy neighbours it gets one quick poll in STRIDE. */
+/*
+ * Polling the groups costs a system call. So while same-host channels are active and polls come
+ * less than BUSY_POLL_GAP apart, only one poll in STRIDE checks the groups.
+ */
 #define STRIDE 16
 #define BUSY_POLL_GAP (4 * WEFT_US)
 
 static_assert(sizeof(struct weft_mcast_hdr) + WEFT_MCAST_PACKET_MAX + WEFT_AEAD_TAG_LEN <= 65507,
-	      "UDP carries the longest");
+	      "the longest packet fits a UDP datagram");
 
 static const struct weft_mcast_ops *ops_of(const struct weft_transport *transport)
 {
@@ -181,7 +184,10 @@ int weft_mcast_receive(struct weft_transport *transport, struct weft_mcast_packe
 
 	if (ret == -EAGAIN)
 		return ret;
-	/* More may be waiting. And this one no longer wakes a sleeper, who may want it. */
+	/*
+	 * More datagrams may be waiting. Also wake a blocked thread, which may be waiting for this
+	 * datagram and would no longer find the socket readable.
+	 */
 	weft_transport_request_progress(transport);
 	weft_transport_wake(transport);
 	if (ret) {

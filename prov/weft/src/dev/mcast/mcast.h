@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A port's multicast groups: packets that go at most once, in any order, to all who have joined.
+ * A transport's multicast groups: packets that reach each member at most once, in any order.
  *
- * Guarding and the format are the same for every device. A device joins, sends and receives, on the
- * interface that has the port's address. A port with no group has none of this.
+ * The datagram format and its protection (dgram.h) are the same for every device. A device joins,
+ * sends and receives on the interface that has the transport's address. A transport that has joined
+ * no group allocates none of this state.
  *
- * Sleep:   the port's data_fd is readable while datagrams wait.
- * Threads: the caller serializes all calls on a port. None of them waits.
+ *   Sleep:   the transport's data_fd is readable while datagrams are waiting.
+ *   Threads: the caller serializes all calls on a transport. No call blocks.
  */
 #ifndef WEFT_DEV_MCAST_MCAST_H
 #define WEFT_DEV_MCAST_MCAST_H
@@ -15,30 +16,30 @@
 
 #include "dev/transport.h"
 
-/* With any header and tag, it fits one UDP datagram. */
+/* The longest multicast packet. With the header and an AEAD tag it fits one UDP datagram. */
 #define WEFT_MCAST_PACKET_MAX (63 * WEFT_KIB + WEFT_PKT_HDR_MAX)
 #define WEFT_MCAST_DGRAM_MAX (64 * WEFT_KIB)
 
-/* One port's part in one group. It starts a larger structure of the device's. */
+/* One transport's membership of one group. It is the first member of the device's structure. */
 struct weft_mcast_group {
 	struct weft_addr addr;
 	bool sends;
 	bool receives;
-	struct weft_mcast_aead *aead; /* NULL if no secret is in force */
+	struct weft_mcast_aead *aead; /* NULL if the transport has no PSK */
 	struct weft_list entry;
 };
 
-/* All of a port's. Likewise. */
+/* All the groups of one transport. It is the first member of the device's structure. */
 struct weft_mcast_set {
 	struct weft_transport *transport;
 	struct weft_list groups;
-	size_t rx_count; /* how many of them */
-	uint64_t last_poll; /* when */
-	int last_error; /* why the last datagram did not go, or 0 */
-	uint8_t dgram[WEFT_MCAST_DGRAM_MAX]; /* that is being sent or received */
+	size_t rx_count; /* number of groups that receive */
+	uint64_t last_poll; /* time of the last weft_mcast_poll(), in ns */
+	int last_error; /* error of the last send, or 0; keeps the log from repeating */
+	uint8_t dgram[WEFT_MCAST_DGRAM_MAX]; /* the datagram that is being sent or received */
 };
 
-/* A datagram as the device found it. */
+/* A received multicast datagram, not yet checked or decrypted. */
 struct weft_mcast_rx {
 	const struct weft_mcast_group *group;
 	struct weft_addr source;
@@ -46,7 +47,9 @@ struct weft_mcast_rx {
 	size_t len;
 };
 
-/* Its bytes last until the next call on the port's groups. */
+/*
+ * A checked multicast packet. The bytes are valid until the next multicast call on the transport.
+ */
 struct weft_mcast_packet {
 	struct weft_addr from;
 	uint8_t context;
@@ -54,34 +57,43 @@ struct weft_mcast_packet {
 	size_t len;
 };
 
-/* Errors are negative errnos, and the caller logs them. */
+/* A device's multicast operations. They return negative errnos, which the caller logs. */
 struct weft_mcast_ops {
-	/* These allocate, and fill in only what is the device's. */
+	/* open() and join() allocate the structure, and fill in only the device's part. */
 	int (*open)(struct weft_transport *transport, struct weft_mcast_set **set);
 	int (*join)(struct weft_mcast_set *set, const struct weft_mcast_group *attr,
 		    struct weft_mcast_group **group);
-	/* For a device whose joins end later, in weft_transport_control(); otherwise NULL. */
+	/*
+	 * Returns the state of a join that completes later, in weft_transport_control(). NULL for a
+	 * device whose joins are synchronous.
+	 */
 	int (*join_status)(const struct weft_mcast_group *group);
 	void (*leave)(struct weft_mcast_set *set, struct weft_mcast_group *group);
 	void (*close)(struct weft_mcast_set *set);
-	/* The port's interface has gone down, come up or become another. */
+	/* Renews a membership after the transport's interface has gone down, come up or changed. */
 	int (*rejoin)(struct weft_mcast_set *set, struct weft_mcast_group *group);
-	/* Sends the first @len bytes of groups->gram. */
+	/* Sends the first @len bytes of set->dgram to the group. */
 	int (*send)(struct weft_mcast_set *set, const struct weft_mcast_group *group, size_t len);
-	/* Finds out which groups have datagrams. */
+	/* Finds out which groups have datagrams waiting. */
 	void (*poll)(struct weft_mcast_set *set);
-	/* Takes one of theirs into groups->gram. -EAGAIN if none is left; else it was dropped. */
+	/*
+	 * Receives one datagram into set->dgram, from a group that poll() found. Returns 0; -EAGAIN
+	 * if none is left; or another error if a datagram was dropped.
+	 */
 	int (*receive)(struct weft_mcast_set *set, struct weft_mcast_rx *rx);
 };
 
-/* The port listens. @wanted has the first three fields. Logs why it fails. */
+/*
+ * Joins the group that the addr, sends and receives fields of @attr describe. The transport must be
+ * listening. Logs the reason for a failure.
+ */
 int weft_mcast_join(struct weft_transport *transport, const struct weft_mcast_group *attr,
 		    struct weft_mcast_group **group);
 void weft_mcast_leave(struct weft_transport *transport, struct weft_mcast_group *group);
-/* Follows a change of port->ifindex or port->link_down. */
+/* Renews all memberships after a change of transport->ifindex or transport->link_down. */
 void weft_mcast_rejoin_all(struct weft_transport *transport);
 
-/* Follows weft_mcast_join(). Returns 0, -FI_EINPROGRESS, or why the fabric has refused. */
+/* Returns the state of a join: 0, -FI_EINPROGRESS, or the error with which the fabric refused. */
 static inline int weft_mcast_join_status(const struct weft_transport *transport,
 					 const struct weft_mcast_group *group)
 {
@@ -90,13 +102,22 @@ static inline int weft_mcast_join_status(const struct weft_transport *transport,
 	return ops->join_status ? ops->join_status(group) : 0;
 }
 
-/* Returns 0, -FI_EAGAIN if there is no room now, or another error if the packet is lost. */
+/*
+ * Sends one packet to a group. Returns 0, -FI_EAGAIN if there is no room now, or another error if
+ * the packet is lost.
+ */
 int weft_mcast_send(struct weft_transport *transport, const struct weft_mcast_group *group,
 		    struct iovec head, const struct iovec *body, size_t count);
 
-/* Starts a poll, and has the port fall due for the next. False if no group receives. */
+/*
+ * Polls the groups for datagrams, and schedules the transport's next progress call. Returns false
+ * if no group receives.
+ */
 bool weft_mcast_poll(struct weft_transport *transport);
-/* Follows that. Returns 0, -FI_EAGAIN if none is left, or another error if one was dropped. */
+/*
+ * Takes one packet, after weft_mcast_poll(). Returns 0, -FI_EAGAIN if none is left, or another
+ * error if a datagram was dropped.
+ */
 int weft_mcast_receive(struct weft_transport *transport, struct weft_mcast_packet *packet);
 
 #endif

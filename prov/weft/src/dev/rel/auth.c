@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A link with a secret in force: the proof of that, and the seal on its datagrams. */
+/* Connections with a PSK: the TLS handshake that authenticates it, and AEAD on the datagrams. */
 #include <stdlib.h>
 
 #include "dev/rel/internal.h"
 
 static_assert(sizeof(struct weft_handshake_msg) + WEFT_TLS_FLIGHT_MAX <= WEFT_REL_DGRAM_MIN,
-	      "any path carries it");
+	      "a handshake datagram with its flight fits the minimum size");
 
 struct weft_rel_auth *weft_rel_auth_open(const struct weft_psk *psk,
 					 const struct weft_handshake_msg *hello, bool active_side)
@@ -73,7 +73,9 @@ bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 			header.prefix.type & WEFT_DGRAM_KEY_PHASE);
 	}
 	if (weft_unlikely(opening != WEFT_AEAD_OK)) {
-		/* The peer has not moved: a copy from elsewhere has overtaken its datagram. */
+		/*
+		 * The peer has not moved: a copy from another address arrived before the original.
+		 */
 		if (opening == WEFT_AEAD_REPLAYED &&
 		    weft_sockaddr_same(&rel->rel_ep->batch.from, &rel->source))
 			rel->challenge_time = 0;

@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* When what has been written to a link goes: at once, or packed with what follows. */
+/*
+ * Coalescing: decides whether a record is sent at once, or delayed to share a datagram with the
+ * next.
+ */
 #include "dev/rel/internal.h"
 
-/* A record that comes later than this after the last is alone. */
+/* A record that comes more than this long after the last transmission is isolated. */
 #define BACK_TO_BACK (25 * WEFT_US)
 #define IMMEDIATE_MAX 8
-/* After so many backlogs in a row, another is expected. A wrong guess that was dear takes more. */
+/*
+ * After BACKLOGS backlogs in a row, even the first record of a burst is delayed. If such a delay
+ * lasts until its timer, BACKLOGS_PENALTY more backlogs are needed before the next try.
+ */
 #define BACKLOGS 2
 #define BACKLOGS_PENALTY 100
 
-/* A caller that sends a few records and then goes away is better served by not waiting for more. */
+/*
+ * Adapts to the outcome of a delay. An application that sends a few records and then stops polling
+ * is better served by sending more of them at once.
+ */
 static void adapt_coalescing(struct weft_rel_conn *rel, bool unattended)
 {
 	if (rel->coalesced >= IMMEDIATE_MAX) {
@@ -90,7 +99,10 @@ void weft_rel_defer(struct weft_rel_conn *rel)
 	rel->rel_ep->deferring = true;
 }
 
-/* The first record of a backlog would have a datagram to itself, and delay the rest by as much. */
+/*
+ * Returns true if this push should be sent at once. When a backlog is expected it returns false:
+ * the first record would take a datagram of its own, and delay the rest by one send.
+ */
 static bool should_send_now(struct weft_rel_conn *rel)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;

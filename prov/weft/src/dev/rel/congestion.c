@@ -23,7 +23,7 @@ void weft_cubic_init(struct weft_cubic *cubic, uint32_t mss)
 	set_cwnd(cubic, INITIAL_SEGMENTS * mss);
 }
 
-/* By Newton's method, which spares the library a dependency on libm. */
+/* Returns the cube root by Newton's method, which avoids a dependency on libm. */
 static double cube_root(double x)
 {
 	double root = 1;
@@ -58,7 +58,7 @@ void weft_cubic_on_ack(struct weft_cubic *cubic, uint32_t bytes, uint32_t mss, u
 	}
 	if (!cubic->epoch)
 		start_epoch(cubic, mss, now);
-	/* The curve stands still while the window is not the limit. */
+	/* Do not advance along the curve for the time in which cwnd was not the limit. */
 	else if (now - cubic->last_update > 2 * rtt + APP_LIMITED_SLACK)
 		cubic->epoch += now - cubic->last_update;
 	cubic->last_update = now;
@@ -78,7 +78,10 @@ void weft_cubic_on_ack(struct weft_cubic *cubic, uint32_t bytes, uint32_t mss, u
 void weft_cubic_on_loss(struct weft_cubic *cubic, uint32_t mss, bool severe)
 {
 	cubic->cwnd_prior = cubic->cwnd;
-	/* A summit below the last means that a newcomer needs room, so we aim lower still. */
+	/*
+	 * Fast convergence: a loss below the last w_max suggests a new flow, so lower w_max
+	 * further.
+	 */
 	cubic->w_max = cubic->cwnd_exact < cubic->w_max ? cubic->cwnd_exact * (1 + BETA) / 2 :
 							  cubic->cwnd_exact;
 	cubic->ssthresh = (uint32_t)weft_max((size_t)(cubic->cwnd_exact * BETA),

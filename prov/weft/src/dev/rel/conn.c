@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A link that is up: what it makes of a datagram, and of the passing of time. */
+/*
+ * An established connection: handling of received datagrams, and of timers (tail probes, keepalives
+ * and the timeout).
+ */
 #include <errno.h>
 
 #include "dev/rel/internal.h"
@@ -16,7 +19,7 @@ static void update_mss(struct weft_rel_conn *rel)
 {
 	const uint32_t mss = rel->pmtu.size - rel->sndbuf.overhead;
 
-	/* The segment that is being filled ends here, so that none is longer than it should be. */
+	/* Close the segment that is being filled, so that no new data exceeds the new size. */
 	if (mss != rel->sndbuf.mss)
 		rel->sndbuf.room = 0;
 	rel->sndbuf.mss = mss;
@@ -46,7 +49,10 @@ void weft_rel_reset_pmtu(struct weft_rel_conn *rel, uint32_t size)
 	weft_cubic_init(&rel->cubic, rel->sndbuf.mss);
 }
 
-/* Both streams, and both series of numbers, start from the id, so wrapping is an everyday event. */
+/*
+ * Stream offsets and sequence numbers start from the random id, so wrap-around is routinely
+ * exercised.
+ */
 void weft_rel_start(struct weft_rel_conn *rel)
 {
 	const uint32_t offset = (uint32_t)rel->id, seq = (uint32_t)(rel->id >> 32);
@@ -153,9 +159,9 @@ static bool is_valid(const struct weft_rel_conn *rel, const struct weft_dgram_hd
 }
 
 /*
- * A host with several addresses may answer from another than we send to, which is no reason to
- * change. But one whose datagrams start to come from elsewhere has moved, once it has shown that it
- * can be reached there.
+ * Detects that the peer's address has changed. A multihomed host may reply from another address
+ * than the one we send to, which is no reason to switch. But if the source of its datagrams
+ * changes, we challenge the new source, and switch once it answers.
  */
 static void check_migration(struct weft_rel_conn *rel, const union weft_sockaddr *from)
 {
@@ -254,7 +260,10 @@ int weft_rel_suspect_reset(struct weft_rel_conn *rel)
 	return 0;
 }
 
-/* Probes come ever more slowly, but at least four times in the longest quiet. */
+/*
+ * Returns when the next tail probe or keepalive is due. Probes back off exponentially, up to a
+ * quarter of the keepalive interval, or two round trips if that is longer.
+ */
 static uint64_t probe_due(const struct weft_rel_conn *rel)
 {
 	const uint64_t keepalive = weft_rel_ep_keepalive_interval(rel->rel_ep);
@@ -272,7 +281,10 @@ static uint64_t probe_due(const struct weft_rel_conn *rel)
 				       weft_max(keepalive / 4, weft_min(2 * rel->srtt, keepalive)));
 }
 
-/* A peer that answers, but never gets our data, is no more use than one that is silent. */
+/*
+ * Returns when the connection times out. A peer that answers, but never acknowledges our data,
+ * times out like a silent one.
+ */
 static uint64_t timeout_due(const struct weft_rel_conn *rel)
 {
 	const uint64_t timeout = rel->rel_ep->attr.timeout;
@@ -298,8 +310,9 @@ uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel)
 }
 
 /*
- * What is sent to a host that has vanished waits in the kernel for its neighbour, and takes room
- * that all links share. So when that is short, a peer that has been silent is asked less often.
+ * Returns true if a probe of a silent peer should be skipped. A datagram to a vanished host waits
+ * in the kernel for neighbour resolution, in the send buffer that all connections share. So while
+ * that buffer is congested, silent peers are probed less often.
  */
 static bool skip_probe(struct weft_rel_conn *rel)
 {
@@ -317,8 +330,8 @@ static bool skip_probe(struct weft_rel_conn *rel)
 }
 
 /*
- * The first probe carries data, which mends a lone loss. Later ones are empty, since the likeliest
- * cause is by then a peer that is computing.
+ * Sends a tail probe or a keepalive. The first probe retransmits data, which repairs a single loss.
+ * Later probes are empty, since by then the likeliest cause is a peer that is computing.
  */
 static void send_probe(struct weft_rel_conn *rel)
 {
@@ -333,7 +346,7 @@ static void send_probe(struct weft_rel_conn *rel)
 	rel->backoff += rel->backoff < BACKOFF_MAX;
 }
 
-/* The timer runs at least once in each longest quiet, whatever else the link is doing. */
+/* Frees an idle connection's buffers. The timer calls this at least once per keepalive interval. */
 static void trim(struct weft_rel_conn *rel)
 {
 	const struct weft_rel_ep *rel_ep = rel->rel_ep;
@@ -349,7 +362,7 @@ static void trim(struct weft_rel_conn *rel)
 int weft_rel_run_timers(struct weft_rel_conn *rel)
 {
 	const uint64_t now = rel->rel_ep->now;
-	/* The time for which we ourselves were away is not held against the peer. */
+	/* Time for which this process did not run must not count towards the peer's timeout. */
 	const uint64_t late = now - rel->timer.key;
 
 	if (late > weft_rel_ep_keepalive_interval(rel->rel_ep) / 4) {
@@ -359,7 +372,10 @@ int weft_rel_run_timers(struct weft_rel_conn *rel)
 						       rel->last_progress;
 		rel->ack_req_pending = true;
 	}
-	/* Its answer may be waiting behind other peers' data. */
+	/*
+	 * The peer's answer may be queued behind other peers' data. So time out only if the device
+	 * has been emptied since the deadline, or the deadline is long past.
+	 */
 	if (rel->rel_ep->last_rx_empty >= timeout_due(rel) ||
 	    now >= weft_add_saturating(timeout_due(rel),
 				       weft_max(rel->rel_ep->attr.timeout, WEFT_SECOND)))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* All the links of an endpoint: finding a datagram's link, and their timers. */
+/* All the reliable connections of an endpoint: dispatch of datagrams, timers and deferred close. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,15 +7,18 @@
 
 #define BATCHES_MAX 32
 #define TIMERS_MAX 64
-/* More than any carrier keeps waiting. */
+/* Bounds the wait of a deferred close. It exceeds the batches that any device can queue. */
 #define CLOSE_BATCHES_MAX 65536
 #define CLOSE_COPIES 3
 
-/* A dead process is found out only by sending to it. With many peers that has to be rarer. */
+/*
+ * The keepalive interval. A dead process is detected only by sending to it, and with many
+ * connections the probes must be rarer.
+ */
 #define KEEPALIVE_MIN (400 * WEFT_MS)
 #define KEEPALIVE_PER_CONN (400 * WEFT_US)
 
-/* A peer chooses ids, so it must not be able to choose their buckets. */
+/* Salts the hash: peers choose connection ids, and must not be able to choose their buckets. */
 static uint64_t hash_id(const struct weft_rel_ep *rel_ep, uint64_t id)
 {
 	return weft_mix(id ^ rel_ep->salt);
@@ -107,7 +110,7 @@ static struct weft_dgram_prefix reset_for(uint64_t id)
 		WEFT_WIRE_MAGIC, WEFT_DGRAM_RESET, sizeof(struct weft_dgram_prefix), 0, id });
 }
 
-/* Nobody stays to hear whether a CLOSE came, so it goes several times. */
+/* A CLOSE is neither acknowledged nor retransmitted, so several copies are sent. */
 void weft_rel_close(struct weft_rel_conn *rel, bool orderly)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
@@ -152,7 +155,7 @@ void weft_rel_stat(const struct weft_rel_conn *rel, struct weft_chan_stat *stat)
 	};
 }
 
-/* The heap has room for a node that has just left it. */
+/* weft_heap_add() cannot fail here: the node has just been removed, so the heap has room. */
 static void set_timer(struct weft_rel_conn *rel, uint64_t due)
 {
 	weft_heap_remove(&rel->rel_ep->timers, &rel->timer);
@@ -160,7 +163,10 @@ static void set_timer(struct weft_rel_conn *rel, uint64_t due)
 	weft_heap_add(&rel->rel_ep->timers, &rel->timer);
 }
 
-/* A timer that has become early is left to run out, so a busy link seldom touches the heap. */
+/*
+ * A timer is never moved later here, only left to expire, so a busy connection seldom touches the
+ * heap.
+ */
 void weft_rel_schedule(struct weft_rel_conn *rel)
 {
 	const uint64_t due = weft_rel_next_timer(rel);
@@ -169,7 +175,7 @@ void weft_rel_schedule(struct weft_rel_conn *rel)
 		set_timer(rel, due);
 }
 
-/* What the peer sent before it went may still be waiting, so the end comes after that. */
+/* The peer's last datagrams may still be queued in the device, so the close waits for them. */
 void weft_rel_defer_close(struct weft_rel_conn *rel, int error)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
@@ -216,7 +222,10 @@ void weft_rel_ep_send_reset(struct weft_rel_ep *rel_ep, uint64_t id)
 	weft_rel_ep_reply(rel_ep, &reset, sizeof(reset));
 }
 
-/* A stream that makes no sense yields nothing more. */
+/*
+ * Finds the connection's next record, and returns true if there is one. A malformed stream ends the
+ * connection.
+ */
 WEFT_INLINE bool next_record(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
 	const int ret = weft_rcvbuf_next(&rel->rcvbuf);
@@ -252,7 +261,7 @@ static void receive_for_conn(struct weft_rel_ep *rel_ep, struct weft_rel_conn *r
 	next_record(rel_ep, rel);
 }
 
-/* Returns the datagram that the delivery starts with, and leaves the rest; or NULL. */
+/* Removes the first datagram from @batch and returns it; or returns NULL if it is malformed. */
 WEFT_INLINE uint8_t *next_dgram(struct weft_rx_batch *batch, struct weft_dgram_prefix *prefix)
 {
 	uint8_t *bytes = batch->bytes;
@@ -265,7 +274,7 @@ WEFT_INLINE uint8_t *next_dgram(struct weft_rx_batch *batch, struct weft_dgram_p
 	return bytes;
 }
 
-/* False if it is malformed. */
+/* Handles the next datagram of the batch. Returns false if the datagram is malformed. */
 static bool dispatch_dgram(struct weft_rel_ep *rel_ep)
 {
 	struct weft_dgram_prefix prefix;
@@ -296,7 +305,7 @@ static bool dispatch_dgram(struct weft_rel_ep *rel_ep)
 	return true;
 }
 
-/* Only who has seen a datagram can quote its id. */
+/* Handles an ICMP error. The error must quote a connection id, which an off-path attacker lacks. */
 static void handle_icmp_error(struct weft_rel_ep *rel_ep)
 {
 	const struct weft_rx_batch *icmp = &rel_ep->batch;
@@ -365,7 +374,7 @@ bool weft_rel_ep_poll(struct weft_rel_ep *rel_ep, bool unattended)
 
 	rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
 	rel_ep->polls++;
-	/* What has been held is not kept waiting for a look at the carrier. */
+	/* Send coalesced records first, so that they do not wait for the receive system call. */
 	if (rel_ep->coalesce_due != WEFT_NEVER || rel_ep->deferring)
 		weft_rel_ep_end_coalescing(rel_ep, unattended);
 	rel_ep->batching = true;
@@ -392,7 +401,7 @@ bool weft_rel_ep_consume(struct weft_rel_ep *rel_ep)
 
 	if (next_record(rel_ep, rel))
 		return true;
-	/* The rest of a burst is taken here, since it can need no callback. */
+	/* Go on with this connection's DATA datagrams in the batch, since they need no callback. */
 	while (!rel_ep->reading &&
 	       weft_dgram_prefix_get(&prefix, rel_ep->batch.bytes, rel_ep->batch.len) &&
 	       prefix.id == rel->id && (prefix.type & WEFT_DGRAM_TYPE_MASK) == WEFT_DGRAM_DATA &&

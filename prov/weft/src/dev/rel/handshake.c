@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The handshake.
+ * The handshake of a reliable connection: HELLO, COOKIE, HELLO, WELCOME.
  *
- * The called side keeps nothing until a HELLO brings back its COOKIE, which shows that the caller
- * is where it says. Its WELCOME names a new id, so that no datagram of an earlier link can pass for
- * one of this. It is up only once the caller has used that id.
+ * The passive side keeps no state until a HELLO returns its COOKIE, which proves the active side's
+ * source address. The WELCOME names a new connection id, so that no datagram of an earlier
+ * connection can pass for one of this connection. The passive side is established only once the
+ * active side has used that id.
  *
- * That HELLO and the WELCOME each carry a proof of the receiver's incarnation
- * (security/addr_proof.h). The cookie is the called side's challenge, and the HELLO's id the
- * caller's. No other datagram depends on an incarnation.
+ * The second HELLO and the WELCOME each prove knowledge of the receiver's instance id
+ * (security/addr_proof.h). The cookie is the passive side's challenge, and the HELLO's id is the
+ * active side's. No other datagram depends on an instance id.
  *
- * With a secret in force, that HELLO, the WELCOME and a PROOF carry the three flights of TLS. The
- * user hears of no call whose first flight is wrong.
+ * With a PSK, the second HELLO, the WELCOME and an AUTH carry the three TLS flights. The user gets
+ * no connection request for a HELLO whose flight is wrong.
  */
 #include <errno.h>
 #include <rdma/fi_errno.h>
@@ -31,7 +32,7 @@ static uint32_t features_of(const struct weft_rel_ep *rel_ep)
 	       (BYTE_ORDER == BIG_ENDIAN ? WEFT_FEATURE_BIG_ENDIAN : 0);
 }
 
-/* By their numbers on the wire. The first stands for any other. */
+/* A REJECT's errors, indexed by their numbers on the wire. The first stands for any other error. */
 static const int reasons[] = { -FI_ECONNABORTED, -FI_EAGAIN, -FI_ECONNREFUSED, -FI_EACCES,
 			       -FI_ENODEV,	 -FI_ENOSPC, -FI_ENOMEM,       -EPROTO,
 			       -FI_EISCONN,	 -FI_EMFILE };
@@ -65,12 +66,12 @@ static struct weft_handshake_msg own_msg(const struct weft_rel_ep *rel_ep,
 	return msg;
 }
 
-/* What the proof of an incarnation covers. */
+/* The data that the proof of an instance id covers. */
 struct transcript {
 	struct weft_handshake_msg fields;
-	struct weft_addr source; /* HELLO: the to of its COOKIE. WELCOME: zeros */
+	struct weft_addr source; /* HELLO: the to field of its COOKIE. WELCOME: zeros */
 };
-static_assert(sizeof(struct transcript) <= WEFT_ADDR_TRANSCRIPT_MAX, "it can be proved");
+static_assert(sizeof(struct transcript) <= WEFT_ADDR_TRANSCRIPT_MAX, "the transcript fits a proof");
 
 static struct transcript transcript_of(const struct weft_handshake_msg *msg,
 				       struct weft_addr source)
@@ -87,7 +88,7 @@ static struct weft_addr_proof proof_in(const struct weft_handshake_msg *msg)
 	return (struct weft_addr_proof){ msg->from.instance, msg->to.instance };
 }
 
-/* Replaces the two incarnations with their proof. */
+/* Returns @msg with the two instance ids replaced by their proof. */
 static struct weft_handshake_msg with_proof(struct weft_handshake_msg msg, struct weft_addr source)
 {
 	struct transcript transcript = transcript_of(&msg, source);
@@ -111,13 +112,13 @@ static struct weft_handshake_msg hello_for(const struct weft_rel_conn *rel)
 	msg.to = rel->peer;
 	if (rel->token)
 		return with_proof(msg, rel->seen_as);
-	/* There is no challenge to answer yet. The id only keeps the field from being zero. */
+	/* There is no cookie to prove anything against yet. The id only keeps the field nonzero. */
 	msg.from.instance = htole64(rel->id);
 	msg.to.instance = 0;
 	return msg;
 }
 
-/* It is made both before there is a link, and from one. */
+/* The inputs of a WELCOME, which is built both before the connection exists and afterwards. */
 struct welcome_params {
 	const struct weft_psk *psk;
 	uint64_t id;
@@ -199,8 +200,9 @@ static struct weft_addr source_of(const struct weft_rel_ep *rel_ep)
 }
 
 /*
- * A wrong host could relay our challenge to a peer that calls it, and bring back the answer. So the
- * proof also covers where the HELLO comes from, and a caller proves only a source that is its own.
+ * Returns the source address that the HELLO's proof must cover, or zeros. A third host could relay
+ * our cookie to a peer that connects to that host, and relay the proof back. So the proof also
+ * covers the HELLO's source, and the active side proves only a source that is its own.
  */
 static struct weft_addr source_to_prove(const struct weft_rel_ep *rel_ep)
 {
@@ -260,7 +262,7 @@ static int check_version(const struct weft_handshake_msg *msg)
 				  msg->version, WEFT_WIRE_VERSION);
 }
 
-/* Puts the caller's incarnation into @hello, in place of its proof. */
+/* Verifies a HELLO's proof, and replaces the proof with the sender's instance id. */
 static int verify_hello(struct weft_rel_ep *rel_ep, struct weft_handshake_msg *hello)
 {
 	struct transcript transcript = transcript_of(hello, source_to_prove(rel_ep));
@@ -272,7 +274,7 @@ static int verify_hello(struct weft_rel_ep *rel_ep, struct weft_handshake_msg *h
 	return ret == -FI_EACCES ? deny(rel_ep, WEFT_REJECT_REASON_ADDRESS) : ret;
 }
 
-/* Likewise the called side's. */
+/* Verifies a WELCOME's proof, and replaces the proof with the sender's instance id. */
 static int verify_welcome(const struct weft_rel_conn *rel, struct weft_handshake_msg *welcome)
 {
 	struct transcript transcript = transcript_of(welcome, (struct weft_addr){ 0 });
@@ -283,7 +285,7 @@ static int verify_welcome(const struct weft_rel_conn *rel, struct weft_handshake
 					      &welcome->from.instance);
 }
 
-/* Why we and the sender of a HELLO or a WELCOME cannot work together, or 0. */
+/* Returns 0 if the features and credentials of a HELLO or WELCOME suit ours, or else an error. */
 static int check_compatible(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *msg,
 			    const struct weft_psk *psk)
 {
@@ -309,7 +311,10 @@ static void apply_peer_params(struct weft_rel_conn *rel, const struct weft_hands
 	weft_rel_start(rel);
 }
 
-/* It leaves our flight in *@proving, which is to be closed whatever it returns. */
+/*
+ * Checks the HELLO's TLS flight, and leaves ours in *@auth. The caller closes *@auth even on
+ * failure.
+ */
 static int check_psk(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
 		     struct iovec flight, const struct welcome_params *welcome_params,
 		     struct weft_rel_auth **auth)
@@ -324,7 +329,10 @@ static int check_psk(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg
 							     0;
 }
 
-/* On success the link takes *@proving, unless the HELLO is a repeat. */
+/*
+ * Creates the passive side's connection, which takes over *@auth, and sends the WELCOME. Returns 0
+ * with no effect for a duplicate HELLO.
+ */
 static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
 		       const struct welcome_params *welcome_params, struct weft_rel_auth **auth)
 {
@@ -335,7 +343,9 @@ static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 
 	if (ret && rel && rel->state != WEFT_REL_HELLO_SENT && rel->token == hello->prefix.id)
 		return 0;
-	/* If the peer has forgotten the link that is in the way, its RESET makes room. */
+	/*
+	 * Probe the conflicting connection: if the peer has forgotten it, the peer's RESET ends it.
+	 */
 	if (ret && rel && rel->state == WEFT_REL_UP) {
 		rel->ack_req_pending = true;
 		weft_rel_mark_dirty(rel);
@@ -358,8 +368,9 @@ static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 }
 
 /*
- * A sealed link has fresh keys, so its id need not be fresh. It follows from the HELLO, so that a
- * repeat of that is known without the cost of TLS.
+ * Returns the id for a new connection. An encrypted connection has fresh keys, so its id need not
+ * be fresh, and is derived from the HELLO. A duplicate HELLO is then recognized without running
+ * TLS.
  */
 static uint64_t id_for(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello)
 {
@@ -407,7 +418,7 @@ static void on_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg
 	const uint64_t cookie = cookie_for(rel_ep, hello, rel_ep->now);
 	int ret;
 
-	/* One UDP payload buys one answer, and one run of TLS. */
+	/* Limit the work for one UDP payload to one reply and one run of TLS. */
 	if (rel_ep->replied)
 		return;
 	ret = check_version(hello);
@@ -489,7 +500,10 @@ static void on_auth(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg 
 		rel_ep->attr.callbacks->down(rel_ep, rel, -FI_ENOMEM);
 }
 
-/* The flight vouches for the cookie, so a copy of it is no good from elsewhere or for long. */
+/*
+ * Makes our first TLS flight. The flight is bound to the cookie, so it cannot be replayed from
+ * another address, or for long.
+ */
 static int start_tls(struct weft_rel_conn *rel)
 {
 	const struct weft_handshake_msg hello = hello_for(rel);
@@ -501,7 +515,10 @@ static int start_tls(struct weft_rel_conn *rel)
 	return 0;
 }
 
-/* See source_to_prove(). A call without an incarnation proves nothing, and so can go on. */
+/*
+ * Checks that the source named in a COOKIE is ours; see source_to_prove(). Without the peer's
+ * instance id our HELLO proves nothing, so no check is needed.
+ */
 static int check_source(struct weft_rel_conn *rel, const struct weft_addr *source)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
@@ -519,13 +536,16 @@ static int check_source(struct weft_rel_conn *rel, const struct weft_addr *sourc
 
 static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg *cookie)
 {
-	/* Only the first is answered at once, so that no peer can keep us in a loop. */
+	/* Only the first COOKIE is answered at once, so that no peer can keep us in a loop. */
 	const bool first = !rel->token;
 	int ret;
 
 	if (!cookie->token || cookie->token == rel->token)
 		return 0;
-	/* A WELCOME for our flight may be on its way. If none comes, its cookie is stale. */
+	/*
+	 * A WELCOME for our flight may be on its way. If none comes, the flight's cookie has
+	 * expired.
+	 */
 	if (rel->auth)
 		return rel->rel_ep->now - rel->auth->since < WELCOME_WAIT ? 0 : -FI_EAGAIN;
 	ret = check_source(rel, &cookie->to);

@@ -1,28 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the files of the link ask of each other. */
+/* Declarations that only the files of dev/rel share. */
 #ifndef WEFT_DEV_REL_INTERNAL_H
 #define WEFT_DEV_REL_INTERNAL_H
 
 #include "dev/rel/rel.h"
 
-/* Probes without an answer, after which a peer counts as silent. */
+/* Unanswered probes after which a peer counts as silent. */
 #define WEFT_REL_SILENT_PROBES 2
-/* Where nothing is lost, a peer that takes less than this to answer is only slow. */
+/* On a lossless path, the least time without an ack before the peer is probed. */
 #define WEFT_REL_LOSSLESS_TIMEOUT (100 * WEFT_MS)
 
-/* hub.c */
+/* ep.c */
 
-/* Gives the link its place in the hub. False if memory is short. */
+/* Initializes a connection, and adds it to the endpoint. Returns false if out of memory. */
 bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64_t id,
 		   const union weft_sockaddr *to);
 struct weft_rel_conn *weft_rel_ep_find(struct weft_rel_ep *rel_ep, uint64_t id);
 void weft_rel_set_id(struct weft_rel_conn *rel, uint64_t id);
-/* Brings the timer forward to what the link's state needs. */
+/* Moves the connection's timer earlier, if one of its deadlines needs that. */
 void weft_rel_schedule(struct weft_rel_conn *rel);
-/* Answers a datagram that belongs to no link, with one that is no longer. */
+/*
+ * Sends a stateless reply to the source of the current batch, at most once for each batch. To
+ * prevent amplification, the reply must be no longer than the datagram that caused it.
+ */
 void weft_rel_ep_reply(struct weft_rel_ep *rel_ep, const void *bytes, size_t len);
 void weft_rel_ep_send_reset(struct weft_rel_ep *rel_ep, uint64_t id);
-/* How long a link may be quiet before its peer is asked for a sign of life. */
+/* Returns how long a connection may be idle before a keepalive probe is sent. */
 uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep);
 
 WEFT_INLINE uint32_t weft_rel_tag_len(const struct weft_rel_conn *rel)
@@ -35,7 +38,7 @@ static inline uint8_t weft_rel_family(const struct weft_rel_conn *rel)
 	return rel->to.any.sa_family == AF_INET ? 4 : 6;
 }
 
-/* Whether it has taken a shortcut whose path is not the carrier's. */
+/* Returns true if the connection is on an alternate path with its own route and MTU. */
 WEFT_INLINE bool weft_rel_on_separate_path(const struct weft_rel_conn *rel)
 {
 	return rel->on_alt_path && rel->alt_path->dgram_max;
@@ -53,90 +56,120 @@ WEFT_INLINE void weft_rel_mark_dirty(struct weft_rel_conn *rel)
 		weft_list_append(&rel->rel_ep->dirty, &rel->dirty_entry);
 }
 
-/* pack.c */
+/* coalesce.c */
 
-/* Sends what has been held. @unattended is as for weft_rel_ep_poll(). */
+/* Sends the coalesced records. @unattended is as for weft_rel_ep_poll(). */
 void weft_rel_ep_end_coalescing(struct weft_rel_ep *rel_ep, bool unattended);
 
-/* call.c */
+/* handshake.c */
 
-/* Handles a datagram of the handshake. False if it is malformed. */
+/* Handles a handshake datagram. Returns false if it is malformed. */
 bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, size_t len);
-/* Sends the HELLO or the WELCOME, once more. */
+/* Sends or retransmits the HELLO (active side) or the WELCOME (passive side). */
 void weft_handshake_send(struct weft_rel_conn *rel);
 uint64_t weft_handshake_due(const struct weft_rel_conn *rel);
 
-/* proof.c */
+/* auth.c */
 
 /*
- * The part of the handshake that proves a secret. It lasts until the peer is known to have
+ * State of the TLS handshake that authenticates a PSK. It is kept until the peer is known to have
  * finished.
  */
 struct weft_rel_auth {
-	struct weft_tls *tls; /* NULL after our last step */
+	struct weft_tls *tls; /* NULL after our last TLS step */
 	uint64_t since;
-	struct weft_tls_flight flight; /* ours, to send and to repeat */
+	struct weft_tls_flight flight; /* our latest flight, kept for retransmission */
 };
 
-/* @hello has its cookie. NULL if memory is short. */
+/* Starts TLS, bound to @hello, which must have its cookie. Returns NULL if out of memory. */
 struct weft_rel_auth *weft_rel_auth_open(const struct weft_psk *psk,
 					 const struct weft_handshake_msg *hello, bool active_side);
-/* Takes NULL too, and leaves it. */
+/* Frees *@auth, which may be NULL, and sets it to NULL. */
 void weft_rel_auth_close(struct weft_rel_auth **auth);
-/* As weft_tls_step(). @welcome is NULL unless it goes with the flight that is taken or made. */
+/*
+ * Runs one TLS step, and returns as weft_tls_step() does. @welcome is the WELCOME that carries the
+ * flight being received or made, or NULL.
+ */
 int weft_rel_auth_step(struct weft_rel_auth *auth, struct iovec flight,
 		       const struct weft_handshake_msg *welcome);
-/* Follows the last step, once the link has its id. False if memory is short. */
+/*
+ * Derives the AEAD keys, after the last TLS step and once the connection has its final id. Returns
+ * false if out of memory.
+ */
 bool weft_rel_init_aead(struct weft_rel_conn *rel, bool active_side);
-/* Opens a datagram in place, and takes the tag off its length. If not, it has been counted. */
+/*
+ * Verifies and decrypts a datagram in place, and subtracts the tag from its length field. Returns
+ * false, and counts the datagram, if it must be dropped.
+ */
 bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes);
-/* Writes the header and the sealed body at @out. The header's length lacks the tag. */
+/*
+ * Writes the header, the encrypted body and the tag at @out. The length in @header excludes the
+ * tag. Returns false on failure.
+ */
 bool weft_rel_encrypt(struct weft_rel_conn *rel, struct weft_dgram_hdr header, const uint8_t *body,
 		      uint8_t *out);
 
-/* link.c */
+/* conn.c */
 
-/* The id, the peer's features and its longest datagram are known. */
+/* Starts both streams, once the id, the peer's features and its longest datagram are known. */
 void weft_rel_start(struct weft_rel_conn *rel);
-/* Handles a datagram with a header. False if it is malformed, and then nothing has changed. */
+/*
+ * Handles a datagram that has a struct weft_dgram_hdr. Returns false, with no state changed, if the
+ * datagram is malformed.
+ */
 bool weft_rel_receive(struct weft_rel_conn *rel, const uint8_t *bytes);
 uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel);
-/* Does what is due. Returns 0, or the error that ends the link. */
+/* Handles the connection's expired deadlines. Returns 0, or the error that ends the connection. */
 int weft_rel_run_timers(struct weft_rel_conn *rel);
 /*
- * There is word, which nobody vouches for, that the peer is gone. A sealed link believes it only if
- * the peer then stays silent. Returns 0, or the error that ends the link now.
+ * Handles an unauthenticated sign that the peer is gone: a RESET, an ICMP error or a refused
+ * liveness probe. An encrypted connection ends only if the peer then stays silent. Returns 0, or
+ * the error that ends the connection now.
  */
 int weft_rel_suspect_reset(struct weft_rel_conn *rel);
-/* The longest datagram that both ends could take. */
+/* Returns the longest datagram that the first hop and the peer allow. */
 uint32_t weft_rel_pmtu_ceiling(struct weft_rel_conn *rel);
-/* Datagrams of the present size do not get through. @bound is the most that might. */
+/*
+ * Lowers the datagram size, since the present size does not get through. @bound is the largest size
+ * that might.
+ */
 void weft_rel_lower_pmtu(struct weft_rel_conn *rel, uint32_t bound);
-/* The path is another. It is known to carry @size, or with 0 has yet to be searched. */
+/*
+ * Resets the PMTU and cwnd for a new path. @size is the path's known PMTU, or 0 to search for it.
+ */
 void weft_rel_reset_pmtu(struct weft_rel_conn *rel, uint32_t size);
 
-/* knock.c */
+/* liveness.c */
 
-/* The way to the peer is new. */
+/* Restarts probing of the peer's liveness port, for a new connection or a new peer address. */
 void weft_rel_reset_liveness(struct weft_rel_conn *rel);
-/* Knocks if that is due, or the peer is silent. Returns 0, or the error that ends the link. */
+/*
+ * Probes the peer's liveness port if a probe is due or the peer is silent. Returns 0, or the error
+ * that ends the connection.
+ */
 int weft_rel_check_liveness(struct weft_rel_conn *rel);
 
-/* emit.c */
+/* transmit.c */
 
-/* Sends what the windows allow, and an ack if one is due. Unless @all, the last block stays. */
+/*
+ * Retransmits lost segments and sends new ones, as cwnd and credit allow, then an ack if one is
+ * due. Without @all, the block that is still being filled is not sent.
+ */
 void weft_rel_transmit(struct weft_rel_conn *rel, bool all);
-/* Sends a datagram with no data. */
+/* Sends a datagram without data: an ACK, with its SACK ranges, or a CLOSE. */
 void weft_rel_send_ctrl(struct weft_rel_conn *rel, uint8_t type);
 void weft_rel_send_pmtu_probes(struct weft_rel_conn *rel);
-/* Sends a PROBE, no longer than any datagram, to where the peer seems to have moved. */
+/*
+ * Sends a PROBE to rel->new_source, to validate that address. The PROBE is of the minimum length,
+ * to prevent amplification.
+ */
 void weft_rel_send_path_challenge(struct weft_rel_conn *rel);
-/* Sends the oldest segment again, whatever the windows say. */
+/* Retransmits the oldest unacknowledged segment, regardless of cwnd and credit. */
 void weft_rel_send_tail_probe(struct weft_rel_conn *rel);
 
-/* loss.c */
+/* loss_detection.c */
 
-/* Takes in what a header, and perhaps @count ranges, say of our bytes. They have been checked. */
+/* Processes the ack and echo fields of a validated header, and @count SACK ranges. */
 void weft_rel_process_ack(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
 			  const uint8_t *ranges, size_t count);
 void weft_rel_detect_losses(struct weft_rel_conn *rel);

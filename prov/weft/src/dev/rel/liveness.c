@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Asking a silent peer's host whether the peer still lives.
+ * Detecting a dead peer: when a peer is silent, connect to a TCP port that is open while the peer's
+ * process lives.
  *
- * A firewall can refuse a knock just as a host does. So a refusal is believed only of a witness
- * that has once been reached, and a link tries that as soon as it is up.
+ * A firewall can refuse the connection just as the peer's host does. So a refusal counts only for a
+ * port that has been reached before, and a connection probes the port as soon as it is established.
  */
 #include <errno.h>
 

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What has become of the segments in flight.
+ * Ack processing, round-trip time estimation and loss detection.
  *
- * Every datagram has a new number, and the peer echoes the newest that it has. A segment that it
- * lacks is lost once a datagram sent well after it has arrived. So neither a round trip nor a loss
- * is ever in doubt for a segment that went twice, and mere silence costs no window.
+ * Every datagram, even a retransmission, has a new sequence number, and the peer echoes the newest
+ * that it has received. An unacknowledged segment is lost once a datagram sent well after it has
+ * arrived. So RTT samples and losses are unambiguous for retransmitted segments, and silence alone
+ * never reduces cwnd.
  */
 #include "dev/rel/internal.h"
 
 #define REORDER_MAX 1024
 #define LOSS_WAIT_MIN (10 * WEFT_US)
-/* A segment that is lost this often, while other datagrams arrive, is taken to be too long. */
+/* A segment that is lost this often, while other datagrams arrive, is taken to exceed the PMTU. */
 #define BLACK_HOLE 4
 #define SEVERE_BACKOFF 6
 
@@ -21,13 +22,16 @@ void weft_rel_update_rtt(struct weft_rel_conn *rel, uint64_t rtt)
 		rel->rttvar = rtt / 2;
 		return;
 	}
-	/* A peer that was computing answers late, which says nothing of the path. */
+	/*
+	 * Cap the sample: a peer that was computing answers late, which says nothing about the
+	 * path.
+	 */
 	rtt = weft_min(rtt, 4 * rel->srtt);
 	rel->rttvar = (3 * rel->rttvar + (rtt > rel->srtt ? rtt - rel->srtt : rel->srtt - rtt)) / 4;
 	rel->srtt = (7 * rel->srtt + rtt) / 8 + 1;
 }
 
-/* Returns the bytes by which the window may grow for it. */
+/* Marks a segment as received by the peer. Returns its length if cwnd may grow for it, else 0. */
 static uint32_t segment_acked(struct weft_rel_conn *rel, struct weft_segment *segment,
 			      const struct weft_dgram_hdr *header)
 {
@@ -45,7 +49,10 @@ static uint32_t segment_acked(struct weft_rel_conn *rel, struct weft_segment *se
 
 	if (segment->seq == header->echo && header->delay < UINT16_MAX)
 		weft_rel_update_rtt(rel, took - weft_min(took, header->delay * WEFT_US));
-	/* It was given up too soon: the copy that came is older than the one that replaced it. */
+	/*
+	 * The segment was declared lost too early, since its original arrived. Allow more
+	 * reordering.
+	 */
 	if (segment->losses &&
 	    (was == WEFT_SEGMENT_LOST || weft_seq_before(header->echo, segment->seq)))
 		rel->reorder_threshold = (uint16_t)weft_min(2 * (size_t)rel->reorder_threshold,
@@ -64,7 +71,10 @@ static struct weft_sack_range range_at(const uint8_t *ranges, size_t index)
 	return weft_sack_range_swap(range);
 }
 
-/* The ranges are in order, or else they tell us less. */
+/*
+ * Marks the segments inside the SACK ranges, and returns the bytes for which cwnd may grow. If the
+ * ranges are not in order, some segments merely stay unmarked.
+ */
 static uint32_t process_sack(struct weft_rel_conn *rel, const struct weft_dgram_hdr *header,
 			     const uint8_t *ranges, size_t count)
 {
@@ -107,7 +117,7 @@ static void mark_lost(struct weft_rel_conn *rel, struct weft_segment *segment, b
 		weft_rel_mark_dirty(rel);
 		return;
 	}
-	/* The first size gets through nearly everywhere, so giving it up takes more evidence. */
+	/* The initial size gets through nearly everywhere, so going below it takes more losses. */
 	if (segment->len + rel->sndbuf.overhead > (rel->pmtu.size > WEFT_REL_DGRAM_BASE ?
 							   WEFT_REL_DGRAM_BASE :
 							   WEFT_REL_DGRAM_MIN) &&
@@ -118,7 +128,10 @@ static void mark_lost(struct weft_rel_conn *rel, struct weft_segment *segment, b
 	weft_rel_mark_dirty(rel);
 }
 
-/* A later datagram has come. On a lossless shortcut that only shows the carrier to be quicker. */
+/*
+ * Returns when a segment counts as lost, given that a later datagram has arrived. For a segment on
+ * a lossless alternate path, that arrival shows only that the primary path was faster.
+ */
 static uint64_t loss_due(const struct weft_rel_conn *rel, const struct weft_segment *segment,
 			 uint64_t wait)
 {
@@ -131,7 +144,7 @@ static uint64_t loss_due(const struct weft_rel_conn *rel, const struct weft_segm
 
 static void detect_losses(struct weft_rel_conn *rel, bool severe)
 {
-	/* Where datagrams have been seen to overtake each other, they get more time as well. */
+	/* The wait grows with the reordering that this connection has seen. */
 	const uint64_t wait = rel->srtt +
 			      weft_max(rel->srtt * weft_min(rel->reorder_threshold, 48) / 24,
 				       LOSS_WAIT_MIN);
@@ -181,7 +194,10 @@ void weft_rel_process_ack(struct weft_rel_conn *rel, const struct weft_dgram_hdr
 		cwnd_bytes += process_sack(rel, header, ranges, count);
 	if (cwnd_bytes)
 		weft_cubic_on_ack(&rel->cubic, cwnd_bytes, buf->mss, rel->srtt, rel->rel_ep->now);
-	/* Marks that fall half of the space behind would pass for the future. */
+	/*
+	 * Keep these marks recent: one that falls half the number space behind would compare as
+	 * ahead.
+	 */
 	if (weft_seq_before(rel->cwnd_limited_offset, buf->acked))
 		rel->cwnd_limited_offset = buf->acked;
 	if (rel->next_seq - rel->recovery_seq > UINT32_MAX / 4)

@@ -8,9 +8,10 @@
 #define FIRST_WAIT (4 * WEFT_MS)
 #define SEARCH_INTERVAL (10 * WEFT_SECOND)
 
-/* Jumbo frames, IPoIB, Ethernet, PPPoE, VXLAN, WireGuard, and the least of IPv6. */
+/* Common MTUs: jumbo frames, IPoIB, Ethernet, PPPoE, VXLAN, WireGuard and the minimum of IPv6. */
 static const uint16_t mtus[] = { 8000, 4092, 2044, 1500, 1492, 1450, 1420, 1380, 1280, 1000 };
-static_assert(WEFT_COUNT(mtus) < WEFT_PMTU_PROBES_MAX, "a round holds them, and the ceiling");
+static_assert(WEFT_COUNT(mtus) < WEFT_PMTU_PROBES_MAX,
+	      "a round probes every common MTU and the ceiling");
 
 static uint8_t overhead(uint8_t family)
 {

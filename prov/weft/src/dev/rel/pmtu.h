@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The longest datagram that a path carries, found as RFC 8899 does: by probes, with no need for
- * ICMP. Data never rides on a size that has not been seen to work, except the first.
+ * Path MTU discovery, after RFC 8899: by probes, with no need for ICMP. Data is never sent at a
+ * size that a probe has not confirmed, except the initial size. Sizes are bytes of UDP payload.
  *
  * A search starts only when a datagram has been filled. It tries the ceiling, and if that gets no
- * answer, the sizes that are common below it.
+ * answer, the common sizes below it.
  */
 #ifndef WEFT_DEV_REL_PMTU_H
 #define WEFT_DEV_REL_PMTU_H
@@ -14,32 +14,35 @@
 #define WEFT_PMTU_PROBES_MAX 12
 
 struct weft_pmtu {
-	uint64_t due; /* of the next round of probes */
-	uint64_t next_search; /* before which no new search starts */
+	uint64_t due; /* when the next round of probes is due, in ns */
+	uint64_t next_search; /* no new search starts before this time, in ns */
 	uint32_t size;
 	uint32_t ceiling;
-	uint8_t overhead; /* of IP and UDP */
+	uint8_t overhead; /* bytes of IP and UDP headers */
 	uint8_t round;
 };
 
 void weft_pmtu_init(struct weft_pmtu *pmtu, uint8_t family, uint32_t ceiling);
-/* The size is known by other means, and no search starts. */
+/* Sets a size that is known by other means, and disables searching. */
 void weft_pmtu_set_fixed(struct weft_pmtu *pmtu, uint32_t size);
-/* The UDP payload that fits an IP MTU, within what weft uses. */
+/* Returns the UDP payload that fits an IP @mtu, clamped to the sizes that weft uses. */
 uint32_t weft_pmtu_payload(uint8_t family, uint32_t mtu);
 
-/* A search is worth starting if this is true. */
+/* Returns true if a new search may start. */
 static inline bool weft_pmtu_may_grow(const struct weft_pmtu *pmtu, uint64_t now)
 {
 	return now >= pmtu->next_search;
 }
 
 void weft_pmtu_search(struct weft_pmtu *pmtu, uint32_t ceiling, uint64_t now);
-/* The round is due. Returns how many sizes to probe. */
+/* Starts the round of probes that is due. Fills in @sizes, and returns their number. */
 size_t weft_pmtu_next_round(struct weft_pmtu *pmtu, uint32_t sizes[WEFT_PMTU_PROBES_MAX],
 			    uint64_t now);
 void weft_pmtu_confirm(struct weft_pmtu *pmtu, uint32_t size, uint64_t now);
-/* The present size does not get through. @bound is the most that might. */
+/*
+ * Lowers a size that does not get through: to @bound if that is smaller, else to the next safe
+ * size.
+ */
 void weft_pmtu_lower(struct weft_pmtu *pmtu, uint32_t bound);
 
 #endif

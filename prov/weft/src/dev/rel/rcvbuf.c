@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* It makes short pieces count, which bounds the time spent in their list. */
+/* Bytes charged for each fragment besides its length, which bounds the length of the list. */
 #define FRAGMENT_COST 512
 
 struct fragment {
@@ -15,7 +15,7 @@ struct fragment {
 };
 
 struct weft_reorder_queue {
-	struct weft_list fragments; /* by offset; they may overlap */
+	struct weft_list fragments; /* sorted by offset; fragments may overlap */
 	size_t cost;
 	size_t count;
 	struct weft_sack_range ranges[WEFT_SACK_RANGES_MAX];
@@ -62,7 +62,7 @@ size_t weft_rcvbuf_sack_ranges(const struct weft_rcvbuf *buf, const struct weft_
 	return buf->reorder ? buf->reorder->count : 0;
 }
 
-/* Has @inserted ranges, 0 or 1, stand where @removed did. */
+/* Replaces @removed SACK ranges at index @at with room for @inserted ranges (0 or 1). */
 static void splice(struct weft_reorder_queue *reorder, size_t at, size_t removed, size_t inserted)
 {
 	memmove(&reorder->ranges[at + inserted], &reorder->ranges[at + removed],
@@ -152,7 +152,10 @@ enum weft_rcvbuf_result weft_rcvbuf_add_slow(struct weft_rcvbuf *buf, uint32_t o
 	return WEFT_RCVBUF_FILLS_GAP;
 }
 
-/* Turns to the next piece that has come into order. The one before it is no longer in use. */
+/*
+ * Points buf->bytes at the next queued fragment that is now in order, and frees the fragments
+ * before it. Returns false if there is none.
+ */
 static bool next_fragment(struct weft_rcvbuf *buf)
 {
 	if (!buf->reorder)
@@ -176,7 +179,7 @@ static bool next_fragment(struct weft_rcvbuf *buf)
 	return false;
 }
 
-/* Returns whether the partial record has that many bytes now. */
+/* Copies in-order bytes to the partial record. Returns true once the record has @wanted bytes. */
 static bool gather(struct weft_rcvbuf *buf, uint32_t wanted)
 {
 	const uint32_t len = wanted > buf->partial_len ?

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The receiving half of a link's stream: putting bytes in order, and finding the records in them.
+ * The receive buffer of a connection: puts the stream's bytes in order, and splits them into
+ * records.
  *
- * Bytes that come in order are used where they lie. Only what comes beyond a gap, and a record that
- * spans datagrams, is copied.
+ * Bytes that arrive in order are used in place. Only out-of-order bytes, and a record that spans
+ * datagrams, are copied.
  *
- * Memory: at most WEFT_CREDIT_MAX for one inbox, and WEFT_RCVBUF_TOTAL_MAX for all of a hub's. What
- *         does not fit is dropped, as the network might have.
+ * Memory: at most WEFT_CREDIT_MAX for one buffer, and WEFT_RCVBUF_TOTAL_MAX for all the buffers of
+ *         an endpoint. Data that does not fit is dropped, and the peer retransmits it.
  */
 #ifndef WEFT_DEV_REL_RCVBUF_H
 #define WEFT_DEV_REL_RCVBUF_H
@@ -27,15 +28,15 @@ enum weft_rcvbuf_result {
 struct weft_reorder_queue;
 
 struct weft_rcvbuf {
-	/* In order, and not made into records yet. */
+	/* In-order bytes that have not been split into records yet. */
 	const uint8_t *bytes;
 	uint32_t len;
-	uint32_t bytes_end; /* where those end in the stream */
-	uint32_t received; /* all before this has come */
+	uint32_t bytes_end; /* stream offset at which bytes[len] would lie */
+	uint32_t received; /* stream offset before which everything has arrived */
 	uint32_t partial_len;
-	uint8_t *partial;
-	struct weft_reorder_queue *reorder; /* NULL unless early bytes are kept */
-	size_t *total_queued; /* by all of the hub's inboxes */
+	uint8_t *partial; /* reassembly buffer for a record that spans datagrams */
+	struct weft_reorder_queue *reorder; /* NULL unless out-of-order bytes are queued */
+	size_t *total_queued; /* out-of-order bytes queued by all of the endpoint's buffers */
 
 	/* The record that weft_rcvbuf_next() found. */
 	const uint8_t *record;
@@ -45,17 +46,20 @@ struct weft_rcvbuf {
 
 void weft_rcvbuf_init(struct weft_rcvbuf *buf, size_t *total_queued, uint32_t offset);
 void weft_rcvbuf_clear(struct weft_rcvbuf *buf);
-/* Gives up memory that is not in use. No record is. */
+/* Frees the reassembly buffer if it is empty. No record may be in use. */
 void weft_rcvbuf_trim(struct weft_rcvbuf *buf);
 
 enum weft_rcvbuf_result weft_rcvbuf_add_slow(struct weft_rcvbuf *buf, uint32_t offset,
 					     const uint8_t *bytes, uint32_t len);
 int weft_rcvbuf_next_slow(struct weft_rcvbuf *buf);
-/* What is held beyond received, in order. Returns how many. */
+/* Points *@ranges at the ranges queued beyond buf->received, in order. Returns their number. */
 size_t weft_rcvbuf_sack_ranges(const struct weft_rcvbuf *buf,
 			       const struct weft_sack_range **ranges);
 
-/* The last weft_rcvbuf_next() found nothing. @bytes stay until that is so again. @len is not 0. */
+/*
+ * Adds @len bytes, not 0, at stream offset @offset. The last weft_rcvbuf_next() must have returned
+ * 0, and @bytes must stay valid until it returns 0 again.
+ */
 WEFT_INLINE enum weft_rcvbuf_result weft_rcvbuf_add(struct weft_rcvbuf *buf, uint32_t offset,
 						    const uint8_t *bytes, uint32_t len)
 {
@@ -67,7 +71,7 @@ WEFT_INLINE enum weft_rcvbuf_result weft_rcvbuf_add(struct weft_rcvbuf *buf, uin
 	return WEFT_RCVBUF_IN_ORDER;
 }
 
-/* Takes a record that lies whole at the start of the bytes. */
+/* Takes the next record if it lies whole at buf->bytes. Returns false otherwise. */
 WEFT_INLINE bool weft_rcvbuf_take_whole(struct weft_rcvbuf *buf)
 {
 	uint32_t head, len;
@@ -86,7 +90,10 @@ WEFT_INLINE bool weft_rcvbuf_take_whole(struct weft_rcvbuf *buf)
 	return true;
 }
 
-/* Ends the last record. Returns 1 if there is another, 0 if not, -EPROTO or -ENOMEM. */
+/*
+ * Releases the current record and finds the next. Returns 1 if there is one, 0 if there is none,
+ * -EPROTO or -ENOMEM.
+ */
 WEFT_INLINE int weft_rcvbuf_next(struct weft_rcvbuf *buf)
 {
 	if (weft_rcvbuf_take_whole(buf))

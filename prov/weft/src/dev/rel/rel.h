@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Reliable, ordered streams of records over datagrams that may be lost, repeated or reordered.
+ * Reliable connections: ordered streams of records over datagrams that may be lost, duplicated or
+ * reordered.
  *
- * A hub is one endpoint's end of all its links. It has a carrier, which moves datagrams and tells
- * the time, and nothing here makes a system call of its own. So a simulated carrier can run it.
+ * A struct weft_rel_ep holds all the connections of one endpoint. Its weft_dgram_ops send and
+ * receive datagrams (the "primary path") and read the clock. Nothing in this folder makes a system
+ * call of its own, so a simulator can drive it. All times are in nanoseconds, and a field named
+ * *_due is a deadline, or WEFT_NEVER.
  *
- * Reading: the hub offers the records of one link at a time, where they lie in the carrier's
- *          buffer, and takes no more datagrams until they have been consumed.
- * Threads: the caller serializes all calls on a hub and its links. The user's callbacks run only
- *          inside weft_rel_ep_poll().
- * Trust:   a datagram belongs to a link if it has the link's random id, and with a secret in force,
- *          only if its seal opens. Nothing else in it is believed.
+ * Reading: the endpoint presents the records of one connection at a time, in place in the device's
+ * buffer, and takes no more datagrams until those records have been consumed.
+ * Threads: the caller serializes all calls on an endpoint and its connections. The user's callbacks
+ *          run only inside weft_rel_ep_poll().
+ * Trust: a datagram belongs to a connection if it has the connection's random id and, with a PSK,
+ *        only if its AEAD tag verifies. Everything else in a datagram is checked.
  */
 #ifndef WEFT_DEV_REL_REL_H
 #define WEFT_DEV_REL_REL_H
@@ -34,53 +37,61 @@ struct weft_rel_ep;
 struct weft_rel_conn;
 struct weft_rel_auth;
 
-/* What a carrier has received: datagrams end to end, or the start of one that came back. */
+/*
+ * One receive from the device: datagrams end to end, or an ICMP error with the start of our
+ * datagram that caused it.
+ */
 struct weft_rx_batch {
-	uint8_t *bytes; /* are ours until the next receive() */
+	uint8_t *bytes; /* valid and writable until the next receive() */
 	size_t len;
-	union weft_sockaddr from; /* AF_UNSPEC from a path that has no such addresses */
-	int error; /* why it came back, or 0 */
-	uint32_t mtu; /* with -EMSGSIZE */
-	bool via_alt_path; /* it has come by a shortcut */
+	union weft_sockaddr from; /* AF_UNSPEC from an alternate path without IP addresses */
+	int error; /* the ICMP error as a negative errno, or 0 */
+	uint32_t mtu; /* the reported MTU, if error is -EMSGSIZE */
+	bool via_alt_path;
 };
 
 struct weft_dgram_ops {
 	uint64_t (*now)(struct weft_rel_ep *rel_ep);
 	uint64_t (*random)(struct weft_rel_ep *rel_ep);
 	/*
-	 * Sends @len bytes as datagrams of @stride, the last perhaps shorter. Returns how many it
-	 * took; -EAGAIN; -EMSGSIZE; or another error, which loses them.
+	 * Sends @len bytes as datagrams of @stride bytes, the last perhaps shorter. Returns how
+	 * many datagrams were sent; -EAGAIN; -EMSGSIZE; or another error, after which they count as
+	 * lost.
 	 */
 	int (*send)(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to, const uint8_t *bytes,
 		    size_t len, size_t stride);
-	/* False if nothing is waiting. */
+	/* Fills in @batch. Returns false if nothing is waiting. */
 	bool (*receive)(struct weft_rel_ep *rel_ep, struct weft_rx_batch *batch);
-	/* Whether much that it has taken has not left yet. */
+	/* Returns true if much data is still queued in the device's send buffer. */
 	bool (*congested)(struct weft_rel_ep *rel_ep);
-	/* Of the first hop. */
+	/* Returns the MTU of the first hop towards @to. */
 	uint32_t (*mtu)(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to);
 };
 
 struct weft_rel_callbacks {
 	/*
-	 * A peer calls from an address that it has shown to be its own, and with any secret that
-	 * is in force. Returns 0 and the memory for a link; or an error, with the link that is in
-	 * the way if there is one.
+	 * A peer requests a connection, and has proved its source address and any PSK. Returns 0
+	 * with the memory for the connection in *@rel; or an error, with the conflicting connection
+	 * in *@rel if there is one.
 	 */
 	int (*conn_request)(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
 			    const struct weft_secret *auth, const union weft_sockaddr *source,
 			    struct weft_rel_conn **rel);
 	void (*up)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel);
-	/* The user must call weft_rel_close() before it returns. */
+	/*
+	 * A connection has failed or ended. The callback must call weft_rel_close() before it
+	 * returns.
+	 */
 	void (*down)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int error);
 	/*
-	 * Asks the peer's witness, and does not wait. Returns 0 if it is there; -ECONNREFUSED;
-	 * -EINPROGRESS, to be called again; -EAGAIN if it cannot ask now; or another error.
+	 * Probes the peer's TCP liveness port without blocking. Returns 0 if the port is open;
+	 * -ECONNREFUSED; -EINPROGRESS, to be called again; -EAGAIN if it cannot probe now; or
+	 * another error.
 	 */
 	int (*probe_liveness)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel);
 	/*
-	 * Returns 0 if the datagrams of a link that is calling may have the IP address of @source;
-	 * -FI_EADDRNOTAVAIL if that is not ours; or a shortage.
+	 * Checks the source address under which the passive side sees our HELLO. Returns 0 if the
+	 * IP address of @source is ours; -FI_EADDRNOTAVAIL if it is not; or a resource error.
 	 */
 	int (*check_source)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
 			    const struct weft_addr *source);
@@ -91,45 +102,49 @@ struct weft_rel_ep_attr {
 	const struct weft_rel_callbacks *callbacks;
 	struct weft_addr addr;
 	struct weft_creds *creds;
-	uint16_t liveness_port; /* our TCP port, or 0 */
-	uint32_t devices; /* a bit for each that is allowed */
-	uint32_t device; /* the number of the carrier's */
-	uint32_t features; /* optional ones, beside those of the link itself */
-	uint32_t buffer; /* bytes of payload that the carrier can keep waiting */
-	uint64_t timeout; /* 0 is never */
-	uint64_t coalesce_delay;
+	uint16_t liveness_port; /* our TCP liveness port, or 0 */
+	uint32_t devices; /* mask of the allowed devices, by number */
+	uint32_t device; /* number of the device behind dgram_ops */
+	/* Optional WEFT_FEATURE_* bits, besides those that this folder implements. */
+	uint32_t features;
+	uint32_t buffer; /* bytes of payload that the device can queue on receive */
+	uint64_t timeout; /* silence after which a connection fails; 0 for never */
+	uint64_t coalesce_delay; /* longest wait of a record for others to share its datagram */
 };
 
 struct weft_rel_ep {
-	struct weft_rel_conn *reading; /* whose inbox has a record, or NULL */
-	struct weft_rx_batch batch; /* the part that has not been looked at */
-	uint64_t now; /* as last read */
-	uint64_t last_active; /* when records last came or went */
-	uint64_t last_rx_empty; /* when the carrier last had nothing waiting */
-	uint64_t coalesce_due;
+	struct weft_rel_conn *reading; /* the connection that has a record to read, or NULL */
+	struct weft_rx_batch batch; /* the part of the last receive that is still unprocessed */
+	uint64_t now; /* cached clock */
+	uint64_t last_active; /* when data was last sent or received */
+	uint64_t last_rx_empty; /* when the device last had nothing to receive */
+	uint64_t coalesce_due; /* when coalesced records must be sent */
 	uint32_t polls;
-	bool deferring; /* some link waits for the next push on any */
-	bool batching; /* a flush is sure to follow */
-	bool replied; /* to this delivery, though it belongs to no link */
+	bool deferring; /* a connection has deferred data, which the next push on any will send */
+	bool batching; /* a weft_rel_ep_flush() is sure to follow */
+	bool replied; /* the current batch may cause no further stateless reply */
 	struct weft_rel_conn *last_found;
-	struct weft_list dirty; /* links that may have something to send */
-	struct weft_list closing; /* links that end once the carrier has been read dry */
-	uint32_t close_countdown; /* or after this many more deliveries */
-	struct weft_hash conns;
-	struct weft_heap timers;
+	struct weft_list dirty; /* connections that may have something to send */
+	struct weft_list closing; /* connections that end once the device has nothing to receive */
+	uint32_t close_countdown; /* batches until closing connections end, even if more is waiting
+				   */
+	struct weft_hash conns; /* by connection id */
+	struct weft_heap timers; /* one node for each connection */
 	struct weft_rel_ep_attr attr;
 	uint64_t salt;
-	uint64_t cookie_secret[2]; /* of cookies */
+	uint64_t cookie_secret[2]; /* SipHash key of handshake cookies */
 
-	/* The buffer is shared out among the links that have sent lately. */
+	/*
+	 * Credit: attr.buffer is divided among the connections that sent in this or the last epoch.
+	 */
 	uint64_t credit_epoch_end;
 	uint32_t credit_epoch;
 	uint32_t senders;
 	uint32_t prev_senders;
-	uint32_t credit;
+	uint32_t credit; /* bytes granted to each peer */
 
-	uint8_t *encrypt_buf; /* room for a burst, once a link has a seal */
-	size_t reorder_bytes;
+	uint8_t *encrypt_buf; /* room for one encrypted burst; NULL until a connection uses AEAD */
+	size_t reorder_bytes; /* queued out of order, by all connections */
 	struct weft_transport_stat stat;
 	struct weft_block_pool pool;
 };
@@ -140,86 +155,90 @@ struct weft_rel_conn {
 	struct weft_sndbuf sndbuf;
 	struct weft_rcvbuf rcvbuf;
 	struct weft_rel_ep *rel_ep;
-	const struct weft_psk *psk; /* NULL unless a secret is in force */
-	struct weft_aead *aead; /* once that has been proved */
-	struct weft_rel_auth *auth;
-	struct weft_alt_path *alt_path; /* or NULL */
+	const struct weft_psk *psk; /* NULL if the connection has no PSK */
+	struct weft_aead *aead; /* set once the PSK has been authenticated */
+	struct weft_rel_auth *auth; /* set during PSK authentication */
+	struct weft_alt_path *alt_path; /* NULL if the connection has none */
 	struct weft_list dirty_entry;
-	uint64_t id;
+	uint64_t id; /* random; carried by every datagram */
 	enum weft_rel_state state;
-	int close_error; /* why it is doomed */
-	bool corrupt; /* its stream makes no sense */
-	bool on_alt_path; /* it has taken its shortcut */
-	bool awaiting_alt_path; /* it has not, and its data may take nothing else */
-	bool ack_on_primary; /* by way of the carrier, and so it answers that way */
-	int soft_error; /* what the network last said, since the peer was last heard */
-	uint64_t suspect_deadline; /* when that is believed, if it is -ECONNRESET */
+	int close_error; /* the error with which the connection is about to end, or 0 */
+	bool corrupt; /* the received stream cannot be split into records */
+	bool on_alt_path; /* data is being sent on the alternate path */
+	bool awaiting_alt_path; /* data may use only the alternate path, which is not in use now */
+	/* An ack was requested on the primary path, and is sent on that path. */
+	bool ack_on_primary;
+	int soft_error; /* last error from the network since the peer's last datagram, or 0 */
+	uint64_t suspect_deadline; /* when a soft_error of -ECONNRESET becomes final */
 
-	/* Packing. */
-	uint32_t last_push_poll; /* the hub's, at the last push */
-	uint16_t immediate_count; /* pushes since then that went at once */
+	/* Coalescing (coalesce.c). */
+	uint32_t last_push_poll; /* rel_ep->polls at the last push */
+	uint16_t immediate_count; /* back-to-back pushes sent at once since the last poll */
 	uint16_t immediate_max;
-	uint32_t coalesced; /* pushes that are waiting */
-	int8_t backlogs; /* holds in a row that packed many; negative after one that was in vain */
-	bool window_blocked; /* the windows have refused a burst, since the last flush */
+	uint32_t coalesced; /* pushes that are waiting to be sent together */
+	/*
+	 * Consecutive delays that coalesced many pushes; negative, as a penalty, after a delay that
+	 * gained nothing.
+	 */
+	int8_t backlogs;
+	bool window_blocked; /* cwnd or credit has blocked a burst since the last flush */
 
 	/* Sending. */
-	uint32_t next_seq; /* of the next datagram */
-	uint32_t in_flight; /* bytes */
-	uint64_t last_trim; /* when spare memory was last given up */
-	uint32_t lost_count; /* segments that wait to go again */
-	uint32_t credit;
-	uint32_t ack_req_offset; /* the offset up to which an ack has been asked for */
-	uint32_t cwnd_limited_offset; /* the offset up to which the window has been the limit */
-	uint32_t echoed_seq; /* the newest of our numbers that the peer has told all about */
-	uint32_t recovery_seq; /* the number from which a loss is a new one */
-	uint32_t pmtu_probe_seq; /* the number from which a probe's answer counts */
-	uint16_t reorder_threshold; /* numbers by which a datagram may be overtaken and not be lost
-				     */
-	uint8_t backoff; /* probes since the last progress */
-	bool ack_req_pending; /* a datagram is to go, with or without data */
+	uint32_t next_seq; /* sequence number of the next datagram */
+	uint32_t in_flight; /* bytes sent, and neither acknowledged nor declared lost */
+	uint64_t last_trim; /* when unused buffers were last freed */
+	uint32_t lost_count; /* segments that wait for retransmission */
+	uint32_t credit; /* bytes that the peer allows beyond its ack */
+	uint32_t ack_req_offset; /* stream offset up to which an immediate ack has been requested */
+	uint32_t cwnd_limited_offset; /* stream offset up to which cwnd limited sending */
+	uint32_t echoed_seq; /* our newest sequence number for which the peer has sent a full ack */
+	uint32_t recovery_seq; /* a loss from this sequence number on is a new congestion event */
+	uint32_t pmtu_probe_seq; /* only PMTU probes from this sequence number on count */
+	uint16_t reorder_threshold; /* a datagram overtaken by this many sequence numbers is lost */
+	uint8_t backoff; /* probes or handshake datagrams sent since the last progress */
+	bool ack_req_pending; /* an ACK that requests an ack must be sent */
 	uint64_t srtt;
 	uint64_t rttvar;
-	uint64_t last_tx; /* the last data, or probe */
-	uint64_t last_probe; /* the last probe that did not give way */
-	uint64_t last_progress; /* when the oldest byte in flight became so */
-	uint64_t loss_due;
-	uint64_t retry_due; /* the carrier had no room */
+	uint64_t last_tx; /* when data, a probe or a handshake datagram was last sent */
+	uint64_t last_probe; /* when a probe was last sent and not skipped */
+	uint64_t last_progress; /* when the ack last advanced, or sending restarted */
+	uint64_t loss_due; /* when to run loss detection again */
+	uint64_t retry_due; /* when to send again after the device returned -EAGAIN */
 	struct weft_cubic cubic;
 	struct weft_pmtu pmtu;
 
 	/* Receiving. */
-	uint32_t max_rx_seq; /* of the peer's numbers */
+	uint32_t max_rx_seq; /* newest sequence number received */
 	uint32_t credit_epoch;
 	uint64_t max_rx_time;
 	uint64_t last_rx;
-	uint64_t ack_due;
-	uint32_t probe_len; /* of a probe that is to be answered, or 0 */
+	uint64_t ack_due; /* when the delayed ack must be sent */
+	uint32_t probe_len; /* length of a received PROBE that needs a PROBE_ACK, or 0 */
 	uint32_t probe_token;
 
-	struct weft_heap_node timer; /* never later than the link is due */
+	struct weft_heap_node timer; /* expires no later than the connection's earliest deadline */
 	struct weft_list hash_entry;
 	struct weft_list closing_entry;
-	union weft_sockaddr to;
-	union weft_sockaddr source; /* of the peer's datagrams */
-	union weft_sockaddr new_source; /* of later ones, while that is being challenged */
-	uint32_t challenge;
-	uint64_t challenge_time; /* when, or 0 */
+	union weft_sockaddr to; /* destination of our datagrams on the primary path */
+	union weft_sockaddr source; /* source address of the peer's datagrams */
+	union weft_sockaddr new_source; /* a changed source address, while it is being validated */
+	uint32_t challenge; /* token of the PROBE sent to new_source */
+	uint64_t challenge_time; /* when new_source was last challenged, or 0 */
 
-	/* The peer's witness. */
+	/* Probing the peer's TCP liveness port (liveness.c). */
 	uint16_t liveness_port;
-	bool liveness_reachable; /* it has been reached */
-	uint8_t liveness_failures; /* that failed to reach it */
+	bool liveness_reachable; /* a probe has reached the port */
+	uint8_t liveness_failures; /* probes that failed before any succeeded */
 	uint64_t last_liveness_probe;
 	uint64_t liveness_due;
 
-	/* The handshake. */
+	/* The handshake (handshake.c). */
 	struct weft_addr peer;
 	struct weft_addr seen_as; /* our source address, if the COOKIE named it; or zeros */
-	struct weft_role role; /* with which we call */
+	struct weft_role role; /* sent in our HELLO */
 	uint64_t token;
-	uint32_t features;
-	uint32_t dgram_max;
+	uint32_t features; /* WEFT_FEATURE_* bits that both sides have */
+	uint32_t dgram_max; /* longest datagram that both sides accept */
 
 	uint64_t bytes_sent;
 	uint64_t bytes_received;
@@ -228,55 +247,55 @@ struct weft_rel_conn {
 	uint64_t duplicates;
 };
 
-/* hub.c */
+/* ep.c */
 
 void weft_rel_ep_init(struct weft_rel_ep *rel_ep, const struct weft_rel_ep_attr *attr);
-/* Its links have been closed. */
+/* Frees an endpoint whose connections have all been closed. */
 void weft_rel_ep_fini(struct weft_rel_ep *rel_ep);
 /*
- * Takes datagrams until one has a record, and runs the timers. Sending waits for the
- * weft_rel_ep_flush() that must follow. Returns whether anything came. @unattended means that the
- * caller of weft_rel_push() has not come back.
+ * Receives datagrams until one has a record, and runs the timers. Sending waits for the
+ * weft_rel_ep_flush() that must follow. Returns true if anything was received. @unattended means
+ * that the application has not polled since weft_rel_push(), and another thread polls for it.
  */
 bool weft_rel_ep_poll(struct weft_rel_ep *rel_ep, bool unattended);
-/* Ends the record of hub->reading. Returns whether that link has another. */
+/* Releases the record of rel_ep->reading. Returns true if that connection has another record. */
 bool weft_rel_ep_consume(struct weft_rel_ep *rel_ep);
-/* Whether every byte has been acknowledged. Hurries the peers if not. */
+/* Returns true if every byte has been acknowledged. Otherwise requests immediate acks. */
 bool weft_rel_ep_drained(struct weft_rel_ep *rel_ep);
 
-/* When a poll is next needed, held records aside. */
+/* Returns when a poll is next needed, not counting coalesce_due; or WEFT_NEVER. */
 static inline uint64_t weft_rel_ep_next_timer(const struct weft_rel_ep *rel_ep)
 {
 	return rel_ep->timers.count ? rel_ep->timers.nodes[0]->key : WEFT_NEVER;
 }
 
-/* Whether a poll has work although the carrier may have nothing. */
+/* Returns true if a poll has work to do even if the device has nothing to receive. */
 static inline bool weft_rel_ep_has_work(const struct weft_rel_ep *rel_ep)
 {
 	return rel_ep->reading || rel_ep->batch.len || !weft_list_empty(&rel_ep->closing);
 }
 
-/* Ends the link, by the user's down(), once what has come for it has been read. */
+/* Ends the connection with the down() callback, once the datagrams already received are read. */
 void weft_rel_defer_close(struct weft_rel_conn *rel, int error);
-/* Tells the peer, and leaves the memory to the user. */
+/* Sends CLOSE if the peer needs one, and frees the connection's resources, but not @rel itself. */
 void weft_rel_close(struct weft_rel_conn *rel, bool orderly);
 void weft_rel_stat(const struct weft_rel_conn *rel, struct weft_chan_stat *stat);
 
-/* pack.c */
+/* coalesce.c */
 
-/* Has what was written go: at once if it is alone, and otherwise within the hub's hold. */
+/* Sends what has been written: at once for an isolated record, else within attr.coalesce_delay. */
 void weft_rel_push(struct weft_rel_conn *rel);
-/* More is about to be written, so only full blocks go. */
+/* Sends only full blocks, for a caller that is about to write more. */
 void weft_rel_push_partial(struct weft_rel_conn *rel);
-/* What is written leaves with the next push or flush, and no timer sees to it. */
+/* Leaves what has been written for the next push or flush on the endpoint, and sets no timer. */
 void weft_rel_defer(struct weft_rel_conn *rel);
 void weft_rel_ep_flush(struct weft_rel_ep *rel_ep);
 
-/* call.c */
+/* handshake.c */
 
 /*
- * Calls the endpoint at @peer by way of @to. On failure there is nothing to close. Afterwards
- * link->trouble tells what the carrier made of the first datagram.
+ * Starts to connect to the endpoint @peer at socket address @to. On failure there is nothing to
+ * close. On success rel->soft_error is -EHOSTUNREACH if the first HELLO could not be routed.
  */
 int weft_rel_connect(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
 		     const struct weft_addr *peer, const union weft_sockaddr *to,

@@ -5,12 +5,17 @@
 
 #include "base/alloc.h"
 
-/* Unsent bytes at which long bodies are refused, and then short records, which so get past. */
+/*
+ * Unsent bytes at which long bodies are refused, and at which short records are. The second limit
+ * is higher, so that short records get past a long transfer.
+ */
 #define BACKLOG_BULK (96 * WEFT_KIB)
 #define BACKLOG_MAX (128 * WEFT_KIB)
-/* Past this, an outbox gets a block only if it has none. */
+/*
+ * Once the pool has this many bytes in use, only a buffer with no unacknowledged data gets a block.
+ */
 #define POOL_BYTES_MAX (64 * WEFT_MIB)
-/* Less room than this is not worth a record of its own. */
+/* A segment with less room than this is not worth a record of its own. */
 #define FRAGMENT_MIN 64
 
 enum { SMALL, LARGE };
@@ -24,7 +29,7 @@ static const struct {
 };
 
 static_assert(WEFT_REL_DGRAM_MAX + WEFT_SNDBUF_HDR_MAX + FRAGMENT_MIN <= WEFT_RECORD_MAX,
-	      "put() keeps to it");
+	      "weft_sndbuf_put() never exceeds the longest record");
 
 void weft_block_pool_init(struct weft_block_pool *pool)
 {
@@ -59,7 +64,7 @@ static struct weft_sndbuf_block *make_block(size_t kind)
 	return block;
 }
 
-/* The spare that was used last is the likeliest to be in the cache. */
+/* Returns a block, or NULL. The most recently freed block is the likeliest to be in the cache. */
 static struct weft_sndbuf_block *pool_get(struct weft_block_pool *pool, size_t kind)
 {
 	struct weft_sndbuf_block *block;
@@ -139,7 +144,10 @@ static bool fits(const struct weft_sndbuf *buf, size_t len)
 	       used(buf, block) + len + more * buf->overhead <= block->size;
 }
 
-/* @len is what the caller has in all, by which it tells a lone record from a stream. */
+/*
+ * Appends a block, or returns false. @len is all that the caller has to write: an isolated short
+ * record gets a small block.
+ */
 static bool add_block(struct weft_sndbuf *buf, size_t len)
 {
 	const bool idle = buf->acked == buf->written;
@@ -151,7 +159,7 @@ static bool add_block(struct weft_sndbuf *buf, size_t len)
 	if (!block)
 		return false;
 	weft_list_append(&buf->blocks, &block->entry);
-	/* A reservation that was not used may have left an empty one. */
+	/* Free the previous block if a reservation that was never committed has left it empty. */
 	if (block->entry.prev != &buf->blocks && !weft_sndbuf_block_of(block->entry.prev)->count)
 		pool_put(buf->pool, weft_sndbuf_block_of(block->entry.prev));
 	buf->room = 0;
@@ -171,7 +179,7 @@ static void open_segment(struct weft_sndbuf *buf)
 		buf->sending = block;
 }
 
-/* fits() has said yes. */
+/* Copies bytes into the buffer, opening segments as needed. fits() must have returned true. */
 static void append(struct weft_sndbuf *buf, const uint8_t *bytes, size_t len)
 {
 	while (len) {
@@ -202,13 +210,16 @@ void weft_sndbuf_commit_slow(struct weft_sndbuf *buf, uint16_t kind, size_t len)
 	append(buf, buf->pool->scratch, WEFT_RECORD_HDR_LEN + len);
 }
 
-/* As much as ends with a segment. */
+/* Returns how much of a body of @len bytes, after @lead header bytes, fills up a segment. */
 static size_t fragment_len(const struct weft_sndbuf *buf, size_t lead, size_t len)
 {
 	return weft_min(len, buf->room + (buf->room < lead + FRAGMENT_MIN ? buf->mss : 0) - lead);
 }
 
-/* Whoever read the block's last contents, a core or a NIC, may still hold their cache lines. */
+/*
+ * Prefetches the next segment's space for writing. The core or NIC that read the block's previous
+ * contents may still hold those cache lines.
+ */
 static void prefetch_write(const struct weft_sndbuf *buf)
 {
 	struct weft_sndbuf_block *block = last_block(buf);

@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Putting a link's datagrams on the carrier. */
+/* Building and sending a connection's datagrams: data, acks and probes. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "dev/rel/internal.h"
 
 #define RETRY_DELAY (50 * WEFT_US)
-/* The least that a datagram takes of the peer's credit, since it takes that of its buffer. */
+/* The least credit that a datagram uses, since even a short one takes this much socket buffer. */
 #define DGRAM_MIN_CREDIT 512
-/* Blocks that are freed soon are still in the cache when they are used again. */
+/*
+ * Bytes after which an ack is always requested, so that blocks are reused while still in the cache.
+ */
 #define ACK_REQ_BYTES_MAX (180 * WEFT_KIB)
 #define IDLE (200 * WEFT_MS)
-/* From this window up, a burst waits until it can go whole. */
+/* With a window of at least this size, a burst waits until the window has room for all of it. */
 #define WIDE_WINDOW (128 * WEFT_KIB)
 
 static uint32_t credit_for(const struct weft_rel_conn *rel)
@@ -47,7 +49,7 @@ static int send_primary(struct weft_rel_conn *rel, const uint8_t *bytes, size_t 
 	return ret;
 }
 
-/* For data. */
+/* Sends DATA datagrams on the alternate path if that is in use, or else on the primary path. */
 WEFT_INLINE int send_data(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len,
 			  size_t stride)
 {
@@ -57,7 +59,10 @@ WEFT_INLINE int send_data(struct weft_rel_conn *rel, const uint8_t *bytes, size_
 	return ret == -ENOTCONN ? send_primary(rel, bytes, len, stride) : ret;
 }
 
-/* Takes the next number. The body follows the header's place in @bytes, with room for a tag. */
+/*
+ * Uses up a sequence number, writes @header at @bytes, and encrypts if the connection has a PSK.
+ * The body follows the header, with room for a tag. Returns the datagram's length, or 0 on failure.
+ */
 static size_t finish_dgram(struct weft_rel_conn *rel, uint8_t *bytes, struct weft_dgram_hdr header)
 {
 	rel->next_seq++;
@@ -77,7 +82,7 @@ static void send_one(struct weft_rel_conn *rel, uint8_t *bytes, struct weft_dgra
 		send_primary(rel, bytes, len, len);
 }
 
-/* A question to a silent peer, and the answer to one, must not depend on a shortcut. */
+/* Sends an ACK. A probe of a silent peer, and the answer to one, always use the primary path. */
 static void send_ack(struct weft_rel_conn *rel, uint8_t *bytes, struct weft_dgram_hdr header)
 {
 	const bool use_primary = !rel->on_alt_path || rel->ack_on_primary ||
@@ -116,7 +121,8 @@ void weft_rel_send_alt_params(struct weft_rel_conn *rel, const void *params, siz
 }
 
 /*
- * A whole datagram is too large for a data call's stack. One that finds no memory counts as lost.
+ * Allocates a full-size datagram, which is too large for the stack of a data call. If this returns
+ * NULL, the caller treats the datagram as lost.
  */
 static uint8_t *alloc_datagram(void)
 {
@@ -196,7 +202,10 @@ static void mark_in_flight(struct weft_rel_conn *rel, struct weft_segment *segme
 	segment->sent_at = rel->rel_ep->now;
 }
 
-/* For a segment that was made before the path shrank. What the carrier refuses counts as lost. */
+/*
+ * Sends, in several datagrams, a segment that was built before the PMTU fell. A datagram that the
+ * device refuses counts as lost.
+ */
 static WEFT_COLD void send_resegmented(struct weft_rel_conn *rel,
 				       const struct weft_sndbuf_block *block,
 				       struct weft_segment *segment)
@@ -220,15 +229,15 @@ static WEFT_COLD void send_resegmented(struct weft_rel_conn *rel,
 	mark_in_flight(rel, segment, rel->next_seq - 1);
 }
 
-/* Segments of one block that go as one buffer. */
+/* Consecutive segments of one block that are sent as one buffer. */
 struct burst {
 	struct weft_sndbuf_block *block;
 	const struct weft_segment *run;
 	uint32_t count;
-	bool ack_req; /* the last wants its ack at once */
+	bool ack_req; /* the last segment requests an immediate ack */
 	size_t stride;
 	size_t len;
-	struct weft_dgram_hdr header; /* of the first */
+	struct weft_dgram_hdr header; /* header of the first segment */
 };
 
 WEFT_INLINE struct weft_dgram_hdr header_at(const struct burst *burst, uint32_t i)
@@ -251,7 +260,7 @@ WEFT_INLINE int send_plain(struct weft_rel_conn *rel, const struct burst *burst)
 	return send_data(rel, bytes, burst->len, burst->stride);
 }
 
-/* The numbers are used up even if the carrier takes nothing, so that no nonce serves twice. */
+/* Uses up the sequence numbers even if the device sends nothing, so that no nonce is reused. */
 static int send_encrypted(struct weft_rel_conn *rel, const struct burst *burst)
 {
 	const struct weft_sndbuf_block *block = burst->block;
@@ -268,7 +277,10 @@ static int send_encrypted(struct weft_rel_conn *rel, const struct burst *burst)
 	return send_data(rel, bytes, burst->len, burst->stride);
 }
 
-/* Returns how many of the segments went. With @ask, the last wants its ack at once. */
+/*
+ * Sends @count segments from index @first. With @ack_req, the last requests an immediate ack.
+ * Returns how many were sent.
+ */
 static uint32_t send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *block, uint32_t first,
 			 uint32_t count, bool ack_req)
 {
@@ -307,7 +319,7 @@ static uint32_t send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *bl
 	return count;
 }
 
-/* How many segments from @first could be one buffer for GSO. */
+/* Returns how many segments from index @first could be one buffer for GSO. */
 static uint32_t run_length(const struct weft_sndbuf_block *block, uint32_t first)
 {
 	const struct weft_segment *run = &block->segments[first];
@@ -324,7 +336,10 @@ static uint32_t bytes_of(const struct weft_segment *run, uint32_t count)
 	return run[count - 1].offset + run[count - 1].len - run->offset;
 }
 
-/* How many of @count segments fit @room. One always does if nothing else would bring an ack. */
+/*
+ * Returns how many of @count segments fit in @room bytes. With @idle, when nothing else would cause
+ * an ack, returns at least 1.
+ */
 static uint32_t count_fitting(const struct weft_segment *run, uint32_t count, int64_t room,
 			      bool idle)
 {
@@ -333,7 +348,7 @@ static uint32_t count_fitting(const struct weft_segment *run, uint32_t count, in
 	return room < run->len ? idle : (uint32_t)(room / run->len);
 }
 
-/* Returns whether none is left. */
+/* Retransmits lost segments as cwnd allows. Returns true if none is left. */
 static bool retransmit_lost(struct weft_rel_conn *rel)
 {
 	weft_list_each(node, &rel->sndbuf.blocks) {
@@ -345,7 +360,10 @@ static bool retransmit_lost(struct weft_rel_conn *rel)
 
 			if (run->state != WEFT_SEGMENT_LOST)
 				continue;
-			/* The oldest holds up the rest, so it goes even into a full window. */
+			/*
+			 * The oldest segment blocks delivery of the rest, so its first
+			 * retransmission ignores cwnd.
+			 */
 			count = count_fitting(run, run_length(block, i),
 					      (int64_t)rel->cubic.cwnd - rel->in_flight,
 					      !rel->in_flight ||
@@ -369,7 +387,7 @@ static void restart_after_idle(struct weft_rel_conn *rel)
 	rel->backoff = 0;
 }
 
-/* Returns whether any went. */
+/* Sends one burst of new segments, as cwnd and credit allow. Returns true if any was sent. */
 static bool send_new(struct weft_rel_conn *rel)
 {
 	struct weft_sndbuf *buf = &rel->sndbuf;

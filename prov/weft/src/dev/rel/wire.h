@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The datagrams of a link, as weft_wire(7) specifies them. Numbers are little-endian.
+ * The datagrams of a reliable connection, as weft_wire(7) specifies them. Numbers are
+ * little-endian.
  *
- * Each states its own length, so a buffer into which the kernel has joined several needs no other
- * description. Offsets and numbers wrap, and are compared with weft_seq_before().
+ * Each datagram states its own length, so a buffer in which GRO has joined several needs no other
+ * description. Stream offsets and sequence numbers wrap, and are compared with weft_seq_before().
  */
 #ifndef WEFT_DEV_REL_WIRE_H
 #define WEFT_DEV_REL_WIRE_H
@@ -17,11 +18,11 @@
 #define WEFT_WIRE_MAGIC 0x77
 #define WEFT_WIRE_VERSION 2
 
-/* Bytes of UDP payload: the least that a path must carry, what is tried first, and the most. */
+/* Bytes of UDP payload: the least that a path must carry, the initial size, and the maximum. */
 #define WEFT_REL_DGRAM_MIN 528U
 #define WEFT_REL_DGRAM_BASE 1200U
 #define WEFT_REL_DGRAM_MAX 8972U
-/* What one call may hand to a carrier, or get from it. */
+/* The most bytes and datagrams in one send() or receive() of struct weft_dgram_ops. */
 #define WEFT_BURST_BYTES 65507U
 #define WEFT_BURST_DGRAMS 64U
 
@@ -29,7 +30,10 @@
 #define WEFT_CREDIT_INITIAL (16U << 10)
 #define WEFT_CREDIT_MAX (4U << 20)
 #define WEFT_SACK_RANGES_MAX 32U
-/* A datagram this many numbers behind the newest is dropped, long before offsets can wrap. */
+/*
+ * A datagram this many sequence numbers behind the newest is dropped, long before stream offsets
+ * can wrap.
+ */
 #define WEFT_SEQ_WINDOW 65536U
 
 #define WEFT_RECORD_HDR_LEN 4U
@@ -41,23 +45,23 @@ enum weft_dgram_type {
 	WEFT_DGRAM_WELCOME,
 	WEFT_DGRAM_REJECT,
 	WEFT_DGRAM_RESET,
-	/* These, up to CLOSE, have a header. */
+	/* DATA to CLOSE start with a struct weft_dgram_hdr. */
 	WEFT_DGRAM_DATA,
 	WEFT_DGRAM_ACK,
 	WEFT_DGRAM_PROBE,
 	WEFT_DGRAM_PROBE_ACK,
 	WEFT_DGRAM_CLOSE,
 	WEFT_DGRAM_AUTH,
-	WEFT_DGRAM_ALT_PARAMS, /* has a header too */
+	WEFT_DGRAM_ALT_PARAMS, /* also starts with a struct weft_dgram_hdr */
 	WEFT_DGRAM_TYPE_MASK = 0x0f,
 
-	WEFT_DGRAM_ACK_REQ = 0x10, /* acknowledge at once */
-	WEFT_DGRAM_GAPS = 0x20, /* the sender holds bytes beyond its ack */
-	WEFT_DGRAM_KEY_PHASE = 0x40, /* of the key that seals it */
-	WEFT_DGRAM_ABORT = 0x80, /* a CLOSE that stands for a RESET */
+	WEFT_DGRAM_ACK_REQ = 0x10, /* the receiver must acknowledge at once */
+	WEFT_DGRAM_GAPS = 0x20, /* the sender has out-of-order bytes beyond its ack */
+	WEFT_DGRAM_KEY_PHASE = 0x40, /* which of two successive AEAD keys protects the datagram */
+	WEFT_DGRAM_ABORT = 0x80, /* on a CLOSE: abortive, like a RESET but authenticated */
 };
 
-/* Of the low half, what both have is used. The high half must be equal. */
+/* A feature in the low 16 bits is used if both sides have it. The high 16 bits must be equal. */
 enum weft_feature {
 	WEFT_FEATURE_PROBES = 1 << 0,
 	WEFT_FEATURE_QUEUE_PAIRS = 1 << 1,
@@ -65,22 +69,22 @@ enum weft_feature {
 	WEFT_FEATURE_BIG_ENDIAN = 1 << 16,
 };
 
-/* Starts every datagram, and is all of a RESET. */
+/* The start of every datagram, and the whole of a RESET. */
 struct weft_dgram_prefix {
 	uint8_t magic;
 	uint8_t type;
-	uint16_t len; /* of the whole datagram */
+	uint16_t len; /* bytes in the whole datagram */
 	uint32_t seq;
-	uint64_t id;
+	uint64_t id; /* connection id */
 };
 
 struct weft_dgram_hdr {
 	struct weft_dgram_prefix prefix;
 	uint32_t offset;
-	uint32_t ack;
-	uint32_t echo; /* the newest number received */
-	uint16_t credit; /* in units, beyond ack */
-	uint16_t delay; /* microseconds since echo came */
+	uint32_t ack; /* stream offset before which everything has been received */
+	uint32_t echo; /* the newest sequence number received */
+	uint16_t credit; /* how much the peer may send beyond ack, in WEFT_CREDIT_UNIT bytes */
+	uint16_t delay; /* microseconds since the echoed datagram arrived */
 };
 #define WEFT_DGRAM_HDR_LEN 32U
 static_assert(sizeof(struct weft_dgram_hdr) == WEFT_DGRAM_HDR_LEN, "the layout is fixed");
@@ -91,23 +95,24 @@ struct weft_sack_range {
 };
 
 /*
- * HELLO, COOKIE, WELCOME, PROOF and REFUSE. On the wire, the incarnation fields of from and to hold
- * the two halves of a struct weft_addr_proof.
+ * A handshake datagram: HELLO, COOKIE, WELCOME, AUTH or REJECT. On the wire, the instance fields of
+ * from and to hold the two halves of a struct weft_addr_proof.
  */
 struct weft_handshake_msg {
 	struct weft_dgram_prefix prefix;
 	uint16_t version;
 	uint16_t dgram_max;
 	uint32_t features;
-	uint8_t value; /* HELLO: the devices allowed. WELCOME: the one chosen. REFUSE: why */
-	struct weft_role role; /* in a HELLO */
+	/* HELLO: mask of allowed devices. WELCOME: the chosen device. REJECT: the reason. */
+	uint8_t value;
+	struct weft_role role; /* HELLO only */
 	uint16_t liveness_port; /* a TCP port that is open while the sender lives; or 0 */
-	uint16_t flight_len; /* the length of the TLS records that end the datagram */
-	uint64_t token; /* WELCOME: the id of the HELLO. Otherwise a cookie */
+	uint16_t flight_len; /* bytes of TLS records at the end of the datagram */
+	uint64_t token; /* WELCOME: the id of the HELLO. HELLO and COOKIE: the cookie */
 	struct weft_addr from;
-	struct weft_addr to; /* COOKIE: the source that the HELLO had, or zeros */
+	struct weft_addr to; /* the receiver. In a COOKIE: the HELLO's source address, or zeros */
 	uint64_t job;
-	uint64_t hint; /* at the secret that is in force; 0 if none is */
+	uint64_t hint; /* identifies the sender's PSK; 0 if it has none */
 };
 static_assert(sizeof(struct weft_handshake_msg) == 136, "the layout is fixed");
 
@@ -116,7 +121,7 @@ WEFT_INLINE bool weft_seq_before(uint32_t a, uint32_t b)
 	return (int32_t)(a - b) < 0;
 }
 
-/* Each of these turns either order into the other. */
+/* The *_swap() functions convert between host and wire byte order, in either direction. */
 
 WEFT_INLINE struct weft_dgram_prefix weft_dgram_prefix_swap(struct weft_dgram_prefix prefix)
 {
@@ -155,7 +160,7 @@ static inline struct weft_handshake_msg weft_handshake_swap(struct weft_handshak
 	return msg;
 }
 
-/* All that a call says, apart from its flight, in the order of the wire. */
+/* Returns the fields that proofs and TLS authenticate: all but the lengths, in wire byte order. */
 static inline struct weft_handshake_msg weft_handshake_transcript(struct weft_handshake_msg msg)
 {
 	msg.prefix.len = 0;
@@ -163,7 +168,10 @@ static inline struct weft_handshake_msg weft_handshake_transcript(struct weft_ha
 	return weft_handshake_swap(msg);
 }
 
-/* False unless @len bytes start with a prefix. They need not hold all of its datagram. */
+/*
+ * Parses a prefix. Returns false unless the @len bytes start with a valid one; they need not hold
+ * the whole datagram.
+ */
 WEFT_INLINE bool weft_dgram_prefix_get(struct weft_dgram_prefix *prefix, const uint8_t *bytes,
 				       size_t len)
 {
@@ -188,7 +196,7 @@ WEFT_INLINE void weft_dgram_hdr_put(uint8_t *bytes, struct weft_dgram_hdr header
 	memcpy(bytes, &header, sizeof(header));
 }
 
-/* A record is a kind and a length, of 16 bits each, and then that many bytes. */
+/* Writes a record's header: a kind and a length of 16 bits each. That many bytes follow it. */
 WEFT_INLINE void weft_record_hdr_put(uint8_t *bytes, uint16_t kind, size_t len)
 {
 	const uint32_t head = htole32(kind | (uint32_t)len << 16);

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Long bodies through shared memory.
+ * Long packet bodies through a bounce buffer in shared memory.
  *
- * A body goes in pieces, so that the reader copies one out while the writer copies the next in.
- * The pieces lie end to end in the channel's bulk area, and a record in the ring announces each.
- * An endpoint fills only a few areas; its other channels send their pieces through the ring.
+ * A body goes in fragments, so that the reader copies one out while the writer copies the next in.
+ * The fragments lie end to end in the channel's bounce buffer, and a record in the ring announces
+ * each. Only a few of an endpoint's channels use a bounce buffer (FI_WEFT_SHM_BULK_AREAS); the
+ * others send their fragments through the ring.
  *
- * Between cores that share a cache, ordinary stores are fastest. Between cores that do not, stores
- * that go around the cache can be several times as fast, and a process may move at any time. Some
- * processors charge the difference to the reader and some to the writer. So both time their copies,
- * and the reader asks for the way that costs the two least.
+ * Between cores that share a cache, ordinary stores are fastest. Between cores that do not,
+ * non-temporal stores can be several times as fast, and a process may migrate at any time. On some
+ * processors the difference shows at the reader, and on others at the writer. So both time their
+ * copies, and the reader requests the store mode with the lower total cost.
  */
 #include <errno.h>
 #include <sys/mman.h>
@@ -24,26 +25,29 @@
 #define BOUNCE_MIN 512
 #define FRAGMENT_MIN (4 * WEFT_KIB)
 #define FRAGMENT_MAX (WEFT_SHM_BOUNCE_SIZE / 4)
-/* The reader announces room after this much, so a blocked writer always has room to hear of. */
+/*
+ * The reader notifies the writer after each this many bytes, so a blocked writer is always woken.
+ */
 #define ROOM_STEP (WEFT_SHM_BOUNCE_SIZE / 4)
-/* Lines that pieces leave free in the ring, so that short packets get past a long transfer. */
+/* Ring lines that fragments leave free, so that short packets get past a long transfer. */
 #define RING_RESERVED (WEFT_RING_LINES / 4)
-/* A channel with no area looks for an idle one each time it has sent this much. */
+/* A channel with no bounce buffer tries to evict an idle channel after each this many bytes. */
 #define EVICT_INTERVAL (4 * WEFT_MIB)
 
-/* One body in SAMPLE is timed, and the other way is tried for TRIAL bodies in ROUND. */
+/* One fragment in SAMPLE is timed. The other store mode is tried for TRIAL fragments in ROUND. */
 #define SAMPLE 8
 #define TRIAL 8
 #define ROUND 1024
 
 #define RECORD_BOUNCED 1
 
-/* Follows the head in the record of a body that lies in the bulk area. */
+/* Follows the packet header in the ring record of a body that is in the bounce buffer. */
 struct fragment {
 	uint32_t len;
 	uint32_t store_mode;
 };
-static_assert(WEFT_PKT_HDR_MAX + sizeof(struct fragment) <= WEFT_RING_LINE_MAX, "it fits one line");
+static_assert(WEFT_PKT_HDR_MAX + sizeof(struct fragment) <= WEFT_RING_LINE_MAX,
+	      "a header and its fragment descriptor fit one ring line");
 
 static uint32_t span(size_t len)
 {
@@ -52,7 +56,9 @@ static uint32_t span(size_t len)
 
 static bool refresh_limit(struct weft_shm_chan *shm)
 {
-	/* Pairs with the release in give_back(): the reader has left these bytes. */
+	/*
+	 * Pairs with the release in publish_consumed(): the reader has finished with these bytes.
+	 */
 	const uint32_t tail = atomic_load_explicit(&shm->out->bounce_consumed,
 						   memory_order_acquire);
 
@@ -62,7 +68,10 @@ static bool refresh_limit(struct weft_shm_chan *shm)
 	return true;
 }
 
-/* Frees the area of a channel that has sent nothing since the last call. */
+/*
+ * Frees the bounce buffer of one channel that has sent nothing since the last call, and whose peer
+ * has read everything. Returns false if there is no such channel.
+ */
 static bool evict_idle(struct weft_transport *transport)
 {
 	weft_list_each(node, &transport->bounce_holders) {
@@ -103,7 +112,7 @@ bool weft_shm_acquire_bounce(struct weft_shm_chan *shm, size_t len)
 	return true;
 }
 
-/* NULL unless the record fits with RING_KEPT lines to spare. */
+/* Returns ring space for a record, or NULL unless it fits with RING_RESERVED lines to spare. */
 static uint8_t *reserve(struct weft_chan *chan, size_t len)
 {
 	const uint32_t lines = weft_ring_lines(len) + RING_RESERVED;
@@ -128,7 +137,10 @@ static ssize_t put_in_ring(struct weft_shm_chan *shm, uint16_t kind, const void 
 	return (ssize_t)n;
 }
 
-/* Small pieces start the reader sooner, and large ones cost less per byte. */
+/*
+ * Returns the next fragment's length. Small ones start the reader sooner; large ones cost less per
+ * byte.
+ */
 static size_t fragment_len(const struct weft_shm_bounce_tx *tx, size_t len)
 {
 	const size_t wanted = weft_min(weft_round_up(len / 4 + 1, FRAGMENT_MIN), FRAGMENT_MAX);
@@ -137,7 +149,9 @@ static size_t fragment_len(const struct weft_shm_bounce_tx *tx, size_t len)
 			WEFT_SHM_BOUNCE_SIZE - tx->head % WEFT_SHM_BOUNCE_SIZE);
 }
 
-/* A running estimate of ticks per KiB. One sample that an interrupt inflated moves it little. */
+/*
+ * Updates a moving average of ticks per KiB. A sample is capped, since an interrupt may inflate it.
+ */
 static void update_cost(uint32_t *cost, uint64_t ticks, size_t len)
 {
 	const uint32_t sample = (uint32_t)weft_min(ticks * WEFT_KIB / len + 1, UINT32_MAX / 8);
@@ -153,7 +167,9 @@ static void copy_in(uint8_t *to, const void *body, struct fragment fragment)
 		weft_copy(to, body, fragment.len);
 }
 
-/* The first lap is left out, because it is spent on page faults. */
+/*
+ * Returns true if this copy should be timed. The buffer's first lap, with its page faults, is not.
+ */
 static bool wants_timing(struct weft_shm_bounce_tx *tx, struct fragment fragment)
 {
 	if (fragment.len < FRAGMENT_MIN || (!tx->fragments && tx->head <= WEFT_SHM_BOUNCE_SIZE))
@@ -170,7 +186,7 @@ static void copy_in_timed(struct weft_shm_chan *shm, uint8_t *to, const void *bo
 	const uint64_t started = weft_ticks();
 
 	copy_in(to, body, fragment);
-	/* Orders nothing: the stores are to have finished when the clock is read. */
+	/* This barrier is not for ordering: the stores must finish before the clock is read. */
 	weft_barrier_full();
 	update_cost(cost, weft_ticks() - started, fragment.len);
 	atomic_store_explicit(&shm->out->write_cost[fragment.store_mode], *cost,
@@ -228,7 +244,7 @@ static bool on_trial(const struct weft_shm_bounce_rx *rx)
 	return rx->fragments % ROUND < TRIAL;
 }
 
-/* The writer's figures are untrusted, but they can only choose between two sound ways. */
+/* The writer's cost is untrusted, but it can only choose between two safe store modes. */
 static uint64_t total_cost(const struct weft_shm_chan *shm, enum weft_shm_store_mode mode)
 {
 	return (uint64_t)shm->bounce_rx.cost[mode] +
@@ -239,7 +255,9 @@ static enum weft_shm_store_mode best_store_mode(const struct weft_shm_chan *shm)
 {
 	const uint64_t cached = total_cost(shm, WEFT_SHM_STORE_CACHED);
 
-	/* Streaming takes memory bandwidth from everyone else, so it has to win clearly. */
+	/*
+	 * Non-temporal stores take memory bandwidth from other processes, so they must win clearly.
+	 */
 	if (shm->bounce_rx.cost[WEFT_SHM_STORE_NONTEMPORAL] &&
 	    total_cost(shm, WEFT_SHM_STORE_NONTEMPORAL) < cached - cached / 8)
 		return WEFT_SHM_STORE_NONTEMPORAL;
@@ -247,8 +265,9 @@ static enum weft_shm_store_mode best_store_mode(const struct weft_shm_chan *shm)
 }
 
 /*
- * In a conversation, the lines then travel while the protocol looks for their place. In a stream
- * the copy finds them soon enough, and this would only add to the work.
+ * Prefetches the start of a body if we have sent since the last body. In ping-pong traffic the
+ * cache lines then load while the protocol layer finds the receive buffer. In a stream, prefetching
+ * would only add work.
  */
 static void prefetch_if_ping_pong(struct weft_shm_chan *shm, const struct weft_pkt *pkt)
 {
@@ -298,7 +317,7 @@ static void request_store_mode(struct weft_shm_chan *shm)
 
 static void publish_consumed(struct weft_shm_chan *shm)
 {
-	/* Pairs with the acquire in learn_room(). */
+	/* Pairs with the acquire in refresh_limit(). */
 	atomic_store_explicit(&shm->in->bounce_consumed, shm->bounce_rx.tail, memory_order_release);
 }
 
@@ -322,7 +341,7 @@ void weft_shm_bounce_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 		weft_chan_notify(chan);
 	if (before / WEFT_SHM_BOUNCE_SIZE != rx->tail / WEFT_SHM_BOUNCE_SIZE)
 		weft_shm_cma_advise(shm);
-	/* The first lap is left out, because it is spent on page faults. */
+	/* Do not count the buffer's first lap, whose time goes to page faults. */
 	if (pkt->bounce_len >= FRAGMENT_MIN && (rx->fragments || rx->tail > WEFT_SHM_BOUNCE_SIZE)) {
 		rx->fragments++;
 		request_store_mode(shm);

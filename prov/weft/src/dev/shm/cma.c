@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * DMA by cross-memory attach: one copy, made by the kernel, shared between both processors.
+ * Cross-memory attach (CMA): a single copy, made by the kernel, which both processes can share.
  *
  * The kernel works through the remote vector in order and stops at the first fault. That lets a
  * process take back its buffers without the help of a peer that may be stopped:
  *
- * - A read ends with the peer's token. The peer wipes its token before it lets go of any buffer, so
- *   a good token proves the bytes before it, and that the process id is still the peer's.
- * - A write starts with a byte of the peer's gate page, and so does a read if the peer guards
- *   those. Once it has protected that page no new move gets through, and it need only outwait one
- *   that is already in the kernel.
+ *  - A read ends with the owner's cookie. The owner wipes its cookie before it gives up any buffer,
+ *    so a correct cookie validates the bytes before it, and shows that the process id is still the
+ *    owner's.
+ *  - A write starts with a byte of the owner's guard page, and so does a read if the owner guards
+ *    reads. Once the owner has protected that page no new copy gets through, and the owner need
+ *    only wait for a copy that is already in the kernel.
  */
 #include <errno.h>
 #include <poll.h>
@@ -28,14 +29,20 @@
 #include "dev/transport.h"
 
 #define REVOKE_GRACE (5 * WEFT_SECOND)
-/* After two failures in a row, DMA is off for this long. Each further failure doubles the time. */
+/* After two failures in a row, CMA is off for this long. Each further failure doubles the time. */
 #define RETRY_DELAY (50 * WEFT_MS)
 #define FAILURES_MAX 20
 #define CLAIM_TRIES 64
-/* Gates are placed at random here, so that a recycled process id is most unlikely to have one. */
+/*
+ * Mask for random guard page addresses, so that a process that reuses the id is most unlikely to
+ * have a page there.
+ */
 #define GUARD_PAGE_HINTS UINT64_C(0x00003fffffff0000)
 
-/* A share is its serial number over its slot. The shared word has the pieces left in that place. */
+/*
+ * A cooperative copy's id has a serial number in the high half, and its slot in the low half. The
+ * slot's shared word has the same serial number, and the count of unclaimed parts in the low half.
+ */
 #define SERIAL(coop_id) ((coop_id) >> 32)
 #define LOW(coop_id) ((uint32_t)(coop_id))
 
@@ -52,7 +59,10 @@ static int outcome(ssize_t moved, size_t wanted)
 	return (size_t)moved == wanted ? 0 : -EFAULT;
 }
 
-/* One failure may be that of one buffer, and even a refusal may pass. Returns @ret. */
+/*
+ * Counts the result of a copy, and suspends CMA after repeated failures. One failure may concern
+ * one buffer only, and even EPERM may be temporary. Returns @ret.
+ */
 static int count_failure(struct weft_shm_chan *shm, int ret)
 {
 	struct weft_shm_cma *cma = &shm->cma;
@@ -74,7 +84,7 @@ static uint32_t peer_advice(const struct weft_chan *chan)
 	return atomic_load_explicit(&weft_shm_chan(chan)->out->cma_advice, memory_order_relaxed);
 }
 
-/* A ring alone takes several turns of both sides to pass that much. */
+/* CMA is preferred without a bounce buffer: the ring alone needs several round trips for @len. */
 static bool cma_preferred(struct weft_chan *chan, size_t len)
 {
 	return !weft_shm_acquire_bounce(weft_shm_chan(chan), len) &&
@@ -88,7 +98,10 @@ static bool cma_peer_prefers_read(const struct weft_chan *chan)
 
 static void set_in_cma(const struct weft_shm_chan *shm, bool in_cma)
 {
-	/* Pairs with cma_in_flight(): it sees this flag, or the kernel sees its protection. */
+	/*
+	 * Pairs with cma_in_flight(): the owner sees this flag, or our copy sees the protected
+	 * page.
+	 */
 	atomic_store(&shm->out->in_cma, in_cma);
 }
 
@@ -121,7 +134,10 @@ static int read_peer(struct weft_shm_chan *shm, void *local, uint64_t remote, si
 	return count_failure(shm, ret);
 }
 
-/* Two copies beat one only while each has a processor to itself. */
+/*
+ * Two copies through the bounce buffer beat one CMA copy only while each process has a CPU to
+ * itself. So ask for single-copy eager when CPUs are oversubscribed.
+ */
 void weft_shm_cma_advise(struct weft_shm_chan *shm)
 {
 	const bool oversubscribed = shm->chan.cma && weft_oversubscribed();
@@ -178,7 +194,10 @@ static bool map_guard_page(struct weft_shm_chan *shm)
 	return true;
 }
 
-/* The packet that tells the peer of a buffer publishes the gate. */
+/*
+ * Needs no barrier: the packet that gives the peer a buffer's address also publishes the guard
+ * page.
+ */
 static bool cma_guard_reads(struct weft_chan *chan)
 {
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
@@ -204,7 +223,9 @@ static weft_coop_id_t cma_coop_open(struct weft_chan *chan, uint32_t parts)
 	cma->coop_serial = cma->coop_serial % UINT32_MAX + 1;
 	serial = (uint64_t)cma->coop_serial << 32;
 	cma->coop_initial[slot] = serial | parts;
-	/* The packet that tells the peer of the share publishes this word and the gate. */
+	/*
+	 * The packet that gives the peer the copy's id also publishes this word and the guard page.
+	 */
 	atomic_store_explicit(&shm->in->coop_words[slot], serial | parts, memory_order_relaxed);
 	return serial | slot;
 }
@@ -216,7 +237,10 @@ static bool cma_coop_claim(struct weft_chan *chan, weft_coop_id_t coop_id, bool 
 		&(ours ? shm->in : shm->out)->coop_words[LOW(coop_id) % WEFT_SHM_COOP_SLOTS];
 	uint64_t left = atomic_load(word);
 
-	/* The peer copies a whole piece between claims, so an honest one cannot win this often. */
+	/*
+	 * Bound the retries: an honest peer copies a whole part between claims, so it cannot keep
+	 * winning.
+	 */
 	for (int i = 0; i < CLAIM_TRIES && SERIAL(left) == SERIAL(coop_id) && LOW(left); i++) {
 		if (atomic_compare_exchange_strong(word, &left, left - 1))
 			return true;
@@ -265,7 +289,9 @@ static bool hung_up(const struct weft_shm_chan *shm)
 static void wipe_cookie(struct weft_shm_cma *cma)
 {
 	explicit_bzero(&cma->cookie, sizeof(cma->cookie));
-	/* Pairs with the kernel's read of the token: who sees a later store sees the wipe. */
+	/*
+	 * Pairs with the kernel's read of the cookie: a peer that sees a later store sees the wipe.
+	 */
 	weft_barrier_full();
 }
 
@@ -280,7 +306,10 @@ static void cma_revoke(struct weft_chan *chan)
 	chan->cma = false;
 	atomic_store_explicit(&weft_shm_chan(chan)->in->cma_advice, WEFT_SHM_CANNOT_READ,
 			      memory_order_relaxed);
-	/* A read that is past the gate is waited for, so it may as well succeed. */
+	/*
+	 * With guarded reads we wait for any read that is past the guard page, so let that read
+	 * succeed.
+	 */
 	if (!cma->guards_reads)
 		wipe_cookie(cma);
 	if (!cma->guards_reads && !any_coop_open(cma))
@@ -291,8 +320,9 @@ static void cma_revoke(struct weft_chan *chan)
 }
 
 /*
- * A move can stay long in the kernel, waiting for a page of its own. A stopped process is not
- * in one, because a stop takes effect between system calls.
+ * Returns true while the peer may be in a copy that passed the guard page before revocation. A copy
+ * can stay in the kernel for long, waiting on a page fault of its own. A stopped process is not in
+ * a copy, because a stop takes effect between system calls.
  */
 static bool cma_in_flight(struct weft_chan *chan)
 {
@@ -300,14 +330,17 @@ static bool cma_in_flight(struct weft_chan *chan)
 	struct weft_shm_cma *cma = &shm->cma;
 	bool overdue;
 
-	/* The load pairs with set_inside(). */
+	/* The load of in_cma pairs with set_in_cma(). */
 	if (!cma->protected_at || !atomic_load(&shm->in->in_cma) || hung_up(shm) ||
 	    weft_process_stopped(cma->pid)) {
 		cma->protected_at = 0;
 		return false;
 	}
 	overdue = weft_now() - cma->protected_at > REVOKE_GRACE;
-	/* If the flag is garbage, a peer that hears us hang up answers in kind. */
+	/*
+	 * The in_cma flag may be corrupt. A peer that sees our shutdown closes its end, which ends
+	 * the wait.
+	 */
 	if (overdue || chan->error)
 		shutdown(shm->socket, SHUT_WR);
 	if (overdue && !cma->warned)
@@ -324,7 +357,10 @@ void weft_shm_cma_close(struct weft_shm_chan *shm)
 	wipe_cookie(&shm->cma);
 	while (cma_in_flight(&shm->chan))
 		weft_sleep_ns(WEFT_MS);
-	/* While the peer can still knock, nothing writable may take the gate's place. */
+	/*
+	 * While the peer can still start a write, no writable mapping may reuse the guard page's
+	 * address.
+	 */
 	if (shm->cma.guard_page && (!any_coop_open(&shm->cma) || hung_up(shm)))
 		munmap(shm->cma.guard_page, 1);
 }

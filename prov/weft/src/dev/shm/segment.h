@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The memory that two endpoints on one host share, and each one's view of it.
+ * The memory that two endpoints on one host share, and each endpoint's private state for it.
  *
- * The segment is one sealed memfd with a lane for each direction. A bulk area costs nothing until
- * it is first written.
+ * The segment is one sealed memfd with a lane for each direction. A bounce buffer uses no memory
+ * until it is first written.
  *
  * Trust: the peer can write every byte.
  */
@@ -14,7 +14,7 @@
 #include "dev/doorbell.h"
 
 #define WEFT_SHM_BOUNCE_SIZE (256 * WEFT_KIB)
-/* Bulk areas are whole pages at any page size. */
+/* Aligns the bounce buffers so that they are whole pages at any page size. */
 #define WEFT_SHM_ALIGN (64 * WEFT_KIB)
 #define WEFT_SHM_COOP_SLOTS 8
 
@@ -24,22 +24,21 @@ enum weft_shm_store_mode {
 	WEFT_SHM_STORE_MODES
 };
 
-/* What a reader says about reading from the writer's memory. */
+/* What a lane's reader tells the writer about reading the writer's memory by CMA. */
 enum weft_shm_cma_advice { WEFT_SHM_MAY_READ, WEFT_SHM_PREFERS_READ, WEFT_SHM_CANNOT_READ };
 
 struct weft_shm_lane {
-	/* The reader's, and seldom changed. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t
-		want_nontemporal; /* it asks for streaming stores */
-	_Atomic uint32_t closed; /* it has left in order */
-	_Atomic uint64_t guard_page; /* the page that admits the writer to the reader's memory */
-	_Atomic uint32_t reads_unguarded; /* the gate is for writes alone */
+	/* Written by the lane's reader, and seldom changed. */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t want_nontemporal; /* requested store mode */
+	_Atomic uint32_t closed; /* the reader has closed in order */
+	_Atomic uint64_t guard_page; /* address of the reader's guard page (see cma.c), or 0 */
+	_Atomic uint32_t reads_unguarded; /* only CMA writes need touch the guard page */
 	_Atomic uint32_t cma_advice; /* enum weft_shm_cma_advice */
 
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t bounce_consumed;
 
-	/* The writer's. */
-	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t in_cma; /* it may be past the gate */
+	/* Written by the lane's writer. in_cma is set while a copy may be past the guard page. */
+	_Alignas(WEFT_LINE_PAIR) _Atomic uint32_t in_cma;
 	_Atomic uint32_t write_cost[WEFT_SHM_STORE_MODES];
 
 	_Alignas(WEFT_LINE_PAIR) _Atomic uint64_t coop_words[WEFT_SHM_COOP_SLOTS];
@@ -57,9 +56,10 @@ struct weft_shm_bounce_tx {
 	uint8_t *buf;
 	uint32_t head;
 	uint32_t limit;
-	uint32_t seen_head; /* when another channel last wanted our area's place */
-	size_t unbuffered_bytes; /* bytes that found no area */
-	uint32_t fragments; /* since the way changed */
+	uint32_t seen_head; /* head when another channel last tried to evict this one */
+	/* Bytes sent without a bounce buffer since the last eviction attempt. */
+	size_t unbuffered_bytes;
+	uint32_t fragments; /* fragments sent since the store mode changed */
 	enum weft_shm_store_mode store_mode;
 	uint32_t cost[WEFT_SHM_STORE_MODES]; /* ticks to write a KiB */
 	struct weft_list holder_entry;
@@ -69,38 +69,40 @@ struct weft_shm_bounce_rx {
 	uint8_t *buf;
 	uint32_t tail;
 	uint32_t fragments;
-	uint32_t tx_head_at_rx; /* the channel's tx.head when the last body came */
-	uint64_t started; /* ticks, if the present body is being timed */
-	enum weft_shm_store_mode store_mode; /* of the present body */
+	uint32_t tx_head_at_rx; /* the channel's tx.head when the last fragment arrived */
+	uint64_t started; /* ticks at the peek, if the current fragment is being timed; else 0 */
+	enum weft_shm_store_mode store_mode; /* how the current fragment was written */
 	enum weft_shm_store_mode best_mode;
 	uint32_t cost[WEFT_SHM_STORE_MODES]; /* ticks to read a KiB */
 };
 
 struct weft_shm_cma {
 	pid_t pid;
-	uint64_t cookie; /* the peer reads it after our bytes, to know that they were on offer */
+	/* Random value that the peer reads after our buffer, to check that the buffer was valid. */
+	uint64_t cookie;
 	uint64_t peer_cookie;
 	uint64_t peer_cookie_addr;
 	void *guard_page;
 	bool guards_reads;
 	bool revoked;
-	bool warned; /* that a move outlasts the revocation */
-	uint64_t protected_at; /* when, while a move may still be past the gate; or 0 */
-	bool can_read; /* the last read worked */
-	uint8_t failures; /* of moves, in a row */
-	uint64_t retry_at; /* when DMA that has kept failing is tried again; or 0 */
-	uint64_t coop_initial[WEFT_SHM_COOP_SLOTS]; /* what each share's word started as; 0 if it is
-						       free */
+	bool warned; /* the warning about a copy that outlasts revocation has been logged */
+	/* When the guard page was protected, in ns; 0 once no copy is past it. */
+	uint64_t protected_at;
+	bool can_read; /* the last CMA read succeeded */
+	uint8_t failures; /* consecutive failed copies */
+	uint64_t retry_at; /* when suspended CMA is tried again, in ns; or 0 */
+	/* Initial value of each cooperative copy's shared word; 0 for a free slot. */
+	uint64_t coop_initial[WEFT_SHM_COOP_SLOTS];
 	uint32_t coop_serial;
 };
 
 struct weft_shm_chan {
 	struct weft_chan chan;
-	struct weft_doorbell *doorbell; /* the peer's */
+	struct weft_doorbell *doorbell; /* the peer's doorbell page */
 	uint32_t doorbell_bit;
-	bool needs_full_barrier; /* the peer's heavy fence does not reach us */
-	int socket; /* or -1 on a channel to ourselves */
-	int memfd; /* until the peer has it */
+	bool needs_full_barrier; /* the peer's membarrier() does not reach this process */
+	int socket; /* Unix socket to the peer; -1 on a loopback channel */
+	int memfd; /* the segment's descriptor, until the peer has mapped it; then -1 */
 	struct weft_shm_segment *segment;
 	struct weft_shm_lane *out;
 	struct weft_shm_lane *in;
@@ -117,8 +119,11 @@ static inline struct weft_shm_chan *weft_shm_chan(const struct weft_chan *chan)
 /* shm.c */
 bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines);
 
-/* bulk.c */
-/* Whether the channel has a bulk area, or can get one now that it has @len more bytes to send. */
+/* bounce.c */
+/*
+ * Returns true if the channel has a bounce buffer, or gets one now. @len bytes count towards
+ * evicting an idle channel.
+ */
 bool weft_shm_acquire_bounce(struct weft_shm_chan *shm, size_t len);
 ssize_t weft_shm_put(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		     const void *body, size_t len);
@@ -128,10 +133,13 @@ void weft_shm_bounce_audit(struct weft_shm_chan *shm);
 
 /* cma.c */
 extern const struct weft_cma_ops weft_shm_cma_ops;
-/* The peer is sending much. Tells it whether we can, or would rather, do the copying. */
+/* Tells a peer that is sending much whether we can, or would prefer to, read its buffers by CMA. */
 void weft_shm_cma_advise(struct weft_shm_chan *shm);
 void weft_shm_cma_audit(struct weft_shm_chan *shm);
-/* When it returns, the peer can neither write our memory nor believe what it reads there. */
+/*
+ * Revokes CMA, and waits for copies in progress. On return the peer's writes to our memory fail,
+ * and its reads fail their cookie check.
+ */
 void weft_shm_cma_close(struct weft_shm_chan *shm);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Setting up, ringing and closing shared-memory channels. */
+/* The shared-memory device: channel set-up, notification and close. */
 #include "dev/shm/shm.h"
 
 #include <errno.h>
@@ -17,7 +17,7 @@
 #include "dev/shm/segment.h"
 #include "dev/transport.h"
 
-/* The terms. Only the offer has a segment. */
+/* Indexes into struct weft_chan_params. Only the OFFER carries a segment. */
 enum { WORD_BIT, WORD_FLAGS, WORD_COOKIE, WORD_COOKIE_ADDR };
 enum { FD_DOORBELL, FD_SEGMENT };
 enum { CAN_MEMBARRIER = 1 << 0, CAN_CMA = 1 << 1 };
@@ -37,7 +37,7 @@ static void shm_close(struct weft_chan *chan, bool orderly)
 	struct weft_shm_chan *shm = weft_shm_chan(chan);
 
 	if (shm->segment) {
-		/* Pairs with the acquire in shm_left_in_order(). */
+		/* Pairs with the acquire in shm_peer_closed_orderly(). */
 		atomic_store_explicit(&shm->in->closed, orderly, memory_order_release);
 		weft_shm_cma_close(shm);
 		munmap(shm->segment, sizeof(*shm->segment));
@@ -166,7 +166,7 @@ static int shm_answer(struct weft_transport *transport, const struct weft_unix_p
 	return finish(shm, ret, chan);
 }
 
-/* Both ends use the one lane, and we are our own peer. */
+/* Opens a channel to ourselves: it sends and receives on the same lane. */
 static int shm_open_loopback(struct weft_transport *transport, uint32_t bit,
 			     struct weft_chan **chan)
 {
@@ -190,7 +190,9 @@ static void shm_notify(struct weft_chan *chan)
 	const struct weft_shm_chan *shm = weft_shm_chan(chan);
 
 	if (shm->needs_full_barrier) {
-		/* Pairs with the fence in weft_transport_arm(), which cannot stand in for this one.
+		/*
+		 * Pairs with the barrier in weft_transport_arm(), which does not reach this
+		 * process.
 		 */
 		weft_barrier_full();
 		if (!atomic_load_explicit(&chan->tx.ring->inactive, memory_order_relaxed))
@@ -198,7 +200,10 @@ static void shm_notify(struct weft_chan *chan)
 	}
 	if (!weft_doorbell_ring(shm->doorbell, shm->doorbell_bit))
 		return;
-	/* If the socket is full the peer has kicks enough, and if it is dead we hear so anyway. */
+	/*
+	 * Ignore errors: a full socket already holds wake-ups, and a dead peer is seen as a
+	 * hang-up.
+	 */
 	if (shm->socket >= 0)
 		send(shm->socket, &wakeup, sizeof(wakeup), MSG_DONTWAIT | MSG_NOSIGNAL);
 	else
@@ -222,12 +227,15 @@ static void shm_commit(struct weft_chan *chan, uint16_t kind, size_t len)
 	const bool is_reply = chan->tx.head == chan->tx_head_at_rx;
 
 	weft_ring_commit(&chan->tx, kind, len, 0);
-	/* There is time before the next answer. In a stream it would only add to the work. */
+	/*
+	 * In ping-pong traffic there is idle time to prefetch for the next reply. In a stream,
+	 * prefetching would only add work.
+	 */
 	if (is_reply)
 		weft_ring_prefetch_write_for(&chan->tx, len);
 }
 
-/* A record with a note describes a body that lies apart. */
+/* A record with flags describes a body in the bounce buffer. */
 static bool shm_peek(struct weft_chan *chan, struct weft_pkt *pkt)
 {
 	struct weft_record record;
