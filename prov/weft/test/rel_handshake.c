@@ -240,7 +240,7 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 		{ offsetof(struct weft_handshake_msg, dgram_max) + 1, 3, 0, 0x30c },
 		{ offsetof(struct weft_handshake_msg, dgram_max) + 1, 0, -EPROTO, 0 },
 		{ offsetof(struct weft_handshake_msg, value), 2, -FI_ENODEV, 0 },
-		{ offsetof(struct weft_handshake_msg, job), 1, -FI_EACCES, 0 },
+		{ offsetof(struct weft_handshake_msg, job_key), 1, -FI_EACCES, 0 },
 	};
 
 	for (size_t i = 0; i < WEFT_COUNT(changes); i++) {

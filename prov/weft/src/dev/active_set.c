@@ -293,15 +293,15 @@ static void deactivate_all(struct weft_transport *transport)
  */
 bool weft_transport_arm(struct weft_transport *transport)
 {
-	const bool quiet = !transport->net || transport->net_ops->arm(transport->net);
+	const bool net_idle = !transport->net || transport->net_ops->arm(transport->net);
 
 	clear_wakeups(transport);
 	if (transport->active_count)
 		deactivate_all(transport);
 	transport->armed = true;
 	transport->arm_count++;
-	if (weft_doorbell_arm(transport->doorbell) && quiet && weft_list_empty(&transport->ready) &&
-	    weft_list_empty(&transport->failed))
+	if (weft_doorbell_arm(transport->doorbell) && net_idle &&
+	    weft_list_empty(&transport->ready) && weft_list_empty(&transport->failed))
 		return true;
 	weft_transport_wake(transport);
 	return false;

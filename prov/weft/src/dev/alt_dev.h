@@ -46,7 +46,7 @@ struct weft_alt_dev_ops {
 	 * any set. Their epoll data pointer is &transport->net. On failure they stay where they
 	 * were.
 	 */
-	int (*set_epoll)(struct weft_alt_dev *alt_dev, int watcher);
+	int (*set_epoll)(struct weft_alt_dev *alt_dev, int epoll_fd);
 	/*
 	 * Makes the next arrival signal the descriptors. Returns false if a datagram may be waiting
 	 * already.

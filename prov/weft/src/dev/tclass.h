@@ -17,9 +17,9 @@ static inline bool weft_tclass_is_valid(uint32_t tclass)
 
 /*
  * Returns the IPv4 type of service, or the traffic class of IPv6 or a GRH, for a valid @tclass.
- * @usual is the byte that the device sends by default, whose ECN bits are kept.
+ * @base is the byte that the device sends by default, whose ECN bits are kept.
  */
-static inline uint8_t weft_tclass_byte(uint32_t tclass, uint8_t usual)
+static inline uint8_t weft_tclass_byte(uint32_t tclass, uint8_t base)
 {
 	/* The code points of RFC 4594 and RFC 8622. */
 	static const uint8_t named[] = {
@@ -32,9 +32,9 @@ static inline uint8_t weft_tclass_byte(uint32_t tclass, uint8_t usual)
 	uint8_t dscp;
 
 	if (tclass == FI_TC_UNSPEC || tclass == FI_TC_BEST_EFFORT)
-		return usual;
+		return base;
 	dscp = tclass & FI_TC_DSCP ? fi_tc_dscp_get(tclass) : named[tclass - FI_TC_LABEL];
-	return (uint8_t)(dscp << 2 | (usual & 3));
+	return (uint8_t)(dscp << 2 | (base & 3));
 }
 
 #endif

@@ -202,7 +202,7 @@ int weft_transport_rebind(struct weft_transport *transport, const struct weft_ad
  * Binds transports that are not yet listening to consecutive port numbers, starting at that of
  * @addr, and gives them one instance id.
  */
-int weft_transports_bind_consecutive(struct weft_transport *const *ports, size_t count,
+int weft_transports_bind_consecutive(struct weft_transport *const *transports, size_t count,
 				     const struct weft_addr *addr);
 /*
  * Returns 0 if this host has the IP address of @addr; -FI_EADDRNOTAVAIL if it does not; or a

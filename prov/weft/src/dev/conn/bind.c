@@ -136,36 +136,36 @@ static bool is_bound_to(const struct weft_transport *transport, const struct wef
 }
 
 /* Binds the second and later transports to the port numbers that follow that of the first. */
-static int bind_rest(struct weft_transport *const *ports, size_t count, struct weft_addr addr)
+static int bind_rest(struct weft_transport *const *transports, size_t count, struct weft_addr addr)
 {
 	const struct weft_port_range range = weft_allowed_ports();
-	const size_t first = ntohs(ports[0]->addr.port);
+	const size_t first = ntohs(transports[0]->addr.port);
 	int ret = first + count - 1 > (range.low && !addr.port ? range.high : UINT16_MAX) ?
 			  -EADDRINUSE :
 			  0;
 
 	/* Release the old ports first: one transport may hold the port that another needs. */
 	for (size_t i = 1; i < count; i++) {
-		weft_fd_close(&ports[i]->listen_fd);
-		weft_fd_close(&ports[i]->udp_fd);
+		weft_fd_close(&transports[i]->listen_fd);
+		weft_fd_close(&transports[i]->udp_fd);
 	}
 	for (size_t i = 1; i < count && !ret; i++) {
 		addr.port = htons((uint16_t)(first + i));
-		ret = bind_both(ports[i], addr);
+		ret = bind_both(transports[i], addr);
 	}
 	return ret;
 }
 
-static int bind_consecutive(struct weft_transport *const *ports, size_t count,
+static int bind_consecutive(struct weft_transport *const *transports, size_t count,
 			    struct weft_addr addr)
 {
 	int ret = -EADDRINUSE;
 
 	for (int tries = addr.port ? 1 : CONSECUTIVE_TRIES; tries && ret == -EADDRINUSE; tries--) {
-		ret = is_bound_to(ports[0], &addr) ? 0 : bind_any_port(ports[0], addr);
+		ret = is_bound_to(transports[0], &addr) ? 0 : bind_any_port(transports[0], addr);
 		if (ret)
 			return ret;
-		ret = bind_rest(ports, count, addr);
+		ret = bind_rest(transports, count, addr);
 	}
 	return ret;
 }
@@ -185,7 +185,7 @@ static int generate_instance(uint64_t *instance)
 	return ret;
 }
 
-int weft_transports_bind_consecutive(struct weft_transport *const *ports, size_t count,
+int weft_transports_bind_consecutive(struct weft_transport *const *transports, size_t count,
 				     const struct weft_addr *addr)
 {
 	struct weft_addr published = *addr, bound = *addr;
@@ -195,7 +195,7 @@ int weft_transports_bind_consecutive(struct weft_transport *const *ports, size_t
 
 	if (ret)
 		return ret;
-	ret = choose_ip(ports[0]->host, &published);
+	ret = choose_ip(transports[0]->host, &published);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot choose an address: %s\n", strerror(-ret));
 		return ret;
@@ -203,7 +203,7 @@ int weft_transports_bind_consecutive(struct weft_transport *const *ports, size_t
 	bound.family = published.family;
 	if (weft_iface_filter_is_set())
 		bound = published;
-	ret = bind_consecutive(ports, count, bound);
+	ret = bind_consecutive(transports, count, bound);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot bind %s%s: %s\n", weft_addr_text(&bound, text),
 			  count > 1 ? " and a port after it for each further context" : "",
@@ -211,10 +211,10 @@ int weft_transports_bind_consecutive(struct weft_transport *const *ports, size_t
 		return ret;
 	}
 	for (size_t i = 0; i < count; i++) {
-		memcpy(ports[i]->addr.ip, published.ip, sizeof(published.ip));
-		ports[i]->addr.host = ports[i]->host->id;
-		ports[i]->addr.instance = instance;
-		ports[i]->explicit_port = addr->port != 0;
+		memcpy(transports[i]->addr.ip, published.ip, sizeof(published.ip));
+		transports[i]->addr.host = transports[i]->host->id;
+		transports[i]->addr.instance = instance;
+		transports[i]->explicit_port = addr->port != 0;
 	}
 	return 0;
 }
@@ -263,13 +263,13 @@ void weft_transports_swap_addresses(struct weft_transport *a, struct weft_transp
 {
 	const struct weft_addr addr = a->addr;
 	const int udp_fd = a->udp_fd, listen_fd = a->listen_fd;
-	const bool named = a->explicit_port;
+	const bool explicit_port = a->explicit_port;
 
 	a->addr = b->addr;
 	a->udp_fd = b->udp_fd;
 	a->listen_fd = b->listen_fd;
 	a->explicit_port = b->explicit_port;
-	b->explicit_port = named;
+	b->explicit_port = explicit_port;
 	b->addr = addr;
 	b->udp_fd = udp_fd;
 	b->listen_fd = listen_fd;

@@ -100,13 +100,13 @@ static int start_tls(const struct weft_transport *transport, struct weft_conn *c
 {
 	struct {
 		uint64_t host; /* the host on which the two socket names are unique */
-		struct name caller;
-		struct name called;
+		struct name active;
+		struct name passive;
 	} binding = { .host = transport->host->id };
 
 	static_assert(sizeof(binding) == 8 + 2 * (sizeof(struct sockaddr_un) + 2), "no padding");
-	if (!read_name(&binding.caller, conn->unix_peer.socket, active) ||
-	    !read_name(&binding.called, conn->unix_peer.socket, !active))
+	if (!read_name(&binding.active, conn->unix_peer.socket, active) ||
+	    !read_name(&binding.passive, conn->unix_peer.socket, !active))
 		return -errno;
 	conn->tls = weft_psk_start_tls(psk, (struct iovec){ &binding, sizeof(binding) }, active);
 	return conn->tls ? 0 : -FI_ENOMEM;
@@ -136,35 +136,35 @@ int weft_unix_auth_tls_start(struct weft_transport *transport, struct weft_conn 
 
 	if (!psk)
 		return 0;
-	hello->job = psk->job_key;
+	hello->job_key = psk->job_key;
 	hello->hint = weft_psk_hint(psk, conn->nonce);
 	ret = start_tls(transport, conn, psk, true);
 	return ret ? ret : step_tls(transport, conn, &none, &hello->flight);
 }
 
 int weft_unix_auth_tls_finish(struct weft_transport *transport, struct weft_conn *conn,
-			      const struct weft_unix_msg *proof, struct weft_unix_msg *hello)
+			      const struct weft_unix_msg *reply, struct weft_unix_msg *hello)
 {
-	if (proof->type != WEFT_UNIX_AUTH)
+	if (reply->type != WEFT_UNIX_AUTH)
 		return deny(transport, conn, WEFT_REJECT_REASON_KEY);
-	return step_tls(transport, conn, &proof->flight, &hello->flight);
+	return step_tls(transport, conn, &reply->flight, &hello->flight);
 }
 
 int weft_unix_auth_tls_accept(struct weft_transport *transport, struct weft_conn *incoming,
 			      const struct weft_unix_msg *hello)
 {
-	struct weft_unix_msg proof = weft_unix_msg_make(WEFT_UNIX_AUTH, &transport->addr, 0);
+	struct weft_unix_msg reply = weft_unix_msg_make(WEFT_UNIX_AUTH, &transport->addr, 0);
 	const struct weft_psk *psk;
 	char text[WEFT_REJECT_REASON_MAX];
 	const char *why;
 	int ret;
 
 	if (incoming->tls)
-		return step_tls(transport, incoming, &hello->flight, &proof.flight);
+		return step_tls(transport, incoming, &hello->flight, &reply.flight);
 	if (!transport->creds.count && !hello->hint)
 		return 0;
 	psk = weft_creds_psk_by_hint(&transport->creds, hello->nonce, hello->hint);
-	why = weft_creds_reject_reason(&transport->creds, psk, hello->job, hello->hint, text);
+	why = weft_creds_reject_reason(&transport->creds, psk, hello->job_key, hello->hint, text);
 	if (why)
 		return deny(transport, incoming, why);
 	incoming->auth = psk->auth;
@@ -176,8 +176,8 @@ int weft_unix_auth_tls_accept(struct weft_transport *transport, struct weft_conn
 	if (!ret)
 		ret = start_tls(transport, incoming, psk, false);
 	if (!ret)
-		ret = step_tls(transport, incoming, &hello->flight, &proof.flight);
+		ret = step_tls(transport, incoming, &hello->flight, &reply.flight);
 	if (!ret)
-		ret = weft_unix_msg_send(incoming->unix_peer.socket, &proof);
+		ret = weft_unix_msg_send(incoming->unix_peer.socket, &reply);
 	return ret ? ret : WEFT_UNIX_AUTH_MORE;
 }

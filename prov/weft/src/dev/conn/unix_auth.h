@@ -36,7 +36,7 @@ int weft_unix_auth_check_offer(const struct weft_transport *transport, const str
 int weft_unix_auth_tls_start(struct weft_transport *transport, struct weft_conn *conn,
 			     struct weft_unix_msg *hello);
 int weft_unix_auth_tls_finish(struct weft_transport *transport, struct weft_conn *conn,
-			      const struct weft_unix_msg *proof, struct weft_unix_msg *hello);
+			      const struct weft_unix_msg *reply, struct weft_unix_msg *hello);
 /*
  * The passive side's TLS step, for each HELLO. Returns 0 once the peer is authenticated, with
  * incoming->auth set; WEFT_UNIX_AUTH_MORE if another HELLO must follow; or a negative error.

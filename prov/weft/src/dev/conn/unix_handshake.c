@@ -177,10 +177,10 @@ void weft_local_expire(struct weft_transport *transport)
 }
 
 static int handle_auth(struct weft_transport *transport, struct weft_conn *conn,
-		       const struct weft_unix_msg *proof)
+		       const struct weft_unix_msg *reply)
 {
 	struct weft_unix_msg hello = hello_for(transport, conn);
-	const int ret = weft_unix_auth_tls_finish(transport, conn, proof, &hello);
+	const int ret = weft_unix_auth_tls_finish(transport, conn, reply, &hello);
 
 	weft_list_detach(&conn->entry);
 	return ret ? ret : send_hello(conn, &hello);

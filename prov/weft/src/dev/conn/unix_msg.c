@@ -35,12 +35,12 @@ struct wire {
 	uint8_t unused[6];
 
 	/* The remaining fields are sent only with a TLS flight. */
-	uint64_t job;
+	uint64_t job_key;
 	uint64_t hint;
 	uint64_t flight_len;
 	uint8_t flight[WEFT_TLS_FLIGHT_MAX];
 };
-#define PLAIN_LEN offsetof(struct wire, job)
+#define PLAIN_LEN offsetof(struct wire, job_key)
 static_assert(PLAIN_LEN == 112 && sizeof(struct wire) == 520, "the handshake's layout is fixed");
 
 struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
@@ -62,7 +62,7 @@ int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 		.proof = message->proof,
 		.to_port = message->to_port,
 		.nonce = htole64(message->nonce),
-		.job = htole64(message->job),
+		.job_key = htole64(message->job_key),
 		.hint = htole64(message->hint),
 		.flight_len = htole64(message->flight.len),
 	};
@@ -154,7 +154,7 @@ static int parse(const struct wire *wire, enum weft_version_source source,
 	message->to_port = wire->to_port;
 	message->nonce = le64toh(wire->nonce);
 	message->role = wire->role;
-	message->job = le64toh(wire->job);
+	message->job_key = le64toh(wire->job_key);
 	message->hint = le64toh(wire->hint);
 	message->flight.len = le64toh(wire->flight_len);
 	memcpy(message->flight.bytes, wire->flight, message->flight.len);

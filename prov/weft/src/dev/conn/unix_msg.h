@@ -42,7 +42,7 @@ struct weft_unix_msg {
 	struct weft_chan_params params;
 
 	/* The job key, PSK hint and TLS flight are zero unless a PSK is being authenticated. */
-	uint64_t job;
+	uint64_t job_key;
 	uint64_t hint;
 	struct weft_tls_flight flight;
 };

@@ -33,7 +33,7 @@ size_t weft_mcast_encode(const struct weft_transport *transport,
 			 const struct weft_mcast_group *group, uint8_t *bytes, size_t len)
 {
 	const size_t total = HEADER + len + (group->aead ? WEFT_AEAD_TAG_LEN : 0);
-	struct weft_aead_op sealing = aead_op_of(bytes, 0, len);
+	struct weft_aead_op op = aead_op_of(bytes, 0, len);
 	struct weft_mcast_hdr header = {
 		.magic = WEFT_MCAST_MAGIC,
 		.version = WEFT_MCAST_VERSION,
@@ -43,15 +43,15 @@ size_t weft_mcast_encode(const struct weft_transport *transport,
 		.context = transport->role.context,
 		.len = htole16((uint16_t)total),
 		.port = group->addr.port,
-		.job = htole64(transport->creds.job_key),
+		.job_key = htole64(transport->creds.job_key),
 		.from = transport->addr,
 	};
 
-	if (group->aead && !weft_mcast_aead_next(group->aead, &header.salt, &sealing.number))
+	if (group->aead && !weft_mcast_aead_next(group->aead, &header.salt, &op.number))
 		return 0;
-	header.seq = htole32(sealing.number);
+	header.seq = htole32(op.number);
 	memcpy(bytes, &header, HEADER);
-	return !group->aead || weft_mcast_aead_encrypt(group->aead, &sealing) ? total : 0;
+	return !group->aead || weft_mcast_aead_encrypt(group->aead, &op) ? total : 0;
 }
 
 static size_t overhead_of(const struct weft_mcast_hdr *header)
@@ -94,7 +94,7 @@ static bool is_authorized(struct weft_transport *transport, const struct weft_mc
 {
 	char text[WEFT_REJECT_REASON_MAX], who[WEFT_ADDR_MAX];
 	const char *why = weft_creds_reject_reason(&transport->creds, transport->creds.psks,
-						   le64toh(header->job),
+						   le64toh(header->job_key),
 						   header->flags & WEFT_MCAST_ENCRYPTED, text);
 
 	if (!why && group->aead && !weft_mcast_aead_check_salt(group->aead, &header->salt))
@@ -115,9 +115,9 @@ bool weft_mcast_decode(struct weft_transport *transport, const struct weft_mcast
 {
 	const struct weft_mcast_group *group = rx->group;
 	struct weft_mcast_stat *stat = &transport->mcast_stat;
-	enum weft_aead_result opening = WEFT_AEAD_OK;
+	enum weft_aead_result result = WEFT_AEAD_OK;
 	struct weft_mcast_hdr header;
-	struct weft_aead_op sealing;
+	struct weft_aead_op op;
 	size_t len;
 
 	if (rx->len < HEADER)
@@ -130,11 +130,11 @@ bool weft_mcast_decode(struct weft_transport *transport, const struct weft_mcast
 	if (!is_authorized(transport, &header, group))
 		return false;
 	len = rx->len - overhead_of(&header);
-	sealing = aead_op_of(rx->bytes, le32toh(header.seq), len);
+	op = aead_op_of(rx->bytes, le32toh(header.seq), len);
 	if (group->aead)
-		opening = weft_mcast_aead_decrypt(group->aead, &header.salt, &sealing);
-	if (opening != WEFT_AEAD_OK)
-		return drop(opening == WEFT_AEAD_FORGED ? &stat->forged : &stat->replayed);
+		result = weft_mcast_aead_decrypt(group->aead, &header.salt, &op);
+	if (result != WEFT_AEAD_OK)
+		return drop(result == WEFT_AEAD_FORGED ? &stat->forged : &stat->replayed);
 	memcpy(&header.from.instance, rx->bytes + AAD_LEN, sizeof(header.from.instance));
 	if (!header.from.instance)
 		return drop(&stat->malformed);

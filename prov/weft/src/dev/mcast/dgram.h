@@ -29,7 +29,7 @@ struct weft_mcast_hdr {
 	uint16_t port; /* UDP port of the group's address; big-endian */
 	uint32_t seq;
 	uint32_t unused;
-	uint64_t job;
+	uint64_t job_key;
 	struct weft_salt salt;
 	struct weft_addr from; /* last, so that its instance id is encrypted with the body */
 };

@@ -56,7 +56,7 @@ bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 {
 	struct weft_dgram_hdr header = weft_dgram_hdr_get(bytes);
 	struct weft_transport_stat *stat = &rel->rel_ep->stat;
-	enum weft_aead_result opening = WEFT_AEAD_FORGED;
+	enum weft_aead_result result = WEFT_AEAD_FORGED;
 
 	if (weft_unlikely(!rel->aead)) {
 		stat->unmatched++;
@@ -64,7 +64,7 @@ bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 	}
 	if (weft_likely(header.prefix.len >= WEFT_DGRAM_HDR_LEN + WEFT_AEAD_TAG_LEN)) {
 		header.prefix.len -= WEFT_AEAD_TAG_LEN;
-		opening = weft_aead_decrypt(
+		result = weft_aead_decrypt(
 			rel->aead,
 			&(struct weft_aead_op){ header.prefix.seq, bytes, WEFT_DGRAM_HDR_LEN,
 						bytes + WEFT_DGRAM_HDR_LEN,
@@ -72,14 +72,14 @@ bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 						header.prefix.len - WEFT_DGRAM_HDR_LEN },
 			header.prefix.type & WEFT_DGRAM_KEY_PHASE);
 	}
-	if (weft_unlikely(opening != WEFT_AEAD_OK)) {
+	if (weft_unlikely(result != WEFT_AEAD_OK)) {
 		/*
 		 * The peer has not moved: a copy from another address arrived before the original.
 		 */
-		if (opening == WEFT_AEAD_REPLAYED &&
+		if (result == WEFT_AEAD_REPLAYED &&
 		    weft_sockaddr_same(&rel->rel_ep->batch.from, &rel->source))
 			rel->challenge_time = 0;
-		++*(opening == WEFT_AEAD_FORGED ? &stat->forged : &stat->replayed);
+		++*(result == WEFT_AEAD_FORGED ? &stat->forged : &stat->replayed);
 		return false;
 	}
 	if (weft_unlikely(rel->auth))
@@ -91,7 +91,7 @@ bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 bool weft_rel_encrypt(struct weft_rel_conn *rel, struct weft_dgram_hdr header, const uint8_t *body,
 		      uint8_t *out)
 {
-	const struct weft_aead_op job = {
+	const struct weft_aead_op op = {
 		header.prefix.seq,	  out,
 		WEFT_DGRAM_HDR_LEN,	  body,
 		out + WEFT_DGRAM_HDR_LEN, header.prefix.len - WEFT_DGRAM_HDR_LEN
@@ -100,8 +100,8 @@ bool weft_rel_encrypt(struct weft_rel_conn *rel, struct weft_dgram_hdr header, c
 	if (weft_unlikely(!rel->aead))
 		return false;
 	header.prefix.len += WEFT_AEAD_TAG_LEN;
-	if (weft_aead_tx_phase(rel->aead, job.number, rel->echoed_seq))
+	if (weft_aead_tx_phase(rel->aead, op.number, rel->echoed_seq))
 		header.prefix.type |= WEFT_DGRAM_KEY_PHASE;
 	weft_dgram_hdr_put(out, header);
-	return weft_aead_encrypt(rel->aead, &job);
+	return weft_aead_encrypt(rel->aead, &op);
 }

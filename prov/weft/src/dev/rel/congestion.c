@@ -49,7 +49,7 @@ static void start_epoch(struct weft_cubic *cubic, uint32_t mss, uint64_t now)
 void weft_cubic_on_ack(struct weft_cubic *cubic, uint32_t bytes, uint32_t mss, uint64_t rtt,
 		       uint64_t now)
 {
-	const double share = bytes / cubic->cwnd_exact;
+	const double acked_fraction = bytes / cubic->cwnd_exact;
 	double t, target;
 
 	if (cubic->cwnd < cubic->ssthresh) {
@@ -64,11 +64,12 @@ void weft_cubic_on_ack(struct weft_cubic *cubic, uint32_t bytes, uint32_t mss, u
 	cubic->last_update = now;
 	t = (double)(now - cubic->epoch + rtt) / (double)WEFT_SECOND - cubic->k;
 	target = cubic->w_max + C * t * t * t * mss;
-	cubic->w_est += (cubic->w_est < cubic->cwnd_prior ? ALPHA : 1) * mss * share;
+	cubic->w_est += (cubic->w_est < cubic->cwnd_prior ? ALPHA : 1) * mss * acked_fraction;
 	if (target < cubic->w_est)
 		target = cubic->w_est;
 	else
-		target = cubic->cwnd_exact + (target - cubic->cwnd_exact) * (share < 1 ? share : 1);
+		target = cubic->cwnd_exact +
+			 (target - cubic->cwnd_exact) * (acked_fraction < 1 ? acked_fraction : 1);
 	if (target > cubic->cwnd_exact + bytes / 2.0)
 		target = cubic->cwnd_exact + bytes / 2.0;
 	if (target > cubic->cwnd_exact)

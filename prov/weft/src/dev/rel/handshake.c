@@ -61,7 +61,7 @@ static struct weft_handshake_msg own_msg(const struct weft_rel_ep *rel_ep,
 	msg.dgram_max = WEFT_REL_DGRAM_MAX;
 	msg.liveness_port = rel_ep->attr.liveness_port;
 	msg.from = rel_ep->attr.addr;
-	msg.job = weft_creds_job_key(rel_ep->attr.creds, psk);
+	msg.job_key = weft_creds_job_key(rel_ep->attr.creds, psk);
 	msg.hint = psk ? weft_psk_hint(psk, id) : 0;
 	return msg;
 }
@@ -128,15 +128,15 @@ struct welcome_params {
 };
 
 static struct weft_handshake_msg welcome_for(const struct weft_rel_ep *rel_ep,
-					     const struct welcome_params *welcome_params)
+					     const struct welcome_params *params)
 {
-	struct weft_handshake_msg msg = own_msg(rel_ep, welcome_params->psk, WEFT_DGRAM_WELCOME,
-						welcome_params->id);
+	struct weft_handshake_msg msg = own_msg(rel_ep, params->psk, WEFT_DGRAM_WELCOME,
+						params->id);
 
-	msg.features = welcome_params->features;
+	msg.features = params->features;
 	msg.value = (uint8_t)rel_ep->attr.device;
-	msg.token = welcome_params->hello_id;
-	msg.to = *welcome_params->to;
+	msg.token = params->hello_id;
+	msg.to = *params->to;
 	return with_proof(msg, (struct weft_addr){ 0 });
 }
 
@@ -158,12 +158,11 @@ static void transmit(struct weft_rel_conn *rel, struct weft_handshake_msg msg)
 
 void weft_handshake_send(struct weft_rel_conn *rel)
 {
-	const struct welcome_params welcome_params = { rel->psk, rel->id, rel->token, rel->features,
-						       &rel->peer };
+	const struct welcome_params params = { rel->psk, rel->id, rel->token, rel->features,
+					       &rel->peer };
 
-	transmit(rel, rel->state == WEFT_REL_HELLO_SENT ?
-			      hello_for(rel) :
-			      welcome_for(rel->rel_ep, &welcome_params));
+	transmit(rel, rel->state == WEFT_REL_HELLO_SENT ? hello_for(rel) :
+							  welcome_for(rel->rel_ep, &params));
 	rel->last_tx = rel->rel_ep->now;
 	rel->backoff += rel->backoff < BACKOFF_MAX;
 }
@@ -290,7 +289,7 @@ static int check_compatible(struct weft_rel_ep *rel_ep, const struct weft_handsh
 			    const struct weft_psk *psk)
 {
 	char text[WEFT_REJECT_REASON_MAX];
-	const char *why = weft_creds_reject_reason(rel_ep->attr.creds, psk, msg->job, msg->hint,
+	const char *why = weft_creds_reject_reason(rel_ep->attr.creds, psk, msg->job_key, msg->hint,
 						   text);
 
 	if (((msg->features ^ features_of(rel_ep)) & ~(uint32_t)WEFT_FEATURES_OPTIONAL) ||
@@ -316,15 +315,15 @@ static void apply_peer_params(struct weft_rel_conn *rel, const struct weft_hands
  * failure.
  */
 static int check_psk(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-		     struct iovec flight, const struct welcome_params *welcome_params,
+		     struct iovec flight, const struct welcome_params *params,
 		     struct weft_rel_auth **auth)
 {
 	struct weft_handshake_msg welcome;
 
-	*auth = weft_rel_auth_open(welcome_params->psk, hello, false);
+	*auth = weft_rel_auth_open(params->psk, hello, false);
 	if (!*auth)
 		return -FI_ENOMEM;
-	welcome = welcome_for(rel_ep, welcome_params);
+	welcome = welcome_for(rel_ep, params);
 	return weft_rel_auth_step(*auth, flight, &welcome) ? deny(rel_ep, WEFT_REJECT_REASON_KEY) :
 							     0;
 }
@@ -334,12 +333,11 @@ static int check_psk(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg
  * with no effect for a duplicate HELLO.
  */
 static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-		       const struct welcome_params *welcome_params, struct weft_rel_auth **auth)
+		       const struct welcome_params *params, struct weft_rel_auth **auth)
 {
 	struct weft_rel_conn *rel = NULL;
 	const int ret = rel_ep->attr.callbacks->conn_request(
-		rel_ep, hello, welcome_params->psk ? welcome_params->psk->auth : NULL,
-		&rel_ep->batch.from, &rel);
+		rel_ep, hello, params->psk ? params->psk->auth : NULL, &rel_ep->batch.from, &rel);
 
 	if (ret && rel && rel->state != WEFT_REL_HELLO_SENT && rel->token == hello->prefix.id)
 		return 0;
@@ -353,13 +351,13 @@ static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 	if (ret)
 		return ret;
 
-	if (!weft_rel_init(rel_ep, rel, welcome_params->id, &rel_ep->batch.from)) {
+	if (!weft_rel_init(rel_ep, rel, params->id, &rel_ep->batch.from)) {
 		rel_ep->attr.callbacks->down(rel_ep, rel, -FI_ENOMEM);
 		return -FI_ENOMEM;
 	}
 	rel->state = WEFT_REL_WELCOME_SENT;
 	rel->token = hello->prefix.id;
-	rel->psk = welcome_params->psk;
+	rel->psk = params->psk;
 	rel->auth = *auth;
 	*auth = NULL;
 	apply_peer_params(rel, hello);
@@ -384,30 +382,29 @@ static int accept_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_
 			struct iovec flight)
 {
 	struct weft_handshake_msg verified = *hello;
-	struct welcome_params welcome_params = { .hello_id = hello->prefix.id,
-						 .features = hello->features & features_of(rel_ep),
-						 .to = &verified.from };
+	struct welcome_params params = { .hello_id = hello->prefix.id,
+					 .features = hello->features & features_of(rel_ep),
+					 .to = &verified.from };
 	struct weft_rel_auth *auth = NULL;
 	int ret = verify_hello(rel_ep, &verified);
 
 	if (ret)
 		return ret;
-	welcome_params.psk = weft_creds_psk_by_hint(rel_ep->attr.creds, hello->prefix.id,
-						    hello->hint);
-	ret = check_compatible(rel_ep, hello, welcome_params.psk);
+	params.psk = weft_creds_psk_by_hint(rel_ep->attr.creds, hello->prefix.id, hello->hint);
+	ret = check_compatible(rel_ep, hello, params.psk);
 	if (!ret && !(hello->value & 1U << rel_ep->attr.device))
 		ret = -FI_ENODEV;
 	if (ret)
 		return ret;
-	welcome_params.id = id_for(rel_ep, hello);
-	if (weft_rel_ep_find(rel_ep, welcome_params.id))
+	params.id = id_for(rel_ep, hello);
+	if (weft_rel_ep_find(rel_ep, params.id))
 		return 0;
 	if (rel_ep->conns.count >= WEFT_REL_CONNS_MAX)
 		return -FI_ENOSPC;
 	if (hello->hint)
-		ret = check_psk(rel_ep, hello, flight, &welcome_params, &auth);
+		ret = check_psk(rel_ep, hello, flight, &params, &auth);
 	if (!ret)
-		ret = create_conn(rel_ep, &verified, &welcome_params, &auth);
+		ret = create_conn(rel_ep, &verified, &params, &auth);
 	weft_rel_auth_close(&auth);
 	return ret;
 }

@@ -132,9 +132,9 @@ WEFT_INLINE void weft_sndbuf_commit(struct weft_sndbuf *buf, const uint8_t *byte
 	weft_sndbuf_grow(buf, WEFT_RECORD_HDR_LEN + len);
 }
 
-WEFT_INLINE struct weft_sndbuf_block *weft_sndbuf_block_of(const struct weft_list *link)
+WEFT_INLINE struct weft_sndbuf_block *weft_sndbuf_block_of(const struct weft_list *node)
 {
-	return weft_container(link, struct weft_sndbuf_block, entry);
+	return weft_container(node, struct weft_sndbuf_block, entry);
 }
 
 /* Returns the oldest unacknowledged segment. At least one must have been sent. */

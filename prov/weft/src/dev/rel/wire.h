@@ -111,7 +111,7 @@ struct weft_handshake_msg {
 	uint64_t token; /* WELCOME: the id of the HELLO. HELLO and COOKIE: the cookie */
 	struct weft_addr from;
 	struct weft_addr to; /* the receiver. In a COOKIE: the HELLO's source address, or zeros */
-	uint64_t job;
+	uint64_t job_key;
 	uint64_t hint; /* identifies the sender's PSK; 0 if it has none */
 };
 static_assert(sizeof(struct weft_handshake_msg) == 136, "the layout is fixed");
@@ -154,7 +154,7 @@ static inline struct weft_handshake_msg weft_handshake_swap(struct weft_handshak
 	msg.features = htole32(msg.features);
 	msg.liveness_port = htole16(msg.liveness_port);
 	msg.flight_len = htole16(msg.flight_len);
-	msg.job = htole64(msg.job);
+	msg.job_key = htole64(msg.job_key);
 	msg.hint = htole64(msg.hint);
 	msg.token = htole64(msg.token);
 	return msg;
