@@ -48,7 +48,7 @@ int weft_transport_find_doorbell_bit(struct weft_transport *transport)
 			return (int)bit;
 	}
 	if (size == WEFT_TRANSPORT_CHANS_MAX) {
-		weft_warn(EP_CTRL, "an endpoint can have %u peers on its own host\n", size);
+		weft_warn(EP_CTRL, "an endpoint can have at most %u peers on its own host\n", size);
 		return -FI_ENOSPC;
 	}
 	chans = realloc(transport->chans, larger * sizeof(struct weft_chan *));

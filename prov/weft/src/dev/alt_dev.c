@@ -20,7 +20,7 @@ int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 	if (!ret || !tried || weft_devices_allow_udp())
 		return 0;
 	weft_warn_always(
-		"cannot open the %s device (%s), and FI_WEFT_DEVICES allows no other way to "
+		"cannot open the %s device (%s), and FI_WEFT_DEVICES allows no other device for "
 		"other hosts; see weftctl doctor\n",
 		tried->name, fi_strerror(-ret));
 	return ret;

@@ -129,7 +129,7 @@ int weft_transport_open_net(struct weft_transport *transport, struct weft_net **
 	/* A sandbox may lack the socket options, which does not matter to a job on one host. */
 	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
 	    !weft_devices_prefer_net() && weft_devices_allow_udp()) {
-		weft_warn(EP_CTRL, "cannot open the %s device (%s): other hosts are out of reach\n",
+		weft_warn(EP_CTRL, "cannot open the %s device (%s): other hosts are unreachable\n",
 			  device->name, strerror(-ret));
 		ret = 0;
 	}

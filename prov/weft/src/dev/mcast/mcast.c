@@ -48,23 +48,25 @@ static int join_failed(const struct weft_mcast_group *attr, int error, const cha
 static int check_join(const struct weft_transport *transport, const struct weft_mcast_group *attr)
 {
 	if (!weft_addr_is_multicast(&attr->addr))
-		return join_failed(attr, -FI_EINVAL, "it is no multicast address");
+		return join_failed(attr, -FI_EINVAL, "not a multicast address");
 	if (attr->addr.family != transport->addr.family)
 		return join_failed(attr, -FI_EINVAL,
-				   "the endpoint's address is of the other family");
+				   "the endpoint's address is of another IP family");
 	if (!transport->net)
-		return join_failed(attr, -FI_EOPNOTSUPP, "no device that is in use has multicast");
+		return join_failed(attr, -FI_EOPNOTSUPP, "no enabled device supports multicast");
 	if (transport->creds.count > 1)
 		return join_failed(attr, -FI_EOPNOTSUPP, "the endpoint has several keys");
 	if (weft_creds_checks_user(&transport->creds, NULL) && !transport->creds.user)
-		return join_failed(attr, -FI_EACCES, "a user namespace leaves us with no user id");
+		return join_failed(attr, -FI_EACCES,
+				   "our user id is not mapped in this user namespace");
 	if (!transport->ifindex)
 		return join_failed(attr, -FI_EADDRNOTAVAIL,
 				   "no interface has the endpoint's address");
 	if (transport->addr.family == 6 && weft_addr_is_loopback(&transport->addr))
 		return join_failed(attr, -FI_EADDRNOTAVAIL, "loopback carries no IPv6 multicast");
 	if (attr->receives && is_received(transport, &attr->addr))
-		return join_failed(attr, -FI_EADDRINUSE, "the endpoint receives from it already");
+		return join_failed(attr, -FI_EADDRINUSE,
+				   "the endpoint already receives from this group");
 	return 0;
 }
 
@@ -107,7 +109,7 @@ int weft_mcast_join(struct weft_transport *transport, const struct weft_mcast_gr
 	transport->mcast->rx_count += attr->receives;
 	if (!weft_mcast_init_aead(transport, *group)) {
 		weft_mcast_leave(transport, *group);
-		return join_failed(attr, -FI_ENOMEM, "there is no memory for its keys");
+		return join_failed(attr, -FI_ENOMEM, "no memory for the group's keys");
 	}
 	weft_transport_request_progress(transport);
 	return 0;

@@ -527,8 +527,8 @@ static int check_source(struct weft_rel_conn *rel, const struct weft_addr *sourc
 					-EPROTO;
 	if (ret != -FI_EADDRNOTAVAIL)
 		return ret;
-	return deny(rel_ep, "our datagrams reach it from an address that is not ours: "
-			    "a relay or address translation lies between");
+	return deny(rel_ep, "the peer sees a source address that is not ours: "
+			    "a relay or NAT is on the path");
 }
 
 static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg *cookie)

@@ -70,7 +70,7 @@ static int count_failure(struct weft_shm_chan *shm, int ret)
 	cma->failures = ret ? (uint8_t)weft_min(cma->failures + 1U, FAILURES_MAX) : 0;
 	if (ret)
 		weft_info(EP_DATA,
-			  "cross-memory attach to process %d failed (%s); streaming instead\n",
+			  "cross-memory attach to process %d failed (%s); using packets instead\n",
 			  cma->pid, fi_strerror(-ret));
 	if (cma->failures >= 2) {
 		shm->chan.cma = false;
