@@ -309,7 +309,7 @@ static int record_peer(const struct fi_weft_peer_stat *peer, void *context)
 	if (*peer->device && strcmp(peer->device, "shm") != 0 &&
 	    key_stats->keyed != (peer->keys_used > 0))
 		die("the connection to %s is %s", peer->address,
-		    key_stats->keyed ? "not sealed" : "sealed without a key");
+		    key_stats->keyed ? "not encrypted" : "encrypted without a key");
 	return 0;
 }
 
@@ -321,7 +321,7 @@ bool backend_keyed(void)
 	struct fi_weft_ops_fabric *ops;
 
 	if (strcmp(ofi.info->fabric_attr->prov_name, "weft") != 0)
-		die("only weft tells whether it has a key");
+		die("only weft reports whether it has a key");
 	TRY(fi_open_ops(&ofi.fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&ops, NULL));
 	TRY(ops->stat(ofi.fabric, 0, &calls, &key_stats));
 	if (!key_stats.connections)

@@ -183,7 +183,7 @@ void backend_fetch_add(size_t region, const uint64_t *operand, uint64_t *result)
 
 bool backend_keyed(void)
 {
-	die("only weft tells whether it has a key");
+	die("only weft reports whether it has a key");
 }
 
 size_t backend_pending(void)

@@ -14,9 +14,9 @@
 #define REAL(name, version) ((__typeof__(&(name)))dlvsym(RTLD_NEXT, #name, "IBVERBS_" version))
 
 static struct {
-	atomic_uint domains, reliable, unreliable, exposed, granted[2], refused, blocked,
+	atomic_uint pds, rc_qps, ud_qps, remote_access_qps, remote_mrs[2], failed_mrs, blocked,
 		pkey_index, traffic_class;
-	atomic_int registered;
+	atomic_int live_mrs;
 } counts;
 
 static struct ibv_qp *_Atomic connected;
@@ -33,14 +33,14 @@ static int (*real_query_port)(struct ibv_context *, uint8_t, struct ibv_port_att
 
 struct adapter_counts adapter_counts(void)
 {
-	return (struct adapter_counts){ counts.domains,
-					counts.reliable,
-					counts.unreliable,
-					counts.exposed,
-					{ counts.granted[0], counts.granted[1] },
-					counts.refused,
+	return (struct adapter_counts){ counts.pds,
+					counts.rc_qps,
+					counts.ud_qps,
+					counts.remote_access_qps,
+					{ counts.remote_mrs[0], counts.remote_mrs[1] },
+					counts.failed_mrs,
 					counts.blocked,
-					counts.registered,
+					counts.live_mrs,
 					(uint16_t)counts.pkey_index,
 					(uint8_t)counts.traffic_class };
 }
@@ -161,7 +161,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	counts.domains++;
+	counts.pds++;
 	return REAL(ibv_alloc_pd, "1.1")(context);
 }
 
@@ -194,8 +194,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	struct ibv_qp_attr changed = *attr;
 
 	if (attr_mask & IBV_QP_PKEY_INDEX) {
-		++*(qp->qp_type == IBV_QPT_RC ? &counts.reliable : &counts.unreliable);
-		counts.exposed += (attr_mask & IBV_QP_ACCESS_FLAGS) && attr->qp_access_flags;
+		++*(qp->qp_type == IBV_QPT_RC ? &counts.rc_qps : &counts.ud_qps);
+		counts.remote_access_qps += (attr_mask & IBV_QP_ACCESS_FLAGS) &&
+					    attr->qp_access_flags;
 		counts.pkey_index = attr->pkey_index;
 		changed.pkey_index = pkey_table ? 0 : attr->pkey_index;
 	}
@@ -212,10 +213,10 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 
 static struct ibv_mr *count_registration(struct ibv_mr *mr, unsigned int access)
 {
-	counts.refused += !mr;
-	counts.registered += mr != NULL;
-	counts.granted[0] += mr && (access & IBV_ACCESS_REMOTE_READ);
-	counts.granted[1] += mr && (access & IBV_ACCESS_REMOTE_WRITE);
+	counts.failed_mrs += !mr;
+	counts.live_mrs += mr != NULL;
+	counts.remote_mrs[0] += mr && (access & IBV_ACCESS_REMOTE_READ);
+	counts.remote_mrs[1] += mr && (access & IBV_ACCESS_REMOTE_WRITE);
 	return mr;
 }
 
@@ -228,7 +229,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	counts.registered--;
+	counts.live_mrs--;
 	return REAL(ibv_dereg_mr, "1.1")(mr);
 }
 

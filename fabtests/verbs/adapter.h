@@ -14,15 +14,15 @@
 
 /* Counts of what this process has asked of the adapter so far. */
 struct adapter_counts {
-	unsigned int domains;
-	unsigned int reliable; /* RC queue pairs initialized */
-	unsigned int unreliable;
-	unsigned int exposed; /* queue pairs that let a peer do RDMA */
+	unsigned int pds;
+	unsigned int rc_qps;
+	unsigned int ud_qps;
+	unsigned int remote_access_qps; /* queue pairs that let a peer do RDMA */
 	/* Registrations with remote read access, and with remote write access. */
-	unsigned int granted[2];
-	unsigned int refused; /* registrations that failed */
+	unsigned int remote_mrs[2];
+	unsigned int failed_mrs; /* registrations that failed */
 	unsigned int blocked; /* calls that adapter_block() has held up */
-	int registered; /* registrations that exist now */
+	int live_mrs; /* registrations that exist now */
 	uint16_t pkey_index; /* PKey index of the last queue pair */
 	uint8_t traffic_class; /* of the last queue pair or address handle to be given a path */
 };

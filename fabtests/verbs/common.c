@@ -8,7 +8,7 @@
 void use_devices(const char *devices)
 {
 	if (!emulated())
-		test_skip("it runs only in the guest of fabtests/verbs/test");
+		test_skip("this test runs only in the guest of fabtests/verbs/test");
 	if (devices)
 		OK(setenv("FI_WEFT_DEVICES", devices, 1));
 }

@@ -84,7 +84,7 @@ static void await_new_queue_pair(unsigned int before)
 {
 	const double end = seconds() + WAIT_LIMIT;
 
-	for (; adapter_counts().reliable + adapter_counts().unreliable == before; nap(0.01))
+	for (; adapter_counts().rc_qps + adapter_counts().ud_qps == before; nap(0.01))
 		CHECK(seconds() < end);
 }
 
@@ -109,7 +109,7 @@ TEST_EACH(no_message_is_lost_to_a_fault_of_the_adapter, faults)
 	adapter_set_pkeys(first_pkeys);
 	node = team_open(2, ON_LOOPBACK);
 	await_verbs(&node);
-	before = adapter_counts().reliable;
+	before = adapter_counts().rc_qps;
 	barrier();
 	if (verbs_only && variant_has("port") && !rank) {
 		inject_fault();
@@ -128,7 +128,7 @@ TEST_EACH(no_message_is_lost_to_a_fault_of_the_adapter, faults)
 	flow(&node, 300, NULL);
 	CHECK(rank || adapter_counts().pkey_index == variant_has("PKey"));
 	team_close(&node);
-	EQUAL(adapter_counts().registered, 0);
+	EQUAL(adapter_counts().live_mrs, 0);
 }
 
 TEST(an_event_that_changes_nothing_disturbs_nothing)
@@ -144,7 +144,7 @@ TEST(an_event_that_changes_nothing_disturbs_nothing)
 	if (!rank)
 		command("ip address delete 198.51.100.1/24 dev dummy0");
 	flow(&node, 200, NULL);
-	EQUAL(adapter_counts().domains, 1);
+	EQUAL(adapter_counts().pds, 1);
 	team_close(&node);
 }
 
@@ -183,7 +183,7 @@ TEST_EACH(a_connect_that_blocks_holds_up_no_endpoint, connects)
 	await_verbs(&node);
 	exchange(&node, !rank);
 	team_close(&node);
-	EQUAL(adapter_counts().registered, 0);
+	EQUAL(adapter_counts().live_mrs, 0);
 }
 
 TEST(an_endpoint_can_be_closed_while_it_connects_a_queue_pair)
@@ -201,7 +201,7 @@ TEST(an_endpoint_can_be_closed_while_it_connects_a_queue_pair)
 	adapter_block(false);
 	team_close(&node);
 	AWAIT_AT_MOST(count_threads, threads);
-	EQUAL(adapter_counts().registered, 0);
+	EQUAL(adapter_counts().live_mrs, 0);
 }
 
 TEST(a_forked_child_keeps_no_queue_pair_of_its_dead_parent)
@@ -242,8 +242,8 @@ TEST(datagram_endpoints_share_one_unreliable_queue_pair)
 		recv_pattern(&node, ANY, len, len);
 	}
 	CHECK(adapter_counter("rdma_sends") >= sends + 12);
-	EQUAL(adapter_counts().unreliable, 1);
-	EQUAL(adapter_counts().reliable, 0);
+	EQUAL(adapter_counts().ud_qps, 1);
+	EQUAL(adapter_counts().rc_qps, 0);
 	team_close(&node);
 }
 
@@ -260,7 +260,7 @@ static void mcast_ping_pong(const struct mcast_member *member, struct fid_mc *mc
 	mcast_expect_none(&member->node);
 }
 
-static const char *const protections[] = { "plain", "sealed", NULL };
+static const char *const protections[] = { "plain", "encrypted", NULL };
 
 TEST_EACH(multicast_goes_by_the_adapter_where_udp_may_not_be_used, protections)
 {
@@ -269,7 +269,7 @@ TEST_EACH(multicast_goes_by_the_adapter_where_udp_may_not_be_used, protections)
 	uint64_t sends;
 
 	use_devices("verbs");
-	if (variant_has("sealed"))
+	if (variant_has("encrypted"))
 		OK(setenv("FI_WEFT_AUTH_KEY", "the key of this test", 1));
 	team(2);
 	member = mcast_open_in_team(NULL);
@@ -280,7 +280,7 @@ TEST_EACH(multicast_goes_by_the_adapter_where_udp_may_not_be_used, protections)
 	barrier();
 	OK(fi_close(&mc->fid));
 	mcast_close(&member);
-	EQUAL(adapter_counts().registered, 0);
+	EQUAL(adapter_counts().live_mrs, 0);
 }
 
 TEST(a_member_that_only_sends_goes_on_and_one_that_sleeps_wakes)

@@ -66,9 +66,9 @@ TEST_EACH(long_payloads_go_by_rdma_and_no_region_is_exposed, calls)
 	sends = adapter_counter("rdma_sends");
 	send_write_and_read(&side, 1);
 	CHECK(adapter_counter("rdma_sends") - sends < PACKETS / 2);
-	EQUAL(adapter_counts().granted[0], rank ? 0 : 2);
-	EQUAL(adapter_counts().granted[1], rank ? 0 : 1);
-	EQUAL(adapter_counts().registered, 1);
+	EQUAL(adapter_counts().remote_mrs[0], rank ? 0 : 2);
+	EQUAL(adapter_counts().remote_mrs[1], rank ? 0 : 1);
+	EQUAL(adapter_counts().live_mrs, 1);
 	side_close(&side);
 }
 
@@ -101,8 +101,8 @@ TEST(encrypted_payloads_never_go_by_rdma)
 	send_write_and_read(&side, 1);
 	CHECK(adapter_counter("rdma_sends") - sends >= 3 * PACKETS);
 	CHECK(stats_of(&side.node, side.other).peer.keys_used);
-	EQUAL(adapter_counts().exposed, 0);
-	EQUAL(adapter_counts().granted[0] + adapter_counts().granted[1], 0);
+	EQUAL(adapter_counts().remote_access_qps, 0);
+	EQUAL(adapter_counts().remote_mrs[0] + adapter_counts().remote_mrs[1], 0);
 	side_close(&side);
 }
 
@@ -123,7 +123,7 @@ TEST_EACH(memory_that_the_adapter_refuses_goes_in_packets, reg_failures)
 			   MAP_FIXED | MAP_SHARED, disk_file_open(LONG + KIB).fd, 0) != MAP_FAILED);
 	barrier();
 	send_write_and_read(&side, 1);
-	CHECK(adapter_counts().refused || (rank && variant_has("memlock")));
+	CHECK(adapter_counts().failed_mrs || (rank && variant_has("memlock")));
 	CHECK(uses_device(&side.node, side.other, "verbs"));
 	side_close(&side);
 }
@@ -144,8 +144,8 @@ TEST(a_refused_access_moves_nothing_by_rdma)
 	}
 	meet_with_progress(&side.node, !rank);
 	CHECK(has_pattern(side.own.bytes, LONG, 1) && all_zero(side.shared.bytes, LONG));
-	EQUAL(adapter_counts().registered, 1);
-	EQUAL(adapter_counts().reliable, 1);
+	EQUAL(adapter_counts().live_mrs, 1);
+	EQUAL(adapter_counts().rc_qps, 1);
 	side_close(&side);
 }
 
@@ -170,11 +170,11 @@ TEST_EACH(closing_a_region_stops_the_adapter, directions)
 		 */
 		CHECK(!memchr(side.own.bytes, 2, len));
 	} else {
-		while (adapter_counts().registered < 2)
+		while (adapter_counts().live_mrs < 2)
 			progress(&side.node);
 		OK(fi_close(&side.shared.mr->fid));
 		side.shared.mr = NULL;
-		EQUAL(adapter_counts().registered, 1);
+		EQUAL(adapter_counts().live_mrs, 1);
 		memset(side.shared.bytes, 2, len);
 	}
 	meet_with_progress(&side.node, !rank);
@@ -237,7 +237,7 @@ TEST(a_long_read_whose_rdma_fails_goes_in_packets)
 		CHECK(has_pattern(side.own.bytes, LONG, 1));
 	}
 	meet_with_progress(&side.node, !rank);
-	for (const double end = seconds() + WAIT_LIMIT; adapter_counts().reliable < 2; nap(0.01))
+	for (const double end = seconds() + WAIT_LIMIT; adapter_counts().rc_qps < 2; nap(0.01))
 		CHECK(seconds() < end);
 	side_close(&side);
 }
@@ -391,7 +391,7 @@ TEST_EACH(a_write_to_dax_by_cached_rkey_whose_outcome_is_unknown_fails, write_ki
 	meet_with_progress(&side.node, !rank);
 	CHECK(!rank || *watched_byte == 2);
 	/* The registration behind the cached rkey is gone, so no delayed packet can land either. */
-	EQUAL(adapter_counts().registered, 1);
+	EQUAL(adapter_counts().live_mrs, 1);
 	barrier();
 	if (!rank) {
 		OK(rma_ops(&side.node)->resume(side.node.ep, side.other));

@@ -37,8 +37,8 @@ TEST_EACH(two_hosts_that_have_an_adapter_use_it_unasked, calls)
 		ping_pong(&node, len, len);
 	CHECK(adapter_counter("rdma_sends") >= sends + 20);
 	CHECK(rank || !testbed_read_counter("data"));
-	EQUAL(adapter_counts().reliable, 1);
-	EQUAL(adapter_counts().granted[0], 2);
+	EQUAL(adapter_counts().rc_qps, 1);
+	EQUAL(adapter_counts().remote_mrs[0], 2);
 	team_close(&node);
 }
 
@@ -50,7 +50,7 @@ TEST(a_job_on_one_host_leaves_the_adapter_alone)
 	node = team_open(2, NULL);
 	ping_pong(&node, MIB, 1);
 	CHECK(uses_device(&node, !rank, "shm"));
-	EQUAL(adapter_counts().domains, 0);
+	EQUAL(adapter_counts().pds, 0);
 	team_close(&node);
 }
 
@@ -63,7 +63,7 @@ TEST(a_peer_without_the_device_is_reached_by_udp)
 	node = team_join(NULL);
 	ping_pong(&node, MIB, 1);
 	CHECK(uses_device(&node, !rank, "udp"));
-	EQUAL(adapter_counts().domains, 0);
+	EQUAL(adapter_counts().pds, 0);
 	team_close(&node);
 }
 
@@ -75,7 +75,7 @@ TEST(a_path_that_does_not_work_falls_back_to_udp_until_it_does)
 	adapter_use_bad_qpn(true);
 	node = team_open(2, NULL);
 	ping_pong(&node, MIB, 1);
-	for (const double end = seconds() + WAIT_LIMIT; adapter_counts().reliable < 2; nap(0.01)) {
+	for (const double end = seconds() + WAIT_LIMIT; adapter_counts().rc_qps < 2; nap(0.01)) {
 		CHECK(seconds() < end && uses_device(&node, !rank, "udp"));
 		progress(&node);
 	}
@@ -100,7 +100,7 @@ TEST_EACH(a_slow_peer_is_waited_for_with_the_same_queue_pair, slow_steps)
 	node = team_join(NULL);
 	await_verbs(&node);
 	ping_pong(&node, MIB, 1);
-	EQUAL(adapter_counts().reliable, 1);
+	EQUAL(adapter_counts().rc_qps, 1);
 	team_close(&node);
 }
 
@@ -159,14 +159,14 @@ TEST(a_domain_has_one_protection_domain)
 	a = node_open(NULL);
 	further = node_add_ep(&a);
 	send_delivered(&a, further);
-	EQUAL(adapter_counts().domains, 1);
+	EQUAL(adapter_counts().pds, 1);
 	b = node_open(NULL);
 	send_delivered(&a, b.ep);
-	EQUAL(adapter_counts().domains, 2);
+	EQUAL(adapter_counts().pds, 2);
 	OK(fi_close(&further->fid));
 	node_close(&b);
 	node_close(&a);
-	EQUAL(adapter_counts().registered, 0);
+	EQUAL(adapter_counts().live_mrs, 0);
 }
 
 TEST(peers_past_the_limit_of_queue_pairs_go_by_udp)
@@ -182,7 +182,7 @@ TEST(peers_past_the_limit_of_queue_pairs_go_by_udp)
 	for (uint64_t tag = 0; rank != 1 && tag < 50; tag++)
 		exchange(&node, 2 - (fi_addr_t)rank);
 	CHECK(rank || (uses_device(&node, 1, "verbs") && uses_device(&node, 2, "udp")));
-	CHECK(rank || adapter_counts().reliable == 1);
+	CHECK(rank || adapter_counts().rc_qps == 1);
 	team_close(&node);
 }
 

@@ -40,9 +40,9 @@ static uint8_t *attach_table(void)
 	return bytes;
 }
 
-static const char *const strangers[] = { "user", "key", "keyless", "partition", "secret", NULL };
+static const char *const differences[] = { "user", "key", "keyless", "partition", "secret", NULL };
 
-TEST_EACH(a_named_av_is_separate_for_another_user_key_or_partition, strangers)
+TEST_EACH(a_named_av_is_separate_for_another_user_key_or_partition, differences)
 {
 	const bool keys = variant_has("key"), secrets = variant_has("secret");
 	const bool users = variant_has("user");

@@ -8,8 +8,6 @@
 #include "common/region.h"
 #include "common/system.h"
 
-#define WAIT_MS ((int)WAIT_LIMIT * 1000)
-
 static struct fi_triggered_context when(struct fid_cntr *cntr, size_t threshold)
 {
 	return (struct fi_triggered_context){ FI_TRIGGER_THRESHOLD,
@@ -236,7 +234,7 @@ TEST_IN_EVERY_MODE(every_kind_of_deferred_work_runs_in_its_turn)
 	own[0] = 7;
 	own[5] = 21;
 	OK(fi_cntr_add(cntr, 1));
-	OK(fi_cntr_wait(cntr, 1000, WAIT_MS));
+	OK(fi_cntr_wait(cntr, 1000, WAIT_LIMIT_MS));
 	EXPECT(node, own, 0);
 	CHECK(!try_completion(node, &(struct completion){ 0 }));
 	EQUAL(fi_cntr_read(bound), 1);
@@ -265,7 +263,7 @@ TEST(deferred_work_counts_errors_and_reports_its_own)
 	EQUAL(fi_close(&after->fid), -FI_EBUSY);
 	OK(fi_cntr_add(trigger_cntr, 1));
 	OK(fi_cntr_adderr(trigger_cntr, 1));
-	OK(fi_cntr_wait(after, 1, WAIT_MS));
+	OK(fi_cntr_wait(after, 1, WAIT_LIMIT_MS));
 	CHECK(fi_cntr_readerr(done) == 1 && !fi_cntr_read(done));
 	EXPECT_REMOTE_ERROR(&node, &node, FI_ENOKEY, "no region");
 

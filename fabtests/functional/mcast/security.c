@@ -145,7 +145,7 @@ static void inject_datagram(int tap, const struct datagram *datagram)
 	      datagram->len);
 }
 
-static const char *const protections[] = { "sealed", "plain", NULL };
+static const char *const protections[] = { "encrypted", "plain", NULL };
 
 /*
  * The member joins to receive only after the datagram is first sent, so only the test's copies
@@ -153,7 +153,7 @@ static const char *const protections[] = { "sealed", "plain", NULL };
  */
 NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, protections)
 {
-	const bool encrypted = variant_has("sealed");
+	const bool encrypted = variant_has("encrypted");
 	uint8_t *payload = pattern(PAYLOAD, 1);
 	struct datagram real, changed;
 	struct fid_mc *sender, *receiver;

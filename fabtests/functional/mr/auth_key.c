@@ -178,7 +178,7 @@ static void run_target(const char *domain_key)
 	node_close(&node);
 }
 
-static const char *const targets[] = { "keyed domain", "keyed domain, no DMA", "plain domain",
+static const char *const targets[] = { "keyed domain", "keyed domain, no CMA", "plain domain",
 				       "key in the environment", NULL };
 
 TEST_EACH(a_region_is_closed_to_every_auth_key_but_its_own, targets)
@@ -188,7 +188,7 @@ TEST_EACH(a_region_is_closed_to_every_auth_key_but_its_own, targets)
 	struct side usual, first, second;
 	uint64_t window;
 
-	OK(setenv("FI_WEFT_SHM_CMA", variant_has("no DMA") ? "0" : "1", 1));
+	OK(setenv("FI_WEFT_SHM_CMA", variant_has("no CMA") ? "0" : "1", 1));
 	if (variant_has("environment"))
 		OK(setenv("FI_WEFT_AUTH_KEY", "a key that the program knows nothing of", 1));
 	team(2);

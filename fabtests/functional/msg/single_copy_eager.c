@@ -226,9 +226,9 @@ SHM_TEST(a_shutdown_waits_until_single_copy_messages_are_read)
 	free(buf);
 }
 
-static const char *const refusals[] = { "at the start", "midway", NULL };
+static const char *const moments[] = { "at the start", "midway", NULL };
 
-SHM_TEST_EACH(single_copy_is_not_used_where_cross_memory_reads_are_refused, refusals)
+SHM_TEST_EACH(single_copy_is_not_used_where_cross_memory_reads_are_refused, moments)
 {
 	struct node node;
 

@@ -24,7 +24,8 @@ static void exchange_and_await_ack(const struct node *node, fi_addr_t peer)
 	EXPECT(node, NULL, 0);
 }
 
-static const char *const partitions[] = { "both ways", "one way", "before the first call", NULL };
+static const char *const partitions[] = { "both ways", "one way", "before the first connect",
+					  NULL };
 
 NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
 {
@@ -320,8 +321,8 @@ NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
 	testbed_run(rank,
 		    "nft add table inet wall; "
 		    "add chain inet wall in { type filter hook input priority 0; }; "
-		    "add counter inet wall knocks; "
-		    "add rule inet wall in meta l4proto tcp counter name knocks %s",
+		    "add counter inet wall probes; "
+		    "add rule inet wall in meta l4proto tcp counter name probes %s",
 		    variant);
 	barrier();
 	exchange_and_await_ack(&node, !rank);
@@ -333,7 +334,7 @@ NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
 		testbed_clear_faults();
 	}
 	barrier();
-	CHECK(!strstr(testbed_run(rank, "nft list counter inet wall knocks"), "packets 0 "));
+	CHECK(!strstr(testbed_run(rank, "nft list counter inet wall probes"), "packets 0 "));
 	POST(&node, fi_tinject(node.ep, NULL, 0, !rank, 1));
 	EXPECT(&node, &node, 0);
 	team_close(&node);

@@ -188,7 +188,7 @@ NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 	without_device("xdp");
 	node = testbed_open("01", &(struct setup){ .addr_format = FI_SOCKADDR_IN });
 	/*
-	 * Disable huge pages, or the kernel could round the heap up to one at any time and spoil
+	 * Disable huge pages, or the kernel could round the heap up to one at any time and skew
 	 * the measurement.
 	 */
 	OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));

@@ -9,7 +9,6 @@
 #include "functional/sizes.h"
 
 #define ROOM (3 * MIB + 64)
-#define WAIT_MS ((int)WAIT_LIMIT * 1000)
 
 static void write_and_read_back(const struct side *side, size_t len, size_t at)
 {
@@ -297,7 +296,7 @@ TEST_IN_EVERY_MODE(counters_tick_once_for_each_operation)
 	if (!rank)
 		post_one_of_each(&side, remote);
 	for (size_t i = COUNT(roles); i--;)
-		OK(fi_cntr_wait(cntrs[i], counts[rank][i], WAIT_MS));
+		OK(fi_cntr_wait(cntrs[i], counts[rank][i], WAIT_LIMIT_MS));
 	meet_with_progress(&side.node, !rank);
 	for (size_t i = 0; i < COUNT(roles); i++)
 		CHECK(fi_cntr_read(cntrs[i]) == counts[rank][i] && !fi_cntr_readerr(cntrs[i]));
@@ -378,10 +377,10 @@ TEST(an_endpoint_with_counters_alone_and_a_target_with_nothing_work)
 	target = insert_ep(&node, eps[1]);
 	EQUAL(fi_read(eps[0], region.bytes, 1, NULL, target, 0, key, NULL), -FI_EOPNOTSUPP);
 	OK(fi_write(eps[0], payload, MIB, NULL, target, 0, key, NULL));
-	OK(fi_cntr_wait(cntr, 1, WAIT_MS));
+	OK(fi_cntr_wait(cntr, 1, WAIT_LIMIT_MS));
 	EQUAL(fi_recv(eps[1], payload, 1, NULL, ANY, NULL), -FI_EOPNOTSUPP);
 	OK(fi_writedata(eps[0], "y", 1, NULL, 1, target, 0, key, NULL));
-	EQUAL(fi_cntr_wait(cntr, 2, WAIT_MS), -FI_EAVAIL);
+	EQUAL(fi_cntr_wait(cntr, 2, WAIT_LIMIT_MS), -FI_EAVAIL);
 	EQUAL(fi_cntr_readerr(cntr), 1);
 
 	OK(fi_read(node.ep, &target, 1, NULL, target, 0, key, eps));
@@ -425,7 +424,7 @@ TEST(a_closing_target_still_sends_the_results_of_what_it_has_counted)
 		OK(fi_fetch_atomic(ep, NULL, LEN, NULL, side.own.bytes, NULL, 1, 0, side.peer.key,
 				   FI_UINT8, FI_ATOMIC_READ, NULL));
 	if (rank) {
-		OK(fi_cntr_wait(cntr, FETCHES, WAIT_MS));
+		OK(fi_cntr_wait(cntr, FETCHES, WAIT_LIMIT_MS));
 		board->words[0] = 1;
 		OK(fi_close(&ep->fid));
 		side.node.ep = NULL;

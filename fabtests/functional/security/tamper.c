@@ -248,7 +248,7 @@ NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrives_wh
 	finish(&node);
 }
 
-static const char *const protections[] = { "key", "partition", "unsealed, as a control", NULL };
+static const char *const protections[] = { "key", "partition", "unencrypted, as a control", NULL };
 
 /* The secret is also the tag and the payload, so one search finds a leak of either. */
 NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
@@ -293,5 +293,5 @@ NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
 		return;
 	team_reap(RELAY);
 	CHECK(board->words[BYTES_SEEN] > 6 * longest);
-	EQUAL(board->words[PIECES_SEEN] > 0, variant_has("unsealed"));
+	EQUAL(board->words[PIECES_SEEN] > 0, variant_has("unencrypted"));
 }
