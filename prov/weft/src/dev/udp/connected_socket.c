@@ -9,7 +9,7 @@
 #define CONNECT_STREAK 64
 #define REPLY_TIMEOUT (100 * WEFT_MS)
 #define RECONNECT_GAP (20 * WEFT_MS)
-/* A lane that has been empty this many times is looked at once in SELDOM. */
+/* A socket that was empty IDLE_POLLS times in a row is read on one poll in IDLE_POLL_INTERVAL. */
 #define IDLE_POLLS 256
 #define IDLE_POLL_INTERVAL 16
 
@@ -36,8 +36,9 @@ WEFT_INLINE bool is_connected_to(const struct weft_udp_sockets *sockets,
 }
 
 /*
- * It keeps the source address that it had when it was connected. If that is gone, IPv4 refuses to
- * send, but with IPv6 the only sign is that nothing comes back.
+ * Returns whether to send to @to on the connected socket. That socket keeps the source address that
+ * it had at connect(). If the address is removed, an IPv4 send fails, but with IPv6 the only sign
+ * is that no replies arrive; hence REPLY_TIMEOUT.
  */
 WEFT_INLINE bool use_connected(struct weft_udp_sockets *sockets, const union weft_sockaddr *to)
 {
@@ -95,7 +96,10 @@ bool weft_udp_sockets_receive(struct weft_udp_sockets *sockets, struct weft_rx_b
 		sockets->drained = !receive_one(sockets, second, batch);
 		return !sockets->drained;
 	}
-	/* Two that are never empty take turns, and one that has long been is still looked at. */
+	/*
+	 * Read the busier socket first, but swap the order on every second poll if both are busy,
+	 * and on one poll in IDLE_POLL_INTERVAL otherwise, so that neither starves.
+	 */
 	sockets->poll_count++;
 	if (swapped !=
 	    (sockets->poll_count %

@@ -15,7 +15,7 @@
 
 #define BACKLOG 128
 #define PROBES_MAX 8
-/* For so many seconds, a connection that sends nothing is not queued for accepting. */
+/* TCP_DEFER_ACCEPT: for this long, a connection that sends no data stays off the accept queue. */
 #define DEFER_ACCEPT_SECONDS 30
 
 static in_port_t *port_of(union weft_sockaddr *name)
@@ -28,7 +28,10 @@ static int tcp_socket(const union weft_sockaddr *name)
 	return WEFT_FD(socket(name->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-/* Outside a range that is set aside for weft, the program may want the UDP port's number itself. */
+/*
+ * Listens on the same port number as the UDP socket if that is in FI_WEFT_PORT_RANGE. Otherwise
+ * takes any port, because the application may want that TCP port itself.
+ */
 static bool bind_and_listen(int fd, union weft_sockaddr *name)
 {
 	const struct weft_port_range range = weft_allowed_ports();
@@ -77,7 +80,7 @@ void weft_liveness_probe_end(struct weft_liveness_port *local, struct weft_liven
 static bool start_probe(struct weft_liveness_port *local, struct weft_liveness_probe *probe,
 			const union weft_sockaddr *to)
 {
-	/* Closing then resets the connection, and neither kernel remembers it. */
+	/* With a linger time of 0, close() resets the connection, and leaves no TIME_WAIT state. */
 	static const struct linger reset_on_close = { .l_onoff = 1 };
 
 	if (!weft_params.udp_witness || local->probe_count == PROBES_MAX)
@@ -90,7 +93,7 @@ static bool start_probe(struct weft_liveness_port *local, struct weft_liveness_p
 	return true;
 }
 
-/* Connecting again tells how the first try has ended. */
+/* Starts a non-blocking connect. Called again, it returns the result of the first call. */
 static int try_connect(int fd, const union weft_sockaddr *to)
 {
 	const int ret = (int)weft_syscall(SYS_connect, fd, to, sizeof(*to), 0, 0, 0);

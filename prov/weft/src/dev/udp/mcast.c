@@ -16,20 +16,20 @@
 struct member {
 	struct weft_mcast_group group;
 	struct weft_ip_membership *membership;
-	int ifindex; /* that it is attached to, or 0 */
-	int fd; /* if it receives */
+	int ifindex; /* the interface that the member has joined on, or 0 */
+	int fd; /* receiving socket, or -1 */
 };
 
 struct sockets {
 	struct weft_mcast_set set;
 	int tx_fd;
-	int epoll_fd; /* of the members' sockets */
+	int epoll_fd; /* epoll set of the members' receiving sockets */
 	struct epoll_event ready[READY_MAX];
 	size_t ready_count;
 	size_t next_ready;
 };
 
-/* Room for the one control message that goes either way, which names the interface. */
+/* Buffer for the one control message that is sent or received: IP_PKTINFO or IPV6_PKTINFO. */
 union control {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(sizeof(struct in6_pktinfo))];
@@ -62,7 +62,10 @@ static socklen_t group_sockaddr(const struct weft_transport *transport,
 	return (socklen_t)weft_addr_encode(&addr, FI_SOCKADDR, name, sizeof(*name));
 }
 
-/* Nobody could tell a group's path MTU, so long datagrams go in fragments. Nobody reads @fd. */
+/*
+ * Sets the options of the sending socket. A group's path MTU cannot be discovered, so IP may
+ * fragment long datagrams. The socket is never read, so its receive buffer is minimal.
+ */
 static bool configure_sender(const struct weft_transport *transport, int fd)
 {
 	const int hops = transport->remote ? (int)weft_params.multicast_hops : 0;
@@ -116,7 +119,10 @@ static void udp_close(struct weft_mcast_set *set)
 	free_sockets(sockets_of(set));
 }
 
-/* It need not join: by default a socket hears a group that any other has joined. */
+/*
+ * Opens the member's receiving socket. That socket does not join the group itself: by default
+ * (IP_MULTICAST_ALL) a socket receives any group that another socket on the host has joined.
+ */
 static int open_rx_socket(struct sockets *sockets, struct member *member)
 {
 	const struct weft_transport *transport = sockets->set.transport;
@@ -146,15 +152,19 @@ static void detach(struct sockets *sockets, struct member *member)
 	sockets->ready_count = 0;
 }
 
-/* The kernel keeps a datagram with no hops off the wire only if this host is a member. */
+/*
+ * A send-only member also joins if the transport is limited to this host: the kernel keeps a
+ * datagram with a hop limit of 0 off the wire only if the host is a member of the group.
+ */
 static bool needs_membership(const struct weft_transport *transport, const struct member *member)
 {
 	return member->group.receives || !transport->remote;
 }
 
 /*
- * A switch forgets its members when a link goes down, and the kernel tells it again only if the
- * host's last member leaves. So all leave for as long as the link is down.
+ * Leaves the group while the physical link is down, and joins again when it is up. A switch forgets
+ * its members when a link goes down, and the kernel sends a new IGMP or MLD report only after the
+ * host's last member has left.
  */
 static int follow_link_state(const struct weft_transport *transport, struct member *member)
 {
@@ -222,7 +232,7 @@ static size_t put_control(union control *control, int level, int type, const voi
 	return CMSG_SPACE(len);
 }
 
-/* Names the interface and the source address. Returns the length of the message. */
+/* Writes a control message that selects the interface and source address. Returns its length. */
 static size_t put_pktinfo(union control *control, const struct weft_transport *transport)
 {
 	struct in_pktinfo v4 = { .ipi_ifindex = transport->ifindex };
@@ -300,14 +310,14 @@ static int read_from(struct weft_mcast_set *set, const struct member *member,
 	*rx = (struct weft_mcast_rx){ .group = &member->group,
 				      .bytes = set->dgram,
 				      .len = (size_t)len };
-	/* Somebody else on this host may have joined the group on another network. */
+	/* Drop datagrams from other interfaces, where another process may have joined the group. */
 	if (interface_of(&msg) != member->ifindex ||
 	    weft_addr_decode(&rx->source, FI_SOCKADDR, &name, sizeof(name)) < 0)
 		return -ENODEV;
 	return 0;
 }
 
-/* The groups take turns, so that a flood in one does not starve the others. */
+/* Reads the ready sockets round-robin, so that a flood in one group does not starve the others. */
 static int udp_receive(struct weft_mcast_set *set, struct weft_mcast_rx *rx)
 {
 	struct sockets *sockets = sockets_of(set);

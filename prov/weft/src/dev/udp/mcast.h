@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Groups as IP multicast.
+ * Multicast groups over IP multicast.
  *
  * All groups use one UDP port, whatever ports their addresses and their members have. A receiving
- * member has a socket bound to its group's IP address, and the kernel copies a datagram to each. So
- * endpoints share nothing but the membership. A port sends to all its groups from one more socket.
+ * member has a socket bound to its group's IP address, and the kernel copies a datagram to each
+ * such socket, so endpoints share nothing but the kernel's membership. A transport sends to all its
+ * groups from one more socket.
  */
 #ifndef WEFT_DEV_UDP_MCAST_H
 #define WEFT_DEV_UDP_MCAST_H

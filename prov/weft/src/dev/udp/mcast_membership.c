@@ -9,13 +9,16 @@
 
 struct weft_ip_membership {
 	struct weft_list entry;
-	struct weft_addr group; /* its host tells network namespaces apart */
+	struct weft_addr group; /* group.host distinguishes network namespaces */
 	int ifindex;
 	int fd;
 	size_t refs;
 };
 
-/* The mutex of weft_library_enter() covers these, since fork() knows of that one. */
+/*
+ * The list and its generation are protected by the mutex of weft_library_enter(), because that
+ * mutex is safe across fork().
+ */
 static struct weft_list memberships = { &memberships, &memberships };
 static unsigned int generation;
 
@@ -98,7 +101,7 @@ void weft_ip_membership_put(struct weft_ip_membership **ref)
 	weft_library_enter();
 	if (!--membership->refs) {
 		weft_list_remove(&membership->entry);
-		/* A child that has only just been forked may still have the socket. */
+		/* Leave explicitly: a child that was just forked may still hold the socket open. */
 		set_membership(membership, MCAST_LEAVE_GROUP);
 		weft_fd_close(&membership->fd);
 		free(membership);

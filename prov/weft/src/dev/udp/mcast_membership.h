@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The kernel's memberships of IP multicast groups. A process has one for each group and interface,
- * however many endpoints have joined. Each is held by a socket that receives nothing, so the
- * kernel's limit on a socket's memberships does not apply.
+ * Reference-counted kernel memberships of IP multicast groups. A process has one membership for
+ * each group and interface, however many endpoints have joined. Each membership has its own socket,
+ * which receives nothing, so the kernel's limit on memberships per socket does not apply.
  *
- * Threads: any. A child of fork() starts with none.
+ * Threads: any. A child of fork() starts with no memberships.
  */
 #ifndef WEFT_DEV_UDP_MCAST_MEMBERSHIP_H
 #define WEFT_DEV_UDP_MCAST_MEMBERSHIP_H
@@ -13,10 +13,13 @@
 
 struct weft_ip_membership;
 
-/* On the port's interface. Only the IP address of @group counts. Returns 0 or a negative errno. */
+/*
+ * Takes a reference to the membership of @group on the transport's interface, and joins if there is
+ * none. The UDP port of @group is ignored. Returns 0 or a negative errno.
+ */
 int weft_ip_membership_get(const struct weft_transport *transport, const struct weft_addr *group,
 			   struct weft_ip_membership **ref);
-/* Lets go of *@held unless it is NULL, and makes it so. */
+/* Drops the reference in *@ref, if any, and sets it to NULL. The last one leaves the group. */
 void weft_ip_membership_put(struct weft_ip_membership **ref);
 
 #endif

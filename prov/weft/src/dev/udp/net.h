@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A port's part of the udp device. */
+/* The udp device's state for one channel and for one transport. Times are in nanoseconds. */
 #ifndef WEFT_DEV_UDP_NET_H
 #define WEFT_DEV_UDP_NET_H
 
@@ -10,9 +10,10 @@
 struct weft_udp_chan {
 	struct weft_chan chan;
 	uint8_t *reserved;
-	uint64_t promised_end; /* bytes of the stream */
-	int proof_fd; /* while it calls this host; or -1 */
-	uint8_t local_ip[16]; /* the IP address by which the peer knows us */
+	uint64_t promised_end; /* stream offset up to which sends were reported complete */
+	/* Socket that proves our user id while connecting to a peer on this host, or -1. */
+	int proof_fd;
+	uint8_t local_ip[16]; /* our IP address as the peer knows it */
 	struct weft_liveness_probe probe;
 	struct weft_rel_conn rel;
 };
@@ -20,19 +21,19 @@ struct weft_udp_chan {
 struct weft_net {
 	struct weft_transport *transport;
 	struct weft_udp_sockets sockets;
-	struct weft_alt_dev *alt_dev; /* or NULL */
-	uint64_t alt_rx_time; /* when something last came by it */
+	struct weft_alt_dev *alt_dev; /* the xdp or verbs device, or NULL */
+	uint64_t alt_rx_time; /* time of the last receive from alt_dev */
 	uint64_t socket_rx_time;
-	uint64_t socket_poll_due; /* when the sockets get a look, however busy the bypass is */
+	uint64_t socket_poll_due; /* time at which to poll the sockets even if alt_dev is busy */
 	struct weft_liveness_port liveness_port;
-	int epoll_fd; /* the epoll descriptor that has the sockets, or -1 */
+	int epoll_fd; /* the epoll set that holds the sockets, or -1 */
 	int timer_fd;
-	uint64_t timer_expiry; /* when it goes off */
+	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */
 	uint64_t timer_margin;
-	uint64_t poll_time; /* when the owner last looked at the socket */
-	uint64_t catch_up_end; /* until which one poll may look again and again */
+	uint64_t poll_time; /* when the application's thread last polled the sockets */
+	uint64_t catch_up_end; /* until this time, one progress call may poll repeatedly */
 	bool catching_up;
-	uint32_t polls_since_arm; /* looks since anybody went to sleep */
+	uint32_t polls_since_arm; /* polls since a thread last prepared to sleep on data_fd */
 	struct weft_rel_ep rel_ep;
 };
 
@@ -46,14 +47,17 @@ static inline struct weft_chan *weft_chan_of_rel(const struct weft_rel_conn *rel
 	return &weft_container(rel, struct weft_udp_chan, rel)->chan;
 }
 
-/* attend.c. The last four are those of struct weft_net_ops. */
+/* progress.c. The poll, flush, arm and control functions implement struct weft_net_ops. */
 
-/* Gives the socket to the service thread. */
+/* Adds the timer and the sockets to the service thread's epoll set. Returns 0 or an error. */
 int weft_udp_progress_start(struct weft_net *net);
 void weft_udp_progress_stop(struct weft_net *net);
-/* As in struct weft_dgram_ops. */
+/* Implements receive() of struct weft_dgram_ops, from the sockets or the alternate device. */
 bool weft_udp_progress_receive(struct weft_net *net, struct weft_rx_batch *batch);
-/* The owner has given the hub work, and may not come back. */
+/*
+ * Call after queueing work on rel_ep. Arms the timer, so that the service thread finishes the work
+ * if the application does not poll again.
+ */
 void weft_udp_schedule_progress(struct weft_net *net);
 uint32_t weft_udp_poll(struct weft_net *net);
 bool weft_udp_flush(struct weft_net *net);

@@ -1,19 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Who looks at the socket, and when.
+ * Which thread polls the UDP sockets, and when.
  *
- * A look is a system call, which costs more than a whole same-host message. And a socket in an
- * epoll set makes every arrival dearer. So it is in one of three hands:
+ * Polling a socket is a system call, which costs more than a whole same-host message. And a socket
+ * in an epoll set makes every arrival more expensive. So the sockets are in one of three states:
  *
- *   nobody's    The owner looks on every poll, or on every few if it has busy neighbours too.
- *   control_fd  No remote peer is busy, or the owner is away. An arrival wakes the service thread.
- *   data_fd     Somebody sleeps on the port.
+ *   no epoll set  The application reads them on every poll, or on every few polls if it also has
+ *                 active same-host peers.
+ *   control_fd    No remote peer is active, or the application has stopped polling. An arrival
+ *                 wakes the service thread.
+ *   data_fd       A thread sleeps on the transport.
  *
- * A bypass goes with the socket. A look at that is no system call, so while it has all the traffic,
- * the socket gets few.
+ * The descriptors of an alternate device (xdp or verbs) move with the sockets. Polling that device
+ * needs no system call, so while it carries all the traffic, the sockets are polled rarely.
  *
- * The alarm has the service thread run the hub's timers. While the owner is here it keeps putting
- * the alarm off, so that this goes off only once the owner has left with work undone.
+ * A timerfd makes the service thread run the retransmission and other timers of dev/rel. While the
+ * application polls, it keeps postponing the timerfd, which therefore expires only if the
+ * application stops polling with work outstanding.
  */
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -21,26 +24,36 @@
 #include "base/os/fd.h"
 #include "dev/udp/net.h"
 
-/* How late a timer may run because the owner has left. */
+/* How late a dev/rel timer may run when the application has stopped polling. */
 #define TIMER_SLACK WEFT_MS
-/* The alarm is put off once it is this near: by the next poll it could be too late. */
+/* The timerfd is postponed once it is this close to expiry: the next poll could be too late. */
 #define REARM_MARGIN (TIMER_SLACK * 3 / 4)
-/* Unless it is for held records, since it would then be brought forward again at once. */
+/*
+ * Used instead of REARM_MARGIN when the timerfd is set for the coalescing delay. That delay is
+ * short, so a timerfd that was postponed early would have to be brought forward again at once.
+ */
 #define COALESCE_REARM_MARGIN (50 * WEFT_US)
 /*
- * Beside busy neighbours: remote peers are busy for this long after a record, and get one poll in
- * STRIDE if polls are quick.
+ * With active same-host peers, remote peers count as active for ACTIVE_TIME after a record is sent
+ * or received. They then get one poll in POLL_INTERVAL, if socket polls are still less than
+ * FAST_POLL_GAP apart.
  */
 #define ACTIVE_TIME WEFT_MS
 #define POLL_INTERVAL 16
 #define FAST_POLL_GAP (4 * WEFT_US)
-/* An owner that was away this long may catch up for as long again, up to the maximum. */
+/*
+ * After a gap of more than CATCH_UP_MIN between polls, a progress call may keep reading the backlog
+ * for as long as the gap was, up to CATCH_UP_MAX.
+ */
 #define CATCH_UP_MIN (50 * WEFT_US)
 #define CATCH_UP_MAX (2 * WEFT_MS)
-/* Beside a busy bypass, a quiet socket waits this long for a look. */
+/*
+ * An idle socket is polled once per SOCKET_POLL_GAP while the alternate device is active, that is,
+ * for ALT_ACTIVE_TIME after that device last received.
+ */
 #define SOCKET_POLL_GAP (100 * WEFT_US)
 #define ALT_ACTIVE_TIME (100 * WEFT_MS)
-/* Looks with no sleep, after which the sleepers are taken to have gone. */
+/* After this many polls with no thread going to sleep, the sockets are removed from data_fd. */
 #define POLLS_BEFORE_UNARM 1024
 
 static int epoll_ctl_sockets(const struct weft_net *net, int epoll_fd, int op)
@@ -68,7 +81,7 @@ static int move_to_epoll(struct weft_net *net, int epoll_fd)
 		epoll_ctl_sockets(net, epoll_fd, EPOLL_CTL_DEL);
 		return ret;
 	}
-	/* A sleeper that counted on the socket has to arm again. */
+	/* A thread that sleeps on data_fd would miss arrivals now, so wake it to arm again. */
 	if (net->epoll_fd == net->transport->data_fd)
 		weft_transport_wake(net->transport);
 	if (net->epoll_fd >= 0)
@@ -82,7 +95,10 @@ static bool arm_alt_dev(const struct weft_net *net)
 	return !net->alt_dev || net->alt_dev->ops->arm(net->alt_dev);
 }
 
-/* Gives the socket to the service thread, unless something has just come. */
+/*
+ * Moves the sockets to the service thread's epoll set. Returns false if that fails, or if the
+ * alternate device has a datagram waiting.
+ */
 static bool hand_to_service_thread(struct weft_net *net)
 {
 	const int control_fd = net->transport->control_fd;
@@ -173,7 +189,7 @@ static void poll_rel_ep(struct weft_net *net, bool on_service_thread)
 {
 	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
-	/* What we take from the socket no longer wakes a sleeper, who may want it. */
+	/* A datagram that was read here no longer wakes a thread that sleeps on data_fd. */
 	if (weft_rel_ep_poll(rel_ep, on_service_thread) && net->epoll_fd == net->transport->data_fd)
 		weft_transport_wake(net->transport);
 	if (rel_ep->reading) {
@@ -238,7 +254,10 @@ bool weft_udp_arm(struct weft_net *net)
 		       hand_to_service_thread(net);
 }
 
-/* Records are left to whoever polls. Until that has read them, the socket is of no interest. */
+/*
+ * Runs on the service thread, which leaves received records for the application's next poll. Until
+ * those are consumed no more datagrams can be read, so the sockets leave the epoll set.
+ */
 void weft_udp_control(struct weft_net *net)
 {
 	struct weft_transport *transport = net->transport;
@@ -256,6 +275,6 @@ void weft_udp_control(struct weft_net *net)
 	else if (net->epoll_fd < 0)
 		move_to_epoll(net, transport->control_fd);
 	weft_transport_request_progress(transport);
-	/* An ack may have made room, which no peer will announce again. */
+	/* An ack may have freed send buffer space, and no later datagram will report that. */
 	weft_transport_wake(transport);
 }

@@ -17,7 +17,10 @@
 
 #define MESSAGES_MAX 16
 #define RX_BUF_SIZE (64 * WEFT_KIB)
-/* The error of an earlier datagram, to any peer, fails one call. So each is made again. */
+/*
+ * Attempts at each send or receive. A pending ICMP error for an earlier datagram, to any peer,
+ * fails one call on the socket, so a failed call is repeated.
+ */
 #define TRIES 3
 
 static bool set_ip(int fd, uint8_t family)
@@ -73,7 +76,10 @@ static socklen_t name_len(const union weft_sockaddr *name)
 	return name->any.sa_family == AF_INET ? sizeof(name->in) : sizeof(name->in6);
 }
 
-/* The port can be shared only for this moment, and even then only by our own user. */
+/*
+ * Binds @fd to the address and UDP port of @other. SO_REUSEPORT is set only during the bind, and
+ * even then the kernel lets only our own user share the port.
+ */
 static bool bind_same_port(int fd, int other)
 {
 	union weft_sockaddr name;
@@ -133,7 +139,8 @@ static int send_gso(int fd, const union weft_sockaddr *to, struct iovec bytes, u
 }
 
 /*
- * Sends the first MESSAGES_MAX datagrams. The headers of a whole burst would take 5 KiB of stack.
+ * Sends at most the first MESSAGES_MAX datagrams of @bytes, because the headers for a whole burst
+ * would take 5 KiB of stack. Returns the number sent, or a negative errno.
  */
 static WEFT_NOINLINE int send_mmsg(int fd, const union weft_sockaddr *to, struct iovec bytes,
 				   size_t stride)
@@ -175,7 +182,10 @@ static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union wef
 	const int first = udp->gso ? send_gso(udp->fd, to, bytes, (uint16_t)stride) : -EIO;
 	int ret;
 
-	/* These mean a route that cannot segment; or, on some kernels, too long a segment. */
+	/*
+	 * EIO and EINVAL mean a route that cannot do GSO or, on some kernels, too long a segment.
+	 * Only then is the burst sent again without GSO.
+	 */
 	if (first != -EIO && first != -EINVAL)
 		return first;
 	ret = send_each(udp->fd, to, bytes, stride);
@@ -205,7 +215,10 @@ int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, co
 			ret = send_one(udp->fd, to, bytes, len);
 		else
 			ret = send_burst(udp, to, (struct iovec){ (void *)bytes, len }, stride);
-		/* The last two are a full queue and a firewall: drops, as by a switch. */
+		/*
+		 * ENOBUFS is a full device queue and EPERM a firewall. Both count as ordinary
+		 * packet loss, so the send is not repeated.
+		 */
 		if (weft_likely(ret > 0) || ret == -EAGAIN || ret == -ENOBUFS || ret == -EPERM)
 			return ret;
 		udp->errqueue_pending = true;
@@ -223,7 +236,10 @@ bool weft_udp_congested(const struct weft_udp_socket *udp)
 	       memory[SK_MEMINFO_WMEM_ALLOC] > memory[SK_MEMINFO_SNDBUF] / 8;
 }
 
-/* An error of our own has been told by the call that had it, and is given no bytes. */
+/*
+ * Fills in the error of an error-queue message. A local (non-ICMP) error was already returned by
+ * the call that failed, so it is reported with a length of 0.
+ */
 static void parse_sock_error(struct weft_rx_batch *batch, const struct msghdr *msg)
 {
 	const struct cmsghdr *header = CMSG_FIRSTHDR(msg);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A UDP socket as a carrier.
+ * Sending and receiving datagrams on a UDP socket.
  *
- * Bursts go by GSO and come by GRO where the kernel has them. Datagrams are never fragmented, and
- * the kernel's idea of a path's MTU is ignored, since the link finds that out for itself.
+ * Bursts use GSO and GRO where the kernel has them. Datagrams are never fragmented, and the
+ * kernel's path MTU is ignored, because dev/rel does its own path MTU discovery.
  */
 #ifndef WEFT_DEV_UDP_SOCKET_H
 #define WEFT_DEV_UDP_SOCKET_H
@@ -14,26 +14,32 @@ struct weft_udp_socket {
 	int fd;
 	bool gso;
 	bool gro;
-	bool errqueue_pending; /* the error queue may have something */
-	uint32_t empty_polls; /* looks since it last had something, for its user to count */
-	size_t rcvbuf_size; /* what the kernel gave for receiving, in its own accounting */
+	bool errqueue_pending; /* the socket's error queue may be non-empty */
+	uint32_t empty_polls; /* consecutive empty polls, counted by connected_socket.c */
+	size_t rcvbuf_size; /* SO_RCVBUF as the kernel reports it, including overhead */
 	uint8_t *rx_buf;
 	const union weft_sockaddr *peer;
-	/* The same, once nothing can be left of what came before it was connected. */
+	/*
+	 * Set to @peer once the socket has been found empty. Datagrams that were queued before
+	 * connect() may have any source; after that, receives need not ask for the source address.
+	 */
 	const union weft_sockaddr *known_source;
 };
 
-/* @fd is bound, and stays the caller's. */
+/* Configures @fd, which is already bound and stays the caller's. Returns 0 or a negative errno. */
 int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family);
 void weft_udp_socket_fini(const struct weft_udp_socket *udp);
 /*
- * Opens another on the same port, connected to @peer, or leaves its fd -1. It borrows @peer and the
- * space, and needs only to have its fd closed.
+ * Opens @sock on the same UDP port as @udp, and connects it to @peer. On failure sock->fd is -1.
+ * @sock borrows @peer and the receive buffer of @udp, so closing its fd is the only cleanup.
  */
 void weft_udp_socket_open_connected(struct weft_udp_socket *sock, const struct weft_udp_socket *udp,
 				    const union weft_sockaddr *peer);
 
-/* As in struct weft_dgram_ops. A twin takes no @to. Any lack of a way is -EHOSTUNREACH. */
+/*
+ * Implements send() of struct weft_dgram_ops. @to is NULL for a connected socket. All routing and
+ * addressing errors are returned as -EHOSTUNREACH.
+ */
 int weft_udp_send(struct weft_udp_socket *udp, const union weft_sockaddr *to, const uint8_t *bytes,
 		  size_t len, size_t stride);
 bool weft_udp_congested(const struct weft_udp_socket *udp);

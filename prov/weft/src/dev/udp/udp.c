@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Links as channels, and their handshake as that of a connection. */
+/* The udp device's operations: each channel is a dev/rel connection over the transport's socket. */
 #include "dev/udp/udp.h"
 
 #include <errno.h>
@@ -67,7 +67,10 @@ static uint32_t dgram_mtu(struct weft_rel_ep *rel_ep, const union weft_sockaddr 
 static const struct weft_dgram_ops dgram_ops = { dgram_now,	dgram_random,	 dgram_send,
 						 dgram_receive, dgram_congested, dgram_mtu };
 
-/* The link in it stays unused until the hub fills it in. */
+/*
+ * Allocates a channel for @conn. Returns the dev/rel connection inside it, which dev/rel
+ * initializes later, or NULL if out of memory.
+ */
 static struct weft_rel_conn *alloc_chan(struct weft_transport *transport, struct weft_conn *conn,
 					const struct weft_addr *local)
 {
@@ -90,7 +93,10 @@ static bool checks_user(const struct weft_transport *transport, const struct wef
 				      weft_creds_psk_by_key(&transport->creds, auth));
 }
 
-/* For a remote caller's user we have only its word. The kernel vouches for one on this host. */
+/*
+ * Checks a HELLO against the address that it came from. The user id of a remote peer cannot be
+ * verified; that of a peer on this host is verified through the kernel. Returns 0 or an error.
+ */
 static int check_source_and_user(struct weft_transport *transport,
 				 const struct weft_handshake_msg *hello,
 				 const struct weft_secret *auth, const union weft_sockaddr *source)
@@ -112,7 +118,10 @@ static int check_source_and_user(struct weft_transport *transport,
 									transport->addr.port });
 }
 
-/* A caller that knows us under two IP addresses takes us for two peers, and cannot have both. */
+/*
+ * Returns whether @hello comes from an already connected peer, but is addressed to another IP
+ * address of ours. That peer sees us as two endpoints, and may connect to only one of them.
+ */
 static bool is_alias(const struct weft_conn *conn, const struct weft_handshake_msg *hello)
 {
 	return conn->state == WEFT_CONN_UP && conn->addr.instance == hello->from.instance &&
@@ -180,7 +189,7 @@ static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel
 	const struct weft_transport *transport = net_of(rel_ep)->transport;
 	struct weft_addr addr = *source;
 
-	/* Every host has loopback, so to another host that address is a process of its own. */
+	/* A loopback source is useless to a remote peer, for which it names the peer's own host. */
 	if (weft_addr_is_wildcard(source) ||
 	    (weft_addr_is_loopback(source) && rel->peer.host != transport->host->id))
 		return -FI_EADDRNOTAVAIL;
@@ -218,7 +227,7 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 		return ret;
 	}
 	weft_liveness_port_open(&net->liveness_port, transport->udp_fd);
-	/* The kernel counts its own overhead against the buffer, and reckons that to be half. */
+	/* The kernel counts its own overhead against SO_RCVBUF, and allows half for that. */
 	weft_rel_ep_init(&net->rel_ep,
 			 &(struct weft_rel_ep_attr){
 				 .dgram_ops = &dgram_ops,
@@ -260,7 +269,9 @@ static int resolve_dest(const struct weft_transport *transport, const struct wef
 		return -EAFNOSUPPORT;
 	if (weft_addr_is_wildcard(peer))
 		memcpy(addr.ip, transport->addr.ip, sizeof(addr.ip));
-	/* A native address has the scope by which its own host knows the link. */
+	/*
+	 * A native weft address carries the IPv6 scope id of the peer's host, so substitute ours.
+	 */
 	if (peer->scope && peer->instance && transport->addr.scope)
 		addr.scope = transport->addr.scope;
 	weft_addr_encode(&addr, FI_SOCKADDR, to, sizeof(*to));
@@ -292,7 +303,7 @@ static int udp_connect(struct weft_net *net, struct weft_conn *conn)
 		return ret;
 	conn->state = WEFT_CONN_HELLO_SENT;
 	weft_udp_schedule_progress(net);
-	/* No route is an answer, unless it is only that our interface is down for now. */
+	/* A routing error fails the connection at once, unless our own link is down for now. */
 	return net->transport->link_down ? 0 : rel->soft_error;
 }
 
@@ -349,7 +360,10 @@ static void udp_defer(struct weft_chan *chan)
 {
 	weft_rel_defer(&weft_udp_chan(chan)->rel);
 	weft_transport_request_progress(chan->transport);
-	/* The next operation may be for another device, and the waiting left to a sleeper. */
+	/*
+	 * Wake any sleeper to send the deferred data: the application's next operation may go to
+	 * another device.
+	 */
 	weft_transport_wake(chan->transport);
 }
 
@@ -380,7 +394,7 @@ static ssize_t udp_put(struct weft_chan *chan, uint16_t kind, const void *head, 
 		udp_notify(chan);
 		return (ssize_t)taken;
 	}
-	/* A refused body adds nothing to send, so it sets no timer. An ack will make room. */
+	/* Nothing was queued, so no timer is needed. An ack will free send buffer space. */
 	if (!taken)
 		return -FI_EAGAIN;
 	weft_rel_push_partial(rel);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The udp device: links over an ordinary socket, which reach any host with no privilege. */
+/*
+ * The udp device: reliable connections (dev/rel) over an ordinary UDP socket. It reaches any host,
+ * and needs no privilege.
+ */
 #ifndef WEFT_DEV_UDP_UDP_H
 #define WEFT_DEV_UDP_UDP_H
 

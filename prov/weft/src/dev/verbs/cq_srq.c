@@ -30,7 +30,7 @@ static int register_slots(struct weft_cq_srq *queues, uint32_t receives)
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (queues->slots == MAP_FAILED)
 		return weft_verbs_errno();
-	/* Or a fork would copy them all. */
+	/* Without MADV_DONTFORK, a fork() would copy all the pinned slots. */
 	madvise(queues->slots, queues->slots_len, MADV_DONTFORK);
 	weft_numa_prefer_local(queues->slots, queues->slots_len);
 	queues->mr = ibv_reg_mr_iova2(queues->pd_ref->pd, queues->slots, queues->slots_len,
@@ -68,7 +68,7 @@ static int open_cq(struct weft_cq_srq *queues)
 	return queues->cq ? -ibv_req_notify_cq(queues->cq, 0) : weft_verbs_errno();
 }
 
-/* Posts the newest @count spent slots with one doorbell. Those that are refused stay spent. */
+/* Posts the last @count slots of the repost array with one doorbell. Any that fail stay in it. */
 static int repost(struct weft_cq_srq *queues, uint32_t count)
 {
 	struct ibv_recv_wr wrs[REPOST_MAX], *bad = wrs;
@@ -155,7 +155,7 @@ static WEFT_NOINLINE bool poll_legacy(const struct weft_cq_srq *queues, struct c
 	return true;
 }
 
-/* One at a time, since a datagram is used before the next is taken. */
+/* Polls a single completion, since each datagram is processed before the next is polled. */
 WEFT_INLINE bool poll_one(const struct weft_cq_srq *queues, struct completion *done)
 {
 	struct ibv_cq_ex *cq = queues->cq_ex;
@@ -171,7 +171,10 @@ WEFT_INLINE bool poll_one(const struct weft_cq_srq *queues, struct completion *d
 	return true;
 }
 
-/* Returns 1 for a datagram, 0 if the queue is empty, or -EAGAIN if it has done enough for now. */
+/*
+ * Polls the CQ, and handles send completions on the way. Returns 1 for a received datagram, 0 if
+ * the CQ is empty, or -EAGAIN after COMPLETIONS_MAX other completions.
+ */
 WEFT_INLINE int poll_for_dgram(struct weft_cq_srq *queues, struct weft_rx_slot *rx)
 {
 	struct completion done;
@@ -192,7 +195,10 @@ WEFT_INLINE int poll_for_dgram(struct weft_cq_srq *queues, struct weft_rx_slot *
 	return -EAGAIN;
 }
 
-/* The slot of the last datagram is among them, so this is only for when that has been used. */
+/*
+ * Posts used receive slots again, in batches. They include the slot of the last datagram returned,
+ * so the caller must have finished with that datagram.
+ */
 WEFT_INLINE void replenish(struct weft_cq_srq *queues)
 {
 	const uint32_t batch = (uint32_t)weft_min(queues->rx_slots / 4, REPOST_MAX);
@@ -223,7 +229,7 @@ bool weft_cq_srq_receive(struct weft_cq_srq *queues, uint64_t now, struct iovec 
 	return true;
 }
 
-/* It ends, because no slot is posted again meanwhile. */
+/* The loop terminates because no receive slot is posted again while it runs. */
 void weft_cq_srq_drain(struct weft_cq_srq *queues)
 {
 	struct weft_rx_slot rx;
@@ -245,7 +251,7 @@ bool weft_cq_srq_arm(struct weft_cq_srq *queues)
 	while (!ibv_get_cq_event(queues->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 	ibv_req_notify_cq(queues->cq, 0);
-	/* What came before the request raises no event. */
+	/* Completions that arrived before ibv_req_notify_cq() raise no event, so poll once more. */
 	queues->saw_completion = false;
 	weft_cq_srq_drain(queues);
 	return !queues->saw_completion;

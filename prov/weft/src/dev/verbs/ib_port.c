@@ -18,24 +18,24 @@
 
 #define SPARE_FDS 4
 #define CANDIDATES_MAX 64
-/* An address vector has eight bits for the index. */
+/* An address vector has eight bits for the GID index. */
 #define GIDS_MAX 256
-/* The kernel takes a buffer of less than 64 KiB. */
+/* Most entries for ibv_query_gid_table(): the kernel takes a buffer of less than 64 KiB. */
 #define GID_TABLE_MAX (UINT16_MAX / sizeof(struct ibv_gid_entry))
 #define READS_MAX 16
-/* Its library fills in only the last request of a batch. */
+/* Broadcom's library fills in only the last request of an ibv_wr batch, so that API is avoided. */
 #define VENDOR_BROADCOM 0x14e4
-/* With less, long messages soon stop going by RDMA. */
+/* With a lower RLIMIT_MEMLOCK, registrations soon fail and long messages stop using RDMA. */
 #define MEMLOCK_AMPLE (256 * WEFT_MIB)
 
-/* Of a GID, best first. */
+/* How suitable a GID is, best first. */
 enum gid_score { OUR_ADDRESS, OUR_FAMILY, ROUTABLE, LINK_LOCAL, UNROUTED, USELESS };
 
 struct candidate {
 	struct weft_ib_port ib_port;
 	const char *problem;
 	const char *fix;
-	uint32_t score; /* the least is the best */
+	uint32_t score; /* lower is better */
 };
 
 static struct {
@@ -78,8 +78,9 @@ int weft_ib_port_load_param(void)
 }
 
 /*
- * libibverbs opens files as it goes, and what it cannot read seems not to be there. A driver that
- * it has once failed to load is lost to the whole process.
+ * Returns 0 if a few descriptors are free, or the error. libibverbs opens files as it goes, and
+ * treats one that it cannot open as absent. A driver that once fails to load stays unavailable to
+ * the whole process.
  */
 static int check_descriptors(void)
 {
@@ -173,7 +174,10 @@ static enum gid_score choose_gid(struct ibv_context *context, const struct weft_
 	return best;
 }
 
-/* The partition's own, as a full member if that can be had. Otherwise the port's first. */
+/*
+ * Chooses the PKey @wanted, preferably with full membership; if the table lacks it, the first valid
+ * entry. Returns false if the table has no valid PKey.
+ */
 static bool choose_pkey(struct ibv_context *context, uint16_t wanted, uint16_t table_len,
 			struct weft_ib_port *ib_port)
 {
@@ -247,7 +251,7 @@ static bool is_wanted(const struct weft_ib_hints *hints, const struct weft_ib_po
 				     (!allowed.port || allowed.port == ib_port->port_num));
 }
 
-/* Returns how many it has added, of at most @room. */
+/* Adds a candidate for each port of @device, up to @room. Returns the number added. */
 static size_t add_ports(struct ibv_device *device, const struct weft_ib_hints *hints,
 			struct candidate *candidates, size_t room)
 {
@@ -279,7 +283,7 @@ static size_t add_ports(struct ibv_device *device, const struct weft_ib_hints *h
 	return count;
 }
 
-/* Best first, and equals in the library's order. */
+/* Lists all adapter ports, best first; ties keep libibverbs's order. Returns their number. */
 static size_t list_candidates(const struct weft_ib_hints *hints,
 			      struct candidate candidates[CANDIDATES_MAX])
 {
@@ -302,7 +306,7 @@ static size_t list_candidates(const struct weft_ib_hints *hints,
 	return count;
 }
 
-/* It may run inside a progress call, whose stack has no room for the candidates. */
+/* The candidates are on the heap: this may run in a progress call, whose stack use is limited. */
 int weft_ib_port_choose(const struct weft_ib_hints *hints, struct weft_ib_port *ib_port)
 {
 	struct candidate *candidates;

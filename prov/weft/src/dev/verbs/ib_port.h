@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Where on an RDMA fabric a port is: the adapter and its physical port, and the GID, PKey and MTU
- * that it uses there. All is read as it is when asked for.
+ * Choosing an RDMA adapter port, and the GID, PKey and MTU to use on it. Nothing is cached: each
+ * call queries the adapter.
  *
  * Threads: any.
  */
@@ -15,18 +15,21 @@
 #define WEFT_PKEY_BASE 0x7fff
 #define WEFT_PKEY_FULL 0x8000
 
-/* By their numbers in TERMS. Only berths on equal fabrics can reach each other. */
+/*
+ * Link layer and GID type. The values go on the wire in struct weft_qp_params. Two adapter ports
+ * can reach each other only if their values are equal.
+ */
 enum weft_link_layer { WEFT_INFINIBAND = 1, WEFT_ROCE_V1, WEFT_ROCE_IPV4, WEFT_ROCE_IPV6 };
 
-/* What a port would like. */
+/* Preferences for choosing an adapter port, its GID and its PKey. */
 struct weft_ib_hints {
 	const struct weft_addr *addr;
-	uint16_t pkey; /* or 0 */
-	const char *adapter; /* NULL for any that the user allows */
-	uint8_t port_num; /* with that */
+	uint16_t pkey; /* preferred PKey, or 0 */
+	const char *adapter; /* NULL for any adapter that FI_WEFT_VERBS_PORT allows */
+	uint8_t port_num; /* used only if adapter is set */
 };
 
-/* It has no padding, so two can be compared as bytes. */
+/* A chosen adapter port. The structure has no padding, so it can be compared with memcmp(). */
 struct weft_ib_port {
 	union ibv_gid gid;
 	char adapter[IBV_SYSFS_NAME_MAX];
@@ -37,24 +40,30 @@ struct weft_ib_port {
 	uint8_t port_num;
 	uint8_t link_layer;
 	uint8_t mtu; /* an enum ibv_mtu */
-	uint8_t responder_resources; /* that a queue pair can have under way, either way */
+	uint8_t responder_resources; /* incoming RDMA READs that a QP can have outstanding */
 	uint8_t initiator_depth;
 	uint32_t message_max;
-	uint32_t needs_grh; /* even on InfiniBand, as a virtual function does */
-	uint32_t no_wr_api; /* its ibv_wr calls are not to be used */
+	uint32_t needs_grh; /* a GRH is needed even on InfiniBand, as on a virtual function */
+	uint32_t no_wr_api; /* use ibv_post_send(), not the ibv_wr calls */
 };
 
-/* Reads FI_WEFT_VERBS_PORT. Logs a bad value, and then returns -FI_EINVAL. */
+/* Parses FI_WEFT_VERBS_PORT. Logs a bad value, and then returns -FI_EINVAL. */
 int weft_ib_port_load_param(void);
 
-/* Whether the host has an adapter at all. It opens none. */
+/* Returns whether the host has any InfiniBand or RoCE adapter, without opening one. */
 bool weft_ib_ports_exist(void);
-/* The best that is usable. Fails with -FI_ENODEV, or for want of descriptors. */
+/*
+ * Chooses the best usable adapter port. Returns 0, -FI_ENODEV if there is none, or an error if
+ * descriptors or memory have run out.
+ */
 int weft_ib_port_choose(const struct weft_ib_hints *hints, struct weft_ib_port *ib_port);
-/* Whether @berth, on the adapter of @context, is still usable and as it was. */
+/*
+ * Returns whether @ib_port, on the adapter of @context, is still usable and has the same
+ * attributes.
+ */
 bool weft_ib_port_unchanged(struct ibv_context *context, const struct weft_ib_hints *hints,
 			    const struct weft_ib_port *ib_port);
-/* Each has @device. */
+/* Calls @each for every adapter port, best first, and reports each as belonging to @device. */
 int weft_ib_ports_enumerate(const struct weft_ib_hints *hints, const struct weft_device *device,
 			    weft_adapter_fn *each, void *context);
 

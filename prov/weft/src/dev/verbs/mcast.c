@@ -17,7 +17,7 @@
 #include "dev/verbs/ud_frag.h"
 
 #define REJOIN_GAP (500 * WEFT_MS)
-/* The kernel's own "not supported", for IPv6 on RoCE v2. */
+/* The kernel's internal "not supported" errno, which an IPv6 join on RoCE v2 returns. */
 #define ENOTSUPP 524
 #define FRAG_SIZE 1024
 #define FRAGS_MAX (WEFT_MCAST_DGRAM_MAX / (FRAG_SIZE - sizeof(struct weft_frag_hdr)) + 1)
@@ -25,18 +25,18 @@
 static_assert(FRAGS_MAX <= RECEIVES / 2 - 32 && FRAGS_MAX <= WEFT_QP_DEPTH - 32,
 	      "the longest datagram fits beside what was not signalled");
 
-/* One multicast address, which groups with different ports share. */
+/* The join of one multicast IP address, shared by groups that differ only in their port number. */
 struct membership {
 	struct weft_list entry;
 	struct weft_addr addr;
 	size_t refs;
-	size_t receivers; /* of those */
-	bool attached; /* the queue pair is */
+	size_t receivers; /* how many of the references receive */
+	bool attached; /* the queue pair is attached to the group */
 	struct rdma_cm_id *id; /* NULL unless a join has begun */
-	struct weft_ud_dest ud_dest; /* its ah is NULL until that has ended */
+	struct weft_ud_dest ud_dest; /* ah is NULL until the join completes */
 	union ibv_gid gid;
 	uint16_t lid;
-	int error; /* of the last join */
+	int error; /* result of the last join */
 };
 
 struct member {
@@ -48,12 +48,12 @@ struct verbs_mcast {
 	struct weft_mcast_set set;
 	struct rdma_event_channel *cm_channel;
 	struct weft_list memberships;
-	struct weft_qp *qp; /* NULL unless the tenancy and the queues are open */
-	uint16_t pkey; /* that the tenancy wished for */
-	uint32_t last_arm_count; /* the port's, when the queues were last armed */
-	bool in_epoll; /* they are in its data_fd */
+	struct weft_qp *qp; /* NULL unless pd_ref and queues are open */
+	uint16_t pkey; /* the PKey hint that pd_ref was opened with */
+	uint32_t last_arm_count; /* the transport's arm_count when the CQ was last armed */
+	bool in_epoll; /* the completion channel is in the transport's data_fd */
 	uint64_t next_id;
-	uint64_t rejoin_time; /* before which a send does not try to join again */
+	uint64_t rejoin_time; /* earliest time at which a send retries failed joins */
 	struct weft_pd_ref pd_ref;
 	struct weft_cq_srq queues;
 	struct weft_reassembler reassembler;
@@ -91,7 +91,7 @@ static struct weft_ib_hints hints_for(const struct weft_transport *transport, co
 				       .port_num = number };
 }
 
-/* Has the queue pair take the address's datagrams, or not. */
+/* Attaches the queue pair to the multicast group if @wanted, and detaches it otherwise. */
 static int attach(const struct verbs_mcast *mcast, struct membership *membership, bool wanted)
 {
 	int error = 0;
@@ -104,7 +104,10 @@ static int attach(const struct verbs_mcast *mcast, struct membership *membership
 	return -abs(error);
 }
 
-/* Nobody looks at the queues of a port that only sends, so they must wake nobody. */
+/*
+ * Adds the completion channel to data_fd, or removes it. A transport that only sends does not poll
+ * this CQ, so its completions must not wake any thread.
+ */
 static int set_in_epoll(struct verbs_mcast *mcast, bool wanted)
 {
 	struct weft_transport *transport = mcast->set.transport;
@@ -146,7 +149,7 @@ static void close_qp(struct verbs_mcast *mcast)
 	mcast->qp = NULL;
 }
 
-/* The queue pair goes where the kernel has put @id, and into the partition of its interface. */
+/* Creates the UD queue pair on the adapter port that @id is bound to, with the PKey of @id. */
 static int open_qp(struct verbs_mcast *mcast, const struct rdma_cm_id *id)
 {
 	struct weft_transport *transport = mcast->set.transport;
@@ -167,7 +170,7 @@ static int open_qp(struct verbs_mcast *mcast, const struct rdma_cm_id *id)
 	return ret;
 }
 
-/* It ends in an event. */
+/* Starts an asynchronous join, which completes with an RDMA CM event. Returns 0 or an error. */
 static int join_group(struct verbs_mcast *mcast, struct membership *membership)
 {
 	const struct weft_transport *transport = mcast->set.transport;
@@ -218,7 +221,10 @@ static int finish_join(struct verbs_mcast *mcast, struct membership *membership,
 	return membership->ud_dest.ah ? update_receiving(mcast, membership) : weft_verbs_errno();
 }
 
-/* Returns whether all has to start again, as when the subnet manager has forgotten its groups. */
+/*
+ * Handles an RDMA CM event. Returns true if all groups must be joined again, as when the subnet
+ * manager has lost its multicast state.
+ */
 static bool handle_cm_event(struct verbs_mcast *mcast, const struct rdma_cm_event *event,
 			    struct membership *membership)
 {
@@ -247,7 +253,7 @@ void weft_verbs_mcast_control(struct weft_mcast_set *set)
 	while (!stale && !rdma_get_cm_event(mcast->cm_channel, &event)) {
 		const struct rdma_cm_event copy = *event;
 
-		/* An id, and so an event, exists only while the queue pair does. */
+		/* An rdma_cm_id, and so an event, exists only while the queue pair does. */
 		assert(mcast->qp);
 		rdma_ack_cm_event(event);
 		stale = handle_cm_event(mcast, &copy, copy.id->context);
@@ -384,7 +390,10 @@ static int verbs_rejoin(struct weft_mcast_set *set, struct weft_mcast_group *gro
 	return 0;
 }
 
-/* No event follows a join that has failed, or every failure of the queue pair. */
+/*
+ * Retries failed joins and replaces a failed queue pair. Sends call this, because no event prompts
+ * a retry of a failed join, and not every queue-pair failure raises an event.
+ */
 static void recover(struct verbs_mcast *mcast)
 {
 	const uint64_t now = weft_now();
@@ -407,7 +416,7 @@ static int verbs_send(struct weft_mcast_set *set, const struct weft_mcast_group 
 		recover(mcast);
 	if (!ud_dest->ah)
 		return -FI_ENETDOWN;
-	/* Nobody could tell the members' MTUs, so pieces have the least that weft takes. */
+	/* The members' MTUs are unknown, so fragments have the smallest MTU that weft accepts. */
 	whole = weft_frag_total_len(len, FRAG_SIZE);
 	stride = weft_min(whole, FRAG_SIZE);
 	if (weft_qp_room(mcast->qp, stride) * stride < whole) {
@@ -433,7 +442,10 @@ static void verbs_poll(struct weft_mcast_set *set)
 {
 }
 
-/* The adapter does not tell the sender's IP address, so that is taken on trust. */
+/*
+ * Finds the group of a reassembled datagram. The adapter does not report the sender's IP address,
+ * so the source is taken from the datagram's own header, unverified.
+ */
 static int deliver(struct verbs_mcast *mcast, const struct weft_frag_hdr *hdr, struct iovec dgram,
 		   struct weft_mcast_rx *rx)
 {
@@ -454,7 +466,10 @@ static int deliver(struct verbs_mcast *mcast, const struct weft_frag_hdr *hdr, s
 	return -ENODEV;
 }
 
-/* An event may come after its completion was taken, so the queues are armed after any sleep. */
+/*
+ * Called when the CQ is empty. Arms it again if there was a completion or a sleep since it was last
+ * armed: an event may arrive after its completion was polled. Returns false if more has arrived.
+ */
 static bool rearm_if_needed(struct verbs_mcast *mcast)
 {
 	const uint32_t arm_count = mcast->set.transport->arm_count;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Groups on an unreliable queue pair of their own.
+ * Multicast groups on a dedicated UD queue pair.
  *
- * The RDMA connection manager joins them, which is a word with the subnet manager on InfiniBand,
- * and IGMP or MLD on RoCE. So the port's IP address must be on the adapter.
+ * The RDMA CM joins the groups: through the subnet manager on InfiniBand, and by IGMP or MLD on
+ * RoCE. So the transport's IP address must be on the adapter.
  */
 #ifndef WEFT_DEV_VERBS_MCAST_H
 #define WEFT_DEV_VERBS_MCAST_H
@@ -11,7 +11,7 @@
 #include "dev/mcast/mcast.h"
 
 extern const struct weft_mcast_ops weft_verbs_mcast_ops;
-/* As the control() of a bypass. */
+/* Handles RDMA CM and adapter events. Called for each event on the transport's control_fd. */
 void weft_verbs_mcast_control(struct weft_mcast_set *set);
 
 #endif

@@ -15,7 +15,10 @@
 #include "base/os/fd.h"
 #include "base/os/process.h"
 
-/* Some drivers tell nobody of a removal, and wait until their last user has gone. */
+/*
+ * How often to check that the adapter's device node exists. Some drivers raise no event on removal,
+ * and wait until their last user has closed.
+ */
 #define REMOVAL_CHECK_PERIOD (2 * WEFT_SECOND)
 
 enum actions { RECHECK_PORT = 1 << 0, REOPEN = 1 << 1 };
@@ -27,15 +30,16 @@ struct weft_ib_device {
 	struct ibv_pd *pd;
 	const void *domain;
 	bool dead;
-	bool death_reported; /* its tenants have been told so */
+	bool death_reported; /* all references have been notified that the adapter is dead */
 };
 
-/* This, and all that is shared, is used only between weft_library_enter() and its leave. */
+/* This list, and all state that references share, is protected by weft_library_enter(). */
 static struct weft_list open_devices = { &open_devices, &open_devices };
 
 /*
- * libibverbs does not tell which mappings are a context's, so this takes all of them; no child may
- * use a context of its parent's. Zero pages take their place, which keeps stale pointers harmless.
+ * In a forked child, replaces all uverbs mappings with zero pages, which keeps stale pointers
+ * harmless. libibverbs does not say which mappings belong to which context, so all are replaced; a
+ * child may not use any context of its parent anyway.
  */
 static void drop_adapter_mappings(void)
 {
@@ -60,8 +64,9 @@ static void drop_adapter_mappings(void)
 }
 
 /*
- * The kernel keeps a context's queue pairs and registrations for as long as any process has its
- * descriptor or one of its mappings. A child must not let peers write to a dead parent's regions.
+ * Closes a forked child's copies of the adapter's descriptors and mappings. The kernel keeps a
+ * context's queue pairs and registrations while any process holds one of those, and a child must
+ * not let peers write to a dead parent's regions.
  */
 static void release_in_child(bool owns_fds)
 {
@@ -162,7 +167,10 @@ bool weft_pins_survive_fork(void)
 	return survive;
 }
 
-/* On an old kernel, a fork would leave the adapter with the child's copy of the queues. */
+/*
+ * Enables libibverbs's fork protection if the kernel needs it. Without that, after a fork() on an
+ * old kernel, copy-on-write would leave the adapter with the child's copy of the queues.
+ */
 static bool prepare_for_fork(void)
 {
 	if (ibv_is_fork_initialized() != IBV_FORK_DISABLED || !ibv_fork_init())
@@ -195,7 +203,10 @@ void weft_pd_ref_wake(const struct weft_pd_ref *pd_ref)
 	set_timer(pd_ref, 1);
 }
 
-/* Two tenancies of one port may have the same adapter, and each needs a descriptor of its own. */
+/*
+ * Adds the event and timer descriptors to control_fd. async_fd is duplicated, because one transport
+ * may have two references to an adapter, and epoll accepts a descriptor only once.
+ */
 static int add_to_epoll(struct weft_pd_ref *pd_ref)
 {
 	struct weft_transport *transport = pd_ref->transport;
@@ -251,7 +262,10 @@ void weft_pd_ref_close(struct weft_pd_ref *pd_ref)
 	pd_ref->pd = NULL;
 }
 
-/* A queue pair's own troubles show in its completions, or in its peer's. */
+/*
+ * Returns what an asynchronous event requires of the adapter's users. Queue-pair events are
+ * ignored: those errors also show in the completions of the queue pair or of its peer.
+ */
 static unsigned int action_for(enum ibv_event_type type)
 {
 	switch (type) {
@@ -296,7 +310,7 @@ static void read_events(struct weft_ib_device *ib_dev)
 		ib_dev->dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
 		ibv_ack_async_event(&event);
 	}
-	/* The descriptor of an adapter that has been removed fails, and stays readable. */
+	/* The async_fd of a removed adapter stays readable, and reading it fails. */
 	ib_dev->dead |= errno != EAGAIN && errno != EINTR;
 	if (actions || (ib_dev->dead && !ib_dev->death_reported))
 		notify_refs(ib_dev, ib_dev->dead ? REOPEN : actions);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A queue pair's states, from its making to its end. */
+/* Creating queue pairs, their state transitions (INIT, RTR, RTS, ERR), and destroying them. */
 #include "dev/verbs/qp.h"
 
 #include <errno.h>
@@ -8,22 +8,28 @@
 #include "base/os/process.h"
 #include "base/param.h"
 
-/* It has room for the headers and a body of 128 bytes. Adapters differ in what they give. */
+/* Inline data to ask for: weft's headers and 128 bytes of payload. Some adapters allow less. */
 #define INLINE_WANTED 220U
 #define PSN_MASK 0xffffffU
-/* A path is given up after seven tries of 268 ms. To Soft-RoCE, seven retries mean no limit. */
+/*
+ * A send fails after seven tries of 268 ms each. The retry count is 6, because Soft-RoCE takes 7 to
+ * mean no limit.
+ */
 #define ACK_TIMEOUT 16
 #define RETRIES 6
-/* A peer whose receive queue is empty is tried every 0.64 ms, for ever. */
+/* After a receiver-not-ready NAK, a send is retried every 0.64 ms, without limit. */
 #define RNR_TIMER 12
 #define RNR_RETRY_INFINITE 7
 /*
- * A queue pair in error may yet complete a receive that it had begun. Some libraries drop its
- * completions when it is destroyed, and the slot would be lost.
+ * How long a retired queue pair is kept. In the error state it may still complete a receive that it
+ * had begun. Some libraries drop its completions when it is destroyed, which would lose the slot.
  */
 #define QP_DESTROY_DELAY (100 * WEFT_MS)
 
-/* No unreliable send waits so long. One that was not signalled may never be seen to end. */
+/*
+ * How long a released address handle is kept at most. No UD send takes this long, and an
+ * unsignalled send may never be seen to complete.
+ */
 #define AH_DESTROY_DELAY WEFT_SECOND
 
 #define OPS_UD ((uint64_t)IBV_QP_EX_WITH_SEND)
@@ -68,7 +74,10 @@ static bool assign_id(struct weft_cq_srq *queues, struct weft_qp *qp)
 	return true;
 }
 
-/* With no @ops it is made for ibv_post_send(). No verb tells how much can go inline. */
+/*
+ * Creates qp->qp, for the ibv_wr calls in @ops, or for ibv_post_send() if @ops is 0. No verb
+ * reports the inline limit, so smaller sizes are tried until one is accepted.
+ */
 static bool create(struct weft_qp *qp, enum ibv_qp_type type, uint64_t ops)
 {
 	const struct weft_cq_srq *queues = qp->queues;
@@ -100,7 +109,10 @@ static bool create(struct weft_qp *qp, enum ibv_qp_type type, uint64_t ops)
 	}
 }
 
-/* A library may accept operations that it does not have. */
+/*
+ * Checks the function pointers, since a library may accept send_ops_flags that it does not
+ * implement.
+ */
 static bool has_flush_ops(const struct ibv_qp_ex *ex)
 {
 #ifdef HAVE_IBV_WR_FLUSH

@@ -57,7 +57,10 @@ static void join(struct weft_connect_worker *worker)
 	worker->joinable = false;
 }
 
-/* The mutex is held. A worker that is not working has released it for good, and is exiting. */
+/*
+ * Joins the workers that have finished. Called with the mutex held, which is safe because a worker
+ * that has cleared @working never takes the mutex again.
+ */
 static void join_idle(struct weft_connector *connector)
 {
 	for (size_t i = 0; i < WEFT_CONNECT_WORKERS; i++) {
@@ -66,7 +69,7 @@ static void join_idle(struct weft_connector *connector)
 	}
 }
 
-/* The mutex is held. Starts one more worker if it can, and succeeds if there is any. */
+/* Starts one more worker if possible. Returns 0 if any worker runs. Called with the mutex held. */
 static int add_worker(struct weft_connector *connector)
 {
 	struct weft_connect_worker *idle = NULL;

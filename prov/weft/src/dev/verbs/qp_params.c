@@ -6,7 +6,7 @@
 #include "base/param.h"
 
 #define QPN_MAX 0xffffffU
-/* Queue pairs 0 and 1 are the subnet's management. */
+/* Queue pairs 0 and 1 are reserved for subnet management and general services. */
 #define QPN_MIN 2
 #define LID_MULTICAST 0xc000
 #define HOP_LIMIT 64

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What two ways tell each other of their queue pairs, as weft_wire(7) specifies it. */
+/* The parameters that two peers exchange to connect queue pairs, as weft_wire(7) specifies. */
 #ifndef WEFT_DEV_VERBS_QP_PARAMS_H
 #define WEFT_DEV_VERBS_QP_PARAMS_H
 
 #include "dev/verbs/ib_port.h"
 
 enum weft_qp_params_flag {
-	WEFT_QP_PARAMS_ASK = 1 << 0, /* answer with yours */
-	WEFT_QP_PARAMS_READY = 1 << 1, /* the sender's queue pair is connected to the receiver's */
-	WEFT_QP_PARAMS_DECLINED = 1 << 2, /* it has none in this round, and the rest is zero */
-	WEFT_QP_PARAMS_GLOBAL = 1 << 3, /* what is sent to it needs a GRH */
+	WEFT_QP_PARAMS_ASK = 1 << 0, /* the receiver must reply with its own parameters */
+	WEFT_QP_PARAMS_READY = 1 << 1, /* the sender's QP is connected to the receiver's */
+	/* The sender has no QP in this attempt; its QP fields are 0. */
+	WEFT_QP_PARAMS_DECLINED = 1 << 2,
+	WEFT_QP_PARAMS_GLOBAL = 1 << 3, /* packets to the sender need a GRH */
 };
 
 struct weft_qp_params {
@@ -23,17 +24,20 @@ struct weft_qp_params {
 	uint16_t lid;
 	uint16_t pkey;
 	uint16_t unused;
-	uint8_t responder_resources; /* that it serves at once */
+	uint8_t responder_resources; /* incoming RDMA READs that the sender allows at once */
 	uint8_t caps;
 	uint8_t gid[16];
 };
 static_assert(sizeof(struct weft_qp_params) == 40, "the layout is fixed");
 
-/* Turns either order into the other. */
+/* Converts between host and wire (little-endian) byte order, in either direction. */
 struct weft_qp_params weft_qp_params_swap(struct weft_qp_params params);
-/* Fills in what the berth decides. */
+/* Fills in the fields of @params that describe the local adapter port. */
 void weft_qp_params_set_port(struct weft_qp_params *params, const struct weft_ib_port *ib_port);
-/* Why a peer with these terms cannot be reached from @berth; or NULL, and the path to it. */
+/*
+ * Validates a peer's @params and fills in the address vector to reach it from @ib_port. Returns
+ * NULL on success, or a text that says why the peer is unreachable.
+ */
 const char *weft_qp_params_to_ah_attr(const struct weft_qp_params *params,
 				      const struct weft_ib_port *ib_port,
 				      struct ibv_ah_attr *ah_attr);

@@ -1,17 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Giving a queue pair work, and hearing that it is done. */
+/* Posting send work requests, and handling their completions. */
 #include <errno.h>
 
 #include "dev/rel/wire.h"
 #include "dev/verbs/qp.h"
 
-/* A request is signalled once so many have not been, or those hold so many slots. */
+/*
+ * A work request is signalled once the unsignalled ones reach this count, or hold this many send
+ * slots.
+ */
 #define UNSIGNALLED_MAX 32
 #define UNSIGNALLED_SLOTS_MAX 8
-/* Work requests in one ibv_post_send(). They lie on the caller's stack, which may be small. */
+/* Most work requests in one ibv_post_send(). They are on the caller's stack, which may be small. */
 #define CHAIN_MAX 16U
 
-/* Requests that are posted together, and differ only in their bytes. */
+/* Work requests that are posted together, and differ only in their scatter/gather entry. */
 struct batch {
 	enum ibv_wr_opcode opcode;
 	uint32_t count;
@@ -34,7 +37,10 @@ WEFT_INLINE uint32_t requests_left(const struct weft_qp *qp)
 				  WEFT_SENDS_MAX - qp->queues->outstanding);
 }
 
-/* A peer that has stopped keeps what it was sent, so none gets more than half of what is left. */
+/*
+ * Returns how many more send slots @qp may take. A stopped peer holds its slots indefinitely, so an
+ * RC queue pair gets at most half of those that other queue pairs do not hold.
+ */
 static uint32_t slots_left(const struct weft_qp *qp)
 {
 	const struct weft_cq_srq *queues = qp->queues;
@@ -53,7 +59,7 @@ uint32_t weft_qp_room(const struct weft_qp *qp, size_t len)
 				       (uint32_t)weft_min(requests_left(qp), slots_left(qp));
 }
 
-/* Copies the bytes of the request that is @ahead of the next into a slot. */
+/* Copies @bytes into a free send slot, for the work request @ahead places after the next one. */
 static struct ibv_sge copy_to_slot(struct weft_qp *qp, uint32_t ahead, const void *bytes,
 				   size_t len)
 {
@@ -68,8 +74,9 @@ static struct ibv_sge copy_to_slot(struct weft_qp *qp, uint32_t ahead, const voi
 }
 
 /*
- * What an idle queue pair holds for requests that were not signalled is never given back. So once
- * half of anything is gone, all are.
+ * Returns whether the last of the next @count work requests must be signalled. An idle queue pair
+ * never frees what its unsignalled requests hold, so every post is signalled once half of the
+ * shared CQ entries or send slots are in use.
  */
 WEFT_INLINE bool must_signal(const struct weft_qp *qp, uint32_t count)
 {
@@ -137,7 +144,10 @@ static WEFT_NOINLINE int post_legacy(const struct weft_qp *qp, struct batch batc
 	return error;
 }
 
-/* Even requests that were refused are counted, since some of them may have gone. */
+/*
+ * Records @count posted work requests. They are counted even if the post failed with @error, since
+ * some of them may have been sent. Returns 0 or -EIO.
+ */
 WEFT_INLINE int account(struct weft_qp *qp, uint32_t count, bool signalled, int error)
 {
 	qp->posted += count;
@@ -227,11 +237,11 @@ int weft_qp_post_rdma(struct weft_qp *qp, enum ibv_wr_opcode opcode, struct ibv_
 #ifdef HAVE_IBV_WR_FLUSH
 
 /*
- * The responder carries an atomic write out only after the flushes before it, and none if they
- * fail.
+ * The responder executes an ATOMIC WRITE only after the earlier FLUSHes, and not at all if one of
+ * them fails.
  *
- * It checks the rkey of each packet, so a write of several can be denied after it has begun. The
- * first packet is therefore a request of its own.
+ * The responder checks the rkey of each packet, so a multi-packet WRITE can be denied after part of
+ * it was written. The first packet is therefore a work request of its own.
  */
 int weft_qp_post_write_flush(struct weft_qp *qp, enum weft_rdma_flush_op op, struct iovec bytes,
 			     uint64_t remote, uint32_t rkey)

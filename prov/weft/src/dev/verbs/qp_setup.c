@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Agreeing on queue pairs with a peer.
+ * Queue-pair set-up with a peer, over the dev/rel connection that udp has established.
  *
- * It goes in rounds, and either side may start one. A round makes a queue pair at each end,
- * connects them, and sends one full datagram across. Only when the peer has answered that does data
- * follow. A later round ends any earlier one, so a side that loses its queue pair just starts the
- * next.
+ * Set-up runs in numbered attempts, and either side may start one. An attempt creates a queue pair
+ * at each end, exchanges their parameters, connects them, and sends one full-size probe datagram.
+ * Data follows only when the peer has acknowledged the probe. A later attempt ends any earlier one,
+ * so a side that loses its queue pair just starts the next attempt.
  */
 #include "dev/verbs/rc_conn.h"
 
@@ -21,13 +21,16 @@
 #define FIRST_WAIT (4 * WEFT_MS)
 #define WAIT_DOUBLINGS 7
 #define TRIES 12
-/* No peer can have us make queue pairs faster than this. */
+/* Minimum time between attempts, which limits how fast a peer can make us create queue pairs. */
 #define ATTEMPT_GAP (10 * WEFT_MS)
 #define RETRY_DELAY WEFT_SECOND
 #define RETRY_DOUBLINGS 6
-/* A way that has been open this long is forgiven its earlier failures. */
+/* If a connection ends later than this after its attempt began, its failure count is reset. */
 #define STABLE_TIME WEFT_SECOND
-/* The adapter holds a sender back for want of a slot, so the link's credit need not. */
+/*
+ * Credit in bytes for an RC path. It can be large, because RNR retries already hold the sender back
+ * when the SRQ is empty.
+ */
 #define CREDIT (1U << 20)
 
 static struct weft_rc_conn *rc_conn_of(const struct weft_rel_conn *rel)
@@ -63,7 +66,10 @@ static void send_params(const struct weft_rc_conn *rc, uint8_t flags)
 	weft_rel_send_alt_params(rc->rel, &params, sizeof(params));
 }
 
-/* A request that a worker has started keeps its queue pair until it has finished. */
+/*
+ * Cancels the connect request. If a worker has started it, the request keeps the queue pair, which
+ * is retired when the request finishes.
+ */
 static void abandon_request(struct weft_rc_conn *rc)
 {
 	if (weft_connector_cancel(&rc->verbs->connector, rc->request)) {
@@ -98,7 +104,10 @@ static void end_attempt(struct weft_rc_conn *rc)
 	rc->state = WEFT_RC_IDLE;
 }
 
-/* A way that worked is tried again at once, and one that keeps failing ever more seldom. */
+/*
+ * Ends the attempt, and schedules the next: almost at once if the connection had been established,
+ * and with exponential backoff after repeated failures.
+ */
 static void back_off(struct weft_rc_conn *rc, const char *why)
 {
 	const bool was_established = rc->state == WEFT_RC_ESTABLISHED;
@@ -113,7 +122,10 @@ static void back_off(struct weft_rc_conn *rc, const char *why)
 			  rc->alt_path.no_fallback ? "" : ", so using udp for now", why);
 	wait = (was_established ? ATTEMPT_GAP : RETRY_DELAY)
 	       << weft_min(rc->failures, RETRY_DOUBLINGS);
-	/* To find that our own adapter is still not there disturbs nobody. */
+	/*
+	 * Cap the backoff if our own adapter is missing, which costs the peer nothing to recheck,
+	 * or if there is no fallback to udp.
+	 */
 	if (!rc->verbs->open || rc->alt_path.no_fallback)
 		wait = weft_min(wait, RETRY_DELAY);
 	rc->failures += rc->failures < UINT8_MAX;
@@ -160,7 +172,7 @@ static bool begin_attempt(struct weft_rc_conn *rc, uint32_t attempt)
 	return true;
 }
 
-/* Returns why it cannot, or NULL. */
+/* Submits the connect request. Returns NULL on success, or a text that says why it failed. */
 static const char *start_connecting(struct weft_rc_conn *rc,
 				    const struct weft_qp_params *remote_params)
 {
@@ -251,7 +263,8 @@ static void apply_peer_params(struct weft_rc_conn *rc, const struct weft_qp_para
 	}
 	rc->peer_ready |= (remote_params->flags & WEFT_QP_PARAMS_READY) != 0;
 	/*
-	 * A peer that is still connecting will end with READY or DECLINED, however long it takes.
+	 * Do not time out a peer that is still connecting: it will send READY or DECLINED, however
+	 * long that takes.
 	 */
 	if (!rc->peer_ready)
 		rc->retries = 0;
@@ -313,8 +326,9 @@ static bool has_timed_out(const struct weft_rc_conn *rc)
 }
 
 /*
- * A try counts only once the peer has shown that it has come that far. One that is merely slow
- * would be slower still for making new queue pairs, and the link finds out one that is dead.
+ * Retransmits the parameters or the probe, but only once the peer has acknowledged traffic sent
+ * after the last try. New queue pairs would make a slow peer slower still, and dev/rel detects a
+ * dead one.
  */
 static void retry(struct weft_rc_conn *rc)
 {
@@ -370,7 +384,10 @@ void weft_rc_conn_on_completion(struct weft_qp *qp)
 	rc->send_blocked = false;
 }
 
-/* The link keeps what a failed queue pair refuses, as it does for a full one. */
+/*
+ * Implements weft_alt_path_ops.send(). A failed queue pair also returns -EAGAIN, as a full one
+ * does, so that dev/rel keeps the data.
+ */
 static int rc_send(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len, size_t stride)
 {
 	struct weft_rc_conn *rc = rc_conn_of(rel);
@@ -396,7 +413,10 @@ static void rc_close(struct weft_rel_conn *rel)
 static const struct weft_alt_path_ops ops = { "verbs",	      rc_send,	      rc_close,	   on_timer,
 					      on_peer_params, on_probe_acked, on_path_lost };
 
-/* An adapter would move sealed bytes in the clear. */
+/*
+ * Returns whether to allow RDMA with this peer. An encrypted connection must not use it, since the
+ * adapter would send the data in the clear.
+ */
 static bool may_allow_rdma(const struct weft_verbs *verbs, const struct weft_rel_conn *rel)
 {
 	return !rel->aead && !verbs->transport->unreliable && weft_pins_survive_fork();

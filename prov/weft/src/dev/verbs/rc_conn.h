@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A port's part of the verbs device, and its way to each peer.
+ * The verbs device's state for one transport (struct weft_verbs) and for each of its peers (struct
+ * weft_rc_conn). A peer has its own RC queue pair, except that an unreliable transport uses one UD
+ * queue pair for all peers.
  *
- * A port opens the adapter when it first meets a peer that has one. It closes it again when
- * anything happens to its berth, and all its ways then start anew. Their links go on meanwhile.
+ * A transport opens the adapter when it first connects to a peer that has one. It closes the
+ * adapter again when the adapter port changes or fails, and then sets up all queue pairs anew. The
+ * dev/rel connections above them stay up meanwhile.
  */
 #ifndef WEFT_DEV_VERBS_RC_CONN_H
 #define WEFT_DEV_VERBS_RC_CONN_H
@@ -11,19 +14,19 @@
 #include "dev/alt_dev.h"
 #include "dev/verbs/qp_connector.h"
 
-/* Any would do that has its top bit clear, since others are for the privileged. */
+/* The UD Q_Key. Any value with the top bit clear works; the others are privileged. */
 #define WEFT_QKEY 0x77656674U
 
 struct weft_verbs {
 	struct weft_alt_dev alt_dev;
 	struct weft_transport *transport;
 	struct weft_rel_ep *rel_ep;
-	bool open; /* the tenancy and the queues are */
-	bool stale; /* they are to be closed, once the hub and the connector have done with them */
+	bool open; /* pd_ref and queues are open */
+	bool stale; /* close the adapter once dev/rel and the connector no longer use it */
 	int epoll_fd;
-	int open_error; /* why they could last not be opened, or 0 */
-	uint64_t retry_time; /* until when that is not tried again */
-	struct weft_qp *ud_qp; /* an unreliable port's one queue pair */
+	int open_error; /* error of the last attempt to open the adapter, or 0 */
+	uint64_t retry_time; /* earliest time to try again after open_error */
+	struct weft_qp *ud_qp; /* the one queue pair of an unreliable transport, or NULL */
 	struct weft_list rc_conns;
 	struct weft_list mrs;
 	size_t mr_count;
@@ -34,17 +37,17 @@ struct weft_verbs {
 
 enum weft_rc_conn_state {
 	WEFT_RC_IDLE,
-	WEFT_RC_QP_CREATED, /* it has a queue pair */
-	WEFT_RC_CONNECTING, /* in the connector */
-	WEFT_RC_CONNECTED, /* to the peer's */
-	WEFT_RC_PROBING, /* and that to ours */
+	WEFT_RC_QP_CREATED, /* our queue pair exists; waiting for the peer's parameters */
+	WEFT_RC_CONNECTING, /* a connector thread is moving our queue pair to RTS */
+	WEFT_RC_CONNECTED, /* our queue pair is in RTS; waiting for the peer's READY */
+	WEFT_RC_PROBING, /* both ends are ready; waiting for the ack of a probe */
 	WEFT_RC_ESTABLISHED,
 };
 
 struct weft_rc_conn {
 	struct weft_alt_path alt_path;
-	struct weft_qp *qp; /* NULL while it rests */
-	const struct weft_ud_dest *to; /* NULL if that is reliable */
+	struct weft_qp *qp; /* NULL in WEFT_RC_IDLE */
+	const struct weft_ud_dest *to; /* &ud_dest on a UD queue pair, NULL on RC */
 	bool send_blocked;
 	struct weft_verbs *verbs;
 	struct weft_rel_conn *rel;
@@ -53,42 +56,42 @@ struct weft_rc_conn {
 	struct weft_rdma rdma;
 
 	enum weft_rc_conn_state state;
-	struct weft_connect_request *request; /* until the connector has finished it */
-	int connect_error; /* its result */
-	bool peer_ready; /* it has sent READY in this round */
+	struct weft_connect_request *request; /* non-NULL while the connector has it */
+	int connect_error; /* result of the last connect request */
+	bool peer_ready; /* the peer has sent READY in this attempt */
 	uint32_t attempt;
-	uint8_t backoff; /* in this round */
-	uint8_t retries; /* of which the peer has heard */
-	uint8_t failures; /* of rounds, in a row */
-	uint8_t peer_caps; /* the peer's */
-	uint64_t attempt_start; /* when the last round was */
-	uint64_t down_since; /* when it was last open, or else was made */
+	uint8_t backoff; /* doublings of the retransmission interval so far */
+	uint8_t retries; /* retransmissions that the peer is known to have had time to answer */
+	uint8_t failures; /* consecutive failed attempts */
+	uint8_t peer_caps; /* enum weft_qp_cap bits */
+	uint64_t attempt_start; /* when the current or last attempt began */
+	uint64_t down_since; /* when the connection was last established, or else was created */
 };
 
-/* What a way's adapter does for the peer, by their bits in TERMS. */
+/* Operations that a queue pair accepts from the peer: the bits of weft_qp_params.caps. */
 enum weft_qp_cap { WEFT_QP_CAP_RDMA = 1 << 0, WEFT_QP_CAP_FLUSH = 1 << 1 };
 
 /* verbs.c */
 
-/* Opens the tenancy and the queues, unless they are. */
+/* Opens the adapter, the CQ and the SRQ, unless they are open. Returns 0 or a negative error. */
 int weft_verbs_ensure_open(struct weft_verbs *verbs);
 
-/* way.c */
+/* qp_setup.c */
 
 int weft_rc_conn_open(struct weft_verbs *verbs, struct weft_chan *chan, struct weft_rel_conn *rel);
-/* Gives up its queue pair, and starts a new round shortly. */
+/* Releases the queue pair, informs the peer, logs @why, and schedules a new attempt. */
 void weft_rc_conn_reset(struct weft_rc_conn *rc, const char *why);
-/* Takes the requests that the connector has finished. */
+/* Collects the requests that the connector has finished. */
 void weft_rc_conns_reap_connects(struct weft_verbs *verbs);
-/* As that of struct weft_queues. */
+/* The on_completion callback of struct weft_cq_srq. */
 void weft_rc_conn_on_completion(struct weft_qp *qp);
 
-/* hold.c */
+/* rdma_ops.c */
 
 extern const struct weft_rdma_ops weft_verbs_rdma_ops;
-/* The iova at which to register a new grant whose first byte is at @address. */
+/* Returns a fresh iova at which to register a remotely accessible buffer at @address. */
 uint64_t weft_next_iova(uintptr_t address);
-/* The protection domain is about to go. */
+/* Deregisters all application buffers, before the protection domain is released. */
 void weft_verbs_dereg_all(struct weft_verbs *verbs);
 
 #endif

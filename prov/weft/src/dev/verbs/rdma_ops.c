@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * RDMA on the program's own memory.
+ * RDMA READ, WRITE and FLUSH on the application's memory, with one registration per transfer.
  *
- * A grant is registered at an iova made of a serial number and the low bits of its CPU address.
- * Drivers use an rkey again at once, and the serial number keeps the address of a grant that has
- * ended from reaching a later one.
+ * A remotely accessible buffer is registered at an iova made of a serial number and the low bits of
+ * its virtual address. Drivers reuse an rkey at once, and the serial number keeps a stale rkey and
+ * address from reaching a later registration.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -13,9 +13,12 @@
 #include "base/log.h"
 #include "dev/verbs/rc_conn.h"
 
-/* Offers may wait any time, and must not pin all that the process may. */
+/*
+ * Limit on registrations. A rendezvous may wait indefinitely for its receive, and must not use up
+ * the process's allowance of locked memory.
+ */
 #define MRS_MAX 256
-/* Packets wait behind one. */
+/* Longest RDMA work request. It is limited because SENDs on the queue pair wait behind it. */
 #define WR_LEN_MAX WEFT_MIB
 #define SERIAL_SHIFT 40
 /*
@@ -36,11 +39,11 @@ struct rdma_mr {
 	struct weft_rdma_handle base;
 	struct weft_list entry;
 	struct weft_verbs *verbs;
-	struct ibv_mr *mr; /* NULL once it is void */
+	struct ibv_mr *mr; /* NULL once deregistered */
 
-	/* Of a move. */
+	/* The remaining fields are used only for an RDMA READ or WRITE that we issue. */
 	uint32_t qp_id;
-	uint32_t first_wr; /* the numbers of its work requests, once any bytes are posted */
+	uint32_t first_wr; /* first_wr and last_wr are work request numbers, valid if posted > 0 */
 	uint32_t last_wr;
 	enum ibv_wr_opcode opcode;
 	struct weft_rdma_addr remote;
@@ -88,7 +91,7 @@ static struct rdma_mr *register_mr(struct weft_verbs *verbs, struct iovec bytes,
 	}
 	rmr->base.ops = &weft_verbs_rdma_ops;
 	rmr->verbs = verbs;
-	/* The adapter is about to fill them, unseen by a memory checker. */
+	/* Memory checkers do not see the adapter's writes, so mark the buffer as initialized. */
 	if ((access & IBV_ACCESS_LOCAL_WRITE) && !(access & ACCESS_FLUSH))
 		weft_mark_defined(bytes.iov_base, bytes.iov_len);
 	weft_list_append(&verbs->mrs, &rmr->entry);
@@ -128,14 +131,16 @@ static bool is_pending(const struct weft_qp *qp, uint32_t last)
 	return qp && qp->failure == IBV_WC_SUCCESS && !weft_qp_has_completed(qp, last);
 }
 
-/* Of the work requests numbered @first to @last, as the poll() of dev/rdma.h gives it. */
+/* Returns the status of work requests @first to @last, with the codes of weft_rdma_ops.poll(). */
 static int wr_status(const struct weft_qp *qp, uint32_t first, uint32_t last)
 {
 	if (is_pending(qp, last))
 		return -FI_EINPROGRESS;
 	if (!qp)
 		return -FI_EIO;
-	/* A queue pair that weft has failed may have unread completions that tell more. */
+	/*
+	 * If weft moved the QP to the error state, unread completions may still give the outcome.
+	 */
 	if (!weft_qp_has_completed(qp, last))
 		weft_cq_srq_drain(qp->queues);
 	if (weft_qp_has_completed(qp, last))
@@ -148,7 +153,7 @@ static struct weft_qp *qp_of(const struct rdma_mr *rmr)
 	return rmr->mr && rmr->qp_id ? weft_qp_find(&rmr->verbs->queues, rmr->qp_id) : NULL;
 }
 
-/* One piece is under way at a time. */
+/* Implements weft_rdma_ops.poll(). A long transfer is posted one work request at a time. */
 static int poll_rdma(struct weft_rdma_handle *base)
 {
 	struct rdma_mr *rmr = rdma_mr_of(base);
@@ -197,7 +202,10 @@ static struct weft_rdma_handle *start_rw(struct weft_rdma *rdma, struct iovec by
 	return &rmr->base;
 }
 
-/* Work that has been posted can be taken back only with all that is on its queue pair. */
+/*
+ * Deregisters the buffer. Work requests that are still pending on it can be cancelled only by
+ * moving their whole queue pair to the error state.
+ */
 static void deregister(struct rdma_mr *rmr)
 {
 	struct weft_qp *qp = qp_of(rmr);
@@ -241,7 +249,10 @@ static int post_flush(struct weft_rdma *rdma, enum weft_rdma_flush_op op, struct
 	ret = weft_qp_post_write_flush(qp, op, bytes, remote.iova, remote.rkey);
 	if (qp->failure != IBV_WC_SUCCESS)
 		weft_rc_conn_on_completion(qp);
-	/* Requests that the library gave an error for may still have gone: placed() fails them. */
+	/*
+	 * Requests whose post failed may still have been sent. They count as posted, and
+	 * poll_flush() reports the failure.
+	 */
 	*flush_id = (struct weft_rdma_flush_id){ qp->id, before + 1, qp->posted };
 	return qp->posted == before ? ret : 0;
 }

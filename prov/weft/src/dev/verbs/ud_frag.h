@@ -1,24 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A group's datagram in pieces that fit an adapter's MTU, as weft_wire(7) specifies them.
+ * Splitting a multicast datagram into fragments that fit the UD MTU, and reassembling it, as
+ * weft_wire(7) specifies.
  *
- * A sender's pieces come in order or not at all, so one that is out of turn ends its datagram.
+ * A sender's fragments arrive in order or not at all, so an out-of-order fragment discards its
+ * datagram.
  *
- * Trust: every byte of a piece may be anybody's.
+ * Trust: every byte of a fragment is untrusted.
  */
 #ifndef WEFT_DEV_VERBS_UD_FRAG_H
 #define WEFT_DEV_VERBS_UD_FRAG_H
 
 #include "dev/mcast/mcast.h"
 
-/* Datagrams that can be on their way in at once. Another pushes one of them out. */
+/* Datagrams that can be in reassembly at once. One more evicts one of them. */
 #define WEFT_REASSEMBLIES 8
 
 struct weft_frag_hdr {
-	uint64_t id; /* of the datagram; never 0 */
+	uint64_t id; /* identifies the datagram; never 0 */
 	uint16_t offset;
 	uint16_t total;
-	uint16_t port; /* of the group's address, and so big-endian */
+	uint16_t port; /* UDP port of the group's address, big-endian */
 	uint16_t unused;
 	uint8_t ip[16];
 };
@@ -26,23 +28,26 @@ static_assert(sizeof(struct weft_frag_hdr) == 32, "the head is on the wire");
 
 struct weft_reassembler {
 	struct weft_reassembly {
-		struct weft_frag_hdr next; /* its id is 0 if it is free */
+		struct weft_frag_hdr next; /* header expected next; id is 0 if this entry is free */
 		uint8_t *bytes;
 	} all[WEFT_REASSEMBLIES];
 	size_t next_victim;
 };
 
-/* How many bytes all the pieces of @len take, each but the last being @stride long. */
+/*
+ * Returns the total bytes, with headers, of the fragments of a datagram of @len bytes. Each
+ * fragment but the last is @stride bytes long.
+ */
 size_t weft_frag_total_len(size_t len, size_t stride);
-/* Writes them end to end. */
+/* Writes the fragments of @dgram to @out, back to back. */
 void weft_frag_split(uint8_t *out, struct iovec dgram, size_t stride, const struct weft_addr *group,
 		     uint64_t id);
 
-/* It starts as zeros. */
+/* Frees the buffers. There is no init function: a reassembler starts zeroed. */
 void weft_reassembler_fini(struct weft_reassembler *reassembler);
 /*
- * Returns 1 and a datagram that @piece has completed, which lasts as long as that and until the
- * next call; 0; or -EPROTO if the piece is of no use.
+ * Adds a fragment. Returns 1 if it completes a datagram, which is then in @dgram, valid for as long
+ * as @frag is and until the next call; 0 if more are needed; or -EPROTO if it was dropped.
  */
 int weft_reassembler_add(struct weft_reassembler *reassembler, struct iovec frag,
 			 struct weft_frag_hdr *hdr, struct iovec *dgram);

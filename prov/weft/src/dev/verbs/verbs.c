@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The device as a bypass: a port's hold on the adapter, and what comes by it. */
+/* The verbs device's operations as an alternate device: opening the adapter, and receiving. */
 #include "dev/verbs/verbs.h"
 
 #include <sys/epoll.h>
@@ -14,7 +14,7 @@
 #include "dev/verbs/mcast.h"
 #include "dev/verbs/rc_conn.h"
 
-/* For a port with one peer. */
+/* Most receive slots for a transport that has only one peer. */
 #define SINGLE_PEER_RX_SLOTS 64
 #define OPEN_RETRY_GAP (500 * WEFT_MS)
 
@@ -33,7 +33,7 @@ static int epoll_ctl_cq(const struct weft_verbs *verbs, int epoll_fd, int op)
 
 static void close_adapter(struct weft_verbs *verbs)
 {
-	/* Later queue pairs must not have the ids of these. */
+	/* Keep the serial number, so that later queue pairs do not reuse the ids of these. */
 	const uint32_t qp_serial = verbs->queues.qp_serial;
 
 	weft_verbs_dereg_all(verbs);
@@ -63,7 +63,7 @@ static int open_queues(struct weft_verbs *verbs)
 	return epoll_ctl_cq(verbs, verbs->epoll_fd, EPOLL_CTL_ADD);
 }
 
-/* Leaves its result in verbs->trouble. */
+/* Opens the adapter and its queues, and stores the result in verbs->open_error. */
 static void open_adapter(void *arg)
 {
 	struct weft_verbs *verbs = arg;
@@ -86,7 +86,9 @@ int weft_verbs_ensure_open(struct weft_verbs *verbs)
 {
 	if (verbs->open)
 		return verbs->stale ? -FI_EAGAIN : 0;
-	/* libibverbs lists adapters through libnl, which goes too deep for a progress call. */
+	/*
+	 * libibverbs lists adapters through libnl, which needs more stack than a progress call has.
+	 */
 	if (!verbs->open_error || verbs->rel_ep->now >= verbs->retry_time)
 		weft_with_large_stack(open_adapter, verbs);
 	return verbs->open_error;
@@ -178,7 +180,10 @@ static void verbs_close(struct weft_alt_dev *alt_dev)
 	free(verbs);
 }
 
-/* A job on one host never needs the adapter, so it is not opened unless nothing else would do. */
+/*
+ * A job on one host never needs the adapter, so this only checks that one exists. If verbs is the
+ * only network device allowed, it also checks that an adapter port is usable.
+ */
 static int verbs_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
 		      struct weft_alt_dev **alt_dev)
 {
@@ -195,7 +200,10 @@ static int verbs_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 	verbs = weft_alloc_cache_aligned(sizeof(*verbs));
 	if (!verbs)
 		return -FI_ENOMEM;
-	/* A group has no handshake in which to find out whether all its members have an adapter. */
+	/*
+	 * Multicast uses verbs only if udp is not allowed: a group has no handshake that could show
+	 * whether all its members have an adapter.
+	 */
 	verbs->alt_dev = (struct weft_alt_dev){ weft_verbs_device.alt_dev, WEFT_FEATURE_QUEUE_PAIRS,
 						verbs_only && transport->remote ?
 							&weft_verbs_mcast_ops :

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* InfiniBand and RoCE, through libibverbs. */
+/* The verbs device: InfiniBand and RoCE, through libibverbs. */
 #ifndef WEFT_DEV_VERBS_VERBS_H
 #define WEFT_DEV_VERBS_VERBS_H
 

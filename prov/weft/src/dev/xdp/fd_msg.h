@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A message with descriptors, on a Unix socket. */
+/* Sending and receiving a message with file descriptors (SCM_RIGHTS) on a Unix socket. */
 #ifndef WEFT_DEV_XDP_FD_MSG_H
 #define WEFT_DEV_XDP_FD_MSG_H
 
@@ -15,13 +15,15 @@ struct weft_fd_msg {
 };
 
 /*
- * The kernel limits the descriptors that all of a user's processes have in flight. While there are
- * too many, this tries again until @deadline, which may be 0, and then returns -ETOOMANYREFS.
+ * Returns 0 or a negative errno. The kernel limits the descriptors that all of a user's processes
+ * have in flight. While that limit is exceeded, the send is retried until @deadline, which may be
+ * 0, and then fails with -ETOOMANYREFS.
  */
 int weft_fd_msg_send(int socket, struct weft_fd_msg fd_msg, uint64_t deadline);
 /*
- * Never waits. Takes one of just that size, or with MSG_PEEK a copy. Otherwise it keeps no
- * descriptor, and returns -EAGAIN, -ECONNRESET, -EMFILE or -EPROTO.
+ * Receives a message with exactly the length and descriptor count of @fd_msg, without blocking.
+ * With MSG_PEEK in @flags the message stays queued. Returns 0; or closes any received descriptors
+ * and returns -EAGAIN, -ECONNRESET, -EMFILE or -EPROTO.
  */
 int weft_fd_msg_receive(int socket, struct weft_fd_msg fd_msg, int flags);
 

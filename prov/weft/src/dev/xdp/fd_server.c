@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How a process gets into a site: it connects, is given a challenge, answers with a credential, and
- * is sent the plan and the descriptors. All members listen on the one socket.
+ * Passing the shared UMEM's descriptors to another process. The client connects, receives a
+ * challenge, answers with a credential, and is sent the layout and the descriptors. All endpoints
+ * on the interface accept on the same listening socket.
  *
- * The credential also names the caller's socket, so whoever poses as a door cannot pass one on.
+ * The credential also names the client's socket, so a fake server cannot relay it to a real one.
  */
 #include <errno.h>
 #include <poll.h>
@@ -18,10 +19,10 @@
 #include "dev/xdp/fd_msg.h"
 #include "dev/xdp/shared_umem.h"
 
-/* Of the messages, and of all that members share. */
+/* Version of these messages, and of everything that the processes share. */
 #define REVISION 1
 #define BACKLOG 256
-/* Of the names that the kernel chooses. */
+/* Hex digits in the name that the kernel gives an autobound Unix socket. */
 #define NAME_DIGITS 5
 
 struct client {
@@ -48,7 +49,7 @@ static int connect_to_server(int ifindex)
 
 	if (fd < 0)
 		return fd;
-	/* Given no name, the kernel chooses one. */
+	/* Binding with an empty name makes the kernel choose a unique one (autobind). */
 	ret = (int)weft_syscall(SYS_bind, fd, &name.addr, sizeof(sa_family_t), 0, 0, 0);
 	if (!ret)
 		ret = (int)weft_syscall(SYS_connect, fd, &name.addr, name.len, 0, 0, 0);
@@ -75,7 +76,11 @@ static bool is_same_user(int fd)
 	return true;
 }
 
-/* What the credential must say. @call is the system call that gives the caller's name. */
+/*
+ * Combines @challenge with the name of the client's socket into the value that the credential must
+ * carry. @getname_syscall is getsockname on the client, and getpeername on the server. Returns
+ * false if the socket is not autobound.
+ */
 static bool bind_challenge(int fd, long getname_syscall, uint64_t challenge, uint64_t *expected)
 {
 	struct sockaddr_un name = { 0 };
@@ -182,7 +187,8 @@ static void check_credential(struct weft_shared_umem *shared, struct client *cli
 	if (ret == -EAGAIN)
 		return;
 	/*
-	 * The service thread must not wait. If this fails, the caller sees a hang-up and retries.
+	 * The service thread must not block. If the send fails, the client sees a disconnect and
+	 * retries.
 	 */
 	if (!ret && weft_xdp_credential_valid(credential, client->expected))
 		weft_fd_msg_send(client->fd, fds_message(shared), 0);

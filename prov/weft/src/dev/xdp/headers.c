@@ -11,7 +11,10 @@ static uint16_t fold(uint64_t sum)
 	return (uint16_t)((sum & UINT16_MAX) + (sum >> 16));
 }
 
-/* A one's complement sum may be taken in words of any width and byte order. */
+/*
+ * Returns the one's complement sum of @len bytes. Such a sum may be taken in words of any width and
+ * byte order.
+ */
 WEFT_INLINE uint32_t sum_of(const void *start, size_t len)
 {
 	const uint8_t *bytes = start;
@@ -32,7 +35,7 @@ WEFT_INLINE uint32_t sum_of(const void *start, size_t len)
 	return fold(carries + fold(sums[0]) + fold(sums[1]));
 }
 
-/* Of the pseudo-header, but for its length. */
+/* Returns the sum of the UDP pseudo-header, without its length field. */
 WEFT_INLINE uint32_t pseudo_sum(const struct weft_headers *headers, bool v6)
 {
 	const uint8_t *bytes = (const uint8_t *)headers;
@@ -104,7 +107,10 @@ void weft_hdr_template_apply(const struct weft_hdr_template *tmpl, uint8_t *pack
 	put(udp, offsetof(struct udphdr, check), check ? check : UINT16_MAX);
 }
 
-/* A source that no other host can have is refused, as by the kernel, or a reply would go there. */
+/*
+ * Validates an IPv4 header. Like the kernel, it rejects a source address that no other host can
+ * have (0/8, loopback, multicast, broadcast), because replies would be sent to that address.
+ */
 static bool read_v4(struct weft_parsed_hdr *parsed, const struct weft_headers *headers,
 		    const struct weft_addr *to)
 {
@@ -132,7 +138,9 @@ static bool read_v6(struct weft_parsed_hdr *parsed, const struct weft_headers *h
 		.sin6_addr = ip->ip6_src,
 		.sin6_scope_id = IN6_IS_ADDR_LINKLOCAL(&ip->ip6_src) ? (uint32_t)ifindex : 0,
 	};
-	/* The prefix ::/64 holds the unspecified address, loopback, and those mapped from IPv4. */
+	/*
+	 * A source in ::/64 is rejected: unspecified, loopback and IPv4-mapped addresses are there.
+	 */
 	return headers->eth.h_proto == htons(ETH_P_IPV6) && ip->ip6_vfc >> 4 == 6 &&
 	       ip->ip6_plen == headers->v6.udp.len &&
 	       !memcmp(&ip->ip6_dst, to->ip, sizeof(ip->ip6_dst)) &&
@@ -147,7 +155,7 @@ bool weft_hdr_parse(struct weft_parsed_hdr *parsed, const uint8_t *packet, size_
 	struct weft_headers headers;
 	const struct udphdr *udp = v6 ? &headers.v6.udp : &headers.v4.udp;
 
-	/* The program leaves any that is shorter to the kernel. */
+	/* The XDP program never redirects a packet shorter than the IPv6 headers. */
 	if (len < WEFT_HEADERS_V6)
 		return false;
 	memcpy((uint8_t *)&headers + offsetof(struct weft_headers, eth), packet, WEFT_HEADERS_V6);
@@ -162,7 +170,7 @@ bool weft_hdr_parse(struct weft_parsed_hdr *parsed, const uint8_t *packet, size_
 	return true;
 }
 
-/* A checksum of 0 stands for none, and weft always sends one. */
+/* A checksum of 0 means "none". weft always sends a checksum, so 0 is rejected. */
 bool weft_hdr_csum_ok(const struct weft_parsed_hdr *parsed, const uint8_t *payload)
 {
 	return parsed->check && fold(parsed->pseudo_sum + parsed->udp_sum +

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The Ethernet, IP and UDP headers of a datagram, and their checksums.
+ * Building and parsing the Ethernet, IP and UDP headers of a datagram, with their checksums.
  *
- * Trust: a packet is anybody's bytes. Its headers are copied before they are looked at.
+ * Trust: a received packet is untrusted and in shared memory, so its headers are copied before they
+ *        are parsed.
  */
 #ifndef WEFT_DEV_XDP_HEADERS_H
 #define WEFT_DEV_XDP_HEADERS_H
@@ -33,10 +34,10 @@ struct weft_headers {
 #define WEFT_HEADERS_V6 (ETH_HLEN + sizeof(struct ip6_hdr) + sizeof(struct udphdr))
 static_assert(sizeof(struct weft_headers) == 2 + WEFT_HEADERS_V6, "the headers lie end to end");
 
-/* What all the datagrams to one peer have in common. */
+/* Prebuilt headers and partial checksums, which are the same for all datagrams to one peer. */
 struct weft_hdr_template {
-	struct weft_headers headers; /* with no lengths and no checksums */
-	uint32_t len; /* from headers.eth on */
+	struct weft_headers headers; /* lengths and checksums are 0 */
+	uint32_t len; /* bytes of the Ethernet, IP and UDP headers */
 	uint32_t ip_sum;
 	uint32_t udp_sum;
 };
@@ -44,26 +45,35 @@ struct weft_hdr_template {
 void weft_hdr_template_init(struct weft_hdr_template *tmpl, const uint8_t from_mac[ETH_ALEN],
 			    const uint8_t to_mac[ETH_ALEN], const struct weft_addr *from,
 			    const struct weft_addr *to, uint8_t tos);
-/* Writes the headers for @payload. @packet has room for those of IPv6. */
+/*
+ * Writes the headers for @payload to @packet, which must have room for WEFT_HEADERS_V6 bytes even
+ * with IPv4. The payload itself is not copied.
+ */
 void weft_hdr_template_apply(const struct weft_hdr_template *tmpl, uint8_t *packet,
 			     const uint8_t *payload, size_t len);
 
-/* What the headers of a packet say. */
+/* The fields of a received packet's headers that the receive path needs. */
 struct weft_parsed_hdr {
 	union weft_sockaddr from;
-	uint32_t payload_offset; /* of the payload */
+	uint32_t payload_offset; /* bytes from the start of the packet */
 	uint32_t len;
 	uint32_t pseudo_sum;
-	uint32_t udp_sum; /* of the UDP header */
+	uint32_t udp_sum; /* one's complement sum of the UDP header */
 	uint16_t check;
 };
 
-/* False unless the @len bytes start a well-formed datagram to @to, which is on interface @index. */
+/*
+ * Parses the first @len bytes of a packet that arrived on interface @ifindex. Returns false unless
+ * they start a well-formed UDP datagram addressed to @to.
+ */
 bool weft_hdr_parse(struct weft_parsed_hdr *parsed, const uint8_t *packet, size_t len,
 		    const struct weft_addr *to, int ifindex);
-/* Whether the checksum is that of @payload. */
+/* Returns whether the UDP checksum is correct for @payload. */
 bool weft_hdr_csum_ok(const struct weft_parsed_hdr *parsed, const uint8_t *payload);
-/* Whether it is what a kernel leaves for hardware to finish, as no virtual interface does. */
+/*
+ * Returns whether the UDP checksum covers only the pseudo-header (CHECKSUM_PARTIAL). A sending
+ * kernel leaves the rest to the hardware, and a virtual interface never completes it.
+ */
 bool weft_hdr_csum_partial(const struct weft_parsed_hdr *parsed);
 
 #endif

@@ -15,7 +15,10 @@
 #define EVENTS_MAX 256
 #define NUD_USABLE (NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP)
 
-/* Returns 0; -EAGAIN if nothing is waiting; or another error for a message that is lost. */
+/*
+ * Receives one netlink message. Returns 0, -EAGAIN if none is waiting, or another error if a
+ * message was lost.
+ */
 static int receive(int fd, union weft_netlink_message *message)
 {
 	const long len = weft_syscall(SYS_recvfrom, fd, message, sizeof(*message), 0, NULL, NULL);
@@ -36,7 +39,10 @@ static struct nl_msg *new_request(int type, void *head, size_t len)
 	return msg;
 }
 
-/* Frees @msg, which may not be @complete. Returns the head of the answer, or NULL. */
+/*
+ * Sends the request @msg if it is @complete, and frees it in any case. Returns the family header of
+ * the reply, which is @head_len bytes long, or NULL on any error.
+ */
 static const void *transact(struct weft_neigh *neigh, struct nl_msg *msg, bool complete,
 			    int head_len, union weft_netlink_message *reply)
 {
@@ -57,7 +63,7 @@ static const void *transact(struct weft_neigh *neigh, struct nl_msg *msg, bool c
 		       NULL;
 }
 
-/* Copies an attribute, if there is one of that length. */
+/* Copies the attribute @type to @value. Returns false if it is missing or not @len bytes long. */
 static bool get_attr(union weft_netlink_message *message, int head_len, int type, void *value,
 		     int len)
 {
@@ -83,7 +89,7 @@ static bool read_interface(struct weft_neigh *neigh)
 	return found;
 }
 
-/* The sockets are our own and not libnl's, so that a forked child closes them. */
+/* weft opens the netlink sockets itself, not through libnl, so that a forked child closes them. */
 int weft_neigh_open(struct weft_neigh *neigh, int ifindex)
 {
 	const uint32_t groups = RTMGRP_LINK | RTMGRP_NEIGH | RTMGRP_IPV4_IFADDR |
@@ -109,7 +115,7 @@ static int ip_len(const struct weft_addr *addr)
 	return addr->family == 4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 }
 
-/* Rules and routes with several paths may go by the ports. */
+/* Adds the flow to a route request, with its UDP ports: policy rules and multipath use them. */
 static bool describe_flow(struct nl_msg *msg, const struct weft_addr *from,
 			  const struct weft_addr *to)
 {
@@ -133,7 +139,7 @@ static bool find_route(struct weft_neigh *neigh, const struct weft_addr *from,
 					     sizeof(head), reply);
 	int ifindex = 0;
 
-	/* A tunnel, or a gateway of the other family, is left to the kernel. */
+	/* Routes through a tunnel, or a gateway of the other IP family, are left to the kernel. */
 	if (!found || found->rtm_type != RTN_UNICAST ||
 	    !get_attr(reply, sizeof(head), RTA_OIF, &ifindex, sizeof(ifindex)) ||
 	    ifindex != neigh->ifindex || nlmsg_find_attr(&reply->header, sizeof(head), RTA_ENCAP) ||
@@ -184,7 +190,7 @@ static bool read_neighbour(const struct weft_neigh *neigh, union weft_netlink_me
 	return get_attr(event, sizeof(*head), NDA_DST, addr->ip, ip_len(addr));
 }
 
-/* News only prompts a question, so it need not be complete, or true. */
+/* An event only triggers a new lookup, so a lost or forged event message does no harm. */
 void weft_neigh_read_events(struct weft_neigh *neigh,
 			    void (*changed)(struct weft_neigh *neigh,
 					    const struct weft_addr *neighbour))

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the kernel's tables say of one interface, and of the ways that leave by it.
+ * Route, neighbour and link lookups for one interface, through rtnetlink.
  *
- * weft resolves no neighbour itself. Whatever it cannot send goes through the kernel, which does.
- * No call waits, but for the kernel's own locks.
+ * weft does no ARP or neighbour discovery itself. A datagram whose next hop is unresolved goes
+ * through the kernel's socket, and the kernel resolves it. No call blocks, except on the kernel's
+ * own locks.
  */
 #ifndef WEFT_DEV_XDP_NEIGH_H
 #define WEFT_DEV_XDP_NEIGH_H
@@ -13,7 +14,7 @@
 
 #include "base/net/addr.h"
 
-/* The kernel sends each answer, and each piece of news, by itself. */
+/* Buffer for one netlink message. The kernel sends each reply and event in its own datagram. */
 union weft_netlink_message {
 	struct nlmsghdr header;
 	uint8_t space[8192];
@@ -21,35 +22,40 @@ union weft_netlink_message {
 
 struct weft_neigh {
 	int ifindex;
-	int request_fd; /* for questions */
-	int event_fd; /* readable when something has changed */
+	int request_fd; /* netlink socket for requests */
+	int event_fd; /* netlink socket that receives link, address, route and neighbour events */
 	uint32_t sequence;
 
-	/* Of the interface. */
+	/* The interface's state, as last read. */
 	uint8_t mac[ETH_ALEN];
 	uint32_t mtu;
-	bool up; /* and has a carrier */
+	bool up; /* administratively up, and has a carrier */
 	bool has_program;
 
-	union weft_netlink_message message; /* the last received; too large for the stack */
+	union weft_netlink_message message; /* receive buffer; too large for the stack */
 };
 
 struct weft_next_hop {
-	struct weft_addr source; /* that the kernel would send from */
-	struct weft_addr
-		next; /* the gateway, or the peer itself; zeros if there is no route here */
+	struct weft_addr source; /* the source address that the kernel would use */
+	struct weft_addr next; /* Gateway or peer; zeros if no route uses this interface. */
 	uint8_t mac[ETH_ALEN];
-	bool stale; /* the kernel checks that when it next sends there */
+	bool stale; /* NUD_STALE: the kernel verifies the entry when it next sends to it */
 };
 
-/* @atlas is zeroed. Whatever it returns, weft_neigh_close() follows. */
+/* @neigh must be zeroed. Returns 0 or a negative errno; call weft_neigh_close() either way. */
 int weft_neigh_open(struct weft_neigh *neigh, int ifindex);
 void weft_neigh_close(struct weft_neigh *neigh);
 
-/* Whether datagrams from a socket at @from leave by our interface, to a neighbour that is known. */
+/*
+ * Looks up the route from a socket bound to @from to @to. Returns true if the route uses our
+ * interface and the next hop's MAC address is known.
+ */
 bool weft_neigh_lookup(struct weft_neigh *neigh, const struct weft_addr *from,
 		       const struct weft_addr *to, struct weft_next_hop *hop);
-/* Reads the news. It names each @neighbour that has changed, or NULL if anything may have. */
+/*
+ * Reads pending netlink events. Calls @changed for each neighbour that has changed, and with a NULL
+ * @neighbour after any other event, which may affect every route.
+ */
 void weft_neigh_read_events(struct weft_neigh *neigh,
 			    void (*changed)(struct weft_neigh *neigh,
 					    const struct weft_addr *neighbour));

@@ -21,7 +21,7 @@
 #define FIX_KERNEL "use Linux 6.6 or later, with CONFIG_XDP_SOCKETS, and let a sandbox allow bpf"
 #define MANY_QUEUES 16
 
-/* Returns @error. */
+/* Fills in @problem, and returns @error. */
 __attribute__((format(printf, 4, 5))) static int set_problem(struct weft_xdp_problem *problem,
 							     int error, const char *fix,
 							     const char *format, ...)
@@ -121,7 +121,10 @@ static int try_loading(const struct weft_umem_layout *layout)
 	return ret < 0 ? ret : 0;
 }
 
-/* What the first endpoint would meet. */
+/*
+ * Returns the error that the first endpoint on the interface would get: -EBUSY for another XDP
+ * program, -ENOBUFS for too low a memlock limit; or 0.
+ */
 static int check_first_open(const struct weft_umem_layout *layout)
 {
 	struct rlimit locked = { 0 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Whether an interface can be used, and if not why, found out without touching it. */
+/* Checks whether AF_XDP can be used on an interface, and if not why, without attaching to it. */
 #ifndef WEFT_DEV_XDP_PROBE_H
 #define WEFT_DEV_XDP_PROBE_H
 
@@ -11,11 +11,14 @@ struct weft_xdp_problem {
 	const char *fix;
 };
 
-/* The interface that has @addr, or -FI_ENODEV. */
+/* Finds the interface that has the address @addr. Returns -FI_ENODEV if none has. */
 int weft_xdp_find_dev(const struct weft_addr *addr, struct weft_netdev *dev);
-/* Checks what any endpoint needs: the kind of interface, privileges and the kernel. */
+/*
+ * Checks the interface type, the process's capabilities and the kernel. Returns 0, or a negative
+ * error and its description in @problem.
+ */
 int weft_xdp_check_prereqs(const struct weft_netdev *dev, struct weft_xdp_problem *problem);
-/* Puts the @error that has ended the carrying out of @plan into words. */
+/* Describes in @problem an @error that occurred while setting up @layout. */
 void weft_xdp_explain(int error, const struct weft_umem_layout *layout,
 		      struct weft_xdp_problem *problem);
 

@@ -17,9 +17,9 @@
 #define HAS_FRAGS (1U << 5)
 #define NAME "weft"
 
-/* The value in the map of ports, whose key is the port as it lies in a packet. */
+/* A value in the ports map, whose key is the UDP port in network byte order. */
 struct target {
-	uint64_t ip[2]; /* IPv4 is 0, and then the address as one word */
+	uint64_t ip[2]; /* the endpoint's address; for IPv4, ip[0] is 0 and ip[1] holds it */
 	uint32_t first;
 };
 
@@ -28,7 +28,10 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attr)
 	return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
 }
 
-/* The kernel wants zeros in all that a command leaves out. An initializer clears one member. */
+/*
+ * Zeroes @attr. The kernel requires zeros in every byte that a command does not use, and an
+ * initializer clears only one member of a union.
+ */
 static union bpf_attr *cleared(union bpf_attr *attr)
 {
 	return memset(attr, 0, sizeof(*attr));
@@ -57,7 +60,7 @@ int weft_xdp_sockets_map(uint32_t sockets)
 			NAME "_sockets");
 }
 
-/* Calls take their arguments from 1 on, and keep those from 6. */
+/* BPF registers r0 to r10. Helper calls take their arguments from r1 on, and preserve r6 to r9. */
 enum { RESULT, ARG1, ARG2, ARG3, WORD, PACKET, CONTEXT, IP_HIGH, IP_LOW, STACK = 10 };
 enum label { IPV6, UDP, PASS, LABELS };
 
@@ -72,7 +75,10 @@ enum label { IPV6, UDP, PASS, LABELS };
 #define MAP(dst, fd) INSN(BPF_DW | BPF_IMM, dst, BPF_PSEUDO_MAP_FD, 0, fd), INSN(0, 0, 0, 0, 0)
 #define CALL(helper) INSN(BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_##helper)
 #define EXIT INSN(BPF_JMP | BPF_EXIT, 0, 0, 0, 0)
-/* A jump names a label, and a label is a pseudo-instruction, until assemble() has seen to both. */
+/*
+ * A jump's offset holds a label number, and a label is a pseudo-instruction, until assemble()
+ * resolves the jumps and removes the labels.
+ */
 #define IF(dst, test, value, label) INSN(BPF_JMP | (test), dst, 0, label, value)
 #define IF_REG(dst, test, src, label) INSN(BPF_JMP | (test) | BPF_X, dst, src, label, 0)
 #define GOTO(label) IF(0, BPF_JA, 0, label)
@@ -114,7 +120,7 @@ int weft_xdp_load_program(int ports, int sockets, uint32_t queues)
 		IF(WORD, BPF_JEQ, htons(ETH_P_IPV6), IPV6),
 		IF(WORD, BPF_JNE, htons(ETH_P_IP), PASS),
 
-		/* IPv4, with no options, and no fragment. */
+		/* IPv4: accept only packets with no options that are not fragments. */
 		LOAD(BPF_B, WORD, PACKET, AT(v4.ip)),
 		IF(WORD, BPF_JNE, 0x45, PASS),
 		LOAD(BPF_H, WORD, PACKET, AT(v4.ip.frag_off)),
@@ -131,7 +137,7 @@ int weft_xdp_load_program(int ports, int sockets, uint32_t queues)
 		LOAD(BPF_DW, IP_LOW, PACKET, AT(v6.ip.ip6_dst) + sizeof(uint64_t)),
 		ADD(PACKET, AT(v6.udp)),
 
-		/* One that is too long is an uncut burst, and the kernel takes it. */
+		/* A datagram longer than the maximum is an unsegmented GSO burst: pass it on. */
 		LABEL(UDP),
 		IF(WORD, BPF_JNE, IPPROTO_UDP, PASS),
 		LOAD(BPF_H, WORD, PACKET, offsetof(struct udphdr, len)),
@@ -140,7 +146,10 @@ int weft_xdp_load_program(int ports, int sockets, uint32_t queues)
 		LOAD(BPF_H, WORD, PACKET, offsetof(struct udphdr, dest)),
 		STORE(BPF_W, STACK, KEY, WORD),
 
-		/* The port has a pulse, and it has that address. */
+		/*
+		 * Redirect only if the UDP port has a sentinel, and the destination is the address
+		 * of that port's endpoint.
+		 */
 		LOOK_UP(sockets),
 		IF(RESULT, BPF_JEQ, 0, PASS),
 		LOOK_UP(ports),
@@ -172,7 +181,7 @@ int weft_xdp_load_program(int ports, int sockets, uint32_t queues)
 	attr.insns = (uintptr_t)insns;
 	attr.license = (uintptr_t) "BSD-2-Clause";
 	memcpy(attr.prog_name, NAME, sizeof(NAME));
-	/* The verifier gives up when a signal is pending. */
+	/* Retry on EAGAIN, which the verifier returns when a signal is pending. */
 	for (;;) {
 		const int fd = WEFT_FD(bpf(BPF_PROG_LOAD, &attr));
 
@@ -191,7 +200,7 @@ int weft_xdp_attach(int program, int ifindex, bool generic)
 	attr.link_create.attach_type = BPF_XDP;
 	attr.link_create.flags = generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
 	link = WEFT_FD(bpf(BPF_LINK_CREATE, &attr));
-	/* That is a program in the other mode. */
+	/* EEXIST means that a program is attached in the other mode (native or generic). */
 	return link == -EEXIST ? -EBUSY : link;
 }
 
@@ -251,8 +260,9 @@ int weft_xdp_credential(uint64_t challenge)
 }
 
 /*
- * A program or a link describes itself in a structure of its own, which could be made to match. If
- * @fd is a map at all it is an XSKMAP, so its key fits.
+ * Returns whether @fd is a BPF map. The info structure of a program or a link could be made to look
+ * like a map's, so the credential check needs this too. If @fd is a map, the caller has already
+ * seen that it is an XSKMAP, so its key fits in 32 bits.
  */
 static bool is_map(int fd)
 {

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The XDP program, and the two maps by which it steers.
+ * The XDP program, and the two BPF maps that it steers packets by.
  *
- * It redirects a whole UDP datagram to the address and port of a live endpoint, and passes all else
- * to the kernel.
+ * The program redirects an unfragmented UDP datagram that is addressed to a live endpoint to that
+ * endpoint's AF_XDP socket, and passes everything else to the kernel.
  *
- * The kernel takes an AF_XDP socket out of every map as it closes. So each endpoint keeps one that
- * carries nothing, its pulse, and what it holds by that is let go however the endpoint ends.
+ * The kernel removes an AF_XDP socket from every XSKMAP when the socket closes. So each endpoint
+ * keeps an unbound socket, its sentinel, and claims things by inserting the sentinel into the map.
+ * The claims are released however the endpoint ends.
  *
  * Errors: negative errnos.
  */
@@ -18,32 +19,39 @@
 #define WEFT_XDP_SLOTS_MAX 128U
 #define WEFT_XDP_QUEUES_MAX 128U
 
-/* The keys of the map of sockets. */
+/* Key ranges of the XSKMAP. */
 enum {
-	WEFT_XDP_KEY_PORTS = 0, /* a pulse for each UDP port */
-	WEFT_XDP_KEY_LOCK = UINT16_MAX + 1, /* that of the endpoint that is taking a seat */
-	WEFT_XDP_KEY_SLOTS, /* that of each seat's holder */
-	WEFT_XDP_KEY_SOCKETS = WEFT_XDP_KEY_SLOTS + WEFT_XDP_SLOTS_MAX, /* by seat, then by queue */
+	WEFT_XDP_KEY_PORTS = 0, /* by UDP port: the sentinel of the port's endpoint */
+	WEFT_XDP_KEY_LOCK = UINT16_MAX + 1, /* sentinel of the endpoint claiming a slot */
+	WEFT_XDP_KEY_SLOTS, /* by slot: the sentinel of the slot's owner */
+	/* The bound sockets, by slot and then by queue. */
+	WEFT_XDP_KEY_SOCKETS = WEFT_XDP_KEY_SLOTS + WEFT_XDP_SLOTS_MAX,
 };
 
-/* These three return descriptors. */
+/* These create the ports map, create the XSKMAP, and load the program. Each returns an fd. */
 int weft_xdp_ports_map(void);
 int weft_xdp_sockets_map(uint32_t sockets);
 int weft_xdp_load_program(int ports, int sockets, uint32_t queues);
 /*
- * Returns a link, and the program stays until the last copy of that is closed; or -EBUSY if the
- * interface has a program already.
+ * Attaches @program to the interface, and returns the fd of a BPF link. The program stays attached
+ * until the last copy of that fd is closed. Returns -EBUSY if the interface already has a program.
  */
 int weft_xdp_attach(int program, int ifindex, bool generic);
 
-/* Enters a socket under @key. Unless it is to @replace, another that is there gives -EEXIST. */
+/* Inserts @socket into the XSKMAP. Unless @replace is set, an occupied @key returns -EEXIST. */
 int weft_xskmap_insert(int sockets, uint32_t key, int socket, bool replace);
 void weft_xskmap_delete(int sockets, uint32_t key);
-/* While @pulse lasts, datagrams to @addr go to the sockets from key @first on. */
+/*
+ * Redirects datagrams for @addr to the sockets whose XSKMAP keys start at @first, for as long as
+ * @sentinel stays open.
+ */
 int weft_xdp_steer(int ports, int sockets, const struct weft_addr *addr, uint32_t first,
 		   int sentinel);
 
-/* A descriptor that only who may attach programs can make, in answer to @challenge. */
+/*
+ * Returns an fd that proves the caller's privileges: an XSKMAP named after @challenge, which only a
+ * process that may attach XDP programs can create.
+ */
 int weft_xdp_credential(uint64_t challenge);
 bool weft_xdp_credential_valid(int credential, uint64_t challenge);
 

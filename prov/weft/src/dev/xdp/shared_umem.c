@@ -12,12 +12,13 @@
 #include "dev/memfd.h"
 #include "dev/xdp/program.h"
 
-/* A site that has just ended takes a moment to let go of the interface. */
+/* How long to retry attaching: the previous users' program takes a moment to detach. */
 #define ATTACH_TIMEOUT WEFT_SECOND
 
 /*
- * A second endpoint of this process copies the descriptors of the first, and so waits for no other
- * process. The list is under the descriptors' lock, which fork() respects.
+ * Returns the list of this process's shared UMEMs. A second endpoint copies the descriptors of the
+ * first, and so waits for no other process. The list is protected by weft_fds_lock(), which is safe
+ * across fork().
  */
 static struct weft_list *process_list(void)
 {
@@ -161,7 +162,10 @@ int weft_shared_umem_join(struct weft_shared_umem *shared, uint64_t host,
 
 int weft_shared_umem_serve(struct weft_shared_umem *shared, int epoll_fd, void *context)
 {
-	/* By edge, or a member that has no descriptor to spare would be woken without end. */
+	/*
+	 * Edge-triggered: a process that is out of descriptors, and so cannot accept, would
+	 * otherwise be woken forever.
+	 */
 	const int ret = weft_epoll_set(epoll_fd, EPOLL_CTL_ADD, shared->fds[WEFT_SHARED_LISTENER],
 				       EPOLLIN | EPOLLET, context);
 

@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the endpoints on one interface share, since it has room for one program and each of its
- * queues for one UMEM.
+ * The XDP program, maps and UMEMs that all endpoints on one interface share. An interface takes
+ * only one program, and each of its queues only one UMEM.
  *
- * The first endpoint founds the site. Each later one gets copies of its descriptors from any that
- * is there. Nobody owns it, and the kernel takes it down when the last has closed or died.
+ * The first endpoint creates the shared state. Each later one gets copies of the descriptors from
+ * any endpoint that has them. No process owns the state, and the kernel frees it when the last
+ * endpoint has closed or died.
  *
- * Trust:   members can read and spoil each other's packets, as their privileges let them anyway. So
- *          only a process of the same user is let in, and only if it shows that it has those too.
- * Threads: the caller serializes the calls on one site.
+ * Trust:   endpoints can read and corrupt each other's packets, as their privileges allow anyway.
+ *          So only a process of the same user may join, and only if it proves that it has those
+ *          privileges too.
+ * Threads: the caller serializes the calls on one struct weft_shared_umem.
  */
 #ifndef WEFT_DEV_XDP_SHARED_UMEM_H
 #define WEFT_DEV_XDP_SHARED_UMEM_H
@@ -17,17 +19,23 @@
 #include "base/list.h"
 #include "dev/xdp/umem_layout.h"
 
-/* How long a newcomer waits for the members, who may all be stopped. */
+/* How long a joining endpoint waits for the existing ones, whose processes may all be stopped. */
 #define WEFT_SHARED_JOIN_TIMEOUT (5 * WEFT_SECOND)
 
-/* In the order of closing. The depot is slow, and the next site's founder can start meanwhile. */
+/*
+ * The shared descriptors, in the order in which they are closed. The socket store is slow to close,
+ * so it comes last, and another process can start to create new shared state meanwhile.
+ */
 enum weft_shared_umem_fd {
 	WEFT_SHARED_BPF_LINK,
-	WEFT_SHARED_LISTENER, /* listens for newcomers */
+	WEFT_SHARED_LISTENER, /* Unix socket on which joining processes fetch these fds */
 	WEFT_SHARED_PORTS_MAP,
 	WEFT_SHARED_XSKMAP,
 	WEFT_SHARED_MEMFD,
-	/* A socket pair. Its nth message has the sockets of seat n, and is only ever peeked at. */
+	/*
+	 * The socket store: a socket pair whose nth queued message holds the AF_XDP sockets of slot
+	 * n, and so keeps them open. Messages are only ever read with MSG_PEEK.
+	 */
 	WEFT_SHARED_STORE_IN,
 	WEFT_SHARED_STORE_OUT,
 	WEFT_SHARED_FDS,
@@ -40,32 +48,37 @@ struct weft_shared_umem {
 	bool creator;
 
 	uint64_t host;
-	struct weft_list entry; /* among the open ones of this process */
+	struct weft_list entry; /* in this process's list of shared UMEMs */
 	struct weft_list clients;
 	int epoll_fd;
 	void *context;
 };
 
-/* site.c */
+/* shared_umem.c */
 
 /*
- * Joins or founds the site of @dev. Whatever it returns, weft_shared_umem_leave() follows. -EUSERS
- * means that there is one which will not have us, and -EBUSY that the interface has some other
- * program.
+ * Joins the shared state of @dev, or creates it. Returns 0; -EUSERS if it belongs to another user
+ * or version of weft; -EBUSY if the interface has some other XDP program; or another negative
+ * errno. Call weft_shared_umem_leave() even after a failure.
  */
 int weft_shared_umem_join(struct weft_shared_umem *shared, uint64_t host,
 			  const struct weft_netdev *dev);
-/* Lets others in from now on. Events on @watcher with @context call for weft_fd_server_progress().
+/*
+ * Starts to serve the descriptors to joining endpoints. Call weft_fd_server_progress() on each
+ * event on @epoll_fd whose pointer is @context.
  */
 int weft_shared_umem_serve(struct weft_shared_umem *shared, int epoll_fd, void *context);
 void weft_shared_umem_leave(struct weft_shared_umem *shared);
 
-/* door.c */
+/* fd_server.c */
 
-/* Returns the door of a new site, or -EADDRINUSE. */
+/* Returns the listening socket for the interface, or -EADDRINUSE if one exists already. */
 int weft_fd_server_listen(int ifindex);
 bool weft_fd_server_exists(int ifindex);
-/* Fills in the plan and the descriptors. -EAGAIN means that the site has ended, or is not yet. */
+/*
+ * Fetches the layout and the descriptors from another process. Returns 0; -EAGAIN if no process
+ * serves them, yet or any longer; -EUSERS for another user or version; or another negative errno.
+ */
 int weft_fd_server_fetch(struct weft_shared_umem *shared, int ifindex, uint64_t deadline);
 void weft_fd_server_progress(struct weft_shared_umem *shared);
 void weft_fd_server_drop_clients(struct weft_shared_umem *shared);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Datagrams into a seat's frames, and out of them. */
+/* The xdp data path: copying datagrams into TX frames, and out of RX frames. */
 #include <errno.h>
 
 #include "base/param.h"
@@ -26,7 +26,10 @@ WEFT_INLINE bool write_packet(struct weft_xsk *xsk, const struct weft_hdr_templa
 	return true;
 }
 
-/* A queue that has stopped for good must not stop the links. */
+/*
+ * Handles a send that found no free TX frame. Returns -EAGAIN, or -ENOTCONN once the queue has been
+ * stuck for TX_STALL_TIMEOUT, so that the connections fall back to the kernel's socket.
+ */
 static WEFT_COLD int handle_tx_full(struct weft_xsk_set *set, uint64_t now)
 {
 	if (!set->tx_full_since)
@@ -53,7 +56,7 @@ int weft_xsk_set_send(struct weft_xsk_set *set, const struct weft_hdr_template *
 	return count;
 }
 
-/* NULL if it does not lie in a frame that receives. */
+/* Returns the data of an RX descriptor, or NULL if it points outside the RX frames. */
 WEFT_INLINE const uint8_t *bytes_of(const struct weft_xsk_set *set, const struct weft_xsk *xsk,
 				    struct xdp_desc part)
 {
@@ -62,7 +65,10 @@ WEFT_INLINE const uint8_t *bytes_of(const struct weft_xsk_set *set, const struct
 	return part.addr < end && part.len <= end - part.addr ? xsk->area + part.addr : NULL;
 }
 
-/* Consumes a packet, and copies up to @len of its bytes from @start on. False if it had fewer. */
+/*
+ * Consumes all descriptors of one packet, and copies @len bytes from offset @start to @out. Returns
+ * false if the packet was shorter than that.
+ */
 WEFT_INLINE bool copy_packet(const struct weft_xsk_set *set, struct weft_xsk *xsk, uint8_t *out,
 			     size_t start, size_t len)
 {
@@ -104,7 +110,7 @@ WEFT_INLINE bool copy_and_verify(const struct weft_xsk_set *set, struct weft_xsk
 		weft_hdr_csum_ok(parsed, out));
 }
 
-/* Joins the datagrams that follow each other from one source, as GRO would. */
+/* Collects consecutive datagrams from one source into a batch, as GRO would. */
 static void receive_batch(struct weft_xsk_set *set, struct weft_xsk *xsk,
 			  struct weft_rx_batch *batch)
 {
@@ -132,7 +138,7 @@ static uint32_t next_index(const struct weft_xsk_set *set, uint32_t queue)
 	return queue + 1 < set->xsk_count ? queue + 1 : 0;
 }
 
-/* The queues take turns, so that a busy one does not keep the others waiting. */
+/* Returns a socket with a packet waiting, or NULL. Round-robin, so that no queue starves. */
 WEFT_INLINE struct weft_xsk *find_rx_ready(struct weft_xsk_set *set)
 {
 	for (uint32_t left = set->xsk_count; left; left--) {

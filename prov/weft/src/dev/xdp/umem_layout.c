@@ -12,10 +12,10 @@
 
 #define RING_MIN 128U
 #define RING_MAX 1024U
-/* Rings are shortened to stay within this. */
+/* RX rings are shortened, down to RING_MIN, to keep the total memory within this size. */
 #define MEMORY_TARGET (256 * WEFT_MIB)
 #define PAGE_MAX (64 * WEFT_KIB)
-/* Of a frame, for what drivers put after a packet. */
+/* Bytes at the end of a frame that are reserved for what drivers put after a packet. */
 #define TAILROOM 128U
 
 size_t weft_umem_size(const struct weft_umem_layout *layout)
@@ -36,8 +36,8 @@ size_t weft_umem_total_size(const struct weft_umem_layout *layout)
 }
 
 /*
- * Every seat's sockets are in flight on a Unix socket. A user may have as many in flight as a
- * process may have open, and the shm device needs some too.
+ * Returns how many slots to provide. The sockets of every slot stay in flight in the socket store.
+ * A user may have only RLIMIT_NOFILE descriptors in flight, and the shm device needs some too.
  */
 static uint32_t max_slots(uint32_t queues)
 {
@@ -69,7 +69,10 @@ struct weft_umem_layout weft_umem_layout_choose(const struct weft_netdev *dev)
 
 	layout.tx_queues = (uint32_t)weft_min(weft_max(queues.tx, 1), layout.queues);
 	layout.slots = max_slots(layout.queues);
-	/* These hand a program down to other interfaces, whose packets our sockets would refuse. */
+	/*
+	 * These drivers pass a native XDP program down to their lower interfaces, whose packets our
+	 * sockets would refuse.
+	 */
 	if (!strcmp(driver.name, "bonding") || !strcmp(driver.name, "hv_netvsc"))
 		weft_umem_layout_set_generic(&layout);
 	while (layout.rx_ring_size > RING_MIN && weft_umem_total_size(&layout) > MEMORY_TARGET)
@@ -77,7 +80,10 @@ struct weft_umem_layout weft_umem_layout_choose(const struct weft_netdev *dev)
 	return layout;
 }
 
-/* Before Linux 6.15, two sockets of one queue could take the same frame in generic mode. */
+/*
+ * Before Linux 6.15, two sockets on one queue could receive into the same frame in generic mode, so
+ * only one slot is allowed there.
+ */
 void weft_umem_layout_set_generic(struct weft_umem_layout *layout)
 {
 	layout->generic = true;

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * How an interface's queues and memory are divided. The first endpoint there decides.
+ * How an interface's queues and UMEM frames are divided among endpoints. The first endpoint on the
+ * interface chooses the layout. Each endpoint occupies one numbered slot (see xsk_set.h).
  *
- * Each receive queue has an area of frames, which is its UMEM. First come the frames that receive:
- * a ring's worth that is spare, and another for each seat. So whoever stops reading keeps no more
- * than it brought. Then come the frames of the seats that send on this queue, and a mark for each.
+ * Each receive queue has an area of memory, which starts with its UMEM. First come the RX frames:
+ * one spare ring's worth, and another for each slot. So an endpoint that stops reading holds no
+ * more frames than its slot added. Then come the TX frames of the slots that send on this queue.
+ * After the UMEM comes an in-use mark for each TX frame.
  */
 #ifndef WEFT_DEV_XDP_UMEM_LAYOUT_H
 #define WEFT_DEV_XDP_UMEM_LAYOUT_H
@@ -12,27 +14,27 @@
 #include "base/net/iface.h"
 
 #define WEFT_XDP_TX_FRAMES 256U
-/* The two sizes of a frame. The kernel puts a packet so far into one. */
+/* The two possible frame sizes, and the offset in a frame at which the kernel puts a packet. */
 #define WEFT_XDP_FRAME_MIN 2048U
 #define WEFT_XDP_FRAME_MAX 4096U
 #define WEFT_XDP_HEADROOM 256U
 
 struct weft_umem_layout {
-	int32_t ifindex; /* of the interface */
+	int32_t ifindex;
 	uint32_t queues;
-	uint32_t tx_queues; /* the first so many can send too */
+	uint32_t tx_queues; /* queues below this index can also transmit */
 	uint32_t slots;
-	uint32_t rx_ring_size; /* entries in a seat's receive ring */
+	uint32_t rx_ring_size; /* entries in each socket's RX ring */
 	uint32_t frame_size; /* bytes */
-	uint32_t bind_flags; /* the flags that the first sockets were bound with */
-	uint16_t generic; /* the program runs after the driver, and not in it */
-	uint16_t virtual; /* checksums may arrive unfinished */
+	uint32_t bind_flags; /* XDP_* flags that slot 0's sockets were bound with */
+	uint16_t generic; /* the program runs in generic (SKB) mode, not in the driver */
+	uint16_t virtual; /* no hardware: packets may arrive with partial checksums */
 };
 
 struct weft_umem_layout weft_umem_layout_choose(const struct weft_netdev *dev);
-/* Revises it for a driver that has refused the program. */
+/* Switches @layout to generic XDP, for a driver that cannot run the program natively. */
 void weft_umem_layout_set_generic(struct weft_umem_layout *layout);
-/* For one that another process has made. */
+/* Range-checks a layout that was received from another process. */
 bool weft_umem_layout_valid(const struct weft_umem_layout *layout);
 
 static inline uint32_t weft_umem_rx_frames(const struct weft_umem_layout *layout)
@@ -45,7 +47,7 @@ static inline uint32_t weft_umem_tx_frames(const struct weft_umem_layout *layout
 	return (layout->slots + layout->tx_queues - 1) / layout->tx_queues * WEFT_XDP_TX_FRAMES;
 }
 
-/* Bytes: of a queue's frames, of its area, and of all the areas. */
+/* Sizes in bytes: of one queue's UMEM, of its area with the TX marks, and of all the areas. */
 size_t weft_umem_size(const struct weft_umem_layout *layout);
 size_t weft_umem_area_size(const struct weft_umem_layout *layout);
 size_t weft_umem_total_size(const struct weft_umem_layout *layout);

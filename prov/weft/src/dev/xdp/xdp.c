@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A seat as a port's bypass, and a way through it as each link's shortcut. */
+/*
+ * The xdp device's operations: a set of AF_XDP sockets as a transport's alternate device, and an
+ * alternate path through them for each dev/rel connection.
+ */
 #include "dev/xdp/xdp.h"
 
 #include <errno.h>
@@ -13,15 +16,15 @@
 #include "dev/xdp/probe.h"
 #include "dev/xdp/xsk_set.h"
 
-/* Between two looks at the tables for one link, however fast the news comes. */
+/* Minimum time between route lookups for one connection, however many netlink events arrive. */
 #define LOOKUP_GAP (10 * WEFT_MS)
-/* Of a receive ring's entries, what each is good for in the peers' credit. */
+/* Bytes of receive buffer that each RX ring entry counts as, when granting credits to peers. */
 #define ENTRY_CREDIT 1024U
 
 struct xdp {
 	struct weft_alt_dev alt_dev;
 	struct weft_transport *transport;
-	struct weft_addr bound; /* the UDP socket's, which may be the wildcard */
+	struct weft_addr bound; /* the UDP socket's address, which may be the wildcard */
 	struct weft_list paths;
 	int epoll_fd;
 	struct weft_neigh neigh;
@@ -32,7 +35,7 @@ struct xdp {
 struct path {
 	struct weft_alt_path alt_path;
 	struct xdp *xdp;
-	union weft_sockaddr to; /* that the rest is for */
+	union weft_sockaddr to; /* the destination that the fields below were computed for */
 	uint32_t dgram_max;
 	struct weft_hdr_template tmpl;
 	struct weft_next_hop hop;
@@ -52,8 +55,9 @@ static struct path *path_of(const struct weft_rel_conn *rel)
 }
 
 /*
- * The kernel gets what is too long, and says so. It also gets a datagram for a neighbour that has
- * gone stale, or it would never find out whether that is still there.
+ * Sends by AF_XDP, or returns -ENOTCONN to send by the kernel's socket instead. The kernel gets
+ * datagrams over the MTU, so that it reports EMSGSIZE. It also gets one send to a stale neighbour,
+ * because only its own traffic makes it verify the neighbour entry.
  */
 static int path_send(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len, size_t stride)
 {
@@ -71,7 +75,10 @@ static int path_send(struct weft_rel_conn *rel, const uint8_t *bytes, size_t len
 				 rel->rel_ep->now);
 }
 
-/* With zero-copy, the kernel would mix the parts of packets from the seats that share a queue. */
+/*
+ * Returns whether a packet may span several TX frames. In zero-copy mode, the kernel would
+ * interleave the frames of packets from slots that share a queue.
+ */
 static bool can_send_multi_buffer(const struct weft_umem_layout *layout)
 {
 	return (layout->bind_flags & XDP_USE_SG) &&
@@ -115,7 +122,7 @@ static const struct weft_alt_path_ops path_ops = {
 	.timer = path_refresh,
 };
 
-/* The handshake has just gone through the kernel, which therefore knows the neighbour. */
+/* The handshake has just gone through the kernel's socket, so the neighbour is resolved. */
 static int xdp_add_conn(struct weft_alt_dev *alt_dev, struct weft_chan *chan,
 			struct weft_rel_conn *rel)
 {
@@ -214,7 +221,10 @@ static int start(struct xdp *xdp, const struct weft_netdev *dev)
 	return weft_shared_umem_serve(&xdp->shared, transport->control_fd, &transport->net);
 }
 
-/* Other endpoints are no reason to fail. NULL if @error is not about them. */
+/*
+ * Describes an error that other users of the interface have caused, after which the endpoint falls
+ * back to the kernel's socket. Returns NULL for any other @error.
+ */
 static const char *sharing_error_text(int error)
 {
 	switch (error) {
@@ -287,7 +297,7 @@ static int xdp_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep
 	struct weft_netdev dev;
 	int ret;
 
-	/* Its peers are all on this host, and the kernel is the only way to those. */
+	/* An endpoint on loopback has only same-host peers, which AF_XDP cannot reach. */
 	if (weft_addr_is_loopback(&transport->addr))
 		return 0;
 	ret = weft_xdp_find_dev(&transport->addr, &dev);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The xdp device: the datagrams of udp, through AF_XDP sockets. See weft_xdp(7). */
+/* The xdp device: sends the udp device's datagrams through AF_XDP sockets. See weft_xdp(7). */
 #ifndef WEFT_DEV_XDP_XDP_H
 #define WEFT_DEV_XDP_XDP_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Moving frames through the rings. */
+/* Lock-free operations on the fill, TX and completion rings of an AF_XDP socket. */
 #include "dev/xdp/xsk.h"
 
 #include <sys/socket.h>
@@ -7,15 +7,22 @@
 #include "base/param.h"
 #include "base/syscall.h"
 
-/* The kernel ignores these bits of an address in the fill ring, so they can tell its lap. */
+/*
+ * The kernel ignores these low bits of an address in the fill ring, so weft stores in them how many
+ * times the ring has wrapped.
+ */
 #define LAP_BITS (WEFT_XDP_FRAME_MIN - 1)
-/* A mark is 0 while its frame is free. Otherwise this, above it the completion ring's producer. */
+/*
+ * A TX frame's mark is 0 while the frame is free. Otherwise it is IN_USE, with the completion
+ * ring's producer index at the time of the send in the bits above.
+ */
 #define IN_USE 1U
 #define COPY_TX_BATCH 32
 
 /*
- * Whoever swaps the entry has that place. Anybody who then finds it taken moves the producer on,
- * and so nobody waits for the one who took it.
+ * Multi-producer enqueue. A compare-and-swap on the entry claims that position. Any process that
+ * finds the position claimed advances the producer index, so none waits for the one that claimed
+ * it.
  */
 void weft_xsk_fill(struct weft_xsk *xsk, uint64_t addr)
 {
@@ -33,7 +40,7 @@ void weft_xsk_fill(struct weft_xsk *xsk, uint64_t addr)
 		if (weft_likely(((old ^ lap) & LAP_BITS) == 0))
 			placed = atomic_compare_exchange_strong(entry, &old,
 								addr | ((lap + 1) & LAP_BITS));
-		/* Pairs with the kernel's acquire of the producer: it sees the entry. */
+		/* Pairs with the kernel's acquire of the producer, so the kernel sees the entry. */
 		atomic_compare_exchange_strong(ring->producer, &at, at + 1);
 	}
 }
@@ -44,8 +51,9 @@ void weft_xsk_wake_rx(const struct weft_xsk *xsk)
 }
 
 /*
- * Frees the frames that have been sent, whoever's they are. Several may do so at once, and one may
- * be far behind. So a completion frees a frame only if it came after the frame was marked.
+ * Frees the TX frames on the completion ring, whichever endpoint sent them. Several processes may
+ * do so at once, and one may be working on stale entries. So a completion frees a frame only if it
+ * was produced after the frame was marked.
  */
 static void reap_completions(struct weft_xsk *xsk)
 {
@@ -70,7 +78,7 @@ static void reap_completions(struct weft_xsk *xsk)
 	atomic_compare_exchange_strong(ring->consumer, &start, end);
 }
 
-/* A seat sends from its frames in turn. */
+/* Returns the TX frame for ring index @at. A slot uses its frames in a cycle. */
 static uint32_t frame_at(const struct weft_xsk *xsk, uint32_t at)
 {
 	return xsk->first_tx_frame + at % WEFT_XDP_TX_FRAMES;
@@ -114,8 +122,9 @@ static uint32_t tx_consumed(const struct weft_xsk *xsk)
 }
 
 /*
- * In copy mode the call itself sends, but only a batch, and it stops at a packet that is dropped.
- * Older kernels do not show what a full batch has taken.
+ * In copy mode, sendto() itself transmits, but at most COPY_TX_BATCH packets, and it stops at a
+ * dropped packet (EBUSY). The number of calls is computed first, because older kernels do not
+ * update the consumer index after a full batch.
  */
 static void wake_tx_copy_mode(struct weft_xsk *xsk)
 {
@@ -139,7 +148,10 @@ void weft_xsk_tx_submit(struct weft_xsk *xsk)
 	reap_completions(xsk);
 }
 
-/* Should one still be on its way after all, its checksum will be wrong. */
+/*
+ * If a reclaimed frame is still being transmitted after all, reusing it only causes a packet with a
+ * bad checksum.
+ */
 bool weft_xsk_tx_reclaim(struct weft_xsk *xsk)
 {
 	if (tx_consumed(xsk) != xsk->tx_prod)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Taking a seat, and leaving it. */
+/* Claiming a slot of the shared UMEM, and opening and closing its AF_XDP sockets. */
 #include "dev/xdp/xsk_set.h"
 
 #include <errno.h>
@@ -19,7 +19,10 @@ static uint32_t first_key(const struct weft_umem_layout *layout, uint32_t slot)
 	return WEFT_XDP_KEY_SOCKETS + slot * layout->queues;
 }
 
-/* It is for the depot, whose offset for peeking is shared, and whose order is that of the seats. */
+/*
+ * Takes the cross-process lock on the socket store. The store's SO_PEEK_OFF offset is shared, and
+ * its messages must be appended in slot order.
+ */
 static int lock_store(const struct weft_xsk_set *set, int sockets)
 {
 	const uint64_t deadline = weft_now() + WEFT_SHARED_JOIN_TIMEOUT;
@@ -46,7 +49,7 @@ static int claim_slot(struct weft_xsk_set *set, int sockets)
 	return -EDQUOT;
 }
 
-/* -EAGAIN if that seat has not been built. */
+/* Gets copies of the sockets of @slot from the store. Returns -EAGAIN if they do not exist yet. */
 static int load_sockets(const struct weft_shared_umem *shared, uint32_t slot, int *fds)
 {
 	const int store = shared->fds[WEFT_SHARED_STORE_OUT];
@@ -81,7 +84,10 @@ static int create_sockets(struct weft_shared_umem *shared, uint32_t slot, int *f
 				      weft_now() + WEFT_SHARED_JOIN_TIMEOUT);
 }
 
-/* Frames come into use only with their seat, since fewer are kinder to the caches. */
+/*
+ * Puts a new slot's RX frames on the fill ring. They are added only when the slot is first used,
+ * because fewer frames in circulation make better use of the CPU caches.
+ */
 static void add_rx_frames(const struct weft_xsk_set *set, struct weft_xsk *xsk)
 {
 	const uint32_t ring = set->layout->rx_ring_size, end = (set->slot + 2) * ring;
@@ -98,8 +104,9 @@ static void drain(struct weft_xsk *xsk)
 }
 
 /*
- * A builder that dies gives up the lock a moment before its seat. If that one is passed over, the
- * next would go to its place in the depot.
+ * Claims the lowest free slot, but only once the previous slot's sockets are in the store. A
+ * process that dies while creating sockets releases the lock a moment before its slot. If that slot
+ * were skipped, the next slot's sockets would take its position in the store.
  */
 static int claim_in_order(struct weft_xsk_set *set, const struct weft_shared_umem *shared)
 {
@@ -162,7 +169,7 @@ int weft_xsk_set_open(struct weft_xsk_set *set, struct weft_shared_umem *shared,
 		ret = claim_in_order(set, shared);
 	if (!ret)
 		ret = open_sockets(set, shared);
-	/* After a failure the lock and the seat go with the pulse. */
+	/* After a failure, closing the sentinel releases both the lock and the slot. */
 	if (ret)
 		return ret;
 	weft_xskmap_delete(sockets, WEFT_XDP_KEY_LOCK);

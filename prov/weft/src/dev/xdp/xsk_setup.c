@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Making AF_XDP sockets, and mapping their rings. */
+/* Creating and binding AF_XDP sockets, and mapping their rings. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -10,9 +10,12 @@
 #include "base/param.h"
 #include "dev/xdp/xsk.h"
 
-/* A site that is ending keeps the queues until the kernel has closed its sockets, one by one. */
+/*
+ * How long to retry bind(). The previous users' sockets keep their queues busy until the kernel has
+ * closed them, one by one.
+ */
 #define BIND_TIMEOUT (30 * WEFT_SECOND)
-/* Enough that only the frames limit what is on its way. */
+/* SO_SNDBUF: large enough that only the number of TX frames limits the data in flight. */
 #define SEND_BUFFER (WEFT_XDP_TX_FRAMES * 2 * WEFT_XDP_FRAME_MAX)
 #define BUSY_POLL_US 20
 #define BUSY_POLL_BUDGET 64
@@ -27,7 +30,7 @@ static uint32_t power_of_two(uint32_t least)
 	return 1U << (32 - __builtin_clz(least - 1));
 }
 
-/* Both have room for all their frames, so neither is ever full. */
+/* The fill and completion rings have an entry for every RX or TX frame, so neither is ever full. */
 static uint32_t fill_size(const struct weft_umem_layout *layout)
 {
 	return power_of_two(weft_umem_rx_frames(layout));
@@ -38,7 +41,10 @@ static uint32_t comp_size(const struct weft_umem_layout *layout)
 	return power_of_two(weft_umem_tx_frames(layout));
 }
 
-/* The kernel sizes an array by a queue's first transmit ring, and fills it from them all. */
+/*
+ * Every TX ring has room for all of the queue's TX frames: the kernel sizes a descriptor array by
+ * the queue's first TX ring, but fills it from all of them.
+ */
 static uint32_t tx_size(const struct weft_umem_layout *layout)
 {
 	return comp_size(layout);
@@ -62,7 +68,10 @@ static int bind_to(int fd, int ifindex, uint32_t queue, uint32_t flags, int firs
 	return bind(fd, (const struct sockaddr *)&name, sizeof(name)) ? -errno : 0;
 }
 
-/* The flag is the newest of our needs, and is checked before the interface is looked for. */
+/*
+ * XDP_USE_SG is the newest feature that weft needs. bind() checks its flags before it looks up the
+ * interface, so ENODEV for index 0 means that the flag is known.
+ */
 bool weft_xsk_kernel_supported(int fd)
 {
 	return bind_to(fd, 0, 0, XDP_USE_SG, 0) == -ENODEV;
@@ -83,7 +92,7 @@ static int add_umem(int fd, const struct weft_umem_layout *layout, const uint8_t
 	struct xdp_umem_reg umem;
 	int ret;
 
-	/* Later kernels have a field where older headers have padding. */
+	/* Zero the padding too: newer kernels have a field where older headers have padding. */
 	memset(&umem, 0, sizeof(umem));
 	umem.addr = (uintptr_t)area;
 	umem.len = weft_umem_size(layout);
@@ -105,7 +114,10 @@ static int bind_first(int fd, const struct weft_umem_layout *layout, uint32_t qu
 	return ret;
 }
 
-/* A driver may do without a copy only if no packet takes several frames. */
+/*
+ * Binds in the fastest mode that works, and records it in @layout. Some drivers support zero-copy
+ * only without multi-buffer, which is tried only if every packet fits in one small frame.
+ */
 static int bind_best(int fd, struct weft_umem_layout *layout)
 {
 	static const uint32_t modes[] = { XDP_ZEROCOPY | XDP_USE_SG, XDP_ZEROCOPY,
@@ -122,7 +134,7 @@ static int bind_best(int fd, struct weft_umem_layout *layout)
 	return ret;
 }
 
-/* Some kernels let only a socket with a receive ring into a map. */
+/* The socket gets a one-entry RX ring, without which some kernels refuse it in an XSKMAP. */
 int weft_xsk_socket_unbound(void)
 {
 	const int fd = new_socket();
@@ -137,7 +149,7 @@ static int map_ring(struct weft_xsk_ring *ring, int fd, uint64_t pgoff,
 	uint8_t *bytes;
 	int ret;
 
-	/* A child's copy of the mapping would keep the socket open. */
+	/* Keep the mapping from forked children, in which it would hold the socket open. */
 	weft_fds_lock();
 	bytes = mmap64(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd,
 		       (off64_t)pgoff);
@@ -157,7 +169,10 @@ static int map_ring(struct weft_xsk_ring *ring, int fd, uint64_t pgoff,
 	return 0;
 }
 
-/* Once it is bound for zero-copy, even the host's own traffic on the queue needs these frames. */
+/*
+ * Puts the spare RX frames and slot 0's on the fill ring. This precedes bind(), because in
+ * zero-copy mode even the host's own traffic on the queue is received into these frames.
+ */
 static int fill_first(int fd, const struct weft_umem_layout *layout)
 {
 	struct weft_xsk xsk = { .frame_size = layout->frame_size };
@@ -222,7 +237,7 @@ static int open_tx(struct weft_xsk *xsk, const struct xdp_mmap_offsets *offsets,
 	return 0;
 }
 
-/* The seat's last holder may have wanted otherwise. */
+/* Sets busy polling on or off explicitly: the slot's previous owner may have chosen otherwise. */
 static void set_busy_polling(int fd)
 {
 	const bool busy = weft_params.xdp_busy_poll;
