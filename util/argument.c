@@ -30,7 +30,7 @@ bool parse_number(const char *text, unsigned long min, unsigned long max, unsign
 	       *value <= max;
 }
 
-int take_size(const char *name, const char *text, size_t min, size_t max, size_t *value)
+int parse_size_option(const char *name, const char *text, size_t min, size_t max, size_t *value)
 {
 	static const struct {
 		const char *name;
@@ -54,17 +54,17 @@ int take_size(const char *name, const char *text, size_t min, size_t max, size_t
 			return 0;
 		}
 	}
-	return misuse("--%s takes %zu to %zu bytes, such as 4096, 64K or 1MiB, not \"%s\"", name,
-		      min, max, text);
+	return usage_error("--%s takes %zu to %zu bytes, such as 4096, 64K or 1MiB, not \"%s\"",
+			   name, min, max, text);
 }
 
-int take_number(const char *name, const char *text, size_t min, size_t max, size_t *value)
+int parse_number_option(const char *name, const char *text, size_t min, size_t max, size_t *value)
 {
 	unsigned long number;
 
 	if (!parse_number(text, min, max, &number))
-		return misuse("--%s takes a whole number from %zu to %zu, not \"%s\"", name, min,
-			      max, text);
+		return usage_error("--%s takes a whole number from %zu to %zu, not \"%s\"", name,
+				   min, max, text);
 	*value = number;
 	return 0;
 }

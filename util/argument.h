@@ -13,9 +13,9 @@ void drop_line_ends(int argc, char **argv);
 /* Decimal digits, with nothing but blanks round them. */
 bool parse_number(const char *text, unsigned long min, unsigned long max, unsigned long *value);
 /* The same for the value of the option --@name. Returns 0, or as misuse() does. */
-int take_number(const char *name, const char *text, size_t min, size_t max, size_t *value);
+int parse_number_option(const char *name, const char *text, size_t min, size_t max, size_t *value);
 /* The same for bytes, with an optional unit such as K, KB or MiB, which are powers of 1024. */
-int take_size(const char *name, const char *text, size_t min, size_t max, size_t *value);
+int parse_size_option(const char *name, const char *text, size_t min, size_t max, size_t *value);
 /* From 1 to 0xffff, in decimal or after 0x. */
 bool parse_pkey(const char *text, uint16_t *pkey);
 /*

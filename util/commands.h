@@ -9,7 +9,7 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A number that was not given is 0. */
-struct request {
+struct args {
 	const char *operand; /* or NULL */
 	const char *owner; /* or NULL, as are the next two */
 	const char *group;
@@ -20,18 +20,18 @@ struct request {
 	size_t timeout;
 };
 
-int run_devices(const struct request *request);
-int run_stat(const struct request *request);
-int run_ping(const struct request *request);
-int run_doctor(const struct request *request);
-int run_partition_create(const struct request *request);
-int run_partition_list(const struct request *request);
-int run_partition_check(const struct request *request);
-int run_partition_remove(const struct request *request);
+int run_devices(const struct args *args);
+int run_stat(const struct args *args);
+int run_ping(const struct args *args);
+int run_doctor(const struct args *args);
+int run_partition_create(const struct args *args);
+int run_partition_list(const struct args *args);
+int run_partition_check(const struct args *args);
+int run_partition_remove(const struct args *args);
 
 /* The doctor's own. libfabric reads its variables once, so each trial needs a fresh process. */
-int run_trial_load(const struct request *request);
-int run_trial_transfer(const struct request *request);
-int run_trial_xdp(const struct request *request);
+int run_trial_load(const struct args *args);
+int run_trial_transfer(const struct args *args);
+int run_trial_xdp(const struct args *args);
 
 #endif

@@ -33,10 +33,10 @@ static void list_devices(const struct provider *provider)
 {
 	const char *name;
 
-	say("Devices, best first:");
+	print_line("Devices, best first:");
 	json_open("devices", '[');
 	for (size_t i = 0; (name = provider->ops->device(provider->fabric, i)); i++) {
-		say("  %-7s%s", name, purpose_of(name));
+		print_line("  %-7s%s", name, purpose_of(name));
 		json_text(NULL, name);
 	}
 	json_close(']');
@@ -61,9 +61,9 @@ static int list_iface(const struct fi_weft_iface *iface, void *context)
 	snprintf(mtu, sizeof(mtu), "%" PRIu64, iface->mtu);
 	if (iface->speed)
 		snprintf(speed, sizeof(speed), "%" PRIu64, iface->speed);
-	say(ROW, chosen ? '*' : ' ', iface->name, table->width,
-	    *iface->address ? iface->address : "-", iface->kind,
-	    iface->flags & FI_WEFT_IFACE_UP ? "up" : "down", mtu, speed, iface->reason);
+	print_line(ROW, chosen ? '*' : ' ', iface->name, table->width,
+		   *iface->address ? iface->address : "-", iface->kind,
+		   iface->flags & FI_WEFT_IFACE_UP ? "up" : "down", mtu, speed, iface->reason);
 
 	json_open(NULL, '{');
 	json_text("name", iface->name);
@@ -87,14 +87,14 @@ static int list_adapter(const struct fi_weft_adapter *adapter, void *context)
 	const bool allowed = adapter->flags & FI_WEFT_ADAPTER_ALLOWED;
 
 	if (!(*rows)++) {
-		say("%s", "");
-		say(ADAPTER_ROW, "DEVICE", "ADAPTER", "STATE", "WHY");
+		print_line("%s", "");
+		print_line(ADAPTER_ROW, "DEVICE", "ADAPTER", "STATE", "WHY");
 	}
-	say(ADAPTER_ROW, adapter->device, adapter->name,
-	    !usable ? "unusable" :
-	    allowed ? "usable" :
-		      "on request",
-	    usable ? adapter->detail : adapter->flaw);
+	print_line(ADAPTER_ROW, adapter->device, adapter->name,
+		   !usable ? "unusable" :
+		   allowed ? "usable" :
+			     "on request",
+		   usable ? adapter->detail : adapter->flaw);
 
 	json_open(NULL, '{');
 	json_text("device", adapter->device);
@@ -112,7 +112,7 @@ static int list(const struct provider *provider)
 {
 	struct table table = { .width = sizeof("ADDRESS") };
 	int ret = provider->ops->interfaces(provider->fabric, measure, &table);
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 
 	if (ret)
 		return fail("cannot list the interfaces: %s", fi_strerror(-ret));
@@ -120,33 +120,35 @@ static int list(const struct provider *provider)
 	json_bool("libnl", provider->ops->features & FI_WEFT_HAS_LIBNL);
 	json_bool("hwloc", provider->ops->features & FI_WEFT_HAS_HWLOC);
 	list_devices(provider);
-	say("%s", "");
-	say(ROW, ' ', "INTERFACE", table.width, "ADDRESS", "KIND", "LINK", "MTU", "MBIT/S", "WHY");
+	print_line("%s", "");
+	print_line(ROW, ' ', "INTERFACE", table.width, "ADDRESS", "KIND", "LINK", "MTU", "MBIT/S",
+		   "WHY");
 	json_open("interfaces", '[');
 	provider->ops->interfaces(provider->fabric, list_iface, &table);
 	json_close(']');
 	/* weft complains only once, and would do so for the adapters. */
-	ret = !table.chosen && provider_ask(why) && *why;
+	ret = !table.chosen && provider_getinfo(errmsg) && *errmsg;
 	json_open("adapters", '[');
 	provider->ops->adapters(provider->fabric, list_adapter, &(size_t){ 0 });
 	json_close(']');
 
 	if (ret)
-		json_text("error", why);
+		json_text("error", errmsg);
 	else if (!table.chosen)
-		say("No address is usable, so endpoints publish 127.0.0.1 and reach only this host.");
+		print_line(
+			"No address is usable, so endpoints publish 127.0.0.1 and reach only this host.");
 	json_close('}');
-	return ret && !json_wanted ? fail("%s", why) : ret;
+	return ret && !json_wanted ? fail("%s", errmsg) : ret;
 }
 
-int run_devices(const struct request *request)
+int run_devices(const struct args *args)
 {
 	struct provider provider;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	int status;
 
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
 	status = list(&provider);
 	provider_close(&provider);
 	return status;

@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "complaints.h"
 #include "echo.h"
+#include "log_capture.h"
 
 #define PREFIX "FI_WEFT_"
 #define FIX_VARIABLES "correct or unset it; fi_weft(7) describes each variable"
 
-struct survey {
+struct iface_summary {
 	size_t seen;
 	bool usable;
 	bool loopback_down;
@@ -36,9 +36,9 @@ void finding(enum verdict verdict, const char *check, const char *fix, const cha
 	if (verdict == GOOD)
 		fix = NULL;
 
-	say("%-8s%-12s%s", words[verdict], check, text);
+	print_line("%-8s%-12s%s", words[verdict], check, text);
 	if (fix)
-		say("%20sfix: %s", "", fix);
+		print_line("%20sfix: %s", "", fix);
 	json_open(NULL, '{');
 	json_text("check", check);
 	json_text("status", words[verdict]);
@@ -50,17 +50,17 @@ void finding(enum verdict verdict, const char *check, const char *fix, const cha
 /* What to do when programs do not find weft. It reads the variables as the user set them. */
 static void advise_on_loading(char fix[TEXT_MAX])
 {
-	const char *beside = provider_beside(), *filter = getenv("FI_PROVIDER");
+	const char *install_dir = provider_install_dir(), *filter = getenv("FI_PROVIDER");
 
 	snprintf(fix, TEXT_MAX, "%s%s%s",
-		 beside ?
+		 install_dir ?
 			 "export FI_PROVIDER_PATH=" :
 			 "install weft, and set FI_PROVIDER_PATH to the directory of libweft-fi.so",
-		 beside ? beside : "",
+		 install_dir ? install_dir : "",
 		 filter && *filter && strcmp(filter, "weft") != 0 ? " FI_PROVIDER=weft" : "");
 }
 
-static void report_misspelling(const char *warning)
+static void report_unknown_variable(const char *warning)
 {
 	finding(WARNING, "variables", "fi_info -e lists the variables that there are", "%s",
 		warning);
@@ -69,16 +69,16 @@ static void report_misspelling(const char *warning)
 /* Returns whether @provider is open. */
 static bool check_loading(struct provider *provider)
 {
-	char fix[TEXT_MAX], why[TEXT_MAX];
+	char fix[TEXT_MAX], errmsg[TEXT_MAX];
 	const bool found = try_load();
 
 	advise_on_loading(fix);
-	on_misspelling = report_misspelling;
-	if (!provider_open(provider, why)) {
-		if (strstr(why, PREFIX))
-			finding(FAILURE, "variables", FIX_VARIABLES, "%s", why);
+	on_unknown_variable = report_unknown_variable;
+	if (!provider_open(provider, errmsg)) {
+		if (strstr(errmsg, PREFIX))
+			finding(FAILURE, "variables", FIX_VARIABLES, "%s", errmsg);
 		else
-			finding(FAILURE, "provider", fix, "%s", why);
+			finding(FAILURE, "provider", fix, "%s", errmsg);
 		return false;
 	}
 	if (!found)
@@ -87,8 +87,8 @@ static bool check_loading(struct provider *provider)
 	else
 		finding(GOOD, "provider", NULL, "libfabric %u.%u loads weft",
 			FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
-	if (provider_ask(why) && *why)
-		finding(FAILURE, "variables", FIX_VARIABLES, "%s", why);
+	if (provider_getinfo(errmsg) && *errmsg)
+		finding(FAILURE, "variables", FIX_VARIABLES, "%s", errmsg);
 	return true;
 }
 
@@ -129,11 +129,11 @@ static int check_iface(const struct fi_weft_iface *iface, void *context)
 {
 	const bool usable = iface->flags & FI_WEFT_IFACE_USABLE;
 	const bool down = !(iface->flags & FI_WEFT_IFACE_UP);
-	struct survey *survey = context;
+	struct iface_summary *iface_summary = context;
 
-	survey->usable |= usable;
-	survey->loopback_down |= down && !strcmp(iface->kind, "loopback");
-	if (!survey->seen++ && usable)
+	iface_summary->usable |= usable;
+	iface_summary->loopback_down |= down && !strcmp(iface->kind, "loopback");
+	if (!iface_summary->seen++ && usable)
 		check_chosen(iface);
 	else if (usable && down && !strcmp(iface->kind, "network"))
 		finding(WARNING, "link", "bring it up with ip link, or check its cable",
@@ -141,19 +141,19 @@ static int check_iface(const struct fi_weft_iface *iface, void *context)
 	return 0;
 }
 
-static struct survey check_interfaces(const struct provider *provider)
+static struct iface_summary check_interfaces(const struct provider *provider)
 {
-	struct survey survey = { 0 };
-	const int ret = provider->ops->interfaces(provider->fabric, check_iface, &survey);
+	struct iface_summary iface_summary = { 0 };
+	const int ret = provider->ops->interfaces(provider->fabric, check_iface, &iface_summary);
 
 	if (ret)
 		finding(WARNING, "interface", "allow AF_NETLINK in this sandbox or service",
 			"cannot list the interfaces (%s), so other hosts cannot reach endpoints",
 			fi_strerror(-ret));
-	else if (!survey.usable)
+	else if (!iface_summary.usable)
 		finding(WARNING, "interface", "weftctl devices says what each lacks",
 			"no address is usable, so other hosts cannot reach endpoints");
-	return survey;
+	return iface_summary;
 }
 
 static int fail_without_xdp(const struct fi_weft_adapter *adapter, void *context)
@@ -179,17 +179,17 @@ static void check_endpoint(const struct provider *provider)
 		return;
 	if (xdp ? echo_reserve(&echo, provider) : echo_open(&echo, provider, NULL, NULL, true, 0))
 		finding(FAILURE, "endpoint",
-			strstr(echo.why, "FI_WEFT_PORT_RANGE") ?
+			strstr(echo.errmsg, "FI_WEFT_PORT_RANGE") ?
 				"widen FI_WEFT_PORT_RANGE, and keep it above 1023" :
 				"run again with FI_LOG_LEVEL=warn for more",
-			"%s", echo.why);
+			"%s", echo.errmsg);
 	else
 		finding(GOOD, "endpoint", NULL, "one opens at %s", echo.name);
 	echo_close(&echo);
 }
 
 /* A device's adapters. */
-struct tally {
+struct adapter_counts {
 	const char *device;
 	size_t seen;
 	size_t usable;
@@ -198,38 +198,38 @@ struct tally {
 static int check_adapter(const struct fi_weft_adapter *adapter, void *context)
 {
 	const bool usable = adapter->flags & FI_WEFT_ADAPTER_USABLE;
-	struct tally *tally = context;
+	struct adapter_counts *adapter_counts = context;
 
-	if (strcmp(adapter->device, tally->device) != 0)
+	if (strcmp(adapter->device, adapter_counts->device) != 0)
 		return 0;
 	/* The first that is usable is the one, and the rest are of no interest. */
-	if (!tally->usable)
+	if (!adapter_counts->usable)
 		finding(usable && !*adapter->fix ? GOOD : WARNING, adapter->device,
 			*adapter->fix ? adapter->fix : NULL, "%s: %s", adapter->name,
 			usable ? adapter->detail : adapter->flaw);
-	tally->seen++;
-	tally->usable += usable;
+	adapter_counts->seen++;
+	adapter_counts->usable += usable;
 	return 0;
 }
 
 /* Returns whether the device has anything to be tried on. */
 static bool check_adapters(const struct provider *provider, const char *device)
 {
-	struct tally tally = { .device = device };
+	struct adapter_counts adapter_counts = { .device = device };
 
 	if (!strcmp(device, "shm") || !strcmp(device, "udp"))
 		return true;
-	provider->ops->adapters(provider->fabric, check_adapter, &tally);
-	if (!tally.seen)
+	provider->ops->adapters(provider->fabric, check_adapter, &adapter_counts);
+	if (!adapter_counts.seen)
 		finding(GOOD, device, NULL, "this host has no adapter for it, so it is not used");
-	return tally.usable;
+	return adapter_counts.usable;
 }
 
 /* One device that works is enough for some peers. */
 static void check_transfers(const struct provider *provider, bool loopback_down)
 {
 	const char *device;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	bool works = false;
 
 	for (size_t i = 0; (device = provider->ops->device(provider->fabric, i)); i++) {
@@ -241,52 +241,52 @@ static void check_transfers(const struct provider *provider, bool loopback_down)
 			works |= check_xdp();
 			continue;
 		}
-		good = try_transfer(device, why);
+		good = try_transfer(device, errmsg);
 		works |= good;
 		if (good)
 			finding(GOOD, device, NULL, "messages of up to 1 MiB arrive intact");
 		else if (!loopback_down && !strcmp(device, "verbs"))
 			finding(WARNING, device,
 				"check the port's GID and PKey; FI_LOG_LEVEL=warn tells more",
-				"a transfer through the adapter failed: %s", why);
+				"a transfer through the adapter failed: %s", errmsg);
 		else
 			finding(WARNING, device,
 				loopback_down ?
 					"as root: ip link set lo up" :
 					"look for a firewall rule or a sandbox that stops it",
-				"a transfer over loopback failed: %s", why);
+				"a transfer over loopback failed: %s", errmsg);
 	}
 	if (!works)
 		finding(FAILURE, "devices", "mend one, or allow another in FI_WEFT_DEVICES",
 			"no allowed device carried a message");
 }
 
-int run_doctor(const struct request *request)
+int run_doctor(const struct args *args)
 {
 	struct provider provider;
 
 	json_open(NULL, '{');
 	json_open("checks", '[');
 	if (check_loading(&provider)) {
-		struct survey survey;
+		struct iface_summary iface_summary;
 		bool keys_work;
 
 		check_build(provider.ops->features);
-		check_guards_built(provider.ops->features);
+		check_security_build(provider.ops->features);
 		keys_work = check_keys(&provider);
-		survey = check_interfaces(&provider);
+		iface_summary = check_interfaces(&provider);
 		if (!findings[FAILURE])
 			check_endpoint(&provider);
 		if (keys_work)
-			check_transfers(&provider, survey.loopback_down);
+			check_transfers(&provider, iface_summary.loopback_down);
 		provider_close(&provider);
 	}
 	check_kernel();
 	json_close(']');
 	json_bool("works", !findings[FAILURE]);
 	json_close('}');
-	say("%s", "");
-	say("weft %s work here. Failures: %zu. Warnings: %zu.",
-	    findings[FAILURE] ? "cannot" : "can", findings[FAILURE], findings[WARNING]);
+	print_line("%s", "");
+	print_line("weft %s work here. Failures: %zu. Warnings: %zu.",
+		   findings[FAILURE] ? "cannot" : "can", findings[FAILURE], findings[WARNING]);
 	return findings[FAILURE] != 0;
 }

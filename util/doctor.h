@@ -19,7 +19,7 @@ void finding(enum verdict verdict, const char *check, const char *fix, const cha
 void check_kernel(void);
 
 /* keys.c */
-void check_guards_built(uint64_t features);
+void check_security_build(uint64_t features);
 /* Returns whether the keys that the environment names can be had. */
 bool check_keys(const struct provider *provider);
 
@@ -27,15 +27,15 @@ bool check_keys(const struct provider *provider);
 
 /* Whether a program would find weft, with the environment as it is and no help. */
 bool try_load(void);
-bool try_transfer(const char *device, char why[TEXT_MAX]);
+bool try_transfer(const char *device, char errmsg[TEXT_MAX]);
 /* Returns whether the @command succeeded. The caller has no other thread. */
-bool run_trial(const char *command, const char *device, char why[TEXT_MAX]);
+bool run_trial(const char *command, const char *device, char errmsg[TEXT_MAX]);
 
 /* For a trial itself. One that fails says why on its standard output, and returns 1. */
 #define MESSAGE_SECONDS 3
 struct echo;
-int give_up(const char *why);
-int make_trips(struct echo *caller, const char *device);
+int trial_failed(const char *errmsg);
+int run_round_trips(struct echo *client, const char *device);
 
 /* xdp.c */
 

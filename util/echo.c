@@ -9,10 +9,10 @@
 #include <string.h>
 #include <time.h>
 
-#include "complaints.h"
+#include "log_capture.h"
 
-#define TAG_TRIP 0x7765667470696e00ULL
-#define TAG_GOODBYE (TAG_TRIP + 1)
+#define TAG_ECHO 0x7765667470696e00ULL
+#define TAG_QUIT (TAG_ECHO + 1)
 
 struct search {
 	const char *ep;
@@ -29,22 +29,22 @@ static double now(void)
 }
 
 /* Returns @error. */
-static PRINTF(3) int because(struct echo *echo, int error, const char *format, ...)
+static PRINTF(3) int set_error(struct echo *echo, int error, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(echo->why, sizeof(echo->why), format, args);
+	vsnprintf(echo->errmsg, sizeof(echo->errmsg), format, args);
 	va_end(args);
 	return error;
 }
 
 static int checked(struct echo *echo, ssize_t ret, const char *call)
 {
-	return ret ? because(echo, (int)ret, "%s: %s", call, fi_strerror((int)-ret)) : 0;
+	return ret ? set_error(echo, (int)ret, "%s: %s", call, fi_strerror((int)-ret)) : 0;
 }
 
-static int find(struct echo *echo, const char *host, const char *port, bool listener)
+static int get_info(struct echo *echo, const char *host, const char *port, bool listener)
 {
 	struct fi_info *hints = provider_hints();
 	int ret;
@@ -60,7 +60,7 @@ static int find(struct echo *echo, const char *host, const char *port, bool list
 	ret = fi_getinfo(API_VERSION, host, port, listener ? FI_SOURCE : 0, hints, &echo->info);
 	fi_freeinfo(hints);
 	if (ret == -FI_ENODATA && host)
-		return because(echo, ret, "cannot find an address for \"%s\"", host);
+		return set_error(echo, ret, "cannot find an address for \"%s\"", host);
 	return checked(echo, ret, "fi_getinfo");
 }
 
@@ -85,19 +85,19 @@ static int open_objects(struct echo *echo, bool enable)
 	return checked(echo, ret, "cannot open an endpoint");
 }
 
-static void spell(const struct echo *echo, const void *addr, char text[FI_WEFT_ADDR_TEXT_LEN])
+static void format_addr(const struct echo *echo, const void *addr, char text[FI_WEFT_ADDR_TEXT_LEN])
 {
 	size_t len = FI_WEFT_ADDR_TEXT_LEN;
 
 	fi_av_straddr(echo->av, addr, text, &len);
 }
 
-static int meet(struct echo *echo, const void *addr)
+static int insert_peer(struct echo *echo, const void *addr)
 {
-	spell(echo, addr, echo->peer_name);
+	format_addr(echo, addr, echo->peer_name);
 	if (fi_av_insert(echo->av, addr, 1, &echo->peer, 0, NULL) == 1)
 		return 0;
-	return because(echo, -FI_EINVAL, "cannot use the address %s", echo->peer_name);
+	return set_error(echo, -FI_EINVAL, "cannot use the address %s", echo->peer_name);
 }
 
 /* No buffer is registered, which FI_MR_LOCAL would refuse. */
@@ -109,7 +109,7 @@ void echo_prepare(void)
 static int set_up(struct echo *echo, const struct provider *provider, const char *host,
 		  const char *port, bool listener, int timeout, bool enable)
 {
-	char name[FI_WEFT_ADDR_LEN], complaints[TEXT_MAX];
+	char name[FI_WEFT_ADDR_LEN], logged[TEXT_MAX];
 	size_t len = sizeof(name);
 	int ret;
 
@@ -119,18 +119,18 @@ static int set_up(struct echo *echo, const struct provider *provider, const char
 			       .in = malloc(ECHO_SIZE_MAX) };
 	if (!echo->out || !echo->in)
 		return checked(echo, -FI_ENOMEM, "malloc");
-	complaints_begin();
-	ret = find(echo, host, port, listener);
+	log_capture_begin();
+	ret = get_info(echo, host, port, listener);
 	if (!ret)
 		ret = open_objects(echo, enable);
-	complaints_end(complaints);
+	log_capture_end(logged);
 	if (ret)
-		return *complaints ? because(echo, ret, "%s", complaints) : ret;
+		return *logged ? set_error(echo, ret, "%s", logged) : ret;
 	ret = checked(echo, fi_getname(&echo->ep->fid, name, &len), "fi_getname");
 	if (ret)
 		return ret;
-	spell(echo, name, echo->name);
-	return listener ? 0 : meet(echo, echo->info->dest_addr);
+	format_addr(echo, name, echo->name);
+	return listener ? 0 : insert_peer(echo, echo->info->dest_addr);
 }
 
 int echo_open(struct echo *echo, const struct provider *provider, const char *host,
@@ -160,7 +160,7 @@ void echo_close(struct echo *echo)
 }
 
 /* A message from a stranger comes as an error, with the address to answer. */
-static int take_error(struct echo *echo, struct fi_cq_tagged_entry *entry)
+static int read_cq_error(struct echo *echo, struct fi_cq_tagged_entry *entry)
 {
 	struct fi_cq_err_entry error = { 0 };
 	const ssize_t ret = fi_cq_readerr(echo->cq, &error, 0);
@@ -171,9 +171,9 @@ static int take_error(struct echo *echo, struct fi_cq_tagged_entry *entry)
 					      .len = error.len,
 					      .tag = error.tag };
 	if (error.err == FI_EADDRNOTAVAIL && (error.flags & FI_RECV) && error.err_data_size)
-		return meet(echo, error.err_data);
-	return because(echo, -error.err, "%s: %s", echo->peer_name,
-		       fi_cq_strerror(echo->cq, error.prov_errno, NULL, NULL, 0));
+		return insert_peer(echo, error.err_data);
+	return set_error(echo, -error.err, "%s: %s", echo->peer_name,
+			 fi_cq_strerror(echo->cq, error.prov_errno, NULL, NULL, 0));
 }
 
 /* Waits for one completion. If it is a receive's, its sender becomes the peer. */
@@ -185,10 +185,10 @@ static int complete(struct echo *echo, struct fi_cq_tagged_entry *entry, double 
 	for (double left; ret == -FI_EAGAIN && (left = deadline - now()) > 0;)
 		ret = fi_cq_sreadfrom(echo->cq, entry, 1, &source, NULL, (int)(left * 1e3) + 1);
 	if (ret == -FI_EAVAIL)
-		return take_error(echo, entry);
+		return read_cq_error(echo, entry);
 	if (ret == -FI_EAGAIN)
-		return because(echo, -FI_ETIMEDOUT, "%s: nothing came for %d s",
-			       *echo->peer_name ? echo->peer_name : echo->name, echo->timeout);
+		return set_error(echo, -FI_ETIMEDOUT, "%s: nothing came for %d s",
+				 *echo->peer_name ? echo->peer_name : echo->name, echo->timeout);
 	if (ret == 1 && (entry->flags & FI_RECV) && source != FI_ADDR_NOTAVAIL)
 		echo->peer = source;
 	return checked(echo, ret == 1 ? 0 : ret, "fi_cq_sreadfrom");
@@ -198,8 +198,8 @@ static int complete(struct echo *echo, struct fi_cq_tagged_entry *entry, double 
 static int post_receive(struct echo *echo)
 {
 	return checked(echo,
-		       fi_trecv(echo->ep, echo->in, ECHO_SIZE_MAX, NULL, FI_ADDR_UNSPEC, TAG_TRIP,
-				TAG_TRIP ^ TAG_GOODBYE, NULL),
+		       fi_trecv(echo->ep, echo->in, ECHO_SIZE_MAX, NULL, FI_ADDR_UNSPEC, TAG_ECHO,
+				TAG_ECHO ^ TAG_QUIT, NULL),
 		       "fi_trecv");
 }
 
@@ -234,20 +234,20 @@ int echo_serve(struct echo *echo)
 
 	if (!ret)
 		ret = await(echo, FI_RECV, &entry);
-	while (!ret && entry.tag != TAG_GOODBYE) {
+	while (!ret && entry.tag != TAG_QUIT) {
 		uint8_t *full = echo->in;
 
 		echo->in = echo->out;
 		echo->out = full;
-		echo->trips++;
-		ret = post_send(echo, echo->out, entry.len, TAG_TRIP);
+		echo->round_trips++;
+		ret = post_send(echo, echo->out, entry.len, TAG_ECHO);
 		if (!ret)
 			ret = post_receive(echo);
 		if (!ret)
 			ret = await(echo, FI_SEND | FI_RECV, &entry);
 	}
 	/* A caller that has said goodbye had its last echo, whatever became of the send. */
-	return entry.tag == TAG_GOODBYE ? 0 : ret;
+	return entry.tag == TAG_QUIT ? 0 : ret;
 }
 
 static void fill(uint8_t *buf, size_t len, uint64_t seed)
@@ -258,27 +258,27 @@ static void fill(uint8_t *buf, size_t len, uint64_t seed)
 	}
 }
 
-int echo_trip(struct echo *echo, size_t len, double *seconds)
+int echo_round_trip(struct echo *echo, size_t len, double *seconds)
 {
 	struct fi_cq_tagged_entry entry = { 0 };
 	int ret = post_receive(echo);
 	double start;
 
-	fill(echo->out, len, ++echo->trips);
+	fill(echo->out, len, ++echo->round_trips);
 	memset(echo->in, 0, len);
 	start = now();
 	if (!ret)
-		ret = post_send(echo, echo->out, len, TAG_TRIP);
+		ret = post_send(echo, echo->out, len, TAG_ECHO);
 	if (!ret)
 		ret = await(echo, FI_SEND | FI_RECV, &entry);
 	*seconds = now() - start;
 	if (!ret && (entry.len != len || memcmp(echo->in, echo->out, len) != 0))
-		return because(echo, -FI_EIO, "%s: a message of %zu bytes came back changed",
-			       echo->peer_name, len);
+		return set_error(echo, -FI_EIO, "%s: a message of %zu bytes came back changed",
+				 echo->peer_name, len);
 	return ret;
 }
 
-static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
+static int match_ep(const struct fi_weft_ep_stat *ep, void *context)
 {
 	struct search *search = context;
 
@@ -286,7 +286,7 @@ static int note_ep(const struct fi_weft_ep_stat *ep, void *context)
 	return 0;
 }
 
-static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
+static int match_peer(const struct fi_weft_peer_stat *peer, void *context)
 {
 	struct search *search = context;
 
@@ -297,7 +297,8 @@ static int note_peer(const struct fi_weft_peer_stat *peer, void *context)
 
 struct fi_weft_peer_stat echo_connection(const struct echo *echo)
 {
-	static const struct fi_weft_stat_calls calls = { sizeof(calls), note_ep, note_peer, NULL };
+	static const struct fi_weft_stat_calls calls = { sizeof(calls), match_ep, match_peer,
+							 NULL };
 	struct search search = { .ep = echo->name };
 
 	echo->provider->ops->stat(echo->provider->fabric, 0, &calls, &search);
@@ -305,7 +306,7 @@ struct fi_weft_peer_stat echo_connection(const struct echo *echo)
 }
 
 /* Closing the endpoint sees it on its way. */
-void echo_goodbye(struct echo *echo)
+void echo_send_quit(struct echo *echo)
 {
-	post_send(echo, NULL, 0, TAG_GOODBYE);
+	post_send(echo, NULL, 0, TAG_QUIT);
 }

@@ -29,10 +29,10 @@ struct echo {
 	uint8_t *in;
 	int timeout; /* seconds, for each message */
 	fi_addr_t peer;
-	uint64_t trips;
+	uint64_t round_trips;
 	char name[FI_WEFT_ADDR_TEXT_LEN];
 	char peer_name[FI_WEFT_ADDR_TEXT_LEN];
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 };
 
 /* Comes before provider_open() in a process that will send. */
@@ -50,9 +50,9 @@ void echo_close(struct echo *echo);
 
 int echo_serve(struct echo *echo);
 
-int echo_trip(struct echo *echo, size_t len, double *seconds);
+int echo_round_trip(struct echo *echo, size_t len, double *seconds);
 /* What weft knows of the connection to the listener. All zeros if there is none. */
 struct fi_weft_peer_stat echo_connection(const struct echo *echo);
-void echo_goodbye(struct echo *echo);
+void echo_send_quit(struct echo *echo);
 
 #endif

@@ -13,37 +13,37 @@
 #define TIMEOUT_MAX 86400
 
 struct syntax {
-	const char *letters;
-	const struct option *words;
+	const char *short_options;
+	const struct option *long_options;
 };
 
 struct command {
 	const char *name; /* one word, or two */
-	int (*run)(const struct request *request);
+	int (*run)(const struct args *args);
 	bool takes_operand;
 	const char *summary; /* NULL keeps it out of the list */
 	const char *help;
 };
 
 /* clang-format off */
-#define COMMON_WORDS { "help", no_argument, NULL, 'h' }, { "json", no_argument, NULL, 'j' }, { 0 }
+#define COMMON_OPTIONS { "help", no_argument, NULL, 'h' }, { "json", no_argument, NULL, 'j' }, { 0 }
 /* clang-format on */
 
-static const struct option plain_words[] = { COMMON_WORDS };
+static const struct option common_options[] = { COMMON_OPTIONS };
 
-static const struct option ping_words[] = {
+static const struct option ping_options[] = {
 	{ "listen", no_argument, NULL, 'l' },
 	{ "count", required_argument, NULL, 'c' },
 	{ "size", required_argument, NULL, 's' },
 	{ "timeout", required_argument, NULL, 't' },
-	COMMON_WORDS,
+	COMMON_OPTIONS,
 };
 
-static const struct option create_words[] = {
+static const struct option create_options[] = {
 	{ "owner", required_argument, NULL, 'o' },
 	{ "group", required_argument, NULL, 'g' },
 	{ "label", required_argument, NULL, 'Z' },
-	COMMON_WORDS,
+	COMMON_OPTIONS,
 };
 
 static const struct command commands[] = {
@@ -103,66 +103,66 @@ static int overview(const char *prefix)
 	return 0;
 }
 
-static int take_option(int option, const char *word, struct request *request)
+static int take_option(int option, const char *word, struct args *args)
 {
 	switch (option) {
 	case 'l':
-		request->listen = true;
+		args->listen = true;
 		return 0;
 	case 'c':
-		return take_number("count", optarg, 1, ECHO_COUNT_MAX, &request->count);
+		return parse_number_option("count", optarg, 1, ECHO_COUNT_MAX, &args->count);
 	case 's':
-		return take_size("size", optarg, 1, ECHO_SIZE_MAX, &request->size);
+		return parse_size_option("size", optarg, 1, ECHO_SIZE_MAX, &args->size);
 	case 't':
-		return take_number("timeout", optarg, 1, TIMEOUT_MAX, &request->timeout);
+		return parse_number_option("timeout", optarg, 1, TIMEOUT_MAX, &args->timeout);
 	case 'o':
-		request->owner = optarg;
+		args->owner = optarg;
 		return 0;
 	case 'g':
-		request->group = optarg;
+		args->group = optarg;
 		return 0;
 	case 'Z':
-		request->label = optarg;
+		args->label = optarg;
 		return 0;
 	case ':':
-		return misuse("%s needs a value", word);
+		return usage_error("%s needs a value", word);
 	default:
-		return optopt ? misuse("unknown option -%c", optopt) :
-				misuse("unknown option %s", word);
+		return optopt ? usage_error("unknown option -%c", optopt) :
+				usage_error("unknown option %s", word);
 	}
 }
 
 static struct syntax syntax_of(const struct command *command)
 {
 	if (command->run == run_ping)
-		return (struct syntax){ ":lc:s:t:h", ping_words };
+		return (struct syntax){ ":lc:s:t:h", ping_options };
 	if (command->run == run_partition_create)
-		return (struct syntax){ ":o:g:Z:h", create_words };
-	return (struct syntax){ ":h", plain_words };
+		return (struct syntax){ ":o:g:Z:h", create_options };
+	return (struct syntax){ ":h", common_options };
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
 	const struct syntax syntax = syntax_of(command);
-	struct request request = { 0 };
+	struct args args = { 0 };
 	int option, ret = 0;
 
-	while (!ret &&
-	       (option = getopt_long(argc, argv, syntax.letters, syntax.words, NULL)) != -1) {
+	while (!ret && (option = getopt_long(argc, argv, syntax.short_options, syntax.long_options,
+					     NULL)) != -1) {
 		if (option == 'h')
 			return fputs(command->help, stdout) < 0;
 		if (option == 'j')
 			json_wanted = true;
 		else
-			ret = take_option(option, argv[optind - 1], &request);
+			ret = take_option(option, argv[optind - 1], &args);
 	}
 	if (ret)
 		return ret;
 	if (command->takes_operand && optind < argc)
-		request.operand = argv[optind++];
+		args.operand = argv[optind++];
 	if (optind < argc)
-		return misuse("unexpected argument \"%s\"", argv[optind]);
-	return command->run(&request);
+		return usage_error("unexpected argument \"%s\"", argv[optind]);
+	return command->run(&args);
 }
 
 /* The next word, from @index on, that names a command. */
@@ -184,9 +184,9 @@ static int dispatch(int argc, char **argv)
 		first = skip_json(argc, argv, first + 1);
 	}
 	if (first >= argc)
-		return misuse("a command is needed: %s",
-			      *prefix ? "partition create, list, check or remove" :
-					"devices, stat, ping, doctor or partition");
+		return usage_error("a command is needed: %s",
+				   *prefix ? "partition create, list, check or remove" :
+					     "devices, stat, ping, doctor or partition");
 	if (!strcmp(argv[first], "--help") || !strcmp(argv[first], "-h"))
 		return overview(prefix);
 	for (size_t i = 0; i < COUNT(commands); i++) {
@@ -194,7 +194,7 @@ static int dispatch(int argc, char **argv)
 		    !strcmp(commands[i].name + strlen(prefix), argv[first]))
 			return run(&commands[i], argc - first, argv + first);
 	}
-	return misuse("unknown command \"%s%s\"", prefix, argv[first]);
+	return usage_error("unknown command \"%s%s\"", prefix, argv[first]);
 }
 
 int main(int argc, char **argv)

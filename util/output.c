@@ -25,7 +25,7 @@ static void put_line(FILE *out, const char *text)
 	putc('\n', out);
 }
 
-void say(const char *format, ...)
+void print_line(const char *format, ...)
 {
 	char text[TEXT_MAX];
 	va_list args;
@@ -64,7 +64,7 @@ int fail(const char *format, ...)
 	return 1;
 }
 
-int misuse(const char *format, ...)
+int usage_error(const char *format, ...)
 {
 	va_list args;
 

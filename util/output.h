@@ -19,11 +19,11 @@
 extern bool json_wanted;
 
 /* One line, to which it adds the end. */
-PRINTF(1) void say(const char *format, ...);
+PRINTF(1) void print_line(const char *format, ...);
 
 /* Each reports an error, as a line on standard error or as a document, and returns 1 or 2. */
 PRINTF(1) int fail(const char *format, ...);
-PRINTF(1) int misuse(const char *format, ...);
+PRINTF(1) int usage_error(const char *format, ...);
 
 /* @key is NULL for the document itself and in an array. @bracket is one of {} and []. */
 void json_open(const char *key, char bracket);

@@ -17,38 +17,38 @@
 #define ID_MAX (UINT32_MAX - 1)
 
 /* The last id that was looked up. Thousands of files tend to share a few. */
-struct name {
+struct id_name {
 	id_t id;
 	char text[64];
 };
 
 struct listing {
 	size_t rows;
-	struct name owner;
-	struct name group;
+	struct id_name owner;
+	struct id_name group;
 	char pkey[8];
 	char mode[8];
 };
 
-static void find_name(struct name *name, id_t id, bool of_group)
+static void find_name(struct id_name *id_name, id_t id, bool of_group)
 {
 	const struct passwd *user;
 	const struct group *group;
 
-	if (*name->text && name->id == id)
+	if (*id_name->text && id_name->id == id)
 		return;
-	name->id = id;
+	id_name->id = id;
 	user = of_group ? NULL : getpwuid(id);
 	group = of_group ? getgrgid(id) : NULL;
 	if (user || group)
-		snprintf(name->text, sizeof(name->text), "%s",
+		snprintf(id_name->text, sizeof(id_name->text), "%s",
 			 user ? user->pw_name : group->gr_name);
 	else
-		snprintf(name->text, sizeof(name->text), "%u", id);
+		snprintf(id_name->text, sizeof(id_name->text), "%u", id);
 }
 
 /* Fills in the listing's texts, and gives the members of a JSON object. */
-static void spell(const struct fi_weft_partition *partition, struct listing *listing)
+static void format_partition(const struct fi_weft_partition *partition, struct listing *listing)
 {
 	snprintf(listing->pkey, sizeof(listing->pkey), "0x%04x", partition->pkey);
 	snprintf(listing->mode, sizeof(listing->mode), "%04o", partition->mode & 07777);
@@ -80,27 +80,28 @@ static int list_one(const struct fi_weft_partition *partition, void *context)
 	struct listing *listing = context;
 
 	if (!listing->rows++)
-		say(ROW, "PKEY", "USABLE", "MODE", "OWNER", "GROUP", "LABEL");
+		print_line(ROW, "PKEY", "USABLE", "MODE", "OWNER", "GROUP", "LABEL");
 	json_open(NULL, '{');
-	spell(partition, listing);
+	format_partition(partition, listing);
 	json_close('}');
-	say(ROW, listing->pkey, partition->error ? "no" : "yes", or_dash(listing->mode),
-	    or_dash(listing->owner.text), or_dash(listing->group.text), or_dash(partition->label));
+	print_line(ROW, listing->pkey, partition->error ? "no" : "yes", or_dash(listing->mode),
+		   or_dash(listing->owner.text), or_dash(listing->group.text),
+		   or_dash(partition->label));
 	if (*partition->warning)
-		say("        warning: %s", partition->warning);
+		print_line("        warning: %s", partition->warning);
 	return 0;
 }
 
-int run_partition_list(const struct request *request)
+int run_partition_list(const struct args *args)
 {
 	struct listing listing = { 0 };
 	struct provider provider;
 	const char *directory;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	int ret;
 
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
 	directory = provider.partitions->directory(provider.fabric);
 	json_open(NULL, '{');
 	json_text("directory", directory);
@@ -108,14 +109,14 @@ int run_partition_list(const struct request *request)
 	ret = provider.partitions->list(provider.fabric, list_one, &listing);
 	json_close(']');
 	if (ret) {
-		snprintf(why, sizeof(why), "cannot read %s: %s", directory, strerror(-ret));
-		json_text("error", why);
+		snprintf(errmsg, sizeof(errmsg), "cannot read %s: %s", directory, strerror(-ret));
+		json_text("error", errmsg);
 	} else if (!listing.rows) {
-		say("%s has no partitions", directory);
+		print_line("%s has no partitions", directory);
 	}
 	json_close('}');
 	provider_close(&provider);
-	return ret && !json_wanted ? fail("%s", why) : ret != 0;
+	return ret && !json_wanted ? fail("%s", errmsg) : ret != 0;
 }
 
 /* @context is the verb for what has just been done to it, or NULL if it is being checked. */
@@ -125,43 +126,43 @@ static int show_one(const struct fi_weft_partition *partition, void *context)
 	struct listing listing = { 0 };
 
 	json_open(NULL, '{');
-	spell(partition, &listing);
+	format_partition(partition, &listing);
 	if (refused)
 		json_text("error", partition->reason);
 	json_close('}');
 
 	if (context)
-		say("%s partition %s", (const char *)context, listing.pkey);
+		print_line("%s partition %s", (const char *)context, listing.pkey);
 	else
-		say("you may %suse partition %s%s%s", refused ? "not " : "", listing.pkey,
-		    refused ? ": " : "", partition->reason);
+		print_line("you may %suse partition %s%s%s", refused ? "not " : "", listing.pkey,
+			   refused ? ": " : "", partition->reason);
 	if (partition->mode)
-		say("  key file:    %s, mode %s, owner %s, group %s", partition->path, listing.mode,
-		    listing.owner.text, listing.group.text);
+		print_line("  key file:    %s, mode %s, owner %s, group %s", partition->path,
+			   listing.mode, listing.owner.text, listing.group.text);
 	if (*partition->label)
-		say("  its label:   %s", partition->label);
+		print_line("  its label:   %s", partition->label);
 	if (*partition->pkey_label)
-		say("  PKey label:  %s", partition->pkey_label);
+		print_line("  PKey label:  %s", partition->pkey_label);
 	if (*partition->warning)
-		say("  warning:     %s", partition->warning);
+		print_line("  warning:     %s", partition->warning);
 	return refused;
 }
 
-int run_partition_check(const struct request *request)
+int run_partition_check(const struct args *args)
 {
 	struct provider provider;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	uint16_t pkey = 0;
 	int status;
 
-	if (request->operand && !parse_pkey(request->operand, &pkey))
-		return misuse(NEEDS_PKEY);
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
+	if (args->operand && !parse_pkey(args->operand, &pkey))
+		return usage_error(NEEDS_PKEY);
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
 	if (!pkey)
 		pkey = provider.partitions->default_pkey(provider.fabric);
 	status = pkey ? provider.partitions->check(provider.fabric, pkey, show_one, NULL) :
-			misuse(NEEDS_PKEY);
+			usage_error(NEEDS_PKEY);
 	provider_close(&provider);
 	return status;
 }
@@ -191,52 +192,52 @@ static bool is_context(const char *text)
 	return !*text && colons >= 2;
 }
 
-int run_partition_create(const struct request *request)
+int run_partition_create(const struct args *args)
 {
-	struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, (gid_t)-1, request->label };
+	struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, (gid_t)-1, args->label };
 	struct provider provider;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	uint16_t pkey;
 	int ret;
 
-	if (!parse_pkey(request->operand, &pkey))
-		return misuse(NEEDS_PKEY);
-	if (request->owner && !parse_id(request->owner, false, &attr.owner))
-		return misuse("there is no user \"%s\"", request->owner);
-	if (request->group && !parse_id(request->group, true, &attr.group))
-		return misuse("there is no group \"%s\"", request->group);
-	if (request->label && !is_context(request->label))
-		return misuse(
+	if (!parse_pkey(args->operand, &pkey))
+		return usage_error(NEEDS_PKEY);
+	if (args->owner && !parse_id(args->owner, false, &attr.owner))
+		return usage_error("there is no user \"%s\"", args->owner);
+	if (args->group && !parse_id(args->group, true, &attr.group))
+		return usage_error("there is no group \"%s\"", args->group);
+	if (args->label && !is_context(args->label))
+		return usage_error(
 			"--label takes a whole context, such as system_u:object_r:weft_key_t:s0");
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
-	ret = provider.partitions->create(provider.fabric, pkey, &attr, why, sizeof(why));
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
+	ret = provider.partitions->create(provider.fabric, pkey, &attr, errmsg, sizeof(errmsg));
 	if (!ret)
 		provider.partitions->check(provider.fabric, pkey, show_one, "created");
 	provider_close(&provider);
-	return ret ? fail("%s", why) : 0;
+	return ret ? fail("%s", errmsg) : 0;
 }
 
-int run_partition_remove(const struct request *request)
+int run_partition_remove(const struct args *args)
 {
 	struct provider provider;
-	char why[TEXT_MAX], name[8];
+	char errmsg[TEXT_MAX], id_name[8];
 	uint16_t pkey;
 	int ret;
 
-	if (!parse_pkey(request->operand, &pkey))
-		return misuse(NEEDS_PKEY);
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
-	snprintf(name, sizeof(name), "0x%04x", pkey);
+	if (!parse_pkey(args->operand, &pkey))
+		return usage_error(NEEDS_PKEY);
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
+	snprintf(id_name, sizeof(id_name), "0x%04x", pkey);
 	ret = provider.partitions->remove(provider.fabric, pkey);
 	if (ret) {
-		fail("cannot remove partition %s from %s: %s", name,
+		fail("cannot remove partition %s from %s: %s", id_name,
 		     provider.partitions->directory(provider.fabric), strerror(-ret));
 	} else {
-		say("removed partition %s from this host", name);
+		print_line("removed partition %s from this host", id_name);
 		json_open(NULL, '{');
-		json_text("removed", name);
+		json_text("removed", id_name);
 		json_close('}');
 	}
 	provider_close(&provider);

@@ -13,10 +13,10 @@
 #define LARGE (1 << 20)
 #define COUNT_DEFAULT 100
 #define LARGE_COUNT_MAX 20
-#define TIMEOUT_CALLER 10
+#define TIMEOUT_CLIENT 10
 #define TIMEOUT_LISTENER 300
 
-struct place {
+struct target {
 	char text[512];
 	const char *host; /* or NULL */
 	const char *port;
@@ -26,37 +26,37 @@ struct place {
 struct times {
 	size_t len;
 	size_t count;
-	double least;
+	double min;
 	double median;
-	double most;
+	double max;
 };
 
 /* A listener may leave the host out, and take any port. */
-static bool parse_place(const char *operand, bool listener, struct place *place)
+static bool parse_target(const char *operand, bool listener, struct target *target)
 {
 	const char *digits;
 	unsigned long port;
 
-	if (strlen(operand) >= sizeof(place->text) ||
-	    !split_host(operand, place->text, sizeof(place->text), &digits) ||
+	if (strlen(operand) >= sizeof(target->text) ||
+	    !split_host(operand, target->text, sizeof(target->text), &digits) ||
 	    (digits && !parse_number(digits, listener ? 0 : 1, UINT16_MAX, &port)))
 		return false;
-	place->port = digits ? digits : ECHO_PORT;
-	place->host = *place->text ? place->text : NULL;
-	return listener || place->host;
+	target->port = digits ? digits : ECHO_PORT;
+	target->host = *target->text ? target->text : NULL;
+	return listener || target->host;
 }
 
-static int serve(struct echo *echo)
+static int run_listener(struct echo *echo)
 {
-	say("listening at %s", echo->name);
+	print_line("listening at %s", echo->name);
 	fflush(stdout);
 	if (echo_serve(echo))
-		return fail("%s", echo->why);
-	say("echoed %" PRIu64 " messages for %s", echo->trips, echo->peer_name);
+		return fail("%s", echo->errmsg);
+	print_line("echoed %" PRIu64 " messages for %s", echo->round_trips, echo->peer_name);
 	json_open(NULL, '{');
 	json_text("address", echo->name);
 	json_text("peer", echo->peer_name);
-	json_number("echoed", echo->trips);
+	json_number("echoed", echo->round_trips);
 	json_close('}');
 	return 0;
 }
@@ -72,15 +72,15 @@ static int measure(struct echo *echo, struct times *times)
 	static double seconds[ECHO_COUNT_MAX];
 
 	for (size_t i = 0; i < times->count; i++) {
-		const int ret = echo_trip(echo, times->len, &seconds[i]);
+		const int ret = echo_round_trip(echo, times->len, &seconds[i]);
 
 		if (ret)
 			return ret;
 	}
 	qsort(seconds, times->count, sizeof(*seconds), compare);
-	times->least = seconds[0] * 1e6;
+	times->min = seconds[0] * 1e6;
 	times->median = seconds[times->count / 2] * 1e6;
-	times->most = seconds[times->count - 1] * 1e6;
+	times->max = seconds[times->count - 1] * 1e6;
 	return 0;
 }
 
@@ -117,52 +117,52 @@ static const char *likely_cause(int error, bool connected, bool large)
 
 static void show_times(const char *key, const struct times *times)
 {
-	say("%zu round trips of %zu bytes: least %.1f us, median %.1f us, most %.1f us",
-	    times->count, times->len, times->least, times->median, times->most);
+	print_line("%zu round trips of %zu bytes: least %.1f us, median %.1f us, most %.1f us",
+		   times->count, times->len, times->min, times->median, times->max);
 	json_open(key, '{');
 	json_number("bytes", times->len);
 	json_number("count", times->count);
-	json_real("least_us", times->least);
+	json_real("least_us", times->min);
 	json_real("median_us", times->median);
-	json_real("most_us", times->most);
+	json_real("most_us", times->max);
 	json_close('}');
 }
 
 static void show(const struct echo *echo, const struct times *first, const struct times *small,
 		 const struct times *large)
 {
-	const struct fi_weft_peer_stat link = echo_connection(echo);
+	const struct fi_weft_peer_stat conn = echo_connection(echo);
 	const double bandwidth = 2 * (double)large->len / large->median;
 
-	say("%s answers over %s; connecting took %.0f us", echo->peer_name, link.device,
-	    first->median);
+	print_line("%s answers over %s; connecting took %.0f us", echo->peer_name, conn.device,
+		   first->median);
 	json_open(NULL, '{');
 	json_text("address", echo->name);
 	json_text("peer", echo->peer_name);
-	json_text("device", link.device);
+	json_text("device", conn.device);
 	json_real("connect_us", first->median);
 	show_times("small", small);
 	show_times("large", large);
-	say("bandwidth %.1f MB/s, one message at a time; every byte came back unchanged",
-	    bandwidth);
-	if (link.datagram_max)
-		say("datagrams of up to %" PRIu64 " bytes; %" PRIu64 " retransmissions and %" PRIu64
-		    " probes from this end",
-		    link.datagram_max, link.retransmissions, link.probes);
+	print_line("bandwidth %.1f MB/s, one message at a time; every byte came back unchanged",
+		   bandwidth);
+	if (conn.datagram_max)
+		print_line("datagrams of up to %" PRIu64 " bytes; %" PRIu64
+			   " retransmissions and %" PRIu64 " probes from this end",
+			   conn.datagram_max, conn.retransmissions, conn.probes);
 	json_real("bandwidth_mb_s", bandwidth);
-	json_number("datagram_max", link.datagram_max);
-	json_number("retransmissions", link.retransmissions);
-	json_number("probes", link.probes);
+	json_number("datagram_max", conn.datagram_max);
+	json_number("retransmissions", conn.retransmissions);
+	json_number("probes", conn.probes);
 	json_close('}');
 }
 
-static int call(struct echo *echo, const struct request *request)
+static int run_client(struct echo *echo, const struct args *args)
 {
-	const size_t count = request->count ? request->count : COUNT_DEFAULT;
+	const size_t count = args->count ? args->count : COUNT_DEFAULT;
 	struct times runs[] = {
 		{ .len = SMALL, .count = 1 },
 		{ .len = SMALL, .count = count },
-		{ .len = request->size ? request->size : LARGE,
+		{ .len = args->size ? args->size : LARGE,
 		  .count = count < LARGE_COUNT_MAX ? count : LARGE_COUNT_MAX },
 	};
 
@@ -170,49 +170,50 @@ static int call(struct echo *echo, const struct request *request)
 		const int ret = measure(echo, &runs[i]);
 
 		if (ret)
-			return fail("%s. %s", echo->why,
+			return fail("%s. %s", echo->errmsg,
 				    likely_cause(ret, i || *echo_connection(echo).device,
 						 runs[i].len > SMALL));
 	}
 	show(echo, &runs[0], &runs[1], &runs[2]);
-	echo_goodbye(echo);
+	echo_send_quit(echo);
 	return 0;
 }
 
-static int ping(const struct provider *provider, const struct request *request,
-		const struct place *place)
+static int ping(const struct provider *provider, const struct args *args,
+		const struct target *target)
 {
-	const int usual = request->listen ? TIMEOUT_LISTENER : TIMEOUT_CALLER;
+	const int default_timeout = args->listen ? TIMEOUT_LISTENER : TIMEOUT_CLIENT;
 	struct echo echo;
 	int status;
 
-	if (!echo_open(&echo, provider, place->host, place->port, request->listen,
-		       request->timeout ? (int)request->timeout : usual))
-		status = request->listen ? serve(&echo) : call(&echo, request);
-	else if (request->listen)
-		status = fail("cannot listen on port %s: %s", place->port, echo.why);
+	if (!echo_open(&echo, provider, target->host, target->port, args->listen,
+		       args->timeout ? (int)args->timeout : default_timeout))
+		status = args->listen ? run_listener(&echo) : run_client(&echo, args);
+	else if (args->listen)
+		status = fail("cannot listen on port %s: %s", target->port, echo.errmsg);
 	else
-		status = fail("%s", echo.why);
+		status = fail("%s", echo.errmsg);
 	fflush(stdout);
 	echo_close(&echo);
 	return status;
 }
 
-int run_ping(const struct request *request)
+int run_ping(const struct args *args)
 {
 	struct provider provider;
-	struct place place;
-	char why[TEXT_MAX];
+	struct target target;
+	char errmsg[TEXT_MAX];
 	int status;
 
-	if (!parse_place(request->operand ? request->operand : "", request->listen, &place))
-		return misuse("ping needs --listen, or a HOST[:PORT] with a port from 1 to 65535");
-	if (request->listen && (request->count || request->size))
-		return misuse("--count and --size are for the end that asks");
+	if (!parse_target(args->operand ? args->operand : "", args->listen, &target))
+		return usage_error(
+			"ping needs --listen, or a HOST[:PORT] with a port from 1 to 65535");
+	if (args->listen && (args->count || args->size))
+		return usage_error("--count and --size are for the end that asks");
 	echo_prepare();
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
-	status = ping(&provider, request, &place);
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
+	status = ping(&provider, args, &target);
 	provider_close(&provider);
 	return status;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "complaints.h"
+#include "log_capture.h"
 
 #ifndef WEFT_PROVIDER_DIR
 #define WEFT_PROVIDER_DIR "/usr/local/lib/libfabric"
@@ -25,7 +25,7 @@ static bool has_provider(const char *directory)
 }
 
 /* The prefix may have been moved since it was installed. */
-const char *provider_beside(void)
+const char *provider_install_dir(void)
 {
 	static char found[PATH_MAX];
 	char self[PATH_MAX], guess[2 * PATH_MAX];
@@ -55,54 +55,54 @@ struct fi_info *provider_hints(void)
 	return NULL;
 }
 
-int provider_ask(char why[TEXT_MAX])
+int provider_getinfo(char errmsg[TEXT_MAX])
 {
 	struct fi_info *hints, *info = NULL;
 	int ret;
 
-	complaints_begin();
+	log_capture_begin();
 	hints = provider_hints();
 	ret = hints ? fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info) : -FI_ENOMEM;
-	complaints_end(why);
+	log_capture_end(errmsg);
 	fi_freeinfo(info);
 	fi_freeinfo(hints);
 	return ret;
 }
 
-static void explain_absence(char why[TEXT_MAX])
+static void explain_absence(char errmsg[TEXT_MAX])
 {
 	const char *path = getenv("FI_PROVIDER_PATH");
 
 	if (path && *path)
-		snprintf(why, TEXT_MAX, "libfabric loaded no " LIBRARY " from FI_PROVIDER_PATH=%s",
-			 path);
+		snprintf(errmsg, TEXT_MAX,
+			 "libfabric loaded no " LIBRARY " from FI_PROVIDER_PATH=%s", path);
 	else
-		snprintf(why, TEXT_MAX,
+		snprintf(errmsg, TEXT_MAX,
 			 LIBRARY " is neither beside %s nor in libfabric's own directory",
 			 program_invocation_short_name);
 }
 
 /* The fabric is opened by name, because fi_getinfo() fails while FI_WEFT_IFACE matches nothing. */
-bool provider_open(struct provider *provider, char why[TEXT_MAX])
+bool provider_open(struct provider *provider, char errmsg[TEXT_MAX])
 {
 	char name[] = "weft";
 	struct fi_fabric_attr attr = { .name = name,
 				       .prov_name = name,
 				       .api_version = API_VERSION };
-	const char *path = getenv("FI_PROVIDER_PATH"), *beside = provider_beside();
+	const char *path = getenv("FI_PROVIDER_PATH"), *install_dir = provider_install_dir();
 	int ret;
 
 	*provider = (struct provider){ 0 };
-	if (beside && !(path && *path))
-		setenv("FI_PROVIDER_PATH", beside, 1);
+	if (install_dir && !(path && *path))
+		setenv("FI_PROVIDER_PATH", install_dir, 1);
 	setenv("FI_PROVIDER", name, 1);
-	complaints_begin();
+	log_capture_begin();
 	ret = fi_fabric(&attr, &provider->fabric, NULL);
-	complaints_end(why);
+	log_capture_end(errmsg);
 	if (ret == -FI_ENODEV)
-		explain_absence(why);
-	else if (ret && !*why)
-		snprintf(why, TEXT_MAX, "weft cannot open its fabric: %s", fi_strerror(-ret));
+		explain_absence(errmsg);
+	else if (ret && !*errmsg)
+		snprintf(errmsg, TEXT_MAX, "weft cannot open its fabric: %s", fi_strerror(-ret));
 	if (ret)
 		return false;
 	if (!fi_open_ops(&provider->fabric->fid, FI_WEFT_FABRIC_OPS, 0, (void **)&provider->ops,
@@ -112,7 +112,7 @@ bool provider_open(struct provider *provider, char why[TEXT_MAX])
 			 (void **)&provider->partitions, NULL) &&
 	    provider->partitions->size >= sizeof(*provider->partitions))
 		return true;
-	snprintf(why, TEXT_MAX, "the " LIBRARY " that libfabric loaded is older than %s",
+	snprintf(errmsg, TEXT_MAX, "the " LIBRARY " that libfabric loaded is older than %s",
 		 program_invocation_short_name);
 	provider_close(provider);
 	return false;

@@ -21,15 +21,15 @@ struct provider {
 };
 
 /* The directory of the provider that was installed with the tool, or NULL. */
-const char *provider_beside(void);
+const char *provider_install_dir(void);
 
 /* Hints that name weft, and have all that FI_WEFT_MR_MODE can demand; or NULL. */
 struct fi_info *provider_hints(void);
 /* Returns what fi_getinfo() does for them. @why has weft's complaints, and may be empty. */
-int provider_ask(char why[TEXT_MAX]);
+int provider_getinfo(char errmsg[TEXT_MAX]);
 
 /* It comes before any other call to libfabric. On failure it says @why. */
-bool provider_open(struct provider *provider, char why[TEXT_MAX]);
+bool provider_open(struct provider *provider, char errmsg[TEXT_MAX]);
 void provider_close(struct provider *provider);
 
 /* Whether FI_WEFT_DEVICES allows it. */

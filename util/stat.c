@@ -20,7 +20,7 @@ struct listing {
 	char line[TEXT_MAX]; /* of counters, that has yet to be printed */
 };
 
-static const char *place_of(const char *address)
+static const char *strip_scheme(const char *address)
 {
 	const char *separator = strstr(address, "://");
 
@@ -30,7 +30,7 @@ static const char *place_of(const char *address)
 static void end_line(struct listing *listing)
 {
 	if (*listing->line)
-		say(" %s", listing->line);
+		print_line(" %s", listing->line);
 	*listing->line = '\0';
 }
 
@@ -43,7 +43,7 @@ static void end_entry(struct listing *listing)
 }
 
 /* Returns @text. */
-static const char *job_in_words(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LEN])
+static const char *format_job_key(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LEN])
 {
 	const uint64_t bucket = FI_WEFT_JOB_BUCKET(job_key);
 
@@ -56,29 +56,30 @@ static const char *job_in_words(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LE
 	return text;
 }
 
-static void say_ep(const struct fi_weft_ep_stat *ep)
+static void print_ep(const struct fi_weft_ep_stat *ep)
 {
 	char job[FI_WEFT_ADDR_TEXT_LEN];
 
-	say("endpoint %s%s%s%s%s", ep->address, *ep->iface ? " on " : "", ep->iface,
-	    ep->flags & FI_WEFT_EP_LINK_DOWN ? ", LINK DOWN" : "",
-	    ep->flags & FI_WEFT_EP_ADDR_LOST ? ", ADDRESS REMOVED" : "");
-	say("  queues:    %" PRIu64 " transmits, %" PRIu64 " receives, %" PRIu64
-	    " unread completions, %" PRIu64 " unexpected bytes",
-	    ep->transmits, ep->receives, ep->completions, ep->unexpected_bytes);
-	say("  accesses:  %" PRIu64 " by peers, %" PRIu64 " of them refused; %" PRIu64
-	    " of its own refused",
-	    ep->requests, ep->refusals_sent, ep->refusals_received);
-	say("  dropped:   %" PRIu64 " calls, %" PRIu64 " stray datagrams, %" PRIu64
-	    " malformed, %" PRIu64 " with no room or peer",
-	    ep->calls_refused, ep->strays, ep->malformed, ep->dropped);
-	say("  guard:     job key %s, %s", job_in_words(ep->job_key, job),
-	    ep->flags & FI_WEFT_EP_KEYED ? "keyed" : "not keyed");
-	say("  kept out:  %" PRIu64 " peers denied, %" PRIu64 " forged datagrams, %" PRIu64
-	    " replayed",
-	    ep->denied, ep->forged, ep->replayed);
-	say("  socket:    MTU %" PRIu64 ", buffer %" PRIu64 ", GSO %s, GRO %s", ep->mtu, ep->buffer,
-	    ep->flags & FI_WEFT_EP_GSO ? "on" : "off", ep->flags & FI_WEFT_EP_GRO ? "on" : "off");
+	print_line("endpoint %s%s%s%s%s", ep->address, *ep->iface ? " on " : "", ep->iface,
+		   ep->flags & FI_WEFT_EP_LINK_DOWN ? ", LINK DOWN" : "",
+		   ep->flags & FI_WEFT_EP_ADDR_LOST ? ", ADDRESS REMOVED" : "");
+	print_line("  queues:    %" PRIu64 " transmits, %" PRIu64 " receives, %" PRIu64
+		   " unread completions, %" PRIu64 " unexpected bytes",
+		   ep->transmits, ep->receives, ep->completions, ep->unexpected_bytes);
+	print_line("  accesses:  %" PRIu64 " by peers, %" PRIu64 " of them refused; %" PRIu64
+		   " of its own refused",
+		   ep->requests, ep->refusals_sent, ep->refusals_received);
+	print_line("  dropped:   %" PRIu64 " calls, %" PRIu64 " stray datagrams, %" PRIu64
+		   " malformed, %" PRIu64 " with no room or peer",
+		   ep->calls_refused, ep->strays, ep->malformed, ep->dropped);
+	print_line("  guard:     job key %s, %s", format_job_key(ep->job_key, job),
+		   ep->flags & FI_WEFT_EP_KEYED ? "keyed" : "not keyed");
+	print_line("  kept out:  %" PRIu64 " peers denied, %" PRIu64 " forged datagrams, %" PRIu64
+		   " replayed",
+		   ep->denied, ep->forged, ep->replayed);
+	print_line("  socket:    MTU %" PRIu64 ", buffer %" PRIu64 ", GSO %s, GRO %s", ep->mtu,
+		   ep->buffer, ep->flags & FI_WEFT_EP_GSO ? "on" : "off",
+		   ep->flags & FI_WEFT_EP_GRO ? "on" : "off");
 }
 
 static int show_ep(const struct fi_weft_ep_stat *ep, void *context)
@@ -89,14 +90,14 @@ static int show_ep(const struct fi_weft_ep_stat *ep, void *context)
 		return -EPROTO;
 	if (listing->eps++) {
 		end_entry(listing);
-		say("%s", "");
+		print_line("%s", "");
 	} else {
 		json_open(NULL, '{');
 		json_number("pid", (uint64_t)listing->pid);
 		json_open("endpoints", '[');
 	}
 	listing->peers = 0;
-	say_ep(ep);
+	print_ep(ep);
 
 	json_open(NULL, '{');
 	json_text("address", ep->address);
@@ -134,14 +135,15 @@ static int show_peer(const struct fi_weft_peer_stat *peer, void *context)
 	if (listing->counting)
 		return -EPROTO;
 	if (!listing->peers++)
-		say(PEER_TEXTS " %6s %10s %10s %12s %12s %7s %8s %4s", "PEER", "STATE", "DEVICE",
-		    "QUEUED", "UNFINISHED", "UNEXPECTED", "SENT", "RECEIVED", "RESENT", "RTT(us)",
-		    "KEYS");
-	say(PEER_TEXTS " %6" PRIu64 " %10" PRIu64 " %10" PRIu64 " %12" PRIu64 " %12" PRIu64
-		       " %7" PRIu64 " %8.1f %4" PRIu64,
-	    place_of(peer->address), peer->state, *peer->device ? peer->device : "-", peer->queued,
-	    peer->unfinished, peer->unexpected, peer->bytes_sent, peer->bytes_received,
-	    peer->retransmissions + peer->probes, (double)peer->rtt_ns / 1e3, peer->keys_used);
+		print_line(PEER_TEXTS " %6s %10s %10s %12s %12s %7s %8s %4s", "PEER", "STATE",
+			   "DEVICE", "QUEUED", "UNFINISHED", "UNEXPECTED", "SENT", "RECEIVED",
+			   "RESENT", "RTT(us)", "KEYS");
+	print_line(PEER_TEXTS " %6" PRIu64 " %10" PRIu64 " %10" PRIu64 " %12" PRIu64 " %12" PRIu64
+			      " %7" PRIu64 " %8.1f %4" PRIu64,
+		   strip_scheme(peer->address), peer->state, *peer->device ? peer->device : "-",
+		   peer->queued, peer->unfinished, peer->unexpected, peer->bytes_sent,
+		   peer->bytes_received, peer->retransmissions + peer->probes,
+		   (double)peer->rtt_ns / 1e3, peer->keys_used);
 
 	json_open(NULL, '{');
 	json_text("address", peer->address);
@@ -176,10 +178,10 @@ static void start_counters(struct listing *listing, const char *title)
 	if (!listing->counting) {
 		json_close(']');
 		json_open("counters", '[');
-		say("%s", "");
+		print_line("%s", "");
 	}
 	listing->counting = true;
-	say("counters of %s", title);
+	print_line("counters of %s", title);
 	json_open(NULL, '{');
 	json_text("title", title);
 	json_open("values", '{');
@@ -227,20 +229,20 @@ static int explain(int error, pid_t pid)
 	}
 }
 
-int run_stat(const struct request *request)
+int run_stat(const struct args *args)
 {
 	static const struct fi_weft_stat_calls calls = { sizeof(calls), show_ep, show_peer,
 							 show_counter };
 	struct listing listing = { 0 };
 	struct provider provider;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	unsigned long pid;
 	int ret;
 
-	if (!request->operand || !parse_number(request->operand, 1, INT32_MAX, &pid))
-		return misuse("stat needs a process id");
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
+	if (!args->operand || !parse_number(args->operand, 1, INT32_MAX, &pid))
+		return usage_error("stat needs a process id");
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
 	listing.pid = (pid_t)pid;
 	ret = provider.ops->stat(provider.fabric, listing.pid, &calls, &listing);
 	provider_close(&provider);

@@ -55,18 +55,18 @@ static int add_pair(int far)
 	struct {
 		struct nlmsghdr header;
 		int error;
-	} answer = { 0 };
+	} reply = { 0 };
 	const int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
 
 	if (fd < 0 || send(fd, &request, sizeof(request), 0) < 0 ||
-	    recv(fd, &answer, sizeof(answer), 0) < 0)
-		answer.error = -errno;
+	    recv(fd, &reply, sizeof(reply), 0) < 0)
+		reply.error = -errno;
 	close(fd);
-	return answer.error;
+	return reply.error;
 }
 
 /* Returns a socket in a new namespace. */
-static int move_on(void)
+static int enter_new_netns(void)
 {
 	const int fd = unshare(CLONE_NEWNET) ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
@@ -98,7 +98,7 @@ static int await_carrier(int fd)
 	return -ENETDOWN;
 }
 
-static int join(int near_socket, int far_socket, int far)
+static int connect_namespaces(int near_socket, int far_socket, int far)
 {
 	int ret = add_pair(far);
 
@@ -113,14 +113,14 @@ static int join(int near_socket, int far_socket, int far)
 
 int veth_build(void)
 {
-	const int far_socket = move_on();
+	const int far_socket = enter_new_netns();
 	int far, near_socket, ret;
 
 	if (far_socket < 0)
 		return far_socket;
 	far = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-	near_socket = far < 0 ? -errno : move_on();
-	ret = near_socket < 0 ? near_socket : join(near_socket, far_socket, far);
+	near_socket = far < 0 ? -errno : enter_new_netns();
+	ret = near_socket < 0 ? near_socket : connect_namespaces(near_socket, far_socket, far);
 	close(near_socket);
 	close(far_socket);
 	if (ret)

@@ -3,16 +3,16 @@
 #ifndef IPD_ADDRESS_H
 #define IPD_ADDRESS_H
 
-#include "basics.h"
+#include "ipd/common.h"
 
-#define PLACE_TEXT_MAX (INET6_ADDRSTRLEN + sizeof("[]:65535"))
+#define ADDR_TEXT_MAX (INET6_ADDRSTRLEN + sizeof("[]:65535"))
 
 struct prefix {
 	struct ipaddr ip;
 	uint8_t bits;
 };
 
-union name {
+union sockaddr_any {
 	struct sockaddr any;
 	struct sockaddr_in in;
 	struct sockaddr_in6 in6;
@@ -21,11 +21,11 @@ union name {
 /* Such as "10.9.0.1/24". */
 bool prefix_parse(const char *text, struct prefix *prefix);
 /* Each returns @text. */
-const char *ip_text(const struct ipaddr *ip, char text[PLACE_TEXT_MAX]);
-const char *place_text(const struct place *place, char text[PLACE_TEXT_MAX]);
+const char *ip_text(const struct ipaddr *ip, char text[ADDR_TEXT_MAX]);
+const char *ip_port_text(const struct ip_port *ip_port, char text[ADDR_TEXT_MAX]);
 
-struct place place_of(const union name *name);
+struct ip_port ip_port_of(const union sockaddr_any *name);
 /* Returns its length. */
-size_t place_to_name(const struct place *place, union name *name);
+size_t ip_port_to_sockaddr(const struct ip_port *ip_port, union sockaddr_any *name);
 
 #endif

@@ -10,7 +10,7 @@
 #include <rdma/fi_ext_weft.h>
 
 /* clang-format off */
-#define LANE_COUNTERS(X) \
+#define EP_COUNTERS(X) \
 	X(sent) X(sent_bytes) X(sent_offloaded) \
 	X(received) X(received_bytes) X(received_offloaded) X(coalesced) \
 	X(malformed_out) X(malformed_in) X(oversized_out) X(oversized_in) \
@@ -22,8 +22,8 @@
 
 #define COUNTER_FIELD(name) uint64_t name;
 
-struct lane_counters {
-	LANE_COUNTERS(COUNTER_FIELD)
+struct ep_counters {
+	EP_COUNTERS(COUNTER_FIELD)
 };
 
 struct net_counters {

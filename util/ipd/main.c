@@ -11,22 +11,22 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "complaints.h"
-#include "manager.h"
-#include "privilege.h"
-#include "tallies.h"
+#include "ipd/manager.h"
+#include "ipd/privilege.h"
+#include "ipd/stats.h"
+#include "log_capture.h"
 
 /* Each costs a connection to every peer. */
-#define QUEUES_USUAL_MAX 16
+#define QUEUES_DEFAULT_MAX 16
 /* Parcels come and go by the megabyte. */
 #define HEAP_KEPT (16 << 20)
 
 static struct options options;
 static struct provider provider;
 static struct net nets[NETS_MAX];
-static struct tallies tallies[NETS_MAX];
-static struct manager manager = { .site.lock = PTHREAD_MUTEX_INITIALIZER, .nets = nets };
-static struct site *const site = &manager.site;
+static struct stats stats[NETS_MAX];
+static struct manager manager = { .shared.lock = PTHREAD_MUTEX_INITIALIZER, .nets = nets };
+static struct shared *const shared = &manager.shared;
 
 static bool prepare_process(void)
 {
@@ -45,16 +45,16 @@ static bool prepare_process(void)
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	manager.signals = signalfd(-1, &signals, SFD_CLOEXEC);
-	site->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	manager.news = news_open();
-	return (manager.signals >= 0 && site->bell >= 0 && manager.news) ||
+	manager.signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	shared->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	manager.monitor = monitor_open();
+	return (manager.signal_fd >= 0 && shared->wake_fd >= 0 && manager.monitor) ||
 	       !fail("cannot start: %s", strerror(errno));
 }
 
 static uint16_t pkey_of(size_t index)
 {
-	const uint16_t pkey = options.plans[index].pkey;
+	const uint16_t pkey = options.configs[index].pkey;
 
 	return pkey ? pkey : provider.partitions->default_pkey(provider.fabric);
 }
@@ -65,47 +65,48 @@ static bool partitions_differ(void)
 		for (size_t j = 0; j < i; j++) {
 			if (pkey_of(i) == pkey_of(j))
 				return !fail("%s and %s need a --partition each, and not the same",
-					     options.plans[j].name, options.plans[i].name);
+					     options.configs[j].name, options.configs[i].name);
 		}
 	}
 	return true;
 }
 
-static void fall_back(const char *lack)
+static void fall_back_to_legacy(const char *missing_feature)
 {
-	say("%s, so this runs as with --legacy", lack);
-	site->legacy = true;
-	site->queue_count = 1;
+	print_line("%s, so this runs as with --legacy", missing_feature);
+	shared->legacy = true;
+	shared->queue_count = 1;
 }
 
 static bool choose_queues(void)
 {
 	struct fi_info *info = NULL;
-	char why[TEXT_MAX];
+	char errmsg[TEXT_MAX];
 	cpu_set_t processors;
 	size_t endpoints;
 	int ret;
 
-	site->legacy = options.legacy;
-	site->queue_count = options.legacy ? 1 : options.queues;
-	if (!site->queue_count)
-		site->queue_count = sched_getaffinity(0, sizeof(processors), &processors) ?
-					    QUEUES_USUAL_MAX :
-					    MIN((size_t)CPU_COUNT(&processors), QUEUES_USUAL_MAX);
-	complaints_begin();
-	ret = queue_describe(true, NULL, &info);
-	complaints_end(why);
+	shared->legacy = options.legacy;
+	shared->queue_count = options.legacy ? 1 : options.queues;
+	if (!shared->queue_count)
+		shared->queue_count = sched_getaffinity(0, sizeof(processors), &processors) ?
+					      QUEUES_DEFAULT_MAX :
+					      MIN((size_t)CPU_COUNT(&processors),
+						  QUEUES_DEFAULT_MAX);
+	log_capture_begin();
+	ret = queue_getinfo(true, NULL, &info);
+	log_capture_end(errmsg);
 	if (ret)
 		return !fail("weft offers no datagram endpoint with multicast: %s",
-			     *why ? why : fi_strerror(-ret));
+			     *errmsg ? errmsg : fi_strerror(-ret));
 	endpoints = info->domain_attr->ep_cnt;
 	fi_freeinfo(info);
-	if (site->queue_count > 1 && endpoints < options.count * (site->queue_count + 1)) {
-		snprintf(why, sizeof(why),
+	if (shared->queue_count > 1 && endpoints < options.count * (shared->queue_count + 1)) {
+		snprintf(errmsg, sizeof(errmsg),
 			 "weft can open only %zu endpoints, too few for %zu queues (see "
 			 "FI_WEFT_PORT_RANGE and ulimit -n)",
-			 endpoints, site->queue_count);
-		fall_back(why);
+			 endpoints, shared->queue_count);
+		fall_back_to_legacy(errmsg);
 	}
 	return true;
 }
@@ -116,11 +117,11 @@ static void close_interfaces(void)
 		interface_close(&nets[i].interface);
 }
 
-static bool open_each_interface(const char **lack)
+static bool open_each_interface(const char **missing_feature)
 {
 	for (size_t i = 0; i < options.count; i++) {
-		if (!interface_open(&nets[i].interface, &options.plans[i], site->queue_count,
-				    !site->legacy, lack))
+		if (!interface_open(&nets[i].interface, &options.configs[i], shared->queue_count,
+				    !shared->legacy, missing_feature))
 			return false;
 	}
 	return true;
@@ -128,54 +129,54 @@ static bool open_each_interface(const char **lack)
 
 static bool open_interfaces(void)
 {
-	const char *lack = NULL;
+	const char *missing_feature = NULL;
 
-	if (open_each_interface(&lack))
+	if (open_each_interface(&missing_feature))
 		return true;
-	if (!lack)
+	if (!missing_feature)
 		return false;
 	close_interfaces();
-	fall_back(lack);
-	lack = NULL;
-	return open_each_interface(&lack);
+	fall_back_to_legacy(missing_feature);
+	missing_feature = NULL;
+	return open_each_interface(&missing_feature);
 }
 
-static int open_site(void)
+static int open_queues(void)
 {
-	int ret = queue_open(&site->control, provider.fabric, true);
+	int ret = queue_open(&shared->control, provider.fabric, true);
 
 	manager.count = options.count;
-	for (size_t i = 0; !ret && i < site->queue_count; i++) {
-		ret = queue_open(&site->queues[i], provider.fabric, false);
+	for (size_t i = 0; !ret && i < shared->queue_count; i++) {
+		ret = queue_open(&shared->queues[i], provider.fabric, false);
 		if (!ret)
-			ret = worker_open(&manager.workers[i], site, i, nets, options.count);
+			ret = worker_open(&manager.workers[i], shared, i, nets, options.count);
 	}
 	for (size_t i = 0; !ret && i < options.count; i++) {
-		net_init(&nets[i], site, &options.plans[i], pkey_of(i));
+		net_init(&nets[i], shared, &options.configs[i], pkey_of(i));
 		manager.uplinks[i] = (struct uplink){ .provider = &provider,
 						      .options = &options,
 						      .net = &nets[i] };
-		ret = tallies_publish(&tallies[i], &provider, &nets[i]);
+		ret = stats_publish(&stats[i], &provider, &nets[i]);
 	}
 	return ret;
 }
 
-static void close_site(void)
+static void close_queues(void)
 {
 	for (size_t i = 0; i < options.count; i++) {
-		tallies_withdraw(&tallies[i]);
+		stats_unpublish(&stats[i]);
 		uplink_fini(&manager.uplinks[i]);
 	}
-	for (size_t i = 0; i < site->queue_count; i++) {
+	for (size_t i = 0; i < shared->queue_count; i++) {
 		if (manager.workers[i])
 			worker_close(manager.workers[i]);
-		queue_close(&site->queues[i]);
+		queue_close(&shared->queues[i]);
 	}
-	queue_close(&site->control);
+	queue_close(&shared->control);
 }
 
 /* As sd_notify(3) describes. */
-static void tell_systemd(const char *state)
+static void notify_systemd(const char *state)
 {
 	const char *path = getenv("NOTIFY_SOCKET");
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
@@ -193,41 +194,42 @@ static void tell_systemd(const char *state)
 	close(fd);
 }
 
-static bool run_site(void)
+static bool run_daemon(void)
 {
-	const int ret = open_site();
-	bool well = !ret && manager_start(&manager);
+	const int ret = open_queues();
+	bool ok = !ret && manager_start(&manager);
 
-	if (well) {
-		say("ready, with %zu %s and %s offloads", site->queue_count,
-		    site->queue_count == 1 ? "queue" : "queues", site->legacy ? "no" : "all");
-		tell_systemd("READY=1");
-		well = manager_run(&manager);
+	if (ok) {
+		print_line("ready, with %zu %s and %s offloads", shared->queue_count,
+			   shared->queue_count == 1 ? "queue" : "queues",
+			   shared->legacy ? "no" : "all");
+		notify_systemd("READY=1");
+		ok = manager_run(&manager);
 	}
 	if (ret)
 		fail("cannot open the queues: %s", fi_strerror(-ret));
 	else
 		manager_stop(&manager);
-	close_site();
-	return well;
+	close_queues();
+	return ok;
 }
 
 int main(int argc, char **argv)
 {
 	const int status = options_read(&options, argc, argv);
-	char why[TEXT_MAX];
-	bool well;
+	char errmsg[TEXT_MAX];
+	bool ok;
 
 	if (status >= 0)
 		return status;
 	if (!prepare_process())
 		return EXIT_FAILURE;
-	if (!provider_open(&provider, why))
-		return fail("%s", why);
-	well = partitions_differ() && choose_queues() && open_interfaces() &&
-	       drop_privileges(&provider, options.user) && run_site();
+	if (!provider_open(&provider, errmsg))
+		return fail("%s", errmsg);
+	ok = partitions_differ() && choose_queues() && open_interfaces() &&
+	     drop_privileges(&provider, options.user) && run_daemon();
 	close_interfaces();
 	provider_close(&provider);
-	news_close(manager.news);
-	return well ? EXIT_SUCCESS : EXIT_FAILURE;
+	monitor_close(manager.monitor);
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,37 +1,38 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "manager.h"
+#include "ipd/manager.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
 
 /* In ticks. The kernel need not report that it has left a group, and a join may have failed. */
-#define FOLLOW_EVERY 5
+#define SYNC_GROUPS_EVERY 5
 #define RETRY_EVERY 30
 
-enum { SIGNALS, BELL, CONTROL, FABRIC_NEWS, NET_NEWS };
+enum { SIGNALS, WAKEUP, CONTROL, FABRIC_EVENTS, NET_EVENTS };
 
-static bool survey(struct net *net)
+static bool refresh_state(struct net *net)
 {
 	struct netif_state state;
 	int ret;
 
-	news_drain(net->interface.netif.news);
-	ret = netif_survey(&net->interface.netif, &state);
+	monitor_drain(net->interface.netif.monitor);
+	ret = netif_read_state(&net->interface.netif, &state);
 	if (ret == -NLE_NODEV || ret == -NLE_OBJ_NOTFOUND)
-		return !fail("%s has been deleted, or moved to another namespace", net->plan->name);
+		return !fail("%s has been deleted, or moved to another namespace",
+			     net->config->name);
 	/* A list that changes while it is read brings news, and is then read again. */
 	if (ret)
 		return true;
 	if (state.mtu != net->state.mtu && state.mtu > MTU_MAX)
-		say("%s: its MTU is %zu, and packets of more than %zu bytes are dropped",
-		    net->plan->name, state.mtu, MTU_MAX);
+		print_line("%s: its MTU is %zu, and packets of more than %zu bytes are dropped",
+			   net->config->name, state.mtu, MTU_MAX);
 	net_set_state(net, &state);
 	return true;
 }
 
 static bool start_workers(const struct manager *manager)
 {
-	for (size_t i = 0; i < manager->site.queue_count; i++) {
+	for (size_t i = 0; i < manager->shared.queue_count; i++) {
 		const int ret = worker_start(manager->workers[i]);
 
 		if (ret)
@@ -42,14 +43,14 @@ static bool start_workers(const struct manager *manager)
 
 static void stop_workers(const struct manager *manager)
 {
-	for (size_t i = 0; i < manager->site.queue_count; i++)
+	for (size_t i = 0; i < manager->shared.queue_count; i++)
 		worker_stop(manager->workers[i]);
 }
 
 bool manager_start(struct manager *manager)
 {
 	for (size_t i = 0; i < manager->count; i++) {
-		if (!survey(&manager->nets[i]) || !uplink_renew(&manager->uplinks[i]))
+		if (!refresh_state(&manager->nets[i]) || !uplink_reopen(&manager->uplinks[i]))
 			return false;
 	}
 	return start_workers(manager);
@@ -62,7 +63,7 @@ void manager_stop(struct manager *manager)
 		net_close(&manager->nets[i]);
 }
 
-static bool renew_outdated(struct manager *manager)
+static bool reopen_outdated(struct manager *manager)
 {
 	bool stopped = false;
 
@@ -71,7 +72,7 @@ static bool renew_outdated(struct manager *manager)
 			continue;
 		stop_workers(manager);
 		stopped = true;
-		if (uplink_renew(&manager->uplinks[i]))
+		if (uplink_reopen(&manager->uplinks[i]))
 			ADD(manager->nets[i].counters.reopened, 1);
 	}
 	return !stopped || start_workers(manager);
@@ -84,7 +85,7 @@ static void tick(struct manager *manager)
 		struct net *net = &manager->nets[i];
 
 		net_tick(net);
-		net->memberships_stale |= manager->ticks % FOLLOW_EVERY == 0;
+		net->memberships_stale |= manager->ticks % SYNC_GROUPS_EVERY == 0;
 	}
 }
 
@@ -100,20 +101,20 @@ static void check_keys(struct manager *manager)
 }
 
 /* False if no interface is left. */
-static bool take_news(struct manager *manager, struct pollfd *fds)
+static bool handle_netlink_events(struct manager *manager, struct pollfd *fds)
 {
 	bool any = false;
 
-	if (fds[FABRIC_NEWS].revents)
-		news_drain(manager->news);
+	if (fds[FABRIC_EVENTS].revents)
+		monitor_drain(manager->monitor);
 	for (size_t i = 0; i < manager->count; i++) {
 		struct uplink *uplink = &manager->uplinks[i];
 
-		if (fds[FABRIC_NEWS].revents)
+		if (fds[FABRIC_EVENTS].revents)
 			uplink_check_link(uplink);
-		if (fds[NET_NEWS + i].revents && !survey(uplink->net)) {
+		if (fds[NET_EVENTS + i].revents && !refresh_state(uplink->net)) {
 			uplink->retired = uplink->outdated = true;
-			fds[NET_NEWS + i].fd = -1;
+			fds[NET_EVENTS + i].fd = -1;
 		}
 		any |= !uplink->retired;
 	}
@@ -121,60 +122,62 @@ static bool take_news(struct manager *manager, struct pollfd *fds)
 }
 
 /* Returns how long it may sleep. */
-static int serve(struct manager *manager)
+static int poll_control_queue(struct manager *manager)
 {
-	struct queue *control = &manager->site.control;
-	struct inlet inlet = { 0 };
-	struct arrival *arrival;
+	struct queue *control = &manager->shared.control;
+	struct tun_writer tun_writer = { 0 };
+	struct rx_buf *rx_buf;
 
 	for (size_t i = 0; i < manager->count; i++) {
 		if (manager->nets[i].memberships_stale)
-			net_follow_memberships(&manager->nets[i]);
+			net_sync_memberships(&manager->nets[i]);
 	}
 	if (!queue_poll(control))
-		return queue_rest(control);
-	STAILQ_FOREACH(arrival, &control->arrived, link)
-		net_receive(arrival->lane->net, &inlet, arrival);
-	inlet_flush(&inlet);
-	queue_recycle(control);
+		return queue_trywait(control);
+	STAILQ_FOREACH(rx_buf, &control->received, entry)
+		net_receive(rx_buf->endpoint->net, &tun_writer, rx_buf);
+	tun_writer_flush(&tun_writer);
+	queue_repost(control);
 	return 0;
 }
 
 bool manager_run(struct manager *manager)
 {
-	struct site *site = &manager->site;
-	struct pollfd fds[NET_NEWS + NETS_MAX] = {
-		[SIGNALS] = { manager->signals, POLLIN, 0 },
-		[BELL] = { site->bell, POLLIN, 0 },
-		[CONTROL] = { site->control.fd, POLLIN, 0 },
-		[FABRIC_NEWS] = { news_fd(manager->news), POLLIN, 0 },
+	struct shared *shared = &manager->shared;
+	struct pollfd fds[NET_EVENTS + NETS_MAX] = {
+		[SIGNALS] = { manager->signal_fd, POLLIN, 0 },
+		[WAKEUP] = { shared->wake_fd, POLLIN, 0 },
+		[CONTROL] = { shared->control.fd, POLLIN, 0 },
+		[FABRIC_EVENTS] = { monitor_fd(manager->monitor), POLLIN, 0 },
 	};
 	uint64_t due = now() + SECOND;
 
 	for (size_t i = 0; i < manager->count; i++)
-		fds[NET_NEWS + i] = (struct pollfd){ news_fd(manager->nets[i].interface.netif.news),
-						     POLLIN, 0 };
+		fds[NET_EVENTS + i] = (struct pollfd){
+			monitor_fd(manager->nets[i].interface.netif.monitor), POLLIN, 0
+		};
 	while (!fds[SIGNALS].revents) {
 		const uint64_t time = now();
-		int rest, timeout;
+		int max_sleep, timeout;
 
-		if (fds[BELL].revents)
-			eventfd_read(site->bell, &(eventfd_t){ 0 });
+		if (fds[WAKEUP].revents)
+			eventfd_read(shared->wake_fd, &(eventfd_t){ 0 });
 		if (time >= due)
 			check_keys(manager);
-		if (!take_news(manager, fds) || !renew_outdated(manager))
+		if (!handle_netlink_events(manager, fds) || !reopen_outdated(manager))
 			return false;
-		pthread_mutex_lock(&site->lock);
+		pthread_mutex_lock(&shared->lock);
 		if (time >= due) {
 			due = time + SECOND;
 			tick(manager);
 		}
-		rest = serve(manager);
-		site->asleep = rest != 0;
-		pthread_mutex_unlock(&site->lock);
+		max_sleep = poll_control_queue(manager);
+		shared->asleep = max_sleep != 0;
+		pthread_mutex_unlock(&shared->lock);
 
 		timeout = (int)((due - time) / MILLISECOND) + 1;
-		poll(fds, NET_NEWS + manager->count, rest < 0 ? timeout : MIN(rest, timeout));
+		poll(fds, NET_EVENTS + manager->count,
+		     max_sleep < 0 ? timeout : MIN(max_sleep, timeout));
 	}
 	return true;
 }

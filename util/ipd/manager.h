@@ -3,17 +3,17 @@
 #ifndef IPD_MANAGER_H
 #define IPD_MANAGER_H
 
-#include "uplink.h"
-#include "worker.h"
+#include "ipd/fabric/uplink.h"
+#include "ipd/worker.h"
 
 struct manager {
-	struct site site;
+	struct shared shared;
 	struct net *nets;
 	size_t count;
 	struct uplink uplinks[NETS_MAX];
 	struct worker *workers[QUEUES_MAX];
-	struct nl_sock *news; /* of the fabric's namespace */
-	int signals; /* a signalfd */
+	struct nl_sock *monitor; /* of the fabric's namespace */
+	int signal_fd; /* a signalfd */
 	uint64_t ticks;
 };
 

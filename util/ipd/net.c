@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "net.h"
+#include "ipd/net.h"
 
 #include <netinet/icmp6.h>
 #include <sys/eventfd.h>
 
-#include "icmp.h"
+#include "ipd/packet/icmp.h"
 #include "output.h"
 
 /* A switch may need a moment before it passes a group's datagrams. */
@@ -30,72 +30,75 @@ static bool has_address(const struct netif_state *state, const struct ipaddr *ip
 	return false;
 }
 
-static void end_era(struct net *net)
+static void invalidate_routes(struct net *net)
 {
-	atomic_fetch_add_explicit(&net->era, 1, memory_order_relaxed);
+	atomic_fetch_add_explicit(&net->route_gen, 1, memory_order_relaxed);
 }
 
 /* A card, or with NULL a packet. */
 struct message {
-	const struct card *card;
+	const struct arp_msg *card;
 	const struct packet *packet;
 };
 
-static void send_by(struct net *net, struct contact *contact, struct message message)
+static void send_by(struct net *net, struct dest *dest, struct message message)
 {
-	uint8_t bytes[CARD_MAX];
+	uint8_t bytes[ARP_MAX];
 
 	if (message.card)
-		send_message(&net->control.contacts, contact, bytes, card_put(bytes, message.card));
+		send_message(&net->control.dests, dest, bytes, arp_msg_put(bytes, message.card));
 	else
-		send_packet(&net->control.contacts, contact, message.packet);
+		send_packet(&net->control.dests, dest, message.packet);
 }
 
-static void send_to(struct net *net, const struct place *place, struct message message)
+static void send_to(struct net *net, const struct ip_port *ip_port, struct message message)
 {
-	send_by(net, contact_at(&net->control.contacts, place), message);
+	send_by(net, dest_get(&net->control.dests, ip_port), message);
 }
 
 static void send_to_group(struct net *net, uint32_t number, struct message message)
 {
-	const struct plan *plan = net->plan;
+	const struct config *config = net->config;
 
-	if (!plan->peer_count)
+	if (!config->peer_count)
 		send_by(net, groups_find(&net->groups, number), message);
-	for (size_t i = 0; i < plan->peer_count; i++) {
-		if (!place_same(&plan->peers[i], &net->control.place))
-			send_to(net, &plan->peers[i], message);
+	for (size_t i = 0; i < config->peer_count; i++) {
+		if (!ip_port_same(&config->peers[i], &net->control.addr))
+			send_to(net, &config->peers[i], message);
 	}
 }
 
-static void proclaim(struct net *net, enum kind kind, const struct ipaddr *ip)
+static void broadcast_address(struct net *net, enum kind kind, const struct ipaddr *ip)
 {
-	const struct card card = { .kind = kind, .subject = *ip, .station = net->station };
+	const struct arp_msg arp_msg = { .kind = kind, .subject = *ip, .sender = net->local_addr };
 
-	send_to_group(net, BROADCAST, (struct message){ .card = &card });
+	send_to_group(net, BROADCAST, (struct message){ .card = &arp_msg });
 }
 
-static void proclaim_all(struct net *net, enum kind kind)
+static void broadcast_addresses(struct net *net, enum kind kind)
 {
 	for (size_t i = 0; i < net->state.count; i++)
-		proclaim(net, kind, &net->state.addresses[i]);
+		broadcast_address(net, kind, &net->state.addresses[i]);
 }
 
 /* It names an address of ours, for which the neighbour would otherwise have to ask in turn. */
-static void ask(struct paths *paths, const struct ipaddr *ip, const struct station *station)
+static void send_query(struct paths *paths, const struct ipaddr *ip,
+		       const struct peer_addr *peer_addr)
 {
 	struct net *net = net_of(paths);
-	struct card card = { .kind = KIND_ASK, .subject = *ip, .station = net->station };
+	struct arp_msg arp_msg = { .kind = KIND_WHO_HAS,
+				   .subject = *ip,
+				   .sender = net->local_addr };
 
 	for (size_t i = net->state.count; i--;) {
-		if (ip_is_six(&net->state.addresses[i]) == ip_is_six(ip))
-			card.asker = net->state.addresses[i];
+		if (ip_is_v6(&net->state.addresses[i]) == ip_is_v6(ip))
+			arp_msg.asker = net->state.addresses[i];
 	}
 	ADD(net->counters.asks, 1);
-	if (station)
-		send_to(net, &station->control, (struct message){ .card = &card });
+	if (peer_addr)
+		send_to(net, &peer_addr->control, (struct message){ .card = &arp_msg });
 	else
-		send_to_group(net, BROADCAST, (struct message){ .card = &card });
+		send_to_group(net, BROADCAST, (struct message){ .card = &arp_msg });
 }
 
 static void drop(struct paths *paths)
@@ -103,13 +106,14 @@ static void drop(struct paths *paths)
 	ADD(net_of(paths)->counters.unresolved, 1);
 }
 
-static void release(struct paths *paths, const struct packet *packet, const struct station *station)
+static void release(struct paths *paths, const struct packet *packet,
+		    const struct peer_addr *peer_addr)
 {
 	struct net *net = net_of(paths);
 	struct icmp_error error;
 
-	if (station) {
-		send_to(net, &station->control, (struct message){ .packet = packet });
+	if (peer_addr) {
+		send_to(net, &peer_addr->control, (struct message){ .packet = packet });
 		return;
 	}
 	drop(paths);
@@ -117,29 +121,29 @@ static void release(struct paths *paths, const struct packet *packet, const stru
 		tun_write(&net->interface.tun, &error.packet);
 }
 
-void net_init(struct net *net, struct site *site, const struct plan *plan, uint16_t pkey)
+void net_init(struct net *net, struct shared *shared, const struct config *config, uint16_t pkey)
 {
-	static const struct path_calls calls = { ask, release, drop };
+	static const struct path_callbacks calls = { send_query, release, drop };
 
-	net->site = site;
-	net->plan = plan;
+	net->shared = shared;
+	net->config = config;
 	net->pkey = pkey;
 	/* TUN starts so. */
 	net->counters.carrier = true;
 	paths_init(&net->paths, &calls);
-	lane_init(&net->control, &site->control, net);
-	for (size_t i = 0; i < site->queue_count; i++)
-		lane_init(&net->lanes[i], &site->queues[i], net);
+	endpoint_init(&net->control, &shared->control, net);
+	for (size_t i = 0; i < shared->queue_count; i++)
+		endpoint_init(&net->endpoints[i], &shared->queues[i], net);
 }
 
 static void announce(struct net *net)
 {
 	net->announcements--;
-	proclaim_all(net, KIND_TELL);
+	broadcast_addresses(net, KIND_IS_AT);
 }
 
 /* After any change that may have made it live, or not. */
-static void review(struct net *net, bool was_live)
+static void update_liveness(struct net *net, bool was_live)
 {
 	const bool carrier = net_is_open(net) && net->link_up;
 
@@ -149,41 +153,41 @@ static void review(struct net *net, bool was_live)
 	net->memberships_stale = true;
 	if (was_live == is_live(net))
 		return;
-	end_era(net);
-	paths_doubt(&net->paths);
+	invalidate_routes(net);
+	paths_mark_stale(&net->paths);
 	net->announcements = was_live ? 0 : ANNOUNCEMENTS;
 	if (!was_live)
 		announce(net);
 }
 
-static void close_lanes(struct net *net)
+static void close_endpoints(struct net *net)
 {
 	paths_clear(&net->paths);
 	SET(net->counters.paths, 0);
 	groups_close(&net->groups);
-	lane_close(&net->control);
-	for (size_t i = 0; i < net->site->queue_count; i++)
-		lane_close(&net->lanes[i]);
+	endpoint_close(&net->control);
+	for (size_t i = 0; i < net->shared->queue_count; i++)
+		endpoint_close(&net->endpoints[i]);
 }
 
 int net_open(struct net *net, const struct ipaddr *own, const char **step)
 {
-	const struct plan *plan = net->plan;
-	int ret = lane_open(&net->control, net->pkey, &(struct place){ *own, plan->port });
+	const struct config *config = net->config;
+	int ret = endpoint_open(&net->control, net->pkey, &(struct ip_port){ *own, config->port });
 
 	*step = "open an endpoint";
-	net->station = (struct station){ .control = net->control.place,
-					 .queues = (uint16_t)net->site->queue_count };
-	for (size_t i = 0; !ret && i < net->site->queue_count; i++) {
-		ret = lane_open(&net->lanes[i], net->pkey, &(struct place){ *own, 0 });
-		net->station.ports[i] = net->lanes[i].place.port;
+	net->local_addr = (struct peer_addr){ .control = net->control.addr,
+					      .queues = (uint16_t)net->shared->queue_count };
+	for (size_t i = 0; !ret && i < net->shared->queue_count; i++) {
+		ret = endpoint_open(&net->endpoints[i], net->pkey, &(struct ip_port){ *own, 0 });
+		net->local_addr.ports[i] = net->endpoints[i].addr.port;
 	}
-	if (!ret && !plan->peer_count) {
+	if (!ret && !config->peer_count) {
 		*step = "join the broadcast group, which --peer does without";
 		ret = groups_open(&net->groups, &net->control, &net->counters);
 	}
 	if (ret)
-		close_lanes(net);
+		close_endpoints(net);
 	return ret;
 }
 
@@ -192,13 +196,13 @@ void net_close(struct net *net)
 	const bool was_live = is_live(net);
 
 	if (was_live)
-		proclaim_all(net, KIND_WITHDRAW);
-	close_lanes(net);
+		broadcast_addresses(net, KIND_WITHDRAW);
+	close_endpoints(net);
 	net->link_up = false;
-	review(net, was_live);
+	update_liveness(net, was_live);
 }
 
-static bool tells_of_memberships(const struct packet *packet)
+static bool is_igmp_or_mld(const struct packet *packet)
 {
 	uint8_t type;
 
@@ -210,7 +214,7 @@ static bool tells_of_memberships(const struct packet *packet)
 }
 
 /* NULL if it has dealt with the packet. */
-static const struct station *route(struct net *net, const struct packet *packet)
+static const struct peer_addr *route(struct net *net, const struct packet *packet)
 {
 	const struct message message = { .packet = packet };
 	struct ipaddr neighbour;
@@ -218,7 +222,7 @@ static const struct station *route(struct net *net, const struct packet *packet)
 	if (!is_live(net)) {
 		drop(&net->paths);
 	} else if (ip_is_group(&packet->to)) {
-		net->memberships_stale |= tells_of_memberships(packet);
+		net->memberships_stale |= is_igmp_or_mld(packet);
 		send_to_group(net, group_number(&packet->to), message);
 	} else if (netif_next_hop(&net->interface.netif, &packet->to, &neighbour) ==
 		   HOP_BROADCAST) {
@@ -229,81 +233,81 @@ static const struct station *route(struct net *net, const struct packet *packet)
 	return NULL;
 }
 
-bool net_route(struct net *net, size_t queue, const struct packet *packet, struct place *place)
+bool net_route(struct net *net, size_t queue, const struct packet *packet, struct ip_port *ip_port)
 {
-	struct site *site = net->site;
-	const struct station *station;
+	struct shared *shared = net->shared;
+	const struct peer_addr *peer_addr;
 
-	pthread_mutex_lock(&site->lock);
-	station = route(net, packet);
-	if (station)
-		*place = (struct place){ station->control.ip,
-					 station->ports[queue % station->queues] };
-	if (site->asleep && (site->control.outbox.bytes || net->memberships_stale)) {
-		site->asleep = false;
-		eventfd_write(site->bell, 1);
+	pthread_mutex_lock(&shared->lock);
+	peer_addr = route(net, packet);
+	if (peer_addr)
+		*ip_port = (struct ip_port){ peer_addr->control.ip,
+					     peer_addr->ports[queue % peer_addr->queues] };
+	if (shared->asleep && (shared->control.tx_queue.bytes || net->memberships_stale)) {
+		shared->asleep = false;
+		eventfd_write(shared->wake_fd, 1);
 	}
-	pthread_mutex_unlock(&site->lock);
-	return station;
+	pthread_mutex_unlock(&shared->lock);
+	return peer_addr;
 }
 
-static void learn(struct net *net, const struct ipaddr *ip, const struct station *station,
+static void learn(struct net *net, const struct ipaddr *ip, const struct peer_addr *peer_addr,
 		  bool create)
 {
-	char text[PLACE_TEXT_MAX], other[PLACE_TEXT_MAX];
+	char text[ADDR_TEXT_MAX], other[ADDR_TEXT_MAX];
 
 	if (!has_address(&net->state, ip)) {
-		if (paths_learn(&net->paths, ip, station, create))
-			end_era(net);
+		if (paths_learn(&net->paths, ip, peer_addr, create))
+			invalidate_routes(net);
 		return;
 	}
 	ADD(net->counters.conflicts, 1);
-	if (!net->conflict_told)
-		say("%s: the daemon at %s has our address %s too", net->plan->name,
-		    place_text(&station->control, other), ip_text(ip, text));
-	net->conflict_told = true;
+	if (!net->conflict_logged)
+		print_line("%s: the daemon at %s has our address %s too", net->config->name,
+			   ip_port_text(&peer_addr->control, other), ip_text(ip, text));
+	net->conflict_logged = true;
 }
 
-static void take_card(struct net *net, const struct card *card)
+static void handle_arp_msg(struct net *net, const struct arp_msg *arp_msg)
 {
-	const struct card answer = { .kind = KIND_TELL,
-				     .subject = card->subject,
-				     .station = net->station };
+	const struct arp_msg reply = { .kind = KIND_IS_AT,
+				       .subject = arp_msg->subject,
+				       .sender = net->local_addr };
 
-	if (card->kind == KIND_TELL) {
-		learn(net, &card->subject, &card->station, false);
-	} else if (card->kind == KIND_WITHDRAW) {
-		if (paths_forget(&net->paths, &card->subject, &card->station))
-			end_era(net);
-	} else if (has_address(&net->state, &card->subject)) {
-		if (ip_is_unicast(&card->asker))
-			learn(net, &card->asker, &card->station, true);
-		send_to(net, &card->station.control, (struct message){ .card = &answer });
+	if (arp_msg->kind == KIND_IS_AT) {
+		learn(net, &arp_msg->subject, &arp_msg->sender, false);
+	} else if (arp_msg->kind == KIND_WITHDRAW) {
+		if (paths_forget(&net->paths, &arp_msg->subject, &arp_msg->sender))
+			invalidate_routes(net);
+	} else if (has_address(&net->state, &arp_msg->subject)) {
+		if (ip_is_unicast(&arp_msg->asker))
+			learn(net, &arp_msg->asker, &arp_msg->sender, true);
+		send_to(net, &arp_msg->sender.control, (struct message){ .card = &reply });
 	}
-	SET(net->counters.paths, net->paths.known.count);
+	SET(net->counters.paths, net->paths.resolved.count);
 }
 
-static void take_frame(struct net *net, struct inlet *inlet, const struct packet *packet,
-		       const struct place *from)
+static void handle_frame(struct net *net, struct tun_writer *tun_writer,
+			 const struct packet *packet, const struct ip_port *from)
 {
 	struct icmp_error error;
 
-	if (!inlet_take(inlet, &net->interface, &net->control.counters, packet) &&
+	if (!tun_writer_add(tun_writer, &net->interface, &net->control.counters, packet) &&
 	    icmp_too_big(&error, packet, net->state.mtu))
 		send_to(net, from, (struct message){ .packet = &error.packet });
 }
 
-void net_receive(struct net *net, struct inlet *inlet, struct arrival *arrival)
+void net_receive(struct net *net, struct tun_writer *tun_writer, struct rx_buf *rx_buf)
 {
 	struct packet packet;
-	struct card card;
+	struct arp_msg arp_msg;
 
-	if (!is_live(net) || !arrival->from.port || place_same(&arrival->from, &net->control.place))
+	if (!is_live(net) || !rx_buf->from.port || ip_port_same(&rx_buf->from, &net->control.addr))
 		return;
-	if (frame_parse(&packet, arrival->bytes, arrival->len))
-		take_frame(net, inlet, &packet, &arrival->from);
-	else if (card_parse(&card, arrival->bytes, arrival->len, &arrival->from))
-		take_card(net, &card);
+	if (frame_parse(&packet, rx_buf->bytes, rx_buf->len))
+		handle_frame(net, tun_writer, &packet, &rx_buf->from);
+	else if (arp_msg_parse(&arp_msg, rx_buf->bytes, rx_buf->len, &rx_buf->from))
+		handle_arp_msg(net, &arp_msg);
 	else
 		ADD(net->control.counters.malformed_in, 1);
 }
@@ -312,10 +316,10 @@ void net_set_link(struct net *net, bool up)
 {
 	const bool was_live = is_live(net);
 
-	pthread_mutex_lock(&net->site->lock);
+	pthread_mutex_lock(&net->shared->lock);
 	net->link_up = up;
-	review(net, was_live);
-	pthread_mutex_unlock(&net->site->lock);
+	update_liveness(net, was_live);
+	pthread_mutex_unlock(&net->shared->lock);
 }
 
 void net_set_state(struct net *net, const struct netif_state *state)
@@ -323,28 +327,28 @@ void net_set_state(struct net *net, const struct netif_state *state)
 	const bool was_live = is_live(net);
 	bool gained = false;
 
-	pthread_mutex_lock(&net->site->lock);
+	pthread_mutex_lock(&net->shared->lock);
 	for (size_t i = 0; was_live && i < net->state.count; i++) {
 		if (!state->up || !has_address(state, &net->state.addresses[i]))
-			proclaim(net, KIND_WITHDRAW, &net->state.addresses[i]);
+			broadcast_address(net, KIND_WITHDRAW, &net->state.addresses[i]);
 	}
 	for (size_t i = 0; i < state->count; i++)
 		gained |= !has_address(&net->state, &state->addresses[i]);
 	net->state = *state;
 	atomic_store_explicit(&net->interface.mtu, state->mtu, memory_order_relaxed);
-	review(net, was_live);
+	update_liveness(net, was_live);
 	if (gained && was_live && is_live(net)) {
 		net->announcements = ANNOUNCEMENTS;
 		announce(net);
 	}
-	pthread_mutex_unlock(&net->site->lock);
+	pthread_mutex_unlock(&net->shared->lock);
 }
 
-void net_follow_memberships(struct net *net)
+void net_sync_memberships(struct net *net)
 {
 	net->memberships_stale = false;
-	if (net_is_open(net) && !net->plan->peer_count)
-		groups_follow(&net->groups, net->state.up ? &net->interface.netif : NULL);
+	if (net_is_open(net) && !net->config->peer_count)
+		groups_sync(&net->groups, net->state.up ? &net->interface.netif : NULL);
 }
 
 void net_tick(struct net *net)
@@ -353,7 +357,7 @@ void net_tick(struct net *net)
 		announce(net);
 	paths_tick(&net->paths);
 	groups_tick(&net->groups);
-	end_era(net);
-	net->conflict_told = false;
-	SET(net->counters.paths, net->paths.known.count);
+	invalidate_routes(net);
+	net->conflict_logged = false;
+	SET(net->counters.paths, net->paths.resolved.count);
 }

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "options.h"
+#include "ipd/options.h"
 
 #include <getopt.h>
 #include <netdb.h>
 #include <stdio.h>
 
 #include "argument.h"
+#include "ipd/packet/wire.h"
 #include "output.h"
-#include "wire.h"
 
 #define MTU_MIN 68
 #define MTU_MIN_V6 1280
-#define MTU_USUAL 1500
+#define MTU_DEFAULT 1500
 #define PORT_FIRST 30584
 
 static const char help[] =
@@ -33,7 +33,7 @@ static const char help[] =
 	"  --legacy                one queue, and no offloads\n"
 	"  --user NAME             become that user once the interfaces are there\n";
 
-static const struct option words[] = {
+static const struct option long_options[] = {
 	{ "name", required_argument, NULL, 'n' },    { "partition", required_argument, NULL, 'k' },
 	{ "address", required_argument, NULL, 'a' }, { "mtu", required_argument, NULL, 'm' },
 	{ "netns", required_argument, NULL, 's' },   { "peer", required_argument, NULL, 'e' },
@@ -42,33 +42,34 @@ static const struct option words[] = {
 	{ "help", no_argument, NULL, 'h' },	     { 0 },
 };
 
-static int take_name(struct plan *plan)
+static int take_name(struct config *config)
 {
 	const size_t len = strlen(optarg);
-	bool fit = len && len < sizeof(plan->name) && optarg[strspn(optarg, ".")];
+	bool valid = len && len < sizeof(config->name) && optarg[strspn(optarg, ".")];
 
 	for (size_t i = 0; i < len; i++)
-		fit &= optarg[i] > ' ' && optarg[i] <= '~' && !strchr("/:%", optarg[i]);
-	if (!fit)
-		return misuse(
+		valid &= optarg[i] > ' ' && optarg[i] <= '~' && !strchr("/:%", optarg[i]);
+	if (!valid)
+		return usage_error(
 			"--name takes 1 to 15 characters of ASCII, with no space, /, : or %%, "
 			"not \"%s\"",
 			optarg);
-	memcpy(plan->name, optarg, len);
+	memcpy(config->name, optarg, len);
 	return 0;
 }
 
-static int take_address(struct plan *plan)
+static int take_address(struct config *config)
 {
 	struct prefix prefix;
 
 	if (!prefix_parse(optarg, &prefix) || !ip_is_unicast(&prefix.ip))
-		return misuse("--address takes a host's address and the bits of its network, as in "
-			      "10.9.0.1/24, not \"%s\"",
-			      optarg);
-	if (plan->address_count == ADDRESSES_MAX)
-		return misuse("an interface may have %d addresses", ADDRESSES_MAX);
-	plan->addresses[plan->address_count++] = prefix;
+		return usage_error(
+			"--address takes a host's address and the bits of its network, as in "
+			"10.9.0.1/24, not \"%s\"",
+			optarg);
+	if (config->address_count == ADDRESSES_MAX)
+		return usage_error("an interface may have %d addresses", ADDRESSES_MAX);
+	config->addresses[config->address_count++] = prefix;
 	return 0;
 }
 
@@ -82,75 +83,76 @@ static bool split_peer(const char *text, char host[NI_MAXHOST], unsigned long *p
 	       (!digits || parse_number(digits, 1, UINT16_MAX, port));
 }
 
-static int take_peer(struct plan *plan)
+static int take_peer(struct config *config)
 {
 	const struct addrinfo hints = {
-		.ai_family = plan->peer_count ? ip_family(&plan->peers->ip) : AF_UNSPEC,
+		.ai_family = config->peer_count ? ip_family(&config->peers->ip) : AF_UNSPEC,
 		.ai_socktype = SOCK_DGRAM,
 	};
 	char host[NI_MAXHOST];
 	struct addrinfo *found;
-	struct place place;
+	struct ip_port ip_port;
 	unsigned long port;
-	union name name;
+	union sockaddr_any name;
 	int ret;
 
 	if (!split_peer(optarg, host, &port))
-		return misuse("--peer takes HOST, HOST:PORT or [ADDRESS]:PORT, not \"%s\"", optarg);
-	if (plan->peer_count == PEERS_MAX)
-		return misuse("an interface may have %d peers", PEERS_MAX);
+		return usage_error("--peer takes HOST, HOST:PORT or [ADDRESS]:PORT, not \"%s\"",
+				   optarg);
+	if (config->peer_count == PEERS_MAX)
+		return usage_error("an interface may have %d peers", PEERS_MAX);
 	ret = getaddrinfo(host, NULL, &hints, &found);
 	if (ret)
 		return fail("cannot find the peer \"%s\"%s: %s", host,
-			    plan->peer_count ? " in the IP family of the first" : "",
+			    config->peer_count ? " in the IP family of the first" : "",
 			    gai_strerror(ret));
 	memcpy(&name, found->ai_addr, MIN(sizeof(name), found->ai_addrlen));
 	freeaddrinfo(found);
-	place = place_of(&name);
-	place.port = (uint16_t)port;
-	if (!ip_is_unicast(&place.ip))
-		return misuse("the peer \"%s\" is no single host", host);
-	plan->peers[plan->peer_count++] = place;
+	ip_port = ip_port_of(&name);
+	ip_port.port = (uint16_t)port;
+	if (!ip_is_unicast(&ip_port.ip))
+		return usage_error("the peer \"%s\" is no single host", host);
+	config->peers[config->peer_count++] = ip_port;
 	return 0;
 }
 
-static int take_for_plan(int option, struct plan *plan)
+static int take_interface_option(int option, struct config *config)
 {
 	size_t port = 0;
 	int ret;
 
 	switch (option) {
 	case 'n':
-		return take_name(plan);
+		return take_name(config);
 	case 'k':
-		if (parse_pkey(optarg, &plan->pkey))
+		if (parse_pkey(optarg, &config->pkey))
 			return 0;
-		return misuse(
+		return usage_error(
 			"--partition takes a PKey from 1 to 0xffff, such as 0x8001, not \"%s\"",
 			optarg);
 	case 'a':
-		return take_address(plan);
+		return take_address(config);
 	case 'm':
-		return take_number("mtu", optarg, MTU_MIN, MTU_MAX, &plan->mtu);
+		return parse_number_option("mtu", optarg, MTU_MIN, MTU_MAX, &config->mtu);
 	case 's':
-		plan->netns = optarg;
+		config->netns = optarg;
 		return 0;
 	case 'e':
-		return take_peer(plan);
+		return take_peer(config);
 	default:
-		ret = take_number("port", optarg, 1, UINT16_MAX, &port);
-		plan->port = (uint16_t)port;
+		ret = parse_number_option("port", optarg, 1, UINT16_MAX, &port);
+		config->port = (uint16_t)port;
 		return ret;
 	}
 }
 
 static int take_option(int option, const char *word, struct options *options)
 {
-	struct plan *plan = &options->plans[options->count - 1];
+	struct config *config = &options->configs[options->count - 1];
 
 	switch (option) {
 	case 'q':
-		return take_number("queues", optarg, 1, QUEUES_MAX, &options->queues);
+		return parse_number_option("queues", optarg, 1, QUEUES_MAX, &options->queues);
 	case 'l':
 		options->legacy = true;
 		return 0;
@@ -158,60 +160,60 @@ static int take_option(int option, const char *word, struct options *options)
 		options->user = optarg;
 		return 0;
 	case ':':
-		return misuse("%s needs a value", word);
+		return usage_error("%s needs a value", word);
 	case '?':
-		return misuse("there is no option %s", word);
+		return usage_error("there is no option %s", word);
 	default:
 		break;
 	}
-	if (option == 'n' ? *plan->name : option == 'k' && plan->pkey) {
+	if (option == 'n' ? *config->name : option == 'k' && config->pkey) {
 		if (options->count == NETS_MAX)
-			return misuse("there may be %d interfaces", NETS_MAX);
-		plan = &options->plans[options->count++];
+			return usage_error("there may be %d interfaces", NETS_MAX);
+		config = &options->configs[options->count++];
 	}
-	return take_for_plan(option, plan);
+	return take_interface_option(option, config);
 }
 
-static void settle_peers(struct plan *plan, size_t index)
+static void finalize_peers(struct config *config, size_t index)
 {
-	const size_t given = plan->peer_count;
+	const size_t given = config->peer_count;
 
-	if (given && !plan->port)
-		plan->port = (uint16_t)(PORT_FIRST + index);
-	plan->peer_count = 0;
+	if (given && !config->port)
+		config->port = (uint16_t)(PORT_FIRST + index);
+	config->peer_count = 0;
 	for (size_t i = 0; i < given; i++) {
-		struct place peer = plan->peers[i];
+		struct ip_port peer = config->peers[i];
 		bool known = false;
 
-		peer.port = peer.port ? peer.port : plan->port;
-		for (size_t j = 0; j < plan->peer_count; j++)
-			known |= place_same(&plan->peers[j], &peer);
+		peer.port = peer.port ? peer.port : config->port;
+		for (size_t j = 0; j < config->peer_count; j++)
+			known |= ip_port_same(&config->peers[j], &peer);
 		if (!known)
-			plan->peers[plan->peer_count++] = peer;
+			config->peers[config->peer_count++] = peer;
 	}
 }
 
-static int settle(struct options *options, size_t index)
+static int finalize_config(struct options *options, size_t index)
 {
-	struct plan *plan = &options->plans[index];
+	struct config *config = &options->configs[index];
 	char name[2 * IF_NAMESIZE];
 
-	if (!*plan->name) {
+	if (!*config->name) {
 		if (!index)
-			return misuse("the first interface needs a --name");
-		if (snprintf(name, sizeof(name), "%s.%04x", options->plans->name, plan->pkey) >=
+			return usage_error("the first interface needs a --name");
+		if (snprintf(name, sizeof(name), "%s.%04x", options->configs->name, config->pkey) >=
 		    IF_NAMESIZE)
-			return misuse("the name %s is too long: give that interface a --name",
-				      name);
-		memcpy(plan->name, name, IF_NAMESIZE);
+			return usage_error("the name %s is too long: give that interface a --name",
+					   name);
+		memcpy(config->name, name, IF_NAMESIZE);
 	}
-	plan->mtu = plan->mtu ? plan->mtu : MTU_USUAL;
-	for (size_t i = 0; i < plan->address_count; i++) {
-		if (ip_is_six(&plan->addresses[i].ip) && plan->mtu < MTU_MIN_V6)
-			return misuse("IPv6 needs an MTU of %d, and %s has less", MTU_MIN_V6,
-				      plan->name);
+	config->mtu = config->mtu ? config->mtu : MTU_DEFAULT;
+	for (size_t i = 0; i < config->address_count; i++) {
+		if (ip_is_v6(&config->addresses[i].ip) && config->mtu < MTU_MIN_V6)
+			return usage_error("IPv6 needs an MTU of %d, and %s has less", MTU_MIN_V6,
+					   config->name);
 	}
-	settle_peers(plan, index);
+	finalize_peers(config, index);
 	return 0;
 }
 
@@ -223,7 +225,7 @@ int options_read(struct options *options, int argc, char **argv)
 	options->count = 1;
 	while (!ret && optind < argc) {
 		const char *word = argv[optind];
-		const int option = getopt_long(argc, argv, "+:h", words, NULL);
+		const int option = getopt_long(argc, argv, "+:h", long_options, NULL);
 
 		if (option == -1)
 			break;
@@ -232,10 +234,10 @@ int options_read(struct options *options, int argc, char **argv)
 		ret = take_option(option, word, options);
 	}
 	if (!ret && optind < argc)
-		ret = misuse("\"%s\" belongs to no option", argv[optind]);
+		ret = usage_error("\"%s\" belongs to no option", argv[optind]);
 	if (!ret && options->legacy && options->queues > 1)
-		ret = misuse("--legacy has one queue, and does not go with --queues");
+		ret = usage_error("--legacy has one queue, and does not go with --queues");
 	for (size_t i = 0; !ret && i < options->count; i++)
-		ret = settle(options, i);
+		ret = finalize_config(options, i);
 	return ret ? ret : -1;
 }

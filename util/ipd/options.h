@@ -5,12 +5,12 @@
 
 #include <net/if.h>
 
-#include "address.h"
+#include "ipd/address.h"
 
 #define PEERS_MAX 1024
 
 /* What it says of one interface. */
-struct plan {
+struct config {
 	char name[IF_NAMESIZE];
 	const char *netns; /* or NULL */
 	uint16_t pkey; /* or 0 for FI_WEFT_PARTITION's */
@@ -19,11 +19,11 @@ struct plan {
 	size_t address_count;
 	size_t peer_count;
 	struct prefix addresses[ADDRESSES_MAX];
-	struct place peers[PEERS_MAX];
+	struct ip_port peers[PEERS_MAX];
 };
 
 struct options {
-	struct plan plans[NETS_MAX];
+	struct config configs[NETS_MAX];
 	size_t count;
 	size_t queues; /* or 0 for one to a processor */
 	const char *user; /* or NULL */

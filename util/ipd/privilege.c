@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "privilege.h"
+#include "ipd/privilege.h"
 
 #include <errno.h>
 #include <grp.h>
@@ -28,7 +28,7 @@ static uint64_t needed_by(const struct provider *provider)
 		       0;
 }
 
-static bool become(const char *user)
+static bool switch_user(const char *user)
 {
 	const struct passwd *entry = getpwnam(user);
 
@@ -60,7 +60,7 @@ bool drop_privileges(const struct provider *provider, const char *user)
 {
 	const uint64_t needed = needed_by(provider);
 
-	if (user && !become(user))
+	if (user && !switch_user(user))
 		return false;
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || !keep_only(needed))
 		return !fail("cannot drop privileges: %s", strerror(errno));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "worker.h"
+#include "ipd/worker.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "icmp.h"
+#include "ipd/packet/icmp.h"
 
 #define ROUTE_BITS 10
 /* From one interface, before the others and the fabric get their turn. */
@@ -19,20 +19,20 @@
 struct route {
 	struct ipaddr to;
 	const struct net *net;
-	struct contact *contact;
+	struct dest *dest;
 	unsigned int stamp;
 };
 
 struct worker {
-	struct site *site;
+	struct shared *shared;
 	struct queue *queue;
 	size_t index;
 	pthread_t thread;
 	bool running;
-	int epoll;
-	int stop; /* an eventfd */
+	int epoll_fd;
+	int stop_fd; /* an eventfd */
 	uint64_t spin; /* how long it polls in vain before it sleeps */
-	struct inlet inlet;
+	struct tun_writer tun_writer;
 	struct route routes[1 << ROUTE_BITS];
 };
 
@@ -47,26 +47,26 @@ static struct route *route_for(struct worker *worker, const struct net *net,
 
 static void transmit(struct worker *worker, struct net *net, const struct packet *packet)
 {
-	struct contacts *contacts = &net->lanes[worker->index].contacts;
+	struct dests *dests = &net->endpoints[worker->index].dests;
 	struct route *route = route_for(worker, net, &packet->to);
 	/* Both only grow, so the sum changes with either. */
-	const unsigned int era = atomic_load_explicit(&net->era, memory_order_relaxed);
-	struct place place;
+	const unsigned int route_gen = atomic_load_explicit(&net->route_gen, memory_order_relaxed);
+	struct ip_port ip_port;
 
-	if (route->net != net || route->stamp != era + contacts->losses || !route->contact ||
+	if (route->net != net || route->stamp != route_gen + dests->removals || !route->dest ||
 	    !ip_same(&route->to, &packet->to)) {
-		if (!net_route(net, worker->index, packet, &place))
+		if (!net_route(net, worker->index, packet, &ip_port))
 			return;
-		route->contact = contact_at(contacts, &place);
+		route->dest = dest_get(dests, &ip_port);
 		route->to = packet->to;
 		route->net = net;
-		route->stamp = era + contacts->losses;
+		route->stamp = route_gen + dests->removals;
 	}
-	send_packet(contacts, route->contact, packet);
+	send_packet(dests, route->dest, packet);
 }
 
-static void refuse(const struct net *net, struct lane_counters *counters,
-		   const struct packet *packet)
+static void reject_oversized(const struct net *net, struct ep_counters *counters,
+			     const struct packet *packet)
 {
 	struct icmp_error error;
 
@@ -75,59 +75,60 @@ static void refuse(const struct net *net, struct lane_counters *counters,
 		tun_write(&net->interface.tun, &error.packet);
 }
 
-static void carry_out(struct worker *worker, struct net *net)
+static void tun_to_fabric(struct worker *worker, struct net *net)
 {
 	const struct tun *tun = &net->interface.tun;
-	struct lane_counters *counters = &net->lanes[worker->index].counters;
+	struct ep_counters *counters = &net->endpoints[worker->index].counters;
 
 	for (size_t count = 0, bytes = 0; count < BATCH && bytes < BATCH_BYTES; count++) {
 		struct packet packet = { 0 };
-		const int ret = tun_read(tun, worker->index, outbox_space(&worker->queue->outbox),
-					 &packet);
+		const int ret = tun_read(tun, worker->index,
+					 tx_queue_buffer(&worker->queue->tx_queue), &packet);
 
 		if (ret == -EAGAIN)
 			return;
 		/* The interface has been deleted, of which the manager hears too. */
 		if (ret == -EBADFD) {
-			epoll_ctl(worker->epoll, EPOLL_CTL_DEL, tun->fds[worker->index], NULL);
+			epoll_ctl(worker->epoll_fd, EPOLL_CTL_DEL, tun->fds[worker->index], NULL);
 			return;
 		}
 		bytes += packet.len;
 		if (ret)
 			ADD(counters->malformed_out, 1);
-		else if (packet_span(&packet) > MTU_MAX)
-			refuse(net, counters, &packet);
+		else if (packet_wire_len(&packet) > MTU_MAX)
+			reject_oversized(net, counters, &packet);
 		else
 			transmit(worker, net, &packet);
 	}
 }
 
-static bool carry_in(struct worker *worker)
+static bool fabric_to_tun(struct worker *worker)
 {
 	struct queue *queue = worker->queue;
-	struct arrival *arrival;
+	struct rx_buf *rx_buf;
 
 	if (!queue_poll(queue))
 		return false;
-	STAILQ_FOREACH(arrival, &queue->arrived, link) {
-		struct lane *lane = arrival->lane;
-		struct interface *interface = &lane->net->interface;
+	STAILQ_FOREACH(rx_buf, &queue->received, entry) {
+		struct endpoint *endpoint = rx_buf->endpoint;
+		struct interface *interface = &endpoint->net->interface;
 		struct icmp_error error;
 		struct packet packet;
 
-		if (!frame_parse(&packet, arrival->bytes, arrival->len))
-			ADD(lane->counters.malformed_in, 1);
-		else if (!inlet_take(&worker->inlet, interface, &lane->counters, &packet) &&
+		if (!frame_parse(&packet, rx_buf->bytes, rx_buf->len))
+			ADD(endpoint->counters.malformed_in, 1);
+		else if (!tun_writer_add(&worker->tun_writer, interface, &endpoint->counters,
+					 &packet) &&
 			 icmp_too_big(&error, &packet, interface->mtu))
-			transmit(worker, lane->net, &error.packet);
+			transmit(worker, endpoint->net, &error.packet);
 	}
-	inlet_flush(&worker->inlet);
-	queue_recycle(queue);
+	tun_writer_flush(&worker->tun_writer);
+	queue_repost(queue);
 	return true;
 }
 
 /* Polling pays only if packets follow each other closely, which the last pause tells. */
-static void moderate(struct worker *worker, uint64_t pause)
+static void adapt_spin(struct worker *worker, uint64_t pause)
 {
 	worker->spin = pause < SPIN_MAX ? SPIN_MAX : worker->spin / 2;
 }
@@ -140,7 +141,7 @@ static int idle(struct worker *worker, uint64_t *since)
 	if (!*since)
 		*since = time;
 	if (time - *since >= worker->spin)
-		return queue_rest(worker->queue);
+		return queue_trywait(worker->queue);
 	sched_yield();
 	return 0;
 }
@@ -152,34 +153,34 @@ static void *run(void *context)
 	uint64_t idle_since = 0;
 
 	for (int timeout = 0;;) {
-		const int count = epoll_wait(worker->epoll, events, NETS_MAX + 2, timeout);
+		const int count = epoll_wait(worker->epoll_fd, events, NETS_MAX + 2, timeout);
 		bool busy = false;
 
 		for (int i = 0; i < count; i++) {
-			if (events[i].data.ptr == &worker->stop)
+			if (events[i].data.ptr == &worker->stop_fd)
 				return NULL;
 			if (events[i].data.ptr) {
-				carry_out(worker, events[i].data.ptr);
+				tun_to_fabric(worker, events[i].data.ptr);
 				busy = true;
 			}
 		}
-		busy |= carry_in(worker);
+		busy |= fabric_to_tun(worker);
 		if (busy && idle_since) {
-			moderate(worker, now() - idle_since);
+			adapt_spin(worker, now() - idle_since);
 			idle_since = 0;
 		}
 		timeout = busy ? 0 : idle(worker, &idle_since);
 	}
 }
 
-static int watch(const struct worker *worker, int fd, void *meaning)
+static int watch(const struct worker *worker, int fd, void *context)
 {
-	struct epoll_event event = { EPOLLIN, { meaning } };
+	struct epoll_event event = { EPOLLIN, { context } };
 
-	return epoll_ctl(worker->epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+	return epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-int worker_open(struct worker **opened, struct site *site, size_t index, struct net *nets,
+int worker_open(struct worker **opened, struct shared *shared, size_t index, struct net *nets,
 		size_t net_count)
 {
 	struct worker *worker = calloc(1, sizeof(*worker));
@@ -187,14 +188,15 @@ int worker_open(struct worker **opened, struct site *site, size_t index, struct 
 
 	if (!worker)
 		return -ENOMEM;
-	worker->site = site;
-	worker->queue = &site->queues[index];
+	worker->shared = shared;
+	worker->queue = &shared->queues[index];
 	worker->index = index;
-	worker->inlet.coalescing = !site->legacy;
-	worker->epoll = epoll_create1(EPOLL_CLOEXEC);
-	worker->stop = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	ret = worker->epoll < 0 || worker->stop < 0 ? -errno :
-						      watch(worker, worker->stop, &worker->stop);
+	worker->tun_writer.coalescing = !shared->legacy;
+	worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	worker->stop_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	ret = worker->epoll_fd < 0 || worker->stop_fd < 0 ?
+		      -errno :
+		      watch(worker, worker->stop_fd, &worker->stop_fd);
 	if (!ret)
 		ret = watch(worker, worker->queue->fd, NULL);
 	for (size_t i = 0; !ret && i < net_count; i++)
@@ -223,16 +225,16 @@ void worker_stop(struct worker *worker)
 {
 	if (!worker->running)
 		return;
-	eventfd_write(worker->stop, 1);
+	eventfd_write(worker->stop_fd, 1);
 	pthread_join(worker->thread, NULL);
-	eventfd_read(worker->stop, &(eventfd_t){ 0 });
+	eventfd_read(worker->stop_fd, &(eventfd_t){ 0 });
 	worker->running = false;
 }
 
 void worker_close(struct worker *worker)
 {
 	worker_stop(worker);
-	close(worker->stop);
-	close(worker->epoll);
+	close(worker->stop_fd);
+	close(worker->epoll_fd);
 	free(worker);
 }

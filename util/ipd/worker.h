@@ -6,12 +6,12 @@
 #ifndef IPD_WORKER_H
 #define IPD_WORKER_H
 
-#include "net.h"
+#include "ipd/net.h"
 
 struct worker;
 
 /* Each returns 0 or a negative errno. */
-int worker_open(struct worker **opened, struct site *site, size_t index, struct net *nets,
+int worker_open(struct worker **opened, struct shared *shared, size_t index, struct net *nets,
 		size_t net_count);
 int worker_start(struct worker *worker);
 /* The caller must not hold the site's lock. It does nothing to one that is not running. */

@@ -3,17 +3,17 @@
 #include <netinet/tcp.h>
 
 #include "ipd/address.h"
-#include "ipd/icmp.h"
-#include "ipd/memberships.h"
-#include "ipd/train.h"
-#include "ipd/wire.h"
-#include "unit.h"
+#include "ipd/kernel/memberships.h"
+#include "ipd/packet/gro.h"
+#include "ipd/packet/icmp.h"
+#include "ipd/packet/wire.h"
+#include "ipd/test/unit.h"
 
 #define TCP_OPTIONS 12
 
 static uint8_t frame[FRAME_HEAD + PACKET_MAX], spaces[SEGMENTS_MAX][2048];
 
-static size_t roll(size_t bound)
+static size_t random_below(size_t bound)
 {
 	static unsigned short seed[3] = { 1, 2, 3 };
 
@@ -33,12 +33,12 @@ static uint16_t plain_sum(uint32_t sum, const uint8_t *bytes, size_t len)
 static uint16_t plain_pseudo_sum(const struct packet *packet)
 {
 	return plain_sum((uint32_t)(packet->len - packet->transport + packet->protocol),
-			 packet->bytes + (packet->six ? 8 : 12), packet->six ? 32 : 8);
+			 packet->bytes + (packet->v6 ? 8 : 12), packet->v6 ? 32 : 8);
 }
 
 static bool is_intact(const struct packet *packet)
 {
-	return (packet->six || plain_sum(0, packet->bytes, IPV4_HEAD) == 0xffff) &&
+	return (packet->v6 || plain_sum(0, packet->bytes, IPV4_HEAD) == 0xffff) &&
 	       plain_sum(plain_pseudo_sum(packet), packet->bytes + packet->transport,
 			 packet->len - packet->transport) == 0xffff;
 }
@@ -54,20 +54,20 @@ static void complete_sum(struct packet *packet)
 }
 
 /* As the kernel hands it over. It is in the frame. */
-static struct packet make(bool six, uint8_t protocol, size_t data, size_t segment)
+static struct packet make(bool v6, uint8_t protocol, size_t data, size_t segment)
 {
 	const bool tcp = protocol == IPPROTO_TCP;
-	const size_t ip = six ? IPV6_HEAD : IPV4_HEAD;
+	const size_t ip = v6 ? IPV6_HEAD : IPV4_HEAD;
 	const size_t len = ip + (tcp ? TCP_HEAD + TCP_OPTIONS : UDP_HEAD) + data;
 	const struct offload offload = { (uint16_t)segment, (uint16_t)ip, tcp ? TCP_SUM : UDP_SUM };
 	uint8_t *bytes = frame + FRAME_HEAD;
 	struct packet packet;
 
 	for (size_t i = 0; i < len; i++)
-		bytes[i] = (uint8_t)roll(256);
-	bytes[0] = six ? 0x60 : 0x45;
-	bytes[six ? V6_PROTOCOL : V4_PROTOCOL] = protocol;
-	if (six) {
+		bytes[i] = (uint8_t)random_below(256);
+	bytes[0] = v6 ? 0x60 : 0x45;
+	bytes[v6 ? V6_PROTOCOL : V4_PROTOCOL] = protocol;
+	if (v6) {
 		bytes[V6_FROM] = bytes[V6_FROM + 16] = 0xfd;
 	} else {
 		bytes[V4_FROM] = bytes[V4_FROM + 4] = 10;
@@ -90,8 +90,8 @@ static size_t cut_up(const struct packet *whole, struct packet pieces[SEGMENTS_M
 	size_t count = 0;
 
 	for (size_t done = 0; done < whole->len - whole->payload; count++) {
-		assert_true(packet_cut(whole, &done, packet_span(whole), spaces[count],
-				       &pieces[count]));
+		assert_true(packet_segment(whole, &done, packet_wire_len(whole), spaces[count],
+					   &pieces[count]));
 		complete_sum(&pieces[count]);
 		assert_true(is_intact(&pieces[count]));
 	}
@@ -101,31 +101,31 @@ static size_t cut_up(const struct packet *whole, struct packet pieces[SEGMENTS_M
 static void segments_are_intact_and_join_into_what_they_were_cut_from(void **state)
 {
 	for (int i = 0; i < 200; i++) {
-		const size_t segment = 1 + roll(1000),
-			     data = segment + 1 + roll(segment * (TRAIN_MAX - 1));
+		const size_t segment = 1 + random_below(1000),
+			     data = segment + 1 + random_below(segment * (GRO_SEGMENTS_MAX - 1));
 		const struct packet whole = make(i % 2, IPPROTO_TCP, data, segment);
 		struct packet pieces[SEGMENTS_MAX] = { 0 };
 		const size_t count = cut_up(&whole, pieces);
-		struct train train;
+		struct gro gro;
 		size_t at = 0;
 
 		assert_int_equal(count, (data + segment - 1) / segment);
-		train_start(&train, pieces);
+		gro_start(&gro, pieces);
 		for (size_t j = 1; j < count; j++)
-			assert_true(train_add(&train, &pieces[j]));
-		train_finish(&train);
-		assert_memory_equal(&train.head.offload, &whole.offload, sizeof(whole.offload));
-		for (size_t j = 0; j < count; at += train.cars[j++].iov_len)
-			assert_memory_equal(train.cars[j].iov_base, whole.bytes + at,
-					    train.cars[j].iov_len);
+			assert_true(gro_add(&gro, &pieces[j]));
+		gro_finish(&gro);
+		assert_memory_equal(&gro.head.offload, &whole.offload, sizeof(whole.offload));
+		for (size_t j = 0; j < count; at += gro.iov[j++].iov_len)
+			assert_memory_equal(gro.iov[j].iov_base, whole.bytes + at,
+					    gro.iov[j].iov_len);
 		assert_int_equal(at, whole.len);
 	}
 }
 
 static void datagrams_are_cut_apart_with_their_own_lengths(void **state)
 {
-	for (int six = 0; six < 2; six++) {
-		const struct packet whole = make(six, IPPROTO_UDP, 2500, 1000);
+	for (int v6 = 0; v6 < 2; v6++) {
+		const struct packet whole = make(v6, IPPROTO_UDP, 2500, 1000);
 		struct packet pieces[SEGMENTS_MAX] = { 0 };
 
 		assert_int_equal(cut_up(&whole, pieces), 3);
@@ -142,36 +142,36 @@ static void what_is_too_long_for_a_message_is_cut_between_segments(void **state)
 	struct packet piece;
 	size_t done = 0;
 
-	assert_true(packet_cut(&whole, &done, MTU_MAX, space, &piece));
+	assert_true(packet_segment(&whole, &done, MTU_MAX, space, &piece));
 	assert_int_equal(done, 46 * 1400);
 	assert_int_equal(piece.offload.segment, 1400);
 	complete_sum(&piece);
 	assert_true(is_intact(&piece));
-	assert_true(packet_cut(&whole, &done, MTU_MAX, space, &piece));
+	assert_true(packet_segment(&whole, &done, MTU_MAX, space, &piece));
 	assert_int_equal(piece.len - piece.payload, 600);
 	assert_int_equal(piece.offload.segment, 0);
-	assert_false(packet_cut(&whole, &done, MTU_MAX, space, &piece));
+	assert_false(packet_segment(&whole, &done, MTU_MAX, space, &piece));
 }
 
 static bool joins(struct packet pieces[2], size_t victim, size_t bit)
 {
 	const struct packet changed = pieces[victim];
-	struct train train;
+	struct gro gro;
 
 	spaces[victim][bit / 8] ^= (uint8_t)(1 << bit % 8);
 	if (!packet_parse(&pieces[victim], spaces[victim], changed.len, changed.offload))
 		return false;
-	train_start(&train, pieces);
-	return train_add(&train, &pieces[1]);
+	gro_start(&gro, pieces);
+	return gro_add(&gro, &pieces[1]);
 }
 
-static void no_damaged_segment_joins_a_train(void **state)
+static void no_damaged_segment_is_coalesced(void **state)
 {
-	for (int six = 0; six < 2; six++) {
-		const struct packet whole = make(six, IPPROTO_TCP, 30, 10);
+	for (int v6 = 0; v6 < 2; v6++) {
+		const struct packet whole = make(v6, IPPROTO_TCP, 30, 10);
 		struct packet pieces[SEGMENTS_MAX] = { 0 };
 
-		for (size_t bit = 0; bit < 8 * packet_span(&whole) * 2; bit++) {
+		for (size_t bit = 0; bit < 8 * packet_wire_len(&whole) * 2; bit++) {
 			cut_up(&whole, pieces);
 			assert_false(joins(pieces, bit % 2, bit / 2));
 		}
@@ -179,7 +179,7 @@ static void no_damaged_segment_joins_a_train(void **state)
 }
 
 /* With the sums left to the kernel, only the comparison of the headers can tell. */
-static void only_the_next_segment_of_a_flow_joins_a_train(void **state)
+static void only_the_next_segment_of_a_flow_is_coalesced(void **state)
 {
 	const struct packet whole = make(true, IPPROTO_TCP, 30, 10);
 	struct packet pieces[2] = { 0 };
@@ -189,7 +189,8 @@ static void only_the_next_segment_of_a_flow_joins_a_train(void **state)
 		const bool push = at == TCP_FLAGS && 1 << bit % 8 == TH_PUSH;
 
 		for (size_t done = 0, i = 0; i < 2; i++)
-			packet_cut(&whole, &done, packet_span(&whole), spaces[i], &pieces[i]);
+			packet_segment(&whole, &done, packet_wire_len(&whole), spaces[i],
+				       &pieces[i]);
 		assert_int_equal(joins(pieces, 1, bit), push || at == TCP_SUM || at == TCP_SUM + 1);
 	}
 }
@@ -213,19 +214,19 @@ static void an_offload_must_fit_its_packet(void **state)
 
 static void errors_are_intact_and_not_for_groups(void **state)
 {
-	for (int six = 0; six < 2; six++) {
-		struct packet packet = make(six, IPPROTO_UDP, 3000, 0);
+	for (int v6 = 0; v6 < 2; v6++) {
+		struct packet packet = make(v6, IPPROTO_UDP, 3000, 0);
 		struct icmp_error error;
 		const uint8_t *icmp = error.bytes + packet.transport;
 
 		assert_true(icmp_too_big(&error, &packet, 1400));
-		assert_int_equal(error.packet.len, six ? 1280 : 576);
-		assert_int_equal(plain_sum(six ? plain_pseudo_sum(&error.packet) : 0, icmp,
+		assert_int_equal(error.packet.len, v6 ? 1280 : 576);
+		assert_int_equal(plain_sum(v6 ? plain_pseudo_sum(&error.packet) : 0, icmp,
 					   error.packet.len - packet.transport),
 				 0xffff);
-		assert_int_equal(get16(icmp), six ? 2 << 8 : 3 << 8 | 4);
+		assert_int_equal(get16(icmp), v6 ? 2 << 8 : 3 << 8 | 4);
 		assert_int_equal(get32(icmp + 4), 1400);
-		packet.to.bytes[six ? 0 : IP_V4_AT] = six ? 0xff : 239;
+		packet.to.bytes[v6 ? 0 : IP_V4_OFFSET] = v6 ? 0xff : 239;
 		assert_false(icmp_unreachable(&error, &packet));
 	}
 }
@@ -235,27 +236,28 @@ static void parsers_withstand_damaged_frames(void **state)
 	int accepted = 0;
 
 	for (int i = 0; i < 20000; i++) {
-		const struct packet packet = make(roll(2), roll(2) ? IPPROTO_TCP : IPPROTO_UDP,
-						  roll(100), roll(2) * (1 + roll(50)));
+		const struct packet packet =
+			make(random_below(2), random_below(2) ? IPPROTO_TCP : IPPROTO_UDP,
+			     random_below(100), random_below(2) * (1 + random_below(50)));
 
-		for (size_t damage = roll(4); damage; damage--)
-			frame[roll(FRAME_HEAD + packet.payload)] = (uint8_t)(roll(2) ? roll(64) :
-										       roll(256));
-		accepted += try_parsers(frame,
-					FRAME_HEAD + packet.len - !roll(8) * roll(packet.len));
+		for (size_t damage = random_below(4); damage; damage--)
+			frame[random_below(FRAME_HEAD + packet.payload)] =
+				(uint8_t)(random_below(2) ? random_below(64) : random_below(256));
+		accepted += try_parsers(frame, FRAME_HEAD + packet.len -
+						       !random_below(8) * random_below(packet.len));
 	}
 	assert_in_range(accepted, 5000, 19000);
 }
 
-static void check_group(const char *ip, uint16_t pkey, bool six, const char *expected)
+static void check_group(const char *ip, uint16_t pkey, bool v6, const char *expected)
 {
-	char text[PLACE_TEXT_MAX];
+	char text[ADDR_TEXT_MAX];
 	struct prefix prefix;
-	struct place place;
+	struct ip_port ip_port;
 
 	assert_true(prefix_parse(ip, &prefix));
-	place = group_place(group_number(&prefix.ip), pkey, six);
-	assert_string_equal(place_text(&place, text), expected);
+	ip_port = group_address(group_number(&prefix.ip), pkey, v6);
+	assert_string_equal(ip_port_text(&ip_port, text), expected);
 }
 
 static void groups_are_those_of_the_manual(void **state)
@@ -268,7 +270,7 @@ static void groups_are_those_of_the_manual(void **state)
 
 static void note_group(const struct ipaddr *group, void *out)
 {
-	char text[PLACE_TEXT_MAX];
+	char text[ADDR_TEXT_MAX];
 
 	fprintf(out, "%s ", ip_text(group, text));
 }
@@ -301,8 +303,8 @@ int test_packets(void)
 		cmocka_unit_test(segments_are_intact_and_join_into_what_they_were_cut_from),
 		cmocka_unit_test(datagrams_are_cut_apart_with_their_own_lengths),
 		cmocka_unit_test(what_is_too_long_for_a_message_is_cut_between_segments),
-		cmocka_unit_test(no_damaged_segment_joins_a_train),
-		cmocka_unit_test(only_the_next_segment_of_a_flow_joins_a_train),
+		cmocka_unit_test(no_damaged_segment_is_coalesced),
+		cmocka_unit_test(only_the_next_segment_of_a_flow_is_coalesced),
 		cmocka_unit_test(an_offload_must_fit_its_packet),
 		cmocka_unit_test(errors_are_intact_and_not_for_groups),
 		cmocka_unit_test(parsers_withstand_damaged_frames),

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What must hold for any input. It is the fuzzer's target too. */
-#include "ipd/icmp.h"
-#include "ipd/memberships.h"
-#include "ipd/train.h"
-#include "ipd/wire.h"
-#include "unit.h"
+#include "ipd/kernel/memberships.h"
+#include "ipd/packet/gro.h"
+#include "ipd/packet/icmp.h"
+#include "ipd/packet/wire.h"
+#include "ipd/test/unit.h"
 
 /* Each buffer is exactly as long as its contents, so that the sanitizer sees any overrun. */
 static uint8_t *copy_of(const uint8_t *bytes, size_t len)
@@ -23,13 +23,13 @@ static void check_parses(const struct packet *packet)
 
 static void check_pieces(const struct packet *whole)
 {
-	const size_t room = packet_span(whole);
+	const size_t room = packet_wire_len(whole);
 	uint8_t *spaces[SEGMENTS_MAX + 1];
-	struct train train = { 0 };
+	struct gro gro = { 0 };
 	size_t done = 0, count = 0, joined = 0;
 	struct packet piece;
 
-	while (packet_cut(whole, &done, room, spaces[count] = malloc(room), &piece)) {
+	while (packet_segment(whole, &done, room, spaces[count] = malloc(room), &piece)) {
 		const size_t len = piece.len - piece.payload;
 
 		assert_true(++count <= SEGMENTS_MAX);
@@ -37,14 +37,14 @@ static void check_pieces(const struct packet *whole)
 		assert_int_equal(packet_flow(&piece), packet_flow(whole));
 		assert_memory_equal(piece.bytes + piece.payload,
 				    whole->bytes + whole->payload + done - len, len);
-		if (!train_add(&train, &piece))
-			train_start(&train, &piece);
+		if (!gro_add(&gro, &piece))
+			gro_start(&gro, &piece);
 	}
 	assert_int_equal(done, whole->len - whole->payload);
-	train_finish(&train);
-	for (size_t i = 0; i < train.count; i++)
-		joined += train.cars[i].iov_len;
-	assert_int_equal(joined, train.head.len);
+	gro_finish(&gro);
+	for (size_t i = 0; i < gro.count; i++)
+		joined += gro.iov[i].iov_len;
+	assert_int_equal(joined, gro.head.len);
 	for (size_t i = 0; i <= count; i++)
 		free(spaces[i]);
 }
@@ -53,7 +53,7 @@ static void check_packet(const struct packet *packet)
 {
 	struct icmp_error error, second;
 
-	assert_true(packet->payload <= packet->len && packet_span(packet) <= packet->len);
+	assert_true(packet->payload <= packet->len && packet_wire_len(packet) <= packet->len);
 	if (icmp_too_big(&error, packet, 1280)) {
 		assert_true(ip_same(&error.packet.to, &packet->from));
 		assert_false(icmp_unreachable(&second, &error.packet));
@@ -63,18 +63,18 @@ static void check_packet(const struct packet *packet)
 }
 
 /* The halves stand for two segments that a peer sends in a row. */
-static void try_train(const uint8_t *bytes, size_t len)
+static void try_gro(const uint8_t *bytes, size_t len)
 {
 	uint8_t *first = copy_of(bytes, len / 2), *second = copy_of(bytes + len / 2, len - len / 2);
 	struct packet packets[2];
-	struct train train;
+	struct gro gro;
 
 	if (frame_parse(&packets[0], first, len / 2) &&
 	    frame_parse(&packets[1], second, len - len / 2)) {
-		train_start(&train, &packets[0]);
-		if (train_add(&train, &packets[1]))
+		gro_start(&gro, &packets[0]);
+		if (gro_add(&gro, &packets[1]))
 			assert_int_equal(packet_flow(&packets[0]), packet_flow(&packets[1]));
-		train_finish(&train);
+		gro_finish(&gro);
 	}
 	free(first);
 	free(second);
@@ -99,16 +99,16 @@ static void try_memberships(uint8_t *bytes, size_t len)
 
 bool try_parsers(const uint8_t *bytes, size_t len)
 {
-	uint8_t *copy = copy_of(bytes, len), again[CARD_MAX];
+	uint8_t *copy = copy_of(bytes, len), again[ARP_MAX];
 	struct packet packet;
-	struct card card;
+	struct arp_msg arp_msg;
 	const bool framed = frame_parse(&packet, copy, len);
 
 	if (framed)
 		check_packet(&packet);
-	if (card_parse(&card, copy, len, &(struct place){ .port = 1 }))
-		assert_memory_equal(again, bytes, card_put(again, &card));
-	try_train(bytes, len);
+	if (arp_msg_parse(&arp_msg, copy, len, &(struct ip_port){ .port = 1 }))
+		assert_memory_equal(again, bytes, arp_msg_put(again, &arp_msg));
+	try_gro(bytes, len);
 	try_memberships(copy, len);
 	free(copy);
 	return framed;
