@@ -46,7 +46,7 @@ int parse_size_option(const char *name, const char *text, size_t min, size_t max
 	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++) {
 		const double bytes = number * units[i].bytes;
 
-		/* Without a unit, 1.000 may mean a thousand. */
+		/* A decimal point needs a unit above bytes: a plain 1.000 might mean a thousand. */
 		if (!strcasecmp(unit, units[i].name) && bytes >= (double)min &&
 		    bytes <= (double)max &&
 		    strspn(digits, units[i].bytes > 1 ? DIGITS "." : DIGITS) == len) {
@@ -69,7 +69,7 @@ int parse_number_option(const char *name, const char *text, size_t min, size_t m
 	return 0;
 }
 
-/* A leading zero could mean hex, as in a file's name, or octal, so it means neither. */
+/* A leading zero is rejected as ambiguous: it could mean hex, as in a key file's name, or octal. */
 bool parse_pkey(const char *text, uint16_t *pkey)
 {
 	unsigned long value = 0;

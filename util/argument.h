@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The numbers, PKeys and hosts on a command line. */
+/* Parsing the numbers, PKeys and hosts on a command line. */
 #ifndef WEFTCTL_ARGUMENT_H
 #define WEFTCTL_ARGUMENT_H
 
@@ -7,21 +7,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A script or a list of hosts that was saved with CRLF leaves a CR at the end of an argument. */
+/*
+ * Strips trailing CR and LF from each argument. A script or host list that was saved with CRLF line
+ * ends leaves a CR there.
+ */
 void drop_line_ends(int argc, char **argv);
 
-/* Decimal digits, with nothing but blanks round them. */
+/*
+ * Parses a decimal number, with optional blanks around it. Returns false if it is malformed or out
+ * of range.
+ */
 bool parse_number(const char *text, unsigned long min, unsigned long max, unsigned long *value);
-/* The same for the value of the option --@name. Returns 0, or as misuse() does. */
+/* Parses the number given to the option --@name. Returns 0, or the result of usage_error(). */
 int parse_number_option(const char *name, const char *text, size_t min, size_t max, size_t *value);
-/* The same for bytes, with an optional unit such as K, KB or MiB, which are powers of 1024. */
+/*
+ * Like parse_number_option(), for a size in bytes with an optional unit such as K, KB or MiB. All
+ * units are powers of 1024.
+ */
 int parse_size_option(const char *name, const char *text, size_t min, size_t max, size_t *value);
-/* From 1 to 0xffff, in decimal or after 0x. */
+/* Parses a PKey from 1 to 0xffff, in decimal or in hex after 0x. Returns false if it is invalid. */
 bool parse_pkey(const char *text, uint16_t *pkey);
 /*
- * HOST, HOST:PORT, an IPv6 address, or one in brackets with or without :PORT. The host may be
- * empty, and is copied. *@port is the rest of @text, unchecked; or NULL if there is no colon for
- * it.
+ * Splits HOST, HOST:PORT, an IPv6 address, or one in brackets with or without :PORT. The host,
+ * which may be empty, is copied to @host. *@port points to the unchecked rest of @text, or is NULL
+ * if there is no port. Returns false if @text is malformed.
  */
 bool split_host(const char *text, char *host, size_t size, const char **port);
 

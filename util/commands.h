@@ -8,10 +8,10 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-/* A number that was not given is 0. */
+/* A command's parsed arguments. An option that was not given is 0 or NULL. */
 struct args {
-	const char *operand; /* or NULL */
-	const char *owner; /* or NULL, as are the next two */
+	const char *operand; /* the positional argument */
+	const char *owner; /* owner, group and label are for "partition create" */
 	const char *group;
 	const char *label;
 	bool listen;
@@ -29,7 +29,10 @@ int run_partition_list(const struct args *args);
 int run_partition_check(const struct args *args);
 int run_partition_remove(const struct args *args);
 
-/* The doctor's own. libfabric reads its variables once, so each trial needs a fresh process. */
+/*
+ * Hidden commands that weftctl doctor runs. libfabric reads its environment variables only once, so
+ * each trial needs a fresh process.
+ */
 int run_trial_load(const struct args *args);
 int run_trial_transfer(const struct args *args);
 int run_trial_xdp(const struct args *args);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weftctl devices */
+/* weftctl devices: lists the devices, network interfaces and adapters that weft would use. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,9 +11,9 @@
 #define ADAPTER_ROW "  %-7s %-15s %-11s %s"
 
 struct table {
-	int width; /* of the addresses */
+	int width; /* characters in the address column */
 	size_t rows;
-	bool chosen; /* some row is */
+	bool chosen; /* some row is marked as the chosen interface */
 };
 
 static const char *purpose_of(const char *device)
@@ -126,7 +126,9 @@ static int list(const struct provider *provider)
 	json_open("interfaces", '[');
 	provider->ops->interfaces(provider->fabric, list_iface, &table);
 	json_close(']');
-	/* weft complains only once, and would do so for the adapters. */
+	/*
+	 * Capture any warning now: weft logs it only once, and listing adapters would use that up.
+	 */
 	ret = !table.chosen && provider_getinfo(errmsg) && *errmsg;
 	json_open("adapters", '[');
 	provider->ops->adapters(provider->fabric, list_adapter, &(size_t){ 0 });

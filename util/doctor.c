@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weftctl doctor: its findings, and its checks of weft itself. */
+/* weftctl doctor: reporting findings, and the checks of the provider, interfaces and devices. */
 #include "doctor.h"
 
 #include <stdarg.h>
@@ -47,7 +47,10 @@ void finding(enum verdict verdict, const char *check, const char *fix, const cha
 	json_close('}');
 }
 
-/* What to do when programs do not find weft. It reads the variables as the user set them. */
+/*
+ * Writes to @fix what to do if applications do not find weft. It must run before provider_open(),
+ * which changes the variables that it reads.
+ */
 static void advise_on_loading(char fix[TEXT_MAX])
 {
 	const char *install_dir = provider_install_dir(), *filter = getenv("FI_PROVIDER");
@@ -66,7 +69,7 @@ static void report_unknown_variable(const char *warning)
 		warning);
 }
 
-/* Returns whether @provider is open. */
+/* Checks that weft loads. Returns whether @provider has been opened. */
 static bool check_loading(struct provider *provider)
 {
 	char fix[TEXT_MAX], errmsg[TEXT_MAX];
@@ -166,8 +169,8 @@ static int fail_without_xdp(const struct fi_weft_adapter *adapter, void *context
 }
 
 /*
- * It is where a program's would be, and nothing is sent from it. With xdp it is not even enabled,
- * which would attach a program to the interface.
+ * Opens an endpoint at the address that an application's would have, and sends nothing. If xdp is
+ * allowed, the endpoint is not enabled, because that would attach an XDP program to the interface.
  */
 static void check_endpoint(const struct provider *provider)
 {
@@ -188,7 +191,7 @@ static void check_endpoint(const struct provider *provider)
 	echo_close(&echo);
 }
 
-/* A device's adapters. */
+/* Counts the adapters of one device. */
 struct adapter_counts {
 	const char *device;
 	size_t seen;
@@ -202,7 +205,7 @@ static int check_adapter(const struct fi_weft_adapter *adapter, void *context)
 
 	if (strcmp(adapter->device, adapter_counts->device) != 0)
 		return 0;
-	/* The first that is usable is the one, and the rest are of no interest. */
+	/* weft uses the first usable adapter, so the ones after it are not reported. */
 	if (!adapter_counts->usable)
 		finding(usable && !*adapter->fix ? GOOD : WARNING, adapter->device,
 			*adapter->fix ? adapter->fix : NULL, "%s: %s", adapter->name,
@@ -212,7 +215,7 @@ static int check_adapter(const struct fi_weft_adapter *adapter, void *context)
 	return 0;
 }
 
-/* Returns whether the device has anything to be tried on. */
+/* Reports the adapters of @device. Returns whether it has a usable one, or needs none. */
 static bool check_adapters(const struct provider *provider, const char *device)
 {
 	struct adapter_counts adapter_counts = { .device = device };
@@ -225,7 +228,7 @@ static bool check_adapters(const struct provider *provider, const char *device)
 	return adapter_counts.usable;
 }
 
-/* One device that works is enough for some peers. */
+/* Tries a transfer on each allowed device. It is a failure only if no device works. */
 static void check_transfers(const struct provider *provider, bool loopback_down)
 {
 	const char *device;

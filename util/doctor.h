@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the parts of weftctl doctor share. A check may give several findings. */
+/* Declarations shared by the checks of weftctl doctor. A check may report several findings. */
 #ifndef WEFTCTL_DOCTOR_H
 #define WEFTCTL_DOCTOR_H
 
@@ -11,35 +11,38 @@ enum verdict {
 	FAILURE, /* weft cannot work */
 };
 
-/* @fix may be NULL. */
+/* Prints and counts one finding. @fix is advice for the user, or NULL. */
 PRINTF(4)
 void finding(enum verdict verdict, const char *check, const char *fix, const char *format, ...);
 
-/* kernel.c */
+/* doctor_kernel.c */
 void check_kernel(void);
 
-/* keys.c */
+/* doctor_keys.c */
 void check_security_build(uint64_t features);
-/* Returns whether the keys that the environment names can be had. */
+/* Returns whether the key and the partition that the environment names are usable. */
 bool check_keys(const struct provider *provider);
 
-/* trial.c. Each runs a fresh weftctl for a bounded time. */
+/* doctor_trial.c. A trial runs in a fresh weftctl process, with a time limit. */
 
-/* Whether a program would find weft, with the environment as it is and no help. */
+/* Returns whether libfabric finds weft with the user's environment, unmodified. */
 bool try_load(void);
 bool try_transfer(const char *device, char errmsg[TEXT_MAX]);
-/* Returns whether the @command succeeded. The caller has no other thread. */
+/*
+ * Runs the hidden @command, limited to @device unless that is NULL. Returns whether it succeeded,
+ * and its first line of output in @errmsg. The caller must be single-threaded.
+ */
 bool run_trial(const char *command, const char *device, char errmsg[TEXT_MAX]);
 
-/* For a trial itself. One that fails says why on its standard output, and returns 1. */
+/* For use inside a trial process. A trial that fails prints why to stdout, and exits with 1. */
 #define MESSAGE_SECONDS 3
 struct echo;
 int trial_failed(const char *errmsg);
 int run_round_trips(struct echo *client, const char *device);
 
-/* xdp.c */
+/* doctor_xdp.c */
 
-/* In place of try_transfer(), with its own finding. Returns false if the device has failed. */
+/* Tries a transfer on the xdp device, and reports the finding. Returns false if it failed. */
 bool check_xdp(void);
 
 #endif

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The doctor's checks of what the kernel allows. Where it can, each makes the call itself. */
+/*
+ * weftctl doctor's checks of the kernel. Where possible, each check makes the system call itself.
+ */
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <netinet/in.h>
@@ -20,7 +22,7 @@
 #define DESCRIPTORS_WANTED 1024
 #define SEGMENT 1200
 
-/* The kernel reports twice what it grants. */
+/* Requests BUFFER_WANTED, and returns the bytes granted. getsockopt() reports twice that number. */
 static int buffer_granted(int fd, int option)
 {
 	int bytes = BUFFER_WANTED;
@@ -44,7 +46,10 @@ static void check_buffers(int fd)
 			in / 1024, out / 1024);
 }
 
-/* weft has accepted the value, so it is one of a switch's words, perhaps in quotes. */
+/*
+ * Returns whether a boolean variable is off. weft has already accepted the value, so it is one of
+ * the boolean words, perhaps in quotes.
+ */
 static bool is_off(const char *setting)
 {
 	return strchr(setting, '0') || strcasestr(setting, "off") || strcasestr(setting, "no") ||

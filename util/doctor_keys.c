@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The doctor's checks of keys and partitions. */
+/* weftctl doctor's checks of keys and partitions. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,7 +34,10 @@ void check_security_build(uint64_t features)
 			"without libselinux, weft has no partitions where SELinux is on");
 }
 
-/* A key file is read when a domain opens. Other failures have checks of their own. */
+/*
+ * Opens a domain, which makes weft read the authorization key. Only an error about the key is
+ * reported here; other checks cover the rest.
+ */
 static bool check_auth_key(const struct provider *provider)
 {
 	struct fi_info *hints = provider_hints(), *info = NULL;
@@ -67,7 +70,10 @@ static int check_default(const struct fi_weft_partition *partition, void *contex
 	return partition->error;
 }
 
-/* A partition that is just somebody else's is as it should be. */
+/*
+ * Counts a key file that is invalid or badly protected. One that this user merely may not read is
+ * fine.
+ */
 static int count_bad_key_file(const struct fi_weft_partition *partition, void *context)
 {
 	const bool bad = *partition->warning || partition->error == -FI_EINVAL ||

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the doctor tries in processes of their own. */
+/* The checks that weftctl doctor runs in child processes: loading weft, and transfers. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -24,12 +24,12 @@ int trial_failed(const char *errmsg)
 	return 1;
 }
 
-/* The doctor reports these itself. */
+/* The parent process already reports unknown variables. */
 static void ignore_unknown_variable(const char *warning)
 {
 }
 
-/* A weft that complains has been found. */
+/* Exits with 0 if libfabric finds weft. A warning from weft also proves that it was found. */
 int run_trial_load(const struct args *args)
 {
 	char errmsg[TEXT_MAX];
@@ -98,7 +98,10 @@ int run_trial_transfer(const struct args *args)
 	return status;
 }
 
-/* The variables that say where endpoints go have checks of their own. */
+/*
+ * Executes the trial in the child. FI_WEFT_IFACE and FI_WEFT_PORT_RANGE are unset for a transfer,
+ * because other checks cover them.
+ */
 static _Noreturn void exec_trial(const char *command, const char *device, int output)
 {
 	if (device) {

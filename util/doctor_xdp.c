@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The doctor's trial of the xdp device. That attaches a program to its interface, and carries
- * nothing within one host. So it is tried between two hosts that are made for the purpose.
+ * weftctl doctor's trial of the xdp device. The device attaches a program to its interface, and
+ * carries no traffic within one host. So the trial runs between two private network namespaces.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 
 #define NOT_TRIED "no transfer was tried"
 
-/* The listener writes to @ready once it listens. */
+/* Runs the listener or the client. The listener writes a byte to @ready once it is listening. */
 static int run_side(bool listener, int ready)
 {
 	struct provider provider;

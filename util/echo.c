@@ -28,7 +28,7 @@ static double now(void)
 	return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-/* Returns @error. */
+/* Formats a description into echo->errmsg, and returns @error. */
 static PRINTF(3) int set_error(struct echo *echo, int error, const char *format, ...)
 {
 	va_list args;
@@ -52,8 +52,10 @@ static int get_info(struct echo *echo, const char *host, const char *port, bool 
 	if (!hints)
 		return checked(echo, -FI_ENOMEM, "fi_allocinfo");
 	hints->caps = FI_TAGGED | FI_SOURCE | (listener ? FI_SOURCE_ERR : 0);
-	/* With a native address and port 0, a listener would refuse callers that know only its
-	 * port. */
+	/*
+	 * A listener uses a socket address. With a native address and port 0, it would reject
+	 * clients that know only its port.
+	 */
 	hints->addr_format = listener ? FI_SOCKADDR : FI_ADDR_WEFT;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
@@ -100,7 +102,7 @@ static int insert_peer(struct echo *echo, const void *addr)
 	return set_error(echo, -FI_EINVAL, "cannot use the address %s", echo->peer_name);
 }
 
-/* No buffer is registered, which FI_MR_LOCAL would refuse. */
+/* The echo buffers are not registered, so FI_WEFT_MR_MODE must not turn on FI_MR_LOCAL. */
 void echo_prepare(void)
 {
 	unsetenv("FI_WEFT_MR_MODE");
@@ -159,7 +161,10 @@ void echo_close(struct echo *echo)
 	free(echo->out);
 }
 
-/* A message from a stranger comes as an error, with the address to answer. */
+/*
+ * Reads a CQ error. With FI_SOURCE_ERR, a message from an unknown sender completes as an error that
+ * carries the sender's address, which is then inserted as the peer.
+ */
 static int read_cq_error(struct echo *echo, struct fi_cq_tagged_entry *entry)
 {
 	struct fi_cq_err_entry error = { 0 };
@@ -176,7 +181,7 @@ static int read_cq_error(struct echo *echo, struct fi_cq_tagged_entry *entry)
 			 fi_cq_strerror(echo->cq, error.prov_errno, NULL, NULL, 0));
 }
 
-/* Waits for one completion. If it is a receive's, its sender becomes the peer. */
+/* Waits for one completion. The sender of a received message becomes echo->peer. */
 static int complete(struct echo *echo, struct fi_cq_tagged_entry *entry, double deadline)
 {
 	fi_addr_t source = FI_ADDR_NOTAVAIL;
@@ -194,7 +199,7 @@ static int complete(struct echo *echo, struct fi_cq_tagged_entry *entry, double 
 	return checked(echo, ret == 1 ? 0 : ret, "fi_cq_sreadfrom");
 }
 
-/* One operation of each kind is posted at a time, so no queue is ever full. */
+/* At most one receive and one send are outstanding, so posting never returns -FI_EAGAIN. */
 static int post_receive(struct echo *echo)
 {
 	return checked(echo,
@@ -208,7 +213,7 @@ static int post_send(struct echo *echo, const void *buf, size_t len, uint64_t ta
 	return checked(echo, fi_tsend(echo->ep, buf, len, NULL, echo->peer, tag, NULL), "fi_tsend");
 }
 
-/* Waits for the completions that @flags name, and gives the receive's. */
+/* Waits for the completions in @flags (FI_SEND, FI_RECV). The receive's is stored in @received. */
 static int await(struct echo *echo, uint64_t flags, struct fi_cq_tagged_entry *received)
 {
 	const double deadline = now() + echo->timeout;
@@ -226,7 +231,7 @@ static int await(struct echo *echo, uint64_t flags, struct fi_cq_tagged_entry *r
 	return 0;
 }
 
-/* The two buffers take turns, so the next message has a receive while the last is being echoed. */
+/* The two buffers alternate, so a receive is posted while the last message is being echoed. */
 int echo_serve(struct echo *echo)
 {
 	struct fi_cq_tagged_entry entry = { 0 };
@@ -246,7 +251,9 @@ int echo_serve(struct echo *echo)
 		if (!ret)
 			ret = await(echo, FI_SEND | FI_RECV, &entry);
 	}
-	/* A caller that has said goodbye had its last echo, whatever became of the send. */
+	/*
+	 * A client that sent the quit message has received its last echo, so ignore a send error.
+	 */
 	return entry.tag == TAG_QUIT ? 0 : ret;
 }
 
@@ -305,7 +312,7 @@ struct fi_weft_peer_stat echo_connection(const struct echo *echo)
 	return search.found;
 }
 
-/* Closing the endpoint sees it on its way. */
+/* The completion is not awaited: closing the endpoint lingers until the message is sent. */
 void echo_send_quit(struct echo *echo)
 {
 	post_send(echo, NULL, 0, TAG_QUIT);

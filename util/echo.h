@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Round trips between two endpoints, for ping and for the doctor.
+ * Round trips between two endpoints, for weftctl ping and weftctl doctor.
  *
- * The listener sends each tagged message back as it came, until it is bid goodbye. The caller
- * checks every byte that returns, so both directions are covered.
+ * The listener sends each tagged message back unchanged, until it receives a quit message. The
+ * client checks every byte that returns, so both directions are tested.
  *
- * Errors: a call that fails returns a negative errno, and leaves a sentence in why.
+ * Errors: a call that fails returns a negative errno, and leaves a description in errmsg.
  */
 #ifndef WEFTCTL_ECHO_H
 #define WEFTCTL_ECHO_H
@@ -27,7 +27,7 @@ struct echo {
 	struct fid_ep *ep;
 	uint8_t *out;
 	uint8_t *in;
-	int timeout; /* seconds, for each message */
+	int timeout; /* seconds to wait for each message */
 	fi_addr_t peer;
 	uint64_t round_trips;
 	char name[FI_WEFT_ADDR_TEXT_LEN];
@@ -35,23 +35,23 @@ struct echo {
 	char errmsg[TEXT_MAX];
 };
 
-/* Comes before provider_open() in a process that will send. */
+/* A process that will send must call this before provider_open(). */
 void echo_prepare(void);
 
 /*
- * @host and @port are the listener's, and either may be NULL for the listener itself. Whatever it
- * returns, echo_close() follows.
+ * Opens a listener or a client. @host and @port are the listener's; a listener may pass NULL for
+ * either. Call echo_close() even after a failure.
  */
 int echo_open(struct echo *echo, const struct provider *provider, const char *host,
 	      const char *port, bool listener, int timeout);
-/* The same for a listener that only takes its address, and is never enabled. */
+/* Like echo_open(), for a listener that only binds its address and is never enabled. */
 int echo_reserve(struct echo *echo, const struct provider *provider);
 void echo_close(struct echo *echo);
 
 int echo_serve(struct echo *echo);
 
 int echo_round_trip(struct echo *echo, size_t len, double *seconds);
-/* What weft knows of the connection to the listener. All zeros if there is none. */
+/* Returns weft's statistics for the connection to the listener, or all zeros if there is none. */
 struct fi_weft_peer_stat echo_connection(const struct echo *echo);
 void echo_send_quit(struct echo *echo);
 

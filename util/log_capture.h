@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Catching what weft logs about bad variables, to report it like any other error. */
+/* Captures weft's log messages about bad variables, so that a tool can report them as errors. */
 #ifndef WEFTCTL_LOG_CAPTURE_H
 #define WEFTCTL_LOG_CAPTURE_H
 
 #include "output.h"
 
 /*
- * Between these, what is logged is held back. The second gives the messages about weft's variables
- * and partitions as one line, which may be empty, and lets the others through.
+ * Standard error is buffered between these two calls. log_capture_end() joins the warnings about
+ * weft's variables and partitions into one line in @text, which may be empty, and prints the rest.
  */
 void log_capture_begin(void);
 void log_capture_end(char text[TEXT_MAX]);
 
-/* If set, it gets each warning about a variable that weft does not have, in place of stderr. */
+/* If set, receives each warning about an unknown FI_WEFT_ variable, instead of standard error. */
 extern void (*on_unknown_variable)(const char *warning);
 
 #endif

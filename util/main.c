@@ -18,10 +18,10 @@ struct syntax {
 };
 
 struct command {
-	const char *name; /* one word, or two */
+	const char *name; /* one word, or two as in "partition list" */
 	int (*run)(const struct args *args);
 	bool takes_operand;
-	const char *summary; /* NULL keeps it out of the list */
+	const char *summary; /* NULL hides the command from --help */
 	const char *help;
 };
 
@@ -165,7 +165,7 @@ static int run(const struct command *command, int argc, char **argv)
 	return command->run(&args);
 }
 
-/* The next word, from @index on, that names a command. */
+/* Returns @index, or the next index if the argument there is --json. */
 static int skip_json(int argc, char **argv, int index)
 {
 	return index < argc && !strcmp(argv[index], "--json") ? index + 1 : index;
@@ -176,7 +176,9 @@ static int dispatch(int argc, char **argv)
 	int first = skip_json(argc, argv, 1);
 	const char *prefix = "";
 
-	/* Even a mistake that comes before it is reported in JSON. */
+	/*
+	 * Look for --json first, so that an error in an earlier argument is reported in JSON too.
+	 */
 	for (int i = 1; i < argc; i++)
 		json_wanted |= !strcmp(argv[i], "--json");
 	if (first < argc && !strcmp(argv[first], "partition")) {

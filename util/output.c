@@ -76,7 +76,10 @@ int usage_error(const char *format, ...)
 	return 2;
 }
 
-/* Takes one character of UTF-8, or one byte of anything else. */
+/*
+ * Decodes one UTF-8 character and advances *@text. For invalid input it skips one byte, and returns
+ * U+FFFD.
+ */
 static uint32_t take_character(const uint8_t **text)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -121,7 +124,7 @@ static void put_string(const char *text)
 	putchar('"');
 }
 
-/* Returns whether the value is to follow. */
+/* Writes the comma and the key before a value. Returns false, and writes nothing, in text mode. */
 static bool put_key(const char *key)
 {
 	if (!json_wanted)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weftctl partition */
+/* weftctl partition: creates, lists, checks and removes partition key files. */
 #include <ctype.h>
 #include <grp.h>
 #include <pwd.h>
@@ -13,10 +13,10 @@
 
 #define ROW "%-7s %-7s %-4s %-12s %-12s %s"
 #define NEEDS_PKEY "a PKey from 1 to 0xffff is needed, as 0x8001 or in decimal"
-/* The next means "no change" to chown(). */
+/* The largest user or group id. UINT32_MAX means "no change" to chown(). */
 #define ID_MAX (UINT32_MAX - 1)
 
-/* The last id that was looked up. Thousands of files tend to share a few. */
+/* Caches the last user or group name looked up. Thousands of key files tend to share a few. */
 struct id_name {
 	id_t id;
 	char text[64];
@@ -47,7 +47,9 @@ static void find_name(struct id_name *id_name, id_t id, bool of_group)
 		snprintf(id_name->text, sizeof(id_name->text), "%u", id);
 }
 
-/* Fills in the listing's texts, and gives the members of a JSON object. */
+/*
+ * Formats the PKey, mode, owner and group into @listing, and writes the partition's JSON members.
+ */
 static void format_partition(const struct fi_weft_partition *partition, struct listing *listing)
 {
 	snprintf(listing->pkey, sizeof(listing->pkey), "0x%04x", partition->pkey);
@@ -119,7 +121,7 @@ int run_partition_list(const struct args *args)
 	return ret && !json_wanted ? fail("%s", errmsg) : ret != 0;
 }
 
-/* @context is the verb for what has just been done to it, or NULL if it is being checked. */
+/* Prints one partition. @context is a verb such as "created", or NULL for "partition check". */
 static int show_one(const struct fi_weft_partition *partition, void *context)
 {
 	const bool refused = !context && partition->error;
@@ -167,7 +169,7 @@ int run_partition_check(const struct args *args)
 	return status;
 }
 
-/* As for chown(1), a name comes before a number. */
+/* Parses a user or group. As in chown(1), a name takes precedence over a numeric id. */
 static bool parse_id(const char *text, bool of_group, id_t *id)
 {
 	const struct passwd *user = of_group ? NULL : getpwnam(text);

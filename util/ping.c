@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weftctl ping */
+/* weftctl ping: checks the path to another host, and measures round trips. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,11 +18,11 @@
 
 struct target {
 	char text[512];
-	const char *host; /* or NULL */
+	const char *host; /* NULL if no host was given */
 	const char *port;
 };
 
-/* In microseconds. */
+/* The results of @count round trips of @len bytes. Times are in microseconds. */
 struct times {
 	size_t len;
 	size_t count;
@@ -31,7 +31,7 @@ struct times {
 	double max;
 };
 
-/* A listener may leave the host out, and take any port. */
+/* Parses HOST[:PORT]. A listener may omit the host, and may give port 0 to take any port. */
 static bool parse_target(const char *operand, bool listener, struct target *target)
 {
 	const char *digits;

@@ -24,7 +24,7 @@ static bool has_provider(const char *directory)
 	return !access(path, R_OK);
 }
 
-/* The prefix may have been moved since it was installed. */
+/* Looks relative to the executable first, since the prefix may have moved after installation. */
 const char *provider_install_dir(void)
 {
 	static char found[PATH_MAX];

@@ -20,19 +20,28 @@ struct provider {
 	struct fi_weft_ops_partition *partitions;
 };
 
-/* The directory of the provider that was installed with the tool, or NULL. */
+/* Returns the directory of the provider that was installed with the tool, or NULL. */
 const char *provider_install_dir(void);
 
-/* Hints that name weft, and have all that FI_WEFT_MR_MODE can demand; or NULL. */
+/*
+ * Returns hints that select weft and accept every mode that FI_WEFT_MR_MODE can demand, or NULL if
+ * out of memory.
+ */
 struct fi_info *provider_hints(void);
-/* Returns what fi_getinfo() does for them. @why has weft's complaints, and may be empty. */
+/*
+ * Calls fi_getinfo() with provider_hints(), and returns its result. @errmsg receives weft's
+ * warnings about bad variables, and may be empty.
+ */
 int provider_getinfo(char errmsg[TEXT_MAX]);
 
-/* It comes before any other call to libfabric. On failure it says @why. */
+/*
+ * Loads weft and opens its fabric. Must precede any other call to libfabric. On failure it returns
+ * false, with the reason in @errmsg.
+ */
 bool provider_open(struct provider *provider, char errmsg[TEXT_MAX]);
 void provider_close(struct provider *provider);
 
-/* Whether FI_WEFT_DEVICES allows it. */
+/* Returns whether FI_WEFT_DEVICES allows @device. */
 bool provider_allows(const struct provider *provider, const char *device);
 
 #endif

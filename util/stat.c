@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weftctl stat */
+/* weftctl stat: shows the endpoints, peers and counters of a running process. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,9 +15,9 @@
 struct listing {
 	pid_t pid;
 	size_t eps;
-	size_t peers; /* of the current endpoint */
-	bool counting; /* the endpoints are over */
-	char line[TEXT_MAX]; /* of counters, that has yet to be printed */
+	size_t peers; /* peers shown so far for the current endpoint */
+	bool counting; /* all endpoints have been shown, and counters follow */
+	char line[TEXT_MAX]; /* buffered line of counters, not yet printed */
 };
 
 static const char *strip_scheme(const char *address)
@@ -34,7 +34,7 @@ static void end_line(struct listing *listing)
 	*listing->line = '\0';
 }
 
-/* Of an endpoint or of counters, whichever is being shown. */
+/* Finishes the output of the current endpoint or set of counters. */
 static void end_entry(struct listing *listing)
 {
 	end_line(listing);
@@ -42,7 +42,7 @@ static void end_entry(struct listing *listing)
 	json_close('}');
 }
 
-/* Returns @text. */
+/* Describes @job_key in @text, and returns @text. */
 static const char *format_job_key(uint64_t job_key, char text[FI_WEFT_ADDR_TEXT_LEN])
 {
 	const uint64_t bucket = FI_WEFT_JOB_BUCKET(job_key);

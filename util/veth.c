@@ -16,7 +16,9 @@
 #define NAME "trial"
 #define CARRIER_MS 5000
 
-/* Every nested attribute runs to the end of the request. */
+/*
+ * An RTM_NEWLINK request for a veth pair. Each nested attribute extends to the end of the request.
+ */
 struct request {
 	struct nlmsghdr header;
 	struct ifinfomsg near;
@@ -65,7 +67,7 @@ static int add_pair(int far)
 	return reply.error;
 }
 
-/* Returns a socket in a new namespace. */
+/* Moves the process into a new network namespace. Returns a socket there, or a negative errno. */
 static int enter_new_netns(void)
 {
 	const int fd = unshare(CLONE_NEWNET) ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -83,7 +85,7 @@ static int bring_up(int fd, const char *ip)
 	return ioctl(fd, SIOCSIFADDR, &address) || ioctl(fd, SIOCSIFFLAGS, &flags) ? -errno : 0;
 }
 
-/* The kernel acts on a new carrier in its own time. */
+/* Waits for IFF_RUNNING, which the kernel sets asynchronously after the carrier comes up. */
 static int await_carrier(int fd)
 {
 	struct ifreq flags = { .ifr_name = NAME };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Two network namespaces joined by a veth pair, which nothing else can see or reach. */
+/* Two private network namespaces, "near" and "far", joined by a veth pair. */
 #ifndef WEFTCTL_VETH_H
 #define WEFTCTL_VETH_H
 
@@ -7,8 +7,8 @@
 #define VETH_FAR "192.0.2.2"
 
 /*
- * Leaves the caller, which has one thread, in the near one. Returns a descriptor for the far one,
- * or a negative errno.
+ * Creates both namespaces, and moves the caller, which must be single-threaded, into the near one.
+ * Returns a descriptor for the far namespace, or a negative errno.
  */
 int veth_build(void);
 

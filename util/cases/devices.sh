@@ -60,7 +60,7 @@ case_equals_are_settled_by_family_route_and_order() {
 
 case_the_faster_link_wins() {
 	needs libnl
-	# A bridge has the speed of its ports, and this one has none.
+	# A bridge takes its speed from its ports, so this empty bridge reports no speed.
 	ip link add br0 type bridge || skip "the kernel has no bridges"
 	nic eth1 10.0.1.1/24
 	address br0 10.0.0.1/24
@@ -83,7 +83,7 @@ case_an_ipv6_address_must_be_fit_to_publish() {
 	chooses fd00::3/64 ''
 }
 
-# A machine of two packages, each with one processor, its memory and one NIC.
+# Describes a machine with two CPU packages, each with one processor, local memory and one NIC.
 two_packages() {
 	local i sets
 

@@ -1,14 +1,15 @@
 # shellcheck shell=bash disable=SC2016,SC2154,SC2317
-# What the cases of weft-ipd share. Host N is on a bridge, at port N, and has 10.0.0.N.
+# Helpers for the weft-ipd cases. Host N is a network namespace on port N of a bridge, with the
+# fabric address 10.0.0.N.
 
 daemons=()
 
-# on HOST COMMAND...
+# on HOST COMMAND...: runs COMMAND in the host's network namespace.
 on() {
 	nsenter --net="/run/netns/$1" "${@:2}"
 }
 
-# hosts COUNT [NETWORK BITS]
+# hosts COUNT [NETWORK BITS]: creates the bridge and hosts 1 to COUNT.
 hosts() {
 	local host
 
@@ -47,7 +48,7 @@ is_ready() {
 	return 1
 }
 
-# start_daemon HOST ARGUMENT...
+# start_daemon HOST ARGUMENT...: starts weft-ipd, and waits until it is ready.
 start_daemon() {
 	: >"$work/log$1"
 	nsenter --net="/run/netns/$1" "$ipd" "${@:2}" >"$work/log$1" 2>&1 &
@@ -55,12 +56,13 @@ start_daemon() {
 	soon is_ready "$1"
 }
 
-# daemon HOST [ARGUMENT]...: with 10.9.0.HOST and fd09::HOST on wf0.
+# daemon HOST [ARGUMENT]...: starts weft-ipd with 10.9.0.HOST and fd09::HOST on interface wf0.
 daemon() {
 	start_daemon "$1" --name wf0 --address "10.9.0.$1/24" --address "fd09::$1/64" "${@:2}"
 }
 
-# end_daemons [HOST]...: by default all. A sanitizer's report would show in the status.
+# end_daemons [HOST]...: stops the daemons, by default all. A non-zero exit status, as after a
+# sanitizer's report, fails the case.
 end_daemons() {
 	local host
 
@@ -81,7 +83,8 @@ logged() {
 	grep -qF -- "$2" "$work/log$1"
 }
 
-# stat_is HOST FILTER: in which sum("name") adds up a counter of all interfaces and queues.
+# stat_is HOST FILTER: tests the daemon's weftctl stat output with the jq FILTER, in which
+# sum("name") adds up a counter over all interfaces and queues.
 stat_is() {
 	on "$1" "$ctl" stat --json "${daemons[$1]}" >"$work/stat" &&
 		jq -e "def sum(name): [.counters[].values[name]] | add; $2" "$work/stat" >/dev/null
@@ -91,12 +94,13 @@ shows() {
 	stat_is "$@" || die "$2 is false of $(<"$work/stat")"
 }
 
-# answers HOST ARGUMENT...: of ping.
+# answers HOST ARGUMENT...: succeeds if a ping from HOST with these arguments is answered in 0.2 s.
 answers() {
 	on "$1" ping -n -c 1 -W 0.2 "${@:2}" >/dev/null 2>&1
 }
 
-# reaches HOST ARGUMENT...: at the first try, and so with no packet lost while its path is found.
+# reaches HOST ARGUMENT...: fails the case unless the first ping from HOST is answered, which shows
+# that no packet is lost during address resolution.
 reaches() {
 	run 0 nsenter --net="/run/netns/$1" ping -n -c 1 -W 20 "${@:2}"
 }
@@ -105,7 +109,7 @@ listens() {
 	[[ $(on "$1" ss -Hln "$2" "sport = :$3") ]]
 }
 
-# transfer FROM TO ADDRESS [MEGABYTES]: by TCP, with a matching checksum.
+# transfer FROM TO ADDRESS [MEGABYTES]: sends random data by TCP, and compares the checksums.
 transfer() {
 	local family=4 address=$3
 
@@ -118,7 +122,8 @@ transfer() {
 	[[ $(cksum <"$work/sent") == "$(cksum <"$work/received")" ]] || die "the transfer was damaged"
 }
 
-# member HOST GROUP: sets $pid. What it receives goes to $work/heardHOST.
+# member HOST GROUP: starts a receiver for the multicast GROUP, and sets $pid. The receiver
+# appends datagrams to $work/heardHOST.
 member() {
 	local address=UDP4-RECV:5001,ip-add-membership=$2:wf0
 
@@ -128,7 +133,7 @@ member() {
 	soon listens "$1" -u 5001
 }
 
-# cast HOST GROUP WORD
+# cast HOST GROUP WORD: sends WORD in one UDP datagram to the address GROUP, through wf0.
 cast() {
 	local address=UDP4-DATAGRAM:$2:5001,broadcast
 
@@ -140,7 +145,8 @@ heard() {
 	grep -qx "$2" "$work/heard$1"
 }
 
-# is_heard FROM GROUP TO: once the member has joined.
+# is_heard FROM GROUP TO: succeeds if host TO has received a test datagram; otherwise sends one from
+# host FROM and fails. Repeat it to wait for a join.
 is_heard() {
 	heard "$3" trial || { cast "$1" "$2" trial && false; }
 }

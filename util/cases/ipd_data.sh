@@ -40,7 +40,7 @@ case_ipd_works_on_a_fabric_of_ipv6() {
 	end_daemons
 }
 
-# The kernel checks the sums of what it forwards to an interface with no offloads.
+# The router forwards to an interface with no offloads, so the kernel verifies the checksums.
 case_ipd_follows_routes_and_its_offloads_survive_a_router() {
 	hosts 3
 	daemon 1
@@ -111,7 +111,8 @@ case_ipd_follows_the_mtu_and_tells_senders_of_a_smaller_one() {
 case_ipd_lets_no_stuck_peer_hold_another_up() {
 	hosts 3
 	for host in 1 2 3; do daemon $host --queues 1; done
-	# With no reply, the queues are not connected yet. The second time, they are.
+	# Host 2 has not replied, so on the loop's first pass the data queues are not connected yet.
+	# On the second pass they are.
 	member 2 239.5.6.7
 	cast 1 10.9.0.2 first
 	soon heard 2 first
@@ -135,7 +136,7 @@ all_asleep() {
 	! cat /proc/"$1"/task/*/stat | grep -qv ') S '
 }
 
-# Its clock ticks once a second, and weft asks after each peer in less than that.
+# An idle daemon still wakes for its one-second tick, and more often for weft's keepalives.
 case_ipd_sleeps_when_it_is_idle() {
 	local before start
 

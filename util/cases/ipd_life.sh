@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2016,SC2154,SC2317
-# weft-ipd: its command line, privileges and end.
+# weft-ipd: its command line, privileges and shutdown.
 
-# refuses STATUS WORDS ARGUMENT...
+# refuses STATUS WORDS ARGUMENT...: weft-ipd must exit with STATUS, print WORDS, and leave no
+# interface behind.
 refuses() {
 	run "$1" nsenter --net=/run/netns/1 "$ipd" "${@:3}"
 	says "$2"
@@ -97,7 +98,7 @@ case_ipd_becomes_a_member_of_a_tenants_partition() {
 	run 0 "$ctl" partition create --owner nobody 5
 	run 1 nsenter --net=/run/netns/1 "$ipd" --name wf0 --partition 5
 	says '--user can make it a member'
-	# The leak checker cannot look into a process that has changed its user.
+	# The leak checker cannot inspect a process that has changed its user.
 	export ASAN_OPTIONS=detect_leaks=0
 	for host in 1 2; do daemon $host --partition 5 --user nobody; done
 	[[ $(ps -o uid= -p "${daemons[1]}") -eq $NOBODY ]] || die "it has not changed its user"

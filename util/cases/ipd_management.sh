@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016,SC2154,SC2317
-# weft-ipd: neighbours, groups, links and partitions.
+# weft-ipd: address resolution, multicast groups, link changes and partitions.
 
 case_ipd_carries_multicast_to_members_alone() {
 	hosts 3
@@ -163,7 +163,7 @@ case_ipd_keeps_partitions_apart_and_seals_them() {
 	! heard 3 foreign || die "a group is heard in another partition"
 	shows 3 '.endpoints[0].denied == 0'
 
-	# To know the PKey is not enough.
+	# A host with the same PKey but another key file must not be able to communicate.
 	export FI_WEFT_PARTITION_DIR=$work/etc/others
 	partitions 0x8001
 	daemon 4 --partition 0x8001

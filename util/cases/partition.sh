@@ -1,12 +1,13 @@
 # shellcheck shell=bash disable=SC2016,SC2154,SC2317
-# weftctl partition, and what the other commands say of keys.
+# weftctl partition, and what the other commands report about keys.
 
 needs_keys() {
 	run 0 "$ctl" doctor --json
 	! grep -q 'without OpenSSL' "$work/out" || skip "weft was built without OpenSSL"
 }
 
-# Sets $member, who is in the group 60000, and $stranger: the words that run a command as each.
+# Sets $member and $stranger to command prefixes that run as a user in group 60000, and as a
+# user outside that group.
 two_users() {
 	member=(setpriv --reuid 60001 --regid 60001 --groups 60000)
 	stranger=(setpriv --reuid 60002 --regid 60002 --clear-groups)
@@ -70,7 +71,7 @@ case_partition_create_replaces_nothing_and_leaves_nothing() {
 	ln -s "$work/elsewhere" "${key/0001/0002}"
 	run 1 "$ctl" partition create 2
 	[[ ! -e $work/elsewhere ]] || die "a link was followed"
-	# No file may grow, so the key cannot be written.
+	# With a file size limit of 0, writing the key fails.
 	run 1 bash -o pipefail -c 'trap "" XFSZ; prlimit --fsize=0 "$0" partition create 3 2>&1 | cat' "$ctl"
 	says 'cannot write'
 	[[ $(ls -A "$FI_WEFT_PARTITION_DIR") == $'0001.key\n0002.key' ]] || die "something was left"

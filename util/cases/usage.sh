@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016,SC2154,SC2317
-# The command line, the output, and finding the provider.
+# weftctl: its command line, its output, and how it finds the provider.
 
 case_every_command_has_help_and_refuses_nonsense() {
 	local command words

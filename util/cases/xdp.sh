@@ -14,7 +14,8 @@ has_program() {
 	[[ $(ip link show "$1") == *xdp* ]]
 }
 
-# xdp_adapter FILTER [COMMAND PREFIX]...
+# xdp_adapter FILTER [COMMAND PREFIX]...: weftctl devices must list exactly one xdp adapter, which
+# matches the jq FILTER.
 xdp_adapter() {
 	run 0 "${@:2}" "$ctl" devices --json
 	holds "[.adapters[] | select(.device == \"xdp\")] | length == 1 and (.[0] | $1)"

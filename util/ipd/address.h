@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Addresses as text, and as sockets have them. */
+/* Converting IP addresses to and from text and socket addresses. */
 #ifndef IPD_ADDRESS_H
 #define IPD_ADDRESS_H
 
@@ -18,14 +18,14 @@ union sockaddr_any {
 	struct sockaddr_in6 in6;
 };
 
-/* Such as "10.9.0.1/24". */
+/* Parses an address with a prefix length, such as "10.9.0.1/24". Returns false if it is invalid. */
 bool prefix_parse(const char *text, struct prefix *prefix);
-/* Each returns @text. */
+/* Both format an address into @text, and return @text. */
 const char *ip_text(const struct ipaddr *ip, char text[ADDR_TEXT_MAX]);
 const char *ip_port_text(const struct ip_port *ip_port, char text[ADDR_TEXT_MAX]);
 
 struct ip_port ip_port_of(const union sockaddr_any *name);
-/* Returns its length. */
+/* Fills in the socket address, and returns its length. */
 size_t ip_port_to_sockaddr(const struct ip_port *ip_port, union sockaddr_any *name);
 
 #endif

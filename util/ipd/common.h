@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What all of weft-ipd uses: its limits, the clock, addresses and words in a packet. */
+/* Definitions for all of weft-ipd: limits, the clock, IP addresses and big-endian accessors. */
 #ifndef IPD_COMMON_H
 #define IPD_COMMON_H
 
@@ -13,19 +13,22 @@
 
 #define NETS_MAX 64
 #define QUEUES_MAX 64
-#define ADDRESSES_MAX 256 /* of an interface */
+#define ADDRESSES_MAX 256 /* IP addresses per interface */
 
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 
-/* An address of either family. One of IPv4 is mapped, as ::ffff:a.b.c.d. */
+/* An IPv6 address, or an IPv4 address mapped as ::ffff:a.b.c.d. */
 struct ipaddr {
 	uint8_t bytes[16];
 };
 #define IP_V4_OFFSET 12
 
-/* Where an endpoint or a group is on the fabric. It has no padding. */
+/*
+ * The address of an endpoint or a multicast group on the fabric. The port is in host byte order.
+ * The structure has no padding, so it can be compared with memcmp().
+ */
 struct ip_port {
 	struct ipaddr ip;
 	uint16_t port;
@@ -39,7 +42,7 @@ static inline uint64_t now(void)
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
-/* These four are big-endian, and need no alignment. */
+/* get16(), get32(), put16() and put32() access big-endian values at any alignment. */
 static inline uint16_t get16(const uint8_t *bytes)
 {
 	return (uint16_t)(bytes[0] << 8 | bytes[1]);
@@ -62,7 +65,7 @@ static inline void put32(uint8_t *bytes, uint32_t value)
 	put16(bytes + 2, value);
 }
 
-/* From the 4 or 16 bytes that the family has. */
+/* Makes an address from the 16 bytes of an IPv6 address, or the 4 of an IPv4 address. */
 static inline struct ipaddr ip_of(const void *bytes, bool v6)
 {
 	struct ipaddr ip = { { [10] = 0xff, 0xff } };
@@ -101,7 +104,7 @@ static inline bool ip_same(const struct ipaddr *a, const struct ipaddr *b)
 	return !memcmp(a, b, sizeof(*a));
 }
 
-/* Multicast, or the broadcast address that every IPv4 network has. */
+/* Returns whether @ip is a multicast address or 255.255.255.255. */
 static inline bool ip_is_group(const struct ipaddr *ip)
 {
 	const uint32_t v4 = get32(ip->bytes + IP_V4_OFFSET);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What weftctl stat shows of the daemon. weft-ipd(8) says what each means.
+ * The daemon's counters, which weftctl stat shows. weft-ipd(8) describes each.
  *
- * Threads: one at a time changes a set, while weft's thread may read it.
+ * Threads: one thread at a time updates a set of counters, while weft's service thread may read it.
  */
 #ifndef IPD_COUNTERS_H
 #define IPD_COUNTERS_H

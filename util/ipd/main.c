@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* weft-ipd: putting the daemon together, and taking it apart. */
+/* weft-ipd: start-up and shutdown. */
 #include <errno.h>
 #include <malloc.h>
 #include <sched.h>
@@ -16,9 +16,11 @@
 #include "ipd/stats.h"
 #include "log_capture.h"
 
-/* Each costs a connection to every peer. */
+/* Limit on the default number of queues: each queue costs a connection to every peer. */
 #define QUEUES_DEFAULT_MAX 16
-/* Parcels come and go by the megabyte. */
+/*
+ * malloc's trim threshold. It is high because send buffers are allocated and freed by the megabyte.
+ */
 #define HEAP_KEPT (16 << 20)
 
 static struct options options;
@@ -36,7 +38,7 @@ static bool prepare_process(void)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	signal(SIGPIPE, SIG_IGN);
 	mallopt(M_TRIM_THRESHOLD, HEAP_KEPT);
-	/* All queues stand still while endpoints close, and IP does not mind a loss. */
+	/* Linger only briefly: all queues stall while endpoints close, and IP tolerates loss. */
 	setenv("FI_WEFT_LINGER_MS", "20", 0);
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
@@ -175,7 +177,7 @@ static void close_queues(void)
 	queue_close(&shared->control);
 }
 
-/* As sd_notify(3) describes. */
+/* Sends @state to systemd, by the protocol of sd_notify(3). */
 static void notify_systemd(const char *state)
 {
 	const char *path = getenv("NOTIFY_SOCKET");

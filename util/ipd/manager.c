@@ -4,7 +4,10 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-/* In ticks. The kernel need not report that it has left a group, and a join may have failed. */
+/*
+ * In ticks: how often to reread the kernel's multicast groups, and to retry opening a partition.
+ * The kernel need not report that it has left a group, and a join may have failed.
+ */
 #define SYNC_GROUPS_EVERY 5
 #define RETRY_EVERY 30
 
@@ -20,7 +23,9 @@ static bool refresh_state(struct net *net)
 	if (ret == -NLE_NODEV || ret == -NLE_OBJ_NOTFOUND)
 		return !fail("%s has been deleted, or moved to another namespace",
 			     net->config->name);
-	/* A list that changes while it is read brings news, and is then read again. */
+	/*
+	 * A dump fails if the list changes meanwhile. That change raises an event, and so a retry.
+	 */
 	if (ret)
 		return true;
 	if (state.mtu != net->state.mtu && state.mtu > MTU_MAX)
@@ -100,7 +105,7 @@ static void check_keys(struct manager *manager)
 	}
 }
 
-/* False if no interface is left. */
+/* Applies link and address changes. Returns false if all the interfaces have been deleted. */
 static bool handle_netlink_events(struct manager *manager, struct pollfd *fds)
 {
 	bool any = false;
@@ -121,7 +126,10 @@ static bool handle_netlink_events(struct manager *manager, struct pollfd *fds)
 	return any;
 }
 
-/* Returns how long it may sleep. */
+/*
+ * Handles control messages. Returns the milliseconds that the manager may sleep, or -1 for no
+ * limit.
+ */
 static int poll_control_queue(struct manager *manager)
 {
 	struct queue *control = &manager->shared.control;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The thread that serves the control queue, and follows time, netlink and the key files. */
+/*
+ * The manager thread: polls the control queue, runs the timers, and monitors netlink and the key
+ * files.
+ */
 #ifndef IPD_MANAGER_H
 #define IPD_MANAGER_H
 
@@ -12,14 +15,15 @@ struct manager {
 	size_t count;
 	struct uplink uplinks[NETS_MAX];
 	struct worker *workers[QUEUES_MAX];
-	struct nl_sock *monitor; /* of the fabric's namespace */
-	int signal_fd; /* a signalfd */
+	/* Netlink events of the namespace that holds the fabric's interfaces. */
+	struct nl_sock *monitor;
+	int signal_fd; /* a signalfd for SIGTERM, SIGINT and SIGHUP */
 	uint64_t ticks;
 };
 
-/* Each has reported its failure. */
+/* Opens the endpoints and starts the workers. On failure, prints the error and returns false. */
 bool manager_start(struct manager *manager);
-/* Until a signal comes. */
+/* Runs until a signal arrives. On failure, prints the error and returns false. */
 bool manager_run(struct manager *manager);
 void manager_stop(struct manager *manager);
 

@@ -7,7 +7,7 @@
 #include "ipd/packet/icmp.h"
 #include "output.h"
 
-/* A switch may need a moment before it passes a group's datagrams. */
+/* Addresses are announced this many times: a switch may need a moment to forward a new group. */
 #define ANNOUNCEMENTS 3
 #define MLD2_REPORT 143
 
@@ -35,7 +35,7 @@ static void invalidate_routes(struct net *net)
 	atomic_fetch_add_explicit(&net->route_gen, 1, memory_order_relaxed);
 }
 
-/* A card, or with NULL a packet. */
+/* What to send: an address resolution message, or if that is NULL, an IP packet. */
 struct message {
 	const struct arp_msg *card;
 	const struct packet *packet;
@@ -81,7 +81,7 @@ static void broadcast_addresses(struct net *net, enum kind kind)
 		broadcast_address(net, kind, &net->state.addresses[i]);
 }
 
-/* It names an address of ours, for which the neighbour would otherwise have to ask in turn. */
+/* Sends a who-has query. It includes one of our addresses, so the neighbour need not query back. */
 static void send_query(struct paths *paths, const struct ipaddr *ip,
 		       const struct peer_addr *peer_addr)
 {
@@ -128,7 +128,7 @@ void net_init(struct net *net, struct shared *shared, const struct config *confi
 	net->shared = shared;
 	net->config = config;
 	net->pkey = pkey;
-	/* TUN starts so. */
+	/* A new TUN device has its carrier on. */
 	net->counters.carrier = true;
 	paths_init(&net->paths, &calls);
 	endpoint_init(&net->control, &shared->control, net);
@@ -142,7 +142,9 @@ static void announce(struct net *net)
 	broadcast_addresses(net, KIND_IS_AT);
 }
 
-/* After any change that may have made it live, or not. */
+/*
+ * Updates the carrier, the caches and the announcements after a change that may affect is_live().
+ */
 static void update_liveness(struct net *net, bool was_live)
 {
 	const bool carrier = net_is_open(net) && net->link_up;
@@ -213,7 +215,7 @@ static bool is_igmp_or_mld(const struct packet *packet)
 	return type == MLD_LISTENER_REPORT || type == MLD_LISTENER_REDUCTION || type == MLD2_REPORT;
 }
 
-/* NULL if it has dealt with the packet. */
+/* Returns the next hop's fabric address, or NULL if @packet was multicast, held or dropped. */
 static const struct peer_addr *route(struct net *net, const struct packet *packet)
 {
 	const struct message message = { .packet = packet };

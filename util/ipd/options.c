@@ -73,7 +73,7 @@ static int take_address(struct config *config)
 	return 0;
 }
 
-/* The port is 0 if there is none. */
+/* Splits the argument of --peer. *@port is 0 if it has no port. Returns false if it is invalid. */
 static bool split_peer(const char *text, char host[NI_MAXHOST], unsigned long *port)
 {
 	const char *digits;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The command line. */
+/* weft-ipd's command line. */
 #ifndef IPD_OPTIONS_H
 #define IPD_OPTIONS_H
 
@@ -9,12 +9,12 @@
 
 #define PEERS_MAX 1024
 
-/* What it says of one interface. */
+/* The options of one interface. */
 struct config {
 	char name[IF_NAMESIZE];
-	const char *netns; /* or NULL */
-	uint16_t pkey; /* or 0 for FI_WEFT_PARTITION's */
-	uint16_t port; /* or 0 for any */
+	const char *netns; /* network namespace by name or path, or NULL */
+	uint16_t pkey; /* 0 means FI_WEFT_PARTITION */
+	uint16_t port; /* UDP port of the control endpoint; 0 means any */
 	size_t mtu;
 	size_t address_count;
 	size_t peer_count;
@@ -25,12 +25,15 @@ struct config {
 struct options {
 	struct config configs[NETS_MAX];
 	size_t count;
-	size_t queues; /* or 0 for one to a processor */
-	const char *user; /* or NULL */
+	size_t queues; /* 0 means one for each processor */
+	const char *user; /* the user to switch to, or NULL */
 	bool legacy;
 };
 
-/* @options starts as zeros. Returns -1 if the daemon is to run, and otherwise its exit status. */
+/*
+ * Parses the command line into the zeroed @options. Returns -1 if the daemon is to run, and
+ * otherwise the exit status.
+ */
 int options_read(struct options *options, int argc, char **argv);
 
 #endif

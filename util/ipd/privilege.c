@@ -55,7 +55,7 @@ static bool keep_only(uint64_t capabilities)
 	return !syscall(SYS_capset, &header, sets);
 }
 
-/* With no new privileges, not even root regains a capability by running a program. */
+/* PR_SET_NO_NEW_PRIVS keeps even root from regaining a capability by executing a program. */
 bool drop_privileges(const struct provider *provider, const char *user)
 {
 	const uint64_t needed = needed_by(provider);

@@ -11,7 +11,7 @@
 #include "ipd/packet/icmp.h"
 
 #define ROUTE_BITS 10
-/* From one interface, before the others and the fabric get their turn. */
+/* Most packets and bytes read from one interface, before the others and the fabric are polled. */
 #define BATCH 64
 #define BATCH_BYTES ((size_t)256 << 10)
 #define SPIN_MAX (50 * MICROSECOND)
@@ -30,8 +30,8 @@ struct worker {
 	pthread_t thread;
 	bool running;
 	int epoll_fd;
-	int stop_fd; /* an eventfd */
-	uint64_t spin; /* how long it polls in vain before it sleeps */
+	int stop_fd; /* an eventfd that makes the thread exit */
+	uint64_t spin; /* nanoseconds of idle polling before the thread sleeps */
 	struct tun_writer tun_writer;
 	struct route routes[1 << ROUTE_BITS];
 };
@@ -49,7 +49,7 @@ static void transmit(struct worker *worker, struct net *net, const struct packet
 {
 	struct dests *dests = &net->endpoints[worker->index].dests;
 	struct route *route = route_for(worker, net, &packet->to);
-	/* Both only grow, so the sum changes with either. */
+	/* route_gen and removals only grow, so their sum changes whenever either does. */
 	const unsigned int route_gen = atomic_load_explicit(&net->route_gen, memory_order_relaxed);
 	struct ip_port ip_port;
 
@@ -87,7 +87,7 @@ static void tun_to_fabric(struct worker *worker, struct net *net)
 
 		if (ret == -EAGAIN)
 			return;
-		/* The interface has been deleted, of which the manager hears too. */
+		/* The interface has been deleted. The manager learns of that through netlink. */
 		if (ret == -EBADFD) {
 			epoll_ctl(worker->epoll_fd, EPOLL_CTL_DEL, tun->fds[worker->index], NULL);
 			return;
@@ -127,13 +127,15 @@ static bool fabric_to_tun(struct worker *worker)
 	return true;
 }
 
-/* Polling pays only if packets follow each other closely, which the last pause tells. */
+/*
+ * Adapts the spin time to the last idle @pause: spinning pays only if packets come close together.
+ */
 static void adapt_spin(struct worker *worker, uint64_t pause)
 {
 	worker->spin = pause < SPIN_MAX ? SPIN_MAX : worker->spin / 2;
 }
 
-/* Returns the time-out for the next look at the descriptors. */
+/* Called when a pass found no work. Returns the timeout for the next epoll_wait(). */
 static int idle(struct worker *worker, uint64_t *since)
 {
 	const uint64_t time = now();

@@ -18,7 +18,7 @@ static void count(const struct groups *groups, const struct group *group, int ch
 		ADD(groups->counters->send_only_groups, (uint64_t)change);
 }
 
-/* The last takes its place. */
+/* Leaves @group, and moves the last entry of the array into its place. */
 static void leave(struct groups *groups, struct group *group)
 {
 	if (group->dest) {
@@ -95,7 +95,7 @@ static void add(const struct ipaddr *ip, void *context)
 	join(groups, number, true);
 }
 
-/* Leaving comes first, since it makes room. */
+/* Groups are left before others are joined, to make room in the table. */
 void groups_sync(struct groups *groups, const struct netif *netif)
 {
 	for (size_t i = 0; i < groups->count; i++)

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The groups that a partition's control lane has joined. It is a full member of those that the
- * interface listens to, and for a while a send-only member of any other that it has sent to.
+ * The multicast groups that a partition's control endpoint has joined on the fabric. The endpoint
+ * is a full member of the groups that the interface listens to, and for a while a send-only member
+ * of any other group that it has sent to.
  *
- * Threads: as for the lane.
+ * Threads: as for the control endpoint.
  */
 #ifndef IPD_FABRIC_MCAST_GROUPS_H
 #define IPD_FABRIC_MCAST_GROUPS_H
@@ -12,33 +13,42 @@
 #include "ipd/kernel/netif.h"
 
 #define GROUPS_MAX 512
-/* Only to send, in one tick. Any user can ask for those, and all queues may wait for a join. */
+/*
+ * Most send-only joins per tick. Any local user can trigger them by sending, and all queues may
+ * have to wait for a join.
+ */
 #define GROUP_JOINS_MAX 64
-/* In ticks. */
+/* Ticks (seconds) without a send after which a send-only group is left. */
 #define GROUP_IDLE 30
 
 struct groups {
 	struct endpoint *endpoint;
 	struct net_counters *counters;
 	uint64_t ticks;
-	size_t joins; /* in this one, only to send */
+	size_t joins; /* send-only joins in the current tick */
 	size_t count;
 	struct group {
 		uint32_t number;
 		bool full;
 		bool wanted;
 		uint64_t used;
-		struct dest *dest; /* NULL if the join has failed, until the next tick */
+		struct dest *dest; /* NULL if the join failed; retried after the next tick */
 	} all[GROUPS_MAX];
 };
 
-/* Joins the broadcast group, which lasts until groups_close(). Fails as fi_join() does. */
+/* Joins the broadcast group, until groups_close(). Returns 0 or an error of fi_join(). */
 int groups_open(struct groups *groups, struct endpoint *endpoint, struct net_counters *counters);
 void groups_close(struct groups *groups);
 
-/* Makes it a full member of what @netif has joined; or with NULL, of nothing. */
+/*
+ * Joins and leaves groups as a full member, to match those that the kernel has joined on @netif.
+ * With NULL, only the broadcast group remains.
+ */
 void groups_sync(struct groups *groups, const struct netif *netif);
-/* For one send; or NULL. */
+/*
+ * Returns the destination for group @number, valid for one send, and joins as a send-only member if
+ * needed. Returns NULL if the join fails.
+ */
 struct dest *groups_find(struct groups *groups, uint32_t number);
 void groups_tick(struct groups *groups);
 

@@ -11,16 +11,16 @@ struct held {
 };
 
 struct path {
-	struct ipaddr ip; /* the key */
-	struct peer_addr peer_addr; /* with no queues while it is sought */
+	struct ipaddr ip; /* must be first: the search tree's key */
+	struct peer_addr peer_addr; /* queues is 0 while the path is unresolved */
 	TAILQ_ENTRY(path) entry;
 	STAILQ_HEAD(, held) held;
 	size_t held_count;
 	size_t held_bytes;
 	uint64_t used;
-	uint64_t stale; /* when it is to be confirmed */
+	uint64_t stale; /* tick from which a use triggers revalidation */
 	uint64_t last_query;
-	unsigned int queries; /* that have had no answer */
+	unsigned int queries; /* queries sent since the last reply */
 };
 
 static int compare(const void *a, const void *b)
@@ -70,7 +70,10 @@ static void destroy(struct paths *paths, struct path *path)
 	free(path);
 }
 
-/* The lists have limits of their own, so a scan of empty addresses pushes no live one out. */
+/*
+ * Appends @path to its LRU list, and evicts the oldest if the list is full. Resolved and unresolved
+ * paths have separate limits, so a scan of unused addresses evicts no live neighbour.
+ */
 static void link_path(struct paths *paths, struct path *path)
 {
 	struct path_list *list = list_of(paths, path);
@@ -80,7 +83,7 @@ static void link_path(struct paths *paths, struct path *path)
 		destroy(paths, TAILQ_FIRST(&list->lru));
 }
 
-/* It is in no list yet. */
+/* Allocates a path and adds it to the tree, but not yet to an LRU list. Returns NULL on failure. */
 static struct path *make(struct paths *paths, const struct ipaddr *ip)
 {
 	struct path *path = malloc(sizeof(*path));
@@ -193,7 +196,10 @@ void paths_mark_stale(struct paths *paths)
 		path->stale = 0;
 }
 
-/* The first question may have come just before this tick, so the last has two for its answer. */
+/*
+ * Repeats unanswered queries, and expires failed and idle paths. The first query may have been sent
+ * just before this tick, so the last query gets two ticks for its reply.
+ */
 static void age(struct paths *paths, const struct path_list *list)
 {
 	struct path *next;

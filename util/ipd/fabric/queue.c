@@ -25,7 +25,7 @@ int queue_getinfo(bool control, const struct ip_port *ip_port, struct fi_info **
 	hints->ep_attr->max_msg_size = MESSAGE_MAX;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode &= ~FI_MR_LOCAL;
-	/* In the hints, libfabric 1.17 would clear the port. */
+	/* The address goes in node and service: libfabric 1.17 would clear a port in the hints. */
 	snprintf(service, sizeof(service), "%u", ip_port ? ip_port->port : 0);
 	ret = ip_port ? fi_getinfo(API_VERSION, ip_text(&ip_port->ip, node), service,
 				   FI_SOURCE | FI_NUMERICHOST, hints, info) :
@@ -88,7 +88,10 @@ static void add_received(struct queue *queue, struct rx_buf *rx_buf, size_t len,
 	STAILQ_INSERT_TAIL(&queue->received, rx_buf, entry);
 }
 
-/* A sender that is not in the address vector counts as an error, and that tells its address. */
+/*
+ * Reads one CQ error, and returns false if there is none. With FI_SOURCE_ERR, a message from a
+ * sender that is not in the address vector completes as an error that carries its address.
+ */
 static bool take_error(struct queue *queue)
 {
 	union sockaddr_any from = { 0 };
@@ -220,7 +223,10 @@ int endpoint_open(struct endpoint *endpoint, uint16_t pkey, const struct ip_port
 	return ret;
 }
 
-/* Other lanes' arrivals stay. No receive is posted meanwhile, so the completions come to an end. */
+/*
+ * Drains the CQ and drops the messages of a closed endpoint; those of other endpoints stay. No
+ * receive is posted meanwhile, so the drain terminates.
+ */
 static void discard_received(const struct endpoint *endpoint)
 {
 	struct queue *queue = endpoint->queue;
@@ -247,7 +253,10 @@ void endpoint_close(struct endpoint *endpoint)
 	endpoint->rx_bufs = NULL;
 }
 
-/* The other events tell of addresses, which netlink does too. */
+/*
+ * Waits for the join of @mc. Other events report address changes, and are ignored here because the
+ * manager gets those from netlink.
+ */
 static int await_join(struct fid_eq *eq, const struct fid_mc *mc)
 {
 	for (;;) {

@@ -8,17 +8,17 @@
 #include "ipd/address.h"
 #include "ipd/packet/wire.h"
 
-/* A shorter packet is copied, so that it does not keep a whole space. */
+/* A packet up to this length is copied, so that it does not hold a full-size buffer. */
 #define COPY_MAX (PACKET_MAX / 8)
-/* Of one contact. Cancelling one searches all. */
+/* Most sends posted to one destination. fi_cancel() of one send searches through all of them. */
 #define POSTED_MAX 128
 #define TIMEOUT_CHECK_PERIOD (SEND_TIMEOUT / 4)
-/* No event tells that a peer has made room. */
+/* How often to retry after -FI_EAGAIN: no event signals that a peer has room again. */
 #define RETRY_MS 1
 
 struct tx_buf {
 	TAILQ_ENTRY(tx_buf)
-	entry; /* among its contact's that wait, or the outbox's that are posted */
+	entry; /* in dest->waiting or tx_queue->posted */
 	struct dest *dest;
 	uint64_t queued_at;
 	size_t size;
@@ -27,16 +27,16 @@ struct tx_buf {
 };
 
 struct dest {
-	struct ip_port ip_port; /* the key */
+	struct ip_port ip_port; /* must be first: the search tree's key */
 	struct dests *dests;
 	fi_addr_t addr;
 	struct fid_mc *mc;
-	bool left; /* it is a group's, and lasts only for the sake of its parcels */
+	bool left; /* the group was left; freed when its last send completes */
 	size_t bytes;
 	size_t posted;
 	struct tx_buf_list waiting;
 	TAILQ_ENTRY(dest) lru_entry;
-	TAILQ_ENTRY(dest) blocked_entry; /* while any wait */
+	TAILQ_ENTRY(dest) blocked_entry; /* in tx_queue->blocked while messages wait */
 };
 
 static struct tx_buf *tx_buf_new(size_t len)
@@ -103,7 +103,7 @@ static struct tx_buf *take_waiting(struct dest *dest)
 	return tx_buf;
 }
 
-/* False if the first that waits has to go on waiting. */
+/* Posts the destination's oldest waiting message. Returns false if it has to keep waiting. */
 static bool post(struct dest *dest)
 {
 	const struct dests *dests = dest->dests;
@@ -290,7 +290,10 @@ void dest_leave_group(struct dest *dest)
 		free(dest);
 }
 
-/* Takes @parcel, which may be NULL too. */
+/*
+ * Takes ownership of @tx_buf and queues it. Counts a drop and returns false if @tx_buf or @dest is
+ * NULL, or if the backlog is full.
+ */
 static bool enqueue(struct dests *dests, struct dest *dest, struct tx_buf *tx_buf)
 {
 	struct tx_queue *tx_queue = dests->tx_queue;
@@ -324,7 +327,7 @@ void send_message(struct dests *dests, struct dest *dest, const void *bytes, siz
 	enqueue(dests, dest, tx_buf);
 }
 
-/* @packet is in @parcel, unless that is NULL. */
+/* Adds the frame header and queues @tx_buf, which holds @packet, or is NULL if out of memory. */
 static void send_frame(struct dests *dests, struct dest *dest, struct tx_buf *tx_buf,
 		       const struct packet *packet)
 {
@@ -370,7 +373,10 @@ static void send_pieces(struct dests *dests, struct dest *dest, const struct pac
 	}
 }
 
-/* A group's datagram is lost with any of its fragments, so it carries one segment. */
+/*
+ * A multicast datagram is lost if any of its fragments is, so a GSO packet for a group is sent one
+ * segment per datagram.
+ */
 void send_packet(struct dests *dests, struct dest *dest, const struct packet *packet)
 {
 	const size_t room = dest && dest->mc ? packet_wire_len(packet) : MTU_MAX;

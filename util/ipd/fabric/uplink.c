@@ -7,12 +7,12 @@ struct host_addr {
 	struct ipaddr ip;
 	bool found;
 	bool up;
-	bool network; /* and no stand-in, such as loopback or a tunnel */
+	bool network; /* a real network interface, not loopback or a tunnel */
 };
 
 struct addr_search {
 	const struct uplink *uplink;
-	struct host_addr ours; /* the address that the net has, or last had */
+	struct host_addr ours; /* the address that the endpoints have, or last had */
 	struct host_addr best;
 };
 
@@ -46,7 +46,10 @@ static int consider_address(const struct fi_weft_iface *iface, void *context)
 	return 0;
 }
 
-/* A link that is down is waited for, since the next best may be a network for management. */
+/*
+ * Chooses the fabric address. The current one is kept even while its link is down, since the next
+ * best may be on a management network; only loopback or a tunnel is given up for a better one.
+ */
 static int choose_address(const struct uplink *uplink, struct host_addr *host_addr)
 {
 	const struct provider *provider = uplink->provider;
@@ -105,7 +108,7 @@ struct key_check {
 	char errmsg[TEXT_MAX];
 };
 
-/* The file is looked at before an endpoint reads it, so that no change goes unseen. */
+/* Records the key file's status before an endpoint reads the file, so that no change is missed. */
 static int note_partition(const struct fi_weft_partition *partition, void *context)
 {
 	const bool foreign = partition->error == -FI_EACCES && partition->mode &&

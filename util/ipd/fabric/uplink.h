@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What a partition's endpoints depend on: its key file, and the address and link of this host.
+ * Monitors what a partition's endpoints depend on: the key file, and this host's address and link
+ * on the fabric.
  *
- * Threads: the manager's alone, and with no lock held.
+ * Threads: only the manager, with no lock held.
  */
 #ifndef IPD_FABRIC_UPLINK_H
 #define IPD_FABRIC_UPLINK_H
@@ -12,24 +13,27 @@
 #include "ipd/net.h"
 #include "provider.h"
 
-/* It starts as zeros, but for the first three. */
+/* Initialize @provider, @options and @net, and the rest to zeros. */
 struct uplink {
 	const struct provider *provider;
 	const struct options *options;
 	struct net *net;
 	char *key_path; /* NULL without a partition */
-	struct stat key; /* when the endpoints were last opened; zeros if it was not there */
-	int error; /* of that */
-	bool key_refused; /* it was for the key file */
-	bool retired; /* the interface is gone, so the net stays closed */
-	bool outdated; /* the endpoints are to be opened anew */
+	struct stat key; /* the key file when the endpoints were last opened; zeros if missing */
+	int error; /* result of the last attempt to open the endpoints */
+	bool key_refused; /* that attempt failed on the key file */
+	bool retired; /* the interface is gone, so the endpoints stay closed */
+	bool outdated; /* the endpoints must be reopened */
 };
 
-/* Closes the net and opens it, and says how that went. The workers are stopped. */
+/*
+ * Closes and reopens the partition's endpoints, and logs the result. Returns whether they are open.
+ * The workers must be stopped.
+ */
 bool uplink_reopen(struct uplink *uplink);
 void uplink_fini(struct uplink *uplink);
 
-/* Each may find it outdated. */
+/* Both set uplink->outdated if the key file or the fabric address has changed. */
 void uplink_check_key(struct uplink *uplink);
 void uplink_check_link(struct uplink *uplink);
 

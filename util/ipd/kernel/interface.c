@@ -44,7 +44,7 @@ static bool configure(struct interface *interface, const struct config *config)
 	return true;
 }
 
-/* Returns the namespace that it has left, or -1. */
+/* Enters @netns. Returns a descriptor for the previous namespace, or -1 after printing an error. */
 static int enter_netns(const char *netns)
 {
 	int old_netns, new_netns;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The side of a partition that faces the kernel. A call that fails has said why. */
+/* A partition's network interface: the TUN device and its netlink state. */
 #ifndef IPD_KERNEL_INTERFACE_H
 #define IPD_KERNEL_INTERFACE_H
 
@@ -15,7 +15,10 @@ struct interface {
 	atomic_size_t mtu;
 };
 
-/* If the kernel lacks something that --legacy can do without, this only sets @lack. */
+/*
+ * Creates and configures the interface. On failure it returns false and prints the error, unless
+ * the kernel lacks a feature that --legacy does not need: then it only sets @missing_feature.
+ */
 bool interface_open(struct interface *interface, const struct config *config, size_t queues,
 		    bool offloads, const char **missing_feature);
 void interface_close(struct interface *interface);

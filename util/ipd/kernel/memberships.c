@@ -8,7 +8,7 @@
 #define WORD_DIGITS 8
 #define SCOPE_INTERFACE 1
 
-/* stdio would otherwise give what it has kept from the last time. */
+/* Rewinds @file. The fflush() discards stdio's buffer, which holds the previous read's contents. */
 static bool restart(FILE *file)
 {
 	return file && !fflush(file) && !fseek(file, 0, SEEK_SET);
@@ -26,7 +26,10 @@ static bool take_word(const char **text, uint32_t *word)
 	return true;
 }
 
-/* A line with an index is followed by its groups, each printed as the word that it is in memory. */
+/*
+ * In /proc/net/igmp, a line with an interface index is followed by indented lines with its groups.
+ * Each group is a network-order address printed as a host-order hex word.
+ */
 void memberships_read_v4(FILE *file, int index, membership_fn *each, void *context)
 {
 	char line[LINE_MAX_BYTES];
@@ -48,7 +51,7 @@ void memberships_read_v4(FILE *file, int index, membership_fn *each, void *conte
 	}
 }
 
-/* Each line has an index, a name and a group. */
+/* In /proc/net/igmp6, each line has an interface index, an interface name and a group. */
 void memberships_read_v6(FILE *file, int index, membership_fn *each, void *context)
 {
 	char line[LINE_MAX_BYTES];

@@ -9,7 +9,10 @@
 
 typedef void membership_fn(const struct ipaddr *group, void *context);
 
-/* They read /proc/net/igmp and /proc/net/igmp6, from the start. @file may be NULL. */
+/*
+ * Parse @file, which is /proc/net/igmp or /proc/net/igmp6, from its start, and call @each for every
+ * group of interface @index. @file may be NULL.
+ */
 void memberships_read_v4(FILE *file, int index, membership_fn *each, void *context);
 void memberships_read_v6(FILE *file, int index, membership_fn *each, void *context);
 

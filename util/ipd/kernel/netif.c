@@ -51,7 +51,10 @@ void monitor_close(struct nl_sock *monitor)
 	nl_socket_free(monitor);
 }
 
-/* Linux takes IPv6 addresses from an interface that is set down, and nobody gives them back. */
+/*
+ * Sets keep_addr_on_down. Otherwise Linux removes an interface's IPv6 addresses when it is set
+ * down, and nothing would restore them.
+ */
 static void keep_addresses(const char *name)
 {
 	char path[sizeof("/proc/sys/net/ipv6/conf//keep_addr_on_down") + IF_NAMESIZE];
@@ -95,7 +98,7 @@ void netif_close(struct netif *netif)
 	*netif = (struct netif){ 0 };
 }
 
-/* libnl's links cannot set IFLA_GSO_MAX_SIZE. */
+/* The request is built by hand, because libnl's rtnl_link cannot set IFLA_GSO_MAX_SIZE. */
 int netif_bring_up(const struct netif *netif, size_t mtu, size_t packet_max)
 {
 	struct ifinfomsg link = { .ifi_index = netif->index,
@@ -202,7 +205,7 @@ static int take_route(struct nl_msg *answer, void *context)
 	return NL_OK;
 }
 
-/* With no answer, the destination is taken for a neighbour. */
+/* If the lookup fails, the destination itself is taken as the next hop. */
 enum hop netif_next_hop(const struct netif *netif, const struct ipaddr *to,
 			struct ipaddr *neighbour)
 {
@@ -213,7 +216,9 @@ enum hop netif_next_hop(const struct netif *netif, const struct ipaddr *to,
 
 	*neighbour = *to;
 	nl_socket_modify_cb(netif->routes, NL_CB_VALID, NL_CB_CUSTOM, take_route, &route);
-	/* An error comes in the place of both the answer and the acknowledgement. */
+	/*
+	 * A netlink error replaces both the reply and the ack, so wait for the ack only on success.
+	 */
 	if (request && !nlmsg_append(request, &wanted, sizeof(wanted), NLMSG_ALIGNTO) &&
 	    !nla_put(request, RTA_DST, (int)ip_len(to), ip_bytes(to)) &&
 	    !nla_put_u32(request, RTA_OIF, (uint32_t)netif->index) &&

@@ -13,7 +13,7 @@
 
 #include "ipd/packet/gro.h"
 
-/* From Linux 6.2. */
+/* UDP segmentation offload, which headers before Linux 6.2 lack. */
 #ifndef TUN_F_USO4
 #define TUN_F_USO4 0x20
 #define TUN_F_USO6 0x40
@@ -74,7 +74,7 @@ void tun_close(struct tun *tun)
 		close(tun->fds[--tun->queues]);
 }
 
-/* Before Linux 5.0 the carrier stays on, and the daemon drops what comes. */
+/* Before Linux 5.0 the ioctl fails: the carrier stays on, and the daemon drops the packets. */
 void tun_set_carrier(const struct tun *tun, bool on)
 {
 	ioctl(tun->fds[0], TUNSETCARRIER, &(int){ on });
@@ -142,7 +142,10 @@ static bool write_segments(const struct tun *tun, const struct packet *packet)
 	return taken;
 }
 
-/* The sender's kernel may join UDP datagrams although ours cannot, or more of them. */
+/*
+ * Falls back to one write per segment for a UDP GSO packet that the kernel rejects. The sender's
+ * kernel may support UDP GSO although ours does not, or allow more segments.
+ */
 bool tun_write(const struct tun *tun, const struct packet *packet)
 {
 	return write_whole(tun, packet) ||

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A TUN device with its queues. It is gone when they have been closed.
+ * A multi-queue TUN device. The kernel deletes it when all its queues have been closed.
  *
- * Threads: any may read and write at any time.
+ * Threads: any thread may read and write at any time.
  */
 #ifndef IPD_KERNEL_TUN_H
 #define IPD_KERNEL_TUN_H
@@ -16,18 +16,25 @@ struct tun {
 	size_t queues;
 };
 
-/* Returns 0 or a negative errno. If that is for what the kernel lacks, @lack names it. */
+/*
+ * Returns 0 or a negative errno. If the kernel lacks multi-queue or offloads, @missing_feature says
+ * so.
+ */
 int tun_open(struct tun *tun, const char *name, size_t queues, bool offloads,
 	     const char **missing_feature);
 void tun_close(struct tun *tun);
 void tun_set_carrier(const struct tun *tun, bool on);
 
-/* Returns 0, -EPROTO for a malformed packet, -EAGAIN if there is none, or another error. */
+/*
+ * Reads a packet. Returns 0, -EPROTO if it is malformed, -EAGAIN if there is none, or another
+ * error.
+ */
 int tun_read(const struct tun *tun, size_t queue, uint8_t space[PACKET_MAX], struct packet *packet);
 
 /*
- * Each is false if the kernel refuses it. The queue follows from the flow, whoever writes, and the
- * kernel then sends the flow's own packets to that queue.
+ * Both write a packet, and return false if the kernel refuses it. The flow's hash selects the
+ * queue, whichever thread writes, and the kernel then sends that flow's outgoing packets to the
+ * same queue.
  */
 bool tun_write(const struct tun *tun, const struct packet *packet);
 bool tun_write_parts(const struct tun *tun, const struct packet *packet, const struct iovec *parts,

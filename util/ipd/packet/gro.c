@@ -20,7 +20,10 @@ static bool is_plain_data(const struct packet *packet)
 	       !packet->offload.segment && (tcp_of(packet)[TCP_FLAGS] & ~TH_PUSH) == TH_ACK;
 }
 
-/* The train gets checksums of its own, which must not vouch for a segment that was damaged. */
+/*
+ * Verifies a segment's checksums. The coalesced packet gets new checksums, which must not hide a
+ * corrupt segment.
+ */
 static bool is_intact(const struct packet *packet)
 {
 	const size_t len = packet->len - packet->transport;

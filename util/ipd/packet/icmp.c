@@ -8,7 +8,10 @@
 #define V4_ERROR_MAX 576
 #define HOPS 64
 
-/* As in RFC 1122: no error, no later fragment, and nothing from or to many. */
+/*
+ * As RFC 1122 requires, no ICMP error is sent about another ICMP error, a fragment other than the
+ * first, or a packet whose source or destination is not unicast.
+ */
 static bool deserves_error(const struct packet *about)
 {
 	uint8_t type;

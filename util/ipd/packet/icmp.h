@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Errors for the source of a packet that was dropped. They seem to come from its destination. */
+/*
+ * Building ICMP errors for the sender of a dropped packet. An error's source address is the dropped
+ * packet's destination.
+ */
 #ifndef IPD_PACKET_ICMP_H
 #define IPD_PACKET_ICMP_H
 
@@ -10,7 +13,7 @@ struct icmp_error {
 	uint8_t bytes[1280];
 };
 
-/* Each is false for a packet that must get none. */
+/* Both build an error about the packet @about. They return false if none may be sent for it. */
 bool icmp_unreachable(struct icmp_error *error, const struct packet *about);
 bool icmp_too_big(struct icmp_error *error, const struct packet *about, size_t mtu);
 

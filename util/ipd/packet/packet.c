@@ -15,7 +15,7 @@ static uint16_t fold(uint64_t sum)
 	return (uint16_t)sum;
 }
 
-/* The sum may be taken in words of any width and byte order. */
+/* A one's complement sum may be taken in words of any width and byte order. */
 uint16_t checksum(uint32_t start, const uint8_t *bytes, size_t len)
 {
 	uint64_t sum = 0, word = 0;
@@ -81,7 +81,10 @@ static bool parse_v6(struct packet *packet)
 	return at <= packet->len && ip_is_v6(&packet->from) && ip_is_v6(&packet->to);
 }
 
-/* A bad header of TCP or UDP is the business of the host that it is for. */
+/*
+ * Returns the offset of the TCP or UDP payload, or 0. A packet with a bad TCP or UDP header is
+ * still forwarded, for its destination to judge.
+ */
 static size_t find_payload(const struct packet *packet)
 {
 	const size_t rest = packet->transport ? packet->len - packet->transport : 0;
@@ -159,7 +162,10 @@ void packet_set_len(uint8_t *bytes, size_t len)
 	put16(bytes + V4_SUM, (uint16_t)~checksum(0, bytes, (size_t)4 * (bytes[0] & 0xf)));
 }
 
-/* The sum so far is that of the pseudo-header, in which only the length changes. */
+/*
+ * Updates the TCP or UDP header of @piece, which starts @done bytes into the payload of @whole. The
+ * partial checksum covers only the pseudo-header, in which only the length changes.
+ */
 static void fix_transport_header(const struct packet *whole, const struct packet *piece,
 				 size_t done)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An IP packet, and the work on it that an offload has put off.
+ * Parsing and segmenting IP packets, with their pending checksum and segmentation offloads.
  *
- * Trust: any byte and any offload may be anything, until packet_parse() has accepted them.
+ * Trust: the bytes and the offload fields are untrusted until packet_parse() has accepted them.
  */
 #ifndef IPD_PACKET_PACKET_H
 #define IPD_PACKET_PACKET_H
@@ -13,22 +13,25 @@
 #define IPV6_HEAD 40
 #define TCP_HEAD 20
 #define UDP_HEAD 8
-/* The longest that its header can describe. */
+/* The longest packet that an IP header can describe. */
 #define PACKET_MAX (IPV6_HEAD + UINT16_MAX)
 
-/* That one packet may stand for. */
+/* Most segments in one GSO packet. */
 #define SEGMENTS_MAX 128
 
-/* Where the fields are. */
+/* Byte offsets of fields in the IPv4, IPv6, TCP and UDP headers. */
 enum { V4_LEN = 2, V4_ID = 4, V4_FRAGMENT = 6, V4_HOPS = 8, V4_PROTOCOL, V4_SUM, V4_FROM = 12 };
 enum { V6_LEN = 4, V6_PROTOCOL = 6, V6_HOPS, V6_FROM };
 enum { TCP_SEQ = 4, TCP_WORDS = 12, TCP_FLAGS, TCP_SUM = 16 };
 enum { UDP_LEN = 4, UDP_SUM = 6 };
 
 struct offload {
-	/* If not 0, it stands for several packets of TCP or UDP, with payloads of this length. */
+	/* GSO size: if not 0, the packet holds several TCP or UDP payloads of this length. */
 	uint16_t segment;
-	/* If not 0, the bytes from here on are yet to be added to the sum @sum_offset in. */
+	/*
+	 * If not 0, the checksum is partial: the bytes from this offset on have yet to be added to
+	 * the checksum field, which is @sum_offset bytes further on.
+	 */
 	uint16_t sum_start;
 	uint16_t sum_offset;
 };
@@ -36,9 +39,9 @@ struct offload {
 struct packet {
 	uint8_t *bytes;
 	size_t len;
-	size_t upper; /* where the header of @protocol is; 0 in any fragment but the first */
-	size_t transport; /* the same, but 0 in the first too */
-	size_t payload; /* where that of TCP or UDP is, or 0 */
+	size_t upper; /* offset of the header of @protocol; 0 in any fragment but the first */
+	size_t transport; /* the same offset as @upper, but 0 in every fragment */
+	size_t payload; /* offset of the TCP or UDP payload, or 0 */
 	struct ipaddr from;
 	struct ipaddr to;
 	struct offload offload;
@@ -48,28 +51,29 @@ struct packet {
 
 bool packet_parse(struct packet *packet, uint8_t *bytes, size_t len, struct offload offload);
 
-/* The length of the longest that it stands for. */
+/* Returns the length to compare with an MTU: that of the longest segment for a GSO packet. */
 static inline size_t packet_wire_len(const struct packet *packet)
 {
 	return packet->offload.segment ? packet->payload + packet->offload.segment : packet->len;
 }
 
-/* The same for both directions of a flow. */
+/* Returns a hash of the addresses and ports that is the same for both directions of a flow. */
 uint32_t packet_flow(const struct packet *packet);
 
-/* Gives the IP header at @bytes that length, and its checksum. */
+/* Sets the length field of the IP header at @bytes, and updates the IPv4 header checksum. */
 void packet_set_len(uint8_t *bytes, size_t len);
 
 /*
- * Takes the next piece of up to @room bytes from a packet with segments, and writes it to @out.
- * @room is at least its span. @done starts as 0. False if there is no more.
+ * Copies the next whole segments of the GSO packet @whole to @out, as one packet of at most @room
+ * bytes, and describes that in @piece. @room is at least packet_wire_len(). *@done counts payload
+ * bytes, and starts as 0. Returns false when no payload is left.
  */
 bool packet_segment(const struct packet *whole, size_t *done, size_t room, uint8_t *out,
 		    struct packet *piece);
 
-/* The one's complement sum of @start and big-endian words. */
+/* Returns the one's complement sum of @start and the big-endian 16-bit words in @bytes. */
 uint16_t checksum(uint32_t start, const uint8_t *bytes, size_t len);
-/* That of the pseudo-header, for @len bytes of the packet's protocol. */
+/* Returns the sum of the pseudo-header, for @len bytes of the packet's transport protocol. */
 uint16_t packet_pseudo_sum(const struct packet *packet, size_t len);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Cutting and joining, errors, and the formats. */
+/* Tests of segmentation, coalescing, ICMP errors and the message formats. */
 #include <netinet/tcp.h>
 
 #include "ipd/address.h"
@@ -20,7 +20,7 @@ static size_t random_below(size_t bound)
 	return (size_t)nrand48(seed) % bound;
 }
 
-/* As RFC 1071 words it. */
+/* The reference checksum, computed byte by byte as in RFC 1071. */
 static uint16_t plain_sum(uint32_t sum, const uint8_t *bytes, size_t len)
 {
 	for (size_t i = 0; i < len; i++) {
@@ -43,7 +43,7 @@ static bool is_intact(const struct packet *packet)
 			 packet->len - packet->transport) == 0xffff;
 }
 
-/* What a NIC does. */
+/* Completes a partial checksum, as a NIC would. */
 static void complete_sum(struct packet *packet)
 {
 	uint8_t *start = packet->bytes + packet->offload.sum_start;
@@ -53,7 +53,7 @@ static void complete_sum(struct packet *packet)
 	packet->offload = (struct offload){ 0 };
 }
 
-/* As the kernel hands it over. It is in the frame. */
+/* Builds a random packet in frame[], with a partial checksum, as TUN would deliver it. */
 static struct packet make(bool v6, uint8_t protocol, size_t data, size_t segment)
 {
 	const bool tcp = protocol == IPPROTO_TCP;
@@ -178,7 +178,7 @@ static void no_damaged_segment_is_coalesced(void **state)
 	}
 }
 
-/* With the sums left to the kernel, only the comparison of the headers can tell. */
+/* The checksums stay partial here, so only comparing the headers can reject a changed segment. */
 static void only_the_next_segment_of_a_flow_is_coalesced(void **state)
 {
 	const struct packet whole = make(true, IPPROTO_TCP, 30, 10);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What must hold for any input. It is the fuzzer's target too. */
+/* Properties of the parsers that must hold for any input. This is also the fuzzer's target. */
 #include "ipd/kernel/memberships.h"
 #include "ipd/packet/gro.h"
 #include "ipd/packet/icmp.h"
@@ -62,7 +62,7 @@ static void check_packet(const struct packet *packet)
 		check_pieces(packet);
 }
 
-/* The halves stand for two segments that a peer sends in a row. */
+/* Treats the two halves of the input as consecutive frames, and tries to coalesce them. */
 static void try_gro(const uint8_t *bytes, size_t len)
 {
 	uint8_t *first = copy_of(bytes, len / 2), *second = copy_of(bytes + len / 2, len - len / 2);

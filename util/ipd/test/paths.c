@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The path cache, on a clock of our own. */
+/* Tests of the path cache, with simulated ticks. */
 #include "ipd/fabric/path_cache.h"
 
 #include "ipd/test/unit.h"
@@ -17,7 +17,7 @@ static void query(struct paths *unused, const struct ipaddr *ip, const struct pe
 	++*(peer_addr ? &seen.asked_one : &seen.asked_all);
 }
 
-/* Each packet starts with its number. */
+/* Checks that held packets are released in order: the first byte of each is its number. */
 static void release(struct paths *unused, const struct packet *packet,
 		    const struct peer_addr *peer_addr)
 {
@@ -55,7 +55,7 @@ static const struct ipaddr *host(uint32_t number)
 	return &ip;
 }
 
-/* The control port of its station, or 0. */
+/* Looks up host @number for a packet. Returns the peer's control port, or 0 if unresolved. */
 static int send_to(uint32_t number, uint8_t first, size_t len)
 {
 	static uint8_t bytes[PACKET_MAX];

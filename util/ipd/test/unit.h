@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Unit and property tests of what weft-ipd does with neither the kernel nor the fabric. */
+/* Unit and property tests of the parts of weft-ipd that need neither the kernel nor the fabric. */
 #ifndef IPD_TEST_UNIT_H
 #define IPD_TEST_UNIT_H
 
@@ -15,7 +15,9 @@
 int test_packets(void);
 int test_paths(void);
 
-/* Gives any bytes to every parser, and checks what they accept. Returns whether it was a frame. */
+/*
+ * Feeds @bytes to every parser, and checks what they accept. Returns whether it was a valid frame.
+ */
 bool try_parsers(const uint8_t *bytes, size_t len);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len);
