@@ -91,7 +91,7 @@ check_channels() {
 		process[++ends] = fields[2]; address[ends] = $(NF - 2); device[ends] = $NF
 		used[fields[2], $NF]++; total[$NF]++
 	}
-	/^libfabric:[0-9]+:.*weft.* sealed the link to / { encrypted++ }
+	/^libfabric:[0-9]+:.*weft.* encrypted the connection to / { encrypted++ }
 	/^libfabric:[0-9]+:.*weft.* reached .* by verbs, / { split($1, fields, ":"); used[fields[2], "verbs"]++ }
 	END {
 		local_device = verbs == "true" ? "udp" : "shm"

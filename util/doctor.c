@@ -163,8 +163,8 @@ static int fail_without_xdp(const struct fi_weft_adapter *adapter, void *context
 {
 	if (strcmp(adapter->device, "xdp") != 0 || (adapter->flags & FI_WEFT_ADAPTER_USABLE))
 		return 0;
-	finding(FAILURE, "endpoint", "mend that, or add udp to FI_WEFT_DEVICES",
-		"none opens without xdp on %s: %s", adapter->name, adapter->flaw);
+	finding(FAILURE, "endpoint", "fix that, or add udp to FI_WEFT_DEVICES",
+		"no endpoint opens without xdp on %s: %s", adapter->name, adapter->flaw);
 	return 1;
 }
 
@@ -187,7 +187,7 @@ static void check_endpoint(const struct provider *provider)
 				"run again with FI_LOG_LEVEL=warn for more",
 			"%s", echo.errmsg);
 	else
-		finding(GOOD, "endpoint", NULL, "one opens at %s", echo.name);
+		finding(GOOD, "endpoint", NULL, "an endpoint opens at %s", echo.name);
 	echo_close(&echo);
 }
 
@@ -250,7 +250,7 @@ static void check_transfers(const struct provider *provider, bool loopback_down)
 			finding(GOOD, device, NULL, "messages of up to 1 MiB arrive intact");
 		else if (!loopback_down && !strcmp(device, "verbs"))
 			finding(WARNING, device,
-				"check the port's GID and PKey; FI_LOG_LEVEL=warn tells more",
+				"check the port's GID and PKey; FI_LOG_LEVEL=warn shows more",
 				"a transfer through the adapter failed: %s", errmsg);
 		else
 			finding(WARNING, device,
@@ -260,7 +260,7 @@ static void check_transfers(const struct provider *provider, bool loopback_down)
 				"a transfer over loopback failed: %s", errmsg);
 	}
 	if (!works)
-		finding(FAILURE, "devices", "mend one, or allow another in FI_WEFT_DEVICES",
+		finding(FAILURE, "devices", "fix one, or allow another in FI_WEFT_DEVICES",
 			"no allowed device carried a message");
 }
 

@@ -131,7 +131,7 @@ static void check_membarrier(void)
 	else
 		finding(WARNING, "membarrier",
 			"use Linux 4.16 or later, and allow membarrier in the seccomp profile",
-			"membarrier is not to be had, so each call pays for a lock and a fence");
+			"membarrier is unavailable, so each call costs a lock and a barrier");
 }
 
 static void check_memfd(void)

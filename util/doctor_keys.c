@@ -19,11 +19,11 @@ void check_security_build(uint64_t features)
 {
 	if (!(features & FI_WEFT_HAS_OPENSSL))
 		finding(WARNING, "build", "install libssl-dev, and build weft again",
-			"without OpenSSL, weft has no keys, partitions or sealing");
+			"without OpenSSL, weft has no keys, partitions or encryption");
 	else if (features & FI_WEFT_HAS_IPSEC_MB)
-		finding(GOOD, "build", NULL, "weft has OpenSSL, and seals with ipsec-mb");
+		finding(GOOD, "build", NULL, "weft has OpenSSL, and encrypts with ipsec-mb");
 	else
-		finding(GOOD, "build", NULL, "weft has OpenSSL, and seals with it: no ipsec-mb");
+		finding(GOOD, "build", NULL, "weft has OpenSSL, and encrypts with it: no ipsec-mb");
 
 	if (features & FI_WEFT_HAS_SELINUX)
 		finding(GOOD, "build", NULL, "weft has libselinux");
@@ -97,11 +97,11 @@ bool check_keys(const struct provider *provider)
 		work = check_auth_key(provider);
 	if (!keyed && !pkey)
 		finding(GOOD, "keys", NULL,
-			"none is set, so user ids keep jobs apart and the network is not sealed");
+			"none is set, so user ids keep jobs apart and traffic is not encrypted");
 	provider->partitions->list(provider->fabric, count_bad_key_file, &bad_key_files);
 	if (bad_key_files.count)
 		finding(WARNING, "partitions", "weftctl partition check PKEY says what to do",
-			"key files that are unfit or ill guarded: %zu, the first for 0x%04x",
+			"key files that are invalid or badly protected: %zu, the first for 0x%04x",
 			bad_key_files.count, bad_key_files.first);
 	return work;
 }

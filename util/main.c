@@ -54,18 +54,18 @@ static const struct command commands[] = {
 	{ "stat", run_stat, true, "the endpoints and peers of a running process",
 	  "usage: weftctl stat [--json] PID\n\n"
 	  "Shows the endpoints of one of your own processes, with their peers, devices, queue\n"
-	  "depths, retransmissions and refusals.\n" },
+	  "depths, retransmissions and access errors.\n" },
 	{ "ping", run_ping, true, "check the path between two hosts",
 	  "usage: weftctl ping [--json] [-t SECONDS] --listen [HOST][:PORT]\n"
 	  "       weftctl ping [--json] [-t SECONDS] [-c COUNT] [-s BYTES] HOST[:PORT]\n\n"
 	  "Sends small and large messages to a listener, and checks what comes back. The listener\n"
 	  "serves one run. PORT is " ECHO_PORT
 	  " by default. With a port, IPv6 goes in brackets.\n\n"
-	  "  -l, --listen           answer, instead of asking\n"
+	  "  -l, --listen           run as the listener, which echoes messages\n"
 	  "  -c, --count COUNT      small round trips; as many large ones, up to 20 (default 100)\n"
 	  "  -s, --size BYTES       of a large message (default 1048576)\n"
 	  "  -t, --timeout SECONDS  to wait for each message (default 10, or 300 when listening)\n" },
-	{ "doctor", run_doctor, false, "what would make weft slow or fail here, and the cure",
+	{ "doctor", run_doctor, false, "what would make weft slow or fail here, and the fix",
 	  "usage: weftctl doctor [--json]\n\n"
 	  "Checks the installation, the variables, the network and the kernel, and tries each device\n"
 	  "over loopback. Exits 0 if weft can work, warnings or not.\n" },
@@ -81,7 +81,7 @@ static const struct command commands[] = {
 	  "Lists the key files in FI_WEFT_PARTITION_DIR, by default /etc/weft/partitions.\n" },
 	{ "partition check", run_partition_check, true, "whether you may use one, and why not",
 	  "usage: weftctl partition check [--json] [PKEY]\n\n"
-	  "Exits 0 if you may use the partition, and says why if not. Warns of a set-up that guards\n"
+	  "Exits 0 if you may use the partition, and says why if not. Warns of a set-up that protects\n"
 	  "less than it seems to. PKEY is FI_WEFT_PARTITION by default.\n" },
 	{ "partition remove", run_partition_remove, true, "delete a partition's key file",
 	  "usage: weftctl partition remove [--json] PKEY\n\n"

@@ -72,7 +72,7 @@ int usage_error(const char *format, ...)
 	report(format, args);
 	va_end(args);
 	if (!json_wanted)
-		fprintf(stderr, "%s --help tells more\n", program_invocation_short_name);
+		fprintf(stderr, "%s --help shows the usage\n", program_invocation_short_name);
 	return 2;
 }
 

@@ -209,7 +209,7 @@ int run_ping(const struct args *args)
 		return usage_error(
 			"ping needs --listen, or a HOST[:PORT] with a port from 1 to 65535");
 	if (args->listen && (args->count || args->size))
-		return usage_error("--count and --size are for the end that asks");
+		return usage_error("--count and --size cannot be used with --listen");
 	echo_prepare();
 	if (!provider_open(&provider, errmsg))
 		return fail("%s", errmsg);

@@ -69,12 +69,12 @@ static void print_ep(const struct fi_weft_ep_stat *ep)
 	print_line("  accesses:  %" PRIu64 " by peers, %" PRIu64 " of them refused; %" PRIu64
 		   " of its own refused",
 		   ep->requests, ep->refusals_sent, ep->refusals_received);
-	print_line("  dropped:   %" PRIu64 " calls, %" PRIu64 " stray datagrams, %" PRIu64
-		   " malformed, %" PRIu64 " with no room or peer",
+	print_line("  dropped:   %" PRIu64 " connection requests, %" PRIu64
+		   " unmatched datagrams, %" PRIu64 " malformed, %" PRIu64 " with no room or peer",
 		   ep->calls_refused, ep->strays, ep->malformed, ep->dropped);
-	print_line("  guard:     job key %s, %s", format_job_key(ep->job_key, job),
+	print_line("  security:  job key %s, %s", format_job_key(ep->job_key, job),
 		   ep->flags & FI_WEFT_EP_KEYED ? "keyed" : "not keyed");
-	print_line("  kept out:  %" PRIu64 " peers denied, %" PRIu64 " forged datagrams, %" PRIu64
+	print_line("  rejected:  %" PRIu64 " peers denied, %" PRIu64 " forged datagrams, %" PRIu64
 		   " replayed",
 		   ep->denied, ep->forged, ep->replayed);
 	print_line("  socket:    MTU %" PRIu64 ", buffer %" PRIu64 ", GSO %s, GRO %s", ep->mtu,

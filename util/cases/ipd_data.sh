@@ -40,7 +40,7 @@ case_ipd_works_on_a_fabric_of_ipv6() {
 	end_daemons
 }
 
-# The router forwards to an interface with no offloads, so the kernel verifies the checksums.
+# Host 2 routes to an interface with no offloads, so the kernel must finish and check each checksum.
 case_ipd_follows_routes_and_its_offloads_survive_a_router() {
 	hosts 3
 	daemon 1

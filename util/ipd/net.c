@@ -37,7 +37,7 @@ static void invalidate_routes(struct net *net)
 
 /* What to send: an address resolution message, or if that is NULL, an IP packet. */
 struct message {
-	const struct arp_msg *card;
+	const struct arp_msg *arp_msg;
 	const struct packet *packet;
 };
 
@@ -45,8 +45,8 @@ static void send_by(struct net *net, struct dest *dest, struct message message)
 {
 	uint8_t bytes[ARP_MAX];
 
-	if (message.card)
-		send_message(&net->control.dests, dest, bytes, arp_msg_put(bytes, message.card));
+	if (message.arp_msg)
+		send_message(&net->control.dests, dest, bytes, arp_msg_put(bytes, message.arp_msg));
 	else
 		send_packet(&net->control.dests, dest, message.packet);
 }
@@ -72,7 +72,7 @@ static void broadcast_address(struct net *net, enum kind kind, const struct ipad
 {
 	const struct arp_msg arp_msg = { .kind = kind, .subject = *ip, .sender = net->local_addr };
 
-	send_to_group(net, BROADCAST, (struct message){ .card = &arp_msg });
+	send_to_group(net, BROADCAST, (struct message){ .arp_msg = &arp_msg });
 }
 
 static void broadcast_addresses(struct net *net, enum kind kind)
@@ -96,9 +96,9 @@ static void send_query(struct paths *paths, const struct ipaddr *ip,
 	}
 	ADD(net->counters.asks, 1);
 	if (peer_addr)
-		send_to(net, &peer_addr->control, (struct message){ .card = &arp_msg });
+		send_to(net, &peer_addr->control, (struct message){ .arp_msg = &arp_msg });
 	else
-		send_to_group(net, BROADCAST, (struct message){ .card = &arp_msg });
+		send_to_group(net, BROADCAST, (struct message){ .arp_msg = &arp_msg });
 }
 
 static void drop(struct paths *paths)
@@ -284,7 +284,7 @@ static void handle_arp_msg(struct net *net, const struct arp_msg *arp_msg)
 	} else if (has_address(&net->state, &arp_msg->subject)) {
 		if (ip_is_unicast(&arp_msg->asker))
 			learn(net, &arp_msg->asker, &arp_msg->sender, true);
-		send_to(net, &arp_msg->sender.control, (struct message){ .card = &reply });
+		send_to(net, &arp_msg->sender.control, (struct message){ .arp_msg = &reply });
 	}
 	SET(net->counters.paths, net->paths.resolved.count);
 }

@@ -214,15 +214,15 @@ static void check_refusal(const struct weft_qp_params *params, const struct weft
 
 static void terms_that_lead_nowhere_or_to_many_are_refused(void **state)
 {
-	REFUSED(WEFT_ROCE_IPV4, link_layer, WEFT_ROCE_IPV6, "another kind");
-	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_512, "no sense");
-	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_4096 + 1, "no sense");
-	REFUSED(WEFT_ROCE_IPV4, gid[12], 239, "no sense");
-	REFUSED(WEFT_ROCE_IPV6, gid[0], 0xff, "no sense");
-	REFUSED(WEFT_INFINIBAND, qpn, 1, "no sense");
-	REFUSED(WEFT_INFINIBAND, qpn, 0xffffff, "no sense");
-	REFUSED(WEFT_INFINIBAND, lid, 0, "no sense");
-	REFUSED(WEFT_INFINIBAND, lid, 0xc000, "no sense");
+	REFUSED(WEFT_ROCE_IPV4, link_layer, WEFT_ROCE_IPV6, "another link layer");
+	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_512, "are invalid");
+	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_4096 + 1, "are invalid");
+	REFUSED(WEFT_ROCE_IPV4, gid[12], 239, "are invalid");
+	REFUSED(WEFT_ROCE_IPV6, gid[0], 0xff, "are invalid");
+	REFUSED(WEFT_INFINIBAND, qpn, 1, "are invalid");
+	REFUSED(WEFT_INFINIBAND, qpn, 0xffffff, "are invalid");
+	REFUSED(WEFT_INFINIBAND, lid, 0, "are invalid");
+	REFUSED(WEFT_INFINIBAND, lid, 0xc000, "are invalid");
 	REFUSED(WEFT_INFINIBAND, gid[7], 1, "another subnet");
 	REFUSED(WEFT_INFINIBAND, pkey, WEFT_PKEY_FULL | 6, "another PKey");
 }

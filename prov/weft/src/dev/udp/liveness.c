@@ -61,7 +61,7 @@ void weft_liveness_port_open(struct weft_liveness_port *liveness_port, int udp_f
 		liveness_port->port = ntohs(*port_of(&name));
 		return;
 	}
-	weft_info(EP_CTRL, "no TCP port (%s): other hosts will learn of our death by ICMP alone\n",
+	weft_info(EP_CTRL, "no TCP liveness port (%s); peers will detect our exit by ICMP only\n",
 		  strerror(errno));
 	weft_fd_close(&liveness_port->fd);
 }

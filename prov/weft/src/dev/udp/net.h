@@ -10,7 +10,7 @@
 struct weft_udp_chan {
 	struct weft_chan chan;
 	uint8_t *reserved;
-	uint64_t promised_end; /* stream offset up to which sends were reported complete */
+	uint64_t completed_end; /* stream offset up to which sends were reported complete */
 	/* Socket that proves our user id while connecting to a peer on this host, or -1. */
 	int proof_fd;
 	uint8_t local_ip[16]; /* our IP address as the peer knows it */

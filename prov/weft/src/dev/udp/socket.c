@@ -183,8 +183,8 @@ static WEFT_NOINLINE int send_burst(struct weft_udp_socket *udp, const union wef
 	int ret;
 
 	/*
-	 * EIO and EINVAL mean a route that cannot do GSO or, on some kernels, too long a segment.
-	 * Only then is the burst sent again without GSO.
+	 * Fall back to sendmmsg() after EIO or EINVAL, which mean a route that cannot do GSO or, on
+	 * some kernels, too long a segment.
 	 */
 	if (first != -EIO && first != -EINVAL)
 		return first;

@@ -21,7 +21,7 @@
 #define PROBE_TIMEOUT (20 * WEFT_MS)
 
 static_assert(WEFT_PIO_MAX <= WEFT_SNDBUF_RESERVE_MAX && WEFT_PKT_HDR_MAX <= WEFT_SNDBUF_HDR_MAX,
-	      "a packet is a record");
+	      "every packet must fit in one record");
 
 static struct weft_net *net_of(const struct weft_rel_ep *rel_ep)
 {
@@ -162,7 +162,8 @@ static void on_up(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 	int ret;
 
 	if (rel->aead)
-		weft_info(EP_CTRL, "sealed the link to %s\n", weft_addr_text(&conn->addr, text));
+		weft_info(EP_CTRL, "encrypted the connection to %s\n",
+			  weft_addr_text(&conn->addr, text));
 	weft_fd_close(&weft_udp_chan(conn->chan)->proof_fd);
 	conn->addr.instance = rel->peer.instance;
 	ret = alt_dev ? alt_dev->ops->add_conn(alt_dev, conn->chan, rel) : 0;
@@ -356,7 +357,7 @@ static void udp_notify(struct weft_chan *chan)
 	weft_udp_schedule_progress(chan->transport->net);
 }
 
-static void udp_defer(struct weft_chan *chan)
+static void udp_notify_deferred(struct weft_chan *chan)
 {
 	weft_rel_defer(&weft_udp_chan(chan)->rel);
 	weft_transport_request_progress(chan->transport);
@@ -417,18 +418,18 @@ static void udp_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 	weft_chan_set_pending(chan, weft_rel_ep_consume(&chan->transport->net->rel_ep));
 }
 
-static void udp_promise(struct weft_chan *chan)
+static void udp_mark_completed(struct weft_chan *chan)
 {
 	struct weft_udp_chan *udp = weft_udp_chan(chan);
 
-	udp->promised_end = udp->rel.bytes_sent + (udp->rel.sndbuf.written - udp->rel.sndbuf.sent);
+	udp->completed_end = udp->rel.bytes_sent + (udp->rel.sndbuf.written - udp->rel.sndbuf.sent);
 }
 
-static bool udp_in_doubt(const struct weft_chan *chan)
+static bool udp_completed_unacked(const struct weft_chan *chan)
 {
 	const struct weft_udp_chan *udp = weft_udp_chan(chan);
 
-	return udp->promised_end >
+	return udp->completed_end >
 	       udp->rel.bytes_sent - (udp->rel.sndbuf.sent - udp->rel.sndbuf.acked);
 }
 
@@ -437,7 +438,7 @@ static void udp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 	weft_rel_stat(&weft_udp_chan(chan)->rel, stat);
 }
 
-static void udp_locate(const struct weft_chan *chan, struct weft_addr *addr)
+static void udp_get_peer_ip(const struct weft_chan *chan, struct weft_addr *addr)
 {
 	const union weft_sockaddr *to = &weft_udp_chan(chan)->rel.to;
 	struct weft_addr seen;
@@ -453,14 +454,14 @@ const struct weft_device weft_udp_device = {
 	.net = &net_ops,
 	.close = udp_close,
 	.notify = udp_notify,
-	.notify_deferred = udp_defer,
+	.notify_deferred = udp_notify_deferred,
 	.reserve = udp_reserve,
 	.commit = udp_commit,
 	.put = udp_put,
 	.peek = udp_peek,
 	.consume = udp_consume,
-	.mark_completed = udp_promise,
-	.completed_unacked = udp_in_doubt,
+	.mark_completed = udp_mark_completed,
+	.completed_unacked = udp_completed_unacked,
 	.stat = udp_stat,
-	.get_peer_ip = udp_locate,
+	.get_peer_ip = udp_get_peer_ip,
 };

@@ -23,7 +23,7 @@
 #define FRAGS_MAX (WEFT_MCAST_DGRAM_MAX / (FRAG_SIZE - sizeof(struct weft_frag_hdr)) + 1)
 #define RECEIVES 256
 static_assert(FRAGS_MAX <= RECEIVES / 2 - 32 && FRAGS_MAX <= WEFT_QP_DEPTH - 32,
-	      "the longest datagram fits beside what was not signalled");
+	      "the longest datagram must fit beside the unsignalled sends");
 
 /* The join of one multicast IP address, shared by groups that differ only in their port number. */
 struct membership {
@@ -187,7 +187,7 @@ static int join_group(struct verbs_mcast *mcast, struct membership *membership)
 		ret = -FI_ENODEV;
 	if (ret == -FI_ENODEV)
 		weft_warn(EP_CTRL,
-			  "groups need an address on the RDMA adapter; set FI_WEFT_IFACE\n");
+			  "multicast needs an address on the RDMA adapter; set FI_WEFT_IFACE\n");
 	if (!ret && !mcast->qp)
 		ret = open_qp(mcast, membership->id);
 	if (!ret && rdma_join_multicast(membership->id, &group.any, membership))

@@ -47,10 +47,10 @@ const char *weft_qp_params_to_ah_attr(const struct weft_qp_params *params,
 	const bool infiniband = ib_port->link_layer == WEFT_INFINIBAND;
 
 	if (params->link_layer != ib_port->link_layer)
-		return "its adapter is on another kind of fabric";
+		return "its adapter has another link layer or GID type";
 	if (params->mtu < IBV_MTU_1024 || params->mtu > IBV_MTU_4096 || params->qpn < QPN_MIN ||
 	    params->qpn >= QPN_MAX || !is_unicast(params))
-		return "its terms make no sense";
+		return "its queue-pair parameters are invalid";
 	if (infiniband &&
 	    memcmp(params->gid, ib_port->gid.raw, sizeof(ib_port->gid.global.subnet_prefix)) != 0)
 		return "it is in another subnet";

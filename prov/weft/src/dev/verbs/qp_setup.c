@@ -287,7 +287,7 @@ static void on_peer_params(struct weft_rel_conn *rel, const uint8_t *bytes, size
 	if (declined && !weft_seq_before(remote_params.attempt, rc->attempt)) {
 		rc->attempt = remote_params.attempt;
 		if (rc->state != WEFT_RC_IDLE)
-			back_off(rc, "the peer has no queue pair for it");
+			back_off(rc, "the peer has no queue pair for us");
 	} else if (weft_seq_before(rc->attempt, remote_params.attempt)) {
 		if (now_of(rc) - rc->attempt_start >= ATTEMPT_GAP &&
 		    begin_attempt(rc, remote_params.attempt))
@@ -336,7 +336,7 @@ static void retry(struct weft_rc_conn *rc)
 
 	if (weft_rel_request_ack(rc->rel)) {
 		if (++rc->retries == TRIES) {
-			weft_rc_conn_reset(rc, probing ? "a trial did not arrive" :
+			weft_rc_conn_reset(rc, probing ? "the probe datagram did not arrive" :
 							 "the peer did not answer");
 			return;
 		}
@@ -366,7 +366,7 @@ static int on_timer(struct weft_rel_conn *rel)
 		if (!rc->request)
 			finish_connecting(rc);
 	} else if (rc->state == WEFT_RC_ESTABLISHED) {
-		weft_rc_conn_reset(rc, "what is sent does not arrive");
+		weft_rc_conn_reset(rc, "sent data does not arrive");
 	} else {
 		retry(rc);
 	}

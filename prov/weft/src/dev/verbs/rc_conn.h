@@ -56,16 +56,20 @@ struct weft_rc_conn {
 	struct weft_rdma rdma;
 
 	enum weft_rc_conn_state state;
-	struct weft_connect_request *request; /* non-NULL while the connector has it */
+	struct weft_connect_request *request; /* the connect request in progress, or NULL */
 	int connect_error; /* result of the last connect request */
 	bool peer_ready; /* the peer has sent READY in this attempt */
 	uint32_t attempt;
 	uint8_t backoff; /* doublings of the retransmission interval so far */
-	uint8_t retries; /* retransmissions that the peer is known to have had time to answer */
+	/*
+	 * Retransmissions of the parameters or the probe in this step of the attempt; at TRIES the
+	 * attempt fails.
+	 */
+	uint8_t retries;
 	uint8_t failures; /* consecutive failed attempts */
-	uint8_t peer_caps; /* enum weft_qp_cap bits */
+	uint8_t peer_caps; /* the peer's enum weft_qp_cap bits */
 	uint64_t attempt_start; /* when the current or last attempt began */
-	uint64_t down_since; /* when the connection was last established, or else was created */
+	uint64_t down_since; /* when the state last left ESTABLISHED, or else creation time */
 };
 
 /* Operations that a queue pair accepts from the peer: the bits of weft_qp_params.caps. */

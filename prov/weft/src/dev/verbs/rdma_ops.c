@@ -33,7 +33,7 @@
 #define ACCESS_FLUSH 0
 #endif
 
-static_assert(WEFT_RDMA_FLUSH_WRITE_MAX <= WEFT_SLOT_BYTES, "a write is placed from a slot");
+static_assert(WEFT_RDMA_FLUSH_WRITE_MAX <= WEFT_SLOT_BYTES, "a flushed write must fit in a slot");
 
 struct rdma_mr {
 	struct weft_rdma_handle base;
@@ -84,7 +84,7 @@ static struct rdma_mr *register_mr(struct weft_verbs *verbs, struct iovec bytes,
 				   access);
 	if (!rmr->mr) {
 		weft_info(EP_DATA,
-			  "the adapter refuses %zu bytes (%s); packets carry them instead\n",
+			  "cannot register %zu bytes (%s); sending them in packets instead\n",
 			  bytes.iov_len, strerror(errno));
 		free(rmr);
 		return NULL;
@@ -105,8 +105,8 @@ static bool can_flush(struct weft_rdma *rdma)
 	       rc_conn_of(rdma)->qp->has_flush;
 }
 
-static struct weft_rdma_handle *grant(struct weft_rdma *rdma, struct iovec bytes,
-				      enum weft_rdma_access grant)
+static struct weft_rdma_handle *reg_remote_mr(struct weft_rdma *rdma, struct iovec bytes,
+					      enum weft_rdma_access type)
 {
 	static const unsigned int access[] = {
 		[WEFT_RDMA_ACCESS_READ] = IBV_ACCESS_REMOTE_READ,
@@ -117,7 +117,7 @@ static struct weft_rdma_handle *grant(struct weft_rdma *rdma, struct iovec bytes
 	const struct weft_rc_conn *rc = rc_conn_of(rdma);
 	const uint64_t iova = weft_next_iova((uintptr_t)bytes.iov_base);
 	struct rdma_mr *rmr = peer_supports(rc, WEFT_QP_CAP_RDMA) ?
-				      register_mr(rc->verbs, bytes, iova, access[grant]) :
+				      register_mr(rc->verbs, bytes, iova, access[type]) :
 				      NULL;
 
 	if (!rmr)
@@ -263,5 +263,5 @@ static int poll_flush(struct weft_rdma *rdma, struct weft_rdma_flush_id flush_id
 			 flush_id.first, flush_id.last);
 }
 
-const struct weft_rdma_ops weft_verbs_rdma_ops = { grant,     start_rw,	  poll_rdma, release,
-						   can_flush, post_flush, poll_flush };
+const struct weft_rdma_ops weft_verbs_rdma_ops = { reg_remote_mr, start_rw,   poll_rdma, release,
+						   can_flush,	  post_flush, poll_flush };

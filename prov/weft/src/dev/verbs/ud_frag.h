@@ -24,7 +24,7 @@ struct weft_frag_hdr {
 	uint16_t unused;
 	uint8_t ip[16];
 };
-static_assert(sizeof(struct weft_frag_hdr) == 32, "the head is on the wire");
+static_assert(sizeof(struct weft_frag_hdr) == 32, "the header is a wire format");
 
 struct weft_reassembler {
 	struct weft_reassembly {

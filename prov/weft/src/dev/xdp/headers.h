@@ -32,7 +32,8 @@ struct weft_headers {
 
 #define WEFT_HEADERS_V4 (ETH_HLEN + sizeof(struct iphdr) + sizeof(struct udphdr))
 #define WEFT_HEADERS_V6 (ETH_HLEN + sizeof(struct ip6_hdr) + sizeof(struct udphdr))
-static_assert(sizeof(struct weft_headers) == 2 + WEFT_HEADERS_V6, "the headers lie end to end");
+static_assert(sizeof(struct weft_headers) == 2 + WEFT_HEADERS_V6,
+	      "the headers must have no padding");
 
 /* Prebuilt headers and partial checksums, which are the same for all datagrams to one peer. */
 struct weft_hdr_template {

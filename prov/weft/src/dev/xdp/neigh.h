@@ -37,7 +37,7 @@ struct weft_neigh {
 
 struct weft_next_hop {
 	struct weft_addr source; /* the source address that the kernel would use */
-	struct weft_addr next; /* Gateway or peer; zeros if no route uses this interface. */
+	struct weft_addr next; /* gateway or peer; zeros if no route uses this interface */
 	uint8_t mac[ETH_ALEN];
 	bool stale; /* NUD_STALE: the kernel verifies the entry when it next sends to it */
 };

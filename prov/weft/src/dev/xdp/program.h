@@ -22,7 +22,7 @@
 /* Key ranges of the XSKMAP. */
 enum {
 	WEFT_XDP_KEY_PORTS = 0, /* by UDP port: the sentinel of the port's endpoint */
-	WEFT_XDP_KEY_LOCK = UINT16_MAX + 1, /* sentinel of the endpoint claiming a slot */
+	WEFT_XDP_KEY_LOCK = UINT16_MAX + 1, /* lock, held while claiming a slot */
 	WEFT_XDP_KEY_SLOTS, /* by slot: the sentinel of the slot's owner */
 	/* The bound sockets, by slot and then by queue. */
 	WEFT_XDP_KEY_SOCKETS = WEFT_XDP_KEY_SLOTS + WEFT_XDP_SLOTS_MAX,

@@ -25,7 +25,7 @@ struct weft_umem_layout {
 	uint32_t tx_queues; /* queues below this index can also transmit */
 	uint32_t slots;
 	uint32_t rx_ring_size; /* entries in each socket's RX ring */
-	uint32_t frame_size; /* bytes */
+	uint32_t frame_size; /* bytes in a UMEM frame */
 	uint32_t bind_flags; /* XDP_* flags that slot 0's sockets were bound with */
 	uint16_t generic; /* the program runs in generic (SKB) mode, not in the driver */
 	uint16_t virtual; /* no hardware: packets may arrive with partial checksums */
