@@ -2,7 +2,7 @@
 #include "dev/alt_dev.h"
 
 #include "base/log.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 
 int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
 		      struct weft_alt_dev **alt_dev)

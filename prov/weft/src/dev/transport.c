@@ -13,7 +13,7 @@
 #include "base/os/fd.h"
 #include "dev/conn/unix_handshake.h"
 #include "dev/memfd.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 
 static int store_fd(int *slot, int fd)
 {

@@ -9,7 +9,7 @@
 #include "base/checker.h"
 #include "base/net/iface_select.h"
 #include "dev/adapter.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 
 static const char *const kinds[] = {
 	[WEFT_IFACE_NETWORK] = "network",   [WEFT_IFACE_LINK_LOCAL] = "link-local",

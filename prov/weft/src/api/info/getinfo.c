@@ -15,7 +15,7 @@
 #include "api/mr/raw_key.h"
 #include "base/net/iface_filter.h"
 #include "base/param.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 #include "dev/tclass.h"
 #include "proto/core/wire.h"
 #include "security/creds.h"

@@ -8,7 +8,7 @@
 #include "base/os/fd.h"
 #include "base/os/process.h"
 #include "dev/conn/unix_handshake.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 
 #define RETRY_DELAY (10 * WEFT_MS)
 /*

@@ -14,7 +14,7 @@
 #include "base/os/unix.h"
 #include "base/param.h"
 #include "dev/conn/unix_auth.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 #include "security/peercred.h"
 
 #define ERRNO_MAX 4095

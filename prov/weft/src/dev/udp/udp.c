@@ -12,7 +12,7 @@
 #include "base/os/process.h"
 #include "base/param.h"
 #include "dev/conn/unix_handshake.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 #include "dev/udp/mcast.h"
 #include "dev/udp/net.h"
 #include "security/peercred.h"

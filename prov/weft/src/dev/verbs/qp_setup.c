@@ -14,7 +14,7 @@
 
 #include "base/log.h"
 #include "base/param.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 #include "dev/verbs/qp_params.h"
 #include "dev/verbs/verbs.h"
 

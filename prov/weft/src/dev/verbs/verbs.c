@@ -10,7 +10,7 @@
 #include "base/os/fd.h"
 #include "base/os/process.h"
 #include "base/param.h"
-#include "dev/table.h"
+#include "dev/registry.h"
 #include "dev/verbs/mcast.h"
 #include "dev/verbs/rc_conn.h"
 
