@@ -164,6 +164,17 @@ void weft_rel_send_pmtu_probes(struct weft_rel_conn *rel);
  * to prevent amplification.
  */
 void weft_rel_send_path_challenge(struct weft_rel_conn *rel);
+/*
+ * Sends @count segments from index @first. With @ack_req, the last requests an immediate ack.
+ * Returns how many were sent.
+ */
+uint32_t weft_rel_send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *block,
+			   uint32_t first, uint32_t count, bool ack_req);
+
+/* retransmit.c */
+
+/* Retransmits lost segments as cwnd allows. Returns true if none is left. */
+bool weft_rel_retransmit_lost(struct weft_rel_conn *rel);
 /* Retransmits the oldest unacknowledged segment, regardless of cwnd and credit. */
 void weft_rel_send_tail_probe(struct weft_rel_conn *rel);
 

@@ -151,4 +151,33 @@ WEFT_INLINE bool weft_sndbuf_has_burst(const struct weft_sndbuf *buf)
 	return buf->sending && buf->sending->entry.next != &buf->blocks;
 }
 
+/* Returns how many segments from index @first form a run: one buffer for GSO. */
+static inline uint32_t weft_run_length(const struct weft_sndbuf_block *block, uint32_t first)
+{
+	const struct weft_segment *run = &block->segments[first];
+	uint32_t count = 1;
+
+	while (first + count < block->count && run[count].state == run->state &&
+	       run[count - 1].len == run->len && run[count].len <= run->len)
+		count++;
+	return count;
+}
+
+static inline uint32_t weft_run_bytes(const struct weft_segment *run, uint32_t count)
+{
+	return run[count - 1].offset + run[count - 1].len - run->offset;
+}
+
+/*
+ * Returns how many of @count segments fit in @room bytes. With @idle, when nothing else would cause
+ * an ack, returns at least 1.
+ */
+static inline uint32_t weft_run_fitting(const struct weft_segment *run, uint32_t count,
+					int64_t room, bool idle)
+{
+	if (weft_likely(weft_run_bytes(run, count) <= room))
+		return count;
+	return room < run->len ? idle : (uint32_t)(room / run->len);
+}
+
 #endif

@@ -277,12 +277,8 @@ static int send_encrypted(struct weft_rel_conn *rel, const struct burst *burst)
 	return send_data(rel, bytes, burst->len, burst->stride);
 }
 
-/*
- * Sends @count segments from index @first. With @ack_req, the last requests an immediate ack.
- * Returns how many were sent.
- */
-static uint32_t send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *block, uint32_t first,
-			 uint32_t count, bool ack_req)
+uint32_t weft_rel_send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *block,
+			   uint32_t first, uint32_t count, bool ack_req)
 {
 	struct weft_segment *run = &block->segments[first];
 	const size_t stride = rel->sndbuf.overhead + run->len;
@@ -319,63 +315,6 @@ static uint32_t send_run(struct weft_rel_conn *rel, struct weft_sndbuf_block *bl
 	return count;
 }
 
-/* Returns how many segments from index @first could be one buffer for GSO. */
-static uint32_t run_length(const struct weft_sndbuf_block *block, uint32_t first)
-{
-	const struct weft_segment *run = &block->segments[first];
-	uint32_t count = 1;
-
-	while (first + count < block->count && run[count].state == run->state &&
-	       run[count - 1].len == run->len && run[count].len <= run->len)
-		count++;
-	return count;
-}
-
-static uint32_t bytes_of(const struct weft_segment *run, uint32_t count)
-{
-	return run[count - 1].offset + run[count - 1].len - run->offset;
-}
-
-/*
- * Returns how many of @count segments fit in @room bytes. With @idle, when nothing else would cause
- * an ack, returns at least 1.
- */
-static uint32_t count_fitting(const struct weft_segment *run, uint32_t count, int64_t room,
-			      bool idle)
-{
-	if (weft_likely(bytes_of(run, count) <= room))
-		return count;
-	return room < run->len ? idle : (uint32_t)(room / run->len);
-}
-
-/* Retransmits lost segments as cwnd allows. Returns true if none is left. */
-static bool retransmit_lost(struct weft_rel_conn *rel)
-{
-	weft_list_each(node, &rel->sndbuf.blocks) {
-		struct weft_sndbuf_block *block = weft_sndbuf_block_of(node);
-
-		for (uint32_t i = block->first; i < block->first_unsent && rel->lost_count; i++) {
-			const struct weft_segment *run = &block->segments[i];
-			uint32_t count;
-
-			if (run->state != WEFT_SEGMENT_LOST)
-				continue;
-			/*
-			 * The oldest segment blocks delivery of the rest, so its first
-			 * retransmission ignores cwnd.
-			 */
-			count = count_fitting(run, run_length(block, i),
-					      (int64_t)rel->cubic.cwnd - rel->in_flight,
-					      !rel->in_flight ||
-						      (run->offset == rel->sndbuf.acked &&
-						       run->losses == 1));
-			if (!count || !send_run(rel, block, i, count, true))
-				return false;
-		}
-	}
-	return !rel->lost_count;
-}
-
 static void restart_after_idle(struct weft_rel_conn *rel)
 {
 	const uint64_t now = rel->rel_ep->now;
@@ -393,15 +332,15 @@ static bool send_new(struct weft_rel_conn *rel)
 	struct weft_sndbuf *buf = &rel->sndbuf;
 	struct weft_sndbuf_block *block = buf->sending;
 	const struct weft_segment *run = &block->segments[block->first_unsent];
-	const uint32_t length = run_length(block, block->first_unsent);
+	const uint32_t length = weft_run_length(block, block->first_unsent);
 	const uint32_t window = (uint32_t)weft_min(rel->cubic.cwnd, rel->credit);
 	const int64_t room = (int64_t)rel->cubic.cwnd - rel->in_flight;
 	const int64_t credit = (int64_t)rel->credit -
 			       (int64_t)weft_max(buf->sent - buf->acked,
 						 (size_t)buf->unacked_segments * DGRAM_MIN_CREDIT);
 	const bool ack_coming = weft_seq_before(buf->acked, rel->ack_req_offset);
-	uint32_t count = count_fitting(run, length, room < credit ? room : credit,
-				       buf->sent == buf->acked);
+	uint32_t count = weft_run_fitting(run, length, room < credit ? room : credit,
+					  buf->sent == buf->acked);
 	uint32_t end;
 	bool ack_req;
 
@@ -416,13 +355,13 @@ static bool send_new(struct weft_rel_conn *rel)
 					weft_seq_before(rel->ack_req_offset, buf->sent);
 		return false;
 	}
-	end = run->offset + bytes_of(run, count);
+	end = run->offset + weft_run_bytes(run, count);
 	ack_req = end - rel->ack_req_offset >= weft_min(window / 4, ACK_REQ_BYTES_MAX) ||
 		  (count < length && !ack_coming);
-	count = send_run(rel, block, block->first_unsent, count, ack_req);
+	count = weft_rel_send_run(rel, block, block->first_unsent, count, ack_req);
 	if (weft_unlikely(!count))
 		return false;
-	rel->bytes_sent += bytes_of(run, count);
+	rel->bytes_sent += weft_run_bytes(run, count);
 	weft_sndbuf_mark_sent(buf, count);
 	if (ack_req && buf->sent == end)
 		rel->ack_req_offset = end;
@@ -442,7 +381,7 @@ void weft_rel_transmit(struct weft_rel_conn *rel, bool all)
 	if (buf->sending && buf->acked == buf->sent)
 		restart_after_idle(rel);
 	if (weft_likely(rel->retry_due == WEFT_NEVER && !rel->awaiting_alt_path) &&
-	    (weft_likely(!rel->lost_count) || retransmit_lost(rel))) {
+	    (weft_likely(!rel->lost_count) || weft_rel_retransmit_lost(rel))) {
 		while ((all ? buf->sending != NULL : weft_sndbuf_has_burst(buf)) && send_new(rel))
 			continue;
 	}
@@ -458,11 +397,4 @@ void weft_rel_transmit(struct weft_rel_conn *rel, bool all)
 		rel->ack_due = WEFT_NEVER;
 	}
 	rel->ack_on_primary = false;
-}
-
-void weft_rel_send_tail_probe(struct weft_rel_conn *rel)
-{
-	struct weft_sndbuf_block *block = weft_sndbuf_block_of(rel->sndbuf.blocks.next);
-
-	send_run(rel, block, block->first, 1, true);
 }
