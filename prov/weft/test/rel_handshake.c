@@ -239,7 +239,7 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 		{ offsetof(struct weft_handshake_msg, features) + 3, 1, -EPROTO, 0 },
 		{ offsetof(struct weft_handshake_msg, dgram_max) + 1, 3, 0, 0x30c },
 		{ offsetof(struct weft_handshake_msg, dgram_max) + 1, 0, -EPROTO, 0 },
-		{ offsetof(struct weft_handshake_msg, value), 2, -FI_ENODEV, 0 },
+		{ offsetof(struct weft_handshake_msg, devices), 2, -FI_ENODEV, 0 },
 		{ offsetof(struct weft_handshake_msg, job_key), 1, -FI_EACCES, 0 },
 	};
 
@@ -306,7 +306,7 @@ static bool relay(struct sim *sim, const struct sim_dgram *dgram)
 	struct weft_handshake_msg msg = call_in(dgram);
 
 	if (sim->context && msg.prefix.type == WEFT_DGRAM_COOKIE)
-		msg.to = *(const struct weft_addr *)sim->context;
+		msg.seen_as = *(const struct weft_addr *)sim->context;
 	inject_call(sim, 2, !dgram->from, msg);
 	return false;
 }
@@ -327,14 +327,14 @@ static bool pose_as_peer(struct sim *sim, const struct sim_dgram *dgram)
 {
 	struct weft_handshake_msg msg = call_in(dgram);
 
-	if (msg.token) {
+	if (msg.cookie) {
 		msg.prefix.type = WEFT_DGRAM_WELCOME;
-		msg.token = msg.prefix.id++;
-		msg.value = 0;
+		msg.hello_id = msg.prefix.id++;
+		msg.device = 0;
 	} else {
 		msg.prefix.type = WEFT_DGRAM_COOKIE;
-		msg.token = 1;
-		msg.to = (struct weft_addr){ 0 };
+		msg.cookie = 1;
+		msg.seen_as = (struct weft_addr){ 0 };
 	}
 	msg = weft_handshake_swap(msg);
 	if (sim->context)
@@ -370,13 +370,13 @@ static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state
 	capture_connection(&sim, &capture);
 	memcpy(&hello, capture.dgrams[1], sizeof(hello));
 	hello = weft_handshake_swap(hello);
-	hello.token = 0;
+	hello.cookie = 0;
 	/* Host 2 gets a cookie of its own, and brings that with host 0's proof. */
 	sim_set_paused(&sim.hosts[2], true);
 	inject_call(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
-	hello.token =
-		call_in(weft_list_first(&sim.hosts[2].waiting, struct sim_dgram, entry)).token;
+	hello.cookie =
+		call_in(weft_list_first(&sim.hosts[2].waiting, struct sim_dgram, entry)).cookie;
 	inject_call(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(sim.hosts[1].rel_ep.stat.conns_rejected, 1);

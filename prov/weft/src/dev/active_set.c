@@ -80,6 +80,7 @@ static void set_state(struct weft_chan *chan, enum active_state active_state)
 {
 	chan->active_state = active_state;
 	chan->streak = 0;
+	chan->idle_sweeps = 0;
 	publish_state(chan);
 }
 
@@ -202,7 +203,7 @@ static void sweep(struct weft_transport *transport)
 		} else if (chan->active_state == DEACTIVATING) {
 			deactivate(transport, i);
 			weft_transport_mark_ready(transport, chan);
-		} else if (transport->active_set_full || ++chan->streak >= IDLE_SWEEPS) {
+		} else if (transport->active_set_full || ++chan->idle_sweeps >= IDLE_SWEEPS) {
 			set_state(chan, DEACTIVATING);
 		}
 	}

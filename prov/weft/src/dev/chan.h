@@ -72,7 +72,8 @@ struct weft_chan {
 	uint32_t swept_tail; /* rx.tail at the last sweep of the active set */
 	uint32_t streak_arm_count; /* transport->arm_count when streak started counting */
 	uint8_t active_state;
-	uint8_t streak;
+	uint8_t streak; /* while inactive: doorbell notifications since the last sleep */
+	uint8_t idle_sweeps; /* while active: consecutive sweeps without a packet */
 	struct weft_list ready_entry; /* on transport->ready */
 
 	struct weft_rdma *rdma; /* RDMA by the adapter, or NULL; never together with cma */

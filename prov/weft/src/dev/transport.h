@@ -48,7 +48,10 @@ struct weft_conn {
 	bool use_net; /* use the network device although the peer is on this host */
 	bool wildcard_instance; /* the last attempt began without the peer's instance id */
 	enum weft_conn_state state;
-	uint64_t since; /* time of the first failure, or of the accept, in ns; or 0 */
+	union {
+		uint64_t first_failure; /* when connecting first failed, in ns; or 0 */
+		uint64_t accepted_at; /* in ns; for a connection on transport->accepted */
+	};
 	struct weft_unix_peer unix_peer;
 	uint64_t nonce; /* the active side's nonce for the Unix-socket handshake */
 	struct weft_tls *tls; /* set while a PSK is being authenticated on the Unix socket */

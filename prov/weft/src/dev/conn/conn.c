@@ -56,7 +56,7 @@ static void disconnect(struct weft_transport *transport, struct weft_conn *conn,
 void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, bool orderly)
 {
 	disconnect(transport, conn, orderly);
-	conn->since = 0;
+	conn->first_failure = 0;
 	conn->requested = false;
 	conn->use_net = false;
 	conn->wildcard_instance = false;
@@ -87,7 +87,7 @@ void weft_transport_retry_soon(const struct weft_transport *transport)
 static bool is_transient(const struct weft_conn *conn, int error)
 {
 	if (error == -FI_EISCONN)
-		return weft_now() < conn->since + EISCONN_TIMEOUT;
+		return weft_now() < conn->first_failure + EISCONN_TIMEOUT;
 	/*
 	 * A peer also resets an attempt that it drops for another. If it died, the retry finds out.
 	 */
@@ -100,8 +100,8 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 		transport->callbacks->down(transport, conn, error);
 		return;
 	}
-	if (!conn->since)
-		conn->since = weft_now();
+	if (!conn->first_failure)
+		conn->first_failure = weft_now();
 	/* A same-host peer that allows no same-host device may still allow the network device. */
 	if (error == -FI_ENODEV && conn->unix_peer.socket >= 0 && transport->net) {
 		conn->use_net = true;
@@ -113,7 +113,7 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 	if (error == -FI_EACCES && conn->wildcard_instance && conn->addr.instance)
 		error = -FI_EAGAIN;
 	if (is_transient(conn, error)) {
-		if (weft_now() < conn->since + WEFT_CONN_TIMEOUT) {
+		if (weft_now() < conn->first_failure + WEFT_CONN_TIMEOUT) {
 			disconnect(transport, conn, false);
 			if (weft_list_empty(&transport->retry_list))
 				weft_transport_retry_soon(transport);

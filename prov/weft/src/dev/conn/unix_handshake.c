@@ -189,7 +189,7 @@ static int handle_auth(struct weft_transport *transport, struct weft_conn *conn,
 static int answer_offer(struct weft_transport *transport, struct weft_conn *conn,
 			const struct weft_unix_msg *offer)
 {
-	const struct weft_device *device = weft_device_get(offer->value);
+	const struct weft_device *device = weft_device_get(offer->device);
 	struct weft_unix_msg answer = weft_unix_msg_make(WEFT_UNIX_ANSWER, &transport->addr, 0);
 	struct weft_addr peer;
 	int bit, ret;
@@ -228,7 +228,7 @@ static int handle_reply(struct weft_transport *transport, struct weft_conn *conn
 			const struct weft_unix_msg *reply)
 {
 	if (reply->type == WEFT_UNIX_REJECT)
-		return reply->value && reply->value <= ERRNO_MAX ? -(int)reply->value : -EPROTO;
+		return reply->error && reply->error <= ERRNO_MAX ? -(int)reply->error : -EPROTO;
 	if (conn->tls)
 		return handle_auth(transport, conn, reply);
 	if (conn->state == WEFT_CONN_HELLO_SENT && reply->type == WEFT_UNIX_OFFER)
@@ -290,7 +290,7 @@ static int make_offer(struct weft_transport *transport, struct weft_conn *conn, 
 static int handle_hello(struct weft_transport *transport, struct weft_conn *incoming,
 			const struct weft_unix_msg *hello)
 {
-	const int device = weft_devices_choose(hello->value);
+	const int device = weft_devices_choose(hello->devices);
 	struct weft_conn *conn;
 	struct weft_addr peer;
 	int ret;
@@ -374,7 +374,7 @@ static void drop_timed_out(struct weft_transport *transport)
 	weft_list_each(node, &transport->accepted) {
 		struct weft_conn *incoming = weft_container(node, struct weft_conn, entry);
 
-		if (weft_now() < incoming->since + WEFT_CONN_TIMEOUT)
+		if (weft_now() < incoming->accepted_at + WEFT_CONN_TIMEOUT)
 			return;
 		send_reject(transport, incoming->unix_peer.socket, -FI_EAGAIN);
 		drop_incoming(transport, incoming);
@@ -394,7 +394,7 @@ static int limit_unauthenticated(struct weft_transport *transport)
 	}
 	if (count <= UNAUTHENTICATED_MAX)
 		return 0;
-	if (weft_now() < oldest->since + UNAUTHENTICATED_GRACE)
+	if (weft_now() < oldest->accepted_at + UNAUTHENTICATED_GRACE)
 		return -FI_EAGAIN;
 	send_reject(transport, oldest->unix_peer.socket, -FI_EAGAIN);
 	drop_incoming(transport, oldest);
@@ -421,7 +421,7 @@ void weft_local_accept(struct weft_transport *transport)
 	}
 	weft_conn_init(incoming, &transport->addr);
 	incoming->state = WEFT_CONN_ACCEPTED;
-	incoming->since = weft_now();
+	incoming->accepted_at = weft_now();
 	incoming->unix_peer.socket = socket;
 	weft_list_append(&transport->accepted, &incoming->entry);
 	ret = weft_peercred_check(&transport->creds, NULL, socket, &incoming->unix_peer.pid);

@@ -32,8 +32,12 @@ enum weft_unix_msg_type {
 
 struct weft_unix_msg {
 	enum weft_unix_msg_type type;
-	/* HELLO: mask of allowed devices. OFFER: the chosen device. REJECT: an errno. */
-	uint32_t value;
+	union {
+		uint32_t value; /* whichever of the following the type has, for encoding */
+		uint32_t devices; /* HELLO: mask of the allowed devices */
+		uint32_t device; /* OFFER: number of the chosen device */
+		uint32_t error; /* REJECT: a positive errno */
+	};
 	struct weft_addr from; /* the sender's address; the instance id is not sent */
 	uint16_t to_port; /* with a proof: the receiver's port number; big-endian */
 	uint64_t nonce; /* with a proof: the active side's nonce */

@@ -117,11 +117,12 @@ static void handle_probe_ack(struct weft_rel_conn *rel, const struct weft_dgram_
 	uint32_t size;
 
 	memcpy(&size, bytes + WEFT_DGRAM_HDR_LEN, sizeof(size));
-	if (rel->alt_path && rel->alt_path->probing && header->offset == rel->alt_path->token) {
+	if (rel->alt_path && rel->alt_path->probing &&
+	    header->probe_token == rel->alt_path->token) {
 		rel->alt_path->ops->probe_acked(rel);
 		return;
 	}
-	if (rel->challenge_time && header->offset == rel->challenge) {
+	if (rel->challenge_time && header->probe_token == rel->challenge) {
 		rel->to = rel->source = rel->new_source;
 		rel->challenge_time = 0;
 		rel->backoff = 0;
@@ -129,7 +130,7 @@ static void handle_probe_ack(struct weft_rel_conn *rel, const struct weft_dgram_
 		weft_rel_reset_liveness(rel);
 		return;
 	}
-	if (header->offset - rel->pmtu_probe_seq >= rel->next_seq - rel->pmtu_probe_seq)
+	if (header->probe_token - rel->pmtu_probe_seq >= rel->next_seq - rel->pmtu_probe_seq)
 		return;
 	weft_pmtu_confirm(&rel->pmtu, le32toh(size) + weft_rel_tag_len(rel), rel->rel_ep->now);
 	update_mss(rel);
@@ -219,7 +220,7 @@ bool weft_rel_receive(struct weft_rel_conn *rel, const uint8_t *bytes)
 		handle_data(rel, &header, bytes);
 	} else if (type == WEFT_DGRAM_PROBE && header.prefix.len > rel->probe_len) {
 		rel->probe_len = header.prefix.len;
-		rel->probe_token = header.offset;
+		rel->probe_token = header.probe_token;
 	} else if (type == WEFT_DGRAM_PROBE_ACK) {
 		handle_probe_ack(rel, &header, bytes);
 	} else if (type == WEFT_DGRAM_CLOSE) {

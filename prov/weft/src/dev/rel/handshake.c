@@ -69,7 +69,7 @@ static struct weft_handshake_msg own_msg(const struct weft_rel_ep *rel_ep,
 /* The data that the proof of an instance id covers. */
 struct transcript {
 	struct weft_handshake_msg fields;
-	struct weft_addr source; /* HELLO: the to field of its COOKIE. WELCOME: zeros */
+	struct weft_addr source; /* HELLO: seen_as from its COOKIE. WELCOME: zeros */
 };
 static_assert(sizeof(struct transcript) <= WEFT_ADDR_TRANSCRIPT_MAX, "the transcript fits a proof");
 
@@ -85,7 +85,7 @@ static struct transcript transcript_of(const struct weft_handshake_msg *msg,
 
 static struct weft_addr_proof proof_in(const struct weft_handshake_msg *msg)
 {
-	return (struct weft_addr_proof){ msg->from.instance, msg->to.instance };
+	return (struct weft_addr_proof){ msg->proof_sender, msg->proof_mac };
 }
 
 /* Returns @msg with the two instance ids replaced by their proof. */
@@ -96,8 +96,8 @@ static struct weft_handshake_msg with_proof(struct weft_handshake_msg msg, struc
 		weft_addr_proof_make(msg.from.instance, msg.to.instance,
 				     (struct iovec){ &transcript, sizeof(transcript) });
 
-	msg.from.instance = proof.sender;
-	msg.to.instance = proof.mac;
+	msg.proof_sender = proof.sender;
+	msg.proof_mac = proof.mac;
 	return msg;
 }
 
@@ -106,15 +106,15 @@ static struct weft_handshake_msg hello_for(const struct weft_rel_conn *rel)
 	struct weft_handshake_msg msg = own_msg(rel->rel_ep, rel->psk, WEFT_DGRAM_HELLO, rel->id);
 
 	msg.features = features_of(rel->rel_ep);
-	msg.value = (uint8_t)rel->rel_ep->attr.devices;
+	msg.devices = (uint8_t)rel->rel_ep->attr.devices;
 	msg.role = rel->role;
-	msg.token = rel->token;
+	msg.cookie = rel->cookie;
 	msg.to = rel->peer;
-	if (rel->token)
+	if (rel->cookie)
 		return with_proof(msg, rel->seen_as);
 	/* There is no cookie to prove anything against yet. The id only keeps the field nonzero. */
-	msg.from.instance = htole64(rel->id);
-	msg.to.instance = 0;
+	msg.proof_sender = htole64(rel->id);
+	msg.proof_mac = 0;
 	return msg;
 }
 
@@ -134,8 +134,8 @@ static struct weft_handshake_msg welcome_for(const struct weft_rel_ep *rel_ep,
 						params->id);
 
 	msg.features = params->features;
-	msg.value = (uint8_t)rel_ep->attr.device;
-	msg.token = params->hello_id;
+	msg.device = (uint8_t)rel_ep->attr.device;
+	msg.hello_id = params->hello_id;
 	msg.to = *params->to;
 	return with_proof(msg, (struct weft_addr){ 0 });
 }
@@ -158,7 +158,7 @@ static void transmit(struct weft_rel_conn *rel, struct weft_handshake_msg msg)
 
 void weft_handshake_send(struct weft_rel_conn *rel)
 {
-	const struct welcome_params params = { rel->psk, rel->id, rel->token, rel->features,
+	const struct welcome_params params = { rel->psk, rel->id, rel->hello_id, rel->features,
 					       &rel->peer };
 
 	transmit(rel, rel->state == WEFT_REL_HELLO_SENT ? hello_for(rel) :
@@ -216,8 +216,8 @@ static void send_cookie(struct weft_rel_ep *rel_ep, const struct weft_handshake_
 {
 	struct weft_handshake_msg msg = msg_for(WEFT_DGRAM_COOKIE, hello->prefix.id);
 
-	msg.token = cookie;
-	msg.to = source_to_prove(rel_ep);
+	msg.cookie = cookie;
+	msg.seen_as = source_to_prove(rel_ep);
 	msg = weft_handshake_swap(msg);
 	weft_rel_ep_reply(rel_ep, &msg, sizeof(msg));
 }
@@ -228,7 +228,7 @@ static void send_reject(struct weft_rel_ep *rel_ep, const struct weft_handshake_
 	struct weft_handshake_msg msg = msg_for(WEFT_DGRAM_REJECT, hello->prefix.id);
 
 	rel_ep->stat.conns_rejected += error != -FI_EAGAIN;
-	msg.value = reason_for(error);
+	msg.reason = reason_for(error);
 	msg = weft_handshake_swap(msg);
 	weft_rel_ep_reply(rel_ep, &msg, sizeof(msg));
 }
@@ -339,7 +339,7 @@ static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 	const int ret = rel_ep->attr.callbacks->conn_request(
 		rel_ep, hello, params->psk ? params->psk->auth : NULL, &rel_ep->batch.from, &rel);
 
-	if (ret && rel && rel->state != WEFT_REL_HELLO_SENT && rel->token == hello->prefix.id)
+	if (ret && rel && rel->hello_id == hello->prefix.id)
 		return 0;
 	/*
 	 * Probe the conflicting connection: if the peer has forgotten it, the peer's RESET ends it.
@@ -356,7 +356,7 @@ static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 		return -FI_ENOMEM;
 	}
 	rel->state = WEFT_REL_WELCOME_SENT;
-	rel->token = hello->prefix.id;
+	rel->hello_id = hello->prefix.id;
 	rel->psk = params->psk;
 	rel->auth = *auth;
 	*auth = NULL;
@@ -372,7 +372,7 @@ static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
  */
 static uint64_t id_for(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello)
 {
-	const uint64_t input[] = { hello->prefix.id, hello->token };
+	const uint64_t input[] = { hello->prefix.id, hello->cookie };
 
 	return hello->hint ? weft_siphash(rel_ep->cookie_secret, input, sizeof(input)) | 1 :
 			     rel_ep->attr.dgram_ops->random(rel_ep);
@@ -392,7 +392,7 @@ static int accept_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_
 		return ret;
 	params.psk = weft_creds_psk_by_hint(rel_ep->attr.creds, hello->prefix.id, hello->hint);
 	ret = check_compatible(rel_ep, hello, params.psk);
-	if (!ret && !(hello->value & 1U << rel_ep->attr.device))
+	if (!ret && !(hello->devices & 1U << rel_ep->attr.device))
 		ret = -FI_ENODEV;
 	if (ret)
 		return ret;
@@ -419,8 +419,8 @@ static void on_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg
 	if (rel_ep->replied)
 		return;
 	ret = check_version(hello);
-	if (!ret && hello->token != cookie &&
-	    hello->token != cookie_for(rel_ep, hello, rel_ep->now - COOKIE_LIFE)) {
+	if (!ret && hello->cookie != cookie &&
+	    hello->cookie != cookie_for(rel_ep, hello, rel_ep->now - COOKIE_LIFE)) {
 		send_cookie(rel_ep, hello, cookie);
 		return;
 	}
@@ -452,12 +452,12 @@ static void on_welcome(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 		weft_rel_mark_dirty(rel);
 		return;
 	}
-	rel = find_connecting(rel_ep, welcome->token);
+	rel = find_connecting(rel_ep, welcome->hello_id);
 	if (!rel) {
 		weft_rel_ep_send_reset(rel_ep, welcome->prefix.id);
 		return;
 	}
-	ret = welcome->value != rel_ep->attr.device ? -EPROTO : check_version(welcome);
+	ret = welcome->device != rel_ep->attr.device ? -EPROTO : check_version(welcome);
 	if (!ret)
 		ret = verify_welcome(rel, &verified);
 	if (!ret)
@@ -478,7 +478,6 @@ static void on_welcome(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 	if (rel->psk)
 		transmit(rel, msg_for(WEFT_DGRAM_AUTH, rel->id));
 	rel->state = WEFT_REL_UP;
-	rel->token = 0;
 	rel->ack_due = 0;
 	weft_rel_mark_dirty(rel);
 	rel_ep->attr.callbacks->up(rel_ep, rel);
@@ -531,13 +530,13 @@ static int check_source(struct weft_rel_conn *rel, const struct weft_addr *sourc
 			    "a relay or NAT is on the path");
 }
 
-static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg *cookie)
+static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg *msg)
 {
 	/* Only the first COOKIE is answered at once, so that no peer can keep us in a loop. */
-	const bool first = !rel->token;
+	const bool first = !rel->cookie;
 	int ret;
 
-	if (!cookie->token || cookie->token == rel->token)
+	if (!msg->cookie || msg->cookie == rel->cookie)
 		return 0;
 	/*
 	 * A WELCOME for our flight may be on its way. If none comes, the flight's cookie has
@@ -545,11 +544,11 @@ static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg 
 	 */
 	if (rel->auth)
 		return rel->rel_ep->now - rel->auth->since < WELCOME_WAIT ? 0 : -FI_EAGAIN;
-	ret = check_source(rel, &cookie->to);
+	ret = check_source(rel, &msg->seen_as);
 	if (ret)
 		return ret;
-	rel->seen_as = cookie->to;
-	rel->token = cookie->token;
+	rel->seen_as = msg->seen_as;
+	rel->cookie = msg->cookie;
 	rel->soft_error = 0;
 	if (rel->psk && start_tls(rel))
 		return -FI_ENOMEM;
@@ -580,7 +579,7 @@ bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, si
 		return true;
 	}
 	if (msg.prefix.type == WEFT_DGRAM_HELLO || msg.prefix.type == WEFT_DGRAM_WELCOME) {
-		if (!weft_addr_valid(&msg.from) || !msg.from.instance || !msg.from.host ||
+		if (!weft_addr_valid(&msg.from) || !msg.proof_sender || !msg.from.host ||
 		    !msg.prefix.id)
 			return false;
 		(msg.prefix.type == WEFT_DGRAM_HELLO ? on_hello : on_welcome)(rel_ep, &msg, flight);
@@ -593,7 +592,7 @@ bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, si
 	}
 	ret = check_version(&msg);
 	if (!ret && msg.prefix.type == WEFT_DGRAM_REJECT)
-		ret = reasons[msg.value < WEFT_COUNT(reasons) ? msg.value : 0];
+		ret = reasons[msg.reason < WEFT_COUNT(reasons) ? msg.reason : 0];
 	else if (!ret)
 		ret = on_cookie(rel, &msg);
 	if (ret)

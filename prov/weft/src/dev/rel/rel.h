@@ -236,7 +236,8 @@ struct weft_rel_conn {
 	struct weft_addr peer;
 	struct weft_addr seen_as; /* our source address, if the COOKIE named it; or zeros */
 	struct weft_role role; /* sent in our HELLO */
-	uint64_t token;
+	uint64_t cookie; /* active side: from the peer's COOKIE; 0 until that arrives */
+	uint64_t hello_id; /* passive side: the id in the peer's HELLO; else 0 */
 	uint32_t features; /* WEFT_FEATURE_* bits that both sides have */
 	uint32_t dgram_max; /* longest datagram that both sides accept */
 

@@ -141,7 +141,7 @@ void weft_rel_probe_alt_path(struct weft_rel_conn *rel)
 	alt_path->probing = true;
 	header.prefix.len =
 		(uint16_t)(weft_min(alt_path->dgram_max, rel->dgram_max) - weft_rel_tag_len(rel));
-	header.offset = alt_path->token;
+	header.probe_token = alt_path->token;
 	len = bytes ? finish_dgram(rel, bytes, header) : 0;
 	if (len)
 		alt_path->ops->send(rel, bytes, len, len);
@@ -155,7 +155,7 @@ static void answer_probe(struct weft_rel_conn *rel)
 	const uint32_t len = htole32(rel->probe_len);
 
 	header.prefix.len += sizeof(len);
-	header.offset = rel->probe_token;
+	header.probe_token = rel->probe_token;
 	memcpy(bytes + WEFT_DGRAM_HDR_LEN, &len, sizeof(len));
 	send_one(rel, bytes, header);
 	rel->probe_len = 0;
@@ -171,7 +171,7 @@ void weft_rel_send_pmtu_probes(struct weft_rel_conn *rel)
 		struct weft_dgram_hdr header = header_for(rel, WEFT_DGRAM_PROBE);
 
 		header.prefix.len = (uint16_t)(sizes[i] - weft_rel_tag_len(rel));
-		header.offset = rel->next_seq;
+		header.probe_token = rel->next_seq;
 		send_one(rel, bytes, header);
 	}
 	free(bytes);
@@ -183,7 +183,7 @@ void weft_rel_send_path_challenge(struct weft_rel_conn *rel)
 	uint8_t bytes[WEFT_DGRAM_HDR_LEN + WEFT_AEAD_TAG_LEN];
 	size_t len;
 
-	header.offset = rel->challenge;
+	header.probe_token = rel->challenge;
 	len = finish_dgram(rel, bytes, header);
 	if (len)
 		rel->rel_ep->attr.dgram_ops->send(rel->rel_ep, &rel->new_source, bytes, len, len);

@@ -80,7 +80,10 @@ struct weft_dgram_prefix {
 
 struct weft_dgram_hdr {
 	struct weft_dgram_prefix prefix;
-	uint32_t offset;
+	union {
+		uint32_t offset; /* DATA: of its payload in the stream. Others: the stream's end */
+		uint32_t probe_token; /* PROBE, and the PROBE_ACK that echoes it */
+	};
 	uint32_t ack; /* stream offset before which everything has been received */
 	uint32_t echo; /* the newest sequence number received */
 	uint16_t credit; /* how much the peer may send beyond ack, in WEFT_CREDIT_UNIT bytes */
@@ -95,22 +98,41 @@ struct weft_sack_range {
 };
 
 /*
- * A handshake datagram: HELLO, COOKIE, WELCOME, AUTH or REJECT. On the wire, the instance fields of
- * from and to hold the two halves of a struct weft_addr_proof.
+ * A handshake datagram: HELLO, COOKIE, WELCOME, AUTH or REJECT. On the wire, a struct
+ * weft_addr_proof takes the place of the instance ids in from and to: proof_sender and proof_mac.
  */
 struct weft_handshake_msg {
 	struct weft_dgram_prefix prefix;
 	uint16_t version;
 	uint16_t dgram_max;
 	uint32_t features;
-	/* HELLO: mask of allowed devices. WELCOME: the chosen device. REJECT: the reason. */
-	uint8_t value;
+	union {
+		uint8_t devices; /* HELLO: mask of the allowed devices */
+		uint8_t device; /* WELCOME: number of the chosen device */
+		uint8_t reason; /* REJECT: index into reasons[] in handshake.c */
+	};
 	struct weft_role role; /* HELLO only */
 	uint16_t liveness_port; /* a TCP port that is open while the sender lives; or 0 */
 	uint16_t flight_len; /* bytes of TLS records at the end of the datagram */
-	uint64_t token; /* WELCOME: the id of the HELLO. HELLO and COOKIE: the cookie */
-	struct weft_addr from;
-	struct weft_addr to; /* the receiver. In a COOKIE: the HELLO's source address, or zeros */
+	union {
+		uint64_t cookie; /* COOKIE, and the HELLO that answers it */
+		uint64_t hello_id; /* WELCOME: the id of the HELLO */
+	};
+	union {
+		struct weft_addr from;
+		struct {
+			uint8_t from_prefix[offsetof(struct weft_addr, instance)];
+			uint64_t proof_sender;
+		};
+	};
+	union {
+		struct weft_addr to;
+		struct {
+			uint8_t to_prefix[offsetof(struct weft_addr, instance)];
+			uint64_t proof_mac;
+		};
+		struct weft_addr seen_as; /* COOKIE: the HELLO's source address, or zeros */
+	};
 	uint64_t job_key;
 	uint64_t hint; /* identifies the sender's PSK; 0 if it has none */
 };
@@ -134,7 +156,7 @@ WEFT_INLINE struct weft_dgram_prefix weft_dgram_prefix_swap(struct weft_dgram_pr
 WEFT_INLINE struct weft_dgram_hdr weft_dgram_hdr_swap(struct weft_dgram_hdr header)
 {
 	return (struct weft_dgram_hdr){ weft_dgram_prefix_swap(header.prefix),
-					htole32(header.offset),
+					{ htole32(header.offset) },
 					htole32(header.ack),
 					htole32(header.echo),
 					htole16(header.credit),
@@ -156,7 +178,7 @@ static inline struct weft_handshake_msg weft_handshake_swap(struct weft_handshak
 	msg.flight_len = htole16(msg.flight_len);
 	msg.job_key = htole64(msg.job_key);
 	msg.hint = htole64(msg.hint);
-	msg.token = htole64(msg.token);
+	msg.cookie = htole64(msg.cookie); /* or hello_id */
 	return msg;
 }
 
