@@ -129,7 +129,7 @@ static void copies_move_their_bytes_and_no_others(void **state)
 	}
 }
 
-static void a_pool_finds_each_object_by_its_number(void **state)
+static void a_pool_finds_each_object_by_its_index(void **state)
 {
 	enum { OBJECTS = 5000 };
 	struct weft_pool pool;
@@ -148,7 +148,7 @@ static void a_pool_finds_each_object_by_its_number(void **state)
 	weft_pool_fini(&pool);
 }
 
-static void a_spare_is_the_largest_freed_and_serves_only_what_fits(void **state)
+static void a_buffer_cache_keeps_the_largest_freed_and_serves_only_what_fits(void **state)
 {
 	struct weft_buf_cache spare = { 0 };
 	void *small = weft_buf_cache_get(&spare, 2000), *large = weft_buf_cache_get(&spare, 3000);
@@ -195,20 +195,20 @@ static void *keep_yielding(void *ended)
 }
 
 /* Whether the host comes to count as @crowded, while this thread yields or else sleeps. */
-static bool becomes(bool crowded)
+static bool becomes(bool oversubscribed)
 {
 	const uint64_t end = weft_now() + 60 * WEFT_SECOND;
 
 	do {
-		if (crowded)
+		if (oversubscribed)
 			sched_yield();
 		else
 			weft_sleep_ns(10 * WEFT_MS);
-	} while (weft_oversubscribed() != crowded && weft_now() < end);
-	return weft_oversubscribed() == crowded;
+	} while (weft_oversubscribed() != oversubscribed && weft_now() < end);
+	return weft_oversubscribed() == oversubscribed;
 }
 
-static void a_crowd_is_noticed_as_it_comes_and_goes(void **state)
+static void oversubscription_is_detected_as_it_comes_and_goes(void **state)
 {
 	const size_t usual = weft_params.crowded_hz;
 	atomic_bool ended = false;
@@ -240,11 +240,11 @@ int test_base(void)
 		cmocka_unit_test(an_address_survives_every_format),
 		cmocka_unit_test(malformed_text_is_no_address),
 		cmocka_unit_test(copies_move_their_bytes_and_no_others),
-		cmocka_unit_test(a_pool_finds_each_object_by_its_number),
-		cmocka_unit_test(a_spare_is_the_largest_freed_and_serves_only_what_fits),
+		cmocka_unit_test(a_pool_finds_each_object_by_its_index),
+		cmocka_unit_test(a_buffer_cache_keeps_the_largest_freed_and_serves_only_what_fits),
 		cmocka_unit_test(an_abstract_name_is_a_zero_and_its_text),
 		cmocka_unit_test(a_pair_that_cannot_be_made_leaves_no_descriptor),
-		cmocka_unit_test(a_crowd_is_noticed_as_it_comes_and_goes),
+		cmocka_unit_test(oversubscription_is_detected_as_it_comes_and_goes),
 	};
 
 	return cmocka_run_group_tests(base, NULL, NULL);

@@ -145,7 +145,7 @@ static void a_key_file_of_the_wrong_size_or_encoding_is_refused(void **state)
 	assert_unfit(BYTES("\xfe\xff\0s\0i\0x\0t\0e\0e\0n\0!"), "save it as UTF-8");
 }
 
-static void a_key_file_that_is_open_to_everyone_is_refused_with_the_cure(void **state)
+static void a_key_file_that_is_open_to_everyone_is_refused_with_the_remedy(void **state)
 {
 	store(BYTES(KEY));
 	assert_int_equal(chmod(path, 0604), 0);
@@ -166,7 +166,7 @@ static mode_t mode_of(const char *name)
 }
 
 /* Mints in a new directory under one that the key's group can write to. */
-static int mint_while_replacing(int (*how)(const char *, const char *), mode_t mode)
+static int keygen_while_replacing(int (*how)(const char *, const char *), mode_t mode)
 {
 	const struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, getegid(), NULL };
 	char parent[] = "/tmp/weft-keys-XXXXXX", old[] = "/tmp/weft-old-XXXXXX";
@@ -194,8 +194,8 @@ static void what_replaces_a_new_directory_keeps_its_mode_and_gets_no_key_if_expo
 	for (size_t i = 0; i < WEFT_COUNT(modes); i++) {
 		const int expected = modes[i] == 0777 ? -FI_EACCES : 0;
 
-		assert_int_equal(mint_while_replacing(rename, modes[i]), expected);
-		assert_int_equal(mint_while_replacing(symlink, modes[i]), expected);
+		assert_int_equal(keygen_while_replacing(rename, modes[i]), expected);
+		assert_int_equal(keygen_while_replacing(symlink, modes[i]), expected);
 	}
 }
 
@@ -219,7 +219,7 @@ int test_keyfile(void)
 		cmocka_unit_test(a_text_key_survives_editors_and_wrapping),
 		cmocka_unit_test(a_binary_key_loses_only_its_last_line_ends),
 		cmocka_unit_test(a_key_file_of_the_wrong_size_or_encoding_is_refused),
-		cmocka_unit_test(a_key_file_that_is_open_to_everyone_is_refused_with_the_cure),
+		cmocka_unit_test(a_key_file_that_is_open_to_everyone_is_refused_with_the_remedy),
 		cmocka_unit_test(
 			what_replaces_a_new_directory_keeps_its_mode_and_gets_no_key_if_exposed),
 		cmocka_unit_test(what_is_no_key_file_is_refused_without_waiting),

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "unit.h"
 
-#define VISITS 2000
+#define REMOTE_LOCKS 2000
 
 struct arena {
 	struct weft_lock lock;
@@ -17,7 +17,7 @@ struct arena {
 struct caller {
 	struct arena *arena;
 	pthread_t thread;
-	uint64_t turns;
+	uint64_t entries;
 };
 
 static void *call(void *arg)
@@ -30,7 +30,7 @@ static void *call(void *arg)
 			weft_lock_enter_slow(&arena->lock);
 		arena->total++;
 		weft_lock_leave(&arena->lock);
-		caller->turns++;
+		caller->entries++;
 	} while (!arena->over);
 	return NULL;
 }
@@ -44,7 +44,7 @@ static void contend(bool serialized)
 	weft_lock_init(&arena.lock, serialized);
 	for (size_t i = 0; i < count; i++)
 		assert_int_equal(pthread_create(&callers[i].thread, NULL, call, &callers[i]), 0);
-	for (int i = 0; i < VISITS; i++) {
+	for (int i = 0; i < REMOTE_LOCKS; i++) {
 		uint64_t before;
 
 		assert_true(weft_lock_remote(&arena.lock));
@@ -57,21 +57,21 @@ static void contend(bool serialized)
 	arena.over = true;
 	for (size_t i = 0; i < count; i++)
 		pthread_join(callers[i].thread, NULL);
-	assert_int_equal(arena.total, callers[0].turns + callers[1].turns + VISITS);
+	assert_int_equal(arena.total, callers[0].entries + callers[1].entries + REMOTE_LOCKS);
 	weft_lock_fini(&arena.lock);
 }
 
-static void a_visitor_excludes_the_biased_caller(void **state)
+static void a_remote_locker_excludes_the_biased_caller(void **state)
 {
 	contend(true);
 }
 
-static void callers_and_visitors_exclude_each_other_without_bias(void **state)
+static void callers_and_remote_lockers_exclude_each_other_without_bias(void **state)
 {
 	contend(false);
 }
 
-static void a_caller_kept_out_gets_in_before_the_next_visit(void **state)
+static void a_blocked_caller_gets_the_lock_before_the_next_remote_locker(void **state)
 {
 	struct arena arena = { .over = true };
 	struct caller caller = { .arena = &arena };
@@ -95,9 +95,9 @@ static void a_caller_kept_out_gets_in_before_the_next_visit(void **state)
 int test_lock(void)
 {
 	const struct CMUnitTest lock[] = {
-		cmocka_unit_test(a_visitor_excludes_the_biased_caller),
-		cmocka_unit_test(callers_and_visitors_exclude_each_other_without_bias),
-		cmocka_unit_test(a_caller_kept_out_gets_in_before_the_next_visit),
+		cmocka_unit_test(a_remote_locker_excludes_the_biased_caller),
+		cmocka_unit_test(callers_and_remote_lockers_exclude_each_other_without_bias),
+		cmocka_unit_test(a_blocked_caller_gets_the_lock_before_the_next_remote_locker),
 	};
 
 	return cmocka_run_group_tests(lock, NULL, NULL);

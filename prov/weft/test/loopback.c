@@ -54,7 +54,7 @@ static void *map_file(struct loopback *loopback)
 }
 
 /* With tags of zeros, fresh memory passes its checks. */
-static void add_medium(struct loopback *loopback, bool blocks)
+static void add_backend(struct loopback *loopback, bool blocks)
 {
 	struct weft_codec *codec = blocks ? malloc(sizeof(*codec)) : NULL;
 	struct weft_region *region = &loopback->regions[0];
@@ -68,7 +68,7 @@ static void add_medium(struct loopback *loopback, bool blocks)
 	weft_key_table_update(&loopback->pd.keys, region);
 }
 
-static void expose(struct loopback *loopback, uint64_t *seed)
+static void open_regions(struct loopback *loopback, uint64_t *seed)
 {
 	const bool persistent = !pick_below(seed, 8),
 		   blocks = WEFT_HAS_T10_DIF && !pick_below(seed, 4);
@@ -88,12 +88,12 @@ static void expose(struct loopback *loopback, uint64_t *seed)
 		assert_true(weft_key_table_add(&loopback->pd.keys, &loopback->regions[i]));
 	}
 	if (persistent || blocks)
-		add_medium(loopback, blocks);
+		add_backend(loopback, blocks);
 	loopback->exposed = true;
 }
 
 /* The address sanitizer sees any later touch. */
-static void withdraw(struct loopback *loopback)
+static void close_regions(struct loopback *loopback)
 {
 	if (!loopback->exposed)
 		return;
@@ -111,7 +111,7 @@ static void withdraw(struct loopback *loopback)
 
 void loopback_close(struct loopback *loopback)
 {
-	withdraw(loopback);
+	close_regions(loopback);
 	weft_engine_unlock(loopback->engine);
 	weft_eps_stop((struct weft_ep *[]){ &loopback->ep }, 1);
 	weft_ep_fini(&loopback->ep);
@@ -150,7 +150,7 @@ static uint64_t any_length(uint64_t *seed)
 	return pick_below(seed, pick_below(seed, 3) ? 64 : ROOM_MAX);
 }
 
-static void post_request(struct loopback *loopback, const struct weft_op *op, uint64_t *seed)
+static void post_rma(struct loopback *loopback, const struct weft_op *op, uint64_t *seed)
 {
 	static const uint64_t kinds[] = { FI_RMA, FI_RMA, FI_ATOMIC, FI_ATOMIC | FI_TAGGED };
 	const uint64_t kind = kinds[pick_below(seed, WEFT_COUNT(kinds))];
@@ -179,7 +179,7 @@ static void post_request(struct loopback *loopback, const struct weft_op *op, ui
 	assert_int_equal(weft_rma_post(&loopback->ep, &args), 0);
 }
 
-static void post_bare(struct loopback *loopback, void *context, uint64_t *seed)
+static void post_persist_op(struct loopback *loopback, void *context, uint64_t *seed)
 {
 	const uint8_t terms = pick_below(seed, 2) ? WEFT_PERSIST_FLUSH : WEFT_PERSIST_ATOMIC_WRITE;
 	const struct weft_rma_args resume = { .comp.flags = FI_RMA | FI_WRITE,
@@ -215,9 +215,9 @@ static void post(struct loopback *loopback, uint64_t *seed)
 
 	*iov = (struct iovec){ calloc(1, op.len), op.len };
 	if (loopback->memory.iov_len && !pick_below(seed, 6)) {
-		post_bare(loopback, op.context, seed);
+		post_persist_op(loopback, op.context, seed);
 	} else if (loopback->memory.iov_len && pick_below(seed, 2)) {
-		post_request(loopback, &op, seed);
+		post_rma(loopback, &op, seed);
 	} else if (pick_below(seed, 2)) {
 		assert_int_equal(weft_recv_post(&loopback->ep, &op), 0);
 	} else {
@@ -238,7 +238,7 @@ static size_t any_packet_len(uint64_t *seed)
 }
 
 /* Its words are mostly small, so that many pass for ids, tags and lengths. */
-static void make_up(uint16_t kind, uint8_t *bytes, size_t len, uint64_t *seed)
+static void forge(uint16_t kind, uint8_t *bytes, size_t len, uint64_t *seed)
 {
 	for (size_t i = 0; i < len / WEFT_WORD; i++)
 		weft_put_word(bytes, i,
@@ -268,7 +268,7 @@ void loopback_forge_packet(struct weft_chan *chan, uint64_t *seed)
 
 	if (!bytes)
 		return;
-	make_up(kind, bytes, len, seed);
+	forge(kind, bytes, len, seed);
 	weft_chan_commit(chan, kind, len);
 	weft_chan_notify(chan);
 }
@@ -322,7 +322,7 @@ void loopback_forge_batch(struct weft_chan *chan, uint64_t *seed)
 		const size_t len = any_packet_len(seed);
 		uint8_t *bytes = calloc(1, weft_max(len, 1));
 
-		make_up(kind, bytes, len, seed);
+		forge(kind, bytes, len, seed);
 		packets[i] = (struct weft_pkt){ kind, bytes, .len = len };
 	}
 	scripted_chan_init(&scripted, chan, packets, count);
@@ -370,7 +370,7 @@ static void step(struct loopback *loopback, loopback_fault_fn *fault, uint64_t s
 {
 	post(loopback, seed);
 	if (!pick_below(seed, 100))
-		withdraw(loopback);
+		close_regions(loopback);
 	if (!pick_below(seed, steps_per_fault) && chan_of(loopback))
 		fault(chan_of(loopback), seed);
 	if (!pick_below(seed, 10))
@@ -401,7 +401,7 @@ size_t loopback_run(bool exposed, loopback_fault_fn *fault, uint64_t steps_per_f
 	weft_params.crowded_hz = pick_below(seed, 2) ? 0 : INT32_MAX;
 	loopback_open(&loopback);
 	if (exposed)
-		expose(&loopback, seed);
+		open_regions(&loopback, seed);
 	while (loopback.posted < OPS)
 		step(&loopback, fault, steps_per_fault, seed);
 	if (chan_of(&loopback))

@@ -12,7 +12,7 @@
 static struct mcast_fixture fixture;
 static struct mcast_sender sender;
 
-static void a_member_survives_any_datagram_and_a_seal_lets_each_in_once(void **state)
+static void a_member_survives_any_datagram_and_accepts_each_encrypted_one_once(void **state)
 {
 	size_t passed = 0;
 	uint64_t seed = 0;
@@ -22,7 +22,7 @@ static void a_member_survives_any_datagram_and_a_seal_lets_each_in_once(void **s
 	assert_true(passed > 5000);
 }
 
-static void senders_that_are_made_up_take_bounded_memory(void **state)
+static void forged_senders_take_bounded_memory(void **state)
 {
 	const struct weft_ep *ep = &fixture.loopback.ep;
 
@@ -41,7 +41,7 @@ static void senders_that_are_made_up_take_bounded_memory(void **state)
 	mcast_fixture_close(&fixture);
 }
 
-static void a_sender_must_be_where_it_says(void **state)
+static void a_senders_stated_address_must_be_its_source(void **state)
 {
 	struct mcast_dgram dgram;
 
@@ -60,7 +60,7 @@ static void a_sender_must_be_where_it_says(void **state)
 }
 
 /* It was worked out from weft_wire(7) with other implementations of HKDF, SipHash and AES-GCM. */
-static void a_sealed_datagram_is_that_of_the_manual(void **state)
+static void an_encrypted_datagram_matches_the_manual(void **state)
 {
 	static const char text[] =
 		"6702050085001b58020100000000000000000000000000000001020304050607"
@@ -89,7 +89,7 @@ static void a_sealed_datagram_is_that_of_the_manual(void **state)
 	mcast_fixture_close(&fixture);
 }
 
-static void a_datagram_opens_only_in_its_own_group(void **state)
+static void a_datagram_decrypts_only_in_its_own_group(void **state)
 {
 	struct mcast_dgram dgram;
 
@@ -104,7 +104,7 @@ static void a_datagram_opens_only_in_its_own_group(void **state)
 	mcast_fixture_close(&fixture);
 }
 
-static void a_late_datagram_opens_only_within_the_window(void **state)
+static void a_late_datagram_is_accepted_only_within_the_replay_window(void **state)
 {
 	static struct mcast_dgram dgrams[2 * WEFT_MCAST_REPLAY_WINDOW];
 
@@ -146,17 +146,18 @@ static void only_the_salt_that_has_been_silent_longest_is_forgotten(void **state
 int test_mcast(void)
 {
 	const struct CMUnitTest groups[] = {
-		cmocka_unit_test(a_member_survives_any_datagram_and_a_seal_lets_each_in_once),
-		cmocka_unit_test(senders_that_are_made_up_take_bounded_memory),
-		cmocka_unit_test(a_sender_must_be_where_it_says),
+		cmocka_unit_test(
+			a_member_survives_any_datagram_and_accepts_each_encrypted_one_once),
+		cmocka_unit_test(forged_senders_take_bounded_memory),
+		cmocka_unit_test(a_senders_stated_address_must_be_its_source),
 	};
-	const struct CMUnitTest sealed_groups[] = {
-		cmocka_unit_test(a_sealed_datagram_is_that_of_the_manual),
-		cmocka_unit_test(a_datagram_opens_only_in_its_own_group),
-		cmocka_unit_test(a_late_datagram_opens_only_within_the_window),
+	const struct CMUnitTest encrypted_groups[] = {
+		cmocka_unit_test(an_encrypted_datagram_matches_the_manual),
+		cmocka_unit_test(a_datagram_decrypts_only_in_its_own_group),
+		cmocka_unit_test(a_late_datagram_is_accepted_only_within_the_replay_window),
 		cmocka_unit_test(only_the_salt_that_has_been_silent_longest_is_forgotten),
 	};
 
 	return cmocka_run_group_tests(groups, NULL, NULL) +
-	       (WEFT_HAS_CRYPTO ? cmocka_run_group_tests(sealed_groups, NULL, NULL) : 0);
+	       (WEFT_HAS_CRYPTO ? cmocka_run_group_tests(encrypted_groups, NULL, NULL) : 0);
 }

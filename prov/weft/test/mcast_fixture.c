@@ -50,7 +50,7 @@ void mcast_fixture_close(struct mcast_fixture *fixture)
 }
 
 void mcast_sender_open(struct mcast_sender *sender, const struct mcast_fixture *fixture,
-		       uint64_t incarnation)
+		       uint64_t instance)
 {
 	*sender = (struct mcast_sender){
 		.transport.addr = address((uint8_t[]){ 192, 0, 2, 1 }, 5000),
@@ -59,7 +59,7 @@ void mcast_sender_open(struct mcast_sender *sender, const struct mcast_fixture *
 		.group.addr = fixture->group.addr,
 	};
 	sender->transport.addr.host = 2;
-	sender->transport.addr.instance = incarnation;
+	sender->transport.addr.instance = instance;
 	assert_true(weft_mcast_init_aead(&sender->transport, &sender->group));
 }
 
@@ -105,7 +105,7 @@ bool mcast_receive(struct mcast_fixture *fixture, const struct mcast_dgram *dgra
 }
 
 /* A sender that has the secret need not make sense either. */
-static struct mcast_dgram make_up(struct mcast_sender *sender, uint64_t *seed)
+static struct mcast_dgram forge(struct mcast_sender *sender, uint64_t *seed)
 {
 	uint64_t kind = WEFT_PKT_MSG | WEFT_PKT_TAGGED;
 
@@ -115,7 +115,7 @@ static struct mcast_dgram make_up(struct mcast_sender *sender, uint64_t *seed)
 	return wrap(sender, kind, pick_below(seed, 3), pick_below(seed, PAYLOAD_MAX));
 }
 
-static void spoil(struct mcast_dgram *dgram, uint64_t *seed)
+static void corrupt(struct mcast_dgram *dgram, uint64_t *seed)
 {
 	if (pick_below(seed, 2)) {
 		uint16_t len;
@@ -152,14 +152,14 @@ size_t mcast_run(bool keyed, uint64_t *seed)
 	static struct mcast_sender senders[SENDERS];
 	static struct mcast_dgram sent[OPS];
 	static struct mcast_fixture fixture;
-	bool heard[OPS] = { 0 };
+	bool accepted[OPS] = { 0 };
 	size_t passed = 0;
 
 	mcast_fixture_open(&fixture, keyed ? "key" : NULL);
 	for (size_t i = 0; i < SENDERS; i++)
 		mcast_sender_open(&senders[i], &fixture, i + 1);
 	for (size_t i = 0; i < OPS; i++) {
-		sent[i] = make_up(&senders[pick_below(seed, SENDERS)], seed);
+		sent[i] = forge(&senders[pick_below(seed, SENDERS)], seed);
 		post_receive(&fixture.loopback, seed);
 		for (uint64_t tries = pick_below(seed, 4); tries; tries--) {
 			const size_t which = pick_below(seed, 2) ? pick_below(seed, i + 1) : i;
@@ -167,15 +167,15 @@ size_t mcast_run(bool keyed, uint64_t *seed)
 			bool intact;
 
 			if (pick_below(seed, 2))
-				spoil(&dgram, seed);
+				corrupt(&dgram, seed);
 			intact = dgram.len == sent[which].len &&
 				 !memcmp(dgram.bytes, sent[which].bytes, dgram.len);
 			if (mcast_receive(&fixture, &dgram)) {
-				assert_true(!keyed || (intact && !heard[which]));
-				heard[which] = true;
+				assert_true(!keyed || (intact && !accepted[which]));
+				accepted[which] = true;
 				passed++;
 			} else {
-				assert_true(!intact || (keyed && heard[which]));
+				assert_true(!intact || (keyed && accepted[which]));
 			}
 		}
 	}

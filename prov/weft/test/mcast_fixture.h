@@ -30,7 +30,7 @@ void mcast_fixture_close(struct mcast_fixture *fixture);
 
 /* It shares the endpoint's secret, and is at 192.0.2.1:5000. */
 void mcast_sender_open(struct mcast_sender *sender, const struct mcast_fixture *fixture,
-		       uint64_t incarnation);
+		       uint64_t instance);
 void mcast_sender_close(struct mcast_sender *sender);
 /* Makes a datagram of a message whose payload is @len zeros. */
 struct mcast_dgram mcast_make_dgram(const struct mcast_sender *sender, uint64_t kind, uint64_t tag,

@@ -83,7 +83,7 @@ static void keys_are_found_whatever_comes_and_goes(void **state)
 	weft_key_table_fini(&keys);
 }
 
-static void a_heap_gives_its_least_whatever_is_taken_out(void **state)
+static void a_heap_returns_its_minimum_after_any_removals(void **state)
 {
 	enum { NODES = 100 };
 	struct weft_heap_node nodes[NODES] = { 0 };
@@ -129,13 +129,13 @@ static void an_exact_copy_is_right_at_every_length_and_alignment(void **state)
 }
 
 /* With few places the ranges always fit, and then it claims nothing more either. */
-static void dirt_holds_all_that_was_written(void **state)
+static void dirty_ranges_cover_all_that_was_written(void **state)
 {
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 100; round++) {
 		const size_t size = round % 2 ? 2 * WEFT_DIRTY_RANGES_MAX : 1000;
-		struct weft_dirty_ranges dirt = { 0 };
+		struct weft_dirty_ranges ranges = { 0 };
 		bool model[1000] = { 0 };
 
 		for (int step = 0; step < 200; step++) {
@@ -143,17 +143,17 @@ static void dirt_holds_all_that_was_written(void **state)
 			const size_t end = weft_min(start + seeded_random(&seed, 8), size);
 			const bool adds = seeded_random(&seed, 3);
 
-			(adds ? weft_dirty_ranges_add :
-				weft_dirty_ranges_remove)(&dirt, (struct weft_range){ start, end });
+			(adds ? weft_dirty_ranges_add : weft_dirty_ranges_remove)(
+				&ranges, (struct weft_range){ start, end });
 			memset(model + start, adds, end - start);
-			assert_in_range(dirt.count, 0, WEFT_DIRTY_RANGES_MAX);
+			assert_in_range(ranges.count, 0, WEFT_DIRTY_RANGES_MAX);
 		}
 		for (size_t i = 0; i < size; i++) {
 			const struct weft_range place = { i, i + 1 };
 
 			if (model[i] || round % 2)
 				assert_int_equal(
-					!weft_range_empty(weft_dirty_ranges_find(&dirt, place)),
+					!weft_range_empty(weft_dirty_ranges_find(&ranges, place)),
 					model[i]);
 		}
 	}
@@ -183,9 +183,9 @@ int test_mem(void)
 	const struct CMUnitTest mem[] = {
 		cmocka_unit_test(every_small_float_rounds_to_nearest_and_ties_to_even),
 		cmocka_unit_test(keys_are_found_whatever_comes_and_goes),
-		cmocka_unit_test(a_heap_gives_its_least_whatever_is_taken_out),
+		cmocka_unit_test(a_heap_returns_its_minimum_after_any_removals),
 		cmocka_unit_test(an_exact_copy_is_right_at_every_length_and_alignment),
-		cmocka_unit_test(dirt_holds_all_that_was_written),
+		cmocka_unit_test(dirty_ranges_cover_all_that_was_written),
 		cmocka_unit_test(the_cipher_for_blocks_steals_ciphertext_as_published),
 	};
 

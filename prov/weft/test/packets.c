@@ -16,39 +16,39 @@ static const struct weft_op empty_message = { .flags = FI_TAGGED | FI_INJECT };
 
 static void every_operation_completes_once_whatever_a_peer_sends(void **state)
 {
-	size_t refusals = 0;
+	size_t protocol_errors = 0;
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 3000; round++) {
-		refusals += loopback_run(round % 3, loopback_forge_packet, round % 2 ? 5 : 40,
-					 &seed);
+		protocol_errors += loopback_run(round % 3, loopback_forge_packet,
+						round % 2 ? 5 : 40, &seed);
 	}
-	assert_true(refusals > 1000);
+	assert_true(protocol_errors > 1000);
 }
 
 static void every_operation_completes_once_whatever_a_network_brings(void **state)
 {
-	size_t refusals = 0;
+	size_t protocol_errors = 0;
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 1000; round++)
-		refusals += loopback_run(round % 3, loopback_forge_batch, round % 2 ? 5 : 40,
-					 &seed);
-	assert_true(refusals > 300);
+		protocol_errors += loopback_run(round % 3, loopback_forge_batch, round % 2 ? 5 : 40,
+						&seed);
+	assert_true(protocol_errors > 300);
 }
 
 static void every_operation_completes_once_whatever_is_written_to_the_ring(void **state)
 {
-	size_t refusals = 0;
+	size_t protocol_errors = 0;
 	uint64_t seed = 0;
 
 	for (int round = 0; round < 1000; round++)
-		refusals += loopback_run(round % 3, loopback_corrupt_shm, round % 2 ? 2 : 10,
-					 &seed);
-	assert_true(refusals > 100);
+		protocol_errors += loopback_run(round % 3, loopback_corrupt_shm, round % 2 ? 2 : 10,
+						&seed);
+	assert_true(protocol_errors > 100);
 }
 
-static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **state)
+static void a_sender_without_credit_waits_unless_the_receiver_is_low_on_memory(void **state)
 {
 	static struct loopback loopback;
 	struct weft_peer *peer;
@@ -64,7 +64,7 @@ static void a_sender_without_credit_waits_unless_told_that_it_is_scarce(void **s
 	loopback_close(&loopback);
 }
 
-static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
+static void a_single_copy_eager_message_is_received_even_if_cma_is_suspended(void **state)
 {
 	static uint8_t bytes[32 * WEFT_KIB];
 	static struct loopback loopback;
@@ -72,7 +72,7 @@ static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
 				    .flags = FI_TAGGED };
 	const size_t usual = weft_params.crowded_hz;
 	struct weft_peer *peer;
-	bool invited;
+	bool single_copy;
 
 	loopback_open(&loopback);
 	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
@@ -80,9 +80,9 @@ static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
 	weft_params.crowded_hz = 0;
 	weft_shm_cma_advise(weft_shm_chan(peer->conn.chan));
 	weft_params.crowded_hz = usual;
-	invited = weft_shm_cma_ops.peer_prefers_read(peer->conn.chan);
+	single_copy = weft_shm_cma_ops.peer_prefers_read(peer->conn.chan);
 	assert_int_equal(weft_send(&loopback.ep, &op), 0);
-	assert_int_equal(loopback.ep.tx_count, invited);
+	assert_int_equal(loopback.ep.tx_count, single_copy);
 
 	peer->conn.chan->cma = false;
 	for (int i = 0; i < 10; i++)
@@ -91,11 +91,11 @@ static void a_lent_offer_is_taken_in_even_if_other_dma_has_ended(void **state)
 	assert_int_equal(peer->credit + peer->owed, WEFT_CREDITS);
 	loopback_close(&loopback);
 	/* An emulator may lack cross-memory attach. */
-	if (!invited)
+	if (!single_copy)
 		skip();
 }
 
-static void a_peer_that_never_reads_its_refusals_runs_out_of_window(void **state)
+static void a_peer_that_never_reads_its_naks_runs_out_of_credits(void **state)
 {
 	static struct loopback loopback;
 	const uint64_t words[] = { weft_op_word((struct weft_atomic){ 0 }, 1), 5, 0 };
@@ -197,9 +197,10 @@ int test_packets(void)
 		cmocka_unit_test(every_operation_completes_once_whatever_a_peer_sends),
 		cmocka_unit_test(every_operation_completes_once_whatever_a_network_brings),
 		cmocka_unit_test(every_operation_completes_once_whatever_is_written_to_the_ring),
-		cmocka_unit_test(a_sender_without_credit_waits_unless_told_that_it_is_scarce),
-		cmocka_unit_test(a_lent_offer_is_taken_in_even_if_other_dma_has_ended),
-		cmocka_unit_test(a_peer_that_never_reads_its_refusals_runs_out_of_window),
+		cmocka_unit_test(
+			a_sender_without_credit_waits_unless_the_receiver_is_low_on_memory),
+		cmocka_unit_test(a_single_copy_eager_message_is_received_even_if_cma_is_suspended),
+		cmocka_unit_test(a_peer_that_never_reads_its_naks_runs_out_of_credits),
 		cmocka_unit_test(no_message_is_taken_from_a_broken_channel_or_before_a_connection),
 		cmocka_unit_test(a_batch_from_the_network_goes_on_past_its_plain_messages),
 		cmocka_unit_test(gathering_is_not_taken_for_a_poll_by_the_owner),

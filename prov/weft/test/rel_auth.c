@@ -60,7 +60,7 @@ static struct sim_dgram head_at(const struct capture *capture, size_t i)
 				   .len = capture->heads[i].len };
 }
 
-static void play(struct sim *sim, const struct sim_dgram *head, const uint8_t *bytes)
+static void replay(struct sim *sim, const struct sim_dgram *head, const uint8_t *bytes)
 {
 	sim_inject(sim, head, bytes);
 	sim_run(sim, WEFT_US);
@@ -77,9 +77,9 @@ static void assert_works(struct sim *sim)
 /* Test case 4 of McGrew and Viega, "The Galois/Counter Mode of Operation". */
 static void the_cipher_gives_the_published_values(void **state)
 {
-	uint8_t key[WEFT_GCM_KEY_LEN], header[20], plain[60], wanted[76], sealed[76];
+	uint8_t key[WEFT_GCM_KEY_LEN], header[20], plain[60], wanted[76], encrypted[76];
 	struct weft_gcm_op op = {
-		.header = header, .header_len = 20, .in = plain, .out = sealed, .len = 60
+		.header = header, .header_len = 20, .in = plain, .out = encrypted, .len = 60
 	};
 	struct weft_gcm gcm = { 0 };
 
@@ -93,15 +93,15 @@ static void the_cipher_gives_the_published_values(void **state)
 		      "5bc94fbc3221a5db94fae95ae7121a47");
 	assert_int_equal(weft_crypto_start(), 0);
 	assert_true(weft_gcm_set_key(&gcm, key) && weft_gcm_encrypt(&gcm, &op));
-	assert_memory_equal(sealed, wanted, sizeof(wanted));
-	op.in = sealed;
+	assert_memory_equal(encrypted, wanted, sizeof(wanted));
+	op.in = encrypted;
 	assert_true(weft_gcm_decrypt(&gcm, &op));
-	assert_memory_equal(sealed, plain, sizeof(plain));
+	assert_memory_equal(encrypted, plain, sizeof(plain));
 	weft_gcm_clear(&gcm);
 }
 
 /* The values were worked out from weft_wire(7) with another implementation of HKDF. */
-static void roots_are_those_of_the_manual(void **state)
+static void psks_match_the_manual(void **state)
 {
 	struct weft_creds_attr attr = { .pkey = 0x8001, .auth_count = 1 };
 	const struct weft_secret *auth;
@@ -181,7 +181,7 @@ static void only_the_same_key_connects(void **state)
 }
 
 /* A hint can be copied. The proof is what counts. */
-static void the_right_hint_with_the_wrong_key_gets_nowhere(void **state)
+static void the_right_hint_with_the_wrong_key_is_rejected(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -234,7 +234,7 @@ static void no_part_of_a_handshake_can_be_changed(void **state)
 		struct flip flip = { .type = types[i], .reached = true };
 
 		for (; flip.reached; flip.at++) {
-			const struct sim_end *called;
+			const struct sim_end *passive;
 			struct sim sim;
 
 			flip.reached = false;
@@ -243,16 +243,16 @@ static void no_part_of_a_handshake_can_be_changed(void **state)
 			sim.tap = flip_in_flight;
 			sim_start_connect(&sim, 0, 1);
 			sim_run(&sim, WEFT_MS);
-			called = sim_end(&sim, 1, 0);
+			passive = sim_end(&sim, 1, 0);
 			if (!means_nothing(&flip))
-				assert_int_equal(called && called->up, !flip.reached);
+				assert_int_equal(passive && passive->up, !flip.reached);
 			sim_close(&sim);
 		}
 		assert_true(flip.at > sizeof(struct weft_handshake_msg) + 50);
 	}
 }
 
-static void no_copy_of_a_datagram_has_any_effect(void **state)
+static void no_replayed_or_altered_datagram_has_any_effect(void **state)
 {
 	const struct weft_transport_stat *stat;
 	struct capture capture;
@@ -264,18 +264,18 @@ static void no_copy_of_a_datagram_has_any_effect(void **state)
 		struct sim_dgram head = head_at(&capture, i);
 		uint8_t *bytes = capture.dgrams[i];
 
-		play(&sim, &head, bytes);
+		replay(&sim, &head, bytes);
 		for (size_t bit = 0; bit < 8 * head.len; bit++) {
 			bytes[bit / 8] ^= 1 << bit % 8;
-			play(&sim, &head, bytes);
+			replay(&sim, &head, bytes);
 			bytes[bit / 8] ^= 1 << bit % 8;
 		}
 		while (head.len--) {
-			play(&sim, &head, bytes);
+			replay(&sim, &head, bytes);
 			bytes[offsetof(struct weft_dgram_prefix, len)] = (uint8_t)head.len;
 			bytes[offsetof(struct weft_dgram_prefix, len) + 1] = (uint8_t)(head.len >>
 										       8);
-			play(&sim, &head, bytes);
+			replay(&sim, &head, bytes);
 		}
 	}
 	sim_run(&sim, WEFT_SECOND);
@@ -286,7 +286,7 @@ static void no_copy_of_a_datagram_has_any_effect(void **state)
 	sim_close(&sim);
 }
 
-static void a_whole_sealed_link_played_again_delivers_nothing(void **state)
+static void a_replayed_encrypted_connection_delivers_nothing(void **state)
 {
 	struct sim_end *end;
 	struct capture capture;
@@ -301,14 +301,14 @@ static void a_whole_sealed_link_played_again_delivers_nothing(void **state)
 	for (size_t i = 0; i < capture.count; i++) {
 		const struct sim_dgram head = head_at(&capture, i);
 
-		play(&sim, &head, capture.dgrams[i]);
+		replay(&sim, &head, capture.dgrams[i]);
 	}
 	assert_false(sim_end(&sim, 1, 0)->up);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -FI_EACCES);
 	sim_close(&sim);
 }
 
-static void word_of_a_death_is_believed_only_of_a_silent_peer(void **state)
+static void an_unauthenticated_reset_ends_only_a_silent_connection(void **state)
 {
 	for (int error = 0; error >= -ECONNREFUSED; error -= ECONNREFUSED) {
 		const struct sim_dgram head = { .to = 1,
@@ -341,7 +341,7 @@ struct last {
 	uint8_t tag[WEFT_AEAD_TAG_LEN];
 };
 
-static bool check_numbers(struct sim *sim, const struct sim_dgram *dgram)
+static bool check_sequence(struct sim *sim, const struct sim_dgram *dgram)
 {
 	struct last *last = (struct last *)sim->context + dgram->from;
 	const uint8_t *tag = dgram->bytes + dgram->len - WEFT_AEAD_TAG_LEN;
@@ -358,7 +358,7 @@ static bool check_numbers(struct sim *sim, const struct sim_dgram *dgram)
 	return true;
 }
 
-static void keys_change_under_load_in_any_weather_and_no_number_comes_twice(void **state)
+static void keys_rotate_under_any_conditions_and_no_sequence_number_is_reused(void **state)
 {
 	const size_t usual = weft_params.rekey;
 	uint64_t keys = 0;
@@ -377,7 +377,7 @@ static void keys_change_under_load_in_any_weather_and_no_number_comes_twice(void
 		for (size_t i = 0; i < 2; i++)
 			last[i] = (struct last){ .number = ends[i]->rel.next_seq - 1 };
 		sim.context = last;
-		sim.tap = check_numbers;
+		sim.tap = check_sequence;
 		for (int step = 0; step < 20; step++) {
 			sim_write(ends[pick_below(&seed, 2)],
 				  1 + pick_below(&seed, 8 << pick_below(&seed, 18)),
@@ -409,7 +409,7 @@ static bool overtake_once(struct sim *sim, const struct sim_dgram *dgram)
 	return dgram->to != 2;
 }
 
-static void a_copy_that_comes_first_does_not_move_the_peer(void **state)
+static void a_copy_that_arrives_first_does_not_change_the_peers_address(void **state)
 {
 	union weft_sockaddr before;
 	struct sim_end *end;
@@ -426,7 +426,7 @@ static void a_copy_that_comes_first_does_not_move_the_peer(void **state)
 	sim_close(&sim);
 }
 
-static void a_caller_whose_cookie_has_gone_stale_is_told_to_call_again(void **state)
+static void an_expired_cookie_makes_the_active_side_retry(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -441,7 +441,7 @@ static void a_caller_whose_cookie_has_gone_stale_is_told_to_call_again(void **st
 	sim_close(&sim);
 }
 
-static void a_payload_full_of_calls_is_checked_once(void **state)
+static void a_udp_payload_full_of_hellos_is_checked_once(void **state)
 {
 	uint8_t bytes[10 * WEFT_REL_DGRAM_MIN];
 	struct sim_dgram head = { .to = 1 };
@@ -454,7 +454,7 @@ static void a_payload_full_of_calls_is_checked_once(void **state)
 	capture.dgrams[2][capture.heads[2].len - 1] ^= 1;
 	for (int i = 0; i < 10; i++, head.len += capture.heads[2].len)
 		memcpy(bytes + head.len, capture.dgrams[2], capture.heads[2].len);
-	play(&sim, &head, bytes);
+	replay(&sim, &head, bytes);
 	assert_int_equal(sim.hosts[1].creds.denied, 1);
 	sim_close(&sim);
 }
@@ -479,23 +479,23 @@ static void many_prove_their_key_at_once_under_loss(void **state)
 
 int test_rel_auth(void)
 {
-	const struct CMUnitTest seal[] = {
+	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_cipher_gives_the_published_values),
-		cmocka_unit_test(roots_are_those_of_the_manual),
+		cmocka_unit_test(psks_match_the_manual),
 		cmocka_unit_test(a_user_has_its_job_key_even_with_no_descriptor_left),
 		cmocka_unit_test(job_keys_fall_into_their_buckets),
 		cmocka_unit_test(only_the_same_key_connects),
-		cmocka_unit_test(the_right_hint_with_the_wrong_key_gets_nowhere),
+		cmocka_unit_test(the_right_hint_with_the_wrong_key_is_rejected),
 		cmocka_unit_test(no_part_of_a_handshake_can_be_changed),
-		cmocka_unit_test(no_copy_of_a_datagram_has_any_effect),
-		cmocka_unit_test(a_whole_sealed_link_played_again_delivers_nothing),
-		cmocka_unit_test(word_of_a_death_is_believed_only_of_a_silent_peer),
-		cmocka_unit_test(keys_change_under_load_in_any_weather_and_no_number_comes_twice),
-		cmocka_unit_test(a_copy_that_comes_first_does_not_move_the_peer),
-		cmocka_unit_test(a_caller_whose_cookie_has_gone_stale_is_told_to_call_again),
-		cmocka_unit_test(a_payload_full_of_calls_is_checked_once),
+		cmocka_unit_test(no_replayed_or_altered_datagram_has_any_effect),
+		cmocka_unit_test(a_replayed_encrypted_connection_delivers_nothing),
+		cmocka_unit_test(an_unauthenticated_reset_ends_only_a_silent_connection),
+		cmocka_unit_test(keys_rotate_under_any_conditions_and_no_sequence_number_is_reused),
+		cmocka_unit_test(a_copy_that_arrives_first_does_not_change_the_peers_address),
+		cmocka_unit_test(an_expired_cookie_makes_the_active_side_retry),
+		cmocka_unit_test(a_udp_payload_full_of_hellos_is_checked_once),
 		cmocka_unit_test(many_prove_their_key_at_once_under_loss),
 	};
 
-	return WEFT_HAS_CRYPTO ? cmocka_run_group_tests(seal, NULL, NULL) : 0;
+	return WEFT_HAS_CRYPTO ? cmocka_run_group_tests(tests, NULL, NULL) : 0;
 }

@@ -9,7 +9,7 @@
 
 #define CAPTURE_MAX 32
 
-static const struct sim_conditions calm = { .delay = 20 * WEFT_US };
+static const struct sim_conditions lossless = { .delay = 20 * WEFT_US };
 
 /* What host 0 has sent. */
 struct capture {
@@ -35,7 +35,7 @@ static struct sim_end *capture_connection(struct sim *sim, struct capture *captu
 	struct sim_end *end;
 
 	*capture = (struct capture){ 0 };
-	sim_open(sim, 3, 0, calm);
+	sim_open(sim, 3, 0, lossless);
 	sim->context = capture;
 	sim->tap = record;
 	end = sim_connect(sim, 0, 1);
@@ -45,7 +45,7 @@ static struct sim_end *capture_connection(struct sim *sim, struct capture *captu
 	return end;
 }
 
-static void play(struct sim *sim, uint32_t from, const uint8_t *bytes, size_t len)
+static void replay(struct sim *sim, uint32_t from, const uint8_t *bytes, size_t len)
 {
 	sim_inject(sim, &(struct sim_dgram){ .from = from, .to = 1, .len = len }, bytes);
 	sim_run(sim, WEFT_US);
@@ -62,7 +62,7 @@ static void siphash_gives_the_published_values(void **state)
 }
 
 /* The bytes are written out from weft_wire(7), so that the format cannot drift from it unseen. */
-static void the_datagrams_are_those_of_the_manual(void **state)
+static void the_datagrams_match_the_manual(void **state)
 {
 	static const uint8_t hello[] = { 0x77, 1, 136, 0,    0,	   0,	 0,    0, 9, 7,	 6, 5, 4,
 					 3,    2, 1,   2,    0,	   0x0c, 0x23, 1, 0, 0,	 0, 1, 0,
@@ -73,7 +73,7 @@ static void the_datagrams_are_those_of_the_manual(void **state)
 	struct capture capture = { 0 };
 	struct sim sim;
 
-	sim_open(&sim, 2, 0, calm);
+	sim_open(&sim, 2, 0, lossless);
 	sim.context = &capture;
 	sim.tap = record;
 	sim.id = 0x0102030405060709;
@@ -86,7 +86,7 @@ static void the_datagrams_are_those_of_the_manual(void **state)
 	sim_close(&sim);
 }
 
-static void a_whole_link_played_again_delivers_nothing(void **state)
+static void a_replayed_connection_delivers_nothing(void **state)
 {
 	struct sim_end *end;
 	struct capture capture;
@@ -100,7 +100,7 @@ static void a_whole_link_played_again_delivers_nothing(void **state)
 	assert_int_equal(sim_end(&sim, 1, 0)->read, 1);
 
 	for (size_t i = 0; i < capture.count; i++)
-		play(&sim, 0, capture.dgrams[i], capture.lens[i]);
+		replay(&sim, 0, capture.dgrams[i], capture.lens[i]);
 	sim_run(&sim, WEFT_MS);
 	assert_false(sim_end(&sim, 1, 0)->up);
 	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 0);
@@ -123,13 +123,13 @@ static void a_datagram_from_before_the_offsets_wrapped_is_dropped(void **state)
 	header = weft_dgram_hdr_get(old);
 	header.offset = end->rel.sndbuf.written;
 	weft_dgram_hdr_put(old, header);
-	play(&sim, 0, old, capture.lens[3]);
+	replay(&sim, 0, old, capture.lens[3]);
 	assert_int_equal(sim_end(&sim, 1, 0)->read, 2);
 	assert_int_equal(sim_end(&sim, 1, 0)->rel.duplicates, 1);
 	sim_close(&sim);
 }
 
-static void a_stranger_gets_no_state_and_no_more_than_it_sent(void **state)
+static void an_unknown_sender_creates_no_state_and_gets_no_amplification(void **state)
 {
 	const struct weft_rel_ep *rel_ep;
 	uint64_t seed = 0;
@@ -155,7 +155,7 @@ static void a_stranger_gets_no_state_and_no_more_than_it_sent(void **state)
 			dgram[pick_below(&seed, 2) ? pick_below(&seed, 8) :
 						     16 + pick_below(&seed, 100)] =
 				(uint8_t)pick_below(&seed, 16);
-		play(&sim, 2, dgram, len);
+		replay(&sim, 2, dgram, len);
 		assert_true(sim.bytes - bytes <= len && sim.dgrams - dgrams <= 1);
 	}
 	assert_int_equal(rel_ep->conns.count, 1);
@@ -173,17 +173,17 @@ static void a_cookie_is_good_for_one_address_and_a_short_time(void **state)
 	weft_rel_close(&end->rel, false);
 	end->error = -ECONNRESET;
 	sim_run(&sim, WEFT_MS);
-	play(&sim, 2, capture.dgrams[1], capture.lens[1]);
+	replay(&sim, 2, capture.dgrams[1], capture.lens[1]);
 	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 0);
-	play(&sim, 0, capture.dgrams[1], capture.lens[1]);
+	replay(&sim, 0, capture.dgrams[1], capture.lens[1]);
 	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 1);
 	sim_run(&sim, 40 * WEFT_SECOND);
-	play(&sim, 0, capture.dgrams[1], capture.lens[1]);
+	replay(&sim, 0, capture.dgrams[1], capture.lens[1]);
 	assert_int_equal(sim.hosts[1].rel_ep.conns.count, 0);
 	sim_close(&sim);
 }
 
-static void a_forged_source_turns_no_stream_on_a_third_host(void **state)
+static void a_forged_source_does_not_redirect_a_stream_to_a_third_host(void **state)
 {
 	struct weft_dgram_hdr header;
 	struct sim_end *end;
@@ -195,7 +195,7 @@ static void a_forged_source_turns_no_stream_on_a_third_host(void **state)
 	header = weft_dgram_hdr_get(capture.dgrams[2]);
 	header.prefix.seq = end->rel.next_seq++;
 	weft_dgram_hdr_put(capture.dgrams[2], header);
-	play(&sim, 2, capture.dgrams[2], capture.lens[2]);
+	replay(&sim, 2, capture.dgrams[2], capture.lens[2]);
 	sim_write(sim_end(&sim, 1, 0), WEFT_MIB, SIZE_MAX);
 	sim_deliver(&sim, sim_end(&sim, 1, 0));
 	assert_int_equal(sim.hosts[2].waiting_bytes, capture.lens[2]);
@@ -227,7 +227,7 @@ static bool change_hello(struct sim *sim, const struct sim_dgram *dgram)
 	return false;
 }
 
-static void what_a_caller_says_is_negotiated_or_refused(void **state)
+static void hello_fields_are_negotiated_or_rejected(void **state)
 {
 	static const struct change changes[] = {
 		{ offsetof(struct weft_dgram_prefix, len), sizeof(struct weft_handshake_msg) + 8, 0,
@@ -247,7 +247,7 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 		struct sim_end *end;
 		struct sim sim;
 
-		sim_open(&sim, 2, 0, calm);
+		sim_open(&sim, 2, 0, lossless);
 		sim.context = (void *)&changes[i];
 		sim.tap = change_hello;
 		end = sim_start_connect(&sim, 0, 1);
@@ -264,7 +264,7 @@ static void what_a_caller_says_is_negotiated_or_refused(void **state)
 	}
 }
 
-static struct weft_handshake_msg call_in(const struct sim_dgram *dgram)
+static struct weft_handshake_msg handshake_in(const struct sim_dgram *dgram)
 {
 	struct weft_handshake_msg msg = { 0 };
 
@@ -272,21 +272,22 @@ static struct weft_handshake_msg call_in(const struct sim_dgram *dgram)
 	return weft_handshake_swap(msg);
 }
 
-static void inject_call(struct sim *sim, uint32_t from, uint32_t to, struct weft_handshake_msg msg)
+static void inject_handshake(struct sim *sim, uint32_t from, uint32_t to,
+			     struct weft_handshake_msg msg)
 {
 	msg = weft_handshake_swap(msg);
 	sim_inject(sim, &(struct sim_dgram){ .from = from, .to = to, .len = sizeof(msg) }, &msg);
 }
 
 /* Host 0 has host 1's incarnation, but its call goes to host 2, which the tap plays. */
-static int call_wrong_host(bool (*tap)(struct sim *sim, const struct sim_dgram *dgram),
-			   void *context)
+static int connect_to_wrong_host(bool (*tap)(struct sim *sim, const struct sim_dgram *dgram),
+				 void *context)
 {
 	struct sim_end *end;
 	struct sim sim;
 	int error;
 
-	sim_open(&sim, 3, 0, calm);
+	sim_open(&sim, 3, 0, lossless);
 	sim.hosts[0].creds.requires_addr_proof = true;
 	sim.hosts[1].creds.requires_addr_proof = true;
 	sim.context = context;
@@ -303,29 +304,29 @@ static int call_wrong_host(bool (*tap)(struct sim *sim, const struct sim_dgram *
 /* The context is what it puts for the source in the COOKIE, or NULL to leave that. */
 static bool relay(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct weft_handshake_msg msg = call_in(dgram);
+	struct weft_handshake_msg msg = handshake_in(dgram);
 
 	if (sim->context && msg.prefix.type == WEFT_DGRAM_COOKIE)
 		msg.seen_as = *(const struct weft_addr *)sim->context;
-	inject_call(sim, 2, !dgram->from, msg);
+	inject_handshake(sim, 2, !dgram->from, msg);
 	return false;
 }
 
-static void a_wrong_host_cannot_relay_a_call_to_the_right_one(void **state)
+static void a_wrong_host_cannot_relay_a_handshake_to_the_right_one(void **state)
 {
 	struct weft_addr source = { 0 };
 
-	assert_int_equal(call_wrong_host(relay, NULL), -FI_EACCES);
-	assert_int_equal(call_wrong_host(relay, &source), -FI_ECONNREFUSED);
+	assert_int_equal(connect_to_wrong_host(relay, NULL), -FI_EACCES);
+	assert_int_equal(connect_to_wrong_host(relay, &source), -FI_ECONNREFUSED);
 	source = sim_addr(0);
 	source.host = source.instance = 0;
-	assert_int_equal(call_wrong_host(relay, &source), -FI_ECONNREFUSED);
+	assert_int_equal(connect_to_wrong_host(relay, &source), -FI_ECONNREFUSED);
 }
 
 /* With a context, it knows the caller's incarnation, as a server that was once called does. */
 static bool pose_as_peer(struct sim *sim, const struct sim_dgram *dgram)
 {
-	struct weft_handshake_msg msg = call_in(dgram);
+	struct weft_handshake_msg msg = handshake_in(dgram);
 
 	if (msg.cookie) {
 		msg.prefix.type = WEFT_DGRAM_WELCOME;
@@ -339,26 +340,26 @@ static bool pose_as_peer(struct sim *sim, const struct sim_dgram *dgram)
 	msg = weft_handshake_swap(msg);
 	if (sim->context)
 		sim_add_proof((uint8_t *)&msg, sim_addr(2).instance, sim_addr(0).instance);
-	inject_call(sim, 2, 0, weft_handshake_swap(msg));
+	inject_handshake(sim, 2, 0, weft_handshake_swap(msg));
 	return false;
 }
 
 static void a_wrong_host_cannot_pose_as_the_peer(void **state)
 {
-	assert_int_equal(call_wrong_host(pose_as_peer, NULL), -FI_ECONNREFUSED);
-	assert_int_equal(call_wrong_host(pose_as_peer, state), -FI_ECONNREFUSED);
+	assert_int_equal(connect_to_wrong_host(pose_as_peer, NULL), -FI_ECONNREFUSED);
+	assert_int_equal(connect_to_wrong_host(pose_as_peer, state), -FI_ECONNREFUSED);
 }
 
 /* It has the caller call itself. */
 static bool reflect(struct sim *sim, const struct sim_dgram *dgram)
 {
-	inject_call(sim, 0, 0, call_in(dgram));
+	inject_handshake(sim, 0, 0, handshake_in(dgram));
 	return false;
 }
 
-static void a_call_that_is_reflected_is_refused(void **state)
+static void a_reflected_hello_is_rejected(void **state)
 {
-	assert_int_equal(call_wrong_host(reflect, NULL), -FI_ECONNREFUSED);
+	assert_int_equal(connect_to_wrong_host(reflect, NULL), -FI_ECONNREFUSED);
 }
 
 static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state)
@@ -373,18 +374,18 @@ static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state
 	hello.cookie = 0;
 	/* Host 2 gets a cookie of its own, and brings that with host 0's proof. */
 	sim_set_paused(&sim.hosts[2], true);
-	inject_call(&sim, 2, 1, hello);
+	inject_handshake(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
-	hello.cookie =
-		call_in(weft_list_first(&sim.hosts[2].waiting, struct sim_dgram, entry)).cookie;
-	inject_call(&sim, 2, 1, hello);
+	hello.cookie = handshake_in(weft_list_first(&sim.hosts[2].waiting, struct sim_dgram, entry))
+			       .cookie;
+	inject_handshake(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);
 	assert_int_equal(sim.hosts[1].rel_ep.stat.conns_rejected, 1);
 	assert_null(sim_end(&sim, 1, 2));
 	sim_close(&sim);
 }
 
-static void a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data(void **state)
+static void an_icmp_error_ends_a_connection_only_with_its_id_and_after_its_last_data(void **state)
 {
 	const struct sim_dgram bounce = { .to = 1,
 					  .error = -ECONNREFUSED,
@@ -411,21 +412,22 @@ static void a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data(void *
 
 int test_rel_handshake(void)
 {
-	const struct CMUnitTest call[] = {
+	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(siphash_gives_the_published_values),
-		cmocka_unit_test(the_datagrams_are_those_of_the_manual),
-		cmocka_unit_test(a_whole_link_played_again_delivers_nothing),
+		cmocka_unit_test(the_datagrams_match_the_manual),
+		cmocka_unit_test(a_replayed_connection_delivers_nothing),
 		cmocka_unit_test(a_datagram_from_before_the_offsets_wrapped_is_dropped),
-		cmocka_unit_test(a_stranger_gets_no_state_and_no_more_than_it_sent),
+		cmocka_unit_test(an_unknown_sender_creates_no_state_and_gets_no_amplification),
 		cmocka_unit_test(a_cookie_is_good_for_one_address_and_a_short_time),
-		cmocka_unit_test(a_forged_source_turns_no_stream_on_a_third_host),
-		cmocka_unit_test(what_a_caller_says_is_negotiated_or_refused),
-		cmocka_unit_test(a_wrong_host_cannot_relay_a_call_to_the_right_one),
+		cmocka_unit_test(a_forged_source_does_not_redirect_a_stream_to_a_third_host),
+		cmocka_unit_test(hello_fields_are_negotiated_or_rejected),
+		cmocka_unit_test(a_wrong_host_cannot_relay_a_handshake_to_the_right_one),
 		cmocka_unit_test(a_wrong_host_cannot_pose_as_the_peer),
-		cmocka_unit_test(a_call_that_is_reflected_is_refused),
+		cmocka_unit_test(a_reflected_hello_is_rejected),
 		cmocka_unit_test(a_proof_answers_only_the_challenge_that_it_was_made_for),
-		cmocka_unit_test(a_bounce_ends_a_link_only_with_its_id_and_after_its_last_data),
+		cmocka_unit_test(
+			an_icmp_error_ends_a_connection_only_with_its_id_and_after_its_last_data),
 	};
 
-	return cmocka_run_group_tests(call, NULL, NULL);
+	return cmocka_run_group_tests(tests, NULL, NULL);
 }

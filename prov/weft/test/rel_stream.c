@@ -7,9 +7,9 @@
 
 #define LAN (20 * WEFT_US)
 
-static void every_byte_arrives_once_and_in_order_in_any_weather(void **state)
+static void every_byte_arrives_once_and_in_order_under_any_conditions(void **state)
 {
-	uint64_t resent = 0, duplicates = 0;
+	uint64_t retransmits = 0, duplicates = 0;
 
 	for (uint64_t round = 0, seed = 0; round < 200; round++) {
 		struct sim_end *ends[2];
@@ -30,7 +30,7 @@ static void every_byte_arrives_once_and_in_order_in_any_weather(void **state)
 		}
 		for (size_t i = 0; i < 2; i++) {
 			sim_deliver(&sim, ends[i]);
-			resent += ends[i]->rel.retransmits;
+			retransmits += ends[i]->rel.retransmits;
 			duplicates += ends[i]->rel.duplicates;
 		}
 		sim_run(&sim, 5 * WEFT_SECOND);
@@ -42,7 +42,7 @@ static void every_byte_arrives_once_and_in_order_in_any_weather(void **state)
 		}
 		sim_close(&sim);
 	}
-	assert_true(resent > 1000 && duplicates > 1000);
+	assert_true(retransmits > 1000 && duplicates > 1000);
 }
 
 static void a_thousand_peers_send_to_one(void **state)
@@ -70,7 +70,7 @@ static void a_thousand_peers_send_to_one(void **state)
 	}
 }
 
-static void a_clean_path_is_filled_with_nothing_sent_twice(void **state)
+static void a_lossless_path_is_filled_without_retransmissions(void **state)
 {
 	const size_t len = 32 * WEFT_MIB;
 	struct sim_end *end;
@@ -87,7 +87,7 @@ static void a_clean_path_is_filled_with_nothing_sent_twice(void **state)
 	sim_close(&sim);
 }
 
-static void credit_keeps_a_reader_that_is_away_from_overflowing(void **state)
+static void credit_keeps_a_paused_reader_from_overflowing(void **state)
 {
 	struct sim sim;
 
@@ -96,7 +96,7 @@ static void credit_keeps_a_reader_that_is_away_from_overflowing(void **state)
 			 .delay = LAN, .ns_per_kib = GIGABIT / 10, .queue = 8 * WEFT_MIB });
 	for (uint32_t peer = 1; peer < sim.count; peer++)
 		sim_write(sim_start_connect(&sim, peer, 0), 8 * WEFT_MIB, SIZE_MAX);
-	for (int nap = 0; nap < 5; nap++) {
+	for (int round = 0; round < 5; round++) {
 		sim_run(&sim, 2 * WEFT_MS);
 		sim_set_paused(sim.hosts, true);
 		sim_run(&sim, 50 * WEFT_MS);
@@ -109,7 +109,7 @@ static void credit_keeps_a_reader_that_is_away_from_overflowing(void **state)
 	sim_close(&sim);
 }
 
-static void a_latecomer_gets_its_share_of_a_bottleneck(void **state)
+static void a_new_flow_gets_a_fair_share_of_a_bottleneck(void **state)
 {
 	for (uint64_t seed = 0; seed < 3; seed++) {
 		uint64_t read[2];
@@ -157,7 +157,7 @@ static void a_lost_last_datagram_costs_a_few_round_trips(void **state)
 	sim_close(&sim);
 }
 
-static void a_lone_record_leaves_at_once_and_a_backlog_packed(void **state)
+static void an_isolated_record_is_sent_at_once_and_a_backlog_is_coalesced(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -178,21 +178,21 @@ static void a_lone_record_leaves_at_once_and_a_backlog_packed(void **state)
 }
 
 /* Writes @count records back to back, and returns how many went at once. The owner then polls. */
-static uint64_t went_alone(struct sim *sim, struct sim_end *end, size_t count)
+static uint64_t count_sent_at_once(struct sim *sim, struct sim_end *end, size_t count)
 {
 	const uint64_t before = sim->dgrams;
-	uint64_t alone;
+	uint64_t at_once;
 
 	for (size_t i = 0; i < count; i++)
 		sim_write(end, 1, 1);
-	alone = sim->dgrams - before;
+	at_once = sim->dgrams - before;
 	weft_rel_ep_poll(end->rel.rel_ep, false);
 	weft_rel_ep_flush(end->rel.rel_ep);
 	assert_int_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
-	return alone;
+	return at_once;
 }
 
-static void a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait(void **state)
+static void repeated_backlogs_delay_the_first_record_until_a_delay_is_wasted(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -200,16 +200,16 @@ static void a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait(vo
 	sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = LAN });
 	end = sim_connect(&sim, 0, 1);
 	sim_run(&sim, 10 * WEFT_MS);
-	assert_int_equal(went_alone(&sim, end, 20), 1);
-	assert_int_equal(went_alone(&sim, end, 20), 1);
-	assert_int_equal(went_alone(&sim, end, 20), 0);
+	assert_int_equal(count_sent_at_once(&sim, end, 20), 1);
+	assert_int_equal(count_sent_at_once(&sim, end, 20), 1);
+	assert_int_equal(count_sent_at_once(&sim, end, 20), 0);
 	sim_run(&sim, WEFT_MS);
-	assert_int_equal(went_alone(&sim, end, 20), 1);
-	assert_int_equal(went_alone(&sim, end, 1), 0);
-	assert_int_equal(went_alone(&sim, end, 1), 1);
+	assert_int_equal(count_sent_at_once(&sim, end, 20), 1);
+	assert_int_equal(count_sent_at_once(&sim, end, 1), 0);
+	assert_int_equal(count_sent_at_once(&sim, end, 1), 1);
 
-	went_alone(&sim, end, 20);
-	went_alone(&sim, end, 20);
+	count_sent_at_once(&sim, end, 20);
+	count_sent_at_once(&sim, end, 20);
 	sim_write(end, 1, 1);
 	assert_int_not_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
 	weft_rel_ep_poll(end->rel.rel_ep, true);
@@ -217,11 +217,11 @@ static void a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait(vo
 	assert_int_equal(end->rel.sndbuf.sent, end->rel.sndbuf.written);
 	sim_run(&sim, WEFT_MS);
 	for (int i = 0; i < 5; i++)
-		assert_int_not_equal(went_alone(&sim, end, 20), 0);
+		assert_int_not_equal(count_sent_at_once(&sim, end, 20), 0);
 	sim_close(&sim);
 }
 
-static void short_datagrams_cannot_overflow_a_reader_that_is_away(void **state)
+static void short_datagrams_cannot_overflow_a_paused_reader(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -243,7 +243,7 @@ static void short_datagrams_cannot_overflow_a_reader_that_is_away(void **state)
 	sim_close(&sim);
 }
 
-static void a_window_that_was_not_used_does_not_leap(void **state)
+static void cwnd_does_not_jump_after_an_application_limited_period(void **state)
 {
 	struct weft_cubic cubic;
 	uint64_t now = WEFT_SECOND;
@@ -260,7 +260,7 @@ static void a_window_that_was_not_used_does_not_leap(void **state)
 	assert_in_range(cubic.cwnd, before, before + before / 100);
 }
 
-static void silent_peers_give_way_in_a_congested_carrier(void **state)
+static void silent_peers_are_probed_less_while_the_device_is_congested(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -285,7 +285,7 @@ static void stream_for_a_while(struct sim *sim, struct sim_end *end, uint32_t si
 	assert_int_equal(end->rel.pmtu.size, size);
 }
 
-static void datagrams_follow_the_path_down_a_black_hole_and_up_again(void **state)
+static void the_pmtu_falls_at_a_black_hole_and_rises_again(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -304,7 +304,7 @@ static void datagrams_follow_the_path_down_a_black_hole_and_up_again(void **stat
 	sim_close(&sim);
 }
 
-static void only_silence_for_the_whole_timeout_ends_a_link(void **state)
+static void only_silence_for_the_whole_timeout_ends_a_connection(void **state)
 {
 	for (size_t len = 0; len <= 1; len++) {
 		struct sim_end *end;
@@ -351,7 +351,7 @@ static bool drop_all_data(struct sim *sim, const struct sim_dgram *dgram)
 	return (dgram->bytes[1] & WEFT_DGRAM_TYPE_MASK) != WEFT_DGRAM_DATA;
 }
 
-static void a_path_that_carries_all_but_data_ends_the_link(void **state)
+static void a_path_that_drops_only_data_times_out(void **state)
 {
 	struct sim_end *end;
 	struct sim sim;
@@ -370,23 +370,23 @@ static void a_path_that_carries_all_but_data_ends_the_link(void **state)
 
 int test_rel_stream(void)
 {
-	const struct CMUnitTest link[] = {
-		cmocka_unit_test(every_byte_arrives_once_and_in_order_in_any_weather),
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_byte_arrives_once_and_in_order_under_any_conditions),
 		cmocka_unit_test(a_thousand_peers_send_to_one),
-		cmocka_unit_test(a_clean_path_is_filled_with_nothing_sent_twice),
-		cmocka_unit_test(credit_keeps_a_reader_that_is_away_from_overflowing),
-		cmocka_unit_test(a_latecomer_gets_its_share_of_a_bottleneck),
+		cmocka_unit_test(a_lossless_path_is_filled_without_retransmissions),
+		cmocka_unit_test(credit_keeps_a_paused_reader_from_overflowing),
+		cmocka_unit_test(a_new_flow_gets_a_fair_share_of_a_bottleneck),
 		cmocka_unit_test(a_lost_last_datagram_costs_a_few_round_trips),
-		cmocka_unit_test(a_lone_record_leaves_at_once_and_a_backlog_packed),
-		cmocka_unit_test(a_run_of_backlogs_is_expected_to_go_on_until_that_has_cost_a_wait),
-		cmocka_unit_test(short_datagrams_cannot_overflow_a_reader_that_is_away),
-		cmocka_unit_test(a_window_that_was_not_used_does_not_leap),
-		cmocka_unit_test(silent_peers_give_way_in_a_congested_carrier),
-		cmocka_unit_test(datagrams_follow_the_path_down_a_black_hole_and_up_again),
-		cmocka_unit_test(only_silence_for_the_whole_timeout_ends_a_link),
+		cmocka_unit_test(an_isolated_record_is_sent_at_once_and_a_backlog_is_coalesced),
+		cmocka_unit_test(repeated_backlogs_delay_the_first_record_until_a_delay_is_wasted),
+		cmocka_unit_test(short_datagrams_cannot_overflow_a_paused_reader),
+		cmocka_unit_test(cwnd_does_not_jump_after_an_application_limited_period),
+		cmocka_unit_test(silent_peers_are_probed_less_while_the_device_is_congested),
+		cmocka_unit_test(the_pmtu_falls_at_a_black_hole_and_rises_again),
+		cmocka_unit_test(only_silence_for_the_whole_timeout_ends_a_connection),
 		cmocka_unit_test(a_job_that_is_suspended_as_a_whole_goes_on),
-		cmocka_unit_test(a_path_that_carries_all_but_data_ends_the_link),
+		cmocka_unit_test(a_path_that_drops_only_data_times_out),
 	};
 
-	return cmocka_run_group_tests(link, NULL, NULL);
+	return cmocka_run_group_tests(tests, NULL, NULL);
 }

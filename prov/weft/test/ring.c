@@ -71,7 +71,7 @@ static bool read_record(uint64_t number)
 	return true;
 }
 
-static void old_payload_never_poses_as_a_record(void **state)
+static void old_payload_is_never_taken_for_a_record(void **state)
 {
 	uint64_t seed = 0, written = 0, read = 0;
 
@@ -130,7 +130,7 @@ static void a_destroyed_record_or_a_false_counter_is_noticed(void **state)
 int test_ring(void)
 {
 	const struct CMUnitTest rings[] = {
-		cmocka_unit_test_setup(old_payload_never_poses_as_a_record, fresh_ring),
+		cmocka_unit_test_setup(old_payload_is_never_taken_for_a_record, fresh_ring),
 		cmocka_unit_test_setup(records_pass_whole_between_threads, fresh_ring),
 		cmocka_unit_test_setup(a_destroyed_record_or_a_false_counter_is_noticed,
 				       fresh_ring),

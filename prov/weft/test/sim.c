@@ -43,7 +43,7 @@ void sim_set_paused(struct sim_host *host, bool paused)
 	wake_at(host, host->sim->now);
 }
 
-static struct sim_dgram *make_gram(const struct sim_dgram *head, const void *bytes)
+static struct sim_dgram *make_dgram(const struct sim_dgram *head, const void *bytes)
 {
 	struct sim_dgram *dgram = malloc(sizeof(*dgram) + head->len);
 
@@ -53,7 +53,7 @@ static struct sim_dgram *make_gram(const struct sim_dgram *head, const void *byt
 	return dgram;
 }
 
-static void land(struct sim *sim, struct sim_dgram *dgram)
+static void enqueue(struct sim *sim, struct sim_dgram *dgram)
 {
 	struct sim_host *host = &sim->hosts[dgram->to];
 
@@ -69,7 +69,7 @@ static void land(struct sim *sim, struct sim_dgram *dgram)
 
 void sim_inject(struct sim *sim, const struct sim_dgram *head, const void *bytes)
 {
-	land(sim, make_gram(head, bytes));
+	enqueue(sim, make_dgram(head, bytes));
 }
 
 /* Returns when the datagram has passed the way in, or 0 if the queue there is full. */
@@ -85,7 +85,7 @@ static uint64_t pass_bottleneck(struct sim *sim, const struct sim_dgram *dgram)
 	return host->busy_until;
 }
 
-static void launch(struct sim *sim, struct sim_dgram *dgram)
+static void transmit(struct sim *sim, struct sim_dgram *dgram)
 {
 	const struct sim_conditions *conditions = &sim->conditions;
 	uint64_t passed = 0;
@@ -106,8 +106,8 @@ static void launch(struct sim *sim, struct sim_dgram *dgram)
 	assert_true(weft_heap_add(&sim->flights, &dgram->flight));
 }
 
-static int carrier_send(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to,
-			const uint8_t *bytes, size_t len, size_t stride)
+static int dgram_send(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to,
+		      const uint8_t *bytes, size_t len, size_t stride)
 {
 	struct sim *sim = host_of(rel_ep)->sim;
 	int count = 0;
@@ -120,15 +120,15 @@ static int carrier_send(struct weft_rel_ep *rel_ep, const union weft_sockaddr *t
 						.to = index_of(to),
 						.len = weft_min(stride, len - at) };
 
-		launch(sim, make_gram(&head, bytes + at));
+		transmit(sim, make_dgram(&head, bytes + at));
 		if (seeded_random(&sim->seed, 1000) < sim->conditions.duplicates)
-			launch(sim, make_gram(&head, bytes + at));
+			transmit(sim, make_dgram(&head, bytes + at));
 	}
 	return count;
 }
 
 /* Each datagram is freed by the next call, so the address sanitizer sees any later use. */
-static bool carrier_receive(struct weft_rel_ep *rel_ep, struct weft_rx_batch *batch)
+static bool dgram_receive(struct weft_rel_ep *rel_ep, struct weft_rx_batch *batch)
 {
 	struct sim_host *host = host_of(rel_ep);
 	struct sim_dgram *dgram;
@@ -149,24 +149,24 @@ static bool carrier_receive(struct weft_rel_ep *rel_ep, struct weft_rx_batch *ba
 	return true;
 }
 
-static uint64_t carrier_now(struct weft_rel_ep *rel_ep)
+static uint64_t dgram_now(struct weft_rel_ep *rel_ep)
 {
 	return host_of(rel_ep)->sim->now;
 }
 
-static uint64_t carrier_random(struct weft_rel_ep *rel_ep)
+static uint64_t dgram_random(struct weft_rel_ep *rel_ep)
 {
 	struct sim *sim = host_of(rel_ep)->sim;
 
 	return sim->id ? sim->id-- : 1 + seeded_random(&sim->seed, UINT64_MAX);
 }
 
-static bool carrier_congested(struct weft_rel_ep *rel_ep)
+static bool dgram_congested(struct weft_rel_ep *rel_ep)
 {
 	return host_of(rel_ep)->congested;
 }
 
-static uint32_t carrier_mtu(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to)
+static uint32_t dgram_mtu(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to)
 {
 	return host_of(rel_ep)->sim->conditions.mtu;
 }
@@ -193,9 +193,9 @@ struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to)
 	return NULL;
 }
 
-static int on_called(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-		     const struct weft_secret *auth, const union weft_sockaddr *source,
-		     struct weft_rel_conn **rel)
+static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
+			   const struct weft_secret *auth, const union weft_sockaddr *source,
+			   struct weft_rel_conn **rel)
 {
 	struct sim_host *host = host_of(rel_ep);
 	struct sim_end *old = sim_end(host->sim, host->index, index_of(source));
@@ -223,7 +223,7 @@ static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int e
 }
 
 /* Only a forged call names a witness. */
-static int on_knock(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
+static int on_probe_liveness(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
 	static const int answers[] = { 0, -ECONNREFUSED, -EINPROGRESS, -EAGAIN, -ETIMEDOUT };
 
@@ -284,11 +284,11 @@ struct sim_conditions sim_random_conditions(uint64_t *seed)
 
 void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_conditions conditions)
 {
-	static const struct weft_dgram_ops dgram_ops = { carrier_now,	    carrier_random,
-							 carrier_send,	    carrier_receive,
-							 carrier_congested, carrier_mtu };
-	static const struct weft_rel_callbacks callbacks = { on_called, on_up, on_down, on_knock,
-							     on_check_source };
+	static const struct weft_dgram_ops dgram_ops = {
+		dgram_now, dgram_random, dgram_send, dgram_receive, dgram_congested, dgram_mtu
+	};
+	static const struct weft_rel_callbacks callbacks = { on_conn_request, on_up, on_down,
+							     on_probe_liveness, on_check_source };
 
 	*sim = (struct sim){ .seed = seed << 32,
 			     .now = 100 * WEFT_SECOND,
@@ -367,14 +367,13 @@ struct sim_end *sim_start_connect(struct sim *sim, uint32_t from, uint32_t to)
 	return sim_start_connect_as(sim, from, to, sim_addr(to).instance);
 }
 
-struct sim_end *sim_start_connect_as(struct sim *sim, uint32_t from, uint32_t to,
-				     uint64_t incarnation)
+struct sim_end *sim_start_connect_as(struct sim *sim, uint32_t from, uint32_t to, uint64_t instance)
 {
 	struct sim_end *end = add_end(&sim->hosts[from], to);
 	const union weft_sockaddr name = sockaddr_of(to);
 	struct weft_addr peer = sim_addr(to);
 
-	peer.instance = incarnation;
+	peer.instance = instance;
 	assert_int_equal(weft_rel_connect(&end->host->rel_ep, &end->rel, &peer, &name,
 					  end->host->creds.count ? end->host->creds.psks->auth :
 								   NULL,
@@ -497,7 +496,7 @@ void sim_run(struct sim *sim, uint64_t duration)
 		sim->now = weft_max(sim->now, flight ? flight->key : wake->key);
 		if (flight) {
 			weft_heap_remove(&sim->flights, flight);
-			land(sim, weft_container(flight, struct sim_dgram, flight));
+			enqueue(sim, weft_container(flight, struct sim_dgram, flight));
 		} else {
 			run_host(weft_container(wake, struct sim_host, wake));
 		}

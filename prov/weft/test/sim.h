@@ -102,7 +102,7 @@ void sim_add_proof(uint8_t *bytes, uint64_t sender, uint64_t receiver);
 struct sim_end *sim_start_connect(struct sim *sim, uint32_t from, uint32_t to);
 /* The same for an address with @incarnation, which may be 0 or another host's. */
 struct sim_end *sim_start_connect_as(struct sim *sim, uint32_t from, uint32_t to,
-				     uint64_t incarnation);
+				     uint64_t instance);
 /* The newest end that @from has for @to, or NULL. */
 struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to);
 /* Dials, and runs until both ends are up. */

@@ -12,13 +12,13 @@
 
 #define HEAD sizeof(struct weft_frag_hdr)
 #define STRIDE 1024
-#define GRAM_MAX 5000
+#define DGRAM_MAX 5000
 #define SENDERS (WEFT_REASSEMBLIES + 1)
 
 struct sender {
-	uint8_t gram[GRAM_MAX];
-	uint8_t pieces[2 * GRAM_MAX];
-	size_t gram_len;
+	uint8_t dgram[DGRAM_MAX];
+	uint8_t fragments[2 * DGRAM_MAX];
+	size_t dgram_len;
 	size_t len;
 	size_t sent;
 };
@@ -26,23 +26,24 @@ struct sender {
 static const struct weft_addr group = { .family = 4, .port = 0x3412, .ip = { 239, 1, 2, 3 } };
 static struct sender senders[SENDERS];
 
-static void start_gram(struct sender *sender, size_t len, uint64_t *seed)
+static void start_dgram(struct sender *sender, size_t len, uint64_t *seed)
 {
 	for (size_t i = 0; i < len; i++)
-		sender->gram[i] = (uint8_t)pick_below(seed, 256);
-	sender->gram_len = len;
+		sender->dgram[i] = (uint8_t)pick_below(seed, 256);
+	sender->dgram_len = len;
 	sender->len = weft_frag_total_len(len, STRIDE);
 	sender->sent = 0;
-	weft_frag_split(sender->pieces, (struct iovec){ sender->gram, len }, STRIDE, &group, *seed);
+	weft_frag_split(sender->fragments, (struct iovec){ sender->dgram, len }, STRIDE, &group,
+			*seed);
 }
 
-static struct iovec next_piece(struct sender *sender)
+static struct iovec next_fragment(struct sender *sender)
 {
-	const struct iovec piece = { sender->pieces + sender->sent,
-				     weft_min(STRIDE, sender->len - sender->sent) };
+	const struct iovec fragment = { sender->fragments + sender->sent,
+					weft_min(STRIDE, sender->len - sender->sent) };
 
-	sender->sent += piece.iov_len;
-	return piece;
+	sender->sent += fragment.iov_len;
+	return fragment;
 }
 
 /* As weft_reassembler_add(), and what comes out must be the sender's datagram. */
@@ -50,34 +51,34 @@ static int deliver(struct weft_reassembler *reassembler, struct sender *sender)
 {
 	struct weft_frag_hdr hdr;
 	struct iovec dgram;
-	const int ret = weft_reassembler_add(reassembler, next_piece(sender), &hdr, &dgram);
+	const int ret = weft_reassembler_add(reassembler, next_fragment(sender), &hdr, &dgram);
 
 	if (ret == 1) {
-		assert_int_equal(dgram.iov_len, sender->gram_len);
-		assert_memory_equal(dgram.iov_base, sender->gram, dgram.iov_len);
+		assert_int_equal(dgram.iov_len, sender->dgram_len);
+		assert_memory_equal(dgram.iov_base, sender->dgram, dgram.iov_len);
 		assert_int_equal(hdr.port, group.port);
 		assert_memory_equal(hdr.ip, group.ip, sizeof(hdr.ip));
 	}
 	return ret;
 }
 
-static void pieces_are_those_of_the_manual(void **state)
+static void fragments_match_the_manual(void **state)
 {
-	uint8_t expected[2 * HEAD + 3], pieces[sizeof(expected)], dgram[] = { 0xa1, 0xa2, 0xa3 };
+	uint8_t expected[2 * HEAD + 3], fragments[sizeof(expected)], dgram[] = { 0xa1, 0xa2, 0xa3 };
 	const struct weft_addr to = { .port = htons(0x1234), .ip = { 0xff, 5, [15] = 9 } };
 
 	unhex(expected, "08070605040302010000030012340000ff050000000000000000000000000009a1a2"
 			"08070605040302010200030012340000ff050000000000000000000000000009a3");
-	assert_int_equal(weft_frag_total_len(sizeof(dgram), HEAD + 2), sizeof(pieces));
-	weft_frag_split(pieces, (struct iovec){ dgram, sizeof(dgram) }, HEAD + 2, &to,
+	assert_int_equal(weft_frag_total_len(sizeof(dgram), HEAD + 2), sizeof(fragments));
+	weft_frag_split(fragments, (struct iovec){ dgram, sizeof(dgram) }, HEAD + 2, &to,
 			0x0102030405060708);
-	assert_memory_equal(pieces, expected, sizeof(pieces));
+	assert_memory_equal(fragments, expected, sizeof(fragments));
 }
 
-static void pieces_of_many_senders_may_mingle(void **state)
+static void fragments_of_many_senders_may_interleave(void **state)
 {
 	static const size_t lens[] = { 1, STRIDE - HEAD, STRIDE - HEAD + 1, 2 * (STRIDE - HEAD),
-				       GRAM_MAX };
+				       DGRAM_MAX };
 	struct weft_reassembler reassembler = { 0 };
 	uint64_t seed = 0;
 
@@ -87,28 +88,28 @@ static void pieces_of_many_senders_may_mingle(void **state)
 		int ret;
 
 		if (sender->sent == sender->len)
-			start_gram(sender, lens[pick_below(&seed, WEFT_COUNT(lens))], &seed);
+			start_dgram(sender, lens[pick_below(&seed, WEFT_COUNT(lens))], &seed);
 		ret = deliver(&reassembler, sender);
 		assert_int_equal(ret, sender->sent == sender->len);
 	}
 	weft_reassembler_fini(&reassembler);
 }
 
-static void a_piece_out_of_turn_or_one_sender_too_many_costs_one_datagram(void **state)
+static void a_reordered_fragment_or_one_sender_too_many_costs_one_datagram(void **state)
 {
 	struct weft_reassembler reassembler = { 0 };
 	uint64_t seed = 0;
 	int whole = 0;
 
-	start_gram(senders, GRAM_MAX, &seed);
+	start_dgram(senders, DGRAM_MAX, &seed);
 	assert_int_equal(deliver(&reassembler, senders), 0);
-	next_piece(senders);
+	next_fragment(senders);
 	assert_int_equal(deliver(&reassembler, senders), -EPROTO);
 	senders->sent = STRIDE;
 	assert_int_equal(deliver(&reassembler, senders), -EPROTO);
 
 	for (size_t i = 0; i < SENDERS; i++) {
-		start_gram(&senders[i], STRIDE, &seed);
+		start_dgram(&senders[i], STRIDE, &seed);
 		assert_int_equal(deliver(&reassembler, &senders[i]), 0);
 	}
 	for (size_t i = 0; i < SENDERS; i++)
@@ -118,7 +119,7 @@ static void a_piece_out_of_turn_or_one_sender_too_many_costs_one_datagram(void *
 }
 
 /* The sanitizers watch the copies. Few ids and lengths let some pieces fit each other. */
-static void any_piece_stays_within_its_datagram(void **state)
+static void any_fragment_stays_within_its_datagram(void **state)
 {
 	static const uint16_t numbers[] = { 0, 1, 2, 3, STRIDE - HEAD, UINT16_MAX - 1, UINT16_MAX };
 	struct weft_reassembler reassembler = { 0 };
@@ -132,41 +133,41 @@ static void any_piece_stays_within_its_datagram(void **state)
 			.total = htole16(numbers[pick_below(&seed, WEFT_COUNT(numbers))]),
 		};
 		const size_t len = pick_below(&seed, 8) ? HEAD - 1 + pick_below(&seed, 4) : STRIDE;
-		uint8_t *piece = calloc(1, len);
+		uint8_t *fragment = calloc(1, len);
 		struct iovec dgram;
 
-		memcpy(piece, &hdr, weft_min(HEAD, len));
-		if (weft_reassembler_add(&reassembler, (struct iovec){ piece, len }, &hdr,
+		memcpy(fragment, &hdr, weft_min(HEAD, len));
+		if (weft_reassembler_add(&reassembler, (struct iovec){ fragment, len }, &hdr,
 					 &dgram) == 1) {
 			assert_true(hdr.id && hdr.total);
 			assert_int_equal(dgram.iov_len, hdr.total);
 			assert_int_equal(hdr.offset + len - HEAD, hdr.total);
 			joined += hdr.offset > 0;
 		}
-		free(piece);
+		free(fragment);
 	}
 	assert_true(joined);
 	weft_reassembler_fini(&reassembler);
 }
 
-static struct weft_ib_port berth_on(enum weft_link_layer fabric, uint8_t host)
+static struct weft_ib_port ib_port_on(enum weft_link_layer link_layer, uint8_t host)
 {
 	struct weft_ib_port ib_port = { .lid = host,
 					.pkey = WEFT_PKEY_FULL | 5,
 					.gid_index = 3,
 					.port_num = 2,
-					.link_layer = fabric,
+					.link_layer = link_layer,
 					.mtu = IBV_MTU_4096 };
 
-	unhex(ib_port.gid.raw, fabric == WEFT_ROCE_IPV4 ? "00000000000000000000ffff0a000000" :
-							  "fe800000000000000002c90300000000");
+	unhex(ib_port.gid.raw, link_layer == WEFT_ROCE_IPV4 ? "00000000000000000000ffff0a000000" :
+							      "fe800000000000000002c90300000000");
 	ib_port.gid.raw[15] = host;
 	return ib_port;
 }
 
-static struct weft_qp_params terms_on(enum weft_link_layer fabric)
+static struct weft_qp_params params_on(enum weft_link_layer link_layer)
 {
-	const struct weft_ib_port ib_port = berth_on(fabric, 9);
+	const struct weft_ib_port ib_port = ib_port_on(link_layer, 9);
 	struct weft_qp_params params = { .qpn = 100 };
 
 	weft_qp_params_set_port(&params, &ib_port);
@@ -175,9 +176,11 @@ static struct weft_qp_params terms_on(enum weft_link_layer fabric)
 
 static void a_path_has_a_lid_on_infiniband_and_a_grh_where_one_is_needed(void **state)
 {
-	for (enum weft_link_layer fabric = WEFT_INFINIBAND; fabric <= WEFT_ROCE_IPV6; fabric++) {
+	for (enum weft_link_layer link_layer = WEFT_INFINIBAND; link_layer <= WEFT_ROCE_IPV6;
+	     link_layer++) {
 		for (uint32_t needs = 0; needs < 3; needs++) {
-			struct weft_ib_port own = berth_on(fabric, 1), peer = berth_on(fabric, 9);
+			struct weft_ib_port own = ib_port_on(link_layer, 1),
+					    peer = ib_port_on(link_layer, 9);
 			struct weft_qp_params params = { .qpn = 100 };
 			struct ibv_ah_attr path;
 
@@ -185,8 +188,8 @@ static void a_path_has_a_lid_on_infiniband_and_a_grh_where_one_is_needed(void **
 			peer.needs_grh = needs == 2;
 			weft_qp_params_set_port(&params, &peer);
 			assert_null(weft_qp_params_to_ah_attr(&params, &own, &path));
-			assert_int_equal(path.dlid, fabric == WEFT_INFINIBAND ? 9 : 0);
-			assert_int_equal(path.is_global, fabric != WEFT_INFINIBAND || needs);
+			assert_int_equal(path.dlid, link_layer == WEFT_INFINIBAND ? 9 : 0);
+			assert_int_equal(path.is_global, link_layer != WEFT_INFINIBAND || needs);
 			assert_memory_equal(&path.grh.dgid, &peer.gid, sizeof(peer.gid));
 			assert_int_equal(path.grh.sgid_index, own.gid_index);
 			assert_int_equal(path.port_num, own.port_num);
@@ -194,8 +197,8 @@ static void a_path_has_a_lid_on_infiniband_and_a_grh_where_one_is_needed(void **
 	}
 }
 
-static void check_refusal(const struct weft_qp_params *params, const struct weft_ib_port *ib_port,
-			  const char *words)
+static void check_rejected(const struct weft_qp_params *params, const struct weft_ib_port *ib_port,
+			   const char *words)
 {
 	struct ibv_ah_attr path;
 	const char *why = weft_qp_params_to_ah_attr(params, ib_port, &path);
@@ -203,40 +206,40 @@ static void check_refusal(const struct weft_qp_params *params, const struct weft
 	assert_true(why && strstr(why, words));
 }
 
-#define REFUSED(on, field, value, words) \
+#define REJECTED(on, field, value, words) \
 	do { \
-		const struct weft_ib_port own = berth_on(on, 1); \
-		struct weft_qp_params spoilt = terms_on(on); \
+		const struct weft_ib_port own = ib_port_on(on, 1); \
+		struct weft_qp_params corrupted = params_on(on); \
 \
-		spoilt.field = value; \
-		check_refusal(&spoilt, &own, words); \
+		corrupted.field = value; \
+		check_rejected(&corrupted, &own, words); \
 	} while (0)
 
-static void terms_that_lead_nowhere_or_to_many_are_refused(void **state)
+static void unreachable_or_multicast_qp_params_are_rejected(void **state)
 {
-	REFUSED(WEFT_ROCE_IPV4, link_layer, WEFT_ROCE_IPV6, "another link layer");
-	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_512, "are invalid");
-	REFUSED(WEFT_ROCE_IPV4, mtu, IBV_MTU_4096 + 1, "are invalid");
-	REFUSED(WEFT_ROCE_IPV4, gid[12], 239, "are invalid");
-	REFUSED(WEFT_ROCE_IPV6, gid[0], 0xff, "are invalid");
-	REFUSED(WEFT_INFINIBAND, qpn, 1, "are invalid");
-	REFUSED(WEFT_INFINIBAND, qpn, 0xffffff, "are invalid");
-	REFUSED(WEFT_INFINIBAND, lid, 0, "are invalid");
-	REFUSED(WEFT_INFINIBAND, lid, 0xc000, "are invalid");
-	REFUSED(WEFT_INFINIBAND, gid[7], 1, "another subnet");
-	REFUSED(WEFT_INFINIBAND, pkey, WEFT_PKEY_FULL | 6, "another PKey");
+	REJECTED(WEFT_ROCE_IPV4, link_layer, WEFT_ROCE_IPV6, "another link layer");
+	REJECTED(WEFT_ROCE_IPV4, mtu, IBV_MTU_512, "are invalid");
+	REJECTED(WEFT_ROCE_IPV4, mtu, IBV_MTU_4096 + 1, "are invalid");
+	REJECTED(WEFT_ROCE_IPV4, gid[12], 239, "are invalid");
+	REJECTED(WEFT_ROCE_IPV6, gid[0], 0xff, "are invalid");
+	REJECTED(WEFT_INFINIBAND, qpn, 1, "are invalid");
+	REJECTED(WEFT_INFINIBAND, qpn, 0xffffff, "are invalid");
+	REJECTED(WEFT_INFINIBAND, lid, 0, "are invalid");
+	REJECTED(WEFT_INFINIBAND, lid, 0xc000, "are invalid");
+	REJECTED(WEFT_INFINIBAND, gid[7], 1, "another subnet");
+	REJECTED(WEFT_INFINIBAND, pkey, WEFT_PKEY_FULL | 6, "another PKey");
 }
 
 static void a_limited_member_reaches_only_a_full_one(void **state)
 {
-	struct weft_ib_port ib_port = berth_on(WEFT_INFINIBAND, 1);
-	struct weft_qp_params params = terms_on(WEFT_INFINIBAND);
+	struct weft_ib_port ib_port = ib_port_on(WEFT_INFINIBAND, 1);
+	struct weft_qp_params params = params_on(WEFT_INFINIBAND);
 	struct ibv_ah_attr path;
 
 	ib_port.pkey &= WEFT_PKEY_BASE;
 	assert_null(weft_qp_params_to_ah_attr(&params, &ib_port, &path));
 	params.pkey &= WEFT_PKEY_BASE;
-	check_refusal(&params, &ib_port, "limited members");
+	check_rejected(&params, &ib_port, "limited members");
 }
 
 /* mlx4 takes the offset in a translation block, of 4 KiB to 2 GiB, from the iova. */
@@ -254,7 +257,7 @@ static void an_iova_has_the_offset_of_its_address_in_any_huge_page(void **state)
 	}
 }
 
-static void two_grants_of_one_buffer_have_no_iova_in_common(void **state)
+static void two_registrations_of_one_buffer_have_no_iova_in_common(void **state)
 {
 	const uint64_t len = UINT64_C(1) << 39;
 	uint64_t last = weft_next_iova(0);
@@ -270,15 +273,15 @@ static void two_grants_of_one_buffer_have_no_iova_in_common(void **state)
 int test_verbs(void)
 {
 	const struct CMUnitTest verbs[] = {
-		cmocka_unit_test(pieces_are_those_of_the_manual),
-		cmocka_unit_test(pieces_of_many_senders_may_mingle),
-		cmocka_unit_test(a_piece_out_of_turn_or_one_sender_too_many_costs_one_datagram),
-		cmocka_unit_test(any_piece_stays_within_its_datagram),
+		cmocka_unit_test(fragments_match_the_manual),
+		cmocka_unit_test(fragments_of_many_senders_may_interleave),
+		cmocka_unit_test(a_reordered_fragment_or_one_sender_too_many_costs_one_datagram),
+		cmocka_unit_test(any_fragment_stays_within_its_datagram),
 		cmocka_unit_test(a_path_has_a_lid_on_infiniband_and_a_grh_where_one_is_needed),
-		cmocka_unit_test(terms_that_lead_nowhere_or_to_many_are_refused),
+		cmocka_unit_test(unreachable_or_multicast_qp_params_are_rejected),
 		cmocka_unit_test(a_limited_member_reaches_only_a_full_one),
 		cmocka_unit_test(an_iova_has_the_offset_of_its_address_in_any_huge_page),
-		cmocka_unit_test(two_grants_of_one_buffer_have_no_iova_in_common),
+		cmocka_unit_test(two_registrations_of_one_buffer_have_no_iova_in_common),
 	};
 
 	return cmocka_run_group_tests(verbs, NULL, NULL);

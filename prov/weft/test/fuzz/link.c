@@ -9,15 +9,15 @@
 #include "input.h"
 
 /* Changing bytes of a real datagram reaches past the ids and cookies, which cannot be guessed. */
-static bool meddle(struct sim *sim, const struct sim_dgram *dgram)
+static bool mutate(struct sim *sim, const struct sim_dgram *dgram)
 {
 	static const int errors[] = { 0, 0, 0, 0, 0, -ECONNREFUSED, -EMSGSIZE, -EHOSTUNREACH };
-	const uint64_t deed = pick_below(NULL, 8);
+	const uint64_t action = pick_below(NULL, 8);
 	uint8_t bytes[2 * WEFT_REL_DGRAM_MAX];
 	struct sim_dgram head = *dgram;
 
-	if (deed < 6 || dgram->to >= sim->count)
-		return deed != 5;
+	if (action < 6 || dgram->to >= sim->count)
+		return action != 5;
 	memcpy(bytes, dgram->bytes, dgram->len);
 	head.error = errors[pick_below(NULL, WEFT_COUNT(errors))];
 	if (pick_below(NULL, 2)) {
@@ -39,7 +39,7 @@ static bool meddle(struct sim *sim, const struct sim_dgram *dgram)
 		sim_add_proof(bytes, sim_addr(dgram->from).instance, sim_addr(dgram->to).instance);
 	head.from = pick_below(NULL, 16) == 15 ? 2 : head.from;
 	sim_inject(sim, &head, bytes);
-	return deed == 6;
+	return action == 6;
 }
 
 static void step(struct sim *sim)
@@ -65,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 					  .key = pick_below(NULL, 4) == 3 ? "key" : NULL });
 	sim.hosts[1].creds.requires_addr_proof = pick_below(NULL, 2);
 	sim.forged = true;
-	sim.tap = meddle;
+	sim.tap = mutate;
 	for (int steps = 0; steps < 16 && input_left(); steps++)
 		step(&sim);
 	for (uint32_t i = 0; i < sim.count; i++)
