@@ -1,28 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * base/lock.c: only one is inside, each sees what the last did there, and all get in.
+ * A model of base/lock.c. It checks mutual exclusion, that each holder sees the previous holder's
+ * stores, and that every thread gets the lock. Callers take the fast side of the lock, and remote
+ * lockers use weft_lock_remote().
  *
- * With PLAIN it has no bias, and two callers compete. The FAULT_ switches must break it.
+ * With PLAIN the lock is not biased, and two callers compete. Each FAULT_ switch removes a necessary
+ * step, and must make the check fail.
  */
 #ifdef PLAIN
 #define CALLERS 2
-#define VISITORS 1
+#define REMOTES 1
 #else
 #define CALLERS 1
-#define VISITORS 2
+#define REMOTES 2
 #endif
-#define THREADS (CALLERS + VISITORS)
+#define THREADS (CALLERS + REMOTES)
 #define ROUNDS 2
 
 #define HELD 0
-#define GATE 1
+#define REMOTE_WANTS 1
 #define WAITERS 2
 #define DATA 3
 #define WORDS 4
 
 #include "memory.pml"
 
-bool visitors_mutex;
+bool remote_mutex;
 byte inside, entries;
 
 inline work() {
@@ -42,12 +45,12 @@ inline add_waiter(change) {
 }
 
 inline enter_biased() {
-	load(me, GATE, seen);
+	load(me, REMOTE_WANTS, seen);
 	if
 	:: !seen ->
 		store(me, HELD, 1);
-#ifndef FAULT_ONE_LOOK
-		load(me, GATE, seen);
+#ifndef FAULT_NO_RECHECK
+		load(me, REMOTE_WANTS, seen);
 #endif
 		if
 		:: !seen -> break
@@ -66,17 +69,17 @@ proctype caller(byte me) {
 		:: true ->
 #ifdef PLAIN
 			if
-			:: !word[GATE] -> seize(); break
+			:: !word[REMOTE_WANTS] -> seize(); break
 			:: else
 			fi;
 #else
 			enter_biased();
 #endif
 			if
-			:: !counted && word[GATE] -> add_waiter(1); counted = true
-			:: counted || !word[GATE]
+			:: !counted && word[REMOTE_WANTS] -> add_waiter(1); counted = true
+			:: counted || !word[REMOTE_WANTS]
 			fi;
-			!word[GATE]
+			!word[REMOTE_WANTS]
 		od;
 		if
 		:: counted -> add_waiter(-1); counted = false
@@ -87,27 +90,27 @@ proctype caller(byte me) {
 	}
 }
 
-proctype visitor(byte me) {
+proctype remote_locker(byte me) {
 	byte round, seen;
 
 	for (round : 1 .. ROUNDS) {
-		d_step { drained(me) && !visitors_mutex; visitors_mutex = true };
+		d_step { drained(me) && !remote_mutex; remote_mutex = true };
 		!word[WAITERS];
-		d_step { drained(me); word[GATE] = 1 };
+		d_step { drained(me); word[REMOTE_WANTS] = 1 };
 #ifdef PLAIN
 		seize();
 #else
-#ifndef FAULT_NO_FENCE
-		fence_heavy(me, seen);
+#ifndef FAULT_NO_BARRIER
+		barrier_heavy(me, seen);
 #endif
 		!word[HELD];
 #endif
 		work();
-		d_step { drained(me); word[GATE] = 0 };
+		d_step { drained(me); word[REMOTE_WANTS] = 0 };
 #ifdef PLAIN
 		store(me, HELD, 0);
 #endif
-		d_step { drained(me); visitors_mutex = false }
+		d_step { drained(me); remote_mutex = false }
 	}
 }
 
@@ -119,7 +122,7 @@ init {
 			run drain(i);
 			if
 			:: i < CALLERS -> run caller(i)
-			:: else -> run visitor(i)
+			:: else -> run remote_locker(i)
 			fi
 		}
 	}

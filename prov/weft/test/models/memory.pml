@@ -42,8 +42,8 @@ inline load(thread, where, into) {
 	}
 }
 
-/* membarrier(2): the caller passes a full fence, and then each thread at some time in the call. */
-inline fence_heavy(thread, other) {
+/* membarrier(2): the caller runs a full barrier, and then so does each other thread. */
+inline barrier_heavy(thread, other) {
 	drained(thread);
 	for (other : 0 .. THREADS - 1) {
 		drained(other)

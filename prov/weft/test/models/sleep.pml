@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * dev/active_set.c and dev/doorbell.h: a port that sleeps is woken for every packet, with no help from the
- * audit. One that is not woken never ends, which is the error to look for.
+ * A model of dev/active_set.c and dev/doorbell.h. It checks that a sleeping transport is woken for
+ * every packet, without help from the audit. A lost wake-up shows as a process that never ends.
  *
- * A channel that a sweep stops watching is left out: that counts on time, and has the audit behind it.
- * With FENCED there is no membarrier, and writers always ring. The FAULT_ switches must break it.
+ * The model leaves out the removal of idle channels by a sweep, which relies on elapsed time and is
+ * backed by the audit. With NO_MEMBARRIER, writers always set their doorbell bit. Each FAULT_ switch
+ * removes a necessary step, and must make the check fail.
  */
 #define WRITERS 2
-#define PORT WRITERS
+#define TRANSPORT WRITERS
 #define THREADS (WRITERS + 1)
 #define PACKETS 2
 
@@ -15,22 +16,22 @@
 #define ASLEEP 1
 #define BITS 2
 #define WRITTEN(writer) (3 + (writer))
-#define UNWATCHED(writer) (3 + WRITERS + (writer))
+#define INACTIVE(writer) (3 + WRITERS + (writer))
 #define WORDS (3 + 2 * WRITERS)
 
 #include "memory.pml"
 
-bool kicked;
+bool woken;
 
 proctype writer(byte me) {
 	byte packet, seen;
 
 	for (packet : 1 .. PACKETS) {
 		store(me, WRITTEN(me), packet);
-#ifdef FENCED
+#ifdef NO_MEMBARRIER
 		seen = 1;
 #else
-		load(me, UNWATCHED(me), seen);
+		load(me, INACTIVE(me), seen);
 #endif
 		if
 		:: seen ->
@@ -40,7 +41,7 @@ proctype writer(byte me) {
 			:: word[ASLEEP] -> d_step { seen = word[ASLEEP]; word[ASLEEP] = 0 }
 			:: else -> seen = 0
 			fi;
-			kicked = kicked || seen
+			woken = woken || seen
 		:: else
 		fi;
 		seen = 0
@@ -48,7 +49,7 @@ proctype writer(byte me) {
 }
 
 byte taken[WRITERS];
-byte watched, ready;
+byte active_set, ready;
 
 #define has(set, writer) ((set) & 1 << (writer))
 
@@ -56,20 +57,20 @@ inline poll() {
 	if
 	:: word[SUMMARY] ->
 #ifdef FAULT_BITS_FIRST
-		d_step { drained(PORT); ready = ready | word[BITS]; word[BITS] = 0 };
+		d_step { drained(TRANSPORT); ready = ready | word[BITS]; word[BITS] = 0 };
 		word[SUMMARY] = 0
 #else
-		d_step { drained(PORT); word[SUMMARY] = 0 };
+		d_step { drained(TRANSPORT); word[SUMMARY] = 0 };
 		d_step { ready = ready | word[BITS]; word[BITS] = 0 }
 #endif
 	:: else
 	fi;
 	for (i : 0 .. WRITERS - 1) {
 		if
-		:: has(watched | ready, i) ->
+		:: has(active_set | ready, i) ->
 			d_step { taken[i] = word[WRITTEN(i)]; ready = ready & ~(1 << i) };
 			if
-			:: !has(watched, i) -> watched = watched | 1 << i; store(PORT, UNWATCHED(i), 0)
+			:: !has(active_set, i) -> active_set = active_set | 1 << i; store(TRANSPORT, INACTIVE(i), 0)
 			:: true
 			fi
 		:: else
@@ -77,38 +78,38 @@ inline poll() {
 	}
 }
 
-inline unwatch_all() {
+inline deactivate_all() {
 	for (i : 0 .. WRITERS - 1) {
 		if
-		:: has(watched, i) -> store(PORT, UNWATCHED(i), 1)
+		:: has(active_set, i) -> store(TRANSPORT, INACTIVE(i), 1)
 		:: else
 		fi
 	}
-#if defined(FENCED) || defined(FAULT_NO_FENCE)
-	drained(PORT);
+#if defined(NO_MEMBARRIER) || defined(FAULT_NO_BARRIER)
+	drained(TRANSPORT);
 #else
-	fence_heavy(PORT, i);
+	barrier_heavy(TRANSPORT, i);
 #endif
 	for (i : 0 .. WRITERS - 1) {
-		ready = ready | (has(watched, i) && word[WRITTEN(i)] != taken[i]) << i
+		ready = ready | (has(active_set, i) && word[WRITTEN(i)] != taken[i]) << i
 	}
-	watched = 0
+	active_set = 0
 }
 
 inline sleep() {
-	kicked = false;
+	woken = false;
 	if
-	:: watched -> unwatch_all()
+	:: active_set -> deactivate_all()
 	:: else
 	fi;
-	d_step { drained(PORT); word[ASLEEP] = 1 };
+	d_step { drained(TRANSPORT); word[ASLEEP] = 1 };
 	if
-	:: !word[SUMMARY] && !ready -> kicked
+	:: !word[SUMMARY] && !ready -> woken
 	:: else
 	fi
 }
 
-proctype port() {
+proctype transport() {
 	byte i;
 
 	do
@@ -127,11 +128,11 @@ init {
 
 	atomic {
 		for (i : 0 .. WRITERS - 1) {
-			word[UNWATCHED(i)] = 1;
+			word[INACTIVE(i)] = 1;
 			run drain(i);
 			run writer(i)
 		}
-		run drain(PORT);
-		run port()
+		run drain(TRANSPORT);
+		run transport()
 	}
 }
