@@ -4,7 +4,7 @@
 #include "unit.h"
 
 #define SLOTS 300
-/* They are 1024 apart, so those of one address share a bucket. */
+/* Keys for each address. The keys are 1024 apart, so that those of one address share a bucket. */
 #define KEYS 2
 
 static struct weft_addr address(uint64_t number)
@@ -26,7 +26,7 @@ static fi_addr_t lowest(const uint64_t *slots, uint64_t number)
 	return FI_ADDR_NOTAVAIL;
 }
 
-/* In the array, 0 is a free slot. */
+/* The model is an array of address numbers, in which 0 is a free slot. */
 static void the_table_agrees_with_a_plain_array(void **state)
 {
 	const struct weft_host host = { .id = 1 };

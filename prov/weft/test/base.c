@@ -169,7 +169,7 @@ static void a_buffer_cache_keeps_the_largest_freed_and_serves_only_what_fits(voi
 	weft_buf_cache_fini(&spare);
 }
 
-/* Other releases look for these names, and a zero at the end would make another. */
+/* Other releases connect to these socket names, and a trailing zero would make a different name. */
 static void an_abstract_name_is_a_zero_and_its_text(void **state)
 {
 	const struct weft_unix_name name = weft_unix_name("weft:%u", 7471);
@@ -194,7 +194,10 @@ static void *keep_yielding(void *ended)
 	return NULL;
 }
 
-/* Whether the host comes to count as @crowded, while this thread yields or else sleeps. */
+/*
+ * Yields (if @oversubscribed) or sleeps until weft_oversubscribed() returns that value. Returns
+ * false if that takes more than a minute.
+ */
 static bool becomes(bool oversubscribed)
 {
 	const uint64_t end = weft_now() + 60 * WEFT_SECOND;
@@ -216,7 +219,7 @@ static void oversubscription_is_detected_as_it_comes_and_goes(void **state)
 	cpu_set_t all, one;
 	bool noticed;
 
-	/* Other work on the machine may make the turns long. */
+	/* Use a low threshold: other work on the machine may make context switches rare. */
 	weft_params.crowded_hz = 10;
 	assert_true(becomes(false));
 	CPU_ZERO(&one);

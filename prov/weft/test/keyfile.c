@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Key files, as weft_partitions(7) specifies them. */
+/* Tests of key files, as weft_partitions(7) specifies them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -20,7 +20,10 @@
 #define MIN 16
 #define FILE_MAX 4095
 
-/* While it is set, a new directory is at once replaced: by symlink() or rename() of @other. */
+/*
+ * While replace is set, mkdir() at once replaces each new directory, by symlink() or rename() of
+ * other.
+ */
 static int (*replace)(const char *other, const char *path);
 static const char *other;
 
@@ -85,7 +88,7 @@ static void assert_unfit(struct iovec content, const char *words)
 	assert_refused(path, -FI_EINVAL, words);
 }
 
-/* It is copied, since a checkout lets everyone read it. */
+/* Reads a copy of the sample, because a checkout makes the sample itself world-readable. */
 static void assert_sample_gives(const char *name, struct iovec key)
 {
 	FILE *file = fopen(name, "re");
@@ -98,7 +101,10 @@ static void assert_sample_gives(const char *name, struct iovec key)
 	assert_gives((struct iovec){ content, len }, key);
 }
 
-/* Sites keep such files for years, on hosts that are upgraded one by one. Never change these. */
+/*
+ * Sites keep key files for years, on hosts that are upgraded one by one. Never change these
+ * samples.
+ */
 static void stored_key_files_give_the_keys_that_they_always_have(void **state)
 {
 	assert_sample_gives(
@@ -165,7 +171,7 @@ static mode_t mode_of(const char *name)
 	return status.st_mode & ALLPERMS;
 }
 
-/* Mints in a new directory under one that the key's group can write to. */
+/* Generates a key in a new directory, whose parent is writable by the key's group. */
 static int keygen_while_replacing(int (*how)(const char *, const char *), mode_t mode)
 {
 	const struct fi_weft_partition_attr attr = { sizeof(attr), (uid_t)-1, getegid(), NULL };
@@ -206,7 +212,7 @@ static void what_is_no_key_file_is_refused_without_waiting(void **state)
 	assert_refused(path, -FI_ENOENT, "does not exist");
 	assert_int_equal(mkfifo(path, 0600), 0);
 	assert_refused(path, -FI_EINVAL, "not a regular file");
-	/* Opening a socket fails with another error. */
+	/* open() on a socket fails with a different errno, which must give the same message. */
 	assert_int_equal(unlink(path), 0);
 	assert_int_equal(mknod(path, S_IFSOCK | 0600, 0), 0);
 	assert_refused(path, -FI_EINVAL, "not a regular file");

@@ -11,7 +11,8 @@
 struct arena {
 	struct weft_lock lock;
 	atomic_bool over;
-	volatile uint64_t total; /* under the lock; every step is a separate load and store */
+	/* Protected by the lock; volatile makes each increment a separate load and store. */
+	volatile uint64_t total;
 };
 
 struct caller {
@@ -81,7 +82,9 @@ static void a_blocked_caller_gets_the_lock_before_the_next_remote_locker(void **
 	assert_int_equal(pthread_create(&caller.thread, NULL, call, &caller), 0);
 	while (!weft_lock_has_waiters(&arena.lock))
 		sched_yield();
-	/* It has to be counted out again, so it may not be cancelled while it waits. */
+	/*
+	 * Cancellation must not take effect in the wait, or the count of waiters would stay raised.
+	 */
 	assert_int_equal(pthread_cancel(caller.thread), 0);
 	weft_sleep_ns(20 * WEFT_MS);
 	weft_unlock_remote(&arena.lock);

@@ -53,7 +53,7 @@ static void *map_file(struct loopback *loopback)
 	return bytes;
 }
 
-/* With tags of zeros, fresh memory passes its checks. */
+/* Gives region 0 a persistent or block backend. With DIF tags of zero, zeroed memory is valid. */
 static void add_backend(struct loopback *loopback, bool blocks)
 {
 	struct weft_codec *codec = blocks ? malloc(sizeof(*codec)) : NULL;
@@ -61,7 +61,7 @@ static void add_backend(struct loopback *loopback, bool blocks)
 
 	if (codec)
 		*codec = (struct weft_codec){ 512, 512, .stored_len = 512 + WEFT_DIF_TUPLE_LEN };
-	/* It stays an ordinary region if /var/tmp is on tmpfs. */
+	/* The region stays an ordinary one if /var/tmp is on tmpfs. */
 	if (!weft_mr_backend_open(&loopback->memory, 1, *loopback->path, codec, &region->backend) &&
 	    blocks)
 		region->len = (size_t)ROOM_MAX / (512 + WEFT_DIF_TUPLE_LEN) * 512;
@@ -92,7 +92,9 @@ static void open_regions(struct loopback *loopback, uint64_t *seed)
 	loopback->exposed = true;
 }
 
-/* The address sanitizer sees any later touch. */
+/*
+ * Closes the region and frees its memory, so that the address sanitizer catches any later access.
+ */
 static void close_regions(struct loopback *loopback)
 {
 	if (!loopback->exposed)
@@ -122,7 +124,7 @@ void loopback_close(struct loopback *loopback)
 		free(loopback->buffers[i].iov_base);
 }
 
-/* They come from @chan, or with NULL from a poll. */
+/* Counts the completions from dispatching @chan, or with NULL from a poll of the endpoint. */
 static void take_completions(struct loopback *loopback, struct weft_chan *chan)
 {
 	struct fi_cq_entry entries[4];
@@ -135,7 +137,7 @@ static void take_completions(struct loopback *loopback, struct weft_chan *chan)
 	else
 		weft_ep_poll(&loopback->ep);
 	for (size_t count = weft_cq_end_read(&loopback->cq); count--;) {
-		/* Forged CQ data has no context. */
+		/* A completion for forged remote CQ data has no context. */
 		if (entries[count].op_context)
 			++*(unsigned int *)entries[count].op_context;
 	}
@@ -237,7 +239,7 @@ static size_t any_packet_len(uint64_t *seed)
 	return pick_below(seed, 4) ? WEFT_WORD * pick_below(seed, 11) : pick_below(seed, 300);
 }
 
-/* Its words are mostly small, so that many pass for ids, tags and lengths. */
+/* Fills a packet with random words, mostly small, so that many pass for ids, tags and lengths. */
 static void forge(uint16_t kind, uint8_t *bytes, size_t len, uint64_t *seed)
 {
 	for (size_t i = 0; i < len / WEFT_WORD; i++)
@@ -305,7 +307,10 @@ void scripted_chan_init(struct scripted_chan *scripted, const struct weft_chan *
 	weft_chan_set_pending(&scripted->chan, count);
 }
 
-/* Half are messages, which have their own path. The address sanitizer guards each one's end. */
+/*
+ * Half the packets are messages, which have a fast path. Each packet is allocated separately, so
+ * that the address sanitizer catches an overrun.
+ */
 void loopback_forge_batch(struct weft_chan *chan, uint64_t *seed)
 {
 	struct loopback *loopback = weft_container(chan->transport, struct loopback, ep.transport);
@@ -333,7 +338,7 @@ void loopback_forge_batch(struct weft_chan *chan, uint64_t *seed)
 		free((void *)packets[i].bytes);
 }
 
-/* One byte: mostly of a record that is about to be read, or else of the words that steer. */
+/* Corrupts one byte: mostly of a record that is about to be read, or else of a control word. */
 void loopback_corrupt_shm(struct weft_chan *chan, uint64_t *seed)
 {
 	struct weft_shm_lane *lane = weft_shm_chan(chan)->in;
@@ -396,7 +401,10 @@ size_t loopback_run(bool exposed, loopback_fault_fn *fault, uint64_t steps_per_f
 	static struct loopback loopback;
 	const struct weft_params usual = weft_params;
 
-	/* An address that is nearly right would be the peer's own affair, but we are the peer. */
+	/*
+	 * Disable CMA when corrupting memory: a wrong address would harm only the peer, but we are
+	 * the peer.
+	 */
 	weft_params.shm_cma &= fault != loopback_corrupt_shm;
 	weft_params.crowded_hz = pick_below(seed, 2) ? 0 : INT32_MAX;
 	loopback_open(&loopback);

@@ -8,7 +8,7 @@ uint64_t pick_below(uint64_t *seed, uint64_t bound)
 	return seeded_random(seed, bound);
 }
 
-/* An argument is a pattern, with * and ?, for the names of the tests to run. */
+/* The optional argument is a pattern, with * and ?, for the names of the tests to run. */
 int main(int argc, char **argv)
 {
 	int failed;
@@ -20,7 +20,7 @@ int main(int argc, char **argv)
 	failed = test_base() + test_lock() + test_ring() + test_match() + test_av() + test_mem() +
 		 test_keyfile() + test_mcast();
 #if !defined(__SANITIZE_THREAD__)
-	/* These are slow, and have one thread. */
+	/* These groups are slow and single-threaded, so the thread sanitizer skips them. */
 	failed += test_packets() + test_rel_stream() + test_rel_handshake() + test_rel_auth() +
 		  test_verbs();
 #endif

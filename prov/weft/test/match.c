@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The matcher against two plain lists that are searched from the front. */
+/* Tests the tag matcher against a model: two plain lists that are searched from the front. */
 #include "proto/core/match.h"
 
 #include <stdlib.h>
@@ -29,7 +29,7 @@ struct world {
 	struct list messages;
 	uint64_t seed;
 	uint64_t tags;
-	uint64_t masks; /* how many of the kinds below are in use */
+	uint64_t masks; /* how many entries of masks[] are in use */
 	bool grouped;
 	size_t deep_hits;
 };
@@ -154,7 +154,7 @@ static void empty(struct world *world)
 	}
 }
 
-/* Phases lean towards receives or messages, so that both queues grow deep and drain again. */
+/* Each phase favours receives or messages, so that both queues grow deep and drain again. */
 static void matching_agrees_with_a_plain_list(void **state)
 {
 	static struct world world;

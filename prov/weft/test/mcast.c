@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a member of a multicast group makes of datagrams. */
+/* Tests of how a member of a multicast group handles received datagrams. */
 #include "proto/ep_types/mcast.h"
 
 #include "mcast_fixture.h"
@@ -59,7 +59,10 @@ static void a_senders_stated_address_must_be_its_source(void **state)
 	mcast_fixture_close(&fixture);
 }
 
-/* It was worked out from weft_wire(7) with other implementations of HKDF, SipHash and AES-GCM. */
+/*
+ * The expected bytes were computed from weft_wire(7) with other implementations of HKDF, SipHash
+ * and AES-GCM.
+ */
 static void an_encrypted_datagram_matches_the_manual(void **state)
 {
 	static const char text[] =

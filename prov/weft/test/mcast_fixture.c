@@ -87,7 +87,7 @@ struct mcast_dgram mcast_make_dgram(const struct mcast_sender *sender, uint64_t 
 	return wrap(sender, kind, tag, 3 * WEFT_WORD + len);
 }
 
-/* The copy is as long as the datagram, so that the address sanitizer guards its end. */
+/* The copy is exactly as long as the datagram, so that the address sanitizer catches an overrun. */
 bool mcast_receive(struct mcast_fixture *fixture, const struct mcast_dgram *dgram)
 {
 	const struct weft_mcast_rx rx = { &fixture->group, dgram->source,
@@ -104,7 +104,7 @@ bool mcast_receive(struct mcast_fixture *fixture, const struct mcast_dgram *dgra
 	return passed;
 }
 
-/* A sender that has the secret need not make sense either. */
+/* Makes a datagram with a random packet: even a sender that has the PSK may send nonsense. */
 static struct mcast_dgram forge(struct mcast_sender *sender, uint64_t *seed)
 {
 	uint64_t kind = WEFT_PKT_MSG | WEFT_PKT_TAGGED;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The parts of the memory layer that can be held against a simpler model. */
+/* Tests of the parts of the memory layer that can be compared with a simpler model. */
 #include <math.h>
 #include <string.h>
 
@@ -128,7 +128,7 @@ static void an_exact_copy_is_right_at_every_length_and_alignment(void **state)
 	}
 }
 
-/* With few places the ranges always fit, and then it claims nothing more either. */
+/* In the small case the ranges always fit without merging, so clean bytes must stay clean too. */
 static void dirty_ranges_cover_all_that_was_written(void **state)
 {
 	uint64_t seed = 0;
@@ -159,7 +159,7 @@ static void dirty_ranges_cover_all_that_was_written(void **state)
 	}
 }
 
-/* Blocks with tuples need it. This is vector 15 of IEEE 1619-2007. */
+/* Blocks with DIF tuples need ciphertext stealing. This is vector 15 of IEEE 1619-2007. */
 static void the_cipher_for_blocks_steals_ciphertext_as_published(void **state)
 {
 	uint8_t key[32], plain[17], wanted[17], got[17];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an endpoint makes of a peer's packets. */
+/* Tests of how an endpoint handles a peer's packets, both valid and forged. */
 #include <errno.h>
 
 #include "dev/shm/segment.h"
@@ -125,7 +125,7 @@ static void post_plain_receive(struct loopback *loopback)
 	assert_int_equal(weft_recv_post(&loopback->ep, &op), 0);
 }
 
-/* Returns how many completions one batch of the channel gives. */
+/* Dispatches one batch of packets from @chan. Returns the number of completions. */
 static size_t read_batch(struct loopback *loopback, struct weft_chan *chan)
 {
 	struct fi_cq_entry entries[4];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Links with a secret in force, on the simulated device; and the cryptography under them. */
+/* Tests of dev/rel connections with a PSK, on the simulated network, and of their cryptography. */
 #include <errno.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@
 
 static const struct sim_conditions keyed = { .delay = 20 * WEFT_US, .key = KEY };
 
-/* What both hosts have sent. */
+/* The datagrams that both hosts have sent. */
 struct capture {
 	size_t count;
 	struct {
@@ -100,7 +100,7 @@ static void the_cipher_gives_the_published_values(void **state)
 	weft_gcm_clear(&gcm);
 }
 
-/* The values were worked out from weft_wire(7) with another implementation of HKDF. */
+/* The expected values were computed from weft_wire(7) with another implementation of HKDF. */
 static void psks_match_the_manual(void **state)
 {
 	struct weft_creds_attr attr = { .pkey = 0x8001, .auth_count = 1 };
@@ -166,7 +166,10 @@ static void only_the_same_key_connects(void **state)
 
 		sim_open(&sim, 2, 0, (struct sim_conditions){ .delay = 20 * WEFT_US });
 		for (size_t host = 0; host < 2; host++) {
-			/* Neither has a user, and only a long key stands in for one. */
+			/*
+			 * Neither host has a user id, and only a long key can replace the check of
+			 * the user.
+			 */
 			sim.hosts[host].creds.user = sim.hosts[host].creds.job_key = 0;
 			if (keys[i][host])
 				sim_give_key(&sim.hosts[host], keys[i][host]);
@@ -180,7 +183,7 @@ static void only_the_same_key_connects(void **state)
 	}
 }
 
-/* A hint can be copied. The proof is what counts. */
+/* A PSK hint can be copied, so only the TLS handshake may decide. */
 static void the_right_hint_with_the_wrong_key_is_rejected(void **state)
 {
 	struct sim_end *end;
@@ -216,7 +219,10 @@ static bool flip_in_flight(struct sim *sim, const struct sim_dgram *dgram)
 	return false;
 }
 
-/* TLS ignores the version of a record in the clear, and a PROOF says nothing but its flight. */
+/*
+ * Returns true for a byte that is not authenticated: TLS ignores the version of a plaintext record,
+ * and an AUTH datagram carries nothing but its flight.
+ */
 static bool means_nothing(const struct flip *flip)
 {
 	const size_t flight = sizeof(struct weft_handshake_msg);
@@ -335,7 +341,7 @@ static void an_unauthenticated_reset_ends_only_a_silent_connection(void **state)
 	}
 }
 
-/* The last that a host has sent. The weather may repeat it. */
+/* The last encrypted datagram that a host has sent, which the network may duplicate. */
 struct last {
 	uint32_t number;
 	uint8_t tag[WEFT_AEAD_TAG_LEN];
@@ -396,7 +402,7 @@ static void keys_rotate_under_any_conditions_and_no_sequence_number_is_reused(vo
 	assert_true(keys > 1000);
 }
 
-/* Host 2 has a copy of host 0's next datagram get there first, and relays what it is sent. */
+/* Host 2 gets a copy of host 0's next datagram to host 1 first, and relays host 1's replies. */
 static bool overtake_once(struct sim *sim, const struct sim_dgram *dgram)
 {
 	if (!dgram->from && !sim->context) {

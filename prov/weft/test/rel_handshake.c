@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The handshake, and datagrams that come from the past or from nowhere, on the simulated device. */
+/*
+ * Tests of the dev/rel handshake, and of replayed and forged datagrams, on the simulated network.
+ */
 #include <errno.h>
 #include <rdma/fi_errno.h>
 
@@ -11,7 +13,7 @@
 
 static const struct sim_conditions lossless = { .delay = 20 * WEFT_US };
 
-/* What host 0 has sent. */
+/* The datagrams that host 0 has sent. */
 struct capture {
 	size_t count;
 	size_t lens[CAPTURE_MAX];
@@ -61,7 +63,9 @@ static void siphash_gives_the_published_values(void **state)
 	assert_int_equal(weft_siphash(key, bytes, 15), 0xa129ca6149be45e5);
 }
 
-/* The bytes are written out from weft_wire(7), so that the format cannot drift from it unseen. */
+/*
+ * The expected bytes are written out from weft_wire(7), so that the format cannot drift unnoticed.
+ */
 static void the_datagrams_match_the_manual(void **state)
 {
 	static const uint8_t hello[] = { 0x77, 1, 136, 0,    0,	   0,	 0,    0, 9, 7,	 6, 5, 4,
@@ -206,7 +210,7 @@ struct change {
 	size_t at;
 	uint8_t value;
 	int error;
-	uint32_t size; /* of the datagrams that are then used */
+	uint32_t size; /* datagram size that the connection then uses, in bytes */
 };
 
 static bool change_hello(struct sim *sim, const struct sim_dgram *dgram)
@@ -279,7 +283,10 @@ static void inject_handshake(struct sim *sim, uint32_t from, uint32_t to,
 	sim_inject(sim, &(struct sim_dgram){ .from = from, .to = to, .len = sizeof(msg) }, &msg);
 }
 
-/* Host 0 has host 1's incarnation, but its call goes to host 2, which the tap plays. */
+/*
+ * Host 0 connects with host 1's instance id, but to host 2, which @tap plays. Returns the error
+ * with which the attempt fails.
+ */
 static int connect_to_wrong_host(bool (*tap)(struct sim *sim, const struct sim_dgram *dgram),
 				 void *context)
 {
@@ -301,7 +308,7 @@ static int connect_to_wrong_host(bool (*tap)(struct sim *sim, const struct sim_d
 	return error;
 }
 
-/* The context is what it puts for the source in the COOKIE, or NULL to leave that. */
+/* Relays the handshake through host 2. sim->context, if set, replaces the source in the COOKIE. */
 static bool relay(struct sim *sim, const struct sim_dgram *dgram)
 {
 	struct weft_handshake_msg msg = handshake_in(dgram);
@@ -323,7 +330,10 @@ static void a_wrong_host_cannot_relay_a_handshake_to_the_right_one(void **state)
 	assert_int_equal(connect_to_wrong_host(relay, &source), -FI_ECONNREFUSED);
 }
 
-/* With a context, it knows the caller's incarnation, as a server that was once called does. */
+/*
+ * Answers as if host 2 were the intended peer. With sim->context set, host 2 knows host 0's
+ * instance id, as a server that host 0 once connected to does.
+ */
 static bool pose_as_peer(struct sim *sim, const struct sim_dgram *dgram)
 {
 	struct weft_handshake_msg msg = handshake_in(dgram);
@@ -350,7 +360,7 @@ static void a_wrong_host_cannot_pose_as_the_peer(void **state)
 	assert_int_equal(connect_to_wrong_host(pose_as_peer, state), -FI_ECONNREFUSED);
 }
 
-/* It has the caller call itself. */
+/* Sends host 0's handshake datagrams back to host 0. */
 static bool reflect(struct sim *sim, const struct sim_dgram *dgram)
 {
 	inject_handshake(sim, 0, 0, handshake_in(dgram));
@@ -372,7 +382,7 @@ static void a_proof_answers_only_the_challenge_that_it_was_made_for(void **state
 	memcpy(&hello, capture.dgrams[1], sizeof(hello));
 	hello = weft_handshake_swap(hello);
 	hello.cookie = 0;
-	/* Host 2 gets a cookie of its own, and brings that with host 0's proof. */
+	/* Host 2 gets a cookie of its own, and returns that cookie with host 0's proof. */
 	sim_set_paused(&sim.hosts[2], true);
 	inject_handshake(&sim, 2, 1, hello);
 	sim_run(&sim, WEFT_MS);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Streams over the simulated device. */
+/*
+ * Tests of reliable streams (dev/rel) on the simulated network: loss, congestion, PMTU, timeouts.
+ */
 #include <errno.h>
 
 #include "sim.h"
@@ -16,7 +18,7 @@ static void every_byte_arrives_once_and_in_order_under_any_conditions(void **sta
 		struct sim sim;
 
 		sim_open(&sim, 2, round, sim_random_conditions(&seed));
-		/* Offsets and numbers both wrap early on. */
+		/* Choose an id with which stream offsets and sequence numbers both wrap early. */
 		sim.id = ~(pick_below(&seed, 100) << 32 | pick_below(&seed, 100000));
 		ends[0] = sim_connect(&sim, 0, 1);
 		ends[1] = sim_end(&sim, 1, 0);
@@ -64,7 +66,7 @@ static void a_thousand_peers_send_to_one(void **state)
 		for (uint32_t peer = 1; peer <= PEERS; peer++)
 			sim_deliver(&sim, sim_end(&sim, peer, 0));
 		assert_true(sim.dropped > 0);
-		/* There is no collapse into sending the same bytes over and over. */
+		/* No congestion collapse: the same bytes are not sent over and over. */
 		assert_in_range(sim.bytes, (uint64_t)PEERS * EACH, (uint64_t)PEERS * EACH * 3);
 		sim_close(&sim);
 	}
@@ -177,7 +179,10 @@ static void an_isolated_record_is_sent_at_once_and_a_backlog_is_coalesced(void *
 	sim_close(&sim);
 }
 
-/* Writes @count records back to back, and returns how many went at once. The owner then polls. */
+/*
+ * Writes @count records back to back, and then polls. Returns how many datagrams left before the
+ * poll.
+ */
 static uint64_t count_sent_at_once(struct sim *sim, struct sim_end *end, size_t count)
 {
 	const uint64_t before = sim->dgrams;
@@ -363,7 +368,7 @@ static void a_path_that_drops_only_data_times_out(void **state)
 	sim_run(&sim, SIM_TIMEOUT + WEFT_SECOND);
 	assert_int_equal(end->error, -ETIMEDOUT);
 	assert_int_equal(sim_end(&sim, 1, 0)->error, -ECONNRESET);
-	/* And not by sending as fast as it can. */
+	/* The sender backed off while it waited for the timeout. */
 	assert_in_range(sim.dgrams, 100, 10000);
 	sim_close(&sim);
 }

@@ -28,7 +28,7 @@ static size_t length_of(uint64_t number)
 	return pick_below(&number, bound + 1);
 }
 
-/* The worst payload there is: every line starts with the mark that the next lap will look for. */
+/* Writes the worst-case payload: each line starts with the mark that is valid on the next lap. */
 static void compose(uint8_t *bytes, size_t len, uint32_t position, uint64_t number)
 {
 	memset(bytes, (uint8_t)number, len);
@@ -75,7 +75,7 @@ static void old_payload_is_never_taken_for_a_record(void **state)
 {
 	uint64_t seed = 0, written = 0, read = 0;
 
-	/* The positions pass the end of 32 bits on the way. */
+	/* Start where the 32-bit positions will wrap during the test. */
 	tx.head = rx.tail = rx.released = 0U - 100 * WEFT_RING_LINES;
 	ring.consumed = tx.head;
 	ring.written = tx.head;

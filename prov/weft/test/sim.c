@@ -72,7 +72,10 @@ void sim_inject(struct sim *sim, const struct sim_dgram *head, const void *bytes
 	enqueue(sim, make_dgram(head, bytes));
 }
 
-/* Returns when the datagram has passed the way in, or 0 if the queue there is full. */
+/*
+ * Returns when the datagram leaves the receiver's bottleneck, or 0 if the bottleneck's queue is
+ * full.
+ */
 static uint64_t pass_bottleneck(struct sim *sim, const struct sim_dgram *dgram)
 {
 	const uint64_t rate = sim->conditions.ns_per_kib;
@@ -127,7 +130,7 @@ static int dgram_send(struct weft_rel_ep *rel_ep, const union weft_sockaddr *to,
 	return count;
 }
 
-/* Each datagram is freed by the next call, so the address sanitizer sees any later use. */
+/* Each datagram is freed by the next call, so the address sanitizer catches any later use. */
 static bool dgram_receive(struct weft_rel_ep *rel_ep, struct weft_rx_batch *batch)
 {
 	struct sim_host *host = host_of(rel_ep);
@@ -222,7 +225,7 @@ static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int e
 	weft_rel_close(rel, false);
 }
 
-/* Only a forged call names a witness. */
+/* Returns a random result. Only a forged handshake names a liveness port. */
 static int on_probe_liveness(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
 	static const int answers[] = { 0, -ECONNREFUSED, -EINPROGRESS, -EAGAIN, -ETIMEDOUT };
@@ -246,7 +249,7 @@ static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel
 	return weft_addr_same_ip(source, &rel_ep->attr.addr) ? 0 : -EADDRNOTAVAIL;
 }
 
-/* The offsets are written out from weft_wire(7), so that the proof cannot drift from it unseen. */
+/* The offsets are written out from weft_wire(7), so that the proof cannot drift unnoticed. */
 void sim_add_proof(uint8_t *bytes, uint64_t sender, uint64_t receiver)
 {
 	uint8_t input[16 + sizeof(struct weft_handshake_msg) + sizeof(struct weft_addr)] = { 1 };
@@ -397,7 +400,7 @@ static const uint8_t *pattern_at(uint64_t offset)
 	return pattern + offset % PERIOD;
 }
 
-/* Returns whether the record, or a part of it, found room. */
+/* Writes one record of random length. Returns false if no part of it found room. */
 static bool write_record(struct sim_end *end)
 {
 	uint64_t *seed = &end->host->sim->seed;
@@ -475,7 +478,7 @@ static void run_host(struct sim_host *host)
 	for (; rel_ep->reading; weft_rel_ep_consume(rel_ep))
 		read_record(host->sim, weft_container(rel_ep->reading, struct sim_end, rel));
 	weft_rel_ep_flush(rel_ep);
-	/* A host with very many ends only reads. */
+	/* To keep the simulation fast, a host with 100 or more connections only reads. */
 	for (struct weft_list *node = host->ends.next;
 	     rel_ep->conns.count < 100 && node != &host->ends; node = node->next)
 		write_all(END(node));

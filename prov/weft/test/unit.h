@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Unit and property tests of the layers below the API. Each file gives one group. */
+/*
+ * Unit and property tests of the layers below the API. Each test file defines one of these
+ * functions.
+ */
 #ifndef WEFT_TEST_UNIT_H
 #define WEFT_TEST_UNIT_H
 
@@ -27,7 +30,7 @@ int test_keyfile(void);
 int test_mcast(void);
 int test_verbs(void);
 
-/* Starts libfabric, whose log and parameters the code under test uses, with no provider. */
+/* Starts libfabric with no provider, because the code under test uses its log and parameters. */
 bool start_testing(void);
 
 static inline void unhex(uint8_t *bytes, const char *text)
@@ -36,13 +39,15 @@ static inline void unhex(uint8_t *bytes, const char *text)
 		*bytes++ = (uint8_t)strtoul((char[]){ text[0], text[1], 0 }, NULL, 16);
 }
 
-/* The same numbers below @bound for the same seed. */
+/* Returns a pseudo-random number below @bound. The same seed gives the same sequence. */
 static inline uint64_t seeded_random(uint64_t *seed, uint64_t bound)
 {
 	return weft_mix(++*seed * 0x9e3779b97f4a7c15ULL) % bound;
 }
 
-/* A test's choice: in the unit tests a shuffle(), and in a fuzzer its input. */
+/*
+ * Returns a number below @bound: from seeded_random() in unit tests, and from the input in fuzzers.
+ */
 uint64_t pick_below(uint64_t *seed, uint64_t bound);
 
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the verbs device takes from peers, on fabrics that Soft-RoCE cannot stand in for too. */
+/*
+ * Tests of the verbs device's parsing of peer input, including fabrics that Soft-RoCE cannot
+ * emulate.
+ */
 #include <errno.h>
 
 #include "unit.h"
@@ -46,7 +49,10 @@ static struct iovec next_fragment(struct sender *sender)
 	return fragment;
 }
 
-/* As weft_reassembler_add(), and what comes out must be the sender's datagram. */
+/*
+ * Gives the reassembler the sender's next fragment, and returns its result. Checks a completed
+ * datagram against the sender's.
+ */
 static int deliver(struct weft_reassembler *reassembler, struct sender *sender)
 {
 	struct weft_frag_hdr hdr;
@@ -118,7 +124,7 @@ static void a_reordered_fragment_or_one_sender_too_many_costs_one_datagram(void 
 	weft_reassembler_fini(&reassembler);
 }
 
-/* The sanitizers watch the copies. Few ids and lengths let some pieces fit each other. */
+/* The sanitizers check the copies. With few ids and lengths, some random fragments fit together. */
 static void any_fragment_stays_within_its_datagram(void **state)
 {
 	static const uint16_t numbers[] = { 0, 1, 2, 3, STRIDE - HEAD, UINT16_MAX - 1, UINT16_MAX };

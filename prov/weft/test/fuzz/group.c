@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Fuzzes the datagrams of a multicast group, sealed and not, from their header to the matcher. */
+/* Fuzzes multicast datagrams, encrypted and plain, from their header to tag matching. */
 #include "../mcast_fixture.h"
 #include "input.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A fuzzer's input, as the source of every choice that a test makes with roll(). */
+/* A fuzzer's input, as the source of every choice that a test makes with pick_below(). */
 #ifndef WEFT_TEST_FUZZ_INPUT_H
 #define WEFT_TEST_FUZZ_INPUT_H
 
@@ -7,7 +7,7 @@
 
 void input_start(const uint8_t *bytes, size_t len);
 size_t input_left(void);
-/* Past the end of the input come zeros. */
+/* Copies the next @len bytes of input, padded with zeros past its end. */
 void input_take(void *bytes, size_t len);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len);

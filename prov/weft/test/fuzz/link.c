@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Fuzzes the handshake and the datagrams of a link. Two simulated hosts connect and stream, and
- * the input changes, repeats and drops what they send each other, and adds datagrams of its own.
+ * Fuzzes the handshake and datagrams of dev/rel. Two simulated hosts connect and stream, and the
+ * input changes, duplicates and drops their datagrams, and adds datagrams of its own.
  */
 #include <errno.h>
 
 #include "../sim.h"
 #include "input.h"
 
-/* Changing bytes of a real datagram reaches past the ids and cookies, which cannot be guessed. */
+/*
+ * Mutating a real datagram gets past the connection ids and cookies, which a fuzzer cannot guess.
+ */
 static bool mutate(struct sim *sim, const struct sim_dgram *dgram)
 {
 	static const int errors[] = { 0, 0, 0, 0, 0, -ECONNREFUSED, -EMSGSIZE, -EHOSTUNREACH };
@@ -33,7 +35,7 @@ static bool mutate(struct sim *sim, const struct sim_dgram *dgram)
 	}
 	for (uint64_t changes = pick_below(NULL, 4); changes && head.len; changes--)
 		bytes[pick_below(NULL, weft_min(head.len, 256))] += (uint8_t)pick_below(NULL, 256);
-	/* A peer that has the address can say anything in a call, and prove that. */
+	/* A peer that knows the instance id can put a valid proof on any handshake datagram. */
 	if ((bytes[1] == WEFT_DGRAM_HELLO || bytes[1] == WEFT_DGRAM_WELCOME) &&
 	    head.len >= sizeof(struct weft_handshake_msg) && !pick_below(NULL, 2))
 		sim_add_proof(bytes, sim_addr(dgram->from).instance, sim_addr(dgram->to).instance);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Fuzzes the protocol's packets, which any device hands over as written. */
+/* Fuzzes the protocol layer's packets, which every device delivers unchecked. */
 #include "../loopback.h"
 #include "input.h"
 
