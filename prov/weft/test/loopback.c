@@ -183,7 +183,8 @@ static void post_rma(struct loopback *loopback, const struct weft_op *op, uint64
 
 static void post_persist_op(struct loopback *loopback, void *context, uint64_t *seed)
 {
-	const uint8_t terms = pick_below(seed, 2) ? WEFT_PERSIST_FLUSH : WEFT_PERSIST_ATOMIC_WRITE;
+	const uint8_t persist = pick_below(seed, 2) ? WEFT_PERSIST_FLUSH :
+						      WEFT_PERSIST_ATOMIC_WRITE;
 	const struct weft_rma_args resume = { .comp.flags = FI_RMA | FI_WRITE,
 					      .persist = WEFT_PERSIST_RESUME };
 	const struct weft_rma_args args = {
@@ -191,10 +192,10 @@ static void post_persist_op(struct loopback *loopback, void *context, uint64_t *
 			  FI_RMA | FI_WRITE | FI_COMPLETION |
 				  (pick_below(seed, 2) ? 0 : FI_COMMIT_COMPLETE),
 			  NULL },
-		.persist = terms,
+		.persist = persist,
 		.target_count = 1,
-		.targets = { { .len = terms == WEFT_PERSIST_ATOMIC_WRITE ? WEFT_WORD :
-									   WEFT_WHOLE_REGION } },
+		.targets = { { .len = persist == WEFT_PERSIST_ATOMIC_WRITE ? WEFT_WORD :
+									     WEFT_WHOLE_REGION } },
 	};
 
 	if (pick_below(seed, 2))

@@ -53,14 +53,14 @@ struct weft_ring_tx {
 	uint32_t head;
 	uint32_t limit; /* position up to which head may advance */
 	uint32_t false_mark_lines; /* lines to write until no old payload can be a false mark */
-	bool write_prefetch; /* see weft_copy_should_prefetchw() */
+	bool write_prefetch; /* acquire free lines early; see weft_copy_should_prefetchw() */
 };
 
 struct weft_ring_rx {
 	struct weft_ring *ring;
 	uint32_t tail;
 	uint32_t released; /* the tail that was last published to the writer */
-	bool dirty_consumed; /* see weft_copy_should_dirty_lines() */
+	bool dirty_consumed; /* store to consumed lines; see weft_copy_should_dirty_lines() */
 };
 
 struct weft_record {

@@ -4,8 +4,8 @@
  * stores, and that every thread gets the lock. Callers take the fast side of the lock, and remote
  * lockers use weft_lock_remote().
  *
- * With PLAIN the lock is not biased, and two callers compete. Each FAULT_ switch removes a necessary
- * step, and must make the check fail.
+ * With PLAIN the lock is not biased, and two callers compete. Each FAULT_ switch removes a
+ * necessary step, and must make the check fail.
  */
 #ifdef PLAIN
 #define CALLERS 2

@@ -4,8 +4,8 @@
  * every packet, without help from the audit. A lost wake-up shows as a process that never ends.
  *
  * The model leaves out the removal of idle channels by a sweep, which relies on elapsed time and is
- * backed by the audit. With NO_MEMBARRIER, writers always set their doorbell bit. Each FAULT_ switch
- * removes a necessary step, and must make the check fail.
+ * backed by the audit. With NO_MEMBARRIER, writers always set their doorbell bit. Each FAULT_
+ * switch removes a necessary step, and must make the check fail.
  */
 #define WRITERS 2
 #define TRANSPORT WRITERS

@@ -26,7 +26,7 @@ void weft_rel_use_alt_path(struct weft_rel_conn *rel)
 	weft_rel_resume(rel);
 }
 
-/* What was on its way may have gone with the shortcut, and the peer's answer will tell. */
+/* Datagrams in flight on the alternate path may be lost, so request an ack to find out. */
 void weft_rel_leave_alt_path(struct weft_rel_conn *rel)
 {
 	rel->alt_path->probing = false;

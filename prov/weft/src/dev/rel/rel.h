@@ -115,19 +115,18 @@ struct weft_rel_ep_attr {
 struct weft_rel_ep {
 	struct weft_rel_conn *reading; /* the connection that has a record to read, or NULL */
 	struct weft_rx_batch batch; /* the part of the last receive that is still unprocessed */
-	uint64_t now; /* cached clock */
+	uint64_t now; /* the clock, as last read */
 	uint64_t last_active; /* when data was last sent or received */
 	uint64_t last_rx_empty; /* when the device last had nothing to receive */
 	uint64_t coalesce_due; /* when coalesced records must be sent */
 	uint32_t polls;
-	bool deferring; /* a connection has deferred data, which the next push on any will send */
+	bool deferring; /* a connection has deferred data; the next push sends it */
 	bool batching; /* a weft_rel_ep_flush() is sure to follow */
 	bool replied; /* the current batch may cause no further stateless reply */
 	struct weft_rel_conn *last_found;
 	struct weft_list dirty; /* connections that may have something to send */
 	struct weft_list closing; /* connections that end once the device has nothing to receive */
-	uint32_t close_countdown; /* batches until closing connections end, even if more is waiting
-				   */
+	uint32_t close_countdown; /* batches left until the closing list is ended anyway */
 	struct weft_hash conns; /* by connection id */
 	struct weft_heap timers; /* one node for each connection */
 	struct weft_rel_ep_attr attr;
@@ -144,7 +143,7 @@ struct weft_rel_ep {
 	uint32_t credit; /* bytes granted to each peer */
 
 	uint8_t *encrypt_buf; /* room for one encrypted burst; NULL until a connection uses AEAD */
-	size_t reorder_bytes; /* queued out of order, by all connections */
+	size_t reorder_bytes; /* bytes queued out of order, by all connections */
 	struct weft_transport_stat stat;
 	struct weft_block_pool pool;
 };
