@@ -27,6 +27,8 @@ static void blocking_ping_pong(void (*sleep_for)(const struct node *, const void
 	struct node node;
 	int pauses = 0;
 
+	/* A slow round counts as a lost wake-up, and the race needs a CPU for each rank. */
+	run_alone();
 	setenv("FI_WEFT_SPIN_US", "2", 1);
 	node = team_open(2, &with_wait_fd);
 	for (size_t i = 0; i < 4000; i++) {
@@ -71,9 +73,11 @@ TEST(no_wake_up_is_lost_when_membarrier_is_refused)
 
 static void blocked_reader(enum fi_progress progress)
 {
-	struct node node = team_open(2, &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC,
-							 .progress = progress });
+	struct node node;
 
+	/* The test measures CPU use. */
+	run_alone();
+	node = team_open(2, &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC, .progress = progress });
 	for (int i = 0; i < 100; i++)
 		exchange(&node, !rank);
 	if (rank) {
@@ -315,9 +319,12 @@ static void *run_ping_pong_thread(void *arg)
 
 TEST(threads_share_one_endpoint)
 {
-	struct node node = team_open(2, &threaded);
+	struct node node;
 	pthread_t threads[4];
 
+	/* The race that this test looks for needs two CPUs at the same instant. */
+	run_alone();
+	node = team_open(2, &threaded);
 	for (size_t i = 0; i < COUNT(threads); i++)
 		threads[i] = start_thread(run_ping_pong_thread, &node);
 	for (size_t i = 0; i < COUNT(threads); i++)

@@ -166,8 +166,11 @@ TEST_EACH(a_socket_refuses_other_calls_and_flags_and_stays_usable, types)
 
 TEST_EACH(a_socket_wakes_a_program_that_sleeps_in_poll, types)
 {
-	struct cm_node cm = open_pair();
+	struct cm_node cm;
 
+	/* A slow round counts as a lost wake-up, and the race needs a CPU for each rank. */
+	run_alone();
+	cm = open_pair();
 	sock_ping_pong(cm.node.ep);
 	close_pair(&cm);
 }

@@ -104,9 +104,12 @@ static void check_survivor(const struct node *node, const struct protocol *proto
 static void kill_at_every_step(void)
 {
 	enum { VICTIMS = COUNT(protocols) * STEPS };
-	struct node node = team_open(2 + VICTIMS, &(struct setup){ .disabled = true });
+	struct node node;
 	uint8_t *out = pattern(2 * MIB, 1), *in = malloc(2 * MIB * WINDOW);
 
+	/* Each death must be noticed within a second. */
+	run_alone();
+	node = team_open(2 + VICTIMS, &(struct setup){ .disabled = true });
 	CHECK(in);
 	if (rank > BYSTANDER)
 		run_victim(&node, &protocols[(rank - 2) / STEPS], (rank - 2) % STEPS, out, in);

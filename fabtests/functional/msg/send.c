@@ -293,10 +293,12 @@ TEST(tagged_and_untagged_messages_never_meet)
 TEST(crossing_streams_of_mixed_sizes_keep_their_order)
 {
 	enum { RANKS = 12, MESSAGES = 40 };
-	struct node node = team_open(RANKS,
-				     &(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
+	struct node node;
 	uint8_t *out = pattern(MIB, 0), *in = pattern(MIB, 1);
 
+	/* So many polling ranks would starve other tests. */
+	run_alone();
+	node = team_open(RANKS, &(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
 	for (size_t i = 0; i < MESSAGES; i++) {
 		for (fi_addr_t to = 0; to < RANKS; to++)
 			POST(&node,

@@ -372,7 +372,7 @@ NET_TEST(a_forked_child_monitors_and_reports_its_own_endpoints)
 	struct node parents, node;
 
 	if (!THREADS_AFTER_FORK)
-		return;
+		test_inapplicable("the thread sanitizer cannot start a thread after fork()");
 	make_host(OURS "/24");
 	parents = node_open(NULL);
 	team(2);

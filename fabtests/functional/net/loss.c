@@ -112,10 +112,14 @@ NET_TEST_EACH(many_senders_get_through_a_bottleneck_with_a_small_queue, senders)
 {
 	enum { SENDERS = 6, MESSAGES = 8, LEN = 256 * KIB, ALL = SENDERS * MESSAGES };
 	const struct setup setup = in_conditions();
-	struct node node = testbed_open("0112233", &setup);
+	struct node node;
 	uint8_t *bufs[ALL];
-	const size_t count = rank ? MESSAGES : ALL;
+	size_t count;
 
+	/* So many polling ranks would starve other tests. */
+	run_alone();
+	node = testbed_open("0112233", &setup);
+	count = rank ? MESSAGES : ALL;
 	if (!rank) {
 		testbed_rate_limit(0, 200, 32 * KIB);
 		testbed_add_counter("offered", "oifname port0");
@@ -181,12 +185,15 @@ static long wakeups(void)
  */
 NET_TEST(a_sender_behind_a_full_congestion_window_sleeps)
 {
-	struct node node = testbed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	struct node node;
 	uint8_t *buf = pattern(64 * KIB, 1);
 	struct fi_cq_tagged_entry entry;
 	enum { SENDS = 8 };
 	long before;
 
+	/* The test counts wake-ups. */
+	run_alone();
+	node = testbed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
 	exchange(&node, !rank);
 	barrier();
 	if (rank) {

@@ -243,11 +243,14 @@ NET_TEST_EACH(a_killed_remote_process_is_noticed_within_a_second, deaths)
 {
 	const struct setup setup =
 		with_mr_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
-	struct side side = side_on(testbed_open("01", &setup), 32 * MIB);
+	struct side side;
 	const struct node *node = &side.node;
 	int count = 1;
 	double start;
 
+	/* Each death must be noticed within a second. */
+	run_alone();
+	side = side_on(testbed_open("01", &setup), 32 * MIB);
 	exchange(node, side.other);
 	if (rank && variant_has("idle"))
 		pause();
@@ -285,9 +288,12 @@ NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_secon
 {
 	enum { LIVING = 12, DYING = 4 };
 	const struct setup setup = { .node = variant_has("IPv6") ? "::" : NULL };
-	struct node node = testbed_open("0000000000001111", &setup);
+	struct node node;
 	double start;
 
+	/* Each death must be noticed within a second. */
+	run_alone();
+	node = testbed_open("0000000000001111", &setup);
 	if (!rank && variant_has("no ICMP"))
 		testbed_drop_any("meta l4proto icmp");
 	for (int other = 0; other < team_size; other++) {

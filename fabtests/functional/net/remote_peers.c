@@ -246,6 +246,8 @@ NET_TEST_EACH(two_hosts_that_connect_to_each_other_at_once_lose_nothing, ways_to
 	const uint64_t rounds = variant_has("lossy") ? 10 : 60;
 	uint64_t random = 1 + (uint64_t)rank;
 
+	/* The race that this test looks for needs two CPUs at the same instant. */
+	run_alone();
 	testbed_team("01");
 	if (!rank && variant_has("lossy"))
 		testbed_add_loss(10);
@@ -328,9 +330,12 @@ static const char *const ways_to_idle[] = { "blocked", "away", NULL };
 
 NET_TEST_EACH(an_idle_process_with_remote_peers_uses_under_two_percent_of_a_core, ways_to_idle)
 {
-	struct node node = testbed_open("01122", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
+	struct node node;
 	struct fi_cq_tagged_entry entry;
 
+	/* The test measures CPU use. */
+	run_alone();
+	node = testbed_open("01122", &(struct setup){ .cq.wait_obj = FI_WAIT_UNSPEC });
 	for (int other = 1; other < team_size; other++) {
 		if (!rank || rank == other)
 			exchange(&node, rank ? 0 : (fi_addr_t)other);

@@ -359,6 +359,8 @@ SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, ways_to_close)
 	const char *way = variant;
 	struct side side;
 
+	/* The race that this test looks for needs two CPUs at the same instant. */
+	run_alone();
 	variant = "";
 	side = side_open(64 * MIB, NULL);
 	exchange(&side.node, side.other);
@@ -379,10 +381,13 @@ SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, ways_to_close)
  */
 static void race_with_close(void)
 {
-	struct side side = side_open(4 * MIB, NULL);
+	struct side side;
 	const struct node *node = &side.node;
 	uint64_t seed = 7;
 
+	/* The race that this test looks for needs two CPUs at the same instant. */
+	run_alone();
+	side = side_open(4 * MIB, NULL);
 	for (int round = 0; round < 100; round++) {
 		const struct region closing = region_open(node, 4 * MIB, REMOTE);
 		const struct remote remote = exchange_keys(node, closing.mr);
@@ -466,9 +471,12 @@ TEST(a_target_outlives_an_initiator_that_dies_in_the_middle)
 
 TEST(a_reader_gets_nothing_that_was_stored_after_the_close)
 {
-	struct side side = side_open(ROOM, NULL);
+	struct side side;
 	const struct node *node = &side.node;
 
+	/* One check is waived if rank 0 is delayed by 20 ms. */
+	run_alone();
+	side = side_open(ROOM, NULL);
 	exchange(node, side.other);
 	if (rank) {
 		meet(0);

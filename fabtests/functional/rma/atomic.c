@@ -447,6 +447,8 @@ TEST(atomics_are_atomic_against_the_processor_and_other_endpoints)
 	struct node nodes[2];
 	uint64_t own = 0;
 
+	/* The race that this test looks for needs two CPUs at the same instant. */
+	run_alone();
 	team(3);
 	if (rank) {
 		nodes[0] = node_open(&setup);

@@ -53,6 +53,8 @@ static void *end_shortage_soon(void *unused)
  */
 static void become_limited(void)
 {
+	/* The kernel counts descriptors in flight for each user, across tests. */
+	run_alone();
 	if (can_become_nobody())
 		become_user(USER);
 	load_provider();

@@ -217,6 +217,8 @@ TEST(all_connect_at_once_within_a_small_descriptor_limit)
 	const struct rlimit limit = { LIMIT, LIMIT };
 	struct node node;
 
+	/* The kernel counts descriptors in flight for each user, across tests. */
+	run_alone();
 	if (can_become_nobody())
 		become_nobody();
 	load_provider();
@@ -352,6 +354,8 @@ SHM_TEST(stray_bytes_in_a_busy_ring_never_write_outside_a_buffer)
 	uint64_t random = 1;
 	int errors = 0;
 
+	/* The race that this test looks for needs two CPUs at the same instant. */
+	run_alone();
 	setenv("FI_WEFT_SHM_CMA", "0", 1);
 	setenv("FI_WEFT_LINGER_MS", "0", 1);
 	fill(in + ROOM, GUARD, 1);
