@@ -57,5 +57,5 @@ int test_av(void)
 {
 	const struct CMUnitTest av[] = { cmocka_unit_test(the_table_agrees_with_a_plain_array) };
 
-	return cmocka_run_group_tests(av, NULL, NULL);
+	return RUN_GROUP(av, NULL, NULL);
 }

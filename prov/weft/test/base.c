@@ -250,5 +250,5 @@ int test_base(void)
 		cmocka_unit_test(oversubscription_is_detected_as_it_comes_and_goes),
 	};
 
-	return cmocka_run_group_tests(base, NULL, NULL);
+	return RUN_GROUP(base, NULL, NULL);
 }

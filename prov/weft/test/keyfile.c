@@ -231,5 +231,5 @@ int test_keyfile(void)
 		cmocka_unit_test(what_is_no_key_file_is_refused_without_waiting),
 	};
 
-	return WEFT_HAS_CRYPTO ? cmocka_run_group_tests(keyfile, make_file, remove_file) : 0;
+	return WEFT_HAS_CRYPTO ? RUN_GROUP(keyfile, make_file, remove_file) : 0;
 }

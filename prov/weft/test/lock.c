@@ -103,5 +103,5 @@ int test_lock(void)
 		cmocka_unit_test(a_blocked_caller_gets_the_lock_before_the_next_remote_locker),
 	};
 
-	return cmocka_run_group_tests(lock, NULL, NULL);
+	return RUN_GROUP(lock, NULL, NULL);
 }

@@ -206,5 +206,5 @@ int test_match(void)
 		cmocka_unit_test(receives_with_mpis_protocol_mask_are_hashed),
 	};
 
-	return cmocka_run_group_tests(match, NULL, NULL);
+	return RUN_GROUP(match, NULL, NULL);
 }

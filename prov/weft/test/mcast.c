@@ -161,6 +161,6 @@ int test_mcast(void)
 		cmocka_unit_test(only_the_salt_that_has_been_silent_longest_is_forgotten),
 	};
 
-	return cmocka_run_group_tests(groups, NULL, NULL) +
-	       (WEFT_HAS_CRYPTO ? cmocka_run_group_tests(encrypted_groups, NULL, NULL) : 0);
+	return RUN_GROUP(groups, NULL, NULL) +
+	       (WEFT_HAS_CRYPTO ? RUN_GROUP(encrypted_groups, NULL, NULL) : 0);
 }

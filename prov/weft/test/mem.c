@@ -189,5 +189,5 @@ int test_mem(void)
 		cmocka_unit_test(the_cipher_for_blocks_steals_ciphertext_as_published),
 	};
 
-	return cmocka_run_group_tests(mem, NULL, NULL);
+	return RUN_GROUP(mem, NULL, NULL);
 }

@@ -206,5 +206,5 @@ int test_packets(void)
 		cmocka_unit_test(gathering_is_not_taken_for_a_poll_by_the_owner),
 	};
 
-	return cmocka_run_group_tests(packets, NULL, NULL);
+	return RUN_GROUP(packets, NULL, NULL);
 }

@@ -503,5 +503,5 @@ int test_rel_auth(void)
 		cmocka_unit_test(many_prove_their_key_at_once_under_loss),
 	};
 
-	return WEFT_HAS_CRYPTO ? cmocka_run_group_tests(tests, NULL, NULL) : 0;
+	return WEFT_HAS_CRYPTO ? RUN_GROUP(tests, NULL, NULL) : 0;
 }

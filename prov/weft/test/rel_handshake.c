@@ -439,5 +439,5 @@ int test_rel_handshake(void)
 			an_icmp_error_ends_a_connection_only_with_its_id_and_after_its_last_data),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return RUN_GROUP(tests, NULL, NULL);
 }

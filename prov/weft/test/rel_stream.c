@@ -393,5 +393,5 @@ int test_rel_stream(void)
 		cmocka_unit_test(a_path_that_drops_only_data_times_out),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return RUN_GROUP(tests, NULL, NULL);
 }

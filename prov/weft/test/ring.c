@@ -136,5 +136,5 @@ int test_ring(void)
 				       fresh_ring),
 	};
 
-	return cmocka_run_group_tests(rings, NULL, NULL);
+	return RUN_GROUP(rings, NULL, NULL);
 }

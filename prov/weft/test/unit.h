@@ -30,6 +30,12 @@ int test_keyfile(void);
 int test_mcast(void);
 int test_verbs(void);
 
+/* Runs those of the array @tests that the command line selects. Returns how many failed. */
+#define RUN_GROUP(tests, setup, teardown) \
+	run_group(#tests, tests, WEFT_COUNT(tests), setup, teardown)
+int run_group(const char *name, const struct CMUnitTest *tests, size_t count,
+	      CMFixtureFunction setup, CMFixtureFunction teardown);
+
 /* Starts libfabric with no provider, because the code under test uses its log and parameters. */
 bool start_testing(void);
 

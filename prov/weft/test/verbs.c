@@ -290,7 +290,7 @@ int test_verbs(void)
 		cmocka_unit_test(two_registrations_of_one_buffer_have_no_iova_in_common),
 	};
 
-	return cmocka_run_group_tests(verbs, NULL, NULL);
+	return RUN_GROUP(verbs, NULL, NULL);
 }
 
 #else
