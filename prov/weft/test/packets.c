@@ -6,6 +6,7 @@
 #include "loopback.h"
 #include "proto/ep/progress.h"
 #include "proto/ep/rx_dispatch.h"
+#include "proto/ep/tx_dispatch.h"
 #include "proto/msg/recv.h"
 #include "proto/msg/send.h"
 #include "proto/rma/rma_op.h"
@@ -56,11 +57,11 @@ static void a_sender_without_credit_waits_unless_the_receiver_is_low_on_memory(v
 	loopback_open(&loopback);
 	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
 	peer = weft_ep_peer(&loopback.ep, 0);
-	peer->credit = 0;
+	peer->eager.credits = 0;
 	assert_int_equal(weft_send(&loopback.ep, &empty_message), -FI_EAGAIN);
-	peer->scarce = true;
+	peer->eager.credits_low = true;
 	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
-	assert_false(weft_list_empty(&peer->offered));
+	assert_false(weft_list_empty(&peer->rndv.rts_sent));
 	loopback_close(&loopback);
 }
 
@@ -88,7 +89,7 @@ static void a_single_copy_eager_message_is_received_even_if_cma_is_suspended(voi
 	for (int i = 0; i < 10; i++)
 		weft_ep_catch_up(&loopback.ep);
 	assert_int_equal(loopback.ep.tx_count, 0);
-	assert_int_equal(peer->credit + peer->owed, WEFT_CREDITS);
+	assert_int_equal(peer->eager.credits + peer->eager.credits_to_return, WEFT_CREDITS);
 	loopback_close(&loopback);
 	/* An emulator may lack cross-memory attach. */
 	if (!single_copy)

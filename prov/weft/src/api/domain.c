@@ -11,6 +11,7 @@
 #include "api/nosys.h"
 #include "api/xfer/rma_common.h"
 #include "api/xfer/trigger.h"
+#include "proto/ep/pd_ops.h"
 
 static struct weft_domain *domain_of(struct fid *fid)
 {

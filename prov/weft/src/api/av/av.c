@@ -7,6 +7,7 @@
 #include "api/av/shared.h"
 #include "api/compat.h"
 #include "api/nosys.h"
+#include "proto/ep/setup.h"
 #include "security/crypto/secmem.h"
 
 #define OPEN_FLAGS (FI_SYMMETRIC | FI_READ | FI_AV_USER_ID)

@@ -6,6 +6,7 @@
 #include "api/ep/ep.h"
 #include "api/ep/socket.h"
 #include "proto/ep/linger.h"
+#include "proto/ep_types/cm.h"
 
 static void post_cm_event(const struct weft_ep *ep, uint32_t type, struct weft_body data)
 {

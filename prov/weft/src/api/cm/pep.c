@@ -11,6 +11,7 @@
 #include "api/nosys.h"
 #include "base/checker.h"
 #include "proto/core/peer.h"
+#include "proto/ep_types/cm.h"
 
 #define BACKLOG 1024
 

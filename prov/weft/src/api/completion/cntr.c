@@ -5,6 +5,7 @@
 #include "api/objects.h"
 #include "base/clock.h"
 #include "proto/ep/progress.h"
+#include "proto/ep/sleep.h"
 #include "proto/ep/trigger.h"
 
 enum field { VALUE, ERRORS };

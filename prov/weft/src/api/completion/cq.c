@@ -7,6 +7,7 @@
 #include "api/objects.h"
 #include "base/clock.h"
 #include "proto/ep/progress.h"
+#include "proto/ep/sleep.h"
 
 struct read {
 	struct weft_cq *cq;

@@ -5,6 +5,7 @@
 
 #include "api/objects.h"
 #include "proto/ep/progress.h"
+#include "proto/ep/sleep.h"
 
 int weft_waitobj_check(enum fi_wait_obj wait_obj)
 {

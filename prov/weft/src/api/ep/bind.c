@@ -2,6 +2,7 @@
 /* fi_ep_bind() and fi_scalable_ep_bind(). */
 #include "api/completion/eq.h"
 #include "api/ep/ep.h"
+#include "proto/ep/setup.h"
 
 static uint64_t cntr_flags_for(uint64_t sides)
 {

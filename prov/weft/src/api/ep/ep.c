@@ -11,6 +11,8 @@
 #include "api/info/addr.h"
 #include "api/info/getinfo.h"
 #include "proto/ep/linger.h"
+#include "proto/ep/pd_ops.h"
+#include "proto/ep/setup.h"
 
 static void destroy(struct weft_api_ep *ep)
 {

@@ -10,6 +10,7 @@
 #include "api/ep/ep.h"
 #include "api/info/getinfo.h"
 #include "api/nosys.h"
+#include "proto/ep/setup.h"
 
 struct weft_stx {
 	struct fid_stx fid;

@@ -47,9 +47,9 @@ static const char *state_of(const struct weft_peer *peer)
 {
 	if (peer->conn.state != WEFT_CONN_IDLE)
 		return weft_peer_up(peer) ? "up" : "connecting";
-	if (peer->left)
+	if (weft_peer_has_closed(peer))
 		return "closed";
-	return peer->gone ? "gone" : "idle";
+	return weft_peer_is_gone(peer) ? "gone" : "idle";
 }
 
 static void put_peer(FILE *out, const struct weft_peer *peer)
@@ -62,12 +62,13 @@ static void put_peer(FILE *out, const struct weft_peer *peer)
 		weft_chan_stat(chan, &chan_stat);
 	stat = (struct fi_weft_peer_stat){
 		.size = sizeof(stat),
-		.fi_addr = peer->addr,
-		.queued = peer->queued_count,
-		.unfinished = peer->open_messages + list_length(&peer->asked) +
-			      list_length(&peer->awaited),
-		.serving = list_length(&peer->jobs) + list_length(&peer->parked),
-		.unexpected = peer->unexpected,
+		.fi_addr = peer->id.av_index,
+		.queued = peer->txq.count,
+		.unfinished = peer->txq.open_msgs + list_length(&peer->rma.outstanding) +
+			      list_length(&peer->persist.tx_commits),
+		.serving = list_length(&peer->rma.target_ops) +
+			   list_length(&peer->persist.rx_commits),
+		.unexpected = peer->id.unexpected_refs,
 		.bytes_sent = chan_stat.bytes_sent,
 		.bytes_received = chan_stat.bytes_received,
 		.retransmissions = chan_stat.retransmits,

@@ -11,6 +11,7 @@
 #include "api/mr/mode.h"
 #include "api/mr/raw_key.h"
 #include "api/nosys.h"
+#include "proto/ep/pd_ops.h"
 
 static struct weft_api_mr *mr_of(struct fid *fid)
 {

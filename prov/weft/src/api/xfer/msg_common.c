@@ -2,6 +2,7 @@
 #include "api/xfer/msg_common.h"
 
 #include "api/xfer/trigger.h"
+#include "proto/ep/tx_dispatch.h"
 
 /* Flags that programs pass to describe the call, and that have no effect. */
 #define IGNORED_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_MORE)

@@ -12,7 +12,7 @@ void weft_keyring_init(struct weft_keyring *ring)
 void weft_keyring_clear(struct weft_keyring *ring, struct weft_key_ids *key_ids)
 {
 	for (size_t i = 0; i < ring->count; i++)
-		weft_key_id_put(key_ids, ring->keys[i].badge);
+		weft_key_id_put(key_ids, ring->keys[i].key_id);
 	if (ring->by_av)
 		free(ring->keys);
 	weft_keyring_init(ring);
@@ -21,7 +21,7 @@ void weft_keyring_clear(struct weft_keyring *ring, struct weft_key_ids *key_ids)
 void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth, uint8_t badge)
 {
 	ring->sole.auth = auth;
-	ring->sole.badge = badge;
+	ring->sole.key_id = badge;
 }
 
 int weft_keyring_fill(struct weft_keyring *ring, struct weft_key_ids *key_ids,
@@ -34,7 +34,7 @@ int weft_keyring_fill(struct weft_keyring *ring, struct weft_key_ids *key_ids,
 	for (size_t i = 0; i < count; i++)
 		keys[i] = (struct weft_ep_key){ .auth = auths[i],
 						.index = (uint16_t)i,
-						.badge = weft_key_id_get(key_ids, auths[i]),
+						.key_id = weft_key_id_get(key_ids, auths[i]),
 						.present = auths[i] != NULL };
 	*ring = (struct weft_keyring){ .keys = keys, .count = count, .by_av = true };
 	return 0;

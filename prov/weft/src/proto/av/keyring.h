@@ -19,7 +19,7 @@
 struct weft_ep_key {
 	const struct weft_secret *auth;
 	uint16_t index;
-	uint8_t badge;
+	uint8_t key_id;
 	bool present; /* false for an index that the endpoint lacks */
 };
 

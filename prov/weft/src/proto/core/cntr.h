@@ -13,6 +13,8 @@ struct weft_cntr {
 	uint64_t errors;
 	size_t trigger_count; /* triggers that it has yet to set off */
 	struct weft_triggers *triggers; /* made when first needed */
+	/* Queues the triggers that are due. ep/trigger.c sets it along with triggers. */
+	void (*check_triggers)(struct weft_cntr *cntr);
 	size_t pending_updates; /* operations that have yet to change it, other than through a
 				   binding */
 
@@ -20,9 +22,6 @@ struct weft_cntr {
 	struct weft_list entry; /* in its domain */
 	bool shared; /* any target of the domain may count on it */
 };
-
-/* Has the triggers that are due run before the engine is left. */
-void weft_triggers_check(struct weft_cntr *cntr);
 
 /* Whether a change need not be followed by weft_cntr_changed(). */
 WEFT_INLINE bool weft_cntr_has_no_waiters(const struct weft_cntr *cntr)
@@ -34,7 +33,7 @@ WEFT_INLINE void weft_cntr_changed(struct weft_cntr *cntr)
 {
 	weft_wait_changed(&cntr->wait);
 	if (weft_unlikely(cntr->trigger_count))
-		weft_triggers_check(cntr);
+		cntr->check_triggers(cntr);
 }
 
 /* @cntr may be NULL. */

@@ -25,10 +25,10 @@ void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 {
 	struct weft_ctrl_pkt *ctrl;
 
-	if (weft_list_empty(&peer->notes) && weft_ctrl_try_send(peer, kind, words, count))
+	if (weft_list_empty(&peer->ctrl.queue) && weft_ctrl_try_send(peer, kind, words, count))
 		return;
 	/* Only a peer that asks for more than it may, and never reads, gets this far behind. */
-	ctrl = peer->note_count < 2 * WEFT_OPS_MAX ? weft_pool_get(&ep->ctrl_pkts) : NULL;
+	ctrl = peer->ctrl.count < 2 * WEFT_OPS_MAX ? weft_pool_get(&ep->ctrl_pkts) : NULL;
 	if (!ctrl) {
 		weft_chan_set_error(peer->conn.chan, -FI_ENOMEM);
 		return;
@@ -37,52 +37,34 @@ void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 	ctrl->kind = kind;
 	ctrl->count = (uint16_t)count;
 	memcpy(ctrl->words, words, count * WEFT_WORD);
-	weft_list_append(&peer->notes, &ctrl->entry);
-	peer->note_count++;
-	peer->refusals += ends_request(kind);
+	weft_list_append(&peer->ctrl.queue, &ctrl->entry);
+	peer->ctrl.count++;
+	peer->ctrl.nak_count += ends_request(kind);
 	weft_peer_schedule(ep, peer);
 }
 
 void weft_ctrl_send_fin(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
-			unsigned int outcome)
+			unsigned int status)
 {
-	const uint64_t words[] = { id, outcome };
+	const uint64_t words[] = { id, status };
 
-	ep->naks_sent += weft_is_nak(outcome);
+	ep->naks_sent += weft_is_nak(status);
 	weft_ctrl_send(ep, peer, WEFT_PKT_FIN, words, WEFT_COUNT(words));
-}
-
-static bool try_credit_update(struct weft_peer *peer)
-{
-	const uint64_t words[] = { peer->owed, peer->acks, peer->withheld >= WEFT_CREDIT_LOW };
-
-	if (!weft_ctrl_try_send(peer, WEFT_PKT_CREDIT, words, WEFT_COUNT(words)))
-		return false;
-	peer->owed = 0;
-	peer->acks = 0;
-	peer->news = false;
-	return true;
-}
-
-void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer)
-{
-	if (!try_credit_update(peer))
-		weft_peer_schedule(ep, peer);
 }
 
 bool weft_ctrl_flush(struct weft_ep *ep, struct weft_peer *peer)
 {
-	bool sent = weft_credit_update_due(peer) && try_credit_update(peer);
+	bool sent = false;
 
-	weft_list_each(node, &peer->notes) {
+	weft_list_each(node, &peer->ctrl.queue) {
 		struct weft_ctrl_pkt *ctrl = weft_container(node, struct weft_ctrl_pkt, entry);
 
 		if (!weft_ctrl_try_send(peer, ctrl->kind, ctrl->words, ctrl->count))
 			break;
-		peer->refusals -= ends_request(ctrl->kind);
+		peer->ctrl.nak_count -= ends_request(ctrl->kind);
 		weft_list_remove(node);
 		weft_pool_put(&ep->ctrl_pkts, ctrl);
-		peer->note_count--;
+		peer->ctrl.count--;
 		sent = true;
 	}
 	return sent;
@@ -90,12 +72,9 @@ bool weft_ctrl_flush(struct weft_ep *ep, struct weft_peer *peer)
 
 void weft_ctrl_drop(struct weft_ep *ep, struct weft_peer *peer)
 {
-	weft_list_each(node, &peer->notes)
+	weft_list_each(node, &peer->ctrl.queue)
 		weft_pool_put(&ep->ctrl_pkts, weft_container(node, struct weft_ctrl_pkt, entry));
-	weft_list_init(&peer->notes);
-	peer->note_count = 0;
-	peer->refusals = 0;
-	peer->owed = 0;
-	peer->acks = 0;
-	peer->news = false;
+	weft_list_init(&peer->ctrl.queue);
+	peer->ctrl.count = 0;
+	peer->ctrl.nak_count = 0;
 }

@@ -23,15 +23,9 @@ void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 		    const uint64_t *words, size_t count);
 /* Ends one of the peer's offers. @outcome may be a refusal. */
 void weft_ctrl_send_fin(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
-			unsigned int outcome);
+			unsigned int status);
 /* Sends what is queued, and a STATUS if one is due. Returns whether anything went. */
 bool weft_ctrl_flush(struct weft_ep *ep, struct weft_peer *peer);
 void weft_ctrl_drop(struct weft_ep *ep, struct weft_peer *peer);
-void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer);
-
-WEFT_INLINE bool weft_credit_update_due(const struct weft_peer *peer)
-{
-	return peer->acks || peer->news || peer->owed >= WEFT_CREDIT_BATCH;
-}
 
 #endif

@@ -14,15 +14,17 @@
 #include <sys/uio.h>
 
 #include "base/buf_cache.h"
+#include "base/log.h"
 #include "base/os/service.h"
 #include "base/pool.h"
 #include "dev/transport.h"
 #include "proto/av/av.h"
 #include "proto/av/keyring.h"
+#include "proto/core/cm_state.h"
 #include "proto/core/cq.h"
 #include "proto/core/match.h"
-#include "proto/ep/pd.h"
-#include "proto/ep_types/cm.h"
+#include "proto/core/pd.h"
+#include "proto/core/wire.h"
 
 #define WEFT_IOV_MAX 8
 #define WEFT_INJECT_MAX 4096
@@ -119,6 +121,25 @@ struct weft_ep_attr {
 	bool send_after_rma; /* FI_ORDER_SAW or FI_ORDER_SAR */
 };
 
+/*
+ * The calls from core/, rma/, msg/ and ep_types/ up to the folders above them. ep/setup.c fills
+ * the table in. No fast path uses it.
+ */
+struct weft_ep_upcalls {
+	/* weft_ep_poll(), for a data call that is short of credits or of data. */
+	void (*poll)(struct weft_ep *ep);
+	/* weft_wait_poll(), for FI_PEEK. */
+	void (*poll_all)(struct weft_wait *wait);
+
+	/* Initializes each protocol's part of a new peer. */
+	void (*init_peer)(struct weft_peer *peer);
+
+	/* These run when an address passes from a dead endpoint to its successor. */
+	void (*mark_previous)(const struct weft_peer *peer);
+	void (*move_previous)(struct weft_peer *from, struct weft_peer *to);
+	void (*inherit_errors)(struct weft_peer *successor, const struct weft_peer *previous);
+};
+
 struct weft_ep {
 	struct weft_member member;
 	struct weft_peer_table table;
@@ -136,6 +157,7 @@ struct weft_ep {
 
 	struct weft_ep_attr attr;
 	struct weft_pd *pd;
+	const struct weft_ep_upcalls *upcalls;
 	struct weft_peer *connected_peer; /* while it is connected, whatever address a call names */
 	struct weft_peer_table *contexts; /* peers' further receive contexts; made on first use */
 	struct weft_ep *rx_owner;
@@ -198,30 +220,6 @@ struct weft_ep {
 	struct weft_linger exit_linger;
 };
 
-int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
-		 const struct weft_ep_attr *attr);
-/* Follows weft_eps_stop(). When it returns, nobody touches the application's buffers. */
-void weft_ep_fini(struct weft_ep *ep);
-
-/* @sides has FI_SEND, FI_RECV or both. */
-int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool selective);
-/* @flags has WEFT_CNTR_FLAG() of each role. */
-int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags);
-/* It comes before the endpoint runs. */
-void weft_ep_bind_srx(struct weft_ep *ep, struct weft_ep *rx_owner);
-/*
- * Has it run, if it does not yet. @sides has FI_SEND, FI_RECV, both or neither. It releases the
- * control mutex for a while, so a caller first waits for any other with weft_ep_await_start().
- */
-int weft_ep_enable(struct weft_ep *ep, uint64_t sides);
-void weft_ep_await_start(const struct weft_ep *ep);
-/* The entries have been removed from the address vector. */
-void weft_ep_av_removed(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
-/* The entry has a new user id. */
-void weft_ep_update_user_id(struct weft_ep *ep, fi_addr_t index);
-/* A home gives up the address vector of the endpoints that it has had. */
-void weft_ep_unbind_av(struct weft_ep *ep);
-
 WEFT_INLINE bool weft_is_connected_kind(enum weft_ep_kind kind)
 {
 	return kind >= WEFT_EP_MSG;
@@ -236,6 +234,15 @@ WEFT_INLINE bool weft_ep_is_connected_kind(const struct weft_ep *ep)
 static inline bool weft_ep_is_unconnected(const struct weft_ep *ep)
 {
 	return weft_ep_is_connected_kind(ep) && ep->cm.state != WEFT_CM_CONNECTED;
+}
+
+/* Logs that a connected kind of endpoint has no connection, and returns the error for that. */
+static inline int weft_ep_not_connected(const struct weft_ep *ep)
+{
+	const bool over = ep->cm.state > WEFT_CM_CONNECTED;
+
+	weft_warn(EP_DATA, "the endpoint is %s connected\n", over ? "no longer" : "not yet");
+	return over ? -FI_ENOTCONN : -FI_EOPBADSTATE;
 }
 
 /* The engine is held. */
@@ -278,6 +285,11 @@ static inline int weft_ep_check_rma(const struct weft_ep *ep, uint64_t flags)
 		return weft_ep_disabled_error(ep);
 	return weft_ep_has_caps(ep, flags & (WEFT_ONE_SIDED | FI_READ | FI_WRITE)) ? 0 :
 										     -FI_EOPNOTSUPP;
+}
+
+WEFT_INLINE bool weft_ep_is_target_for(const struct weft_ep *ep, uint16_t kind, uint64_t rights)
+{
+	return weft_ep_has_caps(ep, rights | (kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA));
 }
 
 WEFT_INLINE bool weft_ep_cq_has_room(const struct weft_ep *ep)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "proto/msg/unexpected.h"
 
 /* One endpoint lives at a place. Others that are connected there are dead, and not found out. */
 #define INSTANCES_PER_ADDR_MAX 16
@@ -13,7 +12,7 @@
 
 static struct weft_peer_key key_of(const struct weft_peer *peer)
 {
-	return (struct weft_peer_key){ peer->conn.addr, peer->conn.context, peer->key };
+	return (struct weft_peer_key){ peer->conn.addr, peer->conn.context, peer->id.key };
 }
 
 /* The one peer of a connection changes its address. */
@@ -35,7 +34,7 @@ static uint64_t hash_peer(const struct weft_hash *table, const struct weft_list 
 
 static bool has_key(const struct weft_peer *peer, const struct weft_peer_key *peer_key)
 {
-	return peer->key == peer_key->key && peer->conn.context == peer_key->context &&
+	return peer->id.key == peer_key->key && peer->conn.context == peer_key->context &&
 	       weft_addr_same_ip_port(&peer->conn.addr, &peer_key->addr,
 				      peer->ep->transport.host->id);
 }
@@ -53,30 +52,20 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_peer_key *
 
 	if (!peer)
 		return NULL;
-	*peer = (struct weft_peer){ .id = FI_ADDR_NOTAVAIL,
-				    .addr = FI_ADDR_NOTAVAIL,
-				    .source = peer,
-				    .badge = peer_key->key->badge,
-				    .ep = ep,
-				    .key = peer_key->key };
+	*peer = (struct weft_peer){
+		.source = peer,
+		.source_id = FI_ADDR_NOTAVAIL,
+		.key_id = peer_key->key->key_id,
+		.id = { .key = peer_key->key, .av_index = FI_ADDR_NOTAVAIL },
+		.ep = ep,
+	};
 	weft_conn_init(&peer->conn, &peer_key->addr);
 	peer->conn.auth = peer_key->key->auth;
 	peer->conn.context = peer_key->context;
-	weft_list_init(&peer->asked);
-	weft_list_init(&peer->jobs);
+	weft_list_init(&peer->ctrl.queue);
+	weft_list_init(&peer->txq.queue);
 	weft_list_init(&peer->busy_entry);
-	weft_list_init(&peer->notes);
-	weft_list_init(&peer->queued);
-	weft_list_init(&peer->unacked);
-	weft_list_init(&peer->offered);
-	weft_list_init(&peer->streaming);
-	weft_list_init(&peer->helping);
-	weft_list_init(&peer->recalling);
-	weft_list_init(&peer->pulled);
-	weft_list_init(&peer->fetching);
-	weft_list_init(&peer->amends);
-	weft_list_init(&peer->awaited);
-	weft_list_init(&peer->parked);
+	ep->upcalls->init_peer(peer);
 	weft_list_append(&ep->all_peers, &peer->entry);
 	weft_hash_add(&ep->peer_hash, &peer->hash_entry, hash_key(ep, peer_key));
 	return peer;
@@ -84,12 +73,13 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_peer_key *
 
 static void free_if_idle(struct weft_peer *peer)
 {
-	if (peer->uses || peer->members || peer->unexpected || peer->conn.state != WEFT_CONN_IDLE)
+	if (peer->id.av_refs || peer->id.source_refs || peer->id.unexpected_refs ||
+	    peer->conn.state != WEFT_CONN_IDLE)
 		return;
 	weft_hash_remove(&peer->ep->peer_hash, &peer->hash_entry,
 			 hash_peer(&peer->ep->peer_hash, &peer->hash_entry));
 	weft_list_remove(&peer->entry);
-	peer->source->members -= peer->source != peer;
+	peer->source->id.source_refs -= peer->source != peer;
 	free(peer);
 }
 
@@ -106,10 +96,10 @@ static void set_source(struct weft_peer *peer, struct weft_peer *source)
 {
 	struct weft_peer *old = peer->source;
 
-	source->members += source != peer;
+	source->id.source_refs += source != peer;
 	peer->source = source;
 	if (old != peer) {
-		old->members--;
+		old->id.source_refs--;
 		free_if_idle(old);
 	}
 }
@@ -149,9 +139,9 @@ static int match_score(const struct weft_peer *peer, uint64_t instance)
 	/* Whoever is there now, or may be; or else the last, if its messages may be wanted. */
 	if (peer->conn.state != WEFT_CONN_IDLE)
 		return 4 + (peer->conn.state >= WEFT_CONN_OFFER_SENT);
-	if (peer->exact)
-		return !peer->gone;
-	return 2 + peer->loose;
+	if (weft_peer_is_exact(peer))
+		return !weft_peer_is_gone(peer);
+	return 2 + weft_peer_is_wildcard(peer);
 }
 
 struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_peer_key *peer_key)
@@ -230,7 +220,7 @@ static bool awaits_disconnect(const struct weft_ep *ep, struct weft_peer_key pee
 		return false;
 	peer_key.addr.instance = 0;
 	peer = weft_peer_find(ep, &peer_key);
-	return peer && peer->loose && !peer->exact;
+	return peer && weft_peer_is_wildcard(peer) && !weft_peer_is_exact(peer);
 }
 
 int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
@@ -253,11 +243,12 @@ int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8
 
 void weft_peer_reset_instance(struct weft_peer *peer)
 {
-	if (!peer->loose || peer->exact || peer->conn.state != WEFT_CONN_IDLE)
+	if (!weft_peer_is_wildcard(peer) || weft_peer_is_exact(peer) ||
+	    peer->conn.state != WEFT_CONN_IDLE)
 		return;
-	if (peer->unexpected && peer->conn.addr.instance && peer->source == peer) {
-		peer->former = peer->conn.addr.instance;
-		weft_unexpected_mark_previous(peer);
+	if (peer->id.unexpected_refs && peer->conn.addr.instance && peer->source == peer) {
+		peer->id.previous_instance = peer->conn.addr.instance;
+		peer->ep->upcalls->mark_previous(peer);
 	}
 	peer->conn.addr.instance = 0;
 }
@@ -268,16 +259,16 @@ static bool split_off_previous(struct weft_peer *peer, uint64_t instance)
 	struct weft_peer_key peer_key = key_of(peer);
 	struct weft_peer *previous;
 
-	if (!instance || !peer->former || peer->former == instance)
+	if (!instance || !peer->id.previous_instance || peer->id.previous_instance == instance)
 		return true;
-	peer_key.addr.instance = peer->former;
+	peer_key.addr.instance = peer->id.previous_instance;
 	previous = create(peer->ep, &peer_key);
 	if (!previous)
 		return false;
-	previous->exact = true;
-	previous->gone = true;
-	peer->former = 0;
-	weft_unexpected_move_previous(peer, previous);
+	previous->id.addressing = WEFT_PEER_EXACT;
+	previous->id.state = WEFT_PEER_LOST;
+	peer->id.previous_instance = 0;
+	peer->ep->upcalls->move_previous(peer, previous);
 	weft_peer_free_if_idle(previous);
 	return true;
 }
@@ -288,12 +279,11 @@ static void inherit_errors(struct weft_peer *successor, const struct weft_peer_k
 	weft_hash_each(node, &successor->ep->peer_hash, hash_key(successor->ep, peer_key)) {
 		struct weft_peer *previous = weft_container(node, struct weft_peer, hash_entry);
 
-		if (!previous->parted || !has_key(previous, peer_key))
+		if (!(previous->id.addressing & WEFT_PEER_WAS_WILDCARD) ||
+		    !has_key(previous, peer_key))
 			continue;
-		previous->parted = false;
-		successor->our_bans |= previous->our_bans;
-		if (!successor->fence_error)
-			successor->fence_error = previous->fence_error;
+		previous->id.addressing &= ~WEFT_PEER_WAS_WILDCARD;
+		successor->ep->upcalls->inherit_errors(successor, previous);
 	}
 }
 
@@ -312,8 +302,26 @@ struct weft_peer *weft_peer_for_av_entry(struct weft_ep *ep, const struct weft_p
 
 void weft_peer_connect(struct weft_ep *ep, struct weft_peer *peer)
 {
-	peer->dialled |= peer->conn.state == WEFT_CONN_IDLE;
+	if (peer->conn.state == WEFT_CONN_IDLE && !weft_peer_has_closed(peer))
+		peer->id.state = weft_peer_is_gone(peer) ? WEFT_PEER_UNREACHABLE : WEFT_PEER_TRIED;
 	weft_conn_connect(&ep->transport, &peer->conn);
+}
+
+static bool was_tried(const struct weft_peer *peer)
+{
+	return peer->id.state == WEFT_PEER_TRIED || peer->id.state == WEFT_PEER_UNREACHABLE;
+}
+
+void weft_peer_set_alive(struct weft_peer *peer)
+{
+	peer->id.state = was_tried(peer) ? WEFT_PEER_TRIED : WEFT_PEER_NEW;
+	peer->id.denied = 0;
+}
+
+void weft_peer_set_gone(struct weft_peer *peer)
+{
+	if (!weft_peer_has_closed(peer))
+		peer->id.state = was_tried(peer) ? WEFT_PEER_UNREACHABLE : WEFT_PEER_LOST;
 }
 
 void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer)

@@ -31,98 +31,154 @@ struct weft_peer_key {
 	const struct weft_ep_key *key;
 };
 
+/* Whether a peer is believed to be alive. While it is connected, conn.state says more. */
+enum weft_peer_state {
+	WEFT_PEER_NEW, /* this endpoint has not tried to connect to the peer */
+	WEFT_PEER_TRIED, /* this endpoint has tried, and nothing shows that the peer is gone */
+	WEFT_PEER_LOST, /* a connection that the peer made broke, and no connect was tried since */
+	WEFT_PEER_UNREACHABLE, /* this endpoint has tried to connect, and the peer is gone */
+	WEFT_PEER_CLOSED, /* the peer closed its endpoint in order */
+};
+
+/* The kinds of address vector entry that lead to a peer. */
+enum weft_peer_addressing {
+	WEFT_PEER_EXACT = 1 << 0, /* an entry with the peer's instance id */
+	/* An entry without an instance id, which also leads to a successor at the same address. */
+	WEFT_PEER_WILDCARD = 1 << 1,
+	/* Wildcard entries were unmapped from this dead peer; its successor inherits its errors. */
+	WEFT_PEER_WAS_WILDCARD = 1 << 2,
+};
+
+/* Who a peer is, and what keeps its structure allocated. core/ owns this part. */
+struct weft_peer_identity {
+	const struct weft_ep_key *key; /* the authorization key that the peer must prove */
+	fi_addr_t av_index; /* FI_ADDR_NOTAVAIL until the peer is found in the address vector */
+	/* Instance id of a predecessor at this address that left unexpected messages; or 0. */
+	uint64_t previous_instance;
+	/* Instance id that may lack completed sends, because its connection broke; or 0. */
+	uint64_t lossy_instance;
+	uint32_t unexpected_refs; /* unexpected messages and RTSs that name this peer */
+	uint32_t av_refs; /* peer map entries that lead here, or 1 for a CM connection or request */
+	uint32_t source_refs; /* other peers whose source this peer is */
+	uint32_t conns_up; /* established connections whose source this peer is */
+	uint32_t inserts_seen; /* av->inserts at the last search for av_index */
+	uint8_t state; /* an enum weft_peer_state */
+	uint8_t addressing; /* bits of enum weft_peer_addressing */
+	uint8_t denied; /* FI_EACCES or EPROTO if the peer rejected our last connect so; or 0 */
+};
+
+/* Eager messages and their flow control, in both directions. msg/ owns this part. */
+struct weft_peer_eager {
+	uint32_t credits; /* bytes of eager messages that may still be sent to the peer */
+	uint32_t credits_to_return; /* bytes that the next CREDIT packet returns to the peer */
+	uint32_t acks_to_send; /* delivered MSGs with ACK_REQ that the next CREDIT packet reports */
+	uint32_t rx_missing; /* bytes still to arrive of a fragmented MSG; 0 between messages */
+	bool low_changed; /* credits_held has crossed WEFT_CREDIT_LOW since the last CREDIT packet
+			   */
+	bool credits_low; /* the peer holds credits back, so a send that lacks them uses rendezvous
+			   */
+	bool rx_ack_req; /* the MSG that is arriving asked for an ack */
+	uint32_t credits_returned; /* running total of the credits that the peer has returned */
+	uint32_t credits_held; /* not returned, because unexpected messages exceed the budget */
+	uint32_t rts_count; /* RTSs from the peer that no receive has matched */
+	uint32_t single_copy; /* pool index + 1 of the peer's unmatched single-copy RTS; or 0 */
+	uint32_t
+		single_copy_at; /* arrival time of that single-copy RTS, in microseconds mod 2^32 */
+
+	/* The destination of the fragmented MSG that is arriving. At most one is set. */
+	struct weft_recv *rx_recv;
+	struct weft_unexpected *rx_unexp;
+
+	struct weft_list unacked; /* sends that have left and wait for a delivery ack */
+};
+
+/* Rendezvous transfers under way, by state. rndv/ owns this part. */
+struct weft_peer_rndv {
+	struct weft_list rts_sent; /* sends that wait for the receiver's CTS, COOP_REQ or FIN */
+	struct weft_list sar; /* sends that have a CTS and are sending RNDV_DATA packets */
+	struct weft_list coop; /* sends that are copying pieces into the receiver's buffer */
+	struct weft_list cancelling; /* sends whose RNDV_CANCEL has yet to leave */
+	struct weft_list cts_sent; /* receives that wait for RNDV_DATA packets */
+	struct weft_list copying; /* receives that read the payload by CMA or RDMA */
+};
+
+/* Reads, writes and atomics, as initiator and as target. rma/ owns this part. */
+struct weft_peer_rma {
+	struct weft_list outstanding; /* our operations that wait for a response, oldest first */
+	uint32_t credits; /* target memory, in bytes, that further operations of ours may use */
+	uint32_t deferred_count; /* our outstanding operations that the target may defer */
+
+	struct weft_list target_ops; /* the peer's operations that could not finish on arrival */
+	uint32_t target_cost; /* the credits that the peer's unfinished operations use here */
+	uint32_t acks_to_send; /* the peer's finished operations that no response has reported */
+
+	struct weft_list tagged_ops; /* the peer's tagged atomics that have matched a receive */
+	struct weft_rkey_cache *rkeys; /* NULL until either side exports an rkey */
+	uint32_t credits_spent; /* weft_peer_credits_spent() when our last request was sent */
+};
+
+/* Commits to persistent memory, as initiator and as target. persist/ owns this part. */
+struct weft_peer_persist {
+	struct weft_list tx_commits; /* our operations that wait for COMMIT_DONE */
+	struct weft_list rx_commits; /* the peer's operations that wait for a sync here */
+	struct weft_dirty_list *dirty; /* NULL until the peer writes to a persistent region */
+	uint32_t commit_count; /* our operations with WEFT_PERSIST_COMMIT that are in flight */
+	int16_t fence_error; /* the error that the next fenced commit fails with; or 0 */
+	uint8_t tx_latch; /* WEFT_PERSIST_ flags that our operations may not use until a resume */
+	uint8_t rx_latch; /* WEFT_PERSIST_ flags that the peer's may not use until a resume */
+};
+
+/* Sends and RMA operations that have not left yet. See core/txq.h. */
+struct weft_peer_txq {
+	struct weft_list queue;
+	uint32_t count; /* entries in queue */
+	uint32_t open_msgs; /* sends and tagged atomics that have left the queue, and not completed
+			     */
+
+	/* Kept only while datagrams find no room, or while the endpoint lingers. */
+	uint64_t stalled_at; /* the time since which the peer has consumed nothing; or 0 */
+	uint32_t stalled_pos; /* the channel's position at stalled_at */
+};
+
+/* Control packets that wait for room in the channel. See core/ctrl.h. */
+struct weft_peer_ctrl {
+	uint32_t count; /* entries in queue */
+	uint32_t nak_count; /* RMA_NAK and COMMIT_DONE packets in queue */
+	struct weft_list queue;
+};
+
 struct weft_peer {
-	/* The channel, while a new message may go straight into it. */
-	struct weft_chan *direct;
-	uint32_t credit;
-	uint32_t owed; /* credit that we have yet to return */
-	uint32_t acks; /* likewise */
-	uint32_t missing; /* bytes of the MSG that is arriving in parts */
-	bool news; /* whether it should think credit scarce has changed */
-	bool clear; /* it is up, and nothing is queued for it */
-	uint32_t lent_at; /* the microsecond, modulo 2^32, in which its LENT offer came */
-	fi_addr_t id; /* what weft_peer_source_id() gives, or FI_ADDR_NOTAVAIL if that must be asked
-		       */
-	struct weft_peer *source;
+	/* The channel while a new message may bypass the transmit queue; otherwise NULL. */
+	struct weft_chan *fast_msg_chan;
+	struct weft_peer *source; /* the peer that this one's messages match as; usually itself */
+	fi_addr_t source_id; /* cached weft_peer_source_id(), or FI_ADDR_NOTAVAIL if not cached */
+	struct weft_peer_eager eager;
 
-	/* Our requests. */
-	struct weft_chan *brisk; /* the channel, while a short one may go straight into it */
-	struct weft_list asked; /* that wait for their answers */
-	uint32_t request_credit;
-	uint32_t lasting; /* how many of those last */
-	/* Its requests. */
-	struct weft_list jobs;
-	uint32_t jobs_cost;
-	uint32_t served; /* done, and not answered yet */
-	uint32_t badge; /* of its key */
+	/* The channel while a short RMA operation may bypass the transmit queue; otherwise NULL. */
+	struct weft_chan *fast_rma_chan;
+	uint32_t key_id; /* copy of id.key->key_id, for the access check */
+	bool txq_empty; /* the peer is connected, we may transmit, and nothing is queued */
+	bool cm_requested; /* the peer has sent CONNECT to this listener, which it may do once */
+	struct weft_peer_ctrl ctrl;
+	struct weft_peer_rma rma;
 
-	uint32_t inserts_seen; /* of the address vector, when addr was last looked for */
-	uint32_t note_count;
-	uint32_t refusals; /* and SYNCEDs, among the notes */
 	struct weft_conn conn;
-	struct weft_list busy_entry;
-	struct weft_list notes;
-
-	struct weft_list queued; /* sends and requests */
-	/* Sends that have left, by state. */
-	struct weft_list unacked;
-	struct weft_list offered;
-	struct weft_list streaming;
-	struct weft_list helping;
-	struct weft_list recalling;
-	uint32_t queued_count;
-	uint32_t open_messages; /* sends and tagged atomics that have left, and not completed */
-	bool scarce; /* it withholds so much credit that waiting for more is no use */
-	bool ack_when_filled;
-	uint32_t lent; /* one more than the number of its unexpected offer that is LENT; or 0 */
-
-	/* Where the MSG that is arriving in parts goes: one of the two pointers. */
-	struct weft_recv *filling;
-	struct weft_unexpected *keeping;
-	/* Receives that have taken an offer. */
-	struct weft_list pulled;
-	struct weft_list fetching;
-	struct weft_list amends;
-
-	/* Persistence, for our requests. */
-	struct weft_list awaited; /* that it has parked */
-	uint32_t committing; /* how many of those, and of the asked, have WEFT_PERSIST_COMMIT */
-	int fence_error; /* for the next fenced commit */
-	uint32_t credit_returned; /* ever */
-	uint32_t followed; /* weft_peer_credits_spent(), when a request last started */
-	uint8_t our_bans;
-	/* And for its requests. */
-	uint8_t its_bans;
-	struct weft_list parked;
-	struct weft_rkey_cache *rkeys; /* NULL until either side has given one */
-	struct weft_dirty_list *dirty; /* NULL until it writes to a persistent region */
-
-	uint32_t withheld; /* credit held back for unexpected messages past the budget */
-	uint32_t offers; /* that no receive has taken */
-	size_t unexpected; /* offers included */
+	struct weft_peer_txq txq;
+	struct weft_peer_rndv rndv;
+	struct weft_peer_persist persist;
+	struct weft_peer_identity id;
 
 	struct weft_ep *ep;
-	const struct weft_ep_key *key;
-	fi_addr_t addr; /* FI_ADDR_NOTAVAIL until it is known to be in the address vector */
-	uint64_t former; /* the incarnation before this one, if it left messages; or 0 */
-	uint64_t doubted; /* the incarnation that may lack sends that have completed; or 0 */
-	/* Kept only while datagrams find no room, or a reliable endpoint lingers. */
-	uint64_t stalled; /* since when it has taken nothing; or 0 */
-	uint32_t stalled_head; /* how far its channel had got then */
-	uint32_t uses; /* entries of a table, or the like */
-	uint32_t members; /* other peers whose source it is */
-	uint32_t ways; /* connections that are up, and whose messages count as its own */
-	bool exact; /* known by an address with an incarnation */
-	bool loose; /* known by one without, so a successor at the same place is the same peer */
-	bool parted; /* from such addresses, and whoever they lead to next has yet to be told */
-	bool dialled;
-	bool gone; /* as far as we know, nobody answers to its address */
-	bool left; /* it closed in order */
-	uint8_t denied; /* FI_EACCES or EPROTO if the peer refused our last call so; or 0 */
-	struct weft_list entry;
-	struct weft_list hash_entry;
+	struct weft_list entry; /* in ep->all_peers */
+	struct weft_list hash_entry; /* in ep->peer_hash */
+	struct weft_list busy_entry; /* in ep->busy_peers, or on no list */
 };
-static_assert(sizeof(struct weft_peer) <= 640, "an idle peer and its link cost under 2 KiB");
+
+static_assert(offsetof(struct weft_peer, eager.rx_recv) <= WEFT_CACHE_LINE,
+	      "a short message uses the first cache line");
+static_assert(offsetof(struct weft_peer, rma.tagged_ops) <= 3 * WEFT_CACHE_LINE,
+	      "a short RMA operation uses the first three cache lines");
+static_assert(sizeof(struct weft_peer) <= 640, "an idle peer and its channel cost under 2 KiB");
 
 void weft_peers_init(struct weft_ep *ep);
 /* The endpoint is closing, and has another home. */
@@ -147,6 +203,11 @@ void weft_peer_reset_instance(struct weft_peer *peer);
 void weft_peer_free_if_idle(struct weft_peer *peer);
 /* Connects, unless that is done or under way. A failure completes the peer's operations. */
 void weft_peer_connect(struct weft_ep *ep, struct weft_peer *peer);
+/* Updates id.state for a connection that has come up. */
+void weft_peer_set_alive(struct weft_peer *peer);
+/* Updates id.state for a failure which shows that the peer no longer exists. */
+void weft_peer_set_gone(struct weft_peer *peer);
+
 /* Has progress come back to the peer until it has nothing left to do. */
 void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer);
 
@@ -160,29 +221,44 @@ WEFT_INLINE bool weft_peer_up(const struct weft_peer *peer)
 	return peer->conn.state == WEFT_CONN_UP;
 }
 
+/* Whether no endpoint is believed to be at the peer's address any more. */
+static inline bool weft_peer_is_gone(const struct weft_peer *peer)
+{
+	return peer->id.state >= WEFT_PEER_LOST;
+}
+
+static inline bool weft_peer_has_closed(const struct weft_peer *peer)
+{
+	return peer->id.state == WEFT_PEER_CLOSED;
+}
+
+/* Whether an address vector entry with an instance id leads to the peer. */
+static inline bool weft_peer_is_exact(const struct weft_peer *peer)
+{
+	return peer->id.addressing & WEFT_PEER_EXACT;
+}
+
+/* Whether an address vector entry without an instance id leads to the peer. */
+static inline bool weft_peer_is_wildcard(const struct weft_peer *peer)
+{
+	return peer->id.addressing & WEFT_PEER_WILDCARD;
+}
+
 WEFT_INLINE struct weft_initiator weft_peer_initiator(const struct weft_peer *peer)
 {
 	return (struct weft_initiator){ peer->conn.auth, &peer->conn.addr };
 }
 
-/* Whether an operation of the peer's is waiting for a word from us. */
-static inline bool weft_peer_awaits_response(const struct weft_peer *peer)
-{
-	return peer->acks || peer->served || peer->lent || !weft_list_empty(&peer->notes) ||
-	       !weft_list_empty(&peer->jobs) || !weft_list_empty(&peer->parked) ||
-	       !weft_list_empty(&peer->amends);
-}
-
 /* Whether a request of ours is waiting for a word from it. */
 static inline bool weft_peer_has_rma_outstanding(const struct weft_peer *peer)
 {
-	return !weft_list_empty(&peer->asked) || peer->committing;
+	return !weft_list_empty(&peer->rma.outstanding) || peer->persist.commit_count;
 }
 
 /* It moves with each message that leaves whole. */
 static inline uint32_t weft_peer_credits_spent(const struct weft_peer *peer)
 {
-	return peer->credit_returned - peer->credit;
+	return peer->eager.credits_returned - peer->eager.credits;
 }
 
 #endif

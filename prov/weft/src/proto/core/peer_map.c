@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 static void free_tables(struct weft_peer_table **tables)
 {
@@ -74,22 +74,22 @@ static void set_addr(struct weft_peer *peer, fi_addr_t index)
 {
 	struct weft_av *av = peer->ep->av;
 
-	peer->addr = index;
-	peer->id = index == FI_ADDR_NOTAVAIL || av->shared ? FI_ADDR_NOTAVAIL :
-							     weft_av_id(av, index);
-	peer->inserts_seen = 0;
+	peer->id.av_index = index;
+	peer->source_id = index == FI_ADDR_NOTAVAIL || av->shared ? FI_ADDR_NOTAVAIL :
+								    weft_av_id(av, index);
+	peer->id.inserts_seen = 0;
 }
 
 static void map_entry(struct weft_peer *peer, fi_addr_t index, const struct weft_addr *entry)
 {
 	table_for(peer->ep, peer->conn.context)->peers[index] = peer;
-	peer->uses++;
-	set_addr(peer, weft_min(peer->addr, index));
+	peer->id.av_refs++;
+	set_addr(peer, weft_min(peer->id.av_index, index));
 	if (entry->instance) {
-		peer->exact = true;
+		peer->id.addressing |= WEFT_PEER_EXACT;
 		peer->conn.addr.instance = entry->instance;
 	} else {
-		peer->loose = true;
+		peer->id.addressing |= WEFT_PEER_WILDCARD;
 		weft_peer_reset_instance(peer);
 	}
 }
@@ -97,8 +97,8 @@ static void map_entry(struct weft_peer *peer, fi_addr_t index, const struct weft
 static void unmap_entry(struct weft_peer *peer, fi_addr_t index)
 {
 	table_for(peer->ep, peer->conn.context)->peers[index] = NULL;
-	peer->uses--;
-	if (peer->addr == index)
+	peer->id.av_refs--;
+	if (peer->id.av_index == index)
 		set_addr(peer, FI_ADDR_NOTAVAIL);
 }
 
@@ -111,11 +111,10 @@ static void reclassify(struct weft_peer *peer, bool split)
 	struct weft_av *av = peer->ep->av;
 	const struct weft_peer_table *table;
 
-	if (!peer->exact || !peer->loose)
+	if (!weft_peer_is_exact(peer) || !weft_peer_is_wildcard(peer))
 		return;
 	table = table_for(peer->ep, peer->conn.context);
-	peer->exact = false;
-	peer->loose = false;
+	peer->id.addressing &= ~(WEFT_PEER_EXACT | WEFT_PEER_WILDCARD);
 	for (fi_addr_t index = 0; index < table->size; index++) {
 		struct weft_av_entry entry;
 
@@ -124,19 +123,20 @@ static void reclassify(struct weft_peer *peer, bool split)
 		/* A new entry here says nothing of the peer, and must not end its last use. */
 		if (av->shared && weft_av_removed(av, index, peer->ep->removals_seen))
 			continue;
-		peer->parted |= split && !entry.addr.instance;
+		if (split && !entry.addr.instance)
+			peer->id.addressing |= WEFT_PEER_WAS_WILDCARD;
 		if (entry.addr.instance)
-			peer->exact = true;
+			peer->id.addressing |= WEFT_PEER_EXACT;
 		else if (split)
 			unmap_entry(peer, index);
 		else
-			peer->loose = true;
+			peer->id.addressing |= WEFT_PEER_WILDCARD;
 	}
 }
 
 void weft_peer_map_on_disconnect(struct weft_peer *peer)
 {
-	if (peer->gone)
+	if (weft_peer_is_gone(peer))
 		reclassify(peer, true);
 	weft_peer_reset_instance(peer);
 	weft_peer_free_if_idle(peer);
@@ -147,13 +147,12 @@ static void remove_entry(struct weft_peer *peer, fi_addr_t index)
 	if (!peer)
 		return;
 	unmap_entry(peer, index);
-	if (peer->uses) {
+	if (peer->id.av_refs) {
 		reclassify(peer, false);
 		weft_peer_reset_instance(peer);
 		return;
 	}
-	peer->exact = false;
-	peer->loose = false;
+	peer->id.addressing &= ~(WEFT_PEER_EXACT | WEFT_PEER_WILDCARD);
 	if (peer->source == peer)
 		weft_recv_fail_directed(peer->ep, peer, -FI_ECANCELED);
 	weft_peer_free_if_idle(peer);
@@ -302,17 +301,18 @@ static fi_addr_t find_addr(struct weft_peer *peer)
 	struct weft_av_entry entry;
 	fi_addr_t index;
 
-	if (peer->inserts_seen == inserts)
+	if (peer->id.inserts_seen == inserts)
 		return FI_ADDR_NOTAVAIL;
-	index = weft_av_find(ep->av, &peer->conn.addr, peer->key->index);
+	index = weft_av_find(ep->av, &peer->conn.addr, peer->id.key->index);
 	if (index == FI_ADDR_NOTAVAIL)
-		peer->inserts_seen = inserts;
+		peer->id.inserts_seen = inserts;
 	else if (weft_peer_table_get(&ep->table, index) == peer)
 		set_addr(peer, index);
 	else if (!weft_peer_table_get(&ep->table, index) && make_room(ep, 0, index) &&
 		 weft_av_get(ep->av, index, &entry) &&
-		 weft_peer_find(ep, &(struct weft_peer_key){ entry.addr, 0, peer->key }) == peer &&
-		 (!entry.addr.instance || !peer->former))
+		 weft_peer_find(ep, &(struct weft_peer_key){ entry.addr, 0, peer->id.key }) ==
+			 peer &&
+		 (!entry.addr.instance || !peer->id.previous_instance))
 		map_entry(peer, index, &entry.addr);
 	return index;
 }
@@ -323,11 +323,11 @@ static fi_addr_t find_shared_addr(struct weft_peer *peer)
 	struct weft_av *av = peer->ep->av;
 
 	weft_av_refresh(av);
-	if (peer->inserts_seen != av->inserts) {
-		peer->inserts_seen = av->inserts;
-		peer->addr = weft_av_find(av, &peer->conn.addr, peer->key->index);
+	if (peer->id.inserts_seen != av->inserts) {
+		peer->id.inserts_seen = av->inserts;
+		peer->id.av_index = weft_av_find(av, &peer->conn.addr, peer->id.key->index);
 	}
-	return peer->addr;
+	return peer->id.av_index;
 }
 
 fi_addr_t weft_peer_av_index(struct weft_peer *peer)
@@ -336,8 +336,8 @@ fi_addr_t weft_peer_av_index(struct weft_peer *peer)
 
 	if (av && av->shared)
 		return peer->ep->wants_source ? find_shared_addr(peer->source) : FI_ADDR_NOTAVAIL;
-	if (!av || peer->source->addr != FI_ADDR_NOTAVAIL || !peer->ep->wants_source)
-		return peer->source->addr;
+	if (!av || peer->source->id.av_index != FI_ADDR_NOTAVAIL || !peer->ep->wants_source)
+		return peer->source->id.av_index;
 	return find_addr(peer->source);
 }
 
@@ -345,8 +345,8 @@ fi_addr_t weft_peer_source_id(struct weft_peer *peer)
 {
 	fi_addr_t index;
 
-	if (peer->source->id != FI_ADDR_NOTAVAIL)
-		return peer->source->id;
+	if (peer->source->source_id != FI_ADDR_NOTAVAIL)
+		return peer->source->source_id;
 	index = weft_peer_av_index(peer);
 	return index == FI_ADDR_NOTAVAIL ? index : weft_av_id(peer->source->ep->av, index);
 }
@@ -355,7 +355,7 @@ static void update_user_id(struct weft_ep *ep, fi_addr_t index)
 {
 	struct weft_peer *peer = weft_peer_table_get(&ep->table, index);
 
-	if (peer && peer->addr == index)
+	if (peer && peer->id.av_index == index)
 		set_addr(peer, index);
 }
 

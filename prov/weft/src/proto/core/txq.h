@@ -12,14 +12,27 @@
 #include "proto/core/complete.h"
 #include "proto/core/peer.h"
 
-/* A place in the queue. */
+/* The queue node of a send or an RMA operation. Later it links the operation into other lists. */
 struct weft_txq_entry {
 	struct weft_list entry;
-	bool is_rma; /* or else a send; set as it joins the queue, which a loan never does */
+	const struct weft_txq_ops *ops; /* set by weft_txq_add(); valid only while queued */
 };
 
 /* What came of trying to send the oldest. */
 enum weft_tx_result { WEFT_TX_BLOCKED, WEFT_TX_PARTIAL, WEFT_TX_SENT };
+
+/* What the queue needs from each kind of operation. @node is an entry in the peer's queue. */
+struct weft_txq_ops {
+	/* Sends as much of the oldest operation as fits, and dequeues it once all has left. */
+	enum weft_tx_result (*advance)(struct weft_ep *ep, struct weft_peer *peer,
+				       const struct weft_list *node);
+	/* Dequeues the operation, and completes it with @error. */
+	void (*fail)(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
+		     int error);
+	/* Whether any part of the operation has left. */
+	bool (*started)(const struct weft_list *node);
+	const struct weft_comp_info *(*comp_info)(const struct weft_list *node);
+};
 
 /* Sends what is queued, as far as it can. Returns whether anything went. */
 bool weft_txq_flush(struct weft_ep *ep, struct weft_peer *peer);
@@ -29,31 +42,39 @@ void weft_txq_update_fast_paths(const struct weft_ep *ep);
 /* The newest could not leave at once. The peer's operations may have failed when it returns. */
 void weft_txq_schedule(struct weft_ep *ep, struct weft_peer *peer);
 void weft_txq_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-void weft_txq_fail(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
-		   int error);
 /* Cancels an operation of which nothing has left. Returns whether there was one. */
 bool weft_txq_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context);
 
-/* These two take the link of one that is in the queue. */
-static inline bool weft_txq_is_rma(const struct weft_list *node)
+static inline const struct weft_txq_ops *weft_txq_ops_of(const struct weft_list *node)
 {
-	return weft_container(node, struct weft_txq_entry, entry)->is_rma;
+	return weft_container(node, struct weft_txq_entry, entry)->ops;
 }
 
-const struct weft_comp_info *weft_txq_comp_info(const struct weft_list *node);
-
-static inline void weft_txq_add(struct weft_peer *peer, struct weft_txq_entry *txq, bool request)
+static inline const struct weft_comp_info *weft_txq_comp_info(const struct weft_list *node)
 {
-	txq->is_rma = request;
-	weft_list_append(&peer->queued, &txq->entry);
-	peer->queued_count++;
+	return weft_txq_ops_of(node)->comp_info(node);
+}
+
+/* Dequeues one operation, and completes it with @error. */
+static inline void weft_txq_fail(struct weft_ep *ep, struct weft_peer *peer,
+				 const struct weft_list *node, int error)
+{
+	weft_txq_ops_of(node)->fail(ep, peer, node, error);
+}
+
+static inline void weft_txq_add(struct weft_peer *peer, struct weft_txq_entry *txq,
+				const struct weft_txq_ops *ops)
+{
+	txq->ops = ops;
+	weft_list_append(&peer->txq.queue, &txq->entry);
+	peer->txq.count++;
 }
 
 /* Leaves the turn on no list. */
 static inline void weft_txq_remove(struct weft_peer *peer, struct weft_txq_entry *txq)
 {
 	weft_list_detach(&txq->entry);
-	peer->queued_count--;
+	peer->txq.count--;
 }
 
 /* Whether another operation may wait for the peer. One that a trigger set off cannot try again. */
@@ -62,7 +83,7 @@ static inline bool weft_txq_has_room(const struct weft_ep *ep, const struct weft
 {
 	return ep->tx_count < WEFT_OPS_MAX &&
 	       ((flags & WEFT_OP_TRIGGERED) ||
-		(peer->queued_count < ep->attr.tx_depth && weft_ep_cq_has_room(ep)));
+		(peer->txq.count < ep->attr.tx_depth && weft_ep_cq_has_room(ep)));
 }
 
 /* For what a receive will take. */
@@ -70,14 +91,15 @@ static inline bool weft_txq_msg_may_start(const struct weft_ep *ep, const struct
 					  uint64_t flags)
 {
 	if (flags & FI_FENCE)
-		return !peer->open_messages && !weft_peer_has_rma_outstanding(peer);
-	return !peer->lasting || !ep->attr.send_after_rma;
+		return !peer->txq.open_msgs && !weft_peer_has_rma_outstanding(peer);
+	return !peer->rma.deferred_count || !ep->attr.send_after_rma;
 }
 
 /* The peer carries requests out in order, so a fence need not wait for those that end at once. */
 static inline bool weft_txq_rma_may_start(const struct weft_peer *peer, uint64_t flags)
 {
-	return !(flags & FI_FENCE) || (!peer->open_messages && !peer->lasting && !peer->committing);
+	return !(flags & FI_FENCE) ||
+	       (!peer->txq.open_msgs && !peer->rma.deferred_count && !peer->persist.commit_count);
 }
 
 #endif

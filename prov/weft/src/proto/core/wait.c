@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/core/wait.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "base/clock.h"
 #include "base/os/fd.h"
-#include "proto/ep/progress.h"
+#include "proto/core/ep.h"
 
 int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool may_sleep)
 {
@@ -101,152 +97,9 @@ void weft_wait_wake(struct weft_wait *wait)
 		weft_event_set(wait->set_event);
 }
 
-bool weft_wait_arm(struct weft_wait *wait)
-{
-	bool idle = true;
-
-	/* Clearing the event now would take it from a sleeper that has yet to see it. */
-	if (wait->wakeups_pending)
-		return false;
-	if (!wait->armed)
-		weft_event_clear(wait->event);
-	wait->armed = true;
-	for (uint32_t i = 0; i < wait->ep_count; i++)
-		idle &= weft_ep_arm(wait->eps[i]);
-	return idle && wait->armed;
-}
-
 void weft_wait_interrupt(struct weft_wait *wait)
 {
 	wait->interrupts++;
 	wait->interrupt_pending = !wait->blocked;
 	weft_wait_changed(wait);
-}
-
-enum rest { SPIN, YIELD, NAP, SLEEP };
-
-static enum rest choose_rest(struct weft_wait *wait, uint64_t now, uint64_t *spin_end)
-{
-	if (!wait->idle || !*spin_end)
-		*spin_end = now + weft_params.spin_us * WEFT_US;
-	if (now < *spin_end)
-		return SPIN;
-	if (!wait->may_sleep)
-		return YIELD;
-	if (weft_wait_fd(wait) < 0)
-		return NAP;
-	*spin_end = 0;
-	return weft_wait_arm(wait) ? SLEEP : YIELD;
-}
-
-struct waiter {
-	struct weft_wait *wait;
-	struct weft_engine *engine;
-	enum rest rest;
-	int cancel_state; /* the caller's */
-};
-
-static void relock(struct waiter *waiter)
-{
-	struct weft_wait *wait = waiter->wait;
-
-	waiter->engine = weft_engine_lock(&wait->member);
-	if (waiter->engine && waiter->rest == SLEEP) {
-		wait->sleepers--;
-		wait->wakeups_pending -= wait->wakeups_pending > 0;
-	}
-}
-
-static void finish_wait(const struct waiter *waiter)
-{
-	if (!waiter->engine)
-		return;
-	waiter->wait->blocked--;
-	weft_engine_unlock(waiter->engine);
-}
-
-static void on_cancel(void *waiter)
-{
-	relock(waiter);
-	finish_wait(waiter);
-}
-
-/* The one place where the thread can be cancelled. Returns false if a signal came. */
-static bool sleep_cancellably(struct waiter *waiter, int fd, int timeout_ms)
-{
-	struct pollfd event = { .fd = fd, .events = POLLIN };
-	bool no_signal;
-
-	pthread_cleanup_push(on_cancel, waiter);
-	pthread_setcancelstate(waiter->cancel_state, NULL);
-	no_signal = poll(&event, 1, timeout_ms) >= 0 || errno != EINTR;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-	pthread_cleanup_pop(0);
-	return no_signal;
-}
-
-/* Gives the engine up for a while. Returns false if a signal came. */
-static bool rest(struct waiter *waiter, uint64_t deadline)
-{
-	const int fd = waiter->wait->fd;
-	bool no_signal = true;
-
-	waiter->wait->sleepers += waiter->rest == SLEEP;
-	weft_engine_unlock(waiter->engine);
-	if (waiter->rest == SPIN)
-		weft_cpu_relax();
-	else if (waiter->rest == SLEEP)
-		no_signal = sleep_cancellably(waiter, fd, weft_timeout_ms(deadline));
-	else
-		no_signal = sleep_cancellably(waiter, -1, waiter->rest == NAP);
-	if (waiter->rest == YIELD)
-		sched_yield();
-	relock(waiter);
-	return no_signal;
-}
-
-static ssize_t keep_trying(struct waiter *waiter, ssize_t (*attempt)(void *), void *arg,
-			   uint64_t deadline)
-{
-	struct weft_wait *wait = waiter->wait;
-	const uint32_t interrupts = wait->interrupts;
-	uint64_t spin_end = 0;
-	bool no_signal = true;
-	ssize_t ret;
-
-	while ((ret = attempt(arg)) == -FI_EAGAIN) {
-		const uint64_t now = weft_now();
-
-		if (wait->interrupt_pending || wait->interrupts != interrupts || !no_signal) {
-			wait->interrupt_pending = false;
-			return -FI_EINTR;
-		}
-		if (now >= deadline)
-			return -FI_ETIMEDOUT;
-		waiter->rest = choose_rest(wait, now, &spin_end);
-		no_signal = rest(waiter, deadline);
-		if (!waiter->engine)
-			return -FI_EOPBADSTATE;
-	}
-	/* A completion has ended this call, so an interrupt meant for it falls to the next. */
-	if (wait->interrupts != interrupts && wait->blocked == 1)
-		wait->interrupt_pending = true;
-	return ret;
-}
-
-ssize_t weft_wait_for(struct weft_wait *wait, ssize_t (*attempt)(void *), void *arg,
-		      uint64_t deadline)
-{
-	struct waiter waiter = { .wait = wait };
-	ssize_t ret = -FI_EOPBADSTATE;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &waiter.cancel_state);
-	waiter.engine = weft_engine_lock(&wait->member);
-	if (waiter.engine) {
-		wait->blocked++;
-		ret = keep_trying(&waiter, attempt, arg, deadline);
-		finish_wait(&waiter);
-	}
-	pthread_setcancelstate(waiter.cancel_state, NULL);
-	return ret;
 }

@@ -45,18 +45,9 @@ void weft_wait_detach(struct weft_wait *wait, struct weft_ep *ep);
 
 /* Returns the descriptor or a negative errno. */
 int weft_wait_fd(struct weft_wait *wait);
-/* True if it is safe to sleep on the descriptor, given that the object has nothing to report. */
-bool weft_wait_arm(struct weft_wait *wait);
 void weft_wait_wake(struct weft_wait *wait);
 /* Ends every blocked call with -FI_EINTR; or the next one, if there is none. */
 void weft_wait_interrupt(struct weft_wait *wait);
-
-/*
- * Calls @attempt, with the engine held, until it returns something other than -FI_EAGAIN. Gives
- * -FI_ETIMEDOUT at @deadline, and -FI_EINTR for an interrupt or a signal. The caller holds nothing.
- */
-ssize_t weft_wait_for(struct weft_wait *wait, ssize_t (*attempt)(void *), void *arg,
-		      uint64_t deadline);
 
 WEFT_INLINE void weft_wait_changed(struct weft_wait *wait)
 {

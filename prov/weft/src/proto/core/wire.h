@@ -52,6 +52,7 @@
 #include "base/copy.h"
 #include "dev/chan.h"
 #include "mem/atomic.h"
+#include "mem/nak.h"
 
 enum weft_pkt_kind {
 	WEFT_PKT_MSG = 1,
@@ -88,7 +89,8 @@ enum weft_pkt_kind {
 	WEFT_PKT_LONG = 1 << 11,
 	WEFT_PKT_ATOMIC = 1 << 12,
 	WEFT_PKT_FETCH = 1 << 13,
-	WEFT_PKT_SINGLE_COPY = 1 << 14,
+	WEFT_PKT_SINGLE_COPY = 1 << 14, /* on an RTS */
+	WEFT_PKT_RNDV = 1 << 14, /* on an RMA_REQ or a PERSIST_REQ */
 	WEFT_PKT_ABORT = 1 << 15, /* on a CHUNK or a MORE */
 	WEFT_PKT_INJECTED = 1 << 15, /* on an OFFER */
 	/* No packet has this type. It marks the envelope of a MSG from a multicast group. */
@@ -131,6 +133,12 @@ enum weft_fin_status {
 
 #define WEFT_WORD sizeof(uint64_t)
 #define WEFT_HDR_WORDS (WEFT_PKT_HDR_MAX / WEFT_WORD)
+
+/* The negative error for a NAK code that a peer has sent, which may be any number. */
+static inline int weft_nak_error(uint64_t nak)
+{
+	return weft_is_nak(nak) ? -(int)nak : -FI_EOTHER;
+}
 
 static inline bool weft_is_single_copy_rts(uint16_t kind)
 {
@@ -269,7 +277,10 @@ static inline bool weft_pkt_take(struct weft_pkt *pkt, uint64_t *value)
 struct weft_rndv_desc {
 	uint32_t id;
 	uint32_t rkey; /* if where is an iova */
-	uint64_t addr;
+	union {
+		uint64_t addr; /* of the payload, for CMA or RDMA; 0 if neither can read it */
+		uint64_t op_word; /* of a tagged atomic, with the offset in the receive buffer */
+	};
 };
 
 static inline uint64_t weft_rndv_desc_id_word(struct weft_rndv_desc desc)
@@ -291,7 +302,7 @@ static inline bool weft_pkt_take_rndv_desc(struct weft_pkt *pkt, struct weft_rnd
 static inline struct weft_rndv_desc weft_rndv_desc_of_mr(uint32_t id,
 							 const struct weft_rdma_handle *grant)
 {
-	return (struct weft_rndv_desc){ id, grant->addr.rkey, grant->addr.iova };
+	return (struct weft_rndv_desc){ id, grant->addr.rkey, { grant->addr.iova } };
 }
 
 static inline struct weft_rdma_addr weft_rndv_desc_rdma_addr(const struct weft_rndv_desc *desc)
@@ -309,6 +320,34 @@ static inline struct weft_body weft_pkt_body(const struct weft_pkt *pkt)
 {
 	return pkt->bounce ? (struct weft_body){ pkt->bounce, pkt->bounce_len } :
 			     (struct weft_body){ pkt->bytes, pkt->len };
+}
+
+WEFT_INLINE uint16_t weft_msg_kind(uint64_t flags, enum weft_pkt_kind type)
+{
+	return (uint16_t)(type | (flags & FI_TAGGED ? WEFT_PKT_TAGGED : 0) |
+			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_CQ_DATA : 0));
+}
+
+/* Writes the words that start a MSG or an OFFER, and returns how many. */
+WEFT_INLINE size_t weft_put_envelope(void *hdr, uint64_t flags, uint64_t tag, uint64_t data)
+{
+	weft_put_word(hdr, 0, tag);
+	if (!(flags & FI_REMOTE_CQ_DATA))
+		return 1;
+	weft_put_word(hdr, 1, data);
+	return 2;
+}
+
+WEFT_INLINE size_t weft_envelope_len(uint64_t flags)
+{
+	return flags & FI_REMOTE_CQ_DATA ? 2 * WEFT_WORD : WEFT_WORD;
+}
+
+WEFT_INLINE uint16_t weft_rma_kind(uint64_t flags)
+{
+	return (uint16_t)(WEFT_PKT_RMA_REQ | (flags & FI_ATOMIC ? WEFT_PKT_ATOMIC : 0) |
+			  (flags & FI_READ ? WEFT_PKT_FETCH : 0) |
+			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_CQ_DATA : 0));
 }
 
 #endif

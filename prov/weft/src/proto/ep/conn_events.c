@@ -4,17 +4,15 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "proto/core/ctrl.h"
 #include "proto/core/peer_map.h"
 #include "proto/ep/rx_dispatch.h"
 #include "proto/ep/undelivered.h"
-#include "proto/msg/send.h"
+#include "proto/msg/peer_state.h"
 #include "proto/msg/unexpected.h"
-#include "proto/persist/error_latch.h"
-#include "proto/rma/response.h"
-#include "proto/rma/rkey_cache.h"
-#include "proto/rma/tagged_atomic.h"
-#include "proto/rma/target_op.h"
-#include "proto/rndv/rndv_recv.h"
+#include "proto/persist/peer_state.h"
+#include "proto/rma/peer_state.h"
+#include "proto/rndv/peer_state.h"
 
 static int on_incoming(struct weft_transport *transport, const struct weft_conn_req *req,
 		       struct weft_conn **conn)
@@ -43,7 +41,7 @@ static void report_lost_sends(struct weft_ep *ep, struct weft_peer *peer, int er
 	ep->failing_peer = &peer->conn.addr;
 	weft_complete_tx(ep, &no_context, error);
 	ep->failing_peer = NULL;
-	peer->doubted = 0;
+	peer->id.lossy_instance = 0;
 }
 
 static void on_up(struct weft_transport *transport, struct weft_conn *conn)
@@ -56,16 +54,13 @@ static void on_up(struct weft_transport *transport, struct weft_conn *conn)
 		  conn->chan->device->name);
 	if (!weft_peer_find_source(peer))
 		weft_chan_set_error(conn->chan, -FI_ENOMEM);
-	peer->source->ways++;
-	if (peer->doubted == conn->addr.instance)
+	peer->source->id.conns_up++;
+	if (peer->id.lossy_instance == conn->addr.instance)
 		report_lost_sends(ep, peer, -FI_ECONNRESET);
-	peer->doubted = 0;
-	peer->credit = WEFT_CREDITS;
-	peer->request_credit = WEFT_CREDITS;
-	peer->scarce = false;
-	peer->gone = false;
-	peer->left = false;
-	peer->denied = 0;
+	peer->id.lossy_instance = 0;
+	weft_peer_set_alive(peer);
+	weft_eager_peer_up(peer);
+	weft_rma_peer_up(peer);
 	weft_txq_flush(ep, peer);
 	weft_peer_schedule(ep, peer);
 }
@@ -79,32 +74,25 @@ static bool is_denial(const struct weft_peer *peer, int error)
 void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly)
 {
 	const bool denied = is_denial(peer, error);
+	const bool was_up = weft_peer_up(peer);
 
-	peer->source->ways -= weft_peer_up(peer);
-	/* Writes that had completed may have been lost with the peer. */
-	if (weft_peer_up(peer))
-		weft_latch_set(peer, WEFT_PKT_RMA_REQ, 0);
-	/* This comes first, to stop its DMA. */
+	peer->source->id.conns_up -= was_up;
+	/* Closing the channel stops CMA and RDMA, so it must precede any release of a buffer. */
 	weft_conn_close(&ep->transport, &peer->conn, orderly);
 	weft_txq_update_fast_path(ep, peer);
-	weft_send_fail_all(ep, peer, error);
-	weft_rndv_recv_fail_all(ep, peer, error);
-	weft_rma_fail_outstanding(ep, peer, error);
-	if (peer->rkeys)
-		weft_rkey_cache_close(ep, peer, error);
+
+	/* RMA operations own rendezvous transfers, so rndv/ goes first. */
+	weft_rndv_peer_fail(ep, peer, error);
+	weft_persist_peer_fail(ep, peer, error, was_up);
+	weft_rma_peer_fail(ep, peer, error);
+	weft_eager_peer_fail(ep, peer, error);
+
 	if (ep->attr.kind == WEFT_EP_DGRAM && !denied) {
-		ep->datagrams_dropped += peer->queued_count;
+		ep->datagrams_dropped += peer->txq.count;
 		weft_txq_fail_all(ep, peer, 0);
 	} else {
 		weft_txq_fail_all(ep, peer, error);
 	}
-	weft_tagged_atomics_fail_all(ep, peer, error);
-	weft_target_ops_drop(ep, peer);
-	weft_unexpected_orphan(ep, peer);
-	if (peer->filling)
-		weft_recv_complete(ep, peer->filling, error);
-	peer->filling = NULL;
-	peer->missing = 0;
 	weft_ctrl_drop(ep, peer);
 	weft_list_detach(&peer->busy_entry);
 }
@@ -113,11 +101,11 @@ void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error,
 static bool is_final(const struct weft_peer *peer, int error, bool was_up)
 {
 	/* A further context that nobody answers for may never have existed. */
-	if (peer->left || (!was_up && peer->conn.context))
+	if (weft_peer_has_closed(peer) || (!was_up && peer->conn.context))
 		return false;
 	if (error == -FI_EHOSTUNREACH || error == -FI_ETIMEDOUT || error == -EAFNOSUPPORT)
 		return true;
-	return was_up || (peer->exact && error == -FI_ECONNREFUSED);
+	return was_up || (weft_peer_is_exact(peer) && error == -FI_ECONNREFUSED);
 }
 
 static void log_end(const struct weft_conn *conn, int error, bool was_up)
@@ -143,31 +131,34 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	if (was_up)
 		weft_rx_drain(ep, peer);
 	if (was_up && reliable && weft_chan_completed_unacked(conn->chan))
-		peer->doubted = conn->addr.instance;
+		peer->id.lossy_instance = conn->addr.instance;
 	/* No error completion will say it. */
 	if ((ep->closing || !ep->tx.enabled) && error != -FI_ESHUTDOWN &&
 	    weft_peer_has_undelivered(peer))
 		weft_peer_log_undelivered(ep, peer, fi_strerror(-error));
-	peer->left |= error == -FI_ESHUTDOWN;
+	if (error == -FI_ESHUTDOWN)
+		peer->id.state = WEFT_PEER_CLOSED;
 	if (error == -FI_ESHUTDOWN || ((was_up || conn->requested) && (reliable || denied)))
 		log_end(conn, error, was_up);
 	if (conn->requested)
-		peer->denied = denied ? (uint8_t)-error : 0;
+		peer->id.denied = denied ? (uint8_t)-error : 0;
 	ep->failing_peer = &conn->addr;
 	weft_peer_disconnect(ep, peer, error, false);
 	/*
 	 * Another connection of the source may hold messages, so receives wait for the last. A peer
 	 * known both ways is about to be parted, which would strand receives that stayed.
 	 */
-	if ((!peer->source->ways && (denied || (reliable && is_final(peer, error, was_up)))) ||
-	    (peer->source == peer && peer->exact && peer->loose &&
-	     (peer->left || is_final(peer, error, was_up))))
+	if ((!peer->source->id.conns_up &&
+	     (denied || (reliable && is_final(peer, error, was_up)))) ||
+	    (peer->source == peer && weft_peer_is_exact(peer) && weft_peer_is_wildcard(peer) &&
+	     (weft_peer_has_closed(peer) || is_final(peer, error, was_up))))
 		weft_recv_fail_directed(ep, peer->source, error);
 	ep->failing_peer = NULL;
 	/* What a dead peer has missed does not matter, unless it turns out to be alive. */
-	if (was_up && peer->doubted && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
+	if (was_up && peer->id.lossy_instance && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
 		report_lost_sends(ep, peer, error);
-	peer->gone |= peer->left || is_final(peer, error, was_up);
+	if (is_final(peer, error, was_up))
+		weft_peer_set_gone(peer);
 	weft_peer_map_on_disconnect(peer);
 }
 

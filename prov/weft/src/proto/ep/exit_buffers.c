@@ -10,18 +10,18 @@
 #include "proto/rma/target_op.h"
 #include "proto/rndv/rndv_recv.h"
 
-#define RECV(node) weft_container(node, struct weft_recv, posted.order)
+#define RECV(node) weft_container(node, struct weft_recv, rndv_entry)
 
 /* With no buffer, a receive drops the rest of its payload. */
 static void detach_receives(struct weft_peer *peer)
 {
-	if (peer->filling)
-		peer->filling->iov_count = 0;
-	weft_list_each(node, &peer->fetching) {
+	if (peer->eager.rx_recv)
+		peer->eager.rx_recv->iov_count = 0;
+	weft_list_each(node, &peer->rndv.copying) {
 		weft_rndv_recv_detach_buffer(RECV(node));
 		RECV(node)->iov_count = 0;
 	}
-	weft_list_each(node, &peer->pulled)
+	weft_list_each(node, &peer->rndv.cts_sent)
 		RECV(node)->iov_count = 0;
 }
 
@@ -57,7 +57,7 @@ static bool detach_queued(struct weft_ep *ep, struct weft_peer *peer, bool *inta
 {
 	bool followed = false;
 
-	for (struct weft_list *node = peer->queued.prev, *prev; node != &peer->queued;
+	for (struct weft_list *node = peer->txq.queue.prev, *prev; node != &peer->txq.queue;
 	     node = prev) {
 		const uint64_t flags = weft_txq_comp_info(node)->flags;
 
@@ -79,8 +79,8 @@ static bool detach_queued(struct weft_ep *ep, struct weft_peer *peer, bool *inta
 /* Returns false if a write that an inject follows has lost its source. */
 static bool detach_transmits(struct weft_ep *ep, struct weft_peer *peer)
 {
-	struct weft_list *const sent[] = { &peer->offered, &peer->streaming, &peer->helping,
-					   &peer->recalling };
+	struct weft_list *const sent[] = { &peer->rndv.rts_sent, &peer->rndv.sar, &peer->rndv.coop,
+					   &peer->rndv.cancelling };
 	bool intact = true;
 	bool followed = detach_queued(ep, peer, &intact);
 
@@ -88,7 +88,8 @@ static bool detach_transmits(struct weft_ep *ep, struct weft_peer *peer)
 		weft_list_each(node, sent[i])
 			detach_send(weft_send_of(node));
 	}
-	for (struct weft_list *node = peer->asked.prev; node != &peer->asked; node = node->prev) {
+	for (struct weft_list *node = peer->rma.outstanding.prev; node != &peer->rma.outstanding;
+	     node = node->prev) {
 		struct weft_rma_op *op = weft_rma_op_of(node);
 
 		followed |= weft_is_inject(op->args.comp.flags);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proto/ep/cm_events.h"
 #include "proto/ep/conn_events.h"
 #include "proto/ep/exit_buffers.h"
 #include "proto/ep/progress.h"
@@ -16,6 +17,7 @@
 #include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
 #include "proto/rndv/rndv_recv.h"
+#include "proto/rndv/rndv_send.h"
 
 #define PEER(node) weft_container(node, struct weft_peer, entry)
 /* While others drive the endpoint too, they may take the event that we wait for. */
@@ -48,10 +50,10 @@ static bool is_consuming(struct weft_peer *peer, uint64_t now, bool restart)
 {
 	const uint32_t taken = weft_peer_up(peer) ? weft_chan_tx_progress(peer->conn.chan) : 0;
 
-	if (restart || !peer->stalled || taken != peer->stalled_head)
-		peer->stalled = now;
-	peer->stalled_head = taken;
-	return now - peer->stalled <
+	if (restart || !peer->txq.stalled_at || taken != peer->txq.stalled_pos)
+		peer->txq.stalled_at = now;
+	peer->txq.stalled_pos = taken;
+	return now - peer->txq.stalled_at <
 	       (weft_params.timeout_ms ? weft_params.timeout_ms * WEFT_MS : STALL_MAX);
 }
 
@@ -168,10 +170,19 @@ static void log_undelivered(struct weft_ep *ep, peer_test_fn *ends)
 	}
 }
 
+/* Whether an operation of the peer's is waiting for a word from us. */
+static bool awaits_response(const struct weft_peer *peer)
+{
+	return peer->eager.acks_to_send || peer->rma.acks_to_send || peer->eager.single_copy ||
+	       !weft_list_empty(&peer->ctrl.queue) || !weft_list_empty(&peer->rma.target_ops) ||
+	       !weft_list_empty(&peer->persist.rx_commits) ||
+	       !weft_list_empty(&peer->rma.tagged_ops);
+}
+
 static bool has_responded(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->busy_peers) {
-		if (weft_peer_awaits_response(weft_container(node, struct weft_peer, busy_entry)))
+		if (awaits_response(weft_container(node, struct weft_peer, busy_entry)))
 			return false;
 	}
 	return true;
@@ -295,12 +306,13 @@ void weft_ep_exit(struct weft_ep *ep)
 
 static bool transmits_to(const struct weft_peer *peer)
 {
-	return peer->queued_count || peer->open_messages || weft_peer_has_rma_outstanding(peer);
+	return peer->txq.count || peer->txq.open_msgs || weft_peer_has_rma_outstanding(peer);
 }
 
 static bool receives_from(const struct weft_peer *peer)
 {
-	return peer->filling || !weft_list_empty(&peer->amends) || weft_rndv_has_app_recvs(peer);
+	return peer->eager.rx_recv || !weft_list_empty(&peer->rma.tagged_ops) ||
+	       weft_rndv_has_app_recvs(peer);
 }
 
 static bool transmits_nothing(struct weft_ep *ep)

@@ -5,10 +5,14 @@
 #include "proto/core/ctrl.h"
 #include "proto/core/txq.h"
 #include "proto/ep_types/mcast.h"
+#include "proto/msg/peer_state.h"
 #include "proto/msg/unexpected.h"
+#include "proto/persist/peer_state.h"
+#include "proto/rma/peer_state.h"
 #include "proto/rma/rkey_cache.h"
 #include "proto/rma/tagged_atomic.h"
 #include "proto/rma/target_op.h"
+#include "proto/rndv/peer_state.h"
 #include "proto/rndv/rndv_recv.h"
 #include "proto/rndv/rndv_send.h"
 
@@ -17,12 +21,9 @@
 
 static bool has_work(const struct weft_peer *peer)
 {
-	return peer->queued_count || weft_credit_update_due(peer) ||
-	       !weft_list_empty(&peer->notes) || !weft_list_empty(&peer->streaming) ||
-	       !weft_list_empty(&peer->helping) || !weft_list_empty(&peer->recalling) ||
-	       !weft_list_empty(&peer->fetching) || peer->served || !weft_list_empty(&peer->jobs) ||
-	       !weft_list_empty(&peer->parked) || !weft_list_empty(&peer->amends) || peer->lent ||
-	       (peer->rkeys && weft_native_busy(peer));
+	return peer->txq.count || peer->ctrl.count || weft_eager_peer_busy(peer) ||
+	       weft_rndv_peer_busy(peer) || weft_rma_peer_busy(peer) ||
+	       weft_persist_peer_busy(peer);
 }
 
 /* With @last, nobody may poll again until a peer rings. */
@@ -33,13 +34,15 @@ static bool progress_busy_peers(struct weft_ep *ep, bool last)
 	weft_list_each(node, &ep->busy_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, busy_entry);
 
-		worked |= peer->lent && weft_unexpected_buffer_single_copy(ep, peer, last);
+		worked |= peer->eager.single_copy &&
+			  weft_unexpected_buffer_single_copy(ep, peer, last);
+		worked |= weft_credit_update_due(peer) && weft_credit_update_try_send(peer);
 		worked |= weft_ctrl_flush(ep, peer);
 		worked |= weft_rndv_recv_progress(ep, peer);
 		worked |= weft_target_ops_progress(ep, peer);
-		worked |= peer->served && weft_response_send_acks(peer);
+		worked |= peer->rma.acks_to_send && weft_response_send_acks(peer);
 		worked |= weft_tagged_atomics_progress(ep, peer);
-		worked |= peer->rkeys && weft_native_progress(ep, peer);
+		worked |= peer->rma.rkeys && weft_native_progress(ep, peer);
 		worked |= weft_txq_flush(ep, peer);
 		worked |= weft_rndv_send_progress(ep, peer);
 		if (!has_work(peer))

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "proto/ep_types/cm.h"
+#include "proto/msg/credit.h"
 #include "proto/msg/rx_msg.h"
 #include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
@@ -48,7 +50,7 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 	case WEFT_PKT_COMMIT_PENDING:
 		return weft_rma_on_response(ep, peer, pkt);
 	case WEFT_PKT_COMMIT_DONE:
-		return weft_rma_on_commit_done(ep, peer, pkt);
+		return weft_commit_on_done(ep, peer, pkt);
 	case WEFT_PKT_RKEY:
 		return weft_rkey_on_update(ep, peer, pkt);
 	case WEFT_PKT_RKEY_RELEASE:
@@ -167,7 +169,7 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 
 	/* The end of our own offer is likely to come together with the peer's next message. */
-	ping_pong &= weft_list_empty(&peer->offered);
+	ping_pong &= weft_list_empty(&peer->rndv.rts_sent);
 	for (int i = 0; i < WEFT_RX_BATCH && (cq->room || !completed); i++) {
 		const size_t room = cq->room;
 
@@ -181,7 +183,7 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 			weft_key_table_prefetch(keys,
 						weft_get_word(weft_chan_peek_ahead(chan, 3), 1));
 	}
-	if (peer->served && !weft_response_send_acks(peer))
+	if (peer->rma.acks_to_send && !weft_response_send_acks(peer))
 		weft_peer_schedule(ep, peer);
 }
 

@@ -1,19 +1,54 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "proto/core/ep.h"
+#include "proto/ep/setup.h"
 
 #include "base/log.h"
 #include "proto/core/peer_map.h"
 #include "proto/ep/async_progress.h"
+#include "proto/ep/cm_events.h"
 #include "proto/ep/conn_events.h"
+#include "proto/ep/pd_ops.h"
+#include "proto/ep/progress.h"
 #include "proto/ep_types/mcast.h"
 #include "proto/ep_types/socket.h"
+#include "proto/msg/peer_state.h"
 #include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
+#include "proto/persist/error_latch.h"
+#include "proto/persist/peer_state.h"
+#include "proto/rma/peer_state.h"
 #include "proto/rma/rkey_cache.h"
 #include "proto/rma/rma_op.h"
 #include "proto/rma/target_op.h"
+#include "proto/rndv/peer_state.h"
 
 #define MIN_MULTI_RECV 64
+
+static void poll_ep(struct weft_ep *ep)
+{
+	weft_ep_poll(ep);
+}
+
+static void poll_all(struct weft_wait *wait)
+{
+	weft_wait_poll(wait);
+}
+
+static void init_peer(struct weft_peer *peer)
+{
+	weft_rndv_peer_init(peer);
+	weft_persist_peer_init(peer);
+	weft_rma_peer_init(peer);
+	weft_eager_peer_init(peer);
+}
+
+static const struct weft_ep_upcalls upcalls = {
+	.poll = poll_ep,
+	.poll_all = poll_all,
+	.init_peer = init_peer,
+	.mark_previous = weft_unexpected_mark_previous,
+	.move_previous = weft_unexpected_move_previous,
+	.inherit_errors = weft_latch_inherit,
+};
 
 static int open_transport(struct weft_ep *ep)
 {
@@ -47,6 +82,7 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 		.wants_source = !connected && (attr->caps & FI_SOURCE),
 		.attr = *attr,
 		.pd = pd,
+		.upcalls = &upcalls,
 		.rx_owner = ep,
 		.mr_owner = ep,
 		.msg_max = attr->kind == WEFT_EP_DGRAM ? WEFT_DGRAM_MAX : WEFT_MSG_MAX,

@@ -5,7 +5,9 @@
 
 #include "base/heap.h"
 #include "proto/core/peer_map.h"
+#include "proto/ep/tx_dispatch.h"
 #include "proto/ep_types/mcast.h"
+#include "proto/msg/recv.h"
 #include "proto/msg/send.h"
 
 #define TRIGGER(node, member) weft_container(node, struct trigger, member)
@@ -105,7 +107,7 @@ static struct trigger *next_due(const struct weft_cntr *cntr)
 	return due ? TRIGGER(due, heap_node) : NULL;
 }
 
-void weft_triggers_check(struct weft_cntr *cntr)
+static void check_triggers(struct weft_cntr *cntr)
 {
 	struct trigger *trigger;
 
@@ -138,6 +140,7 @@ static struct weft_triggers *triggers_of(struct weft_cntr *cntr)
 {
 	if (cntr->triggers)
 		return cntr->triggers;
+	cntr->check_triggers = check_triggers;
 	cntr->triggers = calloc(1, sizeof(*cntr->triggers));
 	if (cntr->triggers)
 		weft_pool_init(&cntr->triggers->pool, sizeof(struct trigger));
@@ -174,7 +177,7 @@ static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task 
 		memcpy(cond->work, &number, sizeof(number));
 	}
 	cond->cntr->trigger_count++;
-	weft_triggers_check(cond->cntr);
+	check_triggers(cond->cntr);
 	return 0;
 }
 

@@ -24,14 +24,20 @@ static bool rma_is_inject(const struct weft_list *node, const void *unused)
 	return weft_is_inject(weft_rma_op_of(node)->args.comp.flags);
 }
 
+static bool commit_is_inject(const struct weft_list *node, const void *unused)
+{
+	return weft_is_inject(
+		weft_container(node, struct weft_rma_op, commit.entry)->args.comp.flags);
+}
+
 bool weft_peer_has_injects(const struct weft_peer *peer)
 {
-	return weft_list_search(&peer->queued, queued_is_inject, NULL) ||
-	       weft_list_search(&peer->offered, send_is_inject, NULL) ||
-	       weft_list_search(&peer->streaming, send_is_inject, NULL) ||
-	       weft_list_search(&peer->unacked, send_is_inject, NULL) ||
-	       weft_list_search(&peer->asked, rma_is_inject, NULL) ||
-	       weft_list_search(&peer->awaited, rma_is_inject, NULL);
+	return weft_list_search(&peer->txq.queue, queued_is_inject, NULL) ||
+	       weft_list_search(&peer->rndv.rts_sent, send_is_inject, NULL) ||
+	       weft_list_search(&peer->rndv.sar, send_is_inject, NULL) ||
+	       weft_list_search(&peer->eager.unacked, send_is_inject, NULL) ||
+	       weft_list_search(&peer->rma.outstanding, rma_is_inject, NULL) ||
+	       weft_list_search(&peer->persist.tx_commits, commit_is_inject, NULL);
 }
 
 bool weft_peer_has_undelivered(const struct weft_peer *peer)
@@ -47,7 +53,7 @@ void weft_peer_send_closing(struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool due = false;
 
-	weft_list_each(node, &peer->offered) {
+	weft_list_each(node, &peer->rndv.rts_sent) {
 		struct weft_send *send = weft_send_of(node);
 
 		due |= weft_is_inject(send->comp.flags) && !send->closing_sent;

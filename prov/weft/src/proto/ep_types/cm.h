@@ -12,25 +12,7 @@
 #ifndef WEFT_PROTO_EP_TYPES_CM_H
 #define WEFT_PROTO_EP_TYPES_CM_H
 
-#include "dev/transport.h"
-#include "proto/core/engine.h"
-#include "proto/core/wire.h"
-
-#define WEFT_CM_DATA_MAX 256
-
-struct weft_ep;
-struct weft_peer;
-
-enum weft_cm_state {
-	WEFT_CM_IDLE,
-	WEFT_CM_LISTENING,
-	WEFT_CM_REQ_SENT, /* its peer is the listener */
-	WEFT_CM_REP_RECEIVED, /* and is about to hang up on that */
-	WEFT_CM_CONNECTING, /* its peer is the other end */
-	WEFT_CM_CONNECTED,
-	WEFT_CM_ENDED,
-	WEFT_CM_FAILED,
-};
+#include "proto/core/peer.h"
 
 struct weft_cm_callbacks {
 	/* True means that weft_cm_reply() will follow. */
@@ -42,18 +24,11 @@ struct weft_cm_callbacks {
 	void (*ended)(struct weft_ep *ep);
 };
 
-struct weft_cm {
-	_Atomic enum weft_cm_state state;
-	const struct weft_cm_callbacks *callbacks;
-	size_t backlog; /* nonzero for a listener, from the start */
-	struct weft_peer *peer;
-	struct weft_deferred_cb cancel_recvs; /* of its receives, once the peer has gone */
-	struct weft_addr accepted_addr; /* that the listener has named */
-	size_t data_len; /* of what we ask with, and then of the answer */
-	uint8_t data[WEFT_CM_DATA_MAX];
-};
-
-extern const struct weft_transport_callbacks weft_cm_conn_events;
+/* The private data of our connection request, or of the listener's reply once that has come. */
+static inline struct weft_body weft_cm_kept_data(const struct weft_cm *cm)
+{
+	return (struct weft_body){ cm->data, cm->data_len };
+}
 
 /* fi_cm(3) has private data that is too long cut short. */
 static inline struct weft_body weft_cm_data(const void *bytes, size_t len)
@@ -64,12 +39,11 @@ static inline struct weft_body weft_cm_data(const void *bytes, size_t len)
 /* Data is at most WEFT_CM_DATA_MAX bytes. These two need a running endpoint that is idle. */
 int weft_cm_connect(struct weft_ep *ep, const struct weft_addr *listener, struct weft_body data);
 int weft_cm_expect(struct weft_ep *ep, const struct weft_addr *active);
+/* Sends CONNECT, once the channel to the listener is up. */
+void weft_cm_send_connect(const struct weft_ep *ep);
+
 /* Sends the peer to @accepted, or with NULL rejects it. */
 void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, struct weft_body data);
-/* Ends the connection, or the attempt at one. */
-int weft_cm_disconnect(struct weft_ep *ep);
-/* Logs why an endpoint has no partner, and returns an error. */
-int weft_ep_not_connected(const struct weft_ep *ep);
 int weft_cm_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
 #endif

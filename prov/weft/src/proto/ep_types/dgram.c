@@ -16,10 +16,10 @@ static bool is_worth_retrying(struct weft_peer *peer, uint64_t flags)
 	const uint64_t now = weft_now();
 
 	/* Short sends do not come by here, and show only in the ring. */
-	if (!peer->stalled || head != peer->stalled_head)
-		peer->stalled = now;
-	peer->stalled_head = head;
-	return now - peer->stalled < STALL_MAX && !(flags & WEFT_OP_TRIGGERED);
+	if (!peer->txq.stalled_at || head != peer->txq.stalled_pos)
+		peer->txq.stalled_at = now;
+	peer->txq.stalled_pos = head;
+	return now - peer->txq.stalled_at < STALL_MAX && !(flags & WEFT_OP_TRIGGERED);
 }
 
 /* Only the first sends to a peer complete later, since they have to learn whether it refuses us. */
@@ -39,7 +39,7 @@ ssize_t weft_ep_dgram_send(struct weft_ep *ep, struct weft_peer *peer, const str
 	bare.flags |= WEFT_OP_EAGER;
 	ret = weft_send_to(ep, peer, &bare);
 	if (weft_likely(!ret))
-		peer->stalled = 0;
+		peer->txq.stalled_at = 0;
 	else if (ret != -FI_EAGAIN || is_worth_retrying(peer, op->flags))
 		return ret;
 	else

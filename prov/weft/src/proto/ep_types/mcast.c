@@ -143,7 +143,7 @@ static bool take_envelope(const struct weft_mcast_packet *packet, struct weft_en
 /* A message that waits keeps its peer, and anybody can make senders up. */
 static bool may_buffer(const struct weft_ep *ep, const struct weft_peer *peer)
 {
-	return peer->uses || peer->unexpected || weft_peer_up(peer) ||
+	return peer->id.av_refs || peer->id.unexpected_refs || weft_peer_up(peer) ||
 	       ep->peer_hash.count <= WEFT_MCAST_UNKNOWN_SENDERS_MAX ||
 	       ep->peer_hash.count <= weft_peer_map_slots(ep) + WEFT_MCAST_UNKNOWN_SENDERS_MAX;
 }

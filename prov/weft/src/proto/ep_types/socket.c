@@ -6,7 +6,6 @@
 #include "base/iov.h"
 #include "base/log.h"
 #include "proto/core/peer_map.h"
-#include "proto/ep/progress.h"
 #include "proto/ep_types/dgram.h"
 #include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
@@ -107,7 +106,7 @@ static void flush(struct weft_ep *ep)
 /* How much the next piece of a connected stream may carry. */
 static size_t stream_room(const struct weft_ep *ep)
 {
-	const uint32_t credit = ep->connected_peer ? ep->connected_peer->credit : 0;
+	const uint32_t credit = ep->connected_peer ? ep->connected_peer->eager.credits : 0;
 
 	return ep->socket->has_pending || credit <= RESERVE ? 0 :
 							      weft_min(credit - RESERVE, PIECE_MAX);
@@ -167,9 +166,9 @@ static ssize_t send_datagram(struct weft_ep *ep, const struct weft_op *op)
 	if (ret)
 		return ret;
 	/* The datagram that met the refusal has long been counted as sent. */
-	if (peer->denied) {
-		ret = -peer->denied;
-		peer->denied = 0;
+	if (peer->id.denied) {
+		ret = -peer->id.denied;
+		peer->id.denied = 0;
 		weft_warn(EP_DATA, "the peer has another %s\n",
 			  ret == -FI_EACCES ? "user, key or partition" : "release of weft");
 		return ret;
@@ -185,7 +184,7 @@ ssize_t weft_socket_send(struct weft_ep *ep, const struct weft_op *op)
 	if (ret)
 		return ret;
 	if (!is_writable(ep)) {
-		weft_ep_poll(ep);
+		ep->upcalls->poll(ep);
 		flush(ep);
 	}
 	ret = is_stream(ep) ? send_stream(ep, op) : send_datagram(ep, op);
@@ -283,7 +282,7 @@ ssize_t weft_socket_recv(struct weft_ep *ep, const struct weft_op *op)
 		return ret;
 	/* A caller that peeks may be waiting for more than is here. */
 	if (!is_readable(ep) || (op->flags & FI_PEEK))
-		weft_ep_poll(ep);
+		ep->upcalls->poll(ep);
 	ret = is_stream(ep) ? recv_stream(ep, op) : recv_datagram(ep, op);
 	weft_socket_update(ep);
 	return ret;

@@ -24,8 +24,7 @@ static void complete_recv(struct weft_ep *ep, struct weft_buffered_rndv *buffere
 	if (buffered->error || ep->exiting) {
 		weft_recv_complete(ep, recv, buffered->error ? buffered->error : -FI_ECANCELED);
 	} else if (recv->msg.kind & WEFT_PKT_ATOMIC) {
-		recv->desc = buffered->desc;
-		weft_tagged_atomic_start(ep, recv, buffered->payload);
+		weft_tagged_atomic_start(ep, recv, &buffered->desc, buffered->payload);
 	} else {
 		weft_recv_copy_in(recv, (struct weft_body){ buffered->payload, recv->msg.len });
 		weft_recv_complete(ep, recv, 0);

@@ -10,7 +10,7 @@
 #ifndef WEFT_PROTO_MSG_BUFFERED_RNDV_H
 #define WEFT_PROTO_MSG_BUFFERED_RNDV_H
 
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 struct weft_buffered_rndv;
 

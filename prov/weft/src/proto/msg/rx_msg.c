@@ -3,8 +3,9 @@
 
 #include <errno.h>
 
+#include "proto/core/ctrl.h"
+#include "proto/msg/recv.h"
 #include "proto/msg/unexpected.h"
-#include "proto/rma/target_op.h"
 #include "proto/rndv/rndv_recv.h"
 
 static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
@@ -27,7 +28,7 @@ static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 	return weft_pkt_take_rndv_desc(pkt, desc) && len <= WEFT_MSG_MAX &&
 	       (!(pkt->kind & WEFT_PKT_ATOMIC) ||
 		((pkt->kind & WEFT_PKT_TAGGED) &&
-		 weft_atomic_well_formed(pkt->kind, weft_op_word_atomic(desc->addr), len)));
+		 weft_atomic_well_formed(pkt->kind, weft_op_word_atomic(desc->op_word), len)));
 }
 
 /* A tagged atomic can read a receive's buffer, so the endpoint must have asked to be a target. */
@@ -36,7 +37,7 @@ static bool is_unpermitted_atomic(const struct weft_ep *ep, uint16_t kind,
 {
 	return (kind & WEFT_PKT_ATOMIC) &&
 	       !weft_ep_is_target_for(ep, kind,
-				      weft_rights_for(kind, weft_op_word_atomic(desc->addr)));
+				      weft_rights_for(kind, weft_op_word_atomic(desc->op_word)));
 }
 
 static bool single_copy_allowed(const struct weft_envelope *msg)
@@ -73,15 +74,15 @@ static void fill(struct weft_ep *ep, struct weft_peer *peer, struct weft_recv *r
 		 struct weft_body body)
 {
 	weft_recv_copy_in(recv, body);
-	peer->filling = recv->done < recv->msg.len ? recv : NULL;
-	if (!peer->filling)
+	peer->eager.rx_recv = recv->done < recv->msg.len ? recv : NULL;
+	if (!peer->eager.rx_recv)
 		weft_recv_complete(ep, recv, 0);
 }
 
 static void set_missing(struct weft_peer *peer, size_t missing)
 {
-	peer->missing = (uint32_t)missing;
-	peer->acks += !missing && peer->ack_when_filled;
+	peer->eager.rx_missing = (uint32_t)missing;
+	peer->eager.acks_to_send += !missing && peer->eager.rx_ack_req;
 }
 
 int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_buffer)
@@ -92,7 +93,7 @@ int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 	struct weft_posted *posted;
 	struct weft_body body;
 
-	if (peer->missing || !take_envelope(pkt, &msg, &desc) ||
+	if (peer->eager.rx_missing || !take_envelope(pkt, &msg, &desc) ||
 	    violates_protocol(ep, &msg, is_rts))
 		return -EPROTO;
 	if (is_unpermitted_atomic(ep, pkt->kind, &desc)) {
@@ -109,16 +110,16 @@ int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 		if (!recv)
 			return -FI_ENOMEM;
 		if (weft_is_single_copy_rts(pkt->kind)) {
-			peer->owed += weft_msg_cost(msg.len);
+			peer->eager.credits_to_return += weft_msg_cost(msg.len);
 			weft_rndv_recv_single_copy(ep, recv, &desc);
 			return 0;
 		}
 		if (is_rts) {
-			weft_rndv_recv_start(ep, recv, &desc);
+			weft_recv_start_rts(ep, recv, &desc);
 			return 0;
 		}
 		fill(ep, peer, recv, body);
-		peer->owed += weft_msg_cost(msg.len);
+		peer->eager.credits_to_return += weft_msg_cost(msg.len);
 	} else if (!may_buffer) {
 		return -FI_EAGAIN;
 	} else {
@@ -128,7 +129,7 @@ int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 		if (ret || is_rts)
 			return ret;
 	}
-	peer->ack_when_filled = pkt->kind & WEFT_PKT_ACK_REQ;
+	peer->eager.rx_ack_req = pkt->kind & WEFT_PKT_ACK_REQ;
 	set_missing(peer, msg.len - body.len);
 	return 0;
 }
@@ -141,10 +142,10 @@ int weft_rx_msg_connless(struct weft_ep *ep, const struct weft_envelope *msg, st
 
 	if (!posted) {
 		/* It was sent without credit, so none goes back. */
-		const uint32_t owed = msg->peer->owed;
+		const uint32_t owed = msg->peer->eager.credits_to_return;
 		const int ret = may_buffer ? weft_unexpected_add_eager(ep, msg, body) : -FI_EAGAIN;
 
-		msg->peer->owed = owed;
+		msg->peer->eager.credits_to_return = owed;
 		return ret;
 	}
 	recv = weft_recv_take(ep, weft_container(posted, struct weft_recv, posted), msg);
@@ -158,13 +159,13 @@ int weft_rx_msg_connless(struct weft_ep *ep, const struct weft_envelope *msg, st
 /* The sender is exiting, and no longer has the rest of the message. */
 static int abort_partial(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (!peer->missing)
+	if (!peer->eager.rx_missing)
 		return -EPROTO;
-	if (peer->filling)
-		weft_recv_complete(ep, peer->filling, -FI_ECONNRESET);
-	else if (peer->keeping)
+	if (peer->eager.rx_recv)
+		weft_recv_complete(ep, peer->eager.rx_recv, -FI_ECONNRESET);
+	else if (peer->eager.rx_unexp)
 		weft_unexpected_abort_partial(peer);
-	peer->filling = NULL;
+	peer->eager.rx_recv = NULL;
 	set_missing(peer, 0);
 	return 0;
 }
@@ -175,12 +176,12 @@ int weft_rx_msg_cont(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 
 	if (pkt->kind & WEFT_PKT_ABORT)
 		return abort_partial(ep, peer);
-	if (!body.len || body.len > peer->missing)
+	if (!body.len || body.len > peer->eager.rx_missing)
 		return -EPROTO;
-	if (peer->filling)
-		fill(ep, peer, peer->filling, body);
-	else if (peer->keeping)
+	if (peer->eager.rx_recv)
+		fill(ep, peer, peer->eager.rx_recv, body);
+	else if (peer->eager.rx_unexp)
 		weft_unexpected_append(peer, body);
-	set_missing(peer, peer->missing - body.len);
+	set_missing(peer, peer->eager.rx_missing - body.len);
 	return 0;
 }

@@ -8,7 +8,7 @@
 #ifndef WEFT_PROTO_MSG_RX_MSG_H
 #define WEFT_PROTO_MSG_RX_MSG_H
 
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 /* Handles a MSG or an OFFER. Unless @may_keep, one that no receive wants gives -FI_EAGAIN. */
 int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_buffer);
@@ -49,8 +49,8 @@ WEFT_INLINE bool weft_rx_msg_fast(struct weft_ep *ep, struct weft_peer *peer, st
 	};
 	weft_match_remove_posted(match, posted);
 	weft_pool_put(&ep->recvs, recv);
-	weft_cq_write_direct(cq, &entry, peer->source->id);
-	peer->owed += weft_msg_cost(len);
+	weft_cq_write_direct(cq, &entry, peer->source->source_id);
+	peer->eager.credits_to_return += weft_msg_cost(len);
 	weft_copy(entry.buf, pkt->bytes + hdr_len, len);
 	return true;
 }
@@ -58,8 +58,9 @@ WEFT_INLINE bool weft_rx_msg_fast(struct weft_ep *ep, struct weft_peer *peer, st
 /* Whether weft_rx_msg_fast() may be used for the peer's packets while the queue has room. */
 WEFT_INLINE bool weft_rx_msg_fast_allowed(const struct weft_ep *ep, const struct weft_peer *peer)
 {
-	return !peer->missing && !ep->cntrs[WEFT_CNTR_RECV] && !weft_ep_is_unconnected(ep) &&
-	       (peer->source->id != FI_ADDR_NOTAVAIL || !ep->wants_source);
+	return !peer->eager.rx_missing && !ep->cntrs[WEFT_CNTR_RECV] &&
+	       !weft_ep_is_unconnected(ep) &&
+	       (peer->source->source_id != FI_ADDR_NOTAVAIL || !ep->wants_source);
 }
 
 #endif

@@ -9,6 +9,8 @@
 #include "base/param.h"
 #include "proto/core/ctrl.h"
 #include "proto/msg/buffered_rndv.h"
+#include "proto/msg/credit.h"
+#include "proto/msg/recv.h"
 #include "proto/rndv/rndv_recv.h"
 
 #define UNEXPECTED(node) weft_container(node, struct weft_unexpected, arrived.order)
@@ -58,17 +60,18 @@ static struct weft_match *match_of(const struct weft_unexpected *unexp)
 }
 
 /* A message counts for its peer, and for its source if that is another. */
-static void count(const struct weft_unexpected *unexp, size_t step)
+static void count(const struct weft_unexpected *unexp, int step)
 {
-	unexp->peer->unexpected += step;
+	unexp->peer->id.unexpected_refs += step;
 	if (source_of(unexp) != unexp->peer)
-		source_of(unexp)->unexpected += step;
+		source_of(unexp)->id.unexpected_refs += step;
 }
 
 static void set_credits_held(struct weft_peer *peer, uint32_t held)
 {
-	peer->news |= (held >= WEFT_CREDIT_LOW) != (peer->withheld >= WEFT_CREDIT_LOW);
-	peer->withheld = held;
+	peer->eager.low_changed |= (held >= WEFT_CREDIT_LOW) !=
+				   (peer->eager.credits_held >= WEFT_CREDIT_LOW);
+	peer->eager.credits_held = held;
 }
 
 static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_envelope *msg)
@@ -114,7 +117,7 @@ static bool holds_credit(const struct weft_ep *ep)
 
 static bool exceeds_credits(const struct weft_peer *peer, size_t len)
 {
-	return peer->withheld + weft_msg_cost(len) > WEFT_CREDITS;
+	return peer->eager.credits_held + weft_msg_cost(len) > WEFT_CREDITS;
 }
 
 static void charge(const struct weft_ep *ep, struct weft_unexpected *unexp)
@@ -125,9 +128,9 @@ static void charge(const struct weft_ep *ep, struct weft_unexpected *unexp)
 	ep->rx_owner->unexpected_bytes += cost;
 	unexp->credit_held = holds_credit(ep);
 	if (unexp->credit_held)
-		set_credits_held(peer, peer->withheld + cost);
+		set_credits_held(peer, peer->eager.credits_held + cost);
 	else
-		peer->owed += cost;
+		peer->eager.credits_to_return += cost;
 }
 
 int weft_unexpected_add_eager(struct weft_ep *ep, const struct weft_envelope *msg,
@@ -140,7 +143,7 @@ int weft_unexpected_add_eager(struct weft_ep *ep, const struct weft_envelope *ms
 
 	if (ep->attr.kind == WEFT_EP_DGRAM && !has_room_for_datagram(ep, msg)) {
 		ep->datagrams_dropped++;
-		peer->owed += cost;
+		peer->eager.credits_to_return += cost;
 		return 0;
 	}
 	if (exceeds_credits(peer, msg->len) ||
@@ -157,7 +160,7 @@ int weft_unexpected_add_eager(struct weft_ep *ep, const struct weft_envelope *ms
 	unexp->read = 0;
 	weft_copy(payload ? payload : unexp->tiny, start.bytes, start.len);
 	if (start.len < msg->len)
-		peer->keeping = unexp;
+		peer->eager.rx_unexp = unexp;
 	charge(ep, unexp);
 	return 0;
 }
@@ -175,18 +178,18 @@ static bool end_single_copy(struct weft_unexpected *unexp)
 	if (!weft_is_single_copy_rts(unexp->kind) || unexp->lost)
 		return false;
 	unexp->kind &= ~WEFT_PKT_SINGLE_COPY;
-	peer->lent = 0;
-	peer->owed += weft_msg_cost(unexp->len);
+	peer->eager.single_copy = 0;
+	peer->eager.credits_to_return += weft_msg_cost(unexp->len);
 	return true;
 }
 
 void weft_unexpected_append(struct weft_peer *peer, struct weft_body body)
 {
-	struct weft_unexpected *unexp = peer->keeping;
+	struct weft_unexpected *unexp = peer->eager.rx_unexp;
 
-	weft_copy(payload_of(unexp) + unexp->len - peer->missing, body.bytes, body.len);
-	if (body.len == peer->missing)
-		peer->keeping = NULL;
+	weft_copy(payload_of(unexp) + unexp->len - peer->eager.rx_missing, body.bytes, body.len);
+	if (body.len == peer->eager.rx_missing)
+		peer->eager.rx_unexp = NULL;
 }
 
 static void return_credit(const struct weft_unexpected *unexp)
@@ -195,33 +198,33 @@ static void return_credit(const struct weft_unexpected *unexp)
 
 	if (!unexp->credit_held)
 		return;
-	set_credits_held(peer, peer->withheld - weft_msg_cost(unexp->len));
-	peer->owed += weft_msg_cost(unexp->len);
+	set_credits_held(peer, peer->eager.credits_held - weft_msg_cost(unexp->len));
+	peer->eager.credits_to_return += weft_msg_cost(unexp->len);
 	if (weft_credit_update_due(peer))
 		weft_credit_update_send(peer->ep, peer);
 }
 
 void weft_unexpected_abort_partial(struct weft_peer *peer)
 {
-	struct weft_unexpected *unexp = peer->keeping;
+	struct weft_unexpected *unexp = peer->eager.rx_unexp;
 
 	return_credit(unexp);
 	unexp->credit_held = false;
 	unexp->lost = true;
 	unexp->closed_in_order = false;
-	peer->keeping = NULL;
+	peer->eager.rx_unexp = NULL;
 }
 
 static void deliver_payload(struct weft_ep *ep, struct weft_unexpected *unexp,
 			    struct weft_recv *recv)
 {
 	struct weft_peer *peer = recv->msg.peer;
-	const size_t missing = peer->keeping == unexp ? peer->missing : 0;
+	const size_t missing = peer->eager.rx_unexp == unexp ? peer->eager.rx_missing : 0;
 
 	weft_recv_copy_in(recv, (struct weft_body){ payload_of(unexp), unexp->len - missing });
 	if (missing) {
-		peer->keeping = NULL;
-		peer->filling = recv;
+		peer->eager.rx_unexp = NULL;
+		peer->eager.rx_recv = recv;
 	} else {
 		weft_recv_complete(ep, recv, 0);
 	}
@@ -257,7 +260,7 @@ static void release(struct weft_unexpected *unexp)
 		ep->rx_owner->buffered_inject_bytes -= cost_of(unexp);
 	free_payload(unexp);
 	unexp->state = WEFT_UNEXPECTED_FREE;
-	count(unexp, (size_t)-1);
+	count(unexp, -1);
 	weft_pool_put(&ep->rx_owner->unexpected, unexp);
 	if (previous && previous != peer)
 		weft_peer_free_if_idle(previous);
@@ -266,7 +269,7 @@ static void release(struct weft_unexpected *unexp)
 
 static struct weft_rndv_desc desc_of(const struct weft_unexpected *unexp)
 {
-	return (struct weft_rndv_desc){ unexp->id, unexp->rkey, unexp->addr };
+	return (struct weft_rndv_desc){ unexp->id, unexp->rkey, { unexp->addr } };
 }
 
 void weft_unexpected_deliver(struct weft_unexpected *unexp, struct weft_recv *recv)
@@ -285,9 +288,9 @@ void weft_unexpected_deliver(struct weft_unexpected *unexp, struct weft_recv *re
 	} else if (is_rts(unexp)) {
 		const struct weft_rndv_desc desc = desc_of(unexp);
 
-		peer->offers--;
+		peer->eager.rts_count--;
 		(end_single_copy(unexp) ? weft_rndv_recv_single_copy :
-					  weft_rndv_recv_start)(ep, recv, &desc);
+					  weft_recv_start_rts)(ep, recv, &desc);
 	} else {
 		deliver_payload(ep, unexp, recv);
 	}
@@ -330,7 +333,7 @@ static void drop_rts(struct weft_ep *ep, struct weft_unexpected *unexp, unsigned
 
 	weft_match_remove_arrived(match_of(unexp), &unexp->arrived);
 	weft_ctrl_send_fin(ep, peer, unexp->id, status);
-	peer->offers--;
+	peer->eager.rts_count--;
 	release(unexp);
 }
 
@@ -348,7 +351,7 @@ static void convert_to_eager(struct weft_unexpected *unexp)
 	unexp->kind &= ~(WEFT_PKT_TYPE | WEFT_PKT_SINGLE_COPY | WEFT_PKT_INJECTED);
 	unexp->kind |= WEFT_PKT_MSG;
 	unexp->read = 0;
-	unexp->peer->offers--;
+	unexp->peer->eager.rts_count--;
 }
 
 /* Each of these two returns false, having changed nothing, if it cannot get the payload. */
@@ -385,16 +388,16 @@ bool weft_unexpected_buffer_single_copy(struct weft_ep *ep, struct weft_peer *pe
 {
 	struct weft_unexpected *unexp;
 
-	if (!peer->lent ||
-	    (!at_once && microsecond() - peer->lent_at <
+	if (!peer->eager.single_copy ||
+	    (!at_once && microsecond() - peer->eager.single_copy_at <
 				 (weft_oversubscribed() ? SINGLE_COPY_WAIT_OVERSUBSCRIBED_US :
 							  SINGLE_COPY_WAIT_US)))
 		return false;
-	unexp = weft_pool_find(&ep->rx_owner->unexpected, peer->lent - 1);
+	unexp = weft_pool_find(&ep->rx_owner->unexpected, peer->eager.single_copy - 1);
 	if (exceeds_credits(peer, unexp->len)) {
 		leave_at_sender(ep, unexp);
 	} else if (read_payload(ep, unexp) || start_buffered_rndv(ep, unexp)) {
-		peer->lent = 0;
+		peer->eager.single_copy = 0;
 		charge(ep, unexp);
 	}
 	return true;
@@ -415,18 +418,19 @@ int weft_unexpected_add_rts(struct weft_ep *ep, const struct weft_envelope *msg,
 	}
 	if (single_copy)
 		weft_unexpected_buffer_single_copy(ep, peer, true);
-	if (peer->offers == WEFT_OPS_MAX)
+	if (peer->eager.rts_count == WEFT_OPS_MAX)
 		return -EPROTO;
-	unexp = single_copy && peer->lent ? NULL : create(ep, msg);
+	unexp = single_copy && peer->eager.single_copy ? NULL : create(ep, msg);
 	if (!unexp)
 		return -FI_ENOMEM;
 	unexp->id = desc->id;
 	unexp->rkey = desc->rkey;
 	unexp->addr = desc->addr;
-	peer->offers++;
+	peer->eager.rts_count++;
 	if (single_copy) {
-		peer->lent = (uint32_t)weft_pool_index(&ep->rx_owner->unexpected, unexp) + 1;
-		peer->lent_at = microsecond();
+		peer->eager.single_copy =
+			(uint32_t)weft_pool_index(&ep->rx_owner->unexpected, unexp) + 1;
+		peer->eager.single_copy_at = microsecond();
 		weft_peer_schedule(ep, peer);
 	}
 	return 0;
@@ -453,7 +457,7 @@ int weft_unexpected_on_rndv_cancel(struct weft_ep *ep, struct weft_peer *peer, s
 
 	if (!weft_pkt_take(pkt, &name.id))
 		return -EPROTO;
-	node = peer->offers ? weft_list_search(&match->arrived, has_rts_id, &name) : NULL;
+	node = peer->eager.rts_count ? weft_list_search(&match->arrived, has_rts_id, &name) : NULL;
 	if (node)
 		drop_rts(ep, UNEXPECTED(node), WEFT_FIN_CANCELLED);
 	return 0;
@@ -481,8 +485,7 @@ void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *unexp, vo
 	weft_match_remove_arrived(match_of(unexp), &unexp->arrived);
 	weft_list_append(&ep->claimed, &unexp->arrived.order);
 	unexp->state = WEFT_UNEXPECTED_CLAIMED;
-	/* It is in no index now, so a link is free to say whose it is. */
-	unexp->arrived.index[0].next = context;
+	unexp->claim_context = context;
 	memcpy(context, &number, sizeof(number));
 }
 
@@ -495,7 +498,7 @@ struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const 
 	unexp = weft_pool_find(&ep->rx_owner->unexpected, number);
 	if (!unexp || unexp->state != WEFT_UNEXPECTED_CLAIMED)
 		return NULL;
-	return unexp->arrived.index[0].next == context ? unexp : NULL;
+	return unexp->claim_context == context ? unexp : NULL;
 }
 
 static void each_message(const struct weft_ep *rx_owner,
@@ -525,7 +528,7 @@ static void buffer_inject(struct weft_unexpected *unexp, const void *peer)
 
 void weft_unexpected_on_closing(struct weft_ep *ep, const struct weft_peer *peer)
 {
-	if (peer->offers)
+	if (peer->eager.rts_count)
 		each_message(ep->rx_owner, buffer_inject, peer);
 }
 
@@ -536,9 +539,9 @@ static void orphan(struct weft_unexpected *unexp, const void *arg)
 	if (unexp->peer != peer)
 		return;
 	unexp->orphaned |= is_live_rts(unexp) || unexp->credit_held;
-	if (is_live_rts(unexp) || unexp == peer->keeping) {
+	if (is_live_rts(unexp) || unexp == peer->eager.rx_unexp) {
 		unexp->lost = true;
-		unexp->closed_in_order = peer->left;
+		unexp->closed_in_order = weft_peer_has_closed(peer);
 	}
 	unexp->credit_held = false;
 }
@@ -546,15 +549,16 @@ static void orphan(struct weft_unexpected *unexp, const void *arg)
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 {
 	/* A walk for each peer would be wasted once the endpoint is past lingering. */
-	if ((peer->keeping || peer->offers || peer->withheld) && ep->running) {
+	if ((peer->eager.rx_unexp || peer->eager.rts_count || peer->eager.credits_held) &&
+	    ep->running) {
 		each_message(ep->rx_owner, orphan, peer);
-		ep->rx_owner->orphaned_bytes += peer->withheld +
-						(size_t)peer->offers * weft_msg_cost(0);
+		ep->rx_owner->orphaned_bytes += peer->eager.credits_held +
+						(size_t)peer->eager.rts_count * weft_msg_cost(0);
 	}
-	peer->keeping = NULL;
-	peer->offers = 0;
-	peer->lent = 0;
-	peer->withheld = 0;
+	peer->eager.rx_unexp = NULL;
+	peer->eager.rts_count = 0;
+	peer->eager.single_copy = 0;
+	peer->eager.credits_held = 0;
 }
 
 static void mark_previous(struct weft_unexpected *unexp, const void *source)
@@ -573,7 +577,7 @@ static void move_previous(struct weft_unexpected *unexp, const void *arg)
 
 	if (!unexp->from_previous || source_of(unexp) != move[0])
 		return;
-	count(unexp, (size_t)-1);
+	count(unexp, -1);
 	unexp->arrived.source = move[1];
 	if (unexp->peer == move[0])
 		unexp->peer = move[1];

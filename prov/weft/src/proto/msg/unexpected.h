@@ -14,7 +14,7 @@
 #ifndef WEFT_PROTO_MSG_UNEXPECTED_H
 #define WEFT_PROTO_MSG_UNEXPECTED_H
 
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 /* A new connection has a new window, so none is accepted while ended ones have left this much. */
 #define WEFT_ORPHANED_MAX (256 * WEFT_MIB)
@@ -30,7 +30,14 @@ enum weft_unexpected_state {
 };
 
 struct weft_unexpected {
-	struct weft_arrived arrived;
+	union {
+		struct weft_arrived arrived;
+		/* A claimed message is in no index, and keeps the application's context there. */
+		struct {
+			uint8_t before_index[offsetof(struct weft_arrived, index)];
+			const void *claim_context;
+		};
+	};
 	struct weft_peer *peer;
 	uint64_t data;
 	size_t len;
@@ -110,7 +117,7 @@ static inline struct weft_unexpected *weft_unexpected_of(const struct weft_arriv
 
 static inline bool weft_unexpected_is_whole(const struct weft_unexpected *unexp)
 {
-	return !unexp->lost && unexp->peer->keeping != unexp;
+	return !unexp->lost && unexp->peer->eager.rx_unexp != unexp;
 }
 
 static inline struct weft_envelope weft_unexpected_envelope(const struct weft_unexpected *unexp)

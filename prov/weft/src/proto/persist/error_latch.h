@@ -21,8 +21,9 @@ WEFT_INLINE bool weft_is_fenced_commit(uint64_t flags)
 void weft_latch_set(struct weft_peer *peer, uint16_t kind, uint8_t persist);
 /* The same for one with those flags. A fenced commit passes its failure only to those queued. */
 void weft_latch_set_for_op(struct weft_peer *peer, uint64_t flags, uint8_t persist);
-/* One fails out of its turn, so no resumption that is queued before @place may forgive it. */
-void weft_rma_void_resumes(const struct weft_peer *peer, const struct weft_list *place);
+
+/* Passes the latch on, so that no flush to @successor covers writes that went to @previous. */
+void weft_latch_inherit(struct weft_peer *successor, const struct weft_peer *previous);
 
 int weft_latch_take_fence_error(struct weft_peer *peer);
 

@@ -43,7 +43,7 @@ enum weft_nak weft_target_op_check_access(const struct weft_ep *ep, struct weft_
 	/* Only an endpoint that serves is stopped when the keys change, so no other may look. */
 	if (!weft_ep_is_target_for(ep, op->kind, rights))
 		return ep->exiting ? WEFT_NAK_EXITING : WEFT_NAK_NO_CAPS;
-	if (op->persist & op->peer->its_bans)
+	if (op->persist & op->peer->persist.rx_latch)
 		return WEFT_NAK_SUPPRESSED;
 	for (size_t i = 0; !nak && i < op->target_count; i++) {
 		nak = weft_region_check_access(

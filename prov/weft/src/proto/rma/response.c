@@ -5,17 +5,17 @@
 
 #include "base/iov.h"
 #include "proto/core/ctrl.h"
-#include "proto/msg/send.h"
 #include "proto/rndv/rndv_send.h"
 
 WEFT_INLINE struct weft_rma_op *oldest(const struct weft_peer *peer)
 {
-	return weft_list_empty(&peer->asked) ? NULL : weft_rma_op_of(peer->asked.next);
+	return weft_list_empty(&peer->rma.outstanding) ? NULL :
+							 weft_rma_op_of(peer->rma.outstanding.next);
 }
 
 WEFT_INLINE size_t results_missing(const struct weft_rma_op *op)
 {
-	return op->args.comp.flags & FI_READ ? op->args.len - op->done : 0;
+	return op->args.comp.flags & FI_READ ? op->args.len - op->received : 0;
 }
 
 /* The target has no more use for its payload, and holds no other request up for it. */
@@ -24,17 +24,16 @@ WEFT_INLINE void release_payload(struct weft_ep *ep, struct weft_peer *peer, str
 	if (weft_unlikely(op->rndv)) {
 		weft_rdma_handle_release(&op->xfer.rdma);
 		if (op->xfer.send)
-			weft_send_complete(ep, op->xfer.send, 0);
+			weft_rndv_send_complete(ep, op->xfer.send, 0);
 	}
-	peer->lasting -= op->deferred;
+	peer->rma.deferred_count -= op->deferred;
 }
 
 WEFT_INLINE void end(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op, int error)
 {
-	weft_list_remove(&op->txq.entry);
-	peer->request_credit += op->cost;
+	peer->rma.credits += op->cost;
 	if (weft_unlikely(op->persist & WEFT_PERSIST_COMMIT))
-		peer->committing--;
+		peer->persist.commit_count--;
 	weft_rma_op_complete(ep, peer, op, error);
 }
 
@@ -42,12 +41,8 @@ WEFT_INLINE void finish(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 			int error)
 {
 	release_payload(ep, peer, op);
+	weft_list_remove(&op->txq.entry);
 	end(ep, peer, op, error);
-}
-
-static int error_of(uint64_t nak)
-{
-	return weft_is_nak(nak) ? -(int)nak : -FI_EOTHER;
 }
 
 static bool is_receiving_rndv(const struct weft_rma_op *op)
@@ -58,7 +53,7 @@ static bool is_receiving_rndv(const struct weft_rma_op *op)
 /* Whether the target may have written all its results through the adapter. */
 static bool results_written_by_rdma(const struct weft_rma_op *op)
 {
-	return op->rndv && op->xfer.rdma && !op->done;
+	return op->rndv && op->xfer.rdma && !op->received;
 }
 
 WEFT_INLINE bool take_results(struct weft_rma_op *op, struct weft_body body)
@@ -68,10 +63,11 @@ WEFT_INLINE bool take_results(struct weft_rma_op *op, struct weft_body body)
 	if (weft_unlikely(body.len > results_missing(op) || is_receiving_rndv(op)))
 		return false;
 	if (weft_likely(args->result_count == 1))
-		weft_copy((char *)args->results[0].iov_base + op->done, body.bytes, body.len);
+		weft_copy((char *)args->results[0].iov_base + op->received, body.bytes, body.len);
 	else
-		weft_iov_scatter(args->results, args->result_count, op->done, body.bytes, body.len);
-	op->done += body.len;
+		weft_iov_scatter(args->results, args->result_count, op->received, body.bytes,
+				 body.len);
+	op->received += body.len;
 	return true;
 }
 
@@ -89,9 +85,9 @@ static void results_done(struct weft_ep *ep, struct weft_peer *peer, struct weft
 	struct weft_rma_op *op = weft_container(xfer, struct weft_rma_op, xfer);
 
 	if (!error)
-		op->done = op->args.len;
+		op->received = op->args.len;
 	if (weft_peer_up(peer))
-		weft_ctrl_send_fin(ep, peer, op->args.data, WEFT_FIN_RECEIVED);
+		weft_ctrl_send_fin(ep, peer, op->read_rts_id, WEFT_FIN_RECEIVED);
 }
 
 static int on_read_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
@@ -99,11 +95,10 @@ static int on_read_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_r
 {
 	struct weft_rndv_desc desc;
 
-	if (!weft_pkt_take_rndv_desc(pkt, &desc) || !op->rndv || op->xfer.rdma || op->done ||
+	if (!weft_pkt_take_rndv_desc(pkt, &desc) || !op->rndv || op->xfer.rdma || op->received ||
 	    !results_missing(op) || is_receiving_rndv(op))
 		return -EPROTO;
-	/* A read has no CQ data, so the field is free to keep the id. */
-	op->args.data = desc.id;
+	op->read_rts_id = desc.id;
 	op->xfer = (struct weft_rndv_xfer){ .copy_in = copy_in_results, .done = results_done };
 	if (!weft_rndv_xfer_recv(ep, peer, &op->xfer, &desc, op->args.len,
 				 op->args.results[0].iov_base))
@@ -118,8 +113,14 @@ static int on_nak(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op
 
 	if (!weft_pkt_take(pkt, &nak) || is_receiving_rndv(op))
 		return -EPROTO;
-	finish(ep, peer, op, error_of(nak));
+	finish(ep, peer, op, weft_nak_error(nak));
 	return 0;
+}
+
+static void commit_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_tx_commit *commit,
+			int error)
+{
+	end(ep, peer, weft_container(commit, struct weft_rma_op, commit), error);
 }
 
 static int on_commit_pending(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
@@ -127,28 +128,10 @@ static int on_commit_pending(struct weft_ep *ep, struct weft_peer *peer, struct 
 	if (!(op->persist & WEFT_PERSIST_COMMIT) || (op->args.comp.flags & FI_READ))
 		return -EPROTO;
 	release_payload(ep, peer, op);
-	weft_list_move(&peer->awaited, &op->txq.entry);
+	weft_list_remove(&op->txq.entry);
+	op->commit.done = commit_done;
+	weft_commit_await(peer, &op->commit);
 	return 0;
-}
-
-/* False if none is parked. */
-static bool end_pending_commit(struct weft_ep *ep, struct weft_peer *peer, int error)
-{
-	if (weft_list_empty(&peer->awaited))
-		return false;
-	end(ep, peer, weft_rma_op_of(peer->awaited.next), error);
-	return true;
-}
-
-int weft_rma_on_commit_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
-{
-	uint64_t count, nak;
-
-	if (!weft_pkt_take(pkt, &count) || !weft_pkt_take(pkt, &nak))
-		return -EPROTO;
-	while (count && end_pending_commit(ep, peer, 0))
-		count--;
-	return count || (nak && !end_pending_commit(ep, peer, error_of(nak))) ? -EPROTO : 0;
 }
 
 int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
@@ -196,8 +179,7 @@ int weft_rma_on_tagged_response(struct weft_ep *ep, const struct weft_peer *peer
 
 void weft_rma_fail_outstanding(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	while (end_pending_commit(ep, peer, error))
-		continue;
+
 	while (oldest(peer))
 		finish(ep, peer, oldest(peer), error);
 }

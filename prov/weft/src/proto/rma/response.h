@@ -7,7 +7,6 @@
 
 /* Handles ANSWER, REFUSAL, LEND and PARKED. */
 int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-int weft_rma_on_commit_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 int weft_rma_on_tagged_response(struct weft_ep *ep, const struct weft_peer *peer,
 				struct weft_pkt *pkt);
 /* The connection, and with it every loan, has ended. */

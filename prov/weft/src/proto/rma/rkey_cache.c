@@ -31,14 +31,14 @@ struct weft_rkey_cache {
 
 static struct weft_rkey_cache *cache_of(struct weft_ep *ep, struct weft_peer *peer)
 {
-	struct weft_rkey_cache *rkeys = peer->rkeys;
+	struct weft_rkey_cache *rkeys = peer->rma.rkeys;
 
 	if (rkeys || !(rkeys = calloc(1, sizeof(*rkeys))))
 		return rkeys;
 	rkeys->peer = peer;
 	weft_list_init(&rkeys->native_ops);
 	weft_list_append(&ep->rkey_caches, &rkeys->entry);
-	peer->rkeys = rkeys;
+	peer->rma.rkeys = rkeys;
 	weft_txq_update_fast_path(ep, peer);
 	return rkeys;
 }
@@ -83,7 +83,7 @@ void weft_rkey_export(struct weft_ep *ep, struct weft_peer *peer, const struct w
 		*exported = (struct exported_rkey){
 			region, rdma->ops->reg_mr(rdma, *region->iov, WEFT_RDMA_ACCESS_FLUSH)
 		};
-	if (exported && exported->mr && !peer->note_count) {
+	if (exported && exported->mr && !peer->ctrl.count) {
 		const struct weft_rndv_desc desc = weft_rndv_desc_of_mr(0, exported->mr);
 		const uint64_t words[] = { (uint64_t)(exported - rkeys->exported),
 					   region->key,
@@ -128,9 +128,9 @@ static void release_exported(struct weft_rkey_cache *rkeys)
 
 int weft_rkey_on_release(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (!peer->rkeys)
+	if (!peer->rma.rkeys)
 		return -EPROTO;
-	release_exported(peer->rkeys);
+	release_exported(peer->rma.rkeys);
 	weft_ctrl_send(ep, peer, WEFT_PKT_RKEY_RELEASED, &(uint64_t){ 0 }, 0);
 	return 0;
 }
@@ -145,8 +145,8 @@ int weft_rkey_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	     !(weft_pkt_take(pkt, &imported.key) && weft_pkt_take(pkt, &imported.base) &&
 	       weft_pkt_take(pkt, &imported.len) && weft_pkt_take_rndv_desc(pkt, &imported.desc))))
 		return -EPROTO;
-	if (cache_of(ep, peer) && peer->rkeys->failures < FAILURES_MAX)
-		peer->rkeys->imported[index] = imported;
+	if (cache_of(ep, peer) && peer->rma.rkeys->failures < FAILURES_MAX)
+		peer->rma.rkeys->imported[index] = imported;
 	return 0;
 }
 
@@ -173,9 +173,10 @@ static int post_native(const struct weft_peer *peer, struct weft_rma_op *op)
 	struct weft_rdma_addr remote;
 	struct iovec bytes;
 
-	if ((args->comp.flags & NOT_NATIVE) || args->target_count != 1 || peer->our_bans ||
-	    peer->rkeys->fault || !weft_list_empty(&peer->asked) ||
-	    !weft_list_empty(&peer->awaited) || peer->followed != weft_peer_credits_spent(peer))
+	if ((args->comp.flags & NOT_NATIVE) || args->target_count != 1 || peer->persist.tx_latch ||
+	    peer->rma.rkeys->fault || !weft_list_empty(&peer->rma.outstanding) ||
+	    !weft_list_empty(&peer->persist.tx_commits) ||
+	    peer->rma.credits_spent != weft_peer_credits_spent(peer))
 		return -FI_EOPNOTSUPP;
 	if (op->persist & WEFT_PERSIST_ATOMIC_WRITE) {
 		opcode = WEFT_RDMA_ATOMIC_WRITE_FLUSH;
@@ -187,7 +188,7 @@ static int post_native(const struct weft_peer *peer, struct weft_rma_op *op)
 	} else {
 		bytes = args->source_count == 1 ? args->sources[0] : (struct iovec){ 0 };
 	}
-	imported = find_imported(peer->rkeys, args->targets[0]);
+	imported = find_imported(peer->rma.rkeys, args->targets[0]);
 	if (!imported || !bytes.iov_len || bytes.iov_len > WEFT_RDMA_FLUSH_WRITE_MAX)
 		return -FI_EOPNOTSUPP;
 	remote = weft_rndv_desc_rdma_addr(&imported->desc);
@@ -201,9 +202,9 @@ enum weft_native_post weft_native_post(struct weft_ep *ep, struct weft_peer *pee
 	if (post_native(peer, op))
 		return weft_native_busy(peer) ? WEFT_NATIVE_WAIT : WEFT_NATIVE_DECLINED;
 	weft_txq_remove(peer, &op->txq);
-	weft_list_append(&peer->rkeys->native_ops, &op->txq.entry);
-	peer->lasting++;
-	peer->committing++;
+	weft_list_append(&peer->rma.rkeys->native_ops, &op->txq.entry);
+	peer->rma.deferred_count++;
+	peer->persist.commit_count++;
 	weft_txq_update_fast_path(ep, peer);
 	weft_peer_schedule(ep, peer);
 	return WEFT_NATIVE_POSTED;
@@ -212,28 +213,28 @@ enum weft_native_post weft_native_post(struct weft_ep *ep, struct weft_peer *pee
 static void unlist(struct weft_peer *peer, const struct weft_rma_op *op)
 {
 	weft_list_remove(&op->txq.entry);
-	peer->lasting--;
-	peer->committing--;
+	peer->rma.deferred_count--;
+	peer->persist.commit_count--;
 }
 
 /* They have had their turn, so no fence holds them back again. */
 static void requeue(struct weft_peer *peer)
 {
-	struct weft_rkey_cache *rkeys = peer->rkeys;
+	struct weft_rkey_cache *rkeys = peer->rma.rkeys;
 
 	while (weft_native_busy(peer)) {
 		struct weft_rma_op *op = weft_rma_op_of(rkeys->native_ops.prev);
 
 		unlist(peer, op);
 		op->args.comp.flags &= ~FI_FENCE;
-		weft_list_append(peer->queued.next, &op->txq.entry);
-		peer->queued_count++;
+		weft_list_append(peer->txq.queue.next, &op->txq.entry);
+		peer->txq.count++;
 	}
 }
 
 static void fail_native_ops(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	weft_list_each(node, &peer->rkeys->native_ops) {
+	weft_list_each(node, &peer->rma.rkeys->native_ops) {
 		struct weft_rma_op *op = weft_rma_op_of(node);
 
 		unlist(peer, op);
@@ -243,7 +244,7 @@ static void fail_native_ops(struct weft_ep *ep, struct weft_peer *peer, int erro
 
 int weft_rkey_on_released(struct weft_ep *ep, struct weft_peer *peer)
 {
-	struct weft_rkey_cache *rkeys = peer->rkeys;
+	struct weft_rkey_cache *rkeys = peer->rma.rkeys;
 
 	if (!rkeys || !rkeys->fault)
 		return -EPROTO;
@@ -263,8 +264,8 @@ bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer)
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
 	bool worked = false;
 
-	while (weft_native_busy(peer) && !peer->rkeys->fault) {
-		struct weft_rma_op *op = weft_rma_op_of(peer->rkeys->native_ops.next);
+	while (weft_native_busy(peer) && !peer->rma.rkeys->fault) {
+		struct weft_rma_op *op = weft_rma_op_of(peer->rma.rkeys->native_ops.next);
 		const int ret = rdma->ops->poll_flush(rdma, op->native);
 
 		if (ret == -FI_EINPROGRESS)
@@ -273,11 +274,11 @@ bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer)
 		if (ret) {
 			weft_info(EP_DATA,
 				  "a write under a lease has failed; giving the leases up\n");
-			peer->rkeys->fault = ret;
+			peer->rma.rkeys->fault = ret;
 			weft_ctrl_send(ep, peer, WEFT_PKT_RKEY_RELEASE, &(uint64_t){ 0 }, 0);
 			break;
 		}
-		peer->rkeys->failures = 0;
+		peer->rma.rkeys->failures = 0;
 		unlist(peer, op);
 		weft_rma_op_complete(ep, peer, op, 0);
 	}
@@ -288,16 +289,16 @@ bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer)
 
 bool weft_native_busy(const struct weft_peer *peer)
 {
-	return !weft_list_empty(&peer->rkeys->native_ops);
+	return !weft_list_empty(&peer->rma.rkeys->native_ops);
 }
 
 void weft_rkey_cache_close(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	struct weft_rkey_cache *rkeys = peer->rkeys;
+	struct weft_rkey_cache *rkeys = peer->rma.rkeys;
 
 	release_exported(rkeys);
 	fail_native_ops(ep, peer, error);
 	weft_list_remove(&rkeys->entry);
 	free(rkeys);
-	peer->rkeys = NULL;
+	peer->rma.rkeys = NULL;
 }

@@ -6,10 +6,9 @@
 
 #include "base/iov.h"
 #include "proto/core/peer_map.h"
-#include "proto/ep/progress.h"
-#include "proto/msg/send.h"
 #include "proto/persist/error_latch.h"
 #include "proto/rma/rkey_cache.h"
+#include "proto/rndv/rndv_send.h"
 
 /* With room for terms. */
 #define LONG_HDR(targets) \
@@ -52,8 +51,17 @@ void weft_rma_op_complete(struct weft_ep *ep, struct weft_peer *peer, struct wef
 	if (weft_likely(!is_silent(op)))
 		weft_complete_tx(ep, &op->args.comp, error);
 	else if (error && (op->persist & WEFT_PERSIST_FLUSH))
-		peer->fence_error = error;
+		peer->persist.fence_error = (int16_t)error;
 	release(ep, op);
+}
+
+/* An operation fails out of order, so no resume queued before @end may clear the latch. */
+static void void_resumes(const struct weft_peer *peer, const struct weft_list *end)
+{
+	for (const struct weft_list *node = peer->txq.queue.next; node != end; node = node->next) {
+		if (weft_txq_is_rma(node))
+			weft_rma_op_of(node)->clears_latch = false;
+	}
 }
 
 void weft_rma_fail_unposted(struct weft_ep *ep, const struct weft_rma_args *args)
@@ -62,14 +70,13 @@ void weft_rma_fail_unposted(struct weft_ep *ep, const struct weft_rma_args *args
 
 	if (weft_peer_map_get(ep, args->addr, &peer))
 		return;
-	weft_rma_void_resumes(peer, &peer->queued);
+	void_resumes(peer, &peer->txq.queue);
 	weft_latch_set_for_op(peer, args->comp.flags, args->persist);
 }
 
-void weft_rma_op_fail_queued(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
-			     int error)
+static void fail_op(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op, int error)
 {
-	weft_rma_void_resumes(peer, &op->txq.entry);
+	void_resumes(peer, &op->txq.entry);
 	weft_txq_remove(peer, &op->txq);
 	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
 	weft_rma_op_complete(ep, peer, op, error);
@@ -92,9 +99,9 @@ static void tagged_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 {
 	struct weft_rma_op *op = weft_container(xfer, struct weft_rma_op, xfer);
 
-	if (!error && (op->args.comp.flags & FI_READ) && op->done != op->args.len)
+	if (!error && (op->args.comp.flags & FI_READ) && op->received != op->args.len)
 		error = -EPROTO;
-	peer->open_messages--;
+	peer->txq.open_msgs--;
 	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
 	weft_rma_op_complete(ep, peer, op, error);
 }
@@ -117,7 +124,7 @@ static enum weft_tx_result send_tagged_rts(struct weft_ep *ep, struct weft_peer 
 	op->xfer.done = tagged_done;
 	if (!weft_rndv_xfer_send(ep, peer, &op->xfer,
 				 (struct iovec){ op->inject_buf, body_len(args) }, false, &desc)) {
-		weft_rma_op_fail_queued(ep, peer, op, -FI_ENOMEM);
+		fail_op(ep, peer, op, -FI_ENOMEM);
 		return WEFT_TX_SENT;
 	}
 	/* That lets fi_cancel() and a RESULT find it. */
@@ -131,7 +138,7 @@ static enum weft_tx_result send_tagged_rts(struct weft_ep *ep, struct weft_peer 
 	weft_chan_commit(chan, kind, words * WEFT_WORD);
 	weft_chan_notify(chan);
 	weft_txq_remove(peer, &op->txq);
-	peer->open_messages++;
+	peer->txq.open_msgs++;
 	return WEFT_TX_SENT;
 }
 
@@ -198,14 +205,14 @@ static void put_request(struct weft_chan *chan, uint8_t *hdr, struct weft_rma_op
 							    .data = args->data,
 							    .atomic = args->atomic });
 	} else {
-		kind |= WEFT_PKT_LONG | (op->rndv ? WEFT_PKT_SINGLE_COPY : 0);
+		kind |= WEFT_PKT_LONG | (op->rndv ? WEFT_PKT_RNDV : 0);
 		hdr_len += put_long_hdr(hdr + hdr_len, args, desc);
 	}
 	if (inline_len(op))
 		weft_iov_gather(hdr + hdr_len, args->sources, args->source_count);
 	weft_chan_commit(chan, kind, hdr_len + inline_len(op));
 	weft_chan_notify_or_defer(chan, op->more);
-	op->done = op->rndv ? body_len(args) : inline_len(op);
+	op->sent = op->rndv ? body_len(args) : inline_len(op);
 }
 
 static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
@@ -217,7 +224,7 @@ static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op
 	size_t cost, buffered;
 	uint8_t *hdr;
 
-	if (peer->request_credit < WEFT_RMA_OVERHEAD)
+	if (peer->rma.credits < WEFT_RMA_OVERHEAD)
 		return false;
 	op->rndv = may_use_rndv(args, chan);
 	hdr = weft_chan_reserve(chan, LONG_HDR(args->target_count) + inline_len(op));
@@ -232,19 +239,20 @@ static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op
 		if (op->xfer.rdma)
 			desc = weft_rndv_desc_of_mr(0, op->xfer.rdma);
 	}
-	buffered = !op->rndv && (peer->lasting || (flags & FI_ATOMIC)) ? body_len(args) : 0;
+	buffered = !op->rndv && (peer->rma.deferred_count || (flags & FI_ATOMIC)) ? body_len(args) :
+										    0;
 	cost = weft_rma_cost(weft_rma_kind(flags), args->len, buffered);
-	if (cost > peer->request_credit)
+	if (cost > peer->rma.credits)
 		return false;
 
-	peer->request_credit -= (uint32_t)cost;
+	peer->rma.credits -= (uint32_t)cost;
 	op->cost = (uint32_t)cost;
 	op->deferred = op->rndv || (flags & FI_READ) || (args->persist & WEFT_PERSIST_ATOMIC_WRITE);
 	op->started = true;
 	put_request(chan, hdr, op, &desc);
 	if (op->clears_latch) {
-		peer->our_bans = 0;
-		peer->fence_error = 0;
+		peer->persist.tx_latch = 0;
+		peer->persist.fence_error = 0;
 	}
 	return true;
 }
@@ -253,7 +261,8 @@ static bool may_start(const struct weft_ep *ep, const struct weft_peer *peer,
 		      const struct weft_rma_args *args)
 {
 	if (args->comp.flags & FI_TAGGED)
-		return !peer->lasting && weft_txq_msg_may_start(ep, peer, args->comp.flags);
+		return !peer->rma.deferred_count &&
+		       weft_txq_msg_may_start(ep, peer, args->comp.flags);
 	/* It forgives exactly the requests before it, so their failures must all have come. */
 	if (args->persist & WEFT_PERSIST_RESUME)
 		return !weft_peer_has_rma_outstanding(peer);
@@ -265,13 +274,13 @@ static int latched_error(struct weft_peer *peer, const struct weft_rma_op *op)
 {
 	const int error = weft_latch_check_fence(peer, op->args.comp.flags);
 
-	if (!error && (op->persist & peer->our_bans) && !is_silent(op))
+	if (!error && (op->persist & peer->persist.tx_latch) && !is_silent(op))
 		return -WEFT_NAK_SUPPRESSED;
 	return error;
 }
 
-enum weft_tx_result weft_rma_op_advance(struct weft_ep *ep, struct weft_peer *peer,
-					struct weft_rma_op *op)
+static enum weft_tx_result advance(struct weft_ep *ep, struct weft_peer *peer,
+				   struct weft_rma_op *op)
 {
 	const struct weft_rma_args *args = &op->args;
 	const size_t len = body_len(args);
@@ -284,11 +293,11 @@ enum weft_tx_result weft_rma_op_advance(struct weft_ep *ep, struct weft_peer *pe
 		return WEFT_TX_BLOCKED;
 	error = starting ? latched_error(peer, op) : 0;
 	if (error) {
-		weft_rma_op_fail_queued(ep, peer, op, error);
+		fail_op(ep, peer, op, error);
 		return WEFT_TX_SENT;
 	}
-	use = starting && weft_unlikely(peer->rkeys) ? weft_native_post(ep, peer, op) :
-						       WEFT_NATIVE_DECLINED;
+	use = starting && weft_unlikely(peer->rma.rkeys) ? weft_native_post(ep, peer, op) :
+							   WEFT_NATIVE_DECLINED;
 	if (use != WEFT_NATIVE_DECLINED)
 		return use == WEFT_NATIVE_POSTED ? WEFT_TX_SENT : WEFT_TX_BLOCKED;
 	if (args->comp.flags & FI_TAGGED)
@@ -296,25 +305,54 @@ enum weft_tx_result weft_rma_op_advance(struct weft_ep *ep, struct weft_peer *pe
 	if (starting && !start(ep, peer, op))
 		return WEFT_TX_BLOCKED;
 	if (starting)
-		peer->followed = weft_peer_credits_spent(peer);
-	while (op->done < len && moved < WEFT_SAR_BURST) {
-		const struct iovec rest = weft_iov_at(args->sources, args->source_count, op->done);
+		peer->rma.credits_spent = weft_peer_credits_spent(peer);
+	while (op->sent < len && moved < WEFT_SAR_BURST) {
+		const struct iovec rest = weft_iov_at(args->sources, args->source_count, op->sent);
 		const ssize_t taken = weft_chan_put(peer->conn.chan, WEFT_PKT_RMA_DATA, NULL, 0,
 						    rest.iov_base, rest.iov_len);
 
 		if (taken < 0)
 			break;
-		op->done += (size_t)taken;
+		op->sent += (size_t)taken;
 		moved += (size_t)taken;
 	}
-	if (op->done < len)
+	if (op->sent < len)
 		return starting || moved ? WEFT_TX_PARTIAL : WEFT_TX_BLOCKED;
 	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
 	weft_txq_remove(peer, &op->txq);
 	weft_rma_op_await_response(ep, peer, op);
-	peer->committing += op->persist & WEFT_PERSIST_COMMIT;
+	peer->persist.commit_count += op->persist & WEFT_PERSIST_COMMIT;
 	return WEFT_TX_SENT;
 }
+
+static enum weft_tx_result advance_queued(struct weft_ep *ep, struct weft_peer *peer,
+					  const struct weft_list *node)
+{
+	return advance(ep, peer, weft_rma_op_of(node));
+}
+
+static void fail_queued(struct weft_ep *ep, struct weft_peer *peer, const struct weft_list *node,
+			int error)
+{
+	fail_op(ep, peer, weft_rma_op_of(node), error);
+}
+
+static bool has_started(const struct weft_list *node)
+{
+	return weft_rma_op_of(node)->started;
+}
+
+static const struct weft_comp_info *comp_info_of(const struct weft_list *node)
+{
+	return &weft_rma_op_of(node)->args.comp;
+}
+
+const struct weft_txq_ops weft_rma_txq_ops = {
+	.advance = advance_queued,
+	.fail = fail_queued,
+	.started = has_started,
+	.comp_info = comp_info_of,
+};
 
 static uint8_t persist_flags_of(const struct weft_rma_args *args)
 {
@@ -344,7 +382,7 @@ static struct weft_rma_op *create(struct weft_ep *ep, const struct weft_peer *pe
 		release(ep, op);
 		return NULL;
 	}
-	op->done = 0;
+	op->sent = 0;
 	op->rndv = false;
 	op->started = false;
 	op->more = false;
@@ -365,7 +403,7 @@ bool weft_rma_queue_flush_all(struct weft_ep *ep, struct weft_peer *peer)
 	struct weft_rma_op *op = create(ep, peer, &flush_all);
 
 	if (op)
-		weft_txq_add(peer, &op->txq, true);
+		weft_txq_add(peer, &op->txq, &weft_rma_txq_ops);
 	return op;
 }
 
@@ -376,7 +414,7 @@ static int post_fenced_commit(struct weft_ep *ep, struct weft_peer *peer, struct
 		release(ep, op);
 		return -FI_ENOMEM;
 	}
-	weft_txq_add(peer, &op->txq, true);
+	weft_txq_add(peer, &op->txq, &weft_rma_txq_ops);
 	copy_sources(op);
 	if (weft_peer_up(peer))
 		weft_txq_flush(ep, peer);
@@ -396,9 +434,9 @@ ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args)
 	if (ret)
 		return ret;
 	/* A caller that only posts has not read the answers that give its credit back. */
-	if (weft_peer_up(peer) && (peer->request_credit < WEFT_CREDITS / 2 || (flags & FI_FENCE)))
-		weft_ep_poll(ep);
-	if (weft_peer_up(peer) && !peer->clear)
+	if (weft_peer_up(peer) && (peer->rma.credits < WEFT_CREDITS / 2 || (flags & FI_FENCE)))
+		ep->upcalls->poll(ep);
+	if (weft_peer_up(peer) && !peer->txq_empty)
 		weft_txq_flush(ep, peer);
 	if (!weft_txq_has_room(ep, peer, flags))
 		return -FI_EAGAIN;
@@ -407,9 +445,9 @@ ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args)
 		return -FI_ENOMEM;
 	if (weft_is_fenced_commit(flags))
 		return post_fenced_commit(ep, peer, op);
-	weft_txq_add(peer, &op->txq, true);
+	weft_txq_add(peer, &op->txq, &weft_rma_txq_ops);
 	op->more = (flags & (FI_MORE | WEFT_OP_TRIGGERED)) == FI_MORE;
-	if (peer->clear && weft_rma_op_advance(ep, peer, op) == WEFT_TX_SENT)
+	if (peer->txq_empty && advance(ep, peer, op) == WEFT_TX_SENT)
 		return 0;
 	op->more = false;
 

@@ -21,6 +21,7 @@
 
 #include "proto/core/complete.h"
 #include "proto/core/txq.h"
+#include "proto/persist/commit.h"
 #include "proto/rndv/xfer.h"
 
 /* A one-sided call's arguments. */
@@ -42,7 +43,10 @@ struct weft_rma_args {
 
 struct weft_rma_op {
 	_Alignas(WEFT_CACHE_LINE) struct weft_txq_entry txq; /* later on peer->asked */
-	size_t done; /* bytes of its body that have left, and then of its results that have come */
+	union {
+		size_t sent; /* while queued: bytes of the body that have left */
+		size_t received; /* afterwards: bytes of the results that have arrived */
+	};
 	uint32_t cost;
 	bool deferred;
 	bool rndv; /* its payload travels as a loan */
@@ -52,6 +56,8 @@ struct weft_rma_op {
 
 	/* Not set by weft_rma_post_short(). */
 	struct weft_rndv_xfer xfer;
+	struct weft_tx_commit commit;
+	uint32_t read_rts_id; /* the id in the target's READ_RTS, which our FIN repeats */
 	void *inject_buf; /* of its sources */
 	struct weft_rdma_flush_id native; /* under a lease */
 	bool more; /* it is leaving from a call with FI_MORE */
@@ -74,8 +80,6 @@ struct weft_rma_short_args {
 };
 
 ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args);
-enum weft_tx_result weft_rma_op_advance(struct weft_ep *ep, struct weft_peer *peer,
-					struct weft_rma_op *op);
 /* Queues what goes ahead of a fenced commit. False if memory is short. */
 bool weft_rma_queue_flush_all(struct weft_ep *ep, struct weft_peer *peer);
 /* Reports a request that is on no list, and frees it. */
@@ -83,23 +87,21 @@ void weft_rma_op_complete(struct weft_ep *ep, struct weft_peer *peer, struct wef
 			  int error);
 /* One that waited for a trigger will never be posted, and counts as failed. */
 void weft_rma_fail_unposted(struct weft_ep *ep, const struct weft_rma_args *args);
-/* The request is still in the queue. */
-void weft_rma_op_fail_queued(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
-			     int error);
 
 /* Copies only the entries that are in use. */
 void weft_rma_args_copy(struct weft_rma_args *to, const struct weft_rma_args *from);
 
+extern const struct weft_txq_ops weft_rma_txq_ops;
+
+/* Whether a node of the transmit queue is an RMA operation, and not a send. */
+static inline bool weft_txq_is_rma(const struct weft_list *node)
+{
+	return weft_txq_ops_of(node) == &weft_rma_txq_ops;
+}
+
 WEFT_INLINE struct weft_rma_op *weft_rma_op_of(const struct weft_list *entry)
 {
 	return weft_container(entry, struct weft_rma_op, txq.entry);
-}
-
-WEFT_INLINE uint16_t weft_rma_kind(uint64_t flags)
-{
-	return (uint16_t)(WEFT_PKT_RMA_REQ | (flags & FI_ATOMIC ? WEFT_PKT_ATOMIC : 0) |
-			  (flags & FI_READ ? WEFT_PKT_FETCH : 0) |
-			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_CQ_DATA : 0));
 }
 
 /* Writes the head of a REQUEST that is not LONG, and returns its length. */
@@ -118,13 +120,13 @@ WEFT_INLINE size_t weft_put_rma_short_hdr(uint8_t *hdr, const struct weft_rma_sh
 WEFT_INLINE void weft_rma_op_await_response(const struct weft_ep *ep, struct weft_peer *peer,
 					    struct weft_rma_op *op)
 {
-	op->done = 0;
-	weft_list_append(&peer->asked, &op->txq.entry);
+	op->received = 0;
+	weft_list_append(&peer->rma.outstanding, &op->txq.entry);
 	if (!op->deferred)
 		return;
-	peer->lasting++;
+	peer->rma.deferred_count++;
 	if (ep->attr.send_after_rma)
-		peer->direct = NULL;
+		peer->fast_msg_chan = NULL;
 }
 
 /*
@@ -145,13 +147,14 @@ WEFT_INLINE bool weft_rma_post_short(struct weft_ep *ep, const struct weft_rma_s
 	struct weft_chan *chan;
 	uint8_t *bytes;
 
-	if (weft_unlikely(!peer || !peer->brisk || weft_max(len, body_len) > WEFT_PIO_BODY_MAX ||
+	if (weft_unlikely(!peer || !peer->fast_rma_chan ||
+			  weft_max(len, body_len) > WEFT_PIO_BODY_MAX ||
 			  (flags & (FI_FENCE | FI_TRIGGER | FI_TAGGED | FI_COMMIT_COMPLETE)) ||
 			  !weft_ep_has_caps(ep, flags & (WEFT_ONE_SIDED | FI_READ | FI_WRITE)) ||
-			  cost > peer->request_credit || ep->tx_count >= WEFT_OPS_MAX ||
+			  cost > peer->rma.credits || ep->tx_count >= WEFT_OPS_MAX ||
 			  !weft_ep_cq_has_room(ep)))
 		return false;
-	chan = peer->brisk;
+	chan = peer->fast_rma_chan;
 	bytes = weft_chan_reserve(chan, packet_len);
 	op = weft_likely(bytes) ? weft_pool_try_get(&ep->rma_ops) : NULL;
 	if (weft_unlikely(!op))
@@ -166,7 +169,7 @@ WEFT_INLINE bool weft_rma_post_short(struct weft_ep *ep, const struct weft_rma_s
 	weft_chan_notify_or_defer(chan, flags & FI_MORE);
 
 	ep->tx_count++;
-	peer->request_credit -= (uint32_t)cost;
+	peer->rma.credits -= (uint32_t)cost;
 	op->cost = (uint32_t)cost;
 	op->deferred = flags & FI_READ;
 	op->rndv = false;

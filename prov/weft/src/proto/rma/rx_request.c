@@ -10,7 +10,7 @@ static bool take_short(struct weft_target_op *op, struct weft_pkt *pkt, uint64_t
 
 	op->target_count = 1;
 	*target = (struct weft_rma_iov){ .len = weft_op_word_value(op_word) };
-	return !(pkt->kind & WEFT_PKT_SINGLE_COPY) && weft_pkt_take(pkt, &target->key) &&
+	return !(pkt->kind & WEFT_PKT_RNDV) && weft_pkt_take(pkt, &target->key) &&
 	       weft_pkt_take(pkt, &target->addr) &&
 	       (!(pkt->kind & WEFT_PKT_CQ_DATA) || weft_pkt_take(pkt, &op->data));
 }
@@ -83,30 +83,34 @@ static bool parse(struct weft_target_op *op, struct weft_pkt *pkt)
 			return false;
 		op->len += op->targets[i].len;
 	}
-	op->body_len = kind & WEFT_PKT_SINGLE_COPY ? 0 : weft_body_len(kind, op->atomic, op->len);
+	op->body_len = kind & WEFT_PKT_RNDV ? 0 : weft_body_len(kind, op->atomic, op->len);
 	op->unsent = kind & WEFT_PKT_FETCH ? op->len : 0;
 	if (kind & WEFT_PKT_ATOMIC)
-		return !(kind & WEFT_PKT_SINGLE_COPY) &&
+		return !(kind & WEFT_PKT_RNDV) &&
 		       weft_atomic_well_formed(kind, op->atomic, op->len);
-	return op->len || !(kind & WEFT_PKT_SINGLE_COPY);
+	return op->len || !(kind & WEFT_PKT_RNDV);
 }
 
 static struct weft_target_op *arriving(const struct weft_peer *peer)
 {
-	struct weft_target_op *newest = weft_container(peer->jobs.prev, struct weft_target_op,
-						       entry);
+	struct weft_target_op *newest = weft_container(peer->rma.target_ops.prev,
+						       struct weft_target_op, entry);
 
-	return weft_list_empty(&peer->jobs) || newest->received == newest->body_len ? NULL : newest;
+	return weft_list_empty(&peer->rma.target_ops) || newest->received == newest->body_len ?
+		       NULL :
+		       newest;
 }
 
 /* Makes room for what the job must keep. */
 static int reserve_buffer(struct weft_peer *peer, struct weft_target_op *op)
 {
-	const bool buffers = (op->kind & WEFT_PKT_ATOMIC) || !weft_list_empty(&peer->jobs);
+	const bool buffers = (op->kind & WEFT_PKT_ATOMIC) ||
+			     !weft_list_empty(&peer->rma.target_ops);
 	const size_t cost = weft_rma_cost(op->kind, op->len, buffers ? op->body_len : 0);
 
 	/* A request whose refusal has not left is still unanswered. */
-	if (cost + peer->jobs_cost + (size_t)peer->refusals * WEFT_RMA_OVERHEAD > WEFT_CREDITS)
+	if (cost + peer->rma.target_cost + (size_t)peer->ctrl.nak_count * WEFT_RMA_OVERHEAD >
+	    WEFT_CREDITS)
 		return -EPROTO;
 	op->cost = (uint32_t)cost;
 	op->buf = cost > WEFT_RMA_OVERHEAD ? malloc(cost - WEFT_RMA_OVERHEAD) : NULL;
@@ -125,9 +129,9 @@ static void take_body(struct weft_ep *ep, struct weft_target_op *op, struct weft
 	if (op->received < op->body_len)
 		return;
 	/* A job behind another gets its turn when progress comes back to the peer. */
-	if (peer->jobs.next == &op->entry)
+	if (peer->rma.target_ops.next == &op->entry)
 		weft_target_ops_progress(ep, peer);
-	if (!weft_list_empty(&peer->jobs))
+	if (!weft_list_empty(&peer->rma.target_ops))
 		weft_peer_schedule(ep, peer);
 }
 
@@ -151,10 +155,10 @@ static int create_target_op(struct weft_ep *ep, struct weft_peer *peer, struct w
 	op->received = 0;
 	op->xfer = (struct weft_rndv_xfer){ 0 };
 	op->bounce = (struct weft_mr_bounce){ 0 };
-	weft_list_init(&op->flushes);
+	weft_list_init(&op->commit.flushes);
 	weft_list_init(&op->active_entry);
-	weft_list_append(&peer->jobs, &op->entry);
-	peer->jobs_cost += op->cost;
+	weft_list_append(&peer->rma.target_ops, &op->entry);
+	peer->rma.target_cost += op->cost;
 	weft_count_request(ep, op->kind);
 	if (op->body_len && !op->buf)
 		weft_target_op_start(ep, op);

@@ -36,7 +36,7 @@ WEFT_INLINE bool weft_rma_on_request_fast(struct weft_ep *ep, struct weft_peer *
 
 	if (weft_unlikely(len - 1 >= WEFT_PIO_BODY_MAX || pkt->len > WEFT_PIO_MAX ||
 			  pkt->len != WEFT_RMA_SHORT_HDR + weft_body_len(kind, atomic, len) ||
-			  !weft_list_empty(&peer->jobs) ||
+			  !weft_list_empty(&peer->rma.target_ops) ||
 			  !weft_ep_is_target_for(ep, kind, rights)))
 		return false;
 	/* A valid operation needs a right, so only an endpoint that serves gets to the keys. */
@@ -44,7 +44,7 @@ WEFT_INLINE bool weft_rma_on_request_fast(struct weft_ep *ep, struct weft_peer *
 	    weft_unlikely(!weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH)))
 		return false;
 	slot = weft_key_table_slot(&ep->pd->keys, weft_get_word(pkt->bytes, 1));
-	if (weft_unlikely(!weft_key_slot_allows(slot, peer->badge, rights)) &&
+	if (weft_unlikely(!weft_key_slot_allows(slot, peer->key_id, rights)) &&
 	    !weft_key_slot_allows(slot, 0, rights) &&
 	    !weft_key_table_acl_allows(&ep->pd->keys, slot, weft_peer_initiator(peer), rights))
 		return false;
@@ -66,7 +66,7 @@ WEFT_INLINE bool weft_rma_on_request_fast(struct weft_ep *ep, struct weft_peer *
 	if (kind & WEFT_PKT_FETCH)
 		weft_response_commit(peer, results, len);
 	else
-		peer->served++;
+		peer->rma.acks_to_send++;
 
 	if (rights & FI_REMOTE_WRITE)
 		weft_cntr_count(slot->cntr, false);

@@ -23,14 +23,14 @@ struct tagged_op {
 
 static struct weft_atomic atomic_of(const struct weft_recv *recv)
 {
-	return weft_op_word_atomic(recv->desc.addr);
+	return weft_op_word_atomic(recv->desc.op_word);
 }
 
 /* The contiguous bytes that start @done into those that the atomic changes. */
 static struct iovec target_at(const struct weft_recv *recv, size_t done)
 {
 	struct iovec place = weft_iov_at(recv->iov, recv->iov_count,
-					 weft_op_word_value(recv->desc.addr) + done);
+					 weft_op_word_value(recv->desc.op_word) + done);
 
 	place.iov_len = weft_min(place.iov_len, recv->msg.len - done);
 	return place;
@@ -40,7 +40,7 @@ static enum weft_nak check(const struct weft_recv *recv)
 {
 	if (recv->comp.flags & FI_DISCARD)
 		return WEFT_NAK_DISCARDED;
-	if (weft_op_word_value(recv->desc.addr) + recv->msg.len > recv->size)
+	if (weft_op_word_value(recv->desc.op_word) + recv->msg.len > recv->size)
 		return WEFT_NAK_SHORT_RECV;
 	for (size_t done = 0; done < recv->msg.len;) {
 		const struct iovec place = target_at(recv, done);
@@ -109,17 +109,21 @@ static enum weft_nak enqueue(struct weft_ep *ep, struct weft_recv *recv, const u
 		free(op);
 		return WEFT_NAK_NO_MEMORY;
 	}
-	weft_list_append(&peer->amends, &op->entry);
+	weft_list_append(&peer->rma.tagged_ops, &op->entry);
 	weft_peer_schedule(ep, peer);
 	return WEFT_NAK_NONE;
 }
 
-void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands)
+void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv,
+			      const struct weft_rndv_desc *desc, const uint8_t *operands)
 {
-	enum weft_nak nak = check(recv);
+	enum weft_nak nak;
+
+	recv->desc = *desc;
+	nak = check(recv);
 
 	/* With none ahead of it, it needs no connection. */
-	if (!nak && operands && weft_list_empty(&recv->msg.peer->amends)) {
+	if (!nak && operands && weft_list_empty(&recv->msg.peer->rma.tagged_ops)) {
 		apply_operands(recv, (struct weft_operands){ operands, operands, NULL });
 		weft_recv_complete(ep, recv, 0);
 		return;
@@ -163,7 +167,7 @@ bool weft_tagged_atomics_progress(struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool worked = false;
 
-	weft_list_each(node, &peer->amends) {
+	weft_list_each(node, &peer->rma.tagged_ops) {
 		struct tagged_op *op = TAGGED_OP(node);
 
 		if (weft_rndv_xfer_active(&op->xfer) || peer->conn.chan->error)
@@ -186,7 +190,7 @@ bool weft_tagged_atomics_progress(struct weft_ep *ep, struct weft_peer *peer)
 
 void weft_tagged_atomics_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	weft_list_each(node, &peer->amends) {
+	weft_list_each(node, &peer->rma.tagged_ops) {
 		struct tagged_op *op = TAGGED_OP(node);
 
 		if (op->buffered && !op->applied && !ep->exiting)

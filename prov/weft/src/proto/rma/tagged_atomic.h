@@ -11,13 +11,14 @@
 #ifndef WEFT_PROTO_RMA_TAGGED_ATOMIC_H
 #define WEFT_PROTO_RMA_TAGGED_ATOMIC_H
 
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 /*
  * @recv has been matched, and has its offer. @operands is NULL unless they have been pulled
  * already, which has ended the offer; such an atomic fetches nothing.
  */
-void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv, const uint8_t *operands);
+void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv,
+			      const struct weft_rndv_desc *desc, const uint8_t *operands);
 /* Returns whether it did anything. */
 bool weft_tagged_atomics_progress(struct weft_ep *ep, struct weft_peer *peer);
 /* The connection, and with it every loan, has ended. */

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "proto/core/peer_map.h"
 #include "proto/persist/dirty_list.h"
+#include "proto/persist/peer_state.h"
 #include "proto/rma/check_access.h"
 #include "proto/rma/rkey_cache.h"
 
@@ -57,9 +58,9 @@ static void report_access(struct weft_ep *ep, struct weft_target_op *op)
 static bool record_span(struct weft_target_op *op, const struct weft_span *span)
 {
 	if (op->persist & WEFT_PERSIST_COMMIT)
-		return weft_flushes_add(&op->flushes, span);
+		return weft_flushes_add(&op->commit.flushes, span);
 	return !weft_span_backend(span) || !weft_span_backend(span)->syncer || !modifies(op) ||
-	       weft_dirty_list_add(&op->peer->dirty, span);
+	       weft_dirty_list_add(&op->peer->persist.dirty, span);
 }
 
 /* All its bytes have been placed. If it commits, their syncs begin. */
@@ -73,19 +74,19 @@ static void record_dirty(struct weft_ep *ep, struct weft_target_op *op)
 	if (weft_likely(!op->persist))
 		return;
 	if (op->persist & WEFT_PERSIST_RESUME) {
-		op->peer->its_bans = 0;
-		weft_dirty_list_drop_failed(op->peer->dirty);
+		op->peer->persist.rx_latch = 0;
+		weft_dirty_list_drop_failed(op->peer->persist.dirty);
 	}
 	if ((op->persist & WEFT_PERSIST_FLUSH) && !op->target_count)
-		weft_dirty_list_close(&op->peer->dirty, &op->flushes);
+		weft_dirty_list_close(&op->peer->persist.dirty, &op->commit.flushes);
 	else if (op->persist == (WEFT_PERSIST_FLUSH | WEFT_PERSIST_COMMIT) && !op->nak)
-		weft_dirty_list_take_closed(op->peer->dirty, &op->flushes);
+		weft_dirty_list_take_closed(op->peer->persist.dirty, &op->commit.flushes);
 	/* Closing a region pays its debts, and these two have nothing to announce. */
 	if (op->persist & (WEFT_PERSIST_FLUSH | WEFT_PERSIST_RESUME))
 		weft_list_detach(&op->active_entry);
 	if ((op->persist & WEFT_PERSIST_FLUSH) && !(op->persist & WEFT_PERSIST_COMMIT))
 		weft_barrier_full();
-	weft_flushes_start(&op->flushes, ep->transport.wake_fd);
+	weft_flushes_start(&op->commit.flushes, ep->transport.wake_fd);
 }
 
 static enum weft_nak apply_to(const struct weft_span *span, struct weft_atomic atomic,
@@ -162,9 +163,9 @@ static void start_rndv(struct weft_ep *ep, struct weft_target_op *op)
 		   weft_rndv_xfer_is_revocable(peer->conn.chan) &&
 		   weft_rndv_xfer_send(ep, peer, &op->xfer, (struct iovec){ buf, op->len }, true,
 				       &desc)) {
-		const uint64_t words[] = { peer->served, desc.id, desc.addr };
+		const uint64_t words[] = { peer->rma.acks_to_send, desc.id, desc.addr };
 
-		peer->served = 0;
+		peer->rma.acks_to_send = 0;
 		weft_ctrl_send(ep, peer, WEFT_PKT_READ_RTS, words, WEFT_COUNT(words));
 	}
 }
@@ -181,7 +182,7 @@ void weft_target_op_start(struct weft_ep *ep, struct weft_target_op *op)
 		weft_rkey_export(ep, op->peer, op->spans[0].region);
 	if (op->kind & WEFT_PKT_ATOMIC)
 		apply(ep, op);
-	else if (op->kind & WEFT_PKT_SINGLE_COPY)
+	else if (op->kind & WEFT_PKT_RNDV)
 		start_rndv(ep, op);
 	else if (op->persist & WEFT_PERSIST_ATOMIC_WRITE)
 		weft_target_op_write(op, 0, (struct weft_body){ (uint8_t *)&op->data, WEFT_WORD });
@@ -228,27 +229,27 @@ static size_t put_results(struct weft_target_op *op)
 
 	if (op->len <= WEFT_PIO_BODY_MAX)
 		return put_short_results(op);
-	if (peer->note_count)
+	if (peer->ctrl.count)
 		return 0;
 	rest = results_at(op, op->len - op->unsent);
 	if (op->nak)
 		return 0;
-	weft_put_word(&hdr, 0, peer->served);
+	weft_put_word(&hdr, 0, peer->rma.acks_to_send);
 	taken = weft_chan_put(peer->conn.chan, WEFT_PKT_RMA_RESP, &hdr, sizeof(hdr), rest.iov_base,
 			      rest.iov_len);
 	if (taken < 0)
 		return 0;
-	peer->served = 0;
+	peer->rma.acks_to_send = 0;
 	return (size_t)taken;
 }
 
 static void release(struct weft_ep *ep, struct weft_target_op *op)
 {
-	op->peer->jobs_cost -= op->cost;
+	op->peer->rma.target_cost -= op->cost;
 	weft_list_remove(&op->entry);
 	weft_list_remove(&op->active_entry);
 	weft_rdma_handle_release(&op->xfer.rdma);
-	weft_flushes_drop(&op->flushes);
+	weft_flushes_drop(&op->commit.flushes);
 	free(op->bounce.bytes);
 	free(op->buf);
 	weft_pool_put(&ep->target_ops, op);
@@ -261,7 +262,7 @@ static WEFT_COLD void record_nak(struct weft_ep *ep, const struct weft_target_op
 	char text[WEFT_ADDR_MAX];
 
 	ep->naks_sent++;
-	op->peer->its_bans |= weft_latch_bits(op->kind, op->persist);
+	op->peer->persist.rx_latch |= weft_latch_bits(op->kind, op->persist);
 	if (op->nak == WEFT_NAK_AUTH_KEY)
 		weft_creds_reject(&ep->transport.creds, weft_addr_text(&op->peer->conn.addr, text),
 				  why);
@@ -275,61 +276,49 @@ static void finish(struct weft_ep *ep, struct weft_target_op *op, bool responded
 	struct weft_peer *peer = op->peer;
 
 	if (op->nak) {
-		const uint64_t words[] = { peer->served, op->nak };
+		const uint64_t words[] = { peer->rma.acks_to_send, op->nak };
 
 		record_nak(ep, op);
-		peer->served = 0;
+		peer->rma.acks_to_send = 0;
 		weft_ctrl_send(ep, peer, WEFT_PKT_RMA_NAK, words, WEFT_COUNT(words));
 	} else {
 		if (!weft_list_empty(&op->active_entry))
 			report_access(ep, op);
-		peer->served += !responded;
+		peer->rma.acks_to_send += !responded;
 	}
 	release(ep, op);
 }
 
+static void commit_done(struct weft_ep *ep, struct weft_rx_commit *commit, bool report)
+{
+	struct weft_target_op *op = weft_container(commit, struct weft_target_op, commit);
+
+	if (report && op->nak)
+		record_nak(ep, op);
+	else if (report && !weft_list_empty(&op->active_entry))
+		report_access(ep, op);
+	release(ep, op);
+}
+
+/* Takes an operation that only waits for its flushes out of the way of later ones. */
 static void defer_commit(struct weft_ep *ep, struct weft_target_op *op)
 {
 	struct weft_peer *peer = op->peer;
-	const uint64_t acks = peer->served;
 
-	peer->served = 0;
-	weft_ctrl_send(ep, peer, WEFT_PKT_COMMIT_PENDING, &acks, 1);
-	weft_list_move(&peer->parked, &op->entry);
-	/* The window does not count it. */
+	weft_list_detach(&op->entry);
+	/* The initiator's credits do not cover the bounce buffer. */
 	free(op->bounce.bytes);
 	op->bounce.bytes = NULL;
-	weft_peer_schedule(ep, peer);
-}
-
-/* Ends the oldest parked jobs whose debts are paid, up to one that fails. Returns whether any. */
-static bool finish_commits(struct weft_ep *ep, struct weft_peer *peer)
-{
-	enum weft_nak nak = WEFT_NAK_NONE;
-	uint64_t count = 0;
-
-	weft_list_each(node, &peer->parked) {
-		struct weft_target_op *op = TARGET_OP(node);
-
-		if (nak || !weft_flushes_collect(&op->flushes, &op->nak))
-			break;
-		nak = op->nak;
-		if (nak)
-			record_nak(ep, op);
-		else if (!weft_list_empty(&op->active_entry))
-			report_access(ep, op);
-		count += !nak;
-		release(ep, op);
-	}
-	if (count || nak)
-		weft_ctrl_send(ep, peer, WEFT_PKT_COMMIT_DONE, (uint64_t[]){ count, nak }, 2);
-	return count || nak;
+	op->commit.nak = &op->nak;
+	op->commit.done = commit_done;
+	weft_commit_defer(ep, peer, &op->commit, peer->rma.acks_to_send);
+	peer->rma.acks_to_send = 0;
 }
 
 static bool may_start(const struct weft_target_op *op)
 {
 	if (op->persist & WEFT_PERSIST_ATOMIC_WRITE)
-		return weft_list_empty(&op->peer->parked);
+		return weft_list_empty(&op->peer->persist.rx_commits);
 	return op->received == op->body_len || !(op->kind & WEFT_PKT_ATOMIC);
 }
 
@@ -361,8 +350,8 @@ static bool progress_op(struct weft_ep *ep, struct weft_target_op *op, size_t *m
 	if (!op->dirty_recorded)
 		record_dirty(ep, op);
 	if (weft_unlikely(op->persist & WEFT_PERSIST_COMMIT) && !op->nak) {
-		const bool durable = weft_list_empty(&op->peer->parked) &&
-				     weft_flushes_collect(&op->flushes, &op->nak);
+		const bool durable = weft_list_empty(&op->peer->persist.rx_commits) &&
+				     weft_flushes_collect(&op->commit.flushes, &op->nak);
 
 		/* Results come only in their turn, so a job that has any waits where it is. */
 		if (!op->unsent && !durable) {
@@ -393,11 +382,10 @@ static bool progress_op(struct weft_ep *ep, struct weft_target_op *op, size_t *m
  */
 bool weft_target_ops_progress(struct weft_ep *ep, struct weft_peer *peer)
 {
-	size_t moved = 0;
+	size_t moved = weft_unlikely(weft_persist_peer_busy(peer)) &&
+		       weft_commits_progress(ep, peer);
 
-	while (weft_unlikely(!weft_list_empty(&peer->parked)) && finish_commits(ep, peer))
-		moved++;
-	weft_list_each(node, &peer->jobs) {
+	weft_list_each(node, &peer->rma.target_ops) {
 		if (!progress_op(ep, TARGET_OP(node), &moved))
 			break;
 	}
@@ -406,16 +394,9 @@ bool weft_target_ops_progress(struct weft_ep *ep, struct weft_peer *peer)
 
 void weft_target_ops_drop(struct weft_ep *ep, struct weft_peer *peer)
 {
-	struct weft_list debts;
-
-	weft_list_splice(&peer->jobs, &peer->parked);
-	weft_list_each(node, &peer->jobs)
+	weft_list_each(node, &peer->rma.target_ops)
 		release(ep, TARGET_OP(node));
-	weft_list_init(&debts);
-	weft_dirty_list_close(&peer->dirty, &debts);
-	weft_flushes_drop(&debts);
-	peer->served = 0;
-	peer->its_bans = 0;
+	peer->rma.acks_to_send = 0;
 }
 
 static bool uses(const struct weft_target_op *op, const struct weft_region *region)

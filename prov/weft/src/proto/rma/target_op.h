@@ -13,6 +13,7 @@
 
 #include "mem/mr/bounce.h"
 #include "proto/core/ctrl.h"
+#include "proto/persist/commit.h"
 #include "proto/rndv/xfer.h"
 
 struct weft_target_op {
@@ -42,7 +43,7 @@ struct weft_target_op {
 	struct weft_span spans[WEFT_TARGETS_MAX];
 	struct weft_rndv_xfer xfer;
 	struct weft_mr_bounce bounce;
-	struct weft_list flushes;
+	struct weft_rx_commit commit;
 };
 static_assert(sizeof(struct weft_target_op) < WEFT_RMA_OVERHEAD, "the window bounds our memory");
 
@@ -61,11 +62,6 @@ void weft_target_ops_drop(struct weft_ep *ep, struct weft_peer *peer);
  */
 bool weft_target_ops_abort(struct weft_ep *ep, const struct weft_region *region);
 
-WEFT_INLINE bool weft_ep_is_target_for(const struct weft_ep *ep, uint16_t kind, uint64_t rights)
-{
-	return weft_ep_has_caps(ep, rights | (kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA));
-}
-
 /* Counts a request that has been carried out. */
 WEFT_INLINE void weft_count_remote_access(struct weft_ep *ep, uint16_t kind)
 {
@@ -78,7 +74,7 @@ WEFT_INLINE void weft_count_remote_access(struct weft_ep *ep, uint16_t kind)
 /* Where the results of the peer's oldest request go, or NULL if they cannot go now. */
 WEFT_INLINE uint8_t *weft_response_reserve(struct weft_peer *peer, size_t len)
 {
-	uint8_t *hdr = weft_likely(!peer->note_count) ?
+	uint8_t *hdr = weft_likely(!peer->ctrl.count) ?
 			       weft_chan_reserve(peer->conn.chan, WEFT_WORD + len) :
 			       NULL;
 
@@ -88,10 +84,10 @@ WEFT_INLINE uint8_t *weft_response_reserve(struct weft_peer *peer, size_t len)
 /* Sends them, with word of the requests before that needed only that. */
 WEFT_INLINE void weft_response_commit(struct weft_peer *peer, uint8_t *results, size_t len)
 {
-	weft_put_word(results - WEFT_WORD, 0, peer->served);
+	weft_put_word(results - WEFT_WORD, 0, peer->rma.acks_to_send);
 	weft_chan_commit(peer->conn.chan, WEFT_PKT_RMA_RESP, WEFT_WORD + len);
 	weft_chan_notify(peer->conn.chan);
-	peer->served = 0;
+	peer->rma.acks_to_send = 0;
 }
 
 /* Sends that word alone. False if it cannot go now. */

@@ -6,7 +6,6 @@
 #include "base/checker.h"
 #include "base/os/oversubscribed.h"
 #include "proto/core/ctrl.h"
-#include "proto/rma/tagged_atomic.h"
 #include "proto/rndv/xfer.h"
 
 /* Transfers under way at once. More than one keeps the sender busy while we finish another. */
@@ -14,7 +13,7 @@
 /* On a crowded host, a second turn of the processor costs more than help with so much can save. */
 #define OVERSUBSCRIBED_COOP_MIN (512 * WEFT_KIB)
 
-#define RECV(node) weft_container(node, struct weft_recv, posted.order)
+#define RECV(node) weft_container(node, struct weft_recv, rndv_entry)
 
 static size_t recv_len(const struct weft_recv *recv)
 {
@@ -47,7 +46,7 @@ static void send_cts(struct weft_ep *ep, struct weft_recv *recv)
 	const uint64_t words[] = { recv->desc.id, recv_len(recv) };
 
 	recv->done = 0;
-	weft_list_append(&recv->msg.peer->pulled, &recv->posted.order);
+	weft_list_append(&recv->msg.peer->rndv.cts_sent, &recv->rndv_entry);
 	weft_ctrl_send(ep, recv->msg.peer, WEFT_PKT_CTS, words, WEFT_COUNT(words));
 }
 
@@ -66,15 +65,13 @@ void weft_rndv_recv_start(struct weft_ep *ep, struct weft_recv *recv,
 
 	recv->desc = *desc;
 	recv->copy = (struct weft_rndv_copy){ 0 };
-	if (recv->msg.kind & WEFT_PKT_ATOMIC) {
-		weft_tagged_atomic_start(ep, recv, NULL);
-	} else if (!recv_len(recv)) {
+	if (!recv_len(recv)) {
 		finish(ep, recv);
 	} else if (desc->addr && recv->iov_count == 1 &&
 		   (chan->cma ? recv_len(recv) >= chan->device->cma->min_len :
 				chan->rdma != NULL)) {
 		recv->copy.pieces = count_pieces(chan, recv_len(recv));
-		weft_list_append(&peer->fetching, &recv->posted.order);
+		weft_list_append(&peer->rndv.copying, &recv->rndv_entry);
 		weft_peer_schedule(ep, peer);
 	} else {
 		send_cts(ep, recv);
@@ -138,13 +135,13 @@ int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pk
 	const struct weft_body body = weft_pkt_body(pkt);
 	struct weft_recv *recv;
 
-	if (weft_list_empty(&peer->pulled))
+	if (weft_list_empty(&peer->rndv.cts_sent))
 		return -EPROTO;
-	recv = RECV(peer->pulled.next);
+	recv = RECV(peer->rndv.cts_sent.next);
 	if (body.len > recv_len(recv) - recv->done)
 		return -EPROTO;
 	if (pkt->kind & WEFT_PKT_ABORT) {
-		weft_list_remove(&recv->posted.order);
+		weft_list_remove(&recv->rndv_entry);
 		end(ep, recv, -FI_ECONNRESET);
 		return 0;
 	}
@@ -155,7 +152,7 @@ int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pk
 		weft_recv_copy_in(recv, body);
 	}
 	if (recv->done == recv_len(recv)) {
-		weft_list_remove(&recv->posted.order);
+		weft_list_remove(&recv->rndv_entry);
 		finish(ep, recv);
 	}
 	return 0;
@@ -173,7 +170,7 @@ int weft_rndv_on_coop_done(struct weft_peer *peer, struct weft_pkt *pkt)
 
 	if (!weft_pkt_take(pkt, &id) || !weft_pkt_take(pkt, &failed))
 		return -EPROTO;
-	weft_list_each(node, &peer->fetching) {
+	weft_list_each(node, &peer->rndv.copying) {
 		struct weft_recv *recv = RECV(node);
 
 		if (recv->desc.id == id && recv->copy.coop && pieces_left(&recv->copy)) {
@@ -273,7 +270,7 @@ static bool retire(struct weft_ep *ep, struct weft_peer *peer)
 	struct weft_chan *chan = peer->conn.chan;
 	bool retired = false;
 
-	weft_list_each(node, &peer->fetching) {
+	weft_list_each(node, &peer->rndv.copying) {
 		struct weft_recv *recv = RECV(node);
 
 		if (pieces_left(&recv->copy))
@@ -300,7 +297,7 @@ bool weft_rndv_recv_progress(struct weft_ep *ep, struct weft_peer *peer)
 
 	if (retire(ep, peer))
 		return true;
-	weft_list_each(node, &peer->fetching) {
+	weft_list_each(node, &peer->rndv.copying) {
 		active[count++] = RECV(node);
 		request_coop(peer, RECV(node));
 		if (count == ACTIVE_MAX)
@@ -328,7 +325,7 @@ bool weft_rndv_recv_detach_buffer(struct weft_recv *recv)
 void weft_rndv_recv_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	/* The sender may have written its last piece and gone before we came to retire it. */
-	weft_list_each(node, &peer->fetching) {
+	weft_list_each(node, &peer->rndv.copying) {
 		struct weft_recv *recv = RECV(node);
 
 		if (recv->copy.rdma_read)
@@ -336,10 +333,10 @@ void weft_rndv_recv_fail_all(struct weft_ep *ep, struct weft_peer *peer, int err
 		weft_rdma_handle_release(&recv->copy.rdma_read);
 		end(ep, recv, pieces_left(&recv->copy) || recv->copy.failed ? error : 0);
 	}
-	weft_list_init(&peer->fetching);
-	weft_list_each(node, &peer->pulled)
+	weft_list_init(&peer->rndv.copying);
+	weft_list_each(node, &peer->rndv.cts_sent)
 		end(ep, RECV(node), error);
-	weft_list_init(&peer->pulled);
+	weft_list_init(&peer->rndv.cts_sent);
 }
 
 static bool is_app_recv(const struct weft_list *node, const void *unused)
@@ -349,6 +346,6 @@ static bool is_app_recv(const struct weft_list *node, const void *unused)
 
 bool weft_rndv_has_app_recvs(const struct weft_peer *peer)
 {
-	return weft_list_search(&peer->fetching, is_app_recv, NULL) ||
-	       weft_list_search(&peer->pulled, is_app_recv, NULL);
+	return weft_list_search(&peer->rndv.copying, is_app_recv, NULL) ||
+	       weft_list_search(&peer->rndv.cts_sent, is_app_recv, NULL);
 }

@@ -8,7 +8,7 @@
 #ifndef WEFT_PROTO_RNDV_RNDV_RECV_H
 #define WEFT_PROTO_RNDV_RNDV_RECV_H
 
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 /* @recv has been matched, and @offer is what it was matched with. */
 void weft_rndv_recv_start(struct weft_ep *ep, struct weft_recv *recv,

@@ -5,7 +5,61 @@
 
 #include "base/iov.h"
 #include "proto/core/ctrl.h"
-#include "proto/msg/send.h"
+#include "proto/rndv/xfer.h"
+
+struct weft_rndv_desc weft_rndv_expose(const struct weft_ep *ep, struct weft_send *send)
+{
+	const struct weft_chan *chan = send->peer->conn.chan;
+	struct weft_rndv_desc desc = { .id = weft_pool_index(&ep->sends, send) };
+
+	if (!weft_rndv_can_expose(send))
+		return desc;
+	if (weft_chan_prefers_rdma(chan, send->len))
+		send->mr = chan->rdma->ops->reg_mr(chan->rdma, send->iov[0], WEFT_RDMA_ACCESS_READ);
+	if (send->mr)
+		return weft_rndv_desc_of_mr(desc.id, send->mr);
+	desc.addr = chan->cma ? (uintptr_t)send->iov[0].iov_base : 0;
+	return desc;
+}
+
+bool weft_rndv_send_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send,
+			bool single_copy)
+{
+	const uint16_t kind = weft_rts_kind(send->comp.flags);
+	struct weft_chan *chan = peer->conn.chan;
+	uint8_t *hdr = weft_chan_reserve(chan, WEFT_PKT_HDR_MAX);
+	struct weft_rndv_desc desc;
+	size_t words;
+
+	if (!hdr)
+		return false;
+	desc = weft_rndv_expose(ep, send);
+	words = weft_put_envelope(hdr, send->comp.flags, send->tag, send->data);
+	weft_put_word(hdr, words++, send->len);
+	weft_put_word(hdr, words++, weft_rndv_desc_id_word(desc));
+	weft_put_word(hdr, words++, desc.addr);
+	weft_chan_commit(chan, kind | (single_copy ? WEFT_PKT_SINGLE_COPY : 0), words * WEFT_WORD);
+	weft_chan_notify(chan);
+	send->single_copy = single_copy;
+	send->state = WEFT_SEND_RTS_SENT;
+	weft_list_move(&peer->rndv.rts_sent, &send->txq.entry);
+	return true;
+}
+
+void weft_rndv_send_complete(struct weft_ep *ep, struct weft_send *send, int error)
+{
+	struct weft_peer *peer = send->peer;
+	struct weft_rndv_xfer *xfer = send->xfer;
+
+	if (!xfer) {
+		weft_send_complete(ep, send, error);
+		return;
+	}
+	weft_list_remove(&send->txq.entry);
+	weft_send_free(ep, send);
+	xfer->send = NULL;
+	xfer->done(ep, peer, xfer, error);
+}
 
 struct weft_send *weft_rndv_take_send(const struct weft_ep *ep, const struct weft_peer *peer,
 				      struct weft_pkt *pkt)
@@ -30,6 +84,7 @@ static bool take_recv_len(struct weft_send *send, struct weft_pkt *pkt)
 		return false;
 	send->recv_len = len;
 	send->done = 0;
+	send->coop_pieces = 0;
 	return true;
 }
 
@@ -45,7 +100,7 @@ int weft_rndv_on_cts(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 
 	if (!send || !take_recv_len(send, pkt))
 		return -EPROTO;
-	set_state(send, WEFT_SEND_SAR, &peer->streaming);
+	set_state(send, WEFT_SEND_SAR, &peer->rndv.sar);
 	weft_peer_schedule(ep, peer);
 	return 0;
 }
@@ -58,7 +113,7 @@ int weft_rndv_on_coop_req(struct weft_ep *ep, struct weft_peer *peer, struct wef
 	    !weft_pkt_take(pkt, &send->recv_addr) || !weft_pkt_take(pkt, &send->coop) ||
 	    !send->coop)
 		return -EPROTO;
-	set_state(send, WEFT_SEND_COOP, &peer->helping);
+	set_state(send, WEFT_SEND_COOP, &peer->rndv.coop);
 	weft_peer_schedule(ep, peer);
 	return 0;
 }
@@ -74,8 +129,8 @@ int weft_rndv_on_fin(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 	if (!send || !weft_pkt_take(pkt, &status) ||
 	    (status >= WEFT_FIN_STATUS_COUNT && !weft_is_nak(status)))
 		return -EPROTO;
-	weft_send_complete(ep, send,
-			   status < WEFT_FIN_STATUS_COUNT ? errors[status] : -(int)status);
+	weft_rndv_send_complete(ep, send,
+				status < WEFT_FIN_STATUS_COUNT ? errors[status] : -(int)status);
 	return 0;
 }
 
@@ -84,7 +139,7 @@ static bool send_cancels(const struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool sent = false;
 
-	weft_list_each(node, &peer->recalling) {
+	weft_list_each(node, &peer->rndv.cancelling) {
 		struct weft_send *send = weft_send_of(node);
 		const uint64_t id = weft_pool_index(&ep->sends, send);
 
@@ -92,7 +147,7 @@ static bool send_cancels(const struct weft_ep *ep, struct weft_peer *peer)
 			    peer, weft_msg_kind(send->comp.flags & FI_TAGGED, WEFT_PKT_RNDV_CANCEL),
 			    &id, 1))
 			break;
-		set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
+		set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 		sent = true;
 	}
 	return sent;
@@ -116,8 +171,8 @@ static bool send_data(struct weft_peer *peer)
 {
 	size_t moved = 0;
 
-	while (moved < WEFT_SAR_BURST && !weft_list_empty(&peer->streaming)) {
-		struct weft_send *send = weft_send_of(peer->streaming.next);
+	while (moved < WEFT_SAR_BURST && !weft_list_empty(&peer->rndv.sar)) {
+		struct weft_send *send = weft_send_of(peer->rndv.sar.next);
 		const ssize_t taken = put_data(peer, send);
 
 		if (taken < 0)
@@ -125,7 +180,7 @@ static bool send_data(struct weft_peer *peer)
 		moved += (size_t)taken;
 		send->done += (size_t)taken;
 		if (send->done == send->recv_len)
-			set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
+			set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 	}
 	return moved;
 }
@@ -135,7 +190,7 @@ static bool write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 {
 	struct weft_chan *chan = peer->conn.chan;
 	const size_t piece = weft_piece_len(send->recv_len);
-	const size_t offset = (weft_piece_count(send->recv_len) - ++send->done) * piece;
+	const size_t offset = (weft_piece_count(send->recv_len) - ++send->coop_pieces) * piece;
 	const int ret = chan->device->cma->write(chan, (const char *)send->iov[0].iov_base + offset,
 						 send->recv_addr + offset,
 						 weft_min(piece, send->recv_len - offset));
@@ -149,17 +204,17 @@ static bool coop_copy(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_chan *chan = peer->conn.chan;
 
-	weft_list_each(node, &peer->helping) {
+	weft_list_each(node, &peer->rndv.coop) {
 		struct weft_send *send = weft_send_of(node);
 
-		if (chan->cma && send->done < weft_piece_count(send->recv_len) &&
+		if (chan->cma && send->coop_pieces < weft_piece_count(send->recv_len) &&
 		    chan->device->cma->coop_claim(chan, send->coop, false)) {
 			/* The receiver counts on our pieces lying end to end. */
 			if (!write_piece(ep, peer, send))
-				set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
+				set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 			return true;
 		}
-		set_state(send, WEFT_SEND_RTS_SENT, &peer->offered);
+		set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 	}
 	return false;
 }
@@ -171,4 +226,56 @@ bool weft_rndv_send_progress(struct weft_ep *ep, struct weft_peer *peer)
 	worked |= send_data(peer);
 	worked |= coop_copy(ep, peer);
 	return worked;
+}
+
+static bool is_single_copy(const struct weft_list *node, const void *unused)
+{
+	return weft_send_of(node)->single_copy;
+}
+
+bool weft_rndv_has_single_copy(const struct weft_peer *peer)
+{
+	return weft_list_search(&peer->rndv.rts_sent, is_single_copy, NULL) ||
+	       weft_list_search(&peer->rndv.sar, is_single_copy, NULL);
+}
+
+static bool has_moved_payload(const struct weft_send *send)
+{
+	return send->done || send->coop_pieces;
+}
+
+static bool is_cancellable(const struct weft_list *node, const void *context)
+{
+	const struct weft_send *send = weft_send_of(node);
+
+	return send->comp.context == context && !has_moved_payload(send);
+}
+
+static void start_cancel(struct weft_ep *ep, struct weft_send *send)
+{
+	send->state = WEFT_SEND_CANCELLING;
+	weft_list_move(&send->peer->rndv.cancelling, &send->txq.entry);
+	weft_peer_schedule(ep, send->peer);
+}
+
+void weft_rndv_cancel_all(struct weft_ep *ep, struct weft_peer *peer)
+{
+	weft_list_each(node, &peer->rndv.rts_sent) {
+		struct weft_send *send = weft_send_of(node);
+
+		/* The loan of an RMA payload has no flags, and the peer knows no offer of it. */
+		if (send->comp.flags && !weft_is_inject(send->comp.flags) &&
+		    !has_moved_payload(send))
+			start_cancel(ep, send);
+	}
+}
+
+bool weft_rndv_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context)
+{
+	const struct weft_list *node = weft_list_search(&peer->rndv.rts_sent, is_cancellable,
+							context);
+
+	if (node)
+		start_cancel(ep, weft_send_of(node));
+	return node;
 }

@@ -3,8 +3,9 @@
 
 #include "base/log.h"
 #include "base/param.h"
-#include "proto/msg/send.h"
+#include "proto/core/send_op.h"
 #include "proto/rndv/rndv_recv.h"
+#include "proto/rndv/rndv_send.h"
 
 bool weft_rndv_xfer_is_faster(struct weft_chan *chan, size_t len)
 {
@@ -28,7 +29,7 @@ bool weft_rndv_xfer_send(struct weft_ep *ep, struct weft_peer *peer, struct weft
 		return false;
 	send->state = WEFT_SEND_RTS_SENT;
 	send->xfer = xfer;
-	weft_list_append(&peer->offered, &send->txq.entry);
+	weft_list_append(&peer->rndv.rts_sent, &send->txq.entry);
 	xfer->send = send;
 	*desc = exposed ? weft_rndv_expose(ep, send) :
 			  (struct weft_rndv_desc){ .id = weft_pool_index(&ep->sends, send) };

@@ -11,7 +11,7 @@
 #ifndef WEFT_PROTO_RNDV_XFER_H
 #define WEFT_PROTO_RNDV_XFER_H
 
-#include "proto/msg/recv.h"
+#include "proto/core/recv_op.h"
 
 struct weft_send;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "proto/ep/pd.h"
+#include "proto/ep/pd_ops.h"
 
 #include "proto/ep/trigger.h"
 #include "proto/rma/rkey_cache.h"

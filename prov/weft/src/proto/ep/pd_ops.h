@@ -7,20 +7,10 @@
  *
  * Threads: every call needs the control mutex.
  */
-#ifndef WEFT_PROTO_EP_PD_H
-#define WEFT_PROTO_EP_PD_H
+#ifndef WEFT_PROTO_EP_PD_OPS_H
+#define WEFT_PROTO_EP_PD_OPS_H
 
-#include "mem/mr/key_table.h"
-#include "proto/core/cntr.h"
-
-struct weft_pd {
-	struct weft_key_table keys;
-	struct weft_engines engines;
-	struct weft_list targets; /* enabled endpoints that serve peers' accesses */
-	struct weft_list cntrs;
-	struct weft_key_ids key_ids;
-	uint32_t tclass; /* of endpoints that name none */
-};
+#include "proto/core/pd.h"
 
 /* These two need no mutex. */
 void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address);

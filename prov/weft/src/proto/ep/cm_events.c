@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/ep/cm_events.h"
+
+#include "base/log.h"
+#include "proto/core/recv_op.h"
+#include "proto/ep/conn_events.h"
+#include "proto/ep/progress.h"
+#include "proto/ep/rx_dispatch.h"
+#include "proto/ep/undelivered.h"
+#include "proto/ep_types/cm.h"
+
+static void end(struct weft_ep *ep)
+{
+	ep->cm.state = WEFT_CM_ENDED;
+	ep->connected_peer = NULL;
+	ep->fast_recv_ok = false;
+}
+
+int weft_cm_disconnect(struct weft_ep *ep)
+{
+	const bool connected = ep->cm.state == WEFT_CM_CONNECTED;
+
+	if (ep->cm.state == WEFT_CM_ENDED)
+		return 0;
+	if (!ep->cm.peer)
+		return weft_ep_not_connected(ep);
+	weft_peer_disconnect(ep, ep->cm.peer, -FI_ECANCELED, !weft_peer_has_injects(ep->cm.peer));
+	end(ep);
+	weft_recv_cancel_all(ep);
+	if (connected)
+		ep->cm.callbacks->ended(ep);
+	return 0;
+}
+
+static int on_incoming(struct weft_transport *transport, const struct weft_conn_req *req,
+		       struct weft_conn **conn)
+{
+	struct weft_ep *ep = weft_ep_of_transport(transport);
+	struct weft_peer *peer = ep->cm.peer;
+
+	if (ep->cm.state == WEFT_CM_LISTENING && !ep->closing)
+		return ep->peer_hash.count < ep->cm.backlog ?
+			       weft_rdm_conn_events.conn_request(transport, req, conn) :
+			       -FI_EAGAIN;
+	/* This may be the accepting endpoint, ahead of the listener's word. */
+	if (ep->cm.state == WEFT_CM_REQ_SENT || ep->cm.state == WEFT_CM_REP_RECEIVED)
+		return -FI_EAGAIN;
+	if ((ep->cm.state != WEFT_CM_CONNECTING && ep->cm.state != WEFT_CM_CONNECTED) ||
+	    req->from->instance != peer->conn.addr.instance)
+		return -FI_ECONNREFUSED;
+	*conn = &peer->conn;
+	return 0;
+}
+
+static void on_up(struct weft_transport *transport, struct weft_conn *conn)
+{
+	struct weft_ep *ep = weft_ep_of_transport(transport);
+
+	weft_rdm_conn_events.up(transport, conn);
+	if (ep->cm.state == WEFT_CM_REQ_SENT) {
+		weft_cm_send_connect(ep);
+	} else if (ep->cm.state == WEFT_CM_CONNECTING) {
+		ep->cm.state = WEFT_CM_CONNECTED;
+		ep->connected_peer = ep->cm.peer;
+		if (!ep->closing)
+			ep->cm.callbacks->connected(ep, weft_cm_kept_data(&ep->cm));
+	}
+}
+
+static void fail(struct weft_ep *ep, int error, const struct weft_body *data)
+{
+	char text[WEFT_ADDR_MAX];
+
+	weft_info(EP_CTRL, "no connection with %s: %s\n",
+		  weft_addr_text(&ep->cm.peer->conn.addr, text), fi_strerror(-error));
+	ep->cm.state = WEFT_CM_FAILED;
+	if (!ep->closing)
+		ep->cm.callbacks->failed(ep, error, data);
+}
+
+static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int error)
+{
+	struct weft_cm *cm = &ep->cm;
+	struct weft_body data;
+
+	if (weft_peer_up(peer))
+		weft_rx_drain(ep, peer);
+	weft_peer_disconnect(ep, peer, error, true);
+	data = weft_cm_kept_data(cm);
+	if (cm->state != WEFT_CM_REP_RECEIVED) {
+		fail(ep, error == -FI_ESHUTDOWN ? -FI_ECONNREFUSED : error, NULL);
+	} else if (!cm->accepted_addr.port) {
+		fail(ep, -FI_ECONNREFUSED, &data);
+	} else {
+		peer->conn.addr = cm->accepted_addr;
+		cm->state = WEFT_CM_CONNECTING;
+		weft_conn_connect_later(&ep->transport, &peer->conn, 1);
+	}
+}
+
+static void cancel_receives(struct weft_deferred_cb *cb)
+{
+	weft_recv_cancel_all(weft_container(cb, struct weft_ep, cm.cancel_recvs));
+}
+
+/*
+ * A peer with several connections sends on all and then closes them. Those messages go ahead of the
+ * cancelled receives, as do the triggers that they set off. It is an errand as polls do not nest.
+ */
+static void drain_then_cancel(struct weft_deferred_cb *cb)
+{
+	struct weft_ep *ep = weft_container(cb, struct weft_ep, cm.cancel_recvs);
+
+	if (weft_ep_reports_rx(ep) && ep->rx_owner == ep)
+		weft_wait_drain(&ep->rx.cq->wait);
+	cb->run = cancel_receives;
+	weft_engine_defer(weft_engine_of(&ep->member), cb);
+}
+
+static void on_down(struct weft_transport *transport, struct weft_conn *conn, int error)
+{
+	struct weft_ep *ep = weft_ep_of_transport(transport);
+	const enum weft_cm_state state = ep->cm.state;
+
+	if (state != WEFT_CM_LISTENING && state != WEFT_CM_CONNECTED) {
+		on_attempt_down(ep, weft_peer_of(conn), error);
+		return;
+	}
+	weft_rdm_conn_events.down(transport, conn, error);
+	if (state == WEFT_CM_LISTENING)
+		return;
+	end(ep);
+	ep->cm.cancel_recvs.run = drain_then_cancel;
+	/* A trigger may be about to post a receive here, which would be cancelled at once. */
+	weft_engine_defer_first(weft_engine_of(&ep->member), &ep->cm.cancel_recvs);
+	if (!ep->closing)
+		ep->cm.callbacks->ended(ep);
+}
+
+const struct weft_transport_callbacks weft_cm_conn_events = {
+	.conn_request = on_incoming,
+	.up = on_up,
+	.down = on_down,
+};

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Connection events for FI_EP_MSG and stream endpoints: they advance the state machine of
+ * ep_types/cm.h, and otherwise do what ep/conn_events.h does.
+ *
+ * Threads: the caller holds the engine lock.
+ */
+#ifndef WEFT_PROTO_EP_CM_EVENTS_H
+#define WEFT_PROTO_EP_CM_EVENTS_H
+
+#include "proto/core/ep.h"
+
+extern const struct weft_transport_callbacks weft_cm_conn_events;
+
+/* Ends the connection, or the attempt at one. */
+int weft_cm_disconnect(struct weft_ep *ep);
+
+#endif

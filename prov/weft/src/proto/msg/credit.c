@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/msg/credit.h"
+
+#include <errno.h>
+
+#include "proto/core/ctrl.h"
+#include "proto/core/send_op.h"
+
+bool weft_credit_update_try_send(struct weft_peer *peer)
+{
+	const uint64_t words[] = { peer->eager.credits_to_return, peer->eager.acks_to_send,
+				   peer->eager.credits_held >= WEFT_CREDIT_LOW };
+
+	if (!weft_ctrl_try_send(peer, WEFT_PKT_CREDIT, words, WEFT_COUNT(words)))
+		return false;
+	peer->eager.credits_to_return = 0;
+	peer->eager.acks_to_send = 0;
+	peer->eager.low_changed = false;
+	return true;
+}
+
+void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer)
+{
+	if (!weft_credit_update_try_send(peer))
+		weft_peer_schedule(ep, peer);
+}
+
+int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	uint64_t credit, acks, low;
+
+	if (!weft_pkt_take(pkt, &credit) || !weft_pkt_take(pkt, &acks) ||
+	    !weft_pkt_take(pkt, &low) || credit > WEFT_CREDITS - peer->eager.credits)
+		return -EPROTO;
+	peer->eager.credits += (uint32_t)credit;
+	peer->eager.credits_returned += (uint32_t)credit;
+	peer->eager.credits_low = low;
+	for (; acks; acks--) {
+		if (weft_list_empty(&peer->eager.unacked))
+			return -EPROTO;
+		weft_send_complete(ep, weft_send_of(peer->eager.unacked.next), 0);
+	}
+	return 0;
+}
