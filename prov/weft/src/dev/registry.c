@@ -115,7 +115,7 @@ bool weft_devices_prefer_net(void)
 	return !is_local(weft_device_allowed(0));
 }
 
-const struct weft_device *weft_device_for_loop(void)
+const struct weft_device *weft_device_for_loopback(void)
 {
 	return rows[WEFT_DEVICE_SHM].device;
 }

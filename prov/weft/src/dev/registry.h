@@ -53,6 +53,6 @@ bool weft_devices_prefer_net(void);
  * Returns the device for a transport's packets to itself. Such packets never leave the process, so
  * FI_WEFT_DEVICES need not allow the device.
  */
-const struct weft_device *weft_device_for_loop(void);
+const struct weft_device *weft_device_for_loopback(void);
 
 #endif

@@ -166,7 +166,7 @@ void weft_transport_stat(const struct weft_transport *transport, struct weft_tra
 
 void weft_transport_close(struct weft_transport *transport)
 {
-	weft_local_drop_accepted(transport);
+	weft_unix_handshake_drop_accepted(transport);
 	if (transport->net)
 		transport->net_ops->close(transport->net);
 	weft_fd_close(&transport->listen_fd);

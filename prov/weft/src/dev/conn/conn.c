@@ -225,7 +225,7 @@ static void start_connect(struct weft_transport *transport, struct weft_conn *co
 		ret = -FI_EHOSTUNREACH;
 	else if (conn->addr.host == transport->host->id &&
 		 (!use_net || conn->addr.port == transport->addr.port))
-		ret = weft_local_connect(transport, conn);
+		ret = weft_unix_handshake_connect(transport, conn);
 	else
 		ret = transport->net ? transport->net_ops->connect(transport->net, conn) :
 				       -FI_EHOSTUNREACH;
@@ -266,7 +266,7 @@ static void handle_timer(struct weft_transport *transport)
 	weft_event_clear(transport->timer_fd);
 	if (weft_transport_listen(transport, transport->net))
 		weft_transport_retry_soon(transport);
-	weft_local_expire(transport);
+	weft_unix_handshake_expire(transport);
 	weft_list_splice(&transport->failed, &transport->revoking);
 	weft_transport_report_failed(transport);
 	weft_list_init(&due);
@@ -289,12 +289,12 @@ void weft_transport_control(struct weft_transport *transport)
 	for (int i = 0; i < EVENTS_MAX && epoll_wait(transport->control_fd, &event, 1, 0) == 1;
 	     i++) {
 		if (event.data.ptr == &transport->listen_fd)
-			weft_local_accept(transport);
+			weft_unix_handshake_accept(transport);
 		else if (event.data.ptr == &transport->timer_fd)
 			handle_timer(transport);
 		else if (event.data.ptr == &transport->net)
 			transport->net_ops->control(transport->net);
 		else
-			weft_local_handle_event(transport, event.data.ptr);
+			weft_unix_handshake_handle_event(transport, event.data.ptr);
 	}
 }

@@ -31,7 +31,7 @@ static void drop_incoming(struct weft_transport *transport, struct weft_conn *co
 	free(conn);
 }
 
-void weft_local_drop_accepted(struct weft_transport *transport)
+void weft_unix_handshake_drop_accepted(struct weft_transport *transport)
 {
 	weft_list_each(node, &transport->accepted)
 		drop_incoming(transport, weft_container(node, struct weft_conn, entry));
@@ -72,7 +72,7 @@ static void establish(struct weft_transport *transport, struct weft_conn *conn)
 
 static int connect_self(struct weft_transport *transport, struct weft_conn *conn)
 {
-	const struct weft_device *device = weft_device_for_loop();
+	const struct weft_device *device = weft_device_for_loopback();
 	int bit, ret;
 
 	if ((conn->addr.instance && conn->addr.instance != transport->addr.instance) ||
@@ -96,7 +96,7 @@ static int check_listener(struct weft_transport *transport, const struct weft_co
 				   pid);
 }
 
-int weft_local_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
+int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
 {
 	int socket = weft_transport_connect_unix(&conn->addr, false);
 	pid_t pid;
@@ -131,7 +131,7 @@ static int send_hello(const struct weft_conn *conn, const struct weft_unix_msg *
 	return ret == -ECONNRESET ? 0 : ret;
 }
 
-int weft_local_connect(struct weft_transport *transport, struct weft_conn *conn)
+int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
 	struct weft_unix_msg hello;
 	int socket, ret;
@@ -161,7 +161,7 @@ int weft_local_connect(struct weft_transport *transport, struct weft_conn *conn)
 	return send_hello(conn, &hello);
 }
 
-void weft_local_expire(struct weft_transport *transport)
+void weft_unix_handshake_expire(struct weft_transport *transport)
 {
 	while (!weft_list_empty(&transport->unauthenticated)) {
 		struct weft_conn *conn = weft_list_first(&transport->unauthenticated,
@@ -401,7 +401,7 @@ static int limit_unauthenticated(struct weft_transport *transport)
 	return 0;
 }
 
-void weft_local_accept(struct weft_transport *transport)
+void weft_unix_handshake_accept(struct weft_transport *transport)
 {
 	struct weft_conn *incoming;
 	int socket, ret;
@@ -436,7 +436,7 @@ void weft_local_accept(struct weft_transport *transport)
 	}
 }
 
-void weft_local_handle_event(struct weft_transport *transport, struct weft_conn *conn)
+void weft_unix_handshake_handle_event(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const struct weft_chan *chan = conn->chan;
 

@@ -9,22 +9,22 @@
  * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() is called,
  * perhaps before the return.
  */
-int weft_local_connect(struct weft_transport *transport, struct weft_conn *conn);
+int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_conn *conn);
 /*
  * Checks, with the kernel's peer credentials, who owns the endpoint at @conn's port number on this
  * host. Returns 0 if that user is allowed as a peer.
  */
-int weft_local_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
+int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
 /* Accepts one connection. Called when the listening socket is readable. */
-void weft_local_accept(struct weft_transport *transport);
+void weft_unix_handshake_accept(struct weft_transport *transport);
 /* Advances the handshake or reports a disconnect, when @conn's socket is readable or hung up. */
-void weft_local_handle_event(struct weft_transport *transport, struct weft_conn *conn);
-void weft_local_drop_accepted(struct weft_transport *transport);
+void weft_unix_handshake_handle_event(struct weft_transport *transport, struct weft_conn *conn);
+void weft_unix_handshake_drop_accepted(struct weft_transport *transport);
 
 /*
  * Fails our connection attempts to other users' endpoints that have not authenticated within
  * FI_WEFT_TIMEOUT_MS.
  */
-void weft_local_expire(struct weft_transport *transport);
+void weft_unix_handshake_expire(struct weft_transport *transport);
 
 #endif

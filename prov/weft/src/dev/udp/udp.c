@@ -288,7 +288,7 @@ static int udp_connect(struct weft_net *net, struct weft_conn *conn)
 	int ret = resolve_dest(net->transport, &conn->addr, &to);
 
 	if (!ret && by_user)
-		ret = weft_local_check_peer(net->transport, conn);
+		ret = weft_unix_handshake_check_peer(net->transport, conn);
 	if (ret)
 		return ret;
 	rel = alloc_chan(net->transport, conn, &net->transport->addr);
