@@ -25,6 +25,7 @@
 #define TIME_LIMIT 180 /* seconds, for one variant of a test */
 #define JOBS_PER_CPU 2
 #define JOBS_MAX 64
+#define POLL_SLICE 100e-6 /* seconds that share_cpu() lets a thread poll */
 #define EXIT_USAGE 2
 #define EXIT_SKIPPED 77
 #define EXIT_DEFERRED 78 /* from run_alone(): start this variant again when no other test runs */
@@ -118,6 +119,17 @@ double seconds(void)
 void nap(double duration)
 {
 	usleep((useconds_t)(duration * 1e6));
+}
+
+/* sched_yield() would count as a preemption, and weft would take the host for oversubscribed. */
+void share_cpu(void)
+{
+	static _Thread_local double slice_end;
+
+	if (job_limit == 1 || seconds() < slice_end)
+		return;
+	nap(1e-6);
+	slice_end = seconds() + POLL_SLICE;
 }
 
 uint64_t next_random(uint64_t *state)

@@ -148,6 +148,11 @@ void team_resume(int other);
 
 double seconds(void);
 void nap(double duration);
+/*
+ * For polling loops. If tests are running in parallel, it sleeps for a moment now and then, so that
+ * the rank that the caller waits for gets a CPU before the end of the caller's time slice.
+ */
+void share_cpu(void);
 uint64_t next_random(uint64_t *state);
 
 #endif

@@ -199,6 +199,7 @@ void progress(const struct node *node)
 	const ssize_t ret = fi_cq_read(node->cq, NULL, 0);
 
 	CHECK(ret == 0 || ret == -FI_EAGAIN || ret == -FI_EAVAIL);
+	share_cpu();
 }
 
 static void progress_of(const void *node)
@@ -217,8 +218,10 @@ bool try_completion(const struct node *node, struct completion *comp)
 
 	*comp = (struct completion){ .source = FI_ADDR_NOTAVAIL };
 	ret = fi_cq_readfrom(node->cq, &comp->entry, 1, &comp->source);
-	if (ret == -FI_EAGAIN)
+	if (ret == -FI_EAGAIN) {
+		share_cpu();
 		return false;
+	}
 	if (ret == -FI_EAVAIL) {
 		ret = fi_cq_readerr(node->cq, &comp->entry, 0);
 		/* Another thread has read the error entry first. */
