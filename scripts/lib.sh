@@ -131,7 +131,7 @@ build_tests() {
 	quietly make -C "$build" -j"$(nproc)" check-programs
 }
 
-FUZZERS=(link packets ring group ipd)
+FUZZERS=(rel packets ring mcast ipd)
 
 build_fuzzers() {
 	build fuzz CC=clang --enable-debug --enable-sanitizers=fuzzer-no-link,address,undefined
