@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Memory for objects that a hot path writes. */
+/* Allocation that avoids false sharing, for objects that a hot path writes. */
 #ifndef WEFT_BASE_ALLOC_H
 #define WEFT_BASE_ALLOC_H
 
@@ -8,7 +8,10 @@
 
 #include "base/compiler.h"
 
-/* Zeroed, and sharing no cache line with anything else. It is given back with free(). */
+/*
+ * Returns zeroed memory that shares no cache line with another object, or NULL. Release with
+ * free().
+ */
 static inline void *weft_alloc_cache_aligned(size_t size)
 {
 	void *object = aligned_alloc(WEFT_CACHE_LINE, weft_round_up(size, WEFT_CACHE_LINE));

@@ -49,8 +49,9 @@ void weft_barrier_heavy(enum weft_barrier_scope scope)
 		return;
 
 	/*
-	 * A filter installed after start-up has taken the call away, and light fences are already
-	 * in use. All that remains is to outwait the other processors' store buffers.
+	 * A seccomp filter installed after start-up has blocked membarrier(), and light barriers
+	 * are already in use. The only fallback is to wait until the other CPUs' store buffers have
+	 * drained.
 	 */
 	drained = weft_now() + WEFT_MS;
 	while (weft_now() < drained)

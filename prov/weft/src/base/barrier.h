@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Store-load fences whose whole cost falls on one side.
+ * Asymmetric store-load memory barriers, whose whole cost falls on one side (membarrier(2)).
  *
- * Two parties each store a flag and then load the other's, and at least one must see the other.
- * The frequent party puts weft_barrier_light() between its store and its load, which costs nothing.
- * The rare party puts a heavy fence there, which interrupts the other's processor. Where
- * weft_barrier_register() says no, the frequent party needs weft_barrier_full() instead.
+ * Two parties each store a flag and then load the other's, and at least one must see the other. The
+ * frequent party puts weft_barrier_light() between its store and its load, which costs nothing. The
+ * rare party puts weft_barrier_heavy() there, which interrupts the other's CPU. If
+ * weft_barrier_register() returns false, the frequent party needs weft_barrier_full() instead.
  */
 #ifndef WEFT_BASE_BARRIER_H
 #define WEFT_BASE_BARRIER_H
@@ -13,8 +13,8 @@
 #include "base/compiler.h"
 
 enum weft_barrier_scope {
-	WEFT_BARRIER_THREADS, /* of this process */
-	WEFT_BARRIER_PROCESSES, /* each of which was told yes by weft_barrier_register() */
+	WEFT_BARRIER_THREADS, /* all threads of this process */
+	WEFT_BARRIER_PROCESSES, /* all processes in which weft_barrier_register() succeeded */
 };
 
 bool weft_barrier_register(enum weft_barrier_scope scope);
@@ -26,7 +26,7 @@ static inline void weft_barrier_light(void)
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* Earlier stores are seen before later ones. */
+/* Orders earlier stores before later stores. */
 static inline void weft_barrier_stores(void)
 {
 #if !defined(__SANITIZE_THREAD__)
@@ -37,7 +37,7 @@ static inline void weft_barrier_stores(void)
 static inline void weft_barrier_full(void)
 {
 #if defined(__SANITIZE_THREAD__)
-	/* GCC refuses a bare fence here, because the sanitizer cannot follow it. */
+	/* GCC rejects atomic_thread_fence() under ThreadSanitizer, which cannot model it. */
 	static atomic_int word;
 
 	atomic_fetch_add(&word, 0);

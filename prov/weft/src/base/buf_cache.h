@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Buffers that are mostly freed before the next is wanted. Past 1 KiB the C library takes a lock
- * for each, so the largest that has been freed is kept.
+ * A one-entry cache for buffers that are usually freed before the next is allocated. Above 1 KiB
+ * glibc's malloc() takes a lock for each call, so the largest freed buffer is kept for reuse.
  *
  * Threads: the caller serializes.
  */
@@ -17,12 +17,15 @@ struct weft_buf_cache_block {
 	_Alignas(max_align_t) uint8_t bytes[];
 };
 
-/* It starts as zeros. */
+/* A zero-initialised cache is empty. */
 struct weft_buf_cache {
 	struct weft_buf_cache_block *cached;
 };
 
-/* NULL if memory is short. The caller has bounded @len. */
+/*
+ * Returns a buffer of at least @len bytes, or NULL if out of memory. The caller must have bounded
+ * @len.
+ */
 static inline void *weft_buf_cache_get(struct weft_buf_cache *cache, size_t len)
 {
 	struct weft_buf_cache_block *block = cache->cached;
@@ -38,7 +41,7 @@ static inline void *weft_buf_cache_get(struct weft_buf_cache *cache, size_t len)
 	return block->bytes;
 }
 
-/* Takes *@bytes, which may be NULL, and leaves NULL. */
+/* Caches or frees the buffer *@bytes, which may be NULL, and sets *@bytes to NULL. */
 static inline void weft_buf_cache_put(struct weft_buf_cache *cache, void **bytes)
 {
 	struct weft_buf_cache_block *block, *other = cache->cached;

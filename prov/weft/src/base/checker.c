@@ -12,7 +12,7 @@
 #define VALGRIND_STACK_DEREGISTER(id) (void)0
 #endif
 
-/* An instrumented program exports these, and otherwise they are NULL. */
+/* Weak symbols: a program built with MemorySanitizer exports them, and otherwise they are NULL. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer's names */
 #define IMPORTED extern __attribute__((weak, visibility("default")))
 IMPORTED void __msan_unpoison(const volatile void *bytes, size_t len);

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Tells valgrind's memcheck and MemorySanitizer what they cannot see for themselves.
+ * Annotations for two memory checkers: valgrind's memcheck and MemorySanitizer.
  *
- * Memcheck misses what a peer or an adapter writes. MemorySanitizer misses every store of code that
- * it has not instrumented, and so takes weft's own memory for uninitialised too. Each is found at
- * run time, so one build serves both. Memcheck needs valgrind's headers when weft is built.
+ * Memcheck does not see writes by a peer process or an adapter. MemorySanitizer does not see stores
+ * by code that it has not instrumented, so it treats weft's own memory as uninitialised too. Each
+ * checker is detected at run time, so one build serves both. Memcheck support needs valgrind's
+ * headers when weft is built.
  */
 #ifndef WEFT_BASE_CHECKER_H
 #define WEFT_BASE_CHECKER_H
 
 #include "base/compiler.h"
 
-/* Whether the process runs under either. */
+/* True if the process runs under memcheck or MemorySanitizer. */
 extern __attribute__((visibility("hidden"))) bool weft_checker_active;
 
 void weft_checker_init(void);
@@ -20,7 +21,8 @@ bool weft_checker_is_msan(void);
 WEFT_COLD void weft_checker_mark_defined(const void *bytes, size_t len);
 
 /*
- * These say that memory has been written. The first is for paths that one more branch cannot slow.
+ * Marks @len bytes as initialised for the memory checker. Costs one branch when no checker is
+ * active.
  */
 static inline void weft_mark_defined(const void *bytes, size_t len)
 {
@@ -28,19 +30,27 @@ static inline void weft_mark_defined(const void *bytes, size_t len)
 		weft_checker_mark_defined(bytes, len);
 }
 
-/* @text may be NULL. */
+/* Marks a string as initialised for MemorySanitizer. @text may be NULL. */
 void weft_mark_string_defined(const char *text);
 
-/* These go round weft's own work on a thread, and may nest. The C library checks no arguments
- * there. */
+/*
+ * Bracket weft's own work on a thread, and may nest. In between, MemorySanitizer does not check the
+ * arguments of C library calls.
+ */
 void weft_msan_enter(void);
 void weft_msan_leave(void);
 
-/* These go round a system call that is meant to be given uninitialised or inaccessible memory. */
+/*
+ * Suspend and resume memcheck's error reports around a system call that is deliberately passed
+ * uninitialised or inaccessible memory.
+ */
 void weft_memcheck_pause(void);
 void weft_memcheck_resume(void);
 
-/* For a stack that weft switches to. The first returns what the second takes. */
+/*
+ * Registers with valgrind a stack that weft switches to. Returns the id for
+ * weft_checker_remove_stack().
+ */
 unsigned int weft_checker_add_stack(const void *start, size_t len);
 void weft_checker_remove_stack(unsigned int id);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Monotonic time in nanoseconds, and a cheaper clock for comparing short spans. */
+/* Monotonic time in nanoseconds, and a cheaper tick counter for comparing short intervals. */
 #ifndef WEFT_BASE_CLOCK_H
 #define WEFT_BASE_CLOCK_H
 
@@ -22,7 +22,10 @@ static inline uint64_t weft_now(void)
 	return (uint64_t)now.tv_sec * WEFT_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* In no particular unit. Earlier loads have finished when it is read. */
+/*
+ * Returns a tick count in no fixed unit (the TSC on x86-64), read after earlier loads have
+ * completed.
+ */
 static inline uint64_t weft_ticks(void)
 {
 #if defined(__x86_64__)
@@ -33,13 +36,13 @@ static inline uint64_t weft_ticks(void)
 #endif
 }
 
-/* A negative @timeout_ms never runs out. */
+/* Returns the time @timeout_ms from now, or WEFT_NEVER if @timeout_ms is negative. */
 static inline uint64_t weft_deadline(int timeout_ms)
 {
 	return timeout_ms < 0 ? WEFT_NEVER : weft_now() + (uint64_t)timeout_ms * WEFT_MS;
 }
 
-/* The timeout for poll() that ends no earlier than @deadline. */
+/* Returns a poll() timeout that expires no earlier than @deadline. */
 static inline int weft_timeout_ms(uint64_t deadline)
 {
 	const uint64_t now = weft_now();
@@ -55,7 +58,10 @@ static inline struct timespec weft_timespec(uint64_t ns)
 				  .tv_nsec = (long)(ns % WEFT_SECOND) };
 }
 
-/* A signal may cut it short. Unlike nanosleep(), it is no point at which a thread is cancelled. */
+/*
+ * Sleeps for @ns nanoseconds, or until a signal. Unlike nanosleep(), this is not a cancellation
+ * point.
+ */
 static inline void weft_sleep_ns(uint64_t ns)
 {
 	const struct timespec span = weft_timespec(ns);

@@ -10,7 +10,10 @@
 #include <stdint.h>
 
 #define WEFT_CACHE_LINE 64
-/* Processors prefetch lines in pairs, so words with different writers stay this far apart. */
+/*
+ * CPUs prefetch cache lines in pairs, so words with different writers are kept this many bytes
+ * apart.
+ */
 #define WEFT_LINE_PAIR 128
 
 #define WEFT_KIB ((size_t)1 << 10)
@@ -41,13 +44,13 @@ static inline size_t weft_add_saturating(size_t a, size_t b)
 	return a + weft_min(b, SIZE_MAX - a);
 }
 
-/* @unit is a power of two. */
+/* Rounds @n up to a multiple of @unit, which must be a power of two. */
 static inline size_t weft_round_up(size_t n, size_t unit)
 {
 	return (n + unit - 1) & ~(unit - 1);
 }
 
-/* Every bit of the result depends on every bit of @x. */
+/* Hashes a 64-bit word: every bit of the result depends on every bit of @x. */
 static inline uint64_t weft_mix(uint64_t x)
 {
 	x = (x ^ (x >> 32)) * 0x9e3779b97f4a7c15ULL;
@@ -58,14 +61,17 @@ static inline uint64_t weft_mix(uint64_t x)
 static inline void weft_prefetch_to_write(const void *address)
 {
 #if defined(__x86_64__)
-	/* The builtin would need -mprfchw. Processors without the instruction ignore it. */
+	/*
+	 * __builtin_prefetch() emits prefetchw only with -mprfchw. CPUs that lack the instruction
+	 * ignore it.
+	 */
 	__asm__("prefetchw %0" : : "m"(*(const char *)address));
 #else
 	__builtin_prefetch(address, 1);
 #endif
 }
 
-/* One turn of a spin loop. */
+/* CPU hint for one iteration of a spin loop. */
 static inline void weft_cpu_relax(void)
 {
 #if defined(__x86_64__)

@@ -7,7 +7,10 @@ struct weft_copy_inline weft_copy_inline = { WEFT_COPY_SHORT + 1, sizeof(uint64_
 
 typedef char block_t __attribute__((vector_size(16), may_alias));
 
-/* @to starts a line, and @len is whole lines. Being volatile keeps it from becoming a memcpy(). */
+/*
+ * Copies whole cache lines to an aligned @to. The volatile store stops the compiler from turning
+ * the loop into memcpy().
+ */
 static void store_lines(char *to, const char *from, size_t len)
 {
 	for (size_t i = 0; i < len; i += sizeof(block_t)) {
@@ -22,7 +25,10 @@ static void store_lines(char *to, const char *from, size_t len)
 #include <cpuid.h>
 #include <immintrin.h>
 
-/* The C library turns to "rep movsb" about here, which is slow on lines of another cache. */
+/*
+ * From about this length glibc's memcpy() uses "rep movsb", which is slow on lines held by another
+ * core's cache.
+ */
 #define VECTOR_MIN 1024
 
 #define FAMILY_ZEN_5 0x1a
@@ -30,7 +36,7 @@ static void store_lines(char *to, const char *from, size_t len)
 static bool have_avx2;
 static bool from_zen_5;
 
-/* As AMD counts it. */
+/* Returns the CPUID family by AMD's rule: base family plus extended family. */
 static unsigned int cpu_family(void)
 {
 	unsigned int signature, unused[3];
@@ -90,7 +96,10 @@ static void copy_long(void *to, const void *from, size_t len)
 		memcpy(to, from, len);
 }
 
-/* Given whole lines, copy_avx2() overlaps none. */
+/*
+ * Copies whole aligned cache lines, storing each byte once: for such input copy_avx2() makes no
+ * overlapping stores.
+ */
 static void copy_lines(char *to, const char *from, size_t len)
 {
 	(have_avx2 ? copy_avx2 : store_lines)(to, from, len);
@@ -103,7 +112,7 @@ static void copy_streaming(void *to, const void *from, size_t len)
 	if (lines)
 		stream_avx2(to, from, lines);
 	weft_copy((char *)to + lines, (const char *)from + lines, len - lines);
-	/* A release store orders ordinary stores, but not streaming ones. */
+	/* A release store orders ordinary stores but not non-temporal ones, which need sfence. */
 	_mm_sfence();
 }
 
@@ -175,7 +184,9 @@ void weft_copy_streaming(void *to, const void *from, size_t len)
 		sizeof(word); \
 	})
 
-/* Copies the longest aligned run that it can in one way, and returns its length. */
+/*
+ * Copies the largest aligned unit at @to (whole cache lines, or one word), and returns its length.
+ */
 WEFT_INLINE size_t copy_aligned(char *to, const char *from, size_t len)
 {
 	const uintptr_t address = (uintptr_t)to;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Copies tuned for memory that another processor wrote or will read. Nothing may overlap. */
+/*
+ * Copy routines tuned for memory that another CPU wrote or will read. Source and destination must
+ * not overlap.
+ */
 #ifndef WEFT_BASE_COPY_H
 #define WEFT_BASE_COPY_H
 
@@ -11,43 +14,44 @@
 #define WEFT_COPY_SHORT 64
 
 /*
- * The lengths that are copied inline. Under a memory checker there are none, so that each copy can
- * be marked as written with no further test on the hot path.
+ * The lengths that are copied inline. Under a memory checker no length is, so that the out-of-line
+ * copy can mark the bytes as initialised with no extra test on the hot path.
  */
 extern __attribute__((visibility("hidden"))) struct weft_copy_inline {
-	size_t short_end; /* one more than the longest for weft_copy() */
-	size_t exact; /* for weft_copy_exact() */
+	size_t short_end; /* weft_copy() inlines lengths below this */
+	size_t exact; /* the one length that weft_copy_exact() inlines */
 } weft_copy_inline;
 
-/* Chooses vector code for this processor. It follows weft_checker_init(). */
+/* Selects the vector code for this CPU. Call after weft_checker_init(). */
 void weft_copy_init(void);
 void weft_copy_long(void *to, const void *from, size_t len);
 
 /*
- * Writes around the cache, which is the quickest way to a reader that shares no cache with us.
- * @to starts a cache line. The bytes are ordered before any later release store.
+ * Copies with non-temporal stores, which is fastest when the reader shares no cache with the
+ * writer. @to must be cache-line aligned. The stores are ordered before any later release store.
  */
 void weft_copy_streaming(void *to, const void *from, size_t len);
 
 /*
- * Whether a reader should store to each line that it has taken from another core, once it is done
- * with it. On AMD's Zen 4 the other core then gets the line back up to five times as fast.
+ * Returns whether a reader should store to each cache line that it has pulled from another core,
+ * once it has finished with the line. On AMD Zen 4 the writer then regains the line up to five
+ * times as fast.
  */
 bool weft_copy_should_dirty_lines(void);
 /*
- * Whether a writer of short records should take several lines from the reader's cache at once. On
- * AMD's Zen 5 that costs up to a fifth of the rate, and never gains.
+ * Returns whether a writer of short records should prefetch several cache lines for writing at
+ * once. On AMD Zen 5 doing so costs up to a fifth of the message rate and never gains.
  */
 bool weft_copy_should_prefetchw(void);
 
-/* Moves the first and the last @n bytes, which is all of them if n <= len <= 2n. */
+/* Copies the first and the last @n bytes, which covers all @len bytes if n <= len <= 2n. */
 WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t n)
 {
 	memcpy(to, from, n);
 	memcpy(to + len - n, from + len - n, n);
 }
 
-/* At most WEFT_COPY_SHORT bytes, with no call. */
+/* Copies at most WEFT_COPY_SHORT bytes, with no function call. */
 WEFT_INLINE void weft_copy_short(void *to, const void *from, size_t len)
 {
 	if (weft_likely(len - 8 <= 8))
@@ -75,9 +79,9 @@ WEFT_INLINE void weft_copy(void *to, const void *from, size_t len)
 void weft_copy_exact_any(void *to, const void *from, size_t len);
 
 /*
- * For memory that a thread may be watching. The other copies can store a byte twice, and so undo
- * that thread's answer to the first store. This stores each once, after all earlier stores, and
- * tears no aligned word of up to 8 bytes.
+ * Copies into memory that another thread may be polling. The other copy routines may store a byte
+ * twice, and so overwrite what that thread wrote in response to the first store. This routine
+ * stores each byte once, after all earlier stores, and tears no aligned word of up to 8 bytes.
  */
 WEFT_INLINE void weft_copy_exact(void *to, const void *from, size_t len)
 {
@@ -91,7 +95,10 @@ WEFT_INLINE void weft_copy_exact(void *to, const void *from, size_t len)
 	}
 }
 
-/* For bytes that a peer can change: the compiler may not go back to @from for them. */
+/*
+ * Copies bytes that a peer can modify concurrently. The compiler barrier stops later uses of @to
+ * from being re-read from @from.
+ */
 WEFT_INLINE void weft_copy_once(void *to, const void *from, size_t len)
 {
 	memcpy(to, from, len);

@@ -10,21 +10,22 @@
 
 #define POLL_INTERVAL (50 * WEFT_US)
 /*
- * A fork that has been pending this long, and whose thread is asleep, is taken to wait for another
- * thread. It is far more than a handler waits for a mutex that is only busy.
+ * If a fork has been pending this long and the forking thread is asleep, that thread is assumed to
+ * be waiting for another. The value is far longer than an atfork handler waits for a merely
+ * contended mutex.
  */
 #define BLOCKED_MIN (250 * WEFT_MS)
-/* Longer than any fork takes. It ends the wait for a handler that spins on another thread. */
+/* Longer than any fork takes. Bounds the wait when an atfork handler spins on another thread. */
 #define PENDING_MAX (10 * WEFT_SECOND)
 
 static struct {
-	pthread_mutex_t mutex; /* the rest */
-	unsigned int open; /* threads in a critical section */
-	unsigned int waiting; /* threads before one */
-	bool pending; /* a fork is */
-	bool yielding; /* the forking thread lets the others through */
-	bool draining; /* it waits for them to leave their sections */
-	uint64_t since; /* when it last finished waiting for that */
+	pthread_mutex_t mutex; /* protects the other fields */
+	unsigned int open; /* threads inside a critical section */
+	unsigned int waiting; /* threads waiting to enter a critical section */
+	bool pending; /* a fork is pending */
+	bool yielding; /* the forking thread is in weft_fork_yield() */
+	bool draining; /* the forking thread waits for critical sections to end */
+	uint64_t since; /* time at which draining last finished */
 	int stat_fd;
 } gate = { .mutex = PTHREAD_MUTEX_INITIALIZER };
 
@@ -34,7 +35,9 @@ static _Thread_local bool forking;
 enum state { NEW_CHILD, RESETTING, READY };
 
 static _Atomic enum state initial_state = READY;
-/* From weft_fork_init() on it is in a page that the kernel zeroes in every child. */
+/*
+ * After weft_fork_init(), points into a page that the kernel zeroes (to NEW_CHILD) in every child.
+ */
 static _Atomic enum state *state = &initial_state;
 
 int weft_fork_init(void)
@@ -50,7 +53,10 @@ int weft_fork_init(void)
 	return 0;
 }
 
-/* A thread that is inside the fork system call is running, or in uninterruptible sleep. */
+/*
+ * Returns whether the forking thread is in interruptible sleep. A thread inside the fork system
+ * call is never in that state.
+ */
 static bool forker_is_asleep(void)
 {
 	char text[64] = "";

@@ -1,45 +1,53 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Keeps fork() away from critical sections, and tells a child from its parent.
+ * Keeps fork() out of critical sections, and detects that the process is a forked child.
  *
  * weft is loaded late, so a program's atfork handlers may run between weft's prepare handler and
- * the fork, and again before weft's parent or child handler. They may call libfabric there, or wait
- * for a thread that does. So no mutex is held across a fork. Instead, other threads wait before a
- * critical section while a fork is pending, unless the forking thread may be waiting for them: it
- * has long been asleep, or has called weft_fork_yield().
+ * the fork, and again before weft's parent or child handler. Those handlers may call libfabric, or
+ * wait for a thread that does. So no mutex is held across a fork. Instead, while a fork is pending,
+ * other threads wait before entering a critical section, unless the forking thread may be waiting
+ * for them: it has long been asleep, or has called weft_fork_yield().
  */
 #ifndef WEFT_BASE_FORK_H
 #define WEFT_BASE_FORK_H
 
 #include "base/compiler.h"
 
-/* Returns 0 or a negative errno. */
+/* Sets up child detection. Returns 0 or a negative errno. */
 int weft_fork_init(void);
 
-/* These go round a critical section, which may be inside another. */
+/* Bracket a critical section that fork() must not interrupt. Sections may nest. */
 void weft_fork_block(void);
 void weft_fork_unblock(void);
 
 /*
- * From the prepare handler to the parent handler, for one thread at a time. @stat_fd reads that
- * thread's stat file in /proc, or is negative. The first returns when no critical section is open.
+ * weft_fork_begin() is called from the atfork prepare handler, by one thread at a time, and returns
+ * once no critical section is open. weft_fork_end() is called from the parent handler. @stat_fd is
+ * the forking thread's stat file in /proc, or negative.
  */
 void weft_fork_begin(int stat_fd);
 void weft_fork_end(void);
 /*
- * In the forking thread, lets waiting threads through their critical sections. Otherwise nothing.
+ * In the forking thread, lets the waiting threads run their critical sections. In any other thread,
+ * does nothing.
  */
 void weft_fork_yield(void);
 
-/* Whether this is a child that still has its parent's state. It is async-signal-safe. */
+/*
+ * Returns whether this process is a forked child that still has its parent's state.
+ * Async-signal-safe.
+ */
 bool weft_fork_is_new_child(void);
 /*
- * Calls @reset if this is such a child, once. Other threads wait until it has returned. Unless the
- * prepare handler has @seen the fork, the program may have reused the numbers of weft's
- * descriptors.
+ * In a forked child that still has its parent's state, calls @reset once; other threads wait until
+ * it returns. @prepared is false if the atfork prepare handler did not run, in which case the
+ * program may have reused the numbers of weft's descriptors.
  */
 void weft_fork_reset_child(void (*reset)(bool prepared));
-/* For the child handler, where the kernel may have left no sign of the fork. */
+/*
+ * Marks this process as a new child. Called from the atfork child handler, for kernels without
+ * MADV_WIPEONFORK.
+ */
 void weft_fork_mark_child(void);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A heap of embedded nodes, from which the least can be taken, and any other too. */
+/* A binary min-heap of embedded nodes. Any node can be removed, not only the minimum. */
 #ifndef WEFT_BASE_HEAP_H
 #define WEFT_BASE_HEAP_H
 
@@ -7,11 +7,11 @@
 
 struct weft_heap_node {
 	uint64_t key;
-	uint64_t serial; /* decides between equal keys */
+	uint64_t serial; /* breaks ties between equal keys */
 	size_t index;
 };
 
-/* Zeros make an empty one. */
+/* A zero-initialised heap is empty. */
 struct weft_heap {
 	struct weft_heap_node **nodes;
 	size_t count;
@@ -19,7 +19,7 @@ struct weft_heap {
 };
 
 void weft_heap_fini(const struct weft_heap *heap);
-/* The caller has set key and serial. False if memory is short. */
+/* Inserts @node, whose key and serial the caller has set. Returns false if out of memory. */
 bool weft_heap_add(struct weft_heap *heap, struct weft_heap_node *node);
 void weft_heap_remove(struct weft_heap *heap, const struct weft_heap_node *node);
 
@@ -28,7 +28,7 @@ static inline bool weft_heap_before(const struct weft_heap_node *a, const struct
 	return a->key != b->key ? a->key < b->key : a->serial < b->serial;
 }
 
-/* The least node, if its key is at most @limit; or NULL. */
+/* Returns the minimum node if its key is at most @limit, and otherwise NULL. */
 static inline struct weft_heap_node *weft_heap_min(const struct weft_heap *heap, uint64_t limit)
 {
 	return heap->count && heap->nodes[0]->key <= limit ? heap->nodes[0] : NULL;

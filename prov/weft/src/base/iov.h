@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Vectors of buffers. */
+/* Helpers for iovec arrays. */
 #ifndef WEFT_BASE_IOV_H
 #define WEFT_BASE_IOV_H
 
@@ -7,7 +7,10 @@
 
 #include "base/copy.h"
 
-/* The contiguous bytes that start @offset into a vector; none if that is past its end. */
+/*
+ * Returns the contiguous bytes that start at @offset in @iov, or an empty iovec if @offset is past
+ * the end.
+ */
 static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, size_t offset)
 {
 	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
@@ -20,7 +23,7 @@ static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, si
 	return (struct iovec){ 0 };
 }
 
-/* Drops what does not fit. */
+/* Copies @len bytes into @iov, starting at @offset. Bytes that do not fit are dropped. */
 void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
 		      size_t len);
 void weft_iov_gather(void *to, const struct iovec *iov, size_t count);

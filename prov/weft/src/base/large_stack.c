@@ -7,9 +7,9 @@
 
 #include "base/checker.h"
 
-/* A signal handler or a log callback of the program's may run on it too. */
+/* Generous, because the program's signal handlers and log callback may run on this stack too. */
 #define STACK_LEN (256 * WEFT_KIB)
-/* A whole number of pages on any processor. */
+/* Size of the guard area: a whole number of pages on any architecture. */
 #define GUARD_LEN (64 * WEFT_KIB)
 
 struct stack {
@@ -66,7 +66,10 @@ static void enter(void)
 	current->run(current->arg);
 }
 
-/* It avoids swapcontext(), which makes AddressSanitizer print a warning in the user's program. */
+/*
+ * Runs stack->run on @stack. Avoids swapcontext(), which makes AddressSanitizer print a warning in
+ * the user's program.
+ */
 static WEFT_NOINLINE void switch_to(struct stack *stack)
 {
 	volatile bool entered = false;

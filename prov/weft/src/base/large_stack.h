@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A large stack for rare work that goes deep: OpenSSL, libnl and the log.
+ * A large alternate stack for rare calls that need much stack: OpenSSL, libnl and logging.
  *
  * A data or progress call may use only 8 KiB of its caller's stack, since user-level threads have
- * as little as 16 KiB. A switch takes three system calls, so it is not for hot paths.
+ * as little as 16 KiB. Switching stacks takes three system calls, so it is not for hot paths.
  */
 #ifndef WEFT_BASE_LARGE_STACK_H
 #define WEFT_BASE_LARGE_STACK_H
 
 #include "base/compiler.h"
 
-/* Sets one stack aside. Further ones are mapped only while several threads need them at once. */
+/* Preallocates one large stack. More are mapped only while several threads need one at once. */
 void weft_large_stack_init(void);
 
 /*
- * Calls @run on this thread, with cancellation disabled. Core dumps leave the stack out. If there
- * is no memory for one, or this is such a stack already, it calls @run where it is.
+ * Calls @run on this thread, on a large stack that core dumps omit, with cancellation disabled. If
+ * no stack can be allocated, or the thread is already on one, calls @run on the current stack.
  */
 void weft_with_large_stack(void (*run)(void *arg), void *arg);
 bool weft_on_large_stack(void);

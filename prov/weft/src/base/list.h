@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A circular list whose nodes are embedded in their owners. */
+/* A circular doubly linked list whose nodes are embedded in their owners. */
 #ifndef WEFT_BASE_LIST_H
 #define WEFT_BASE_LIST_H
 
@@ -10,7 +10,7 @@ struct weft_list {
 	struct weft_list *prev;
 };
 
-/* The body may remove @node, and no other. */
+/* Iterates over a list. The loop body may remove @node, but no other node. */
 #define weft_list_each(node, head) \
 	for (struct weft_list * (node) = (head)->next, *node##_next = (node)->next; \
 	     (node) != (head); (node) = node##_next, node##_next = (node)->next)
@@ -23,7 +23,10 @@ static inline void weft_list_init(struct weft_list *head)
 	head->prev = head;
 }
 
-/* Also tells whether a node that is initialized or detached is on no list. */
+/*
+ * Returns whether the list is empty. On an initialised or detached node, returns whether the node
+ * is on no list.
+ */
 static inline bool weft_list_empty(const struct weft_list *head)
 {
 	return head->next == head;
@@ -39,7 +42,7 @@ static inline void weft_list_append(struct weft_list *head, struct weft_list *no
 	head->prev = node;
 }
 
-/* Leaves the node's own pointers stale. */
+/* Unlinks @node, leaving its own pointers stale. */
 static inline void weft_list_remove(const struct weft_list *node)
 {
 	struct weft_list *next = node->next;
@@ -49,7 +52,7 @@ static inline void weft_list_remove(const struct weft_list *node)
 	next->prev = prev;
 }
 
-/* Safe to repeat. */
+/* Unlinks @node and reinitialises it, so that detaching it again is safe. */
 static inline void weft_list_detach(struct weft_list *node)
 {
 	weft_list_remove(node);
@@ -62,7 +65,10 @@ static inline void weft_list_move(struct weft_list *head, struct weft_list *node
 	weft_list_append(head, node);
 }
 
-/* Finds a node that is @wanted, from both ends at once: what is taken back is mostly near one. */
+/*
+ * Returns a node for which @matches is true, or NULL. Searches from both ends at once, because a
+ * node that is cancelled or looked up is usually near one end.
+ */
 static inline struct weft_list *weft_list_search(const struct weft_list *head,
 						 bool (*matches)(const struct weft_list *,
 								 const void *),

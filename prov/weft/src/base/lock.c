@@ -8,9 +8,9 @@
 
 enum {
 	FLAG_REMOTE = 1 << 0,
-	FLAG_UNBIASED = 1 << 1, /* no bias: everyone competes for held */
+	FLAG_UNBIASED = 1 << 1, /* every locker takes held with an atomic exchange */
 	FLAG_INHERITED = 1 << 2,
-	FLAG_FORKING = 1 << 3, /* a fork is pending, or this is its child and not yet reset */
+	FLAG_FORKING = 1 << 3, /* a fork is pending, or this is a child that is not yet reset */
 };
 
 #define SPINS 200
@@ -54,7 +54,10 @@ void weft_lock_fini(struct weft_lock *lock)
 	pthread_mutex_destroy(&lock->remote_mutex);
 }
 
-/* Returns false for an inherited lock. The lock's holder may be waiting for a pending fork. */
+/*
+ * Returns false for a lock inherited through fork(). In the forking thread, also lets other threads
+ * run, since the lock's holder may be waiting for the pending fork.
+ */
 static bool is_usable(unsigned int flags)
 {
 	if ((flags & FLAG_INHERITED) || weft_fork_is_new_child())
@@ -64,7 +67,10 @@ static bool is_usable(unsigned int flags)
 	return true;
 }
 
-/* The holder may be waiting for this very processor. */
+/*
+ * An owner's back-off: spins, then yields, then sleeps, since the lock's holder may be waiting for
+ * this CPU.
+ */
 static void back_off(unsigned int attempt)
 {
 	if (attempt < SPINS)
@@ -76,9 +82,9 @@ static void back_off(unsigned int attempt)
 }
 
 /*
- * A visitor never yields. A caller that it has preempted may go on to compute, and would keep the
- * processor for a whole tick; a thread that wakes from a nap takes it back at once.
- * Returns false once the deadline has passed.
+ * A remote locker's back-off: spins, then sleeps. It never yields, because an owner that it
+ * preempted may go on to compute and keep the CPU for a whole scheduler tick, whereas a thread that
+ * wakes from sleep regains the CPU at once. Returns false once @deadline has passed.
  */
 static bool remote_back_off(unsigned int attempt, uint64_t deadline)
 {
@@ -142,7 +148,10 @@ static bool lock_remote_mutex(struct weft_lock *lock, uint64_t deadline)
 	return true;
 }
 
-/* Keeps new callers out, and waits for the one inside. Unless it succeeds, the gate is open. */
+/*
+ * Keeps new owners out, and waits for the current holder to leave. Returns false at @deadline, with
+ * FLAG_REMOTE cleared again.
+ */
 static bool exclude_owners(struct weft_lock *lock, uint64_t deadline)
 {
 	bool unbiased;
@@ -152,7 +161,7 @@ static bool exclude_owners(struct weft_lock *lock, uint64_t deadline)
 			break;
 	}
 	unbiased = atomic_fetch_or(&lock->flags, FLAG_REMOTE) & FLAG_UNBIASED;
-	/* Pairs with the light fence in weft_lock_enter_fast(). */
+	/* Pairs with the light barrier in weft_lock_enter_biased(). */
 	if (!unbiased)
 		weft_barrier_heavy(WEFT_BARRIER_THREADS);
 	/* The acquire pairs with the release in weft_lock_leave(). */
@@ -185,7 +194,7 @@ bool weft_lock_remote(struct weft_lock *lock)
 
 void weft_unlock_remote(struct weft_lock *lock)
 {
-	/* Pairs with the acquire in weft_lock_enter_fast(). */
+	/* Pairs with the acquire in weft_lock_enter_biased(). */
 	if (atomic_fetch_and_explicit(&lock->flags, ~FLAG_REMOTE, memory_order_release) &
 	    FLAG_UNBIASED)
 		weft_lock_leave(lock);

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A lock that costs its usual holder two plain stores.
+ * A biased lock, which costs its usual holder two plain stores. It has two sides:
  *
- * Callers:  the application's threads in data calls. If the application serializes them, the lock
- *           is biased and they use no atomic read-modify-write. Otherwise they use one.
- * Visitors: the service thread and control calls, which may come at any time. They close the gate,
- *           pay for a heavy fence, and go ahead of callers, but those that one visitor has kept out
- *           get in before the next.
- * Fork:     in a child, every inherited lock refuses both.
+ * Owners: the application's threads in data calls. If the application serializes them, the lock
+ *         is biased and they use no atomic read-modify-write. Otherwise they use one.
+ * Remote: the service thread and control calls, which may lock at any time. A remote locker sets
+ *         a flag, pays for a heavy barrier, and has priority over owners; but the owners that it
+ *         kept out enter before the next remote locker.
+ * Fork:   in a forked child, locking an inherited lock fails on both sides.
  */
 #ifndef WEFT_BASE_LOCK_H
 #define WEFT_BASE_LOCK_H
@@ -18,24 +18,30 @@
 #include "base/list.h"
 
 struct weft_lock {
-	atomic_uint held; /* a caller is inside */
-	atomic_uint flags; /* nonzero sends callers the slow way */
-	atomic_uint waiters; /* callers that a visitor has kept out */
+	atomic_uint held; /* nonzero while an owner holds the lock (when unbiased, any holder) */
+	atomic_uint flags; /* FLAG_* in lock.c; nonzero sends owners to the slow path */
+	atomic_uint waiters; /* owners that a remote locker has kept out */
 	pthread_mutex_t remote_mutex;
-	struct weft_list entry; /* among all locks of the process */
+	struct weft_list entry; /* in the list of all locks of the process */
 };
 
 void weft_lock_init(struct weft_lock *lock, bool serialized);
 void weft_lock_fini(struct weft_lock *lock);
 
-/* Both return false, with nothing held, only for a lock inherited through fork(). */
+/*
+ * Take the lock as an owner, and as a remote locker. Both return false, with nothing held, only for
+ * a lock inherited through fork().
+ */
 bool weft_lock_enter_slow(struct weft_lock *lock);
 bool weft_lock_remote(struct weft_lock *lock);
-/* It also returns false if the lock is still held at @deadline. */
+/* Like weft_lock_remote(), but also returns false if the lock is still held at @deadline. */
 bool weft_lock_remote_until(struct weft_lock *lock, uint64_t deadline);
 void weft_unlock_remote(struct weft_lock *lock);
 
-/* While it is set all callers take the slow path, which notices a child that is not yet reset. */
+/*
+ * While @forking is set, owners of every lock take the slow path, which detects a forked child that
+ * has not been reset yet.
+ */
 void weft_locks_set_forking(bool forking);
 void weft_locks_reset_in_child(void);
 
@@ -46,26 +52,32 @@ static inline bool weft_lock_has_waiters(const struct weft_lock *lock)
 
 WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 {
-	/* Pairs with the acquire of whoever next finds the lock free. */
+	/* Pairs with the acquire of the next thread to find the lock free. */
 	atomic_store_explicit(&lock->held, 0, memory_order_release);
 }
 
-/* Succeeds only if the gate has no bits but those @ignored. */
+/* The biased fast path. Takes the lock and returns true only if no flag outside @ignored is set. */
 WEFT_INLINE bool weft_lock_enter_biased(struct weft_lock *lock, unsigned int ignored)
 {
 	if (weft_unlikely(atomic_load_explicit(&lock->flags, memory_order_relaxed) & ~ignored))
 		return false;
 	atomic_store_explicit(&lock->held, 1, memory_order_relaxed);
-	/* Pairs with the heavy fence in weft_lock_remote(): it sees held, or we see the gate. */
+	/*
+	 * Pairs with the heavy barrier in exclude_owners(): either the remote locker sees held, or
+	 * this thread sees FLAG_REMOTE.
+	 */
 	weft_barrier_light();
-	/* Pairs with the release in weft_unlock_remote(): we see what the visitor did. */
+	/*
+	 * Pairs with the release in weft_unlock_remote(), making the remote locker's writes
+	 * visible.
+	 */
 	if (weft_likely(!(atomic_load_explicit(&lock->flags, memory_order_acquire) & ~ignored)))
 		return true;
 	weft_lock_leave(lock);
 	return false;
 }
 
-/* Succeeds only if the lock is biased and no visitor is near. */
+/* Takes the lock and returns true only if it is biased and no remote locker holds or wants it. */
 WEFT_INLINE bool weft_lock_enter_fast(struct weft_lock *lock)
 {
 	return weft_lock_enter_biased(lock, 0);

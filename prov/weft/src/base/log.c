@@ -18,7 +18,7 @@ struct message {
 	va_list args;
 };
 
-/* The C library alone takes 10 KiB of stack to print to stderr. */
+/* Runs on the large stack, because the C library alone needs 10 KiB of stack to print to stderr. */
 static void print(void *arg)
 {
 	struct message *message = arg;

@@ -27,7 +27,9 @@ struct weft_params weft_params = { WEFT_PARAMS(DEFAULT) };
 
 static const struct row rows[] = { WEFT_PARAMS(ROW) };
 
-/* Every parameter is a string to libfabric, which would take "1x" for the number 1. */
+/*
+ * Registers every parameter as a string, because libfabric's integer parser would accept "1x" as 1.
+ */
 static void define(const char *name, const char *help, const char *accepted, const char *unset)
 {
 	fi_param_define(&weft_provider, name, FI_PARAM_STRING, "%s (%s; default: %s)", help,
@@ -44,8 +46,9 @@ static void trim(const char **text, size_t *len)
 }
 
 /*
- * The value without the blanks, line ends and quotes that env files leave round it; or NULL. It
- * lasts until the next call. One that does not fit is cut to what is too long for a path.
+ * Returns a variable's value without the whitespace and quotes that env files leave around it, or
+ * NULL if it is unset. The result is valid until the next call. An overlong value is truncated to
+ * PATH_MAX characters, which is still too long for a path.
  */
 static const char *lookup_even_blank(const char *name)
 {
@@ -87,13 +90,13 @@ static int reject_value(const char *name, const char *text, const char *accepted
 	return -FI_EINVAL;
 }
 
-/* A row's range and name tell its kind. */
+/* A parameter whose range is 0 to 1 is a boolean. */
 static bool is_switch(const struct row *row)
 {
 	return !row->min && row->max == 1;
 }
 
-/* The microseconds that a time is counted in, or 0 if the row is no time. */
+/* Returns the unit of a time parameter in microseconds, or 0 if the parameter is not a time. */
 static size_t period_of(const struct row *row)
 {
 	const char *suffix = strrchr(row->name, '_');
@@ -215,7 +218,10 @@ int weft_param_load_path(const struct weft_path_param *param, char path[PATH_MAX
 	*path = '\0';
 	if (!text)
 		return 0;
-	/* The program may change its directory before the path is used. */
+	/*
+	 * Make the path absolute now, since the program may change directory before the path is
+	 * used.
+	 */
 	if (*text != '/' && getcwd(path, PATH_MAX - 1))
 		used = (size_t)(stpcpy(strchr(path, '\0'), "/") - path);
 	if (!*text || used + strlen(text) >= PATH_MAX) {

@@ -7,10 +7,13 @@
 
 #include "base/parse.h"
 
-/* The default of a parameter that has none. It is outside every range. */
+/* The value of an unset parameter that has no default. It lies outside every parameter's range. */
 #define WEFT_PARAM_UNSET SIZE_MAX
 
-/* A row from 0 to 1 is a switch, and one whose name ends in _ms or _us is a time. */
+/*
+ * The numeric parameters. One whose range is 0 to 1 is a boolean; one whose name ends in _ms or _us
+ * is a time.
+ */
 /* clang-format off */
 #define WEFT_PARAMS(X) /* name, default, min, max, help */ \
 	X(eager_max, 65536, 64, 131072, \
@@ -65,7 +68,9 @@ struct weft_params {
 
 extern struct weft_params weft_params;
 
-/* Registers and reads the table. Logs each bad value, and then returns -FI_EINVAL. */
+/*
+ * Registers and reads all of WEFT_PARAMS. Returns 0, or logs each bad value and returns -FI_EINVAL.
+ */
 int weft_params_load(void);
 
 struct weft_list_param {
@@ -73,12 +78,12 @@ struct weft_list_param {
 	const char *help;
 	const char *const *choices;
 	size_t count;
-	const char *unset; /* what that means, for the help */
+	const char *unset; /* the default, as shown in the help text */
 };
 
 /*
- * Registers and reads a list of choices, separated by commas. Fills @picked with their indices,
- * and returns how many, or 0 if it is unset; or logs and returns -FI_EINVAL.
+ * Registers and reads a comma-separated list of choices, and stores their indices in @picked.
+ * Returns their number, or 0 if the variable is unset; or logs and returns -FI_EINVAL.
  */
 int weft_param_load_list(const struct weft_list_param *param, uint8_t *picked);
 
@@ -89,20 +94,26 @@ struct weft_text_param {
 	bool (*parse)(const char *text);
 };
 
-/* Registers a variable with no default, and parses it if set; or logs and returns -FI_EINVAL. */
+/*
+ * Registers a variable with no default, and parses it if it is set and not blank. Returns 0, or
+ * logs and returns -FI_EINVAL.
+ */
 int weft_param_load_text(const struct weft_text_param *param);
-/* The same for one that turns on a protection, so that a blank value is not taken for unset. */
+/*
+ * Like weft_param_load_text(), for a variable that enables a security feature: a blank value is
+ * parsed, not treated as unset.
+ */
 int weft_param_load_strict(const struct weft_text_param *param);
 
 struct weft_path_param {
 	const char *name;
 	const char *help;
-	const char *unset; /* the default, or NULL */
+	const char *unset; /* the default path, or NULL */
 };
 
 /*
- * Registers and reads a path, and makes it absolute. @path is "" if there is none. For a value that
- * is blank or too long it logs and returns -FI_EINVAL.
+ * Registers and reads a path, and makes it absolute. @path is "" if there is none. Returns 0; or
+ * logs and returns -FI_EINVAL if the value is blank or too long.
  */
 int weft_param_load_path(const struct weft_path_param *param, char path[PATH_MAX]);
 

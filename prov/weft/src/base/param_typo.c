@@ -12,10 +12,13 @@
 #define PREFIX "FI_WEFT_"
 #define PREFIX_LEN (sizeof(PREFIX) - 1)
 #define NAMES_MAX 64
-/* Earlier releases had it. It is accepted, and has no effect. */
+/* An obsolete variable, which is accepted and has no effect. */
 #define RETIRED PREFIX "UDP_SPLICE"
 
-/* Not every build reads the second, and libfabric is not told of the first. */
+/*
+ * Names that may never be registered: auth_key is kept from libfabric, and only builds with verbs
+ * read verbs_port.
+ */
 static const char *names[NAMES_MAX] = { "auth_key", "verbs_port" };
 static size_t count = 2;
 
@@ -38,8 +41,9 @@ static const char *full_name(char out[WEFT_QUOTE_MAX], const char *name)
 }
 
 /*
- * The longest common subsequence, as a share of both lengths. Unlike an edit distance, it does not
- * prefer an unrelated short name to the right one with a word left out.
+ * Returns the length of the longest common subsequence, as a fraction of the two lengths' sum.
+ * Unlike edit distance, this measure does not prefer an unrelated short name to the right name with
+ * a word left out.
  */
 static double similarity(const char *a, const char *b)
 {

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds FI_WEFT_ variables in the environment that weft does not have. */
+/* Detects misspelt FI_WEFT_* variables in the environment. */
 #ifndef WEFT_BASE_PARAM_TYPO_H
 #define WEFT_BASE_PARAM_TYPO_H
 
-/* @name is a real variable's, without the prefix and in either case. It is not copied. */
+/*
+ * Records a valid variable's @name, without the FI_WEFT_ prefix and in either case. @name is not
+ * copied.
+ */
 void weft_param_typo_add_name(const char *name);
 /*
- * Warns of each other variable at any log level, with the nearest real name and without its value.
+ * Warns, at any log level, of each unknown FI_WEFT_* variable. The warning suggests the nearest
+ * valid name, and omits the value.
  */
 void weft_param_typo_check(void);
 

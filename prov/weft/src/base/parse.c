@@ -9,14 +9,16 @@
 #define DIGITS "0123456789"
 #define DECIMALS_MAX 6
 
-/* It is @digits divided by @divisor. strtod() would follow the program's locale. */
+/*
+ * A decimal number, digits / divisor. strtod() is avoided because it follows the program's locale.
+ */
 struct number {
 	size_t digits;
 	size_t divisor;
-	const char *unit; /* the rest of the text */
+	const char *unit; /* the text after the number */
 };
 
-/* Whether @text is @word, apart from case and trailing blanks. */
+/* Returns whether @text equals @word, ignoring case and trailing whitespace. */
 static bool is_word(const char *text, const char *word)
 {
 	const size_t len = strlen(word);
@@ -62,7 +64,7 @@ static bool read_number(const char *text, struct number *number)
 	return true;
 }
 
-/* @scale and @divisor are the unit's. The result is rounded up. */
+/* Multiplies @number by @scale / @divisor, rounding up. Returns false on overflow. */
 static bool apply_unit(const struct number *number, size_t scale, size_t divisor, size_t *value)
 {
 	divisor *= number->divisor;
@@ -77,7 +79,7 @@ static bool apply_size_unit(const struct number *number, size_t *value)
 	static const char *const prefixes[] = { "K", "M", "G", "T" };
 	const char *unit = number->unit;
 
-	/* 1.000 may mean a thousand. */
+	/* Reject a fraction with no multiplier: in some locales 1.000 means a thousand. */
 	if (is_word(unit, "") || is_word(unit, "B"))
 		return number->divisor == 1 && apply_unit(number, 1, 1, value);
 	for (size_t i = 0; i < WEFT_COUNT(prefixes); i++) {

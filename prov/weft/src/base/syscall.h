@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A system call for a hot path. It returns a negative errno, and leaves errno itself undefined.
+ * Raw system calls for hot paths. A failure returns a negative errno, and leaves errno itself
+ * undefined.
  *
- * Unlike the C library's wrappers it is no point at which a thread can be cancelled, which must not
- * happen with an engine held.
+ * Unlike the C library's wrappers they are not cancellation points: a thread must not be cancelled
+ * while it holds an engine's lock.
  */
 #ifndef WEFT_BASE_SYSCALL_H
 #define WEFT_BASE_SYSCALL_H

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Refusing a peer that has another version of the wire format. Threads: any. */
+/*
+ * Rejects a peer that has another version of the wire format.
+ *
+ * Threads: any.
+ */
 #ifndef WEFT_BASE_WIRE_VERSION_H
 #define WEFT_BASE_WIRE_VERSION_H
 
@@ -11,8 +15,9 @@ enum weft_version_source {
 };
 
 /*
- * Returns 0 if the versions are equal, or else -EPROTO. A process logs that once for each source,
- * so no peer can flood the log; and at any log level, unless the peer called us.
+ * Returns 0 if the versions are equal, and otherwise -EPROTO. A mismatch is logged once per process
+ * for each @source, so that no peer can flood the log. It is logged at any log level, except when
+ * the peer initiated the connection.
  */
 int weft_version_check(enum weft_version_source source, unsigned int theirs, unsigned int ours);
 

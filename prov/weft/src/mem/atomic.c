@@ -9,7 +9,7 @@
 #include "mem/minifloat.h"
 
 /* clang-format off */
-#define DATATYPES(X) /* datatype, name, how it is stored, family, the family's arguments */ \
+#define DATATYPES(X) /* datatype, name, C type, family, the family's arguments */ \
 	X(FI_INT8,		  i8,   int8_t,		      INTEGER, 0) \
 	X(FI_UINT8,		  u8,   uint8_t,	      INTEGER, 0) \
 	X(FI_INT16,		  i16,  int16_t,	      INTEGER, 0) \
@@ -41,7 +41,10 @@
 #define MINI_OPS REAL_OPS
 #define INTEGER_OPS (REAL_OPS | OP(FI_BOR) | OP(FI_BAND) | OP(FI_BXOR) | OP(FI_MSWAP))
 
-/* Each family says how to get at a value, and how to compare and combine two. */
+/*
+ * Each family of datatypes defines how to load (GET), store (PUT), compare (ORDER) and combine
+ * (COMPUTE) values.
+ */
 #define AS_IS(x, ...) (x)
 #define INTEGER_GET AS_IS
 #define INTEGER_PUT AS_IS
@@ -61,7 +64,7 @@
 	((x) = (op) == FI_SUM ? (x) + (y) : (op) == FI_PROD ? (x) * (y) : (x) - (y))
 #define COMPLEX_COMPUTE REAL_COMPUTE
 #define MINI_COMPUTE REAL_COMPUTE
-/* These wrap round, also for signed types. */
+/* Integer arithmetic wraps around, also for signed types. */
 #define INTEGER_COMPUTE(op, x, y) \
 	(void)((op) == FI_SUM ? __builtin_add_overflow(x, y, &(x)) : \
 	       (op) == FI_PROD ? __builtin_mul_overflow(x, y, &(x)) : \
@@ -112,7 +115,7 @@ DATATYPES(FUNCTIONS)
 
 const struct weft_datatype weft_datatypes[WEFT_DATATYPES] = { DATATYPES(ROW) };
 
-/* One operation on one element. */
+/* An atomic operation with its input values, for one element. */
 struct element_op {
 	const struct weft_datatype *type;
 	unsigned int op;
@@ -152,7 +155,7 @@ static void combine_bits(const struct element_op *element_op, union weft_atomic_
 		value->u128 ^= (value->u128 ^ operand) & element_op->compare.u128;
 }
 
-/* Whether the operand is to take the value's place. */
+/* Returns whether a write, min, max or compare-and-swap replaces @value with the operand. */
 static bool swaps(const struct element_op *element_op, const union weft_atomic_value *value)
 {
 	static const uint8_t orders[WEFT_ATOMIC_OPS] = {
@@ -173,7 +176,7 @@ static bool swaps(const struct element_op *element_op, const union weft_atomic_v
 	       (element_op->type->order(other, value) & orders[element_op->op]);
 }
 
-/* Returns false if the value is to stay as it is. */
+/* Computes the element's new value in @value. Returns false if the element is not to be written. */
 static bool combine(const struct element_op *element_op, union weft_atomic_value *value)
 {
 	switch (element_op->op) {
@@ -203,7 +206,10 @@ static bool combine(const struct element_op *element_op, union weft_atomic_value
 	}
 }
 
-/* Leaves in @old what the target held. Sums, the usual case, need no loop. */
+/*
+ * Defines apply_BITS(), which updates one aligned word and stores its previous value in @old.
+ * Integer sums, the usual case, need no compare-and-swap loop.
+ */
 #define DEFINE_APPLY(bits) \
 	static void apply_##bits(const struct element_op *element_op, void *target, \
 				 union weft_atomic_value *old) \
@@ -227,7 +233,10 @@ DEFINE_APPLY(16)
 DEFINE_APPLY(32)
 DEFINE_APPLY(64)
 
-/* A lock holds its holder's generation, so one that a child inherits held counts as free. */
+/*
+ * Takes and returns the spin lock for @target's cache line. A held lock stores the process
+ * generation, so one that a forked child inherits in the held state counts as free.
+ */
 static atomic_uint *lock_for(const void *target)
 {
 	static struct {
@@ -236,7 +245,7 @@ static atomic_uint *lock_for(const void *target)
 	const unsigned int owner = weft_process_generation() + 1;
 	atomic_uint *lock = &locks[(uintptr_t)target / WEFT_CACHE_LINE % WEFT_COUNT(locks)].holder;
 
-	/* Pairs with the release in change_locked(). */
+	/* Pairs with the release in apply_locked(). */
 	while (atomic_exchange_explicit(lock, owner, memory_order_acquire) == owner)
 		sched_yield();
 	return lock;
@@ -261,7 +270,10 @@ WEFT_INLINE void read_operand(union weft_atomic_value *value, const uint8_t **fr
 	*from += size;
 }
 
-/* @size and @change_one are constants, so each use is a loop of its own. */
+/*
+ * Applies @atomic to each element. Always inlined with a constant @apply_one, so each element size
+ * gets a specialised loop.
+ */
 WEFT_INLINE void apply_all(struct weft_atomic atomic, uint8_t *target, size_t len,
 			   struct weft_operands *operands, size_t size,
 			   void (*apply_one)(const struct element_op *, void *,

@@ -2,8 +2,8 @@
 /*
  * The operations of fi_atomic(3), on memory of this process.
  *
- * Atomicity: an element of up to 8 bytes, aligned to its size, is changed by the processor's own
- *            atomic instructions. Any other is changed under a lock that the whole process shares.
+ * Atomicity: an element of up to 8 bytes, aligned to its size, is updated with the CPU's atomic
+ *            instructions. Any other is updated under a lock that the whole process shares.
  * Trust:     operands may lie where a peer can change them, so each is read once.
  */
 #ifndef WEFT_MEM_ATOMIC_H
@@ -13,7 +13,7 @@
 
 #include "base/compiler.h"
 
-/* What libfabric 2 added, by value. */
+/* Datatypes and operations added in libfabric 2, defined by value so that older headers suffice. */
 enum { WEFT_FLOAT16 = 16, WEFT_BFLOAT16, WEFT_FLOAT8_E4M3, WEFT_FLOAT8_E5M2, WEFT_DATATYPES };
 enum { WEFT_DIFF = 19, WEFT_ATOMIC_OPS };
 
@@ -22,10 +22,10 @@ union weft_atomic_value;
 enum weft_order { WEFT_LESS = 1, WEFT_EQUAL = 2, WEFT_GREATER = 4, WEFT_UNORDERED = 8 };
 
 struct weft_datatype {
-	uint8_t size; /* a power of two */
+	uint8_t size; /* bytes in an element; a power of two */
 	uint8_t align;
 	bool integer;
-	uint32_t ops; /* a bit for each that makes sense */
+	uint32_t ops; /* bitmask of the operations valid for this datatype */
 	enum weft_order (*order)(const union weft_atomic_value *a,
 				 const union weft_atomic_value *b);
 	void (*compute)(unsigned int op, union weft_atomic_value *value,
@@ -40,7 +40,10 @@ struct weft_atomic {
 	uint8_t op;
 };
 
-/* The values for a run of elements. They need no alignment, and those not used may be NULL. */
+/*
+ * Operand, compare and result arrays for consecutive elements. They need no alignment, and unused
+ * ones may be NULL.
+ */
 struct weft_operands {
 	const uint8_t *operand;
 	const uint8_t *compare;
@@ -52,7 +55,7 @@ WEFT_INLINE bool weft_atomic_compares(unsigned int op)
 	return op >= FI_CSWAP && op <= FI_MSWAP;
 }
 
-/* How many values it takes for each element. */
+/* Returns the number of input values (operand and compare) that @op takes for each element. */
 WEFT_INLINE size_t weft_atomic_arity(unsigned int op)
 {
 	return (size_t)(op != FI_ATOMIC_READ) + weft_atomic_compares(op);
@@ -69,7 +72,7 @@ WEFT_INLINE bool weft_atomic_valid(unsigned int type, unsigned int op, bool fetc
 	       (weft_datatypes[type].ops >> op & 1) && (fetches || weft_atomic_arity(op) == 1);
 }
 
-/* Whether the bytes are whole elements, properly aligned. */
+/* Returns whether @target is aligned for the datatype, and @len is a whole number of elements. */
 WEFT_INLINE bool weft_atomic_is_aligned(struct weft_atomic atomic, const void *target, size_t len)
 {
 	const struct weft_datatype *type = &weft_datatypes[atomic.type];
@@ -77,7 +80,10 @@ WEFT_INLINE bool weft_atomic_is_aligned(struct weft_atomic atomic, const void *t
 	return !(((uintptr_t)target & (type->align - 1U)) | (len & (type->size - 1U)));
 }
 
-/* The operation is valid, and fits the target. @with moves on past what is used. */
+/*
+ * Applies @atomic to @len bytes at @target, and advances @operands past the values used. The caller
+ * has checked weft_atomic_valid() and weft_atomic_is_aligned().
+ */
 void weft_atomic_apply(struct weft_atomic atomic, void *target, size_t len,
 		       struct weft_operands *operands);
 

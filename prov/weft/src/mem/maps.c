@@ -79,7 +79,7 @@ static bool query_next(struct weft_maps *maps, struct weft_mapping *mapping)
 	return true;
 }
 
-/* A line is "START-END RIGHTS OFFSET DEVICE INODE PATH". */
+/* Parses a line of the maps file: "START-END RIGHTS OFFSET DEVICE INODE PATH". */
 static bool parse(const char *line, struct weft_mapping *mapping)
 {
 	unsigned int major;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The mappings of this process, in order of address.
+ * An iterator over this process's memory mappings (/proc/self/maps), in address order.
  *
- * Speed: from Linux 6.11 each step is one query. Before that it reads through all lower mappings.
+ * Speed: from Linux 6.11 each step is one PROCMAP_QUERY ioctl. On older kernels the iterator parses
+ * the text of all lower mappings first.
  */
 #ifndef WEFT_MEM_MAPS_H
 #define WEFT_MEM_MAPS_H
@@ -14,7 +15,7 @@
 
 #include "base/compiler.h"
 
-/* Whole pages. */
+/* A page-aligned range of addresses, [start, end). */
 struct weft_extent {
 	uintptr_t start;
 	uintptr_t end;
@@ -22,10 +23,11 @@ struct weft_extent {
 
 struct weft_mapping {
 	struct weft_extent pages;
-	struct weft_extent whole; /* before it was cut */
-	uint64_t offset; /* in its file, of the whole */
-	uint64_t inode; /* 0 unless it has a file */
-	dev_t device; /* of the inode */
+	/* The entire mapping, of which "pages" is the part iterated over. */
+	struct weft_extent whole;
+	uint64_t offset; /* file offset of whole.start */
+	uint64_t inode; /* inode number; 0 for anonymous memory */
+	dev_t device; /* device that holds the inode */
 	bool readable;
 	bool writable;
 	bool shared;
@@ -35,19 +37,25 @@ struct weft_maps {
 	FILE *file;
 	struct weft_extent left;
 	bool as_text;
-	bool failed; /* the kernel would not tell, so the walk ended early */
+	bool failed; /* the maps file could not be read, so the iteration ended early */
 };
 
 size_t weft_page_size(void);
-/* The pages that hold @range, less any that lie beyond what a process can map. */
+/* Returns the pages that contain @range, excluding any beyond the user address space. */
 struct weft_extent weft_extent_of(struct iovec range);
 
 void weft_maps_open(struct weft_maps *maps, struct weft_extent within);
-/* Gives the next mapping, cut to the extent. */
+/*
+ * Stores the next mapping, clipped to the iterator's extent, in *@mapping. Returns false at the end
+ * or on failure.
+ */
 bool weft_maps_next(struct weft_maps *maps, struct weft_mapping *mapping);
 void weft_maps_close(const struct weft_maps *maps);
 
-/* The kernel's name for its file, which may no longer lead there. Returns 0 or a negative errno. */
+/*
+ * Fills @name with the kernel's path for the mapping's file; the path may no longer lead to that
+ * file. Returns 0 or a negative errno.
+ */
 int weft_mapping_path(const struct weft_mapping *mapping, char name[PATH_MAX]);
 
 #endif

@@ -26,7 +26,7 @@ static unsigned int width(struct weft_minifloat format)
 	return (unsigned int)format.exponent_bits + format.fraction_bits;
 }
 
-/* The least magnitude that is not an ordinary number. */
+/* Returns the smallest encoded magnitude that is infinity or NaN. */
 static uint64_t first_non_finite(struct weft_minifloat format)
 {
 	return format.finite ? ones(width(format)) :
@@ -43,7 +43,10 @@ double weft_minifloat_value(struct weft_minifloat format, uint16_t bits)
 {
 	const uint64_t magnitude = bits & ones(width(format));
 	const uint64_t exponent = weft_max(magnitude >> format.fraction_bits, 1);
-	/* Less one step of the exponent, the fraction has its leading one, unless subnormal. */
+	/*
+	 * Subtracting exponent - 1 leaves the implicit leading one above the fraction, except in a
+	 * subnormal.
+	 */
 	const uint64_t digits = magnitude - ((exponent - 1) << format.fraction_bits);
 	double value = (double)digits *
 		       power_of_two((int)exponent - bias(format) - format.fraction_bits);
@@ -67,7 +70,10 @@ uint16_t weft_minifloat_bits(struct weft_minifloat format, double value)
 	const int wanted = (int)(bits >> DOUBLE_FRACTION & ones(11)) - DOUBLE_BIAS + bias(format);
 	const int exponent = wanted > 1 ? wanted : 1;
 	const int shift = DOUBLE_FRACTION - format.fraction_bits + exponent - wanted;
-	/* The leading one, and a carry from rounding, each add a step to the exponent. */
+	/*
+	 * The implicit leading one, and any carry from rounding, each add one to the exponent
+	 * field.
+	 */
 	const uint64_t magnitude = ((uint64_t)(exponent - 1) << format.fraction_bits) +
 				   shift_to_even(digits, (unsigned int)shift);
 

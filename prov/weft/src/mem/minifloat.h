@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Binary floating-point formats of 16 bits and fewer, which C cannot compute in. */
+/*
+ * Conversions for binary floating-point formats of 16 bits or fewer, which C has no arithmetic for.
+ */
 #ifndef WEFT_MEM_MINIFLOAT_H
 #define WEFT_MEM_MINIFLOAT_H
 
@@ -8,11 +10,14 @@
 struct weft_minifloat {
 	uint8_t exponent_bits;
 	uint8_t fraction_bits;
-	bool finite; /* the top exponent is an ordinary one, and only all ones is not a number */
+	bool finite; /* no infinities: the top exponent is ordinary, and only all ones is NaN */
 };
 
 double weft_minifloat_value(struct weft_minifloat format, uint16_t bits);
-/* Rounds to nearest, ties to even. What is too large becomes infinite, or else not a number. */
+/*
+ * Encodes @value in @format, rounding to nearest with ties to even. Overflow yields infinity, or
+ * NaN in a format without infinities.
+ */
 uint16_t weft_minifloat_bits(struct weft_minifloat format, double value);
 
 #endif

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Why a target refuses an access. The numbers travel between peers, so rows are only ever added.
+ * NAK codes: why a target rejects a remote access. The codes go on the wire, so rows may only be
+ * appended.
  *
- * Inside weft a refusal can stand wherever an errno does, and it reaches the application as
- * prov_errno beside the errno of its row.
+ * Inside weft a NAK code can be used wherever an errno can. The application sees the code as
+ * prov_errno, and the errno of its row as err.
  */
 #ifndef WEFT_MEM_NAK_H
 #define WEFT_MEM_NAK_H
@@ -50,7 +51,7 @@
 
 enum weft_nak {
 	WEFT_NAK_NONE,
-	WEFT_NAK_BASE = 4096, /* above every errno */
+	WEFT_NAK_BASE = 4096, /* NAK codes start above every errno */
 	WEFT_NAK_ROWS(WEFT_NAK_NAME) WEFT_NAK_END
 };
 
@@ -59,7 +60,7 @@ static inline bool weft_is_nak(uint64_t code)
 	return code > WEFT_NAK_BASE && code < WEFT_NAK_END;
 }
 
-/* Each takes a refusal or a positive errno. */
+/* Return the errno, and the description, of @code, which is a NAK code or a positive errno. */
 int weft_nak_errno(int code);
 const char *weft_nak_strerror(int code);
 

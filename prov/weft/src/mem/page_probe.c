@@ -11,11 +11,12 @@
 #include "base/os/fd.h"
 #include "mem/maps.h"
 
-/* From Linux 5.14. */
+/* MADV_POPULATE_READ and MADV_POPULATE_WRITE, from Linux 5.14. */
 enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
 
 /*
- * PAGEMAP_SCAN of <linux/fs.h>, which older headers lack. It knows guard markers from Linux 6.15.
+ * PAGEMAP_SCAN of <linux/fs.h>, which older headers lack. The scan reports guard markers from Linux
+ * 6.15.
  */
 struct scan {
 	uint64_t size;
@@ -35,7 +36,7 @@ struct scan {
 #define SCAN _IOWR('f', 16, struct scan)
 enum { SCAN_GUARD = 0x100 };
 
-/* Up to here, faulting pages in is quicker than looking at their mappings. */
+/* Up to this many bytes, faulting the pages in is faster than reading their mappings. */
 #define SHORT (64 * WEFT_KIB)
 
 static enum weft_page_state populate(struct weft_extent pages, bool to_write)
@@ -43,7 +44,9 @@ static enum weft_page_state populate(struct weft_extent pages, bool to_write)
 	if (!syscall(SYS_madvise, pages.start, pages.end - pages.start,
 		     to_write ? POPULATE_WRITE : POPULATE_READ))
 		return WEFT_PAGES_USABLE;
-	/* EINVAL may mean a lack of rights, but also an old kernel or a device's memory. */
+	/*
+	 * EINVAL is inconclusive: it may mean missing permissions, an old kernel, or device memory.
+	 */
 	return errno == ENOMEM || errno == EFAULT || errno == EHWPOISON ? WEFT_PAGES_UNUSABLE :
 									  WEFT_PAGES_UNKNOWN;
 }
@@ -55,7 +58,7 @@ static bool allows(const struct weft_mapping *mapping, bool to_write)
 
 	if (!mapping->readable || (to_write && !mapping->writable))
 		return false;
-	/* A mapping may go on past the end of its file. */
+	/* Probe the last page of a file mapping, which may extend past the end of the file. */
 	return !mapping->inode || populate(last, false) != WEFT_PAGES_UNUSABLE;
 }
 
@@ -71,14 +74,18 @@ static enum weft_page_state check_mappings(struct weft_extent pages, bool to_wri
 	weft_maps_close(&maps);
 	if (!maps.failed)
 		return pages.start == pages.end ? WEFT_PAGES_USABLE : WEFT_PAGES_UNUSABLE;
-	/* This finds only what is not mapped at all, but needs no /proc and no descriptor. */
+	/*
+	 * Fall back to msync(), which detects only unmapped pages but needs neither /proc nor a
+	 * descriptor.
+	 */
 	if (syscall(SYS_msync, pages.start, pages.end - pages.start, MS_ASYNC) && errno == ENOMEM)
 		return WEFT_PAGES_UNUSABLE;
 	return WEFT_PAGES_UNKNOWN;
 }
 
 /*
- * MADV_GUARD_INSTALL makes holes that only the page tables show. False if the kernel cannot tell.
+ * Returns whether @pages has a MADV_GUARD_INSTALL marker, which only the page tables show. Returns
+ * false if the kernel cannot report markers.
  */
 static bool has_guard_marker(struct weft_extent pages)
 {
@@ -119,14 +126,20 @@ bool weft_pages_fault_in(struct iovec range, bool to_write)
 	const struct weft_extent pages = weft_extent_of(range);
 	enum weft_page_state found;
 
-	/* An access that is going to fail must not fill a long range first. */
+	/*
+	 * Check a long range's mappings first, so that an access that will fail does not populate
+	 * it.
+	 */
 	if (beyond_user_space(range, pages) ||
 	    (range.iov_len > SHORT && check_mappings(pages, to_write) == WEFT_PAGES_UNUSABLE))
 		return false;
 	found = populate(pages, to_write);
 	if (found != WEFT_PAGES_UNKNOWN)
 		return found == WEFT_PAGES_USABLE;
-	/* A kernel that takes the advice for an empty range had a reason to refuse it here. */
+	/*
+	 * If madvise() also fails on an empty range, the kernel lacks MADV_POPULATE_*, so consult
+	 * the mappings. Otherwise the failure was about this range.
+	 */
 	return populate((struct weft_extent){ 0 }, to_write) == WEFT_PAGES_UNKNOWN &&
 	       check_mappings(pages, to_write) != WEFT_PAGES_UNUSABLE;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finding out, with no signal handler, whether memory can be touched. No byte is changed. */
+/* Tests whether memory can be accessed, without a signal handler and without changing any byte. */
 #ifndef WEFT_MEM_PAGE_PROBE_H
 #define WEFT_MEM_PAGE_PROBE_H
 
@@ -9,9 +9,9 @@
 
 enum weft_page_state { WEFT_PAGES_USABLE, WEFT_PAGES_UNKNOWN, WEFT_PAGES_UNUSABLE };
 
-/* For registration. It leaves a long range sparse. */
+/* Tests @range at registration. Does not fault in the pages of a long range. */
 enum weft_page_state weft_pages_probe(struct iovec range, bool to_write);
-/* For an access that is about to be made. It brings the pages in. */
+/* Faults in the pages of @range just before an access. Returns false if the access would fault. */
 bool weft_pages_fault_in(struct iovec range, bool to_write);
 
 #endif

@@ -10,12 +10,15 @@
 #include "base/os/thread.h"
 #include "base/syscall.h"
 
-/* From here up, get_robust_list() of newer kernels takes the list's address for an error. */
+/*
+ * On newer kernels, get_robust_list() mistakes a list address from this value up for an error code.
+ */
 #define FIRST_ERRNO (-UINT64_C(4095))
 
 /*
- * The memory in doubt is always the call's local side, which the kernel reaches through ordinary
- * faults. Pinning it instead would change a file's pages behind the back of their write-back.
+ * Copies within this process by cross-memory attach. The memory that may fault is always the call's
+ * local side, which the kernel accesses through ordinary page faults. The remote side is pinned
+ * instead, which would modify a file's pages without write-back noticing.
  */
 static bool copy(long call, const void *may_fault, const void *valid, size_t len)
 {
@@ -34,10 +37,11 @@ bool weft_safe_copy_from(void *to, const void *from, size_t len)
 }
 
 /*
- * The kernel's copies may move a word byte by byte. But it stores two addresses of the caller's
- * choice with a single instruction: those of the thread's robust list and of its clear_child_tid.
- * So the word stands in for one of them for a moment. The kernel follows them only if the thread is
- * killed meanwhile, and each function below says why that does no harm.
+ * Storing a word without tearing. The kernel's copy routines may move a word byte by byte. But the
+ * kernel stores two caller-chosen addresses to user memory with a single instruction: the thread's
+ * robust list head and its clear_child_tid. So the word is briefly installed as one of these
+ * addresses, and read back into the destination. The kernel dereferences them only if the thread is
+ * killed meanwhile; each function below says why that does no harm.
  */
 static_assert(sizeof(uintptr_t) == sizeof(uint64_t), "an address can stand in for a word");
 
@@ -48,8 +52,9 @@ struct word_store {
 };
 
 /*
- * The kernel would clear 4 bytes at @word, so this is only for one that is no user address. It
- * fails on a kernel without CONFIG_CHECKPOINT_RESTORE.
+ * Stores @word by way of clear_child_tid. If the thread died, the kernel would clear 4 bytes at
+ * address @word, so @word must not be a user address. Returns false on a kernel without
+ * CONFIG_CHECKPOINT_RESTORE.
  */
 static bool store_as_tid_address(void *to, uint64_t word)
 {
@@ -70,8 +75,10 @@ static bool holds_robust_mutex(const struct robust_list_head *head)
 }
 
 /*
- * The kernel changes only futexes that name this thread. It would miss the robust mutexes that the
- * thread holds, so then nothing is stored, and the result is -EBUSY.
+ * Stores @word by way of the robust list head. If the thread died, the kernel would change only
+ * futexes that hold this thread's id, but would miss the robust mutexes that the thread really
+ * holds. So if it holds any, stores nothing and returns -EBUSY. Otherwise returns 0 or a negative
+ * errno.
  */
 static long store_as_robust_list(void *to, uint64_t word)
 {

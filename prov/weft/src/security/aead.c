@@ -10,22 +10,22 @@
 
 #define WORDS (WEFT_AEAD_REPLAY_WINDOW / 64)
 
-/* One direction's keys, each made from the secret that the last has left. */
+/* The key ratchet of one direction: each step derives a key, an IV and the next secret. */
 struct chain {
-	uint8_t secret[WEFT_DIGEST_LEN]; /* of the key after the newest that has been made */
-	uint8_t ivs[2][WEFT_GCM_NONCE_LEN]; /* by phase */
+	uint8_t secret[WEFT_DIGEST_LEN]; /* secret from which the next key is derived */
+	uint8_t ivs[2][WEFT_GCM_NONCE_LEN]; /* IVs, indexed by key phase */
 	uint64_t made;
 };
 
 struct weft_aead {
 	struct weft_gcm tx_key;
-	struct weft_gcm rx_keys[2]; /* by phase */
+	struct weft_gcm rx_keys[2]; /* indexed by key phase */
 	struct chain tx;
 	struct chain rx;
-	uint32_t tx_first; /* the first number under the present key */
+	uint32_t tx_first; /* first datagram number under the current transmit key */
 	uint32_t newest;
-	uint64_t rx_index; /* of the present key */
-	uint64_t seen[WORDS]; /* a bit for each number, modulo the window */
+	uint64_t rx_index; /* position of the current receive key in its chain */
+	uint64_t seen[WORDS]; /* replay bitmap, indexed by datagram number modulo the window */
 };
 static_assert(sizeof(struct weft_aead) <= 4096, "a connection takes one page of the vault");
 
@@ -71,7 +71,10 @@ static WEFT_COLD bool make_key(struct chain *chain, struct weft_gcm *gcm)
 	return request.done;
 }
 
-/* OpenSSL leaves its secrets in memory that it has freed. Without the root, those open nothing. */
+/*
+ * Derives both directions' first secrets from the TLS exporter and the PSK. OpenSSL leaves
+ * handshake secrets in freed memory; mixing in the PSK makes them useless on their own.
+ */
 static bool make_secrets(struct iovec out, struct weft_tls *tls, const struct weft_psk *psk)
 {
 	uint8_t both[2][WEFT_DIGEST_LEN];
@@ -132,7 +135,10 @@ bool weft_aead_encrypt(struct weft_aead *aead, const struct weft_aead_op *op)
 {
 	const struct weft_gcm_op gcm = weft_aead_gcm_op(op, aead->tx.ivs[(aead->tx.made - 1) % 2]);
 
-	/* A peer that never answers must not bring the numbers round under one key. */
+	/*
+	 * Stop sending before a nonce can repeat: if the peer never acknowledges, the key never
+	 * changes and the numbers would wrap.
+	 */
 	if (weft_unlikely(op->number - aead->tx_first >= INT32_MAX)) {
 		aead->tx_first = op->number - INT32_MAX;
 		return false;
@@ -140,7 +146,10 @@ bool weft_aead_encrypt(struct weft_aead *aead, const struct weft_aead_op *op)
 	return weft_gcm_encrypt(&aead->tx_key, &gcm);
 }
 
-/* A word is cleared as the newest enters it, so the window is up to a word short. */
+/*
+ * Records @number in the replay bitmap. Returns false if it is a duplicate or too old. A bitmap
+ * word is cleared when the newest number enters it, so the usable window is 64 numbers short.
+ */
 static bool is_new(struct weft_aead *aead, uint32_t number)
 {
 	uint64_t *word = &aead->seen[number / 64 % WORDS];
@@ -168,7 +177,9 @@ enum weft_aead_result weft_aead_decrypt(struct weft_aead *aead, const struct wef
 	if (weft_unlikely(new_phase)) {
 		if (!is_after(op->number, aead->newest))
 			return WEFT_AEAD_REPLAYED;
-		/* The next key is made once, however many forgeries ask for it. */
+		/*
+		 * Derive the next key only once, however many forged datagrams carry the new phase.
+		 */
 		if (aead->rx.made == aead->rx_index + 1 &&
 		    !make_key(&aead->rx, &aead->rx_keys[phase]))
 			return WEFT_AEAD_FORGED;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The seal on one connection's datagrams: AES-GCM with a key for each direction.
+ * Authenticated encryption of one connection's datagrams: AES-GCM, with a key for each direction.
  *
- * Nonce:  a datagram's number, which the user never repeats.
- * Replay: each number opens once, and only within WEFT_AEAD_REPLAY_WINDOW of the newest.
- * Rekey:  each datagram shows the phase, 0 or 1, of its key. A sender takes the next key after
- *         FI_WEFT_REKEY numbers, once the peer has opened a datagram under the present one. An old
- *         key is wiped at once, and cannot be worked out from a later one.
+ * Nonce:  a datagram's number, which the caller must never repeat.
+ * Replay: each number is accepted once, and only within WEFT_AEAD_REPLAY_WINDOW of the newest.
+ * Rekey:  each datagram carries the phase, 0 or 1, of its key. A sender moves to the next key
+ *         after FI_WEFT_REKEY numbers, once the peer has decrypted a datagram under the current
+ *         key. An old key is wiped at once, and cannot be computed from a later one.
  */
 #ifndef WEFT_SECURITY_AEAD_H
 #define WEFT_SECURITY_AEAD_H
@@ -20,7 +20,10 @@
 
 struct weft_aead;
 
-/* The body is read at @in and written at @out, which may be the same. The tag follows it. */
+/*
+ * One datagram to encrypt or decrypt. The body is read from "in" and written to "out", which may be
+ * the same. The tag follows the ciphertext.
+ */
 struct weft_aead_op {
 	uint32_t number;
 	const uint8_t *header;
@@ -49,15 +52,24 @@ WEFT_INLINE struct weft_gcm_op weft_aead_gcm_op(const struct weft_aead_op *aead_
 
 enum weft_aead_result { WEFT_AEAD_OK, WEFT_AEAD_FORGED, WEFT_AEAD_REPLAYED };
 
-/* The handshake has finished. Both sides' numbers start at @first. NULL if memory is short. */
+/*
+ * Derives a connection's keys from a completed TLS handshake and its PSK. Both sides number their
+ * datagrams from @first. Returns NULL if out of memory.
+ */
 struct weft_aead *weft_aead_create(struct weft_tls *tls, const struct weft_psk *psk, bool active,
 				   uint32_t first);
-/* It takes NULL. */
+/* Wipes and frees the keys. @aead may be NULL. */
 void weft_aead_destroy(struct weft_aead *aead);
 
-/* Returns the phase for datagrams from @number on. @echo is the newest that the peer has opened. */
+/*
+ * Rekeys if that is due, and returns the key phase for datagrams from @number on. @echo is the
+ * newest number that the peer has decrypted.
+ */
 bool weft_aead_tx_phase(struct weft_aead *aead, uint32_t number, uint32_t echo);
-/* If it fails, nothing may be sent. */
+/*
+ * Encrypts a datagram and appends its tag. Returns false on failure, and the datagram must then not
+ * be sent.
+ */
 bool weft_aead_encrypt(struct weft_aead *aead, const struct weft_aead_op *op);
 enum weft_aead_result weft_aead_decrypt(struct weft_aead *aead, const struct weft_aead_op *op,
 					bool phase);

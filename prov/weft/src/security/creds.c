@@ -11,7 +11,10 @@
 #include "security/crypto/secmem.h"
 #include "security/crypto/siphash.h"
 
-/* No secret gives zeros. */
+/*
+ * Derives a fixed-size digest of @secret, or all zeros if @secret is NULL. Returns false on
+ * failure.
+ */
 static bool digest(uint8_t out[WEFT_DIGEST_LEN], const struct weft_secret *secret,
 		   const char *label)
 {
@@ -186,7 +189,11 @@ const char *weft_creds_reject_reason(const struct weft_creds *creds, const struc
 		return weft_creds_user_reject_reason(creds, job_key, out);
 	if (psk || is_partition(job_key) || is_partition(ours))
 		why = compare_job_keys(job_key, ours, out);
-	else if (job_key && ours) /* Both have short keys, and the user is part of the hint. */
+	/*
+	 * Both sides have short keys. The hint depends on the user too, so the mismatch may be in
+	 * the user.
+	 */
+	else if (job_key && ours)
 		why = weft_creds_user_reject_reason(creds, job_key, out);
 	return why || psk ? why : WEFT_REJECT_REASON_KEY;
 }

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What an endpoint shows to its peers, and demands of them: a job key, and perhaps secrets.
+ * An endpoint's credentials, which it presents to its peers and requires of them: a job key, and
+ * optionally pre-shared keys (PSKs).
  *
- * Each of its authorization keys makes one root, together with its partition's secret. A connection
- * proves one root. TLS gets only what is derived for that connection.
+ * Each authorization key of the endpoint, combined with its partition's secret, yields one PSK. A
+ * connection authenticates with one PSK. TLS sees only a key derived from the PSK for that
+ * connection.
  *
- * A partition or a long key replaces the check of the peer's user. A short key can be guessed, so
- * it only adds to that check.
+ * A partition or a long authorization key replaces the check of the peer's user id. A short key can
+ * be guessed, so it applies in addition to that check.
  *
- * Threads: it does not change once it is made, except by weft_creds_reject().
+ * Threads: credentials are immutable once initialised, except for the counters of
+ *          weft_creds_reject().
  */
 #ifndef WEFT_SECURITY_CREDS_H
 #define WEFT_SECURITY_CREDS_H
@@ -18,12 +21,13 @@
 #include "security/keys/secret.h"
 
 #define WEFT_CREDS_KEYS_MAX 1024
-/* Bytes from which an authorization key admits other users. */
+/* Minimum length, in bytes, of an authorization key that lets other users connect. */
 #define WEFT_LONG_KEY_LEN 16
 
 struct weft_psk {
-	const struct weft_secret *auth; /* NULL if there is only a partition */
-	uint64_t job_key; /* the job key of connections that prove this root */
+	/* The authorization key; NULL if there is only a partition. */
+	const struct weft_secret *auth;
+	uint64_t job_key; /* job key of connections that use this PSK */
 	bool checks_user;
 	struct {
 		uint8_t secret[WEFT_DIGEST_LEN];
@@ -32,38 +36,49 @@ struct weft_psk {
 };
 
 struct weft_creds {
-	uint64_t user; /* our user's job key, as of when the endpoint was opened */
-	uint64_t job_key; /* the partition's; or the user's, unless all keys are long; or 0 */
+	uint64_t user; /* job key of the local user, as of when the endpoint was opened */
+	uint64_t job_key; /* the partition's job key; else the user's, or 0 if all keys are long */
 	struct weft_psk *psks;
-	size_t count; /* 0 if no secret is in force */
-	bool allows_other_users; /* some root does not check the user */
-	bool requires_addr_proof; /* callers must prove that they know our incarnation */
+	size_t count; /* number of PSKs; 0 with no key and no partition */
+	bool allows_other_users; /* some PSK skips the check of the peer's user id */
+	/* Connecting peers must prove that they know this endpoint's instance id. */
+	bool requires_addr_proof;
 
 	uint64_t denied;
-	uint64_t denied_logged; /* how many had been when one was last logged */
+	uint64_t denied_logged; /* value of denied when a rejection was last logged */
 	uint64_t quiet_until;
 };
 
 struct weft_creds_attr {
-	uint16_t pkey; /* or 0 */
-	const struct weft_secret *partition; /* with a PKey */
-	const struct weft_secret *const *auths; /* all different */
+	uint16_t pkey; /* the partition's PKey, or 0 for none */
+	/* The partition's secret; set if and only if pkey is. */
+	const struct weft_secret *partition;
+	const struct weft_secret *const *auths; /* authorization keys, all distinct */
 	size_t auth_count;
 	uint64_t user; /* the job key of the endpoint's user */
 	bool requires_addr_proof;
 };
 
-/* It takes references of its own. Without secrets it cannot fail. */
+/*
+ * Derives the PSKs, and takes its own references to the authorization keys. Returns 0 or a negative
+ * errno; cannot fail if @attr has no secrets.
+ */
 int weft_creds_init(struct weft_creds *creds, const struct weft_creds_attr *attr);
 void weft_creds_fini(struct weft_creds *creds);
 
-/* Each is NULL if there is none. */
+/*
+ * Look up a PSK by its authorization key, or by the hint in a connect request. Both return NULL if
+ * none matches.
+ */
 const struct weft_psk *weft_creds_psk_by_key(const struct weft_creds *creds,
 					     const struct weft_secret *auth);
 const struct weft_psk *weft_creds_psk_by_hint(const struct weft_creds *creds, uint64_t nonce,
 					      uint64_t hint);
 
-/* For these two, @root is NULL if no secret is in force, or the peer's is not known. */
+/*
+ * Returns whether the peer's user id must be checked. Here and in weft_creds_job_key(), @psk is
+ * NULL if the endpoint has no PSK or the peer's is unknown.
+ */
 static inline bool weft_creds_checks_user(const struct weft_creds *creds,
 					  const struct weft_psk *psk)
 {
@@ -76,23 +91,33 @@ static inline uint64_t weft_creds_job_key(const struct weft_creds *creds,
 	return psk ? psk->job_key : creds->job_key;
 }
 
-/* Tells a holder of the root which one a call means, and others nothing. It is never 0. */
+/*
+ * Returns the hint that identifies @psk in a connect request: a keyed hash of @nonce, which reveals
+ * nothing to those without the PSK. Never returns 0.
+ */
 uint64_t weft_psk_hint(const struct weft_psk *psk, uint64_t nonce);
-/* As weft_hkdf(), from the root's key. */
+/* Calls weft_hkdf() with @psk as the input key. */
 bool weft_psk_derive(const struct weft_psk *psk, struct iovec out, const char *label,
 		     struct iovec context);
-/* Starts a handshake that fails unless the peer has the same root and the same @binding. */
+/*
+ * Starts a TLS handshake that succeeds only if the peer has the same PSK and the same @binding.
+ * Returns NULL on failure.
+ */
 struct weft_tls *weft_psk_start_tls(const struct weft_psk *psk, struct iovec binding, bool caller);
 
 /*
- * Why a peer that states this job key, and has a secret or not, is kept out; or NULL. @root is the
- * one that its hint names, or NULL. The text is in @out, or constant.
+ * weft_creds_reject_reason() returns why a peer must be rejected, or NULL if it is acceptable. The
+ * peer stated @job_key, and whether it has a PSK (@keyed); @psk is the one that its hint matches,
+ * or NULL. The text is in @out, or is a constant.
  */
 #define WEFT_REJECT_REASON_MAX 160
 const char *weft_creds_reject_reason(const struct weft_creds *creds, const struct weft_psk *psk,
 				     uint64_t job_key, bool keyed,
 				     char out[WEFT_REJECT_REASON_MAX]);
-/* The same for a peer that must be our own user, and is @user. */
+/*
+ * Like weft_creds_reject_reason(), for a peer that must be the local user and whose user has the
+ * job key @user.
+ */
 const char *weft_creds_user_reject_reason(const struct weft_creds *creds, uint64_t user,
 					  char out[WEFT_REJECT_REASON_MAX]);
 #define WEFT_REJECT_REASON_KEY "its key is not ours, or it failed to prove it"
@@ -100,15 +125,16 @@ const char *weft_creds_user_reject_reason(const struct weft_creds *creds, uint64
 	"it knows only our port, and needs our address from fi_getname, since we named no port"
 
 /*
- * Checks a caller's proof of our @incarnation, and gives its own in *@caller. Returns 0;
- * -FI_ECONNREFUSED if it wants another endpoint; or -FI_EACCES, not yet counted, if it knows no
- * incarnation and the pass demands one.
+ * Verifies a connecting peer's proof that it knows the local @instance id, and stores the peer's id
+ * in *@peer_instance. Returns 0; -FI_ECONNREFUSED if the proof is for another endpoint; or
+ * -FI_EACCES, not yet counted as a rejection, if the peer knows no instance id and @creds requires
+ * one.
  */
 int weft_creds_check_address(const struct weft_creds *creds, uint64_t instance,
 			     struct weft_addr_proof proof, struct iovec transcript,
 			     uint64_t *caller);
 
-/* Counts a refusal, and logs at most one a second. Returns -FI_EACCES. */
+/* Counts a rejected peer, and logs at most one rejection a second. Returns -FI_EACCES. */
 int weft_creds_reject(struct weft_creds *creds, const char *who, const char *why);
 
 #endif

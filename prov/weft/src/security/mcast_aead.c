@@ -12,7 +12,10 @@
 #include "security/crypto/secmem.h"
 #include "security/crypto/siphash.h"
 
-/* A key is large and can be derived again, so far fewer are kept than windows. */
+/*
+ * Number of cached receive keys. A key is large and can be derived again, so far fewer keys are
+ * kept than replay windows.
+ */
 #define RX_KEYS 13
 
 struct key {
@@ -22,13 +25,13 @@ struct key {
 	bool made;
 };
 
-/* What has been opened under one salt. */
+/* The replay window of one salt: the datagram numbers that have been accepted. */
 struct replay {
 	struct weft_list bucket;
 	struct weft_list age;
 	struct weft_salt salt;
 	uint32_t newest;
-	uint64_t seen; /* bit n is for the number n before the newest */
+	uint64_t seen; /* bit n is set if number newest - n has been accepted */
 };
 static_assert(WEFT_MCAST_REPLAY_WINDOW == 64, "a window is one word");
 
@@ -40,7 +43,7 @@ struct weft_mcast_aead {
 	uint32_t tx_next;
 	uint32_t rx_victim;
 	struct weft_hash windows;
-	struct weft_list lru; /* the one that has been silent longest comes first */
+	struct weft_list lru; /* replay windows, least recently used first */
 	struct key tx;
 	struct key rx[RX_KEYS];
 };
@@ -192,7 +195,10 @@ static struct replay *replay_state_for(struct weft_mcast_aead *aead, const struc
 	return replay;
 }
 
-/* Numbers never wrap under one salt. */
+/*
+ * Records @number in the replay window. Returns false if it is a duplicate or too old. Numbers
+ * never wrap under one salt.
+ */
 static bool is_new(struct replay *replay, uint32_t number)
 {
 	uint32_t behind;

@@ -12,7 +12,10 @@
 #include "base/log.h"
 #include "base/os/fd.h"
 
-/* Each repeat of a call is checked, and none of those connections is accepted. */
+/*
+ * Listen backlog of a proof socket. Each retransmitted connect request causes one connection to it,
+ * and none is ever accepted.
+ */
 #define PROOF_BACKLOG 512
 
 static bool get_peercred(int fd, struct ucred *cred)
@@ -101,7 +104,10 @@ int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_peercr
 	if (!ret) {
 		ret = check_user(creds, fd, &pid);
 	} else if (ret == -FI_ECONNREFUSED) {
-		/* It is no sign of a stranger: repeats of a call may come after it has ended. */
+		/*
+		 * Not counted as a rejection: a retransmitted connect request may arrive after its
+		 * proof socket has closed.
+		 */
 		weft_info(EP_CTRL, "nobody on this host stands by a call from port %u\n",
 			  ntohs(proof->from));
 		ret = -FI_EACCES;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Who may be a peer on this host. The answer rests on the kernel's word, never on the peer's. */
+/*
+ * Authenticates a same-host peer by user id. The id comes from the kernel (SO_PEERCRED), never from
+ * the peer.
+ */
 #ifndef WEFT_SECURITY_PEERCRED_H
 #define WEFT_SECURITY_PEERCRED_H
 
@@ -9,28 +12,34 @@
 #define WEFT_PEERCRED_TEXT_MAX 48
 
 /*
- * Admits the other end of the Unix socket @fd if it is the same user. Returns 0 and its process
- * id, which is 0 if it is hidden in another PID namespace; -FI_EACCES; or a shortage.
+ * Checks that the other end of Unix socket @fd runs as the same user, and stores its process id (0
+ * if hidden in another PID namespace) in *@pid. Returns 0, -FI_EACCES, or an error for which
+ * weft_is_resource_error() is true.
  */
 int weft_peercred_same_user(int fd, pid_t *pid);
 /*
- * The same by a pass's user, and a refusal is counted. Unless weft_creds_checks_user() holds for
- * @root, the decision is left to the proof of a secret, and then another user's process id is 0.
+ * Like weft_peercred_same_user(), but compares with the user in @creds, and counts a rejection. If
+ * weft_creds_checks_user() is false for @psk, any user passes and the TLS handshake decides
+ * instead; *@pid is then 0 for another user.
  */
 int weft_peercred_check(struct weft_creds *creds, const struct weft_psk *psk, int fd, pid_t *pid);
-/* Names the other end, for a log. Returns @out. */
+/* Describes the process at the other end of @fd, for a log message. Returns @out. */
 const char *weft_peercred_text(int fd, char out[WEFT_PEERCRED_TEXT_MAX]);
 
-/* Anybody can read the name of a proof, so it is good only between these two ports. */
+/*
+ * Identifies a connect request that is authenticated by a named Unix socket. Anybody can list
+ * socket names, so the name includes both ports and is valid only between them.
+ */
 struct weft_peercred_proof {
 	uint64_t id;
-	uint16_t from; /* big-endian */
+	uint16_t from; /* source UDP port; both ports are big-endian */
 	uint16_t to;
 };
 
 /*
- * For a call by datagram, which has no credentials. The caller holds a Unix socket that is named
- * after its call, until it closes *@fd. The check admits the owner of that, or gives an error.
+ * A connect request sent by UDP carries no credentials. So the active side listens on a Unix socket
+ * named after @proof, until it closes *@fd; the passive side connects to that socket and checks its
+ * owner's user id. Both return 0 or a negative errno.
  */
 int weft_peercred_proof_listen(const struct weft_peercred_proof *proof, int *fd);
 int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_peercred_proof *proof);

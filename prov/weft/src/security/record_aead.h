@@ -1,31 +1,36 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Seals small records that are kept where processes without our secrets can read and write.
+ * Authenticated encryption of small records, stored where processes without the secrets can read
+ * and write.
  *
- * All who have the same secrets and name get the same key. They have no handshake, so each record
- * has a random nonce, and an old record can be put back in the place that it was sealed for.
+ * All processes with the same secrets and name derive the same key. There is no handshake, so each
+ * record has a random nonce, and an attacker can restore an old record at the position that it was
+ * encrypted for.
  *
- * Threads: the caller serializes the calls on one locker.
+ * Threads: the caller serializes the calls on one object.
  */
 #ifndef WEFT_SECURITY_RECORD_AEAD_H
 #define WEFT_SECURITY_RECORD_AEAD_H
 #include "security/creds.h"
 
-/* What a sealed record has after its text. */
+/* Bytes that follow an encrypted record's text: the tag, then the nonce. */
 #define WEFT_RECORD_AEAD_TRAILER_LEN (WEFT_GCM_TAG_LEN + WEFT_GCM_NONCE_LEN)
 
 struct weft_record_aead;
 
 /*
- * @secrets has a partition, one authorization key, or both. @label stands for them and the name,
- * and may be shown.
+ * Derives the key for @name from @secrets, which has a partition, one authorization key, or both.
+ * Fills @label with a public identifier of the secrets and the name. Returns 0 or a negative errno.
  */
 int weft_record_aead_open(struct weft_record_aead **aead, const struct weft_creds_attr *secrets,
 			  struct iovec name, uint8_t label[WEFT_DIGEST_LEN]);
-/* It takes NULL. */
+/* Wipes and frees the key. @aead may be NULL. */
 void weft_record_aead_close(struct weft_record_aead *aead);
 
-/* Both work in place, on @len bytes of text with the extra behind. @place must be the same. */
+/*
+ * Encrypt or decrypt in place @len bytes of text, followed by room for the trailer. @aad identifies
+ * the record's position, and must be the same in both calls. Both return false on failure.
+ */
 bool weft_record_aead_encrypt(struct weft_record_aead *aead, struct iovec aad, void *record,
 			      size_t len);
 bool weft_record_aead_decrypt(struct weft_record_aead *aead, struct iovec aad, void *record,

@@ -121,7 +121,7 @@ static int decode_text(struct weft_addr *addr, const char *text, size_t size)
 	if (!ip)
 		return -FI_EINVAL;
 	ip += strlen("://");
-	/* fi_getinfo(3) lets further fields and options follow. None means anything to weft. */
+	/* fi_getinfo(3) allows further fields and options after the port. weft ignores them. */
 	ip[strcspn(ip, "/?")] = '\0';
 	addr->family = *ip == '[' ? 6 : 4;
 	if (strncmp(copy, PREFIX_ANY, (size_t)(ip - copy)) != 0 &&
@@ -187,7 +187,10 @@ static size_t encode_text(const struct weft_addr *addr, char *text, size_t size)
 				    ip, ntohs(addr->port));
 }
 
-/* A peer on this host is known by its port, so loopback of the other family names it as well. */
+/*
+ * Converts @addr to IP version @family. A same-host peer is identified by its port alone, so the
+ * other version's loopback address reaches it too.
+ */
 static struct weft_addr in_family(const struct weft_addr *addr, uint8_t family)
 {
 	struct weft_addr other;
@@ -236,7 +239,7 @@ static int look_up(struct weft_addr *addr, const char *node, const char *service
 	uint16_t port;
 	int ret;
 
-	/* getaddrinfo() would cut a large number down to 16 bits. */
+	/* getaddrinfo() would silently truncate a large port number to 16 bits. */
 	if (service && *service >= '0' && *service <= '9' && !parse_port(service, &port))
 		return -FI_EINVAL;
 	if (getaddrinfo(node, service ? service : "0", &hints, &list))
@@ -268,7 +271,10 @@ int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *serv
 	return family && family != addr->family ? -FI_EINVAL : 0;
 }
 
-/* A port on this host belongs to one endpoint, whichever of the host's addresses it is bound to. */
+/*
+ * A local port belongs to one endpoint, whichever of the host's IP addresses it is bound to, so
+ * local addresses are compared by port only.
+ */
 bool weft_addr_same_ip_port(const struct weft_addr *a, const struct weft_addr *b, uint64_t host)
 {
 	if (a->port != b->port)

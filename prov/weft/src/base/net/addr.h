@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An endpoint's address, and its spelling in each of libfabric's formats.
+ * An endpoint's address, and its encoding in each of libfabric's address formats.
  *
- * The IP address and port name a place; the incarnation names one endpoint that has been there.
- * Only the native format has it. An address without one reaches whoever listens at the place.
+ * The IP address and port say where an endpoint listens. The instance id tells apart the endpoints
+ * that have used that IP address and port over time. Only the native format carries an instance id;
+ * an address without one reaches whichever endpoint listens there.
  */
 #ifndef WEFT_BASE_NET_ADDR_H
 #define WEFT_BASE_NET_ADDR_H
@@ -15,18 +16,18 @@
 #include "base/compiler.h"
 
 #define WEFT_ADDR_VERSION 1
-/* Room for any format, text included. */
+/* Buffer size, in bytes, that fits an address in any format, FI_ADDR_STR included. */
 #define WEFT_ADDR_MAX 80
 
-/* This is the native format. Numbers are big-endian. */
+/* An address in the native format, FI_ADDR_WEFT. Numbers are big-endian. */
 struct weft_addr {
 	uint8_t version;
-	uint8_t family; /* 4 or 6 */
+	uint8_t family; /* IP version: 4 or 6 */
 	uint16_t port;
-	uint32_t scope; /* of a link-local IPv6 address */
+	uint32_t scope; /* scope id of a link-local IPv6 address */
 	uint8_t ip[16]; /* IPv4 fills the first four bytes */
-	uint64_t host; /* one boot and network namespace, or 0 if unknown */
-	uint64_t instance; /* random, or 0 if unknown */
+	uint64_t host; /* id of the host's boot and network namespace; 0 if unknown */
+	uint64_t instance; /* random instance id; 0 if unknown */
 };
 static_assert(sizeof(struct weft_addr) == FI_WEFT_ADDR_LEN, "the native format is public");
 
@@ -36,7 +37,7 @@ union weft_sockaddr {
 	struct sockaddr_in6 in6;
 };
 
-/* Compares IP addresses and ports. Both are of one family, or else zeros. */
+/* Compares IP addresses and ports. @a and @b have the same family, or are all zeros. */
 static inline bool weft_sockaddr_same(const union weft_sockaddr *a, const union weft_sockaddr *b)
 {
 	if (a->any.sa_family == AF_INET)
@@ -46,23 +47,23 @@ static inline bool weft_sockaddr_same(const union weft_sockaddr *a, const union 
 	       !memcmp(&a->in6.sin6_addr, &b->in6.sin6_addr, sizeof(a->in6.sin6_addr));
 }
 
-/* The wildcard with no port. @family may be 0, which means IPv4. */
+/* Returns the wildcard address with port 0. A @family of 0 means IPv4. */
 static inline struct weft_addr weft_addr_any(uint8_t family)
 {
 	return (struct weft_addr){ .version = WEFT_ADDR_VERSION, .family = family ? family : 4 };
 }
 
-/* Likewise. */
+/* Returns the loopback address with port 0. A @family of 0 means IPv4. */
 struct weft_addr weft_addr_loopback(uint8_t family);
 
-/* AF_INET or AF_INET6. */
+/* Returns AF_INET or AF_INET6. */
 static inline sa_family_t weft_addr_af(const struct weft_addr *addr)
 {
 	return addr->family == 4 ? AF_INET : AF_INET6;
 }
 
 bool weft_addr_format_known(uint32_t format);
-/* 4 or 6 if @format holds no other; otherwise 0. */
+/* Returns 4 or 6 if @format holds only that IP version, and otherwise 0. */
 uint8_t weft_addr_format_family(uint32_t format);
 bool weft_addr_valid(const struct weft_addr *addr);
 bool weft_addr_is_wildcard(const struct weft_addr *addr);
@@ -71,21 +72,27 @@ bool weft_addr_is_link_local(const struct weft_addr *addr);
 bool weft_addr_is_multicast(const struct weft_addr *addr);
 bool weft_addr_same_ip(const struct weft_addr *a, const struct weft_addr *b);
 
-/* Reads at most @size bytes. Returns the address's length in @format, or -FI_EINVAL. */
+/* Decodes an address from at most @size bytes. Returns its length in @format, or -FI_EINVAL. */
 int weft_addr_decode(struct weft_addr *addr, uint32_t format, const void *bytes, size_t size);
-/* Writes as much as fits in @size, and returns the whole length. Text is always terminated. */
+/*
+ * Encodes as much of @addr as fits in @size bytes, and returns the full length. FI_ADDR_STR output
+ * is always NUL-terminated.
+ */
 size_t weft_addr_encode(const struct weft_addr *addr, uint32_t format, void *bytes, size_t size);
-/* Returns @out. */
+/* Formats @addr as an FI_ADDR_STR string. Returns @out. */
 const char *weft_addr_text(const struct weft_addr *addr, char out[WEFT_ADDR_MAX]);
 
 /*
- * Looks up a host name, a numeric address or an FI_ADDR_STR string. With no @node the result is
- * the wildcard. @family may be 0, which prefers IPv4.
+ * Resolves a host name, a numeric address or an FI_ADDR_STR string. A NULL @node yields the
+ * wildcard address. A @family of 0 prefers IPv4. Returns 0 or a negative errno.
  */
 int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *service, uint8_t family,
 		      bool numeric);
 
-/* Both addresses have been through weft_host_mark_local(), and @host is this host's id. */
+/*
+ * Returns whether @a and @b name the same IP address and port, ignoring instance ids. Both must
+ * have been through weft_host_mark_local(); @host is the local host's id.
+ */
 bool weft_addr_same_ip_port(const struct weft_addr *a, const struct weft_addr *b, uint64_t host);
 uint64_t weft_addr_hash_ip_port(const struct weft_addr *addr, uint64_t host);
 

@@ -25,7 +25,7 @@ static int read_id(uint64_t *id)
 
 	if (weft_is_resource_error(ret))
 		return ret;
-	/* Without /proc, the host's name has to do. */
+	/* Without /proc there is no boot id, so fall back to the host name. */
 	if (ret)
 		gethostname(text, sizeof(text) - 1);
 

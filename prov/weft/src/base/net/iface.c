@@ -75,7 +75,7 @@ struct weft_iface *weft_ifaces_add(struct weft_ifaces *list, const struct weft_n
 	return iface;
 }
 
-/* IFF_RUNNING says the same, but may follow up to a second later. */
+/* Tests IFF_LOWER_UP because IFF_RUNNING, which means the same, may lag by up to a second. */
 bool weft_netdev_flags_up(unsigned int flags)
 {
 	return (flags & (IFF_UP | IFF_LOWER_UP | IFF_DORMANT)) == (IFF_UP | IFF_LOWER_UP);

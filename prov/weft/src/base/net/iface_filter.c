@@ -12,7 +12,7 @@
 #define SEPARATORS ", \t\r\n"
 #define ADDRESS_LIST_MAX 700
 
-/* An interface's name, or else a network. */
+/* One item of FI_WEFT_IFACE: an interface name or, if name is empty, a network prefix. */
 struct item {
 	char name[WEFT_IFACE_ALTNAME_MAX];
 	struct weft_addr network;
@@ -38,10 +38,10 @@ static bool parse_item(char *text, struct item *item)
 	*item = (struct item){ .network = weft_addr_any(v6 ? 6 : 4), .prefix = v6 ? 128 : 32 };
 	if (inet_pton(v6 ? AF_INET6 : AF_INET, ip, item->network.ip) == 1)
 		return !text || parse_number(text, item->prefix, &item->prefix);
-	/* ip addr prints a colon after a name, and no name ends in one. */
+	/* Drop a trailing colon: "ip addr" prints one after a name, and no name ends in one. */
 	if (len && ip[len - 1] == ':')
 		len--;
-	/* A colon makes it an address's label, which is short. */
+	/* A name with a colon is an address label, such as eth0:1, which must fit IFNAMSIZ. */
 	if (text || !len || strstr(ip, "::") ||
 	    len >= (memchr(ip, ':', len) ? WEFT_IFACE_NAME_MAX : sizeof(item->name)))
 		return false;
@@ -147,7 +147,10 @@ static bool is_in_network(const struct item *item, const struct weft_iface *ifac
 	       (!bits || !((ours[bytes] ^ wanted[bytes]) >> (8 - bits)));
 }
 
-/* The interface that @name stands for, or 0. ip addr adds a parent or peer, as in veth0@if5. */
+/*
+ * Returns the index of the interface called @name, or 0. Accepts the parent or peer suffix that "ip
+ * addr" prints, as in veth0@if5.
+ */
 static int find_index(const struct weft_ifaces *list, const char *name)
 {
 	const char *at = strrchr(name, '@');
@@ -185,7 +188,10 @@ void weft_iface_filter_apply(struct weft_ifaces *list)
 	}
 }
 
-/* An MPI asks many times over, so it is said only once at every log level. */
+/*
+ * MPI libraries call fi_getinfo() many times, so the message is repeated only if warnings are
+ * enabled.
+ */
 void weft_iface_filter_warn_no_match(const struct weft_ifaces *list, uint8_t family)
 {
 	static atomic_flag logged = ATOMIC_FLAG_INIT;

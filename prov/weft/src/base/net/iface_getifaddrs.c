@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Interfaces, addresses and routes, as far as the C library tells them. For want of libnl. */
+/* Implements iface.h and route.h with getifaddrs() and sockets, for builds without libnl. */
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -26,7 +26,9 @@ static struct weft_netdev describe(int fd, const struct ifaddrs *all, const stru
 	};
 	struct ifreq request = { 0 };
 
-	/* An IPv4 address may bear a label, such as eth0:1. */
+	/*
+	 * An IPv4 address may have a label, such as eth0:1. The interface's name ends at the colon.
+	 */
 	snprintf(dev.name, sizeof(dev.name), "%.*s", (int)strcspn(entry->ifa_name, ":"),
 		 entry->ifa_name);
 	memcpy(request.ifr_name, dev.name, sizeof(dev.name));
@@ -106,7 +108,7 @@ int weft_netdev_index(const char *name)
 	return (int)if_nametoindex(name);
 }
 
-/* Connecting a UDP socket looks the route up, and sends nothing. */
+/* Connecting a UDP socket performs the route lookup without sending anything. */
 uint32_t weft_route_mtu(const struct weft_addr *to)
 {
 	union weft_sockaddr name;

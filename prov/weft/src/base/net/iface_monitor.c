@@ -8,7 +8,10 @@
 #include "base/os/fd.h"
 #include "base/os/socket.h"
 
-/* Between looks, so that a host full of containers that come and go cannot keep the thread busy. */
+/*
+ * Minimum time between reads of the interface list, so that containers that come and go cannot keep
+ * the service thread busy.
+ */
 #define MIN_INTERVAL (50 * WEFT_MS)
 #define DRAIN_MAX 1024
 

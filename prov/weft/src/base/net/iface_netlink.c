@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Interfaces, addresses and routes, from libnl. */
+/* Implements iface.h and route.h with libnl. */
 #include <errno.h>
 #include <linux/if_arp.h>
 #include <netlink/msg.h>
@@ -24,7 +24,10 @@ struct route {
 	uint32_t mtu;
 };
 
-/* The socket lives only while fork() is held off, so no child inherits it. */
+/*
+ * Opens a netlink socket and blocks fork() until close_socket(), so that no child inherits the
+ * socket. Returns 0 or a negative errno.
+ */
 static int open_socket(struct nl_sock **sock)
 {
 	int ret;
@@ -34,7 +37,7 @@ static int open_socket(struct nl_sock **sock)
 	errno = ENOMEM;
 	if (*sock && !nl_connect(*sock, NETLINK_ROUTE))
 		return 0;
-	/* libnl's own codes have none for a lack of descriptors. */
+	/* Use errno, because libnl has no error code for running out of descriptors. */
 	ret = errno ? -errno : -EIO;
 	nl_socket_free(*sock);
 	weft_library_leave();
@@ -86,7 +89,7 @@ static bool has_physical_port(struct nl_cache *links, int bridge)
 	return false;
 }
 
-/* A veth is all that a container has, so it counts as a network. */
+/* Classifies an interface. A veth counts as a network, because it is all that a container has. */
 static enum weft_iface_kind kind_of(struct nl_cache *links, struct rtnl_link *link)
 {
 	if (rtnl_link_get_flags(link) & IFF_LOOPBACK)
@@ -139,7 +142,10 @@ static void mark_default_hop(struct rtnl_nexthop *hop, void *devs)
 		dev->kind = WEFT_IFACE_NETWORK;
 }
 
-/* A host may have a great many routes, so none is kept, and the others are not even parsed. */
+/*
+ * Route dump callback: marks the interfaces that have a default route. A host may have very many
+ * routes, so none is cached and only default routes are parsed.
+ */
 static int mark_default(struct nl_msg *msg, void *devs)
 {
 	struct nlmsghdr *header = nlmsg_hdr(msg);
@@ -242,7 +248,10 @@ static int parse_index(struct nl_msg *msg, void *index)
 	return NL_OK;
 }
 
-/* libnl knows no alternative names, and if_nametoindex() only short ones. */
+/*
+ * Sends RTM_GETLINK directly: libnl does not support alternative names, and if_nametoindex()
+ * accepts only short ones.
+ */
 int weft_netdev_index(const char *name)
 {
 	struct ifinfomsg head = { 0 };
@@ -276,7 +285,7 @@ static int parse_route(struct nl_msg *msg, void *arg)
 	return NL_OK;
 }
 
-/* rtnl_route_lookup() would do, but came after libnl 3.7. */
+/* Looks up the route to @to. Open-coded because libnl 3.7 lacks rtnl_route_lookup(). */
 static bool look_up(struct nl_sock *sock, const struct weft_addr *to, struct route *found)
 {
 	const int len = to->family == 4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
@@ -317,7 +326,10 @@ static void find_mtu(void *arg)
 	query->mtu = route.mtu && route.mtu < mtu ? route.mtu : mtu;
 }
 
-/* A data call that connects comes here, and libnl binds its symbols lazily. */
+/*
+ * Runs on the large stack: a data call that connects gets here, and libnl's lazy symbol binding
+ * needs much stack.
+ */
 uint32_t weft_route_mtu(const struct weft_addr *to)
 {
 	struct mtu_query query = { .to = to };

@@ -10,7 +10,7 @@
 #include "base/os/topology.h"
 
 /* clang-format off */
-#define CRITERIA(X) /* weightiest first: name, cost, why the first won, why another lost */ \
+#define CRITERIA(X) /* in priority order: name, cost, winner's reason, loser's reason */ \
 	X(UNUSABLE, iface->unusable != NULL, "the only usable address", NULL) \
 	X(CARRIER, !iface->dev.up, "the only one that is up", "down, or without a carrier") \
 	X(PREFERENCE, iface->preference, "first in FI_WEFT_IFACE", "later in FI_WEFT_IFACE") \
@@ -79,8 +79,9 @@ static const char *why_unusable(const struct weft_iface *iface, uint8_t family)
 }
 
 /*
- * Distance is asked for only where it can decide. A bond or a VLAN has no place in the topology,
- * so nothing gains by being near; an interface loses by being far, if an equal is near.
+ * Breaks ties by NUMA distance, which is queried only where it can decide the order. A bond or a
+ * VLAN has no position in the topology, so being near gains nothing; an interface is demoted only
+ * if it is far and an equally good one is near.
  */
 static void measure_distances(struct weft_ifaces *list)
 {
@@ -104,7 +105,10 @@ static void measure_distances(struct weft_ifaces *list)
 	qsort(entries, equals, sizeof(*entries), compare);
 }
 
-/* The winner is compared with the best of another interface, and the others with the winner. */
+/*
+ * Sets each entry's reason. The winner is compared with the best address of another interface, and
+ * every other entry with the winner.
+ */
 static void set_reasons(struct weft_ifaces *list)
 {
 	struct weft_iface *best = list->entries;

@@ -1,21 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which of the host's addresses an endpoint publishes.
+ * Selects which of the host's IP addresses an endpoint uses and publishes.
  *
- * The answer depends on the interfaces, on FI_WEFT_IFACE and on the processors that the caller is
- * bound to, and on nothing else.
+ * The choice depends only on the interfaces, on FI_WEFT_IFACE, and on the CPUs that the caller is
+ * bound to.
  */
 #ifndef WEFT_BASE_NET_IFACE_SELECT_H
 #define WEFT_BASE_NET_IFACE_SELECT_H
 
 #include "base/net/iface.h"
 
-/* Sorts a list that has its routes, best first. @family may be 0. Entries with a flaw come last. */
+/*
+ * Sorts @list, which was read with routes, best address first and unusable addresses last. A
+ * @family of 0 allows both IP versions.
+ */
 void weft_ifaces_sort(struct weft_ifaces *list, uint8_t family);
 
 /*
- * Replaces a wildcard IP address by the best one, or by loopback for want of any. Its family may
- * be 0, and is then chosen too. Logs and returns -FI_EADDRNOTAVAIL if FI_WEFT_IFACE allows none.
+ * If @addr is a wildcard, replaces its IP address with the best one in @list, or with loopback if
+ * none is usable. If @addr's family is 0, selects the family too. Returns 0; or logs and returns
+ * -FI_EADDRNOTAVAIL if FI_WEFT_IFACE matches no usable address.
  */
 int weft_ifaces_select(struct weft_ifaces *list, struct weft_addr *addr);
 

@@ -82,7 +82,10 @@ void weft_fd_close(int *fd)
 	*fd = -1;
 }
 
-/* dup3() releases the file while its number stays tracked, so a fork meanwhile leaks nothing. */
+/*
+ * dup3() releases the file while the descriptor number stays tracked, so a concurrent fork() leaks
+ * nothing.
+ */
 void weft_fd_close_unlocked(int *fd)
 {
 	int placeholder = *fd < 0 ? -1 : weft_event_open();

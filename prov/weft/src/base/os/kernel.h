@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The running kernel's version, for what cannot be found out by trying. */
+/* Kernel version check, for behaviour that cannot be probed. */
 #ifndef WEFT_BASE_OS_KERNEL_H
 #define WEFT_BASE_OS_KERNEL_H
 
@@ -8,7 +8,10 @@
 
 #include "base/compiler.h"
 
-/* @version is such as "6.5". A kernel that will not tell counts as old. */
+/*
+ * Returns whether the kernel is older than @version, such as "6.5". Also returns true if uname()
+ * fails.
+ */
 static inline bool weft_kernel_before(const char *version)
 {
 	struct utsname kernel;

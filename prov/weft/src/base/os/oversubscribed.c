@@ -7,7 +7,10 @@
 #include "base/param.h"
 
 #define PERIOD (8 * WEFT_MS)
-/* Turns grow longer with the work in them, so a crowd has gone only at this part of the rate. */
+/*
+ * Time slices lengthen as ranks do more work in each, so oversubscription ends only when the switch
+ * rate falls below this fraction of the threshold.
+ */
 #define HYSTERESIS 0.25
 
 bool weft_oversubscribed(void)
@@ -22,7 +25,10 @@ bool weft_oversubscribed(void)
 
 	if (!weft_params.crowded_hz)
 		return true;
-	/* A yield that lets another thread run counts as involuntary, and a sleep does not. */
+	/*
+	 * ru_nivcsw counts preemptions, and yields that let another thread run. It does not count
+	 * sleeps.
+	 */
 	if (now - last.when >= PERIOD && !getrusage(RUSAGE_THREAD, &usage)) {
 		const double hz = (double)(usage.ru_nivcsw - last.switches) * WEFT_SECOND /
 				  (double)(now - last.when);

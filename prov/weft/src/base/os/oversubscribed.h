@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Whether a host has more ranks than cores. */
+/* Detection of CPU oversubscription: more runnable ranks than cores. */
 #ifndef WEFT_BASE_OS_OVERSUBSCRIBED_H
 #define WEFT_BASE_OS_OVERSUBSCRIBED_H
 
 #include "base/compiler.h"
 
 /*
- * Whether the calling thread has lately shared its processor with others that take short turns, as
- * ranks do that wait for each other. It reads the clock, and seldom makes a system call.
+ * Returns whether the calling thread has recently been preempted at FI_WEFT_CROWDED_HZ or more, as
+ * happens when ranks that wait for each other share a CPU. Reads the clock, and rarely makes a
+ * system call.
  */
 bool weft_oversubscribed(void);
 

@@ -23,7 +23,10 @@ static pthread_mutex_t library_mutex = PTHREAD_MUTEX_INITIALIZER;
 static int library_cancel_state;
 static struct weft_child_hook *child_hooks;
 
-/* Threads fork one at a time. A handler of the program's may fork again, which @forks counts. */
+/*
+ * Serializes fork() calls. The program's atfork handler may fork again; "forks" counts that
+ * nesting.
+ */
 static pthread_mutex_t fork_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local unsigned int forks;
 static int forker_stat = -1;
@@ -133,7 +136,10 @@ void weft_process_fini(void)
 	weft_msan_leave();
 }
 
-/* It resets nothing: a child of _Fork() may have reused the numbers of weft's descriptors. */
+/*
+ * Does not reset a new child's state: a child of _Fork() may have reused the numbers of weft's
+ * descriptors.
+ */
 unsigned int weft_process_generation(void)
 {
 	const bool new_child = weft_fork_is_new_child();
@@ -170,7 +176,10 @@ bool weft_process_stopped(pid_t pid)
 	return stopped;
 }
 
-/* Up to 256 bytes come whole, and a signal can end only the wait for entropy at boot. */
+/*
+ * getrandom() never returns a short count for up to 256 bytes, and a signal can interrupt only its
+ * wait for entropy at boot.
+ */
 int weft_random_fill(void *bytes, size_t len)
 {
 	return TEMP_FAILURE_RETRY(syscall(SYS_getrandom, bytes, len, 0)) < 0 ? -errno : 0;
@@ -180,7 +189,7 @@ uint64_t weft_random(void)
 {
 	uint64_t value;
 
-	/* Without the kernel's help the value is still unique, which is what callers need most. */
+	/* The fallback value is predictable but still unique, which is what callers need most. */
 	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) != sizeof(value))
 		value = weft_mix(weft_now() ^ ((uint64_t)getpid() << 40));
 	return value ? value : 1;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What weft keeps per process, from loading to unloading and across fork(). */
+/* Process-wide state: set-up at load, teardown at exit, and reset in a forked child. */
 #ifndef WEFT_BASE_OS_PROCESS_H
 #define WEFT_BASE_OS_PROCESS_H
 
@@ -8,44 +8,53 @@
 #include "base/compiler.h"
 
 int weft_process_init(void);
-/* For exit() and unloading. Delivers what open endpoints have promised, and ends them. */
+/*
+ * Called at exit() and on unloading. Delivers the pending sends of open endpoints, and then shuts
+ * those endpoints down.
+ */
 void weft_process_fini(void);
 
 /*
- * Differs between a process and its children, so an object can tell that it was inherited. That
- * holds from the fork on, even if no atfork handler has run. It is async-signal-safe.
+ * Returns a number that differs between a process and its forked children, so that an object can
+ * detect that it was inherited. The number changes at the fork, even if no atfork handler runs.
+ * Async-signal-safe.
  */
 unsigned int weft_process_generation(void);
 
 /*
- * Drops what a child has inherited of weft's process-wide state, if that is yet to be done. It
- * starts each call that needs no object, since a program's child handler may run before weft's.
+ * In a forked child, discards the inherited process-wide state unless that is already done. Every
+ * API call that takes no weft object calls this first, since a program's atfork child handler may
+ * run before weft's.
  */
 void weft_process_reset_if_child(void);
 
-/* A part of that reset. It takes no lock, and any mutex that it inherits may be locked. */
+/*
+ * A callback that resets one module's state in a forked child. It must take no lock, since any
+ * inherited mutex may be locked.
+ */
 struct weft_child_hook {
-	void (*reset)(bool owns_fds); /* otherwise the program may have reused their numbers */
+	/* If !owns_fds, the program may have reused weft's descriptor numbers. */
+	void (*reset)(bool owns_fds);
 	struct weft_child_hook *next;
 };
 
-/* For constructors alone. */
+/* Registers @hook. Call only from a constructor function. */
 void weft_child_hook_add(struct weft_child_hook *hook);
 
 /*
- * These go round calls into a library that has locks of its own. They hold off fork() and
- * cancellation, either of which would leave such a lock taken. No other lock of weft's is taken
- * between them.
+ * Bracket calls into a third-party library that has locks of its own, with one process-wide mutex.
+ * They block fork() and thread cancellation, either of which would leave the library's lock held.
+ * No other weft lock may be taken in between.
  */
 void weft_library_enter(void);
 void weft_library_leave(void);
 
-/* Whether every thread of another process is stopped, by a signal or a debugger. */
+/* Returns whether every thread of process @pid is stopped by a signal or a debugger. */
 bool weft_process_stopped(pid_t pid);
 
-/* For secrets. Returns 0 or a negative errno. */
+/* Fills @bytes with random data fit for keys. Returns 0 or a negative errno. */
 int weft_random_fill(void *bytes, size_t len);
-/* Unpredictable if the kernel helps, and never zero. */
+/* Returns a nonzero random number, which is unpredictable unless getrandom() fails. */
 uint64_t weft_random(void);
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/os/fd.h"
 #include "base/os/socket.h"
 
-/* Two or three of these fill the smallest buffer that the kernel allows. */
+/* Two or three sends of this many bytes fill the smallest socket buffer that the kernel allows. */
 #define FILLER_LEN 2048
 
 int weft_ready_fd_open(struct weft_ready_fd *ready_fd)

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A descriptor that poll() finds readable, writable, both or neither, as its owner chooses.
+ * A pollable descriptor whose owner sets whether poll() reports it readable, writable, both or
+ * neither.
  *
- * An eventfd cannot be neither, so this is one end of a socket pair. A byte from the other end
- * makes it readable, and a full send buffer unwritable.
+ * An eventfd is always at least one of the two, so this is one end of a socket pair. A byte from
+ * the other end makes it readable, and a full send buffer makes it unwritable.
  *
- * Threads: the caller serializes. Nothing here waits.
+ * Threads: the caller serializes. Nothing here blocks.
  */
 #ifndef WEFT_BASE_OS_READY_FD_H
 #define WEFT_BASE_OS_READY_FD_H
@@ -13,7 +14,7 @@
 #include "base/compiler.h"
 
 struct weft_ready_fd {
-	int fd; /* to be polled; negative until it is opened */
+	int fd; /* the end to poll; negative until opened */
 	int peer_fd;
 	bool readable;
 	bool writable;
@@ -21,10 +22,13 @@ struct weft_ready_fd {
 
 #define WEFT_READY_FD_CLOSED ((struct weft_ready_fd){ .fd = -1, .peer_fd = -1 })
 
-/* It starts writable only. Returns 0 or a negative errno. */
+/* Opens the descriptor, initially writable and not readable. Returns 0 or a negative errno. */
 int weft_ready_fd_open(struct weft_ready_fd *ready_fd);
 void weft_ready_fd_close(struct weft_ready_fd *ready_fd);
-/* Makes no system call unless something changes. What the kernel refuses, the next call retries. */
+/*
+ * Sets the readiness that poll() reports. Makes a system call only if the state changes. If the
+ * kernel fails to make the descriptor readable, the next call retries.
+ */
 void weft_ready_fd_set(struct weft_ready_fd *ready_fd, bool readable, bool writable);
 
 #endif

@@ -14,21 +14,25 @@
 #define BATCH 32
 /* At exit, clients are drained at least this often. */
 #define DRAIN_PERIOD (10 * WEFT_MS)
-/* The exiting thread gives up after so many waits in a row in which the service did nothing. */
+/*
+ * The exiting thread gives up after EXIT_WAITS_MAX consecutive waits of EXIT_WAIT in which the
+ * service thread made no progress.
+ */
 #define EXIT_WAIT (100 * WEFT_MS)
 #define EXIT_WAITS_MAX 50
 
 static struct {
-	pthread_mutex_t life; /* starting and ending the thread; taken first */
-	pthread_mutex_t mutex; /* the clients */
+	pthread_mutex_t life; /* serializes starting and stopping the thread; taken before mutex */
+	pthread_mutex_t mutex; /* protects the client list */
 	struct weft_list clients;
 	pthread_t thread;
-	pid_t pid; /* a child of vfork() shares this structure, but not the thread */
+	/* Process that has the thread; a vfork() child shares this structure but not the thread. */
+	pid_t pid;
 	atomic_bool running;
 	atomic_bool exiting;
-	atomic_uint heartbeat; /* calls of drain() and end() */
+	atomic_uint heartbeat; /* counts calls of drain() and end(), to show progress at exit */
 	int epoll;
-	int changed; /* an event: the clients or running have changed */
+	int changed; /* eventfd, set when clients, running or exiting changes */
 } service = {
 	.life = PTHREAD_MUTEX_INITIALIZER,
 	.mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -39,7 +43,10 @@ static struct {
 
 static _Thread_local bool ends_service;
 
-/* An event may outlive its client, so its pointer is compared and never followed. */
+/*
+ * Returns the WEFT_SERVICE_* bits of @client's descriptors in @events. An epoll event may outlive
+ * its client, so its pointer is only compared, never dereferenced.
+ */
 static unsigned int events_of(const struct weft_service_client *client,
 			      const struct epoll_event *events, int count)
 {
@@ -61,7 +68,7 @@ static void mute(struct weft_service_client *client)
 	client->muted = true;
 }
 
-/* Returns whether all are drained. */
+/* Calls every client's drain(). Returns whether all have finished. */
 static bool drain_clients(void)
 {
 	bool drained = true;
@@ -88,7 +95,10 @@ static void end_clients(void)
 	}
 }
 
-/* Returns when the next client is due. */
+/*
+ * Runs the clients that have an event or are due. Returns the earliest time at which a client is
+ * next due.
+ */
 static uint64_t run_clients(const struct epoll_event *events, int count)
 {
 	const uint64_t now = weft_now();
@@ -114,7 +124,10 @@ static void *service_thread(void *unused)
 	int count = 0;
 
 	pthread_setname_np(pthread_self(), "weft");
-	/* It may nap with a caller shut out, and the usual slack is longer than that nap. */
+	/*
+	 * This thread may sleep in a lock's back-off while owners are kept out, and the default
+	 * timer slack is longer than that sleep.
+	 */
 	prctl(PR_SET_TIMERSLACK, WEFT_US);
 	pthread_mutex_lock(&service.mutex);
 	for (;;) {
@@ -124,10 +137,12 @@ static void *service_thread(void *unused)
 			if (!events[i].data.ptr)
 				weft_event_clear(service.changed);
 		}
-		/* Looked at after the event is cleared, so that a request to stop is not lost. */
+		/*
+		 * Test running after clearing the eventfd, so that a request to stop is not lost.
+		 */
 		if (!service.running)
 			break;
-		/* It starts no work while a fork is pending. */
+		/* Wait out a pending fork before starting any work. */
 		weft_fork_block();
 		weft_fork_unblock();
 		if (!service.exiting)
@@ -273,7 +288,10 @@ static struct timespec real_time_after(uint64_t wait)
 	return weft_timespec((uint64_t)now.tv_sec * WEFT_SECOND + (uint64_t)now.tv_nsec + wait);
 }
 
-/* Waits are counted, not timed, so that a stop of the whole process is not taken for a hang. */
+/*
+ * Joins the service thread, or returns false if it is stuck. Waits are counted rather than timed,
+ * so that a SIGSTOP of the whole process is not mistaken for a hang.
+ */
 static bool join_unless_stuck(void)
 {
 	unsigned int heartbeat = service.heartbeat;
@@ -302,7 +320,7 @@ static bool drain_and_join(void)
 	return joined;
 }
 
-/* A thread that is left behind is safe, because the library is never unmapped. */
+/* Leaving a stuck service thread running is safe, because the library is never unmapped. */
 void weft_service_fini(void)
 {
 	const struct timespec deadline = real_time_after(EXIT_WAITS_MAX * EXIT_WAIT);

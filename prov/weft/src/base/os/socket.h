@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What sockets of several kinds need. Those of Unix are in base/os/unix.h. */
+/* Socket helpers for any address family. Unix socket helpers are in base/os/unix.h. */
 #ifndef WEFT_BASE_OS_SOCKET_H
 #define WEFT_BASE_OS_SOCKET_H
 
@@ -8,13 +8,16 @@
 
 #include "base/compiler.h"
 
-/* If it fails, errno says why. */
+/* Sets an integer socket option. Returns false on failure, with errno set. */
 static inline bool weft_socket_set(int fd, int level, int name, int value)
 {
 	return !setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-/* Sets the traffic class byte of a new socket of IP version @family. Likewise. */
+/*
+ * Sets the traffic class (TOS) byte of a new socket of IP version @family. Returns false on
+ * failure, with errno set.
+ */
 static inline bool weft_socket_set_tos(int fd, uint8_t family, uint8_t tos)
 {
 	if (!tos)
@@ -23,7 +26,10 @@ static inline bool weft_socket_set_tos(int fd, uint8_t family, uint8_t tos)
 			     weft_socket_set(fd, IPPROTO_IPV6, IPV6_TCLASS, tos);
 }
 
-/* A non-blocking NETLINK_ROUTE socket that hears these RTMGRP_* groups; or a negative errno. */
+/*
+ * Returns a non-blocking NETLINK_ROUTE socket subscribed to the RTMGRP_* @groups, or a negative
+ * errno.
+ */
 int weft_netlink_socket(uint32_t groups);
 
 #endif

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Threads of weft's own. */
+/* Creation of weft's internal threads. */
 #ifndef WEFT_BASE_OS_THREAD_H
 #define WEFT_BASE_OS_THREAD_H
 
 #include <pthread.h>
 
-/* It starts with all signals blocked. Returns 0 or a negative errno. */
+/* Starts a thread with all signals blocked. Returns 0 or a negative errno. */
 int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
 
-/* As pthread_join(), but it is no cancellation point. */
+/* Like pthread_join(), but not a cancellation point. */
 static inline void weft_thread_join(pthread_t thread)
 {
 	int state;

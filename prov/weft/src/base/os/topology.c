@@ -38,7 +38,10 @@ static bool is_single_node(void)
 
 static hwloc_topology_t load(void)
 {
-	/* These would start accelerators, call X displays, or move the caller about. */
+	/*
+	 * These hwloc components would initialise accelerators, connect to X displays, or migrate
+	 * the calling thread.
+	 */
 	static const char *const unwanted[] = { "cuda",	  "gl",	 "levelzero", "nvml",
 						"opencl", "pci", "rsmi",      "x86" };
 	hwloc_topology_t topology;
@@ -58,7 +61,10 @@ static hwloc_topology_t load(void)
 	return NULL;
 }
 
-/* It is kept until the process ends, and any thread may consult it. */
+/*
+ * Returns the topology, loading it on first use, or NULL. It lives until the process ends, and any
+ * thread may read it.
+ */
 static hwloc_topology_t get_topology(void)
 {
 	static hwloc_topology_t topology;

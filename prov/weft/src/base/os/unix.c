@@ -22,7 +22,7 @@ struct weft_unix_name weft_unix_name(const char *format, ...)
 	return name;
 }
 
-/* From Linux 6.16. */
+/* Sets SO_PASSRIGHTS, which exists from Linux 6.16. */
 static void pass_rights(int socket, bool allowed)
 {
 #ifndef SO_PASSRIGHTS
@@ -89,7 +89,7 @@ size_t weft_scm_rights_get(const struct msghdr *msg, int *fds, size_t max)
 	count = weft_min((header->cmsg_len - CMSG_LEN(0)) / sizeof(int), max);
 	memcpy(fds, CMSG_DATA(header), count * sizeof(int));
 	for (size_t i = 0; i < count; i++) {
-		/* A socket that lingers would be slow to close. */
+		/* Clear SO_LINGER, which would make close() of a received socket block. */
 		setsockopt(fds[i], SOL_SOCKET, SO_LINGER, &(struct linger){ 0 },
 			   sizeof(struct linger));
 		fds[i] = weft_fd_track(fds[i]);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Unix sockets with abstract names, and the descriptors that cross them.
+ * Unix sockets in the abstract namespace, and descriptor passing over them.
  *
- * Trust:  closing a stranger's descriptor can block for as long as the stranger likes. So where the
- *         kernel can see to it, a socket and those that it accepts take none until their peer is
- *         trusted.
+ * Trust:  closing a descriptor received from an untrusted peer can block for as long as that peer
+ *         likes. So on kernels with SO_PASSRIGHTS, a socket (and any accepted from it) receives no
+ *         descriptors until weft_unix_accept_fds() is called.
  * Errors: negative errnos.
  */
 #ifndef WEFT_BASE_OS_UNIX_H
@@ -22,7 +22,7 @@ struct weft_unix_name {
 
 __attribute__((format(printf, 1, 2))) struct weft_unix_name weft_unix_name(const char *format, ...);
 
-/* These two return a non-blocking SOCK_SEQPACKET socket. */
+/* weft_unix_socket() and weft_unix_listen() return a non-blocking SOCK_SEQPACKET socket. */
 int weft_unix_socket(void);
 int weft_unix_listen(struct weft_unix_name name, int backlog);
 
@@ -30,18 +30,22 @@ int weft_unix_bind(int socket, struct weft_unix_name name);
 int weft_unix_connect(int socket, struct weft_unix_name name);
 void weft_unix_accept_fds(int socket);
 
-/* The type of a message's room for @count descriptors. */
+/* The type of a control message buffer for @count descriptors. */
 #define WEFT_SCM_RIGHTS_BUF(count) \
 	union { \
 		struct cmsghdr header; \
 		char space[CMSG_SPACE((count) * sizeof(int))]; \
 	}
 
-/* Has @msg carry @count descriptors, or none, in @room. */
+/*
+ * Attaches @count descriptors to @msg, using @cmsg as the control buffer. Does nothing if @count is
+ * 0.
+ */
 void weft_scm_rights_put(struct msghdr *msg, struct cmsghdr *cmsg, const int *fds, size_t count);
 /*
- * Tracks up to @max that came with @msg, under the same weft_fds_lock() as its recvmsg(). Returns
- * how many. One that cannot be kept is left as an error.
+ * Stores up to @max descriptors received with @msg in @fds, and tracks them. Call under the same
+ * weft_fds_lock() as the recvmsg(). Returns their number; one that cannot be tracked is stored as a
+ * negative errno.
  */
 size_t weft_scm_rights_get(const struct msghdr *msg, int *fds, size_t max);
 

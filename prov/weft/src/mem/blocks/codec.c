@@ -8,7 +8,7 @@
 
 #include "base/copy.h"
 
-/* Its fields are big-endian. */
+/* A T10 DIF tuple: guard (CRC), application tag and reference tag, all big-endian. */
 struct tuple {
 	uint16_t guard;
 	uint16_t app;
@@ -21,7 +21,7 @@ static uint16_t guard_of(const struct weft_codec *codec, const uint8_t *data)
 #ifdef HAVE_ISAL
 	return crc16_t10dif(0, data, codec->data_len);
 #else
-	/* No region has tuples in such a build. */
+	/* Unreachable: a build without ISA-L registers no region with tuples. */
 	__builtin_trap();
 #endif
 }

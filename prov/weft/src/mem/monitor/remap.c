@@ -18,7 +18,7 @@ struct page {
 	uint32_t generation;
 };
 
-/* Adjacent pages, of which at least one is watched. */
+/* The state of GROUP_PAGES adjacent pages, of which at least one is watched. */
 struct group {
 	struct weft_list link;
 	uintptr_t number;
@@ -78,15 +78,15 @@ static struct page *page_at(uintptr_t address)
 	return page_in(find_group(address), address);
 }
 
-/* Goes through the pages that a region has within an extent. */
+/* An iterator over those pages of a region that lie within an extent. */
 struct cursor {
 	const struct weft_remap *remap;
 	struct weft_extent within;
 	size_t piece;
-	struct weft_extent left; /* of the piece before that */
+	struct weft_extent left; /* remaining pages of the current iovec */
 	size_t next_index;
 	uintptr_t address;
-	size_t index; /* among all of the region's pages */
+	size_t index; /* index of the current page among all of the region's pages */
 };
 
 static bool next_page(struct cursor *at)
@@ -129,7 +129,7 @@ static bool watch_page(uintptr_t address)
 	return true;
 }
 
-/* Returns whether nobody watches the page any more. */
+/* Drops one watcher of the page at @address. Returns whether that was the last. */
 static bool unwatch_page(uintptr_t address)
 {
 	struct group *group = find_group(address);
@@ -142,7 +142,10 @@ static bool unwatch_page(uintptr_t address)
 	return last;
 }
 
-/* Lets go of the region's first @held pages. Each mark splits a mapping, so none is left behind. */
+/*
+ * Stops watching the region's first @held pages. Pages left with no watcher are unregistered,
+ * because each userfaultfd registration splits a mapping.
+ */
 static void stop(struct weft_remap *remap, size_t held)
 {
 	struct weft_extent run = { 0 };

@@ -1,34 +1,39 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Noticing that a region's pages are no longer the ones that were registered, which a NIC that
- * pins memory would miss.
+ * A memory monitor: detects that a region's pages are no longer the ones that were registered,
+ * which a NIC that pins memory would miss.
  *
- * A new mapping lacks the mark of the old one, until some region is registered on it or refreshed.
- * So each watched page also has a generation, which marking advances, and a region remembers the
- * generation of each of its pages. Where memory cannot be marked, no change is reported.
+ * Watched mappings are registered with a userfaultfd. A replacement mapping is unregistered, but
+ * only until some region is registered or refreshed on it. So each watched page also has a
+ * generation, which every new userfaultfd registration advances, and a region records the
+ * generation of each of its pages. Where userfaultfd registration fails, no change is reported.
  *
- * Threads: any. Marks belong to the process, so all watches share one mutex.
+ * Threads: any. The userfaultfd belongs to the process, so all regions share one mutex.
  */
 #ifndef WEFT_MEM_MONITOR_REMAP_H
 #define WEFT_MEM_MONITOR_REMAP_H
 
 #include "mem/maps.h"
 
-/* A longer region is not watched. */
+/* Size, in bytes, of the largest region that is watched. */
 #define WEFT_REMAP_MAX (16384 * WEFT_MIB)
 
 struct weft_remap {
 	const struct iovec *iov;
 	size_t count;
-	uint32_t *generations; /* NULL if it is not being watched */
+	/* Recorded generation of each page; NULL if the region is not watched. */
+	uint32_t *generations;
 };
 
-/* @pieces last until weft_remap_unwatch(). */
+/* Starts watching the pages of @iov, which must stay valid until weft_remap_unwatch(). */
 void weft_remap_watch(struct weft_remap *remap, const struct iovec *iov, size_t count);
 void weft_remap_unwatch(struct weft_remap *remap);
-/* Accepts whatever is mapped in @range now. */
+/* Accepts the pages now mapped in @range as the registered ones. */
 void weft_remap_refresh(struct weft_remap *remap, struct iovec range);
-/* @range is mapped. */
+/*
+ * Returns whether any page of @range, which must be mapped, has been remapped since it was
+ * registered or refreshed.
+ */
 bool weft_remap_changed(const struct weft_remap *remap, struct iovec range);
 
 #endif

@@ -12,7 +12,7 @@
 
 /* UFFD_USER_MODE_ONLY, from Linux 5.11, needs no privilege. */
 #define USER_MODE_ONLY 1
-/* UFFD_FEATURE_WP_ASYNC, from Linux 6.7, allows mappings of any kind. */
+/* UFFD_FEATURE_WP_ASYNC, from Linux 6.7, allows registering mappings of any kind. */
 #define ANY_MAPPING (UINT64_C(1) << 15)
 
 static int open_with(uint64_t features)
@@ -38,7 +38,10 @@ static struct uffdio_range range_of(struct weft_extent pages)
 	return (struct uffdio_range){ pages.start, pages.end - pages.start };
 }
 
-/* Lifts a protection that was never set. */
+/*
+ * Tests by removing a write protection that was never set, which fails with ENOENT on an
+ * unregistered mapping.
+ */
 bool weft_uffd_is_registered(int uffd, struct weft_extent pages)
 {
 	struct uffdio_writeprotect unprotect = { range_of(pages),
@@ -60,7 +63,10 @@ bool weft_uffd_all_registered(int uffd, struct weft_extent pages)
 	struct weft_maps maps;
 	bool registered = true;
 
-	/* Before Linux 6.4 this fails across mappings. */
+	/*
+	 * Try the whole range first. Before Linux 6.4 that fails if the range spans several
+	 * mappings.
+	 */
 	if (weft_uffd_is_registered(uffd, pages))
 		return true;
 	weft_maps_open(&maps, pages);
@@ -70,7 +76,10 @@ bool weft_uffd_all_registered(int uffd, struct weft_extent pages)
 	return registered;
 }
 
-/* Some kernels would let it take off another library's registration too, so it looks first. */
+/*
+ * Tests each mapping first, because some kernels would let UFFDIO_UNREGISTER remove another
+ * library's registration.
+ */
 void weft_uffd_unregister(int uffd, struct weft_extent pages)
 {
 	struct weft_mapping mapping;

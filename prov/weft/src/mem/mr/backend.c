@@ -9,10 +9,12 @@
 #include "mem/maps.h"
 #include "mem/safe_copy.h"
 
-/* A medium's spare room holds a block as peers see it, and then a batch of stored ones. */
+/*
+ * The scratch buffer holds one wire-format block, and then, at BATCH_AT, a batch of stored blocks.
+ */
 #define BATCH_AT weft_round_up(WEFT_BLOCK_WITH_DIF_MAX, WEFT_CACHE_LINE)
 #define BATCH_MAX (WEFT_MR_BACKEND_CHUNK + WEFT_KIB)
-/* A multiple of every datatype's size. */
+/* Most bytes that one step of an atomic operation updates; a multiple of every datatype's size. */
 #define ATOMIC_CHUNK WEFT_KIB
 
 static bool is_file_backed(struct iovec piece)
@@ -119,7 +121,7 @@ static enum weft_nak check(const struct weft_mr_backend *backend, size_t at, siz
 		       WEFT_NAK_NONE;
 }
 
-/* The contiguous stored bytes at @at, up to @len. */
+/* Returns the contiguous stored bytes at offset @at, up to @len of them. */
 static struct iovec piece_at(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
 	const struct iovec piece = weft_iov_at(backend->iov, backend->count, at);
@@ -128,7 +130,7 @@ static struct iovec piece_at(const struct weft_mr_backend *backend, size_t at, s
 	return (struct iovec){ piece.iov_base, weft_min(piece.iov_len, len) };
 }
 
-/* load() and save() move stored bytes. */
+/* load() and save() copy stored bytes out of and into the region, with no block conversion. */
 static enum weft_nak load(const struct weft_mr_backend *backend, size_t at, uint8_t *to, size_t len)
 {
 	enum weft_nak nak = check(backend, at, len);
@@ -166,7 +168,10 @@ static enum weft_nak save(const struct weft_mr_backend *backend, size_t at, cons
 	return nak;
 }
 
-/* Where the codec can get at stored blocks as they lie, or NULL. */
+/*
+ * Returns the address of stored blocks if the codec can access them in place (contiguous, and
+ * unable to fault); otherwise NULL.
+ */
 static uint8_t *in_place(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
 	const struct iovec piece = weft_iov_at(backend->iov, backend->count, at);
@@ -199,7 +204,10 @@ static enum weft_nak write_blocks(struct weft_mr_backend *backend, size_t first,
 {
 	struct weft_codec *codec = backend->codec;
 	const size_t at = first * codec->stored_len, len = count * codec->stored_len;
-	/* To steal ciphertext, OpenSSL first puts the end of the plain text in its output. */
+	/*
+	 * With ciphertext stealing, OpenSSL briefly writes the last plaintext bytes to its output,
+	 * so the output must not be the region itself.
+	 */
 	const bool steals = codec->xts && codec->stored_len > codec->data_len;
 	uint8_t *place = steals ? NULL : in_place(backend, at, len);
 	uint8_t *stored = place ? place : backend->scratch + BATCH_AT;
@@ -212,7 +220,10 @@ static enum weft_nak write_blocks(struct weft_mr_backend *backend, size_t first,
 	return nak || place ? nak : save(backend, at, stored, len);
 }
 
-/* The next step of an access: whole blocks, or else part of one. */
+/*
+ * One step of a block access: either "whole" entire blocks, or "len" bytes at offset "skip" in one
+ * block.
+ */
 struct step {
 	size_t block;
 	size_t whole;
@@ -312,7 +323,10 @@ static enum weft_nak apply_atomic(const struct weft_mr_backend *backend, size_t 
 	weft_atomic_apply(atomic, memcpy(after, before, len), len, operands);
 	if (memcmp(before, after, len) != 0)
 		return save(backend, offset, after, len);
-	/* Whoever stored the same value may not have made it persist. */
+	/*
+	 * Mark the range dirty although the value is unchanged: whoever stored that value may not
+	 * have made it persistent.
+	 */
 	if (atomic.op != FI_ATOMIC_READ)
 		weft_syncer_mark_dirty(backend->syncer,
 				       (struct weft_range){ offset, offset + len });
@@ -329,7 +343,7 @@ enum weft_nak weft_mr_backend_atomic(struct weft_mr_backend *backend, size_t off
 		struct weft_range range = { at, at + weft_min(offset + len - at, ATOMIC_CHUNK) };
 		pthread_mutex_t *of_file = weft_syncer_atomics_mutex(backend->syncer, &range);
 
-		/* An element that lies across two files counts as in the first. */
+		/* An element that spans two files takes the first file's mutex. */
 		step = weft_round_up(range.end - at, weft_datatypes[atomic.type].size);
 		pthread_mutex_lock(of_file);
 		nak = apply_atomic(backend, at, step, atomic, operands);

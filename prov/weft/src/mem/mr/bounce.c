@@ -5,7 +5,7 @@
 
 #include "base/copy.h"
 
-/* What is left, from @offset on, of the span that holds it. */
+/* Returns the remainder, from @offset on, of the span that contains @offset. */
 static struct weft_span rest_at(const struct weft_span *spans, size_t offset)
 {
 	while (offset >= spans->len)
@@ -20,7 +20,10 @@ static bool alloc_buffer(struct weft_mr_bounce *bounce)
 	return bounce->bytes;
 }
 
-/* @rest starts with what the stage holds. *@len becomes how much is taken. */
+/*
+ * Buffers data until a chunk is complete, and then writes the chunk to the backend. @rest starts at
+ * the first buffered byte. Sets *@len to the number of bytes consumed.
+ */
 static enum weft_nak gather(struct weft_mr_bounce *bounce, struct weft_span rest,
 			    const uint8_t *from, size_t *len)
 {

@@ -65,7 +65,10 @@ bool weft_key_table_acl_allows(const struct weft_key_table *table, const struct 
 	       weft_mr_acl_allows(table->regions[slot - table->slots]->acl, initiator);
 }
 
-/* With small pages, a lookup in a large table would miss the TLB as well. */
+/*
+ * Allocates zeroed slots. A large table uses huge pages, so that a lookup does not miss the TLB as
+ * well as the cache.
+ */
 static struct weft_key_slot *make_slots(size_t size)
 {
 	const size_t bytes = size * sizeof(struct weft_key_slot);
@@ -114,7 +117,10 @@ bool weft_key_table_add(struct weft_key_table *table, const struct weft_region *
 	return true;
 }
 
-/* Each later slot of the run moves into the gap, unless that would put it before its home. */
+/*
+ * Backward-shift deletion: each later slot of the probe sequence moves into the gap, unless that
+ * would put it before its hash index.
+ */
 void weft_key_table_remove(struct weft_key_table *table, const struct weft_region *region)
 {
 	const size_t mask = table->mask;

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The regions of a domain that peers can reach, by key.
+ * A domain's table of remotely accessible regions, indexed by remote key.
  *
- * The table is open-addressed, and a slot holds all that the common access needs. So among any
- * number of regions, such an access costs one cache line.
+ * The table uses open addressing, and a slot holds all that the common access needs. So the common
+ * access touches one cache line, however many regions there are.
  *
- * Threads: as for a region. So a lookup takes no lock and writes nothing.
+ * Threads: the table changes only while all engines of the domain are stopped, so a lookup takes no
+ *          lock and writes nothing.
  */
 #ifndef WEFT_MEM_MR_KEY_TABLE_H
 #define WEFT_MEM_MR_KEY_TABLE_H
@@ -15,32 +16,32 @@
 #include "mem/mr/region.h"
 
 struct weft_key_slot {
-	uint64_t inverted_key; /* of the key, which is never all ones; so 0 marks a free slot */
+	uint64_t inverted_key; /* ~key; a key is never all ones, so 0 marks a free slot */
 	uint8_t *base;
 	uint64_t len : 48;
-	uint64_t fast_access : 16; /* the rights that need only bounds and audience checked; its
-				      badge */
+	/* FI_REMOTE_* rights allowed on the fast path; low byte: the ACL's key id. */
+	uint64_t fast_access : 16;
 	struct weft_cntr *cntr;
 };
 static_assert(sizeof(struct weft_key_slot) == WEFT_CACHE_LINE / 2, "a slot lies in one line");
 static_assert(!((FI_REMOTE_READ | FI_REMOTE_WRITE) & UINT8_MAX), "the low byte is the badge's");
 
 struct weft_key_table {
-	struct weft_key_slot *slots; /* at least half are free */
+	struct weft_key_slot *slots; /* at least half of the slots are free */
 	size_t mask;
-	uintptr_t address_mask; /* all ones if peers give addresses, and 0 if they give offsets */
-	const struct weft_region **regions; /* by slot */
+	uintptr_t address_mask; /* all ones if peers use virtual addresses, 0 if they use offsets */
+	const struct weft_region **regions; /* the region of each slot, at the same index */
 	size_t count;
 };
 
 void weft_key_table_init(struct weft_key_table *table, bool by_address);
 void weft_key_table_fini(const struct weft_key_table *table);
-/* No other region has its key. False if memory is short. */
+/* Adds @region, whose key must not be in the table yet. Returns false if out of memory. */
 bool weft_key_table_add(struct weft_key_table *table, const struct weft_region *region);
-/* Follows any change of a region that has been added. */
+/* Refreshes the slot of @region. Call after any change to a region that is in the table. */
 void weft_key_table_update(const struct weft_key_table *table, const struct weft_region *region);
 void weft_key_table_remove(struct weft_key_table *table, const struct weft_region *region);
-/* NULL if there is none. */
+/* Returns the region that has @key, or NULL. */
 const struct weft_region *weft_key_table_find(const struct weft_key_table *table, uint64_t key);
 
 WEFT_INLINE size_t weft_key_table_hash_index(const struct weft_key_table *table, uint64_t key)
@@ -48,7 +49,7 @@ WEFT_INLINE size_t weft_key_table_hash_index(const struct weft_key_table *table,
 	return weft_mix(key) & table->mask;
 }
 
-/* The key's slot, or else a free one. */
+/* Returns the slot that holds @key, or the free slot that ends its probe sequence. */
 WEFT_INLINE struct weft_key_slot *weft_key_table_slot(const struct weft_key_table *table,
 						      uint64_t key)
 {
@@ -59,18 +60,24 @@ WEFT_INLINE struct weft_key_slot *weft_key_table_slot(const struct weft_key_tabl
 	return &table->slots[i];
 }
 
-/* Whether a peer with @badge has the @rights directly. False means only "not so". */
+/*
+ * Returns true if a peer with @key_id has @rights on the fast path. False is not a denial: the
+ * caller then tries weft_key_table_acl_allows() or weft_region_check_access().
+ */
 WEFT_INLINE bool weft_key_slot_allows(const struct weft_key_slot *slot, uint32_t key_id,
 				      uint64_t rights)
 {
 	return ((slot->fast_access ^ key_id) & (UINT8_MAX | rights)) == rights;
 }
 
-/* The same for a peer whose badge does not settle it. */
+/* Like weft_key_slot_allows(), for a region whose ACL has no key id and so must be searched. */
 bool weft_key_table_acl_allows(const struct weft_key_table *table, const struct weft_key_slot *slot,
 			       struct weft_initiator initiator, uint64_t rights);
 
-/* Where an access that is granted goes, or NULL if it is out of bounds. */
+/*
+ * Returns the local address for an allowed access of @len bytes at remote address @addr, or NULL if
+ * the access is out of bounds.
+ */
 WEFT_INLINE uint8_t *weft_key_table_translate(const struct weft_key_table *table,
 					      const struct weft_key_slot *slot, uint64_t addr,
 					      size_t len)
@@ -83,13 +90,13 @@ WEFT_INLINE uint8_t *weft_key_table_translate(const struct weft_key_table *table
 	return slot->base + offset;
 }
 
-/* Whether lookups miss the cache. */
+/* Returns whether the table is so large that lookups are likely to miss the CPU cache. */
 WEFT_INLINE bool weft_key_table_is_large(const struct weft_key_table *table)
 {
 	return table->count > 1024;
 }
 
-/* A wrong guess does no harm. */
+/* Prefetches the slot of @key. The key need not be valid. */
 WEFT_INLINE void weft_key_table_prefetch(const struct weft_key_table *table, uint64_t key)
 {
 	__builtin_prefetch(&table->slots[weft_key_table_hash_index(table, key)]);

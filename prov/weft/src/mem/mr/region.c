@@ -99,7 +99,10 @@ enum weft_nak weft_region_check_access(const struct weft_region *region, const v
 
 	if (!region || ((target->secret || region->raw_only) && target->secret != region->secret))
 		return WEFT_NAK_NO_KEY;
-	/* It comes first, so that an outsider learns nothing of the region's size or state. */
+	/*
+	 * Check the ACL first, so that an unauthorized peer learns nothing of the region's size or
+	 * state.
+	 */
 	if (!weft_mr_acl_allows(region->root->acl, initiator))
 		return WEFT_NAK_AUTH_KEY;
 	nak = weft_region_check_state(region, ep);
@@ -116,7 +119,7 @@ enum weft_nak weft_region_check_access(const struct weft_region *region, const v
 		return WEFT_NAK_RANGE;
 
 	*span = (struct weft_span){ region, target->addr - region->base_addr, target->len };
-	/* A flush touches no page, so it must not bring any in. */
+	/* A flush accesses no page, so it must not fault any in. */
 	return rights == WEFT_REMOTE_FLUSH ? WEFT_NAK_NONE :
 					     check_span(*span, rights & FI_REMOTE_WRITE);
 }

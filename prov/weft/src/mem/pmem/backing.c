@@ -7,21 +7,23 @@
 #include "base/log.h"
 #include "mem/pmem/cache_flush.h"
 
-/* Bytes that follow one another in the region, in memory and in a file. */
+/* A part of a region that is contiguous both in memory and in its file. */
 struct weft_backing_segment {
 	struct weft_range range;
 	uint8_t *address;
-	uint8_t *sync_address; /* of the same bytes in sync_pages; without those, address */
-	struct iovec sync_pages; /* from weft_pmem_file_map_again() */
-	uint64_t offset; /* in the file */
+	/* Address of the same bytes in sync_pages; without sync_pages, equals address. */
+	uint8_t *sync_address;
+	struct iovec sync_pages; /* second mapping for msync(), from weft_pmem_file_map_again() */
+	uint64_t offset; /* byte offset in the file */
 	struct weft_mapping mapping;
 	struct weft_pmem_file *file;
-	weft_write_back_fn *write_back; /* NULL if it needs a sync */
+	weft_write_back_fn *write_back; /* cache flush routine; NULL if the segment needs msync() */
 };
 
 /*
- * An instruction that writes the cache back raises SIGBUS on a page that has been truncated. So it
- * is only for a DAX device, and the kernel writes a DAX file back, in msync().
+ * Selects cache flushes or msync(). A cache flush instruction raises SIGBUS on a page that has been
+ * truncated, so it is used only on a DAX device; for a file on a DAX file system, the kernel
+ * flushes in msync().
  */
 static int choose_persist_method(struct weft_backing_segment *segment, const char **why)
 {
@@ -55,7 +57,9 @@ static void map_for_syncs(struct weft_backing_segment *segment)
 			      "program's mapping or descriptor may hide a failed write-back\n");
 }
 
-/* Adds the start of *@rest, which lies in @mapping, and takes it off. */
+/*
+ * Adds a segment for the leading part of *@rest that lies in @mapping, and advances *@rest past it.
+ */
 static int add_segment(struct weft_backing *backing, const struct weft_mapping *mapping,
 		       struct iovec *rest, const char **why)
 {
@@ -114,7 +118,10 @@ int weft_backing_open(struct weft_backing *backing, const struct iovec *iov, siz
 	*backing = (struct weft_backing){ 0 };
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = add_iov(backing, iov[i]);
-	/* It comes last, or a new mapping could fill a hole in the region. */
+	/*
+	 * Create the second mappings last: a new mapping could otherwise land in a hole of the
+	 * region, and hide it.
+	 */
 	for (size_t i = 0; !ret && i < backing->count; i++)
 		map_for_syncs(&backing->segments[i]);
 	if (ret)
@@ -142,7 +149,10 @@ static int compare(const void *offset, const void *segment)
 	return *(const size_t *)offset < range.start ? -1 : *(const size_t *)offset >= range.end;
 }
 
-/* Takes the first part off *@rest, as a stretch of its own. False if there is none. */
+/*
+ * Stores in *@part the leading part of *@rest that lies in one segment, and advances *@rest past
+ * it. Returns false if nothing is left.
+ */
 static bool next_part(const struct weft_backing *backing, struct weft_range *rest,
 		      struct weft_backing_segment *part)
 {

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Writing the processor's cache back to persistent memory. */
+/* Flushing the CPU cache to persistent memory. */
 #ifndef WEFT_MEM_PMEM_CACHE_FLUSH_H
 #define WEFT_MEM_PMEM_CACHE_FLUSH_H
 
 #include <sys/uio.h>
 
-/* When it returns, the bytes have left the cache. */
+/* Writes the cache lines of @range back to memory, and waits until that is done. */
 typedef void weft_write_back_fn(struct iovec range);
 
-/* The best way that this processor has, and its *@name; or NULL. */
+/*
+ * Returns the best flush routine for this CPU (clwb, clflushopt or clflush) and stores its *@name;
+ * or returns NULL if there is none.
+ */
 weft_write_back_fn *weft_write_back_choose(const char **name);
 
 #endif

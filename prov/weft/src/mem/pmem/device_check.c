@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The dax bus has HBM (under hmem.N) and volatile CXL memory (under dax_regionN) as well as
- * persistent memory. Only the last, on CXL or not, lies under a libnvdimm region of type nd_pmem.
+ * persistent memory. Only persistent memory, on CXL or not, lies under a libnvdimm region of type
+ * nd_pmem.
  */
 #include "mem/pmem/device_check.h"
 
@@ -16,7 +17,7 @@
 
 #include "base/os/fd.h"
 
-/* What a device's directory in sysfs, and those above it, show. */
+/* Properties found in a device's sysfs directory and its parent directories. */
 struct traits {
 	bool dax;
 	bool ram_disk;
@@ -34,7 +35,10 @@ static bool is_dax(const char *link)
 	       !strcmp(basename(subsystem), "dax");
 }
 
-/* Sets *@found if the attribute @name of @directory is the line @value. Returns 0 or a shortage. */
+/*
+ * Sets *@found if the attribute @name of @directory equals @value. Returns 0, or a negative errno
+ * if out of descriptors or memory.
+ */
 static int match(const char *directory, const char *name, const char *value, bool *found)
 {
 	char path[PATH_MAX], text[32];

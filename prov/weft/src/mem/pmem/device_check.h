@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What sysfs tells of whether a device keeps its contents without power.
+ * Checks in sysfs whether a device keeps its contents without power.
  *
- * Each call returns 0, -FI_EINVAL for a device that does not, or a shortage. A failure comes with
- * the reason in *@why.
+ * Each call returns 0; -FI_EINVAL for a volatile device; or another negative errno if out of
+ * descriptors or memory. On failure, *@why is the reason.
  *
  * Threads: any.
  */
@@ -12,9 +12,12 @@
 
 #include <sys/types.h>
 
-/* Accepts only a DAX device that is known to persist once the cache has been written back. */
+/* Accepts only a DAX device that is known to persist data once the CPU cache has been flushed. */
 int weft_char_device_check_persistent(dev_t device, const char **why);
-/* Refuses only a device that is known to be volatile. A network file system has none at all. */
+/*
+ * Rejects only a block device that is known to be volatile, since a network file system has no
+ * block device at all.
+ */
 int weft_block_device_check_persistent(dev_t device, const char **why);
 
 #endif

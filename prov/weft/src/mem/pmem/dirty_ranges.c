@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Puts @count ranges in the place of those from @first up to @last. */
+/* Replaces the entries [@first, @last) with the @count entries of @ranges. */
 static void replace(struct weft_dirty_ranges *dirty, size_t first, size_t last,
 		    const struct weft_range *ranges, size_t count)
 {
@@ -33,7 +33,10 @@ static void keep_within_limit(struct weft_dirty_ranges *dirty)
 	replace(dirty, nearest, nearest + 2, &both, 1);
 }
 
-/* The ranges from *@first up to the result meet @range or touch it. */
+/*
+ * Finds the entries that overlap or adjoin @range. Stores the index of the first in *@first, and
+ * returns the index after the last.
+ */
 static size_t neighbours(const struct weft_dirty_ranges *dirty, struct weft_range range,
 			 size_t *first)
 {

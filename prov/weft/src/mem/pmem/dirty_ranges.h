@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The parts of a region that have been written and not synced.
+ * The byte ranges of a region that have been written and not yet synced.
  *
- * It may claim more than that, never less: past WEFT_DIRTY_RANGES_MAX, the nearest two become one.
+ * The set may cover more than was written, but never less: beyond WEFT_DIRTY_RANGES_MAX ranges, the
+ * two closest are merged.
  */
 #ifndef WEFT_MEM_PMEM_DIRTY_RANGES_H
 #define WEFT_MEM_PMEM_DIRTY_RANGES_H
@@ -11,20 +12,20 @@
 
 #define WEFT_DIRTY_RANGES_MAX 32
 
-/* Empty unless start < end. */
+/* The byte range [start, end), which is empty unless start < end. */
 struct weft_range {
 	size_t start;
 	size_t end;
 };
 
-/* It starts as zeros. */
+/* A zero-initialised set is empty. */
 struct weft_dirty_ranges {
 	size_t count;
-	struct weft_range ranges[WEFT_DIRTY_RANGES_MAX + 1]; /* in order, and apart */
+	struct weft_range ranges[WEFT_DIRTY_RANGES_MAX + 1]; /* sorted and disjoint */
 };
 
 void weft_dirty_ranges_add(struct weft_dirty_ranges *dirty, struct weft_range range);
-/* The least range that holds all the dirt in @within. */
+/* Returns the smallest range that covers all dirty bytes in @within. */
 struct weft_range weft_dirty_ranges_find(const struct weft_dirty_ranges *dirty,
 					 struct weft_range within);
 void weft_dirty_ranges_remove(struct weft_dirty_ranges *dirty, struct weft_range range);
@@ -44,7 +45,7 @@ static inline bool weft_ranges_overlap(struct weft_range a, struct weft_range b)
 	return !weft_range_empty(weft_range_intersect(a, b));
 }
 
-/* The least that holds both. */
+/* Returns the smallest range that covers both @a and @b. */
 static inline struct weft_range weft_range_hull(struct weft_range a, struct weft_range b)
 {
 	if (weft_range_empty(a) || weft_range_empty(b))

@@ -27,13 +27,14 @@ struct weft_pmem_file {
 	unsigned int users;
 	unsigned int generation;
 	int fd;
-	struct statx status; /* when it was opened */
-	pthread_mutex_t syncing; /* so that none succeeds before another's failure is recorded */
+	struct statx status; /* the file's status when it was opened */
+	/* Serializes syncs, so that none succeeds before another's failure is recorded. */
+	pthread_mutex_t syncing;
 	pthread_mutex_t atomics;
 	_Atomic(enum weft_nak) failure;
 };
 
-/* weft_library_enter() covers it, and the counts of users. */
+/* All open files. weft_library_enter() protects the list and each file's count of users. */
 static struct weft_list files = { &files, &files };
 
 static int stat_fd(int fd, unsigned int mask, struct statx *status)
@@ -55,7 +56,10 @@ static bool is_under(const char *path, const char *directory)
 	return !strncmp(path, directory, len) && (len == 1 || path[len] == '/');
 }
 
-/* An upper layer that lies outside this mount namespace is taken on trust. */
+/*
+ * Returns whether an overlay mount is volatile, or has its upper layer in memory. An upper layer
+ * outside this mount namespace is assumed to be persistent.
+ */
 static bool is_volatile_overlay(const struct mntent *overlay)
 {
 	const char *upper = hasmntopt(overlay, "upperdir");
@@ -68,7 +72,10 @@ static bool is_volatile_overlay(const struct mntent *overlay)
 	       is_in_memory(&system);
 }
 
-/* Of the mounts that lead to @path, the last is the one that shows. */
+/*
+ * Returns whether @path is on a volatile overlay. Of the mounts that contain @path, the last one
+ * listed is the visible one.
+ */
 static bool on_volatile_overlay(const char *path)
 {
 	FILE *mounts = setmntent("/proc/thread-self/mounts", "re");
@@ -85,7 +92,7 @@ static bool on_volatile_overlay(const char *path)
 	return found;
 }
 
-/* For a regular file. NULL if its file system can persist. */
+/* Returns why a regular file cannot persist, or NULL if it can. */
 static const char *why_not_persistent(const struct weft_pmem_file *file,
 				      const struct weft_mapping *mapping, const char *path)
 {
@@ -93,7 +100,10 @@ static const char *why_not_persistent(const struct weft_pmem_file *file,
 
 	if (fstatfs(file->fd, &system) || is_in_memory(&system))
 		return "its file is on tmpfs, ramfs or hugetlbfs";
-	/* An overlay's numbers for inodes are not always those of the mappings. */
+	/*
+	 * Skip the inode check on an overlay, whose inode numbers may differ from those of its
+	 * mappings.
+	 */
 	if (system.f_type == OVERLAYFS_SUPER_MAGIC)
 		return on_volatile_overlay(path) ? "its file is on a volatile overlay" : NULL;
 	return file->status.stx_ino == mapping->inode ? NULL : "its name leads to another file";
@@ -224,7 +234,10 @@ pthread_mutex_t *weft_pmem_file_atomics_mutex(struct weft_pmem_file *file)
 	return &file->atomics;
 }
 
-/* The rest of a file's last page takes stores, and a sync of what has been cut off succeeds. */
+/*
+ * Checks the size explicitly: stores past the end of the file succeed within its last page, and so
+ * does a sync of truncated pages.
+ */
 enum weft_nak weft_pmem_file_check(const struct weft_pmem_file *file, uint64_t end)
 {
 	const enum weft_nak failure = file->failure;
@@ -244,8 +257,9 @@ struct reopening {
 };
 
 /*
- * To close a descriptor drops the POSIX locks that its table has on the file. So this thread first
- * takes an empty table of its own, which ends with it.
+ * Runs on a thread of its own. Closing a descriptor drops the POSIX locks that its descriptor table
+ * holds on the file, so the thread first takes a private, empty table, which is destroyed when the
+ * thread exits.
  */
 static void *reopen_and_map(void *arg)
 {
@@ -304,7 +318,9 @@ enum weft_nak weft_pmem_file_sync(struct weft_pmem_file *file, struct iovec rang
 		ret = weft_syscall(SYS_msync, pages.start, pages.end - pages.start, MS_SYNC, 0, 0,
 				   0);
 	weft_memcheck_resume();
-	/* That one means that the program has unmapped it, which says nothing of the file. */
+	/*
+	 * ENOMEM means that the program has unmapped the range, which is not a failure of the file.
+	 */
 	if (ret && ret != -ENOMEM)
 		file->failure = ret == -ENOSPC || ret == -EDQUOT ? WEFT_NAK_SYNC_SPACE :
 								   WEFT_NAK_SYNC_IO;

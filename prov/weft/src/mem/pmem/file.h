@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A file or a device whose shared mappings can persist.
+ * A file or device whose shared mappings can be made persistent.
  *
- * The process has one of these for each, whatever the number of regions in it. That is because the
- * kernel reports a failed write-back once, to whichever sync of an open file comes first.
+ * A process has one object for each file, however many regions map the file. The reason is that the
+ * kernel reports a failed write-back only once, to the first sync of an open file.
  *
- * Its descriptor is only a path, since closing any other kind would drop the program's locks.
+ * The object's descriptor is opened with O_PATH, since closing any other kind would drop the
+ * program's POSIX locks on the file.
  *
  * Threads: any.
  */
@@ -19,26 +20,41 @@
 
 struct weft_pmem_file;
 
-/* Returns 0, or a negative errno with the reason in *@why. */
+/*
+ * Stores in *@file a new reference to the file behind @mapping. Returns 0, or a negative errno with
+ * the reason in *@why.
+ */
 int weft_pmem_file_get(const struct weft_mapping *mapping, struct weft_pmem_file **file,
 		       const char **why);
 void weft_pmem_file_put(struct weft_pmem_file *file);
 
-/* Then a store persists as soon as it leaves the cache, and nothing else makes it persist. */
+/*
+ * Returns whether @file is a DAX device, on which a store persists once it leaves the CPU cache,
+ * and no sync has any effect.
+ */
 bool weft_pmem_file_is_dax_device(const struct weft_pmem_file *file);
-/* Held from an atomic's load to its store, since several regions may have the same bytes. */
+/*
+ * Returns the mutex to hold from an atomic operation's load to its store, since several regions may
+ * map the same bytes of the file.
+ */
 pthread_mutex_t *weft_pmem_file_atomics_mutex(struct weft_pmem_file *file);
 
-/* Whether it still has a name and @end bytes, and no sync of it has failed. */
+/*
+ * Returns WEFT_NAK_NONE if the file is still linked, has at least @end bytes, and has had no failed
+ * sync.
+ */
 enum weft_nak weft_pmem_file_check(const struct weft_pmem_file *file, uint64_t end);
 /*
- * Maps the pages of @mapping again, with no access, from a new open of the file. A sync of those
- * reports a failed write-back even if a sync of the program's has. The caller unmaps them. The
- * result is empty if that cannot be done.
+ * Maps the pages of @mapping a second time, PROT_NONE, through a new open of the file. msync() on
+ * the new mapping reports a failed write-back even if the program's own sync has already consumed
+ * the error. Returns the mapping, which the caller unmaps; or an empty iovec on failure.
  */
 struct iovec weft_pmem_file_map_again(const struct weft_pmem_file *file,
 				      const struct weft_mapping *mapping);
-/* @range is mapped from it. It takes as long as the disk does. */
+/*
+ * Calls msync() on @range, which is mapped from @file, blocking until the disk finishes. Returns
+ * WEFT_NAK_NONE or the failure.
+ */
 enum weft_nak weft_pmem_file_sync(struct weft_pmem_file *file, struct iovec range);
 
 #endif

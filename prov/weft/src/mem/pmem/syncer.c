@@ -17,16 +17,16 @@ struct weft_syncer {
 	_Atomic(enum weft_nak) failure;
 	atomic_bool retired;
 
-	pthread_mutex_t mutex; /* the rest */
+	pthread_mutex_t mutex; /* protects the fields below */
 	pthread_cond_t changed;
-	struct weft_dirty_ranges dirty; /* that nobody has asked for */
-	struct weft_range requested; /* of the next round */
+	struct weft_dirty_ranges dirty; /* written ranges for which no sync has been requested */
+	struct weft_range requested; /* range that the next round will sync */
 	struct weft_range syncing;
-	uint64_t rounds; /* that have begun */
+	uint64_t rounds; /* number of rounds started */
 	struct weft_list waiting;
 	pthread_t thread;
 	bool joinable;
-	bool working; /* the thread will look at wanted again */
+	bool working; /* the thread is running, and will check "requested" again */
 	bool closing;
 };
 
@@ -60,7 +60,10 @@ static void put(struct weft_syncer *syncer)
 	free(syncer);
 }
 
-/* An event is set with the mutex held, so weft_sync_fini() is the end of its use. */
+/*
+ * Completes the requests that the finished round covers. Their eventfds are signalled with the
+ * mutex held, so none is used after weft_sync_fini() returns.
+ */
 static void complete_round(struct weft_syncer *syncer)
 {
 	int event_to_set = -1;
@@ -81,7 +84,7 @@ static void complete_round(struct weft_syncer *syncer)
 		weft_event_set(event_to_set);
 }
 
-/* The mutex is held, but not during the sync. */
+/* Syncs the requested range. Called with the mutex held, which is dropped during the sync. */
 static void run_round(struct weft_syncer *syncer)
 {
 	const struct weft_range range = syncer->requested;
@@ -128,7 +131,10 @@ static void join(struct weft_syncer *syncer)
 	syncer->joinable = false;
 }
 
-/* The mutex is held. A thread that is not working has let go of it for good. */
+/*
+ * Starts the sync thread unless it is running, and returns false on failure. Called with the mutex
+ * held; joining is safe, since a thread that has cleared "working" never takes the mutex again.
+ */
 static bool ensure_worker(struct weft_syncer *syncer)
 {
 	if (!syncer->working) {
@@ -156,7 +162,7 @@ uint64_t weft_syncers_retired(void)
 	return retirements;
 }
 
-/* No dirt is left once it is closing, so nobody starts another thread. */
+/* No dirty range remains once closing is set, so no later request starts another thread. */
 void weft_syncer_close(struct weft_syncer *syncer)
 {
 	pthread_mutex_lock(&syncer->mutex);
@@ -214,7 +220,10 @@ void weft_sync_fini(struct weft_sync *sync)
 	put(sync->syncer);
 }
 
-/* The mutex is held. The round that will have synced @range, or 0 if one has. */
+/*
+ * Returns the number of the round that will make @range durable, or 0 if it already is. Called with
+ * the mutex held.
+ */
 static uint64_t round_for(const struct weft_syncer *syncer, struct weft_range range)
 {
 	if (weft_ranges_overlap(range, syncer->requested) ||

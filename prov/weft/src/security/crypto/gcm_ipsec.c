@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * AES-GCM by Intel's multi-buffer library. On a datagram it is several times as fast as
- * OpenSSL 3.0, and it keeps a key where it is told to.
+ * AES-GCM from Intel's multi-buffer library. On a datagram it is several times as fast as OpenSSL
+ * 3.0, and it keeps the key schedule in memory that the caller provides.
  */
 #include <intel-ipsec-mb.h>
 #include <openssl/crypto.h>
@@ -11,7 +11,7 @@
 
 static_assert(sizeof(struct gcm_key_data) <= sizeof(struct weft_gcm), "a schedule has room");
 
-/* Only its table of functions for this processor is used, so threads can share it. */
+/* Only the manager's table of functions for this CPU is used, so threads can share one manager. */
 static IMB_MGR *manager;
 
 static struct gcm_key_data *schedule_of(struct weft_gcm *gcm)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* AES-GCM by OpenSSL, which keeps a key in its own memory. */
+/* AES-GCM from OpenSSL, which keeps the key schedule in its own heap memory. */
 #include <openssl/evp.h>
 
 #include "base/os/process.h"

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A build without OpenSSL. weft_secret_get() refuses first, and here everything fails. */
+/*
+ * Stubs for a build without OpenSSL, all of which fail. weft_secret_get() rejects any key before
+ * they are reached.
+ */
 #include <rdma/fi_errno.h>
 
 #include "security/crypto/crypto.h"

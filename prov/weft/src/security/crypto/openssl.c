@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Key derivation and the handshake, by OpenSSL.
+ * Key derivation and the TLS handshake, using OpenSSL.
  *
- * weft has a library context of its own, so it neither heeds nor changes the program's providers.
- * It leaves the thread's error queue as it found it.
+ * weft has its own OSSL_LIB_CTX, so it neither uses nor changes the program's OpenSSL providers. It
+ * leaves the thread's error queue as it found it.
  */
 #include "security/crypto/openssl.h"
 
@@ -24,23 +24,27 @@
 #define SUITE "TLS_AES_128_GCM_SHA256"
 #define IDENTITY "weft"
 #define EXPORTER "EXPERIMENTAL weft seal"
-/* From the range for private use. */
+/* Type of the TLS extension that carries the connection parameters, from the private-use range. */
 #define CONN_PARAMS_EXTENSION 0xff77
 #define INFO_MAX 512
 
 struct weft_tls {
 	SSL *ssl;
 	SSL_SESSION *psk;
-	struct iovec conn_params; /* during a step */
-	bool params_match; /* on those */
+	struct iovec conn_params; /* connection parameters; valid during weft_tls_step() */
+	/* The peer sent the extension and, on the client, it equals conn_params. */
+	bool params_match;
 };
 
-/* They last as long as the process, since OpenSSL may be gone by the time that weft ends. */
+/* These OpenSSL objects are never freed, since OpenSSL may already be shut down when weft ends. */
 static OSSL_LIB_CTX *library;
 static EVP_KDF *hkdf;
 static SSL_CTX *context;
 
-/* A program that has started OpenSSL itself ends it in exit(), while the service thread runs on. */
+/*
+ * Set once OpenSSL has shut down. If the program initialised OpenSSL itself, that happens in
+ * exit(), while the service thread is still running.
+ */
 static atomic_bool ended;
 static atomic_bool in_openssl;
 
@@ -48,10 +52,16 @@ static void on_openssl_exit(void)
 {
 	uint64_t deadline;
 
-	/* Sealed messages that have completed cannot be delivered later. */
+	/*
+	 * Deliver pending sends now: encrypted messages that have already completed cannot be sent
+	 * once OpenSSL is gone.
+	 */
 	weft_process_fini();
 	deadline = weft_now() + WEFT_SECOND;
-	/* Pairs with weft_openssl_enter(): it sees the end, or we see that it is inside. */
+	/*
+	 * Pairs with weft_openssl_enter(): either that thread sees ended, or this thread sees
+	 * in_openssl.
+	 */
 	ended = true;
 	while (in_openssl && weft_now() < deadline)
 		sched_yield();
@@ -100,7 +110,8 @@ static void make_call(void *arg)
 }
 
 /*
- * OpenSSL needs more stack than a data call may use. Returns what @run does, or false if not run.
+ * Calls @run on the large stack, since OpenSSL needs more stack than a data call may use. Returns
+ * @run's result, or false if OpenSSL has shut down.
  */
 static bool call_openssl(bool (*run)(void *arg), void *arg)
 {
@@ -131,7 +142,10 @@ static int find_psk(SSL *ssl, const unsigned char *identity, size_t len, SSL_SES
 	return get_psk_session(ssl, session);
 }
 
-/* The caller asks with an empty extension. */
+/*
+ * The server sends its connection parameters in the extension; the client sends it empty, to
+ * request them.
+ */
 /* NOLINTBEGIN(readability-non-const-parameter): OpenSSL dictates the signatures */
 static int add_conn_params(SSL *ssl, unsigned int type, unsigned int message,
 			   const unsigned char **out, size_t *len, X509 *certificate, size_t index,
@@ -157,7 +171,10 @@ static int check_conn_params(SSL *ssl, unsigned int type, unsigned int message,
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
-/* Whatever the system's configuration has set, the flights have to be these and no longer. */
+/*
+ * Overrides the system's OpenSSL configuration, so that the handshake always has three flights that
+ * fit WEFT_TLS_FLIGHT_MAX.
+ */
 static bool configure(SSL_CTX *ctx)
 {
 	SSL_CTX_clear_options(ctx, SSL_CTX_get_options(ctx));
@@ -196,7 +213,10 @@ int weft_crypto_start(void)
 	const char *reason;
 	bool started;
 
-	/* It has to come before any other call, which would ask to be ended in exit(). */
+	/*
+	 * This must be the first OpenSSL call: any other would register OpenSSL's cleanup with
+	 * atexit().
+	 */
 	if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) || !weft_openssl_enter())
 		return -FI_ENOSYS;
 	started = context || start();
@@ -264,7 +284,10 @@ static bool prepare(void *arg)
 	SSL_set0_rbio(tls->ssl, BIO_new(BIO_s_mem()));
 	SSL_set0_wbio(tls->ssl, BIO_new(BIO_s_mem()));
 	(active ? SSL_set_connect_state : SSL_set_accept_state)(tls->ssl);
-	/* No authority is trusted, so no certificate can stand in for the key. */
+	/*
+	 * No certificate authority is trusted, so a server cannot authenticate with a certificate
+	 * instead of the PSK.
+	 */
 	SSL_set_verify(tls->ssl, active ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
 	return SSL_get_rbio(tls->ssl) && SSL_get_wbio(tls->ssl) &&
 	       SSL_set_app_data(tls->ssl, tls) &&
@@ -309,7 +332,10 @@ static int step(struct weft_tls *tls, struct iovec in, struct weft_tls_flight *o
 	    (in.iov_len && BIO_write(from_peer, in.iov_base, (int)in.iov_len) != (int)in.iov_len))
 		return -FI_EACCES;
 	done = SSL_do_handshake(tls->ssl) == 1;
-	/* Each side has two steps, and a flight that is cut short is not waited for. */
+	/*
+	 * Each side must finish in exactly two steps, so a truncated flight is an error rather than
+	 * a reason to wait.
+	 */
 	if (done == first || (!done && !SSL_want_read(tls->ssl)) ||
 	    BIO_pending(to_peer) > WEFT_TLS_FLIGHT_MAX)
 		return -FI_EACCES;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* For the files that call OpenSSL, once weft_crypto_start() has succeeded. */
+/* Shared state of the files that call OpenSSL. Valid once weft_crypto_start() has succeeded. */
 #ifndef WEFT_SECURITY_CRYPTO_OPENSSL_H
 #define WEFT_SECURITY_CRYPTO_OPENSSL_H
 
@@ -8,7 +8,10 @@
 #include "base/compiler.h"
 
 OSSL_LIB_CTX *weft_openssl_library(void);
-/* They go round calls that take OpenSSL's locks. False if the program has ended OpenSSL. */
+/*
+ * Bracket calls that take OpenSSL's locks. weft_openssl_enter() returns false, with nothing held,
+ * if the program has shut OpenSSL down.
+ */
 bool weft_openssl_enter(void);
 void weft_openssl_leave(void);
 

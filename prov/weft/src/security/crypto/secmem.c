@@ -6,9 +6,12 @@
 
 #include "base/large_stack.h"
 
-/* Deeper than a TLS handshake goes. */
+/* Bytes wiped on the large stack: more than a TLS handshake uses. */
 #define DEEP_WIPE_LEN (24 * WEFT_KIB)
-/* Deeper than weft's own handling of a key goes, with the registers that a signal saves. */
+/*
+ * Bytes wiped on an ordinary stack: more than weft's own key handling uses, including a signal
+ * frame's saved registers.
+ */
 #define SHALLOW_WIPE_LEN (4 * WEFT_KIB)
 
 void *weft_secmem_alloc(size_t size)
@@ -40,7 +43,10 @@ void weft_secmem_free(void *memory, size_t size)
 	munmap(memory, size);
 }
 
-/* The C library copies through vector registers, and a core dump has those too. */
+/*
+ * Clears the vector registers: the C library copies keys through them, and a core dump includes
+ * them.
+ */
 static void clear_vectors(void)
 {
 #if defined(__x86_64__)

@@ -1,19 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Memory for key material: no core dump holds it, and it is wiped when it is given back. */
+/* Secure memory for key material: excluded from core dumps, and wiped when freed. */
 #ifndef WEFT_SECURITY_CRYPTO_SECMEM_H
 #define WEFT_SECURITY_CRYPTO_SECMEM_H
 #include "base/compiler.h"
 
-/* Zeroed whole pages, or NULL. */
+/* Returns zeroed whole pages, or NULL. */
 void *weft_secmem_alloc(size_t size);
-/* The same, and kept out of swap as far as the limit allows. For what outlasts a connection. */
+/*
+ * Like weft_secmem_alloc(), and also locked out of swap as far as RLIMIT_MEMLOCK allows. For keys
+ * that outlive a connection.
+ */
 void *weft_secmem_alloc_locked(size_t size);
-/* @memory may be NULL. */
+/* Wipes and unmaps @memory, which may be NULL. */
 void weft_secmem_free(void *memory, size_t size);
 
 /*
- * Wipes what calls that have returned may have left on this thread's stack and in its registers.
- * It goes 4 KiB deep, or further under weft_with_large_stack(), which a data call therefore needs.
+ * Wipes key material that returned calls may have left on this thread's stack and in its vector
+ * registers. Clears 4 KiB of stack, or more on the large stack, so a data call must use
+ * weft_with_large_stack() around it.
  */
 void weft_secmem_wipe_stack(void);
 

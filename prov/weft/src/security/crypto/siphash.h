@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SipHash-2-4, by Aumasson and Bernstein: a keyed hash of short inputs that cannot be forged. */
+/* SipHash-2-4, by Aumasson and Bernstein: a keyed hash (MAC) for short inputs. */
 #ifndef WEFT_SECURITY_CRYPTO_SIPHASH_H
 #define WEFT_SECURITY_CRYPTO_SIPHASH_H
 

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * XTS-AES by OpenSSL. Its memory can reach swap and core dumps, so the key is kept in the vault,
- * and OpenSSL has it only from a call until the next weft_xts_unload().
+ * XTS-AES from OpenSSL. OpenSSL's memory can reach swap and core dumps, so the key is kept in
+ * secure memory, and OpenSSL has it only from an encryption or decryption until the next
+ * weft_xts_unload().
  *
- * The calls are those of provider-cipher(7). EVP looks parameters up by name for each new tweak,
- * which takes as long as encrypting 512 bytes.
+ * This file calls the provider-cipher(7) functions directly. EVP looks parameters up by name for
+ * each new tweak, which takes as long as encrypting 512 bytes.
  */
 #include <endian.h>
 #include <openssl/core_dispatch.h>
@@ -22,7 +23,7 @@
 struct direction {
 	void *context;
 	OSSL_FUNC_cipher_encrypt_init_fn *init;
-	bool loaded; /* the context has the key */
+	bool loaded; /* the context holds the real key */
 };
 
 struct weft_xts {
@@ -31,7 +32,7 @@ struct weft_xts {
 	OSSL_FUNC_cipher_update_fn *update;
 	OSSL_FUNC_cipher_newctx_fn *newctx;
 	OSSL_FUNC_cipher_freectx_fn *freectx;
-	EVP_CIPHER *cipher; /* keeps its provider loaded */
+	EVP_CIPHER *cipher; /* reference that keeps the OpenSSL provider loaded */
 	size_t key_len;
 	uint8_t key[KEY_MAX];
 };
@@ -54,7 +55,7 @@ static void save_dispatch(struct weft_xts *xts, const OSSL_DISPATCH *call)
 
 static bool find_dispatch(struct weft_xts *xts, const OSSL_PROVIDER *provider)
 {
-	/* This is the first of the names that colons divide. */
+	/* The cipher's name is the first of the colon-separated names in its algorithm_names. */
 	const char *name = EVP_CIPHER_get0_name(xts->cipher);
 	int no_cache;
 	const OSSL_ALGORITHM *all = OSSL_PROVIDER_query_operation(provider, OSSL_OP_CIPHER,
@@ -70,10 +71,10 @@ static bool find_dispatch(struct weft_xts *xts, const OSSL_PROVIDER *provider)
 	       xts->update;
 }
 
-/* Overwrites the key schedule with that of a key that is no secret. */
+/* Overwrites the context's key schedule with that of a dummy key. */
 static bool set_dummy_key(const struct weft_xts *xts, struct direction *direction)
 {
-	/* OpenSSL refuses equal halves. */
+	/* The first byte is 1 because OpenSSL rejects an XTS key whose halves are equal. */
 	static const uint8_t dummy_key[KEY_MAX] = { 1 };
 
 	direction->loaded = false;

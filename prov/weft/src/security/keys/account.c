@@ -20,7 +20,10 @@ struct lookup {
 	gid_t groups[NGROUPS_MAX];
 };
 
-/* Turns the outcome of a getpwuid_r() or the like into 1, 0 for no entry, or a negative errno. */
+/*
+ * Converts the result of getpwuid_r() or getgrgid_r() to 1 (found), 0 (no entry) or a negative
+ * errno.
+ */
 static int lookup_result(int error, const void *entry)
 {
 	return entry ? 1 : error == ENOENT || error == ESRCH ? 0 : -error;
@@ -60,7 +63,10 @@ int weft_account_membership(uid_t uid, gid_t gid)
 	return ret;
 }
 
-/* Whether the entry of the user's primary group has the user's name, and lists nobody else. */
+/*
+ * Returns 1 if the user's primary group has the user's name and lists no other member; otherwise 0
+ * or a negative errno.
+ */
 static int group_names_only_user(struct lookup *lookup)
 {
 	const char *name = lookup->user.pw_name;
@@ -68,7 +74,7 @@ static int group_names_only_user(struct lookup *lookup)
 	const int error = getgrgid_r(lookup->user.pw_gid, &group, lookup->other_text, ENTRY_MAX,
 				     &found);
 
-	/* An entry that does not fit has many members. */
+	/* ERANGE means that the entry overflows the buffer, so the group has many members. */
 	if (!found)
 		return error == ERANGE ? 0 : lookup_result(error, NULL);
 	for (char *const *member = group.gr_mem; *member; member++) {
@@ -79,8 +85,9 @@ static int group_names_only_user(struct lookup *lookup)
 }
 
 /*
- * A group's entry omits those whose primary group it is. Only local users are searched for them:
- * getpwent() would list a whole directory server, and move the application's own cursor.
+ * Returns 1 if no other user has the same primary group, which the group's own entry would not
+ * show; otherwise 0 or a negative errno. Searches only /etc/passwd: getpwent() would enumerate a
+ * whole directory server, and move the application's own cursor.
  */
 static int primary_group_is_unshared(struct lookup *lookup)
 {

@@ -15,7 +15,10 @@
 static struct iovec key;
 static char key_file[PATH_MAX];
 
-/* Anywhere else a string belongs to the program, and may be read-only. */
+/*
+ * Returns whether @text lies in the environment block that the kernel set up at exec. A string
+ * anywhere else belongs to the program, and may be read-only.
+ */
 static bool in_initial_environ(const char *text)
 {
 	const uintptr_t low = getauxval(AT_RANDOM);
@@ -24,8 +27,9 @@ static bool in_initial_environ(const char *text)
 }
 
 /*
- * Moves the variable out of the block that core dumps and /proc/PID/environ show. Children still
- * inherit it. Returns a second copy of the value, which is ours to change and never freed, or NULL.
+ * Moves FI_WEFT_AUTH_KEY out of the block that core dumps and /proc/PID/environ show; children
+ * still inherit it. Returns a second, writable copy of the value, which is never freed; or NULL if
+ * out of memory.
  */
 static char *hide_from_environ(char *value)
 {
@@ -69,7 +73,10 @@ int weft_default_key_load(void)
 		.help = "File that holds the authorization key of domains that are given none. "
 			"Or " VARIABLE " holds the key itself",
 	};
-	/* It is no parameter to libfabric, which would log it, and copy it for fi_info to print. */
+	/*
+	 * The key is not registered as a libfabric parameter: libfabric would log it, and copy it
+	 * for fi_info to print.
+	 */
 	char *value = getenv(VARIABLE);
 	const int file_error = weft_param_load_path(&file, key_file);
 	struct weft_errmsg errmsg;

@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The authorization key that the environment gives to a program that brings none. */
+/*
+ * The default authorization key, from FI_WEFT_AUTH_KEY or FI_WEFT_AUTH_KEY_FILE, for programs that
+ * supply none.
+ */
 #ifndef WEFT_SECURITY_KEYS_DEFAULT_KEY_H
 #define WEFT_SECURITY_KEYS_DEFAULT_KEY_H
 #include "security/keys/keyfile.h"
 
-/* Registers and reads the variables. Logs why it fails. */
+/*
+ * Registers and reads both variables. Returns 0, or logs the reason and returns a negative errno.
+ */
 int weft_default_key_load(void);
 bool weft_default_key_is_set(void);
 
 /*
- * Takes a reference, or gives NULL if there is no such key. A key file is read now. Logs why it
- * fails.
+ * Stores a new reference to the default key in *@secret, or NULL if there is none. A key file is
+ * read on each call. Returns 0, or logs the reason and returns a negative errno.
  */
 int weft_default_key_get(const struct weft_secret **secret);
 

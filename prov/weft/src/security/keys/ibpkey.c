@@ -18,7 +18,10 @@ struct collect_args {
 	struct weft_ibpkeys *list;
 };
 
-/* One process at a time may have it open, and the ranks of a job start together. */
+/*
+ * Retries on EBUSY: only one process at a time may have the policy file open, and the ranks of a
+ * job start together.
+ */
 static FILE *open_policy(void)
 {
 	for (int tries = 0;; tries++) {
@@ -30,7 +33,10 @@ static FILE *open_policy(void)
 	}
 }
 
-/* Parsing takes longer than copying, so the next process need not wait for it. */
+/*
+ * Copies the policy into memory, so that the file is closed, and free for the next process, before
+ * the slow parsing starts.
+ */
 static int copy_policy(struct iovec *image)
 {
 	FILE *file = open_policy();
@@ -66,7 +72,9 @@ static int collect_rule(const sepol_ibpkey_t *record, void *context)
 	return 0;
 }
 
-/* sepol_ibpkey_query() would miss a PKey that lies inside a range. */
+/*
+ * Iterates over all rules, because sepol_ibpkey_query() would miss a PKey that lies inside a range.
+ */
 static int collect_rules(sepol_handle_t *handle, const sepol_policydb_t *policy,
 			 struct weft_ibpkeys *list)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The ibpkeycon statements of the running SELinux policy. The kernel has no call that gives a
- * PKey's label, so they are taken from its copy of the whole policy.
+ * The ibpkeycon statements of the running SELinux policy. No kernel call returns a PKey's label, so
+ * they are parsed from the kernel's copy of the whole policy.
  *
- * Threads: inside weft_library_enter().
+ * Threads: call inside weft_library_enter().
  */
 #ifndef WEFT_SECURITY_KEYS_IBPKEY_H
 #define WEFT_SECURITY_KEYS_IBPKEY_H
@@ -21,13 +21,13 @@ struct weft_ibpkeys {
 	size_t count;
 };
 
-/* @list starts empty. Returns 0, or a negative errno and leaves it so. */
+/* Fills @list, which must be empty. Returns 0, or a negative errno and leaves @list empty. */
 int weft_ibpkeys_read(struct weft_ibpkeys *list);
 void weft_ibpkeys_free(struct weft_ibpkeys *list);
 
 /*
- * Walks the rules that label @pkey, from a NULL @after until it returns NULL. As in the kernel,
- * only the first that matches counts in each subnet.
+ * Returns the next rule after @after that labels @pkey (the first if @after is NULL), or NULL at
+ * the end. As in the kernel, only the first matching rule of each subnet counts.
  */
 const struct weft_ibpkey *weft_ibpkeys_next(const struct weft_ibpkeys *list, uint16_t pkey,
 					    const struct weft_ibpkey *after);

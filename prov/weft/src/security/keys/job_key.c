@@ -7,7 +7,7 @@
 
 #include "base/os/fd.h"
 
-/* Hosts must agree, so this is not read from login.defs. */
+/* Lowest uid of an ordinary user. All hosts must agree on it, so it is not read from login.defs. */
 #define FIRST_USER 1000
 #define OVERFLOW_ID 65534
 #define ALL_IDS " 4294967295\n"
@@ -15,13 +15,17 @@
 struct id_kind {
 	const char *overflow_path;
 	const char *map_path;
-	_Atomic long last_overflow; /* it stands in during a shortage */
+	/* Last overflow id read; used while out of descriptors or memory. */
+	_Atomic long last_overflow;
 };
 
 static struct id_kind uids = { "/proc/sys/kernel/overflowuid", "/proc/self/uid_map", -1 };
 static struct id_kind gids = { "/proc/sys/kernel/overflowgid", "/proc/self/gid_map", -1 };
 
-/* In a user namespace, the kernel reports every id that is not mapped as this one. */
+/*
+ * Returns the overflow id, which the kernel reports for every id that the user namespace does not
+ * map; or a negative errno.
+ */
 static long overflow_id(struct id_kind *kind)
 {
 	char text[32];

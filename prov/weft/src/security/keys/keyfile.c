@@ -15,7 +15,7 @@
 #include "security/keys/keypath.h"
 #include "security/keys/posix_acl.h"
 
-/* A file is shorter than this. */
+/* A key file must be shorter than this many bytes. */
 #define FILE_SIZE_LIMIT (4 * WEFT_KIB)
 #define TRIES_MAX 4
 #define BOM "\xef\xbb\xbf"
@@ -30,7 +30,10 @@ static bool is_blank(uint8_t byte)
 	return byte == ' ' || byte == '\t' || ends_line(byte);
 }
 
-/* Shaped like UTF-8, with no control characters: random bytes hardly ever are. */
+/*
+ * Returns whether @bytes look like UTF-8 with no control characters, which a random binary key
+ * hardly ever does.
+ */
 static bool is_text(const uint8_t *bytes, size_t len)
 {
 	int continuations = 0;
@@ -45,7 +48,10 @@ static bool is_text(const uint8_t *bytes, size_t len)
 	return !continuations;
 }
 
-/* Returns the new length. */
+/*
+ * Joins the lines of @text in place, dropping each line's leading and trailing whitespace. Returns
+ * the new length.
+ */
 static size_t join_lines(uint8_t *text, size_t len)
 {
 	size_t used = 0, kept = 0;
@@ -93,7 +99,10 @@ int weft_keys_supported(struct weft_errmsg *errmsg)
 			       "install libssl-dev and build weft again");
 }
 
-/* A byte order mark and two ASCII characters: one random key in 2^31 starts so. */
+/*
+ * Returns whether @bytes start with a UTF-16 byte order mark and two ASCII characters. Only one
+ * random key in 2^31 does.
+ */
 static bool is_utf16(const uint8_t *bytes, size_t len)
 {
 	return len >= 6 && ((!memcmp(bytes, "\xff\xfe", 2) && !bytes[3] && !bytes[5]) ||
@@ -142,8 +151,9 @@ static int read_access(int fd, const struct stat *file, struct file_access *acce
 }
 
 /*
- * Those who share a key with the caller through a group may keep it where they can write. Otherwise
- * the file's owner and group prove nothing, since whoever replaces a file chooses them.
+ * Returns the owner and group that may write the directories on a key file's path: those who share
+ * the key with the caller through the file's group. In any other case the file's owner and group
+ * prove nothing, since whoever replaces a file chooses them.
  */
 static struct weft_key_holders holders_of(const struct stat *file, bool group_reads)
 {
@@ -251,10 +261,10 @@ static int open_and_read(const char *path, const char *name, size_t min,
 	struct stat status;
 	int fd, ret;
 
-	/* Merely opening a device may act on it. */
+	/* Check the file type first, since merely opening a device may have side effects. */
 	if (!stat(path, &status) && !S_ISREG(status.st_mode))
 		return error_not_regular(name, errmsg);
-	/* It may have become a FIFO or a terminal since, and that must not make us wait. */
+	/* The path may have become a FIFO or a terminal since stat(), so open() must not block. */
 	fd = WEFT_FD(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 	if (fd < 0)
 		return error_unreadable(name, fd, errmsg);
@@ -274,7 +284,7 @@ int weft_keyfile_read(const char *path, size_t min, const struct weft_secret **s
 	if (ret)
 		return ret;
 	weft_quote_path(name, path);
-	/* A key may be rotated between the open and the check of its path. */
+	/* Retry, since the key may be rotated between open() and the check of its path. */
 	do
 		ret = open_and_read(path, name, min, secret, errmsg);
 	while (ret == -FI_EAGAIN && ++tries < TRIES_MAX);

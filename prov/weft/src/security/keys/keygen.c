@@ -19,7 +19,7 @@
 
 #define KEY_BYTES 32
 #define DIRECTORY_MODE 0755
-/* A dot and 16 hex digits. */
+/* Length of the temporary file's suffix: a dot and 16 hex digits. */
 #define SUFFIX_LEN 17
 
 struct new_key {
@@ -36,8 +36,9 @@ static int keygen_error(struct weft_errmsg *errmsg, int error, const char *actio
 }
 
 /*
- * Members must be able to look into it, whatever the umask. But whoever can write to its parent may
- * have put a link or a private directory in its place. So the mode is set only if nobody could.
+ * Creates a directory that the partition's members can search, whatever the umask. A user who can
+ * write the parent could swap in a link or a private directory before chmod(), so the mode is set
+ * only if no untrusted user can.
  */
 static int make_directory(const char *path, struct weft_errmsg *errmsg)
 {
@@ -52,7 +53,10 @@ static int make_directory(const char *path, struct weft_errmsg *errmsg)
 	return 0;
 }
 
-/* Makes the directories of @path, and never anything where untrusted users could redirect it. */
+/*
+ * Creates the missing parent directories of @path, but never below a directory that untrusted users
+ * could redirect.
+ */
 static int make_parents(char *path, struct weft_key_holders holders, struct weft_errmsg *errmsg)
 {
 	for (char *slash = path;;) {
@@ -84,7 +88,7 @@ static int write_key(int fd)
 			key->line[2 * i + 1] = digits[key->bytes[i] & 0xf];
 		}
 		key->line[sizeof(key->line) - 1] = '\n';
-		errno = ENOSPC; /* which is what a short write means */
+		errno = ENOSPC; /* the error to report for a short write */
 		if (write(fd, key->line, sizeof(key->line)) != sizeof(key->line) || fsync(fd))
 			ret = -errno;
 	}
@@ -93,7 +97,10 @@ static int write_key(int fd)
 	return ret;
 }
 
-/* Every guard is in place before there is anything to read. */
+/*
+ * Sets the file's label, owner and mode first, so that the key is never readable by others, and
+ * then writes the key.
+ */
 static int protect_and_write(int fd, const char *path, const struct fi_weft_partition_attr *attr,
 			     struct weft_errmsg *errmsg)
 {
@@ -101,7 +108,10 @@ static int protect_and_write(int fd, const char *path, const struct fi_weft_part
 
 	if (ret)
 		return ret;
-	/* The directory's default ACL would add members whom nobody named. */
+	/*
+	 * Remove the ACL inherited from the directory's default ACL, which would add unintended
+	 * members.
+	 */
 	fremovexattr(fd, "system.posix_acl_access");
 	if (fchown(fd, attr->owner, attr->group))
 		return keygen_error(errmsg, -errno, "set the owner and group of", path);
@@ -126,13 +136,16 @@ int weft_keygen(const char *path, const struct fi_weft_partition_attr *attr,
 	if (ret)
 		return ret;
 	snprintf(temp_path + len, sizeof(temp_path) - len, ".%016" PRIx64, weft_random());
-	/* Not mkstemp(): SELinux may let the caller write the key and not read it. */
+	/*
+	 * mkstemp() is avoided because it opens for reading too, and SELinux may let the caller
+	 * only write the key.
+	 */
 	fd = WEFT_FD(open(temp_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 	if (fd < 0)
 		return keygen_error(errmsg, fd, "create", path);
 	ret = protect_and_write(fd, path, attr, errmsg);
 	weft_fd_close(&fd);
-	/* Unlike rename(), it replaces nothing, on any file system. */
+	/* Unlike rename(), link() never replaces an existing file, on any file system. */
 	if (!ret && link(temp_path, path))
 		ret = keygen_error(errmsg, -errno, "create", path);
 	unlink(temp_path);

@@ -15,7 +15,7 @@
 #include "security/keys/job_key.h"
 #include "security/keys/posix_acl.h"
 
-/* The kernel's own limit. */
+/* Most symbolic links followed in one path; the same limit as the kernel's. */
 #define LINKS_MAX 40
 
 struct walk {
@@ -23,13 +23,14 @@ struct walk {
 	struct weft_errmsg *errmsg;
 	char key[WEFT_QUOTED_PATH_MAX];
 	char shown[WEFT_QUOTED_PATH_MAX];
-	char done[PATH_MAX]; /* the part that has been walked */
-	struct stat status; /* of done */
+	char done[PATH_MAX]; /* the path walked so far */
+	struct stat status; /* status of the file at "done" */
 	char todo[PATH_MAX];
-	const char *next; /* what is left: in the path given, or after a link in todo */
+	/* Rest of the path: in the caller's string, or in todo after a symbolic link. */
+	const char *next;
 	char scratch[PATH_MAX];
 	unsigned int links;
-	struct weft_posix_acl acl; /* of done */
+	struct weft_posix_acl acl; /* ACL of the directory at "done" */
 };
 
 static const char *quoted_path(struct walk *walk)
@@ -44,16 +45,19 @@ static int walk_error(struct walk *walk, int error)
 			       quoted_path(walk), strerror(-error));
 }
 
-/* Whether @gid is no group, or any that the user namespace does not map: 1, 0 or a shortage. */
+/*
+ * Returns 1 if @gid is -1 or is not mapped in the user namespace; otherwise 0 or a negative errno.
+ */
 static int is_unknown_group(gid_t gid)
 {
 	return gid == (gid_t)-1 ? 1 : weft_gid_is_unmapped(gid);
 }
 
 /*
- * Returns 1, 0 or an error. Neither a file's group nor a directory's shows that its owner is a
- * member: root may have set it, or a set-group-ID directory. So such a sign counts (@presumed) only
- * for a user whom the user database lacks, as it lacks most in a container.
+ * Returns 1 if user @uid is trusted, 0 if not, or a negative errno. The group of a file or
+ * directory does not prove that its owner is a member: root or a set-group-ID directory may have
+ * set it. So that evidence (@presumed) counts only for a user missing from the user database, as
+ * most are in a container.
  */
 static int trusts_user(const struct walk *walk, uid_t uid, bool presumed)
 {
@@ -74,8 +78,8 @@ static int trusts_user(const struct walk *walk, uid_t uid, bool presumed)
 }
 
 /*
- * Returns 1, 0 or an error. Root has no private group: system accounts share group 0, and in a
- * rootless container it may be any group of the host.
+ * Returns 1 if group @gid is trusted, 0 if not, or a negative errno. Root has no private group:
+ * system accounts share group 0, and in a rootless container group 0 may be any group of the host.
  */
 static int trusts_group(const struct walk *walk, gid_t gid)
 {
@@ -88,7 +92,10 @@ static int trusts_group(const struct walk *walk, gid_t gid)
 	return geteuid() ? weft_account_has_private_group(geteuid(), gid) : 0;
 }
 
-/* An unmapped owner has to be trusted, since in a rootless container the host's root is one. */
+/*
+ * Checks the owner of the current directory. An unmapped owner has to be trusted, since the host's
+ * root is unmapped in a rootless container.
+ */
 static int check_owner(struct walk *walk)
 {
 	const uid_t owner = walk->status.st_uid;
@@ -106,7 +113,7 @@ static int check_owner(struct walk *walk)
 			       owner, quoted_path(walk), walk->key);
 }
 
-/* Returns 1, 0 or an error. */
+/* Returns 1 if an untrusted user can write the current directory, 0 if not, or a negative errno. */
 static int has_untrusted_writers(struct walk *walk)
 {
 	int ret;
@@ -144,8 +151,9 @@ static int refuse_writable(struct walk *walk)
 }
 
 /*
- * Anybody can take a free name in a sticky directory, so to own an entry there earns no trust. And
- * a second link to a file may be anybody's work.
+ * Checks an entry of a sticky directory that untrusted users can write. Anybody can create a name
+ * there, so the entry must belong to root or the caller. A file must also have a single hard link,
+ * since anybody may have made a second one.
  */
 static int check_sticky_entry(struct walk *walk)
 {
@@ -163,7 +171,10 @@ static int check_sticky_entry(struct walk *walk)
 			       quoted_path(walk), walk->key);
 }
 
-/* Like ssh, it trusts what lies above the caller's home: whoever controls that has the account. */
+/*
+ * Starts the walk at "/", or at $HOME for a path below it. As in ssh, directories above the
+ * caller's home are trusted, since whoever controls them controls the account.
+ */
 static int start_at_top(struct walk *walk)
 {
 	const char *home = secure_getenv("HOME");
@@ -179,7 +190,7 @@ static int start_at_top(struct walk *walk)
 	return stat("/", &walk->status) ? walk_error(walk, -errno) : 0;
 }
 
-/* Puts the path in scratch before what is left to walk. */
+/* Prepends the link target in walk->scratch to the rest of the path. */
 static int prepend(struct walk *walk)
 {
 	const size_t len = strlen(walk->scratch), room = sizeof(walk->scratch) - len;
@@ -190,7 +201,9 @@ static int prepend(struct walk *walk)
 	return *walk->todo == '/' ? start_at_top(walk) : 0;
 }
 
-/* done is a link, and its first @parent_len bytes are the directory that has it. */
+/*
+ * Follows the symbolic link at walk->done, whose first @parent_len bytes name the link's directory.
+ */
 static int follow(struct walk *walk, size_t parent_len)
 {
 	const ssize_t len = readlink(walk->done, walk->scratch, sizeof(walk->scratch) - 1);
@@ -205,12 +218,14 @@ static int follow(struct walk *walk, size_t parent_len)
 		return walk_error(walk, -errno);
 	if (system.f_type != PROC_SUPER_MAGIC)
 		return prepend(walk);
-	/* A link such as /proc/self/fd/3 leads to an open file, whatever its text says. */
+	/*
+	 * A /proc link such as /proc/self/fd/3 leads to an open file, whatever readlink() returns.
+	 */
 	walk->done[parent_len] = cut;
 	return stat(walk->done, &walk->status) ? walk_error(walk, -errno) : 0;
 }
 
-/* Checks the directory done, and moves on to its entry of the next name. */
+/* Checks the directory at walk->done, and advances to the path's next component. */
 static int descend(struct walk *walk)
 {
 	const size_t parent_len = strlen(walk->done), room = sizeof(walk->done) - parent_len;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Checks that nobody untrusted can change where the path of a key file leads. weft_partitions(7)
- * has the rules.
+ * Checks that no untrusted user can redirect the path of a key file. weft_partitions(7) has the
+ * rules.
  *
- * The check goes from the top down, so nobody else can change a part that it has passed. A path
- * that passes can therefore be used by name afterwards.
+ * The check goes from the top down, so no untrusted user can change a component that has already
+ * passed. A path that passes can therefore be used by name afterwards.
  *
  * Threads: any.
  */
@@ -14,7 +14,10 @@
 
 #include "security/keys/errmsg.h"
 
-/* Who shares the key, besides root and the caller. Either may be -1. */
+/*
+ * The user and group that share a key, and so are trusted besides root and the caller. Either may
+ * be -1 for none.
+ */
 struct weft_key_holders {
 	uid_t owner;
 	gid_t group;
@@ -23,8 +26,9 @@ struct weft_key_holders {
 #define WEFT_NO_KEY_HOLDERS ((struct weft_key_holders){ (uid_t)-1, (gid_t)-1 })
 
 /*
- * Returns 0 and the status of what @path leads to; -FI_EACCES if others could have put that there;
- * or the system's error. With -ENOENT, all directories up to the missing name have passed.
+ * Checks @path, and stores the status of the file it leads to in *@found. Returns 0, -FI_EACCES if
+ * an untrusted user could have put the file there, or the system's error. On -ENOENT, all
+ * directories before the missing component have passed.
  */
 int weft_key_path_check(const char *path, struct weft_key_holders holders, struct stat *found,
 			struct weft_errmsg *errmsg);

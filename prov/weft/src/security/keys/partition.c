@@ -20,7 +20,10 @@ struct pkeys {
 static char directory[PATH_MAX];
 static uint16_t default_pkey;
 
-/* A leading zero could mean hex, as in a file's name, or octal, so it means neither. */
+/*
+ * Parses FI_WEFT_PARTITION. A leading zero is rejected as ambiguous: it could mean hex, as in a key
+ * file's name, or octal.
+ */
 static bool parse_default(const char *text)
 {
 	unsigned long value;
@@ -78,7 +81,10 @@ const char *weft_partition_path(uint16_t pkey, char out[WEFT_PARTITION_PATH_MAX]
 	return out;
 }
 
-/* The file comes first, so that a refusal is the kernel's, and is audited. */
+/*
+ * Reads the key file before consulting the SELinux policy, so that a denial comes from the kernel
+ * and is audited.
+ */
 int weft_partition_check_access(uint16_t pkey, const struct weft_secret **secret,
 				struct weft_errmsg *errmsg)
 {
@@ -147,7 +153,10 @@ static int walk(const struct pkeys *found, bool (*wanted)(uint16_t pkey),
 	return ret;
 }
 
-/* The policy comes first, so that merely looking leaves fewer denials in the audit log. */
+/*
+ * Consults the SELinux policy before the key file, so that listing partitions leaves fewer denials
+ * in the audit log.
+ */
 static bool may_join(uint16_t pkey)
 {
 	char path[WEFT_PARTITION_PATH_MAX];

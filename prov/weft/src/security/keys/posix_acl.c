@@ -14,7 +14,10 @@ struct stored_acl {
 	struct posix_acl_xattr_entry entries[WEFT_POSIX_ACL_ENTRIES_MAX];
 };
 
-/* With an ACL, the group's bits of the mode are the mask. */
+/*
+ * Appends @entry if it is for a group or a named user. When a file has an ACL, the group bits of
+ * its mode hold the ACL mask.
+ */
 static void add(struct weft_posix_acl *acl, const struct stat *status,
 		struct weft_posix_acl_entry entry)
 {

@@ -18,7 +18,10 @@ struct weft_secret {
 	uint8_t bytes[WEFT_SECRET_MAX];
 };
 
-/* These and the references are touched only inside weft_library_enter(). */
+/*
+ * The table of secrets, its hash key and all reference counts are protected by
+ * weft_library_enter().
+ */
 static struct weft_hash known;
 static uint64_t salt[2];
 

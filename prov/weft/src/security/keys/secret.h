@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An authorization key, or a partition's secret.
+ * A reference-counted secret: an authorization key, or a partition's key.
  *
- * A process has one object for each value, so two secrets are equal if their pointers are.
+ * A process has one object for each distinct value, so secrets can be compared by pointer.
  *
  * Threads: any.
  */
@@ -15,11 +15,12 @@
 struct weft_secret;
 
 /*
- * Takes a reference. Logs and returns -FI_EINVAL for a length that is 0 or too great, and
- * -FI_ENOSYS in a build with no cryptography.
+ * Stores in *@secret a new reference to the secret with these bytes. Returns 0 or -FI_ENOMEM; or
+ * logs and returns -FI_EINVAL if @len is 0 or above WEFT_SECRET_MAX, and -FI_ENOSYS in a build
+ * without OpenSSL.
  */
 int weft_secret_get(const void *bytes, size_t len, const struct weft_secret **secret);
-/* Both take NULL. The first returns @secret. */
+/* Take and drop a reference. Both accept NULL; weft_secret_hold() returns @secret. */
 const struct weft_secret *weft_secret_hold(const struct weft_secret *secret);
 void weft_secret_put(const struct weft_secret *secret);
 

@@ -19,7 +19,10 @@ void weft_selinux_file_label(const char *path, char label[WEFT_LABEL_MAX])
 	label[len < 0 ? 0 : len] = '\0';
 }
 
-/* Not is_selinux_enabled(), which says no in a container that has no /etc/selinux/config. */
+/*
+ * Returns whether an SELinux policy with the infiniband_pkey class is loaded. is_selinux_enabled()
+ * would return false in a container that has no /etc/selinux/config.
+ */
 static bool policy_has_pkeys(void)
 {
 	return !access("/sys/fs/selinux/class/infiniband_pkey", F_OK) || errno == EACCES;
@@ -31,11 +34,14 @@ static bool policy_has_pkeys(void)
 #include "base/clock.h"
 #include "security/keys/ibpkey.h"
 
-/* These, and libselinux's table of classes, are touched only inside weft_library_enter(). */
+/* The cached rules, and libselinux's class table, are protected by weft_library_enter(). */
 static struct weft_ibpkeys ibpkeys;
-static unsigned int ibpkeys_seqno; /* of the policy that they came from, or 0 */
+static unsigned int ibpkeys_seqno; /* sequence number of the policy that ibpkeys came from, or 0 */
 
-/* Returns 0, -FI_EACCES if the policy forbids it, or -FI_EIO if it will not say. */
+/*
+ * Asks the policy whether context @self has @permission on @label. Returns 0, -FI_EACCES if it is
+ * denied, or -FI_EIO if the query fails.
+ */
 static int check_permission(const char *self, const char *label, const char *class_name,
 			    const char *permission, struct av_decision *decision)
 {
@@ -49,7 +55,10 @@ static int check_permission(const char *self, const char *label, const char *cla
 	return security_getenforce() ? -FI_EACCES : 0;
 }
 
-/* A failure may take long, so it stands for a while: a listing asks again for each partition. */
+/*
+ * Rereads the ibpkeycon rules. A failed read may be slow and a listing retries for each partition,
+ * so the error is cached for a second.
+ */
 static int read_labels(void)
 {
 	static uint64_t retry_at;
@@ -63,7 +72,10 @@ static int read_labels(void)
 	return error;
 }
 
-/* Every decision carries the number of the policy that made it. */
+/*
+ * Rereads the ibpkeycon rules if the policy has changed, as shown by the sequence number in any
+ * access decision.
+ */
 static int refresh(const char *self, struct weft_errmsg *errmsg)
 {
 	struct av_decision decision;
@@ -88,7 +100,10 @@ static int refresh(const char *self, struct weft_errmsg *errmsg)
 		     0;
 }
 
-/* Gives the caller's context, or NULL. leave() follows whatever it returns. */
+/*
+ * Calls weft_library_enter(), stores the process's context (or NULL) in *@self, and refreshes the
+ * rules. The caller must call leave(), even on failure.
+ */
 static int enter(char **self, struct weft_errmsg *errmsg)
 {
 	weft_library_enter();
@@ -162,7 +177,10 @@ int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct we
 	return ret;
 }
 
-/* Root may store a label that the policy does not know, or with no policy: it guards nothing. */
+/*
+ * Validates @label first: root can store a label that the policy does not know, or with no policy
+ * loaded, and such a label protects nothing.
+ */
 int weft_selinux_relabel(int fd, const char *label, struct weft_errmsg *errmsg)
 {
 	if (security_getenforce() < 0)
@@ -177,7 +195,7 @@ int weft_selinux_relabel(int fd, const char *label, struct weft_errmsg *errmsg)
 	return 0;
 }
 
-/* The type and the level, without the user and the role. */
+/* Returns the type and level of an SELinux context, skipping the user and role. */
 static const char *tail_of(const char *label)
 {
 	const char *role = strchr(label, ':');
@@ -209,7 +227,10 @@ static int not_built(const char *what, struct weft_errmsg *why)
 			       what);
 }
 
-/* The policy may label the PKey, and to carry on would be to ignore that. */
+/*
+ * Without libselinux, fail if a policy is loaded: it may label the PKey, and continuing would
+ * ignore that label.
+ */
 int weft_selinux_check_pkey(uint16_t pkey, struct weft_errmsg *why)
 {
 	return policy_has_pkeys() ? not_built("partitions under SELinux", why) : 0;
