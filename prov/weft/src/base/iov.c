@@ -5,12 +5,12 @@ void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, cons
 		      size_t len)
 {
 	for (size_t done = 0; done < len;) {
-		const struct iovec piece = weft_iov_at(iov, count, offset + done);
-		const size_t n = weft_min(piece.iov_len, len - done);
+		const struct iovec segment = weft_iov_at(iov, count, offset + done);
+		const size_t n = weft_min(segment.iov_len, len - done);
 
 		if (!n)
 			return;
-		weft_copy(piece.iov_base, (const char *)from + done, n);
+		weft_copy(segment.iov_base, (const char *)from + done, n);
 		done += n;
 	}
 }

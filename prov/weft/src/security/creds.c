@@ -134,13 +134,13 @@ bool weft_psk_derive(const struct weft_psk *psk, struct iovec out, const char *l
 			 label, context);
 }
 
-struct weft_tls *weft_psk_start_tls(const struct weft_psk *psk, struct iovec binding, bool caller)
+struct weft_tls *weft_psk_start_tls(const struct weft_psk *psk, struct iovec binding, bool active)
 {
 	uint8_t conn_psk[WEFT_DIGEST_LEN];
 	struct weft_tls *tls = NULL;
 
 	if (weft_psk_derive(psk, (struct iovec){ conn_psk, sizeof(conn_psk) }, "weft psk", binding))
-		tls = weft_tls_open(conn_psk, caller);
+		tls = weft_tls_open(conn_psk, active);
 	explicit_bzero(conn_psk, sizeof(conn_psk));
 	return tls;
 }
@@ -200,13 +200,13 @@ const char *weft_creds_reject_reason(const struct weft_creds *creds, const struc
 
 int weft_creds_check_address(const struct weft_creds *creds, uint64_t instance,
 			     struct weft_addr_proof proof, struct iovec transcript,
-			     uint64_t *caller)
+			     uint64_t *peer_instance)
 {
-	*caller = weft_addr_proof_verify(proof, instance, transcript);
-	if (*caller)
+	*peer_instance = weft_addr_proof_verify(proof, instance, transcript);
+	if (*peer_instance)
 		return 0;
-	*caller = weft_addr_proof_verify(proof, 0, transcript);
-	if (!*caller)
+	*peer_instance = weft_addr_proof_verify(proof, 0, transcript);
+	if (!*peer_instance)
 		return -FI_ECONNREFUSED;
 	return creds->requires_addr_proof ? -FI_EACCES : 0;
 }

@@ -103,7 +103,7 @@ bool weft_psk_derive(const struct weft_psk *psk, struct iovec out, const char *l
  * Starts a TLS handshake that succeeds only if the peer has the same PSK and the same @binding.
  * Returns NULL on failure.
  */
-struct weft_tls *weft_psk_start_tls(const struct weft_psk *psk, struct iovec binding, bool caller);
+struct weft_tls *weft_psk_start_tls(const struct weft_psk *psk, struct iovec binding, bool active);
 
 /*
  * weft_creds_reject_reason() returns why a peer must be rejected, or NULL if it is acceptable. The
@@ -132,7 +132,7 @@ const char *weft_creds_user_reject_reason(const struct weft_creds *creds, uint64
  */
 int weft_creds_check_address(const struct weft_creds *creds, uint64_t instance,
 			     struct weft_addr_proof proof, struct iovec transcript,
-			     uint64_t *caller);
+			     uint64_t *peer_instance);
 
 /* Counts a rejected peer, and logs at most one rejection a second. Returns -FI_EACCES. */
 int weft_creds_reject(struct weft_creds *creds, const char *who, const char *why);

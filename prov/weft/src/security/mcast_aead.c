@@ -27,8 +27,8 @@ struct key {
 
 /* The replay window of one salt: the datagram numbers that have been accepted. */
 struct replay {
-	struct weft_list bucket;
-	struct weft_list age;
+	struct weft_list hash_entry;
+	struct weft_list lru_entry;
 	struct weft_salt salt;
 	uint32_t newest;
 	uint64_t seen; /* bit n is set if number newest - n has been accepted */
@@ -55,7 +55,7 @@ static uint64_t hash_salt(const struct weft_salt *salt)
 
 static uint64_t hash_replay_state(const struct weft_hash *table, const struct weft_list *node)
 {
-	return hash_salt(&weft_container(node, struct replay, bucket)->salt);
+	return hash_salt(&weft_container(node, struct replay, hash_entry)->salt);
 }
 
 static bool same_salt(const struct weft_salt *a, const struct weft_salt *b)
@@ -93,7 +93,7 @@ void weft_mcast_aead_destroy(struct weft_mcast_aead *aead)
 	if (!aead)
 		return;
 	weft_list_each(node, &aead->lru)
-		free(weft_container(node, struct replay, age));
+		free(weft_container(node, struct replay, lru_entry));
 	weft_hash_clear(&aead->windows);
 	weft_gcm_clear(&aead->tx.gcm);
 	for (size_t i = 0; i < RX_KEYS; i++)
@@ -176,7 +176,7 @@ static struct replay *replay_state_for(struct weft_mcast_aead *aead, const struc
 	struct replay *replay;
 
 	weft_hash_each(node, &aead->windows, hash_salt(salt)) {
-		replay = weft_container(node, struct replay, bucket);
+		replay = weft_container(node, struct replay, hash_entry);
 		if (same_salt(&replay->salt, salt))
 			return replay;
 	}
@@ -185,13 +185,13 @@ static struct replay *replay_state_for(struct weft_mcast_aead *aead, const struc
 		if (!replay)
 			return NULL;
 	} else {
-		replay = weft_list_first(&aead->lru, struct replay, age);
-		weft_list_remove(&replay->age);
-		weft_hash_remove(&aead->windows, &replay->bucket, hash_salt(&replay->salt));
+		replay = weft_list_first(&aead->lru, struct replay, lru_entry);
+		weft_list_remove(&replay->lru_entry);
+		weft_hash_remove(&aead->windows, &replay->hash_entry, hash_salt(&replay->salt));
 	}
 	*replay = (struct replay){ .salt = *salt };
-	weft_list_append(&aead->lru, &replay->age);
-	weft_hash_add(&aead->windows, &replay->bucket, hash_salt(salt));
+	weft_list_append(&aead->lru, &replay->lru_entry);
+	weft_hash_add(&aead->windows, &replay->hash_entry, hash_salt(salt));
 	return replay;
 }
 
@@ -232,6 +232,6 @@ enum weft_aead_result weft_mcast_aead_decrypt(struct weft_mcast_aead *aead,
 	replay = replay_state_for(aead, salt);
 	if (!replay || !is_new(replay, op->number))
 		return WEFT_AEAD_REPLAYED;
-	weft_list_move(&aead->lru, &replay->age);
+	weft_list_move(&aead->lru, &replay->lru_entry);
 	return WEFT_AEAD_OK;
 }

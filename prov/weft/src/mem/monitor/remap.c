@@ -11,7 +11,7 @@
 #include "mem/monitor/uffd.h"
 
 #define GROUP_PAGES 64
-#define GROUP(node) weft_container(node, struct group, link)
+#define GROUP(node) weft_container(node, struct group, entry)
 
 struct page {
 	uint32_t watchers;
@@ -20,7 +20,7 @@ struct page {
 
 /* The state of GROUP_PAGES adjacent pages, of which at least one is watched. */
 struct group {
-	struct weft_list link;
+	struct weft_list entry;
 	uintptr_t number;
 	size_t watchers;
 	struct page pages[GROUP_PAGES];
@@ -29,7 +29,7 @@ struct group {
 static struct {
 	pthread_mutex_t mutex;
 	struct weft_hash groups;
-	int marks;
+	int uffd;
 } watch;
 
 static const struct weft_extent everywhere = { 0, UINTPTR_MAX };
@@ -43,7 +43,7 @@ static void reset_state(bool owns_fds)
 {
 	pthread_mutex_init(&watch.mutex, NULL);
 	weft_hash_init(&watch.groups, hash_group);
-	watch.marks = -1;
+	watch.uffd = -1;
 }
 
 __attribute__((constructor)) static void init(void)
@@ -82,7 +82,7 @@ static struct page *page_at(uintptr_t address)
 struct cursor {
 	const struct weft_remap *remap;
 	struct weft_extent within;
-	size_t piece;
+	size_t segment;
 	struct weft_extent left; /* remaining pages of the current iovec */
 	size_t next_index;
 	uintptr_t address;
@@ -95,15 +95,15 @@ static bool next_page(struct cursor *at)
 
 	at->index++;
 	while (at->left.start >= at->left.end) {
-		struct weft_extent piece;
+		struct weft_extent segment;
 
-		if (at->piece == at->remap->count)
+		if (at->segment == at->remap->count)
 			return false;
-		piece = weft_extent_of(at->remap->iov[at->piece++]);
-		at->left = (struct weft_extent){ weft_max(piece.start, at->within.start),
-						 weft_min(piece.end, at->within.end) };
-		at->index = at->next_index + (at->left.start - piece.start) / page_size;
-		at->next_index += (piece.end - piece.start) / page_size;
+		segment = weft_extent_of(at->remap->iov[at->segment++]);
+		at->left = (struct weft_extent){ weft_max(segment.start, at->within.start),
+						 weft_min(segment.end, at->within.end) };
+		at->index = at->next_index + (at->left.start - segment.start) / page_size;
+		at->next_index += (segment.end - segment.start) / page_size;
 	}
 	at->address = at->left.start;
 	at->left.start += page_size;
@@ -122,7 +122,7 @@ static bool watch_page(uintptr_t address)
 		if (!group)
 			return false;
 		group->number = group_number(address);
-		weft_hash_add(&watch.groups, &group->link, weft_mix(group->number));
+		weft_hash_add(&watch.groups, &group->entry, weft_mix(group->number));
 	}
 	group->watchers++;
 	page_in(group, address)->watchers++;
@@ -136,7 +136,7 @@ static bool unwatch_page(uintptr_t address)
 	const bool last = !--page_in(group, address)->watchers;
 
 	if (!--group->watchers) {
-		weft_hash_remove(&watch.groups, &group->link, weft_mix(group->number));
+		weft_hash_remove(&watch.groups, &group->entry, weft_mix(group->number));
 		free(group);
 	}
 	return last;
@@ -156,17 +156,17 @@ static void stop(struct weft_remap *remap, size_t held)
 		if (!unwatch_page(at.address))
 			continue;
 		if (at.address != run.end) {
-			weft_uffd_unregister(watch.marks, run);
+			weft_uffd_unregister(watch.uffd, run);
 			run.start = at.address;
 		}
 		run.end = at.address + weft_page_size();
 	}
-	weft_uffd_unregister(watch.marks, run);
+	weft_uffd_unregister(watch.uffd, run);
 	free(remap->generations);
 	remap->generations = NULL;
 	if (!watch.groups.count) {
 		weft_hash_clear(&watch.groups);
-		weft_fd_close(&watch.marks);
+		weft_fd_close(&watch.uffd);
 	}
 }
 
@@ -179,11 +179,11 @@ static void give_up(struct weft_remap *remap, size_t held)
 
 static bool register_mapping(struct weft_extent pages)
 {
-	if (weft_uffd_is_registered(watch.marks, pages))
+	if (weft_uffd_is_registered(watch.uffd, pages))
 		return true;
 	for (uintptr_t address = pages.start; address < pages.end; address += weft_page_size())
 		page_at(address)->generation++;
-	return weft_uffd_register(watch.marks, pages);
+	return weft_uffd_register(watch.uffd, pages);
 }
 
 static void accept_range(struct weft_remap *remap, struct iovec range)
@@ -206,9 +206,9 @@ static void accept_range(struct weft_remap *remap, struct iovec range)
 
 static void start(struct weft_remap *remap, size_t pages)
 {
-	if (watch.marks < 0)
-		watch.marks = weft_uffd_open();
-	if (watch.marks >= 0 && pages <= WEFT_REMAP_MAX / weft_page_size())
+	if (watch.uffd < 0)
+		watch.uffd = weft_uffd_open();
+	if (watch.uffd >= 0 && pages <= WEFT_REMAP_MAX / weft_page_size())
 		remap->generations = calloc(pages, sizeof(*remap->generations));
 	each_page(at, remap, everywhere) {
 		if (!remap->generations || !watch_page(at.address)) {
@@ -226,9 +226,9 @@ void weft_remap_watch(struct weft_remap *remap, const struct iovec *iov, size_t 
 
 	*remap = (struct weft_remap){ iov, count, NULL };
 	for (size_t i = 0; i < count; i++) {
-		const struct weft_extent piece = weft_extent_of(iov[i]);
+		const struct weft_extent segment = weft_extent_of(iov[i]);
 
-		pages += (piece.end - piece.start) / weft_page_size();
+		pages += (segment.end - segment.start) / weft_page_size();
 	}
 	pthread_mutex_lock(&watch.mutex);
 	if (pages)
@@ -257,7 +257,7 @@ static bool changed(const struct weft_remap *remap, struct weft_extent pages)
 		if (remap->generations[at.index] != page_at(at.address)->generation)
 			return true;
 	}
-	return !weft_uffd_all_registered(watch.marks, pages);
+	return !weft_uffd_all_registered(watch.uffd, pages);
 }
 
 bool weft_remap_changed(const struct weft_remap *remap, struct iovec range)

@@ -17,13 +17,13 @@
 /* Most bytes that one step of an atomic operation updates; a multiple of every datatype's size. */
 #define ATOMIC_CHUNK WEFT_KIB
 
-static bool is_file_backed(struct iovec piece)
+static bool is_file_backed(struct iovec segment)
 {
 	struct weft_mapping mapping;
 	struct weft_maps maps;
 	bool of_file = false;
 
-	weft_maps_open(&maps, weft_extent_of(piece));
+	weft_maps_open(&maps, weft_extent_of(segment));
 	while (!of_file && weft_maps_next(&maps, &mapping))
 		of_file = mapping.inode;
 	weft_maps_close(&maps);
@@ -122,12 +122,12 @@ static enum weft_nak check(const struct weft_mr_backend *backend, size_t at, siz
 }
 
 /* Returns the contiguous stored bytes at offset @at, up to @len of them. */
-static struct iovec piece_at(const struct weft_mr_backend *backend, size_t at, size_t len)
+static struct iovec segment_at(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
-	const struct iovec piece = weft_iov_at(backend->iov, backend->count, at);
+	const struct iovec segment = weft_iov_at(backend->iov, backend->count, at);
 
-	assert(piece.iov_base);
-	return (struct iovec){ piece.iov_base, weft_min(piece.iov_len, len) };
+	assert(segment.iov_base);
+	return (struct iovec){ segment.iov_base, weft_min(segment.iov_len, len) };
 }
 
 /* load() and save() copy stored bytes out of and into the region, with no block conversion. */
@@ -136,13 +136,13 @@ static enum weft_nak load(const struct weft_mr_backend *backend, size_t at, uint
 	enum weft_nak nak = check(backend, at, len);
 
 	for (size_t done = 0; !nak && done < len;) {
-		const struct iovec piece = piece_at(backend, at + done, len - done);
+		const struct iovec segment = segment_at(backend, at + done, len - done);
 
 		if (!backend->may_fault)
-			memcpy(to + done, piece.iov_base, piece.iov_len);
-		else if (!weft_safe_copy_from(to + done, piece.iov_base, piece.iov_len))
+			memcpy(to + done, segment.iov_base, segment.iov_len);
+		else if (!weft_safe_copy_from(to + done, segment.iov_base, segment.iov_len))
 			nak = WEFT_NAK_FAULT;
-		done += piece.iov_len;
+		done += segment.iov_len;
 	}
 	weft_mark_defined(to, len);
 	return nak;
@@ -154,14 +154,14 @@ static enum weft_nak save(const struct weft_mr_backend *backend, size_t at, cons
 	enum weft_nak nak = check(backend, at, len);
 
 	for (size_t done = 0; !nak && done < len;) {
-		const struct iovec piece = piece_at(backend, at + done, len - done);
+		const struct iovec segment = segment_at(backend, at + done, len - done);
 
 		if (!backend->may_fault)
-			memcpy(piece.iov_base, from + done, piece.iov_len);
-		else if (!weft_safe_copy_to(piece.iov_base, from + done, piece.iov_len))
+			memcpy(segment.iov_base, from + done, segment.iov_len);
+		else if (!weft_safe_copy_to(segment.iov_base, from + done, segment.iov_len))
 			nak = WEFT_NAK_FAULT;
-		weft_mark_defined(piece.iov_base, piece.iov_len);
-		done += piece.iov_len;
+		weft_mark_defined(segment.iov_base, segment.iov_len);
+		done += segment.iov_len;
 	}
 	if (!nak && backend->syncer)
 		weft_syncer_mark_dirty(backend->syncer, (struct weft_range){ at, at + len });
@@ -174,9 +174,9 @@ static enum weft_nak save(const struct weft_mr_backend *backend, size_t at, cons
  */
 static uint8_t *in_place(const struct weft_mr_backend *backend, size_t at, size_t len)
 {
-	const struct iovec piece = weft_iov_at(backend->iov, backend->count, at);
+	const struct iovec segment = weft_iov_at(backend->iov, backend->count, at);
 
-	return !backend->may_fault && piece.iov_len >= len ? piece.iov_base : NULL;
+	return !backend->may_fault && segment.iov_len >= len ? segment.iov_base : NULL;
 }
 
 static enum weft_nak read_blocks(struct weft_mr_backend *backend, size_t first, size_t count,
@@ -209,15 +209,15 @@ static enum weft_nak write_blocks(struct weft_mr_backend *backend, size_t first,
 	 * so the output must not be the region itself.
 	 */
 	const bool steals = codec->xts && codec->stored_len > codec->data_len;
-	uint8_t *place = steals ? NULL : in_place(backend, at, len);
-	uint8_t *stored = place ? place : backend->scratch + BATCH_AT;
+	uint8_t *dest = steals ? NULL : in_place(backend, at, len);
+	uint8_t *stored = dest ? dest : backend->scratch + BATCH_AT;
 	enum weft_nak nak = WEFT_NAK_NONE;
 
 	for (size_t i = 0; !nak && i < count; i++)
 		nak = weft_codec_encode(codec, first + i, stored + i * codec->stored_len,
 					from + i * codec->wire_len);
 	weft_mark_defined(stored, nak ? 0 : len);
-	return nak || place ? nak : save(backend, at, stored, len);
+	return nak || dest ? nak : save(backend, at, stored, len);
 }
 
 /*

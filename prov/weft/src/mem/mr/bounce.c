@@ -56,10 +56,10 @@ enum weft_nak weft_mr_bounce_write(struct weft_mr_bounce *bounce, const struct w
 		if (weft_unlikely(weft_span_backend(&rest))) {
 			nak = gather(bounce, rest, from + done, &part);
 		} else {
-			const struct iovec place = weft_spans_at(&rest, 1, 0);
+			const struct iovec dest = weft_spans_at(&rest, 1, 0);
 
-			part = weft_min(part, place.iov_len);
-			weft_copy_exact(place.iov_base, from + done, part);
+			part = weft_min(part, dest.iov_len);
+			weft_copy_exact(dest.iov_base, from + done, part);
 		}
 		done += part;
 	}

@@ -82,10 +82,10 @@ static enum weft_nak check_span(struct weft_span span, bool to_write)
 					   stored.end - stored.start };
 	}
 	for (size_t done = 0; !nak && done < span.len;) {
-		const struct iovec piece = weft_spans_at(&span, 1, done);
+		const struct iovec segment = weft_spans_at(&span, 1, done);
 
-		nak = weft_region_check_pages(span.region, piece, to_write);
-		done += piece.iov_len;
+		nak = weft_region_check_pages(span.region, segment, to_write);
+		done += segment.iov_len;
 	}
 	return nak;
 }

@@ -138,7 +138,7 @@ static int has_untrusted_writers(struct walk *walk)
 	return 0;
 }
 
-static int refuse_writable(struct walk *walk)
+static int reject_writable(struct walk *walk)
 {
 	const bool everyone = walk->status.st_mode & S_IWOTH;
 
@@ -239,7 +239,7 @@ static int descend(struct walk *walk)
 	if (exposed < 0)
 		return walk_error(walk, exposed);
 	if (exposed && !(walk->status.st_mode & S_ISVTX))
-		return refuse_writable(walk);
+		return reject_writable(walk);
 	if ((size_t)snprintf(walk->done + parent_len, room, "%s%.*s", parent_len > 1 ? "/" : "",
 			     name_len, walk->next) >= room)
 		return walk_error(walk, -ENAMETOOLONG);

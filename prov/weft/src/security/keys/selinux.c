@@ -219,9 +219,9 @@ void weft_selinux_compare(const char *file_label, const char *pkey_label,
 
 #else
 
-static int not_built(const char *what, struct weft_errmsg *why)
+static int not_built(const char *what, struct weft_errmsg *errmsg)
 {
-	return weft_errmsg_set(why, -FI_ENOSYS,
+	return weft_errmsg_set(errmsg, -FI_ENOSYS,
 			       "%s need libselinux, and weft was built without it: "
 			       "install libselinux1-dev and build weft again",
 			       what);
@@ -231,24 +231,24 @@ static int not_built(const char *what, struct weft_errmsg *why)
  * Without libselinux, fail if a policy is loaded: it may label the PKey, and continuing would
  * ignore that label.
  */
-int weft_selinux_check_pkey(uint16_t pkey, struct weft_errmsg *why)
+int weft_selinux_check_pkey(uint16_t pkey, struct weft_errmsg *errmsg)
 {
-	return policy_has_pkeys() ? not_built("partitions under SELinux", why) : 0;
+	return policy_has_pkeys() ? not_built("partitions under SELinux", errmsg) : 0;
 }
 
-void weft_selinux_explain(const char *path, struct weft_errmsg *why)
+void weft_selinux_explain(const char *path, struct weft_errmsg *errmsg)
 {
 }
 
-int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_errmsg *why)
+int weft_selinux_pkey_label(uint16_t pkey, char label[WEFT_LABEL_MAX], struct weft_errmsg *errmsg)
 {
 	*label = '\0';
-	return weft_selinux_check_pkey(pkey, why);
+	return weft_selinux_check_pkey(pkey, errmsg);
 }
 
-int weft_selinux_relabel(int fd, const char *label, struct weft_errmsg *why)
+int weft_selinux_relabel(int fd, const char *label, struct weft_errmsg *errmsg)
 {
-	return not_built("labels", why);
+	return not_built("labels", errmsg);
 }
 
 void weft_selinux_compare(const char *file_label, const char *pkey_label,
