@@ -34,7 +34,8 @@ bool weft_barrier_register(enum weft_barrier_scope scope)
 		const bool works = membarrier(scopes[scope].enrol);
 
 		if (!works)
-			weft_info(CORE, "membarrier: %s; using plain fences\n", strerror(errno));
+			weft_info(CORE, "membarrier: %s; using full memory barriers\n",
+				  strerror(errno));
 		scopes[scope].support = works ? WORKS : UNAVAILABLE;
 	}
 	return scopes[scope].support == WORKS;

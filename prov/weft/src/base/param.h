@@ -17,7 +17,7 @@
 /* clang-format off */
 #define WEFT_PARAMS(X) /* name, default, min, max, help */ \
 	X(eager_max, 65536, 64, 131072, \
-	  "Longest message, in bytes, that is sent before its receive is known") \
+	  "Longest message, in bytes, that is sent eagerly; longer ones use rendezvous") \
 	X(unexpected_max, 16 << 20, 0, (size_t)1 << 40, \
 	  "Bytes of unexpected messages that an endpoint keeps before payloads wait at their senders") \
 	X(linger_ms, WEFT_PARAM_UNSET, 0, 3600000, \
@@ -27,15 +27,15 @@
 	X(yield_polls, 2048, 0, 1 << 30, \
 	  "Empty polls in a row after which the processor is offered to other tasks; 0 means never") \
 	X(crowded_hz, 2000, 0, 1 << 30, \
-	  "Times a second that a thread must lose its processor for the host to count as crowded") \
+	  "Preemptions a second of one thread from which the host counts as oversubscribed") \
 	X(shm_cma, 1, 0, 1, \
 	  "Whether long messages may be copied straight between processes by cross-memory attach") \
 	X(shm_bulk_areas, 6, 0, 4096, \
-	  "Most same-host peers for which an endpoint fills a 256 KiB bulk area") \
+	  "Most same-host peers for which an endpoint uses a 256 KiB bounce buffer") \
 	X(timeout_ms, 30000, 0, 1 << 30, \
-	  "Time, in milliseconds, after which a peer that does not answer is given up; 0 means never") \
+	  "Time, in milliseconds, after which an unresponsive peer counts as failed; 0 means never") \
 	X(rekey, 1 << 22, 16, 1 << 22, \
-	  "Datagrams that are sealed under one key before the next is taken") \
+	  "Datagrams that are encrypted under one key before rekeying") \
 	X(multicast_hops, 1, 1, 255, "Time to live of datagrams to multicast groups") \
 	X(multicast_port, 30583, 1, 65535, "UDP port that carries all multicast groups") \
 	X(verbs_extended, 1, 0, 1, \
@@ -43,19 +43,19 @@
 	X(verbs_queue_pairs, 4096, 1, 65536, "Most queue pairs of an endpoint; further peers go by udp") \
 	X(verbs_rdma_min, 256 << 10, 4096, (size_t)1 << 46, \
 	  "Shortest payload, in bytes, that is registered and moved by RDMA rather than copied") \
-	X(verbs_receives, 256, 8, 1024, "Receive buffers of 8 KiB that an endpoint gives its adapter") \
+	X(verbs_receives, 256, 8, 1024, "Receive buffers of 8 KiB that an endpoint posts to its adapter") \
 	X(verbs_service_level, 0, 0, 15, "Service level of what the verbs device sends") \
-	X(verbs_traffic_class, 0, 0, 255, "Its traffic class, of which DSCP is the high six bits") \
+	X(verbs_traffic_class, 0, 0, 255, "Traffic class on the verbs device; DSCP is its high six bits") \
 	X(udp_buffer, 4 << 20, 16 << 10, 1 << 29, \
 	  "Bytes of socket buffer to ask for in each direction") \
 	X(udp_hold_us, 200, 0, 100000, \
-	  "Longest time, in microseconds, that a short message waits to be packed with others") \
+	  "Longest time, in microseconds, that a short message waits to be coalesced with others") \
 	X(udp_offload, 1, 0, 1, \
-	  "Whether the kernel is asked to cut and join datagrams (GSO and GRO)") \
+	  "Whether UDP segmentation and receive offload (GSO and GRO) are used") \
 	X(udp_witness, 1, 0, 1, \
-	  "Whether an idle TCP port is kept, by which other hosts learn promptly of a death") \
+	  "Whether a TCP liveness port is kept, by which other hosts promptly detect a dead process") \
 	X(xdp_busy_poll, 0, 0, 1, \
-	  "Whether a poll that finds nothing on the xdp device runs the NIC's driver itself") \
+	  "Whether an empty poll of the xdp device busy-polls the NIC's driver") \
 	X(xdp_endpoints, 16, 1, 128, \
 	  "Most endpoints that use AF_XDP on one interface at once; any more use the kernel's socket")
 /* clang-format on */

@@ -13,8 +13,8 @@
 int weft_version_check(enum weft_version_source source, unsigned int theirs, unsigned int ours)
 {
 	static const char *const names[WEFT_VERSION_SOURCES] = {
-		[WEFT_VERSION_OF_ACTIVE_PEER] = "a peer that called us",
-		[WEFT_VERSION_OF_PASSIVE_PEER] = "a peer that we called",
+		[WEFT_VERSION_OF_ACTIVE_PEER] = "a peer that connected to us",
+		[WEFT_VERSION_OF_PASSIVE_PEER] = "a peer that we connected to",
 		[WEFT_VERSION_OF_MCAST_SENDER] = "a sender to a multicast group",
 	};
 	static atomic_bool logged[WEFT_VERSION_SOURCES];

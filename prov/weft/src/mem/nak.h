@@ -32,7 +32,7 @@
 	X(DISCARDED, FI_ECANCELED, "the target discarded the tagged atomic") \
 	X(AUTH_KEY, FI_EACCES, "the region is for another authorization key, or another peer") \
 	X(VOLATILE, FI_EOPNOTSUPP, "the region was registered without FI_RMA_PMEM") \
-	X(FAULT, FI_EIO, "the region's pages cannot be had: a full disk, an I/O error or a hole") \
+	X(FAULT, FI_EIO, "the region's pages cannot be faulted in: a full disk, an I/O error or a hole") \
 	X(TRUNCATED, FI_EIO, "the region's file has been removed, or ends before that part") \
 	X(SYNC_IO, FI_EIO, "a sync of the region has failed") \
 	X(SYNC_SPACE, FI_ENOSPC, "a sync of the region has failed for lack of space") \

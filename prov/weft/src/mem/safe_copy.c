@@ -43,7 +43,7 @@ bool weft_safe_copy_from(void *to, const void *from, size_t len)
  * addresses, and read back into the destination. The kernel dereferences them only if the thread is
  * killed meanwhile; each function below says why that does no harm.
  */
-static_assert(sizeof(uintptr_t) == sizeof(uint64_t), "an address can stand in for a word");
+static_assert(sizeof(uintptr_t) == sizeof(uint64_t), "a word can be passed as an address");
 
 struct word_store {
 	void *to;

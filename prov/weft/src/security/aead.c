@@ -27,7 +27,8 @@ struct weft_aead {
 	uint64_t rx_index; /* position of the current receive key in its chain */
 	uint64_t seen[WORDS]; /* replay bitmap, indexed by datagram number modulo the window */
 };
-static_assert(sizeof(struct weft_aead) <= 4096, "a connection takes one page of the vault");
+static_assert(sizeof(struct weft_aead) <= 4096,
+	      "a connection's keys fit one page of secure memory");
 
 static bool is_after(uint32_t a, uint32_t b)
 {

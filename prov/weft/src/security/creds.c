@@ -160,7 +160,7 @@ static const char *compare_job_keys(uint64_t theirs, uint64_t ours,
 const char *weft_creds_user_reject_reason(const struct weft_creds *creds, uint64_t user,
 					  char out[WEFT_REJECT_REASON_MAX])
 {
-	static_assert(WEFT_LONG_KEY_LEN == 16, "the text says so");
+	static_assert(WEFT_LONG_KEY_LEN == 16, "the message below states this length");
 	if (!user || !creds->user)
 		return "a user namespace leaves it or us with no user id, which may be anyone's";
 	if (!compare_job_keys(user, creds->user, out))
@@ -220,7 +220,7 @@ int weft_creds_reject(struct weft_creds *creds, const char *who, const char *why
 		return -FI_EACCES;
 	if (unlogged)
 		weft_warn(EP_CTRL,
-			  "refusing %s: %s (and %" PRIu64 " more since the last told of)\n", who,
+			  "refusing %s: %s (and %" PRIu64 " more since the last message)\n", who,
 			  why, unlogged);
 	else
 		weft_warn(EP_CTRL, "refusing %s: %s\n", who, why);

@@ -108,12 +108,12 @@ int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_peercr
 		 * Not counted as a rejection: a retransmitted connect request may arrive after its
 		 * proof socket has closed.
 		 */
-		weft_info(EP_CTRL, "nobody on this host stands by a call from port %u\n",
+		weft_info(EP_CTRL, "no local process confirms the connect request from port %u\n",
 			  ntohs(proof->from));
 		ret = -FI_EACCES;
 	} else if (ret != -FI_EAGAIN) {
-		ret = weft_creds_reject(creds, "a caller on this host",
-					"it does not show the kernel who it is");
+		ret = weft_creds_reject(creds, "a connecting process on this host",
+					"its user id cannot be verified");
 	}
 	weft_fd_close(&fd);
 	return ret;

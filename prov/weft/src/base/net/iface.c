@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/os/fd.h"
 
-static_assert(WEFT_IFACE_NAME_MAX == IFNAMSIZ, "a name fits");
+static_assert(WEFT_IFACE_NAME_MAX == IFNAMSIZ, "an interface name fits");
 
 int weft_ifaces_read_or_none(struct weft_ifaces *list, bool routes)
 {

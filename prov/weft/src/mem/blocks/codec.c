@@ -14,7 +14,7 @@ struct tuple {
 	uint16_t app;
 	uint32_t ref;
 };
-static_assert(sizeof(struct tuple) == WEFT_DIF_TUPLE_LEN, "it has no padding");
+static_assert(sizeof(struct tuple) == WEFT_DIF_TUPLE_LEN, "a DIF tuple has no padding");
 
 static uint16_t guard_of(const struct weft_codec *codec, const uint8_t *data)
 {

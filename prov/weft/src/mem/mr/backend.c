@@ -44,7 +44,7 @@ static int require_safe_copy(void)
 	const char *missing = weft_safe_copy_missing_call();
 
 	if (missing)
-		weft_warn(MR, "such a region needs %s\n", missing);
+		weft_warn(MR, "a persistent or file-backed block region needs %s\n", missing);
 	return missing ? -FI_EPERM : 0;
 }
 

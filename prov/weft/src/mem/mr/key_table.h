@@ -24,7 +24,7 @@ struct weft_key_slot {
 	struct weft_cntr *cntr;
 };
 static_assert(sizeof(struct weft_key_slot) == WEFT_CACHE_LINE / 2, "a slot lies in one line");
-static_assert(!((FI_REMOTE_READ | FI_REMOTE_WRITE) & UINT8_MAX), "the low byte is the badge's");
+static_assert(!((FI_REMOTE_READ | FI_REMOTE_WRITE) & UINT8_MAX), "the key id has the low byte");
 
 struct weft_key_table {
 	struct weft_key_slot *slots; /* at least half of the slots are free */

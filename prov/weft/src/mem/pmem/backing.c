@@ -71,7 +71,7 @@ static int add_segment(struct weft_backing *backing, const struct weft_mapping *
 	int ret;
 
 	if (!segment) {
-		*why = "memory is short";
+		*why = "out of memory";
 		return -FI_ENOMEM;
 	}
 	backing->segments = segment;

@@ -57,7 +57,7 @@ static int read_traits(const char *kind, dev_t device, struct traits *traits, co
 
 	snprintf(link, sizeof(link), "/sys/dev/%s/%u:%u", kind, major(device), minor(device));
 	*traits = (struct traits){ .dax = is_dax(link) };
-	*why = "descriptors or memory are short";
+	*why = "out of descriptors or memory";
 	path = realpath(link, NULL);
 	if (!path)
 		return weft_is_resource_error(-errno) ? -errno : 0;

@@ -138,7 +138,7 @@ static int open_mapped(struct weft_pmem_file *file, const struct weft_mapping *m
 	char path[PATH_MAX];
 	int ret = weft_mapping_path(mapping, path);
 
-	*why = "its file cannot be looked at";
+	*why = "its file cannot be examined";
 	if (ret)
 		return ret;
 	file->fd = WEFT_FD(open(path, O_PATH | O_CLOEXEC));
@@ -196,7 +196,7 @@ int weft_pmem_file_get(const struct weft_mapping *mapping, struct weft_pmem_file
 	}
 	fresh = malloc(sizeof(*fresh));
 	if (!fresh) {
-		*why = "memory is short";
+		*why = "out of memory";
 		return -FI_ENOMEM;
 	}
 	*fresh = (struct weft_pmem_file){ .generation = weft_process_generation(),

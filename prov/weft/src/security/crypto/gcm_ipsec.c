@@ -9,7 +9,7 @@
 
 #include "security/crypto/crypto.h"
 
-static_assert(sizeof(struct gcm_key_data) <= sizeof(struct weft_gcm), "a schedule has room");
+static_assert(sizeof(struct gcm_key_data) <= sizeof(struct weft_gcm), "the key schedule fits");
 
 /* Only the manager's table of functions for this CPU is used, so threads can share one manager. */
 static IMB_MGR *manager;

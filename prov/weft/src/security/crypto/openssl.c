@@ -224,7 +224,7 @@ int weft_crypto_start(void)
 	weft_openssl_leave();
 	if (started)
 		return 0;
-	weft_warn_always("OpenSSL cannot give TLS 1.3 with X25519 and AES-GCM: %s\n",
+	weft_warn_always("OpenSSL cannot provide TLS 1.3 with X25519 and AES-GCM: %s\n",
 			 reason ? reason : "out of memory");
 	return -FI_ENOSYS;
 }

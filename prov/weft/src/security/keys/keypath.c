@@ -274,7 +274,7 @@ int weft_key_path_check(const char *path, struct weft_key_holders holders, struc
 				       "the key file's path is relative to an unknown directory");
 	walk = calloc(1, sizeof(*walk));
 	if (!walk)
-		return weft_errmsg_set(errmsg, -FI_ENOMEM, "memory is short");
+		return weft_errmsg_set(errmsg, -FI_ENOMEM, "out of memory");
 	walk->holders = holders;
 	walk->errmsg = errmsg;
 	walk->next = path;
