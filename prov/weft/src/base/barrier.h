@@ -17,6 +17,7 @@ enum weft_barrier_scope {
 	WEFT_BARRIER_PROCESSES, /* all processes in which weft_barrier_register() succeeded */
 };
 
+/* Registers with membarrier(), once. Returns whether heavy barriers work for @scope. */
 bool weft_barrier_register(enum weft_barrier_scope scope);
 void weft_barrier_heavy(enum weft_barrier_scope scope);
 void weft_barrier_after_fork(void);

@@ -22,6 +22,7 @@ struct weft_pool {
 
 void weft_pool_init(struct weft_pool *pool, size_t size);
 void weft_pool_fini(struct weft_pool *pool);
+/* Returns an object that has never been used, or NULL if out of memory. */
 void *weft_pool_grow(struct weft_pool *pool);
 uint32_t weft_pool_index(const struct weft_pool *pool, const void *object);
 /*

@@ -71,8 +71,10 @@ bool weft_aead_tx_phase(struct weft_aead *aead, uint32_t number, uint32_t echo);
  * be sent.
  */
 bool weft_aead_encrypt(struct weft_aead *aead, const struct weft_aead_op *op);
+/* Authenticates and decrypts a datagram under the key of @phase, and checks for a replay. */
 enum weft_aead_result weft_aead_decrypt(struct weft_aead *aead, const struct weft_aead_op *op,
 					bool phase);
+/* Returns the number of transmit keys derived so far. */
 uint64_t weft_aead_keys_used(const struct weft_aead *aead);
 
 #endif

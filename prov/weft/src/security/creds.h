@@ -24,6 +24,7 @@
 /* Minimum length, in bytes, of an authorization key that lets other users connect. */
 #define WEFT_LONG_KEY_LEN 16
 
+/* A pre-shared key, derived from one authorization key and the partition's secret. */
 struct weft_psk {
 	/* The authorization key; NULL if there is only a partition. */
 	const struct weft_secret *auth;

@@ -11,6 +11,7 @@ struct weft_record_aead {
 	struct weft_gcm gcm;
 };
 
+/* The HKDF labels are inputs to the keys, so changing one breaks compatibility. */
 static bool derive(struct weft_record_aead *aead, const struct weft_psk *psk, struct iovec name,
 		   uint8_t label[WEFT_DIGEST_LEN])
 {

@@ -18,7 +18,7 @@ bool weft_oversubscribed(void)
 	static _Thread_local struct {
 		uint64_t when;
 		long switches;
-		bool crowded;
+		bool oversubscribed;
 	} last;
 	const uint64_t now = weft_now();
 	struct rusage usage;
@@ -33,10 +33,10 @@ bool weft_oversubscribed(void)
 		const double hz = (double)(usage.ru_nivcsw - last.switches) * WEFT_SECOND /
 				  (double)(now - last.when);
 
-		last.crowded = hz >=
-			       (double)weft_params.crowded_hz * (last.crowded ? HYSTERESIS : 1);
+		last.oversubscribed = hz >= (double)weft_params.crowded_hz *
+						    (last.oversubscribed ? HYSTERESIS : 1);
 		last.when = now;
 		last.switches = usage.ru_nivcsw;
 	}
-	return last.crowded;
+	return last.oversubscribed;
 }

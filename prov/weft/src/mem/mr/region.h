@@ -70,6 +70,7 @@ bool weft_region_contains(const struct weft_region *region, struct iovec range);
 
 /* Returns WEFT_NAK_NONE if @region is enabled, and not bound to an endpoint other than @ep. */
 enum weft_nak weft_region_check_state(const struct weft_region *region, const void *ep);
+/* Returns WEFT_NAK_NONE unless a page of @range is found to be inaccessible or remapped. */
 enum weft_nak weft_region_check_pages(const struct weft_region *region, struct iovec range,
 				      bool to_write);
 /*

@@ -62,6 +62,7 @@ pthread_mutex_t *weft_syncer_atomics_mutex(const struct weft_syncer *syncer,
 					   struct weft_range *range);
 /* Returns WEFT_NAK_NONE if @range may be accessed: no sync has failed, and its files are intact. */
 enum weft_nak weft_syncer_check(const struct weft_syncer *syncer, struct weft_range range);
+/* Records a write to @range. The parts on a DAX device are flushed at once instead. */
 void weft_syncer_mark_dirty(struct weft_syncer *syncer, struct weft_range range);
 
 void weft_sync_init(struct weft_sync *sync, struct weft_syncer *syncer, struct weft_range range);
