@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Rows for one host. A part of scripts/bench.
 
-introduce() {
+print_introduction() {
 	say "Two pinned processes"
 	echo '"line" is the one-way time of a cache line between their processors, in us: the limit of latency.'
 	heading
@@ -17,8 +17,8 @@ quick_rows() {
 	done
 }
 
-# The line time that a run reports stands for the peer.
-line_row() {
+# Compares weft's latency with the cache-line time that the same run reports.
+cache_line_row() {
 	local i
 
 	for ((i = 0; i < pairs; i++)); do
@@ -27,7 +27,7 @@ line_row() {
 }
 
 message_rows() {
-	line_row
+	cache_line_row
 	row '8 B latency' shm '<= 0.8' latency
 	row '8 B latency' ucx '<= 1.0' latency
 	row '8 KiB latency' shm '<= 0.6' -s 8192 latency
@@ -39,7 +39,7 @@ message_rows() {
 	FI_WEFT_SHM_CMA=0 row '1 MiB, weft without CMA' shm '' -s "$MIB" bandwidth
 	row '1 MiB, out of cache' shm '' -s "$MIB" -S $((256 * MIB)) bandwidth
 	row '1 MiB, out of cache' ucx '' -s "$MIB" -S $((256 * MIB)) bandwidth
-	pair_up weft -w 20000 match -- weft -w 100 match | summarize 'match among 20,000' 'weft, 100' '<= 2'
+	run_pairs weft -w 20000 match -- weft -w 100 match | summarize 'match among 20,000' 'weft, 100' '<= 2'
 }
 
 one_sided_rows() {
@@ -59,10 +59,10 @@ one_sided_rows() {
 		row "1 MiB $direction, delivered" shm '>= 1.5' -d -s "$MIB" $direction-bandwidth
 		row "1 MiB $direction" ucx '' -s "$MIB" $direction-bandwidth
 	done
-	pair_up weft -R 100000 -U 100 write -- weft -R 100 write |
+	run_pairs weft -R 100000 -U 100 write -- weft -R 100 write |
 		summarize 'write, 100 of 100,000 keys' 'weft, 100' '<= 1.1'
-	pair_up weft -R 100000 write -- weft -R 100 write | summarize 'write, all 100,000 keys' 'weft, 100' ''
-	pair_up weft -R 100000 write-rate -- weft -R 100 write-rate |
+	run_pairs weft -R 100000 write -- weft -R 100 write | summarize 'write, all 100,000 keys' 'weft, 100' ''
+	run_pairs weft -R 100000 write-rate -- weft -R 100 write-rate |
 		summarize 'rate, all 100,000 keys' 'weft, 100' ''
 	row 'write, target computing' sockets '' -T computing write
 	row 'write, target sleeping' sockets '' -T sleeping write
@@ -81,8 +81,8 @@ memory_rows() {
 scale_rows() {
 	say "With 256 idle peers on the same host"
 	heading
-	pair_up weft -B 256 latency -- weft latency | summarize '8 B latency' 'no others' '<= 1.1'
-	pair_up weft -B 256 poll -- weft poll | by_line=false summarize 'idle poll' 'no others' '<= 1.1'
-	say "100,000 addresses, and 10,000 idle peers on another host; the marks are 64 B and 2048 B"
+	run_pairs weft -B 256 latency -- weft latency | summarize '8 B latency' 'no others' '<= 1.1'
+	run_pairs weft -B 256 poll -- weft poll | by_cache_line=false summarize 'idle poll' 'no others' '<= 1.1'
+	say "100,000 addresses, and 10,000 idle peers on another host; the targets are 64 B and 2048 B"
 	LD_LIBRARY_PATH=$libraries "$root/scripts/testbed" "$build/bin/bench-scale"
 }

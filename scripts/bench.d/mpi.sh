@@ -21,7 +21,7 @@ run_mpich() {
 		"$mpi_run" -host 127.0.0.1 -launcher fork -n "$2" "$build/bin/bench-mpi" "${@:3}"
 }
 
-# oversubscribed_rows PEER MARK
+# oversubscribed_rows PEER TARGET
 oversubscribed_rows() {
 	row '8 ranks, all-to-all, 8 B' "$@" 8 all-to-all 8
 	row '  64 KiB' "$@" 8 all-to-all 65536
@@ -50,7 +50,7 @@ mpich_rows() {
 }
 
 mpi_rows() {
-	local by_line=false bed='--hosts 2' mpi=${peers:-/usr}
+	local by_cache_line=false testbed='--hosts 2' mpi=${peers:-/usr}
 
 	[[ $peers ]] || install_packages "${MPI_PACKAGES[@]}"
 	[[ -x $mpi/bin/ompi_info || -x $mpi/bin/mpichversion ]] || die "$mpi has neither Open MPI nor MPICH"

@@ -3,8 +3,8 @@
 
 BOTTLENECK_MBITS=500
 
-# share PROVIDER PROVIDER: a flow of each crosses one bottleneck, and both count the same seconds.
-share() {
+# fairness_row PROVIDER PROVIDER: a flow of each provider crosses one bottleneck at the same time.
+fairness_row() {
 	local i
 
 	for ((i = 0; i < pairs; i++)); do
@@ -27,71 +27,71 @@ share() {
 		}'
 }
 
-# bulk_rows TITLE MARK ARGUMENT...: with this machine's socket buffers, and with a stock kernel's.
+# bulk_rows TITLE TARGET ARGUMENT...: with this machine's socket buffers, and with a stock kernel's.
 bulk_rows() {
 	row "$1" tcp "${@:2}"
 	FI_WEFT_UDP_BUFFER=208K row '  with 208 KiB buffers' tcp '' "${@:3}"
 }
 
 network_rows() {
-	local bed='--hosts 2' by_line=false pairs=$pairs peer
-	local apart=(-N 'host1,host2' -t 200) together=(-N 'host1,host1')
+	local testbed='--hosts 2' by_cache_line=false pairs=$pairs peer
+	local two_hosts=(-N 'host1,host2' -t 200) together=(-N 'host1,host1')
 
 	say "Two hosts: network namespaces joined by veth, with TCP on cubic"
 	heading
-	row '8 B latency' tcp '<= 0.85' "${apart[@]}" latency
-	row '8 B message rate' tcp '>= 25' "${apart[@]}" rate
-	bulk_rows '1 MiB bandwidth' '>= 1.1' "${apart[@]}" -s "$MIB" bandwidth
-	bed=--segmented bulk_rows '1 MiB, segmented' '>= 0.9' "${apart[@]}" -s "$MIB" bandwidth
+	row '8 B latency' tcp '<= 0.85' "${two_hosts[@]}" latency
+	row '8 B message rate' tcp '>= 25' "${two_hosts[@]}" rate
+	bulk_rows '1 MiB bandwidth' '>= 1.1' "${two_hosts[@]}" -s "$MIB" bandwidth
+	testbed=--segmented bulk_rows '1 MiB, segmented' '>= 0.9' "${two_hosts[@]}" -s "$MIB" bandwidth
 
-	by_line=true
-	pair_up weft "${together[@]}" latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
+	by_cache_line=true
+	run_pairs weft "${together[@]}" latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
 		summarize 'same host, udp open' 'weft, shm' '<= 1.05'
-	pair_up weft "${together[@]}" -I host2 latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
+	run_pairs weft "${together[@]}" -I host2 latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
 		summarize '  with an idle remote peer' 'weft, shm' '<= 1.05'
-	by_line=false
+	by_cache_line=false
 
 	for peer in 'udp;ofi_rxd' ucx; do
-		row '8 B latency' "$peer" '' "${apart[@]}" latency
-		row '8 B message rate' "$peer" '' "${apart[@]}" rate
-		row '1 MiB bandwidth' "$peer" '' "${apart[@]}" -s "$MIB" -w 16 bandwidth
+		row '8 B latency' "$peer" '' "${two_hosts[@]}" latency
+		row '8 B message rate' "$peer" '' "${two_hosts[@]}" rate
+		row '1 MiB bandwidth' "$peer" '' "${two_hosts[@]}" -s "$MIB" -w 16 bandwidth
 	done
 
 	pairs=$(((pairs + 2) / 3))
-	bed='--loss 1' bulk_rows '1 MiB goodput, 1% loss' '>= 1' "${apart[@]}" -t 4000 -s "$MIB" -w 16 goodput
+	testbed='--loss 1' bulk_rows '1 MiB goodput, 1% loss' '>= 1' "${two_hosts[@]}" -t 4000 -s "$MIB" -w 16 goodput
 
 	say "Two flows through $BOTTLENECK_MBITS Mbit/s: the share of each, and the range of the first"
 	printf '\n%-26s %7s %7s %7s %7s %7s %5s\n' '' first second least most Mbit/s runs
-	share weft weft
-	share weft tcp
-	share tcp tcp
+	fairness_row weft weft
+	fairness_row weft tcp
+	fairness_row tcp tcp
 }
 
-# xdp_row TITLE MARK MARK ARGUMENT...: against the udp device, and against tcp.
+# xdp_row TITLE TARGET TARGET ARGUMENT...: against the udp device, and against tcp.
 xdp_row() {
-	pair_up FI_WEFT_DEVICES=xdp weft "${@:4}" -- FI_WEFT_DEVICES=udp weft "${@:4}" |
+	run_pairs FI_WEFT_DEVICES=xdp weft "${@:4}" -- FI_WEFT_DEVICES=udp weft "${@:4}" |
 		summarize "$1" 'weft, udp' "$2"
-	pair_up FI_WEFT_DEVICES=xdp weft "${@:4}" -- tcp "${@:4}" | summarize "$1" tcp "$3"
+	run_pairs FI_WEFT_DEVICES=xdp weft "${@:4}" -- tcp "${@:4}" | summarize "$1" tcp "$3"
 }
 
 xdp_rows() {
-	local bed='--hosts 2' by_line=false apart=(-N 'host1,host2' -t 200)
+	local testbed='--hosts 2' by_cache_line=false two_hosts=(-N 'host1,host2' -t 200)
 
 	say "Two hosts, by the xdp device"
 	heading
-	xdp_row '8 B latency' '<= 0.8' '<= 0.6' "${apart[@]}" latency
-	xdp_row '8 B message rate' '' '' "${apart[@]}" rate
-	xdp_row '1 MiB bandwidth' '' '' "${apart[@]}" -s "$MIB" bandwidth
-	bed=--segmented xdp_row '1 MiB, segmented' '' '' "${apart[@]}" -s "$MIB" bandwidth
+	xdp_row '8 B latency' '<= 0.8' '<= 0.6' "${two_hosts[@]}" latency
+	xdp_row '8 B message rate' '' '' "${two_hosts[@]}" rate
+	xdp_row '1 MiB bandwidth' '' '' "${two_hosts[@]}" -s "$MIB" bandwidth
+	testbed=--segmented xdp_row '1 MiB, segmented' '' '' "${two_hosts[@]}" -s "$MIB" bandwidth
 }
 
 # verbs_row TITLE ARGUMENT...
 verbs_row() {
-	pair_up FI_WEFT_DEVICES=verbs weft "${@:2}" -- 'verbs;ofi_rxm' "${@:2}" | summarize "$1" rxm ''
+	run_pairs FI_WEFT_DEVICES=verbs weft "${@:2}" -- 'verbs;ofi_rxm' "${@:2}" | summarize "$1" rxm ''
 }
 
 verbs_rows() {
-	local by_line=false
+	local by_cache_line=false
 
 	say "Two processes, through the RDMA adapter, against verbs;ofi_rxm"
 	heading
@@ -101,7 +101,7 @@ verbs_rows() {
 	verbs_row '1 MiB bandwidth' -s "$MIB" -w 16 bandwidth
 }
 
-# It runs in the guest.
+# instruction_rows PROGRAM: runs in the guest that count_instructions starts.
 instruction_rows() {
 	local size window ours theirs
 
@@ -126,7 +126,7 @@ count_instructions() {
 		instruction_rows $(printf %q "$build/bin/bench-instructions")"
 }
 
-# ip_row STREAMS WAY WAY MARK: from the lines of scripts/tunnels in $runs.
+# ip_row STREAMS MODE MODE TARGET: from the lines of scripts/tunnels in $runs.
 ip_row() {
 	awk -v streams="$1" -v ours="$2" -v theirs="$3" '
 	$2 == streams { speed[$1, $3] = $4; rounds = $1 }
@@ -135,7 +135,7 @@ ip_row() {
 }
 
 ip_rows() {
-	local by_line=false runs streams
+	local by_cache_line=false runs streams
 
 	install_packages iperf3 iputils-ping jq wireguard-go wireguard-tools
 	say "TCP streams between two hosts, by iperf3"
@@ -144,7 +144,7 @@ ip_rows() {
 	for streams in 1 4; do
 		ip_row $streams accelerated legacy "$( ((streams == 1)) || echo '>= 2.8')"
 		ip_row $streams accelerated veth
-		ip_row $streams sealed sealed-legacy
-		ip_row $streams sealed wireguard-go '>= 1'
+		ip_row $streams encrypted encrypted-legacy
+		ip_row $streams encrypted wireguard-go '>= 1'
 	done
 }

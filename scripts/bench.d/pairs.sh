@@ -1,15 +1,15 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# Runs in pairs, and the rows that they make. A part of scripts/bench.
+# Runs weft and a peer library in pairs, and prints a table row for each measurement. A part of scripts/bench.
 
 MIB=1048576
 LIMIT_SECONDS=30
 libraries=${peers:+$peers/lib:}${LD_LIBRARY_PATH-}
-# Options for scripts/testbed, in which each run then has hosts of its own.
-bed=''
-# Whether the figures depend on the time of a cache line.
-by_line=true
+# Options for scripts/testbed. If set, each run gets a test bed of its own.
+testbed=''
+# Whether the figures depend on the time that a cache line takes between the two CPUs.
+by_cache_line=true
 program=bench
-# What makes one run, and prints its result.
+# The function that makes one run and prints its result.
 runner=run
 
 # run [VARIABLE=VALUE] PEER ARGUMENT...
@@ -20,19 +20,20 @@ run() {
 	# UCX would print its warnings among the results.
 	[[ $1 != ucx ]] || program=bench-ucx settings+=(UCX_LOG_FILE=stderr)
 	# shellcheck disable=SC2206
-	[[ ! $bed ]] || around=("$root/scripts/testbed" $bed timeout --foreground -k 1 "$LIMIT_SECONDS")
-	# The program waits for all its children, so the filter must not become one.
+	[[ ! $testbed ]] || around=("$root/scripts/testbed" $testbed timeout --foreground -k 1 "$LIMIT_SECONDS")
+	# The program waits for all its children, so sed must not become one of them.
 	{
 		"${around[@]}" env "${settings[@]}" "$build/bin/$program" -t 100 -p "$@" 2>&1 >&3 |
 			sed '/^testbed: dropped [1-9]/d' >&2
 	} 3>&1
 }
 
-# Reads pairs of results. The processors can move apart or together at any time, so a pair counts
-# only if the line times around both runs agree, and near and far pairs are reported separately.
-# Without $by_line, all pairs count together.
+# summarize TITLE PEER TARGET: reads pairs of results, and prints their medians. A hypervisor can
+# move the two CPUs at any time, so a pair counts only if the cache-line times before and after both
+# runs agree. Pairs on near CPUs and pairs on far CPUs are reported separately.
+# Without $by_cache_line, all pairs count together.
 summarize() {
-	awk -v title="$1" -v peer="$2" -v mark="$3" -v by_line="$by_line" '
+	awk -v title="$1" -v peer="$2" -v target="$3" -v by_cache_line="$by_cache_line" '
 	function median(values, group, count,    i, j, sorted) {
 		for (i = 1; i <= count; i++) {
 			for (j = i; j > 1 && sorted[j - 1] > values[group, i]; j--)
@@ -49,8 +50,8 @@ summarize() {
 			if ($i < low) low = $i
 			if ($i > high) high = $i
 		}
-		if (by_line == "true" && high > 1.5 * low) next
-		group = by_line == "true" && high > 0.15
+		if (by_cache_line == "true" && high > 1.5 * low) next
+		group = by_cache_line == "true" && high > 0.15
 		n = ++count[group]
 		ours[group, n] = $1; theirs[group, n] = $5; ratio[group, n] = $1 / $5
 		line[group, n] = (low + high) / 2; unit = $2
@@ -63,18 +64,18 @@ summarize() {
 		for (group = 0; group <= 1; group++) {
 			if (!(n = count[group])) continue
 			r = median(ratio, group, n)
-			split(mark, m, " ")
-			verdict = mark == "" ? "" : (m[1] == "<=" ? r <= m[2] : r >= m[2]) ? "holds" : "MISSED"
+			split(target, m, " ")
+			verdict = target == "" ? "" : (m[1] == "<=" ? r <= m[2] : r >= m[2]) ? "holds" : "MISSED"
 			printf "%-26s %-11s %8.3g %8.3g %-4s %7.3g %6.3f %5d  %-6s %s\n", title, peer,
 				median(ours, group, n), median(theirs, group, n), unit, r,
-				median(line, group, n), n, mark, verdict
+				median(line, group, n), n, target, verdict
 		}
 	}'
 }
 
-# pair_up OURS... -- THEIRS...
-# A failure of weft ends the script. Between hosts, one of another library only ends the row.
-pair_up() {
+# run_pairs OURS... -- THEIRS...
+# A failure of weft ends the script. Between hosts, a failure of another library only ends the row.
+run_pairs() {
 	local ours=() a b i status=0
 
 	while [[ $1 != -- ]]; do ours+=("$1") && shift; done
@@ -86,7 +87,7 @@ pair_up() {
 		echo "$a $b"
 	done
 	((status)) || return 0
-	[[ $bed && " $* " != *' weft '* ]] || die "a run failed: $*"
+	[[ $testbed && " $* " != *' weft '* ]] || die "a run failed: $*"
 	if ((status == 124 || status == 137)); then
 		echo "peer did not finish run $((i + 1)) in $LIMIT_SECONDS s"
 	else
@@ -94,12 +95,12 @@ pair_up() {
 	fi
 }
 
-# row TITLE PEER MARK ARGUMENT...
+# row TITLE PEER TARGET ARGUMENT...
 row() {
 	[[ $2 != ucx || $peers ]] || return 0
-	pair_up weft "${@:4}" -- "$2" "${@:4}" | summarize "$1" "$2" "$3"
+	run_pairs weft "${@:4}" -- "$2" "${@:4}" | summarize "$1" "$2" "$3"
 }
 
 heading() {
-	printf '\n%-26s %-11s %8s %8s %-4s %7s %6s %5s  %s\n' '' against weft peer '' ratio line pairs mark
+	printf '\n%-26s %-11s %8s %8s %-4s %7s %6s %5s  %s\n' '' against weft peer '' ratio line pairs target
 }

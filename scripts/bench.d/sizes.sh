@@ -15,8 +15,8 @@ sweep() {
 	done
 }
 
-# Reads those runs, and prints the medians as scripts/chart takes them. Only runs near the usual
-# line time count.
+# Reads the output of sweep, and prints medians in the input format of scripts/chart. Only runs near
+# the usual cache-line time count.
 medians() {
 	local runs usual
 
