@@ -10,11 +10,11 @@
 #define BUFFERED(pointer) weft_container(pointer, struct weft_buffered_rndv, xfer)
 
 struct weft_buffered_rndv {
-	struct weft_rndv_xfer xfer; /* open while the pull goes on */
-	struct weft_rndv_desc desc;
-	struct weft_recv *recv; /* the receive that has matched the offer meanwhile, or NULL */
-	int error; /* that ended the pull */
-	bool discarded;
+	struct weft_rndv_xfer xfer; /* active while the payload is arriving */
+	struct weft_rndv_desc desc; /* from the RTS */
+	struct weft_recv *recv; /* a receive that matched during the transfer, or NULL */
+	int error; /* the negative error that ended the transfer, or 0 */
+	bool discarded; /* the message was dropped during the transfer; free it afterwards */
 	_Alignas(max_align_t) uint8_t payload[];
 };
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Pulling the payload of an unexpected offer into our own memory, before a receive has matched it.
+ * Buffered rendezvous: receiving the payload of an unexpected RTS into the provider's own memory,
+ * before a receive has matched it.
  *
- * It is for offers whose sender must not depend on a receive: a LENT one that DMA cannot read, and
- * the injects of a sender that is closing. A receive may match the offer while the pull goes on.
+ * This serves messages whose sender must not depend on a receive being posted: a single-copy eager
+ * message that CMA cannot read, and the injects of a sender that is closing. A receive may match
+ * the message while the transfer is still under way.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_MSG_BUFFERED_RNDV_H
 #define WEFT_PROTO_MSG_BUFFERED_RNDV_H
@@ -14,13 +16,16 @@
 
 struct weft_buffered_rndv;
 
-/* @len is at most WEFT_EAGER_LIMIT. Returns NULL, having done nothing, if memory is short. */
+/*
+ * Starts to receive the payload of the RTS @desc into a new buffer. @len is at most
+ * WEFT_EAGER_LIMIT. Returns NULL, having done nothing, if memory is short.
+ */
 struct weft_buffered_rndv *weft_buffered_rndv_start(struct weft_ep *ep, struct weft_peer *peer,
 						    const struct weft_rndv_desc *desc, size_t len);
-/* Completes @recv, now or when the payload is whole, and then frees @prepull. */
+/* Completes @recv with the payload, now or when all of it has arrived, and frees @buffered. */
 void weft_buffered_rndv_deliver(struct weft_ep *ep, struct weft_buffered_rndv *buffered,
 				struct weft_recv *recv);
-/* Frees @prepull, now or when the pull ends. */
+/* Frees @buffered, now or when its transfer ends. */
 void weft_buffered_rndv_discard(struct weft_buffered_rndv *buffered);
 
 #endif

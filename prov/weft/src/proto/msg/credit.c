@@ -27,13 +27,13 @@ void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer)
 
 int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	uint64_t credit, acks, low;
+	uint64_t credits, acks, low;
 
-	if (!weft_pkt_take(pkt, &credit) || !weft_pkt_take(pkt, &acks) ||
-	    !weft_pkt_take(pkt, &low) || credit > WEFT_CREDITS - peer->eager.credits)
+	if (!weft_pkt_take(pkt, &credits) || !weft_pkt_take(pkt, &acks) ||
+	    !weft_pkt_take(pkt, &low) || credits > WEFT_CREDITS - peer->eager.credits)
 		return -EPROTO;
-	peer->eager.credits += (uint32_t)credit;
-	peer->eager.credits_returned += (uint32_t)credit;
+	peer->eager.credits += (uint32_t)credits;
+	peer->eager.credits_returned += (uint32_t)credits;
 	peer->eager.credits_low = low;
 	for (; acks; acks--) {
 		if (weft_list_empty(&peer->eager.unacked))

@@ -12,11 +12,12 @@
 
 /* Sends a CREDIT packet. Returns false if the channel has no room. */
 bool weft_credit_update_try_send(struct weft_peer *peer);
-/* Sends a CREDIT packet now, or has progress send it when there is room. */
+/* Sends a CREDIT packet now, or leaves that to progress if the channel has no room. */
 void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer);
 /* Handles a CREDIT packet. Returns 0, or -EPROTO if it is malformed. */
 int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
+/* Whether a CREDIT packet should be sent: for acks, a changed low flag, or a batch of credits. */
 WEFT_INLINE bool weft_credit_update_due(const struct weft_peer *peer)
 {
 	return peer->eager.acks_to_send || peer->eager.low_changed ||

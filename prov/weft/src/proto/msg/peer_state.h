@@ -10,12 +10,15 @@
 #include "proto/msg/credit.h"
 
 void weft_eager_peer_init(struct weft_peer *peer);
-/* Gives a new connection its full credits. */
+/* Gives a new connection its full eager credits. */
 void weft_eager_peer_up(struct weft_peer *peer);
-/* Fails unacked sends and the partly received message. Whole unexpected messages stay. */
+/*
+ * Fails the unacked sends and the partly received message with @error, when the connection has
+ * ended. Unexpected messages that have fully arrived can still be received.
+ */
 void weft_eager_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int error);
 
-/* Whether progress has eager work for the peer that no packet will prompt. */
+/* Whether the peer has eager work that progress must do without waiting for a packet. */
 static inline bool weft_eager_peer_busy(const struct weft_peer *peer)
 {
 	return peer->eager.single_copy || weft_credit_update_due(peer);

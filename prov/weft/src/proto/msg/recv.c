@@ -7,6 +7,7 @@
 #include "proto/rma/tagged_atomic.h"
 #include "proto/rndv/rndv_recv.h"
 
+/* Allocates a receive for @op. Returns 0, -FI_EAGAIN at WEFT_OPS_MAX receives, or -FI_ENOMEM. */
 static int create(struct weft_ep *ep, const struct weft_op *op, const void *source,
 		  struct weft_recv **created)
 {
@@ -29,7 +30,7 @@ static int create(struct weft_ep *ep, const struct weft_op *op, const void *sour
 	return 0;
 }
 
-/* Gives a new receive the waiting message, or discards that. */
+/* Creates a receive for @op and delivers @unexp to it. FI_DISCARD drops the payload. */
 static int consume(struct weft_ep *ep, const struct weft_op *op, struct weft_unexpected *unexp)
 {
 	const struct weft_envelope msg = weft_unexpected_envelope(unexp);
@@ -54,6 +55,7 @@ static struct weft_unexpected *find_unexpected(struct weft_ep *ep, const struct 
 	return weft_unexpected_of(weft_match_find_arrived(match, source, op->tag, op->ignore));
 }
 
+/* Carries out FI_PEEK. If no message matches, polls once more before reporting FI_ENOMSG. */
 static int peek(struct weft_ep *ep, const struct weft_op *op, const void *source)
 {
 	struct weft_unexpected *unexp = find_unexpected(ep, op, source);
@@ -96,7 +98,10 @@ static int take_claimed(struct weft_ep *ep, const struct weft_op *op)
 	return -FI_EINVAL;
 }
 
-/* Returns whether the buffer is still posted. */
+/*
+ * Delivers the matching unexpected messages into a newly posted FI_MULTI_RECV buffer. Returns
+ * whether the buffer is still posted.
+ */
 static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft_recv *multi_buf)
 {
 	struct weft_unexpected *unexp;
@@ -108,7 +113,7 @@ static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft
 		struct weft_recv *part = weft_recv_carve(ep, multi_buf, &msg);
 
 		if (!part) {
-			/* Staying posted would let a later message overtake this one. */
+			/* If the buffer stayed posted, a later message would overtake this one. */
 			weft_recv_unpost(ep, multi_buf, -FI_ENOMEM);
 			return false;
 		}
@@ -120,7 +125,8 @@ static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft
 
 /*
  * Whether a directed receive should connect to its source. Only a connection reveals that the
- * source has died or rejects this endpoint. A wildcard source is tried once.
+ * source has died or rejects this endpoint. A source whose address has no instance id is tried
+ * once.
  */
 static bool should_connect(const struct weft_peer *source)
 {
@@ -160,6 +166,7 @@ static const void *key_of(const void *source)
 	return ((const struct weft_peer *)source)->id.key;
 }
 
+/* Sets *@source to the authorization key that a receive with FI_AUTH_KEY is directed at. */
 static WEFT_NOINLINE int find_key(struct weft_ep *ep, const struct weft_op *op, void **source)
 {
 	if (!ep->keyring.by_av || ep->any_source) {
@@ -196,7 +203,8 @@ int weft_recv_check_ep(const struct weft_ep *ep)
 {
 	if (weft_likely(ep->rx_owner == ep))
 		return weft_ep_check_side(ep, &ep->rx);
-	weft_warn(EP_DATA, "receives go to the shared context that the endpoint is bound to\n");
+	weft_warn(EP_DATA,
+		  "receives go to the shared receive context that the endpoint is bound to\n");
 	return -FI_EOPNOTSUPP;
 }
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Receives: posting, cancelling and completing them.
+ * Posting receives, including FI_PEEK, FI_CLAIM and FI_MULTI_RECV. core/recv_op.h completes and
+ * cancels them.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_MSG_RECV_H
 #define WEFT_PROTO_MSG_RECV_H
@@ -10,19 +11,19 @@
 #include "proto/core/recv_op.h"
 
 /*
- * What the receive is directed at: NULL for anybody, a struct weft_ep_key with WEFT_AUTH_KEY, or
- * else a peer.
+ * Sets *@source to what the receive @op is directed at: NULL for any source, a struct weft_ep_key
+ * if @op has WEFT_AUTH_KEY, or else a struct weft_peer. Returns 0 or a negative error.
  */
 int weft_recv_source(struct weft_ep *ep, const struct weft_op *op, void **source);
-/* Why the endpoint cannot take a receive, or 0. */
+/* Returns 0 if receives can be posted to @ep, or else the error for the posting call. */
 int weft_recv_check_ep(const struct weft_ep *ep);
-/* Also takes FI_PEEK, FI_CLAIM and FI_DISCARD. */
+/* Posts a receive, or carries out FI_PEEK, FI_CLAIM or FI_DISCARD. Returns 0 or an error. */
 ssize_t weft_recv_post(struct weft_ep *ep, const struct weft_op *op);
-
-/* Starts to get the payload of the RTS that @recv has matched, which may be a tagged atomic. */
+/* Starts to receive the payload of the RTS that @recv has matched, which may be a tagged atomic. */
 void weft_recv_start_rts(struct weft_ep *ep, struct weft_recv *recv,
 			 const struct weft_rndv_desc *desc);
 
+/* Sets the fields of a new receive that both the fast path and the general path need. */
 WEFT_INLINE void weft_recv_fill_in(struct weft_recv *recv, const struct weft_op *op,
 				   const void *source)
 {
@@ -35,8 +36,12 @@ WEFT_INLINE void weft_recv_fill_in(struct weft_recv *recv, const struct weft_op 
 }
 
 /*
- * The common case, with no call: one buffer, and no message waiting. Returns false, having done
- * nothing, for any other. A receive is free for reuse only after weft_recv_post() has accepted one.
+ * Fast path for posting a receive with one buffer while no unexpected message is waiting. Returns
+ * false, having done nothing, if the fast path does not apply; the caller then uses
+ * weft_recv_post().
+ *
+ * The checks of weft_recv_check_ep() need not all be repeated here: ep->recvs has a free entry only
+ * after weft_recv_post() has accepted a receive on this endpoint.
  */
 WEFT_INLINE bool weft_recv_post_simple(struct weft_ep *ep, void *buf, const struct weft_op *op)
 {

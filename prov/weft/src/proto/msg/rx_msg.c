@@ -8,6 +8,9 @@
 #include "proto/msg/unexpected.h"
 #include "proto/rndv/rndv_recv.h"
 
+/*
+ * Parses the header of a MSG or an RTS, and fills in @desc for an RTS. Returns false if malformed.
+ */
 static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 			  struct weft_rndv_desc *desc)
 {
@@ -31,7 +34,10 @@ static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 		 weft_atomic_well_formed(pkt->kind, weft_op_word_atomic(desc->op_word), len)));
 }
 
-/* A tagged atomic can read a receive's buffer, so the endpoint must have asked to be a target. */
+/*
+ * Whether the message is a tagged atomic that the endpoint's capabilities do not allow. A tagged
+ * atomic can read a receive's buffer, so the application must have asked to be a target of atomics.
+ */
 static bool is_unpermitted_atomic(const struct weft_ep *ep, uint16_t kind,
 				  const struct weft_rndv_desc *desc)
 {
@@ -42,9 +48,9 @@ static bool is_unpermitted_atomic(const struct weft_ep *ep, uint16_t kind,
 
 static bool single_copy_allowed(const struct weft_envelope *msg)
 {
-	const struct weft_cma_ops *dma = msg->peer->conn.chan->device->cma;
+	const struct weft_cma_ops *cma = msg->peer->conn.chan->device->cma;
 
-	return dma && msg->len >= dma->min_len && msg->len <= WEFT_EAGER_LIMIT &&
+	return cma && msg->len >= cma->min_len && msg->len <= WEFT_EAGER_LIMIT &&
 	       !(msg->kind & WEFT_PKT_ATOMIC);
 }
 
@@ -61,7 +67,10 @@ static bool violates_protocol(const struct weft_ep *ep, const struct weft_envelo
 	return weft_ep_is_unconnected(ep);
 }
 
-/* A shared receive is not for an endpoint that could not report it. */
+/*
+ * Returns the first posted receive that matches @msg, or NULL. An endpoint that cannot report
+ * receive completions takes no receive from a shared receive context.
+ */
 static struct weft_posted *find_receive(struct weft_ep *ep, const struct weft_envelope *msg)
 {
 	if (weft_unlikely(!weft_ep_reports_rx(ep)))
@@ -70,6 +79,7 @@ static struct weft_posted *find_receive(struct weft_ep *ep, const struct weft_en
 				       msg->peer->source, msg->tag);
 }
 
+/* Copies a fragment of an eager message into @recv, and completes @recv after the last one. */
 static void fill(struct weft_ep *ep, struct weft_peer *peer, struct weft_recv *recv,
 		 struct weft_body body)
 {
@@ -79,6 +89,7 @@ static void fill(struct weft_ep *ep, struct weft_peer *peer, struct weft_recv *r
 		weft_recv_complete(ep, recv, 0);
 }
 
+/* Records how many bytes of the arriving MSG are missing. At 0, counts the ack if one is due. */
 static void set_missing(struct weft_peer *peer, size_t missing)
 {
 	peer->eager.rx_missing = (uint32_t)missing;
@@ -141,11 +152,11 @@ int weft_rx_msg_connless(struct weft_ep *ep, const struct weft_envelope *msg, st
 	struct weft_recv *recv;
 
 	if (!posted) {
-		/* It was sent without credit, so none goes back. */
-		const uint32_t owed = msg->peer->eager.credits_to_return;
+		/* The datagram used no credits, so undo the return of credits for it. */
+		const uint32_t to_return = msg->peer->eager.credits_to_return;
 		const int ret = may_buffer ? weft_unexpected_add_eager(ep, msg, body) : -FI_EAGAIN;
 
-		msg->peer->eager.credits_to_return = owed;
+		msg->peer->eager.credits_to_return = to_return;
 		return ret;
 	}
 	recv = weft_recv_take(ep, weft_container(posted, struct weft_recv, posted), msg);
@@ -156,7 +167,7 @@ int weft_rx_msg_connless(struct weft_ep *ep, const struct weft_envelope *msg, st
 	return 0;
 }
 
-/* The sender is exiting, and no longer has the rest of the message. */
+/* Handles MSG_CONT with ABORT: the sender is exiting, and cannot send the rest of the message. */
 static int abort_partial(struct weft_ep *ep, struct weft_peer *peer)
 {
 	if (!peer->eager.rx_missing)

@@ -1,26 +1,35 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Messages as they arrive: finding each its receive, or keeping it.
+ * Arriving messages: each is matched to a posted receive, or kept as an unexpected message.
  *
- * The handlers return 0, -EPROTO for a packet that makes no sense, or another error if the packet
- * is to stay where it is and be offered again.
+ * Errors:  a handler returns 0, or -EPROTO for a malformed packet. After any other error the packet
+ *          stays in the channel, and is handled again later.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_MSG_RX_MSG_H
 #define WEFT_PROTO_MSG_RX_MSG_H
 
 #include "proto/core/recv_op.h"
 
-/* Handles a MSG or an OFFER. Unless @may_keep, one that no receive wants gives -FI_EAGAIN. */
+/*
+ * Handles a MSG or RTS packet. Returns -FI_EAGAIN if no receive matches and @may_buffer is false.
+ */
 int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_buffer);
+/* Handles a MSG_CONT packet: the next fragment of an eager message. */
 int weft_rx_msg_cont(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
-/* Handles a whole datagram that came by no channel, whatever is under way on its peer's. */
+/*
+ * Handles a complete datagram that arrived outside any channel, such as a multicast message. A
+ * fragmented message that is arriving on the peer's channel is not affected. @may_buffer is as for
+ * weft_rx_msg().
+ */
 int weft_rx_msg_connless(struct weft_ep *ep, const struct weft_envelope *msg, struct weft_body body,
 			 bool may_buffer);
 
 /*
- * The common case: a MSG that is whole in one packet, for a plain receive, whose completion goes
- * straight to a reader. Returns false, having done nothing, for any other. @kind is a constant, so
- * that the processor can look at the receive while it still waits for the packet.
+ * Fast path for a single-packet MSG that matches a WEFT_OP_SIMPLE receive, and whose completion is
+ * written straight into the buffer of a running fi_cq_read(). Returns false, having done nothing,
+ * if the fast path does not apply. @kind is a compile-time constant, so that the CPU can load the
+ * receive while it still waits for the packet's cache line.
  */
 WEFT_INLINE bool weft_rx_msg_fast(struct weft_ep *ep, struct weft_peer *peer, struct weft_cq *cq,
 				  const struct weft_pkt *pkt, const uint16_t kind)
@@ -55,7 +64,7 @@ WEFT_INLINE bool weft_rx_msg_fast(struct weft_ep *ep, struct weft_peer *peer, st
 	return true;
 }
 
-/* Whether weft_rx_msg_fast() may be used for the peer's packets while the queue has room. */
+/* Whether weft_rx_msg_fast() may be used for the peer's packets, given room for a completion. */
 WEFT_INLINE bool weft_rx_msg_fast_allowed(const struct weft_ep *ep, const struct weft_peer *peer)
 {
 	return !peer->eager.rx_missing && !ep->cntrs[WEFT_CNTR_RECV] &&

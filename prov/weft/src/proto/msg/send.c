@@ -2,12 +2,13 @@
 #include "proto/msg/send.h"
 
 #include "base/iov.h"
+#include "base/param.h"
 #include "proto/core/ctrl.h"
 #include "proto/persist/error_latch.h"
 #include "proto/rma/rma_op.h"
 #include "proto/rndv/rndv_send.h"
-#include "base/param.h"
 
+/* Whether the completion level in @flags needs the receiver's ack for an eager message. */
 static bool needs_ack(const struct weft_chan *chan, uint64_t flags)
 {
 	return flags & (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE |
@@ -33,7 +34,10 @@ static bool needs_rndv(const struct weft_peer *peer, const struct weft_send *sen
 	       (peer->eager.credits_low && !has_credit(peer, send->len));
 }
 
-/* It could go as a MSG, and completes as soon, but for the wait until the peer polls. */
+/*
+ * Whether to send an eager-size message as single-copy eager, which the receiver reads by CMA. Like
+ * a MSG it needs credits and no receive, but it completes only after the receiver has polled.
+ */
 static bool use_single_copy(const struct weft_peer *peer, const struct weft_send *send)
 {
 	struct weft_chan *chan = peer->conn.chan;
@@ -50,7 +54,7 @@ static uint16_t msg_kind(const struct weft_chan *chan, uint64_t flags)
 	return weft_msg_kind(flags, WEFT_PKT_MSG) | (needs_ack(chan, flags) ? WEFT_PKT_ACK_REQ : 0);
 }
 
-static bool put_whole(struct weft_peer *peer, const struct weft_op *op)
+static bool put_single_pkt(struct weft_peer *peer, const struct weft_op *op)
 {
 	struct weft_chan *chan = peer->conn.chan;
 	const size_t hdr_len = weft_envelope_len(op->flags);
@@ -93,10 +97,10 @@ static bool put_fragments(struct weft_peer *peer, struct weft_send *send)
 	return true;
 }
 
-/* Returns whether all of it has gone. */
+/* Sends as much of an eager message as fits. Returns whether all of it has been sent. */
 static bool put_msg(struct weft_peer *peer, struct weft_send *send)
 {
-	const struct weft_op whole = {
+	const struct weft_op op = {
 		.iov = send->iov,
 		.iov_count = send->iov_count,
 		.len = send->len,
@@ -109,10 +113,11 @@ static bool put_msg(struct weft_peer *peer, struct weft_send *send)
 		return weft_ctrl_try_send(peer, WEFT_PKT_MSG_CONT | WEFT_PKT_ABORT, NULL, 0);
 	if (!send->done && !has_credit(peer, send->len))
 		return false;
-	return send->len <= WEFT_PIO_BODY_MAX ? put_whole(peer, &whole) : put_fragments(peer, send);
+	return send->len <= WEFT_PIO_BODY_MAX ? put_single_pkt(peer, &op) :
+						put_fragments(peer, send);
 }
 
-/* Sends as much of the oldest queued send as fits. Returns its new state. */
+/* Sends as much of the oldest queued send as fits. Returns the send's new state. */
 static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 				    struct weft_send *send)
 {
@@ -209,7 +214,7 @@ static ssize_t send_through_queue(struct weft_ep *ep, struct weft_peer *peer,
 	if (first)
 		state = advance(ep, peer, send);
 
-	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait. */
+	/* The caller of an inject need not poll afterwards, so the send must not stay queued. */
 	if (state == WEFT_SEND_QUEUED && (op->flags & FI_INJECT) && !send->done &&
 	    weft_peer_up(peer) && !commits) {
 		weft_txq_remove(peer, &send->txq);
@@ -229,7 +234,7 @@ ssize_t weft_send_to(struct weft_ep *ep, struct weft_peer *peer, const struct we
 {
 	const struct weft_comp_info comp = weft_op_comp_info(op);
 
-	/* A caller that only sends has not read the credit that came back. */
+	/* An application that only sends has not polled for the credits that were returned. */
 	if (weft_peer_up(peer) && is_eager(op->len, op->flags) && !has_credit(peer, op->len))
 		ep->upcalls->poll(ep);
 	if (weft_peer_up(peer) && !peer->fast_msg_chan)
@@ -239,7 +244,7 @@ ssize_t weft_send_to(struct weft_ep *ep, struct weft_peer *peer, const struct we
 	    !has_credit(peer, op->len) || needs_ack(peer->fast_msg_chan, op->flags) ||
 	    (op->flags & FI_FENCE))
 		return send_through_queue(ep, peer, op);
-	if (!put_whole(peer, op))
+	if (!put_single_pkt(peer, op))
 		return op->flags & FI_INJECT ? -FI_EAGAIN : send_through_queue(ep, peer, op);
 	weft_chan_mark_completed(peer->fast_msg_chan);
 	weft_complete_tx(ep, &comp, 0);

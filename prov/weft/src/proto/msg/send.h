@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sending.
+ * Sending messages, and choosing the protocol for each.
  *
- * A message goes at once, as a MSG, if it is short and the peer has given credit for it. If it is
- * long, or the peer has said that credit is scarce, only an OFFER goes, and the payload waits here
- * until a receive takes it. A short message that the receiver can read faster than we can write
- * it goes as a LENT offer, which needs no receive.
+ * A short message is sent eagerly, as a MSG, once the peer has given credits for it. A long message
+ * uses rendezvous: only an RTS is sent, and the payload waits here until a receive matches it. So
+ * does a short one that lacks credits while the peer reports that it is holding credits back. A
+ * short message that the receiver can read by CMA faster than the sender can copy it goes as
+ * single-copy eager: an RTS with SINGLE_COPY, which completes without a receive.
  *
- * Order:   MSGs and OFFERs reach a peer in the order of the calls.
- * Threads: every call needs the engine held.
+ * Order:   MSG and RTS packets reach a peer in the order of the calls.
+ * Threads: the caller holds the engine lock.
  * Errors:  -FI_EAGAIN means that nothing was sent, and that progress will make room.
  */
 #ifndef WEFT_PROTO_MSG_SEND_H
@@ -16,14 +17,21 @@
 
 #include "proto/core/send_op.h"
 
-/* The same, after its checks. */
+/*
+ * Sends or queues @op for @peer, and returns 0 or a negative error. The caller, usually
+ * weft_send(), has checked that the endpoint can transmit.
+ */
 ssize_t weft_send_to(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op);
-/* Cancels a send or a request that has not left, or asks for its offer back. */
+/*
+ * Cancels the send or RMA operation with @context if nothing of it has been sent. If only its RTS
+ * has been sent, asks the receiver to drop the RTS.
+ */
 void weft_send_cancel(struct weft_ep *ep, const void *context);
 
 /*
- * The common case, with no call: a message of one line to a peer that is ready for it. Returns the
- * channel, which is owed weft_chan_notify(); or NULL, having done nothing.
+ * Fast path for a message that fits one cache line, to a connected peer with credits and nothing
+ * queued. Returns the channel, on which the caller must then call weft_chan_notify(). Returns NULL,
+ * having done nothing, if the fast path does not apply.
  */
 WEFT_INLINE struct weft_chan *weft_send_short(struct weft_ep *ep, const void *buf,
 					      const struct weft_op *op)

@@ -15,8 +15,9 @@
 
 #define UNEXPECTED(node) weft_container(node, struct weft_unexpected, arrived.order)
 /*
- * How long a LENT offer waits for the receive that spares it a second copy, while its sender waits:
- * about the time of that copy, or on a crowded host that of a turn on the processor.
+ * How long an unexpected single-copy RTS waits for a receive before its payload is buffered. A
+ * receive saves the second copy, but the sender waits meanwhile. The limit is about the time of
+ * that copy, or a scheduler time slice if the CPUs are oversubscribed.
  */
 #define SINGLE_COPY_WAIT_US 20
 #define SINGLE_COPY_WAIT_OVERSUBSCRIBED_US 2000
@@ -59,8 +60,8 @@ static struct weft_match *match_of(const struct weft_unexpected *unexp)
 	return weft_ep_match(rx_owner_of(unexp), unexp->kind & WEFT_PKT_TAGGED);
 }
 
-/* A message counts for its peer, and for its source if that is another. */
-static void count(const struct weft_unexpected *unexp, int step)
+/* Adds @step to the reference counts of the message's peer and, if different, of its source. */
+static void add_refs(const struct weft_unexpected *unexp, int step)
 {
 	unexp->peer->id.unexpected_refs += step;
 	if (source_of(unexp) != unexp->peer)
@@ -94,21 +95,25 @@ static struct weft_unexpected *create(struct weft_ep *ep, const struct weft_enve
 	unexp->buffered_inject = false;
 	unexp->from_previous = false;
 	weft_match_add_arrived(match_of(unexp), &unexp->arrived);
-	count(unexp, 1);
+	add_refs(unexp, 1);
 	return unexp;
 }
 
-/* A socket has no other place for datagrams, so it always gets some room; and no use for tags. */
+/*
+ * Whether a datagram may be kept as an unexpected message. A socket keeps all its datagrams here,
+ * so its budget is at least WEFT_CREDITS; it can never receive a tagged one.
+ */
 static bool has_room_for_datagram(const struct weft_ep *ep, const struct weft_envelope *msg)
 {
-	const size_t kept = ep->rx_owner->unexpected_bytes + weft_msg_cost(msg->len);
+	const size_t total = ep->rx_owner->unexpected_bytes + weft_msg_cost(msg->len);
 
 	if (weft_likely(!ep->socket))
-		return kept <= weft_params.unexpected_max;
-	return kept <= weft_max(weft_params.unexpected_max, WEFT_CREDITS) &&
+		return total <= weft_params.unexpected_max;
+	return total <= weft_max(weft_params.unexpected_max, WEFT_CREDITS) &&
 	       !(msg->kind & WEFT_PKT_TAGGED);
 }
 
+/* Whether the credits of a new unexpected message are held until the message is received. */
 static bool holds_credit(const struct weft_ep *ep)
 {
 	return ep->attr.kind == WEFT_EP_STREAM ||
@@ -120,6 +125,7 @@ static bool exceeds_credits(const struct weft_peer *peer, size_t len)
 	return peer->eager.credits_held + weft_msg_cost(len) > WEFT_CREDITS;
 }
 
+/* Counts a buffered message against the budget, and holds or returns its credits. */
 static void charge(const struct weft_ep *ep, struct weft_unexpected *unexp)
 {
 	const uint32_t cost = weft_msg_cost(unexp->len);
@@ -165,12 +171,15 @@ int weft_unexpected_add_eager(struct weft_ep *ep, const struct weft_envelope *ms
 	return 0;
 }
 
-static uint32_t microsecond(void)
+static uint32_t now_us(void)
 {
 	return (uint32_t)(weft_now() / WEFT_US);
 }
 
-/* Makes a LENT offer an ordinary one, which costs no credit. Returns whether it was one. */
+/*
+ * Turns a single-copy RTS into an ordinary RTS, and returns its credits to the sender. Returns
+ * false, having done nothing, for any other message.
+ */
 static bool end_single_copy(struct weft_unexpected *unexp)
 {
 	struct weft_peer *peer = unexp->peer;
@@ -247,7 +256,7 @@ static void unlist(struct weft_unexpected *unexp)
 static void release(struct weft_unexpected *unexp)
 {
 	struct weft_peer *peer = unexp->peer;
-	/* The peer may have had another source since. */
+	/* The peer's source may have changed since the message arrived. */
 	struct weft_peer *previous = source_of(unexp) != peer->source ? source_of(unexp) : NULL;
 	const struct weft_ep *ep = peer->ep;
 
@@ -260,7 +269,7 @@ static void release(struct weft_unexpected *unexp)
 		ep->rx_owner->buffered_inject_bytes -= cost_of(unexp);
 	free_payload(unexp);
 	unexp->state = WEFT_UNEXPECTED_FREE;
-	count(unexp, -1);
+	add_refs(unexp, -1);
 	weft_pool_put(&ep->rx_owner->unexpected, unexp);
 	if (previous && previous != peer)
 		weft_peer_free_if_idle(previous);
@@ -321,7 +330,7 @@ static bool is_live_rts(const struct weft_unexpected *unexp)
 	return is_rts(unexp) && !unexp->lost;
 }
 
-/* The outcome of an offer that no receive will take. */
+/* The FIN status for an RTS that no receive will ever match. */
 static unsigned int decline_status(const struct weft_ep *ep)
 {
 	return ep->exiting ? WEFT_NAK_EXITING : WEFT_FIN_DECLINED;
@@ -337,7 +346,10 @@ static void drop_rts(struct weft_ep *ep, struct weft_unexpected *unexp, unsigned
 	release(unexp);
 }
 
-/* Its payload must wait for a receive after all, and none can come once the endpoint closes. */
+/*
+ * Gives up buffering a single-copy RTS: its payload stays at the sender until a receive matches. A
+ * closing endpoint will get no more receives, so it declines the RTS.
+ */
 static void leave_at_sender(struct weft_ep *ep, struct weft_unexpected *unexp)
 {
 	end_single_copy(unexp);
@@ -345,7 +357,7 @@ static void leave_at_sender(struct weft_ep *ep, struct weft_unexpected *unexp)
 		drop_rts(ep, unexp, decline_status(ep));
 }
 
-/* The payload of an offer is here, or on its way, and it counts as a MSG from now on. */
+/* Makes an RTS count as a MSG from now on, because its payload is buffered or being buffered. */
 static void convert_to_eager(struct weft_unexpected *unexp)
 {
 	unexp->kind &= ~(WEFT_PKT_TYPE | WEFT_PKT_SINGLE_COPY | WEFT_PKT_INJECTED);
@@ -354,7 +366,9 @@ static void convert_to_eager(struct weft_unexpected *unexp)
 	unexp->peer->eager.rts_count--;
 }
 
-/* Each of these two returns false, having changed nothing, if it cannot get the payload. */
+/*
+ * Reads the payload of a single-copy RTS by CMA. Returns false, having changed nothing, on failure.
+ */
 static bool read_payload(struct weft_ep *ep, struct weft_unexpected *unexp)
 {
 	struct weft_peer *peer = unexp->peer;
@@ -370,6 +384,7 @@ static bool read_payload(struct weft_ep *ep, struct weft_unexpected *unexp)
 	return true;
 }
 
+/* Starts to buffer the payload of an RTS. Returns false, having changed nothing, on failure. */
 static bool start_buffered_rndv(struct weft_ep *ep, struct weft_unexpected *unexp)
 {
 	const struct weft_rndv_desc desc = desc_of(unexp);
@@ -389,7 +404,7 @@ bool weft_unexpected_buffer_single_copy(struct weft_ep *ep, struct weft_peer *pe
 	struct weft_unexpected *unexp;
 
 	if (!peer->eager.single_copy ||
-	    (!at_once && microsecond() - peer->eager.single_copy_at <
+	    (!at_once && now_us() - peer->eager.single_copy_at <
 				 (weft_oversubscribed() ? SINGLE_COPY_WAIT_OVERSUBSCRIBED_US :
 							  SINGLE_COPY_WAIT_US)))
 		return false;
@@ -430,7 +445,7 @@ int weft_unexpected_add_rts(struct weft_ep *ep, const struct weft_envelope *msg,
 	if (single_copy) {
 		peer->eager.single_copy =
 			(uint32_t)weft_pool_index(&ep->rx_owner->unexpected, unexp) + 1;
-		peer->eager.single_copy_at = microsecond();
+		peer->eager.single_copy_at = now_us();
 		weft_peer_schedule(ep, peer);
 	}
 	return 0;
@@ -444,20 +459,21 @@ struct rts_id {
 static bool has_rts_id(const struct weft_list *node, const void *arg)
 {
 	const struct weft_unexpected *unexp = UNEXPECTED(node);
-	const struct rts_id *name = arg;
+	const struct rts_id *wanted = arg;
 
-	return unexp->peer == name->peer && is_live_rts(unexp) && unexp->id == name->id;
+	return unexp->peer == wanted->peer && is_live_rts(unexp) && unexp->id == wanted->id;
 }
 
 int weft_unexpected_on_rndv_cancel(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const struct weft_match *match = weft_ep_match(ep->rx_owner, pkt->kind & WEFT_PKT_TAGGED);
-	struct rts_id name = { .peer = peer };
+	struct rts_id wanted = { .peer = peer };
 	struct weft_list *node;
 
-	if (!weft_pkt_take(pkt, &name.id))
+	if (!weft_pkt_take(pkt, &wanted.id))
 		return -EPROTO;
-	node = peer->eager.rts_count ? weft_list_search(&match->arrived, has_rts_id, &name) : NULL;
+	node = peer->eager.rts_count ? weft_list_search(&match->arrived, has_rts_id, &wanted) :
+				       NULL;
 	if (node)
 		drop_rts(ep, UNEXPECTED(node), WEFT_FIN_CANCELLED);
 	return 0;
@@ -469,7 +485,10 @@ void weft_unexpected_decline_rts(struct weft_ep *ep)
 		weft_list_each(node, &ep->rx_owner->match[i].arrived) {
 			struct weft_unexpected *unexp = UNEXPECTED(node);
 
-			/* An inject can wait for a receive context that is opened again. */
+			/*
+			 * Unless the endpoint is closing, an inject waits for a reopened receive
+			 * context.
+			 */
 			if (is_live_rts(unexp) && !weft_is_single_copy_rts(unexp->kind) &&
 			    unexp->peer->ep == ep &&
 			    (ep->closing || !(unexp->kind & WEFT_PKT_INJECTED)))
@@ -480,27 +499,28 @@ void weft_unexpected_decline_rts(struct weft_ep *ep)
 
 void weft_unexpected_claim(struct weft_ep *ep, struct weft_unexpected *unexp, void *context)
 {
-	const uint64_t number = weft_pool_index(&ep->rx_owner->unexpected, unexp);
+	const uint64_t index = weft_pool_index(&ep->rx_owner->unexpected, unexp);
 
 	weft_match_remove_arrived(match_of(unexp), &unexp->arrived);
 	weft_list_append(&ep->claimed, &unexp->arrived.order);
 	unexp->state = WEFT_UNEXPECTED_CLAIMED;
 	unexp->claim_context = context;
-	memcpy(context, &number, sizeof(number));
+	memcpy(context, &index, sizeof(index));
 }
 
 struct weft_unexpected *weft_unexpected_claimed(const struct weft_ep *ep, const void *context)
 {
 	struct weft_unexpected *unexp;
-	uint64_t number;
+	uint64_t index;
 
-	memcpy(&number, context, sizeof(number));
-	unexp = weft_pool_find(&ep->rx_owner->unexpected, number);
+	memcpy(&index, context, sizeof(index));
+	unexp = weft_pool_find(&ep->rx_owner->unexpected, index);
 	if (!unexp || unexp->state != WEFT_UNEXPECTED_CLAIMED)
 		return NULL;
 	return unexp->claim_context == context ? unexp : NULL;
 }
 
+/* Calls @fn for every waiting or claimed message of @rx_owner. @fn may free the message. */
 static void each_message(const struct weft_ep *rx_owner,
 			 void (*fn)(struct weft_unexpected *, const void *), const void *arg)
 {
@@ -548,7 +568,7 @@ static void orphan(struct weft_unexpected *unexp, const void *arg)
 
 void weft_unexpected_orphan(struct weft_ep *ep, struct weft_peer *peer)
 {
-	/* A walk for each peer would be wasted once the endpoint is past lingering. */
+	/* Once the endpoint has finished lingering, a list walk for each peer would be wasted. */
 	if ((peer->eager.rx_unexp || peer->eager.rts_count || peer->eager.credits_held) &&
 	    ep->running) {
 		each_message(ep->rx_owner, orphan, peer);
@@ -573,15 +593,15 @@ void weft_unexpected_mark_previous(const struct weft_peer *peer)
 
 static void move_previous(struct weft_unexpected *unexp, const void *arg)
 {
-	struct weft_peer *const *move = arg;
+	struct weft_peer *const *from_to = arg;
 
-	if (!unexp->from_previous || source_of(unexp) != move[0])
+	if (!unexp->from_previous || source_of(unexp) != from_to[0])
 		return;
-	count(unexp, -1);
-	unexp->arrived.source = move[1];
-	if (unexp->peer == move[0])
-		unexp->peer = move[1];
-	count(unexp, 1);
+	add_refs(unexp, -1);
+	unexp->arrived.source = from_to[1];
+	if (unexp->peer == from_to[0])
+		unexp->peer = from_to[1];
+	add_refs(unexp, 1);
 }
 
 void weft_unexpected_move_previous(struct weft_peer *from, struct weft_peer *to)

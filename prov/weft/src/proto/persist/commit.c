@@ -8,7 +8,7 @@
 
 #define RX_COMMIT(node) weft_container(node, struct weft_rx_commit, entry)
 
-/* Completes our oldest pending commit. Returns false if there is none. */
+/* Completes the initiator's oldest pending commit with @error. Returns false if there is none. */
 static bool complete_oldest(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	struct weft_tx_commit *commit;
@@ -40,7 +40,10 @@ void weft_commit_defer(struct weft_ep *ep, struct weft_peer *peer, struct weft_r
 	weft_peer_schedule(ep, peer);
 }
 
-/* Sends one COMMIT_DONE, for a run of successes and at most one failure. Returns false if none. */
+/*
+ * Ends the oldest commits whose syncs are over, up to and including the first failure, and reports
+ * them in one COMMIT_DONE packet. Returns whether there were any.
+ */
 static bool finish_run(struct weft_ep *ep, struct weft_peer *peer)
 {
 	enum weft_nak nak = WEFT_NAK_NONE;

@@ -15,7 +15,7 @@
 #include "mem/nak.h"
 #include "proto/core/peer.h"
 
-/* Embedded in an initiator's operation. */
+/* The commit state in an initiator's operation, struct weft_rma_op. */
 struct weft_tx_commit {
 	struct weft_list entry; /* in peer->persist.tx_commits */
 	/* Completes the operation with 0, a negative errno or a negated NAK. */
@@ -23,16 +23,16 @@ struct weft_tx_commit {
 		     int error);
 };
 
-/* Embedded in a target's operation. */
+/* The commit state in a target's operation, struct weft_target_op. */
 struct weft_rx_commit {
 	struct weft_list entry; /* in peer->persist.rx_commits */
 	struct weft_list flushes; /* the syncs that the operation waits for; see dirty_list.h */
 	enum weft_nak *nak; /* the operation's error, which a failed sync sets if it is unset */
-	/* Frees the operation. With @report it first tells the application, or logs the NAK. */
+	/* Frees the operation. With @report, first reports the access or records the NAK. */
 	void (*done)(struct weft_ep *ep, struct weft_rx_commit *commit, bool report);
 };
 
-/* Initiator: COMMIT_PENDING has come for the operation. The caller has set commit->done. */
+/* Initiator: waits for COMMIT_DONE after COMMIT_PENDING. The caller has set commit->done. */
 static inline void weft_commit_await(struct weft_peer *peer, struct weft_tx_commit *commit)
 {
 	weft_list_append(&peer->persist.tx_commits, &commit->entry);
@@ -50,7 +50,7 @@ void weft_commit_defer(struct weft_ep *ep, struct weft_peer *peer, struct weft_r
 /* Target: ends the commits whose flushes have ended. Returns whether there were any. */
 bool weft_commits_progress(struct weft_ep *ep, struct weft_peer *peer);
 
-/* Fails our commits with @error, and drops the peer's. */
+/* Fails this endpoint's pending commits with @error, and drops the peer's without a response. */
 void weft_commits_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

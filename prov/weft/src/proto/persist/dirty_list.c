@@ -6,20 +6,20 @@
 #include "base/hash.h"
 
 #define FLUSH(node) weft_container(node, struct pending_flush, entry)
-#define HASHED(node) weft_container(node, struct pending_flush, by_store)
+#define HASHED(node) weft_container(node, struct pending_flush, by_syncer)
 #define FIRST_PRUNE 16
 
 struct pending_flush {
-	struct weft_list entry;
-	struct weft_list by_store; /* while it is in a ledger */
+	struct weft_list entry; /* in a dirty list's or an operation's flushes */
+	struct weft_list by_syncer; /* in weft_dirty_list.by_syncer, while on a dirty list */
 	struct weft_sync sync;
 };
 
 struct weft_dirty_list {
 	struct weft_list flushes;
-	struct weft_hash by_store;
-	size_t prune_at; /* debts */
-	uint64_t closed_seen; /* stores, when it last looked */
+	struct weft_hash by_syncer;
+	size_t prune_at; /* the number of entries at which clean ones are next dropped */
+	uint64_t closed_seen; /* weft_syncers_retired() at the last search for closed regions */
 };
 
 static struct pending_flush *create(struct weft_list *flushes, const struct weft_span *span)
@@ -46,14 +46,14 @@ bool weft_flushes_add(struct weft_list *flushes, const struct weft_span *span)
 	return create(flushes, span);
 }
 
-static uint64_t hash_store(const struct weft_syncer *syncer)
+static uint64_t hash_syncer(const struct weft_syncer *syncer)
 {
 	return weft_mix((uintptr_t)syncer);
 }
 
 static uint64_t hash_flush(const struct weft_hash *table, const struct weft_list *node)
 {
-	return hash_store(HASHED(node)->sync.syncer);
+	return hash_syncer(HASHED(node)->sync.syncer);
 }
 
 static struct weft_dirty_list *create_list(void)
@@ -62,7 +62,7 @@ static struct weft_dirty_list *create_list(void)
 
 	if (dirty) {
 		weft_list_init(&dirty->flushes);
-		weft_hash_init(&dirty->by_store, hash_flush);
+		weft_hash_init(&dirty->by_syncer, hash_flush);
 		dirty->prune_at = FIRST_PRUNE;
 		dirty->closed_seen = 0;
 	}
@@ -77,8 +77,8 @@ static void take(struct weft_dirty_list *dirty, bool (*wanted)(const struct weft
 
 		if (!wanted(&flush->sync))
 			continue;
-		weft_hash_remove(&dirty->by_store, &flush->by_store,
-				 hash_store(flush->sync.syncer));
+		weft_hash_remove(&dirty->by_syncer, &flush->by_syncer,
+				 hash_syncer(flush->sync.syncer));
 		weft_list_move(flushes, node);
 	}
 }
@@ -92,11 +92,14 @@ static void drop(struct weft_dirty_list *dirty, bool (*unwanted)(const struct we
 	weft_flushes_drop(&flushes);
 }
 
-/* Flushes, and the closing of regions, pay debts without the ledger's knowledge. */
+/*
+ * Drops the entries that are clean already. Other flushes, and the closing of a region, sync ranges
+ * without updating the dirty list.
+ */
 static void prune(struct weft_dirty_list *dirty)
 {
 	drop(dirty, weft_sync_is_clean);
-	dirty->prune_at = 2 * dirty->by_store.count + FIRST_PRUNE;
+	dirty->prune_at = 2 * dirty->by_syncer.count + FIRST_PRUNE;
 }
 
 void weft_dirty_list_take_closed(struct weft_dirty_list *dirty, struct weft_list *flushes)
@@ -120,7 +123,7 @@ static bool add_range(struct weft_dirty_list *dirty, const struct weft_span *spa
 	const struct weft_syncer *syncer = weft_span_backend(span)->syncer;
 	struct pending_flush *flush;
 
-	weft_hash_each(node, &dirty->by_store, hash_store(syncer)) {
+	weft_hash_each(node, &dirty->by_syncer, hash_syncer(syncer)) {
 		struct weft_sync *sync = &HASHED(node)->sync;
 
 		if (sync->syncer == syncer) {
@@ -128,11 +131,11 @@ static bool add_range(struct weft_dirty_list *dirty, const struct weft_span *spa
 			return true;
 		}
 	}
-	if (dirty->by_store.count >= dirty->prune_at)
+	if (dirty->by_syncer.count >= dirty->prune_at)
 		prune(dirty);
 	flush = create(&dirty->flushes, span);
 	if (flush)
-		weft_hash_add(&dirty->by_store, &flush->by_store, hash_store(syncer));
+		weft_hash_add(&dirty->by_syncer, &flush->by_syncer, hash_syncer(syncer));
 	return flush;
 }
 
@@ -148,15 +151,15 @@ void weft_dirty_list_close(struct weft_dirty_list **dirty, struct weft_list *flu
 	if (!*dirty)
 		return;
 	weft_list_splice(flushes, &(*dirty)->flushes);
-	weft_hash_clear(&(*dirty)->by_store);
+	weft_hash_clear(&(*dirty)->by_syncer);
 	free(*dirty);
 	*dirty = NULL;
 }
 
-void weft_flushes_start(const struct weft_list *flushes, int event)
+void weft_flushes_start(const struct weft_list *flushes, int event_fd)
 {
 	weft_list_each(node, flushes)
-		weft_sync_request(&FLUSH(node)->sync, event);
+		weft_sync_request(&FLUSH(node)->sync, event_fd);
 }
 
 bool weft_flushes_collect(struct weft_list *flushes, enum weft_nak *nak)

@@ -3,7 +3,10 @@
 
 #include "proto/core/txq.h"
 
-/* Whether one is queued after @node. It was posted by a program that knew of no failure. */
+/*
+ * Whether a fenced commit is queued after @node. The application posted any such commit before it
+ * could know of the failure at hand, so that commit must fail too.
+ */
 static bool fenced_commit_follows(const struct weft_peer *peer, const struct weft_list *node)
 {
 	while ((node = node->next) != &peer->txq.queue) {

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The initiator's side of persistence: what one failure means for later operations.
+ * The initiator's error latch: after an operation fails, later flushes, atomic writes and fenced
+ * commits fail too, so that none reports lost data as durable. A resume clears the latch.
  *
- * A fenced commit answers for all that was posted since the last. A barrier goes ahead of it in the
- * queue: a flush that covers all the connection's writes, and that the fence then waits for.
+ * A fenced commit (FI_FENCE with FI_COMMIT_COMPLETE) covers everything posted since the previous
+ * one. A flush-all is queued ahead of it: a flush of all the connection's writes, which the fence
+ * then waits for.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_PERSIST_ERROR_LATCH_H
 #define WEFT_PROTO_PERSIST_ERROR_LATCH_H
@@ -17,17 +19,27 @@ WEFT_INLINE bool weft_is_fenced_commit(uint64_t flags)
 	return (flags & (FI_FENCE | FI_COMMIT_COMPLETE)) == (FI_FENCE | FI_COMMIT_COMPLETE);
 }
 
-/* A request of that kind has failed. */
+/* Sets the latch for a failed request with the packet kind @kind and the flags @persist. */
 void weft_latch_set(struct weft_peer *peer, uint16_t kind, uint8_t persist);
-/* The same for one with those flags. A fenced commit passes its failure only to those queued. */
+/*
+ * Sets the latch for a failed operation with the libfabric flags @flags. The failure of a fenced
+ * commit carries over only to fenced commits that are already queued.
+ */
 void weft_latch_set_for_op(struct weft_peer *peer, uint64_t flags, uint8_t persist);
 
 /* Passes the latch on, so that no flush to @successor covers writes that went to @previous. */
 void weft_latch_inherit(struct weft_peer *successor, const struct weft_peer *previous);
 
+/*
+ * Returns the latched error for the fenced commit at the head of the transmit queue, or 0. Clears
+ * that error unless another fenced commit is queued.
+ */
 int weft_latch_take_fence_error(struct weft_peer *peer);
 
-/* For the oldest in the queue, once past its fence: the error that it must fail with, or 0. */
+/*
+ * Returns the error with which the oldest queued operation must fail if it is a fenced commit, or
+ * 0. Call this once the operation's fence is satisfied.
+ */
 WEFT_INLINE int weft_latch_check_fence(struct weft_peer *peer, uint64_t flags)
 {
 	return weft_unlikely(weft_is_fenced_commit(flags)) ? weft_latch_take_fence_error(peer) : 0;

@@ -15,7 +15,7 @@ void weft_persist_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int erro
 {
 	struct weft_list flushes;
 
-	/* Writes that had completed may have been lost with the peer. */
+	/* Completed writes may have been lost with the peer, so latch as for a failed write. */
 	if (was_up)
 		weft_latch_set(peer, WEFT_PKT_RMA_REQ, 0);
 	weft_commits_fail_all(ep, peer, error);

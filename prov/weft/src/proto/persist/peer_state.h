@@ -10,10 +10,13 @@
 #include "proto/core/peer.h"
 
 void weft_persist_peer_init(struct weft_peer *peer);
-/* Ends the commits that wait for a sync. @was_up is whether the connection had been up. */
+/*
+ * Ends the pending commits in both directions and frees the dirty list, when the connection has
+ * ended. With @was_up, meaning that the connection had been established, also sets the error latch.
+ */
 void weft_persist_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int error, bool was_up);
 
-/* Whether progress has persistence work for the peer that no packet will prompt. */
+/* Whether the peer has commits that progress must check without waiting for a packet. */
 static inline bool weft_persist_peer_busy(const struct weft_peer *peer)
 {
 	return !weft_list_empty(&peer->persist.rx_commits);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/rma/check_access.h"
 
+/* Checks that a completion for remote CQ data can be written. */
 static enum weft_nak check_cq(const struct weft_ep *ep)
 {
 	if (!weft_ep_reports_rx(ep))
@@ -8,16 +9,19 @@ static enum weft_nak check_cq(const struct weft_ep *ep)
 	return weft_cq_queued(ep->rx.cq) < WEFT_CQ_MAX ? WEFT_NAK_NONE : WEFT_NAK_CQ_FULL;
 }
 
+/*
+ * Checks that @atomic can be applied to @span: the region has no codec, and elements are aligned.
+ */
 static enum weft_nak check_elements(const struct weft_span *span, struct weft_atomic atomic)
 {
 	if (weft_span_backend(span) && weft_span_backend(span)->codec)
 		return WEFT_NAK_BLOCKS_ATOMIC;
 	for (size_t done = 0; done < span->len;) {
-		const struct iovec place = weft_spans_at(span, 1, done);
+		const struct iovec piece = weft_spans_at(span, 1, done);
 
-		if (!weft_atomic_is_aligned(atomic, place.iov_base, place.iov_len))
+		if (!weft_atomic_is_aligned(atomic, piece.iov_base, piece.iov_len))
 			return WEFT_NAK_ALIGNMENT;
-		done += place.iov_len;
+		done += piece.iov_len;
 	}
 	return WEFT_NAK_NONE;
 }
@@ -40,7 +44,9 @@ enum weft_nak weft_target_op_check_access(const struct weft_ep *ep, struct weft_
 
 	if ((op->persist & WEFT_PERSIST_NO_PAYLOAD) && !op->target_count)
 		return WEFT_NAK_NONE;
-	/* Only an endpoint that serves is stopped when the keys change, so no other may look. */
+	/*
+	 * Changes to the key table lock only RMA targets, so no other endpoint may read the table.
+	 */
 	if (!weft_ep_is_target_for(ep, op->kind, rights))
 		return ep->exiting ? WEFT_NAK_EXITING : WEFT_NAK_NO_CAPS;
 	if (op->persist & op->peer->persist.rx_latch)

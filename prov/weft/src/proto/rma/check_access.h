@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* All that the target checks of a request before it moves a byte. The engine is held. */
+/*
+ * The target's access check, which every RMA or atomic request passes before a byte is moved.
+ *
+ * Threads: the caller holds the engine lock.
+ */
 #ifndef WEFT_PROTO_RMA_CHECK_ACCESS_H
 #define WEFT_PROTO_RMA_CHECK_ACCESS_H
 
 #include "proto/rma/target_op.h"
 
-/* Fills in the job's spans. */
+/* Checks all targets of @op and fills in op->spans. Returns WEFT_NAK_NONE, or the NAK to send. */
 enum weft_nak weft_target_op_check_access(const struct weft_ep *ep, struct weft_target_op *op);
 
 #endif

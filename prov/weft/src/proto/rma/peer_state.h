@@ -7,16 +7,18 @@
 #ifndef WEFT_PROTO_RMA_PEER_STATE_H
 #define WEFT_PROTO_RMA_PEER_STATE_H
 
-#include "proto/core/peer.h"
 #include "proto/rma/rkey_cache.h"
 
 void weft_rma_peer_init(struct weft_peer *peer);
-/* Gives a new connection its full credits. */
+/* Gives a new connection its full RMA credits. */
 void weft_rma_peer_up(struct weft_peer *peer);
-/* Fails our operations and drops the peer's. It follows weft_rndv_peer_fail(). */
+/*
+ * Fails this endpoint's operations with @error and drops the peer's, when the connection has ended.
+ * Call weft_rndv_peer_fail() first, so that no operation has an active transfer.
+ */
 void weft_rma_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int error);
 
-/* Whether progress has RMA work for the peer that no packet will prompt. */
+/* Whether the peer has RMA work that progress must do without waiting for a packet. */
 static inline bool weft_rma_peer_busy(const struct weft_peer *peer)
 {
 	return peer->rma.acks_to_send || !weft_list_empty(&peer->rma.target_ops) ||

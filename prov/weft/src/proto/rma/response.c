@@ -18,7 +18,7 @@ WEFT_INLINE size_t results_missing(const struct weft_rma_op *op)
 	return op->args.comp.flags & FI_READ ? op->args.len - op->received : 0;
 }
 
-/* The target has no more use for its payload, and holds no other request up for it. */
+/* The target is done with the operation's payload, and delays no later request for it. */
 WEFT_INLINE void release_payload(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
 {
 	if (weft_unlikely(op->rndv)) {
@@ -50,7 +50,7 @@ static bool is_receiving_rndv(const struct weft_rma_op *op)
 	return op->rndv && op->xfer.recv;
 }
 
-/* Whether the target may have written all its results through the adapter. */
+/* Whether the target may have delivered all of a read's results with an RDMA WRITE. */
 static bool results_written_by_rdma(const struct weft_rma_op *op)
 {
 	return op->rndv && op->xfer.rdma && !op->received;
@@ -78,7 +78,10 @@ static void copy_in_results(struct weft_rndv_xfer *xfer, size_t offset, struct w
 	weft_iov_scatter(args->results, args->result_count, offset, body.bytes, body.len);
 }
 
-/* Only the target knows whether its region stayed open, so the request still needs its answer. */
+/*
+ * Ends the transfer of a read's results. The read still waits for its response, because only the
+ * target knows whether the region stayed registered throughout.
+ */
 static void results_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
 			 int error)
 {
@@ -117,6 +120,7 @@ static int on_nak(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op
 	return 0;
 }
 
+/* Called by persist/ when COMMIT_DONE arrives, or the connection ends. */
 static void commit_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_tx_commit *commit,
 			int error)
 {

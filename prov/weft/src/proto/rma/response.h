@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What comes back for requests. The handlers return as those of arrive.h do. */
+/*
+ * The initiator's handling of responses to RMA and atomic requests.
+ *
+ * Errors:  a packet handler returns 0, or -EPROTO for a malformed or unexpected packet.
+ * Threads: the caller holds the engine lock.
+ */
 #ifndef WEFT_PROTO_RMA_RESPONSE_H
 #define WEFT_PROTO_RMA_RESPONSE_H
 
 #include "proto/rma/rma_op.h"
 
-/* Handles ANSWER, REFUSAL, LEND and PARKED. */
+/* Handles an RMA_RESP, RMA_NAK, READ_RTS or COMMIT_PENDING packet. */
 int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+/* Handles a TAGGED_RESP packet, which carries results of a tagged atomic. */
 int weft_rma_on_tagged_response(struct weft_ep *ep, const struct weft_peer *peer,
 				struct weft_pkt *pkt);
-/* The connection, and with it every loan, has ended. */
+/* Fails the operations that wait for a response. The connection and its transfers have ended. */
 void weft_rma_fail_outstanding(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

@@ -7,26 +7,27 @@
 #include "base/log.h"
 #include "proto/core/ctrl.h"
 
-/* After so many failures in a row, the adapters are taken to be unable. */
+/* After this many consecutive failures of native operations, rkeys from the peer are ignored. */
 #define FAILURES_MAX 3
 #define NOT_NATIVE (FI_ATOMIC | FI_READ | FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT)
 
 struct weft_rkey_cache {
-	struct weft_list entry; /* among the endpoint's */
+	struct weft_list entry; /* in ep->rkey_caches */
 	struct weft_peer *peer;
 	struct exported_rkey {
-		const struct weft_region *region; /* NULL if it is free */
-		struct weft_rdma_handle *mr; /* NULL if the adapter has refused */
+		const struct weft_region *region; /* NULL if the slot is free */
+		struct weft_rdma_handle *mr; /* NULL if the registration failed */
 	} exported[WEFT_RKEY_SLOTS];
 	struct imported_rkey {
 		uint64_t key;
 		uint64_t base;
 		uint64_t len;
-		struct weft_rndv_desc desc; /* its where is 0 if it is free */
+		struct weft_rndv_desc desc; /* desc.addr is 0 if the slot is free */
 	} imported[WEFT_RKEY_SLOTS];
-	struct weft_list native_ops;
-	uint32_t failures;
-	int fault; /* from placed() for the oldest placing, until UNLEASED has come; or 0 */
+	struct weft_list native_ops; /* in flight, oldest first */
+	uint32_t failures; /* consecutive failures of native operations */
+	/* poll_flush()'s error for the oldest native operation, until RKEY_RELEASED; or 0. */
+	int fault;
 };
 
 static struct weft_rkey_cache *cache_of(struct weft_ep *ep, struct weft_peer *peer)
@@ -64,7 +65,7 @@ static struct exported_rkey *find_exported(struct weft_rkey_cache *rkeys,
 	return NULL;
 }
 
-/* A peer that asks us although it has a lease may have dropped that, so it is told again. */
+/* A peer that sends a request for an exported region may have dropped the rkey, so resend it. */
 void weft_rkey_export(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region)
 {
 	struct weft_rdma *rdma = peer->conn.chan->rdma;
@@ -153,13 +154,14 @@ int weft_rkey_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 static const struct imported_rkey *find_imported(const struct weft_rkey_cache *rkeys,
 						 struct weft_rma_iov target)
 {
-	for (const struct imported_rkey *it = rkeys->imported;
-	     it < rkeys->imported + WEFT_RKEY_SLOTS; it++) {
-		const uint64_t offset = target.addr - it->base;
+	for (const struct imported_rkey *rkey = rkeys->imported;
+	     rkey < rkeys->imported + WEFT_RKEY_SLOTS; rkey++) {
+		const uint64_t offset = target.addr - rkey->base;
 
-		if (it->desc.addr && it->key == target.key && !target.secret &&
-		    target.addr >= it->base && offset <= it->len && target.len <= it->len - offset)
-			return it;
+		if (rkey->desc.addr && rkey->key == target.key && !target.secret &&
+		    target.addr >= rkey->base && offset <= rkey->len &&
+		    target.len <= rkey->len - offset)
+			return rkey;
 	}
 	return NULL;
 }
@@ -182,7 +184,7 @@ static int post_native(const struct weft_peer *peer, struct weft_rma_op *op)
 		opcode = WEFT_RDMA_ATOMIC_WRITE_FLUSH;
 		bytes = (struct iovec){ &args->data, WEFT_WORD };
 	} else if (op->persist & WEFT_PERSIST_FLUSH) {
-		/* The writes before it have each had their own, so it need not cover them again. */
+		/* Each earlier native write had its own FLUSH, so one word is enough here. */
 		opcode = WEFT_RDMA_FLUSH_ONLY;
 		bytes = (struct iovec){ NULL, weft_min(args->targets[0].len, WEFT_WORD) };
 	} else {
@@ -217,7 +219,10 @@ static void unlist(struct weft_peer *peer, const struct weft_rma_op *op)
 	peer->persist.commit_count--;
 }
 
-/* They have had their turn, so no fence holds them back again. */
+/*
+ * Moves the native operations back to the head of the transmit queue. They have passed their fences
+ * already, so FI_FENCE is cleared.
+ */
 static void requeue(struct weft_peer *peer)
 {
 	struct weft_rkey_cache *rkeys = peer->rma.rkeys;
@@ -273,7 +278,7 @@ bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer)
 		worked = true;
 		if (ret) {
 			weft_info(EP_DATA,
-				  "a write under a lease has failed; giving the leases up\n");
+				  "a native RDMA operation failed; releasing the peer's rkeys\n");
 			peer->rma.rkeys->fault = ret;
 			weft_ctrl_send(ep, peer, WEFT_PKT_RKEY_RELEASE, &(uint64_t){ 0 }, 0);
 			break;

@@ -1,47 +1,62 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Writes, flushes and atomic writes that the two adapters carry out between themselves.
+ * Native operations: writes, flushes and atomic writes that the two RDMA adapters carry out without
+ * the target's CPU, and the cache of rkeys that they need.
  *
- * A target that has admitted a flush or an atomic write leases the region to that peer, if an
- * adapter can make every check that the region needs and nothing there has to hear of an access.
- * The initiator then places what it can. Each placing persists before it completes, as any write to
- * such a region does, so the target has nothing to keep track of.
+ * When a flush or an atomic write passes the access check, the target exports an rkey for the
+ * region to that peer, provided that an adapter can make every check that the region needs and no
+ * access has to be counted or reported. The initiator then posts natively what it can. A native
+ * operation is durable before it completes, like any write to such a region, so the target tracks
+ * nothing.
  *
- * Order:   a peer never has both placings and ordinary requests under way. Nor does a placing
- *          follow a message, until an ordinary request has shown that the target has read that.
- * Errors:  when a placing fails, the initiator has the target deregister its leases, so that no
- *          delayed write can land later. All that were under way then fail, since they may have
- *          been carried out. Only if the target's adapter denied the oldest, and so carried out
- *          none, do they go again as ordinary requests.
- * Threads: every call needs the engine held.
+ * Order:   native operations and ordinary requests to a peer are never in flight together. Nor does
+ *          a native operation follow a message until an ordinary request has shown that the target
+ *          has read the message.
+ * Errors:  when a native operation fails, the initiator has the target deregister all exported
+ *          rkeys, so that no delayed write can land later. All native operations in flight then
+ *          fail, since they may have been carried out. Only if the target's adapter denied the
+ *          oldest, and so carried out none, are they sent again as ordinary requests.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_RMA_RKEY_CACHE_H
 #define WEFT_PROTO_RMA_RKEY_CACHE_H
 
 #include "proto/rma/rma_op.h"
 
-/* The target's side. */
+/* Target: sends the peer an rkey for @region, if the region qualifies and a slot is free. */
 
 void weft_rkey_export(struct weft_ep *ep, struct weft_peer *peer, const struct weft_region *region);
-/* When it returns, no adapter touches the region for a lease. NULL stands for all. */
+/*
+ * Target: revokes the exported rkeys of @region, or all if it is NULL. They are invalid on return.
+ */
 void weft_rkeys_revoke(struct weft_ep *ep, const struct weft_region *region);
+/* Target: handles RKEY_RELEASE by deregistering the peer's rkeys. Returns 0 or -EPROTO. */
 int weft_rkey_on_release(struct weft_ep *ep, struct weft_peer *peer);
 
-/* The initiator's side. All but the first two need peer->leases. */
+/* Initiator: handles an RKEY packet, which fills or clears a slot. Returns 0 or -EPROTO. */
 
 int weft_rkey_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+/* Initiator: handles RKEY_RELEASED; fails or requeues native operations. Returns 0 or -EPROTO. */
 int weft_rkey_on_released(struct weft_ep *ep, struct weft_peer *peer);
 
 enum weft_native_post { WEFT_NATIVE_POSTED, WEFT_NATIVE_WAIT, WEFT_NATIVE_DECLINED };
 
-/* For the oldest in the queue, whose turn it is. If a lease is used, it has left the queue. */
+/*
+ * Initiator: tries to post the oldest queued operation natively. POSTED: it has left the queue.
+ * WAIT: it must wait for earlier native operations. DECLINED: it must go as an ordinary request.
+ * Needs peer->rma.rkeys.
+ */
 enum weft_native_post weft_native_post(struct weft_ep *ep, struct weft_peer *peer,
 				       struct weft_rma_op *op);
-/* Completes the placings that have ended. Returns whether there were any. */
+/*
+ * Completes the native operations that have ended, and returns whether any had. Needs
+ * peer->rma.rkeys.
+ */
 bool weft_native_progress(struct weft_ep *ep, struct weft_peer *peer);
+/* Whether native operations to the peer are in flight. Needs peer->rma.rkeys. */
 bool weft_native_busy(const struct weft_peer *peer);
 
-/* For both. The channel has been closed. */
+/* Frees peer->rma.rkeys, and fails its native operations with @error. The channel is closed. */
 void weft_rkey_cache_close(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

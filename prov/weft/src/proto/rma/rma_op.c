@@ -2,7 +2,6 @@
 #include "proto/rma/rma_op.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/iov.h"
 #include "proto/core/peer_map.h"
@@ -10,10 +9,10 @@
 #include "proto/rma/rkey_cache.h"
 #include "proto/rndv/rndv_send.h"
 
-/* With room for terms. */
+/* Bytes in the header of a LONG request, including the flags word of a PERSIST_REQ. */
 #define LONG_HDR(targets) \
 	((1 + WEFT_LONG_WORDS + WEFT_TARGET_WORDS * (size_t)(targets)) * WEFT_WORD)
-/* A longer body follows its request in pieces. */
+/* The longest body that travels in the request's packet. A longer one follows as RMA_DATA. */
 #define INLINE_MAX (WEFT_PIO_MAX - LONG_HDR(WEFT_TARGETS_MAX))
 
 void weft_rma_args_copy(struct weft_rma_args *to, const struct weft_rma_args *from)
@@ -37,7 +36,7 @@ static void release(struct weft_ep *ep, struct weft_rma_op *op)
 	ep->tx_count--;
 }
 
-/* A barrier or a resumption, of which the application hears nothing. */
+/* Whether @op is a flush-all or a resume, neither of which writes a completion. */
 static bool is_silent(const struct weft_rma_op *op)
 {
 	return (op->persist & WEFT_PERSIST_NO_PAYLOAD) && !op->args.target_count;
@@ -55,8 +54,11 @@ void weft_rma_op_complete(struct weft_ep *ep, struct weft_peer *peer, struct wef
 	release(ep, op);
 }
 
-/* An operation fails out of order, so no resume queued before @end may clear the latch. */
-static void void_resumes(const struct weft_peer *peer, const struct weft_list *end)
+/*
+ * Keeps the resumes queued before @end from clearing the error latch. This is for an operation that
+ * fails ahead of its turn: a resume that was posted earlier must not clear that failure.
+ */
+static void disarm_resumes(const struct weft_peer *peer, const struct weft_list *end)
 {
 	for (const struct weft_list *node = peer->txq.queue.next; node != end; node = node->next) {
 		if (weft_txq_is_rma(node))
@@ -70,19 +72,19 @@ void weft_rma_fail_unposted(struct weft_ep *ep, const struct weft_rma_args *args
 
 	if (weft_peer_map_get(ep, args->addr, &peer))
 		return;
-	void_resumes(peer, &peer->txq.queue);
+	disarm_resumes(peer, &peer->txq.queue);
 	weft_latch_set_for_op(peer, args->comp.flags, args->persist);
 }
 
 static void fail_op(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op, int error)
 {
-	void_resumes(peer, &op->txq.entry);
+	disarm_resumes(peer, &op->txq.entry);
 	weft_txq_remove(peer, &op->txq);
 	weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);
 	weft_rma_op_complete(ep, peer, op, error);
 }
 
-/* The sources may already be the copy. */
+/* Copies the sources into op->inject_buf, if there is one and that has not been done yet. */
 static void copy_sources(struct weft_rma_op *op)
 {
 	struct weft_rma_args *args = &op->args;
@@ -106,7 +108,10 @@ static void tagged_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	weft_rma_op_complete(ep, peer, op, error);
 }
 
-/* It may wait any time for its receive, so it travels as an offer, and holds no request up. */
+/*
+ * Sends a tagged atomic. It may wait indefinitely for a matching receive, so it travels as an RTS,
+ * and does not delay later requests.
+ */
 static enum weft_tx_result send_tagged_rts(struct weft_ep *ep, struct weft_peer *peer,
 					   struct weft_rma_op *op)
 {
@@ -127,7 +132,7 @@ static enum weft_tx_result send_tagged_rts(struct weft_ep *ep, struct weft_peer 
 		fail_op(ep, peer, op, -FI_ENOMEM);
 		return WEFT_TX_SENT;
 	}
-	/* That lets fi_cancel() and a RESULT find it. */
+	/* fi_cancel() finds the send by its context, and TAGGED_RESP checks its flags. */
 	op->xfer.send->comp = (struct weft_comp_info){ args->comp.context, flags, NULL };
 	copy_sources(op);
 
@@ -142,7 +147,10 @@ static enum weft_tx_result send_tagged_rts(struct weft_ep *ep, struct weft_peer 
 	return WEFT_TX_SENT;
 }
 
-/* For a read it is the target that knows whether a loan pays. */
+/*
+ * Whether the payload may use an internal rendezvous transfer. For a read by CMA this is only a
+ * suggestion: the target decides whether the transfer is worthwhile.
+ */
 static bool may_use_rndv(const struct weft_rma_args *args, struct weft_chan *chan)
 {
 	if ((args->comp.flags & (FI_ATOMIC | FI_INJECT)) || args->target_count != 1 ||
@@ -173,7 +181,7 @@ static size_t put_long_hdr(uint8_t *hdr, const struct weft_rma_args *args,
 	return words * WEFT_WORD;
 }
 
-/* The answer completes the request, whatever becomes of its loan. */
+/* Nothing to do: the target's response completes a write, however its transfer ended. */
 static void payload_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
 			 int error)
 {
@@ -215,6 +223,7 @@ static void put_request(struct weft_chan *chan, uint8_t *hdr, struct weft_rma_op
 	op->sent = op->rndv ? body_len(args) : inline_len(op);
 }
 
+/* Sends the request's first packet. Returns false if credits or room in the channel are lacking. */
 static bool start(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op)
 {
 	const struct weft_rma_args *args = &op->args;
@@ -263,13 +272,15 @@ static bool may_start(const struct weft_ep *ep, const struct weft_peer *peer,
 	if (args->comp.flags & FI_TAGGED)
 		return !peer->rma.deferred_count &&
 		       weft_txq_msg_may_start(ep, peer, args->comp.flags);
-	/* It forgives exactly the requests before it, so their failures must all have come. */
+	/*
+	 * A resume clears the errors of exactly the earlier requests, so all must have completed.
+	 */
 	if (args->persist & WEFT_PERSIST_RESUME)
 		return !weft_peer_has_rma_outstanding(peer);
 	return weft_txq_rma_may_start(peer, args->comp.flags);
 }
 
-/* The error that it must fail with in place of leaving, or 0. */
+/* Returns the error with which the error latch fails @op instead of sending it, or 0. */
 static int latched_error(struct weft_peer *peer, const struct weft_rma_op *op)
 {
 	const int error = weft_latch_check_fence(peer, op->args.comp.flags);
@@ -285,7 +296,7 @@ static enum weft_tx_result advance(struct weft_ep *ep, struct weft_peer *peer,
 	const struct weft_rma_args *args = &op->args;
 	const size_t len = body_len(args);
 	const bool starting = !op->started;
-	enum weft_native_post use;
+	enum weft_native_post native;
 	size_t moved = 0;
 	int error;
 
@@ -296,10 +307,10 @@ static enum weft_tx_result advance(struct weft_ep *ep, struct weft_peer *peer,
 		fail_op(ep, peer, op, error);
 		return WEFT_TX_SENT;
 	}
-	use = starting && weft_unlikely(peer->rma.rkeys) ? weft_native_post(ep, peer, op) :
-							   WEFT_NATIVE_DECLINED;
-	if (use != WEFT_NATIVE_DECLINED)
-		return use == WEFT_NATIVE_POSTED ? WEFT_TX_SENT : WEFT_TX_BLOCKED;
+	native = starting && weft_unlikely(peer->rma.rkeys) ? weft_native_post(ep, peer, op) :
+							      WEFT_NATIVE_DECLINED;
+	if (native != WEFT_NATIVE_DECLINED)
+		return native == WEFT_NATIVE_POSTED ? WEFT_TX_SENT : WEFT_TX_BLOCKED;
 	if (args->comp.flags & FI_TAGGED)
 		return send_tagged_rts(ep, peer, op);
 	if (starting && !start(ep, peer, op))
@@ -364,7 +375,7 @@ static uint8_t persist_flags_of(const struct weft_rma_args *args)
 	return args->persist;
 }
 
-/* It is in no queue yet. */
+/* Allocates an operation for @args, which is not queued yet. Returns NULL if memory is short. */
 static struct weft_rma_op *create(struct weft_ep *ep, const struct weft_peer *peer,
 				  const struct weft_rma_args *args)
 {
@@ -375,7 +386,9 @@ static struct weft_rma_op *create(struct weft_ep *ep, const struct weft_peer *pe
 	if (!op)
 		return NULL;
 	ep->tx_count++;
-	/* Made now, though it may not be needed: once a part has gone there is no way back. */
+	/*
+	 * Allocate the copy now, even if it may go unused: a partly sent request cannot be undone.
+	 */
 	op->inject_buf = NULL;
 	if (body_len(args) && (args->comp.flags & (FI_TAGGED | (may_wait ? FI_INJECT : 0))) &&
 	    !(op->inject_buf = weft_buf_cache_get(&ep->inject_bufs, body_len(args)))) {
@@ -395,7 +408,7 @@ static struct weft_rma_op *create(struct weft_ep *ep, const struct weft_peer *pe
 
 bool weft_rma_queue_flush_all(struct weft_ep *ep, struct weft_peer *peer)
 {
-	/* No call of fi_cancel() has that context. */
+	/* The peer's address serves as a context that no fi_cancel() call can match. */
 	const struct weft_rma_args flush_all = {
 		.comp = { peer, FI_RMA | FI_WRITE | FI_COMMIT_COMPLETE, NULL },
 		.persist = WEFT_PERSIST_FLUSH
@@ -433,7 +446,7 @@ ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args)
 		ret = weft_peer_map_get(ep, args->addr, &peer);
 	if (ret)
 		return ret;
-	/* A caller that only posts has not read the answers that give its credit back. */
+	/* An application that only posts has not polled for the responses that return credits. */
 	if (weft_peer_up(peer) && (peer->rma.credits < WEFT_CREDITS / 2 || (flags & FI_FENCE)))
 		ep->upcalls->poll(ep);
 	if (weft_peer_up(peer) && !peer->txq_empty)
@@ -451,7 +464,9 @@ ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args)
 		return 0;
 	op->more = false;
 
-	/* Nothing obliges the caller of an inject to poll for it, so it is not left to wait. */
+	/*
+	 * The caller of an inject need not poll afterwards, so the operation must not stay queued.
+	 */
 	if ((flags & FI_INJECT) && !op->started && weft_peer_up(peer)) {
 		weft_txq_remove(peer, &op->txq);
 		weft_buf_cache_put(&ep->inject_bufs, &op->inject_buf);

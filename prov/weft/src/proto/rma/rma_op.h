@@ -1,96 +1,107 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The initiator's side of reads, writes and atomics.
+ * The initiator's side of RMA reads, writes and atomics.
  *
- * A request waits in the peer's queue, leaves, and then waits for its answer. Answers come in the
- * order of the requests, so they name none. Every request completes only when it is answered.
+ * An operation waits in the peer's transmit queue, is sent as a request, and completes only when
+ * its response arrives. Responses come in the order of the requests, so they carry no id.
  *
- * A request "lasts" if the target may not finish it as it arrives: it has results to send, or a
- * payload to borrow, or a word to hold back. Only behind such a one does the target keep a write's
- * body, so only then does the body count against the window; and a body too long for the window
- * waits until none is left.
+ * An operation is "deferred" if the target may be unable to finish it on arrival: it has results to
+ * return, its payload comes by rendezvous, or it is an atomic write that waits for earlier commits.
+ * The target buffers a write's body only behind a deferred operation, so only then does the body
+ * cost credits. A body too long for the credits waits until no deferred operation is outstanding.
  *
- * One that waits for a sync is answered twice: in its turn, that it is parked, and then in the
- * order of those that are.
+ * An operation that waits for a sync at the target gets two responses; see persist/commit.h.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  * Errors:  -FI_EAGAIN means that nothing was sent, and that progress will make room.
  */
 #ifndef WEFT_PROTO_RMA_RMA_OP_H
 #define WEFT_PROTO_RMA_RMA_OP_H
 
-#include "proto/core/complete.h"
 #include "proto/core/txq.h"
 #include "proto/persist/commit.h"
 #include "proto/rndv/xfer.h"
 
-/* A one-sided call's arguments. */
+/* The arguments of an RMA or atomic call. */
 struct weft_rma_args {
-	/* FI_RMA or FI_ATOMIC; FI_READ if it has results, or else FI_WRITE; perhaps FI_TAGGED. */
+	/*
+	 * comp.flags has FI_RMA or FI_ATOMIC; FI_READ if there are results, or else FI_WRITE; and
+	 * FI_TAGGED for a tagged atomic.
+	 */
 	struct weft_comp_info comp;
-	size_t len; /* at the target */
+	size_t len; /* bytes accessed at the target */
 	struct weft_atomic atomic;
-	uint8_t persist; /* with one of WEFT_PERSIST_NO_PAYLOAD, len is 0 whatever the target's */
+	uint8_t persist; /* WEFT_PERSIST_ flags; with any of WEFT_PERSIST_NO_PAYLOAD, len is 0 */
 	uint8_t result_count;
 	uint8_t source_count;
 	uint8_t target_count;
 	struct iovec results[WEFT_IOV_MAX];
-	struct iovec sources[2 * WEFT_IOV_MAX]; /* operands, and then values to compare */
+	/* A write's data, or operands and then compare values. */
+	struct iovec sources[2 * WEFT_IOV_MAX];
 	struct weft_rma_iov targets[WEFT_TARGETS_MAX];
 	fi_addr_t addr;
-	uint64_t data;
+	uint64_t data; /* remote CQ data, or the value of an atomic write */
 };
 
 struct weft_rma_op {
-	_Alignas(WEFT_CACHE_LINE) struct weft_txq_entry txq; /* later on peer->asked */
+	/*
+	 * In the transmit queue, and then in peer->rma.outstanding or the list of native
+	 * operations.
+	 */
+	_Alignas(WEFT_CACHE_LINE) struct weft_txq_entry txq;
 	union {
-		size_t sent; /* while queued: bytes of the body that have left */
+		size_t sent; /* while queued: bytes of the body that have been sent */
 		size_t received; /* afterwards: bytes of the results that have arrived */
 	};
-	uint32_t cost;
-	bool deferred;
-	bool rndv; /* its payload travels as a loan */
-	uint8_t persist;
-	bool started;
+	uint32_t cost; /* the RMA credits that the response returns */
+	bool deferred; /* counted in peer->rma.deferred_count while outstanding */
+	bool rndv; /* the payload may use an internal rendezvous transfer */
+	uint8_t persist; /* args.persist, plus WEFT_PERSIST_COMMIT for FI_COMMIT_COMPLETE */
+	bool started; /* the request's first packet has been sent */
 	struct weft_rma_args args;
 
-	/* Not set by weft_rma_post_short(). */
+	/*
+	 * weft_rma_post_short() does not initialize the fields below, nor started, nor more of args
+	 * than handling the response needs.
+	 */
 	struct weft_rndv_xfer xfer;
-	struct weft_tx_commit commit;
-	uint32_t read_rts_id; /* the id in the target's READ_RTS, which our FIN repeats */
-	void *inject_buf; /* of its sources */
-	struct weft_rdma_flush_id native; /* under a lease */
-	bool more; /* it is leaving from a call with FI_MORE */
-	bool clears_latch;
+	struct weft_tx_commit commit; /* used between COMMIT_PENDING and COMMIT_DONE */
+	uint32_t read_rts_id; /* the id in the target's READ_RTS, for the FIN */
+	void *inject_buf; /* a copy of the sources, for an inject or a tagged atomic; or NULL */
+	struct weft_rdma_flush_id native; /* identifies a native operation to the adapter */
+	bool more; /* being sent from a call with FI_MORE, so the doorbell may wait */
+	bool clears_latch; /* a resume that clears the error latch when it is sent */
 };
 
-/* The arguments of a call with one piece of each kind. */
+/* The arguments of an RMA or atomic call with one target and at most one buffer of each kind. */
 struct weft_rma_short_args {
 	fi_addr_t addr;
 	void *context;
 	uint64_t flags;
 	uint64_t key;
-	uint64_t raddr;
+	uint64_t raddr; /* the address or offset in the target's region */
 	size_t len;
 	uint64_t data;
 	struct weft_atomic atomic;
 	const void *source;
-	const void *compare; /* NULL unless the operation compares */
+	const void *compare; /* NULL except for a compare atomic */
 	void *result;
 };
 
+/* Sends or queues an RMA or atomic operation. Returns 0 or a negative error. */
 ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args);
-/* Queues what goes ahead of a fenced commit. False if memory is short. */
+/* Queues the flush-all that precedes a fenced commit. Returns false if memory is short. */
 bool weft_rma_queue_flush_all(struct weft_ep *ep, struct weft_peer *peer);
-/* Reports a request that is on no list, and frees it. */
+/* Completes an operation that is on no list, and frees it. A failure sets the error latch. */
 void weft_rma_op_complete(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
 			  int error);
-/* One that waited for a trigger will never be posted, and counts as failed. */
+/* Sets the error latch for a triggered operation that will never be posted. */
 void weft_rma_fail_unposted(struct weft_ep *ep, const struct weft_rma_args *args);
 
-/* Copies only the entries that are in use. */
+/* Copies @from, but only those entries of its arrays that are in use. */
 void weft_rma_args_copy(struct weft_rma_args *to, const struct weft_rma_args *from);
 
+/* The transmit queue's callbacks for RMA operations. */
 extern const struct weft_txq_ops weft_rma_txq_ops;
 
 /* Whether a node of the transmit queue is an RMA operation, and not a send. */
@@ -104,7 +115,7 @@ WEFT_INLINE struct weft_rma_op *weft_rma_op_of(const struct weft_list *entry)
 	return weft_container(entry, struct weft_rma_op, txq.entry);
 }
 
-/* Writes the head of a REQUEST that is not LONG, and returns its length. */
+/* Writes the header of an RMA_REQ without LONG, and returns its length in bytes. */
 WEFT_INLINE size_t weft_put_rma_short_hdr(uint8_t *hdr, const struct weft_rma_short_args *args)
 {
 	weft_put_word(hdr, 0, weft_op_word(args->atomic, args->len));
@@ -116,7 +127,7 @@ WEFT_INLINE size_t weft_put_rma_short_hdr(uint8_t *hdr, const struct weft_rma_sh
 	return WEFT_RMA_SHORT_HDR + WEFT_WORD;
 }
 
-/* The request has left whole, and its cost has been taken. */
+/* Adds @op to peer->rma.outstanding. All of it has been sent, and its credits are deducted. */
 WEFT_INLINE void weft_rma_op_await_response(const struct weft_ep *ep, struct weft_peer *peer,
 					    struct weft_rma_op *op)
 {
@@ -130,8 +141,9 @@ WEFT_INLINE void weft_rma_op_await_response(const struct weft_ep *ep, struct wef
 }
 
 /*
- * The common case: a request of one packet to a peer that is ready for it. Returns false, having
- * done nothing, for any other. The caller has checked the arguments.
+ * Fast path for a single-packet request to a connected peer with credits and nothing queued. The
+ * caller has checked the arguments. Returns false, having done nothing, if the fast path does not
+ * apply; the caller then uses weft_rma_post().
  */
 WEFT_INLINE bool weft_rma_post_short(struct weft_ep *ep, const struct weft_rma_short_args *args)
 {

@@ -63,7 +63,7 @@ static bool persist_flags_valid(const struct weft_target_op *op)
 	}
 }
 
-/* Fills in what was asked, and how much is to come and to go. */
+/* Fills in @op from a request's header. Returns false if the request is malformed. */
 static bool parse(struct weft_target_op *op, struct weft_pkt *pkt)
 {
 	const uint16_t kind = pkt->kind;
@@ -91,6 +91,7 @@ static bool parse(struct weft_target_op *op, struct weft_pkt *pkt)
 	return op->len || !(kind & WEFT_PKT_RNDV);
 }
 
+/* Returns the peer's operation whose body is still arriving, or NULL. */
 static struct weft_target_op *arriving(const struct weft_peer *peer)
 {
 	struct weft_target_op *newest = weft_container(peer->rma.target_ops.prev,
@@ -101,14 +102,17 @@ static struct weft_target_op *arriving(const struct weft_peer *peer)
 		       newest;
 }
 
-/* Makes room for what the job must keep. */
+/*
+ * Sets op->cost, and allocates op->buf for a body or results that must be buffered. Returns 0,
+ * -FI_ENOMEM, or -EPROTO if the peer has exceeded its credits.
+ */
 static int reserve_buffer(struct weft_peer *peer, struct weft_target_op *op)
 {
 	const bool buffers = (op->kind & WEFT_PKT_ATOMIC) ||
 			     !weft_list_empty(&peer->rma.target_ops);
 	const size_t cost = weft_rma_cost(op->kind, op->len, buffers ? op->body_len : 0);
 
-	/* A request whose refusal has not left is still unanswered. */
+	/* A request whose NAK is still queued here has not given its credits back yet. */
 	if (cost + peer->rma.target_cost + (size_t)peer->ctrl.nak_count * WEFT_RMA_OVERHEAD >
 	    WEFT_CREDITS)
 		return -EPROTO;
@@ -128,7 +132,7 @@ static void take_body(struct weft_ep *ep, struct weft_target_op *op, struct weft
 	op->received += body.len;
 	if (op->received < op->body_len)
 		return;
-	/* A job behind another gets its turn when progress comes back to the peer. */
+	/* Only the oldest operation can run now. Later ones are left to progress. */
 	if (peer->rma.target_ops.next == &op->entry)
 		weft_target_ops_progress(ep, peer);
 	if (!weft_list_empty(&peer->rma.target_ops))
@@ -172,7 +176,7 @@ int weft_rma_on_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 				      WEFT_PKT_RMA_REQ &&
 			      pkt->len >= WEFT_RMA_SHORT_HDR;
 
-	/* A device without rings brings even the common case here. */
+	/* For a device without rings, the dispatcher has not tried the fast path yet. */
 	return is_short && weft_rma_on_request_fast(ep, peer, pkt, pkt->kind) ?
 		       0 :
 		       create_target_op(ep, peer, pkt);

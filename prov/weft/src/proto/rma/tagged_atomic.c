@@ -11,14 +11,14 @@
 #define TAGGED_OP(node) weft_container(node, struct tagged_op, entry)
 
 struct tagged_op {
-	struct weft_list entry;
+	struct weft_list entry; /* in peer->rma.tagged_ops */
 	struct weft_recv *recv;
-	struct weft_rndv_xfer xfer;
-	size_t body_len;
-	size_t unsent; /* of its results */
+	struct weft_rndv_xfer xfer; /* receives the body */
+	size_t body_len; /* bytes of operands and compare values */
+	size_t unsent; /* bytes of results that have yet to be sent */
 	bool applied;
-	bool buffered; /* its offer has ended already */
-	uint8_t bytes[]; /* its body, and then its results */
+	bool buffered; /* the operands came by buffered rendezvous, which has sent the FIN */
+	uint8_t bytes[]; /* the body, followed by the results */
 };
 
 static struct weft_atomic atomic_of(const struct weft_recv *recv)
@@ -26,14 +26,14 @@ static struct weft_atomic atomic_of(const struct weft_recv *recv)
 	return weft_op_word_atomic(recv->desc.op_word);
 }
 
-/* The contiguous bytes that start @done into those that the atomic changes. */
+/* Returns the contiguous part of the receive buffer at offset @done in the atomic's range. */
 static struct iovec target_at(const struct weft_recv *recv, size_t done)
 {
-	struct iovec place = weft_iov_at(recv->iov, recv->iov_count,
+	struct iovec piece = weft_iov_at(recv->iov, recv->iov_count,
 					 weft_op_word_value(recv->desc.op_word) + done);
 
-	place.iov_len = weft_min(place.iov_len, recv->msg.len - done);
-	return place;
+	piece.iov_len = weft_min(piece.iov_len, recv->msg.len - done);
+	return piece;
 }
 
 static enum weft_nak check(const struct weft_recv *recv)
@@ -43,11 +43,11 @@ static enum weft_nak check(const struct weft_recv *recv)
 	if (weft_op_word_value(recv->desc.op_word) + recv->msg.len > recv->size)
 		return WEFT_NAK_SHORT_RECV;
 	for (size_t done = 0; done < recv->msg.len;) {
-		const struct iovec place = target_at(recv, done);
+		const struct iovec piece = target_at(recv, done);
 
-		if (!weft_atomic_is_aligned(atomic_of(recv), place.iov_base, place.iov_len))
+		if (!weft_atomic_is_aligned(atomic_of(recv), piece.iov_base, piece.iov_len))
 			return WEFT_NAK_ALIGNMENT;
-		done += place.iov_len;
+		done += piece.iov_len;
 	}
 	return WEFT_NAK_NONE;
 }
@@ -58,7 +58,10 @@ static void take_operands(struct weft_rndv_xfer *xfer, size_t offset, struct wef
 		  body.len);
 }
 
-/* Nothing but the end of the connection is left to stop the operands from coming. */
+/*
+ * Ends the transfer of the operands. Only the end of the connection may legitimately interrupt it,
+ * so any other error is a protocol violation.
+ */
 static void operands_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
 			  int error)
 {
@@ -70,10 +73,10 @@ static void operands_done(struct weft_ep *ep, struct weft_peer *peer, struct wef
 static void apply_operands(const struct weft_recv *recv, struct weft_operands operands)
 {
 	for (size_t done = 0; done < recv->msg.len;) {
-		const struct iovec place = target_at(recv, done);
+		const struct iovec piece = target_at(recv, done);
 
-		weft_atomic_apply(atomic_of(recv), place.iov_base, place.iov_len, &operands);
-		done += place.iov_len;
+		weft_atomic_apply(atomic_of(recv), piece.iov_base, piece.iov_len, &operands);
+		done += piece.iov_len;
 	}
 }
 
@@ -122,7 +125,9 @@ void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv,
 	recv->desc = *desc;
 	nak = check(recv);
 
-	/* With none ahead of it, it needs no connection. */
+	/*
+	 * Buffered operands with no earlier atomic pending are applied even without a connection.
+	 */
 	if (!nak && operands && weft_list_empty(&recv->msg.peer->rma.tagged_ops)) {
 		apply_operands(recv, (struct weft_operands){ operands, operands, NULL });
 		weft_recv_complete(ep, recv, 0);
@@ -137,7 +142,7 @@ void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv,
 	weft_recv_complete(ep, recv, -(int)nak);
 }
 
-/* Returns whether any went. */
+/* Sends as much of the results as fits. Returns whether any were sent. */
 static bool put_results(struct weft_chan *chan, struct tagged_op *op)
 {
 	const uint8_t *end = op->bytes + op->body_len + op->recv->msg.len;

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The target's side of a tagged atomic, which amends the buffer of the receive that it matches.
+ * The target's side of a tagged atomic, which operates on the buffer of the receive that it
+ * matches.
  *
- * It comes as an offer, so it is matched, kept, peeked at and recalled as any other. Once a receive
- * has taken it, its operands are borrowed and applied, and its results sent back.
+ * A tagged atomic arrives as an RTS, so it is matched, kept as unexpected, peeked at and cancelled
+ * like any other RTS. Once a receive has matched, an internal rendezvous transfer brings the
+ * operands, the atomic is applied, and any results are sent back.
  *
  * Order:   a peer's tagged atomics are applied in the order in which they were matched.
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_RMA_TAGGED_ATOMIC_H
 #define WEFT_PROTO_RMA_TAGGED_ATOMIC_H
@@ -14,14 +16,20 @@
 #include "proto/core/recv_op.h"
 
 /*
- * @recv has been matched, and has its offer. @operands is NULL unless they have been pulled
- * already, which has ended the offer; such an atomic fetches nothing.
+ * Starts the tagged atomic with the RTS @desc, which @recv has matched. @operands is NULL unless a
+ * buffered rendezvous has already received them and sent the FIN. An atomic that was buffered
+ * fetches nothing.
  */
 void weft_tagged_atomic_start(struct weft_ep *ep, struct weft_recv *recv,
 			      const struct weft_rndv_desc *desc, const uint8_t *operands);
-/* Returns whether it did anything. */
+/*
+ * Applies and completes the peer's tagged atomics that are ready. Returns whether it did any work.
+ */
 bool weft_tagged_atomics_progress(struct weft_ep *ep, struct weft_peer *peer);
-/* The connection, and with it every loan, has ended. */
+/*
+ * Completes the peer's tagged atomics, after the connection and its transfers have ended. Those
+ * with buffered operands are still applied; those that are not applied fail with @error.
+ */
 void weft_tagged_atomics_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 
 #endif

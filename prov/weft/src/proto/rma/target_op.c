@@ -26,6 +26,9 @@ static bool modifies(const struct weft_target_op *op)
 	       !(op->persist & WEFT_PERSIST_FLUSH);
 }
 
+/*
+ * Whether an earlier target of @op has the same root region, whose counter counts once per request.
+ */
 static bool counted_before(const struct weft_target_op *op, size_t index)
 {
 	for (size_t i = 0; i < index; i++) {
@@ -35,7 +38,7 @@ static bool counted_before(const struct weft_target_op *op, size_t index)
 	return false;
 }
 
-/* The job is done with its regions, and the application may see what it did. */
+/* Releases the operation's regions, and updates the counters and CQ that report the access. */
 static void report_access(struct weft_ep *ep, struct weft_target_op *op)
 {
 	const struct fi_cq_tagged_entry entry = {
@@ -63,7 +66,10 @@ static bool record_span(struct weft_target_op *op, const struct weft_span *span)
 	       weft_dirty_list_add(&op->peer->persist.dirty, span);
 }
 
-/* All its bytes have been placed. If it commits, their syncs begin. */
+/*
+ * Records the ranges that @op has written, once all its bytes are in place, and carries out a flush
+ * or a resume. If @op commits, starts its syncs.
+ */
 static void record_dirty(struct weft_ep *ep, struct weft_target_op *op)
 {
 	op->dirty_recorded = true;
@@ -81,7 +87,10 @@ static void record_dirty(struct weft_ep *ep, struct weft_target_op *op)
 		weft_dirty_list_close(&op->peer->persist.dirty, &op->commit.flushes);
 	else if (op->persist == (WEFT_PERSIST_FLUSH | WEFT_PERSIST_COMMIT) && !op->nak)
 		weft_dirty_list_take_closed(op->peer->persist.dirty, &op->commit.flushes);
-	/* Closing a region pays its debts, and these two have nothing to announce. */
+	/*
+	 * A flush or a resume need not hold its region: closing a region syncs it anyway, and
+	 * neither operation has an access to report.
+	 */
 	if (op->persist & (WEFT_PERSIST_FLUSH | WEFT_PERSIST_RESUME))
 		weft_list_detach(&op->active_entry);
 	if ((op->persist & WEFT_PERSIST_FLUSH) && !(op->persist & WEFT_PERSIST_COMMIT))
@@ -96,10 +105,10 @@ static enum weft_nak apply_to(const struct weft_span *span, struct weft_atomic a
 		return weft_mr_backend_atomic(weft_span_backend(span), weft_span_root_offset(span),
 					      span->len, atomic, operands);
 	for (size_t done = 0; done < span->len;) {
-		const struct iovec place = weft_spans_at(span, 1, done);
+		const struct iovec piece = weft_spans_at(span, 1, done);
 
-		weft_atomic_apply(atomic, place.iov_base, place.iov_len, operands);
-		done += place.iov_len;
+		weft_atomic_apply(atomic, piece.iov_base, piece.iov_len, operands);
+		done += piece.iov_len;
 	}
 	return WEFT_NAK_NONE;
 }
@@ -116,12 +125,14 @@ static void apply(struct weft_ep *ep, struct weft_target_op *op)
 		report_access(ep, op);
 }
 
-/* Where a job's bytes lie, if that is one piece that DMA may reach; or NULL. */
+/*
+ * Returns the operation's target memory if it is one buffer that CMA or RDMA may access, or NULL.
+ */
 static void *contiguous_buf(const struct weft_target_op *op)
 {
-	const struct iovec place = weft_spans_at(op->spans, 1, 0);
+	const struct iovec piece = weft_spans_at(op->spans, 1, 0);
 
-	return place.iov_len == op->len && !weft_span_backend(op->spans) ? place.iov_base : NULL;
+	return piece.iov_len == op->len && !weft_span_backend(op->spans) ? piece.iov_base : NULL;
 }
 
 static void copy_in(struct weft_rndv_xfer *xfer, size_t offset, struct weft_body body)
@@ -140,7 +151,10 @@ static void xfer_done(struct weft_ep *ep, struct weft_peer *peer, struct weft_rn
 	weft_peer_schedule(ep, peer);
 }
 
-/* A read that can be neither written to its place nor lent is streamed. */
+/*
+ * Starts the transfer for a request with RNDV. If a read can use neither RDMA WRITE nor CMA,
+ * nothing is started, and its results go in RMA_RESP packets.
+ */
 static void start_rndv(struct weft_ep *ep, struct weft_target_op *op)
 {
 	void *buf = contiguous_buf(op);
@@ -190,7 +204,7 @@ void weft_target_op_start(struct weft_ep *ep, struct weft_target_op *op)
 		weft_target_op_write(op, 0, (struct weft_body){ op->buf, op->received });
 }
 
-/* The job is refused if they cannot be had. */
+/* Returns the contiguous results at @offset. Sets op->nak if they cannot be read. */
 static struct iovec results_at(struct weft_target_op *op, size_t offset)
 {
 	struct iovec results = { 0 };
@@ -219,7 +233,7 @@ static size_t put_short_results(struct weft_target_op *op)
 	return op->len;
 }
 
-/* Returns how many bytes went. */
+/* Sends one RMA_RESP packet of results. Returns the bytes sent; 0 if none can be sent now. */
 static size_t put_results(struct weft_target_op *op)
 {
 	struct weft_peer *peer = op->peer;
@@ -255,22 +269,25 @@ static void release(struct weft_ep *ep, struct weft_target_op *op)
 	weft_pool_put(&ep->target_ops, op);
 }
 
-/* A peer with the wrong key is the site's business. Other refusals are the program's. */
+/*
+ * Counts and logs a NAK, and sets the error latch. A wrong authorization key concerns the
+ * administrator, so it is reported as a security event. Other NAKs concern only the application.
+ */
 static WEFT_COLD void record_nak(struct weft_ep *ep, const struct weft_target_op *op)
 {
-	const char *why = weft_nak_strerror(op->nak);
+	const char *reason = weft_nak_strerror(op->nak);
 	char text[WEFT_ADDR_MAX];
 
 	ep->naks_sent++;
 	op->peer->persist.rx_latch |= weft_latch_bits(op->kind, op->persist);
 	if (op->nak == WEFT_NAK_AUTH_KEY)
 		weft_creds_reject(&ep->transport.creds, weft_addr_text(&op->peer->conn.addr, text),
-				  why);
+				  reason);
 	else
-		weft_info(EP_DATA, "refused a peer's access: %s\n", why);
+		weft_info(EP_DATA, "denied a peer's remote access: %s\n", reason);
 }
 
-/* @answered is whether its results have done that. */
+/* Acks or NAKs @op, and frees it. @responded means that its results have served as the ack. */
 static void finish(struct weft_ep *ep, struct weft_target_op *op, bool responded)
 {
 	struct weft_peer *peer = op->peer;
@@ -289,6 +306,7 @@ static void finish(struct weft_ep *ep, struct weft_target_op *op, bool responded
 	release(ep, op);
 }
 
+/* Called by persist/ when the syncs of a deferred commit are over, or the connection ends. */
 static void commit_done(struct weft_ep *ep, struct weft_rx_commit *commit, bool report)
 {
 	struct weft_target_op *op = weft_container(commit, struct weft_target_op, commit);
@@ -300,7 +318,7 @@ static void commit_done(struct weft_ep *ep, struct weft_rx_commit *commit, bool 
 	release(ep, op);
 }
 
-/* Takes an operation that only waits for its flushes out of the way of later ones. */
+/* Hands an operation that only waits for its syncs to persist/, so that later ones can run. */
 static void defer_commit(struct weft_ep *ep, struct weft_target_op *op)
 {
 	struct weft_peer *peer = op->peer;
@@ -315,6 +333,7 @@ static void defer_commit(struct weft_ep *ep, struct weft_target_op *op)
 	peer->rma.acks_to_send = 0;
 }
 
+/* An atomic write waits for all earlier commits, and any other atomic for its whole body. */
 static bool may_start(const struct weft_target_op *op)
 {
 	if (op->persist & WEFT_PERSIST_ATOMIC_WRITE)
@@ -322,7 +341,10 @@ static bool may_start(const struct weft_target_op *op)
 	return op->received == op->body_len || !(op->kind & WEFT_PKT_ATOMIC);
 }
 
-/* Gets on with writing a read's results to the peer. If that fails, they are all still unsent. */
+/*
+ * Polls the RDMA WRITE of a read's results, and returns whether it has ended. After a failure all
+ * results remain unsent, and go in packets.
+ */
 static bool rdma_write_done(struct weft_target_op *op)
 {
 	const int ret = op->xfer.rdma->ops->poll(op->xfer.rdma);
@@ -335,7 +357,10 @@ static bool rdma_write_done(struct weft_target_op *op)
 	return true;
 }
 
-/* Returns whether others may follow. *@moved grows by the bytes sent, and by one for any step. */
+/*
+ * Advances the peer's oldest operation. Returns whether the next one may run. Adds to *@moved the
+ * bytes sent, and one for each other step taken.
+ */
 static bool progress_op(struct weft_ep *ep, struct weft_target_op *op, size_t *moved)
 {
 	bool responded = false;
@@ -353,7 +378,9 @@ static bool progress_op(struct weft_ep *ep, struct weft_target_op *op, size_t *m
 		const bool durable = weft_list_empty(&op->peer->persist.rx_commits) &&
 				     weft_flushes_collect(&op->commit.flushes, &op->nak);
 
-		/* Results come only in their turn, so a job that has any waits where it is. */
+		/*
+		 * Results must be sent in request order, so an operation with results waits here.
+		 */
 		if (!op->unsent && !durable) {
 			defer_commit(ep, op);
 			++*moved;
@@ -377,8 +404,9 @@ static bool progress_op(struct weft_ep *ep, struct weft_target_op *op, size_t *m
 }
 
 /*
- * It stops only at a job that lasts or is still arriving. The initiator counts on that: once it has
- * the answers to all that last, nothing is kept here.
+ * This loop stops only at an operation that the initiator counts as deferred, or whose body is
+ * still arriving. The initiator's credit accounting relies on that: once all its deferred
+ * operations have their responses, nothing is buffered here.
  */
 bool weft_target_ops_progress(struct weft_ep *ep, struct weft_peer *peer)
 {

@@ -10,10 +10,10 @@
 #include "proto/core/peer.h"
 
 void weft_rndv_peer_init(struct weft_peer *peer);
-/* Ends every transfer with @error. The channel has been closed. */
+/* Ends all rendezvous sends and receives of the peer with @error. The channel is closed. */
 void weft_rndv_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int error);
 
-/* Whether progress has rendezvous work for the peer that no packet will prompt. */
+/* Whether the peer has rendezvous work that progress must do without waiting for a packet. */
 static inline bool weft_rndv_peer_busy(const struct weft_peer *peer)
 {
 	return !weft_list_empty(&peer->rndv.sar) || !weft_list_empty(&peer->rndv.coop) ||

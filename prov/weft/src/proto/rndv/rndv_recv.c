@@ -8,9 +8,15 @@
 #include "proto/core/ctrl.h"
 #include "proto/rndv/xfer.h"
 
-/* Transfers under way at once. More than one keeps the sender busy while we finish another. */
+/*
+ * The most CMA or RDMA transfers from one peer that are active at once. With more than one, the
+ * sender has pieces to copy while the receiver finishes an earlier transfer.
+ */
 #define ACTIVE_MAX 4
-/* On a crowded host, a second turn of the processor costs more than help with so much can save. */
+/*
+ * On oversubscribed CPUs, a payload up to this size is not copied cooperatively: waiting for the
+ * sender to be scheduled costs more than its help saves.
+ */
 #define OVERSUBSCRIBED_COOP_MIN (512 * WEFT_KIB)
 
 #define RECV(node) weft_container(node, struct weft_recv, rndv_entry)
@@ -20,6 +26,7 @@ static size_t recv_len(const struct weft_recv *recv)
 	return weft_min(recv->msg.len, recv->size);
 }
 
+/* Completes @recv, which is on no list, or ends the internal transfer that it serves. */
 static void end(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
 	struct weft_peer *peer = recv->msg.peer;
@@ -34,6 +41,7 @@ static void end(struct weft_ep *ep, struct weft_recv *recv, int error)
 	xfer->done(ep, peer, xfer, error);
 }
 
+/* Ends a successful transfer. The user of an internal transfer sends its own FIN or response. */
 static void finish(struct weft_ep *ep, struct weft_recv *recv)
 {
 	if (!recv->xfer)
@@ -86,7 +94,7 @@ bool weft_rndv_cma_read(struct weft_chan *chan, void *local, uint64_t remote, si
 void weft_rndv_recv_single_copy(struct weft_ep *ep, struct weft_recv *recv,
 				const struct weft_rndv_desc *desc)
 {
-	/* A sender with a processor of its own can copy half of it. */
+	/* A sender that has a CPU of its own can copy half of the payload. */
 	if (!weft_oversubscribed()) {
 		weft_rndv_recv_start(ep, recv, desc);
 		return;
@@ -112,8 +120,9 @@ static size_t piece_len(const struct weft_recv *recv)
 }
 
 /*
- * Skips the pieces that DMA copied before it failed. They are visible in a region as they land, and
- * writing them again could undo what somebody has written since.
+ * Passes the body of an RNDV_DATA packet to an internal transfer, except for the pieces that CMA
+ * copied before it failed. Those pieces were visible in the memory region at once, and writing them
+ * again could undo a later write by someone else.
  */
 static void copy_into_xfer(const struct weft_recv *recv, struct weft_body body)
 {
@@ -158,6 +167,7 @@ int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pk
 	return 0;
 }
 
+/* The pieces that the receiver has not claimed and the sender has not reported. */
 static uint32_t pieces_left(const struct weft_rndv_copy *copy)
 {
 	return copy->pieces - copy->claimed_front - copy->reported_back;
@@ -178,7 +188,8 @@ int weft_rndv_on_coop_done(struct weft_peer *peer, struct weft_pkt *pkt)
 								     recv->copy.reported_back;
 			recv->copy.reported_back++;
 			/*
-			 * A memory checker has not seen the peer write, and the rest is to follow.
+			 * A memory checker does not see the peer's writes. The other pieces will
+			 * follow, so mark the whole buffer as defined at the first report.
 			 */
 			weft_mark_defined(recv->iov[0].iov_base,
 					  recv->copy.reported_back == 1 ? recv_len(recv) : 0);
@@ -191,7 +202,10 @@ int weft_rndv_on_coop_done(struct weft_peer *peer, struct weft_pkt *pkt)
 	return -EPROTO;
 }
 
-/* HELP is never queued, so it cannot be overtaken by the DONE that frees its id. */
+/*
+ * Asks the sender to copy pieces too. COOP_REQ is sent at once or not at all, never queued, so the
+ * FIN that frees the transfer's id cannot overtake it.
+ */
 static void request_coop(struct weft_peer *peer, struct weft_recv *recv)
 {
 	struct weft_chan *chan = peer->conn.chan;
@@ -214,6 +228,7 @@ static bool claim(struct weft_chan *chan, const struct weft_rndv_copy *copy)
 	       (!copy->coop || chan->device->cma->coop_claim(chan, copy->coop, true));
 }
 
+/* Claims the next piece from the front and reads it by CMA. Returns false if none is unclaimed. */
 static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 {
 	const size_t piece = piece_len(recv);
@@ -223,7 +238,7 @@ static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 	if (!claim(chan, &recv->copy))
 		return false;
 	recv->copy.claimed_front++;
-	/* After a failure the other pieces are only claimed, so that the sender cannot. */
+	/* After a failure, claim the other pieces without reading, so that the sender cannot. */
 	recv->copy.failed |= !chan->cma;
 	if (recv->copy.failed)
 		return true;
@@ -232,12 +247,12 @@ static bool read_piece(struct weft_chan *chan, struct weft_recv *recv)
 				      weft_min(piece, recv_len(recv) - offset));
 	recv->copy.copied_front += !ret;
 	recv->copy.failed = ret;
-	/* The piece was copied, but the sender took its buffers back meanwhile. */
+	/* -ECONNRESET: the piece was copied, but the sender revoked CMA access meanwhile. */
 	recv->copy.partly_written = ret == -ECONNRESET;
 	return true;
 }
 
-/* Returns whether its move has ended. */
+/* Polls the receive's RDMA READ. Returns whether it has ended, or could not be started. */
 static bool poll_rdma_read(struct weft_recv *recv)
 {
 	const int ret = recv->copy.rdma_read ?
@@ -264,7 +279,10 @@ static bool read_by_rdma(struct weft_rdma *rdma, struct weft_recv *recv)
 	return poll_rdma_read(recv);
 }
 
-/* Transfers end in the order they started. */
+/*
+ * Ends the transfers that have no piece left, in the order in which they started. One whose copy
+ * failed falls back to a CTS. Returns whether any transfer left the copying list.
+ */
 static bool retire(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_chan *chan = peer->conn.chan;
@@ -324,7 +342,7 @@ bool weft_rndv_recv_detach_buffer(struct weft_recv *recv)
 
 void weft_rndv_recv_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
-	/* The sender may have written its last piece and gone before we came to retire it. */
+	/* The sender may have written its last piece and closed before retire() ran. */
 	weft_list_each(node, &peer->rndv.copying) {
 		struct weft_recv *recv = RECV(node);
 

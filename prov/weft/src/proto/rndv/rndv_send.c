@@ -134,7 +134,10 @@ int weft_rndv_on_fin(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 	return 0;
 }
 
-/* RECALL is never queued, so it cannot fall behind a new offer with the same id. */
+/*
+ * Sends the pending RNDV_CANCEL packets, and returns whether it sent any. They bypass the control
+ * queue, where one could be overtaken by a new RTS that reuses its id.
+ */
 static bool send_cancels(const struct weft_ep *ep, struct weft_peer *peer)
 {
 	bool sent = false;
@@ -153,7 +156,10 @@ static bool send_cancels(const struct weft_ep *ep, struct weft_peer *peer)
 	return sent;
 }
 
-/* Returns how many of the bytes wanted are dealt with, or -FI_EAGAIN. */
+/*
+ * Sends one RNDV_DATA packet, with ABORT if the send's buffer was revoked. Returns how many of the
+ * requested bytes the packet accounts for, or -FI_EAGAIN.
+ */
 static ssize_t put_data(struct weft_peer *peer, const struct weft_send *send)
 {
 	const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
@@ -185,7 +191,10 @@ static bool send_data(struct weft_peer *peer)
 	return moved;
 }
 
-/* The receiver works from the front and we from the back, so we meet without naming pieces. */
+/*
+ * Writes one claimed piece by CMA, and returns whether that succeeded. The receiver copies from the
+ * front and the sender from the back, so packets need not say which piece they mean.
+ */
 static bool write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send)
 {
 	struct weft_chan *chan = peer->conn.chan;
@@ -200,6 +209,7 @@ static bool write_piece(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	return !ret;
 }
 
+/* Copies at most one piece of a cooperative copy. Returns whether it claimed one. */
 static bool coop_copy(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_chan *chan = peer->conn.chan;
@@ -209,7 +219,10 @@ static bool coop_copy(struct weft_ep *ep, struct weft_peer *peer)
 
 		if (chan->cma && send->coop_pieces < weft_piece_count(send->recv_len) &&
 		    chan->device->cma->coop_claim(chan, send->coop, false)) {
-			/* The receiver counts on our pieces lying end to end. */
+			/*
+			 * Stop after a failure: the receiver assumes that written pieces are
+			 * adjacent.
+			 */
 			if (!write_piece(ep, peer, send))
 				set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 			return true;
@@ -263,7 +276,7 @@ void weft_rndv_cancel_all(struct weft_ep *ep, struct weft_peer *peer)
 	weft_list_each(node, &peer->rndv.rts_sent) {
 		struct weft_send *send = weft_send_of(node);
 
-		/* The loan of an RMA payload has no flags, and the peer knows no offer of it. */
+		/* Skip RMA payloads: their sends have no flags, and the peer has no RTS to drop. */
 		if (send->comp.flags && !weft_is_inject(send->comp.flags) &&
 		    !has_moved_payload(send))
 			start_cancel(ep, send);

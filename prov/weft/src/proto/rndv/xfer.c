@@ -65,6 +65,6 @@ void weft_rndv_xfer_revoke(struct weft_peer *peer, struct weft_rndv_xfer *xfer)
 		exposed = weft_rndv_recv_detach_buffer(xfer->recv);
 	if (!exposed)
 		return;
-	weft_info(EP_DATA, "a buffer was taken back under DMA; streaming from now on\n");
+	weft_info(EP_DATA, "a buffer was revoked in mid-transfer; no more CMA with this peer\n");
 	weft_chan_revoke_cma(chan);
 }

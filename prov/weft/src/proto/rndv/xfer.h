@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A payload that travels as that of an offer does, by DMA or in chunks, but for the protocol's own
- * ends: no receive is matched, and no completion is written.
+ * Internal rendezvous transfers. They move a payload as rendezvous does, by CMA, RDMA or RNDV_DATA
+ * packets, but on behalf of the protocol itself: no receive is matched, and no completion is
+ * written. RMA, tagged atomics and buffered rendezvous use them.
  *
- * One side lends a buffer and tells the other of it in a packet of its own. The other borrows it,
- * and afterwards owes the packet that ends the loan.
+ * The user of the sending side passes the descriptor to the peer in a packet of its own. After the
+ * transfer, the user of the receiving side must send the packet that ends the send: a FIN or an RMA
+ * response.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_RNDV_XFER_H
 #define WEFT_PROTO_RNDV_XFER_H
@@ -16,36 +18,50 @@
 struct weft_send;
 
 struct weft_rndv_xfer {
-	/* The borrower's: takes bytes that came in a packet. */
+	/* Receiving side: stores bytes that arrived in a packet, at @offset in the payload. */
 	void (*copy_in)(struct weft_rndv_xfer *xfer, size_t offset, struct weft_body body);
-	/* May come when the connection has ended. @error may be a refusal. */
+	/*
+	 * Called when the transfer ends, possibly after the connection has ended. @error is 0, a
+	 * negative errno or a negated NAK.
+	 */
 	void (*done)(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
 		     int error);
-	/* One of these is set until then. */
+	/* Until done() runs, the sending side has send set, and the receiving side recv. */
 	struct weft_send *send;
 	struct weft_recv *recv;
-	/* Or, for a read that an adapter writes: the grant at one end, the move at the other. */
+	/*
+	 * Used instead of send and recv for an RMA read that the target answers with an RDMA WRITE:
+	 * the registration of the result buffer at the initiator, and the WRITE at the target.
+	 */
 	struct weft_rdma_handle *rdma;
-	/* The borrower's: others can see its buffer, so it fails rather than write a byte twice. */
+	/* Receiving side: others can see the buffer, so fail rather than write a byte twice. */
 	bool at_most_once;
-	bool fills_recv; /* a receive that the application posted waits for it to end */
+	bool fills_recv; /* a receive that the application posted waits for this transfer */
 };
 
-/* Fills in @offer, with a way for DMA if @exposed. Returns false if memory is short. */
+/*
+ * Starts the sending side for @bytes, and fills in @desc for the peer. Only with @exposed may the
+ * peer use CMA or RDMA. Returns false if no send can be allocated.
+ */
 bool weft_rndv_xfer_send(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
 			 struct iovec bytes, bool exposed, struct weft_rndv_desc *desc);
-/* @len is not 0. @whole is where all of it goes, or NULL if only place() can tell. */
+/*
+ * Starts the receiving side for @len bytes, which must not be 0. @buf is the contiguous
+ * destination, or NULL if all bytes must pass through xfer->copy_in(). Returns false if memory is
+ * short.
+ */
 bool weft_rndv_xfer_recv(struct weft_ep *ep, struct weft_peer *peer, struct weft_rndv_xfer *xfer,
 			 const struct weft_rndv_desc *desc, size_t len, void *buf);
 /*
- * Takes our buffer back without the peer's help, as soon as weft_chan_cma_in_flight() is false. The
- * loan still has to end.
+ * Revokes the peer's access to the transfer's local buffer, without the peer's cooperation. The
+ * buffer is safe as soon as weft_chan_cma_in_flight() is false. The transfer itself stays active
+ * until it ends in the usual way.
  */
 void weft_rndv_xfer_revoke(struct weft_peer *peer, struct weft_rndv_xfer *xfer);
 
-/* Whether lending beats sending in packets. */
+/* Whether a CMA transfer of @len bytes is faster than sending them in packets. */
 bool weft_rndv_xfer_is_faster(struct weft_chan *chan, size_t len);
-/* Whether the application's memory may be lent for DMA, since it can be taken back. */
+/* Whether CMA reads can be revoked, which exposing the application's memory for RMA requires. */
 bool weft_rndv_xfer_is_revocable(struct weft_chan *chan);
 
 static inline bool weft_rndv_xfer_active(const struct weft_rndv_xfer *xfer)
