@@ -14,6 +14,9 @@ MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" "${TESTBED_PACKAGES[@]}"
 	libfabric-bin libcmocka-dev go-md2man jq socat iputils-ping procps clang libclang-rt-dev)
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev clang libclang-rt-dev)
+GUEST_PACKAGES=(qemu-system-x86 busybox-static kmod cpio xz-utils iproute2)
+SELINUX_TEST_PACKAGES=(secilc libfabric-bin util-linux)
+POWER_TEST_PACKAGES=(e2fsprogs ndctl pmdk-tools dmsetup)
 MODEL_PACKAGES=(spin gcc libc6-dev)
 LINT_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}"
 	libcmocka-dev libucx-dev clang-format clang-tidy shellcheck)
@@ -121,10 +124,15 @@ build() {
 	unset FI_PROVIDER
 }
 
+# A build with sanitizers compiles twice as fast with these flags as with -O2 -g. In CI, reports
+# need line numbers but nobody uses a debugger.
+SANITIZER_CFLAGS="-O1 -g${CI:+1}"
+
 # build_tests SANITIZERS: as build, with the test programs. SANITIZERS may be empty.
 build_tests() {
 	if [[ $1 ]]; then
-		build "${1//,/-}" --enable-debug --enable-sanitizers="$1" ${CI:+--enable-werror}
+		build "${1//,/-}" --enable-debug --enable-sanitizers="$1" ${CI:+--enable-werror} \
+			CFLAGS="$SANITIZER_CFLAGS"
 	else
 		build test ${CI:+--enable-werror}
 	fi
@@ -134,7 +142,8 @@ build_tests() {
 FUZZERS=(rel packets ring mcast ipd)
 
 build_fuzzers() {
-	build fuzz CC=clang --enable-debug --enable-sanitizers=fuzzer-no-link,address,undefined
+	build fuzz CC=clang --enable-debug --enable-sanitizers=fuzzer-no-link,address,undefined \
+		CFLAGS="$SANITIZER_CFLAGS"
 	quietly make -C "$build" -j"$(nproc)" "${FUZZERS[@]/#/bin/fuzz-}"
 }
 
