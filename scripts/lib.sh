@@ -131,8 +131,9 @@ SANITIZER_CFLAGS="-O1 -g${CI:+1}"
 # build_tests SANITIZERS: as build, with the test programs. SANITIZERS may be empty.
 build_tests() {
 	if [[ $1 ]]; then
+		# At -O1, gcc warns falsely of uninitialised variables. The plain build checks for them.
 		build "${1//,/-}" --enable-debug --enable-sanitizers="$1" ${CI:+--enable-werror} \
-			CFLAGS="$SANITIZER_CFLAGS"
+			CFLAGS="$SANITIZER_CFLAGS -Wno-maybe-uninitialized"
 	else
 		build test ${CI:+--enable-werror}
 	fi
