@@ -53,7 +53,7 @@ static void link_entry(struct weft_av *av, uint32_t index)
 	*first = index + 1;
 }
 
-/* The table is full or named, so there are no holes to keep. */
+/* Doubles the table. The old holes need no copying: a full table has none, nor does a named AV. */
 static int grow(struct weft_av *av)
 {
 	const size_t size = av->size ? 2 * av->size : FIRST_SIZE;
@@ -177,7 +177,7 @@ static int copy_slot(void *arg, uint32_t index, uint64_t stamp, const struct wef
 		free_entry(av, index);
 		av->history[index].removal = ++av->removals;
 		av->first_free = weft_min(av->first_free, index);
-		/* A search that succeeded is worth repeating too. */
+		/* A removal invalidates the cached results of successful searches too. */
 		av->inserts++;
 	}
 	if (stamp)
@@ -193,7 +193,10 @@ static int catch_up(struct weft_av *av)
 	return weft_shared_av_read(av->shared, av->top, copy_slot, av);
 }
 
-/* Takes the mutex whatever it returns. Short of memory, a reader makes do with the old copy. */
+/*
+ * Locks the mutex, even on error, and updates a named AV's copy. If that returns -FI_ENOMEM, a
+ * caller that only reads may use the outdated copy.
+ */
 static int enter(struct weft_av *av)
 {
 	pthread_mutex_lock(&av->mutex);

@@ -12,8 +12,9 @@
 #include "security/keys/job_key.h"
 
 /*
- * The mode and the size tell our segments from the user's others without attaching them. The size
- * also holds a hash of the name, so that a search does not keep other names' memory alive.
+ * The mode and the size distinguish weft's segments from the user's others without attaching them.
+ * The size also encodes a hash of the name, so that a search rarely attaches, and so keeps alive, a
+ * segment with another name.
  */
 #define MODE 0700
 #define TOKEN_SIZE 0x57
@@ -25,13 +26,16 @@
 #define TIMEOUT (10 * WEFT_SECOND)
 #define RETRY_DELAY (50 * WEFT_US)
 
-/* A change of layout, here or in what it holds, takes new values. */
+/*
+ * The values of header->state. Change them whenever the layout of the header or the table changes.
+ */
 #define PROPOSED UINT64_C(0x7765667461763070)
 #define ADOPTED UINT64_C(0x7765667461763061)
 
 struct weft_av_segment_header {
-	_Atomic uint64_t state; /* stored after the name; 0 before that, and once withdrawn */
-	_Atomic uint32_t holder; /* the id of a token plus one, or 0 */
+	/* PROPOSED or ADOPTED, stored after name; 0 before, or if withdrawn. */
+	_Atomic uint64_t state;
+	_Atomic uint32_t holder; /* the lock: the id of the holder's token plus one, or 0 */
 	struct weft_av_segment_name name;
 };
 static_assert(sizeof(struct weft_av_segment_header) <= HEAD_SIZE, "the head fits");
@@ -40,10 +44,10 @@ struct search {
 	const struct weft_av_segment_name *name;
 	size_t size;
 	bool writer;
-	int own_id; /* of our proposal, or -1 */
-	/* The results. */
-	struct weft_av_segment_header *adopted; /* left attached */
-	int other_id; /* the lowest of others' proposals, or -1 */
+	int own_id; /* the id of the segment that this process has proposed, or -1 */
+	/* The results of scan_segments(). */
+	struct weft_av_segment_header *adopted; /* the adopted segment, attached; or NULL */
+	int other_id; /* the lowest id that another process has proposed, or -1 */
 };
 
 static size_t size_for(const struct weft_av_segment_name *name)
@@ -53,7 +57,10 @@ static size_t size_for(const struct weft_av_segment_name *name)
 	return LEAST_SIZE + weft_siphash(key, name, sizeof(*name)) % SIZES * SIZE_STEP;
 }
 
-/* Anybody can give a segment away, but its creator is the kernel's word. */
+/*
+ * Whether a segment is one of weft's, for this user. Checks the creator too, because anybody can
+ * change a segment's owner to this user, but only the kernel sets its creator.
+ */
 static bool is_ours(const struct shmid_ds *info)
 {
 	const size_t extra = info->shm_segsz - LEAST_SIZE;
@@ -64,7 +71,9 @@ static bool is_ours(const struct shmid_ds *info)
 		(extra % SIZE_STEP == 0 && extra / SIZE_STEP < SIZES));
 }
 
-/* NULL, with errno set, on failure. */
+/*
+ * Attaches a segment, and keeps it from forked children. Returns NULL, with errno set, on failure.
+ */
 static void *attach(int id, size_t size, bool writer)
 {
 	void *bytes;
@@ -87,7 +96,9 @@ static bool has_vanished(int error)
 	return error == EINVAL || error == EIDRM;
 }
 
-/* Returns the id, or a negative errno. */
+/*
+ * Creates and attaches a segment that is marked for removal. Returns its id, or a negative errno.
+ */
 static int create(size_t size, void **bytes)
 {
 	for (;;) {
@@ -101,12 +112,13 @@ static int create(size_t size, void **bytes)
 		shmctl(id, IPC_RMID, NULL);
 		if (*bytes)
 			return id;
-		/* Otherwise a search has taken it for litter. */
+		/* Retry if another process's scan removed the segment before it was attached. */
 		if (!has_vanished(error))
 			return -error;
 	}
 }
 
+/* Attaches the segment @id, and records it in @search if it has the wanted name. */
 static int examine(struct search *search, int id)
 {
 	struct weft_av_segment_header *header = attach(id, search->size, search->writer);
@@ -115,7 +127,7 @@ static int examine(struct search *search, int id)
 
 	if (!header)
 		return has_vanished(errno) ? 0 : -errno;
-	/* Only now can the id no longer pass to another segment. */
+	/* Check again: until the segment was attached, its id could have been reused. */
 	if (!shmctl(id, IPC_STAT, &info) && is_ours(&info) && info.shm_segsz == search->size)
 		state = atomic_load(&header->state);
 	if (state && memcmp(&header->name, search->name, sizeof(header->name)) != 0)
@@ -130,7 +142,7 @@ static int examine(struct search *search, int id)
 	return 0;
 }
 
-/* It also removes the litter of a process that was killed inside create(). */
+/* Searches all segments for the name. Also removes those leaked by a process killed in create(). */
 static int scan_segments(struct search *search)
 {
 	struct shm_info totals;
@@ -177,9 +189,12 @@ static void withdraw(struct search *search, struct weft_av_segment_header **own)
 }
 
 /*
- * A proposal is adopted only after a search that began later has found no other. So of two that
- * overlap at least one sees the other, and then the higher id gives way. The naps are random so
- * that searches do not take turns in keeping a dead process's proposal attached.
+ * Finds the adopted segment for the name, or elects one among concurrent writers.
+ *
+ * A writer proposes a segment, and adopts it only after a later scan has found no other proposal.
+ * So of two overlapping proposers at least one sees the other, and the higher id withdraws. The
+ * delays are random so that overlapping scans do not keep a dead process's proposal attached
+ * forever.
  */
 static int find_or_create(struct search *search)
 {
@@ -221,7 +236,7 @@ int weft_av_segment_open(struct weft_av_segment *segment, const struct weft_av_s
 	*segment = (struct weft_av_segment){ 0 };
 	if (ret)
 		return ret;
-	/* A user that its namespace does not map cannot be told from any other. */
+	/* A user id that the user namespace does not map is indistinguishable from other users. */
 	if (!job)
 		return -FI_EACCES;
 	segment->token_id = writer ? create(TOKEN_SIZE, &segment->token) : 0;
@@ -244,7 +259,10 @@ void weft_av_segment_close(const struct weft_av_segment *segment)
 		shmdt(segment->token);
 }
 
-/* A token goes with its process's memory, so by then none of that one's threads can write. */
+/*
+ * Whether the lock's holder is alive. A token is freed with its process's address space, so once
+ * the token is gone, no thread of that process can still write.
+ */
 static bool is_alive(uint32_t holder)
 {
 	struct shmid_ds info;

@@ -8,25 +8,33 @@
 #define WORDS 9
 
 union record {
-	struct weft_addr addr; /* a sealed one has the locker's extra behind it */
+	struct weft_addr addr; /* if encrypted, followed by the AEAD trailer */
 	uint64_t words[WORDS];
 };
 static_assert(sizeof(struct weft_addr) + WEFT_RECORD_AEAD_TRAILER_LEN <= sizeof(union record),
 	      "a seal fits");
 
-/* All accesses are sequentially consistent: only the load of begun is on a data path. */
+/*
+ * One address. All accesses to the table are sequentially consistent, which is affordable because
+ * only the load of table->begun is on a data path.
+ */
 struct slot {
-	_Atomic uint64_t stamp; /* the number of the change that filled it, stored last; or 0 */
+	/* The number of the change that filled the slot, stored last; or 0. */
+	_Atomic uint64_t stamp;
 	_Atomic uint64_t words[WORDS];
 };
 
 struct weft_shared_av_table {
-	/* Changes are numbered from 1. These differ during one, and after its writer's death. */
+	/*
+	 * The numbers of the last change begun and the last one finished, counting from 1. They
+	 * differ during a change, and after a writer has died in one.
+	 */
 	_Atomic uint64_t begun;
 	_Atomic uint64_t done;
-	_Atomic uint32_t top; /* no slot from here on has been used */
-	_Atomic uint32_t format; /* set by the first writer to open it */
-	_Atomic uint32_t journal[JOURNAL]; /* the slot of each recent change */
+	_Atomic uint32_t top; /* slots from this index up have never been used */
+	_Atomic uint32_t format; /* the address format, set by the first writer */
+	/* The slot index of each recent change, by change number. */
+	_Atomic uint32_t journal[JOURNAL];
 	struct slot slots[WEFT_SHARED_AV_MAX];
 	fi_addr_t handles[WEFT_SHARED_AV_MAX]; /* for the application: weft never reads them */
 };
@@ -94,7 +102,10 @@ bool weft_shared_av_changed(const struct weft_shared_av *shared)
 	return shared->table->begun != shared->seen;
 }
 
-/* A slot that changes meanwhile was free at some moment, and a later change tells the rest. */
+/*
+ * Passes one slot to @take. A slot that changes during the read is reported as free: it was free at
+ * some moment, and a later change reports its new address.
+ */
 static int read_slot(const struct weft_shared_av *shared, uint32_t index,
 		     weft_shared_av_slot_fn *take, void *arg)
 {
@@ -120,7 +131,7 @@ int weft_shared_av_read(struct weft_shared_av *shared, uint32_t known, weft_shar
 	const struct weft_shared_av_table *table = shared->table;
 	const uint64_t seen = shared->seen;
 	const uint64_t begun = table->begun;
-	/* Writers take turns, so only the last change can be under way. */
+	/* Writers hold a lock, so only the last change can be unfinished. */
 	const uint64_t done = table->done == begun ? begun : begun - 1;
 	const uint64_t count = begun - seen;
 	int ret = 0;
@@ -128,7 +139,7 @@ int weft_shared_av_read(struct weft_shared_av *shared, uint32_t known, weft_shar
 	for (uint64_t i = 1; count < JOURNAL && i <= count && !ret; i++)
 		ret = read_slot(shared, table->journal[(seen + i) % JOURNAL] % WEFT_SHARED_AV_MAX,
 				take, arg);
-	/* The journal may also have come round while we read it. */
+	/* Reread all slots if the journal has wrapped, before or during the loop above. */
 	if (count >= JOURNAL || table->begun - seen >= JOURNAL) {
 		const uint32_t top = table->top;
 		const uint32_t end = weft_min(weft_max(top, known), WEFT_SHARED_AV_MAX);

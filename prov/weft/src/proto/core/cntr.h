@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A counter of completions. The engine covers it. */
+/*
+ * A completion counter (fi_cntr).
+ *
+ * Threads: the engine lock protects the counter, except where a field's comment says otherwise.
+ */
 #ifndef WEFT_PROTO_CORE_CNTR_H
 #define WEFT_PROTO_CORE_CNTR_H
 
@@ -9,26 +13,26 @@ struct weft_triggers;
 
 struct weft_cntr {
 	struct weft_wait wait;
-	uint64_t value;
-	uint64_t errors;
-	size_t trigger_count; /* triggers that it has yet to set off */
-	struct weft_triggers *triggers; /* made when first needed */
+	uint64_t value; /* successful completions */
+	uint64_t errors; /* failed completions */
+	size_t trigger_count; /* triggers that wait for this counter */
+	struct weft_triggers *triggers; /* allocated with the first trigger */
 	/* Queues the triggers that are due. ep/trigger.c sets it along with triggers. */
 	void (*check_triggers)(struct weft_cntr *cntr);
-	size_t pending_updates; /* operations that have yet to change it, other than through a
-				   binding */
+	size_t pending_updates; /* unfinished deferred work that will update this counter */
 
-	/* The control mutex covers these. */
-	struct weft_list entry; /* in its domain */
-	bool shared; /* any target of the domain may count on it */
+	/* The domain's control mutex protects entry and shared. */
+	struct weft_list entry; /* in pd->cntrs */
+	bool shared; /* every RMA target endpoint of the domain may update this counter */
 };
 
-/* Whether a change need not be followed by weft_cntr_changed(). */
+/* Whether no thread or trigger waits for @cntr, so that weft_cntr_changed() may be skipped. */
 WEFT_INLINE bool weft_cntr_has_no_waiters(const struct weft_cntr *cntr)
 {
 	return !(cntr->wait.armed | cntr->trigger_count);
 }
 
+/* Wakes sleeping threads and queues due triggers, after @cntr has been updated. */
 WEFT_INLINE void weft_cntr_changed(struct weft_cntr *cntr)
 {
 	weft_wait_changed(&cntr->wait);
@@ -36,7 +40,7 @@ WEFT_INLINE void weft_cntr_changed(struct weft_cntr *cntr)
 		cntr->check_triggers(cntr);
 }
 
-/* @cntr may be NULL. */
+/* Counts one successful or failed completion. Does nothing if @cntr is NULL. */
 WEFT_INLINE void weft_cntr_count(struct weft_cntr *cntr, bool failed)
 {
 	if (!cntr)

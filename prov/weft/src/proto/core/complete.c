@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 
-/* fi_trigger(3) keeps deferred work from the endpoint's counters unless it asks to complete. */
+/* Per fi_trigger(3), deferred work updates the endpoint's counters only with FI_COMPLETION. */
 void weft_count_deferred(const struct weft_ep *ep, struct weft_cntr *bound,
 			 const struct weft_comp_info *comp, bool failed)
 {

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Telling the application that an operation has ended.
+ * Completing operations: writing CQ entries and updating counters.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_CORE_COMPLETE_H
 #define WEFT_PROTO_CORE_COMPLETE_H
 
 #include "proto/core/ep.h"
 
-/* What a completion needs to know of its operation. */
+/* The fields of an operation that are needed to complete it. */
 struct weft_comp_info {
 	void *context;
-	uint64_t flags;
-	struct weft_cntr *cntr; /* meant only with WEFT_OP_DEFERRED; may be NULL */
+	uint64_t flags; /* libfabric's operation flags and WEFT_OP_ flags */
+	struct weft_cntr *cntr; /* with WEFT_OP_DEFERRED: the work's completion counter, or NULL */
 };
 
 WEFT_INLINE struct weft_comp_info weft_op_comp_info(const struct weft_op *op)
@@ -21,19 +21,29 @@ WEFT_INLINE struct weft_comp_info weft_op_comp_info(const struct weft_op *op)
 	return (struct weft_comp_info){ op->context, op->flags, op->cntr };
 }
 
-/* Whether the application may take an operation with these flags to have gone once it is posted. */
+/*
+ * Whether an operation with @flags is an inject, which the application regards as sent once posted.
+ */
 WEFT_INLINE bool weft_is_inject(uint64_t flags)
 {
 	return (flags & (FI_INJECT | FI_READ | FI_MATCH_COMPLETE)) == FI_INJECT;
 }
 
+/* The part of weft_count_completion() for deferred work. */
 void weft_count_deferred(const struct weft_ep *ep, struct weft_cntr *bound,
 			 const struct weft_comp_info *comp, bool failed);
-/* For a negative errno or a refusal. If a connection has failed, they name the peer. */
+/*
+ * Returns the CQ error details for @error, a negative errno or a negated NAK. While a failed
+ * connection's operations are being completed, the error data is the peer's address.
+ */
 struct weft_cq_error weft_error_details(const struct weft_ep *ep, int error);
+/* The part of weft_complete_tx() for errors, closing endpoints and endpoints without a CQ. */
 void weft_complete_tx_slow(struct weft_ep *ep, const struct weft_comp_info *comp, int error);
 
-/* Counts on @bound, the endpoint's counter for the operation, or as deferred work says. */
+/*
+ * Counts a completion on @bound, the endpoint's counter for the operation, which may be NULL.
+ * Deferred work is counted on its own counter, and on @bound only with FI_COMPLETION.
+ */
 WEFT_INLINE void weft_count_completion(const struct weft_ep *ep, struct weft_cntr *bound,
 				       const struct weft_comp_info *comp, bool failed)
 {
@@ -43,6 +53,7 @@ WEFT_INLINE void weft_count_completion(const struct weft_ep *ep, struct weft_cnt
 		weft_cntr_count(bound, failed);
 }
 
+/* Returns the CQ entry for a send, RMA or atomic operation with @flags. */
 WEFT_INLINE struct fi_cq_tagged_entry weft_tx_entry(void *context, uint64_t flags)
 {
 	const uint64_t kind = flags & (FI_MSG | FI_TAGGED | FI_MULTICAST | WEFT_ONE_SIDED |
@@ -52,6 +63,7 @@ WEFT_INLINE struct fi_cq_tagged_entry weft_tx_entry(void *context, uint64_t flag
 					    .flags = kind | (kind & WEFT_ONE_SIDED ? 0 : FI_SEND) };
 }
 
+/* Returns the endpoint's counter for a transmit operation with @flags, or NULL. */
 WEFT_INLINE struct weft_cntr *weft_tx_cntr(const struct weft_ep *ep, uint64_t flags)
 {
 	if (flags & FI_WRITE)
@@ -59,7 +71,7 @@ WEFT_INLINE struct weft_cntr *weft_tx_cntr(const struct weft_ep *ep, uint64_t fl
 	return ep->cntrs[flags & FI_READ ? WEFT_CNTR_READ : WEFT_CNTR_SEND];
 }
 
-/* For a send, or a one-sided operation. @error may be a refusal, and is negative or 0. */
+/* Completes a send, RMA or atomic operation. @error is 0, a negative errno or a negated NAK. */
 WEFT_INLINE void weft_complete_tx(struct weft_ep *ep, const struct weft_comp_info *comp, int error)
 {
 	if (weft_unlikely(error || ep->closing || !ep->tx.cq)) {

@@ -2,11 +2,11 @@
 /*
  * A completion queue.
  *
- * While the application reads, completions are written straight into its array. At other times,
- * and once that is full, they spill into a queue that grows rather than drops one.
+ * During fi_cq_read(), completions are written straight into the application's array. At other
+ * times, and once that array is full, they go into a ring that grows as needed.
  *
- * Order:   entries and errors come out in the order written.
- * Threads: every call needs the engine held.
+ * Order:   completions and errors are read in the order written.
+ * Threads: the caller holds the engine lock, unless a function's comment says otherwise.
  */
 #ifndef WEFT_PROTO_CORE_CQ_H
 #define WEFT_PROTO_CORE_CQ_H
@@ -17,49 +17,61 @@
 #include "base/net/addr.h"
 #include "proto/core/wait.h"
 
-/* New sends are refused with -FI_EAGAIN while this many completions are unread. */
+/* New transmit operations fail with -FI_EAGAIN while this many completions are unread. */
 #define WEFT_CQ_MAX (1U << 21)
 
+/* The fields that an error completion has beyond those of a successful one. */
 struct weft_cq_error {
-	int err; /* a positive errno, or a refusal */
-	size_t olen;
+	int err; /* a positive errno, or an enum weft_nak */
+	size_t olen; /* bytes of a truncated message that were dropped */
 	size_t data_len;
-	uint8_t data[WEFT_ADDR_MAX];
+	uint8_t data[WEFT_ADDR_MAX]; /* err_data: a peer's address */
 };
 
+/* A queued completion. */
 struct weft_cqe {
-	/* Every other format is a prefix of this one. */
+	/* The other CQ formats are prefixes of the tagged format. */
 	struct fi_cq_tagged_entry entry;
 	fi_addr_t source;
-	struct weft_cq_error *error;
+	struct weft_cq_error *error; /* from malloc(); NULL for a successful completion */
 };
 
 struct weft_cq {
 	struct weft_wait wait;
 
-	/* The reader's array. There is room only while nothing is spilled. */
-	size_t room;
-	size_t filled;
-	char *out;
-	fi_addr_t *out_sources;
-	size_t entry_size;
+	/* The application's array, during a read. */
+	size_t room; /* free entries in the array; 0 outside a read, and while the ring is in use */
+	size_t filled; /* entries written to the array */
+	char *out; /* the next free entry */
+	fi_addr_t *out_sources; /* the source addresses for fi_cq_readfrom(), or NULL */
+	size_t entry_size; /* bytes per entry, in the CQ's format */
 
-	struct weft_cqe *queue;
-	uint32_t head;
-	uint32_t tail;
-	uint32_t size; /* a power of two */
-	bool overrun; /* a completion was lost for want of memory */
+	struct weft_cqe *queue; /* the ring of unread completions */
+	uint32_t head; /* free-running position of the oldest completion */
+	uint32_t tail; /* free-running position after the newest completion */
+	uint32_t size; /* capacity of the ring: 0 or a power of two */
+	bool overrun; /* a completion was lost because memory was short */
 };
 
-/* These two need the control mutex instead. */
+/*
+ * Initializes an empty CQ. Returns 0 or -FI_ENOMEM. Needs the control mutex, not the engine lock.
+ */
 int weft_cq_init(struct weft_cq *cq, struct weft_engines *engines, size_t entry_size,
 		 bool may_sleep);
+/*
+ * Frees the CQ's unread completions and descriptors. Needs the control mutex, not the engine lock.
+ */
 void weft_cq_fini(struct weft_cq *cq, struct weft_engines *engines);
 
+/* Appends a completion to the ring and wakes sleepers. Sets overrun if memory is short. */
 void weft_cq_enqueue(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry, fi_addr_t source);
+/* Like weft_cq_enqueue(), for an error completion. Copies @error. */
 void weft_cq_write_error(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 			 fi_addr_t source, const struct weft_cq_error *error);
-/* Takes the oldest completion if it is an error. */
+/*
+ * If the oldest completion is an error, moves it to @cqe and @error, and returns true. An overrun
+ * is reported as FI_EOVERRUN once the ring is empty.
+ */
 bool weft_cq_take_error(struct weft_cq *cq, struct weft_cqe *cqe, struct weft_cq_error *error);
 
 WEFT_INLINE uint32_t weft_cq_queued(const struct weft_cq *cq)
@@ -72,7 +84,7 @@ WEFT_INLINE struct weft_cqe *weft_cq_at(const struct weft_cq *cq, uint32_t posit
 	return &cq->queue[position & (cq->size - 1)];
 }
 
-/* Whether the next thing to read is an error. */
+/* Whether the next completion to be read is an error. */
 WEFT_INLINE bool weft_cq_error_next(const struct weft_cq *cq)
 {
 	return weft_cq_queued(cq) ? weft_cq_at(cq, cq->head)->error != NULL : cq->overrun;
@@ -83,19 +95,20 @@ static inline bool weft_cq_is_readable(const struct weft_cq *cq)
 	return weft_cq_queued(cq) || cq->overrun;
 }
 
-/* Whether weft_cq_push() may be used. */
+/* Whether weft_cq_push() may be used: the ring has room, and no thread needs waking. */
 WEFT_INLINE bool weft_cq_can_push(const struct weft_cq *cq)
 {
 	return weft_cq_queued(cq) != cq->size && !cq->wait.armed;
 }
 
+/* Appends a completion to the ring, without checking for room or waking a thread. */
 WEFT_INLINE void weft_cq_push(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 			      fi_addr_t source)
 {
 	*weft_cq_at(cq, cq->tail++) = (struct weft_cqe){ *entry, source, NULL };
 }
 
-/* The reader's array has room. */
+/* Writes a completion into the application's array. cq->room must not be 0. */
 WEFT_INLINE void weft_cq_write_direct(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 				      fi_addr_t source)
 {
@@ -121,6 +134,7 @@ WEFT_INLINE void weft_cq_write_direct(struct weft_cq *cq, const struct fi_cq_tag
 		out->tag = entry->tag;
 }
 
+/* Writes a successful completion: into the application's array if possible, else to the ring. */
 WEFT_INLINE void weft_cq_write(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 			       fi_addr_t source)
 {
@@ -130,7 +144,10 @@ WEFT_INLINE void weft_cq_write(struct weft_cq *cq, const struct fi_cq_tagged_ent
 		weft_cq_enqueue(cq, entry, source);
 }
 
-/* Lends the queue an array, and moves into it what was spilled. */
+/*
+ * Starts a read into the array @out, and moves queued completions there, up to the first error.
+ * Later completions go straight into the array until weft_cq_end_read().
+ */
 WEFT_INLINE void weft_cq_begin_read(struct weft_cq *cq, void *out, size_t count, fi_addr_t *sources)
 {
 	cq->out = out;
@@ -147,7 +164,7 @@ WEFT_INLINE void weft_cq_begin_read(struct weft_cq *cq, void *out, size_t count,
 	}
 }
 
-/* Returns how many entries the array has been given. */
+/* Ends a read, and returns the number of entries written to the application's array. */
 WEFT_INLINE size_t weft_cq_end_read(struct weft_cq *cq)
 {
 	const size_t filled = cq->filled;

@@ -27,7 +27,7 @@ void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 
 	if (weft_list_empty(&peer->ctrl.queue) && weft_ctrl_try_send(peer, kind, words, count))
 		return;
-	/* Only a peer that asks for more than it may, and never reads, gets this far behind. */
+	/* Only a peer that exceeds its limit of operations, and never reads, can fill the queue. */
 	ctrl = peer->ctrl.count < 2 * WEFT_OPS_MAX ? weft_pool_get(&ep->ctrl_pkts) : NULL;
 	if (!ctrl) {
 		weft_chan_set_error(peer->conn.chan, -FI_ENOMEM);

@@ -1,31 +1,39 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The short packets by which a receiver answers. They queue for room rather than wait for it, so
- * that polling never stops, and they go ahead of messages.
+ * Control packets: short packets without a body, such as CTS, FIN and RMA_NAK.
+ *
+ * A control packet that finds no room in the channel is queued, so that a packet handler never has
+ * to wait. Progress sends queued control packets before queued messages.
+ *
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_CORE_CTRL_H
 #define WEFT_PROTO_CORE_CTRL_H
 
 #include "proto/core/peer.h"
 
-/* One that is waiting for room. */
+/* A control packet that waits for room in the channel. */
 struct weft_ctrl_pkt {
-	struct weft_list entry;
-	uint64_t words[3];
-	uint16_t kind;
-	uint16_t count;
+	struct weft_list entry; /* in peer->ctrl.queue */
+	uint64_t words[3]; /* the header */
+	uint16_t kind; /* the packet's type and flags */
+	uint16_t count; /* header words in use */
 };
 
-/* False if there is no room now. */
+/* Sends a packet of @count header words now. Returns false if the channel has no room. */
 bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
-/* Takes up to three words. If it cannot even be queued, the connection breaks. */
+/*
+ * Sends or queues a packet of up to three header words. If the packet cannot be queued either, the
+ * connection fails with -FI_ENOMEM.
+ */
 void weft_ctrl_send(struct weft_ep *ep, struct weft_peer *peer, uint16_t kind,
 		    const uint64_t *words, size_t count);
-/* Ends one of the peer's offers. @outcome may be a refusal. */
+/* Sends the FIN for the peer's RTS @id. @status is an enum weft_fin_status or a NAK. */
 void weft_ctrl_send_fin(struct weft_ep *ep, struct weft_peer *peer, uint64_t id,
 			unsigned int status);
-/* Sends what is queued, and a STATUS if one is due. Returns whether anything went. */
+/* Sends queued control packets while the channel has room. Returns whether any was sent. */
 bool weft_ctrl_flush(struct weft_ep *ep, struct weft_peer *peer);
+/* Frees the peer's queued control packets without sending them. */
 void weft_ctrl_drop(struct weft_ep *ep, struct weft_peer *peer);
 
 #endif

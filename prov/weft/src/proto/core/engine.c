@@ -55,7 +55,7 @@ void weft_member_fini(struct weft_engines *engines, struct weft_member *member)
 		weft_list_append(&engines->spares, &engine->spare_entry);
 }
 
-/* Takes as many steps as the smaller has members. */
+/* Whether @a has fewer members than @b. Takes time proportional to the smaller count. */
 static bool is_smaller(const struct weft_engine *a, const struct weft_engine *b)
 {
 	const struct weft_list *in_a = a->members.next, *in_b = b->members.next;
@@ -76,7 +76,10 @@ void weft_members_join(struct weft_engines *engines, struct weft_member *a, stru
 		keep = drop;
 		drop = weft_engine_of(a);
 	}
-	/* Nobody is in @drop while its members leave, and nobody in @keep knows them yet. */
+	/*
+	 * Locking @drop keeps other threads away from the members that move. @keep needs no lock,
+	 * because none of its objects refers to those members yet.
+	 */
 	weft_lock_remote(&drop->lock);
 	weft_list_each(node, &drop->members) {
 		/* Pairs with the acquire in weft_engine_of(). */

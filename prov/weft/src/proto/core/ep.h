@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An endpoint, as the protocol sees it.
+ * An endpoint, as the protocol layer sees it. ep/setup.h creates and enables endpoints.
  *
- * A shared receive context is an endpoint with no port. It is the home of those that are bound to
- * it, and holds their receives and unexpected messages. Any other endpoint is its own home.
+ * An endpoint's rx_owner holds its posted receives and unexpected messages. The rx_owner is the
+ * shared receive context (SRX) that the endpoint is bound to, or else the endpoint itself. An SRX
+ * is a struct weft_ep whose transport is never opened.
  *
- * Promise: every operation that it accepts completes exactly once, unless it is closed first.
- * Threads: the calls here need the domain's control mutex, and visit the engine themselves.
+ * Every operation that an endpoint accepts completes exactly once, unless the endpoint is closed
+ * first.
+ *
+ * Threads: the engine lock protects an endpoint's state.
  */
 #ifndef WEFT_PROTO_CORE_EP_H
 #define WEFT_PROTO_CORE_EP_H
@@ -28,12 +31,13 @@
 
 #define WEFT_IOV_MAX 8
 #define WEFT_INJECT_MAX 4096
+/* The most contexts in a scalable endpoint. */
 #define WEFT_CONTEXTS_MAX 64
 
 #define WEFT_COMPLETION_LEVELS \
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | \
 	 FI_COMMIT_COMPLETE)
-/* The flags that an endpoint can have as defaults. */
+/* The flags that an endpoint accepts as its default op_flags. */
 #define WEFT_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_TRIGGER | WEFT_COMPLETION_LEVELS)
 #define WEFT_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)
 
@@ -41,13 +45,15 @@
 #define WEFT_ONE_SIDED (FI_RMA | FI_ATOMIC)
 #define WEFT_REMOTE (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/* An operation's flags, from the provider's own range. */
+/* Internal operation flags, in the bits that libfabric reserves for providers. */
 #define WEFT_OP_SIMPLE (1ULL << 60) /* a receive of one buffer, one message and one completion */
-#define WEFT_OP_TRIGGERED (1ULL << 61) /* a trigger has set it off */
+#define WEFT_OP_TRIGGERED (1ULL << 61) /* the operation was started by a trigger */
 #define WEFT_OP_DEFERRED (1ULL << 62) /* deferred work, which has its own counter */
-#define WEFT_OP_EAGER (1ULL << 63) /* a send that is never offered */
+#define WEFT_OP_EAGER (1ULL << 63) /* a send that never uses rendezvous */
 
-/* What an endpoint's counters count, in the order of libfabric's bits from FI_READ up. */
+/*
+ * The events that an endpoint's counters count, in the order of libfabric's flags from FI_READ up.
+ */
 enum weft_cntr_role {
 	WEFT_CNTR_READ,
 	WEFT_CNTR_WRITE,
@@ -57,6 +63,7 @@ enum weft_cntr_role {
 	WEFT_CNTR_REMOTE_WRITE,
 	WEFT_CNTR_ROLES,
 };
+/* The fi_ep_bind() flag for an enum weft_cntr_role. */
 #define WEFT_CNTR_FLAG(role) (FI_READ << (role))
 static_assert(WEFT_CNTR_FLAG(WEFT_CNTR_WRITE) == FI_WRITE &&
 		      WEFT_CNTR_FLAG(WEFT_CNTR_RECV) == FI_RECV &&
@@ -65,60 +72,61 @@ static_assert(WEFT_CNTR_FLAG(WEFT_CNTR_WRITE) == FI_WRITE &&
 		      WEFT_CNTR_FLAG(WEFT_CNTR_REMOTE_WRITE) == FI_REMOTE_WRITE,
 	      "the roles follow the bits");
 
-/* What an endpoint's counters for one side count. */
+/* The counter flags that belong to the transmit side and to the receive side. */
 #define WEFT_TX_COUNTED (FI_SEND | FI_READ | FI_WRITE)
 #define WEFT_RX_COUNTED (FI_RECV | WEFT_REMOTE)
 
-/* Only endpoints of one kind talk. The numbers are on the wire. */
+/* Only endpoints of the same kind can communicate. The values are part of the wire format. */
 enum weft_ep_kind { WEFT_EP_RDM, WEFT_EP_DGRAM, WEFT_EP_MSG, WEFT_EP_STREAM };
 
 struct weft_peer;
 struct weft_socket;
 
-/* Peers by their index in the address vector, filled in on first use. */
+/* Peers by address vector index. A slot is NULL until its address is first used. */
 struct weft_peer_table {
 	struct weft_peer **peers;
 	size_t size;
 };
 
-/* One direction of an endpoint. */
+/* The transmit side or the receive side of an endpoint. */
 struct weft_ep_side {
 	struct weft_cq *cq;
-	uint64_t forced_flags; /* FI_COMPLETION, unless completions are selective */
+	uint64_t forced_flags; /* added to each operation: FI_COMPLETION, or 0 if selective */
 	bool enabled;
-	bool has_msg_caps; /* whether the capabilities allow messages */
+	bool has_msg_caps; /* the capabilities allow messages in this direction */
 };
 
-/* A data call's arguments. */
+/* The arguments of a send or a receive. */
 struct weft_op {
 	const struct iovec *iov;
 	size_t iov_count;
-	size_t len;
+	size_t len; /* total bytes in iov */
 	fi_addr_t addr;
 	uint64_t tag;
-	uint64_t ignore;
-	uint64_t data;
+	uint64_t ignore; /* tag bits that a receive ignores */
+	uint64_t data; /* remote CQ data */
 	void *context;
-	uint64_t flags; /* libfabric's, with one of FI_MSG and FI_TAGGED */
-	struct weft_cntr *cntr; /* of deferred work */
+	uint64_t flags; /* libfabric's and WEFT_OP_ flags; includes FI_MSG or FI_TAGGED */
+	struct weft_cntr *cntr; /* the completion counter of deferred work, or NULL */
 };
 
-/* The wait of a close, a shutdown or exit() for what the endpoint has accepted. */
+/* The state of a close, shutdown or exit() that waits for operations. See ep/linger.h. */
 struct weft_linger {
-	uint64_t grace_end; /* until then it also waits for operations that have not completed */
-	uint64_t last_check; /* when the peers' progress was last looked at */
-	bool undelivered; /* a peer that was not given up then lacked what had been promised */
+	uint64_t grace_end; /* when the wait for operations that have not completed ends */
+	uint64_t last_check; /* when the peers' progress was last checked; or 0 */
+	/* At last_check, a responsive peer still lacked completed or injected sends. */
+	bool undelivered;
 };
 
 struct weft_ep_attr {
 	struct weft_addr addr;
-	uint64_t caps; /* with neither FI_LOCAL_COMM nor FI_REMOTE_COMM, it has both */
-	size_t tx_depth; /* operations that may queue for one peer that has no room */
+	uint64_t caps; /* neither FI_LOCAL_COMM nor FI_REMOTE_COMM means both */
+	size_t tx_depth; /* the most operations in one peer's transmit queue */
 	enum weft_ep_kind kind;
-	uint8_t context; /* its index in a scalable endpoint */
-	bool is_srx;
+	uint8_t context; /* the endpoint's index in a scalable endpoint, or 0 */
+	bool is_srx; /* this is a shared receive context */
 	bool auto_progress; /* FI_PROGRESS_AUTO */
-	bool send_after_rma; /* FI_ORDER_SAW or FI_ORDER_SAR */
+	bool send_after_rma; /* sends are ordered after RMA: FI_ORDER_SAW or FI_ORDER_SAR */
 };
 
 /*
@@ -134,23 +142,28 @@ struct weft_ep_upcalls {
 	/* Initializes each protocol's part of a new peer. */
 	void (*init_peer)(struct weft_peer *peer);
 
-	/* These run when an address passes from a dead endpoint to its successor. */
+	/* weft_unexpected_mark_previous(), when a new instance may take over a peer. */
 	void (*mark_previous)(const struct weft_peer *peer);
+	/* weft_unexpected_move_previous(), when an earlier instance gets a peer of its own. */
 	void (*move_previous)(struct weft_peer *from, struct weft_peer *to);
+	/*
+	 * weft_latch_inherit(), when a wildcard address passes from a dead peer to its successor.
+	 */
 	void (*inherit_errors)(struct weft_peer *successor, const struct weft_peer *previous);
 };
 
 struct weft_ep {
 	struct weft_member member;
-	struct weft_peer_table table;
+	struct weft_peer_table table; /* the peers for receive context 0 of each address */
 	struct weft_ep_side tx;
 	struct weft_ep_side rx;
 	struct weft_cntr *cntrs[WEFT_CNTR_ROLES];
-	fi_addr_t any_source; /* all ones makes every receive undirected */
-	bool wants_source;
+	/* ORed into a receive's source: 0 with FI_DIRECTED_RECV, else all ones. */
+	fi_addr_t any_source;
+	bool wants_source; /* completions report the sender's address (FI_SOURCE) */
 	bool fast_recv_ok; /* weft_recv_post_simple() may be used */
-	_Atomic uint32_t polls; /* tells the service thread that the owner is here */
-	struct weft_list busy_peers; /* peers with work that no packet will prompt */
+	_Atomic uint32_t polls; /* counts polls, so the service thread sees the application's */
+	struct weft_list busy_peers; /* peers with work that progress must do unprompted */
 	struct weft_pool recvs;
 	struct weft_match match[2]; /* untagged, tagged */
 	struct weft_transport transport;
@@ -158,68 +171,70 @@ struct weft_ep {
 	struct weft_ep_attr attr;
 	struct weft_pd *pd;
 	const struct weft_ep_upcalls *upcalls;
-	struct weft_peer *connected_peer; /* while it is connected, whatever address a call names */
-	struct weft_peer_table *contexts; /* peers' further receive contexts; made on first use */
-	struct weft_ep *rx_owner;
-	const struct weft_ep *mr_owner; /* what regions are bound to: itself, or context 0 */
-	size_t msg_max;
-	bool running; /* it answers peers */
-	bool starting; /* weft_ep_enable() has released the control mutex for a while */
-	bool removed_from_pd;
-	bool closing;
-	bool exiting; /* it is closing for exit(), and other threads may still call it */
-	uint32_t tx_count; /* sends and requests */
-	uint64_t rma_requests; /* from peers, so far */
-	uint64_t atomic_requests; /* among those */
+	struct weft_peer *connected_peer; /* while connected: the peer, for any fi_addr_t */
+	struct weft_peer_table *contexts; /* tables for receive contexts above 0; NULL until used */
+	struct weft_ep *rx_owner; /* holds the receives: the bound SRX, or this endpoint */
+	const struct weft_ep *mr_owner; /* regions bind to this: the endpoint, or its context 0 */
+	size_t msg_max; /* the largest message, in bytes */
+	bool running; /* the transport is listening, and the endpoint responds to peers */
+	bool starting; /* weft_ep_enable() is opening devices, with the control mutex released */
+	bool removed_from_pd; /* weft_pd_remove_ep() has run */
+	bool closing; /* the endpoint is lingering or closed, and reports no completions */
+	bool exiting; /* closing because of exit(); other threads may still call the endpoint */
+	uint32_t tx_count; /* unfinished sends and RMA operations */
+	uint64_t rma_requests; /* RMA and atomic requests received from peers */
+	uint64_t atomic_requests; /* the atomic requests among rma_requests */
 	uint64_t naks_sent;
 	uint64_t naks_received;
 	uint64_t datagrams_dropped;
-	const struct weft_addr
-		*failing_peer; /* the peer whose operations are being failed, or NULL */
+	const struct weft_addr *failing_peer; /* the peer whose operations are failing, or NULL */
 	struct weft_pool rma_ops;
 	struct weft_av *av;
 	/*
-	 * With a named address vector these tables, one for each context, stand in for table and
-	 * contexts. weft_ep_peer() knows no peer then, so each use looks for removals first.
+	 * With a named address vector, these tables, one per receive context, replace table and
+	 * contexts. weft_ep_peer() then finds no peer, so every operation takes the slow path,
+	 * which first checks for entries that another process has removed.
 	 */
 	struct weft_peer_table *shared_av_tables;
-	uint64_t removals_seen;
-	atomic_size_t min_multi_recv;
-	size_t unexpected_bytes; /* cost of the unexpected messages held */
-	size_t orphaned_bytes; /* and of those past the budget whose connections have ended */
-	size_t buffered_inject_bytes; /* and of those that were pulled from senders that closed */
+	uint64_t removals_seen; /* av->removals when removals were last applied to the tables */
+	atomic_size_t min_multi_recv; /* FI_OPT_MIN_MULTI_RECV, in bytes */
+	/* The cost, as by weft_msg_cost(), of buffered unexpected messages. */
+	size_t unexpected_bytes;
+	size_t orphaned_bytes; /* cost of the RTSs and over-budget messages of ended connections */
+	size_t buffered_inject_bytes; /* cost of the injects buffered for closing senders */
 	struct weft_pool sends;
 	struct weft_pool unexpected;
 	struct weft_pool ctrl_pkts;
 	struct weft_pool target_ops;
-	struct weft_pool xfer_recvs; /* receives that serve loans */
-	struct weft_buf_cache inject_bufs; /* of the payloads of injects and tagged atomics */
-	struct weft_list claimed;
-	struct weft_list active_target_ops;
-	struct weft_list rkey_caches; /* of the peers that have any */
-	struct weft_list triggers;
-	struct weft_list target_entry; /* in its domain, if it serves peers' accesses */
+	struct weft_pool xfer_recvs; /* receives for internal rendezvous transfers */
+	struct weft_buf_cache inject_bufs; /* payload copies for injects and tagged atomics */
+	struct weft_list claimed; /* unexpected messages reserved by FI_PEEK with FI_CLAIM */
+	struct weft_list active_target_ops; /* peers' unfinished RMA operations */
+	struct weft_list rkey_caches; /* the rkey caches of the peers that have one */
+	struct weft_list triggers; /* this endpoint's operations that wait for a counter */
+	struct weft_list target_entry; /* in pd->targets, if the endpoint is an RMA target */
 	struct weft_list all_peers;
-	struct weft_hash peer_hash; /* peers by address and key */
-	struct weft_hash mc_joins; /* of multicast groups, by fi_addr_t */
+	struct weft_hash peer_hash; /* peers by address and authorization key */
+	struct weft_hash mc_joins; /* joined multicast groups, by fi_addr_t */
 	struct weft_keyring keyring;
-	struct weft_list srx_users; /* whose home it is, and that run */
-	struct weft_list srx_entry;
-	bool loss_logged; /* of a broken promise, at the default log level */
+	struct weft_list srx_users; /* in an SRX: the running endpoints that are bound to it */
+	struct weft_list srx_entry; /* in rx_owner->srx_users */
+	bool loss_logged; /* undelivered sends have been logged at the default log level */
 	struct weft_cm cm;
-	struct weft_socket *socket; /* NULL unless it is a socket endpoint */
+	struct weft_socket *socket; /* NULL unless this is a socket endpoint */
 
-	/* The service thread's. */
+	/* The service thread's state for this endpoint. See ep/async_progress.h. */
 	struct weft_service_client service;
-	uint32_t polls_seen;
-	uint64_t rma_requests_seen; /* when it last stood in */
-	uint32_t async_rounds; /* for which it goes on standing in, though the owner polls */
-	uint64_t idle_check_period;
-	uint64_t lock_busy_since; /* since when it has found the engine held; or 0 */
-	uint64_t exit_deadline; /* by which it must get the engine, once the process is exiting */
+	uint32_t polls_seen; /* polls at the service thread's last check */
+	uint64_t rma_requests_seen; /* rma_requests after the last round of async progress */
+	uint32_t async_rounds; /* rounds of async progress to run even if the application polls */
+	uint64_t idle_check_period; /* ns between checks of polls; 0 during async progress */
+	uint64_t lock_busy_since; /* when attempts to lock the engine began to time out; or 0 */
+	uint64_t exit_deadline; /* during exit(): when to give up on locking the engine */
 	struct weft_linger exit_linger;
 };
 
+/* Whether endpoints of @kind have a single connection: FI_EP_MSG and streams. */
 WEFT_INLINE bool weft_is_connected_kind(enum weft_ep_kind kind)
 {
 	return kind >= WEFT_EP_MSG;
@@ -230,13 +245,16 @@ WEFT_INLINE bool weft_ep_is_connected_kind(const struct weft_ep *ep)
 	return weft_is_connected_kind(ep->attr.kind);
 }
 
-/* Whether it takes no messages for want of a connection. */
+/* Whether @ep is of a connected kind and has no established connection. */
 static inline bool weft_ep_is_unconnected(const struct weft_ep *ep)
 {
 	return weft_ep_is_connected_kind(ep) && ep->cm.state != WEFT_CM_CONNECTED;
 }
 
-/* Logs that a connected kind of endpoint has no connection, and returns the error for that. */
+/*
+ * Logs that @ep has no connection. Returns -FI_ENOTCONN if the connection has ended or failed, and
+ * otherwise -FI_EOPBADSTATE.
+ */
 static inline int weft_ep_not_connected(const struct weft_ep *ep)
 {
 	const bool over = ep->cm.state > WEFT_CM_CONNECTED;
@@ -245,25 +263,28 @@ static inline int weft_ep_not_connected(const struct weft_ep *ep)
 	return over ? -FI_ENOTCONN : -FI_EOPBADSTATE;
 }
 
-/* The engine is held. */
+/* Sets whether the source address of a receive is honored (FI_DIRECTED_RECV) or ignored. */
 static inline void weft_ep_set_directed_recv(struct weft_ep *ep, bool directed)
 {
 	ep->any_source = directed ? 0 : FI_ADDR_UNSPEC;
 }
 
-/* Whether what it receives is reported. */
+/* Whether receive completions are written to the endpoint's CQ. */
 WEFT_INLINE bool weft_ep_reports_rx(const struct weft_ep *ep)
 {
 	return ep->rx.cq && !ep->closing;
 }
 
-/* A thread that exit() is about to end is kept trying, since an error could make it abort. */
+/*
+ * Returns the error for a call on a disabled endpoint. While another thread runs exit(), the error
+ * is -FI_EAGAIN, because a real error could make the calling thread abort the process.
+ */
 static inline int weft_ep_disabled_error(const struct weft_ep *ep)
 {
 	return ep->exiting && weft_service_ended_by_other() ? -FI_EAGAIN : -FI_EOPBADSTATE;
 }
 
-/* Why a side cannot take an operation, or 0. The engine is held. */
+/* Returns 0 if @side can accept a send or a receive, or else the error for the posting call. */
 static inline int weft_ep_check_side(const struct weft_ep *ep, const struct weft_ep_side *side)
 {
 	if (weft_unlikely(!side->enabled))
@@ -278,7 +299,7 @@ WEFT_INLINE bool weft_ep_has_caps(const struct weft_ep *ep, uint64_t caps)
 	return (ep->attr.caps & caps) == caps;
 }
 
-/* The same for a one-sided operation with those flags. */
+/* Returns 0 if @ep can start an RMA or atomic operation with @flags, or else the error. */
 static inline int weft_ep_check_rma(const struct weft_ep *ep, uint64_t flags)
 {
 	if (weft_unlikely(!ep->tx.enabled))
@@ -287,17 +308,19 @@ static inline int weft_ep_check_rma(const struct weft_ep *ep, uint64_t flags)
 										     -FI_EOPNOTSUPP;
 }
 
+/* Whether the endpoint's capabilities allow a peer's request of @kind that needs @rights. */
 WEFT_INLINE bool weft_ep_is_target_for(const struct weft_ep *ep, uint16_t kind, uint64_t rights)
 {
 	return weft_ep_has_caps(ep, rights | (kind & WEFT_PKT_ATOMIC ? FI_ATOMIC : FI_RMA));
 }
 
+/* Whether the transmit CQ, if there is one, has fewer than WEFT_CQ_MAX unread completions. */
 WEFT_INLINE bool weft_ep_cq_has_room(const struct weft_ep *ep)
 {
 	return !ep->tx.cq || weft_cq_queued(ep->tx.cq) < WEFT_CQ_MAX;
 }
 
-/* Its own, which stay empty if it has another home. */
+/* Returns the endpoint's own matching queues, which stay empty if it is bound to an SRX. */
 WEFT_INLINE struct weft_match *weft_ep_match(struct weft_ep *ep, bool tagged)
 {
 	return &ep->match[tagged];
@@ -309,7 +332,10 @@ WEFT_INLINE struct weft_peer *weft_peer_table_get(const struct weft_peer_table *
 	return weft_likely(index < table->size) ? table->peers[index] : NULL;
 }
 
-/* NULL until the address has been used. */
+/*
+ * Returns the peer for @addr, or NULL if the address has not been used yet or the address vector is
+ * named. weft_peer_map_get() handles those cases.
+ */
 WEFT_INLINE struct weft_peer *weft_ep_peer(const struct weft_ep *ep, fi_addr_t addr)
 {
 	uint64_t context;

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* So many entries are quicker to walk than to index. */
+/* Walking this many list entries is faster than using an index. */
 #define SHALLOW 4
 
 #define POSTED(node, member) weft_container(node, struct weft_posted, member)
@@ -15,7 +15,10 @@ static struct weft_arrived *indexed_arrival(const struct weft_list *node,
 	return weft_container(node - by, struct weft_arrived, index);
 }
 
-/* Tags that count up in their low bits get neighbouring buckets, which spares cache misses. */
+/*
+ * Returns the hash of a source and tag. Consecutive tags get adjacent buckets, to save cache
+ * misses.
+ */
 static uint64_t key(const struct weft_match *match, const void *source, uint64_t tag)
 {
 	tag &= ~match->unhashed_bits;
@@ -102,7 +105,10 @@ static bool could_have_key(const struct weft_match *match, uint64_t ignore)
 	       __builtin_popcountll(match->unhashed_bits | ignore) <= WEFT_MATCH_UNHASHED_BITS;
 }
 
-/* Bits are only added while anything is indexed, so the indexes are dropped a few times at most. */
+/*
+ * Leaves the bits @ignore out of the hash keys, which invalidates the indexes. unhashed_bits only
+ * grows while anything is indexed, so the indexes are rebuilt a few times at most.
+ */
 static void unhash_bits(struct weft_match *match, uint64_t ignore)
 {
 	if (!nothing_indexed(match))
@@ -122,7 +128,7 @@ static void index_one(struct weft_match *match, struct weft_posted *posted)
 	}
 }
 
-/* Entries are indexed in order, so those that are not yet are the end of the list. */
+/* Indexes all unindexed receives. Receives are indexed in order, so these form the list's tail. */
 static WEFT_NOINLINE void index_posted(struct weft_match *match)
 {
 	struct weft_list *head = &match->posted;
@@ -145,7 +151,7 @@ static WEFT_NOINLINE void index_posted(struct weft_match *match)
 		index_one(match, POSTED(node, order));
 }
 
-/* While eager is set, every older receive is indexed. */
+/* While index_on_post is not 0, all receives but the newest are already indexed. */
 void weft_match_index_newest(struct weft_match *match)
 {
 	struct weft_posted *posted = POSTED(match->posted.prev, order);
@@ -157,14 +163,17 @@ void weft_match_index_newest(struct weft_match *match)
 		index_posted(match);
 }
 
-/* The oldest receive under one key that fits, if it is older than @best; otherwise @best. */
+/*
+ * Returns the oldest matching receive in the bucket for @key_source and @tag, if it is older than
+ * @best; otherwise returns @best.
+ */
 static struct weft_posted *older_keyed(const struct weft_match *match, const void *key_source,
 				       const void *source, uint64_t tag, struct weft_posted *best)
 {
 	weft_hash_each(node, &match->keyed, key(match, key_source, tag)) {
 		struct weft_posted *posted = POSTED(node, index);
 
-		/* What the owner keeps after the entry is wanted next, if this is the one. */
+		/* If this receive matches, the caller next reads the fields that follow it. */
 		__builtin_prefetch(posted + 1);
 		if (best && posted->serial >= best->serial)
 			break;
@@ -181,7 +190,7 @@ static struct weft_posted *look_up_posted(struct weft_match *match, const void *
 
 	if (!match->index_on_post)
 		index_posted(match);
-	/* Deep searches come in runs. If these many posts pass without one, the run is over. */
+	/* Deep searches come in bursts, so index on post for as many posts as there are buckets. */
 	match->index_on_post = match->keyed.mask + 1;
 	if (match->keyed.count != match->keyed_any)
 		best = older_keyed(match, source, source, tag, best);
@@ -255,7 +264,9 @@ static bool arrived_fits(const struct weft_arrived *arrived, const struct weft_p
 	return weft_posted_fits(wanted, arrived->source, arrived->tag);
 }
 
-/* Brings an index up to date, and gives the oldest entry in the bucket for @hash. */
+/*
+ * Brings the index @by up to date, and returns the oldest entry in the bucket for @hash, or NULL.
+ */
 static const struct weft_list *first_arrival(struct weft_match *match, enum weft_arrived_index by,
 					     uint64_t hash)
 {
@@ -272,8 +283,9 @@ static const struct weft_list *first_arrival(struct weft_match *match, enum weft
 }
 
 /*
- * The bucket of the tag and that of the source each hold every message that could fit, in order.
- * Walking those that apply side by side costs no more than twice the shorter walk.
+ * Returns the oldest message that matches @wanted, or NULL. The tag's bucket and the source's
+ * bucket each hold every candidate, in order. Walking both in step costs at most twice the shorter
+ * walk.
  */
 static struct weft_arrived *look_up_arrived(struct weft_match *match,
 					    const struct weft_posted *wanted)

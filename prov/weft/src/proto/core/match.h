@@ -1,16 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Pairs receives with messages.
+ * Tag matching: pairs posted receives with arrived messages.
  *
- * Order:   a message takes the oldest receive that fits it, and a receive the oldest message.
- * Speed:   each side is a list, which is all that shallow queues ever touch. A search that gets
- *          past the first few entries brings hash tables up to date and uses those.
- * Masks:   MPI ignores a few protocol bits in every receive, so the tables leave up to
- *          WEFT_MATCH_UNHASHED_BITS such bits out of the key. Receives with wider masks are
- *          tried in order, and try in order the messages of their source, or of all.
- * Groups:  a receive may name a group of sources in place of one. It tries in order the messages
- *          of its tag.
- * Threads: the caller serializes. Nothing here can fail.
+ * Each of the two queues is a list, which is all that a shallow search touches. A search that gets
+ * past the first few entries brings hash indexes up to date, and uses the indexes.
+ *
+ * MPI ignores a few protocol bits in every receive, so the indexes leave up to
+ * WEFT_MATCH_UNHASHED_BITS ignored tag bits out of the key. Receives with wider ignore masks are
+ * searched linearly. Posting such a receive searches the messages of its source, or all messages.
+ *
+ * A receive may name a group of sources instead of one source. Posting it searches the messages
+ * that have its tag.
+ *
+ * Order:   a message matches the oldest receive that fits, and a receive the oldest message.
+ * Errors:  nothing here can fail.
+ * Threads: the caller serializes all calls.
  */
 #ifndef WEFT_PROTO_CORE_MATCH_H
 #define WEFT_PROTO_CORE_MATCH_H
@@ -19,63 +23,73 @@
 
 #define WEFT_MATCH_UNHASHED_BITS 6
 
+/* The matching state of a posted receive. */
 struct weft_posted {
-	struct weft_list order;
+	struct weft_list order; /* in match->posted */
 	uint64_t tag;
 	uint64_t ignore;
-	const void *source; /* NULL for any */
-	uint64_t serial; /* 0 until it is indexed */
-	struct weft_list index;
+	const void *source; /* a source, a group of sources, or NULL for any source */
+	uint64_t serial; /* orders indexed receives by age; 0 until indexed */
+	struct weft_list index; /* in match->keyed or match->masked, once indexed */
 };
 
 enum weft_arrived_index { WEFT_BY_TAG, WEFT_BY_SOURCE, WEFT_ARRIVED_INDEXES };
 
+/* The matching state of an unexpected message. */
 struct weft_arrived {
-	struct weft_list order;
+	struct weft_list order; /* in match->arrived */
 	uint64_t tag;
 	const void *source;
-	struct weft_list index[WEFT_ARRIVED_INDEXES]; /* next is NULL until it is indexed */
+	struct weft_list index[WEFT_ARRIVED_INDEXES]; /* next is NULL until indexed */
 };
 
 struct weft_match {
-	struct weft_list posted;
-	struct weft_list arrived;
+	struct weft_list posted; /* all posted receives, oldest first */
+	struct weft_list arrived; /* all unexpected messages, oldest first */
 
-	size_t index_on_post; /* receives to index as they are posted, while they are still in the
-				 cache */
-	uint64_t unhashed_bits; /* tag bits that the keys leave out */
-	uint64_t serial;
-	struct weft_hash keyed; /* receives, by source and tag */
-	size_t keyed_any; /* how many of those take any source */
-	struct weft_list masked; /* the other indexed receives */
+	/* How many more receives to index when posted, while they are in cache. */
+	size_t index_on_post;
+	uint64_t unhashed_bits; /* tag bits that the hash keys leave out */
+	uint64_t serial; /* the serial of the newest indexed receive */
+	struct weft_hash keyed; /* indexed receives, by source and tag */
+	size_t keyed_any; /* receives in keyed that accept any source */
+	struct weft_list masked; /* indexed receives whose ignore mask is too wide for keyed */
 	struct weft_hash arrived_by[WEFT_ARRIVED_INDEXES];
-	/* The owner sets it before a receive first names a group. */
+	/*
+	 * Returns the group of a source. Must be set before the first receive that names a group.
+	 */
 	const void *(*group_of)(const void *source);
 };
 
 void weft_match_init(struct weft_match *match);
-/* Entries are the caller's to free. */
+/* Frees the indexes. The caller frees the receives and messages. */
 void weft_match_fini(struct weft_match *match);
 
-/* Until the next search, the entries' keys may be changed. */
+/*
+ * Empties the indexes, so that the entries' sources and tags may be changed until the next search.
+ */
 void weft_match_drop_indexes(struct weft_match *match);
 
-/* None of these removes what it finds. */
+/* Returns the oldest receive that matches a message, without removing it; or NULL. */
 struct weft_posted *weft_match_find_posted(struct weft_match *match, const void *source,
 					   uint64_t tag);
+/* Returns the oldest message that matches a receive, without removing it; or NULL. */
 struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const void *source,
 					     uint64_t tag, uint64_t ignore);
+/* Like weft_match_find_arrived(), for a receive from any source in @group. */
 struct weft_arrived *weft_match_find_in_group(struct weft_match *match, const void *group,
 					      uint64_t tag, uint64_t ignore);
 
 /*
- * Prefetches for two messages that are expected: the receive for the @sooner, and the bucket for
- * the @later. A wrong guess does no harm.
+ * Prefetches for two expected messages: the receive for the tag @sooner, and the hash bucket for
+ * the tag @later. A wrong guess is harmless.
  */
 void weft_match_prefetch(const struct weft_match *match, const void *source, uint64_t sooner,
 			 uint64_t later);
 
+/* The slow path of weft_match_add_posted(): indexes the receive that was just added. */
 void weft_match_index_newest(struct weft_match *match);
+/* The slow path of weft_match_remove_posted(): takes an indexed receive out of its index. */
 void weft_match_unindex_posted(struct weft_match *match, const struct weft_posted *posted);
 void weft_match_remove_arrived(struct weft_match *match, const struct weft_arrived *arrived);
 
@@ -86,13 +100,13 @@ WEFT_INLINE bool weft_posted_fits(const struct weft_posted *posted, const void *
 	       (!posted->source || posted->source == source);
 }
 
-/* Whether searches have so many receives to choose from that they miss the cache. */
+/* Whether so many receives are indexed that a search is likely to miss the CPU cache. */
 WEFT_INLINE bool weft_match_is_large(const struct weft_match *match)
 {
 	return match->keyed.count > 1024;
 }
 
-/* weft_match_find_posted(), with no call if the oldest receive fits. */
+/* Like weft_match_find_posted(), with an inline fast path for the oldest receive. */
 WEFT_INLINE struct weft_posted *weft_match_first_posted(struct weft_match *match,
 							const void *source, uint64_t tag)
 {
@@ -105,7 +119,7 @@ WEFT_INLINE struct weft_posted *weft_match_first_posted(struct weft_match *match
 	return weft_match_find_posted(match, source, tag);
 }
 
-/* The caller has set tag, ignore and source. */
+/* Appends a receive. The caller has set its tag, ignore and source. */
 WEFT_INLINE void weft_match_add_posted(struct weft_match *match, struct weft_posted *posted)
 {
 	posted->serial = 0;
@@ -122,7 +136,7 @@ WEFT_INLINE void weft_match_remove_posted(struct weft_match *match,
 	weft_list_remove(&posted->order);
 }
 
-/* The caller has set tag and source. */
+/* Appends an unexpected message. The caller has set its tag and source. */
 static inline void weft_match_add_arrived(struct weft_match *match, struct weft_arrived *arrived)
 {
 	arrived->index[WEFT_BY_TAG].next = NULL;

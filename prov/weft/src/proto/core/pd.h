@@ -10,12 +10,12 @@
 #include "proto/core/cntr.h"
 
 struct weft_pd {
-	struct weft_key_table keys;
+	struct weft_key_table keys; /* the registered regions, by key */
 	struct weft_engines engines;
-	struct weft_list targets; /* enabled endpoints that serve peers' accesses */
-	struct weft_list cntrs;
-	struct weft_key_ids key_ids;
-	uint32_t tclass; /* of endpoints that name none */
+	struct weft_list targets; /* running endpoints that are targets of RMA or atomics */
+	struct weft_list cntrs; /* all counters of the domain */
+	struct weft_key_ids key_ids; /* short ids for the authorization keys in use */
+	uint32_t tclass; /* the traffic class for endpoints that specify none */
 };
 
 #endif

@@ -5,7 +5,10 @@
 
 #include "base/alloc.h"
 
-/* One endpoint lives at a place. Others that are connected there are dead, and not found out. */
+/*
+ * The most connected peers at one address. Only one endpoint can be alive there; the others are
+ * dead instances whose connections have not been found broken yet.
+ */
 #define INSTANCES_PER_ADDR_MAX 16
 
 #define PEER(node) weft_container(node, struct weft_peer, entry)
@@ -15,7 +18,7 @@ static struct weft_peer_key key_of(const struct weft_peer *peer)
 	return (struct weft_peer_key){ peer->conn.addr, peer->conn.context, peer->id.key };
 }
 
-/* The one peer of a connection changes its address. */
+/* A connected endpoint's one peer changes its address after ACCEPT, so its hash is a constant. */
 static uint64_t hash_key(const struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	if (weft_ep_is_connected_kind(ep) && !ep->cm.backlog)
@@ -45,7 +48,7 @@ void weft_peers_init(struct weft_ep *ep)
 	weft_hash_init(&ep->peer_hash, hash_peer);
 }
 
-/* It is its own source. */
+/* Creates a peer that is its own source. Returns NULL if memory is short. */
 static struct weft_peer *create(struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	struct weft_peer *peer = weft_alloc_cache_aligned(sizeof(*peer));
@@ -129,14 +132,17 @@ void weft_peers_fini(struct weft_ep *ep)
 	weft_hash_clear(&ep->peer_hash);
 }
 
-/* How well a peer at the right place fits an address; 0 if it is somebody else. */
+/* Ranks a peer at the right address as a match for @instance. Higher is better; 0 is no match. */
 static int match_score(const struct weft_peer *peer, uint64_t instance)
 {
 	const uint64_t known = peer->conn.addr.instance;
 
 	if (instance)
 		return known == instance ? 2 : !known;
-	/* Whoever is there now, or may be; or else the last, if its messages may be wanted. */
+	/*
+	 * For a wildcard, prefer a connected or connecting peer. Otherwise take an idle one, whose
+	 * unexpected messages may still be wanted, unless it is an exact peer that is gone.
+	 */
 	if (peer->conn.state != WEFT_CONN_IDLE)
 		return 4 + (peer->conn.state >= WEFT_CONN_OFFER_SENT);
 	if (weft_peer_is_exact(peer))
@@ -161,7 +167,10 @@ struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_pee
 	return best;
 }
 
-/* Turns the place of a peer into that of its source. Returns whose that is, or NULL for itself. */
+/*
+ * Turns a peer's key into the key of its source. Returns the endpoint that holds the source, or
+ * NULL if the peer is its own source.
+ */
 static struct weft_ep *to_source_key(struct weft_ep *ep, struct weft_peer_key *peer_key)
 {
 	if (weft_ep_is_connected_kind(ep) || (ep->rx_owner == ep && !peer_key->context))
@@ -211,7 +220,10 @@ static size_t count_connected(const struct weft_ep *ep, const struct weft_peer_k
 	return count;
 }
 
-/* A successor takes the place of a loosely known peer, once that one's hang-up is heard. */
+/*
+ * Whether a new instance must wait for its predecessor's disconnect. A peer that only wildcard
+ * entries lead to is reused for its successor, once the old connection has ended.
+ */
 static bool awaits_disconnect(const struct weft_ep *ep, struct weft_peer_key peer_key)
 {
 	const struct weft_peer *peer;
@@ -253,7 +265,10 @@ void weft_peer_reset_instance(struct weft_peer *peer)
 	peer->conn.addr.instance = 0;
 }
 
-/* An exact address must not match what a predecessor sent, so that gets a peer of its own. */
+/*
+ * Moves an earlier instance's unexpected messages to a peer of their own, so that a receive from
+ * the exact address of @instance does not match them. Returns false if memory is short.
+ */
 static bool split_off_previous(struct weft_peer *peer, uint64_t instance)
 {
 	struct weft_peer_key peer_key = key_of(peer);
@@ -273,7 +288,10 @@ static bool split_off_previous(struct weft_peer *peer, uint64_t instance)
 	return true;
 }
 
-/* No flush may vouch for what was written to the peer that the address led to before. */
+/*
+ * Passes the error latch of dead peers at a wildcard address to @successor, so that no flush
+ * reports writes to a predecessor as durable.
+ */
 static void inherit_errors(struct weft_peer *successor, const struct weft_peer_key *peer_key)
 {
 	weft_hash_each(node, &successor->ep->peer_hash, hash_key(successor->ep, peer_key)) {

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What an endpoint knows of one other endpoint.
+ * A peer: an endpoint's state for one remote endpoint.
  *
- * A peer is made when an address is first used, or when it calls us, whether or not it is in the
- * address vector. It lasts while it is connected, in use under an fi_addr_t, or the source of an
- * unexpected message. So its pointer can stand for its identity in matching. An endpoint that is
- * known under two authorization keys is two peers.
+ * A peer is created when its address is first used, or when the remote endpoint connects, whether
+ * or not it is in the address vector. A peer lasts while it is connected, mapped to an fi_addr_t,
+ * or the source of an unexpected message, so matching can use its pointer as its identity. A remote
+ * endpoint that is known under two authorization keys is two peers.
  *
- * A peer's messages count as those of its source. That is the peer itself, unless it is a further
- * context of a scalable endpoint or ours has another home. Then it is the peer that stands for the
- * whole endpoint in our home, whether or not that is ever connected.
+ * A peer's messages are matched as coming from peer->source. That is the peer itself, unless the
+ * peer is a context above 0 of a scalable endpoint, or the local endpoint is bound to a shared
+ * receive context. The source is then the peer of ep->rx_owner that represents the whole remote
+ * endpoint, which may never be connected.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_CORE_PEER_H
 #define WEFT_PROTO_CORE_PEER_H
@@ -24,14 +25,14 @@ struct weft_dirty_list;
 struct weft_recv;
 struct weft_unexpected;
 
-/* What tells peers apart, but for the incarnation in the address. */
+/* The lookup key of a peer. Peers whose keys differ only in the instance id share a hash bucket. */
 struct weft_peer_key {
 	struct weft_addr addr;
-	uint8_t context;
-	const struct weft_ep_key *key;
+	uint8_t context; /* the index in a scalable endpoint, or 0 */
+	const struct weft_ep_key *key; /* the authorization key */
 };
 
-/* Whether a peer is believed to be alive. While it is connected, conn.state says more. */
+/* Whether a peer is believed to be alive. conn.state has the state of the connection itself. */
 enum weft_peer_state {
 	WEFT_PEER_NEW, /* this endpoint has not tried to connect to the peer */
 	WEFT_PEER_TRIED, /* this endpoint has tried, and nothing shows that the peer is gone */
@@ -64,7 +65,7 @@ struct weft_peer_identity {
 	uint32_t inserts_seen; /* av->inserts at the last search for av_index */
 	uint8_t state; /* an enum weft_peer_state */
 	uint8_t addressing; /* bits of enum weft_peer_addressing */
-	uint8_t denied; /* FI_EACCES or EPROTO if the peer rejected our last connect so; or 0 */
+	uint8_t denied; /* FI_EACCES or EPROTO if the peer denied our last connect; or 0 */
 };
 
 /* Eager messages and their flow control, in both directions. msg/ owns this part. */
@@ -73,17 +74,14 @@ struct weft_peer_eager {
 	uint32_t credits_to_return; /* bytes that the next CREDIT packet returns to the peer */
 	uint32_t acks_to_send; /* delivered MSGs with ACK_REQ that the next CREDIT packet reports */
 	uint32_t rx_missing; /* bytes still to arrive of a fragmented MSG; 0 between messages */
-	bool low_changed; /* credits_held has crossed WEFT_CREDIT_LOW since the last CREDIT packet
-			   */
-	bool credits_low; /* the peer holds credits back, so a send that lacks them uses rendezvous
-			   */
+	bool low_changed; /* credits_held crossed WEFT_CREDIT_LOW since the last CREDIT packet */
+	bool credits_low; /* the peer holds credits back; sends that lack them use rendezvous */
 	bool rx_ack_req; /* the MSG that is arriving asked for an ack */
 	uint32_t credits_returned; /* running total of the credits that the peer has returned */
-	uint32_t credits_held; /* not returned, because unexpected messages exceed the budget */
+	uint32_t credits_held; /* credits withheld because unexpected messages exceed the budget */
 	uint32_t rts_count; /* RTSs from the peer that no receive has matched */
 	uint32_t single_copy; /* pool index + 1 of the peer's unmatched single-copy RTS; or 0 */
-	uint32_t
-		single_copy_at; /* arrival time of that single-copy RTS, in microseconds mod 2^32 */
+	uint32_t single_copy_at; /* when the single-copy RTS arrived, in microseconds mod 2^32 */
 
 	/* The destination of the fragmented MSG that is arriving. At most one is set. */
 	struct weft_recv *rx_recv;
@@ -125,17 +123,16 @@ struct weft_peer_persist {
 	uint32_t commit_count; /* our operations with WEFT_PERSIST_COMMIT that are in flight */
 	int16_t fence_error; /* the error that the next fenced commit fails with; or 0 */
 	uint8_t tx_latch; /* WEFT_PERSIST_ flags that our operations may not use until a resume */
-	uint8_t rx_latch; /* WEFT_PERSIST_ flags that the peer's may not use until a resume */
+	uint8_t rx_latch; /* WEFT_PERSIST_ flags that the peer may not use until a resume */
 };
 
 /* Sends and RMA operations that have not left yet. See core/txq.h. */
 struct weft_peer_txq {
 	struct weft_list queue;
 	uint32_t count; /* entries in queue */
-	uint32_t open_msgs; /* sends and tagged atomics that have left the queue, and not completed
-			     */
+	uint32_t open_msgs; /* sends and tagged atomics that have been sent but not completed */
 
-	/* Kept only while datagrams find no room, or while the endpoint lingers. */
+	/* Stall detection, maintained only while datagrams find no room or the endpoint lingers. */
 	uint64_t stalled_at; /* the time since which the peer has consumed nothing; or 0 */
 	uint32_t stalled_pos; /* the channel's position at stalled_at */
 };
@@ -181,34 +178,45 @@ static_assert(offsetof(struct weft_peer, rma.tagged_ops) <= 3 * WEFT_CACHE_LINE,
 static_assert(sizeof(struct weft_peer) <= 640, "an idle peer and its channel cost under 2 KiB");
 
 void weft_peers_init(struct weft_ep *ep);
-/* The endpoint is closing, and has another home. */
+/* Makes each peer its own source, when a closing endpoint leaves its shared receive context. */
 void weft_peers_leave_srx(struct weft_ep *ep);
+/* Frees all peers. Their connections must have been closed. */
 void weft_peers_fini(struct weft_ep *ep);
-/* Whether weft_chan_cma_in_flight() is true of any. */
+/* Whether weft_chan_cma_in_flight() is true for any connected peer. */
 bool weft_peers_cma_in_flight(const struct weft_ep *ep);
 
-/* The peer that best fits the place, or NULL. */
+/* Returns the peer that best matches @peer_key, or NULL. An instance id of 0 is a wildcard. */
 struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_peer_key *peer_key);
-/* These two give NULL if memory is short. The second finds or makes the peer for an entry. */
+/* Creates a peer and finds its source. Returns NULL if memory is short. */
 struct weft_peer *weft_peer_create(struct weft_ep *ep, const struct weft_peer_key *peer_key);
+/* Finds or creates the peer for an address vector entry. Returns NULL if memory is short. */
 struct weft_peer *weft_peer_for_av_entry(struct weft_ep *ep, const struct weft_peer_key *peer_key);
-/* Finds or makes the peer for an endpoint that we have heard from. -FI_EAGAIN means "not yet". */
+/*
+ * Finds or creates the peer for the sender of a connection request or a multicast datagram. Returns
+ * 0, -FI_ECONNREFUSED for an invalid context, or -FI_EAGAIN if no peer can be created yet.
+ */
 int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
 			 const struct weft_ep_key *key, struct weft_peer **peer);
-/* Its incarnation has become known. False if memory is short. */
+/* Sets peer->source; call again once the instance id is known. Returns false if memory is short. */
 bool weft_peer_find_source(struct weft_peer *peer);
-/* Lets an idle peer that is known only loosely stand for whoever comes next. */
+/*
+ * Clears the instance id of a disconnected peer that only wildcard entries lead to, so that the
+ * peer can represent the next endpoint at that address. Does nothing to any other peer.
+ */
 void weft_peer_reset_instance(struct weft_peer *peer);
-/* Frees the peer if nothing keeps it. */
+/* Frees the peer, and then its source, if each has no references and no connection. */
 void weft_peer_free_if_idle(struct weft_peer *peer);
-/* Connects, unless that is done or under way. A failure completes the peer's operations. */
+/*
+ * Starts to connect to the peer, unless it is connected or connecting. If the attempt fails, the
+ * peer's operations complete with the error.
+ */
 void weft_peer_connect(struct weft_ep *ep, struct weft_peer *peer);
 /* Updates id.state for a connection that has come up. */
 void weft_peer_set_alive(struct weft_peer *peer);
 /* Updates id.state for a failure which shows that the peer no longer exists. */
 void weft_peer_set_gone(struct weft_peer *peer);
 
-/* Has progress come back to the peer until it has nothing left to do. */
+/* Puts the peer on ep->busy_peers, where progress serves it until it has no work left. */
 void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer);
 
 WEFT_INLINE struct weft_peer *weft_peer_of(const struct weft_conn *conn)
@@ -244,18 +252,19 @@ static inline bool weft_peer_is_wildcard(const struct weft_peer *peer)
 	return peer->id.addressing & WEFT_PEER_WILDCARD;
 }
 
+/* Returns the peer's identity for a region's access check. */
 WEFT_INLINE struct weft_initiator weft_peer_initiator(const struct weft_peer *peer)
 {
 	return (struct weft_initiator){ peer->conn.auth, &peer->conn.addr };
 }
 
-/* Whether a request of ours is waiting for a word from it. */
+/* Whether any of our RMA operations waits for a response or a COMMIT_DONE from the peer. */
 static inline bool weft_peer_has_rma_outstanding(const struct weft_peer *peer)
 {
 	return !weft_list_empty(&peer->rma.outstanding) || peer->persist.commit_count;
 }
 
-/* It moves with each message that leaves whole. */
+/* Returns the running total of eager credits spent, which changes with each eager message sent. */
 static inline uint32_t weft_peer_credits_spent(const struct weft_peer *peer)
 {
 	return peer->eager.credits_returned - peer->eager.credits;

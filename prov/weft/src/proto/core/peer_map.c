@@ -56,7 +56,7 @@ static bool make_room(struct weft_ep *ep, uint8_t context, fi_addr_t index)
 		return true;
 	size = weft_max(index + 1, 2 * table->size);
 	assert(size);
-	/* Pages that hold no peer are never touched. */
+	/* Use calloc() and copy only used slots, so that pages without a peer are never touched. */
 	peers = calloc(size, sizeof(struct weft_peer *));
 	if (!peers)
 		return false;
@@ -69,7 +69,10 @@ static bool make_room(struct weft_ep *ep, uint8_t context, fi_addr_t index)
 	return true;
 }
 
-/* Another process may change a named address vector, so nothing of it is kept for the hot path. */
+/*
+ * Sets the peer's address vector index and cached source id. The source id is not cached for a
+ * named address vector, which another process may change.
+ */
 static void set_addr(struct weft_peer *peer, fi_addr_t index)
 {
 	struct weft_av *av = peer->ep->av;
@@ -103,8 +106,8 @@ static void unmap_entry(struct weft_peer *peer, fi_addr_t index)
 }
 
 /*
- * For a peer that is known both exactly and loosely, finds out whether it still is. Once it is
- * gone the two part, so that the loose addresses can reach a successor.
+ * Recomputes the addressing of a peer that both exact and wildcard entries lead to. With @split,
+ * for a peer that is gone, also unmaps the wildcard entries so that they can reach a successor.
  */
 static void reclassify(struct weft_peer *peer, bool split)
 {
@@ -120,7 +123,10 @@ static void reclassify(struct weft_peer *peer, bool split)
 
 		if (table->peers[index] != peer || !weft_av_get(av, index, &entry))
 			continue;
-		/* A new entry here says nothing of the peer, and must not end its last use. */
+		/*
+		 * Skip a reused entry: it is not this peer's, and unmapping it could drop the
+		 * peer's last reference.
+		 */
 		if (av->shared && weft_av_removed(av, index, peer->ep->removals_seen))
 			continue;
 		if (split && !entry.addr.instance)
@@ -158,7 +164,7 @@ static void remove_entry(struct weft_peer *peer, fi_addr_t index)
 	weft_peer_free_if_idle(peer);
 }
 
-/* Forgets the entries that any process has removed from a named address vector. */
+/* Unmaps the entries that any process has removed from a named address vector. */
 static void apply_removals(struct weft_ep *ep)
 {
 	const uint64_t since = ep->removals_seen;
@@ -199,7 +205,7 @@ void weft_peer_map_remove(struct weft_ep *ep, fi_addr_t index)
 		remove_index(ep->rx_owner, index);
 }
 
-/* A home uses no further contexts. */
+/* A shared receive context uses only the table for context 0. */
 void weft_peer_map_clear(struct weft_ep *ep)
 {
 	const struct weft_peer_table *table = table_for(ep, 0);
@@ -246,7 +252,10 @@ static struct weft_peer *shared_av_peer(const struct weft_ep *ep, fi_addr_t addr
 	return weft_peer_table_get(&ep->shared_av_tables[context], weft_av_index(ep->av, addr));
 }
 
-/* Gives the peer if it has been used, and otherwise its place. */
+/*
+ * Looks @addr up in a named address vector. Sets *@peer if the address is mapped, and otherwise
+ * fills in @peer_key. Returns 0 or a negative error.
+ */
 static int look_up_shared(struct weft_ep *ep, fi_addr_t addr, struct weft_peer_key *peer_key,
 			  struct weft_peer **peer)
 {
@@ -254,7 +263,10 @@ static int look_up_shared(struct weft_ep *ep, fi_addr_t addr, struct weft_peer_k
 
 	if (shares_av_with_srx(ep))
 		apply_removals(ep->rx_owner);
-	/* An entry that is newer than the removals we have heeded would be taken for removed. */
+	/*
+	 * Retry after a concurrent removal. Otherwise the next apply_removals() would unmap an
+	 * entry that was inserted after that removal.
+	 */
 	do {
 		apply_removals(ep);
 		*peer = shared_av_peer(ep, addr);
@@ -317,7 +329,10 @@ static fi_addr_t find_addr(struct weft_peer *peer)
 	return index;
 }
 
-/* It leaves the tables alone: forgetting a peer would complete receives in the middle of one. */
+/*
+ * Returns the peer's index in a named address vector. Does not update the tables, because unmapping
+ * a peer could complete receives while another receive is being completed.
+ */
 static fi_addr_t find_shared_addr(struct weft_peer *peer)
 {
 	struct weft_av *av = peer->ep->av;

@@ -10,7 +10,6 @@ struct weft_match *weft_recv_match(struct weft_ep *ep, const struct weft_recv *r
 	return weft_ep_match(ep->rx_owner, recv->comp.flags & FI_TAGGED);
 }
 
-/* What belongs to no message is reported by any one of a home's endpoints. */
 struct weft_ep *weft_recv_reporting_ep(struct weft_ep *ep)
 {
 	if (weft_ep_reports_rx(ep) || weft_list_empty(&ep->rx_owner->srx_users))
@@ -18,7 +17,10 @@ struct weft_ep *weft_recv_reporting_ep(struct weft_ep *ep)
 	return weft_list_first(&ep->rx_owner->srx_users, struct weft_ep, srx_entry);
 }
 
-/* A shared context outlives the last of its endpoints, so that one reports even as it closes. */
+/*
+ * Whether @ep writes receive completions. An endpoint bound to an SRX does so even while it closes,
+ * because the SRX and its receives outlive the last endpoint.
+ */
 static bool reports(const struct weft_ep *ep)
 {
 	return weft_ep_reports_rx(ep) || (ep->rx_owner != ep && ep->rx.cq && !ep->exiting);
@@ -52,7 +54,9 @@ void weft_recv_complete_unmatched(struct weft_ep *ep, const struct weft_comp_inf
 	count(ep, comp, true);
 }
 
-/* Ends a receive that no message has: a failed one, or a FI_MULTI_RECV buffer with no part left. */
+/*
+ * Completes and frees an unmatched receive. With @error 0, releases a used-up FI_MULTI_RECV buffer.
+ */
 static void complete_unmatched(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
 	const struct fi_cq_tagged_entry release = {
@@ -90,7 +94,10 @@ struct fi_cq_tagged_entry weft_recv_cq_entry(const struct weft_envelope *msg, vo
 	};
 }
 
-/* Returns whether it wrote an entry without error, which then carries @more_flags. */
+/*
+ * Writes and counts the completion of a matched receive. Returns whether it wrote a successful
+ * entry, which then carries @more_flags.
+ */
 static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, uint64_t more_flags)
 {
 	struct fi_cq_tagged_entry entry = weft_recv_cq_entry(&recv->msg, recv->comp.context);
@@ -141,10 +148,10 @@ void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error)
 	const bool releases = last && !multi_buf->multi.error;
 	bool reported = false;
 
-	/* Only now is it known whose queue a shared receive goes to. */
+	/* For an SRX's receive, the CQ and its selective-completion setting are known only now. */
 	if (ep->rx_owner != ep && !(recv->comp.flags & WEFT_OP_DEFERRED))
 		recv->comp.flags |= ep->rx.forced_flags;
-	/* The context outlives an endpoint that closes, so its receive must not vanish. */
+	/* An SRX outlives a closing endpoint, so another of its endpoints reports the receive. */
 	if (weft_unlikely(!weft_ep_reports_rx(ep)))
 		ep = weft_recv_reporting_ep(ep);
 	if (reports(ep))
@@ -185,7 +192,7 @@ struct weft_recv *weft_recv_carve(struct weft_ep *ep, struct weft_recv *multi_bu
 
 	multi->pending_recvs++;
 	multi->used += part->size;
-	/* Empty messages take no room, and must not buy completions without end. */
+	/* Empty messages use no space, so also limit the number of messages per buffer. */
 	multi->retired = multi_buf->size - multi->used < weft_max(multi->min_left, 1) ||
 			 ++multi->messages >= multi_buf->size;
 	if (multi->retired)

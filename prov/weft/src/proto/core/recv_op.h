@@ -14,108 +14,121 @@
 
 struct weft_rndv_xfer;
 
-/* What is known of a message before its payload. */
+/* The envelope of a message: everything but its payload. */
 struct weft_envelope {
 	struct weft_peer *peer;
 	uint64_t tag;
-	uint64_t data;
-	size_t len;
-	uint16_t kind;
+	uint64_t data; /* remote CQ data */
+	size_t len; /* payload bytes */
+	uint16_t kind; /* the packet's type and flags */
 };
 
+/*
+ * The progress of a rendezvous receive by CMA or RDMA. In a cooperative copy, the receiver reads
+ * pieces from the front of the payload while the sender writes pieces from the back.
+ */
 struct weft_rndv_copy {
-	weft_coop_id_t coop;
-	struct weft_rdma_handle *rdma_read; /* by an adapter, for which all is one piece */
-	uint32_t pieces;
-	uint32_t claimed_front; /* from the front */
-	uint32_t reported_back; /* from the back, and reported written */
-	uint32_t copied_front; /* pieces at each end that have been copied */
-	uint32_t copied_back;
-	bool failed;
-	bool partly_written; /* the failure may have left other bytes written too */
+	weft_coop_id_t coop; /* the cooperative copy's id; 0 if there is none */
+	struct weft_rdma_handle *rdma_read; /* the RDMA READ in flight, which is a single piece */
+	uint32_t pieces; /* pieces in the payload */
+	uint32_t claimed_front; /* pieces that the receiver has claimed */
+	uint32_t reported_back; /* pieces that the sender has reported with COOP_DONE */
+	uint32_t copied_front; /* pieces at the front that were copied successfully */
+	uint32_t copied_back; /* pieces at the back that were copied successfully */
+	bool failed; /* direct copying has stopped; the rest must come in RNDV_DATA packets */
+	bool partly_written; /* the failed copy may have written some bytes */
 };
 
-/* A buffer posted with FI_MULTI_RECV. Each message gets a receive of its own, cut from it. */
+/*
+ * The state of an FI_MULTI_RECV buffer. Each message gets its own receive, carved from the buffer.
+ */
 struct weft_multi_recv {
-	size_t used;
-	size_t min_left;
-	size_t messages;
-	size_t pending_recvs; /* that have not completed */
-	bool retired; /* it takes no more messages */
-	int error;
+	size_t used; /* bytes given to messages */
+	size_t min_left; /* the buffer retires when fewer bytes are free */
+	size_t messages; /* messages matched so far */
+	size_t pending_recvs; /* carved receives that have not completed */
+	bool retired; /* the buffer matches no more messages */
+	int error; /* reported for the buffer when pending_recvs reaches 0; or 0 */
 };
 
 struct weft_recv {
 	union {
-		_Alignas(WEFT_CACHE_LINE) struct weft_posted posted; /* until it is matched */
-		struct weft_list
-			rndv_entry; /* afterwards: in the peer's cts_sent or copying list */
+		_Alignas(WEFT_CACHE_LINE) struct weft_posted posted; /* until matched */
+		struct weft_list rndv_entry; /* once matched: in peer->rndv.cts_sent or .copying */
 	};
 	struct weft_comp_info comp;
-	size_t size;
+	size_t size; /* total bytes in iov */
 	size_t iov_count;
 	struct iovec iov[WEFT_IOV_MAX];
 
-	/* Set when it is matched. */
+	/* Set when a message matches the receive. */
 	struct weft_envelope msg;
-	size_t done;
-	struct weft_recv *multi_buf; /* the FI_MULTI_RECV buffer that this is a part of */
-	struct weft_rndv_xfer *xfer; /* which it serves, if the application did not post it */
-	struct weft_rndv_desc desc;
+	size_t done; /* payload bytes received so far */
+	struct weft_recv *multi_buf; /* the FI_MULTI_RECV buffer this was carved from, or NULL */
+	struct weft_rndv_xfer *xfer; /* the internal rendezvous transfer that owns this, or NULL */
+	struct weft_rndv_desc desc; /* from the matched RTS */
 	union {
-		struct weft_rndv_copy copy;
-		struct weft_multi_recv multi;
+		struct weft_rndv_copy copy; /* during rendezvous by CMA or RDMA */
+		struct weft_multi_recv multi; /* in an FI_MULTI_RECV buffer */
 	};
 };
 
-/* The tagged or untagged matcher that a receive belongs to. */
+/* Returns the matching queues, tagged or untagged, that @recv belongs to. */
 struct weft_match *weft_recv_match(struct weft_ep *ep, const struct weft_recv *recv);
-/* The endpoint whose queue gets a completion that belongs to no message: @ep, or a user of its SRX.
+/*
+ * Returns the endpoint whose CQ gets a receive completion for @ep. That is @ep, unless @ep is an
+ * SRX or cannot report and the SRX has a running endpoint.
  */
 struct weft_ep *weft_recv_reporting_ep(struct weft_ep *ep);
+/* Returns the CQ entry for receiving @msg, without the buffer address. */
 struct fi_cq_tagged_entry weft_recv_cq_entry(const struct weft_envelope *msg, void *context);
-/* Writes an error entry to the receive queue of @ep, which must have one. */
+/* Writes an error entry to the receive CQ of @ep, which must have one. */
 void weft_recv_write_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
 			   fi_addr_t source, int error);
 
 /* Records the message that @recv has matched. @multi_buf is its FI_MULTI_RECV buffer, or NULL. */
 void weft_recv_assign(struct weft_recv *recv, const struct weft_envelope *msg,
 		      struct weft_recv *multi_buf);
-/* Makes a receive for @msg in the free part of an FI_MULTI_RECV buffer. NULL if memory is short. */
+/* Carves a receive for @msg from an FI_MULTI_RECV buffer. Returns NULL if memory is short. */
 struct weft_recv *weft_recv_carve(struct weft_ep *ep, struct weft_recv *multi_buf,
 				  const struct weft_envelope *msg);
-/* Removes a posted receive from matching, and fails it once no message is filling part of it. */
+/*
+ * Removes a posted receive from matching, and fails it with @error. An FI_MULTI_RECV buffer fails
+ * only after its carved receives have completed.
+ */
 void weft_recv_unpost(struct weft_ep *ep, struct weft_recv *recv, int error);
 
-/* Each fails receives that no message has taken yet. The first returns whether there was one. */
+/* Cancels the unmatched receive with @context. Returns whether there was one. */
 bool weft_recv_cancel(struct weft_ep *ep, const void *context);
 
+/* Fails the unmatched receives that are directed at @peer, or all of them if @peer is NULL. */
 void weft_recv_fail_directed(struct weft_ep *ep, const struct weft_peer *peer, int error);
 
-/* Leaves those of another home. */
+/* Cancels all unmatched receives, unless they belong to an SRX that @ep is bound to. */
 void weft_recv_cancel_all(struct weft_ep *ep);
 
 /*
- * Gives a posted receive to a message. Returns the receive to fill, which is another if the posted
- * one takes many messages; or NULL, having changed nothing, if memory is short.
+ * Matches @posted with @msg, and returns the receive to fill: @posted itself, or a receive carved
+ * from it with FI_MULTI_RECV. Returns NULL, having changed nothing, if memory is short.
  */
 struct weft_recv *weft_recv_take(struct weft_ep *ep, struct weft_recv *posted,
 				 const struct weft_envelope *msg);
 
-/* Reports a matched receive, and frees it. @ep is its message's. */
+/* Completes a matched receive with @error or 0, and frees it. The message arrived at @ep. */
 void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error);
 
-/* Reports the failure of a receive that no message has taken. */
+/* Writes the error completion for a receive that matched no message. */
 void weft_recv_complete_unmatched(struct weft_ep *ep, const struct weft_comp_info *comp,
 				  uint64_t tag, int error);
 
-/* The next bytes of its message. Those past its size are dropped. */
+/* Copies the next bytes of the message into @recv. Bytes beyond the buffer's size are dropped. */
 static inline void weft_recv_copy_in(struct weft_recv *recv, struct weft_body body)
 {
 	weft_iov_scatter(recv->iov, recv->iov_count, recv->done, body.bytes, body.len);
 	recv->done += body.len;
 }
 
+/* Returns the CQ flags for receiving a message with the packet type and flags @kind. */
 WEFT_INLINE uint64_t weft_recv_flags(uint16_t kind)
 {
 	return FI_RECV | (kind & WEFT_PKT_TAGGED ? FI_TAGGED : FI_MSG) |

@@ -10,7 +10,10 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 		return NULL;
 	ep->tx_count++;
 	send->mr = NULL;
-	/* Made now, though it may not be needed: once a part has gone there is no way back. */
+	/*
+	 * Allocate the inject buffer now, even if it goes unused: the send cannot be undone once
+	 * part of the message has left.
+	 */
 	send->inject_buf = NULL;
 	if ((op->flags & FI_INJECT) && op->len &&
 	    !(send->inject_buf = weft_buf_cache_get(&ep->inject_bufs, op->len))) {

@@ -13,38 +13,38 @@ struct weft_rndv_xfer;
 
 enum weft_send_state {
 	WEFT_SEND_FREE,
-	WEFT_SEND_QUEUED,
-	WEFT_SEND_UNACKED,
-	WEFT_SEND_RTS_SENT,
-	WEFT_SEND_CANCELLING, /* offered, and RECALL has yet to go */
-	WEFT_SEND_SAR,
-	WEFT_SEND_COOP,
+	WEFT_SEND_QUEUED, /* in the transmit queue */
+	WEFT_SEND_UNACKED, /* sent eagerly with ACK_REQ, and waiting for the ack */
+	WEFT_SEND_RTS_SENT, /* waiting for the receiver's CTS, COOP_REQ or FIN */
+	WEFT_SEND_CANCELLING, /* the RTS has been sent, and RNDV_CANCEL has yet to be sent */
+	WEFT_SEND_SAR, /* sending the payload in RNDV_DATA packets */
+	WEFT_SEND_COOP, /* writing pieces into the receiver's buffer by CMA */
 };
 
 struct weft_send {
-	_Alignas(WEFT_CACHE_LINE) struct weft_txq_entry txq; /* on the peer's list for its state */
+	_Alignas(WEFT_CACHE_LINE) struct weft_txq_entry txq; /* in the peer's list for state */
 	struct weft_peer *peer;
 	enum weft_send_state state;
 	uint32_t iov_count;
 	struct weft_comp_info comp;
-	struct weft_rndv_xfer *xfer; /* which it serves, if it is no message */
-	bool revoked; /* its buffer has been taken back, and is not read any more */
-	bool single_copy; /* it was offered in place of a MSG */
-	bool closing_sent; /* a CLOSING has followed its offer */
+	struct weft_rndv_xfer *xfer; /* the internal rendezvous transfer that owns this, or NULL */
+	bool revoked; /* the buffer has been taken back, and must not be read any more */
+	bool single_copy; /* sent as a single-copy eager RTS instead of a MSG */
+	bool closing_sent; /* a CLOSING packet has followed this send's RTS */
 	uint64_t tag;
-	uint64_t data;
+	uint64_t data; /* remote CQ data */
 	size_t len;
 	size_t done; /* payload bytes that have left in packets */
 	size_t coop_pieces; /* pieces claimed in a cooperative copy, from the end of the payload */
-	size_t recv_len; /* by the receive that took the offer */
-	uint64_t recv_addr;
-	weft_coop_id_t coop;
-	struct weft_rdma_handle *mr;
-	void *inject_buf; /* of an injected payload */
+	size_t recv_len; /* bytes that the receiver asked for in its CTS or COOP_REQ */
+	uint64_t recv_addr; /* the receiver's buffer, from COOP_REQ */
+	weft_coop_id_t coop; /* the cooperative copy's id, from COOP_REQ; or 0 */
+	struct weft_rdma_handle *mr; /* the payload's registration for an RDMA READ, or NULL */
+	void *inject_buf; /* holds the copy of an injected payload; or NULL */
 	struct iovec iov[WEFT_IOV_MAX];
 };
 
-/* It is on no list yet. NULL if memory is short. */
+/* Allocates a send for @op, which is on no list yet. Returns NULL if memory is short. */
 struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 				   const struct weft_op *op);
 

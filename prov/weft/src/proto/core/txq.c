@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/core/txq.h"
 
-/* So that a peer that keeps up does not keep one call here for ever. */
+/* The most operations per flush, so that a fast receiver cannot keep one call running forever. */
 #define FLUSH_MAX 256
 
 void weft_txq_update_fast_path(const struct weft_ep *ep, struct weft_peer *peer)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The sends and requests that wait to leave for a peer.
+ * A peer's transmit queue: the sends and RMA operations that have not been fully sent.
  *
- * Order:   they leave in the order of the calls. One with FI_FENCE waits, and so holds the rest,
- *          until those that left before it are complete or can no longer be overtaken.
- * Threads: every call needs the engine held.
+ * Order:   operations leave in the order of the calls. An operation with FI_FENCE blocks the queue
+ *          until all earlier operations are complete or can no longer be overtaken.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_CORE_TXQ_H
 #define WEFT_PROTO_CORE_TXQ_H
@@ -12,13 +12,15 @@
 #include "proto/core/complete.h"
 #include "proto/core/peer.h"
 
-/* The queue node of a send or an RMA operation. Later it links the operation into other lists. */
+/*
+ * The queue node of a send or an RMA operation. Once sent, the operation uses it for other lists.
+ */
 struct weft_txq_entry {
 	struct weft_list entry;
 	const struct weft_txq_ops *ops; /* set by weft_txq_add(); valid only while queued */
 };
 
-/* What came of trying to send the oldest. */
+/* How much of the oldest operation was sent: nothing, a part, or all of it. */
 enum weft_tx_result { WEFT_TX_BLOCKED, WEFT_TX_PARTIAL, WEFT_TX_SENT };
 
 /* What the queue needs from each kind of operation. @node is an entry in the peer's queue. */
@@ -34,15 +36,20 @@ struct weft_txq_ops {
 	const struct weft_comp_info *(*comp_info)(const struct weft_list *node);
 };
 
-/* Sends what is queued, as far as it can. Returns whether anything went. */
+/* Sends queued operations until one blocks, up to a limit. Returns whether anything was sent. */
 bool weft_txq_flush(struct weft_ep *ep, struct weft_peer *peer);
-/* Sets peer->clear, peer->brisk and peer->direct to what the state of the peer allows. */
+/* Recomputes peer->txq_empty, peer->fast_msg_chan and peer->fast_rma_chan. */
 void weft_txq_update_fast_path(const struct weft_ep *ep, struct weft_peer *peer);
+/* Calls weft_txq_update_fast_path() for every peer. */
 void weft_txq_update_fast_paths(const struct weft_ep *ep);
-/* The newest could not leave at once. The peer's operations may have failed when it returns. */
+/*
+ * Arranges for queued operations to be sent later: schedules the peer, or connects to it. The
+ * peer's operations may have failed by the time this returns.
+ */
 void weft_txq_schedule(struct weft_ep *ep, struct weft_peer *peer);
+/* Completes all queued operations with @error. */
 void weft_txq_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
-/* Cancels an operation of which nothing has left. Returns whether there was one. */
+/* Cancels the operation with @context if none of it has been sent. Returns whether it did. */
 bool weft_txq_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *context);
 
 static inline const struct weft_txq_ops *weft_txq_ops_of(const struct weft_list *node)
@@ -70,14 +77,17 @@ static inline void weft_txq_add(struct weft_peer *peer, struct weft_txq_entry *t
 	peer->txq.count++;
 }
 
-/* Leaves the turn on no list. */
+/* Dequeues an operation without completing it, and leaves its node on no list. */
 static inline void weft_txq_remove(struct weft_peer *peer, struct weft_txq_entry *txq)
 {
 	weft_list_detach(&txq->entry);
 	peer->txq.count--;
 }
 
-/* Whether another operation may wait for the peer. One that a trigger set off cannot try again. */
+/*
+ * Whether another operation may be queued for the peer. A triggered operation cannot be retried, so
+ * only WEFT_OPS_MAX limits it.
+ */
 static inline bool weft_txq_has_room(const struct weft_ep *ep, const struct weft_peer *peer,
 				     uint64_t flags)
 {
@@ -86,7 +96,7 @@ static inline bool weft_txq_has_room(const struct weft_ep *ep, const struct weft
 		(peer->txq.count < ep->attr.tx_depth && weft_ep_cq_has_room(ep)));
 }
 
-/* For what a receive will take. */
+/* Whether FI_FENCE and send-after-RMA ordering allow a send or a tagged atomic to start now. */
 static inline bool weft_txq_msg_may_start(const struct weft_ep *ep, const struct weft_peer *peer,
 					  uint64_t flags)
 {
@@ -95,7 +105,10 @@ static inline bool weft_txq_msg_may_start(const struct weft_ep *ep, const struct
 	return !peer->rma.deferred_count || !ep->attr.send_after_rma;
 }
 
-/* The peer carries requests out in order, so a fence need not wait for those that end at once. */
+/*
+ * Whether FI_FENCE allows an RMA operation to start now. The target executes requests in order, so
+ * a fence need not wait for requests that the target finishes on arrival.
+ */
 static inline bool weft_txq_rma_may_start(const struct weft_peer *peer, uint64_t flags)
 {
 	return !(flags & FI_FENCE) ||

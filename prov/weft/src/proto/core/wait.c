@@ -52,7 +52,7 @@ int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep)
 	if (ret)
 		return ret;
 	eps[wait->ep_count++] = ep;
-	/* A sleeper has not armed this endpoint. */
+	/* Wake sleeping threads, so that they arm the new endpoint too. */
 	weft_wait_changed(wait);
 	return 0;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What completion queues and counters have in common: they drive the endpoints bound to them, and
- * a thread can sleep on them.
+ * The part that completion queues and counters share: the endpoints that reading the object
+ * progresses, and the state for sleeping on it. ep/sleep.h does the sleeping.
  *
- * A sleeper waits on one descriptor. It is readable when a peer of those endpoints has rung, and
- * when another thread has changed the object.
+ * A thread sleeps on one epoll descriptor. The descriptor becomes readable when a peer notifies one
+ * of the endpoints, or when another thread changes the CQ or counter.
  *
- * Threads: unless it says otherwise, a call needs the engine held.
+ * Threads: the caller holds the engine lock, unless a function's comment says otherwise.
  */
 #ifndef WEFT_PROTO_CORE_WAIT_H
 #define WEFT_PROTO_CORE_WAIT_H
@@ -19,36 +19,47 @@ struct weft_ep;
 
 struct weft_wait {
 	struct weft_member member;
-	struct weft_ep **eps;
+	struct weft_ep **eps; /* the endpoints to poll */
 	uint32_t ep_count;
-	uint32_t idle; /* polls in a row that found nothing */
-	bool armed;
-	bool may_sleep; /* otherwise a blocking call only yields */
-	uint32_t sleepers;
-	uint32_t wakeups_pending; /* sleepers that the event is meant for */
+	uint32_t idle; /* consecutive polls that found nothing, weighted by their cost */
+	bool armed; /* a thread may be sleeping on fd, so a change must set event */
+	bool may_sleep; /* if false, a blocking call yields the CPU instead of sleeping */
+	uint32_t sleepers; /* threads that sleep on fd inside weft_wait_for() */
+	uint32_t wakeups_pending; /* sleepers that have been signaled and have yet to wake up */
 	uint32_t blocked; /* threads inside weft_wait_for() */
-	uint32_t interrupts; /* so far */
-	uint32_t interrupts_reported; /* to its wait set */
-	bool interrupt_pending; /* the last one found no call to end */
-	int fd; /* made when first needed */
-	int event;
-	int set_event; /* its wait set's event, which a blocking call here does not clear; or -1 */
+	uint32_t interrupts; /* calls of weft_wait_interrupt() so far */
+	/* Interrupts when last checked for a wait set or fi_trywait(). */
+	uint32_t interrupts_reported;
+	bool interrupt_pending; /* an interrupt found no blocked call, and ends the next one */
+	int fd; /* the epoll descriptor; negative until first needed */
+	int event; /* an eventfd in fd's epoll set, for wakeups by other threads */
+	int set_event; /* the wait set's eventfd, which weft_wait_for() never clears; or -1 */
 };
 
-/* These two need the control mutex instead. */
+/*
+ * Gives @wait its own engine. Returns 0 or -FI_ENOMEM. Needs the control mutex, not the engine
+ * lock.
+ */
 int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool may_sleep);
+/* Closes the descriptors and leaves the engine. Needs the control mutex, not the engine lock. */
 void weft_wait_fini(struct weft_wait *wait, struct weft_engines *engines);
 
-/* Both may be repeated. */
+/* Adds @ep to the endpoints to poll, unless it is among them. Returns 0 or a negative errno. */
 int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep);
+/* Removes @ep from the endpoints to poll, if it is among them. */
 void weft_wait_detach(struct weft_wait *wait, struct weft_ep *ep);
 
-/* Returns the descriptor or a negative errno. */
+/* Returns the epoll descriptor, which the first call creates, or a negative errno. */
 int weft_wait_fd(struct weft_wait *wait);
+/* Disarms @wait, and wakes the threads that sleep on it or on its wait set. */
 void weft_wait_wake(struct weft_wait *wait);
-/* Ends every blocked call with -FI_EINTR; or the next one, if there is none. */
+/*
+ * Ends every blocked call with -FI_EINTR. If no call is blocked, ends the next one that would
+ * block.
+ */
 void weft_wait_interrupt(struct weft_wait *wait);
 
+/* Wakes any sleeping threads, after the CQ or counter has changed. */
 WEFT_INLINE void weft_wait_changed(struct weft_wait *wait)
 {
 	if (weft_unlikely(wait->armed))

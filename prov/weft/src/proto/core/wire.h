@@ -1,48 +1,72 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The packets of the protocol. A head is a run of 64-bit little-endian words.
+ * The packets that endpoints exchange over a channel. weft_wire(7) is the specification.
  *
- *   kind     head                        meaning
- *   MSG      tag [data] [length if LONG] the body is the message, or its start if LONG
- *   MORE                                 the body continues the latest MSG
- *   OFFER    tag [data] length id where  the payload waits; where is 0 if DMA cannot reach it
- *     LENT                               for a MSG: it costs credit, and needs no receive
- *     INJECTED                           its sender has been told that it has gone
- *   CLOSING                              pull the INJECTED offers now, without their receives
- *   PULL     id length                   send that much of an offer
- *   CHUNK                                the body continues the oldest unfinished PULL
- *   HELP     id length where share       claim pieces from the far end, and write them
- *   HELPED   id failed                   one piece
- *   RECALL   id                          drop the offer, unless a receive has taken it
- *   DONE     id outcome                  the offer's buffer is free
- *   STATUS   credit acks scarce          bytes of window; MSGs with ACK now delivered; whether
- *                                        a sender without credit should offer rather than wait
+ * A packet has a 16-bit kind (a type and flags), a header of 64-bit little-endian words, and
+ * possibly a body. Below, an indented name is a flag of the type above it, and words in brackets
+ * are optional. "data" is remote CQ data, present with the flag CQ_DATA. "id addr" is a struct
+ * weft_rndv_desc.
  *
- *   REQUEST  how key addr [data]         write the body; or with FETCH, read. how has the length
- *     LONG   how data id where targets   how counts the targets, each: key secret addr length
- *     ATOMIC                             the body is operands, and then values to compare
- *     LENT                               a write's body is the offer id; a read would like one,
- *                                        or to be written where
- *   BODY                                 the body continues the latest REQUEST
- *   ANSWER   served                      that many requests are done; the body, if any, is results
- *                                        for the next, which is done when it has them all
- *   REFUSAL  served refusal              the next has failed
- *   LEND     served id where             the next is a read, and its results are this offer
- *   RESULT   id                          the body continues the results of a tagged atomic
- *   TERMS    terms, and a LONG REQUEST's a request that has to do with persistence
- *   PARKED   served                      the next waits for a sync, and others pass it
- *   SYNCED   count refusal               that many parked are done; the next has failed, unless 0
- *   LEASE    slot [key first length id where] the adapter may place in that region; or no longer
- *   UNLEASE                              deregister all that you have leased to us
- *   UNLEASED                             that has been done
+ *   Type or flag    Header                   Meaning
  *
- *   CONNECT                              to a listener; the body is private data
- *   ACCEPT   port incarnation            of the endpoint to call instead; likewise
- *   REJECT                               likewise
+ * Messages (msg/ and rndv/)
+ *   MSG             tag [data] [length]      an eager message, in the body
+ *     LONG                                   length is present; the body is the first fragment
+ *     ACK_REQ                                the sender wants an ack in a CREDIT packet
+ *   MSG_CONT                                 the body is the next fragment of the latest MSG
+ *     ABORT                                  the rest of the MSG will not be sent
+ *   CREDIT          credits acks low         returns credits, and acks MSGs with ACK_REQ; low
+ *                                            asks a sender without credits to use rendezvous
+ *   RTS             tag [data] length        request to send: the payload stays at the sender;
+ *                   id addr                  addr is 0 if neither CMA nor RDMA can read it
+ *     SINGLE_COPY                            replaces a MSG: costs credits, needs no receive
+ *     INJECTED                               the sending application regards it as sent
+ *     ATOMIC                                 a tagged atomic; addr is an op word with the offset
+ *   CTS             id length                clear to send: asks for length bytes of RTS id
+ *   RNDV_DATA                                the body is payload for the oldest unfinished CTS
+ *     ABORT                                  the rest of that payload will not be sent
+ *   COOP_REQ        id length addr coop      asks the sender to write pieces to addr by CMA,
+ *                                            claiming them from the end of the payload
+ *   COOP_DONE       id failed                the sender has written one piece, or failed to
+ *   RNDV_CANCEL     id                       drop the RTS, unless a receive has matched it
+ *   FIN             id status                ends a rendezvous; the sender's buffer is free
+ *   CLOSING                                  fetch all INJECTED RTSs now, without their receives
  *
- * A how is a number of 48 bits, over an atomic's operation and datatype. A tagged atomic is an
- * OFFER with ATOMIC, whose where is a how with the offset. A CHUNK with VOID ends a PULL unmet,
- * and a MORE with VOID a MSG.
+ * RMA and atomics (rma/). The target responds in request order. In each response, "completed"
+ * counts further requests that are done, and "next" is the request after them.
+ *   RMA_REQ         op_word key raddr [data] writes the body; op_word holds the length
+ *     LONG          op_word data id addr     op_word holds the number of targets, each of which
+ *                   targets                  is four words: key secret raddr length
+ *     FETCH                                  a read; with ATOMIC, returns the old values
+ *     ATOMIC                                 the body is the operands, then any compare values
+ *     RNDV                                   "id addr" describes a write's payload; a read asks
+ *                                            for READ_RTS, or for an RDMA WRITE to addr
+ *   RMA_DATA                                 the body continues the latest request
+ *   RMA_RESP        completed                any body is results for the next request, which is
+ *                                            done when all its results have arrived
+ *   RMA_NAK         completed nak            the next request has failed
+ *   READ_RTS        completed id addr        the next request is a read; fetch its results by
+ *                                            rendezvous
+ *   TAGGED_RESP     id                       the body continues the results of a tagged atomic
+ *
+ * Persistence (persist/ and rma/rkey_cache.h)
+ *   PERSIST_REQ     persist, then as for     a request with the enum weft_persist_flag bits in
+ *                   RMA_REQ with LONG        persist
+ *   COMMIT_PENDING  completed                the next request awaits a sync; later ones proceed
+ *   COMMIT_DONE     count nak                count pending commits are durable; unless nak is 0,
+ *                                            the following one has failed
+ *   RKEY            slot [key base length    the initiator's adapter may access the region with
+ *                   id addr]                 key; a slot alone revokes that slot's rkey
+ *   RKEY_RELEASE                             asks the target to deregister the sender's rkeys
+ *   RKEY_RELEASED                            the target has deregistered the rkeys
+ *
+ * Connection management (ep_types/cm.h). The body is the application's private data.
+ *   CONNECT                                  a connection request to a listener
+ *   ACCEPT          port instance            names the endpoint to connect to
+ *   REJECT                                   the listener declines the request
+ *
+ * An op word has an atomic's datatype in bits 0-7, its operation in bits 8-15, and a value in bits
+ * 16-63: a length, a number of targets or an offset.
  */
 #ifndef WEFT_PROTO_CORE_WIRE_H
 #define WEFT_PROTO_CORE_WIRE_H
@@ -81,7 +105,7 @@ enum weft_pkt_kind {
 	WEFT_PKT_RKEY_RELEASE,
 	WEFT_PKT_RKEY_RELEASED,
 	WEFT_PKT_CLOSING,
-	WEFT_PKT_TYPE = 0xff,
+	WEFT_PKT_TYPE = 0xff, /* mask of the type; the higher bits are flags */
 
 	WEFT_PKT_TAGGED = 1 << 8,
 	WEFT_PKT_CQ_DATA = 1 << 9,
@@ -91,28 +115,30 @@ enum weft_pkt_kind {
 	WEFT_PKT_FETCH = 1 << 13,
 	WEFT_PKT_SINGLE_COPY = 1 << 14, /* on an RTS */
 	WEFT_PKT_RNDV = 1 << 14, /* on an RMA_REQ or a PERSIST_REQ */
-	WEFT_PKT_ABORT = 1 << 15, /* on a CHUNK or a MORE */
-	WEFT_PKT_INJECTED = 1 << 15, /* on an OFFER */
-	/* No packet has this type. It marks the envelope of a MSG from a multicast group. */
+	WEFT_PKT_ABORT = 1 << 15, /* on an RNDV_DATA or a MSG_CONT */
+	WEFT_PKT_INJECTED = 1 << 15, /* on an RTS */
+	/* Never sent: this type marks the envelope of a message from a multicast group. */
 	WEFT_PKT_FROM_MCAST = 0xff,
 };
 
+/* The flags in the first word of a PERSIST_REQ. */
 enum weft_persist_flag {
-	/* It is done once what it has written, or covers, persists. */
+	/* The request completes once the data that it wrote or covers is durable. */
 	WEFT_PERSIST_COMMIT = 1 << 0,
-	/* It moves nothing, and covers its target; with none, all the connection's writes. */
+	/* The request covers its target range; without a target, all of the connection's writes. */
 	WEFT_PERSIST_FLUSH = 1 << 1,
-	/* It stores its data in its target of 8 bytes, once nothing is parked. */
+	/* The request stores its data word in its 8-byte target, once no commit is pending. */
 	WEFT_PERSIST_ATOMIC_WRITE = 1 << 2,
-	/* It has no target, and lifts the bans. */
+	/* The request has no target, and clears the error latch. */
 	WEFT_PERSIST_RESUME = 1 << 3,
 	WEFT_PERSIST_NO_PAYLOAD = WEFT_PERSIST_FLUSH | WEFT_PERSIST_ATOMIC_WRITE |
-				  WEFT_PERSIST_RESUME, /* with no payload */
+				  WEFT_PERSIST_RESUME,
 };
 
 /*
- * The terms that a failed request bans from then on. Both sides keep count: the target for the
- * requests that are on their way, and the initiator for failures that the target never saw.
+ * Returns the WEFT_PERSIST_ flags that the error latch blocks after a request has failed. Both
+ * sides keep a latch: the target for requests already in flight, and the initiator for failures
+ * that the target never saw.
  */
 static inline uint8_t weft_latch_bits(uint16_t kind, uint8_t persist)
 {
@@ -123,18 +149,18 @@ static inline uint8_t weft_latch_bits(uint16_t kind, uint8_t persist)
 	return WEFT_PERSIST_ATOMIC_WRITE | WEFT_PERSIST_FLUSH;
 }
 
-/* A DONE may have a refusal in place of one of these. */
+/* The status word of a FIN packet. An enum weft_nak may take its place. */
 enum weft_fin_status {
-	WEFT_FIN_RECEIVED,
-	WEFT_FIN_CANCELLED,
-	WEFT_FIN_DECLINED,
-	WEFT_FIN_STATUS_COUNT
+	WEFT_FIN_RECEIVED, /* the receiver is done with the payload */
+	WEFT_FIN_CANCELLED, /* the receiver dropped the RTS because of RNDV_CANCEL */
+	WEFT_FIN_DECLINED, /* the receiver will post no more receives */
+	WEFT_FIN_STATUS_COUNT,
 };
 
 #define WEFT_WORD sizeof(uint64_t)
 #define WEFT_HDR_WORDS (WEFT_PKT_HDR_MAX / WEFT_WORD)
 
-/* The negative error for a NAK code that a peer has sent, which may be any number. */
+/* Returns the negative error for a NAK code from a peer, or -FI_EOTHER if the code is unknown. */
 static inline int weft_nak_error(uint64_t nak)
 {
 	return weft_is_nak(nak) ? -(int)nak : -FI_EOTHER;
@@ -146,46 +172,56 @@ static inline bool weft_is_single_copy_rts(uint16_t kind)
 	       (WEFT_PKT_RTS | WEFT_PKT_SINGLE_COPY);
 }
 
-/* A longer body is left to the device to cut up and place. */
+/* The longest body that is written inline, in bytes. The device segments and places longer ones. */
 #define WEFT_PIO_BODY_MAX 2048
 static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX, "it fits one packet");
-/* The most that one poll streams to one peer. */
+/* The most payload bytes that one poll sends to one peer in a burst of packets. */
 #define WEFT_SAR_BURST (512 * WEFT_KIB)
 
 /*
- * A sender may have MSGs of this much cost for which no credit has come back, and REQUESTs of this
- * much cost that have not been answered.
+ * The credits, in bytes, that a connection starts with. Eager messages and RMA requests each have
+ * this many. CREDIT packets return the former, and responses return the latter.
  */
 #define WEFT_CREDITS (1U << 20)
-/* It covers what the receiver spends to keep an unexpected message. */
+/* The credits that a MSG costs beyond its length, for the receiver's unexpected-message record. */
 #define WEFT_MSG_OVERHEAD 128U
+/* The longest eager message that the protocol allows, in bytes. */
 #define WEFT_EAGER_LIMIT (WEFT_CREDITS / 8)
-/* Credit goes back in batches, since a sender rarely needs it. */
+/* Credits are returned in batches of this size, because a sender rarely runs out. */
 #define WEFT_CREDIT_BATCH (WEFT_CREDITS / 4)
-/* With less than this withheld, a sender that waits is sure to get credit for any MSG. */
+/*
+ * While the receiver holds back fewer credits than this, a sender that waits is sure to get enough
+ * credits for any MSG.
+ */
 #define WEFT_CREDIT_LOW (WEFT_CREDITS / 2)
 static_assert(WEFT_CREDIT_LOW + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_MSG_OVERHEAD <=
 		      WEFT_CREDITS,
 	      "waiting for credit ends");
-/* The most sends, or receives, that an endpoint holds; so also the most offers from one peer. */
+/* The most sends, or receives, that an endpoint holds; so also the most RTSs from one peer. */
 #define WEFT_OPS_MAX (1U << 21)
 #define WEFT_MSG_MAX ((size_t)1 << 46)
-/* With any header, it fits one UDP datagram. */
+/* The longest datagram message. With all headers, it still fits one UDP datagram. */
 #define WEFT_DGRAM_MAX (63 * WEFT_KIB)
 static_assert(WEFT_DGRAM_MAX <= WEFT_EAGER_LIMIT, "a datagram is never offered");
 
+/* Header bytes of an RMA_REQ without LONG or CQ_DATA. */
 #define WEFT_RMA_SHORT_HDR (3 * WEFT_WORD)
+/* Header words of an RMA_REQ with LONG, before its targets. */
 #define WEFT_LONG_WORDS 4
+/* Header words per target of an RMA_REQ with LONG. */
 #define WEFT_TARGET_WORDS 4
 #define WEFT_TARGETS_MAX 4
-/* The regions that a peer can have on lease. */
+/* The most rkeys that a target exports to one peer. */
 #define WEFT_RKEY_SLOTS 4
-/* The most bytes that one atomic changes. */
+/* The most bytes that one atomic operation covers. */
 #define WEFT_ATOMIC_MAX (64 * WEFT_KIB)
-/* It covers what the target spends to keep a request. */
+/*
+ * The credits that an RMA request costs beyond its buffered bytes, for the target's record of it.
+ */
 #define WEFT_RMA_OVERHEAD 512U
 #define WEFT_OP_WORD_VALUE_MAX ((UINT64_C(1) << 48) - 1)
 
+/* Packs an op word: bits 0-7 datatype, 8-15 atomic operation, 16-63 @value. */
 WEFT_INLINE uint64_t weft_op_word(struct weft_atomic atomic, uint64_t value)
 {
 	return value << 16 | (uint64_t)atomic.op << 8 | atomic.type;
@@ -201,13 +237,14 @@ WEFT_INLINE uint64_t weft_op_word_value(uint64_t op_word)
 	return op_word >> 16;
 }
 
+/* Whether an atomic request has a valid operation and datatype, and a valid length @len. */
 static inline bool weft_atomic_well_formed(uint16_t kind, struct weft_atomic atomic, size_t len)
 {
 	return weft_atomic_valid(atomic.type, atomic.op, kind & WEFT_PKT_FETCH) && len &&
 	       len <= WEFT_ATOMIC_MAX && len % weft_datatypes[atomic.type].size == 0;
 }
 
-/* Of a request for @len bytes at the target. */
+/* Returns the body length of a request that covers @len bytes at the target. */
 WEFT_INLINE size_t weft_body_len(uint16_t kind, struct weft_atomic atomic, size_t len)
 {
 	if (kind & WEFT_PKT_ATOMIC)
@@ -215,7 +252,7 @@ WEFT_INLINE size_t weft_body_len(uint16_t kind, struct weft_atomic atomic, size_
 	return kind & WEFT_PKT_FETCH ? 0 : len;
 }
 
-/* REMOTE_READ and REMOTE_WRITE, as the region must allow them. */
+/* Returns the access rights, FI_REMOTE_READ and FI_REMOTE_WRITE, that a request needs. */
 WEFT_INLINE uint64_t weft_rights_for(uint16_t kind, struct weft_atomic atomic)
 {
 	if (kind & WEFT_PKT_ATOMIC)
@@ -223,19 +260,26 @@ WEFT_INLINE uint64_t weft_rights_for(uint16_t kind, struct weft_atomic atomic)
 	return kind & WEFT_PKT_FETCH ? FI_REMOTE_READ : FI_REMOTE_WRITE;
 }
 
-/* @kept is how much of its body the target may have to keep. It keeps an atomic's results too. */
+/*
+ * Returns the credits that a request for @len bytes costs. @buffered is the number of body bytes
+ * that the target may have to buffer. The target also buffers a fetching atomic's results.
+ */
 WEFT_INLINE size_t weft_rma_cost(uint16_t kind, size_t len, size_t buffered)
 {
 	return WEFT_RMA_OVERHEAD + buffered +
 	       ((kind & WEFT_PKT_ATOMIC) && (kind & WEFT_PKT_FETCH) ? len : 0);
 }
 
+/* Returns the credits that an eager message of @len bytes costs. */
 WEFT_INLINE uint32_t weft_msg_cost(size_t len)
 {
 	return (uint32_t)len + WEFT_MSG_OVERHEAD;
 }
 
-/* How both sides cut a shared transfer: in halves, unless they would hold up other work. */
+/*
+ * Returns the piece size, on which both sides must agree, for a cooperative copy of @len bytes:
+ * about half, but at most 512 KiB so that one piece does not delay other work for long.
+ */
 static inline size_t weft_piece_len(size_t len)
 {
 	return weft_min(weft_round_up(len / 2 + 1, 4 * WEFT_KIB), 512 * WEFT_KIB);
@@ -262,7 +306,7 @@ WEFT_INLINE uint64_t weft_get_word(const void *hdr, size_t index)
 	return le64toh(value);
 }
 
-/* Takes the next word off the packet's head. False if there is none. */
+/* Takes the next header word off the packet. Returns false if the packet is too short. */
 static inline bool weft_pkt_take(struct weft_pkt *pkt, uint64_t *value)
 {
 	if (pkt->len < WEFT_WORD)
@@ -273,13 +317,17 @@ static inline bool weft_pkt_take(struct weft_pkt *pkt, uint64_t *value)
 	return true;
 }
 
-/* Where an offered payload waits. On the wire, the rkey is the upper half of the id's word. */
+/*
+ * A rendezvous descriptor, which locates a payload at its sender. On the wire it is the two words
+ * "id addr", with the rkey in the upper half of the first.
+ */
 struct weft_rndv_desc {
-	uint32_t id;
-	uint32_t rkey; /* if where is an iova */
+	uint32_t id; /* the sender's id for the transfer */
+	uint32_t rkey; /* valid if addr is an RDMA address */
 	union {
-		uint64_t addr; /* of the payload, for CMA or RDMA; 0 if neither can read it */
-		uint64_t op_word; /* of a tagged atomic, with the offset in the receive buffer */
+		uint64_t addr; /* the payload's address for CMA or RDMA; 0 if neither can read it */
+		/* For a tagged atomic; its value is the offset in the receive buffer. */
+		uint64_t op_word;
 	};
 };
 
@@ -288,6 +336,7 @@ static inline uint64_t weft_rndv_desc_id_word(struct weft_rndv_desc desc)
 	return (uint64_t)desc.rkey << 32 | desc.id;
 }
 
+/* Takes a descriptor's two words off the packet. Returns false if the packet is too short. */
 static inline bool weft_pkt_take_rndv_desc(struct weft_pkt *pkt, struct weft_rndv_desc *desc)
 {
 	uint64_t word;
@@ -310,25 +359,27 @@ static inline struct weft_rdma_addr weft_rndv_desc_rdma_addr(const struct weft_r
 	return (struct weft_rdma_addr){ desc->addr, desc->rkey };
 }
 
+/* The bytes of a packet that follow its header. */
 struct weft_body {
 	const uint8_t *bytes;
 	size_t len;
 };
 
-/* The whole head has been taken. */
+/* Returns the packet's body. All header words must have been taken. */
 static inline struct weft_body weft_pkt_body(const struct weft_pkt *pkt)
 {
 	return pkt->bounce ? (struct weft_body){ pkt->bounce, pkt->bounce_len } :
 			     (struct weft_body){ pkt->bytes, pkt->len };
 }
 
+/* Returns the packet kind of a MSG or RTS for an operation with the libfabric flags @flags. */
 WEFT_INLINE uint16_t weft_msg_kind(uint64_t flags, enum weft_pkt_kind type)
 {
 	return (uint16_t)(type | (flags & FI_TAGGED ? WEFT_PKT_TAGGED : 0) |
 			  (flags & FI_REMOTE_CQ_DATA ? WEFT_PKT_CQ_DATA : 0));
 }
 
-/* Writes the words that start a MSG or an OFFER, and returns how many. */
+/* Writes the tag and any CQ data that start a MSG or an RTS. Returns the number of words. */
 WEFT_INLINE size_t weft_put_envelope(void *hdr, uint64_t flags, uint64_t tag, uint64_t data)
 {
 	weft_put_word(hdr, 0, tag);
@@ -338,11 +389,13 @@ WEFT_INLINE size_t weft_put_envelope(void *hdr, uint64_t flags, uint64_t tag, ui
 	return 2;
 }
 
+/* Returns the number of bytes that weft_put_envelope() writes. */
 WEFT_INLINE size_t weft_envelope_len(uint64_t flags)
 {
 	return flags & FI_REMOTE_CQ_DATA ? 2 * WEFT_WORD : WEFT_WORD;
 }
 
+/* Returns the packet kind of an RMA_REQ for an operation with the libfabric flags @flags. */
 WEFT_INLINE uint16_t weft_rma_kind(uint64_t flags)
 {
 	return (uint16_t)(WEFT_PKT_RMA_REQ | (flags & FI_ATOMIC ? WEFT_PKT_ATOMIC : 0) |

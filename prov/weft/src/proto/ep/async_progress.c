@@ -7,16 +7,24 @@
 #include "proto/ep/progress.h"
 #include "proto/ep_types/socket.h"
 
-/* Each look takes the processor from a polling owner, so they grow rarer while it stays. */
+/*
+ * Periods between checks that the application polls. Each check may preempt the application, so
+ * with FI_PROGRESS_AUTO the period doubles from the minimum while the application keeps polling.
+ */
 #define IDLE_CHECK_MIN WEFT_MS
 #define IDLE_CHECK_AUTO (8 * WEFT_MS)
 #define IDLE_CHECK_MANUAL (32 * WEFT_MS)
+/* The period of weft_transport_audit() during async progress. */
 #define AUDIT_PERIOD (250 * WEFT_MS)
-/* How long it waits for an engine at a time, and at exit in all. */
+/* How long the service thread waits for an engine lock in one attempt. */
 #define LOCK_TIMEOUT (20 * WEFT_MS)
+/* How long the service thread keeps trying to lock an engine during exit(). */
 #define EXIT_LOCK_TIMEOUT (2 * WEFT_SECOND)
 
-/* A request that the owner left to us buys this many more turns, up to the maximum. */
+/*
+ * Each RMA request that the service thread handles extends async progress by this many rounds, up
+ * to ROUNDS_MAX.
+ */
 #define ROUNDS_PER_REQUEST 8
 #define ROUNDS_MAX 32
 
@@ -25,12 +33,15 @@ static uint32_t polls(const struct weft_ep *ep)
 	return atomic_load_explicit(&ep->polls, memory_order_relaxed);
 }
 
-/* Its owner waits on an event queue, which drives nothing. */
+/*
+ * A connecting endpoint needs async progress: the application waits on an EQ, which polls nothing.
+ */
 static bool is_connecting(const struct weft_ep *ep)
 {
 	return weft_ep_is_connected_kind(ep) && ep->cm.state < WEFT_CM_CONNECTED;
 }
 
+/* Leaves progress to the application, and schedules the next check that it still polls. */
 static void leave_to_app(struct weft_ep *ep)
 {
 	if (ep->attr.auto_progress)
@@ -43,7 +54,10 @@ static void leave_to_app(struct weft_ep *ep)
 	ep->service.due = weft_now() + ep->idle_check_period;
 }
 
-/* Each turn uses one up, and so does each request that the owner served since the last. */
+/*
+ * Runs one round of async progress, and updates ep->async_rounds. The round uses up one, and so
+ * does each RMA request that the application has handled since the previous round.
+ */
 static void catch_up(struct weft_ep *ep)
 {
 	const uint64_t before = ep->rma_requests;
@@ -59,7 +73,8 @@ static void catch_up(struct weft_ep *ep)
 }
 
 /*
- * An engine that has just been waited for in vain is not waited for again by each of its endpoints.
+ * Locks the engine within @timeout, or returns NULL. Does not wait if the same engine has just
+ * timed out, so that its endpoints do not each cost a full timeout.
  */
 static struct weft_engine *lock_briefly(struct weft_ep *ep, uint64_t timeout)
 {
@@ -73,7 +88,7 @@ static struct weft_engine *lock_briefly(struct weft_ep *ep, uint64_t timeout)
 	return locked;
 }
 
-/* Returns NULL if the engine stays held. The longer that lasts, the later the next try comes. */
+/* Like lock_briefly(), but a failure schedules a retry, later the longer the lock has been busy. */
 static struct weft_engine *try_lock(struct weft_ep *ep, uint64_t timeout)
 {
 	struct weft_engine *engine = lock_briefly(ep, timeout);
@@ -103,7 +118,7 @@ static void make_progress(struct weft_ep *ep, bool audit)
 	catch_up(ep);
 	weft_socket_update(ep);
 	ep->polls_seen = polls(ep);
-	/* An owner that wants the lock is back, though it has not polled yet. */
+	/* If the application is waiting for the lock, it is active again, even before it polls. */
 	ep->idle_check_period = weft_lock_has_waiters(&engine->lock) && !ep->async_rounds ?
 					IDLE_CHECK_MIN :
 					0;
@@ -129,7 +144,8 @@ static void run(struct weft_service_client *client, unsigned int events)
 		if (!engine)
 			return;
 		/*
-		 * Until it runs, another thread may be opening its devices. That starts the watch.
+		 * Until the endpoint runs, another thread may be opening its devices. That thread
+		 * then enables control events itself.
 		 */
 		if (ep->running && unwatched)
 			weft_service_watch_control(client, true);
@@ -138,7 +154,9 @@ static void run(struct weft_service_client *client, unsigned int events)
 		weft_socket_update(ep);
 		weft_engine_unlock_remote(engine);
 	}
-	/* Its owner may go to sleep in poll() at any time, and does not say so. */
+	/*
+	 * An application with the socket's descriptor may sleep in poll() at any time, unannounced.
+	 */
 	if (weft_socket_has_fd(ep) && (events != WEFT_SERVICE_CONTROL || !active)) {
 		make_progress(ep, events & WEFT_SERVICE_TIME);
 		return;
@@ -154,6 +172,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 	leave_to_app(ep);
 }
 
+/* The service thread's exit() callback. Returns whether the wait for this endpoint is over. */
 static bool drain(struct weft_service_client *client)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);

@@ -1,23 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The service thread's care of an endpoint.
+ * Asynchronous progress: what the service thread does for an endpoint.
  *
- * It always handles connections and deaths. Data it leaves to the owner, and only looks now and
- * then whether the owner still polls. If not, it stands in: it moves what there is, and sleeps
- * until a peer rings, until it finds that the owner is back.
+ * The service thread always handles connection events, including the death of peers. It leaves data
+ * transfers to the application, and checks periodically whether the application still polls. If
+ * not, the thread progresses the endpoint itself, sleeping until a peer notifies it, until the
+ * application polls again.
  *
- * A SHMEM program polls for its own operations, and then watches memory with no call at all. So
- * with automatic progress, an owner that leaves peers' requests waiting does not count as back.
+ * A SHMEM program polls for its own operations, and then spins on memory without any call. So with
+ * FI_PROGRESS_AUTO, async progress continues while the application's polls leave peers' RMA
+ * requests waiting.
  *
- * It waits only briefly for an engine, so one that is held for long does not hold up the others.
- * At exit, it ends the endpoint.
+ * The thread waits only briefly for an engine lock, so that one busy engine does not delay the
+ * others. At exit(), the thread drains and disconnects the endpoint.
  */
 #ifndef WEFT_PROTO_EP_ASYNC_PROGRESS_H
 #define WEFT_PROTO_EP_ASYNC_PROGRESS_H
 
 #include "proto/core/ep.h"
 
-/* Ended by weft_service_leave(). */
+/* Registers @ep with the service thread, until weft_service_leave(). Returns 0 or an error. */
 int weft_async_progress_start(struct weft_ep *ep);
 
 #endif

@@ -42,7 +42,7 @@ static int on_incoming(struct weft_transport *transport, const struct weft_conn_
 		return ep->peer_hash.count < ep->cm.backlog ?
 			       weft_rdm_conn_events.conn_request(transport, req, conn) :
 			       -FI_EAGAIN;
-	/* This may be the accepting endpoint, ahead of the listener's word. */
+	/* The accepting endpoint may connect before the listener's ACCEPT has been processed. */
 	if (ep->cm.state == WEFT_CM_REQ_SENT || ep->cm.state == WEFT_CM_REP_RECEIVED)
 		return -FI_EAGAIN;
 	if ((ep->cm.state != WEFT_CM_CONNECTING && ep->cm.state != WEFT_CM_CONNECTED) ||
@@ -78,6 +78,10 @@ static void fail(struct weft_ep *ep, int error, const struct weft_body *data)
 		ep->cm.callbacks->failed(ep, error, data);
 }
 
+/*
+ * Handles a disconnect before the data connection is up. After an ACCEPT, connects to the endpoint
+ * that it named; otherwise the attempt fails.
+ */
 static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	struct weft_cm *cm = &ep->cm;
@@ -104,8 +108,11 @@ static void cancel_receives(struct weft_deferred_cb *cb)
 }
 
 /*
- * A peer with several connections sends on all and then closes them. Those messages go ahead of the
- * cancelled receives, as do the triggers that they set off. It is an errand as polls do not nest.
+ * Drains all endpoints of the receive CQ, and then defers cancelling the posted receives.
+ *
+ * A peer with several connections may send on all and then close them. Those messages, and the
+ * triggers that they fire, must come before the cancelled receives. This is a deferred callback
+ * because polls must not nest.
  */
 static void drain_then_cancel(struct weft_deferred_cb *cb)
 {
@@ -131,7 +138,10 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 		return;
 	end(ep);
 	ep->cm.cancel_recvs.run = drain_then_cancel;
-	/* A trigger may be about to post a receive here, which would be cancelled at once. */
+	/*
+	 * Run before due triggers: a receive that one of them posts here would be cancelled at
+	 * once.
+	 */
 	weft_engine_defer_first(weft_engine_of(&ep->member), &ep->cm.cancel_recvs);
 	if (!ep->closing)
 		ep->cm.callbacks->ended(ep);

@@ -12,7 +12,10 @@
 
 extern const struct weft_transport_callbacks weft_cm_conn_events;
 
-/* Ends the connection, or the attempt at one. */
+/*
+ * Ends the connection or the connection attempt, and cancels the endpoint's operations. Returns 0,
+ * or a negative error if no attempt was ever made.
+ */
 int weft_cm_disconnect(struct weft_ep *ep);
 
 #endif

@@ -30,7 +30,7 @@ static int on_incoming(struct weft_transport *transport, const struct weft_conn_
 	return ret;
 }
 
-/* Sends that have completed cannot fail any more, so one entry with no context stands for them. */
+/* Reports that completed sends may be lost, with one error entry that has no context. */
 static void report_lost_sends(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	const struct weft_comp_info no_context = { .flags = FI_MSG };
@@ -65,7 +65,7 @@ static void on_up(struct weft_transport *transport, struct weft_conn *conn)
 	weft_peer_schedule(ep, peer);
 }
 
-/* Whether the peer will not have us: it has another user, key, partition or wire format. */
+/* Whether the peer denied the connection: it has another user, key, partition or wire format. */
 static bool is_denial(const struct weft_peer *peer, int error)
 {
 	return error == -FI_EACCES || (error == -EPROTO && !weft_peer_up(peer));
@@ -97,10 +97,10 @@ void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error,
 	weft_list_detach(&peer->busy_entry);
 }
 
-/* Whether the error shows that no message can come, rather than that we could not send one. */
+/* Whether @error shows that the peer is gone, and not merely that a connection attempt failed. */
 static bool is_final(const struct weft_peer *peer, int error, bool was_up)
 {
-	/* A further context that nobody answers for may never have existed. */
+	/* An unreachable context above 0 may never have existed, while its endpoint is alive. */
 	if (weft_peer_has_closed(peer) || (!was_up && peer->conn.context))
 		return false;
 	if (error == -FI_EHOSTUNREACH || error == -FI_ETIMEDOUT || error == -EAFNOSUPPORT)
@@ -124,7 +124,7 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	struct weft_peer *peer = weft_peer_of(conn);
 	struct weft_ep *ep = weft_ep_of_transport(transport);
 	const bool was_up = weft_peer_up(peer);
-	/* Only a call of our own counts, so that a stranger's cannot end our receives. */
+	/* Only a denial of our own connect counts, so that an intruder cannot fail our receives. */
 	const bool denied = conn->requested && is_denial(peer, error);
 	const bool reliable = ep->attr.kind != WEFT_EP_DGRAM;
 
@@ -132,7 +132,7 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 		weft_rx_drain(ep, peer);
 	if (was_up && reliable && weft_chan_completed_unacked(conn->chan))
 		peer->id.lossy_instance = conn->addr.instance;
-	/* No error completion will say it. */
+	/* Log undelivered sends if no error completion can report them any more. */
 	if ((ep->closing || !ep->tx.enabled) && error != -FI_ESHUTDOWN &&
 	    weft_peer_has_undelivered(peer))
 		weft_peer_log_undelivered(ep, peer, fi_strerror(-error));
@@ -145,8 +145,9 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	ep->failing_peer = &conn->addr;
 	weft_peer_disconnect(ep, peer, error, false);
 	/*
-	 * Another connection of the source may hold messages, so receives wait for the last. A peer
-	 * known both ways is about to be parted, which would strand receives that stayed.
+	 * Fail the receives that are directed at a dead source only when its last connection ends,
+	 * since another connection may still hold messages. Also fail them if the peer has both
+	 * exact and wildcard entries: these are about to be split, which would strand the receives.
 	 */
 	if ((!peer->source->id.conns_up &&
 	     (denied || (reliable && is_final(peer, error, was_up)))) ||
@@ -154,7 +155,10 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	     (weft_peer_has_closed(peer) || is_final(peer, error, was_up))))
 		weft_recv_fail_directed(ep, peer->source, error);
 	ep->failing_peer = NULL;
-	/* What a dead peer has missed does not matter, unless it turns out to be alive. */
+	/*
+	 * After a reset, the peer is probably dead and its losses do not matter. on_up() reports
+	 * them if the same instance connects again.
+	 */
 	if (was_up && peer->id.lossy_instance && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
 		report_lost_sends(ep, peer, error);
 	if (is_final(peer, error, was_up))

@@ -1,20 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What becomes of a peer and its operations as its connection comes and goes.
+ * Connection events: updating a peer and its operations when its connection comes up or goes down.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_EP_CONN_EVENTS_H
 #define WEFT_PROTO_EP_CONN_EVENTS_H
 
 #include "proto/core/peer.h"
 
-/* For an endpoint that any peer may call. */
+/* The transport callbacks of RDM and datagram endpoints, which any peer may connect to. */
 extern const struct weft_transport_callbacks weft_rdm_conn_events;
 
-/* Closes the connection, and completes all that needed it with @error. */
+/*
+ * Closes the peer's connection, and completes the operations that depend on it with @error. With
+ * @orderly, the peer sees a shutdown rather than a failure.
+ */
 void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error, bool orderly);
-/* The same for every peer: in order, unless the process is exiting or injects are dropped. */
+/*
+ * Disconnects every peer with -FI_ECANCELED. The close is orderly unless the process is exiting or
+ * injects to that peer are dropped.
+ */
 void weft_peers_disconnect(struct weft_ep *ep);
 
 static inline struct weft_ep *weft_ep_of_transport(const struct weft_transport *transport)

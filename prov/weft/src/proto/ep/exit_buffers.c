@@ -12,7 +12,9 @@
 
 #define RECV(node) weft_container(node, struct weft_recv, rndv_entry)
 
-/* With no buffer, a receive drops the rest of its payload. */
+/*
+ * Removes the buffers of the peer's matched receives, which then drop the rest of their payloads.
+ */
 static void detach_receives(struct weft_peer *peer)
 {
 	if (peer->eager.rx_recv)
@@ -25,7 +27,7 @@ static void detach_receives(struct weft_peer *peer)
 		RECV(node)->iov_count = 0;
 }
 
-/* Its results, if it has any, are dropped as they come. */
+/* Removes the result buffers of a read or an atomic, so that its results are dropped on arrival. */
 static void detach_results(struct weft_rma_op *op)
 {
 	op->args.result_count = 0;
@@ -52,7 +54,10 @@ static bool sources_are_mapped(const struct weft_rma_args *args)
 	return true;
 }
 
-/* Walks from the newest. Returns whether the queue holds an inject. */
+/*
+ * Cancels the queued operations that no inject follows, and detaches the other non-injects. Clears
+ * *@intact if a needed RMA source is unmapped. Returns whether the queue holds an inject.
+ */
 static bool detach_queued(struct weft_ep *ep, struct weft_peer *peer, bool *intact)
 {
 	bool followed = false;
@@ -76,7 +81,10 @@ static bool detach_queued(struct weft_ep *ep, struct weft_peer *peer, bool *inta
 	return followed;
 }
 
-/* Returns false if a write that an inject follows has lost its source. */
+/*
+ * Detaches all transmits to the peer. Returns false if a write before an inject has lost its
+ * source.
+ */
 static bool detach_transmits(struct weft_ep *ep, struct weft_peer *peer)
 {
 	struct weft_list *const sent[] = { &peer->rndv.rts_sent, &peer->rndv.sar, &peer->rndv.coop,
@@ -113,7 +121,7 @@ void weft_ep_detach_buffers(struct weft_ep *ep)
 		if (weft_peer_up(peer))
 			weft_chan_revoke_cma(peer->conn.chan);
 		detach_receives(peer);
-		/* The inject must not land without that write. */
+		/* An inject must not be delivered without the writes that precede it. */
 		if (!detach_transmits(ep, peer)) {
 			weft_peer_log_undelivered(
 				ep, peer, "the source of an earlier write has been unmapped");

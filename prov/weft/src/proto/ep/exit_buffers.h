@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Letting go of the application's buffers at exit(), while connections stay up to deliver what was
- * promised. The frame of main() is gone by then, and exit handlers may have freed the rest.
+ * Detaching an endpoint from the application's buffers at exit(), while its connections stay up to
+ * deliver sends that completed or were injected. By then the stack frame of main() is gone, and
+ * exit handlers may have freed other buffers.
  *
- * Nothing is written to a receive's buffer, a read's or a region any more. A message that has not
- * completed fails at its receiver, so that a later one is not taken for it. The one thing that is
- * still read is the source of a write that an injected one follows, since that may be its flag.
+ * Afterwards nothing is written to receive buffers, read buffers or memory regions. A message that
+ * has not completed fails at its receiver, so that a later message does not match in its place. The
+ * only buffer still read is the source of a write that precedes an inject, because the inject may
+ * be the flag that announces the write's data.
  *
- * Threads: it needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_EP_EXIT_BUFFERS_H
 #define WEFT_PROTO_EP_EXIT_BUFFERS_H

@@ -20,14 +20,14 @@
 #include "proto/rndv/rndv_send.h"
 
 #define PEER(node) weft_container(node, struct weft_peer, entry)
-/* While others drive the endpoint too, they may take the event that we wait for. */
+/* The longest sleep while other threads also poll the endpoint, and may consume the wakeup. */
 #define SHARED_NAP_MS 1
-/* For operations that have not completed, unless FI_WEFT_LINGER_MS is set. */
+/* How long to wait for operations that have not completed, unless FI_WEFT_LINGER_MS is set. */
 #define GRACE (2 * WEFT_SECOND)
-/* For a peer that takes nothing, if FI_WEFT_TIMEOUT_MS is 0. */
+/* How long to wait for a peer that consumes nothing, if FI_WEFT_TIMEOUT_MS is 0. */
 #define STALL_MAX (30 * WEFT_SECOND)
 #define CHECK_PERIOD_MS 50
-/* A longer gap between reviews means that we were stopped, which is not held against the peers. */
+/* A longer gap between checks means that this process was suspended; the stall timers restart. */
 #define SUSPEND_GAP (2 * WEFT_SECOND)
 
 typedef bool ep_test_fn(struct weft_ep *ep);
@@ -45,7 +45,7 @@ static struct weft_linger begin_wait(void)
 	return (struct weft_linger){ .grace_end = weft_now() + grace };
 }
 
-/* Whether the peer has taken anything within the timeout. */
+/* Whether the peer has consumed anything from its channel within the timeout. */
 static bool is_consuming(struct weft_peer *peer, uint64_t now, bool restart)
 {
 	const uint32_t taken = weft_peer_up(peer) ? weft_chan_tx_progress(peer->conn.chan) : 0;
@@ -75,8 +75,8 @@ static void check_peers(struct weft_ep *ep, struct weft_linger *wait, peer_test_
 }
 
 /*
- * Makes progress, and returns whether the wait is over. @ends picks the peers whose connections
- * will be ended if it runs out.
+ * Makes progress, and returns whether the wait is over: @done is true, or time has run out. @ends
+ * selects the peers whose connections will be ended after a timeout.
  */
 static bool step(struct weft_ep *ep, struct weft_linger *wait, ep_test_fn *done, peer_test_fn *ends)
 {
@@ -92,8 +92,9 @@ static bool step(struct weft_ep *ep, struct weft_linger *wait, ep_test_fn *done,
 }
 
 /*
- * Steps the endpoints until the waits of all are over. One that is done goes on answering, since
- * its peer may be waiting for it as we wait for that peer. No engine is held while it sleeps.
+ * Progresses the endpoints until every one's wait is over. A finished endpoint keeps responding,
+ * because its peer may be lingering for it while another endpoint lingers for that peer. Holds no
+ * engine lock while it sleeps.
  */
 static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, peer_test_fn *ends)
 {
@@ -136,7 +137,7 @@ static bool is_any(const struct weft_peer *peer)
 	return true;
 }
 
-/* For the peers whose connections are about to be ended. Returns whether their DMA has stopped. */
+/* Revokes CMA access for the peers that @ends selects. Returns whether no CMA copy is in flight. */
 static bool revoke_cma(const struct weft_ep *ep, peer_test_fn *ends)
 {
 	weft_list_each(node, &ep->all_peers) {
@@ -146,7 +147,10 @@ static bool revoke_cma(const struct weft_ep *ep, peer_test_fn *ends)
 	return !weft_peers_cma_in_flight(ep);
 }
 
-/* Visits the engine once the DMA of those peers has stopped. It is free meanwhile. */
+/*
+ * Revokes CMA as revoke_cma() does, waits unlocked for copies to end, and returns the locked
+ * engine.
+ */
 static struct weft_engine *lock_without_cma(struct weft_ep *ep, peer_test_fn *ends)
 {
 	for (;;) {
@@ -170,7 +174,7 @@ static void log_undelivered(struct weft_ep *ep, peer_test_fn *ends)
 	}
 }
 
-/* Whether an operation of the peer's is waiting for a word from us. */
+/* Whether an operation of the peer is waiting for an ack or a response from this endpoint. */
 static bool awaits_response(const struct weft_peer *peer)
 {
 	return peer->eager.acks_to_send || peer->rma.acks_to_send || peer->eager.single_copy ||
@@ -215,7 +219,9 @@ static void begin_closing(struct weft_ep *ep)
 	if (ep->rx.cq)
 		weft_wait_detach(&ep->rx.cq->wait, ep);
 	weft_recv_cancel_all(ep);
-	/* Two endpoints that close with offers to each other need not wait the time out. */
+	/*
+	 * Decline RTSs, so that two closing endpoints with RTSs to each other do not both time out.
+	 */
 	if (ep->tx_count)
 		weft_unexpected_decline_rts(ep);
 }
@@ -249,7 +255,10 @@ void weft_eps_stop(struct weft_ep *const *eps, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		struct weft_engine *engine;
 
-		/* It stays a client, so that exit() in another thread waits for it too. */
+		/*
+		 * The endpoint stays a service client, so that exit() in another thread waits for
+		 * it too.
+		 */
 		if (eps[i]->running)
 			weft_service_mute(&eps[i]->service);
 		engine = weft_engine_lock_remote(&eps[i]->member);
@@ -270,7 +279,10 @@ static bool none(const struct weft_ep *ep, peer_test_fn *test)
 	return true;
 }
 
-/* A stream gets no mark of its end, since the program has not said that it is whole. */
+/*
+ * Whether exit() need not wait for @ep any longer. A stream gets no end-of-stream marker, because
+ * the application has not declared it complete.
+ */
 static bool may_exit(struct weft_ep *ep)
 {
 	weft_socket_update(ep);
@@ -281,7 +293,7 @@ static bool may_exit(struct weft_ep *ep)
 
 bool weft_ep_exit_step(struct weft_ep *ep)
 {
-	/* Another thread is still enabling it. */
+	/* Another thread is still enabling the endpoint. */
 	if (!ep->running)
 		return true;
 	if (!ep->exiting) {
@@ -289,7 +301,10 @@ bool weft_ep_exit_step(struct weft_ep *ep)
 		ep->exit_linger = begin_wait();
 		begin_closing(ep);
 		weft_triggers_drop_for(ep, WEFT_BOTH_SIDES);
-		/* A socket refuses calls by itself, and may have bytes left to send. */
+		/*
+		 * A socket stays enabled to send its remaining bytes; it rejects new calls by
+		 * itself.
+		 */
 		ep->tx.enabled &= ep->socket != NULL;
 		ep->rx.enabled = ep->fast_recv_ok = false;
 		weft_ep_detach_buffers(ep);
@@ -325,7 +340,10 @@ static bool receives_nothing(struct weft_ep *ep)
 	return none(ep, receives_from);
 }
 
-/* A transfer that has begun ends only with its connection. */
+/*
+ * Aborts the transfers of the peers that @test selects. A transfer that has started can be stopped
+ * only by ending its connection.
+ */
 static void abort_transfers(struct weft_ep *ep, peer_test_fn *test)
 {
 	weft_list_each(node, &ep->all_peers) {
@@ -340,7 +358,8 @@ static void abort_transfers(struct weft_ep *ep, peer_test_fn *test)
 }
 
 /*
- * Spares connections, and with them what their peers have sent, where sends only wait for receives.
+ * Cancels the RTSs that only wait for a receive. This avoids ending their connections, which would
+ * also lose the messages that those peers have sent.
  */
 static void cancel_sends(struct weft_ep *ep)
 {

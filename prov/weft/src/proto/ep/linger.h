@@ -1,32 +1,43 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Ending an endpoint, one side of it, or its connection.
+ * Closing an endpoint, one side of it, or its connection, after lingering for unfinished
+ * operations.
  *
- * Each first delivers what was promised (promise.h), for as long as the peer takes something at
- * least once in FI_WEFT_TIMEOUT_MS. Other operations get 2 s. FI_WEFT_LINGER_MS, if it is set,
- * takes the place of both. Afterwards nobody touches their buffers.
+ * Sends that completed or were injected (undelivered.h) are waited for as long as the peer consumes
+ * something at least once per FI_WEFT_TIMEOUT_MS. Other operations get 2 s. FI_WEFT_LINGER_MS, if
+ * set, replaces both limits. Afterwards neither weft nor a peer accesses the operations' buffers.
  *
- * Threads: the caller holds nothing, unless a call says otherwise.
+ * Threads: the caller holds no lock, unless a function's comment says otherwise.
  */
 #ifndef WEFT_PROTO_EP_LINGER_H
 #define WEFT_PROTO_EP_LINGER_H
 
 #include "proto/core/ep.h"
 
-/* Follows weft_pd_remove_ep(), for up to WEFT_CONTEXTS_MAX at once. Nothing more is reported. */
+/*
+ * Lingers for up to WEFT_CONTEXTS_MAX endpoints together, and then disconnects them. Call
+ * weft_pd_remove_ep() first. The endpoints' unfinished operations get no completions.
+ */
 void weft_eps_stop(struct weft_ep *const *eps, size_t count);
 /*
- * For exit(). The first gets on with delivering, arms the port, and returns whether the wait is
- * over. The second ends the connections, which peers take for a death. Both need the engine held.
+ * Runs one step of lingering during exit(), and arms the transport. Returns whether the wait is
+ * over. The caller holds the engine lock.
  */
 bool weft_ep_exit_step(struct weft_ep *ep);
+/*
+ * Ends the connections after the last weft_ep_exit_step(). Peers see this as the death of the
+ * process. The caller holds the engine lock.
+ */
 void weft_ep_exit(struct weft_ep *ep);
 /*
- * Disables FI_SEND or FI_RECV, and unbinds its queue and counters. Nothing more of that side is
- * reported. The other goes on.
+ * Disables @side, FI_SEND or FI_RECV, and unbinds its CQ and counters. That side's unfinished
+ * operations get no completions. The other side keeps working.
  */
 void weft_ep_stop_side(struct weft_ep *ep, uint64_t side);
-/* Waits only for what the application takes to have been sent, and cancels the rest. */
+/*
+ * Implements fi_shutdown(): waits only for sends that the application regards as sent, cancels the
+ * other operations, and disconnects. Returns 0 or a negative error.
+ */
 int weft_ep_shut_down(struct weft_ep *ep);
 
 #endif

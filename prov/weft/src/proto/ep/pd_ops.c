@@ -23,7 +23,7 @@ void weft_pd_fini(struct weft_pd *pd)
 	weft_key_table_fini(&pd->keys);
 }
 
-/* Only the holder of the control mutex is ever in two engines, so their order does not matter. */
+/* Only the control mutex's holder ever locks two engines, so the order of locking is free. */
 void weft_pd_stop(struct weft_pd *pd)
 {
 	weft_list_each(node, &pd->targets) {

@@ -1,36 +1,53 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A protection domain: the regions that peers can reach, and the endpoints that they reach them by.
+ * Operations on a protection domain (core/pd.h) that involve all of its target endpoints.
  *
- * Endpoints read regions with nothing held but their own engine, so a change first stops all the
- * engines. A counter that counts for a region joins them all into one, and drives their endpoints.
+ * An endpoint reads memory regions under its own engine lock only, so changing a region first locks
+ * the engines of all targets. A counter that is bound to a region merges those engines into one,
+ * and progresses their endpoints.
  *
- * Threads: every call needs the control mutex.
+ * Threads: the caller holds the control mutex, unless a function's comment says otherwise.
  */
 #ifndef WEFT_PROTO_EP_PD_OPS_H
 #define WEFT_PROTO_EP_PD_OPS_H
 
 #include "proto/core/pd.h"
 
-/* These two need no mutex. */
+/*
+ * Initializes a domain; needs no mutex. With @serialized, the application never makes two data
+ * calls at once. With @by_address, peers access regions by virtual address rather than by offset.
+ */
 void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address);
+/* Frees the engines and the key table of a domain that has no objects left. Needs no mutex. */
 void weft_pd_fini(struct weft_pd *pd);
 
-/* Between the two, no endpoint looks at a region. */
+/* Locks the engines of all targets, so that no endpoint reads a region until weft_pd_resume(). */
 void weft_pd_stop(struct weft_pd *pd);
+/* Unlocks the engines that weft_pd_stop() locked. */
 void weft_pd_resume(struct weft_pd *pd);
-/* The domain is stopped. When it returns, peers reach the region only by way of its checks. */
+/*
+ * Revokes the rkeys exported for @region, so that every later access passes the software access
+ * check. The domain must be stopped.
+ */
 void weft_pd_revoke_rkeys(struct weft_pd *pd, const struct weft_region *region);
-/* Likewise. If it returns false no peer touches its memory, and otherwise after
- * weft_pd_await_cma(). */
+/*
+ * Revokes the rkeys of @region, and aborts peers' operations on it. The domain must be stopped.
+ * Returns true if a peer may still access the memory until weft_pd_await_cma() has returned.
+ */
 bool weft_pd_abort_accesses(struct weft_pd *pd, const struct weft_region *region);
-/* Waits for peers' copies that are still in the kernel. It releases the control mutex meanwhile. */
+/*
+ * Waits for peers' CMA copies that are still in the kernel. Releases the control mutex meanwhile.
+ */
 void weft_pd_await_cma(struct weft_pd *pd);
 
+/* Adds @ep to the domain's targets, and attaches the shared counters. Returns 0 or an error. */
 int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep);
-/* The endpoint is about to close: no counter drives it any more, and its triggers are dropped. */
+/* Prepares @ep for closing: drops its triggers, and stops all counters from polling it. */
 void weft_pd_remove_ep(struct weft_pd *pd, struct weft_ep *ep);
-/* Lets any target count on @cntr, for as long as that lasts. */
+/*
+ * Lets all present and future targets update @cntr, for the counter's lifetime. Returns 0 or an
+ * error.
+ */
 int weft_pd_share_cntr(struct weft_pd *pd, struct weft_cntr *cntr);
 
 #endif

@@ -16,7 +16,7 @@
 #include "proto/rndv/rndv_recv.h"
 #include "proto/rndv/rndv_send.h"
 
-/* The service thread's other endpoints wait this long, plus one poll. */
+/* How long weft_ep_catch_up() polls. The service thread's other endpoints wait meanwhile. */
 #define CATCH_UP (100 * WEFT_US)
 
 static bool has_work(const struct weft_peer *peer)
@@ -26,7 +26,10 @@ static bool has_work(const struct weft_peer *peer)
 	       weft_persist_peer_busy(peer);
 }
 
-/* With @last, nobody may poll again until a peer rings. */
+/*
+ * Does the pending work of the busy peers, and returns whether there was any. @last means that the
+ * endpoint may not be polled again until a peer notifies it, so no work may be postponed.
+ */
 static bool progress_busy_peers(struct weft_ep *ep, bool last)
 {
 	bool worked = false;
@@ -78,7 +81,9 @@ bool weft_ep_arm(struct weft_ep *ep)
 {
 	if (!weft_transport_arm(&ep->transport))
 		return false;
-	/* Room that a peer made before it saw us arm came with no ring, so we look once more. */
+	/*
+	 * A peer that freed ring space before it saw the arming sent no wakeup, so check once more.
+	 */
 	if (progress_busy_peers(ep, true))
 		weft_transport_wake(&ep->transport);
 	return ep->transport.armed;
@@ -104,7 +109,10 @@ void weft_wait_drain(const struct weft_wait *wait)
 		weft_transport_request_progress(&ep->transport);
 		while (batches && weft_ep_poll(ep))
 			batches--;
-		/* The service thread would take these polls for the owner's, and stand back. */
+		/*
+		 * Restore the count, or the service thread would conclude that the application
+		 * polls.
+		 */
 		atomic_store_explicit(&ep->polls, polls, memory_order_relaxed);
 	}
 }

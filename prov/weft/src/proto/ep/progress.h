@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Driving endpoints. A poll does a bounded amount of work, and never waits.
+ * Progressing endpoints. A poll does a bounded amount of work, and never waits.
  *
- * Threads: every call needs the engine held.
+ * Threads: the caller holds the engine lock.
  */
 #ifndef WEFT_PROTO_EP_PROGRESS_H
 #define WEFT_PROTO_EP_PROGRESS_H
@@ -12,16 +12,22 @@
 #include "base/param.h"
 #include "proto/ep/rx_dispatch.h"
 
+/*
+ * The out-of-line part of weft_ep_poll(): progresses the transport, its ready channels, the busy
+ * peers and multicast. Returns whether it did any work.
+ */
 bool weft_ep_poll_slow(struct weft_ep *ep);
 
-/* True if nothing more can be done until the port's data_fd is readable. */
+/* Requests a wakeup on the transport's data_fd. Returns true if nothing can be done until then. */
 bool weft_ep_arm(struct weft_ep *ep);
-/* For whoever stands in for the owner: polls for a short while, then arms. */
+/* Polls for a short while, and then arms the endpoint. For async progress and lingering. */
 void weft_ep_catch_up(struct weft_ep *ep);
-/* Takes what has arrived at the endpoints of @wait, up to a ring's worth for each channel. */
+/*
+ * Handles the packets that have arrived at the endpoints of @wait, up to a full ring per channel.
+ */
 void weft_wait_drain(const struct weft_wait *wait);
 
-/* Returns whether it did anything. */
+/* Polls the endpoint once. Returns whether it did any work. */
 WEFT_INLINE bool weft_ep_poll(struct weft_ep *ep)
 {
 	struct weft_transport *transport = &ep->transport;
@@ -42,6 +48,7 @@ WEFT_INLINE bool weft_ep_poll(struct weft_ep *ep)
 	return worked;
 }
 
+/* Polls each endpoint of a CQ or counter once, and updates wait->idle. */
 WEFT_INLINE void weft_wait_poll(struct weft_wait *wait)
 {
 	wait->idle++;
@@ -54,8 +61,8 @@ WEFT_INLINE void weft_wait_poll(struct weft_wait *wait)
 }
 
 /*
- * Leaves the engine after a poll, and yields after many that found nothing: with more ranks than
- * cores, the peer that we wait for may be waiting for this core.
+ * Unlocks the engine after a poll, and yields the CPU after many idle polls: with more ranks than
+ * cores, the peer that this thread waits for may need this core.
  */
 WEFT_INLINE void weft_wait_unlock(struct weft_wait *wait, struct weft_engine *engine)
 {

@@ -68,7 +68,7 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 	}
 }
 
-/* Returns whether a packet was consumed. */
+/* Handles the channel's next packet, of any type. Returns whether a packet was consumed. */
 static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan, bool may_buffer)
 {
 	struct weft_pkt pkt;
@@ -91,6 +91,7 @@ enum {
 	TAGGED_DATA = TAGGED | WEFT_PKT_CQ_DATA,
 };
 
+/* Tries weft_rx_msg_fast() on the ring's next packet. Returns whether the packet was consumed. */
 WEFT_INLINE bool take_msg_fast(struct weft_ep *ep, struct weft_chan *chan, struct weft_peer *peer,
 			       struct weft_cq *cq)
 {
@@ -112,7 +113,7 @@ WEFT_INLINE bool take_msg_fast(struct weft_ep *ep, struct weft_chan *chan, struc
 	return taken;
 }
 
-/* The same for a channel that has no ring, and for a batch. Returns how many it took. */
+/* Like take_msg_fast(), for a batch from a channel without a ring. Returns the packets consumed. */
 static WEFT_NOINLINE uint32_t take_msg_records_fast(struct weft_ep *ep, struct weft_chan *chan,
 						    struct weft_peer *peer, struct weft_cq *cq)
 {
@@ -157,8 +158,9 @@ WEFT_INLINE bool take_request_fast(struct weft_ep *ep, struct weft_chan *chan,
 }
 
 /*
- * Once the batch has given a reader something, it stops at a full array or a message that nobody
- * wants yet. The reader is likely to post that receive next, which saves keeping a copy.
+ * Handles a batch of packets of any type. Once a running fi_cq_read() has a completion, stops at a
+ * full array or an unexpected message: the application is likely to post that receive next, which
+ * saves buffering the message.
  */
 static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, bool completed,
 				   bool ping_pong)
@@ -168,7 +170,9 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 	const struct weft_key_table *keys = &ep->pd->keys;
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 
-	/* The end of our own offer is likely to come together with the peer's next message. */
+	/*
+	 * Keep reading if an RTS is outstanding: its FIN is likely to arrive with the next message.
+	 */
 	ping_pong &= weft_list_empty(&peer->rndv.rts_sent);
 	for (int i = 0; i < WEFT_RX_BATCH && (cq->room || !completed); i++) {
 		const size_t room = cq->room;
@@ -195,8 +199,8 @@ static WEFT_NOINLINE void prefetch_match(struct weft_ep *ep, const struct weft_c
 }
 
 /*
- * While the two ends take turns a second packet is unlikely, and the cache miss of looking for one
- * would hold up the answer to the first.
+ * In ping-pong traffic, this stops after one message. A second packet is unlikely, and the cache
+ * miss of looking for one would delay the application's reply to the first.
  */
 void weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan)
 {

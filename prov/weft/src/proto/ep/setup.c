@@ -143,7 +143,7 @@ void weft_ep_fini(struct weft_ep *ep)
 	weft_match_fini(weft_ep_match(ep, false));
 }
 
-/* On success the engine is left visited. */
+/* Makes a CQ or counter poll @ep, and merges their engines. On success, the engine stays locked. */
 static int attach(struct weft_ep *ep, struct weft_wait *wait)
 {
 	struct weft_engine *engine;
@@ -215,15 +215,20 @@ void weft_ep_bind_srx(struct weft_ep *ep, struct weft_ep *rx_owner)
 	weft_members_join(&ep->pd->engines, &rx_owner->member, &ep->member);
 	engine = weft_engine_lock_remote(&ep->member);
 	ep->rx_owner = rx_owner;
-	/* Receives for connections alone name no source, whatever they pass for one. */
+	/*
+	 * An SRX that serves only connected endpoints ignores the source address of its receives.
+	 */
 	if (weft_ep_is_connected_kind(ep) && !rx_owner->av)
 		weft_ep_set_directed_recv(rx_owner, false);
 	weft_engine_unlock_remote(engine);
 }
 
 /*
- * A one-sided operation that had neither queue nor counter could fail unseen. Programs that only
- * transmit often keep FI_RECV, so with a transmit queue the lack of the other is left to receives.
+ * Returns the name of a side that needs a CQ and has none, or NULL.
+ *
+ * RMA and atomics need a CQ or a counter, or they could fail unnoticed. Programs that only transmit
+ * often keep FI_RECV, so with a transmit CQ, a missing receive CQ is reported only when a receive
+ * is posted.
  */
 static const char *missing_cq(const struct weft_ep *ep, uint64_t sides)
 {
@@ -232,7 +237,7 @@ static const char *missing_cq(const struct weft_ep *ep, uint64_t sides)
 
 	if ((sides & FI_SEND) && !ep->tx.cq && (ep->tx.has_msg_caps || reads || writes))
 		return "FI_TRANSMIT";
-	/* What comes to it takes a shared receive, whatever its capabilities. */
+	/* Messages to this endpoint match the SRX's receives, whatever its own capabilities. */
 	if (ep->rx_owner != ep)
 		return ep->rx.cq ? NULL : "FI_RECV";
 	if (sides == WEFT_BOTH_SIDES && ep->tx.cq)
@@ -240,7 +245,10 @@ static const char *missing_cq(const struct weft_ep *ep, uint64_t sides)
 	return (sides & FI_RECV) && ep->rx.has_msg_caps && !ep->rx.cq ? "FI_RECV" : NULL;
 }
 
-/* A device may wait seconds for other processes, so the control mutex is released meanwhile. */
+/*
+ * Opens the network devices with the control mutex released: that may wait seconds for other
+ * processes.
+ */
 static int open_net(struct weft_ep *ep, struct weft_net **net)
 {
 	int ret;

@@ -9,36 +9,41 @@
 
 #include "proto/core/ep.h"
 
+/* Initializes @ep, and opens its transport unless it is an SRX. Returns 0 or a negative error. */
 int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host *host,
 		 const struct weft_ep_attr *attr);
 
-/* Follows weft_eps_stop(). When it returns, nobody touches the application's buffers. */
+/*
+ * Frees the resources of @ep after weft_eps_stop(). No application buffer is accessed afterwards.
+ */
 void weft_ep_fini(struct weft_ep *ep);
 
-/* @sides has FI_SEND, FI_RECV or both. */
+/* Binds @cq to @sides: FI_SEND, FI_RECV or both. Returns 0 or a negative error. */
 int weft_ep_bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t sides, bool selective);
 
-/* @flags has WEFT_CNTR_FLAG() of each role. */
+/* Binds @cntr to each role whose WEFT_CNTR_FLAG() is in @flags. Returns 0 or a negative error. */
 int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags);
 
-/* It comes before the endpoint runs. */
+/* Binds @ep, which must not be running yet, to the shared receive context @rx_owner. */
 void weft_ep_bind_srx(struct weft_ep *ep, struct weft_ep *rx_owner);
 
 /*
- * Has it run, if it does not yet. @sides has FI_SEND, FI_RECV, both or neither. It releases the
- * control mutex for a while, so a caller first waits for any other with weft_ep_await_start().
+ * Starts the endpoint unless it is running, and enables @sides: FI_SEND, FI_RECV, both or neither.
+ * Returns 0 or a negative error. Starting releases the control mutex for a while, so call
+ * weft_ep_await_start() first.
  */
 int weft_ep_enable(struct weft_ep *ep, uint64_t sides);
 
+/* Waits, with the control mutex released, while another thread is starting the endpoint. */
 void weft_ep_await_start(const struct weft_ep *ep);
 
-/* The entries have been removed from the address vector. */
+/* Unmaps the addresses @addrs, which have been removed from the address vector. */
 void weft_ep_av_removed(struct weft_ep *ep, const fi_addr_t *addrs, size_t count);
 
-/* The entry has a new user id. */
+/* Refreshes the endpoint's cached user id for the address vector entry @index. */
 void weft_ep_update_user_id(struct weft_ep *ep, fi_addr_t index);
 
-/* A home gives up the address vector of the endpoints that it has had. */
+/* Detaches a shared receive context from the address vector that it adopted from its endpoints. */
 void weft_ep_unbind_av(struct weft_ep *ep);
 
 #endif

@@ -13,7 +13,7 @@ bool weft_wait_arm(struct weft_wait *wait)
 {
 	bool idle = true;
 
-	/* Clearing the event now would take it from a sleeper that has yet to see it. */
+	/* Clearing the event now would lose the wakeup of a thread that is still asleep. */
 	if (wait->wakeups_pending)
 		return false;
 	if (!wait->armed)
@@ -24,6 +24,7 @@ bool weft_wait_arm(struct weft_wait *wait)
 	return idle && wait->armed;
 }
 
+/* How to wait between attempts. NAP sleeps for 1 ms, when no descriptor can be created. */
 enum rest { SPIN, YIELD, NAP, SLEEP };
 
 static enum rest choose_rest(struct weft_wait *wait, uint64_t now, uint64_t *spin_end)
@@ -44,7 +45,7 @@ struct waiter {
 	struct weft_wait *wait;
 	struct weft_engine *engine;
 	enum rest rest;
-	int cancel_state; /* the caller's */
+	int cancel_state; /* the caller's pthread cancellation state */
 };
 
 static void relock(struct waiter *waiter)
@@ -72,7 +73,9 @@ static void on_cancel(void *waiter)
 	finish_wait(waiter);
 }
 
-/* The one place where the thread can be cancelled. Returns false if a signal came. */
+/*
+ * Sleeps in poll(), the wait's only cancellation point. Returns false if a signal interrupted it.
+ */
 static bool sleep_cancellably(struct waiter *waiter, int fd, int timeout_ms)
 {
 	struct pollfd event = { .fd = fd, .events = POLLIN };
@@ -86,7 +89,7 @@ static bool sleep_cancellably(struct waiter *waiter, int fd, int timeout_ms)
 	return no_signal;
 }
 
-/* Gives the engine up for a while. Returns false if a signal came. */
+/* Unlocks the engine, waits as waiter->rest says, and locks again. Returns false after a signal. */
 static bool rest(struct waiter *waiter, uint64_t deadline)
 {
 	const int fd = waiter->wait->fd;
@@ -129,7 +132,10 @@ static ssize_t keep_trying(struct waiter *waiter, ssize_t (*attempt)(void *), vo
 		if (!waiter->engine)
 			return -FI_EOPBADSTATE;
 	}
-	/* A completion has ended this call, so an interrupt meant for it falls to the next. */
+	/*
+	 * This call ended for another reason, so an interrupt meant for it applies to the next
+	 * call.
+	 */
 	if (wait->interrupts != interrupts && wait->blocked == 1)
 		wait->interrupt_pending = true;
 	return ret;

@@ -7,12 +7,16 @@
 
 #include "proto/core/wait.h"
 
-/* True if it is safe to sleep on the descriptor, given that the object has nothing to report. */
+/*
+ * Arms @wait and its endpoints. Returns true if it is safe to sleep on the descriptor, provided
+ * that the CQ or counter has nothing to report. The caller holds the engine lock.
+ */
 bool weft_wait_arm(struct weft_wait *wait);
 
 /*
- * Calls @attempt, with the engine held, until it returns something other than -FI_EAGAIN. Gives
- * -FI_ETIMEDOUT at @deadline, and -FI_EINTR for an interrupt or a signal. The caller holds nothing.
+ * Calls @attempt, with the engine locked, until it returns something other than -FI_EAGAIN, and
+ * returns that result. Returns -FI_ETIMEDOUT at @deadline, and -FI_EINTR after
+ * weft_wait_interrupt() or a signal. The caller holds no lock.
  */
 ssize_t weft_wait_for(struct weft_wait *wait, ssize_t (*attempt)(void *), void *arg,
 		      uint64_t deadline);

@@ -12,19 +12,23 @@
 
 #define TRIGGER(node, member) weft_container(node, struct trigger, member)
 
+/*
+ * What a threshold is compared with: successes for FI_TRIGGER, all completions for deferred work.
+ */
 enum basis { SUCCESSES, ALL_COMPLETIONS, BASES };
 
+/* The triggers that wait for one counter. */
 struct weft_triggers {
 	struct weft_pool pool;
-	struct weft_heap heaps[BASES];
-	uint64_t serial;
+	struct weft_heap heaps[BASES]; /* ordered by threshold, then by serial */
+	uint64_t serial; /* the sequence number of the next trigger */
 };
 
 struct trigger {
 	_Alignas(WEFT_CACHE_LINE) struct weft_deferred_cb cb;
 	struct weft_heap_node heap_node;
-	struct weft_list ep_entry;
-	struct weft_trigger_cond cond; /* its cntr is NULL once it has stopped waiting */
+	struct weft_list ep_entry; /* in task.ep->triggers */
+	struct weft_trigger_cond cond; /* cond.cntr is NULL once the trigger has stopped waiting */
 	struct weft_triggers *owner;
 	struct weft_task task;
 	union {
@@ -89,7 +93,7 @@ static void fire(struct weft_deferred_cb *cb)
 	struct trigger *trigger = TRIGGER(cb, cb);
 	const int ret = (int)perform(trigger);
 
-	/* Nobody is there to try again. */
+	/* A triggered operation has no caller to retry it, so -FI_EAGAIN becomes an error. */
 	if (ret)
 		fail(trigger, ret == -FI_EAGAIN ? -FI_ENOSPC : ret);
 	weft_pool_put(&trigger->owner->pool, trigger);
@@ -181,7 +185,10 @@ static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task 
 	return 0;
 }
 
-/* Makes now the checks that can be, and lets whoever waits for the completion drive it. */
+/*
+ * Makes the checks that are possible before the trigger fires. Also attaches the endpoint to the
+ * completion counter, so that waiting on that counter progresses the operation.
+ */
 static int prepare(const struct weft_task *task)
 {
 	struct weft_ep *ep = task->ep;
@@ -217,7 +224,7 @@ int weft_trigger_add(struct weft_pd *pd, const struct weft_trigger_cond *cond,
 		weft_members_join(&pd->engines, &task->ep->member, member);
 	if (task->cntr)
 		weft_members_join(&pd->engines, member, &task->cntr->wait.member);
-	/* Queueing work is a control call, which a program need not keep apart from data calls. */
+	/* Queueing deferred work is a control call, which may run concurrently with data calls. */
 	engine = cond->work ? weft_engine_lock_remote(member) : weft_engine_lock(member);
 	ret = task->ep ? prepare(task) : 0;
 	if (!ret)

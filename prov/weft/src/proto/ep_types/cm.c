@@ -3,7 +3,9 @@
 
 #include <errno.h>
 
-/* How long an accepting endpoint leaves it to the caller. */
+/*
+ * How long an accepting endpoint waits for the active side before it connects to that side itself.
+ */
 #define CONNECT_BACK_DELAY (100 * WEFT_MS)
 
 static void keep_data(struct weft_cm *cm, struct weft_body data)
@@ -12,7 +14,10 @@ static void keep_data(struct weft_cm *cm, struct weft_body data)
 	cm->data_len = data.len;
 }
 
-/* The channel has carried nothing yet, so only memory can be short. */
+/*
+ * Sends the first packet on a channel. The channel is empty, so only a lack of memory can fail
+ * this.
+ */
 static void put(struct weft_chan *chan, uint16_t kind, const uint64_t *words, size_t count,
 		struct weft_body data)
 {
@@ -86,7 +91,7 @@ void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, str
 
 static int on_connect(struct weft_ep *ep, struct weft_peer *peer, struct weft_body data)
 {
-	/* A connection asks once. */
+	/* Each connection to a listener may send only one CONNECT. */
 	if (ep->cm.state != WEFT_CM_LISTENING || peer->cm_requested || peer->id.av_refs)
 		return -EPROTO;
 	peer->cm_requested = true;

@@ -3,11 +3,14 @@
 
 #include "proto/msg/send.h"
 
-/* A peer that has made no room for this long is not merely behind. */
+/* Datagrams are dropped once the peer has made no room for this long. */
 #define STALL_MAX (250 * WEFT_MS)
 
 #define ON_THE_WIRE (FI_MSG | FI_TAGGED | FI_REMOTE_CQ_DATA)
-/* Deferred work with no counter and no FI_COMPLETION tells nobody of its success. */
+/*
+ * Flags that suppress the inner send's completion: deferred work without a counter or FI_COMPLETION
+ * reports no success.
+ */
 #define UNREPORTED (FI_INJECT | WEFT_OP_DEFERRED)
 
 static bool is_worth_retrying(struct weft_peer *peer, uint64_t flags)
@@ -15,14 +18,17 @@ static bool is_worth_retrying(struct weft_peer *peer, uint64_t flags)
 	const uint32_t head = peer->conn.chan ? peer->conn.chan->tx.head : 0;
 	const uint64_t now = weft_now();
 
-	/* Short sends do not come by here, and show only in the ring. */
+	/* Fast-path sends bypass this file, so detect their progress from the ring's head. */
 	if (!peer->txq.stalled_at || head != peer->txq.stalled_pos)
 		peer->txq.stalled_at = now;
 	peer->txq.stalled_pos = head;
 	return now - peer->txq.stalled_at < STALL_MAX && !(flags & WEFT_OP_TRIGGERED);
 }
 
-/* Only the first sends to a peer complete later, since they have to learn whether it refuses us. */
+/*
+ * A send to a connected peer completes at once. Earlier sends complete when the connection attempt
+ * ends, so that they can report a peer that denies access.
+ */
 ssize_t weft_ep_dgram_send(struct weft_ep *ep, struct weft_peer *peer, const struct weft_op *op)
 {
 	const struct weft_comp_info comp = weft_op_comp_info(op);

@@ -33,7 +33,10 @@ static const struct weft_mcast_group *find(const struct weft_ep *ep, fi_addr_t a
 	return NULL;
 }
 
-/* The count is the process's, so that another endpoint's address, or a stale one, finds nothing. */
+/*
+ * Returns an unused group address. The counter is process-wide, so that a stale address, or one
+ * from another endpoint, matches no group.
+ */
 static fi_addr_t fresh_addr(const struct weft_ep *ep)
 {
 	static _Atomic uint32_t count;
@@ -79,7 +82,7 @@ static int refuse(int error, const char *why)
 	return -error;
 }
 
-/* fi_inject() takes no flags, and so needs none. */
+/* Validates a send to @group. Injects need no FI_MULTICAST, because fi_inject() takes no flags. */
 static int check(const struct weft_ep *ep, const struct weft_op *op,
 		 const struct weft_mcast_group *group)
 {
@@ -140,7 +143,10 @@ static bool take_envelope(const struct weft_mcast_packet *packet, struct weft_en
 	return (kind & ~flags) == WEFT_PKT_MSG;
 }
 
-/* A message that waits keeps its peer, and anybody can make senders up. */
+/*
+ * Whether an unmatched datagram from @peer may be buffered. A buffered message keeps its peer
+ * allocated, and sender addresses can be forged, so the number of unknown senders is limited.
+ */
 static bool may_buffer(const struct weft_ep *ep, const struct weft_peer *peer)
 {
 	return peer->id.av_refs || peer->id.unexpected_refs || weft_peer_up(peer) ||
@@ -169,7 +175,9 @@ void weft_mc_deliver(struct weft_ep *ep, const struct weft_mcast_packet *packet)
 	ep->datagrams_dropped += ret != 0;
 }
 
-/* It stops once a reader's array is full: that reader is likely to post receives next. */
+/*
+ * Stops when a running fi_cq_read() has a full array, since receives are likely to be posted next.
+ */
 bool weft_mc_poll(struct weft_ep *ep)
 {
 	const struct weft_cq *cq = ep->rx.cq && ep->rx.cq->room ? ep->rx.cq : NULL;

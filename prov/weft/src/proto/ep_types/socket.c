@@ -12,7 +12,7 @@
 
 #define PIECE_MAX (64 * WEFT_KIB)
 static_assert(WEFT_DGRAM_MAX <= PIECE_MAX && PIECE_MAX <= WEFT_EAGER_LIMIT, "a piece is one MSG");
-/* Credit for a piece's own overhead, and for the mark of the end. */
+/* Credits set aside for a piece's own overhead and for the end-of-stream marker. */
 #define RESERVE (2 * WEFT_MSG_OVERHEAD)
 
 #define UNEXPECTED(node) weft_container(node, struct weft_unexpected, arrived.order)
@@ -22,7 +22,7 @@ void weft_socket_init(struct weft_socket *socket, struct weft_ep *ep)
 	*socket = (struct weft_socket){ .ready_fd = WEFT_READY_FD_CLOSED };
 	ep->socket = socket;
 	ep->attr.auto_progress = true;
-	/* Even a stream that only receives sends the mark. */
+	/* Even a receive-only stream sends the end-of-stream marker. */
 	ep->tx.has_msg_caps = true;
 }
 
@@ -91,7 +91,7 @@ static void flush(struct weft_ep *ep)
 	const struct weft_op piece = { &socket->pending, 1, socket->pending.iov_len,
 				       .addr = socket->pending_addr };
 
-	/* Its address may have left the address vector, and been given to another. */
+	/* Look the peer up again: its address may have been removed, and the fi_addr_t reused. */
 	if (socket->has_pending) {
 		struct weft_peer *peer = weft_peer_map_lookup(ep, piece.addr);
 
@@ -103,7 +103,7 @@ static void flush(struct weft_ep *ep)
 		socket->state = WEFT_STREAM_ENDED;
 }
 
-/* How much the next piece of a connected stream may carry. */
+/* Returns how many bytes the next piece of a stream may carry. */
 static size_t stream_room(const struct weft_ep *ep)
 {
 	const uint32_t credit = ep->connected_peer ? ep->connected_peer->eager.credits : 0;
@@ -112,7 +112,7 @@ static size_t stream_room(const struct weft_ep *ep)
 							      weft_min(credit - RESERVE, PIECE_MAX);
 }
 
-/* Whether a send would give something other than -FI_EAGAIN, on an endpoint that is ready. */
+/* Whether a send on an enabled endpoint would return something other than -FI_EAGAIN. */
 static bool is_writable(const struct weft_ep *ep)
 {
 	if (!is_stream(ep))
@@ -120,7 +120,7 @@ static bool is_writable(const struct weft_ep *ep)
 	return is_over(ep) || ep->socket->state != WEFT_STREAM_OPEN || stream_room(ep);
 }
 
-/* Up to @room bytes of @op, from @offset. */
+/* Returns a piece of up to @room bytes of @op, starting at @offset. The piece uses @iov. */
 static struct weft_op cut(const struct weft_op *op, size_t offset, size_t room, struct iovec *iov)
 {
 	struct weft_op piece = { .iov = iov };
@@ -160,12 +160,15 @@ static ssize_t send_stream(struct weft_ep *ep, const struct weft_op *op)
 static ssize_t send_datagram(struct weft_ep *ep, const struct weft_op *op)
 {
 	struct weft_peer *peer;
-	/* A look-up could put a new peer at the address that the held datagram is for. */
+	/* Resolving an address now could map a new peer to the pending datagram's fi_addr_t. */
 	int ret = ep->socket->has_pending ? -FI_EAGAIN : weft_peer_map_get(ep, op->addr, &peer);
 
 	if (ret)
 		return ret;
-	/* The datagram that met the refusal has long been counted as sent. */
+	/*
+	 * Report a denied connection on this send: the datagram that caused it was reported as
+	 * sent.
+	 */
 	if (peer->id.denied) {
 		ret = -peer->id.denied;
 		peer->id.denied = 0;
@@ -188,7 +191,10 @@ ssize_t weft_socket_send(struct weft_ep *ep, const struct weft_op *op)
 		flush(ep);
 	}
 	ret = is_stream(ep) ? send_stream(ep, op) : send_datagram(ep, op);
-	/* Room may come at once, and after a short count the caller may wait for an edge. */
+	/*
+	 * After a short send, an edge-triggered caller waits for the descriptor to become writable.
+	 * Clear that state first, so that there is an edge even if room is available at once.
+	 */
 	if (ret > 0 && (size_t)ret < op->len && ep->socket->has_fd)
 		weft_ready_fd_set(&ep->socket->ready_fd, ep->socket->ready_fd.readable, false);
 	weft_socket_update(ep);
@@ -200,7 +206,10 @@ static struct weft_list *arrivals(struct weft_ep *ep)
 	return &weft_ep_match(ep, false)->arrived;
 }
 
-/* The oldest whole message, or NULL. A stream has no whole one behind one that is not. */
+/*
+ * Returns the oldest fully arrived message, or NULL, and discards lost messages on the way. On a
+ * stream, only the newest message can be incomplete.
+ */
 static struct weft_unexpected *next_message(struct weft_ep *ep)
 {
 	weft_list_each(node, arrivals(ep)) {
@@ -217,7 +226,7 @@ static bool is_readable(struct weft_ep *ep)
 	return next_message(ep) || is_over(ep);
 }
 
-/* For a stream that has nothing to read, not even the mark. */
+/* Returns the result of a receive on a stream with no data and no end-of-stream marker to read. */
 static int empty_stream_result(const struct weft_ep *ep)
 {
 	if (ep->cm.state == WEFT_CM_CONNECTED)
@@ -230,7 +239,7 @@ static int empty_stream_result(const struct weft_ep *ep)
 	return -FI_ECONNRESET;
 }
 
-/* The mark is never taken, so every later call finds it again. */
+/* The end-of-stream marker is never consumed, so every later call returns 0 too. */
 static ssize_t recv_stream(struct weft_ep *ep, const struct weft_op *op)
 {
 	size_t done = 0;
@@ -263,7 +272,10 @@ static ssize_t recv_datagram(struct weft_ep *ep, const struct weft_op *op)
 	body = weft_unexpected_unread(unexp);
 	weft_iov_scatter(op->iov, op->iov_count, 0, body.bytes, body.len);
 	ep->socket->source = unexp->peer->source->conn.addr;
-	/* One that began to arrive sooner must not get ahead of one that has been seen. */
+	/*
+	 * After FI_PEEK, move this datagram to the front, so that an older one that is still
+	 * arriving cannot overtake it.
+	 */
 	if (!(op->flags & FI_PEEK))
 		weft_unexpected_discard(unexp);
 	else if (arrivals(ep)->next != &unexp->arrived.order)
@@ -280,7 +292,7 @@ ssize_t weft_socket_recv(struct weft_ep *ep, const struct weft_op *op)
 
 	if (ret)
 		return ret;
-	/* A caller that peeks may be waiting for more than is here. */
+	/* Always poll for FI_PEEK, whose caller may be waiting for more bytes than have arrived. */
 	if (!is_readable(ep) || (op->flags & FI_PEEK))
 		ep->upcalls->poll(ep);
 	ret = is_stream(ep) ? recv_stream(ep, op) : recv_datagram(ep, op);
@@ -324,7 +336,7 @@ int weft_socket_fd(struct weft_ep *ep)
 	}
 	socket->has_fd = true;
 	weft_socket_update(ep);
-	/* The service thread may be standing back. */
+	/* Wake the service thread, which may have left progress to the application. */
 	if (ep->running)
 		weft_transport_set_timer(&ep->transport, 1);
 	return socket->ready_fd.fd;
