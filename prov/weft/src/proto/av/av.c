@@ -186,7 +186,7 @@ static int copy_slot(void *arg, uint32_t index, uint64_t stamp, const struct wef
 	return 0;
 }
 
-static int catch_up(struct weft_av *av)
+static int update_copy(struct weft_av *av)
 {
 	if (!av->shared || !weft_shared_av_changed(av->shared))
 		return 0;
@@ -197,17 +197,17 @@ static int catch_up(struct weft_av *av)
  * Locks the mutex, even on error, and updates a named AV's copy. If that returns -FI_ENOMEM, a
  * caller that only reads may use the outdated copy.
  */
-static int enter(struct weft_av *av)
+static int lock_and_update(struct weft_av *av)
 {
 	pthread_mutex_lock(&av->mutex);
-	return catch_up(av);
+	return update_copy(av);
 }
 
 void weft_av_refresh(struct weft_av *av)
 {
 	if (!weft_shared_av_changed(av->shared))
 		return;
-	enter(av);
+	lock_and_update(av);
 	pthread_mutex_unlock(&av->mutex);
 }
 
@@ -230,8 +230,8 @@ static uint32_t lowest_free(struct weft_av *av)
 	return av->first_free;
 }
 
-static int insert_held(struct weft_av *av, struct weft_addr addr, uint32_t key, const fi_addr_t *id,
-		       fi_addr_t *index)
+static int insert_locked(struct weft_av *av, struct weft_addr addr, uint32_t key,
+			 const fi_addr_t *id, fi_addr_t *index)
 {
 	const uint32_t i = lowest_free(av);
 
@@ -243,7 +243,7 @@ static int insert_held(struct weft_av *av, struct weft_addr addr, uint32_t key, 
 		weft_host_mark_local(av->host, &addr);
 		if (!weft_shared_av_write(av->shared, i, &addr))
 			return -FI_ENOMEM;
-		catch_up(av);
+		update_copy(av);
 	} else {
 		fill_entry(av, av->hole_count ? pop_hole(av) : av->top++, &addr, key);
 	}
@@ -256,10 +256,10 @@ static int insert_held(struct weft_av *av, struct weft_addr addr, uint32_t key, 
 static int insert(struct weft_av *av, const struct weft_addr *addr, uint32_t key,
 		  const fi_addr_t *id, fi_addr_t *index)
 {
-	int ret = enter(av);
+	int ret = lock_and_update(av);
 
 	if (!ret)
-		ret = insert_held(av, *addr, key, id, index);
+		ret = insert_locked(av, *addr, key, id, index);
 	pthread_mutex_unlock(&av->mutex);
 	return ret;
 }
@@ -279,11 +279,11 @@ bool weft_av_remove(struct weft_av *av, fi_addr_t index)
 {
 	bool found;
 
-	enter(av);
+	lock_and_update(av);
 	found = entry_at(av, index);
 	if (found && av->shared) {
 		weft_shared_av_write(av->shared, (uint32_t)index, NULL);
-		catch_up(av);
+		update_copy(av);
 	} else if (found) {
 		free_entry(av, (uint32_t)index);
 		push_hole(av, (uint32_t)index);
@@ -296,7 +296,7 @@ bool weft_av_get(struct weft_av *av, fi_addr_t index, struct weft_av_entry *copy
 {
 	const struct weft_av_entry *entry;
 
-	enter(av);
+	lock_and_update(av);
 	entry = entry_at(av, index);
 	if (entry)
 		*copy = *entry;
@@ -308,7 +308,7 @@ fi_addr_t weft_av_find(struct weft_av *av, const struct weft_addr *addr, uint32_
 {
 	fi_addr_t found = FI_ADDR_NOTAVAIL;
 
-	enter(av);
+	lock_and_update(av);
 	for (uint32_t i = av->size ? *bucket(av, addr, key) : 0; i; i = av->entries[i - 1].next) {
 		const struct weft_addr *entry = &av->entries[i - 1].addr;
 
@@ -352,7 +352,7 @@ static int set_id(const struct weft_av *av, struct weft_av_ids *table, size_t in
 
 int weft_av_set_id(struct weft_av *av, fi_addr_t index, fi_addr_t id)
 {
-	int ret = enter(av);
+	int ret = lock_and_update(av);
 
 	if (!ret)
 		ret = entry_at(av, index) ? set_id(av, &av->ids, index, id) : -FI_EINVAL;

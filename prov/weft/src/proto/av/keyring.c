@@ -18,10 +18,10 @@ void weft_keyring_clear(struct weft_keyring *ring, struct weft_key_ids *key_ids)
 	weft_keyring_init(ring);
 }
 
-void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth, uint8_t badge)
+void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth, uint8_t key_id)
 {
 	ring->sole.auth = auth;
-	ring->sole.key_id = badge;
+	ring->sole.key_id = key_id;
 }
 
 int weft_keyring_fill(struct weft_keyring *ring, struct weft_key_ids *key_ids,

@@ -42,7 +42,7 @@ void weft_keyring_clear(struct weft_keyring *ring, struct weft_key_ids *key_ids)
  * Sets the only key of a new or cleared keyring, which takes over the reference to @key_id. The
  * caller keeps @auth alive until the keyring is cleared.
  */
-void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth, uint8_t badge);
+void weft_keyring_set(struct weft_keyring *ring, const struct weft_secret *auth, uint8_t key_id);
 /*
  * Fills a new or cleared keyring from @auths, which has NULL at unused indexes. The caller keeps
  * the secrets alive until the keyring is cleared. Returns 0 or -FI_ENOMEM.

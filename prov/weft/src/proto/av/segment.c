@@ -18,8 +18,8 @@
  */
 #define MODE 0700
 #define TOKEN_SIZE 0x57
-#define HEAD_SIZE 4096
-#define LEAST_SIZE (HEAD_SIZE + WEFT_AV_SEGMENT_BYTES + TOKEN_SIZE)
+#define HEADER_SIZE 4096
+#define MIN_SIZE (HEADER_SIZE + WEFT_AV_SEGMENT_BYTES + TOKEN_SIZE)
 #define SIZE_STEP 256
 #define SIZES 65536
 
@@ -38,7 +38,7 @@ struct weft_av_segment_header {
 	_Atomic uint32_t holder; /* the lock: the id of the holder's token plus one, or 0 */
 	struct weft_av_segment_name name;
 };
-static_assert(sizeof(struct weft_av_segment_header) <= HEAD_SIZE, "the head fits");
+static_assert(sizeof(struct weft_av_segment_header) <= HEADER_SIZE, "the header fits its page");
 
 struct search {
 	const struct weft_av_segment_name *name;
@@ -54,7 +54,7 @@ static size_t size_for(const struct weft_av_segment_name *name)
 {
 	static const uint64_t key[2];
 
-	return LEAST_SIZE + weft_siphash(key, name, sizeof(*name)) % SIZES * SIZE_STEP;
+	return MIN_SIZE + weft_siphash(key, name, sizeof(*name)) % SIZES * SIZE_STEP;
 }
 
 /*
@@ -63,7 +63,7 @@ static size_t size_for(const struct weft_av_segment_name *name)
  */
 static bool is_ours(const struct shmid_ds *info)
 {
-	const size_t extra = info->shm_segsz - LEAST_SIZE;
+	const size_t extra = info->shm_segsz - MIN_SIZE;
 
 	return info->shm_perm.cuid == geteuid() && info->shm_perm.uid == geteuid() &&
 	       (info->shm_perm.mode & 0777) == MODE && info->shm_perm.__key == IPC_PRIVATE &&
@@ -247,7 +247,7 @@ int weft_av_segment_open(struct weft_av_segment *segment, const struct weft_av_s
 	if (ret)
 		weft_av_segment_close(segment);
 	else
-		segment->bytes = (char *)segment->header + HEAD_SIZE;
+		segment->bytes = (char *)segment->header + HEADER_SIZE;
 	return ret;
 }
 

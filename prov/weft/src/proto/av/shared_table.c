@@ -12,7 +12,7 @@ union record {
 	uint64_t words[WORDS];
 };
 static_assert(sizeof(struct weft_addr) + WEFT_RECORD_AEAD_TRAILER_LEN <= sizeof(union record),
-	      "a seal fits");
+	      "an encrypted address and its trailer fit a slot");
 
 /*
  * One address. All accesses to the table are sequentially consistent, which is affordable because
@@ -39,29 +39,31 @@ struct weft_shared_av_table {
 	fi_addr_t handles[WEFT_SHARED_AV_MAX]; /* for the application: weft never reads them */
 };
 static_assert(sizeof(struct slot) == 80, "processes of different builds share this layout");
-static_assert(sizeof(struct weft_shared_av_table) <= WEFT_AV_SEGMENT_BYTES, "the table fits");
+static_assert(sizeof(struct weft_shared_av_table) <= WEFT_AV_SEGMENT_BYTES,
+	      "the table fits its segment");
 
-static int open_locker(struct weft_shared_av *shared, const struct weft_shared_av_attr *attr,
-		       struct weft_av_segment_name *shown)
+static int open_aead(struct weft_shared_av *shared, const struct weft_shared_av_attr *attr,
+		     struct weft_av_segment_name *segment_name)
 {
 	const struct iovec text = { (void *)attr->name.text, strlen(attr->name.text) };
 
-	*shown = attr->name;
+	*segment_name = attr->name;
 	if (!attr->secrets.pkey && !attr->secrets.auth_count)
 		return 0;
-	*shown = (struct weft_av_segment_name){ .host = attr->name.host, .is_digest = true };
-	return weft_record_aead_open(&shared->aead, &attr->secrets, text, (uint8_t *)shown->text);
+	*segment_name = (struct weft_av_segment_name){ .host = attr->name.host, .is_digest = true };
+	return weft_record_aead_open(&shared->aead, &attr->secrets, text,
+				     (uint8_t *)segment_name->text);
 }
 
 static bool agree_on_format(struct weft_shared_av_table *table, uint32_t format, bool writer)
 {
-	uint32_t theirs = 0;
+	uint32_t existing = 0;
 
 	if (writer)
-		atomic_compare_exchange_strong(&table->format, &theirs, format);
+		atomic_compare_exchange_strong(&table->format, &existing, format);
 	else
-		theirs = table->format;
-	return !theirs || theirs == format;
+		existing = table->format;
+	return !existing || existing == format;
 }
 
 int weft_shared_av_open(struct weft_shared_av *shared, const struct weft_shared_av_attr *attr,
@@ -71,7 +73,7 @@ int weft_shared_av_open(struct weft_shared_av *shared, const struct weft_shared_
 	int ret;
 
 	*shared = (struct weft_shared_av){ 0 };
-	ret = open_locker(shared, attr, &name);
+	ret = open_aead(shared, attr, &name);
 	if (ret)
 		return ret;
 	ret = weft_av_segment_open(&shared->segment, &name, attr->writer);
@@ -111,7 +113,7 @@ static int read_slot(const struct weft_shared_av *shared, uint32_t index,
 {
 	const struct slot *slot = &shared->table->slots[index];
 	const uint64_t stamp = slot->stamp;
-	uint64_t place[] = { index, stamp };
+	uint64_t aad[] = { index, stamp };
 	union record record;
 	bool used;
 
@@ -119,8 +121,8 @@ static int read_slot(const struct weft_shared_av *shared, uint32_t index,
 		record.words[i] = slot->words[i];
 	used = stamp && slot->stamp == stamp &&
 	       (!shared->aead ||
-		weft_record_aead_decrypt(shared->aead, (struct iovec){ place, sizeof(place) },
-					 &record, sizeof(record.addr))) &&
+		weft_record_aead_decrypt(shared->aead, (struct iovec){ aad, sizeof(aad) }, &record,
+					 sizeof(record.addr))) &&
 	       weft_addr_valid(&record.addr) && record.addr.port;
 	return take(arg, index, used ? stamp : 0, &record.addr);
 }
@@ -158,13 +160,13 @@ bool weft_shared_av_write(const struct weft_shared_av *shared, uint32_t index,
 	struct weft_shared_av_table *table = shared->table;
 	struct slot *slot = &table->slots[index];
 	const uint64_t change = table->begun + 1;
-	uint64_t place[] = { index, change };
+	uint64_t aad[] = { index, change };
 	union record record = { .words = { 0 } };
 
 	if (addr)
 		memcpy(&record, addr, sizeof(*addr));
 	if (addr && shared->aead &&
-	    !weft_record_aead_encrypt(shared->aead, (struct iovec){ place, sizeof(place) }, &record,
+	    !weft_record_aead_encrypt(shared->aead, (struct iovec){ aad, sizeof(aad) }, &record,
 				      sizeof(record.addr)))
 		return false;
 	if (index >= table->top)

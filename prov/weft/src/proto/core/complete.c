@@ -32,7 +32,8 @@ void weft_complete_tx_slow(struct weft_ep *ep, const struct weft_comp_info *comp
 	const struct weft_cq_error details = weft_error_details(ep, error);
 
 	if (weft_is_nak((uint64_t)-error)) {
-		weft_warn(EP_DATA, "a peer refused an access: %s\n", weft_nak_strerror(-error));
+		weft_warn(EP_DATA, "a peer rejected a remote access: %s\n",
+			  weft_nak_strerror(-error));
 		ep->naks_received++;
 	}
 	if (error && ep->tx.cq && !ep->closing)

@@ -67,13 +67,13 @@ void weft_cq_enqueue(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 void weft_cq_write_error(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 			 fi_addr_t source, const struct weft_cq_error *error)
 {
-	struct weft_cq_error *kept = malloc(sizeof(*kept));
+	struct weft_cq_error *copy = malloc(sizeof(*copy));
 
-	if (kept && append(cq, entry, source)) {
-		*kept = *error;
-		weft_cq_at(cq, cq->tail - 1)->error = kept;
+	if (copy && append(cq, entry, source)) {
+		*copy = *error;
+		weft_cq_at(cq, cq->tail - 1)->error = copy;
 	} else {
-		free(kept);
+		free(copy);
 		overrun(cq);
 	}
 }

@@ -70,7 +70,7 @@ static_assert(WEFT_CNTR_FLAG(WEFT_CNTR_WRITE) == FI_WRITE &&
 		      WEFT_CNTR_FLAG(WEFT_CNTR_SEND) == FI_SEND &&
 		      WEFT_CNTR_FLAG(WEFT_CNTR_REMOTE_READ) == FI_REMOTE_READ &&
 		      WEFT_CNTR_FLAG(WEFT_CNTR_REMOTE_WRITE) == FI_REMOTE_WRITE,
-	      "the roles follow the bits");
+	      "enum weft_cntr_role follows the order of libfabric's flags");
 
 /* The counter flags that belong to the transmit side and to the receive side. */
 #define WEFT_TX_COUNTED (FI_SEND | FI_READ | FI_WRITE)
@@ -162,7 +162,7 @@ struct weft_ep {
 	fi_addr_t any_source;
 	bool wants_source; /* completions report the sender's address (FI_SOURCE) */
 	bool fast_recv_ok; /* weft_recv_post_simple() may be used */
-	_Atomic uint32_t polls; /* counts polls, so the service thread sees the application's */
+	_Atomic uint32_t polls; /* poll count; shows the service thread that others poll */
 	struct weft_list busy_peers; /* peers with work that progress must do unprompted */
 	struct weft_pool recvs;
 	struct weft_match match[2]; /* untagged, tagged */

@@ -239,12 +239,12 @@ int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8
 			 const struct weft_ep_key *key, struct weft_peer **peer)
 {
 	const struct weft_peer_key peer_key = { *from, context, key };
-	struct weft_peer_key whole = peer_key;
-	const struct weft_ep *rx_owner = to_source_key(ep, &whole);
+	struct weft_peer_key source_key = peer_key;
+	const struct weft_ep *rx_owner = to_source_key(ep, &source_key);
 
 	if (context >= WEFT_CONTEXTS_MAX || context >= ntohs(from->port))
 		return -FI_ECONNREFUSED;
-	if (rx_owner && awaits_disconnect(rx_owner, whole))
+	if (rx_owner && awaits_disconnect(rx_owner, source_key))
 		return -FI_EAGAIN;
 	*peer = weft_peer_find(ep, &peer_key);
 	if (!*peer && count_connected(ep, &peer_key) < INSTANCES_PER_ADDR_MAX &&

@@ -73,7 +73,7 @@ static bool make_room(struct weft_ep *ep, uint8_t context, fi_addr_t index)
  * Sets the peer's address vector index and cached source id. The source id is not cached for a
  * named address vector, which another process may change.
  */
-static void set_addr(struct weft_peer *peer, fi_addr_t index)
+static void set_av_index(struct weft_peer *peer, fi_addr_t index)
 {
 	struct weft_av *av = peer->ep->av;
 
@@ -87,7 +87,7 @@ static void map_entry(struct weft_peer *peer, fi_addr_t index, const struct weft
 {
 	table_for(peer->ep, peer->conn.context)->peers[index] = peer;
 	peer->id.av_refs++;
-	set_addr(peer, weft_min(peer->id.av_index, index));
+	set_av_index(peer, weft_min(peer->id.av_index, index));
 	if (entry->instance) {
 		peer->id.addressing |= WEFT_PEER_EXACT;
 		peer->conn.addr.instance = entry->instance;
@@ -102,7 +102,7 @@ static void unmap_entry(struct weft_peer *peer, fi_addr_t index)
 	table_for(peer->ep, peer->conn.context)->peers[index] = NULL;
 	peer->id.av_refs--;
 	if (peer->id.av_index == index)
-		set_addr(peer, FI_ADDR_NOTAVAIL);
+		set_av_index(peer, FI_ADDR_NOTAVAIL);
 }
 
 /*
@@ -213,7 +213,7 @@ void weft_peer_map_clear(struct weft_ep *ep)
 	for (fi_addr_t index = 0; index < table->size; index++)
 		remove_entry(table->peers[index], index);
 	weft_list_each(node, &ep->all_peers)
-		set_addr(weft_container(node, struct weft_peer, entry), FI_ADDR_NOTAVAIL);
+		set_av_index(weft_container(node, struct weft_peer, entry), FI_ADDR_NOTAVAIL);
 	free_tables(&ep->shared_av_tables);
 	ep->removals_seen = 0;
 }
@@ -306,7 +306,7 @@ int weft_peer_map_resolve(struct weft_ep *ep, fi_addr_t addr, struct weft_peer *
 	return 0;
 }
 
-static fi_addr_t find_addr(struct weft_peer *peer)
+static fi_addr_t find_av_index(struct weft_peer *peer)
 {
 	struct weft_ep *ep = peer->ep;
 	const uint32_t inserts = ep->av->inserts;
@@ -319,7 +319,7 @@ static fi_addr_t find_addr(struct weft_peer *peer)
 	if (index == FI_ADDR_NOTAVAIL)
 		peer->id.inserts_seen = inserts;
 	else if (weft_peer_table_get(&ep->table, index) == peer)
-		set_addr(peer, index);
+		set_av_index(peer, index);
 	else if (!weft_peer_table_get(&ep->table, index) && make_room(ep, 0, index) &&
 		 weft_av_get(ep->av, index, &entry) &&
 		 weft_peer_find(ep, &(struct weft_peer_key){ entry.addr, 0, peer->id.key }) ==
@@ -333,7 +333,7 @@ static fi_addr_t find_addr(struct weft_peer *peer)
  * Returns the peer's index in a named address vector. Does not update the tables, because unmapping
  * a peer could complete receives while another receive is being completed.
  */
-static fi_addr_t find_shared_addr(struct weft_peer *peer)
+static fi_addr_t find_shared_av_index(struct weft_peer *peer)
 {
 	struct weft_av *av = peer->ep->av;
 
@@ -350,10 +350,11 @@ fi_addr_t weft_peer_av_index(struct weft_peer *peer)
 	const struct weft_av *av = peer->source->ep->av;
 
 	if (av && av->shared)
-		return peer->ep->wants_source ? find_shared_addr(peer->source) : FI_ADDR_NOTAVAIL;
+		return peer->ep->wants_source ? find_shared_av_index(peer->source) :
+						FI_ADDR_NOTAVAIL;
 	if (!av || peer->source->id.av_index != FI_ADDR_NOTAVAIL || !peer->ep->wants_source)
 		return peer->source->id.av_index;
-	return find_addr(peer->source);
+	return find_av_index(peer->source);
 }
 
 fi_addr_t weft_peer_source_id(struct weft_peer *peer)
@@ -371,7 +372,7 @@ static void update_user_id(struct weft_ep *ep, fi_addr_t index)
 	struct weft_peer *peer = weft_peer_table_get(&ep->table, index);
 
 	if (peer && peer->id.av_index == index)
-		set_addr(peer, index);
+		set_av_index(peer, index);
 }
 
 void weft_peer_map_update_user_id(struct weft_ep *ep, fi_addr_t index)

@@ -21,7 +21,7 @@ struct weft_ep *weft_recv_reporting_ep(struct weft_ep *ep)
  * Whether @ep writes receive completions. An endpoint bound to an SRX does so even while it closes,
  * because the SRX and its receives outlive the last endpoint.
  */
-static bool reports(const struct weft_ep *ep)
+static bool writes_completions(const struct weft_ep *ep)
 {
 	return weft_ep_reports_rx(ep) || (ep->rx_owner != ep && ep->rx.cq && !ep->exiting);
 }
@@ -49,7 +49,7 @@ void weft_recv_complete_unmatched(struct weft_ep *ep, const struct weft_comp_inf
 	};
 
 	ep = weft_recv_reporting_ep(ep);
-	if (reports(ep))
+	if (writes_completions(ep))
 		weft_recv_write_error(ep, &entry, FI_ADDR_NOTAVAIL, error);
 	count(ep, comp, true);
 }
@@ -67,7 +67,7 @@ static void complete_unmatched(struct weft_ep *ep, struct weft_recv *recv, int e
 
 	if (error)
 		weft_recv_complete_unmatched(ep, &recv->comp, recv->posted.tag, error);
-	else if (reports(weft_recv_reporting_ep(ep)))
+	else if (writes_completions(weft_recv_reporting_ep(ep)))
 		weft_cq_write(weft_recv_reporting_ep(ep)->rx.cq, &release, FI_ADDR_NOTAVAIL);
 	weft_pool_put(&ep->rx_owner->recvs, recv);
 }
@@ -98,7 +98,8 @@ struct fi_cq_tagged_entry weft_recv_cq_entry(const struct weft_envelope *msg, vo
  * Writes and counts the completion of a matched receive. Returns whether it wrote a successful
  * entry, which then carries @more_flags.
  */
-static bool report(struct weft_ep *ep, const struct weft_recv *recv, int error, uint64_t more_flags)
+static bool write_completion(struct weft_ep *ep, const struct weft_recv *recv, int error,
+			     uint64_t more_flags)
 {
 	struct fi_cq_tagged_entry entry = weft_recv_cq_entry(&recv->msg, recv->comp.context);
 	fi_addr_t source = weft_peer_source_id(recv->msg.peer);
@@ -154,8 +155,8 @@ void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error)
 	/* An SRX outlives a closing endpoint, so another of its endpoints reports the receive. */
 	if (weft_unlikely(!weft_ep_reports_rx(ep)))
 		ep = weft_recv_reporting_ep(ep);
-	if (reports(ep))
-		reported = report(ep, recv, error, releases ? FI_MULTI_RECV : 0);
+	if (writes_completions(ep))
+		reported = write_completion(ep, recv, error, releases ? FI_MULTI_RECV : 0);
 	else
 		count(ep, &recv->comp, true);
 	weft_pool_put(&ep->rx_owner->recvs, recv);

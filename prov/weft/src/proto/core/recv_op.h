@@ -86,37 +86,33 @@ struct fi_cq_tagged_entry weft_recv_cq_entry(const struct weft_envelope *msg, vo
 void weft_recv_write_error(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
 			   fi_addr_t source, int error);
 
-/* Records the message that @recv has matched. @multi_buf is its FI_MULTI_RECV buffer, or NULL. */
-void weft_recv_assign(struct weft_recv *recv, const struct weft_envelope *msg,
-		      struct weft_recv *multi_buf);
-/* Carves a receive for @msg from an FI_MULTI_RECV buffer. Returns NULL if memory is short. */
-struct weft_recv *weft_recv_carve(struct weft_ep *ep, struct weft_recv *multi_buf,
-				  const struct weft_envelope *msg);
-/*
- * Removes a posted receive from matching, and fails it with @error. An FI_MULTI_RECV buffer fails
- * only after its carved receives have completed.
- */
-void weft_recv_unpost(struct weft_ep *ep, struct weft_recv *recv, int error);
-
-/* Cancels the unmatched receive with @context. Returns whether there was one. */
-bool weft_recv_cancel(struct weft_ep *ep, const void *context);
-
-/* Fails the unmatched receives that are directed at @peer, or all of them if @peer is NULL. */
-void weft_recv_fail_directed(struct weft_ep *ep, const struct weft_peer *peer, int error);
-
-/* Cancels all unmatched receives, unless they belong to an SRX that @ep is bound to. */
-void weft_recv_cancel_all(struct weft_ep *ep);
-
 /*
  * Matches @posted with @msg, and returns the receive to fill: @posted itself, or a receive carved
  * from it with FI_MULTI_RECV. Returns NULL, having changed nothing, if memory is short.
  */
 struct weft_recv *weft_recv_take(struct weft_ep *ep, struct weft_recv *posted,
 				 const struct weft_envelope *msg);
+/* Records the message that @recv has matched. @multi_buf is its FI_MULTI_RECV buffer, or NULL. */
+void weft_recv_assign(struct weft_recv *recv, const struct weft_envelope *msg,
+		      struct weft_recv *multi_buf);
+/* Carves a receive for @msg from an FI_MULTI_RECV buffer. Returns NULL if memory is short. */
+struct weft_recv *weft_recv_carve(struct weft_ep *ep, struct weft_recv *multi_buf,
+				  const struct weft_envelope *msg);
+
+/*
+ * Removes a posted receive from matching, and fails it with @error. An FI_MULTI_RECV buffer fails
+ * only after its carved receives have completed.
+ */
+void weft_recv_unpost(struct weft_ep *ep, struct weft_recv *recv, int error);
+/* Cancels the unmatched receive with @context. Returns whether there was one. */
+bool weft_recv_cancel(struct weft_ep *ep, const void *context);
+/* Fails the unmatched receives that are directed at @peer, or all of them if @peer is NULL. */
+void weft_recv_fail_directed(struct weft_ep *ep, const struct weft_peer *peer, int error);
+/* Cancels all unmatched receives, unless they belong to an SRX that @ep is bound to. */
+void weft_recv_cancel_all(struct weft_ep *ep);
 
 /* Completes a matched receive with @error or 0, and frees it. The message arrived at @ep. */
 void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error);
-
 /* Writes the error completion for a receive that matched no message. */
 void weft_recv_complete_unmatched(struct weft_ep *ep, const struct weft_comp_info *comp,
 				  uint64_t tag, int error);

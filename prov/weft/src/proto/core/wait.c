@@ -23,7 +23,7 @@ void weft_wait_fini(struct weft_wait *wait, struct weft_engines *engines)
 	free(wait->eps);
 }
 
-static int watch(const struct weft_wait *wait, int fd)
+static int add_to_epoll(const struct weft_wait *wait, int fd)
 {
 	return weft_epoll_set(wait->fd, EPOLL_CTL_ADD, fd, EPOLLIN, NULL);
 }
@@ -48,7 +48,7 @@ int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep)
 	if (!eps)
 		return -FI_ENOMEM;
 	wait->eps = eps;
-	ret = wait->fd < 0 ? 0 : watch(wait, ep->transport.data_fd);
+	ret = wait->fd < 0 ? 0 : add_to_epoll(wait, ep->transport.data_fd);
 	if (ret)
 		return ret;
 	eps[wait->ep_count++] = ep;
@@ -78,9 +78,9 @@ int weft_wait_fd(struct weft_wait *wait)
 	if (wait->fd < 0)
 		return wait->fd;
 	wait->event = weft_event_open();
-	ret = wait->event < 0 ? wait->event : watch(wait, wait->event);
+	ret = wait->event < 0 ? wait->event : add_to_epoll(wait, wait->event);
 	for (uint32_t i = 0; i < wait->ep_count && !ret; i++)
-		ret = watch(wait, wait->eps[i]->transport.data_fd);
+		ret = add_to_epoll(wait, wait->eps[i]->transport.data_fd);
 	if (!ret)
 		return wait->fd;
 	weft_fd_close(&wait->event);

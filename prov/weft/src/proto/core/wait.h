@@ -11,8 +11,6 @@
 #ifndef WEFT_PROTO_CORE_WAIT_H
 #define WEFT_PROTO_CORE_WAIT_H
 
-#include <sys/types.h>
-
 #include "proto/core/engine.h"
 
 struct weft_ep;
@@ -28,7 +26,7 @@ struct weft_wait {
 	uint32_t wakeups_pending; /* sleepers that have been signaled and have yet to wake up */
 	uint32_t blocked; /* threads inside weft_wait_for() */
 	uint32_t interrupts; /* calls of weft_wait_interrupt() so far */
-	/* Interrupts when last checked for a wait set or fi_trywait(). */
+	/* The value of interrupts that the wait set last saw. */
 	uint32_t interrupts_reported;
 	bool interrupt_pending; /* an interrupt found no blocked call, and ends the next one */
 	int fd; /* the epoll descriptor; negative until first needed */

@@ -4,8 +4,8 @@
  *
  * A packet has a 16-bit kind (a type and flags), a header of 64-bit little-endian words, and
  * possibly a body. Below, an indented name is a flag of the type above it, and words in brackets
- * are optional. "data" is remote CQ data, present with the flag CQ_DATA. "id addr" is a struct
- * weft_rndv_desc.
+ * are optional. "data" is remote CQ data, present with the flag CQ_DATA. In an RTS, RMA_REQ,
+ * READ_RTS or RKEY, the words "id addr" are a struct weft_rndv_desc.
  *
  *   Type or flag    Header                   Meaning
  *
@@ -174,7 +174,8 @@ static inline bool weft_is_single_copy_rts(uint16_t kind)
 
 /* The longest body that is written inline, in bytes. The device segments and places longer ones. */
 #define WEFT_PIO_BODY_MAX 2048
-static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX, "it fits one packet");
+static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX,
+	      "an inline body fits one packet");
 /* The most payload bytes that one poll sends to one peer in a burst of packets. */
 #define WEFT_SAR_BURST (512 * WEFT_KIB)
 
@@ -196,13 +197,13 @@ static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX, "it fits one
 #define WEFT_CREDIT_LOW (WEFT_CREDITS / 2)
 static_assert(WEFT_CREDIT_LOW + WEFT_CREDIT_BATCH + WEFT_EAGER_LIMIT + WEFT_MSG_OVERHEAD <=
 		      WEFT_CREDITS,
-	      "waiting for credit ends");
+	      "a sender that waits for credits eventually gets enough");
 /* The most sends, or receives, that an endpoint holds; so also the most RTSs from one peer. */
 #define WEFT_OPS_MAX (1U << 21)
 #define WEFT_MSG_MAX ((size_t)1 << 46)
 /* The longest datagram message. With all headers, it still fits one UDP datagram. */
 #define WEFT_DGRAM_MAX (63 * WEFT_KIB)
-static_assert(WEFT_DGRAM_MAX <= WEFT_EAGER_LIMIT, "a datagram is never offered");
+static_assert(WEFT_DGRAM_MAX <= WEFT_EAGER_LIMIT, "a datagram never needs rendezvous");
 
 /* Header bytes of an RMA_REQ without LONG or CQ_DATA. */
 #define WEFT_RMA_SHORT_HDR (3 * WEFT_WORD)
@@ -349,9 +350,9 @@ static inline bool weft_pkt_take_rndv_desc(struct weft_pkt *pkt, struct weft_rnd
 }
 
 static inline struct weft_rndv_desc weft_rndv_desc_of_mr(uint32_t id,
-							 const struct weft_rdma_handle *grant)
+							 const struct weft_rdma_handle *mr)
 {
-	return (struct weft_rndv_desc){ id, grant->addr.rkey, { grant->addr.iova } };
+	return (struct weft_rndv_desc){ id, mr->addr.rkey, { mr->addr.iova } };
 }
 
 static inline struct weft_rdma_addr weft_rndv_desc_rdma_addr(const struct weft_rndv_desc *desc)

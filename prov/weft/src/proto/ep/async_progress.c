@@ -58,7 +58,7 @@ static void leave_to_app(struct weft_ep *ep)
  * Runs one round of async progress, and updates ep->async_rounds. The round uses up one, and so
  * does each RMA request that the application has handled since the previous round.
  */
-static void catch_up(struct weft_ep *ep)
+static void run_round(struct weft_ep *ep)
 {
 	const uint64_t before = ep->rma_requests;
 	const size_t used = before - ep->rma_requests_seen + 1;
@@ -115,7 +115,7 @@ static void make_progress(struct weft_ep *ep, bool audit)
 		weft_transport_audit(&ep->transport);
 		ep->service.due = weft_now() + AUDIT_PERIOD;
 	}
-	catch_up(ep);
+	run_round(ep);
 	weft_socket_update(ep);
 	ep->polls_seen = polls(ep);
 	/* If the application is waiting for the lock, it is active again, even before it polls. */
@@ -138,7 +138,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 	if (ep->lock_busy_since)
 		events |= WEFT_SERVICE_CONTROL;
 	if (events & WEFT_SERVICE_CONTROL) {
-		const bool unwatched = ep->lock_busy_since;
+		const bool control_disabled = ep->lock_busy_since;
 		struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
 
 		if (!engine)
@@ -147,7 +147,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 		 * Until the endpoint runs, another thread may be opening its devices. That thread
 		 * then enables control events itself.
 		 */
-		if (ep->running && unwatched)
+		if (ep->running && control_disabled)
 			weft_service_watch_control(client, true);
 		if (ep->running)
 			weft_transport_control(&ep->transport);

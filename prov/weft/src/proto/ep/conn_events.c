@@ -98,7 +98,7 @@ void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error,
 }
 
 /* Whether @error shows that the peer is gone, and not merely that a connection attempt failed. */
-static bool is_final(const struct weft_peer *peer, int error, bool was_up)
+static bool shows_peer_gone(const struct weft_peer *peer, int error, bool was_up)
 {
 	/* An unreachable context above 0 may never have existed, while its endpoint is alive. */
 	if (weft_peer_has_closed(peer) || (!was_up && peer->conn.context))
@@ -108,7 +108,7 @@ static bool is_final(const struct weft_peer *peer, int error, bool was_up)
 	return was_up || (weft_peer_is_exact(peer) && error == -FI_ECONNREFUSED);
 }
 
-static void log_end(const struct weft_conn *conn, int error, bool was_up)
+static void log_disconnect(const struct weft_conn *conn, int error, bool was_up)
 {
 	char text[WEFT_ADDR_MAX];
 
@@ -139,7 +139,7 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	if (error == -FI_ESHUTDOWN)
 		peer->id.state = WEFT_PEER_CLOSED;
 	if (error == -FI_ESHUTDOWN || ((was_up || conn->requested) && (reliable || denied)))
-		log_end(conn, error, was_up);
+		log_disconnect(conn, error, was_up);
 	if (conn->requested)
 		peer->id.denied = denied ? (uint8_t)-error : 0;
 	ep->failing_peer = &conn->addr;
@@ -150,9 +150,9 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	 * exact and wildcard entries: these are about to be split, which would strand the receives.
 	 */
 	if ((!peer->source->id.conns_up &&
-	     (denied || (reliable && is_final(peer, error, was_up)))) ||
+	     (denied || (reliable && shows_peer_gone(peer, error, was_up)))) ||
 	    (peer->source == peer && weft_peer_is_exact(peer) && weft_peer_is_wildcard(peer) &&
-	     (weft_peer_has_closed(peer) || is_final(peer, error, was_up))))
+	     (weft_peer_has_closed(peer) || shows_peer_gone(peer, error, was_up))))
 		weft_recv_fail_directed(ep, peer->source, error);
 	ep->failing_peer = NULL;
 	/*
@@ -161,7 +161,7 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	 */
 	if (was_up && peer->id.lossy_instance && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
 		report_lost_sends(ep, peer, error);
-	if (is_final(peer, error, was_up))
+	if (shows_peer_gone(peer, error, was_up))
 		weft_peer_set_gone(peer);
 	weft_peer_map_on_disconnect(peer);
 }

@@ -2,9 +2,9 @@
 #include "proto/ep/exit_buffers.h"
 
 #include "mem/page_probe.h"
+#include "proto/core/send_op.h"
 #include "proto/ep/conn_events.h"
 #include "proto/ep/undelivered.h"
-#include "proto/msg/send.h"
 #include "proto/rma/rkey_cache.h"
 #include "proto/rma/rma_op.h"
 #include "proto/rma/target_op.h"

@@ -14,14 +14,13 @@
 #include "proto/ep/trigger.h"
 #include "proto/ep/undelivered.h"
 #include "proto/ep_types/socket.h"
-#include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
 #include "proto/rndv/rndv_recv.h"
 #include "proto/rndv/rndv_send.h"
 
 #define PEER(node) weft_container(node, struct weft_peer, entry)
 /* The longest sleep while other threads also poll the endpoint, and may consume the wakeup. */
-#define SHARED_NAP_MS 1
+#define SHARED_SLEEP_MS 1
 /* How long to wait for operations that have not completed, unless FI_WEFT_LINGER_MS is set. */
 #define GRACE (2 * WEFT_SECOND)
 /* How long to wait for a peer that consumes nothing, if FI_WEFT_TIMEOUT_MS is 0. */
@@ -48,11 +47,11 @@ static struct weft_linger begin_wait(void)
 /* Whether the peer has consumed anything from its channel within the timeout. */
 static bool is_consuming(struct weft_peer *peer, uint64_t now, bool restart)
 {
-	const uint32_t taken = weft_peer_up(peer) ? weft_chan_tx_progress(peer->conn.chan) : 0;
+	const uint32_t consumed = weft_peer_up(peer) ? weft_chan_tx_progress(peer->conn.chan) : 0;
 
-	if (restart || !peer->txq.stalled_at || taken != peer->txq.stalled_pos)
+	if (restart || !peer->txq.stalled_at || consumed != peer->txq.stalled_pos)
 		peer->txq.stalled_at = now;
-	peer->txq.stalled_pos = taken;
+	peer->txq.stalled_pos = consumed;
 	return now - peer->txq.stalled_at <
 	       (weft_params.timeout_ms ? weft_params.timeout_ms * WEFT_MS : STALL_MAX);
 }
@@ -109,7 +108,8 @@ static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, p
 	}
 	for (bool first = true;; first = false) {
 		const int grace_left = weft_timeout_ms(start.grace_end);
-		size_t nap = grace_left ? weft_min(grace_left, CHECK_PERIOD_MS) : CHECK_PERIOD_MS;
+		size_t sleep_ms = grace_left ? weft_min(grace_left, CHECK_PERIOD_MS) :
+					       CHECK_PERIOD_MS;
 		bool over = true;
 
 		for (size_t i = 0; i < count; i++) {
@@ -117,22 +117,22 @@ static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, p
 
 			over &= first ? done(eps[i]) : step(eps[i], &waits[i], done, ends);
 			if (!eps[i]->closing)
-				nap = SHARED_NAP_MS;
+				sleep_ms = SHARED_SLEEP_MS;
 			weft_engine_unlock_remote(engine);
 		}
 		if (over)
 			return;
 		if (!first)
-			poll(fds, 2 * count, (int)nap);
+			poll(fds, 2 * count, (int)sleep_ms);
 	}
 }
 
-static bool is_none(const struct weft_peer *peer)
+static bool no_peer(const struct weft_peer *peer)
 {
 	return false;
 }
 
-static bool is_any(const struct weft_peer *peer)
+static bool every_peer(const struct weft_peer *peer)
 {
 	return true;
 }
@@ -169,8 +169,9 @@ static void log_undelivered(struct weft_ep *ep, peer_test_fn *ends)
 		if (ends(PEER(node)) && weft_peer_has_undelivered(PEER(node)))
 			weft_peer_log_undelivered(
 				ep, PEER(node),
-				is_bounded() ? "FI_WEFT_LINGER_MS has run out" :
-					       "it has taken nothing for FI_WEFT_TIMEOUT_MS");
+				is_bounded() ?
+					"FI_WEFT_LINGER_MS has run out" :
+					"the peer has consumed nothing for FI_WEFT_TIMEOUT_MS");
 	}
 }
 
@@ -228,7 +229,7 @@ static void begin_closing(struct weft_ep *ep)
 
 static void end_connections(struct weft_ep *ep)
 {
-	log_undelivered(ep, is_any);
+	log_undelivered(ep, every_peer);
 	log_close(ep);
 	ep->tx.enabled = ep->rx.enabled = false;
 	weft_peers_disconnect(ep);
@@ -240,7 +241,7 @@ static void end_closing(struct weft_ep *ep)
 
 	if (ep->running)
 		weft_service_leave(&ep->service);
-	engine = lock_without_cma(ep, is_any);
+	engine = lock_without_cma(ep, every_peer);
 	ep->running = false;
 	end_connections(ep);
 	if (ep->rx_owner != ep) {
@@ -265,7 +266,7 @@ void weft_eps_stop(struct weft_ep *const *eps, size_t count)
 		begin_closing(eps[i]);
 		weft_engine_unlock_remote(engine);
 	}
-	linger(eps, count, is_drained, is_any);
+	linger(eps, count, is_drained, every_peer);
 	for (size_t i = 0; i < count; i++)
 		end_closing(eps[i]);
 }
@@ -310,7 +311,7 @@ bool weft_ep_exit_step(struct weft_ep *ep)
 		weft_ep_detach_buffers(ep);
 		weft_txq_update_fast_paths(ep);
 	}
-	return step(ep, &ep->exit_linger, may_exit, is_any);
+	return step(ep, &ep->exit_linger, may_exit, every_peer);
 }
 
 void weft_ep_exit(struct weft_ep *ep)
@@ -368,7 +369,7 @@ static void cancel_sends(struct weft_ep *ep)
 	weft_list_each(node, &ep->all_peers)
 		weft_rndv_cancel_all(ep, PEER(node));
 	weft_engine_unlock_remote(engine);
-	linger(&ep, 1, transmits_nothing, is_none);
+	linger(&ep, 1, transmits_nothing, no_peer);
 }
 
 static void unbind(struct weft_ep *ep, struct weft_ep_side *side, uint64_t counted)
@@ -424,9 +425,9 @@ int weft_ep_shut_down(struct weft_ep *ep)
 	if (!engine)
 		return -FI_EOPBADSTATE;
 	weft_engine_unlock_remote(engine);
-	linger(&ep, 1, has_delivered, is_any);
-	engine = lock_without_cma(ep, is_any);
-	log_undelivered(ep, is_any);
+	linger(&ep, 1, has_delivered, every_peer);
+	engine = lock_without_cma(ep, every_peer);
+	log_undelivered(ep, every_peer);
 	ret = weft_cm_disconnect(ep);
 	weft_socket_update(ep);
 	weft_engine_unlock_remote(engine);

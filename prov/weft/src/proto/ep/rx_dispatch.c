@@ -6,7 +6,6 @@
 #include "proto/ep_types/cm.h"
 #include "proto/msg/credit.h"
 #include "proto/msg/rx_msg.h"
-#include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
 #include "proto/rma/response.h"
 #include "proto/rma/rkey_cache.h"
@@ -165,8 +164,8 @@ WEFT_INLINE bool take_request_fast(struct weft_ep *ep, struct weft_chan *chan,
 static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, bool completed,
 				   bool ping_pong)
 {
-	static const struct weft_cq unread;
-	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
+	static const struct weft_cq no_cq;
+	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &no_cq;
 	const struct weft_key_table *keys = &ep->pd->keys;
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "proto/core/peer_map.h"
+#include "proto/core/send_op.h"
 #include "proto/ep/async_progress.h"
 #include "proto/ep/cm_events.h"
 #include "proto/ep/conn_events.h"
@@ -11,7 +12,6 @@
 #include "proto/ep_types/mcast.h"
 #include "proto/ep_types/socket.h"
 #include "proto/msg/peer_state.h"
-#include "proto/msg/send.h"
 #include "proto/msg/unexpected.h"
 #include "proto/persist/error_latch.h"
 #include "proto/persist/peer_state.h"
@@ -191,7 +191,8 @@ int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags
 
 	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
 		if ((flags & WEFT_CNTR_FLAG(role)) && ep->cntrs[role]) {
-			weft_warn(EP_CTRL, "the endpoint already has a counter for that\n");
+			weft_warn(EP_CTRL,
+				  "the endpoint already has a counter for one of these flags\n");
 			return -FI_EINVAL;
 		}
 	}

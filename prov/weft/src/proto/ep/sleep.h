@@ -5,6 +5,8 @@
 #ifndef WEFT_PROTO_EP_SLEEP_H
 #define WEFT_PROTO_EP_SLEEP_H
 
+#include <sys/types.h>
+
 #include "proto/core/wait.h"
 
 /*

@@ -8,7 +8,6 @@
 #include "proto/ep/tx_dispatch.h"
 #include "proto/ep_types/mcast.h"
 #include "proto/msg/recv.h"
-#include "proto/msg/send.h"
 
 #define TRIGGER(node, member) weft_container(node, struct trigger, member)
 
@@ -102,9 +101,9 @@ static void fire(struct weft_deferred_cb *cb)
 static struct trigger *next_due(const struct weft_cntr *cntr)
 {
 	const struct weft_heap *heaps = cntr->triggers->heaps;
-	const uint64_t ends = weft_add_saturating(cntr->value, cntr->errors);
+	const uint64_t completions = weft_add_saturating(cntr->value, cntr->errors);
 	struct weft_heap_node *due = weft_heap_min(&heaps[SUCCESSES], cntr->value);
-	struct weft_heap_node *work = weft_heap_min(&heaps[ALL_COMPLETIONS], ends);
+	struct weft_heap_node *work = weft_heap_min(&heaps[ALL_COMPLETIONS], completions);
 
 	if (!due || (work && weft_heap_before(work, due)))
 		due = work;
@@ -121,7 +120,7 @@ static void check_triggers(struct weft_cntr *cntr)
 	}
 }
 
-static void keep_arguments(struct trigger *trigger)
+static void copy_arguments(struct trigger *trigger)
 {
 	const struct weft_task *task = &trigger->task;
 	const uint64_t added = WEFT_OP_TRIGGERED | (trigger->cond.work ? WEFT_OP_DEFERRED : 0);
@@ -169,16 +168,16 @@ static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task 
 		return -FI_ENOMEM;
 	}
 
-	keep_arguments(trigger);
+	copy_arguments(trigger);
 	weft_list_init(&trigger->ep_entry);
 	if (task->ep)
 		weft_list_append(&task->ep->triggers, &trigger->ep_entry);
 	if (task->cntr)
 		task->cntr->pending_updates++;
 	if (cond->work) {
-		const uint64_t number = weft_pool_index(&triggers->pool, trigger);
+		const uint64_t index = weft_pool_index(&triggers->pool, trigger);
 
-		memcpy(cond->work, &number, sizeof(number));
+		memcpy(cond->work, &index, sizeof(index));
 	}
 	cond->cntr->trigger_count++;
 	check_triggers(cond->cntr);
@@ -270,10 +269,10 @@ bool weft_trigger_cancel(struct weft_ep *ep, const void *context)
 bool weft_trigger_cancel_work(struct weft_cntr *cntr, const struct fi_context2 *work)
 {
 	struct trigger *trigger;
-	uint64_t number;
+	uint64_t index;
 
-	memcpy(&number, work, sizeof(number));
-	trigger = cntr->triggers ? weft_pool_find(&cntr->triggers->pool, number) : NULL;
+	memcpy(&index, work, sizeof(index));
+	trigger = cntr->triggers ? weft_pool_find(&cntr->triggers->pool, index) : NULL;
 	if (!trigger || !trigger->cond.cntr || trigger->cond.work != work)
 		return false;
 	drop(trigger);

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "proto/core/ctrl.h"
+#include "proto/core/send_op.h"
 #include "proto/ep_types/socket.h"
-#include "proto/msg/send.h"
 #include "proto/rma/rma_op.h"
 
 #define LOSS_FORMAT "messages to %s that had completed or were injected may be lost: %s\n"

@@ -18,8 +18,8 @@ static void keep_data(struct weft_cm *cm, struct weft_body data)
  * Sends the first packet on a channel. The channel is empty, so only a lack of memory can fail
  * this.
  */
-static void put(struct weft_chan *chan, uint16_t kind, const uint64_t *words, size_t count,
-		struct weft_body data)
+static void send_cm_pkt(struct weft_chan *chan, uint16_t kind, const uint64_t *words, size_t count,
+			struct weft_body data)
 {
 	const size_t hdr_len = count * WEFT_WORD;
 	uint8_t *bytes = weft_chan_reserve(chan, hdr_len + data.len);
@@ -58,7 +58,7 @@ int weft_cm_connect(struct weft_ep *ep, const struct weft_addr *listener, struct
 
 void weft_cm_send_connect(const struct weft_ep *ep)
 {
-	put(ep->cm.peer->conn.chan, WEFT_PKT_CONNECT, NULL, 0, weft_cm_kept_data(&ep->cm));
+	send_cm_pkt(ep->cm.peer->conn.chan, WEFT_PKT_CONNECT, NULL, 0, weft_cm_kept_data(&ep->cm));
 }
 
 int weft_cm_expect(struct weft_ep *ep, const struct weft_addr *active)
@@ -76,10 +76,11 @@ static void reply(const struct weft_peer *peer, const struct weft_addr *accepted
 	if (!weft_peer_up(peer))
 		return;
 	if (accepted)
-		put(peer->conn.chan, WEFT_PKT_ACCEPT,
-		    (uint64_t[]){ ntohs(accepted->port), be64toh(accepted->instance) }, 2, data);
+		send_cm_pkt(peer->conn.chan, WEFT_PKT_ACCEPT,
+			    (uint64_t[]){ ntohs(accepted->port), be64toh(accepted->instance) }, 2,
+			    data);
 	else
-		put(peer->conn.chan, WEFT_PKT_REJECT, NULL, 0, data);
+		send_cm_pkt(peer->conn.chan, WEFT_PKT_REJECT, NULL, 0, data);
 }
 
 void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, struct weft_body data)

@@ -46,13 +46,13 @@ static inline struct weft_body weft_cm_data(const void *bytes, size_t len)
  * WEFT_CM_DATA_MAX bytes. Returns 0 or -FI_ENOMEM.
  */
 int weft_cm_connect(struct weft_ep *ep, const struct weft_addr *listener, struct weft_body data);
+/* Sends CONNECT, once the channel to the listener is up. */
+void weft_cm_send_connect(const struct weft_ep *ep);
 /*
  * Passive side: makes a running endpoint in WEFT_CM_IDLE wait for the connection from @active.
  * Returns 0 or -FI_ENOMEM.
  */
 int weft_cm_expect(struct weft_ep *ep, const struct weft_addr *active);
-/* Sends CONNECT, once the channel to the listener is up. */
-void weft_cm_send_connect(const struct weft_ep *ep);
 
 /* Listener: sends an ACCEPT that names @accepted, or a REJECT if that is NULL. May free @peer. */
 void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, struct weft_body data);

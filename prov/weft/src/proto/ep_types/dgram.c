@@ -33,17 +33,17 @@ ssize_t weft_ep_dgram_send(struct weft_ep *ep, struct weft_peer *peer, const str
 {
 	const struct weft_comp_info comp = weft_op_comp_info(op);
 	const bool at_once = weft_peer_up(peer);
-	struct weft_op bare = *op;
+	struct weft_op inner = *op;
 	ssize_t ret;
 
-	bare.flags &= ~(WEFT_COMPLETION_LEVELS | FI_FENCE);
+	inner.flags &= ~(WEFT_COMPLETION_LEVELS | FI_FENCE);
 	if (at_once) {
-		bare.flags = (op->flags & ON_THE_WIRE) | UNREPORTED;
-		bare.context = NULL;
-		bare.cntr = NULL;
+		inner.flags = (op->flags & ON_THE_WIRE) | UNREPORTED;
+		inner.context = NULL;
+		inner.cntr = NULL;
 	}
-	bare.flags |= WEFT_OP_EAGER;
-	ret = weft_send_to(ep, peer, &bare);
+	inner.flags |= WEFT_OP_EAGER;
+	ret = weft_send_to(ep, peer, &inner);
 	if (weft_likely(!ret))
 		peer->txq.stalled_at = 0;
 	else if (ret != -FI_EAGAIN || is_worth_retrying(peer, op->flags))

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "proto/core/peer_map.h"
 #include "proto/msg/rx_msg.h"
-#include "proto/msg/send.h"
 
 #define BATCH 32
 
@@ -37,7 +36,7 @@ static const struct weft_mcast_group *find(const struct weft_ep *ep, fi_addr_t a
  * Returns an unused group address. The counter is process-wide, so that a stale address, or one
  * from another endpoint, matches no group.
  */
-static fi_addr_t fresh_addr(const struct weft_ep *ep)
+static fi_addr_t new_mc_addr(const struct weft_ep *ep)
 {
 	static _Atomic uint32_t count;
 	fi_addr_t addr;
@@ -57,13 +56,13 @@ int weft_ep_join(struct weft_ep *ep, struct weft_mc_join *join, const struct wef
 	int ret;
 
 	if ((attr.sends && !ep->tx.enabled) || (attr.receives && !ep->rx.enabled)) {
-		weft_warn(EP_CTRL, "an endpoint joins groups after fi_enable\n");
+		weft_warn(EP_CTRL, "the endpoint must be enabled before fi_join\n");
 		return -FI_EOPBADSTATE;
 	}
 	ret = weft_mcast_join(&ep->transport, &attr, &join->group);
 	if (ret)
 		return ret;
-	join->addr = fresh_addr(ep);
+	join->addr = new_mc_addr(ep);
 	weft_hash_add(&ep->mc_joins, &join->entry, weft_mix(join->addr));
 	return 0;
 }
@@ -76,7 +75,7 @@ void weft_ep_leave(struct weft_ep *ep, struct weft_mc_join *join)
 	weft_mcast_leave(&ep->transport, join->group);
 }
 
-static int refuse(int error, const char *why)
+static int log_error(int error, const char *why)
 {
 	weft_warn(EP_DATA, "%s\n", why);
 	return -error;
@@ -87,13 +86,15 @@ static int check(const struct weft_ep *ep, const struct weft_op *op,
 		 const struct weft_mcast_group *group)
 {
 	if ((op->flags & FI_MULTICAST) && !weft_ep_has_caps(ep, FI_MULTICAST))
-		return refuse(FI_EBADFLAGS, "the endpoint lacks the capability FI_MULTICAST");
+		return log_error(FI_EBADFLAGS, "the endpoint lacks the capability FI_MULTICAST");
 	if (!group)
-		return refuse(FI_EINVAL, "the address names no group that the endpoint has joined");
+		return log_error(FI_EINVAL,
+				 "the address names no group that the endpoint has joined");
 	if (!(op->flags & (FI_MULTICAST | FI_INJECT)))
-		return refuse(FI_EINVAL, "a send to a group needs the flag FI_MULTICAST");
+		return log_error(FI_EINVAL, "a send to a group needs the flag FI_MULTICAST");
 	if (!group->sends)
-		return refuse(FI_EOPNOTSUPP, "the endpoint has joined this group only to receive");
+		return log_error(FI_EOPNOTSUPP,
+				 "the endpoint has joined this group only to receive");
 	return 0;
 }
 

@@ -37,7 +37,7 @@ static bool is_stream(const struct weft_ep *ep)
 	return ep->attr.kind == WEFT_EP_STREAM;
 }
 
-static bool is_over(const struct weft_ep *ep)
+static bool has_ended(const struct weft_ep *ep)
 {
 	return ep->cm.state > WEFT_CM_CONNECTED;
 }
@@ -106,10 +106,11 @@ static void flush(struct weft_ep *ep)
 /* Returns how many bytes the next piece of a stream may carry. */
 static size_t stream_room(const struct weft_ep *ep)
 {
-	const uint32_t credit = ep->connected_peer ? ep->connected_peer->eager.credits : 0;
+	const uint32_t credits = ep->connected_peer ? ep->connected_peer->eager.credits : 0;
 
-	return ep->socket->has_pending || credit <= RESERVE ? 0 :
-							      weft_min(credit - RESERVE, PIECE_MAX);
+	return ep->socket->has_pending || credits <= RESERVE ?
+		       0 :
+		       weft_min(credits - RESERVE, PIECE_MAX);
 }
 
 /* Whether a send on an enabled endpoint would return something other than -FI_EAGAIN. */
@@ -117,11 +118,12 @@ static bool is_writable(const struct weft_ep *ep)
 {
 	if (!is_stream(ep))
 		return ep->tx.enabled && !ep->socket->has_pending;
-	return is_over(ep) || ep->socket->state != WEFT_STREAM_OPEN || stream_room(ep);
+	return has_ended(ep) || ep->socket->state != WEFT_STREAM_OPEN || stream_room(ep);
 }
 
 /* Returns a piece of up to @room bytes of @op, starting at @offset. The piece uses @iov. */
-static struct weft_op cut(const struct weft_op *op, size_t offset, size_t room, struct iovec *iov)
+static struct weft_op next_piece(const struct weft_op *op, size_t offset, size_t room,
+				 struct iovec *iov)
 {
 	struct weft_op piece = { .iov = iov };
 
@@ -149,7 +151,7 @@ static ssize_t send_stream(struct weft_ep *ep, const struct weft_op *op)
 	}
 	while (done < op->len && !ret) {
 		struct iovec iov[WEFT_IOV_MAX];
-		const struct weft_op piece = cut(op, done, stream_room(ep), iov);
+		const struct weft_op piece = next_piece(op, done, stream_room(ep), iov);
 
 		ret = piece.len ? inject_or_buffer(ep, ep->connected_peer, piece) : -FI_EAGAIN;
 		done += ret ? 0 : piece.len;
@@ -201,7 +203,7 @@ ssize_t weft_socket_send(struct weft_ep *ep, const struct weft_op *op)
 	return ret;
 }
 
-static struct weft_list *arrivals(struct weft_ep *ep)
+static struct weft_list *unexpected_list(struct weft_ep *ep)
 {
 	return &weft_ep_match(ep, false)->arrived;
 }
@@ -212,7 +214,7 @@ static struct weft_list *arrivals(struct weft_ep *ep)
  */
 static struct weft_unexpected *next_message(struct weft_ep *ep)
 {
-	weft_list_each(node, arrivals(ep)) {
+	weft_list_each(node, unexpected_list(ep)) {
 		if (weft_unexpected_is_whole(UNEXPECTED(node)))
 			return UNEXPECTED(node);
 		if (UNEXPECTED(node)->lost)
@@ -223,7 +225,7 @@ static struct weft_unexpected *next_message(struct weft_ep *ep)
 
 static bool is_readable(struct weft_ep *ep)
 {
-	return next_message(ep) || is_over(ep);
+	return next_message(ep) || has_ended(ep);
 }
 
 /* Returns the result of a receive on a stream with no data and no end-of-stream marker to read. */
@@ -246,7 +248,7 @@ static ssize_t recv_stream(struct weft_ep *ep, const struct weft_op *op)
 
 	if (!next_message(ep))
 		return empty_stream_result(ep);
-	weft_list_each(node, arrivals(ep)) {
+	weft_list_each(node, unexpected_list(ep)) {
 		struct weft_unexpected *unexp = UNEXPECTED(node);
 		struct weft_body body;
 
@@ -278,8 +280,8 @@ static ssize_t recv_datagram(struct weft_ep *ep, const struct weft_op *op)
 	 */
 	if (!(op->flags & FI_PEEK))
 		weft_unexpected_discard(unexp);
-	else if (arrivals(ep)->next != &unexp->arrived.order)
-		weft_list_move(arrivals(ep)->next, &unexp->arrived.order);
+	else if (unexpected_list(ep)->next != &unexp->arrived.order)
+		weft_list_move(unexpected_list(ep)->next, &unexp->arrived.order);
 	if (body.len <= op->len)
 		return (ssize_t)body.len;
 	weft_warn(EP_DATA, "a datagram of %zu bytes does not fit %zu\n", body.len, op->len);
