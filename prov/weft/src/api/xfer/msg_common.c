@@ -57,23 +57,21 @@ WEFT_INLINE int check_send(struct fid_ep *fid, struct weft_op *op, void *const *
 
 /*
  * Programs written for the tcp provider post a NULL buffer with a length where they expect an empty
- * message. On FI_EP_MSG or a shared receive context, that becomes a receive of 0 bytes. Any other
- * invalid vector returns -FI_EINVAL.
+ * message. On FI_EP_MSG or a shared receive context, that becomes a receive of 0 bytes.
  */
-static WEFT_COLD int allow_null_buffer(struct fid_ep *fid, struct weft_op *op)
+static WEFT_COLD bool allows_null_buffer(struct fid_ep *fid, const struct weft_op *op)
 {
-	if (op->iov_count != 1 || !op->iov || (op->flags & FI_MULTI_RECV) ||
-	    (weft_ep_of(fid)->attr.kind != WEFT_EP_MSG && fid->fid.fclass != FI_CLASS_SRX_CTX))
-		return -FI_EINVAL;
-	op->iov_count = 0;
-	op->len = 0;
-	return 0;
+	return !(op->flags & FI_MULTI_RECV) &&
+	       (weft_ep_of(fid)->attr.kind == WEFT_EP_MSG || fid->fid.fclass == FI_CLASS_SRX_CTX);
 }
 
 WEFT_INLINE int check_recv(struct fid_ep *fid, struct weft_op *op, void *const *desc)
 {
+	if (weft_unlikely(op->iov_count == 1 && op->iov && !op->iov->iov_base) &&
+	    allows_null_buffer(fid, op))
+		op->iov_count = 0;
 	if (weft_unlikely(weft_api_check_iov(op->iov, op->iov_count, &op->len)))
-		return allow_null_buffer(fid, op);
+		return -FI_EINVAL;
 	if (weft_unlikely((op->flags & FI_MULTI_RECV) && op->iov_count != 1))
 		return weft_api_error(EP_DATA, FI_EINVAL, "FI_MULTI_RECV takes one buffer\n");
 	return check_descs(fid, op, desc, FI_RECV);
