@@ -35,7 +35,7 @@ struct echo {
 	char errmsg[TEXT_MAX];
 };
 
-/* A process that will send must call this before provider_open(). */
+/* Unsets FI_WEFT_MR_MODE. A process that will send must call this before provider_open(). */
 void echo_prepare(void);
 
 /*

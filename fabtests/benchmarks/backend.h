@@ -29,7 +29,7 @@ enum backend_type { BACKEND_RDM, BACKEND_MSG, BACKEND_DGRAM };
 struct backend_config {
 	const char *provider;
 	enum backend_type type;
-	const char *interface; /* network interface to use; NULL stays on this host */
+	const char *interface; /* network interface to use, or NULL if all ranks are on this host */
 	const char *address; /* IP address of @interface, or loopback's */
 	bool one_sided;
 	bool delivered; /* one-sided operations ask for FI_DELIVERY_COMPLETE */

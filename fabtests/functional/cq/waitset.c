@@ -99,7 +99,7 @@ static void sleep_natively(const struct node *node, struct fid *fid)
 	close(loop);
 }
 
-static const char *const ways[] = { "call", "yield", "native fd", "native pollfd", NULL };
+static const char *const wait_methods[] = { "call", "yield", "native fd", "native pollfd", NULL };
 
 static enum fi_wait_obj wait_obj_for_variant(void)
 {
@@ -142,7 +142,7 @@ static void send_rounds(const struct node *node)
 	meet_with_progress(node, 0);
 }
 
-TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, ways)
+TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, wait_methods)
 {
 	struct node node = team_open(2, NULL), second = node, views[2];
 	struct fid_wait *set;
@@ -189,7 +189,7 @@ TEST_EACH(a_wait_set_wakes_for_a_queue_and_a_counter_of_two_domains, ways)
 	team_close(&node);
 }
 
-TEST_EACH(a_wait_set_wakes_for_a_connection_request, ways)
+TEST_EACH(a_wait_set_wakes_for_a_connection_request, wait_methods)
 {
 	struct fid_wait *set;
 	struct cm_node cm;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Sends up to FI_WEFT_EAGER_MAX complete with no receive posted, whichever way shm carries them. */
+/* Sends up to FI_WEFT_EAGER_MAX complete with no receive posted, whichever protocol shm uses. */
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>

@@ -238,9 +238,9 @@ NET_TEST(another_user_on_another_host_is_refused)
 	team_close(&node);
 }
 
-static const char *const ways_to_cross[] = { "native", "sockaddr", "native, lossy", NULL };
+static const char *const connect_variants[] = { "native", "sockaddr", "native, lossy", NULL };
 
-NET_TEST_EACH(two_hosts_that_connect_to_each_other_at_once_lose_nothing, ways_to_cross)
+NET_TEST_EACH(two_hosts_that_connect_to_each_other_at_once_lose_nothing, connect_variants)
 {
 	const struct setup setup = { .addr_format = variant_has("sockaddr") ? FI_SOCKADDR_IN : 0 };
 	const uint64_t rounds = variant_has("lossy") ? 10 : 60;
@@ -297,9 +297,9 @@ NET_TEST_EACH(a_burst_arrives_though_its_sender_never_calls_again, networks)
 	team_close(&node);
 }
 
-static const char *const ways_to_sleep[] = { "sread", "poll", NULL };
+static const char *const wait_methods[] = { "sread", "poll", NULL };
 
-NET_TEST_EACH(a_remote_message_wakes_a_sleeper, ways_to_sleep)
+NET_TEST_EACH(a_remote_message_wakes_a_sleeper, wait_methods)
 {
 	static const size_t lens[] = { 8, 5000, MIB };
 	struct node node = testbed_open("01", &(struct setup){ .cq.wait_obj = FI_WAIT_FD });
@@ -326,9 +326,9 @@ NET_TEST_EACH(a_remote_message_wakes_a_sleeper, ways_to_sleep)
 	team_close(&node);
 }
 
-static const char *const ways_to_idle[] = { "blocked", "away", NULL };
+static const char *const idle_modes[] = { "blocked", "away", NULL };
 
-NET_TEST_EACH(an_idle_process_with_remote_peers_uses_under_two_percent_of_a_core, ways_to_idle)
+NET_TEST_EACH(an_idle_process_with_remote_peers_uses_under_two_percent_of_a_core, idle_modes)
 {
 	struct node node;
 	struct fi_cq_tagged_entry entry;

@@ -351,12 +351,11 @@ static bool close_during(const struct side *side, bool write, bool stop)
 	return board->words[0];
 }
 
-static const char *const ways_to_close[] = { "write", "read", "write, stopped", "read, stopped",
-					     NULL };
+static const char *const close_variants[] = { "write", "read", "write, stopped", "read, stopped",
+					      NULL };
 
-SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, ways_to_close)
+SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, close_variants)
 {
-	const char *way = variant;
 	struct side side;
 
 	/* The race that this test looks for needs two CPUs at the same instant. */
@@ -364,7 +363,7 @@ SHM_TEST_EACH(closing_a_region_under_cross_memory_attach_is_safe, ways_to_close)
 	variant = "";
 	side = side_open(64 * MIB, NULL);
 	exchange(&side.node, side.other);
-	for (int tries = 0; !close_during(&side, strstr(way, "write"), strstr(way, "stopped"));)
+	for (int tries = 0; !close_during(&side, variant_has("write"), variant_has("stopped"));)
 		CHECK(++tries < 20);
 	fill(side.own.bytes, MIB, 3);
 	POST(&side.node, write_flags(&side, 0, MIB, side.peer, NULL, 0));

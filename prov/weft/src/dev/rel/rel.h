@@ -198,9 +198,9 @@ struct weft_rel_conn {
 	bool ack_req_pending; /* an ACK that requests an ack must be sent */
 	uint64_t srtt;
 	uint64_t rttvar;
-	uint64_t last_tx; /* when data, a probe or a handshake datagram was last sent */
+	uint64_t last_tx; /* when data or a handshake was last sent, or a probe sent or skipped */
 	uint64_t last_probe; /* when a probe was last sent and not skipped */
-	uint64_t last_progress; /* when the ack last advanced, or sending restarted */
+	uint64_t last_progress; /* when the ack last advanced, or sending resumed after idling */
 	uint64_t loss_due; /* when to run loss detection again */
 	uint64_t retry_due; /* when to send again after the device returned -EAGAIN */
 	struct weft_cubic cubic;

@@ -64,7 +64,7 @@ static struct weft_sndbuf_block *make_block(size_t kind)
 	return block;
 }
 
-/* Returns a block, or NULL. The most recently freed block is the likeliest to be in the cache. */
+/* Returns a block, or NULL. Reuses the last block freed, which is likeliest to be cached. */
 static struct weft_sndbuf_block *pool_get(struct weft_block_pool *pool, size_t kind)
 {
 	struct weft_sndbuf_block *block;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The access path of a region that plain copies must not touch: one that is persistent, made of
- * blocks, or both. Offsets are those that peers see, in the root region.
+ * Reading and writing a persistent or block region, which must not be accessed with memcpy().
+ * Offsets are as peers see them, in the outermost region and not in a window or sub-region.
  *
  * Blocks:  a block is read or replaced whole. A partial write first reads and checks the block.
  * Errors:  a failed write may have stored the bytes before the point of failure.

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The target's access check, which every RMA or atomic request passes before a byte is moved.
+ * The target's access check, made before a byte is moved. For a short request,
+ * weft_rma_on_request_fast() first tries a check of its own, and leaves any failure to this one.
  *
  * Threads: the caller holds the engine lock.
  */
