@@ -346,19 +346,19 @@ void loopback_forge_batch(struct weft_chan *chan, uint64_t *seed)
 /* Corrupts one byte: mostly of a record that is about to be read, or else of a control word. */
 void loopback_corrupt_shm(struct weft_chan *chan, uint64_t *seed)
 {
-	struct weft_shm_direction *direction = weft_shm_chan(chan)->in;
+	struct weft_shm_lane *lane = weft_shm_chan(chan)->in;
 	const struct iovec places[] = {
-		{ weft_ring_line(&direction->ring, chan->rx.tail), WEFT_RING_HEADER },
-		{ weft_ring_line(&direction->ring, chan->rx.tail), WEFT_CACHE_LINE },
-		{ weft_ring_line(&direction->ring, chan->rx.tail + (uint32_t)pick_below(seed, 8)),
+		{ weft_ring_line(&lane->ring, chan->rx.tail), WEFT_RING_HEADER },
+		{ weft_ring_line(&lane->ring, chan->rx.tail), WEFT_CACHE_LINE },
+		{ weft_ring_line(&lane->ring, chan->rx.tail + (uint32_t)pick_below(seed, 8)),
 		  WEFT_CACHE_LINE },
-		{ &direction->ring.written, sizeof(uint32_t) },
-		{ &direction->ring.consumed, sizeof(uint32_t) },
-		{ &direction->ring.inactive, sizeof(uint32_t) },
-		{ &direction->bounce_consumed, sizeof(uint32_t) },
-		{ &direction->want_nontemporal, 2 * sizeof(uint32_t) },
-		{ &direction->reads_unguarded, 2 * sizeof(uint32_t) },
-		{ direction->write_cost, sizeof(direction->write_cost) },
+		{ &lane->ring.written, sizeof(uint32_t) },
+		{ &lane->ring.consumed, sizeof(uint32_t) },
+		{ &lane->ring.inactive, sizeof(uint32_t) },
+		{ &lane->bounce_consumed, sizeof(uint32_t) },
+		{ &lane->want_nontemporal, 2 * sizeof(uint32_t) },
+		{ &lane->reads_unguarded, 2 * sizeof(uint32_t) },
+		{ lane->write_cost, sizeof(lane->write_cost) },
 		{ chan->transport->doorbell, 3 * sizeof(uint64_t) },
 	};
 	const struct iovec place =
