@@ -173,7 +173,7 @@ struct weft_peer {
 
 static_assert(offsetof(struct weft_peer, eager.rx_recv) <= WEFT_CACHE_LINE,
 	      "a short message uses the first cache line");
-static_assert(offsetof(struct weft_peer, rma.tagged_ops) <= 3 * WEFT_CACHE_LINE,
+static_assert(offsetof(struct weft_peer, rma.tagged_ops) <= (size_t)3 * WEFT_CACHE_LINE,
 	      "a short RMA operation uses the first three cache lines");
 static_assert(sizeof(struct weft_peer) <= 640, "an idle peer and its channel cost under 2 KiB");
 
