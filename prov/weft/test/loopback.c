@@ -294,7 +294,7 @@ static void scripted_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 	struct scripted_chan *scripted = weft_container(chan, struct scripted_chan, chan);
 
 	scripted->next++;
-	weft_chan_set_pending(chan, --scripted->left);
+	chan->pending = --scripted->left;
 }
 
 void scripted_chan_init(struct scripted_chan *scripted, const struct weft_chan *real,
@@ -309,7 +309,7 @@ void scripted_chan_init(struct scripted_chan *scripted, const struct weft_chan *
 		count
 	};
 	weft_chan_init_ringless(&scripted->chan);
-	weft_chan_set_pending(&scripted->chan, count);
+	scripted->chan.pending = count;
 }
 
 /*

@@ -62,7 +62,7 @@ int weft_transport_find_doorbell_bit(struct weft_transport *transport)
 
 void weft_transport_add_chan(struct weft_transport *transport, struct weft_chan *chan)
 {
-	if (!chan->ringless)
+	if (weft_chan_has_rings(chan))
 		transport->chans[chan->doorbell_bit] = chan;
 	weft_list_init(&chan->ready_entry);
 }
@@ -97,7 +97,7 @@ void weft_transport_remove_chan(struct weft_transport *transport, struct weft_ch
 			deactivate(transport, i);
 	}
 	weft_list_detach(&chan->ready_entry);
-	if (!chan->ringless)
+	if (weft_chan_has_rings(chan))
 		transport->chans[chan->doorbell_bit] = NULL;
 }
 
@@ -142,7 +142,7 @@ void weft_transport_chan_polled(struct weft_transport *transport, struct weft_ch
 		chan->streak_arm_count = transport->arm_count;
 		chan->streak = 0;
 	}
-	if (!chan->ringless && chan->active_state == INACTIVE &&
+	if (weft_chan_has_rings(chan) && chan->active_state == INACTIVE &&
 	    ++chan->streak >= ACTIVATE_STREAK) {
 		chan->streak = 0;
 		if (transport->active_count < WEFT_ACTIVE_SET_MAX) {
@@ -221,9 +221,13 @@ static void run_periodic(struct weft_transport *transport)
 		sweep(transport);
 	}
 	transport->progress_interval = transport->polls_until_progress = SWEEP_POLLS;
-	if (transport->net)
-		interval = transport->net_ops->poll(transport->net);
-	transport->net_poll_cost = NET_POLL_COST / interval;
+	transport->net_poll_cost = 0;
+	for (uint32_t i = 0; i < transport->nets.count; i++) {
+		const uint32_t polls = transport->nets.open[i]->ops->poll(transport->nets.open[i]);
+
+		interval = (uint32_t)weft_min(interval, polls);
+		transport->net_poll_cost += NET_POLL_COST / polls;
+	}
 	/*
 	 * The device's poll may have called weft_transport_request_progress(); keep that request.
 	 */
@@ -251,7 +255,7 @@ void weft_transport_progress_within(struct weft_transport *transport, uint32_t p
 	}
 }
 
-static void clear_wakeups(const struct weft_transport *transport)
+static void clear_wakeups(struct weft_transport *transport)
 {
 	struct epoll_event events[WAKEUP_BATCH];
 	const int count = epoll_wait(transport->data_fd, events, WAKEUP_BATCH, 0);
@@ -262,7 +266,7 @@ static void clear_wakeups(const struct weft_transport *transport)
 
 		if (!conn)
 			weft_event_clear(transport->wake_fd);
-		else if (events[i].data.ptr != &transport->net && conn->state == WEFT_CONN_UP)
+		else if (!weft_net_of_tag(transport, conn) && conn->state == WEFT_CONN_UP)
 			recv(conn->unix_peer.socket, &byte, sizeof(byte), MSG_DONTWAIT);
 	}
 }
@@ -294,7 +298,10 @@ static void deactivate_all(struct weft_transport *transport)
  */
 bool weft_transport_arm(struct weft_transport *transport)
 {
-	const bool net_idle = !transport->net || transport->net_ops->arm(transport->net);
+	bool net_idle = true;
+
+	for (uint32_t i = 0; i < transport->nets.count; i++)
+		net_idle &= transport->nets.open[i]->ops->arm(transport->nets.open[i]);
 
 	clear_wakeups(transport);
 	if (transport->active_count)

@@ -11,7 +11,9 @@ int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 	int ret = -FI_ENODEV;
 
 	*alt_dev = NULL;
-	for (size_t i = 0; ret && (device = weft_device_allowed(i)) && !device->net; i++) {
+	for (size_t i = 0; ret && (device = weft_device_allowed(i)) &&
+			   weft_device_number(device) != WEFT_DEVICE_UDP;
+	     i++) {
 		if (!device->alt_dev)
 			continue;
 		tried = device;

@@ -43,8 +43,8 @@ struct weft_alt_dev_ops {
 
 	/*
 	 * Moves the descriptors that signal arrivals into the given epoll set, or with -1 out of
-	 * any set. Their epoll data pointer is &transport->net. On failure they stay where they
-	 * were.
+	 * any set. Their epoll data pointer is the weft_net_tag() of udp. On failure they stay
+	 * where they were.
 	 */
 	int (*set_epoll)(struct weft_alt_dev *alt_dev, int epoll_fd);
 	/*
@@ -53,8 +53,8 @@ struct weft_alt_dev_ops {
 	 */
 	bool (*arm)(struct weft_alt_dev *alt_dev);
 	/*
-	 * Called after any event on transport->control_fd whose data pointer is &transport->net.
-	 * The device may add its own descriptors to control_fd.
+	 * Called after any event on transport->control_fd whose data pointer is the weft_net_tag()
+	 * of udp. The device may add its own descriptors to control_fd.
 	 */
 	void (*control)(struct weft_alt_dev *alt_dev);
 

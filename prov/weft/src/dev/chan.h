@@ -8,8 +8,8 @@
  *   Doorbell: weft_chan_notify() notifies the peer of everything committed so far.
  *   Poll:     peek at a packet, use it in place, consume it; release once after a batch.
  *   Bulk:     weft_chan_put() copies as much of a long body as suits the device.
- *   Rings:    where the two ends share rings, the calls for short packets are inlined. A channel
- *             without rings gets dummy rings that divert every call to its device.
+ *   Rings:    where the two ends share rings, the calls for short packets are inlined. For any
+ *             other channel tx and rx stay zeroed, and every call goes to its device.
  *   CMA:      optional. Copies directly between the two processes' buffers. See also rdma.h.
  *   Threads:  the caller serializes all calls on a transport and its channels. No call blocks.
  *   Errors:   a channel that detects a protocol violation sets chan->error, and reports no room
@@ -34,8 +34,8 @@
 struct weft_alt_dev_ops;
 struct weft_conn;
 struct weft_device;
-struct weft_mcast_ops;
-struct weft_net;
+
+struct weft_net_ops;
 struct weft_transport;
 
 /* A received packet. The peer can change the bytes at any time, so read each byte only once. */
@@ -63,7 +63,8 @@ struct weft_chan {
 	/* A commit puts the packet in the peer's memory, so delivery needs nothing more of us. */
 	bool commit_delivers;
 
-	bool ringless; /* no shared rings and no doorbell bit; the device marks the channel ready */
+	bool pending; /* without rings: peek() may find a packet. The device marks such a channel
+			 ready */
 	const struct weft_device *device;
 	struct weft_transport *transport;
 
@@ -132,37 +133,6 @@ struct weft_cma_ops {
 	void (*revoke)(struct weft_chan *chan);
 	/* Returns true if a copy that the peer began before revoke() may still touch our memory. */
 	bool (*in_flight)(struct weft_chan *chan);
-};
-
-/*
- * Operations of a network device: one that reaches other hosts. Such a device has a struct weft_net
- * for each transport, and its own handshake.
- */
-struct weft_net_ops {
-	int (*open)(struct weft_transport *transport, struct weft_net **net);
-	void (*close)(struct weft_net *net);
-	/*
-	 * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() follows.
-	 */
-	int (*connect)(struct weft_net *net, struct weft_conn *conn);
-	/*
-	 * Receives, and marks channels ready. Returns the number of the user's polls until the next
-	 * call.
-	 */
-	uint32_t (*poll)(struct weft_net *net);
-	/*
-	 * Sends acks and responses, after poll() and the handling of packets. Returns true to be
-	 * polled again at once.
-	 */
-	bool (*flush)(struct weft_net *net);
-	/* The device's part of weft_transport_arm(), with the same return value. */
-	bool (*arm)(struct weft_net *net);
-	/* Handles an event on transport->control_fd whose data pointer is &transport->net. */
-	void (*control)(struct weft_net *net);
-	/* Returns true if the peers have acknowledged everything that was committed. */
-	bool (*drained)(struct weft_net *net);
-	void (*stat)(const struct weft_net *net, struct weft_transport_stat *stat);
-	const struct weft_mcast_ops *(*mcast_ops)(const struct weft_net *net);
 };
 
 struct weft_device {
@@ -236,16 +206,12 @@ struct weft_device {
 	const struct weft_cma_ops *cma;
 };
 
-/* Gives a zeroed channel dummy rings, for a device that has no shared rings. */
+/* Initializes a zeroed channel that has no rings, so that every commit is followed by notify(). */
 void weft_chan_init_ringless(struct weft_chan *chan);
 
-/*
- * Sets what weft_chan_pending() returns for a ringless channel. The dummy ring is all zeros, which
- * read as a valid mark at position 0 and at no other position.
- */
-WEFT_INLINE void weft_chan_set_pending(struct weft_chan *chan, bool pending)
+WEFT_INLINE bool weft_chan_has_rings(const struct weft_chan *chan)
 {
-	chan->rx.tail = !pending;
+	return chan->tx.ring;
 }
 
 /* Returns space for a packet of @len bytes, or NULL if there is no room now. */
@@ -258,7 +224,8 @@ WEFT_INLINE uint8_t *weft_chan_reserve(struct weft_chan *chan, size_t len)
 
 WEFT_INLINE void weft_chan_commit(struct weft_chan *chan, uint16_t kind, size_t len)
 {
-	if (weft_likely(len <= WEFT_RING_LINE_MAX && !chan->tx.false_mark_lines))
+	if (weft_likely(len <= WEFT_RING_LINE_MAX && weft_chan_has_rings(chan) &&
+			!chan->tx.false_mark_lines))
 		weft_ring_commit_line(&chan->tx, kind, len);
 	else
 		chan->device->commit(chan, kind, len);
@@ -344,7 +311,15 @@ static inline ssize_t weft_chan_put(struct weft_chan *chan, uint16_t kind, const
 	return chan->device->put(chan, kind, head, head_len, body, len);
 }
 
-WEFT_INLINE bool weft_chan_pending(const struct weft_chan *chan)
+/* Returns true if weft_chan_peek() may find a packet. */
+static inline bool weft_chan_pending(const struct weft_chan *chan)
+{
+	return weft_chan_has_rings(chan) ? weft_ring_pending(&chan->rx) : chan->pending;
+}
+
+/* The calls from here to weft_chan_consume_inline() are for a channel with rings only. */
+
+WEFT_INLINE bool weft_chan_ring_pending(const struct weft_chan *chan)
 {
 	return weft_ring_pending(&chan->rx);
 }

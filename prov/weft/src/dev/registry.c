@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/param.h"
+#include "dev/net.h"
 
 /* The default of FI_WEFT_DEVICES, best first. Any other device is used only on request. */
 static const uint8_t default_order[] = { WEFT_DEVICE_SHM, WEFT_DEVICE_VERBS, WEFT_DEVICE_UDP };
@@ -96,13 +97,37 @@ uint32_t weft_device_number(const struct weft_device *device)
 	return number;
 }
 
-const struct weft_device *weft_device_for_net(void)
+const struct weft_device *weft_device_for_net(size_t index)
 {
+	uint32_t seen = 0;
+
 	for (size_t i = 0; i < allowed; i++) {
-		if (!is_local(weft_device_allowed(i)))
-			return rows[WEFT_DEVICE_UDP].device;
+		const struct weft_device *device = weft_device_allowed(i);
+		const uint32_t number = device->alt_dev ? WEFT_DEVICE_UDP : order[i];
+
+		if (is_local(device) || (seen & 1U << number))
+			continue;
+		seen |= 1U << number;
+		if (!index--)
+			return rows[number].device;
 	}
 	return NULL;
+}
+
+bool weft_device_is_allowed(const struct weft_device *device)
+{
+	return weft_devices_allowed() & 1U << weft_device_number(device);
+}
+
+bool weft_devices_carry_mcast(void)
+{
+	const struct weft_device *device;
+
+	for (size_t i = 0; (device = weft_device_for_net(i)); i++) {
+		if (device->net->mcast_ops)
+			return true;
+	}
+	return false;
 }
 
 bool weft_devices_allow_udp(void)

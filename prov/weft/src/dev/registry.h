@@ -43,8 +43,15 @@ int weft_devices_choose(uint32_t theirs);
 /* Returns the allowed same-host device with @number, or NULL. */
 const struct weft_device *weft_device_get(uint32_t number);
 
-/* Returns the network device, or NULL if no allowed device reaches other hosts. */
-const struct weft_device *weft_device_for_net(void);
+/*
+ * Returns the @index'th network device to open, best first; NULL past the last. An allowed
+ * alternate-path device needs udp, in its place.
+ */
+const struct weft_device *weft_device_for_net(size_t index);
+bool weft_device_is_allowed(const struct weft_device *device);
+/* Returns true if an allowed device carries multicast groups. */
+bool weft_devices_carry_mcast(void);
+
 /* Returns true if udp may carry data, and does not only run handshakes for verbs or xdp. */
 bool weft_devices_allow_udp(void);
 /* Returns true if the network device is to carry same-host traffic as well. */

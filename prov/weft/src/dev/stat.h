@@ -39,4 +39,15 @@ struct weft_transport_stat {
 	bool gro;
 };
 
+/* Adds a device's counts of dropped input and rejected connections to @sum. */
+static inline void weft_transport_stat_add(struct weft_transport_stat *sum,
+					   const struct weft_transport_stat *stat)
+{
+	sum->unmatched += stat->unmatched;
+	sum->malformed += stat->malformed;
+	sum->forged += stat->forged;
+	sum->replayed += stat->replayed;
+	sum->conns_rejected += stat->conns_rejected;
+}
+
 #endif

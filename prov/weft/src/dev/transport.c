@@ -62,6 +62,7 @@ void weft_transport_init(struct weft_transport *transport, const struct weft_hos
 		.timer_fd = -1,
 		.doorbell_fd = -1,
 		.udp_fd = -1,
+		.tcp_fd = -1,
 		.listen_fd = -1,
 		.spare_fd = -1,
 	};
@@ -116,31 +117,52 @@ int weft_transport_set_creds(struct weft_transport *transport, const struct weft
 	return 0;
 }
 
-int weft_transport_open_net(struct weft_transport *transport, struct weft_net **net)
+static void close_nets(const struct weft_nets *nets)
 {
-	const struct weft_device *device = weft_device_for_net();
-	int ret = 0;
+	for (uint32_t i = 0; i < nets->count; i++)
+		nets->open[i]->ops->close(nets->open[i]);
+}
 
-	*net = transport->net;
-	if (device && !*net) {
-		transport->net_ops = device->net;
-		ret = device->net->open(transport, net);
-	}
+static int open_net(struct weft_transport *transport, const struct weft_device *device,
+		    struct weft_nets *nets)
+{
+	struct weft_net *net = NULL;
+	const int ret = device->net->open(transport, &net);
+
+	if (net)
+		nets->by_kind[device->net->kind] = nets->open[nets->count++] = net;
+
 	/* A sandbox may lack the socket options, which does not matter to a job on one host. */
 	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
-	    !weft_devices_prefer_net() && weft_devices_allow_udp()) {
-		weft_warn(EP_CTRL, "cannot open the %s device (%s): other hosts are unreachable\n",
+	    !weft_devices_prefer_net() && weft_device_is_allowed(device)) {
+		weft_warn(EP_CTRL,
+			  "cannot open the %s device (%s): it will not reach other hosts\n",
 			  device->name, strerror(-ret));
-		ret = 0;
+		return 0;
 	}
 	return ret;
 }
 
-int weft_transport_listen(struct weft_transport *transport, struct weft_net *net)
+int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets *nets)
+{
+	const struct weft_device *device;
+	int ret = 0;
+
+	*nets = transport->nets;
+	if (nets->count)
+		return 0;
+	for (size_t i = 0; !ret && (device = weft_device_for_net(i)); i++)
+		ret = open_net(transport, device, nets);
+	if (ret)
+		close_nets(nets);
+	return ret;
+}
+
+int weft_transport_listen(struct weft_transport *transport, const struct weft_nets *nets)
 {
 	int ret = 0;
 
-	transport->net = net;
+	transport->nets = *nets;
 	if (!transport->listening)
 		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, transport->listen_fd,
 				     EPOLLIN, &transport->listen_fd);
@@ -150,14 +172,18 @@ int weft_transport_listen(struct weft_transport *transport, struct weft_net *net
 
 bool weft_transport_drained(struct weft_transport *transport)
 {
-	return !transport->net || transport->net_ops->drained(transport->net);
+	bool drained = true;
+
+	for (uint32_t i = 0; i < transport->nets.count; i++)
+		drained &= transport->nets.open[i]->ops->drained(transport->nets.open[i]);
+	return drained;
 }
 
 void weft_transport_stat(const struct weft_transport *transport, struct weft_transport_stat *stat)
 {
 	*stat = (struct weft_transport_stat){ 0 };
-	if (transport->net)
-		transport->net_ops->stat(transport->net, stat);
+	for (uint32_t i = 0; i < transport->nets.count; i++)
+		transport->nets.open[i]->ops->stat(transport->nets.open[i], stat);
 	stat->unmatched += transport->mcast_stat.unmatched;
 	stat->malformed += transport->mcast_stat.malformed;
 	stat->forged += transport->mcast_stat.forged;
@@ -167,10 +193,10 @@ void weft_transport_stat(const struct weft_transport *transport, struct weft_tra
 void weft_transport_close(struct weft_transport *transport)
 {
 	weft_unix_handshake_drop_accepted(transport);
-	if (transport->net)
-		transport->net_ops->close(transport->net);
+	close_nets(&transport->nets);
 	weft_fd_close(&transport->listen_fd);
 	weft_fd_close(&transport->udp_fd);
+	weft_fd_close(&transport->tcp_fd);
 	if (transport->doorbell)
 		munmap(transport->doorbell, sizeof(*transport->doorbell));
 	weft_fd_close(&transport->doorbell_fd);

@@ -18,6 +18,7 @@
 #include "dev/chan.h"
 #include "dev/conn/role.h"
 #include "dev/doorbell.h"
+#include "dev/net.h"
 #include "dev/tclass.h"
 #include "security/creds.h"
 
@@ -47,6 +48,7 @@ struct weft_conn {
 	bool requested; /* the user asked to connect, so transient failures are retried */
 	bool use_net; /* use the network device although the peer is on this host */
 	bool wildcard_instance; /* the last attempt began without the peer's instance id */
+	uint8_t net_tries; /* network devices that have failed to reach the peer in this attempt */
 	enum weft_conn_state state;
 	union {
 		uint64_t first_failure; /* when connecting first failed, in ns; or 0 */
@@ -80,6 +82,19 @@ struct weft_transport_callbacks {
 	 * packets can still be read. The callback must call weft_conn_close() before it returns.
 	 */
 	void (*down)(struct weft_transport *transport, struct weft_conn *conn, int error);
+
+	/*
+	 * A stream device may deliver the body of one put() as several packets. The first has the
+	 * kind and the header. Returns the kind of the others, which have no header; or 0 if a
+	 * packet of @kind must not be split.
+	 */
+	uint16_t (*continuation)(uint16_t kind);
+	/*
+	 * Returns where the body of the next packet would be copied if that is of the continuation
+	 * @kind; or a length of 0. The device may receive straight into that memory, inside peek(),
+	 * and then presents it as the packet's body.
+	 */
+	struct iovec (*body_dest)(const struct weft_conn *conn, uint16_t kind);
 };
 
 struct weft_transport_attr {
@@ -115,8 +130,7 @@ struct weft_transport {
 	bool active_set_full; /* a busy channel has found no room since the last sweep */
 	bool armed; /* weft_transport_wake() must signal wake_fd */
 
-	struct weft_net *net; /* NULL before listening, or if no device reaches other hosts */
-	const struct weft_net_ops *net_ops;
+	struct weft_nets nets; /* none before listening, or if no device reaches other hosts */
 	struct weft_mcast_set *mcast; /* NULL unless a multicast group is joined */
 
 	const struct weft_transport_callbacks *callbacks;
@@ -155,6 +169,7 @@ struct weft_transport {
 	int timer_fd;
 	int doorbell_fd; /* memfd of the doorbell page, which peers map */
 	int udp_fd;
+	int tcp_fd; /* listens on the UDP socket's port number; or -1 */
 	int listen_fd; /* the abstract Unix socket */
 	int spare_fd; /* closed to make room to accept and reject a peer when descriptors run out */
 };
@@ -174,15 +189,13 @@ int weft_transport_open(struct weft_transport *transport, const struct weft_tran
  */
 int weft_transport_set_creds(struct weft_transport *transport, const struct weft_creds_attr *attr);
 /*
- * Opens the network device, or leaves *@net NULL if the transport does without one. The call may
- * wait for other processes, so it is allowed to run concurrently with polls of the transport, but
- * not with weft_transport_control().
+ * Opens the allowed network devices, of which there may be none. The call may wait for other
+ * processes, so it is allowed to run concurrently with polls of the transport, but not with
+ * weft_transport_control().
  */
-int weft_transport_open_net(struct weft_transport *transport, struct weft_net **net);
-/*
- * Starts accepting peers. Takes ownership of @net, from weft_transport_open_net(), even on failure.
- */
-int weft_transport_listen(struct weft_transport *transport, struct weft_net *net);
+int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets *nets);
+/* Starts accepting peers. Takes ownership of the devices in @nets, even on failure. */
+int weft_transport_listen(struct weft_transport *transport, const struct weft_nets *nets);
 /*
  * Returns true if the peers have everything that was committed. If not, arm the transport and wait.
  */
@@ -327,11 +340,31 @@ static inline void weft_transport_request_progress(struct weft_transport *transp
  */
 static inline bool weft_transport_flush(struct weft_transport *transport, bool may_repeat)
 {
-	if (!transport->net || !transport->net_ops->flush(transport->net) || !may_repeat)
+	bool behind = false;
+
+	for (uint32_t i = 0; i < transport->nets.count; i++)
+		behind |= transport->nets.open[i]->ops->flush(transport->nets.open[i]);
+	if (!behind || !may_repeat)
 		return false;
 	weft_transport_request_progress(transport);
 	transport->polls_until_progress = 0;
 	return true;
+}
+
+/* The epoll data pointer of a network device's descriptors, in control_fd and in data_fd. */
+static inline void *weft_net_tag(struct weft_transport *transport, enum weft_net_kind kind)
+{
+	return &transport->nets.by_kind[kind];
+}
+
+/* Returns the open network device whose weft_net_tag() is @tag, or NULL. */
+static inline struct weft_net *weft_net_of_tag(struct weft_transport *transport, const void *tag)
+{
+	for (enum weft_net_kind kind = 0; kind < WEFT_NETS; kind++) {
+		if (tag == weft_net_tag(transport, kind))
+			return transport->nets.by_kind[kind];
+	}
+	return NULL;
 }
 
 #endif

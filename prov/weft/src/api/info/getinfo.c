@@ -248,7 +248,7 @@ static uint64_t caps_for(const struct type *type, uint64_t wanted)
 	caps = add_default_directions(caps);
 	if ((caps & FI_MSG) && (caps & FI_RECV))
 		caps |= FI_MULTI_RECV;
-	if (!(caps & FI_MSG) || !weft_device_for_net())
+	if (!(caps & FI_MSG) || !weft_devices_carry_mcast())
 		caps &= ~FI_MULTICAST;
 	return caps & ~type->unsupported_caps;
 }

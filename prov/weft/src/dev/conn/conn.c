@@ -59,6 +59,7 @@ void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, b
 	conn->first_failure = 0;
 	conn->requested = false;
 	conn->use_net = false;
+	conn->net_tries = 0;
 	conn->wildcard_instance = false;
 }
 
@@ -103,7 +104,7 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 	if (!conn->first_failure)
 		conn->first_failure = weft_now();
 	/* A same-host peer that allows no same-host device may still allow the network device. */
-	if (error == -FI_ENODEV && conn->unix_peer.socket >= 0 && transport->net) {
+	if (error == -FI_ENODEV && conn->unix_peer.socket >= 0 && transport->nets.count) {
 		conn->use_net = true;
 		error = -FI_EAGAIN;
 	}
@@ -212,6 +213,16 @@ int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_re
 	return 0;
 }
 
+static int connect_net(struct weft_transport *transport, struct weft_conn *conn)
+{
+	struct weft_net *net;
+
+	if (!transport->nets.count)
+		return -FI_EHOSTUNREACH;
+	net = transport->nets.open[conn->net_tries % transport->nets.count];
+	return net->ops->connect(net, conn);
+}
+
 static void start_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const bool use_net = conn->use_net || weft_devices_prefer_net();
@@ -227,8 +238,7 @@ static void start_connect(struct weft_transport *transport, struct weft_conn *co
 		 (!use_net || conn->addr.port == transport->addr.port))
 		ret = weft_unix_handshake_connect(transport, conn);
 	else
-		ret = transport->net ? transport->net_ops->connect(transport->net, conn) :
-				       -FI_EHOSTUNREACH;
+		ret = connect_net(transport, conn);
 	if (ret)
 		weft_conn_fail(transport, conn, ret);
 }
@@ -264,7 +274,7 @@ static void handle_timer(struct weft_transport *transport)
 	struct weft_list due;
 
 	weft_event_clear(transport->timer_fd);
-	if (weft_transport_listen(transport, transport->net))
+	if (weft_transport_listen(transport, &transport->nets))
 		weft_transport_retry_soon(transport);
 	weft_unix_handshake_expire(transport);
 	weft_list_splice(&transport->failed, &transport->revoking);
@@ -288,12 +298,14 @@ void weft_transport_control(struct weft_transport *transport)
 
 	for (int i = 0; i < EVENTS_MAX && epoll_wait(transport->control_fd, &event, 1, 0) == 1;
 	     i++) {
+		struct weft_net *net = weft_net_of_tag(transport, event.data.ptr);
+
 		if (event.data.ptr == &transport->listen_fd)
 			weft_unix_handshake_accept(transport);
 		else if (event.data.ptr == &transport->timer_fd)
 			handle_timer(transport);
-		else if (event.data.ptr == &transport->net)
-			transport->net_ops->control(transport->net);
+		else if (net)
+			net->ops->control(net);
 		else
 			weft_unix_handshake_handle_event(transport, event.data.ptr);
 	}

@@ -17,11 +17,6 @@
 static_assert(sizeof(struct weft_mcast_hdr) + WEFT_MCAST_PACKET_MAX + WEFT_AEAD_TAG_LEN <= 65507,
 	      "the longest packet fits a UDP datagram");
 
-static const struct weft_mcast_ops *ops_of(const struct weft_transport *transport)
-{
-	return transport->net_ops->mcast_ops(transport->net);
-}
-
 static bool is_received(const struct weft_transport *transport, const struct weft_addr *addr)
 {
 	if (!transport->mcast)
@@ -52,7 +47,7 @@ static int check_join(const struct weft_transport *transport, const struct weft_
 	if (attr->addr.family != transport->addr.family)
 		return join_failed(attr, -FI_EINVAL,
 				   "the endpoint's address is of another IP family");
-	if (!transport->net)
+	if (!transport->nets.by_kind[WEFT_NET_UDP])
 		return join_failed(attr, -FI_EOPNOTSUPP, "no enabled device supports multicast");
 	if (transport->creds.count > 1)
 		return join_failed(attr, -FI_EOPNOTSUPP, "the endpoint has several keys");
@@ -73,7 +68,7 @@ static int check_join(const struct weft_transport *transport, const struct weft_
 static int open_set(struct weft_transport *transport)
 {
 	struct weft_mcast_set *set;
-	const int ret = ops_of(transport)->open(transport, &set);
+	const int ret = weft_mcast_ops_of(transport)->open(transport, &set);
 
 	if (ret)
 		return ret;
@@ -87,7 +82,7 @@ static void close_if_empty(struct weft_transport *transport)
 {
 	if (!transport->mcast || !weft_list_empty(&transport->mcast->groups))
 		return;
-	ops_of(transport)->close(transport->mcast);
+	weft_mcast_ops_of(transport)->close(transport->mcast);
 	transport->mcast = NULL;
 }
 
@@ -100,7 +95,7 @@ int weft_mcast_join(struct weft_transport *transport, const struct weft_mcast_gr
 		return ret;
 	ret = transport->mcast ? 0 : open_set(transport);
 	if (!ret)
-		ret = ops_of(transport)->join(transport->mcast, attr, group);
+		ret = weft_mcast_ops_of(transport)->join(transport->mcast, attr, group);
 	if (ret) {
 		close_if_empty(transport);
 		return join_failed(attr, ret, strerror(-ret));
@@ -120,7 +115,7 @@ void weft_mcast_leave(struct weft_transport *transport, struct weft_mcast_group 
 	weft_list_remove(&group->entry);
 	transport->mcast->rx_count -= group->receives;
 	weft_mcast_aead_destroy(group->aead);
-	ops_of(transport)->leave(transport->mcast, group);
+	weft_mcast_ops_of(transport)->leave(transport->mcast, group);
 	close_if_empty(transport);
 }
 
@@ -131,7 +126,7 @@ void weft_mcast_rejoin_all(struct weft_transport *transport)
 	weft_list_each(node, &transport->mcast->groups) {
 		struct weft_mcast_group *group = weft_container(node, struct weft_mcast_group,
 								entry);
-		const int ret = ops_of(transport)->rejoin(transport->mcast, group);
+		const int ret = weft_mcast_ops_of(transport)->rejoin(transport->mcast, group);
 
 		if (ret)
 			join_failed(group, ret, strerror(-ret));
@@ -153,7 +148,7 @@ int weft_mcast_send(struct weft_transport *transport, const struct weft_mcast_gr
 	memcpy(packet, head.iov_base, head.iov_len);
 	weft_iov_gather(packet + head.iov_len, body, count);
 	len = weft_mcast_encode(transport, group, set->dgram, len);
-	ret = len ? ops_of(transport)->send(set, group, len) : -FI_ENOMEM;
+	ret = len ? weft_mcast_ops_of(transport)->send(set, group, len) : -FI_ENOMEM;
 	if (ret == -FI_EAGAIN)
 		return ret;
 	if (ret && ret != set->last_error)
@@ -175,14 +170,14 @@ bool weft_mcast_poll(struct weft_transport *transport)
 		transport,
 		transport->active_count && now - set->last_poll < BUSY_POLL_GAP ? STRIDE : 1);
 	set->last_poll = now;
-	ops_of(transport)->poll(set);
+	weft_mcast_ops_of(transport)->poll(set);
 	return true;
 }
 
 int weft_mcast_receive(struct weft_transport *transport, struct weft_mcast_packet *packet)
 {
 	struct weft_mcast_rx rx;
-	const int ret = ops_of(transport)->receive(transport->mcast, &rx);
+	const int ret = weft_mcast_ops_of(transport)->receive(transport->mcast, &rx);
 
 	if (ret == -EAGAIN)
 		return ret;

@@ -93,11 +93,19 @@ void weft_mcast_leave(struct weft_transport *transport, struct weft_mcast_group 
 /* Renews all memberships after a change of transport->ifindex or transport->link_down. */
 void weft_mcast_rejoin_all(struct weft_transport *transport);
 
+/* The multicast operations of a transport that has the udp device open. */
+static inline const struct weft_mcast_ops *weft_mcast_ops_of(const struct weft_transport *transport)
+{
+	const struct weft_net *udp = transport->nets.by_kind[WEFT_NET_UDP];
+
+	return udp->ops->mcast_ops(udp);
+}
+
 /* Returns the state of a join: 0, -FI_EINPROGRESS, or the error with which the fabric refused. */
 static inline int weft_mcast_join_status(const struct weft_transport *transport,
 					 const struct weft_mcast_group *group)
 {
-	const struct weft_mcast_ops *ops = transport->net_ops->mcast_ops(transport->net);
+	const struct weft_mcast_ops *ops = weft_mcast_ops_of(transport);
 
 	return ops->join_status ? ops->join_status(group) : 0;
 }

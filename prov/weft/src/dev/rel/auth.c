@@ -7,38 +7,6 @@
 static_assert(sizeof(struct weft_handshake_msg) + WEFT_TLS_FLIGHT_MAX <= WEFT_REL_DGRAM_MIN,
 	      "a handshake datagram with its flight fits the minimum size");
 
-struct weft_rel_auth *weft_rel_auth_open(const struct weft_psk *psk,
-					 const struct weft_handshake_msg *hello, bool active_side)
-{
-	struct weft_rel_auth *auth = calloc(1, sizeof(*auth));
-	struct weft_handshake_msg fields = weft_handshake_transcript(*hello);
-
-	if (auth)
-		auth->tls = weft_psk_start_tls(psk, (struct iovec){ &fields, sizeof(fields) },
-					       active_side);
-	if (auth && !auth->tls)
-		weft_rel_auth_close(&auth);
-	return auth;
-}
-
-void weft_rel_auth_close(struct weft_rel_auth **auth)
-{
-	if (*auth)
-		weft_tls_close((*auth)->tls);
-	free(*auth);
-	*auth = NULL;
-}
-
-int weft_rel_auth_step(struct weft_rel_auth *auth, struct iovec flight,
-		       const struct weft_handshake_msg *welcome)
-{
-	struct weft_handshake_msg fields =
-		weft_handshake_transcript(welcome ? *welcome : (struct weft_handshake_msg){ 0 });
-
-	return weft_tls_step(auth->tls, flight, (struct iovec){ &fields, sizeof(fields) },
-			     &auth->flight);
-}
-
 bool weft_rel_init_aead(struct weft_rel_conn *rel, bool active_side)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
@@ -83,7 +51,7 @@ bool weft_rel_decrypt(struct weft_rel_conn *rel, uint8_t *bytes)
 		return false;
 	}
 	if (weft_unlikely(rel->auth))
-		weft_rel_auth_close(&rel->auth);
+		weft_handshake_auth_close(&rel->auth);
 	weft_dgram_hdr_put(bytes, header);
 	return true;
 }

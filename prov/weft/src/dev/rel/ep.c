@@ -132,7 +132,7 @@ void weft_rel_close(struct weft_rel_conn *rel, bool orderly)
 	weft_heap_remove(&rel_ep->timers, &rel->timer);
 	weft_sndbuf_clear(&rel->sndbuf);
 	weft_rcvbuf_clear(&rel->rcvbuf);
-	weft_rel_auth_close(&rel->auth);
+	weft_handshake_auth_close(&rel->auth);
 	weft_aead_destroy(rel->aead);
 	rel->aead = NULL;
 }

@@ -7,12 +7,7 @@
  * connection can pass for one of this connection. The passive side is established only once the
  * active side has used that id.
  *
- * The second HELLO and the WELCOME each prove knowledge of the receiver's instance id
- * (security/addr_proof.h). The cookie is the passive side's challenge, and the HELLO's id is the
- * active side's. No other datagram depends on an instance id.
- *
- * With a PSK, the second HELLO, the WELCOME and an AUTH carry the three TLS flights. The user gets
- * no connection request for a HELLO whose flight is wrong.
+ * dev/conn/handshake.h builds and checks the messages.
  */
 #include <errno.h>
 #include <rdma/fi_errno.h>
@@ -26,131 +21,35 @@
 #define WELCOME_WAIT (200 * WEFT_MS)
 #define COOKIE_LIFE (16 * WEFT_SECOND)
 
-static uint32_t features_of(const struct weft_rel_ep *rel_ep)
+static struct weft_handshake_self self_of(const struct weft_rel_ep *rel_ep)
 {
-	return rel_ep->attr.features | WEFT_FEATURE_PROBES |
-	       (BYTE_ORDER == BIG_ENDIAN ? WEFT_FEATURE_BIG_ENDIAN : 0);
-}
+	const struct weft_rel_ep_attr *attr = &rel_ep->attr;
 
-/* A REJECT's errors, indexed by their numbers on the wire. The first stands for any other error. */
-static const int reasons[] = { -FI_ECONNABORTED, -FI_EAGAIN, -FI_ECONNREFUSED, -FI_EACCES,
-			       -FI_ENODEV,	 -FI_ENOSPC, -FI_ENOMEM,       -EPROTO,
-			       -FI_EISCONN,	 -FI_EMFILE };
-
-static uint8_t reason_for(int error)
-{
-	uint8_t reason = WEFT_COUNT(reasons) - 1;
-
-	while (reason && reasons[reason] != error)
-		reason--;
-	return reason;
-}
-
-static struct weft_handshake_msg msg_for(uint8_t type, uint64_t id)
-{
-	return (struct weft_handshake_msg){ .prefix = { WEFT_WIRE_MAGIC, type,
-							sizeof(struct weft_handshake_msg), 0, id },
-					    .version = WEFT_WIRE_VERSION };
-}
-
-static struct weft_handshake_msg own_msg(const struct weft_rel_ep *rel_ep,
-					 const struct weft_psk *psk, uint8_t type, uint64_t id)
-{
-	struct weft_handshake_msg msg = msg_for(type, id);
-
-	msg.dgram_max = WEFT_REL_DGRAM_MAX;
-	msg.liveness_port = rel_ep->attr.liveness_port;
-	msg.from = rel_ep->attr.addr;
-	msg.job_key = weft_creds_job_key(rel_ep->attr.creds, psk);
-	msg.hint = psk ? weft_psk_hint(psk, id) : 0;
-	return msg;
-}
-
-/* The data that the proof of an instance id covers. */
-struct transcript {
-	struct weft_handshake_msg fields;
-	struct weft_addr source; /* HELLO: seen_as from its COOKIE. WELCOME: zeros */
-};
-static_assert(sizeof(struct transcript) <= WEFT_ADDR_TRANSCRIPT_MAX, "the transcript fits a proof");
-
-static struct transcript transcript_of(const struct weft_handshake_msg *msg,
-				       struct weft_addr source)
-{
-	struct transcript transcript = { weft_handshake_transcript(*msg), source };
-
-	transcript.fields.from.instance = 0;
-	transcript.fields.to.instance = 0;
-	return transcript;
-}
-
-static struct weft_addr_proof proof_in(const struct weft_handshake_msg *msg)
-{
-	return (struct weft_addr_proof){ msg->proof_sender, msg->proof_mac };
-}
-
-/* Returns @msg with the two instance ids replaced by their proof. */
-static struct weft_handshake_msg with_proof(struct weft_handshake_msg msg, struct weft_addr source)
-{
-	struct transcript transcript = transcript_of(&msg, source);
-	const struct weft_addr_proof proof =
-		weft_addr_proof_make(msg.from.instance, msg.to.instance,
-				     (struct iovec){ &transcript, sizeof(transcript) });
-
-	msg.proof_sender = proof.sender;
-	msg.proof_mac = proof.mac;
-	return msg;
+	return (struct weft_handshake_self){
+		.addr = &attr->addr,
+		.creds = attr->creds,
+		.features = attr->features | WEFT_FEATURE_PROBES,
+		.dgram_max = WEFT_REL_DGRAM_MAX,
+		.liveness_port = attr->liveness_port,
+		.devices = (uint8_t)attr->devices,
+		.device = (uint8_t)attr->device,
+	};
 }
 
 static struct weft_handshake_msg hello_for(const struct weft_rel_conn *rel)
 {
-	struct weft_handshake_msg msg = own_msg(rel->rel_ep, rel->psk, WEFT_DGRAM_HELLO, rel->id);
+	const struct weft_handshake_self self = self_of(rel->rel_ep);
 
-	msg.features = features_of(rel->rel_ep);
-	msg.devices = (uint8_t)rel->rel_ep->attr.devices;
-	msg.role = rel->role;
-	msg.cookie = rel->cookie;
-	msg.to = rel->peer;
-	if (rel->cookie)
-		return with_proof(msg, rel->seen_as);
-	/* There is no cookie to prove anything against yet. The id only keeps the field nonzero. */
-	msg.proof_sender = htole64(rel->id);
-	msg.proof_mac = 0;
-	return msg;
-}
-
-/* The inputs of a WELCOME, which is built both before the connection exists and afterwards. */
-struct welcome_params {
-	const struct weft_psk *psk;
-	uint64_t id;
-	uint64_t hello_id;
-	uint32_t features;
-	const struct weft_addr *to;
-};
-
-static struct weft_handshake_msg welcome_for(const struct weft_rel_ep *rel_ep,
-					     const struct welcome_params *params)
-{
-	struct weft_handshake_msg msg = own_msg(rel_ep, params->psk, WEFT_DGRAM_WELCOME,
-						params->id);
-
-	msg.features = params->features;
-	msg.device = (uint8_t)rel_ep->attr.device;
-	msg.hello_id = params->hello_id;
-	msg.to = *params->to;
-	return with_proof(msg, (struct weft_addr){ 0 });
+	return weft_handshake_hello(
+		&self, &(struct weft_hello_params){ rel->psk, rel->id, rel->cookie, rel->role,
+						    &rel->peer, &rel->seen_as });
 }
 
 static void transmit(struct weft_rel_conn *rel, struct weft_handshake_msg msg)
 {
-	uint8_t bytes[sizeof(msg) + WEFT_TLS_FLIGHT_MAX];
-	const size_t len = sizeof(msg) + (rel->auth ? rel->auth->flight.len : 0);
+	uint8_t bytes[WEFT_HANDSHAKE_MAX];
+	const size_t len = weft_handshake_encode(bytes, msg, rel->auth);
 
-	msg.prefix.len = (uint16_t)len;
-	msg.flight_len = (uint16_t)(len - sizeof(msg));
-	if (msg.flight_len)
-		memcpy(bytes + sizeof(msg), rel->auth->flight.bytes, msg.flight_len);
-	msg = weft_handshake_swap(msg);
-	memcpy(bytes, &msg, sizeof(msg));
 	if (rel->rel_ep->attr.dgram_ops->send(rel->rel_ep, &rel->to, bytes, len, len) ==
 	    -EHOSTUNREACH)
 		rel->soft_error = -EHOSTUNREACH;
@@ -158,11 +57,12 @@ static void transmit(struct weft_rel_conn *rel, struct weft_handshake_msg msg)
 
 void weft_handshake_send(struct weft_rel_conn *rel)
 {
-	const struct welcome_params params = { rel->psk, rel->id, rel->hello_id, rel->features,
-					       &rel->peer };
+	const struct weft_handshake_self self = self_of(rel->rel_ep);
+	const struct weft_welcome_params params = { rel->psk, rel->id, rel->hello_id, rel->features,
+						    rel->peer };
 
 	transmit(rel, rel->state == WEFT_REL_HELLO_SENT ? hello_for(rel) :
-							  welcome_for(rel->rel_ep, &params));
+							  weft_handshake_welcome(&self, &params));
 	rel->last_tx = rel->rel_ep->now;
 	rel->backoff += rel->backoff < BACKOFF_MAX;
 }
@@ -198,37 +98,8 @@ static struct weft_addr source_of(const struct weft_rel_ep *rel_ep)
 	return source;
 }
 
-/*
- * Returns the source address that the HELLO's proof must cover, or zeros. A third host could relay
- * our cookie to a peer that connects to that host, and relay the proof back. So the proof also
- * covers the HELLO's source, and the active side proves only a source that is its own.
- */
-static struct weft_addr source_to_prove(const struct weft_rel_ep *rel_ep)
+static void reply(struct weft_rel_ep *rel_ep, struct weft_handshake_msg msg)
 {
-	struct weft_addr source = source_of(rel_ep);
-
-	source.scope = 0;
-	return rel_ep->attr.creds->requires_addr_proof ? source : (struct weft_addr){ 0 };
-}
-
-static void send_cookie(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-			uint64_t cookie)
-{
-	struct weft_handshake_msg msg = msg_for(WEFT_DGRAM_COOKIE, hello->prefix.id);
-
-	msg.cookie = cookie;
-	msg.seen_as = source_to_prove(rel_ep);
-	msg = weft_handshake_swap(msg);
-	weft_rel_ep_reply(rel_ep, &msg, sizeof(msg));
-}
-
-static void send_reject(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-			int error)
-{
-	struct weft_handshake_msg msg = msg_for(WEFT_DGRAM_REJECT, hello->prefix.id);
-
-	rel_ep->stat.conns_rejected += error != -FI_EAGAIN;
-	msg.reason = reason_for(error);
 	msg = weft_handshake_swap(msg);
 	weft_rel_ep_reply(rel_ep, &msg, sizeof(msg));
 }
@@ -245,65 +116,12 @@ static uint64_t cookie_for(const struct weft_rel_ep *rel_ep, const struct weft_h
 	return weft_siphash(rel_ep->cookie_secret, &input, sizeof(input)) | 1;
 }
 
-static int deny(struct weft_rel_ep *rel_ep, const char *why)
-{
-	const struct weft_addr source = source_of(rel_ep);
-	char text[WEFT_ADDR_MAX];
-
-	return weft_creds_reject(rel_ep->attr.creds, weft_addr_text(&source, text), why);
-}
-
-static int check_version(const struct weft_handshake_msg *msg)
-{
-	return weft_version_check(msg->prefix.type == WEFT_DGRAM_HELLO ?
-					  WEFT_VERSION_OF_ACTIVE_PEER :
-					  WEFT_VERSION_OF_PASSIVE_PEER,
-				  msg->version, WEFT_WIRE_VERSION);
-}
-
-/* Verifies a HELLO's proof, and replaces the proof with the sender's instance id. */
-static int verify_hello(struct weft_rel_ep *rel_ep, struct weft_handshake_msg *hello)
-{
-	struct transcript transcript = transcript_of(hello, source_to_prove(rel_ep));
-	const int ret = weft_creds_check_address(rel_ep->attr.creds, rel_ep->attr.addr.instance,
-						 proof_in(hello),
-						 (struct iovec){ &transcript, sizeof(transcript) },
-						 &hello->from.instance);
-
-	return ret == -FI_EACCES ? deny(rel_ep, WEFT_REJECT_REASON_ADDRESS) : ret;
-}
-
-/* Verifies a WELCOME's proof, and replaces the proof with the sender's instance id. */
-static int verify_welcome(const struct weft_rel_conn *rel, struct weft_handshake_msg *welcome)
-{
-	struct transcript transcript = transcript_of(welcome, (struct weft_addr){ 0 });
-
-	return weft_addr_proof_check_response(proof_in(welcome), rel->rel_ep->attr.addr.instance,
-					      rel->peer.instance,
-					      (struct iovec){ &transcript, sizeof(transcript) },
-					      &welcome->from.instance);
-}
-
-/* Returns 0 if the features and credentials of a HELLO or WELCOME suit ours, or else an error. */
-static int check_compatible(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *msg,
-			    const struct weft_psk *psk)
-{
-	char text[WEFT_REJECT_REASON_MAX];
-	const char *why = weft_creds_reject_reason(rel_ep->attr.creds, psk, msg->job_key, msg->hint,
-						   text);
-
-	if (((msg->features ^ features_of(rel_ep)) & ~(uint32_t)WEFT_FEATURES_OPTIONAL) ||
-	    msg->dgram_max < WEFT_REL_DGRAM_MIN)
-		return -EPROTO;
-	return why ? deny(rel_ep, why) : 0;
-}
-
 static void apply_peer_params(struct weft_rel_conn *rel, const struct weft_handshake_msg *msg)
 {
 	rel->peer = msg->from;
 	rel->source = rel->rel_ep->batch.from;
 	rel->liveness_port = msg->liveness_port;
-	rel->features = msg->features & features_of(rel->rel_ep);
+	rel->features = msg->features & self_of(rel->rel_ep).features;
 	rel->dgram_max = (uint32_t)weft_min(msg->dgram_max, WEFT_REL_DGRAM_MAX);
 	rel->backoff = 0;
 	rel->soft_error = 0;
@@ -311,29 +129,11 @@ static void apply_peer_params(struct weft_rel_conn *rel, const struct weft_hands
 }
 
 /*
- * Checks the HELLO's TLS flight, and leaves ours in *@auth. The caller closes *@auth even on
- * failure.
- */
-static int check_psk(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-		     struct iovec flight, const struct welcome_params *params,
-		     struct weft_rel_auth **auth)
-{
-	struct weft_handshake_msg welcome;
-
-	*auth = weft_rel_auth_open(params->psk, hello, false);
-	if (!*auth)
-		return -FI_ENOMEM;
-	welcome = welcome_for(rel_ep, params);
-	return weft_rel_auth_step(*auth, flight, &welcome) ? deny(rel_ep, WEFT_REJECT_REASON_KEY) :
-							     0;
-}
-
-/*
  * Creates the passive side's connection, which takes over *@auth, and sends the WELCOME. Returns 0
  * with no effect for a duplicate HELLO.
  */
 static int create_conn(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
-		       const struct welcome_params *params, struct weft_rel_auth **auth)
+		       const struct weft_welcome_params *params, struct weft_handshake_auth **auth)
 {
 	struct weft_rel_conn *rel = NULL;
 	const int ret = rel_ep->attr.callbacks->conn_request(
@@ -381,31 +181,30 @@ static uint64_t id_for(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 static int accept_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
 			struct iovec flight)
 {
+	const struct weft_handshake_self self = self_of(rel_ep);
+	const struct weft_addr source = source_of(rel_ep);
 	struct weft_handshake_msg verified = *hello;
-	struct welcome_params params = { .hello_id = hello->prefix.id,
-					 .features = hello->features & features_of(rel_ep),
-					 .to = &verified.from };
-	struct weft_rel_auth *auth = NULL;
-	int ret = verify_hello(rel_ep, &verified);
+	struct weft_handshake_auth *auth = NULL;
+	struct weft_welcome_params params;
+	int ret = weft_handshake_check_hello(&self, &source, hello, &params);
 
+	if (!ret && hello->dgram_max < WEFT_REL_DGRAM_MIN)
+		ret = -EPROTO;
 	if (ret)
 		return ret;
-	params.psk = weft_creds_psk_by_hint(rel_ep->attr.creds, hello->prefix.id, hello->hint);
-	ret = check_compatible(rel_ep, hello, params.psk);
-	if (!ret && !(hello->devices & 1U << rel_ep->attr.device))
-		ret = -FI_ENODEV;
-	if (ret)
-		return ret;
+
 	params.id = id_for(rel_ep, hello);
 	if (weft_rel_ep_find(rel_ep, params.id))
 		return 0;
 	if (rel_ep->conns.count >= WEFT_REL_CONNS_MAX)
 		return -FI_ENOSPC;
-	if (hello->hint)
-		ret = check_psk(rel_ep, hello, flight, &params, &auth);
+
+	verified.from = params.to;
+	if (params.psk)
+		ret = weft_handshake_check_psk(&self, &source, hello, flight, &params, &auth);
 	if (!ret)
 		ret = create_conn(rel_ep, &verified, &params, &auth);
-	weft_rel_auth_close(&auth);
+	weft_handshake_auth_close(&auth);
 	return ret;
 }
 
@@ -418,17 +217,20 @@ static void on_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg
 	/* Limit the work for one UDP payload to one reply and one run of TLS. */
 	if (rel_ep->replied)
 		return;
-	ret = check_version(hello);
+	ret = weft_handshake_check_version(hello);
 	if (!ret && hello->cookie != cookie &&
 	    hello->cookie != cookie_for(rel_ep, hello, rel_ep->now - COOKIE_LIFE)) {
-		send_cookie(rel_ep, hello, cookie);
+		reply(rel_ep, weft_handshake_cookie(rel_ep->attr.creds, hello->prefix.id, cookie,
+						    source_of(rel_ep)));
 		return;
 	}
 	if (!ret)
 		ret = accept_hello(rel_ep, hello, flight);
 	rel_ep->replied = !ret;
-	if (ret)
-		send_reject(rel_ep, hello, ret);
+	if (ret) {
+		rel_ep->stat.conns_rejected += ret != -FI_EAGAIN;
+		reply(rel_ep, weft_handshake_reject(hello->prefix.id, ret));
+	}
 }
 
 static struct weft_rel_conn *find_connecting(struct weft_rel_ep *rel_ep, uint64_t id)
@@ -442,12 +244,14 @@ static void on_welcome(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 		       struct iovec flight)
 {
 	struct weft_rel_conn *rel = weft_rel_ep_find(rel_ep, welcome->prefix.id);
+	const struct weft_handshake_self self = self_of(rel_ep);
+	const struct weft_addr source = source_of(rel_ep);
 	struct weft_handshake_msg verified = *welcome;
 	int ret;
 
 	if (rel) {
 		if (rel->state == WEFT_REL_UP && rel->auth)
-			transmit(rel, msg_for(WEFT_DGRAM_AUTH, rel->id));
+			transmit(rel, weft_handshake_empty(WEFT_DGRAM_AUTH, rel->id));
 		rel->ack_req_pending = rel->state == WEFT_REL_UP;
 		weft_rel_mark_dirty(rel);
 		return;
@@ -457,13 +261,10 @@ static void on_welcome(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 		weft_rel_ep_send_reset(rel_ep, welcome->prefix.id);
 		return;
 	}
-	ret = welcome->device != rel_ep->attr.device ? -EPROTO : check_version(welcome);
-	if (!ret)
-		ret = verify_welcome(rel, &verified);
-	if (!ret)
-		ret = check_compatible(rel_ep, welcome, rel->psk);
-	if (!ret && rel->psk && (!rel->auth || weft_rel_auth_step(rel->auth, flight, welcome) != 1))
-		ret = deny(rel_ep, WEFT_REJECT_REASON_KEY);
+	ret = welcome->dgram_max < WEFT_REL_DGRAM_MIN ?
+		      -EPROTO :
+		      weft_handshake_check_welcome(&self, &source, rel->psk, rel->auth,
+						   rel->peer.instance, &verified, flight);
 	if (ret) {
 		rel_ep->attr.callbacks->down(rel_ep, rel, ret);
 		return;
@@ -476,7 +277,7 @@ static void on_welcome(struct weft_rel_ep *rel_ep, const struct weft_handshake_m
 		return;
 	}
 	if (rel->psk)
-		transmit(rel, msg_for(WEFT_DGRAM_AUTH, rel->id));
+		transmit(rel, weft_handshake_empty(WEFT_DGRAM_AUTH, rel->id));
 	rel->state = WEFT_REL_UP;
 	rel->ack_due = 0;
 	weft_rel_mark_dirty(rel);
@@ -490,44 +291,36 @@ static void on_auth(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg 
 
 	if (!rel || rel->state != WEFT_REL_WELCOME_SENT || !rel->psk || rel->aead)
 		rel_ep->stat.unmatched++;
-	else if (weft_rel_auth_step(rel->auth, flight, NULL) != 1)
-		rel_ep->attr.callbacks->down(rel_ep, rel, deny(rel_ep, WEFT_REJECT_REASON_KEY));
+	else if (weft_handshake_auth_step(rel->auth, flight, NULL) != 1)
+		rel_ep->attr.callbacks->down(rel_ep, rel,
+					     weft_handshake_deny(rel_ep->attr.creds,
+								 source_of(rel_ep),
+								 WEFT_REJECT_REASON_KEY));
 	else if (!weft_rel_init_aead(rel, false))
 		rel_ep->attr.callbacks->down(rel_ep, rel, -FI_ENOMEM);
 }
 
-/*
- * Makes our first TLS flight. The flight is bound to the cookie, so it cannot be replayed from
- * another address, or for long.
- */
 static int start_tls(struct weft_rel_conn *rel)
 {
 	const struct weft_handshake_msg hello = hello_for(rel);
+	const int ret = weft_handshake_start_tls(rel->psk, &hello, &rel->auth);
 
-	rel->auth = weft_rel_auth_open(rel->psk, &hello, true);
-	if (!rel->auth || weft_rel_auth_step(rel->auth, (struct iovec){ 0 }, NULL))
-		return -FI_ENOMEM;
-	rel->auth->since = rel->rel_ep->now;
-	return 0;
+	if (!ret)
+		rel->auth->since = rel->rel_ep->now;
+	return ret;
 }
 
-/*
- * Checks that the source named in a COOKIE is ours; see source_to_prove(). Without the peer's
- * instance id our HELLO proves nothing, so no check is needed.
- */
-static int check_source(struct weft_rel_conn *rel, const struct weft_addr *source)
+static int check_source(struct weft_rel_conn *rel, const struct weft_addr *seen_as)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
-	int ret;
 
-	if (!source->version || !rel->peer.instance)
+	if (!weft_handshake_must_check_source(&rel->peer, seen_as))
 		return 0;
-	ret = weft_addr_valid(source) ? rel_ep->attr.callbacks->check_source(rel_ep, rel, source) :
-					-EPROTO;
-	if (ret != -FI_EADDRNOTAVAIL)
-		return ret;
-	return deny(rel_ep, "the peer sees a source address that is not ours: "
-			    "a relay or NAT is on the path");
+	return weft_handshake_source_result(
+		rel_ep->attr.creds, source_of(rel_ep),
+		weft_addr_valid(seen_as) ?
+			rel_ep->attr.callbacks->check_source(rel_ep, rel, seen_as) :
+			-EPROTO);
 }
 
 static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg *msg)
@@ -567,21 +360,16 @@ bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, si
 	struct iovec flight;
 	int ret;
 
-	if (len < sizeof(msg) || rel_ep->batch.from.any.sa_family == AF_UNSPEC)
+	if (rel_ep->batch.from.any.sa_family == AF_UNSPEC ||
+	    !weft_handshake_decode(bytes, len, &msg, &flight))
 		return false;
-	memcpy(&msg, bytes, sizeof(msg));
-	msg = weft_handshake_swap(msg);
-	if (msg.flight_len > len - sizeof(msg))
-		return false;
-	flight = (struct iovec){ (void *)(bytes + len - msg.flight_len), msg.flight_len };
+
 	if (msg.prefix.type == WEFT_DGRAM_AUTH) {
 		on_auth(rel_ep, &msg, flight);
 		return true;
 	}
 	if (msg.prefix.type == WEFT_DGRAM_HELLO || msg.prefix.type == WEFT_DGRAM_WELCOME) {
-		if (!weft_addr_valid(&msg.from) || !msg.proof_sender || !msg.from.host ||
-		    !msg.prefix.id)
-			return false;
+
 		(msg.prefix.type == WEFT_DGRAM_HELLO ? on_hello : on_welcome)(rel_ep, &msg, flight);
 		return true;
 	}
@@ -590,9 +378,9 @@ bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, si
 		rel_ep->stat.unmatched++;
 		return true;
 	}
-	ret = check_version(&msg);
+	ret = weft_handshake_check_version(&msg);
 	if (!ret && msg.prefix.type == WEFT_DGRAM_REJECT)
-		ret = reasons[msg.reason < WEFT_COUNT(reasons) ? msg.reason : 0];
+		ret = weft_handshake_reject_error(&msg);
 	else if (!ret)
 		ret = on_cookie(rel, &msg);
 	if (ret)

@@ -3,6 +3,7 @@
 #ifndef WEFT_DEV_REL_INTERNAL_H
 #define WEFT_DEV_REL_INTERNAL_H
 
+#include "dev/conn/handshake.h"
 #include "dev/rel/rel.h"
 
 /* Unanswered probes after which a peer counts as silent. */
@@ -71,27 +72,6 @@ uint64_t weft_handshake_due(const struct weft_rel_conn *rel);
 
 /* auth.c */
 
-/*
- * State of the TLS handshake that authenticates a PSK. It is kept until the peer is known to have
- * finished.
- */
-struct weft_rel_auth {
-	struct weft_tls *tls; /* NULL after our last TLS step */
-	uint64_t since;
-	struct weft_tls_flight flight; /* our latest flight, kept for retransmission */
-};
-
-/* Starts TLS, bound to @hello, which must have its cookie. Returns NULL if out of memory. */
-struct weft_rel_auth *weft_rel_auth_open(const struct weft_psk *psk,
-					 const struct weft_handshake_msg *hello, bool active_side);
-/* Frees *@auth, which may be NULL, and sets it to NULL. */
-void weft_rel_auth_close(struct weft_rel_auth **auth);
-/*
- * Runs one TLS step, and returns as weft_tls_step() does. @welcome is the WELCOME that carries the
- * flight being received or made, or NULL.
- */
-int weft_rel_auth_step(struct weft_rel_auth *auth, struct iovec flight,
-		       const struct weft_handshake_msg *welcome);
 /*
  * Derives the AEAD keys, after the last TLS step and once the connection has its final id. Returns
  * false if out of memory.

@@ -35,7 +35,7 @@
 
 struct weft_rel_ep;
 struct weft_rel_conn;
-struct weft_rel_auth;
+struct weft_handshake_auth;
 
 /*
  * One receive from the device: datagrams end to end, or an ICMP error with the start of our
@@ -156,7 +156,7 @@ struct weft_rel_conn {
 	struct weft_rel_ep *rel_ep;
 	const struct weft_psk *psk; /* NULL if the connection has no PSK */
 	struct weft_aead *aead; /* set once the PSK has been authenticated */
-	struct weft_rel_auth *auth; /* set during PSK authentication */
+	struct weft_handshake_auth *auth; /* set during PSK authentication */
 	struct weft_alt_path *alt_path; /* NULL if the connection has none */
 	struct weft_list dirty_entry;
 	uint64_t id; /* random; carried by every datagram */

@@ -105,7 +105,7 @@ static int udp_open(struct weft_transport *transport, struct weft_mcast_set **se
 		ret = -errno;
 	else
 		ret = weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, sockets->epoll_fd, EPOLLIN,
-				     &transport->net);
+				     weft_net_tag(transport, WEFT_NET_UDP));
 	if (ret)
 		free_sockets(sockets);
 	else

@@ -4,22 +4,20 @@
 #define WEFT_DEV_UDP_NET_H
 
 #include "dev/alt_dev.h"
+#include "dev/conn/net_conn.h"
 #include "dev/udp/connected_socket.h"
 #include "dev/udp/liveness.h"
 
 struct weft_udp_chan {
-	struct weft_chan chan;
+	struct weft_net_chan base;
 	uint8_t *reserved;
 	uint64_t completed_end; /* stream offset up to which sends were reported complete */
-	/* Socket that proves our user id while connecting to a peer on this host, or -1. */
-	int proof_fd;
-	uint8_t local_ip[16]; /* our IP address as the peer knows it */
 	struct weft_liveness_probe probe;
 	struct weft_rel_conn rel;
 };
 
-struct weft_net {
-	struct weft_transport *transport;
+struct weft_udp_net {
+	struct weft_net base;
 	struct weft_udp_sockets sockets;
 	struct weft_alt_dev *alt_dev; /* the xdp or verbs device, or NULL */
 	uint64_t alt_rx_time; /* time of the last receive from alt_dev */
@@ -39,29 +37,39 @@ struct weft_net {
 
 static inline struct weft_udp_chan *weft_udp_chan(const struct weft_chan *chan)
 {
-	return weft_container(chan, struct weft_udp_chan, chan);
+	return weft_container(chan, struct weft_udp_chan, base.chan);
+}
+
+static inline struct weft_udp_net *weft_udp_net(const struct weft_net *base)
+{
+	return weft_container(base, struct weft_udp_net, base);
+}
+
+static inline struct weft_udp_net *weft_udp_net_of_chan(const struct weft_chan *chan)
+{
+	return weft_udp_net(chan->transport->nets.by_kind[WEFT_NET_UDP]);
 }
 
 static inline struct weft_chan *weft_chan_of_rel(const struct weft_rel_conn *rel)
 {
-	return &weft_container(rel, struct weft_udp_chan, rel)->chan;
+	return &weft_container(rel, struct weft_udp_chan, rel)->base.chan;
 }
 
 /* progress.c. The poll, flush, arm and control functions implement struct weft_net_ops. */
 
 /* Adds the timer and the sockets to the service thread's epoll set. Returns 0 or an error. */
-int weft_udp_progress_start(struct weft_net *net);
-void weft_udp_progress_stop(struct weft_net *net);
+int weft_udp_progress_start(struct weft_udp_net *net);
+void weft_udp_progress_stop(struct weft_udp_net *net);
 /* Implements receive() of struct weft_dgram_ops, from the sockets or the alternate device. */
-bool weft_udp_progress_receive(struct weft_net *net, struct weft_rx_batch *batch);
+bool weft_udp_progress_receive(struct weft_udp_net *net, struct weft_rx_batch *batch);
 /*
  * Call after queueing work on rel_ep. Arms the timer, so that the service thread finishes the work
  * if the application does not poll again.
  */
-void weft_udp_schedule_progress(struct weft_net *net);
-uint32_t weft_udp_poll(struct weft_net *net);
-bool weft_udp_flush(struct weft_net *net);
-bool weft_udp_arm(struct weft_net *net);
-void weft_udp_control(struct weft_net *net);
+void weft_udp_schedule_progress(struct weft_udp_net *net);
+uint32_t weft_udp_poll(struct weft_net *base);
+bool weft_udp_flush(struct weft_net *base);
+bool weft_udp_arm(struct weft_net *base);
+void weft_udp_control(struct weft_net *base);
 
 #endif

@@ -56,18 +56,19 @@
 /* After this many polls with no thread going to sleep, the sockets are removed from data_fd. */
 #define POLLS_BEFORE_UNARM 1024
 
-static int epoll_ctl_sockets(const struct weft_net *net, int epoll_fd, int op)
+static int epoll_ctl_sockets(const struct weft_udp_net *net, int epoll_fd, int op)
 {
 	const int connected_fd = net->sockets.connected.fd;
 	const int ret = weft_epoll_set(epoll_fd, op, net->sockets.unconnected.fd, EPOLLIN,
-				       &net->transport->net);
+				       weft_net_tag(net->base.transport, WEFT_NET_UDP));
 
 	return ret || connected_fd < 0 ?
 		       ret :
-		       weft_epoll_set(epoll_fd, op, connected_fd, EPOLLIN, &net->transport->net);
+		       weft_epoll_set(epoll_fd, op, connected_fd, EPOLLIN,
+				      weft_net_tag(net->base.transport, WEFT_NET_UDP));
 }
 
-static int move_to_epoll(struct weft_net *net, int epoll_fd)
+static int move_to_epoll(struct weft_udp_net *net, int epoll_fd)
 {
 	int ret = 0;
 
@@ -82,15 +83,15 @@ static int move_to_epoll(struct weft_net *net, int epoll_fd)
 		return ret;
 	}
 	/* A thread that sleeps on data_fd would miss arrivals now, so wake it to arm again. */
-	if (net->epoll_fd == net->transport->data_fd)
-		weft_transport_wake(net->transport);
+	if (net->epoll_fd == net->base.transport->data_fd)
+		weft_transport_wake(net->base.transport);
 	if (net->epoll_fd >= 0)
 		epoll_ctl_sockets(net, net->epoll_fd, EPOLL_CTL_DEL);
 	net->epoll_fd = epoll_fd;
 	return 0;
 }
 
-static bool arm_alt_dev(const struct weft_net *net)
+static bool arm_alt_dev(const struct weft_udp_net *net)
 {
 	return !net->alt_dev || net->alt_dev->ops->arm(net->alt_dev);
 }
@@ -99,14 +100,14 @@ static bool arm_alt_dev(const struct weft_net *net)
  * Moves the sockets to the service thread's epoll set. Returns false if that fails, or if the
  * alternate device has a datagram waiting.
  */
-static bool hand_to_service_thread(struct weft_net *net)
+static bool hand_to_service_thread(struct weft_udp_net *net)
 {
-	const int control_fd = net->transport->control_fd;
+	const int control_fd = net->base.transport->control_fd;
 
 	return net->epoll_fd == control_fd || (arm_alt_dev(net) && !move_to_epoll(net, control_fd));
 }
 
-static void set_timer(struct weft_net *net, uint64_t when)
+static void set_timer(struct weft_udp_net *net, uint64_t when)
 {
 	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
 
@@ -115,13 +116,13 @@ static void set_timer(struct weft_net *net, uint64_t when)
 	timerfd_settime(net->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
 }
 
-static uint64_t next_due(const struct weft_net *net, uint64_t slack)
+static uint64_t next_due(const struct weft_udp_net *net, uint64_t slack)
 {
 	return weft_min(net->rel_ep.coalesce_due,
 			weft_add_saturating(weft_rel_ep_next_timer(&net->rel_ep), slack));
 }
 
-WEFT_INLINE void update_timer(struct weft_net *net)
+WEFT_INLINE void update_timer(struct weft_udp_net *net)
 {
 	const uint64_t due = next_due(net, TIMER_SLACK);
 
@@ -131,29 +132,31 @@ WEFT_INLINE void update_timer(struct weft_net *net)
 		set_timer(net, due);
 }
 
-int weft_udp_progress_start(struct weft_net *net)
+int weft_udp_progress_start(struct weft_udp_net *net)
 {
-	const int ret = weft_epoll_set(net->transport->control_fd, EPOLL_CTL_ADD, net->timer_fd,
-				       EPOLLIN, &net->transport->net);
+	const int ret = weft_epoll_set(net->base.transport->control_fd, EPOLL_CTL_ADD,
+				       net->timer_fd, EPOLLIN,
+				       weft_net_tag(net->base.transport, WEFT_NET_UDP));
 
-	return ret ? ret : move_to_epoll(net, net->transport->control_fd);
+	return ret ? ret : move_to_epoll(net, net->base.transport->control_fd);
 }
 
-void weft_udp_progress_stop(struct weft_net *net)
+void weft_udp_progress_stop(struct weft_udp_net *net)
 {
 	move_to_epoll(net, -1);
-	weft_epoll_set(net->transport->control_fd, EPOLL_CTL_DEL, net->timer_fd, 0, NULL);
+	weft_epoll_set(net->base.transport->control_fd, EPOLL_CTL_DEL, net->timer_fd, 0, NULL);
 }
 
-void weft_udp_schedule_progress(struct weft_net *net)
+void weft_udp_schedule_progress(struct weft_udp_net *net)
 {
 	if (net->rel_ep.batching)
 		return;
-	weft_transport_request_progress(net->transport);
+	weft_transport_request_progress(net->base.transport);
 	update_timer(net);
 }
 
-static bool receive_from_socket(struct weft_net *net, struct weft_rx_batch *batch, bool poll_both)
+static bool receive_from_socket(struct weft_udp_net *net, struct weft_rx_batch *batch,
+				bool poll_both)
 {
 	net->socket_poll_due = net->rel_ep.now + SOCKET_POLL_GAP;
 	if (!weft_udp_sockets_receive(&net->sockets, batch, poll_both))
@@ -163,7 +166,7 @@ static bool receive_from_socket(struct weft_net *net, struct weft_rx_batch *batc
 	return true;
 }
 
-bool weft_udp_progress_receive(struct weft_net *net, struct weft_rx_batch *batch)
+bool weft_udp_progress_receive(struct weft_udp_net *net, struct weft_rx_batch *batch)
 {
 	const uint64_t now = net->rel_ep.now;
 	const bool poll_all = net->epoll_fd >= 0 || now - net->poll_time > WEFT_MS ||
@@ -185,22 +188,24 @@ bool weft_udp_progress_receive(struct weft_net *net, struct weft_rx_batch *batch
 	return receive_from_socket(net, batch, poll_all || now < net->catch_up_end);
 }
 
-static void poll_rel_ep(struct weft_net *net, bool on_service_thread)
+static void poll_rel_ep(struct weft_udp_net *net, bool on_service_thread)
 {
 	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
 	/* A datagram that was read here no longer wakes a thread that sleeps on data_fd. */
-	if (weft_rel_ep_poll(rel_ep, on_service_thread) && net->epoll_fd == net->transport->data_fd)
-		weft_transport_wake(net->transport);
+	if (weft_rel_ep_poll(rel_ep, on_service_thread) &&
+	    net->epoll_fd == net->base.transport->data_fd)
+		weft_transport_wake(net->base.transport);
 	if (rel_ep->reading) {
-		weft_chan_set_pending(weft_chan_of_rel(rel_ep->reading), true);
-		weft_transport_mark_ready(net->transport, weft_chan_of_rel(rel_ep->reading));
+		weft_chan_of_rel(rel_ep->reading)->pending = true;
+		weft_transport_mark_ready(net->base.transport, weft_chan_of_rel(rel_ep->reading));
 	}
 }
 
-uint32_t weft_udp_poll(struct weft_net *net)
+uint32_t weft_udp_poll(struct weft_net *base)
 {
-	struct weft_transport *transport = net->transport;
+	struct weft_udp_net *net = weft_udp_net(base);
+	struct weft_transport *transport = net->base.transport;
 	struct weft_rel_ep *rel_ep = &net->rel_ep;
 	const uint64_t last_poll = net->poll_time;
 
@@ -225,8 +230,9 @@ uint32_t weft_udp_poll(struct weft_net *net)
 		       1;
 }
 
-bool weft_udp_flush(struct weft_net *net)
+bool weft_udp_flush(struct weft_net *base)
 {
+	struct weft_udp_net *net = weft_udp_net(base);
 	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
 	if (!rel_ep->batching)
@@ -238,9 +244,10 @@ bool weft_udp_flush(struct weft_net *net)
 	return net->catching_up;
 }
 
-bool weft_udp_arm(struct weft_net *net)
+bool weft_udp_arm(struct weft_net *base)
 {
-	struct weft_transport *transport = net->transport;
+	struct weft_udp_net *net = weft_udp_net(base);
+	struct weft_transport *transport = net->base.transport;
 
 	net->polls_since_arm = 0;
 	weft_transport_request_progress(transport);
@@ -258,9 +265,10 @@ bool weft_udp_arm(struct weft_net *net)
  * Runs on the service thread, which leaves received records for the application's next poll. Until
  * those are consumed no more datagrams can be read, so the sockets leave the epoll set.
  */
-void weft_udp_control(struct weft_net *net)
+void weft_udp_control(struct weft_net *base)
 {
-	struct weft_transport *transport = net->transport;
+	struct weft_udp_net *net = weft_udp_net(base);
+	struct weft_transport *transport = net->base.transport;
 	struct weft_rel_ep *rel_ep = &net->rel_ep;
 
 	if (net->alt_dev)

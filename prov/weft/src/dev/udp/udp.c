@@ -23,9 +23,9 @@
 static_assert(WEFT_PIO_MAX <= WEFT_SNDBUF_RESERVE_MAX && WEFT_PKT_HDR_MAX <= WEFT_SNDBUF_HDR_MAX,
 	      "every packet must fit in one record");
 
-static struct weft_net *net_of(const struct weft_rel_ep *rel_ep)
+static struct weft_udp_net *net_of(const struct weft_rel_ep *rel_ep)
 {
-	return weft_container(rel_ep, struct weft_net, rel_ep);
+	return weft_container(rel_ep, struct weft_udp_net, rel_ep);
 }
 
 static uint64_t dgram_now(struct weft_rel_ep *rel_ep)
@@ -78,75 +78,31 @@ static struct weft_rel_conn *alloc_chan(struct weft_transport *transport, struct
 
 	if (!udp)
 		return NULL;
-	weft_chan_init_ringless(&udp->chan);
-	udp->proof_fd = -1;
 	udp->probe.fd = -1;
-	memcpy(udp->local_ip, local->ip, sizeof(local->ip));
-	conn->chan = &udp->chan;
-	weft_conn_attach_chan(transport, conn, &weft_udp_device);
+	weft_net_chan_attach(transport, conn, &udp->base, &weft_udp_device, local);
 	return &udp->rel;
-}
-
-static bool checks_user(const struct weft_transport *transport, const struct weft_secret *auth)
-{
-	return weft_creds_checks_user(&transport->creds,
-				      weft_creds_psk_by_key(&transport->creds, auth));
-}
-
-/*
- * Checks a HELLO against the address that it came from. The user id of a remote peer cannot be
- * verified; that of a peer on this host is verified through the kernel. Returns 0 or an error.
- */
-static int check_source_and_user(struct weft_transport *transport,
-				 const struct weft_handshake_msg *hello,
-				 const struct weft_secret *auth, const union weft_sockaddr *source)
-{
-	struct weft_addr seen;
-
-	weft_addr_decode(&seen, FI_SOCKADDR, source, sizeof(*source));
-	weft_host_mark_local(transport->host, &seen);
-	if (seen.port != hello->from.port)
-		return -EPROTO;
-	if (seen.host != transport->host->id)
-		return hello->from.host == transport->host->id ? -EPROTO : 0;
-	if (seen.port == transport->addr.port)
-		return -EPROTO;
-	if (!checks_user(transport, auth))
-		return 0;
-	return weft_peercred_proof_check(&transport->creds,
-					 &(struct weft_peercred_proof){ hello->prefix.id, seen.port,
-									transport->addr.port });
-}
-
-/*
- * Returns whether @hello comes from an already connected peer, but is addressed to another IP
- * address of ours. That peer sees us as two endpoints, and may connect to only one of them.
- */
-static bool is_alias(const struct weft_conn *conn, const struct weft_handshake_msg *hello)
-{
-	return conn->state == WEFT_CONN_UP && conn->addr.instance == hello->from.instance &&
-	       hello->from.host != conn->chan->transport->host->id &&
-	       memcmp(hello->to.ip, weft_udp_chan(conn->chan)->local_ip, sizeof(hello->to.ip)) != 0;
 }
 
 static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handshake_msg *hello,
 			   const struct weft_secret *auth, const union weft_sockaddr *source,
 			   struct weft_rel_conn **rel)
 {
-	struct weft_transport *transport = net_of(rel_ep)->transport;
+	struct weft_transport *transport = net_of(rel_ep)->base.transport;
 	struct weft_conn *conn;
-	int ret = check_source_and_user(transport, hello, auth, source);
+	struct weft_addr seen;
+	int ret;
 
-	if (ret)
-		return ret;
-	ret = weft_conn_accept(transport,
-			       &(struct weft_conn_req){ &hello->from, auth, hello->role }, &conn);
+	weft_addr_decode(&seen, FI_SOCKADDR, source, sizeof(*source));
+	if (seen.port != hello->from.port)
+		return -EPROTO;
+
+	ret = weft_net_conn_accept(transport, hello, auth, source, &conn);
 	if (ret) {
-		if (!conn || !conn->chan || conn->chan->device != &weft_udp_device)
-			return ret;
-		*rel = &weft_udp_chan(conn->chan)->rel;
-		return is_alias(conn, hello) ? -FI_EISCONN : -FI_EAGAIN;
+		if (conn && conn->chan && conn->chan->device == &weft_udp_device)
+			*rel = &weft_udp_chan(conn->chan)->rel;
+		return ret;
 	}
+
 	*rel = alloc_chan(transport, conn, &hello->to);
 	if (*rel)
 		return 0;
@@ -156,25 +112,20 @@ static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handsha
 
 static void on_up(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
-	struct weft_conn *conn = weft_chan_of_rel(rel)->conn;
+	struct weft_chan *chan = weft_chan_of_rel(rel);
 	struct weft_alt_dev *alt_dev = net_of(rel_ep)->alt_dev;
-	char text[WEFT_ADDR_MAX];
 	int ret;
 
-	if (rel->aead)
-		weft_info(EP_CTRL, "encrypted the connection to %s\n",
-			  weft_addr_text(&conn->addr, text));
-	weft_fd_close(&weft_udp_chan(conn->chan)->proof_fd);
-	conn->addr.instance = rel->peer.instance;
-	ret = alt_dev ? alt_dev->ops->add_conn(alt_dev, conn->chan, rel) : 0;
+	chan->conn->addr.instance = rel->peer.instance;
+	ret = alt_dev ? alt_dev->ops->add_conn(alt_dev, chan, rel) : 0;
 	if (ret)
 		weft_rel_defer_close(rel, ret);
-	weft_conn_established(net_of(rel_ep)->transport, conn);
+	weft_net_chan_established(&weft_udp_chan(chan)->base, rel->peer.instance, rel->aead);
 }
 
 static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int error)
 {
-	weft_conn_fail(net_of(rel_ep)->transport, weft_chan_of_rel(rel)->conn, error);
+	weft_conn_fail(net_of(rel_ep)->base.transport, weft_chan_of_rel(rel)->conn, error);
 }
 
 static int on_liveness_probe(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
@@ -187,22 +138,16 @@ static int on_liveness_probe(struct weft_rel_ep *rel_ep, struct weft_rel_conn *r
 static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
 			   const struct weft_addr *source)
 {
-	const struct weft_transport *transport = net_of(rel_ep)->transport;
-	struct weft_addr addr = *source;
-
-	/* A loopback source is useless to a remote peer, for which it names the peer's own host. */
-	if (weft_addr_is_wildcard(source) ||
-	    (weft_addr_is_loopback(source) && rel->peer.host != transport->host->id))
-		return -FI_EADDRNOTAVAIL;
-	addr.scope = rel->to.any.sa_family == AF_INET6 ? htonl(rel->to.in6.sin6_scope_id) : 0;
-	return weft_transport_check_own_ip(transport, addr);
+	return weft_net_chan_check_source(&weft_udp_chan(weft_chan_of_rel(rel))->base, &rel->to,
+					  source);
 }
 
 static const struct weft_rel_callbacks callbacks = { on_conn_request, on_up, on_down,
 						     on_liveness_probe, on_check_source };
 
-static void udp_net_close(struct weft_net *net)
+static void udp_net_close(struct weft_net *base)
 {
+	struct weft_udp_net *net = weft_udp_net(base);
 	weft_udp_progress_stop(net);
 	if (net->alt_dev)
 		net->alt_dev->ops->close(net->alt_dev);
@@ -216,7 +161,7 @@ static void udp_net_close(struct weft_net *net)
 static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 {
 	const uint32_t number = weft_device_number(&weft_udp_device);
-	struct weft_net *net = weft_alloc_cache_aligned(sizeof(*net));
+	struct weft_udp_net *net = weft_alloc_cache_aligned(sizeof(*net));
 	int ret = net ? weft_udp_sockets_init(&net->sockets, transport->udp_fd,
 					      transport->addr.family,
 					      weft_tclass_byte(transport->tclass, 0),
@@ -241,7 +186,7 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 				 .buffer = (uint32_t)(net->sockets.unconnected.rcvbuf_size / 2),
 				 .timeout = weft_params.timeout_ms * WEFT_MS,
 				 .coalesce_delay = weft_params.udp_hold_us * WEFT_US });
-	net->transport = transport;
+	net->base = (struct weft_net){ weft_udp_device.net, transport };
 	net->epoll_fd = -1;
 	net->timer_expiry = WEFT_NEVER;
 	net->timer_fd = weft_timer_open();
@@ -252,85 +197,62 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 	if (!ret)
 		ret = weft_udp_progress_start(net);
 	if (ret)
-		udp_net_close(net);
+		udp_net_close(&net->base);
 	else
-		*opened = net;
+		*opened = &net->base;
 	return ret;
 }
 
-static int resolve_dest(const struct weft_transport *transport, const struct weft_addr *peer,
-			union weft_sockaddr *to)
+static int udp_connect(struct weft_net *base, struct weft_conn *conn)
 {
-	const bool same_host = peer->host == transport->host->id;
-	struct weft_addr addr = *peer;
-
-	if (!same_host && (weft_addr_is_loopback(peer) || weft_addr_is_wildcard(peer)))
-		return -FI_EHOSTUNREACH;
-	if (peer->family != transport->addr.family)
-		return -EAFNOSUPPORT;
-	if (weft_addr_is_wildcard(peer))
-		memcpy(addr.ip, transport->addr.ip, sizeof(addr.ip));
-	/*
-	 * A native weft address carries the IPv6 scope id of the peer's host, so substitute ours.
-	 */
-	if (peer->scope && peer->instance && transport->addr.scope)
-		addr.scope = transport->addr.scope;
-	weft_addr_encode(&addr, FI_SOCKADDR, to, sizeof(*to));
-	return 0;
-}
-
-static int udp_connect(struct weft_net *net, struct weft_conn *conn)
-{
+	struct weft_udp_net *net = weft_udp_net(base);
 	union weft_sockaddr to = { 0 };
 	struct weft_rel_conn *rel;
-	const bool by_user = conn->addr.host == net->transport->host->id &&
-			     checks_user(net->transport, conn->auth);
-	int ret = resolve_dest(net->transport, &conn->addr, &to);
+	int ret = weft_net_conn_resolve(base->transport, conn, &to);
 
-	if (!ret && by_user)
-		ret = weft_unix_handshake_check_peer(net->transport, conn);
 	if (ret)
 		return ret;
-	rel = alloc_chan(net->transport, conn, &net->transport->addr);
+	rel = alloc_chan(net->base.transport, conn, &net->base.transport->addr);
 	ret = rel ? weft_rel_connect(&net->rel_ep, rel, &conn->addr, &to, conn->auth,
-				     weft_conn_role(net->transport, conn)) :
+				     weft_conn_role(net->base.transport, conn)) :
 		    -FI_ENOMEM;
-	if (!ret && by_user)
-		ret = weft_peercred_proof_listen(
-			&(struct weft_peercred_proof){ rel->id, net->transport->addr.port,
-						       conn->addr.port },
-			&weft_udp_chan(conn->chan)->proof_fd);
+	if (!ret)
+		ret = weft_net_chan_prove_user(&weft_udp_chan(conn->chan)->base, rel->id);
 	if (ret)
 		return ret;
 	conn->state = WEFT_CONN_HELLO_SENT;
 	weft_udp_schedule_progress(net);
 	/* A routing error fails the connection at once, unless our own link is down for now. */
-	return net->transport->link_down ? 0 : rel->soft_error;
+	return net->base.transport->link_down ? 0 : rel->soft_error;
 }
 
-static bool udp_drained(struct weft_net *net)
+static bool udp_drained(struct weft_net *base)
 {
+	struct weft_udp_net *net = weft_udp_net(base);
 	const bool drained = weft_rel_ep_drained(&net->rel_ep);
 
 	weft_udp_schedule_progress(net);
 	return drained;
 }
 
-static void udp_net_stat(const struct weft_net *net, struct weft_transport_stat *stat)
+static void udp_net_stat(const struct weft_net *base, struct weft_transport_stat *stat)
 {
-	*stat = net->rel_ep.stat;
+	const struct weft_udp_net *net = weft_udp_net(base);
+	weft_transport_stat_add(stat, &net->rel_ep.stat);
 	stat->buffer = net->sockets.unconnected.rcvbuf_size;
 	stat->gso = net->sockets.unconnected.gso;
 	stat->gro = net->sockets.unconnected.gro;
 }
 
-static const struct weft_mcast_ops *udp_mcast_ops(const struct weft_net *net)
+static const struct weft_mcast_ops *udp_mcast_ops(const struct weft_net *base)
 {
+	const struct weft_udp_net *net = weft_udp_net(base);
 	return net->alt_dev && net->alt_dev->mcast_ops ? net->alt_dev->mcast_ops :
 							 &weft_udp_mcast_ops;
 }
 
 static const struct weft_net_ops net_ops = {
+	.kind = WEFT_NET_UDP,
 	.open = udp_open,
 	.close = udp_net_close,
 	.connect = udp_connect,
@@ -346,15 +268,16 @@ static const struct weft_net_ops net_ops = {
 static void udp_close(struct weft_chan *chan, bool orderly)
 {
 	weft_rel_close(&weft_udp_chan(chan)->rel, orderly);
-	weft_fd_close(&weft_udp_chan(chan)->proof_fd);
-	weft_liveness_probe_end(&chan->transport->net->liveness_port, &weft_udp_chan(chan)->probe);
+	weft_fd_close(&weft_udp_chan(chan)->base.proof_fd);
+	weft_liveness_probe_end(&weft_udp_net_of_chan(chan)->liveness_port,
+				&weft_udp_chan(chan)->probe);
 	free(weft_udp_chan(chan));
 }
 
 static void udp_notify(struct weft_chan *chan)
 {
 	weft_rel_push(&weft_udp_chan(chan)->rel);
-	weft_udp_schedule_progress(chan->transport->net);
+	weft_udp_schedule_progress(weft_udp_net_of_chan(chan));
 }
 
 static void udp_notify_deferred(struct weft_chan *chan)
@@ -399,7 +322,7 @@ static ssize_t udp_put(struct weft_chan *chan, uint16_t kind, const void *head, 
 	if (!taken)
 		return -FI_EAGAIN;
 	weft_rel_push_partial(rel);
-	weft_udp_schedule_progress(chan->transport->net);
+	weft_udp_schedule_progress(weft_udp_net_of_chan(chan));
 	return (ssize_t)taken;
 }
 
@@ -410,12 +333,12 @@ static bool udp_peek(struct weft_chan *chan, struct weft_pkt *pkt)
 	*pkt = (struct weft_pkt){ .kind = rel->rcvbuf.kind,
 				  .bytes = rel->rcvbuf.record,
 				  .len = rel->rcvbuf.record_len };
-	return weft_chan_pending(chan);
+	return chan->pending;
 }
 
 static void udp_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 {
-	weft_chan_set_pending(chan, weft_rel_ep_consume(&chan->transport->net->rel_ep));
+	chan->pending = weft_rel_ep_consume(&weft_udp_net_of_chan(chan)->rel_ep);
 }
 
 static void udp_mark_completed(struct weft_chan *chan)
@@ -440,13 +363,7 @@ static void udp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 
 static void udp_get_peer_ip(const struct weft_chan *chan, struct weft_addr *addr)
 {
-	const union weft_sockaddr *to = &weft_udp_chan(chan)->rel.to;
-	struct weft_addr seen;
-
-	weft_addr_decode(&seen, FI_SOCKADDR, to, sizeof(*to));
-	addr->family = seen.family;
-	addr->scope = seen.scope;
-	memcpy(addr->ip, seen.ip, sizeof(seen.ip));
+	weft_net_set_peer_ip(addr, &weft_udp_chan(chan)->rel.to);
 }
 
 const struct weft_device weft_udp_device = {

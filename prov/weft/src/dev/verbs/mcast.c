@@ -115,7 +115,8 @@ static int set_in_epoll(struct verbs_mcast *mcast, bool wanted)
 				0 :
 				weft_epoll_set(transport->data_fd,
 					       wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
-					       mcast->queues.channel->fd, EPOLLIN, &transport->net);
+					       mcast->queues.channel->fd, EPOLLIN,
+					       weft_net_tag(transport, WEFT_NET_UDP));
 
 	mcast->in_epoll = wanted && !ret;
 	return ret;
@@ -296,7 +297,7 @@ static int verbs_open(struct weft_transport *transport, struct weft_mcast_set **
 	ret = fcntl(mcast->cm_channel->fd, F_SETFL, O_NONBLOCK) ?
 		      weft_verbs_errno() :
 		      weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, mcast->cm_channel->fd,
-				     EPOLLIN, &transport->net);
+				     EPOLLIN, weft_net_tag(transport, WEFT_NET_UDP));
 	if (ret)
 		verbs_close(&mcast->set);
 	else

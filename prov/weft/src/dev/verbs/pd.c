@@ -216,10 +216,10 @@ static int add_to_epoll(struct weft_pd_ref *pd_ref)
 	if (pd_ref->async_fd < 0)
 		return pd_ref->async_fd;
 	ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, pd_ref->async_fd, EPOLLIN,
-			     &transport->net);
+			     weft_net_tag(transport, WEFT_NET_UDP));
 	return ret ? ret :
 		     weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, pd_ref->timer_fd, EPOLLIN,
-				    &transport->net);
+				    weft_net_tag(transport, WEFT_NET_UDP));
 }
 
 int weft_pd_ref_open(struct weft_pd_ref *pd_ref, struct weft_transport *transport,

@@ -28,7 +28,7 @@ static int epoll_ctl_cq(const struct weft_verbs *verbs, int epoll_fd, int op)
 	if (epoll_fd < 0 || !verbs->queues.channel)
 		return 0;
 	return weft_epoll_set(epoll_fd, op, verbs->queues.channel->fd, EPOLLIN,
-			      &verbs->transport->net);
+			      weft_net_tag(verbs->transport, WEFT_NET_UDP));
 }
 
 static void close_adapter(struct weft_verbs *verbs)

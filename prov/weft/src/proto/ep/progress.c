@@ -65,8 +65,7 @@ bool weft_ep_poll_slow(struct weft_ep *ep)
 			struct weft_chan *chan = weft_container(node, struct weft_chan,
 								ready_entry);
 
-			worked |= weft_chan_pending(chan);
-			weft_rx_dispatch(ep, chan);
+			worked |= weft_rx_dispatch(ep, chan);
 			weft_transport_chan_polled(transport, chan);
 		}
 		worked |= progress_busy_peers(ep, false);

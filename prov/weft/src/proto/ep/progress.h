@@ -37,8 +37,8 @@ WEFT_INLINE bool weft_ep_poll(struct weft_ep *ep)
 			      atomic_load_explicit(&ep->polls, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
 	for (uint32_t i = 0; i < transport->active_count; i++) {
-		if (weft_chan_pending(transport->active[i])) {
-			weft_rx_dispatch(ep, transport->active[i]);
+		if (weft_chan_ring_pending(transport->active[i])) {
+			weft_rx_dispatch_ring(ep, transport->active[i]);
 			worked = true;
 		}
 	}

@@ -67,20 +67,26 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 	}
 }
 
-/* Handles the channel's next packet, of any type. Returns whether a packet was consumed. */
-static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan, bool may_buffer)
+/* Handles a packet that has been peeked at. Returns whether it was consumed. */
+static WEFT_NOINLINE bool take_peeked(struct weft_ep *ep, struct weft_chan *chan,
+				      struct weft_pkt *pkt, bool may_buffer)
 {
-	struct weft_pkt pkt;
-	int ret;
+	const int ret = handle(ep, weft_peer_of(chan->conn), pkt, may_buffer);
 
-	if (weft_unlikely(chan->error) || !weft_chan_peek(chan, &pkt))
-		return false;
-	ret = handle(ep, weft_peer_of(chan->conn), &pkt, may_buffer);
 	if (weft_likely(!ret))
-		weft_chan_consume(chan, &pkt);
+		weft_chan_consume(chan, pkt);
 	else if (ret == -EPROTO)
 		weft_chan_set_error(chan, ret);
 	return !ret;
+}
+
+/* Handles the channel's next packet, if there is one. Returns whether it was consumed. */
+static WEFT_NOINLINE bool take_packet(struct weft_ep *ep, struct weft_chan *chan, bool may_buffer)
+{
+	struct weft_pkt pkt;
+
+	return weft_likely(!chan->error) && weft_chan_peek(chan, &pkt) &&
+	       take_peeked(ep, chan, &pkt, may_buffer);
 }
 
 enum {
@@ -109,23 +115,6 @@ WEFT_INLINE bool take_msg_fast(struct weft_ep *ep, struct weft_chan *chan, struc
 		taken = false;
 	if (weft_likely(taken))
 		weft_chan_consume_inline(chan, &pkt);
-	return taken;
-}
-
-/* Like take_msg_fast(), for a batch from a channel without a ring. Returns the packets consumed. */
-static WEFT_NOINLINE uint32_t take_msg_records_fast(struct weft_ep *ep, struct weft_chan *chan,
-						    struct weft_peer *peer, struct weft_cq *cq)
-{
-	struct weft_pkt pkt;
-	uint32_t taken = 0;
-
-	while (taken < WEFT_RX_BATCH && cq->room && weft_chan_peek(chan, &pkt) &&
-	       (pkt.kind | WEFT_PKT_TAGGED | WEFT_PKT_CQ_DATA) == TAGGED_DATA &&
-	       pkt.len >= weft_envelope_len(weft_recv_flags(pkt.kind)) &&
-	       weft_rx_msg_fast(ep, peer, cq, &pkt, pkt.kind)) {
-		weft_chan_consume(chan, &pkt);
-		taken++;
-	}
 	return taken;
 }
 
@@ -179,7 +168,7 @@ static WEFT_NOINLINE void take_any(struct weft_ep *ep, struct weft_chan *chan, b
 		if (!take_request_fast(ep, chan, peer) && !take_packet(ep, chan, !completed))
 			break;
 		completed |= cq->room != room;
-		if ((completed && ping_pong) || !weft_chan_pending(chan))
+		if ((completed && ping_pong) || !weft_chan_ring_pending(chan))
 			break;
 		weft_chan_prefetch_rx(chan);
 		if (weft_unlikely((ep->attr.caps & WEFT_REMOTE) && weft_key_table_is_large(keys)))
@@ -201,7 +190,7 @@ static WEFT_NOINLINE void prefetch_match(struct weft_ep *ep, const struct weft_c
  * In ping-pong traffic, this stops after one message. A second packet is unlikely, and the cache
  * miss of looking for one would delay the application's reply to the first.
  */
-void weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan)
+void weft_rx_dispatch_ring(struct weft_ep *ep, struct weft_chan *chan)
 {
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 	struct weft_cq *cq = ep->rx.cq;
@@ -217,14 +206,12 @@ void weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan)
 			if (replied == 1)
 				weft_chan_prefetch_tx(chan, true);
 			if (ping_pong || ++taken == WEFT_RX_BATCH || !cq->room ||
-			    !weft_chan_pending(chan))
+			    !weft_chan_ring_pending(chan))
 				goto release;
 			weft_chan_prefetch_rx(chan);
 			if (weft_unlikely(weft_match_is_large(weft_ep_match(ep, true))))
 				prefetch_match(ep, chan);
 		}
-		if (chan->ringless)
-			taken = take_msg_records_fast(ep, chan, peer, cq);
 	}
 	if (replied == 1)
 		weft_chan_prefetch_tx(chan, false);
@@ -233,6 +220,53 @@ release:
 	weft_chan_release(chan);
 	if (weft_unlikely(weft_credit_update_due(peer)))
 		weft_credit_update_send(ep, peer);
+}
+
+static bool is_whole_msg(const struct weft_pkt *pkt)
+{
+	return (pkt->kind | WEFT_PKT_TAGGED | WEFT_PKT_CQ_DATA) == TAGGED_DATA && !pkt->bounce &&
+	       pkt->len >= weft_envelope_len(weft_recv_flags(pkt->kind));
+}
+
+/* Handles a batch from a channel without rings, and stops as take_any() does. */
+static bool dispatch_ringless(struct weft_ep *ep, struct weft_chan *chan)
+{
+	static const struct weft_cq unread;
+	const struct weft_cq *cq = ep->rx.cq ? ep->rx.cq : &unread;
+	struct weft_peer *peer = weft_peer_of(chan->conn);
+	const size_t room = cq->room;
+	bool seen = false;
+	struct weft_pkt pkt;
+
+	for (int i = 0;
+	     i < WEFT_RX_BATCH && (cq->room || !room) && !chan->error && weft_chan_peek(chan, &pkt);
+	     i++) {
+		seen = true;
+		if (cq->room && is_whole_msg(&pkt) && weft_rx_msg_fast_allowed(ep, peer) &&
+		    weft_rx_msg_fast(ep, peer, ep->rx.cq, &pkt, pkt.kind))
+			weft_chan_consume(chan, &pkt);
+		else if (!take_peeked(ep, chan, &pkt, cq->room == room))
+			break;
+	}
+	if (!seen)
+		return false;
+
+	if (peer->rma.acks_to_send && !weft_response_send_acks(peer))
+		weft_peer_schedule(ep, peer);
+	if (weft_credit_update_due(peer))
+		weft_credit_update_send(ep, peer);
+	return true;
+}
+
+bool weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan)
+{
+	bool pending;
+
+	if (!weft_chan_has_rings(chan))
+		return dispatch_ringless(ep, chan);
+	pending = weft_chan_ring_pending(chan);
+	weft_rx_dispatch_ring(ep, chan);
+	return pending;
 }
 
 void weft_rx_drain(struct weft_ep *ep, struct weft_peer *peer)

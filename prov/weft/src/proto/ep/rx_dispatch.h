@@ -12,9 +12,11 @@
 /* The most packets in one batch from one channel. */
 #define WEFT_RX_BATCH 64
 
-/* Handles a batch of the channel's packets. */
-void weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan);
-/* Handles the packets left in the channel of a peer whose connection is ending. */
+/* Handles up to WEFT_RX_BATCH of the channel's packets. Returns whether there were any. */
+bool weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan);
+/* As weft_rx_dispatch(), for a channel that has rings. */
+void weft_rx_dispatch_ring(struct weft_ep *ep, struct weft_chan *chan);
+/* Handles all that a departed peer left in its channel. */
 void weft_rx_drain(struct weft_ep *ep, struct weft_peer *peer);
 
 #endif

@@ -246,17 +246,14 @@ static const char *missing_cq(const struct weft_ep *ep, uint64_t sides)
 	return (sides & FI_RECV) && ep->rx.has_msg_caps && !ep->rx.cq ? "FI_RECV" : NULL;
 }
 
-/*
- * Opens the network devices with the control mutex released: that may wait seconds for other
- * processes.
- */
-static int open_net(struct weft_ep *ep, struct weft_net **net)
+/* A device may wait seconds for other processes, so the control mutex is released meanwhile. */
+static int open_nets(struct weft_ep *ep, struct weft_nets *nets)
 {
 	int ret;
 
 	ep->starting = true;
 	pthread_mutex_unlock(&ep->pd->engines.control);
-	ret = weft_transport_open_net(&ep->transport, net);
+	ret = weft_transport_open_nets(&ep->transport, nets);
 	pthread_mutex_lock(&ep->pd->engines.control);
 	ep->starting = false;
 	return ret;
@@ -274,17 +271,17 @@ void weft_ep_await_start(const struct weft_ep *ep)
 static int start(struct weft_ep *ep)
 {
 	struct weft_engine *engine;
-	struct weft_net *net;
+	struct weft_nets nets;
 	int ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
 
 	if (!ret)
 		ret = weft_async_progress_start(ep);
 	if (ret)
 		return ret;
-	ret = open_net(ep, &net);
+	ret = open_nets(ep, &nets);
 	engine = weft_engine_lock_remote(&ep->member);
 	if (!ret)
-		ret = weft_transport_listen(&ep->transport, net);
+		ret = weft_transport_listen(&ep->transport, &nets);
 	ep->running = !ret;
 	if (!ret && !ep->rx_owner->av && !weft_ep_is_connected_kind(ep)) {
 		ep->rx_owner->av = ep->av;

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Network devices: those that reach other hosts. A transport may have several open at once, and
+ * each connection uses one. They share the handshake (conn/handshake.h) and its checks
+ * (conn/net_conn.h).
+ *
+ * Threads: as for the transport.
+ */
+#ifndef WEFT_DEV_NET_H
+#define WEFT_DEV_NET_H
+
+#include "dev/chan.h"
+
+struct weft_mcast_ops;
+
+enum weft_net_kind { WEFT_NET_UDP, WEFT_NET_TCP, WEFT_NETS };
+
+/* A transport's state in one network device. It is a member of the device's own structure. */
+struct weft_net {
+	const struct weft_net_ops *ops;
+	struct weft_transport *transport;
+};
+
+/* A transport's network devices. */
+struct weft_nets {
+	struct weft_net *by_kind[WEFT_NETS]; /* NULL for a device that is not open */
+	struct weft_net *open[WEFT_NETS]; /* the open ones, best first */
+	uint32_t count;
+};
+
+/*
+ * Operations of a network device: one that reaches other hosts. Such a device has a struct weft_net
+ * for each transport.
+ */
+struct weft_net_ops {
+	enum weft_net_kind kind;
+	int (*open)(struct weft_transport *transport, struct weft_net **net);
+	void (*close)(struct weft_net *net);
+	/*
+	 * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() follows.
+	 */
+	int (*connect)(struct weft_net *net, struct weft_conn *conn);
+	/*
+	 * Receives, and marks channels ready. Returns the number of the user's polls until the next
+	 * call.
+	 */
+	uint32_t (*poll)(struct weft_net *net);
+	/*
+	 * Sends acks and responses, after poll() and the handling of packets. Returns true to be
+	 * polled again at once.
+	 */
+	bool (*flush)(struct weft_net *net);
+	/* The device's part of weft_transport_arm(), with the same return value. */
+	bool (*arm)(struct weft_net *net);
+	/* Handles an event on transport->control_fd whose data pointer is the device's
+	 * weft_net_tag(). */
+	void (*control)(struct weft_net *net);
+	/* Returns true if the peers have acknowledged everything that was committed. */
+	bool (*drained)(struct weft_net *net);
+	/* Adds the device's counts to @stat. */
+	void (*stat)(const struct weft_net *net, struct weft_transport_stat *stat);
+	/* NULL if the device carries no multicast. */
+	const struct weft_mcast_ops *(*mcast_ops)(const struct weft_net *net);
+};
+
+#endif
