@@ -338,6 +338,8 @@ TEST(a_socket_stream_whose_close_gives_up_does_not_pass_for_whole)
 	uint8_t *bytes = pattern(2 * WINDOW, 0);
 	struct cm_node cm;
 
+	/* The kernel takes the whole window, and delivers it after the close. */
+	without_device("tcp");
 	setenv("FI_WEFT_LINGER_MS", "50", 1);
 	team(2);
 	cm = cm_connect_pair(&stream);

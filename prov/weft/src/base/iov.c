@@ -10,7 +10,8 @@ void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, cons
 
 		if (!n)
 			return;
-		weft_copy(segment.iov_base, (const char *)from + done, n);
+		if (segment.iov_base != (const char *)from + done)
+			weft_copy(segment.iov_base, (const char *)from + done, n);
 		done += n;
 	}
 }

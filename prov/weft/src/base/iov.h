@@ -23,7 +23,14 @@ static inline struct iovec weft_iov_at(const struct iovec *iov, size_t count, si
 	return (struct iovec){ 0 };
 }
 
-/* Copies @len bytes into @iov, starting at @offset. Bytes that do not fit are dropped. */
+/* Returns @iov cut to at most @len bytes. */
+static inline struct iovec weft_iov_prefix(struct iovec iov, size_t len)
+{
+	return (struct iovec){ iov.iov_base, weft_min(iov.iov_len, len) };
+}
+
+/* Copies @len bytes into @iov, starting at @offset. Bytes that do not fit are dropped, and those
+ * that are already in place are left alone. */
 void weft_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
 		      size_t len);
 void weft_iov_gather(void *to, const struct iovec *iov, size_t count);

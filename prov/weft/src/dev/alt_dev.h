@@ -20,6 +20,7 @@
 /* An open alternate-path device. It is the first member of the device's own structure. */
 struct weft_alt_dev {
 	const struct weft_alt_dev_ops *ops;
+	const struct weft_device *device; /* set by weft_alt_dev_open() */
 	uint32_t features; /* WEFT_FEATURE_* bits for the transport's handshakes to advertise */
 	const struct weft_mcast_ops *mcast_ops; /* used instead of the network device's; or NULL */
 };

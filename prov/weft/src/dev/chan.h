@@ -202,6 +202,9 @@ struct weft_device {
 	 * For network devices. Sets the IP address in @addr to the one that the channel sends to.
 	 */
 	void (*get_peer_ip)(const struct weft_chan *chan, struct weft_addr *addr);
+	/* For network devices. Returns true once a connecting channel is known to reach the peer.
+	 */
+	bool (*has_answer)(const struct weft_chan *chan);
 
 	const struct weft_cma_ops *cma;
 };

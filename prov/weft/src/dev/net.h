@@ -19,6 +19,9 @@ enum weft_net_kind { WEFT_NET_UDP, WEFT_NET_TCP, WEFT_NETS };
 struct weft_net {
 	const struct weft_net_ops *ops;
 	struct weft_transport *transport;
+	const struct weft_device
+		*carrier; /* this device, or its alternate-path device if one is open */
+	bool has_connected; /* a connection has come up, so the network passes this device */
 };
 
 /* A transport's network devices. */
@@ -34,6 +37,11 @@ struct weft_nets {
  */
 struct weft_net_ops {
 	enum weft_net_kind kind;
+	const char *protocol; /* "TCP" or "UDP", for messages */
+	/* Nanoseconds for which an attempt waits for the first answer, if another device is open.
+	 */
+	uint64_t answer_timeout;
+
 	int (*open)(struct weft_transport *transport, struct weft_net **net);
 	void (*close)(struct weft_net *net);
 	/*

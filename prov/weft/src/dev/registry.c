@@ -6,7 +6,8 @@
 #include "dev/net.h"
 
 /* The default of FI_WEFT_DEVICES, best first. Any other device is used only on request. */
-static const uint8_t default_order[] = { WEFT_DEVICE_SHM, WEFT_DEVICE_VERBS, WEFT_DEVICE_UDP };
+static const uint8_t default_order[] = { WEFT_DEVICE_SHM, WEFT_DEVICE_VERBS, WEFT_DEVICE_TCP,
+					 WEFT_DEVICE_UDP };
 
 static const struct weft_device_row *rows;
 static uint8_t order[WEFT_DEVICES];
@@ -17,7 +18,7 @@ int weft_devices_register(const struct weft_device_row table[WEFT_DEVICES])
 	const char *names[WEFT_DEVICES];
 	const struct weft_list_param param = { "devices",
 					       "Devices that may carry traffic, best first", names,
-					       WEFT_DEVICES, "shm,verbs,udp" };
+					       WEFT_DEVICES, "shm,verbs,tcp,udp" };
 	int count, ret = 0;
 
 	rows = table;
@@ -114,6 +115,15 @@ const struct weft_device *weft_device_for_net(size_t index)
 	return NULL;
 }
 
+size_t weft_device_rank(const struct weft_device *device)
+{
+	size_t rank = 0;
+
+	while (rank < allowed && weft_device_allowed(rank) != device)
+		rank++;
+	return rank;
+}
+
 bool weft_device_is_allowed(const struct weft_device *device)
 {
 	return weft_devices_allowed() & 1U << weft_device_number(device);
@@ -133,6 +143,11 @@ bool weft_devices_carry_mcast(void)
 bool weft_devices_allow_udp(void)
 {
 	return weft_devices_allowed() & 1U << WEFT_DEVICE_UDP;
+}
+
+bool weft_devices_allow_tcp(void)
+{
+	return weft_devices_allowed() & 1U << WEFT_DEVICE_TCP;
 }
 
 bool weft_devices_prefer_net(void)

@@ -11,7 +11,14 @@
 #include "dev/chan.h"
 
 /* The handshake sends these device numbers, so new ones are only ever added at the end. */
-enum { WEFT_DEVICE_SHM, WEFT_DEVICE_UDP, WEFT_DEVICE_XDP, WEFT_DEVICE_VERBS, WEFT_DEVICES };
+enum {
+	WEFT_DEVICE_SHM,
+	WEFT_DEVICE_UDP,
+	WEFT_DEVICE_XDP,
+	WEFT_DEVICE_VERBS,
+	WEFT_DEVICE_TCP,
+	WEFT_DEVICES
+};
 
 struct weft_device_row {
 	const char *name;
@@ -48,12 +55,17 @@ const struct weft_device *weft_device_get(uint32_t number);
  * alternate-path device needs udp, in its place.
  */
 const struct weft_device *weft_device_for_net(size_t index);
+/* Returns the place of a device among the allowed ones, best first; or their count. */
+size_t weft_device_rank(const struct weft_device *device);
+
 bool weft_device_is_allowed(const struct weft_device *device);
 /* Returns true if an allowed device carries multicast groups. */
 bool weft_devices_carry_mcast(void);
 
 /* Returns true if udp may carry data, and does not only run handshakes for verbs or xdp. */
 bool weft_devices_allow_udp(void);
+bool weft_devices_allow_tcp(void);
+
 /* Returns true if the network device is to carry same-host traffic as well. */
 bool weft_devices_prefer_net(void);
 /*

@@ -70,6 +70,7 @@ void weft_transport_init(struct weft_transport *transport, const struct weft_hos
 	weft_list_init(&transport->retry_list);
 	weft_list_init(&transport->accepted);
 	weft_list_init(&transport->unauthenticated);
+	weft_list_init(&transport->unanswered);
 	weft_list_init(&transport->failed);
 	weft_list_init(&transport->revoking);
 	weft_list_init(&transport->bounce_holders);
@@ -153,9 +154,18 @@ int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets 
 		return 0;
 	for (size_t i = 0; !ret && (device = weft_device_for_net(i)); i++)
 		ret = open_net(transport, device, nets);
-	if (ret)
+	if (ret) {
 		close_nets(nets);
-	return ret;
+		return ret;
+	}
+
+	/* udp may have been opened first for an adapter that this host lacks. */
+	if (nets->count == WEFT_NETS &&
+	    weft_device_rank(nets->open[1]->carrier) < weft_device_rank(nets->open[0]->carrier))
+		*nets = (struct weft_nets){ { nets->by_kind[0], nets->by_kind[1] },
+					    { nets->open[1], nets->open[0] },
+					    WEFT_NETS };
+	return 0;
 }
 
 int weft_transport_listen(struct weft_transport *transport, const struct weft_nets *nets)

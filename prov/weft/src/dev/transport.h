@@ -48,18 +48,22 @@ struct weft_conn {
 	bool requested; /* the user asked to connect, so transient failures are retried */
 	bool use_net; /* use the network device although the peer is on this host */
 	bool wildcard_instance; /* the last attempt began without the peer's instance id */
-	uint8_t net_tries; /* network devices that have failed to reach the peer in this attempt */
-	enum weft_conn_state state;
+	bool choosing_net; /* net_tries and net_errors are in use; see conn/net_choice.h */
+	uint8_t net_tries; /* attempts on network devices so far */
+	enum weft_conn_state state : 8;
 	union {
 		uint64_t first_failure; /* when connecting first failed, in ns; or 0 */
 		uint64_t accepted_at; /* in ns; for a connection on transport->accepted */
 	};
 	struct weft_unix_peer unix_peer;
-	uint64_t nonce; /* the active side's nonce for the Unix-socket handshake */
+	union {
+		uint64_t nonce; /* the active side's nonce for the Unix-socket handshake */
+		uint16_t net_errors[WEFT_NETS]; /* each network device's last errno, or 0 */
+	};
 	struct weft_tls *tls; /* set while a PSK is being authenticated on the Unix socket */
 	struct weft_chan *chan;
 	struct weft_list entry; /* on one of the transport's connection lists */
-	uint64_t deadline; /* in ns, while on transport->unauthenticated */
+	uint64_t deadline; /* in ns, while on transport->unauthenticated or unanswered */
 };
 
 /* An incoming connection request. */
@@ -95,6 +99,8 @@ struct weft_transport_callbacks {
 	 * and then presents it as the packet's body.
 	 */
 	struct iovec (*body_dest)(const struct weft_conn *conn, uint16_t kind);
+	/* Returns true if the user waits for packets that any progress of the peer would send. */
+	bool (*awaits_peer)(const struct weft_conn *conn);
 };
 
 struct weft_transport_attr {
@@ -152,6 +158,10 @@ struct weft_transport {
 	 * could have bound the socket's name.
 	 */
 	struct weft_list unauthenticated;
+	struct weft_list
+		unanswered; /* network attempts that another device follows at a deadline */
+	uint8_t net_misses; /* connections in a row for which the best network device was silent */
+	bool peer_waiting; /* a peer has asked for progress; the user clears it */
 	struct weft_list failed; /* connections whose channel has an unreported error */
 	struct weft_list revoking; /* failed connections that wait for the peer's CMA to end */
 	/* The shm channels that hold one of the limited bounce buffers. */

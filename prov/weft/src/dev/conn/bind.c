@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Binding a transport's address: its UDP socket, and the Unix socket named after the UDP port. */
+/* Binding a transport's address: its UDP socket, a TCP listener, and a Unix socket named for the
+ * port. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/large_stack.h"
@@ -12,6 +14,7 @@
 #include "base/os/process.h"
 #include "base/os/socket.h"
 #include "base/os/unix.h"
+#include "dev/registry.h"
 #include "dev/transport.h"
 
 /*
@@ -39,17 +42,19 @@ int weft_transport_connect_unix(const struct weft_addr *addr, bool named)
 	return weft_fd_close_on_error(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
 }
 
-/* Returns a UDP socket bound to @addr, or a negative errno. Stores the bound port in @addr. */
-static int bind_udp(struct weft_addr *addr)
+/* Returns a socket of @type bound to @addr, or a negative errno. Stores the bound port in @addr. */
+static int bind_socket(struct weft_addr *addr, int type)
 {
 	union weft_sockaddr name;
 	socklen_t len = (socklen_t)weft_addr_encode(addr, FI_SOCKADDR, &name, sizeof(name));
-	const int fd = WEFT_FD(socket(name.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+	const int fd = WEFT_FD(socket(name.any.sa_family, type | SOCK_CLOEXEC, 0));
 
 	if (fd < 0)
 		return fd;
-	/*
-	 * Without IPV6_V6ONLY, IPv4 peers would appear under mapped addresses that match no peer.
+	/* The connections of an earlier listener on the port may still be in TIME_WAIT. */
+	if (type != SOCK_DGRAM)
+		weft_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	/* Without IPV6_V6ONLY, IPv4 peers would appear under mapped addresses that match no peer.
 	 */
 	if ((addr->family == 6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
 	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
@@ -58,19 +63,45 @@ static int bind_udp(struct weft_addr *addr)
 	return fd;
 }
 
-static int bind_both(struct weft_transport *transport, struct weft_addr addr)
+/* Peers that connect before the endpoint is enabled wait in the backlog, which the kernel caps. */
+static int listen_tcp(struct weft_addr addr)
 {
-	int udp = bind_udp(&addr);
-	const int listener = udp < 0 ? udp :
-				       weft_unix_listen(name_of(&addr), WEFT_TRANSPORT_CHANS_MAX);
+	const int fd = bind_socket(&addr, SOCK_STREAM | SOCK_NONBLOCK);
 
+	return fd < 0 ? fd : weft_fd_close_on_error(fd, listen(fd, INT_MAX) ? -errno : 0);
+}
+
+static void close_sockets(struct weft_transport *transport)
+{
+	weft_fd_close(&transport->listen_fd);
+	weft_fd_close(&transport->tcp_fd);
+	weft_fd_close(&transport->udp_fd);
+}
+
+/* With @named, the application chose the port number, and may use that TCP port itself. */
+static int bind_all(struct weft_transport *transport, struct weft_addr addr, bool named)
+{
+	bool uses_tcp = weft_devices_allow_tcp();
+	int udp = bind_socket(&addr, SOCK_DGRAM);
+	int tcp = udp >= 0 && uses_tcp ? listen_tcp(addr) : -1;
+	int listener = udp < 0 ? udp : tcp;
+
+	if (tcp == -EADDRINUSE && named && weft_devices_allow_udp()) {
+		weft_warn(EP_CTRL, "TCP port %u is taken: peers can connect by UDP only\n",
+			  ntohs(addr.port));
+		uses_tcp = false;
+	}
+	if (udp >= 0 && (tcp >= 0 || !uses_tcp))
+		listener = weft_unix_listen(name_of(&addr), WEFT_TRANSPORT_CHANS_MAX);
 	if (listener < 0) {
+		weft_fd_close(&tcp);
 		weft_fd_close(&udp);
 		return listener;
 	}
-	weft_fd_close(&transport->listen_fd);
-	weft_fd_close(&transport->udp_fd);
+
+	close_sockets(transport);
 	transport->udp_fd = udp;
+	transport->tcp_fd = uses_tcp ? tcp : -1;
 	transport->listen_fd = listener;
 	transport->addr = addr;
 	return 0;
@@ -89,7 +120,7 @@ static int bind_in_range(struct weft_transport *transport, struct weft_addr addr
 
 	for (uint32_t i = 0; i < count && ret == -EADDRINUSE; i++) {
 		addr.port = htons((uint16_t)(range.low + (start + i) % count));
-		ret = bind_both(transport, addr);
+		ret = bind_all(transport, addr, false);
 	}
 	if (ret == -EADDRINUSE)
 		weft_warn_always(
@@ -110,7 +141,7 @@ static int bind_any_port(struct weft_transport *transport, struct weft_addr addr
 	if (!addr.port && range.low)
 		return bind_in_range(transport, addr, range);
 	for (int tries = addr.port ? 1 : BIND_TRIES; tries && ret == -EADDRINUSE; tries--)
-		ret = bind_both(transport, addr);
+		ret = bind_all(transport, addr, addr.port);
 	return ret;
 }
 
@@ -139,19 +170,18 @@ static bool is_bound_to(const struct weft_transport *transport, const struct wef
 static int bind_rest(struct weft_transport *const *transports, size_t count, struct weft_addr addr)
 {
 	const struct weft_port_range range = weft_allowed_ports();
+	const bool named = addr.port;
 	const size_t first = ntohs(transports[0]->addr.port);
 	int ret = first + count - 1 > (range.low && !addr.port ? range.high : UINT16_MAX) ?
 			  -EADDRINUSE :
 			  0;
 
 	/* Release the old ports first: one transport may hold the port that another needs. */
-	for (size_t i = 1; i < count; i++) {
-		weft_fd_close(&transports[i]->listen_fd);
-		weft_fd_close(&transports[i]->udp_fd);
-	}
+	for (size_t i = 1; i < count; i++)
+		close_sockets(transports[i]);
 	for (size_t i = 1; i < count && !ret; i++) {
 		addr.port = htons((uint16_t)(first + i));
-		ret = bind_both(transports[i], addr);
+		ret = bind_all(transports[i], addr, named);
 	}
 	return ret;
 }
@@ -262,15 +292,17 @@ int weft_transport_check_own_ip(const struct weft_transport *transport, struct w
 void weft_transports_swap_addresses(struct weft_transport *a, struct weft_transport *b)
 {
 	const struct weft_addr addr = a->addr;
-	const int udp_fd = a->udp_fd, listen_fd = a->listen_fd;
+	const int udp_fd = a->udp_fd, tcp_fd = a->tcp_fd, listen_fd = a->listen_fd;
 	const bool explicit_port = a->explicit_port;
 
 	a->addr = b->addr;
 	a->udp_fd = b->udp_fd;
+	a->tcp_fd = b->tcp_fd;
 	a->listen_fd = b->listen_fd;
 	a->explicit_port = b->explicit_port;
 	b->explicit_port = explicit_port;
 	b->addr = addr;
 	b->udp_fd = udp_fd;
+	b->tcp_fd = tcp_fd;
 	b->listen_fd = listen_fd;
 }

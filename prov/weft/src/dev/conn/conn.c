@@ -7,6 +7,7 @@
 
 #include "base/os/fd.h"
 #include "base/os/process.h"
+#include "dev/conn/net_choice.h"
 #include "dev/conn/unix_handshake.h"
 #include "dev/registry.h"
 
@@ -59,7 +60,7 @@ void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, b
 	conn->first_failure = 0;
 	conn->requested = false;
 	conn->use_net = false;
-	conn->net_tries = 0;
+	conn->choosing_net = false;
 	conn->wildcard_instance = false;
 }
 
@@ -113,6 +114,12 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 	 */
 	if (error == -FI_EACCES && conn->wildcard_instance && conn->addr.instance)
 		error = -FI_EAGAIN;
+	error = weft_net_choice_failed(transport, conn, error);
+	if (error == -FI_EINPROGRESS) {
+		disconnect(transport, conn, false);
+		weft_conn_connect_later(transport, conn, 1);
+		return;
+	}
 	if (is_transient(conn, error)) {
 		if (weft_now() < conn->first_failure + WEFT_CONN_TIMEOUT) {
 			disconnect(transport, conn, false);
@@ -166,6 +173,7 @@ void weft_conn_attach_chan(struct weft_transport *transport, struct weft_conn *c
 
 void weft_conn_established(struct weft_transport *transport, struct weft_conn *conn)
 {
+	weft_net_choice_established(transport, conn);
 	conn->state = WEFT_CONN_UP;
 	/* A doorbell bit that the peer set before the connection was up has been ignored. */
 	weft_transport_mark_ready(transport, conn->chan);
@@ -213,16 +221,6 @@ int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_re
 	return 0;
 }
 
-static int connect_net(struct weft_transport *transport, struct weft_conn *conn)
-{
-	struct weft_net *net;
-
-	if (!transport->nets.count)
-		return -FI_EHOSTUNREACH;
-	net = transport->nets.open[conn->net_tries % transport->nets.count];
-	return net->ops->connect(net, conn);
-}
-
 static void start_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const bool use_net = conn->use_net || weft_devices_prefer_net();
@@ -238,7 +236,7 @@ static void start_connect(struct weft_transport *transport, struct weft_conn *co
 		 (!use_net || conn->addr.port == transport->addr.port))
 		ret = weft_unix_handshake_connect(transport, conn);
 	else
-		ret = connect_net(transport, conn);
+		ret = weft_net_choice_connect(transport, conn);
 	if (ret)
 		weft_conn_fail(transport, conn, ret);
 }
@@ -277,6 +275,7 @@ static void handle_timer(struct weft_transport *transport)
 	if (weft_transport_listen(transport, &transport->nets))
 		weft_transport_retry_soon(transport);
 	weft_unix_handshake_expire(transport);
+	weft_net_choice_expire(transport);
 	weft_list_splice(&transport->failed, &transport->revoking);
 	weft_transport_report_failed(transport);
 	weft_list_init(&due);

@@ -5,44 +5,13 @@
  */
 #include "dev/rel/internal.h"
 
-/* A record that comes more than this long after the last transmission is isolated. */
-#define BACK_TO_BACK (25 * WEFT_US)
-#define IMMEDIATE_MAX 8
-/*
- * After BACKLOGS backlogs in a row, even the first record of a burst is delayed. If such a delay
- * lasts until its timer, BACKLOGS_PENALTY more backlogs are needed before the next try.
- */
-#define BACKLOGS 2
-#define BACKLOGS_PENALTY 100
-
-/*
- * Adapts to the outcome of a delay. An application that sends a few records and then stops polling
- * is better served by sending more of them at once.
- */
-static void adapt_coalescing(struct weft_rel_conn *rel, bool unattended)
-{
-	if (rel->coalesced >= IMMEDIATE_MAX) {
-		rel->immediate_max = 1;
-		if (rel->backlogs < BACKLOGS)
-			rel->backlogs++;
-		return;
-	}
-	if (unattended)
-		rel->immediate_max = (uint16_t)weft_min(rel->immediate_max + rel->coalesced,
-							IMMEDIATE_MAX);
-	if (unattended && rel->backlogs == BACKLOGS)
-		rel->backlogs = -BACKLOGS_PENALTY;
-	else if (rel->backlogs > 0)
-		rel->backlogs = 0;
-}
-
 void weft_rel_ep_end_coalescing(struct weft_rel_ep *rel_ep, bool unattended)
 {
 	weft_list_each(node, &rel_ep->dirty) {
 		struct weft_rel_conn *rel = weft_container(node, struct weft_rel_conn, dirty_entry);
 
-		if (rel->coalesced)
-			adapt_coalescing(rel, unattended);
+		if (rel->coalescer.delayed)
+			weft_coalescer_adapt(&rel->coalescer, unattended);
 	}
 	weft_rel_ep_flush(rel_ep);
 }
@@ -50,7 +19,7 @@ void weft_rel_ep_end_coalescing(struct weft_rel_ep *rel_ep, bool unattended)
 static void send_all(struct weft_rel_conn *rel)
 {
 	weft_list_detach(&rel->dirty_entry);
-	rel->coalesced = 0;
+	rel->coalescer.delayed = 0;
 	rel->window_blocked = false;
 	if (weft_unlikely(rel->close_error || rel->state != WEFT_REL_UP))
 		return;
@@ -99,31 +68,23 @@ void weft_rel_defer(struct weft_rel_conn *rel)
 	rel->rel_ep->deferring = true;
 }
 
-/*
- * Returns true if this push should be sent at once. When a backlog is expected it returns false:
- * the first record would take a datagram of its own, and delay the rest by one send.
- */
 static bool should_send_now(struct weft_rel_conn *rel)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
-	bool follows;
 
 	rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
-	follows = rel_ep->attr.coalesce_delay && rel_ep->now - rel->last_tx <= BACK_TO_BACK;
-	if (!follows || rel->last_push_poll != rel_ep->polls)
-		rel->immediate_count = 0;
-	rel->last_push_poll = rel_ep->polls;
-	if (follows && rel->backlogs == BACKLOGS)
-		return false;
-	return rel->immediate_count++ < rel->immediate_max;
+	return weft_coalescer_sends_now(&rel->coalescer,
+					rel_ep->attr.coalesce_delay &&
+						rel_ep->now - rel->last_tx <= WEFT_BACK_TO_BACK,
+					rel_ep->polls);
 }
 
 void weft_rel_push(struct weft_rel_conn *rel)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
 
-	if (rel->coalesced || rel_ep->batching || !should_send_now(rel)) {
-		rel->coalesced += !rel_ep->batching;
+	if (rel->coalescer.delayed || rel_ep->batching || !should_send_now(rel)) {
+		rel->coalescer.delayed += !rel_ep->batching;
 		weft_rel_push_partial(rel);
 		return;
 	}

@@ -64,7 +64,7 @@ bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64
 		   const union weft_sockaddr *to)
 {
 	*rel = (struct weft_rel_conn){ .id = id,
-				       .immediate_max = 1,
+				       .coalescer.immediate_max = 1,
 				       .loss_due = WEFT_NEVER,
 				       .retry_due = WEFT_NEVER,
 				       .last_rx = rel_ep->now,

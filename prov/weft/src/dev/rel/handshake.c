@@ -378,6 +378,7 @@ bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, si
 		rel_ep->stat.unmatched++;
 		return true;
 	}
+	rel->answered = true;
 	ret = weft_handshake_check_version(&msg);
 	if (!ret && msg.prefix.type == WEFT_DGRAM_REJECT)
 		ret = weft_handshake_reject_error(&msg);

@@ -21,6 +21,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/heap.h"
+#include "dev/coalescer.h"
 #include "dev/rel/alt_path.h"
 #include "dev/rel/congestion.h"
 #include "dev/rel/pmtu.h"
@@ -170,16 +171,7 @@ struct weft_rel_conn {
 	int soft_error; /* last error from the network since the peer's last datagram, or 0 */
 	uint64_t suspect_deadline; /* when a soft_error of -ECONNRESET becomes final */
 
-	/* Coalescing (coalesce.c). */
-	uint32_t last_push_poll; /* rel_ep->polls at the last push */
-	uint16_t immediate_count; /* back-to-back pushes sent at once since the last poll */
-	uint16_t immediate_max;
-	uint32_t coalesced; /* pushes that are waiting to be sent together */
-	/*
-	 * Consecutive delays that coalesced many pushes; negative, as a penalty, after a delay that
-	 * gained nothing.
-	 */
-	int8_t backlogs;
+	struct weft_coalescer coalescer;
 	bool window_blocked; /* cwnd or credit has blocked a burst since the last flush */
 
 	/* Sending. */
@@ -234,6 +226,7 @@ struct weft_rel_conn {
 	/* The handshake (handshake.c). */
 	struct weft_addr peer;
 	struct weft_addr seen_as; /* our source address, if the COOKIE named it; or zeros */
+	bool answered; /* active side: a COOKIE or a REJECT has come */
 	struct weft_role role; /* sent in our HELLO */
 	uint64_t cookie; /* active side: from the peer's COOKIE; 0 until that arrives */
 	uint64_t hello_id; /* passive side: the id in the peer's HELLO; else 0 */

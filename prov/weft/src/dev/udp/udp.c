@@ -186,14 +186,16 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 				 .buffer = (uint32_t)(net->sockets.unconnected.rcvbuf_size / 2),
 				 .timeout = weft_params.timeout_ms * WEFT_MS,
 				 .coalesce_delay = weft_params.udp_hold_us * WEFT_US });
-	net->base = (struct weft_net){ weft_udp_device.net, transport };
+	net->base = (struct weft_net){ weft_udp_device.net, transport, &weft_udp_device, false };
 	net->epoll_fd = -1;
 	net->timer_expiry = WEFT_NEVER;
 	net->timer_fd = weft_timer_open();
 	ret = net->timer_fd < 0 ? net->timer_fd :
 				  weft_alt_dev_open(transport, &net->rel_ep, &net->alt_dev);
-	if (net->alt_dev)
+	if (net->alt_dev) {
 		net->rel_ep.attr.features = net->alt_dev->features;
+		net->base.carrier = net->alt_dev->device;
+	}
 	if (!ret)
 		ret = weft_udp_progress_start(net);
 	if (ret)
@@ -253,6 +255,9 @@ static const struct weft_mcast_ops *udp_mcast_ops(const struct weft_net *base)
 
 static const struct weft_net_ops net_ops = {
 	.kind = WEFT_NET_UDP,
+	.protocol = "UDP",
+	/* The answer comes from the peer's service thread, which may have to wait for a core. */
+	.answer_timeout = WEFT_SECOND,
 	.open = udp_open,
 	.close = udp_net_close,
 	.connect = udp_connect,
@@ -361,6 +366,13 @@ static void udp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 	weft_rel_stat(&weft_udp_chan(chan)->rel, stat);
 }
 
+static bool udp_has_answer(const struct weft_chan *chan)
+{
+	const struct weft_rel_conn *rel = &weft_udp_chan(chan)->rel;
+
+	return rel->answered || rel->state != WEFT_REL_HELLO_SENT;
+}
+
 static void udp_get_peer_ip(const struct weft_chan *chan, struct weft_addr *addr)
 {
 	weft_net_set_peer_ip(addr, &weft_udp_chan(chan)->rel.to);
@@ -381,4 +393,5 @@ const struct weft_device weft_udp_device = {
 	.completed_unacked = udp_completed_unacked,
 	.stat = udp_stat,
 	.get_peer_ip = udp_get_peer_ip,
+	.has_answer = udp_has_answer,
 };

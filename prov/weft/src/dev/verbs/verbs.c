@@ -204,10 +204,11 @@ static int verbs_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 	 * Multicast uses verbs only if udp is not allowed: a group has no handshake that could show
 	 * whether all its members have an adapter.
 	 */
-	verbs->alt_dev = (struct weft_alt_dev){ weft_verbs_device.alt_dev, WEFT_FEATURE_QUEUE_PAIRS,
-						verbs_only && transport->remote ?
-							&weft_verbs_mcast_ops :
-							NULL };
+	verbs->alt_dev = (struct weft_alt_dev){ .ops = weft_verbs_device.alt_dev,
+						.features = WEFT_FEATURE_QUEUE_PAIRS,
+						.mcast_ops = verbs_only && transport->remote ?
+								     &weft_verbs_mcast_ops :
+								     NULL };
 	verbs->transport = transport;
 	verbs->rel_ep = rel_ep;
 	verbs->epoll_fd = -1;

@@ -159,7 +159,12 @@ struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_pee
 		struct weft_peer *peer = weft_container(node, struct weft_peer, hash_entry);
 		const int score = match_score(peer, peer_key->addr.instance);
 
-		if (score > best_score && has_key(peer, peer_key)) {
+		/*
+		 * Of two that seem connected, the older has gone, and its disconnect has not
+		 * been read yet. A bucket lists the oldest first.
+		 */
+		if ((score > best_score || (score && score == best_score && weft_peer_up(peer))) &&
+		    has_key(peer, peer_key)) {
 			best = peer;
 			best_score = score;
 		}

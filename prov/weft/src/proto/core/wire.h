@@ -105,7 +105,8 @@ enum weft_pkt_kind {
 	WEFT_PKT_RKEY_RELEASE,
 	WEFT_PKT_RKEY_RELEASED,
 	WEFT_PKT_CLOSING,
-	WEFT_PKT_TYPE = 0xff, /* mask of the type; the higher bits are flags */
+	WEFT_PKT_RMA_RESP_DATA,
+	WEFT_PKT_TYPE = 0xff,
 
 	WEFT_PKT_TAGGED = 1 << 8,
 	WEFT_PKT_CQ_DATA = 1 << 9,

@@ -134,6 +134,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
 	const bool active = !ep->idle_check_period;
+	bool peer_waiting = false;
 
 	if (ep->lock_busy_since)
 		events |= WEFT_SERVICE_CONTROL;
@@ -151,13 +152,14 @@ static void run(struct weft_service_client *client, unsigned int events)
 			weft_service_watch_control(client, true);
 		if (ep->running)
 			weft_transport_control(&ep->transport);
+		peer_waiting = ep->transport.peer_waiting;
+		ep->transport.peer_waiting = false;
 		weft_socket_update(ep);
 		weft_engine_unlock_remote(engine);
 	}
-	/*
-	 * An application with the socket's descriptor may sleep in poll() at any time, unannounced.
-	 */
-	if (weft_socket_has_fd(ep) && (events != WEFT_SERVICE_CONTROL || !active)) {
+	/* Its owner may go to sleep in poll() at any time, and does not say so. */
+	if (peer_waiting ||
+	    (weft_socket_has_fd(ep) && (events != WEFT_SERVICE_CONTROL || !active))) {
 		make_progress(ep, events & WEFT_SERVICE_TIME);
 		return;
 	}

@@ -5,6 +5,7 @@
 #include "proto/core/recv_op.h"
 #include "proto/ep/conn_events.h"
 #include "proto/ep/progress.h"
+#include "proto/ep/rx_direct.h"
 #include "proto/ep/rx_dispatch.h"
 #include "proto/ep/undelivered.h"
 #include "proto/ep_types/cm.h"
@@ -151,4 +152,7 @@ const struct weft_transport_callbacks weft_cm_conn_events = {
 	.conn_request = on_incoming,
 	.up = on_up,
 	.down = on_down,
+	.continuation = weft_pkt_continuation,
+	.body_dest = weft_pkt_body_dest,
+	.awaits_peer = weft_conn_awaits_peer,
 };

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "proto/core/ctrl.h"
 #include "proto/core/peer_map.h"
+#include "proto/ep/rx_direct.h"
 #include "proto/ep/rx_dispatch.h"
 #include "proto/ep/undelivered.h"
 #include "proto/msg/peer_state.h"
@@ -166,6 +167,15 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	weft_peer_map_on_disconnect(peer);
 }
 
+/* An unmatched RTS does not count: it waits for a receive, which no progress can post. */
+bool weft_conn_awaits_peer(const struct weft_conn *conn)
+{
+	const struct weft_peer *peer = weft_peer_of(conn);
+
+	return peer->eager.rx_missing || !weft_list_empty(&peer->rndv.cts_sent) ||
+	       !weft_list_empty(&peer->rma.outstanding);
+}
+
 void weft_peers_disconnect(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->all_peers) {
@@ -180,4 +190,7 @@ const struct weft_transport_callbacks weft_rdm_conn_events = {
 	.conn_request = on_incoming,
 	.up = on_up,
 	.down = on_down,
+	.continuation = weft_pkt_continuation,
+	.body_dest = weft_pkt_body_dest,
+	.awaits_peer = weft_conn_awaits_peer,
 };

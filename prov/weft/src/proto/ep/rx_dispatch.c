@@ -48,6 +48,8 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 	case WEFT_PKT_READ_RTS:
 	case WEFT_PKT_COMMIT_PENDING:
 		return weft_rma_on_response(ep, peer, pkt);
+	case WEFT_PKT_RMA_RESP_DATA:
+		return weft_rma_on_response_data(ep, peer, pkt);
 	case WEFT_PKT_COMMIT_DONE:
 		return weft_commit_on_done(ep, peer, pkt);
 	case WEFT_PKT_RKEY:

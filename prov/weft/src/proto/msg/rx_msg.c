@@ -181,6 +181,16 @@ static int abort_partial(struct weft_ep *ep, struct weft_peer *peer)
 	return 0;
 }
 
+struct iovec weft_rx_msg_cont_dest(const struct weft_peer *peer)
+{
+	const struct weft_recv *recv = peer->eager.rx_recv;
+
+	if (recv)
+		return weft_iov_prefix(weft_iov_at(recv->iov, recv->iov_count, recv->done),
+				       peer->eager.rx_missing);
+	return peer->eager.rx_unexp ? weft_unexpected_missing(peer) : (struct iovec){ 0 };
+}
+
 int weft_rx_msg_cont(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const struct weft_body body = weft_pkt_body(pkt);

@@ -192,12 +192,20 @@ static bool end_single_copy(struct weft_unexpected *unexp)
 	return true;
 }
 
-void weft_unexpected_append(struct weft_peer *peer, struct weft_body body)
+struct iovec weft_unexpected_missing(const struct weft_peer *peer)
 {
 	struct weft_unexpected *unexp = peer->eager.rx_unexp;
 
-	weft_copy(payload_of(unexp) + unexp->len - peer->eager.rx_missing, body.bytes, body.len);
-	if (body.len == peer->eager.rx_missing)
+	return (struct iovec){ payload_of(unexp) + unexp->len - peer->eager.rx_missing,
+			       peer->eager.rx_missing };
+}
+
+void weft_unexpected_append(struct weft_peer *peer, struct weft_body body)
+{
+	const struct iovec missing = weft_unexpected_missing(peer);
+
+	weft_iov_scatter(&missing, 1, 0, body.bytes, body.len);
+	if (body.len == missing.iov_len)
 		peer->eager.rx_unexp = NULL;
 }
 

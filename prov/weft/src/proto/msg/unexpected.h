@@ -92,6 +92,9 @@ int weft_unexpected_add_rts(struct weft_ep *ep, const struct weft_envelope *msg,
 bool weft_unexpected_buffer_single_copy(struct weft_ep *ep, struct weft_peer *peer, bool at_once);
 /* Marks the partly received message, peer->eager.rx_unexp, as lost: the sender aborted it. */
 void weft_unexpected_abort_partial(struct weft_peer *peer);
+/* Returns the part of peer->eager.rx_unexp's payload that has yet to arrive. */
+struct iovec weft_unexpected_missing(const struct weft_peer *peer);
+
 /* Appends a fragment to peer->eager.rx_unexp. Call this before reducing peer->eager.rx_missing. */
 void weft_unexpected_append(struct weft_peer *peer, struct weft_body body);
 

@@ -62,7 +62,7 @@ WEFT_INLINE bool take_results(struct weft_rma_op *op, struct weft_body body)
 
 	if (weft_unlikely(body.len > results_missing(op) || is_receiving_rndv(op)))
 		return false;
-	if (weft_likely(args->result_count == 1))
+	if (weft_likely(args->result_count == 1 && body.len <= WEFT_PIO_BODY_MAX))
 		weft_copy((char *)args->results[0].iov_base + op->received, body.bytes, body.len);
 	else
 		weft_iov_scatter(args->results, args->result_count, op->received, body.bytes,
@@ -138,6 +138,33 @@ static int on_commit_pending(struct weft_ep *ep, struct weft_peer *peer, struct 
 	return 0;
 }
 
+WEFT_INLINE int on_results(struct weft_ep *ep, struct weft_peer *peer, struct weft_rma_op *op,
+			   struct weft_body body)
+{
+	if (weft_unlikely(!take_results(op, body)))
+		return -EPROTO;
+	if (weft_likely(!results_missing(op)))
+		finish(ep, peer, op, 0);
+	return 0;
+}
+
+int weft_rma_on_response_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
+{
+	const struct weft_body body = weft_pkt_body(pkt);
+
+	return oldest(peer) && body.len ? on_results(ep, peer, oldest(peer), body) : -EPROTO;
+}
+
+struct iovec weft_rma_response_dest(const struct weft_peer *peer)
+{
+	const struct weft_rma_op *op = oldest(peer);
+
+	if (!op || !results_missing(op) || is_receiving_rndv(op))
+		return (struct iovec){ 0 };
+	return weft_iov_prefix(weft_iov_at(op->args.results, op->args.result_count, op->received),
+			       results_missing(op));
+}
+
 int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const uint16_t type = pkt->kind & WEFT_PKT_TYPE;
@@ -163,11 +190,7 @@ int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft
 		return on_commit_pending(ep, peer, op);
 	if (weft_unlikely(type != WEFT_PKT_RMA_RESP))
 		return (type == WEFT_PKT_READ_RTS ? on_read_rts : on_nak)(ep, peer, op, pkt);
-	if (weft_unlikely(!take_results(op, weft_pkt_body(pkt))))
-		return -EPROTO;
-	if (weft_likely(!results_missing(op)))
-		finish(ep, peer, op, 0);
-	return 0;
+	return on_results(ep, peer, op, weft_pkt_body(pkt));
 }
 
 int weft_rma_on_tagged_response(struct weft_ep *ep, const struct weft_peer *peer,

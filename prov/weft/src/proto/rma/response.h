@@ -10,6 +10,11 @@
 
 #include "proto/rma/rma_op.h"
 
+/* Handles RMA_RESP_DATA, which continues the results of an RMA_RESP. */
+int weft_rma_on_response_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+
+/* Returns where the body of the peer's next RMA_RESP_DATA packet goes, or a length of 0. */
+struct iovec weft_rma_response_dest(const struct weft_peer *peer);
 /* Handles an RMA_RESP, RMA_NAK, READ_RTS or COMMIT_PENDING packet. */
 int weft_rma_on_response(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 /* Handles a TAGGED_RESP packet, which carries results of a tagged atomic. */

@@ -121,13 +121,21 @@ static int reserve_buffer(struct weft_peer *peer, struct weft_target_op *op)
 	return op->buf || cost == WEFT_RMA_OVERHEAD ? 0 : -FI_ENOMEM;
 }
 
+/* Returns where the next bytes of a write go, if they may be stored there directly. */
+static struct iovec direct_dest(const struct weft_target_op *op)
+{
+	if (!op->started || op->nak || op->target_count != 1 || weft_span_backend(op->spans))
+		return (struct iovec){ 0 };
+	return weft_spans_at(op->spans, 1, op->received);
+}
+
 static void take_body(struct weft_ep *ep, struct weft_target_op *op, struct weft_body body)
 {
 	struct weft_peer *peer = op->peer;
 
-	if (op->started)
+	if (op->started && (!body.len || body.bytes != direct_dest(op).iov_base))
 		weft_target_op_write(op, op->received, body);
-	else if (body.len)
+	else if (!op->started && body.len)
 		weft_copy(op->buf + op->received, body.bytes, body.len);
 	op->received += body.len;
 	if (op->received < op->body_len)
@@ -180,6 +188,13 @@ int weft_rma_on_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	return is_short && weft_rma_on_request_fast(ep, peer, pkt, pkt->kind) ?
 		       0 :
 		       create_target_op(ep, peer, pkt);
+}
+
+struct iovec weft_rma_data_dest(const struct weft_peer *peer)
+{
+	const struct weft_target_op *op = arriving(peer);
+
+	return op ? direct_dest(op) : (struct iovec){ 0 };
 }
 
 int weft_rma_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)

@@ -14,6 +14,8 @@
 
 /* Handles an RMA_REQ or PERSIST_REQ packet. */
 int weft_rma_on_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
+/* Returns where the body of the peer's next RMA_DATA packet goes, or a length of 0. */
+struct iovec weft_rma_data_dest(const struct weft_peer *peer);
 /* Handles an RMA_DATA packet, which continues the body of the latest request. */
 int weft_rma_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 

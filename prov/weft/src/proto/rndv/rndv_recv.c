@@ -139,6 +139,16 @@ static void copy_into_xfer(const struct weft_recv *recv, struct weft_body body)
 							to - from });
 }
 
+struct iovec weft_rndv_data_dest(const struct weft_peer *peer)
+{
+	const struct weft_recv *recv = RECV(peer->rndv.cts_sent.next);
+
+	if (weft_list_empty(&peer->rndv.cts_sent) || recv->xfer)
+		return (struct iovec){ 0 };
+	return weft_iov_prefix(weft_iov_at(recv->iov, recv->iov_count, recv->done),
+			       recv_len(recv) - recv->done);
+}
+
 int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
 	const struct weft_body body = weft_pkt_body(pkt);

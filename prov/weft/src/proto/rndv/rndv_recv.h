@@ -26,6 +26,8 @@ void weft_rndv_recv_single_copy(struct weft_ep *ep, struct weft_recv *recv,
 /* Reads @len bytes at the peer's address @remote by CMA. Returns whether that succeeded. */
 bool weft_rndv_cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 
+/* Returns where the body of the peer's next RNDV_DATA packet goes, or a length of 0. */
+struct iovec weft_rndv_data_dest(const struct weft_peer *peer);
 /* Handles an RNDV_DATA packet. Returns 0, or -EPROTO if it is malformed or unexpected. */
 int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 /* Handles a COOP_DONE packet, the sender's report of one piece. Returns 0 or -EPROTO. */

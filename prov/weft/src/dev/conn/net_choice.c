@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/conn/net_choice.h"
+
+#include <errno.h>
+
+#include <rdma/fi_errno.h>
+
+#include "base/log.h"
+#include "base/param.h"
+
+static_assert(WEFT_NETS == 2, "an attempt alternates between two devices");
+
+/* The first device gets two attempts, so that one lost packet does not cost a connection its use.
+ */
+#define FIRST_TRIES 2
+/* Connections in a row that needed the second device, after which attempts start there. */
+#define MISSES_MAX 2
+#define BACKOFF_MAX 3
+
+static bool was_refused(const struct weft_conn *conn, uint32_t index)
+{
+	return conn->net_errors[index] && conn->net_errors[index] != ETIMEDOUT;
+}
+
+/* Returns the index in nets.open of the device for the current attempt. */
+static uint32_t index_of(const struct weft_conn *conn)
+{
+	if (was_refused(conn, 0) || was_refused(conn, 1))
+		return was_refused(conn, 0);
+	return conn->net_tries >= FIRST_TRIES && (conn->net_tries - FIRST_TRIES) % 2 == 0;
+}
+
+/* Returns how long the current attempt waits for an answer; or 0 to leave that to the device. */
+static uint64_t timeout_of(const struct weft_nets *nets, const struct weft_conn *conn)
+{
+	const uint32_t index = index_of(conn);
+	const uint64_t timeout = nets->open[index]->ops->answer_timeout;
+
+	/* A device that is known to pass has been refused, so the peer is most likely gone. */
+	if (was_refused(conn, !index))
+		return nets->open[!index]->has_connected &&
+				       conn->net_errors[!index] == ECONNREFUSED &&
+				       !nets->open[index]->has_connected ?
+			       timeout :
+			       0;
+	return timeout << weft_min(conn->net_tries / (FIRST_TRIES + 1U), BACKOFF_MAX);
+}
+
+int weft_net_choice_connect(struct weft_transport *transport, struct weft_conn *conn)
+{
+	const struct weft_nets *nets = &transport->nets;
+	struct weft_net *net;
+	uint64_t timeout;
+
+	if (nets->count < 2)
+		return nets->count ? nets->open[0]->ops->connect(nets->open[0], conn) :
+				     -FI_EHOSTUNREACH;
+
+	if (!conn->choosing_net) {
+		conn->choosing_net = true;
+		conn->net_tries = transport->net_misses >= MISSES_MAX ? FIRST_TRIES : 0;
+		conn->net_errors[0] = conn->net_errors[1] = 0;
+		conn->first_failure = conn->first_failure ? conn->first_failure : weft_now();
+	}
+	net = nets->open[index_of(conn)];
+	timeout = timeout_of(nets, conn);
+	if (timeout) {
+		conn->deadline = weft_now() + timeout;
+		weft_list_append(&transport->unanswered, &conn->entry);
+		weft_transport_set_timer(transport, timeout);
+	}
+	return net->ops->connect(net, conn);
+}
+
+static bool has_answer(const struct weft_conn *conn)
+{
+	return conn->chan && conn->chan->device->has_answer(conn->chan);
+}
+
+/* Whether another device might succeed where the current attempt has failed with @error. */
+static bool is_device_fault(const struct weft_conn *conn, int error)
+{
+	if (error == -FI_EMFILE || error == -ENFILE || error == -FI_ENODEV)
+		return true;
+	return !has_answer(conn) &&
+	       (error == -FI_ECONNREFUSED || error == -FI_EHOSTUNREACH || error == -FI_ETIMEDOUT ||
+		error == -FI_ENETUNREACH || error == -EPROTO);
+}
+
+static int give_up(const struct weft_nets *nets, const struct weft_conn *conn)
+{
+	const uint32_t port = ntohs(conn->addr.port);
+	const int errors[] = { conn->net_errors[0] ? conn->net_errors[0] : ETIMEDOUT,
+			       conn->net_errors[1] ? conn->net_errors[1] : ETIMEDOUT };
+	char text[WEFT_ADDR_MAX];
+
+	weft_warn(EP_CTRL, "no device reaches %s: %s port %u: %s; %s port %u: %s\n",
+		  weft_addr_text(&conn->addr, text), nets->open[0]->ops->protocol, port,
+		  fi_strerror(errors[0]), nets->open[1]->ops->protocol, port,
+		  fi_strerror(errors[1]));
+	return -(errors[0] == ETIMEDOUT || errors[0] == EMFILE ? errors[1] : errors[0]);
+}
+
+int weft_net_choice_failed(struct weft_transport *transport, struct weft_conn *conn, int error)
+{
+	const uint32_t index = conn->choosing_net ? index_of(conn) : 0;
+
+	if (!conn->choosing_net || !is_device_fault(conn, error))
+		return error;
+
+	conn->net_errors[index] = (uint16_t)-error;
+	if (was_refused(conn, !index) ||
+	    (error == -FI_ETIMEDOUT && weft_params.timeout_ms &&
+	     weft_now() - conn->first_failure >= weft_params.timeout_ms * WEFT_MS))
+		return give_up(&transport->nets, conn);
+	/* Once the timeouts have stopped growing, only the parity of the count matters. */
+	conn->net_tries += conn->net_tries < UINT8_MAX ? 1 : -1;
+	return -FI_EINPROGRESS;
+}
+
+void weft_net_choice_established(struct weft_transport *transport, struct weft_conn *conn)
+{
+	const struct weft_net_ops *ops = conn->chan->device->net;
+
+	if (ops)
+		transport->nets.by_kind[ops->kind]->has_connected = true;
+	if (ops && conn->choosing_net && conn->state == WEFT_CONN_HELLO_SENT) {
+		if (!index_of(conn))
+			transport->net_misses = 0;
+		else if (conn->net_errors[0] == ETIMEDOUT && transport->net_misses < MISSES_MAX)
+			transport->net_misses++;
+	}
+	if (conn->choosing_net)
+		weft_list_detach(&conn->entry);
+	conn->choosing_net = false;
+}
+
+void weft_net_choice_expire(struct weft_transport *transport)
+{
+	const uint64_t now = weft_now();
+	uint64_t next = WEFT_NEVER;
+	struct weft_list due;
+
+	weft_list_init(&due);
+	weft_list_each(node, &transport->unanswered) {
+		const struct weft_conn *conn = weft_container(node, struct weft_conn, entry);
+
+		if (now >= conn->deadline)
+			weft_list_move(&due, node);
+		else
+			next = weft_min(next, conn->deadline);
+	}
+	if (next != WEFT_NEVER)
+		weft_transport_set_timer(transport, next - now);
+
+	while (!weft_list_empty(&due)) {
+		struct weft_conn *conn = weft_list_first(&due, struct weft_conn, entry);
+
+		weft_list_detach(&conn->entry);
+		if (!has_answer(conn))
+			weft_conn_fail(transport, conn, -FI_ETIMEDOUT);
+	}
+}

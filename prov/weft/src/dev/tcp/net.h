@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The tcp device's state for one channel and for one transport. Times are in nanoseconds, and a
+ * field named *_due is a deadline, or WEFT_NEVER.
+ *
+ * A socket is in control_fd during its handshake, where the service thread handles it. Afterwards
+ * it is in poll_fd, and only a poll of the transport reads it. An idle channel holds no buffer.
+ */
+#ifndef WEFT_DEV_TCP_NET_H
+#define WEFT_DEV_TCP_NET_H
+
+#include "base/buf_cache.h"
+#include "dev/coalescer.h"
+#include "dev/conn/net_conn.h"
+#include "dev/tcp/parser.h"
+
+struct weft_tcp_handshake;
+
+/* Bytes that wait for room in the socket, or for other packets to share a system call. */
+struct weft_tcp_queue {
+	uint8_t *buf; /* NULL while the queue is empty */
+	uint32_t start;
+	uint32_t end;
+};
+
+struct weft_tcp_tx {
+	struct weft_tcp_queue rest; /* the unsent rest of a long frame, which goes first */
+	struct weft_tcp_queue frames; /* short and control frames */
+	uint32_t record_start; /* with a PSK: where the frames that are not encrypted yet start */
+	uint32_t records; /* records encrypted so far */
+	bool blocked; /* the socket is full, and poll_fd waits for room */
+	int error; /* from a send that failed, after which output is dropped; or 0 */
+
+	/* Positions in the stream, in bytes. */
+	uint64_t sent; /* the end of what the kernel has taken */
+	uint64_t packets_end; /* the end of the protocol's last packet; control frames may follow */
+	uint64_t completed_end; /* up to here, sends have been reported complete */
+	uint64_t pinged_end; /* packets_end when the last PING was sent */
+
+	uint64_t last_send;
+	struct weft_coalescer coalescer;
+	struct weft_list dirty_entry; /* in net->dirty, or on no list */
+	struct weft_list unacked_entry; /* in net->unacked, or on no list */
+};
+
+struct weft_tcp_rx {
+	struct weft_tcp_parser parser;
+	struct weft_pkt pkt; /* the packet that peek() has found, if its kind is not 0 */
+	uint32_t reads_left; /* reads of the socket allowed until the next poll of the device */
+	uint64_t received; /* bytes read from the socket */
+};
+
+/* State for waking the peer; see wake.c. */
+struct weft_tcp_wake {
+	struct weft_list entry; /* in net->recent, or on no list */
+	uint64_t last_io; /* when the channel last sent or received */
+	uint64_t delay; /* silence after which to wake the peer; 0 until it has been worked out */
+	uint16_t port; /* of the peer's listener, or 0 */
+};
+
+struct weft_tcp_chan {
+	struct weft_net_chan base; /* unused on the passive side until a HELLO has been accepted */
+	struct weft_tcp_net *net;
+	int fd;
+	struct weft_tcp_handshake *handshake; /* NULL once the connection is established */
+	struct weft_tcp_tx tx;
+	struct weft_tcp_rx rx;
+	struct weft_tcp_wake wake;
+	union weft_sockaddr peer;
+};
+
+struct weft_tcp_net {
+	struct weft_net base;
+	int poll_fd; /* epoll set of the established sockets */
+	int control_fd; /* epoll set of the listener, the timer and the sockets in a handshake */
+	int timer_fd;
+
+	uint32_t chan_count; /* established channels */
+	uint32_t handshake_count; /* sockets in a handshake, on either side */
+	uint32_t polls;
+	uint32_t polls_since_arm;
+	bool in_data_fd; /* poll_fd is in the transport's data_fd */
+	bool batching; /* the device's flush() is sure to follow */
+	bool accepting; /* the listener is in control_fd */
+	struct weft_tcp_chan *last_active; /* the channel that last had input, or NULL */
+	uint64_t poll_time; /* when the device was last polled */
+
+	struct weft_list dirty; /* channels with frames that the next poll or flush sends */
+	struct weft_list unacked; /* channels whose peer's kernel may lack some of their packets */
+	struct weft_list incoming; /* accepted sockets that have sent no HELLO yet, oldest first */
+	uint32_t incoming_count;
+
+	struct weft_list recent; /* channels that may be waiting for their peers */
+	uint64_t wake_check_time; /* when a poll next looks at the recent channels */
+	uint64_t wake_deadline; /* when to give wake_fd up */
+	int wake_fd; /* a connection that wakes a peer; negative if there is none */
+
+	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */
+	uint64_t coalesce_due; /* when to send the dirty channels' frames */
+	uint64_t ack_check_due; /* when to look for vanished hosts among the unacked channels */
+	uint64_t accept_due; /* when to drop silent incoming sockets, or to accept again */
+
+	struct weft_buf_cache rx_bufs;
+	struct weft_buf_cache frame_bufs;
+	struct weft_buf_cache rest_bufs;
+	struct weft_transport_stat stat;
+};
+
+static inline struct weft_tcp_chan *weft_tcp_chan(const struct weft_chan *chan)
+{
+	return weft_container(chan, struct weft_tcp_chan, base.chan);
+}
+
+static inline struct weft_tcp_net *weft_tcp_net(const struct weft_net *base)
+{
+	return weft_container(base, struct weft_tcp_net, base);
+}
+
+/* connect.c */
+
+/* Returns a socket that has started to connect, or a negative errno. */
+int weft_tcp_start_connect(const struct weft_transport *transport, const union weft_sockaddr *to);
+/* Implements has_answer() of struct weft_device. */
+bool weft_tcp_has_answer(const struct weft_chan *chan);
+/* Starts accepting connections, if the transport has a listening socket. */
+int weft_tcp_listen(struct weft_tcp_net *net);
+/* Implements connect() of struct weft_net_ops. */
+int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn);
+/* Handles input on the listening socket. */
+void weft_tcp_accept(struct weft_tcp_net *net);
+/* Handles an event on a socket that is in its handshake. It may free @tcp. */
+void weft_tcp_handshake_step(struct weft_tcp_chan *tcp);
+/* Drops the incoming sockets that were accepted before @time, and sets accept_due. */
+void weft_tcp_expire_incoming(struct weft_tcp_net *net, uint64_t time);
+/* Closes the socket, and frees the channel, in any state. */
+void weft_tcp_chan_free(struct weft_tcp_chan *tcp);
+
+/* transmit.c. The first five implement struct weft_device. */
+
+uint8_t *weft_tcp_reserve(struct weft_chan *chan, size_t len);
+void weft_tcp_commit(struct weft_chan *chan, uint16_t kind, size_t len);
+void weft_tcp_notify(struct weft_chan *chan);
+void weft_tcp_notify_deferred(struct weft_chan *chan);
+ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
+		     const void *body, size_t len);
+/* Sends a control frame, unless the channel has no room for one. */
+void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame);
+/* Gives the kernel as much of the channel's output as it takes. */
+void weft_tcp_send_queued(struct weft_tcp_chan *tcp);
+/* Sends the output of all dirty channels. @unattended is as for weft_coalescer_adapt(). */
+void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended);
+/* Frees the channel's output. */
+void weft_tcp_drop_output(struct weft_tcp_chan *tcp);
+
+/* receive.c. The first two implement struct weft_device. */
+
+bool weft_tcp_peek(struct weft_chan *chan, struct weft_pkt *pkt);
+void weft_tcp_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
+/* Has the transport's user poll the channel, whose socket may have input. */
+void weft_tcp_mark_readable(struct weft_tcp_chan *tcp);
+/* Frees the channel's input. */
+void weft_tcp_drop_input(struct weft_tcp_chan *tcp);
+
+/* liveness.c */
+
+/* Makes the kernel end an idle connection whose peer's host has vanished. */
+void weft_tcp_set_keepalive(int fd);
+/* Returns the stream position up to which the peer's kernel has acknowledged our bytes. */
+uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp);
+/* Records that the channel has sent packets, so that they are checked for their acks. */
+void weft_tcp_track_unacked(struct weft_tcp_chan *tcp, uint64_t now);
+/* Ends the unacked channels whose peer's host has vanished, and sets ack_check_due. */
+void weft_tcp_check_acks(struct weft_tcp_net *net, uint64_t now);
+/* Implements drained() of struct weft_net_ops. */
+bool weft_tcp_drained(struct weft_net *base);
+
+/* wake.c */
+
+/* Wakes a peer that this endpoint has waited for too long. It follows the handling of input. */
+void weft_tcp_wake_silent_peers(struct weft_tcp_net *net);
+
+/* Records that the channel has sent or received at @now. */
+static inline void weft_tcp_note_io(struct weft_tcp_chan *tcp, uint64_t now)
+{
+	tcp->wake.last_io = now;
+	tcp->wake.delay = 0;
+	if (weft_list_empty(&tcp->wake.entry))
+		weft_list_append(&tcp->net->recent, &tcp->wake.entry);
+}
+
+/* progress.c. The first four implement struct weft_net_ops. */
+
+uint32_t weft_tcp_poll(struct weft_net *base);
+bool weft_tcp_flush(struct weft_net *base);
+bool weft_tcp_arm(struct weft_net *base);
+void weft_tcp_control(struct weft_net *base);
+/* Lowers one of the net's deadlines to @when, and makes the timer expire by then. */
+void weft_tcp_schedule(struct weft_tcp_net *net, uint64_t *due, uint64_t when);
+
+#endif

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Polling the tcp device's sockets, sleeping on them, and its timer.
+ *
+ * The kernel acknowledges, retransmits and sends keepalives, so input never wakes the service
+ * thread by itself. The timer runs only for frames that wait to be coalesced, for data that may be
+ * unacknowledged, and for incoming connections.
+ */
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "base/os/fd.h"
+#include "base/syscall.h"
+#include "dev/tcp/net.h"
+
+#define EVENTS_MAX 32
+#define CONTROL_EVENTS_MAX 64
+/* A poll postpones the timer once that is this close to expiry. */
+#define REARM_MARGIN (100 * WEFT_US)
+/*
+ * A system call costs more than a whole same-host message. So with active same-host peers the
+ * sockets get one poll in POLL_INTERVAL, if their polls are still less than FAST_POLL_GAP apart.
+ */
+#define POLL_INTERVAL 32
+#define FAST_POLL_GAP (8 * WEFT_US)
+/* After this many polls with no thread going to sleep, poll_fd is removed from data_fd. */
+#define POLLS_BEFORE_UNARM 1024
+
+static uint64_t next_due(const struct weft_tcp_net *net)
+{
+	return weft_min(net->coalesce_due, weft_min(net->ack_check_due, net->accept_due));
+}
+
+static void set_timer(struct weft_tcp_net *net, uint64_t when)
+{
+	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
+
+	net->timer_expiry = when;
+	timerfd_settime(net->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
+}
+
+void weft_tcp_schedule(struct weft_tcp_net *net, uint64_t *due, uint64_t when)
+{
+	*due = weft_min(*due, when);
+	if (when < net->timer_expiry)
+		set_timer(net, when);
+}
+
+/* Does the work that is due, on whichever thread comes first. */
+static void run_timers(struct weft_tcp_net *net, uint64_t now)
+{
+	if (now >= net->coalesce_due)
+		weft_tcp_send_dirty(net, true);
+	if (now >= net->ack_check_due)
+		weft_tcp_check_acks(net, now);
+	if (now >= net->accept_due)
+		weft_tcp_expire_incoming(net, now - weft_min(now, WEFT_CONN_TIMEOUT));
+}
+
+static void poll_sockets(struct weft_tcp_net *net)
+{
+	struct epoll_event events[EVENTS_MAX];
+	const long count = weft_syscall(SYS_epoll_pwait, net->poll_fd, events, EVENTS_MAX, 0, NULL,
+					0);
+
+	for (long i = 0; i < count; i++) {
+		struct weft_tcp_chan *tcp = events[i].data.ptr;
+
+		if (events[i].events & EPOLLOUT)
+			weft_tcp_send_queued(tcp);
+		if (events[i].events & ~(uint32_t)EPOLLOUT)
+			weft_tcp_mark_readable(tcp);
+	}
+
+	/* Input that is read here no longer wakes a thread that sleeps on data_fd. */
+	if (count > 0 && net->in_data_fd)
+		weft_transport_wake(net->base.transport);
+}
+
+/* An epoll set that is nested in another makes every arrival more expensive. */
+static void leave_data_fd(struct weft_tcp_net *net)
+{
+	weft_epoll_set(net->base.transport->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
+	net->in_data_fd = false;
+	/* A thread that sleeps on data_fd would miss input now, so wake it to arm again. */
+	weft_transport_wake(net->base.transport);
+}
+
+uint32_t weft_tcp_poll(struct weft_net *base)
+{
+	struct weft_tcp_net *net = weft_tcp_net(base);
+	const uint64_t last_poll = net->poll_time;
+
+	if (!net->chan_count)
+		return UINT32_MAX;
+	net->polls++;
+	weft_tcp_send_dirty(net, false);
+	net->poll_time = weft_now();
+	if (weft_unlikely(net->timer_expiry < net->poll_time + REARM_MARGIN)) {
+		run_timers(net, net->poll_time + REARM_MARGIN);
+		set_timer(net, next_due(net));
+	}
+	if (weft_unlikely(net->in_data_fd) && ++net->polls_since_arm >= POLLS_BEFORE_UNARM)
+		leave_data_fd(net);
+
+	net->batching = true;
+	/* With one channel, reading its socket is the cheapest way to poll it. */
+	if (net->chan_count == 1 && net->last_active && !net->last_active->tx.blocked &&
+	    !net->in_data_fd)
+		weft_tcp_mark_readable(net->last_active);
+	else
+		poll_sockets(net);
+
+	return base->transport->active_count && net->poll_time - last_poll < FAST_POLL_GAP ?
+		       POLL_INTERVAL :
+		       1;
+}
+
+bool weft_tcp_flush(struct weft_net *base)
+{
+	struct weft_tcp_net *net = weft_tcp_net(base);
+
+	if (!net->batching)
+		return false;
+	weft_tcp_send_dirty(net, false);
+	net->batching = false;
+	if (net->poll_time >= net->wake_check_time)
+		weft_tcp_wake_silent_peers(net);
+	return false;
+}
+
+bool weft_tcp_arm(struct weft_net *base)
+{
+	struct weft_tcp_net *net = weft_tcp_net(base);
+	struct weft_transport *transport = base->transport;
+
+	net->polls_since_arm = 0;
+	weft_tcp_send_dirty(net, false);
+	if (net->chan_count)
+		weft_transport_request_progress(transport);
+	if (!net->in_data_fd)
+		net->in_data_fd = !weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, net->poll_fd,
+						  EPOLLIN, weft_net_tag(transport, WEFT_NET_TCP));
+	return net->in_data_fd;
+}
+
+/* Takes one event at a time, because handling one may free the channel that another refers to. */
+void weft_tcp_control(struct weft_net *base)
+{
+	struct weft_tcp_net *net = weft_tcp_net(base);
+	struct epoll_event event;
+
+	for (int i = 0; i < CONTROL_EVENTS_MAX && epoll_wait(net->control_fd, &event, 1, 0) == 1;
+	     i++) {
+		if (event.data.ptr == &net->timer_fd) {
+			run_timers(net, weft_now());
+			set_timer(net, next_due(net));
+		} else if (event.data.ptr == &net->accepting) {
+			weft_tcp_accept(net);
+			base->transport->peer_waiting = net->chan_count;
+		} else {
+			weft_tcp_handshake_step(event.data.ptr);
+		}
+	}
+}

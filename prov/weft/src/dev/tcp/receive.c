@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Reading a TCP connection. The start of each frame goes through the parser's buffer. Without a
+ * PSK, the rest of a long body is received straight into the memory that it is meant for.
+ */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/checker.h"
+#include "base/syscall.h"
+#include "dev/tcp/net.h"
+
+/* Reads of one socket for each poll of the device, so that no peer can monopolize a poll. */
+#define READS_MAX 8
+/* The most that is read into the buffer between frames, and so copied of a long body. */
+#define READ_AHEAD (16 * WEFT_KIB)
+/* A shorter rest of a body is not worth a system call of its own. */
+#define DIRECT_MIN (4 * WEFT_KIB)
+/* Bytes after a body that the same system call reads, for the start of the next frame. */
+#define DIRECT_READ_AHEAD 256
+
+void weft_tcp_mark_readable(struct weft_tcp_chan *tcp)
+{
+	tcp->rx.reads_left = READS_MAX;
+	tcp->base.chan.pending = true;
+	weft_transport_mark_ready(tcp->base.chan.transport, &tcp->base.chan);
+}
+
+void weft_tcp_drop_input(struct weft_tcp_chan *tcp)
+{
+	struct weft_tcp_parser *parser = &tcp->rx.parser;
+
+	weft_buf_cache_put(&tcp->net->rx_bufs, (void **)&parser->buf);
+	parser->buf = NULL;
+}
+
+/* Returns where the rest of a long body can be received directly, or a length of 0. */
+static struct iovec direct_dest(const struct weft_tcp_chan *tcp)
+{
+	const struct weft_tcp_parser *parser = &tcp->rx.parser;
+	const struct weft_chan *chan = &tcp->base.chan;
+	struct iovec dest = { 0 };
+
+	if (parser->body_left >= DIRECT_MIN && !parser->aead)
+		dest = chan->transport->callbacks->body_dest(chan->conn, parser->body_kind);
+	dest.iov_len = dest.iov_len < DIRECT_MIN ? 0 : weft_min(dest.iov_len, parser->body_left);
+	return dest;
+}
+
+/* Ends the channel after a read that returned @ret. The stream has ended without a CLOSE. */
+static WEFT_COLD void fail(struct weft_tcp_chan *tcp, long ret)
+{
+	/* The kernel reports a connection's error only once, perhaps to a send. */
+	const int error = ret ? (int)ret : tcp->tx.error;
+
+	weft_chan_set_error(&tcp->base.chan, !error || error == -EPIPE ? -FI_ECONNRESET : error);
+}
+
+/* Reads the socket once. Returns false if nothing came. A direct read leaves its packet in rx.pkt.
+ */
+static bool read_socket(struct weft_tcp_chan *tcp)
+{
+	struct weft_tcp_rx *rx = &tcp->rx;
+	struct iovec iov[2] = { direct_dest(tcp) };
+	size_t direct;
+	long ret;
+
+	if (!rx->parser.buf)
+		rx->parser.buf = weft_buf_cache_get(&tcp->net->rx_bufs, WEFT_TCP_PARSER_BUF);
+	if (!rx->parser.buf)
+		return false;
+	iov[1] = weft_tcp_parser_space(&rx->parser);
+
+	if (iov[0].iov_len) {
+		iov[1].iov_len = DIRECT_READ_AHEAD;
+		ret = weft_syscall(SYS_recvmsg, tcp->fd,
+				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }), 0, 0, 0,
+				   0);
+	} else {
+		if (!rx->parser.aead && rx->parser.body_left < READ_AHEAD)
+			iov[1].iov_len = READ_AHEAD;
+		ret = weft_syscall(SYS_recvfrom, tcp->fd, iov[1].iov_base, iov[1].iov_len, 0, NULL,
+				   NULL);
+	}
+	if (ret <= 0) {
+		if (weft_unlikely(ret != -EAGAIN && ret != -EINTR))
+			fail(tcp, ret);
+		rx->reads_left = 0;
+		return false;
+	}
+
+	/* A read that was not filled has emptied the socket. */
+	rx->reads_left = (size_t)ret < iov[0].iov_len + iov[1].iov_len ? 0 : rx->reads_left - 1;
+	rx->received += (uint64_t)ret;
+	tcp->net->last_active = tcp;
+	weft_tcp_note_io(tcp, tcp->net->poll_time);
+
+	direct = weft_min((size_t)ret, iov[0].iov_len);
+	weft_mark_defined(iov[0].iov_base, direct);
+	rx->parser.end += (uint32_t)((size_t)ret - direct);
+	if (direct)
+		rx->pkt = weft_tcp_parser_take_body(&rx->parser, iov[0].iov_base, direct);
+	return true;
+}
+
+/* Handles an event other than a packet. Returns false if the channel has no packet for now. */
+static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
+{
+	tcp->rx.pkt.kind = 0;
+	switch (event) {
+	case WEFT_TCP_NEED_BYTES:
+		return tcp->rx.reads_left && read_socket(tcp);
+	case WEFT_TCP_GOT_PING:
+		weft_tcp_send_control(tcp, WEFT_TCP_NOP);
+		return true;
+	case WEFT_TCP_GOT_CLOSE:
+		weft_chan_set_error(&tcp->base.chan, -FI_ESHUTDOWN);
+		return false;
+	case WEFT_TCP_FORGED:
+		tcp->net->stat.forged++;
+		weft_chan_set_error(&tcp->base.chan, -FI_ECONNRESET);
+		return false;
+	default:
+		tcp->net->stat.malformed++;
+		weft_chan_set_error(&tcp->base.chan, -EPROTO);
+		return false;
+	}
+}
+
+bool weft_tcp_peek(struct weft_chan *chan, struct weft_pkt *pkt)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	while (!tcp->rx.pkt.kind) {
+		const enum weft_tcp_event event = weft_tcp_parse(&tcp->rx.parser, &tcp->rx.pkt);
+
+		if (event == WEFT_TCP_GOT_PACKET || handle_event(tcp, event))
+			continue;
+		chan->pending = false;
+		if (weft_tcp_parser_is_empty(&tcp->rx.parser))
+			weft_tcp_drop_input(tcp);
+		return false;
+	}
+	*pkt = tcp->rx.pkt;
+	return true;
+}
+
+void weft_tcp_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
+{
+	weft_tcp_chan(chan)->rx.pkt.kind = 0;
+}

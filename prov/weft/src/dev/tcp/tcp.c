@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dev/tcp/tcp.h"
+
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/os/fd.h"
+#include "dev/tcp/net.h"
+
+static void tcp_net_close(struct weft_net *base)
+{
+	struct weft_tcp_net *net = weft_tcp_net(base);
+
+	weft_tcp_expire_incoming(net, WEFT_NEVER);
+	weft_epoll_set(base->transport->control_fd, EPOLL_CTL_DEL, net->control_fd, 0, NULL);
+	weft_epoll_set(base->transport->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
+	weft_fd_close(&net->wake_fd);
+	weft_fd_close(&net->timer_fd);
+	weft_fd_close(&net->control_fd);
+	weft_fd_close(&net->poll_fd);
+	weft_buf_cache_fini(&net->rest_bufs);
+	weft_buf_cache_fini(&net->frame_bufs);
+	weft_buf_cache_fini(&net->rx_bufs);
+	free(net);
+}
+
+static int open_descriptors(struct weft_tcp_net *net)
+{
+	struct weft_transport *transport = net->base.transport;
+	int ret;
+
+	net->poll_fd = weft_epoll_open();
+	net->control_fd = net->poll_fd < 0 ? net->poll_fd : weft_epoll_open();
+	net->timer_fd = net->control_fd < 0 ? net->control_fd : weft_timer_open();
+	if (net->timer_fd < 0)
+		return net->timer_fd;
+
+	ret = weft_epoll_set(net->control_fd, EPOLL_CTL_ADD, net->timer_fd, EPOLLIN,
+			     &net->timer_fd);
+	if (!ret)
+		ret = weft_tcp_listen(net);
+	if (!ret)
+		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, net->control_fd, EPOLLIN,
+				     weft_net_tag(transport, WEFT_NET_TCP));
+	return ret;
+}
+
+static int tcp_open(struct weft_transport *transport, struct weft_net **opened)
+{
+	struct weft_tcp_net *net = weft_alloc_cache_aligned(sizeof(*net));
+	int ret;
+
+	if (!net)
+		return -FI_ENOMEM;
+	net->base = (struct weft_net){ weft_tcp_device.net, transport, &weft_tcp_device, false };
+	weft_list_init(&net->dirty);
+	weft_list_init(&net->unacked);
+	weft_list_init(&net->incoming);
+	weft_list_init(&net->recent);
+	net->wake_fd = -1;
+	net->timer_expiry = net->coalesce_due = net->ack_check_due = net->accept_due = WEFT_NEVER;
+
+	ret = open_descriptors(net);
+	if (ret)
+		tcp_net_close(&net->base);
+	else
+		*opened = &net->base;
+	return ret;
+}
+
+static void tcp_net_stat(const struct weft_net *base, struct weft_transport_stat *stat)
+{
+	weft_transport_stat_add(stat, &weft_tcp_net(base)->stat);
+}
+
+static const struct weft_net_ops net_ops = {
+	.kind = WEFT_NET_TCP,
+	.protocol = "TCP",
+	/* The answer comes from the peer's kernel, so this need only exceed a round trip. */
+	.answer_timeout = 250 * WEFT_MS,
+	.open = tcp_open,
+	.close = tcp_net_close,
+	.connect = weft_tcp_connect,
+	.poll = weft_tcp_poll,
+	.flush = weft_tcp_flush,
+	.arm = weft_tcp_arm,
+	.control = weft_tcp_control,
+	.drained = weft_tcp_drained,
+	.stat = tcp_net_stat,
+};
+
+static void tcp_close(struct weft_chan *chan, bool orderly)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	if (!tcp->handshake) {
+		if (orderly)
+			weft_tcp_send_control(tcp, WEFT_TCP_CLOSE);
+		weft_tcp_send_queued(tcp);
+		/* Unread input would make close() reset the connection, and drop that output. */
+		recv(tcp->fd, NULL, INT32_MAX, MSG_TRUNC);
+	}
+	weft_tcp_chan_free(tcp);
+}
+
+static void tcp_mark_completed(struct weft_chan *chan)
+{
+	weft_tcp_chan(chan)->tx.completed_end = weft_tcp_chan(chan)->tx.packets_end;
+}
+
+static bool tcp_completed_unacked(const struct weft_chan *chan)
+{
+	return weft_tcp_chan(chan)->tx.completed_end > weft_tcp_acked(weft_tcp_chan(chan));
+}
+
+static void tcp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
+{
+	const struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+	const struct weft_tcp_tx *tx = &tcp->tx;
+	struct tcp_info info = { 0 };
+	socklen_t len = sizeof(info);
+
+	getsockopt(tcp->fd, IPPROTO_TCP, TCP_INFO, &info, &len);
+	*stat = (struct weft_chan_stat){
+		.bytes_sent = tx->sent,
+		.bytes_received = tcp->rx.received,
+		.retransmits = info.tcpi_total_retrans,
+		.rtt = info.tcpi_rtt * WEFT_US,
+		.window = (uint64_t)info.tcpi_snd_cwnd * info.tcpi_snd_mss,
+		.in_flight = tx->sent - weft_tcp_acked(tcp),
+		.unsent = tx->packets_end - weft_min(tx->sent, tx->packets_end),
+		.keys_used = tcp->rx.parser.aead ? weft_aead_keys_used(tcp->rx.parser.aead) : 0,
+	};
+}
+
+static void tcp_get_peer_ip(const struct weft_chan *chan, struct weft_addr *addr)
+{
+	weft_net_set_peer_ip(addr, &weft_tcp_chan(chan)->peer);
+}
+
+const struct weft_device weft_tcp_device = {
+	.name = "tcp",
+	.net = &net_ops,
+	.close = tcp_close,
+	.notify = weft_tcp_notify,
+	.notify_deferred = weft_tcp_notify_deferred,
+	.reserve = weft_tcp_reserve,
+	.commit = weft_tcp_commit,
+	.put = weft_tcp_put,
+	.peek = weft_tcp_peek,
+	.consume = weft_tcp_consume,
+	.mark_completed = tcp_mark_completed,
+	.completed_unacked = tcp_completed_unacked,
+	.stat = tcp_stat,
+	.get_peer_ip = tcp_get_peer_ip,
+	.has_answer = weft_tcp_has_answer,
+};

@@ -1,0 +1,395 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Writing a TCP connection.
+ *
+ * Short packets are written into a queue of frames, which one system call sends. A long body goes
+ * from the caller's memory to the kernel, and is copied only if the socket fills in the middle of
+ * its frame. With a PSK, the body is encrypted from the caller's memory into the queue.
+ */
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/copy.h"
+#include "base/os/fd.h"
+#include "base/syscall.h"
+#include "dev/tcp/net.h"
+
+/* The longest wait of a frame for others, if the application stops polling. */
+#define COALESCE_DELAY (500 * WEFT_US)
+
+#define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
+#define FRAMES_BUF (WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD)
+#define REST_BUF \
+	(FRAMES_BUF + WEFT_TCP_BODY_MAX + WEFT_TCP_BODY_MAX / WEFT_TCP_RECORD_MAX * RECORD_OVERHEAD)
+
+static_assert(WEFT_PIO_MAX <= WEFT_TCP_SHORT_MAX, "every packet from reserve() fits a short frame");
+
+static uint32_t queued(const struct weft_tcp_queue *queue)
+{
+	return queue->end - queue->start;
+}
+
+static struct iovec bytes_of(const struct weft_tcp_queue *queue)
+{
+	return (struct iovec){ queue->buf ? queue->buf + queue->start : NULL, queued(queue) };
+}
+
+static void release(struct weft_buf_cache *cache, struct weft_tcp_queue *queue)
+{
+	weft_buf_cache_put(cache, (void **)&queue->buf);
+	*queue = (struct weft_tcp_queue){ 0 };
+}
+
+static void release_frames(struct weft_tcp_chan *tcp)
+{
+	release(&tcp->net->frame_bufs, &tcp->tx.frames);
+	tcp->tx.record_start = 0;
+}
+
+void weft_tcp_drop_output(struct weft_tcp_chan *tcp)
+{
+	release(&tcp->net->rest_bufs, &tcp->tx.rest);
+	release_frames(tcp);
+}
+
+static struct weft_aead *aead_of(const struct weft_tcp_chan *tcp)
+{
+	return tcp->rx.parser.aead;
+}
+
+/* Whether frames have been written since the last record was encrypted. */
+static bool has_open_record(const struct weft_tcp_chan *tcp)
+{
+	return aead_of(tcp) && tcp->tx.record_start != tcp->tx.frames.end;
+}
+
+/* Returns the stream position after everything that has been written. */
+static uint64_t written_end(const struct weft_tcp_chan *tcp)
+{
+	return tcp->tx.sent + queued(&tcp->tx.rest) + queued(&tcp->tx.frames) +
+	       (has_open_record(tcp) ? WEFT_AEAD_TAG_LEN : 0);
+}
+
+/* Writes a record at @out. @plain may be where its ciphertext goes. Returns the record's length. */
+static uint32_t encrypt_record(struct weft_tcp_chan *tcp, uint8_t *out, const uint8_t *plain,
+			       uint32_t len)
+{
+	const uint32_t number = tcp->tx.records++;
+	/* The stream keeps its order, so the peer decrypts every earlier record before this one. */
+	const bool phase = weft_aead_tx_phase(aead_of(tcp), number, number - 1);
+
+	weft_tcp_put_word(out, len | (phase ? WEFT_TCP_RECORD_PHASE : 0));
+	if (!weft_aead_encrypt(aead_of(tcp),
+			       &(struct weft_aead_op){ number, out, WEFT_TCP_WORD, plain,
+						       out + WEFT_TCP_WORD, len })) {
+		tcp->tx.error = -FI_ENOMEM;
+		weft_chan_set_error(&tcp->base.chan, -FI_ENOMEM);
+	}
+	return len + RECORD_OVERHEAD;
+}
+
+static void close_record(struct weft_tcp_chan *tcp)
+{
+	struct weft_tcp_tx *tx = &tcp->tx;
+	uint8_t *record;
+
+	if (!has_open_record(tcp))
+		return;
+	record = tx->frames.buf + tx->record_start;
+	tx->record_start += encrypt_record(tcp, record, record + WEFT_TCP_WORD,
+					   tx->frames.end - tx->record_start - WEFT_TCP_WORD);
+	tx->frames.end = tx->record_start;
+}
+
+static void set_blocked(struct weft_tcp_chan *tcp, bool blocked)
+{
+	if (blocked != tcp->tx.blocked)
+		weft_epoll_set(tcp->net->poll_fd, EPOLL_CTL_MOD, tcp->fd,
+			       EPOLLIN | (blocked ? EPOLLOUT : 0), tcp);
+	tcp->tx.blocked = blocked;
+}
+
+/*
+ * Sends two buffers. Returns how many bytes are done with: after an error that is all of them. The
+ * channel then ends when its input does, so that the peer's last packets are still delivered.
+ */
+static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second)
+{
+	struct iovec iov[] = { first, second };
+	const size_t len = first.iov_len + second.iov_len;
+	long ret = tcp->tx.error;
+
+	if (!ret && !first.iov_len)
+		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL, NULL,
+				   0);
+	else if (!ret)
+		ret = weft_syscall(SYS_sendmsg, tcp->fd,
+				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
+				   MSG_NOSIGNAL, 0, 0, 0);
+
+	if (ret == -EAGAIN || ret == -EINTR || ret == -ENOBUFS ||
+	    (ret == -ENOMEM && !tcp->tx.error))
+		ret = 0;
+	if (weft_unlikely(ret < 0)) {
+		/* The socket outlives a bad buffer, so no end of input would follow. */
+		if (ret == -EFAULT)
+			weft_chan_set_error(&tcp->base.chan, -FI_EFAULT);
+		tcp->tx.error = (int)ret;
+		set_blocked(tcp, false);
+		return len;
+	}
+
+	tcp->tx.sent += (uint64_t)ret;
+	tcp->tx.last_send = weft_now();
+	set_blocked(tcp, (size_t)ret < len);
+	weft_tcp_track_unacked(tcp, tcp->tx.last_send);
+	weft_tcp_note_io(tcp, tcp->tx.last_send);
+	return (size_t)ret;
+}
+
+/* Removes up to @len sent bytes from a queue. Returns how many of the @len were beyond it. */
+static size_t advance(struct weft_tcp_queue *queue, size_t len)
+{
+	const size_t taken = weft_min(len, queued(queue));
+
+	queue->start += (uint32_t)taken;
+	return len - taken;
+}
+
+static void release_if_empty(struct weft_tcp_chan *tcp)
+{
+	if (!queued(&tcp->tx.rest))
+		release(&tcp->net->rest_bufs, &tcp->tx.rest);
+	if (!queued(&tcp->tx.frames))
+		release_frames(tcp);
+}
+
+void weft_tcp_send_queued(struct weft_tcp_chan *tcp)
+{
+	struct weft_tcp_tx *tx = &tcp->tx;
+
+	close_record(tcp);
+	if (queued(&tx->rest) || queued(&tx->frames))
+		advance(&tx->frames, advance(&tx->rest, send_both(tcp, bytes_of(&tx->rest),
+								  bytes_of(&tx->frames))));
+	else
+		set_blocked(tcp, false);
+	release_if_empty(tcp);
+}
+
+static void send_now(struct weft_tcp_chan *tcp)
+{
+	weft_list_detach(&tcp->tx.dirty_entry);
+	tcp->tx.coalescer.delayed = 0;
+	if (!tcp->tx.blocked)
+		weft_tcp_send_queued(tcp);
+}
+
+void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended)
+{
+	while (!weft_list_empty(&net->dirty)) {
+		struct weft_tcp_chan *tcp = weft_list_first(&net->dirty, struct weft_tcp_chan,
+							    tx.dirty_entry);
+
+		if (tcp->tx.coalescer.delayed)
+			weft_coalescer_adapt(&tcp->tx.coalescer, unattended);
+		send_now(tcp);
+	}
+	net->coalesce_due = WEFT_NEVER;
+}
+
+/* Returns the offset at which the next frame goes, which is after the word of a new record. */
+static uint32_t next_frame(const struct weft_tcp_chan *tcp)
+{
+	return tcp->tx.frames.end + (aead_of(tcp) && !has_open_record(tcp) ? WEFT_TCP_WORD : 0);
+}
+
+/* Returns space for a frame of @len bytes, or NULL. */
+static uint8_t *reserve_frame(struct weft_tcp_chan *tcp, size_t len)
+{
+	struct weft_tcp_queue *frames = &tcp->tx.frames;
+
+	if (weft_unlikely(next_frame(tcp) + len + WEFT_AEAD_TAG_LEN > FRAMES_BUF)) {
+		if (!tcp->tx.blocked)
+			weft_tcp_send_queued(tcp);
+		if (frames->buf)
+			return NULL;
+	}
+	if (!frames->buf)
+		frames->buf = weft_buf_cache_get(&tcp->net->frame_bufs, FRAMES_BUF);
+	return frames->buf ? frames->buf + next_frame(tcp) : NULL;
+}
+
+static void commit_frame(struct weft_tcp_chan *tcp, uint32_t word, size_t len)
+{
+	const uint32_t at = next_frame(tcp);
+
+	weft_tcp_put_word(tcp->tx.frames.buf + at, word);
+	tcp->tx.frames.end = at + (uint32_t)len;
+}
+
+uint8_t *weft_tcp_reserve(struct weft_chan *chan, size_t len)
+{
+	uint8_t *frame = reserve_frame(weft_tcp_chan(chan), WEFT_TCP_WORD + len);
+
+	return frame ? frame + WEFT_TCP_WORD : NULL;
+}
+
+void weft_tcp_commit(struct weft_chan *chan, uint16_t kind, size_t len)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	commit_frame(tcp, weft_tcp_frame_word(kind, len), WEFT_TCP_WORD + len);
+	tcp->tx.packets_end = written_end(tcp);
+}
+
+static void mark_dirty(struct weft_tcp_chan *tcp)
+{
+	if (weft_list_empty(&tcp->tx.dirty_entry))
+		weft_list_append(&tcp->net->dirty, &tcp->tx.dirty_entry);
+}
+
+void weft_tcp_notify(struct weft_chan *chan)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+	struct weft_tcp_net *net = tcp->net;
+	uint64_t now;
+
+	if (net->batching) {
+		mark_dirty(tcp);
+		return;
+	}
+	if (tcp->tx.coalescer.delayed) {
+		tcp->tx.coalescer.delayed++;
+		return;
+	}
+
+	now = weft_now();
+	weft_transport_request_progress(chan->transport);
+	if (weft_coalescer_sends_now(&tcp->tx.coalescer,
+				     now - tcp->tx.last_send <= WEFT_BACK_TO_BACK, net->polls)) {
+		send_now(tcp);
+		/* Frames that FI_MORE deferred on other channels go too. */
+		if (net->coalesce_due == WEFT_NEVER)
+			weft_tcp_send_dirty(net, false);
+		return;
+	}
+	tcp->tx.coalescer.delayed = 1;
+	mark_dirty(tcp);
+	weft_tcp_schedule(net, &net->coalesce_due, now + COALESCE_DELAY);
+}
+
+void weft_tcp_notify_deferred(struct weft_chan *chan)
+{
+	mark_dirty(weft_tcp_chan(chan));
+	weft_transport_request_progress(chan->transport);
+	/* A sleeper must send the frame: the application's next operation may use another device.
+	 */
+	weft_transport_wake(chan->transport);
+}
+
+void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame)
+{
+	if (!reserve_frame(tcp, WEFT_TCP_WORD))
+		return;
+	commit_frame(tcp, frame, WEFT_TCP_WORD);
+	if (tcp->net->batching && frame == WEFT_TCP_NOP)
+		mark_dirty(tcp);
+	else
+		send_now(tcp);
+}
+
+static ssize_t put_short(struct weft_chan *chan, uint16_t kind, struct iovec hdr, struct iovec body)
+{
+	const size_t taken = weft_min(body.iov_len, WEFT_TCP_SHORT_MAX - hdr.iov_len);
+	uint8_t *packet = weft_tcp_reserve(chan, hdr.iov_len + taken);
+
+	if (!packet)
+		return -FI_EAGAIN;
+	weft_copy(packet, hdr.iov_base, hdr.iov_len);
+	weft_copy(packet + hdr.iov_len, body.iov_base, taken);
+	weft_tcp_commit(chan, kind, hdr.iov_len + taken);
+	weft_tcp_notify(chan);
+	return (ssize_t)taken;
+}
+
+static void append(struct weft_tcp_queue *queue, const void *bytes, size_t len)
+{
+	weft_copy(queue->buf + queue->end, bytes, len);
+	queue->end += (uint32_t)len;
+}
+
+/* Moves the queued frames into the empty rest queue, which goes first. */
+static void move_frames_to_rest(struct weft_tcp_chan *tcp)
+{
+	const struct iovec frames = bytes_of(&tcp->tx.frames);
+
+	append(&tcp->tx.rest, frames.iov_base, frames.iov_len);
+	release_frames(tcp);
+}
+
+/* Sends the queued frames, of which the last is long, and then that frame's body. */
+static void send_plain_body(struct weft_tcp_chan *tcp, struct iovec body)
+{
+	const size_t sent = advance(&tcp->tx.frames,
+				    send_both(tcp, bytes_of(&tcp->tx.frames), body));
+
+	if (sent < body.iov_len) {
+		move_frames_to_rest(tcp);
+		append(&tcp->tx.rest, (const uint8_t *)body.iov_base + sent, body.iov_len - sent);
+	}
+	release_if_empty(tcp);
+}
+
+static void send_encrypted_body(struct weft_tcp_chan *tcp, struct iovec body)
+{
+	struct weft_tcp_queue *rest = &tcp->tx.rest;
+
+	close_record(tcp);
+	move_frames_to_rest(tcp);
+	for (size_t done = 0; done < body.iov_len; done += WEFT_TCP_RECORD_MAX)
+		rest->end += encrypt_record(
+			tcp, rest->buf + rest->end, (const uint8_t *)body.iov_base + done,
+			(uint32_t)weft_min(body.iov_len - done, WEFT_TCP_RECORD_MAX));
+	weft_tcp_send_queued(tcp);
+}
+
+static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec hdr,
+			struct iovec body)
+{
+	const size_t before_body = 2 * WEFT_TCP_WORD + hdr.iov_len;
+	struct weft_tcp_tx *tx = &tcp->tx;
+	uint8_t *frame = tx->blocked ? NULL : reserve_frame(tcp, before_body);
+
+	if (!frame || tx->blocked)
+		return -FI_EAGAIN;
+	/* Taken now, although it may not be needed: a frame that has started cannot be undone. */
+	assert(!tx->rest.buf);
+	tx->rest.buf = weft_buf_cache_get(&tcp->net->rest_bufs, REST_BUF);
+	if (!tx->rest.buf)
+		return -FI_EAGAIN;
+
+	body.iov_len = weft_min(body.iov_len, WEFT_TCP_BODY_MAX);
+	weft_tcp_put_word(frame + WEFT_TCP_WORD, (uint32_t)body.iov_len);
+	weft_copy(frame + 2 * WEFT_TCP_WORD, hdr.iov_base, hdr.iov_len);
+	commit_frame(tcp, weft_tcp_frame_word(kind, hdr.iov_len) | WEFT_TCP_LONG, before_body);
+	(aead_of(tcp) ? send_encrypted_body : send_plain_body)(tcp, body);
+
+	/* Output that an error has dropped is never acknowledged. */
+	tx->packets_end = written_end(tcp) + (tx->error != 0);
+	weft_list_detach(&tx->dirty_entry);
+	tx->coalescer.delayed = 0;
+	weft_transport_request_progress(tcp->base.chan.transport);
+	return (ssize_t)body.iov_len;
+}
+
+ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
+		     const void *body, size_t len)
+{
+	const struct iovec hdr_iov = { (void *)hdr, hdr_len }, body_iov = { (void *)body, len };
+
+	if (hdr_len + len <= WEFT_TCP_SHORT_MAX || !chan->transport->callbacks->continuation(kind))
+		return put_short(chan, kind, hdr_iov, body_iov);
+	return put_long(weft_tcp_chan(chan), kind, hdr_iov, body_iov);
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The byte stream of a TCP connection after its handshake, as weft_wire(7) specifies it. Numbers
+ * are little-endian.
+ *
+ * The stream is a series of frames. Each starts with a word of 32 bits: a packet kind in the low
+ * 16, then a length in 12, then flags.
+ *
+ *   short    word, packet                       the length is the packet's
+ *   long     word, body length, header, body    the length is the header's
+ *   control  word                               the kind and the length are 0
+ *
+ * With a PSK the stream is cut into records, each a word, ciphertext and an AEAD tag. The word has
+ * the ciphertext's length and the key phase. Only the body of a long frame may span records.
+ */
+#ifndef WEFT_DEV_TCP_WIRE_H
+#define WEFT_DEV_TCP_WIRE_H
+
+#include <endian.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/compiler.h"
+
+#define WEFT_TCP_WORD 4U
+/* The longest packet of a short frame, in bytes. */
+#define WEFT_TCP_SHORT_MAX 0xfffU
+/* The longest body of a long frame, in bytes. Other packets wait for at most this much. */
+#define WEFT_TCP_BODY_MAX (256U << 10)
+/* The longest ciphertext of a record, in bytes. */
+#define WEFT_TCP_RECORD_MAX (32U << 10)
+#define WEFT_TCP_RECORD_PHASE (1U << 31)
+
+enum weft_tcp_frame {
+	WEFT_TCP_NOP = 0, /* a control frame with no effect */
+	WEFT_TCP_LONG = 1 << 28,
+	WEFT_TCP_PING = 1 << 29, /* a control frame that asks for a NOP, and so for a TCP ack */
+	WEFT_TCP_CLOSE = 1 << 30, /* a control frame: the sender has closed in order */
+};
+
+WEFT_INLINE uint32_t weft_tcp_frame_word(uint16_t kind, size_t len)
+{
+	return kind | (uint32_t)len << 16;
+}
+
+WEFT_INLINE void weft_tcp_put_word(uint8_t *bytes, uint32_t word)
+{
+	word = htole32(word);
+	memcpy(bytes, &word, sizeof(word));
+}
+
+WEFT_INLINE uint32_t weft_tcp_get_word(const uint8_t *bytes)
+{
+	uint32_t word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return le32toh(word);
+}
+
+#endif
