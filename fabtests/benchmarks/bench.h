@@ -26,6 +26,7 @@ struct options {
 	size_t regions_used; /* how many of @regions are accessed; 0 means all */
 	enum wait_mode target;
 	bool delivered;
+	bool neighbour; /* a halo step also exchanges messages within the host */
 	enum keying keying;
 	size_t processes;
 	size_t milliseconds;
@@ -70,6 +71,10 @@ double measure_latency(const struct options *options, int rank);
 double measure_poll(const struct options *options, int rank);
 double measure_rate(const struct options *options, int rank);
 double measure_bandwidth(const struct options *options, int rank);
+double measure_both_ways(const struct options *options, int rank);
+double measure_halo(const struct options *options, int rank);
+double measure_after_pause(const struct options *options, int rank);
+double measure_after_connect(const struct options *options, int rank);
 double measure_goodput(const struct options *options, int rank);
 double measure_match(const struct options *options, int rank);
 double measure_memory(const struct options *options, int rank);

@@ -20,6 +20,13 @@ static const struct measurement {
 	{ "rate", "M/s", measure_rate, "messages a second, each from its own buffer", false },
 	{ "bandwidth", "GB/s", measure_bandwidth, "bytes a second, from one buffer or from a span",
 	  false },
+	{ "both-ways", "GB/s", measure_both_ways,
+	  "bytes a second in all, with a window going each way at once", false },
+	{ "halo", "us", measure_halo, "time that two exchanges add to 0.5 ms of work", false },
+	{ "after-pause", "us", measure_after_pause,
+	  "time to send a message and hear of its arrival, after 250 ms of silence", false },
+	{ "after-connect", "us", measure_after_connect,
+	  "the same, after only an empty message each way", false },
 	{ "goodput", "GB/s", measure_goodput,
 	  "bytes received a second in a set time, with the window kept full", false },
 	{ "match", "ns", measure_match,
@@ -52,6 +59,7 @@ static _Noreturn void usage(FILE *out, int status)
 	      "  -U COUNT   how many of them to use (all)\n"
 	      "  -T MANNER  of a one-sided target: polling, computing or sleeping (polling)\n"
 	      "  -d         ask for FI_DELIVERY_COMPLETE, as write always does\n"
+	      "  -L         for halo: work four times, and after each exchange 8 B within the host\n"
 	      "  -K yes|no  fail unless weft had a key in force, or none (either)\n"
 	      "  -t MS      time to measure for (200)\n"
 	      "  -r COUNT   rounds to measure, in place of a time\n"
@@ -116,7 +124,7 @@ static void parse(struct options *options, int argc, char **argv)
 	const size_t gib = (size_t)1 << 30;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "p:e:s:w:S:n:R:U:T:dK:t:r:A:N:B:I:h", help,
+	while ((option = getopt_long(argc, argv, "p:e:s:w:S:n:R:U:T:dLK:t:r:A:N:B:I:h", help,
 				     NULL)) != -1) {
 		switch (option) {
 		case 'p':
@@ -148,6 +156,9 @@ static void parse(struct options *options, int argc, char **argv)
 			break;
 		case 'd':
 			options->delivered = true;
+			break;
+		case 'L':
+			options->neighbour = true;
 			break;
 		case 'K':
 			options->keying = keying();

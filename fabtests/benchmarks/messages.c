@@ -112,6 +112,30 @@ double measure_bandwidth(const struct options *options, int rank)
 	return (double)window_bytes / time_round(&run, stream) / 1e9;
 }
 
+/* Each rank sends a window of messages while it receives the other's. */
+static void stream_both_ways(struct run *run)
+{
+	const size_t size = run->options->size;
+	const size_t window = run->options->window;
+
+	stamp(run->out, size, ++run->serial);
+	for (size_t i = 0; i < window; i++)
+		backend_recv(run->in, size, TAG_DATA);
+	for (size_t i = 0; i < window; i++)
+		backend_send(!run->rank, run->out, size, TAG_DATA);
+	backend_wait();
+	check_stamps(run->in, size, run->serial);
+}
+
+double measure_both_ways(const struct options *options, int rank)
+{
+	struct run run = prepare(options, rank, 1);
+
+	run.used = 1;
+	return (double)(2 * options->window * options->size) / time_round(&run, stream_both_ways) /
+	       1e9;
+}
+
 /*
  * Posts one send or receive. With a full window it yields, since another pair may share the
  * processors.

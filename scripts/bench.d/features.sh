@@ -25,7 +25,7 @@ encryption_rows() {
 	key_row '8 B message rate' '' "${two_hosts[@]}" rate
 	key_row '1 MiB bandwidth' '>= 0.5' "${two_hosts[@]}" -s "$MIB" bandwidth
 	testbed=--segmented key_row '1 MiB, segmented' '>= 0.5' "${two_hosts[@]}" -s "$MIB" bandwidth
-	FI_WEFT_UDP_OFFLOAD=0 key_row '1 MiB, no GSO or GRO' '>= 0.5' "${two_hosts[@]}" -s "$MIB" bandwidth
+	FI_WEFT_DEVICES=udp FI_WEFT_UDP_OFFLOAD=0 key_row '1 MiB, udp, no GSO or GRO' '>= 0.5' "${two_hosts[@]}" -s "$MIB" bandwidth
 }
 
 # type_rows ARGUMENT...

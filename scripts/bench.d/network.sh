@@ -27,26 +27,32 @@ fairness_row() {
 		}'
 }
 
-# bulk_rows TITLE TARGET ARGUMENT...: with this machine's socket buffers, and with a stock kernel's.
-bulk_rows() {
-	row "$1" tcp "${@:2}"
-	FI_WEFT_UDP_BUFFER=208K row '  with 208 KiB buffers' tcp '' "${@:3}"
+# udp_row TITLE ARGUMENT...: weft without its tcp device, against the tcp provider.
+udp_row() {
+	run_pairs FI_WEFT_DEVICES=shm,udp weft "${@:2}" -- tcp "${@:2}" | summarize "$1" tcp ''
+}
+
+# udp_bulk_rows TITLE ARGUMENT...: with this machine's socket buffers, and with a stock kernel's.
+udp_bulk_rows() {
+	udp_row "$@"
+	FI_WEFT_UDP_BUFFER=208K udp_row '  with 208 KiB buffers' "${@:2}"
 }
 
 network_rows() {
 	local testbed='--hosts 2' by_cache_line=false pairs=$pairs peer
 	local two_hosts=(-N 'host1,host2' -t 200) together=(-N 'host1,host1')
+	local lossy=("${two_hosts[@]}" -t 4000 -s "$MIB" -w 16 goodput)
 
 	say "Two hosts: network namespaces joined by veth, with TCP on cubic"
 	heading
-	row '8 B latency' tcp '<= 0.85' "${two_hosts[@]}" latency
-	row '8 B message rate' tcp '>= 25' "${two_hosts[@]}" rate
-	bulk_rows '1 MiB bandwidth' '>= 1.1' "${two_hosts[@]}" -s "$MIB" bandwidth
-	testbed=--segmented bulk_rows '1 MiB, segmented' '>= 0.9' "${two_hosts[@]}" -s "$MIB" bandwidth
+	udp_row 'udp, 8 B latency' "${two_hosts[@]}" latency
+	udp_row 'udp, 8 B message rate' "${two_hosts[@]}" rate
+	udp_bulk_rows 'udp, 1 MiB bandwidth' "${two_hosts[@]}" -s "$MIB" bandwidth
+	testbed=--segmented udp_bulk_rows 'udp, 1 MiB, segmented' "${two_hosts[@]}" -s "$MIB" bandwidth
 
 	by_cache_line=true
 	run_pairs weft "${together[@]}" latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
-		summarize 'same host, udp open' 'weft, shm' '<= 1.05'
+		summarize 'same host, network open' 'weft, shm' '<= 1.05'
 	run_pairs weft "${together[@]}" -I host2 latency -- FI_WEFT_DEVICES=shm weft "${together[@]}" latency |
 		summarize '  with an idle remote peer' 'weft, shm' '<= 1.05'
 	by_cache_line=false
@@ -58,7 +64,8 @@ network_rows() {
 	done
 
 	pairs=$(((pairs + 2) / 3))
-	testbed='--loss 1' bulk_rows '1 MiB goodput, 1% loss' '>= 1' "${two_hosts[@]}" -t 4000 -s "$MIB" -w 16 goodput
+	testbed='--loss 1' row '1 MiB goodput, 1% loss' tcp '>= 1' "${lossy[@]}"
+	testbed='--loss 1' udp_bulk_rows 'udp, goodput, 1% loss' "${lossy[@]}"
 
 	say "Two flows through $BOTTLENECK_MBITS Mbit/s: the share of each, and the range of the first"
 	printf '\n%-26s %7s %7s %7s %7s %7s %5s\n' '' first second least most Mbit/s runs

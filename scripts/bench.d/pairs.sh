@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Runs weft and a peer library in pairs, and prints a table row for each measurement. A part of scripts/bench.
 
+KIB=1024
 MIB=1048576
 LIMIT_SECONDS=30
 libraries=${peers:+$peers/lib:}${LD_LIBRARY_PATH-}
@@ -12,26 +13,31 @@ program=bench
 # The function that makes one run and prints its result.
 runner=run
 
+# in_testbed COMMAND...: runs COMMAND in a new test bed if $testbed is set, and otherwise here.
+in_testbed() {
+	local around=()
+
+	# shellcheck disable=SC2206
+	[[ ! $testbed ]] || around=("$root/scripts/testbed" $testbed timeout --foreground -k 1 "$LIMIT_SECONDS")
+	# The program waits for all its children, so sed must not become one of them.
+	{ "${around[@]}" "$@" 2>&1 >&3 | sed '/^testbed: dropped [1-9]/d' >&2; } 3>&1
+}
+
 # run [VARIABLE=VALUE] PEER ARGUMENT...
 run() {
-	local program=$program settings=("LD_LIBRARY_PATH=$libraries") around=()
+	local program=$program settings=("LD_LIBRARY_PATH=$libraries")
 
 	[[ $1 != *=* ]] || { settings+=("$1") && shift; }
 	# UCX would print its warnings among the results.
 	[[ $1 != ucx ]] || program=bench-ucx settings+=(UCX_LOG_FILE=stderr)
-	# shellcheck disable=SC2206
-	[[ ! $testbed ]] || around=("$root/scripts/testbed" $testbed timeout --foreground -k 1 "$LIMIT_SECONDS")
-	# The program waits for all its children, so sed must not become one of them.
-	{
-		"${around[@]}" env "${settings[@]}" "$build/bin/$program" -t 100 -p "$@" 2>&1 >&3 |
-			sed '/^testbed: dropped [1-9]/d' >&2
-	} 3>&1
+	in_testbed env "${settings[@]}" "$build/bin/$program" -t 100 -p "$@"
 }
 
 # summarize TITLE PEER TARGET: reads pairs of results, and prints their medians. A hypervisor can
 # move the two CPUs at any time, so a pair counts only if the cache-line times before and after both
 # runs agree. Pairs on near CPUs and pairs on far CPUs are reported separately.
-# Without $by_cache_line, all pairs count together.
+# Without $by_cache_line, all pairs count together. A figure that is a difference of two times can be
+# negative on a busy machine, and its pair never counts.
 summarize() {
 	awk -v title="$1" -v peer="$2" -v target="$3" -v by_cache_line="$by_cache_line" '
 	function median(values, group, count,    i, j, sorted) {
@@ -43,6 +49,7 @@ summarize() {
 		return (sorted[int((count + 1) / 2)] + sorted[int(count / 2) + 1]) / 2
 	}
 	$1 == "peer" { trouble = $0; next }
+	$1 <= 0 || $5 <= 0 { next }
 	{
 		low = high = $3
 		for (i = 4; i <= 8; i++) {
@@ -66,7 +73,7 @@ summarize() {
 			r = median(ratio, group, n)
 			split(target, m, " ")
 			verdict = target == "" ? "" : (m[1] == "<=" ? r <= m[2] : r >= m[2]) ? "holds" : "MISSED"
-			printf "%-26s %-11s %8.3g %8.3g %-4s %7.3g %6.3f %5d  %-6s %s\n", title, peer,
+			printf "%-26s %-11s %8.4g %8.4g %-4s %7.3g %6.3f %5d  %-6s %s\n", title, peer,
 				median(ours, group, n), median(theirs, group, n), unit, r,
 				median(line, group, n), n, target, verdict
 		}

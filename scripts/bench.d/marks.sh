@@ -1,0 +1,96 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# The marks that weft must meet between hosts, against TCP. A part of scripts/bench.
+
+# size_name BYTES
+size_name() {
+	if (($1 >= MIB)); then echo "$(($1 / MIB)) MiB"; elif (($1 >= KIB)); then echo "$(($1 / KIB)) KiB"; else echo "$1 B"; fi
+}
+
+# chosen TITLE: succeeds unless --rows leaves the row out.
+chosen() {
+	[[ $1 =~ $rows ]]
+}
+
+# The bandwidth of the tcp provider on veth has two levels, one under half of the other, and each run
+# stays at one. This filter passes the pairs in which the peer was at the faster level.
+faster_level() {
+	awk '
+	{ pair[NR] = $0; theirs[NR] = $5 + 0 }
+	$1 != "peer" && $5 > best { best = $5 }
+	END { for (i = 1; i <= NR; i++) if (pair[i] ~ /^peer/ || theirs[i] >= 0.6 * best) print pair[i] }'
+}
+
+# pairs_with_tcp ARGUMENT...
+pairs_with_tcp() {
+	run_pairs "${weft[@]}" "$@" -- tcp "$@"
+}
+
+# mark TITLE TARGET ARGUMENT...
+mark() {
+	chosen "$1" || return 0
+	pairs_with_tcp "${two_hosts[@]}" "${@:3}" | summarize "$1" tcp "$2"
+}
+
+# bandwidth_mark TITLE TARGET ARGUMENT...
+bandwidth_mark() {
+	chosen "$1" || return 0
+	pairs_with_tcp "${two_hosts[@]}" "${@:3}" | faster_level | summarize "$1" tcp "$2"
+}
+
+# run_beside_bare_tcp [VARIABLE=VALUE] PEER ARGUMENT...: as run, and the peer may be "bare".
+run_beside_bare_tcp() {
+	if [[ $1 == bare ]]; then in_testbed "$build/bin/bench-bare-tcp" "${@:2}"; else run "$@"; fi
+}
+
+halo_marks() {
+	local size
+
+	for size in 8 $KIB $((9 * KIB)) $((32 * KIB)) $((64 * KIB)) $((128 * KIB)) $((256 * KIB)) $MIB; do
+		mark "halo, $(size_name "$size")" '<= 0.8' -s "$size" halo
+	done
+	for size in 8 $((9 * KIB)) $((256 * KIB)); do
+		mark "neighbour, $(size_name "$size")" '<= 0.8' -s "$size" -L halo
+	done
+}
+
+stream_marks() {
+	bandwidth_mark 'bandwidth, 1 MiB' '>= 1.4' -s "$MIB" bandwidth
+	! chosen 'bandwidth, 1 MiB, spliced' ||
+		runner=run_beside_bare_tcp run_pairs "${weft[@]}" "${two_hosts[@]}" -s "$MIB" bandwidth -- bare -s "$MIB" |
+		summarize 'bandwidth, 1 MiB, spliced' 'bare TCP' '>= 0.9'
+	bandwidth_mark 'both ways, 32 KiB' '>= 1.1' -s $((32 * KIB)) -w 16 both-ways
+	bandwidth_mark 'both ways, 256 KiB' '>= 1.3' -s $((256 * KIB)) -w 16 both-ways
+	bandwidth_mark 'both ways, 1 MiB' '>= 1.3' -s "$MIB" -w 16 both-ways
+	mark 'latency, 8 B' '<= 0.85' latency
+	mark 'rate, 8 B' '>= 15' rate
+}
+
+first_message_marks() {
+	local event size
+
+	for event in pause connect; do
+		for size in $((256 * KIB)) $((4 * MIB)); do
+			mark "after a $event, $(size_name $size)" '<= 1.0' -s $size after-$event
+		done
+	done
+}
+
+# begin_marks SUBJECT: prints the heading. Sets $weft, which starts the arguments of each run of weft.
+begin_marks() {
+	local offload=on sealing='with no key'
+
+	weft=(weft -K no)
+	[[ ! $sealed ]] || weft=(FI_WEFT_AUTH_KEY=benchmark weft -K yes) sealing='sealed'
+	[[ ! $segmented ]] || offload=off
+	say "$1: TCP on cubic, segmentation offload $offload, weft $sealing"
+	heading
+}
+
+marks_rows() {
+	local testbed="--hosts 2 $segmented" by_cache_line=false two_hosts=(-N 'host1,host2' -t 200) weft
+
+	begin_marks "Between hosts"
+	halo_marks
+	stream_marks
+	first_message_marks
+}
