@@ -34,6 +34,7 @@ struct backend_config {
 	bool one_sided;
 	bool delivered; /* one-sided operations ask for FI_DELIVERY_COMPLETE */
 	bool automatic; /* the library must make progress with no call from the program */
+	bool sleeps; /* the program will call backend_sleep(), which only libfabric's backend has */
 };
 
 /* Loads the library. Nothing that belongs to an endpoint is allocated yet. */

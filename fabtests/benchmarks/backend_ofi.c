@@ -35,6 +35,7 @@ static struct {
 	struct backend_name name;
 	fi_addr_t *addrs;
 	bool untagged;
+	enum fi_wait_obj wait_obj;
 	size_t inject_size;
 	size_t pending;
 	size_t contexts_used;
@@ -56,6 +57,7 @@ void backend_load(const struct backend_config *needs)
 	if (!hints || !ofi.contexts)
 		die("out of memory");
 	ofi.untagged = needs->type == BACKEND_DGRAM;
+	ofi.wait_obj = needs->sleeps ? FI_WAIT_UNSPEC : FI_WAIT_NONE;
 	hints->caps = (ofi.untagged ? FI_MSG : FI_TAGGED) |
 		      (needs->one_sided ? FI_RMA | FI_ATOMIC : 0);
 	hints->tx_attr->op_flags = needs->delivered ? FI_DELIVERY_COMPLETE : 0;
@@ -101,7 +103,7 @@ static void listen_for_peer(void)
 void backend_open(struct backend_name *name)
 {
 	struct fi_av_attr av_attr = { .type = FI_AV_UNSPEC };
-	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_TAGGED };
+	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_TAGGED, .wait_obj = ofi.wait_obj };
 	size_t len = sizeof(name->bytes);
 
 	TRY(fi_fabric(ofi.info->fabric_attr, &ofi.fabric, NULL));
@@ -187,15 +189,27 @@ static void fail_with_cq_error(void)
 	die("an operation failed: %s", fi_strerror(error->err));
 }
 
+/* @ret is the result of reading the completion queue. */
+static void count_completions(ssize_t ret)
+{
+	if (ret > 0)
+		ofi.pending -= (size_t)ret;
+	else if (ret != -FI_EAGAIN && ret != -FI_EINTR)
+		fail_with_cq_error();
+}
+
 void backend_progress(void)
 {
 	struct fi_cq_tagged_entry entries[BATCH];
-	const ssize_t ret = fi_cq_read(ofi.cq, entries, BATCH);
 
-	if (ret > 0)
-		ofi.pending -= (size_t)ret;
-	else if (ret != -FI_EAGAIN)
-		fail_with_cq_error();
+	count_completions(fi_cq_read(ofi.cq, entries, BATCH));
+}
+
+void backend_sleep(int milliseconds)
+{
+	struct fi_cq_tagged_entry entries[BATCH];
+
+	count_completions(fi_cq_sread(ofi.cq, entries, BATCH, NULL, milliseconds));
 }
 
 void *backend_context(void)

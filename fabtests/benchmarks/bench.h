@@ -63,8 +63,19 @@ void team_finish(void);
 double seconds(void);
 /* Returns the proportional set size in bytes, which divides a shared page among all who map it. */
 double pss_bytes(void);
+/* Lets this process open as many descriptors as its hard limit allows. */
+void raise_descriptor_limit(void);
 /* Parses optarg as the value of @option, and exits unless it is from @min to @max. */
 size_t number(int option, size_t min, size_t max);
+/* Parses optarg as the value of -K. */
+enum keying parse_keying(void);
+
+/* Exits unless the connected backend is keyed as -K asked. */
+static inline void check_keying(const struct options *options)
+{
+	if (options->keying != EITHER && backend_keyed() != (options->keying == KEYED))
+		die("the run was %s", options->keying == KEYED ? "not keyed" : "keyed");
+}
 
 /* Each measurement returns its figure in rank 0. */
 double measure_latency(const struct options *options, int rank);

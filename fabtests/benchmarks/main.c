@@ -101,15 +101,6 @@ static enum backend_type parse_type(void)
 	return (enum backend_type)parse_choice('e', names);
 }
 
-static enum keying keying(void)
-{
-	if (!strcmp(optarg, "yes"))
-		return KEYED;
-	if (!strcmp(optarg, "no"))
-		return UNKEYED;
-	die("-K takes yes or no");
-}
-
 static void parse_hosts(struct options *options, char *list)
 {
 	options->hosts[0] = strsep(&list, ",");
@@ -161,7 +152,7 @@ static void parse(struct options *options, int argc, char **argv)
 			options->neighbour = true;
 			break;
 		case 'K':
-			options->keying = keying();
+			options->keying = parse_keying();
 			break;
 		case 't':
 			options->milliseconds = number(option, 1, 3600000);
@@ -228,8 +219,7 @@ int main(int argc, char **argv)
 	before = team_cache_line_latency();
 	figure = chosen->run(&options, rank);
 	after = team_cache_line_latency();
-	if (options.keying != EITHER && backend_keyed() != (options.keying == KEYED))
-		die("the run was %s", options.keying == KEYED ? "not keyed" : "keyed");
+	check_keying(&options);
 	team_finish();
 	printf("%.4g %s %.3f %.3f\n", figure, chosen->unit, before, after);
 	return EXIT_SUCCESS;

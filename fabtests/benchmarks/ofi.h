@@ -41,5 +41,10 @@ struct backend_ofi backend_ofi(void);
  * for.
  */
 void *backend_context(void);
+/*
+ * As backend_progress(), but sleeps for up to @milliseconds until there is a completion. It needs
+ * backend_config.sleeps.
+ */
+void backend_sleep(int milliseconds);
 
 #endif

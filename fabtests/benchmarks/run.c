@@ -25,6 +25,15 @@ size_t number(int option, size_t min, size_t max)
 	return value;
 }
 
+enum keying parse_keying(void)
+{
+	if (!strcmp(optarg, "yes"))
+		return KEYED;
+	if (!strcmp(optarg, "no"))
+		return UNKEYED;
+	die("-K takes yes or no");
+}
+
 static uint8_t filler(size_t offset)
 {
 	return (uint8_t)(offset % 251 + 1);

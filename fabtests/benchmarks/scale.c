@@ -13,7 +13,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -142,7 +141,6 @@ static void run_peers(void)
 int main(int argc, char **argv)
 {
 	struct options options = { .hosts = { "host1", "host1" } };
-	struct rlimit descriptors;
 	size_t peers = 10000;
 	int option, rank;
 
@@ -153,10 +151,7 @@ int main(int argc, char **argv)
 			argv[0], PEERS_A_PROCESS);
 		return 2;
 	}
-	if (!getrlimit(RLIMIT_NOFILE, &descriptors)) {
-		descriptors.rlim_cur = descriptors.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &descriptors);
-	}
+	raise_descriptor_limit();
 	setenv("FI_WEFT_TIMEOUT_MS", "0", 1);
 
 	rank = team_start(&options, 1 + peers / PEERS_A_PROCESS);

@@ -19,6 +19,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -84,6 +85,16 @@ double pss_bytes(void)
 		}
 	}
 	die("cannot read /proc/self/smaps_rollup");
+}
+
+void raise_descriptor_limit(void)
+{
+	struct rlimit descriptors;
+
+	if (!getrlimit(RLIMIT_NOFILE, &descriptors)) {
+		descriptors.rlim_cur = descriptors.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &descriptors);
+	}
 }
 
 /* Pins this process to the rank-th of the processors that it may use. */

@@ -75,6 +75,47 @@ first_message_marks() {
 	done
 }
 
+# figure N: from pairs of runs that each print three figures, passes on the Nth of each.
+figure() {
+	awk -v at=$((4 * $1 - 3)) '
+	$1 == "peer" { print; next }
+	{ print $at, $(at + 1), 0, 0, $(at + 12), $(at + 13), 0, 0 }'
+}
+
+# all_to_all_marks RANKS: one job gives all three rows.
+all_to_all_marks() {
+	local title="all-to-all, $1" testbed="--hosts 8 $segmented" runs
+
+	chosen "$title, first" || chosen "$title, later" || chosen "$title, idle" || return 0
+	# Before libfabric 1.18, tcp runs under rxm, whose default buffers take 100 MB in each rank.
+	runs=$(FI_OFI_RXM_BUFFER_SIZE=1024 pairs_with_tcp -n "$1" -t 2000 all-to-all)
+	figure 1 <<<"$runs" | summarize "$title, first" tcp '<= 1.0'
+	figure 2 <<<"$runs" | summarize "$title, later" tcp '<= 0.7'
+	# The mark for idle ranks is absolute: one percent of a core.
+	figure 3 <<<"$runs" | awk '$1 != "peer" { $5 = 1 } 1' | summarize "$title, idle" '1% of a core' '<= 1.0'
+}
+
+job_marks() {
+	local program=bench-job LIMIT_SECONDS=120
+
+	all_to_all_marks 128
+	all_to_all_marks 256
+	! chosen 'incast, 64 x 1 MiB' ||
+		testbed="--hosts 9 --bottleneck $BOTTLENECK_MBITS" pairs_with_tcp -n 65 -H 9 -s "$MIB" -r 2 incast |
+		summarize 'incast, 64 x 1 MiB' tcp '>= 1.0'
+}
+
+# A run sees only a few losses, so random ones would decide the ratio. Every 1000th packet is lost.
+distance_mark() {
+	local testbed='--delay 25 --drop-every 1000' PATH=$PATH:$build/bin
+
+	if [[ -w /dev/net/tun ]]; then
+		mark '50 ms, 0.1% loss' '>= 0.9' -t 5000 -s $((64 * KIB)) -w 32 goodput
+	else
+		echo "The 50 ms round trip is left out, since it needs /dev/net/tun"
+	fi
+}
+
 # begin_marks SUBJECT: prints the heading. Sets $weft, which starts the arguments of each run of weft.
 begin_marks() {
 	local offload=on sealing='with no key'
@@ -93,4 +134,8 @@ marks_rows() {
 	halo_marks
 	stream_marks
 	first_message_marks
+
+	local pairs=$(((pairs + 2) / 3))
+	job_marks
+	distance_mark
 }

@@ -65,15 +65,15 @@ summarize() {
 	}
 	END {
 		if (trouble)
-			printf "%-26s %-11s the %s\n", title, peer, trouble
+			printf "%-26s %-12s the %s\n", title, peer, trouble
 		else if (!count[0] && !count[1])
-			printf "%-26s %-11s no pair ran under steady conditions\n", title, peer
+			printf "%-26s %-12s no pair ran under steady conditions\n", title, peer
 		for (group = 0; group <= 1; group++) {
 			if (!(n = count[group])) continue
 			r = median(ratio, group, n)
 			split(target, m, " ")
 			verdict = target == "" ? "" : (m[1] == "<=" ? r <= m[2] : r >= m[2]) ? "holds" : "MISSED"
-			printf "%-26s %-11s %8.4g %8.4g %-4s %7.3g %6.3f %5d  %-6s %s\n", title, peer,
+			printf "%-26s %-12s %8.4g %8.4g %-4s %7.3g %6.3f %5d  %-6s %s\n", title, peer,
 				median(ours, group, n), median(theirs, group, n), unit, r,
 				median(line, group, n), n, target, verdict
 		}
@@ -109,5 +109,5 @@ row() {
 }
 
 heading() {
-	printf '\n%-26s %-11s %8s %8s %-4s %7s %6s %5s  %s\n' '' against weft peer '' ratio line pairs target
+	printf '\n%-26s %-12s %8s %8s %-4s %7s %6s %5s  %s\n' '' against weft peer '' ratio line pairs target
 }
