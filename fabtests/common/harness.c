@@ -46,7 +46,7 @@ const char *provider = "weft";
 const char *variant = "";
 const char *only_device;
 const char *net_device;
-bool over_udp;
+bool over_net;
 bool over_xdp;
 bool default_key;
 int loss_percent;
@@ -152,7 +152,12 @@ void without_default_key(void)
 
 const char *far_device(void)
 {
-	return net_device ? net_device : "udp";
+	return net_device ? net_device : "tcp";
+}
+
+bool far_device_is(const char *device)
+{
+	return !strcmp(far_device(), device);
 }
 
 bool device_is(const char *device)
@@ -280,6 +285,15 @@ static void redirect_output(const struct job *own)
 	}
 }
 
+static void use_between_hosts(const char *device)
+{
+	char devices[64];
+
+	net_device = device;
+	snprintf(devices, sizeof(devices), "shm,%s", device);
+	setenv("FI_WEFT_DEVICES", devices, 1);
+}
+
 static _Noreturn void run_in_child(const struct job *job)
 {
 	const struct test *test = job->test;
@@ -291,12 +305,14 @@ static _Noreturn void run_in_child(const struct job *job)
 	board->pids[0] = getpid();
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	alarm(TIME_LIMIT);
-	if (over_udp || net_device)
+	if (over_net || net_device)
 		enter_namespaces(CLONE_NEWNET);
 	else if (job_limit > 1)
 		try_private_network();
 	if (over_xdp)
 		start_hairpin();
+	if (test->scope == UDP_NETWORK && !net_device)
+		use_between_hosts("udp");
 	test_has_checked = false;
 	test->run();
 	if (!test_has_checked)
@@ -452,9 +468,18 @@ static void run_pending(void)
 
 static bool in_scope(const struct test *test)
 {
-	if (test->scope == OWN_NETWORK)
+	switch (test->scope) {
+	case ANY_DEVICE:
+		return !net_device;
+	case SHM_ONLY:
+		return !net_device && !over_net;
+	case ANY_NETWORK:
 		return !only_device;
-	return !net_device && !(test->scope == SHM_ONLY && over_udp);
+	case TCP_NETWORK:
+		return !only_device && far_device_is("tcp");
+	default:
+		return !only_device && !device_is("tcp") && !device_is("udp");
+	}
 }
 
 /* Marks the tests whose names contain @word as pending, and returns how many there are. */
@@ -495,8 +520,9 @@ static _Noreturn void usage(int status)
 		"  -k          set FI_WEFT_AUTH_KEY, and skip the tests that need it unset\n"
 		"  -s KIB      fail if a data or progress call uses more stack than that, up to 50\n"
 		"  -d DEVICE   use that device alone, and leave out the tests that are not about it\n"
-		"  -l PERCENT  with any device but shm, lose so many datagrams at random, up to 50\n"
-		"  -n DEVICE   use that device between hosts, in the tests that have hosts of their own\n",
+		"  -l PERCENT  with any device but shm, lose so many packets at random, up to 50\n"
+		"  -n DEVICE   use that device between hosts, in the tests that have hosts of their own;\n"
+		"              leave out those about another device, or that use this one by default\n",
 		program_invocation_short_name, JOBS_MAX, JOBS_PER_CPU);
 	exit(status);
 }
@@ -545,15 +571,14 @@ static void read_options(int argc, char **argv)
 		else
 			usage(option == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
 	}
-	over_udp = only_device && strcmp(only_device, "shm") != 0;
+	over_net = only_device && strcmp(only_device, "shm") != 0;
 	over_xdp = only_device && !strcmp(only_device, "xdp");
-	if ((loss_percent && !over_udp) || (net_device && only_device))
+	if ((loss_percent && !over_net) || (net_device && only_device))
 		usage(EXIT_USAGE);
 }
 
 int main(int argc, char **argv)
 {
-	char devices[64];
 	int selected;
 
 	read_options(argc, argv);
@@ -569,10 +594,8 @@ int main(int argc, char **argv)
 		job_limit = 1;
 	if (only_device)
 		setenv("FI_WEFT_DEVICES", only_device, 1);
-	if (net_device) {
-		snprintf(devices, sizeof(devices), "shm,%s", net_device);
-		setenv("FI_WEFT_DEVICES", devices, 1);
-	}
+	if (net_device)
+		use_between_hosts(net_device);
 	if (default_key)
 		setenv("FI_WEFT_AUTH_KEY", "the key of the whole suite", 1);
 	/* libfabric then leaves its other providers, and their hardware, alone. */

@@ -9,7 +9,7 @@
  * Several tests run at once, and each one's output is printed when it ends. So a test must not
  * depend on how soon it is scheduled, unless it calls run_alone().
  *
- * Most tests hold for any device. With -d udp they run over udp alone, each in a network namespace
+ * Most tests hold for any device. With -d tcp they run over tcp alone, each in a network namespace
  * of its own. With -k they run with an authorization key in the environment.
  */
 #ifndef WEFT_COMMON_HARNESS_H
@@ -30,7 +30,11 @@
 enum scope {
 	ANY_DEVICE,
 	SHM_ONLY, /* about rings, bounce buffers, cross-memory attach or the Unix socket */
-	OWN_NETWORK, /* the test builds several hosts, and so decides which devices are used */
+	/* In the scopes below, the test builds its own hosts. */
+	ANY_NETWORK, /* holds whichever device joins the hosts */
+	TCP_NETWORK, /* about the tcp device, or the choice between it and udp */
+	UDP_NETWORK, /* about the datagram devices; uses udp unless -n names another */
+	MULTICAST, /* needs a datagram device, beside whichever carries unicast */
 };
 
 struct test {
@@ -47,11 +51,20 @@ void test_register(struct test *test);
 #define TEST(name) TEST_EACH(name, NULL)
 /* Runs once for each of @variants. */
 #define TEST_EACH(name, variants) TEST_IN(ANY_DEVICE, name, variants)
-/* A SHM_TEST is left out if -d names another device, and a NET_TEST whenever -d is given. */
+/* Left out if -d names another device. */
 #define SHM_TEST(name) TEST_IN(SHM_ONLY, name, NULL)
 #define SHM_TEST_EACH(name, variants) TEST_IN(SHM_ONLY, name, variants)
-#define NET_TEST(name) TEST_IN(OWN_NETWORK, name, NULL)
-#define NET_TEST_EACH(name, variants) TEST_IN(OWN_NETWORK, name, variants)
+/* This and the kinds below are left out by -d, and -n runs no others. */
+#define NET_TEST(name) TEST_IN(ANY_NETWORK, name, NULL)
+#define NET_TEST_EACH(name, variants) TEST_IN(ANY_NETWORK, name, variants)
+/* Left out if -n names another device. */
+#define TCP_NET_TEST(name) TEST_IN(TCP_NETWORK, name, NULL)
+#define TCP_NET_TEST_EACH(name, variants) TEST_IN(TCP_NETWORK, name, variants)
+/* These two kinds are left out by -n tcp, and by -n udp, which would repeat the default run. */
+#define UDP_NET_TEST(name) TEST_IN(UDP_NETWORK, name, NULL)
+#define UDP_NET_TEST_EACH(name, variants) TEST_IN(UDP_NETWORK, name, variants)
+#define MCAST_TEST(name) TEST_IN(MULTICAST, name, NULL)
+#define MCAST_TEST_EACH(name, variants) TEST_IN(MULTICAST, name, variants)
 #define TEST_IN(scope, name, variants) \
 	static void name(void); \
 	__attribute__((constructor)) static void register_##name(void) \
@@ -105,11 +118,11 @@ extern struct board *board;
 extern const char *provider;
 extern const char *variant; /* "" in a test that has none */
 extern const char *only_device; /* the argument of -d, or NULL */
-extern const char *net_device; /* the argument of -n, or NULL */
-extern bool over_udp; /* -d names a network device, which local peers then use too */
+extern const char *net_device; /* the argument of -n; else "udp" in a UDP_NET_TEST, or NULL */
+extern bool over_net; /* -d names a network device, which local peers then use too */
 extern bool over_xdp; /* -d xdp: local traffic leaves by a veth and is routed back */
 extern bool default_key; /* FI_WEFT_AUTH_KEY is set */
-extern int loss_percent; /* of the datagrams on loopback, when over_udp */
+extern int loss_percent; /* of the device's packets on loopback, when over_net */
 extern int rank;
 extern int team_size;
 
@@ -129,6 +142,7 @@ void without_device(const char *device);
 bool device_is(const char *device);
 /* Returns the name of the device that is used between the hosts of a NET_TEST. */
 const char *far_device(void);
+bool far_device_is(const char *device);
 
 /* Forks into @size ranks. The caller stays rank 0. */
 void team(int size);

@@ -212,8 +212,8 @@ static void add_loss_at_hook(const char *hook)
 {
 	require("nft add table inet loss; "
 		"add chain inet loss %s { type filter hook %s priority 0; }; "
-		"add rule inet loss %s meta l4proto udp numgen random mod 100 < %d drop",
-		hook, hook, hook, loss_percent);
+		"add rule inet loss %s meta l4proto %s numgen random mod 100 < %d drop",
+		hook, hook, hook, device_is("tcp") ? "tcp" : "udp", loss_percent);
 }
 
 static void start_loopback(void)
@@ -222,7 +222,7 @@ static void start_loopback(void)
 	if (!loss_percent)
 		return;
 	/* With segmentation offload, a batch of segments would only ever be lost whole. */
-	require("ethtool -K lo tx-udp-segmentation off");
+	require("ethtool -K lo tx-udp-segmentation off tso off");
 	add_loss_at_hook("input");
 }
 
@@ -291,7 +291,7 @@ void enter_namespaces(int flags)
 		test_skip("namespaces are not allowed");
 	if ((flags & CLONE_NEWNS) && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL))
 		test_skip("mounts cannot be made private");
-	if ((flags & CLONE_NEWNET) && over_udp)
+	if ((flags & CLONE_NEWNET) && over_net)
 		start_loopback();
 }
 

@@ -68,8 +68,8 @@ void refuse_syscall(int number);
 
 /*
  * Enters new namespaces, given as CLONE_NEW* flags, as their root; or skips the test. A new network
- * namespace has no interface up, except that a run over udp gets loopback, with Ethernet's MTU and
- * the run's packet loss.
+ * namespace has no interface up, except that a run over a network device gets loopback, with
+ * Ethernet's MTU and the run's packet loss.
  */
 void enter_namespaces(int flags);
 /*

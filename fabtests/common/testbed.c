@@ -12,6 +12,8 @@
 #include "common/command.h"
 #include "common/system.h"
 
+#define TCP_OR_UDP "meta l4proto { tcp, udp }"
+
 /*
  * Descriptors of the network namespaces: the switch's, and then each host's. They stay open across
  * exec, so that ip(8) can be given them.
@@ -153,6 +155,11 @@ static void add_fault(const char *kind, const char *match)
 		    match);
 }
 
+void testbed_drop(const char *match)
+{
+	add_fault(TCP_OR_UDP, match);
+}
+
 void testbed_drop_udp(const char *match)
 {
 	add_fault("meta l4proto udp", match);
@@ -168,7 +175,10 @@ void testbed_add_loss(int percent)
 	char match[64];
 
 	snprintf(match, sizeof(match), "numgen random mod 100 < %d", percent);
-	testbed_drop_udp(match);
+	testbed_drop(match);
+	/* By default, each TCP retransmission timeout would take at least 200 ms. */
+	for (int host = 0; host < hosts; host++)
+		testbed_run(host, "ip route replace " NET4 "0/24 dev eth0 rto_min 10ms");
 }
 
 void testbed_isolate(int host)
@@ -194,7 +204,7 @@ void testbed_add_counter(const char *name, const char *match)
 {
 	testbed_run(SWITCH,
 		    "nft add counter bridge bed %s; "
-		    "add rule bridge bed counts meta l4proto udp %s counter name %s",
+		    "add rule bridge bed counts " TCP_OR_UDP " %s counter name %s",
 		    name, match, name);
 }
 

@@ -3,9 +3,9 @@
  * A test bed: simulated hosts on a switch that can inject faults.
  *
  * Each host is a network namespace whose eth0 is joined by veth to a bridge in another namespace,
- * the switch. Host 0 is on the switch's port0, and so on. Packets cross the switch one by one, as
- * on a wire. The namespaces have no names and no route out, and disappear with the test's processes
- * however those end.
+ * the switch. Host 0 is on the switch's port0, and so on. Datagrams cross the switch one by one, as
+ * on a wire; TCP segments cross it in batches. The namespaces have no names and no route out, and
+ * disappear with the test's processes however those end.
  */
 #ifndef WEFT_COMMON_TESTBED_H
 #define WEFT_COMMON_TESTBED_H
@@ -41,9 +41,11 @@ void testbed_rate_limit(int host, int megabits, size_t queue_bytes);
 uint64_t testbed_queue_drops(int host);
 
 /*
- * Until testbed_clear_faults(), the switch drops UDP datagrams that fit the nftables @match, any
- * packets that fit it, or a random @percent of UDP datagrams.
+ * Until testbed_clear_faults(), the switch drops what fits the nftables @match: of TCP and UDP, of
+ * UDP alone, or of all packets, ARP included. testbed_add_loss() drops a random @percent of TCP and
+ * UDP.
  */
+void testbed_drop(const char *match);
 void testbed_drop_udp(const char *match);
 void testbed_drop_any(const char *match);
 void testbed_add_loss(int percent);
@@ -53,8 +55,8 @@ void testbed_clear_faults(void);
 uint64_t testbed_dropped(void);
 
 /*
- * From now on the switch counts, under @name, the UDP datagrams that it forwards and that fit
- * @match.
+ * From now on the switch counts, under @name, the TCP and UDP packets that it forwards and
+ * that fit @match.
  */
 void testbed_add_counter(const char *name, const char *match);
 uint64_t testbed_read_counter(const char *name);

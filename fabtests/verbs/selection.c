@@ -30,7 +30,7 @@ TEST_EACH(two_hosts_that_have_an_adapter_use_it_unasked, calls)
 	node = testbed_open("01", NULL);
 	await_verbs(&node);
 	if (!rank)
-		testbed_add_counter("data", "@th,72,8 & 0xf == 6");
+		testbed_add_counter("data", "meta l4proto udp @th,72,8 & 0xf == 6");
 	sends = adapter_counter("rdma_sends");
 	barrier();
 	for (size_t len = 1; len <= MIB; len *= 4)

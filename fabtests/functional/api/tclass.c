@@ -25,7 +25,7 @@ static const char *own_ip(void)
 }
 
 /*
- * Makes the switch count the datagrams from host 0 that have @dscp, and those that have another
+ * Makes the switch count the packets from host 0 that have @dscp, and those that have another
  * DSCP.
  */
 static void count_marks(int dscp)
@@ -63,7 +63,7 @@ static void exchange_and_check_marks(const struct node *node, int exchanges)
 
 static const char *const families[] = { "IPv4", "IPv6", NULL };
 
-NET_TEST_EACH(the_tclass_of_an_endpoint_marks_all_its_datagrams, families)
+NET_TEST_EACH(the_tclass_of_an_endpoint_marks_all_its_packets, families)
 {
 	struct node node;
 
@@ -95,7 +95,7 @@ NET_TEST_EACH(the_named_tclass_of_a_domain_marks_as_the_manual_says, labels)
 	team_close(&node);
 }
 
-NET_TEST_EACH(the_tclass_of_an_endpoint_marks_its_multicast, families)
+MCAST_TEST_EACH(the_tclass_of_an_endpoint_marks_its_multicast, families)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;

@@ -177,11 +177,11 @@ TEST(each_completion_level_waits_for_what_it_promises)
 		 * Over shm a message reaches a stopped process's ring. Over udp a stopped process
 		 * cannot acknowledge it.
 		 */
-		if (!over_udp)
+		if (!over_net)
 			EXPECT(&node, &transmitted, 0);
 		EXPECT_QUIET(&node);
 		team_resume(1);
-		if (over_udp)
+		if (over_net)
 			EXPECT(&node, &transmitted, 0);
 		EXPECT(&node, &delivered, 0);
 		EXPECT_QUIET(&node);

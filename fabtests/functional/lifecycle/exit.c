@@ -327,7 +327,9 @@ static const char *const deaths[] = { "_exit", "a kill", NULL };
 
 NET_TEST_EACH(an_unclean_end_fails_receives_and_is_logged, deaths)
 {
-	uint8_t *buf = pattern(64 * KIB, 0);
+	/* The kernel goes on sending what a dead process has left in a TCP socket. */
+	const size_t len = far_device_is("tcp") ? 16 * MIB : 64 * KIB;
+	uint8_t *buf = pattern(len, 0);
 	struct node node;
 	int directed;
 
@@ -341,16 +343,18 @@ NET_TEST_EACH(an_unclean_end_fails_receives_and_is_logged, deaths)
 	if (rank == SENDER) {
 		meet(RECEIVER);
 		/* The first congestion window holds only the start of this message. */
-		send_pattern(&node, RECEIVER, 64 * KIB, 1);
+		OK(fi_tsend(node.ep, buf, len, NULL, RECEIVER, 1, buf));
+		if (!far_device_is("tcp"))
+			EXPECT(&node, buf, 0);
 		meet(RECEIVER);
 		meet(RECEIVER);
 		if (variant_has("kill"))
 			perish();
 		_exit(EXIT_SUCCESS);
 	}
-	OK(fi_trecv(node.ep, buf, 64 * KIB, NULL, ANY, 1, 0, buf));
+	OK(fi_trecv(node.ep, buf, len, NULL, ANY, 1, 0, buf));
 	OK(fi_trecv(node.ep, NULL, 0, NULL, SENDER, 2, 0, &directed));
-	testbed_drop_udp("ip saddr " NET4 "1");
+	testbed_drop("ip saddr " NET4 "1");
 	meet(SENDER);
 	meet_with_progress(&node, SENDER);
 	EXPECT_QUIET(&node);

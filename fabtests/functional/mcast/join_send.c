@@ -43,7 +43,7 @@ static void send_in_turn(const struct setup *setup, const void *group)
 
 static const char *const networks[] = { "IPv4", "IPv6", "IPv6 link scope", NULL };
 
-NET_TEST_EACH(multicast_reaches_every_member_once, networks)
+MCAST_TEST_EACH(multicast_reaches_every_member_once, networks)
 {
 	struct sockaddr_in four = { .sin_family = AF_INET, .sin_port = htons(7000) };
 	struct sockaddr_in6 six = { .sin6_family = AF_INET6, .sin6_port = htons(7000) };
@@ -59,7 +59,7 @@ NET_TEST_EACH(multicast_reaches_every_member_once, networks)
 }
 
 /* One member's endpoint has the port that is in the group's address. */
-NET_TEST(multicast_works_on_loopback_whatever_ports_the_members_have)
+MCAST_TEST(multicast_works_on_loopback_whatever_ports_the_members_have)
 {
 	static const char *const ports[] = { "7000", "7001", NULL };
 
@@ -68,7 +68,7 @@ NET_TEST(multicast_works_on_loopback_whatever_ports_the_members_have)
 	send_in_turn(&(struct setup){ .service = ports[rank] }, GROUP4);
 }
 
-NET_TEST(multicast_takes_the_address_that_getinfo_resolves)
+MCAST_TEST(multicast_takes_the_address_that_getinfo_resolves)
 {
 	struct mcast_member member;
 	struct fi_info *hints, *info;
@@ -88,7 +88,7 @@ NET_TEST(multicast_takes_the_address_that_getinfo_resolves)
 	leave_and_close(&member, mc);
 }
 
-NET_TEST(multicast_members_may_only_send_or_only_receive)
+MCAST_TEST(multicast_members_may_only_send_or_only_receive)
 {
 	static const uint64_t sides[] = { FI_SEND, FI_RECV, FI_SEND | FI_RECV };
 	struct mcast_member member;
@@ -112,7 +112,7 @@ NET_TEST(multicast_members_may_only_send_or_only_receive)
 	leave_and_close(&member, mc);
 }
 
-NET_TEST(multicast_groups_differ_by_address_and_by_port)
+MCAST_TEST(multicast_groups_differ_by_address_and_by_port)
 {
 	static const char *const groups[] = { GROUP4, "fi_sockaddr_in://" GROUP4_IP ":7001",
 					      "fi_sockaddr_in://239.1.2.4:7000" };
@@ -135,7 +135,7 @@ NET_TEST(multicast_groups_differ_by_address_and_by_port)
 	mcast_close(&member);
 }
 
-NET_TEST(multicast_ends_for_a_member_that_leaves_and_not_for_its_neighbour)
+MCAST_TEST(multicast_ends_for_a_member_that_leaves_and_not_for_its_neighbour)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;
@@ -162,7 +162,7 @@ NET_TEST(multicast_ends_for_a_member_that_leaves_and_not_for_its_neighbour)
 	leave_and_close(&member, mc);
 }
 
-NET_TEST(multicast_goes_through_every_send_call)
+MCAST_TEST(multicast_goes_through_every_send_call)
 {
 	const uint64_t recv_flags = FI_RECV | FI_MSG | FI_MULTICAST;
 	struct fi_alias request = { .flags = FI_TRANSMIT | FI_MULTICAST };
@@ -202,7 +202,7 @@ NET_TEST(multicast_goes_through_every_send_call)
 	leave_and_close(&member, mc);
 }
 
-NET_TEST(multicast_can_be_triggered)
+MCAST_TEST(multicast_can_be_triggered)
 {
 	struct fi_triggered_context trigger = { .event_type = FI_TRIGGER_THRESHOLD };
 	struct mcast_member member;
@@ -238,7 +238,7 @@ NET_TEST(multicast_can_be_triggered)
  * After the exchanges the two ranks poll each other's shm rings, which must not starve the group's
  * socket.
  */
-NET_TEST(multicast_and_unicast_share_receives)
+MCAST_TEST(multicast_and_unicast_share_receives)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;
@@ -257,7 +257,7 @@ NET_TEST(multicast_and_unicast_share_receives)
 	leave_and_close(&member, mc);
 }
 
-NET_TEST(multicast_from_an_unknown_source_can_be_answered)
+MCAST_TEST(multicast_from_an_unknown_source_can_be_answered)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;
@@ -283,7 +283,7 @@ NET_TEST(multicast_from_an_unknown_source_can_be_answered)
 
 static const char *const sleeps[] = { "sread", "poll", "automatic progress", NULL };
 
-NET_TEST_EACH(multicast_wakes_a_member, sleeps)
+MCAST_TEST_EACH(multicast_wakes_a_member, sleeps)
 {
 	const struct setup setup = { .cq.wait_obj = FI_WAIT_FD,
 				     .progress = variant_has("auto") ? FI_PROGRESS_AUTO : 0 };
@@ -316,7 +316,7 @@ NET_TEST_EACH(multicast_wakes_a_member, sleeps)
 }
 
 /* Context 1 joins and sends, and the source is reported as the scalable endpoint's own address. */
-NET_TEST(multicast_is_joined_through_the_contexts_of_a_scalable_endpoint)
+MCAST_TEST(multicast_is_joined_through_the_contexts_of_a_scalable_endpoint)
 {
 	struct mcast_member member, sides[2];
 	struct fid_mc *mcs[2];
@@ -351,7 +351,7 @@ NET_TEST(multicast_is_joined_through_the_contexts_of_a_scalable_endpoint)
 }
 
 /* The two endpoints have no event queue but their domain's. */
-NET_TEST(multicast_fills_a_shared_buffer_once_for_each_member)
+MCAST_TEST(multicast_fills_a_shared_buffer_once_for_each_member)
 {
 	uint8_t *sent = pattern(8, 1), got[1024];
 	const struct iovec room = { got, sizeof(got) };
@@ -397,7 +397,7 @@ NET_TEST(multicast_fills_a_shared_buffer_once_for_each_member)
 	fi_freeinfo(member.node.info);
 }
 
-NET_TEST(multicast_that_nobody_receives_takes_bounded_memory)
+MCAST_TEST(multicast_that_nobody_receives_takes_bounded_memory)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;
@@ -418,7 +418,7 @@ NET_TEST(multicast_that_nobody_receives_takes_bounded_memory)
 }
 
 /* Each directed receive makes the endpoint create a peer. */
-NET_TEST(multicast_from_an_unknown_source_is_kept_beside_the_many_peers_of_a_named_av)
+MCAST_TEST(multicast_from_an_unknown_source_is_kept_beside_the_many_peers_of_a_named_av)
 {
 	struct sockaddr_in group = { .sin_family = AF_INET, .sin_port = htons(7000) };
 	struct mcast_member member;
@@ -437,7 +437,7 @@ NET_TEST(multicast_from_an_unknown_source_is_kept_beside_the_many_peers_of_a_nam
 	leave_and_close(&member, mc);
 }
 
-NET_TEST(multicast_groups_may_be_many_and_leave_nothing_behind)
+MCAST_TEST(multicast_groups_may_be_many_and_leave_nothing_behind)
 {
 	struct fid_mc *mcs[100];
 	struct mcast_member member;
@@ -468,7 +468,7 @@ static int try_join(const struct node *node, const char *group, uint64_t flags)
 	return fi_join(node->ep, group, flags, &mc, NULL);
 }
 
-NET_TEST(multicast_joins_that_cannot_work_are_refused)
+MCAST_TEST(multicast_joins_that_cannot_work_are_refused)
 {
 	struct fi_eq_entry entry;
 	struct mcast_member member;
@@ -513,7 +513,7 @@ NET_TEST(multicast_joins_that_cannot_work_are_refused)
 	}
 }
 
-NET_TEST(multicast_cannot_be_received_while_its_port_is_taken)
+MCAST_TEST(multicast_cannot_be_received_while_its_port_is_taken)
 {
 	const struct sockaddr_in any = { .sin_family = AF_INET, .sin_port = htons(GROUP_PORT) };
 	struct mcast_member member;
@@ -531,7 +531,7 @@ NET_TEST(multicast_cannot_be_received_while_its_port_is_taken)
 	leave_and_close(&member, mcast_join(&member, GROUP4, 0));
 }
 
-NET_TEST(multicast_sends_that_cannot_work_are_refused)
+MCAST_TEST(multicast_sends_that_cannot_work_are_refused)
 {
 	uint8_t *buf = pattern(LONGEST + 1, 0);
 	struct mcast_member member, other;
@@ -561,7 +561,7 @@ NET_TEST(multicast_sends_that_cannot_work_are_refused)
 
 static const char *const device_lists[] = { "shm,udp", "shm", NULL };
 
-NET_TEST_EACH(multicast_is_offered_only_where_it_works, device_lists)
+MCAST_TEST_EACH(multicast_is_offered_only_where_it_works, device_lists)
 {
 	struct fi_info *hints, *info = NULL;
 

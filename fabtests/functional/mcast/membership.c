@@ -49,7 +49,7 @@ static bool switch_has_member(void)
 	for (const double deadline = seconds() + WAIT_LIMIT; !(condition); nap(0.01)) \
 	test_check(seconds() < deadline, #condition, __FILE__, __LINE__)
 
-NET_TEST_EACH(multicast_takes_one_membership_for_all_endpoints_of_a_process, families)
+MCAST_TEST_EACH(multicast_takes_one_membership_for_all_endpoints_of_a_process, families)
 {
 	struct mcast_member members[4];
 	struct fid_mc *mcs[COUNT(members)];
@@ -81,7 +81,7 @@ static void set_link(const char *state)
 }
 
 /* There is no IGMP or MLD querier, so the switch learns only from a host's unsolicited reports. */
-NET_TEST_EACH(multicast_members_join_again_after_a_link_flap, flaps)
+MCAST_TEST_EACH(multicast_members_join_again_after_a_link_flap, flaps)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;
@@ -116,7 +116,7 @@ NET_TEST_EACH(multicast_members_join_again_after_a_link_flap, flaps)
 	mcast_close(&member);
 }
 
-NET_TEST(multicast_follows_an_address_to_another_interface)
+MCAST_TEST(multicast_follows_an_address_to_another_interface)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;
@@ -144,7 +144,7 @@ NET_TEST(multicast_follows_an_address_to_another_interface)
 static const char *const reaches[] = { "local", "remote", NULL };
 
 /* Rank 0 has the restricted capabilities. Rank 1 is on its host, and rank 2 on another. */
-NET_TEST_EACH(multicast_keeps_to_the_hosts_that_an_endpoint_asked_for, reaches)
+MCAST_TEST_EACH(multicast_keeps_to_the_hosts_that_an_endpoint_asked_for, reaches)
 {
 	const uint64_t caps = variant_has("local") ? FI_LOCAL_COMM : FI_REMOTE_COMM;
 	const int within = variant_has("local") ? 1 : 2;
@@ -172,7 +172,7 @@ NET_TEST_EACH(multicast_keeps_to_the_hosts_that_an_endpoint_asked_for, reaches)
 	mcast_close(&member);
 }
 
-NET_TEST(multicast_uses_the_port_and_the_hops_that_are_set)
+MCAST_TEST(multicast_uses_the_port_and_the_hops_that_are_set)
 {
 	struct mcast_member member;
 	struct fid_mc *mc;

@@ -67,7 +67,7 @@ static void await_dropped(const struct node *node, uint64_t count)
 }
 
 /* Each host has one member with each of the two identities. */
-NET_TEST_EACH(multicast_groups_at_one_address_are_kept_apart, case_names)
+MCAST_TEST_EACH(multicast_groups_at_one_address_are_kept_apart, case_names)
 {
 	const struct identity_pair *identity_pair = cases;
 	struct mcast_member member;
@@ -151,7 +151,7 @@ static const char *const protections[] = { "encrypted", "plain", NULL };
  * The member joins to receive only after the datagram is first sent, so only the test's copies
  * reach it.
  */
-NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, protections)
+MCAST_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, protections)
 {
 	const bool encrypted = variant_has("encrypted");
 	uint8_t *payload = pattern(PAYLOAD, 1);
@@ -196,7 +196,7 @@ NET_TEST_EACH(multicast_datagrams_that_were_changed_are_dropped, protections)
 	mcast_close(&member);
 }
 
-NET_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
+MCAST_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
 {
 	struct datagram datagram;
 	struct mcast_member member;
@@ -228,7 +228,7 @@ NET_TEST(multicast_datagrams_of_another_release_are_dropped_and_logged_once)
  * Two senders take turns and rekey every 16 datagrams. One of them leaves the group and joins
  * again.
  */
-NET_TEST(multicast_senders_never_reuse_a_nonce_under_one_key)
+MCAST_TEST(multicast_senders_never_reuse_a_nonce_under_one_key)
 {
 	static struct datagram seen[200];
 	struct mcast_member members[2];

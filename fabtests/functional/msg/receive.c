@@ -302,10 +302,10 @@ static void drain_flood(const struct node *node, size_t count)
 TEST(a_million_unexpected_messages_stay_small_and_let_a_wanted_one_past)
 {
 	/*
-	 * Over udp a million messages take minutes on a busy host, and a fifth of them still exceed
-	 * the memory bound.
+	 * Over a network a million messages take minutes on a busy host, and a fifth of them still
+	 * exceed the memory bound.
 	 */
-	const size_t most = over_udp ? 200000 : 1000000;
+	const size_t most = over_net ? 200000 : 1000000;
 	const size_t count = SCALED_DOWN || loss_percent ? 50000 : most;
 	struct node node = team_open(2, &(struct setup){ .bind_flags = FI_SELECTIVE_COMPLETION });
 

@@ -83,7 +83,7 @@ TEST(the_device_that_was_chosen_carries_the_messages)
 	 */
 	exchange(&node, !rank);
 	exchange(&node, !rank);
-	CHECK(uses_device(&node, !rank, over_udp ? only_device : "shm"));
+	CHECK(uses_device(&node, !rank, over_net ? only_device : "shm"));
 	/* With packet loss on, it is all but certain that one of so many datagrams is lost. */
 	for (uint64_t i = 0; i < 4; i++)
 		(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, i);

@@ -492,8 +492,8 @@ TEST(statistics_show_the_queues_and_naks_of_a_process_that_computes)
 	EQUAL(snapshot.ep.refusals_received, 0);
 	EQUAL(snapshot.peer.unexpected, 1);
 	CHECK(!strcmp(snapshot.peer.state, "up"));
-	CHECK(!strcmp(snapshot.peer.device, over_udp ? only_device : "shm"));
-	CHECK(!over_udp || snapshot.peer.bytes_received > 100);
+	CHECK(!strcmp(snapshot.peer.device, over_net ? only_device : "shm"));
+	CHECK(!over_net || snapshot.peer.bytes_received > 100);
 	EQUAL(snapshot_of(node, getpid()).ep.refusals_received, 1);
 	for (size_t i = 0; i < COUNT(unread_fds); i++)
 		close(unread_fds[i]);

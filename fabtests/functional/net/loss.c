@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A network that loses datagrams, at random or from congestion. */
+/* A network that loses packets, at random or from congestion. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -39,12 +39,12 @@ static void close_lossy(struct side *side)
 {
 	meet_with_progress(&side->node, !rank);
 	CHECK(testbed_dropped() > 0 && stats_of(&side->node, side->other).peer.retransmissions > 0);
-	CHECK(!net_device || uses_device(&side->node, side->other, net_device));
+	CHECK(uses_device(&side->node, side->other, far_device()));
 	EXPECT_QUIET(&side->node);
 	side_close(side);
 }
 
-NET_TEST_EACH(messages_of_every_size_arrive_once_and_in_order_despite_loss, conditions)
+UDP_NET_TEST_EACH(messages_of_every_size_arrive_once_and_in_order_despite_loss, conditions)
 {
 	struct side side = open_lossy(KIB);
 
@@ -56,7 +56,7 @@ NET_TEST_EACH(messages_of_every_size_arrive_once_and_in_order_despite_loss, cond
 	close_lossy(&side);
 }
 
-NET_TEST_EACH(writes_and_reads_keep_their_bytes_and_order_despite_loss, conditions)
+UDP_NET_TEST_EACH(writes_and_reads_keep_their_bytes_and_order_despite_loss, conditions)
 {
 	const size_t half = sizes[COUNT(sizes) - 1];
 	struct side side = open_lossy(2 * half);
@@ -79,7 +79,7 @@ NET_TEST_EACH(writes_and_reads_keep_their_bytes_and_order_despite_loss, conditio
 	close_lossy(&side);
 }
 
-NET_TEST_EACH(each_atomic_is_applied_once_and_in_order_despite_loss, conditions)
+UDP_NET_TEST_EACH(each_atomic_is_applied_once_and_in_order_despite_loss, conditions)
 {
 	enum { ROUNDS = 40, WINDOW = 32, WORDS = 100 };
 	struct side side = open_lossy(64 * KIB);
@@ -108,7 +108,7 @@ NET_TEST_EACH(each_atomic_is_applied_once_and_in_order_despite_loss, conditions)
 
 static const char *const senders[] = { "offload", "no offload", NULL };
 
-NET_TEST_EACH(many_senders_get_through_a_bottleneck_with_a_small_queue, senders)
+UDP_NET_TEST_EACH(many_senders_get_through_a_bottleneck_with_a_small_queue, senders)
 {
 	enum { SENDERS = 6, MESSAGES = 8, LEN = 256 * KIB, ALL = SENDERS * MESSAGES };
 	const struct setup setup = in_conditions();
@@ -155,7 +155,7 @@ NET_TEST(transmit_completion_waits_for_the_other_host_to_have_the_message)
 
 	exchange(&node, !rank);
 	if (rank) {
-		testbed_drop_udp("");
+		testbed_drop("");
 		OK(tsend_flags(&node, buf, 100, 0, 1, &copied, FI_INJECT_COMPLETE));
 		OK(tsend_flags(&node, buf, 100, 0, 1, &transmitted, FI_TRANSMIT_COMPLETE));
 		EXPECT(&node, &copied, 0);
@@ -224,7 +224,7 @@ NET_TEST(close_lingers_to_retransmit_what_was_lost)
 	exchange(&node, !rank);
 	barrier();
 	if (rank) {
-		testbed_drop_udp("udp length > 500");
+		testbed_drop("meta length > 500");
 		send_pattern(&node, 0, 1000, 1);
 		meet(0);
 	} else {

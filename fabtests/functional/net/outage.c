@@ -44,7 +44,7 @@ NET_TEST_EACH(a_partition_that_heals_costs_no_message, partitions)
 	flow = flow_open(&node, 1);
 	if (!early) {
 		flow_run(flow, 100);
-		testbed_drop_udp(variant_has("one way") ? "iifname port1" : "");
+		testbed_drop(variant_has("one way") ? "iifname port1" : "");
 	}
 	flow_run_for(flow, 0.7);
 	CHECK(testbed_dropped() > 0);
@@ -86,10 +86,8 @@ static void expect_all_to_fail(const struct side *side, int count, int error)
 	}
 }
 
-static const char *const silences[] = { "cut off", "cut off, IPv6", "stopped", NULL };
-
 /* Rank 1 falls silent, while rank 2, on a third host, must be unaffected. */
-NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others, silences)
+static void time_out_after(void (*silence)(int))
 {
 	const struct setup setup =
 		with_mr_mode("", (struct setup){ .node = variant_has("IPv6") ? "::" : NULL });
@@ -114,7 +112,7 @@ NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others
 	meet_with_progress(&node, !rank);
 	if (rank)
 		pause();
-	(variant_has("stopped") ? team_stop : testbed_isolate)(1);
+	silence(1);
 	count = post_everything(&side);
 	send_pattern(&node, 2, MIB, 1);
 	expect_all_to_fail(&side, count, FI_ETIMEDOUT);
@@ -123,6 +121,19 @@ NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others
 	EXPECT_QUIET(&node);
 	team_kill(1);
 	side_close(&side);
+}
+
+static const char *const families[] = { "IPv4", "IPv6", NULL };
+
+NET_TEST_EACH(a_silent_host_fails_its_operations_after_the_timeout_and_no_others, families)
+{
+	time_out_after(testbed_isolate);
+}
+
+/* Over tcp, the kernel answers for a stopped process. */
+UDP_NET_TEST(a_stopped_process_times_out_over_datagrams)
+{
+	time_out_after(team_stop);
 }
 
 NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
@@ -135,7 +146,7 @@ NET_TEST(a_host_that_was_given_up_is_reached_again_when_it_returns)
 	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
 	meet_with_progress(&node, !rank);
 	if (!rank)
-		testbed_drop_udp("");
+		testbed_drop("");
 	EXPECT(&node, &node, FI_ETIMEDOUT);
 	barrier();
 	if (!rank)
@@ -155,7 +166,7 @@ NET_TEST(completed_sends_that_never_arrived_give_one_error)
 	exchange_and_await_ack(&node, !rank);
 	barrier();
 	if (!rank) {
-		testbed_drop_udp("");
+		testbed_drop("");
 		send_pattern(&node, 1, 8, 1);
 		send_pattern(&node, 1, 8, 2);
 		comp = EXPECT(&node, NULL, FI_ETIMEDOUT);
@@ -320,7 +331,7 @@ NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_secon
 
 static const char *const firewalls[] = { "reject with tcp reset", "reject", "drop", NULL };
 
-NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
+UDP_NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
 {
 	struct node node = testbed_open("01", NULL);
 
@@ -362,7 +373,7 @@ NET_TEST(a_remote_close_is_distinguished_from_a_death)
 	node_close(&node);
 }
 
-NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_hello)
+UDP_NET_TEST(a_close_is_orderly_even_if_nothing_came_after_the_hello)
 {
 	struct node node = testbed_open("01", NULL);
 
@@ -423,7 +434,7 @@ static void replace_server(bool same_host, uint32_t format, bool connected)
 		OK(tsend_flags(&node, NULL, 0, 0, 1, NULL, FI_DELIVERY_COMPLETE));
 		EXPECT(&node, NULL, 0);
 	}
-	testbed_drop_udp("");
+	testbed_drop("");
 	team_kill(1);
 	if (!same_host) {
 		testbed_run(1, "ip link set eth0 down");
@@ -479,7 +490,7 @@ NET_TEST(a_restarted_active_side_replaces_its_old_connection)
 	} else {
 		exchange(&node, insert_rank(&node, 1));
 		OK(tsend_flags(&node, NULL, 0, 0, 1, &node, FI_MATCH_COMPLETE));
-		testbed_drop_udp("");
+		testbed_drop("");
 		team_kill(1);
 		meet(2);
 		meet(2);
@@ -509,8 +520,13 @@ NET_TEST_EACH(a_completed_send_that_is_lost_with_its_connection_is_reported, end
 		shorten_timeout();
 	node = node_open(NULL);
 	barrier();
-	exchange(&node, insert_rank(&node, !rank));
-	barrier();
+	exchange_and_await_ack(&node, insert_rank(&node, !rank));
+	meet_with_progress(&node, !rank);
+	if (rank && !ours) {
+		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
+		EXPECT(&node, &node, FI_ETIMEDOUT);
+		meet(0);
+	}
 	if (rank) {
 		recv_pattern(&node, ANY, 8, 2);
 		team_close(&node);
@@ -520,7 +536,7 @@ NET_TEST_EACH(a_completed_send_that_is_lost_with_its_connection_is_reported, end
 	send_pattern(&node, 0, 8, 1);
 	if (!ours) {
 		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
-		nap(2 * TIMEOUT);
+		meet(1);
 		testbed_clear_faults();
 		EXPECT(&node, &node, FI_ECONNRESET);
 		OK(fi_trecv(node.ep, NULL, 0, NULL, 0, 1, 0, &node));
@@ -536,7 +552,7 @@ NET_TEST_EACH(a_completed_send_that_is_lost_with_its_connection_is_reported, end
 /*
  * Each message is a datagram. The program polls every 4 ms, too often for async progress to start.
  */
-NET_TEST(a_program_that_polls_rarely_takes_many_datagrams_each_time)
+UDP_NET_TEST(a_program_that_polls_rarely_takes_many_datagrams_each_time)
 {
 	enum { MESSAGES = 200 };
 	struct node node;

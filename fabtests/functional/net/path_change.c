@@ -49,7 +49,7 @@ static void await_large_datagrams(struct flow *flow)
 	}
 }
 
-NET_TEST_EACH(datagrams_grow_to_fit_jumbo_frames, families)
+UDP_NET_TEST_EACH(datagrams_grow_to_fit_jumbo_frames, families)
 {
 	during_flow(9000, await_large_datagrams);
 }
@@ -72,7 +72,7 @@ static void open_black_hole(struct flow *flow)
 	CHECK(testbed_dropped() > 0);
 }
 
-NET_TEST_EACH(a_flow_survives_an_mtu_black_hole_that_opens_under_it, families)
+UDP_NET_TEST_EACH(a_flow_survives_an_mtu_black_hole_that_opens_under_it, families)
 {
 	during_flow(9000, open_black_hole);
 }
@@ -83,7 +83,7 @@ static void lower_mtu(struct flow *flow)
 	testbed_set_mtu(1300);
 }
 
-NET_TEST_EACH(datagrams_shrink_when_the_mtu_is_lowered, families)
+UDP_NET_TEST_EACH(datagrams_shrink_when_the_mtu_is_lowered, families)
 {
 	during_flow(9000, lower_mtu);
 }
@@ -96,7 +96,7 @@ static void raise_mtu(struct flow *flow)
 	await_large_datagrams(flow);
 }
 
-NET_TEST(datagrams_grow_again_when_the_mtu_is_raised)
+UDP_NET_TEST(datagrams_grow_again_when_the_mtu_is_raised)
 {
 	during_flow(9000, raise_mtu);
 }
@@ -150,12 +150,13 @@ static void renumber_each_in_turn(struct flow *flow)
 	renumber(1);
 }
 
-NET_TEST_EACH(a_flow_follows_a_host_to_its_new_address, families)
+/* A TCP connection cannot outlive either of its addresses. */
+UDP_NET_TEST_EACH(a_flow_follows_a_host_to_its_new_address, families)
 {
 	during_flow(1500, renumber_each_in_turn);
 }
 
-NET_TEST(an_idle_peer_is_found_at_its_new_address)
+UDP_NET_TEST(an_idle_peer_is_found_at_its_new_address)
 {
 	struct node node = testbed_open("01", NULL);
 

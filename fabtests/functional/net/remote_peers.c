@@ -179,16 +179,19 @@ NET_TEST(a_host_is_reached_at_any_of_its_addresses)
 
 NET_TEST(neighbours_use_the_network_if_one_of_them_allows_nothing_else)
 {
+	/* AF_XDP carries nothing within a host. */
+	const char *device = far_device_is("xdp") ? "udp" : far_device();
+
 	testbed_team("00");
 	for (int first = 0; first < 2; first++) {
 		struct node node;
 
 		if (rank)
-			setenv("FI_WEFT_DEVICES", "udp", 1);
+			setenv("FI_WEFT_DEVICES", device, 1);
 		node = team_join(NULL);
 		(rank == first ? send_pattern : recv_pattern)(&node, rank == first ? !rank : ANY,
 							      MIB, 1);
-		CHECK(uses_device(&node, !rank, "udp"));
+		CHECK(uses_device(&node, !rank, device));
 		team_close(&node);
 	}
 }
@@ -286,7 +289,7 @@ NET_TEST_EACH(a_burst_arrives_though_its_sender_never_calls_again, networks)
 	barrier();
 	if (rank) {
 		if (variant_has("lost"))
-			testbed_drop_udp("");
+			testbed_drop("");
 		for (uint64_t i = 0; i < BURST; i++)
 			POST(&node, fi_tinject(node.ep, NULL, 0, 0, i));
 		CHECK(!variant_has("lost") || testbed_dropped() > 0);
@@ -352,7 +355,7 @@ NET_TEST_EACH(an_idle_process_with_remote_peers_uses_under_two_percent_of_a_core
 	team_close(&node);
 }
 
-NET_TEST(descriptors_do_not_grow_with_remote_peers)
+UDP_NET_TEST(descriptors_do_not_grow_with_remote_peers)
 {
 	enum { PEERS = 60 };
 	struct node node = testbed_open("01", NULL);

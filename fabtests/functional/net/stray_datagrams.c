@@ -178,7 +178,7 @@ static void check_counts(const struct fi_weft_ep_stat *before, const struct fi_w
 
 static const char *const kinds[] = { "random", "truncated", "mutated", "replayed", NULL };
 
-NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
+UDP_NET_TEST_EACH(stray_datagrams_cost_nothing_and_disturb_no_connection, kinds)
 {
 	struct stats before, after;
 	size_t resident, replies = 0;

@@ -8,31 +8,55 @@
 
 #include "common/sock.h"
 #include "common/system.h"
+#include "common/tcp.h"
 #include "common/testbed.h"
 
-/* Offsets and values in addresses and handshake messages: see weft_wire(7). */
-#define PORT_AT 2
+/* Offsets and values in handshake messages: see weft_wire(7). */
 #define TYPE_AT 1
 #define REFUSE 4
-#define UDP_VERSION_AT 16
+#define NET_VERSION_AT 16
 #define UNIX_VERSION_AT 4
 #define OTHER_VERSION 1
 #define LOGGED "speaks version 1 of the wire format"
 
 enum { ACTIVE_SIDE, OTHER_RELEASE };
 
-/* Returns a UDP or Unix socket on the port of this rank's endpoint, which has been closed. */
+/* The message with which an endpoint greets a TCP connection. */
+static uint8_t greeting[2 * KIB];
+static size_t greeting_len;
+
+static void record_greeting(void)
+{
+	const int fd = tcp_connect_to(rank, rank);
+	const ssize_t len = recv(fd, greeting, sizeof(greeting), 0);
+
+	CHECK(len > NET_VERSION_AT);
+	greeting_len = (size_t)len;
+	tcp_reset(fd);
+}
+
+/* Returns a TCP, UDP or Unix socket on the port of this rank's endpoint, which has been closed. */
 static int take_over_port(bool remote)
 {
-	struct sockaddr_in addr = { .sin_family = AF_INET };
+	const struct sockaddr_in addr = endpoint_address(rank, rank);
 	int fd;
 
-	memcpy(&addr.sin_port, board->names[rank] + PORT_AT, sizeof(addr.sin_port));
 	if (!remote)
 		return endpoint_socket(addr.sin_port, true);
+	if (greeting_len)
+		return tcp_listen_at(rank, addr);
 	fd = testbed_socket(rank, AF_INET, SOCK_DGRAM, 0);
-	OK(bind(fd, (struct sockaddr *)&addr, sizeof(addr)));
+	OK(bind(fd, (const struct sockaddr *)&addr, sizeof(addr)));
 	return fd;
+}
+
+static void greet_as_other_version(int listener)
+{
+	const int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+
+	greeting[NET_VERSION_AT] = OTHER_VERSION;
+	send(fd, greeting, greeting_len, MSG_NOSIGNAL);
+	close(fd);
 }
 
 /* Answers one connection request with the request itself, changed to another version. */
@@ -44,8 +68,8 @@ static void refuse_connection(int listener, bool remote)
 	uint8_t bytes[2 * KIB];
 	const ssize_t len = recvfrom(fd, bytes, sizeof(bytes), 0, (void *)&from, &from_len);
 
-	CHECK(len > UDP_VERSION_AT);
-	bytes[remote ? UDP_VERSION_AT : UNIX_VERSION_AT] = OTHER_VERSION;
+	CHECK(len > NET_VERSION_AT);
+	bytes[remote ? NET_VERSION_AT : UNIX_VERSION_AT] = OTHER_VERSION;
 	if (remote)
 		bytes[TYPE_AT] = REFUSE;
 	sendto(fd, bytes, (size_t)len, MSG_NOSIGNAL, remote ? (void *)&from : NULL,
@@ -92,11 +116,17 @@ NET_TEST_EACH(a_peer_of_another_release_fails_operations_and_is_logged_once, ope
 	testbed_team(remote ? "01" : "00");
 	node = team_join(&setup);
 	if (rank == OTHER_RELEASE) {
+		if (remote && far_device_is("tcp"))
+			record_greeting();
 		node_close(&node);
 		listener.fd = take_over_port(remote);
 		barrier();
 		while (!board->words[0]) {
-			if (poll(&listener, 1, 10) > 0)
+			if (poll(&listener, 1, 10) <= 0)
+				continue;
+			if (greeting_len)
+				greet_as_other_version(listener.fd);
+			else
 				refuse_connection(listener.fd, remote);
 		}
 		close(listener.fd);

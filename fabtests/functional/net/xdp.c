@@ -82,7 +82,7 @@ static const char *const settings[] = {
 	"IPv4", "IPv6", "jumbo", "jumbo, IPv6", "generic", "busy polling", "key", "bound", NULL,
 };
 
-NET_TEST_EACH(xdp_carries_all_data_between_two_hosts, settings)
+UDP_NET_TEST_EACH(xdp_carries_all_data_between_two_hosts, settings)
 {
 	const int mtu = variant_has("jumbo") ? 9000 : 1500;
 	const bool generic = variant_has("generic");
@@ -112,7 +112,7 @@ static const char *const senders[] = {
 	"IPv4", "IPv6", "finished", "finished, IPv6", "jumbo", "whole bursts", NULL,
 };
 
-NET_TEST_EACH(an_xdp_host_talks_to_a_udp_host, senders)
+UDP_NET_TEST_EACH(an_xdp_host_talks_to_a_udp_host, senders)
 {
 	struct node node;
 
@@ -138,7 +138,7 @@ NET_TEST_EACH(an_xdp_host_talks_to_a_udp_host, senders)
 }
 
 /* Each endpoint sends on a queue of its own, and veth delivers on the queue of the same number. */
-NET_TEST(xdp_receives_on_every_queue)
+UDP_NET_TEST(xdp_receives_on_every_queue)
 {
 	enum { QUEUES = 4 };
 	struct node node;
@@ -178,7 +178,7 @@ NET_TEST(xdp_receives_on_every_queue)
 	team_close(&node);
 }
 
-NET_TEST(a_packet_by_xdp_wakes_a_sleeper)
+UDP_NET_TEST(a_packet_by_xdp_wakes_a_sleeper)
 {
 	struct node node = open_xdp_only("01");
 	uint64_t word;
@@ -227,7 +227,7 @@ static void check_connects(struct sockaddr_in to)
 	close(out);
 }
 
-NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
+UDP_NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
 {
 	enum { SPARE_HOST = 99, PORT = 20000 };
 	struct fid_ep *other;
@@ -257,7 +257,7 @@ NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
 }
 
 /* Rank 0 can learn the new MAC address only from its kernel's neighbour table. */
-NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
+UDP_NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 {
 	struct node node = open_xdp_only("01");
 	struct flow *flow;
@@ -283,7 +283,7 @@ NET_TEST_EACH(xdp_follows_a_new_hardware_address, families)
 	team_close(&node);
 }
 
-NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
+UDP_NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
 {
 	struct node node = open_xdp_only("01");
 	struct flow *flow;
@@ -309,7 +309,7 @@ NET_TEST(xdp_outlasts_a_link_that_goes_down_and_a_new_mtu)
 }
 
 /* The UMEM's frames were sized for the smaller MTU, so a packet takes several. */
-NET_TEST(xdp_takes_jumbo_frames_that_come_later)
+UDP_NET_TEST(xdp_takes_jumbo_frames_that_come_later)
 {
 	struct node node = open_xdp_only("01");
 
@@ -328,7 +328,7 @@ static void route_by_host_2(int host)
 	testbed_run(host, "ip route add %s%d via %s3", net, 2 - host, net);
 }
 
-NET_TEST_EACH(xdp_follows_a_route_through_a_gateway, families)
+UDP_NET_TEST_EACH(xdp_follows_a_route_through_a_gateway, families)
 {
 	struct node node = open_xdp_only("012");
 	struct flow *flow;
@@ -355,7 +355,7 @@ NET_TEST_EACH(xdp_follows_a_route_through_a_gateway, families)
 	team_close(&node);
 }
 
-NET_TEST(xdp_leaves_a_peer_behind_another_interface_to_the_kernel)
+UDP_NET_TEST(xdp_leaves_a_peer_behind_another_interface_to_the_kernel)
 {
 	struct node node;
 
@@ -481,7 +481,7 @@ static void count_damage(const struct node *node, int tap, uint16_t port)
 	}
 }
 
-NET_TEST(damaged_frames_are_counted_and_never_reach_a_connection)
+UDP_NET_TEST(damaged_frames_are_counted_and_never_reach_a_connection)
 {
 	struct node node = open_xdp_only("01");
 	uint64_t state = 1;

@@ -50,7 +50,7 @@ static fi_addr_t exchange_until_acked(const struct node *node, int other)
 }
 
 /* All ranks start at once, and so race to be the first on their interface. */
-NET_TEST(all_ranks_of_a_host_use_xdp_on_one_queue)
+UDP_NET_TEST(all_ranks_of_a_host_use_xdp_on_one_queue)
 {
 	struct node node;
 
@@ -68,7 +68,7 @@ NET_TEST(all_ranks_of_a_host_use_xdp_on_one_queue)
 	team_close(&node);
 }
 
-NET_TEST(endpoints_of_one_process_use_xdp_and_outlast_the_first)
+UDP_NET_TEST(endpoints_of_one_process_use_xdp_and_outlast_the_first)
 {
 	struct node node, second;
 	size_t len = NAME_BYTES;
@@ -88,7 +88,7 @@ NET_TEST(endpoints_of_one_process_use_xdp_and_outlast_the_first)
 
 static const char *const obstacles[] = { "no room", "another user", "do not answer", NULL };
 
-NET_TEST_EACH(a_rank_that_cannot_share_the_interface_uses_the_kernel_and_says_so, obstacles)
+UDP_NET_TEST_EACH(a_rank_that_cannot_share_the_interface_uses_the_kernel_and_says_so, obstacles)
 {
 	struct node node = { 0 };
 
@@ -131,7 +131,7 @@ static void *enable(void *ep)
  * The endpoints on loopback need no AF_XDP socket, and share everything else with the endpoint that
  * waits.
  */
-NET_TEST(an_endpoint_that_waits_for_a_stopped_rank_holds_up_no_other)
+UDP_NET_TEST(an_endpoint_that_waits_for_a_stopped_rank_holds_up_no_other)
 {
 	struct node node, first, second;
 	struct fi_info *hints;
@@ -185,7 +185,7 @@ static void flood(int host, int victim)
  * The victims take turns in one endpoint slot, and each dies with a full ring: in all, with more
  * frames than the UMEM has. The first victim created the UMEM and the program.
  */
-NET_TEST(ranks_that_stop_and_die_take_nothing_from_the_others)
+UDP_NET_TEST(ranks_that_stop_and_die_take_nothing_from_the_others)
 {
 	enum { SURVIVOR = 1, FIRST = 2, LAST = 6 };
 	struct node node;
@@ -228,7 +228,7 @@ NET_TEST(ranks_that_stop_and_die_take_nothing_from_the_others)
 }
 
 /* A child that rank 1 has forked lives on, and must keep nothing attached either. */
-NET_TEST(nothing_stays_attached_after_sigkill)
+UDP_NET_TEST(nothing_stays_attached_after_sigkill)
 {
 	struct node node;
 
@@ -274,7 +274,7 @@ static const char *const privileges[] = {
 	"CAP_NET_RAW", "CAP_NET_ADMIN", "CAP_BPF", "CAP_IPC_LOCK", NULL,
 };
 
-NET_TEST_EACH(a_missing_privilege_is_named, privileges)
+UDP_NET_TEST_EACH(a_missing_privilege_is_named, privileges)
 {
 	static const unsigned int numbers[] = { CAP_NET_RAW, CAP_NET_ADMIN, CAP_BPF, CAP_IPC_LOCK };
 	const char *text;
@@ -293,7 +293,7 @@ NET_TEST_EACH(a_missing_privilege_is_named, privileges)
 	CHECK(!strstr(command("ip link show eth0"), "xdp"));
 }
 
-NET_TEST(the_four_capabilities_are_enough_and_udp_is_the_fallback_if_allowed)
+UDP_NET_TEST(the_four_capabilities_are_enough_and_udp_is_the_fallback_if_allowed)
 {
 	struct node node;
 
@@ -323,7 +323,7 @@ static int bpf(enum bpf_cmd which, union bpf_attr *attr)
 
 static const char *const hooks[] = { "xdp", "xdpgeneric", NULL };
 
-NET_TEST_EACH(another_program_on_the_interface_is_left_alone, hooks)
+UDP_NET_TEST_EACH(another_program_on_the_interface_is_left_alone, hooks)
 {
 	const struct bpf_insn pass[] = { { .code = BPF_ALU64 | BPF_MOV, .imm = XDP_PASS },
 					 { .code = BPF_JMP | BPF_EXIT } };
@@ -349,7 +349,7 @@ NET_TEST_EACH(another_program_on_the_interface_is_left_alone, hooks)
 }
 
 /* The UMEM's and program's descriptors would give the client privileges that it has not proved. */
-NET_TEST(a_client_with_no_credential_is_given_no_descriptors)
+UDP_NET_TEST(a_client_with_no_credential_is_given_no_descriptors)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	union {

@@ -456,7 +456,7 @@ TEST(a_target_outlives_an_initiator_that_dies_in_the_middle)
 		 * Without cross-memory attach, a message arrives only after all the writes in front
 		 * of it, so send it early.
 		 */
-		if (i == (over_udp ? 0 : 49))
+		if (i == (over_net ? 0 : 49))
 			POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
 	}
 	while (rank)

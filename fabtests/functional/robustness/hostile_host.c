@@ -158,12 +158,12 @@ TEST_EACH(a_connection_without_descriptors_fails_and_later_works, users)
 	 * Over udp, a connection takes a descriptor only to ask the kernel for the peer's user, as
 	 * it does with no key.
 	 */
-	if (over_udp)
+	if (over_net)
 		without_default_key();
 	if (variant_has("nobody") && can_become_nobody())
 		become_nobody();
 	team(2);
-	for (int spare = 0; spare < (over_udp ? 1 : 3); spare++) {
+	for (int spare = 0; spare < (over_net ? 1 : 3); spare++) {
 		connect_short_of_descriptors(0, spare);
 		connect_short_of_descriptors(1, spare);
 	}

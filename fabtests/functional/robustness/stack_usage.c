@@ -57,7 +57,7 @@ TEST_EACH(connecting_sending_failing_and_logging_take_at_most_8_kib_of_stack, ke
 	exchange_and_lose_peer(&setup);
 }
 
-NET_TEST_EACH(a_lossy_path_without_offload_takes_at_most_8_kib_of_stack, keyings)
+UDP_NET_TEST_EACH(a_lossy_path_without_offload_takes_at_most_8_kib_of_stack, keyings)
 {
 	const struct setup setup = measure_with_logging();
 
@@ -68,7 +68,7 @@ NET_TEST_EACH(a_lossy_path_without_offload_takes_at_most_8_kib_of_stack, keyings
 	exchange_and_lose_peer(&setup);
 }
 
-NET_TEST_EACH(multicast_takes_at_most_8_kib_of_stack, keyings)
+MCAST_TEST_EACH(multicast_takes_at_most_8_kib_of_stack, keyings)
 {
 	const struct setup setup = measure_with_logging();
 	struct mcast_member member;

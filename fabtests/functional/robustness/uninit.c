@@ -254,7 +254,7 @@ TEST(memory_checkers_find_connection_events_initialised)
 	cm_close(&cm);
 }
 
-NET_TEST_EACH(memory_checkers_find_multicast_datagrams_initialised, settings)
+MCAST_TEST_EACH(memory_checkers_find_multicast_datagrams_initialised, settings)
 {
 	const struct setup setup = setup_of_variant();
 	struct mcast_member member;

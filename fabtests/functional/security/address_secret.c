@@ -265,7 +265,7 @@ NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_connect_by_port_is_
 
 static const char *const sources[] = { "added", "translated", "translated, nonlocal bind", NULL };
 
-/* The active side's datagrams come from an IP address that it has not published. */
+/* The active side's packets come from an IP address that it has not published. */
 NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_own, sources)
 {
 	const bool own = variant_has("added");
@@ -296,7 +296,7 @@ NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_o
 }
 
 /* The packet tap sees all that a wrong host or a member of the group could be sent, and more. */
-NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, keyings)
+NET_TEST_EACH(no_packet_has_the_secret_of_an_address_in_the_clear, keyings)
 {
 	/* A group's native address: version 1, IPv4, port 1, and 239.1.2.3. */
 	static const uint8_t group[FI_WEFT_ADDR_LEN] = { 1, 4, 0, 1, 0, 0, 0, 0, 239, 1, 2, 3 };
@@ -310,6 +310,9 @@ NET_TEST_EACH(no_datagram_has_the_secret_of_an_address_in_the_clear, keyings)
 
 	without_default_key();
 	without_device("xdp");
+	/* Multicast needs a datagram device. The default run has udp for that, and tcp for the
+	 * rest. */
+	without_device("tcp");
 	testbed_team("01");
 	tap = testbed_socket(rank, AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
 	member = mcast_open_in_team(

@@ -16,7 +16,7 @@ static const char *const steps[] = {
 	NULL,
 };
 
-NET_TEST_EACH(a_keyed_handshake_retransmits_any_step_that_is_lost, steps)
+UDP_NET_TEST_EACH(a_keyed_handshake_retransmits_any_step_that_is_lost, steps)
 {
 	const bool refused = variant_has("REFUSE");
 	struct node node;
@@ -51,7 +51,7 @@ static void serve_all(const struct node *node)
 	}
 }
 
-NET_TEST(simultaneous_keyed_connects_all_succeed_despite_heavy_loss)
+UDP_NET_TEST(simultaneous_keyed_connects_all_succeed_despite_heavy_loss)
 {
 	enum { RANKS = 4, ROUNDS = 4 };
 

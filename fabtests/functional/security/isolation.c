@@ -198,7 +198,7 @@ static const char *const shared[] = { "key", "partition", "key and partition", N
 static void talk_as_two_users(bool two_hosts)
 {
 	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
-	const bool encrypted = two_hosts || over_udp;
+	const bool encrypted = two_hosts || over_net;
 	const size_t len = 2 * MIB;
 	struct stats stats;
 	struct side side;

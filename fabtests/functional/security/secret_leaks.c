@@ -290,7 +290,7 @@ TEST(a_secret_from_the_environment_is_in_no_log_address_or_core_dump)
 	setenv(RESTARTED, "1", 1);
 	dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
 	OK(execl("/proc/self/exe", "functional", "-p", provider, "-d",
-		 over_udp ? only_device : "shm", __func__, NULL));
+		 over_net ? only_device : "shm", __func__, NULL));
 }
 
 static void hold_block_key(void)

@@ -217,7 +217,8 @@ static const char *const corruptions[] = {
 	NULL,
 };
 
-NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrives_whole, corruptions)
+UDP_NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrives_whole,
+		  corruptions)
 {
 	struct fi_weft_ep_stat before, after;
 	struct node node;
@@ -251,7 +252,7 @@ NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrives_wh
 static const char *const protections[] = { "key", "partition", "unencrypted, as a control", NULL };
 
 /* The secret is also the tag and the payload, so one search finds a leak of either. */
-NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
+UDP_NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
 {
 	static const size_t lens[] = { 32, 3000, 300 * KIB };
 	const size_t longest = lens[COUNT(lens) - 1];
