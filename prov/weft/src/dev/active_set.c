@@ -296,10 +296,11 @@ static void deactivate_all(struct weft_transport *transport)
  * Wake-ups are cleared only here, so data_fd is unreadable only while the transport is armed and
  * idle.
  */
-bool weft_transport_arm(struct weft_transport *transport)
+bool weft_transport_arm(struct weft_transport *transport, bool lazy)
 {
 	bool net_idle = true;
 
+	transport->lazy = lazy;
 	for (uint32_t i = 0; i < transport->nets.count; i++)
 		net_idle &= transport->nets.open[i]->ops->arm(transport->nets.open[i]);
 

@@ -8,6 +8,7 @@
  *   Doorbell: weft_chan_notify() notifies the peer of everything committed so far.
  *   Poll:     peek at a packet, use it in place, consume it; release once after a batch.
  *   Bulk:     weft_chan_put() copies as much of a long body as suits the device.
+ *   Streams:  on a byte stream, weft_chan_put_ref() may send a body with no copy.
  *   Rings:    where the two ends share rings, the calls for short packets are inlined. For any
  *             other channel tx and rx stay zeroed, and every call goes to its device.
  *   CMA:      optional. Copies directly between the two processes' buffers. See also rdma.h.
@@ -62,9 +63,13 @@ struct weft_chan {
 	bool cma; /* CMA is usable; cleared while copies keep failing, and for good on revocation */
 	/* A commit puts the packet in the peer's memory, so delivery needs nothing more of us. */
 	bool commit_delivers;
+	bool is_stream; /* a byte stream, which takes bodies by reference */
+	/* The peer took back memory that it sent by reference. Such bodies may have been altered.
+	 */
+	bool refs_revoked;
 
-	bool pending; /* without rings: peek() may find a packet. The device marks such a channel
-			 ready */
+	/* Without rings: peek() may find a packet. The device marks such a channel ready. */
+	bool pending;
 	const struct weft_device *device;
 	struct weft_transport *transport;
 
@@ -182,6 +187,10 @@ struct weft_device {
 	/* Sends a header and part of @body. Returns the bytes of @body sent, or -FI_EAGAIN. */
 	ssize_t (*put)(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 		       const void *body, size_t len);
+	/* For streams. See weft_chan_put_ref() and weft_chan_revoke_refs(). */
+	ssize_t (*put_ref)(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
+			   const void *body, size_t len);
+	void (*revoke_refs)(struct weft_chan *chan);
 	bool (*peek)(struct weft_chan *chan, struct weft_pkt *pkt);
 	void (*consume)(struct weft_chan *chan, const struct weft_pkt *pkt);
 	/*
@@ -288,6 +297,13 @@ static inline void weft_chan_revoke_cma(struct weft_chan *chan)
 		chan->device->cma->revoke(chan);
 }
 
+/* Takes back all memory that has been sent by reference. Closing the channel does so too. */
+static inline void weft_chan_revoke_refs(struct weft_chan *chan)
+{
+	if (chan->is_stream)
+		chan->device->revoke_refs(chan);
+}
+
 static inline bool weft_chan_cma_in_flight(struct weft_chan *chan)
 {
 	return chan->device->cma && chan->device->cma->in_flight(chan);
@@ -312,6 +328,19 @@ static inline ssize_t weft_chan_put(struct weft_chan *chan, uint16_t kind, const
 				    size_t head_len, const void *body, size_t len)
 {
 	return chan->device->put(chan, kind, head, head_len, body, len);
+}
+
+/*
+ * Like weft_chan_put(), but the device may read @body until the peer has received it, which only a
+ * reply from the peer shows. If the memory is revoked before that, the peer has refs_revoked set by
+ * the time that it gets the last of the @len bytes. On a stream, a notify must follow the last
+ * call.
+ */
+static inline ssize_t weft_chan_put_ref(struct weft_chan *chan, uint16_t kind, const void *head,
+					size_t head_len, const void *body, size_t len)
+{
+	return chan->is_stream ? chan->device->put_ref(chan, kind, head, head_len, body, len) :
+				 weft_chan_put(chan, kind, head, head_len, body, len);
 }
 
 /* Returns true if weft_chan_peek() may find a packet. */

@@ -73,6 +73,13 @@ struct weft_conn_req {
 	struct weft_role role;
 };
 
+/* Whether a transport's user waits for packets that the peer sends only when it makes progress. */
+enum weft_peer_wait {
+	WEFT_WAIT_NONE,
+	WEFT_WAIT_FOR_CALL, /* the peer's application is expected to call libfabric for them */
+	WEFT_WAIT_FOR_PROGRESS, /* any progress sends them, and no call is expected */
+};
+
 struct weft_transport_callbacks {
 	/*
 	 * Finds or creates the connection for an incoming request. Returns 0 or an error for the
@@ -99,8 +106,7 @@ struct weft_transport_callbacks {
 	 * and then presents it as the packet's body.
 	 */
 	struct iovec (*body_dest)(const struct weft_conn *conn, uint16_t kind);
-	/* Returns true if the user waits for packets that any progress of the peer would send. */
-	bool (*awaits_peer)(const struct weft_conn *conn);
+	enum weft_peer_wait (*awaits_peer)(const struct weft_conn *conn);
 };
 
 struct weft_transport_attr {
@@ -135,6 +141,7 @@ struct weft_transport {
 	uint32_t arm_count; /* calls of weft_transport_arm() so far */
 	bool active_set_full; /* a busy channel has found no room since the last sweep */
 	bool armed; /* weft_transport_wake() must signal wake_fd */
+	bool lazy; /* armed lazily, and no device has needed more since */
 
 	struct weft_nets nets; /* none before listening, or if no device reaches other hosts */
 	struct weft_mcast_set *mcast; /* NULL unless a multicast group is joined */
@@ -324,11 +331,20 @@ void weft_transport_audit(struct weft_transport *transport);
 
 /*
  * Arranges for data_fd to become readable when a packet arrives or a peer makes room. Returns
- * false, and leaves data_fd readable, if a packet is already waiting.
+ * false, and leaves data_fd readable, if a packet is already waiting. With @lazy, a device whose
+ * peers set peer_waiting when they need progress may leave its input out.
  */
-bool weft_transport_arm(struct weft_transport *transport);
+bool weft_transport_arm(struct weft_transport *transport, bool lazy);
 /* Makes data_fd readable if the transport is armed, for work that no peer will signal. */
 void weft_transport_wake(struct weft_transport *transport);
+
+/* Ends a lazy arming, for a device that has sent: room or a reply may now have to be awaited. */
+static inline void weft_transport_end_lazy(struct weft_transport *transport)
+{
+	if (weft_unlikely(transport->lazy))
+		weft_transport_wake(transport);
+	transport->lazy = false;
+}
 
 /* Counts one poll. Returns true if the caller must now call weft_transport_progress(). */
 WEFT_INLINE bool weft_transport_progress_due(struct weft_transport *transport)

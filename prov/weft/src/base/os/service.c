@@ -3,6 +3,7 @@
 
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/timerfd.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
@@ -33,12 +34,16 @@ static struct {
 	atomic_uint heartbeat; /* counts calls of drain() and end(), to show progress at exit */
 	int epoll;
 	int changed; /* eventfd, set when clients, running or exiting changes */
+	int timer; /* timerfd for the clients' earliest deadline; mutex protects its setting */
+	_Atomic uint64_t timer_expiry;
+	_Atomic uint64_t postponed_at; /* when a client last had the timer postponed */
 } service = {
 	.life = PTHREAD_MUTEX_INITIALIZER,
 	.mutex = PTHREAD_MUTEX_INITIALIZER,
 	.clients = { &service.clients, &service.clients },
 	.epoll = -1,
 	.changed = -1,
+	.timer = -1,
 };
 
 static _Thread_local bool ends_service;
@@ -118,6 +123,45 @@ static uint64_t run_clients(const struct epoll_event *events, int count)
 	return next;
 }
 
+static void set_timer(uint64_t when)
+{
+	/* A time of 0 would stop the timer. */
+	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 :
+											when | 1) };
+
+	service.timer_expiry = when;
+	timerfd_settime(service.timer, TFD_TIMER_ABSTIME, &once, NULL);
+}
+
+/* Walks all clients, so it is done only a few times in each postponement, whatever their number. */
+static void postpone_timer(uint64_t now, uint64_t postponement)
+{
+	uint64_t next = WEFT_NEVER;
+
+	if (now - service.postponed_at < postponement / 4 || pthread_mutex_trylock(&service.mutex))
+		return;
+	service.postponed_at = now;
+	weft_list_each(node, &service.clients) {
+		if (!CLIENT(node)->muted)
+			next = weft_min(next, CLIENT(node)->due);
+	}
+	if (next > service.timer_expiry && !service.exiting)
+		set_timer(next);
+	pthread_mutex_unlock(&service.mutex);
+}
+
+bool weft_service_postpone(struct weft_service_client *client)
+{
+	const uint64_t postponement = client->postponement;
+	const uint64_t now = postponement ? weft_now() : 0;
+
+	if (postponement && client->due < now + postponement)
+		client->due = now + 2 * postponement;
+	if (postponement && service.timer_expiry < now + postponement)
+		postpone_timer(now, postponement);
+	return postponement;
+}
+
 static void *service_thread(void *unused)
 {
 	struct epoll_event events[BATCH];
@@ -151,8 +195,11 @@ static void *service_thread(void *unused)
 			next = weft_now() + DRAIN_PERIOD;
 		else
 			break;
+		/* Setting a timer that has expired also clears it. */
+		if (next != service.timer_expiry || next <= weft_now())
+			set_timer(next);
 		pthread_mutex_unlock(&service.mutex);
-		count = epoll_wait(service.epoll, events, BATCH, weft_timeout_ms(next));
+		count = epoll_wait(service.epoll, events, BATCH, -1);
 		pthread_mutex_lock(&service.mutex);
 	}
 	if (service.exiting)
@@ -174,23 +221,31 @@ static int spawn(void)
 	return ret;
 }
 
+static void close_descriptors(void)
+{
+	weft_fd_close(&service.timer);
+	weft_fd_close(&service.changed);
+	weft_fd_close(&service.epoll);
+}
+
 static int start(void)
 {
 	int ret;
 
 	service.epoll = weft_epoll_open();
-	if (service.epoll < 0)
-		return service.epoll;
-	service.changed = weft_event_open();
-	ret = service.changed < 0 ?
-		      service.changed :
+	service.changed = service.epoll < 0 ? service.epoll : weft_event_open();
+	service.timer = service.changed < 0 ? service.changed : weft_timer_open();
+	service.timer_expiry = WEFT_NEVER;
+	ret = service.timer < 0 ?
+		      service.timer :
 		      weft_epoll_set(service.epoll, EPOLL_CTL_ADD, service.changed, EPOLLIN, NULL);
 	if (!ret)
+		ret = weft_epoll_set(service.epoll, EPOLL_CTL_ADD, service.timer, EPOLLIN,
+				     &service.timer);
+	if (!ret)
 		ret = spawn();
-	if (ret) {
-		weft_fd_close(&service.changed);
-		weft_fd_close(&service.epoll);
-	}
+	if (ret)
+		close_descriptors();
 	return ret;
 }
 
@@ -200,8 +255,7 @@ static void stop(void)
 		return;
 	weft_event_set(service.changed);
 	pthread_join(service.thread, NULL);
-	weft_fd_close(&service.changed);
-	weft_fd_close(&service.epoll);
+	close_descriptors();
 }
 
 static void remove_client(struct weft_service_client *client)
@@ -356,4 +410,5 @@ void weft_service_reset_in_child(void)
 	service.exiting = false;
 	service.epoll = -1;
 	service.changed = -1;
+	service.timer = -1;
 }

@@ -28,7 +28,8 @@ struct weft_service_client {
 	void (*end)(struct weft_service_client *client);
 	int control_fd; /* polled after weft_service_watch_control(); or negative */
 	int data_fd; /* polled for one event after each weft_service_watch_data() */
-	uint64_t due; /* time at which run() is next called; run() updates it */
+	_Atomic uint64_t due; /* time at which run() is next called; run() updates it */
+	_Atomic uint64_t postponement; /* for weft_service_postpone(), in ns; run() updates it */
 
 	bool muted;
 	struct weft_list entry;
@@ -45,6 +46,12 @@ void weft_service_mute(struct weft_service_client *client);
 void weft_service_watch_control(struct weft_service_client *client, bool watch);
 /* Arms or disarms polling of data_fd for one event. Call only from run(). */
 void weft_service_watch_data(struct weft_service_client *client, bool watch);
+
+/*
+ * Keeps @client's deadline at least its postponement away, and at most twice that, without waking
+ * the thread. Returns false, having done nothing, if the postponement is 0. Any lock may be held.
+ */
+bool weft_service_postpone(struct weft_service_client *client);
 
 /* Take and release the service's mutex, so that no client's run() executes in between. */
 void weft_service_pause(void);

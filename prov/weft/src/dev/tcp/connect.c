@@ -138,7 +138,8 @@ static struct weft_tcp_chan *create_chan(struct weft_tcp_net *net, int fd,
 	tcp->fd = fd;
 	tcp->handshake = handshake;
 	tcp->peer = *peer;
-	tcp->tx.coalescer.immediate_max = 1;
+	tcp->base.chan.is_stream = true;
+	tcp->tx.coalescer.immediate_max = WEFT_IMMEDIATE_MAX;
 	weft_list_init(&tcp->wake.entry);
 	weft_list_init(&tcp->tx.dirty_entry);
 	weft_list_init(&tcp->tx.unacked_entry);

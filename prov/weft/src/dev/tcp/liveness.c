@@ -45,6 +45,13 @@ void weft_tcp_set_keepalive(int fd)
 	weft_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+void weft_tcp_reset_on_close(int fd)
+{
+	static const struct linger no_time = { .l_onoff = 1 };
+
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &no_time, sizeof(no_time));
+}
+
 uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp)
 {
 	int unacked = 0;

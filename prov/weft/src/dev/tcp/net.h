@@ -30,11 +30,15 @@ struct weft_tcp_tx {
 	uint32_t records; /* records encrypted so far */
 	bool blocked; /* the socket is full, and poll_fd waits for room */
 	int error; /* from a send that failed, after which output is dropped; or 0 */
+	bool corked; /* the kernel has been told that more follows, and holds some bytes back */
+	bool status_due; /* a body has been spliced since the last status frame */
+	uint8_t *status; /* the page from which status frames are spliced; NULL until needed */
 
 	/* Positions in the stream, in bytes. */
 	uint64_t sent; /* the end of what the kernel has taken */
 	uint64_t packets_end; /* the end of the protocol's last packet; control frames may follow */
 	uint64_t completed_end; /* up to here, sends have been reported complete */
+	uint64_t spliced_end; /* the end of the last bytes that were sent by reference */
 	uint64_t pinged_end; /* packets_end when the last PING was sent */
 
 	uint64_t last_send;
@@ -55,6 +59,7 @@ struct weft_tcp_wake {
 	struct weft_list entry; /* in net->recent, or on no list */
 	uint64_t last_io; /* when the channel last sent or received */
 	uint64_t delay; /* silence after which to wake the peer; 0 until it has been worked out */
+	enum weft_peer_wait wait; /* what the delay was worked out for */
 	uint16_t port; /* of the peer's listener, or 0 */
 };
 
@@ -74,9 +79,11 @@ struct weft_tcp_net {
 	int poll_fd; /* epoll set of the established sockets */
 	int control_fd; /* epoll set of the listener, the timer and the sockets in a handshake */
 	int timer_fd;
+	int pipe[2]; /* for splicing, and empty between calls; negative until needed */
 
 	uint32_t chan_count; /* established channels */
 	uint32_t handshake_count; /* sockets in a handshake, on either side */
+	uint32_t blocked_count; /* channels whose sockets are full */
 	uint32_t polls;
 	uint32_t polls_since_arm;
 	bool in_data_fd; /* poll_fd is in the transport's data_fd */
@@ -92,10 +99,14 @@ struct weft_tcp_net {
 
 	struct weft_list recent; /* channels that may be waiting for their peers */
 	uint64_t wake_check_time; /* when a poll next looks at the recent channels */
+	uint64_t slow_wake_time; /* when the next wake-up for WEFT_WAIT_FOR_CALL is allowed */
 	uint64_t wake_deadline; /* when to give wake_fd up */
 	int wake_fd; /* a connection that wakes a peer; negative if there is none */
 
 	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */
+	uint64_t timer_refresh; /* from when a poll does the timer's work, to spare the thread */
+	uint64_t unattended_at; /* when the timer last had to send frames, or 0 */
+	uint64_t wake_due; /* when to look at the recent channels, if nobody polls */
 	uint64_t coalesce_due; /* when to send the dirty channels' frames */
 	uint64_t ack_check_due; /* when to look for vanished hosts among the unacked channels */
 	uint64_t accept_due; /* when to drop silent incoming sockets, or to accept again */
@@ -135,7 +146,7 @@ void weft_tcp_expire_incoming(struct weft_tcp_net *net, uint64_t time);
 /* Closes the socket, and frees the channel, in any state. */
 void weft_tcp_chan_free(struct weft_tcp_chan *tcp);
 
-/* transmit.c. The first five implement struct weft_device. */
+/* transmit.c. The first six implement struct weft_device. */
 
 uint8_t *weft_tcp_reserve(struct weft_chan *chan, size_t len);
 void weft_tcp_commit(struct weft_chan *chan, uint16_t kind, size_t len);
@@ -143,6 +154,8 @@ void weft_tcp_notify(struct weft_chan *chan);
 void weft_tcp_notify_deferred(struct weft_chan *chan);
 ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
 		     const void *body, size_t len);
+ssize_t weft_tcp_put_ref(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
+			 const void *body, size_t len);
 /* Sends a control frame, unless the channel has no room for one. */
 void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame);
 /* Gives the kernel as much of the channel's output as it takes. */
@@ -151,6 +164,22 @@ void weft_tcp_send_queued(struct weft_tcp_chan *tcp);
 void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended);
 /* Frees the channel's output. */
 void weft_tcp_drop_output(struct weft_tcp_chan *tcp);
+
+/* splice.c */
+
+/* Gets the pipe and the channel's status page. Returns false if the channel cannot splice now. */
+bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp);
+/* Returns about how many more bytes the channel's socket takes. */
+size_t weft_tcp_send_space(const struct weft_tcp_chan *tcp);
+/*
+ * Gives the socket references to @bytes, and tells it that more follows. Returns how many bytes it
+ * took; or a negative errno, if it took none.
+ */
+long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec bytes);
+/* Implements revoke_refs() of struct weft_device. */
+void weft_tcp_revoke_refs(struct weft_chan *chan);
+/* Revokes the channel's references, and frees its status page. */
+void weft_tcp_splice_fini(struct weft_tcp_chan *tcp);
 
 /* receive.c. The first two implement struct weft_device. */
 
@@ -165,6 +194,8 @@ void weft_tcp_drop_input(struct weft_tcp_chan *tcp);
 
 /* Makes the kernel end an idle connection whose peer's host has vanished. */
 void weft_tcp_set_keepalive(int fd);
+/* Makes close() reset the connection, which drops unsent bytes and leaves no TIME_WAIT state. */
+void weft_tcp_reset_on_close(int fd);
 /* Returns the stream position up to which the peer's kernel has acknowledged our bytes. */
 uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp);
 /* Records that the channel has sent packets, so that they are checked for their acks. */
@@ -176,8 +207,13 @@ bool weft_tcp_drained(struct weft_net *base);
 
 /* wake.c */
 
-/* Wakes a peer that this endpoint has waited for too long. It follows the handling of input. */
-void weft_tcp_wake_silent_peers(struct weft_tcp_net *net);
+/*
+ * Wakes a peer that this endpoint has waited for too long. It follows the handling of input.
+ * Returns when it should be called again, or WEFT_NEVER if no peer is awaited.
+ */
+uint64_t weft_tcp_wake_silent_peers(struct weft_tcp_net *net, uint64_t now);
+/* Sets the timer to wake the awaited peers, for an endpoint that stops polling. */
+void weft_tcp_schedule_wakes(struct weft_tcp_net *net);
 
 /* Records that the channel has sent or received at @now. */
 static inline void weft_tcp_note_io(struct weft_tcp_chan *tcp, uint64_t now)

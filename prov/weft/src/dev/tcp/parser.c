@@ -98,11 +98,20 @@ static enum weft_tcp_event parse_frame(struct weft_tcp_parser *parser, uint32_t 
 
 	parser->start += WEFT_TCP_WORD;
 	*pkt = (struct weft_pkt){ 0 };
-	if (word == WEFT_TCP_PING)
+	switch (word) {
+	case WEFT_TCP_NOP:
+		return WEFT_TCP_GOT_PACKET;
+	case WEFT_TCP_PING:
 		return WEFT_TCP_GOT_PING;
-	if (word == WEFT_TCP_CLOSE)
+	case WEFT_TCP_CLOSE:
 		return WEFT_TCP_GOT_CLOSE;
-	return word == WEFT_TCP_NOP ? WEFT_TCP_GOT_PACKET : WEFT_TCP_MALFORMED;
+	case WEFT_TCP_INTACT:
+		return WEFT_TCP_GOT_INTACT;
+	case WEFT_TCP_REVOKED:
+		return WEFT_TCP_GOT_REVOKED;
+	default:
+		return WEFT_TCP_MALFORMED;
+	}
 }
 
 /* Whether the protocol has nothing to learn from a packet: a NOP, or a long frame's bare start. */

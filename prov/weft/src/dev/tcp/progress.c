@@ -4,7 +4,7 @@
  *
  * The kernel acknowledges, retransmits and sends keepalives, so input never wakes the service
  * thread by itself. The timer runs only for frames that wait to be coalesced, for data that may be
- * unacknowledged, and for incoming connections.
+ * unacknowledged, for incoming connections, and for peers that a sleeping endpoint awaits.
  */
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -15,8 +15,8 @@
 
 #define EVENTS_MAX 32
 #define CONTROL_EVENTS_MAX 64
-/* A poll postpones the timer once that is this close to expiry. */
-#define REARM_MARGIN (100 * WEFT_US)
+/* A peer's connection asks for progress only if no poll has come for this long. */
+#define POLLING_GAP (50 * WEFT_US)
 /*
  * A system call costs more than a whole same-host message. So with active same-host peers the
  * sockets get one poll in POLL_INTERVAL, if their polls are still less than FAST_POLL_GAP apart.
@@ -28,14 +28,17 @@
 
 static uint64_t next_due(const struct weft_tcp_net *net)
 {
-	return weft_min(net->coalesce_due, weft_min(net->ack_check_due, net->accept_due));
+	return weft_min(weft_min(net->coalesce_due, net->wake_due),
+			weft_min(net->ack_check_due, net->accept_due));
 }
 
 static void set_timer(struct weft_tcp_net *net, uint64_t when)
 {
 	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
+	const uint64_t now = weft_now();
 
 	net->timer_expiry = when;
+	net->timer_refresh = when == WEFT_NEVER || when <= now ? when : now + (when - now) / 2;
 	timerfd_settime(net->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
 }
 
@@ -46,15 +49,25 @@ void weft_tcp_schedule(struct weft_tcp_net *net, uint64_t *due, uint64_t when)
 		set_timer(net, when);
 }
 
-/* Does the work that is due, on whichever thread comes first. */
-static void run_timers(struct weft_tcp_net *net, uint64_t now)
+/* Does the work that is due by @time, and sets the timer for the rest. */
+static void run_timers(struct weft_tcp_net *net, uint64_t time)
 {
-	if (now >= net->coalesce_due)
+	const uint64_t now = weft_now();
+
+	/* The timer is set below, so weft_tcp_schedule() need not do it. */
+	net->timer_expiry = 0;
+	if (time >= net->coalesce_due)
 		weft_tcp_send_dirty(net, true);
-	if (now >= net->ack_check_due)
+	if (time >= net->ack_check_due)
 		weft_tcp_check_acks(net, now);
-	if (now >= net->accept_due)
+	if (time >= net->accept_due)
 		weft_tcp_expire_incoming(net, now - weft_min(now, WEFT_CONN_TIMEOUT));
+	if (time >= net->wake_due) {
+		net->wake_due = WEFT_NEVER;
+		if (net->base.transport->armed)
+			weft_tcp_schedule_wakes(net);
+	}
+	set_timer(net, next_due(net));
 }
 
 static void poll_sockets(struct weft_tcp_net *net)
@@ -96,10 +109,8 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	net->polls++;
 	weft_tcp_send_dirty(net, false);
 	net->poll_time = weft_now();
-	if (weft_unlikely(net->timer_expiry < net->poll_time + REARM_MARGIN)) {
-		run_timers(net, net->poll_time + REARM_MARGIN);
-		set_timer(net, next_due(net));
-	}
+	if (weft_unlikely(net->poll_time >= net->timer_refresh))
+		run_timers(net, net->timer_expiry);
 	if (weft_unlikely(net->in_data_fd) && ++net->polls_since_arm >= POLLS_BEFORE_UNARM)
 		leave_data_fd(net);
 
@@ -125,7 +136,7 @@ bool weft_tcp_flush(struct weft_net *base)
 	weft_tcp_send_dirty(net, false);
 	net->batching = false;
 	if (net->poll_time >= net->wake_check_time)
-		weft_tcp_wake_silent_peers(net);
+		weft_tcp_wake_silent_peers(net, net->poll_time);
 	return false;
 }
 
@@ -138,6 +149,9 @@ bool weft_tcp_arm(struct weft_net *base)
 	weft_tcp_send_dirty(net, false);
 	if (net->chan_count)
 		weft_transport_request_progress(transport);
+	weft_tcp_schedule_wakes(net);
+	if (transport->lazy && !net->blocked_count)
+		return true;
 	if (!net->in_data_fd)
 		net->in_data_fd = !weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, net->poll_fd,
 						  EPOLLIN, weft_net_tag(transport, WEFT_NET_TCP));
@@ -154,10 +168,10 @@ void weft_tcp_control(struct weft_net *base)
 	     i++) {
 		if (event.data.ptr == &net->timer_fd) {
 			run_timers(net, weft_now());
-			set_timer(net, next_due(net));
 		} else if (event.data.ptr == &net->accepting) {
 			weft_tcp_accept(net);
-			base->transport->peer_waiting = net->chan_count;
+			base->transport->peer_waiting = net->chan_count &&
+							weft_now() - net->poll_time > POLLING_GAP;
 		} else {
 			weft_tcp_handshake_step(event.data.ptr);
 		}

@@ -4,6 +4,7 @@
  * PSK, the rest of a long body is received straight into the memory that it is meant for.
  */
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/checker.h"
@@ -56,8 +57,7 @@ static WEFT_COLD void fail(struct weft_tcp_chan *tcp, long ret)
 	weft_chan_set_error(&tcp->base.chan, !error || error == -EPIPE ? -FI_ECONNRESET : error);
 }
 
-/* Reads the socket once. Returns false if nothing came. A direct read leaves its packet in rx.pkt.
- */
+/* Reads the socket once, and returns whether anything came. A direct read sets rx.pkt. */
 static bool read_socket(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_rx *rx = &tcp->rx;
@@ -103,6 +103,13 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 	return true;
 }
 
+static bool has_hung_up(const struct weft_tcp_chan *tcp)
+{
+	struct pollfd event = { .fd = tcp->fd, .events = POLLRDHUP };
+
+	return weft_syscall(SYS_ppoll, &event, 1, &(struct timespec){ 0 }, NULL, 0, 0) > 0;
+}
+
 /* Handles an event other than a packet. Returns false if the channel has no packet for now. */
 static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 {
@@ -116,6 +123,11 @@ static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 	case WEFT_TCP_GOT_CLOSE:
 		weft_chan_set_error(&tcp->base.chan, -FI_ESHUTDOWN);
 		return false;
+	case WEFT_TCP_GOT_INTACT:
+	case WEFT_TCP_GOT_REVOKED:
+		/* A sender that was killed has revoked nothing, but others may share its pages. */
+		tcp->base.chan.refs_revoked |= event == WEFT_TCP_GOT_REVOKED || has_hung_up(tcp);
+		return true;
 	case WEFT_TCP_FORGED:
 		tcp->net->stat.forged++;
 		weft_chan_set_error(&tcp->base.chan, -FI_ECONNRESET);

@@ -16,6 +16,7 @@ static void tcp_net_close(struct weft_net *base)
 	weft_tcp_expire_incoming(net, WEFT_NEVER);
 	weft_epoll_set(base->transport->control_fd, EPOLL_CTL_DEL, net->control_fd, 0, NULL);
 	weft_epoll_set(base->transport->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
+	weft_fds_close(net->pipe, WEFT_COUNT(net->pipe));
 	weft_fd_close(&net->wake_fd);
 	weft_fd_close(&net->timer_fd);
 	weft_fd_close(&net->control_fd);
@@ -59,8 +60,9 @@ static int tcp_open(struct weft_transport *transport, struct weft_net **opened)
 	weft_list_init(&net->unacked);
 	weft_list_init(&net->incoming);
 	weft_list_init(&net->recent);
-	net->wake_fd = -1;
-	net->timer_expiry = net->coalesce_due = net->ack_check_due = net->accept_due = WEFT_NEVER;
+	net->wake_fd = net->pipe[0] = net->pipe[1] = -1;
+	net->timer_expiry = net->timer_refresh = WEFT_NEVER;
+	net->wake_due = net->coalesce_due = net->ack_check_due = net->accept_due = WEFT_NEVER;
 
 	ret = open_descriptors(net);
 	if (ret)
@@ -99,6 +101,7 @@ static void tcp_close(struct weft_chan *chan, bool orderly)
 		if (orderly)
 			weft_tcp_send_control(tcp, WEFT_TCP_CLOSE);
 		weft_tcp_send_queued(tcp);
+		weft_tcp_splice_fini(tcp);
 		/* Unread input would make close() reset the connection, and drop that output. */
 		recv(tcp->fd, NULL, INT32_MAX, MSG_TRUNC);
 	}
@@ -149,6 +152,8 @@ const struct weft_device weft_tcp_device = {
 	.reserve = weft_tcp_reserve,
 	.commit = weft_tcp_commit,
 	.put = weft_tcp_put,
+	.put_ref = weft_tcp_put_ref,
+	.revoke_refs = weft_tcp_revoke_refs,
 	.peek = weft_tcp_peek,
 	.consume = weft_tcp_consume,
 	.mark_completed = tcp_mark_completed,

@@ -4,19 +4,28 @@
  *
  * Short packets are written into a queue of frames, which one system call sends. A long body goes
  * from the caller's memory to the kernel, and is copied only if the socket fills in the middle of
- * its frame. With a PSK, the body is encrypted from the caller's memory into the queue.
+ * its frame. The kernel copies it too, unless it is spliced (splice.c). With a PSK, the body is
+ * encrypted from the caller's memory into the queue.
  */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include "base/copy.h"
+#include "base/iov.h"
 #include "base/os/fd.h"
 #include "base/syscall.h"
 #include "dev/tcp/net.h"
 
-/* The longest wait of a frame for others, if the application stops polling. */
-#define COALESCE_DELAY (500 * WEFT_US)
+/*
+ * The longest wait of a frame for others, if the application stops polling. A near timer must be
+ * set and cancelled often, so the wait is this share of the time since the timer was last needed.
+ */
+#define COALESCE_DELAY_MIN (500 * WEFT_US)
+#define COALESCE_DELAY_MAX (16 * WEFT_MS)
+#define COALESCE_DELAY_SHARE 64
+/* A shorter body is copied, since splicing takes more system calls. */
+#define SPLICE_MIN (32 * WEFT_KIB)
 
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
 #define FRAMES_BUF (WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD)
@@ -51,6 +60,7 @@ void weft_tcp_drop_output(struct weft_tcp_chan *tcp)
 {
 	release(&tcp->net->rest_bufs, &tcp->tx.rest);
 	release_frames(tcp);
+	tcp->net->blocked_count -= tcp->tx.blocked;
 }
 
 static struct weft_aead *aead_of(const struct weft_tcp_chan *tcp)
@@ -104,30 +114,23 @@ static void close_record(struct weft_tcp_chan *tcp)
 
 static void set_blocked(struct weft_tcp_chan *tcp, bool blocked)
 {
-	if (blocked != tcp->tx.blocked)
-		weft_epoll_set(tcp->net->poll_fd, EPOLL_CTL_MOD, tcp->fd,
-			       EPOLLIN | (blocked ? EPOLLOUT : 0), tcp);
+	struct weft_tcp_net *net = tcp->net;
+
+	if (blocked == tcp->tx.blocked)
+		return;
+	weft_epoll_set(net->poll_fd, EPOLL_CTL_MOD, tcp->fd, EPOLLIN | (blocked ? EPOLLOUT : 0),
+		       tcp);
 	tcp->tx.blocked = blocked;
+	net->blocked_count += blocked ? 1 : -1;
 }
 
 /*
- * Sends two buffers. Returns how many bytes are done with: after an error that is all of them. The
- * channel then ends when its input does, so that the peer's last packets are still delivered.
+ * Records that a system call for @len bytes has returned @ret. Returns how many bytes are done
+ * with: after an error that is all of them. The channel then ends when its input does, so that the
+ * peer's last packets are still delivered.
  */
-static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second)
+static size_t record_sent(struct weft_tcp_chan *tcp, long ret, size_t len)
 {
-	struct iovec iov[] = { first, second };
-	const size_t len = first.iov_len + second.iov_len;
-	long ret = tcp->tx.error;
-
-	if (!ret && !first.iov_len)
-		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL, NULL,
-				   0);
-	else if (!ret)
-		ret = weft_syscall(SYS_sendmsg, tcp->fd,
-				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
-				   MSG_NOSIGNAL, 0, 0, 0);
-
 	if (ret == -EAGAIN || ret == -EINTR || ret == -ENOBUFS ||
 	    (ret == -ENOMEM && !tcp->tx.error))
 		ret = 0;
@@ -136,16 +139,36 @@ static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct io
 		if (ret == -EFAULT)
 			weft_chan_set_error(&tcp->base.chan, -FI_EFAULT);
 		tcp->tx.error = (int)ret;
-		set_blocked(tcp, false);
 		return len;
 	}
-
+	weft_transport_end_lazy(tcp->base.chan.transport);
 	tcp->tx.sent += (uint64_t)ret;
 	tcp->tx.last_send = weft_now();
-	set_blocked(tcp, (size_t)ret < len);
 	weft_tcp_track_unacked(tcp, tcp->tx.last_send);
 	weft_tcp_note_io(tcp, tcp->tx.last_send);
 	return (size_t)ret;
+}
+
+/* Sends two buffers with the send() @flags, and returns as record_sent() does. */
+static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second,
+			int flags)
+{
+	struct iovec iov[] = { first, second };
+	const size_t len = first.iov_len + second.iov_len;
+	long ret = tcp->tx.error;
+	size_t done;
+
+	if (!ret && !first.iov_len)
+		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL | flags,
+				   NULL, 0);
+	else if (!ret)
+		ret = weft_syscall(SYS_sendmsg, tcp->fd,
+				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
+				   MSG_NOSIGNAL | flags, 0, 0, 0);
+	done = record_sent(tcp, ret, len);
+	tcp->tx.corked = flags & MSG_MORE;
+	set_blocked(tcp, done < len);
+	return done;
 }
 
 /* Removes up to @len sent bytes from a queue. Returns how many of the @len were beyond it. */
@@ -165,16 +188,21 @@ static void release_if_empty(struct weft_tcp_chan *tcp)
 		release_frames(tcp);
 }
 
-void weft_tcp_send_queued(struct weft_tcp_chan *tcp)
+static void send_queues(struct weft_tcp_chan *tcp, int flags)
 {
 	struct weft_tcp_tx *tx = &tcp->tx;
 
-	close_record(tcp);
 	if (queued(&tx->rest) || queued(&tx->frames))
 		advance(&tx->frames, advance(&tx->rest, send_both(tcp, bytes_of(&tx->rest),
-								  bytes_of(&tx->frames))));
+								  bytes_of(&tx->frames), flags)));
 	else
 		set_blocked(tcp, false);
+}
+
+void weft_tcp_send_queued(struct weft_tcp_chan *tcp)
+{
+	close_record(tcp);
+	send_queues(tcp, 0);
 	release_if_empty(tcp);
 }
 
@@ -194,6 +222,8 @@ void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended)
 
 		if (tcp->tx.coalescer.delayed)
 			weft_coalescer_adapt(&tcp->tx.coalescer, unattended);
+		if (unattended)
+			net->unattended_at = weft_now();
 		send_now(tcp);
 	}
 	net->coalesce_due = WEFT_NEVER;
@@ -267,7 +297,8 @@ void weft_tcp_notify(struct weft_chan *chan)
 
 	now = weft_now();
 	weft_transport_request_progress(chan->transport);
-	if (weft_coalescer_sends_now(&tcp->tx.coalescer,
+	if (tcp->tx.corked ||
+	    weft_coalescer_sends_now(&tcp->tx.coalescer,
 				     now - tcp->tx.last_send <= WEFT_BACK_TO_BACK, net->polls)) {
 		send_now(tcp);
 		/* Frames that FI_MORE deferred on other channels go too. */
@@ -277,7 +308,10 @@ void weft_tcp_notify(struct weft_chan *chan)
 	}
 	tcp->tx.coalescer.delayed = 1;
 	mark_dirty(tcp);
-	weft_tcp_schedule(net, &net->coalesce_due, now + COALESCE_DELAY);
+	weft_tcp_schedule(net, &net->coalesce_due,
+			  now + weft_min(weft_max((now - net->unattended_at) / COALESCE_DELAY_SHARE,
+						  COALESCE_DELAY_MIN),
+					 COALESCE_DELAY_MAX));
 }
 
 void weft_tcp_notify_deferred(struct weft_chan *chan)
@@ -310,7 +344,6 @@ static ssize_t put_short(struct weft_chan *chan, uint16_t kind, struct iovec hdr
 	weft_copy(packet, hdr.iov_base, hdr.iov_len);
 	weft_copy(packet + hdr.iov_len, body.iov_base, taken);
 	weft_tcp_commit(chan, kind, hdr.iov_len + taken);
-	weft_tcp_notify(chan);
 	return (ssize_t)taken;
 }
 
@@ -333,13 +366,37 @@ static void move_frames_to_rest(struct weft_tcp_chan *tcp)
 static void send_plain_body(struct weft_tcp_chan *tcp, struct iovec body)
 {
 	const size_t sent = advance(&tcp->tx.frames,
-				    send_both(tcp, bytes_of(&tcp->tx.frames), body));
+				    send_both(tcp, bytes_of(&tcp->tx.frames), body, 0));
 
 	if (sent < body.iov_len) {
 		move_frames_to_rest(tcp);
 		append(&tcp->tx.rest, (const uint8_t *)body.iov_base + sent, body.iov_len - sent);
 	}
-	release_if_empty(tcp);
+}
+
+/* Splices @bytes after the queued frames. Returns how many of them are done with. */
+static size_t splice_bytes(struct weft_tcp_chan *tcp, struct iovec bytes)
+{
+	struct weft_tcp_tx *tx = &tcp->tx;
+	size_t done;
+
+	send_queues(tcp, MSG_MORE);
+	if (tx->blocked || tx->error)
+		return 0;
+	done = record_sent(tcp, weft_tcp_splice(tcp, bytes), bytes.iov_len);
+	tx->spliced_end = tx->sent;
+	tx->corked = true;
+	return done;
+}
+
+/* As send_plain_body(), which sends what is not spliced: vmsplice() refuses some mappings. */
+static void send_spliced_body(struct weft_tcp_chan *tcp, struct iovec body)
+{
+	const size_t done = splice_bytes(tcp, body);
+
+	tcp->tx.status_due |= done != 0;
+	if (done < body.iov_len)
+		send_plain_body(tcp, weft_iov_at(&body, 1, done));
 }
 
 static void send_encrypted_body(struct weft_tcp_chan *tcp, struct iovec body)
@@ -356,7 +413,7 @@ static void send_encrypted_body(struct weft_tcp_chan *tcp, struct iovec body)
 }
 
 static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec hdr,
-			struct iovec body)
+			struct iovec body, void (*send_body)(struct weft_tcp_chan *, struct iovec))
 {
 	const size_t before_body = 2 * WEFT_TCP_WORD + hdr.iov_len;
 	struct weft_tcp_tx *tx = &tcp->tx;
@@ -374,7 +431,8 @@ static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 	weft_tcp_put_word(frame + WEFT_TCP_WORD, (uint32_t)body.iov_len);
 	weft_copy(frame + 2 * WEFT_TCP_WORD, hdr.iov_base, hdr.iov_len);
 	commit_frame(tcp, weft_tcp_frame_word(kind, hdr.iov_len) | WEFT_TCP_LONG, before_body);
-	(aead_of(tcp) ? send_encrypted_body : send_plain_body)(tcp, body);
+	send_body(tcp, body);
+	release_if_empty(tcp);
 
 	/* Output that an error has dropped is never acknowledged. */
 	tx->packets_end = written_end(tcp) + (tx->error != 0);
@@ -384,12 +442,68 @@ static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 	return (ssize_t)body.iov_len;
 }
 
+static bool needs_long_frame(const struct weft_chan *chan, uint16_t kind, size_t len)
+{
+	return len > WEFT_TCP_SHORT_MAX && chan->transport->callbacks->continuation(kind);
+}
+
+/* Copies a packet, and leaves the notification of a short one to the caller. */
+static ssize_t put_copy(struct weft_chan *chan, uint16_t kind, struct iovec hdr, struct iovec body)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	if (!needs_long_frame(chan, kind, hdr.iov_len + body.iov_len))
+		return put_short(chan, kind, hdr, body);
+	return put_long(tcp, kind, hdr, body, aead_of(tcp) ? send_encrypted_body : send_plain_body);
+}
+
 ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
 		     const void *body, size_t len)
 {
-	const struct iovec hdr_iov = { (void *)hdr, hdr_len }, body_iov = { (void *)body, len };
+	const ssize_t taken = put_copy(chan, kind, (struct iovec){ (void *)hdr, hdr_len },
+				       (struct iovec){ (void *)body, len });
 
-	if (hdr_len + len <= WEFT_TCP_SHORT_MAX || !chan->transport->callbacks->continuation(kind))
-		return put_short(chan, kind, hdr_iov, body_iov);
-	return put_long(weft_tcp_chan(chan), kind, hdr_iov, body_iov);
+	if (taken >= 0 && !needs_long_frame(chan, kind, hdr_len + len))
+		weft_tcp_notify(chan);
+	return taken;
+}
+
+/* Splices the status frame. Returns false if the socket has no room for it. */
+static bool send_status(struct weft_tcp_chan *tcp)
+{
+	const struct iovec frame = { tcp->tx.status, WEFT_TCP_WORD };
+	struct weft_tcp_tx *tx = &tcp->tx;
+	size_t done;
+
+	if (tx->blocked || !reserve_frame(tcp, WEFT_TCP_WORD))
+		return false;
+	done = splice_bytes(tcp, frame);
+	/* Only the first byte can change, so the others may be copied. */
+	if (done)
+		append(&tx->frames, tx->status + done, WEFT_TCP_WORD - done);
+	release_if_empty(tcp);
+	tx->status_due = !done && !tx->error;
+	if (tx->status_due)
+		set_blocked(tcp, true);
+	return !tx->status_due;
+}
+
+/* The last byte of a body is never spliced, so that the status frame comes before it. */
+ssize_t weft_tcp_put_ref(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
+			 const void *body, size_t len)
+{
+	const struct iovec hdr_iov = { (void *)hdr, hdr_len };
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	if (tcp->tx.blocked)
+		return -FI_EAGAIN;
+	if (len >= SPLICE_MIN && !aead_of(tcp) && weft_tcp_splice_prepare(tcp)) {
+		/* What does not fit in the socket would have to be copied. */
+		len = weft_min(len - 1, weft_max(weft_tcp_send_space(tcp), SPLICE_MIN));
+		return put_long(tcp, kind, hdr_iov, (struct iovec){ (void *)body, len },
+				send_spliced_body);
+	}
+	if (tcp->tx.status_due && !send_status(tcp))
+		return -FI_EAGAIN;
+	return put_copy(chan, kind, hdr_iov, (struct iovec){ (void *)body, len });
 }

@@ -3,9 +3,9 @@
  * Waking a peer that has left libfabric in the middle of a transfer.
  *
  * Input on an established connection wakes no thread, since most of it can wait for the peer's next
- * call. An endpoint that polls, and has waited a few round trips for something that only the peer's
- * progress can send, connects to the peer's listener and resets that connection. Any new connection
- * wakes the service thread, which then makes progress.
+ * call. An endpoint that has waited long enough for something that only the peer's progress can
+ * send connects to the peer's listener, and resets that connection. Any new connection wakes the
+ * service thread, which then makes progress.
  */
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -14,13 +14,19 @@
 #include "base/os/oversubscribed.h"
 #include "dev/tcp/net.h"
 
+#define CHAN(node) weft_container(node, struct weft_tcp_chan, wake.entry)
+
 #define CHECK_PERIOD (50 * WEFT_US)
 /* The silence before the first wake-up is this, plus a few round trips. */
 #define DELAY_MIN (150 * WEFT_US)
 #define DELAY_ROUND_TRIPS 3
-#define DELAY_BACKOFF 8
+/* The same, if the peer's application is expected to call. It may well be computing. */
+#define DELAY_FOR_CALL (32 * WEFT_MS)
 /* With more ranks than cores a silent peer is waiting for a core, which a wake-up would take. */
 #define DELAY_OVERSUBSCRIBED (100 * WEFT_MS)
+#define DELAY_BACKOFF 8
+/* The least time between wake-ups that are not urgent, and between those of a sleeping endpoint. */
+#define SLOW_PERIOD (4 * WEFT_MS)
 
 static struct tcp_info info_of(int fd)
 {
@@ -33,8 +39,6 @@ static struct tcp_info info_of(int fd)
 
 static void wake_peer(struct weft_tcp_chan *tcp)
 {
-	/* With a linger time of 0, close() resets the connection, and leaves no TIME_WAIT state. */
-	static const struct linger reset_on_close = { .l_onoff = 1 };
 	struct weft_tcp_net *net = tcp->net;
 	union weft_sockaddr to = tcp->peer;
 
@@ -43,62 +47,96 @@ static void wake_peer(struct weft_tcp_chan *tcp)
 	weft_fd_close(&net->wake_fd);
 	net->wake_fd = weft_tcp_start_connect(net->base.transport, &to);
 	if (net->wake_fd >= 0)
-		setsockopt(net->wake_fd, SOL_SOCKET, SO_LINGER, &reset_on_close,
-			   sizeof(reset_on_close));
+		weft_tcp_reset_on_close(net->wake_fd);
 }
 
-static bool is_waiting(const struct weft_tcp_chan *tcp)
+static enum weft_peer_wait wait_of(const struct weft_tcp_chan *tcp)
 {
 	const struct weft_chan *chan = &tcp->base.chan;
+	const struct weft_tcp_tx *tx = &tcp->tx;
+	enum weft_peer_wait wait;
 
-	return tcp->wake.port && !chan->error &&
-	       (tcp->rx.parser.body_left || !weft_tcp_parser_is_empty(&tcp->rx.parser) ||
-		chan->transport->callbacks->awaits_peer(chan->conn));
+	if (!tcp->wake.port || chan->error)
+		return WEFT_WAIT_NONE;
+	if (tcp->rx.parser.body_left || !weft_tcp_parser_is_empty(&tcp->rx.parser))
+		return WEFT_WAIT_FOR_PROGRESS;
+	wait = chan->transport->callbacks->awaits_peer(chan->conn);
+	/* A full socket, and a close that has asked for its acks, wait for the peer to read. */
+	if (!wait && (tx->blocked || (tx->pinged_end && weft_tcp_acked(tcp) < tx->pinged_end)))
+		return WEFT_WAIT_FOR_CALL;
+	return wait;
 }
 
-/* Returns true if it has woken the peer. */
-static bool check_chan(struct weft_tcp_chan *tcp, uint64_t now)
+static uint64_t first_delay(const struct weft_tcp_chan *tcp)
+{
+	if (weft_oversubscribed())
+		return DELAY_OVERSUBSCRIBED;
+	return (tcp->wake.wait == WEFT_WAIT_FOR_CALL ? DELAY_FOR_CALL : DELAY_MIN) +
+	       DELAY_ROUND_TRIPS * WEFT_US * info_of(tcp->fd).tcpi_rtt;
+}
+
+/* Returns when to wake the peer, or to look again. WEFT_NEVER means that it is not awaited. */
+static uint64_t due_of(struct weft_tcp_chan *tcp, uint64_t now)
 {
 	struct weft_tcp_wake *wake = &tcp->wake;
-	const uint64_t silence = now - weft_min(wake->last_io, now);
 
-	if (silence < weft_max(wake->delay, DELAY_MIN) || tcp->base.chan.pending)
-		return false;
-	if (!is_waiting(tcp)) {
-		weft_list_detach(&wake->entry);
-		return false;
-	}
+	if (now < wake->last_io + weft_max(wake->delay, DELAY_MIN))
+		return wake->last_io + weft_max(wake->delay, DELAY_MIN);
+	if (tcp->base.chan.pending)
+		return now + CHECK_PERIOD;
+	wake->wait = wait_of(tcp);
+	if (!wake->wait)
+		return WEFT_NEVER;
 	if (!wake->delay)
-		wake->delay = weft_oversubscribed() ? DELAY_OVERSUBSCRIBED :
-						      DELAY_MIN + DELAY_ROUND_TRIPS * WEFT_US *
-									  info_of(tcp->fd).tcpi_rtt;
-	if (silence < wake->delay)
-		return false;
-
-	wake->delay = DELAY_BACKOFF * silence;
-	wake_peer(tcp);
-	/* The other channels come first in the next check. */
-	weft_list_move(&tcp->net->recent, &wake->entry);
-	return true;
+		wake->delay = first_delay(tcp);
+	return weft_max(wake->last_io + wake->delay,
+			wake->wait == WEFT_WAIT_FOR_CALL ? tcp->net->slow_wake_time : 0);
 }
 
-void weft_tcp_wake_silent_peers(struct weft_tcp_net *net)
+uint64_t weft_tcp_wake_silent_peers(struct weft_tcp_net *net, uint64_t now)
 {
-	const uint64_t now = net->poll_time;
+	uint64_t next = WEFT_NEVER;
 
 	net->wake_check_time = now + CHECK_PERIOD;
 	if (net->wake_fd >= 0) {
 		/* One wake-up is under way at a time. A SYN that gets no answer is given up. */
 		if (info_of(net->wake_fd).tcpi_state == TCP_SYN_SENT && now < net->wake_deadline)
-			return;
+			return now;
 		weft_fd_close(&net->wake_fd);
 	}
 	weft_list_each(node, &net->recent) {
-		struct weft_tcp_chan *tcp = weft_container(node, struct weft_tcp_chan, wake.entry);
+		struct weft_tcp_chan *tcp = CHAN(node);
+		const uint64_t due = due_of(tcp, now);
 
-		if (check_chan(tcp, now)) {
-			net->wake_deadline = now + weft_min(tcp->wake.delay, WEFT_SECOND);
-			return;
-		}
+		next = weft_min(next, due);
+		if (due == WEFT_NEVER)
+			weft_list_detach(node);
+		if (due > now)
+			continue;
+		wake_peer(tcp);
+		tcp->wake.delay = DELAY_BACKOFF * (now - tcp->wake.last_io);
+		net->wake_deadline = now + weft_min(tcp->wake.delay, WEFT_SECOND);
+		net->slow_wake_time = now + SLOW_PERIOD;
+		/* The other channels come first in the next check. */
+		weft_list_move(&net->recent, node);
+		break;
 	}
+	return next;
+}
+
+void weft_tcp_schedule_wakes(struct weft_tcp_net *net)
+{
+	const uint64_t now = weft_now();
+	uint64_t next;
+
+	if (net->wake_due <= now + SLOW_PERIOD)
+		return;
+	weft_list_each(node, &net->recent) {
+		if (!CHAN(node)->wake.delay && !CHAN(node)->base.chan.pending &&
+		    !wait_of(CHAN(node)))
+			weft_list_detach(node);
+	}
+	next = weft_tcp_wake_silent_peers(net, now);
+	if (next != WEFT_NEVER)
+		weft_tcp_schedule(net, &net->wake_due, weft_max(next, now + SLOW_PERIOD));
 }

@@ -8,7 +8,7 @@
  *
  *   short    word, packet                       the length is the packet's
  *   long     word, body length, header, body    the length is the header's
- *   control  word                               the kind and the length are 0
+ *   control  word                               one of enum weft_tcp_frame
  *
  * With a PSK the stream is cut into records, each a word, ciphertext and an AEAD tag. The word has
  * the ciphertext's length and the key phase. Only the body of a long frame may span records.
@@ -36,6 +36,10 @@ enum weft_tcp_frame {
 	WEFT_TCP_LONG = 1 << 28,
 	WEFT_TCP_PING = 1 << 29, /* a control frame that asks for a NOP, and so for a TCP ack */
 	WEFT_TCP_CLOSE = 1 << 30, /* a control frame: the sender has closed in order */
+	/* Control frames after spliced bodies. They differ only in their first byte; see splice.c.
+	 */
+	WEFT_TCP_INTACT = WEFT_TCP_PING | WEFT_TCP_CLOSE,
+	WEFT_TCP_REVOKED = WEFT_TCP_INTACT | 1,
 };
 
 WEFT_INLINE uint32_t weft_tcp_frame_word(uint16_t kind, size_t len)

@@ -73,21 +73,26 @@ struct weft_peer_eager {
 	uint32_t credits; /* bytes of eager messages that may still be sent to the peer */
 	uint32_t credits_to_return; /* bytes that the next CREDIT packet returns to the peer */
 	uint32_t acks_to_send; /* delivered MSGs with ACK_REQ that the next CREDIT packet reports */
-	uint32_t rx_missing; /* bytes still to arrive of a fragmented MSG; 0 between messages */
-	bool low_changed; /* credits_held crossed WEFT_CREDIT_LOW since the last CREDIT packet */
+	uint32_t rx_missing; /* bytes still to arrive of a MSG or a PUSH; 0 between messages */
+	bool flags_changed; /* the next CREDIT packet has other flags than the last */
 	bool credits_low; /* the peer holds credits back; sends that lack them use rendezvous */
 	bool rx_ack_req; /* the MSG that is arriving asked for an ack */
+	bool rx_push; /* a PUSH has arrived, and its RTS has not */
 	uint32_t credits_returned; /* running total of the credits that the peer has returned */
 	uint32_t credits_held; /* credits withheld because unexpected messages exceed the budget */
 	uint32_t rts_count; /* RTSs from the peer that no receive has matched */
 	uint32_t single_copy; /* pool index + 1 of the peer's unmatched single-copy RTS; or 0 */
 	uint32_t single_copy_at; /* when the single-copy RTS arrived, in microseconds mod 2^32 */
 
-	/* The destination of the fragmented MSG that is arriving. At most one is set. */
+	/* The destination of the MSG or PUSH that is arriving. At most one is set. */
 	struct weft_recv *rx_recv;
 	struct weft_unexpected *rx_unexp;
 
 	struct weft_list unacked; /* sends that have left and wait for a delivery ack */
+
+	uint32_t push_held_at; /* when an unmatched PUSH was first seen, as above; or 0 */
+	uint8_t matches_needed; /* RTSs that must match on arrival before the peer may push again */
+	bool no_push; /* the peer has asked for no PUSH */
 };
 
 /* Rendezvous transfers under way, by state. rndv/ owns this part. */

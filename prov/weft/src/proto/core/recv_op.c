@@ -141,6 +141,19 @@ static bool write_completion(struct weft_ep *ep, const struct weft_recv *recv, i
 	return false;
 }
 
+void weft_recv_erase(const struct weft_recv *recv)
+{
+	size_t left = recv->done;
+
+	for (size_t i = 0; i < recv->iov_count && left; i++) {
+		const size_t len = weft_min(recv->iov[i].iov_len, left);
+
+		if (len)
+			memset(recv->iov[i].iov_base, 0, len);
+		left -= len;
+	}
+}
+
 void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error)
 {
 	struct weft_recv *multi_buf = recv->multi_buf;

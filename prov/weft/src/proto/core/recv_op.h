@@ -111,6 +111,11 @@ void weft_recv_fail_directed(struct weft_ep *ep, const struct weft_peer *peer, i
 /* Cancels all unmatched receives, unless they belong to an SRX that @ep is bound to. */
 void weft_recv_cancel_all(struct weft_ep *ep);
 
+/*
+ * Zeroes the bytes that a failing receive has got. If they were sent by reference, they may be what
+ * the sender wrote after it had its buffer back.
+ */
+void weft_recv_erase(const struct weft_recv *recv);
 /* Completes a matched receive with @error or 0, and frees it. The message arrived at @ep. */
 void weft_recv_complete(struct weft_ep *ep, struct weft_recv *recv, int error);
 /* Writes the error completion for a receive that matched no message. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/core/send_op.h"
 
+#include "base/iov.h"
+
 struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 				   const struct weft_op *op)
 {
@@ -27,6 +29,8 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 	send->revoked = false;
 	send->single_copy = false;
 	send->closing_sent = false;
+	send->pushing = false;
+	send->cancelled = false;
 	send->tag = op->tag;
 	send->data = op->data;
 	send->len = op->len;
@@ -37,6 +41,23 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 	for (size_t i = 0; i < op->iov_count; i++)
 		send->iov[i] = op->iov[i];
 	return send;
+}
+
+ssize_t weft_send_put_fragment(struct weft_send *send, uint16_t kind, weft_put_fn *put)
+{
+	const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
+	uint64_t hdr[WEFT_HDR_WORDS];
+	size_t words = 0;
+	ssize_t taken;
+
+	if (!send->done) {
+		words = weft_put_envelope(hdr, send->comp.flags, send->tag, send->data);
+		weft_put_word(hdr, words++, send->len);
+	}
+	taken = put(send->peer->conn.chan, send->done ? WEFT_PKT_MSG_CONT : kind, hdr,
+		    words * WEFT_WORD, rest.iov_base, rest.iov_len);
+	send->done += taken < 0 ? 0 : (size_t)taken;
+	return taken;
 }
 
 void weft_send_free(struct weft_ep *ep, struct weft_send *send)

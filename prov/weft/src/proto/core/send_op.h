@@ -31,6 +31,8 @@ struct weft_send {
 	bool revoked; /* the buffer has been taken back, and must not be read any more */
 	bool single_copy; /* sent as a single-copy eager RTS instead of a MSG */
 	bool closing_sent; /* a CLOSING packet has followed this send's RTS */
+	bool pushing; /* queued, and going as a PUSH */
+	bool cancelled; /* fi_cancel() came during the PUSH, so an RNDV_CANCEL follows the RTS */
 	uint64_t tag;
 	uint64_t data; /* remote CQ data */
 	size_t len;
@@ -47,6 +49,14 @@ struct weft_send {
 /* Allocates a send for @op, which is on no list yet. Returns NULL if memory is short. */
 struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 				   const struct weft_op *op);
+
+typedef ssize_t weft_put_fn(struct weft_chan *chan, uint16_t kind, const void *head,
+			    size_t head_len, const void *body, size_t len);
+/*
+ * Sends the next fragment of the payload with @put: the first as a packet of @kind with the
+ * message's header, and the others as MSG_CONT. Returns its length, or -FI_EAGAIN.
+ */
+ssize_t weft_send_put_fragment(struct weft_send *send, uint16_t kind, weft_put_fn *put);
 
 /* Frees a send that is on no list, with no completion. */
 void weft_send_free(struct weft_ep *ep, struct weft_send *send);

@@ -13,14 +13,17 @@
  *   MSG             tag [data] [length]      an eager message, in the body
  *     LONG                                   length is present; the body is the first fragment
  *     ACK_REQ                                the sender wants an ack in a CREDIT packet
- *   MSG_CONT                                 the body is the next fragment of the latest MSG
- *     ABORT                                  the rest of the MSG will not be sent
- *   CREDIT          credits acks low         returns credits, and acks MSGs with ACK_REQ; low
- *                                            asks a sender without credits to use rendezvous
+ *   PUSH            tag [data] length        a long message that is sent before its RTS; the
+ *                                            body is the first fragment
+ *   MSG_CONT                                 the next fragment of the latest MSG or PUSH
+ *     ABORT                                  the rest of that message will not be sent
+ *   CREDIT          credits acks flags       returns credits, and acks MSGs with ACK_REQ; flags
+ *                                            are of enum weft_credit_flag
  *   RTS             tag [data] length        request to send: the payload stays at the sender;
  *                   id addr                  addr is 0 if neither CMA nor RDMA can read it
  *     SINGLE_COPY                            replaces a MSG: costs credits, needs no receive
  *     INJECTED                               the sending application regards it as sent
+ *     LONG                                   ends a PUSH; a receiver that kept it answers FIN
  *     ATOMIC                                 a tagged atomic; addr is an op word with the offset
  *   CTS             id length                clear to send: asks for length bytes of RTS id
  *   RNDV_DATA                                the body is payload for the oldest unfinished CTS
@@ -44,6 +47,7 @@
  *   RMA_DATA                                 the body continues the latest request
  *   RMA_RESP        completed                any body is results for the next request, which is
  *                                            done when all its results have arrived
+ *   RMA_RESP_DATA                            the body continues that of the latest RMA_RESP
  *   RMA_NAK         completed nak            the next request has failed
  *   READ_RTS        completed id addr        the next request is a read; fetch its results by
  *                                            rendezvous
@@ -106,6 +110,7 @@ enum weft_pkt_kind {
 	WEFT_PKT_RKEY_RELEASED,
 	WEFT_PKT_CLOSING,
 	WEFT_PKT_RMA_RESP_DATA,
+	WEFT_PKT_PUSH,
 	WEFT_PKT_TYPE = 0xff,
 
 	WEFT_PKT_TAGGED = 1 << 8,
@@ -120,6 +125,12 @@ enum weft_pkt_kind {
 	WEFT_PKT_INJECTED = 1 << 15, /* on an RTS */
 	/* Never sent: this type marks the envelope of a message from a multicast group. */
 	WEFT_PKT_FROM_MCAST = 0xff,
+};
+
+/* The flags in the last word of a CREDIT. */
+enum weft_credit_flag {
+	WEFT_CREDIT_IS_LOW = 1 << 0, /* a sender without credits should use rendezvous */
+	WEFT_CREDIT_NO_PUSH = 1 << 1, /* long messages arrive before their receives */
 };
 
 /* The flags in the first word of a PERSIST_REQ. */
@@ -189,6 +200,8 @@ static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX,
 #define WEFT_MSG_OVERHEAD 128U
 /* The longest eager message that the protocol allows, in bytes. */
 #define WEFT_EAGER_LIMIT (WEFT_CREDITS / 8)
+/* The longest PUSH, in bytes. A round trip adds little to a longer message. */
+#define WEFT_PUSH_MAX (4U << 20)
 /* Credits are returned in batches of this size, because a sender rarely runs out. */
 #define WEFT_CREDIT_BATCH (WEFT_CREDITS / 4)
 /*

@@ -14,8 +14,13 @@
 #define IDLE_CHECK_MIN WEFT_MS
 #define IDLE_CHECK_AUTO (8 * WEFT_MS)
 #define IDLE_CHECK_MANUAL (32 * WEFT_MS)
-/* The period of weft_transport_audit() during async progress. */
+/*
+ * Periods of weft_transport_audit() during async progress. The poll that follows an audit also
+ * serves a peer whose request for progress did not get through.
+ */
 #define AUDIT_PERIOD (250 * WEFT_MS)
+#define AUDIT_PERIOD_LAZY (2 * WEFT_SECOND)
+#define AUDIT_PERIOD_MAX (16 * WEFT_SECOND)
 /* How long the service thread waits for an engine lock in one attempt. */
 #define LOCK_TIMEOUT (20 * WEFT_MS)
 /* How long the service thread keeps trying to lock an engine during exit(). */
@@ -49,9 +54,43 @@ static void leave_to_app(struct weft_ep *ep)
 			weft_max(2 * ep->idle_check_period, IDLE_CHECK_MIN), IDLE_CHECK_AUTO);
 	else
 		ep->idle_check_period = IDLE_CHECK_MANUAL;
+	ep->service.postponement = ep->idle_check_period >= IDLE_CHECK_AUTO ?
+					   ep->idle_check_period :
+					   0;
 	ep->async_rounds = 0;
+	ep->audit_period = 0;
+	ep->peer_asked = false;
 	ep->polls_seen = polls(ep);
 	ep->service.due = weft_now() + ep->idle_check_period;
+}
+
+static bool has_wait_fd(const struct weft_cq *cq)
+{
+	return cq && cq->wait.fd >= 0;
+}
+
+/* Whether input may wait for the application's next call, or until a peer asks for progress. */
+static bool input_can_wait(const struct weft_ep *ep)
+{
+	if (ep->attr.auto_progress || ep->attr.kind != WEFT_EP_RDM || ep->socket ||
+	    ep->peer_asked || ep->rma_requests || ep->has_triggers || ep->rx_owner->has_triggers ||
+	    has_wait_fd(ep->tx.cq) || has_wait_fd(ep->rx.cq) || !weft_list_empty(&ep->busy_peers))
+		return false;
+	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
+		if (ep->cntrs[role] &&
+		    (ep->cntrs[role]->trigger_count || ep->cntrs[role]->wait.fd >= 0))
+			return false;
+	}
+	return !ep->tx_count;
+}
+
+static void schedule_audit(struct weft_ep *ep)
+{
+	ep->audit_period = input_can_wait(ep) ?
+				   weft_min(weft_max(2 * ep->audit_period, AUDIT_PERIOD_LAZY),
+					    AUDIT_PERIOD_MAX) :
+				   AUDIT_PERIOD;
+	ep->service.due = weft_now() + ep->audit_period;
 }
 
 /*
@@ -64,6 +103,8 @@ static void run_round(struct weft_ep *ep)
 	const size_t used = before - ep->rma_requests_seen + 1;
 
 	weft_ep_catch_up(ep);
+	weft_ep_arm(ep, input_can_wait(ep));
+	ep->armed_lazily = ep->transport.lazy;
 	ep->rma_requests_seen = ep->rma_requests;
 	if (ep->attr.auto_progress)
 		ep->async_rounds = (uint32_t)weft_min(
@@ -99,6 +140,7 @@ static struct weft_engine *try_lock(struct weft_ep *ep, uint64_t timeout)
 	}
 	if (!ep->lock_busy_since)
 		ep->lock_busy_since = weft_now();
+	ep->service.postponement = 0;
 	ep->service.due = weft_now() + IDLE_CHECK_MIN +
 			  weft_min((weft_now() - ep->lock_busy_since) / 4, AUDIT_PERIOD);
 	weft_service_watch_control(&ep->service, false);
@@ -108,20 +150,26 @@ static struct weft_engine *try_lock(struct weft_ep *ep, uint64_t timeout)
 static void make_progress(struct weft_ep *ep, bool audit)
 {
 	struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
+	bool app_is_back;
 
 	if (!engine)
 		return;
-	if (audit) {
+	/* An application that has sent, or that waits for the lock, is active before it polls. */
+	app_is_back = ep->armed_lazily && !ep->transport.lazy && !audit && !ep->peer_asked;
+	ep->service.postponement = 0;
+	if (audit)
 		weft_transport_audit(&ep->transport);
-		ep->service.due = weft_now() + AUDIT_PERIOD;
-	}
 	run_round(ep);
+	if (audit)
+		schedule_audit(ep);
 	weft_socket_update(ep);
 	ep->polls_seen = polls(ep);
-	/* If the application is waiting for the lock, it is active again, even before it polls. */
-	ep->idle_check_period = weft_lock_has_waiters(&engine->lock) && !ep->async_rounds ?
-					IDLE_CHECK_MIN :
-					0;
+	if (app_is_back)
+		ep->idle_check_period = IDLE_CHECK_MANUAL;
+	else if (weft_lock_has_waiters(&engine->lock) && !ep->async_rounds)
+		ep->idle_check_period = IDLE_CHECK_MIN;
+	else
+		ep->idle_check_period = 0;
 	if (weft_socket_has_fd(ep))
 		ep->idle_check_period = 0;
 	weft_engine_unlock_remote(engine);
@@ -153,6 +201,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 		if (ep->running)
 			weft_transport_control(&ep->transport);
 		peer_waiting = ep->transport.peer_waiting;
+		ep->peer_asked |= peer_waiting;
 		ep->transport.peer_waiting = false;
 		weft_socket_update(ep);
 		weft_engine_unlock_remote(engine);

@@ -3,9 +3,10 @@
  * Asynchronous progress: what the service thread does for an endpoint.
  *
  * The service thread always handles connection events, including the death of peers. It leaves data
- * transfers to the application, and checks periodically whether the application still polls. If
- * not, the thread progresses the endpoint itself, sleeping until a peer notifies it, until the
- * application polls again.
+ * transfers to the application, whose polls postpone a timer. If that expires, or a peer asks for
+ * progress, the thread progresses the endpoint itself until the application polls again. It sleeps
+ * meanwhile, and is woken by input only if something other than the application's next call may be
+ * waiting for that input.
  *
  * A SHMEM program polls for its own operations, and then spins on memory without any call. So with
  * FI_PROGRESS_AUTO, async progress continues while the application's polls leave peers' RMA

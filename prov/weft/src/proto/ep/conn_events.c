@@ -167,13 +167,18 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	weft_peer_map_on_disconnect(peer);
 }
 
-/* An unmatched RTS does not count: it waits for a receive, which no progress can post. */
-bool weft_conn_awaits_peer(const struct weft_conn *conn)
+enum weft_peer_wait weft_conn_awaits_peer(const struct weft_conn *conn)
 {
 	const struct weft_peer *peer = weft_peer_of(conn);
 
-	return peer->eager.rx_missing || !weft_list_empty(&peer->rndv.cts_sent) ||
-	       !weft_list_empty(&peer->rma.outstanding);
+	if (peer->eager.rx_missing || peer->eager.rx_push ||
+	    !weft_list_empty(&peer->rndv.cts_sent) || weft_peer_has_rma_outstanding(peer))
+		return WEFT_WAIT_FOR_PROGRESS;
+	/* An inject that lacks credits is not queued, so the credits themselves count. */
+	if (peer->txq.open_msgs || peer->txq.count || !weft_list_empty(&peer->rndv.rts_sent) ||
+	    peer->eager.credits < weft_msg_cost(WEFT_EAGER_LIMIT))
+		return WEFT_WAIT_FOR_CALL;
+	return WEFT_WAIT_NONE;
 }
 
 void weft_peers_disconnect(struct weft_ep *ep)

@@ -24,7 +24,7 @@ void weft_peer_disconnect(struct weft_ep *ep, struct weft_peer *peer, int error,
 void weft_peers_disconnect(struct weft_ep *ep);
 
 /* Implements awaits_peer() of struct weft_transport_callbacks. */
-bool weft_conn_awaits_peer(const struct weft_conn *conn);
+enum weft_peer_wait weft_conn_awaits_peer(const struct weft_conn *conn);
 
 static inline struct weft_ep *weft_ep_of_transport(const struct weft_transport *transport)
 {

@@ -118,8 +118,10 @@ void weft_ep_detach_buffers(struct weft_ep *ep)
 	weft_list_each(node, &ep->all_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, entry);
 
-		if (weft_peer_up(peer))
+		if (weft_peer_up(peer)) {
 			weft_chan_revoke_cma(peer->conn.chan);
+			weft_chan_revoke_refs(peer->conn.chan);
+		}
 		detach_receives(peer);
 		/* An inject must not be delivered without the writes that precede it. */
 		if (!detach_transmits(ep, peer)) {

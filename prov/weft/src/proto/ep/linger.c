@@ -87,6 +87,7 @@ static bool step(struct weft_ep *ep, struct weft_linger *wait, ep_test_fn *done,
 		check_peers(ep, wait, ends, now);
 	weft_transport_control(&ep->transport);
 	weft_ep_catch_up(ep);
+	weft_ep_arm(ep, false);
 	return done(ep) || (now >= wait->grace_end && (is_bounded() || !wait->undelivered));
 }
 

@@ -54,11 +54,22 @@ static bool progress_busy_peers(struct weft_ep *ep, bool last)
 	return worked;
 }
 
+/* Keeps the service thread asleep while the application polls. */
+static void postpone_idle_check(struct weft_ep *ep)
+{
+	if (weft_service_postpone(&ep->service))
+		atomic_store_explicit(&ep->polls_seen,
+				      atomic_load_explicit(&ep->polls, memory_order_relaxed),
+				      memory_order_relaxed);
+}
+
 bool weft_ep_poll_slow(struct weft_ep *ep)
 {
 	struct weft_transport *transport = &ep->transport;
 	bool worked = false;
 
+	if (!transport->polls_until_progress)
+		postpone_idle_check(ep);
 	do {
 		weft_transport_progress(transport);
 		weft_list_each(node, &transport->ready) {
@@ -76,9 +87,9 @@ bool weft_ep_poll_slow(struct weft_ep *ep)
 	return worked;
 }
 
-bool weft_ep_arm(struct weft_ep *ep)
+bool weft_ep_arm(struct weft_ep *ep, bool lazy)
 {
-	if (!weft_transport_arm(&ep->transport))
+	if (!weft_transport_arm(&ep->transport, lazy))
 		return false;
 	/*
 	 * A peer that freed ring space before it saw the arming sent no wakeup, so check once more.
@@ -93,9 +104,9 @@ void weft_ep_catch_up(struct weft_ep *ep)
 	const uint64_t deadline = weft_now() + CATCH_UP;
 	struct weft_engine *engine = weft_engine_of(&ep->member);
 
+	weft_transport_request_progress(&ep->transport);
 	while (weft_ep_poll(ep) && weft_now() < deadline && !weft_lock_has_waiters(&engine->lock))
 		weft_engine_flush_deferred(engine);
-	weft_ep_arm(ep);
 }
 
 void weft_wait_drain(const struct weft_wait *wait)

@@ -18,9 +18,12 @@
  */
 bool weft_ep_poll_slow(struct weft_ep *ep);
 
-/* Requests a wakeup on the transport's data_fd. Returns true if nothing can be done until then. */
-bool weft_ep_arm(struct weft_ep *ep);
-/* Polls for a short while, and then arms the endpoint. For async progress and lingering. */
+/*
+ * Requests a wakeup on the transport's data_fd. Returns true if nothing can be done until then.
+ * @lazy is as for weft_transport_arm().
+ */
+bool weft_ep_arm(struct weft_ep *ep, bool lazy);
+/* Polls for a short while, for async progress and lingering. The caller then arms the endpoint. */
 void weft_ep_catch_up(struct weft_ep *ep);
 /*
  * Handles the packets that have arrived at the endpoints of @wait, up to a full ring per channel.

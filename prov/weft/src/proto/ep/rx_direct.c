@@ -8,7 +8,8 @@
 
 uint16_t weft_pkt_continuation(uint16_t kind)
 {
-	if ((kind & (WEFT_PKT_TYPE | WEFT_PKT_LONG)) == (WEFT_PKT_MSG | WEFT_PKT_LONG))
+	if ((kind & (WEFT_PKT_TYPE | WEFT_PKT_LONG)) == (WEFT_PKT_MSG | WEFT_PKT_LONG) ||
+	    (kind & WEFT_PKT_TYPE) == WEFT_PKT_PUSH)
 		return WEFT_PKT_MSG_CONT;
 	if (kind == WEFT_PKT_RMA_RESP)
 		return WEFT_PKT_RMA_RESP_DATA;

@@ -17,6 +17,7 @@ static int handle(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *p
 {
 	switch (pkt->kind & WEFT_PKT_TYPE) {
 	case WEFT_PKT_MSG:
+	case WEFT_PKT_PUSH:
 	case WEFT_PKT_RTS:
 		return weft_rx_msg(ep, peer, pkt, may_buffer);
 	case WEFT_PKT_MSG_CONT:

@@ -20,7 +20,7 @@ bool weft_wait_arm(struct weft_wait *wait)
 		weft_event_clear(wait->event);
 	wait->armed = true;
 	for (uint32_t i = 0; i < wait->ep_count; i++)
-		idle &= weft_ep_arm(wait->eps[i]);
+		idle &= weft_ep_arm(wait->eps[i], false);
 	return idle && wait->armed;
 }
 

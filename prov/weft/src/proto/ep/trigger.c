@@ -150,6 +150,17 @@ static struct weft_triggers *triggers_of(struct weft_cntr *cntr)
 	return cntr->triggers;
 }
 
+/* Makes async progress attend to the input of @ep, and to that of the endpoints of an SRX. */
+static void set_has_triggers(struct weft_ep *ep)
+{
+	if (ep->has_triggers)
+		return;
+	ep->has_triggers = true;
+	weft_transport_wake(&ep->transport);
+	weft_list_each(node, &ep->srx_users)
+		weft_transport_wake(&weft_container(node, struct weft_ep, srx_entry)->transport);
+}
+
 static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task *task)
 {
 	struct weft_triggers *triggers = triggers_of(cond->cntr);
@@ -170,8 +181,12 @@ static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task 
 
 	copy_arguments(trigger);
 	weft_list_init(&trigger->ep_entry);
-	if (task->ep)
+	if (task->ep) {
 		weft_list_append(&task->ep->triggers, &trigger->ep_entry);
+		set_has_triggers(task->ep);
+	}
+	for (uint32_t i = 0; !cond->cntr->trigger_count && i < cond->cntr->wait.ep_count; i++)
+		set_has_triggers(cond->cntr->wait.eps[i]);
 	if (task->cntr)
 		task->cntr->pending_updates++;
 	if (cond->work) {

@@ -8,14 +8,16 @@
 
 bool weft_credit_update_try_send(struct weft_peer *peer)
 {
-	const uint64_t words[] = { peer->eager.credits_to_return, peer->eager.acks_to_send,
-				   peer->eager.credits_held >= WEFT_CREDIT_LOW };
+	const uint64_t flags = (peer->eager.credits_held >= WEFT_CREDIT_LOW ? WEFT_CREDIT_IS_LOW :
+									      0) |
+			       (peer->eager.matches_needed ? WEFT_CREDIT_NO_PUSH : 0);
+	const uint64_t words[] = { peer->eager.credits_to_return, peer->eager.acks_to_send, flags };
 
 	if (!weft_ctrl_try_send(peer, WEFT_PKT_CREDIT, words, WEFT_COUNT(words)))
 		return false;
 	peer->eager.credits_to_return = 0;
 	peer->eager.acks_to_send = 0;
-	peer->eager.low_changed = false;
+	peer->eager.flags_changed = false;
 	return true;
 }
 
@@ -27,14 +29,15 @@ void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer)
 
 int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
 {
-	uint64_t credits, acks, low;
+	uint64_t credits, acks, flags;
 
 	if (!weft_pkt_take(pkt, &credits) || !weft_pkt_take(pkt, &acks) ||
-	    !weft_pkt_take(pkt, &low) || credits > WEFT_CREDITS - peer->eager.credits)
+	    !weft_pkt_take(pkt, &flags) || credits > WEFT_CREDITS - peer->eager.credits)
 		return -EPROTO;
 	peer->eager.credits += (uint32_t)credits;
 	peer->eager.credits_returned += (uint32_t)credits;
-	peer->eager.credits_low = low;
+	peer->eager.credits_low = flags & WEFT_CREDIT_IS_LOW;
+	peer->eager.no_push = flags & WEFT_CREDIT_NO_PUSH;
 	for (; acks; acks--) {
 		if (weft_list_empty(&peer->eager.unacked))
 			return -EPROTO;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Flow control for eager messages. A CREDIT packet returns credits to the sender, acks delivered
- * messages, and says whether the receiver is holding credits back.
+ * messages, and says whether the receiver is holding credits back or wants no PUSH.
  *
  * Threads: the caller holds the engine lock.
  */
@@ -17,10 +17,10 @@ void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer);
 /* Handles a CREDIT packet. Returns 0, or -EPROTO if it is malformed. */
 int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 
-/* Whether a CREDIT packet should be sent: for acks, a changed low flag, or a batch of credits. */
+/* Whether a CREDIT packet should be sent: for acks, changed flags, or a batch of credits. */
 WEFT_INLINE bool weft_credit_update_due(const struct weft_peer *peer)
 {
-	return peer->eager.acks_to_send || peer->eager.low_changed ||
+	return peer->eager.acks_to_send || peer->eager.flags_changed ||
 	       peer->eager.credits_to_return >= WEFT_CREDIT_BATCH;
 }
 

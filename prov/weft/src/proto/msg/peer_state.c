@@ -13,6 +13,7 @@ void weft_eager_peer_up(struct weft_peer *peer)
 {
 	peer->eager.credits = WEFT_CREDITS;
 	peer->eager.credits_low = false;
+	peer->eager.no_push = false;
 }
 
 void weft_eager_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int error)
@@ -22,11 +23,16 @@ void weft_eager_peer_fail(struct weft_ep *ep, struct weft_peer *peer, int error)
 	weft_list_each(node, &eager->unacked)
 		weft_send_complete(ep, weft_send_of(node), error);
 	weft_unexpected_orphan(ep, peer);
-	if (eager->rx_recv)
+	if (eager->rx_recv) {
+		weft_recv_erase(eager->rx_recv);
 		weft_recv_complete(ep, eager->rx_recv, error);
+	}
 	eager->rx_recv = NULL;
 	eager->rx_missing = 0;
+	eager->rx_push = false;
+	eager->push_held_at = 0;
+	eager->matches_needed = 0;
 	eager->credits_to_return = 0;
 	eager->acks_to_send = 0;
-	eager->low_changed = false;
+	eager->flags_changed = false;
 }

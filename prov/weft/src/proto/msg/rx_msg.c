@@ -4,13 +4,17 @@
 #include <errno.h>
 
 #include "proto/core/ctrl.h"
+#include "proto/msg/push.h"
 #include "proto/msg/recv.h"
 #include "proto/msg/unexpected.h"
 #include "proto/rndv/rndv_recv.h"
 
-/*
- * Parses the header of a MSG or an RTS, and fills in @desc for an RTS. Returns false if malformed.
- */
+static bool is_push(uint16_t kind)
+{
+	return (kind & WEFT_PKT_TYPE) == WEFT_PKT_PUSH;
+}
+
+/* Parses the header of a MSG, PUSH or RTS, and fills in an RTS's @desc. False means malformed. */
 static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 			  struct weft_rndv_desc *desc)
 {
@@ -20,13 +24,14 @@ static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 	if (!weft_pkt_take(pkt, &msg->tag) ||
 	    ((pkt->kind & WEFT_PKT_CQ_DATA) && !weft_pkt_take(pkt, &msg->data)))
 		return false;
-	if (!is_rts && !(pkt->kind & WEFT_PKT_LONG))
+	if (!is_rts && !is_push(pkt->kind) && !(pkt->kind & WEFT_PKT_LONG))
 		len = weft_pkt_body(pkt).len;
 	else if (!weft_pkt_take(pkt, &len))
 		return false;
 	msg->len = len;
 	if (!is_rts)
-		return !(pkt->kind & WEFT_PKT_ATOMIC) && len <= WEFT_EAGER_LIMIT &&
+		return !(pkt->kind & WEFT_PKT_ATOMIC) &&
+		       len <= (is_push(pkt->kind) ? WEFT_PUSH_MAX : WEFT_EAGER_LIMIT) &&
 		       len >= weft_pkt_body(pkt).len;
 	return weft_pkt_take_rndv_desc(pkt, desc) && len <= WEFT_MSG_MAX &&
 	       (!(pkt->kind & WEFT_PKT_ATOMIC) ||
@@ -57,6 +62,16 @@ static bool single_copy_allowed(const struct weft_envelope *msg)
 static bool violates_protocol(const struct weft_ep *ep, const struct weft_envelope *msg,
 			      bool is_rts)
 {
+	const struct weft_peer_eager *eager = &msg->peer->eager;
+	const bool ends_push = is_rts && (msg->kind & WEFT_PKT_LONG);
+
+	if (ends_push ? !eager->rx_push || (msg->kind & WEFT_PKT_ATOMIC) :
+			eager->rx_push || eager->rx_missing)
+		return true;
+	if (is_push(msg->kind) &&
+	    ((msg->kind & ~(WEFT_PKT_TAGGED | WEFT_PKT_CQ_DATA)) != WEFT_PKT_PUSH ||
+	     ep->attr.kind == WEFT_EP_DGRAM))
+		return true;
 	if (weft_is_single_copy_rts(msg->kind) && !single_copy_allowed(msg))
 		return true;
 	if (is_rts && (msg->kind & WEFT_PKT_INJECTED) &&
@@ -104,13 +119,14 @@ int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 	struct weft_posted *posted;
 	struct weft_body body;
 
-	if (peer->eager.rx_missing || !take_envelope(pkt, &msg, &desc) ||
-	    violates_protocol(ep, &msg, is_rts))
+	if (!take_envelope(pkt, &msg, &desc) || violates_protocol(ep, &msg, is_rts))
 		return -EPROTO;
 	if (is_unpermitted_atomic(ep, pkt->kind, &desc)) {
 		weft_ctrl_send_fin(ep, peer, desc.id, WEFT_NAK_NO_CAPS);
 		return 0;
 	}
+	if (peer->eager.rx_push && weft_push_end(ep, peer, &desc))
+		return 0;
 	body = weft_pkt_body(pkt);
 	posted = find_receive(ep, &msg);
 
@@ -120,12 +136,15 @@ int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 
 		if (!recv)
 			return -FI_ENOMEM;
+		if (is_push(pkt->kind))
+			return weft_push_start(&msg, recv, body);
 		if (weft_is_single_copy_rts(pkt->kind)) {
 			peer->eager.credits_to_return += weft_msg_cost(msg.len);
 			weft_rndv_recv_single_copy(ep, recv, &desc);
 			return 0;
 		}
 		if (is_rts) {
+			weft_push_note_rts(peer, true);
 			weft_recv_start_rts(ep, recv, &desc);
 			return 0;
 		}
@@ -133,10 +152,14 @@ int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt
 		peer->eager.credits_to_return += weft_msg_cost(msg.len);
 	} else if (!may_buffer) {
 		return -FI_EAGAIN;
+	} else if (is_push(pkt->kind)) {
+		return weft_push_start(&msg, NULL, body);
 	} else {
 		const int ret = is_rts ? weft_unexpected_add_rts(ep, &msg, &desc) :
 					 weft_unexpected_add_eager(ep, &msg, body);
 
+		if (!ret && is_rts)
+			weft_push_note_rts(peer, false);
 		if (ret || is_rts)
 			return ret;
 	}
@@ -170,7 +193,7 @@ int weft_rx_msg_connless(struct weft_ep *ep, const struct weft_envelope *msg, st
 /* Handles MSG_CONT with ABORT: the sender is exiting, and cannot send the rest of the message. */
 static int abort_partial(struct weft_ep *ep, struct weft_peer *peer)
 {
-	if (!peer->eager.rx_missing)
+	if (!peer->eager.rx_missing || peer->eager.rx_push)
 		return -EPROTO;
 	if (peer->eager.rx_recv)
 		weft_recv_complete(ep, peer->eager.rx_recv, -FI_ECONNRESET);
@@ -199,7 +222,9 @@ int weft_rx_msg_cont(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 		return abort_partial(ep, peer);
 	if (!body.len || body.len > peer->eager.rx_missing)
 		return -EPROTO;
-	if (peer->eager.rx_recv)
+	if (peer->eager.rx_recv && peer->eager.rx_push)
+		weft_recv_copy_in(peer->eager.rx_recv, body);
+	else if (peer->eager.rx_recv)
 		fill(ep, peer, peer->eager.rx_recv, body);
 	else if (peer->eager.rx_unexp)
 		weft_unexpected_append(peer, body);

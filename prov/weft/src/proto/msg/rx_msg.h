@@ -11,13 +11,11 @@
 
 #include "proto/core/recv_op.h"
 
-/*
- * Handles a MSG or RTS packet. Returns -FI_EAGAIN if no receive matches and @may_buffer is false.
- */
+/* Handles a MSG, PUSH or RTS. Returns -FI_EAGAIN if no receive matches and @may_buffer is false. */
 int weft_rx_msg(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt, bool may_buffer);
 /* Returns where the body of the peer's next MSG_CONT packet goes, or a length of 0. */
 struct iovec weft_rx_msg_cont_dest(const struct weft_peer *peer);
-/* Handles a MSG_CONT packet: the next fragment of an eager message. */
+/* Handles a MSG_CONT packet: the next fragment of an eager message or of a PUSH. */
 int weft_rx_msg_cont(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 /*
  * Handles a complete datagram that arrived outside any channel, such as a multicast message. A

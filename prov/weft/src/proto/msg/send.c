@@ -4,6 +4,7 @@
 #include "base/iov.h"
 #include "base/param.h"
 #include "proto/core/ctrl.h"
+#include "proto/msg/push.h"
 #include "proto/persist/error_latch.h"
 #include "proto/rma/rma_op.h"
 #include "proto/rndv/rndv_send.h"
@@ -72,27 +73,15 @@ static bool put_single_pkt(struct weft_peer *peer, const struct weft_op *op)
 
 static bool put_fragments(struct weft_peer *peer, struct weft_send *send)
 {
-	struct weft_chan *chan = peer->conn.chan;
+	const uint16_t kind = msg_kind(peer->conn.chan, send->comp.flags) | WEFT_PKT_LONG;
 
 	while (send->done < send->len) {
-		const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
-		uint64_t hdr[WEFT_HDR_WORDS];
-		uint16_t kind = WEFT_PKT_MSG_CONT;
-		size_t words = 0;
-		ssize_t taken;
+		const bool first = !send->done;
 
-		if (!send->done) {
-			kind = msg_kind(chan, send->comp.flags) | WEFT_PKT_LONG;
-			words = weft_put_envelope(hdr, send->comp.flags, send->tag, send->data);
-			weft_put_word(hdr, words++, send->len);
-		}
-		taken = weft_chan_put(chan, kind, hdr, words * WEFT_WORD, rest.iov_base,
-				      rest.iov_len);
-		if (taken < 0)
+		if (weft_send_put_fragment(send, kind, weft_chan_put) < 0)
 			return false;
-		if (!send->done)
+		if (first)
 			peer->eager.credits -= weft_msg_cost(send->len);
-		send->done += (size_t)taken;
 	}
 	return true;
 }
@@ -132,8 +121,12 @@ static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 		return WEFT_SEND_FREE;
 	}
 	single_copy = !send->done && use_single_copy(peer, send);
-	if (single_copy || (!send->done && needs_rndv(peer, send))) {
-		if (!weft_rndv_send_rts(ep, peer, send, single_copy))
+	if (send->pushing ||
+	    (!send->done && needs_rndv(peer, send) && weft_push_is_preferred(peer, send))) {
+		if (!weft_push_send(ep, peer, send))
+			return WEFT_SEND_QUEUED;
+	} else if (single_copy || (!send->done && needs_rndv(peer, send))) {
+		if (!weft_rndv_send_rts(ep, peer, send, single_copy ? WEFT_PKT_SINGLE_COPY : 0))
 			return WEFT_SEND_QUEUED;
 		peer->eager.credits -= single_copy ? weft_msg_cost(send->len) : 0;
 	} else if (!put_msg(peer, send)) {
@@ -256,7 +249,8 @@ void weft_send_cancel(struct weft_ep *ep, const void *context)
 	weft_list_each(node, &ep->all_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, entry);
 
-		if (weft_txq_cancel(ep, peer, context) || weft_rndv_cancel(ep, peer, context))
+		if (weft_txq_cancel(ep, peer, context) || weft_push_cancel(peer, context) ||
+		    weft_rndv_cancel(ep, peer, context))
 			return;
 	}
 }

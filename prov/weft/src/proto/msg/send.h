@@ -6,7 +6,8 @@
  * uses rendezvous: only an RTS is sent, and the payload waits here until a receive matches it. So
  * does a short one that lacks credits while the peer reports that it is holding credits back. A
  * short message that the receiver can read by CMA faster than the sender can copy it goes as
- * single-copy eager: an RTS with SINGLE_COPY, which completes without a receive.
+ * single-copy eager: an RTS with SINGLE_COPY, which completes without a receive. On a stream, the
+ * payload of a long message may precede its RTS (push.h).
  *
  * Order:   MSG and RTS packets reach a peer in the order of the calls.
  * Threads: the caller holds the engine lock.

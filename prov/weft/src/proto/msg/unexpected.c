@@ -70,8 +70,8 @@ static void add_refs(const struct weft_unexpected *unexp, int step)
 
 static void set_credits_held(struct weft_peer *peer, uint32_t held)
 {
-	peer->eager.low_changed |= (held >= WEFT_CREDIT_LOW) !=
-				   (peer->eager.credits_held >= WEFT_CREDIT_LOW);
+	peer->eager.flags_changed |= (held >= WEFT_CREDIT_LOW) !=
+				     (peer->eager.credits_held >= WEFT_CREDIT_LOW);
 	peer->eager.credits_held = held;
 }
 

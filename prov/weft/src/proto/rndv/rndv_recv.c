@@ -49,6 +49,24 @@ static void finish(struct weft_ep *ep, struct weft_recv *recv)
 	end(ep, recv, 0);
 }
 
+/* Fails a receive that has sent a CTS. The payload of an internal transfer is always copied. */
+static void end_partial(struct weft_ep *ep, struct weft_recv *recv, int error)
+{
+	if (!recv->xfer)
+		weft_recv_erase(recv);
+	end(ep, recv, error);
+}
+
+void weft_rndv_recv_finish(struct weft_ep *ep, struct weft_recv *recv)
+{
+	/* The payload of an inject is always copied too. */
+	if (!recv->msg.peer->conn.chan->refs_revoked || recv->xfer ||
+	    (recv->msg.kind & WEFT_PKT_INJECTED))
+		finish(ep, recv);
+	else
+		end_partial(ep, recv, -FI_ECONNRESET);
+}
+
 static void send_cts(struct weft_ep *ep, struct weft_recv *recv)
 {
 	const uint64_t words[] = { recv->desc.id, recv_len(recv) };
@@ -161,7 +179,7 @@ int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pk
 		return -EPROTO;
 	if (pkt->kind & WEFT_PKT_ABORT) {
 		weft_list_remove(&recv->rndv_entry);
-		end(ep, recv, -FI_ECONNRESET);
+		end_partial(ep, recv, -FI_ECONNRESET);
 		return 0;
 	}
 	if (recv->xfer) {
@@ -172,7 +190,7 @@ int weft_rndv_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pk
 	}
 	if (recv->done == recv_len(recv)) {
 		weft_list_remove(&recv->rndv_entry);
-		finish(ep, recv);
+		weft_rndv_recv_finish(ep, recv);
 	}
 	return 0;
 }
@@ -363,7 +381,7 @@ void weft_rndv_recv_fail_all(struct weft_ep *ep, struct weft_peer *peer, int err
 	}
 	weft_list_init(&peer->rndv.copying);
 	weft_list_each(node, &peer->rndv.cts_sent)
-		end(ep, RECV(node), error);
+		end_partial(ep, RECV(node), error);
 	weft_list_init(&peer->rndv.cts_sent);
 }
 

@@ -26,6 +26,12 @@ void weft_rndv_recv_single_copy(struct weft_ep *ep, struct weft_recv *recv,
 /* Reads @len bytes at the peer's address @remote by CMA. Returns whether that succeeded. */
 bool weft_rndv_cma_read(struct weft_chan *chan, void *local, uint64_t remote, size_t len);
 
+/*
+ * Ends a receive whose whole payload has come in packets, and sends the FIN for recv->desc. The
+ * receive fails if its sender has revoked the payload.
+ */
+void weft_rndv_recv_finish(struct weft_ep *ep, struct weft_recv *recv);
+
 /* Returns where the body of the peer's next RNDV_DATA packet goes, or a length of 0. */
 struct iovec weft_rndv_data_dest(const struct weft_peer *peer);
 /* Handles an RNDV_DATA packet. Returns 0, or -EPROTO if it is malformed or unexpected. */

@@ -22,8 +22,20 @@ struct weft_rndv_desc weft_rndv_expose(const struct weft_ep *ep, struct weft_sen
 	return desc;
 }
 
+static void set_state(struct weft_send *send, enum weft_send_state state, struct weft_list *list)
+{
+	send->state = state;
+	weft_list_move(list, &send->txq.entry);
+}
+
+static void start_cancel(struct weft_ep *ep, struct weft_send *send)
+{
+	set_state(send, WEFT_SEND_CANCELLING, &send->peer->rndv.cancelling);
+	weft_peer_schedule(ep, send->peer);
+}
+
 bool weft_rndv_send_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send,
-			bool single_copy)
+			uint16_t flags)
 {
 	const uint16_t kind = weft_rts_kind(send->comp.flags);
 	struct weft_chan *chan = peer->conn.chan;
@@ -38,11 +50,13 @@ bool weft_rndv_send_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_
 	weft_put_word(hdr, words++, send->len);
 	weft_put_word(hdr, words++, weft_rndv_desc_id_word(desc));
 	weft_put_word(hdr, words++, desc.addr);
-	weft_chan_commit(chan, kind | (single_copy ? WEFT_PKT_SINGLE_COPY : 0), words * WEFT_WORD);
+	weft_chan_commit(chan, kind | flags, words * WEFT_WORD);
 	weft_chan_notify(chan);
-	send->single_copy = single_copy;
-	send->state = WEFT_SEND_RTS_SENT;
-	weft_list_move(&peer->rndv.rts_sent, &send->txq.entry);
+	send->single_copy = flags & WEFT_PKT_SINGLE_COPY;
+	send->done = 0;
+	set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
+	if (send->cancelled)
+		start_cancel(ep, send);
 	return true;
 }
 
@@ -86,12 +100,6 @@ static bool take_recv_len(struct weft_send *send, struct weft_pkt *pkt)
 	send->done = 0;
 	send->coop_pieces = 0;
 	return true;
-}
-
-static void set_state(struct weft_send *send, enum weft_send_state state, struct weft_list *list)
-{
-	send->state = state;
-	weft_list_move(list, &send->txq.entry);
 }
 
 int weft_rndv_on_cts(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt)
@@ -165,12 +173,14 @@ static ssize_t put_data(struct weft_peer *peer, const struct weft_send *send)
 	const struct iovec rest = weft_iov_at(send->iov, send->iov_count, send->done);
 	const size_t left = send->recv_len - send->done;
 
-	if (!send->revoked)
-		return weft_chan_put(peer->conn.chan, WEFT_PKT_RNDV_DATA, NULL, 0, rest.iov_base,
-				     weft_min(rest.iov_len, left));
-	return weft_ctrl_try_send(peer, WEFT_PKT_RNDV_DATA | WEFT_PKT_ABORT, NULL, 0) ?
-		       (ssize_t)left :
-		       -FI_EAGAIN;
+	if (send->revoked)
+		return weft_ctrl_try_send(peer, WEFT_PKT_RNDV_DATA | WEFT_PKT_ABORT, NULL, 0) ?
+			       (ssize_t)left :
+			       -FI_EAGAIN;
+	/* Others may write to a memory region at any time, so an RMA payload is copied. */
+	return (send->xfer || send->inject_buf ? weft_chan_put : weft_chan_put_ref)(
+		peer->conn.chan, WEFT_PKT_RNDV_DATA, NULL, 0, rest.iov_base,
+		weft_min(rest.iov_len, left));
 }
 
 static bool send_data(struct weft_peer *peer)
@@ -188,6 +198,8 @@ static bool send_data(struct weft_peer *peer)
 		if (send->done == send->recv_len)
 			set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 	}
+	if (moved && peer->conn.chan->is_stream)
+		weft_chan_notify(peer->conn.chan);
 	return moved;
 }
 
@@ -262,13 +274,6 @@ static bool is_cancellable(const struct weft_list *node, const void *context)
 	const struct weft_send *send = weft_send_of(node);
 
 	return send->comp.context == context && !has_moved_payload(send);
-}
-
-static void start_cancel(struct weft_ep *ep, struct weft_send *send)
-{
-	send->state = WEFT_SEND_CANCELLING;
-	weft_list_move(&send->peer->rndv.cancelling, &send->txq.entry);
-	weft_peer_schedule(ep, send->peer);
 }
 
 void weft_rndv_cancel_all(struct weft_ep *ep, struct weft_peer *peer)

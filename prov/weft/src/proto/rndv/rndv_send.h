@@ -18,11 +18,11 @@
 struct weft_rndv_desc weft_rndv_expose(const struct weft_ep *ep, struct weft_send *send);
 
 /*
- * Sends the RTS of a queued send, and moves the send to peer->rndv.rts_sent. Returns false if the
- * channel has no room.
+ * Sends the RTS of a queued send, with the packet @flags, and moves the send to
+ * peer->rndv.rts_sent. Returns false if the channel has no room.
  */
 bool weft_rndv_send_rts(struct weft_ep *ep, struct weft_peer *peer, struct weft_send *send,
-			bool single_copy);
+			uint16_t flags);
 /* Like weft_send_complete(), but the send of an internal transfer calls xfer->done() instead. */
 void weft_rndv_send_complete(struct weft_ep *ep, struct weft_send *send, int error);
 
