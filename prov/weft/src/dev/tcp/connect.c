@@ -7,7 +7,7 @@
  * that is stopped is alive.
  *
  * Trust: anybody can connect. A socket that has sent no acceptable HELLO costs one small structure,
- *        for at most WEFT_CONN_TIMEOUT, and only INCOMING_MAX of them are kept.
+ *        for at most WEFT_CONN_TIMEOUT, and only incoming_max() of them are kept.
  */
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -27,10 +27,14 @@
 #include "dev/tcp/net.h"
 #include "dev/tcp/tcp.h"
 
-/* Beyond this, the oldest is dropped. A real peer that is dropped connects again. */
 #define INCOMING_MAX 256
+/*
+ * How long a caller has for its HELLO before it may be dropped for another. A real peer that is
+ * dropped connects again.
+ */
+#define HELLO_GRACE (100 * WEFT_MS)
 #define ACCEPTS_MAX 32
-/* How long the listener is ignored after accept() has failed for want of a resource. */
+/* How long the listener is ignored for want of a resource. Callers wait in its backlog. */
 #define ACCEPT_PAUSE (10 * WEFT_MS)
 
 #define INCOMING(node) weft_container(node, struct weft_tcp_handshake, entry)
@@ -46,7 +50,7 @@ struct weft_tcp_handshake {
 	struct weft_handshake_auth *auth;
 
 	struct weft_list entry; /* in net->incoming until a HELLO has been accepted */
-	uint64_t accepted_at;
+	uint64_t started_at;
 
 	size_t received; /* bytes of the next message */
 	uint8_t bytes[WEFT_HANDSHAKE_MAX];
@@ -128,10 +132,13 @@ static struct weft_tcp_chan *create_chan(struct weft_tcp_net *net, int fd,
 	weft_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	weft_socket_set_tos(fd, transport->addr.family, weft_tclass_byte(transport->tclass, 0));
 	weft_tcp_set_keepalive(fd);
+	/* This bounds the handshake's retransmissions. No window can close before it ends. */
+	weft_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)weft_params.timeout_ms);
 
 	net->handshake_count++;
 	handshake->tcp = tcp;
 	handshake->expected = expected;
+	handshake->started_at = weft_now();
 	weft_list_init(&handshake->entry);
 	tcp->base.proof_fd = -1;
 	tcp->net = net;
@@ -161,16 +168,26 @@ static bool has_other_net(const struct weft_tcp_net *net)
 	return net->base.transport->nets.count > 1;
 }
 
+static rlim_t descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
 /*
  * Whether @fd should be left to the application, since another device can carry the connection.
  * The kernel gives out the lowest free descriptor, so its number shows how many are open.
  */
 static bool is_too_many(const struct weft_tcp_net *net, int fd)
 {
-	struct rlimit limit;
+	return has_other_net(net) && (rlim_t)fd > descriptor_limit() / 4 * 3;
+}
 
-	return has_other_net(net) && !getrlimit(RLIMIT_NOFILE, &limit) &&
-	       (rlim_t)fd > limit.rlim_cur - limit.rlim_cur / 4;
+/* Callers that have sent no HELLO may hold half of the descriptors that is_too_many() leaves. */
+static uint32_t incoming_max(void)
+{
+	return (uint32_t)weft_min(weft_max(descriptor_limit() / 8, 1), INCOMING_MAX);
 }
 
 /*
@@ -247,9 +264,6 @@ static int start_handshake(struct weft_tcp_net *net, struct weft_conn *conn)
 	conn->state = WEFT_CONN_HELLO_SENT;
 	tcp->handshake->id = weft_random() | 1;
 	tcp->handshake->psk = weft_creds_psk_by_key(&transport->creds, conn->auth);
-
-	/* This bounds the SYN's retransmissions. No window can close during the handshake. */
-	weft_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)weft_params.timeout_ms);
 	return weft_net_chan_prove_user(&tcp->base, tcp->handshake->id);
 }
 
@@ -476,11 +490,17 @@ void weft_tcp_handshake_step(struct weft_tcp_chan *tcp)
 	struct weft_transport *transport = tcp->net->base.transport;
 	const ssize_t len = read_msg(tcp);
 	const int ret = len > 0 ? handle_msg(tcp, (size_t)len) : attempt_error(transport, (int)len);
+	struct weft_conn *conn;
 
 	if (!ret)
 		return;
-	if (tcp->base.chan.conn) {
-		weft_conn_fail(transport, tcp->base.chan.conn, ret);
+	conn = tcp->base.chan.conn;
+	if (conn) {
+		/* Time in which either side was stopped or slow does not count against a retry. */
+		if (conn->first_failure && tcp->handshake->answered)
+			conn->first_failure += weft_now() - weft_max(tcp->handshake->started_at,
+								     conn->first_failure);
+		weft_conn_fail(transport, conn, ret);
 		return;
 	}
 	tcp->net->stat.malformed += ret == -EPROTO;
@@ -503,19 +523,14 @@ void weft_tcp_expire_incoming(struct weft_tcp_net *net, uint64_t time)
 {
 	net->accept_due = WEFT_NEVER;
 	weft_list_each(node, &net->incoming) {
-		if (INCOMING(node)->accepted_at >= time) {
-			net->accept_due = INCOMING(node)->accepted_at + WEFT_CONN_TIMEOUT + 1;
+		if (INCOMING(node)->started_at >= time) {
+			net->accept_due = INCOMING(node)->started_at + WEFT_CONN_TIMEOUT + 1;
 			break;
 		}
 		weft_tcp_chan_free(INCOMING(node)->tcp);
 	}
 	if (weft_tcp_listen(net))
 		net->accept_due = weft_now() + ACCEPT_PAUSE;
-}
-
-static void drop_oldest_incoming(const struct weft_tcp_net *net)
-{
-	weft_tcp_chan_free(INCOMING(net->incoming.next)->tcp);
 }
 
 static void add_incoming(struct weft_tcp_net *net, int fd, const union weft_sockaddr *peer)
@@ -525,14 +540,11 @@ static void add_incoming(struct weft_tcp_net *net, int fd, const union weft_sock
 
 	if (!tcp)
 		return;
-	if (net->incoming_count == INCOMING_MAX)
-		drop_oldest_incoming(net);
 	handshake = tcp->handshake;
 	handshake->cookie = weft_random() | 1;
-	handshake->accepted_at = weft_now();
 	weft_list_append(&net->incoming, &handshake->entry);
 	net->incoming_count++;
-	weft_tcp_schedule(net, &net->accept_due, handshake->accepted_at + WEFT_CONN_TIMEOUT + 1);
+	weft_tcp_schedule(net, &net->accept_due, handshake->started_at + WEFT_CONN_TIMEOUT + 1);
 
 	if (send_msg(fd,
 		     weft_handshake_cookie(&net->base.transport->creds, 0, handshake->cookie,
@@ -571,9 +583,33 @@ static bool reject_for_descriptors(struct weft_tcp_net *net)
 	return rejected;
 }
 
+/* Returns false if the oldest incoming socket still has time for its HELLO. */
+static bool drop_oldest_incoming(const struct weft_tcp_net *net)
+{
+	const struct weft_tcp_handshake *oldest = INCOMING(net->incoming.next);
+
+	if (weft_now() - oldest->started_at < HELLO_GRACE)
+		return false;
+	weft_tcp_chan_free(oldest->tcp);
+	return true;
+}
+
+static void pause_accepting(struct weft_tcp_net *net)
+{
+	weft_epoll_set(net->control_fd, EPOLL_CTL_DEL, net->base.transport->tcp_fd, 0, NULL);
+	net->accepting = false;
+	weft_tcp_schedule(net, &net->accept_due, weft_now() + ACCEPT_PAUSE);
+}
+
 void weft_tcp_accept(struct weft_tcp_net *net)
 {
-	for (int i = 0; i < ACCEPTS_MAX; i++) {
+	const uint32_t max = incoming_max();
+
+	if (net->incoming_count >= max && !drop_oldest_incoming(net)) {
+		pause_accepting(net);
+		return;
+	}
+	for (int i = 0; i < ACCEPTS_MAX && net->incoming_count < max; i++) {
 		union weft_sockaddr peer = { 0 };
 		const int fd = accept_socket(net, &peer);
 
@@ -583,10 +619,7 @@ void weft_tcp_accept(struct weft_tcp_net *net)
 			   ((fd == -EMFILE || fd == -ENFILE) && reject_for_descriptors(net))) {
 			return;
 		} else if (weft_is_resource_error(fd)) {
-			weft_epoll_set(net->control_fd, EPOLL_CTL_DEL, net->base.transport->tcp_fd,
-				       0, NULL);
-			net->accepting = false;
-			weft_tcp_schedule(net, &net->accept_due, weft_now() + ACCEPT_PAUSE);
+			pause_accepting(net);
 			return;
 		}
 	}
