@@ -22,6 +22,12 @@
 /* The kernel's limit on the times of keepalives, in seconds. */
 #define KEEPALIVE_SECONDS_MAX 32767
 #define CHECKS_PER_TIMEOUT 4
+/* Linux 6.15 can cap the interval of retransmissions and window probes, within these limits. */
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44
+#endif
+#define RTO_MAX_LOWEST_MS 1000
+#define RTO_MAX_HIGHEST_MS 120000
 /* No event reports an ack, so a close looks for it this often. */
 #define DRAIN_PERIOD (2 * WEFT_MS)
 
@@ -43,6 +49,9 @@ void weft_tcp_set_keepalive(int fd)
 	weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT,
 			(keepalive_seconds(half) + interval - 1) / interval);
 	weft_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	/* Behind a window that has long been closed, probes would otherwise be minutes apart. */
+	weft_socket_set(fd, IPPROTO_TCP, TCP_RTO_MAX_MS,
+			(int)weft_min(weft_max(half / 2, RTO_MAX_LOWEST_MS), RTO_MAX_HIGHEST_MS));
 }
 
 void weft_tcp_reset_on_close(int fd)
@@ -76,7 +85,10 @@ void weft_tcp_track_unacked(struct weft_tcp_chan *tcp, uint64_t now)
 	schedule_check(tcp->net, now);
 }
 
-/* Whether retransmissions or window probes have had no answer for the whole timeout. */
+/*
+ * Whether retransmissions or window probes are unanswered, and nothing has come for the whole
+ * timeout. A segment with data does not always count as an ack.
+ */
 static bool has_vanished(const struct weft_tcp_chan *tcp)
 {
 	struct tcp_info info = { 0 };
@@ -84,7 +96,8 @@ static bool has_vanished(const struct weft_tcp_chan *tcp)
 
 	getsockopt(tcp->fd, IPPROTO_TCP, TCP_INFO, &info, &len);
 	return weft_params.timeout_ms && (info.tcpi_retransmits || info.tcpi_probes > 1) &&
-	       info.tcpi_last_ack_recv >= weft_params.timeout_ms;
+	       weft_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) >=
+		       weft_params.timeout_ms;
 }
 
 void weft_tcp_check_acks(struct weft_tcp_net *net, uint64_t now)
