@@ -2,6 +2,7 @@
 #include "dev/conn/net_choice.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #include <rdma/fi_errno.h>
 
@@ -10,8 +11,7 @@
 
 static_assert(WEFT_NETS == 2, "an attempt alternates between two devices");
 
-/* The first device gets two attempts, so that one lost packet does not cost a connection its use.
- */
+/* The first device gets two attempts, so that one lost packet does not rule it out. */
 #define FIRST_TRIES 2
 /* Connections in a row that needed the second device, after which attempts start there. */
 #define MISSES_MAX 2
@@ -89,15 +89,20 @@ static bool is_device_fault(const struct weft_conn *conn, int error)
 
 static int give_up(const struct weft_nets *nets, const struct weft_conn *conn)
 {
+	static atomic_flag logged_always = ATOMIC_FLAG_INIT;
 	const uint32_t port = ntohs(conn->addr.port);
 	const int errors[] = { conn->net_errors[0] ? conn->net_errors[0] : ETIMEDOUT,
 			       conn->net_errors[1] ? conn->net_errors[1] : ETIMEDOUT };
 	char text[WEFT_ADDR_MAX];
 
-	weft_warn(EP_CTRL, "no device reaches %s: %s port %u: %s; %s port %u: %s\n",
-		  weft_addr_text(&conn->addr, text), nets->open[0]->ops->protocol, port,
-		  fi_strerror(errors[0]), nets->open[1]->ops->protocol, port,
-		  fi_strerror(errors[1]));
+	/* Silence suggests a firewall, so the first such failure is logged at every log level. */
+	if (weft_log_enabled(FI_LOG_WARN, FI_LOG_EP_CTRL) ||
+	    ((errors[0] == ETIMEDOUT || errors[1] == ETIMEDOUT) &&
+	     !atomic_flag_test_and_set(&logged_always)))
+		weft_warn_always("no device reaches %s: %s port %u: %s; %s port %u: %s\n",
+				 weft_addr_text(&conn->addr, text), nets->open[0]->ops->protocol,
+				 port, fi_strerror(errors[0]), nets->open[1]->ops->protocol, port,
+				 fi_strerror(errors[1]));
 	return -(errors[0] == ETIMEDOUT || errors[0] == EMFILE ? errors[1] : errors[0]);
 }
 
@@ -105,7 +110,12 @@ int weft_net_choice_failed(struct weft_transport *transport, struct weft_conn *c
 {
 	const uint32_t index = conn->choosing_net ? index_of(conn) : 0;
 
-	if (!conn->choosing_net || !is_device_fault(conn, error))
+	if (!conn->choosing_net)
+		return error;
+	/* A listener that hangs up before it answers may be another program's, or a firewall's. */
+	if (error == -FI_ECONNRESET && !has_answer(conn) && !was_refused(conn, !index))
+		error = -FI_ETIMEDOUT;
+	if (!is_device_fault(conn, error))
 		return error;
 
 	conn->net_errors[index] = (uint16_t)-error;
@@ -125,9 +135,11 @@ void weft_net_choice_established(struct weft_transport *transport, struct weft_c
 	if (ops)
 		transport->nets.by_kind[ops->kind]->has_connected = true;
 	if (ops && conn->choosing_net && conn->state == WEFT_CONN_HELLO_SENT) {
+		/* If the second device was silent too, the cause was an outage and no firewall. */
 		if (!index_of(conn))
 			transport->net_misses = 0;
-		else if (conn->net_errors[0] == ETIMEDOUT && transport->net_misses < MISSES_MAX)
+		else if (conn->net_errors[0] == ETIMEDOUT && !conn->net_errors[1] &&
+			 transport->net_misses < MISSES_MAX)
 			transport->net_misses++;
 	}
 	if (conn->choosing_net)
