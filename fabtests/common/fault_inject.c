@@ -55,12 +55,21 @@ static bool should_fail(const char *name)
 	}
 FUNCTIONS(WRAPPER)
 
+static function_fn *real_timerfd_settime;
+static atomic_size_t timer_calls;
+
+static long count_timer_call(long a, long b, long c, long d, long e, long f)
+{
+	timer_calls++;
+	return real_timerfd_settime(a, b, c, d, e, f);
+}
+
 #define ROW(name, failure) { #name, &real_##name, wrap_##name },
 static const struct row {
 	const char *name;
 	function_fn **real;
 	function_fn *wrapper;
-} rows[] = { FUNCTIONS(ROW) };
+} rows[] = { { "timerfd_settime", &real_timerfd_settime, count_timer_call }, FUNCTIONS(ROW) };
 
 static char *at(uintptr_t address)
 {
@@ -118,4 +127,9 @@ const char *fault_inject_stop(void)
 {
 	countdown = 0;
 	return failed;
+}
+
+size_t count_timer_calls(void)
+{
+	return timer_calls;
 }

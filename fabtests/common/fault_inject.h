@@ -6,6 +6,8 @@
 #ifndef WEFT_COMMON_FAULT_INJECT_H
 #define WEFT_COMMON_FAULT_INJECT_H
 
+#include <stddef.h>
+
 /* Loads the provider and patches its imports. Call it once, before anything is opened. */
 void fault_inject_init(void);
 /* Counts the provider's calls from now on, starting at 1, and fails the call with @number. */
@@ -15,5 +17,7 @@ void fault_inject_start(long number);
  * calls.
  */
 const char *fault_inject_stop(void);
+/* Returns how often the provider has set a timer since fault_inject_init(). */
+size_t count_timer_calls(void);
 
 #endif

@@ -202,6 +202,15 @@ void progress(const struct node *node)
 	share_cpu();
 }
 
+void progress_for(const struct node *node, double duration)
+{
+	const double end = seconds() + duration;
+
+	do
+		progress(node);
+	while (seconds() < end);
+}
+
 static void progress_of(const void *node)
 {
 	progress(node);

@@ -112,6 +112,8 @@ struct node node_view(const struct node *node, struct fid_ep *ep, struct fid_cq 
 
 /* Drives progress once, and consumes no completion. */
 void progress(const struct node *node);
+/* Drives progress for @duration seconds. */
+void progress_for(const struct node *node, double duration);
 /*
  * As meet(), but drives progress while waiting. Afterwards, the results of the peer's completed RMA
  * operations can be read from local memory.

@@ -52,3 +52,8 @@ bool uses_device(const struct node *node, fi_addr_t peer, const char *device)
 {
 	return !strcmp(stats_of(node, peer).peer.device, device);
 }
+
+bool is_connected_to(const struct node *node, fi_addr_t peer)
+{
+	return !strcmp(stats_of(node, peer).peer.state, "up");
+}

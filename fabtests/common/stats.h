@@ -17,5 +17,6 @@ struct fi_weft_ep_stat ep_stats_of(const struct node *node);
 /* Returns the statistics of the endpoint and of @peer, which must already have been used. */
 struct stats stats_of(const struct node *node, fi_addr_t peer);
 bool uses_device(const struct node *node, fi_addr_t peer, const char *device);
+bool is_connected_to(const struct node *node, fi_addr_t peer);
 
 #endif

@@ -17,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -108,6 +109,39 @@ double processor_seconds(void)
 	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
 }
 
+/* Reads the start of a file in the /proc directory of a thread; or nothing, if that has ended. */
+static void read_thread_file(const char *thread, const char *name, char *text, size_t size)
+{
+	char path[320];
+	ssize_t len;
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%s/%s", thread, name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	len = fd < 0 ? 0 : read(fd, text, size - 1);
+	text[len > 0 ? len : 0] = '\0';
+	if (fd >= 0)
+		close(fd);
+}
+
+size_t count_service_wakeups(void)
+{
+	static const char name[] = "Name:\tweft\n", label[] = "\nvoluntary_ctxt_switches:";
+	DIR *dir = opendir("/proc/self/task");
+	const char *found = NULL;
+	char status[4096];
+
+	CHECK(dir);
+	for (const struct dirent *entry; !found && (entry = readdir(dir));) {
+		read_thread_file(entry->d_name, "status", status, sizeof(status));
+		if (entry->d_name[0] != '.' && !strncmp(status, name, strlen(name)))
+			found = strstr(status, label);
+	}
+	closedir(dir);
+	CHECK(found);
+	return strtoul(found + strlen(label), NULL, 10);
+}
+
 void await_at_most(size_t (*count)(void), size_t limit, const char *text, const char *file,
 		   int line)
 {
@@ -121,17 +155,11 @@ void await_at_most(size_t (*count)(void), size_t limit, const char *text, const 
 
 static bool is_in_poll(const char *thread)
 {
-	char text[320];
-	FILE *file;
-	long call = -1;
+	char text[32];
+	long call;
 
-	snprintf(text, sizeof(text), "/proc/self/task/%s/syscall", thread);
-	file = fopen(text, "re");
-	if (!file)
-		return false;
-	if (fgets(text, sizeof(text), file))
-		call = strtol(text, NULL, 10);
-	fclose(file);
+	read_thread_file(thread, "syscall", text, sizeof(text));
+	call = strtol(text, NULL, 10);
 #ifdef SYS_poll
 	if (call == SYS_poll)
 		return true;
@@ -196,6 +224,21 @@ void refuse_syscall(int number)
 	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
 		test_skip("seccomp filters are not allowed");
 	CHECK(syscall(number, 0, 0, 0, 0, 0, 0) == -1 && errno == EPERM);
+}
+
+void limit_descriptors(size_t count)
+{
+	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ count, count }));
+}
+
+void require_descriptors(size_t count)
+{
+	struct rlimit limit;
+
+	OK(getrlimit(RLIMIT_NOFILE, &limit));
+	if (limit.rlim_max < count)
+		test_skip("the hard limit on descriptors is too low");
+	limit_descriptors(limit.rlim_max);
 }
 
 static bool write_map(const char *path, unsigned int outside)

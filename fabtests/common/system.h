@@ -41,6 +41,8 @@ size_t heap_bytes(void);
 /* Returns resident memory without file-backed pages, which the kernel may evict at any time. */
 size_t resident_bytes(void);
 double processor_seconds(void);
+/* Returns how often weft's service thread has gone to sleep, and so how often it has woken. */
+size_t count_service_wakeups(void);
 
 /*
  * Waits until @count() returns at most @limit, or fails the test. While an endpoint is open, weft's
@@ -65,6 +67,9 @@ int endpoint_socket(uint16_t port, bool listening);
 
 /* From now on system call @number fails with EPERM, in every thread and child. */
 void refuse_syscall(int number);
+void limit_descriptors(size_t count);
+/* Allows at least @count descriptors, or skips the test. Call it before team(). */
+void require_descriptors(size_t count);
 
 /*
  * Enters new namespaces, given as CLONE_NEW* flags, as their root; or skips the test. A new network

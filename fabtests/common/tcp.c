@@ -2,6 +2,7 @@
 #include "common/tcp.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -9,14 +10,14 @@
 
 /* The offset of the port, in a native address and in a sockaddr. */
 #define PORT_AT 2
+#define FDS_SEARCHED 256
 
 struct sockaddr_in endpoint_address(int host, int other)
 {
-	struct sockaddr_in addr = { .sin_family = AF_INET };
+	uint16_t port;
 
-	addr.sin_addr.s_addr = htonl(ntohl(inet_addr(NET4 "1")) + (uint32_t)host);
-	memcpy(&addr.sin_port, board->names[other] + PORT_AT, sizeof(addr.sin_port));
-	return addr;
+	memcpy(&port, board->names[other] + PORT_AT, sizeof(port));
+	return testbed_address(host, ntohs(port));
 }
 
 int tcp_connect_to(int host, int other)
@@ -44,4 +45,35 @@ void tcp_reset(int fd)
 
 	OK(setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once)));
 	OK(close(fd));
+}
+
+void tcp_close_silently(int fd)
+{
+	const int on = 1;
+
+	OK(setsockopt(fd, IPPROTO_TCP, TCP_REPAIR, &on, sizeof(on)));
+	OK(close(fd));
+}
+
+void tcp_set_nodelay(int fd)
+{
+	const int on = 1;
+
+	OK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)));
+}
+
+void tcp_break_connections(void)
+{
+	static const struct sockaddr none = { .sa_family = AF_UNSPEC };
+	int broken = 0;
+
+	for (int fd = 0; fd < FDS_SEARCHED; fd++) {
+		struct tcp_info info;
+		socklen_t len = sizeof(info);
+
+		if (!getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &len) &&
+		    info.tcpi_state == TCP_ESTABLISHED)
+			broken += !connect(fd, &none, sizeof(none));
+	}
+	CHECK(broken);
 }

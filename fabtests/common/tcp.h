@@ -12,5 +12,10 @@ int tcp_connect_to(int host, int other);
 int tcp_listen_at(int host, struct sockaddr_in addr);
 /* Closes a connection with a reset. */
 void tcp_reset(int fd);
+/* Closes a connection, and sends nothing. */
+void tcp_close_silently(int fd);
+void tcp_set_nodelay(int fd);
+/* Resets every connection of this process, of which there must be one. Their sockets stay open. */
+void tcp_break_connections(void);
 
 #endif

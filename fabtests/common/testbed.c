@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "common/testbed.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -74,6 +75,11 @@ static void await_link(int host)
 		nap(1e-3);
 }
 
+void shorten_timeout(void)
+{
+	setenv("FI_WEFT_TIMEOUT_MS", "1000", 1);
+}
+
 void testbed_team(const char *placement)
 {
 	build_switch();
@@ -107,6 +113,15 @@ const char *testbed_run(int host, const char *format, ...)
 	output = command("%s", line);
 	enter_netns(own_host);
 	return output;
+}
+
+struct sockaddr_in testbed_address(int host, uint16_t port)
+{
+	return (struct sockaddr_in){
+		.sin_family = AF_INET,
+		.sin_port = htons(port),
+		.sin_addr.s_addr = htonl(ntohl(inet_addr(NET4 "1")) + (uint32_t)host),
+	};
 }
 
 int testbed_socket(int host, int family, int type, int protocol)

@@ -10,6 +10,8 @@
 #ifndef WEFT_COMMON_TESTBED_H
 #define WEFT_COMMON_TESTBED_H
 
+#include <netinet/in.h>
+
 #include "common/node.h"
 
 #define SWITCH (-1)
@@ -17,6 +19,10 @@
 /* Address prefixes, reserved for documentation. Host N appends N + 1, in a /24 and a /64. */
 #define NET4 "192.0.2."
 #define NET6 "2001:db8::"
+
+/* Seconds of silence after which weft gives a peer up, once shorten_timeout() has been called. */
+#define SHORT_TIMEOUT 1.0
+void shorten_timeout(void);
 
 /*
  * Builds the test bed, or skips the test, and forks a team. @placement has one digit for each rank:
@@ -28,6 +34,8 @@ struct node testbed_open(const char *placement, const struct setup *setup);
 
 /* Runs a command on a host or on the SWITCH, as command() does. Returns its output. */
 const char *testbed_run(int host, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Returns the IPv4 address of @host, with @port. */
+struct sockaddr_in testbed_address(int host, uint16_t port);
 /* Opens a socket in the network namespace of a host, or of the SWITCH. */
 int testbed_socket(int host, int family, int type, int protocol);
 

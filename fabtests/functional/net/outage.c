@@ -9,13 +9,6 @@
 #include "common/region.h"
 #include "common/testbed.h"
 
-#define TIMEOUT 1.0
-
-static void shorten_timeout(void)
-{
-	setenv("FI_WEFT_TIMEOUT_MS", "1000", 1);
-}
-
 /* Exchanges messages, and waits until the peer has acknowledged all that we have sent. */
 static void exchange_and_await_ack(const struct node *node, fi_addr_t peer)
 {
@@ -116,7 +109,7 @@ static void time_out_after(void (*silence)(int))
 	count = post_everything(&side);
 	send_pattern(&node, 2, MIB, 1);
 	expect_all_to_fail(&side, count, FI_ETIMEDOUT);
-	CHECK(seconds() - start >= TIMEOUT);
+	CHECK(seconds() - start >= SHORT_TIMEOUT);
 	send_pattern(&node, 2, MIB, 2);
 	EXPECT_QUIET(&node);
 	team_kill(1);
@@ -194,7 +187,7 @@ NET_TEST(an_address_that_no_host_has_fails_after_the_timeout)
 	start = seconds();
 	OK(fi_send(node.ep, NULL, 0, NULL, addr, &addr));
 	comp = EXPECT(&node, &addr, FI_EHOSTUNREACH);
-	CHECK(seconds() - start >= TIMEOUT);
+	CHECK(seconds() - start >= SHORT_TIMEOUT);
 	check_error_names_peer(&node, &comp, addr);
 	node_close(&node);
 }
@@ -207,7 +200,7 @@ NET_TEST(a_rank_that_computes_for_longer_than_the_timeout_is_not_given_up)
 	node = testbed_open("01", NULL);
 	exchange(&node, !rank);
 	if (rank) {
-		for (const double end = seconds() + 2.5 * TIMEOUT; seconds() < end;)
+		for (const double end = seconds() + 2.5 * SHORT_TIMEOUT; seconds() < end;)
 			continue;
 	}
 	(rank ? recv_pattern : send_pattern)(&node, !rank, MIB, 1);
@@ -235,13 +228,13 @@ NET_TEST(a_job_that_is_suspended_for_longer_than_the_timeout_goes_on)
 			nap(1e-3);
 		team_stop(1);
 		team_stop(2);
-		nap(1.5 * TIMEOUT);
+		nap(1.5 * SHORT_TIMEOUT);
 		/*
 		 * The first rank to resume finds that its peer has been silent for longer than the
 		 * timeout.
 		 */
 		team_resume(1);
-		nap(0.1 * TIMEOUT);
+		nap(0.1 * SHORT_TIMEOUT);
 		team_resume(2);
 		board->words[0] = false;
 	}

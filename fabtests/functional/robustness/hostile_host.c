@@ -214,7 +214,6 @@ TEST(a_user_that_a_namespace_cannot_name_is_refused)
 TEST(all_connect_at_once_within_a_small_descriptor_limit)
 {
 	enum { RANKS = 32, LIMIT = 3 * RANKS };
-	const struct rlimit limit = { LIMIT, LIMIT };
 	struct node node;
 
 	/* The kernel counts descriptors in flight for each user, across tests. */
@@ -222,7 +221,7 @@ TEST(all_connect_at_once_within_a_small_descriptor_limit)
 	if (can_become_nobody())
 		become_nobody();
 	load_provider();
-	OK(setrlimit(RLIMIT_NOFILE, &limit));
+	limit_descriptors(LIMIT);
 	node = team_open(RANKS, NULL);
 	for (fi_addr_t to = 0; to < RANKS; to++)
 		OK(fi_tinject(node.ep, NULL, 0, to, 0));

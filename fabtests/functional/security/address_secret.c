@@ -310,8 +310,7 @@ NET_TEST_EACH(no_packet_has_the_secret_of_an_address_in_the_clear, keyings)
 
 	without_default_key();
 	without_device("xdp");
-	/* Multicast needs a datagram device. The default run has udp for that, and tcp for the
-	 * rest. */
+	/* Multicast needs a datagram device, which -n tcp leaves out. */
 	without_device("tcp");
 	testbed_team("01");
 	tap = testbed_socket(rank, AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));

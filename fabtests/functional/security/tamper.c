@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Two endpoints talk through a relay on a third host, which reads and changes their datagrams. */
-#include <arpa/inet.h>
+/* Two endpoints talk through a relay on a third host, which reads and changes their traffic. */
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,12 +8,12 @@
 #include "common/flow.h"
 #include "common/identity.h"
 #include "common/region.h"
+#include "common/relay.h"
 #include "common/stats.h"
 #include "common/testbed.h"
 
 #define SECRET "Kq3vZ8xWm1Tb7LpYc5Rn0HdGs9FjA2uE"
 #define PIECE 8
-#define RELAY 2
 /* Offsets, lengths and types in a datagram: see weft_wire(7). */
 #define DATAGRAM_MAX 1472
 #define PREFIX 16
@@ -31,7 +30,7 @@
 /*
  * Indexes into board->words. Words 0 and 1 count the datagrams corrupted on their way to each rank.
  */
-enum { CORRUPTING = 2, FINISHED, BYTES_SEEN, PIECES_SEEN };
+enum { CORRUPTING = 2, BYTES_SEEN, PIECES_SEEN };
 
 struct datagram {
 	size_t len;
@@ -48,19 +47,9 @@ struct relay_socket {
 static struct relay_socket relay_sockets[2];
 static uint64_t random_state = 1;
 
-static struct sockaddr_in address_of(int other, const char *ip)
-{
-	struct sockaddr_in addr;
-
-	memcpy(&addr, board->names[other], sizeof(addr));
-	if (ip)
-		EQUAL(inet_pton(AF_INET, ip, &addr.sin_addr), 1);
-	return addr;
-}
-
 static void emit(int to, const struct datagram *datagram)
 {
-	const struct sockaddr_in addr = address_of(to, NULL);
+	const struct sockaddr_in addr = relay_address(to, to);
 
 	EQUAL(sendto(relay_sockets[to].fd, datagram->bytes, datagram->len, 0,
 		     (const struct sockaddr *)&addr, sizeof(addr)),
@@ -103,14 +92,18 @@ static bool should_corrupt(int to, const struct datagram *datagram)
 	       next_random(&random_state) % 4 == 0;
 }
 
+static void search_for_secret(const uint8_t *bytes, size_t len)
+{
+	board->words[BYTES_SEEN] += len;
+	for (size_t at = 0; at < strlen(SECRET); at += PIECE)
+		board->words[PIECES_SEEN] += !!memmem(bytes, len, &SECRET[at], PIECE);
+}
+
 static void forward(int to, const struct datagram *datagram)
 {
 	struct relay_socket *relay_socket = &relay_sockets[to];
 
-	board->words[BYTES_SEEN] += datagram->len;
-	for (size_t at = 0; at < strlen(SECRET); at += PIECE)
-		board->words[PIECES_SEEN] += !!memmem(datagram->bytes, datagram->len, &SECRET[at],
-						      PIECE);
+	search_for_secret(datagram->bytes, datagram->len);
 	if (should_corrupt(to, datagram)) {
 		const struct datagram corrupted = corrupt(to, *datagram, board->words[to]);
 
@@ -128,67 +121,58 @@ static void forward(int to, const struct datagram *datagram)
 		relay_socket->kept[relay_socket->passed++ % KEPT] = *datagram;
 }
 
-static void relay(void)
+static void open_relay_sockets(void)
 {
-	struct pollfd fds[2];
-
-	barrier();
 	for (int i = 0; i < 2; i++) {
-		const struct sockaddr_in own = address_of(!i, NET4 "3");
+		const struct sockaddr_in own = relay_address(RELAY, !i);
 
 		relay_sockets[i].fd = testbed_socket(RELAY, AF_INET, SOCK_DGRAM, 0);
 		OK(bind(relay_sockets[i].fd, (const struct sockaddr *)&own, sizeof(own)));
-		fds[i] = (struct pollfd){ .fd = relay_sockets[i].fd, .events = POLLIN };
 	}
-	barrier();
-	while (board->words[FINISHED] < 2) {
-		CHECK(poll(fds, 2, 10) >= 0);
-		for (int from = 0; from < 2; from++) {
-			struct datagram datagram;
-			const ssize_t len = recv(fds[from].fd, datagram.bytes, DATAGRAM_MAX,
-						 MSG_DONTWAIT);
-
-			datagram.len = (size_t)len;
-			if (len >= PREFIX)
-				forward(!from, &datagram);
-		}
-	}
-	exit(EXIT_SUCCESS);
+	/* Datagrams that GRO merges would be rejected, and counted, as one. */
+	for (int host = 0; host <= RELAY; host++)
+		testbed_run(host, "ethtool -K eth0 gro off");
 }
 
-/* Returns in ranks 0 and 1, connected through the relay, which rank 1 has taken for rank 0. */
+static void relay_datagrams(void)
+{
+	struct pollfd fds[] = { { .fd = relay_sockets[0].fd, .events = POLLIN },
+				{ .fd = relay_sockets[1].fd, .events = POLLIN } };
+
+	CHECK(poll(fds, 2, 10) >= 0);
+	for (int from = 0; from < 2; from++) {
+		struct datagram datagram;
+		const ssize_t len = recv(fds[from].fd, datagram.bytes, DATAGRAM_MAX, MSG_DONTWAIT);
+
+		datagram.len = (size_t)len;
+		if (len >= PREFIX)
+			forward(!from, &datagram);
+	}
+}
+
+static enum relay_action inspect_stream(struct relay_chunk *chunk)
+{
+	search_for_secret(chunk->bytes, chunk->len);
+	return RELAY_CONTINUE;
+}
+
+/* Returns only in ranks 0 and 1. */
 static struct node connect_through_relay(const struct identity *identity)
 {
-	struct setup setup = with_mr_mode("", (struct setup){ .addr_format = FI_SOCKADDR_IN });
-	struct sockaddr_in first;
-	struct node node;
-
 	without_default_key();
-	testbed_team("012");
-	/* Datagrams that GRO merges would be rejected, and counted, as one. */
-	testbed_run(rank, "ethtool -K eth0 gro off");
-	if (rank == RELAY)
-		relay();
+	if (far_device_is("tcp"))
+		relay_team_tcp(inspect_stream);
+	else
+		relay_team(open_relay_sockets, relay_datagrams);
 	assume_identity(identity);
-	setup.node = rank ? NET4 "2" : NET4 "1";
-	setup.service = rank ? "5001" : "5000";
-	node = node_open(&setup);
-	barrier();
-	first = address_of(0, rank ? NET4 "3" : NULL);
-	EQUAL(fi_av_insert(node.av, &first, 1, NULL, 0, NULL), 1);
-	EQUAL(insert_rank(&node, 1), 1);
-	barrier();
-	(rank ? send_pattern : recv_pattern)(&node, rank ? 0 : ANY, 0, 0);
-	exchange(&node, !rank);
-	meet_with_progress(&node, !rank);
-	return node;
+	return relay_connect();
 }
 
 static void finish(struct node *node)
 {
 	meet_with_progress(node, !rank);
 	node_close(node);
-	board->words[FINISHED]++;
+	relay_stop();
 }
 
 static void check_counts(const struct fi_weft_ep_stat *before, const struct fi_weft_ep_stat *after)
@@ -252,7 +236,7 @@ UDP_NET_TEST_EACH(a_tampered_datagram_is_counted_and_the_encrypted_stream_arrive
 static const char *const protections[] = { "key", "partition", "unencrypted, as a control", NULL };
 
 /* The secret is also the tag and the payload, so one search finds a leak of either. */
-UDP_NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
+NET_TEST_EACH(the_wire_shows_no_plaintext_and_no_secret, protections)
 {
 	static const size_t lens[] = { 32, 3000, 300 * KIB };
 	const size_t longest = lens[COUNT(lens) - 1];

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The choice between tcp and udp, behind firewalls and when descriptors are short. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/flow.h"
+#include "common/stats.h"
+#include "common/system.h"
+#include "common/tcp.h"
+#include "common/testbed.h"
+
+/* With the timeout off, no connection can come from waiting for it. */
+static void disable_timeout(void)
+{
+	setenv("FI_WEFT_TIMEOUT_MS", "0", 1);
+}
+
+static void add_firewall(int host, const char *rule)
+{
+	testbed_run(host,
+		    "nft add table inet wall; "
+		    "add chain inet wall in { type filter hook input priority 0; }; "
+		    "add rule inet wall in %s",
+		    rule);
+}
+
+static void talk_over(const struct node *node, const char *device)
+{
+	flow_both(node, !rank, 50);
+	CHECK(uses_device(node, !rank, device));
+}
+
+TCP_NET_TEST(a_site_that_passes_only_tcp_waits_for_no_datagram)
+{
+	struct node node;
+
+	disable_timeout();
+	node = testbed_open("01", NULL);
+	if (!rank)
+		testbed_drop_udp("");
+	barrier();
+	talk_over(&node, "tcp");
+	EQUAL(testbed_dropped(), 0);
+	team_close(&node);
+}
+
+static const char *const rules_against_tcp[] = {
+	"meta l4proto tcp drop", "meta l4proto tcp reject with tcp reset",
+	"meta l4proto tcp reject", "meta l4proto tcp reject with icmpx admin-prohibited", NULL
+};
+
+TCP_NET_TEST_EACH(a_site_that_passes_only_udp_needs_no_setting, rules_against_tcp)
+{
+	struct node node;
+
+	without_device("tcp");
+	disable_timeout();
+	node = testbed_open("01", NULL);
+	add_firewall(rank, variant);
+	barrier();
+	talk_over(&node, "udp");
+	team_close(&node);
+}
+
+TCP_NET_TEST(only_the_first_peers_wait_for_tcp_at_a_site_that_drops_it)
+{
+	enum { FIRST = 2 };
+	struct node node;
+
+	without_device("tcp");
+	node = testbed_open("011111", NULL);
+	if (rank) {
+		recv_pattern(&node, ANY, 8, 1);
+		team_close(&node);
+		return;
+	}
+	testbed_drop_any("meta l4proto tcp");
+	for (int other = 1; other < team_size; other++) {
+		const uint64_t dropped = testbed_dropped();
+
+		send_pattern(&node, other, 8, 1);
+		CHECK(uses_device(&node, other, "udp"));
+		EQUAL(testbed_dropped() > dropped, other <= FIRST);
+	}
+	team_close(&node);
+}
+
+static const char *const walls[] = { "drops both", "drops TCP and rejects UDP",
+				     "rejects TCP and drops UDP", NULL };
+
+TCP_NET_TEST_EACH(the_error_names_the_ports_if_neither_protocol_passes, walls)
+{
+	struct completion comp;
+	struct node node;
+	const char *log;
+	char port[32];
+
+	without_device("tcp");
+	shorten_timeout();
+	node = testbed_open("01", NULL);
+	if (rank) {
+		team_close(&node);
+		return;
+	}
+	if (variant_has("rejects"))
+		add_firewall(1, variant_has("rejects UDP") ?
+					"meta l4proto udp reject" :
+					"meta l4proto tcp reject with tcp reset");
+	add_firewall(1, "meta l4proto { tcp, udp } drop");
+	start_capture();
+	OK(fi_tsend(node.ep, NULL, 0, NULL, 1, 1, &node));
+	comp = next_completion(&node);
+	log = stop_capture();
+	EQUAL(comp.entry.err, variant_has("rejects") ? FI_ECONNREFUSED : FI_ETIMEDOUT);
+	check_error_names_peer(&node, &comp, 1);
+	for (int i = 0; i < 2; i++) {
+		snprintf(port, sizeof(port), "%s port %u:", i ? "UDP" : "TCP",
+			 ntohs(endpoint_address(1, 1).sin_port));
+		CHECK(strstr(log, port));
+	}
+	team_close(&node);
+}
+
+static const char *const device_pairs[] = { "udp, active", "udp, passive", "tcp, active",
+					    "tcp, passive", NULL };
+
+/* Rank 1 allows only the variant's device, which rank 0 would not choose by itself. */
+TCP_NET_TEST_EACH(peers_use_the_one_device_that_both_allow, device_pairs)
+{
+	const char *device = variant_has("udp") ? "udp" : "tcp";
+	struct node node;
+
+	disable_timeout();
+	testbed_team("01");
+	setenv("FI_WEFT_DEVICES", rank ? device : variant_has("udp") ? "tcp,udp" : "udp,tcp", 1);
+	node = team_join(NULL);
+	if (rank == variant_has("active"))
+		send_pattern(&node, !rank, 8, 1);
+	else
+		recv_pattern(&node, ANY, 8, 1);
+	talk_over(&node, device);
+	team_close(&node);
+}
+
+static const char *const strangers[] = { "is silent", "hangs up", "speaks another protocol", NULL };
+
+TCP_NET_TEST_EACH(a_named_port_is_reached_by_udp_if_a_program_on_its_tcp_port, strangers)
+{
+	static const char banner[] = "220 this is not the server that you are looking for\r\n";
+	struct node node;
+	int listener = -1;
+
+	without_device("tcp");
+	testbed_team("01");
+	if (rank)
+		listener = tcp_listen_at(1, testbed_address(1, 7000));
+	node = team_join(
+		&(struct setup){ .addr_format = FI_SOCKADDR_IN, .service = rank ? "7000" : NULL });
+	if (!rank) {
+		send_pattern(&node, 1, 8, 1);
+		CHECK(uses_device(&node, 1, "udp"));
+		board->words[0] = true;
+		team_close(&node);
+		return;
+	}
+	for (OK(fcntl(listener, F_SETFL, O_NONBLOCK)); !board->words[0]; nap(1e-3)) {
+		const int fd = variant_has("silent") ? -1 :
+						       accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+
+		if (fd >= 0 && variant_has("speaks"))
+			send(fd, banner, strlen(banner), MSG_NOSIGNAL);
+		if (fd >= 0)
+			close(fd);
+	}
+	recv_pattern(&node, ANY, 8, 1);
+	team_close(&node);
+}
+
+static const char *const directions[] = { "accepting", "connecting", "both at once", NULL };
+
+/* Rank 0 has the limit. Its peers are the endpoints of rank 1. */
+TCP_NET_TEST_EACH(more_peers_than_descriptors_are_reached_and_leave_the_program_some, directions)
+{
+	enum { LIMIT = 64, PEERS = TEAM_MAX - 2 };
+	const bool accepts = !variant_has("connecting"), connects = !variant_has("accepting");
+	struct fid_ep *eps[PEERS];
+	int over_tcp = 0;
+	struct node node;
+
+	without_device("tcp");
+	require_descriptors(32 * (size_t)PEERS);
+	node = testbed_open("01", NULL);
+	if (!rank)
+		limit_descriptors(LIMIT);
+	for (int i = 0; rank && i < PEERS; i++) {
+		eps[i] = node_add_ep(&node);
+		OK(fi_getname(&eps[i]->fid, board->names[2 + i], &(size_t){ NAME_BYTES }));
+	}
+	barrier();
+	for (int i = 0; !rank && i < PEERS; i++)
+		EQUAL(insert_rank(&node, 2 + i), 2 + i);
+	barrier();
+	for (int i = 0; i < PEERS && (rank ? accepts : connects); i++)
+		POST(&node, fi_tinject(rank ? eps[i] : node.ep, NULL, 0, rank ? 0 : 2 + i, 1));
+	for (int i = 0; i < PEERS && (rank ? connects : accepts); i++) {
+		const struct node view = node_view(&node, rank ? eps[i] : node.ep, node.cq);
+
+		recv_pattern(&view, rank ? 0 : 2 + i, 0, 1);
+	}
+	meet_with_progress(&node, !rank);
+	if (!rank) {
+		for (int i = 0; i < PEERS; i++)
+			over_tcp += uses_device(&node, 2 + i, "tcp");
+		CHECK(over_tcp > 0);
+		AWAIT_AT_MOST(count_descriptors, LIMIT - LIMIT / 8);
+	}
+	barrier();
+	for (int i = 0; rank && i < PEERS; i++)
+		OK(fi_close(&eps[i]->fid));
+	team_close(&node);
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* While a rank computes and no peer waits for it, weft wakes no thread and sets no timer. */
+#include <stdlib.h>
+
+#include "common/fault_inject.h"
+#include "common/system.h"
+#include "common/testbed.h"
+
+#define WORK 500e-6 /* seconds */
+
+struct activity {
+	size_t wakeups;
+	size_t timer_calls;
+};
+
+static struct activity activity_since(struct activity start)
+{
+	return (struct activity){ count_service_wakeups() - start.wakeups,
+				  count_timer_calls() - start.timer_calls };
+}
+
+static void compute(double duration)
+{
+	for (const double end = seconds() + duration; seconds() < end;)
+		continue;
+}
+
+/* Swaps two messages of @len each way, as a halo exchange does. @buf has room for three. */
+static void exchange_halos(const struct node *node, uint8_t *buf, size_t len)
+{
+	for (size_t i = 1; i <= 2; i++)
+		OK(fi_trecv(node->ep, buf + i * len, len, NULL, !rank, i, 0, NULL));
+	for (size_t i = 1; i <= 2; i++)
+		POST(node, fi_tsend(node->ep, buf, len, NULL, !rank, i, NULL));
+	for (int i = 0; i < 4; i++)
+		EXPECT(node, NULL, 0);
+}
+
+static const char *const halo_lens[] = { "8", "9000", "100000", "1048576", NULL };
+
+/*
+ * A rank that loses its CPU is rightly woken by its waiting peer. So the bounds only tell activity
+ * in few steps from activity in most.
+ */
+TCP_NET_TEST_EACH(a_loop_of_work_and_exchanges_wakes_no_thread_and_sets_no_timer, halo_lens)
+{
+	enum { WARM_UP = 20, STEPS = 300 };
+	const size_t len = strtoul(variant, NULL, 10);
+	struct activity activity = { 0 };
+	struct node node;
+	uint8_t *buf;
+
+	/* The test counts wake-ups. */
+	run_alone();
+	fault_inject_init();
+	node = testbed_open("01", NULL);
+	buf = pattern(3 * len, 0);
+	for (int step = 0; step < WARM_UP + STEPS; step++) {
+		if (step == WARM_UP)
+			activity = activity_since(activity);
+		compute(WORK);
+		exchange_halos(&node, buf, len);
+	}
+	activity = activity_since(activity);
+	CHECK(activity.wakeups < STEPS / 10);
+	CHECK(activity.timer_calls < STEPS / 10);
+	meet_with_progress(&node, !rank);
+	team_close(&node);
+	free(buf);
+}
+
+/* Stays out of libfabric until weft has done nothing for @duration, which must come soon. */
+static void await_quiet(double duration)
+{
+	enum { EVENTS_MAX = 20 };
+	const struct activity start = activity_since((struct activity){ 0 });
+	size_t events = 0;
+
+	for (double end = seconds() + duration; seconds() < end; nap(0.02)) {
+		const struct activity activity = activity_since(start);
+
+		if (activity.wakeups + activity.timer_calls != events)
+			end = seconds() + duration;
+		events = activity.wakeups + activity.timer_calls;
+		CHECK(events <= EVENTS_MAX);
+	}
+}
+
+static const char *const placements[] = { "01", "00", NULL };
+
+/*
+ * The last exchange may leave a check for its acks behind. After that, the quiet must outlast the
+ * timeout, and so any period that is derived from it. A posted receive is no reason to wake.
+ */
+NET_TEST_EACH(a_long_compute_phase_wakes_no_thread_and_sets_no_timer, placements)
+{
+	uint8_t *buf = pattern(3 * MIB, 0);
+	struct node node;
+
+	shorten_timeout();
+	fault_inject_init();
+	node = testbed_open(variant, NULL);
+	exchange_halos(&node, buf, MIB);
+	exchange_halos(&node, buf, 8);
+	OK(fi_trecv(node.ep, NULL, 0, NULL, ANY, 3, 0, &node));
+	meet_with_progress(&node, !rank);
+	await_quiet(1.2 * SHORT_TIMEOUT);
+	barrier();
+	POST(&node, fi_tinject(node.ep, NULL, 0, !rank, 3));
+	EXPECT(&node, &node, 0);
+	team_close(&node);
+	free(buf);
+}
