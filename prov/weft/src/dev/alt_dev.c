@@ -19,7 +19,7 @@ int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 		tried = device;
 		ret = device->alt_dev->open(transport, rel_ep, alt_dev);
 	}
-	if (!ret)
+	if (!ret && *alt_dev)
 		(*alt_dev)->device = tried;
 	if (!ret || !tried || weft_devices_allow_udp() || weft_devices_allow_tcp())
 		return 0;
