@@ -114,6 +114,12 @@ void weft_tcp_chan_free(struct weft_tcp_chan *tcp)
 	free(tcp);
 }
 
+static bool set_tclass(const struct weft_transport *transport, int fd)
+{
+	return weft_socket_set_tos(fd, transport->addr.family,
+				   weft_tclass_byte(transport->tclass, 0));
+}
+
 /* Takes ownership of @fd. Returns NULL if memory is short. */
 static struct weft_tcp_chan *create_chan(struct weft_tcp_net *net, int fd,
 					 const union weft_sockaddr *peer, uint8_t expected)
@@ -130,7 +136,7 @@ static struct weft_tcp_chan *create_chan(struct weft_tcp_net *net, int fd,
 		return NULL;
 	}
 	weft_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	weft_socket_set_tos(fd, transport->addr.family, weft_tclass_byte(transport->tclass, 0));
+	set_tclass(transport, fd);
 	weft_tcp_set_keepalive(fd);
 	/* This bounds the handshake's retransmissions. No window can close before it ends. */
 	weft_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)weft_params.timeout_ms);
@@ -235,8 +241,7 @@ int weft_tcp_start_connect(const struct weft_transport *transport, const union w
 		WEFT_FD(socket(to->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	int ret = fd < 0 ? fd : bind_source(transport, fd);
 
-	if (!ret && !weft_socket_set_tos(fd, transport->addr.family,
-					 weft_tclass_byte(transport->tclass, 0)))
+	if (!ret && !set_tclass(transport, fd))
 		ret = -errno;
 	if (!ret && connect(fd, &to->any, sizeof(*to)) && errno != EINPROGRESS)
 		ret = -errno;
@@ -513,6 +518,8 @@ int weft_tcp_listen(struct weft_tcp_net *net)
 	int ret = 0;
 
 	if (fd >= 0 && !net->accepting) {
+		/* The listener's class marks the SYN-ACKs. */
+		set_tclass(net->base.transport, fd);
 		ret = weft_epoll_set(net->control_fd, EPOLL_CTL_ADD, fd, EPOLLIN, &net->accepting);
 		net->accepting = !ret;
 	}
