@@ -42,7 +42,9 @@ static void build_switch(void)
 	require("ip link add switch up type bridge mcast_snooping 0");
 	require("nft add table bridge bed; add counter bridge bed dropped; "
 		"add chain bridge bed faults { type filter hook forward priority 0; }; "
-		"add chain bridge bed counts { type filter hook forward priority 1; }");
+		"add chain bridge bed passed { type filter hook forward priority 1; }; "
+		"add chain bridge bed counts; add rule bridge bed passed " TCP_OR_UDP
+		" jump counts");
 }
 
 static void add_host(void)
@@ -219,7 +221,7 @@ void testbed_add_counter(const char *name, const char *match)
 {
 	testbed_run(SWITCH,
 		    "nft add counter bridge bed %s; "
-		    "add rule bridge bed counts " TCP_OR_UDP " %s counter name %s",
+		    "add rule bridge bed counts %s counter name %s",
 		    name, match, name);
 }
 
