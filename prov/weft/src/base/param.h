@@ -35,7 +35,7 @@
 	X(timeout_ms, 30000, 0, 1 << 30, \
 	  "Time, in milliseconds, after which an unresponsive peer counts as failed; 0 means never") \
 	X(rekey, 1 << 22, 16, 1 << 22, \
-	  "Datagrams that are encrypted under one key before rekeying") \
+	  "Datagrams or TCP records that are encrypted under one key before rekeying") \
 	X(multicast_hops, 1, 1, 255, "Time to live of datagrams to multicast groups") \
 	X(multicast_port, 30583, 1, 65535, "UDP port that carries all multicast groups") \
 	X(verbs_extended, 1, 0, 1, \
