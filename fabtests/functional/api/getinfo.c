@@ -222,6 +222,7 @@ TEST(a_bad_parameter_is_named_with_what_it_accepts)
 {
 	const char *log;
 
+	without_default_key();
 	setenv("FI_WEFT_DEVICES", "shm,pigeon", 1);
 	setenv("FI_WEFT_EAGER_MAX", "12x", 1);
 	setenv("FI_WEFT_SHM_CMA", "2", 1);

@@ -236,7 +236,8 @@ TEST(exit_in_a_forked_child_sends_nothing)
 /* An exit handler may have freed the buffers, so the test makes any access to them a crash. */
 TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 {
-	const size_t len = MIB;
+	/* A shorter send could be whole in a TCP socket before the exit, and would then arrive. */
+	const size_t len = device_is("tcp") ? 16 * MIB : MIB;
 	const struct setup setup = with_mr_mode("SCALABLE",
 						(struct setup){ .threading = FI_THREAD_SAFE });
 	struct node node = open_with_controller(&setup);

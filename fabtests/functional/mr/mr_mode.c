@@ -132,6 +132,7 @@ TEST(hints_that_lack_a_mode_in_force_are_refused_by_name)
 
 TEST(an_unknown_mode_is_named_with_those_that_there_are)
 {
+	without_default_key();
 	setenv("FI_WEFT_MR_MODE", "LOCAL,HMEM", 1);
 	EXPECT_LOGGED_ERROR(negotiate(fi_version(), ALL_MODE_BITS, 0), FI_ENODATA,
 			    "MMU_NOTIFY RMA_EVENT ENDPOINT");

@@ -19,6 +19,7 @@ enum { CONTROLLER, RECEIVER, FIRST_SENDER };
 enum { OVERWRITTEN, SUCCEEDED };
 
 #define TAG 1
+#define OVERWRITE 0xee
 /* Seconds in which a rank does all that it can without its stopped peer. */
 #define TURN 0.02
 
@@ -35,8 +36,16 @@ static size_t send_len;
 
 static void overwrite(void)
 {
-	memset(send_buf, 0xee, send_len);
+	memset(send_buf, OVERWRITE, send_len);
 	board->words[OVERWRITTEN] = true;
+}
+
+static bool has_overwritten_bytes(const uint8_t *buf, size_t len)
+{
+	uint8_t run[8];
+
+	memset(run, OVERWRITE, sizeof(run));
+	return memmem(buf, len, run, sizeof(run));
 }
 
 static void control_round(const struct round *round, int sender)
@@ -100,10 +109,12 @@ static void send_round(const struct round *round)
 	send_buf = map_pages(send_len);
 	fill(send_buf, send_len, TAG);
 	meet(CONTROLLER);
-	/* Exit handlers run in reverse order, so this one follows weft's. */
-	if (variant_has("exit"))
+	/* Exit handlers run in reverse order. */
+	if (variant_has("after weft"))
 		OK(atexit(overwrite));
 	node = node_open(NULL);
+	if (variant_has("before weft"))
+		OK(atexit(overwrite));
 	EQUAL(connect_to(&node, RECEIVER), 0);
 	meet(CONTROLLER);
 	OK(fi_tsend(node.ep, send_buf, send_len, NULL, 0, TAG, send_buf));
@@ -143,19 +154,22 @@ static void receive_round(const struct round *round, int sender)
 	fi_cancel(&node.ep->fid, buf);
 	comp = next_completion(&node);
 	CHECK(comp.entry.op_context == buf && board->words[OVERWRITTEN]);
-	CHECK(comp.entry.err || has_pattern(buf, round->len, TAG));
+	CHECK(comp.entry.err ? !has_overwritten_bytes(buf, round->len) :
+			       has_pattern(buf, round->len, TAG));
 	CHECK(!variant_has("success") || (!comp.entry.err && board->words[SUCCEEDED]));
 	node_close(&node);
 	free(buf);
 	meet(CONTROLLER);
 }
 
-static const char *const returns[] = { "success", "error", "close", "exit", NULL };
+static const char *const returns[] = {
+	"success", "error", "close", "exit, after weft's handler", "exit, before weft's handler",
+	NULL
+};
 
-TCP_NET_TEST_EACH(no_receive_succeeds_with_bytes_written_after_the_sender_had_its_buffer_back,
-		  returns)
+TCP_NET_TEST_EACH(no_receive_gets_bytes_written_after_the_sender_had_its_buffer_back, returns)
 {
-	/* A closing sender gives up on its stopped peer, and logs that. */
+	/* A closing sender gives up on its stopped peer. */
 	if (!variant_has("success"))
 		setenv("FI_WEFT_LINGER_MS", "20", 1);
 	testbed_team("010000000");
@@ -204,7 +218,7 @@ NET_TEST(a_write_places_nothing_that_was_written_after_its_completion)
 				team_resume(1);
 				comp = next_completion(&side.node);
 			}
-			memset(side.own.bytes, 0xee, rma_lens[i]);
+			memset(side.own.bytes, OVERWRITE, rma_lens[i]);
 			team_resume(1);
 			CHECK(!comp.entry.err && comp.entry.op_context == &side);
 		}
@@ -226,13 +240,13 @@ static void overwrite_after_read(struct side *side, size_t len)
 			team_resume(1);
 			EXPECT(&side->node, side, 0);
 		}
-		memset(side->shared.bytes, 0xee, len);
+		memset(side->shared.bytes, OVERWRITE, len);
 		return;
 	}
 	progress_for(&side->node, TURN);
 	if (variant_has("close")) {
 		OK(fi_close(&side->shared.mr->fid));
-		memset(side->shared.bytes, 0xee, len);
+		memset(side->shared.bytes, OVERWRITE, len);
 		side->shared.mr = mr_open(&side->node,
 					  &(struct iovec){ side->shared.bytes, 4 * MIB }, 1,
 					  REMOTE | LOCAL, NULL);

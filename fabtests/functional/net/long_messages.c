@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "common/region.h"
 #include "common/stats.h"
@@ -222,6 +223,52 @@ NET_TEST(long_unexpected_messages_stay_within_the_budget_and_are_received_in_any
 	meet_with_progress(&node, !rank);
 	team_close(&node);
 	free(buf);
+}
+
+/* Each receive is posted before its message, while that is arriving, or after it. */
+NET_TEST_EACH(long_messages_match_in_order_whenever_their_receives_are_posted, keyings)
+{
+	enum { MESSAGES = 150, WINDOW = 3 };
+	uint8_t *source = pattern(MIB, 0), *room = pattern(MIB, 1);
+	uint64_t random = 1, delays = 2;
+	struct node node = open_pair();
+
+	for (size_t i = 0; i < MESSAGES; i++) {
+		const size_t len = 1 + next_random(&random) % (i % 5 ? MIB / 2 : 100);
+
+		if (rank) {
+			POST(&node, fi_tsend(node.ep, source + i, len, NULL, 0, TAG, NULL));
+			if (i >= WINDOW)
+				EXPECT(&node, NULL, 0);
+			continue;
+		}
+		if (i % 30 >= 15)
+			progress_for(&node, (double)(next_random(&delays) % 300) * 1e-6);
+		OK(fi_trecv(node.ep, room, MIB, NULL, 1, TAG, 0, room));
+		EQUAL(EXPECT(&node, room, 0).entry.len, len);
+		OK(memcmp(room, source + i, len));
+	}
+	for (int i = 0; rank && i < WINDOW; i++)
+		EXPECT(&node, NULL, 0);
+	team_close(&node);
+	free(room);
+	free(source);
+}
+
+static const char *const zero_copy_calls[] = { "pipe2", "vmsplice", "splice", NULL };
+
+TCP_NET_TEST_EACH(long_messages_arrive_when_a_call_for_zero_copy_is_refused, zero_copy_calls)
+{
+	const int call = variant_has("pipe2")	 ? SYS_pipe2 :
+			 variant_has("vmsplice") ? SYS_vmsplice :
+						   SYS_splice;
+	struct node node = open_pair();
+
+	if (rank)
+		refuse_syscall(call);
+	for (size_t i = 0; i < COUNT(lens); i++)
+		(rank ? send_pattern : recv_pattern)(&node, !rank, lens[i], TAG);
+	team_close(&node);
 }
 
 static const char *const receivers[] = { "polls", "sleeps", "posts late", "polls, keyed", NULL };

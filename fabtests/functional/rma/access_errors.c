@@ -281,6 +281,8 @@ TEST(a_hole_is_refused_on_a_kernel_with_no_query_for_mappings)
 
 TEST(a_hole_is_refused_on_a_kernel_that_cannot_populate_pages)
 {
+	/* The memory of a key needs madvise(). */
+	without_default_key();
 	refuse_syscall(SYS_madvise);
 	holes(READ_ONLY);
 }
