@@ -62,7 +62,7 @@ void tcp_set_nodelay(int fd)
 	OK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)));
 }
 
-void tcp_break_connections(void)
+int tcp_break_connections(void)
 {
 	static const struct sockaddr none = { .sa_family = AF_UNSPEC };
 	int broken = 0;
@@ -75,5 +75,5 @@ void tcp_break_connections(void)
 		    info.tcpi_state == TCP_ESTABLISHED)
 			broken += !connect(fd, &none, sizeof(none));
 	}
-	CHECK(broken);
+	return broken;
 }

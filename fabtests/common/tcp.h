@@ -15,7 +15,7 @@ void tcp_reset(int fd);
 /* Closes a connection, and sends nothing. */
 void tcp_close_silently(int fd);
 void tcp_set_nodelay(int fd);
-/* Resets every connection of this process, of which there must be one. Their sockets stay open. */
-void tcp_break_connections(void);
+/* Resets every connection of this process, and returns how many. Their sockets stay open. */
+int tcp_break_connections(void);
 
 #endif

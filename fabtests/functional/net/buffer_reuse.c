@@ -27,11 +27,11 @@ static const struct round {
 	size_t len;
 	bool matched; /* the receiver answers the start of the message before it is stopped */
 } rounds[] = {
-	{ 20 * KIB, false }, { 64 * KIB, false }, { 100 * KIB, false }, { MIB, false },
-	{ 100 * KIB, true }, { MIB, true },	  { 8 * MIB, true },
+	{ 64 * KIB, false }, { 100 * KIB, false }, { MIB, false },
+	{ 8 * MIB, false },  { 8 * MIB, true },
 };
 
-static uint8_t *send_buf;
+static uint8_t *send_buf; /* all ranks share it in the variant with a kill */
 static size_t send_len;
 
 static void overwrite(void)
@@ -69,6 +69,8 @@ static void control_round(const struct round *round, int sender)
 	/* A completion may have to wait for the receiver. The other ways must not. */
 	if (!variant_has("success"))
 		team_reap(sender);
+	if (variant_has("kill"))
+		overwrite();
 	team_resume(RECEIVER);
 	if (variant_has("success"))
 		team_reap(sender);
@@ -76,14 +78,14 @@ static void control_round(const struct round *round, int sender)
 	meet(RECEIVER);
 }
 
-/* A long message first lets the connection's window and buffers grow. */
+/* A message that is too long to be pushed first lets the connection's window and buffers grow. */
 static fi_addr_t connect_to(const struct node *node, int other)
 {
 	fi_addr_t peer;
 
 	meet(other);
 	peer = insert_rank(node, other);
-	(rank == RECEIVER ? recv_pattern : send_pattern)(node, peer, 4 * MIB, 0);
+	(rank == RECEIVER ? recv_pattern : send_pattern)(node, peer, 5 * MIB, 0);
 	meet_with_progress(node, other);
 	return peer;
 }
@@ -105,10 +107,8 @@ static void send_round(const struct round *round)
 {
 	static struct node node;
 
-	send_len = round->len;
-	send_buf = map_pages(send_len);
-	fill(send_buf, send_len, TAG);
 	meet(CONTROLLER);
+	fill(send_buf, send_len, TAG);
 	/* Exit handlers run in reverse order. */
 	if (variant_has("after weft"))
 		OK(atexit(overwrite));
@@ -124,10 +124,12 @@ static void send_round(const struct round *round)
 	overwrite_on_completion(&node, TURN);
 	meet(CONTROLLER);
 
+	if (variant_has("kill"))
+		perish();
 	if (variant_has("exit"))
 		exit(EXIT_SUCCESS);
 	if (variant_has("error"))
-		tcp_break_connections();
+		CHECK(tcp_break_connections());
 	if (!variant_has("close")) {
 		overwrite_on_completion(&node, WAIT_LIMIT);
 		CHECK(board->words[OVERWRITTEN]);
@@ -149,6 +151,9 @@ static void receive_round(const struct round *round, int sender)
 	OK(fi_trecv(node.ep, buf, round->len, NULL, peer, TAG, 0, buf));
 	meet(CONTROLLER);
 	meet_with_progress(&node, CONTROLLER);
+	progress_for(&node, TURN);
+	if (!variant_has("success"))
+		tcp_break_connections();
 	while (is_connected_to(&node, peer))
 		progress(&node);
 	fi_cancel(&node.ep->fid, buf);
@@ -162,21 +167,31 @@ static void receive_round(const struct round *round, int sender)
 	meet(CONTROLLER);
 }
 
-static const char *const returns[] = {
-	"success", "error", "close", "exit, after weft's handler", "exit, before weft's handler",
-	NULL
-};
+static const char *const returns[] = { "success",
+				       "error",
+				       "close",
+				       "kill",
+				       "exit, after weft's handler",
+				       "exit, before weft's handler",
+				       NULL };
 
 TCP_NET_TEST_EACH(no_receive_gets_bytes_written_after_the_sender_had_its_buffer_back, returns)
 {
 	/* A closing sender gives up on its stopped peer. */
 	if (!variant_has("success"))
 		setenv("FI_WEFT_LINGER_MS", "20", 1);
-	testbed_team("010000000");
+	send_buf = mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE,
+			MAP_ANONYMOUS | (variant_has("kill") ? MAP_SHARED : MAP_PRIVATE), -1, 0);
+	CHECK(send_buf != MAP_FAILED);
+	testbed_team("0100000");
+	/* A sender that still runs must not rely on the receiver's seeing the connection end. */
+	if (rank == CONTROLLER && !variant_has("success") && !variant_has("kill"))
+		testbed_drop_any("iifname port0 tcp flags & (fin | rst) != 0");
 	EQUAL(team_size, FIRST_SENDER + COUNT(rounds));
 	for (int sender = FIRST_SENDER; sender < team_size; sender++) {
 		const struct round *round = &rounds[sender - FIRST_SENDER];
 
+		send_len = round->len;
 		if (rank == CONTROLLER)
 			control_round(round, sender);
 		else if (rank == RECEIVER)
