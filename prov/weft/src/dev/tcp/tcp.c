@@ -3,6 +3,7 @@
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -93,6 +94,18 @@ static const struct weft_net_ops net_ops = {
 	.stat = tcp_net_stat,
 };
 
+/* Unread input would make close() reset the connection, and drop the unsent output. */
+static void discard_input(int fd)
+{
+	/* With MSG_TRUNC the kernel writes nothing, but valgrind checks that there is a buffer. */
+	static uint8_t unused[64 * WEFT_KIB];
+	int left = 0;
+
+	ioctl(fd, FIONREAD, &left);
+	while (left > 0 && recv(fd, unused, sizeof(unused), MSG_TRUNC) > 0)
+		left -= (int)sizeof(unused);
+}
+
 static void tcp_close(struct weft_chan *chan, bool orderly)
 {
 	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
@@ -102,8 +115,7 @@ static void tcp_close(struct weft_chan *chan, bool orderly)
 			weft_tcp_send_control(tcp, WEFT_TCP_CLOSE);
 		weft_tcp_send_queued(tcp);
 		weft_tcp_splice_fini(tcp);
-		/* Unread input would make close() reset the connection, and drop that output. */
-		recv(tcp->fd, NULL, INT32_MAX, MSG_TRUNC);
+		discard_input(tcp->fd);
 	}
 	weft_tcp_chan_free(tcp);
 }
