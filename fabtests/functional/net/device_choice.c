@@ -181,44 +181,58 @@ TCP_NET_TEST_EACH(a_named_port_is_reached_by_udp_if_a_program_on_its_tcp_port, s
 
 static const char *const directions[] = { "accepting", "connecting", "both at once", NULL };
 
-/* Rank 0 has the limit. Its peers are the endpoints of rank 1. */
+enum { FD_LIMIT = 64, FIRST_PEER = 2, PEERS = TEAM_MAX - FIRST_PEER };
+
+/* Rank 1 opens the endpoints, and publishes their names as if they were further ranks. */
+static void act_as_peers(const struct node *node)
+{
+	struct node peers[PEERS];
+
+	for (int i = 0; i < PEERS; i++) {
+		peers[i] = node_view(node, node_add_ep(node), node->cq);
+		OK(fi_getname(&peers[i].ep->fid, board->names[FIRST_PEER + i],
+			      &(size_t){ NAME_BYTES }));
+	}
+	meet(0);
+	meet(0);
+	for (int i = 0; i < PEERS && !variant_has("connecting"); i++)
+		POST(node, fi_tinject(peers[i].ep, NULL, 0, 0, 1));
+	for (int i = 0; i < PEERS && !variant_has("accepting"); i++)
+		recv_pattern(&peers[i], 0, 0, 1);
+	meet_with_progress(node, 0);
+	meet(0);
+	for (int i = 0; i < PEERS; i++)
+		OK(fi_close(&peers[i].ep->fid));
+}
+
+static void reach_peers_within_limit(const struct node *node)
+{
+	int over_tcp = 0;
+
+	limit_descriptors(FD_LIMIT);
+	meet(1);
+	for (int peer = FIRST_PEER; peer < TEAM_MAX; peer++)
+		EQUAL(insert_rank(node, peer), peer);
+	meet(1);
+	for (int peer = FIRST_PEER; peer < TEAM_MAX && !variant_has("accepting"); peer++)
+		POST(node, fi_tinject(node->ep, NULL, 0, peer, 1));
+	for (int peer = FIRST_PEER; peer < TEAM_MAX && !variant_has("connecting"); peer++)
+		recv_pattern(node, peer, 0, 1);
+	meet_with_progress(node, 1);
+	for (int peer = FIRST_PEER; peer < TEAM_MAX; peer++)
+		over_tcp += uses_device(node, peer, "tcp");
+	CHECK(over_tcp > 0);
+	AWAIT_AT_MOST(count_descriptors, FD_LIMIT - FD_LIMIT / 8);
+	meet(1);
+}
+
 TCP_NET_TEST_EACH(more_peers_than_descriptors_are_reached_and_leave_the_program_some, directions)
 {
-	enum { LIMIT = 64, PEERS = TEAM_MAX - 2 };
-	const bool accepts = !variant_has("connecting"), connects = !variant_has("accepting");
-	struct fid_ep *eps[PEERS];
-	int over_tcp = 0;
 	struct node node;
 
 	without_device("tcp");
 	require_descriptors(32 * (size_t)PEERS);
 	node = testbed_open("01", NULL);
-	if (!rank)
-		limit_descriptors(LIMIT);
-	for (int i = 0; rank && i < PEERS; i++) {
-		eps[i] = node_add_ep(&node);
-		OK(fi_getname(&eps[i]->fid, board->names[2 + i], &(size_t){ NAME_BYTES }));
-	}
-	barrier();
-	for (int i = 0; !rank && i < PEERS; i++)
-		EQUAL(insert_rank(&node, 2 + i), 2 + i);
-	barrier();
-	for (int i = 0; i < PEERS && (rank ? accepts : connects); i++)
-		POST(&node, fi_tinject(rank ? eps[i] : node.ep, NULL, 0, rank ? 0 : 2 + i, 1));
-	for (int i = 0; i < PEERS && (rank ? connects : accepts); i++) {
-		const struct node view = node_view(&node, rank ? eps[i] : node.ep, node.cq);
-
-		recv_pattern(&view, rank ? 0 : 2 + i, 0, 1);
-	}
-	meet_with_progress(&node, !rank);
-	if (!rank) {
-		for (int i = 0; i < PEERS; i++)
-			over_tcp += uses_device(&node, 2 + i, "tcp");
-		CHECK(over_tcp > 0);
-		AWAIT_AT_MOST(count_descriptors, LIMIT - LIMIT / 8);
-	}
-	barrier();
-	for (int i = 0; rank && i < PEERS; i++)
-		OK(fi_close(&eps[i]->fid));
+	(rank ? act_as_peers : reach_peers_within_limit)(&node);
 	team_close(&node);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/fault_inject.h"
+#include "common/region.h"
 #include "common/system.h"
 #include "common/testbed.h"
 
@@ -110,4 +111,58 @@ NET_TEST_EACH(a_long_compute_phase_wakes_no_thread_and_sets_no_timer, placements
 	EXPECT(&node, &node, 0);
 	team_close(&node);
 	free(buf);
+}
+
+static void wait_for_computing_peer(struct side *side, size_t len)
+{
+	if (variant_has("read")) {
+		fill(side->own.bytes, len, 0);
+		OK(read_flags(side, 0, len, side->peer, side, 0));
+	} else {
+		OK(fi_tsend(side->node.ep, side->own.bytes, len, NULL, 1, 1, side));
+	}
+	if (variant_has("close")) {
+		OK(fi_close(&side->node.ep->fid));
+		side->node.ep = NULL;
+	} else if (variant_has("asleep")) {
+		sleep_in_sread(&side->node, side);
+	} else {
+		EXPECT(&side->node, side, 0);
+	}
+	CHECK(has_pattern(side->own.bytes, len, 1));
+}
+
+static const char *const requests[] = { "a read",      "a read, asleep",
+					"a long send", "a long send, asleep",
+					"a close",     NULL };
+
+/* Rank 1 has gone quiet, and makes no call until rank 0 has what it waits for. */
+NET_TEST_EACH(a_rank_that_computes_serves_a_peer_that_waits_for_it, requests)
+{
+	const size_t len = 8 * MIB;
+	struct setup setup = with_mr_mode("", (struct setup){ 0 });
+	struct side side;
+
+	fault_inject_init();
+	testbed_team("01");
+	setup.cq.wait_obj = rank ? FI_WAIT_NONE : FI_WAIT_UNSPEC;
+	side = side_on(team_join(&setup), len);
+	fill((rank ? side.shared : side.own).bytes, len, 1);
+	exchange(&side.node, side.other);
+	if (rank) {
+		OK(fi_trecv(side.node.ep, side.own.bytes, len, NULL, ANY, 1, 0, &side));
+		await_quiet(0.05);
+	}
+	barrier();
+	if (!rank)
+		wait_for_computing_peer(&side, len);
+	barrier();
+	if (rank && !variant_has("read")) {
+		EXPECT(&side.node, &side, 0);
+		CHECK(has_pattern(side.own.bytes, len, 1));
+	}
+	barrier();
+	region_close(&side.own);
+	region_close(&side.shared);
+	node_close(&side.node);
 }

@@ -104,7 +104,7 @@ TCP_NET_TEST_EACH(silent_callers_cost_bounded_descriptors_and_keep_no_peer_out, 
 	enum { FEW = 128 };
 	const size_t count = variant_has("few") ? FEW : CALLERS;
 	size_t fds, heap;
-	int callers[CALLERS];
+	int callers[CALLERS] = { 0 };
 	struct node node;
 
 	setenv("FI_WEFT_DEVICES", "shm,tcp", 1);

@@ -19,8 +19,8 @@ static struct side open_pair(size_t len)
 	return side_on(testbed_open("01", &setup), len);
 }
 
-/* Injects until the stopped rank 1 has closed its window, and returns how many messages it took. */
-static size_t close_window(const struct node *node)
+/* Injects until the stopped rank 1 has closed its window. */
+static void close_window(const struct node *node)
 {
 	static const uint8_t bytes[4 * KIB];
 	size_t count = 0;
@@ -31,7 +31,6 @@ static size_t close_window(const struct node *node)
 		count++;
 		progress(node);
 	}
-	return count;
 }
 
 static void poll_quietly(const struct node *node, double duration)
@@ -40,57 +39,66 @@ static void poll_quietly(const struct node *node, double duration)
 		EXPECT_QUIET(node);
 }
 
-/* Ranks 1 to 3 are stopped: one when idle, one behind a closed window, and one before it accepts.
- */
+/* The ranks that are stopped, by the state of their connection. */
+enum { IDLE = 1, WINDOW_CLOSED, NOT_ACCEPTED };
+
+static void outwait_stopped_ranks(const struct node *node)
+{
+	enum { WRITES = 512, PIECE = FLOOD / WRITES };
+	const struct remote at = import_key(node, WINDOW_CLOSED);
+	uint8_t *buf = pattern(FLOOD, 1);
+
+	exchange(node, IDLE);
+	exchange(node, WINDOW_CLOSED);
+	for (int other = 1; other < team_size; other++) {
+		meet_with_progress(node, other);
+		team_stop(other);
+		OK(fi_trecv(node->ep, NULL, 0, NULL, other, 2, 0, NULL));
+	}
+	for (size_t done = 0; done < FLOOD; done += PIECE)
+		POST(node, fi_write(node->ep, buf + done, PIECE, NULL, WINDOW_CLOSED,
+				    at.addr + done, at.key, NULL));
+	OK(tsend_flags(node, buf, 8, NOT_ACCEPTED, 1, NULL, FI_DELIVERY_COMPLETE));
+	poll_quietly(node, 3 * SHORT_TIMEOUT);
+
+	for (int other = 1; other < team_size; other++)
+		team_resume(other);
+	POST(node, fi_tinject(node->ep, buf, 8, IDLE, 1));
+	POST(node, fi_tinject(node->ep, buf, 8, WINDOW_CLOSED, 1));
+	/* The writes, the send, and a receive for each other rank. */
+	for (int left = WRITES + team_size; left; left--)
+		EXPECT(node, NULL, 0);
+	for (int other = 1; other < team_size; other++) {
+		CHECK(uses_device(node, other, "tcp"));
+		meet_with_progress(node, other);
+	}
+	free(buf);
+}
+
 TCP_NET_TEST(a_stopped_process_stays_alive_past_the_timeout)
 {
-	uint8_t *buf = pattern(FLOOD, 1);
 	const struct setup setup = with_mr_mode("", (struct setup){ 0 });
 	struct region region;
 	struct node node;
 
 	shorten_timeout();
 	node = testbed_open("0111", &setup);
-	region = region_open(&node, FLOOD, REMOTE | LOCAL);
+	region = region_open(&node, FLOOD, REMOTE);
 	publish_key(region.mr);
 	barrier();
 	if (rank) {
-		if (rank < 3)
+		if (rank != NOT_ACCEPTED)
 			exchange(&node, 0);
 		meet_with_progress(&node, 0);
 		recv_pattern(&node, 0, 8, 1);
 		send_pattern(&node, 0, 0, 2);
 		meet_with_progress(&node, 0);
-		CHECK(rank != 2 || has_pattern(region.bytes, FLOOD, 1));
+		CHECK(rank != WINDOW_CLOSED || has_pattern(region.bytes, FLOOD, 1));
 	} else {
-		const struct remote at = import_key(&node, 2);
-
-		for (int other = 1; other < team_size; other++) {
-			if (other < 3)
-				exchange(&node, other);
-			meet_with_progress(&node, other);
-			team_stop(other);
-			OK(fi_trecv(node.ep, NULL, 0, NULL, other, 2, 0, NULL));
-		}
-		for (size_t done = 0; done < FLOOD; done += FLOOD / 512)
-			POST(&node, fi_write(node.ep, buf + done, FLOOD / 512, NULL, 2,
-					     at.addr + done, at.key, NULL));
-		OK(tsend_flags(&node, buf, 8, 3, 1, NULL, FI_DELIVERY_COMPLETE));
-		poll_quietly(&node, 3 * SHORT_TIMEOUT);
-		for (int other = 1; other < team_size; other++)
-			team_resume(other);
-		for (int other = 1; other < 3; other++)
-			POST(&node, fi_tinject(node.ep, buf, 8, other, 1));
-		for (int left = 512 + 1 + 3; left; left--)
-			EXPECT(&node, NULL, 0);
-		for (int other = 1; other < team_size; other++) {
-			CHECK(uses_device(&node, other, "tcp"));
-			meet_with_progress(&node, other);
-		}
+		outwait_stopped_ranks(&node);
 	}
 	region_close(&region);
 	team_close(&node);
-	free(buf);
 }
 
 /* Rank 0 gets a connection in the variant's state, and a receive that is directed at rank 1. */
