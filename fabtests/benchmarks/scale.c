@@ -2,7 +2,7 @@
 /*
  * Measures how much one endpoint's memory grows for each address, and for each idle peer on another
  * host. Rank 0 has that endpoint. The other ranks open the peers, many each. They take turns and
- * are stopped in between, since the keepalives of 10,000 endpoints would keep two processors busy.
+ * are stopped in between.
  */
 #include <arpa/inet.h>
 #include <rdma/fi_cm.h>

@@ -46,7 +46,7 @@ size_t count_service_wakeups(void);
 
 /*
  * Waits until @count() returns at most @limit, or fails the test. While an endpoint is open, weft's
- * thread may be closing a connection, probing a peer's liveness port or reading the interfaces, so
+ * thread may be closing a connection or reading the interfaces, so
  * a single reading proves nothing.
  */
 void await_at_most(size_t (*count)(void), size_t limit, const char *text, const char *file,

@@ -308,6 +308,7 @@ TEST(a_misspelt_variable_gets_one_warning_with_the_nearest_name)
 		setenv(names[i][0], "a secret", 1);
 	setenv("FI_WEFT_VERBS_PORT", "", 1);
 	setenv("FI_WEFT_UDP_SPLICE", "0", 1);
+	setenv("FI_WEFT_UDP_WITNESS", "0", 1);
 	setenv("FI_WEFT_PARTITION_DIR", "/", 1);
 	start_capture();
 	load_provider();

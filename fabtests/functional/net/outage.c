@@ -285,10 +285,10 @@ NET_TEST_EACH(a_killed_remote_process_is_noticed_within_a_second, deaths)
 static const char *const networks[] = { "IPv4", "IPv6", "no ICMP", NULL };
 
 /*
- * Linux sends one host only about six ICMP errors at once, and these 48 connections would need one
- * each.
+ * This does not hold over udp: Linux sends one host only about six ICMP errors at once, and these
+ * 48 connections would need one each.
  */
-NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_second, networks)
+TCP_NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_second, networks)
 {
 	enum { LIVING = 12, DYING = 4 };
 	const struct setup setup = { .node = variant_has("IPv6") ? "::" : NULL };
@@ -320,34 +320,6 @@ NET_TEST_EACH(every_rank_of_a_host_notices_every_death_on_another_within_a_secon
 		EXPECT(&node, &node, FI_ECONNRESET);
 	CHECK(seconds() - start < 1);
 	node_close(&node);
-}
-
-static const char *const firewalls[] = { "reject with tcp reset", "reject", "drop", NULL };
-
-UDP_NET_TEST_EACH(a_firewall_against_tcp_does_not_make_an_outage_a_death, firewalls)
-{
-	struct node node = testbed_open("01", NULL);
-
-	testbed_run(rank,
-		    "nft add table inet wall; "
-		    "add chain inet wall in { type filter hook input priority 0; }; "
-		    "add counter inet wall probes; "
-		    "add rule inet wall in meta l4proto tcp counter name probes %s",
-		    variant);
-	barrier();
-	exchange_and_await_ack(&node, !rank);
-	OK(fi_trecv(node.ep, NULL, 0, NULL, !rank, 1, 0, &node));
-	meet_with_progress(&node, !rank);
-	if (!rank) {
-		testbed_drop_udp("");
-		nap(1);
-		testbed_clear_faults();
-	}
-	barrier();
-	CHECK(!strstr(testbed_run(rank, "nft list counter inet wall probes"), "packets 0 "));
-	POST(&node, fi_tinject(node.ep, NULL, 0, !rank, 1));
-	EXPECT(&node, &node, 0);
-	team_close(&node);
 }
 
 NET_TEST(a_remote_close_is_distinguished_from_a_death)

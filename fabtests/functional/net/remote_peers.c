@@ -373,13 +373,8 @@ UDP_NET_TEST(descriptors_do_not_grow_with_remote_peers)
 			recv_pattern(&node, ANY, 0, i);
 		}
 	}
-	/*
-	 * A peer that is slow to answer briefly costs a descriptor, for a probe of its liveness
-	 * port.
-	 */
-	for (const double deadline = seconds() + WAIT_LIMIT; !rank && count_descriptors() > fds;
-	     progress(&node))
-		CHECK(seconds() < deadline);
+	if (!rank)
+		AWAIT_AT_MOST(count_descriptors, fds);
 	meet_with_progress(&node, !rank);
 	for (size_t i = 0; rank && i < PEERS; i++)
 		OK(fi_close(&eps[i]->fid));

@@ -234,7 +234,6 @@ UDP_NET_TEST(xdp_leaves_other_traffic_to_the_kernel)
 	struct node node;
 	uint16_t port;
 
-	setenv("FI_WEFT_UDP_WITNESS", "0", 1);
 	setenv("FI_WEFT_PORT_RANGE", "20000-20001", 1);
 	xdp_team("01");
 	if (rank)

@@ -22,6 +22,8 @@ static void every_byte_arrives_once_and_in_order_under_any_conditions(void **sta
 		sim.id = ~(pick_below(&seed, 100) << 32 | pick_below(&seed, 100000));
 		ends[0] = sim_connect(&sim, 0, 1);
 		ends[1] = sim_end(&sim, 1, 0);
+		ends[0]->unawaited = round & 1;
+		ends[1]->unawaited = round & 2;
 		for (int step = 0; step < 20; step++) {
 			sim_write(ends[pick_below(&seed, 2)],
 				  1 + pick_below(&seed, 8 << pick_below(&seed, 16)),
@@ -335,6 +337,83 @@ static void only_silence_for_the_whole_timeout_ends_a_connection(void **state)
 	}
 }
 
+/* Returns host 0's end of a connection that has carried data, and that neither host awaits. */
+static struct sim_end *connect_and_idle(struct sim *sim)
+{
+	struct sim_end *end;
+
+	sim_open(sim, 2, 0, (struct sim_conditions){ .delay = LAN });
+	end = sim_connect(sim, 0, 1);
+	end->unawaited = sim_end(sim, 1, 0)->unawaited = true;
+	sim_write(end, 100 * WEFT_KIB, SIZE_MAX);
+	sim_deliver(sim, end);
+	sim_run(sim, 100 * WEFT_MS);
+	return end;
+}
+
+static void a_connection_that_nothing_awaits_has_no_probe_timer_or_buffer(void **state)
+{
+	struct sim sim;
+	struct sim_end *end = connect_and_idle(&sim);
+	const uint64_t dgrams = sim.dgrams;
+
+	sim_run(&sim, WEFT_SECOND / 2);
+	for (uint32_t i = 0; i < sim.count; i++) {
+		assert_int_equal(weft_rel_ep_next_timer(&sim.hosts[i].rel_ep), WEFT_NEVER);
+		assert_int_equal(sim.hosts[i].rel_ep.pool.bytes_in_use, 0);
+	}
+	sim_run(&sim, 10 * SIM_TIMEOUT);
+	assert_int_equal(sim.dgrams, dgrams);
+
+	/* The long silence does not count against a lost datagram. */
+	sim.tap = drop_next_data;
+	sim_write(end, 1, 1);
+	sim_deliver(&sim, end);
+	assert_int_equal(end->rel.tail_probes, 1);
+	sim_close(&sim);
+}
+
+static void only_the_side_that_awaits_its_peer_probes(void **state)
+{
+	struct sim sim;
+	struct sim_end *end = connect_and_idle(&sim);
+	const uint64_t dgrams = sim.dgrams;
+
+	sim_run(&sim, 10 * SIM_TIMEOUT);
+	sim_await(end);
+	sim_run(&sim, 10 * WEFT_SECOND + 200 * WEFT_MS);
+	/* A probe and its answer every 0.4 s. */
+	assert_int_equal(sim.dgrams - dgrams, 2 * 25);
+	assert_int_equal(weft_rel_ep_next_timer(&sim.hosts[1].rel_ep), WEFT_NEVER);
+	end->unawaited = true;
+	sim_run(&sim, WEFT_SECOND);
+	assert_int_equal(weft_rel_ep_next_timer(&sim.hosts[0].rel_ep), WEFT_NEVER);
+	sim_close(&sim);
+}
+
+static void the_timeout_of_an_idle_connection_starts_when_its_peer_is_awaited(void **state)
+{
+	enum { BY_DATA, BY_WATCH, BY_BRIEF_WATCH, WAYS };
+
+	for (int way = 0; way < WAYS; way++) {
+		struct sim sim;
+		struct sim_end *end = connect_and_idle(&sim);
+
+		sim.conditions.loss = 1000;
+		sim_run(&sim, 10 * SIM_TIMEOUT);
+		if (way == BY_DATA)
+			sim_write(end, 1, 1);
+		else
+			sim_await(end);
+		end->unawaited = way != BY_WATCH;
+		sim_run(&sim, SIM_TIMEOUT - WEFT_SECOND);
+		assert_int_equal(end->error, 0);
+		sim_run(&sim, 2 * WEFT_SECOND);
+		assert_int_equal(end->error, -ETIMEDOUT);
+		sim_close(&sim);
+	}
+}
+
 static void a_job_that_is_suspended_as_a_whole_goes_on(void **state)
 {
 	struct sim_end *end;
@@ -389,6 +468,9 @@ int test_rel_stream(void)
 		cmocka_unit_test(silent_peers_are_probed_less_while_the_device_is_congested),
 		cmocka_unit_test(the_pmtu_falls_at_a_black_hole_and_rises_again),
 		cmocka_unit_test(only_silence_for_the_whole_timeout_ends_a_connection),
+		cmocka_unit_test(a_connection_that_nothing_awaits_has_no_probe_timer_or_buffer),
+		cmocka_unit_test(only_the_side_that_awaits_its_peer_probes),
+		cmocka_unit_test(the_timeout_of_an_idle_connection_starts_when_its_peer_is_awaited),
 		cmocka_unit_test(a_job_that_is_suspended_as_a_whole_goes_on),
 		cmocka_unit_test(a_path_that_drops_only_data_times_out),
 	};

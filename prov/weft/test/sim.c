@@ -225,12 +225,19 @@ static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int e
 	weft_rel_close(rel, false);
 }
 
-/* Returns a random result. Only a forged handshake names a liveness port. */
-static int on_probe_liveness(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
+static bool on_release_watch(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
-	static const int answers[] = { 0, -ECONNREFUSED, -EINPROGRESS, -EAGAIN, -ETIMEDOUT };
+	return true;
+}
 
-	return answers[seeded_random(&host_of(rel_ep)->sim->seed, WEFT_COUNT(answers))];
+static void on_renew_watches(struct weft_rel_ep *rel_ep)
+{
+	struct sim_host *host = host_of(rel_ep);
+
+	weft_list_each(node, &host->ends) {
+		if (END(node)->up && !END(node)->error && !END(node)->unawaited)
+			weft_rel_watch(&END(node)->rel);
+	}
 }
 
 struct weft_addr sim_addr(uint32_t index)
@@ -290,8 +297,9 @@ void sim_open(struct sim *sim, uint32_t hosts, uint64_t seed, struct sim_conditi
 	static const struct weft_dgram_ops dgram_ops = {
 		dgram_now, dgram_random, dgram_send, dgram_receive, dgram_congested, dgram_mtu
 	};
-	static const struct weft_rel_callbacks callbacks = { on_conn_request, on_up, on_down,
-							     on_probe_liveness, on_check_source };
+	static const struct weft_rel_callbacks callbacks = { on_conn_request,  on_up,
+							     on_down,	       on_release_watch,
+							     on_renew_watches, on_check_source };
 
 	*sim = (struct sim){ .seed = seed << 32,
 			     .now = 100 * WEFT_SECOND,
@@ -456,6 +464,13 @@ void sim_write(struct sim_end *end, size_t len, size_t record_max)
 	end->wanted += len;
 	end->record_max = record_max;
 	write_all(end);
+	schedule(end->host);
+}
+
+void sim_await(struct sim_end *end)
+{
+	end->unawaited = false;
+	weft_rel_watch(&end->rel);
 	schedule(end->host);
 }
 

@@ -30,6 +30,7 @@ struct sim_end {
 	struct weft_list peers;
 	uint32_t peer;
 	bool up;
+	bool unawaited; /* nothing awaits the peer, so the connection need not be watched */
 	int error;
 	size_t wanted; /* bytes still to write */
 	size_t record_max;
@@ -112,6 +113,8 @@ struct sim_end *sim_end(const struct sim *sim, uint32_t from, uint32_t to);
 struct sim_end *sim_connect(struct sim *sim, uint32_t from, uint32_t to);
 /* Makes @end write @len more bytes as soon as it can, in records of up to @record_max bytes. */
 void sim_write(struct sim_end *end, size_t len, size_t record_max);
+/* Starts to await the peer of an established connection, as a directed receive does. */
+void sim_await(struct sim_end *end);
 /* Puts a datagram straight into a host's receive buffer. */
 void sim_inject(struct sim *sim, const struct sim_dgram *head, const void *bytes);
 void sim_set_paused(struct sim_host *host, bool paused);

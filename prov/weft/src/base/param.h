@@ -52,8 +52,6 @@
 	  "Longest time, in microseconds, that a short message waits to be coalesced with others") \
 	X(udp_offload, 1, 0, 1, \
 	  "Whether UDP segmentation and receive offload (GSO and GRO) are used") \
-	X(udp_witness, 1, 0, 1, \
-	  "Whether a TCP liveness port is kept, by which other hosts promptly detect a dead process") \
 	X(xdp_busy_poll, 0, 0, 1, \
 	  "Whether an empty poll of the xdp device busy-polls the NIC's driver") \
 	X(xdp_endpoints, 16, 1, 128, \

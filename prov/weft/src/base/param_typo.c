@@ -12,8 +12,6 @@
 #define PREFIX "FI_WEFT_"
 #define PREFIX_LEN (sizeof(PREFIX) - 1)
 #define NAMES_MAX 64
-/* An obsolete variable, which is accepted and has no effect. */
-#define RETIRED PREFIX "UDP_SPLICE"
 
 /*
  * Names that may never be registered: auth_key is kept from libfabric, and only builds with verbs
@@ -30,6 +28,12 @@ void weft_param_typo_add_name(const char *name)
 	}
 	assert(count < NAMES_MAX);
 	names[count++] = name;
+}
+
+/* Whether @given is an obsolete variable, which is accepted and has no effect. */
+static bool is_retired(const char *given)
+{
+	return !strcmp(given, PREFIX "UDP_SPLICE") || !strcmp(given, PREFIX "UDP_WITNESS");
 }
 
 static const char *full_name(char out[WEFT_QUOTE_MAX], const char *name)
@@ -91,7 +95,7 @@ void weft_param_typo_check(void)
 		if (strncasecmp(*entry, PREFIX, PREFIX_LEN - 1) != 0)
 			continue;
 		snprintf(given, sizeof(given), "%.*s", (int)strcspn(*entry, "="), *entry);
-		if (strcmp(given, RETIRED) != 0)
+		if (!is_retired(given))
 			check(given);
 	}
 }

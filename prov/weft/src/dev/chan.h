@@ -214,6 +214,8 @@ struct weft_device {
 	/* For network devices. Returns true once a connecting channel is known to reach the peer.
 	 */
 	bool (*has_answer)(const struct weft_chan *chan);
+	/* For a device that detects a death only by probing. Implements weft_conn_watch(). */
+	void (*watch)(struct weft_chan *chan);
 
 	const struct weft_cma_ops *cma;
 };

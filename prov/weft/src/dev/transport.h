@@ -51,6 +51,8 @@ struct weft_conn {
 	bool choosing_net; /* net_tries and net_errors are in use; see conn/net_choice.h */
 	uint8_t net_tries; /* attempts on network devices so far */
 	enum weft_conn_state state : 8;
+	bool unwatched; /* the user's record of release_watch(); beside state, to be tested with it
+			 */
 	union {
 		uint64_t first_failure; /* when connecting first failed, in ns; or 0 */
 		uint64_t accepted_at; /* in ns; for a connection on transport->accepted */
@@ -93,6 +95,15 @@ struct weft_transport_callbacks {
 	 * packets can still be read. The callback must call weft_conn_close() before it returns.
 	 */
 	void (*down)(struct weft_transport *transport, struct weft_conn *conn, int error);
+
+	/*
+	 * A device that detects a death only by probing calls release_watch() for a connection that
+	 * has become idle. If that returns true, a death goes unnoticed until packets flow again or
+	 * the user calls weft_conn_watch(). renew_watches() follows each series of releases, so
+	 * that the user can take some of them back with that call.
+	 */
+	bool (*release_watch)(struct weft_conn *conn);
+	void (*renew_watches)(struct weft_transport *transport);
 
 	/*
 	 * A stream device may deliver the body of one put() as several packets. The first has the
@@ -267,6 +278,8 @@ void weft_conn_connect_later(struct weft_transport *transport, struct weft_conn 
  * may be on another network.
  */
 struct weft_addr weft_conn_reconnect_addr(const struct weft_conn *conn);
+/* Makes sure that the peer's death is detected, at least until the next release_watch(). */
+void weft_conn_watch(const struct weft_conn *conn);
 /* Disconnects a connection in any state, and makes it idle. */
 void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, bool orderly);
 /* Handles the events on control_fd: new peers, handshake messages, hang-ups and timers. */

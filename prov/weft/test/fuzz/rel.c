@@ -52,6 +52,7 @@ static void step(struct sim *sim)
 	if (!end || end->error)
 		end = sim_start_connect_as(sim, from, !from,
 					   pick_below(NULL, 8) == 7 ? 0 : sim_addr(!from).instance);
+	end->unawaited = from;
 	sim_write(end, pick_below(NULL, 256) << pick_below(NULL, 10), 64 << pick_below(NULL, 10));
 	sim_run(sim, 20 * WEFT_US << pick_below(NULL, 16));
 }

@@ -257,6 +257,12 @@ void weft_conn_connect_later(struct weft_transport *transport, struct weft_conn 
 	weft_transport_set_timer(transport, wait);
 }
 
+void weft_conn_watch(const struct weft_conn *conn)
+{
+	if (conn->state == WEFT_CONN_UP && conn->chan->device->watch)
+		conn->chan->device->watch(conn->chan);
+}
+
 struct weft_addr weft_conn_reconnect_addr(const struct weft_conn *conn)
 {
 	const struct weft_chan *chan = conn->chan;

@@ -68,8 +68,7 @@ void weft_rel_start(struct weft_rel_conn *rel)
 	rel->next_seq = rel->recovery_seq = rel->pmtu_probe_seq = seq;
 	rel->echoed_seq = rel->max_rx_seq = seq - 1;
 	rel->reorder_threshold = INITIAL_REORDER;
-	rel->last_rx = rel->max_rx_time = rel->last_progress = rel->rel_ep->now;
-	weft_rel_reset_liveness(rel);
+	rel->silent_since = rel->max_rx_time = rel->last_progress = rel->rel_ep->now;
 }
 
 static void count_sender(struct weft_rel_conn *rel)
@@ -101,6 +100,7 @@ WEFT_INLINE void handle_data(struct weft_rel_conn *rel, const struct weft_dgram_
 				header->prefix.len - WEFT_DGRAM_HDR_LEN);
 
 	rel_ep->last_active = rel_ep->now;
+	weft_rel_watch_for_data(rel);
 	rel->bytes_received += rel->rcvbuf.received - before;
 	rel->duplicates += result == WEFT_RCVBUF_DUPLICATE;
 	rel->ack_due = result == WEFT_RCVBUF_IN_ORDER ?
@@ -127,7 +127,6 @@ static void handle_probe_ack(struct weft_rel_conn *rel, const struct weft_dgram_
 		rel->challenge_time = 0;
 		rel->backoff = 0;
 		weft_cubic_init(&rel->cubic, rel->sndbuf.mss);
-		weft_rel_reset_liveness(rel);
 		return;
 	}
 	if (header->probe_token - rel->pmtu_probe_seq >= rel->next_seq - rel->pmtu_probe_seq)
@@ -189,7 +188,7 @@ static void handle_newest(struct weft_rel_conn *rel, const struct weft_dgram_hdr
 				      0;
 
 	rel->max_rx_seq = header->prefix.seq;
-	rel->max_rx_time = rel->last_rx = rel->rel_ep->now;
+	rel->max_rx_time = rel->silent_since = rel->rel_ep->now;
 	rel->soft_error = 0;
 	if (rel->sndbuf.acked == rel->sndbuf.sent)
 		rel->backoff = 0;
@@ -272,8 +271,10 @@ static uint64_t probe_due(const struct weft_rel_conn *rel)
 
 	if (is_suspect(rel))
 		return rel->last_tx + SUSPECT_TIMEOUT / 16;
+	if (!weft_rel_is_watched(rel))
+		return WEFT_NEVER;
 	if (!awaits_ack(rel))
-		return weft_max(rel->last_rx + keepalive, rel->last_tx + keepalive / 4);
+		return weft_max(rel->silent_since + keepalive, rel->last_tx + keepalive / 4);
 	wait = rel->srtt + weft_max(4 * rel->rttvar, PROBE_SLACK) +
 	       (rel->ack_req_offset == rel->sndbuf.sent ? 0 : WEFT_ACK_DELAY);
 	if (weft_rel_lossless(rel))
@@ -292,10 +293,10 @@ static uint64_t timeout_due(const struct weft_rel_conn *rel)
 
 	if (is_suspect(rel))
 		return rel->suspect_deadline;
-	if (!timeout)
+	if (!timeout || !weft_rel_is_watched(rel))
 		return WEFT_NEVER;
-	return timeout +
-	       (awaits_ack(rel) ? weft_min(rel->last_rx, rel->last_progress) : rel->last_rx);
+	return timeout + (awaits_ack(rel) ? weft_min(rel->silent_since, rel->last_progress) :
+					    rel->silent_since);
 }
 
 uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel)
@@ -307,7 +308,7 @@ uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel)
 		return weft_min(weft_handshake_due(rel), end);
 	return weft_min(weft_min(weft_min(rel->ack_due, rel->loss_due),
 				 weft_min(rel->retry_due, rel->pmtu.due)),
-			weft_min(probe_due(rel), weft_min(rel->liveness_due, end)));
+			weft_min(probe_due(rel), end));
 }
 
 /*
@@ -347,17 +348,11 @@ static void send_probe(struct weft_rel_conn *rel)
 	rel->backoff += rel->backoff < BACKOFF_MAX;
 }
 
-/* Frees an idle connection's buffers. The timer calls this at least once per keepalive interval. */
-static void trim(struct weft_rel_conn *rel)
+void weft_rel_trim(struct weft_rel_conn *rel)
 {
-	const struct weft_rel_ep *rel_ep = rel->rel_ep;
-
-	if (rel_ep->now - rel->last_trim < TRIM_PERIOD ||
-	    rel->sndbuf.acked != rel->sndbuf.written || rel_ep->reading == rel)
-		return;
 	weft_sndbuf_clear(&rel->sndbuf);
 	weft_rcvbuf_trim(&rel->rcvbuf);
-	rel->last_trim = rel_ep->now;
+	rel->last_trim = rel->rel_ep->now;
 }
 
 int weft_rel_run_timers(struct weft_rel_conn *rel)
@@ -367,7 +362,7 @@ int weft_rel_run_timers(struct weft_rel_conn *rel)
 	const uint64_t late = now - rel->timer.key;
 
 	if (late > weft_rel_ep_keepalive_interval(rel->rel_ep) / 4) {
-		rel->last_rx = weft_min(rel->last_rx + late, now);
+		rel->silent_since = weft_min(rel->silent_since + late, now);
 		rel->suspect_deadline += late;
 		rel->last_progress = awaits_ack(rel) ? weft_min(rel->last_progress + late, now) :
 						       rel->last_progress;
@@ -401,6 +396,8 @@ int weft_rel_run_timers(struct weft_rel_conn *rel)
 	if (now >= probe_due(rel) && !skip_probe(rel))
 		send_probe(rel);
 	weft_rel_transmit(rel, true);
-	trim(rel);
-	return weft_rel_check_liveness(rel);
+	if (now - rel->last_trim >= TRIM_PERIOD && rel->sndbuf.acked == rel->sndbuf.written &&
+	    rel->rel_ep->reading != rel)
+		weft_rel_trim(rel);
+	return 0;
 }

@@ -11,13 +11,6 @@
 #define CLOSE_BATCHES_MAX 65536
 #define CLOSE_COPIES 3
 
-/*
- * The keepalive interval. A dead process is detected only by sending to it, and with many
- * connections the probes must be rarer.
- */
-#define KEEPALIVE_MIN (400 * WEFT_MS)
-#define KEEPALIVE_PER_CONN (400 * WEFT_US)
-
 /* Salts the hash: peers choose connection ids, and must not be able to choose their buckets. */
 static uint64_t hash_id(const struct weft_rel_ep *rel_ep, uint64_t id)
 {
@@ -34,13 +27,14 @@ void weft_rel_ep_init(struct weft_rel_ep *rel_ep, const struct weft_rel_ep_attr 
 {
 	memset(rel_ep, 0, offsetof(struct weft_rel_ep, pool));
 	rel_ep->attr = *attr;
-	rel_ep->coalesce_due = WEFT_NEVER;
+	rel_ep->coalesce_due = rel_ep->review_due = WEFT_NEVER;
 	rel_ep->credit = WEFT_CREDIT_INITIAL;
 	rel_ep->salt = attr->dgram_ops->random(rel_ep);
 	for (size_t i = 0; i < WEFT_COUNT(rel_ep->cookie_secret); i++)
 		rel_ep->cookie_secret[i] = attr->dgram_ops->random(rel_ep);
 	weft_list_init(&rel_ep->dirty);
 	weft_list_init(&rel_ep->closing);
+	weft_list_init(&rel_ep->watched);
 	weft_hash_init(&rel_ep->conns, hash_conn);
 	weft_block_pool_init(&rel_ep->pool);
 }
@@ -53,13 +47,6 @@ void weft_rel_ep_fini(struct weft_rel_ep *rel_ep)
 	weft_hash_clear(&rel_ep->conns);
 }
 
-uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep)
-{
-	const uint64_t interval = weft_max(KEEPALIVE_MIN, rel_ep->conns.count * KEEPALIVE_PER_CONN);
-
-	return rel_ep->attr.timeout ? weft_min(interval, rel_ep->attr.timeout / 4) : interval;
-}
-
 bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64_t id,
 		   const union weft_sockaddr *to)
 {
@@ -67,7 +54,6 @@ bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64
 				       .coalescer.immediate_max = 1,
 				       .loss_due = WEFT_NEVER,
 				       .retry_due = WEFT_NEVER,
-				       .last_rx = rel_ep->now,
 				       .ack_due = WEFT_NEVER,
 				       .timer.key = rel_ep->now,
 				       .to = *to };
@@ -78,6 +64,7 @@ bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64
 	weft_rcvbuf_init(&rel->rcvbuf, &rel_ep->reorder_bytes, 0);
 	weft_list_init(&rel->dirty_entry);
 	weft_list_init(&rel->closing_entry);
+	weft_rel_start_watch(rel);
 	weft_hash_add(&rel_ep->conns, &rel->hash_entry, hash_id(rel_ep, id));
 	return true;
 }
@@ -128,6 +115,7 @@ void weft_rel_close(struct weft_rel_conn *rel, bool orderly)
 	rel_ep->last_found = NULL;
 	weft_list_remove(&rel->dirty_entry);
 	weft_list_remove(&rel->closing_entry);
+	weft_rel_end_watch(rel);
 	weft_hash_remove(&rel_ep->conns, &rel->hash_entry, hash_id(rel_ep, rel->id));
 	weft_heap_remove(&rel_ep->timers, &rel->timer);
 	weft_sndbuf_clear(&rel->sndbuf);
@@ -156,7 +144,7 @@ void weft_rel_stat(const struct weft_rel_conn *rel, struct weft_chan_stat *stat)
 }
 
 /* weft_heap_add() cannot fail here: the node has just been removed, so the heap has room. */
-static void set_timer(struct weft_rel_conn *rel, uint64_t due)
+void weft_rel_set_timer(struct weft_rel_conn *rel, uint64_t due)
 {
 	weft_heap_remove(&rel->rel_ep->timers, &rel->timer);
 	rel->timer.key = weft_max(due, rel->rel_ep->now + 1);
@@ -172,7 +160,7 @@ void weft_rel_schedule(struct weft_rel_conn *rel)
 	const uint64_t due = weft_rel_next_timer(rel);
 
 	if (due < rel->timer.key)
-		set_timer(rel, due);
+		weft_rel_set_timer(rel, due);
 }
 
 /* The peer's last datagrams may still be queued in the device, so the close waits for them. */
@@ -357,14 +345,17 @@ static bool receive_batch(struct weft_rel_ep *rel_ep)
 
 static void run_timers(struct weft_rel_ep *rel_ep)
 {
-	for (int i = 0; i < TIMERS_MAX && weft_rel_ep_next_timer(rel_ep) <= rel_ep->now; i++) {
+	/* The review comes first, since it cancels the keepalives that are not needed. */
+	if (rel_ep->review_due <= rel_ep->now)
+		weft_rel_ep_review_watches(rel_ep);
+	for (int i = 0; i < TIMERS_MAX && rel_ep->timers.nodes[0]->key <= rel_ep->now; i++) {
 		struct weft_rel_conn *rel = weft_container(rel_ep->timers.nodes[0],
 							   struct weft_rel_conn, timer);
 		const int error = rel->close_error ? 0 : weft_rel_run_timers(rel);
 
 		if (error)
 			weft_rel_defer_close(rel, error);
-		set_timer(rel, rel->close_error ? WEFT_NEVER : weft_rel_next_timer(rel));
+		weft_rel_set_timer(rel, rel->close_error ? WEFT_NEVER : weft_rel_next_timer(rel));
 	}
 }
 

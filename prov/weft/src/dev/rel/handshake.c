@@ -30,7 +30,6 @@ static struct weft_handshake_self self_of(const struct weft_rel_ep *rel_ep)
 		.creds = attr->creds,
 		.features = attr->features | WEFT_FEATURE_PROBES,
 		.dgram_max = WEFT_REL_DGRAM_MAX,
-		.liveness_port = attr->liveness_port,
 		.devices = (uint8_t)attr->devices,
 		.device = (uint8_t)attr->device,
 	};
@@ -120,7 +119,6 @@ static void apply_peer_params(struct weft_rel_conn *rel, const struct weft_hands
 {
 	rel->peer = msg->from;
 	rel->source = rel->rel_ep->batch.from;
-	rel->liveness_port = msg->liveness_port;
 	rel->features = msg->features & self_of(rel->rel_ep).features;
 	rel->dgram_max = (uint32_t)weft_min(msg->dgram_max, WEFT_REL_DGRAM_MAX);
 	rel->backoff = 0;

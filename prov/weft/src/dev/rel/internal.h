@@ -18,6 +18,7 @@ bool weft_rel_init(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, uint64
 		   const union weft_sockaddr *to);
 struct weft_rel_conn *weft_rel_ep_find(struct weft_rel_ep *rel_ep, uint64_t id);
 void weft_rel_set_id(struct weft_rel_conn *rel, uint64_t id);
+void weft_rel_set_timer(struct weft_rel_conn *rel, uint64_t due);
 /* Moves the connection's timer earlier, if one of its deadlines needs that. */
 void weft_rel_schedule(struct weft_rel_conn *rel);
 /*
@@ -26,8 +27,6 @@ void weft_rel_schedule(struct weft_rel_conn *rel);
  */
 void weft_rel_ep_reply(struct weft_rel_ep *rel_ep, const void *bytes, size_t len);
 void weft_rel_ep_send_reset(struct weft_rel_ep *rel_ep, uint64_t id);
-/* Returns how long a connection may be idle before a keepalive probe is sent. */
-uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep);
 
 WEFT_INLINE uint32_t weft_rel_tag_len(const struct weft_rel_conn *rel)
 {
@@ -102,11 +101,13 @@ uint64_t weft_rel_next_timer(const struct weft_rel_conn *rel);
 /* Handles the connection's expired deadlines. Returns 0, or the error that ends the connection. */
 int weft_rel_run_timers(struct weft_rel_conn *rel);
 /*
- * Handles an unauthenticated sign that the peer is gone: a RESET, an ICMP error or a refused
- * liveness probe. An encrypted connection ends only if the peer then stays silent. Returns 0, or
+ * Handles an unauthenticated sign that the peer is gone: a RESET or an ICMP error.
+ * An encrypted connection ends only if the peer then stays silent. Returns 0, or
  * the error that ends the connection now.
  */
 int weft_rel_suspect_reset(struct weft_rel_conn *rel);
+/* Frees the buffers of a connection that has nothing to send and no record in use. */
+void weft_rel_trim(struct weft_rel_conn *rel);
 /* Returns the longest datagram that the first hop and the peer allow. */
 uint32_t weft_rel_pmtu_ceiling(struct weft_rel_conn *rel);
 /*
@@ -121,13 +122,25 @@ void weft_rel_reset_pmtu(struct weft_rel_conn *rel, uint32_t size);
 
 /* liveness.c */
 
-/* Restarts probing of the peer's liveness port, for a new connection or a new peer address. */
-void weft_rel_reset_liveness(struct weft_rel_conn *rel);
-/*
- * Probes the peer's liveness port if a probe is due or the peer is silent. Returns 0, or the error
- * that ends the connection.
- */
-int weft_rel_check_liveness(struct weft_rel_conn *rel);
+/* Returns how long a watched connection may be silent before a keepalive probe is sent. */
+uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep);
+/* Watches a connection that is not watched. The caller must see that its timer is scheduled. */
+void weft_rel_start_watch(struct weft_rel_conn *rel);
+void weft_rel_end_watch(struct weft_rel_conn *rel);
+/* Ends the watches that nothing needs any more. Called at rel_ep->review_due. */
+void weft_rel_ep_review_watches(struct weft_rel_ep *rel_ep);
+
+WEFT_INLINE bool weft_rel_is_watched(const struct weft_rel_conn *rel)
+{
+	return !weft_list_empty(&rel->watch_entry);
+}
+
+/* Called for a connection that sends or receives data, which may start an operation. */
+WEFT_INLINE void weft_rel_watch_for_data(struct weft_rel_conn *rel)
+{
+	if (weft_unlikely(!weft_rel_is_watched(rel)))
+		weft_rel_start_watch(rel);
+}
 
 /* transmit.c */
 

@@ -1,48 +1,90 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Detecting a dead peer: when a peer is silent, connect to a TCP port that is open while the peer's
- * process lives.
+ * Which connections are watched: probed when they are silent, and ended by the timeout.
  *
- * A firewall can refuse the connection just as the peer's host does. So a refusal counts only for a
- * port that has been reached before, and a connection probes the port as soon as it is established.
+ * A dead peer is detected only by sending to it, so only peers that something awaits are watched.
+ * A connection becomes watched when it carries data, or when the user says so. While any is
+ * watched, one timer for the whole endpoint reviews them, and drops those that nothing awaits any
+ * more. A connection that is not watched sends nothing and has no timer.
  */
-#include <errno.h>
-
 #include "dev/rel/internal.h"
 
-#define FIRST_TRIES 3
-#define RECHECK_DELAY (2 * WEFT_MS)
+/* With many watched connections, the probes of each must be rarer. */
+#define KEEPALIVE_MIN (400 * WEFT_MS)
+#define KEEPALIVE_PER_CONN (400 * WEFT_US)
 
-void weft_rel_reset_liveness(struct weft_rel_conn *rel)
+#define WATCHED(node) weft_container(node, struct weft_rel_conn, watch_entry)
+
+uint64_t weft_rel_ep_keepalive_interval(const struct weft_rel_ep *rel_ep)
 {
-	const struct weft_rel_ep *rel_ep = rel->rel_ep;
-	const bool useful = rel->liveness_port && rel->peer.host != rel_ep->attr.addr.host;
+	const uint64_t interval = weft_max(KEEPALIVE_MIN,
+					   rel_ep->watched_count * KEEPALIVE_PER_CONN);
 
-	rel->liveness_reachable = false;
-	rel->liveness_failures = 0;
-	rel->liveness_due = useful ? rel_ep->now : WEFT_NEVER;
+	return rel_ep->attr.timeout ? weft_min(interval, rel_ep->attr.timeout / 4) : interval;
 }
 
-int weft_rel_check_liveness(struct weft_rel_conn *rel)
+void weft_rel_start_watch(struct weft_rel_conn *rel)
 {
 	struct weft_rel_ep *rel_ep = rel->rel_ep;
-	const uint64_t gap = weft_rel_ep_keepalive_interval(rel_ep) / 4;
-	const bool silent = rel->liveness_reachable && rel->backoff >= WEFT_REL_SILENT_PROBES &&
-			    rel_ep->now >= weft_max(rel->last_rx, rel->last_liveness_probe) + gap;
-	int ret;
 
-	if (!silent && rel_ep->now < rel->liveness_due)
-		return 0;
-	ret = rel_ep->attr.callbacks->probe_liveness(rel_ep, rel);
-	rel->last_liveness_probe = rel_ep->now;
-	rel->liveness_due = WEFT_NEVER;
-	if (ret == -EINPROGRESS)
-		rel->liveness_due = rel_ep->now + weft_max(rel->srtt, RECHECK_DELAY);
-	else if (!ret)
-		rel->liveness_reachable = true;
-	else if (rel->liveness_reachable)
-		return ret == -ECONNREFUSED ? weft_rel_suspect_reset(rel) : 0;
-	else if (ret == -EAGAIN || (ret != -ECONNREFUSED && ++rel->liveness_failures < FIRST_TRIES))
-		rel->liveness_due = rel_ep->now + gap;
-	return 0;
+	rel->silent_since = rel_ep->now;
+	weft_list_append(&rel_ep->watched, &rel->watch_entry);
+	if (!rel_ep->watched_count++)
+		rel_ep->review_due = rel_ep->now + weft_rel_ep_keepalive_interval(rel_ep);
+}
+
+void weft_rel_end_watch(struct weft_rel_conn *rel)
+{
+	if (!weft_rel_is_watched(rel))
+		return;
+	weft_list_detach(&rel->watch_entry);
+	if (!--rel->rel_ep->watched_count)
+		rel->rel_ep->review_due = WEFT_NEVER;
+}
+
+void weft_rel_watch(struct weft_rel_conn *rel)
+{
+	struct weft_rel_ep *rel_ep = rel->rel_ep;
+
+	/* During a review, this takes the connection off the list of those to drop. */
+	if (weft_rel_is_watched(rel)) {
+		weft_list_move(&rel_ep->watched, &rel->watch_entry);
+		return;
+	}
+	rel_ep->now = rel_ep->attr.dgram_ops->now(rel_ep);
+	weft_rel_start_watch(rel);
+	weft_rel_schedule(rel);
+}
+
+/* Whether the connection itself awaits the peer, or holds records that may make the user do so. */
+static bool must_stay_watched(const struct weft_rel_conn *rel)
+{
+	const bool heard = rel->max_rx_time >= rel->silent_since;
+
+	return !heard || rel->state != WEFT_REL_UP || rel->close_error ||
+	       rel->sndbuf.acked != rel->sndbuf.written || rel->rcvbuf.reorder ||
+	       rel->rel_ep->reading == rel;
+}
+
+void weft_rel_ep_review_watches(struct weft_rel_ep *rel_ep)
+{
+	struct weft_list released;
+
+	rel_ep->review_due = rel_ep->now + weft_rel_ep_keepalive_interval(rel_ep);
+	weft_list_init(&released);
+	weft_list_each(node, &rel_ep->watched) {
+		if (!must_stay_watched(WATCHED(node)) &&
+		    rel_ep->attr.callbacks->release_watch(rel_ep, WATCHED(node)))
+			weft_list_move(&released, node);
+	}
+	if (!weft_list_empty(&released))
+		rel_ep->attr.callbacks->renew_watches(rel_ep);
+
+	weft_list_each(node, &released) {
+		struct weft_rel_conn *rel = WATCHED(node);
+
+		weft_rel_end_watch(rel);
+		weft_rel_trim(rel);
+		weft_rel_set_timer(rel, weft_rel_next_timer(rel));
+	}
 }

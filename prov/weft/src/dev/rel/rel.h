@@ -85,11 +85,12 @@ struct weft_rel_callbacks {
 	 */
 	void (*down)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int error);
 	/*
-	 * Probes the peer's TCP liveness port without blocking. Returns 0 if the port is open;
-	 * -ECONNREFUSED; -EINPROGRESS, to be called again; -EAGAIN if it cannot probe now; or
-	 * another error.
+	 * A review of the watched connections calls release_watch() for each that is idle, which
+	 * returns false to keep it watched. If any was released, renew_watches() follows, and may
+	 * still keep some with weft_rel_watch().
 	 */
-	int (*probe_liveness)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel);
+	bool (*release_watch)(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel);
+	void (*renew_watches)(struct weft_rel_ep *rel_ep);
 	/*
 	 * Checks the source address under which the passive side sees our HELLO. Returns 0 if the
 	 * IP address of @source is ours; -FI_EADDRNOTAVAIL if it is not; or a resource error.
@@ -103,13 +104,12 @@ struct weft_rel_ep_attr {
 	const struct weft_rel_callbacks *callbacks;
 	struct weft_addr addr;
 	struct weft_creds *creds;
-	uint16_t liveness_port; /* our TCP liveness port, or 0 */
 	uint32_t devices; /* mask of the allowed devices, by number */
 	uint32_t device; /* number of the device behind dgram_ops */
 	/* Optional WEFT_FEATURE_* bits, besides those that this folder implements. */
 	uint32_t features;
 	uint32_t buffer; /* bytes of payload that the device can queue on receive */
-	uint64_t timeout; /* silence after which a connection fails; 0 for never */
+	uint64_t timeout; /* silence after which a watched connection fails; 0 for never */
 	uint64_t coalesce_delay; /* longest wait of a record for others to share its datagram */
 };
 
@@ -130,6 +130,9 @@ struct weft_rel_ep {
 	uint32_t close_countdown; /* batches left until the closing list is ended anyway */
 	struct weft_hash conns; /* by connection id */
 	struct weft_heap timers; /* one node for each connection */
+	struct weft_list watched; /* see liveness.c */
+	uint32_t watched_count;
+	uint64_t review_due; /* when to look for connections that need not be watched any more */
 	struct weft_rel_ep_attr attr;
 	uint64_t salt;
 	uint64_t cookie_secret[2]; /* SipHash key of handshake cookies */
@@ -202,7 +205,7 @@ struct weft_rel_conn {
 	uint32_t max_rx_seq; /* newest sequence number received */
 	uint32_t credit_epoch;
 	uint64_t max_rx_time;
-	uint64_t last_rx;
+	uint64_t silent_since; /* max_rx_time, or later if the connection was not watched then */
 	uint64_t ack_due; /* when the delayed ack must be sent */
 	uint32_t probe_len; /* length of a received PROBE that needs a PROBE_ACK, or 0 */
 	uint32_t probe_token;
@@ -210,18 +213,12 @@ struct weft_rel_conn {
 	struct weft_heap_node timer; /* expires no later than the connection's earliest deadline */
 	struct weft_list hash_entry;
 	struct weft_list closing_entry;
+	struct weft_list watch_entry; /* on rel_ep->watched, or on no list */
 	union weft_sockaddr to; /* destination of our datagrams on the primary path */
 	union weft_sockaddr source; /* source address of the peer's datagrams */
 	union weft_sockaddr new_source; /* a changed source address, while it is being validated */
 	uint32_t challenge; /* token of the PROBE sent to new_source */
 	uint64_t challenge_time; /* when new_source was last challenged, or 0 */
-
-	/* Probing the peer's TCP liveness port (liveness.c). */
-	uint16_t liveness_port;
-	bool liveness_reachable; /* a probe has reached the port */
-	uint8_t liveness_failures; /* probes that failed before any succeeded */
-	uint64_t last_liveness_probe;
-	uint64_t liveness_due;
 
 	/* The handshake (handshake.c). */
 	struct weft_addr peer;
@@ -259,7 +256,8 @@ bool weft_rel_ep_drained(struct weft_rel_ep *rel_ep);
 /* Returns when a poll is next needed, not counting coalesce_due; or WEFT_NEVER. */
 static inline uint64_t weft_rel_ep_next_timer(const struct weft_rel_ep *rel_ep)
 {
-	return rel_ep->timers.count ? rel_ep->timers.nodes[0]->key : WEFT_NEVER;
+	return rel_ep->timers.count ? weft_min(rel_ep->timers.nodes[0]->key, rel_ep->review_due) :
+				      WEFT_NEVER;
 }
 
 /* Returns true if a poll has work to do even if the device has nothing to receive. */
@@ -283,6 +281,15 @@ void weft_rel_push_partial(struct weft_rel_conn *rel);
 /* Leaves what has been written for the next push or flush on the endpoint, and sets no timer. */
 void weft_rel_defer(struct weft_rel_conn *rel);
 void weft_rel_ep_flush(struct weft_rel_ep *rel_ep);
+
+/* liveness.c */
+
+/*
+ * Watches an established connection: probes the peer whenever it is silent, and ends the connection
+ * after attr.timeout of silence. That lasts until the peer has been heard from and the user has
+ * released the watch.
+ */
+void weft_rel_watch(struct weft_rel_conn *rel);
 
 /* handshake.c */
 

@@ -322,6 +322,7 @@ static void restart_after_idle(struct weft_rel_conn *rel)
 	if (weft_unlikely(now - rel->last_progress > IDLE))
 		weft_cubic_on_idle(&rel->cubic, rel->sndbuf.mss);
 	rel->last_progress = now;
+	weft_rel_watch_for_data(rel);
 	rel->ack_req_offset = rel->sndbuf.sent;
 	rel->backoff = 0;
 }

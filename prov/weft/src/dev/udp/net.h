@@ -6,13 +6,11 @@
 #include "dev/alt_dev.h"
 #include "dev/conn/net_conn.h"
 #include "dev/udp/connected_socket.h"
-#include "dev/udp/liveness.h"
 
 struct weft_udp_chan {
 	struct weft_net_chan base;
 	uint8_t *reserved;
 	uint64_t completed_end; /* stream offset up to which sends were reported complete */
-	struct weft_liveness_probe probe;
 	struct weft_rel_conn rel;
 };
 
@@ -23,7 +21,6 @@ struct weft_udp_net {
 	uint64_t alt_rx_time; /* time of the last receive from alt_dev */
 	uint64_t socket_rx_time;
 	uint64_t socket_poll_due; /* time at which to poll the sockets even if alt_dev is busy */
-	struct weft_liveness_port liveness_port;
 	int epoll_fd; /* the epoll set that holds the sockets, or -1 */
 	int timer_fd;
 	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */

@@ -18,7 +18,6 @@
 #include "security/peercred.h"
 
 #define DEFAULT_MTU 1500
-#define PROBE_TIMEOUT (20 * WEFT_MS)
 
 static_assert(WEFT_PIO_MAX <= WEFT_SNDBUF_RESERVE_MAX && WEFT_PKT_HDR_MAX <= WEFT_SNDBUF_HDR_MAX,
 	      "every packet must fit in one record");
@@ -78,7 +77,6 @@ static struct weft_rel_conn *alloc_chan(struct weft_transport *transport, struct
 
 	if (!udp)
 		return NULL;
-	udp->probe.fd = -1;
 	weft_net_chan_attach(transport, conn, &udp->base, &weft_udp_device, local);
 	return &udp->rel;
 }
@@ -128,11 +126,17 @@ static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int e
 	weft_conn_fail(net_of(rel_ep)->base.transport, weft_chan_of_rel(rel)->conn, error);
 }
 
-static int on_liveness_probe(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
+static bool on_release_watch(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 {
-	return weft_liveness_probe(&net_of(rel_ep)->liveness_port,
-				   &weft_udp_chan(weft_chan_of_rel(rel))->probe, rel->to,
-				   rel->liveness_port, PROBE_TIMEOUT + 4 * rel->srtt);
+	return net_of(rel_ep)->base.transport->callbacks->release_watch(
+		weft_chan_of_rel(rel)->conn);
+}
+
+static void on_renew_watches(struct weft_rel_ep *rel_ep)
+{
+	struct weft_transport *transport = net_of(rel_ep)->base.transport;
+
+	transport->callbacks->renew_watches(transport);
 }
 
 static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
@@ -142,8 +146,14 @@ static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel
 					  source);
 }
 
-static const struct weft_rel_callbacks callbacks = { on_conn_request, on_up, on_down,
-						     on_liveness_probe, on_check_source };
+static const struct weft_rel_callbacks callbacks = {
+	.conn_request = on_conn_request,
+	.up = on_up,
+	.down = on_down,
+	.release_watch = on_release_watch,
+	.renew_watches = on_renew_watches,
+	.check_source = on_check_source,
+};
 
 static void udp_net_close(struct weft_net *base)
 {
@@ -153,7 +163,6 @@ static void udp_net_close(struct weft_net *base)
 		net->alt_dev->ops->close(net->alt_dev);
 	weft_fd_close(&net->timer_fd);
 	weft_rel_ep_fini(&net->rel_ep);
-	weft_liveness_port_close(&net->liveness_port);
 	weft_udp_sockets_fini(&net->sockets);
 	free(net);
 }
@@ -172,7 +181,6 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 		free(net);
 		return ret;
 	}
-	weft_liveness_port_open(&net->liveness_port, transport->udp_fd);
 	/* The kernel counts its own overhead against SO_RCVBUF, and allows half for that. */
 	weft_rel_ep_init(&net->rel_ep,
 			 &(struct weft_rel_ep_attr){
@@ -180,7 +188,6 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 				 .callbacks = &callbacks,
 				 .addr = transport->addr,
 				 .creds = &transport->creds,
-				 .liveness_port = net->liveness_port.port,
 				 .devices = weft_devices_allowed() | 1U << number,
 				 .device = number,
 				 .buffer = (uint32_t)(net->sockets.unconnected.rcvbuf_size / 2),
@@ -274,8 +281,6 @@ static void udp_close(struct weft_chan *chan, bool orderly)
 {
 	weft_rel_close(&weft_udp_chan(chan)->rel, orderly);
 	weft_fd_close(&weft_udp_chan(chan)->base.proof_fd);
-	weft_liveness_probe_end(&weft_udp_net_of_chan(chan)->liveness_port,
-				&weft_udp_chan(chan)->probe);
 	free(weft_udp_chan(chan));
 }
 
@@ -373,6 +378,12 @@ static bool udp_has_answer(const struct weft_chan *chan)
 	return rel->answered || rel->state != WEFT_REL_HELLO_SENT;
 }
 
+static void udp_watch(struct weft_chan *chan)
+{
+	weft_rel_watch(&weft_udp_chan(chan)->rel);
+	weft_udp_schedule_progress(weft_udp_net_of_chan(chan));
+}
+
 static void udp_get_peer_ip(const struct weft_chan *chan, struct weft_addr *addr)
 {
 	weft_net_set_peer_ip(addr, &weft_udp_chan(chan)->rel.to);
@@ -394,4 +405,5 @@ const struct weft_device weft_udp_device = {
 	.stat = udp_stat,
 	.get_peer_ip = udp_get_peer_ip,
 	.has_answer = udp_has_answer,
+	.watch = udp_watch,
 };

@@ -267,6 +267,11 @@ static inline int weft_ep_not_connected(const struct weft_ep *ep)
 	return over ? -FI_ENOTCONN : -FI_EOPBADSTATE;
 }
 
+static inline struct weft_ep *weft_ep_of_transport(const struct weft_transport *transport)
+{
+	return weft_container(transport, struct weft_ep, transport);
+}
+
 /* Sets whether the source address of a receive is honored (FI_DIRECTED_RECV) or ignored. */
 static inline void weft_ep_set_directed_recv(struct weft_ep *ep, bool directed)
 {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "proto/core/watch.h"
 
 /*
  * The most connected peers at one address. Only one endpoint can be alive there; the others are
@@ -258,6 +259,20 @@ int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8
 	return *peer ? 0 : -FI_EAGAIN;
 }
 
+void weft_peers_watch_predecessors(struct weft_ep *ep, struct weft_peer_key peer_key)
+{
+	const struct weft_ep *rx_owner = to_source_key(ep, &peer_key);
+
+	if (!rx_owner)
+		rx_owner = ep;
+	weft_hash_each(node, &rx_owner->peer_hash, hash_key(rx_owner, &peer_key)) {
+		const struct weft_peer *source = weft_container(node, struct weft_peer, hash_entry);
+
+		if (has_key(source, &peer_key))
+			weft_peer_watch(source);
+	}
+}
+
 void weft_peer_reset_instance(struct weft_peer *peer)
 {
 	if (!weft_peer_is_wildcard(peer) || weft_peer_is_exact(peer) ||
@@ -351,5 +366,6 @@ void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer)
 {
 	if (weft_list_empty(&peer->busy_entry))
 		weft_list_append(&ep->busy_peers, &peer->busy_entry);
+	weft_peer_watch(peer);
 	weft_transport_wake(&ep->transport);
 }

@@ -202,6 +202,8 @@ struct weft_peer *weft_peer_for_av_entry(struct weft_ep *ep, const struct weft_p
  */
 int weft_peer_for_sender(struct weft_ep *ep, const struct weft_addr *from, uint8_t context,
 			 const struct weft_ep_key *key, struct weft_peer **peer);
+/* Watches the connections with @peer_key's address: a new request from there puts them in doubt. */
+void weft_peers_watch_predecessors(struct weft_ep *ep, struct weft_peer_key peer_key);
 /* Sets peer->source; call again once the instance id is known. Returns false if memory is short. */
 bool weft_peer_find_source(struct weft_peer *peer);
 /*
@@ -267,6 +269,12 @@ WEFT_INLINE struct weft_initiator weft_peer_initiator(const struct weft_peer *pe
 static inline bool weft_peer_has_rma_outstanding(const struct weft_peer *peer)
 {
 	return !weft_list_empty(&peer->rma.outstanding) || peer->persist.commit_count;
+}
+
+/* Whether any of our sends or RMA operations to the peer is queued or has yet to complete. */
+static inline bool weft_peer_has_transmits(const struct weft_peer *peer)
+{
+	return peer->txq.count || peer->txq.open_msgs || weft_peer_has_rma_outstanding(peer);
 }
 
 /* Returns the running total of eager credits spent, which changes with each eager message sent. */

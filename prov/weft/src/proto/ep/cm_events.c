@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "proto/core/recv_op.h"
+#include "proto/core/watch.h"
 #include "proto/ep/conn_events.h"
 #include "proto/ep/progress.h"
 #include "proto/ep/rx_direct.h"
@@ -152,6 +153,8 @@ const struct weft_transport_callbacks weft_cm_conn_events = {
 	.conn_request = on_incoming,
 	.up = on_up,
 	.down = on_down,
+	.release_watch = weft_watch_release,
+	.renew_watches = weft_watches_renew,
 	.continuation = weft_pkt_continuation,
 	.body_dest = weft_pkt_body_dest,
 	.awaits_peer = weft_conn_awaits_peer,

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "proto/core/ctrl.h"
 #include "proto/core/peer_map.h"
+#include "proto/core/watch.h"
 #include "proto/ep/rx_direct.h"
 #include "proto/ep/rx_dispatch.h"
 #include "proto/ep/undelivered.h"
@@ -25,6 +26,8 @@ static int on_incoming(struct weft_transport *transport, const struct weft_conn_
 
 	if (!key || ep->rx_owner->orphaned_bytes > WEFT_ORPHANED_MAX)
 		return -FI_EAGAIN;
+	weft_peers_watch_predecessors(ep,
+				      (struct weft_peer_key){ *req->from, req->role.context, key });
 	ret = weft_peer_for_sender(ep, req->from, req->role.context, key, &peer);
 	if (!ret)
 		*conn = &peer->conn;
@@ -195,6 +198,8 @@ const struct weft_transport_callbacks weft_rdm_conn_events = {
 	.conn_request = on_incoming,
 	.up = on_up,
 	.down = on_down,
+	.release_watch = weft_watch_release,
+	.renew_watches = weft_watches_renew,
 	.continuation = weft_pkt_continuation,
 	.body_dest = weft_pkt_body_dest,
 	.awaits_peer = weft_conn_awaits_peer,

@@ -26,9 +26,4 @@ void weft_peers_disconnect(struct weft_ep *ep);
 /* Implements awaits_peer() of struct weft_transport_callbacks. */
 enum weft_peer_wait weft_conn_awaits_peer(const struct weft_conn *conn);
 
-static inline struct weft_ep *weft_ep_of_transport(const struct weft_transport *transport)
-{
-	return weft_container(transport, struct weft_ep, transport);
-}
-
 #endif

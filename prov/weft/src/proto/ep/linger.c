@@ -321,11 +321,6 @@ void weft_ep_exit(struct weft_ep *ep)
 		end_connections(ep);
 }
 
-static bool transmits_to(const struct weft_peer *peer)
-{
-	return peer->txq.count || peer->txq.open_msgs || weft_peer_has_rma_outstanding(peer);
-}
-
 static bool receives_from(const struct weft_peer *peer)
 {
 	return peer->eager.rx_recv || !weft_list_empty(&peer->rma.tagged_ops) ||
@@ -334,7 +329,7 @@ static bool receives_from(const struct weft_peer *peer)
 
 static bool transmits_nothing(struct weft_ep *ep)
 {
-	return none(ep, transmits_to);
+	return none(ep, weft_peer_has_transmits);
 }
 
 static bool receives_nothing(struct weft_ep *ep)
@@ -387,7 +382,7 @@ static void unbind(struct weft_ep *ep, struct weft_ep_side *side, uint64_t count
 void weft_ep_stop_side(struct weft_ep *ep, uint64_t side)
 {
 	const bool tx = side == FI_SEND;
-	peer_test_fn *const test = tx ? transmits_to : receives_from;
+	peer_test_fn *const test = tx ? weft_peer_has_transmits : receives_from;
 	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
 
 	weft_triggers_drop_for(ep, side);

@@ -139,6 +139,13 @@ static bool should_connect(const struct weft_peer *source)
 	return state != WEFT_PEER_CLOSED && weft_peer_is_exact(source);
 }
 
+static void await_source(struct weft_ep *ep, struct weft_peer *source)
+{
+	weft_peer_watch(source);
+	if (should_connect(source))
+		weft_peer_connect(ep, source);
+}
+
 static int post(struct weft_ep *ep, const struct weft_op *op, void *source)
 {
 	struct weft_unexpected *unexp = op->flags & FI_MULTI_RECV ? NULL :
@@ -156,8 +163,8 @@ static int post(struct weft_ep *ep, const struct weft_op *op, void *source)
 		return 0;
 	if (weft_unlikely(ep->cm.state == WEFT_CM_ENDED))
 		weft_recv_unpost(ep, recv, -FI_ECANCELED);
-	else if (source && !(op->flags & WEFT_AUTH_KEY) && should_connect(source))
-		weft_peer_connect(ep, source);
+	else if (source && !(op->flags & WEFT_AUTH_KEY))
+		await_source(ep, source);
 	return 0;
 }
 

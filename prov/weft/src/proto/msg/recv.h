@@ -9,6 +9,7 @@
 #define WEFT_PROTO_MSG_RECV_H
 
 #include "proto/core/recv_op.h"
+#include "proto/core/watch.h"
 
 /*
  * Sets *@source to what the receive @op is directed at: NULL for any source, a struct weft_ep_key
@@ -57,7 +58,7 @@ WEFT_INLINE bool weft_recv_post_simple(struct weft_ep *ep, void *buf, const stru
 		return false;
 	if (addr != FI_ADDR_UNSPEC) {
 		source = weft_peer_table_get(&ep->table, addr);
-		if (weft_unlikely(!source || !weft_peer_up(source)))
+		if (weft_unlikely(!source || !weft_source_is_watched(source)))
 			return false;
 	}
 	recv = weft_pool_try_get(&ep->recvs);
