@@ -14,6 +14,7 @@ case_ipd_carries_ping_and_tcp_between_three_hosts() {
 	transfer 1 2 10.9.0.2 256
 	shows 1 'sum("sent_offloaded") > 0 and sum("sent_bytes") > 256 * 1048576'
 	shows 2 'sum("received_offloaded") > 0'
+	shows 1 '[.endpoints[].peers[] | select(.state == "up").device] | unique == ["udp"]'
 	transfer 2 1 fd09::1
 	transfer 1 3 10.9.0.3
 	transfer 3 1 10.9.0.1
@@ -136,7 +137,7 @@ all_asleep() {
 	! cat /proc/"$1"/task/*/stat | grep -qv ') S '
 }
 
-# An idle daemon still wakes for its one-second tick, and more often for weft's keepalives.
+# An idle daemon still wakes for its one-second tick.
 case_ipd_sleeps_when_it_is_idle() {
 	local before start
 

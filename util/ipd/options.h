@@ -14,7 +14,7 @@ struct config {
 	char name[IF_NAMESIZE];
 	const char *netns; /* network namespace by name or path, or NULL */
 	uint16_t pkey; /* 0 means FI_WEFT_PARTITION */
-	uint16_t port; /* UDP port of the control endpoint; 0 means any */
+	uint16_t port; /* port number of the control endpoint; 0 means any */
 	size_t mtu;
 	size_t address_count;
 	size_t peer_count;

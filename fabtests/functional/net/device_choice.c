@@ -47,6 +47,16 @@ TCP_NET_TEST(a_site_that_passes_only_tcp_waits_for_no_datagram)
 	team_close(&node);
 }
 
+TCP_NET_TEST(datagram_endpoints_prefer_udp)
+{
+	struct node node = testbed_open("01", &(struct setup){ .type = FI_EP_DGRAM });
+
+	for (int from = 0; from < 2; from++)
+		(rank == from ? send_pattern : recv_pattern)(&node, !rank, 8, 1);
+	CHECK(uses_device(&node, !rank, "udp"));
+	team_close(&node);
+}
+
 static const char *const rules_against_tcp[] = {
 	"meta l4proto tcp drop", "meta l4proto tcp reject with tcp reset",
 	"meta l4proto tcp reject", "meta l4proto tcp reject with icmpx admin-prohibited", NULL

@@ -144,6 +144,17 @@ static int open_net(struct weft_transport *transport, const struct weft_device *
 	return ret;
 }
 
+/*
+ * Datagram endpoints prefer udp wherever FI_WEFT_DEVICES puts it. They often carry TCP, as weft-ipd
+ * does, and have many peers that are seldom used, each of which would hold a descriptor.
+ */
+static bool is_better(const struct weft_net *net, const struct weft_net *other)
+{
+	if (net->transport->unreliable && weft_devices_allow_udp())
+		return net->ops->kind == WEFT_NET_UDP;
+	return weft_device_rank(net->carrier) < weft_device_rank(other->carrier);
+}
+
 int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets *nets)
 {
 	const struct weft_device *device;
@@ -160,8 +171,7 @@ int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets 
 	}
 
 	/* udp may have been opened first for an adapter that this host lacks. */
-	if (nets->count == WEFT_NETS &&
-	    weft_device_rank(nets->open[1]->carrier) < weft_device_rank(nets->open[0]->carrier))
+	if (nets->count == WEFT_NETS && is_better(nets->open[1], nets->open[0]))
 		*nets = (struct weft_nets){ { nets->by_kind[0], nets->by_kind[1] },
 					    { nets->open[1], nets->open[0] },
 					    WEFT_NETS };
