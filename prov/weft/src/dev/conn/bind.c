@@ -91,6 +91,12 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 			  ntohs(addr.port));
 		uses_tcp = false;
 	}
+	/* A security policy may allow UDP sockets alone. */
+	if ((tcp == -EACCES || tcp == -EPERM) && udp >= 0 && uses_tcp && weft_devices_allow_udp()) {
+		weft_warn(EP_CTRL, "cannot listen on TCP (%s): peers can connect by UDP only\n",
+			  strerror(-tcp));
+		uses_tcp = false;
+	}
 	if (udp >= 0 && (tcp >= 0 || !uses_tcp))
 		listener = weft_unix_listen(name_of(&addr), WEFT_TRANSPORT_CHANS_MAX);
 	if (listener < 0) {
