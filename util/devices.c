@@ -20,8 +20,10 @@ static const char *purpose_of(const char *device)
 {
 	if (!strcmp(device, "shm"))
 		return "peers on this host, through shared memory";
+	if (!strcmp(device, "tcp"))
+		return "any peer that no better device reaches, by a TCP connection";
 	if (!strcmp(device, "udp"))
-		return "any peer that no better device reaches, over IP";
+		return "any peer that no better device reaches, by UDP datagrams";
 	if (!strcmp(device, "verbs"))
 		return "peers that have an RDMA adapter too, by InfiniBand or RoCE";
 	if (!strcmp(device, "xdp"))

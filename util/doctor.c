@@ -177,7 +177,7 @@ static void check_endpoint(const struct provider *provider)
 	const bool xdp = provider_allows(provider, "xdp");
 	struct echo echo;
 
-	if (xdp && !provider_allows(provider, "udp") &&
+	if (xdp && !provider_allows(provider, "udp") && !provider_allows(provider, "tcp") &&
 	    provider->ops->adapters(provider->fabric, fail_without_xdp, NULL) > 0)
 		return;
 	if (xdp ? echo_reserve(&echo, provider) : echo_open(&echo, provider, NULL, NULL, true, 0))
@@ -220,7 +220,7 @@ static bool check_adapters(const struct provider *provider, const char *device)
 {
 	struct adapter_counts adapter_counts = { .device = device };
 
-	if (!strcmp(device, "shm") || !strcmp(device, "udp"))
+	if (!strcmp(device, "shm") || !strcmp(device, "tcp") || !strcmp(device, "udp"))
 		return true;
 	provider->ops->adapters(provider->fabric, check_adapter, &adapter_counts);
 	if (!adapter_counts.seen)

@@ -41,7 +41,7 @@ static void check_buffers(int fd)
 	else
 		finding(WARNING, "buffers",
 			"as root: sysctl -w net.core.rmem_max=4194304 net.core.wmem_max=4194304",
-			"sockets get %d KiB to receive and %d KiB to send, which limits bandwidth on "
+			"sockets get %d KiB to receive and %d KiB to send, which limits udp's bandwidth on "
 			"long paths and with many senders",
 			in / 1024, out / 1024);
 }
@@ -66,11 +66,11 @@ static void check_offload(int fd)
 	if (!gso || !gro)
 		finding(WARNING, "offload",
 			"use Linux 5.0 or later, outside sandboxes that hide them",
-			"the kernel has no UDP %s, so bandwidth between hosts is several times lower",
+			"the kernel has no UDP %s, so udp's bandwidth is several times lower",
 			gso ? "GRO" : "GSO");
 	else if (setting && is_off(setting))
 		finding(WARNING, "offload", "unset FI_WEFT_UDP_OFFLOAD",
-			"GSO and GRO are turned off, so bandwidth between hosts is several times lower");
+			"GSO and GRO are turned off, so udp's bandwidth is several times lower");
 	else
 		finding(GOOD, "offload", NULL, "the kernel has UDP GSO and GRO");
 }
@@ -154,7 +154,8 @@ static void check_descriptors(void)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	finding(limit.rlim_cur < DESCRIPTORS_WANTED ? WARNING : GOOD, "descriptors",
-		"ulimit -n 4096", "a process may have %ju, and each peer on this host takes one",
+		"ulimit -n 4096",
+		"a process may have %ju, and each peer on this host or over tcp takes one",
 		(uintmax_t)limit.rlim_cur);
 }
 

@@ -105,11 +105,11 @@ static const char *likely_cause(int error, bool connected, bool large)
 		return "A NIC, a switch or memory on the path corrupts data";
 	case FI_ETIMEDOUT:
 		if (large)
-			return "Small messages pass, so the path may drop long datagrams: "
+			return "Small messages pass, so the path may drop long packets: "
 			       "compare the MTUs along it";
 		return connected ?
 			       "The endpoint there is no weftctl ping, or it or the path has stopped" :
-			       "The host or a link is down, or a firewall drops UDP to that port";
+			       "The host or a link is down, or a firewall drops TCP and UDP to that port";
 	default:
 		return "weftctl doctor on both hosts may tell why";
 	}
@@ -149,6 +149,8 @@ static void show(const struct echo *echo, const struct times *first, const struc
 		print_line("datagrams of up to %" PRIu64 " bytes; %" PRIu64
 			   " retransmissions and %" PRIu64 " probes from this end",
 			   conn.datagram_max, conn.retransmissions, conn.probes);
+	else if (!strcmp(conn.device, "tcp"))
+		print_line("%" PRIu64 " retransmissions from this end", conn.retransmissions);
 	json_real("bandwidth_mb_s", bandwidth);
 	json_number("datagram_max", conn.datagram_max);
 	json_number("retransmissions", conn.retransmissions);

@@ -5,11 +5,16 @@ case_the_doctor_tries_each_device() {
 	nic eth0 10.0.0.1/24
 	run 0 env FI_WEFT_DEVICES=udp,shm "$ctl" devices --json
 	holds '.devices == ["udp", "shm"]'
+	run 0 "$ctl" devices --json
+	holds '.devices - ["verbs"] == ["shm", "tcp", "udp"]'
+	run 0 "$ctl" devices
+	says 'by a TCP connection'
 	run 0 env FI_PROVIDER_PATH="$prefix/lib/libfabric" FI_WEFT_MR_MODE=LOCAL "$ctl" doctor --json
 	holds .works
 	finds provider ok 'loads weft'
 	finds interface ok '10.0.0.1/24 on eth0'
 	finds shm ok intact
+	finds tcp ok intact
 	finds udp ok intact
 }
 
@@ -18,8 +23,17 @@ case_the_doctor_fails_when_no_device_carries_anything() {
 		add rule inet f i meta l4proto udp drop' || skip "no nftables"
 	run 0 "$ctl" doctor --json
 	finds udp warning firewall
+	finds tcp ok intact
 	run 1 env FI_WEFT_DEVICES=udp "$ctl" doctor --json
 	finds devices failure 'no allowed device'
+}
+
+case_the_doctor_warns_of_a_firewall_against_tcp() {
+	nft 'add table inet f; add chain inet f i { type filter hook input priority 0; };
+		add rule inet f i meta l4proto tcp reject with tcp reset' || skip "no nftables"
+	run 0 "$ctl" doctor --json
+	finds tcp warning firewall
+	finds udp ok intact
 }
 
 case_the_doctor_warns_and_still_passes() {

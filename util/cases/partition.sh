@@ -156,6 +156,7 @@ case_the_doctor_checks_keys() {
 	finds keys ok 'partition 0x0001'
 	finds keys ok 'authorization key'
 	finds shm ok intact
+	finds tcp ok intact
 	finds udp ok intact
 	! grep -q hush "$work/out" "$work/err" || die "the key was printed"
 	! grep -q 'has no variable' "$work/out" || die "a key's variable was taken for a misspelling"
@@ -167,12 +168,13 @@ case_the_doctor_checks_keys() {
 	finds variables failure 'set but empty'
 }
 
-case_ping_explains_a_wrong_key_and_stat_counts_it() {
+# meets_a_wrong_key DEVICE
+meets_a_wrong_key() {
 	local listener
 
 	needs_keys
 	run 0 "$ctl" partition create 0x8001
-	export FI_WEFT_PARTITION=0x8001 FI_WEFT_DEVICES=udp
+	export FI_WEFT_PARTITION=0x8001 FI_WEFT_DEVICES=$1
 	listen env FI_WEFT_AUTH_KEY=right "$ctl" ping --listen 127.0.0.1
 	listener=$pid
 	run 1 env FI_WEFT_AUTH_KEY=wrong "$ctl" ping 127.0.0.1
@@ -190,4 +192,12 @@ case_ping_explains_a_wrong_key_and_stat_counts_it() {
 		.job_key == 4 * 4294967296 + 32769'
 	run 0 "$ctl" stat "$listener"
 	says 'job key partition 0x8001, keyed'
+}
+
+case_ping_explains_a_wrong_key_and_stat_counts_it_over_tcp() {
+	meets_a_wrong_key tcp
+}
+
+case_ping_explains_a_wrong_key_and_stat_counts_it_over_udp() {
+	meets_a_wrong_key udp
 }

@@ -16,6 +16,10 @@ case_ping_reaches_another_host() {
 	other_host 10.0.0.1/24 10.0.0.2/24
 	listen "${there[@]}" "$ctl" ping --listen
 	run 0 "$ctl" ping --json 10.0.0.2
+	holds '.device == "tcp" and .datagram_max == 0'
+	wait "$pid" || die "the listener failed: $(<"$work/started")"
+	listen "${there[@]}" "$ctl" ping --listen
+	run 0 env FI_WEFT_DEVICES=shm,udp "$ctl" ping --json 10.0.0.2
 	holds '.device == "udp" and .datagram_max > 1000 and .datagram_max <= 1472'
 	wait "$pid" || die "the listener failed: $(<"$work/started")"
 }
@@ -24,7 +28,7 @@ case_ping_reaches_a_host_that_has_only_ipv6() {
 	other_host fd00::1/64 fd00::2/64
 	listen "${there[@]}" "$ctl" ping --listen :7000
 	run 0 "$ctl" ping '[fd00::2]:7000'
-	says 'fi_sockaddr_in6://[fd00::2]:7000 answers over udp'
+	says 'fi_sockaddr_in6://[fd00::2]:7000 answers over tcp'
 	wait "$pid" || die "the listener failed: $(<"$work/started")"
 }
 
@@ -33,8 +37,14 @@ case_ping_counts_what_it_sends_again() {
 	"${there[@]}" nft 'add table inet f; add chain inet f i { type filter hook input priority 0; };
 		add rule inet f i meta l4proto udp numgen inc mod 10 == 9 drop' || skip "no nftables"
 	listen "${there[@]}" "$ctl" ping --listen
-	run 0 "$ctl" ping --json -c 30 -s 100000 10.0.0.2
+	run 0 env FI_WEFT_DEVICES=udp "$ctl" ping --json -c 30 -s 100000 10.0.0.2
 	holds '.retransmissions + .probes > 0'
+
+	wait "$pid"
+	"${there[@]}" nft 'add rule inet f i meta l4proto tcp meta length gt 1000 numgen inc mod 20 == 9 drop'
+	listen "${there[@]}" "$ctl" ping --listen
+	run 0 "$ctl" ping --json -c 30 -s 100000 10.0.0.2
+	holds '.device == "tcp" and .retransmissions > 0'
 }
 
 case_a_failed_ping_names_the_address_and_a_cause() {
@@ -56,8 +66,8 @@ case_a_failed_ping_to_another_host_tells_a_closed_port_from_a_firewall() {
 	says '10.0.0.2:7471'
 	says 'Nothing listens'
 	"${there[@]}" nft 'add table inet f; add chain inet f i { type filter hook input priority 0; };
-		add rule inet f i meta l4proto udp drop' || skip "no nftables"
+		add rule inet f i meta l4proto { tcp, udp } drop' || skip "no nftables"
 	run 1 "$ctl" ping -t 1 10.0.0.2
 	says '10.0.0.2:7471'
-	says 'firewall drops'
+	says 'firewall drops TCP and UDP'
 }

@@ -24,6 +24,22 @@ case_stat_shows_a_running_process() {
 	says ' shm '
 }
 
+case_stat_shows_a_peer_over_tcp() {
+	local listener
+
+	other_host 10.0.0.1/24 10.0.0.2/24
+	listen "$ctl" ping --listen
+	listener=$pid
+	start "${there[@]}" "$ctl" ping -c 1000000 10.0.0.1
+	has_traffic() {
+		"$ctl" stat --json "$listener" | jq -e '.endpoints[0].peers[0].bytes_sent > 1000' >/dev/null
+	}
+	soon has_traffic
+	kill -STOP "$pid"
+	run 0 "$ctl" stat --json "$listener"
+	holds '.endpoints[0].peers[0] | .device == "tcp" and .bytes_received > 0 and .rtt_ns > 0 and .window > 0'
+}
+
 case_stat_finds_a_process_in_another_pid_namespace() {
 	listen unshare -p --kill-child "$ctl" ping --listen
 	run 0 "$ctl" stat --json "$(pgrep -P "$pid")"
