@@ -32,8 +32,10 @@ mpi_testbed=()
 mpi_forced=true
 # The job's authorization key, if it has one.
 mpi_key=''
-# Whether ranks on one host reach each other through its RDMA adapter.
-mpi_verbs=false
+# FI_WEFT_DEVICES for the job, if it is not the default: shm,tcp or shm,udp or verbs.
+mpi_devices=''
+# A host of the test bed whose ranks leave tcp out, while all others have the default devices.
+mpi_udp_host=''
 
 # launch MPIEXEC_ARGUMENT...: runs a job on weft, as the mpi_ variables above say.
 launch() {
@@ -44,7 +46,7 @@ launch() {
 	# Outside a test bed, weft must not see the machine's real network.
 	((${#mpi_testbed[@]})) || settings+=(FI_WEFT_IFACE=lo)
 	[[ ! $mpi_key ]] || settings+=(FI_WEFT_AUTH_KEY="$mpi_key")
-	! $mpi_verbs || settings+=(FI_WEFT_DEVICES=verbs)
+	[[ ! $mpi_devices ]] || settings+=(FI_WEFT_DEVICES="$mpi_devices")
 	if [[ $("$mpi_run" --version 2>&1) == *HYDRA* ]]; then
 		# An MPICH that was built with UCX as well would not load libfabric at all.
 		settings+=(MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_DEBUG_SUMMARY=1)
@@ -77,12 +79,16 @@ launch() {
 }
 
 # check_channels RANKS: checks weft's log in a job's output, on standard input. Each rank must have
-# used udp, and nothing else, to other hosts, and with $mpi_forced shm within its own host. With a
-# key, every udp channel must be encrypted, and otherwise none. With $mpi_verbs, each rank must have
-# moved a connection from udp to verbs.
+# reached other hosts, each by the best device that both ends allow, and with $mpi_forced its own
+# host by shm. With a key, every tcp and udp channel must be encrypted, and otherwise none. With the
+# verbs device alone, each rank must have moved a connection from udp to verbs.
 check_channels() {
 	awk -v ranks="$1" -v multihost=$((${#mpi_testbed[@]} > 0)) -v forced="$mpi_forced" -v keyed=${#mpi_key} \
-		-v verbs="$mpi_verbs" '
+		-v devices="$mpi_devices" -v udp_host="$mpi_udp_host" '
+	function best_device(from, to) {
+		if (!multihost || from == to) return local_device
+		return devices == "shm,udp" || from == udp_host || to == udp_host ? "udp" : "tcp"
+	}
 	function complain(why) { print why; bad = 1 }
 	{ sub(/.*libfabric:/, "libfabric:") } # after an unfinished line of another stream
 	/rank [0-9]+ is process [0-9]+ on / { host[$(NF - 2)] = $NF; introduced++ }
@@ -94,34 +100,39 @@ check_channels() {
 	/^libfabric:[0-9]+:.*weft.* encrypted the connection to / { encrypted++ }
 	/^libfabric:[0-9]+:.*weft.* reached .* by verbs, / { split($1, fields, ":"); used[fields[2], "verbs"]++ }
 	END {
-		local_device = verbs == "true" ? "udp" : "shm"
+		local_device = devices == "verbs" ? "udp" : "shm"
 		if (introduced != ranks) complain("only " introduced + 0 " ranks said where they are")
 		for (i = 1; i <= ends; i++) {
-			near = !multihost || index(address[i], "10.0.0." substr(host[process[i]], 5) ":")
-			if (device[i] != (near ? local_device : "udp"))
+			match(address[i], /[0-9]+:[0-9]/)
+			if (device[i] != best_device(host[process[i]], "host" substr(address[i], RSTART, RLENGTH - 2)))
 				complain(host[process[i]] " reached " address[i] " by " device[i])
 		}
 		for (p in host) {
-			if (multihost && !used[p, "udp"]) complain("process " p " did not use udp")
+			if (multihost && !used[p, "tcp"] && !used[p, "udp"]) complain("process " p " reached no other host")
 			if (forced == "true" && !used[p, local_device]) complain("process " p " did not use " local_device)
-			if (verbs == "true" && !used[p, "verbs"]) complain("process " p " did not use verbs")
+			if (devices == "verbs" && !used[p, "verbs"]) complain("process " p " did not use verbs")
 			on_verbs += used[p, "verbs"]
 			hosts += !seen[host[p]]++
 		}
 		if (hosts != (multihost ? 4 : 1)) complain("the ranks were on " hosts + 0 " hosts")
-		if (encrypted != (keyed ? total["udp"] : 0)) complain("channels must be encrypted if and only if there is a key")
-		printf "channel ends in the log of weft: %d by shm, %d by udp, %d of them on verbs, %d encrypted\n",
-			total["shm"], total["udp"], on_verbs, encrypted
+		if (udp_host && !(total["tcp"] && total["udp"])) complain("the job did not use both tcp and udp")
+		if (encrypted != (keyed ? total["tcp"] + total["udp"] : 0))
+			complain("channels must be encrypted if and only if there is a key")
+		printf "channel ends in the log of weft: %d by shm, %d by tcp, %d by udp, %d of those on verbs, %d encrypted\n",
+			total["shm"], total["tcp"], total["udp"], on_verbs, encrypted
 		exit bad
 	}'
 }
 
 # check_mpi RANKS [threads]: fails unless the results are right and weft carried them.
 check_mpi() {
-	local ranks=$1 output
+	local ranks=$1 wrapper=() output
 
 	shift
-	if ! output=$(launch -n "$ranks" "$mpi_program" "$@" 2>&1) ||
+	# shellcheck disable=SC2016
+	[[ ! $mpi_udp_host ]] ||
+		wrapper=(sh -c '[ "$(hostname)" != "$0" ] || export FI_WEFT_DEVICES=shm,udp; exec "$@"' "$mpi_udp_host")
+	if ! output=$(launch -n "$ranks" "${wrapper[@]}" "$mpi_program" "$@" 2>&1) ||
 		! grep -q 'all results are correct' <<<"$output"; then
 		printf '%s\n' "$output"
 		return 1
@@ -169,9 +180,16 @@ with_mpi_defaults() {
 	"$@"
 }
 
-# by_verbs CHECK...: the ranks may use nothing but the RDMA adapter.
-by_verbs() {
-	local mpi_verbs=true
+# with_devices DEVICES CHECK...: the ranks may use nothing but DEVICES.
+with_devices() {
+	local mpi_devices=$1
+
+	"${@:2}"
+}
+
+# with_udp_host CHECK...: the last host of the test bed is reached by udp, and the others by tcp.
+with_udp_host() {
+	local mpi_udp_host=host4
 
 	"$@"
 }
