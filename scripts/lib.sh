@@ -140,7 +140,7 @@ build_tests() {
 	quietly make -C "$build" -j"$(nproc)" check-programs
 }
 
-FUZZERS=(rel packets ring mcast ipd)
+FUZZERS=(rel tcp packets ring mcast ipd)
 
 build_fuzzers() {
 	build fuzz CC=clang --enable-debug --enable-sanitizers=fuzzer-no-link,address,undefined \
