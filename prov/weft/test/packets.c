@@ -86,8 +86,10 @@ static void a_single_copy_eager_message_is_received_even_if_cma_is_suspended(voi
 	assert_int_equal(loopback.ep.tx_count, single_copy);
 
 	peer->conn.chan->cma = false;
-	for (int i = 0; i < 10; i++)
+	for (int i = 0; i < 10; i++) {
 		weft_ep_catch_up(&loopback.ep);
+		weft_ep_arm(&loopback.ep, false);
+	}
 	assert_int_equal(loopback.ep.tx_count, 0);
 	assert_int_equal(peer->eager.credits + peer->eager.credits_to_return, WEFT_CREDITS);
 	loopback_close(&loopback);
