@@ -8,7 +8,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/prov/weft/src -I$(sr
 	$(ISAL_CFLAGS) $(CMOCKA_CFLAGS)
 
 EXTRA_DIST = CONTRIBUTING.md LICENSE NEWS.md README.md autogen.sh debian scripts man/bandwidth.svg \
-	fabtests/benchmarks/mpi.c \
+	fabtests/benchmarks/apps fabtests/benchmarks/mpi.c \
 	fabtests/checkers fabtests/corpus fabtests/mpi fabtests/power fabtests/selinux fabtests/upstream \
 	fabtests/verbs/test
 CLEANFILES = $(EXTRA_PROGRAMS)

@@ -166,9 +166,10 @@ static double job_cpu_seconds(void)
 static void sleep_for(size_t milliseconds)
 {
 	const double end = seconds() + (double)milliseconds / 1e3;
+	double left;
 
-	for (double now = seconds(); now < end; now = seconds())
-		backend_sleep((int)((end - now) * 1e3) + 1);
+	while ((left = end - seconds()) > 0)
+		backend_sleep((int)(left * 1e3) + 1);
 }
 
 /*

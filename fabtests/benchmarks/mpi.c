@@ -60,6 +60,52 @@ static void stream(void)
 	}
 }
 
+static void stream_both_ways(void)
+{
+	MPI_Request requests[2 * WINDOW];
+
+	stamp(out, (size_t)size, ++serial);
+	for (int i = 0; i < WINDOW; i++)
+		MPI_Irecv(in, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, &requests[i]);
+	for (int i = 0; i < WINDOW; i++)
+		MPI_Isend(out, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, &requests[WINDOW + i]);
+	MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
+	check_stamps(in, (size_t)size, serial);
+}
+
+static void all_gather(void)
+{
+	const size_t len = (size_t)size;
+
+	stamp(out, len, serial + (size_t)rank);
+	MPI_Allgather(out, size, MPI_BYTE, in, size, MPI_BYTE, MPI_COMM_WORLD);
+	for (size_t from = 0; from < (size_t)ranks; from++)
+		check_stamps(in + from * len, len, serial + from);
+	serial += (size_t)ranks;
+}
+
+/* The stamps are whole words, so those of the sum are the sum of the ranks'. */
+static void all_reduce(void)
+{
+	stamp(out, (size_t)size, ++serial);
+	MPI_Allreduce(out, in, size / (int)sizeof(uint64_t), MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+	check_stamps(in, (size_t)size, serial * (size_t)ranks);
+}
+
+static MPI_Win window;
+
+/* Rank 0 adds its buffer to that of rank 1, which waits in the next collective call. */
+static void accumulate(void)
+{
+	const int words = size / (int)sizeof(uint64_t);
+
+	serial++;
+	if (rank)
+		return;
+	MPI_Accumulate(out, words, MPI_UINT64_T, 1, 0, words, MPI_UINT64_T, MPI_SUM, window);
+	MPI_Win_flush(1, window);
+}
+
 static void all_to_all(void)
 {
 	const size_t len = (size_t)size, count = (size_t)ranks, self = (size_t)rank;
@@ -165,10 +211,32 @@ static double measure(void (*round)(void))
 	return time_round(round, (long)(SECONDS / each) + 1) * 1e6;
 }
 
+static double measure_accumulate(void)
+{
+	uint64_t *sums, addend;
+	double figure;
+
+	MPI_Win_allocate(size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &sums, &window);
+	memset(sums, 0, (size_t)size);
+	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Win_lock_all(0, window);
+	figure = measure(accumulate);
+	MPI_Win_sync(window);
+	memcpy(&addend, out, sizeof(addend));
+	for (size_t i = 0; rank && i < (size_t)size / sizeof(*sums); i++) {
+		if (sums[i] != serial * addend)
+			die("word %zu of the accumulated buffer is wrong", i);
+	}
+	MPI_Win_unlock_all(window);
+	MPI_Win_free(&window);
+	return figure;
+}
+
 int main(int argc, char **argv)
 {
 	const char *name = argc == 3 ? argv[1] : "", *unit = "us";
 	const long bytes = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
+	const bool words = bytes && bytes % (long)sizeof(uint64_t) == 0;
 	double figure;
 
 	MPI_Init(&argc, &argv);
@@ -188,12 +256,23 @@ int main(int argc, char **argv)
 	} else if (!strcmp(name, "bandwidth") && ranks == 2) {
 		figure = (double)WINDOW * size / measure(stream) / 1e3;
 		unit = "GB/s";
+	} else if (!strcmp(name, "both-ways") && ranks == 2) {
+		figure = 2.0 * WINDOW * size / measure(stream_both_ways) / 1e3;
+		unit = "GB/s";
+	} else if (!strcmp(name, "accumulate") && ranks == 2 && words) {
+		figure = measure_accumulate();
+	} else if (!strcmp(name, "all-reduce") && words) {
+		figure = measure(all_reduce);
+	} else if (!strcmp(name, "all-gather")) {
+		figure = measure(all_gather);
 	} else if (!strcmp(name, "all-to-all")) {
 		figure = measure(all_to_all);
 	} else if (!strcmp(name, "stencil")) {
 		figure = measure(stencil);
 	} else {
-		die("usage: latency BYTES or bandwidth BYTES on two ranks; all-to-all BYTES; stencil 0");
+		die("usage: MEASUREMENT BYTES, with all-to-all, all-gather, all-reduce or stencil,\n"
+		    "or on two ranks latency, bandwidth, both-ways or accumulate.\n"
+		    "all-reduce and accumulate take a multiple of 8 bytes");
 	}
 	if (!rank)
 		printf("%.4g %s 0 0\n", figure, unit);

@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # The marks that weft must meet between hosts, against TCP. A part of scripts/bench.
 
+SEALING_KEY=FI_WEFT_AUTH_KEY=benchmark
+
 # size_name BYTES
 size_name() {
 	if (($1 >= MIB)); then echo "$(($1 / MIB)) MiB"; elif (($1 >= KIB)); then echo "$(($1 / KIB)) KiB"; else echo "$1 B"; fi
@@ -121,7 +123,7 @@ begin_marks() {
 	local offload=on sealing='with no key'
 
 	weft=(weft -K no)
-	[[ ! $sealed ]] || weft=(FI_WEFT_AUTH_KEY=benchmark weft -K yes) sealing='sealed'
+	[[ ! $sealed ]] || weft=("$SEALING_KEY" weft -K yes) sealing='sealed'
 	[[ ! $segmented ]] || offload=off
 	say "$1: TCP on cubic, segmentation offload $offload, weft $sealing"
 	heading

@@ -49,12 +49,23 @@ mpich_rows() {
 	oversubscribed_rows tcp '<= 1'
 }
 
-mpi_rows() {
-	local by_cache_line=false testbed='--hosts 2' mpi=${peers:-/usr}
+# Selects the MPI of --peers, or the system's, and builds the benchmark with it.
+prepare_mpi() {
+	local mpi=${peers:-/usr}
 
 	[[ $peers ]] || install_packages "${MPI_PACKAGES[@]}"
 	[[ -x $mpi/bin/ompi_info || -x $mpi/bin/mpichversion ]] || die "$mpi has neither Open MPI nor MPICH"
 	select_mpi "$mpi"
 	build_mpi_benchmark "$mpi"
-	if [[ -x $mpi/bin/ompi_info ]]; then open_mpi_rows; else mpich_rows; fi
+}
+
+is_open_mpi() {
+	[[ -x ${mpi_run%/*}/ompi_info ]]
+}
+
+mpi_rows() {
+	local by_cache_line=false testbed='--hosts 2'
+
+	prepare_mpi
+	if is_open_mpi; then open_mpi_rows; else mpich_rows; fi
 }
