@@ -88,6 +88,7 @@ struct weft_tcp_net {
 	uint32_t polls_since_arm;
 	bool in_data_fd; /* poll_fd is in the transport's data_fd */
 	bool batching; /* the device's flush() is sure to follow */
+	bool splice_refused; /* by a seccomp filter, for example; bodies are copied from then on */
 	bool accepting; /* the listener is in control_fd */
 	struct weft_tcp_chan *last_active; /* the channel that last had input, or NULL */
 	uint64_t poll_time; /* when the device was last polled */

@@ -10,12 +10,14 @@
  * INTACT to REVOKED. Whoever read an altered byte reads the status afterwards, and sees REVOKED.
  * A retransmission reads out of order, so a close with unacknowledged bytes also drops them.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/sock_diag.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/checker.h"
 #include "base/iov.h"
 #include "base/os/fd.h"
 #include "base/syscall.h"
@@ -52,7 +54,7 @@ static bool map_status(struct weft_tcp_tx *tx)
 
 bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp)
 {
-	return (tcp->net->pipe[0] >= 0 || open_pipe(tcp->net)) &&
+	return !tcp->net->splice_refused && (tcp->net->pipe[0] >= 0 || open_pipe(tcp->net)) &&
 	       (tcp->tx.status || map_status(&tcp->tx));
 }
 
@@ -75,19 +77,30 @@ static void empty_pipe(const struct weft_tcp_net *net)
 		continue;
 }
 
+/* Whether @ret is an error about the system call itself, and so says nothing of the connection. */
+static bool is_refusal(long ret)
+{
+	return ret == -EPERM || ret == -EACCES || ret == -ENOSYS || ret == -EINVAL;
+}
+
 /* Moves up to a full pipe, and sets *@more if the socket took all of that. */
 static long splice_once(const struct weft_tcp_chan *tcp, struct iovec bytes, bool *more)
 {
 	const int *const pipe = tcp->net->pipe;
-	const long piped = weft_syscall(SYS_vmsplice, pipe[1], &bytes, 1, SPLICE_F_NONBLOCK, 0, 0);
-	const long sent = piped <= 0 ? 0 :
-				       weft_syscall(SYS_splice, pipe[0], NULL, tcp->fd, NULL, piped,
-						    SPLICE_F_NONBLOCK | SPLICE_F_MORE);
+	long piped, sent = 0;
 
+	/* A message may have uninitialised padding. */
+	weft_memcheck_pause();
+	piped = weft_syscall(SYS_vmsplice, pipe[1], &bytes, 1, SPLICE_F_NONBLOCK, 0, 0);
+	weft_memcheck_resume();
+	if (piped > 0)
+		sent = weft_syscall(SYS_splice, pipe[0], NULL, tcp->fd, NULL, piped,
+				    SPLICE_F_NONBLOCK | SPLICE_F_MORE);
 	*more = piped > 0 && sent == piped;
 	if (!*more)
 		empty_pipe(tcp->net);
-	return sent;
+	tcp->net->splice_refused |= is_refusal(piped) || is_refusal(sent);
+	return is_refusal(sent) ? 0 : sent;
 }
 
 /*

@@ -11,6 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "base/checker.h"
 #include "base/copy.h"
 #include "base/iov.h"
 #include "base/os/fd.h"
@@ -158,6 +159,8 @@ static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct io
 	long ret = tcp->tx.error;
 	size_t done;
 
+	/* A message may have uninitialised padding. */
+	weft_memcheck_pause();
 	if (!ret && !first.iov_len)
 		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL | flags,
 				   NULL, 0);
@@ -165,6 +168,7 @@ static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct io
 		ret = weft_syscall(SYS_sendmsg, tcp->fd,
 				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
 				   MSG_NOSIGNAL | flags, 0, 0, 0);
+	weft_memcheck_resume();
 	done = record_sent(tcp, ret, len);
 	tcp->tx.corked = flags & MSG_MORE;
 	set_blocked(tcp, done < len);
@@ -482,6 +486,11 @@ static bool send_status(struct weft_tcp_chan *tcp)
 	if (done)
 		append(&tx->frames, tx->status + done, WEFT_TCP_WORD - done);
 	release_if_empty(tcp);
+	/* A copy of the frame could not be revoked, so the spliced body cannot be vouched for. */
+	if (!done && tcp->net->splice_refused) {
+		tx->error = -FI_EPERM;
+		weft_chan_set_error(&tcp->base.chan, -FI_EPERM);
+	}
 	tx->status_due = !done && !tx->error;
 	if (tx->status_due)
 		set_blocked(tcp, true);
