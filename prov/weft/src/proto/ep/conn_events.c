@@ -123,6 +123,19 @@ static void log_disconnect(const struct weft_conn *conn, int error, bool was_up)
 			  weft_addr_text(&conn->addr, text), fi_strerror(-error));
 }
 
+/*
+ * The receives that are directed at a @lost source fail only when its last connection ends, since
+ * another connection may still hold messages. They also fail if the peer has closed or is @gone,
+ * and has both exact and wildcard entries: these are about to be split, which would strand the
+ * receives.
+ */
+static bool must_fail_directed(const struct weft_peer *peer, bool lost, bool gone)
+{
+	return (lost && !peer->source->id.conns_up) ||
+	       (peer->source == peer && weft_peer_is_exact(peer) && weft_peer_is_wildcard(peer) &&
+		(gone || weft_peer_has_closed(peer)));
+}
+
 static void on_down(struct weft_transport *transport, struct weft_conn *conn, int error)
 {
 	struct weft_peer *peer = weft_peer_of(conn);
@@ -131,6 +144,7 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	/* Only a denial of our own connect counts, so that an intruder cannot fail our receives. */
 	const bool denied = conn->requested && is_denial(peer, error);
 	const bool reliable = ep->attr.kind != WEFT_EP_DGRAM;
+	bool gone;
 
 	if (was_up)
 		weft_rx_drain(ep, peer);
@@ -148,15 +162,8 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 		peer->id.denied = denied ? (uint8_t)-error : 0;
 	ep->failing_peer = &conn->addr;
 	weft_peer_disconnect(ep, peer, error, false);
-	/*
-	 * Fail the receives that are directed at a dead source only when its last connection ends,
-	 * since another connection may still hold messages. Also fail them if the peer has both
-	 * exact and wildcard entries: these are about to be split, which would strand the receives.
-	 */
-	if ((!peer->source->id.conns_up &&
-	     (denied || (reliable && shows_peer_gone(peer, error, was_up)))) ||
-	    (peer->source == peer && weft_peer_is_exact(peer) && weft_peer_is_wildcard(peer) &&
-	     (weft_peer_has_closed(peer) || shows_peer_gone(peer, error, was_up))))
+	gone = shows_peer_gone(peer, error, was_up);
+	if (must_fail_directed(peer, denied || (reliable && gone), gone))
 		weft_recv_fail_directed(ep, peer->source, error);
 	ep->failing_peer = NULL;
 	/*
@@ -165,7 +172,7 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	 */
 	if (was_up && peer->id.lossy_instance && error != -FI_ECONNRESET && error != -FI_ESHUTDOWN)
 		report_lost_sends(ep, peer, error);
-	if (shows_peer_gone(peer, error, was_up))
+	if (gone)
 		weft_peer_set_gone(peer);
 	weft_peer_map_on_disconnect(peer);
 }
