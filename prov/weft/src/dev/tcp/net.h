@@ -30,8 +30,8 @@ struct weft_tcp_tx {
 	uint32_t records; /* records encrypted so far */
 	bool blocked; /* the socket is full, and poll_fd waits for room */
 	int error; /* from a send that failed, after which output is dropped; or 0 */
-	bool corked; /* the kernel has been told that more follows, and holds some bytes back */
-	bool status_due; /* a body has been spliced since the last status frame */
+	bool has_tail; /* frames holds the end of a payload, which must not wait to be coalesced */
+	bool status_due; /* a spliced body was cut short, and no status frame has followed yet */
 	uint8_t *status; /* the page from which status frames are spliced; NULL until needed */
 
 	/* Positions in the stream, in bytes. */
@@ -168,15 +168,23 @@ void weft_tcp_drop_output(struct weft_tcp_chan *tcp);
 
 /* splice.c */
 
+/* The most queued bytes that go through the pipe, to share a packet with the body after them. */
+#define WEFT_TCP_HEAD_MAX (2 * WEFT_KIB)
+/* The longest end of a spliced payload that is queued, to share a packet with the next frame. */
+#define WEFT_TCP_TAIL_MAX (28 * WEFT_KIB)
+
 /* Gets the pipe and the channel's status page. Returns false if the channel cannot splice now. */
 bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp);
-/* Returns about how many more bytes the channel's socket takes. */
-size_t weft_tcp_send_space(const struct weft_tcp_chan *tcp);
 /*
- * Gives the socket references to @bytes, and tells it that more follows. Returns how many bytes it
- * took; or a negative errno, if it took none.
+ * Returns how much of @body to splice as one frame. It leaves at least a byte, and leaves the last
+ * piece too if that is no longer than WEFT_TCP_TAIL_MAX.
  */
-long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec bytes);
+size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body);
+/*
+ * Gives the socket a copy of @head, and then references to @body and to a status frame. Returns how
+ * many bytes of the three it took; or a negative errno, if it took none.
+ */
+long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec head, struct iovec body);
 /* Implements revoke_refs() of struct weft_device. */
 void weft_tcp_revoke_refs(struct weft_chan *chan);
 /* Revokes the channel's references, and frees its status page. */

@@ -25,6 +25,14 @@
 
 /* A user's pipes may hold 64 MiB in all by default, so 128 ranks take half of that. */
 #define PIPE_SIZE (256 * WEFT_KIB)
+/*
+ * The bytes of a body in one splice(). The kernel gives TCP at most 16 pages at a time, and TCP
+ * sends what it has each time. So more than fits one GSO packet would cost a second, tiny one.
+ */
+#define PIECE (60 * WEFT_KIB)
+#define PIECE_ALIGN (4 * WEFT_KIB)
+/* With its header and status frame, a body of this many pieces fits the pipe. */
+#define PIECES_MAX 4
 #define KERNEL_SIGSET_LEN (_NSIG / 8)
 
 static bool open_pipe(struct weft_tcp_net *net)
@@ -58,7 +66,8 @@ bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp)
 	       (tcp->tx.status || map_status(&tcp->tx));
 }
 
-size_t weft_tcp_send_space(const struct weft_tcp_chan *tcp)
+/* Returns about how many more bytes the channel's socket takes. */
+static size_t send_space(const struct weft_tcp_chan *tcp)
 {
 	uint32_t info[SK_MEMINFO_VARS] = { 0 };
 	socklen_t len = sizeof(info);
@@ -66,6 +75,24 @@ size_t weft_tcp_send_space(const struct weft_tcp_chan *tcp)
 	getsockopt(tcp->fd, SOL_SOCKET, SO_MEMINFO, info, &len);
 	return info[SK_MEMINFO_SNDBUF] -
 	       weft_min(info[SK_MEMINFO_WMEM_QUEUED], info[SK_MEMINFO_SNDBUF]);
+}
+
+/* Returns the length of the first @count pieces of a body that starts at @start. */
+static size_t pieces_len(const void *start, size_t count)
+{
+	return count * PIECE - (uintptr_t)start % PIECE_ALIGN;
+}
+
+size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body)
+{
+	const size_t whole = (body.iov_len - 1 + (uintptr_t)body.iov_base % PIECE_ALIGN) / PIECE;
+	/* What does not fit in the socket would have to be copied. */
+	const size_t allowed = weft_min(weft_max(send_space(tcp) / PIECE, 1), PIECES_MAX);
+
+	if (whole && (whole >= allowed ||
+		      body.iov_len - pieces_len(body.iov_base, whole) <= WEFT_TCP_TAIL_MAX))
+		return pieces_len(body.iov_base, weft_min(whole, allowed));
+	return body.iov_len - 1;
 }
 
 static void empty_pipe(const struct weft_tcp_net *net)
@@ -83,36 +110,67 @@ static bool is_refusal(long ret)
 	return ret == -EPERM || ret == -EACCES || ret == -ENOSYS || ret == -EINVAL;
 }
 
-/* Moves up to a full pipe, and sets *@more if the socket took all of that. */
-static long splice_once(const struct weft_tcp_chan *tcp, struct iovec bytes, bool *more)
+/* Puts references to as much of @iov in the pipe as fits, from @offset on. Returns how much. */
+static size_t fill_pipe(struct weft_tcp_net *net, const struct iovec iov[2], size_t offset)
 {
-	const int *const pipe = tcp->net->pipe;
-	long piped, sent = 0;
+	const struct iovec rest[] = { weft_iov_at(iov, 2, offset), iov[1] };
+	long ret;
 
 	/* A message may have uninitialised padding. */
 	weft_memcheck_pause();
-	piped = weft_syscall(SYS_vmsplice, pipe[1], &bytes, 1, SPLICE_F_NONBLOCK, 0, 0);
+	ret = weft_syscall(SYS_vmsplice, net->pipe[1], rest, offset < iov[0].iov_len ? 2 : 1,
+			   SPLICE_F_NONBLOCK, 0, 0);
 	weft_memcheck_resume();
-	if (piped > 0)
-		sent = weft_syscall(SYS_splice, pipe[0], NULL, tcp->fd, NULL, piped,
-				    SPLICE_F_NONBLOCK | SPLICE_F_MORE);
-	*more = piped > 0 && sent == piped;
-	if (!*more)
-		empty_pipe(tcp->net);
-	tcp->net->splice_refused |= is_refusal(piped) || is_refusal(sent);
-	return is_refusal(sent) ? 0 : sent;
+	net->splice_refused |= is_refusal(ret);
+	return ret > 0 ? (size_t)ret : 0;
+}
+
+/* As weft_tcp_splice(), but it may raise SIGPIPE, and leaves what was not sent in the pipe. */
+static long splice_pieces(const struct weft_tcp_chan *tcp, struct iovec head, struct iovec body)
+{
+	struct weft_tcp_net *net = tcp->net;
+	const struct iovec refs[] = { body, { tcp->tx.status, WEFT_TCP_WORD } };
+	const size_t total = head.iov_len + body.iov_len + WEFT_TCP_WORD;
+	size_t piped = head.iov_len, sent = 0;
+	size_t piece_end = head.iov_len + pieces_len(body.iov_base, 1);
+	long ret = 0;
+
+	weft_memcheck_pause();
+	if (piped)
+		ret = weft_syscall(SYS_write, net->pipe[1], head.iov_base, piped, 0, 0, 0);
+	weft_memcheck_resume();
+	if ((size_t)ret != piped)
+		return 0;
+
+	while (sent < total) {
+		size_t len;
+
+		if (piece_end + WEFT_TCP_WORD >= total)
+			piece_end = total;
+		if (piped < piece_end)
+			piped += fill_pipe(net, refs, piped - head.iov_len);
+		len = weft_min(piece_end, piped) - sent;
+		ret = len ? weft_syscall(SYS_splice, net->pipe[0], NULL, tcp->fd, NULL, len,
+					 SPLICE_F_NONBLOCK) :
+			    0;
+		sent += ret > 0 ? (size_t)ret : 0;
+		if (ret <= 0 || (size_t)ret < len)
+			break;
+		if (sent == piece_end)
+			piece_end += PIECE;
+	}
+	net->splice_refused |= is_refusal(ret);
+	return sent || is_refusal(ret) ? (long)sent : ret;
 }
 
 /*
  * splice() has no MSG_NOSIGNAL, so SIGPIPE is blocked meanwhile, and taken if it was raised. An
  * application that blocks SIGPIPE itself keeps one that was pending before.
  */
-long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec bytes)
+long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec head, struct iovec body)
 {
 	sigset_t sigpipe, mask, pending;
-	size_t done = 0;
-	bool more = true;
-	long ret = 0;
+	long ret;
 
 	sigemptyset(&sigpipe);
 	sigemptyset(&pending);
@@ -121,18 +179,18 @@ long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec bytes)
 	if (sigismember(&mask, SIGPIPE))
 		sigpending(&pending);
 
-	while (more && done < bytes.iov_len) {
-		ret = splice_once(tcp, weft_iov_at(&bytes, 1, done), &more);
-		done += ret > 0 ? (size_t)ret : 0;
+	ret = splice_pieces(tcp, head, body);
+	if ((size_t)ret != head.iov_len + body.iov_len + WEFT_TCP_WORD) {
+		empty_pipe(tcp->net);
+		/* A splice() that fails part of the way raises the signal, but returns its count.
+		 */
+		if (!sigismember(&pending, SIGPIPE))
+			weft_syscall(SYS_rt_sigtimedwait, &sigpipe, NULL, &(struct timespec){ 0 },
+				     KERNEL_SIGSET_LEN, 0, 0);
 	}
-
-	/* A splice() that fails part of the way raises the signal, but returns its count. */
-	if (!more && !sigismember(&pending, SIGPIPE))
-		weft_syscall(SYS_rt_sigtimedwait, &sigpipe, NULL, &(struct timespec){ 0 },
-			     KERNEL_SIGSET_LEN, 0, 0);
 	if (!sigismember(&mask, SIGPIPE))
 		pthread_sigmask(SIG_UNBLOCK, &sigpipe, NULL);
-	return done || ret >= 0 ? (long)done : ret;
+	return ret;
 }
 
 void weft_tcp_revoke_refs(struct weft_chan *chan)

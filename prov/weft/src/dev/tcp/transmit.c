@@ -25,8 +25,6 @@
 #define COALESCE_DELAY_MIN (500 * WEFT_US)
 #define COALESCE_DELAY_MAX (16 * WEFT_MS)
 #define COALESCE_DELAY_SHARE 64
-/* A shorter body is copied, since splicing takes more system calls. */
-#define SPLICE_MIN (32 * WEFT_KIB)
 
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
 #define FRAMES_BUF (WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD)
@@ -150,9 +148,8 @@ static size_t record_sent(struct weft_tcp_chan *tcp, long ret, size_t len)
 	return (size_t)ret;
 }
 
-/* Sends two buffers with the send() @flags, and returns as record_sent() does. */
-static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second,
-			int flags)
+/* Sends two buffers, and returns as record_sent() does. */
+static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second)
 {
 	struct iovec iov[] = { first, second };
 	const size_t len = first.iov_len + second.iov_len;
@@ -162,15 +159,15 @@ static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct io
 	/* A message may have uninitialised padding. */
 	weft_memcheck_pause();
 	if (!ret && !first.iov_len)
-		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL | flags,
-				   NULL, 0);
+		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL, NULL,
+				   0);
 	else if (!ret)
 		ret = weft_syscall(SYS_sendmsg, tcp->fd,
 				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
-				   MSG_NOSIGNAL | flags, 0, 0, 0);
+				   MSG_NOSIGNAL, 0, 0, 0);
 	weft_memcheck_resume();
 	done = record_sent(tcp, ret, len);
-	tcp->tx.corked = flags & MSG_MORE;
+	tcp->tx.has_tail = false;
 	set_blocked(tcp, done < len);
 	return done;
 }
@@ -192,13 +189,13 @@ static void release_if_empty(struct weft_tcp_chan *tcp)
 		release_frames(tcp);
 }
 
-static void send_queues(struct weft_tcp_chan *tcp, int flags)
+static void send_queues(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_tx *tx = &tcp->tx;
 
 	if (queued(&tx->rest) || queued(&tx->frames))
 		advance(&tx->frames, advance(&tx->rest, send_both(tcp, bytes_of(&tx->rest),
-								  bytes_of(&tx->frames), flags)));
+								  bytes_of(&tx->frames))));
 	else
 		set_blocked(tcp, false);
 }
@@ -206,7 +203,7 @@ static void send_queues(struct weft_tcp_chan *tcp, int flags)
 void weft_tcp_send_queued(struct weft_tcp_chan *tcp)
 {
 	close_record(tcp);
-	send_queues(tcp, 0);
+	send_queues(tcp);
 	release_if_empty(tcp);
 }
 
@@ -301,7 +298,7 @@ void weft_tcp_notify(struct weft_chan *chan)
 
 	now = weft_now();
 	weft_transport_request_progress(chan->transport);
-	if (tcp->tx.corked ||
+	if (tcp->tx.has_tail ||
 	    weft_coalescer_sends_now(&tcp->tx.coalescer,
 				     now - tcp->tx.last_send <= WEFT_BACK_TO_BACK, net->polls)) {
 		send_now(tcp);
@@ -370,7 +367,7 @@ static void move_frames_to_rest(struct weft_tcp_chan *tcp)
 static void send_plain_body(struct weft_tcp_chan *tcp, struct iovec body)
 {
 	const size_t sent = advance(&tcp->tx.frames,
-				    send_both(tcp, bytes_of(&tcp->tx.frames), body, 0));
+				    send_both(tcp, bytes_of(&tcp->tx.frames), body));
 
 	if (sent < body.iov_len) {
 		move_frames_to_rest(tcp);
@@ -378,19 +375,34 @@ static void send_plain_body(struct weft_tcp_chan *tcp, struct iovec body)
 	}
 }
 
-/* Splices @bytes after the queued frames. Returns how many of them are done with. */
-static size_t splice_bytes(struct weft_tcp_chan *tcp, struct iovec bytes)
+/*
+ * Sends the queued frames, and splices @body and a status frame. Returns how many bytes of @body
+ * are done with, and sets status_due.
+ */
+static size_t splice_bytes(struct weft_tcp_chan *tcp, struct iovec body)
 {
 	struct weft_tcp_tx *tx = &tcp->tx;
+	struct iovec head;
 	size_t done;
 
-	send_queues(tcp, MSG_MORE);
+	if (queued(&tx->frames) > WEFT_TCP_HEAD_MAX)
+		send_queues(tcp);
 	if (tx->blocked || tx->error)
 		return 0;
-	done = record_sent(tcp, weft_tcp_splice(tcp, bytes), bytes.iov_len);
+	head = bytes_of(&tx->frames);
+	done = advance(&tx->frames, record_sent(tcp, weft_tcp_splice(tcp, head, body),
+						head.iov_len + body.iov_len + WEFT_TCP_WORD));
+	if (!done)
+		return 0;
 	tx->spliced_end = tx->sent;
-	tx->corked = true;
-	return done;
+	tx->status_due = done <= body.iov_len;
+	if (tx->status_due)
+		return done;
+	/* Only the first byte of the status frame can change, so the others may be copied. */
+	tx->frames.start = tx->frames.end = 0;
+	done -= body.iov_len;
+	append(&tx->frames, tx->status + done, WEFT_TCP_WORD - done);
+	return body.iov_len;
 }
 
 /* As send_plain_body(), which sends what is not spliced: vmsplice() refuses some mappings. */
@@ -398,7 +410,6 @@ static void send_spliced_body(struct weft_tcp_chan *tcp, struct iovec body)
 {
 	const size_t done = splice_bytes(tcp, body);
 
-	tcp->tx.status_due |= done != 0;
 	if (done < body.iov_len)
 		send_plain_body(tcp, weft_iov_at(&body, 1, done));
 }
@@ -416,12 +427,26 @@ static void send_encrypted_body(struct weft_tcp_chan *tcp, struct iovec body)
 	weft_tcp_send_queued(tcp);
 }
 
+static size_t long_start_len(struct iovec hdr)
+{
+	return 2 * WEFT_TCP_WORD + hdr.iov_len;
+}
+
+/* Commits all of a long frame but its body, in the space that was reserved at @frame. */
+static void commit_long_start(struct weft_tcp_chan *tcp, uint8_t *frame, uint16_t kind,
+			      struct iovec hdr, size_t body_len)
+{
+	weft_tcp_put_word(frame + WEFT_TCP_WORD, (uint32_t)body_len);
+	weft_copy(frame + 2 * WEFT_TCP_WORD, hdr.iov_base, hdr.iov_len);
+	commit_frame(tcp, weft_tcp_frame_word(kind, hdr.iov_len) | WEFT_TCP_LONG,
+		     long_start_len(hdr));
+}
+
 static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec hdr,
 			struct iovec body, void (*send_body)(struct weft_tcp_chan *, struct iovec))
 {
-	const size_t before_body = 2 * WEFT_TCP_WORD + hdr.iov_len;
 	struct weft_tcp_tx *tx = &tcp->tx;
-	uint8_t *frame = tx->blocked ? NULL : reserve_frame(tcp, before_body);
+	uint8_t *frame = tx->blocked ? NULL : reserve_frame(tcp, long_start_len(hdr));
 
 	if (!frame || tx->blocked)
 		return -FI_EAGAIN;
@@ -432,9 +457,7 @@ static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 		return -FI_EAGAIN;
 
 	body.iov_len = weft_min(body.iov_len, WEFT_TCP_BODY_MAX);
-	weft_tcp_put_word(frame + WEFT_TCP_WORD, (uint32_t)body.iov_len);
-	weft_copy(frame + 2 * WEFT_TCP_WORD, hdr.iov_base, hdr.iov_len);
-	commit_frame(tcp, weft_tcp_frame_word(kind, hdr.iov_len) | WEFT_TCP_LONG, before_body);
+	commit_long_start(tcp, frame, kind, hdr, body.iov_len);
 	send_body(tcp, body);
 	release_if_empty(tcp);
 
@@ -472,26 +495,37 @@ ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, siz
 	return taken;
 }
 
+/* Queues a long frame whole, for the caller's notification to send. */
+static ssize_t put_tail(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec hdr,
+			struct iovec body)
+{
+	uint8_t *frame = reserve_frame(tcp, long_start_len(hdr) + body.iov_len);
+
+	if (!frame)
+		return -FI_EAGAIN;
+	commit_long_start(tcp, frame, kind, hdr, body.iov_len);
+	append(&tcp->tx.frames, body.iov_base, body.iov_len);
+	tcp->tx.packets_end = written_end(tcp);
+	tcp->tx.has_tail = true;
+	mark_dirty(tcp);
+	return (ssize_t)body.iov_len;
+}
+
 /* Splices the status frame. Returns false if the socket has no room for it. */
 static bool send_status(struct weft_tcp_chan *tcp)
 {
-	const struct iovec frame = { tcp->tx.status, WEFT_TCP_WORD };
 	struct weft_tcp_tx *tx = &tcp->tx;
-	size_t done;
 
 	if (tx->blocked || !reserve_frame(tcp, WEFT_TCP_WORD))
 		return false;
-	done = splice_bytes(tcp, frame);
-	/* Only the first byte can change, so the others may be copied. */
-	if (done)
-		append(&tx->frames, tx->status + done, WEFT_TCP_WORD - done);
+	splice_bytes(tcp, (struct iovec){ 0 });
 	release_if_empty(tcp);
 	/* A copy of the frame could not be revoked, so the spliced body cannot be vouched for. */
-	if (!done && tcp->net->splice_refused) {
+	if (tx->status_due && tcp->net->splice_refused) {
 		tx->error = -FI_EPERM;
 		weft_chan_set_error(&tcp->base.chan, -FI_EPERM);
 	}
-	tx->status_due = !done && !tx->error;
+	tx->status_due &= !tx->error;
 	if (tx->status_due)
 		set_blocked(tcp, true);
 	return !tx->status_due;
@@ -502,17 +536,18 @@ ssize_t weft_tcp_put_ref(struct weft_chan *chan, uint16_t kind, const void *hdr,
 			 const void *body, size_t len)
 {
 	const struct iovec hdr_iov = { (void *)hdr, hdr_len };
+	struct iovec body_iov = { (void *)body, len };
 	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
 
 	if (tcp->tx.blocked)
 		return -FI_EAGAIN;
-	if (len >= SPLICE_MIN && !aead_of(tcp) && weft_tcp_splice_prepare(tcp)) {
-		/* What does not fit in the socket would have to be copied. */
-		len = weft_min(len - 1, weft_max(weft_tcp_send_space(tcp), SPLICE_MIN));
-		return put_long(tcp, kind, hdr_iov, (struct iovec){ (void *)body, len },
-				send_spliced_body);
+	if (len > WEFT_TCP_TAIL_MAX && !aead_of(tcp) && weft_tcp_splice_prepare(tcp)) {
+		body_iov.iov_len = weft_tcp_splice_len(tcp, body_iov);
+		return put_long(tcp, kind, hdr_iov, body_iov, send_spliced_body);
 	}
 	if (tcp->tx.status_due && !send_status(tcp))
 		return -FI_EAGAIN;
-	return put_copy(chan, kind, hdr_iov, (struct iovec){ (void *)body, len });
+	if (len && len <= WEFT_TCP_TAIL_MAX && !aead_of(tcp))
+		return put_tail(tcp, kind, hdr_iov, body_iov);
+	return put_copy(chan, kind, hdr_iov, body_iov);
 }
