@@ -51,6 +51,7 @@ struct weft_tcp_rx {
 	struct weft_tcp_parser parser;
 	struct weft_pkt pkt; /* the packet that peek() has found, if its kind is not 0 */
 	uint32_t reads_left; /* reads of the socket allowed until the next poll of the device */
+	uint64_t next_read; /* polls before this time leave the socket alone */
 	uint64_t received; /* bytes read from the socket */
 };
 

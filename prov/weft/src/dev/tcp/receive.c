@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/checker.h"
+#include "base/iov.h"
 #include "base/syscall.h"
 #include "dev/tcp/net.h"
 
@@ -19,9 +20,17 @@
 #define DIRECT_MIN (4 * WEFT_KIB)
 /* Bytes after a body that the same system call reads, for the start of the next frame. */
 #define DIRECT_READ_AHEAD 256
+/*
+ * A read locks the socket against arriving packets, and causes an ack. So after emptying the socket
+ * in mid-payload, reading pauses for less time than the rest takes at this speed of 200 Gbit/s.
+ */
+#define FASTEST_BYTES_PER_NS 25
+#define READ_PAUSE_MAX (20 * WEFT_US)
 
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp)
 {
+	if (weft_unlikely(tcp->net->poll_time < tcp->rx.next_read))
+		return;
 	tcp->rx.reads_left = READS_MAX;
 	tcp->base.chan.pending = true;
 	weft_transport_mark_ready(tcp->base.chan.transport, &tcp->base.chan);
@@ -35,7 +44,7 @@ void weft_tcp_drop_input(struct weft_tcp_chan *tcp)
 	parser->buf = NULL;
 }
 
-/* Returns where the rest of a long body can be received directly, or a length of 0. */
+/* Returns where the rest of a long payload can be received directly, or a length of 0. */
 static struct iovec direct_dest(const struct weft_tcp_chan *tcp)
 {
 	const struct weft_tcp_parser *parser = &tcp->rx.parser;
@@ -44,8 +53,7 @@ static struct iovec direct_dest(const struct weft_tcp_chan *tcp)
 
 	if (parser->body_left >= DIRECT_MIN && !parser->aead)
 		dest = chan->transport->callbacks->body_dest(chan->conn, parser->body_kind);
-	dest.iov_len = dest.iov_len < DIRECT_MIN ? 0 : weft_min(dest.iov_len, parser->body_left);
-	return dest;
+	return dest.iov_len < DIRECT_MIN ? (struct iovec){ 0 } : dest;
 }
 
 /* Ends the channel after a read that returned @ret. The stream has ended without a CLOSE. */
@@ -61,8 +69,10 @@ static WEFT_COLD void fail(struct weft_tcp_chan *tcp, long ret)
 static bool read_socket(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_rx *rx = &tcp->rx;
-	struct iovec iov[2] = { direct_dest(tcp) };
+	const struct iovec dest = direct_dest(tcp);
+	struct iovec iov[2] = { weft_iov_prefix(dest, rx->parser.body_left) };
 	size_t direct;
+	bool emptied;
 	long ret;
 
 	if (!rx->parser.buf)
@@ -90,7 +100,8 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 	}
 
 	/* A read that was not filled has emptied the socket. */
-	rx->reads_left = (size_t)ret < iov[0].iov_len + iov[1].iov_len ? 0 : rx->reads_left - 1;
+	emptied = (size_t)ret < iov[0].iov_len + iov[1].iov_len;
+	rx->reads_left = emptied ? 0 : rx->reads_left - 1;
 	rx->received += (uint64_t)ret;
 	tcp->net->last_active = tcp;
 	weft_tcp_note_io(tcp, tcp->net->poll_time);
@@ -98,8 +109,13 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 	direct = weft_min((size_t)ret, iov[0].iov_len);
 	weft_mark_defined(iov[0].iov_base, direct);
 	rx->parser.end += (uint32_t)((size_t)ret - direct);
-	if (direct)
-		rx->pkt = weft_tcp_parser_take_body(&rx->parser, iov[0].iov_base, direct);
+	if (!direct)
+		return true;
+	rx->pkt = weft_tcp_parser_take_body(&rx->parser, iov[0].iov_base, direct);
+	if (emptied && dest.iov_len > (size_t)ret)
+		rx->next_read = weft_now() +
+				weft_min((dest.iov_len - (size_t)ret) / FASTEST_BYTES_PER_NS,
+					 READ_PAUSE_MAX);
 	return true;
 }
 

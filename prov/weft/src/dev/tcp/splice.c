@@ -88,10 +88,12 @@ size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body)
 	const size_t whole = (body.iov_len - 1 + (uintptr_t)body.iov_base % PIECE_ALIGN) / PIECE;
 	/* What does not fit in the socket would have to be copied. */
 	const size_t allowed = weft_min(weft_max(send_space(tcp) / PIECE, 1), PIECES_MAX);
+	const size_t count = weft_min(whole, allowed);
 
-	if (whole && (whole >= allowed ||
-		      body.iov_len - pieces_len(body.iov_base, whole) <= WEFT_TCP_TAIL_MAX))
-		return pieces_len(body.iov_base, weft_min(whole, allowed));
+	/* A lone piece shares its 16 pages with both the header and the status frame. */
+	if (count && (whole >= allowed ||
+		      body.iov_len - pieces_len(body.iov_base, count) <= WEFT_TCP_TAIL_MAX))
+		return pieces_len(body.iov_base, count) - (count == 1 ? PIECE_ALIGN : 0);
 	return body.iov_len - 1;
 }
 
