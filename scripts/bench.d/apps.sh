@@ -35,12 +35,16 @@ hpcc_seconds() {
 	sed -n 's/^MPIRandomAccess_time=//p' hpccoutf.txt
 }
 
+# The energy, in hartrees, must be the same to seven decimals in every run.
 nwchem_seconds() {
 	local output energy
 
 	rm -f water.*
-	output=$(on_two_hosts "$1" nwchem.openmpi "$INPUTS/water.nw") || return
-	echo "$output" >nw.out; echo 1
+	output=$(on_two_hosts "$1" nwchem.openmpi "$INPUTS/water.nw" 2>&1) || die "NWChem failed: $output"
+	energy=$(awk '/Total CCSD energy:/ { printf "%.7f", $4 }' <<<"$output")
+	[[ $energy ]] || die "NWChem gave no energy: $output"
+	same_as_before NWChem "$energy"
+	awk '/^ Total times / { print $NF + 0 }' <<<"$output"
 }
 
 # run_application PEER FUNCTION
