@@ -15,7 +15,7 @@
 /* Reads of one socket for each poll of the device, so that no peer can monopolize a poll. */
 #define READS_MAX 8
 /* The most that is read into the buffer between frames, and so copied of a long body. */
-#define READ_AHEAD (16 * WEFT_KIB)
+#define READ_AHEAD (32 * WEFT_KIB)
 /* A shorter rest of a body is not worth a system call of its own. */
 #define DIRECT_MIN (4 * WEFT_KIB)
 /* Bytes after a body that the same system call reads, for the start of the next frame. */
