@@ -16,6 +16,9 @@ enum {
 #define SPINS 200
 #define YIELDS 20
 #define BACKOFF_SLEEP (20 * WEFT_US)
+/* A remote locker's sleep doubles after this many, since the holder has evidently lost its CPU. */
+#define SLEEPS_PER_DOUBLING 2
+#define DOUBLINGS_MAX 7
 
 static pthread_mutex_t all_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_list all = { &all, &all };
@@ -94,7 +97,8 @@ static bool remote_back_off(unsigned int attempt, uint64_t deadline)
 	}
 	if (weft_now() >= deadline)
 		return false;
-	weft_sleep_ns(BACKOFF_SLEEP);
+	weft_sleep_ns(BACKOFF_SLEEP
+		      << weft_min((attempt - SPINS) / SLEEPS_PER_DOUBLING, DOUBLINGS_MAX));
 	return true;
 }
 

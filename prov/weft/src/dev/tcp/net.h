@@ -171,14 +171,14 @@ void weft_tcp_drop_output(struct weft_tcp_chan *tcp);
 
 /* The most queued bytes that go through the pipe, to share a packet with the body after them. */
 #define WEFT_TCP_HEAD_MAX (2 * WEFT_KIB)
-/* The longest end of a spliced payload that is queued, to share a packet with the next frame. */
-#define WEFT_TCP_TAIL_MAX (28 * WEFT_KIB)
+/* The longest body that is copied into the queue, to share a packet with the next frame. */
+#define WEFT_TCP_QUEUED_BODY_MAX (28 * WEFT_KIB)
 
 /* Gets the pipe and the channel's status page. Returns false if the channel cannot splice now. */
 bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp);
 /*
  * Returns how much of @body to splice as one frame. It leaves at least a byte, and leaves the last
- * piece too if that is no longer than WEFT_TCP_TAIL_MAX.
+ * piece too if that is no longer than WEFT_TCP_QUEUED_BODY_MAX.
  */
 size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body);
 /*

@@ -92,7 +92,7 @@ size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body)
 
 	/* A lone piece shares its 16 pages with both the header and the status frame. */
 	if (count && (whole >= allowed ||
-		      body.iov_len - pieces_len(body.iov_base, count) <= WEFT_TCP_TAIL_MAX))
+		      body.iov_len - pieces_len(body.iov_base, count) <= WEFT_TCP_QUEUED_BODY_MAX))
 		return pieces_len(body.iov_base, count) - (count == 1 ? PIECE_ALIGN : 0);
 	return body.iov_len - 1;
 }

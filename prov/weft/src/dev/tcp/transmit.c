@@ -27,10 +27,12 @@
 #define COALESCE_DELAY_SHARE 64
 
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
-#define FRAMES_BUF (WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD)
+/* With the body that does not fit any more, a full queue makes about one GSO packet. */
+#define FRAMES_BUF (44 * WEFT_KIB)
 #define REST_BUF \
 	(FRAMES_BUF + WEFT_TCP_BODY_MAX + WEFT_TCP_BODY_MAX / WEFT_TCP_RECORD_MAX * RECORD_OVERHEAD)
 
+static_assert(FRAMES_BUF >= WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD, "a record fits the queue");
 static_assert(WEFT_PIO_MAX <= WEFT_TCP_SHORT_MAX, "every packet from reserve() fits a short frame");
 
 static uint32_t queued(const struct weft_tcp_queue *queue)
@@ -236,12 +238,18 @@ static uint32_t next_frame(const struct weft_tcp_chan *tcp)
 	return tcp->tx.frames.end + (aead_of(tcp) && !has_open_record(tcp) ? WEFT_TCP_WORD : 0);
 }
 
+static bool has_room(const struct weft_tcp_chan *tcp, size_t len)
+{
+	return next_frame(tcp) + len <=
+	       (aead_of(tcp) ? WEFT_TCP_WORD + WEFT_TCP_RECORD_MAX : FRAMES_BUF);
+}
+
 /* Returns space for a frame of @len bytes, or NULL. */
 static uint8_t *reserve_frame(struct weft_tcp_chan *tcp, size_t len)
 {
 	struct weft_tcp_queue *frames = &tcp->tx.frames;
 
-	if (weft_unlikely(next_frame(tcp) + len + WEFT_AEAD_TAG_LEN > FRAMES_BUF)) {
+	if (weft_unlikely(!has_room(tcp, len))) {
 		if (!tcp->tx.blocked)
 			weft_tcp_send_queued(tcp);
 		if (frames->buf)
@@ -281,38 +289,49 @@ static void mark_dirty(struct weft_tcp_chan *tcp)
 		weft_list_append(&tcp->net->dirty, &tcp->tx.dirty_entry);
 }
 
-void weft_tcp_notify(struct weft_chan *chan)
+/* Whether a frame that is complete now should wait for others. If so, delay() must follow. */
+static bool should_wait(struct weft_tcp_chan *tcp)
 {
-	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+	struct weft_tcp_tx *tx = &tcp->tx;
+
+	if (tcp->net->batching || tx->coalescer.delayed)
+		return true;
+	return !tx->has_tail &&
+	       !weft_coalescer_sends_now(&tx->coalescer,
+					 weft_now() - tx->last_send <= WEFT_BACK_TO_BACK,
+					 tcp->net->polls);
+}
+
+/* Leaves the queued frames to the flush of this poll, to the next poll, or else to the timer. */
+static void delay(struct weft_tcp_chan *tcp)
+{
 	struct weft_tcp_net *net = tcp->net;
 	uint64_t now;
 
-	if (net->batching) {
-		mark_dirty(tcp);
-		return;
-	}
-	if (tcp->tx.coalescer.delayed) {
-		tcp->tx.coalescer.delayed++;
-		return;
-	}
-
-	now = weft_now();
-	weft_transport_request_progress(chan->transport);
-	if (tcp->tx.has_tail ||
-	    weft_coalescer_sends_now(&tcp->tx.coalescer,
-				     now - tcp->tx.last_send <= WEFT_BACK_TO_BACK, net->polls)) {
-		send_now(tcp);
-		/* Frames that FI_MORE deferred on other channels go too. */
-		if (net->coalesce_due == WEFT_NEVER)
-			weft_tcp_send_dirty(net, false);
-		return;
-	}
-	tcp->tx.coalescer.delayed = 1;
 	mark_dirty(tcp);
+	if (net->batching || tcp->tx.coalescer.delayed++)
+		return;
+	now = weft_now();
+	weft_transport_request_progress(tcp->base.chan.transport);
 	weft_tcp_schedule(net, &net->coalesce_due,
 			  now + weft_min(weft_max((now - net->unattended_at) / COALESCE_DELAY_SHARE,
 						  COALESCE_DELAY_MIN),
 					 COALESCE_DELAY_MAX));
+}
+
+void weft_tcp_notify(struct weft_chan *chan)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	if (should_wait(tcp)) {
+		delay(tcp);
+		return;
+	}
+	weft_transport_request_progress(chan->transport);
+	send_now(tcp);
+	/* Frames that FI_MORE deferred on other channels go too. */
+	if (tcp->net->coalesce_due == WEFT_NEVER)
+		weft_tcp_send_dirty(tcp->net, false);
 }
 
 void weft_tcp_notify_deferred(struct weft_chan *chan)
@@ -484,20 +503,9 @@ static ssize_t put_copy(struct weft_chan *chan, uint16_t kind, struct iovec hdr,
 	return put_long(tcp, kind, hdr, body, aead_of(tcp) ? send_encrypted_body : send_plain_body);
 }
 
-ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
-		     const void *body, size_t len)
-{
-	const ssize_t taken = put_copy(chan, kind, (struct iovec){ (void *)hdr, hdr_len },
-				       (struct iovec){ (void *)body, len });
-
-	if (taken >= 0 && !needs_long_frame(chan, kind, hdr_len + len))
-		weft_tcp_notify(chan);
-	return taken;
-}
-
-/* Queues a long frame whole, for the caller's notification to send. */
-static ssize_t put_tail(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec hdr,
-			struct iovec body)
+/* Queues a long frame whole. */
+static ssize_t put_queued(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec hdr,
+			  struct iovec body)
 {
 	uint8_t *frame = reserve_frame(tcp, long_start_len(hdr) + body.iov_len);
 
@@ -506,9 +514,28 @@ static ssize_t put_tail(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 	commit_long_start(tcp, frame, kind, hdr, body.iov_len);
 	append(&tcp->tx.frames, body.iov_base, body.iov_len);
 	tcp->tx.packets_end = written_end(tcp);
-	tcp->tx.has_tail = true;
-	mark_dirty(tcp);
 	return (ssize_t)body.iov_len;
+}
+
+ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, size_t hdr_len,
+		     const void *body, size_t len)
+{
+	const struct iovec hdr_iov = { (void *)hdr, hdr_len }, body_iov = { (void *)body, len };
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+	const bool is_long = needs_long_frame(chan, kind, hdr_len + len);
+	ssize_t taken;
+
+	/* A copy of this much costs less than a system call and a packet of its own. */
+	if (is_long && len <= WEFT_TCP_QUEUED_BODY_MAX &&
+	    has_room(tcp, long_start_len(hdr_iov) + len) && should_wait(tcp)) {
+		taken = put_queued(tcp, kind, hdr_iov, body_iov);
+		delay(tcp);
+		return taken;
+	}
+	taken = put_copy(chan, kind, hdr_iov, body_iov);
+	if (taken >= 0 && !is_long)
+		weft_tcp_notify(chan);
+	return taken;
 }
 
 /* Splices the status frame. Returns false if the socket has no room for it. */
@@ -541,13 +568,18 @@ ssize_t weft_tcp_put_ref(struct weft_chan *chan, uint16_t kind, const void *hdr,
 
 	if (tcp->tx.blocked)
 		return -FI_EAGAIN;
-	if (len > WEFT_TCP_TAIL_MAX && !aead_of(tcp) && weft_tcp_splice_prepare(tcp)) {
+	if (len > WEFT_TCP_QUEUED_BODY_MAX && !aead_of(tcp) && weft_tcp_splice_prepare(tcp)) {
 		body_iov.iov_len = weft_tcp_splice_len(tcp, body_iov);
 		return put_long(tcp, kind, hdr_iov, body_iov, send_spliced_body);
 	}
 	if (tcp->tx.status_due && !send_status(tcp))
 		return -FI_EAGAIN;
-	if (len && len <= WEFT_TCP_TAIL_MAX && !aead_of(tcp))
-		return put_tail(tcp, kind, hdr_iov, body_iov);
+	if (len && len <= WEFT_TCP_QUEUED_BODY_MAX && !aead_of(tcp)) {
+		const ssize_t taken = put_queued(tcp, kind, hdr_iov, body_iov);
+
+		tcp->tx.has_tail = true;
+		mark_dirty(tcp);
+		return taken;
+	}
 	return put_copy(chan, kind, hdr_iov, body_iov);
 }

@@ -15,8 +15,8 @@
 #define IDLE_CHECK_AUTO (8 * WEFT_MS)
 #define IDLE_CHECK_MANUAL (32 * WEFT_MS)
 /*
- * Periods of weft_transport_audit() during async progress. The poll that follows an audit also
- * serves a peer whose request for progress did not get through.
+ * First periods of weft_transport_audit() during async progress, which then quadruple. The poll
+ * that follows an audit also serves a peer whose request for progress did not get through.
  */
 #define AUDIT_PERIOD (250 * WEFT_MS)
 #define AUDIT_PERIOD_LAZY (2 * WEFT_SECOND)
@@ -86,10 +86,9 @@ static bool input_can_wait(const struct weft_ep *ep)
 
 static void schedule_audit(struct weft_ep *ep)
 {
-	ep->audit_period = input_can_wait(ep) ?
-				   weft_min(weft_max(2 * ep->audit_period, AUDIT_PERIOD_LAZY),
-					    AUDIT_PERIOD_MAX) :
-				   AUDIT_PERIOD;
+	const uint64_t first = input_can_wait(ep) ? AUDIT_PERIOD_LAZY : AUDIT_PERIOD;
+
+	ep->audit_period = weft_min(weft_max(4 * ep->audit_period, first), AUDIT_PERIOD_MAX);
 	ep->service.due = weft_now() + ep->audit_period;
 }
 

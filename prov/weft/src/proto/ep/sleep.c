@@ -9,6 +9,9 @@
 #include "base/os/fd.h"
 #include "proto/ep/progress.h"
 
+/* After a sleep of this many spins, the next spin is as many times shorter. */
+#define LONG_SLEEP_SPINS 16
+
 bool weft_wait_arm(struct weft_wait *wait)
 {
 	bool idle = true;
@@ -30,7 +33,8 @@ enum rest { SPIN, YIELD, NAP, SLEEP };
 static enum rest choose_rest(struct weft_wait *wait, uint64_t now, uint64_t *spin_end)
 {
 	if (!wait->idle || !*spin_end)
-		*spin_end = now + weft_params.spin_us * WEFT_US;
+		*spin_end = now + weft_params.spin_us * WEFT_US /
+					  (wait->slept_long ? LONG_SLEEP_SPINS : 1);
 	if (now < *spin_end)
 		return SPIN;
 	if (!wait->may_sleep)
@@ -131,6 +135,9 @@ static ssize_t keep_trying(struct waiter *waiter, ssize_t (*attempt)(void *), vo
 		no_signal = rest(waiter, deadline);
 		if (!waiter->engine)
 			return -FI_EOPBADSTATE;
+		if (waiter->rest == SLEEP)
+			wait->slept_long = weft_now() - now >
+					   LONG_SLEEP_SPINS * weft_params.spin_us * WEFT_US;
 	}
 	/*
 	 * This call ended for another reason, so an interrupt meant for it applies to the next

@@ -219,8 +219,9 @@ static void put_request(struct weft_chan *chan, uint8_t *hdr, struct weft_rma_op
 	if (inline_len(op))
 		weft_iov_gather(hdr + hdr_len, args->sources, args->source_count);
 	weft_chan_commit(chan, kind, hdr_len + inline_len(op));
-	weft_chan_notify_or_defer(chan, op->more);
 	op->sent = op->rndv ? body_len(args) : inline_len(op);
+	/* On a stream, the request shares a system call with the payload that follows. */
+	weft_chan_notify_or_defer(chan, op->more || (chan->is_stream && op->sent < body_len(args)));
 }
 
 /* Sends the request's first packet. Returns false if credits or room in the channel are lacking. */
