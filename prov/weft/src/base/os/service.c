@@ -162,6 +162,19 @@ bool weft_service_postpone(struct weft_service_client *client)
 	return postponement;
 }
 
+void weft_service_schedule(struct weft_service_client *client, uint64_t when)
+{
+	client->due = when;
+	/* The mutex's holder may be waiting for a lock that the caller holds. */
+	if (pthread_mutex_trylock(&service.mutex)) {
+		weft_event_set(service.changed);
+		return;
+	}
+	if (when < service.timer_expiry)
+		set_timer(when);
+	pthread_mutex_unlock(&service.mutex);
+}
+
 static void *service_thread(void *unused)
 {
 	struct epoll_event events[BATCH];

@@ -52,6 +52,8 @@ void weft_service_watch_data(struct weft_service_client *client, bool watch);
  * the thread. Returns false, having done nothing, if the postponement is 0. Any lock may be held.
  */
 bool weft_service_postpone(struct weft_service_client *client);
+/* Sets client->due from any thread, for a client that has joined. */
+void weft_service_schedule(struct weft_service_client *client, uint64_t when);
 
 /* Take and release the service's mutex, so that no client's run() executes in between. */
 void weft_service_pause(void);

@@ -23,6 +23,7 @@ struct weft_wait {
 	bool armed; /* a thread may be sleeping on fd, so a change must set event */
 	bool may_sleep; /* if false, a blocking call yields the CPU instead of sleeping */
 	bool slept_long; /* the last sleep was far longer than any spinning could have bridged */
+	bool replaces_service; /* the service thread leaves the endpoints' input to a sleeper */
 	uint32_t sleepers; /* threads that sleep on fd inside weft_wait_for() */
 	uint32_t wakeups_pending; /* sleepers that have been signaled and have yet to wake up */
 	uint32_t blocked; /* threads inside weft_wait_for() */

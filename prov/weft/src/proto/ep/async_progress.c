@@ -146,10 +146,31 @@ static struct weft_engine *try_lock(struct weft_ep *ep, uint64_t timeout)
 	return NULL;
 }
 
+/*
+ * A thread that sleeps in a blocking call on @cq handles the endpoint's input, so the service
+ * thread need not wake for it too. Returns whether there is one, and then has it restart the idle
+ * check.
+ */
+static bool leave_to_sleeper(struct weft_cq *cq)
+{
+	if (!cq || !cq->wait.sleepers)
+		return false;
+	cq->wait.replaces_service = true;
+	return true;
+}
+
+void weft_async_progress_resume(struct weft_ep *ep)
+{
+	if (ep->running)
+		weft_service_schedule(&ep->service,
+				      weft_now() + (ep->attr.auto_progress ? IDLE_CHECK_MIN :
+									     IDLE_CHECK_MANUAL));
+}
+
 static void make_progress(struct weft_ep *ep, bool audit)
 {
 	struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
-	bool app_is_back;
+	bool app_is_back, watch_data;
 
 	if (!engine)
 		return;
@@ -171,10 +192,13 @@ static void make_progress(struct weft_ep *ep, bool audit)
 		ep->idle_check_period = 0;
 	if (weft_socket_has_fd(ep))
 		ep->idle_check_period = 0;
+	watch_data = !ep->idle_check_period &&
+		     (weft_socket_has_fd(ep) || is_connecting(ep) || ep->closing ||
+		      !(leave_to_sleeper(ep->rx.cq) || leave_to_sleeper(ep->tx.cq)));
 	weft_engine_unlock_remote(engine);
 	if (ep->idle_check_period)
 		ep->service.due = weft_now() + ep->idle_check_period;
-	weft_service_watch_data(&ep->service, !ep->idle_check_period);
+	weft_service_watch_data(&ep->service, watch_data);
 }
 
 static void run(struct weft_service_client *client, unsigned int events)

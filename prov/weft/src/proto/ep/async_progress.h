@@ -22,5 +22,8 @@
 
 /* Registers @ep with the service thread, until weft_service_leave(). Returns 0 or an error. */
 int weft_async_progress_start(struct weft_ep *ep);
+/* Restarts the check that the application polls, for a sleeper that has woken. Needs the engine
+ * lock. */
+void weft_async_progress_resume(struct weft_ep *ep);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/os/fd.h"
+#include "proto/ep/async_progress.h"
 #include "proto/ep/progress.h"
 
 /* After a sleep of this many spins, the next spin is as many times shorter. */
@@ -57,10 +58,13 @@ static void relock(struct waiter *waiter)
 	struct weft_wait *wait = waiter->wait;
 
 	waiter->engine = weft_engine_lock(&wait->member);
-	if (waiter->engine && waiter->rest == SLEEP) {
-		wait->sleepers--;
-		wait->wakeups_pending -= wait->wakeups_pending > 0;
-	}
+	if (!waiter->engine || waiter->rest != SLEEP)
+		return;
+	wait->sleepers--;
+	wait->wakeups_pending -= wait->wakeups_pending > 0;
+	for (uint32_t i = 0; wait->replaces_service && i < wait->ep_count; i++)
+		weft_async_progress_resume(wait->eps[i]);
+	wait->replaces_service = false;
 }
 
 static void finish_wait(const struct waiter *waiter)
