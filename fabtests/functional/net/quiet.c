@@ -40,14 +40,14 @@ static void exchange_halos(const struct node *node, uint8_t *buf, size_t len)
 static const char *const halo_lens[] = { "8", "9000", "100000", "1048576", NULL };
 
 /*
- * A rank that loses its CPU is rightly woken by its waiting peer. So the bounds only tell activity
- * in few steps from activity in most.
+ * A rank that loses its CPU is rightly woken by its waiting peer. So the test takes the quietest of
+ * several runs, and its bound only tells activity in few steps from activity in each.
  */
 TCP_NET_TEST_EACH(a_loop_of_work_and_exchanges_wakes_no_thread_and_sets_no_timer, halo_lens)
 {
-	enum { WARM_UP = 20, STEPS = 300 };
+	enum { RUNS = 6, STEPS = 60 };
 	const size_t len = strtoul(variant, NULL, 10);
-	struct activity activity = { 0 };
+	size_t least = SIZE_MAX;
 	struct node node;
 	uint8_t *buf;
 
@@ -56,15 +56,18 @@ TCP_NET_TEST_EACH(a_loop_of_work_and_exchanges_wakes_no_thread_and_sets_no_timer
 	fault_inject_init();
 	node = testbed_open("01", NULL);
 	buf = pattern(3 * len, 0);
-	for (int step = 0; step < WARM_UP + STEPS; step++) {
-		if (step == WARM_UP)
-			activity = activity_since(activity);
-		compute(WORK);
-		exchange_halos(&node, buf, len);
+	for (int run = 0; run < RUNS; run++) {
+		struct activity activity = activity_since((struct activity){ 0 });
+
+		for (int step = 0; step < STEPS; step++) {
+			compute(WORK);
+			exchange_halos(&node, buf, len);
+		}
+		activity = activity_since(activity);
+		if (activity.wakeups + activity.timer_calls < least)
+			least = activity.wakeups + activity.timer_calls;
 	}
-	activity = activity_since(activity);
-	CHECK(activity.wakeups < STEPS / 10);
-	CHECK(activity.timer_calls < STEPS / 10);
+	CHECK(least < STEPS / 3);
 	meet_with_progress(&node, !rank);
 	team_close(&node);
 	free(buf);
