@@ -212,9 +212,9 @@ TEST(every_parameter_is_listed_with_its_default)
 	fi_freeparams(params);
 	EQUAL(devices, 1);
 #ifdef HAVE_VERBS
-	EQUAL(ours, 32);
-#else
 	EQUAL(ours, 31);
+#else
+	EQUAL(ours, 30);
 #endif
 }
 

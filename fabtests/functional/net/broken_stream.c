@@ -89,11 +89,33 @@ static void post_all(const struct node *node, struct op *ops, struct remote peer
 	OK(fi_trecv(node->ep, NULL, 0, NULL, !rank, 2, 0, op));
 }
 
-/* Skips the one error with no context that may report the loss of sends that had completed. */
-static struct completion next_op_completion(const struct node *node, bool *loss_reported)
+/*
+ * The timeout is off, so rank 1 learns of a half-open connection only by sending. If it had nothing
+ * left to send at the fault, it sends an empty message that no receive matches.
+ */
+static struct completion next_completion_across_fault(const struct node *node)
 {
-	const struct completion comp = next_completion(node);
+	struct completion comp;
+	double patience = seconds() + 0.3;
 
+	while (rank && variant_has("half-open")) {
+		if (try_completion(node, &comp))
+			return comp;
+		if (board->words[FAULT_AFTER]) {
+			patience = seconds() + 0.3;
+		} else if (seconds() > patience) {
+			POST(node, fi_tinject(node->ep, NULL, 0, 0, 4));
+			break;
+		}
+	}
+	return next_completion(node);
+}
+
+/* Skips @comp if it is the one error with no context that may report the loss of completed sends.
+ */
+static struct completion skip_loss(const struct node *node, struct completion comp,
+				   bool *loss_reported)
+{
 	CHECK(!comp.entry.err || comp.entry.err == FI_ECONNRESET);
 	if (comp.entry.op_context)
 		return comp;
@@ -102,7 +124,6 @@ static struct completion next_op_completion(const struct node *node, bool *loss_
 	return next_completion(node);
 }
 
-/* The timeout is off, so the new connection is all that can end a half-open one. */
 static void reconnect(const struct node *node, bool *loss_reported)
 {
 	uint8_t *buf = pattern(MIB, (uint64_t)rank);
@@ -112,7 +133,7 @@ static void reconnect(const struct node *node, bool *loss_reported)
 		OK(fi_trecv(node->ep, buf, MIB, NULL, ANY, 3, 0, buf));
 	else
 		OK(fi_tsend(node->ep, buf, MIB, NULL, 1, 3, buf));
-	comp = next_op_completion(node, loss_reported);
+	comp = skip_loss(node, next_completion(node), loss_reported);
 	CHECK(comp.entry.op_context == buf && !comp.entry.err && has_pattern(buf, MIB, 0));
 	free(buf);
 }
@@ -120,7 +141,8 @@ static void reconnect(const struct node *node, bool *loss_reported)
 static void complete_all(const struct node *node, struct op *ops, bool *loss_reported)
 {
 	for (int left = OPS; left; left--) {
-		const struct completion comp = next_op_completion(node, loss_reported);
+		const struct completion comp = skip_loss(node, next_completion_across_fault(node),
+							 loss_reported);
 		struct op *op = comp.entry.op_context;
 
 		CHECK(op >= ops && op < ops + OPS && !op->done);
