@@ -78,5 +78,7 @@ apps_rows() (
 	begin_marks "Applications on two hosts"
 	application_row 'LAMMPS, melt' '<= 0.95' lmp lammps_seconds
 	application_row 'HPCC, MPIRandomAccess' '<= 0.8' hpcc hpcc_seconds
-	application_row 'NWChem, water' '<= 0.8' nwchem.openmpi nwchem_seconds
+	# On its own TCP, Open MPI 4.1 can use only osc pt2pt.
+	osc=pt2pt application_row 'NWChem, osc pt2pt' '<= 0.8' nwchem.openmpi nwchem_seconds
+	application_row 'NWChem, osc rdma' '<= 0.8' nwchem.openmpi nwchem_seconds
 )

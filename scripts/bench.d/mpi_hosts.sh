@@ -9,12 +9,12 @@ two_cpus() {
 	for range in "${ranges[@]}"; do seq "${range%-*}" "${range#*-}"; done | sed -n 1,2p | xargs
 }
 
-# open_mpi_settings PEER: the peer "own" is Open MPI's TCP.
+# open_mpi_settings PEER: the peer "own" is Open MPI's TCP. On a provider, $osc may name the one-sided component.
 open_mpi_settings() {
 	case $1 in
 	own) echo OMPI_MCA_{pml=ob1,btl=self\,tcp,osc=rdma\,pt2pt} ;;
 	ucx) echo OMPI_MCA_{pml=ucx,btl=self,osc=ucx,opal_common_ucx_{tls,devices}=any} ;;
-	*) echo OMPI_MCA_{pml=cm,mtl=ofi,btl=self\,ofi,osc=rdma,{mtl,opal_common}_ofi_provider_include="$1"} ;;
+	*) echo OMPI_MCA_{pml=cm,mtl=ofi,btl=self\,ofi,osc="${osc:-rdma}",{mtl,opal_common}_ofi_provider_include="$1"} ;;
 	esac
 }
 

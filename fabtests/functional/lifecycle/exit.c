@@ -274,16 +274,23 @@ TEST(exit_touches_no_buffer_of_an_unfinished_operation)
 	release_receiver_at_exit(node.ep);
 }
 
+static const char *const abandoned[] = { "short", "long, fenced", NULL };
+
 /* The send and the inject are both still waiting for the connection at exit(). */
-TEST(a_send_that_exit_abandons_fails_and_a_later_inject_is_not_taken_for_it)
+TEST_EACH(a_send_that_exit_abandons_fails_and_a_later_inject_is_not_taken_for_it, abandoned)
 {
-	struct node node = open_with_controller(&(struct setup){ .threading = FI_THREAD_SAFE });
-	uint8_t *buf = map_pages(LEN);
+	const size_t len = variant_has("long") ? MIB : LEN;
+	struct node node = open_with_controller(&(struct setup){
+		.caps = FI_TAGGED | FI_MSG | FI_FENCE, .threading = FI_THREAD_SAFE });
+	uint8_t *buf = map_pages(len);
 	uint64_t word = (uint64_t)rank;
+	const struct fi_msg_tagged inject = { .msg_iov = &(struct iovec){ &word, sizeof(word) },
+					      .iov_count = 1,
+					      .tag = 1 };
 
 	if (rank == 1) {
 		meet(0);
-		OK(fi_trecv(node.ep, buf, LEN, NULL, ANY, 1, 0, buf));
+		OK(fi_trecv(node.ep, buf, len, NULL, ANY, 1, 0, buf));
 		EXPECT(&node, buf, FI_ECONNRESET);
 		OK(fi_trecv(node.ep, &word, sizeof(word), NULL, ANY, 1, 0, &word));
 		EXPECT(&node, &word, 0);
@@ -292,9 +299,10 @@ TEST(a_send_that_exit_abandons_fails_and_a_later_inject_is_not_taken_for_it)
 		return;
 	}
 	hold_receiver();
-	OK(fi_tsend(node.ep, buf, LEN, NULL, 0, 1, NULL));
-	OK(fi_tinject(node.ep, &word, sizeof(word), 0, 1));
-	OK(mprotect(buf, LEN, PROT_NONE));
+	OK(fi_tsend(node.ep, buf, len, NULL, 0, 1, NULL));
+	OK(variant_has("fenced") ? fi_tsendmsg(node.ep, &inject, FI_INJECT | FI_FENCE) :
+				   fi_tinject(node.ep, &word, sizeof(word), 0, 1));
+	OK(mprotect(buf, len, PROT_NONE));
 	release_receiver_at_exit(node.ep);
 }
 

@@ -155,7 +155,12 @@ TCP_NET_TEST_EACH(peers_use_the_one_device_that_both_allow, device_pairs)
 	team_close(&node);
 }
 
-static const char *const strangers[] = { "is silent", "hangs up", "speaks another protocol", NULL };
+static const char *const strangers[] = { "is silent",
+					 "hangs up",
+					 "speaks another protocol",
+					 "is silent, native address",
+					 "speaks another protocol, native address",
+					 NULL };
 
 TCP_NET_TEST_EACH(a_named_port_is_reached_by_udp_if_a_program_on_its_tcp_port, strangers)
 {
@@ -167,8 +172,9 @@ TCP_NET_TEST_EACH(a_named_port_is_reached_by_udp_if_a_program_on_its_tcp_port, s
 	testbed_team("01");
 	if (rank)
 		listener = tcp_listen_at(1, testbed_address(1, 7000));
-	node = team_join(
-		&(struct setup){ .addr_format = FI_SOCKADDR_IN, .service = rank ? "7000" : NULL });
+	node = team_join(&(struct setup){ .addr_format = variant_has("native") ? FI_FORMAT_UNSPEC :
+										 FI_SOCKADDR_IN,
+					  .service = rank ? "7000" : NULL });
 	if (!rank) {
 		send_pattern(&node, 1, 8, 1);
 		CHECK(uses_device(&node, 1, "udp"));

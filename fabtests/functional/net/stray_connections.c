@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Callers on an endpoint's TCP port that are not peers. Rank 1 makes them, and calls rank 0. */
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -135,4 +136,60 @@ TCP_NET_TEST_EACH(silent_callers_cost_bounded_descriptors_and_keep_no_peer_out, 
 		AWAIT_AT_MOST(count_descriptors, fds + 1);
 	flow_both(&node, !rank, 20);
 	team_close(&node);
+}
+
+/* Forwards one connection of @listener to @server, until either end closes. */
+static void relay_once(int listener, struct sockaddr_in server)
+{
+	struct pollfd ends[] = { { accept4(listener, NULL, NULL, SOCK_CLOEXEC), POLLIN, 0 },
+				 { testbed_socket(0, AF_INET, SOCK_STREAM, 0), POLLIN, 0 } };
+	uint8_t bytes[KIB];
+	ssize_t len = 1;
+
+	OK(connect(ends[1].fd, (const struct sockaddr *)&server, sizeof(server)));
+	while (len > 0) {
+		CHECK(poll(ends, COUNT(ends), -1) > 0);
+		const size_t from = !ends[0].revents;
+
+		len = recv(ends[from].fd, bytes, sizeof(bytes), 0);
+		if (len > 0)
+			len = send(ends[!from].fd, bytes, (size_t)len, MSG_NOSIGNAL);
+	}
+	close(ends[0].fd);
+	close(ends[1].fd);
+}
+
+/*
+ * Any user can listen on the server's port number at another IP address of the host. The endpoints
+ * prove their users to each other, and those proofs must not count for such a listener.
+ */
+TCP_NET_TEST(a_relay_on_the_same_host_cannot_borrow_the_users_of_two_endpoints)
+{
+	const struct sockaddr_in server = testbed_address(0, 7000);
+	struct sockaddr_in relay = server;
+	struct node node;
+
+	relay.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+	setenv("FI_WEFT_DEVICES", "tcp", 1);
+	testbed_team("000");
+	if (rank == 2) {
+		const int listener = tcp_listen_at(0, relay);
+
+		barrier();
+		relay_once(listener, server);
+		close(listener);
+		barrier();
+		return;
+	}
+	node = node_open(&(struct setup){ .addr_format = FI_SOCKADDR_IN,
+					  .node = NET4 "1",
+					  .service = rank ? "7001" : "7000" });
+	barrier();
+	if (rank) {
+		EQUAL(fi_av_insert(node.av, &relay, 1, NULL, 0, NULL), 1);
+		OK(fi_tsend(node.ep, NULL, 0, NULL, 0, 1, &node));
+		EXPECT(&node, &node, FI_EACCES);
+	}
+	barrier();
+	node_close(&node);
 }

@@ -277,6 +277,26 @@ static int close_keys(void **state)
 	return 0;
 }
 
+/* A write of this length must tear no word, so no part of it may be placed before the rest. */
+static void a_body_of_under_16_kib_is_presented_only_whole(void **state)
+{
+	enum { LEN = 16 * 1024 - 8, START = 2 * WEFT_TCP_WORD };
+	struct weft_tcp_parser parser = { .buf = calloc(1, WEFT_TCP_PARSER_BUF),
+					  .continuation = tcp_continuation };
+	struct weft_pkt pkt;
+
+	assert_non_null(parser.buf);
+	weft_tcp_put_word(parser.buf, weft_tcp_frame_word(2, 0) | WEFT_TCP_LONG);
+	weft_tcp_put_word(parser.buf + WEFT_TCP_WORD, LEN);
+	for (; parser.end < START + LEN; parser.end++) {
+		assert_int_equal(weft_tcp_parse(&parser, &pkt), WEFT_TCP_NEED_BYTES);
+		assert_int_equal(parser.body_left, 0);
+	}
+	assert_int_equal(weft_tcp_parse(&parser, &pkt), WEFT_TCP_GOT_PACKET);
+	assert_int_equal(pkt.bounce_len, LEN);
+	free(parser.buf);
+}
+
 int test_tcp_parser(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -285,6 +305,7 @@ int test_tcp_parser(void)
 		cmocka_unit_test(nothing_is_presented_from_an_altered_tcp_record_or_after_it),
 		cmocka_unit_test(a_tcp_record_that_is_dropped_or_repeated_ends_the_stream),
 		cmocka_unit_test(a_malformed_tcp_frame_ends_the_stream),
+		cmocka_unit_test(a_body_of_under_16_kib_is_presented_only_whole),
 	};
 
 	return RUN_GROUP(tests, open_keys, close_keys);

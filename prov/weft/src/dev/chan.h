@@ -64,14 +64,14 @@ struct weft_chan {
 	/* A commit puts the packet in the peer's memory, so delivery needs nothing more of us. */
 	bool commit_delivers;
 	bool is_stream; /* a byte stream, which takes bodies by reference */
-	/* The peer took back memory that it sent by reference. Such bodies may have been altered.
-	 */
+	/* The peer took back memory that it sent by reference, and may have altered it. */
 	bool refs_revoked;
 
 	/* Without rings: peek() may find a packet. The device marks such a channel ready. */
 	bool pending;
 	const struct weft_device *device;
 	struct weft_transport *transport;
+	uint64_t refs_end; /* the stream position after the last body that was sent by reference */
 
 	/* State with which the transport chooses the channels to poll (active_set.c). */
 	uint32_t doorbell_bit;
@@ -191,6 +191,13 @@ struct weft_device {
 	ssize_t (*put_ref)(struct weft_chan *chan, uint16_t kind, const void *head, size_t head_len,
 			   const void *body, size_t len);
 	void (*revoke_refs)(struct weft_chan *chan);
+	/* Returns whether the peer has acknowledged the bodies up to @end, a value of refs_end. */
+	bool (*refs_acked)(const struct weft_chan *chan, uint64_t end);
+	/*
+	 * For streams, before an abort. Acknowledges no more input, and drops further output.
+	 * peek() then finds all that was acknowledged, and finally sets the error -FI_ECANCELED.
+	 */
+	void (*stop_input)(struct weft_chan *chan);
 	bool (*peek)(struct weft_chan *chan, struct weft_pkt *pkt);
 	void (*consume)(struct weft_chan *chan, const struct weft_pkt *pkt);
 	/*

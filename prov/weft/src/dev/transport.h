@@ -92,7 +92,8 @@ struct weft_transport_callbacks {
 	void (*up)(struct weft_transport *transport, struct weft_conn *conn);
 	/*
 	 * The peer is gone or unreachable; @error is -FI_ESHUTDOWN if it closed in order. Its last
-	 * packets can still be read. The callback must call weft_conn_close() before it returns.
+	 * packets can still be read, unless it has a stream, which ends after them. The callback
+	 * must call weft_conn_close() before it returns.
 	 */
 	void (*down)(struct weft_transport *transport, struct weft_conn *conn, int error);
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Proof that the sender of a handshake message knows the receiver's instance id, the 64 random bits
+ * Proof that the sender of a handshake message knows the receiver's instance id, the 63 random bits
  * of a native address. Neither side's instance id is sent in the clear.
  *
  * The receiver's instance id keys a MAC over the message, and a pad that encrypts the sender's id.
- * Any other receiver learns neither id, short of trying 2^64 keys against this one message. A
+ * Any other receiver learns neither id, short of trying 2^63 keys against this one message. A
  * sender that does not know the receiver's id uses 0, which proves and hides nothing.
  *
  * Freshness: the transcript must hold a new random number from the active side, and the message's

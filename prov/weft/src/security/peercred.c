@@ -2,6 +2,7 @@
 #include "security/peercred.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -81,26 +82,36 @@ const char *weft_peercred_text(int fd, char out[WEFT_PEERCRED_TEXT_MAX])
 	return out;
 }
 
-static struct weft_unix_name name_of(const struct weft_peercred_proof *proof)
+struct weft_unix_name weft_peercred_udp_proof(uint64_t id, uint16_t from, uint16_t to)
 {
-	return weft_unix_name("weft-call:%016" PRIx64 ":%u:%u", proof->id, ntohs(proof->from),
-			      ntohs(proof->to));
+	return weft_unix_name("weft-call:%016" PRIx64 ":%u:%u", id, ntohs(from), ntohs(to));
 }
 
-int weft_peercred_proof_listen(const struct weft_peercred_proof *proof, int *fd)
+struct weft_unix_name weft_peercred_tcp_proof(bool active_side, uint64_t challenge,
+					      const struct weft_addr *listener)
 {
-	*fd = weft_unix_listen(name_of(proof), PROOF_BACKLOG);
+	uint64_t ip[2];
+
+	memcpy(ip, listener->ip, sizeof(ip));
+	return weft_unix_name("weft-%s:%016" PRIx64 ":%016" PRIx64 "%016" PRIx64 ":%u",
+			      active_side ? "active" : "passive", challenge, be64toh(ip[0]),
+			      be64toh(ip[1]), ntohs(listener->port));
+}
+
+int weft_peercred_proof_listen(const struct weft_unix_name *proof, int *fd)
+{
+	*fd = weft_unix_listen(*proof, PROOF_BACKLOG);
 	return *fd < 0 ? *fd : 0;
 }
 
-int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_peercred_proof *proof)
+int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_unix_name *proof)
 {
 	int ret, fd = weft_unix_socket();
 	pid_t pid;
 
 	if (fd < 0)
 		return fd;
-	ret = weft_unix_connect(fd, name_of(proof));
+	ret = weft_unix_connect(fd, *proof);
 	if (!ret) {
 		ret = check_user(creds, fd, &pid);
 	} else if (ret == -FI_ECONNREFUSED) {
@@ -108,11 +119,10 @@ int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_peercr
 		 * Not counted as a rejection: a retransmitted connect request may arrive after its
 		 * proof socket has closed.
 		 */
-		weft_info(EP_CTRL, "no local process confirms the connect request from port %u\n",
-			  ntohs(proof->from));
+		weft_info(EP_CTRL, "no local process confirms a connection from or to this host\n");
 		ret = -FI_EACCES;
 	} else if (ret != -FI_EAGAIN) {
-		ret = weft_creds_reject(creds, "a connecting process on this host",
+		ret = weft_creds_reject(creds, "a process on this host",
 					"its user id cannot be verified");
 	}
 	weft_fd_close(&fd);

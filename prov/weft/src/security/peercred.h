@@ -6,6 +6,7 @@
 #ifndef WEFT_SECURITY_PEERCRED_H
 #define WEFT_SECURITY_PEERCRED_H
 
+#include "base/net/addr.h"
 #include "base/os/unix.h"
 #include "security/creds.h"
 
@@ -27,21 +28,23 @@ int weft_peercred_check(struct weft_creds *creds, const struct weft_psk *psk, in
 const char *weft_peercred_text(int fd, char out[WEFT_PEERCRED_TEXT_MAX]);
 
 /*
- * Identifies a connect request that is authenticated by a named Unix socket. Anybody can list
- * socket names, so the name includes both ports and is valid only between them.
+ * A network connection carries no credentials. So one side proves its user by listening on a Unix
+ * socket, and the other side connects to that socket and checks its owner's user id. Anybody can
+ * list socket names, so a name must be valid for one connection only.
  */
-struct weft_peercred_proof {
-	uint64_t id;
-	uint16_t from; /* source UDP port; both ports are big-endian */
-	uint16_t to;
-};
 
-/*
- * A connect request sent by UDP carries no credentials. So the active side listens on a Unix socket
- * named after @proof, until it closes *@fd; the passive side connects to that socket and checks its
- * owner's user id. Both return 0 or a negative errno.
+/* For a HELLO with @id. The caller checks that it came from UDP port @from. Ports are big-endian.
  */
-int weft_peercred_proof_listen(const struct weft_peercred_proof *proof, int *fd);
-int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_peercred_proof *proof);
+struct weft_unix_name weft_peercred_udp_proof(uint64_t id, uint16_t from, uint16_t to);
+/*
+ * For one side of a TCP connection to @listener, on which the other side has sent the random
+ * @challenge. A relay has another address than the listener, so it cannot pass a proof on.
+ */
+struct weft_unix_name weft_peercred_tcp_proof(bool active_side, uint64_t challenge,
+					      const struct weft_addr *listener);
+
+/* The proof lasts until the caller closes *@fd. Both return 0 or a negative errno. */
+int weft_peercred_proof_listen(const struct weft_unix_name *proof, int *fd);
+int weft_peercred_proof_check(struct weft_creds *creds, const struct weft_unix_name *proof);
 
 #endif

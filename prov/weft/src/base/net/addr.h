@@ -31,6 +31,14 @@ struct weft_addr {
 };
 static_assert(sizeof(struct weft_addr) == FI_WEFT_ADDR_LEN, "the native format is public");
 
+/* The bit of an instance id that says that the endpoint listens on the TCP port of its number. */
+#define WEFT_INSTANCE_TCP htobe64(UINT64_C(1) << 28)
+
+static inline bool weft_instance_has_tcp(uint64_t instance)
+{
+	return instance & WEFT_INSTANCE_TCP;
+}
+
 union weft_sockaddr {
 	struct sockaddr any;
 	struct sockaddr_in in;

@@ -213,7 +213,7 @@ static int generate_instance(uint64_t *instance)
 
 	do
 		ret = weft_random_fill(instance, sizeof(*instance));
-	while (!ret && !*instance);
+	while (!ret && !(*instance & ~WEFT_INSTANCE_TCP));
 	if (ret)
 		weft_warn_always(
 			"an endpoint's address needs random bits, and getrandom fails: %s\n",
@@ -245,6 +245,11 @@ int weft_transports_bind_consecutive(struct weft_transport *const *transports, s
 			  count > 1 ? " and a port after it for each further context" : "",
 			  strerror(-ret));
 		return ret;
+	}
+	instance |= WEFT_INSTANCE_TCP;
+	for (size_t i = 0; i < count; i++) {
+		if (transports[i]->tcp_fd < 0)
+			instance &= ~WEFT_INSTANCE_TCP;
 	}
 	for (size_t i = 0; i < count; i++) {
 		memcpy(transports[i]->addr.ip, published.ip, sizeof(published.ip));

@@ -85,7 +85,7 @@ static struct weft_handshake_msg own_msg(const struct weft_handshake_self *self,
 	struct weft_handshake_msg msg = weft_handshake_empty(type, id);
 
 	msg.dgram_max = self->dgram_max;
-	msg.liveness_port = self->liveness_port;
+	msg.tcp_port = self->tcp_port;
 	msg.from = *self->addr;
 	msg.job_key = weft_creds_job_key(self->creds, psk);
 	msg.hint = psk ? weft_psk_hint(psk, id) : 0;

@@ -28,7 +28,7 @@ struct weft_handshake_self {
 	struct weft_creds *creds;
 	uint32_t features; /* optional WEFT_FEATURE_* bits */
 	uint16_t dgram_max; /* longest datagram that the device accepts; 0 for a stream */
-	uint16_t liveness_port;
+	uint16_t tcp_port; /* of the listener, in a handshake over TCP; otherwise 0 */
 	uint8_t devices; /* mask of the allowed devices, by number */
 	uint8_t device; /* number of the device that carries the handshake */
 };

@@ -36,14 +36,14 @@ static uint64_t timeout_of(const struct weft_nets *nets, const struct weft_conn 
 	const uint32_t index = index_of(conn);
 	const uint64_t timeout = nets->open[index]->ops->answer_timeout;
 
+	if (!was_refused(conn, !index))
+		return timeout << weft_min(conn->net_tries / (FIRST_TRIES + 1U), BACKOFF_MAX);
 	/* A device that is known to pass has been refused, so the peer is most likely gone. */
-	if (was_refused(conn, !index))
-		return nets->open[!index]->has_connected &&
-				       conn->net_errors[!index] == ECONNREFUSED &&
-				       !nets->open[index]->has_connected ?
-			       timeout :
-			       0;
-	return timeout << weft_min(conn->net_tries / (FIRST_TRIES + 1U), BACKOFF_MAX);
+	if (nets->open[!index]->has_connected && conn->net_errors[!index] == ECONNREFUSED &&
+	    !nets->open[index]->has_connected)
+		return timeout;
+	/* tcp would wait for ever on a silent listener of another program. */
+	return nets->open[index]->ops->kind == WEFT_NET_TCP ? weft_params.timeout_ms * WEFT_MS : 0;
 }
 
 int weft_net_choice_connect(struct weft_transport *transport, struct weft_conn *conn)

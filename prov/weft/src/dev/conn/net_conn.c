@@ -61,16 +61,21 @@ int weft_net_conn_resolve(struct weft_transport *transport, const struct weft_co
 		       weft_unix_handshake_check_peer(transport, conn);
 }
 
-int weft_net_chan_prove_user(struct weft_net_chan *net_chan, uint64_t id)
+int weft_net_chan_prove_user(struct weft_net_chan *net_chan, const struct weft_unix_name *proof)
 {
-	const struct weft_transport *transport = net_chan->chan.transport;
-	const struct weft_conn *conn = net_chan->chan.conn;
+	return needs_user_proof(net_chan->chan.transport, net_chan->chan.conn) ?
+		       weft_peercred_proof_listen(proof, &net_chan->proof_fd) :
+		       0;
+}
 
-	if (!needs_user_proof(transport, conn))
-		return 0;
-	return weft_peercred_proof_listen(&(struct weft_peercred_proof){ id, transport->addr.port,
-									 conn->addr.port },
-					  &net_chan->proof_fd);
+int weft_net_chan_check_user(const struct weft_net_chan *net_chan,
+			     const struct weft_unix_name *proof)
+{
+	struct weft_transport *transport = net_chan->chan.transport;
+
+	return needs_user_proof(transport, net_chan->chan.conn) ?
+		       weft_peercred_proof_check(&transport->creds, proof) :
+		       0;
 }
 
 int weft_net_chan_check_source(const struct weft_net_chan *net_chan, const union weft_sockaddr *to,
@@ -91,7 +96,8 @@ int weft_net_chan_check_source(const struct weft_net_chan *net_chan, const union
 /* Checks a HELLO against the IP address that it came from, and the user of a peer on this host. */
 static int check_source_and_user(struct weft_transport *transport,
 				 const struct weft_handshake_msg *hello,
-				 const struct weft_secret *auth, const union weft_sockaddr *source)
+				 const struct weft_secret *auth, const union weft_sockaddr *source,
+				 const struct weft_unix_name *proof)
 {
 	struct weft_addr seen;
 
@@ -101,12 +107,8 @@ static int check_source_and_user(struct weft_transport *transport,
 		return hello->from.host == transport->host->id ? -EPROTO : 0;
 	if (hello->from.port == transport->addr.port)
 		return -EPROTO;
-	if (!checks_user(transport, auth))
-		return 0;
-	return weft_peercred_proof_check(&transport->creds,
-					 &(struct weft_peercred_proof){ hello->prefix.id,
-									hello->from.port,
-									transport->addr.port });
+	return checks_user(transport, auth) ? weft_peercred_proof_check(&transport->creds, proof) :
+					      0;
 }
 
 /*
@@ -125,9 +127,9 @@ static bool is_alias(const struct weft_conn *conn, const struct weft_handshake_m
 
 int weft_net_conn_accept(struct weft_transport *transport, const struct weft_handshake_msg *hello,
 			 const struct weft_secret *auth, const union weft_sockaddr *source,
-			 struct weft_conn **conn)
+			 const struct weft_unix_name *proof, struct weft_conn **conn)
 {
-	int ret = check_source_and_user(transport, hello, auth, source);
+	int ret = check_source_and_user(transport, hello, auth, source, proof);
 
 	*conn = NULL;
 	if (!ret)

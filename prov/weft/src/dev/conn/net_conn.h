@@ -11,12 +11,12 @@
 
 #include "dev/conn/wire.h"
 #include "dev/transport.h"
+#include "security/peercred.h"
 
 /* The start of a network device's channel. */
 struct weft_net_chan {
 	struct weft_chan chan;
-	int proof_fd; /* socket that proves our user id while connecting to a peer on this host; or
-			 -1 */
+	int proof_fd; /* proves our user id to a peer on this host, during the handshake; or -1 */
 	uint8_t local_ip[16]; /* our IP address as the peer knows it */
 };
 
@@ -28,8 +28,10 @@ void weft_net_chan_attach(struct weft_transport *transport, struct weft_conn *co
 /* Active side: finds the peer's socket address, and checks the user of a peer on this host. */
 int weft_net_conn_resolve(struct weft_transport *transport, const struct weft_conn *conn,
 			  union weft_sockaddr *to);
-/* Active side: lets a peer on this host verify our user, for the HELLO with @id. */
-int weft_net_chan_prove_user(struct weft_net_chan *net_chan, uint64_t id);
+/* Let a peer on this host verify our user, and verify its user, by the socket named @proof. */
+int weft_net_chan_prove_user(struct weft_net_chan *net_chan, const struct weft_unix_name *proof);
+int weft_net_chan_check_user(const struct weft_net_chan *net_chan,
+			     const struct weft_unix_name *proof);
 /*
  * Active side: checks the address under which the peer at @to sees us. Returns 0 if it is ours;
  * -FI_EADDRNOTAVAIL if it is not; or a resource error.
@@ -39,11 +41,11 @@ int weft_net_chan_check_source(const struct weft_net_chan *net_chan, const union
 
 /*
  * Passive side: as weft_conn_accept(), for a verified @hello that came from the IP address of
- * @source.
+ * @source. A peer on this host must hold the socket named @proof.
  */
 int weft_net_conn_accept(struct weft_transport *transport, const struct weft_handshake_msg *hello,
 			 const struct weft_secret *auth, const union weft_sockaddr *source,
-			 struct weft_conn **conn);
+			 const struct weft_unix_name *proof, struct weft_conn **conn);
 
 /* Ends the handshake, in which the peer has proved @instance. */
 void weft_net_chan_established(struct weft_net_chan *net_chan, uint64_t instance, bool encrypted);

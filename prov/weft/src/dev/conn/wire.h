@@ -72,7 +72,7 @@ struct weft_handshake_msg {
 		uint8_t reason; /* REJECT: index into reasons[] in conn/handshake.c */
 	};
 	struct weft_role role; /* HELLO only */
-	uint16_t liveness_port; /* a TCP port that is open while the sender lives; or 0 */
+	uint16_t tcp_port; /* the sender's listener, by which its peer wakes it; or 0 */
 	uint16_t flight_len; /* bytes of TLS records at the end of the datagram */
 	union {
 		uint64_t cookie; /* COOKIE, and the HELLO that answers it */
@@ -113,7 +113,7 @@ static inline struct weft_handshake_msg weft_handshake_swap(struct weft_handshak
 	msg.version = htole16(msg.version);
 	msg.dgram_max = htole16(msg.dgram_max);
 	msg.features = htole32(msg.features);
-	msg.liveness_port = htole16(msg.liveness_port);
+	msg.tcp_port = htole16(msg.tcp_port);
 	msg.flight_len = htole16(msg.flight_len);
 	msg.job_key = htole64(msg.job_key);
 	msg.hint = htole64(msg.hint);

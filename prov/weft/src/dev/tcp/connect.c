@@ -3,8 +3,8 @@
  * Making and accepting TCP connections, and carrying the handshake of dev/conn/handshake.h on them.
  *
  * The passive side sends its COOKIE as it accepts, and is established by the AUTH, which is sent
- * with or without a PSK. Once TCP has connected, the handshake has no timeout of its own: a peer
- * that is stopped is alive.
+ * with or without a PSK. Once TCP has connected to a native address, the handshake has no timeout:
+ * a peer that is stopped is alive.
  *
  * Trust: anybody can connect. A socket that has sent no acceptable HELLO costs one small structure,
  *        for at most WEFT_CONN_TIMEOUT, and only incoming_max() of them are kept.
@@ -63,7 +63,7 @@ static struct weft_handshake_self self_of(const struct weft_tcp_net *net)
 	return (struct weft_handshake_self){
 		.addr = &transport->addr,
 		.creds = &transport->creds,
-		.liveness_port = transport->tcp_fd < 0 ? 0 : ntohs(transport->addr.port),
+		.tcp_port = transport->tcp_fd < 0 ? 0 : ntohs(transport->addr.port),
 		.devices = (uint8_t)weft_devices_allowed(),
 		.device = WEFT_DEVICE_TCP,
 	};
@@ -75,6 +75,21 @@ static struct weft_addr source_of(const struct weft_tcp_chan *tcp)
 
 	weft_addr_decode(&source, FI_SOCKADDR, &tcp->peer, sizeof(tcp->peer));
 	return source;
+}
+
+/* Returns the name by which one side proves its user. The challenge is the other side's number. */
+static struct weft_unix_name proof_of(const struct weft_tcp_chan *tcp, bool active_side,
+				      uint64_t challenge)
+{
+	union weft_sockaddr name = { 0 };
+	socklen_t len = sizeof(name);
+	struct weft_addr listener = { 0 };
+
+	/* Only the passive side has made a cookie. */
+	if (!(tcp->handshake->cookie ? getsockname(tcp->fd, &name.any, &len) :
+				       getpeername(tcp->fd, &name.any, &len)))
+		weft_addr_decode(&listener, FI_SOCKADDR, &name, len);
+	return weft_peercred_tcp_proof(active_side, challenge, &listener);
 }
 
 static void end_handshake(struct weft_tcp_chan *tcp)
@@ -257,6 +272,8 @@ static int start_handshake(struct weft_tcp_net *net, struct weft_conn *conn)
 
 	if (ret)
 		return ret;
+	if (conn->addr.instance && !weft_instance_has_tcp(conn->addr.instance))
+		return -FI_ECONNREFUSED;
 	fd = weft_tcp_start_connect(transport, &to);
 	if (fd < 0)
 		return attempt_error(transport, fd);
@@ -269,12 +286,12 @@ static int start_handshake(struct weft_tcp_net *net, struct weft_conn *conn)
 	conn->state = WEFT_CONN_HELLO_SENT;
 	tcp->handshake->id = weft_random() | 1;
 	tcp->handshake->psk = weft_creds_psk_by_key(&transport->creds, conn->auth);
-	return weft_net_chan_prove_user(&tcp->base, tcp->handshake->id);
+	return 0;
 }
 
 /*
- * The peer's kernel answers for a stopped process too. But on a port that the application named,
- * the listener may be another program's, so only a handshake message counts.
+ * The peer's kernel answers for a stopped process too. But only a native address says that the
+ * listener is weft's, so with any other only a handshake message counts.
  */
 bool weft_tcp_has_answer(const struct weft_chan *chan)
 {
@@ -322,8 +339,9 @@ static int on_cookie(struct weft_tcp_chan *tcp, const struct weft_handshake_msg 
 	const struct weft_handshake_self self = self_of(tcp->net);
 	const struct weft_conn *conn = tcp->base.chan.conn;
 	struct weft_tcp_handshake *handshake = tcp->handshake;
+	const struct weft_unix_name proof = proof_of(tcp, true, cookie->cookie);
 	struct weft_handshake_msg hello;
-	int ret = cookie->cookie ? 0 : -EPROTO;
+	int ret = cookie->cookie ? weft_net_chan_prove_user(&tcp->base, &proof) : -EPROTO;
 
 	if (!ret && weft_handshake_must_check_source(&conn->addr, &cookie->seen_as))
 		ret = weft_handshake_source_result(
@@ -351,6 +369,7 @@ static int on_welcome(struct weft_tcp_chan *tcp, struct weft_handshake_msg *welc
 	const struct weft_handshake_self self = self_of(tcp->net);
 	const struct weft_addr source = source_of(tcp);
 	struct weft_tcp_handshake *handshake = tcp->handshake;
+	const struct weft_unix_name proof = proof_of(tcp, false, handshake->id);
 	int ret = -EPROTO;
 
 	if (welcome->hello_id == handshake->id)
@@ -358,10 +377,12 @@ static int on_welcome(struct weft_tcp_chan *tcp, struct weft_handshake_msg *welc
 						   tcp->base.chan.conn->addr.instance, welcome,
 						   flight);
 	if (!ret)
+		ret = weft_net_chan_check_user(&tcp->base, &proof);
+	if (!ret)
 		ret = send_msg(tcp->fd, weft_handshake_empty(WEFT_DGRAM_AUTH, handshake->id),
 			       handshake->auth);
 	handshake->peer_instance = welcome->from.instance;
-	tcp->wake.port = welcome->liveness_port;
+	tcp->wake.port = welcome->tcp_port;
 	return ret ? ret : establish(tcp, true);
 }
 
@@ -372,6 +393,7 @@ static int accept_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *he
 	struct weft_transport *transport = tcp->net->base.transport;
 	const struct weft_handshake_self self = self_of(tcp->net);
 	const struct weft_addr source = source_of(tcp);
+	const struct weft_unix_name proof = proof_of(tcp, true, tcp->handshake->cookie);
 	struct weft_conn *conn;
 	int ret = hello->cookie == tcp->handshake->cookie ?
 			  weft_handshake_check_hello(&self, &source, hello, params) :
@@ -390,7 +412,7 @@ static int accept_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *he
 
 	hello->from = params->to;
 	ret = weft_net_conn_accept(transport, hello, params->psk ? params->psk->auth : NULL,
-				   &tcp->peer, &conn);
+				   &tcp->peer, &proof, &conn);
 	if (!ret)
 		weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device, &hello->to);
 	/* Probe the conflicting connection: if the peer has closed it, the peer's reset ends it. */
@@ -404,9 +426,13 @@ static int on_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *hello,
 {
 	const struct weft_handshake_self self = self_of(tcp->net);
 	struct weft_tcp_handshake *handshake = tcp->handshake;
+	const struct weft_unix_name proof = proof_of(tcp, false, hello->prefix.id);
 	struct weft_welcome_params params;
-	const int ret = unless_transient(tcp->net, accept_hello(tcp, hello, flight, &params), 1);
+	int ret = accept_hello(tcp, hello, flight, &params);
 
+	if (!ret)
+		ret = weft_net_chan_prove_user(&tcp->base, &proof);
+	ret = unless_transient(tcp->net, ret, 1);
 	if (ret) {
 		tcp->net->stat.conns_rejected += ret != -FI_EAGAIN;
 		send_msg(tcp->fd, weft_handshake_reject(hello->prefix.id, ret), NULL);
@@ -414,7 +440,7 @@ static int on_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *hello,
 	}
 	weft_list_detach(&handshake->entry);
 	tcp->net->incoming_count--;
-	tcp->wake.port = hello->liveness_port;
+	tcp->wake.port = hello->tcp_port;
 	handshake->psk = params.psk;
 	handshake->peer_instance = params.to.instance;
 	handshake->expected = WEFT_DGRAM_AUTH;

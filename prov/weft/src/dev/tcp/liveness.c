@@ -54,9 +54,9 @@ void weft_tcp_set_keepalive(int fd)
 			(int)weft_min(weft_max(half / 2, RTO_MAX_LOWEST_MS), RTO_MAX_HIGHEST_MS));
 }
 
-void weft_tcp_reset_on_close(int fd)
+void weft_tcp_reset_on_close(int fd, bool reset)
 {
-	static const struct linger no_time = { .l_onoff = 1 };
+	const struct linger no_time = { .l_onoff = reset };
 
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &no_time, sizeof(no_time));
 }

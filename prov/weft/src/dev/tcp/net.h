@@ -25,7 +25,7 @@ struct weft_tcp_queue {
 
 struct weft_tcp_tx {
 	struct weft_tcp_queue rest; /* the unsent rest of a long frame, which goes first */
-	struct weft_tcp_queue frames; /* short and control frames */
+	struct weft_tcp_queue frames; /* whole frames, and the starts of long ones */
 	uint32_t record_start; /* with a PSK: where the frames that are not encrypted yet start */
 	uint32_t records; /* records encrypted so far */
 	bool blocked; /* the socket is full, and poll_fd waits for room */
@@ -38,7 +38,6 @@ struct weft_tcp_tx {
 	uint64_t sent; /* the end of what the kernel has taken */
 	uint64_t packets_end; /* the end of the protocol's last packet; control frames may follow */
 	uint64_t completed_end; /* up to here, sends have been reported complete */
-	uint64_t spliced_end; /* the end of the last bytes that were sent by reference */
 	uint64_t pinged_end; /* packets_end when the last PING was sent */
 
 	uint64_t last_send;
@@ -186,15 +185,17 @@ size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body);
  * many bytes of the three it took; or a negative errno, if it took none.
  */
 long weft_tcp_splice(const struct weft_tcp_chan *tcp, struct iovec head, struct iovec body);
-/* Implements revoke_refs() of struct weft_device. */
+/* Implement revoke_refs() and refs_acked() of struct weft_device. */
 void weft_tcp_revoke_refs(struct weft_chan *chan);
+bool weft_tcp_refs_acked(const struct weft_chan *chan, uint64_t end);
 /* Revokes the channel's references, and frees its status page. */
 void weft_tcp_splice_fini(struct weft_tcp_chan *tcp);
 
-/* receive.c. The first two implement struct weft_device. */
+/* receive.c. The first three implement struct weft_device. */
 
 bool weft_tcp_peek(struct weft_chan *chan, struct weft_pkt *pkt);
 void weft_tcp_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
+void weft_tcp_stop_input(struct weft_chan *chan);
 /* Has the transport's user poll the channel, whose socket may have input. */
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp);
 /* Frees the channel's input. */
@@ -204,8 +205,8 @@ void weft_tcp_drop_input(struct weft_tcp_chan *tcp);
 
 /* Makes the kernel end an idle connection whose peer's host has vanished. */
 void weft_tcp_set_keepalive(int fd);
-/* Makes close() reset the connection, which drops unsent bytes and leaves no TIME_WAIT state. */
-void weft_tcp_reset_on_close(int fd);
+/* Sets whether close() resets the connection, which drops unsent bytes and leaves no TIME_WAIT. */
+void weft_tcp_reset_on_close(int fd, bool reset);
 /* Returns the stream position up to which the peer's kernel has acknowledged our bytes. */
 uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp);
 /* Records that the channel has sent packets, so that they are checked for their acks. */

@@ -54,6 +54,8 @@ static enum weft_tcp_event parse_long(struct weft_tcp_parser *parser, uint16_t k
 		return WEFT_TCP_MALFORMED;
 
 	arrived = (uint32_t)weft_min(available - before_body, body_len);
+	if (arrived < body_len && body_len < WEFT_TCP_SPLIT_MIN && !parser->aead)
+		return WEFT_TCP_NEED_BYTES;
 	*pkt = (struct weft_pkt){ .kind = kind,
 				  .bytes = frame + 2 * WEFT_TCP_WORD,
 				  .len = hdr_len,

@@ -150,7 +150,8 @@ bool weft_tcp_arm(struct weft_net *base)
 	if (net->chan_count)
 		weft_transport_request_progress(transport);
 	weft_tcp_schedule_wakes(net);
-	if (transport->lazy && !net->blocked_count)
+	/* Without a listener, no peer can ask for progress. */
+	if (transport->lazy && !net->blocked_count && transport->tcp_fd >= 0)
 		return true;
 	if (!net->in_data_fd)
 		net->in_data_fd = !weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, net->poll_fd,

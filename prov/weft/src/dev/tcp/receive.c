@@ -177,3 +177,15 @@ void weft_tcp_consume(struct weft_chan *chan, const struct weft_pkt *pkt)
 {
 	weft_tcp_chan(chan)->rx.pkt.kind = 0;
 }
+
+/* Once a socket is shut down both ways, the kernel answers further data with a reset. */
+void weft_tcp_stop_input(struct weft_chan *chan)
+{
+	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	weft_tcp_send_queued(tcp);
+	/* The FIN takes a position in the stream. */
+	tcp->tx.sent += !shutdown(tcp->fd, SHUT_RDWR);
+	tcp->tx.error = -FI_ECANCELED;
+	tcp->rx.reads_left = UINT32_MAX;
+}

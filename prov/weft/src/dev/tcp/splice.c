@@ -8,7 +8,8 @@
  * So a status frame follows them, which is itself spliced from a page of the channel's. Before the
  * application gets back a buffer that the peer may not have read, that frame is rewritten from
  * INTACT to REVOKED. Whoever read an altered byte reads the status afterwards, and sees REVOKED.
- * A retransmission reads out of order, so a close with unacknowledged bytes also drops them.
+ * A retransmission reads out of order, so a close with unacknowledged bytes also drops them. An
+ * exit cannot, as it must deliver the sends behind them; but an exit gives no buffer back.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -43,8 +44,9 @@ static bool open_pipe(struct weft_tcp_net *net)
 	return true;
 }
 
-static bool map_status(struct weft_tcp_tx *tx)
+static bool map_status(struct weft_tcp_chan *tcp)
 {
+	struct weft_tcp_tx *tx = &tcp->tx;
 	void *page = mmap(NULL, WEFT_TCP_WORD, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 			  -1, 0);
 
@@ -57,13 +59,16 @@ static bool map_status(struct weft_tcp_tx *tx)
 	}
 	tx->status = page;
 	weft_tcp_put_word(tx->status, WEFT_TCP_INTACT);
+	/* If the process is killed, its hang-up must not wait behind pages that others may alter.
+	 */
+	weft_tcp_reset_on_close(tcp->fd, true);
 	return true;
 }
 
 bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp)
 {
 	return !tcp->net->splice_refused && (tcp->net->pipe[0] >= 0 || open_pipe(tcp->net)) &&
-	       (tcp->tx.status || map_status(&tcp->tx));
+	       (tcp->tx.status || map_status(tcp));
 }
 
 /* Returns about how many more bytes the channel's socket takes. */
@@ -206,12 +211,17 @@ void weft_tcp_revoke_refs(struct weft_chan *chan)
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
+bool weft_tcp_refs_acked(const struct weft_chan *chan, uint64_t end)
+{
+	return weft_tcp_acked(weft_tcp_chan(chan)) >= end;
+}
+
 void weft_tcp_splice_fini(struct weft_tcp_chan *tcp)
 {
 	if (!tcp->tx.status)
 		return;
 	weft_tcp_revoke_refs(&tcp->base.chan);
 	munmap(tcp->tx.status, WEFT_TCP_WORD);
-	if (weft_tcp_acked(tcp) < tcp->tx.spliced_end)
-		weft_tcp_reset_on_close(tcp->fd);
+	if (weft_tcp_refs_acked(&tcp->base.chan, tcp->base.chan.refs_end))
+		weft_tcp_reset_on_close(tcp->fd, false);
 }

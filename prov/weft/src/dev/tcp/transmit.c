@@ -413,7 +413,7 @@ static size_t splice_bytes(struct weft_tcp_chan *tcp, struct iovec body)
 						head.iov_len + body.iov_len + WEFT_TCP_WORD));
 	if (!done)
 		return 0;
-	tx->spliced_end = tx->sent;
+	tcp->base.chan.refs_end = tx->sent;
 	tx->status_due = done <= body.iov_len;
 	if (tx->status_due)
 		return done;
@@ -545,6 +545,8 @@ static bool send_status(struct weft_tcp_chan *tcp)
 
 	if (tx->blocked || !reserve_frame(tcp, WEFT_TCP_WORD))
 		return false;
+	/* A refusal may have been for another thread or socket, so only a new one counts. */
+	tcp->net->splice_refused = false;
 	splice_bytes(tcp, (struct iovec){ 0 });
 	release_if_empty(tcp);
 	/* A copy of the frame could not be revoked, so the spliced body cannot be vouched for. */

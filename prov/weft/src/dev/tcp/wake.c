@@ -47,7 +47,7 @@ static void wake_peer(struct weft_tcp_chan *tcp)
 	weft_fd_close(&net->wake_fd);
 	net->wake_fd = weft_tcp_start_connect(net->base.transport, &to);
 	if (net->wake_fd >= 0)
-		weft_tcp_reset_on_close(net->wake_fd);
+		weft_tcp_reset_on_close(net->wake_fd, true);
 }
 
 static enum weft_peer_wait wait_of(const struct weft_tcp_chan *tcp)

@@ -86,6 +86,7 @@ static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handsha
 			   struct weft_rel_conn **rel)
 {
 	struct weft_transport *transport = net_of(rel_ep)->base.transport;
+	struct weft_unix_name proof;
 	struct weft_conn *conn;
 	struct weft_addr seen;
 	int ret;
@@ -94,7 +95,8 @@ static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handsha
 	if (seen.port != hello->from.port)
 		return -EPROTO;
 
-	ret = weft_net_conn_accept(transport, hello, auth, source, &conn);
+	proof = weft_peercred_udp_proof(hello->prefix.id, seen.port, transport->addr.port);
+	ret = weft_net_conn_accept(transport, hello, auth, source, &proof, &conn);
 	if (ret) {
 		if (conn && conn->chan && conn->chan->device == &weft_udp_device)
 			*rel = &weft_udp_chan(conn->chan)->rel;
@@ -225,8 +227,12 @@ static int udp_connect(struct weft_net *base, struct weft_conn *conn)
 	ret = rel ? weft_rel_connect(&net->rel_ep, rel, &conn->addr, &to, conn->auth,
 				     weft_conn_role(net->base.transport, conn)) :
 		    -FI_ENOMEM;
-	if (!ret)
-		ret = weft_net_chan_prove_user(&weft_udp_chan(conn->chan)->base, rel->id);
+	if (!ret) {
+		const struct weft_unix_name proof = weft_peercred_udp_proof(
+			rel->id, net->base.transport->addr.port, conn->addr.port);
+
+		ret = weft_net_chan_prove_user(&weft_udp_chan(conn->chan)->base, &proof);
+	}
 	if (ret)
 		return ret;
 	conn->state = WEFT_CONN_HELLO_SENT;

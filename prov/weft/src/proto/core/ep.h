@@ -229,7 +229,7 @@ struct weft_ep {
 	bool armed_lazily; /* transport.lazy after the last round of async progress */
 	bool peer_asked; /* a peer has asked for progress since the application last polled */
 	bool has_triggers; /* the endpoint has had a part in a triggered operation */
-	uint64_t audit_period; /* ns between audits during async progress; doubles with each */
+	uint64_t audit_period; /* ns between audits during async progress; grows with each */
 	uint64_t rma_requests_seen; /* rma_requests after the last round of async progress */
 	uint32_t async_rounds; /* rounds of async progress to run even if the application polls */
 	uint64_t idle_check_period; /* ns between checks of polls; 0 during async progress */

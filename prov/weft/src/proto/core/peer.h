@@ -135,7 +135,8 @@ struct weft_peer_persist {
 struct weft_peer_txq {
 	struct weft_list queue;
 	uint32_t count; /* entries in queue */
-	uint32_t open_msgs; /* sends and tagged atomics that have been sent but not completed */
+	uint32_t open_msgs; /* sends and tagged atomics that are sent, and not completed or revoked
+			     */
 
 	/* Stall detection, maintained only while datagrams find no room or the endpoint lingers. */
 	uint64_t stalled_at; /* the time since which the peer has consumed nothing; or 0 */

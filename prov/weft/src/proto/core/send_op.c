@@ -35,6 +35,7 @@ struct weft_send *weft_send_create(struct weft_ep *ep, struct weft_peer *peer,
 	send->data = op->data;
 	send->len = op->len;
 	send->done = 0;
+	send->refs_end = 0;
 	send->coop_pieces = 0;
 	send->coop = 0;
 	send->iov_count = (uint32_t)op->iov_count;
@@ -76,7 +77,7 @@ void weft_send_complete(struct weft_ep *ep, struct weft_send *send, int error)
 	if (send->state == WEFT_SEND_QUEUED)
 		send->peer->txq.count--;
 	else
-		send->peer->txq.open_msgs--;
+		send->peer->txq.open_msgs -= !send->revoked;
 	weft_rdma_handle_release(&send->mr);
 	weft_complete_tx(ep, &send->comp, error);
 	weft_send_free(ep, send);

@@ -37,6 +37,8 @@ struct weft_send {
 	uint64_t data; /* remote CQ data */
 	size_t len;
 	size_t done; /* payload bytes that have left in packets */
+	uint64_t refs_end; /* the channel's refs_end after the last piece that went by reference; or
+			      0 */
 	size_t coop_pieces; /* pieces claimed in a cooperative copy, from the end of the payload */
 	size_t recv_len; /* bytes that the receiver asked for in its CTS or COOP_REQ */
 	uint64_t recv_addr; /* the receiver's buffer, from COOP_REQ */

@@ -287,15 +287,19 @@ static void end(struct weft_service_client *client)
 
 int weft_async_progress_start(struct weft_ep *ep)
 {
-	ep->service = (struct weft_service_client){
-		.run = run,
-		.drain = drain,
-		.end = end,
-		.control_fd = ep->transport.control_fd,
-		.data_fd = ep->transport.data_fd,
-	};
-	leave_to_app(ep);
-	if (is_connecting(ep) || weft_socket_has_fd(ep))
+	/* Another thread may already poll the endpoint's CQ, and so use the client's atomic fields.
+	 */
+	ep->service.run = run;
+	ep->service.drain = drain;
+	ep->service.end = end;
+	ep->service.control_fd = ep->transport.control_fd;
+	ep->service.data_fd = ep->transport.data_fd;
+	if (is_connecting(ep) || weft_socket_has_fd(ep)) {
+		ep->idle_check_period = IDLE_CHECK_MIN;
+		ep->polls_seen = polls(ep);
 		ep->service.due = 0;
+	} else {
+		leave_to_app(ep);
+	}
 	return weft_service_join(&ep->service);
 }

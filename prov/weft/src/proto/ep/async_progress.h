@@ -2,7 +2,7 @@
 /*
  * Asynchronous progress: what the service thread does for an endpoint.
  *
- * The service thread always handles connection events, including the death of peers. It leaves data
+ * The service thread always handles connection events, and hang-ups on one host. It leaves data
  * transfers to the application, whose polls postpone a timer. If that expires, or a peer asks for
  * progress, the thread progresses the endpoint itself until the application polls again. It sleeps
  * meanwhile, and is woken by input only if something other than the application's next call may be

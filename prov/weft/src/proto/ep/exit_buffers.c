@@ -40,6 +40,8 @@ static void detach_send(struct weft_send *send)
 		detach_results(weft_container(send->xfer, struct weft_rma_op, xfer));
 	if (send->xfer || (send->comp.flags & FI_INJECT))
 		return;
+	/* The send has failed, so a fenced inject need not wait for its receive to be posted. */
+	send->peer->txq.open_msgs -= send->state != WEFT_SEND_QUEUED;
 	send->revoked = true;
 	weft_rdma_handle_release(&send->mr);
 }

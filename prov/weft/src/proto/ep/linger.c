@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proto/ep/async_progress.h"
 #include "proto/ep/cm_events.h"
 #include "proto/ep/conn_events.h"
 #include "proto/ep/exit_buffers.h"
@@ -344,12 +345,19 @@ static bool receives_nothing(struct weft_ep *ep)
 static void abort_transfers(struct weft_ep *ep, peer_test_fn *test)
 {
 	weft_list_each(node, &ep->all_peers) {
-		if (test(PEER(node)) && weft_peer_up(PEER(node)))
-			weft_rx_drain(ep, PEER(node));
-		if (test(PEER(node)) && weft_peer_up(PEER(node)))
-			weft_chan_set_error(PEER(node)->conn.chan, -FI_ECANCELED);
-		else if (test(PEER(node)))
-			weft_txq_fail_all(ep, PEER(node), -FI_ECANCELED);
+		struct weft_peer *peer = PEER(node);
+
+		if (test(peer) && weft_peer_up(peer))
+			weft_rx_drain(ep, peer);
+		if (!test(peer))
+			continue;
+		if (!weft_peer_up(peer)) {
+			weft_txq_fail_all(ep, peer, -FI_ECANCELED);
+			continue;
+		}
+		if (peer->conn.chan->is_stream)
+			weft_rx_drain_stream(ep, peer);
+		weft_chan_set_error(peer->conn.chan, -FI_ECANCELED);
 	}
 	weft_transport_report_failed(&ep->transport);
 }
@@ -372,6 +380,8 @@ static void unbind(struct weft_ep *ep, struct weft_ep_side *side, uint64_t count
 {
 	if (side->cq && ep->tx.cq != ep->rx.cq)
 		weft_wait_detach(&side->cq->wait, ep);
+	/* The service thread may have left the endpoint to a thread that sleeps on that CQ. */
+	weft_async_progress_resume(ep);
 	*side = (struct weft_ep_side){ .has_msg_caps = side->has_msg_caps };
 	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
 		if (counted & WEFT_CNTR_FLAG(role))

@@ -5,6 +5,7 @@
 
 #include "proto/ep_types/cm.h"
 #include "proto/msg/credit.h"
+#include "proto/msg/push.h"
 #include "proto/msg/rx_msg.h"
 #include "proto/msg/unexpected.h"
 #include "proto/rma/response.h"
@@ -276,4 +277,14 @@ void weft_rx_drain(struct weft_ep *ep, struct weft_peer *peer)
 {
 	for (uint32_t i = 0; i < WEFT_RING_LINES && take_packet(ep, peer->conn.chan, true); i++)
 		continue;
+}
+
+void weft_rx_drain_stream(struct weft_ep *ep, struct weft_peer *peer)
+{
+	struct weft_chan *chan = peer->conn.chan;
+
+	chan->device->stop_input(chan);
+	do
+		weft_push_stop_waiting(peer);
+	while (take_packet(ep, chan, true));
 }

@@ -18,5 +18,8 @@ bool weft_rx_dispatch(struct weft_ep *ep, struct weft_chan *chan);
 void weft_rx_dispatch_ring(struct weft_ep *ep, struct weft_chan *chan);
 /* Handles all that a departed peer left in its channel. */
 void weft_rx_drain(struct weft_ep *ep, struct weft_peer *peer);
+/* Handles all the input that the kernel has acknowledged, on a stream that is about to be aborted.
+ */
+void weft_rx_drain_stream(struct weft_ep *ep, struct weft_peer *peer);
 
 #endif

@@ -31,6 +31,7 @@ bool weft_push_send(struct weft_ep *ep, struct weft_peer *peer, struct weft_send
 		if (taken < 0)
 			return false;
 		send->pushing = true;
+		send->refs_end = peer->conn.chan->refs_end;
 	}
 	return weft_rndv_send_rts(ep, peer, send, WEFT_PKT_LONG);
 }
@@ -60,6 +61,11 @@ static bool may_wait(struct weft_peer *peer, size_t len)
 		peer->eager.push_held_at = now;
 	return !peer->eager.matches_needed &&
 	       now - peer->eager.push_held_at < HOLD_MIN_US + len / HOLD_BYTES_PER_US;
+}
+
+void weft_push_stop_waiting(struct weft_peer *peer)
+{
+	set_matches_needed(peer, MATCHES_TO_RESUME);
 }
 
 int weft_push_start(const struct weft_envelope *msg, struct weft_recv *recv, struct weft_body body)

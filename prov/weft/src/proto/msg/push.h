@@ -28,6 +28,8 @@ bool weft_push_cancel(const struct weft_peer *peer, const void *context);
  * while the PUSH should wait for a receive.
  */
 int weft_push_start(const struct weft_envelope *msg, struct weft_recv *recv, struct weft_body body);
+/* Makes the next unmatched PUSH be dropped at once. */
+void weft_push_stop_waiting(struct weft_peer *peer);
 /* Handles the RTS that ends a PUSH. Returns false if the RTS is still to be matched. */
 bool weft_push_end(struct weft_ep *ep, struct weft_peer *peer, const struct weft_rndv_desc *desc);
 /*

@@ -4,6 +4,7 @@
 #include "base/iov.h"
 #include "base/param.h"
 #include "proto/core/ctrl.h"
+#include "proto/core/watch.h"
 #include "proto/msg/push.h"
 #include "proto/persist/error_latch.h"
 #include "proto/rma/rma_op.h"
@@ -140,7 +141,7 @@ static enum weft_send_state advance(struct weft_ep *ep, struct weft_peer *peer,
 		return WEFT_SEND_FREE;
 	}
 	peer->txq.count--;
-	peer->txq.open_msgs++;
+	peer->txq.open_msgs += !send->revoked;
 
 	return send->state;
 }
@@ -212,6 +213,7 @@ static ssize_t send_through_queue(struct weft_ep *ep, struct weft_peer *peer,
 	    weft_peer_up(peer) && !commits) {
 		weft_txq_remove(peer, &send->txq);
 		weft_send_free(ep, send);
+		weft_peer_watch(peer);
 		return -FI_EAGAIN;
 	}
 	if (state != WEFT_SEND_FREE && state != WEFT_SEND_UNACKED && send->inject_buf)

@@ -62,7 +62,9 @@ WEFT_INLINE bool take_results(struct weft_rma_op *op, struct weft_body body)
 
 	if (weft_unlikely(body.len > results_missing(op) || is_receiving_rndv(op)))
 		return false;
-	if (weft_likely(args->result_count == 1 && body.len <= WEFT_PIO_BODY_MAX))
+	/* A stream may have received the body in place, which weft_iov_scatter() allows for. */
+	if (weft_likely(args->result_count == 1 && body.len <= WEFT_PIO_BODY_MAX &&
+			body.bytes != (uint8_t *)args->results[0].iov_base + op->received))
 		weft_copy((char *)args->results[0].iov_base + op->received, body.bytes, body.len);
 	else
 		weft_iov_scatter(args->results, args->result_count, op->received, body.bytes,

@@ -137,6 +137,9 @@ int weft_rndv_on_fin(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 	if (!send || !weft_pkt_take(pkt, &status) ||
 	    (status >= WEFT_FIN_STATUS_COUNT && !weft_is_nak(status)))
 		return -EPROTO;
+	/* A peer that has not acknowledged the payload could have it sent again after its reuse. */
+	if (send->refs_end && !peer->conn.chan->device->refs_acked(peer->conn.chan, send->refs_end))
+		return -EPROTO;
 	weft_rndv_send_complete(ep, send,
 				status < WEFT_FIN_STATUS_COUNT ? errors[status] : -(int)status);
 	return 0;
@@ -195,6 +198,7 @@ static bool send_data(struct weft_peer *peer)
 			break;
 		moved += (size_t)taken;
 		send->done += (size_t)taken;
+		send->refs_end = peer->conn.chan->refs_end;
 		if (send->done == send->recv_len)
 			set_state(send, WEFT_SEND_RTS_SENT, &peer->rndv.rts_sent);
 	}
