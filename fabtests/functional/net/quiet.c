@@ -56,6 +56,8 @@ TCP_NET_TEST_EACH(a_loop_of_work_and_exchanges_wakes_no_thread_and_sets_no_timer
 	fault_inject_init();
 	node = testbed_open("01", NULL);
 	buf = pattern(3 * len, 0);
+	/* Connecting needs the service thread, so it has started and has its name afterwards. */
+	exchange_halos(&node, buf, len);
 	for (int run = 0; !both_quiet; run++) {
 		struct activity activity = activity_since((struct activity){ 0 });
 
