@@ -22,7 +22,7 @@ TEST_EACH(as_many_endpoints_open_as_the_domain_says, shortages)
 		setenv("FI_WEFT_PORT_RANGE", "29100-29104", 1);
 	node = node_open(NULL);
 	count = node.info->domain_attr->ep_cnt;
-	EQUAL(count, by_ports ? 5 : 28);
+	EQUAL(count, by_ports ? 5 : 36);
 	EQUAL(node.info->domain_attr->max_ep_rx_ctx, count);
 	/* The 16 endpoints that get AF_XDP take 11 more descriptors each, as weft_xdp(7) says. */
 	if (over_xdp)

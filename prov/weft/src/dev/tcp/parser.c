@@ -41,7 +41,7 @@ static enum weft_tcp_event parse_long(struct weft_tcp_parser *parser, uint16_t k
 				      uint32_t hdr_len, uint32_t available, struct weft_pkt *pkt)
 {
 	const uint8_t *frame = parser->buf + parser->start;
-	const uint32_t before_body = 2 * WEFT_TCP_WORD + hdr_len;
+	const uint32_t before_body = WEFT_TCP_LONG_START + hdr_len;
 	uint32_t body_len, arrived;
 
 	parser->body_kind = parser->continuation(kind);
@@ -57,7 +57,7 @@ static enum weft_tcp_event parse_long(struct weft_tcp_parser *parser, uint16_t k
 	if (arrived < body_len && body_len < WEFT_TCP_SPLIT_MIN && !parser->aead)
 		return WEFT_TCP_NEED_BYTES;
 	*pkt = (struct weft_pkt){ .kind = kind,
-				  .bytes = frame + 2 * WEFT_TCP_WORD,
+				  .bytes = frame + WEFT_TCP_LONG_START,
 				  .len = hdr_len,
 				  .bounce = frame + before_body,
 				  .bounce_len = arrived };

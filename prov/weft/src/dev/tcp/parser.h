@@ -14,7 +14,7 @@
 #include "security/aead.h"
 
 /* Bytes in a parser's buffer: enough for two records. */
-#define WEFT_TCP_PARSER_BUF (2 * (WEFT_TCP_WORD + WEFT_TCP_RECORD_MAX + WEFT_AEAD_TAG_LEN))
+#define WEFT_TCP_PARSER_BUF ((size_t)2 * (WEFT_TCP_WORD + WEFT_TCP_RECORD_MAX + WEFT_AEAD_TAG_LEN))
 
 /* It starts as zeros, but for continuation and aead. */
 struct weft_tcp_parser {

@@ -448,7 +448,7 @@ static void send_encrypted_body(struct weft_tcp_chan *tcp, struct iovec body)
 
 static size_t long_start_len(struct iovec hdr)
 {
-	return 2 * WEFT_TCP_WORD + hdr.iov_len;
+	return WEFT_TCP_LONG_START + hdr.iov_len;
 }
 
 /* Commits all of a long frame but its body, in the space that was reserved at @frame. */
@@ -456,7 +456,7 @@ static void commit_long_start(struct weft_tcp_chan *tcp, uint8_t *frame, uint16_
 			      struct iovec hdr, size_t body_len)
 {
 	weft_tcp_put_word(frame + WEFT_TCP_WORD, (uint32_t)body_len);
-	weft_copy(frame + 2 * WEFT_TCP_WORD, hdr.iov_base, hdr.iov_len);
+	weft_copy(frame + WEFT_TCP_LONG_START, hdr.iov_base, hdr.iov_len);
 	commit_frame(tcp, weft_tcp_frame_word(kind, hdr.iov_len) | WEFT_TCP_LONG,
 		     long_start_len(hdr));
 }

@@ -23,6 +23,8 @@
 #include "base/compiler.h"
 
 #define WEFT_TCP_WORD 4U
+/* The word and the body length of a long frame. */
+#define WEFT_TCP_LONG_START 8U
 /* The longest packet of a short frame, in bytes. */
 #define WEFT_TCP_SHORT_MAX 0xfffU
 /* The longest body of a long frame, in bytes. Other packets wait for at most this much. */
