@@ -32,8 +32,7 @@
  */
 #define PIECE (60 * WEFT_KIB)
 #define PIECE_ALIGN (4 * WEFT_KIB)
-/* With its header and status frame, a body of this many pieces fits the pipe. */
-#define PIECES_MAX 4
+#define PIECES_MAX (WEFT_TCP_BODY_MAX / PIECE)
 #define KERNEL_SIGSET_LEN (_NSIG / 8)
 
 static bool open_pipe(struct weft_tcp_net *net)

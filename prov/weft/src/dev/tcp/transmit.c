@@ -29,10 +29,14 @@
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
 /* With the body that does not fit any more, a full queue makes about one GSO packet. */
 #define FRAMES_BUF (44 * WEFT_KIB)
-#define REST_BUF \
-	(FRAMES_BUF + WEFT_TCP_BODY_MAX + WEFT_TCP_BODY_MAX / WEFT_TCP_RECORD_MAX * RECORD_OVERHEAD)
+/* The longest body that is copied or encrypted as one frame. */
+#define COPY_MAX (256 * WEFT_KIB)
+/* Only what a full socket refuses is written here, so most of the pages are seldom touched. */
+#define REST_BUF (FRAMES_BUF + WEFT_TCP_BODY_MAX)
 
 static_assert(FRAMES_BUF >= WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD, "a record fits the queue");
+static_assert(COPY_MAX + COPY_MAX / WEFT_TCP_RECORD_MAX * RECORD_OVERHEAD <= WEFT_TCP_BODY_MAX,
+	      "an encrypted body fits the rest queue");
 static_assert(WEFT_PIO_MAX <= WEFT_TCP_SHORT_MAX, "every packet from reserve() fits a short frame");
 
 static uint32_t queued(const struct weft_tcp_queue *queue)
@@ -475,7 +479,7 @@ static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 	if (!tx->rest.buf)
 		return -FI_EAGAIN;
 
-	body.iov_len = weft_min(body.iov_len, WEFT_TCP_BODY_MAX);
+	assert(body.iov_len <= WEFT_TCP_BODY_MAX);
 	commit_long_start(tcp, frame, kind, hdr, body.iov_len);
 	send_body(tcp, body);
 	release_if_empty(tcp);
@@ -500,7 +504,8 @@ static ssize_t put_copy(struct weft_chan *chan, uint16_t kind, struct iovec hdr,
 
 	if (!needs_long_frame(chan, kind, hdr.iov_len + body.iov_len))
 		return put_short(chan, kind, hdr, body);
-	return put_long(tcp, kind, hdr, body, aead_of(tcp) ? send_encrypted_body : send_plain_body);
+	return put_long(tcp, kind, hdr, weft_iov_prefix(body, COPY_MAX),
+			aead_of(tcp) ? send_encrypted_body : send_plain_body);
 }
 
 /* Queues a long frame whole. */

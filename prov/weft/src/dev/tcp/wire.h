@@ -28,7 +28,7 @@
 /* The longest packet of a short frame, in bytes. */
 #define WEFT_TCP_SHORT_MAX 0xfffU
 /* The longest body of a long frame, in bytes. Other packets wait for at most this much. */
-#define WEFT_TCP_BODY_MAX (256U << 10)
+#define WEFT_TCP_BODY_MAX (1U << 20)
 /* A shorter body is delivered whole, since a write of that length must tear no aligned word. */
 #define WEFT_TCP_SPLIT_MIN (16U << 10)
 /* The longest ciphertext of a record, in bytes. */
