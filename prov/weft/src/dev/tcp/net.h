@@ -176,10 +176,10 @@ void weft_tcp_drop_output(struct weft_tcp_chan *tcp);
 /* Gets the pipe and the channel's status page. Returns false if the channel cannot splice now. */
 bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp);
 /*
- * Returns how much of @body to splice as one frame. It leaves at least a byte, and leaves the last
- * piece too if that is no longer than WEFT_TCP_QUEUED_BODY_MAX.
+ * Returns how much of @body to splice as one frame, into a socket with @space. It leaves at least a
+ * byte, and leaves the last piece too if that is no longer than WEFT_TCP_QUEUED_BODY_MAX.
  */
-size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body);
+size_t weft_tcp_splice_len(struct iovec body, size_t space);
 /*
  * Gives the socket a copy of @head, and then references to @body and to a status frame. Returns how
  * many bytes of the three it took; or a negative errno, if it took none.

@@ -25,7 +25,7 @@
  * in mid-payload, reading pauses for less time than the rest takes at this speed of 200 Gbit/s.
  */
 #define FASTEST_BYTES_PER_NS 25
-#define READ_PAUSE_MAX (20 * WEFT_US)
+#define READ_PAUSE_MAX (32 * WEFT_US)
 
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp)
 {

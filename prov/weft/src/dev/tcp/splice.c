@@ -13,7 +13,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/sock_diag.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -70,28 +69,17 @@ bool weft_tcp_splice_prepare(struct weft_tcp_chan *tcp)
 	       (tcp->tx.status || map_status(tcp));
 }
 
-/* Returns about how many more bytes the channel's socket takes. */
-static size_t send_space(const struct weft_tcp_chan *tcp)
-{
-	uint32_t info[SK_MEMINFO_VARS] = { 0 };
-	socklen_t len = sizeof(info);
-
-	getsockopt(tcp->fd, SOL_SOCKET, SO_MEMINFO, info, &len);
-	return info[SK_MEMINFO_SNDBUF] -
-	       weft_min(info[SK_MEMINFO_WMEM_QUEUED], info[SK_MEMINFO_SNDBUF]);
-}
-
 /* Returns the length of the first @count pieces of a body that starts at @start. */
 static size_t pieces_len(const void *start, size_t count)
 {
 	return count * PIECE - (uintptr_t)start % PIECE_ALIGN;
 }
 
-size_t weft_tcp_splice_len(const struct weft_tcp_chan *tcp, struct iovec body)
+size_t weft_tcp_splice_len(struct iovec body, size_t space)
 {
 	const size_t whole = (body.iov_len - 1 + (uintptr_t)body.iov_base % PIECE_ALIGN) / PIECE;
 	/* What does not fit in the socket would have to be copied. */
-	const size_t allowed = weft_min(weft_max(send_space(tcp) / PIECE, 1), PIECES_MAX);
+	const size_t allowed = weft_min(weft_max(space / PIECE, 1), PIECES_MAX);
 	const size_t count = weft_min(whole, allowed);
 
 	/* A lone piece shares its 16 pages with both the header and the status frame. */

@@ -8,6 +8,7 @@
  * encrypted from the caller's memory into the queue.
  */
 #include <errno.h>
+#include <linux/sock_diag.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -29,7 +30,8 @@
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
 /* With the body that does not fit any more, a full queue makes about one GSO packet. */
 #define FRAMES_BUF (44 * WEFT_KIB)
-/* The longest body that is copied or encrypted as one frame. */
+/* The longest body that is encrypted as one frame, or that is offered to a socket with less room.
+ */
 #define COPY_MAX (256 * WEFT_KIB)
 /* Only what a full socket refuses is written here, so most of the pages are seldom touched. */
 #define REST_BUF (FRAMES_BUF + WEFT_TCP_BODY_MAX)
@@ -492,6 +494,17 @@ static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 	return (ssize_t)body.iov_len;
 }
 
+/* Returns about how many more bytes the channel's socket takes. */
+static size_t send_space(const struct weft_tcp_chan *tcp)
+{
+	uint32_t info[SK_MEMINFO_VARS] = { 0 };
+	socklen_t len = sizeof(info);
+
+	getsockopt(tcp->fd, SOL_SOCKET, SO_MEMINFO, info, &len);
+	return info[SK_MEMINFO_SNDBUF] -
+	       weft_min(info[SK_MEMINFO_WMEM_QUEUED], info[SK_MEMINFO_SNDBUF]);
+}
+
 static bool needs_long_frame(const struct weft_chan *chan, uint16_t kind, size_t len)
 {
 	return len > WEFT_TCP_SHORT_MAX && chan->transport->callbacks->continuation(kind);
@@ -504,8 +517,13 @@ static ssize_t put_copy(struct weft_chan *chan, uint16_t kind, struct iovec hdr,
 
 	if (!needs_long_frame(chan, kind, hdr.iov_len + body.iov_len))
 		return put_short(chan, kind, hdr, body);
-	return put_long(tcp, kind, hdr, weft_iov_prefix(body, COPY_MAX),
-			aead_of(tcp) ? send_encrypted_body : send_plain_body);
+	if (aead_of(tcp))
+		return put_long(tcp, kind, hdr, weft_iov_prefix(body, COPY_MAX),
+				send_encrypted_body);
+	if (body.iov_len > COPY_MAX && !tcp->tx.blocked)
+		body = weft_iov_prefix(body, weft_min(weft_max(send_space(tcp), COPY_MAX),
+						      WEFT_TCP_BODY_MAX));
+	return put_long(tcp, kind, hdr, body, send_plain_body);
 }
 
 /* Queues a long frame whole. */
@@ -576,7 +594,7 @@ ssize_t weft_tcp_put_ref(struct weft_chan *chan, uint16_t kind, const void *hdr,
 	if (tcp->tx.blocked)
 		return -FI_EAGAIN;
 	if (len > WEFT_TCP_QUEUED_BODY_MAX && !aead_of(tcp) && weft_tcp_splice_prepare(tcp)) {
-		body_iov.iov_len = weft_tcp_splice_len(tcp, body_iov);
+		body_iov.iov_len = weft_tcp_splice_len(body_iov, send_space(tcp));
 		return put_long(tcp, kind, hdr_iov, body_iov, send_spliced_body);
 	}
 	if (tcp->tx.status_due && !send_status(tcp))
