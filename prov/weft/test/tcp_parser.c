@@ -106,7 +106,7 @@ static void add_long(struct sample *sample)
 
 	pkt.bytes = pick_bytes(seed);
 	pkt.len = pick_len(seed, WEFT_PKT_HDR_MAX);
-	make_room(sample, 2 * WEFT_TCP_WORD + pkt.len);
+	make_room(sample, WEFT_TCP_LONG_START + pkt.len);
 	bytes_add_word(&sample->plain, weft_tcp_frame_word(pkt.kind, pkt.len) | WEFT_TCP_LONG);
 	bytes_add_word(&sample->plain, (uint32_t)left);
 	bytes_add(&sample->plain, pkt.bytes, pkt.len);
@@ -280,7 +280,7 @@ static int close_keys(void **state)
 /* A write of this length must tear no word, so no part of it may be placed before the rest. */
 static void a_body_of_under_16_kib_is_presented_only_whole(void **state)
 {
-	enum { LEN = 16 * 1024 - 8, START = 2 * WEFT_TCP_WORD };
+	enum { LEN = 16 * 1024 - 8, START = WEFT_TCP_LONG_START };
 	struct weft_tcp_parser parser = { .buf = calloc(1, WEFT_TCP_PARSER_BUF),
 					  .continuation = tcp_continuation };
 	struct weft_pkt pkt;

@@ -50,6 +50,7 @@ static inline void weft_buf_cache_put(struct weft_buf_cache *cache, void **bytes
 		return;
 	block = (void *)((uint8_t *)*bytes - offsetof(struct weft_buf_cache_block, bytes));
 	*bytes = NULL;
+	assert(block != other);
 	if (!other || other->size < block->size) {
 		cache->cached = block;
 		block = other;

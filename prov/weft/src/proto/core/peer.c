@@ -179,6 +179,7 @@ struct weft_peer *weft_peer_find(const struct weft_ep *ep, const struct weft_pee
  */
 static struct weft_ep *to_source_key(struct weft_ep *ep, struct weft_peer_key *peer_key)
 {
+	assert(ep->rx_owner);
 	if (weft_ep_is_connected_kind(ep) || (ep->rx_owner == ep && !peer_key->context))
 		return NULL;
 	peer_key->addr.port = htons((uint16_t)(ntohs(peer_key->addr.port) - peer_key->context));

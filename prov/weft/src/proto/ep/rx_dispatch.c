@@ -246,7 +246,8 @@ static bool dispatch_ringless(struct weft_ep *ep, struct weft_chan *chan)
 	     i < WEFT_RX_BATCH && (cq->room || !room) && !chan->error && weft_chan_peek(chan, &pkt);
 	     i++) {
 		seen = true;
-		if (cq->room && is_whole_msg(&pkt) && weft_rx_msg_fast_allowed(ep, peer) &&
+		if (ep->rx.cq && cq->room && is_whole_msg(&pkt) &&
+		    weft_rx_msg_fast_allowed(ep, peer) &&
 		    weft_rx_msg_fast(ep, peer, ep->rx.cq, &pkt, pkt.kind))
 			weft_chan_consume(chan, &pkt);
 		else if (!take_peeked(ep, chan, &pkt, cq->room == room))
