@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/testbed.h"
@@ -62,6 +63,7 @@ void tcp_set_nodelay(int fd)
 	OK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)));
 }
 
+/* The thread sanitizer would take connect() for the creation of a descriptor that weft is using. */
 int tcp_break_connections(void)
 {
 	static const struct sockaddr none = { .sa_family = AF_UNSPEC };
@@ -73,7 +75,7 @@ int tcp_break_connections(void)
 
 		if (!getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &len) &&
 		    info.tcpi_state == TCP_ESTABLISHED)
-			broken += !connect(fd, &none, sizeof(none));
+			broken += !syscall(SYS_connect, fd, &none, sizeof(none));
 	}
 	return broken;
 }

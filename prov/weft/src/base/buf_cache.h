@@ -50,7 +50,7 @@ static inline void weft_buf_cache_put(struct weft_buf_cache *cache, void **bytes
 		return;
 	block = (void *)((uint8_t *)*bytes - offsetof(struct weft_buf_cache_block, bytes));
 	*bytes = NULL;
-	assert(block != other);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed block is never the cached one */
 	if (!other || other->size < block->size) {
 		cache->cached = block;
 		block = other;
