@@ -92,6 +92,9 @@ struct weft_tcp_net {
 	bool accepting; /* the listener is in control_fd */
 	struct weft_tcp_chan *last_active; /* the channel that last had input, or NULL */
 	uint64_t poll_time; /* when the device was last polled */
+	uint64_t read_time; /* when a poll last looked at the sockets */
+	uint64_t last_io; /* when any channel last sent or received */
+	uint32_t local_tails; /* the sum of the active rings' read positions, at the last poll */
 
 	struct weft_list dirty; /* channels with frames that the next poll or flush sends */
 	struct weft_list unacked; /* channels whose peer's kernel may lack some of their packets */
@@ -229,7 +232,7 @@ void weft_tcp_schedule_wakes(struct weft_tcp_net *net);
 /* Records that the channel has sent or received at @now. */
 static inline void weft_tcp_note_io(struct weft_tcp_chan *tcp, uint64_t now)
 {
-	tcp->wake.last_io = now;
+	tcp->net->last_io = tcp->wake.last_io = now;
 	tcp->wake.delay = 0;
 	if (weft_list_empty(&tcp->wake.entry))
 		weft_list_append(&tcp->net->recent, &tcp->wake.entry);

@@ -23,6 +23,13 @@
  */
 #define POLL_INTERVAL 32
 #define FAST_POLL_GAP (8 * WEFT_US)
+/*
+ * While same-host packets keep coming and the sockets have been silent for SILENCE, the device gets
+ * one poll in BUSY_POLL_INTERVAL, and looks at its sockets once in BUSY_READ_GAP.
+ */
+#define SILENCE (100 * WEFT_US)
+#define BUSY_POLL_INTERVAL 256
+#define BUSY_READ_GAP (16 * WEFT_US)
 /* After this many polls with no thread going to sleep, poll_fd is removed from data_fd. */
 #define POLLS_BEFORE_UNARM 1024
 
@@ -99,10 +106,23 @@ static void leave_data_fd(struct weft_tcp_net *net)
 	weft_transport_wake(net->base.transport);
 }
 
+/* Whether an active same-host peer has sent anything since the last call. */
+static bool has_local_traffic(struct weft_tcp_net *net)
+{
+	const struct weft_transport *transport = net->base.transport;
+	const uint32_t before = net->local_tails;
+
+	net->local_tails = 0;
+	for (uint32_t i = 0; i < transport->active_count; i++)
+		net->local_tails += transport->active[i]->rx.tail;
+	return net->local_tails != before;
+}
+
 uint32_t weft_tcp_poll(struct weft_net *base)
 {
 	struct weft_tcp_net *net = weft_tcp_net(base);
 	const uint64_t last_poll = net->poll_time;
+	bool shared, outweighed;
 
 	if (!net->chan_count)
 		return UINT32_MAX;
@@ -114,6 +134,13 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	if (weft_unlikely(net->in_data_fd) && ++net->polls_since_arm >= POLLS_BEFORE_UNARM)
 		leave_data_fd(net);
 
+	shared = base->transport->active_count && net->poll_time - last_poll < FAST_POLL_GAP;
+	outweighed = shared && has_local_traffic(net) && net->poll_time > net->last_io + SILENCE &&
+		     !net->blocked_count;
+	if (outweighed && net->poll_time - net->read_time < BUSY_READ_GAP)
+		return BUSY_POLL_INTERVAL;
+
+	net->read_time = net->poll_time;
 	net->batching = true;
 	/* With one channel, reading its socket is the cheapest way to poll it. */
 	if (net->chan_count == 1 && net->last_active && !net->last_active->tx.blocked &&
@@ -122,9 +149,9 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	else
 		poll_sockets(net);
 
-	return base->transport->active_count && net->poll_time - last_poll < FAST_POLL_GAP ?
-		       POLL_INTERVAL :
-		       1;
+	if (outweighed)
+		return BUSY_POLL_INTERVAL;
+	return shared ? POLL_INTERVAL : 1;
 }
 
 bool weft_tcp_flush(struct weft_net *base)
