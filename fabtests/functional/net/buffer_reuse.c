@@ -34,9 +34,13 @@ static const struct round {
 static uint8_t *send_buf; /* all ranks share it in the variant with a kill */
 static size_t send_len;
 
-static void overwrite(void)
+/* Before weft's exit handler, this races with the service thread on purpose. */
+__attribute__((no_sanitize("thread"))) static void overwrite(void)
 {
-	memset(send_buf, OVERWRITE, send_len);
+	volatile uint8_t *const bytes = send_buf;
+
+	for (size_t i = 0; i < send_len; i++)
+		bytes[i] = OVERWRITE;
 	board->words[OVERWRITTEN] = true;
 }
 
