@@ -55,6 +55,11 @@ static inline bool weft_sockaddr_same(const union weft_sockaddr *a, const union 
 	       !memcmp(&a->in6.sin6_addr, &b->in6.sin6_addr, sizeof(a->in6.sin6_addr));
 }
 
+static inline in_port_t *weft_sockaddr_port(union weft_sockaddr *name)
+{
+	return name->any.sa_family == AF_INET ? &name->in.sin_port : &name->in6.sin6_port;
+}
+
 /* Returns the wildcard address with port 0. A @family of 0 means IPv4. */
 static inline struct weft_addr weft_addr_any(uint8_t family)
 {

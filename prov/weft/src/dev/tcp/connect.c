@@ -13,7 +13,6 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -121,6 +120,7 @@ void weft_tcp_chan_free(struct weft_tcp_chan *tcp)
 	weft_list_remove(&tcp->wake.entry);
 	weft_list_remove(&tcp->tx.dirty_entry);
 	weft_list_remove(&tcp->tx.unacked_entry);
+	weft_tcp_path_fini(tcp);
 	weft_tcp_drop_output(tcp);
 	weft_tcp_drop_input(tcp);
 	weft_aead_destroy(tcp->rx.parser.aead);
@@ -171,6 +171,7 @@ static struct weft_tcp_chan *create_chan(struct weft_tcp_net *net, int fd,
 	weft_list_init(&tcp->wake.entry);
 	weft_list_init(&tcp->tx.dirty_entry);
 	weft_list_init(&tcp->tx.unacked_entry);
+	weft_tcp_path_init(&tcp->path);
 	tcp->rx.parser.continuation = transport->callbacks->continuation;
 	return tcp;
 }
@@ -189,7 +190,7 @@ static bool has_other_net(const struct weft_tcp_net *net)
 	return net->base.transport->nets.count > 1;
 }
 
-static rlim_t descriptor_limit(void)
+rlim_t weft_tcp_descriptor_limit(void)
 {
 	struct rlimit limit;
 
@@ -202,13 +203,13 @@ static rlim_t descriptor_limit(void)
  */
 static bool is_too_many(const struct weft_tcp_net *net, int fd)
 {
-	return has_other_net(net) && (rlim_t)fd > descriptor_limit() / 4 * 3;
+	return has_other_net(net) && (rlim_t)fd > weft_tcp_descriptor_limit() / 4 * 3;
 }
 
 /* Callers that have sent no HELLO may hold half of the descriptors that is_too_many() leaves. */
 static uint32_t incoming_max(void)
 {
-	return (uint32_t)weft_min(weft_max(descriptor_limit() / 8, 1), INCOMING_MAX);
+	return (uint32_t)weft_min(weft_max(weft_tcp_descriptor_limit() / 8, 1), INCOMING_MAX);
 }
 
 /*

@@ -9,10 +9,13 @@
 #ifndef WEFT_DEV_TCP_NET_H
 #define WEFT_DEV_TCP_NET_H
 
+#include <sys/resource.h>
+
 #include "base/buf_cache.h"
 #include "dev/coalescer.h"
 #include "dev/conn/net_conn.h"
 #include "dev/tcp/parser.h"
+#include "dev/udp_socket.h"
 
 struct weft_tcp_handshake;
 
@@ -31,11 +34,13 @@ struct weft_tcp_tx {
 	bool blocked; /* the socket is full, and poll_fd waits for room */
 	int error; /* from a send that failed, after which output is dropped; or 0 */
 	bool has_tail; /* frames holds the end of a payload, which must not wait to be coalesced */
+	/* The queues may start in mid-frame, or hold a frame that no datagram may carry. */
+	bool needs_tcp;
 	bool status_due; /* a spliced body was cut short, and no status frame has followed yet */
 	uint8_t *status; /* the page from which status frames are spliced; NULL until needed */
 
 	/* Positions in the stream, in bytes. */
-	uint64_t sent; /* the end of what the kernel has taken */
+	uint64_t sent; /* the end of what the kernel has taken, for TCP or as datagrams */
 	uint64_t packets_end; /* the end of the protocol's last packet; control frames may follow */
 	uint64_t completed_end; /* up to here, sends have been reported complete */
 	uint64_t pinged_end; /* packets_end when the last PING was sent */
@@ -51,7 +56,38 @@ struct weft_tcp_rx {
 	struct weft_pkt pkt; /* the packet that peek() has found, if its kind is not 0 */
 	uint32_t reads_left; /* reads of the socket allowed until the next poll of the device */
 	uint64_t next_read; /* polls before this time leave the socket alone */
-	uint64_t received; /* bytes read from the socket */
+	uint64_t received; /* bytes given to the parser */
+	struct weft_tcp_batch *batch; /* the batch that the parser reads in place, or NULL */
+	bool ack_due; /* a batch has come as datagrams since the last send */
+	bool by_path; /* the latest input came as datagrams */
+};
+
+/* A path has a socket from OFFERED on. */
+enum weft_tcp_path_state {
+	WEFT_TCP_PATH_CLOSED,
+	WEFT_TCP_PATH_WANTED, /* the next poll opens it */
+	WEFT_TCP_PATH_OFFERED, /* the peer's id is awaited */
+	WEFT_TCP_PATH_PROBING, /* the peer has yet to confirm the probe */
+	WEFT_TCP_PATH_OPEN,
+	WEFT_TCP_PATH_FAILED, /* the next poll closes it */
+};
+
+/* The channel's datagram path; see dgram_path.c. Batches may outlive the socket. */
+struct weft_tcp_path {
+	enum weft_tcp_path_state state : 8;
+	uint8_t backoff; /* each doubles the sends before a path is opened */
+	uint16_t stride; /* bytes in a full datagram */
+	uint32_t sends; /* short sends in a row, while the path is not open */
+	uint32_t arm_count; /* the transport's, at the last of those sends */
+	uint32_t acked; /* batches acknowledged since the last retransmission */
+	uint32_t send_poll; /* net->polls when the last batch was sent */
+	uint64_t retransmits; /* batches that TCP has carried */
+	struct weft_tcp_batches unacked;
+	struct weft_tcp_batches received;
+	struct weft_tcp_flow tx;
+	struct weft_tcp_flow rx;
+	struct weft_udp_socket socket; /* its fd is negative if there is none */
+	struct weft_list entry; /* in net->paths unless the state is CLOSED */
 };
 
 /* State for waking the peer; see wake.c. */
@@ -71,6 +107,7 @@ struct weft_tcp_chan {
 	struct weft_tcp_tx tx;
 	struct weft_tcp_rx rx;
 	struct weft_tcp_wake wake;
+	struct weft_tcp_path path;
 	union weft_sockaddr peer;
 };
 
@@ -93,6 +130,7 @@ struct weft_tcp_net {
 	struct weft_tcp_chan *last_active; /* the channel that last had input, or NULL */
 	uint64_t poll_time; /* when the device was last polled */
 	uint64_t read_time; /* when a poll last looked at the sockets */
+	uint64_t epoll_time; /* when a poll last looked at all of them */
 	uint64_t last_io; /* when any channel last sent or received */
 	uint32_t local_tails; /* the sum of the active rings' read positions, at the last poll */
 
@@ -100,6 +138,11 @@ struct weft_tcp_net {
 	struct weft_list unacked; /* channels whose peer's kernel may lack some of their packets */
 	struct weft_list incoming; /* accepted sockets that have sent no HELLO yet, oldest first */
 	uint32_t incoming_count;
+
+	struct weft_list paths; /* channels that have a datagram path, or want one */
+	uint32_t path_count; /* datagram sockets */
+	bool paths_changed; /* a path is to be opened or closed */
+	uint8_t *dgram_buf; /* for the datagrams of one send or receive; NULL until needed */
 
 	struct weft_list recent; /* channels that may be waiting for their peers */
 	uint64_t wake_check_time; /* when a poll next looks at the recent channels */
@@ -112,6 +155,7 @@ struct weft_tcp_net {
 	uint64_t unattended_at; /* when the timer last had to send frames, or 0 */
 	uint64_t wake_due; /* when to look at the recent channels, if nobody polls */
 	uint64_t coalesce_due; /* when to send the dirty channels' frames */
+	uint64_t retransmit_due; /* when TCP is to take all unacknowledged batches */
 	uint64_t ack_check_due; /* when to look for vanished hosts among the unacked channels */
 	uint64_t accept_due; /* when to drop silent incoming sockets, or to accept again */
 
@@ -133,6 +177,8 @@ static inline struct weft_tcp_net *weft_tcp_net(const struct weft_net *base)
 
 /* connect.c */
 
+/* Returns the most descriptors that the process may have. */
+rlim_t weft_tcp_descriptor_limit(void);
 /* Returns a socket that has started to connect, or a negative errno. */
 int weft_tcp_start_connect(const struct weft_transport *transport, const union weft_sockaddr *to);
 /* Implements has_answer() of struct weft_device. */
@@ -162,12 +208,39 @@ ssize_t weft_tcp_put_ref(struct weft_chan *chan, uint16_t kind, const void *hdr,
 			 const void *body, size_t len);
 /* Sends a control frame, unless the channel has no room for one. */
 void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame);
-/* Gives the kernel as much of the channel's output as it takes. */
-void weft_tcp_send_queued(struct weft_tcp_chan *tcp);
+/* The same for a message about the datagram path. Returns whether there was room. */
+bool weft_tcp_send_path_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t value);
+/* Gives TCP as much as it takes of the channel's unacknowledged batches and its output. */
+void weft_tcp_send_by_tcp(struct weft_tcp_chan *tcp);
 /* Sends the output of all dirty channels. @unattended is as for weft_coalescer_adapt(). */
 void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended);
 /* Frees the channel's output. */
 void weft_tcp_drop_output(struct weft_tcp_chan *tcp);
+
+/* dgram_path.c */
+
+void weft_tcp_path_init(struct weft_tcp_path *path);
+void weft_tcp_path_fini(struct weft_tcp_chan *tcp);
+/* Has the next poll close the path, if there is one. */
+void weft_tcp_path_fail(struct weft_tcp_chan *tcp);
+void weft_tcp_path_on_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t value);
+/*
+ * Offers the next bytes of the stream to the path. Returns true if it has made a batch of them. If
+ * the path is then no longer open, the batch may not have left.
+ */
+bool weft_tcp_path_send(struct weft_tcp_chan *tcp, const struct iovec frames[2]);
+/* Gives TCP the unacknowledged batches. Returns 0 if it took them all, or a negative errno. */
+long weft_tcp_path_retransmit(struct weft_tcp_chan *tcp);
+/* Reads datagrams until a batch is whole, or @all of them. Returns whether one became whole. */
+bool weft_tcp_path_receive(struct weft_tcp_chan *tcp, bool all);
+/* Opens and closes paths, and retransmits the batches that are due, or all of them. */
+void weft_tcp_paths_progress(struct weft_tcp_net *net, bool retransmit_all);
+
+/* The epoll data pointer of a path's socket is one byte into its channel. */
+static inline void *weft_tcp_path_tag(struct weft_tcp_chan *tcp)
+{
+	return (char *)tcp + 1;
+}
 
 /* splice.c */
 
@@ -201,6 +274,10 @@ void weft_tcp_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
 void weft_tcp_stop_input(struct weft_chan *chan);
 /* Has the transport's user poll the channel, whose socket may have input. */
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp);
+/* The same, for a channel that has received a batch. */
+void weft_tcp_mark_pending(struct weft_tcp_chan *tcp);
+/* Records that input has come, by TCP or else @by_path. */
+void weft_tcp_note_input(struct weft_tcp_chan *tcp, bool by_path);
 /* Frees the channel's input. */
 void weft_tcp_drop_input(struct weft_tcp_chan *tcp);
 
@@ -210,7 +287,7 @@ void weft_tcp_drop_input(struct weft_tcp_chan *tcp);
 void weft_tcp_set_keepalive(int fd);
 /* Sets whether close() resets the connection, which drops unsent bytes and leaves no TIME_WAIT. */
 void weft_tcp_reset_on_close(int fd, bool reset);
-/* Returns the stream position up to which the peer's kernel has acknowledged our bytes. */
+/* Returns the stream position up to which the peer's host has acknowledged our bytes. */
 uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp);
 /* Records that the channel has sent packets, so that they are checked for their acks. */
 void weft_tcp_track_unacked(struct weft_tcp_chan *tcp, uint64_t now);

@@ -97,6 +97,14 @@ static enum weft_tcp_event parse_frame(struct weft_tcp_parser *parser, uint32_t 
 	}
 	if (flags == WEFT_TCP_LONG)
 		return parse_long(parser, (uint16_t)word, len, available, pkt);
+	if (word >= (WEFT_TCP_PATH | WEFT_TCP_PATH_ID) &&
+	    word <= (WEFT_TCP_PATH | WEFT_TCP_PATH_ACK)) {
+		if (available < WEFT_TCP_PATH_FRAME)
+			return incomplete(parser);
+		*pkt = (struct weft_pkt){ .kind = (uint16_t)word, .bytes = frame + WEFT_TCP_WORD };
+		parser->start += WEFT_TCP_PATH_FRAME;
+		return WEFT_TCP_GOT_PATH_MSG;
+	}
 
 	parser->start += WEFT_TCP_WORD;
 	*pkt = (struct weft_pkt){ 0 };
@@ -116,6 +124,31 @@ static enum weft_tcp_event parse_frame(struct weft_tcp_parser *parser, uint32_t 
 	}
 }
 
+/*
+ * Between frames or records, at the offset *@at: skips batch headers, and the batches that have
+ * come as datagrams. Returns false if more bytes are needed for that.
+ */
+static bool skip_batches(struct weft_tcp_parser *parser, uint32_t *at)
+{
+	for (;;) {
+		const uint32_t skipped = (uint32_t)weft_min(parser->skip_left, parser->end - *at);
+		const uint8_t *header;
+
+		*at += skipped;
+		parser->skip_left -= skipped;
+		if (weft_likely(parser->end - *at < WEFT_TCP_WORD ||
+				weft_tcp_get_word(parser->buf + *at) != WEFT_TCP_BATCH))
+			return !parser->skip_left;
+		if (parser->end - *at < WEFT_TCP_BATCH_HDR)
+			return false;
+		header = parser->buf + *at;
+		parser->skip_left = WEFT_TCP_BATCH_HDR;
+		if (weft_tcp_get_u64(header + WEFT_TCP_BATCH_POSITION) < parser->batches_end)
+			parser->skip_left += weft_tcp_get_word(header + WEFT_TCP_WORD);
+		parser->skipped += parser->skip_left;
+	}
+}
+
 /* Whether the protocol has nothing to learn from a packet: a NOP, or a long frame's bare start. */
 static bool is_void(const struct weft_pkt *pkt)
 {
@@ -130,9 +163,14 @@ enum weft_tcp_event weft_tcp_parse(struct weft_tcp_parser *parser, struct weft_p
 		uint32_t available;
 
 		if (parser->aead && parser->start == parser->plain_end) {
-			event = decrypt_record(parser);
+			event = skip_batches(parser, &parser->next_record) ?
+					decrypt_record(parser) :
+					WEFT_TCP_NEED_BYTES;
 			if (event != WEFT_TCP_GOT_PACKET)
 				return event;
+		} else if (!parser->aead && !parser->body_left &&
+			   !skip_batches(parser, &parser->start)) {
+			return WEFT_TCP_NEED_BYTES;
 		}
 		available = (parser->aead ? parser->plain_end : parser->end) - parser->start;
 		event = available ? parse_frame(parser, available, pkt) : WEFT_TCP_NEED_BYTES;
@@ -149,4 +187,12 @@ struct iovec weft_tcp_parser_space(struct weft_tcp_parser *parser)
 	parser->end -= keep;
 	parser->start = parser->plain_end = parser->next_record = 0;
 	return (struct iovec){ parser->buf + parser->end, WEFT_TCP_PARSER_BUF - parser->end };
+}
+
+void weft_tcp_parser_use_batch(struct weft_tcp_parser *parser, struct weft_tcp_batch *batch)
+{
+	parser->buf = batch->bytes;
+	parser->start = parser->plain_end = parser->next_record = WEFT_TCP_BATCH_HDR;
+	parser->end = batch->len;
+	parser->batches_end = weft_tcp_batch_end(batch);
 }

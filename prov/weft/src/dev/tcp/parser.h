@@ -10,7 +10,7 @@
 #define WEFT_DEV_TCP_PARSER_H
 
 #include "dev/chan.h"
-#include "dev/tcp/wire.h"
+#include "dev/tcp/batch.h"
 #include "security/aead.h"
 
 /* Bytes in a parser's buffer: enough for two records. */
@@ -25,6 +25,10 @@ struct weft_tcp_parser {
 	uint16_t body_kind; /* the kind as which the rest of that body is presented */
 	uint16_t (*continuation)(uint16_t kind); /* see struct weft_transport_callbacks */
 
+	uint64_t batches_end; /* the stream position after the last batch that came as datagrams */
+	uint64_t skipped; /* bytes of batch headers and of repeated batches, skip_left included */
+	uint64_t skip_left;
+
 	struct weft_aead *aead; /* NULL without a PSK; the fields below are then unused */
 	uint32_t plain_end; /* offset after the plain text of the current record */
 	uint32_t next_record; /* offset of the first record that has not been decrypted */
@@ -37,6 +41,7 @@ enum weft_tcp_event {
 	WEFT_TCP_GOT_CLOSE,
 	WEFT_TCP_GOT_INTACT,
 	WEFT_TCP_GOT_REVOKED,
+	WEFT_TCP_GOT_PATH_MSG, /* the packet has its type and its value */
 	WEFT_TCP_NEED_BYTES,
 	WEFT_TCP_MALFORMED,
 	WEFT_TCP_FORGED,
@@ -51,6 +56,12 @@ enum weft_tcp_event weft_tcp_parse(struct weft_tcp_parser *parser, struct weft_p
  */
 struct iovec weft_tcp_parser_space(struct weft_tcp_parser *parser);
 
+/*
+ * Makes the bytes of @batch, which is whole, the buffer of an empty parser. Once they have been
+ * parsed, the caller must put its own buffer back.
+ */
+void weft_tcp_parser_use_batch(struct weft_tcp_parser *parser, struct weft_tcp_batch *batch);
+
 /* Makes the packet for body bytes that lie at @bytes. @len is at most parser->body_left. */
 static inline struct weft_pkt weft_tcp_parser_take_body(struct weft_tcp_parser *parser,
 							const uint8_t *bytes, size_t len)
@@ -62,6 +73,8 @@ static inline struct weft_pkt weft_tcp_parser_take_body(struct weft_tcp_parser *
 /* Returns true if the buffer holds nothing that has yet to be parsed. */
 static inline bool weft_tcp_parser_is_empty(const struct weft_tcp_parser *parser)
 {
+	if (parser->skip_left)
+		return false;
 	return parser->aead ?
 		       parser->start == parser->plain_end && parser->next_record == parser->end :
 		       parser->start == parser->end;

@@ -30,13 +30,18 @@
 #define SILENCE (100 * WEFT_US)
 #define BUSY_POLL_INTERVAL 256
 #define BUSY_READ_GAP (16 * WEFT_US)
+/* Reading the socket of a lone channel's latest input leaves its other one alone for this long. */
+#define EPOLL_GAP (2 * WEFT_US)
+/* Polls between the checks for batches to retransmit. */
+#define PATH_CHECK_POLLS 256
 /* After this many polls with no thread going to sleep, poll_fd is removed from data_fd. */
 #define POLLS_BEFORE_UNARM 1024
 
 static uint64_t next_due(const struct weft_tcp_net *net)
 {
 	return weft_min(weft_min(net->coalesce_due, net->wake_due),
-			weft_min(net->ack_check_due, net->accept_due));
+			weft_min(weft_min(net->ack_check_due, net->accept_due),
+				 net->retransmit_due));
 }
 
 static void set_timer(struct weft_tcp_net *net, uint64_t when)
@@ -65,6 +70,8 @@ static void run_timers(struct weft_tcp_net *net, uint64_t time)
 	net->timer_expiry = 0;
 	if (time >= net->coalesce_due)
 		weft_tcp_send_dirty(net, true);
+	if (time >= net->retransmit_due)
+		weft_tcp_paths_progress(net, true);
 	if (time >= net->ack_check_due)
 		weft_tcp_check_acks(net, now);
 	if (time >= net->accept_due)
@@ -77,19 +84,29 @@ static void run_timers(struct weft_tcp_net *net, uint64_t time)
 	set_timer(net, next_due(net));
 }
 
+static void read_input(struct weft_tcp_chan *tcp, bool from_path)
+{
+	if (!from_path)
+		weft_tcp_mark_readable(tcp);
+	else if (weft_tcp_path_receive(tcp, false))
+		weft_tcp_mark_pending(tcp);
+}
+
 static void poll_sockets(struct weft_tcp_net *net)
 {
 	struct epoll_event events[EVENTS_MAX];
 	const long count = weft_syscall(SYS_epoll_pwait, net->poll_fd, events, EVENTS_MAX, 0, NULL,
 					0);
 
+	net->epoll_time = net->poll_time;
 	for (long i = 0; i < count; i++) {
-		struct weft_tcp_chan *tcp = events[i].data.ptr;
+		const size_t is_path = (uintptr_t)events[i].data.ptr & 1;
+		struct weft_tcp_chan *tcp = (void *)((char *)events[i].data.ptr - is_path);
 
 		if (events[i].events & EPOLLOUT)
-			weft_tcp_send_queued(tcp);
+			weft_tcp_send_by_tcp(tcp);
 		if (events[i].events & ~(uint32_t)EPOLLOUT)
-			weft_tcp_mark_readable(tcp);
+			read_input(tcp, is_path);
 	}
 
 	/* Input that is read here no longer wakes a thread that sleeps on data_fd. */
@@ -131,6 +148,8 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	net->poll_time = weft_now();
 	if (weft_unlikely(net->poll_time >= net->timer_refresh))
 		run_timers(net, net->timer_expiry);
+	if (weft_unlikely(net->paths_changed || !(net->polls % PATH_CHECK_POLLS)))
+		weft_tcp_paths_progress(net, false);
 	if (weft_unlikely(net->in_data_fd) && ++net->polls_since_arm >= POLLS_BEFORE_UNARM)
 		leave_data_fd(net);
 
@@ -144,8 +163,8 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	net->batching = true;
 	/* With one channel, reading its socket is the cheapest way to poll it. */
 	if (net->chan_count == 1 && net->last_active && !net->last_active->tx.blocked &&
-	    !net->in_data_fd)
-		weft_tcp_mark_readable(net->last_active);
+	    !net->in_data_fd && (!net->path_count || net->poll_time - net->epoll_time < EPOLL_GAP))
+		read_input(net->last_active, net->path_count && net->last_active->rx.by_path);
 	else
 		poll_sockets(net);
 
@@ -174,6 +193,10 @@ bool weft_tcp_arm(struct weft_net *base)
 
 	net->polls_since_arm = 0;
 	weft_tcp_send_dirty(net, false);
+	if (net->retransmit_due != WEFT_NEVER) {
+		weft_tcp_paths_progress(net, true);
+		set_timer(net, next_due(net));
+	}
 	if (net->chan_count)
 		weft_transport_request_progress(transport);
 	weft_tcp_schedule_wakes(net);

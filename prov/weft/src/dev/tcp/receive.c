@@ -27,21 +27,68 @@
 #define FASTEST_BYTES_PER_NS 25
 #define READ_PAUSE_MAX (32 * WEFT_US)
 
+void weft_tcp_mark_pending(struct weft_tcp_chan *tcp)
+{
+	tcp->base.chan.pending = true;
+	weft_transport_mark_ready(tcp->base.chan.transport, &tcp->base.chan);
+}
+
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp)
 {
 	if (weft_unlikely(tcp->net->poll_time < tcp->rx.next_read))
 		return;
 	tcp->rx.reads_left = READS_MAX;
-	tcp->base.chan.pending = true;
-	weft_transport_mark_ready(tcp->base.chan.transport, &tcp->base.chan);
+	weft_tcp_mark_pending(tcp);
+}
+
+void weft_tcp_note_input(struct weft_tcp_chan *tcp, bool by_path)
+{
+	tcp->rx.by_path = by_path;
+	tcp->net->last_active = tcp;
+	weft_tcp_note_io(tcp, tcp->net->poll_time);
 }
 
 void weft_tcp_drop_input(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_parser *parser = &tcp->rx.parser;
 
-	weft_buf_cache_put(&tcp->net->rx_bufs, (void **)&parser->buf);
+	if (tcp->rx.batch)
+		free(tcp->rx.batch);
+	else
+		weft_buf_cache_put(&tcp->net->rx_bufs, (void **)&parser->buf);
+	tcp->rx.batch = NULL;
 	parser->buf = NULL;
+}
+
+static bool is_between_frames(const struct weft_tcp_parser *parser)
+{
+	return weft_tcp_parser_is_empty(parser) && !parser->body_left;
+}
+
+/* Gives the parser the batch that is next in the stream, if it has come. Returns whether it has. */
+static bool take_batch(struct weft_tcp_chan *tcp)
+{
+	struct weft_tcp_batches *batches = &tcp->path.received;
+	struct weft_tcp_rx *rx = &tcp->rx;
+	const uint64_t position = rx->received - rx->parser.skipped;
+	struct weft_tcp_batch *batch;
+
+	if (!batches->count || !is_between_frames(&rx->parser))
+		return false;
+	while ((batch = weft_tcp_batches_first(batches)) && batch->position < position &&
+	       batch->done == batch->len)
+		free(weft_tcp_batches_remove(batches, batch));
+	/* TCP has brought a batch whose last datagrams are still missing. */
+	if (batch && batch->position < position)
+		weft_tcp_path_fail(tcp);
+	if (!batch || batch->position != position || batch->done < batch->len)
+		return false;
+	weft_tcp_drop_input(tcp);
+	rx->batch = weft_tcp_batches_remove(batches, batch);
+	rx->received += batch->len - WEFT_TCP_BATCH_HDR;
+	rx->ack_due = true;
+	weft_tcp_parser_use_batch(&rx->parser, batch);
+	return true;
 }
 
 /* Returns where the rest of a long payload can be received directly, or a length of 0. */
@@ -56,13 +103,23 @@ static struct iovec direct_dest(const struct weft_tcp_chan *tcp)
 	return dest.iov_len < DIRECT_MIN ? (struct iovec){ 0 } : dest;
 }
 
-/* Ends the channel after a read that returned @ret. The stream has ended without a CLOSE. */
-static WEFT_COLD void fail(struct weft_tcp_chan *tcp, long ret)
+/*
+ * Handles a read that returned @ret: the stream has ended without a CLOSE. Returns true if the
+ * peer's last batches come first. Otherwise it ends the channel.
+ */
+static WEFT_COLD bool end_of_input(struct weft_tcp_chan *tcp, long ret)
 {
 	/* The kernel reports a connection's error only once, perhaps to a send. */
-	const int error = ret ? (int)ret : tcp->tx.error;
-
-	weft_chan_set_error(&tcp->base.chan, !error || error == -EPIPE ? -FI_ECONNRESET : error);
+	if (ret)
+		tcp->tx.error = (int)ret;
+	weft_tcp_path_receive(tcp, true);
+	if (take_batch(tcp))
+		return true;
+	weft_chan_set_error(&tcp->base.chan, !tcp->tx.error || tcp->tx.error == -EPIPE ?
+						     -FI_ECONNRESET :
+						     tcp->tx.error);
+	tcp->rx.reads_left = 0;
+	return false;
 }
 
 /* Reads the socket once, and returns whether anything came. A direct read sets rx.pkt. */
@@ -92,19 +149,18 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 		ret = weft_syscall(SYS_recvfrom, tcp->fd, iov[1].iov_base, iov[1].iov_len, 0, NULL,
 				   NULL);
 	}
-	if (ret <= 0) {
-		if (weft_unlikely(ret != -EAGAIN && ret != -EINTR))
-			fail(tcp, ret);
+	if (ret == -EAGAIN || ret == -EINTR) {
 		rx->reads_left = 0;
 		return false;
 	}
+	if (weft_unlikely(ret <= 0))
+		return end_of_input(tcp, ret);
 
 	/* A read that was not filled has emptied the socket. */
 	emptied = (size_t)ret < iov[0].iov_len + iov[1].iov_len;
 	rx->reads_left = emptied ? 0 : rx->reads_left - 1;
 	rx->received += (uint64_t)ret;
-	tcp->net->last_active = tcp;
-	weft_tcp_note_io(tcp, tcp->net->poll_time);
+	weft_tcp_note_input(tcp, false);
 
 	direct = weft_min((size_t)ret, iov[0].iov_len);
 	weft_mark_defined(iov[0].iov_base, direct);
@@ -129,10 +185,21 @@ static bool has_hung_up(const struct weft_tcp_chan *tcp)
 /* Handles an event other than a packet. Returns false if the channel has no packet for now. */
 static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 {
+	const uint16_t kind = tcp->rx.pkt.kind;
+
 	tcp->rx.pkt.kind = 0;
+	if (event == WEFT_TCP_NEED_BYTES && tcp->rx.batch) {
+		if (is_between_frames(&tcp->rx.parser))
+			weft_tcp_drop_input(tcp);
+		else
+			event = WEFT_TCP_MALFORMED;
+	}
 	switch (event) {
 	case WEFT_TCP_NEED_BYTES:
-		return tcp->rx.reads_left && read_socket(tcp);
+		return take_batch(tcp) || (tcp->rx.reads_left && read_socket(tcp));
+	case WEFT_TCP_GOT_PATH_MSG:
+		weft_tcp_path_on_msg(tcp, kind, weft_tcp_get_u64(tcp->rx.pkt.bytes));
+		return true;
 	case WEFT_TCP_GOT_PING:
 		weft_tcp_send_control(tcp, WEFT_TCP_NOP);
 		return true;
@@ -183,7 +250,7 @@ void weft_tcp_stop_input(struct weft_chan *chan)
 {
 	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
 
-	weft_tcp_send_queued(tcp);
+	weft_tcp_send_by_tcp(tcp);
 	/* The FIN takes a position in the stream. */
 	tcp->tx.sent += !shutdown(tcp->fd, SHUT_RDWR);
 	tcp->tx.error = -FI_ECANCELED;

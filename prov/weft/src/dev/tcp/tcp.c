@@ -25,6 +25,7 @@ static void tcp_net_close(struct weft_net *base)
 	weft_buf_cache_fini(&net->rest_bufs);
 	weft_buf_cache_fini(&net->frame_bufs);
 	weft_buf_cache_fini(&net->rx_bufs);
+	free(net->dgram_buf);
 	free(net);
 }
 
@@ -61,8 +62,9 @@ static int tcp_open(struct weft_transport *transport, struct weft_net **opened)
 	weft_list_init(&net->unacked);
 	weft_list_init(&net->incoming);
 	weft_list_init(&net->recent);
+	weft_list_init(&net->paths);
 	net->wake_fd = net->pipe[0] = net->pipe[1] = -1;
-	net->timer_expiry = net->timer_refresh = WEFT_NEVER;
+	net->timer_expiry = net->timer_refresh = net->retransmit_due = WEFT_NEVER;
 	net->wake_due = net->coalesce_due = net->ack_check_due = net->accept_due = WEFT_NEVER;
 
 	ret = open_descriptors(net);
@@ -113,7 +115,7 @@ static void tcp_close(struct weft_chan *chan, bool orderly)
 	if (!tcp->handshake) {
 		if (orderly)
 			weft_tcp_send_control(tcp, WEFT_TCP_CLOSE);
-		weft_tcp_send_queued(tcp);
+		weft_tcp_send_by_tcp(tcp);
 		weft_tcp_splice_fini(tcp);
 		discard_input(tcp->fd);
 	}
@@ -140,12 +142,15 @@ static void tcp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 	getsockopt(tcp->fd, IPPROTO_TCP, TCP_INFO, &info, &len);
 	*stat = (struct weft_chan_stat){
 		.bytes_sent = tx->sent,
-		.bytes_received = tcp->rx.received,
+		.bytes_received = tcp->rx.received -
+				  weft_min(tcp->rx.parser.skipped, tcp->rx.received),
 		.retransmits = info.tcpi_total_retrans,
+		.tail_probes = tcp->path.retransmits,
 		.rtt = info.tcpi_rtt * WEFT_US,
 		.window = (uint64_t)info.tcpi_snd_cwnd * info.tcpi_snd_mss,
 		.in_flight = tx->sent - weft_tcp_acked(tcp),
 		.unsent = tx->packets_end - weft_min(tx->sent, tx->packets_end),
+		.datagram_max = tcp->path.state == WEFT_TCP_PATH_OPEN ? tcp->path.stride : 0,
 		.keys_used = tcp->rx.parser.aead ? weft_aead_keys_used(tcp->rx.parser.aead) : 0,
 	};
 }

@@ -156,27 +156,49 @@ static size_t record_sent(struct weft_tcp_chan *tcp, long ret, size_t len)
 	return (size_t)ret;
 }
 
-/* Sends two buffers, and returns as record_sent() does. */
-static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second)
+static long write_socket(const struct weft_tcp_chan *tcp, struct iovec iov[2])
 {
-	struct iovec iov[] = { first, second };
-	const size_t len = first.iov_len + second.iov_len;
-	long ret = tcp->tx.error;
-	size_t done;
+	long ret;
 
 	/* A message may have uninitialised padding. */
 	weft_memcheck_pause();
-	if (!ret && !first.iov_len)
-		ret = weft_syscall(SYS_sendto, tcp->fd, second.iov_base, len, MSG_NOSIGNAL, NULL,
-				   0);
-	else if (!ret)
+	if (!iov[0].iov_len)
+		ret = weft_syscall(SYS_sendto, tcp->fd, iov[1].iov_base, iov[1].iov_len,
+				   MSG_NOSIGNAL, NULL, 0);
+	else
 		ret = weft_syscall(SYS_sendmsg, tcp->fd,
 				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
 				   MSG_NOSIGNAL, 0, 0, 0);
 	weft_memcheck_resume();
-	done = record_sent(tcp, ret, len);
-	tcp->tx.has_tail = false;
-	set_blocked(tcp, done < len);
+	return ret;
+}
+
+/*
+ * Sends two buffers, which may be empty: as datagrams, or else by TCP after the unacknowledged
+ * batches. Returns as record_sent() does.
+ */
+static size_t send_both(struct weft_tcp_chan *tcp, struct iovec first, struct iovec second)
+{
+	struct iovec iov[] = { first, second };
+	const size_t len = first.iov_len + second.iov_len;
+	struct weft_tcp_tx *tx = &tcp->tx;
+	const bool batched = len && !tx->error && weft_tcp_path_send(tcp, iov);
+	const bool retransmits = tcp->path.unacked.count &&
+				 (!batched || tcp->path.state != WEFT_TCP_PATH_OPEN);
+	long ret = tx->error;
+	size_t done = 0;
+
+	if (retransmits && !ret)
+		ret = weft_tcp_path_retransmit(tcp);
+	if (batched)
+		done = record_sent(tcp, (long)len, len);
+	if (ret)
+		done += record_sent(tcp, ret, len - done);
+	else if (done < len)
+		done = record_sent(tcp, write_socket(tcp, iov), len);
+	tx->has_tail = false;
+	set_blocked(tcp, done < len || (retransmits && tcp->path.unacked.count && !tx->error));
+	tx->needs_tcp |= tx->blocked;
 	return done;
 }
 
@@ -195,24 +217,32 @@ static void release_if_empty(struct weft_tcp_chan *tcp)
 		release(&tcp->net->rest_bufs, &tcp->tx.rest);
 	if (!queued(&tcp->tx.frames))
 		release_frames(tcp);
+	if (!tcp->tx.rest.buf && !tcp->tx.frames.buf && !tcp->tx.blocked && !tcp->tx.status_due)
+		tcp->tx.needs_tcp = false;
 }
 
 static void send_queues(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_tx *tx = &tcp->tx;
 
-	if (queued(&tx->rest) || queued(&tx->frames))
+	if (queued(&tx->rest) || queued(&tx->frames) || (tx->needs_tcp && tcp->path.unacked.count))
 		advance(&tx->frames, advance(&tx->rest, send_both(tcp, bytes_of(&tx->rest),
 								  bytes_of(&tx->frames))));
 	else
 		set_blocked(tcp, false);
 }
 
-void weft_tcp_send_queued(struct weft_tcp_chan *tcp)
+static void send_queued(struct weft_tcp_chan *tcp)
 {
 	close_record(tcp);
 	send_queues(tcp);
 	release_if_empty(tcp);
+}
+
+void weft_tcp_send_by_tcp(struct weft_tcp_chan *tcp)
+{
+	tcp->tx.needs_tcp = true;
+	send_queued(tcp);
 }
 
 static void send_now(struct weft_tcp_chan *tcp)
@@ -220,7 +250,7 @@ static void send_now(struct weft_tcp_chan *tcp)
 	weft_list_detach(&tcp->tx.dirty_entry);
 	tcp->tx.coalescer.delayed = 0;
 	if (!tcp->tx.blocked)
-		weft_tcp_send_queued(tcp);
+		send_queued(tcp);
 }
 
 void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended)
@@ -250,6 +280,31 @@ static bool has_room(const struct weft_tcp_chan *tcp, size_t len)
 	       (aead_of(tcp) ? WEFT_TCP_WORD + WEFT_TCP_RECORD_MAX : FRAMES_BUF);
 }
 
+static void commit_frame(struct weft_tcp_chan *tcp, uint32_t word, size_t len)
+{
+	const uint32_t at = next_frame(tcp);
+
+	weft_tcp_put_word(tcp->tx.frames.buf + at, word);
+	tcp->tx.frames.end = at + (uint32_t)len;
+}
+
+static void commit_path_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t value)
+{
+	weft_tcp_put_u64(tcp->tx.frames.buf + next_frame(tcp) + WEFT_TCP_WORD, value);
+	commit_frame(tcp, (uint32_t)WEFT_TCP_PATH | type, WEFT_TCP_PATH_FRAME);
+}
+
+/* Starts the queue of frames, with the ack for the peer's batches if one is due. */
+static bool start_frames(struct weft_tcp_chan *tcp)
+{
+	tcp->tx.frames.buf = weft_buf_cache_get(&tcp->net->frame_bufs, FRAMES_BUF);
+	if (tcp->tx.frames.buf && tcp->rx.ack_due) {
+		commit_path_msg(tcp, WEFT_TCP_PATH_ACK, tcp->rx.parser.batches_end);
+		tcp->rx.ack_due = false;
+	}
+	return tcp->tx.frames.buf;
+}
+
 /* Returns space for a frame of @len bytes, or NULL. */
 static uint8_t *reserve_frame(struct weft_tcp_chan *tcp, size_t len)
 {
@@ -257,21 +312,11 @@ static uint8_t *reserve_frame(struct weft_tcp_chan *tcp, size_t len)
 
 	if (weft_unlikely(!has_room(tcp, len))) {
 		if (!tcp->tx.blocked)
-			weft_tcp_send_queued(tcp);
+			send_queued(tcp);
 		if (frames->buf)
 			return NULL;
 	}
-	if (!frames->buf)
-		frames->buf = weft_buf_cache_get(&tcp->net->frame_bufs, FRAMES_BUF);
-	return frames->buf ? frames->buf + next_frame(tcp) : NULL;
-}
-
-static void commit_frame(struct weft_tcp_chan *tcp, uint32_t word, size_t len)
-{
-	const uint32_t at = next_frame(tcp);
-
-	weft_tcp_put_word(tcp->tx.frames.buf + at, word);
-	tcp->tx.frames.end = at + (uint32_t)len;
+	return frames->buf || start_frames(tcp) ? frames->buf + next_frame(tcp) : NULL;
 }
 
 uint8_t *weft_tcp_reserve(struct weft_chan *chan, size_t len)
@@ -354,10 +399,21 @@ void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame)
 	if (!reserve_frame(tcp, WEFT_TCP_WORD))
 		return;
 	commit_frame(tcp, frame, WEFT_TCP_WORD);
+	tcp->tx.needs_tcp = true;
 	if (tcp->net->batching && frame == WEFT_TCP_NOP)
 		mark_dirty(tcp);
 	else
 		send_now(tcp);
+}
+
+bool weft_tcp_send_path_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t value)
+{
+	if (!reserve_frame(tcp, WEFT_TCP_PATH_FRAME))
+		return false;
+	commit_path_msg(tcp, type, value);
+	tcp->tx.needs_tcp = true;
+	send_now(tcp);
+	return true;
 }
 
 static ssize_t put_short(struct weft_chan *chan, uint16_t kind, struct iovec hdr, struct iovec body)
@@ -410,7 +466,8 @@ static size_t splice_bytes(struct weft_tcp_chan *tcp, struct iovec body)
 	struct iovec head;
 	size_t done;
 
-	if (queued(&tx->frames) > WEFT_TCP_HEAD_MAX)
+	tx->needs_tcp = true;
+	if (queued(&tx->frames) > WEFT_TCP_HEAD_MAX || tcp->path.unacked.count)
 		send_queues(tcp);
 	if (tx->blocked || tx->error)
 		return 0;
@@ -449,7 +506,7 @@ static void send_encrypted_body(struct weft_tcp_chan *tcp, struct iovec body)
 		rest->end += encrypt_record(
 			tcp, rest->buf + rest->end, (const uint8_t *)body.iov_base + done,
 			(uint32_t)weft_min(body.iov_len - done, WEFT_TCP_RECORD_MAX));
-	weft_tcp_send_queued(tcp);
+	send_queued(tcp);
 }
 
 static size_t long_start_len(struct iovec hdr)

@@ -42,8 +42,7 @@ static void wake_peer(struct weft_tcp_chan *tcp)
 	struct weft_tcp_net *net = tcp->net;
 	union weft_sockaddr to = tcp->peer;
 
-	*(to.any.sa_family == AF_INET ? &to.in.sin_port :
-					&to.in6.sin6_port) = htons(tcp->wake.port);
+	*weft_sockaddr_port(&to) = htons(tcp->wake.port);
 	weft_fd_close(&net->wake_fd);
 	net->wake_fd = weft_tcp_start_connect(net->base.transport, &to);
 	if (net->wake_fd >= 0)
@@ -58,7 +57,8 @@ static enum weft_peer_wait wait_of(const struct weft_tcp_chan *tcp)
 
 	if (!tcp->wake.port || chan->error)
 		return WEFT_WAIT_NONE;
-	if (tcp->rx.parser.body_left || !weft_tcp_parser_is_empty(&tcp->rx.parser))
+	if (tcp->rx.parser.body_left || !weft_tcp_parser_is_empty(&tcp->rx.parser) ||
+	    tcp->path.received.count)
 		return WEFT_WAIT_FOR_PROGRESS;
 	wait = chan->transport->callbacks->awaits_peer(chan->conn);
 	/* A full socket, and a close that has asked for its acks, wait for the peer to read. */

@@ -9,7 +9,7 @@
 #ifndef WEFT_DEV_UDP_CONNECTED_SOCKET_H
 #define WEFT_DEV_UDP_CONNECTED_SOCKET_H
 
-#include "dev/udp/socket.h"
+#include "dev/udp_socket.h"
 
 struct weft_udp_sockets {
 	struct weft_udp_socket unconnected;

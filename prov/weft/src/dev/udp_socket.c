@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "dev/udp/socket.h"
+#include "dev/udp_socket.h"
 
 #include <errno.h>
 #include <linux/errqueue.h>
@@ -16,7 +16,6 @@
 #include "base/syscall.h"
 
 #define MESSAGES_MAX 16
-#define RX_BUF_SIZE (64 * WEFT_KIB)
 /*
  * Attempts at each send or receive. A pending ICMP error for an earlier datagram, to any peer,
  * fails one call on the socket, so a failed call is repeated.
@@ -33,7 +32,7 @@ static bool set_ip(int fd, uint8_t family)
 	       weft_socket_set(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
 }
 
-static bool configure(struct weft_udp_socket *udp, int fd, uint8_t family)
+bool weft_udp_socket_configure(struct weft_udp_socket *udp, int fd, uint8_t family)
 {
 	const int wanted = (int)weft_params.udp_buffer;
 	socklen_t len = sizeof(int);
@@ -54,19 +53,19 @@ static bool configure(struct weft_udp_socket *udp, int fd, uint8_t family)
 
 int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family)
 {
-	if (!configure(udp, fd, family))
+	if (!weft_udp_socket_configure(udp, fd, family))
 		return -errno;
-	udp->rx_buf = mmap(NULL, RX_BUF_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			   -1, 0);
+	udp->rx_buf = mmap(NULL, WEFT_UDP_RX_BUF, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (udp->rx_buf == MAP_FAILED)
 		return -errno;
-	weft_numa_prefer_local(udp->rx_buf, RX_BUF_SIZE);
+	weft_numa_prefer_local(udp->rx_buf, WEFT_UDP_RX_BUF);
 	return 0;
 }
 
 void weft_udp_socket_fini(const struct weft_udp_socket *udp)
 {
-	munmap(udp->rx_buf, RX_BUF_SIZE);
+	munmap(udp->rx_buf, WEFT_UDP_RX_BUF);
 }
 
 static socklen_t name_len(const union weft_sockaddr *name)
@@ -100,7 +99,7 @@ void weft_udp_socket_open_connected(struct weft_udp_socket *sock, const struct w
 	int fd = WEFT_FD(socket(peer->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	if (fd < 0 || (v6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
-	    !configure(sock, fd, v6 ? 6 : 4) || !bind_same_port(fd, udp->fd) ||
+	    !weft_udp_socket_configure(sock, fd, v6 ? 6 : 4) || !bind_same_port(fd, udp->fd) ||
 	    weft_syscall(SYS_connect, fd, peer, name_len(peer), 0, 0, 0))
 		weft_fd_close(&fd);
 	sock->fd = fd;
@@ -286,8 +285,9 @@ bool weft_udp_receive(struct weft_udp_socket *udp, struct weft_rx_batch *batch)
 
 		if (weft_unlikely(udp->errqueue_pending) && receive_sock_error(udp, batch))
 			return true;
-		len = weft_syscall(SYS_recvfrom, udp->fd, udp->rx_buf, RX_BUF_SIZE, MSG_DONTWAIT,
-				   udp->known_source ? NULL : &batch->from, &from_len);
+		len = weft_syscall(SYS_recvfrom, udp->fd, udp->rx_buf, WEFT_UDP_RX_BUF,
+				   MSG_DONTWAIT, udp->known_source ? NULL : &batch->from,
+				   &from_len);
 		if (len >= 0) {
 			batch->bytes = udp->rx_buf;
 			batch->len = (size_t)len;

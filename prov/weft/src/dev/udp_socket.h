@@ -3,12 +3,14 @@
  * Sending and receiving datagrams on a UDP socket.
  *
  * Bursts use GSO and GRO where the kernel has them. Datagrams are never fragmented, and the
- * kernel's path MTU is ignored, because dev/rel does its own path MTU discovery.
+ * kernel's path MTU is ignored, because the callers probe the path themselves.
  */
 #ifndef WEFT_DEV_UDP_SOCKET_H
 #define WEFT_DEV_UDP_SOCKET_H
 
 #include "dev/rel/rel.h"
+
+#define WEFT_UDP_RX_BUF (64 * WEFT_KIB)
 
 struct weft_udp_socket {
 	int fd;
@@ -26,6 +28,11 @@ struct weft_udp_socket {
 	const union weft_sockaddr *known_source;
 };
 
+/*
+ * Sets the options of @fd, and fills in @udp but for rx_buf, which needs WEFT_UDP_RX_BUF bytes.
+ * Returns false on failure, with errno set.
+ */
+bool weft_udp_socket_configure(struct weft_udp_socket *udp, int fd, uint8_t family);
 /* Configures @fd, which is already bound and stays the caller's. Returns 0 or a negative errno. */
 int weft_udp_socket_init(struct weft_udp_socket *udp, int fd, uint8_t family);
 void weft_udp_socket_fini(const struct weft_udp_socket *udp);
