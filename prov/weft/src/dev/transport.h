@@ -119,6 +119,8 @@ struct weft_transport_callbacks {
 	 */
 	struct iovec (*body_dest)(const struct weft_conn *conn, uint16_t kind);
 	enum weft_peer_wait (*awaits_peer)(const struct weft_conn *conn);
+	/* For a user that arms lazily: it must now poll or arm again, although not at once. */
+	void (*lazy_ended)(struct weft_transport *transport);
 };
 
 struct weft_transport_attr {
@@ -356,7 +358,7 @@ void weft_transport_wake(struct weft_transport *transport);
 static inline void weft_transport_end_lazy(struct weft_transport *transport)
 {
 	if (weft_unlikely(transport->lazy))
-		weft_transport_wake(transport);
+		transport->callbacks->lazy_ended(transport);
 	transport->lazy = false;
 }
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/copy.h"
+#include "base/iov.h"
 #include "dev/conn/wire.h"
 
 #define PREFIX sizeof(struct weft_dgram_prefix)
@@ -16,44 +16,87 @@ size_t weft_tcp_batch_max(size_t stride)
 	       WEFT_TCP_BATCH_HDR;
 }
 
-/* Appends a batch for @len bytes of frames, if @batches then holds no more than @windows. */
+static size_t datagram_count(size_t len, size_t stride)
+{
+	return stride ? (len + stride - PREFIX - 1) / (stride - PREFIX) : 0;
+}
+
+/*
+ * Appends a batch for @len bytes of frames. With a @stride it is the sender's, and has room for its
+ * datagrams. The receiver allows two windows: a sender that has retransmitted one may send another.
+ */
 static struct weft_tcp_batch *append(struct weft_tcp_batches *batches, uint64_t position,
-				     size_t len, uint32_t windows)
+				     size_t len, size_t stride)
 {
 	const size_t total = WEFT_TCP_BATCH_HDR + len;
+	const uint32_t windows = stride ? 1 : 2;
 	struct weft_tcp_batch *batch;
 
 	if (batches->count >= windows * WEFT_TCP_WINDOW_BATCHES ||
 	    batches->bytes + total > (size_t)windows * WEFT_TCP_WINDOW_BYTES)
 		return NULL;
-	batch = malloc(sizeof(*batch) + total);
+	batch = malloc(sizeof(*batch) + total + datagram_count(total, stride) * PREFIX);
 	if (!batch)
 		return NULL;
 	batch->position = position;
 	batch->len = (uint32_t)total;
 	batch->done = 0;
+	batch->stride = (uint16_t)stride;
 	weft_list_append(&batches->list, &batch->entry);
 	batches->count++;
 	batches->bytes += batch->len;
 	return batch;
 }
 
-struct weft_tcp_batch *weft_tcp_batches_add(struct weft_tcp_batches *batches, uint64_t position,
-					    const struct iovec frames[2])
+static void put_prefix(uint8_t *out, struct weft_tcp_flow *flow, uint8_t type, size_t len)
 {
+	const struct weft_dgram_prefix prefix = weft_dgram_prefix_swap((struct weft_dgram_prefix){
+		WEFT_WIRE_MAGIC, type, (uint16_t)len, flow->seq++, flow->id });
+
+	memcpy(out, &prefix, sizeof(prefix));
+}
+
+struct iovec weft_tcp_batches_add(struct weft_tcp_batches *batches, struct weft_tcp_flow *flow,
+				  uint64_t position, const struct iovec frames[2], size_t stride)
+{
+	uint8_t header[WEFT_TCP_BATCH_HDR];
+	const struct iovec parts[] = { { header, sizeof(header) }, frames[0], frames[1] };
 	const size_t len = frames[0].iov_len + frames[1].iov_len;
-	struct weft_tcp_batch *batch = append(batches, position, len, 1);
-	uint8_t *body;
+	struct weft_tcp_batch *batch = append(batches, position, len, stride);
+	size_t out = 0, room = 0, at = 0;
 
 	if (!batch)
-		return NULL;
-	weft_tcp_put_word(batch->bytes, WEFT_TCP_BATCH);
-	weft_tcp_put_word(batch->bytes + WEFT_TCP_WORD, (uint32_t)len);
-	weft_tcp_put_u64(batch->bytes + WEFT_TCP_BATCH_POSITION, position);
-	body = batch->bytes + WEFT_TCP_BATCH_HDR;
-	weft_copy(body, frames[0].iov_base, frames[0].iov_len);
-	weft_copy(body + frames[0].iov_len, frames[1].iov_base, frames[1].iov_len);
-	return batch;
+		return (struct iovec){ 0 };
+	weft_tcp_put_word(header, WEFT_TCP_BATCH);
+	weft_tcp_put_word(header + WEFT_TCP_WORD, (uint32_t)len);
+	weft_tcp_put_u64(header + WEFT_TCP_BATCH_POSITION, position);
+	while (at < batch->len) {
+		struct iovec piece;
+
+		if (!room) {
+			room = weft_min(batch->len - at, stride - PREFIX);
+			put_prefix(batch->bytes + out, flow, WEFT_DGRAM_DATA, PREFIX + room);
+			out += PREFIX;
+		}
+		piece = weft_iov_prefix(weft_iov_at(parts, WEFT_COUNT(parts), at), room);
+		memcpy(batch->bytes + out, piece.iov_base, piece.iov_len);
+		out += piece.iov_len;
+		at += piece.iov_len;
+		room -= piece.iov_len;
+	}
+	return (struct iovec){ batch->bytes, out };
+}
+
+struct iovec weft_tcp_batch_for_tcp(struct weft_tcp_batch *batch)
+{
+	const size_t count = datagram_count(batch->len, batch->stride);
+	const size_t payload = batch->stride - PREFIX;
+
+	for (size_t i = 0; i < count; i++)
+		memmove(batch->bytes + i * payload, batch->bytes + i * batch->stride + PREFIX,
+			weft_min(batch->len - i * payload, payload));
+	batch->stride = 0;
+	return (struct iovec){ batch->bytes + batch->done, batch->len - batch->done };
 }
 
 struct weft_tcp_batch *weft_tcp_batches_remove(struct weft_tcp_batches *batches,
@@ -78,34 +121,11 @@ struct weft_tcp_batch *weft_tcp_batches_partial(const struct weft_tcp_batches *b
 	return last && last->done < last->len ? last : NULL;
 }
 
-static void put_prefix(uint8_t *out, struct weft_tcp_flow *flow, uint8_t type, size_t len)
-{
-	const struct weft_dgram_prefix prefix = weft_dgram_prefix_swap((struct weft_dgram_prefix){
-		WEFT_WIRE_MAGIC, type, (uint16_t)len, flow->seq++, flow->id });
-
-	memcpy(out, &prefix, sizeof(prefix));
-}
-
-size_t weft_tcp_segment(uint8_t *out, struct weft_tcp_flow *flow,
-			const struct weft_tcp_batch *batch, size_t stride)
-{
-	size_t total = 0;
-
-	for (size_t at = 0; at < batch->len; at += stride - PREFIX) {
-		const size_t len = weft_min(batch->len - at, stride - PREFIX);
-
-		put_prefix(out + total, flow, WEFT_DGRAM_DATA, PREFIX + len);
-		memcpy(out + total + PREFIX, batch->bytes + at, len);
-		total += PREFIX + len;
-	}
-	return total;
-}
-
-size_t weft_tcp_make_probe(uint8_t *out, struct weft_tcp_flow *flow, size_t stride)
+struct iovec weft_tcp_make_probe(uint8_t *out, struct weft_tcp_flow *flow, size_t stride)
 {
 	put_prefix(out, flow, WEFT_DGRAM_PROBE, stride);
 	memset(out + PREFIX, 0, stride - PREFIX);
-	return stride;
+	return (struct iovec){ out, stride };
 }
 
 /* Starts the batch whose first datagram has @payload. Returns NULL if that is not possible. */
@@ -114,9 +134,8 @@ static struct weft_tcp_batch *start_batch(struct weft_tcp_batches *batches, cons
 {
 	if (len < WEFT_TCP_BATCH_HDR || weft_tcp_get_word(payload) != WEFT_TCP_BATCH)
 		return NULL;
-	/* A sender that has retransmitted a window of batches may send another. */
 	return append(batches, weft_tcp_get_u64(payload + WEFT_TCP_BATCH_POSITION),
-		      weft_tcp_get_word(payload + WEFT_TCP_WORD), 2);
+		      weft_tcp_get_word(payload + WEFT_TCP_WORD), 0);
 }
 
 static unsigned int add_payload(struct weft_tcp_batches *batches, const uint8_t *payload,

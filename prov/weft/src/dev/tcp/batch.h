@@ -22,8 +22,9 @@
 struct weft_tcp_batch {
 	struct weft_list entry;
 	uint64_t position; /* in the stream, of the first frame */
-	uint32_t len; /* of bytes[] */
+	uint32_t len; /* of the header and the frames */
 	uint32_t done; /* bytes that have arrived; or, at the sender, that TCP has taken */
+	uint16_t stride; /* while bytes[] holds datagrams: the length of a full one; otherwise 0 */
 	uint8_t bytes[]; /* the batch header, and then the frames */
 };
 
@@ -67,9 +68,14 @@ static inline uint64_t weft_tcp_batch_end(const struct weft_tcp_batch *batch)
 
 /* Returns the most bytes of frames in a batch, for datagrams of @stride bytes. */
 size_t weft_tcp_batch_max(size_t stride);
-/* Appends a batch with a copy of @frames. Returns NULL if the window is full or memory is short. */
-struct weft_tcp_batch *weft_tcp_batches_add(struct weft_tcp_batches *batches, uint64_t position,
-					    const struct iovec frames[2]);
+/*
+ * Appends a batch with a copy of @frames, as datagrams of @stride bytes, of which the last may be
+ * shorter. Returns those; or a length of 0, if the window is full or memory is short.
+ */
+struct iovec weft_tcp_batches_add(struct weft_tcp_batches *batches, struct weft_tcp_flow *flow,
+				  uint64_t position, const struct iovec frames[2], size_t stride);
+/* Removes the datagrams' prefixes from a batch, and returns the bytes that TCP has yet to take. */
+struct iovec weft_tcp_batch_for_tcp(struct weft_tcp_batch *batch);
 /* Unlinks @batch, and returns it. The caller frees it with free(). */
 struct weft_tcp_batch *weft_tcp_batches_remove(struct weft_tcp_batches *batches,
 					       struct weft_tcp_batch *batch);
@@ -77,14 +83,8 @@ void weft_tcp_batches_clear(struct weft_tcp_batches *batches);
 /* Returns the newest batch if some of its datagrams have not arrived, or else NULL. */
 struct weft_tcp_batch *weft_tcp_batches_partial(const struct weft_tcp_batches *batches);
 
-/*
- * Write datagrams of @stride bytes at @out, of which a batch's last may be shorter. They return the
- * length of all, which is at most WEFT_TCP_BURST_MAX.
- */
-size_t weft_tcp_segment(uint8_t *out, struct weft_tcp_flow *flow,
-			const struct weft_tcp_batch *batch, size_t stride);
-size_t weft_tcp_make_probe(uint8_t *out, struct weft_tcp_flow *flow, size_t stride);
-
+/* Writes a probe of @stride bytes at @out, and returns it. */
+struct iovec weft_tcp_make_probe(uint8_t *out, struct weft_tcp_flow *flow, size_t stride);
 /* Adds the datagrams in @input to @batches. After WEFT_TCP_FOUND_LOSS the flow must be given up. */
 unsigned int weft_tcp_reassemble(struct weft_tcp_batches *batches, struct weft_tcp_flow *flow,
 				 struct iovec input);

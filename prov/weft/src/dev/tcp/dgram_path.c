@@ -190,17 +190,18 @@ static bool open_path(struct weft_tcp_chan *tcp)
 	return weft_tcp_send_path_msg(tcp, WEFT_TCP_PATH_ID, path->rx.id);
 }
 
-/* Sends the first @len bytes of the net's buffer. Returns whether all datagrams have left. */
-static bool send_burst(struct weft_tcp_chan *tcp, size_t len)
+/* Returns whether all of the @datagrams have left. */
+static bool send_burst(struct weft_tcp_chan *tcp, struct iovec datagrams)
 {
 	const size_t stride = tcp->path.stride;
 	int sent;
 
 	/* A message may have uninitialised padding. */
 	weft_memcheck_pause();
-	sent = weft_udp_send(&tcp->path.socket, NULL, tcp->net->dgram_buf, len, stride);
+	sent = weft_udp_send(&tcp->path.socket, NULL, datagrams.iov_base, datagrams.iov_len,
+			     stride);
 	weft_memcheck_resume();
-	return sent > 0 && (size_t)sent * stride >= len;
+	return sent > 0 && (size_t)sent * stride >= datagrams.iov_len;
 }
 
 /* Connects the socket to the port in the peer's @id, and sends a datagram of full length. */
@@ -276,7 +277,7 @@ bool weft_tcp_path_send(struct weft_tcp_chan *tcp, const struct iovec frames[2])
 	const bool whole = !tcp->tx.needs_tcp && !tcp->tx.has_tail;
 	struct weft_tcp_path *path = &tcp->path;
 	struct weft_tcp_net *net = tcp->net;
-	const struct weft_tcp_batch *batch;
+	struct iovec datagrams;
 
 	if (path->state != WEFT_TCP_PATH_OPEN) {
 		count_send(tcp, whole && len < WEFT_TCP_BURST_MAX);
@@ -284,10 +285,11 @@ bool weft_tcp_path_send(struct weft_tcp_chan *tcp, const struct iovec frames[2])
 	}
 	if (!whole || len > weft_tcp_batch_max(path->stride))
 		return false;
-	batch = weft_tcp_batches_add(&path->unacked, tcp->tx.sent, frames);
-	if (!batch)
+	datagrams = weft_tcp_batches_add(&path->unacked, &path->tx, tcp->tx.sent, frames,
+					 path->stride);
+	if (!datagrams.iov_len)
 		return false;
-	if (!send_burst(tcp, weft_tcp_segment(net->dgram_buf, &path->tx, batch, path->stride)))
+	if (!send_burst(tcp, datagrams))
 		weft_tcp_path_fail(tcp);
 	path->send_poll = net->polls;
 	if (net->retransmit_due == WEFT_NEVER)
@@ -305,12 +307,8 @@ long weft_tcp_path_retransmit(struct weft_tcp_chan *tcp)
 	if (path->acked < ACKED_TO_GAIN)
 		weft_tcp_path_fail(tcp);
 	path->acked = 0;
-	weft_list_each(node, &path->unacked.list) {
-		struct weft_tcp_batch *batch = weft_tcp_batch_of(node);
-
-		iov[msg.msg_iovlen++] = (struct iovec){ batch->bytes + batch->done,
-							batch->len - batch->done };
-	}
+	weft_list_each(node, &path->unacked.list)
+		iov[msg.msg_iovlen++] = weft_tcp_batch_for_tcp(weft_tcp_batch_of(node));
 	weft_memcheck_pause();
 	ret = weft_syscall(SYS_sendmsg, tcp->fd, &msg, MSG_NOSIGNAL, 0, 0, 0);
 	weft_memcheck_resume();

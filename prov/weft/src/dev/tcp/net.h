@@ -142,7 +142,7 @@ struct weft_tcp_net {
 	struct weft_list paths; /* channels that have a datagram path, or want one */
 	uint32_t path_count; /* datagram sockets */
 	bool paths_changed; /* a path is to be opened or closed */
-	uint8_t *dgram_buf; /* for the datagrams of one send or receive; NULL until needed */
+	uint8_t *dgram_buf; /* for a probe, or the datagrams of one read; NULL until needed */
 
 	struct weft_list recent; /* channels that may be waiting for their peers */
 	uint64_t wake_check_time; /* when a poll next looks at the recent channels */

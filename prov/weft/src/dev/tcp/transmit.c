@@ -30,14 +30,16 @@
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
 /* With the body that does not fit any more, a full queue makes about one GSO packet. */
 #define FRAMES_BUF (44 * WEFT_KIB)
-/* The longest body that is encrypted as one frame, or that is offered to a socket with less room.
- */
-#define COPY_MAX (256 * WEFT_KIB)
+/* The longest body that is encrypted as one frame. */
+#define ENCRYPT_MAX (256 * WEFT_KIB)
+/* The longest body that is offered to a socket with less room. What it refuses must be copied. */
+#define OFFER_MIN (64 * WEFT_KIB)
 /* Only what a full socket refuses is written here, so most of the pages are seldom touched. */
 #define REST_BUF (FRAMES_BUF + WEFT_TCP_BODY_MAX)
 
 static_assert(FRAMES_BUF >= WEFT_TCP_RECORD_MAX + RECORD_OVERHEAD, "a record fits the queue");
-static_assert(COPY_MAX + COPY_MAX / WEFT_TCP_RECORD_MAX * RECORD_OVERHEAD <= WEFT_TCP_BODY_MAX,
+static_assert(ENCRYPT_MAX + ENCRYPT_MAX / WEFT_TCP_RECORD_MAX * RECORD_OVERHEAD <=
+		      WEFT_TCP_BODY_MAX,
 	      "an encrypted body fits the rest queue");
 static_assert(WEFT_PIO_MAX <= WEFT_TCP_SHORT_MAX, "every packet from reserve() fits a short frame");
 
@@ -575,10 +577,10 @@ static ssize_t put_copy(struct weft_chan *chan, uint16_t kind, struct iovec hdr,
 	if (!needs_long_frame(chan, kind, hdr.iov_len + body.iov_len))
 		return put_short(chan, kind, hdr, body);
 	if (aead_of(tcp))
-		return put_long(tcp, kind, hdr, weft_iov_prefix(body, COPY_MAX),
+		return put_long(tcp, kind, hdr, weft_iov_prefix(body, ENCRYPT_MAX),
 				send_encrypted_body);
-	if (body.iov_len > COPY_MAX && !tcp->tx.blocked)
-		body = weft_iov_prefix(body, weft_min(weft_max(send_space(tcp), COPY_MAX),
+	if (body.iov_len > OFFER_MIN && !tcp->tx.blocked)
+		body = weft_iov_prefix(body, weft_min(weft_max(send_space(tcp), OFFER_MIN),
 						      WEFT_TCP_BODY_MAX));
 	return put_long(tcp, kind, hdr, body, send_plain_body);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/core/ctrl.h"
 
-bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count)
+bool weft_ctrl_try_commit(struct weft_peer *peer, uint16_t kind, const uint64_t *words,
+			  size_t count)
 {
 	struct weft_chan *chan = peer->conn.chan;
 	uint8_t *hdr = weft_chan_reserve(chan, count * WEFT_WORD);
@@ -11,7 +12,14 @@ bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *w
 	for (size_t i = 0; i < count; i++)
 		weft_put_word(hdr, i, words[i]);
 	weft_chan_commit(chan, kind, count * WEFT_WORD);
-	weft_chan_notify(chan);
+	return true;
+}
+
+bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count)
+{
+	if (!weft_ctrl_try_commit(peer, kind, words, count))
+		return false;
+	weft_chan_notify(peer->conn.chan);
 	return true;
 }
 

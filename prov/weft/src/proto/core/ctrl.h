@@ -22,6 +22,9 @@ struct weft_ctrl_pkt {
 
 /* Sends a packet of @count header words now. Returns false if the channel has no room. */
 bool weft_ctrl_try_send(struct weft_peer *peer, uint16_t kind, const uint64_t *words, size_t count);
+/* The same, but without a notification. The packet leaves with the caller's next one. */
+bool weft_ctrl_try_commit(struct weft_peer *peer, uint16_t kind, const uint64_t *words,
+			  size_t count);
 /*
  * Sends or queues a packet of up to three header words. If the packet cannot be queued either, the
  * connection fails with -FI_ENOMEM.

@@ -198,12 +198,14 @@ static_assert(WEFT_PIO_BODY_MAX + WEFT_PKT_HDR_MAX <= WEFT_PIO_MAX,
 #define WEFT_CREDITS (1U << 20)
 /* The credits that a MSG costs beyond its length, for the receiver's unexpected-message record. */
 #define WEFT_MSG_OVERHEAD 128U
-/* The longest eager message that the protocol allows, in bytes. */
+/* The longest eager message for which a sender waits for credits, in bytes. */
 #define WEFT_EAGER_LIMIT (WEFT_CREDITS / 8)
+/* The longest eager message on a stream, in bytes. */
+#define WEFT_STREAM_EAGER_LIMIT (WEFT_CREDITS / 4)
 /* The longest PUSH, in bytes. A round trip adds little to a longer message. */
 #define WEFT_PUSH_MAX (4U << 20)
-/* Credits are returned in batches of this size, because a sender rarely runs out. */
-#define WEFT_CREDIT_BATCH (WEFT_CREDITS / 4)
+/* Credits are returned in batches of this size, which no single message fills. */
+#define WEFT_CREDIT_BATCH (WEFT_CREDITS / 16 * 5)
 /*
  * While the receiver holds back fewer credits than this, a sender that waits is sure to get enough
  * credits for any MSG.

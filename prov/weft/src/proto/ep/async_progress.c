@@ -103,7 +103,6 @@ static void run_round(struct weft_ep *ep)
 
 	weft_ep_catch_up(ep);
 	weft_ep_arm(ep, input_can_wait(ep));
-	ep->armed_lazily = ep->transport.lazy;
 	ep->rma_requests_seen = ep->rma_requests;
 	if (ep->attr.auto_progress)
 		ep->async_rounds = (uint32_t)weft_min(
@@ -170,12 +169,10 @@ void weft_async_progress_resume(struct weft_ep *ep)
 static void make_progress(struct weft_ep *ep, bool audit)
 {
 	struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
-	bool app_is_back, watch_data;
+	bool watch_data;
 
 	if (!engine)
 		return;
-	/* An application that has sent, or that waits for the lock, is active before it polls. */
-	app_is_back = ep->armed_lazily && !ep->transport.lazy && !audit && !ep->peer_asked;
 	ep->service.postponement = 0;
 	if (audit)
 		weft_transport_audit(&ep->transport);
@@ -184,9 +181,8 @@ static void make_progress(struct weft_ep *ep, bool audit)
 		schedule_audit(ep);
 	weft_socket_update(ep);
 	ep->polls_seen = polls(ep);
-	if (app_is_back)
-		ep->idle_check_period = IDLE_CHECK_MANUAL;
-	else if (weft_lock_has_waiters(&engine->lock) && !ep->async_rounds)
+	/* An application that waits for the lock is active before it polls. */
+	if (weft_lock_has_waiters(&engine->lock) && !ep->async_rounds)
 		ep->idle_check_period = IDLE_CHECK_MIN;
 	else
 		ep->idle_check_period = 0;

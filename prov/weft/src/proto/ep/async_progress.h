@@ -22,8 +22,10 @@
 
 /* Registers @ep with the service thread, until weft_service_leave(). Returns 0 or an error. */
 int weft_async_progress_start(struct weft_ep *ep);
-/* Restarts the check that the application polls, for a sleeper that has woken. Needs the engine
- * lock. */
+/*
+ * Restarts the check that the application polls, for a sleeper that has woken, or for a send that
+ * ends a lazy arming. Needs the engine lock.
+ */
 void weft_async_progress_resume(struct weft_ep *ep);
 
 #endif

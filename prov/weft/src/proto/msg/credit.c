@@ -6,19 +6,37 @@
 #include "proto/core/ctrl.h"
 #include "proto/core/send_op.h"
 
-bool weft_credit_update_try_send(struct weft_peer *peer)
+/* Fewer credits are not worth the bytes of a CREDIT packet. */
+#define PIGGYBACK_MIN (32 * WEFT_KIB)
+
+/* Commits a CREDIT packet, and leaves the notification to the caller. */
+static bool commit_update(struct weft_peer *peer)
 {
 	const uint64_t flags = (peer->eager.credits_held >= WEFT_CREDIT_LOW ? WEFT_CREDIT_IS_LOW :
 									      0) |
 			       (peer->eager.matches_needed ? WEFT_CREDIT_NO_PUSH : 0);
 	const uint64_t words[] = { peer->eager.credits_to_return, peer->eager.acks_to_send, flags };
 
-	if (!weft_ctrl_try_send(peer, WEFT_PKT_CREDIT, words, WEFT_COUNT(words)))
+	if (!weft_ctrl_try_commit(peer, WEFT_PKT_CREDIT, words, WEFT_COUNT(words)))
 		return false;
 	peer->eager.credits_to_return = 0;
 	peer->eager.acks_to_send = 0;
 	peer->eager.flags_changed = false;
 	return true;
+}
+
+bool weft_credit_update_try_send(struct weft_peer *peer)
+{
+	if (!commit_update(peer))
+		return false;
+	weft_chan_notify(peer->conn.chan);
+	return true;
+}
+
+void weft_credit_piggyback(struct weft_peer *peer)
+{
+	if (peer->conn.chan->is_stream && peer->eager.credits_to_return >= PIGGYBACK_MIN)
+		commit_update(peer);
 }
 
 void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer)

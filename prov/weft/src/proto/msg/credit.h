@@ -14,6 +14,11 @@
 bool weft_credit_update_try_send(struct weft_peer *peer);
 /* Sends a CREDIT packet now, or leaves that to progress if the channel has no room. */
 void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer);
+/*
+ * Call before a long message. On a stream, it returns credits in the same system call, which spares
+ * an exchange the CREDIT packets of their own.
+ */
+void weft_credit_piggyback(struct weft_peer *peer);
 /* Handles a CREDIT packet. Returns 0, or -EPROTO if it is malformed. */
 int weft_credit_on_update(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt *pkt);
 

@@ -14,6 +14,13 @@ static bool is_push(uint16_t kind)
 	return (kind & WEFT_PKT_TYPE) == WEFT_PKT_PUSH;
 }
 
+static size_t payload_limit(const struct weft_envelope *msg)
+{
+	if (is_push(msg->kind))
+		return WEFT_PUSH_MAX;
+	return msg->peer->conn.chan->is_stream ? WEFT_STREAM_EAGER_LIMIT : WEFT_EAGER_LIMIT;
+}
+
 /* Parses the header of a MSG, PUSH or RTS, and fills in an RTS's @desc. False means malformed. */
 static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 			  struct weft_rndv_desc *desc)
@@ -30,8 +37,7 @@ static bool take_envelope(struct weft_pkt *pkt, struct weft_envelope *msg,
 		return false;
 	msg->len = len;
 	if (!is_rts)
-		return !(pkt->kind & WEFT_PKT_ATOMIC) &&
-		       len <= (is_push(pkt->kind) ? WEFT_PUSH_MAX : WEFT_EAGER_LIMIT) &&
+		return !(pkt->kind & WEFT_PKT_ATOMIC) && len <= payload_limit(msg) &&
 		       len >= weft_pkt_body(pkt).len;
 	return weft_pkt_take_rndv_desc(pkt, desc) && len <= WEFT_MSG_MAX &&
 	       (!(pkt->kind & WEFT_PKT_ATOMIC) ||

@@ -5,6 +5,7 @@
 #include "base/param.h"
 #include "proto/core/ctrl.h"
 #include "proto/core/watch.h"
+#include "proto/msg/credit.h"
 #include "proto/msg/push.h"
 #include "proto/persist/error_latch.h"
 #include "proto/rma/rma_op.h"
@@ -28,9 +29,23 @@ static bool has_credit(const struct weft_peer *peer, size_t len)
 	return peer->eager.credits >= weft_msg_cost(len);
 }
 
+/*
+ * Whether a message beyond eager_max goes eagerly all the same. On a stream, a lone message of
+ * medium length is copied in less time than the FIN of a push takes. That does not hold for a
+ * burst, which soon lacks the credits, nor for a message whose receive is posted late.
+ */
+static bool is_stream_eager(const struct weft_peer *peer, const struct weft_send *send)
+{
+	return peer->conn.chan->is_stream && send->len <= WEFT_STREAM_EAGER_LIMIT &&
+	       weft_params.eager_max >= WEFT_EAGER_MAX_DEFAULT && !send->revoked &&
+	       !(send->comp.flags & FI_MATCH_COMPLETE) && !peer->eager.no_push &&
+	       !peer->eager.credits_low && weft_list_empty(&peer->rndv.rts_sent) &&
+	       has_credit(peer, send->len + WEFT_STREAM_EAGER_LIMIT);
+}
+
 static bool needs_rndv(const struct weft_peer *peer, const struct weft_send *send)
 {
-	if (send->comp.flags & WEFT_OP_EAGER)
+	if ((send->comp.flags & WEFT_OP_EAGER) || is_stream_eager(peer, send))
 		return false;
 	return !is_eager(send->len, send->comp.flags) || send->revoked ||
 	       (peer->eager.credits_low && !has_credit(peer, send->len));
@@ -76,6 +91,8 @@ static bool put_fragments(struct weft_peer *peer, struct weft_send *send)
 {
 	const uint16_t kind = msg_kind(peer->conn.chan, send->comp.flags) | WEFT_PKT_LONG;
 
+	if (!send->done)
+		weft_credit_piggyback(peer);
 	while (send->done < send->len) {
 		const bool first = !send->done;
 
