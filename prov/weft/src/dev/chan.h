@@ -71,7 +71,7 @@ struct weft_chan {
 	bool pending;
 	const struct weft_device *device;
 	struct weft_transport *transport;
-	uint64_t refs_end; /* the stream position after the last body that was sent by reference */
+	uint64_t refs_end; /* the device's mark for the end of the last body sent by reference */
 
 	/* State with which the transport chooses the channels to poll (active_set.c). */
 	uint32_t doorbell_bit;

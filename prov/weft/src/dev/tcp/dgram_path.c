@@ -274,16 +274,17 @@ static void count_send(struct weft_tcp_chan *tcp, bool is_short)
 bool weft_tcp_path_send(struct weft_tcp_chan *tcp, const struct iovec frames[2])
 {
 	const size_t len = frames[0].iov_len + frames[1].iov_len;
-	const bool whole = !tcp->tx.needs_tcp && !tcp->tx.has_tail;
+	const bool allowed = !tcp->tx.needs_tcp && !tcp->tx.has_tail &&
+			     tcp->tx.written >= tcp->tx.written_for_ack;
 	struct weft_tcp_path *path = &tcp->path;
 	struct weft_tcp_net *net = tcp->net;
 	struct iovec datagrams;
 
 	if (path->state != WEFT_TCP_PATH_OPEN) {
-		count_send(tcp, whole && len < WEFT_TCP_BURST_MAX);
+		count_send(tcp, allowed && len < WEFT_TCP_BURST_MAX);
 		return false;
 	}
-	if (!whole || len > weft_tcp_batch_max(path->stride))
+	if (!allowed || len > weft_tcp_batch_max(path->stride))
 		return false;
 	datagrams = weft_tcp_batches_add(&path->unacked, &path->tx, tcp->tx.sent, frames,
 					 path->stride);
@@ -318,6 +319,7 @@ long weft_tcp_path_retransmit(struct weft_tcp_chan *tcp)
 		const uint32_t taken = (uint32_t)weft_min(left, batch->len - batch->done);
 
 		left -= taken;
+		tcp->tx.written += taken;
 		batch->done += taken;
 		if (batch->done < batch->len)
 			break;

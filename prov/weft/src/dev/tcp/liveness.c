@@ -61,16 +61,22 @@ void weft_tcp_reset_on_close(int fd, bool reset)
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &no_time, sizeof(no_time));
 }
 
+uint64_t weft_tcp_outstanding(const struct weft_tcp_chan *tcp)
+{
+	int unacked = 0;
+
+	ioctl(tcp->fd, SIOCOUTQ, &unacked);
+	/* The count may include the end of the handshake. */
+	return weft_min((uint64_t)unacked, tcp->tx.written);
+}
+
+/* Batch headers have no position, so the result is too low while one is outstanding. */
 uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp)
 {
 	const struct weft_tcp_batch *oldest = weft_tcp_batches_first(&tcp->path.unacked);
 	const uint64_t end = oldest ? oldest->position : tcp->tx.sent;
-	int unacked = 0;
 
-	ioctl(tcp->fd, SIOCOUTQ, &unacked);
-	/* The count may include batch headers and the end of the handshake, which have no position.
-	 */
-	return end - weft_min((uint64_t)unacked, end);
+	return end - weft_min(weft_tcp_outstanding(tcp), end);
 }
 
 static void schedule_check(struct weft_tcp_net *net, uint64_t now)

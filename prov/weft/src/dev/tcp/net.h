@@ -45,6 +45,10 @@ struct weft_tcp_tx {
 	uint64_t completed_end; /* up to here, sends have been reported complete */
 	uint64_t pinged_end; /* packets_end when the last PING was sent */
 
+	/* Counts of the bytes that the TCP socket has taken, batch headers included. */
+	uint64_t written;
+	uint64_t written_for_ack; /* once this many, a segment has acked the peer's spliced pages */
+
 	uint64_t last_send;
 	struct weft_coalescer coalescer;
 	struct weft_list dirty_entry; /* in net->dirty, or on no list */
@@ -56,6 +60,8 @@ struct weft_tcp_rx {
 	struct weft_pkt pkt; /* the packet that peek() has found, if its kind is not 0 */
 	uint32_t reads_left; /* reads of the socket allowed until the next poll of the device */
 	uint64_t next_read; /* polls before this time leave the socket alone */
+	bool paused; /* the last read has set next_read */
+	uint8_t unpaused_reads; /* reads that are left before a pause is tried again */
 	uint64_t received; /* bytes given to the parser */
 	struct weft_tcp_batch *batch; /* the batch that the parser reads in place, or NULL */
 	bool ack_due; /* a batch has come as datagrams since the last send */
@@ -287,6 +293,8 @@ void weft_tcp_drop_input(struct weft_tcp_chan *tcp);
 void weft_tcp_set_keepalive(int fd);
 /* Sets whether close() resets the connection, which drops unsent bytes and leaves no TIME_WAIT. */
 void weft_tcp_reset_on_close(int fd, bool reset);
+/* Returns how many of the written bytes the peer's kernel has not acknowledged. */
+uint64_t weft_tcp_outstanding(const struct weft_tcp_chan *tcp);
 /* Returns the stream position up to which the peer's host has acknowledged our bytes. */
 uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp);
 /* Records that the channel has sent packets, so that they are checked for their acks. */

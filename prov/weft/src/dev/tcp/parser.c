@@ -132,7 +132,7 @@ static bool skip_batches(struct weft_tcp_parser *parser, uint32_t *at)
 {
 	for (;;) {
 		const uint32_t skipped = (uint32_t)weft_min(parser->skip_left, parser->end - *at);
-		const uint8_t *header;
+		uint64_t position, len;
 
 		*at += skipped;
 		parser->skip_left -= skipped;
@@ -141,10 +141,10 @@ static bool skip_batches(struct weft_tcp_parser *parser, uint32_t *at)
 			return !parser->skip_left;
 		if (parser->end - *at < WEFT_TCP_BATCH_HDR)
 			return false;
-		header = parser->buf + *at;
-		parser->skip_left = WEFT_TCP_BATCH_HDR;
-		if (weft_tcp_get_u64(header + WEFT_TCP_BATCH_POSITION) < parser->batches_end)
-			parser->skip_left += weft_tcp_get_word(header + WEFT_TCP_WORD);
+		len = weft_tcp_get_word(parser->buf + *at + WEFT_TCP_WORD);
+		position = weft_tcp_get_u64(parser->buf + *at + WEFT_TCP_BATCH_POSITION);
+		parser->retransmitted_end = position + len;
+		parser->skip_left = WEFT_TCP_BATCH_HDR + (position < parser->batches_end ? len : 0);
 		parser->skipped += parser->skip_left;
 	}
 }

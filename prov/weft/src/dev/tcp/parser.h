@@ -26,6 +26,7 @@ struct weft_tcp_parser {
 	uint16_t (*continuation)(uint16_t kind); /* see struct weft_transport_callbacks */
 
 	uint64_t batches_end; /* the stream position after the last batch that came as datagrams */
+	uint64_t retransmitted_end; /* the same, for the last batch whose header came by TCP */
 	uint64_t skipped; /* bytes of batch headers and of repeated batches, skip_left included */
 	uint64_t skip_left;
 

@@ -26,6 +26,12 @@
  */
 #define FASTEST_BYTES_PER_NS 25
 #define READ_PAUSE_MAX (32 * WEFT_US)
+/*
+ * If less than this arrives during a pause, the sender is probably waiting for that ack, as it does
+ * after losses. The next UNPAUSED_READS reads then have no pause.
+ */
+#define PAUSE_YIELD_MIN (32 * WEFT_KIB)
+#define UNPAUSED_READS 255
 
 void weft_tcp_mark_pending(struct weft_tcp_chan *tcp)
 {
@@ -72,14 +78,17 @@ static bool take_batch(struct weft_tcp_chan *tcp)
 	struct weft_tcp_rx *rx = &tcp->rx;
 	const uint64_t position = rx->received - rx->parser.skipped;
 	struct weft_tcp_batch *batch;
+	uint64_t first;
 
 	if (!batches->count || !is_between_frames(&rx->parser))
 		return false;
-	while ((batch = weft_tcp_batches_first(batches)) && batch->position < position &&
+	/* A batch whose header TCP has brought must be read from TCP. */
+	first = weft_max(position, rx->parser.retransmitted_end);
+	while ((batch = weft_tcp_batches_first(batches)) && batch->position < first &&
 	       batch->done == batch->len)
 		free(weft_tcp_batches_remove(batches, batch));
 	/* TCP has brought a batch whose last datagrams are still missing. */
-	if (batch && batch->position < position)
+	if (batch && batch->position < first)
 		weft_tcp_path_fail(tcp);
 	if (!batch || batch->position != position || batch->done < batch->len)
 		return false;
@@ -120,6 +129,19 @@ static WEFT_COLD bool end_of_input(struct weft_tcp_chan *tcp, long ret)
 						     tcp->tx.error);
 	tcp->rx.reads_left = 0;
 	return false;
+}
+
+/* After a read of @len bytes that has left @missing bytes of a payload to come. */
+static void pause_reading(struct weft_tcp_rx *rx, size_t len, size_t missing)
+{
+	if (rx->paused && len < PAUSE_YIELD_MIN)
+		rx->unpaused_reads = UNPAUSED_READS;
+	rx->paused = !rx->unpaused_reads;
+	if (rx->paused)
+		rx->next_read = weft_now() +
+				weft_min(missing / FASTEST_BYTES_PER_NS, READ_PAUSE_MAX);
+	else if (rx->unpaused_reads)
+		rx->unpaused_reads--;
 }
 
 /* Reads the socket once, and returns whether anything came. A direct read sets rx.pkt. */
@@ -169,9 +191,9 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 		return true;
 	rx->pkt = weft_tcp_parser_take_body(&rx->parser, iov[0].iov_base, direct);
 	if (emptied && dest.iov_len > (size_t)ret)
-		rx->next_read = weft_now() +
-				weft_min((dest.iov_len - (size_t)ret) / FASTEST_BYTES_PER_NS,
-					 READ_PAUSE_MAX);
+		pause_reading(rx, (size_t)ret, dest.iov_len - (size_t)ret);
+	else
+		rx->paused = false;
 	return true;
 }
 
@@ -210,6 +232,9 @@ static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 	case WEFT_TCP_GOT_REVOKED:
 		/* A sender that was killed has revoked nothing, but others may share its pages. */
 		tcp->base.chan.refs_revoked |= event == WEFT_TCP_GOT_REVOKED || has_hung_up(tcp);
+		/* The sender accepts a FIN only once TCP has acked its pages. No datagram does
+		 * that. */
+		tcp->tx.written_for_ack = tcp->tx.written + 1;
 		return true;
 	case WEFT_TCP_FORGED:
 		tcp->net->stat.forged++;
@@ -252,7 +277,10 @@ void weft_tcp_stop_input(struct weft_chan *chan)
 
 	weft_tcp_send_by_tcp(tcp);
 	/* The FIN takes a position in the stream. */
-	tcp->tx.sent += !shutdown(tcp->fd, SHUT_RDWR);
+	if (!shutdown(tcp->fd, SHUT_RDWR)) {
+		tcp->tx.sent++;
+		tcp->tx.written++;
+	}
 	tcp->tx.error = -FI_ECANCELED;
 	tcp->rx.reads_left = UINT32_MAX;
 }

@@ -200,7 +200,9 @@ void weft_tcp_revoke_refs(struct weft_chan *chan)
 
 bool weft_tcp_refs_acked(const struct weft_chan *chan, uint64_t end)
 {
-	return weft_tcp_acked(weft_tcp_chan(chan)) >= end;
+	const struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
+
+	return tcp->tx.written - weft_tcp_outstanding(tcp) >= end;
 }
 
 void weft_tcp_splice_fini(struct weft_tcp_chan *tcp)

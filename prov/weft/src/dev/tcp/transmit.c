@@ -158,7 +158,13 @@ static size_t record_sent(struct weft_tcp_chan *tcp, long ret, size_t len)
 	return (size_t)ret;
 }
 
-static long write_socket(const struct weft_tcp_chan *tcp, struct iovec iov[2])
+static long count_written(struct weft_tcp_chan *tcp, long ret)
+{
+	tcp->tx.written += ret > 0 ? (uint64_t)ret : 0;
+	return ret;
+}
+
+static long write_socket(struct weft_tcp_chan *tcp, struct iovec iov[2])
 {
 	long ret;
 
@@ -172,7 +178,7 @@ static long write_socket(const struct weft_tcp_chan *tcp, struct iovec iov[2])
 				   (&(struct msghdr){ .msg_iov = iov, .msg_iovlen = 2 }),
 				   MSG_NOSIGNAL, 0, 0, 0);
 	weft_memcheck_resume();
-	return ret;
+	return count_written(tcp, ret);
 }
 
 /*
@@ -474,11 +480,12 @@ static size_t splice_bytes(struct weft_tcp_chan *tcp, struct iovec body)
 	if (tx->blocked || tx->error)
 		return 0;
 	head = bytes_of(&tx->frames);
-	done = advance(&tx->frames, record_sent(tcp, weft_tcp_splice(tcp, head, body),
-						head.iov_len + body.iov_len + WEFT_TCP_WORD));
+	done = advance(&tx->frames,
+		       record_sent(tcp, count_written(tcp, weft_tcp_splice(tcp, head, body)),
+				   head.iov_len + body.iov_len + WEFT_TCP_WORD));
 	if (!done)
 		return 0;
-	tcp->base.chan.refs_end = tx->sent;
+	tcp->base.chan.refs_end = tx->written;
 	tx->status_due = done <= body.iov_len;
 	if (tx->status_due)
 		return done;
