@@ -50,6 +50,12 @@ static inline bool weft_lock_has_waiters(const struct weft_lock *lock)
 	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);
 }
 
+/* A hint: the answer may be out of date at once. */
+static inline bool weft_lock_is_held(const struct weft_lock *lock)
+{
+	return atomic_load_explicit(&lock->held, memory_order_relaxed);
+}
+
 WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 {
 	/* Pairs with the acquire of the next thread to find the lock free. */

@@ -62,7 +62,6 @@ struct weft_tcp_rx {
 	uint64_t next_read; /* polls before this time leave the socket alone */
 	bool paused; /* the last read has set next_read */
 	uint8_t unpaused_reads; /* reads that are left before a pause is tried again */
-	uint64_t received; /* bytes given to the parser */
 	struct weft_tcp_batch *batch; /* the batch that the parser reads in place, or NULL */
 	bool ack_due; /* a batch has come as datagrams since the last send */
 	bool by_path; /* the latest input came as datagrams */

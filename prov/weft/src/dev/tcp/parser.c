@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "dev/tcp/parser.h"
 
+#include <stdlib.h>
+
 /* Returns WEFT_TCP_GOT_PACKET once the next record's plain text is ready to be parsed. */
 static enum weft_tcp_event decrypt_record(struct weft_tcp_parser *parser)
 {
@@ -189,10 +191,32 @@ struct iovec weft_tcp_parser_space(struct weft_tcp_parser *parser)
 	return (struct iovec){ parser->buf + parser->end, WEFT_TCP_PARSER_BUF - parser->end };
 }
 
+struct weft_tcp_batch *weft_tcp_parser_next_batch(const struct weft_tcp_parser *parser,
+						  struct weft_tcp_batches *batches)
+{
+	const uint64_t position = parser->received - parser->skipped;
+
+	if (!batches->count || !weft_tcp_parser_is_between_frames(parser))
+		return NULL;
+	weft_list_each(node, &batches->list) {
+		struct weft_tcp_batch *batch = weft_tcp_batch_of(node);
+
+		if (batch->done < batch->len || batch->position > position)
+			break;
+		weft_tcp_batches_remove(batches, batch);
+		/* A batch whose header has come by TCP must be read from TCP. */
+		if (batch->position == position && position >= parser->retransmitted_end)
+			return batch;
+		free(batch);
+	}
+	return NULL;
+}
+
 void weft_tcp_parser_use_batch(struct weft_tcp_parser *parser, struct weft_tcp_batch *batch)
 {
 	parser->buf = batch->bytes;
 	parser->start = parser->plain_end = parser->next_record = WEFT_TCP_BATCH_HDR;
 	parser->end = batch->len;
+	parser->received += batch->len - WEFT_TCP_BATCH_HDR;
 	parser->batches_end = weft_tcp_batch_end(batch);
 }

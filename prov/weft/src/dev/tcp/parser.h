@@ -25,6 +25,7 @@ struct weft_tcp_parser {
 	uint16_t body_kind; /* the kind as which the rest of that body is presented */
 	uint16_t (*continuation)(uint16_t kind); /* see struct weft_transport_callbacks */
 
+	uint64_t received; /* bytes from TCP, which the caller counts, and of the batches used */
 	uint64_t batches_end; /* the stream position after the last batch that came as datagrams */
 	uint64_t retransmitted_end; /* the same, for the last batch whose header came by TCP */
 	uint64_t skipped; /* bytes of batch headers and of repeated batches, skip_left included */
@@ -58,6 +59,12 @@ enum weft_tcp_event weft_tcp_parse(struct weft_tcp_parser *parser, struct weft_p
 struct iovec weft_tcp_parser_space(struct weft_tcp_parser *parser);
 
 /*
+ * After WEFT_TCP_NEED_BYTES: unlinks and returns the batch that is next in the stream, or NULL. It
+ * frees the whole batches that TCP has brought already.
+ */
+struct weft_tcp_batch *weft_tcp_parser_next_batch(const struct weft_tcp_parser *parser,
+						  struct weft_tcp_batches *batches);
+/*
  * Makes the bytes of @batch, which is whole, the buffer of an empty parser. Once they have been
  * parsed, the caller must put its own buffer back.
  */
@@ -79,6 +86,11 @@ static inline bool weft_tcp_parser_is_empty(const struct weft_tcp_parser *parser
 	return parser->aead ?
 		       parser->start == parser->plain_end && parser->next_record == parser->end :
 		       parser->start == parser->end;
+}
+
+static inline bool weft_tcp_parser_is_between_frames(const struct weft_tcp_parser *parser)
+{
+	return weft_tcp_parser_is_empty(parser) && !parser->body_left;
 }
 
 #endif

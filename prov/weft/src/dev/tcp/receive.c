@@ -66,37 +66,23 @@ void weft_tcp_drop_input(struct weft_tcp_chan *tcp)
 	parser->buf = NULL;
 }
 
-static bool is_between_frames(const struct weft_tcp_parser *parser)
-{
-	return weft_tcp_parser_is_empty(parser) && !parser->body_left;
-}
-
 /* Gives the parser the batch that is next in the stream, if it has come. Returns whether it has. */
 static bool take_batch(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_batches *batches = &tcp->path.received;
-	struct weft_tcp_rx *rx = &tcp->rx;
-	const uint64_t position = rx->received - rx->parser.skipped;
-	struct weft_tcp_batch *batch;
-	uint64_t first;
+	struct weft_tcp_parser *parser = &tcp->rx.parser;
+	struct weft_tcp_batch *batch = weft_tcp_parser_next_batch(parser, batches);
 
-	if (!batches->count || !is_between_frames(&rx->parser))
+	if (!batch) {
+		batch = weft_tcp_batches_partial(batches);
+		if (weft_unlikely(batch) && batch->position < parser->retransmitted_end)
+			weft_tcp_path_fail(tcp);
 		return false;
-	/* A batch whose header TCP has brought must be read from TCP. */
-	first = weft_max(position, rx->parser.retransmitted_end);
-	while ((batch = weft_tcp_batches_first(batches)) && batch->position < first &&
-	       batch->done == batch->len)
-		free(weft_tcp_batches_remove(batches, batch));
-	/* TCP has brought a batch whose last datagrams are still missing. */
-	if (batch && batch->position < first)
-		weft_tcp_path_fail(tcp);
-	if (!batch || batch->position != position || batch->done < batch->len)
-		return false;
+	}
 	weft_tcp_drop_input(tcp);
-	rx->batch = weft_tcp_batches_remove(batches, batch);
-	rx->received += batch->len - WEFT_TCP_BATCH_HDR;
-	rx->ack_due = true;
-	weft_tcp_parser_use_batch(&rx->parser, batch);
+	weft_tcp_parser_use_batch(parser, batch);
+	tcp->rx.batch = batch;
+	tcp->rx.ack_due = true;
 	return true;
 }
 
@@ -181,7 +167,7 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 	/* A read that was not filled has emptied the socket. */
 	emptied = (size_t)ret < iov[0].iov_len + iov[1].iov_len;
 	rx->reads_left = emptied ? 0 : rx->reads_left - 1;
-	rx->received += (uint64_t)ret;
+	rx->parser.received += (uint64_t)ret;
 	weft_tcp_note_input(tcp, false);
 
 	direct = weft_min((size_t)ret, iov[0].iov_len);
@@ -211,7 +197,7 @@ static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 
 	tcp->rx.pkt.kind = 0;
 	if (event == WEFT_TCP_NEED_BYTES && tcp->rx.batch) {
-		if (is_between_frames(&tcp->rx.parser))
+		if (weft_tcp_parser_is_between_frames(&tcp->rx.parser))
 			weft_tcp_drop_input(tcp);
 		else
 			event = WEFT_TCP_MALFORMED;

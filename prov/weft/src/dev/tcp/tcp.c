@@ -142,8 +142,8 @@ static void tcp_stat(const struct weft_chan *chan, struct weft_chan_stat *stat)
 	getsockopt(tcp->fd, IPPROTO_TCP, TCP_INFO, &info, &len);
 	*stat = (struct weft_chan_stat){
 		.bytes_sent = tx->sent,
-		.bytes_received = tcp->rx.received -
-				  weft_min(tcp->rx.parser.skipped, tcp->rx.received),
+		.bytes_received = tcp->rx.parser.received -
+				  weft_min(tcp->rx.parser.skipped, tcp->rx.parser.received),
 		.retransmits = info.tcpi_total_retrans,
 		.tail_probes = tcp->path.retransmits,
 		.rtt = info.tcpi_rtt * WEFT_US,

@@ -226,6 +226,7 @@ struct weft_ep {
 	/* The service thread's state for this endpoint. See ep/async_progress.h. */
 	struct weft_service_client service;
 	_Atomic uint32_t polls_seen; /* polls at the service thread's last check, or postponement */
+	uint8_t postponed; /* idle checks in a row that found the engine locked */
 	bool peer_asked; /* a peer has asked for progress since the application last polled */
 	bool has_triggers; /* the endpoint has had a part in a triggered operation */
 	uint64_t audit_period; /* ns between audits during async progress; grows with each */

@@ -14,6 +14,7 @@
 #define IDLE_CHECK_MIN WEFT_MS
 #define IDLE_CHECK_AUTO (8 * WEFT_MS)
 #define IDLE_CHECK_MANUAL (32 * WEFT_MS)
+#define POSTPONEMENTS_MAX 4
 /*
  * First periods of weft_transport_audit() during async progress, which then quadruple. The poll
  * that follows an audit also serves a peer whose request for progress did not get through.
@@ -60,6 +61,7 @@ static void leave_to_app(struct weft_ep *ep)
 	ep->async_rounds = 0;
 	ep->audit_period = 0;
 	ep->peer_asked = false;
+	ep->postponed = 0;
 	ep->polls_seen = polls(ep);
 	ep->service.due = weft_now() + ep->idle_check_period;
 }
@@ -197,6 +199,22 @@ static void make_progress(struct weft_ep *ep, bool audit)
 	weft_service_watch_data(&ep->service, watch_data);
 }
 
+/*
+ * Postpones async progress if the application is inside a call: with more ranks than cores it has
+ * often lost its core there, and a wait for the lock would take cores from other ranks. The call
+ * may be for another endpoint of the engine, so this happens only a few times in a row.
+ */
+static bool postpone_for_call(struct weft_ep *ep)
+{
+	if (ep->attr.auto_progress || is_connecting(ep) || ep->postponed == POSTPONEMENTS_MAX ||
+	    !weft_lock_is_held(&weft_engine_of(&ep->member)->lock)) {
+		ep->postponed = 0;
+		return false;
+	}
+	ep->service.due = weft_now() + (IDLE_CHECK_MANUAL << ep->postponed++);
+	return true;
+}
+
 static void run(struct weft_service_client *client, unsigned int events)
 {
 	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
@@ -234,7 +252,8 @@ static void run(struct weft_service_client *client, unsigned int events)
 	if (!(events & WEFT_SERVICE_TIME) && !(active && (events & WEFT_SERVICE_DATA)))
 		return;
 	if (polls(ep) == ep->polls_seen || ep->async_rounds || is_connecting(ep)) {
-		make_progress(ep, events & WEFT_SERVICE_TIME);
+		if (!(events & WEFT_SERVICE_TIME) || !postpone_for_call(ep))
+			make_progress(ep, events & WEFT_SERVICE_TIME);
 		return;
 	}
 	if (active)
