@@ -164,11 +164,13 @@ static void cancel_send(const struct node *node, size_t len, bool late)
 	free(buf);
 }
 
-/* A send above FI_WEFT_EAGER_MAX can be cancelled until a receive has matched it. */
+/* A send above an explicit FI_WEFT_EAGER_MAX can be cancelled until a receive has matched it. */
 NET_TEST_EACH(a_long_send_that_is_cancelled_is_never_received, keyings)
 {
-	struct node node = open_pair();
+	struct node node;
 
+	setenv("FI_WEFT_EAGER_MAX", "64K", 1);
+	node = open_pair();
 	exchange(&node, !rank);
 	for (size_t i = 0; i < COUNT(lens) * 2; i++) {
 		const size_t len = lens[i / 2];

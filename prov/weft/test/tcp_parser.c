@@ -84,6 +84,20 @@ static void add_control(struct sample *sample)
 	transcribe_control(&sample->transcript, controls[index].event);
 }
 
+static void add_path_msg(struct sample *sample)
+{
+	const uint32_t type = WEFT_TCP_PATH_ID +
+			      (uint32_t)pick_below(sample->seed, WEFT_TCP_PATH_ACK);
+	const uint8_t *value = pick_bytes(sample->seed);
+
+	make_room(sample, WEFT_TCP_PATH_FRAME);
+	bytes_add_word(&sample->plain, WEFT_TCP_PATH | type);
+	bytes_add(&sample->plain, value, sizeof(uint64_t));
+	transcribe_control(&sample->transcript, WEFT_TCP_GOT_PATH_MSG);
+	bytes_add_word(&sample->transcript, type);
+	bytes_add(&sample->transcript, value, sizeof(uint64_t));
+}
+
 static void add_short(struct sample *sample)
 {
 	struct weft_pkt pkt = { .kind = (uint16_t)(1 + pick_below(sample->seed, UINT16_MAX)) };
@@ -124,8 +138,8 @@ static void add_long(struct sample *sample)
 
 static void make_sample(struct sample *sample, uint64_t *seed, struct tcp_keys *keys)
 {
-	static void (*const adders[])(struct sample *) = { add_control, add_short, add_short,
-							   add_long };
+	static void (*const adders[])(struct sample *) = { add_control, add_path_msg, add_short,
+							   add_short, add_long };
 
 	*sample = (struct sample){ .keys = keys };
 	sample->seed = seed;

@@ -97,8 +97,7 @@ static void check_received(const struct weft_tcp_parser *parser, const uint8_t *
 	assert_true(bytes >= parser->buf && bytes + len <= parser->buf + parser->end);
 }
 
-/* Transcribes all that the parser has. Returns WEFT_TCP_NEED_BYTES or an error. */
-static enum weft_tcp_event drain(struct weft_tcp_parser *parser, struct bytes *transcript)
+enum weft_tcp_event tcp_drain(struct weft_tcp_parser *parser, struct bytes *transcript)
 {
 	for (;;) {
 		struct weft_pkt pkt;
@@ -109,6 +108,10 @@ static enum weft_tcp_event drain(struct weft_tcp_parser *parser, struct bytes *t
 			return event;
 		if (event != WEFT_TCP_GOT_PACKET) {
 			transcribe_control(transcript, event);
+			if (event == WEFT_TCP_GOT_PATH_MSG) {
+				bytes_add_word(transcript, pkt.kind);
+				bytes_add(transcript, pkt.bytes, sizeof(uint64_t));
+			}
 			continue;
 		}
 		assert_int_not_equal(pkt.kind, 0);
@@ -163,7 +166,7 @@ enum weft_tcp_event tcp_parse_stream(const struct bytes *stream, struct tcp_keys
 		const size_t len = weft_min(1 + seeded_random(&seed, piece_max), stream->len - at);
 
 		at += receive(&parser, stream->data + at, len, seeded_random(&seed, 2), transcript);
-		event = drain(&parser, transcript);
+		event = tcp_drain(&parser, transcript);
 	}
 	*whole = weft_tcp_parser_is_empty(&parser) && !parser.body_left;
 	free(parser.buf);

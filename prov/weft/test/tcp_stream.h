@@ -44,6 +44,9 @@ void tcp_keys_close(struct tcp_keys *keys);
 /* Appends one record with @len bytes of plain text to @stream. */
 void tcp_seal(struct tcp_keys *keys, struct bytes *stream, const uint8_t *plain, size_t len);
 
+/* Transcribes all that the parser has. Returns WEFT_TCP_NEED_BYTES or an error. */
+enum weft_tcp_event tcp_drain(struct weft_tcp_parser *parser, struct bytes *transcript);
+
 /*
  * Parses @stream, which arrives in pieces of 1 to @piece_max bytes as @seed decides, and adds what
  * is presented to @transcript. @keys is NULL for a plain stream. Returns the error that ends the

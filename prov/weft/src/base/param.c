@@ -145,6 +145,7 @@ int weft_params_load(void)
 		if (load_row(&rows[i]))
 			ret = -FI_EINVAL;
 	}
+	weft_params.eager_max_set = lookup("eager_max");
 	return ret;
 }
 

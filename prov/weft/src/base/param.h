@@ -9,7 +9,6 @@
 
 /* The value of an unset parameter that has no default. It lies outside every parameter's range. */
 #define WEFT_PARAM_UNSET SIZE_MAX
-#define WEFT_EAGER_MAX_DEFAULT 65536
 
 /*
  * The numeric parameters. One whose range is 0 to 1 is a boolean; one whose name ends in _ms or _us
@@ -17,7 +16,7 @@
  */
 /* clang-format off */
 #define WEFT_PARAMS(X) /* name, default, min, max, help */ \
-	X(eager_max, WEFT_EAGER_MAX_DEFAULT, 64, 131072, \
+	X(eager_max, 65536, 64, 131072, \
 	  "Longest message, in bytes, that is sent eagerly; longer ones use rendezvous") \
 	X(unexpected_max, 16 << 20, 0, (size_t)1 << 40, \
 	  "Bytes of unexpected messages that an endpoint keeps before payloads wait at their senders") \
@@ -63,6 +62,7 @@
 
 struct weft_params {
 	WEFT_PARAMS(WEFT_PARAM_FIELD)
+	bool eager_max_set; /* the user has chosen eager_max, so no message beyond it is eager */
 };
 
 extern struct weft_params weft_params;

@@ -2,7 +2,8 @@
 /*
  * Fuzzes the tcp device's parser. The input is a plain stream, or the text of records that a peer
  * with the key seals, or what a peer without the key sends. However the stream is cut, the parser
- * must present the same packets and reach the same verdict.
+ * must present the same packets and reach the same verdict. The same texts are also given to the
+ * reassembly of batches, as datagrams.
  */
 #include "../tcp_stream.h"
 #include "input.h"
@@ -47,6 +48,22 @@ static struct result parse(const struct bytes *texts, size_t count, enum sender 
 	return result;
 }
 
+/* Whatever the datagrams say, the batches stay within two windows. */
+static void reassemble(const struct bytes *texts, size_t count)
+{
+	struct weft_tcp_batches batches = { 0 };
+	struct weft_tcp_flow flow = { 0 };
+	unsigned int found = 0;
+
+	weft_list_init(&batches.list);
+	for (size_t i = 0; i < count && !(found & WEFT_TCP_FOUND_LOSS); i++)
+		found = weft_tcp_reassemble(&batches, &flow,
+					    (struct iovec){ texts[i].data, texts[i].len });
+	assert_true(batches.count <= 2 * WEFT_TCP_WINDOW_BATCHES);
+	assert_true(batches.bytes <= 2 * WEFT_TCP_WINDOW_BYTES);
+	weft_tcp_batches_clear(&batches);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
 	struct bytes texts[TEXTS_MAX];
@@ -60,6 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 	piece_max = (size_t)1 << pick_below(NULL, 16);
 	while (count < TEXTS_MAX && input_left())
 		texts[count++] = take_text();
+	reassemble(texts, count);
 	if (sender != PLAIN)
 		tcp_keys_open(&keys);
 

@@ -37,7 +37,7 @@ static bool has_credit(const struct weft_peer *peer, size_t len)
 static bool is_stream_eager(const struct weft_peer *peer, const struct weft_send *send)
 {
 	return peer->conn.chan->is_stream && send->len <= WEFT_STREAM_EAGER_LIMIT &&
-	       weft_params.eager_max >= WEFT_EAGER_MAX_DEFAULT && !send->revoked &&
+	       !weft_params.eager_max_set && !send->revoked &&
 	       !(send->comp.flags & FI_MATCH_COMPLETE) && !peer->eager.no_push &&
 	       !peer->eager.credits_low && weft_list_empty(&peer->rndv.rts_sent) &&
 	       has_credit(peer, send->len + WEFT_STREAM_EAGER_LIMIT);
