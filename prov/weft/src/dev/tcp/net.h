@@ -217,6 +217,8 @@ void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame)
 bool weft_tcp_send_path_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t value);
 /* Gives TCP as much as it takes of the channel's unacknowledged batches and its output. */
 void weft_tcp_send_by_tcp(struct weft_tcp_chan *tcp);
+/* The same, before the connection ends. It also acknowledges the peer's last batches. */
+void weft_tcp_send_last(struct weft_tcp_chan *tcp);
 /* Sends the output of all dirty channels. @unattended is as for weft_coalescer_adapt(). */
 void weft_tcp_send_dirty(struct weft_tcp_net *net, bool unattended);
 /* Frees the channel's output. */

@@ -261,7 +261,7 @@ void weft_tcp_stop_input(struct weft_chan *chan)
 {
 	struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
 
-	weft_tcp_send_by_tcp(tcp);
+	weft_tcp_send_last(tcp);
 	/* The FIN takes a position in the stream. */
 	if (!shutdown(tcp->fd, SHUT_RDWR)) {
 		tcp->tx.sent++;

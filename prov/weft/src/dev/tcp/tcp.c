@@ -115,7 +115,7 @@ static void tcp_close(struct weft_chan *chan, bool orderly)
 	if (!tcp->handshake) {
 		if (orderly)
 			weft_tcp_send_control(tcp, WEFT_TCP_CLOSE);
-		weft_tcp_send_by_tcp(tcp);
+		weft_tcp_send_last(tcp);
 		weft_tcp_splice_fini(tcp);
 		discard_input(tcp->fd);
 	}

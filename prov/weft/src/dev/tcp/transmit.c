@@ -414,6 +414,13 @@ void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame)
 		send_now(tcp);
 }
 
+void weft_tcp_send_last(struct weft_tcp_chan *tcp)
+{
+	if (tcp->rx.ack_due)
+		weft_tcp_send_path_msg(tcp, WEFT_TCP_PATH_ACK, tcp->rx.parser.batches_end);
+	weft_tcp_send_by_tcp(tcp);
+}
+
 bool weft_tcp_send_path_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t value)
 {
 	if (!reserve_frame(tcp, WEFT_TCP_PATH_FRAME))
