@@ -235,6 +235,7 @@ static void on_ack(struct weft_tcp_path *path, uint64_t position)
 {
 	struct weft_tcp_batch *batch;
 
+	path->acked_end = position;
 	/* TCP must get the rest of a batch of which it has a part. */
 	while ((batch = weft_tcp_batches_first(&path->unacked)) && !batch->done &&
 	       weft_tcp_batch_end(batch) <= position) {
@@ -251,7 +252,7 @@ void weft_tcp_path_on_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type
 	struct weft_tcp_path *path = &tcp->path;
 
 	if (type == WEFT_TCP_PATH_ACK)
-		on_ack(path, value);
+		on_ack(path, weft_min(value, tcp->tx.sent));
 	else if (type == WEFT_TCP_PATH_ID)
 		on_id(tcp, value);
 	else if (path->state == WEFT_TCP_PATH_PROBING && value == path->tx.id)

@@ -76,7 +76,7 @@ uint64_t weft_tcp_acked(const struct weft_tcp_chan *tcp)
 	const struct weft_tcp_batch *oldest = weft_tcp_batches_first(&tcp->path.unacked);
 	const uint64_t end = oldest ? oldest->position : tcp->tx.sent;
 
-	return end - weft_min(weft_tcp_outstanding(tcp), end);
+	return weft_max(end - weft_min(weft_tcp_outstanding(tcp), end), tcp->path.acked_end);
 }
 
 static void schedule_check(struct weft_tcp_net *net, uint64_t now)

@@ -86,6 +86,7 @@ struct weft_tcp_path {
 	uint32_t arm_count; /* the transport's, at the last of those sends */
 	uint32_t acked; /* batches acknowledged since the last retransmission */
 	uint32_t send_poll; /* net->polls when the last batch was sent */
+	uint64_t acked_end; /* the stream position in the peer's latest ack */
 	uint64_t retransmits; /* batches that TCP has carried */
 	struct weft_tcp_batches unacked;
 	struct weft_tcp_batches received;
