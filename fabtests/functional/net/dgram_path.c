@@ -73,7 +73,7 @@ static void swap_messages(const struct node *node, size_t count, size_t len_max,
 	free(out);
 }
 
-static const char *const lens[] = { "8", "9000", "50000", "9000, IPv6", "9000, no offload", NULL };
+static const char *const lens[] = { "8", "9000", "40000", "9000, IPv6", "9000, no offload", NULL };
 
 /* A rank that loses its CPU rightly falls back to TCP, so the ranks go on until a run has not. */
 TCP_NET_TEST_EACH(a_busy_exchange_goes_as_datagrams, lens)
@@ -279,6 +279,29 @@ TCP_NET_TEST_EACH(no_message_goes_as_a_datagram_where_that_cannot_work, obstacle
 	/* Only probes are sent, and ever more seldom. */
 	CHECK(testbed_read_counter("datagrams") + testbed_dropped() <=
 	      (variant_has("dropped") ? 40 : 0));
+	team_close(&node);
+}
+
+/* Rank 1 reads the offer only after rank 0 has given it up. No probe can leave either host. */
+TCP_NET_TEST(a_late_answer_to_an_offer_of_a_path_starts_no_other_offer)
+{
+	enum { SENDS = 80 };
+	struct node node = testbed_open("01", NULL);
+	uint64_t before;
+
+	testbed_run(rank, "nft add table ip host; add chain ip host out { type filter hook output "
+			  "priority 0 ; } ; add rule ip host out meta l4proto udp drop");
+	exchange(&node, !rank);
+	for (int i = 0; i < SENDS && !rank; i++) {
+		POST(&node, fi_tinject(node.ep, NULL, 0, 1, 1));
+		progress_for(&node, 1e-4);
+	}
+	meet(!rank);
+	progress_for(&node, 0.1);
+	meet_with_progress(&node, !rank);
+	before = stats_of(&node, !rank).peer.bytes_sent;
+	progress_for(&node, 0.1);
+	CHECK(stats_of(&node, !rank).peer.bytes_sent - before < 100);
 	team_close(&node);
 }
 

@@ -86,7 +86,7 @@ static void add_control(struct sample *sample)
 
 static void add_path_msg(struct sample *sample)
 {
-	const uint32_t type = WEFT_TCP_PATH_ID +
+	const uint32_t type = WEFT_TCP_PATH_OFFER +
 			      (uint32_t)pick_below(sample->seed, WEFT_TCP_PATH_ACK);
 	const uint8_t *value = pick_bytes(sample->seed);
 

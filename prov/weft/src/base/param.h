@@ -17,7 +17,7 @@
 /* clang-format off */
 #define WEFT_PARAMS(X) /* name, default, min, max, help */ \
 	X(eager_max, 65536, 64, 131072, \
-	  "Longest message, in bytes, that is sent eagerly; longer ones use rendezvous") \
+	  "Longest message, in bytes, that is sent eagerly; if it is not set, 256K at times over tcp") \
 	X(unexpected_max, 16 << 20, 0, (size_t)1 << 40, \
 	  "Bytes of unexpected messages that an endpoint keeps before payloads wait at their senders") \
 	X(linger_ms, WEFT_PARAM_UNSET, 0, 3600000, \

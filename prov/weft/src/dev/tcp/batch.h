@@ -16,8 +16,8 @@
 /* The most that a sender leaves unacknowledged. The default socket buffer has room for it. */
 #define WEFT_TCP_WINDOW_BATCHES 32U
 #define WEFT_TCP_WINDOW_BYTES (128U << 10)
-/* The most bytes of datagrams for one batch: what one UDP GSO send takes. */
-#define WEFT_TCP_BURST_MAX 65000U
+/* The most bytes of datagrams for one batch. Beyond this, its copies cost more than TCP does. */
+#define WEFT_TCP_BURST_MAX (48U << 10)
 
 struct weft_tcp_batch {
 	struct weft_list entry;

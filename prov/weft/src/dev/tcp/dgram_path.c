@@ -31,7 +31,7 @@
 
 /* Paths of one endpoint: enough for the 26 neighbours of a stencil, whatever the job's size. */
 #define PATHS_MAX 32
-/* A path that has carried nothing for this long gives way to another. */
+/* The path of a channel that has been idle for this long gives way to another. */
 #define IDLE_TIME WEFT_SECOND
 #define ROUND_TRIP_MAX_US 250
 #define STRIDE_MIN 512
@@ -89,12 +89,12 @@ static void close_path(struct weft_tcp_chan *tcp, bool tell)
 	path->backoff += path->backoff < BACKOFF_MAX;
 	path->sends = 0;
 	if (tell)
-		weft_tcp_send_path_msg(tcp, WEFT_TCP_PATH_ID, 0);
+		weft_tcp_send_path_msg(tcp, WEFT_TCP_PATH_CLOSE, 0);
 	if (path->unacked.count)
 		weft_tcp_send_by_tcp(tcp);
 }
 
-/* Enters a state that the next poll acts on. A send cannot, as that would take another send. */
+/* Leaves opening or closing to the next poll: both send a frame, which no send may do. */
 static void defer(struct weft_tcp_chan *tcp, enum weft_tcp_path_state state)
 {
 	tcp->path.state = state;
@@ -127,7 +127,7 @@ static uint16_t choose_stride(const struct weft_tcp_chan *tcp)
 	struct tcp_info info = { 0 };
 	socklen_t len = sizeof(info);
 
-	/* A path needs a port of its own, which must not be outside the range nor taken from it. */
+	/* A path's port must not be outside FI_WEFT_PORT_RANGE, nor be taken from the endpoints. */
 	if (!weft_devices_allow_udp() || weft_allowed_ports().low ||
 	    getsockopt(tcp->fd, IPPROTO_TCP, TCP_INFO, &info, &len) ||
 	    info.tcpi_min_rtt > ROUND_TRIP_MAX_US || info.tcpi_snd_mss < STRIDE_MIN)
@@ -156,8 +156,8 @@ static int bind_socket(const struct weft_tcp_chan *tcp, uint16_t *port)
 	return fd;
 }
 
-/* Opens this side's socket, and tells the peer its id. On failure the path must be closed. */
-static bool open_path(struct weft_tcp_chan *tcp)
+/* Opens this side's socket, and sends its id as @type. On failure the path must be closed. */
+static bool open_path(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type)
 {
 	struct weft_tcp_path *path = &tcp->path;
 	struct weft_tcp_net *net = tcp->net;
@@ -187,7 +187,7 @@ static bool open_path(struct weft_tcp_chan *tcp)
 	path->sends = path->acked = 0;
 	net->path_count++;
 	defer(tcp, WEFT_TCP_PATH_OFFERED);
-	return weft_tcp_send_path_msg(tcp, WEFT_TCP_PATH_ID, path->rx.id);
+	return weft_tcp_send_path_msg(tcp, type, path->rx.id);
 }
 
 /* Returns whether all of the @datagrams have left. */
@@ -217,17 +217,15 @@ static bool probe(struct weft_tcp_chan *tcp, uint64_t id)
 	       send_burst(tcp, weft_tcp_make_probe(tcp->net->dgram_buf, &path->tx, path->stride));
 }
 
-static void on_id(struct weft_tcp_chan *tcp, uint64_t id)
+/* Offers that cross answer each other. No answer opens a socket, so the exchange always ends. */
+static void on_id(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type, uint64_t id)
 {
 	const struct weft_tcp_path *path = &tcp->path;
 
-	if (!id) {
-		if (path->socket.fd >= 0)
-			close_path(tcp, false);
+	if (path->socket.fd < 0 && type == WEFT_TCP_PATH_ANSWER)
 		return;
-	}
-	if ((path->socket.fd < 0 && !open_path(tcp)) || path->state != WEFT_TCP_PATH_OFFERED ||
-	    !probe(tcp, id))
+	if ((path->socket.fd < 0 && !open_path(tcp, WEFT_TCP_PATH_ANSWER)) ||
+	    path->state != WEFT_TCP_PATH_OFFERED || !probe(tcp, id))
 		close_path(tcp, true);
 }
 
@@ -251,12 +249,23 @@ void weft_tcp_path_on_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type
 {
 	struct weft_tcp_path *path = &tcp->path;
 
-	if (type == WEFT_TCP_PATH_ACK)
+	switch (type) {
+	case WEFT_TCP_PATH_OFFER:
+	case WEFT_TCP_PATH_ANSWER:
+		on_id(tcp, type, value);
+		break;
+	case WEFT_TCP_PATH_CLOSE:
+		if (path->socket.fd >= 0)
+			close_path(tcp, false);
+		break;
+	case WEFT_TCP_PATH_PROBED:
+		if (path->state == WEFT_TCP_PATH_PROBING && value == path->tx.id)
+			path->state = WEFT_TCP_PATH_OPEN;
+		break;
+	case WEFT_TCP_PATH_ACK:
 		on_ack(path, weft_min(value, tcp->tx.sent));
-	else if (type == WEFT_TCP_PATH_ID)
-		on_id(tcp, value);
-	else if (path->state == WEFT_TCP_PATH_PROBING && value == path->tx.id)
-		path->state = WEFT_TCP_PATH_OPEN;
+		break;
+	}
 }
 
 /* Counts a send of a channel whose path is not open: to open one, or to give up on the peer's. */
@@ -275,8 +284,7 @@ static void count_send(struct weft_tcp_chan *tcp, bool is_short)
 bool weft_tcp_path_send(struct weft_tcp_chan *tcp, const struct iovec frames[2])
 {
 	const size_t len = frames[0].iov_len + frames[1].iov_len;
-	const bool allowed = !tcp->tx.needs_tcp && !tcp->tx.has_tail &&
-			     tcp->tx.written >= tcp->tx.written_for_ack;
+	const bool allowed = !tcp->tx.needs_tcp && !tcp->tx.has_tail && !tcp->tx.owes_tcp_ack;
 	struct weft_tcp_path *path = &tcp->path;
 	struct weft_tcp_net *net = tcp->net;
 	struct iovec datagrams;
@@ -330,7 +338,8 @@ long weft_tcp_path_retransmit(struct weft_tcp_chan *tcp)
 	return ret < 0 ? ret : path->unacked.count ? -EAGAIN : 0;
 }
 
-bool weft_tcp_path_receive(struct weft_tcp_chan *tcp, bool all)
+/* Reads datagrams until a batch is whole, or with @all until the socket is empty. */
+static bool receive(struct weft_tcp_chan *tcp, bool all)
 {
 	const unsigned int enough = WEFT_TCP_FOUND_LOSS | (all ? 0 : WEFT_TCP_FOUND_BATCH);
 	struct weft_tcp_path *path = &tcp->path;
@@ -364,6 +373,17 @@ bool weft_tcp_path_receive(struct weft_tcp_chan *tcp, bool all)
 	return found & WEFT_TCP_FOUND_BATCH;
 }
 
+bool weft_tcp_path_receive(struct weft_tcp_chan *tcp)
+{
+	return receive(tcp, false);
+}
+
+void weft_tcp_path_end_input(struct weft_tcp_chan *tcp)
+{
+	receive(tcp, true);
+	close_socket(tcp);
+}
+
 void weft_tcp_paths_progress(struct weft_tcp_net *net, bool retransmit_all)
 {
 	net->paths_changed = false;
@@ -376,14 +396,14 @@ void weft_tcp_paths_progress(struct weft_tcp_net *net, bool retransmit_all)
 			weft_tcp_send_by_tcp(tcp);
 		if (path->state == WEFT_TCP_PATH_FAILED) {
 			/* Input that is read here no longer wakes a thread that sleeps. */
-			if (weft_tcp_path_receive(tcp, true)) {
+			if (receive(tcp, true)) {
 				weft_tcp_mark_pending(tcp);
 				weft_transport_wake(net->base.transport);
 			}
 			if (path->socket.fd >= 0)
 				close_path(tcp, true);
 		} else if (path->state == WEFT_TCP_PATH_WANTED &&
-			   (retransmit_all || !open_path(tcp))) {
+			   (retransmit_all || !open_path(tcp, WEFT_TCP_PATH_OFFER))) {
 			close_path(tcp, false);
 		}
 	}

@@ -36,6 +36,7 @@ struct weft_tcp_tx {
 	bool has_tail; /* frames holds the end of a payload, which must not wait to be coalesced */
 	/* The queues may start in mid-frame, or hold a frame that no datagram may carry. */
 	bool needs_tcp;
+	bool owes_tcp_ack; /* spliced pages have come, and no new frame has gone by TCP since */
 	bool status_due; /* a spliced body was cut short, and no status frame has followed yet */
 	uint8_t *status; /* the page from which status frames are spliced; NULL until needed */
 
@@ -45,10 +46,7 @@ struct weft_tcp_tx {
 	uint64_t completed_end; /* up to here, sends have been reported complete */
 	uint64_t pinged_end; /* packets_end when the last PING was sent */
 
-	/* Counts of the bytes that the TCP socket has taken, batch headers included. */
-	uint64_t written;
-	uint64_t written_for_ack; /* once this many, a segment has acked the peer's spliced pages */
-
+	uint64_t written; /* bytes that the TCP socket has taken, retransmitted batches included */
 	uint64_t last_send;
 	struct weft_coalescer coalescer;
 	struct weft_list dirty_entry; /* in net->dirty, or on no list */
@@ -80,9 +78,9 @@ enum weft_tcp_path_state {
 /* The channel's datagram path; see dgram_path.c. Batches may outlive the socket. */
 struct weft_tcp_path {
 	enum weft_tcp_path_state state : 8;
-	uint8_t backoff; /* each doubles the sends before a path is opened */
+	uint8_t backoff; /* the sends before a path is opened are doubled this many times */
 	uint16_t stride; /* bytes in a full datagram */
-	uint32_t sends; /* short sends in a row, while the path is not open */
+	uint32_t sends; /* short sends in a row without a socket; then all sends until it is OPEN */
 	uint32_t arm_count; /* the transport's, at the last of those sends */
 	uint32_t acked; /* batches acknowledged since the last retransmission */
 	uint32_t send_poll; /* net->polls when the last batch was sent */
@@ -239,8 +237,10 @@ void weft_tcp_path_on_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type
 bool weft_tcp_path_send(struct weft_tcp_chan *tcp, const struct iovec frames[2]);
 /* Gives TCP the unacknowledged batches. Returns 0 if it took them all, or a negative errno. */
 long weft_tcp_path_retransmit(struct weft_tcp_chan *tcp);
-/* Reads datagrams until a batch is whole, or @all of them. Returns whether one became whole. */
-bool weft_tcp_path_receive(struct weft_tcp_chan *tcp, bool all);
+/* Reads datagrams until a batch is whole or the socket is empty. Returns whether one is whole. */
+bool weft_tcp_path_receive(struct weft_tcp_chan *tcp);
+/* For a stream that has ended: reads the datagrams that have come, and closes the socket. */
+void weft_tcp_path_end_input(struct weft_tcp_chan *tcp);
 /* Opens and closes paths, and retransmits the batches that are due, or all of them. */
 void weft_tcp_paths_progress(struct weft_tcp_net *net, bool retransmit_all);
 
@@ -254,7 +254,8 @@ static inline void *weft_tcp_path_tag(struct weft_tcp_chan *tcp)
 
 /* The most queued bytes that go through the pipe, to share a packet with the body after them. */
 #define WEFT_TCP_HEAD_MAX (2 * WEFT_KIB)
-/* The longest body that is copied into the queue, to share a packet with the next frame. */
+/* The longest end of a payload that is copied into the queue, to share a packet with the next
+ * frame. */
 #define WEFT_TCP_QUEUED_BODY_MAX (28 * WEFT_KIB)
 
 /* Gets the pipe and the channel's status page. Returns false if the channel cannot splice now. */
@@ -282,7 +283,7 @@ void weft_tcp_consume(struct weft_chan *chan, const struct weft_pkt *pkt);
 void weft_tcp_stop_input(struct weft_chan *chan);
 /* Has the transport's user poll the channel, whose socket may have input. */
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp);
-/* The same, for a channel that has received a batch. */
+/* Has the transport's user poll the channel, but allows no more reads of its TCP socket. */
 void weft_tcp_mark_pending(struct weft_tcp_chan *tcp);
 /* Records that input has come, by TCP or else @by_path. */
 void weft_tcp_note_input(struct weft_tcp_chan *tcp, bool by_path);

@@ -99,7 +99,7 @@ static enum weft_tcp_event parse_frame(struct weft_tcp_parser *parser, uint32_t 
 	}
 	if (flags == WEFT_TCP_LONG)
 		return parse_long(parser, (uint16_t)word, len, available, pkt);
-	if (word >= (WEFT_TCP_PATH | WEFT_TCP_PATH_ID) &&
+	if (word >= (WEFT_TCP_PATH | WEFT_TCP_PATH_OFFER) &&
 	    word <= (WEFT_TCP_PATH | WEFT_TCP_PATH_ACK)) {
 		if (available < WEFT_TCP_PATH_FRAME)
 			return incomplete(parser);

@@ -4,7 +4,8 @@
  *
  * The kernel acknowledges, retransmits and sends keepalives, so input never wakes the service
  * thread by itself. The timer runs only for frames that wait to be coalesced, for data that may be
- * unacknowledged, for incoming connections, and for peers that a sleeping endpoint awaits.
+ * unacknowledged, for batches to retransmit, for incoming connections, and for peers that a
+ * sleeping endpoint awaits.
  */
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -30,7 +31,7 @@
 #define SILENCE (100 * WEFT_US)
 #define BUSY_POLL_INTERVAL 256
 #define BUSY_READ_GAP (16 * WEFT_US)
-/* Reading the socket of a lone channel's latest input leaves its other one alone for this long. */
+/* With one channel, polls read only the socket that last had input, and both of them this often. */
 #define EPOLL_GAP (2 * WEFT_US)
 /* Polls between the checks for batches to retransmit. */
 #define PATH_CHECK_POLLS 256
@@ -88,7 +89,7 @@ static void read_input(struct weft_tcp_chan *tcp, bool from_path)
 {
 	if (!from_path)
 		weft_tcp_mark_readable(tcp);
-	else if (weft_tcp_path_receive(tcp, false))
+	else if (weft_tcp_path_receive(tcp))
 		weft_tcp_mark_pending(tcp);
 }
 
@@ -193,7 +194,7 @@ bool weft_tcp_arm(struct weft_net *base)
 
 	net->polls_since_arm = 0;
 	weft_tcp_send_dirty(net, false);
-	if (net->retransmit_due != WEFT_NEVER) {
+	if (net->retransmit_due != WEFT_NEVER || net->paths_changed) {
 		weft_tcp_paths_progress(net, true);
 		set_timer(net, next_due(net));
 	}

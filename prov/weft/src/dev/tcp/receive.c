@@ -107,7 +107,7 @@ static WEFT_COLD bool end_of_input(struct weft_tcp_chan *tcp, long ret)
 	/* The kernel reports a connection's error only once, perhaps to a send. */
 	if (ret)
 		tcp->tx.error = (int)ret;
-	weft_tcp_path_receive(tcp, true);
+	weft_tcp_path_end_input(tcp);
 	if (take_batch(tcp))
 		return true;
 	weft_chan_set_error(&tcp->base.chan, !tcp->tx.error || tcp->tx.error == -EPIPE ?
@@ -218,9 +218,11 @@ static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 	case WEFT_TCP_GOT_REVOKED:
 		/* A sender that was killed has revoked nothing, but others may share its pages. */
 		tcp->base.chan.refs_revoked |= event == WEFT_TCP_GOT_REVOKED || has_hung_up(tcp);
-		/* The sender accepts a FIN only once TCP has acked its pages. No datagram does
-		 * that. */
-		tcp->tx.written_for_ack = tcp->tx.written + 1;
+		/*
+		 * The sender accepts the rendezvous FIN only once TCP has acked its pages. A
+		 * segment that the FIN follows in the stream does that, and a datagram does not.
+		 */
+		tcp->tx.owes_tcp_ack = true;
 		return true;
 	case WEFT_TCP_FORGED:
 		tcp->net->stat.forged++;

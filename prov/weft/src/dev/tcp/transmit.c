@@ -28,8 +28,10 @@
 #define COALESCE_DELAY_SHARE 64
 
 #define RECORD_OVERHEAD (WEFT_TCP_WORD + WEFT_AEAD_TAG_LEN)
-/* With the body that does not fit any more, a full queue makes about one GSO packet. */
-#define FRAMES_BUF (44 * WEFT_KIB)
+/* A full queue makes two GSO packets, and is too small for malloc() to map it. */
+#define FRAMES_BUF (124 * WEFT_KIB)
+/* The longest body that is copied in a burst, so that it shares system calls and packets. */
+#define COALESCED_BODY_MAX (48 * WEFT_KIB)
 /* The longest body that is encrypted as one frame. */
 #define ENCRYPT_MAX (256 * WEFT_KIB)
 /* The longest body that is offered to a socket with less room. What it refuses must be copied. */
@@ -160,7 +162,10 @@ static size_t record_sent(struct weft_tcp_chan *tcp, long ret, size_t len)
 
 static long count_written(struct weft_tcp_chan *tcp, long ret)
 {
-	tcp->tx.written += ret > 0 ? (uint64_t)ret : 0;
+	if (ret > 0) {
+		tcp->tx.written += (uint64_t)ret;
+		tcp->tx.owes_tcp_ack = false;
+	}
 	return ret;
 }
 
@@ -621,9 +626,8 @@ ssize_t weft_tcp_put(struct weft_chan *chan, uint16_t kind, const void *hdr, siz
 	const bool is_long = needs_long_frame(chan, kind, hdr_len + len);
 	ssize_t taken;
 
-	/* A copy of this much costs less than a system call and a packet of its own. */
-	if (is_long && len <= WEFT_TCP_QUEUED_BODY_MAX &&
-	    has_room(tcp, long_start_len(hdr_iov) + len) && should_wait(tcp)) {
+	if (is_long && len <= COALESCED_BODY_MAX && has_room(tcp, long_start_len(hdr_iov) + len) &&
+	    should_wait(tcp)) {
 		taken = put_queued(tcp, kind, hdr_iov, body_iov);
 		delay(tcp);
 		return taken;

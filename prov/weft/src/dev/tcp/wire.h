@@ -59,8 +59,10 @@ enum weft_tcp_frame {
 
 /* The messages about a datagram path, and what their values are. */
 enum weft_tcp_path_msg {
-	/* The id for datagrams to the sender, whose UDP port is its low 16 bits; or 0 to close. */
-	WEFT_TCP_PATH_ID = 1,
+	/* These two have the id for datagrams to the sender, whose UDP port is its low 16 bits. */
+	WEFT_TCP_PATH_OFFER = 1,
+	WEFT_TCP_PATH_ANSWER,
+	WEFT_TCP_PATH_CLOSE, /* 0 */
 	WEFT_TCP_PATH_PROBED, /* the id of a probe that has arrived */
 	WEFT_TCP_PATH_ACK, /* the position after the last batch that came as datagrams */
 };

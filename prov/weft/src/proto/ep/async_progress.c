@@ -252,7 +252,7 @@ static void run(struct weft_service_client *client, unsigned int events)
 	if (!(events & WEFT_SERVICE_TIME) && !(active && (events & WEFT_SERVICE_DATA)))
 		return;
 	if (polls(ep) == ep->polls_seen || ep->async_rounds || is_connecting(ep)) {
-		if (!(events & WEFT_SERVICE_TIME) || !postpone_for_call(ep))
+		if (events != WEFT_SERVICE_TIME || !postpone_for_call(ep))
 			make_progress(ep, events & WEFT_SERVICE_TIME);
 		return;
 	}

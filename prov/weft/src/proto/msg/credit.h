@@ -15,8 +15,8 @@ bool weft_credit_update_try_send(struct weft_peer *peer);
 /* Sends a CREDIT packet now, or leaves that to progress if the channel has no room. */
 void weft_credit_update_send(struct weft_ep *ep, struct weft_peer *peer);
 /*
- * Call before a long message. On a stream, it returns credits in the same system call, which spares
- * an exchange the CREDIT packets of their own.
+ * Call before a long message. On a stream, it returns credits in the same system call, so that an
+ * exchange needs no separate send for them.
  */
 void weft_credit_piggyback(struct weft_peer *peer);
 /* Handles a CREDIT packet. Returns 0, or -EPROTO if it is malformed. */

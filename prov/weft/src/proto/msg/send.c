@@ -30,9 +30,10 @@ static bool has_credit(const struct weft_peer *peer, size_t len)
 }
 
 /*
- * Whether a message beyond eager_max goes eagerly all the same. On a stream, a lone message of
- * medium length is copied in less time than the FIN of a push takes. That does not hold for a
- * burst, which soon lacks the credits, nor for a message whose receive is posted late.
+ * Whether a message goes eagerly whatever the default of eager_max says. On a stream, a lone
+ * message of medium length is copied in less time than the rendezvous FIN of a push takes. That
+ * does not hold for a burst, which soon lacks the credits, nor for a message whose receive is
+ * posted late.
  */
 static bool is_stream_eager(const struct weft_peer *peer, const struct weft_send *send)
 {
