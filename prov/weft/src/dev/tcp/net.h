@@ -58,6 +58,7 @@ struct weft_tcp_rx {
 	struct weft_pkt pkt; /* the packet that peek() has found, if its kind is not 0 */
 	uint32_t reads_left; /* reads of the socket allowed until the next poll of the device */
 	uint64_t next_read; /* polls before this time leave the socket alone */
+	bool expects_short; /* since the last direct read, a read into the buffer has been filled */
 	bool paused; /* the last read has set next_read */
 	uint8_t unpaused_reads; /* reads that are left before a pause is tried again */
 	struct weft_tcp_batch *batch; /* the batch that the parser reads in place, or NULL */

@@ -85,12 +85,12 @@ static void run_timers(struct weft_tcp_net *net, uint64_t time)
 	set_timer(net, next_due(net));
 }
 
-static void read_input(struct weft_tcp_chan *tcp, bool from_path)
+static bool read_path(struct weft_tcp_chan *tcp)
 {
-	if (!from_path)
-		weft_tcp_mark_readable(tcp);
-	else if (weft_tcp_path_receive(tcp))
-		weft_tcp_mark_pending(tcp);
+	if (!weft_tcp_path_receive(tcp))
+		return false;
+	weft_tcp_mark_pending(tcp);
+	return true;
 }
 
 static void poll_sockets(struct weft_tcp_net *net)
@@ -106,13 +106,29 @@ static void poll_sockets(struct weft_tcp_net *net)
 
 		if (events[i].events & EPOLLOUT)
 			weft_tcp_send_by_tcp(tcp);
-		if (events[i].events & ~(uint32_t)EPOLLOUT)
-			read_input(tcp, is_path);
+		if (is_path)
+			read_path(tcp);
+		else if (events[i].events & ~(uint32_t)EPOLLOUT)
+			weft_tcp_mark_readable(tcp);
 	}
 
 	/* Input that is read here no longer wakes a thread that sleeps on data_fd. */
 	if (count > 0 && net->in_data_fd)
 		weft_transport_wake(net->base.transport);
+}
+
+/* With one channel, reading its socket is the cheapest poll. Returns whether that was enough. */
+static bool poll_lone_channel(const struct weft_tcp_net *net)
+{
+	struct weft_tcp_chan *tcp = net->last_active;
+
+	if (net->chan_count != 1 || !tcp || tcp->tx.blocked || net->in_data_fd)
+		return false;
+	if (!net->path_count || !tcp->rx.by_path)
+		weft_tcp_mark_readable(tcp);
+	else if (read_path(tcp))
+		return true;
+	return !net->path_count || net->poll_time - net->epoll_time < EPOLL_GAP;
 }
 
 /* An epoll set that is nested in another makes every arrival more expensive. */
@@ -162,11 +178,7 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 
 	net->read_time = net->poll_time;
 	net->batching = true;
-	/* With one channel, reading its socket is the cheapest way to poll it. */
-	if (net->chan_count == 1 && net->last_active && !net->last_active->tx.blocked &&
-	    !net->in_data_fd && (!net->path_count || net->poll_time - net->epoll_time < EPOLL_GAP))
-		read_input(net->last_active, net->path_count && net->last_active->rx.by_path);
-	else
+	if (!poll_lone_channel(net))
 		poll_sockets(net);
 
 	if (outweighed)

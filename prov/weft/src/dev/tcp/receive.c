@@ -16,6 +16,8 @@
 #define READS_MAX 8
 /* The most that is read into the buffer between frames, and so copied of a long body. */
 #define READ_AHEAD (32 * WEFT_KIB)
+/* The same after a direct read, when another long body is likely. */
+#define READ_AHEAD_LONG (2 * WEFT_KIB)
 /* A shorter rest of a body is not worth a system call of its own. */
 #define DIRECT_MIN (4 * WEFT_KIB)
 /* Bytes after a body that the same system call reads, for the start of the next frame. */
@@ -153,7 +155,7 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 				   0);
 	} else {
 		if (!rx->parser.aead && rx->parser.body_left < READ_AHEAD)
-			iov[1].iov_len = READ_AHEAD;
+			iov[1].iov_len = rx->expects_short ? READ_AHEAD : READ_AHEAD_LONG;
 		ret = weft_syscall(SYS_recvfrom, tcp->fd, iov[1].iov_base, iov[1].iov_len, 0, NULL,
 				   NULL);
 	}
@@ -173,6 +175,7 @@ static bool read_socket(struct weft_tcp_chan *tcp)
 	direct = weft_min((size_t)ret, iov[0].iov_len);
 	weft_mark_defined(iov[0].iov_base, direct);
 	rx->parser.end += (uint32_t)((size_t)ret - direct);
+	rx->expects_short = !direct && (rx->expects_short || !emptied);
 	if (!direct)
 		return true;
 	rx->pkt = weft_tcp_parser_take_body(&rx->parser, iov[0].iov_base, direct);
