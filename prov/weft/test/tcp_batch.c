@@ -213,7 +213,7 @@ static void check_exactly_once(struct tcp_keys *keys)
 
 	for (uint64_t round = 0, seed = 0; round < ROUNDS; round++)
 		batches_used += run_model(&seed, keys);
-	assert_true(batches_used > 10 * ROUNDS);
+	assert_true(batches_used / ROUNDS > 10);
 }
 
 static void plain_frames_arrive_once_and_in_order_by_tcp_and_as_batches(void **state)

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/iov.h"
 #include "dev/conn/wire.h"
 
 #define PREFIX sizeof(struct weft_dgram_prefix)
@@ -70,19 +69,21 @@ struct iovec weft_tcp_batches_add(struct weft_tcp_batches *batches, struct weft_
 	weft_tcp_put_word(header, WEFT_TCP_BATCH);
 	weft_tcp_put_word(header + WEFT_TCP_WORD, (uint32_t)len);
 	weft_tcp_put_u64(header + WEFT_TCP_BATCH_POSITION, position);
-	while (at < batch->len) {
-		struct iovec piece;
-
-		if (!room) {
-			room = weft_min(batch->len - at, stride - PREFIX);
-			put_prefix(batch->bytes + out, flow, WEFT_DGRAM_DATA, PREFIX + room);
-			out += PREFIX;
+	for (size_t i = 0; i < WEFT_COUNT(parts); i++) {
+		for (size_t done = 0, piece; done < parts[i].iov_len; done += piece) {
+			if (!room) {
+				room = weft_min(batch->len - at, stride - PREFIX);
+				put_prefix(batch->bytes + out, flow, WEFT_DGRAM_DATA,
+					   PREFIX + room);
+				out += PREFIX;
+			}
+			piece = weft_min(parts[i].iov_len - done, room);
+			memcpy(batch->bytes + out, (const uint8_t *)parts[i].iov_base + done,
+			       piece);
+			out += piece;
+			at += piece;
+			room -= piece;
 		}
-		piece = weft_iov_prefix(weft_iov_at(parts, WEFT_COUNT(parts), at), room);
-		memcpy(batch->bytes + out, piece.iov_base, piece.iov_len);
-		out += piece.iov_len;
-		at += piece.iov_len;
-		room -= piece.iov_len;
 	}
 	return (struct iovec){ batch->bytes, out };
 }
