@@ -177,9 +177,9 @@ static void go_on_after_send(struct node *node)
 	if (variant_has("closes")) {
 		OK(fi_close(&node->ep->fid));
 		node->ep = NULL;
-	}
-	if (variant_has("sends more"))
+	} else if (variant_has("sends more")) {
 		POST(node, fi_tinject(node->ep, NULL, 0, 0, 1));
+	}
 	for (const double end = seconds() + WAIT_LIMIT; !board->words[0]; CHECK(seconds() < end)) {
 		if (variant_has("sleeps"))
 			EQUAL(fi_cq_sread(node->cq, &entry, 1, NULL, 100), -FI_EAGAIN);
