@@ -31,6 +31,7 @@ struct backend_config {
 	enum backend_type type;
 	const char *interface; /* network interface to use, or NULL if all ranks are on this host */
 	const char *address; /* IP address of @interface, or loopback's */
+	uint64_t ignore; /* tag bits that every receive ignores */
 	bool one_sided;
 	bool delivered; /* one-sided operations ask for FI_DELIVERY_COMPLETE */
 	bool automatic; /* the library must make progress with no call from the program */

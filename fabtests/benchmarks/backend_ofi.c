@@ -35,6 +35,7 @@ static struct {
 	struct backend_name name;
 	fi_addr_t *addrs;
 	bool untagged;
+	uint64_t ignore;
 	enum fi_wait_obj wait_obj;
 	size_t inject_size;
 	size_t pending;
@@ -53,6 +54,7 @@ void backend_load(const struct backend_config *needs)
 	};
 	struct fi_info *hints = fi_allocinfo();
 
+	ofi.ignore = needs->ignore;
 	ofi.contexts = calloc(BACKEND_PENDING_MAX, sizeof(*ofi.contexts));
 	if (!hints || !ofi.contexts)
 		die("out of memory");
@@ -245,7 +247,7 @@ void backend_recv(void *buf, size_t len, uint64_t tag)
 	if (ofi.untagged)
 		TRY(fi_recv(ofi.ep, buf, len, NULL, FI_ADDR_UNSPEC, context));
 	else
-		TRY(fi_trecv(ofi.ep, buf, len, NULL, FI_ADDR_UNSPEC, tag, 0, context));
+		TRY(fi_trecv(ofi.ep, buf, len, NULL, FI_ADDR_UNSPEC, tag, ofi.ignore, context));
 }
 
 void backend_register(void *buf, size_t len, struct backend_key *keys, size_t count)

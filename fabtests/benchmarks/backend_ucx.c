@@ -13,6 +13,7 @@ static struct {
 	ucp_worker_h worker;
 	ucp_ep_h *eps;
 	size_t pending;
+	uint64_t ignore;
 	ucp_mem_h memory;
 	ucp_ep_h target;
 	ucp_rkey_h key;
@@ -39,6 +40,7 @@ void backend_load(const struct backend_config *needs)
 		die("UCX has one type of endpoint");
 	if (needs->automatic)
 		die("UCX has no automatic progress");
+	ucx.ignore = needs->ignore;
 	TRY(ucp_config_read(NULL, NULL, &config));
 	TRY(ucp_config_modify(config, "TLS", needs->interface ? "tcp,self" : "sm,self"));
 	if (needs->interface)
@@ -123,7 +125,7 @@ void backend_recv(void *buf, size_t len, uint64_t tag)
 	static const ucp_request_param_t param = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
 						   .cb.recv = received };
 
-	started(ucp_tag_recv_nbx(ucx.worker, buf, len, tag, UINT64_MAX, &param),
+	started(ucp_tag_recv_nbx(ucx.worker, buf, len, tag, ~ucx.ignore, &param),
 		"ucp_tag_recv_nbx");
 }
 

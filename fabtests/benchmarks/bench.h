@@ -26,6 +26,7 @@ struct options {
 	size_t regions_used; /* how many of @regions are accessed; 0 means all */
 	enum wait_mode target;
 	bool delivered;
+	bool wide_mask; /* receives ignore many tag bits */
 	bool neighbour; /* a halo step also exchanges messages within the host */
 	enum keying keying;
 	size_t processes;

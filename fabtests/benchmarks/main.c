@@ -60,6 +60,7 @@ static _Noreturn void usage(FILE *out, int status)
 	      "  -T MANNER  of a one-sided target: polling, computing or sleeping (polling)\n"
 	      "  -d         ask for FI_DELIVERY_COMPLETE, as write always does\n"
 	      "  -L         for halo: work four times, and after each exchange 8 B within the host\n"
+	      "  -M         receives ignore the top 24 tag bits, as if for MPI_ANY_TAG\n"
 	      "  -K yes|no  fail unless weft had a key in force, or none (either)\n"
 	      "  -t MS      time to measure for (200)\n"
 	      "  -r COUNT   rounds to measure, in place of a time\n"
@@ -115,7 +116,7 @@ static void parse(struct options *options, int argc, char **argv)
 	const size_t gib = (size_t)1 << 30;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "p:e:s:w:S:n:R:U:T:dLK:t:r:A:N:B:I:h", help,
+	while ((option = getopt_long(argc, argv, "p:e:s:w:S:n:R:U:T:dLMK:t:r:A:N:B:I:h", help,
 				     NULL)) != -1) {
 		switch (option) {
 		case 'p':
@@ -150,6 +151,9 @@ static void parse(struct options *options, int argc, char **argv)
 			break;
 		case 'L':
 			options->neighbour = true;
+			break;
+		case 'M':
+			options->wide_mask = true;
 			break;
 		case 'K':
 			options->keying = parse_keying();

@@ -245,6 +245,7 @@ void team_load(const struct options *options, struct backend_config needs)
 		enter_netns(host);
 		find_interface(host, &needs);
 	}
+	needs.ignore = options->wide_mask ? UINT64_MAX << 40 : 0;
 	backend_load(&needs);
 	if (!member)
 		run_bystander();

@@ -40,6 +40,7 @@ message_rows() {
 	row '1 MiB, out of cache' shm '' -s "$MIB" -S $((256 * MIB)) bandwidth
 	row '1 MiB, out of cache' ucx '' -s "$MIB" -S $((256 * MIB)) bandwidth
 	run_pairs weft -w 20000 match -- weft -w 100 match | summarize 'match among 20,000' 'weft, 100' '<= 2'
+	run_pairs weft -M -w 20000 match -- weft -w 20000 match | summarize '  with a wide mask' 'weft, exact' '<= 2'
 }
 
 one_sided_rows() {

@@ -34,7 +34,10 @@ struct world {
 	size_t deep_hits;
 };
 
-static const uint64_t masks[] = { 0, 0, UINT64_C(3) << 60, 1, 6, 0x30, 0xff0, UINT64_MAX };
+static const uint64_t masks[] = { 0, 0, UINT64_C(3) << 60, 1, 6, 0x30, 0xff0, UINT64_MAX,
+				  /* More wide masks than are hashed at once. */
+				  0x7f, 0xfe, 0x1fc, 0x3f8, 0x7f0, 0xfe0, 0x1fc0, 0x3f80, 0x7f00,
+				  UINT32_MAX };
 static const char sources[SOURCES];
 static const char groups[2];
 
@@ -179,7 +182,8 @@ static void matching_agrees_with_a_plain_list(void **state)
 	}
 	empty(&world);
 	assert_true(world.deep_hits > 10000);
-	assert_int_equal(world.match.keyed.count + world.match.keyed_any, 0);
+	assert_int_equal(world.match.keyed.count + world.match.keyed_any + world.match.wide.count,
+			 0);
 	weft_match_fini(&world.match);
 }
 
@@ -199,11 +203,75 @@ static void receives_with_mpis_protocol_mask_are_hashed(void **state)
 	weft_match_fini(&match);
 }
 
+#define ANY_TAG UINT64_C(0xffffffff)
+#define ANY_RANK (UINT64_C(0xffff) << 48)
+
+/* Returns the most nodes in one bucket. */
+static size_t longest_chain(const struct weft_hash *table)
+{
+	size_t longest = 0;
+
+	for (size_t i = 0; i <= table->mask; i++) {
+		size_t len = 0;
+
+		weft_hash_each(node, table, i)
+			longest = weft_max(longest, ++len);
+	}
+	return longest;
+}
+
+static void receives_with_wide_masks_are_hashed(void **state)
+{
+	static struct weft_posted posted[10000];
+	struct weft_match match;
+
+	weft_match_init(&match);
+	for (size_t i = 0; i < WEFT_COUNT(posted); i++) {
+		posted[i] = (struct weft_posted){ .tag = (uint64_t)i << 32,
+						  .ignore = i % 2 ? ANY_TAG : ANY_TAG | ANY_RANK,
+						  .source = i % 3 ? sources : NULL };
+		weft_match_add_posted(&match, &posted[i]);
+	}
+	for (size_t i = WEFT_COUNT(posted); i-- > 10;)
+		assert_ptr_equal(weft_match_find_posted(&match, sources, (uint64_t)i << 32 | i),
+				 &posted[i]);
+	assert_int_equal(match.wide.count, WEFT_COUNT(posted));
+	assert_in_range(longest_chain(&match.wide), 1, 12);
+	weft_match_fini(&match);
+}
+
+static void messages_are_hashed_for_the_wide_mask_that_searches_use(void **state)
+{
+	static struct weft_arrived arrived[10000];
+	const uint64_t ignores[] = { ANY_TAG, ANY_TAG >> 1 | ANY_RANK };
+	struct weft_match match;
+
+	weft_match_init(&match);
+	for (size_t i = 0; i < WEFT_COUNT(arrived); i++) {
+		arrived[i] = (struct weft_arrived){ .tag = (uint64_t)i << 32 | i,
+						    .source = sources };
+		weft_match_add_arrived(&match, &arrived[i]);
+	}
+	for (size_t round = 0; round < 2 * WEFT_COUNT(ignores); round++) {
+		const uint64_t ignore = ignores[round % WEFT_COUNT(ignores)];
+
+		for (size_t i = WEFT_COUNT(arrived) - 10; i < WEFT_COUNT(arrived); i++)
+			assert_ptr_equal(weft_match_find_arrived(&match, round < 2 ? NULL : sources,
+								 (uint64_t)i << 32, ignore),
+					 &arrived[i]);
+		assert_int_equal(match.pattern.ignore & ignore, ignore);
+		assert_in_range(longest_chain(&match.arrived_by[WEFT_BY_PATTERN]), 1, 12);
+	}
+	weft_match_fini(&match);
+}
+
 int test_match(void)
 {
 	const struct CMUnitTest match[] = {
 		cmocka_unit_test(matching_agrees_with_a_plain_list),
 		cmocka_unit_test(receives_with_mpis_protocol_mask_are_hashed),
+		cmocka_unit_test(receives_with_wide_masks_are_hashed),
+		cmocka_unit_test(messages_are_hashed_for_the_wide_mask_that_searches_use),
 	};
 
 	return RUN_GROUP(match, NULL, NULL);

@@ -5,6 +5,8 @@
 
 /* Walking this many list entries is faster than using an index. */
 #define SHALLOW 4
+/* Indexing a message costs about as much as walking past it this many times. */
+#define INDEXING_STEPS 4
 
 #define POSTED(node, member) weft_container(node, struct weft_posted, member)
 #define ARRIVED(node) weft_container(node, struct weft_arrived, order)
@@ -25,11 +27,25 @@ static uint64_t key(const struct weft_match *match, const void *source, uint64_t
 	return weft_mix((tag >> 3) + (uintptr_t)source * 0x9e3779b97f4a7c15ULL) + (tag & 7);
 }
 
+static uint64_t wide_key(const void *source, uint64_t tag, uint64_t ignore)
+{
+	return weft_mix(weft_mix(tag & ~ignore) + ignore + (uintptr_t)source);
+}
+
 static uint64_t arrived_key(const struct weft_match *match, const struct weft_arrived *arrived,
 			    enum weft_arrived_index by)
 {
-	return by == WEFT_BY_SOURCE ? key(match, arrived->source, 0) :
-				      key(match, NULL, arrived->tag);
+	if (by == WEFT_BY_TAG)
+		return key(match, NULL, arrived->tag);
+	return wide_key(match->pattern.has_source ? arrived->source : NULL, arrived->tag,
+			match->pattern.ignore);
+}
+
+static uint64_t hash_wide(const struct weft_hash *table, const struct weft_list *node)
+{
+	const struct weft_posted *posted = POSTED(node, index);
+
+	return wide_key(posted->source, posted->tag, posted->ignore);
 }
 
 static uint64_t hash_posted(const struct weft_hash *table, const struct weft_list *node)
@@ -51,9 +67,9 @@ static uint64_t hash_by_tag(const struct weft_hash *table, const struct weft_lis
 	return hash_arrived(table, node, WEFT_BY_TAG);
 }
 
-static uint64_t hash_by_source(const struct weft_hash *table, const struct weft_list *node)
+static uint64_t hash_by_pattern(const struct weft_hash *table, const struct weft_list *node)
 {
-	return hash_arrived(table, node, WEFT_BY_SOURCE);
+	return hash_arrived(table, node, WEFT_BY_PATTERN);
 }
 
 void weft_match_init(struct weft_match *match)
@@ -63,15 +79,17 @@ void weft_match_init(struct weft_match *match)
 	weft_list_init(&match->arrived);
 	weft_list_init(&match->masked);
 	weft_hash_init(&match->keyed, hash_posted);
+	weft_hash_init(&match->wide, hash_wide);
 	weft_hash_init(&match->arrived_by[WEFT_BY_TAG], hash_by_tag);
-	weft_hash_init(&match->arrived_by[WEFT_BY_SOURCE], hash_by_source);
+	weft_hash_init(&match->arrived_by[WEFT_BY_PATTERN], hash_by_pattern);
 }
 
 void weft_match_fini(struct weft_match *match)
 {
 	weft_hash_clear(&match->keyed);
-	weft_hash_clear(&match->arrived_by[WEFT_BY_TAG]);
-	weft_hash_clear(&match->arrived_by[WEFT_BY_SOURCE]);
+	weft_hash_clear(&match->wide);
+	for (enum weft_arrived_index by = 0; by < WEFT_ARRIVED_INDEXES; by++)
+		weft_hash_clear(&match->arrived_by[by]);
 }
 
 static bool has_key(const struct weft_match *match, uint64_t ignore)
@@ -81,18 +99,24 @@ static bool has_key(const struct weft_match *match, uint64_t ignore)
 
 static bool nothing_indexed(const struct weft_match *match)
 {
-	return !match->keyed.count && weft_list_empty(&match->masked) &&
-	       !match->arrived_by[WEFT_BY_TAG].count && !match->arrived_by[WEFT_BY_SOURCE].count;
+	return !match->keyed.count && !match->wide.count && weft_list_empty(&match->masked) &&
+	       !match->arrived_by[WEFT_BY_TAG].count && !match->arrived_by[WEFT_BY_PATTERN].count;
+}
+
+static void drop_arrived_index(struct weft_match *match, enum weft_arrived_index by)
+{
+	weft_list_each(node, &match->arrived)
+		ARRIVED(node)->index[by].next = NULL;
+	weft_hash_clear(&match->arrived_by[by]);
 }
 
 void weft_match_drop_indexes(struct weft_match *match)
 {
 	weft_list_each(node, &match->posted)
 		POSTED(node, order)->serial = 0;
-	weft_list_each(node, &match->arrived) {
-		ARRIVED(node)->index[WEFT_BY_TAG].next = NULL;
-		ARRIVED(node)->index[WEFT_BY_SOURCE].next = NULL;
-	}
+	for (enum weft_arrived_index by = 0; by < WEFT_ARRIVED_INDEXES; by++)
+		drop_arrived_index(match, by);
+	memset(match->wide_masks, 0, sizeof(match->wide_masks));
 	weft_list_init(&match->masked);
 	match->keyed_any = 0;
 	match->index_on_post = 0;
@@ -116,15 +140,44 @@ static void unhash_bits(struct weft_match *match, uint64_t ignore)
 	match->unhashed_bits |= ignore;
 }
 
+/* Returns the entry of wide_masks that has @ignore, or else a free one, or else NULL. */
+static struct weft_wide_mask *wide_mask_for(struct weft_match *match, uint64_t ignore)
+{
+	struct weft_wide_mask *unused = NULL;
+
+	for (size_t i = WEFT_MATCH_WIDE_MASKS; i--;) {
+		if (!match->wide_masks[i].count)
+			unused = &match->wide_masks[i];
+		else if (match->wide_masks[i].ignore == ignore)
+			return &match->wide_masks[i];
+	}
+	return unused;
+}
+
+static WEFT_NOINLINE void index_wide(struct weft_match *match, struct weft_posted *posted)
+{
+	struct weft_wide_mask *mask = wide_mask_for(match, posted->ignore);
+
+	if (!mask) {
+		posted->serial |= 1;
+		weft_list_append(&match->masked, &posted->index);
+		return;
+	}
+	mask->ignore = posted->ignore;
+	mask->count++;
+	mask->any_count += !posted->source;
+	weft_hash_add(&match->wide, &posted->index, hash_wide(&match->wide, &posted->index));
+}
+
 static void index_one(struct weft_match *match, struct weft_posted *posted)
 {
-	posted->serial = ++match->serial;
+	posted->serial = match->serial += 2;
 	if (has_key(match, posted->ignore)) {
 		weft_hash_add(&match->keyed, &posted->index,
 			      key(match, posted->source, posted->tag));
 		match->keyed_any += !posted->source;
 	} else {
-		weft_list_append(&match->masked, &posted->index);
+		index_wide(match, posted);
 	}
 }
 
@@ -164,13 +217,13 @@ void weft_match_index_newest(struct weft_match *match)
 }
 
 /*
- * Returns the oldest matching receive in the bucket for @key_source and @tag, if it is older than
- * @best; otherwise returns @best.
+ * Returns the oldest matching receive in the bucket for @hash, if it is older than @best; otherwise
+ * returns @best.
  */
-static struct weft_posted *older_keyed(const struct weft_match *match, const void *key_source,
-				       const void *source, uint64_t tag, struct weft_posted *best)
+static struct weft_posted *older_in(const struct weft_hash *table, uint64_t hash,
+				    const void *source, uint64_t tag, struct weft_posted *best)
 {
-	weft_hash_each(node, &match->keyed, key(match, key_source, tag)) {
+	weft_hash_each(node, table, hash) {
 		struct weft_posted *posted = POSTED(node, index);
 
 		/* If this receive matches, the caller next reads the fields that follow it. */
@@ -183,6 +236,24 @@ static struct weft_posted *older_keyed(const struct weft_match *match, const voi
 	return best;
 }
 
+/* The same, among all receives with wide masks. */
+static WEFT_NOINLINE struct weft_posted *older_wide(const struct weft_match *match,
+						    const void *source, uint64_t tag,
+						    struct weft_posted *best)
+{
+	for (size_t i = 0; i < WEFT_MATCH_WIDE_MASKS; i++) {
+		const struct weft_wide_mask *mask = &match->wide_masks[i];
+
+		if (mask->count != mask->any_count)
+			best = older_in(&match->wide, wide_key(source, tag, mask->ignore), source,
+					tag, best);
+		if (mask->any_count)
+			best = older_in(&match->wide, wide_key(NULL, tag, mask->ignore), source,
+					tag, best);
+	}
+	return best;
+}
+
 static struct weft_posted *look_up_posted(struct weft_match *match, const void *source,
 					  uint64_t tag)
 {
@@ -191,11 +262,13 @@ static struct weft_posted *look_up_posted(struct weft_match *match, const void *
 	if (!match->index_on_post)
 		index_posted(match);
 	/* Deep searches come in bursts, so index on post for as many posts as there are buckets. */
-	match->index_on_post = match->keyed.mask + 1;
+	match->index_on_post = weft_max(match->keyed.mask, match->wide.mask) + 1;
 	if (match->keyed.count != match->keyed_any)
-		best = older_keyed(match, source, source, tag, best);
+		best = older_in(&match->keyed, key(match, source, tag), source, tag, best);
 	if (match->keyed_any)
-		best = older_keyed(match, NULL, source, tag, best);
+		best = older_in(&match->keyed, key(match, NULL, tag), source, tag, best);
+	if (match->wide.count)
+		best = older_wide(match, source, tag, best);
 	weft_list_each(node, &match->masked) {
 		struct weft_posted *posted = POSTED(node, index);
 
@@ -223,7 +296,7 @@ struct weft_posted *weft_match_find_posted(struct weft_match *match, const void 
 
 	if (weft_unlikely(match->group_of))
 		return look_up_with_group(match, source, tag);
-	if (match->index_on_post && match->keyed.count > SHALLOW)
+	if (match->index_on_post && match->keyed.count + match->wide.count > SHALLOW)
 		return look_up_posted(match, source, tag);
 	weft_list_each(node, &match->posted) {
 		if (weft_posted_fits(POSTED(node, order), source, tag))
@@ -254,21 +327,22 @@ void weft_match_unindex_posted(struct weft_match *match, const struct weft_poste
 		weft_hash_remove(&match->keyed, &posted->index,
 				 key(match, posted->source, posted->tag));
 		match->keyed_any -= !posted->source;
-	} else {
+	} else if (posted->serial & 1) {
 		weft_list_remove(&posted->index);
+	} else {
+		struct weft_wide_mask *mask = wide_mask_for(match, posted->ignore);
+
+		assert(mask);
+		weft_hash_remove(&match->wide, &posted->index,
+				 hash_wide(&match->wide, &posted->index));
+		mask->count--;
+		mask->any_count -= !posted->source;
 	}
 }
 
-static bool arrived_fits(const struct weft_arrived *arrived, const struct weft_posted *wanted)
-{
-	return weft_posted_fits(wanted, arrived->source, arrived->tag);
-}
-
-/*
- * Brings the index @by up to date, and returns the oldest entry in the bucket for @hash, or NULL.
- */
+/* Brings the index @by up to date, and returns the oldest entry in @wanted's bucket, or NULL. */
 static const struct weft_list *first_arrival(struct weft_match *match, enum weft_arrived_index by,
-					     uint64_t hash)
+					     const struct weft_posted *wanted)
 {
 	struct weft_hash *table = &match->arrived_by[by];
 	struct weft_list *head = &match->arrived;
@@ -279,33 +353,91 @@ static const struct weft_list *first_arrival(struct weft_match *match, enum weft
 	for (; node != head; node = node->next)
 		weft_hash_add(table, &ARRIVED(node)->index[by],
 			      arrived_key(match, ARRIVED(node), by));
-	return *weft_hash_bucket(table, hash);
+	return *weft_hash_bucket(
+		table,
+		arrived_key(match,
+			    &(struct weft_arrived){ .tag = wanted->tag, .source = wanted->source },
+			    by));
+}
+
+static bool has_pattern(const struct weft_match *match, struct weft_match_pattern pattern)
+{
+	return match->pattern.ignore == pattern.ignore &&
+	       match->pattern.has_source == pattern.has_source;
 }
 
 /*
- * Returns the oldest message that matches @wanted, or NULL. The tag's bucket and the source's
- * bucket each hold every candidate, in order. Walking both in step costs at most twice the shorter
+ * Returns whether the index WEFT_BY_PATTERN serves a search. That index takes the search's @best
+ * pattern only once the searches without it have cost as much as indexing again does.
+ */
+static bool use_pattern(struct weft_match *match, struct weft_match_pattern best, uint64_t ignore)
+{
+	const size_t indexed = match->arrived_by[WEFT_BY_PATTERN].count;
+
+	if (!has_pattern(match, best) && match->wasted_steps >= INDEXING_STEPS * indexed) {
+		if (indexed)
+			drop_arrived_index(match, WEFT_BY_PATTERN);
+		match->pattern = best;
+		match->wasted_steps = 0;
+	}
+	return (best.has_source || !match->pattern.has_source) &&
+	       !(ignore & ~match->pattern.ignore);
+}
+
+/* With @in_group, @wanted names the group of the sources that fit. */
+static bool fits(const struct weft_match *match, const struct weft_arrived *arrived,
+		 const struct weft_posted *wanted, bool in_group)
+{
+	return weft_posted_fits(wanted,
+				in_group ? match->group_of(arrived->source) : arrived->source,
+				arrived->tag);
+}
+
+static struct weft_arrived *walk_arrived(struct weft_match *match, const struct weft_posted *wanted,
+					 bool in_group)
+{
+	weft_list_each(node, &match->arrived) {
+		if (fits(match, ARRIVED(node), wanted, in_group))
+			return ARRIVED(node);
+		match->wasted_steps++;
+	}
+	return NULL;
+}
+
+/*
+ * Returns the oldest message that matches @wanted, or NULL. The bucket of each index that serves
+ * the search holds every candidate, in order. Walking both in step costs at most twice the shorter
  * walk.
  */
 static struct weft_arrived *look_up_arrived(struct weft_match *match,
-					    const struct weft_posted *wanted)
+					    const struct weft_posted *wanted, bool in_group)
 {
+	const bool by_tag = has_key(match, wanted->ignore);
+	/* Beside the index by tag, one by source alone serves receives with any mask. */
+	const struct weft_match_pattern best = { by_tag ? UINT64_MAX : wanted->ignore,
+						 wanted->source && !in_group };
+	const bool serves[WEFT_ARRIVED_INDEXES] = {
+		[WEFT_BY_TAG] = by_tag,
+		[WEFT_BY_PATTERN] = (!by_tag || best.has_source) &&
+				    use_pattern(match, best, wanted->ignore),
+	};
+	const bool wastes = (!by_tag || best.has_source) && !has_pattern(match, best);
 	const struct weft_list *firsts[WEFT_ARRIVED_INDEXES] = { NULL };
 	const struct weft_list *nodes[WEFT_ARRIVED_INDEXES];
 
-	if (has_key(match, wanted->ignore) &&
-	    !(firsts[WEFT_BY_TAG] = first_arrival(match, WEFT_BY_TAG,
-						  key(match, NULL, wanted->tag))))
-		return NULL;
-	if (wanted->source && !(firsts[WEFT_BY_SOURCE] = first_arrival(
-					match, WEFT_BY_SOURCE, key(match, wanted->source, 0))))
-		return NULL;
+	if (!serves[WEFT_BY_TAG] && !serves[WEFT_BY_PATTERN])
+		return walk_arrived(match, wanted, in_group);
+	for (enum weft_arrived_index by = 0; by < WEFT_ARRIVED_INDEXES; by++) {
+		if (serves[by] && !(firsts[by] = first_arrival(match, by, wanted)))
+			return NULL;
+	}
 	memcpy(nodes, firsts, sizeof(nodes));
 	for (enum weft_arrived_index by = 0;; by = (by + 1) % WEFT_ARRIVED_INDEXES) {
 		if (!nodes[by])
 			continue;
-		if (arrived_fits(indexed_arrival(nodes[by], by), wanted))
+		if (fits(match, indexed_arrival(nodes[by], by), wanted, in_group))
 			return indexed_arrival(nodes[by], by);
+		match->wasted_steps += wastes;
 		nodes[by] = nodes[by]->next;
 		if (nodes[by] == firsts[by])
 			return NULL;
@@ -319,7 +451,7 @@ struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const voi
 	size_t depth = 0;
 
 	weft_list_each(node, &match->arrived) {
-		if (arrived_fits(ARRIVED(node), &wanted))
+		if (fits(match, ARRIVED(node), &wanted, false))
 			return ARRIVED(node);
 		if (++depth != SHALLOW)
 			continue;
@@ -327,37 +459,17 @@ struct weft_arrived *weft_match_find_arrived(struct weft_match *match, const voi
 			match->unhashed_bits = 0;
 		if (could_have_key(match, ignore))
 			unhash_bits(match, ignore);
-		if (source || has_key(match, ignore))
-			return look_up_arrived(match, &wanted);
+		return look_up_arrived(match, &wanted, false);
 	}
 	return NULL;
-}
-
-static bool group_fits(const struct weft_match *match, const struct weft_arrived *arrived,
-		       const struct weft_posted *wanted)
-{
-	return weft_posted_fits(wanted, match->group_of(arrived->source), arrived->tag);
 }
 
 struct weft_arrived *weft_match_find_in_group(struct weft_match *match, const void *group,
 					      uint64_t tag, uint64_t ignore)
 {
 	const struct weft_posted wanted = { .tag = tag, .ignore = ignore, .source = group };
-	const struct weft_list *first, *node;
 
-	if (!has_key(match, ignore)) {
-		weft_list_each(each, &match->arrived) {
-			if (group_fits(match, ARRIVED(each), &wanted))
-				return ARRIVED(each);
-		}
-		return NULL;
-	}
-	first = first_arrival(match, WEFT_BY_TAG, key(match, NULL, tag));
-	for (node = first; node; node = node->next == first ? NULL : node->next) {
-		if (group_fits(match, indexed_arrival(node, WEFT_BY_TAG), &wanted))
-			return indexed_arrival(node, WEFT_BY_TAG);
-	}
-	return NULL;
+	return look_up_arrived(match, &wanted, true);
 }
 
 void weft_match_remove_arrived(struct weft_match *match, const struct weft_arrived *arrived)

@@ -6,8 +6,9 @@
  * past the first few entries brings hash indexes up to date, and uses the indexes.
  *
  * MPI ignores a few protocol bits in every receive, so the indexes leave up to
- * WEFT_MATCH_UNHASHED_BITS ignored tag bits out of the key. Receives with wider ignore masks are
- * searched linearly. Posting such a receive searches the messages of its source, or all messages.
+ * WEFT_MATCH_UNHASHED_BITS ignored tag bits out of the key. A receive with a wider mask, as for
+ * MPI_ANY_TAG, is hashed without the bits of its own mask, and a message is looked up once for each
+ * such mask. Messages are hashed by tag, and by one pattern, which follows what the searches use.
  *
  * A receive may name a group of sources instead of one source. Posting it searches the messages
  * that have its tag.
@@ -22,6 +23,8 @@
 #include "base/hash.h"
 
 #define WEFT_MATCH_UNHASHED_BITS 6
+/* The most wide masks that are hashed at once. Receives with others are searched linearly. */
+#define WEFT_MATCH_WIDE_MASKS 8
 
 /* The matching state of a posted receive. */
 struct weft_posted {
@@ -29,11 +32,11 @@ struct weft_posted {
 	uint64_t tag;
 	uint64_t ignore;
 	const void *source; /* a source, a group of sources, or NULL for any source */
-	uint64_t serial; /* orders indexed receives by age; 0 until indexed */
-	struct weft_list index; /* in match->keyed or match->masked, once indexed */
+	uint64_t serial; /* orders indexed receives by age; 0 until indexed; odd in match->masked */
+	struct weft_list index; /* in match->keyed, wide or masked, once indexed */
 };
 
-enum weft_arrived_index { WEFT_BY_TAG, WEFT_BY_SOURCE, WEFT_ARRIVED_INDEXES };
+enum weft_arrived_index { WEFT_BY_TAG, WEFT_BY_PATTERN, WEFT_ARRIVED_INDEXES };
 
 /* The matching state of an unexpected message. */
 struct weft_arrived {
@@ -43,6 +46,19 @@ struct weft_arrived {
 	struct weft_list index[WEFT_ARRIVED_INDEXES]; /* next is NULL until indexed */
 };
 
+/* An ignore mask of the receives in match->wide. The entry is free while count is 0. */
+struct weft_wide_mask {
+	uint64_t ignore;
+	uint32_t count;
+	uint32_t any_count; /* receives that accept any source */
+};
+
+/* What of a message is hashed: its tag but for the bits ignore, and perhaps its source. */
+struct weft_match_pattern {
+	uint64_t ignore;
+	bool has_source;
+};
+
 struct weft_match {
 	struct weft_list posted; /* all posted receives, oldest first */
 	struct weft_list arrived; /* all unexpected messages, oldest first */
@@ -50,15 +66,20 @@ struct weft_match {
 	/* How many more receives to index when posted, while they are in cache. */
 	size_t index_on_post;
 	uint64_t unhashed_bits; /* tag bits that the hash keys leave out */
-	uint64_t serial; /* the serial of the newest indexed receive */
+	uint64_t serial; /* even; the serial of the newest indexed receive, or one less */
 	struct weft_hash keyed; /* indexed receives, by source and tag */
 	size_t keyed_any; /* receives in keyed that accept any source */
-	struct weft_list masked; /* indexed receives whose ignore mask is too wide for keyed */
+	struct weft_hash wide; /* indexed receives whose ignore mask is too wide for keyed */
+	struct weft_list masked; /* those of them for whose mask wide_masks had no room */
 	struct weft_hash arrived_by[WEFT_ARRIVED_INDEXES];
+	struct weft_match_pattern pattern; /* of the index WEFT_BY_PATTERN */
+	size_t wasted_steps; /* of searches that wanted another pattern, since that one was chosen
+			      */
 	/*
 	 * Returns the group of a source. Must be set before the first receive that names a group.
 	 */
 	const void *(*group_of)(const void *source);
+	struct weft_wide_mask wide_masks[WEFT_MATCH_WIDE_MASKS];
 };
 
 void weft_match_init(struct weft_match *match);
@@ -139,8 +160,8 @@ WEFT_INLINE void weft_match_remove_posted(struct weft_match *match,
 /* Appends an unexpected message. The caller has set its tag and source. */
 static inline void weft_match_add_arrived(struct weft_match *match, struct weft_arrived *arrived)
 {
-	arrived->index[WEFT_BY_TAG].next = NULL;
-	arrived->index[WEFT_BY_SOURCE].next = NULL;
+	for (enum weft_arrived_index by = 0; by < WEFT_ARRIVED_INDEXES; by++)
+		arrived->index[by].next = NULL;
 	weft_list_append(&match->arrived, &arrived->order);
 }
 
