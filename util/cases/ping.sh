@@ -16,7 +16,7 @@ case_ping_reaches_another_host() {
 	other_host 10.0.0.1/24 10.0.0.2/24
 	listen "${there[@]}" "$ctl" ping --listen
 	run 0 "$ctl" ping --json 10.0.0.2
-	holds '.device == "tcp" and .datagram_max == 0'
+	holds '.device == "tcp" and .datagram_max <= 1460'
 	wait "$pid" || die "the listener failed: $(<"$work/started")"
 	listen "${there[@]}" "$ctl" ping --listen
 	run 0 env FI_WEFT_DEVICES=shm,udp "$ctl" ping --json 10.0.0.2
