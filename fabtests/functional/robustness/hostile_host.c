@@ -221,7 +221,8 @@ TEST(all_connect_at_once_within_a_small_descriptor_limit)
 	if (can_become_nobody())
 		become_nobody();
 	load_provider();
-	limit_descriptors(LIMIT);
+	/* Over tcp, a shortage at any step of a handshake must only delay it. */
+	limit_descriptors(device_is("tcp") ? 2 * RANKS : LIMIT);
 	node = team_open(RANKS, NULL);
 	for (fi_addr_t to = 0; to < RANKS; to++)
 		OK(fi_tinject(node.ep, NULL, 0, to, 0));

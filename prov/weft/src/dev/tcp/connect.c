@@ -214,11 +214,13 @@ static uint32_t incoming_max(void)
 
 /*
  * Handshakes need more descriptors than connections do, above all when both sides connect at once.
- * So a shortage is transient while any handshake but @own, which is 0 or 1, is under way.
+ * So a shortage is transient while any handshake but @own, which is 0 or 1, is under way. So it is
+ * while a peer on this host is checking our user, through the Unix socket.
  */
 static int unless_transient(const struct weft_tcp_net *net, int error, uint32_t own)
 {
-	if (has_other_net(net) || net->handshake_count <= own)
+	if (has_other_net(net) ||
+	    (net->handshake_count <= own && weft_list_empty(&net->base.transport->accepted)))
 		return error;
 	return error == -EMFILE || error == -ENFILE ? -FI_EAGAIN : error;
 }
@@ -507,11 +509,11 @@ static int handle_msg(struct weft_tcp_chan *tcp, size_t len)
 
 	switch (expected) {
 	case WEFT_DGRAM_COOKIE:
-		return on_cookie(tcp, &msg);
+		return unless_transient(tcp->net, on_cookie(tcp, &msg), 1);
 	case WEFT_DGRAM_HELLO:
 		return on_hello(tcp, &msg, flight);
 	case WEFT_DGRAM_WELCOME:
-		return on_welcome(tcp, &msg, flight);
+		return unless_transient(tcp->net, on_welcome(tcp, &msg, flight), 1);
 	default:
 		return on_auth(tcp, flight);
 	}
