@@ -181,6 +181,18 @@ TEST(a_reader_can_block_without_descriptors)
 	node_close(&node);
 }
 
+TEST(an_endpoint_can_send_to_itself_without_descriptors)
+{
+	struct node node = node_open(NULL);
+	const fi_addr_t self = insert_rank(&node, 0);
+	struct held_fds taken;
+
+	exhaust_fds(&taken, 0);
+	exchange(&node, self);
+	release_fds(&taken);
+	node_close(&node);
+}
+
 static void expect_refusal(void)
 {
 	struct node node = node_open(NULL);

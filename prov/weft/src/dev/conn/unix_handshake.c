@@ -80,6 +80,12 @@ static int connect_self(struct weft_transport *transport, struct weft_conn *conn
 		return -FI_ECONNREFUSED;
 	bit = weft_transport_find_doorbell_bit(transport);
 	ret = bit < 0 ? bit : device->open_loopback(transport, (uint32_t)bit, &conn->chan);
+	/* The channel needs a descriptor only while it is opened, so the spare one will do. */
+	if (ret == -EMFILE) {
+		weft_fd_close(&transport->spare_fd);
+		ret = device->open_loopback(transport, (uint32_t)bit, &conn->chan);
+		transport->spare_fd = weft_event_open();
+	}
 	if (ret)
 		return ret;
 	attach_chan(transport, conn, device, bit);
