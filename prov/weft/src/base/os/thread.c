@@ -1,21 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/os/thread.h"
 
+#include <errno.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "base/checker.h"
 
 struct start {
 	void *(*run)(void *);
 	void *arg;
-	pthread_barrier_t *started;
+	sem_t *started;
 };
 
 static void *thread_main(void *arg)
 {
 	const struct start start = *(const struct start *)arg;
 
-	pthread_barrier_wait(start.started);
+	sem_post(start.started);
 	weft_msan_enter();
 	return start.run(start.arg);
 }
@@ -27,18 +30,20 @@ static void *thread_main(void *arg)
  */
 int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
 {
-	pthread_barrier_t started;
+	sem_t started;
 	struct start start = { run, arg, &started };
 	sigset_t all, before;
-	int ret;
+	int ret, cancel_state;
 
-	pthread_barrier_init(&started, NULL, 2);
+	sem_init(&started, 0, 0);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	ret = -pthread_create(thread, NULL, thread_main, &start);
 	if (!ret)
-		pthread_barrier_wait(&started);
+		TEMP_FAILURE_RETRY(sem_wait(&started));
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	pthread_barrier_destroy(&started);
+	pthread_setcancelstate(cancel_state, NULL);
+	sem_destroy(&started);
 	return ret;
 }
