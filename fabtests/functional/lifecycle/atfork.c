@@ -220,6 +220,9 @@ static void use_own_node_if_possible(void)
 /* The C library runs none of weft's handlers for the fork during which weft is loaded. */
 TEST(a_child_knows_itself_if_weft_was_first_loaded_by_a_prepare_handler)
 {
+	/* So nothing keeps the service thread out of the allocator, which then must lock itself. */
+	if (SANITIZED)
+		test_inapplicable("the sanitizers' allocators have no atfork handlers");
 	without_device("verbs");
 	OK(pthread_atfork(open_parents_node, NULL, NULL));
 	fork_and_wait(use_own_node_if_possible);

@@ -14,10 +14,14 @@ struct start {
 	sem_t *started;
 };
 
+static _Thread_local volatile bool has_tls;
+
 static void *thread_main(void *arg)
 {
 	const struct start start = *(const struct start *)arg;
 
+	/* A thread's first use of a loaded library's thread-local storage allocates it. */
+	has_tls = true;
 	sem_post(start.started);
 	weft_msan_enter();
 	return start.run(start.arg);
