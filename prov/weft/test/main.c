@@ -62,7 +62,7 @@ static int visit_groups(char *const *filter, int count)
 #if !defined(__SANITIZE_THREAD__)
 	/* These groups are slow and single-threaded, so the thread sanitizer skips them. */
 	failed += test_packets() + test_rel_stream() + test_rel_handshake() + test_rel_auth() +
-		  test_tcp_parser() + test_tcp_batch() + test_verbs();
+		  test_tcp_parser() + test_tcp_dgram_batch() + test_verbs();
 #endif
 	return failed;
 }

@@ -26,7 +26,7 @@ int test_packets(void);
 int test_rel_stream(void);
 int test_rel_handshake(void);
 int test_rel_auth(void);
-int test_tcp_batch(void);
+int test_tcp_dgram_batch(void);
 int test_tcp_parser(void);
 int test_keyfile(void);
 int test_mcast(void);

@@ -10,7 +10,7 @@
 #define WEFT_DEV_TCP_PARSER_H
 
 #include "dev/chan.h"
-#include "dev/tcp/batch.h"
+#include "dev/tcp/dgram_batch.h"
 #include "security/aead.h"
 
 /* Bytes in a parser's buffer: enough for two records. */

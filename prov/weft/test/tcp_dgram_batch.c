@@ -263,7 +263,7 @@ static void a_datagram_with_another_id_has_no_effect_on_batches(void **state)
 	weft_tcp_batches_clear(&sent);
 }
 
-int test_tcp_batch(void)
+int test_tcp_dgram_batch(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(plain_frames_arrive_once_and_in_order_by_tcp_and_as_batches),

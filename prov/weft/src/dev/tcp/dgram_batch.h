@@ -5,8 +5,8 @@
  *
  * Trust: every byte of a datagram is checked. One without the path's id has no effect.
  */
-#ifndef WEFT_DEV_TCP_BATCH_H
-#define WEFT_DEV_TCP_BATCH_H
+#ifndef WEFT_DEV_TCP_DGRAM_BATCH_H
+#define WEFT_DEV_TCP_DGRAM_BATCH_H
 
 #include <sys/uio.h>
 

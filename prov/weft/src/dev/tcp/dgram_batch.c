@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "dev/tcp/batch.h"
+#include "dev/tcp/dgram_batch.h"
 
 #include <stdlib.h>
 
