@@ -34,7 +34,14 @@ TEST(every_format_fills_its_own_entries_and_no_more)
 		 */
 		if (i % 2)
 			progress(&node);
-		EQUAL(fi_cq_readfrom(node.cq, entries, 3, sources), 3);
+		/* A read may return fewer entries than it could, as after async progress. */
+		for (size_t got = 0, reads = 0; got < 3; reads++) {
+			const ssize_t ret = fi_cq_readfrom(node.cq, entries + got * size, 3 - got,
+							   sources + got);
+
+			CHECK(ret > 0 || (ret == -FI_EAGAIN && reads < 1000));
+			got += ret > 0 ? (size_t)ret : 0;
+		}
 		for (uint64_t n = 0; n < 3; n++) {
 			const struct fi_cq_tagged_entry wanted = {
 				bufs[n], FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA,
