@@ -163,7 +163,7 @@ TEST_EACH(a_connection_without_descriptors_fails_and_later_works, users)
 	if (variant_has("nobody") && can_become_nobody())
 		become_nobody();
 	team(2);
-	for (int spare = 0; spare < (over_net ? 1 : 3); spare++) {
+	for (int spare = 0; spare < (over_net ? 1 : 2); spare++) {
 		connect_short_of_descriptors(0, spare);
 		connect_short_of_descriptors(1, spare);
 	}

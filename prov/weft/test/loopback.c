@@ -139,7 +139,7 @@ static void take_completions(struct loopback *loopback, struct weft_chan *chan)
 	if (chan)
 		weft_rx_dispatch(&loopback->ep, chan);
 	else
-		weft_ep_poll(&loopback->ep);
+		weft_group_poll(loopback->ep.group);
 	for (size_t count = weft_cq_end_read(&loopback->cq); count--;) {
 		/* A completion for forged remote CQ data has no context. */
 		if (entries[count].op_context)
@@ -359,7 +359,7 @@ void loopback_corrupt_shm(struct weft_chan *chan, uint64_t *seed)
 		{ &lane->want_nontemporal, 2 * sizeof(uint32_t) },
 		{ &lane->reads_unguarded, 2 * sizeof(uint32_t) },
 		{ lane->write_cost, sizeof(lane->write_cost) },
-		{ chan->transport->doorbell, 3 * sizeof(uint64_t) },
+		{ chan->transport->poller->doorbell, 3 * sizeof(uint64_t) },
 	};
 	const struct iovec place =
 		places[pick_below(seed, pick_below(seed, 2) ? 3 : WEFT_COUNT(places))];

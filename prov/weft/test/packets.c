@@ -87,8 +87,8 @@ static void a_single_copy_eager_message_is_received_even_if_cma_is_suspended(voi
 
 	peer->conn.chan->cma = false;
 	for (int i = 0; i < 10; i++) {
-		weft_ep_catch_up(&loopback.ep);
-		weft_ep_arm(&loopback.ep, false);
+		weft_group_catch_up(loopback.ep.group);
+		weft_group_arm(loopback.ep.group, false);
 	}
 	assert_int_equal(loopback.ep.tx_count, 0);
 	assert_int_equal(peer->eager.credits + peer->eager.credits_to_return, WEFT_CREDITS);
@@ -187,10 +187,10 @@ static void gathering_is_not_taken_for_a_poll_by_the_owner(void **state)
 	loopback_open(&loopback);
 	post_plain_receive(&loopback);
 	assert_int_equal(weft_send(&loopback.ep, &empty_message), 0);
-	polls = loopback.ep.polls;
+	polls = loopback.ep.group->polls;
 	weft_wait_drain(&loopback.cq.wait);
 	assert_int_equal(weft_cq_queued(&loopback.cq), 1);
-	assert_int_equal(loopback.ep.polls, polls);
+	assert_int_equal(loopback.ep.group->polls, polls);
 	loopback_close(&loopback);
 }
 

@@ -54,3 +54,9 @@ void weft_heap_remove(struct weft_heap *heap, const struct weft_heap_node *node)
 	if (last != node)
 		sift(heap, node->index, last);
 }
+
+void weft_heap_set_key(const struct weft_heap *heap, struct weft_heap_node *node, uint64_t key)
+{
+	node->key = key;
+	sift(heap, node->index, node);
+}

@@ -22,6 +22,8 @@ void weft_heap_fini(const struct weft_heap *heap);
 /* Inserts @node, whose key and serial the caller has set. Returns false if out of memory. */
 bool weft_heap_add(struct weft_heap *heap, struct weft_heap_node *node);
 void weft_heap_remove(struct weft_heap *heap, const struct weft_heap_node *node);
+/* Changes the key of @node, which is in the heap. */
+void weft_heap_set_key(const struct weft_heap *heap, struct weft_heap_node *node, uint64_t key);
 
 static inline bool weft_heap_before(const struct weft_heap_node *a, const struct weft_heap_node *b)
 {

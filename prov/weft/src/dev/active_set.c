@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Which channels a transport polls, and how the transport prepares to block.
+ * Which channels a poller polls, and how it prepares to block.
  *
  * A channel in the active set is polled directly, so its peer need not notify us. The peer of any
  * other channel sets a doorbell bit. The active set is small, which bounds the cost of an idle
@@ -26,6 +26,8 @@ enum active_state {
 	DEACTIVATING,
 };
 
+#define POLLED(node) weft_container(node, struct weft_polled, entry)
+
 #define SWEEP_POLLS 4096
 /* Sweeps without a packet for which a channel stays active, unless another needs its slot. */
 #define IDLE_SWEEPS 64
@@ -37,33 +39,36 @@ enum active_state {
 #define NET_POLL_COST 64
 #define WAKEUP_BATCH 32
 
-int weft_transport_find_doorbell_bit(struct weft_transport *transport)
+int weft_poller_find_slot(struct weft_poller *poller)
 {
-	const uint32_t size = transport->chans_size;
+	const uint32_t size = poller->rings_size;
 	const size_t larger = weft_max(2 * (size_t)size, 16);
 	struct weft_chan **chans;
 
-	for (uint32_t bit = 0; bit < size; bit++) {
-		if (!transport->chans[bit])
-			return (int)bit;
+	for (; poller->first_free_slot < size; poller->first_free_slot++) {
+		if (!poller->rings[poller->first_free_slot])
+			return (int)poller->first_free_slot;
 	}
-	if (size == WEFT_TRANSPORT_CHANS_MAX) {
-		weft_warn(EP_CTRL, "an endpoint can have at most %u peers on its own host\n", size);
+	if (size == WEFT_POLLER_RINGS_MAX) {
+		weft_warn(
+			EP_CTRL,
+			"endpoints that share a queue can have at most %u peers on their own host\n",
+			size);
 		return -FI_ENOSPC;
 	}
-	chans = realloc(transport->chans, larger * sizeof(struct weft_chan *));
+	chans = realloc(poller->rings, larger * sizeof(struct weft_chan *));
 	if (!chans)
 		return -FI_ENOMEM;
 	memset(chans + size, 0, (larger - size) * sizeof(struct weft_chan *));
-	transport->chans = chans;
-	transport->chans_size = (uint32_t)larger;
+	poller->rings = chans;
+	poller->rings_size = (uint32_t)larger;
 	return (int)size;
 }
 
-void weft_transport_add_chan(struct weft_transport *transport, struct weft_chan *chan)
+void weft_poller_add_chan(struct weft_poller *poller, struct weft_chan *chan)
 {
 	if (weft_chan_has_rings(chan))
-		transport->chans[chan->doorbell_bit] = chan;
+		poller->rings[chan->slot] = chan;
 	weft_list_init(&chan->ready_entry);
 }
 
@@ -84,27 +89,29 @@ static void set_state(struct weft_chan *chan, enum active_state active_state)
 	publish_state(chan);
 }
 
-static void deactivate(struct weft_transport *transport, uint32_t index)
+static void deactivate(struct weft_poller *poller, uint32_t index)
 {
-	set_state(transport->active[index], INACTIVE);
-	transport->active[index] = transport->active[--transport->active_count];
+	set_state(poller->active[index], INACTIVE);
+	poller->active[index] = poller->active[--poller->active_count];
 }
 
-void weft_transport_remove_chan(struct weft_transport *transport, struct weft_chan *chan)
+void weft_poller_remove_chan(struct weft_poller *poller, struct weft_chan *chan)
 {
-	for (uint32_t i = 0; i < transport->active_count; i++) {
-		if (transport->active[i] == chan)
-			deactivate(transport, i);
+	for (uint32_t i = 0; i < poller->active_count; i++) {
+		if (poller->active[i] == chan)
+			deactivate(poller, i);
 	}
 	weft_list_detach(&chan->ready_entry);
-	if (weft_chan_has_rings(chan))
-		transport->chans[chan->doorbell_bit] = NULL;
+	if (!weft_chan_has_rings(chan))
+		return;
+	poller->rings[chan->slot] = NULL;
+	poller->first_free_slot = (uint32_t)weft_min(poller->first_free_slot, chan->slot);
 }
 
-void weft_transport_mark_ready(struct weft_transport *transport, struct weft_chan *chan)
+void weft_poller_mark_ready(struct weft_poller *poller, struct weft_chan *chan)
 {
 	if (chan->conn->state == WEFT_CONN_UP && weft_list_empty(&chan->ready_entry))
-		weft_list_append(&transport->ready, &chan->ready_entry);
+		weft_list_append(&poller->ready, &chan->ready_entry);
 }
 
 static unsigned int take_lowest(uint64_t *bits)
@@ -115,48 +122,49 @@ static unsigned int take_lowest(uint64_t *bits)
 	return bit;
 }
 
-static void drain_doorbell(struct weft_transport *transport)
+static void drain_doorbell(struct weft_poller *poller)
 {
 	/*
 	 * Pairs with weft_doorbell_ring(): a bit that we miss here is followed by a new summary
 	 * bit.
 	 */
-	uint64_t summary = atomic_exchange(&transport->doorbell->summary, 0);
+	uint64_t summary = atomic_exchange(&poller->doorbell->summary, 0);
 
 	while (summary) {
 		const unsigned int word = take_lowest(&summary);
-		uint64_t bits = atomic_exchange(&transport->doorbell->words[word], 0);
+		uint64_t bits = atomic_exchange(&poller->doorbell->words[word], 0);
 
 		while (bits) {
-			const unsigned int bit = word * 64 + take_lowest(&bits);
-
-			if (bit < transport->chans_size && transport->chans[bit])
-				weft_transport_mark_ready(transport, transport->chans[bit]);
+			for (size_t slot = word * 64 + take_lowest(&bits);
+			     slot < poller->rings_size; slot += WEFT_DOORBELL_BITS) {
+				if (poller->rings[slot])
+					weft_poller_mark_ready(poller, poller->rings[slot]);
+			}
 		}
 	}
 }
 
-void weft_transport_chan_polled(struct weft_transport *transport, struct weft_chan *chan)
+void weft_poller_chan_polled(struct weft_poller *poller, struct weft_chan *chan)
 {
-	if (chan->streak_arm_count != transport->arm_count) {
-		chan->streak_arm_count = transport->arm_count;
+	if (chan->streak_arm_count != poller->arm_count) {
+		chan->streak_arm_count = poller->arm_count;
 		chan->streak = 0;
 	}
 	if (weft_chan_has_rings(chan) && chan->active_state == INACTIVE &&
 	    ++chan->streak >= ACTIVATE_STREAK) {
 		chan->streak = 0;
-		if (transport->active_count < WEFT_ACTIVE_SET_MAX) {
-			transport->active[transport->active_count++] = chan;
+		if (poller->active_count < WEFT_ACTIVE_SET_MAX) {
+			poller->active[poller->active_count++] = chan;
 			set_state(chan, ACTIVE);
 		} else {
-			transport->active_set_full = true;
+			poller->active_set_full = true;
 		}
 	}
 	if (chan->active_state != INACTIVE || !weft_chan_pending(chan))
 		weft_list_detach(&chan->ready_entry);
 }
 
-static void audit(struct weft_transport *transport, struct weft_chan *chan)
+static void audit(struct weft_poller *poller, struct weft_chan *chan)
 {
 	if (!chan || chan->conn->state != WEFT_CONN_UP)
 		return;
@@ -165,24 +173,23 @@ static void audit(struct weft_transport *transport, struct weft_chan *chan)
 	chan->device->audit(chan);
 	publish_state(chan);
 	if (chan->active_state == INACTIVE && weft_chan_pending(chan))
-		weft_transport_mark_ready(transport, chan);
+		weft_poller_mark_ready(poller, chan);
 }
 
-void weft_transport_audit(struct weft_transport *transport)
+void weft_poller_audit(struct weft_poller *poller)
 {
-	for (uint32_t bit = 0; bit < transport->chans_size; bit++)
-		audit(transport, transport->chans[bit]);
-	weft_transport_request_progress(transport);
+	for (uint32_t slot = 0; slot < poller->rings_size; slot++)
+		audit(poller, poller->rings[slot]);
+	weft_poller_request_progress(poller);
 }
 
-static void audit_next(struct weft_transport *transport)
+static void audit_next(struct weft_poller *poller)
 {
-	for (uint32_t i = 0; i < transport->chans_size; i++) {
-		struct weft_chan *chan =
-			transport->chans[transport->next_audit++ % transport->chans_size];
+	for (uint32_t i = 0; i < poller->rings_size; i++) {
+		struct weft_chan *chan = poller->rings[poller->next_audit++ % poller->rings_size];
 
 		if (chan) {
-			audit(transport, chan);
+			audit(poller, chan);
 			return;
 		}
 	}
@@ -192,82 +199,88 @@ static void audit_next(struct weft_transport *transport)
  * Removes idle channels from the active set, in two steps, and audits one channel. A whole sweep
  * passes between the steps, far longer than a store can stay invisible, so no barrier is needed.
  */
-static void sweep(struct weft_transport *transport)
+static void sweep(struct weft_poller *poller)
 {
-	for (uint32_t i = transport->active_count; i--;) {
-		struct weft_chan *chan = transport->active[i];
+	for (uint32_t i = poller->active_count; i--;) {
+		struct weft_chan *chan = poller->active[i];
 
 		if (chan->swept_tail != chan->rx.tail) {
 			chan->swept_tail = chan->rx.tail;
 			set_state(chan, ACTIVE);
 		} else if (chan->active_state == DEACTIVATING) {
-			deactivate(transport, i);
-			weft_transport_mark_ready(transport, chan);
-		} else if (transport->active_set_full || ++chan->idle_sweeps >= IDLE_SWEEPS) {
+			deactivate(poller, i);
+			weft_poller_mark_ready(poller, chan);
+		} else if (poller->active_set_full || ++chan->idle_sweeps >= IDLE_SWEEPS) {
 			set_state(chan, DEACTIVATING);
 		}
 	}
-	transport->active_set_full = false;
-	audit_next(transport);
+	poller->active_set_full = false;
+	audit_next(poller);
 }
 
-static void run_periodic(struct weft_transport *transport)
+static void run_periodic(struct weft_poller *poller)
 {
 	uint32_t interval = SWEEP_POLLS;
 
-	transport->polls_since_sweep += transport->progress_interval;
-	if (transport->polls_since_sweep >= SWEEP_POLLS) {
-		transport->polls_since_sweep = 0;
-		sweep(transport);
+	poller->polls_since_sweep += poller->progress_interval;
+	if (poller->polls_since_sweep >= SWEEP_POLLS) {
+		poller->polls_since_sweep = 0;
+		sweep(poller);
 	}
-	transport->progress_interval = transport->polls_until_progress = SWEEP_POLLS;
-	transport->net_poll_cost = 0;
-	for (uint32_t i = 0; i < transport->nets.count; i++) {
-		const uint32_t polls = transport->nets.open[i]->ops->poll(transport->nets.open[i]);
+	poller->progress_interval = poller->polls_until_progress = SWEEP_POLLS;
+	poller->net_poll_cost = 0;
+	weft_list_each(node, &poller->polled) {
+		const uint32_t polls = POLLED(node)->ops->poll(POLLED(node));
 
 		interval = (uint32_t)weft_min(interval, polls);
-		transport->net_poll_cost += NET_POLL_COST / polls;
+		poller->net_poll_cost += NET_POLL_COST / polls;
 	}
 	/*
-	 * The device's poll may have called weft_transport_request_progress(); keep that request.
+	 * The device's poll may have called weft_poller_request_progress(); keep that request.
 	 */
-	transport->progress_interval = transport->polls_until_progress =
-		(uint32_t)weft_min(interval, transport->polls_until_progress);
+	poller->progress_interval = poller->polls_until_progress =
+		(uint32_t)weft_min(interval, poller->polls_until_progress);
 }
 
-void weft_transport_progress(struct weft_transport *transport)
+void weft_poller_progress(struct weft_poller *poller)
 {
-	if (!transport->polls_until_progress)
-		run_periodic(transport);
-	if (weft_doorbell_pending(transport->doorbell))
-		drain_doorbell(transport);
-	if (weft_unlikely(!weft_list_empty(&transport->failed)))
-		weft_transport_report_failed(transport);
+	if (!poller->polls_until_progress)
+		run_periodic(poller);
+	if (weft_doorbell_pending(poller->doorbell))
+		drain_doorbell(poller);
+	if (weft_unlikely(!weft_list_empty(&poller->failed)))
+		weft_poller_report_failed(poller);
 }
 
-void weft_transport_progress_within(struct weft_transport *transport, uint32_t polls)
+void weft_poller_progress_within(struct weft_poller *poller, uint32_t polls)
 {
-	transport->net_poll_cost = (uint32_t)weft_max(transport->net_poll_cost,
-						      NET_POLL_COST / polls);
-	if (transport->polls_until_progress > polls) {
-		transport->progress_interval -= transport->polls_until_progress - polls;
-		transport->polls_until_progress = polls;
+	poller->net_poll_cost = (uint32_t)weft_max(poller->net_poll_cost, NET_POLL_COST / polls);
+	if (poller->polls_until_progress > polls) {
+		poller->progress_interval -= poller->polls_until_progress - polls;
+		poller->polls_until_progress = polls;
 	}
 }
 
-static void clear_wakeups(struct weft_transport *transport)
+/* In data_fd, only such a socket has an odd data pointer. */
+void weft_poller_expect_wakeups(const struct weft_poller *poller, struct weft_unix_peer *peer)
+{
+	weft_epoll_set(poller->data_fd, EPOLL_CTL_MOD, peer->socket, EPOLLIN, (char *)peer + 1);
+}
+
+static void clear_wakeups(struct weft_poller *poller)
 {
 	struct epoll_event events[WAKEUP_BATCH];
-	const int count = epoll_wait(transport->data_fd, events, WAKEUP_BATCH, 0);
+	const int count = epoll_wait(poller->data_fd, events, WAKEUP_BATCH, 0);
 
 	for (int i = 0; i < count; i++) {
-		const struct weft_conn *conn = events[i].data.ptr;
+		const char *tag = events[i].data.ptr;
 		char byte;
 
-		if (!conn)
-			weft_event_clear(transport->wake_fd);
-		else if (!weft_net_of_tag(transport, conn) && conn->state == WEFT_CONN_UP)
-			recv(conn->unix_peer.socket, &byte, sizeof(byte), MSG_DONTWAIT);
+		if (events[i].data.ptr == &poller->wake_fd)
+			weft_event_clear(poller->wake_fd);
+		else if ((uintptr_t)tag & 1)
+			recv(((const struct weft_unix_peer *)(tag - 1))->socket, &byte,
+			     sizeof(byte), MSG_DONTWAIT);
 	}
 }
 
@@ -275,50 +288,50 @@ static void clear_wakeups(struct weft_transport *transport)
  * Empties the active set before blocking. No later sweep will catch a packet that raced with the
  * flag, so a heavy barrier is needed.
  */
-static void deactivate_all(struct weft_transport *transport)
+static void deactivate_all(struct weft_poller *poller)
 {
 	struct weft_chan *chans[WEFT_ACTIVE_SET_MAX];
-	const uint32_t count = transport->active_count;
+	const uint32_t count = poller->active_count;
 
 	for (uint32_t i = count; i--;) {
-		chans[i] = transport->active[i];
-		deactivate(transport, i);
+		chans[i] = poller->active[i];
+		deactivate(poller, i);
 	}
 	/* Pairs with the light barrier in weft_chan_needs_notify(). */
 	weft_barrier_heavy(WEFT_BARRIER_PROCESSES);
 	for (uint32_t i = 0; i < count; i++) {
 		if (weft_chan_pending(chans[i]))
-			weft_transport_mark_ready(transport, chans[i]);
+			weft_poller_mark_ready(poller, chans[i]);
 	}
 }
 
 /*
- * Wake-ups are cleared only here, so data_fd is unreadable only while the transport is armed and
+ * Wake-ups are cleared only here, so data_fd is unreadable only while the poller is armed and
  * idle.
  */
-bool weft_transport_arm(struct weft_transport *transport, bool lazy)
+bool weft_poller_arm(struct weft_poller *poller, bool lazy)
 {
 	bool net_idle = true;
 
-	transport->lazy = lazy;
-	for (uint32_t i = 0; i < transport->nets.count; i++)
-		net_idle &= transport->nets.open[i]->ops->arm(transport->nets.open[i]);
+	poller->lazy = lazy;
+	weft_list_each(node, &poller->polled)
+		net_idle &= POLLED(node)->ops->arm(POLLED(node));
 
-	clear_wakeups(transport);
-	if (transport->active_count)
-		deactivate_all(transport);
-	transport->armed = true;
-	transport->arm_count++;
-	if (weft_doorbell_arm(transport->doorbell) && net_idle &&
-	    weft_list_empty(&transport->ready) && weft_list_empty(&transport->failed))
+	clear_wakeups(poller);
+	if (poller->active_count)
+		deactivate_all(poller);
+	poller->armed = true;
+	poller->arm_count++;
+	if (weft_doorbell_arm(poller->doorbell) && net_idle && weft_list_empty(&poller->ready) &&
+	    weft_list_empty(&poller->failed))
 		return true;
-	weft_transport_wake(transport);
+	weft_poller_wake(poller);
 	return false;
 }
 
-void weft_transport_wake(struct weft_transport *transport)
+void weft_poller_wake(struct weft_poller *poller)
 {
-	if (transport->armed)
-		weft_event_set(transport->wake_fd);
-	transport->armed = false;
+	if (poller->armed)
+		weft_event_set(poller->wake_fd);
+	poller->armed = false;
 }

@@ -2,6 +2,7 @@
 #include "dev/alt_dev.h"
 
 #include "base/log.h"
+#include "base/os/fd.h"
 #include "dev/registry.h"
 
 int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
@@ -17,8 +18,14 @@ int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 		if (!device->alt_dev)
 			continue;
 		tried = device;
+		if (transport->alt_control_fd < 0)
+			transport->alt_control_fd = weft_epoll_open();
+		if (transport->alt_control_fd < 0)
+			return transport->alt_control_fd;
 		ret = device->alt_dev->open(transport, rel_ep, alt_dev);
 	}
+	if (!*alt_dev)
+		weft_fd_close(&transport->alt_control_fd);
 	if (!ret && *alt_dev)
 		(*alt_dev)->device = tried;
 	if (!ret || !tried || weft_devices_allow_udp() || weft_devices_allow_tcp())
@@ -28,6 +35,13 @@ int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_
 		"other hosts; see weftctl doctor\n",
 		tried->name, fi_strerror(-ret));
 	return ret;
+}
+
+void weft_alt_dev_close(struct weft_transport *transport, struct weft_alt_dev *alt_dev)
+{
+	if (alt_dev)
+		alt_dev->ops->close(alt_dev);
+	weft_fd_close(&transport->alt_control_fd);
 }
 
 int weft_adapters_enumerate(const struct weft_addr *addr, weft_adapter_fn *each, void *context)

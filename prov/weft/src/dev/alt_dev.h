@@ -7,8 +7,8 @@
  * connection, and the alternate-path device may then add an alternate path to the connection
  * (dev/rel/alt_path.h). A transport has at most one alternate-path device open.
  *
- * Threads: as for the transport. No call blocks, except open() and close(), which are called with
- *          no lock held.
+ * Threads: as for the transport. No call blocks, except open() and close(). open() must not
+ *          use the transport's poller.
  */
 #ifndef WEFT_DEV_ALT_DEV_H
 #define WEFT_DEV_ALT_DEV_H
@@ -44,7 +44,7 @@ struct weft_alt_dev_ops {
 
 	/*
 	 * Moves the descriptors that signal arrivals into the given epoll set, or with -1 out of
-	 * any set. Their epoll data pointer is the weft_net_tag() of udp. On failure they stay
+	 * any set. Their epoll data pointer is &transport->udp_event. On failure they stay
 	 * where they were.
 	 */
 	int (*set_epoll)(struct weft_alt_dev *alt_dev, int epoll_fd);
@@ -54,8 +54,8 @@ struct weft_alt_dev_ops {
 	 */
 	bool (*arm)(struct weft_alt_dev *alt_dev);
 	/*
-	 * Called after any event on transport->control_fd whose data pointer is the weft_net_tag()
-	 * of udp. The device may add its own descriptors to control_fd.
+	 * Called after any control event of the udp device. The device may add descriptors of its
+	 * own to transport->alt_control_fd for that.
 	 */
 	void (*control)(struct weft_alt_dev *alt_dev);
 
@@ -69,5 +69,7 @@ struct weft_alt_dev_ops {
  */
 int weft_alt_dev_open(struct weft_transport *transport, struct weft_rel_ep *rel_ep,
 		      struct weft_alt_dev **alt_dev);
+/* Closes @alt_dev, which may be NULL. */
+void weft_alt_dev_close(struct weft_transport *transport, struct weft_alt_dev *alt_dev);
 
 #endif

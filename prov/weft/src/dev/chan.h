@@ -73,14 +73,14 @@ struct weft_chan {
 	struct weft_transport *transport;
 	uint64_t refs_end; /* the device's mark for the end of the last body sent by reference */
 
-	/* State with which the transport chooses the channels to poll (active_set.c). */
-	uint32_t doorbell_bit;
+	/* State with which the poller chooses the channels to poll (active_set.c). */
+	uint32_t slot;
 	uint32_t swept_tail; /* rx.tail at the last sweep of the active set */
-	uint32_t streak_arm_count; /* transport->arm_count when streak started counting */
+	uint32_t streak_arm_count; /* poller->arm_count when streak started counting */
 	uint8_t active_state;
 	uint8_t streak; /* while inactive: doorbell notifications since the last sleep */
 	uint8_t idle_sweeps; /* while active: consecutive sweeps without a packet */
-	struct weft_list ready_entry; /* on transport->ready */
+	struct weft_list ready_entry; /* on poller->ready */
 
 	struct weft_rdma *rdma; /* RDMA by the adapter, or NULL; never together with cma */
 };
@@ -162,6 +162,8 @@ struct weft_device {
 		      uint32_t bit, const struct weft_chan_params *offer,
 		      struct weft_chan_params *answer, struct weft_chan **chan);
 	int (*confirm)(struct weft_chan *chan, const struct weft_chan_params *answer);
+	/* The parameters from offer() or answer() have left, and their descriptors with them. */
+	void (*params_sent)(struct weft_chan *chan);
 	/* Optional. Opens a channel from the transport to itself. */
 	int (*open_loopback)(struct weft_transport *transport, uint32_t bit,
 			     struct weft_chan **chan);
@@ -221,6 +223,8 @@ struct weft_device {
 	/* For network devices. Returns true once a connecting channel is known to reach the peer.
 	 */
 	bool (*has_answer)(const struct weft_chan *chan);
+	/* Optional. Returns true once the peer's kernel has taken the connection for a listener. */
+	bool (*is_queued)(const struct weft_chan *chan);
 	/* For a device that detects a death only by probing. Implements weft_conn_watch(). */
 	void (*watch)(struct weft_chan *chan);
 
@@ -272,7 +276,7 @@ WEFT_INLINE void weft_chan_commit_short(struct weft_chan *chan, uint16_t kind, s
 WEFT_INLINE bool weft_chan_needs_notify(const struct weft_chan *chan)
 {
 	/*
-	 * Pairs with the heavy barrier in weft_transport_arm(): the peer sees our packet, or we see
+	 * Pairs with the heavy barrier in weft_poller_arm(): the peer sees our packet, or we see
 	 * its flag.
 	 */
 	weft_barrier_light();

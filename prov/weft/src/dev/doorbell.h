@@ -7,7 +7,7 @@
  * word however many channels there are.
  *
  * Trust: every peer maps the page and can write every byte. A spurious bit costs one poll of a
- *        ring, and a lost bit is made good by weft_transport_audit().
+ *        ring, and a lost bit is made good by weft_poller_audit().
  */
 #ifndef WEFT_DEV_DOORBELL_H
 #define WEFT_DEV_DOORBELL_H

@@ -12,6 +12,7 @@
 #include "dev/chan.h"
 
 struct weft_mcast_ops;
+struct weft_request_ops;
 
 enum weft_net_kind { WEFT_NET_UDP, WEFT_NET_TCP, WEFT_NETS };
 
@@ -21,13 +22,13 @@ struct weft_net {
 	struct weft_transport *transport;
 	const struct weft_device
 		*carrier; /* this device, or its alternate-path device if one is open */
-	bool has_connected; /* a connection has come up, so the network passes this device */
 };
 
 /* A transport's network devices. */
 struct weft_nets {
-	struct weft_net *by_kind[WEFT_NETS]; /* NULL for a device that is not open */
-	struct weft_net *open[WEFT_NETS]; /* the open ones, best first */
+	/* NULL for a device that is not open. A connection's udp device may be closed for now. */
+	struct weft_net *by_kind[WEFT_NETS];
+	const struct weft_net_ops *usable[WEFT_NETS]; /* best first */
 	uint32_t count;
 };
 
@@ -42,33 +43,23 @@ struct weft_net_ops {
 	 */
 	uint64_t answer_timeout;
 
+	/* Opens the device, without any use of the transport's poller. */
 	int (*open)(struct weft_transport *transport, struct weft_net **net);
+	/* Adds the device to the transport's poller. On failure it must still be closed. */
+	int (*start)(struct weft_net *net);
 	void (*close)(struct weft_net *net);
 	/*
 	 * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() follows.
 	 */
 	int (*connect)(struct weft_net *net, struct weft_conn *conn);
-	/*
-	 * Receives, and marks channels ready. Returns the number of the user's polls until the next
-	 * call.
-	 */
-	uint32_t (*poll)(struct weft_net *net);
-	/*
-	 * Sends acks and responses, after poll() and the handling of packets. Returns true to be
-	 * polled again at once.
-	 */
-	bool (*flush)(struct weft_net *net);
-	/* The device's part of weft_transport_arm(), with the same return value. */
-	bool (*arm)(struct weft_net *net);
-	/* Handles an event on transport->control_fd whose data pointer is the device's
-	 * weft_net_tag(). */
-	void (*control)(struct weft_net *net);
 	/* Returns true if the peers have acknowledged everything that was committed. */
 	bool (*drained)(struct weft_net *net);
 	/* Adds the device's counts to @stat. */
 	void (*stat)(const struct weft_net *net, struct weft_transport_stat *stat);
 	/* NULL if the device carries no multicast. */
 	const struct weft_mcast_ops *(*mcast_ops)(const struct weft_net *net);
+	/* NULL if the device cannot pass a connection from a listener to another transport. */
+	const struct weft_request_ops *request_ops;
 };
 
 #endif

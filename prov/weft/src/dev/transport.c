@@ -1,79 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Opening a transport, setting its credentials, listening and closing. */
+/* Opening a transport, setting its credentials, starting, stopping and closing it. */
 #include "dev/transport.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/os/fd.h"
 #include "dev/conn/unix_handshake.h"
-#include "dev/memfd.h"
 #include "dev/registry.h"
-
-static int store_fd(int *slot, int fd)
-{
-	*slot = fd;
-	return fd < 0 ? fd : 0;
-}
-
-static int open_descriptors(struct weft_transport *transport)
-{
-	void *doorbell = NULL;
-	int ret = store_fd(&transport->control_fd, weft_epoll_open());
-
-	if (!ret)
-		ret = store_fd(&transport->data_fd, weft_epoll_open());
-	if (!ret)
-		ret = store_fd(&transport->wake_fd, weft_event_open());
-	if (!ret)
-		ret = store_fd(&transport->spare_fd, weft_event_open());
-	if (!ret)
-		ret = store_fd(&transport->timer_fd, weft_timer_open());
-	if (!ret)
-		ret = store_fd(&transport->doorbell_fd,
-			       weft_memfd_create("weft-bell", sizeof(*transport->doorbell)));
-	if (!ret)
-		ret = weft_memfd_map(transport->doorbell_fd, sizeof(*transport->doorbell),
-				     &doorbell);
-	transport->doorbell = doorbell;
-	if (!ret)
-		ret = weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, transport->wake_fd, EPOLLIN,
-				     NULL);
-	if (!ret)
-		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, transport->timer_fd,
-				     EPOLLIN, &transport->timer_fd);
-	return ret;
-}
 
 void weft_transport_init(struct weft_transport *transport, const struct weft_host *host)
 {
 	*transport = (struct weft_transport){
-		.polls_until_progress = 1,
-		.progress_interval = 1,
 		.host = host,
-		.control_fd = -1,
-		.data_fd = -1,
-		.wake_fd = -1,
-		.timer_fd = -1,
-		.doorbell_fd = -1,
+		.listen_event.handle = weft_unix_handshake_accept,
+		.alt_control_fd = -1,
 		.udp_fd = -1,
 		.tcp_fd = -1,
 		.listen_fd = -1,
-		.spare_fd = -1,
 	};
-	weft_list_init(&transport->ready);
 	weft_list_init(&transport->retry_list);
 	weft_list_init(&transport->accepted);
 	weft_list_init(&transport->unauthenticated);
 	weft_list_init(&transport->unanswered);
-	weft_list_init(&transport->failed);
+	weft_list_init(&transport->unsent);
 	weft_list_init(&transport->revoking);
-	weft_list_init(&transport->bounce_holders);
 }
 
 int weft_transport_open(struct weft_transport *transport, const struct weft_transport_attr *attr,
@@ -85,8 +38,11 @@ int weft_transport_open(struct weft_transport *transport, const struct weft_tran
 	transport->callbacks = callbacks;
 	transport->role = (struct weft_role){ .kind = attr->kind, .context = attr->context };
 	transport->domain = attr->domain;
+	transport->findings = attr->findings;
 	transport->unreliable = attr->unreliable;
-	transport->single_peer = attr->single_peer;
+	transport->binding = attr->binding;
+	transport->introduced = attr->introduced;
+	transport->private_data = attr->private_data;
 	transport->local = attr->local;
 	transport->remote = attr->remote;
 	ret = weft_job_key_of_user(geteuid(), &no_secrets.user);
@@ -95,10 +51,10 @@ int weft_transport_open(struct weft_transport *transport, const struct weft_tran
 
 	/* Register for membarrier() now: that takes milliseconds once the service thread exists. */
 	weft_barrier_register(WEFT_BARRIER_PROCESSES);
-	if (!ret)
-		ret = open_descriptors(transport);
 	if (ret)
 		weft_warn(EP_CTRL, "cannot open an endpoint: %s\n", strerror(-ret));
+	else if (attr->binding == WEFT_BIND_NONE)
+		transport->addr = attr->addr;
 	else
 		ret = weft_transport_rebind(transport, &attr->addr);
 	if (ret)
@@ -118,20 +74,38 @@ int weft_transport_set_creds(struct weft_transport *transport, const struct weft
 	return 0;
 }
 
-static void close_nets(const struct weft_nets *nets)
+static void close_net(struct weft_transport *transport, enum weft_net_kind kind)
 {
-	for (uint32_t i = 0; i < nets->count; i++)
-		nets->open[i]->ops->close(nets->open[i]);
-}
-
-static int open_net(struct weft_transport *transport, const struct weft_device *device,
-		    struct weft_nets *nets)
-{
-	struct weft_net *net = NULL;
-	const int ret = device->net->open(transport, &net);
+	struct weft_net *net = transport->nets.by_kind[kind];
 
 	if (net)
-		nets->by_kind[device->net->kind] = nets->open[nets->count++] = net;
+		net->ops->close(net);
+	transport->nets.by_kind[kind] = NULL;
+}
+
+static void close_nets(struct weft_transport *transport)
+{
+	for (enum weft_net_kind kind = 0; kind < WEFT_NETS; kind++)
+		close_net(transport, kind);
+	transport->nets.count = 0;
+}
+
+static bool can_use(const struct weft_transport *transport, const struct weft_net_ops *ops)
+{
+	if (transport->binding == WEFT_BIND_NONE)
+		return ops->request_ops;
+	return !transport->introduced || ops->kind == WEFT_NET_UDP;
+}
+
+static int open_net(struct weft_transport *transport, const struct weft_device *device)
+{
+	struct weft_nets *nets = &transport->nets;
+	const struct weft_net_ops *ops = device->net;
+	const int ret = can_use(transport, ops) ? ops->open(transport, &nets->by_kind[ops->kind]) :
+						  0;
+
+	if (nets->by_kind[ops->kind])
+		nets->usable[nets->count++] = ops;
 
 	/* A sandbox may lack the socket options, which does not matter to a job on one host. */
 	if ((ret == -ENOPROTOOPT || ret == -EOPNOTSUPP || ret == -EPERM) &&
@@ -155,76 +129,138 @@ static bool is_better(const struct weft_net *net, const struct weft_net *other)
 	return weft_device_rank(net->carrier) < weft_device_rank(other->carrier);
 }
 
-int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets *nets)
+int weft_transport_open_nets(struct weft_transport *transport)
 {
-	const struct weft_device *device;
+	struct weft_nets *nets = &transport->nets;
+	const bool is_client = transport->binding == WEFT_BIND_UDP && !transport->introduced;
+	const bool defers_udp = is_client && transport->findings->udp_is_last;
+	const struct weft_device *device, *deferred = NULL;
 	int ret = 0;
 
-	*nets = transport->nets;
-	if (nets->count)
-		return 0;
-	for (size_t i = 0; !ret && (device = weft_device_for_net(i)); i++)
-		ret = open_net(transport, device, nets);
+	for (size_t i = 0; !ret && (device = weft_device_for_net(i)); i++) {
+		if (defers_udp && device->net->kind == WEFT_NET_UDP)
+			deferred = device;
+		else
+			ret = open_net(transport, device);
+	}
 	if (ret) {
-		close_nets(nets);
+		close_nets(transport);
 		return ret;
 	}
 
+	if (deferred) {
+		nets->usable[nets->count++] = deferred->net;
+		return 0;
+	}
+
 	/* udp may have been opened first for an adapter that this host lacks. */
-	if (nets->count == WEFT_NETS && is_better(nets->open[1], nets->open[0]))
-		*nets = (struct weft_nets){ { nets->by_kind[0], nets->by_kind[1] },
-					    { nets->open[1], nets->open[0] },
-					    WEFT_NETS };
+	if (nets->count == WEFT_NETS &&
+	    is_better(nets->by_kind[nets->usable[1]->kind], nets->by_kind[nets->usable[0]->kind])) {
+		const struct weft_net_ops *better = nets->usable[1];
+
+		nets->usable[1] = nets->usable[0];
+		nets->usable[0] = better;
+	}
+	if (is_client && nets->count == WEFT_NETS && nets->usable[1]->kind == WEFT_NET_UDP)
+		transport->findings->udp_is_last = true;
 	return 0;
 }
 
-int weft_transport_listen(struct weft_transport *transport, const struct weft_nets *nets)
+int weft_transport_start(struct weft_transport *transport, struct weft_poller *poller)
 {
-	int ret = 0;
+	int ret;
 
-	transport->nets = *nets;
-	if (!transport->listening)
-		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, transport->listen_fd,
-				     EPOLLIN, &transport->listen_fd);
-	transport->listening = !ret;
+	transport->poller = poller;
+	/* A lazy arming may not suit the new transport. */
+	weft_poller_wake(poller);
+	ret = weft_timer_add(poller, &transport->timer, weft_transport_expire);
+	for (enum weft_net_kind kind = 0; kind < WEFT_NETS && !ret; kind++) {
+		struct weft_net *net = transport->nets.by_kind[kind];
+
+		ret = net ? net->ops->start(net) : 0;
+	}
+	return ret ? ret : weft_transport_listen(transport);
+}
+
+void weft_transport_release_udp(struct weft_transport *transport)
+{
+	if (transport->binding != WEFT_BIND_UDP)
+		return;
+	close_net(transport, WEFT_NET_UDP);
+	weft_fd_close(&transport->udp_fd);
+}
+
+int weft_transport_reopen_udp(struct weft_transport *transport)
+{
+	const struct weft_nets *nets = &transport->nets;
+	const struct weft_net_ops *ops = nets->usable[nets->usable[0]->kind != WEFT_NET_UDP];
+	struct weft_net **net = &transport->nets.by_kind[WEFT_NET_UDP];
+	int ret;
+
+	if (*net)
+		return 0;
+	ret = transport->udp_fd < 0 ? weft_transport_rebind_udp(transport) : 0;
+	if (!ret)
+		ret = ops->open(transport, net);
+	if (!ret)
+		ret = ops->start(*net);
+	if (ret)
+		weft_transport_release_udp(transport);
 	return ret;
+}
+
+void weft_transport_set_introduced(struct weft_transport *transport)
+{
+	struct weft_nets *nets = &transport->nets;
+
+	close_net(transport, WEFT_NET_TCP);
+	nets->usable[0] = nets->by_kind[WEFT_NET_UDP]->ops;
+	nets->count = 1;
+	transport->introduced = true;
 }
 
 bool weft_transport_drained(struct weft_transport *transport)
 {
 	bool drained = true;
 
-	for (uint32_t i = 0; i < transport->nets.count; i++)
-		drained &= transport->nets.open[i]->ops->drained(transport->nets.open[i]);
+	for (enum weft_net_kind kind = 0; kind < WEFT_NETS; kind++) {
+		struct weft_net *net = transport->nets.by_kind[kind];
+
+		drained &= !net || net->ops->drained(net);
+	}
 	return drained;
 }
 
 void weft_transport_stat(const struct weft_transport *transport, struct weft_transport_stat *stat)
 {
 	*stat = (struct weft_transport_stat){ 0 };
-	for (uint32_t i = 0; i < transport->nets.count; i++)
-		transport->nets.open[i]->ops->stat(transport->nets.open[i], stat);
+	for (enum weft_net_kind kind = 0; kind < WEFT_NETS; kind++) {
+		const struct weft_net *net = transport->nets.by_kind[kind];
+
+		if (net)
+			net->ops->stat(net, stat);
+	}
 	stat->unmatched += transport->mcast_stat.unmatched;
 	stat->malformed += transport->mcast_stat.malformed;
 	stat->forged += transport->mcast_stat.forged;
 	stat->replayed += transport->mcast_stat.replayed;
 }
 
-void weft_transport_close(struct weft_transport *transport)
+void weft_transport_stop(struct weft_transport *transport)
 {
 	weft_unix_handshake_drop_accepted(transport);
-	close_nets(&transport->nets);
+	close_nets(transport);
+	if (transport->listening)
+		weft_poller_unwatch(transport->poller, transport->listen_fd);
+	transport->listening = false;
+	weft_timer_remove(transport->poller, &transport->timer);
+	transport->poller = NULL;
+}
+
+void weft_transport_close(struct weft_transport *transport)
+{
 	weft_fd_close(&transport->listen_fd);
 	weft_fd_close(&transport->udp_fd);
 	weft_fd_close(&transport->tcp_fd);
-	if (transport->doorbell)
-		munmap(transport->doorbell, sizeof(*transport->doorbell));
-	weft_fd_close(&transport->doorbell_fd);
-	weft_fd_close(&transport->timer_fd);
-	weft_fd_close(&transport->spare_fd);
-	weft_fd_close(&transport->wake_fd);
-	weft_fd_close(&transport->data_fd);
-	weft_fd_close(&transport->control_fd);
-	free(transport->chans);
 	weft_creds_fini(&transport->creds);
 }

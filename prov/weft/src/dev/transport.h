@@ -2,13 +2,13 @@
 /*
  * An endpoint's transport state: its address, its connections and their channels.
  *
- * Connection management is the same for every device. The transport holds a UDP port and an
- * abstract Unix socket named after that port, runs the handshakes with peers, and detects their
- * deaths. It also selects the channels for the protocol layer (its "user") to poll: a few busy ones
- * always (the active set), and the others when their peers set a doorbell bit.
+ * Connection management is the same for every device. A transport that listens holds a UDP port,
+ * the TCP port of that number and an abstract Unix socket named after it. It runs the handshakes
+ * with peers, and detects their deaths. Once started it belongs to a poller (poller.h), through
+ * which the protocol layer (its "user") polls its channels.
  *
- * Threads: the caller serializes all calls. The user's callbacks run inside
- *          weft_transport_control(), weft_transport_progress() and weft_conn_connect().
+ * Threads: as for the poller. The user's callbacks run inside weft_poller_control(),
+ *          weft_poller_progress() and weft_conn_connect().
  */
 #ifndef WEFT_DEV_TRANSPORT_H
 #define WEFT_DEV_TRANSPORT_H
@@ -17,21 +17,23 @@
 #include "base/net/host.h"
 #include "dev/chan.h"
 #include "dev/conn/role.h"
-#include "dev/doorbell.h"
-#include "dev/net.h"
+#include "dev/poller.h"
 #include "dev/tclass.h"
 #include "security/creds.h"
 
-#define WEFT_ACTIVE_SET_MAX 8
-#define WEFT_TRANSPORT_CHANS_MAX WEFT_DOORBELL_BITS
+/* The most callers that wait for a transport to accept them. */
+#define WEFT_BACKLOG_MAX 4096
 /* How long to retry a busy peer, and to wait for the HELLO of an accepted connection. */
 #define WEFT_CONN_TIMEOUT (30 * WEFT_SECOND)
+
+struct weft_unix_msg;
 
 enum weft_conn_state {
 	WEFT_CONN_IDLE,
 	WEFT_CONN_RETRY_WAIT, /* will try to connect again shortly */
 	WEFT_CONN_HELLO_SENT, /* active side; waiting for the peer's reply */
 	WEFT_CONN_ACCEPTED, /* passive side; the peer has not identified itself yet */
+	WEFT_CONN_HELD, /* a listener holds the request until its user answers; see request.h */
 	WEFT_CONN_OFFER_SENT,
 	WEFT_CONN_ANSWER_SENT,
 	WEFT_CONN_UP,
@@ -43,6 +45,7 @@ enum weft_conn_state {
  */
 struct weft_conn {
 	struct weft_addr addr;
+	struct weft_transport *transport;
 	const struct weft_secret *auth; /* authorization key to authenticate with, or NULL */
 	uint8_t context; /* index of the peer's context */
 	bool requested; /* the user asked to connect, so transient failures are retried */
@@ -53,20 +56,45 @@ struct weft_conn {
 	enum weft_conn_state state : 8;
 	bool unwatched; /* the user's record of release_watch(); beside state, to be tested with it
 			 */
+	uint8_t device; /* in WEFT_CONN_HELD on a Unix socket: number of the device to offer */
 	union {
 		uint64_t first_failure; /* when connecting first failed, in ns; or 0 */
 		uint64_t accepted_at; /* in ns; for a connection on transport->accepted */
 	};
 	struct weft_unix_peer unix_peer;
+	struct weft_event event; /* of the Unix socket */
 	union {
 		uint64_t nonce; /* the active side's nonce for the Unix-socket handshake */
 		uint16_t net_errors[WEFT_NETS]; /* each network device's last errno, or 0 */
 	};
 	struct weft_tls *tls; /* set while a PSK is being authenticated on the Unix socket */
+	struct weft_unix_msg *unsent; /* set while on transport->unsent */
 	struct weft_chan *chan;
-	struct weft_list entry; /* on one of the transport's connection lists */
-	uint64_t deadline; /* in ns, while on transport->unauthenticated or unanswered */
+	struct weft_list entry; /* on one of the connection lists of the transport or the poller */
+	uint64_t deadline; /* in ns, while on transport->unauthenticated, unanswered or unsent */
 };
+
+/* The private data of a connection request, or of the answer to one. */
+#define WEFT_PRIVATE_DATA_MAX 256
+
+struct weft_private_data {
+	uint16_t len;
+	bool rejected; /* the listener's user has rejected our request, with this data */
+	uint8_t bytes[WEFT_PRIVATE_DATA_MAX];
+};
+
+/* Stores the start of @data. */
+static inline void weft_private_data_set(struct weft_private_data *kept, struct iovec data)
+{
+	kept->len = (uint16_t)weft_min(data.iov_len, sizeof(kept->bytes));
+	if (kept->len)
+		memcpy(kept->bytes, data.iov_base, kept->len);
+}
+
+static inline struct iovec weft_private_data_get(const struct weft_private_data *kept)
+{
+	return (struct iovec){ (void *)kept->bytes, kept->len };
+}
 
 /* An incoming connection request. */
 struct weft_conn_req {
@@ -119,58 +147,71 @@ struct weft_transport_callbacks {
 	 */
 	struct iovec (*body_dest)(const struct weft_conn *conn, uint16_t kind);
 	enum weft_peer_wait (*awaits_peer)(const struct weft_conn *conn);
-	/* For a user that arms lazily: it must now poll or arm again, although not at once. */
-	void (*lazy_ended)(struct weft_transport *transport);
+	/*
+	 * A listener holds a request, with the peer's private @data. Returns false to reject it.
+	 * The down() callback runs if the peer leaves before it is answered.
+	 */
+	bool (*requested)(struct weft_transport *transport, struct weft_conn *conn,
+			  struct iovec data);
+	/* Optional. Whether callers must wait in the kernel's backlog for now. */
+	bool (*is_full)(struct weft_transport *transport);
+};
+
+/* The sockets that a transport binds for its address. */
+enum weft_binding {
+	WEFT_BIND_ALL, /* any peer can connect to it */
+	WEFT_BIND_UDP, /* it has one peer, and holds a port only while udp may carry that */
+	WEFT_BIND_NONE, /* it gets its one connection from a listener, and has that one's address */
+};
+
+/*
+ * What the last transport with WEFT_BIND_UDP in a domain has found out about the host. A client may
+ * open thousands in a row, and asking the kernel would cost more than each one's connection.
+ */
+struct weft_host_findings {
+	struct weft_addr asked; /* the address in its attributes */
+	struct weft_addr published;
+	uint64_t expiry; /* of the two addresses */
+	atomic_bool udp_is_last; /* tcp is better, so udp need not be opened until it is tried */
 };
 
 struct weft_transport_attr {
 	struct weft_addr addr; /* may have a wildcard IP address and port 0 */
 	const void *domain; /* equal for all transports of one protection domain */
+	struct weft_host_findings *findings; /* the domain's; opening and binding are serialized */
 	uint8_t kind;
 	uint8_t context;
 	bool unreliable; /* the endpoint type may lose packets, although channels do not */
-	bool single_peer; /* the endpoint will have only one peer */
+	enum weft_binding binding;
+	bool introduced; /* as in struct weft_transport */
+	/* For a connected endpoint or a listener, which exchange it as they connect; else NULL. */
+	struct weft_private_data *private_data;
 	bool local; /* peers on this host are allowed */
 	bool remote; /* peers on other hosts are allowed */
 };
 
 struct weft_transport {
-	/* Fields that every poll reads. */
-	struct weft_doorbell *doorbell;
-	uint32_t active_count;
-	/*
-	 * Counted down by each of the user's polls; at 0 the user calls weft_transport_progress().
-	 */
-	uint32_t polls_until_progress;
-	/* Average cost that network polling adds to a poll, in idle polls. */
-	uint32_t net_poll_cost;
-	struct weft_chan *active[WEFT_ACTIVE_SET_MAX];
-
-	struct weft_list ready; /* channels outside the active set that may have packets */
-	struct weft_chan **chans; /* indexed by doorbell bit */
-	uint32_t chans_size;
-	uint32_t progress_interval; /* value from which polls_until_progress counts down */
-	uint32_t polls_since_sweep;
-	uint32_t next_audit; /* doorbell bit at which the next audit starts */
-	uint32_t arm_count; /* calls of weft_transport_arm() so far */
-	bool active_set_full; /* a busy channel has found no room since the last sweep */
-	bool armed; /* weft_transport_wake() must signal wake_fd */
-	bool lazy; /* armed lazily, and no device has needed more since */
-
-	struct weft_nets nets; /* none before listening, or if no device reaches other hosts */
+	struct weft_poller *poller; /* NULL until the transport is started */
+	struct weft_nets nets; /* none before starting, or if no device reaches other hosts */
 	struct weft_mcast_set *mcast; /* NULL unless a multicast group is joined */
 
 	const struct weft_transport_callbacks *callbacks;
 	const struct weft_host *host;
 	const void *domain;
+	struct weft_host_findings *findings;
 	struct weft_addr addr;
+	struct weft_addr bound; /* the address of the sockets, whose IP address may be a wildcard */
 	struct weft_role role;
+	enum weft_binding binding;
+	struct weft_private_data *private_data;
 	bool unreliable;
-	bool single_peer;
 	bool local;
 	bool remote;
 	/* The application chose the port number, for this endpoint or its listener. */
 	bool explicit_port;
+	/* The peer was introduced by a listener that is reached over udp, and udp carries it too.
+	 */
+	bool introduced;
 	struct weft_creds creds;
 	struct weft_list retry_list; /* connections in WEFT_CONN_RETRY_WAIT */
 	struct weft_list accepted; /* connections in WEFT_CONN_ACCEPTED, oldest first */
@@ -181,28 +222,23 @@ struct weft_transport {
 	struct weft_list unauthenticated;
 	struct weft_list
 		unanswered; /* network attempts that another device follows at a deadline */
-	uint8_t net_misses; /* connections in a row for which the best network device was silent */
-	bool peer_waiting; /* a peer has asked for progress; the user clears it */
-	struct weft_list failed; /* connections whose channel has an unreported error */
+	struct weft_list unsent; /* connections whose OFFER or ANSWER the kernel has yet to take */
 	struct weft_list revoking; /* failed connections that wait for the peer's CMA to end */
-	/* The shm channels that hold one of the limited bounce buffers. */
-	struct weft_list bounce_holders;
-	bool listening;
+	struct weft_timer timer; /* for all of the lists above */
+	uint64_t full_at; /* when callers were last left in a backlog because of is_full(), or 0 */
+	bool listening; /* listen_fd is in the poller */
 	bool link_down; /* the interface with the transport's address is down; set by the user */
 	/* Index of the interface with the transport's address, or 0; set by the user. */
 	int ifindex;
-	uint32_t tclass; /* FI_TC_* for all traffic; the user may set it before listening */
+	uint32_t tclass; /* FI_TC_* for all traffic; the user may set it before starting */
 	struct weft_mcast_stat mcast_stat;
 
-	int control_fd; /* readable when weft_transport_control() has work */
-	int data_fd; /* after weft_transport_arm(), readable when a poll may find work */
-	int wake_fd; /* eventfd in data_fd, for waking ourselves */
-	int timer_fd;
-	int doorbell_fd; /* memfd of the doorbell page, which peers map */
+	struct weft_event listen_event;
+	struct weft_event udp_event; /* of all descriptors of udp and its alternate-path device */
+	int alt_control_fd; /* epoll set of that device's control descriptors; or -1 */
 	int udp_fd;
 	int tcp_fd; /* listens on the UDP socket's port number; or -1 */
-	int listen_fd; /* the abstract Unix socket */
-	int spare_fd; /* closed to make room to accept and reject a peer when descriptors run out */
+	int listen_fd; /* the abstract Unix socket; or -1 */
 };
 
 /* transport.c */
@@ -210,29 +246,39 @@ struct weft_transport {
 /* Initializes a transport with no address. The transport needs no closing until it is opened. */
 void weft_transport_init(struct weft_transport *transport, const struct weft_host *host);
 /*
- * Opens and binds an initialized transport. Peers that connect wait until weft_transport_listen().
+ * Opens and binds an initialized transport. Peers that connect wait until weft_transport_start().
  */
 int weft_transport_open(struct weft_transport *transport, const struct weft_transport_attr *attr,
 			const struct weft_transport_callbacks *callbacks);
 /*
- * Replaces the credentials that every peer must prove. Call it before weft_transport_listen(). A
+ * Replaces the credentials that every peer must prove. Call it before weft_transport_start(). A
  * connection whose auth key is not in @attr fails with -FI_EACCES.
  */
 int weft_transport_set_creds(struct weft_transport *transport, const struct weft_creds_attr *attr);
 /*
  * Opens the allowed network devices, of which there may be none. The call may wait for other
- * processes, so it is allowed to run concurrently with polls of the transport, but not with
- * weft_transport_control().
+ * processes, and needs no serializing with any poller.
  */
-int weft_transport_open_nets(struct weft_transport *transport, struct weft_nets *nets);
-/* Starts accepting peers. Takes ownership of the devices in @nets, even on failure. */
-int weft_transport_listen(struct weft_transport *transport, const struct weft_nets *nets);
-/*
- * Returns true if the peers have everything that was committed. If not, arm the transport and wait.
- */
+int weft_transport_open_nets(struct weft_transport *transport);
+/* Adds the transport to @poller, and starts accepting peers. On failure it must be stopped. */
+int weft_transport_start(struct weft_transport *transport, struct weft_poller *poller);
+/* Returns true if the peers have everything that was committed. If not, arm the poller and wait. */
 bool weft_transport_drained(struct weft_transport *transport);
-/* Closes the transport. The user must have closed its connections. */
+/*
+ * Closes the network devices, and leaves the poller. The user must have closed its connections. The
+ * transport may also never have been started.
+ */
+void weft_transport_stop(struct weft_transport *transport);
+/* Closes a transport that is stopped. */
 void weft_transport_close(struct weft_transport *transport);
+/*
+ * For WEFT_BIND_UDP: close the udp device and its socket while another device is tried or in use,
+ * and open them again.
+ */
+void weft_transport_release_udp(struct weft_transport *transport);
+int weft_transport_reopen_udp(struct weft_transport *transport);
+/* Leaves udp as the only device, for the connection to a peer that a listener has introduced. */
+void weft_transport_set_introduced(struct weft_transport *transport);
 void weft_transport_stat(const struct weft_transport *transport, struct weft_transport_stat *stat);
 
 /* chan.c */
@@ -243,10 +289,10 @@ uint32_t weft_chan_tx_progress(const struct weft_chan *chan);
 
 /* conn/bind.c */
 
-/* Binds a transport that is not yet listening to @addr. On failure it keeps its old address. */
+/* Binds a transport that is not yet started to @addr. On failure it keeps its old address. */
 int weft_transport_rebind(struct weft_transport *transport, const struct weft_addr *addr);
 /*
- * Binds transports that are not yet listening to consecutive port numbers, starting at that of
+ * Binds transports that are not yet started to consecutive port numbers, starting at that of
  * @addr, and gives them one instance id.
  */
 int weft_transports_bind_consecutive(struct weft_transport *const *transports, size_t count,
@@ -256,8 +302,13 @@ int weft_transports_bind_consecutive(struct weft_transport *const *transports, s
  * resource error.
  */
 int weft_transport_check_own_ip(const struct weft_transport *transport, struct weft_addr addr);
-/* Exchanges the addresses and sockets of two transports, neither of which is listening yet. */
-void weft_transports_swap_addresses(struct weft_transport *a, struct weft_transport *b);
+/*
+ * Gives @transport the address of @listener, and @listener that of @transport. Both have
+ * WEFT_BIND_ALL and have not been started. @transport is left with WEFT_BIND_UDP.
+ */
+void weft_transport_take_address(struct weft_transport *transport, struct weft_transport *listener);
+/* Binds udp_fd again, after it was closed. Returns 0 or a negative errno. */
+int weft_transport_rebind_udp(struct weft_transport *transport);
 /*
  * Returns a Unix socket connected to the transport at @addr, or a negative errno. With @named, the
  * socket is first bound to a random name, which PSK authentication needs.
@@ -266,7 +317,8 @@ int weft_transport_connect_unix(const struct weft_addr *addr, bool named);
 
 /* conn/conn.c */
 
-void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr);
+void weft_conn_init(struct weft_transport *transport, struct weft_conn *conn,
+		    const struct weft_addr *addr);
 /*
  * Connects, unless @conn is connected or connecting. The up() or down() callback follows, perhaps
  * before the return.
@@ -285,21 +337,25 @@ struct weft_addr weft_conn_reconnect_addr(const struct weft_conn *conn);
 void weft_conn_watch(const struct weft_conn *conn);
 /* Disconnects a connection in any state, and makes it idle. */
 void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, bool orderly);
-/* Handles the events on control_fd: new peers, handshake messages, hang-ups and timers. */
-void weft_transport_control(struct weft_transport *transport);
 /*
- * Marks a channel as failed. The down() callback runs in the next weft_transport_progress(), or
+ * Marks a channel as failed. The down() callback runs in the next weft_poller_progress(), or
  * once the peer's CMA has ended.
  */
 void weft_chan_set_error(struct weft_chan *chan, int error);
-void weft_transport_report_failed(struct weft_transport *transport);
+void weft_poller_report_failed(struct weft_poller *poller);
 
 /* The rest of conn/conn.c is for the code that runs handshakes. */
 
 /* Sets the timer that shortly retries listening, and the connections in WEFT_CONN_RETRY_WAIT. */
-void weft_transport_retry_soon(const struct weft_transport *transport);
+void weft_transport_retry_soon(struct weft_transport *transport);
 /* Makes the retry timer expire within @wait ns. */
-void weft_transport_set_timer(const struct weft_transport *transport, uint64_t wait);
+void weft_transport_set_timer(struct weft_transport *transport, uint64_t wait);
+/* Implements expire() of transport->timer. */
+void weft_transport_expire(struct weft_timer *timer);
+/* Whether to stop accepting for a moment, because the user has all the requests that it takes. */
+bool weft_transport_is_full(struct weft_transport *transport);
+/* Adds listen_fd to the poller, unless it is there or the transport has none. */
+int weft_transport_listen(struct weft_transport *transport);
 /*
  * Accepts a request, and leaves *@conn in WEFT_CONN_OFFER_SENT. On failure *@conn is the existing
  * connection that conflicts with the request, or NULL.
@@ -322,91 +378,19 @@ static inline struct weft_role weft_conn_role(const struct weft_transport *trans
 	return (struct weft_role){ transport->role.kind, transport->role.context, conn->context };
 }
 
-/* active_set.c */
-
-/* Returns a free doorbell bit, or a negative errno. */
-int weft_transport_find_doorbell_bit(struct weft_transport *transport);
-void weft_transport_add_chan(struct weft_transport *transport, struct weft_chan *chan);
-void weft_transport_remove_chan(struct weft_transport *transport, struct weft_chan *chan);
-void weft_transport_mark_ready(struct weft_transport *transport, struct weft_chan *chan);
-
-/*
- * Drains the doorbell, polls the network device and sweeps the active set as they fall due, and
- * reports failed channels. Channels may be added to the ready list.
- */
-void weft_transport_progress(struct weft_transport *transport);
-/*
- * Schedules weft_transport_progress() within @polls polls, for a user that has polled the network
- * itself, and accounts for that cost.
- */
-void weft_transport_progress_within(struct weft_transport *transport, uint32_t polls);
-/* Called after polling a channel of the ready list. Moves a busy channel into the active set. */
-void weft_transport_chan_polled(struct weft_transport *transport, struct weft_chan *chan);
-/* Checks every channel with rings for lost doorbell bits and overwritten packets. */
-void weft_transport_audit(struct weft_transport *transport);
-
-/*
- * Arranges for data_fd to become readable when a packet arrives or a peer makes room. Returns
- * false, and leaves data_fd readable, if a packet is already waiting. With @lazy, a device whose
- * peers set peer_waiting when they need progress may leave its input out.
- */
-bool weft_transport_arm(struct weft_transport *transport, bool lazy);
-/* Makes data_fd readable if the transport is armed, for work that no peer will signal. */
-void weft_transport_wake(struct weft_transport *transport);
-
-/* Ends a lazy arming, for a device that has sent: room or a reply may now have to be awaited. */
-static inline void weft_transport_end_lazy(struct weft_transport *transport)
+/* Whether the transport's capabilities allow a peer at @addr. */
+static inline bool weft_transport_reaches(const struct weft_transport *transport,
+					  const struct weft_addr *addr)
 {
-	if (weft_unlikely(transport->lazy))
-		transport->callbacks->lazy_ended(transport);
-	transport->lazy = false;
+	return addr->host == transport->host->id ? transport->local : transport->remote;
 }
 
-/* Counts one poll. Returns true if the caller must now call weft_transport_progress(). */
-WEFT_INLINE bool weft_transport_progress_due(struct weft_transport *transport)
+/* Whether @addr names the transport itself. Connected endpoints only ever call a listener. */
+static inline bool weft_transport_is_self(const struct weft_transport *transport,
+					  const struct weft_addr *addr)
 {
-	return !--transport->polls_until_progress || weft_doorbell_pending(transport->doorbell);
-}
-
-/* Makes the next poll call weft_transport_progress(). */
-static inline void weft_transport_request_progress(struct weft_transport *transport)
-{
-	transport->progress_interval -= transport->polls_until_progress - 1;
-	transport->polls_until_progress = 1;
-}
-
-/*
- * Sends acks and responses in one batch, after weft_transport_progress() and the user's handling of
- * packets. Returns true, only with @may_repeat, if more input has been waiting for long; the user
- * then repeats progress, handling and flush.
- */
-static inline bool weft_transport_flush(struct weft_transport *transport, bool may_repeat)
-{
-	bool behind = false;
-
-	for (uint32_t i = 0; i < transport->nets.count; i++)
-		behind |= transport->nets.open[i]->ops->flush(transport->nets.open[i]);
-	if (!behind || !may_repeat)
-		return false;
-	weft_transport_request_progress(transport);
-	transport->polls_until_progress = 0;
-	return true;
-}
-
-/* The epoll data pointer of a network device's descriptors, in control_fd and in data_fd. */
-static inline void *weft_net_tag(struct weft_transport *transport, enum weft_net_kind kind)
-{
-	return &transport->nets.by_kind[kind];
-}
-
-/* Returns the open network device whose weft_net_tag() is @tag, or NULL. */
-static inline struct weft_net *weft_net_of_tag(struct weft_transport *transport, const void *tag)
-{
-	for (enum weft_net_kind kind = 0; kind < WEFT_NETS; kind++) {
-		if (tag == weft_net_tag(transport, kind))
-			return transport->nets.by_kind[kind];
-	}
-	return NULL;
+	return !transport->private_data &&
+	       weft_addr_same_ip_port(addr, &transport->addr, transport->host->id);
 }
 
 #endif

@@ -57,6 +57,7 @@ int weft_api_cm_create_ep(struct weft_domain *domain, const struct fi_info *info
 			     info->dest_addr, info->dest_addrlen) < 0)
 		return weft_api_error(EP_CTRL, FI_EINVAL,
 				      "dest_addr is not in the format of addr_format\n");
+	attr.binding = WEFT_BIND_UDP;
 	ret = info->handle ? weft_pep_get_ep_addr(domain->fabric, info->handle, &attr) : 0;
 	if (!ret)
 		ret = weft_api_ep_create(domain, info, &attr, created);
@@ -156,27 +157,44 @@ int weft_api_cm_connect(struct fid_ep *fid, const void *bytes, const void *data,
 	return weft_control_unlock(ep->domain, ret);
 }
 
+static int accept_over_udp(struct weft_api_ep *ep, struct weft_connreq *request,
+			   struct weft_body data)
+{
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->ep.member);
+	const int ret = weft_cm_expect(&ep->ep, &ep->cm_info.return_addr);
+
+	weft_engine_unlock_remote(engine);
+	weft_connreq_respond(request, ret ? NULL : &ep->ep.transport.addr,
+			     ret ? (struct weft_body){ 0 } : data);
+	return ret;
+}
+
+static int accept_socket(struct weft_api_ep *ep, struct weft_connreq *request,
+			 struct weft_body data)
+{
+	struct weft_request taken = weft_connreq_hand_over(request);
+	struct weft_engine *engine = weft_engine_lock_remote(&ep->ep.member);
+	const int ret = weft_cm_accept(&ep->ep, &taken, data);
+
+	weft_socket_update(&ep->ep);
+	weft_engine_unlock_remote(engine);
+	return ret;
+}
+
 int weft_api_cm_accept(struct fid_ep *fid, const void *data, size_t len)
 {
 	struct weft_api_ep *ep = weft_api_ep_of(fid);
 	struct weft_connreq *request;
-	struct weft_engine *engine;
-	int ret = lock_and_enable(ep, data, len, true);
+	const int ret = lock_and_enable(ep, data, len, true);
 
 	if (ret)
 		return ret;
 	request = weft_connreq_take(ep);
-	if (!request)
-		return weft_control_unlock(ep->domain,
-					   weft_api_error(EP_CTRL, FI_EOPBADSTATE,
-							  "the request has been rejected\n"));
-	engine = weft_engine_lock_remote(&ep->ep.member);
-	ret = weft_cm_expect(&ep->ep, &ep->cm_info.return_addr);
-	weft_engine_unlock_remote(engine);
 	weft_control_unlock(ep->domain, 0);
-	weft_connreq_respond(request, ret ? NULL : &ep->ep.transport.addr,
-			     weft_cm_data(data, ret ? 0 : len));
-	return ret;
+	if (!request)
+		return weft_api_error(EP_CTRL, FI_EOPBADSTATE, "the request has been rejected\n");
+	return (ep->ep.attr.introduced ? accept_over_udp : accept_socket)(ep, request,
+									  weft_cm_data(data, len));
 }
 
 int weft_api_cm_shutdown(struct fid_ep *fid, uint64_t flags)

@@ -42,7 +42,8 @@ struct weft_connreq {
 	struct cm_handle cm_handle;
 	struct weft_peer *peer; /* the connecting side, as a peer of the listening endpoint */
 	struct weft_addr peer_addr;
-	struct weft_addr return_addr;
+	struct weft_addr return_addr; /* over udp: where the peer can be reached */
+	bool over_udp;
 	struct weft_api_ep *accepting_ep;
 };
 
@@ -116,6 +117,18 @@ void weft_connreq_respond(struct weft_connreq *request, const struct weft_addr *
 	pep_put(pep);
 }
 
+struct weft_request weft_connreq_hand_over(struct weft_connreq *request)
+{
+	struct pep *pep = request->cm_handle.pep;
+	struct weft_engine *engine = weft_engine_lock_remote(&pep->ep->ep.member);
+	const struct weft_request taken = weft_cm_take(request->peer);
+
+	weft_engine_unlock_remote(engine);
+	free(request);
+	pep_put(pep);
+	return taken;
+}
+
 static int reject(const struct pep *pep, const struct fid *handle, struct weft_body data)
 {
 	struct weft_fabric *fabric = fabric_of(pep);
@@ -180,8 +193,10 @@ static bool on_connreq(struct weft_ep *listener, struct weft_peer *peer, struct 
 			.cm_handle = { .fid = &request->fid, .pep = pep, .request = request },
 			.peer = peer,
 			.peer_addr = peer->conn.addr,
-			.return_addr = weft_conn_reconnect_addr(&peer->conn),
+			.over_udp = weft_peer_up(peer),
 		};
+		if (request->over_udp)
+			request->return_addr = weft_conn_reconnect_addr(&peer->conn);
 		info->handle = &request->fid;
 		if (weft_checker_is_msan()) {
 			weft_msan_mark_info(&info);
@@ -238,6 +253,13 @@ int weft_pep_get_ep_addr(struct weft_fabric *fabric, const struct fid *handle,
 		attr->addr = listener->attr.addr;
 		attr->addr.family = listener->transport.addr.family;
 		attr->addr.port = 0;
+		attr->introduced = cm_handle->request && cm_handle->request->over_udp;
+		if (!cm_handle->request) {
+			attr->binding = WEFT_BIND_ALL;
+		} else if (!attr->introduced) {
+			attr->binding = WEFT_BIND_NONE;
+			attr->addr = listener->transport.addr;
+		}
 	}
 	pthread_mutex_unlock(&fabric->mutex);
 	return ret;
@@ -270,8 +292,7 @@ int weft_pep_attach_ep(const struct fid *handle, struct weft_api_ep *ep)
 	if (!ret && cm_handle->request)
 		ret = attach_request(cm_handle->request, ep);
 	else if (!ret)
-		weft_transports_swap_addresses(&cm_handle->pep->ep->ep.transport,
-					       &ep->ep.transport);
+		weft_transport_take_address(&ep->ep.transport, &cm_handle->pep->ep->ep.transport);
 	pthread_mutex_unlock(&fabric->mutex);
 	return ret;
 }
@@ -334,7 +355,7 @@ static int pep_control(struct fid *fid, int command, void *arg)
 	engine = weft_engine_lock_remote(&ep->member);
 	if (!engine)
 		return -FI_EOPBADSTATE;
-	ep->cm.backlog = weft_min((size_t) * (const int *)arg, WEFT_TRANSPORT_CHANS_MAX);
+	ep->cm.backlog = weft_min((size_t) * (const int *)arg, WEFT_BACKLOG_MAX);
 	weft_engine_unlock_remote(engine);
 	return 0;
 }
@@ -440,6 +461,8 @@ int weft_pep_open(struct fid_fabric *fabric_fid, struct fi_info *info, struct fi
 
 	if (ret)
 		return ret;
+	/* A listener gets no data calls, which is what a biased lock is for. */
+	weft_container(domain, struct weft_domain, fid)->pd.engines.serialized = false;
 	pep = calloc(1, sizeof(*pep));
 	/* The template holds no keys: an accepting endpoint takes its keys from the listener. */
 	info_template = fi_dupinfo(info);

@@ -7,16 +7,17 @@
  * fi_reject(), or when whichever endpoint owns it is closed. Until then, the request keeps its
  * listener alive.
  *
- * Locks: the caller may hold another domain's control mutex, except for weft_connreq_respond().
+ * Locks: the caller may hold another domain's control mutex, except to answer a request.
  */
 #ifndef WEFT_API_CM_PEP_H
 #define WEFT_API_CM_PEP_H
 
 #include "api/objects.h"
+#include "dev/conn/request.h"
 
 /*
- * Validates @handle, from an fi_info, and sets attr->addr to the local address for the endpoint
- * that is opened with it.
+ * Validates @handle, from an fi_info, and sets the address and the binding in @attr for the
+ * endpoint that is opened with it.
  */
 int weft_pep_get_ep_addr(struct weft_fabric *fabric, const struct fid *handle,
 			 struct weft_ep_attr *attr);
@@ -28,14 +29,16 @@ int weft_pep_attach_ep(const struct fid *handle, struct weft_api_ep *ep);
 
 /*
  * Detaches and returns the endpoint's pending connection request, or NULL. The caller must pass the
- * request to weft_connreq_respond().
+ * request to one of the two functions below.
  */
 struct weft_connreq *weft_connreq_take(struct weft_api_ep *ep);
 /*
- * Redirects the connecting peer to the endpoint at @accepted, or rejects it if @accepted is NULL.
- * Frees @request.
+ * Redirects a peer that called over udp to the endpoint at @accepted, or rejects any peer if
+ * @accepted is NULL. Frees @request.
  */
 void weft_connreq_respond(struct weft_connreq *request, const struct weft_addr *accepted,
 			  struct weft_body data);
+/* Takes a request that did not come over udp from its listener. Frees @request. */
+struct weft_request weft_connreq_hand_over(struct weft_connreq *request);
 
 #endif

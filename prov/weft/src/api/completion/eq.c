@@ -13,23 +13,29 @@
 #include "api/nosys.h"
 #include "base/clock.h"
 #include "base/fork.h"
+#include "base/hash.h"
 #include "base/os/fd.h"
 
 #define SIZE_MIN 1024
 
-struct event {
-	struct weft_list entry;
-	uint32_t type;
-	const struct fid *object; /* the event's object; NULL for an event from fi_eq_write() */
+/* The start of an event and of an error. */
+struct entry {
+	struct weft_list order; /* in events or errors */
+	struct weft_list by_object; /* unless object is NULL */
+	struct fid *object; /* NULL for an event from fi_eq_write() */
 	struct fi_info *info; /* with FI_CONNREQ; the reader becomes its owner */
+};
+
+struct event {
+	struct entry entry;
+	uint32_t type;
 	size_t min_len; /* bytes that the reader's buffer must hold; the rest may be truncated */
 	size_t len;
 	uint8_t bytes[];
 };
 
 struct error {
-	struct weft_list entry;
-	struct fid *fid;
+	struct entry entry;
 	int err;
 	size_t len;
 	uint8_t data[WEFT_ERR_DATA_MAX];
@@ -45,6 +51,7 @@ struct eq {
 	pthread_mutex_t mutex;
 	struct weft_list events;
 	struct weft_list errors;
+	struct weft_hash by_object;
 	size_t count; /* entries in events and errors together */
 	size_t size;
 	int fd; /* eventfd, readable while count is not 0 */
@@ -57,16 +64,30 @@ static struct eq *eq_of(struct fid *fid)
 	return weft_container(fid, struct eq, fid.fid);
 }
 
-static void add_entry(struct eq *eq, struct weft_list *list, struct weft_list *node)
+static uint64_t hash_object(const struct fid *object)
 {
-	weft_list_append(list, node);
+	return weft_mix((uintptr_t)object);
+}
+
+static uint64_t hash_entry(const struct weft_hash *table, const struct weft_list *node)
+{
+	return hash_object(weft_container(node, struct entry, by_object)->object);
+}
+
+static void add_entry(struct eq *eq, struct weft_list *list, struct entry *entry)
+{
+	weft_list_append(list, &entry->order);
+	if (entry->object)
+		weft_hash_add(&eq->by_object, &entry->by_object, hash_object(entry->object));
 	if (!eq->count++)
 		weft_event_set(eq->fd);
 }
 
-static void remove_entry(struct eq *eq, const struct weft_list *node, void *entry)
+static void remove_entry(struct eq *eq, struct entry *entry)
 {
-	weft_list_remove(node);
+	weft_list_remove(&entry->order);
+	if (entry->object)
+		weft_hash_remove(&eq->by_object, &entry->by_object, hash_object(entry->object));
 	free(entry);
 	if (!--eq->count)
 		weft_event_clear(eq->fd);
@@ -74,7 +95,7 @@ static void remove_entry(struct eq *eq, const struct weft_list *node, void *entr
 
 static ssize_t read_event(struct eq *eq, uint32_t *type, void *buf, size_t len, uint64_t flags)
 {
-	struct event *event = weft_list_first(&eq->events, struct event, entry);
+	struct event *event = weft_list_first(&eq->events, struct event, entry.order);
 
 	if (!eq->count)
 		return -FI_EAGAIN;
@@ -88,7 +109,7 @@ static ssize_t read_event(struct eq *eq, uint32_t *type, void *buf, size_t len, 
 	if (len)
 		memcpy(buf, event->bytes, len);
 	if (!(flags & FI_PEEK))
-		remove_entry(eq, &event->entry, event);
+		remove_entry(eq, &event->entry);
 	return (ssize_t)len;
 }
 
@@ -118,19 +139,19 @@ static bool err_data_is_peer_name(int prov_errno)
 static ssize_t read_error(struct eq *eq, struct fi_eq_err_entry *out, uint64_t flags)
 {
 	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
-	struct error *error = weft_list_first(&eq->errors, struct error, entry);
+	struct error *error = weft_list_first(&eq->errors, struct error, entry.order);
 
 	if (weft_list_empty(&eq->errors))
 		return -FI_EAGAIN;
-	out->fid = error->fid;
-	out->context = error->fid->context;
+	out->fid = error->entry.object;
+	out->context = error->entry.object->context;
 	out->data = 0;
 	out->err = error->err;
 	out->prov_errno = error->err;
 	weft_err_data_copy_out(error->data, error->len, err_data_is_peer_name(error->err),
 			       eq->err_data, &out->err_data, has_size ? &out->err_data_size : NULL);
 	if (!(flags & FI_PEEK))
-		remove_entry(eq, &error->entry, error);
+		remove_entry(eq, &error->entry);
 	return has_size ? sizeof(*out) : offsetof(struct fi_eq_err_entry, err_data_size);
 }
 
@@ -231,7 +252,8 @@ static int eq_close(struct fid *fid)
 				      "an object is still bound to the event queue\n");
 	weft_waitset_leave(&eq->set_member);
 	weft_list_each(node, &eq->events)
-		free(weft_container(node, struct event, entry));
+		free(weft_container(node, struct event, entry.order));
+	weft_hash_clear(&eq->by_object);
 	weft_fd_close(&eq->fd);
 	pthread_mutex_destroy(&eq->mutex);
 	eq->fabric->users--;
@@ -294,14 +316,14 @@ void weft_eq_unbind(struct fid *eq)
 		eq_of(eq)->users--;
 }
 
-static bool post(struct eq *eq, struct event *event, const struct fid *object, struct fi_info *info)
+static bool post(struct eq *eq, struct event *event, struct fid *object, struct fi_info *info)
 {
 	if (!event) {
 		weft_warn(EQ, "out of memory: an event is lost\n");
 		return false;
 	}
-	event->object = object;
-	event->info = info;
+	event->entry.object = object;
+	event->entry.info = info;
 	pthread_mutex_lock(&eq->mutex);
 	add_entry(eq, &eq->events, &event->entry);
 	pthread_mutex_unlock(&eq->mutex);
@@ -337,7 +359,7 @@ static void post_error(struct eq *eq, struct fid *object, int err, struct weft_b
 	 */
 	fits = error && (err != FI_EADDRNOTAVAIL || eq->count < 2 * eq->size);
 	if (fits) {
-		*error = (struct error){ .fid = object, .err = err, .len = data.len };
+		*error = (struct error){ .entry.object = object, .err = err, .len = data.len };
 		weft_copy(error->data, data.bytes, data.len);
 		add_entry(eq, &eq->errors, &error->entry);
 	}
@@ -362,27 +384,29 @@ void weft_eq_post_reject(struct fid *fid, struct fid *object, struct weft_body d
 	post_error(eq_of(fid), object, FI_ECONNREFUSED, data);
 }
 
+static struct entry *find_entry(const struct eq *eq, const struct fid *object)
+{
+	weft_hash_each(node, &eq->by_object, hash_object(object)) {
+		struct entry *entry = weft_container(node, struct entry, by_object);
+
+		if (entry->object == object)
+			return entry;
+	}
+	return NULL;
+}
+
 void weft_eq_purge(struct fid *fid, const struct fid *object)
 {
+	struct entry *entry;
 	struct eq *eq;
 
 	if (!fid)
 		return;
 	eq = eq_of(fid);
 	pthread_mutex_lock(&eq->mutex);
-	weft_list_each(node, &eq->errors) {
-		struct error *error = weft_container(node, struct error, entry);
-
-		if (error->fid == object)
-			remove_entry(eq, node, error);
-	}
-	weft_list_each(node, &eq->events) {
-		struct event *event = weft_container(node, struct event, entry);
-
-		if (event->object == object) {
-			fi_freeinfo(event->info);
-			remove_entry(eq, node, event);
-		}
+	while ((entry = find_entry(eq, object))) {
+		fi_freeinfo(entry->info);
+		remove_entry(eq, entry);
 	}
 	pthread_mutex_unlock(&eq->mutex);
 }
@@ -420,6 +444,7 @@ int weft_eq_open(struct fid_fabric *fabric_fid, struct fi_eq_attr *attr, struct 
 	pthread_mutex_init(&eq->mutex, NULL);
 	weft_list_init(&eq->events);
 	weft_list_init(&eq->errors);
+	weft_hash_init(&eq->by_object, hash_entry);
 	fabric->users++;
 	eq->set_member = (struct weft_waitset_member){ .fd = eq->fd, .poll = poll_member };
 	if (attr->wait_obj == FI_WAIT_SET)

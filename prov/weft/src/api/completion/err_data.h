@@ -11,7 +11,7 @@
 
 #include "proto/ep_types/cm.h"
 
-#define WEFT_ERR_DATA_MAX WEFT_CM_DATA_MAX
+#define WEFT_ERR_DATA_MAX WEFT_PRIVATE_DATA_MAX
 static_assert(WEFT_ERR_DATA_MAX >= WEFT_ADDR_MAX, "it may be an address");
 
 /*

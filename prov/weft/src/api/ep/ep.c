@@ -11,7 +11,6 @@
 #include "api/info/addr.h"
 #include "api/info/getinfo.h"
 #include "proto/ep/linger.h"
-#include "proto/ep/pd_ops.h"
 #include "proto/ep/setup.h"
 
 static void destroy(struct weft_api_ep *ep)
@@ -48,7 +47,6 @@ void weft_api_ep_close(struct weft_api_ep *ep)
 	struct weft_ep *eps[WEFT_CONTEXTS_MAX];
 	size_t count = 0;
 
-	weft_api_ep_each_ctx(ctx, ep) weft_pd_remove_ep(&domain->pd, &ctx->ep);
 	weft_control_unlock(domain, 0);
 	weft_api_cm_reject_pending(ep);
 	weft_api_ep_each_ctx(ctx, ep)

@@ -53,8 +53,28 @@ static bool started(int ret, const char *consequence)
 	return !ret;
 }
 
+/*
+ * Connected endpoints come by the thousand, so one takes the state of its interface from the newest
+ * endpoint, if that has the same address. Returns that endpoint, or NULL.
+ */
+static const struct weft_api_ep *find_model(const struct weft_api_ep *ep)
+{
+	const struct weft_api_ep *newest;
+
+	if (!weft_ep_is_connected_kind(&ep->ep) || weft_list_empty(&ep_list.eps))
+		return NULL;
+	newest = weft_container(ep_list.eps.prev, struct weft_api_ep, list_entry);
+	return newest->netdev.dev.index &&
+			       newest->ep.transport.host->id == ep->ep.transport.host->id &&
+			       weft_addr_same_ip(&newest->ep.transport.addr,
+						 &ep->ep.transport.addr) ?
+		       newest :
+		       NULL;
+}
+
 static void add(struct weft_api_ep *ep)
 {
+	const struct weft_api_ep *model;
 	struct weft_ifaces list;
 
 	if (!ep_list.monitoring)
@@ -66,12 +86,15 @@ static void add(struct weft_api_ep *ep)
 			started(weft_stats_server_start(&ep_list.stats_server),
 				"other processes cannot query this one's statistics");
 	weft_service_pause();
+	model = find_model(ep);
 	weft_list_append(&ep_list.eps, &ep->list_entry);
 	/*
 	 * Without the monitor, leave the link's state unread: a link that is down now would never
 	 * be seen to come up.
 	 */
-	if (ep_list.monitoring && !weft_ifaces_read(&list, false)) {
+	if (model) {
+		weft_netdev_state_set(ep, &model->netdev);
+	} else if (ep_list.monitoring && !weft_ifaces_read(&list, false)) {
 		weft_netdev_state_update(ep, &list);
 		weft_ifaces_free(&list);
 	}

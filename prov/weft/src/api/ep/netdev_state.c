@@ -68,15 +68,14 @@ static void log_changes(const char *address, const struct weft_netdev_state *bef
 		weft_info(EP_CTRL, "%s: the other addresses of %s have changed\n", address, name);
 }
 
-void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *list)
+void weft_netdev_state_set(struct weft_api_ep *ep, const struct weft_netdev_state *state)
 {
 	struct weft_transport *transport = &ep->ep.transport;
 	const struct weft_netdev_state before = ep->netdev;
 	struct fid *eq = ep->event_fid ? weft_api_ep_eq(ep) : NULL;
 	char address[WEFT_ADDR_MAX];
 
-	weft_host_set_ips(transport->host, list);
-	ep->netdev = current_state(&before, &transport->addr, list);
+	ep->netdev = *state;
 	if (is_down(&ep->netdev) != is_down(&before) || ep->netdev.dev.index != before.dev.index) {
 		struct weft_engine *engine = weft_engine_lock_remote(&ep->ep.member);
 
@@ -88,4 +87,13 @@ void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *
 	log_changes(weft_addr_text(&transport->addr, address), &before, &ep->netdev);
 	if (eq && ep->netdev.addr_lost && !before.addr_lost)
 		weft_eq_post_error(eq, ep->event_fid, FI_EADDRNOTAVAIL, &transport->addr);
+}
+
+void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *list)
+{
+	const struct weft_transport *transport = &ep->ep.transport;
+	const struct weft_netdev_state state = current_state(&ep->netdev, &transport->addr, list);
+
+	weft_host_set_ips(transport->host, list);
+	weft_netdev_state_set(ep, &state);
 }

@@ -23,5 +23,6 @@ struct weft_netdev_state {
 };
 
 void weft_netdev_state_update(struct weft_api_ep *ep, const struct weft_ifaces *list);
+void weft_netdev_state_set(struct weft_api_ep *ep, const struct weft_netdev_state *state);
 
 #endif

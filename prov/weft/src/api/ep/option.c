@@ -38,7 +38,7 @@ int weft_api_ep_getopt(const struct weft_api_ep *ep, int level, int name, void *
 	if (name == FI_OPT_MIN_MULTI_RECV)
 		number = ep->ep.min_multi_recv;
 	else if (name == FI_OPT_CM_DATA_SIZE && weft_ep_is_connected_kind(&ep->ep))
-		number = WEFT_CM_DATA_MAX;
+		number = WEFT_PRIVATE_DATA_MAX;
 	else if (name == WEFT_OPT_MAX_MSG_SIZE || name == WEFT_OPT_MAX_TAGGED_SIZE ||
 		 name == WEFT_OPT_MAX_RMA_SIZE)
 		number = ep->ep.msg_max;

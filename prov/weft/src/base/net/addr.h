@@ -55,6 +55,12 @@ static inline bool weft_sockaddr_same(const union weft_sockaddr *a, const union 
 	       !memcmp(&a->in6.sin6_addr, &b->in6.sin6_addr, sizeof(a->in6.sin6_addr));
 }
 
+/* Returns the IP version, 4 or 6. */
+static inline uint8_t weft_sockaddr_family(const union weft_sockaddr *name)
+{
+	return name->any.sa_family == AF_INET ? 4 : 6;
+}
+
 static inline in_port_t *weft_sockaddr_port(union weft_sockaddr *name)
 {
 	return name->any.sa_family == AF_INET ? &name->in.sin_port : &name->in6.sin6_port;

@@ -139,6 +139,13 @@ bool weft_is_resource_error(int error)
 	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
 }
 
+rlim_t weft_fd_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
 int weft_event_open(void)
 {
 	return WEFT_FD(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));

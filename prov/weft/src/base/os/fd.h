@@ -10,6 +10,8 @@
 #ifndef WEFT_BASE_OS_FD_H
 #define WEFT_BASE_OS_FD_H
 
+#include <sys/resource.h>
+
 #include "base/compiler.h"
 
 /*
@@ -55,6 +57,11 @@ int weft_read_text(const char *path, char *text, size_t size);
  * that the call was made on.
  */
 bool weft_is_resource_error(int error);
+/*
+ * Returns the most descriptors that the process may have. The kernel gives out the lowest free
+ * descriptor, so the number of a new one shows how near that limit is.
+ */
+rlim_t weft_fd_limit(void);
 
 /*
  * Opens an "event": a non-blocking eventfd used as a flag. Returns the descriptor or a negative

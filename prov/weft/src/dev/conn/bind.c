@@ -22,6 +22,8 @@
  * another IP address, and with it the Unix socket's name.
  */
 #define BIND_TRIES 16
+/* How long a client may reuse the choice of an IP address. */
+#define FINDINGS_LIFE (100 * WEFT_MS)
 /* Attempts to find enough consecutive free port numbers. */
 #define CONSECUTIVE_TRIES 256
 
@@ -81,7 +83,8 @@ static void close_sockets(struct weft_transport *transport)
 /* With @named, the application chose the port number, and may use that TCP port itself. */
 static int bind_all(struct weft_transport *transport, struct weft_addr addr, bool named)
 {
-	bool uses_tcp = weft_devices_allow_tcp();
+	const bool listens = transport->binding == WEFT_BIND_ALL;
+	bool uses_tcp = listens && weft_devices_allow_tcp();
 	int udp = bind_socket(&addr, SOCK_DGRAM);
 	int tcp = udp >= 0 && uses_tcp ? listen_tcp(addr) : -1;
 	int listener = udp < 0 ? udp : tcp;
@@ -97,9 +100,9 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 			  strerror(-tcp));
 		uses_tcp = false;
 	}
-	if (udp >= 0 && (tcp >= 0 || !uses_tcp))
-		listener = weft_unix_listen(name_of(&addr), WEFT_TRANSPORT_CHANS_MAX);
-	if (listener < 0) {
+	if (listens && udp >= 0 && (tcp >= 0 || !uses_tcp))
+		listener = weft_unix_listen(name_of(&addr), WEFT_BACKLOG_MAX);
+	if (listener < 0 && (listens || udp < 0)) {
 		weft_fd_close(&tcp);
 		weft_fd_close(&udp);
 		return listener;
@@ -109,7 +112,7 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 	transport->udp_fd = udp;
 	transport->tcp_fd = uses_tcp ? tcp : -1;
 	transport->listen_fd = listener;
-	transport->addr = addr;
+	transport->addr = transport->bound = addr;
 	return 0;
 }
 
@@ -152,7 +155,7 @@ static int bind_any_port(struct weft_transport *transport, struct weft_addr addr
 }
 
 /* Chooses the IP address to publish. Rereads the interfaces, which may have changed. */
-static int choose_ip(const struct weft_host *host, struct weft_addr *addr)
+static int read_and_choose_ip(const struct weft_host *host, struct weft_addr *addr)
 {
 	struct weft_ifaces list;
 	int ret = weft_ifaces_read_or_none(&list, weft_addr_is_wildcard(addr));
@@ -162,6 +165,26 @@ static int choose_ip(const struct weft_host *host, struct weft_addr *addr)
 	if (!ret)
 		ret = weft_ifaces_select(&list, addr);
 	weft_ifaces_free(&list);
+	return ret;
+}
+
+static int choose_ip(const struct weft_transport *transport, struct weft_addr *addr)
+{
+	struct weft_host_findings *findings = transport->findings;
+	const struct weft_addr asked = *addr;
+	int ret;
+
+	if (transport->binding == WEFT_BIND_UDP && weft_now() < findings->expiry &&
+	    !memcmp(&asked, &findings->asked, sizeof(asked))) {
+		*addr = findings->published;
+		return 0;
+	}
+	ret = read_and_choose_ip(transport->host, addr);
+	if (!ret) {
+		findings->asked = asked;
+		findings->published = *addr;
+		findings->expiry = weft_now() + FINDINGS_LIFE;
+	}
 	return ret;
 }
 
@@ -231,7 +254,7 @@ int weft_transports_bind_consecutive(struct weft_transport *const *transports, s
 
 	if (ret)
 		return ret;
-	ret = choose_ip(transports[0]->host, &published);
+	ret = choose_ip(transports[0], &published);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot choose an address: %s\n", strerror(-ret));
 		return ret;
@@ -300,20 +323,41 @@ int weft_transport_check_own_ip(const struct weft_transport *transport, struct w
 	return search.result;
 }
 
-void weft_transports_swap_addresses(struct weft_transport *a, struct weft_transport *b)
+void weft_transport_take_address(struct weft_transport *transport, struct weft_transport *listener)
 {
-	const struct weft_addr addr = a->addr;
-	const int udp_fd = a->udp_fd, tcp_fd = a->tcp_fd, listen_fd = a->listen_fd;
-	const bool explicit_port = a->explicit_port;
+	const struct weft_addr addr = listener->addr, bound = listener->bound;
+	const bool explicit_port = listener->explicit_port;
+	const int udp_fd = listener->udp_fd;
 
-	a->addr = b->addr;
-	a->udp_fd = b->udp_fd;
-	a->tcp_fd = b->tcp_fd;
-	a->listen_fd = b->listen_fd;
-	a->explicit_port = b->explicit_port;
-	b->explicit_port = explicit_port;
-	b->addr = addr;
-	b->udp_fd = udp_fd;
-	b->tcp_fd = tcp_fd;
-	b->listen_fd = listen_fd;
+	listener->udp_fd = -1;
+	close_sockets(listener);
+	listener->addr = transport->addr;
+	listener->bound = transport->bound;
+	listener->explicit_port = transport->explicit_port;
+	listener->udp_fd = transport->udp_fd;
+	listener->tcp_fd = transport->tcp_fd;
+	listener->listen_fd = transport->listen_fd;
+
+	transport->addr = addr;
+	transport->bound = bound;
+	transport->explicit_port = explicit_port;
+	transport->udp_fd = udp_fd;
+	transport->tcp_fd = transport->listen_fd = -1;
+	transport->binding = WEFT_BIND_UDP;
+}
+
+/* Another socket may have taken the port meanwhile. Unless the application chose it, any will do.
+ */
+int weft_transport_rebind_udp(struct weft_transport *transport)
+{
+	const struct weft_addr published = transport->addr;
+	struct weft_addr bound = transport->bound;
+	int ret = bind_all(transport, bound, false);
+
+	bound.port = 0;
+	if (ret == -EADDRINUSE && !transport->explicit_port)
+		ret = bind_any_port(transport, bound);
+	transport->addr = published;
+	transport->addr.port = transport->bound.port;
+	return ret;
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The connection state machine for every device: connect, accept, retry and disconnect. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #include "base/os/fd.h"
 #include "base/os/process.h"
@@ -12,16 +12,20 @@
 #include "dev/registry.h"
 
 #define RETRY_DELAY (10 * WEFT_MS)
+#define RETRY_DELAY_MAX (400 * WEFT_MS)
 /*
  * How long to retry after -FI_EISCONN: enough for the peer to detect that its old, conflicting
  * connection has ended.
  */
 #define EISCONN_TIMEOUT (2 * WEFT_SECOND)
-#define EVENTS_MAX 256
 
-void weft_conn_init(struct weft_conn *conn, const struct weft_addr *addr)
+void weft_conn_init(struct weft_transport *transport, struct weft_conn *conn,
+		    const struct weft_addr *addr)
 {
-	*conn = (struct weft_conn){ .addr = *addr, .unix_peer.socket = -1 };
+	*conn = (struct weft_conn){ .addr = *addr,
+				    .transport = transport,
+				    .unix_peer.socket = -1,
+				    .event.handle = weft_unix_handshake_handle_event };
 	weft_list_init(&conn->entry);
 }
 
@@ -34,22 +38,24 @@ static void disconnect(struct weft_transport *transport, struct weft_conn *conn,
 	const int socket = conn->unix_peer.socket;
 
 	if (conn->chan) {
-		weft_transport_remove_chan(transport, conn->chan);
+		weft_poller_remove_chan(transport->poller, conn->chan);
 		conn->chan->device->close(conn->chan, orderly);
 		conn->chan = NULL;
 		/*
 		 * The peer may have consumed our wake-up request, and its wake-up byte is lost with
 		 * the socket.
 		 */
-		weft_transport_wake(transport);
+		weft_poller_wake(transport->poller);
 	}
 	if (socket >= 0) {
-		weft_epoll_set(transport->control_fd, EPOLL_CTL_DEL, socket, 0, NULL);
-		weft_epoll_set(transport->data_fd, EPOLL_CTL_DEL, socket, 0, NULL);
+		weft_poller_unwatch(transport->poller, socket);
+		weft_epoll_set(transport->poller->data_fd, EPOLL_CTL_DEL, socket, 0, NULL);
 		weft_fd_close(&conn->unix_peer.socket);
 	}
 	weft_tls_close(conn->tls);
 	conn->tls = NULL;
+	free(conn->unsent);
+	conn->unsent = NULL;
 	weft_list_detach(&conn->entry);
 	conn->state = WEFT_CONN_IDLE;
 }
@@ -64,25 +70,25 @@ void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, b
 	conn->wildcard_instance = false;
 }
 
-void weft_transport_set_timer(const struct weft_transport *transport, uint64_t wait)
+void weft_transport_set_timer(struct weft_transport *transport, uint64_t wait)
 {
-	struct itimerspec timer = { 0 };
-	uint64_t left;
-
-	timerfd_gettime(transport->timer_fd, &timer);
-	left = (uint64_t)timer.it_value.tv_sec * WEFT_SECOND + (uint64_t)timer.it_value.tv_nsec;
-	/*
-	 * Setting a timerfd discards an expiry that has not been read, so the wait is capped to
-	 * bound the delay of that expiry's work.
-	 */
-	timer.it_value =
-		weft_timespec(weft_min(weft_min(wait, 10 * RETRY_DELAY), left ? left : wait));
-	timerfd_settime(transport->timer_fd, 0, &timer, NULL);
+	weft_timer_reduce(transport->poller, &transport->timer, weft_now() + wait);
 }
 
-void weft_transport_retry_soon(const struct weft_transport *transport)
+void weft_transport_retry_soon(struct weft_transport *transport)
 {
 	weft_transport_set_timer(transport, RETRY_DELAY / 2 + weft_random() % RETRY_DELAY);
+}
+
+/* A listener may have thousands of callers waiting, so theirs is an exponential backoff. */
+static void set_retry_timer(const struct weft_conn *conn)
+{
+	const uint64_t delay = weft_min((weft_now() - conn->first_failure) / 2, RETRY_DELAY_MAX);
+
+	if (conn->transport->private_data && delay > RETRY_DELAY)
+		weft_transport_set_timer(conn->transport, delay / 2 + weft_random() % delay);
+	else
+		weft_transport_retry_soon(conn->transport);
 }
 
 /* Returns true if a retry may succeed: both sides connected at once, or an old channel remains. */
@@ -124,7 +130,7 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 		if (weft_now() < conn->first_failure + WEFT_CONN_TIMEOUT) {
 			disconnect(transport, conn, false);
 			if (weft_list_empty(&transport->retry_list))
-				weft_transport_retry_soon(transport);
+				set_retry_timer(conn);
 			weft_list_append(&transport->retry_list, &conn->entry);
 			conn->state = WEFT_CONN_RETRY_WAIT;
 			return;
@@ -139,16 +145,16 @@ void weft_chan_set_error(struct weft_chan *chan, int error)
 	if (chan->error)
 		return;
 	chan->error = error;
-	weft_list_move(&chan->transport->failed, &chan->conn->entry);
-	weft_transport_request_progress(chan->transport);
-	weft_transport_wake(chan->transport);
+	weft_list_move(&chan->transport->poller->failed, &chan->conn->entry);
+	weft_poller_request_progress(chan->transport->poller);
+	weft_poller_wake(chan->transport->poller);
 }
 
-void weft_transport_report_failed(struct weft_transport *transport)
+void weft_poller_report_failed(struct weft_poller *poller)
 {
-	while (!weft_list_empty(&transport->failed)) {
-		struct weft_conn *conn = weft_list_first(&transport->failed, struct weft_conn,
-							 entry);
+	while (!weft_list_empty(&poller->failed)) {
+		struct weft_conn *conn = weft_list_first(&poller->failed, struct weft_conn, entry);
+		struct weft_transport *transport = conn->transport;
 
 		weft_chan_revoke_cma(conn->chan);
 		if (weft_chan_cma_in_flight(conn->chan)) {
@@ -168,15 +174,17 @@ void weft_conn_attach_chan(struct weft_transport *transport, struct weft_conn *c
 	chan->conn = conn;
 	chan->transport = transport;
 	chan->device = device;
-	weft_transport_add_chan(transport, chan);
+	weft_poller_add_chan(transport->poller, chan);
 }
 
 void weft_conn_established(struct weft_transport *transport, struct weft_conn *conn)
 {
 	weft_net_choice_established(transport, conn);
+	if (!conn->chan->device->net || conn->chan->device->net->kind != WEFT_NET_UDP)
+		weft_transport_release_udp(transport);
 	conn->state = WEFT_CONN_UP;
 	/* A doorbell bit that the peer set before the connection was up has been ignored. */
-	weft_transport_mark_ready(transport, conn->chan);
+	weft_poller_mark_ready(transport->poller, conn->chan);
 	transport->callbacks->up(transport, conn);
 }
 
@@ -195,11 +203,6 @@ static bool yields_to(const struct weft_transport *transport, const struct weft_
 	return memcmp(&from->instance, &transport->addr.instance, sizeof(from->instance)) < 0;
 }
 
-static bool reaches(const struct weft_transport *transport, const struct weft_addr *addr)
-{
-	return addr->host == transport->host->id ? transport->local : transport->remote;
-}
-
 int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_req *req,
 		     struct weft_conn **conn)
 {
@@ -207,7 +210,8 @@ int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_re
 
 	*conn = NULL;
 	if (req->role.kind != transport->role.kind ||
-	    req->role.peer_context != transport->role.context || !reaches(transport, req->from))
+	    req->role.peer_context != transport->role.context ||
+	    !weft_transport_reaches(transport, req->from))
 		return -FI_ECONNREFUSED;
 	ret = transport->callbacks->conn_request(transport, req, conn);
 	if (ret)
@@ -230,10 +234,10 @@ static void start_connect(struct weft_transport *transport, struct weft_conn *co
 	if ((transport->creds.count || conn->auth) &&
 	    !weft_creds_psk_by_key(&transport->creds, conn->auth))
 		ret = -FI_EACCES;
-	else if (!reaches(transport, &conn->addr))
+	else if (!weft_transport_reaches(transport, &conn->addr))
 		ret = -FI_EHOSTUNREACH;
-	else if (conn->addr.host == transport->host->id &&
-		 (!use_net || conn->addr.port == transport->addr.port))
+	else if (conn->addr.host == transport->host->id && !transport->introduced &&
+		 (!use_net || weft_transport_is_self(transport, &conn->addr)))
 		ret = weft_unix_handshake_connect(transport, conn);
 	else
 		ret = weft_net_choice_connect(transport, conn);
@@ -273,17 +277,37 @@ struct weft_addr weft_conn_reconnect_addr(const struct weft_conn *conn)
 	return addr;
 }
 
-static void handle_timer(struct weft_transport *transport)
+bool weft_transport_is_full(struct weft_transport *transport)
 {
+	if (!transport->callbacks->is_full || !transport->callbacks->is_full(transport))
+		return false;
+	transport->full_at = weft_now();
+	return true;
+}
+
+int weft_transport_listen(struct weft_transport *transport)
+{
+	int ret;
+
+	if (transport->listening || transport->listen_fd < 0)
+		return 0;
+	ret = weft_poller_watch(transport->poller, EPOLL_CTL_ADD, transport->listen_fd, EPOLLIN,
+				&transport->listen_event);
+	transport->listening = !ret;
+	return ret;
+}
+
+void weft_transport_expire(struct weft_timer *timer)
+{
+	struct weft_transport *transport = weft_container(timer, struct weft_transport, timer);
 	struct weft_list due;
 
-	weft_event_clear(transport->timer_fd);
-	if (weft_transport_listen(transport, &transport->nets))
+	if (weft_transport_listen(transport))
 		weft_transport_retry_soon(transport);
 	weft_unix_handshake_expire(transport);
 	weft_net_choice_expire(transport);
-	weft_list_splice(&transport->failed, &transport->revoking);
-	weft_transport_report_failed(transport);
+	weft_list_splice(&transport->poller->failed, &transport->revoking);
+	weft_poller_report_failed(transport->poller);
 	weft_list_init(&due);
 	weft_list_splice(&due, &transport->retry_list);
 	while (!weft_list_empty(&due)) {
@@ -291,27 +315,5 @@ static void handle_timer(struct weft_transport *transport)
 
 		disconnect(transport, conn, false);
 		start_connect(transport, conn);
-	}
-}
-
-/*
- * Takes one event at a time, because handling one may free the connection that another refers to.
- */
-void weft_transport_control(struct weft_transport *transport)
-{
-	struct epoll_event event;
-
-	for (int i = 0; i < EVENTS_MAX && epoll_wait(transport->control_fd, &event, 1, 0) == 1;
-	     i++) {
-		struct weft_net *net = weft_net_of_tag(transport, event.data.ptr);
-
-		if (event.data.ptr == &transport->listen_fd)
-			weft_unix_handshake_accept(transport);
-		else if (event.data.ptr == &transport->timer_fd)
-			handle_timer(transport);
-		else if (net)
-			net->ops->control(net);
-		else
-			weft_unix_handshake_handle_event(transport, event.data.ptr);
 	}
 }

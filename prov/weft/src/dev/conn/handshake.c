@@ -180,18 +180,25 @@ struct weft_handshake_msg weft_handshake_welcome(const struct weft_handshake_sel
 	return with_proof(msg, (struct weft_addr){ 0 });
 }
 
+size_t weft_handshake_encode_with(uint8_t out[WEFT_HANDSHAKE_MAX], struct weft_handshake_msg msg,
+				  struct iovec tail)
+{
+	msg.prefix.len = (uint16_t)(sizeof(msg) + tail.iov_len);
+	msg.flight_len = (uint16_t)tail.iov_len;
+	if (tail.iov_len)
+		memcpy(out + sizeof(msg), tail.iov_base, tail.iov_len);
+	msg = weft_handshake_swap(msg);
+	memcpy(out, &msg, sizeof(msg));
+	return sizeof(msg) + tail.iov_len;
+}
+
 size_t weft_handshake_encode(uint8_t out[WEFT_HANDSHAKE_MAX], struct weft_handshake_msg msg,
 			     const struct weft_handshake_auth *auth)
 {
-	const size_t flight_len = auth ? auth->flight.len : 0;
-
-	msg.prefix.len = (uint16_t)(sizeof(msg) + flight_len);
-	msg.flight_len = (uint16_t)flight_len;
-	if (flight_len)
-		memcpy(out + sizeof(msg), auth->flight.bytes, flight_len);
-	msg = weft_handshake_swap(msg);
-	memcpy(out, &msg, sizeof(msg));
-	return sizeof(msg) + flight_len;
+	return weft_handshake_encode_with(out, msg,
+					  auth ? (struct iovec){ (void *)auth->flight.bytes,
+								 auth->flight.len } :
+						 (struct iovec){ 0 });
 }
 
 bool weft_handshake_decode(const uint8_t *bytes, size_t len, struct weft_handshake_msg *msg,

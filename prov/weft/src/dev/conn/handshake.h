@@ -90,6 +90,9 @@ int weft_handshake_reject_error(const struct weft_handshake_msg *reject);
 /* Writes @msg and the latest flight of @auth, which may be NULL. Returns the length. */
 size_t weft_handshake_encode(uint8_t out[WEFT_HANDSHAKE_MAX], struct weft_handshake_msg msg,
 			     const struct weft_handshake_auth *auth);
+/* The same, with any @tail of up to WEFT_TLS_FLIGHT_MAX bytes in place of a flight. */
+size_t weft_handshake_encode_with(uint8_t out[WEFT_HANDSHAKE_MAX], struct weft_handshake_msg msg,
+				  struct iovec tail);
 /* Parses a message of @len bytes. Returns false if it is malformed. */
 bool weft_handshake_decode(const uint8_t *bytes, size_t len, struct weft_handshake_msg *msg,
 			   struct iovec *flight);

@@ -56,7 +56,8 @@ int weft_net_conn_resolve(struct weft_transport *transport, const struct weft_co
 {
 	const int ret = resolve_dest(transport, &conn->addr, to);
 
-	return ret || !needs_user_proof(transport, conn) ?
+	/* An introduced peer has no Unix socket, and its instance id came from a checked source. */
+	return ret || transport->introduced || !needs_user_proof(transport, conn) ?
 		       ret :
 		       weft_unix_handshake_check_peer(transport, conn);
 }
@@ -105,7 +106,7 @@ static int check_source_and_user(struct weft_transport *transport,
 	weft_host_mark_local(transport->host, &seen);
 	if (seen.host != transport->host->id)
 		return hello->from.host == transport->host->id ? -EPROTO : 0;
-	if (hello->from.port == transport->addr.port)
+	if (hello->from.port == transport->addr.port && !transport->private_data)
 		return -EPROTO;
 	return checks_user(transport, auth) ? weft_peercred_proof_check(&transport->creds, proof) :
 					      0;

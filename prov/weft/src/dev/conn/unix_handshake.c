@@ -11,8 +11,10 @@
 #include "base/log.h"
 #include "base/os/fd.h"
 #include "base/os/process.h"
+#include "base/os/spare_fd.h"
 #include "base/os/unix.h"
 #include "base/param.h"
+#include "dev/conn/request.h"
 #include "dev/conn/unix_auth.h"
 #include "dev/registry.h"
 #include "security/peercred.h"
@@ -46,16 +48,17 @@ static void send_reject(const struct weft_transport *transport, int socket, int 
 }
 
 static void attach_chan(struct weft_transport *transport, struct weft_conn *conn,
-			const struct weft_device *device, int bit)
+			const struct weft_device *device, int slot)
 {
-	conn->chan->doorbell_bit = (uint32_t)bit;
+	conn->chan->slot = (uint32_t)slot;
 	weft_conn_attach_chan(transport, conn, device);
 }
 
 /* Adds the socket to data_fd with no events. This is the step of establish() that could fail. */
 static int register_wakeups(const struct weft_transport *transport, struct weft_conn *conn)
 {
-	return weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, conn->unix_peer.socket, 0, conn);
+	return weft_epoll_set(transport->poller->data_fd, EPOLL_CTL_ADD, conn->unix_peer.socket, 0,
+			      NULL);
 }
 
 static void establish(struct weft_transport *transport, struct weft_conn *conn)
@@ -64,8 +67,9 @@ static void establish(struct weft_transport *transport, struct weft_conn *conn)
 
 	/* From now on bytes on the socket are wake-ups, and only a hang-up is a control event. */
 	if (socket >= 0) {
-		weft_epoll_set(transport->control_fd, EPOLL_CTL_MOD, socket, EPOLLRDHUP, conn);
-		weft_epoll_set(transport->data_fd, EPOLL_CTL_MOD, socket, EPOLLIN, conn);
+		weft_poller_watch(transport->poller, EPOLL_CTL_MOD, socket, EPOLLRDHUP,
+				  &conn->event);
+		weft_poller_expect_wakeups(transport->poller, &conn->unix_peer);
 	}
 	weft_conn_established(transport, conn);
 }
@@ -73,22 +77,25 @@ static void establish(struct weft_transport *transport, struct weft_conn *conn)
 static int connect_self(struct weft_transport *transport, struct weft_conn *conn)
 {
 	const struct weft_device *device = weft_device_for_loopback();
-	int bit, ret;
+	int slot, ret;
 
 	if ((conn->addr.instance && conn->addr.instance != transport->addr.instance) ||
 	    conn->context != transport->role.context)
 		return -FI_ECONNREFUSED;
-	bit = weft_transport_find_doorbell_bit(transport);
-	ret = bit < 0 ? bit : device->open_loopback(transport, (uint32_t)bit, &conn->chan);
+	slot = weft_poller_find_slot(transport->poller);
+	ret = slot < 0 ? slot :
+			 device->open_loopback(transport, weft_slot_doorbell_bit((uint32_t)slot),
+					       &conn->chan);
 	/* The channel needs a descriptor only while it is opened, so the spare one will do. */
 	if (ret == -EMFILE) {
-		weft_fd_close(&transport->spare_fd);
-		ret = device->open_loopback(transport, (uint32_t)bit, &conn->chan);
-		transport->spare_fd = weft_event_open();
+		weft_spare_fd_close();
+		ret = device->open_loopback(transport, weft_slot_doorbell_bit((uint32_t)slot),
+					    &conn->chan);
+		weft_spare_fd_reopen();
 	}
 	if (ret)
 		return ret;
-	attach_chan(transport, conn, device, bit);
+	attach_chan(transport, conn, device, slot);
 	conn->addr = transport->addr;
 	establish(transport, conn);
 	return 0;
@@ -123,12 +130,15 @@ static struct weft_unix_msg hello_for(const struct weft_transport *transport,
 	return hello;
 }
 
-static int send_hello(const struct weft_conn *conn, const struct weft_unix_msg *hello)
+static int send_hello(const struct weft_conn *conn, struct weft_unix_msg *hello)
 {
 	int ret;
 
 	if (!conn->tls)
 		weft_unix_accept_fds(conn->unix_peer.socket);
+	/* A listener gets the private data only once it has proved any PSK. */
+	if (!conn->tls && conn->transport->private_data)
+		hello->data = *conn->transport->private_data;
 	ret = weft_unix_msg_send(conn->unix_peer.socket, hello);
 	/*
 	 * A peer that has already closed may have sent a REJECT with the reason, so go on to read
@@ -142,9 +152,10 @@ int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_co
 	struct weft_unix_msg hello;
 	int socket, ret;
 
-	if (conn->addr.port == transport->addr.port)
+	if (weft_transport_is_self(transport, &conn->addr))
 		return connect_self(transport, conn);
 
+	weft_transport_release_udp(transport);
 	socket = weft_transport_connect_unix(&conn->addr, transport->creds.count);
 	if (socket < 0)
 		return socket;
@@ -154,7 +165,8 @@ int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_co
 	hello = hello_for(transport, conn);
 	ret = check_listener(transport, conn, socket, &conn->unix_peer.pid);
 	if (!ret)
-		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN, conn);
+		ret = weft_poller_watch(transport->poller, EPOLL_CTL_ADD, socket, EPOLLIN,
+					&conn->event);
 	if (!ret)
 		ret = weft_unix_auth_tls_start(transport, conn, &hello);
 	if (ret)
@@ -167,8 +179,54 @@ int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_co
 	return send_hello(conn, &hello);
 }
 
+static int try_send_params(struct weft_conn *conn, const struct weft_unix_msg *message)
+{
+	const int ret = weft_unix_msg_send(conn->unix_peer.socket, message);
+
+	if (!ret)
+		conn->chan->device->params_sent(conn->chan);
+	return ret;
+}
+
+/* Sends an OFFER or an ANSWER; or keeps it, while the user has too many descriptors in flight. */
+static int send_params(struct weft_conn *conn, const struct weft_unix_msg *message)
+{
+	const int ret = try_send_params(conn, message);
+
+	if (ret != -EAGAIN)
+		return ret;
+	conn->unsent = malloc(sizeof(*message));
+	if (!conn->unsent)
+		return -FI_ENOMEM;
+	*conn->unsent = *message;
+	conn->deadline = weft_now() + WEFT_CONN_TIMEOUT;
+	weft_list_move(&conn->transport->unsent, &conn->entry);
+	weft_transport_retry_soon(conn->transport);
+	return 0;
+}
+
+static void send_unsent(struct weft_transport *transport)
+{
+	while (!weft_list_empty(&transport->unsent)) {
+		struct weft_conn *conn = weft_list_first(&transport->unsent, struct weft_conn,
+							 entry);
+		const int ret = try_send_params(conn, conn->unsent);
+
+		if (ret == -EAGAIN && weft_now() < conn->deadline) {
+			weft_transport_retry_soon(transport);
+			return;
+		}
+		weft_list_detach(&conn->entry);
+		free(conn->unsent);
+		conn->unsent = NULL;
+		if (ret)
+			weft_conn_fail(transport, conn, ret == -EAGAIN ? -FI_ETIMEDOUT : ret);
+	}
+}
+
 void weft_unix_handshake_expire(struct weft_transport *transport)
 {
+	send_unsent(transport);
 	while (!weft_list_empty(&transport->unauthenticated)) {
 		struct weft_conn *conn = weft_list_first(&transport->unauthenticated,
 							 struct weft_conn, entry);
@@ -198,25 +256,30 @@ static int answer_offer(struct weft_transport *transport, struct weft_conn *conn
 	const struct weft_device *device = weft_device_get(offer->device);
 	struct weft_unix_msg answer = weft_unix_msg_make(WEFT_UNIX_ANSWER, &transport->addr, 0);
 	struct weft_addr peer;
-	int bit, ret;
+	int slot, ret;
 
 	if (!device || !weft_addr_same_ip_port(&offer->from, &conn->addr, transport->host->id))
 		return -EPROTO;
 	ret = weft_unix_auth_check_offer(transport, conn, offer, &peer);
 	if (ret)
 		return ret;
-	bit = weft_transport_find_doorbell_bit(transport);
-	if (bit < 0)
-		return bit;
-	ret = device->answer(transport, &conn->unix_peer, (uint32_t)bit, &offer->params,
-			     &answer.params, &conn->chan);
+	/* A request that has been accepted must not be made again. */
+	if (transport->private_data) {
+		*transport->private_data = offer->data;
+		conn->requested = false;
+	}
+	slot = weft_poller_find_slot(transport->poller);
+	if (slot < 0)
+		return slot;
+	ret = device->answer(transport, &conn->unix_peer, weft_slot_doorbell_bit((uint32_t)slot),
+			     &offer->params, &answer.params, &conn->chan);
 	if (ret)
 		return ret;
-	attach_chan(transport, conn, device, bit);
+	attach_chan(transport, conn, device, slot);
 	conn->addr = peer;
 	conn->state = WEFT_CONN_ANSWER_SENT;
 	ret = register_wakeups(transport, conn);
-	return ret ? ret : weft_unix_msg_send(conn->unix_peer.socket, &answer);
+	return ret ? ret : send_params(conn, &answer);
 }
 
 static int confirm_answer(struct weft_transport *transport, struct weft_conn *conn,
@@ -233,8 +296,15 @@ static int confirm_answer(struct weft_transport *transport, struct weft_conn *co
 static int handle_reply(struct weft_transport *transport, struct weft_conn *conn,
 			const struct weft_unix_msg *reply)
 {
-	if (reply->type == WEFT_UNIX_REJECT)
+	if (reply->type == WEFT_UNIX_REJECT) {
+		if (transport->private_data && !conn->tls && reply->error == FI_ECONNREFUSED) {
+			*transport->private_data = reply->data;
+			transport->private_data->rejected = true;
+		}
 		return reply->error && reply->error <= ERRNO_MAX ? -(int)reply->error : -EPROTO;
+	}
+	if (conn->unsent)
+		return -EPROTO;
 	if (conn->tls)
 		return handle_auth(transport, conn, reply);
 	if (conn->state == WEFT_CONN_HELLO_SENT && reply->type == WEFT_UNIX_OFFER)
@@ -271,27 +341,49 @@ static int make_offer(struct weft_transport *transport, struct weft_conn *conn, 
 {
 	const struct weft_device *device = weft_device_get(number);
 	struct weft_unix_msg offer = weft_unix_msg_make(WEFT_UNIX_OFFER, &transport->addr, number);
-	const int bit = weft_transport_find_doorbell_bit(transport);
+	const int slot = weft_poller_find_slot(transport->poller);
 	int ret;
 
-	if (bit < 0)
-		return bit;
-	ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_MOD, conn->unix_peer.socket, EPOLLIN,
-			     conn);
-	if (!ret)
-		ret = device->offer(transport, &conn->unix_peer, (uint32_t)bit, &offer.params,
-				    &conn->chan);
+	if (slot < 0)
+		return slot;
+	ret = device->offer(transport, &conn->unix_peer, weft_slot_doorbell_bit((uint32_t)slot),
+			    &offer.params, &conn->chan);
 	if (ret)
 		return ret;
-	attach_chan(transport, conn, device, bit);
+	attach_chan(transport, conn, device, slot);
 	weft_unix_auth_add_proof(transport, conn, &offer);
 	weft_unix_accept_fds(conn->unix_peer.socket);
-	return weft_unix_msg_send(conn->unix_peer.socket, &offer);
+	if (transport->private_data)
+		offer.data = *transport->private_data;
+	return send_params(conn, &offer);
+}
+
+void weft_unix_handshake_reject_request(const struct weft_conn *conn, struct iovec data)
+{
+	struct weft_unix_msg reject = weft_unix_msg_make(WEFT_UNIX_REJECT, &conn->transport->addr,
+							 FI_ECONNREFUSED);
+
+	weft_private_data_set(&reject.data, data);
+	weft_unix_msg_send(conn->unix_peer.socket, &reject);
+}
+
+int weft_unix_handshake_accept_request(struct weft_conn *conn, uint32_t device)
+{
+	struct weft_transport *transport = conn->transport;
+	int ret = weft_poller_watch(transport->poller, EPOLL_CTL_ADD, conn->unix_peer.socket,
+				    EPOLLIN, &conn->event);
+
+	if (!ret)
+		ret = make_offer(transport, conn, device);
+	if (ret)
+		send_reject(transport, conn->unix_peer.socket, ret);
+	return ret;
 }
 
 /*
  * Handles a HELLO: authenticates the peer, hands the socket to the user's connection for that peer,
- * and sends an OFFER. Returns 0, WEFT_UNIX_AUTH_MORE, or the error with which to reject.
+ * and sends an OFFER or holds the request. Returns 0, WEFT_UNIX_AUTH_MORE, or the error with which
+ * to reject.
  */
 static int handle_hello(struct weft_transport *transport, struct weft_conn *incoming,
 			const struct weft_unix_msg *hello)
@@ -302,7 +394,7 @@ static int handle_hello(struct weft_transport *transport, struct weft_conn *inco
 	int ret;
 
 	if (hello->type != WEFT_UNIX_HELLO || hello->from.host != transport->host->id ||
-	    hello->from.port == transport->addr.port)
+	    weft_transport_is_self(transport, &hello->from))
 		return -EPROTO;
 	ret = weft_unix_auth_check_hello(transport, incoming, hello, &peer);
 	if (ret)
@@ -320,7 +412,14 @@ static int handle_hello(struct weft_transport *transport, struct weft_conn *inco
 	conn->unix_peer = incoming->unix_peer;
 	conn->nonce = incoming->nonce;
 	incoming->unix_peer.socket = -1;
-	ret = make_offer(transport, conn, (uint32_t)device);
+	conn->device = (uint8_t)device;
+	ret = weft_poller_watch(transport->poller, EPOLL_CTL_MOD, conn->unix_peer.socket, EPOLLIN,
+				&conn->event);
+	if (!ret)
+		ret = transport->private_data ?
+			      weft_request_hold(conn, conn->unix_peer.socket,
+						weft_private_data_get(&hello->data)) :
+			      make_offer(transport, conn, conn->device);
 	if (ret) {
 		send_reject(transport, conn->unix_peer.socket, ret);
 		weft_conn_fail(transport, conn, ret);
@@ -347,6 +446,13 @@ static void receive_hello(struct weft_transport *transport, struct weft_conn *in
 	drop_incoming(transport, incoming);
 }
 
+static void pause_accepting(struct weft_transport *transport)
+{
+	weft_poller_unwatch(transport->poller, transport->listen_fd);
+	transport->listening = false;
+	weft_transport_retry_soon(transport);
+}
+
 static int accept_socket(const struct weft_transport *transport)
 {
 	return WEFT_FD(accept4(transport->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
@@ -361,17 +467,15 @@ static void reject_without_fd(struct weft_transport *transport, int error)
 	int socket;
 
 	weft_warn(EP_CTRL, "cannot accept a peer: %s\n", fi_strerror(-error));
-	weft_fd_close(&transport->spare_fd);
+	weft_spare_fd_close();
 	socket = accept_socket(transport);
 	if (socket >= 0) {
 		send_reject(transport, socket, error);
 		weft_fd_close(&socket);
 	} else {
-		weft_epoll_set(transport->control_fd, EPOLL_CTL_DEL, transport->listen_fd, 0, NULL);
-		transport->listening = false;
-		weft_transport_retry_soon(transport);
+		pause_accepting(transport);
 	}
-	transport->spare_fd = weft_event_open();
+	weft_spare_fd_reopen();
 }
 
 /* Drops accepted sockets whose handshake has timed out. -FI_EAGAIN makes a slow peer retry. */
@@ -407,12 +511,18 @@ static int limit_unauthenticated(struct weft_transport *transport)
 	return 0;
 }
 
-void weft_unix_handshake_accept(struct weft_transport *transport)
+void weft_unix_handshake_accept(struct weft_event *event)
 {
+	struct weft_transport *transport = weft_container(event, struct weft_transport,
+							  listen_event);
 	struct weft_conn *incoming;
 	int socket, ret;
 
 	drop_timed_out(transport);
+	if (weft_transport_is_full(transport)) {
+		pause_accepting(transport);
+		return;
+	}
 	socket = accept_socket(transport);
 	if (socket < 0) {
 		if (socket != -EAGAIN && socket != -ECONNABORTED)
@@ -425,7 +535,7 @@ void weft_unix_handshake_accept(struct weft_transport *transport)
 		weft_fd_close(&socket);
 		return;
 	}
-	weft_conn_init(incoming, &transport->addr);
+	weft_conn_init(transport, incoming, &transport->addr);
 	incoming->state = WEFT_CONN_ACCEPTED;
 	incoming->accepted_at = weft_now();
 	incoming->unix_peer.socket = socket;
@@ -434,20 +544,24 @@ void weft_unix_handshake_accept(struct weft_transport *transport)
 	if (!ret && transport->creds.count && !incoming->unix_peer.pid)
 		ret = limit_unauthenticated(transport);
 	if (!ret)
-		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, socket, EPOLLIN,
-				     incoming);
+		ret = weft_poller_watch(transport->poller, EPOLL_CTL_ADD, socket, EPOLLIN,
+					&incoming->event);
 	if (ret) {
 		send_reject(transport, socket, ret);
 		drop_incoming(transport, incoming);
 	}
 }
 
-void weft_unix_handshake_handle_event(struct weft_transport *transport, struct weft_conn *conn)
+void weft_unix_handshake_handle_event(struct weft_event *event)
 {
+	struct weft_conn *conn = weft_container(event, struct weft_conn, event);
+	struct weft_transport *transport = conn->transport;
 	const struct weft_chan *chan = conn->chan;
 
 	if (conn->state == WEFT_CONN_ACCEPTED)
 		receive_hello(transport, conn);
+	else if (conn->state == WEFT_CONN_HELD)
+		weft_conn_fail(transport, conn, -FI_ECONNRESET);
 	else if (conn->state != WEFT_CONN_UP)
 		receive_reply(transport, conn);
 	else if (chan->error)

@@ -16,15 +16,19 @@ int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_co
  */
 int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
 /* Accepts one connection. Called when the listening socket is readable. */
-void weft_unix_handshake_accept(struct weft_transport *transport);
-/* Advances the handshake or reports a disconnect, when @conn's socket is readable or hung up. */
-void weft_unix_handshake_handle_event(struct weft_transport *transport, struct weft_conn *conn);
+void weft_unix_handshake_accept(struct weft_event *event);
+/* Advances the handshake or reports a disconnect, when a socket is readable or hung up. */
+void weft_unix_handshake_handle_event(struct weft_event *event);
 void weft_unix_handshake_drop_accepted(struct weft_transport *transport);
 
 /*
  * Fails our connection attempts to other users' endpoints that have not authenticated within
- * FI_WEFT_TIMEOUT_MS.
+ * FI_WEFT_TIMEOUT_MS, and sends the unsent messages again.
  */
 void weft_unix_handshake_expire(struct weft_transport *transport);
+
+/* The Unix socket's part of weft_request_reject() and weft_request_accept(). */
+void weft_unix_handshake_reject_request(const struct weft_conn *conn, struct iovec data);
+int weft_unix_handshake_accept_request(struct weft_conn *conn, uint32_t device);
 
 #endif

@@ -11,7 +11,7 @@
 #include "base/wire_version.h"
 
 #define MAGIC "weft"
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 /* Bytes of an address without its instance id, which only a proof carries. */
 #define ADDR_LEN offsetof(struct weft_addr, instance)
 #define FDS_MAX WEFT_COUNT(((struct weft_chan_params *)NULL)->fds)
@@ -32,16 +32,18 @@ struct wire {
 	uint64_t words[4];
 	uint64_t nonce;
 	uint16_t to_port;
-	uint8_t unused[6];
+	uint16_t data_len;
+	uint8_t unused[4];
 
-	/* The remaining fields are sent only with a TLS flight. */
+	/* The remaining fields are sent only with a TLS flight or private data. */
 	uint64_t job_key;
 	uint64_t hint;
 	uint64_t flight_len;
 	uint8_t flight[WEFT_TLS_FLIGHT_MAX];
+	uint8_t data[WEFT_PRIVATE_DATA_MAX];
 };
 #define PLAIN_LEN offsetof(struct wire, job_key)
-static_assert(PLAIN_LEN == 112 && sizeof(struct wire) == 520, "the handshake's layout is fixed");
+static_assert(PLAIN_LEN == 112 && sizeof(struct wire) == 776, "the handshake's layout is fixed");
 
 struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
 					uint32_t value)
@@ -61,12 +63,14 @@ int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 		.value = htole32(message->value),
 		.proof = message->proof,
 		.to_port = message->to_port,
+		.data_len = htole16(message->data.len),
 		.nonce = htole64(message->nonce),
 		.job_key = htole64(message->job_key),
 		.hint = htole64(message->hint),
 		.flight_len = htole64(message->flight.len),
 	};
-	struct iovec iov = { &wire, message->flight.len ? sizeof(wire) : PLAIN_LEN };
+	struct iovec iov = { &wire,
+			     message->flight.len || message->data.len ? sizeof(wire) : PLAIN_LEN };
 	struct msghdr msg = { .msg_iov = &iov, .msg_iovlen = 1 };
 	WEFT_SCM_RIGHTS_BUF(FDS_MAX) rights;
 	size_t count = 0;
@@ -75,6 +79,7 @@ int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 		wire.words[i] = htole64(message->params.words[i]);
 	memcpy(wire.from, &message->from, sizeof(wire.from));
 	memcpy(wire.flight, message->flight.bytes, message->flight.len);
+	memcpy(wire.data, message->data.bytes, message->data.len);
 	while (count < FDS_MAX && message->params.fds[count] >= 0)
 		count++;
 	weft_scm_rights_put(&msg, &rights.header, message->params.fds, count);
@@ -146,7 +151,8 @@ static int parse(const struct wire *wire, enum weft_version_source source,
 		return -EPROTO;
 	memcpy(&message->from, wire->from, sizeof(wire->from));
 	if (type < WEFT_UNIX_HELLO || type > WEFT_UNIX_AUTH ||
-	    le64toh(wire->flight_len) > WEFT_TLS_FLIGHT_MAX || !weft_addr_valid(&message->from))
+	    le64toh(wire->flight_len) > WEFT_TLS_FLIGHT_MAX ||
+	    le16toh(wire->data_len) > sizeof(wire->data) || !weft_addr_valid(&message->from))
 		return -EPROTO;
 	message->type = type;
 	message->value = le32toh(wire->value);
@@ -158,6 +164,8 @@ static int parse(const struct wire *wire, enum weft_version_source source,
 	message->hint = le64toh(wire->hint);
 	message->flight.len = le64toh(wire->flight_len);
 	memcpy(message->flight.bytes, wire->flight, message->flight.len);
+	weft_private_data_set(&message->data,
+			      (struct iovec){ (void *)wire->data, le16toh(wire->data_len) });
 	for (size_t i = 0; i < WEFT_COUNT(wire->words); i++)
 		message->params.words[i] = le64toh(wire->words[i]);
 	return 0;

@@ -16,8 +16,7 @@
 
 #include "base/net/addr.h"
 #include "base/wire_version.h"
-#include "dev/chan.h"
-#include "dev/conn/role.h"
+#include "dev/transport.h"
 #include "security/addr_proof.h"
 #include "security/crypto/crypto.h"
 
@@ -49,11 +48,13 @@ struct weft_unix_msg {
 	uint64_t job_key;
 	uint64_t hint;
 	struct weft_tls_flight flight;
+	/* Between a connected endpoint and a listener, in a HELLO, an OFFER or a REJECT. */
+	struct weft_private_data data;
 };
 
 struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
 					uint32_t value);
-/* Sends a message. Returns 0 or a negative errno; after -EAGAIN, retry the whole handshake soon. */
+/* Sends a message. Returns 0 or a negative errno; after -EAGAIN, send it again soon. */
 int weft_unix_msg_send(int socket, const struct weft_unix_msg *message);
 
 /*

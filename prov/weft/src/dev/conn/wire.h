@@ -16,7 +16,7 @@
 
 #define WEFT_WIRE_MAGIC 0x77
 
-#define WEFT_WIRE_VERSION 2
+#define WEFT_WIRE_VERSION 3
 
 enum weft_dgram_type {
 	WEFT_DGRAM_HELLO = 1,
@@ -32,6 +32,10 @@ enum weft_dgram_type {
 	WEFT_DGRAM_CLOSE,
 	WEFT_DGRAM_AUTH,
 	WEFT_DGRAM_ALT_PARAMS, /* also starts with a struct weft_dgram_hdr */
+	/* Only over TCP: a connected endpoint's request, and the listener's two answers. */
+	WEFT_DGRAM_REQUEST,
+	WEFT_DGRAM_ACCEPT,
+	WEFT_DGRAM_DECLINE,
 	WEFT_DGRAM_TYPE_MASK = 0x0f,
 
 	WEFT_DGRAM_ACK_REQ = 0x10, /* the receiver must acknowledge at once */
@@ -73,7 +77,7 @@ struct weft_handshake_msg {
 	};
 	struct weft_role role; /* HELLO only */
 	uint16_t tcp_port; /* the sender's listener, by which its peer wakes it; or 0 */
-	uint16_t flight_len; /* bytes of TLS records at the end of the datagram */
+	uint16_t flight_len; /* bytes of TLS records or private data at the end of the datagram */
 	union {
 		uint64_t cookie; /* COOKIE, and the HELLO that answers it */
 		uint64_t hello_id; /* WELCOME: the id of the HELLO */

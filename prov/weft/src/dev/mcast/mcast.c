@@ -106,7 +106,7 @@ int weft_mcast_join(struct weft_transport *transport, const struct weft_mcast_gr
 		weft_mcast_leave(transport, *group);
 		return join_failed(attr, -FI_ENOMEM, "no memory for the group's keys");
 	}
-	weft_transport_request_progress(transport);
+	weft_poller_request_progress(transport->poller);
 	return 0;
 }
 
@@ -166,9 +166,10 @@ bool weft_mcast_poll(struct weft_transport *transport)
 	if (!set->rx_count)
 		return false;
 	now = weft_now();
-	weft_transport_progress_within(
-		transport,
-		transport->active_count && now - set->last_poll < BUSY_POLL_GAP ? STRIDE : 1);
+	weft_poller_progress_within(
+		transport->poller,
+		transport->poller->active_count && now - set->last_poll < BUSY_POLL_GAP ? STRIDE :
+											  1);
 	set->last_poll = now;
 	weft_mcast_ops_of(transport)->poll(set);
 	return true;
@@ -185,8 +186,8 @@ int weft_mcast_receive(struct weft_transport *transport, struct weft_mcast_packe
 	 * More datagrams may be waiting. Also wake a blocked thread, which may be waiting for this
 	 * datagram and would no longer find the socket readable.
 	 */
-	weft_transport_request_progress(transport);
-	weft_transport_wake(transport);
+	weft_poller_request_progress(transport->poller);
+	weft_poller_wake(transport->poller);
 	if (ret) {
 		transport->mcast_stat.unmatched++;
 		return ret;

@@ -64,7 +64,7 @@ struct weft_mcast_ops {
 	int (*join)(struct weft_mcast_set *set, const struct weft_mcast_group *attr,
 		    struct weft_mcast_group **group);
 	/*
-	 * Returns the state of a join that completes later, in weft_transport_control(). NULL for a
+	 * Returns the state of a join that completes later, in weft_poller_control(). NULL for a
 	 * device whose joins are synchronous.
 	 */
 	int (*join_status)(const struct weft_mcast_group *group);

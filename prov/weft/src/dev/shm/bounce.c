@@ -74,7 +74,7 @@ static bool refresh_limit(struct weft_shm_chan *shm)
  */
 static bool evict_idle(struct weft_transport *transport)
 {
-	weft_list_each(node, &transport->bounce_holders) {
+	weft_list_each(node, &transport->poller->bounce_holders) {
 		struct weft_shm_chan *shm = weft_container(node, struct weft_shm_chan,
 							   bounce_tx.holder_entry);
 		struct weft_shm_bounce_tx *tx = &shm->bounce_tx;
@@ -98,7 +98,7 @@ bool weft_shm_acquire_bounce(struct weft_shm_chan *shm, size_t len)
 
 	if (!weft_list_empty(&tx->holder_entry))
 		return true;
-	weft_list_each(node, &transport->bounce_holders)
+	weft_list_each(node, &transport->poller->bounce_holders)
 		held++;
 	if (held >= weft_params.shm_bulk_areas) {
 		tx->unbuffered_bytes += len;
@@ -108,7 +108,7 @@ bool weft_shm_acquire_bounce(struct weft_shm_chan *shm, size_t len)
 		if (!evict_idle(transport))
 			return false;
 	}
-	weft_list_append(&transport->bounce_holders, &tx->holder_entry);
+	weft_list_append(&transport->poller->bounce_holders, &tx->holder_entry);
 	return true;
 }
 

@@ -102,7 +102,7 @@ struct weft_shm_chan {
 	uint32_t doorbell_bit;
 	bool needs_full_barrier; /* the peer's membarrier() does not reach this process */
 	int socket; /* Unix socket to the peer; -1 on a loopback channel */
-	int memfd; /* the segment's descriptor, until the peer has mapped it; then -1 */
+	int memfd; /* the segment's descriptor, until it has been sent; then -1 */
 	struct weft_shm_segment *segment;
 	struct weft_shm_lane *out;
 	struct weft_shm_lane *in;

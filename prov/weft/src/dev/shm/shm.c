@@ -101,7 +101,8 @@ static struct weft_chan_params own_params(const struct weft_shm_chan *shm,
 			   [WORD_FLAGS] = own_flags(),
 			   [WORD_COOKIE] = shm->cma.cookie,
 			   [WORD_COOKIE_ADDR] = (uintptr_t)&shm->cma.cookie },
-		.fds = { [FD_DOORBELL] = transport->doorbell_fd, [FD_SEGMENT] = shm->memfd },
+		.fds = { [FD_DOORBELL] = transport->poller->doorbell_fd,
+			 [FD_SEGMENT] = shm->memfd },
 	};
 }
 
@@ -112,7 +113,6 @@ static int shm_confirm(struct weft_chan *chan, const struct weft_chan_params *pa
 	void *doorbell;
 	int ret;
 
-	weft_fd_close(&shm->memfd);
 	if (params->words[WORD_BIT] >= WEFT_DOORBELL_BITS)
 		return -EPROTO;
 	ret = weft_memfd_map(params->fds[FD_DOORBELL], sizeof(*shm->doorbell), &doorbell);
@@ -126,6 +126,11 @@ static int shm_confirm(struct weft_chan *chan, const struct weft_chan_params *pa
 	chan->needs_notify = shm->needs_full_barrier ? &always : &shm->out->ring.inactive;
 	chan->cma = (agreed & CAN_CMA) && shm->cma.pid;
 	return 0;
+}
+
+static void shm_params_sent(struct weft_chan *chan)
+{
+	weft_fd_close(&weft_shm_chan(chan)->memfd);
 }
 
 static int finish(struct weft_shm_chan *shm, int ret, struct weft_chan **chan)
@@ -181,6 +186,7 @@ static int shm_open_loopback(struct weft_transport *transport, uint32_t bit,
 	params = own_params(shm, transport, bit);
 	if (!ret)
 		ret = shm_confirm(&shm->chan, &params);
+	shm_params_sent(&shm->chan);
 	return finish(shm, ret, chan);
 }
 
@@ -191,7 +197,7 @@ static void shm_notify(struct weft_chan *chan)
 
 	if (shm->needs_full_barrier) {
 		/*
-		 * Pairs with the barrier in weft_transport_arm(), which does not reach this
+		 * Pairs with the barrier in weft_poller_arm(), which does not reach this
 		 * process.
 		 */
 		weft_barrier_full();
@@ -207,7 +213,7 @@ static void shm_notify(struct weft_chan *chan)
 	if (shm->socket >= 0)
 		send(shm->socket, &wakeup, sizeof(wakeup), MSG_DONTWAIT | MSG_NOSIGNAL);
 	else
-		weft_transport_wake(chan->transport);
+		weft_poller_wake(chan->transport->poller);
 }
 
 bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines)
@@ -273,6 +279,7 @@ const struct weft_device weft_shm_device = {
 	.offer = shm_offer,
 	.answer = shm_answer,
 	.confirm = shm_confirm,
+	.params_sent = shm_params_sent,
 	.open_loopback = shm_open_loopback,
 	.close = shm_close,
 	.peer_closed_orderly = shm_peer_closed_orderly,

@@ -29,7 +29,7 @@
 
 #define CHAN(node) weft_container(node, struct weft_tcp_chan, path.entry)
 
-/* Paths of one endpoint: enough for the 26 neighbours of a stencil, whatever the job's size. */
+/* Paths of one poller: enough for the 26 neighbours of a stencil, whatever the job's size. */
 #define PATHS_MAX 32
 /* The path of a channel that has been idle for this long gives way to another. */
 #define IDLE_TIME WEFT_SECOND
@@ -145,7 +145,7 @@ static int bind_socket(const struct weft_tcp_chan *tcp, uint16_t *port)
 
 	if (fd < 0)
 		return fd;
-	if ((rlim_t)fd > weft_tcp_descriptor_limit() / 2)
+	if ((rlim_t)fd > weft_fd_limit() / 2)
 		return weft_fd_close_on_error(fd, -EMFILE);
 	if (getsockname(tcp->fd, &name.any, &len))
 		return weft_fd_close_on_error(fd, -errno);
@@ -161,7 +161,7 @@ static bool open_path(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type)
 {
 	struct weft_tcp_path *path = &tcp->path;
 	struct weft_tcp_net *net = tcp->net;
-	const struct weft_transport *transport = net->base.transport;
+	const struct weft_transport *transport = tcp->base.chan.transport;
 	const uint8_t family = transport->addr.family;
 	uint16_t port = 0;
 	int fd;
@@ -272,7 +272,7 @@ void weft_tcp_path_on_msg(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type
 static void count_send(struct weft_tcp_chan *tcp, bool is_short)
 {
 	struct weft_tcp_path *path = &tcp->path;
-	const uint32_t arm_count = tcp->base.chan.transport->arm_count;
+	const uint32_t arm_count = tcp->net->poller->arm_count;
 
 	if (path->state == WEFT_TCP_PATH_CLOSED && (!is_short || path->arm_count != arm_count))
 		path->sends = 0;
@@ -359,7 +359,7 @@ static bool receive(struct weft_tcp_chan *tcp, bool all)
 	if (weft_likely(!found && !failed && !weft_tcp_batches_partial(&path->received)))
 		return false;
 
-	tcp->net->stat.unmatched += !!(found & WEFT_TCP_FOUND_STRAY);
+	tcp->ep->stat.unmatched += !!(found & WEFT_TCP_FOUND_STRAY);
 	if (found & WEFT_TCP_FOUND_BATCH)
 		weft_tcp_note_input(tcp, true);
 	else if (weft_list_empty(&tcp->wake.entry))
@@ -398,7 +398,7 @@ void weft_tcp_paths_progress(struct weft_tcp_net *net, bool retransmit_all)
 			/* Input that is read here no longer wakes a thread that sleeps. */
 			if (receive(tcp, true)) {
 				weft_tcp_mark_pending(tcp);
-				weft_transport_wake(net->base.transport);
+				weft_poller_wake(net->poller);
 			}
 			if (path->socket.fd >= 0)
 				close_path(tcp, true);

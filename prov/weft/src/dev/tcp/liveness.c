@@ -90,7 +90,8 @@ void weft_tcp_track_unacked(struct weft_tcp_chan *tcp, uint64_t now)
 {
 	if (weft_likely(!weft_list_empty(&tcp->tx.unacked_entry)))
 		return;
-	weft_list_append(&tcp->net->unacked, &tcp->tx.unacked_entry);
+	weft_list_append(&tcp->ep->unacked, &tcp->tx.unacked_entry);
+	weft_list_move(&tcp->net->unacked, &tcp->ep->unacked_entry);
 	schedule_check(tcp->net, now);
 }
 
@@ -109,10 +110,9 @@ static bool has_vanished(const struct weft_tcp_chan *tcp)
 		       weft_params.timeout_ms;
 }
 
-void weft_tcp_check_acks(struct weft_tcp_net *net, uint64_t now)
+static void check_acks_of(struct weft_tcp_ep *ep)
 {
-	net->ack_check_due = WEFT_NEVER;
-	weft_list_each(node, &net->unacked) {
+	weft_list_each(node, &ep->unacked) {
 		struct weft_tcp_chan *tcp = UNACKED(node);
 
 		if (!tcp->tx.blocked && weft_tcp_acked(tcp) == tcp->tx.sent)
@@ -120,6 +120,15 @@ void weft_tcp_check_acks(struct weft_tcp_net *net, uint64_t now)
 		else if (has_vanished(tcp))
 			weft_chan_set_error(&tcp->base.chan, -FI_ETIMEDOUT);
 	}
+	if (weft_list_empty(&ep->unacked))
+		weft_list_detach(&ep->unacked_entry);
+}
+
+void weft_tcp_check_acks(struct weft_tcp_net *net, uint64_t now)
+{
+	net->ack_check_due = WEFT_NEVER;
+	weft_list_each(node, &net->unacked)
+		check_acks_of(weft_container(node, struct weft_tcp_ep, unacked_entry));
 	if (!weft_list_empty(&net->unacked))
 		schedule_check(net, now);
 }
@@ -130,11 +139,12 @@ void weft_tcp_check_acks(struct weft_tcp_net *net, uint64_t now)
  */
 bool weft_tcp_drained(struct weft_net *base)
 {
-	struct weft_tcp_net *net = weft_tcp_net(base);
+	const struct weft_tcp_ep *ep = weft_tcp_ep(base);
+	struct weft_tcp_net *net = ep->net;
 	bool drained = true;
 
 	weft_tcp_send_dirty(net, false);
-	weft_list_each(node, &net->unacked) {
+	weft_list_each(node, &ep->unacked) {
 		struct weft_tcp_chan *tcp = UNACKED(node);
 
 		if (weft_tcp_acked(tcp) >= tcp->tx.packets_end)

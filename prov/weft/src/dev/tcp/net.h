@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The tcp device's state for one channel and for one transport. Times are in nanoseconds, and a
- * field named *_due is a deadline, or WEFT_NEVER.
+ * The tcp device's state for one channel, one transport and one poller. Times are in nanoseconds,
+ * and a field named *_due is a deadline, or WEFT_NEVER.
  *
- * A socket is in control_fd during its handshake, where the service thread handles it. Afterwards
- * it is in poll_fd, and only a poll of the transport reads it. An idle channel holds no buffer.
+ * A socket is in the poller's control_fd during its handshake, where the service thread handles it.
+ * Afterwards it is in poll_fd, and only a poll reads it. An idle channel holds no buffer.
  */
 #ifndef WEFT_DEV_TCP_NET_H
 #define WEFT_DEV_TCP_NET_H
-
-#include <sys/resource.h>
 
 #include "base/buf_cache.h"
 #include "dev/coalescer.h"
@@ -18,6 +16,7 @@
 #include "dev/udp_socket.h"
 
 struct weft_tcp_handshake;
+struct weft_tcp_net;
 
 /* Bytes that wait for room in the socket, or for other packets to share a system call. */
 struct weft_tcp_queue {
@@ -50,7 +49,7 @@ struct weft_tcp_tx {
 	uint64_t last_send;
 	struct weft_coalescer coalescer;
 	struct weft_list dirty_entry; /* in net->dirty, or on no list */
-	struct weft_list unacked_entry; /* in net->unacked, or on no list */
+	struct weft_list unacked_entry; /* in ep->unacked, or on no list */
 };
 
 struct weft_tcp_rx {
@@ -82,7 +81,7 @@ struct weft_tcp_path {
 	uint8_t backoff; /* the sends before a path is opened are doubled this many times */
 	uint16_t stride; /* bytes in a full datagram */
 	uint32_t sends; /* short sends in a row without a socket; then all sends until it is OPEN */
-	uint32_t arm_count; /* the transport's, at the last of those sends */
+	uint32_t arm_count; /* the poller's, at the last of those sends */
 	uint32_t acked; /* batches acknowledged since the last retransmission */
 	uint32_t send_poll; /* net->polls when the last batch was sent */
 	uint64_t acked_end; /* the stream position in the peer's latest ack */
@@ -107,6 +106,7 @@ struct weft_tcp_wake {
 struct weft_tcp_chan {
 	struct weft_net_chan base; /* unused on the passive side until a HELLO has been accepted */
 	struct weft_tcp_net *net;
+	struct weft_tcp_ep *ep;
 	int fd;
 	struct weft_tcp_handshake *handshake; /* NULL once the connection is established */
 	struct weft_tcp_tx tx;
@@ -116,11 +116,29 @@ struct weft_tcp_chan {
 	union weft_sockaddr peer;
 };
 
-struct weft_tcp_net {
+/* What a transport does not share: its listener, and what its close must wait for. */
+struct weft_tcp_ep {
 	struct weft_net base;
+	struct weft_tcp_net *net; /* NULL until the transport is started */
+	struct weft_list unacked; /* channels whose peer's kernel may lack some of their packets */
+	struct weft_list unacked_entry; /* in net->unacked, or on no list */
+
+	struct weft_event listen_event;
+	bool accepting; /* the listener is in the poller */
+	bool options_inherited; /* the backlog has no socket from before the listener's were set */
+	uint32_t incoming_count;
+	struct weft_list incoming; /* accepted sockets that have sent no HELLO yet, oldest first */
+	struct weft_timer accept_timer; /* to drop silent incoming sockets, or to accept again */
+	struct weft_transport_stat stat;
+};
+
+/* What the transports of one poller share. */
+struct weft_tcp_net {
+	struct weft_polled polled;
+	struct weft_poller *poller;
+	uint32_t ep_count;
+	uint32_t listener_count; /* those transports that have a listening socket */
 	int poll_fd; /* epoll set of the established sockets */
-	int control_fd; /* epoll set of the listener, the timer and the sockets in a handshake */
-	int timer_fd;
 	int pipe[2]; /* for splicing, and empty between calls; negative until needed */
 
 	uint32_t chan_count; /* established channels */
@@ -128,10 +146,9 @@ struct weft_tcp_net {
 	uint32_t blocked_count; /* channels whose sockets are full */
 	uint32_t polls;
 	uint32_t polls_since_arm;
-	bool in_data_fd; /* poll_fd is in the transport's data_fd */
+	bool in_data_fd; /* poll_fd is in the poller's data_fd */
 	bool batching; /* the device's flush() is sure to follow */
 	bool splice_refused; /* by a seccomp filter, for example; bodies are copied from then on */
-	bool accepting; /* the listener is in control_fd */
 	struct weft_tcp_chan *last_active; /* the channel that last had input, or NULL */
 	uint64_t poll_time; /* when the device was last polled */
 	uint64_t read_time; /* when a poll last looked at the sockets */
@@ -140,9 +157,7 @@ struct weft_tcp_net {
 	uint32_t local_tails; /* the sum of the active rings' read positions, at the last poll */
 
 	struct weft_list dirty; /* channels with frames that the next poll or flush sends */
-	struct weft_list unacked; /* channels whose peer's kernel may lack some of their packets */
-	struct weft_list incoming; /* accepted sockets that have sent no HELLO yet, oldest first */
-	uint32_t incoming_count;
+	struct weft_list unacked; /* transports that may have unacked channels */
 
 	struct weft_list paths; /* channels that have a datagram path, or want one */
 	uint32_t path_count; /* datagram sockets */
@@ -155,19 +170,18 @@ struct weft_tcp_net {
 	uint64_t wake_deadline; /* when to give wake_fd up */
 	int wake_fd; /* a connection that wakes a peer; negative if there is none */
 
-	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */
+	struct weft_timer timer;
+	bool in_timer; /* the timer's work is running, after which the timer is set */
 	uint64_t timer_refresh; /* from when a poll does the timer's work, to spare the thread */
 	uint64_t unattended_at; /* when the timer last had to send frames, or 0 */
 	uint64_t wake_due; /* when to look at the recent channels, if nobody polls */
 	uint64_t coalesce_due; /* when to send the dirty channels' frames */
 	uint64_t retransmit_due; /* when TCP is to take all unacknowledged batches */
 	uint64_t ack_check_due; /* when to look for vanished hosts among the unacked channels */
-	uint64_t accept_due; /* when to drop silent incoming sockets, or to accept again */
 
 	struct weft_buf_cache rx_bufs;
 	struct weft_buf_cache frame_bufs;
 	struct weft_buf_cache rest_bufs;
-	struct weft_transport_stat stat;
 };
 
 static inline struct weft_tcp_chan *weft_tcp_chan(const struct weft_chan *chan)
@@ -175,31 +189,33 @@ static inline struct weft_tcp_chan *weft_tcp_chan(const struct weft_chan *chan)
 	return weft_container(chan, struct weft_tcp_chan, base.chan);
 }
 
-static inline struct weft_tcp_net *weft_tcp_net(const struct weft_net *base)
+static inline struct weft_tcp_ep *weft_tcp_ep(const struct weft_net *base)
 {
-	return weft_container(base, struct weft_tcp_net, base);
+	return weft_container(base, struct weft_tcp_ep, base);
 }
 
 /* connect.c */
 
-/* Returns the most descriptors that the process may have. */
-rlim_t weft_tcp_descriptor_limit(void);
 /* Returns a socket that has started to connect, or a negative errno. */
 int weft_tcp_start_connect(const struct weft_transport *transport, const union weft_sockaddr *to);
-/* Implements has_answer() of struct weft_device. */
+/* Implement is_queued() and has_answer() of struct weft_device. */
+bool weft_tcp_is_queued(const struct weft_chan *chan);
 bool weft_tcp_has_answer(const struct weft_chan *chan);
-/* Starts accepting connections, if the transport has a listening socket. */
-int weft_tcp_listen(struct weft_tcp_net *net);
 /* Implements connect() of struct weft_net_ops. */
 int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn);
-/* Handles input on the listening socket. */
-void weft_tcp_accept(struct weft_tcp_net *net);
-/* Handles an event on a socket that is in its handshake. It may free @tcp. */
-void weft_tcp_handshake_step(struct weft_tcp_chan *tcp);
-/* Drops the incoming sockets that were accepted before @time, and sets accept_due. */
-void weft_tcp_expire_incoming(struct weft_tcp_net *net, uint64_t time);
 /* Closes the socket, and frees the channel, in any state. */
 void weft_tcp_chan_free(struct weft_tcp_chan *tcp);
+
+/* listen.c */
+
+/* Starts accepting connections, if the transport has a listening socket. */
+int weft_tcp_listen(struct weft_tcp_ep *ep);
+/* Stops accepting, and drops the incoming sockets. */
+void weft_tcp_unlisten(struct weft_tcp_ep *ep);
+
+/* request.c */
+
+extern const struct weft_request_ops weft_tcp_request_ops;
 
 /* transmit.c. The first six implement struct weft_device. */
 
@@ -327,12 +343,11 @@ static inline void weft_tcp_note_io(struct weft_tcp_chan *tcp, uint64_t now)
 		weft_list_append(&tcp->net->recent, &tcp->wake.entry);
 }
 
-/* progress.c. The first four implement struct weft_net_ops. */
+/* progress.c */
 
-uint32_t weft_tcp_poll(struct weft_net *base);
-bool weft_tcp_flush(struct weft_net *base);
-bool weft_tcp_arm(struct weft_net *base);
-void weft_tcp_control(struct weft_net *base);
+/* Returns the state that the transports of @poller share, with one more user; or an error. */
+int weft_tcp_net_get(struct weft_poller *poller, struct weft_tcp_net **net);
+void weft_tcp_net_put(struct weft_tcp_net *net);
 /* Lowers one of the net's deadlines to @when, and makes the timer expire by then. */
 void weft_tcp_schedule(struct weft_tcp_net *net, uint64_t *due, uint64_t when);
 

@@ -4,20 +4,17 @@
  *
  * The kernel acknowledges, retransmits and sends keepalives, so input never wakes the service
  * thread by itself. The timer runs only for frames that wait to be coalesced, for data that may be
- * unacknowledged, for batches to retransmit, for incoming connections, and for peers that a
+ * unacknowledged, for batches to retransmit, and for peers that a
  * sleeping endpoint awaits.
  */
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
+#include "base/alloc.h"
 #include "base/os/fd.h"
 #include "base/syscall.h"
 #include "dev/tcp/net.h"
 
 #define EVENTS_MAX 32
-#define CONTROL_EVENTS_MAX 64
-/* A peer's connection asks for progress only if no poll has come for this long. */
-#define POLLING_GAP (50 * WEFT_US)
 /*
  * A system call costs more than a whole same-host message. So with active same-host peers the
  * sockets get one poll in POLL_INTERVAL, if their polls are still less than FAST_POLL_GAP apart.
@@ -31,6 +28,9 @@
 #define SILENCE (100 * WEFT_US)
 #define BUSY_POLL_INTERVAL 256
 #define BUSY_READ_GAP (16 * WEFT_US)
+/* Many channels that have all been silent for LONG_SILENCE get one look in SILENT_READ_GAP. */
+#define LONG_SILENCE (10 * WEFT_MS)
+#define SILENT_READ_GAP WEFT_US
 /* With one channel, polls read only the socket that last had input, and both of them this often. */
 #define EPOLL_GAP (2 * WEFT_US)
 /* Polls between the checks for batches to retransmit. */
@@ -38,27 +38,29 @@
 /* After this many polls with no thread going to sleep, poll_fd is removed from data_fd. */
 #define POLLS_BEFORE_UNARM 1024
 
+static struct weft_tcp_net *net_of(struct weft_polled *polled)
+{
+	return weft_container(polled, struct weft_tcp_net, polled);
+}
+
 static uint64_t next_due(const struct weft_tcp_net *net)
 {
 	return weft_min(weft_min(net->coalesce_due, net->wake_due),
-			weft_min(weft_min(net->ack_check_due, net->accept_due),
-				 net->retransmit_due));
+			weft_min(net->ack_check_due, net->retransmit_due));
 }
 
 static void set_timer(struct weft_tcp_net *net, uint64_t when)
 {
-	const struct itimerspec once = { .it_value = weft_timespec(when == WEFT_NEVER ? 0 : when) };
 	const uint64_t now = weft_now();
 
-	net->timer_expiry = when;
 	net->timer_refresh = when == WEFT_NEVER || when <= now ? when : now + (when - now) / 2;
-	timerfd_settime(net->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
+	weft_timer_set(net->poller, &net->timer, when);
 }
 
 void weft_tcp_schedule(struct weft_tcp_net *net, uint64_t *due, uint64_t when)
 {
 	*due = weft_min(*due, when);
-	if (when < net->timer_expiry)
+	if (when < weft_timer_expiry(&net->timer) && !net->in_timer)
 		set_timer(net, when);
 }
 
@@ -67,21 +69,19 @@ static void run_timers(struct weft_tcp_net *net, uint64_t time)
 {
 	const uint64_t now = weft_now();
 
-	/* The timer is set below, so weft_tcp_schedule() need not do it. */
-	net->timer_expiry = 0;
+	net->in_timer = true;
 	if (time >= net->coalesce_due)
 		weft_tcp_send_dirty(net, true);
 	if (time >= net->retransmit_due)
 		weft_tcp_paths_progress(net, true);
 	if (time >= net->ack_check_due)
 		weft_tcp_check_acks(net, now);
-	if (time >= net->accept_due)
-		weft_tcp_expire_incoming(net, now - weft_min(now, WEFT_CONN_TIMEOUT));
 	if (time >= net->wake_due) {
 		net->wake_due = WEFT_NEVER;
-		if (net->base.transport->armed)
+		if (net->poller->armed)
 			weft_tcp_schedule_wakes(net);
 	}
+	net->in_timer = false;
 	set_timer(net, next_due(net));
 }
 
@@ -114,7 +114,7 @@ static void poll_sockets(struct weft_tcp_net *net)
 
 	/* Input that is read here no longer wakes a thread that sleeps on data_fd. */
 	if (count > 0 && net->in_data_fd)
-		weft_transport_wake(net->base.transport);
+		weft_poller_wake(net->poller);
 }
 
 /* With one channel, reading its socket is the cheapest poll. Returns whether that was enough. */
@@ -134,27 +134,26 @@ static bool poll_lone_channel(const struct weft_tcp_net *net)
 /* An epoll set that is nested in another makes every arrival more expensive. */
 static void leave_data_fd(struct weft_tcp_net *net)
 {
-	weft_epoll_set(net->base.transport->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
+	weft_epoll_set(net->poller->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
 	net->in_data_fd = false;
 	/* A thread that sleeps on data_fd would miss input now, so wake it to arm again. */
-	weft_transport_wake(net->base.transport);
+	weft_poller_wake(net->poller);
 }
 
 /* Whether an active same-host peer has sent anything since the last call. */
 static bool has_local_traffic(struct weft_tcp_net *net)
 {
-	const struct weft_transport *transport = net->base.transport;
 	const uint32_t before = net->local_tails;
 
 	net->local_tails = 0;
-	for (uint32_t i = 0; i < transport->active_count; i++)
-		net->local_tails += transport->active[i]->rx.tail;
+	for (uint32_t i = 0; i < net->poller->active_count; i++)
+		net->local_tails += net->poller->active[i]->rx.tail;
 	return net->local_tails != before;
 }
 
-uint32_t weft_tcp_poll(struct weft_net *base)
+static uint32_t tcp_poll(struct weft_polled *polled)
 {
-	struct weft_tcp_net *net = weft_tcp_net(base);
+	struct weft_tcp_net *net = net_of(polled);
 	const uint64_t last_poll = net->poll_time;
 	bool shared, outweighed;
 
@@ -164,17 +163,20 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	weft_tcp_send_dirty(net, false);
 	net->poll_time = weft_now();
 	if (weft_unlikely(net->poll_time >= net->timer_refresh))
-		run_timers(net, net->timer_expiry);
+		run_timers(net, weft_timer_expiry(&net->timer));
 	if (weft_unlikely(net->paths_changed || !(net->polls % PATH_CHECK_POLLS)))
 		weft_tcp_paths_progress(net, false);
 	if (weft_unlikely(net->in_data_fd) && ++net->polls_since_arm >= POLLS_BEFORE_UNARM)
 		leave_data_fd(net);
 
-	shared = base->transport->active_count && net->poll_time - last_poll < FAST_POLL_GAP;
+	shared = net->poller->active_count && net->poll_time - last_poll < FAST_POLL_GAP;
 	outweighed = shared && has_local_traffic(net) && net->poll_time > net->last_io + SILENCE &&
 		     !net->blocked_count;
 	if (outweighed && net->poll_time - net->read_time < BUSY_READ_GAP)
 		return BUSY_POLL_INTERVAL;
+	if (net->chan_count > EVENTS_MAX && net->poll_time > net->last_io + LONG_SILENCE &&
+	    net->poll_time - net->read_time < SILENT_READ_GAP)
+		return 1;
 
 	net->read_time = net->poll_time;
 	net->batching = true;
@@ -186,9 +188,9 @@ uint32_t weft_tcp_poll(struct weft_net *base)
 	return shared ? POLL_INTERVAL : 1;
 }
 
-bool weft_tcp_flush(struct weft_net *base)
+static bool tcp_flush(struct weft_polled *polled)
 {
-	struct weft_tcp_net *net = weft_tcp_net(base);
+	struct weft_tcp_net *net = net_of(polled);
 
 	if (!net->batching)
 		return false;
@@ -199,10 +201,9 @@ bool weft_tcp_flush(struct weft_net *base)
 	return false;
 }
 
-bool weft_tcp_arm(struct weft_net *base)
+static bool tcp_arm(struct weft_polled *polled)
 {
-	struct weft_tcp_net *net = weft_tcp_net(base);
-	struct weft_transport *transport = base->transport;
+	struct weft_tcp_net *net = net_of(polled);
 
 	net->polls_since_arm = 0;
 	weft_tcp_send_dirty(net, false);
@@ -211,33 +212,83 @@ bool weft_tcp_arm(struct weft_net *base)
 		set_timer(net, next_due(net));
 	}
 	if (net->chan_count)
-		weft_transport_request_progress(transport);
+		weft_poller_request_progress(net->poller);
 	weft_tcp_schedule_wakes(net);
 	/* Without a listener, no peer can ask for progress. */
-	if (transport->lazy && !net->blocked_count && transport->tcp_fd >= 0)
+	if (net->poller->lazy && !net->blocked_count && net->listener_count == net->ep_count)
 		return true;
 	if (!net->in_data_fd)
-		net->in_data_fd = !weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, net->poll_fd,
-						  EPOLLIN, weft_net_tag(transport, WEFT_NET_TCP));
+		net->in_data_fd = !weft_epoll_set(net->poller->data_fd, EPOLL_CTL_ADD, net->poll_fd,
+						  EPOLLIN, NULL);
 	return net->in_data_fd;
 }
 
-/* Takes one event at a time, because handling one may free the channel that another refers to. */
-void weft_tcp_control(struct weft_net *base)
+static void on_timer(struct weft_timer *timer)
 {
-	struct weft_tcp_net *net = weft_tcp_net(base);
-	struct epoll_event event;
+	run_timers(weft_container(timer, struct weft_tcp_net, timer), weft_now());
+}
 
-	for (int i = 0; i < CONTROL_EVENTS_MAX && epoll_wait(net->control_fd, &event, 1, 0) == 1;
-	     i++) {
-		if (event.data.ptr == &net->timer_fd) {
-			run_timers(net, weft_now());
-		} else if (event.data.ptr == &net->accepting) {
-			weft_tcp_accept(net);
-			base->transport->peer_waiting = net->chan_count &&
-							weft_now() - net->poll_time > POLLING_GAP;
-		} else {
-			weft_tcp_handshake_step(event.data.ptr);
-		}
+static void destroy(struct weft_tcp_net *net)
+{
+	weft_poller_remove_polled(net->poller, &net->polled);
+	weft_timer_remove(net->poller, &net->timer);
+	if (net->in_data_fd)
+		weft_epoll_set(net->poller->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
+	weft_fds_close(net->pipe, WEFT_COUNT(net->pipe));
+	weft_fd_close(&net->wake_fd);
+	weft_fd_close(&net->poll_fd);
+	weft_buf_cache_fini(&net->rest_bufs);
+	weft_buf_cache_fini(&net->frame_bufs);
+	weft_buf_cache_fini(&net->rx_bufs);
+	free(net->dgram_buf);
+	free(net);
+}
+
+static int create(struct weft_poller *poller)
+{
+	static const struct weft_poll_ops ops = { tcp_poll, tcp_flush, tcp_arm };
+	struct weft_tcp_net *net = weft_alloc_cache_aligned(sizeof(*net));
+	int ret;
+
+	if (!net)
+		return -FI_ENOMEM;
+	net->polled.ops = &ops;
+	net->poller = poller;
+	weft_list_init(&net->polled.entry);
+	weft_list_init(&net->dirty);
+	weft_list_init(&net->unacked);
+	weft_list_init(&net->recent);
+	weft_list_init(&net->paths);
+	net->wake_fd = net->pipe[0] = net->pipe[1] = -1;
+	net->timer_refresh = net->retransmit_due = WEFT_NEVER;
+	net->wake_due = net->coalesce_due = net->ack_check_due = WEFT_NEVER;
+
+	net->poll_fd = weft_epoll_open();
+	ret = net->poll_fd < 0 ? net->poll_fd : weft_timer_add(poller, &net->timer, on_timer);
+	if (ret) {
+		destroy(net);
+		return ret;
 	}
+	weft_poller_add_polled(poller, &net->polled);
+	poller->shared[WEFT_NET_TCP] = &net->polled;
+	return 0;
+}
+
+int weft_tcp_net_get(struct weft_poller *poller, struct weft_tcp_net **net)
+{
+	const int ret = poller->shared[WEFT_NET_TCP] ? 0 : create(poller);
+
+	if (ret)
+		return ret;
+	*net = net_of(poller->shared[WEFT_NET_TCP]);
+	(*net)->ep_count++;
+	return 0;
+}
+
+void weft_tcp_net_put(struct weft_tcp_net *net)
+{
+	if (--net->ep_count)
+		return;
+	net->poller->shared[WEFT_NET_TCP] = NULL;
+	destroy(net);
 }

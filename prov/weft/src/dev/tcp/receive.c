@@ -38,7 +38,7 @@
 void weft_tcp_mark_pending(struct weft_tcp_chan *tcp)
 {
 	tcp->base.chan.pending = true;
-	weft_transport_mark_ready(tcp->base.chan.transport, &tcp->base.chan);
+	weft_poller_mark_ready(tcp->net->poller, &tcp->base.chan);
 }
 
 void weft_tcp_mark_readable(struct weft_tcp_chan *tcp)
@@ -228,11 +228,11 @@ static bool handle_event(struct weft_tcp_chan *tcp, enum weft_tcp_event event)
 		tcp->tx.owes_tcp_ack = true;
 		return true;
 	case WEFT_TCP_FORGED:
-		tcp->net->stat.forged++;
+		tcp->ep->stat.forged++;
 		weft_chan_set_error(&tcp->base.chan, -FI_ECONNRESET);
 		return false;
 	default:
-		tcp->net->stat.malformed++;
+		tcp->ep->stat.malformed++;
 		weft_chan_set_error(&tcp->base.chan, -EPROTO);
 		return false;
 	}

@@ -2,82 +2,53 @@
 #include "dev/tcp/tcp.h"
 
 #include <netinet/tcp.h>
-#include <sys/epoll.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "base/alloc.h"
-#include "base/os/fd.h"
 #include "dev/tcp/net.h"
-
-static void tcp_net_close(struct weft_net *base)
-{
-	struct weft_tcp_net *net = weft_tcp_net(base);
-
-	weft_tcp_expire_incoming(net, WEFT_NEVER);
-	weft_epoll_set(base->transport->control_fd, EPOLL_CTL_DEL, net->control_fd, 0, NULL);
-	weft_epoll_set(base->transport->data_fd, EPOLL_CTL_DEL, net->poll_fd, 0, NULL);
-	weft_fds_close(net->pipe, WEFT_COUNT(net->pipe));
-	weft_fd_close(&net->wake_fd);
-	weft_fd_close(&net->timer_fd);
-	weft_fd_close(&net->control_fd);
-	weft_fd_close(&net->poll_fd);
-	weft_buf_cache_fini(&net->rest_bufs);
-	weft_buf_cache_fini(&net->frame_bufs);
-	weft_buf_cache_fini(&net->rx_bufs);
-	free(net->dgram_buf);
-	free(net);
-}
-
-static int open_descriptors(struct weft_tcp_net *net)
-{
-	struct weft_transport *transport = net->base.transport;
-	int ret;
-
-	net->poll_fd = weft_epoll_open();
-	net->control_fd = net->poll_fd < 0 ? net->poll_fd : weft_epoll_open();
-	net->timer_fd = net->control_fd < 0 ? net->control_fd : weft_timer_open();
-	if (net->timer_fd < 0)
-		return net->timer_fd;
-
-	ret = weft_epoll_set(net->control_fd, EPOLL_CTL_ADD, net->timer_fd, EPOLLIN,
-			     &net->timer_fd);
-	if (!ret)
-		ret = weft_tcp_listen(net);
-	if (!ret)
-		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, net->control_fd, EPOLLIN,
-				     weft_net_tag(transport, WEFT_NET_TCP));
-	return ret;
-}
 
 static int tcp_open(struct weft_transport *transport, struct weft_net **opened)
 {
-	struct weft_tcp_net *net = weft_alloc_cache_aligned(sizeof(*net));
-	int ret;
+	struct weft_tcp_ep *ep = calloc(1, sizeof(*ep));
 
-	if (!net)
+	if (!ep)
 		return -FI_ENOMEM;
-	net->base = (struct weft_net){ weft_tcp_device.net, transport, &weft_tcp_device, false };
-	weft_list_init(&net->dirty);
-	weft_list_init(&net->unacked);
-	weft_list_init(&net->incoming);
-	weft_list_init(&net->recent);
-	weft_list_init(&net->paths);
-	net->wake_fd = net->pipe[0] = net->pipe[1] = -1;
-	net->timer_expiry = net->timer_refresh = net->retransmit_due = WEFT_NEVER;
-	net->wake_due = net->coalesce_due = net->ack_check_due = net->accept_due = WEFT_NEVER;
+	ep->base = (struct weft_net){ weft_tcp_device.net, transport, &weft_tcp_device };
+	weft_list_init(&ep->unacked);
+	weft_list_init(&ep->unacked_entry);
+	weft_list_init(&ep->incoming);
+	*opened = &ep->base;
+	return 0;
+}
 
-	ret = open_descriptors(net);
+static int tcp_start(struct weft_net *base)
+{
+	struct weft_tcp_ep *ep = weft_tcp_ep(base);
+	const int ret = weft_tcp_net_get(base->transport->poller, &ep->net);
+
 	if (ret)
-		tcp_net_close(&net->base);
-	else
-		*opened = &net->base;
-	return ret;
+		return ret;
+	ep->net->listener_count += base->transport->tcp_fd >= 0;
+	return weft_tcp_listen(ep);
+}
+
+static void tcp_net_close(struct weft_net *base)
+{
+	struct weft_tcp_ep *ep = weft_tcp_ep(base);
+
+	if (ep->net) {
+		weft_tcp_unlisten(ep);
+		weft_list_remove(&ep->unacked_entry);
+		ep->net->listener_count -= base->transport->tcp_fd >= 0;
+		weft_tcp_net_put(ep->net);
+	}
+	free(ep);
 }
 
 static void tcp_net_stat(const struct weft_net *base, struct weft_transport_stat *stat)
 {
-	weft_transport_stat_add(stat, &weft_tcp_net(base)->stat);
+	weft_transport_stat_add(stat, &weft_tcp_ep(base)->stat);
 }
 
 static const struct weft_net_ops net_ops = {
@@ -86,14 +57,12 @@ static const struct weft_net_ops net_ops = {
 	/* The answer comes from the peer's kernel, so this need only exceed a round trip. */
 	.answer_timeout = 250 * WEFT_MS,
 	.open = tcp_open,
+	.start = tcp_start,
 	.close = tcp_net_close,
 	.connect = weft_tcp_connect,
-	.poll = weft_tcp_poll,
-	.flush = weft_tcp_flush,
-	.arm = weft_tcp_arm,
-	.control = weft_tcp_control,
 	.drained = weft_tcp_drained,
 	.stat = tcp_net_stat,
+	.request_ops = &weft_tcp_request_ops,
 };
 
 /* Unread input would make close() reset the connection, and drop the unsent output. */
@@ -179,5 +148,6 @@ const struct weft_device weft_tcp_device = {
 	.completed_unacked = tcp_completed_unacked,
 	.stat = tcp_stat,
 	.get_peer_ip = tcp_get_peer_ip,
+	.is_queued = weft_tcp_is_queued,
 	.has_answer = weft_tcp_has_answer,
 };

@@ -152,7 +152,7 @@ static size_t record_sent(struct weft_tcp_chan *tcp, long ret, size_t len)
 		tcp->tx.error = (int)ret;
 		return len;
 	}
-	weft_transport_end_lazy(tcp->base.chan.transport);
+	weft_poller_end_lazy(tcp->net->poller);
 	tcp->tx.sent += (uint64_t)ret;
 	tcp->tx.last_send = weft_now();
 	weft_tcp_track_unacked(tcp, tcp->tx.last_send);
@@ -376,7 +376,7 @@ static void delay(struct weft_tcp_chan *tcp)
 	if (net->batching || tcp->tx.coalescer.delayed++)
 		return;
 	now = weft_now();
-	weft_transport_request_progress(tcp->base.chan.transport);
+	weft_poller_request_progress(tcp->net->poller);
 	weft_tcp_schedule(net, &net->coalesce_due,
 			  now + weft_min(weft_max((now - net->unattended_at) / COALESCE_DELAY_SHARE,
 						  COALESCE_DELAY_MIN),
@@ -391,7 +391,7 @@ void weft_tcp_notify(struct weft_chan *chan)
 		delay(tcp);
 		return;
 	}
-	weft_transport_request_progress(chan->transport);
+	weft_poller_request_progress(chan->transport->poller);
 	send_now(tcp);
 	/* Frames that FI_MORE deferred on other channels go too. */
 	if (tcp->net->coalesce_due == WEFT_NEVER)
@@ -401,10 +401,10 @@ void weft_tcp_notify(struct weft_chan *chan)
 void weft_tcp_notify_deferred(struct weft_chan *chan)
 {
 	mark_dirty(weft_tcp_chan(chan));
-	weft_transport_request_progress(chan->transport);
+	weft_poller_request_progress(chan->transport->poller);
 	/* A sleeper must send the frame: the application's next operation may use another device.
 	 */
-	weft_transport_wake(chan->transport);
+	weft_poller_wake(chan->transport->poller);
 }
 
 void weft_tcp_send_control(struct weft_tcp_chan *tcp, enum weft_tcp_frame frame)
@@ -568,7 +568,7 @@ static ssize_t put_long(struct weft_tcp_chan *tcp, uint16_t kind, struct iovec h
 	tx->packets_end = written_end(tcp) + (tx->error != 0);
 	weft_list_detach(&tx->dirty_entry);
 	tx->coalescer.delayed = 0;
-	weft_transport_request_progress(tcp->base.chan.transport);
+	weft_poller_request_progress(tcp->net->poller);
 	return (ssize_t)body.iov_len;
 }
 

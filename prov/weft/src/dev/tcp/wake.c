@@ -44,7 +44,7 @@ static void wake_peer(struct weft_tcp_chan *tcp)
 
 	*weft_sockaddr_port(&to) = htons(tcp->wake.port);
 	weft_fd_close(&net->wake_fd);
-	net->wake_fd = weft_tcp_start_connect(net->base.transport, &to);
+	net->wake_fd = weft_tcp_start_connect(tcp->base.chan.transport, &to);
 	if (net->wake_fd >= 0)
 		weft_tcp_reset_on_close(net->wake_fd, true);
 }

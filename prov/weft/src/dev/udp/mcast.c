@@ -104,8 +104,8 @@ static int udp_open(struct weft_transport *transport, struct weft_mcast_set **se
 	else if (!configure_sender(transport, sockets->tx_fd))
 		ret = -errno;
 	else
-		ret = weft_epoll_set(transport->data_fd, EPOLL_CTL_ADD, sockets->epoll_fd, EPOLLIN,
-				     weft_net_tag(transport, WEFT_NET_UDP));
+		ret = weft_epoll_set(transport->poller->data_fd, EPOLL_CTL_ADD, sockets->epoll_fd,
+				     EPOLLIN, &transport->udp_event);
 	if (ret)
 		free_sockets(sockets);
 	else
@@ -115,7 +115,8 @@ static int udp_open(struct weft_transport *transport, struct weft_mcast_set **se
 
 static void udp_close(struct weft_mcast_set *set)
 {
-	weft_epoll_set(set->transport->data_fd, EPOLL_CTL_DEL, sockets_of(set)->epoll_fd, 0, NULL);
+	weft_epoll_set(set->transport->poller->data_fd, EPOLL_CTL_DEL, sockets_of(set)->epoll_fd, 0,
+		       NULL);
 	free_sockets(sockets_of(set));
 }
 

@@ -16,14 +16,14 @@ struct weft_udp_chan {
 
 struct weft_udp_net {
 	struct weft_net base;
+	struct weft_polled polled;
 	struct weft_udp_sockets sockets;
 	struct weft_alt_dev *alt_dev; /* the xdp or verbs device, or NULL */
 	uint64_t alt_rx_time; /* time of the last receive from alt_dev */
 	uint64_t socket_rx_time;
 	uint64_t socket_poll_due; /* time at which to poll the sockets even if alt_dev is busy */
 	int epoll_fd; /* the epoll set that holds the sockets, or -1 */
-	int timer_fd;
-	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */
+	struct weft_timer timer;
 	uint64_t timer_margin;
 	uint64_t poll_time; /* when the application's thread last polled the sockets */
 	uint64_t catch_up_end; /* until this time, one progress call may poll repeatedly */
@@ -52,10 +52,10 @@ static inline struct weft_chan *weft_chan_of_rel(const struct weft_rel_conn *rel
 	return &weft_container(rel, struct weft_udp_chan, rel)->base.chan;
 }
 
-/* progress.c. The poll, flush, arm and control functions implement struct weft_net_ops. */
+/* progress.c */
 
-/* Adds the timer and the sockets to the service thread's epoll set. Returns 0 or an error. */
-int weft_udp_progress_start(struct weft_udp_net *net);
+/* Implements start() of struct weft_net_ops. */
+int weft_udp_progress_start(struct weft_net *base);
 void weft_udp_progress_stop(struct weft_udp_net *net);
 /* Implements receive() of struct weft_dgram_ops, from the sockets or the alternate device. */
 bool weft_udp_progress_receive(struct weft_udp_net *net, struct weft_rx_batch *batch);
@@ -64,9 +64,5 @@ bool weft_udp_progress_receive(struct weft_udp_net *net, struct weft_rx_batch *b
  * if the application does not poll again.
  */
 void weft_udp_schedule_progress(struct weft_udp_net *net);
-uint32_t weft_udp_poll(struct weft_net *base);
-bool weft_udp_flush(struct weft_net *base);
-bool weft_udp_arm(struct weft_net *base);
-void weft_udp_control(struct weft_net *base);
 
 #endif

@@ -18,6 +18,8 @@
 #include "security/peercred.h"
 
 #define DEFAULT_MTU 1500
+/* How long the TCP backlog may stay full after a listener was. */
+#define FULL_TIME WEFT_SECOND
 
 static_assert(WEFT_PIO_MAX <= WEFT_SNDBUF_RESERVE_MAX && WEFT_PKT_HDR_MAX <= WEFT_SNDBUF_HDR_MAX,
 	      "every packet must fit in one record");
@@ -94,6 +96,10 @@ static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handsha
 	weft_addr_decode(&seen, FI_SOCKADDR, source, sizeof(*source));
 	if (seen.port != hello->from.port)
 		return -EPROTO;
+	/* A caller whose SYN a full backlog has dropped should try TCP again. */
+	if (transport->full_at && weft_now() - transport->full_at < FULL_TIME &&
+	    transport->nets.usable[0]->kind != WEFT_NET_UDP)
+		return -FI_EAGAIN;
 
 	proof = weft_peercred_udp_proof(hello->prefix.id, seen.port, transport->addr.port);
 	ret = weft_net_conn_accept(transport, hello, auth, source, &proof, &conn);
@@ -161,9 +167,7 @@ static void udp_net_close(struct weft_net *base)
 {
 	struct weft_udp_net *net = weft_udp_net(base);
 	weft_udp_progress_stop(net);
-	if (net->alt_dev)
-		net->alt_dev->ops->close(net->alt_dev);
-	weft_fd_close(&net->timer_fd);
+	weft_alt_dev_close(base->transport, net->alt_dev);
 	weft_rel_ep_fini(&net->rel_ep);
 	weft_udp_sockets_fini(&net->sockets);
 	free(net);
@@ -195,18 +199,13 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 				 .buffer = (uint32_t)(net->sockets.unconnected.rcvbuf_size / 2),
 				 .timeout = weft_params.timeout_ms * WEFT_MS,
 				 .coalesce_delay = weft_params.udp_hold_us * WEFT_US });
-	net->base = (struct weft_net){ weft_udp_device.net, transport, &weft_udp_device, false };
+	net->base = (struct weft_net){ weft_udp_device.net, transport, &weft_udp_device };
 	net->epoll_fd = -1;
-	net->timer_expiry = WEFT_NEVER;
-	net->timer_fd = weft_timer_open();
-	ret = net->timer_fd < 0 ? net->timer_fd :
-				  weft_alt_dev_open(transport, &net->rel_ep, &net->alt_dev);
+	ret = weft_alt_dev_open(transport, &net->rel_ep, &net->alt_dev);
 	if (net->alt_dev) {
 		net->rel_ep.attr.features = net->alt_dev->features;
 		net->base.carrier = net->alt_dev->device;
 	}
-	if (!ret)
-		ret = weft_udp_progress_start(net);
 	if (ret)
 		udp_net_close(&net->base);
 	else
@@ -272,12 +271,9 @@ static const struct weft_net_ops net_ops = {
 	/* The answer comes from the peer's service thread, which may have to wait for a core. */
 	.answer_timeout = WEFT_SECOND,
 	.open = udp_open,
+	.start = weft_udp_progress_start,
 	.close = udp_net_close,
 	.connect = udp_connect,
-	.poll = weft_udp_poll,
-	.flush = weft_udp_flush,
-	.arm = weft_udp_arm,
-	.control = weft_udp_control,
 	.drained = udp_drained,
 	.stat = udp_net_stat,
 	.mcast_ops = udp_mcast_ops,
@@ -299,12 +295,12 @@ static void udp_notify(struct weft_chan *chan)
 static void udp_notify_deferred(struct weft_chan *chan)
 {
 	weft_rel_defer(&weft_udp_chan(chan)->rel);
-	weft_transport_request_progress(chan->transport);
+	weft_poller_request_progress(chan->transport->poller);
 	/*
 	 * Wake any sleeper to send the deferred data: the application's next operation may go to
 	 * another device.
 	 */
-	weft_transport_wake(chan->transport);
+	weft_poller_wake(chan->transport->poller);
 }
 
 static uint8_t *udp_reserve(struct weft_chan *chan, size_t len)

@@ -113,10 +113,10 @@ static int set_in_epoll(struct verbs_mcast *mcast, bool wanted)
 	struct weft_transport *transport = mcast->set.transport;
 	const int ret = wanted == mcast->in_epoll ?
 				0 :
-				weft_epoll_set(transport->data_fd,
+				weft_epoll_set(transport->poller->data_fd,
 					       wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
 					       mcast->queues.channel->fd, EPOLLIN,
-					       weft_net_tag(transport, WEFT_NET_UDP));
+					       &transport->udp_event);
 
 	mcast->in_epoll = wanted && !ret;
 	return ret;
@@ -270,7 +270,8 @@ static void verbs_close(struct weft_mcast_set *set)
 	struct verbs_mcast *mcast = mcast_of(set);
 
 	close_qp(mcast);
-	weft_epoll_set(set->transport->control_fd, EPOLL_CTL_DEL, mcast->cm_channel->fd, 0, NULL);
+	weft_epoll_set(set->transport->alt_control_fd, EPOLL_CTL_DEL, mcast->cm_channel->fd, 0,
+		       NULL);
 	rdma_destroy_event_channel(mcast->cm_channel);
 	weft_reassembler_fini(&mcast->reassembler);
 	free(mcast);
@@ -296,8 +297,8 @@ static int verbs_open(struct weft_transport *transport, struct weft_mcast_set **
 	weft_list_init(&mcast->memberships);
 	ret = fcntl(mcast->cm_channel->fd, F_SETFL, O_NONBLOCK) ?
 		      weft_verbs_errno() :
-		      weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, mcast->cm_channel->fd,
-				     EPOLLIN, weft_net_tag(transport, WEFT_NET_UDP));
+		      weft_epoll_set(transport->alt_control_fd, EPOLL_CTL_ADD,
+				     mcast->cm_channel->fd, EPOLLIN, &transport->udp_event);
 	if (ret)
 		verbs_close(&mcast->set);
 	else
@@ -473,7 +474,7 @@ static int deliver(struct verbs_mcast *mcast, const struct weft_frag_hdr *hdr, s
  */
 static bool rearm_if_needed(struct verbs_mcast *mcast)
 {
-	const uint32_t arm_count = mcast->set.transport->arm_count;
+	const uint32_t arm_count = mcast->set.transport->poller->arm_count;
 
 	if (!mcast->queues.saw_completion && mcast->last_arm_count == arm_count)
 		return true;
@@ -490,8 +491,8 @@ static int verbs_receive(struct weft_mcast_set *set, struct weft_mcast_rx *rx)
 
 	for (int i = 0; mcast->qp && !ret; i++) {
 		if (i == RECEIVES) {
-			weft_transport_request_progress(set->transport);
-			weft_transport_wake(set->transport);
+			weft_poller_request_progress(set->transport->poller);
+			weft_poller_wake(set->transport->poller);
 			break;
 		}
 		if (weft_cq_srq_receive(&mcast->queues, 0, &frag))

@@ -204,8 +204,8 @@ void weft_pd_ref_wake(const struct weft_pd_ref *pd_ref)
 }
 
 /*
- * Adds the event and timer descriptors to control_fd. async_fd is duplicated, because one transport
- * may have two references to an adapter, and epoll accepts a descriptor only once.
+ * Adds the event and timer descriptors to alt_control_fd. async_fd is duplicated, because one
+ * transport may have two references to an adapter, and epoll accepts a descriptor only once.
  */
 static int add_to_epoll(struct weft_pd_ref *pd_ref)
 {
@@ -215,11 +215,11 @@ static int add_to_epoll(struct weft_pd_ref *pd_ref)
 	pd_ref->async_fd = WEFT_FD(fcntl(pd_ref->context->async_fd, F_DUPFD_CLOEXEC, 0));
 	if (pd_ref->async_fd < 0)
 		return pd_ref->async_fd;
-	ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, pd_ref->async_fd, EPOLLIN,
-			     weft_net_tag(transport, WEFT_NET_UDP));
+	ret = weft_epoll_set(transport->alt_control_fd, EPOLL_CTL_ADD, pd_ref->async_fd, EPOLLIN,
+			     &transport->udp_event);
 	return ret ? ret :
-		     weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, pd_ref->timer_fd, EPOLLIN,
-				    weft_net_tag(transport, WEFT_NET_UDP));
+		     weft_epoll_set(transport->alt_control_fd, EPOLL_CTL_ADD, pd_ref->timer_fd,
+				    EPOLLIN, &transport->udp_event);
 }
 
 int weft_pd_ref_open(struct weft_pd_ref *pd_ref, struct weft_transport *transport,
@@ -251,8 +251,8 @@ void weft_pd_ref_close(struct weft_pd_ref *pd_ref)
 {
 	if (!pd_ref->pd)
 		return;
-	weft_epoll_set(pd_ref->transport->control_fd, EPOLL_CTL_DEL, pd_ref->async_fd, 0, NULL);
-	weft_epoll_set(pd_ref->transport->control_fd, EPOLL_CTL_DEL, pd_ref->timer_fd, 0, NULL);
+	weft_epoll_set(pd_ref->transport->alt_control_fd, EPOLL_CTL_DEL, pd_ref->async_fd, 0, NULL);
+	weft_epoll_set(pd_ref->transport->alt_control_fd, EPOLL_CTL_DEL, pd_ref->timer_fd, 0, NULL);
 	weft_fd_close(&pd_ref->async_fd);
 	weft_library_enter();
 	weft_list_remove(&pd_ref->entry);

@@ -33,7 +33,7 @@ struct weft_pd_ref {
 
 /*
  * Chooses an adapter port, and takes a reference to the adapter's protection domain. Adapter events
- * then make transport->control_fd readable, with the weft_net_tag() of udp as the epoll pointer.
+ * then make transport->alt_control_fd readable.
  */
 int weft_pd_ref_open(struct weft_pd_ref *pd_ref, struct weft_transport *transport,
 		     const struct weft_ib_hints *hints);

@@ -28,7 +28,7 @@ static int epoll_ctl_cq(const struct weft_verbs *verbs, int epoll_fd, int op)
 	if (epoll_fd < 0 || !verbs->queues.channel)
 		return 0;
 	return weft_epoll_set(epoll_fd, op, verbs->queues.channel->fd, EPOLLIN,
-			      weft_net_tag(verbs->transport, WEFT_NET_UDP));
+			      &verbs->transport->udp_event);
 }
 
 static void close_adapter(struct weft_verbs *verbs)
@@ -49,7 +49,7 @@ static int open_queues(struct weft_verbs *verbs)
 {
 	const struct weft_transport *transport = verbs->transport;
 	const size_t receives = weft_min(weft_params.verbs_receives,
-					 transport->single_peer ? SINGLE_PEER_RX_SLOTS : SIZE_MAX);
+					 transport->private_data ? SINGLE_PEER_RX_SLOTS : SIZE_MAX);
 	const uint32_t qp_serial = verbs->queues.qp_serial;
 	const int ret = weft_cq_srq_open(&verbs->queues, &verbs->pd_ref, (uint32_t)receives,
 					 transport->unreliable);

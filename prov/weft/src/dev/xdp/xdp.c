@@ -181,7 +181,7 @@ static int xdp_set_epoll(struct weft_alt_dev *alt_dev, int epoll_fd)
 
 	for (uint32_t i = 0; epoll_fd >= 0 && !ret && i < xdp->set.xsk_count; i++)
 		ret = weft_epoll_set(epoll_fd, EPOLL_CTL_ADD, xdp->set.xsks[i].fd, EPOLLIN,
-				     weft_net_tag(xdp->transport, WEFT_NET_UDP));
+				     &xdp->transport->udp_event);
 	remove_from_epoll(xdp, ret ? epoll_fd : xdp->epoll_fd);
 	if (!ret)
 		xdp->epoll_fd = epoll_fd;
@@ -211,15 +211,15 @@ static int start(struct xdp *xdp, const struct weft_netdev *dev)
 	if (!ret)
 		ret = weft_neigh_open(&xdp->neigh, dev->index);
 	if (!ret)
-		ret = weft_epoll_set(transport->control_fd, EPOLL_CTL_ADD, xdp->neigh.event_fd,
-				     EPOLLIN, weft_net_tag(transport, WEFT_NET_UDP));
+		ret = weft_epoll_set(transport->alt_control_fd, EPOLL_CTL_ADD, xdp->neigh.event_fd,
+				     EPOLLIN, &transport->udp_event);
 	if (!ret && getsockname(transport->udp_fd, &name.any, &len))
 		ret = -errno;
 	if (ret)
 		return ret;
 	weft_addr_decode(&xdp->bound, FI_SOCKADDR, &name, sizeof(name));
-	return weft_shared_umem_serve(&xdp->shared, transport->control_fd,
-				      weft_net_tag(transport, WEFT_NET_UDP));
+	return weft_shared_umem_serve(&xdp->shared, transport->alt_control_fd,
+				      &transport->udp_event);
 }
 
 /*

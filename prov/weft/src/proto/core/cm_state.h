@@ -9,18 +9,16 @@
 #include "dev/transport.h"
 #include "proto/core/engine.h"
 
-/* The most bytes of private data in a CONNECT, ACCEPT or REJECT packet. */
-#define WEFT_CM_DATA_MAX 256
-
 struct weft_cm_callbacks;
 struct weft_peer;
 
 enum weft_cm_state {
 	WEFT_CM_IDLE,
 	WEFT_CM_LISTENING,
-	WEFT_CM_REQ_SENT, /* active side: waiting for the listener's ACCEPT or REJECT */
-	WEFT_CM_REP_RECEIVED, /* active side: has the reply, and is leaving the listener */
-	WEFT_CM_CONNECTING, /* waiting for the data connection to the other endpoint */
+	WEFT_CM_REQ_SENT, /* active side: waiting for the listener's answer */
+	WEFT_CM_REP_RECEIVED, /* active side, over udp: has the answer, and is leaving the listener
+			       */
+	WEFT_CM_CONNECTING, /* accepted, and waiting for the connection to come up */
 	WEFT_CM_CONNECTED,
 	WEFT_CM_ENDED, /* shut down by either side, or broken after it was established */
 	WEFT_CM_FAILED, /* the connection attempt failed */
@@ -30,11 +28,12 @@ struct weft_cm {
 	_Atomic enum weft_cm_state state;
 	const struct weft_cm_callbacks *callbacks;
 	size_t backlog; /* the most connections that a listener holds; 0 for other endpoints */
-	struct weft_peer *peer; /* the listener until it has replied, then the other endpoint */
+	struct weft_peer *peer; /* the other endpoint, or its listener */
 	struct weft_deferred_cb cancel_recvs; /* cancels posted receives after a disconnect */
 	struct weft_addr accepted_addr; /* the endpoint named by ACCEPT; port 0 after REJECT */
-	size_t data_len; /* bytes in data */
-	uint8_t data[WEFT_CM_DATA_MAX]; /* private data of our request, later of the reply */
+	bool passive; /* the endpoint has accepted a request */
+	bool awaits_answer; /* the endpoint counts in group->connecting */
+	struct weft_private_data data; /* of our request, later of the answer */
 };
 
 #endif

@@ -46,6 +46,14 @@ int weft_member_init(struct weft_engines *engines, struct weft_member *member)
 	return 0;
 }
 
+void weft_member_init_beside(struct weft_member *member, struct weft_member *other)
+{
+	struct weft_engine *engine = weft_engine_of(other);
+
+	weft_list_append(&engine->members, &member->entry);
+	atomic_init(&member->engine, engine);
+}
+
 void weft_member_fini(struct weft_engines *engines, struct weft_member *member)
 {
 	struct weft_engine *engine = weft_engine_of(member);

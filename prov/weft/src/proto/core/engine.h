@@ -57,6 +57,8 @@ void weft_engines_fini(struct weft_engines *engines);
 
 /* Gives @member an engine of its own. Returns 0 or -FI_ENOMEM. */
 int weft_member_init(struct weft_engines *engines, struct weft_member *member);
+/* Adds @member to the engine of @other. */
+void weft_member_init_beside(struct weft_member *member, struct weft_member *other);
 /* Removes @member from its engine, which becomes a spare if it has no other member. */
 void weft_member_fini(struct weft_engines *engines, struct weft_member *member);
 /* Merges the engines of @a and @b. The caller must hold neither engine's lock. */

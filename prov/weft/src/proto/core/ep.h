@@ -18,13 +18,13 @@
 
 #include "base/buf_cache.h"
 #include "base/log.h"
-#include "base/os/service.h"
 #include "base/pool.h"
 #include "dev/transport.h"
 #include "proto/av/av.h"
 #include "proto/av/keyring.h"
 #include "proto/core/cm_state.h"
 #include "proto/core/cq.h"
+#include "proto/core/group.h"
 #include "proto/core/match.h"
 #include "proto/core/pd.h"
 #include "proto/core/wire.h"
@@ -123,6 +123,8 @@ struct weft_ep_attr {
 	uint64_t caps; /* neither FI_LOCAL_COMM nor FI_REMOTE_COMM means both */
 	size_t tx_depth; /* the most operations in one peer's transmit queue */
 	enum weft_ep_kind kind;
+	enum weft_binding binding;
+	bool introduced; /* as in struct weft_transport */
 	uint8_t context; /* the endpoint's index in a scalable endpoint, or 0 */
 	bool is_srx; /* this is a shared receive context */
 	bool auto_progress; /* FI_PROGRESS_AUTO */
@@ -134,7 +136,7 @@ struct weft_ep_attr {
  * the table in. No fast path uses it.
  */
 struct weft_ep_upcalls {
-	/* weft_ep_poll(), for a data call that is short of credits or of data. */
+	/* weft_group_poll(), for a data call that is short of credits or of data. */
 	void (*poll)(struct weft_ep *ep);
 	/* weft_wait_poll(), for FI_PEEK. */
 	void (*poll_all)(struct weft_wait *wait);
@@ -162,8 +164,7 @@ struct weft_ep {
 	fi_addr_t any_source;
 	bool wants_source; /* completions report the sender's address (FI_SOURCE) */
 	bool fast_recv_ok; /* weft_recv_post_simple() may be used */
-	_Atomic uint32_t polls; /* poll count; shows the service thread that others poll */
-	struct weft_list busy_peers; /* peers with work that progress must do unprompted */
+	struct weft_group *group; /* NULL until the endpoint is started */
 	struct weft_pool recvs;
 	struct weft_match match[2]; /* untagged, tagged */
 	struct weft_transport transport;
@@ -178,7 +179,6 @@ struct weft_ep {
 	size_t msg_max; /* the largest message, in bytes */
 	bool running; /* the transport is listening, and the endpoint responds to peers */
 	bool starting; /* weft_ep_enable() is opening devices, with the control mutex released */
-	bool removed_from_pd; /* weft_pd_remove_ep() has run */
 	bool closing; /* the endpoint is lingering or closed, and reports no completions */
 	bool exiting; /* closing because of exit(); other threads may still call the endpoint */
 	uint32_t tx_count; /* unfinished sends and RMA operations */
@@ -217,24 +217,14 @@ struct weft_ep {
 	struct weft_hash peer_hash; /* peers by address and authorization key */
 	struct weft_hash mc_joins; /* joined multicast groups, by fi_addr_t */
 	struct weft_keyring keyring;
+	struct weft_list group_entry; /* in group->eps, while the endpoint runs */
+	struct weft_list mcast_entry; /* in group->mcast_eps, or on no list */
 	struct weft_list srx_users; /* in an SRX: the running endpoints that are bound to it */
 	struct weft_list srx_entry; /* in rx_owner->srx_users */
 	bool loss_logged; /* undelivered sends have been logged at the default log level */
 	struct weft_cm cm;
 	struct weft_socket *socket; /* NULL unless this is a socket endpoint */
-
-	/* The service thread's state for this endpoint. See ep/async_progress.h. */
-	struct weft_service_client service;
-	_Atomic uint32_t polls_seen; /* polls at the service thread's last check, or postponement */
-	uint8_t postponed; /* idle checks in a row that found the engine locked */
-	bool peer_asked; /* a peer has asked for progress since the application last polled */
 	bool has_triggers; /* the endpoint has had a part in a triggered operation */
-	uint64_t audit_period; /* ns between audits during async progress; grows with each */
-	uint64_t rma_requests_seen; /* rma_requests after the last round of async progress */
-	uint32_t async_rounds; /* rounds of async progress to run even if the application polls */
-	uint64_t idle_check_period; /* ns between checks of polls; 0 during async progress */
-	uint64_t lock_busy_since; /* when attempts to lock the engine began to time out; or 0 */
-	uint64_t exit_deadline; /* during exit(): when to give up on locking the engine */
 	struct weft_linger exit_linger;
 };
 

@@ -19,7 +19,8 @@ static struct weft_peer_key key_of(const struct weft_peer *peer)
 	return (struct weft_peer_key){ peer->conn.addr, peer->conn.context, peer->id.key };
 }
 
-/* A connected endpoint's one peer changes its address after ACCEPT, so its hash is a constant. */
+/* A connected endpoint's one peer may change its address after ACCEPT, so its hash is a constant.
+ */
 static uint64_t hash_key(const struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	if (weft_ep_is_connected_kind(ep) && !ep->cm.backlog)
@@ -63,7 +64,7 @@ static struct weft_peer *create(struct weft_ep *ep, const struct weft_peer_key *
 		.id = { .key = peer_key->key, .av_index = FI_ADDR_NOTAVAIL },
 		.ep = ep,
 	};
-	weft_conn_init(&peer->conn, &peer_key->addr);
+	weft_conn_init(&ep->transport, &peer->conn, &peer_key->addr);
 	peer->conn.auth = peer_key->key->auth;
 	peer->conn.context = peer_key->context;
 	weft_list_init(&peer->ctrl.queue);
@@ -366,7 +367,7 @@ void weft_peer_set_gone(struct weft_peer *peer)
 void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer)
 {
 	if (weft_list_empty(&peer->busy_entry))
-		weft_list_append(&ep->busy_peers, &peer->busy_entry);
+		weft_list_append(&ep->group->busy_peers, &peer->busy_entry);
 	weft_peer_watch(peer);
-	weft_transport_wake(&ep->transport);
+	weft_poller_wake(&ep->group->poller);
 }

@@ -161,7 +161,7 @@ struct weft_peer {
 	struct weft_chan *fast_rma_chan;
 	uint32_t key_id; /* copy of id.key->key_id, for the access check */
 	bool txq_empty; /* the peer is connected, we may transmit, and nothing is queued */
-	bool cm_requested; /* the peer has sent CONNECT to this listener, which it may do once */
+	bool cm_requested; /* the peer has made a request of this listener, which it may do once */
 	struct weft_peer_ctrl ctrl;
 	struct weft_peer_rma rma;
 
@@ -174,14 +174,14 @@ struct weft_peer {
 	struct weft_ep *ep;
 	struct weft_list entry; /* in ep->all_peers */
 	struct weft_list hash_entry; /* in ep->peer_hash */
-	struct weft_list busy_entry; /* in ep->busy_peers, or on no list */
+	struct weft_list busy_entry; /* in its group's busy_peers, or on no list */
 };
 
 static_assert(offsetof(struct weft_peer, eager.rx_recv) <= WEFT_CACHE_LINE,
 	      "a short message uses the first cache line");
 static_assert(offsetof(struct weft_peer, rma.tagged_ops) <= (size_t)3 * WEFT_CACHE_LINE,
 	      "a short RMA operation uses the first three cache lines");
-static_assert(sizeof(struct weft_peer) <= 640, "an idle peer and its channel cost under 2 KiB");
+static_assert(sizeof(struct weft_peer) <= 704, "an idle peer and its channel cost under 2 KiB");
 
 void weft_peers_init(struct weft_ep *ep);
 /* Makes each peer its own source, when a closing endpoint leaves its shared receive context. */
@@ -224,7 +224,7 @@ void weft_peer_set_alive(struct weft_peer *peer);
 /* Updates id.state for a failure which shows that the peer no longer exists. */
 void weft_peer_set_gone(struct weft_peer *peer);
 
-/* Puts the peer on ep->busy_peers, where progress serves it until it has no work left. */
+/* Puts the peer on its group's busy_peers, where progress serves it until it has no work left. */
 void weft_peer_schedule(struct weft_ep *ep, struct weft_peer *peer);
 
 WEFT_INLINE struct weft_peer *weft_peer_of(const struct weft_conn *conn)

@@ -68,6 +68,6 @@ bool weft_txq_cancel(struct weft_ep *ep, struct weft_peer *peer, const void *con
 		return false;
 	weft_txq_fail(ep, peer, node, -FI_ECANCELED);
 	weft_txq_update_fast_path(ep, peer);
-	weft_transport_wake(&ep->transport);
+	weft_poller_wake(&ep->group->poller);
 	return true;
 }

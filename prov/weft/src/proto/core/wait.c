@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/core/wait.h"
 
-#include <stdlib.h>
+#include <rdma/fi_errno.h>
 #include <sys/epoll.h>
 
 #include "base/os/fd.h"
-#include "proto/core/ep.h"
+#include "proto/core/group.h"
 
 int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool may_sleep)
 {
@@ -17,10 +17,19 @@ int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool ma
 
 void weft_wait_fini(struct weft_wait *wait, struct weft_engines *engines)
 {
+	struct weft_engine *engine = weft_engine_of(&wait->member);
+
+	/* An object that is alone in its engine has no group, and needs no lock. */
+	if (engine->members.next != engine->members.prev) {
+		weft_engine_lock_remote(&wait->member);
+		while (wait->groups.count)
+			weft_wait_detach(wait, weft_wait_group(wait, 0));
+		weft_engine_unlock_remote(engine);
+	}
 	weft_member_fini(engines, &wait->member);
 	weft_fd_close(&wait->fd);
 	weft_fd_close(&wait->event);
-	free(wait->eps);
+	weft_ptr_set_fini(&wait->groups);
 }
 
 static int add_to_epoll(const struct weft_wait *wait, int fd)
@@ -28,44 +37,29 @@ static int add_to_epoll(const struct weft_wait *wait, int fd)
 	return weft_epoll_set(wait->fd, EPOLL_CTL_ADD, fd, EPOLLIN, NULL);
 }
 
-static uint32_t index_of(const struct weft_wait *wait, const struct weft_ep *ep)
+int weft_wait_attach(struct weft_wait *wait, struct weft_group *group)
 {
-	uint32_t i = 0;
+	int ret = 0;
 
-	while (i < wait->ep_count && wait->eps[i] != ep)
-		i++;
-	return i;
-}
-
-int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep)
-{
-	struct weft_ep **eps;
-	int ret;
-
-	if (index_of(wait, ep) < wait->ep_count)
+	if (!group || weft_ptr_set_has(&group->waits, wait))
 		return 0;
-	eps = realloc(wait->eps, (wait->ep_count + 1) * sizeof(struct weft_ep *));
-	if (!eps)
-		return -FI_ENOMEM;
-	wait->eps = eps;
-	ret = wait->fd < 0 ? 0 : add_to_epoll(wait, ep->transport.data_fd);
+	if (!weft_ptr_set_add(&wait->groups, group) || !weft_ptr_set_add(&group->waits, wait))
+		ret = -FI_ENOMEM;
+	else if (wait->fd >= 0)
+		ret = add_to_epoll(wait, group->poller.data_fd);
 	if (ret)
-		return ret;
-	eps[wait->ep_count++] = ep;
-	/* Wake sleeping threads, so that they arm the new endpoint too. */
+		weft_wait_detach(wait, group);
+	/* Wake sleeping threads, so that they arm the new group too. */
 	weft_wait_changed(wait);
-	return 0;
+	return ret;
 }
 
-void weft_wait_detach(struct weft_wait *wait, struct weft_ep *ep)
+void weft_wait_detach(struct weft_wait *wait, struct weft_group *group)
 {
-	const uint32_t i = index_of(wait, ep);
-
-	if (i == wait->ep_count)
-		return;
-	wait->eps[i] = wait->eps[--wait->ep_count];
+	weft_ptr_set_remove(&wait->groups, group);
+	weft_ptr_set_remove(&group->waits, wait);
 	if (wait->fd >= 0)
-		weft_epoll_set(wait->fd, EPOLL_CTL_DEL, ep->transport.data_fd, 0, NULL);
+		weft_epoll_set(wait->fd, EPOLL_CTL_DEL, group->poller.data_fd, 0, NULL);
 }
 
 int weft_wait_fd(struct weft_wait *wait)
@@ -79,8 +73,8 @@ int weft_wait_fd(struct weft_wait *wait)
 		return wait->fd;
 	wait->event = weft_event_open();
 	ret = wait->event < 0 ? wait->event : add_to_epoll(wait, wait->event);
-	for (uint32_t i = 0; i < wait->ep_count && !ret; i++)
-		ret = add_to_epoll(wait, wait->eps[i]->transport.data_fd);
+	for (uint32_t i = 0; i < wait->groups.count && !ret; i++)
+		ret = add_to_epoll(wait, weft_wait_group(wait, i)->poller.data_fd);
 	if (!ret)
 		return wait->fd;
 	weft_fd_close(&wait->event);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The part that completion queues and counters share: the endpoints that reading the object
+ * The part that completion queues and counters share: the endpoint groups that reading the object
  * progresses, and the state for sleeping on it. ep/sleep.h does the sleeping.
  *
  * A thread sleeps on one epoll descriptor. The descriptor becomes readable when a peer notifies one
@@ -11,19 +11,20 @@
 #ifndef WEFT_PROTO_CORE_WAIT_H
 #define WEFT_PROTO_CORE_WAIT_H
 
+#include "base/ptr_set.h"
 #include "proto/core/engine.h"
 
-struct weft_ep;
+struct weft_group;
 
 struct weft_wait {
 	struct weft_member member;
-	struct weft_ep **eps; /* the endpoints to poll */
-	uint32_t ep_count;
+	struct weft_ptr_set groups; /* the groups to poll */
 	uint32_t idle; /* consecutive polls that found nothing, weighted by their cost */
 	bool armed; /* a thread may be sleeping on fd, so a change must set event */
 	bool may_sleep; /* if false, a blocking call yields the CPU instead of sleeping */
 	bool slept_long; /* the last sleep was far longer than any spinning could have bridged */
 	bool replaces_service; /* the service thread leaves the endpoints' input to a sleeper */
+	bool has_triggers; /* a trigger has waited for this counter */
 	uint32_t sleepers; /* threads that sleep on fd inside weft_wait_for() */
 	uint32_t wakeups_pending; /* sleepers that have been signaled and have yet to wake up */
 	uint32_t blocked; /* threads inside weft_wait_for() */
@@ -44,10 +45,17 @@ int weft_wait_init(struct weft_wait *wait, struct weft_engines *engines, bool ma
 /* Closes the descriptors and leaves the engine. Needs the control mutex, not the engine lock. */
 void weft_wait_fini(struct weft_wait *wait, struct weft_engines *engines);
 
-/* Adds @ep to the endpoints to poll, unless it is among them. Returns 0 or a negative errno. */
-int weft_wait_attach(struct weft_wait *wait, struct weft_ep *ep);
-/* Removes @ep from the endpoints to poll, if it is among them. */
-void weft_wait_detach(struct weft_wait *wait, struct weft_ep *ep);
+/*
+ * Adds @group to the groups to poll, until either is freed, unless it is among them or is NULL.
+ * Returns 0 or a negative errno.
+ */
+int weft_wait_attach(struct weft_wait *wait, struct weft_group *group);
+void weft_wait_detach(struct weft_wait *wait, struct weft_group *group);
+
+WEFT_INLINE struct weft_group *weft_wait_group(const struct weft_wait *wait, uint32_t index)
+{
+	return wait->groups.items[index];
+}
 
 /* Returns the epoll descriptor, which the first call creates, or a negative errno. */
 int weft_wait_fd(struct weft_wait *wait);

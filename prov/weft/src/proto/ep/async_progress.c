@@ -7,6 +7,8 @@
 #include "proto/ep/progress.h"
 #include "proto/ep_types/socket.h"
 
+#define EP(node) weft_container(node, struct weft_ep, group_entry)
+
 /*
  * Periods between checks that the application polls. Each check may preempt the application, so
  * with FI_PROGRESS_AUTO the period doubles from the minimum while the application keeps polling.
@@ -16,7 +18,7 @@
 #define IDLE_CHECK_MANUAL (32 * WEFT_MS)
 #define POSTPONEMENTS_MAX 4
 /*
- * First periods of weft_transport_audit() during async progress, which then quadruple. The poll
+ * First periods of weft_poller_audit() during async progress, which then quadruple. The poll
  * that follows an audit also serves a peer whose request for progress did not get through.
  */
 #define AUDIT_PERIOD (250 * WEFT_MS)
@@ -34,246 +36,254 @@
 #define ROUNDS_PER_REQUEST 8
 #define ROUNDS_MAX 32
 
-static uint32_t polls(const struct weft_ep *ep)
+static uint32_t polls(const struct weft_group *group)
 {
-	return atomic_load_explicit(&ep->polls, memory_order_relaxed);
-}
-
-/*
- * A connecting endpoint needs async progress: the application waits on an EQ, which polls nothing.
- */
-static bool is_connecting(const struct weft_ep *ep)
-{
-	return weft_ep_is_connected_kind(ep) && ep->cm.state < WEFT_CM_CONNECTED;
+	return atomic_load_explicit(&group->polls, memory_order_relaxed);
 }
 
 /* Leaves progress to the application, and schedules the next check that it still polls. */
-static void leave_to_app(struct weft_ep *ep)
+static void leave_to_app(struct weft_group *group)
 {
-	if (ep->attr.auto_progress)
-		ep->idle_check_period = weft_min(
-			weft_max(2 * ep->idle_check_period, IDLE_CHECK_MIN), IDLE_CHECK_AUTO);
+	if (group->auto_progress)
+		group->idle_check_period = weft_min(
+			weft_max(2 * group->idle_check_period, IDLE_CHECK_MIN), IDLE_CHECK_AUTO);
 	else
-		ep->idle_check_period = IDLE_CHECK_MANUAL;
-	ep->service.postponement = ep->idle_check_period >= IDLE_CHECK_AUTO ?
-					   ep->idle_check_period :
-					   0;
-	ep->async_rounds = 0;
-	ep->audit_period = 0;
-	ep->peer_asked = false;
-	ep->postponed = 0;
-	ep->polls_seen = polls(ep);
-	ep->service.due = weft_now() + ep->idle_check_period;
+		group->idle_check_period = IDLE_CHECK_MANUAL;
+	group->service.postponement = group->idle_check_period >= IDLE_CHECK_AUTO ?
+					      group->idle_check_period :
+					      0;
+	group->async_rounds = 0;
+	group->audit_period = 0;
+	group->peer_asked = false;
+	group->postponed = 0;
+	group->polls_seen = polls(group);
+	group->service.due = weft_now() + group->idle_check_period;
 }
 
-static bool has_wait_fd(const struct weft_cq *cq)
+static bool has_socket_fd(const struct weft_group *group)
 {
-	return cq && cq->wait.fd >= 0;
+	return group->socket_ep && weft_socket_has_fd(group->socket_ep);
+}
+
+static void update_socket(const struct weft_group *group)
+{
+	if (group->socket_ep && group->socket_ep->running)
+		weft_socket_update(group->socket_ep);
 }
 
 /* Whether input may wait for the application's next call, or until a peer asks for progress. */
-static bool input_can_wait(const struct weft_ep *ep)
+static bool input_can_wait(struct weft_group *group)
 {
-	if (ep->attr.auto_progress || ep->attr.kind != WEFT_EP_RDM || ep->socket ||
-	    ep->peer_asked || ep->rma_requests || ep->has_triggers || ep->rx_owner->has_triggers ||
-	    has_wait_fd(ep->tx.cq) || has_wait_fd(ep->rx.cq) || !weft_list_empty(&ep->busy_peers))
+	if (group->auto_progress || group->peer_asked || group->rma_requests ||
+	    !weft_list_empty(&group->busy_peers))
 		return false;
-	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
-		if (ep->cntrs[role] &&
-		    (ep->cntrs[role]->trigger_count || ep->cntrs[role]->wait.fd >= 0))
+	for (uint32_t i = 0; i < group->waits.count; i++) {
+		const struct weft_wait *wait = group->waits.items[i];
+
+		if (wait->fd >= 0 || wait->has_triggers)
 			return false;
 	}
-	return !ep->tx_count;
+	weft_list_each(node, &group->eps) {
+		const struct weft_ep *ep = EP(node);
+
+		if (ep->attr.kind != WEFT_EP_RDM || ep->tx_count || ep->closing ||
+		    ep->has_triggers || ep->rx_owner->has_triggers) {
+			/* The next search starts with this endpoint. */
+			if (group->eps.next != node)
+				weft_list_move(group->eps.next, node);
+			return false;
+		}
+	}
+	return true;
 }
 
-static void schedule_audit(struct weft_ep *ep)
+static void schedule_audit(struct weft_group *group)
 {
-	const uint64_t first = input_can_wait(ep) ? AUDIT_PERIOD_LAZY : AUDIT_PERIOD;
+	const uint64_t first = input_can_wait(group) ? AUDIT_PERIOD_LAZY : AUDIT_PERIOD;
 
-	ep->audit_period = weft_min(weft_max(4 * ep->audit_period, first), AUDIT_PERIOD_MAX);
-	ep->service.due = weft_now() + ep->audit_period;
+	group->audit_period = weft_min(weft_max(4 * group->audit_period, first), AUDIT_PERIOD_MAX);
+	group->service.due = weft_now() + group->audit_period;
 }
 
 /*
- * Runs one round of async progress, and updates ep->async_rounds. The round uses up one, and so
+ * Runs one round of async progress, and updates group->async_rounds. The round uses up one, and so
  * does each RMA request that the application has handled since the previous round.
  */
-static void run_round(struct weft_ep *ep)
+static void run_round(struct weft_group *group)
 {
-	const uint64_t before = ep->rma_requests;
-	const size_t used = before - ep->rma_requests_seen + 1;
+	const uint64_t before = group->rma_requests;
+	const size_t used = before - group->rma_requests_seen + 1;
 
-	weft_ep_catch_up(ep);
-	weft_ep_arm(ep, input_can_wait(ep));
-	ep->rma_requests_seen = ep->rma_requests;
-	if (ep->attr.auto_progress)
-		ep->async_rounds = (uint32_t)weft_min(
-			ep->async_rounds + (ep->rma_requests - before) * ROUNDS_PER_REQUEST,
+	weft_group_catch_up(group);
+	weft_group_arm(group, input_can_wait(group));
+	group->rma_requests_seen = group->rma_requests;
+	if (group->auto_progress)
+		group->async_rounds = (uint32_t)weft_min(
+			group->async_rounds + (group->rma_requests - before) * ROUNDS_PER_REQUEST,
 			ROUNDS_MAX);
-	ep->async_rounds -= (uint32_t)weft_min(ep->async_rounds, ep->idle_check_period ? 1 : used);
+	group->async_rounds -= (uint32_t)weft_min(group->async_rounds,
+						  group->idle_check_period ? 1 : used);
 }
 
 /*
  * Locks the engine within @timeout, or returns NULL. Does not wait if the same engine has just
- * timed out, so that its endpoints do not each cost a full timeout.
+ * timed out, so that its groups do not each cost a full timeout.
  */
-static struct weft_engine *lock_briefly(struct weft_ep *ep, uint64_t timeout)
+static struct weft_engine *lock_briefly(struct weft_group *group, uint64_t timeout)
 {
-	struct weft_engine *engine = weft_engine_of(&ep->member), *locked;
+	struct weft_engine *engine = weft_engine_of(&group->member), *locked;
 	const uint64_t now = weft_now();
 	const bool waits = timeout && now - engine->lock_timed_out_at > IDLE_CHECK_MIN;
 
-	locked = weft_engine_lock_remote_until(&ep->member, waits ? now + timeout : now);
+	locked = weft_engine_lock_remote_until(&group->member, waits ? now + timeout : now);
 	if (!locked)
 		engine->lock_timed_out_at = weft_now();
 	return locked;
 }
 
 /* Like lock_briefly(), but a failure schedules a retry, later the longer the lock has been busy. */
-static struct weft_engine *try_lock(struct weft_ep *ep, uint64_t timeout)
+static struct weft_engine *try_lock(struct weft_group *group, uint64_t timeout)
 {
-	struct weft_engine *engine = lock_briefly(ep, timeout);
+	struct weft_engine *engine = lock_briefly(group, timeout);
 
 	if (engine) {
-		ep->lock_busy_since = 0;
+		group->lock_busy_since = 0;
 		return engine;
 	}
-	if (!ep->lock_busy_since)
-		ep->lock_busy_since = weft_now();
-	ep->service.postponement = 0;
-	ep->service.due = weft_now() + IDLE_CHECK_MIN +
-			  weft_min((weft_now() - ep->lock_busy_since) / 4, AUDIT_PERIOD);
-	weft_service_watch_control(&ep->service, false);
+	if (!group->lock_busy_since)
+		group->lock_busy_since = weft_now();
+	group->service.postponement = 0;
+	group->service.due = weft_now() + IDLE_CHECK_MIN +
+			     weft_min((weft_now() - group->lock_busy_since) / 4, AUDIT_PERIOD);
+	weft_service_watch_control(&group->service, false);
 	return NULL;
 }
 
 /*
- * A thread that sleeps in a blocking call on @cq handles the endpoint's input, so the service
+ * A thread that sleeps in a blocking call handles the group's input, so the service
  * thread need not wake for it too. Returns whether there is one, and then has it restart the idle
  * check.
  */
-static bool leave_to_sleeper(struct weft_cq *cq)
+static bool leave_to_sleeper(const struct weft_group *group)
 {
-	if (!cq || !cq->wait.sleepers)
-		return false;
-	cq->wait.replaces_service = true;
-	return true;
+	for (uint32_t i = 0; i < group->waits.count; i++) {
+		struct weft_wait *wait = group->waits.items[i];
+
+		if (wait->sleepers) {
+			wait->replaces_service = true;
+			return true;
+		}
+	}
+	return false;
 }
 
-void weft_async_progress_resume(struct weft_ep *ep)
+void weft_async_progress_resume(struct weft_group *group)
 {
-	if (ep->running)
-		weft_service_schedule(&ep->service,
-				      weft_now() + (ep->attr.auto_progress ? IDLE_CHECK_MIN :
-									     IDLE_CHECK_MANUAL));
+	weft_service_schedule(&group->service,
+			      weft_now() +
+				      (group->auto_progress ? IDLE_CHECK_MIN : IDLE_CHECK_MANUAL));
 }
 
-static void make_progress(struct weft_ep *ep, bool audit)
+static void make_progress(struct weft_group *group, bool audit)
 {
-	struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
+	struct weft_engine *engine = try_lock(group, LOCK_TIMEOUT);
 	bool watch_data;
 
 	if (!engine)
 		return;
-	ep->service.postponement = 0;
+	group->service.postponement = 0;
 	if (audit)
-		weft_transport_audit(&ep->transport);
-	run_round(ep);
+		weft_poller_audit(&group->poller);
+	run_round(group);
 	if (audit)
-		schedule_audit(ep);
-	weft_socket_update(ep);
-	ep->polls_seen = polls(ep);
+		schedule_audit(group);
+	update_socket(group);
+	group->polls_seen = polls(group);
 	/* An application that waits for the lock is active before it polls. */
-	if (weft_lock_has_waiters(&engine->lock) && !ep->async_rounds)
-		ep->idle_check_period = IDLE_CHECK_MIN;
+	if (weft_lock_has_waiters(&engine->lock) && !group->async_rounds)
+		group->idle_check_period = IDLE_CHECK_MIN;
 	else
-		ep->idle_check_period = 0;
-	if (weft_socket_has_fd(ep))
-		ep->idle_check_period = 0;
-	watch_data = !ep->idle_check_period &&
-		     (weft_socket_has_fd(ep) || is_connecting(ep) || ep->closing ||
-		      !(leave_to_sleeper(ep->rx.cq) || leave_to_sleeper(ep->tx.cq)));
+		group->idle_check_period = 0;
+	if (has_socket_fd(group))
+		group->idle_check_period = 0;
+	watch_data = !group->idle_check_period &&
+		     (has_socket_fd(group) || group->connecting || !leave_to_sleeper(group));
 	weft_engine_unlock_remote(engine);
-	if (ep->idle_check_period)
-		ep->service.due = weft_now() + ep->idle_check_period;
-	weft_service_watch_data(&ep->service, watch_data);
+	if (group->idle_check_period)
+		group->service.due = weft_now() + group->idle_check_period;
+	weft_service_watch_data(&group->service, watch_data);
 }
 
 /*
  * Postpones async progress if the application is inside a call: with more ranks than cores it has
  * often lost its core there, and a wait for the lock would take cores from other ranks. The call
- * may be for another endpoint of the engine, so this happens only a few times in a row.
+ * may be for another group of the engine, so this happens only a few times in a row.
  */
-static bool postpone_for_call(struct weft_ep *ep)
+static bool postpone_for_call(struct weft_group *group)
 {
-	if (ep->attr.auto_progress || is_connecting(ep) || ep->postponed == POSTPONEMENTS_MAX ||
-	    !weft_lock_is_held(&weft_engine_of(&ep->member)->lock)) {
-		ep->postponed = 0;
+	if (group->auto_progress || group->connecting || group->postponed == POSTPONEMENTS_MAX ||
+	    !weft_lock_is_held(&weft_engine_of(&group->member)->lock)) {
+		group->postponed = 0;
 		return false;
 	}
-	ep->service.due = weft_now() + (IDLE_CHECK_MANUAL << ep->postponed++);
+	group->service.due = weft_now() + (IDLE_CHECK_MANUAL << group->postponed++);
 	return true;
 }
 
 static void run(struct weft_service_client *client, unsigned int events)
 {
-	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	const bool active = !ep->idle_check_period;
+	struct weft_group *group = weft_container(client, struct weft_group, service);
+	const bool active = !group->idle_check_period;
 	bool peer_waiting = false;
 
-	if (ep->lock_busy_since)
+	if (group->lock_busy_since)
 		events |= WEFT_SERVICE_CONTROL;
 	if (events & WEFT_SERVICE_CONTROL) {
-		const bool control_disabled = ep->lock_busy_since;
-		struct weft_engine *engine = try_lock(ep, LOCK_TIMEOUT);
+		const bool control_disabled = group->lock_busy_since;
+		struct weft_engine *engine = try_lock(group, LOCK_TIMEOUT);
 
 		if (!engine)
 			return;
-		/*
-		 * Until the endpoint runs, another thread may be opening its devices. That thread
-		 * then enables control events itself.
-		 */
-		if (ep->running && control_disabled)
+		if (control_disabled)
 			weft_service_watch_control(client, true);
-		if (ep->running)
-			weft_transport_control(&ep->transport);
-		peer_waiting = ep->transport.peer_waiting;
-		ep->peer_asked |= peer_waiting;
-		ep->transport.peer_waiting = false;
-		weft_socket_update(ep);
+		weft_poller_control(&group->poller);
+		peer_waiting = group->poller.peer_waiting;
+		group->peer_asked |= peer_waiting;
+		group->poller.peer_waiting = false;
+		update_socket(group);
 		weft_engine_unlock_remote(engine);
 	}
 	/* Its owner may go to sleep in poll() at any time, and does not say so. */
-	if (peer_waiting ||
-	    (weft_socket_has_fd(ep) && (events != WEFT_SERVICE_CONTROL || !active))) {
-		make_progress(ep, events & WEFT_SERVICE_TIME);
+	if (peer_waiting || (group->connecting && !active) ||
+	    (has_socket_fd(group) && (events != WEFT_SERVICE_CONTROL || !active))) {
+		make_progress(group, events & WEFT_SERVICE_TIME);
 		return;
 	}
 	if (!(events & WEFT_SERVICE_TIME) && !(active && (events & WEFT_SERVICE_DATA)))
 		return;
-	if (polls(ep) == ep->polls_seen || ep->async_rounds || is_connecting(ep)) {
-		if (events != WEFT_SERVICE_TIME || !postpone_for_call(ep))
-			make_progress(ep, events & WEFT_SERVICE_TIME);
+	if (polls(group) == group->polls_seen || group->async_rounds || group->connecting) {
+		if (events != WEFT_SERVICE_TIME || !postpone_for_call(group))
+			make_progress(group, events & WEFT_SERVICE_TIME);
 		return;
 	}
 	if (active)
 		weft_service_watch_data(client, false);
-	leave_to_app(ep);
+	leave_to_app(group);
 }
 
-/* The service thread's exit() callback. Returns whether the wait for this endpoint is over. */
+/* The service thread's exit() callback. Returns whether the wait for this group is over. */
 static bool drain(struct weft_service_client *client)
 {
-	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	const bool given_up = ep->exit_deadline && weft_now() >= ep->exit_deadline;
-	struct weft_engine *engine = try_lock(ep, given_up ? 0 : LOCK_TIMEOUT);
+	struct weft_group *group = weft_container(client, struct weft_group, service);
+	const bool given_up = group->exit_deadline && weft_now() >= group->exit_deadline;
+	struct weft_engine *engine = try_lock(group, given_up ? 0 : LOCK_TIMEOUT);
 	bool drained;
 
-	if (engine || !ep->exit_deadline)
-		ep->exit_deadline = weft_now() + EXIT_LOCK_TIMEOUT;
+	if (engine || !group->exit_deadline)
+		group->exit_deadline = weft_now() + EXIT_LOCK_TIMEOUT;
 	if (!engine)
 		return given_up;
-	drained = weft_ep_exit_step(ep);
+	drained = weft_group_exit_step(group);
 	weft_engine_unlock_remote(engine);
 	if (!drained) {
 		weft_service_watch_control(client, true);
@@ -285,12 +295,12 @@ static bool drain(struct weft_service_client *client)
 static void end(struct weft_service_client *client)
 {
 	static bool logged;
-	struct weft_ep *ep = weft_container(client, struct weft_ep, service);
-	const bool given_up = ep->lock_busy_since;
-	struct weft_engine *engine = given_up ? NULL : try_lock(ep, LOCK_TIMEOUT);
+	struct weft_group *group = weft_container(client, struct weft_group, service);
+	const bool given_up = group->lock_busy_since;
+	struct weft_engine *engine = given_up ? NULL : try_lock(group, LOCK_TIMEOUT);
 
 	if (engine) {
-		weft_ep_exit(ep);
+		weft_group_exit(group);
 		weft_engine_unlock_remote(engine);
 	}
 	if (given_up && !logged)
@@ -300,21 +310,18 @@ static void end(struct weft_service_client *client)
 	logged |= given_up;
 }
 
-int weft_async_progress_start(struct weft_ep *ep)
+void weft_async_progress_init(struct weft_group *group)
 {
-	/* Another thread may already poll the endpoint's CQ, and so use the client's atomic fields.
-	 */
-	ep->service.run = run;
-	ep->service.drain = drain;
-	ep->service.end = end;
-	ep->service.control_fd = ep->transport.control_fd;
-	ep->service.data_fd = ep->transport.data_fd;
-	if (is_connecting(ep) || weft_socket_has_fd(ep)) {
-		ep->idle_check_period = IDLE_CHECK_MIN;
-		ep->polls_seen = polls(ep);
-		ep->service.due = 0;
+	group->service.run = run;
+	group->service.drain = drain;
+	group->service.end = end;
+	group->service.control_fd = group->poller.control_fd;
+	group->service.data_fd = group->poller.data_fd;
+	if (group->connecting || has_socket_fd(group)) {
+		group->idle_check_period = IDLE_CHECK_MIN;
+		group->polls_seen = polls(group);
+		group->service.due = 0;
 	} else {
-		leave_to_app(ep);
+		leave_to_app(group);
 	}
-	return weft_service_join(&ep->service);
 }

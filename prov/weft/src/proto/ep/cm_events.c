@@ -11,8 +11,25 @@
 #include "proto/ep/undelivered.h"
 #include "proto/ep_types/cm.h"
 
+/* The application waits for a listener's packet on an event queue, which polls nothing. */
+static void set_awaits_answer(struct weft_ep *ep, bool awaits)
+{
+	if (awaits == ep->cm.awaits_answer)
+		return;
+	ep->cm.awaits_answer = awaits;
+	ep->group->connecting += awaits ? 1 : -1;
+	if (awaits)
+		weft_service_schedule(&ep->group->service, 0);
+}
+
+void weft_cm_stop_waiting(struct weft_ep *ep)
+{
+	set_awaits_answer(ep, false);
+}
+
 static void end(struct weft_ep *ep)
 {
+	weft_cm_stop_waiting(ep);
 	ep->cm.state = WEFT_CM_ENDED;
 	ep->connected_peer = NULL;
 	ep->fast_recv_ok = false;
@@ -34,6 +51,13 @@ int weft_cm_disconnect(struct weft_ep *ep)
 	return 0;
 }
 
+static bool is_full(struct weft_transport *transport)
+{
+	const struct weft_ep *ep = weft_ep_of_transport(transport);
+
+	return ep->peer_hash.count >= ep->cm.backlog;
+}
+
 static int on_incoming(struct weft_transport *transport, const struct weft_conn_req *req,
 		       struct weft_conn **conn)
 {
@@ -41,7 +65,7 @@ static int on_incoming(struct weft_transport *transport, const struct weft_conn_
 	struct weft_peer *peer = ep->cm.peer;
 
 	if (ep->cm.state == WEFT_CM_LISTENING && !ep->closing)
-		return ep->peer_hash.count < ep->cm.backlog ?
+		return !is_full(transport) ?
 			       weft_rdm_conn_events.conn_request(transport, req, conn) :
 			       -FI_EAGAIN;
 	/* The accepting endpoint may connect before the listener's ACCEPT has been processed. */
@@ -59,14 +83,27 @@ static void on_up(struct weft_transport *transport, struct weft_conn *conn)
 	struct weft_ep *ep = weft_ep_of_transport(transport);
 
 	weft_rdm_conn_events.up(transport, conn);
-	if (ep->cm.state == WEFT_CM_REQ_SENT) {
+	if (ep->cm.state == WEFT_CM_REQ_SENT && !weft_conn_carried_request(conn)) {
+		set_awaits_answer(ep, true);
 		weft_cm_send_connect(ep);
-	} else if (ep->cm.state == WEFT_CM_CONNECTING) {
+	} else if (ep->cm.state == WEFT_CM_REQ_SENT || ep->cm.state == WEFT_CM_CONNECTING) {
 		ep->cm.state = WEFT_CM_CONNECTED;
 		ep->connected_peer = ep->cm.peer;
 		if (!ep->closing)
-			ep->cm.callbacks->connected(ep, weft_cm_kept_data(&ep->cm));
+			ep->cm.callbacks->connected(ep, ep->cm.passive ?
+								(struct weft_body){ 0 } :
+								weft_cm_kept_data(&ep->cm));
 	}
+}
+
+static bool on_requested(struct weft_transport *transport, struct weft_conn *conn,
+			 struct iovec data)
+{
+	struct weft_ep *ep = weft_ep_of_transport(transport);
+
+	return ep->cm.state == WEFT_CM_LISTENING &&
+	       weft_cm_request(ep, weft_peer_of(conn),
+			       (struct weft_body){ data.iov_base, data.iov_len });
 }
 
 static void fail(struct weft_ep *ep, int error, const struct weft_body *data)
@@ -93,13 +130,17 @@ static void on_attempt_down(struct weft_ep *ep, struct weft_peer *peer, int erro
 		weft_rx_drain(ep, peer);
 	weft_peer_disconnect(ep, peer, error, true);
 	data = weft_cm_kept_data(cm);
+	weft_cm_stop_waiting(ep);
+	if (error == -FI_ESHUTDOWN || (error == -FI_ECONNRESET && cm->passive))
+		error = -FI_ECONNREFUSED;
 	if (cm->state != WEFT_CM_REP_RECEIVED) {
-		fail(ep, error == -FI_ESHUTDOWN ? -FI_ECONNREFUSED : error, NULL);
+		fail(ep, error, cm->data.rejected ? &data : NULL);
 	} else if (!cm->accepted_addr.port) {
 		fail(ep, -FI_ECONNREFUSED, &data);
 	} else {
 		peer->conn.addr = cm->accepted_addr;
 		cm->state = WEFT_CM_CONNECTING;
+		weft_transport_set_introduced(&ep->transport);
 		weft_conn_connect_later(&ep->transport, &peer->conn, 1);
 	}
 }
@@ -158,4 +199,6 @@ const struct weft_transport_callbacks weft_cm_conn_events = {
 	.continuation = weft_pkt_continuation,
 	.body_dest = weft_pkt_body_dest,
 	.awaits_peer = weft_conn_awaits_peer,
+	.requested = on_requested,
+	.is_full = is_full,
 };

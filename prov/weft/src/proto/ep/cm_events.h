@@ -18,4 +18,7 @@ extern const struct weft_transport_callbacks weft_cm_conn_events;
  */
 int weft_cm_disconnect(struct weft_ep *ep);
 
+/* For an endpoint that is closing: ends the async progress that its connection attempt needs. */
+void weft_cm_stop_waiting(struct weft_ep *ep);
+
 #endif

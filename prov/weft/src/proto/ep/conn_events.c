@@ -7,7 +7,6 @@
 #include "proto/core/ctrl.h"
 #include "proto/core/peer_map.h"
 #include "proto/core/watch.h"
-#include "proto/ep/async_progress.h"
 #include "proto/ep/rx_direct.h"
 #include "proto/ep/rx_dispatch.h"
 #include "proto/ep/undelivered.h"
@@ -192,11 +191,6 @@ enum weft_peer_wait weft_conn_awaits_peer(const struct weft_conn *conn)
 	return WEFT_WAIT_NONE;
 }
 
-static void on_lazy_ended(struct weft_transport *transport)
-{
-	weft_async_progress_resume(weft_ep_of_transport(transport));
-}
-
 void weft_peers_disconnect(struct weft_ep *ep)
 {
 	weft_list_each(node, &ep->all_peers) {
@@ -216,5 +210,4 @@ const struct weft_transport_callbacks weft_rdm_conn_events = {
 	.continuation = weft_pkt_continuation,
 	.body_dest = weft_pkt_body_dest,
 	.awaits_peer = weft_conn_awaits_peer,
-	.lazy_ended = on_lazy_ended,
 };

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "proto/ep/async_progress.h"
 #include "proto/ep/cm_events.h"
 #include "proto/ep/conn_events.h"
 #include "proto/ep/exit_buffers.h"
@@ -20,8 +19,12 @@
 #include "proto/rndv/rndv_send.h"
 
 #define PEER(node) weft_container(node, struct weft_peer, entry)
-/* The longest sleep while other threads also poll the endpoint, and may consume the wakeup. */
-#define SHARED_SLEEP_MS 1
+#define EP(node) weft_container(node, struct weft_ep, group_entry)
+/*
+ * Other threads also poll the group, and may consume the wakeup. So a sleep lasts at most this
+ * share of the wait so far, and a millisecond at first.
+ */
+#define SLEEP_SHARE 8
 /* How long to wait for operations that have not completed, unless FI_WEFT_LINGER_MS is set. */
 #define GRACE (2 * WEFT_SECOND)
 /* How long to wait for a peer that consumes nothing, if FI_WEFT_TIMEOUT_MS is 0. */
@@ -74,22 +77,37 @@ static void check_peers(struct weft_ep *ep, struct weft_linger *wait, peer_test_
 	}
 }
 
+static void check_if_due(struct weft_ep *ep, struct weft_linger *wait, peer_test_fn *ends)
+{
+	const uint64_t now = weft_now();
+
+	if (now - wait->last_check >= CHECK_PERIOD_MS * WEFT_MS)
+		check_peers(ep, wait, ends, now);
+}
+
+static void make_progress(struct weft_group *group)
+{
+	weft_poller_control(&group->poller);
+	weft_group_catch_up(group);
+	weft_group_arm(group, false);
+}
+
+static bool has_run_out(const struct weft_linger *wait)
+{
+	return weft_now() >= wait->grace_end && (is_bounded() || !wait->undelivered);
+}
+
 /*
  * Makes progress, and returns whether the wait is over: @done is true, or time has run out. @ends
  * selects the peers whose connections will be ended after a timeout.
  */
 static bool step(struct weft_ep *ep, struct weft_linger *wait, ep_test_fn *done, peer_test_fn *ends)
 {
-	const uint64_t now = weft_now();
-
 	if (!ep->running)
 		return true;
-	if (now - wait->last_check >= CHECK_PERIOD_MS * WEFT_MS)
-		check_peers(ep, wait, ends, now);
-	weft_transport_control(&ep->transport);
-	weft_ep_catch_up(ep);
-	weft_ep_arm(ep, false);
-	return done(ep) || (now >= wait->grace_end && (is_bounded() || !wait->undelivered));
+	check_if_due(ep, wait, ends);
+	make_progress(ep->group);
+	return done(ep) || has_run_out(wait);
 }
 
 /*
@@ -102,30 +120,32 @@ static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, p
 	struct weft_linger waits[WEFT_CONTEXTS_MAX];
 	struct pollfd fds[2 * WEFT_CONTEXTS_MAX];
 	const struct weft_linger start = begin_wait();
+	const uint64_t started_at = weft_now();
 
 	for (size_t i = 0; i < count; i++) {
+		const struct weft_group *group = eps[i]->group;
+
 		waits[i] = start;
-		fds[2 * i] = (struct pollfd){ eps[i]->transport.control_fd, POLLIN, 0 };
-		fds[2 * i + 1] = (struct pollfd){ eps[i]->transport.data_fd, POLLIN, 0 };
+		fds[2 * i] = (struct pollfd){ group ? group->poller.control_fd : -1, POLLIN, 0 };
+		fds[2 * i + 1] = (struct pollfd){ group ? group->poller.data_fd : -1, POLLIN, 0 };
 	}
 	for (bool first = true;; first = false) {
 		const int grace_left = weft_timeout_ms(start.grace_end);
-		size_t sleep_ms = grace_left ? weft_min(grace_left, CHECK_PERIOD_MS) :
-					       CHECK_PERIOD_MS;
+		const size_t sleep_ms = weft_min(
+			(weft_now() - started_at) / SLEEP_SHARE / WEFT_MS + 1, CHECK_PERIOD_MS);
 		bool over = true;
 
 		for (size_t i = 0; i < count; i++) {
 			struct weft_engine *engine = weft_engine_lock_remote(&eps[i]->member);
 
 			over &= first ? done(eps[i]) : step(eps[i], &waits[i], done, ends);
-			if (!eps[i]->closing)
-				sleep_ms = SHARED_SLEEP_MS;
 			weft_engine_unlock_remote(engine);
 		}
 		if (over)
 			return;
 		if (!first)
-			poll(fds, 2 * count, (int)sleep_ms);
+			poll(fds, 2 * count,
+			     (int)(grace_left ? weft_min(grace_left, sleep_ms) : sleep_ms));
 	}
 }
 
@@ -188,8 +208,8 @@ static bool awaits_response(const struct weft_peer *peer)
 
 static bool has_responded(struct weft_ep *ep)
 {
-	weft_list_each(node, &ep->busy_peers) {
-		if (awaits_response(weft_container(node, struct weft_peer, busy_entry)))
+	weft_list_each(node, &ep->all_peers) {
+		if (!weft_list_empty(&PEER(node)->busy_entry) && awaits_response(PEER(node)))
 			return false;
 	}
 	return true;
@@ -216,11 +236,8 @@ static void begin_closing(struct weft_ep *ep)
 	if (ep->closing)
 		return;
 	ep->closing = true;
+	weft_triggers_drop_for(ep, WEFT_BOTH_SIDES);
 	weft_list_detach(&ep->srx_entry);
-	if (ep->tx.cq)
-		weft_wait_detach(&ep->tx.cq->wait, ep);
-	if (ep->rx.cq)
-		weft_wait_detach(&ep->rx.cq->wait, ep);
 	weft_recv_cancel_all(ep);
 	/*
 	 * Decline RTSs, so that two closing endpoints with RTSs to each other do not both time out.
@@ -239,13 +256,13 @@ static void end_connections(struct weft_ep *ep)
 
 static void end_closing(struct weft_ep *ep)
 {
-	struct weft_engine *engine;
+	struct weft_engine *engine = lock_without_cma(ep, every_peer);
 
-	if (ep->running)
-		weft_service_leave(&ep->service);
-	engine = lock_without_cma(ep, every_peer);
 	ep->running = false;
 	end_connections(ep);
+	weft_cm_stop_waiting(ep);
+	weft_list_detach(&ep->group_entry);
+	weft_transport_stop(&ep->transport);
 	if (ep->rx_owner != ep) {
 		weft_unexpected_drop_from(ep);
 		weft_peers_leave_srx(ep);
@@ -256,15 +273,8 @@ static void end_closing(struct weft_ep *ep)
 void weft_eps_stop(struct weft_ep *const *eps, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct weft_engine *engine;
+		struct weft_engine *engine = weft_engine_lock_remote(&eps[i]->member);
 
-		/*
-		 * The endpoint stays a service client, so that exit() in another thread waits for
-		 * it too.
-		 */
-		if (eps[i]->running)
-			weft_service_mute(&eps[i]->service);
-		engine = weft_engine_lock_remote(&eps[i]->member);
 		begin_closing(eps[i]);
 		weft_engine_unlock_remote(engine);
 	}
@@ -294,32 +304,39 @@ static bool may_exit(struct weft_ep *ep)
 	       weft_transport_drained(&ep->transport);
 }
 
-bool weft_ep_exit_step(struct weft_ep *ep)
+static void begin_exit(struct weft_ep *ep)
 {
-	/* Another thread is still enabling the endpoint. */
-	if (!ep->running)
-		return true;
-	if (!ep->exiting) {
-		ep->exiting = true;
-		ep->exit_linger = begin_wait();
-		begin_closing(ep);
-		weft_triggers_drop_for(ep, WEFT_BOTH_SIDES);
-		/*
-		 * A socket stays enabled to send its remaining bytes; it rejects new calls by
-		 * itself.
-		 */
-		ep->tx.enabled &= ep->socket != NULL;
-		ep->rx.enabled = ep->fast_recv_ok = false;
-		weft_ep_detach_buffers(ep);
-		weft_txq_update_fast_paths(ep);
-	}
-	return step(ep, &ep->exit_linger, may_exit, every_peer);
+	ep->exiting = true;
+	ep->exit_linger = begin_wait();
+	begin_closing(ep);
+	/* A socket stays enabled to send its remaining bytes; it rejects new calls by itself. */
+	ep->tx.enabled &= ep->socket != NULL;
+	ep->rx.enabled = ep->fast_recv_ok = false;
+	weft_ep_detach_buffers(ep);
+	weft_txq_update_fast_paths(ep);
 }
 
-void weft_ep_exit(struct weft_ep *ep)
+bool weft_group_exit_step(struct weft_group *group)
 {
-	if (ep->exiting)
-		end_connections(ep);
+	bool over = true;
+
+	weft_list_each(node, &group->eps) {
+		if (!EP(node)->exiting)
+			begin_exit(EP(node));
+		check_if_due(EP(node), &EP(node)->exit_linger, every_peer);
+	}
+	make_progress(group);
+	weft_list_each(node, &group->eps)
+		over &= may_exit(EP(node)) || has_run_out(&EP(node)->exit_linger);
+	return over;
+}
+
+void weft_group_exit(const struct weft_group *group)
+{
+	weft_list_each(node, &group->eps) {
+		if (EP(node)->exiting)
+			end_connections(EP(node));
+	}
 }
 
 static bool receives_from(const struct weft_peer *peer)
@@ -359,7 +376,8 @@ static void abort_transfers(struct weft_ep *ep, peer_test_fn *test)
 			weft_rx_drain_stream(ep, peer);
 		weft_chan_set_error(peer->conn.chan, -FI_ECANCELED);
 	}
-	weft_transport_report_failed(&ep->transport);
+	if (ep->running)
+		weft_poller_report_failed(&ep->group->poller);
 }
 
 /*
@@ -378,10 +396,6 @@ static void cancel_sends(struct weft_ep *ep)
 
 static void unbind(struct weft_ep *ep, struct weft_ep_side *side, uint64_t counted)
 {
-	if (side->cq && ep->tx.cq != ep->rx.cq)
-		weft_wait_detach(&side->cq->wait, ep);
-	/* The service thread may have left the endpoint to a thread that sleeps on that CQ. */
-	weft_async_progress_resume(ep);
 	*side = (struct weft_ep_side){ .has_msg_caps = side->has_msg_caps };
 	for (size_t role = 0; role < WEFT_CNTR_ROLES; role++) {
 		if (counted & WEFT_CNTR_FLAG(role))

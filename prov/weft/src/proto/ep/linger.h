@@ -15,20 +15,20 @@
 #include "proto/core/ep.h"
 
 /*
- * Lingers for up to WEFT_CONTEXTS_MAX endpoints together, and then disconnects them. Call
- * weft_pd_remove_ep() first. The endpoints' unfinished operations get no completions.
+ * Lingers for up to WEFT_CONTEXTS_MAX endpoints together, and then disconnects them. Their
+ * triggers are dropped. The endpoints' unfinished operations get no completions.
  */
 void weft_eps_stop(struct weft_ep *const *eps, size_t count);
 /*
- * Runs one step of lingering during exit(), and arms the transport. Returns whether the wait is
+ * Runs one step of lingering during exit(), and arms the group. Returns whether the wait is
  * over. The caller holds the engine lock.
  */
-bool weft_ep_exit_step(struct weft_ep *ep);
+bool weft_group_exit_step(struct weft_group *group);
 /*
- * Ends the connections after the last weft_ep_exit_step(). Peers see this as the death of the
+ * Ends the connections after the last weft_group_exit_step(). Peers see this as the death of the
  * process. The caller holds the engine lock.
  */
-void weft_ep_exit(struct weft_ep *ep);
+void weft_group_exit(const struct weft_group *group);
 /*
  * Disables @side, FI_SEND or FI_RECV, and unbinds its CQ and counters. That side's unfinished
  * operations get no completions. The other side keeps working.

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/ep/pd_ops.h"
 
-#include "proto/ep/trigger.h"
 #include "proto/rma/rkey_cache.h"
 #include "proto/rma/target_op.h"
 
 #define TARGET(node) weft_container(node, struct weft_ep, target_entry)
+#define GROUP(node) weft_container(node, struct weft_group, target_entry)
 #define CNTR(node) weft_container(node, struct weft_cntr, entry)
 
 void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address)
@@ -13,8 +13,10 @@ void weft_pd_init(struct weft_pd *pd, bool serialized, bool by_address)
 	weft_key_table_init(&pd->keys, by_address);
 	weft_engines_init(&pd->engines, serialized);
 	weft_list_init(&pd->targets);
+	weft_list_init(&pd->target_groups);
 	weft_list_init(&pd->cntrs);
 	pd->key_ids = (struct weft_key_ids){ 0 };
+	pd->findings = (struct weft_host_findings){ 0 };
 }
 
 void weft_pd_fini(struct weft_pd *pd)
@@ -26,19 +28,19 @@ void weft_pd_fini(struct weft_pd *pd)
 /* Only the control mutex's holder ever locks two engines, so the order of locking is free. */
 void weft_pd_stop(struct weft_pd *pd)
 {
-	weft_list_each(node, &pd->targets) {
-		struct weft_engine *engine = weft_engine_of(&TARGET(node)->member);
+	weft_list_each(node, &pd->target_groups) {
+		struct weft_engine *engine = weft_engine_of(&GROUP(node)->member);
 
 		if (!engine->stopped)
-			weft_engine_lock_remote(&TARGET(node)->member);
+			weft_engine_lock_remote(&GROUP(node)->member);
 		engine->stopped = true;
 	}
 }
 
 void weft_pd_resume(struct weft_pd *pd)
 {
-	weft_list_each(node, &pd->targets) {
-		struct weft_engine *engine = weft_engine_of(&TARGET(node)->member);
+	weft_list_each(node, &pd->target_groups) {
+		struct weft_engine *engine = weft_engine_of(&GROUP(node)->member);
 
 		if (engine->stopped)
 			weft_engine_unlock_remote(engine);
@@ -91,7 +93,7 @@ static int share(struct weft_pd *pd, struct weft_cntr *cntr, struct weft_ep *ep)
 
 	weft_members_join(&pd->engines, &cntr->wait.member, &ep->member);
 	engine = weft_engine_lock_remote(&ep->member);
-	ret = ep->removed_from_pd ? 0 : weft_wait_attach(&cntr->wait, ep);
+	ret = weft_wait_attach(&cntr->wait, ep->group);
 	weft_engine_unlock_remote(engine);
 	return ret;
 }
@@ -105,6 +107,7 @@ int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep)
 			return ret;
 	}
 	weft_list_move(&pd->targets, &ep->target_entry);
+	weft_list_move(&pd->target_groups, &ep->group->target_entry);
 	return 0;
 }
 
@@ -120,17 +123,4 @@ int weft_pd_share_cntr(struct weft_pd *pd, struct weft_cntr *cntr)
 	}
 	cntr->shared = true;
 	return 0;
-}
-
-void weft_pd_remove_ep(struct weft_pd *pd, struct weft_ep *ep)
-{
-	struct weft_engine *engine = weft_engine_lock_remote(&ep->member);
-
-	ep->removed_from_pd = true;
-	weft_triggers_drop_for(ep, WEFT_BOTH_SIDES);
-	weft_list_each(node, &pd->cntrs) {
-		if (weft_engine_of(&CNTR(node)->wait.member) == engine)
-			weft_wait_detach(&CNTR(node)->wait, ep);
-	}
-	weft_engine_unlock_remote(engine);
 }

@@ -11,7 +11,7 @@
 #ifndef WEFT_PROTO_EP_PD_OPS_H
 #define WEFT_PROTO_EP_PD_OPS_H
 
-#include "proto/core/pd.h"
+#include "proto/core/ep.h"
 
 /*
  * Initializes a domain; needs no mutex. With @serialized, the application never makes two data
@@ -42,8 +42,6 @@ void weft_pd_await_cma(struct weft_pd *pd);
 
 /* Adds @ep to the domain's targets, and attaches the shared counters. Returns 0 or an error. */
 int weft_pd_add_target(struct weft_pd *pd, struct weft_ep *ep);
-/* Prepares @ep for closing: drops its triggers, and stops all counters from polling it. */
-void weft_pd_remove_ep(struct weft_pd *pd, struct weft_ep *ep);
 /*
  * Lets all present and future targets update @cntr, for the counter's lifetime. Returns 0 or an
  * error.

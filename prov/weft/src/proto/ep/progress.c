@@ -16,7 +16,7 @@
 #include "proto/rndv/rndv_recv.h"
 #include "proto/rndv/rndv_send.h"
 
-/* How long weft_ep_catch_up() polls. The service thread's other endpoints wait meanwhile. */
+/* How long weft_group_catch_up() polls. The service thread's other groups wait meanwhile. */
 #define CATCH_UP (100 * WEFT_US)
 
 static bool has_work(const struct weft_peer *peer)
@@ -28,14 +28,15 @@ static bool has_work(const struct weft_peer *peer)
 
 /*
  * Does the pending work of the busy peers, and returns whether there was any. @last means that the
- * endpoint may not be polled again until a peer notifies it, so no work may be postponed.
+ * group may not be polled again until a peer notifies it, so no work may be postponed.
  */
-static bool progress_busy_peers(struct weft_ep *ep, bool last)
+static bool progress_busy_peers(struct weft_group *group, bool last)
 {
 	bool worked = false;
 
-	weft_list_each(node, &ep->busy_peers) {
+	weft_list_each(node, &group->busy_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, busy_entry);
+		struct weft_ep *ep = peer->ep;
 
 		worked |= peer->eager.single_copy &&
 			  weft_unexpected_buffer_single_copy(ep, peer, last);
@@ -55,74 +56,75 @@ static bool progress_busy_peers(struct weft_ep *ep, bool last)
 }
 
 /* Keeps the service thread asleep while the application polls. */
-static void postpone_idle_check(struct weft_ep *ep)
+static void postpone_idle_check(struct weft_group *group)
 {
-	if (weft_service_postpone(&ep->service))
-		atomic_store_explicit(&ep->polls_seen,
-				      atomic_load_explicit(&ep->polls, memory_order_relaxed),
+	if (weft_service_postpone(&group->service))
+		atomic_store_explicit(&group->polls_seen,
+				      atomic_load_explicit(&group->polls, memory_order_relaxed),
 				      memory_order_relaxed);
 }
 
-bool weft_ep_poll_slow(struct weft_ep *ep)
+bool weft_group_poll_slow(struct weft_group *group)
 {
-	struct weft_transport *transport = &ep->transport;
+	struct weft_poller *poller = &group->poller;
 	bool worked = false;
 
-	if (!transport->polls_until_progress)
-		postpone_idle_check(ep);
+	if (!poller->polls_until_progress)
+		postpone_idle_check(group);
 	do {
-		weft_transport_progress(transport);
-		weft_list_each(node, &transport->ready) {
+		weft_poller_progress(poller);
+		weft_list_each(node, &poller->ready) {
 			struct weft_chan *chan = weft_container(node, struct weft_chan,
 								ready_entry);
 
-			worked |= weft_rx_dispatch(ep, chan);
-			weft_transport_chan_polled(transport, chan);
+			worked |= weft_rx_dispatch(weft_ep_of_transport(chan->transport), chan);
+			weft_poller_chan_polled(poller, chan);
 		}
-		worked |= progress_busy_peers(ep, false);
-	} while (weft_transport_flush(transport,
-				      !weft_lock_has_waiters(&weft_engine_of(&ep->member)->lock)));
-	if (weft_unlikely(transport->mcast))
-		worked |= weft_mc_poll(ep);
+		worked |= progress_busy_peers(group, false);
+	} while (weft_poller_flush(poller,
+				   !weft_lock_has_waiters(&weft_engine_of(&group->member)->lock)));
+	weft_list_each(node, &group->mcast_eps)
+		worked |= weft_mc_poll(weft_container(node, struct weft_ep, mcast_entry));
 	return worked;
 }
 
-bool weft_ep_arm(struct weft_ep *ep, bool lazy)
+bool weft_group_arm(struct weft_group *group, bool lazy)
 {
-	if (!weft_transport_arm(&ep->transport, lazy))
+	if (!weft_poller_arm(&group->poller, lazy))
 		return false;
 	/*
 	 * A peer that freed ring space before it saw the arming sent no wakeup, so check once more.
 	 */
-	if (progress_busy_peers(ep, true))
-		weft_transport_wake(&ep->transport);
-	return ep->transport.armed;
+	if (progress_busy_peers(group, true))
+		weft_poller_wake(&group->poller);
+	return group->poller.armed;
 }
 
-void weft_ep_catch_up(struct weft_ep *ep)
+void weft_group_catch_up(struct weft_group *group)
 {
 	const uint64_t deadline = weft_now() + CATCH_UP;
-	struct weft_engine *engine = weft_engine_of(&ep->member);
+	struct weft_engine *engine = weft_engine_of(&group->member);
 
-	weft_transport_request_progress(&ep->transport);
-	while (weft_ep_poll(ep) && weft_now() < deadline && !weft_lock_has_waiters(&engine->lock))
+	weft_poller_request_progress(&group->poller);
+	while (weft_group_poll(group) && weft_now() < deadline &&
+	       !weft_lock_has_waiters(&engine->lock))
 		weft_engine_flush_deferred(engine);
 }
 
 void weft_wait_drain(const struct weft_wait *wait)
 {
-	for (uint32_t i = 0; i < wait->ep_count; i++) {
-		struct weft_ep *ep = wait->eps[i];
-		const uint32_t polls = atomic_load_explicit(&ep->polls, memory_order_relaxed);
+	for (uint32_t i = 0; i < wait->groups.count; i++) {
+		struct weft_group *group = weft_wait_group(wait, i);
+		const uint32_t polls = atomic_load_explicit(&group->polls, memory_order_relaxed);
 		uint32_t batches = WEFT_RING_LINES / WEFT_RX_BATCH;
 
-		weft_transport_request_progress(&ep->transport);
-		while (batches && weft_ep_poll(ep))
+		weft_poller_request_progress(&group->poller);
+		while (batches && weft_group_poll(group))
 			batches--;
 		/*
 		 * Restore the count, or the service thread would conclude that the application
 		 * polls.
 		 */
-		atomic_store_explicit(&ep->polls, polls, memory_order_relaxed);
+		atomic_store_explicit(&group->polls, polls, memory_order_relaxed);
 	}
 }

@@ -198,8 +198,8 @@ void weft_rx_dispatch_ring(struct weft_ep *ep, struct weft_chan *chan)
 {
 	struct weft_peer *peer = weft_peer_of(chan->conn);
 	struct weft_cq *cq = ep->rx.cq;
-	const uint32_t replied =
-		weft_chan_track_rx(chan, atomic_load_explicit(&ep->polls, memory_order_relaxed));
+	const uint32_t replied = weft_chan_track_rx(
+		chan, atomic_load_explicit(&ep->group->polls, memory_order_relaxed));
 	const bool ping_pong = replied && replied <= weft_ring_lines(WEFT_PIO_MAX);
 	uint32_t taken = 0;
 

@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "proto/core/peer_map.h"
 #include "proto/core/send_op.h"
-#include "proto/ep/async_progress.h"
 #include "proto/ep/cm_events.h"
 #include "proto/ep/conn_events.h"
+#include "proto/ep/group_ops.h"
 #include "proto/ep/pd_ops.h"
 #include "proto/ep/progress.h"
 #include "proto/ep_types/mcast.h"
@@ -25,7 +25,7 @@
 
 static void poll_ep(struct weft_ep *ep)
 {
-	weft_ep_poll(ep);
+	weft_group_poll(ep->group);
 }
 
 static void poll_all(struct weft_wait *wait)
@@ -56,10 +56,13 @@ static int open_transport(struct weft_ep *ep)
 	const struct weft_transport_attr attr = {
 		.addr = ep->attr.addr,
 		.domain = ep->pd,
+		.findings = &ep->pd->findings,
 		.kind = (uint8_t)ep->attr.kind,
 		.context = ep->attr.context,
 		.unreliable = ep->attr.kind == WEFT_EP_DGRAM,
-		.single_peer = weft_ep_is_connected_kind(ep),
+		.binding = ep->attr.binding,
+		.introduced = ep->attr.introduced,
+		.private_data = weft_ep_is_connected_kind(ep) ? &ep->cm.data : NULL,
 		.local = (caps & FI_LOCAL_COMM) || !(caps & FI_REMOTE_COMM),
 		.remote = (caps & FI_REMOTE_COMM) || !(caps & FI_LOCAL_COMM),
 	};
@@ -92,7 +95,7 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 	ep->rx.enabled = ep->fast_recv_ok = attr->is_srx;
 	weft_list_init(&ep->srx_users);
 	weft_list_init(&ep->srx_entry);
-	weft_list_init(&ep->busy_peers);
+	weft_list_init(&ep->group_entry);
 	weft_list_init(&ep->claimed);
 	weft_list_init(&ep->active_target_ops);
 	weft_list_init(&ep->rkey_caches);
@@ -129,6 +132,7 @@ void weft_ep_fini(struct weft_ep *ep)
 	weft_peers_fini(ep);
 	if (!ep->attr.is_srx)
 		weft_transport_close(&ep->transport);
+	weft_group_put(ep);
 	weft_keyring_clear(&ep->keyring, &ep->pd->key_ids);
 	weft_member_fini(&ep->pd->engines, &ep->member);
 	weft_buf_cache_fini(&ep->inject_bufs);
@@ -151,7 +155,7 @@ static int attach(struct weft_ep *ep, struct weft_wait *wait)
 
 	weft_members_join(&ep->pd->engines, &wait->member, &ep->member);
 	engine = weft_engine_lock_remote(&ep->member);
-	ret = weft_wait_attach(wait, ep);
+	ret = weft_wait_attach(wait, ep->group);
 	if (ret)
 		weft_engine_unlock_remote(engine);
 	return ret;
@@ -247,13 +251,13 @@ static const char *missing_cq(const struct weft_ep *ep, uint64_t sides)
 }
 
 /* A device may wait seconds for other processes, so the control mutex is released meanwhile. */
-static int open_nets(struct weft_ep *ep, struct weft_nets *nets)
+static int open_nets(struct weft_ep *ep)
 {
 	int ret;
 
 	ep->starting = true;
 	pthread_mutex_unlock(&ep->pd->engines.control);
-	ret = weft_transport_open_nets(&ep->transport, nets);
+	ret = weft_transport_open_nets(&ep->transport);
 	pthread_mutex_lock(&ep->pd->engines.control);
 	ep->starting = false;
 	return ret;
@@ -268,33 +272,39 @@ void weft_ep_await_start(const struct weft_ep *ep)
 	}
 }
 
-static int start(struct weft_ep *ep)
+static void set_running(struct weft_ep *ep)
 {
-	struct weft_engine *engine;
-	struct weft_nets nets;
-	int ret = ep->attr.caps & WEFT_REMOTE ? weft_pd_add_target(ep->pd, ep) : 0;
-
-	if (!ret)
-		ret = weft_async_progress_start(ep);
-	if (ret)
-		return ret;
-	ret = open_nets(ep, &nets);
-	engine = weft_engine_lock_remote(&ep->member);
-	if (!ret)
-		ret = weft_transport_listen(&ep->transport, &nets);
-	ep->running = !ret;
-	if (!ret && !ep->rx_owner->av && !weft_ep_is_connected_kind(ep)) {
+	ep->running = true;
+	weft_list_append(&ep->group->eps, &ep->group_entry);
+	if (!ep->rx_owner->av && !weft_ep_is_connected_kind(ep)) {
 		ep->rx_owner->av = ep->av;
 		weft_ep_set_directed_recv(ep->rx_owner,
 					  weft_ep_has_caps(ep->rx_owner, FI_DIRECTED_RECV));
 	}
-	if (!ret && ep->rx_owner != ep)
+	if (ep->rx_owner != ep)
 		weft_list_append(&ep->rx_owner->srx_users, &ep->srx_entry);
+}
+
+static int start(struct weft_ep *ep)
+{
+	struct weft_engine *engine;
+	int ret = open_nets(ep);
+
+	if (ret)
+		return ret;
+	ret = weft_group_get(ep);
+	if (!ret && (ep->attr.caps & WEFT_REMOTE))
+		ret = weft_pd_add_target(ep->pd, ep);
+	engine = weft_engine_lock_remote(&ep->member);
+	if (!ret)
+		ret = weft_transport_start(&ep->transport, &ep->group->poller);
+	if (ret)
+		weft_transport_stop(&ep->transport);
+	else
+		set_running(ep);
 	weft_engine_unlock_remote(engine);
 	if (ret)
-		weft_service_leave(&ep->service);
-	else
-		weft_service_watch_control(&ep->service, true);
+		weft_group_put(ep);
 	return ret;
 }
 

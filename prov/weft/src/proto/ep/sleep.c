@@ -23,8 +23,8 @@ bool weft_wait_arm(struct weft_wait *wait)
 	if (!wait->armed)
 		weft_event_clear(wait->event);
 	wait->armed = true;
-	for (uint32_t i = 0; i < wait->ep_count; i++)
-		idle &= weft_ep_arm(wait->eps[i], false);
+	for (uint32_t i = 0; i < wait->groups.count; i++)
+		idle &= weft_group_arm(weft_wait_group(wait, i), false);
 	return idle && wait->armed;
 }
 
@@ -62,8 +62,8 @@ static void relock(struct waiter *waiter)
 		return;
 	wait->sleepers--;
 	wait->wakeups_pending -= wait->wakeups_pending > 0;
-	for (uint32_t i = 0; wait->replaces_service && i < wait->ep_count; i++)
-		weft_async_progress_resume(wait->eps[i]);
+	for (uint32_t i = 0; wait->replaces_service && i < wait->groups.count; i++)
+		weft_async_progress_resume(weft_wait_group(wait, i));
 	wait->replaces_service = false;
 }
 

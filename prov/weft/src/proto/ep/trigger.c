@@ -156,13 +156,15 @@ static void set_has_triggers(struct weft_ep *ep)
 	if (ep->has_triggers)
 		return;
 	ep->has_triggers = true;
-	weft_transport_wake(&ep->transport);
+	if (ep->group)
+		weft_poller_wake(&ep->group->poller);
 	weft_list_each(node, &ep->srx_users)
-		weft_transport_wake(&weft_container(node, struct weft_ep, srx_entry)->transport);
+		weft_poller_wake(&weft_container(node, struct weft_ep, srx_entry)->group->poller);
 }
 
 static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task *task)
 {
+	struct weft_wait *wait = &cond->cntr->wait;
 	struct weft_triggers *triggers = triggers_of(cond->cntr);
 	struct trigger *trigger = triggers ? weft_pool_get(&triggers->pool) : NULL;
 
@@ -185,8 +187,9 @@ static int enqueue(const struct weft_trigger_cond *cond, const struct weft_task 
 		weft_list_append(&task->ep->triggers, &trigger->ep_entry);
 		set_has_triggers(task->ep);
 	}
-	for (uint32_t i = 0; !cond->cntr->trigger_count && i < cond->cntr->wait.ep_count; i++)
-		set_has_triggers(cond->cntr->wait.eps[i]);
+	for (uint32_t i = 0; !wait->has_triggers && i < wait->groups.count; i++)
+		weft_poller_wake(&weft_wait_group(wait, i)->poller);
+	wait->has_triggers = true;
 	if (task->cntr)
 		task->cntr->pending_updates++;
 	if (cond->work) {
@@ -223,8 +226,7 @@ static int prepare(const struct weft_task *task)
 				      weft_mc_check_send(ep, task->op) :
 				      weft_peer_map_get(ep, task->op->addr, &peer);
 	}
-	return ret || !task->cntr || ep->attr.is_srx ? ret :
-						       weft_wait_attach(&task->cntr->wait, ep);
+	return ret || !task->cntr ? ret : weft_wait_attach(&task->cntr->wait, ep->group);
 }
 
 int weft_trigger_add(struct weft_pd *pd, const struct weft_trigger_cond *cond,
@@ -252,7 +254,7 @@ int weft_trigger_add(struct weft_pd *pd, const struct weft_trigger_cond *cond,
 
 static void drop(struct trigger *trigger)
 {
-	if (trigger->task.kind == WEFT_TASK_RMA && !trigger->task.ep->removed_from_pd)
+	if (trigger->task.kind == WEFT_TASK_RMA && !trigger->task.ep->closing)
 		weft_rma_fail_unposted(trigger->task.ep, &trigger->args);
 	stop_waiting(trigger);
 	if (trigger->task.cntr)

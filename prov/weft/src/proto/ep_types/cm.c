@@ -8,10 +8,14 @@
  */
 #define CONNECT_BACK_DELAY (100 * WEFT_MS)
 
+static struct iovec iov_of(struct weft_body data)
+{
+	return (struct iovec){ (void *)data.bytes, data.len };
+}
+
 static void keep_data(struct weft_cm *cm, struct weft_body data)
 {
-	weft_copy(cm->data, data.bytes, data.len);
-	cm->data_len = data.len;
+	weft_private_data_set(&cm->data, iov_of(data));
 }
 
 /*
@@ -42,6 +46,7 @@ static int begin(struct weft_ep *ep, const struct weft_addr *addr, enum weft_cm_
 		return -FI_ENOMEM;
 	ep->cm.peer->id.av_refs++;
 	ep->cm.state = state;
+	ep->cm.passive = state == WEFT_CM_CONNECTING;
 	return 0;
 }
 
@@ -70,6 +75,19 @@ int weft_cm_expect(struct weft_ep *ep, const struct weft_addr *active)
 	return ret;
 }
 
+int weft_cm_accept(struct weft_ep *ep, struct weft_request *request, struct weft_body data)
+{
+	const int ret = begin(ep, &request->addr, WEFT_CM_CONNECTING);
+
+	if (ret) {
+		weft_request_drop(request);
+		return ret;
+	}
+	keep_data(&ep->cm, data);
+	weft_request_accept(&ep->cm.peer->conn, request);
+	return 0;
+}
+
 static void reply(const struct weft_peer *peer, const struct weft_addr *accepted,
 		  struct weft_body data)
 {
@@ -83,22 +101,45 @@ static void reply(const struct weft_peer *peer, const struct weft_addr *accepted
 		send_cm_pkt(peer->conn.chan, WEFT_PKT_REJECT, NULL, 0, data);
 }
 
-void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, struct weft_body data)
+static void end_request(struct weft_peer *peer)
 {
-	reply(peer, accepted, data);
 	peer->id.av_refs--;
 	weft_peer_free_if_idle(peer);
+}
+
+void weft_cm_reply(struct weft_peer *peer, const struct weft_addr *accepted, struct weft_body data)
+{
+	if (!accepted)
+		weft_request_reject(&peer->conn, iov_of(data));
+	reply(peer, accepted, data);
+	end_request(peer);
+}
+
+struct weft_request weft_cm_take(struct weft_peer *peer)
+{
+	const struct weft_request request = weft_request_take(&peer->conn);
+
+	end_request(peer);
+	return request;
+}
+
+bool weft_cm_request(struct weft_ep *ep, struct weft_peer *peer, struct weft_body data)
+{
+	if (peer->cm_requested)
+		return false;
+	peer->cm_requested = true;
+	if (!ep->cm.callbacks->requested(ep, peer, data))
+		return false;
+	peer->id.av_refs++;
+	return true;
 }
 
 static int on_connect(struct weft_ep *ep, struct weft_peer *peer, struct weft_body data)
 {
 	/* Each connection to a listener may send only one CONNECT. */
-	if (ep->cm.state != WEFT_CM_LISTENING || peer->cm_requested || peer->id.av_refs)
+	if (ep->cm.state != WEFT_CM_LISTENING || peer->cm_requested)
 		return -EPROTO;
-	peer->cm_requested = true;
-	if (ep->cm.callbacks->requested(ep, peer, data))
-		peer->id.av_refs++;
-	else
+	if (!weft_cm_request(ep, peer, data))
 		reply(peer, NULL, (struct weft_body){ 0 });
 	return 0;
 }
@@ -113,7 +154,7 @@ int weft_cm_on_packet(struct weft_ep *ep, struct weft_peer *peer, struct weft_pk
 	    (!weft_pkt_take(pkt, &port) || !weft_pkt_take(pkt, &instance) || !port ||
 	     port > UINT16_MAX || !instance))
 		return -EPROTO;
-	if (weft_pkt_body(pkt).len > WEFT_CM_DATA_MAX)
+	if (weft_pkt_body(pkt).len > WEFT_PRIVATE_DATA_MAX)
 		return -EPROTO;
 	if (type == WEFT_PKT_CONNECT)
 		return on_connect(ep, peer, weft_pkt_body(pkt));

@@ -19,6 +19,7 @@ static uint64_t hash_join(const struct weft_hash *table, const struct weft_list 
 void weft_mc_joins_init(struct weft_ep *ep)
 {
 	weft_hash_init(&ep->mc_joins, hash_join);
+	weft_list_init(&ep->mcast_entry);
 }
 
 static const struct weft_mcast_group *find(const struct weft_ep *ep, fi_addr_t addr)
@@ -63,6 +64,7 @@ int weft_ep_join(struct weft_ep *ep, struct weft_mc_join *join, const struct wef
 	if (ret)
 		return ret;
 	join->addr = new_mc_addr(ep);
+	weft_list_move(&ep->group->mcast_eps, &ep->mcast_entry);
 	weft_hash_add(&ep->mc_joins, &join->entry, weft_mix(join->addr));
 	return 0;
 }
@@ -70,8 +72,10 @@ int weft_ep_join(struct weft_ep *ep, struct weft_mc_join *join, const struct wef
 void weft_ep_leave(struct weft_ep *ep, struct weft_mc_join *join)
 {
 	weft_hash_remove(&ep->mc_joins, &join->entry, weft_mix(join->addr));
-	if (!ep->mc_joins.count)
+	if (!ep->mc_joins.count) {
 		weft_hash_clear(&ep->mc_joins);
+		weft_list_detach(&ep->mcast_entry);
+	}
 	weft_mcast_leave(&ep->transport, join->group);
 }
 

@@ -76,7 +76,7 @@ static int inject_or_buffer(struct weft_ep *ep, struct weft_peer *peer, struct w
 	socket->pending.iov_len = piece.len;
 	socket->pending_addr = piece.addr;
 	socket->has_pending = true;
-	weft_transport_wake(&ep->transport);
+	weft_poller_wake(&ep->group->poller);
 	return 0;
 }
 

@@ -23,6 +23,7 @@ int weft_rma_on_data(struct weft_ep *ep, struct weft_peer *peer, struct weft_pkt
 WEFT_INLINE void weft_count_request(struct weft_ep *ep, uint16_t kind)
 {
 	ep->rma_requests++;
+	ep->group->rma_requests++;
 	if (kind & WEFT_PKT_ATOMIC)
 		ep->atomic_requests++;
 }

@@ -95,7 +95,7 @@ static void record_dirty(struct weft_ep *ep, struct weft_target_op *op)
 		weft_list_detach(&op->active_entry);
 	if ((op->persist & WEFT_PERSIST_FLUSH) && !(op->persist & WEFT_PERSIST_COMMIT))
 		weft_barrier_full();
-	weft_flushes_start(&op->commit.flushes, ep->transport.wake_fd);
+	weft_flushes_start(&op->commit.flushes, ep->group->poller.wake_fd);
 }
 
 static enum weft_nak apply_to(const struct weft_span *span, struct weft_atomic atomic,

@@ -5,22 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/os/fd.h"
 
 /* Lowest uid of an ordinary user. All hosts must agree on it, so it is not read from login.defs. */
 #define FIRST_USER 1000
 #define OVERFLOW_ID 65534
+/* A server checks a user for each connection, and the setting is seldom changed after boot. */
+#define OVERFLOW_LIFE (100 * WEFT_MS)
 #define ALL_IDS " 4294967295\n"
 
 struct id_kind {
 	const char *overflow_path;
 	const char *map_path;
-	/* Last overflow id read; used while out of descriptors or memory. */
+	/* Last overflow id read; used until expiry, and while out of descriptors or memory. */
 	_Atomic long last_overflow;
+	_Atomic uint64_t expiry;
 };
 
-static struct id_kind uids = { "/proc/sys/kernel/overflowuid", "/proc/self/uid_map", -1 };
-static struct id_kind gids = { "/proc/sys/kernel/overflowgid", "/proc/self/gid_map", -1 };
+static struct id_kind uids = { "/proc/sys/kernel/overflowuid", "/proc/self/uid_map", -1, 0 };
+static struct id_kind gids = { "/proc/sys/kernel/overflowgid", "/proc/self/gid_map", -1, 0 };
 
 /*
  * Returns the overflow id, which the kernel reports for every id that the user namespace does not
@@ -29,10 +33,15 @@ static struct id_kind gids = { "/proc/sys/kernel/overflowgid", "/proc/self/gid_m
 static long overflow_id(struct id_kind *kind)
 {
 	char text[32];
-	const int ret = weft_read_text(kind->overflow_path, text, sizeof(text));
+	int ret;
 
-	if (!weft_is_resource_error(ret))
+	if (weft_now() < kind->expiry)
+		return kind->last_overflow;
+	ret = weft_read_text(kind->overflow_path, text, sizeof(text));
+	if (!weft_is_resource_error(ret)) {
 		kind->last_overflow = ret ? OVERFLOW_ID : strtol(text, NULL, 10);
+		kind->expiry = weft_now() + OVERFLOW_LIFE;
+	}
 	return kind->last_overflow < 0 ? ret : kind->last_overflow;
 }
 
