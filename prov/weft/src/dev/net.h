@@ -16,6 +16,13 @@ struct weft_request_ops;
 
 enum weft_net_kind { WEFT_NET_UDP, WEFT_NET_TCP, WEFT_NETS };
 
+/* One way to try a peer. */
+struct weft_route {
+	union weft_sockaddr to;
+	union weft_sockaddr
+		from; /* the IP address to send from; or AF_UNSPEC for the kernel's choice */
+};
+
 /* A transport's state in one network device. It is a member of the device's own structure. */
 struct weft_net {
 	const struct weft_net_ops *ops;
@@ -51,7 +58,8 @@ struct weft_net_ops {
 	/*
 	 * Starts to connect. If it returns 0, weft_conn_established() or weft_conn_fail() follows.
 	 */
-	int (*connect)(struct weft_net *net, struct weft_conn *conn);
+	int (*connect)(struct weft_net *net, struct weft_conn *conn,
+		       const struct weft_route *route);
 	/* Returns true if the peers have acknowledged everything that was committed. */
 	bool (*drained)(struct weft_net *net);
 	/* Adds the device's counts to @stat. */

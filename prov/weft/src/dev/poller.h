@@ -89,6 +89,8 @@ struct weft_poller {
 	/* What earlier connections have shown of the network; see conn/net_choice.h. */
 	bool net_passes[WEFT_NETS]; /* a connection has come up on the device */
 	uint8_t net_misses; /* connections in a row for which the best network device was silent */
+	uint8_t route_misses; /* connections in a row that needed a later route than the first */
+	uint8_t last_route; /* the place of that route */
 
 	struct weft_heap timers;
 	uint64_t timer_expiry; /* when timer_fd expires, or WEFT_NEVER */

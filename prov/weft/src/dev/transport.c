@@ -43,6 +43,7 @@ int weft_transport_open(struct weft_transport *transport, const struct weft_tran
 	transport->binding = attr->binding;
 	transport->introduced = attr->introduced;
 	transport->private_data = attr->private_data;
+	transport->native = attr->native;
 	transport->local = attr->local;
 	transport->remote = attr->remote;
 	ret = weft_job_key_of_user(geteuid(), &no_secrets.user);

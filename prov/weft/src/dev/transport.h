@@ -26,6 +26,7 @@
 /* How long to retry a busy peer, and to wait for the HELLO of an accepted connection. */
 #define WEFT_CONN_TIMEOUT (30 * WEFT_SECOND)
 
+struct weft_net_choice;
 struct weft_unix_msg;
 
 enum weft_conn_state {
@@ -50,9 +51,8 @@ struct weft_conn {
 	uint8_t context; /* index of the peer's context */
 	bool requested; /* the user asked to connect, so transient failures are retried */
 	bool use_net; /* use the network device although the peer is on this host */
+	bool use_ip_name; /* the peer's Unix socket is named for its IP address too */
 	bool wildcard_instance; /* the last attempt began without the peer's instance id */
-	bool choosing_net; /* net_tries and net_errors are in use; see conn/net_choice.h */
-	uint8_t net_tries; /* attempts on network devices so far */
 	enum weft_conn_state state : 8;
 	bool unwatched; /* the user's record of release_watch(); beside state, to be tested with it
 			 */
@@ -63,10 +63,8 @@ struct weft_conn {
 	};
 	struct weft_unix_peer unix_peer;
 	struct weft_event event; /* of the Unix socket */
-	union {
-		uint64_t nonce; /* the active side's nonce for the Unix-socket handshake */
-		uint16_t net_errors[WEFT_NETS]; /* each network device's last errno, or 0 */
-	};
+	uint64_t nonce; /* the active side's nonce for the Unix-socket handshake */
+	struct weft_net_choice *choice; /* set while network devices are being tried */
 	struct weft_tls *tls; /* set while a PSK is being authenticated on the Unix socket */
 	struct weft_unix_msg *unsent; /* set while on transport->unsent */
 	struct weft_chan *chan;
@@ -153,6 +151,12 @@ struct weft_transport_callbacks {
 	 */
 	bool (*requested)(struct weft_transport *transport, struct weft_conn *conn,
 			  struct iovec data);
+	/*
+	 * Optional. The peer that @conn calls has turned out to be @instance, and to be connected
+	 * to us already. Returns whether the user has that connection, under another address. The
+	 * down() callback then follows, with -FI_EISCONN and that instance id in conn->addr.
+	 */
+	bool (*is_alias)(const struct weft_conn *conn, uint64_t instance);
 	/* Optional. Whether callers must wait in the kernel's backlog for now. */
 	bool (*is_full)(struct weft_transport *transport);
 };
@@ -186,6 +190,7 @@ struct weft_transport_attr {
 	bool introduced; /* as in struct weft_transport */
 	/* For a connected endpoint or a listener, which exchange it as they connect; else NULL. */
 	struct weft_private_data *private_data;
+	bool native; /* peers get its address in the native format, with the alternates */
 	bool local; /* peers on this host are allowed */
 	bool remote; /* peers on other hosts are allowed */
 };
@@ -205,6 +210,7 @@ struct weft_transport {
 	enum weft_binding binding;
 	struct weft_private_data *private_data;
 	bool unreliable;
+	bool native;
 	bool local;
 	bool remote;
 	/* The application chose the port number, for this endpoint or its listener. */
@@ -226,6 +232,8 @@ struct weft_transport {
 	struct weft_list revoking; /* failed connections that wait for the peer's CMA to end */
 	struct weft_timer timer; /* for all of the lists above */
 	uint64_t full_at; /* when callers were last left in a backlog because of is_full(), or 0 */
+	bool has_ip_name; /* listen_fd is named for the IP address too: another has the port's name
+			   */
 	bool listening; /* listen_fd is in the poller */
 	bool link_down; /* the interface with the transport's address is down; set by the user */
 	/* Index of the interface with the transport's address, or 0; set by the user. */
@@ -312,8 +320,18 @@ int weft_transport_rebind_udp(struct weft_transport *transport);
 /*
  * Returns a Unix socket connected to the transport at @addr, or a negative errno. With @named, the
  * socket is first bound to a random name, which PSK authentication needs.
+ *
+ * A transport's socket is named for its port. If several share a port, each on an IP address of its
+ * own, the names of all but the first also have that address. @by_ip selects such a name.
  */
-int weft_transport_connect_unix(const struct weft_addr *addr, bool named);
+int weft_transport_connect_unix(const struct weft_addr *addr, bool named, bool by_ip);
+/* Whether a socket has the name for the port and the IP address of @addr. */
+bool weft_ip_name_exists(const struct weft_addr *addr);
+/* Whether a caller on this host that asks for the IP address of @dialed means this transport. */
+bool weft_transport_answers_at(const struct weft_transport *transport,
+			       const struct weft_addr *dialed);
+/* Returns false if no endpoint on this host listens at the port and IP address of @addr. */
+bool weft_is_listening_here(const struct weft_addr *addr);
 
 /* conn/conn.c */
 
@@ -358,10 +376,13 @@ bool weft_transport_is_full(struct weft_transport *transport);
 int weft_transport_listen(struct weft_transport *transport);
 /*
  * Accepts a request, and leaves *@conn in WEFT_CONN_OFFER_SENT. On failure *@conn is the existing
- * connection that conflicts with the request, or NULL.
+ * connection that conflicts with the request, or NULL. -FI_EISCONN means that it is up, and is with
+ * the same instance; the peer is then told which instance we are.
  */
 int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_req *req,
 		     struct weft_conn **conn);
+/* Active side: returns the error for such an answer, which has proved the peer's @instance. */
+int weft_conn_conflict(struct weft_conn *conn, uint64_t instance);
 /* Links conn->chan, which @device has just created, to the connection and the transport. */
 void weft_conn_attach_chan(struct weft_transport *transport, struct weft_conn *conn,
 			   const struct weft_device *device);
@@ -389,8 +410,8 @@ static inline bool weft_transport_reaches(const struct weft_transport *transport
 static inline bool weft_transport_is_self(const struct weft_transport *transport,
 					  const struct weft_addr *addr)
 {
-	return !transport->private_data &&
-	       weft_addr_same_ip_port(addr, &transport->addr, transport->host->id);
+	return !transport->private_data && addr->host == transport->host->id &&
+	       addr->port == transport->addr.port && weft_transport_answers_at(transport, addr);
 }
 
 #endif

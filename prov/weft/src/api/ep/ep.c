@@ -184,6 +184,7 @@ int weft_api_ep_parse_info(struct weft_ep_attr *attr, const struct weft_domain *
 		.tx_depth = info->tx_attr && info->tx_attr->size ? info->tx_attr->size :
 								   WEFT_TX_DEPTH,
 		.kind = weft_info_kind(info),
+		.native = domain->addr_format == FI_ADDR_WEFT,
 		.auto_progress = domain->auto_progress,
 		.send_after_rma = info->tx_attr &&
 				  (info->tx_attr->msg_order & WEFT_ORDER_SEND_AFTER_RMA),

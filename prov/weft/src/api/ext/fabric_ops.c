@@ -12,9 +12,9 @@
 #include "dev/registry.h"
 
 static const char *const kinds[] = {
-	[WEFT_IFACE_NETWORK] = "network",   [WEFT_IFACE_LINK_LOCAL] = "link-local",
-	[WEFT_IFACE_TUNNEL] = "tunnel",	    [WEFT_IFACE_HOST_ONLY] = "host-only",
-	[WEFT_IFACE_LOOPBACK] = "loopback",
+	[WEFT_IFACE_NETWORK] = "network",	 [WEFT_IFACE_LINK_LOCAL] = "link-local",
+	[WEFT_IFACE_TUNNEL] = "tunnel",		 [WEFT_IFACE_HOST_ONLY] = "host-only",
+	[WEFT_IFACE_LINK_LOCAL6] = "link-local", [WEFT_IFACE_LOOPBACK] = "loopback",
 };
 
 static const char *device(struct fid_fabric *fabric, size_t index)

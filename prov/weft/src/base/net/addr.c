@@ -13,6 +13,13 @@
 #define PREFIX_IN6 "fi_sockaddr_in6://"
 #define PREFIX_ANY "fi_sockaddr://"
 
+#define IPV4_LEN sizeof(struct in_addr)
+
+static size_t ip_len(const struct weft_addr *addr)
+{
+	return addr->family == 4 ? IPV4_LEN : sizeof(addr->ip);
+}
+
 struct weft_addr weft_addr_loopback(uint8_t family)
 {
 	static const uint8_t loopback4[] = { IN_LOOPBACKNET, 0, 0, 1 };
@@ -40,12 +47,13 @@ uint8_t weft_addr_format_family(uint32_t format)
 
 bool weft_addr_valid(const struct weft_addr *addr)
 {
-	return addr->version == WEFT_ADDR_VERSION && (addr->family == 4 || addr->family == 6);
+	return (addr->version & ~WEFT_ADDR_ALL_IPS) == WEFT_ADDR_VERSION &&
+	       (addr->family == 4 || addr->family == 6);
 }
 
 bool weft_addr_is_wildcard(const struct weft_addr *addr)
 {
-	return !memcmp(addr->ip, &in6addr_any, sizeof(addr->ip));
+	return !memcmp(addr->ip, &in6addr_any, ip_len(addr));
 }
 
 bool weft_addr_is_loopback(const struct weft_addr *addr)
@@ -71,7 +79,118 @@ bool weft_addr_is_multicast(const struct weft_addr *addr)
 
 bool weft_addr_same_ip(const struct weft_addr *a, const struct weft_addr *b)
 {
-	return a->family == b->family && !memcmp(a->ip, b->ip, sizeof(a->ip));
+	return a->family == b->family && !memcmp(a->ip, b->ip, ip_len(a));
+}
+
+bool weft_addr_same_network(const struct weft_addr *a, const struct weft_addr *b, size_t prefix)
+{
+	const size_t bytes = prefix / 8, bits = prefix % 8;
+
+	return a->family == b->family && !memcmp(a->ip, b->ip, bytes) &&
+	       (!bits || !((a->ip[bytes] ^ b->ip[bytes]) >> (8 - bits)));
+}
+
+bool weft_addr_is_scoped(const struct weft_addr *addr)
+{
+	return addr->family == 6 && (weft_addr_is_link_local(addr) || weft_addr_is_multicast(addr));
+}
+
+bool weft_addr_add_ip(struct weft_addr *addr, const struct weft_addr *other)
+{
+	size_t used = IPV4_LEN;
+
+	if (addr->scope || weft_addr_is_scoped(addr))
+		return false;
+	if (addr->family == 6) {
+		if (other->family == 4)
+			memcpy(&addr->scope, other->ip, IPV4_LEN);
+		return other->family == 4;
+	}
+	while (used < sizeof(addr->ip) && memcmp(addr->ip + used, &in6addr_any, IPV4_LEN) != 0)
+		used += IPV4_LEN;
+	if (other->family == 4 && used < sizeof(addr->ip)) {
+		memcpy(addr->ip + used, other->ip, IPV4_LEN);
+		return true;
+	}
+	if (other->family == 4 || used != IPV4_LEN || !memcmp(other->ip, &in6addr_any, IPV4_LEN))
+		return false;
+	memcpy(&addr->scope, other->ip, IPV4_LEN);
+	memcpy(addr->ip + IPV4_LEN, other->ip + IPV4_LEN, sizeof(addr->ip) - IPV4_LEN);
+	return true;
+}
+
+static struct weft_addr with_ipv4(struct weft_addr addr, const void *ip)
+{
+	addr.family = 4;
+	addr.scope = 0;
+	memset(addr.ip, 0, sizeof(addr.ip));
+	memcpy(addr.ip, ip, IPV4_LEN);
+	return addr;
+}
+
+size_t weft_addr_split(const struct weft_addr *addr, struct weft_addr each[WEFT_ADDR_IPS_MAX])
+{
+	size_t count = 1;
+
+	each[0] = addr->family == 4 ? with_ipv4(*addr, addr->ip) : *addr;
+	if (weft_addr_is_scoped(addr))
+		return 1;
+	each[0].scope = 0;
+	if (addr->family == 6) {
+		each[1] = with_ipv4(*addr, &addr->scope);
+		return addr->scope ? 2 : 1;
+	}
+	if (addr->scope) {
+		each[1] = *addr;
+		each[1].family = 6;
+		each[1].scope = 0;
+		memcpy(each[1].ip, &addr->scope, IPV4_LEN);
+		return 2;
+	}
+	for (size_t at = IPV4_LEN; at < sizeof(addr->ip); at += IPV4_LEN) {
+		each[count] = with_ipv4(*addr, addr->ip + at);
+		count += !weft_addr_is_wildcard(&each[count]);
+	}
+	return count;
+}
+
+bool weft_addr_has_ip(const struct weft_addr *addr, const struct weft_addr *ip)
+{
+	struct weft_addr each[WEFT_ADDR_IPS_MAX];
+
+	for (size_t i = weft_addr_split(addr, each); i--;) {
+		if (weft_addr_same_ip(&each[i], ip))
+			return true;
+	}
+	return false;
+}
+
+void weft_sockaddr_unmap(union weft_sockaddr *name)
+{
+	struct sockaddr_in in = { .sin_family = AF_INET, .sin_port = name->in6.sin6_port };
+
+	if (name->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&name->in6.sin6_addr))
+		return;
+	memcpy(&in.sin_addr, &name->in6.sin6_addr.s6_addr[sizeof(struct in6_addr) - IPV4_LEN],
+	       IPV4_LEN);
+	memset(name, 0, sizeof(*name));
+	name->in = in;
+}
+
+struct weft_addr weft_addr_of(const union weft_sockaddr *name)
+{
+	struct weft_addr addr;
+
+	weft_addr_decode(&addr, FI_SOCKADDR, name, sizeof(*name));
+	return addr;
+}
+
+union weft_sockaddr weft_sockaddr_of(const struct weft_addr *addr)
+{
+	union weft_sockaddr name = { .in6 = { 0 } };
+
+	weft_addr_encode(addr, FI_SOCKADDR, &name, sizeof(name));
+	return name;
 }
 
 static int decode_sockaddr(struct weft_addr *addr, const void *bytes, size_t size)
@@ -92,8 +211,8 @@ static int decode_sockaddr(struct weft_addr *addr, const void *bytes, size_t siz
 	memcpy(&sa.in6, bytes, sizeof(sa.in6));
 	addr->family = 6;
 	addr->port = sa.in6.sin6_port;
-	addr->scope = htonl(sa.in6.sin6_scope_id);
 	memcpy(addr->ip, &sa.in6.sin6_addr, sizeof(addr->ip));
+	addr->scope = weft_addr_is_scoped(addr) ? htonl(sa.in6.sin6_scope_id) : 0;
 	return sizeof(sa.in6);
 }
 
@@ -172,7 +291,9 @@ static size_t encode_sockaddr(const struct weft_addr *addr, union weft_sockaddr 
 	}
 	sa->in6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
 					 .sin6_port = addr->port,
-					 .sin6_scope_id = ntohl(addr->scope) };
+					 .sin6_scope_id = weft_addr_is_scoped(addr) ?
+								  ntohl(addr->scope) :
+								  0 };
 	memcpy(&sa->in6.sin6_addr, addr->ip, sizeof(addr->ip));
 	return sizeof(sa->in6);
 }
@@ -271,16 +392,17 @@ int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *serv
 	return family && family != addr->family ? -FI_EINVAL : 0;
 }
 
-/*
- * A local port belongs to one endpoint, whichever of the host's IP addresses it is bound to, so
- * local addresses are compared by port only.
- */
+static bool names_all_ips(const struct weft_addr *addr)
+{
+	return (addr->version & WEFT_ADDR_ALL_IPS) || weft_addr_is_wildcard(addr);
+}
+
 bool weft_addr_same_ip_port(const struct weft_addr *a, const struct weft_addr *b, uint64_t host)
 {
-	if (a->port != b->port)
+	if (a->port != b->port || (a->host == host) != (b->host == host))
 		return false;
-	if (a->host == host || b->host == host)
-		return a->host == b->host;
+	if (a->host == host && (names_all_ips(a) || names_all_ips(b)))
+		return true;
 	return weft_addr_same_ip(a, b);
 }
 
@@ -289,6 +411,6 @@ uint64_t weft_addr_hash_ip_port(const struct weft_addr *addr, uint64_t host)
 	uint64_t ip[2] = { 0 };
 
 	if (addr->host != host)
-		memcpy(ip, addr->ip, sizeof(ip));
+		memcpy(ip, addr->ip, ip_len(addr));
 	return weft_mix(weft_mix(weft_mix(ip[0]) ^ ip[1]) ^ addr->port);
 }

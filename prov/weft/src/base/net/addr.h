@@ -5,6 +5,15 @@
  * The IP address and port say where an endpoint listens. The instance id tells apart the endpoints
  * that have used that IP address and port over time. Only the native format carries an instance id;
  * an address without one reaches whichever endpoint listens there.
+ *
+ * A native address also has alternate IP addresses, at which the same endpoint listens, in the
+ * bytes that its first one leaves free. Only the first takes part in comparisons.
+ *
+ *   first             scope              ip[4] to ip[15]
+ *   IPv4              0                  up to three IPv4 addresses; zeros for none
+ *   IPv4              the start of an IPv6 address, and the rest of it
+ *   IPv6              an IPv4 address, or 0
+ *   IPv6, link-local  the scope id, which is valid on the endpoint's own host only
  */
 #ifndef WEFT_BASE_NET_ADDR_H
 #define WEFT_BASE_NET_ADDR_H
@@ -16,6 +25,10 @@
 #include "base/compiler.h"
 
 #define WEFT_ADDR_VERSION 1
+/* A flag beside the version: the endpoint has its port on every IP address of its host. */
+#define WEFT_ADDR_ALL_IPS 0x80
+/* The most IP addresses in one address. */
+#define WEFT_ADDR_IPS_MAX 4
 /* Buffer size, in bytes, that fits an address in any format, FI_ADDR_STR included. */
 #define WEFT_ADDR_MAX 80
 
@@ -24,7 +37,7 @@ struct weft_addr {
 	uint8_t version;
 	uint8_t family; /* IP version: 4 or 6 */
 	uint16_t port;
-	uint32_t scope; /* scope id of a link-local IPv6 address */
+	uint32_t scope; /* see above; a multicast IPv6 address has a scope id too */
 	uint8_t ip[16]; /* IPv4 fills the first four bytes */
 	uint64_t host; /* id of the host's boot and network namespace; 0 if unknown */
 	uint64_t instance; /* random instance id; 0 if unknown */
@@ -90,6 +103,22 @@ bool weft_addr_is_loopback(const struct weft_addr *addr);
 bool weft_addr_is_link_local(const struct weft_addr *addr);
 bool weft_addr_is_multicast(const struct weft_addr *addr);
 bool weft_addr_same_ip(const struct weft_addr *a, const struct weft_addr *b);
+/* Whether the first @prefix bits of the two IP addresses are equal. */
+bool weft_addr_same_network(const struct weft_addr *a, const struct weft_addr *b, size_t prefix);
+/* Whether @addr is an IPv6 address that needs a scope id. */
+bool weft_addr_is_scoped(const struct weft_addr *addr);
+
+/* Adds the IP address of @other as an alternate, if it fits. Returns whether it did. */
+bool weft_addr_add_ip(struct weft_addr *addr, const struct weft_addr *other);
+/* Stores a copy of @addr for each of its IP addresses, with that one alone. Returns how many. */
+size_t weft_addr_split(const struct weft_addr *addr, struct weft_addr each[WEFT_ADDR_IPS_MAX]);
+/* Whether the first or an alternate IP address of @addr is that of @ip. */
+bool weft_addr_has_ip(const struct weft_addr *addr, const struct weft_addr *ip);
+
+/* Turns an IPv4-mapped address, from a socket for both families, into the IPv4 address. */
+void weft_sockaddr_unmap(union weft_sockaddr *name);
+struct weft_addr weft_addr_of(const union weft_sockaddr *name);
+union weft_sockaddr weft_sockaddr_of(const struct weft_addr *addr);
 
 /* Decodes an address from at most @size bytes. Returns its length in @format, or -FI_EINVAL. */
 int weft_addr_decode(struct weft_addr *addr, uint32_t format, const void *bytes, size_t size);
@@ -110,7 +139,8 @@ int weft_addr_resolve(struct weft_addr *addr, const char *node, const char *serv
 
 /*
  * Returns whether @a and @b name the same IP address and port, ignoring instance ids. Both must
- * have been through weft_host_mark_local(); @host is the local host's id.
+ * have been through weft_host_mark_local(); @host is the local host's id. On that host, an
+ * address with WEFT_ADDR_ALL_IPS or a wildcard matches any IP address.
  */
 bool weft_addr_same_ip_port(const struct weft_addr *a, const struct weft_addr *b, uint64_t host);
 uint64_t weft_addr_hash_ip_port(const struct weft_addr *addr, uint64_t host);

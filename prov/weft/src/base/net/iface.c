@@ -71,7 +71,10 @@ struct weft_iface *weft_ifaces_add(struct weft_ifaces *list, const struct weft_n
 	if (addr)
 		iface->addr = *addr;
 	if (dev->kind == WEFT_IFACE_NETWORK && weft_addr_is_link_local(&iface->addr))
-		iface->dev.kind = WEFT_IFACE_LINK_LOCAL;
+		iface->dev.kind = iface->addr.family == 4 ? WEFT_IFACE_LINK_LOCAL :
+							    WEFT_IFACE_LINK_LOCAL6;
+	if (weft_addr_is_scoped(&iface->addr))
+		iface->addr.scope = htonl((uint32_t)dev->index);
 	return iface;
 }
 

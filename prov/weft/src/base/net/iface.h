@@ -22,6 +22,7 @@ enum weft_iface_kind {
 	WEFT_IFACE_LINK_LOCAL, /* an address that no router forwards */
 	WEFT_IFACE_TUNNEL,
 	WEFT_IFACE_HOST_ONLY, /* a bridge for containers, or a dummy */
+	WEFT_IFACE_LINK_LOCAL6, /* an IPv6 address that only a peer's own link can name */
 	WEFT_IFACE_LOOPBACK,
 };
 

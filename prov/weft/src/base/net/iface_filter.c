@@ -140,11 +140,7 @@ bool weft_iface_filter_is_set(void)
 
 static bool is_in_network(const struct item *item, const struct weft_iface *iface)
 {
-	const size_t bytes = item->prefix / 8, bits = item->prefix % 8;
-	const uint8_t *ours = iface->addr.ip, *wanted = item->network.ip;
-
-	return iface->addr.family == item->network.family && !memcmp(ours, wanted, bytes) &&
-	       (!bits || !((ours[bytes] ^ wanted[bytes]) >> (8 - bits)));
+	return weft_addr_same_network(&iface->addr, &item->network, item->prefix);
 }
 
 /*

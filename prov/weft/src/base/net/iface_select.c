@@ -4,10 +4,12 @@
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/net/ethtool.h"
 #include "base/net/iface_filter.h"
 #include "base/os/topology.h"
+#include "base/parse.h"
 
 /* clang-format off */
 #define CRITERIA(X) /* in priority order: name, cost, winner's reason, loser's reason */ \
@@ -36,6 +38,7 @@ static const char *const lost_by_kind[] = {
 	[WEFT_IFACE_LINK_LOCAL] = "link-local addresses rank after networks",
 	[WEFT_IFACE_TUNNEL] = "tunnels rank after networks",
 	[WEFT_IFACE_HOST_ONLY] = "has no physical port and no default route",
+	[WEFT_IFACE_LINK_LOCAL6] = "IPv6 link-local addresses rank after all others",
 	[WEFT_IFACE_LOOPBACK] = "loopback ranks last",
 };
 
@@ -71,8 +74,8 @@ static const char *why_unusable(const struct weft_iface *iface, uint8_t family)
 		return "not in FI_WEFT_IFACE";
 	if (family && iface->addr.family != family)
 		return "of the other family";
-	if (iface->addr.family == 6 && weft_addr_is_link_local(&iface->addr))
-		return "an IPv6 link-local address means nothing to another host";
+	if (weft_addr_is_scoped(&iface->addr) && iface->dev.kind != WEFT_IFACE_LINK_LOCAL6)
+		return "link-local, on a link that no other host shares";
 	if (iface->tentative)
 		return "tentative: duplicate address detection has not passed it";
 	return iface->deprecated ? "deprecated" : NULL;
@@ -105,6 +108,50 @@ static void measure_distances(struct weft_ifaces *list)
 	qsort(entries, equals, sizeof(*entries), compare);
 }
 
+/* Whether @other is another interface on the network of @best, and as good but for its routes. */
+static bool is_twin(const struct weft_iface *best, const struct weft_iface *other)
+{
+	return !best->unusable && best->dev.kind == WEFT_IFACE_NETWORK &&
+	       other->dev.index != best->dev.index && first_difference(best, other) > DISTANCE &&
+	       other->speed == best->speed && other->secondary == best->secondary &&
+	       other->prefix == best->prefix &&
+	       weft_addr_same_network(&best->addr, &other->addr, best->prefix);
+}
+
+/* Returns the process's rank on its host, from the launcher; or else a hash of its id. */
+static size_t local_rank(void)
+{
+	static const char *const names[] = { "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+					     "SLURM_LOCALID" };
+	size_t rank;
+
+	for (size_t i = 0; i < WEFT_COUNT(names); i++) {
+		const char *value = getenv(names[i]);
+
+		if (value && weft_parse_size(value, &rank))
+			return rank;
+	}
+	return (size_t)weft_mix((uint64_t)getpid());
+}
+
+/* Spreads a host's ranks over the best interface and its twins, by putting one of them first. */
+static void spread(struct weft_ifaces *list)
+{
+	struct weft_iface *entries = list->entries;
+	const struct weft_iface best = entries[0];
+	size_t count = 1, left;
+
+	for (size_t i = 1; i < list->count; i++)
+		count += is_twin(&best, &entries[i]);
+	left = count > 1 ? local_rank() % count : 0;
+	for (size_t i = 1; left; i++) {
+		if (is_twin(&best, &entries[i]) && !--left) {
+			entries[0] = entries[i];
+			entries[i] = best;
+		}
+	}
+}
+
 /*
  * Sets each entry's reason. The winner is compared with the best address of another interface, and
  * every other entry with the winner.
@@ -121,13 +168,17 @@ static void set_reasons(struct weft_ifaces *list)
 			iface->reason = iface->unusable;
 			continue;
 		}
-		iface->reason = criterion == KIND ? lost_by_kind[iface->dev.kind] : lost[criterion];
+		iface->reason = is_twin(best, iface) ? "as good, and left to other ranks" :
+				criterion == KIND    ? lost_by_kind[iface->dev.kind] :
+						       lost[criterion];
 		if (!runner_up || runner_up->dev.index == best->dev.index ||
 		    iface->dev.index != best->dev.index)
 			runner_up = iface;
 	}
 	if (best->unusable)
 		best->reason = best->unusable;
+	else if (runner_up && is_twin(best, runner_up))
+		best->reason = "this rank's share of the interfaces on one network";
 	else
 		best->reason = won[runner_up ? first_difference(best, runner_up) : UNUSABLE];
 }
@@ -146,6 +197,7 @@ void weft_ifaces_sort(struct weft_ifaces *list, uint8_t family)
 	}
 	qsort(list->entries, list->count, sizeof(*list->entries), compare);
 	measure_distances(list);
+	spread(list);
 	set_reasons(list);
 }
 
@@ -163,6 +215,36 @@ int weft_ifaces_select(struct weft_ifaces *list, struct weft_addr *addr)
 		return -FI_EADDRNOTAVAIL;
 	}
 	addr->family = best.family;
+	addr->scope = best.scope;
 	memcpy(addr->ip, best.ip, sizeof(addr->ip));
 	return 0;
+}
+
+/* Whether a better entry than @iface that is in @addr is on the same network. */
+static bool is_covered(const struct weft_ifaces *list, const struct weft_iface *iface,
+		       const struct weft_addr *addr)
+{
+	for (const struct weft_iface *other = list->entries; other < iface; other++) {
+		if (weft_addr_has_ip(addr, &other->addr) &&
+		    weft_addr_same_network(&other->addr, &iface->addr, other->prefix))
+			return true;
+	}
+	return false;
+}
+
+void weft_ifaces_add_alternates(const struct weft_ifaces *list, struct weft_addr *addr,
+				bool both_families)
+{
+	for (int other_family = 0; other_family <= both_families; other_family++) {
+		for (size_t i = 1; i < list->count; i++) {
+			const struct weft_iface *iface = &list->entries[i];
+
+			if (!iface->unusable && iface->dev.up &&
+			    iface->dev.kind != WEFT_IFACE_HOST_ONLY &&
+			    iface->dev.kind != WEFT_IFACE_LOOPBACK &&
+			    (iface->addr.family != addr->family) == other_family &&
+			    !is_covered(list, iface, addr))
+				weft_addr_add_ip(addr, &iface->addr);
+		}
+	}
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Binding a transport's address: its UDP socket, a TCP listener, and a Unix socket named for the
  * port. */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -27,12 +28,17 @@
 /* Attempts to find enough consecutive free port numbers. */
 #define CONSECUTIVE_TRIES 256
 
-static struct weft_unix_name name_of(const struct weft_addr *addr)
+static struct weft_unix_name name_of(const struct weft_addr *addr, bool by_ip)
 {
-	return weft_unix_name("weft:%u", ntohs(addr->port));
+	char ip[INET6_ADDRSTRLEN];
+
+	if (!by_ip)
+		return weft_unix_name("weft:%u", ntohs(addr->port));
+	inet_ntop(weft_addr_af(addr), addr->ip, ip, sizeof(ip));
+	return weft_unix_name("weft:%u:%s", ntohs(addr->port), ip);
 }
 
-int weft_transport_connect_unix(const struct weft_addr *addr, bool named)
+int weft_transport_connect_unix(const struct weft_addr *addr, bool named, bool by_ip)
 {
 	const int fd = weft_unix_socket();
 	int ret = 0;
@@ -41,11 +47,48 @@ int weft_transport_connect_unix(const struct weft_addr *addr, bool named)
 		return fd;
 	if (named)
 		ret = weft_unix_bind(fd, weft_unix_name("weft-dial:%016" PRIx64, weft_random()));
-	return weft_fd_close_on_error(fd, ret ? ret : weft_unix_connect(fd, name_of(addr)));
+	return weft_fd_close_on_error(fd, ret ? ret : weft_unix_connect(fd, name_of(addr, by_ip)));
+}
+
+static int probe_name(const struct weft_addr *addr, bool by_ip)
+{
+	int fd = weft_transport_connect_unix(addr, false, by_ip);
+	const int ret = fd < 0 ? fd : 0;
+
+	weft_fd_close(&fd);
+	return ret;
+}
+
+bool weft_ip_name_exists(const struct weft_addr *addr)
+{
+	const int ret = probe_name(addr, true);
+
+	return !ret || ret == -EAGAIN;
+}
+
+bool weft_is_listening_here(const struct weft_addr *addr)
+{
+	return probe_name(addr, false) != -ECONNREFUSED || probe_name(addr, true) != -ECONNREFUSED;
+}
+
+/* Loopback also stands for the host as a whole, which is how fi_getinfo() names it by default. */
+bool weft_transport_answers_at(const struct weft_transport *transport,
+			       const struct weft_addr *dialed)
+{
+	const struct weft_addr *own = &transport->addr;
+
+	if ((own->version & WEFT_ADDR_ALL_IPS) || weft_addr_has_ip(own, dialed))
+		return true;
+	if (transport->has_ip_name)
+		return false;
+	return weft_addr_is_wildcard(dialed) ||
+	       (weft_addr_is_loopback(dialed) &&
+		(!weft_addr_is_loopback(own) || own->family != dialed->family) &&
+		!weft_ip_name_exists(dialed));
 }
 
 /* Returns a socket of @type bound to @addr, or a negative errno. Stores the bound port in @addr. */
-static int bind_socket(struct weft_addr *addr, int type)
+static int bind_socket(struct weft_addr *addr, int type, bool both_families)
 {
 	union weft_sockaddr name;
 	socklen_t len = (socklen_t)weft_addr_encode(addr, FI_SOCKADDR, &name, sizeof(name));
@@ -56,20 +99,30 @@ static int bind_socket(struct weft_addr *addr, int type)
 	/* The connections of an earlier listener on the port may still be in TIME_WAIT. */
 	if (type != SOCK_DGRAM)
 		weft_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	/* Without IPV6_V6ONLY, IPv4 peers would appear under mapped addresses that match no peer.
-	 */
-	if ((addr->family == 6 && !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+	if ((addr->family == 6 &&
+	     !weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, !both_families)) ||
 	    bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
 		return weft_fd_close_on_error(fd, -errno);
 	addr->port = addr->family == 4 ? name.in.sin_port : name.in6.sin6_port;
 	return fd;
 }
 
-/* Peers that connect before the endpoint is enabled wait in the backlog, which the kernel caps. */
-static int listen_tcp(struct weft_addr addr)
+/*
+ * Listens at @addr, or on the wildcard if the @published address has alternates. Peers that connect
+ * before the endpoint is enabled wait in the backlog, which the kernel caps.
+ */
+static int listen_tcp(struct weft_addr addr, const struct weft_addr *published)
 {
-	const int fd = bind_socket(&addr, SOCK_STREAM | SOCK_NONBLOCK);
+	struct weft_addr each[WEFT_ADDR_IPS_MAX];
+	const size_t count = weft_addr_split(published, each);
+	const bool both_families = each[count - 1].family != addr.family;
+	const uint16_t port = addr.port;
+	int fd;
 
+	if (count > 1)
+		addr = weft_addr_any(both_families ? 6 : addr.family);
+	addr.port = port;
+	fd = bind_socket(&addr, SOCK_STREAM | SOCK_NONBLOCK, both_families);
 	return fd < 0 ? fd : weft_fd_close_on_error(fd, listen(fd, INT_MAX) ? -errno : 0);
 }
 
@@ -80,14 +133,18 @@ static void close_sockets(struct weft_transport *transport)
 	weft_fd_close(&transport->udp_fd);
 }
 
-/* With @named, the application chose the port number, and may use that TCP port itself. */
+/*
+ * Binds @addr for a transport whose addr has the IP addresses to publish. With @named, the
+ * application chose the port number, and may use that TCP port itself.
+ */
 static int bind_all(struct weft_transport *transport, struct weft_addr addr, bool named)
 {
 	const bool listens = transport->binding == WEFT_BIND_ALL;
 	bool uses_tcp = listens && weft_devices_allow_tcp();
-	int udp = bind_socket(&addr, SOCK_DGRAM);
-	int tcp = udp >= 0 && uses_tcp ? listen_tcp(addr) : -1;
+	int udp = bind_socket(&addr, SOCK_DGRAM, false);
+	int tcp = udp >= 0 && uses_tcp ? listen_tcp(addr, &transport->addr) : -1;
 	int listener = udp < 0 ? udp : tcp;
+	bool by_ip = false;
 
 	if (tcp == -EADDRINUSE && named && weft_devices_allow_udp()) {
 		weft_warn(EP_CTRL, "TCP port %u is taken: peers can connect by UDP only\n",
@@ -100,8 +157,12 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 			  strerror(-tcp));
 		uses_tcp = false;
 	}
-	if (listens && udp >= 0 && (tcp >= 0 || !uses_tcp))
-		listener = weft_unix_listen(name_of(&addr), WEFT_BACKLOG_MAX);
+	if (listens && udp >= 0 && (tcp >= 0 || !uses_tcp)) {
+		listener = weft_unix_listen(name_of(&addr, false), WEFT_BACKLOG_MAX);
+		by_ip = listener == -EADDRINUSE && named && !weft_addr_is_wildcard(&addr);
+		if (by_ip)
+			listener = weft_unix_listen(name_of(&addr, true), WEFT_BACKLOG_MAX);
+	}
 	if (listener < 0 && (listens || udp < 0)) {
 		weft_fd_close(&tcp);
 		weft_fd_close(&udp);
@@ -112,7 +173,9 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 	transport->udp_fd = udp;
 	transport->tcp_fd = uses_tcp ? tcp : -1;
 	transport->listen_fd = listener;
-	transport->addr = transport->bound = addr;
+	transport->bound = addr;
+	transport->addr.port = addr.port;
+	transport->has_ip_name = by_ip;
 	return 0;
 }
 
@@ -155,15 +218,21 @@ static int bind_any_port(struct weft_transport *transport, struct weft_addr addr
 }
 
 /* Chooses the IP address to publish. Rereads the interfaces, which may have changed. */
-static int read_and_choose_ip(const struct weft_host *host, struct weft_addr *addr)
+static int read_and_choose_ip(const struct weft_transport *transport, struct weft_addr *addr)
 {
+	const bool chooses = weft_addr_is_wildcard(addr);
+	/* A server, or an endpoint that is confined, opens no port on a family that was not asked
+	 * for. */
+	const bool both_families = transport->native && !addr->port && !weft_iface_filter_is_set();
 	struct weft_ifaces list;
-	int ret = weft_ifaces_read_or_none(&list, weft_addr_is_wildcard(addr));
+	int ret = weft_ifaces_read_or_none(&list, chooses);
 
 	if (!ret)
-		ret = weft_host_set_ips(host, &list);
+		ret = weft_host_set_ips(transport->host, &list);
 	if (!ret)
 		ret = weft_ifaces_select(&list, addr);
+	if (!ret && chooses)
+		weft_ifaces_add_alternates(&list, addr, both_families && weft_devices_allow_tcp());
 	weft_ifaces_free(&list);
 	return ret;
 }
@@ -179,7 +248,7 @@ static int choose_ip(const struct weft_transport *transport, struct weft_addr *a
 		*addr = findings->published;
 		return 0;
 	}
-	ret = read_and_choose_ip(transport->host, addr);
+	ret = read_and_choose_ip(transport, addr);
 	if (!ret) {
 		findings->asked = asked;
 		findings->published = *addr;
@@ -191,8 +260,10 @@ static int choose_ip(const struct weft_transport *transport, struct weft_addr *a
 static bool is_bound_to(const struct weft_transport *transport, const struct weft_addr *addr)
 {
 	return transport->udp_fd >= 0 && addr->port == transport->addr.port &&
-	       addr->family == transport->addr.family &&
-	       (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &transport->addr));
+	       addr->family == transport->bound.family &&
+	       (weft_addr_is_wildcard(addr) || weft_addr_same_ip(addr, &transport->bound) ||
+		(weft_addr_is_wildcard(&transport->bound) &&
+		 weft_addr_same_ip(addr, &transport->addr)));
 }
 
 /* Binds the second and later transports to the port numbers that follow that of the first. */
@@ -244,26 +315,46 @@ static int generate_instance(uint64_t *instance)
 	return ret;
 }
 
+static void set_ips(struct weft_transport *transport, const struct weft_addr *addr)
+{
+	transport->addr.version = addr->version;
+	transport->addr.family = addr->family;
+	transport->addr.scope = addr->scope;
+	memcpy(transport->addr.ip, addr->ip, sizeof(addr->ip));
+}
+
 int weft_transports_bind_consecutive(struct weft_transport *const *transports, size_t count,
 				     const struct weft_addr *addr)
 {
-	struct weft_addr published = *addr, bound = *addr;
+	struct weft_addr each[WEFT_ADDR_IPS_MAX], published, bound;
+	const struct weft_addr before = transports[0]->addr;
 	char text[WEFT_ADDR_MAX];
 	uint64_t instance;
 	int ret = generate_instance(&instance);
 
 	if (ret)
 		return ret;
+	weft_addr_split(addr, each);
+	each[0].version = WEFT_ADDR_VERSION;
+	published = bound = each[0];
 	ret = choose_ip(transports[0], &published);
 	if (ret) {
 		weft_warn(EP_CTRL, "cannot choose an address: %s\n", strerror(-ret));
 		return ret;
 	}
 	bound.family = published.family;
+	weft_addr_split(&published, each);
 	if (weft_iface_filter_is_set())
-		bound = published;
+		bound = each[0];
+	/* Another endpoint can have the port on another IP address only if both have named it. */
+	if (weft_addr_is_wildcard(&bound) || !addr->port)
+		published.version |= WEFT_ADDR_ALL_IPS;
+	for (size_t i = 0; i < count; i++)
+		set_ips(transports[i], &published);
 	ret = bind_consecutive(transports, count, bound);
 	if (ret) {
+		for (size_t i = 0; i < count; i++)
+			set_ips(transports[i], &before);
 		weft_warn(EP_CTRL, "cannot bind %s%s: %s\n", weft_addr_text(&bound, text),
 			  count > 1 ? " and a port after it for each further context" : "",
 			  strerror(-ret));
@@ -275,7 +366,6 @@ int weft_transports_bind_consecutive(struct weft_transport *const *transports, s
 			instance &= ~WEFT_INSTANCE_TCP;
 	}
 	for (size_t i = 0; i < count; i++) {
-		memcpy(transports[i]->addr.ip, published.ip, sizeof(published.ip));
 		transports[i]->addr.host = transports[i]->host->id;
 		transports[i]->addr.instance = instance;
 		transports[i]->explicit_port = addr->port != 0;
@@ -334,6 +424,7 @@ void weft_transport_take_address(struct weft_transport *transport, struct weft_t
 	listener->addr = transport->addr;
 	listener->bound = transport->bound;
 	listener->explicit_port = transport->explicit_port;
+	listener->has_ip_name = transport->has_ip_name;
 	listener->udp_fd = transport->udp_fd;
 	listener->tcp_fd = transport->tcp_fd;
 	listener->listen_fd = transport->listen_fd;
@@ -350,14 +441,11 @@ void weft_transport_take_address(struct weft_transport *transport, struct weft_t
  */
 int weft_transport_rebind_udp(struct weft_transport *transport)
 {
-	const struct weft_addr published = transport->addr;
 	struct weft_addr bound = transport->bound;
 	int ret = bind_all(transport, bound, false);
 
 	bound.port = 0;
 	if (ret == -EADDRINUSE && !transport->explicit_port)
 		ret = bind_any_port(transport, bound);
-	transport->addr = published;
-	transport->addr.port = transport->bound.port;
 	return ret;
 }

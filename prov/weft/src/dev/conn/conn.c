@@ -13,11 +13,6 @@
 
 #define RETRY_DELAY (10 * WEFT_MS)
 #define RETRY_DELAY_MAX (400 * WEFT_MS)
-/*
- * How long to retry after -FI_EISCONN: enough for the peer to detect that its old, conflicting
- * connection has ended.
- */
-#define EISCONN_TIMEOUT (2 * WEFT_SECOND)
 
 void weft_conn_init(struct weft_transport *transport, struct weft_conn *conn,
 		    const struct weft_addr *addr)
@@ -66,7 +61,8 @@ void weft_conn_close(struct weft_transport *transport, struct weft_conn *conn, b
 	conn->first_failure = 0;
 	conn->requested = false;
 	conn->use_net = false;
-	conn->choosing_net = false;
+	conn->use_ip_name = false;
+	weft_net_choice_end(conn);
 	conn->wildcard_instance = false;
 }
 
@@ -92,10 +88,8 @@ static void set_retry_timer(const struct weft_conn *conn)
 }
 
 /* Returns true if a retry may succeed: both sides connected at once, or an old channel remains. */
-static bool is_transient(const struct weft_conn *conn, int error)
+static bool is_transient(int error)
 {
-	if (error == -FI_EISCONN)
-		return weft_now() < conn->first_failure + EISCONN_TIMEOUT;
 	/*
 	 * A peer also resets an attempt that it drops for another. If it died, the retry finds out.
 	 */
@@ -120,13 +114,16 @@ void weft_conn_fail(struct weft_transport *transport, struct weft_conn *conn, in
 	 */
 	if (error == -FI_EACCES && conn->wildcard_instance && conn->addr.instance)
 		error = -FI_EAGAIN;
-	error = weft_net_choice_failed(transport, conn, error);
+	if (weft_unix_handshake_tries_ip_name(conn, &error))
+		error = -FI_EINPROGRESS;
+	else
+		error = weft_net_choice_failed(transport, conn, error);
 	if (error == -FI_EINPROGRESS) {
 		disconnect(transport, conn, false);
 		weft_conn_connect_later(transport, conn, 1);
 		return;
 	}
-	if (is_transient(conn, error)) {
+	if (is_transient(error)) {
 		if (weft_now() < conn->first_failure + WEFT_CONN_TIMEOUT) {
 			disconnect(transport, conn, false);
 			if (weft_list_empty(&transport->retry_list))
@@ -191,14 +188,14 @@ void weft_conn_established(struct weft_transport *transport, struct weft_conn *c
 /*
  * Returns true if an incoming request from @from may take over @conn. If both sides connect at
  * once, the attempt from the lower port number wins on one host, and that from the lower instance
- * id between hosts.
+ * id otherwise.
  */
 static bool yields_to(const struct weft_transport *transport, const struct weft_conn *conn,
 		      const struct weft_addr *from)
 {
 	if (conn->state != WEFT_CONN_HELLO_SENT)
 		return conn->state == WEFT_CONN_IDLE || conn->state == WEFT_CONN_RETRY_WAIT;
-	if (from->host == transport->host->id)
+	if (from->host == transport->host->id && from->port != transport->addr.port)
 		return ntohs(from->port) < ntohs(transport->addr.port);
 	return memcmp(&from->instance, &transport->addr.instance, sizeof(from->instance)) < 0;
 }
@@ -216,6 +213,8 @@ int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_re
 	ret = transport->callbacks->conn_request(transport, req, conn);
 	if (ret)
 		return ret;
+	if ((*conn)->state == WEFT_CONN_UP && (*conn)->addr.instance == req->from->instance)
+		return -FI_EISCONN;
 	if (!yields_to(transport, *conn, req->from))
 		return -FI_EAGAIN;
 	disconnect(transport, *conn, false);
@@ -223,6 +222,17 @@ int weft_conn_accept(struct weft_transport *transport, const struct weft_conn_re
 	(*conn)->auth = req->auth;
 	(*conn)->state = WEFT_CONN_OFFER_SENT;
 	return 0;
+}
+
+/* Unless the user has the connection, the peer has yet to find that it has ended. */
+int weft_conn_conflict(struct weft_conn *conn, uint64_t instance)
+{
+	const struct weft_transport_callbacks *callbacks = conn->transport->callbacks;
+
+	if (!callbacks->is_alias || !callbacks->is_alias(conn, instance))
+		return -FI_EAGAIN;
+	conn->addr.instance = instance;
+	return -FI_EISCONN;
 }
 
 static void start_connect(struct weft_transport *transport, struct weft_conn *conn)

@@ -131,7 +131,8 @@ static struct weft_handshake_msg with_proof(struct weft_handshake_msg msg, struc
 /*
  * Returns the source address that a HELLO's proof must cover, or zeros. A third host could relay
  * our cookie to a peer that connects to that host, and relay the proof back. So the proof also
- * covers the HELLO's source, and the active side proves only a source that is its own.
+ * covers the HELLO's source, and the active side proves only a source that is its own. Behind NAT
+ * it proves the address that it has called instead, which a third host's is not.
  */
 static struct weft_addr source_to_prove(const struct weft_creds *creds, struct weft_addr source)
 {
@@ -178,6 +179,27 @@ struct weft_handshake_msg weft_handshake_welcome(const struct weft_handshake_sel
 	msg.hello_id = params->hello_id;
 	msg.to = params->to;
 	return with_proof(msg, (struct weft_addr){ 0 });
+}
+
+struct weft_handshake_msg weft_handshake_conflict(const struct weft_handshake_self *self,
+						  const struct weft_welcome_params *params)
+{
+	struct weft_handshake_msg msg = weft_handshake_reject(params->hello_id, -FI_EISCONN);
+
+	msg.from = *self->addr;
+	msg.to = params->to;
+	return with_proof(msg, (struct weft_addr){ 0 });
+}
+
+int weft_handshake_check_response(const struct weft_handshake_self *self,
+				  const struct weft_handshake_msg *msg, uint64_t expected,
+				  uint64_t *instance)
+{
+	struct transcript transcript = transcript_of(msg, (struct weft_addr){ 0 });
+
+	return weft_addr_proof_check_response(proof_in(msg), self->addr->instance, expected,
+					      (struct iovec){ &transcript, sizeof(transcript) },
+					      instance);
 }
 
 size_t weft_handshake_encode_with(uint8_t out[WEFT_HANDSHAKE_MAX], struct weft_handshake_msg msg,
@@ -248,7 +270,9 @@ int weft_handshake_check_hello(const struct weft_handshake_self *self,
 			       const struct weft_handshake_msg *hello,
 			       struct weft_welcome_params *params)
 {
-	struct transcript transcript = transcript_of(hello, source_to_prove(self->creds, *source));
+	const bool translated = self->called_at && (hello->features & WEFT_FEATURE_TRANSLATED);
+	struct transcript transcript = transcript_of(
+		hello, source_to_prove(self->creds, translated ? *self->called_at : *source));
 	int ret;
 
 	*params = (struct weft_welcome_params){ .hello_id = hello->prefix.id,
@@ -307,14 +331,11 @@ int weft_handshake_check_welcome(const struct weft_handshake_self *self,
 				 struct weft_handshake_auth *auth, uint64_t expected,
 				 struct weft_handshake_msg *welcome, struct iovec flight)
 {
-	struct transcript transcript = transcript_of(welcome, (struct weft_addr){ 0 });
 	uint64_t instance = 0;
 	int ret = welcome->device != self->device ? -EPROTO : weft_handshake_check_version(welcome);
 
 	if (!ret)
-		ret = weft_addr_proof_check_response(
-			proof_in(welcome), self->addr->instance, expected,
-			(struct iovec){ &transcript, sizeof(transcript) }, &instance);
+		ret = weft_handshake_check_response(self, welcome, expected, &instance);
 	if (!ret)
 		ret = check_compatible(self, source, welcome, psk);
 	if (ret)

@@ -25,6 +25,8 @@
 /* What an endpoint says of itself on one device. */
 struct weft_handshake_self {
 	const struct weft_addr *addr;
+	/* For the passive side: where it was called, if a HELLO's proof may cover that; or NULL. */
+	const struct weft_addr *called_at;
 	struct weft_creds *creds;
 	uint32_t features; /* optional WEFT_FEATURE_* bits */
 	uint16_t dgram_max; /* longest datagram that the device accepts; 0 for a stream */
@@ -39,7 +41,8 @@ struct weft_hello_params {
 	uint64_t cookie; /* 0 before the COOKIE has come; such a HELLO proves nothing */
 	struct weft_role role;
 	const struct weft_addr *to;
-	const struct weft_addr *seen_as; /* from the COOKIE */
+	const struct weft_addr
+		*seen_as; /* from the COOKIE; or with WEFT_FEATURE_TRANSLATED, what is called */
 };
 
 struct weft_welcome_params {
@@ -84,6 +87,16 @@ struct weft_handshake_msg weft_handshake_hello(const struct weft_handshake_self 
 struct weft_handshake_msg weft_handshake_welcome(const struct weft_handshake_self *self,
 						 const struct weft_welcome_params *params);
 struct weft_handshake_msg weft_handshake_reject(uint64_t id, int error);
+/* Returns the REJECT for -FI_EISCONN, which proves our instance id as a WELCOME does. */
+struct weft_handshake_msg weft_handshake_conflict(const struct weft_handshake_self *self,
+						  const struct weft_welcome_params *params);
+/*
+ * Active side: checks the proof in that or a WELCOME, from the instance @expected, or from any if
+ * that is 0. Returns 0 with the peer's id in *@instance, or an error.
+ */
+int weft_handshake_check_response(const struct weft_handshake_self *self,
+				  const struct weft_handshake_msg *msg, uint64_t expected,
+				  uint64_t *instance);
 /* Returns the negative errno that a REJECT reports. */
 int weft_handshake_reject_error(const struct weft_handshake_msg *reject);
 

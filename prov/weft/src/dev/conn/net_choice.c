@@ -3,50 +3,189 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include <rdma/fi_errno.h>
 
+#include "base/large_stack.h"
 #include "base/log.h"
 #include "base/param.h"
+#include "dev/conn/routes.h"
 
 static_assert(WEFT_NETS == 2, "an attempt alternates between two devices");
 
-/* The first device gets two attempts, so that one lost packet does not rule it out. */
-#define FIRST_TRIES 2
-/* Connections in a row that needed the second device, after which attempts start there. */
+/* The first device gets two rounds, so that one lost packet does not rule it out. */
+#define FIRST_ROUNDS 2
+/* Connections in a row that needed the second device or a later route, to make it the first. */
 #define MISSES_MAX 2
 #define BACKOFF_MAX 3
 #define BACKLOG_TIMEOUT (8 * WEFT_SECOND)
+#define REPORT_MAX 768
 
-static bool was_refused(const struct weft_conn *conn, uint32_t index)
+/* The result of the attempts on one device and one route. */
+struct result {
+	uint16_t error; /* the last errno, or 0 */
+	uint8_t timeouts;
+};
+
+/* Devices are indexed by their place in nets.usable. */
+struct weft_net_choice {
+	struct weft_route routes[WEFT_ROUTES_MAX];
+	struct result results[WEFT_NETS][WEFT_ROUTES_MAX];
+	uint8_t route_count;
+	uint8_t device_count;
+	uint8_t first_route; /* with which each round starts */
+	uint8_t rounds; /* passes through the routes so far, each on one device */
+	uint8_t device; /* of the current attempt */
+	uint8_t route;
+	uint8_t refused_routes; /* a bit for each on which a host has refused */
+};
+
+/*
+ * A host that refuses is probably the peer's, so the peer is probably gone. The other routes then
+ * get only a few attempts.
+ */
+static bool is_open(const struct weft_net_choice *choice, size_t device, size_t route)
 {
-	return conn->net_errors[index] && conn->net_errors[index] != ETIMEDOUT;
+	const struct result *result = &choice->results[device][route];
+
+	if (result->error != ETIMEDOUT)
+		return !result->error;
+	return result->timeouts < FIRST_ROUNDS || !(choice->refused_routes & ~(1U << route)) ||
+	       (choice->refused_routes & 1U << route);
 }
 
-/* Returns the index in nets.open of the device for the current attempt. */
-static uint32_t index_of(const struct weft_conn *conn)
+static size_t count_open(const struct weft_net_choice *choice, size_t device)
 {
-	if (was_refused(conn, 0) || was_refused(conn, 1))
-		return was_refused(conn, 0);
-	return conn->net_tries >= FIRST_TRIES && (conn->net_tries - FIRST_TRIES) % 2 == 0;
+	size_t count = 0;
+
+	for (size_t route = 0; device < choice->device_count && route < choice->route_count;
+	     route++)
+		count += is_open(choice, device, route);
+	return count;
+}
+
+static size_t count_all_open(const struct weft_net_choice *choice)
+{
+	return count_open(choice, 0) + count_open(choice, 1);
+}
+
+/* Moves on to the first open route from the @step'th of the round. Returns false if there is none.
+ */
+static bool seek_route(struct weft_net_choice *choice, size_t step)
+{
+	for (; step < choice->route_count; step++) {
+		const size_t route = (choice->first_route + step) % choice->route_count;
+
+		if (is_open(choice, choice->device, route)) {
+			choice->route = (uint8_t)route;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void start_round(struct weft_net_choice *choice)
+{
+	choice->device = choice->rounds >= FIRST_ROUNDS && (choice->rounds - FIRST_ROUNDS) % 2 == 0;
+	if (!count_open(choice, choice->device))
+		choice->device = !choice->device;
+	seek_route(choice, 0);
+}
+
+static void advance(struct weft_net_choice *choice)
+{
+	const size_t step = (choice->route + choice->route_count - choice->first_route) %
+			    choice->route_count;
+
+	if (seek_route(choice, step + 1))
+		return;
+	/* Once the timeouts have stopped growing, only the parity of the count matters. */
+	choice->rounds += choice->rounds < UINT8_MAX ? 1 : -1;
+	start_round(choice);
+}
+
+/* Returns the errno that rules a device out on @route before any attempt, or 0. */
+static uint16_t known_error(const struct weft_conn *conn, enum weft_net_kind kind,
+			    const struct weft_route *route)
+{
+	const struct weft_addr *bound = &conn->transport->bound;
+	const struct weft_addr from = weft_addr_of(&route->from);
+
+	if (kind == WEFT_NET_TCP)
+		return conn->addr.instance && !weft_instance_has_tcp(conn->addr.instance) ?
+			       ECONNREFUSED :
+			       0;
+	/* udp has one socket, for one family and perhaps for one address. */
+	if (weft_sockaddr_family(&route->to) != bound->family)
+		return EAFNOSUPPORT;
+	return from.family && !weft_addr_is_wildcard(bound) && !weft_addr_same_ip(&from, bound) ?
+		       EADDRNOTAVAIL :
+		       0;
+}
+
+static int begin(struct weft_conn *conn)
+{
+	const struct weft_transport *transport = conn->transport;
+	const struct weft_poller *poller = transport->poller;
+	struct weft_net_choice *choice = calloc(1, sizeof(*choice));
+	const int count = choice ? weft_routes_find(transport, &conn->addr, choice->routes) :
+				   -FI_ENOMEM;
+
+	if (count < 0) {
+		free(choice);
+		return count;
+	}
+	choice->route_count = (uint8_t)count;
+	choice->device_count = (uint8_t)transport->nets.count;
+	for (size_t device = 0; device < choice->device_count; device++) {
+		for (size_t route = 0; route < choice->route_count; route++)
+			choice->results[device][route].error = known_error(
+				conn, transport->nets.usable[device]->kind, &choice->routes[route]);
+	}
+	if (!count_all_open(choice)) {
+		const int error = choice->results[0][0].error;
+
+		free(choice);
+		return -error;
+	}
+	if (poller->route_misses >= MISSES_MAX && poller->last_route < count)
+		choice->first_route = poller->last_route;
+	choice->rounds = poller->net_misses >= MISSES_MAX ? FIRST_ROUNDS : 0;
+	start_round(choice);
+	conn->choice = choice;
+	conn->first_failure = conn->first_failure ? conn->first_failure : weft_now();
+	return 0;
+}
+
+void weft_net_choice_end(struct weft_conn *conn)
+{
+	free(conn->choice);
+	conn->choice = NULL;
 }
 
 /* Returns how long the current attempt waits for an answer; or 0 to leave that to the device. */
 static uint64_t timeout_of(const struct weft_conn *conn)
 {
-	const struct weft_nets *nets = &conn->transport->nets;
+	const struct weft_net_choice *choice = conn->choice;
+	const struct weft_net_ops *const *usable = conn->transport->nets.usable;
 	const bool *passes = conn->transport->poller->net_passes;
-	const uint32_t index = index_of(conn);
-	const uint64_t timeout = nets->usable[index]->answer_timeout;
+	const struct weft_net_ops *ops = usable[choice->device];
+	const bool others_refused = choice->refused_routes & ~(1U << choice->route);
 
-	if (!was_refused(conn, !index))
-		return timeout << weft_min(conn->net_tries / (FIRST_TRIES + 1U), BACKOFF_MAX);
+	if (count_all_open(choice) > 1 ||
+	    (others_refused && !(choice->refused_routes & 1U << choice->route)))
+		return ops->answer_timeout
+		       << weft_min(choice->rounds / (FIRST_ROUNDS + 1U), BACKOFF_MAX);
+	if (choice->device_count == 1)
+		return 0;
 	/* A device that is known to pass has been refused, so the peer is most likely gone. */
-	if (passes[nets->usable[!index]->kind] && conn->net_errors[!index] == ECONNREFUSED &&
-	    !passes[nets->usable[index]->kind])
-		return timeout;
+	if (passes[usable[!choice->device]->kind] && !passes[ops->kind] &&
+	    choice->results[!choice->device][choice->route].error == ECONNREFUSED)
+		return ops->answer_timeout;
 	/* tcp would wait for ever on a silent listener of another program. */
-	return nets->usable[index]->kind == WEFT_NET_TCP ? weft_params.timeout_ms * WEFT_MS : 0;
+	return ops->kind == WEFT_NET_TCP ? weft_params.timeout_ms * WEFT_MS : 0;
 }
 
 static void await_answer(struct weft_conn *conn, uint64_t timeout)
@@ -56,36 +195,29 @@ static void await_answer(struct weft_conn *conn, uint64_t timeout)
 	weft_transport_set_timer(conn->transport, timeout);
 }
 
-static int connect_on(struct weft_conn *conn, const struct weft_net_ops *ops)
+int weft_net_choice_connect(struct weft_transport *transport, struct weft_conn *conn)
 {
-	struct weft_transport *transport = conn->transport;
-	int ret = 0;
+	const struct weft_net_ops *ops;
+	uint64_t timeout;
+	int ret;
 
+	if (!transport->nets.count)
+		return -FI_EHOSTUNREACH;
+	ret = conn->choice ? 0 : begin(conn);
+	if (ret)
+		return ret;
+	timeout = timeout_of(conn);
+	if (timeout)
+		await_answer(conn, timeout);
+
+	ops = transport->nets.usable[conn->choice->device];
 	if (ops->kind == WEFT_NET_UDP)
 		ret = weft_transport_reopen_udp(transport);
 	else
 		weft_transport_release_udp(transport);
-	return ret ? ret : ops->connect(transport->nets.by_kind[ops->kind], conn);
-}
-
-int weft_net_choice_connect(struct weft_transport *transport, struct weft_conn *conn)
-{
-	const struct weft_nets *nets = &transport->nets;
-	uint64_t timeout;
-
-	if (nets->count < 2)
-		return nets->count ? connect_on(conn, nets->usable[0]) : -FI_EHOSTUNREACH;
-
-	if (!conn->choosing_net) {
-		conn->choosing_net = true;
-		conn->net_tries = transport->poller->net_misses >= MISSES_MAX ? FIRST_TRIES : 0;
-		conn->net_errors[0] = conn->net_errors[1] = 0;
-		conn->first_failure = conn->first_failure ? conn->first_failure : weft_now();
-	}
-	timeout = timeout_of(conn);
-	if (timeout)
-		await_answer(conn, timeout);
-	return connect_on(conn, nets->usable[index_of(conn)]);
+	return ret ? ret :
+		     ops->connect(transport->nets.by_kind[ops->kind], conn,
+				  &conn->choice->routes[conn->choice->route]);
 }
 
 static bool has_answer(const struct weft_conn *conn)
@@ -93,61 +225,154 @@ static bool has_answer(const struct weft_conn *conn)
 	return conn->chan && conn->chan->device->has_answer(conn->chan);
 }
 
-/* Whether another device might succeed where the current attempt has failed with @error. */
-static bool is_device_fault(const struct weft_conn *conn, int error)
+/*
+ * Records that the current attempt has failed with @error. Returns false, having done nothing,
+ * unless another device or route might succeed.
+ */
+static bool record(struct weft_conn *conn, int error)
 {
+	struct weft_net_choice *choice = conn->choice;
+	struct result *result = &choice->results[choice->device][choice->route];
 	/* A connected endpoint needs a descriptor on any device. */
-	if (error == -FI_EMFILE || error == -ENFILE)
-		return !conn->transport->private_data;
-	if (error == -FI_ENODEV)
+	const bool lacks_fds = (error == -FI_EMFILE || error == -ENFILE) &&
+			       !conn->transport->private_data;
+
+	if (lacks_fds || error == -FI_ENODEV) {
+		for (size_t route = 0; route < choice->route_count; route++)
+			choice->results[choice->device][route].error = (uint16_t)-error;
 		return true;
-	return !has_answer(conn) &&
-	       (error == -FI_ECONNREFUSED || error == -FI_EHOSTUNREACH || error == -FI_ETIMEDOUT ||
-		error == -FI_ENETUNREACH || error == -EPROTO);
+	}
+	if (has_answer(conn)) {
+		/* Another endpoint has answered, perhaps of another host with that private address.
+		 */
+		if (error != -FI_ECONNREFUSED || choice->route_count == 1)
+			return false;
+		choice->results[!choice->device][choice->route].error = ECONNREFUSED;
+	} else if (error != -FI_ECONNREFUSED && error != -FI_EHOSTUNREACH &&
+		   error != -FI_ETIMEDOUT && error != -FI_ENETUNREACH && error != -EAFNOSUPPORT &&
+		   error != -EPROTO) {
+		return false;
+	}
+	result->error = (uint16_t)-error;
+	result->timeouts += error == -FI_ETIMEDOUT && result->timeouts < UINT8_MAX;
+	if (error == -FI_ECONNREFUSED)
+		choice->refused_routes |= 1U << choice->route;
+	return true;
 }
 
-static int give_up(const struct weft_nets *nets, const struct weft_conn *conn)
+static int error_of(const struct weft_net_choice *choice, size_t device, size_t route)
+{
+	const int error = choice->results[device][route].error;
+
+	return error ? error : ETIMEDOUT;
+}
+
+static void log_attempts(void *arg)
+{
+	const struct weft_conn *conn = arg;
+	const struct weft_net_choice *choice = conn->choice;
+	char report[REPORT_MAX] = "", text[WEFT_ADDR_MAX];
+	size_t len = 0;
+
+	for (size_t route = 0; route < choice->route_count; route++) {
+		const struct weft_addr to = weft_addr_of(&choice->routes[route].to);
+
+		weft_addr_text(&to, text);
+		for (size_t device = 0; device < choice->device_count && len < sizeof(report);
+		     device++)
+			len += (size_t)snprintf(report + len, sizeof(report) - len,
+						"%s%s to %s: %s", len ? "; " : "",
+						conn->transport->nets.usable[device]->protocol,
+						strstr(text, "//") + 2,
+						fi_strerror(error_of(choice, device, route)));
+	}
+	weft_warn_always("no device reaches %s: %s\n", weft_addr_text(&conn->addr, text), report);
+}
+
+/* How much an error says of the peer. An answer says more than silence, and that than our limits.
+ */
+static int weight_of(int error)
+{
+	if (error == EMFILE || error == ENFILE || error == EAFNOSUPPORT || error == EADDRNOTAVAIL)
+		return 0;
+	if (error == ETIMEDOUT)
+		return 1;
+	return error == ECONNREFUSED ? 3 : 2;
+}
+
+static int give_up(struct weft_conn *conn)
 {
 	static atomic_flag logged_always = ATOMIC_FLAG_INIT;
-	const uint32_t port = ntohs(conn->addr.port);
-	const int errors[] = { conn->net_errors[0] ? conn->net_errors[0] : ETIMEDOUT,
-			       conn->net_errors[1] ? conn->net_errors[1] : ETIMEDOUT };
-	char text[WEFT_ADDR_MAX];
+	const struct weft_net_choice *choice = conn->choice;
+	int error = error_of(choice, 0, 0);
+	bool silent = false;
 
-	/* Silence suggests a firewall, so the first such failure is logged at every log level. */
-	if (weft_log_enabled(FI_LOG_WARN, FI_LOG_EP_CTRL) ||
-	    ((errors[0] == ETIMEDOUT || errors[1] == ETIMEDOUT) &&
-	     !atomic_flag_test_and_set(&logged_always)))
-		weft_warn_always("no device reaches %s: %s port %u: %s; %s port %u: %s\n",
-				 weft_addr_text(&conn->addr, text), nets->usable[0]->protocol, port,
-				 fi_strerror(errors[0]), nets->usable[1]->protocol, port,
-				 fi_strerror(errors[1]));
-	return -(errors[0] == ETIMEDOUT || errors[0] == EMFILE ? errors[1] : errors[0]);
+	for (size_t route = 0; route < choice->route_count; route++) {
+		for (size_t device = 0; device < choice->device_count; device++) {
+			const int other = error_of(choice, device, route);
+
+			silent |= other == ETIMEDOUT;
+			if (weight_of(other) > weight_of(error) &&
+			    (!route || other == ECONNREFUSED))
+				error = other;
+		}
+	}
+	/*
+	 * Unless a host has refused, the network is at fault, and silence suggests a firewall. The
+	 * first such failure is logged at every log level.
+	 */
+	if (choice->device_count * choice->route_count > 1 &&
+	    (weft_log_enabled(FI_LOG_WARN, FI_LOG_EP_CTRL) ||
+	     ((choice->route_count > 1 ? error != ECONNREFUSED && weight_of(error) : silent) &&
+	      !atomic_flag_test_and_set(&logged_always))))
+		weft_with_large_stack(log_attempts, conn);
+	return -error;
 }
 
 int weft_net_choice_failed(struct weft_transport *transport, struct weft_conn *conn, int error)
 {
-	const uint32_t index = conn->choosing_net ? index_of(conn) : 0;
+	struct weft_net_choice *choice = conn->choice;
+	bool was_last;
 
-	if (!conn->choosing_net)
+	if (!choice)
 		return error;
+	/* A listener that is busy has been reached, so the best device gets another chance. */
+	if (error == -FI_EAGAIN && transport->private_data) {
+		weft_net_choice_end(conn);
+		return error;
+	}
+	was_last = count_all_open(choice) == 1;
 	/* A listener that hangs up before it answers may be another program's, or a firewall's. */
-	if (error == -FI_ECONNRESET && !has_answer(conn) && !was_refused(conn, !index))
+	if (error == -FI_ECONNRESET && !has_answer(conn) && !was_last)
 		error = -FI_ETIMEDOUT;
-	/* A peer that is busy has got through, so the best device gets another chance. */
-	if (error == -FI_EAGAIN && conn->transport->private_data)
-		conn->choosing_net = false;
-	if (!is_device_fault(conn, error))
+	if (!record(conn, error))
 		return error;
 
-	conn->net_errors[index] = (uint16_t)-error;
-	if (was_refused(conn, !index) ||
+	if (was_last || !count_all_open(choice) ||
 	    (error == -FI_ETIMEDOUT && weft_params.timeout_ms &&
 	     weft_now() - conn->first_failure >= weft_params.timeout_ms * WEFT_MS))
-		return give_up(&transport->nets, conn);
-	/* Once the timeouts have stopped growing, only the parity of the count matters. */
-	conn->net_tries += conn->net_tries < UINT8_MAX ? 1 : -1;
+		return give_up(conn);
+	advance(choice);
 	return -FI_EINPROGRESS;
+}
+
+static void learn(struct weft_poller *poller, const struct weft_net_choice *choice)
+{
+	const struct result *first = &choice->results[0][choice->route];
+
+	/* If what succeeded was silent too at first, the cause was an outage. */
+	if (choice->results[choice->device][choice->route].error)
+		return;
+	if (!choice->device)
+		poller->net_misses = 0;
+	else if (first->error == ETIMEDOUT && poller->net_misses < MISSES_MAX)
+		poller->net_misses++;
+	if (!choice->route)
+		poller->route_misses = 0;
+	else if (choice->results[choice->device][0].error == ETIMEDOUT &&
+		 poller->route_misses < MISSES_MAX)
+		poller->route_misses++;
+	poller->last_route = choice->route;
 }
 
 void weft_net_choice_established(struct weft_transport *transport, struct weft_conn *conn)
@@ -156,17 +381,12 @@ void weft_net_choice_established(struct weft_transport *transport, struct weft_c
 
 	if (ops)
 		transport->poller->net_passes[ops->kind] = true;
-	if (ops && conn->choosing_net && conn->state == WEFT_CONN_HELLO_SENT) {
-		/* If the second device was silent too, the cause was an outage and no firewall. */
-		if (!index_of(conn))
-			transport->poller->net_misses = 0;
-		else if (conn->net_errors[0] == ETIMEDOUT && !conn->net_errors[1] &&
-			 transport->poller->net_misses < MISSES_MAX)
-			transport->poller->net_misses++;
-	}
-	if (conn->choosing_net)
-		weft_list_detach(&conn->entry);
-	conn->choosing_net = false;
+	if (!conn->choice)
+		return;
+	if (ops && conn->state == WEFT_CONN_HELLO_SENT && !transport->introduced)
+		learn(transport->poller, conn->choice);
+	weft_list_detach(&conn->entry);
+	weft_net_choice_end(conn);
 }
 
 /*

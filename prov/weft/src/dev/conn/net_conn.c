@@ -9,12 +9,10 @@
 #include "security/peercred.h"
 
 void weft_net_chan_attach(struct weft_transport *transport, struct weft_conn *conn,
-			  struct weft_net_chan *net_chan, const struct weft_device *device,
-			  const struct weft_addr *local)
+			  struct weft_net_chan *net_chan, const struct weft_device *device)
 {
 	weft_chan_init_ringless(&net_chan->chan);
 	net_chan->proof_fd = -1;
-	memcpy(net_chan->local_ip, local->ip, sizeof(local->ip));
 	conn->chan = &net_chan->chan;
 	weft_conn_attach_chan(transport, conn, device);
 }
@@ -30,35 +28,11 @@ static bool needs_user_proof(const struct weft_transport *transport, const struc
 	return conn->addr.host == transport->host->id && checks_user(transport, conn->auth);
 }
 
-static int resolve_dest(const struct weft_transport *transport, const struct weft_addr *peer,
-			union weft_sockaddr *to)
+int weft_net_conn_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
 {
-	const bool same_host = peer->host == transport->host->id;
-	struct weft_addr addr = *peer;
-
-	if (!same_host && (weft_addr_is_loopback(peer) || weft_addr_is_wildcard(peer)))
-		return -FI_EHOSTUNREACH;
-	if (peer->family != transport->addr.family)
-		return -EAFNOSUPPORT;
-	if (weft_addr_is_wildcard(peer))
-		memcpy(addr.ip, transport->addr.ip, sizeof(addr.ip));
-	/*
-	 * A native weft address carries the IPv6 scope id of the peer's host, so substitute ours.
-	 */
-	if (peer->scope && peer->instance && transport->addr.scope)
-		addr.scope = transport->addr.scope;
-	weft_addr_encode(&addr, FI_SOCKADDR, to, sizeof(*to));
-	return 0;
-}
-
-int weft_net_conn_resolve(struct weft_transport *transport, const struct weft_conn *conn,
-			  union weft_sockaddr *to)
-{
-	const int ret = resolve_dest(transport, &conn->addr, to);
-
 	/* An introduced peer has no Unix socket, and its instance id came from a checked source. */
-	return ret || transport->introduced || !needs_user_proof(transport, conn) ?
-		       ret :
+	return transport->introduced || !needs_user_proof(transport, conn) ?
+		       0 :
 		       weft_unix_handshake_check_peer(transport, conn);
 }
 
@@ -79,19 +53,17 @@ int weft_net_chan_check_user(const struct weft_net_chan *net_chan,
 		       0;
 }
 
-int weft_net_chan_check_source(const struct weft_net_chan *net_chan, const union weft_sockaddr *to,
+int weft_net_chan_check_source(const struct weft_net_chan *net_chan,
 			       const struct weft_addr *seen_as)
 {
 	const struct weft_transport *transport = net_chan->chan.transport;
-	struct weft_addr addr = *seen_as;
 
 	/* A loopback source is useless to a remote peer, for which it names the peer's own host. */
 	if (weft_addr_is_wildcard(seen_as) ||
 	    (weft_addr_is_loopback(seen_as) &&
 	     net_chan->chan.conn->addr.host != transport->host->id))
 		return -FI_EADDRNOTAVAIL;
-	addr.scope = to->any.sa_family == AF_INET6 ? htonl(to->in6.sin6_scope_id) : 0;
-	return weft_transport_check_own_ip(transport, addr);
+	return weft_transport_check_own_ip(transport, *seen_as);
 }
 
 /* Checks a HELLO against the IP address that it came from, and the user of a peer on this host. */
@@ -106,24 +78,12 @@ static int check_source_and_user(struct weft_transport *transport,
 	weft_host_mark_local(transport->host, &seen);
 	if (seen.host != transport->host->id)
 		return hello->from.host == transport->host->id ? -EPROTO : 0;
-	if (hello->from.port == transport->addr.port && !transport->private_data)
+	if (hello->from.port == transport->addr.port && !transport->private_data &&
+	    (hello->from.host != seen.host ||
+	     weft_addr_same_ip_port(&hello->from, &transport->addr, seen.host)))
 		return -EPROTO;
 	return checks_user(transport, auth) ? weft_peercred_proof_check(&transport->creds, proof) :
 					      0;
-}
-
-/*
- * Returns whether @hello comes from an already connected peer, but is addressed to another IP
- * address of ours. That peer sees us as two endpoints, and may connect to only one of them.
- */
-static bool is_alias(const struct weft_conn *conn, const struct weft_handshake_msg *hello)
-{
-	const struct weft_net_chan *net_chan = weft_container(conn->chan, struct weft_net_chan,
-							      chan);
-
-	return conn->state == WEFT_CONN_UP && conn->addr.instance == hello->from.instance &&
-	       hello->from.host != conn->chan->transport->host->id &&
-	       memcmp(hello->to.ip, net_chan->local_ip, sizeof(hello->to.ip)) != 0;
 }
 
 int weft_net_conn_accept(struct weft_transport *transport, const struct weft_handshake_msg *hello,
@@ -137,9 +97,7 @@ int weft_net_conn_accept(struct weft_transport *transport, const struct weft_han
 		ret = weft_conn_accept(transport,
 				       &(struct weft_conn_req){ &hello->from, auth, hello->role },
 				       conn);
-	if (!ret || !*conn || !(*conn)->chan || !(*conn)->chan->device->net)
-		return ret;
-	return is_alias(*conn, hello) ? -FI_EISCONN : -FI_EAGAIN;
+	return ret;
 }
 
 void weft_net_chan_established(struct weft_net_chan *net_chan, uint64_t instance, bool encrypted)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the connections of all network devices share: the peer's socket address, and the checks of
+ * What the connections of all network devices share: the checks of
  * a handshake that need the transport.
  *
  * The user id of a remote peer cannot be verified. That of a peer on this host is verified through
@@ -17,26 +17,23 @@
 struct weft_net_chan {
 	struct weft_chan chan;
 	int proof_fd; /* proves our user id to a peer on this host, during the handshake; or -1 */
-	uint8_t local_ip[16]; /* our IP address as the peer knows it */
 };
 
-/* Makes a zeroed @net_chan the channel of @conn. @local is our address as the peer knows it. */
+/* Makes a zeroed @net_chan the channel of @conn. */
 void weft_net_chan_attach(struct weft_transport *transport, struct weft_conn *conn,
-			  struct weft_net_chan *net_chan, const struct weft_device *device,
-			  const struct weft_addr *local);
+			  struct weft_net_chan *net_chan, const struct weft_device *device);
 
-/* Active side: finds the peer's socket address, and checks the user of a peer on this host. */
-int weft_net_conn_resolve(struct weft_transport *transport, const struct weft_conn *conn,
-			  union weft_sockaddr *to);
+/* Active side: checks the user of a peer on this host, before anything is sent to it. */
+int weft_net_conn_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
 /* Let a peer on this host verify our user, and verify its user, by the socket named @proof. */
 int weft_net_chan_prove_user(struct weft_net_chan *net_chan, const struct weft_unix_name *proof);
 int weft_net_chan_check_user(const struct weft_net_chan *net_chan,
 			     const struct weft_unix_name *proof);
 /*
- * Active side: checks the address under which the peer at @to sees us. Returns 0 if it is ours;
+ * Active side: checks the address under which the peer sees us. Returns 0 if it is ours;
  * -FI_EADDRNOTAVAIL if it is not; or a resource error.
  */
-int weft_net_chan_check_source(const struct weft_net_chan *net_chan, const union weft_sockaddr *to,
+int weft_net_chan_check_source(const struct weft_net_chan *net_chan,
 			       const struct weft_addr *seen_as);
 
 /*

@@ -109,14 +109,39 @@ static int check_listener(struct weft_transport *transport, const struct weft_co
 				   pid);
 }
 
-int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
+static int check_owner(struct weft_transport *transport, const struct weft_conn *conn, bool by_ip)
 {
-	int socket = weft_transport_connect_unix(&conn->addr, false);
+	int socket = weft_transport_connect_unix(&conn->addr, false, by_ip);
 	pid_t pid;
 	const int ret = socket < 0 ? socket : check_listener(transport, conn, socket, &pid);
 
 	weft_fd_close(&socket);
 	return ret;
+}
+
+int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
+{
+	const int ret = check_owner(transport, conn, false);
+
+	return (ret == -FI_ECONNREFUSED || ret == -FI_EACCES) && weft_ip_name_exists(&conn->addr) ?
+		       check_owner(transport, conn, true) :
+		       ret;
+}
+
+bool weft_unix_handshake_tries_ip_name(struct weft_conn *conn, int *error)
+{
+	const bool is_absent = *error == -FI_ECONNREFUSED && conn->unix_peer.socket < 0;
+	const bool may_be_other = is_absent || *error == -FI_EADDRNOTAVAIL || *error == -FI_EACCES;
+
+	if (conn->choice || conn->addr.host != conn->transport->host->id || !may_be_other)
+		return false;
+	if (!conn->use_ip_name && weft_ip_name_exists(&conn->addr)) {
+		conn->use_ip_name = true;
+		return true;
+	}
+	if (*error == -FI_EADDRNOTAVAIL)
+		*error = -FI_ECONNREFUSED;
+	return false;
 }
 
 static struct weft_unix_msg hello_for(const struct weft_transport *transport,
@@ -125,6 +150,7 @@ static struct weft_unix_msg hello_for(const struct weft_transport *transport,
 	struct weft_unix_msg hello = weft_unix_msg_make(WEFT_UNIX_HELLO, &transport->addr,
 							weft_devices_allowed());
 
+	hello.dialed = conn->addr;
 	hello.role = weft_conn_role(transport, conn);
 	weft_unix_auth_add_proof(transport, conn, &hello);
 	return hello;
@@ -156,7 +182,8 @@ int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_co
 		return connect_self(transport, conn);
 
 	weft_transport_release_udp(transport);
-	socket = weft_transport_connect_unix(&conn->addr, transport->creds.count);
+	socket = weft_transport_connect_unix(&conn->addr, transport->creds.count,
+					     conn->use_ip_name);
 	if (socket < 0)
 		return socket;
 	conn->unix_peer.socket = socket;
@@ -258,7 +285,7 @@ static int answer_offer(struct weft_transport *transport, struct weft_conn *conn
 	struct weft_addr peer;
 	int slot, ret;
 
-	if (!device || !weft_addr_same_ip_port(&offer->from, &conn->addr, transport->host->id))
+	if (!device || offer->from.host != conn->addr.host || offer->from.port != conn->addr.port)
 		return -EPROTO;
 	ret = weft_unix_auth_check_offer(transport, conn, offer, &peer);
 	if (ret)
@@ -293,9 +320,21 @@ static int confirm_answer(struct weft_transport *transport, struct weft_conn *co
 	return ret ? ret : weft_unix_msg_send(conn->unix_peer.socket, &ready);
 }
 
+static int on_conflict(struct weft_conn *conn, const struct weft_unix_msg *reject)
+{
+	struct weft_addr peer;
+
+	if (conn->state != WEFT_CONN_HELLO_SENT || conn->tls ||
+	    weft_unix_auth_check_offer(conn->transport, conn, reject, &peer))
+		return -EPROTO;
+	return weft_conn_conflict(conn, peer.instance);
+}
+
 static int handle_reply(struct weft_transport *transport, struct weft_conn *conn,
 			const struct weft_unix_msg *reply)
 {
+	if (reply->type == WEFT_UNIX_REJECT && reply->error == FI_EISCONN)
+		return on_conflict(conn, reply);
 	if (reply->type == WEFT_UNIX_REJECT) {
 		if (transport->private_data && !conn->tls && reply->error == FI_ECONNREFUSED) {
 			*transport->private_data = reply->data;
@@ -380,6 +419,16 @@ int weft_unix_handshake_accept_request(struct weft_conn *conn, uint32_t device)
 	return ret;
 }
 
+static void reject_as_connected(struct weft_conn *incoming, const struct weft_addr *peer)
+{
+	struct weft_unix_msg reject = weft_unix_msg_make(WEFT_UNIX_REJECT,
+							 &incoming->transport->addr, FI_EISCONN);
+
+	incoming->addr = *peer;
+	weft_unix_auth_add_proof(incoming->transport, incoming, &reject);
+	weft_unix_msg_send(incoming->unix_peer.socket, &reject);
+}
+
 /*
  * Handles a HELLO: authenticates the peer, hands the socket to the user's connection for that peer,
  * and sends an OFFER or holds the request. Returns 0, WEFT_UNIX_AUTH_MORE, or the error with which
@@ -394,8 +443,11 @@ static int handle_hello(struct weft_transport *transport, struct weft_conn *inco
 	int ret;
 
 	if (hello->type != WEFT_UNIX_HELLO || hello->from.host != transport->host->id ||
-	    weft_transport_is_self(transport, &hello->from))
+	    (!transport->private_data &&
+	     weft_addr_same_ip_port(&hello->from, &transport->addr, transport->host->id)))
 		return -EPROTO;
+	if (!weft_transport_answers_at(transport, &hello->dialed))
+		return -FI_EADDRNOTAVAIL;
 	ret = weft_unix_auth_check_hello(transport, incoming, hello, &peer);
 	if (ret)
 		return ret;
@@ -406,6 +458,10 @@ static int handle_hello(struct weft_transport *transport, struct weft_conn *inco
 		ret = weft_conn_accept(
 			transport, &(struct weft_conn_req){ &peer, incoming->auth, hello->role },
 			&conn);
+	if (ret == -FI_EISCONN) {
+		reject_as_connected(incoming, &peer);
+		return 0;
+	}
 	if (ret)
 		return ret;
 

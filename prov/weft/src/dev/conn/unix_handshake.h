@@ -15,6 +15,11 @@ int weft_unix_handshake_connect(struct weft_transport *transport, struct weft_co
  * host. Returns 0 if that user is allowed as a peer.
  */
 int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn);
+/*
+ * After an attempt has failed with *@error: returns true if the next should use the name that has
+ * the peer's IP address. Otherwise it may change *@error to the one for the user.
+ */
+bool weft_unix_handshake_tries_ip_name(struct weft_conn *conn, int *error);
 /* Accepts one connection. Called when the listening socket is readable. */
 void weft_unix_handshake_accept(struct weft_event *event);
 /* Advances the handshake or reports a disconnect, when a socket is readable or hung up. */

@@ -33,7 +33,9 @@ struct wire {
 	uint64_t nonce;
 	uint16_t to_port;
 	uint16_t data_len;
-	uint8_t unused[4];
+	uint8_t unused[3];
+	uint8_t dialed_family;
+	uint8_t dialed_ip[16];
 
 	/* The remaining fields are sent only with a TLS flight or private data. */
 	uint64_t job_key;
@@ -43,7 +45,7 @@ struct wire {
 	uint8_t data[WEFT_PRIVATE_DATA_MAX];
 };
 #define PLAIN_LEN offsetof(struct wire, job_key)
-static_assert(PLAIN_LEN == 112 && sizeof(struct wire) == 776, "the handshake's layout is fixed");
+static_assert(PLAIN_LEN == 128 && sizeof(struct wire) == 792, "the handshake's layout is fixed");
 
 struct weft_unix_msg weft_unix_msg_make(enum weft_unix_msg_type type, const struct weft_addr *from,
 					uint32_t value)
@@ -63,6 +65,7 @@ int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 		.value = htole32(message->value),
 		.proof = message->proof,
 		.to_port = message->to_port,
+		.dialed_family = message->dialed.family,
 		.data_len = htole16(message->data.len),
 		.nonce = htole64(message->nonce),
 		.job_key = htole64(message->job_key),
@@ -78,6 +81,7 @@ int weft_unix_msg_send(int socket, const struct weft_unix_msg *message)
 	for (size_t i = 0; i < WEFT_COUNT(wire.words); i++)
 		wire.words[i] = htole64(message->params.words[i]);
 	memcpy(wire.from, &message->from, sizeof(wire.from));
+	memcpy(wire.dialed_ip, message->dialed.ip, sizeof(wire.dialed_ip));
 	memcpy(wire.flight, message->flight.bytes, message->flight.len);
 	memcpy(wire.data, message->data.bytes, message->data.len);
 	while (count < FDS_MAX && message->params.fds[count] >= 0)
@@ -157,6 +161,8 @@ static int parse(const struct wire *wire, enum weft_version_source source,
 	message->type = type;
 	message->value = le32toh(wire->value);
 	message->proof = wire->proof;
+	message->dialed = weft_addr_any(wire->dialed_family == 6 ? 6 : 4);
+	memcpy(message->dialed.ip, wire->dialed_ip, sizeof(wire->dialed_ip));
 	message->to_port = wire->to_port;
 	message->nonce = le64toh(wire->nonce);
 	message->role = wire->role;

@@ -38,6 +38,7 @@ struct weft_unix_msg {
 		uint32_t error; /* REJECT: a positive errno */
 	};
 	struct weft_addr from; /* the sender's address; the instance id is not sent */
+	struct weft_addr dialed; /* HELLO: the IP address that the sender asks for */
 	uint16_t to_port; /* with a proof: the receiver's port number; big-endian */
 	uint64_t nonce; /* with a proof: the active side's nonce */
 	struct weft_addr_proof proof;

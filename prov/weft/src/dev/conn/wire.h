@@ -48,6 +48,11 @@ enum weft_dgram_type {
 enum weft_feature {
 	WEFT_FEATURE_PROBES = 1 << 0,
 	WEFT_FEATURE_QUEUE_PAIRS = 1 << 1,
+	/* Over TCP. In a HELLO: its proof covers the address that was called, and not its source.
+	 */
+	WEFT_FEATURE_TRANSLATED = 1 << 2,
+	/* Over TCP. In a WELCOME: the passive side cannot reach the active side's listener. */
+	WEFT_FEATURE_NO_WAKE = 1 << 3,
 	WEFT_FEATURES_OPTIONAL = 0xffff,
 	WEFT_FEATURE_BIG_ENDIAN = 1 << 16,
 };

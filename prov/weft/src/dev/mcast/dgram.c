@@ -141,6 +141,7 @@ bool weft_mcast_decode(struct weft_transport *transport, const struct weft_mcast
 	*packet = (struct weft_mcast_packet){ header.from, header.context, rx->bytes + HEADER,
 					      len };
 	/* An IPv6 scope id is local to a host, so use ours and not the sender's. */
-	packet->from.scope = rx->source.scope;
+	if (weft_addr_is_scoped(&packet->from))
+		packet->from.scope = rx->source.scope;
 	return true;
 }

@@ -203,6 +203,10 @@ static int accept_hello(struct weft_rel_ep *rel_ep, const struct weft_handshake_
 	if (!ret)
 		ret = create_conn(rel_ep, &verified, &params, &auth);
 	weft_handshake_auth_close(&auth);
+	if (ret == -FI_EISCONN) {
+		reply(rel_ep, weft_handshake_conflict(&self, &params));
+		return 0;
+	}
 	return ret;
 }
 
@@ -351,6 +355,21 @@ static int on_cookie(struct weft_rel_conn *rel, const struct weft_handshake_msg 
 	return 0;
 }
 
+/* With -FI_EISCONN, rel->peer has the instance id that the peer has proved. */
+static int on_reject(struct weft_rel_conn *rel, const struct weft_handshake_msg *msg)
+{
+	const struct weft_handshake_self self = self_of(rel->rel_ep);
+	const int error = weft_handshake_reject_error(msg);
+	uint64_t instance;
+
+	if (error != -FI_EISCONN)
+		return error;
+	if (weft_handshake_check_response(&self, msg, rel->peer.instance, &instance))
+		return -EPROTO;
+	rel->peer.instance = instance;
+	return error;
+}
+
 bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, size_t len)
 {
 	struct weft_rel_conn *rel;
@@ -379,7 +398,7 @@ bool weft_handshake_receive(struct weft_rel_ep *rel_ep, const uint8_t *bytes, si
 	rel->answered = true;
 	ret = weft_handshake_check_version(&msg);
 	if (!ret && msg.prefix.type == WEFT_DGRAM_REJECT)
-		ret = weft_handshake_reject_error(&msg);
+		ret = on_reject(rel, &msg);
 	else if (!ret)
 		ret = on_cookie(rel, &msg);
 	if (ret)

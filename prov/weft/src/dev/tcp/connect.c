@@ -37,6 +37,7 @@ void weft_tcp_chan_free(struct weft_tcp_chan *tcp)
 	} else {
 		weft_epoll_set(net->poll_fd, EPOLL_CTL_DEL, tcp->fd, 0, NULL);
 		net->chan_count--;
+		net->unwakeable_count -= tcp->wake.unwakeable;
 	}
 	if (net->last_active == tcp)
 		net->last_active = NULL;
@@ -118,19 +119,23 @@ int weft_tcp_unless_transient(const struct weft_tcp_ep *ep, int error, uint32_t 
 	return error == -EMFILE || error == -ENFILE ? -FI_EAGAIN : error;
 }
 
-/* Binds a socket to the listener's IP address, if FI_WEFT_IFACE or the application chose one. */
-static int bind_source(const struct weft_transport *transport, int fd)
+static int bind_source(int fd, union weft_sockaddr from)
 {
-	struct weft_addr addr = transport->bound;
-	union weft_sockaddr name;
-	socklen_t len;
-
-	if (weft_addr_is_wildcard(&addr))
+	if (from.any.sa_family == AF_UNSPEC)
 		return 0;
-	addr.port = 0;
-	len = (socklen_t)weft_addr_encode(&addr, FI_SOCKADDR, &name, sizeof(name));
+	*weft_sockaddr_port(&from) = 0;
 	weft_socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-	return bind(fd, &name.any, len) ? -errno : 0;
+	return bind(fd, &from.any, sizeof(from)) ? -errno : 0;
+}
+
+union weft_sockaddr weft_tcp_name(int fd, bool of_peer)
+{
+	union weft_sockaddr name = { .in6 = { 0 } };
+	socklen_t len = sizeof(name);
+
+	if (!(of_peer ? getpeername(fd, &name.any, &len) : getsockname(fd, &name.any, &len)))
+		weft_sockaddr_unmap(&name);
+	return name;
 }
 
 int weft_tcp_attempt_error(const struct weft_transport *transport, int error)
@@ -142,11 +147,12 @@ int weft_tcp_attempt_error(const struct weft_transport *transport, int error)
 	return transport->link_down ? -FI_EAGAIN : -FI_EHOSTUNREACH;
 }
 
-int weft_tcp_start_connect(const struct weft_transport *transport, const union weft_sockaddr *to)
+int weft_tcp_start_connect(const struct weft_transport *transport, const struct weft_route *route)
 {
+	const union weft_sockaddr *to = &route->to;
 	const int fd =
 		WEFT_FD(socket(to->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	int ret = fd < 0 ? fd : bind_source(transport, fd);
+	int ret = fd < 0 ? fd : bind_source(fd, route->from);
 
 	if (!ret && !weft_tcp_configure(transport, fd, weft_sockaddr_family(to)))
 		ret = -errno;
@@ -155,26 +161,24 @@ int weft_tcp_start_connect(const struct weft_transport *transport, const union w
 	return weft_fd_close_on_error(fd, ret);
 }
 
-static int start_handshake(struct weft_tcp_ep *ep, struct weft_conn *conn)
+static int start_handshake(struct weft_tcp_ep *ep, struct weft_conn *conn,
+			   const struct weft_route *route)
 {
 	struct weft_transport *transport = ep->base.transport;
-	union weft_sockaddr to = { 0 };
 	struct weft_tcp_chan *tcp;
-	int fd, ret = weft_net_conn_resolve(transport, conn, &to);
+	int fd, ret = weft_net_conn_check_peer(transport, conn);
 
 	if (ret)
 		return ret;
-	if (conn->addr.instance && !weft_instance_has_tcp(conn->addr.instance))
-		return -FI_ECONNREFUSED;
-	fd = weft_tcp_start_connect(transport, &to);
+	fd = weft_tcp_start_connect(transport, route);
 	if (fd < 0)
 		return weft_tcp_attempt_error(transport, fd);
 	if (weft_tcp_is_too_many(ep, fd))
 		return weft_fd_close_on_error(fd, -FI_EMFILE);
-	tcp = weft_tcp_chan_create(ep, fd, &to, WEFT_DGRAM_COOKIE);
+	tcp = weft_tcp_chan_create(ep, fd, &route->to, WEFT_DGRAM_COOKIE);
 	if (!tcp)
 		return -FI_ENOMEM;
-	weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device, &transport->addr);
+	weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device);
 	conn->state = WEFT_CONN_HELLO_SENT;
 	tcp->handshake->id = weft_random() | 1;
 	tcp->handshake->psk = weft_creds_psk_by_key(&transport->creds, conn->auth);
@@ -183,10 +187,7 @@ static int start_handshake(struct weft_tcp_ep *ep, struct weft_conn *conn)
 
 bool weft_tcp_is_queued(const struct weft_chan *chan)
 {
-	union weft_sockaddr name;
-	socklen_t len = sizeof(name);
-
-	return !getpeername(weft_tcp_chan(chan)->fd, &name.any, &len);
+	return weft_tcp_name(weft_tcp_chan(chan)->fd, true).any.sa_family != AF_UNSPEC;
 }
 
 /*
@@ -201,9 +202,9 @@ bool weft_tcp_has_answer(const struct weft_chan *chan)
 	       (chan->conn->addr.instance && weft_tcp_is_queued(chan));
 }
 
-int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn)
+int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn, const struct weft_route *route)
 {
-	const int ret = start_handshake(weft_tcp_ep(base), conn);
+	const int ret = start_handshake(weft_tcp_ep(base), conn, route);
 
 	return weft_tcp_unless_transient(weft_tcp_ep(base), ret, conn->chan != NULL);
 }

@@ -140,15 +140,13 @@ static int bind_socket(const struct weft_tcp_chan *tcp, uint16_t *port)
 {
 	const int fd = WEFT_FD(
 		socket(tcp->peer.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	union weft_sockaddr name = { 0 };
+	union weft_sockaddr name = weft_tcp_name(tcp->fd, false);
 	socklen_t len = sizeof(name);
 
 	if (fd < 0)
 		return fd;
 	if ((rlim_t)fd > weft_fd_limit() / 2)
 		return weft_fd_close_on_error(fd, -EMFILE);
-	if (getsockname(tcp->fd, &name.any, &len))
-		return weft_fd_close_on_error(fd, -errno);
 	*weft_sockaddr_port(&name) = 0;
 	if (bind(fd, &name.any, len) || getsockname(fd, &name.any, &len))
 		return weft_fd_close_on_error(fd, -errno);
@@ -162,7 +160,7 @@ static bool open_path(struct weft_tcp_chan *tcp, enum weft_tcp_path_msg type)
 	struct weft_tcp_path *path = &tcp->path;
 	struct weft_tcp_net *net = tcp->net;
 	const struct weft_transport *transport = tcp->base.chan.transport;
-	const uint8_t family = transport->addr.family;
+	const uint8_t family = weft_sockaddr_family(&tcp->peer);
 	uint16_t port = 0;
 	int fd;
 

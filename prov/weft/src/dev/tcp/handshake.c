@@ -36,24 +36,23 @@ static struct weft_handshake_self self_of(const struct weft_tcp_ep *ep)
 
 static struct weft_addr source_of(const struct weft_tcp_chan *tcp)
 {
-	struct weft_addr source;
+	return weft_addr_of(&tcp->peer);
+}
 
-	weft_addr_decode(&source, FI_SOCKADDR, &tcp->peer, sizeof(tcp->peer));
-	return source;
+/* Returns the address of the connection's passive end. Only that side has made a cookie. */
+static struct weft_addr listener_of(const struct weft_tcp_chan *tcp)
+{
+	const union weft_sockaddr name = weft_tcp_name(tcp->fd, !tcp->handshake->cookie);
+
+	return weft_addr_of(&name);
 }
 
 /* Returns the name by which one side proves its user. The challenge is the other side's number. */
 static struct weft_unix_name proof_of(const struct weft_tcp_chan *tcp, bool active_side,
 				      uint64_t challenge)
 {
-	union weft_sockaddr name = { 0 };
-	socklen_t len = sizeof(name);
-	struct weft_addr listener = { 0 };
+	const struct weft_addr listener = listener_of(tcp);
 
-	/* Only the passive side has made a cookie. */
-	if (!(tcp->handshake->cookie ? getsockname(tcp->fd, &name.any, &len) :
-				       getpeername(tcp->fd, &name.any, &len)))
-		weft_addr_decode(&listener, FI_SOCKADDR, &name, len);
 	return weft_peercred_tcp_proof(active_side, challenge, &listener);
 }
 
@@ -91,34 +90,48 @@ int weft_tcp_establish(struct weft_tcp_chan *tcp)
 	weft_socket_set(tcp->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
 	weft_tcp_end_handshake(tcp);
 	tcp->net->chan_count++;
+	tcp->wake.unwakeable |= !self_of(tcp->ep).tcp_port;
+	tcp->net->unwakeable_count += tcp->wake.unwakeable;
 	weft_poller_request_progress(tcp->net->poller);
 	weft_net_chan_established(&tcp->base, instance, tcp->rx.parser.aead);
 	return 0;
 }
 
+/* Returns 0 if the peer sees us under an address of ours; 1 if it does not; or an error. */
+static int is_translated(const struct weft_tcp_chan *tcp, const struct weft_addr *seen_as)
+{
+	int ret;
+
+	if (!weft_handshake_must_check_source(&tcp->base.chan.conn->addr, seen_as))
+		return 0;
+	ret = weft_addr_valid(seen_as) ? weft_net_chan_check_source(&tcp->base, seen_as) : -EPROTO;
+	return ret == -FI_EADDRNOTAVAIL ? 1 : ret;
+}
+
 static int on_cookie(struct weft_tcp_chan *tcp, const struct weft_handshake_msg *cookie)
 {
-	const struct weft_handshake_self self = self_of(tcp->ep);
+	struct weft_handshake_self self = self_of(tcp->ep);
 	const struct weft_conn *conn = tcp->base.chan.conn;
 	struct weft_tcp_handshake *handshake = tcp->handshake;
 	const struct weft_unix_name proof = proof_of(tcp, true, cookie->cookie);
+	struct weft_addr proved = cookie->seen_as;
 	struct weft_handshake_msg hello;
 	int ret = cookie->cookie ? weft_net_chan_prove_user(&tcp->base, &proof) : -EPROTO;
 
-	if (!ret && weft_handshake_must_check_source(&conn->addr, &cookie->seen_as))
-		ret = weft_handshake_source_result(
-			self.creds, source_of(tcp),
-			weft_addr_valid(&cookie->seen_as) ?
-				weft_net_chan_check_source(&tcp->base, &tcp->peer,
-							   &cookie->seen_as) :
-				-EPROTO);
-	if (ret)
+	if (!ret)
+		ret = is_translated(tcp, &cookie->seen_as);
+	if (ret < 0)
 		return ret;
+	if (ret) {
+		self.features |= WEFT_FEATURE_TRANSLATED;
+		proved = source_of(tcp);
+		proved.scope = 0;
+	}
 
 	hello = weft_handshake_hello(
 		&self, &(struct weft_hello_params){ handshake->psk, handshake->id, cookie->cookie,
 						    weft_conn_role(tcp->base.chan.transport, conn),
-						    &conn->addr, &cookie->seen_as });
+						    &conn->addr, &proved });
 	ret = handshake->psk ? weft_handshake_start_tls(handshake->psk, &hello, &handshake->auth) :
 			       0;
 	handshake->expected = WEFT_DGRAM_WELCOME;
@@ -160,7 +173,9 @@ static int on_welcome(struct weft_tcp_chan *tcp, struct weft_handshake_msg *welc
 	if (ret)
 		return ret;
 	handshake->peer_instance = welcome->from.instance;
-	tcp->wake.port = welcome->tcp_port;
+	/* The listener is at the port that we called, which may be translated. */
+	tcp->wake.port = welcome->tcp_port ? ntohs(source.port) : 0;
+	tcp->wake.unwakeable = welcome->features & WEFT_FEATURE_NO_WAKE;
 	return send_auth(tcp);
 }
 
@@ -169,19 +184,26 @@ static int accept_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *he
 			struct iovec flight, struct weft_welcome_params *params)
 {
 	struct weft_transport *transport = tcp->ep->base.transport;
-	const struct weft_handshake_self self = self_of(tcp->ep);
-	const struct weft_addr source = source_of(tcp);
-	const struct weft_unix_name proof = proof_of(tcp, true, tcp->handshake->cookie);
+	struct weft_handshake_self self = self_of(tcp->ep);
+	const struct weft_addr source = source_of(tcp), listener = listener_of(tcp);
+	const struct weft_unix_name proof = weft_peercred_tcp_proof(true, tcp->handshake->cookie,
+								    &listener);
 	struct weft_conn *conn;
-	int ret = hello->cookie == tcp->handshake->cookie ?
-			  weft_handshake_check_hello(&self, &source, hello, params) :
-			  -EPROTO;
+	int ret = -EPROTO;
 
+	self.called_at = &listener;
+	if (hello->cookie == tcp->handshake->cookie)
+		ret = weft_handshake_check_hello(&self, &source, hello, params);
 	if (!ret && weft_tcp_is_too_many(tcp->ep, tcp->fd))
 		ret = -FI_EMFILE;
 	if (ret)
 		return ret;
 	params->id = hello->prefix.id;
+	/* At an address that the peer has not published, its port may be anybody's. */
+	if (weft_addr_has_ip(&hello->from, &source) || hello->from.host == transport->host->id)
+		tcp->wake.port = hello->tcp_port;
+	else
+		params->features |= WEFT_FEATURE_NO_WAKE;
 	if (params->psk)
 		ret = weft_handshake_check_psk(&self, &source, hello, flight, params,
 					       &tcp->handshake->auth);
@@ -192,7 +214,7 @@ static int accept_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *he
 	ret = weft_net_conn_accept(transport, hello, params->psk ? params->psk->auth : NULL,
 				   &tcp->peer, &proof, &conn);
 	if (!ret)
-		weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device, &hello->to);
+		weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device);
 	/* Probe the conflicting connection: if the peer has closed it, the peer's reset ends it. */
 	else if (conn && conn->state == WEFT_CONN_UP && conn->chan->device == &weft_tcp_device)
 		weft_tcp_send_control(weft_tcp_chan(conn->chan), WEFT_TCP_PING);
@@ -211,13 +233,16 @@ static int on_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *hello,
 	if (!ret)
 		ret = weft_net_chan_prove_user(&tcp->base, &proof);
 	ret = weft_tcp_unless_transient(tcp->ep, ret, 1);
+	if (ret == -FI_EISCONN) {
+		weft_tcp_send_msg(tcp->fd, weft_handshake_conflict(&self, &params), NULL);
+		return ret;
+	}
 	if (ret) {
 		tcp->ep->stat.conns_rejected += ret != -FI_EAGAIN;
 		weft_tcp_send_msg(tcp->fd, weft_handshake_reject(hello->prefix.id, ret), NULL);
 		return ret;
 	}
 	weft_tcp_end_incoming(tcp);
-	tcp->wake.port = hello->tcp_port;
 	handshake->psk = params.psk;
 	handshake->peer_instance = params.to.instance;
 	handshake->expected = WEFT_DGRAM_AUTH;
@@ -235,6 +260,21 @@ static int on_auth(struct weft_tcp_chan *tcp, struct iovec flight)
 	handshake->expected = WEFT_DGRAM_REQUEST;
 	ret = create_keys(tcp, false);
 	return ret || tcp->ep->base.transport->private_data ? ret : weft_tcp_establish(tcp);
+}
+
+static int on_reject(const struct weft_tcp_chan *tcp, const struct weft_handshake_msg *reject)
+{
+	const struct weft_handshake_self self = self_of(tcp->ep);
+	const int error = weft_handshake_reject_error(reject);
+	struct weft_conn *conn = tcp->base.chan.conn;
+	uint64_t instance;
+
+	if (error != -FI_EISCONN)
+		return error;
+	if (reject->prefix.id != tcp->handshake->id ||
+	    weft_handshake_check_response(&self, reject, conn->addr.instance, &instance))
+		return -EPROTO;
+	return weft_conn_conflict(conn, instance);
 }
 
 /* Reads up to the end of the next message, and no further. Returns its length, 0 or an error. */
@@ -281,7 +321,7 @@ static int handle_msg(struct weft_tcp_chan *tcp, size_t len)
 	if (msg.prefix.type == WEFT_DGRAM_REJECT &&
 	    (expected == WEFT_DGRAM_COOKIE || expected == WEFT_DGRAM_WELCOME ||
 	     expected == WEFT_DGRAM_ACCEPT))
-		return weft_handshake_reject_error(&msg);
+		return on_reject(tcp, &msg);
 	if (!expected || (msg.prefix.type != expected &&
 			  (msg.prefix.type != WEFT_DGRAM_DECLINE || expected != WEFT_DGRAM_ACCEPT)))
 		return -EPROTO;

@@ -11,6 +11,7 @@
 
 #include "base/os/fd.h"
 #include "base/os/process.h"
+#include "base/os/socket.h"
 #include "base/os/spare_fd.h"
 #include "dev/tcp/handshake.h"
 
@@ -82,12 +83,31 @@ static void on_timer(struct weft_timer *timer)
 		pause_accepting(ep);
 }
 
+/* Under FI_WEFT_IFACE, a listener for several IP addresses is on the wildcard all the same. */
+static bool is_at_allowed_ip(const struct weft_transport *transport, int fd)
+{
+	union weft_sockaddr name;
+	struct weft_addr called;
+
+	if (weft_addr_is_wildcard(&transport->bound))
+		return true;
+	name = weft_tcp_name(fd, false);
+	called = weft_addr_of(&name);
+	return weft_addr_has_ip(&transport->addr, &called);
+}
+
 static void add_incoming(struct weft_tcp_ep *ep, int fd, const union weft_sockaddr *peer)
 {
-	struct weft_tcp_chan *tcp = weft_tcp_chan_create(ep, fd, peer, WEFT_DGRAM_HELLO);
+	const struct weft_addr source = weft_addr_of(peer);
 	struct weft_tcp_handshake *handshake;
-	struct weft_addr source;
+	struct weft_tcp_chan *tcp;
 
+	if (!is_at_allowed_ip(ep->base.transport, fd)) {
+		ep->stat.conns_rejected++;
+		weft_fd_close(&fd);
+		return;
+	}
+	tcp = weft_tcp_chan_create(ep, fd, peer, WEFT_DGRAM_HELLO);
 	if (!tcp)
 		return;
 	if (!ep->options_inherited)
@@ -99,7 +119,6 @@ static void add_incoming(struct weft_tcp_ep *ep, int fd, const union weft_sockad
 	weft_timer_reduce(ep->net->poller, &ep->accept_timer,
 			  handshake->started_at + WEFT_CONN_TIMEOUT);
 
-	weft_addr_decode(&source, FI_SOCKADDR, peer, sizeof(*peer));
 	if (weft_tcp_send_msg(fd,
 			      weft_handshake_cookie(&ep->base.transport->creds, 0,
 						    handshake->cookie, source),
@@ -110,9 +129,12 @@ static void add_incoming(struct weft_tcp_ep *ep, int fd, const union weft_sockad
 static int accept_socket(const struct weft_tcp_ep *ep, union weft_sockaddr *peer)
 {
 	socklen_t len = sizeof(*peer);
+	const int fd = WEFT_FD(accept4(ep->base.transport->tcp_fd, &peer->any, &len,
+				       SOCK_NONBLOCK | SOCK_CLOEXEC));
 
-	return WEFT_FD(accept4(ep->base.transport->tcp_fd, &peer->any, &len,
-			       SOCK_NONBLOCK | SOCK_CLOEXEC));
+	if (fd >= 0)
+		weft_sockaddr_unmap(peer);
+	return fd;
 }
 
 /* With no descriptor free, uses the spare one to tell a peer so. Returns false if that fails. */
@@ -189,8 +211,9 @@ int weft_tcp_listen(struct weft_tcp_ep *ep)
 
 	if (transport->tcp_fd < 0)
 		return 0;
-	/* The listener's class marks the SYN-ACKs. */
-	weft_tcp_configure(transport, transport->tcp_fd, transport->bound.family);
+	/* The listener's class marks the SYN-ACKs, of whichever families it has. */
+	weft_tcp_configure(transport, transport->tcp_fd, 4);
+	weft_socket_set_tos(transport->tcp_fd, 6, weft_tclass_byte(transport->tclass, 0));
 	ep->listen_event.handle = on_caller;
 	ret = weft_timer_add(ep->net->poller, &ep->accept_timer, on_timer);
 	return ret ? ret : resume_accepting(ep);

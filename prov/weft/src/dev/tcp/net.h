@@ -101,6 +101,7 @@ struct weft_tcp_wake {
 	uint64_t delay; /* silence after which to wake the peer; 0 until it has been worked out */
 	enum weft_peer_wait wait; /* what the delay was worked out for */
 	uint16_t port; /* of the peer's listener, or 0 */
+	bool unwakeable; /* the peer cannot wake us, for want of a listener that it reaches */
 };
 
 struct weft_tcp_chan {
@@ -137,12 +138,12 @@ struct weft_tcp_net {
 	struct weft_polled polled;
 	struct weft_poller *poller;
 	uint32_t ep_count;
-	uint32_t listener_count; /* those transports that have a listening socket */
 	int poll_fd; /* epoll set of the established sockets */
 	int pipe[2]; /* for splicing, and empty between calls; negative until needed */
 
 	uint32_t chan_count; /* established channels */
 	uint32_t handshake_count; /* sockets in a handshake, on either side */
+	uint32_t unwakeable_count; /* established channels whose peers cannot wake us */
 	uint32_t blocked_count; /* channels whose sockets are full */
 	uint32_t polls;
 	uint32_t polls_since_arm;
@@ -197,12 +198,14 @@ static inline struct weft_tcp_ep *weft_tcp_ep(const struct weft_net *base)
 /* connect.c */
 
 /* Returns a socket that has started to connect, or a negative errno. */
-int weft_tcp_start_connect(const struct weft_transport *transport, const union weft_sockaddr *to);
+int weft_tcp_start_connect(const struct weft_transport *transport, const struct weft_route *route);
+/* Returns the local address of a socket, or its peer's. */
+union weft_sockaddr weft_tcp_name(int fd, bool of_peer);
 /* Implement is_queued() and has_answer() of struct weft_device. */
 bool weft_tcp_is_queued(const struct weft_chan *chan);
 bool weft_tcp_has_answer(const struct weft_chan *chan);
 /* Implements connect() of struct weft_net_ops. */
-int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn);
+int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn, const struct weft_route *route);
 /* Closes the socket, and frees the channel, in any state. */
 void weft_tcp_chan_free(struct weft_tcp_chan *tcp);
 

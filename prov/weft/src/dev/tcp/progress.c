@@ -214,8 +214,7 @@ static bool tcp_arm(struct weft_polled *polled)
 	if (net->chan_count)
 		weft_poller_request_progress(net->poller);
 	weft_tcp_schedule_wakes(net);
-	/* Without a listener, no peer can ask for progress. */
-	if (net->poller->lazy && !net->blocked_count && net->listener_count == net->ep_count)
+	if (net->poller->lazy && !net->blocked_count && !net->unwakeable_count)
 		return true;
 	if (!net->in_data_fd)
 		net->in_data_fd = !weft_epoll_set(net->poller->data_fd, EPOLL_CTL_ADD, net->poll_fd,

@@ -116,7 +116,7 @@ static int accept_request(struct weft_net *base, struct weft_conn *conn,
 	tcp->rx.parser.aead = request->aead;
 	request->aead = NULL;
 	tcp->handshake->peer_instance = request->addr.instance;
-	weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device, &transport->addr);
+	weft_net_chan_attach(transport, conn, &tcp->base, &weft_tcp_device);
 	weft_socket_set_tos(tcp->fd, weft_sockaddr_family(&tcp->peer),
 			    weft_tclass_byte(transport->tclass, 0));
 	ret = send_private_data(tcp, WEFT_DGRAM_ACCEPT,

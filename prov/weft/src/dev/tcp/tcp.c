@@ -27,10 +27,7 @@ static int tcp_start(struct weft_net *base)
 	struct weft_tcp_ep *ep = weft_tcp_ep(base);
 	const int ret = weft_tcp_net_get(base->transport->poller, &ep->net);
 
-	if (ret)
-		return ret;
-	ep->net->listener_count += base->transport->tcp_fd >= 0;
-	return weft_tcp_listen(ep);
+	return ret ? ret : weft_tcp_listen(ep);
 }
 
 static void tcp_net_close(struct weft_net *base)
@@ -40,7 +37,6 @@ static void tcp_net_close(struct weft_net *base)
 	if (ep->net) {
 		weft_tcp_unlisten(ep);
 		weft_list_remove(&ep->unacked_entry);
-		ep->net->listener_count -= base->transport->tcp_fd >= 0;
 		weft_tcp_net_put(ep->net);
 	}
 	free(ep);

@@ -40,11 +40,13 @@ static struct tcp_info info_of(int fd)
 static void wake_peer(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_net *net = tcp->net;
-	union weft_sockaddr to = tcp->peer;
+	struct weft_route route = { .to = tcp->peer };
 
-	*weft_sockaddr_port(&to) = htons(tcp->wake.port);
+	if (!weft_addr_is_wildcard(&tcp->ep->base.transport->bound))
+		route.from = weft_tcp_name(tcp->fd, false);
+	*weft_sockaddr_port(&route.to) = htons(tcp->wake.port);
 	weft_fd_close(&net->wake_fd);
-	net->wake_fd = weft_tcp_start_connect(tcp->base.chan.transport, &to);
+	net->wake_fd = weft_tcp_start_connect(tcp->base.chan.transport, &route);
 	if (net->wake_fd >= 0)
 		weft_tcp_reset_on_close(net->wake_fd, true);
 }

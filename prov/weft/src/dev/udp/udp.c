@@ -72,14 +72,13 @@ static const struct weft_dgram_ops dgram_ops = { dgram_now,	dgram_random,	 dgram
  * Allocates a channel for @conn. Returns the dev/rel connection inside it, which dev/rel
  * initializes later, or NULL if out of memory.
  */
-static struct weft_rel_conn *alloc_chan(struct weft_transport *transport, struct weft_conn *conn,
-					const struct weft_addr *local)
+static struct weft_rel_conn *alloc_chan(struct weft_transport *transport, struct weft_conn *conn)
 {
 	struct weft_udp_chan *udp = weft_alloc_cache_aligned(sizeof(*udp));
 
 	if (!udp)
 		return NULL;
-	weft_net_chan_attach(transport, conn, &udp->base, &weft_udp_device, local);
+	weft_net_chan_attach(transport, conn, &udp->base, &weft_udp_device);
 	return &udp->rel;
 }
 
@@ -94,7 +93,9 @@ static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handsha
 	int ret;
 
 	weft_addr_decode(&seen, FI_SOCKADDR, source, sizeof(*source));
-	if (seen.port != hello->from.port)
+	/* Only NAT changes the port, and on this host the port is part of the proof of the user. */
+	weft_host_mark_local(transport->host, &seen);
+	if (seen.port != hello->from.port && seen.host)
 		return -EPROTO;
 	/* A caller whose SYN a full backlog has dropped should try TCP again. */
 	if (transport->full_at && weft_now() - transport->full_at < FULL_TIME &&
@@ -109,7 +110,7 @@ static int on_conn_request(struct weft_rel_ep *rel_ep, const struct weft_handsha
 		return ret;
 	}
 
-	*rel = alloc_chan(transport, conn, &hello->to);
+	*rel = alloc_chan(transport, conn);
 	if (*rel)
 		return 0;
 	weft_conn_fail(transport, conn, -FI_ENOMEM);
@@ -131,7 +132,11 @@ static void on_up(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
 
 static void on_down(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel, int error)
 {
-	weft_conn_fail(net_of(rel_ep)->base.transport, weft_chan_of_rel(rel)->conn, error);
+	struct weft_conn *conn = weft_chan_of_rel(rel)->conn;
+
+	if (error == -FI_EISCONN)
+		error = weft_conn_conflict(conn, rel->peer.instance);
+	weft_conn_fail(conn->transport, conn, error);
 }
 
 static bool on_release_watch(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel)
@@ -150,8 +155,7 @@ static void on_renew_watches(struct weft_rel_ep *rel_ep)
 static int on_check_source(struct weft_rel_ep *rel_ep, struct weft_rel_conn *rel,
 			   const struct weft_addr *source)
 {
-	return weft_net_chan_check_source(&weft_udp_chan(weft_chan_of_rel(rel))->base, &rel->to,
-					  source);
+	return weft_net_chan_check_source(&weft_udp_chan(weft_chan_of_rel(rel))->base, source);
 }
 
 static const struct weft_rel_callbacks callbacks = {
@@ -213,17 +217,17 @@ static int udp_open(struct weft_transport *transport, struct weft_net **opened)
 	return ret;
 }
 
-static int udp_connect(struct weft_net *base, struct weft_conn *conn)
+static int udp_connect(struct weft_net *base, struct weft_conn *conn,
+		       const struct weft_route *route)
 {
 	struct weft_udp_net *net = weft_udp_net(base);
-	union weft_sockaddr to = { 0 };
 	struct weft_rel_conn *rel;
-	int ret = weft_net_conn_resolve(base->transport, conn, &to);
+	int ret = weft_net_conn_check_peer(base->transport, conn);
 
 	if (ret)
 		return ret;
-	rel = alloc_chan(net->base.transport, conn, &net->base.transport->addr);
-	ret = rel ? weft_rel_connect(&net->rel_ep, rel, &conn->addr, &to, conn->auth,
+	rel = alloc_chan(net->base.transport, conn);
+	ret = rel ? weft_rel_connect(&net->rel_ep, rel, &conn->addr, &route->to, conn->auth,
 				     weft_conn_role(net->base.transport, conn)) :
 		    -FI_ENOMEM;
 	if (!ret) {

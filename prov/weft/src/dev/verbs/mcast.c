@@ -457,7 +457,8 @@ static int deliver(struct verbs_mcast *mcast, const struct weft_frag_hdr *hdr, s
 		return -EPROTO;
 	*rx = (struct weft_mcast_rx){ .bytes = dgram.iov_base, .len = dgram.iov_len };
 	memcpy(&rx->source, rx->bytes + offsetof(struct weft_mcast_hdr, from), sizeof(rx->source));
-	rx->source.scope = set->transport->addr.scope;
+	if (weft_addr_is_scoped(&rx->source))
+		rx->source.scope = set->transport->addr.scope;
 	rx->source.host = 0;
 	weft_list_each(node, &set->groups) {
 		rx->group = weft_container(node, struct weft_mcast_group, entry);

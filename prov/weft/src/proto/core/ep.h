@@ -124,6 +124,7 @@ struct weft_ep_attr {
 	size_t tx_depth; /* the most operations in one peer's transmit queue */
 	enum weft_ep_kind kind;
 	enum weft_binding binding;
+	bool native; /* the address format is FI_ADDR_WEFT */
 	bool introduced; /* as in struct weft_transport */
 	uint8_t context; /* the endpoint's index in a scalable endpoint, or 0 */
 	bool is_srx; /* this is a shared receive context */
@@ -209,8 +210,6 @@ struct weft_ep {
 	struct weft_pool xfer_recvs; /* receives for internal rendezvous transfers */
 	struct weft_buf_cache inject_bufs; /* payload copies for injects and tagged atomics */
 	struct weft_list claimed; /* unexpected messages reserved by FI_PEEK with FI_CLAIM */
-	struct weft_list active_target_ops; /* peers' unfinished RMA operations */
-	struct weft_list rkey_caches; /* the rkey caches of the peers that have one */
 	struct weft_list triggers; /* this endpoint's operations that wait for a counter */
 	struct weft_list target_entry; /* in pd->targets, if the endpoint is an RMA target */
 	struct weft_list all_peers;

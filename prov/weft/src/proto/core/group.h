@@ -33,6 +33,8 @@ struct weft_group {
 	struct weft_poller poller;
 
 	uint64_t rma_requests; /* RMA and atomic requests received from peers */
+	struct weft_list active_target_ops; /* peers' unfinished RMA operations */
+	struct weft_list rkey_caches; /* the rkey caches of the peers that have one */
 	struct weft_list eps;
 	struct weft_list mcast_eps; /* the endpoints that have joined a multicast group */
 	struct weft_member member;

@@ -7,8 +7,8 @@
 #include "proto/core/watch.h"
 
 /*
- * The most connected peers at one address. Only one endpoint can be alive there; the others are
- * dead instances whose connections have not been found broken yet.
+ * The most connected peers at one address of one host. Only one endpoint can be alive there; the
+ * others are dead instances whose connections have not been found broken yet.
  */
 #define INSTANCES_PER_ADDR_MAX 16
 
@@ -223,7 +223,8 @@ static size_t count_connected(const struct weft_ep *ep, const struct weft_peer_k
 	weft_hash_each(node, &ep->peer_hash, hash_key(ep, peer_key)) {
 		const struct weft_peer *peer = weft_container(node, struct weft_peer, hash_entry);
 
-		count += peer->conn.state >= WEFT_CONN_OFFER_SENT && has_key(peer, peer_key);
+		count += peer->conn.state >= WEFT_CONN_OFFER_SENT && has_key(peer, peer_key) &&
+			 peer->conn.addr.host == peer_key->addr.host;
 	}
 	return count;
 }
@@ -327,10 +328,32 @@ static void inherit_errors(struct weft_peer *successor, const struct weft_peer_k
 	}
 }
 
+/*
+ * A caller behind NAT may have this host's private address, which its socket address then seems to
+ * name. Returns the connected peer that has published that address, unless an endpoint here has it.
+ */
+static struct weft_peer *find_translated(const struct weft_ep *ep, struct weft_peer_key peer_key)
+{
+	const struct weft_addr local = peer_key.addr;
+	struct weft_peer *peer;
+
+	if (local.instance || local.host != ep->transport.host->id ||
+	    weft_addr_is_loopback(&local) || weft_addr_is_wildcard(&local))
+		return NULL;
+	peer_key.addr.host = 0;
+	peer = weft_peer_find(ep, &peer_key);
+	if (!peer || !(weft_peer_up(peer) || peer->id.conns_up) || weft_is_listening_here(&local))
+		return NULL;
+	peer->id.addressing |= WEFT_PEER_ALIASED;
+	return peer;
+}
+
 struct weft_peer *weft_peer_for_av_entry(struct weft_ep *ep, const struct weft_peer_key *peer_key)
 {
 	struct weft_peer *peer = weft_peer_find(ep, peer_key);
 
+	if (!peer)
+		peer = find_translated(ep, *peer_key);
 	if (!peer)
 		peer = weft_peer_create(ep, peer_key);
 	if (!peer || !split_off_previous(peer, peer_key->addr.instance))

@@ -48,6 +48,7 @@ enum weft_peer_addressing {
 	WEFT_PEER_WILDCARD = 1 << 1,
 	/* Wildcard entries were unmapped from this dead peer; its successor inherits its errors. */
 	WEFT_PEER_WAS_WILDCARD = 1 << 2,
+	WEFT_PEER_ALIASED = 1 << 3, /* entries with other addresses lead here; see ep/alias.h */
 };
 
 /* Who a peer is, and what keeps its structure allocated. core/ owns this part. */

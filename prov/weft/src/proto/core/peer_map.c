@@ -140,14 +140,6 @@ static void reclassify(struct weft_peer *peer, bool split)
 	}
 }
 
-void weft_peer_map_on_disconnect(struct weft_peer *peer)
-{
-	if (weft_peer_is_gone(peer))
-		reclassify(peer, true);
-	weft_peer_reset_instance(peer);
-	weft_peer_free_if_idle(peer);
-}
-
 static void remove_entry(struct weft_peer *peer, fi_addr_t index)
 {
 	if (!peer)
@@ -161,6 +153,60 @@ static void remove_entry(struct weft_peer *peer, fi_addr_t index)
 	peer->id.addressing &= ~(WEFT_PEER_EXACT | WEFT_PEER_WILDCARD);
 	if (peer->source == peer)
 		weft_recv_fail_directed(peer->ep, peer, -FI_ECANCELED);
+	weft_peer_free_if_idle(peer);
+}
+
+/* Returns the table that has the entries of @peer, or NULL if there are none. */
+static const struct weft_peer_table *table_of(const struct weft_peer *peer)
+{
+	return peer->id.av_refs ? table_for(peer->ep, peer->conn.context) : NULL;
+}
+
+void weft_peer_map_merge(struct weft_peer *from, struct weft_peer *to)
+{
+	const struct weft_peer_table *table = table_of(from);
+
+	for (fi_addr_t index = 0; table && index < table->size; index++) {
+		if (table->peers[index] != from)
+			continue;
+		unmap_entry(from, index);
+		table->peers[index] = to;
+		to->id.av_refs++;
+		set_av_index(to, weft_min(to->id.av_index, index));
+	}
+	from->id.addressing = 0;
+	to->id.addressing |= WEFT_PEER_ALIASED;
+}
+
+static void unmap_aliases(struct weft_peer *peer)
+{
+	const struct weft_peer_table *table = table_of(peer);
+	struct weft_av *av = peer->ep->av;
+
+	if (!(peer->id.addressing & WEFT_PEER_ALIASED) || peer->id.conns_up)
+		return;
+	peer->id.addressing &= ~WEFT_PEER_ALIASED;
+	for (fi_addr_t index = 0; table && index < table->size; index++) {
+		struct weft_av_entry entry;
+
+		if (table->peers[index] != peer || !weft_av_get(av, index, &entry))
+			continue;
+		entry.addr.port = htons((uint16_t)(ntohs(entry.addr.port) + peer->conn.context));
+		if (!weft_addr_same_ip_port(&entry.addr, &peer->conn.addr, av->host->id) ||
+		    !(entry.addr.instance ? weft_peer_is_exact(peer) : weft_peer_is_wildcard(peer)))
+			unmap_entry(peer, index);
+	}
+	if (table && !peer->id.av_refs && peer->source == peer)
+		weft_recv_fail_directed(peer->ep, peer, -FI_ECONNRESET);
+}
+
+void weft_peer_map_on_disconnect(struct weft_peer *peer)
+{
+	unmap_aliases(peer);
+	unmap_aliases(peer->source);
+	if (weft_peer_is_gone(peer))
+		reclassify(peer, true);
+	weft_peer_reset_instance(peer);
 	weft_peer_free_if_idle(peer);
 }
 

@@ -56,4 +56,7 @@ static inline int weft_peer_map_get(struct weft_ep *ep, fi_addr_t addr, struct w
 	return weft_likely(*peer) ? 0 : weft_peer_map_resolve(ep, addr, peer);
 }
 
+/* Makes the entries that lead to @from lead to @to, until that is disconnected. */
+void weft_peer_map_merge(struct weft_peer *from, struct weft_peer *to);
+
 #endif

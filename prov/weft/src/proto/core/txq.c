@@ -48,6 +48,17 @@ void weft_txq_schedule(struct weft_ep *ep, struct weft_peer *peer)
 		weft_peer_connect(ep, peer);
 }
 
+void weft_txq_move(struct weft_peer *from, struct weft_peer *to)
+{
+	weft_list_each(node, &from->txq.queue) {
+		if (weft_txq_ops_of(node)->moved)
+			weft_txq_ops_of(node)->moved(node, to);
+	}
+	weft_list_splice(&to->txq.queue, &from->txq.queue);
+	to->txq.count += from->txq.count;
+	from->txq.count = 0;
+}
+
 void weft_txq_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error)
 {
 	weft_list_each(node, &peer->txq.queue)

@@ -34,6 +34,8 @@ struct weft_txq_ops {
 	/* Whether any part of the operation has left. */
 	bool (*started)(const struct weft_list *node);
 	const struct weft_comp_info *(*comp_info)(const struct weft_list *node);
+	/* Optional. Tells an operation that has not started of its new peer. */
+	void (*moved)(const struct weft_list *node, struct weft_peer *peer);
 };
 
 /* Sends queued operations until one blocks, up to a limit. Returns whether anything was sent. */
@@ -47,6 +49,8 @@ void weft_txq_update_fast_paths(const struct weft_ep *ep);
  * peer's operations may have failed by the time this returns.
  */
 void weft_txq_schedule(struct weft_ep *ep, struct weft_peer *peer);
+/* Moves the operations of @from, which is not connected, to the end of the queue of @to. */
+void weft_txq_move(struct weft_peer *from, struct weft_peer *to);
 /* Completes all queued operations with @error. */
 void weft_txq_fail_all(struct weft_ep *ep, struct weft_peer *peer, int error);
 /* Cancels the operation with @context if none of it has been sent. Returns whether it did. */

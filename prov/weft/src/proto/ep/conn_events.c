@@ -7,6 +7,7 @@
 #include "proto/core/ctrl.h"
 #include "proto/core/peer_map.h"
 #include "proto/core/watch.h"
+#include "proto/ep/alias.h"
 #include "proto/ep/rx_direct.h"
 #include "proto/ep/rx_dispatch.h"
 #include "proto/ep/undelivered.h"
@@ -146,6 +147,10 @@ static void on_down(struct weft_transport *transport, struct weft_conn *conn, in
 	const bool reliable = ep->attr.kind != WEFT_EP_DGRAM;
 	bool gone;
 
+	if (error == -FI_EISCONN && !was_up && weft_is_alias(conn, conn->addr.instance)) {
+		weft_alias_merge(peer);
+		return;
+	}
 	if (was_up)
 		weft_rx_drain(ep, peer);
 	if (was_up && reliable && weft_chan_completed_unacked(conn->chan))
@@ -210,4 +215,5 @@ const struct weft_transport_callbacks weft_rdm_conn_events = {
 	.continuation = weft_pkt_continuation,
 	.body_dest = weft_pkt_body_dest,
 	.awaits_peer = weft_conn_awaits_peer,
+	.is_alias = weft_is_alias,
 };

@@ -115,8 +115,8 @@ static bool detach_transmits(struct weft_ep *ep, struct weft_peer *peer)
 void weft_ep_detach_buffers(struct weft_ep *ep)
 {
 	ep->attr.caps &= ~WEFT_REMOTE;
-	weft_rkeys_revoke(ep, NULL);
-	weft_target_ops_abort(ep, NULL);
+	weft_rkeys_revoke(ep->group, NULL);
+	weft_target_ops_abort(ep->group, NULL);
 	weft_list_each(node, &ep->all_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, entry);
 

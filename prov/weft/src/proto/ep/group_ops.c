@@ -37,6 +37,8 @@ static int create(struct weft_ep *ep, const struct weft_group_key *key)
 		return ret;
 	}
 	weft_list_init(&group->busy_peers);
+	weft_list_init(&group->active_target_ops);
+	weft_list_init(&group->rkey_caches);
 	weft_list_init(&group->eps);
 	weft_list_init(&group->target_entry);
 	weft_list_init(&group->mcast_eps);

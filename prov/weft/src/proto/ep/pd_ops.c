@@ -50,8 +50,8 @@ void weft_pd_resume(struct weft_pd *pd)
 
 void weft_pd_revoke_rkeys(struct weft_pd *pd, const struct weft_region *region)
 {
-	weft_list_each(node, &pd->targets)
-		weft_rkeys_revoke(TARGET(node), region);
+	weft_list_each(node, &pd->target_groups)
+		weft_rkeys_revoke(GROUP(node), region);
 }
 
 bool weft_pd_abort_accesses(struct weft_pd *pd, const struct weft_region *region)
@@ -59,8 +59,8 @@ bool weft_pd_abort_accesses(struct weft_pd *pd, const struct weft_region *region
 	bool aborted = false;
 
 	weft_pd_revoke_rkeys(pd, region);
-	weft_list_each(node, &pd->targets)
-		aborted |= weft_target_ops_abort(TARGET(node), region);
+	weft_list_each(node, &pd->target_groups)
+		aborted |= weft_target_ops_abort(GROUP(node), region);
 	return aborted;
 }
 
@@ -68,10 +68,12 @@ static bool cma_in_flight(struct weft_pd *pd)
 {
 	bool in_flight = false;
 
-	weft_list_each(node, &pd->targets) {
-		struct weft_engine *engine = weft_engine_lock_remote(&TARGET(node)->member);
+	weft_list_each(node, &pd->target_groups) {
+		struct weft_engine *engine = weft_engine_lock_remote(&GROUP(node)->member);
 
-		in_flight |= weft_peers_cma_in_flight(TARGET(node));
+		weft_list_each(entry, &GROUP(node)->eps)
+			in_flight |= weft_peers_cma_in_flight(
+				weft_container(entry, struct weft_ep, group_entry));
 		weft_engine_unlock_remote(engine);
 	}
 	return in_flight;

@@ -61,6 +61,7 @@ static int open_transport(struct weft_ep *ep)
 		.context = ep->attr.context,
 		.unreliable = ep->attr.kind == WEFT_EP_DGRAM,
 		.binding = ep->attr.binding,
+		.native = ep->attr.native,
 		.introduced = ep->attr.introduced,
 		.private_data = weft_ep_is_connected_kind(ep) ? &ep->cm.data : NULL,
 		.local = (caps & FI_LOCAL_COMM) || !(caps & FI_REMOTE_COMM),
@@ -97,8 +98,6 @@ int weft_ep_init(struct weft_ep *ep, struct weft_pd *pd, const struct weft_host 
 	weft_list_init(&ep->srx_entry);
 	weft_list_init(&ep->group_entry);
 	weft_list_init(&ep->claimed);
-	weft_list_init(&ep->active_target_ops);
-	weft_list_init(&ep->rkey_caches);
 	weft_list_init(&ep->triggers);
 	weft_list_init(&ep->target_entry);
 	weft_match_init(weft_ep_match(ep, false));
@@ -207,8 +206,8 @@ int weft_ep_bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags
 		if (flags & WEFT_CNTR_FLAG(role))
 			ep->cntrs[role] = cntr;
 	}
-	if (flags & FI_REMOTE_WRITE)
-		weft_rkeys_revoke(ep, NULL);
+	if ((flags & FI_REMOTE_WRITE) && ep->group)
+		weft_rkeys_revoke(ep->group, NULL);
 	weft_engine_unlock_remote(weft_engine_of(&ep->member));
 	return 0;
 }

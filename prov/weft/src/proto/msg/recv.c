@@ -107,7 +107,6 @@ static bool fill_multi(struct weft_ep *ep, const struct weft_op *op, struct weft
 	struct weft_unexpected *unexp;
 	bool posted = true;
 
-	multi_buf->multi = (struct weft_multi_recv){ .min_left = ep->min_multi_recv };
 	while (posted && (unexp = find_unexpected(ep, op, multi_buf->posted.source))) {
 		const struct weft_envelope msg = weft_unexpected_envelope(unexp);
 		struct weft_recv *part = weft_recv_carve(ep, multi_buf, &msg);
@@ -159,13 +158,53 @@ static int post(struct weft_ep *ep, const struct weft_op *op, void *source)
 	if (ret)
 		return ret;
 	weft_match_add_posted(weft_recv_match(ep, recv), &recv->posted);
-	if ((op->flags & FI_MULTI_RECV) && !fill_multi(ep, op, recv))
-		return 0;
+	if (op->flags & FI_MULTI_RECV) {
+		recv->multi = (struct weft_multi_recv){ .min_left = ep->min_multi_recv };
+		if (!fill_multi(ep, op, recv))
+			return 0;
+	}
 	if (weft_unlikely(ep->cm.state == WEFT_CM_ENDED))
 		weft_recv_unpost(ep, recv, -FI_ECANCELED);
 	else if (source && !(op->flags & WEFT_AUTH_KEY))
 		await_source(ep, source);
 	return 0;
+}
+
+static void match_unexpected(struct weft_ep *ep, struct weft_recv *recv)
+{
+	const struct weft_op op = { .tag = recv->posted.tag,
+				    .ignore = recv->posted.ignore,
+				    .flags = recv->comp.flags };
+	struct weft_unexpected *unexp;
+	struct weft_envelope msg;
+
+	if (op.flags & FI_MULTI_RECV) {
+		fill_multi(ep, &op, recv);
+		return;
+	}
+	unexp = find_unexpected(ep, &op, recv->posted.source);
+	if (!unexp)
+		return;
+	msg = weft_unexpected_envelope(unexp);
+	weft_unexpected_deliver(unexp, weft_recv_take(ep, recv, &msg));
+}
+
+void weft_recv_redirect(const struct weft_peer *from, struct weft_peer *to)
+{
+	struct weft_ep *ep = to->ep->rx_owner;
+
+	for (size_t i = 0; i < WEFT_COUNT(ep->match); i++) {
+		weft_match_drop_indexes(&ep->match[i]);
+		weft_list_each(node, &ep->match[i].posted) {
+			struct weft_recv *recv = weft_container(node, struct weft_recv,
+								posted.order);
+
+			if (recv->posted.source != from)
+				continue;
+			recv->posted.source = to;
+			match_unexpected(ep, recv);
+		}
+	}
 }
 
 static const void *key_of(const void *source)

@@ -16,6 +16,8 @@
  * if @op has WEFT_AUTH_KEY, or else a struct weft_peer. Returns 0 or a negative error.
  */
 int weft_recv_source(struct weft_ep *ep, const struct weft_op *op, void **source);
+/* Directs the receives that wait for the source @from at @to, and matches what @to has sent. */
+void weft_recv_redirect(const struct weft_peer *from, struct weft_peer *to);
 /* Returns 0 if receives can be posted to @ep, or else the error for the posting call. */
 int weft_recv_check_ep(const struct weft_ep *ep);
 /* Posts a receive, or carries out FI_PEEK, FI_CLAIM or FI_DISCARD. Returns 0 or an error. */

@@ -191,11 +191,17 @@ static const struct weft_comp_info *comp_info_of(const struct weft_list *node)
 	return &weft_send_of(node)->comp;
 }
 
+static void set_peer(const struct weft_list *node, struct weft_peer *peer)
+{
+	weft_send_of(node)->peer = peer;
+}
+
 static const struct weft_txq_ops txq_ops = {
 	.advance = advance_queued,
 	.fail = fail_queued,
 	.started = has_started,
 	.comp_info = comp_info_of,
+	.moved = set_peer,
 };
 
 static void copy_payload(struct weft_send *send)

@@ -631,7 +631,12 @@ static void drop_from(struct weft_unexpected *unexp, const void *ep)
 
 void weft_unexpected_drop_from(const struct weft_ep *ep)
 {
-	each_message(ep->rx_owner, drop_from, ep);
+	weft_list_each(node, &ep->all_peers) {
+		if (weft_container(node, struct weft_peer, entry)->id.unexpected_refs) {
+			each_message(ep->rx_owner, drop_from, ep);
+			return;
+		}
+	}
 }
 
 static void drop(struct weft_unexpected *unexp, const void *unused)

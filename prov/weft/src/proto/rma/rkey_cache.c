@@ -12,7 +12,7 @@
 #define NOT_NATIVE (FI_ATOMIC | FI_READ | FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT)
 
 struct weft_rkey_cache {
-	struct weft_list entry; /* in ep->rkey_caches */
+	struct weft_list entry; /* in group->rkey_caches */
 	struct weft_peer *peer;
 	struct exported_rkey {
 		const struct weft_region *region; /* NULL if the slot is free */
@@ -38,7 +38,7 @@ static struct weft_rkey_cache *cache_of(struct weft_ep *ep, struct weft_peer *pe
 		return rkeys;
 	rkeys->peer = peer;
 	weft_list_init(&rkeys->native_ops);
-	weft_list_append(&ep->rkey_caches, &rkeys->entry);
+	weft_list_append(&ep->group->rkey_caches, &rkeys->entry);
 	peer->rma.rkeys = rkeys;
 	weft_txq_update_fast_path(ep, peer);
 	return rkeys;
@@ -107,14 +107,14 @@ static void revoke_slot(struct weft_ep *ep, struct weft_rkey_cache *rkeys, uint6
 	exported->region = NULL;
 }
 
-void weft_rkeys_revoke(struct weft_ep *ep, const struct weft_region *region)
+void weft_rkeys_revoke(const struct weft_group *group, const struct weft_region *region)
 {
-	weft_list_each(node, &ep->rkey_caches) {
+	weft_list_each(node, &group->rkey_caches) {
 		struct weft_rkey_cache *rkeys = weft_container(node, struct weft_rkey_cache, entry);
 
 		for (size_t i = 0; i < WEFT_RKEY_SLOTS; i++) {
 			if (!region || rkeys->exported[i].region == region)
-				revoke_slot(ep, rkeys, i);
+				revoke_slot(rkeys->peer->ep, rkeys, i);
 		}
 	}
 }

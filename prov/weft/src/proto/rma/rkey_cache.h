@@ -29,7 +29,7 @@ void weft_rkey_export(struct weft_ep *ep, struct weft_peer *peer, const struct w
 /*
  * Target: revokes the exported rkeys of @region, or all if it is NULL. They are invalid on return.
  */
-void weft_rkeys_revoke(struct weft_ep *ep, const struct weft_region *region);
+void weft_rkeys_revoke(const struct weft_group *group, const struct weft_region *region);
 /* Target: handles RKEY_RELEASE by deregistering the peer's rkeys. Returns 0 or -EPROTO. */
 int weft_rkey_on_release(struct weft_ep *ep, struct weft_peer *peer);
 

@@ -190,7 +190,7 @@ void weft_target_op_start(struct weft_ep *ep, struct weft_target_op *op)
 	op->nak = weft_target_op_check_access(ep, op);
 	if (op->nak)
 		return;
-	weft_list_append(&ep->active_target_ops, &op->active_entry);
+	weft_list_append(&ep->group->active_target_ops, &op->active_entry);
 	if (weft_unlikely(op->persist & WEFT_PERSIST_NO_PAYLOAD) && op->target_count &&
 	    op->peer->conn.chan->rdma)
 		weft_rkey_export(ep, op->peer, op->spans[0].region);
@@ -436,11 +436,11 @@ static bool uses(const struct weft_target_op *op, const struct weft_region *regi
 	return false;
 }
 
-bool weft_target_ops_abort(struct weft_ep *ep, const struct weft_region *region)
+bool weft_target_ops_abort(const struct weft_group *group, const struct weft_region *region)
 {
 	bool aborted = false;
 
-	weft_list_each(node, &ep->active_target_ops) {
+	weft_list_each(node, &group->active_target_ops) {
 		struct weft_target_op *op = weft_container(node, struct weft_target_op,
 							   active_entry);
 
@@ -449,7 +449,7 @@ bool weft_target_ops_abort(struct weft_ep *ep, const struct weft_region *region)
 		weft_list_detach(node);
 		op->nak = region ? WEFT_NAK_CLOSED : WEFT_NAK_EXITING;
 		weft_rndv_xfer_revoke(op->peer, &op->xfer);
-		weft_peer_schedule(ep, op->peer);
+		weft_peer_schedule(op->peer->ep, op->peer);
 		aborted = true;
 	}
 	return aborted;

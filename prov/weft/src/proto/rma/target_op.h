@@ -18,7 +18,7 @@
 
 struct weft_target_op {
 	struct weft_list entry; /* in peer->rma.target_ops; on no list while a commit is pending */
-	struct weft_list active_entry; /* in ep->active_target_ops while it uses regions */
+	struct weft_list active_entry; /* in group->active_target_ops while it uses regions */
 	struct weft_peer *peer;
 
 	/* The request, as the initiator sent it. */
@@ -61,7 +61,7 @@ void weft_target_ops_drop(struct weft_ep *ep, struct weft_peer *peer);
  * Fails with a NAK the operations that are using @region, which is being closed. NULL means every
  * region, because the process is exiting. Returns whether there were any.
  */
-bool weft_target_ops_abort(struct weft_ep *ep, const struct weft_region *region);
+bool weft_target_ops_abort(const struct weft_group *group, const struct weft_region *region);
 
 /* Increments the endpoint's FI_REMOTE_READ or FI_REMOTE_WRITE counter for a finished request. */
 WEFT_INLINE void weft_count_remote_access(struct weft_ep *ep, uint16_t kind)
