@@ -69,7 +69,7 @@ static void siphash_gives_the_published_values(void **state)
 static void the_datagrams_match_the_manual(void **state)
 {
 	static const uint8_t hello[] = { 0x77, 1, 136, 0,    0,	   0,	 0,    0, 9, 7,	 6, 5, 4,
-					 3,    2, 1,   2,    0,	   0x0c, 0x23, 1, 0, 0,	 0, 1, 0,
+					 3,    2, 1,   3,    0,	   0x0c, 0x23, 1, 0, 0,	 0, 1, 0,
 					 0,    0, 0,   0,    0,	   0,	 0,    0, 0, 0,	 0, 0, 0,
 					 0,    1, 4,   0x1b, 0x58, 0,	 0,    0, 0, 10, 0, 0, 1 };
 	static const uint8_t data[] = { 0x77, 6, 37, 0, 5, 3, 2, 1, 8, 7, 6, 5, 4, 3,  2,

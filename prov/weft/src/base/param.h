@@ -31,7 +31,7 @@
 	X(shm_cma, 1, 0, 1, \
 	  "Whether long messages may be copied straight between processes by cross-memory attach") \
 	X(shm_bulk_areas, 6, 0, 4096, \
-	  "Most same-host peers for which an endpoint uses a 256 KiB bounce buffer") \
+	  "Most same-host peers for which an endpoint group uses a 256 KiB bounce buffer") \
 	X(timeout_ms, 30000, 0, 1 << 30, \
 	  "Time, in milliseconds, after which an unresponsive peer counts as failed; 0 means never") \
 	X(rekey, 1 << 22, 16, 1 << 22, \

@@ -220,8 +220,7 @@ struct weft_device {
 	 * For network devices. Sets the IP address in @addr to the one that the channel sends to.
 	 */
 	void (*get_peer_ip)(const struct weft_chan *chan, struct weft_addr *addr);
-	/* For network devices. Returns true once a connecting channel is known to reach the peer.
-	 */
+	/* For network devices. Returns true once a connecting channel has had an answer. */
 	bool (*has_answer)(const struct weft_chan *chan);
 	/* Optional. Returns true once the peer's kernel has taken the connection for a listener. */
 	bool (*is_queued)(const struct weft_chan *chan);

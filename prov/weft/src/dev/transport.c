@@ -20,6 +20,7 @@ void weft_transport_init(struct weft_transport *transport, const struct weft_hos
 		.udp_fd = -1,
 		.tcp_fd = -1,
 		.listen_fd = -1,
+		.sharing_fd = -1,
 	};
 	weft_list_init(&transport->retry_list);
 	weft_list_init(&transport->accepted);
@@ -130,6 +131,14 @@ static bool is_better(const struct weft_net *net, const struct weft_net *other)
 	return weft_device_rank(net->carrier) < weft_device_rank(other->carrier);
 }
 
+/* Opening an alternate-path device may wait for other processes, so udp stays open with one. */
+static bool has_alt_path(const struct weft_transport *transport)
+{
+	const struct weft_net *net = transport->nets.by_kind[WEFT_NET_UDP];
+
+	return net && net->carrier->net != net->ops;
+}
+
 int weft_transport_open_nets(struct weft_transport *transport)
 {
 	struct weft_nets *nets = &transport->nets;
@@ -162,7 +171,8 @@ int weft_transport_open_nets(struct weft_transport *transport)
 		nets->usable[1] = nets->usable[0];
 		nets->usable[0] = better;
 	}
-	if (is_client && nets->count == WEFT_NETS && nets->usable[1]->kind == WEFT_NET_UDP)
+	if (is_client && nets->count == WEFT_NETS && nets->usable[1]->kind == WEFT_NET_UDP &&
+	    !has_alt_path(transport))
 		transport->findings->udp_is_last = true;
 	return 0;
 }
@@ -185,7 +195,7 @@ int weft_transport_start(struct weft_transport *transport, struct weft_poller *p
 
 void weft_transport_release_udp(struct weft_transport *transport)
 {
-	if (transport->binding != WEFT_BIND_UDP)
+	if (transport->binding != WEFT_BIND_UDP || has_alt_path(transport))
 		return;
 	close_net(transport, WEFT_NET_UDP);
 	weft_fd_close(&transport->udp_fd);
@@ -261,6 +271,7 @@ void weft_transport_stop(struct weft_transport *transport)
 void weft_transport_close(struct weft_transport *transport)
 {
 	weft_fd_close(&transport->listen_fd);
+	weft_fd_close(&transport->sharing_fd);
 	weft_fd_close(&transport->udp_fd);
 	weft_fd_close(&transport->tcp_fd);
 	weft_creds_fini(&transport->creds);

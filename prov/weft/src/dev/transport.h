@@ -247,6 +247,7 @@ struct weft_transport {
 	int udp_fd;
 	int tcp_fd; /* listens on the UDP socket's port number; or -1 */
 	int listen_fd; /* the abstract Unix socket; or -1 */
+	int sharing_fd; /* holds the name that lets other servers share the port number; or < 0 */
 };
 
 /* transport.c */

@@ -50,8 +50,11 @@
  */
 #define OBJECTS_MAX (1 << 20)
 #define ENDPOINTS_MAX 16384
-/* File descriptors that each endpoint needs. It works without those that it may open later. */
-#define ENDPOINT_FDS 13
+/*
+ * File descriptors that an endpoint with queues of its own needs. It works without those that it
+ * may open later.
+ */
+#define ENDPOINT_FDS 9
 /* File descriptors set aside for weft's per-process state and for the program itself. */
 #define RESERVED_FDS 32
 #define EP_KEYS_MAX (!WEFT_HAS_CRYPTO ? 0U : WEFT_HAS_AV_KEYS ? WEFT_CREDS_KEYS_MAX : 1U)

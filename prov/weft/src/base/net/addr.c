@@ -154,6 +154,14 @@ size_t weft_addr_split(const struct weft_addr *addr, struct weft_addr each[WEFT_
 	return count;
 }
 
+void weft_addr_set_ips(struct weft_addr *addr, const struct weft_addr *from)
+{
+	addr->version = from->version;
+	addr->family = from->family;
+	addr->scope = from->scope;
+	memcpy(addr->ip, from->ip, sizeof(from->ip));
+}
+
 bool weft_addr_has_ip(const struct weft_addr *addr, const struct weft_addr *ip)
 {
 	struct weft_addr each[WEFT_ADDR_IPS_MAX];

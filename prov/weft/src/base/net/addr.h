@@ -114,6 +114,8 @@ bool weft_addr_add_ip(struct weft_addr *addr, const struct weft_addr *other);
 size_t weft_addr_split(const struct weft_addr *addr, struct weft_addr each[WEFT_ADDR_IPS_MAX]);
 /* Whether the first or an alternate IP address of @addr is that of @ip. */
 bool weft_addr_has_ip(const struct weft_addr *addr, const struct weft_addr *ip);
+/* Copies the IP addresses of @from, and leaves the port, host id and instance id. */
+void weft_addr_set_ips(struct weft_addr *addr, const struct weft_addr *from);
 
 /* Turns an IPv4-mapped address, from a socket for both families, into the IPv4 address. */
 void weft_sockaddr_unmap(union weft_sockaddr *name);

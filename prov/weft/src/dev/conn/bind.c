@@ -126,9 +126,30 @@ static int listen_tcp(struct weft_addr addr, const struct weft_addr *published)
 	return fd < 0 ? fd : weft_fd_close_on_error(fd, listen(fd, INT_MAX) ? -errno : 0);
 }
 
+/*
+ * Servers that name both their IP address and their port can share the port number. The first has
+ * the port's name, and marks it as shared with a second name, which it keeps in *@sharing_fd. Those
+ * that find the mark listen at a name with their IP address, and set *@by_ip.
+ */
+static int listen_unix(const struct weft_addr *addr, bool shares, int *sharing_fd, bool *by_ip)
+{
+	if (shares) {
+		const int fd = weft_unix_socket();
+		const struct weft_unix_name mark = weft_unix_name("weft-shared:%u",
+								  ntohs(addr->port));
+
+		*sharing_fd = fd < 0 ? fd : weft_fd_close_on_error(fd, weft_unix_bind(fd, mark));
+		*by_ip = *sharing_fd == -EADDRINUSE;
+		if (*sharing_fd < 0 && !*by_ip)
+			return *sharing_fd;
+	}
+	return weft_unix_listen(name_of(addr, *by_ip), WEFT_BACKLOG_MAX);
+}
+
 static void close_sockets(struct weft_transport *transport)
 {
 	weft_fd_close(&transport->listen_fd);
+	weft_fd_close(&transport->sharing_fd);
 	weft_fd_close(&transport->tcp_fd);
 	weft_fd_close(&transport->udp_fd);
 }
@@ -144,6 +165,7 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 	int udp = bind_socket(&addr, SOCK_DGRAM, false);
 	int tcp = udp >= 0 && uses_tcp ? listen_tcp(addr, &transport->addr) : -1;
 	int listener = udp < 0 ? udp : tcp;
+	int sharing_fd = -1;
 	bool by_ip = false;
 
 	if (tcp == -EADDRINUSE && named && weft_devices_allow_udp()) {
@@ -157,13 +179,11 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 			  strerror(-tcp));
 		uses_tcp = false;
 	}
-	if (listens && udp >= 0 && (tcp >= 0 || !uses_tcp)) {
-		listener = weft_unix_listen(name_of(&addr, false), WEFT_BACKLOG_MAX);
-		by_ip = listener == -EADDRINUSE && named && !weft_addr_is_wildcard(&addr);
-		if (by_ip)
-			listener = weft_unix_listen(name_of(&addr, true), WEFT_BACKLOG_MAX);
-	}
+	if (listens && udp >= 0 && (tcp >= 0 || !uses_tcp))
+		listener = listen_unix(&addr, named && !weft_addr_is_wildcard(&addr), &sharing_fd,
+				       &by_ip);
 	if (listener < 0 && (listens || udp < 0)) {
+		weft_fd_close(&sharing_fd);
 		weft_fd_close(&tcp);
 		weft_fd_close(&udp);
 		return listener;
@@ -173,8 +193,11 @@ static int bind_all(struct weft_transport *transport, struct weft_addr addr, boo
 	transport->udp_fd = udp;
 	transport->tcp_fd = uses_tcp ? tcp : -1;
 	transport->listen_fd = listener;
+	transport->sharing_fd = sharing_fd;
 	transport->bound = addr;
-	transport->addr.port = addr.port;
+	/* fi_getname() takes no lock, and a client binds its port again on the service thread. */
+	if (transport->addr.port != addr.port)
+		transport->addr.port = addr.port;
 	transport->has_ip_name = by_ip;
 	return 0;
 }
@@ -315,14 +338,6 @@ static int generate_instance(uint64_t *instance)
 	return ret;
 }
 
-static void set_ips(struct weft_transport *transport, const struct weft_addr *addr)
-{
-	transport->addr.version = addr->version;
-	transport->addr.family = addr->family;
-	transport->addr.scope = addr->scope;
-	memcpy(transport->addr.ip, addr->ip, sizeof(addr->ip));
-}
-
 int weft_transports_bind_consecutive(struct weft_transport *const *transports, size_t count,
 				     const struct weft_addr *addr)
 {
@@ -350,11 +365,11 @@ int weft_transports_bind_consecutive(struct weft_transport *const *transports, s
 	if (weft_addr_is_wildcard(&bound) || !addr->port)
 		published.version |= WEFT_ADDR_ALL_IPS;
 	for (size_t i = 0; i < count; i++)
-		set_ips(transports[i], &published);
+		weft_addr_set_ips(&transports[i]->addr, &published);
 	ret = bind_consecutive(transports, count, bound);
 	if (ret) {
 		for (size_t i = 0; i < count; i++)
-			set_ips(transports[i], &before);
+			weft_addr_set_ips(&transports[i]->addr, &before);
 		weft_warn(EP_CTRL, "cannot bind %s%s: %s\n", weft_addr_text(&bound, text),
 			  count > 1 ? " and a port after it for each further context" : "",
 			  strerror(-ret));
@@ -428,12 +443,13 @@ void weft_transport_take_address(struct weft_transport *transport, struct weft_t
 	listener->udp_fd = transport->udp_fd;
 	listener->tcp_fd = transport->tcp_fd;
 	listener->listen_fd = transport->listen_fd;
+	listener->sharing_fd = transport->sharing_fd;
 
 	transport->addr = addr;
 	transport->bound = bound;
 	transport->explicit_port = explicit_port;
 	transport->udp_fd = udp_fd;
-	transport->tcp_fd = transport->listen_fd = -1;
+	transport->tcp_fd = transport->listen_fd = transport->sharing_fd = -1;
 	transport->binding = WEFT_BIND_UDP;
 }
 

@@ -181,6 +181,19 @@ struct weft_handshake_msg weft_handshake_welcome(const struct weft_handshake_sel
 	return with_proof(msg, (struct weft_addr){ 0 });
 }
 
+/* Returns the key's proof that the @passive instance has rejected the HELLO @id; or 0 on failure.
+ */
+static uint64_t conflict_mac(const struct weft_psk *psk, uint64_t id, uint64_t passive,
+			     uint64_t active)
+{
+	uint64_t context[] = { htole64(id), passive, active }, mac;
+
+	return weft_psk_derive(psk, (struct iovec){ &mac, sizeof(mac) }, "weft conflict",
+			       (struct iovec){ context, sizeof(context) }) ?
+		       le64toh(mac) | 1 :
+		       0;
+}
+
 struct weft_handshake_msg weft_handshake_conflict(const struct weft_handshake_self *self,
 						  const struct weft_welcome_params *params)
 {
@@ -188,18 +201,34 @@ struct weft_handshake_msg weft_handshake_conflict(const struct weft_handshake_se
 
 	msg.from = *self->addr;
 	msg.to = params->to;
+	if (params->psk)
+		msg.hint = conflict_mac(params->psk, params->hello_id, msg.from.instance,
+					msg.to.instance);
 	return with_proof(msg, (struct weft_addr){ 0 });
 }
 
-int weft_handshake_check_response(const struct weft_handshake_self *self,
-				  const struct weft_handshake_msg *msg, uint64_t expected,
-				  uint64_t *instance)
+/* Checks the proof in @msg from the instance @expected, or from any if that is 0. */
+static int check_response(const struct weft_handshake_self *self,
+			  const struct weft_handshake_msg *msg, uint64_t expected,
+			  uint64_t *instance)
 {
 	struct transcript transcript = transcript_of(msg, (struct weft_addr){ 0 });
 
 	return weft_addr_proof_check_response(proof_in(msg), self->addr->instance, expected,
 					      (struct iovec){ &transcript, sizeof(transcript) },
 					      instance);
+}
+
+int weft_handshake_check_conflict(const struct weft_handshake_self *self,
+				  const struct weft_psk *psk, const struct weft_handshake_msg *msg,
+				  uint64_t expected, uint64_t *instance)
+{
+	if (check_response(self, msg, expected, instance))
+		return -EPROTO;
+	if (psk && (!msg->hint || msg->hint != conflict_mac(psk, msg->prefix.id, *instance,
+							    self->addr->instance)))
+		return -EPROTO;
+	return 0;
 }
 
 size_t weft_handshake_encode_with(uint8_t out[WEFT_HANDSHAKE_MAX], struct weft_handshake_msg msg,
@@ -270,7 +299,10 @@ int weft_handshake_check_hello(const struct weft_handshake_self *self,
 			       const struct weft_handshake_msg *hello,
 			       struct weft_welcome_params *params)
 {
-	const bool translated = self->called_at && (hello->features & WEFT_FEATURE_TRANSLATED);
+	/* Alternate and link-local addresses are the likeliest to be another host's too. */
+	const bool translated = self->called_at && (hello->features & WEFT_FEATURE_TRANSLATED) &&
+				weft_addr_same_ip(self->called_at, self->addr) &&
+				!weft_addr_is_scoped(self->addr);
 	struct transcript transcript = transcript_of(
 		hello, source_to_prove(self->creds, translated ? *self->called_at : *source));
 	int ret;
@@ -335,7 +367,7 @@ int weft_handshake_check_welcome(const struct weft_handshake_self *self,
 	int ret = welcome->device != self->device ? -EPROTO : weft_handshake_check_version(welcome);
 
 	if (!ret)
-		ret = weft_handshake_check_response(self, welcome, expected, &instance);
+		ret = check_response(self, welcome, expected, &instance);
 	if (!ret)
 		ret = check_compatible(self, source, welcome, psk);
 	if (ret)

@@ -87,16 +87,16 @@ struct weft_handshake_msg weft_handshake_hello(const struct weft_handshake_self 
 struct weft_handshake_msg weft_handshake_welcome(const struct weft_handshake_self *self,
 						 const struct weft_welcome_params *params);
 struct weft_handshake_msg weft_handshake_reject(uint64_t id, int error);
-/* Returns the REJECT for -FI_EISCONN, which proves our instance id as a WELCOME does. */
+/* Returns the REJECT for -FI_EISCONN, which proves our instance id and any PSK. */
 struct weft_handshake_msg weft_handshake_conflict(const struct weft_handshake_self *self,
 						  const struct weft_welcome_params *params);
 /*
- * Active side: checks the proof in that or a WELCOME, from the instance @expected, or from any if
- * that is 0. Returns 0 with the peer's id in *@instance, or an error.
+ * Active side: checks that REJECT, from the instance @expected, or from any if that is 0. Returns 0
+ * with the peer's id in *@instance, or -EPROTO.
  */
-int weft_handshake_check_response(const struct weft_handshake_self *self,
-				  const struct weft_handshake_msg *msg, uint64_t expected,
-				  uint64_t *instance);
+int weft_handshake_check_conflict(const struct weft_handshake_self *self,
+				  const struct weft_psk *psk, const struct weft_handshake_msg *msg,
+				  uint64_t expected, uint64_t *instance);
 /* Returns the negative errno that a REJECT reports. */
 int weft_handshake_reject_error(const struct weft_handshake_msg *reject);
 

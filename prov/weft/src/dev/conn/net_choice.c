@@ -15,7 +15,10 @@
 
 static_assert(WEFT_NETS == 2, "an attempt alternates between two devices");
 
-/* The first device gets two rounds, so that one lost packet does not rule it out. */
+/*
+ * The first device gets two rounds, so that one lost packet does not rule it out. While another
+ * device waits, the second round has only the best route.
+ */
 #define FIRST_ROUNDS 2
 /* Connections in a row that needed the second device or a later route, to make it the first. */
 #define MISSES_MAX 2
@@ -99,7 +102,8 @@ static void advance(struct weft_net_choice *choice)
 	const size_t step = (choice->route + choice->route_count - choice->first_route) %
 			    choice->route_count;
 
-	if (seek_route(choice, step + 1))
+	if ((choice->rounds != FIRST_ROUNDS - 1 || !count_open(choice, !choice->device)) &&
+	    seek_route(choice, step + 1))
 		return;
 	/* Once the timeouts have stopped growing, only the parity of the count matters. */
 	choice->rounds += choice->rounds < UINT8_MAX ? 1 : -1;
@@ -220,9 +224,26 @@ int weft_net_choice_connect(struct weft_transport *transport, struct weft_conn *
 				  &conn->choice->routes[conn->choice->route]);
 }
 
+/* Only a native address says that a listener which has not answered yet is weft's. */
+static bool is_queued_at_peer(const struct weft_conn *conn)
+{
+	return conn->addr.instance && conn->chan && conn->chan->device->is_queued &&
+	       conn->chan->device->is_queued(conn->chan);
+}
+
+/*
+ * The peer's kernel answers for a stopped process too. At an alternate address, that may be another
+ * host's kernel, so it counts only if no other attempt is left.
+ */
 static bool has_answer(const struct weft_conn *conn)
 {
-	return conn->chan && conn->chan->device->has_answer(conn->chan);
+	const struct weft_net_choice *choice = conn->choice;
+	const struct weft_addr to = weft_addr_of(&choice->routes[choice->route].to);
+
+	if (conn->chan && conn->chan->device->has_answer(conn->chan))
+		return true;
+	return (weft_addr_same_ip(&to, &conn->addr) || count_open(choice, choice->device) == 1) &&
+	       is_queued_at_peer(conn);
 }
 
 /*
@@ -392,15 +413,17 @@ void weft_net_choice_established(struct weft_transport *transport, struct weft_c
 /*
  * A listener with thousands of callers is slow to accept them, and its kernel drops SYNs beyond the
  * backlog. So a connected endpoint stays longer with a TCP that is known to get through.
+ * Any endpoint stays longer at an alternate address, where the peer may not be enabled yet.
  */
 static bool may_be_in_backlog(const struct weft_conn *conn, uint64_t now)
 {
 	const struct weft_device *device = conn->chan ? conn->chan->device : NULL;
 	bool *passes = &conn->transport->poller->net_passes[WEFT_NET_TCP];
 
-	if (!conn->transport->private_data || !device || !device->is_queued ||
-	    now - conn->first_failure >= BACKLOG_TIMEOUT)
+	if (!device || !device->is_queued || now - conn->first_failure >= BACKLOG_TIMEOUT)
 		return false;
+	if (!conn->transport->private_data)
+		return is_queued_at_peer(conn);
 	*passes |= device->is_queued(conn->chan);
 	return *passes;
 }

@@ -95,6 +95,9 @@ void weft_request_accept(struct weft_conn *conn, struct weft_request *request)
 
 void weft_request_drop(struct weft_request *request)
 {
+	/* A same-host caller would take a bare hang-up for a transient error, and call again. */
+	if (request->socket >= 0 && !request->net)
+		weft_unix_handshake_abort_request(request->socket);
 	weft_fd_close(&request->socket);
 	weft_aead_destroy(request->aead);
 	request->aead = NULL;

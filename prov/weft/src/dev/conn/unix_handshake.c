@@ -109,23 +109,15 @@ static int check_listener(struct weft_transport *transport, const struct weft_co
 				   pid);
 }
 
-static int check_owner(struct weft_transport *transport, const struct weft_conn *conn, bool by_ip)
+int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
 {
-	int socket = weft_transport_connect_unix(&conn->addr, false, by_ip);
+	int socket = weft_transport_connect_unix(&conn->addr, false,
+						 weft_ip_name_exists(&conn->addr));
 	pid_t pid;
 	const int ret = socket < 0 ? socket : check_listener(transport, conn, socket, &pid);
 
 	weft_fd_close(&socket);
 	return ret;
-}
-
-int weft_unix_handshake_check_peer(struct weft_transport *transport, const struct weft_conn *conn)
-{
-	const int ret = check_owner(transport, conn, false);
-
-	return (ret == -FI_ECONNREFUSED || ret == -FI_EACCES) && weft_ip_name_exists(&conn->addr) ?
-		       check_owner(transport, conn, true) :
-		       ret;
 }
 
 bool weft_unix_handshake_tries_ip_name(struct weft_conn *conn, int *error)
@@ -406,6 +398,15 @@ void weft_unix_handshake_reject_request(const struct weft_conn *conn, struct iov
 	weft_unix_msg_send(conn->unix_peer.socket, &reject);
 }
 
+void weft_unix_handshake_abort_request(int socket)
+{
+	const struct weft_addr nobody = weft_addr_any(4);
+	const struct weft_unix_msg reject = weft_unix_msg_make(WEFT_UNIX_REJECT, &nobody,
+							       FI_ECONNABORTED);
+
+	weft_unix_msg_send(socket, &reject);
+}
+
 int weft_unix_handshake_accept_request(struct weft_conn *conn, uint32_t device)
 {
 	struct weft_transport *transport = conn->transport;
@@ -442,12 +443,13 @@ static int handle_hello(struct weft_transport *transport, struct weft_conn *inco
 	struct weft_addr peer;
 	int ret;
 
-	if (hello->type != WEFT_UNIX_HELLO || hello->from.host != transport->host->id ||
-	    (!transport->private_data &&
-	     weft_addr_same_ip_port(&hello->from, &transport->addr, transport->host->id)))
+	if (hello->type != WEFT_UNIX_HELLO || hello->from.host != transport->host->id)
 		return -EPROTO;
 	if (!weft_transport_answers_at(transport, &hello->dialed))
 		return -FI_EADDRNOTAVAIL;
+	if (!transport->private_data &&
+	    weft_addr_same_ip_port(&hello->from, &transport->addr, transport->host->id))
+		return -EPROTO;
 	ret = weft_unix_auth_check_hello(transport, incoming, hello, &peer);
 	if (ret)
 		return ret;

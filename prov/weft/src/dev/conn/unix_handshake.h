@@ -32,8 +32,10 @@ void weft_unix_handshake_drop_accepted(struct weft_transport *transport);
  */
 void weft_unix_handshake_expire(struct weft_transport *transport);
 
-/* The Unix socket's part of weft_request_reject() and weft_request_accept(). */
+/* The Unix socket's part of weft_request_reject(), weft_request_accept() and weft_request_drop().
+ */
 void weft_unix_handshake_reject_request(const struct weft_conn *conn, struct iovec data);
 int weft_unix_handshake_accept_request(struct weft_conn *conn, uint32_t device);
+void weft_unix_handshake_abort_request(int socket);
 
 #endif

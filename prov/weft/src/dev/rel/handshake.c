@@ -364,7 +364,7 @@ static int on_reject(struct weft_rel_conn *rel, const struct weft_handshake_msg 
 
 	if (error != -FI_EISCONN)
 		return error;
-	if (weft_handshake_check_response(&self, msg, rel->peer.instance, &instance))
+	if (weft_handshake_check_conflict(&self, rel->psk, msg, rel->peer.instance, &instance))
 		return -EPROTO;
 	rel->peer.instance = instance;
 	return error;

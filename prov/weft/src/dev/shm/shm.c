@@ -206,14 +206,17 @@ static void shm_notify(struct weft_chan *chan)
 	}
 	if (!weft_doorbell_ring(shm->doorbell, shm->doorbell_bit))
 		return;
-	/*
-	 * Ignore errors: a full socket already holds wake-ups, and a dead peer is seen as a
-	 * hang-up.
-	 */
-	if (shm->socket >= 0)
-		send(shm->socket, &wakeup, sizeof(wakeup), MSG_DONTWAIT | MSG_NOSIGNAL);
-	else
+	if (shm->socket < 0) {
 		weft_poller_wake(chan->transport->poller);
+		return;
+	}
+	/*
+	 * A full socket already holds wake-ups. If the peer has closed this connection, its other
+	 * peers share the doorbell and still need the request for a wake-up.
+	 */
+	if (send(shm->socket, &wakeup, sizeof(wakeup), MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+	    errno != EAGAIN)
+		weft_doorbell_arm(shm->doorbell);
 }
 
 bool weft_shm_find_room(struct weft_chan *chan, uint32_t lines)

@@ -190,16 +190,11 @@ bool weft_tcp_is_queued(const struct weft_chan *chan)
 	return weft_tcp_name(weft_tcp_chan(chan)->fd, true).any.sa_family != AF_UNSPEC;
 }
 
-/*
- * The peer's kernel answers for a stopped process too. But only a native address says that the
- * listener is weft's, so with any other only a handshake message counts.
- */
 bool weft_tcp_has_answer(const struct weft_chan *chan)
 {
 	const struct weft_tcp_chan *tcp = weft_tcp_chan(chan);
 
-	return !tcp->handshake || tcp->handshake->answered ||
-	       (chan->conn->addr.instance && weft_tcp_is_queued(chan));
+	return !tcp->handshake || tcp->handshake->answered;
 }
 
 int weft_tcp_connect(struct weft_net *base, struct weft_conn *conn, const struct weft_route *route)

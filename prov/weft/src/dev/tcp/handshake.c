@@ -272,7 +272,8 @@ static int on_reject(const struct weft_tcp_chan *tcp, const struct weft_handshak
 	if (error != -FI_EISCONN)
 		return error;
 	if (reject->prefix.id != tcp->handshake->id ||
-	    weft_handshake_check_response(&self, reject, conn->addr.instance, &instance))
+	    weft_handshake_check_conflict(&self, tcp->handshake->psk, reject, conn->addr.instance,
+					  &instance))
 		return -EPROTO;
 	return weft_conn_conflict(conn, instance);
 }

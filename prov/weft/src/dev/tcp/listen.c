@@ -104,6 +104,7 @@ static void add_incoming(struct weft_tcp_ep *ep, int fd, const union weft_sockad
 
 	if (!is_at_allowed_ip(ep->base.transport, fd)) {
 		ep->stat.conns_rejected++;
+		weft_tcp_send_msg(fd, weft_handshake_reject(0, -FI_ECONNREFUSED), NULL);
 		weft_fd_close(&fd);
 		return;
 	}

@@ -192,7 +192,7 @@ static bool is_idle(const struct weft_udp_net *net)
 {
 	const struct weft_rel_ep *rel_ep = &net->rel_ep;
 
-	return !weft_rel_ep_has_work(rel_ep) &&
+	return !weft_rel_ep_has_work(rel_ep) && weft_list_empty(&rel_ep->dirty) &&
 	       (!rel_ep->conns.count || (net->base.transport->poller->polled_count >= POLLED_MAX &&
 					 rel_ep->now - rel_ep->last_active > IDLE_TIME));
 }

@@ -299,6 +299,7 @@ static void udp_notify(struct weft_chan *chan)
 static void udp_notify_deferred(struct weft_chan *chan)
 {
 	weft_rel_defer(&weft_udp_chan(chan)->rel);
+	weft_poller_add_polled(chan->transport->poller, &weft_udp_net_of_chan(chan)->polled);
 	weft_poller_request_progress(chan->transport->poller);
 	/*
 	 * Wake any sleeper to send the deferred data: the application's next operation may go to

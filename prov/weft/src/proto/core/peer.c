@@ -97,6 +97,18 @@ void weft_peer_free_if_idle(struct weft_peer *peer)
 		free_if_idle(source);
 }
 
+bool weft_peer_poll(struct weft_peer *peer)
+{
+	bool up;
+
+	peer->id.source_refs++;
+	peer->ep->upcalls->poll(peer->ep);
+	peer->id.source_refs--;
+	up = weft_peer_up(peer);
+	weft_peer_free_if_idle(peer);
+	return up;
+}
+
 static void set_source(struct weft_peer *peer, struct weft_peer *source)
 {
 	struct weft_peer *old = peer->source;

@@ -216,6 +216,11 @@ void weft_peer_reset_instance(struct weft_peer *peer);
 /* Frees the peer, and then its source, if each has no references and no connection. */
 void weft_peer_free_if_idle(struct weft_peer *peer);
 /*
+ * Polls before an operation is posted to the connected @peer. Returns false if the connection has
+ * ended: the peer may then be freed, and the address must be looked up again.
+ */
+bool weft_peer_poll(struct weft_peer *peer);
+/*
  * Starts to connect to the peer, unless it is connected or connecting. If the attempt fails, the
  * peer's operations complete with the error.
  */

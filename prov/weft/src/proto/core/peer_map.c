@@ -83,6 +83,46 @@ static void set_av_index(struct weft_peer *peer, fi_addr_t index)
 	peer->id.inserts_seen = 0;
 }
 
+/* Returns the table that has the entries of @peer, or NULL if there are none. */
+static const struct weft_peer_table *table_of(const struct weft_peer *peer)
+{
+	return peer->id.av_refs ? table_for(peer->ep, peer->conn.context) : NULL;
+}
+
+/* Gets the address at @index, with the port of @peer's context. Returns false if there is none. */
+static bool get_entry(const struct weft_peer *peer, fi_addr_t index, struct weft_addr *addr)
+{
+	struct weft_av_entry entry;
+
+	if (weft_peer_table_get(table_of(peer), index) != peer ||
+	    !weft_av_get(peer->ep->av, index, &entry))
+		return false;
+	*addr = entry.addr;
+	addr->port = htons((uint16_t)(ntohs(addr->port) + peer->conn.context));
+	return true;
+}
+
+/*
+ * Gives a disconnected wildcard peer the IP address of its entry again. The addresses that the last
+ * instance published say nothing of its successor. Returns true if the address has changed.
+ */
+static bool restore_ip(struct weft_peer *peer)
+{
+	struct weft_addr *addr = &peer->conn.addr, entry = { 0 };
+	const struct weft_addr before = *addr;
+	bool found;
+
+	if (!weft_peer_is_wildcard(peer) || weft_peer_is_exact(peer) || !peer->id.av_refs ||
+	    peer->conn.state != WEFT_CONN_IDLE || peer->id.conns_up)
+		return false;
+	found = get_entry(peer, peer->id.av_index, &entry);
+	for (fi_addr_t index = 0; !found && index < table_of(peer)->size; index++)
+		found = get_entry(peer, index, &entry);
+	if (found && weft_addr_same_ip_port(&entry, addr, peer->ep->av->host->id))
+		weft_addr_set_ips(addr, &entry);
+	return memcmp(&before, addr, sizeof(before)) != 0;
+}
+
 static void map_entry(struct weft_peer *peer, fi_addr_t index, const struct weft_addr *entry)
 {
 	table_for(peer->ep, peer->conn.context)->peers[index] = peer;
@@ -94,6 +134,7 @@ static void map_entry(struct weft_peer *peer, fi_addr_t index, const struct weft
 	} else {
 		peer->id.addressing |= WEFT_PEER_WILDCARD;
 		weft_peer_reset_instance(peer);
+		restore_ip(peer);
 	}
 }
 
@@ -156,12 +197,6 @@ static void remove_entry(struct weft_peer *peer, fi_addr_t index)
 	weft_peer_free_if_idle(peer);
 }
 
-/* Returns the table that has the entries of @peer, or NULL if there are none. */
-static const struct weft_peer_table *table_of(const struct weft_peer *peer)
-{
-	return peer->id.av_refs ? table_for(peer->ep, peer->conn.context) : NULL;
-}
-
 void weft_peer_map_merge(struct weft_peer *from, struct weft_peer *to)
 {
 	const struct weft_peer_table *table = table_of(from);
@@ -178,32 +213,55 @@ void weft_peer_map_merge(struct weft_peer *from, struct weft_peer *to)
 	to->id.addressing |= WEFT_PEER_ALIASED;
 }
 
+/*
+ * Unmaps an entry that led to @peer as an alias. After a failed write it gets its own peer at once,
+ * to keep the error latch; or stays mapped, if memory is short.
+ */
+static void unmap_alias(struct weft_peer *peer, fi_addr_t index, const struct weft_addr *entry)
+{
+	const bool latched = peer->persist.tx_latch || peer->persist.fence_error;
+	const struct weft_peer_key peer_key = { *entry, peer->conn.context, peer->id.key };
+	struct weft_peer *own = latched ? weft_peer_for_av_entry(peer->ep, &peer_key) : NULL;
+
+	if (latched && !own)
+		return;
+	unmap_entry(peer, index);
+	if (own) {
+		map_entry(own, index, entry);
+		peer->ep->upcalls->inherit_errors(own, peer);
+	}
+}
+
 static void unmap_aliases(struct weft_peer *peer)
 {
 	const struct weft_peer_table *table = table_of(peer);
-	struct weft_av *av = peer->ep->av;
 
-	if (!(peer->id.addressing & WEFT_PEER_ALIASED) || peer->id.conns_up)
-		return;
 	peer->id.addressing &= ~WEFT_PEER_ALIASED;
-	for (fi_addr_t index = 0; table && index < table->size; index++) {
-		struct weft_av_entry entry;
+	for (fi_addr_t index = 0; table && peer->id.av_refs && index < table->size; index++) {
+		struct weft_addr entry;
 
-		if (table->peers[index] != peer || !weft_av_get(av, index, &entry))
-			continue;
-		entry.addr.port = htons((uint16_t)(ntohs(entry.addr.port) + peer->conn.context));
-		if (!weft_addr_same_ip_port(&entry.addr, &peer->conn.addr, av->host->id) ||
-		    !(entry.addr.instance ? weft_peer_is_exact(peer) : weft_peer_is_wildcard(peer)))
-			unmap_entry(peer, index);
+		if (get_entry(peer, index, &entry) &&
+		    (!weft_addr_same_ip_port(&entry, &peer->conn.addr, peer->ep->av->host->id) ||
+		     !(entry.instance ? weft_peer_is_exact(peer) : weft_peer_is_wildcard(peer))))
+			unmap_alias(peer, index, &entry);
 	}
 	if (table && !peer->id.av_refs && peer->source == peer)
 		weft_recv_fail_directed(peer->ep, peer, -FI_ECONNRESET);
 }
 
+/* The addresses of one endpoint may lead to several once it is gone. */
+static void separate_entries(struct weft_peer *peer)
+{
+	if ((peer->id.addressing & WEFT_PEER_ALIASED) && !peer->id.conns_up)
+		unmap_aliases(peer);
+	if (restore_ip(peer) && peer->id.av_refs > 1)
+		unmap_aliases(peer);
+}
+
 void weft_peer_map_on_disconnect(struct weft_peer *peer)
 {
-	unmap_aliases(peer);
-	unmap_aliases(peer->source);
+	separate_entries(peer);
+	separate_entries(peer->source);
 	if (weft_peer_is_gone(peer))
 		reclassify(peer, true);
 	weft_peer_reset_instance(peer);

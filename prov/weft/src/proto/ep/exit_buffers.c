@@ -112,11 +112,16 @@ static bool detach_transmits(struct weft_ep *ep, struct weft_peer *peer)
 	return intact;
 }
 
+void weft_group_detach_regions(struct weft_group *group)
+{
+	weft_list_each(node, &group->eps)
+		weft_container(node, struct weft_ep, group_entry)->attr.caps &= ~WEFT_REMOTE;
+	weft_rkeys_revoke(group, NULL);
+	weft_target_ops_abort(group, NULL);
+}
+
 void weft_ep_detach_buffers(struct weft_ep *ep)
 {
-	ep->attr.caps &= ~WEFT_REMOTE;
-	weft_rkeys_revoke(ep->group, NULL);
-	weft_target_ops_abort(ep->group, NULL);
 	weft_list_each(node, &ep->all_peers) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, entry);
 

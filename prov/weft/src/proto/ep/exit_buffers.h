@@ -16,6 +16,8 @@
 
 #include "proto/core/ep.h"
 
+/* Call once for a group, and then weft_ep_detach_buffers() for each of its endpoints. */
+void weft_group_detach_regions(struct weft_group *group);
 void weft_ep_detach_buffers(struct weft_ep *ep);
 
 #endif

@@ -25,6 +25,7 @@
  * share of the wait so far, and a millisecond at first.
  */
 #define SLEEP_SHARE 8
+#define SHARED_WATCH_MAX (10 * WEFT_MS)
 /* How long to wait for operations that have not completed, unless FI_WEFT_LINGER_MS is set. */
 #define GRACE (2 * WEFT_SECOND)
 /* How long to wait for a peer that consumes nothing, if FI_WEFT_TIMEOUT_MS is 0. */
@@ -85,13 +86,6 @@ static void check_if_due(struct weft_ep *ep, struct weft_linger *wait, peer_test
 		check_peers(ep, wait, ends, now);
 }
 
-static void make_progress(struct weft_group *group)
-{
-	weft_poller_control(&group->poller);
-	weft_group_catch_up(group);
-	weft_group_arm(group, false);
-}
-
 static bool has_run_out(const struct weft_linger *wait)
 {
 	return weft_now() >= wait->grace_end && (is_bounded() || !wait->undelivered);
@@ -106,8 +100,25 @@ static bool step(struct weft_ep *ep, struct weft_linger *wait, ep_test_fn *done,
 	if (!ep->running)
 		return true;
 	check_if_due(ep, wait, ends);
-	make_progress(ep->group);
+	weft_poller_control(&ep->group->poller);
+	weft_group_catch_up(ep->group);
 	return done(ep) || has_run_out(wait);
+}
+
+/*
+ * Sets the two descriptors at @fds for a wait that has lasted @elapsed. The traffic of the group's
+ * other endpoints would end every sleep at once, so a long wait beside them sleeps by time alone.
+ */
+static void prepare_sleep(const struct weft_ep *ep, uint64_t elapsed, struct pollfd *fds)
+{
+	struct weft_group *group = ep->group;
+	const bool watches = ep->running &&
+			     (elapsed < SHARED_WATCH_MAX || group->eps.next == group->eps.prev);
+
+	if (watches)
+		weft_group_arm(group, false);
+	fds[0] = (struct pollfd){ watches ? group->poller.control_fd : -1, POLLIN, 0 };
+	fds[1] = (struct pollfd){ watches ? group->poller.data_fd : -1, POLLIN, 0 };
 }
 
 /*
@@ -122,13 +133,8 @@ static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, p
 	const struct weft_linger start = begin_wait();
 	const uint64_t started_at = weft_now();
 
-	for (size_t i = 0; i < count; i++) {
-		const struct weft_group *group = eps[i]->group;
-
+	for (size_t i = 0; i < count; i++)
 		waits[i] = start;
-		fds[2 * i] = (struct pollfd){ group ? group->poller.control_fd : -1, POLLIN, 0 };
-		fds[2 * i + 1] = (struct pollfd){ group ? group->poller.data_fd : -1, POLLIN, 0 };
-	}
 	for (bool first = true;; first = false) {
 		const int grace_left = weft_timeout_ms(start.grace_end);
 		const size_t sleep_ms = weft_min(
@@ -139,6 +145,8 @@ static void linger(struct weft_ep *const *eps, size_t count, ep_test_fn *done, p
 			struct weft_engine *engine = weft_engine_lock_remote(&eps[i]->member);
 
 			over &= first ? done(eps[i]) : step(eps[i], &waits[i], done, ends);
+			if (!first)
+				prepare_sleep(eps[i], weft_now() - started_at, &fds[2 * i]);
 			weft_engine_unlock_remote(engine);
 		}
 		if (over)
@@ -318,14 +326,20 @@ static void begin_exit(struct weft_ep *ep)
 
 bool weft_group_exit_step(struct weft_group *group)
 {
-	bool over = true;
+	bool over = true, detached = false;
 
 	weft_list_each(node, &group->eps) {
-		if (!EP(node)->exiting)
+		if (!EP(node)->exiting) {
+			if (!detached)
+				weft_group_detach_regions(group);
+			detached = true;
 			begin_exit(EP(node));
+		}
 		check_if_due(EP(node), &EP(node)->exit_linger, every_peer);
 	}
-	make_progress(group);
+	weft_poller_control(&group->poller);
+	weft_group_catch_up(group);
+	weft_group_arm(group, false);
 	weft_list_each(node, &group->eps)
 		over &= may_exit(EP(node)) || has_run_out(&EP(node)->exit_linger);
 	return over;

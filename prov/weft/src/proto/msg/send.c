@@ -254,8 +254,9 @@ ssize_t weft_send_to(struct weft_ep *ep, struct weft_peer *peer, const struct we
 	const struct weft_comp_info comp = weft_op_comp_info(op);
 
 	/* An application that only sends has not polled for the credits that were returned. */
-	if (weft_peer_up(peer) && is_eager(op->len, op->flags) && !has_credit(peer, op->len))
-		ep->upcalls->poll(ep);
+	if (weft_peer_up(peer) && is_eager(op->len, op->flags) && !has_credit(peer, op->len) &&
+	    !weft_peer_poll(peer))
+		return -FI_EAGAIN;
 	if (weft_peer_up(peer) && !peer->fast_msg_chan)
 		weft_txq_flush(ep, peer);
 

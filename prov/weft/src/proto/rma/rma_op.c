@@ -448,8 +448,9 @@ ssize_t weft_rma_post(struct weft_ep *ep, const struct weft_rma_args *args)
 	if (ret)
 		return ret;
 	/* An application that only posts has not polled for the responses that return credits. */
-	if (weft_peer_up(peer) && (peer->rma.credits < WEFT_CREDITS / 2 || (flags & FI_FENCE)))
-		ep->upcalls->poll(ep);
+	if (weft_peer_up(peer) && (peer->rma.credits < WEFT_CREDITS / 2 || (flags & FI_FENCE)) &&
+	    !weft_peer_poll(peer))
+		return -FI_EAGAIN;
 	if (weft_peer_up(peer) && !peer->txq_empty)
 		weft_txq_flush(ep, peer);
 	if (!weft_txq_has_room(ep, peer, flags))
