@@ -44,6 +44,8 @@ struct options {
  * A bystander is a further process, which exchanges one message with each member and then sleeps.
  */
 int team_start(const struct options *options, size_t processes);
+/* Enters a network namespace as "ip netns exec" does. team_load() calls it. */
+void team_enter_host(const char *host);
 /*
  * Enters this process's network namespace, and loads the backend there. Never returns in a
  * bystander.
@@ -58,6 +60,8 @@ void team_set_wait_mode(enum wait_mode mode);
 double team_sum(double value);
 /* Returns the one-way latency of a cache line between ranks 0 and 1, in microseconds. */
 double team_cache_line_latency(void);
+/* Ends this process, unless it is rank 0, which waits for all others to succeed. */
+void team_end(void);
 /* Closes the backend. Returns only in rank 0, once all other ranks have succeeded. */
 void team_finish(void);
 

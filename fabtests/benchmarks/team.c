@@ -154,11 +154,8 @@ int team_start(const struct options *options, size_t processes)
 	return rank;
 }
 
-/*
- * Enters a network namespace as "ip netns exec" does. Libraries look for interfaces in /sys, so
- * that is mounted anew.
- */
-static void enter_netns(const char *host)
+/* Libraries look for interfaces in /sys, so that is mounted anew. */
+void team_enter_host(const char *host)
 {
 	char path[PATH_MAX];
 	int fd;
@@ -242,7 +239,7 @@ void team_load(const struct options *options, struct backend_config needs)
 	if (!member && options->bystander_host)
 		host = options->bystander_host;
 	if (host) {
-		enter_netns(host);
+		team_enter_host(host);
 		find_interface(host, &needs);
 	}
 	needs.ignore = options->wide_mask ? UINT64_MAX << 40 : 0;
@@ -320,19 +317,24 @@ double team_cache_line_latency(void)
 	return (seconds() - start) / LINE_TRIPS / 2 * 1e6;
 }
 
-void team_finish(void)
+void team_end(void)
 {
 	int status;
 
-	team_barrier();
-	connected = false;
-	team_barrier();
-	meet_bystanders();
-	backend_close();
 	if (rank)
 		exit(EXIT_SUCCESS);
 	while (wait(&status) > 0) {
 		if (status)
 			die("a process of the benchmark failed");
 	}
+}
+
+void team_finish(void)
+{
+	team_barrier();
+	connected = false;
+	team_barrier();
+	meet_bystanders();
+	backend_close();
+	team_end();
 }

@@ -137,6 +137,27 @@ int testbed_socket(int host, int family, int type, int protocol)
 	return fd;
 }
 
+void testbed_link(int host, int other, const char *name)
+{
+	testbed_run(host, "ip link add %s type veth peer name %s netns /proc/self/fd/%d", name,
+		    name, namespaces[1 + other]);
+	for (int i = 0; i < 2; i++)
+		testbed_run(i ? other : host, "ip link set %s addrgenmode none up", name);
+	for (int i = 0; i < 2; i++) {
+		while (!strstr(testbed_run(i ? other : host, "ip link show %s", name), "state UP"))
+			nap(1e-3);
+	}
+}
+
+void testbed_add_rule(int host, const char *hook, const char *rule)
+{
+	testbed_run(host,
+		    "nft add table inet rules; "
+		    "add chain inet rules on_%s { type %s hook %s priority 0; }; "
+		    "add rule inet rules on_%s %s",
+		    hook, strcmp(hook, "input") ? "nat" : "filter", hook, hook, rule);
+}
+
 void testbed_set_mtu(int mtu)
 {
 	for (int host = 0; host < hosts; host++) {

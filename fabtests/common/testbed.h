@@ -39,6 +39,12 @@ struct sockaddr_in testbed_address(int host, uint16_t port);
 /* Opens a socket in the network namespace of a host, or of the SWITCH. */
 int testbed_socket(int host, int family, int type, int protocol);
 
+/* Joins two hosts directly, by a veth pair whose ends have @name, no address and a carrier. */
+void testbed_link(int host, int other, const char *name);
+/* Adds a @rule to an nftables chain of @host: "input" filters, and "prerouting" and "postrouting"
+ * translate. */
+void testbed_add_rule(int host, const char *hook, const char *rule);
+
 /* Sets the MTU of every interface, which starts at 1500. */
 void testbed_set_mtu(int mtu);
 /*

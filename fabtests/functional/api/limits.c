@@ -12,6 +12,7 @@ TEST_EACH(as_many_endpoints_open_as_the_domain_says, shortages)
 {
 	const bool by_ports = variant_has("ports");
 	struct fid_ep *eps[64];
+	struct fid_cq *cqs[64];
 	struct rlimit limit;
 	struct node node;
 	size_t count;
@@ -22,15 +23,20 @@ TEST_EACH(as_many_endpoints_open_as_the_domain_says, shortages)
 		setenv("FI_WEFT_PORT_RANGE", "29100-29104", 1);
 	node = node_open(NULL);
 	count = node.info->domain_attr->ep_cnt;
-	EQUAL(count, by_ports ? 5 : 36);
+	EQUAL(count, by_ports ? 5 : 53);
 	EQUAL(node.info->domain_attr->max_ep_rx_ctx, count);
-	/* The 16 endpoints that get AF_XDP take 11 more descriptors each, as weft_xdp(7) says. */
+	/* The 16 endpoints that get AF_XDP take 12 more descriptors each, as weft_xdp(7) says. */
 	if (over_xdp)
-		OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 512 + 16 * 11, limit.rlim_max }));
-	for (size_t i = 1; i < count; i++)
-		eps[i] = node_add_ep(&node);
-	for (size_t i = 1; i < count; i++)
+		OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 512 + 16 * 12, limit.rlim_max }));
+	for (size_t i = 1; i < count; i++) {
+		cqs[i] = cq_open(&node);
+		eps[i] = node_add_ep(&(struct node){ node.info, node.fabric, node.domain, node.av,
+						     cqs[i], NULL });
+	}
+	for (size_t i = 1; i < count; i++) {
 		OK(fi_close(&eps[i]->fid));
+		OK(fi_close(&cqs[i]->fid));
+	}
 	node_close(&node);
 }
 

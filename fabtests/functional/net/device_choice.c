@@ -18,15 +18,6 @@ static void disable_timeout(void)
 	setenv("FI_WEFT_TIMEOUT_MS", "0", 1);
 }
 
-static void add_firewall(int host, const char *rule)
-{
-	testbed_run(host,
-		    "nft add table inet wall; "
-		    "add chain inet wall in { type filter hook input priority 0; }; "
-		    "add rule inet wall in %s",
-		    rule);
-}
-
 static void talk_over(const struct node *node, const char *device)
 {
 	flow_both(node, !rank, 50);
@@ -69,7 +60,7 @@ TCP_NET_TEST_EACH(a_site_that_passes_only_udp_needs_no_setting, rules_against_tc
 	without_device("tcp");
 	disable_timeout();
 	node = testbed_open("01", NULL);
-	add_firewall(rank, variant);
+	testbed_add_rule(rank, "input", variant);
 	barrier();
 	talk_over(&node, "udp");
 	team_close(&node);
@@ -106,20 +97,22 @@ TCP_NET_TEST_EACH(the_error_names_the_ports_if_neither_protocol_passes, walls)
 	struct completion comp;
 	struct node node;
 	const char *log;
-	char port[32];
+	char port[48];
 
 	without_device("tcp");
-	shorten_timeout();
+	/* Long enough to try TCP on both IP families, and then UDP. */
+	setenv("FI_WEFT_TIMEOUT_MS", "2000", 1);
 	node = testbed_open("01", NULL);
 	if (rank) {
 		team_close(&node);
 		return;
 	}
 	if (variant_has("rejects"))
-		add_firewall(1, variant_has("rejects UDP") ?
-					"meta l4proto udp reject" :
-					"meta l4proto tcp reject with tcp reset");
-	add_firewall(1, "meta l4proto { tcp, udp } drop");
+		testbed_add_rule(1, "input",
+				 variant_has("rejects UDP") ?
+					 "meta l4proto udp reject" :
+					 "meta l4proto tcp reject with tcp reset");
+	testbed_add_rule(1, "input", "meta l4proto { tcp, udp } drop");
 	start_capture();
 	OK(fi_tsend(node.ep, NULL, 0, NULL, 1, 1, &node));
 	comp = next_completion(&node);
@@ -127,7 +120,7 @@ TCP_NET_TEST_EACH(the_error_names_the_ports_if_neither_protocol_passes, walls)
 	EQUAL(comp.entry.err, variant_has("rejects") ? FI_ECONNREFUSED : FI_ETIMEDOUT);
 	check_error_names_peer(&node, &comp, 1);
 	for (int i = 0; i < 2; i++) {
-		snprintf(port, sizeof(port), "%s port %u:", i ? "UDP" : "TCP",
+		snprintf(port, sizeof(port), "%s to " NET4 "2:%u:", i ? "UDP" : "TCP",
 			 ntohs(endpoint_address(1, 1).sin_port));
 		CHECK(strstr(log, port));
 	}

@@ -217,7 +217,8 @@ NET_TEST(an_address_that_leads_nowhere_is_named_with_the_reason)
 	if (!rank) {
 		expect_failure(&node, NET4 "2", FI_ECONNREFUSED);
 		expect_failure(&node, "198.51.100.1", FI_EHOSTUNREACH);
-		expect_failure(&node, NET6 "2", EAFNOSUPPORT);
+		expect_failure(&node, NET6 "2",
+			       far_device_is("tcp") ? FI_ECONNREFUSED : EAFNOSUPPORT);
 	}
 	barrier();
 	exchange(&node, !rank);

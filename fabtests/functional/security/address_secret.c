@@ -266,9 +266,9 @@ NET_TEST_EACH(a_send_by_the_whole_address_arrives_although_a_connect_by_port_is_
 static const char *const sources[] = { "added", "translated", "translated, nonlocal bind", NULL };
 
 /* The active side's packets come from an IP address that it has not published. */
-NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_own, sources)
+NET_TEST_EACH(over_udp_an_address_is_proved_only_from_an_ip_address_of_the_callers_own, sources)
 {
-	const bool own = variant_has("added");
+	const bool own = variant_has("added"), accepted = own || far_device_is("tcp");
 	struct node node;
 
 	without_device("xdp");
@@ -285,10 +285,11 @@ NET_TEST_EACH(the_active_side_proves_an_address_only_from_an_ip_address_of_its_o
 			"nft add chain ip nat out { type nat hook postrouting priority 100 ; }");
 		testbed_run(PEER, "nft add rule ip nat out snat to " NET4 "77");
 	}
+	barrier();
 	if (rank == PEER) {
 		POST(&node, fi_tsend(node.ep, NULL, 0, NULL, OWNER, 1, &node));
-		EXPECT(&node, &node, own ? 0 : FI_EACCES);
-	} else if (own) {
+		EXPECT(&node, &node, accepted ? 0 : FI_EACCES);
+	} else if (accepted) {
 		recv_pattern(&node, PEER, 0, 1);
 	}
 	meet_with_progress(&node, !rank);

@@ -20,7 +20,7 @@
 #define STEP_AT 6
 #define VALUE_AT 12
 #define PORT_AT 18
-#define PLAIN_LEN 112
+#define PLAIN_LEN 128
 #define STEP_OFFER 2
 #define STEP_PROOF 6
 
