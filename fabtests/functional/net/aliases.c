@@ -123,6 +123,7 @@ NET_TEST_EACH(two_addresses_of_a_server_may_pass_to_two_successors, placements)
 TCP_NET_TEST(a_send_that_finds_an_aliased_server_gone_fails_cleanly)
 {
 	static const char payload[64];
+	struct completion comp;
 	struct node node;
 	fi_addr_t server;
 	ssize_t ret;
@@ -147,10 +148,17 @@ TCP_NET_TEST(a_send_that_finds_an_aliased_server_gone_fails_cleanly)
 	EQUAL(ret, -FI_EAGAIN);
 	barrier();
 	barrier();
-	while ((ret = fi_tinject(node.ep, payload, sizeof(payload), server, 3)) == -FI_EAGAIN)
-		;
-	OK(ret);
-	CHECK(next_completion(&node).entry.err);
+	for (int i = 0; i < 100; i++) {
+		ret = fi_tinject(node.ep, payload, sizeof(payload), server, 3);
+		CHECK(!ret || ret == -FI_EAGAIN);
+	}
+	while (is_connected_to(&node, server))
+		progress(&node);
+	POST(&node, fi_tsend(node.ep, NULL, 0, NULL, server, 4, &node));
+	do
+		comp = next_completion(&node);
+	while (comp.entry.op_context != &node);
+	EQUAL(comp.entry.err, FI_ECONNREFUSED);
 	node_close(&node);
 }
 

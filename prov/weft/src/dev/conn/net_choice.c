@@ -332,7 +332,8 @@ static int give_up(struct weft_conn *conn)
 		for (size_t device = 0; device < choice->device_count; device++) {
 			const int other = error_of(choice, device, route);
 
-			silent |= other == ETIMEDOUT;
+			silent |= other == ETIMEDOUT && (choice->route_count == 1 ||
+							 choice->refused_routes & 1U << route);
 			if (weight_of(other) > weight_of(error) &&
 			    (!route || other == ECONNREFUSED))
 				error = other;
@@ -344,7 +345,7 @@ static int give_up(struct weft_conn *conn)
 	 */
 	if (choice->device_count * choice->route_count > 1 &&
 	    (weft_log_enabled(FI_LOG_WARN, FI_LOG_EP_CTRL) ||
-	     ((choice->route_count > 1 ? error != ECONNREFUSED && weight_of(error) : silent) &&
+	     ((silent || (choice->route_count > 1 && error != ECONNREFUSED && weight_of(error))) &&
 	      !atomic_flag_test_and_set(&logged_always))))
 		weft_with_large_stack(log_attempts, conn);
 	return -error;
