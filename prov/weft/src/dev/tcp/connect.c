@@ -19,7 +19,6 @@ void weft_tcp_end_handshake(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_handshake *handshake = tcp->handshake;
 
-	weft_poller_unwatch(tcp->net->poller, tcp->fd);
 	tcp->net->handshake_count--;
 	weft_tcp_end_incoming(tcp);
 	weft_handshake_auth_close(&handshake->auth);
@@ -32,6 +31,8 @@ void weft_tcp_chan_free(struct weft_tcp_chan *tcp)
 {
 	struct weft_tcp_net *net = tcp->net;
 
+	if (tcp->watched)
+		weft_poller_unwatch(net->poller, tcp->fd);
 	if (tcp->handshake) {
 		weft_tcp_end_handshake(tcp);
 	} else {
@@ -88,6 +89,7 @@ struct weft_tcp_chan *weft_tcp_chan_create(struct weft_tcp_ep *ep, int fd,
 	tcp->net = net;
 	tcp->ep = ep;
 	tcp->fd = fd;
+	tcp->watched = expected;
 	tcp->handshake = handshake;
 	tcp->peer = *peer;
 	tcp->base.chan.is_stream = true;

@@ -80,11 +80,28 @@ static int create_keys(struct weft_tcp_chan *tcp, bool active_side)
 	return tcp->rx.parser.aead ? 0 : -FI_ENOMEM;
 }
 
+/* A connected endpoint reports a hang-up at once, also to a thread that only reads its event queue.
+ */
+static int update_watch(struct weft_tcp_chan *tcp)
+{
+	struct weft_tcp_net *net = tcp->net;
+	const bool watches = tcp->ep->base.transport->private_data;
+	const int op = !watches ? EPOLL_CTL_DEL : tcp->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+	const int ret = weft_poller_watch(net->poller, op, tcp->fd, EPOLLRDHUP | EPOLLONESHOT,
+					  &net->hang_up_event);
+
+	if (!ret)
+		tcp->watched = watches;
+	return ret;
+}
+
 int weft_tcp_establish(struct weft_tcp_chan *tcp)
 {
 	const uint64_t instance = tcp->handshake->peer_instance;
-	const int ret = weft_epoll_set(tcp->net->poll_fd, EPOLL_CTL_ADD, tcp->fd, EPOLLIN, tcp);
+	int ret = update_watch(tcp);
 
+	if (!ret)
+		ret = weft_epoll_set(tcp->net->poll_fd, EPOLL_CTL_ADD, tcp->fd, EPOLLIN, tcp);
 	if (ret)
 		return ret;
 	weft_socket_set(tcp->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);

@@ -202,7 +202,7 @@ static void on_caller(struct weft_event *event)
 	const struct weft_tcp_net *net = ep->net;
 
 	accept_callers(ep);
-	net->poller->peer_waiting = net->chan_count && weft_now() - net->poll_time > POLLING_GAP;
+	net->poller->peer_waiting |= net->chan_count && weft_now() - net->poll_time > POLLING_GAP;
 }
 
 int weft_tcp_listen(struct weft_tcp_ep *ep)

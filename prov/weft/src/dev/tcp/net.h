@@ -109,6 +109,7 @@ struct weft_tcp_chan {
 	struct weft_tcp_net *net;
 	struct weft_tcp_ep *ep;
 	int fd;
+	bool watched; /* fd is in the poller's control_fd */
 	struct weft_tcp_handshake *handshake; /* NULL once the connection is established */
 	struct weft_tcp_tx tx;
 	struct weft_tcp_rx rx;
@@ -139,6 +140,7 @@ struct weft_tcp_net {
 	struct weft_poller *poller;
 	uint32_t ep_count;
 	int poll_fd; /* epoll set of the established sockets */
+	struct weft_event hang_up_event; /* of the established sockets of connected endpoints */
 	int pipe[2]; /* for splicing, and empty between calls; negative until needed */
 
 	uint32_t chan_count; /* established channels */

@@ -227,6 +227,11 @@ static void on_timer(struct weft_timer *timer)
 	run_timers(weft_container(timer, struct weft_tcp_net, timer), weft_now());
 }
 
+static void on_hang_up(struct weft_event *event)
+{
+	weft_container(event, struct weft_tcp_net, hang_up_event)->poller->peer_waiting = true;
+}
+
 static void destroy(struct weft_tcp_net *net)
 {
 	weft_poller_remove_polled(net->poller, &net->polled);
@@ -253,6 +258,7 @@ static int create(struct weft_poller *poller)
 		return -FI_ENOMEM;
 	net->polled.ops = &ops;
 	net->poller = poller;
+	net->hang_up_event.handle = on_hang_up;
 	weft_list_init(&net->polled.entry);
 	weft_list_init(&net->dirty);
 	weft_list_init(&net->unacked);
