@@ -11,6 +11,7 @@ enum {
 	FLAG_UNBIASED = 1 << 1, /* every locker takes held with an atomic exchange */
 	FLAG_INHERITED = 1 << 2,
 	FLAG_FORKING = 1 << 3, /* a fork is pending, or this is a child that is not yet reset */
+	FLAG_REVOKED = 1 << 4, /* no owner has entered since the last heavy barrier */
 };
 
 #define SPINS 200
@@ -44,7 +45,8 @@ void weft_lock_init(struct weft_lock *lock, bool serialized)
 	atomic_init(&lock->waiters, 0);
 	pthread_mutex_init(&lock->remote_mutex, NULL);
 	lock_all();
-	atomic_init(&lock->flags, (biased ? 0 : FLAG_UNBIASED) | (all_forking ? FLAG_FORKING : 0));
+	atomic_init(&lock->flags,
+		    (biased ? FLAG_REVOKED : FLAG_UNBIASED) | (all_forking ? FLAG_FORKING : 0));
 	weft_list_append(&all, &lock->entry);
 	unlock_all();
 }
@@ -118,6 +120,8 @@ static WEFT_NOINLINE bool wait_to_enter(struct weft_lock *lock)
 
 		if (!is_usable(flags))
 			return false;
+		if ((flags & (FLAG_REVOKED | FLAG_REMOTE)) == FLAG_REVOKED)
+			atomic_fetch_and(&lock->flags, ~FLAG_REVOKED);
 		if ((flags & ~FLAG_FORKING) == FLAG_UNBIASED ?
 			    try_lock_unbiased(lock) :
 			    weft_lock_enter_biased(lock, FLAG_FORKING))
@@ -158,15 +162,17 @@ static bool lock_remote_mutex(struct weft_lock *lock, uint64_t deadline)
  */
 static bool exclude_owners(struct weft_lock *lock, uint64_t deadline)
 {
-	bool unbiased;
+	const bool unbiased = atomic_load_explicit(&lock->flags, memory_order_relaxed) &
+			      FLAG_UNBIASED;
+	unsigned int before;
 
 	for (unsigned int attempt = 0; weft_lock_has_waiters(lock); attempt++) {
 		if (!remote_back_off(attempt, deadline))
 			break;
 	}
-	unbiased = atomic_fetch_or(&lock->flags, FLAG_REMOTE) & FLAG_UNBIASED;
+	before = atomic_fetch_or(&lock->flags, FLAG_REMOTE | (unbiased ? 0 : FLAG_REVOKED));
 	/* Pairs with the light barrier in weft_lock_enter_biased(). */
-	if (!unbiased)
+	if (!(before & (FLAG_UNBIASED | FLAG_REVOKED)))
 		weft_barrier_heavy(WEFT_BARRIER_THREADS);
 	/* The acquire pairs with the release in weft_lock_leave(). */
 	for (unsigned int attempt = 0;

@@ -6,7 +6,8 @@
  *         is biased and they use no atomic read-modify-write. Otherwise they use one.
  * Remote: the service thread and control calls, which may lock at any time. A remote locker sets
  *         a flag, pays for a heavy barrier, and has priority over owners; but the owners that it
- *         kept out enter before the next remote locker.
+ *         kept out enter before the next remote locker. The bias stays revoked until an owner
+ *         restores it, so a series of control calls pays for one barrier.
  * Fork:   in a forked child, locking an inherited lock fails on both sides.
  */
 #ifndef WEFT_BASE_LOCK_H

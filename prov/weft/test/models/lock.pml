@@ -18,10 +18,14 @@
 #define ROUNDS 2
 
 #define HELD 0
-#define REMOTE_WANTS 1
+#define FLAGS 1
 #define WAITERS 2
 #define DATA 3
 #define WORDS 4
+
+#define REMOTE 1
+#define REVOKED 2
+#define REMOTE_WANTS (word[FLAGS] & REMOTE)
 
 #include "memory.pml"
 
@@ -45,12 +49,12 @@ inline add_waiter(change) {
 }
 
 inline enter_biased() {
-	load(me, REMOTE_WANTS, seen);
+	load(me, FLAGS, seen);
 	if
 	:: !seen ->
 		store(me, HELD, 1);
 #ifndef FAULT_NO_RECHECK
-		load(me, REMOTE_WANTS, seen);
+		load(me, FLAGS, seen);
 #endif
 		if
 		:: !seen -> break
@@ -69,17 +73,21 @@ proctype caller(byte me) {
 		:: true ->
 #ifdef PLAIN
 			if
-			:: !word[REMOTE_WANTS] -> seize(); break
+			:: !REMOTE_WANTS -> seize(); break
 			:: else
 			fi;
 #else
+			if
+			:: word[FLAGS] == REVOKED -> d_step { drained(me); word[FLAGS] = word[FLAGS] & REMOTE }
+			:: else
+			fi;
 			enter_biased();
 #endif
 			if
-			:: !counted && word[REMOTE_WANTS] -> add_waiter(1); counted = true
-			:: counted || !word[REMOTE_WANTS]
+			:: !counted && REMOTE_WANTS -> add_waiter(1); counted = true
+			:: counted || !REMOTE_WANTS
 			fi;
-			!word[REMOTE_WANTS]
+			!REMOTE_WANTS
 		od;
 		if
 		:: counted -> add_waiter(-1); counted = false
@@ -96,17 +104,21 @@ proctype remote_locker(byte me) {
 	for (round : 1 .. ROUNDS) {
 		d_step { drained(me) && !remote_mutex; remote_mutex = true };
 		!word[WAITERS];
-		d_step { drained(me); word[REMOTE_WANTS] = 1 };
 #ifdef PLAIN
+		d_step { drained(me); word[FLAGS] = REMOTE };
 		seize();
 #else
+		d_step { drained(me); seen = word[FLAGS]; word[FLAGS] = REMOTE | REVOKED };
 #ifndef FAULT_NO_BARRIER
-		barrier_heavy(me, seen);
+		if
+		:: !seen -> barrier_heavy(me, seen)
+		:: else
+		fi;
 #endif
 		!word[HELD];
 #endif
 		work();
-		d_step { drained(me); word[REMOTE_WANTS] = 0 };
+		d_step { drained(me); word[FLAGS] = word[FLAGS] & REVOKED };
 #ifdef PLAIN
 		store(me, HELD, 0);
 #endif
