@@ -76,9 +76,9 @@ case_an_ipv6_address_must_be_fit_to_publish() {
 	ip addr add fd00::1/64 dev eth0 nodad preferred_lft 0
 	echo 1000 >/proc/sys/net/ipv6/conf/eth0/dad_transmits || skip "/proc/sys is read-only"
 	ip addr add fd00::2/64 dev eth0
-	chooses 127.0.0.1/8 ''
-	holds '[.interfaces[] | select(.address // "" | test("^(fe80::1|fd00::.)/")) | .reason] |
-		(map(test("deprecated|tentative|link-local")) == [true, true, true])'
+	chooses fe80::1/64 'other hosts'
+	holds '[.interfaces[] | select(.address // "" | test("^fd00::./")) | .reason] |
+		(map(test("deprecated|tentative")) == [true, true])'
 	address eth0 fd00::3/64
 	chooses fd00::3/64 ''
 }

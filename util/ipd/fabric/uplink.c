@@ -25,6 +25,15 @@ static bool is_our_interface(const struct options *options, const char *name)
 	return false;
 }
 
+/* The addresses that daemons exchange have no scope id. */
+static bool needs_scope(const struct ipaddr *ip)
+{
+	struct in6_addr in6;
+
+	memcpy(&in6, ip->bytes, sizeof(in6));
+	return IN6_IS_ADDR_LINKLOCAL(&in6);
+}
+
 static int consider_address(const struct fi_weft_iface *iface, void *context)
 {
 	struct addr_search *addr_search = context;
@@ -34,6 +43,7 @@ static int consider_address(const struct fi_weft_iface *iface, void *context)
 	struct host_addr host_addr;
 
 	if (!(iface->flags & FI_WEFT_IFACE_USABLE) || !prefix_parse(iface->address, &prefix) ||
+	    needs_scope(&prefix.ip) ||
 	    is_our_interface(addr_search->uplink->options, iface->name) ||
 	    (config->peer_count && ip_is_v6(&config->peers->ip) != ip_is_v6(&prefix.ip)))
 		return 0;
