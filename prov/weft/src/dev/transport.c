@@ -179,17 +179,19 @@ int weft_transport_open_nets(struct weft_transport *transport)
 
 int weft_transport_start(struct weft_transport *transport, struct weft_poller *poller)
 {
+	const uint32_t polled_before = poller->polled_count;
 	int ret;
 
 	transport->poller = poller;
-	/* A lazy arming may not suit the new transport. */
-	weft_poller_wake(poller);
 	ret = weft_timer_add(poller, &transport->timer, weft_transport_expire);
 	for (enum weft_net_kind kind = 0; kind < WEFT_NETS && !ret; kind++) {
 		struct weft_net *net = transport->nets.by_kind[kind];
 
 		ret = net ? net->ops->start(net) : 0;
 	}
+	/* A lazy arming may not suit the new transport, and a new device has not been armed. */
+	if (poller->lazy || poller->polled_count != polled_before)
+		weft_poller_wake(poller);
 	return ret ? ret : weft_transport_listen(transport);
 }
 

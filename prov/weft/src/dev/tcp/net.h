@@ -344,7 +344,7 @@ static inline void weft_tcp_note_io(struct weft_tcp_chan *tcp, uint64_t now)
 {
 	tcp->net->last_io = tcp->wake.last_io = now;
 	tcp->wake.delay = 0;
-	if (weft_list_empty(&tcp->wake.entry))
+	if (tcp->wake.port && weft_list_empty(&tcp->wake.entry))
 		weft_list_append(&tcp->net->recent, &tcp->wake.entry);
 }
 

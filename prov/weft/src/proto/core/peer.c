@@ -99,14 +99,15 @@ void weft_peer_free_if_idle(struct weft_peer *peer)
 
 bool weft_peer_poll(struct weft_peer *peer)
 {
-	bool up;
+	const size_t entries = peer->id.av_refs;
 
 	peer->id.source_refs++;
 	peer->ep->upcalls->poll(peer->ep);
 	peer->id.source_refs--;
-	up = weft_peer_up(peer);
+	if (peer->id.av_refs >= entries)
+		return true;
 	weft_peer_free_if_idle(peer);
-	return up;
+	return false;
 }
 
 static void set_source(struct weft_peer *peer, struct weft_peer *source)

@@ -216,8 +216,9 @@ void weft_peer_reset_instance(struct weft_peer *peer);
 /* Frees the peer, and then its source, if each has no references and no connection. */
 void weft_peer_free_if_idle(struct weft_peer *peer);
 /*
- * Polls before an operation is posted to the connected @peer. Returns false if the connection has
- * ended: the peer may then be freed, and the address must be looked up again.
+ * Polls before an operation is posted to the connected @peer. Returns false if a disconnect has
+ * unmapped some of its entries: the peer may then be freed, and the address must be looked up
+ * again.
  */
 bool weft_peer_poll(struct weft_peer *peer);
 /*
