@@ -203,13 +203,14 @@ static void listen_for_clients(void)
 /* Returns how many times @duration seconds of polling have called handle_messages(). */
 static double poll_for(double duration, bool replies)
 {
-	double polls = 0;
+	const double end = seconds() + duration;
+	size_t polls = 0;
 
-	for (const double end = seconds() + duration; seconds() < end; polls += BATCH) {
+	for (; seconds() < end; polls += BATCH) {
 		for (int i = 0; i < BATCH; i++)
 			handle_messages(replies);
 	}
-	return polls;
+	return (double)polls;
 }
 
 static double answer_requests(double duration)

@@ -208,7 +208,7 @@ int weft_net_choice_connect(struct weft_transport *transport, struct weft_conn *
 	if (!transport->nets.count)
 		return -FI_EHOSTUNREACH;
 	ret = conn->choice ? 0 : begin(conn);
-	if (ret)
+	if (!conn->choice)
 		return ret;
 	timeout = timeout_of(conn);
 	if (timeout)

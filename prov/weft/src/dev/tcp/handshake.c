@@ -244,7 +244,7 @@ static int on_hello(struct weft_tcp_chan *tcp, struct weft_handshake_msg *hello,
 	const struct weft_handshake_self self = self_of(tcp->ep);
 	struct weft_tcp_handshake *handshake = tcp->handshake;
 	const struct weft_unix_name proof = proof_of(tcp, false, hello->prefix.id);
-	struct weft_welcome_params params;
+	struct weft_welcome_params params = { 0 };
 	int ret = accept_hello(tcp, hello, flight, &params);
 
 	if (!ret)
