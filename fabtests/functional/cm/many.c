@@ -131,6 +131,23 @@ NET_TEST(connections_that_share_a_queue_work_after_being_idle)
 	close_all(&cm);
 }
 
+TCP_NET_TEST_EACH(a_connection_is_reported_before_its_clients_next_request, placements)
+{
+	struct cm_node cm = listen_on_rank_0(variant, NULL);
+	struct cm_event event;
+
+	for (uint32_t i = 0; i < (SCALED_DOWN ? 50 : 400); i++) {
+		if (rank) {
+			call(&cm, i);
+		} else {
+			EQUAL(next_event(&cm, &event), FI_CONNREQ);
+			accept_event(&cm, &event);
+		}
+		EQUAL(next_event(&cm, &event), FI_CONNECTED);
+	}
+	close_all(&cm);
+}
+
 NET_TEST(a_write_with_fi_more_leaves_an_idle_connection)
 {
 	struct cm_node cm = listen_on_rank_0("01", &(struct setup){ .caps = FI_RMA });

@@ -6,6 +6,7 @@
 #include "dev/conn/request.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "base/os/fd.h"
@@ -31,7 +32,8 @@ static int send_private_data(struct weft_tcp_chan *tcp, uint8_t type, struct iov
 	tcp->tx.records = tcp->rx.parser.records = 1;
 	return weft_tcp_send_handshake(
 		tcp->fd, bytes,
-		weft_handshake_encode_with(bytes, weft_handshake_empty(type, 0), data), 0);
+		weft_handshake_encode_with(bytes, weft_handshake_empty(type, 0), data),
+		type == WEFT_DGRAM_ACCEPT ? MSG_MORE : 0);
 }
 
 /* Turns the @tail of a message into its private data, in place. Returns false if it is invalid. */
@@ -121,7 +123,14 @@ static int accept_request(struct weft_net *base, struct weft_conn *conn,
 			    weft_tclass_byte(transport->tclass, 0));
 	ret = send_private_data(tcp, WEFT_DGRAM_ACCEPT,
 				weft_private_data_get(transport->private_data));
-	return ret ? ret : weft_tcp_establish(tcp);
+	if (!ret)
+		ret = weft_tcp_establish(tcp);
+	/*
+	 * Setting TCP_NODELAY sends the ACCEPT, which MSG_MORE has held back. So the connection is
+	 * reported before the peer can react, for example with another request.
+	 */
+	weft_socket_set(tcp->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	return ret;
 }
 
 const struct weft_request_ops weft_tcp_request_ops = { reject, take, accept_request };
